@@ -1,0 +1,78 @@
+//! The little HTTP that the agent needs: one request on one connection.
+
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use http::header::{HOST, USER_AGENT};
+use http::{Request, Response, Uri};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Bytes;
+use hyper_util::rt::TokioIo;
+use rustls::client::WantsClientCert;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+const MAX_BODY_BYTES: usize = 1 << 20;
+
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+pub fn trusting(roots: Arc<RootCertStore>) -> ConfigBuilder<ClientConfig, WantsClientCert> {
+    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+    builder.expect("ring has cipher suites for the default versions").with_root_certificates(roots)
+}
+
+pub async fn connect_tls(uri: &Uri, tls: &Arc<ClientConfig>) -> anyhow::Result<TlsStream<TcpStream>> {
+    let name = ServerName::try_from(host(uri).to_owned())?;
+    Ok(TlsConnector::from(tls.clone()).connect(name, connect(uri, 443).await?).await?)
+}
+
+/// Sends a request whose URI is absolute. The answer's body is cut at 1 MiB.
+pub async fn send(request: Request<String>, tls: &Arc<ClientConfig>) -> anyhow::Result<Response<String>> {
+    match request.uri().scheme_str() {
+        Some("https") => exchange(connect_tls(request.uri(), tls).await?, request).await,
+        _ => exchange(connect(request.uri(), 80).await?, request).await,
+    }
+}
+
+fn host(uri: &Uri) -> &str {
+    uri.host().unwrap_or_default().trim_matches(['[', ']'])
+}
+
+async fn connect(uri: &Uri, default_port: u16) -> anyhow::Result<TcpStream> {
+    let stream = TcpStream::connect((host(uri), uri.port_u16().unwrap_or(default_port))).await?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+async fn exchange(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    request: Request<String>,
+) -> anyhow::Result<Response<String>> {
+    let (mut head, body) = request.into_parts();
+    head.headers.insert(HOST, head.uri.authority().context("The URL has no host")?.as_str().parse()?);
+    head.headers.insert(USER_AGENT, crate::PROGRAM.parse()?);
+    let query = head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+    head.uri = format!("{}{query}", head.uri.path()).parse()?;
+
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    // A set ends its tasks when it is dropped, so a request that times out leaves no connection behind.
+    let mut driver = tokio::task::JoinSet::new();
+    driver.spawn(connection);
+    let (head, body) = sender.send_request(Request::from_parts(head, Full::new(Bytes::from(body)))).await?.into_parts();
+    let (mut body, mut bytes) = (Limited::new(body, MAX_BODY_BYTES), Vec::new());
+    while let Some(frame) = body.frame().await {
+        match frame {
+            Ok(frame) => bytes.extend(frame.into_data().unwrap_or_default()),
+            Err(error) if error.is::<http_body_util::LengthLimitError>() => break,
+            Err(error) => return Err(anyhow!(error)),
+        }
+    }
+    Ok(Response::from_parts(head, String::from_utf8_lossy(&bytes).into_owned()))
+}

@@ -1,0 +1,82 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use http::Uri;
+use thenward_model::name::NameKind;
+
+/// Connects this node to a Thenward server and runs its jobs.
+#[derive(Clone, clap::Parser)]
+#[command(name = crate::PROGRAM, version)]
+pub struct Options {
+    /// The server's fleet listener, as https://HOST:PORT
+    #[arg(long, value_name = "URL", value_parser = server)]
+    pub server: Uri,
+    /// A folder for the agent's key, certificate and journal
+    #[arg(long, value_name = "DIR", value_parser = absolute)]
+    pub data: PathBuf,
+    /// This node's name: its Puppet certname
+    #[arg(long, value_parser = name)]
+    pub name: String,
+    /// The CA's certificate: ca.pem in the server's data folder
+    #[arg(long, value_name = "FILE")]
+    pub ca_file: PathBuf,
+    /// Sent with the certificate request as its challenge password
+    #[arg(long, env = "THENWARD_TOKEN", hide_env_values = true)]
+    pub token: Option<String>,
+    /// Adds or replaces a fact, such as role=web
+    #[arg(long = "fact", value_name = "KEY=VALUE", value_parser = fact)]
+    pub facts: Vec<(String, String)>,
+    /// The folder of tasks that this node may run [default: DIR/tasks]
+    #[arg(long, value_name = "DIR", value_parser = absolute)]
+    pub tasks: Option<PathBuf>,
+    /// Converge with this program, whose exit code is read as Puppet's detailed exit codes are
+    #[arg(long, value_name = "EXECUTABLE", value_parser = program)]
+    pub converge_command: Option<PathBuf>,
+    /// Converge with `puppet apply` of this file or folder, instead of `puppet agent`
+    #[arg(long, value_name = "PATH", value_parser = absolute, conflicts_with_all = ["converge_command", "no_puppet"])]
+    pub puppet_manifest: Option<PathBuf>,
+    /// Puppet's executable [default: found on the PATH or in /opt/puppetlabs/bin]
+    #[arg(long, value_name = "EXECUTABLE", value_parser = program, conflicts_with = "no_puppet")]
+    pub puppet: Option<PathBuf>,
+    /// Use neither Puppet nor Facter, even if they are installed
+    #[arg(long)]
+    pub no_puppet: bool,
+    /// Let Facter contact the cloud's metadata address
+    #[arg(long)]
+    pub cloud_facts: bool,
+    /// Stop, and stop all jobs, when standard input closes. For the demo and for tests.
+    #[arg(long, hide = true)]
+    pub tethered: bool,
+}
+
+impl Options {
+    pub fn tasks_folder(&self) -> PathBuf {
+        self.tasks.clone().unwrap_or_else(|| self.data.join("tasks"))
+    }
+}
+
+fn server(text: &str) -> Result<Uri, &'static str> {
+    let is_origin = |uri: &Uri| uri.scheme_str() == Some("https") && uri.host().is_some() && uri.path() == "/";
+    text.parse().ok().filter(is_origin).ok_or("write it as https://HOST:PORT")
+}
+
+fn name(text: &str) -> Result<String, String> {
+    let name = text.to_ascii_lowercase();
+    NameKind::Node.check(&name).map(|()| name).map_err(|error| error.to_string())
+}
+
+fn fact(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or("write it as KEY=VALUE")?;
+    Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+/// Jobs run from `/`, so that they hold no other folder busy.
+fn absolute(text: &str) -> std::io::Result<PathBuf> {
+    std::path::absolute(text)
+}
+
+/// A bare name is left for the PATH.
+fn program(text: &str) -> std::io::Result<PathBuf> {
+    if text.contains('/') { absolute(text) } else { Ok(text.into()) }
+}

@@ -1,0 +1,82 @@
+//! Finding Puppet, and asking it where its files are.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use serde::{Deserialize, Serialize};
+use tokio::process::Command;
+use tokio::sync::OnceCell;
+
+use crate::files::find_program;
+use crate::options::Options;
+
+pub struct Puppet {
+    program: PathBuf,
+    paths: OnceCell<Paths>,
+}
+
+/// These differ between Debian's packages and Puppet's own, and a site may move them.
+#[derive(Debug, Deserialize)]
+pub struct Paths {
+    #[serde(rename = "hostcert")]
+    pub certificate: PathBuf,
+    #[serde(rename = "hostprivkey")]
+    pub key: PathBuf,
+    agent_catalog_run_lockfile: PathBuf,
+    agent_disabled_lockfile: PathBuf,
+}
+
+/// What a supervisor needs in order to run Puppet.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Runner {
+    pub program: PathBuf,
+    /// With one, `puppet apply`; without, `puppet agent`.
+    pub manifest: Option<PathBuf>,
+    pub certname: String,
+    pub run_lock: PathBuf,
+    pub disabled_lock: PathBuf,
+}
+
+impl Puppet {
+    pub fn find(options: &Options) -> Option<Self> {
+        let program = options.puppet.clone().or_else(|| find_program("puppet")).filter(|_| !options.no_puppet)?;
+        Some(Self { program, paths: OnceCell::new() })
+    }
+
+    pub async fn paths(&self, certname: &str) -> anyhow::Result<&Paths> {
+        let ask = || async {
+            let mut command = Command::new(&self.program);
+            command.args(["config", "print", "--section", "agent", "--render-as", "json", "--certname", certname]);
+            command.args(["hostcert", "hostprivkey", "agent_catalog_run_lockfile", "agent_disabled_lockfile"]);
+            json_from(command).await
+        };
+        self.paths
+            .get_or_try_init(ask)
+            .await
+            .with_context(|| format!("`{} config print` failed", self.program.display()))
+    }
+
+    pub async fn runner(&self, options: &Options) -> anyhow::Result<Runner> {
+        let paths = self.paths(&options.name).await?;
+        Ok(Runner {
+            program: self.program.clone(),
+            manifest: options.puppet_manifest.clone(),
+            certname: options.name.clone(),
+            run_lock: paths.agent_catalog_run_lockfile.clone(),
+            disabled_lock: paths.agent_disabled_lockfile.clone(),
+        })
+    }
+}
+
+/// Runs Puppet or Facter for the JSON that it prints.
+pub async fn json_from<T: serde::de::DeserializeOwned>(mut command: Command) -> anyhow::Result<T> {
+    let running = command.stdin(Stdio::null()).kill_on_drop(true).output();
+    let output =
+        tokio::time::timeout(Duration::from_secs(120), running).await.context("It took over two minutes")??;
+    // Facter exits with 1 when any one fact fails, and still prints the others.
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(!output.stdout.is_empty(), "{}", complaint.lines().last().unwrap_or("It printed nothing"));
+    Ok(serde_json::from_str(&String::from_utf8_lossy(&output.stdout))?)
+}

@@ -1,0 +1,157 @@
+//! Runs Puppet, or the program that stands for it, and judges the run by its own report.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use chrono::Utc;
+use serde::{Deserialize, Serialize};
+use thenward_model::protocol::{Ending, Outcome};
+use thenward_model::run::{Report, RunState};
+use thenward_model::text::shorten;
+use thenward_model::workflow::Converge;
+use thenward_wire::puppet_report;
+use tokio::process::Command;
+
+use super::{Job, POLL, Stop, process};
+use crate::puppet::Runner;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Converger {
+    Puppet(Runner),
+    Command(PathBuf),
+}
+
+pub async fn run(job: &mut Job, converge: &Converge) -> Result<Outcome, Stop> {
+    match job.tools.converger.clone() {
+        Some(Converger::Puppet(puppet)) => run_puppet(job, &puppet, converge).await,
+        // A program that was not written for it would enforce.
+        Some(Converger::Command(_)) if converge.noop => {
+            Ok(Outcome::failed("A --converge-command cannot make a noop run"))
+        }
+        Some(Converger::Command(program)) => run_command(job, &program).await,
+        None => Ok(Outcome::failed("This node has no Puppet, and its agent has no --converge-command")),
+    }
+}
+
+async fn run_command(job: &mut Job, program: &Path) -> Result<Outcome, Stop> {
+    let started_at = Utc::now();
+    let status = match run_logged(job, Command::new(program)).await? {
+        (Ok(status), _) => status,
+        (Err(why), _) => return Ok(Outcome::failed(why)),
+    };
+    let state = match status.code() {
+        Some(0) => RunState::Unchanged,
+        Some(2) => RunState::Changed,
+        _ => RunState::Failed,
+    };
+    let message = (!state.is_good()).then(|| format!("The converge command {}", process::describe(status)));
+    Ok(judge(Report { message, ..Report::bare(state, started_at, Utc::now()) }, &Converge::default()))
+}
+
+async fn run_puppet(job: &mut Job, puppet: &Runner, converge: &Converge) -> Result<Outcome, Stop> {
+    if is_locked(&puppet.run_lock) {
+        job.output.say("Waiting for Puppet's own run to end");
+        let unlocked = async {
+            while is_locked(&puppet.run_lock) {
+                tokio::time::sleep(POLL).await
+            }
+        };
+        if let Err(stop) = job.unless_stopped(unlocked).await {
+            return Ok(stop.waiting_for("Puppet's own run still held its lock"));
+        }
+    }
+    if let Some(reason) = disabled_because(&puppet.disabled_lock) {
+        return Ok(Outcome::failed(format!("Puppet is disabled on this node: {reason}")));
+    }
+
+    // A path of this job's own, so that no other run's report can be taken for this one's.
+    let report_path = job.entry.file("report.yaml");
+    let mut command = Command::new(&puppet.program);
+    match &puppet.manifest {
+        Some(manifest) => command.arg("apply").arg(manifest),
+        // Puppet's schedule may yet take the lock first. The step's timeout ends that wait.
+        None => command
+            .args(["agent", "--onetime", "--no-daemonize", "--no-splay", "--no-usecacheonfailure", "--verbose"])
+            .args(["--waitforlock", "1", "--maxwaitforlock", "unlimited", "--waitforcert", "0"]),
+    };
+    command.args(["--detailed-exitcodes", "--color", "false", "--report", "--certname", &puppet.certname]);
+    command.arg("--lastrunreport").arg(&report_path).args(converge.noop.then_some("--noop"));
+
+    let started_at = Utc::now();
+    let (status, first_error) = match run_logged(job, command).await? {
+        (Ok(status), first_error) => (status, first_error),
+        (Err(why), _) => return Ok(Outcome::failed(why)),
+    };
+    let failure = |message| Report { message: Some(message), ..Report::bare(RunState::Failed, started_at, Utc::now()) };
+    let exit = format!("Puppet {}", process::describe(status));
+    let report = match fs::read(&report_path).map(|yaml| puppet_report::parse(&yaml)) {
+        Ok(Ok(report)) if report.state.is_good() && !matches!(status.code(), Some(0 | 2)) => {
+            Report { state: RunState::Failed, message: first_error.or(Some(exit)), ..report }
+        }
+        Ok(Ok(report)) => report,
+        Ok(Err(error)) => failure(error.to_string()),
+        // As when `puppet apply` cannot compile.
+        Err(_) => failure(first_error.unwrap_or_else(|| format!("{exit} and left no report"))),
+    };
+    Ok(judge(report, converge))
+}
+
+/// Also gives the first of Puppet's own error lines.
+async fn run_logged(job: &mut Job, command: Command) -> Result<(Result<ExitStatus, String>, Option<String>), Stop> {
+    let mut complaints = Vec::new();
+    let status = process::run(job, command, Vec::new(), |output, stream, bytes| {
+        output.write(bytes);
+        if stream == process::Stream::Err && complaints.len() < 64 << 10 {
+            complaints.extend(bytes);
+        }
+    });
+    let status = status.await?;
+    let complaints = String::from_utf8_lossy(&complaints);
+    let first =
+        complaints.lines().filter_map(|line| line.strip_prefix("Error: ")).find(|line| !line.starts_with("Facter"));
+    Ok((status, first.map(|line| shorten(line, 2000))))
+}
+
+fn judge(report: Report, asked: &Converge) -> Outcome {
+    let reason = match report.message.clone() {
+        _ if report.state.is_good() && report.noop && !asked.noop => {
+            Some("Puppet is set to noop on this node, so the run enforced nothing".into())
+        }
+        message => message.filter(|_| !report.state.is_good()),
+    };
+    let ending = if reason.is_none() && report.state.is_good() { Ending::Succeeded } else { Ending::Failed };
+    Outcome { ending, reason, report: Some(report) }
+}
+
+/// A lock whose process has gone is no lock.
+fn is_locked(lock: &Path) -> bool {
+    let holder = fs::read_to_string(lock).ok().and_then(|pid| pid.trim().parse::<u32>().ok());
+    holder.is_some_and(|pid| Path::new(&format!("/proc/{pid}")).exists())
+}
+
+fn disabled_because(lock: &Path) -> Option<String> {
+    let content: serde_json::Value = serde_json::from_slice(&fs::read(lock).ok()?).unwrap_or_default();
+    Some(shorten(content["disabled_message"].as_str().unwrap_or("no reason was given"), 500))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ending(state: RunState, ran_noop: bool, asked_noop: bool) -> Ending {
+        let report = Report { noop: ran_noop, ..Report::bare(state, Utc::now(), Utc::now()) };
+        judge(report, &Converge { noop: asked_noop }).ending
+    }
+
+    #[test]
+    fn a_noop_run_satisfies_only_a_step_that_asked_for_one() {
+        assert_eq!(ending(RunState::Unchanged, true, false), Ending::Failed);
+        assert_eq!(ending(RunState::Pending, true, true), Ending::Succeeded);
+    }
+
+    #[test]
+    fn a_cached_catalog_releases_no_dependant() {
+        assert_eq!(ending(RunState::StaleCatalog, false, false), Ending::Failed);
+    }
+}

@@ -1,0 +1,27 @@
+//! The workflow engine: a state machine that knows no clock, database or network.
+//!
+//! A [`Machine`] is one execution's row and its steps' rows. It never holds all of a step's nodes:
+//! a step keeps counters, and each node's part in it is a [`Turn`] that is handed in when something
+//! happens to it. So the work for one job result does not grow with the number of nodes.
+//!
+//! A driver does this, all in one transaction:
+//!
+//! 1. Make a machine from the stored rows, telling it the time.
+//! 2. Feed it inputs with the `handle_*` methods. One that comes twice, or late, is harmless.
+//! 3. Store what [`Machine::take_changes`] gives, then answer [`Machine::poll_need`], until it has no need.
+//! 4. Give each free node to its oldest queued turn with [`Machine::handle_hold`], and repeat 3.
+//!
+//! A turn's `wake_at` says when to call [`Machine::handle_wake`] for it.
+
+mod control;
+mod machine;
+mod rows;
+mod step;
+#[cfg(test)]
+mod tests;
+mod turn;
+
+pub use self::control::Refusal;
+pub use self::machine::{Changes, Machine, Need};
+pub use self::rows::{ExecutionRow, Job, StepRow, Target, Time, Turn};
+pub use self::turn::GRACE;

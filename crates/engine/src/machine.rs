@@ -1,0 +1,148 @@
+//! One execution: what it needs next, and what it has changed.
+
+use thenward_model::event::{Happening, Subject};
+use thenward_model::execution::{ExecutionState, StepState, TurnState};
+use thenward_model::node::NodeId;
+use thenward_model::text::count;
+
+use crate::rows::{ExecutionRow, Job, StepRow, Time, Turn};
+
+#[derive(Debug)]
+pub struct Machine {
+    pub(crate) now: Time,
+    pub(crate) execution: ExecutionRow,
+    pub(crate) steps: Vec<StepRow>,
+    pub(crate) changes: Changes,
+}
+
+/// Rows that the machine must see before it can go on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    /// The nodes that the step's selector matches, for [`Machine::handle_nodes`].
+    Nodes { step: usize },
+    /// The step's waiting turns that have the lowest wave, for [`Machine::handle_wave`].
+    NextWave { step: usize },
+    /// The step's turns in one state, for [`Machine::handle_turns`].
+    Turns { step: usize, state: TurnState },
+}
+
+/// What to store, beside the machine's own rows.
+#[derive(Debug, Default)]
+pub struct Changes {
+    /// No turn is here twice, provided that the changes are taken after each input to it.
+    pub turns: Vec<Turn>,
+    /// New and changed jobs, each with the position of its step and its node.
+    pub jobs: Vec<(usize, NodeId, Job)>,
+    pub events: Vec<Happening>,
+}
+
+impl Machine {
+    /// Starts an execution.
+    pub fn start(execution: ExecutionRow, now: Time) -> Self {
+        let steps = vec![StepRow::default(); execution.workflow.steps.len()];
+        let mut machine = Self::load(execution, steps, now);
+        machine.record(Subject::Execution, "started", format!("{} started", machine.execution.workflow.name));
+        machine
+    }
+
+    pub fn load(execution: ExecutionRow, steps: Vec<StepRow>, now: Time) -> Self {
+        Self { now, execution, steps, changes: Changes::default() }
+    }
+
+    pub fn execution(&self) -> &ExecutionRow {
+        &self.execution
+    }
+
+    pub fn steps(&self) -> &[StepRow] {
+        &self.steps
+    }
+
+    pub fn take_changes(&mut self) -> Changes {
+        std::mem::take(&mut self.changes)
+    }
+
+    /// Moves on as far as the counters allow, and says what it must see to go further.
+    ///
+    /// Needs follow from the state and not from what happened last, so a restart has no path of its own.
+    pub fn poll_need(&mut self) -> Option<Need> {
+        if self.execution.state.has_ended() {
+            return None;
+        }
+        self.update_pause();
+        loop {
+            let mut moved = false;
+            for step in 0..self.steps.len() {
+                let before = self.steps[step].state;
+                if let Some(need) = self.advance_step(step) {
+                    return Some(need);
+                }
+                moved |= self.steps[step].state != before;
+            }
+            if !moved {
+                break;
+            }
+        }
+        self.end_if_done();
+        None
+    }
+
+    pub(crate) fn record(&mut self, subject: Subject, what: impl std::fmt::Display, message: String) {
+        self.changes.events.push(Happening::new(subject, what, message).in_execution(self.execution.id));
+    }
+
+    pub(crate) fn is_cancelling(&self) -> bool {
+        self.execution.cancelled_by.is_some()
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.execution.state == ExecutionState::Paused
+    }
+
+    pub(crate) fn unknown_jobs(&self) -> u32 {
+        self.steps.iter().map(|step| step.tally.unknown).sum()
+    }
+
+    /// An execution is paused while a person wants that, and while any job's outcome is unknown.
+    fn update_pause(&mut self) {
+        let unknown = self.unknown_jobs();
+        let (state, reason) = match (&self.execution.cancelled_by, &self.execution.paused_by) {
+            (Some(who), _) => (ExecutionState::Running, Some(format!("Cancelled by {who}; stopping its jobs"))),
+            _ if unknown > 0 => {
+                (ExecutionState::Paused, Some(format!("The outcome of {} is unknown", count(unknown, "job"))))
+            }
+            (None, Some(who)) => (ExecutionState::Paused, Some(format!("Paused by {who}"))),
+            (None, None) => (ExecutionState::Running, None),
+        };
+        let name = &self.execution.workflow.name;
+        match (self.execution.state, state, &reason) {
+            (ExecutionState::Running, ExecutionState::Paused, Some(reason)) => {
+                self.record(Subject::Execution, "paused", format!("{name} paused. {reason}"));
+            }
+            (ExecutionState::Paused, ExecutionState::Running, None) => {
+                self.record(Subject::Execution, "resumed", format!("{name} resumed"));
+            }
+            _ => {}
+        }
+        (self.execution.state, self.execution.reason) = (state, reason);
+    }
+
+    fn end_if_done(&mut self) {
+        if !self.steps.iter().all(|step| step.state.has_ended()) {
+            return;
+        }
+        let workflow = &self.execution.workflow;
+        let failed = self.steps.iter().zip(&workflow.steps).find(|(row, _)| row.state == StepState::Failed);
+        let (state, reason) = match (&self.execution.cancelled_by, failed) {
+            (Some(who), _) => (ExecutionState::Cancelled, Some(format!("Cancelled by {who}"))),
+            (None, Some((row, step))) => {
+                let why = row.reason.as_deref().unwrap_or_default();
+                (ExecutionState::Failed, Some(format!("“{}” failed. {why}", step.name)))
+            }
+            (None, None) => (ExecutionState::Succeeded, None),
+        };
+        self.record(Subject::Execution, state, format!("{} {state}", workflow.name));
+        (self.execution.state, self.execution.reason) = (state, reason);
+        self.execution.paused_by = None;
+        self.execution.finished_at = Some(self.now);
+    }
+}

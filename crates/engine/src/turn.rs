@@ -1,0 +1,160 @@
+//! One node's way through a step's actions.
+
+use std::time::Duration;
+
+use thenward_model::event::{Happening, Subject};
+use thenward_model::execution::{JobId, JobState, TurnState};
+use thenward_model::protocol::Ending;
+use thenward_model::text;
+use uuid::Uuid;
+
+use crate::machine::Machine;
+use crate::rows::{Job, Time, Turn};
+
+/// How long past a deadline a node has to report, before its job's outcome counts as unknown.
+pub const GRACE: Duration = Duration::from_secs(30);
+
+impl Machine {
+    /// The turn now holds its node.
+    pub fn handle_hold(&mut self, mut turn: Turn) {
+        if turn.state == TurnState::Queued {
+            turn.deadline = Some(self.now + self.step(turn.step).timeout);
+            self.begin_job(turn);
+        }
+    }
+
+    /// The node says that the turn's job has started.
+    pub fn handle_started(&mut self, mut turn: Turn) {
+        let Some(job) = turn.job.as_mut().filter(|job| matches!(job.state, JobState::Queued | JobState::Unknown))
+        else {
+            return;
+        };
+        let overdue_at = job.finish_by + GRACE;
+        if job.state == JobState::Unknown && (overdue_at <= self.now || turn.state != TurnState::Unknown) {
+            return;
+        }
+        job.started_at.get_or_insert(self.now);
+        self.move_job(&mut turn, JobState::Running, None);
+        if turn.state == TurnState::Stopping {
+            return self.put_turn(turn, TurnState::Stopping, None);
+        }
+        turn.wake_at = Some(overdue_at);
+        self.put_turn(turn, TurnState::Running, None);
+    }
+
+    /// The node says how the turn's job ended.
+    pub fn handle_finished(&mut self, mut turn: Turn, ending: Ending, reason: Option<String>) {
+        let state = JobState::from(ending);
+        if !turn.state.holds_node() || turn.job.as_ref().is_none_or(|job| job.state == state || job.state.has_ended()) {
+            return;
+        }
+        self.move_job(&mut turn, state, reason.clone());
+        let was_last = turn.action + 1 == self.step(turn.step).actions.len();
+        match ending {
+            Ending::Succeeded if was_last => self.put_turn(turn, TurnState::Succeeded, None),
+            _ if turn.state == TurnState::Stopping => self.put_turn(turn, TurnState::Cancelled, reason),
+            Ending::Succeeded => {
+                turn.action += 1;
+                self.begin_job(turn);
+            }
+            Ending::Failed | Ending::Cancelled => self.fail_turn(turn, reason),
+            Ending::Unknown => self.put_turn(turn, TurnState::Unknown, reason),
+        }
+    }
+
+    /// The turn's `wake_at` has come.
+    pub fn handle_wake(&mut self, turn: Turn) {
+        let Some(job) = turn.job.as_ref().filter(|_| turn.wake_at.is_some_and(|at| at <= self.now)) else { return };
+        let (ending, reason) = match job.state {
+            JobState::Queued if !job.offered => {
+                let waited = (job.start_by - job.queued_at).to_std().unwrap_or_default();
+                (
+                    Ending::Failed,
+                    format!("The node was offline for {}, so the job never started", text::duration(waited)),
+                )
+            }
+            JobState::Queued if turn.state == TurnState::Running && self.now < job.start_by + GRACE => {
+                let wake_at = Some(job.start_by + GRACE);
+                return self.put_turn(Turn { wake_at, ..turn }, TurnState::Running, None);
+            }
+            JobState::Queued => (Ending::Unknown, "The job was sent, and the node has not answered".into()),
+            _ => (Ending::Unknown, "The node has not said how the job ended".into()),
+        };
+        self.handle_finished(turn, ending, Some(reason));
+    }
+
+    pub(crate) fn cancel_turn(&mut self, mut turn: Turn) {
+        let Some(job) = &mut turn.job else { return self.put_turn(turn, TurnState::Cancelled, None) };
+        if !job.offered {
+            self.move_job(&mut turn, JobState::Cancelled, None);
+            return self.put_turn(turn, TurnState::Cancelled, None);
+        }
+        job.recalled = true;
+        self.changes.jobs.push((turn.step, turn.node.id, job.clone()));
+        if turn.state == TurnState::Unknown {
+            // Cancelling is a person's answer too: they no longer wait for this node.
+            let reason = turn.reason.take();
+            return self.put_turn(turn, TurnState::Cancelled, reason);
+        }
+        turn.wake_at = Some(self.now + GRACE);
+        self.put_turn(turn, TurnState::Stopping, None);
+    }
+
+    /// The one place where a turn changes state, so that the step's counters always agree.
+    pub(crate) fn put_turn(&mut self, mut turn: Turn, state: TurnState, reason: Option<String>) {
+        let tally = &mut self.steps[turn.step].tally;
+        *tally.get_mut(turn.state) -= 1;
+        *tally.get_mut(state) += 1;
+        if !matches!(state, TurnState::Running | TurnState::Stopping) {
+            turn.wake_at = None;
+        }
+        self.changes.turns.push(Turn { state, reason, ..turn });
+    }
+
+    fn fail_turn(&mut self, turn: Turn, reason: Option<String>) {
+        let reason = reason.unwrap_or_else(|| "It gave no reason".into());
+        self.steps[turn.step].first_failure.get_or_insert_with(|| format!("{}: {reason}", turn.node.name));
+        self.put_turn(turn, TurnState::Failed, Some(reason));
+    }
+
+    fn begin_job(&mut self, mut turn: Turn) {
+        let step = self.step(turn.step);
+        let finish_by: Time = turn.deadline.unwrap_or(self.now);
+        let action = step.actions[turn.action].clone();
+        if finish_by <= self.now {
+            let reason = format!("The timeout of {} ran out before {action}", text::duration(step.timeout));
+            return self.fail_turn(turn, Some(reason));
+        }
+        let key = format!("{}/{}/{}/{}", turn.step, turn.node.id, turn.action, turn.attempt);
+        let job = Job {
+            id: JobId(Uuid::new_v5(&self.execution.uuid, key.as_bytes())),
+            action,
+            attempt: turn.attempt,
+            state: JobState::Queued,
+            reason: None,
+            offered: false,
+            recalled: false,
+            queued_at: self.now,
+            start_by: finish_by.min(self.now + step.start_within),
+            finish_by,
+            started_at: None,
+            finished_at: None,
+        };
+        turn.wake_at = Some(job.start_by);
+        self.changes.jobs.push((turn.step, turn.node.id, job.clone()));
+        turn.job = Some(job);
+        self.put_turn(turn, TurnState::Running, None);
+    }
+
+    fn move_job(&mut self, turn: &mut Turn, state: JobState, reason: Option<String>) {
+        let Some(job) = &mut turn.job else { return };
+        let what = if state == JobState::Running { "started" } else { state.into() };
+        let because = reason.as_ref().map(|reason| format!(". {reason}")).unwrap_or_default();
+        let event =
+            Happening::new(Subject::Job, what, format!("{} on {}: {what}{because}", job.action, turn.node.name));
+        self.changes.events.push(event.on_node(&turn.node.name).in_execution(turn.execution));
+        (job.state, job.reason) = (state, reason);
+        job.finished_at = state.has_ended().then_some(self.now);
+        self.changes.jobs.push((turn.step, turn.node.id, job.clone()));
+    }
+}

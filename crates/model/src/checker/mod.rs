@@ -1,0 +1,87 @@
+//! Reads a workflow file and finds every problem in it.
+//!
+//! Reading goes on past a fault, so that the editor can draw a broken graph and mark all of them.
+
+mod actions;
+mod graph;
+mod reader;
+mod step;
+#[cfg(test)]
+mod tests;
+mod yaml;
+
+use self::reader::Reader;
+use self::yaml::{Place, Yaml};
+use crate::name::NameKind;
+use crate::workflow::{Checked, Problem, Workflow};
+
+pub const MAX_FILE_BYTES: usize = 256 << 10;
+pub const MAX_STEPS: usize = 500;
+
+/// Checks a file that is to be stored as `name`, or under whatever name it gives itself.
+pub fn check(source: &str, name: Option<&str>) -> Checked {
+    let mut reader = Reader::default();
+    let workflow = match yaml::parse(source) {
+        Ok(root) => read_workflow(&mut reader, &root, name),
+        Err(problem) => {
+            reader.problems.push(problem);
+            Workflow::default()
+        }
+    };
+    let mut problems = reader.problems;
+    problems.sort_by_key(|problem| (problem.line, problem.column));
+    Checked { workflow, problems }
+}
+
+/// The same document as JSON.
+pub fn to_json(source: &str) -> Result<serde_json::Value, Problem> {
+    Ok(Reader::default().json(&yaml::parse(source)?))
+}
+
+/// A file's text, from UTF-8 or from the UTF-16 that Windows tools save.
+pub fn decode(bytes: &[u8]) -> Result<String, Problem> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = rest.as_chunks();
+        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+        String::from_utf16(&units).ok().filter(|_| odd.is_empty()).ok_or(1)
+    };
+    let line_of = |offset: usize| bytes[..offset].iter().filter(|byte| **byte == b'\n').count() + 1;
+    match bytes {
+        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        _ => str::from_utf8(bytes).map(str::to_owned).map_err(|error| line_of(error.valid_up_to())),
+    }
+    .map_err(|line| {
+        Place { line, column: 1 }.problem("This line is not UTF-8 text").suggesting("Save the file as UTF-8.")
+    })
+}
+
+fn read_workflow(reader: &mut Reader, root: &Yaml, stored_as: Option<&str>) -> Workflow {
+    let Some(fields) = reader.fields(root, "A workflow", &["name", "description", "steps"]) else {
+        return Workflow::default();
+    };
+    let name = match (fields.get("name"), stored_as) {
+        (Some(given), _) => read_name(reader, given, stored_as),
+        (None, Some(stored_as)) => Some(stored_as),
+        (None, None) => reader.missing(&fields, "The workflow has no “name”"),
+    };
+    let description = fields.get("description").and_then(|given| reader.text(given, "“description”"));
+    let steps = match fields.get("steps") {
+        Some(steps) => step::read_all(reader, steps),
+        None => reader.missing(&fields, "The workflow has no “steps”"),
+    };
+    Workflow {
+        name: name.unwrap_or_default().to_owned(),
+        description: description.map(|text| text.trim().to_owned()),
+        steps: steps.unwrap_or_default(),
+    }
+}
+
+fn read_name<'a>(reader: &mut Reader, given: &'a Yaml, stored_as: Option<&str>) -> Option<&'a str> {
+    let name = reader.name(given, NameKind::Workflow)?;
+    match stored_as {
+        Some(stored_as) if stored_as != name => reader
+            .refuse(given.place.problem(format!("The file is named “{name}”, but is being saved as “{stored_as}”"))),
+        _ => Some(name),
+    }
+}

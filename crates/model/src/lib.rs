@@ -1,0 +1,28 @@
+//! Thenward's vocabulary: nodes, certificates, runs, workflows, executions and events.
+//!
+//! This crate knows no I/O, and its types compile to wasm. Parsing, which only the server does,
+//! sits behind the `check` feature.
+
+#[macro_use]
+mod macros;
+
+pub mod access;
+pub mod certificate;
+#[cfg(feature = "check")]
+pub mod checker;
+pub mod event;
+pub mod execution;
+pub mod list;
+pub mod name;
+pub mod node;
+pub mod overview;
+pub mod protocol;
+pub mod run;
+#[cfg(feature = "check")]
+pub mod selector;
+#[cfg(feature = "check")]
+mod suggest;
+pub mod text;
+pub mod workflow;
+
+pub type JsonObject = serde_json::Map<String, serde_json::Value>;

@@ -1,0 +1,122 @@
+//! What an agent and the server say to each other, as JSON over one WebSocket.
+//!
+//! The server repeats its orders after every reconnection, and the agent repeats its answers, so
+//! every message is harmless when it comes twice. Times are relative: the two clocks may differ.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::JsonObject;
+use crate::execution::{JobId, JobState};
+use crate::run::Report;
+use crate::workflow::Action;
+
+/// Followed by the node's name.
+pub const PATH: &str = "/agent/v1";
+pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
+/// A job's output is cut here, with a line that says so.
+pub const MAX_OUTPUT_BYTES: u64 = 1 << 20;
+/// Small, because the server has a pair of them for every node.
+pub const SOCKET_BUFFER_BYTES: usize = 4096;
+pub const HEARTBEAT: Duration = Duration::from_secs(15);
+/// Either side hangs up after hearing nothing for this long.
+pub const SILENCE_LIMIT: Duration = Duration::from_secs(45);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum FromAgent {
+    /// The first message, sent again whenever its content changes.
+    Hello(Hello),
+    Started {
+        job: JobId,
+    },
+    /// The output from byte `from` up to `to`. `text` may differ in length, as bytes that are not
+    /// UTF-8 are replaced.
+    Output {
+        job: JobId,
+        from: u64,
+        to: u64,
+        text: String,
+    },
+    Finished {
+        job: JobId,
+        outcome: Outcome,
+    },
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Hello {
+    pub version: String,
+    pub facts: JsonObject,
+    pub tasks: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum FromServer {
+    /// Start this job unless the journal already has it, and report on it.
+    Run(Order),
+    /// Report on a job that has started. Never starts it, even if the journal has lost it.
+    Follow {
+        job: JobId,
+        output_from: u64,
+    },
+    Cancel {
+        job: JobId,
+    },
+    /// The outcome is stored, so the journal may drop the job's output.
+    Recorded {
+        job: JobId,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    pub job: JobId,
+    pub action: Action,
+    pub start_within: Duration,
+    pub finish_within: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub ending: Ending,
+    pub reason: Option<String>,
+    /// The report of the run that the job made, if it made one.
+    pub report: Option<Report>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Succeeded,
+    Failed,
+    Cancelled,
+    Unknown,
+}
+
+impl Outcome {
+    pub fn succeeded() -> Self {
+        Self { ending: Ending::Succeeded, reason: None, report: None }
+    }
+
+    pub fn failed(reason: impl Into<String>) -> Self {
+        Self::because(Ending::Failed, reason)
+    }
+
+    pub fn because(ending: Ending, reason: impl Into<String>) -> Self {
+        Self { ending, reason: Some(reason.into()), report: None }
+    }
+}
+
+impl From<Ending> for JobState {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Succeeded => Self::Succeeded,
+            Ending::Failed => Self::Failed,
+            Ending::Cancelled => Self::Cancelled,
+            Ending::Unknown => Self::Unknown,
+        }
+    }
+}

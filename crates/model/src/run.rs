@@ -1,0 +1,88 @@
+//! Runs: one Puppet run on one node, and the timeline that they make.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::execution::ExecutionId;
+
+words! {
+    pub enum RunState { Unchanged, Changed, Corrected, Pending, Failed, StaleCatalog }
+}
+
+impl RunState {
+    /// Whether the run got through a current catalog without a failure.
+    pub fn is_good(self) -> bool {
+        !matches!(self, Self::Failed | Self::StaleCatalog)
+    }
+}
+
+/// What a run's own report says.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Report {
+    pub state: RunState,
+    pub started_at: DateTime<Utc>,
+    pub finished_at: DateTime<Utc>,
+    pub noop: bool,
+    pub environment: Option<String>,
+    pub code_version: Option<String>,
+    /// Why the run is not a good one.
+    pub message: Option<String>,
+    pub resources: Option<ResourceCounts>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ResourceCounts {
+    pub total: u32,
+    pub changed: u32,
+    pub failed: u32,
+    pub skipped: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Run {
+    pub id: i64,
+    pub node: String,
+    /// The execution that asked for this run.
+    pub execution: Option<ExecutionId>,
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+/// The runs in a span of time, a lane for each node that ran.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Timeline {
+    pub from: DateTime<Utc>,
+    pub to: DateTime<Utc>,
+    /// Ordered by role, then by node.
+    pub lanes: Vec<Lane>,
+    /// Whether older runs in the span were left out to keep the answer small.
+    pub cut: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Lane {
+    pub node: String,
+    pub role: Option<String>,
+    pub runs: Vec<Run>,
+}
+
+impl Report {
+    /// A report that knows nothing but its outcome, as when there is only an exit code to go by.
+    pub fn bare(state: RunState, started_at: DateTime<Utc>, finished_at: DateTime<Utc>) -> Self {
+        Self {
+            state,
+            started_at,
+            finished_at,
+            noop: false,
+            environment: None,
+            code_version: None,
+            message: None,
+            resources: None,
+        }
+    }
+}

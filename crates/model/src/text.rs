@@ -1,0 +1,54 @@
+//! Small helpers for text that people read.
+
+use std::time::Duration;
+
+/// Cuts `text` to `limit` characters, marking the cut.
+pub fn shorten(text: &str, limit: usize) -> String {
+    if text.chars().nth(limit).is_none() {
+        return text.to_owned();
+    }
+    text.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// "1 node", "2 nodes".
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or_default() {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+/// A length of time in its two largest units, as a workflow file would spell it.
+pub fn duration(length: Duration) -> String {
+    let seconds = length.as_secs();
+    let pair = |large: u64, large_unit: &str, small: u64, small_unit: &str| match small {
+        0 => format!("{large}{large_unit}"),
+        _ => format!("{large}{large_unit} {small}{small_unit}"),
+    };
+    match seconds {
+        0 => format!("{}ms", length.as_millis()),
+        1..10 if length.subsec_millis() >= 100 => format!("{seconds}.{}s", length.subsec_millis() / 100),
+        1..60 => format!("{seconds}s"),
+        60..3600 => pair(seconds / 60, "m", seconds % 60, "s"),
+        3600..86_400 => pair(seconds / 3600, "h", seconds % 3600 / 60, "m"),
+        _ => pair(seconds / 86_400, "d", seconds % 86_400 / 3600, "h"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shortening_counts_characters() {
+        assert_eq!(shorten("größe", 5), "größe");
+        assert_eq!(shorten("größer", 5), "größ…");
+    }
+
+    #[test]
+    fn durations_show_two_units() {
+        let shown = [40, 1000, 1250, 42_000, 600_000, 3_725_000, 90_000_000]
+            .map(|millis| duration(Duration::from_millis(millis)));
+        assert_eq!(shown, ["40ms", "1s", "1.2s", "42s", "10m", "1h 2m", "1d 1h"]);
+    }
+}

@@ -1,0 +1,94 @@
+use chrono::Utc;
+use rcgen::{CertificateParams, CustomExtension, DistinguishedName, DnType, KeyPair};
+use x509_cert::der::Decode;
+
+use crate::*;
+
+const PP: [u64; 8] = [1, 3, 6, 1, 4, 1, 34380, 1];
+
+fn request(change: impl FnOnce(&mut CertificateParams)) -> String {
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, "db1.test");
+    change(&mut params);
+    params.serialize_request(&KeyPair::generate().unwrap()).unwrap().pem().unwrap()
+}
+
+fn puppet_extension(tail: [u64; 2], text: &str) -> CustomExtension {
+    CustomExtension::from_oid_content(&[&PP[..], &tail].concat(), [&[0x0C, text.len() as u8], text.as_bytes()].concat())
+}
+
+fn authority() -> Authority {
+    Authority::load(&Authority::generate(Utc::now()).unwrap()).unwrap()
+}
+
+#[test]
+fn a_certificate_gets_trusted_facts_and_nothing_else_that_was_asked_for() {
+    let stray = CustomExtension::from_oid_content(&[1, 2, 3, 4], vec![5, 0]);
+    let wishes = vec![puppet_extension([1, 13], "mysql"), puppet_extension([1, 4], "s3cret"), stray];
+    let request = Request::parse(request(|params| params.custom_extensions = wishes).as_bytes()).unwrap();
+    let shown: Vec<_> = request.claims.extensions.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    assert_eq!(shown, ["pp_preshared_key=(hidden)", "pp_role=mysql"]);
+
+    let issued = authority().sign(&request, Utc::now()).unwrap();
+    let der = pem::parse(&issued.pem).unwrap().into_contents();
+    assert_eq!(Peer::from_der(&der), Some(Peer { name: "db1.test".into(), serial: issued.serial }));
+    let extensions = x509_cert::Certificate::from_der(&der).unwrap().tbs_certificate.extensions.unwrap();
+    let has = |oid: &str| extensions.iter().any(|extension| extension.extn_id.to_string() == oid);
+    assert!(has("1.3.6.1.4.1.34380.1.1.13") && !has("1.2.3.4"));
+}
+
+#[test]
+fn requests_for_power_are_never_signed() {
+    let be_a_ca = CustomExtension::from_oid_content(&[2, 5, 29, 19], vec![0x30, 3, 1, 1, 0xFF]);
+    for (wishes, objection) in [
+        (vec![be_a_ca], "certificate authority"),
+        (vec![puppet_extension([3, 39], "true")], "authorization"),
+        (vec![puppet_extension([1, 13], "a"), puppet_extension([1, 13], "b")], "twice"),
+    ] {
+        let request = Request::parse(request(|params| params.custom_extensions = wishes).as_bytes()).unwrap();
+        let error = authority().sign(&request, Utc::now()).unwrap_err().to_string();
+        assert!(error.contains(objection), "{error}");
+    }
+}
+
+#[test]
+fn alternative_names_are_shown_apart_from_the_name() {
+    let names = CertificateParams::new(["db1.test", "puppet", "10.0.0.1"].map(String::from)).unwrap().subject_alt_names;
+    let request = Request::parse(request(|params| params.subject_alt_names = names).as_bytes()).unwrap();
+    assert_eq!(request.claims.alt_names, ["puppet", "10.0.0.1"]);
+}
+
+#[test]
+fn a_request_reads_the_same_however_it_was_saved() {
+    let clean = request(|_| {});
+    let fingerprint = |text: &str| Request::parse(text.as_bytes()).unwrap().fingerprint;
+    for variant in [clean.replace('\n', "\r\n"), format!("\u{feff}{clean}"), format!("\n\n{clean}\n\n")] {
+        assert_eq!(fingerprint(&variant), fingerprint(&clean));
+    }
+}
+
+#[test]
+fn broken_requests_are_refused_with_the_cause() {
+    let mut der = pem::parse(request(|_| {})).unwrap().into_contents();
+    let name_at = der.windows(3).position(|bytes| bytes == b"db1").unwrap();
+    der[name_at] = b'x';
+    let wrap = |der: &[u8]| pem::encode(&pem::Pem::new("CERTIFICATE REQUEST", der));
+    for (text, cause) in [
+        (wrap(&der), "does not match its key"),
+        (wrap(&der[..40]), "malformed"),
+        ("hello".to_owned(), "PEM"),
+        ("x".repeat(MAX_REQUEST_BYTES + 1), "at most 16 KiB"),
+        (request(|params| params.distinguished_name = DistinguishedName::new()), "one common name"),
+    ] {
+        let error = Request::parse(text.as_bytes()).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_key_from_another_authority_is_refused() {
+    let [first, second] = [(); 2].map(|()| Authority::generate(Utc::now()).unwrap());
+    let mixed = KeyAndCertificate { key: first.key, certificate: second.certificate };
+    assert!(matches!(Authority::load(&mixed), Err(IssueError::KeyMismatch)));
+}
