@@ -1,1 +1,117 @@
-fn main() {}
+//! Builds the browser bundle, and embeds it with the stylesheet and `public/`, so that one file is the whole product.
+//!
+//! `THENWARD_BUNDLE=skip` leaves the bundle out, and `THENWARD_BUNDLE=require` fails without a toolchain for it.
+
+use std::fmt::Write as _;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Write as _;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, bail, ensure};
+
+const TARGET: &str = "wasm32-unknown-unknown";
+const ADVICE: &str = "no Rust toolchain here has the wasm32-unknown-unknown target. Run `make setup`, or \
+    `rustup target add wasm32-unknown-unknown`, and build again";
+
+fn main() -> Result<()> {
+    let root = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("..");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let is_release = env::var("PROFILE")? == "release";
+    println!("cargo::rerun-if-env-changed=THENWARD_BUNDLE");
+    let watch = |path: &str| println!("cargo::rerun-if-changed={}", root.join(path).display());
+    ["style", "public"].into_iter().for_each(watch);
+
+    let style = read_folder(&root.join("style"))?.into_iter().flat_map(|(_, css)| css).collect();
+    let mut files = read_folder(&root.join("public"))?;
+    files.push(("style.css".into(), style));
+    match (env::var("THENWARD_BUNDLE").as_deref(), find_toolchain()) {
+        (Ok("skip"), _) => {}
+        (_, Some(toolchain)) => {
+            ["app", "crates/model", "Cargo.toml", "Cargo.lock"].into_iter().for_each(watch);
+            files.extend(build_bundle(&root, &out, &toolchain, is_release)?);
+        }
+        (Ok("require"), None) => bail!("Cannot build the browser bundle: {ADVICE}"),
+        (_, None) => {
+            println!("cargo::warning=Building without the browser bundle: {ADVICE}");
+            // A path that does not exist makes the next build look for a toolchain again.
+            watch("no-wasm-toolchain");
+        }
+    }
+    embed(&out, &files, is_release)
+}
+
+/// By name.
+fn read_folder(folder: &Path) -> Result<Vec<(String, Vec<u8>)>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_type()?.is_file() {
+            files.push((entry.file_name().to_string_lossy().into_owned(), fs::read(entry.path())?));
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+struct Toolchain {
+    cargo: PathBuf,
+    rustc: PathBuf,
+}
+
+/// The one that is building this, or else the one that `scripts/setup-wasm` installs.
+fn find_toolchain() -> Option<Toolchain> {
+    let current = Toolchain { cargo: env::var_os("CARGO")?.into(), rustc: env::var_os("RUSTC")?.into() };
+    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
+    let installed = cache.map(|cache| cache.join("thenward/wasm-toolchain/bin"));
+    let installed = installed.map(|bin| Toolchain { cargo: bin.join("cargo"), rustc: bin.join("rustc") });
+    [Some(current), installed].into_iter().flatten().find(|toolchain| {
+        let answer = Command::new(&toolchain.rustc).args(["--print", "target-libdir", "--target", TARGET]).output();
+        answer.is_ok_and(|answer| Path::new(String::from_utf8_lossy(&answer.stdout).trim()).exists())
+    })
+}
+
+fn build_bundle(root: &Path, out: &Path, toolchain: &Toolchain, is_release: bool) -> Result<Vec<(String, Vec<u8>)>> {
+    let profile = if is_release { "bundle" } else { "bundle-dev" };
+    // Beside the outer build's folders, whose lock is held, and shared by all of its configurations.
+    let folder = out.ancestors().nth(4).context("OUT_DIR is not inside a target folder")?.join("wasm");
+    let mut cargo = Command::new(&toolchain.cargo);
+    cargo.current_dir(root).args(["rustc", "--package", "thenward-app", "--lib", "--features", "hydrate"]);
+    cargo.args(["--crate-type", "cdylib", "--target", TARGET, "--profile", profile]);
+    cargo.env("CARGO_TARGET_DIR", &folder).env("CARGO_BUILD_BUILD_DIR", &folder).env("RUSTC", &toolchain.rustc);
+    for inherited in ["RUSTC_WRAPPER", "RUSTC_WORKSPACE_WRAPPER", "CLIPPY_ARGS", "RUSTFLAGS", "LD_LIBRARY_PATH"] {
+        cargo.env_remove(inherited);
+    }
+    // Hydration breaks unless both sides agree on this.
+    let erases = env::var_os("CARGO_CFG_ERASE_COMPONENTS").is_some();
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", if erases { "--cfg\x1ferase_components" } else { "" });
+    ensure!(cargo.status()?.success(), "The browser bundle did not build");
+
+    let bound = out.join("bundle");
+    let mut bindgen = wasm_bindgen_cli_support::Bindgen::new();
+    bindgen.input_path(folder.join(TARGET).join(profile).join("thenward_app.wasm")).out_name("thenward");
+    bindgen.web(true)?.omit_default_module_path(false).typescript(false).generate(&bound)?;
+    read_folder(&bound)
+}
+
+fn embed(out: &Path, files: &[(String, Vec<u8>)], compress: bool) -> Result<()> {
+    let mut hasher = DefaultHasher::new();
+    files.hash(&mut hasher);
+    let mut code = format!("const FOLDER: &str = \"/assets/{:016x}\";\nstatic FILES: &[File] = &[\n", hasher.finish());
+    for (name, content) in files {
+        let (plain, gzipped) = (out.join(name), out.join(format!("{name}.gz")));
+        fs::write(&plain, content)?;
+        let mut gzip = "None".to_owned();
+        if compress {
+            let mut encoder = flate2::write::GzEncoder::new(fs::File::create(&gzipped)?, flate2::Compression::best());
+            encoder.write_all(content)?;
+            encoder.finish()?;
+            gzip = format!("Some(include_bytes!({gzipped:?}))");
+        }
+        writeln!(code, "File {{ name: {name:?}, plain: include_bytes!({plain:?}), gzipped: {gzip} }},")?;
+    }
+    let has_bundle = files.iter().any(|(name, _)| name.ends_with(".wasm"));
+    writeln!(code, "];\nconst HAS_BUNDLE: bool = {has_bundle};")?;
+    Ok(fs::write(out.join("assets.rs"), code)?)
+}

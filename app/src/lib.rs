@@ -1,1 +1,59 @@
+//! Thenward's pages. They know the model and the [`Backend`] trait, and no SQL.
+//!
+//! Every page is rendered on the server, and its forms work as plain forms. The browser bundle adds
+//! live updates and the editor.
 
+#[cfg(feature = "ssr")]
+mod backend;
+#[cfg(feature = "ssr")]
+mod document;
+mod failure;
+mod frame;
+mod graph;
+mod live;
+mod pages;
+mod ui;
+
+use leptos::prelude::*;
+use leptos_meta::Title;
+use leptos_router::components::{ParentRoute, Route, Router, Routes};
+use leptos_router::path;
+
+#[cfg(feature = "ssr")]
+pub use self::backend::Backend;
+#[cfg(feature = "ssr")]
+pub use self::document::{Assets, document, failure_document};
+pub use self::failure::Failure;
+pub use self::frame::Viewer;
+
+#[component]
+fn App() -> impl IntoView {
+    leptos_meta::provide_meta_context();
+    view! {
+        <Title formatter=|page: String| format!("{page} · Thenward") />
+        <Router>
+            <Routes fallback=pages::NotFound>
+                <Route path=path!("sign-in") view=pages::SignIn />
+                <Route path=path!("setup") view=pages::Setup />
+                <ParentRoute path=path!("") view=frame::Frame>
+                    <Route path=path!("") view=pages::Overview />
+                    <Route path=path!("nodes") view=pages::Nodes />
+                    <Route path=path!("nodes/:name") view=pages::Node />
+                    <Route path=path!("certificates") view=pages::Certificates />
+                    <Route path=path!("timeline") view=pages::Timeline />
+                    <Route path=path!("workflows") view=pages::Workflows />
+                    <Route path=path!("workflows/:name") view=pages::Workflow />
+                    <Route path=path!("executions") view=pages::Executions />
+                    <Route path=path!("executions/:id") view=pages::Execution />
+                </ParentRoute>
+            </Routes>
+        </Router>
+    }
+}
+
+#[cfg(feature = "hydrate")]
+#[wasm_bindgen::prelude::wasm_bindgen]
+pub fn hydrate() {
+    console_error_panic_hook::set_once();
+    leptos::mount::hydrate_body(App);
+}

@@ -1,1 +1,30 @@
-fn main() {}
+//! The `thenward` binary: the command line, both listeners, and the wiring between them and the services.
+
+mod cli;
+mod data;
+mod demo;
+mod fleet;
+mod listener;
+mod operator;
+mod serve;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    // The demo starts its agents from this very file, so that it needs no other.
+    if std::env::args_os().next().is_some_and(|name| Path::new(&name).ends_with(thenward_agent::PROGRAM)) {
+        return thenward_agent::main();
+    }
+    let cli = cli::Cli::parse();
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build();
+    match runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(cli.run())) {
+        Ok(code) => code,
+        Err(error) => {
+            eprintln!("thenward: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -19,6 +19,7 @@ use tokio_rustls::client::TlsStream;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 
+#[allow(deprecated, reason = "ring has no post-quantum exchange, but builds quickly and links statically")]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -25,6 +25,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::connection::Agent;
 use self::facts::Gatherer;
+pub use self::http::provider as crypto_provider;
 use self::journal::Journal;
 use self::options::Options;
 use self::puppet::Puppet;

@@ -116,6 +116,23 @@ pub struct WorkflowSummary {
     pub last_state: Option<ExecutionState>,
 }
 
+impl Step {
+    /// A step that does nothing yet, with every default.
+    pub fn named(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            after: Vec::new(),
+            nodes: String::new(),
+            allow_empty: false,
+            actions: Vec::new(),
+            batch: Batch::All,
+            tolerate: 0,
+            timeout: Duration::from_secs(30 * 60),
+            start_within: Duration::from_secs(60),
+        }
+    }
+}
+
 impl Batch {
     /// The size of a wave in a step of `nodes` nodes.
     pub fn size(self, nodes: u32) -> u32 {

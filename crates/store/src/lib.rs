@@ -1,1 +1,47 @@
+//! Every query, written once for SQLite and PostgreSQL.
+//!
+//! Callers see domain operations and never a pool. Reads are methods of [`Db`]. Writes are methods
+//! of [`Write`], which holds the one writer lock, and which reads too. Names lead with their noun.
 
+#[macro_use]
+mod value;
+
+mod accounts;
+mod certificates;
+mod db;
+mod events;
+mod executions;
+mod jobs;
+mod nodes;
+mod open;
+mod runs;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+mod turns;
+mod workflows;
+
+pub use self::accounts::User;
+pub use self::certificates::{NewCertificate, Signature};
+pub use self::db::{Db, Store, Write};
+pub use self::executions::{ExecutionFilter, NewExecution};
+pub use self::jobs::{JobPlace, OpenJob};
+pub use self::nodes::{FactsCursor, NodeRow};
+pub use self::open::Location;
+pub use self::turns::StepNodeFilter;
+pub use self::value::Packed;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Database(#[from] sqlx::Error),
+    #[error("{0}")]
+    Migration(#[from] sqlx::migrate::MigrateError),
+    #[error("The database is from a newer release of Thenward")]
+    Newer,
+    #[error("The stored “{column}” cannot be read: {cause}")]
+    Unreadable { column: String, cause: String },
+}

@@ -10,12 +10,13 @@ use thenward_model::protocol::Ending;
 
 use super::world::World;
 
-const SEEDS: u64 = 1000;
+const SEEDS: u64 = 2000;
 const ROLES: [&str; 3] = ["a", "b", "c"];
 
 #[test]
 fn every_execution_keeps_the_rules_and_ends() {
-    for seed in 0..SEEDS {
+    let seeds = std::env::var("THENWARD_SEEDS").map_or(SEEDS, |count| count.parse().unwrap());
+    for seed in 0..seeds {
         let outcome = std::panic::catch_unwind(|| simulate(&mut Rng::with_seed(seed)));
         assert!(outcome.is_ok(), "seed {seed}");
     }

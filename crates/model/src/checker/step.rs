@@ -1,7 +1,5 @@
 //! Reads `steps`.
 
-use std::time::Duration;
-
 use super::reader::{Entry, Fields, Reader};
 use super::yaml::{Place, Yaml};
 use super::{MAX_STEPS, actions, graph};
@@ -13,8 +11,6 @@ use crate::workflow::{Action, Batch, Problem, Step};
 
 const KEYS: [&str; 9] =
     ["after", "nodes", "do", "ready", "timeout", "start_within", "batch", "tolerate", "allow_empty"];
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
-const DEFAULT_START_WITHIN: Duration = Duration::from_secs(60);
 
 pub fn read_all(reader: &mut Reader, yaml: &Yaml) -> Option<Vec<Step>> {
     let entries = reader.entries(yaml, "“steps”")?;
@@ -45,17 +41,7 @@ fn read(reader: &mut Reader, entry: &Entry<'_>, names: &[&str]) -> (Step, Place)
     if let Err(error) = NameKind::Step.check(entry.key) {
         reader.report(entry.place.problem(error.to_string()));
     }
-    let mut step = Step {
-        name: entry.key.to_owned(),
-        after: Vec::new(),
-        nodes: String::new(),
-        allow_empty: false,
-        actions: Vec::new(),
-        batch: Batch::All,
-        tolerate: 0,
-        timeout: DEFAULT_TIMEOUT,
-        start_within: DEFAULT_START_WITHIN,
-    };
+    let mut step = Step::named(entry.key);
     let Some(mut fields) = reader.fields(entry.value, "A step", &KEYS) else {
         return (step, entry.place);
     };

@@ -1,0 +1,73 @@
+//! All that the pages may ask of the server.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use thenward_model::certificate::{Approval, Certificate, CertificateState};
+use thenward_model::execution::{
+    Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, StepNode, TurnState, Verdict,
+};
+use thenward_model::list::{List, Paging};
+use thenward_model::node::{Node, NodeDetail};
+use thenward_model::overview::Overview;
+use thenward_model::run::{Run, Timeline};
+use thenward_model::workflow::{Checked, Workflow, WorkflowFile, WorkflowSummary};
+
+use crate::Viewer;
+use crate::failure::Result;
+
+/// One is made for each request, and acts as whoever sent it.
+#[async_trait::async_trait]
+pub trait Backend: Send + Sync {
+    async fn viewer(&self) -> Result<Viewer>;
+    async fn needs_setup(&self) -> Result<bool>;
+    async fn create_first_admin(&self, secret: &str, name: &str, password: String) -> Result<()>;
+    async fn sign_in(&self, name: &str, password: String) -> Result<()>;
+    async fn sign_out(&self) -> Result<()>;
+
+    async fn overview(&self) -> Result<Overview>;
+    async fn nodes(&self, selector: Option<&str>, paging: Paging) -> Result<List<Node>>;
+    async fn node(&self, name: &str) -> Result<NodeDetail>;
+    async fn runs(&self, node: &str, paging: Paging) -> Result<List<Run>>;
+    async fn timeline(&self, selector: Option<&str>, from: DateTime<Utc>) -> Result<Timeline>;
+
+    async fn certificates(
+        &self,
+        state: Option<CertificateState>,
+        name: Option<&str>,
+        paging: Paging,
+    ) -> Result<List<Certificate>>;
+    async fn sign_request(&self, name: &str, approval: Approval) -> Result<Certificate>;
+    async fn reject_request(&self, name: &str, fingerprint: &str) -> Result<Certificate>;
+    async fn revoke_certificate(&self, name: &str) -> Result<Certificate>;
+
+    async fn workflows(&self, paging: Paging) -> Result<List<WorkflowSummary>>;
+    async fn workflow(&self, name: &str) -> Result<WorkflowFile>;
+    async fn check_workflow(&self, name: &str, source: &str) -> Result<Checked>;
+    async fn save_workflow(&self, name: &str, source: &str, based_on: u32) -> Result<WorkflowFile>;
+    async fn delete_workflow(&self, name: &str) -> Result<()>;
+
+    async fn start_execution(&self, workflow: &str, key: String) -> Result<Execution>;
+    async fn executions(
+        &self,
+        workflow: Option<&str>,
+        state: Option<ExecutionState>,
+        paging: Paging,
+    ) -> Result<List<Execution>>;
+    async fn execution(&self, id: ExecutionId) -> Result<Execution>;
+    async fn execution_workflow(&self, id: ExecutionId) -> Result<Workflow>;
+    async fn step_nodes(
+        &self,
+        id: ExecutionId,
+        step: Option<&str>,
+        state: Option<TurnState>,
+        paging: Paging,
+    ) -> Result<List<StepNode>>;
+    async fn job_output(&self, id: ExecutionId, job: JobId, from: u64) -> Result<JobOutput>;
+    async fn control_execution(&self, id: ExecutionId, control: Control) -> Result<Execution>;
+    async fn settle_job(&self, id: ExecutionId, job: JobId, verdict: Verdict) -> Result<Execution>;
+}
+
+pub(crate) fn backend() -> Arc<dyn Backend> {
+    leptos::prelude::expect_context()
+}

@@ -1,0 +1,100 @@
+//! What surrounds every page once someone has signed in.
+
+use leptos::prelude::*;
+use leptos_router::components::{A, Outlet};
+use serde::{Deserialize, Serialize};
+use thenward_model::access::{Identity, Permission};
+
+use crate::failure::Result;
+use crate::live::{Connection, Live, load};
+use crate::ui::icon::{self, Icon};
+
+const SECTIONS: [(&str, &str, Icon); 6] = [
+    ("/", "Overview", icon::OVERVIEW),
+    ("/nodes", "Nodes", icon::NODES),
+    ("/certificates", "Certificates", icon::CERTIFICATES),
+    ("/timeline", "Timeline", icon::TIMELINE),
+    ("/workflows", "Workflows", icon::WORKFLOWS),
+    ("/executions", "Executions", icon::PLAY),
+];
+
+/// Who is looking, and at which server.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Viewer {
+    pub identity: Identity,
+    pub waiting_requests: u64,
+    /// How an agent reaches this server.
+    pub fleet_url: String,
+    /// Something to say on every page.
+    pub banners: Vec<String>,
+}
+
+impl Viewer {
+    /// Only decides what is offered. The services decide what is allowed.
+    pub(crate) fn may(&self, permission: Permission) -> bool {
+        self.identity.access.allows(permission)
+    }
+}
+
+#[server(prefix = "/actions", endpoint = "viewer")]
+async fn read_viewer() -> Result<Viewer> {
+    crate::backend::backend().viewer().await
+}
+
+#[server(prefix = "/actions", endpoint = "sign-out")]
+async fn sign_out() -> Result<()> {
+    crate::backend::backend().sign_out().await?;
+    leptos_axum::redirect("/sign-in");
+    Ok(())
+}
+
+#[component]
+pub fn Frame() -> impl IntoView {
+    let live = Live::provide();
+    let viewer = load(|| (), |()| read_viewer());
+    let with_viewer = move |render: fn(Viewer) -> AnyView| {
+        view! { <Transition>{move || viewer.get().and_then(Result::ok).map(render)}</Transition> }
+    };
+    let connection = move || <&str>::from(live.connection.get());
+    let link = move |(path, label, icon): (&'static str, &'static str, Icon)| {
+        let waiting = (path == "/certificates").then(|| with_viewer(waiting_count));
+        view! { <A href=path exact={path == "/"}>{icon.view()} <span>{label}</span> {waiting}</A> }
+    };
+    view! {
+        <div class="frame" data-connection=connection>
+            <a class="skip" href="#page" rel="external">"Skip to the page"</a>
+            <header class="side">
+                <a class="brand" href="/">{icon::BRAND.view()} "Thenward"</a>
+                <nav aria-label="Sections">{SECTIONS.map(link)}</nav>
+                {with_viewer(account)}
+            </header>
+            <main id="page">
+                <Show when=move || live.connection.get() == Connection::Lost>
+                    <p class="banner lost" role="alert">"The connection to the server is lost, so this page may be out of date. Trying again…"</p>
+                </Show>
+                {with_viewer(banners)}
+                <Outlet />
+            </main>
+        </div>
+    }
+}
+
+fn waiting_count(viewer: Viewer) -> AnyView {
+    let count = viewer.waiting_requests;
+    (count > 0).then(|| view! { <b class="count" title="Requests waiting">{count}</b> }).into_any()
+}
+
+fn banners(viewer: Viewer) -> AnyView {
+    viewer.banners.into_iter().map(|text| view! { <p class="banner">{text}</p> }).collect_view().into_any()
+}
+
+fn account(viewer: Viewer) -> AnyView {
+    let Identity { name, access } = viewer.identity;
+    view! {
+        <form class="account" method="post" action="/actions/sign-out">
+            <span><b>{name}</b> <small>{access.to_string()}</small></span>
+            <button class="plain">"Sign out"</button>
+        </form>
+    }
+    .into_any()
+}

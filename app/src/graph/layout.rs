@@ -1,0 +1,117 @@
+//! Where boxes go, and how arrows run between them. Time flows from left to right.
+
+use thenward_model::workflow::Step;
+
+/// The stylesheet has the same two.
+pub const WIDTH: i32 = 216;
+pub const HEIGHT: i32 = 104;
+const GAP: Point = Point { x: 64, y: 32 };
+const MARGIN: i32 = 24;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Point {
+    pub x: i32,
+    pub y: i32,
+}
+
+/// Each step goes one column past the last that it waits for, as level with those as there is room.
+pub fn tidy(steps: &[Step]) -> Vec<Point> {
+    let columns = columns(steps);
+    let mut places = vec![Point::default(); steps.len()];
+    for column in 0..=columns.iter().copied().max().unwrap_or(0) {
+        let wish = |step: usize| {
+            let earlier = steps[step].after.iter().filter(|earlier| columns[**earlier] < column);
+            let heights: Vec<_> = earlier.map(|earlier| places[*earlier].y).collect();
+            heights.iter().sum::<i32>() / heights.len().max(1) as i32
+        };
+        let mut members: Vec<_> =
+            (0..steps.len()).filter(|step| columns[*step] == column).map(|step| (wish(step), step)).collect();
+        members.sort_unstable();
+        let (mut lowest, mut pushed) = (i32::MIN, 0);
+        for (wish, step) in &members {
+            let y = lowest.max(*wish);
+            places[*step] = Point { x: MARGIN + column * (WIDTH + GAP.x), y };
+            (lowest, pushed) = (y + HEIGHT + GAP.y, pushed + y - wish);
+        }
+        // Crowded boxes spread both ways from where they wanted to be.
+        for (_, step) in &members {
+            places[*step].y -= pushed / members.len() as i32;
+        }
+    }
+    let top = places.iter().map(|place| place.y).min().unwrap_or(0);
+    places.iter().map(|place| Point { x: place.x, y: place.y - top + MARGIN }).collect()
+}
+
+/// The far corner of the sheet that holds these boxes.
+pub fn extent(places: &[Point]) -> Point {
+    let far = |side: fn(&Point) -> i32| places.iter().map(side).max().unwrap_or(0) + MARGIN;
+    Point { x: far(|place| place.x + WIDTH), y: far(|place| place.y + HEIGHT) }
+}
+
+/// An SVG path from one box to another, passing below the boxes that are in its way.
+pub fn route(from: Point, to: Point, places: &[Point]) -> String {
+    let start = Point { x: from.x + WIDTH, y: from.y + HEIGHT / 2 };
+    let end = Point { x: to.x, y: to.y + HEIGHT / 2 };
+    let is_in_the_way = |place: &&Point| {
+        let level = start.y + (end.y - start.y) * (place.x + WIDTH / 2 - start.x) / (end.x - start.x).max(1);
+        place.x > start.x
+            && place.x + WIDTH < end.x
+            && (place.y - GAP.y / 2..place.y + HEIGHT + GAP.y / 2).contains(&level)
+    };
+    match places.iter().filter(is_in_the_way).map(|place| place.y + HEIGHT + GAP.y / 2).max() {
+        None => format!("M{} {}{}", start.x, start.y, curve(start, end)),
+        Some(y) => {
+            let (leave, rejoin) = (Point { x: start.x + GAP.x, y }, Point { x: end.x - GAP.x, y });
+            format!("M{} {}{}H{}{}", start.x, start.y, curve(start, leave), rejoin.x, curve(rejoin, end))
+        }
+    }
+}
+
+/// Leaves and arrives level.
+pub fn curve(from: Point, to: Point) -> String {
+    let reach = ((to.x - from.x).abs() / 2).max(GAP.x * 5 / 8);
+    format!("C{} {} {} {} {} {}", from.x + reach, from.y, to.x - reach, to.y, to.x, to.y)
+}
+
+/// A file being edited may have a cycle, whose closing edge is ignored.
+fn columns(steps: &[Step]) -> Vec<i32> {
+    fn column(steps: &[Step], known: &mut [Option<i32>], step: usize) -> i32 {
+        if let Some(column) = known[step] {
+            return column;
+        }
+        known[step] = Some(-1);
+        let found = steps[step].after.iter().map(|earlier| column(steps, known, *earlier) + 1).max().unwrap_or(0);
+        *known[step].insert(found)
+    }
+    let mut known = vec![None; steps.len()];
+    (0..steps.len()).map(|step| column(steps, &mut known, step)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn graph(after: &[&[usize]]) -> Vec<Step> {
+        after.iter().map(|after| Step { after: after.to_vec(), ..Step::named("") }).collect()
+    }
+
+    #[test]
+    fn a_diamond_is_symmetric_and_its_boxes_do_not_touch() {
+        let places = tidy(&graph(&[&[], &[0], &[0], &[1, 2]]));
+        assert_eq!((places[0].y, places[0].y * 2), (places[3].y, places[1].y + places[2].y));
+        assert!(places[2].y - places[1].y > HEIGHT && places[3].x > places[1].x + WIDTH);
+    }
+
+    #[test]
+    fn a_cycle_is_still_laid_out() {
+        let places = tidy(&graph(&[&[1], &[0], &[2]]));
+        assert!(places[0] != places[1] && places[1] != places[2] && places[0] != places[2]);
+    }
+
+    #[test]
+    fn an_arrow_goes_round_a_box_in_its_way() {
+        let places = tidy(&graph(&[&[], &[0], &[0, 1]]));
+        assert!(route(places[0], places[2], &places).contains('H'));
+        assert!(!route(places[0], places[1], &places).contains('H'));
+    }
+}

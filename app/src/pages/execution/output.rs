@@ -1,0 +1,63 @@
+//! One job's output, growing as the job prints.
+
+use std::time::Duration;
+
+use thenward_model::execution::{ExecutionId, JobId, JobOutput};
+
+use crate::failure::Result;
+use crate::live::every;
+use crate::pages::prelude::*;
+
+/// Output is no event, so it is asked for.
+const POLL: Duration = Duration::from_millis(400);
+/// A reader who is this near the end, in pixels, is following.
+const NEAR_THE_END: i32 = 40;
+
+#[server(prefix = "/actions", endpoint = "job-output")]
+async fn read_output(execution: ExecutionId, job: JobId, from: u64) -> Result<JobOutput> {
+    backend().job_output(execution, job, from).await
+}
+
+#[component]
+pub fn Output(execution: ExecutionId, job: JobId) -> impl IntoView {
+    let cursor = query::<String>("cursor").get_untracked().unwrap_or_default();
+    let first = Resource::new(|| (), move |()| read_output(execution, job, 0));
+    view! {
+        <section class="output" aria-label="Job output">
+            <header><h2>"Output"</h2> <a href=here_with(&[("job", ""), ("cursor", &cursor)]) data-noscroll>"Close"</a></header>
+            {show(first, move |first| follow(execution, job, first))}
+        </section>
+    }
+}
+
+fn follow(execution: ExecutionId, job: JobId, first: JobOutput) -> AnyView {
+    let (output, is_asking, element) =
+        (RwSignal::new(first), StoredValue::new(false), NodeRef::<leptos::html::Pre>::new());
+    let append = move |more: JobOutput| {
+        let following = element
+            .get_untracked()
+            .filter(|pre| pre.scroll_height() - pre.scroll_top() - pre.client_height() < NEAR_THE_END);
+        output.update(|output| *output = JobOutput { text: std::mem::take(&mut output.text) + &more.text, ..more });
+        request_animation_frame(move || following.iter().for_each(|pre| pre.set_scroll_top(pre.scroll_height())));
+    };
+    let ask = move || {
+        let JobOutput { next, complete, .. } = *output.read_untracked();
+        if complete || is_asking.get_value() {
+            return;
+        }
+        is_asking.set_value(true);
+        leptos::task::spawn_local(async move {
+            let answer = read_output(execution, job, next).await;
+            if let (None, Ok(more)) = (is_asking.try_set_value(false), answer) {
+                append(more);
+            }
+        });
+    };
+    Effect::new(move || every(POLL, ask));
+    let text = move || match &*output.read() {
+        JobOutput { text, complete: true, .. } if text.is_empty() => "The job printed nothing.".to_owned(),
+        JobOutput { text, .. } if text.is_empty() => "Nothing yet…".to_owned(),
+        JobOutput { text, .. } => text.clone(),
+    };
+    view! { <pre node_ref=element tabindex="0">{text}</pre> }.into_any()
+}

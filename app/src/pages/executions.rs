@@ -1,0 +1,57 @@
+//! `/executions`: what is running, and what has run?
+
+use strum::VariantArray;
+use thenward_model::execution::{Execution, ExecutionState};
+
+use super::prelude::*;
+use crate::failure::Result;
+
+#[server(prefix = "/actions", endpoint = "executions")]
+async fn read_executions(
+    workflow: Option<String>,
+    state: Option<ExecutionState>,
+    cursor: Option<String>,
+) -> Result<List<Execution>> {
+    backend().executions(workflow.as_deref(), state, Paging { limit: Some(50), cursor }).await
+}
+
+#[component]
+pub fn ExecutionsPage() -> impl IntoView {
+    let (workflow, state, cursor) = (query::<String>("workflow"), query("state"), query("cursor"));
+    let data = load(
+        move || (workflow.get(), state.get(), cursor.get()),
+        |(workflow, state, cursor)| read_executions(workflow, state, cursor),
+    );
+    let content = move |executions: List<Execution>| {
+        let pages = pager(&executions);
+        view! { {state_tabs(state.get_untracked(), ExecutionState::VARIANTS)} <Card>{list(executions.items)} {pages}</Card> }.into_any()
+    };
+    let title = Signal::derive(move || {
+        workflow.get().map_or("Executions".into(), |workflow| format!("Executions of {workflow}"))
+    });
+    view! { <PageHead title /> {show(data, content)} }
+}
+
+pub fn list(executions: Vec<Execution>) -> AnyView {
+    if executions.is_empty() {
+        return empty("No executions", "Open a workflow and press Start.", None);
+    }
+    table(&["Execution", "State", "Steps", ">Took", ">Started"], executions.into_iter().map(row).collect())
+}
+
+fn row(execution: Execution) -> AnyView {
+    view! {
+        <tr>
+            <td>
+                <a class="name" href=format!("/executions/{}", execution.id)>
+                    {execution.workflow} <span class="quiet">{format!(" #{}", execution.id)}</span>
+                </a>
+            </td>
+            <td title=execution.reason>{badge(execution.state)}</td>
+            <td class="wide">{share_bar(execution.steps.iter().map(|step| (step.state, 1)))}</td>
+            <td class="end">{took(Some(execution.started_at), execution.finished_at)}</td>
+            <td class="end" title=format!("by {}", execution.started_by)>{ago(execution.started_at)}</td>
+        </tr>
+    }
+    .into_any()
+}

@@ -1,0 +1,144 @@
+//! Headings, cards, tables and notices.
+
+use leptos::prelude::*;
+use leptos_meta::Title;
+use thenward_model::execution::ExecutionId;
+use thenward_model::workflow::Problem;
+
+use crate::failure::{Failure, Result};
+
+/// Renders data once it is there, keeping the old view while newer data loads.
+pub fn show<T: Clone + Send + Sync + 'static>(
+    data: Resource<Result<T>>,
+    render: impl Fn(T) -> AnyView + Clone + Send + Sync + 'static,
+) -> AnyView {
+    let content = move || data.get().map(|answer| answer.map_or_else(failed_page, &render));
+    view! { <Transition fallback=|| view! { <p class="loading">"Loading…"</p> }>{content.clone()}</Transition> }
+        .into_any()
+}
+
+fn failed_page(cause: Failure) -> AnyView {
+    set_status(cause.status);
+    failure(cause)
+}
+
+#[cfg_attr(not(feature = "ssr"), expect(unused_variables))]
+pub fn set_status(status: u16) {
+    #[cfg(feature = "ssr")]
+    if let (Some(response), Ok(status)) = (use_context::<leptos_axum::ResponseOptions>(), status.try_into()) {
+        response.set_status(status);
+    }
+}
+
+pub fn failure(failure: Failure) -> AnyView {
+    let sign_in = (failure.status == 401 && failure.message.starts_with("Sign in"))
+        .then(|| view! { <a href="/sign-in" rel="external">"Sign in"</a> });
+    let problems = (!failure.problems.is_empty()).then(|| view! { <ul>{failure.problems.iter().map(|problem| view! { <li>{problem_line(problem)}</li> }).collect_view()}</ul> });
+    view! { <div class="notice bad" role="alert"><div>{failure.message} " " {sign_in} {problems}</div></div> }
+        .into_any()
+}
+
+pub fn problem_line(problem: &Problem) -> String {
+    format!("Line {}: {}. {}", problem.line, problem.message, problem.suggestion.as_deref().unwrap_or_default())
+}
+
+/// Why a form was refused, if it was.
+pub fn refusal<T: Send + Sync + 'static>(answer: MappedSignal<Option<Result<T>>>) -> AnyView {
+    (move || answer.read().as_ref().and_then(|answer| answer.as_ref().err().cloned()).map(failure)).into_any()
+}
+
+#[component]
+pub fn PageHead(
+    #[prop(into)] title: Signal<String>,
+    /// The list that this page is an item of.
+    #[prop(optional)]
+    within: Option<(&'static str, &'static str)>,
+    #[prop(optional)] children: Option<Children>,
+) -> impl IntoView {
+    view! {
+        <Title text=move || title.get() />
+        <header class="page-head">
+            <h1>{within.map(|(label, path)| view! { <a href=path>{label}</a> })} <span>{title}</span></h1>
+            {children.map(|children| children())}
+        </header>
+    }
+}
+
+#[component]
+pub fn Card(
+    #[prop(optional, into)] title: Option<String>,
+    /// A link to the whole of what the card shows a part of.
+    #[prop(optional)]
+    more: Option<(&'static str, String)>,
+    children: Children,
+) -> impl IntoView {
+    let more = more.map(|(label, path)| view! { <a href=path>{label}</a> });
+    view! {
+        <section class="card">
+            {title.map(|title| view! { <header><h2>{title}</h2> {more}</header> })}
+            {children()}
+        </section>
+    }
+}
+
+/// A heading that starts with `>` is for a column that is aligned to the right.
+pub fn table(headings: &[&'static str], rows: Vec<AnyView>) -> AnyView {
+    let heading =
+        |text: &&'static str| view! { <th class:end=text.starts_with('>')>{text.trim_start_matches('>')}</th> };
+    view! {
+        <div class="scroll" tabindex="0">
+            <table>
+                <thead><tr>{headings.iter().map(heading).collect_view()}</tr></thead>
+                <tbody>{rows}</tbody>
+            </table>
+        </div>
+    }
+    .into_any()
+}
+
+/// Says how to fill an empty page.
+pub fn empty(title: &'static str, advice: impl Into<String>, command: Option<String>) -> AnyView {
+    let command = command.map(|command| view! { <pre class="command" tabindex="0">{command}</pre> });
+    view! { <div class="empty"><b>{title}</b> <p>{advice.into()}</p> {command}</div> }.into_any()
+}
+
+pub fn no_nodes_yet(fleet_url: &str) -> AnyView {
+    let advice = "Copy ca.pem from the server’s data folder to a machine and start the agent there. Its request then waits under Certificates.";
+    let command = format!(
+        "thenward-agent --server {fleet_url} --ca-file ca.pem \\\n  --data /var/lib/thenward-agent --name \"$(hostname -f)\" --fact role=web"
+    );
+    empty("No nodes yet", advice, Some(command))
+}
+
+/// Labelled values in a row.
+pub fn facts(pairs: Vec<(&'static str, AnyView)>) -> AnyView {
+    let pair = |(label, value)| view! { <div><dt>{label}</dt><dd>{value}</dd></div> };
+    view! { <dl class="facts">{pairs.into_iter().map(pair).collect_view()}</dl> }.into_any()
+}
+
+pub fn or_dash(value: Option<impl IntoView + 'static>) -> AnyView {
+    value.map_or_else(|| view! { <span class="quiet">"–"</span> }.into_any(), IntoAny::into_any)
+}
+
+pub fn hidden(name: &'static str, value: impl ToString) -> AnyView {
+    view! { <input type="hidden" name=name value=value.to_string() /> }.into_any()
+}
+
+pub fn node_link(name: &str) -> AnyView {
+    view! { <a class="name" href=format!("/nodes/{name}")>{name.to_owned()}</a> }.into_any()
+}
+
+pub fn execution_link(id: ExecutionId) -> AnyView {
+    view! { <a href=format!("/executions/{id}")>{format!("#{id}")}</a> }.into_any()
+}
+
+/// A button that first says what it will touch. It needs no script.
+#[component]
+pub fn Confirm(label: &'static str, #[prop(into)] question: String, children: Children) -> impl IntoView {
+    view! {
+        <details class="confirm" name="confirm">
+            <summary class="button">{label}</summary>
+            <div><p>{question}</p> {children()}</div>
+        </details>
+    }
+}

@@ -1,0 +1,91 @@
+//! Filters live in the URL, so that every view can be linked to.
+
+use std::str::FromStr;
+
+use leptos::prelude::*;
+use leptos_router::components::Form;
+use leptos_router::hooks::{use_location, use_params_map, use_query_map};
+use thenward_model::list::List;
+
+/// A query parameter, if it is there and makes sense.
+pub fn query<T: FromStr + PartialEq + Send + Sync + 'static>(name: &'static str) -> Memo<Option<T>> {
+    let map = use_query_map();
+    Memo::new(move |_| map.read().get_str(name).filter(|text| !text.is_empty())?.parse().ok())
+}
+
+/// A part of the path. It keeps its last value while the page is being left.
+pub fn path_part(name: &'static str) -> Memo<String> {
+    let map = use_params_map();
+    Memo::new(move |last| map.read().get(name).or_else(|| last.cloned()).unwrap_or_default())
+}
+
+/// `path` with a query, leaving out empty values.
+pub fn link(path: &str, pairs: &[(&str, &str)]) -> String {
+    let given = pairs.iter().filter(|(_, value)| !value.is_empty());
+    match form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish() {
+        query if query.is_empty() => path.to_owned(),
+        query => format!("{path}?{query}"),
+    }
+}
+
+/// This page with some parameters changed, and back at the start of its list unless `cursor` is one.
+pub fn here_with(changes: &[(&str, &str)]) -> String {
+    let location = use_location();
+    let current = location.query.get_untracked();
+    let is_kept = |(key, _): &(&str, &str)| *key != "cursor" && changes.iter().all(|(changed, _)| changed != key);
+    let kept = current.latest_values().map(|(key, value)| (key.as_ref(), value)).filter(is_kept);
+    link(&location.pathname.get_untracked(), &kept.chain(changes.iter().copied()).collect::<Vec<_>>())
+}
+
+/// A selector that matches one value of a field.
+pub fn selector_for(field: &str, value: Option<&str>) -> String {
+    value.map_or_else(|| format!("{field} is null"), |value| format!("{field} = {}", serde_json::Value::from(value)))
+}
+
+pub fn nodes_link(selector: &str) -> String {
+    link("/nodes", &[("q", selector)])
+}
+
+/// Links that each set one parameter. The empty value stands for no filter.
+pub fn tabs(parameter: &str, current: &str, choices: impl IntoIterator<Item = (String, String)>) -> AnyView {
+    let tab = |(value, label): (String, String)| {
+        view! { <a href=here_with(&[(parameter, &value)]) data-noscroll aria-current=(value == current).then_some("true")>{label}</a> }
+    };
+    view! { <div class="tabs">{choices.into_iter().map(tab).collect_view()}</div> }.into_any()
+}
+
+pub fn state_tabs<S: super::State>(current: Option<S>, states: &[S]) -> AnyView {
+    let choices = states.iter().map(|state| ((*state).into().to_owned(), state.label()));
+    tabs("state", current.map_or("", Into::into), [(String::new(), "all".to_owned())].into_iter().chain(choices))
+}
+
+pub fn pager<T>(list: &List<T>) -> AnyView {
+    let is_first = use_location().query.read_untracked().get_str("cursor").is_none();
+    let words = format!("{} of {}", list.items.len(), list.total);
+    let first = (!is_first).then(|| view! { <a class="button" href=here_with(&[])>"First page"</a> });
+    let next =
+        list.next.as_ref().map(|next| view! { <a class="button" href=here_with(&[("cursor", next)])>"Next page"</a> });
+    (first.is_some() || next.is_some())
+        .then(|| view! { <footer class="pager"><span>{words}</span> {first} {next}</footer> })
+        .into_any()
+}
+
+#[component]
+pub fn SelectorBox(#[prop(optional)] children: Option<Children>) -> impl IntoView {
+    let selector = query::<String>("q");
+    view! {
+        <Form action="" attr:class="search" attr:role="search">
+            <input
+                name="q"
+                aria-label="Selector"
+                placeholder=r#"role = "web" and facts.os.family = "Debian""#
+                autocomplete="off"
+                spellcheck="false"
+                value=selector
+                prop:value=move || selector.get().unwrap_or_default()
+            />
+            {children.map(|children| children())}
+            <button>"Filter"</button>
+        </Form>
+    }
+}

@@ -1,0 +1,82 @@
+//! States, each with a word, a shape and a colour, so that none is told by colour alone.
+
+use leptos::prelude::*;
+use thenward_model::certificate::CertificateState;
+use thenward_model::execution::{ExecutionState, JobState, StepState, Tally, TurnState};
+use thenward_model::node::{NodeState, Presence};
+use thenward_model::run::RunState;
+
+/// A CSS class, which gives the shape and the colour.
+#[derive(Debug, Clone, Copy, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Tone {
+    Good,
+    Changed,
+    Busy,
+    Warning,
+    Bad,
+    Idle,
+    Off,
+}
+
+pub trait State: Copy + Into<&'static str> + Send + 'static {
+    fn tone(self) -> Tone;
+
+    fn class(self) -> &'static str {
+        self.tone().into()
+    }
+
+    fn label(self) -> String {
+        self.into().replace('_', " ")
+    }
+}
+
+macro_rules! tones {
+    ($($state:ident { $($($variant:ident)|+ => $tone:ident),+ })+) => {$(
+        impl State for $state {
+            fn tone(self) -> Tone {
+                match self { $($(Self::$variant)|+ => Tone::$tone),+ }
+            }
+        }
+    )+};
+}
+
+tones! {
+    NodeState { Unchanged => Good, Changed | Corrected => Changed, Pending | StaleCatalog => Warning, Failed => Bad, Silent => Off, New => Idle }
+    RunState { Unchanged => Good, Changed | Corrected => Changed, Pending | StaleCatalog => Warning, Failed => Bad }
+    Presence { Online => Good, Offline => Off, Unknown => Idle }
+    CertificateState { Signed => Good, Requested => Warning, Revoked => Bad, Rejected | Expired => Off }
+    ExecutionState { Running => Busy, Paused => Warning, Succeeded => Good, Failed => Bad, Cancelled => Off }
+    StepState { Waiting => Idle, Running => Busy, Succeeded => Good, Failed => Bad, Skipped | Cancelled => Off }
+    JobState { Queued => Idle, Running => Busy, Succeeded => Good, Failed => Bad, Cancelled => Off, Unknown => Warning }
+    TurnState {
+        Waiting | Paused | Queued => Idle, Running | Stopping => Busy, Unknown => Warning, Succeeded => Good, Failed => Bad,
+        Cancelled | NotStarted => Off
+    }
+}
+
+pub fn badge(state: impl State) -> AnyView {
+    view! { <span class=format!("badge {}", state.class())>{state.label()}</span> }.into_any()
+}
+
+/// The state's shape alone, for where its word would crowd.
+pub fn mark(state: impl State) -> AnyView {
+    view! { <span class=format!("mark {}", state.class()) role="img" aria-label=state.label() title=state.label() /> }
+        .into_any()
+}
+
+/// One bar, split in proportion to the counts.
+pub fn share_bar<S: State>(counts: impl IntoIterator<Item = (S, u64)>) -> AnyView {
+    let counts: Vec<_> = counts.into_iter().filter(|(_, count)| *count > 0).collect();
+    let words: Vec<_> = counts.iter().map(|(state, count)| format!("{count} {}", state.label())).collect();
+    let part = |((state, count), words): ((S, u64), String)| view! { <i class=state.class() style=format!("flex-grow:{count}") title=words /> };
+    let label = if words.is_empty() { "none".to_owned() } else { words.join(", ") };
+    view! { <span class="shares" role="img" aria-label=label>{counts.into_iter().zip(words).map(part).collect_view()}</span> }.into_any()
+}
+
+/// The states that a step's nodes are in, finished ones first.
+pub fn tally_counts(tally: Tally) -> impl Iterator<Item = (TurnState, u64)> {
+    use TurnState::*;
+    let order = [Succeeded, Failed, Unknown, Running, Stopping, Queued, Paused, Waiting, Cancelled, NotStarted];
+    order.into_iter().map(move |state| (state, u64::from(tally.get(state)))).filter(|(_, count)| *count > 0)
+}

@@ -1,0 +1,211 @@
+//! The task that stores what agents say and wakes the turns that are due.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+use thenward_engine::{GRACE, Turn};
+use thenward_model::JsonObject;
+use thenward_model::event::{Happening, Subject};
+use thenward_model::execution::JobId;
+use thenward_model::node::{Node, Presence};
+use thenward_model::protocol::Outcome;
+use thenward_model::run::Report;
+use thenward_store::{JobPlace, Packed};
+use tokio::sync::mpsc;
+use tokio::time::MissedTickBehavior;
+
+use super::links::{Link, Signal};
+use super::session::check_certificate;
+use crate::executions::Driver;
+use crate::{Error, Result, Services};
+
+const BATCH: usize = 256;
+const TICK: Duration = Duration::from_millis(250);
+
+#[derive(Clone)]
+pub struct Conductor(mpsc::Sender<(Arc<Link>, Input)>);
+
+pub(super) enum Input {
+    Hello(Description),
+    Started(JobId),
+    Output(JobId, (u64, u64), Packed<String>),
+    Finished(JobId, Box<Outcome>),
+    Gone,
+}
+
+pub(super) struct Description {
+    pub role: Option<String>,
+    pub version: String,
+    pub facts: Packed<JsonObject>,
+    pub tasks: Vec<String>,
+}
+
+impl Conductor {
+    /// Takes over from whichever process ran before. The future runs until every clone of the handle is dropped.
+    pub async fn start(services: &Services) -> Result<(Self, impl Future<Output = ()> + use<>)> {
+        let mut write = services.store.write().await?;
+        write.nodes_set_offline().await?;
+        // Agents need a moment to come back and report what happened meanwhile.
+        write.turns_postpone(write.now() + GRACE).await?;
+        write.commit().await?;
+        let (sender, inbox) = mpsc::channel(BATCH * 4);
+        Ok((Self(sender), conduct(services.clone(), inbox)))
+    }
+
+    pub(super) async fn submit(&self, link: &Arc<Link>, input: Input) {
+        self.0.send((link.clone(), input)).await.ok();
+    }
+}
+
+async fn conduct(services: Services, mut inbox: mpsc::Receiver<(Arc<Link>, Input)>) {
+    let mut ticks = tokio::time::interval(TICK);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut batch = Vec::new();
+    loop {
+        tokio::select! {
+            received = inbox.recv_many(&mut batch, BATCH) => match received {
+                0 => return,
+                _ => store_or_hang_up(&services, &std::mem::take(&mut batch)).await,
+            },
+            _ = ticks.tick() => if let Err(error) = wake_due(&services).await {
+                error.log();
+                ticks.reset_after(TICK * 8);
+            },
+        }
+    }
+}
+
+/// An agent that is hung up on says everything again when it comes back, so nothing is lost.
+async fn store_or_hang_up(services: &Services, batch: &[(Arc<Link>, Input)]) {
+    let stored = store(services, batch).await.inspect_err(Error::log);
+    for (link, input) in batch {
+        match (&stored, input) {
+            (Err(_), _) => link.signal(Signal::Close("The server could not store a message")),
+            (Ok(()), Input::Finished(job, _)) => link.signal(Signal::Recorded(*job)),
+            (Ok(()), _) => {}
+        }
+    }
+}
+
+async fn store(services: &Services, batch: &[(Arc<Link>, Input)]) -> Result<()> {
+    let mut driver = Driver::begin(services, None).await?;
+    for (link, input) in batch {
+        // Every message is tied to the node that the certificate names, whatever it says itself.
+        let node = driver.write.node_named(&link.peer.name).await?;
+        match (input, node) {
+            (Input::Hello(description), node) => hello(services, &mut driver, link, node, description).await?,
+            (_, None) => {}
+            (Input::Started(job), Some(node)) => {
+                if let Some((place, Some(turn))) = own_job(&mut driver, &node, *job).await? {
+                    driver.input(place.execution, |machine| machine.handle_started(turn)).await?;
+                }
+            }
+            (Input::Output(job, bytes, text), Some(node)) => {
+                driver.write.job_append_output(*job, node.id, *bytes, text).await?
+            }
+            (Input::Finished(job, outcome), Some(node)) => finished(&mut driver, &node, *job, outcome).await?,
+            (Input::Gone, Some(node)) if services.links.detach(node.id, link) => {
+                set_presence(&mut driver, &node, Presence::Offline).await?
+            }
+            (Input::Gone, Some(_)) => {}
+        }
+    }
+    driver.commit().await
+}
+
+async fn hello(
+    services: &Services,
+    driver: &mut Driver<'_>,
+    link: &Arc<Link>,
+    node: Option<Node>,
+    said: &Description,
+) -> Result<()> {
+    // Again, under the lock: it may have been revoked since the connection was admitted.
+    match check_certificate(&mut driver.write, &link.peer).await {
+        Err(Error::Forbidden(_)) => {
+            link.signal(Signal::Close("This node's certificate is no longer valid"));
+            return Ok(());
+        }
+        checked => checked?,
+    }
+    let node = match node {
+        Some(node) => node,
+        None => {
+            let node = driver.write.node_create(&link.peer.name).await?;
+            record(driver, &node, "seen", "made its first contact").await?;
+            node
+        }
+    };
+    driver.write.node_describe(node.id, said.role.as_deref(), &said.version).await?;
+    driver.write.node_put_facts(node.id, &said.facts, &said.tasks).await?;
+    set_presence(driver, &node, Presence::Online).await?;
+    driver.write.jobs_offer(node.id).await?;
+    services.links.attach(node.id, link);
+    driver.wake_agent(node.id);
+    Ok(())
+}
+
+async fn finished(driver: &mut Driver<'_>, node: &Node, job: JobId, outcome: &Outcome) -> Result<()> {
+    let Some((place, turn)) = own_job(driver, node, job).await? else { return Ok(()) };
+    if let Some(report) = &outcome.report
+        && driver.write.run_add(node.id, (place.execution, job), report).await?
+    {
+        announce_run(driver, node, place, report).await?;
+    }
+    match turn.filter(|turn| turn.state.holds_node()) {
+        Some(turn) => {
+            driver
+                .input(place.execution, |machine| machine.handle_finished(turn, outcome.ending, outcome.reason.clone()))
+                .await
+        }
+        None => Ok(driver.write.job_close(job, outcome.ending.into(), outcome.reason.as_deref()).await?),
+    }
+}
+
+async fn announce_run(driver: &mut Driver<'_>, node: &Node, place: JobPlace, report: &Report) -> Result<()> {
+    if !report.state.is_good() {
+        let message = format!("A run on {} failed. {}", node.name, report.message.as_deref().unwrap_or_default());
+        let event = Happening::new(Subject::Run, "failed", message).on_node(&node.name).in_execution(place.execution);
+        driver.write.events_append(None, [event]).await?;
+    } else if !report.noop && driver.write.node_join(node.id).await? {
+        record(driver, node, "joined", "had its first good run").await?;
+    }
+    Ok(())
+}
+
+/// Where a job of this node's belongs, with its turn if it is still that turn's latest job.
+async fn own_job(driver: &mut Driver<'_>, node: &Node, job: JobId) -> Result<Option<(JobPlace, Option<Turn>)>> {
+    let Some((place, _)) = driver.write.job(job).await?.filter(|(place, _)| place.node == node.id) else {
+        return Ok(None);
+    };
+    let turn = driver.write.turn(place).await?;
+    Ok(Some((place, turn.filter(|turn| turn.job.as_ref().is_some_and(|latest| latest.id == job)))))
+}
+
+async fn set_presence(driver: &mut Driver<'_>, node: &Node, presence: Presence) -> Result<()> {
+    if driver.write.node_set_presence(node.id, presence).await? {
+        record(driver, node, presence.into(), &format!("is {presence}")).await?;
+    }
+    Ok(())
+}
+
+async fn record(driver: &mut Driver<'_>, node: &Node, what: &str, predicate: &str) -> Result<()> {
+    let event = Happening::new(Subject::Node, what, format!("{} {predicate}", node.name)).on_node(&node.name);
+    Ok(driver.write.events_append(None, [event]).await?)
+}
+
+async fn wake_due(services: &Services) -> Result<()> {
+    let due = services.store.read().turns_due(Utc::now(), 4 * BATCH as u32).await?;
+    if due.is_empty() {
+        return Ok(());
+    }
+    let mut driver = Driver::begin(services, None).await?;
+    for place in due {
+        // Read afresh each time: waking one turn can sweep the others.
+        if let Some(turn) = driver.write.turn(place).await? {
+            driver.input(place.execution, |machine| machine.handle_wake(turn)).await?;
+        }
+    }
+    driver.commit().await
+}

@@ -1,0 +1,152 @@
+//! One agent's connection, apart from the socket.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use thenward_model::certificate::CertificateState;
+use thenward_model::execution::JobId;
+use thenward_model::protocol::{FromAgent, FromServer, MAX_OUTPUT_BYTES, Order, Outcome};
+use thenward_model::text::shorten;
+use thenward_pki::Peer;
+use thenward_store::{Db, OpenJob, Packed};
+use tokio::sync::mpsc;
+
+use super::conductor::{Conductor, Description, Input};
+use super::links::{Link, Signal};
+use crate::{Error, Result, Services};
+
+const MAX_REASON_CHARS: usize = 2000;
+const MAX_WORD_CHARS: usize = 200;
+const MAX_TASKS: usize = 2000;
+/// Room for the line that says that the output was cut.
+const OUTPUT_ALLOWANCE: u64 = MAX_OUTPUT_BYTES + 1024;
+
+pub struct AgentSession {
+    services: Services,
+    conductor: Conductor,
+    link: Arc<Link>,
+    signals: mpsc::UnboundedReceiver<Signal>,
+    /// The jobs that this connection has been told of, and whether it was told to stop each.
+    told: HashMap<JobId, bool>,
+}
+
+/// Something for the session to act on.
+pub struct Prompt(Signal);
+
+impl Services {
+    /// Admits the holder of a signed certificate as that certificate's node, and as no other.
+    pub async fn admit_agent(&self, conductor: &Conductor, peer: Option<Peer>, name: &str) -> Result<AgentSession> {
+        let peer = peer.ok_or_else(|| Error::Forbidden("An agent needs a signed certificate".into()))?;
+        if peer.name != name {
+            return Err(Error::Forbidden(format!(
+                "This certificate is for {}, not for {}",
+                peer.name,
+                shorten(name, 253)
+            )));
+        }
+        check_certificate(&mut self.store.read(), &peer).await?;
+        let (sender, signals) = mpsc::unbounded_channel();
+        let link = Arc::new(Link { peer, signals: sender });
+        Ok(AgentSession { services: self.clone(), conductor: conductor.clone(), link, signals, told: HashMap::new() })
+    }
+}
+
+pub(super) async fn check_certificate(db: &mut Db, peer: &Peer) -> Result<()> {
+    match db.certificate_by_serial(&peer.serial).await?.filter(|found| found.name == peer.name).map(|found| found.state)
+    {
+        Some(CertificateState::Signed) => Ok(()),
+        Some(state) => Err(Error::Forbidden(format!("The certificate of {} is {state}", peer.name))),
+        None => Err(Error::Forbidden(format!("This CA has no record of the certificate of {}", peer.name))),
+    }
+}
+
+impl AgentSession {
+    /// Bounds and compresses a message here, outside the writer lock, and passes it on.
+    pub async fn hear(&self, message: FromAgent) {
+        let input = match message {
+            FromAgent::Hello(mut hello) => {
+                let role = hello
+                    .facts
+                    .get("role")
+                    .and_then(|role| role.as_str())
+                    .map(str::trim)
+                    .filter(|role| !role.is_empty());
+                hello.tasks.truncate(MAX_TASKS);
+                Input::Hello(Description {
+                    role: role.map(word),
+                    version: word(&hello.version),
+                    facts: Packed::new(&hello.facts),
+                    tasks: hello.tasks.iter().map(|task| word(task)).collect(),
+                })
+            }
+            FromAgent::Started { job } => Input::Started(job),
+            // A byte that is not UTF-8 becomes three.
+            FromAgent::Output { job, from, to, text }
+                if from < to && to <= OUTPUT_ALLOWANCE && text.len() as u64 <= 3 * (to - from) =>
+            {
+                Input::Output(job, (from, to), Packed::new(&text))
+            }
+            FromAgent::Output { .. } => return,
+            FromAgent::Finished { job, outcome } => Input::Finished(job, Box::new(bounded(outcome))),
+        };
+        self.conductor.submit(&self.link, input).await;
+    }
+
+    /// Safe to drop before it ends, as in a `select!`.
+    pub async fn next_prompt(&mut self) -> Prompt {
+        Prompt(self.signals.recv().await.unwrap_or(Signal::Close("The server is stopping")))
+    }
+
+    /// What to tell the agent, or why to hang up.
+    pub async fn answer(&mut self, Prompt(signal): Prompt) -> Result<Vec<FromServer>> {
+        match signal {
+            Signal::Orders(node) => {
+                let open = self.services.store.read().jobs_open_on(node).await?;
+                self.told.retain(|job, _| open.iter().any(|open| open.job.id == *job));
+                Ok(open.into_iter().flat_map(|open| self.orders_for(open)).collect())
+            }
+            Signal::Recorded(job) => Ok(vec![FromServer::Recorded { job }]),
+            Signal::Close(why) => Err(Error::Conflict(why.into())),
+        }
+    }
+
+    pub async fn end(self) {
+        self.conductor.submit(&self.link, Input::Gone).await;
+    }
+
+    fn orders_for(&mut self, OpenJob { job, output_length, .. }: OpenJob) -> Vec<FromServer> {
+        let told_to_stop = self.told.insert(job.id, job.recalled);
+        let mut orders = Vec::new();
+        if job.recalled && told_to_stop != Some(true) {
+            orders.push(FromServer::Cancel { job: job.id });
+        }
+        let until = |time: DateTime<Utc>| (time - Utc::now()).to_std().unwrap_or_default();
+        match (told_to_stop, job.started_at) {
+            (Some(_), _) => {}
+            (None, Some(_)) => orders.push(FromServer::Follow { job: job.id, output_from: output_length }),
+            (None, None) => orders.push(FromServer::Run(Order {
+                job: job.id,
+                action: job.action,
+                start_within: until(job.start_by),
+                finish_within: until(job.finish_by),
+            })),
+        }
+        orders
+    }
+}
+
+fn word(text: &str) -> String {
+    shorten(text, MAX_WORD_CHARS)
+}
+
+fn bounded(mut outcome: Outcome) -> Outcome {
+    let cut = |text: &mut Option<String>, limit| *text = text.as_deref().map(|text| shorten(text, limit));
+    cut(&mut outcome.reason, MAX_REASON_CHARS);
+    if let Some(report) = &mut outcome.report {
+        cut(&mut report.message, MAX_REASON_CHARS);
+        cut(&mut report.environment, MAX_WORD_CHARS);
+        cut(&mut report.code_version, MAX_WORD_CHARS);
+    }
+    outcome
+}

@@ -1,0 +1,70 @@
+//! Why a use case did not happen. Messages are for the person who asked.
+
+use thenward_model::name::InvalidName;
+use thenward_model::selector::SelectorError;
+use thenward_model::text::{count, shorten};
+use thenward_model::workflow::Problem;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Unauthenticated(&'static str),
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("The workflow has {}", count(.0.len(), "problem"))]
+    Problems(Vec<Problem>),
+    #[error("{0}")]
+    TooMany(String),
+    /// The cause is for the log alone.
+    #[error("The database is not available. Try again shortly")]
+    Store(#[from] thenward_store::Error),
+    #[error("Something went wrong on the server; its log has the cause")]
+    Internal(#[source] Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl Error {
+    pub(crate) fn no_such(what: &str, name: impl ToString) -> Self {
+        Self::NotFound(format!("There is no {what} “{}”", shorten(&name.to_string(), 253)))
+    }
+
+    pub(crate) fn bad_cursor() -> Self {
+        Self::Invalid("“cursor” must be the “next” of an earlier page".into())
+    }
+
+    pub(crate) fn internal(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Internal(cause.into())
+    }
+
+    /// Logs the cause of an error that is the server's fault.
+    pub fn log(&self) {
+        if let Some(cause) = std::error::Error::source(self) {
+            tracing::error!("{cause}");
+        }
+    }
+}
+
+impl From<InvalidName> for Error {
+    fn from(error: InvalidName) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+impl From<SelectorError> for Error {
+    fn from(error: SelectorError) -> Self {
+        Self::Invalid(format!("In the selector: {error}"))
+    }
+}
+
+impl From<thenward_engine::Refusal> for Error {
+    fn from(refusal: thenward_engine::Refusal) -> Self {
+        Self::Conflict(refusal.to_string())
+    }
+}

@@ -1,0 +1,51 @@
+//! Limits on what can be asked without an account.
+
+use std::hash::Hash;
+use std::net::IpAddr;
+use std::num::NonZeroU32;
+
+use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+
+use crate::{Error, Result};
+
+const SIGN_INS_A_MINUTE: NonZeroU32 = NonZeroU32::new(10).unwrap();
+const SIGN_INS_A_MINUTE_FOR_ALL_NAMES: NonZeroU32 = NonZeroU32::new(120).unwrap();
+/// A whole site may be behind one address.
+const REQUESTS_A_MINUTE: NonZeroU32 = NonZeroU32::new(3000).unwrap();
+const KEYS_BEFORE_A_SWEEP: usize = 10_000;
+
+pub struct Throttles {
+    sign_ins: DefaultKeyedRateLimiter<(IpAddr, String)>,
+    sign_ins_by_source: DefaultKeyedRateLimiter<IpAddr>,
+    requests: DefaultKeyedRateLimiter<IpAddr>,
+}
+
+impl Default for Throttles {
+    fn default() -> Self {
+        Self {
+            sign_ins: RateLimiter::keyed(Quota::per_minute(SIGN_INS_A_MINUTE)),
+            sign_ins_by_source: RateLimiter::keyed(Quota::per_minute(SIGN_INS_A_MINUTE_FOR_ALL_NAMES)),
+            requests: RateLimiter::keyed(Quota::per_minute(REQUESTS_A_MINUTE)),
+        }
+    }
+}
+
+impl Throttles {
+    pub fn sign_in(&self, source: IpAddr, name: &str) -> Result<()> {
+        let allowed = admit(&self.sign_ins_by_source, source) && admit(&self.sign_ins, (source, name.to_owned()));
+        allowed.then_some(()).ok_or_else(|| Error::TooMany("Too many attempts to sign in. Wait a minute".into()))
+    }
+
+    pub fn certificate_request(&self, source: IpAddr) -> Result<()> {
+        let refusal =
+            || Error::TooMany(format!("One address may make {REQUESTS_A_MINUTE} certificate requests a minute"));
+        admit(&self.requests, source).then_some(()).ok_or_else(refusal)
+    }
+}
+
+fn admit<K: Clone + Eq + Hash>(limiter: &DefaultKeyedRateLimiter<K>, key: K) -> bool {
+    if limiter.len() > KEYS_BEFORE_A_SWEEP {
+        limiter.retain_recent();
+    }
+    limiter.check_key(&key).is_ok()
+}

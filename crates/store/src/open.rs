@@ -1,0 +1,102 @@
+//! Connecting to a database and migrating it.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use sqlx::migrate::MigrateError;
+use sqlx::pool::PoolOptions;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
+use sqlx::{ConnectOptions, Connection};
+
+use crate::db::Pool;
+use crate::{Error, Result, Store};
+
+const READERS: u32 = 4;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Where a database is. Shown without its password.
+#[derive(Clone)]
+pub enum Location {
+    Sqlite(PathBuf),
+    Postgres(Box<PgConnectOptions>),
+}
+
+impl Location {
+    pub fn in_folder(folder: &Path) -> Self {
+        Self::Sqlite(folder.join("thenward.db"))
+    }
+
+    /// The error does not quote the URL, which may hold a password.
+    pub fn from_url(url: &str) -> Result<Self, String> {
+        match url.split_once(':') {
+            Some(("postgres" | "postgresql", _)) => {
+                url.parse().map(Box::new).map(Self::Postgres).map_err(|error| error.to_string())
+            }
+            Some(("sqlite", path)) => Ok(Self::Sqlite(path.trim_start_matches("//").into())),
+            _ => Err("it must start with postgres:// or sqlite:".into()),
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sqlite(path) => write!(formatter, "{}", path.display()),
+            Self::Postgres(options) => {
+                let name = options.get_database().unwrap_or_default();
+                write!(formatter, "postgres://{}:{}/{name}", options.get_host(), options.get_port())
+            }
+        }
+    }
+}
+
+impl Store {
+    pub async fn open(location: &Location) -> Result<Self> {
+        let opening = async {
+            match location {
+                Location::Sqlite(path) => open_sqlite(path).await,
+                Location::Postgres(options) => open_postgres(options).await,
+            }
+        };
+        opening.await.map_err(|error| match error {
+            Error::Migration(MigrateError::VersionMissing(_)) => Error::Newer,
+            other => other,
+        })
+    }
+}
+
+async fn open_sqlite(path: &Path) -> Result<Store> {
+    // SQLite gives its other files this one's permissions.
+    let mut private = std::fs::File::options();
+    std::os::unix::fs::OpenOptionsExt::mode(private.append(true).create(true), 0o600);
+    if !path.exists() {
+        private.open(path).map_err(sqlx::Error::Io)?;
+    }
+    let options = SqliteConnectOptions::new()
+        .filename(path)
+        .journal_mode(SqliteJournalMode::Wal)
+        .synchronous(SqliteSynchronous::Full)
+        .busy_timeout(PATIENCE)
+        .disable_statement_logging();
+    let writer = pool(1).connect_with(options.clone()).await?;
+    sqlx::migrate!("../../migrations/sqlite").run(&writer).await?;
+    Ok(Store::new(Pool::Sqlite(pool(READERS).connect_lazy_with(options.read_only(true))), Pool::Sqlite(writer)))
+}
+
+async fn open_postgres(options: &PgConnectOptions) -> Result<Store> {
+    // Not through a pool, which would try again until its timeout and then report only that.
+    let connecting = tokio::time::timeout(PATIENCE, options.connect());
+    let mut first = connecting.await.map_err(|_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()))??;
+    sqlx::migrate!("../../migrations/postgres").run(&mut first).await?;
+    first.close().await?;
+    // A frozen server must not keep the writer lock.
+    let options = options.clone().options([("idle_in_transaction_session_timeout", "5s")]).disable_statement_logging();
+    let lazy = |size| Pool::Postgres(pool(size).test_before_acquire(true).connect_lazy_with(options.clone()));
+    Ok(Store::new(lazy(READERS), lazy(1)))
+}
+
+fn pool<D: sqlx::Database>(size: u32) -> PoolOptions<D> {
+    PoolOptions::new().max_connections(size).acquire_timeout(PATIENCE * 3).test_before_acquire(false)
+}

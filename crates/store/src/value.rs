@@ -1,0 +1,196 @@
+//! How values go into columns and come out. Both databases see only integers, text and bytes.
+
+use std::marker::PhantomData;
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::postgres::PgRow;
+use sqlx::sqlite::SqliteRow;
+use sqlx::{Postgres, Sqlite};
+use thenward_model::access::Access;
+use thenward_model::certificate::CertificateState;
+use thenward_model::execution::{ExecutionId, ExecutionState, JobId, JobState, StepState, TurnState};
+use thenward_model::node::{NodeId, Presence};
+use thenward_model::run::RunState;
+
+use crate::{Error, Result};
+
+macro_rules! params {
+    ($($value:expr),* $(,)?) => { vec![$($crate::value::Bind::param(&$value)),*] };
+}
+
+/// Even a NULL has its type, since PostgreSQL infers none.
+#[derive(Debug, Clone)]
+pub enum Param {
+    Integer(Option<i64>),
+    Text(Option<String>),
+    Bytes(Option<Vec<u8>>),
+}
+
+pub trait Bind {
+    const NULL: Param;
+    fn param(&self) -> Param;
+}
+
+pub trait Column: Sized {
+    type Stored: for<'r> sqlx::Decode<'r, Sqlite>
+        + sqlx::Type<Sqlite>
+        + for<'r> sqlx::Decode<'r, Postgres>
+        + sqlx::Type<Postgres>;
+    fn read(stored: Self::Stored) -> Result<Self, String>;
+}
+
+pub enum Row {
+    Sqlite(SqliteRow),
+    Postgres(PgRow),
+}
+
+/// A value kept as JSON text.
+pub struct Json<T>(pub T);
+
+/// A bulky value as compressed JSON. Pack it before taking the writer lock.
+#[derive(Debug)]
+pub struct Packed<T>(Vec<u8>, PhantomData<T>);
+
+impl Row {
+    pub fn get<T: Column>(&self, column: &str) -> Result<T> {
+        use sqlx::Row as _;
+        let stored = match self {
+            Self::Sqlite(row) => row.try_get(column)?,
+            Self::Postgres(row) => row.try_get(column)?,
+        };
+        T::read(stored).map_err(|cause| Error::Unreadable { column: column.to_owned(), cause })
+    }
+
+    pub fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
+        self.get(column).map(|Json(value)| value)
+    }
+
+    pub fn unpack<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
+        let unreadable = |cause: String| Error::Unreadable { column: column.to_owned(), cause };
+        let json = zstd::decode_all(&*self.get::<Vec<u8>>(column)?).map_err(|error| unreadable(error.to_string()))?;
+        serde_json::from_slice(&json).map_err(|error| unreadable(error.to_string()))
+    }
+}
+
+impl<T: Serialize> Packed<T> {
+    pub fn new(value: &T) -> Self {
+        let packed = zstd::bulk::compress(to_json(value).as_bytes(), 3);
+        Self(packed.expect("compressing into memory does not fail"), PhantomData)
+    }
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("stored types have only text for keys")
+}
+
+macro_rules! column {
+    ($($type:ty),+ as $kind:ident($stored:ty), |$value:ident| $write:expr, |$raw:ident| $read:expr) => {$(
+        impl Bind for $type {
+            const NULL: Param = Param::$kind(None);
+
+            fn param(&self) -> Param {
+                let $value = self;
+                Param::$kind(Some($write))
+            }
+        }
+
+        impl Column for $type {
+            type Stored = $stored;
+
+            fn read($raw: $stored) -> Result<Self, String> {
+                $read
+            }
+        }
+    )+};
+}
+
+column!(i64 as Integer(i64), |value| *value, |raw| Ok(raw));
+column!(u32, u64, usize as Integer(i64), |value| saturate(*value), |raw| raw
+    .try_into()
+    .map_err(|_| format!("{raw} is out of range")));
+column!(bool as Integer(i64), |value| (*value).into(), |raw| Ok(raw != 0));
+column!(NodeId, ExecutionId as Integer(i64), |value| value.0, |raw| Ok(Self(raw)));
+column!(DateTime<Utc> as Integer(i64), |value| value.timestamp_millis(), |raw| Self::from_timestamp_millis(raw).ok_or_else(|| format!("{raw} is no time")));
+column!(Vec<u8> as Bytes(Vec<u8>), |value| value.clone(), |raw| Ok(raw));
+column!(String as Text(String), |value| without_nul(value), |raw| Ok(raw));
+column!(
+    uuid::Uuid,
+    JobId,
+    Access,
+    CertificateState,
+    Presence,
+    RunState,
+    ExecutionState,
+    StepState,
+    TurnState,
+    JobState as Text(String),
+    |value| value.to_string(),
+    |raw| raw.parse().map_err(|_| format!("“{raw}” is not known"))
+);
+
+fn saturate(number: impl TryInto<i64>) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+/// PostgreSQL's text cannot hold a NUL, and both databases must behave alike.
+fn without_nul(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}
+
+impl Bind for str {
+    const NULL: Param = Param::Text(None);
+
+    fn param(&self) -> Param {
+        Param::Text(Some(without_nul(self)))
+    }
+}
+
+impl<T: Bind + ?Sized> Bind for &T {
+    const NULL: Param = T::NULL;
+
+    fn param(&self) -> Param {
+        T::param(self)
+    }
+}
+
+impl<T: Bind> Bind for Option<T> {
+    const NULL: Param = T::NULL;
+
+    fn param(&self) -> Param {
+        self.as_ref().map_or(T::NULL, T::param)
+    }
+}
+
+impl<T: Column> Column for Option<T> {
+    type Stored = Option<T::Stored>;
+
+    fn read(stored: Self::Stored) -> Result<Self, String> {
+        stored.map(T::read).transpose()
+    }
+}
+
+impl<T: Serialize> Bind for Json<T> {
+    const NULL: Param = Param::Text(None);
+
+    fn param(&self) -> Param {
+        Param::Text(Some(to_json(&self.0)))
+    }
+}
+
+impl<T: DeserializeOwned> Column for Json<T> {
+    type Stored = String;
+
+    fn read(stored: String) -> Result<Self, String> {
+        serde_json::from_str(&stored).map(Json).map_err(|error| error.to_string())
+    }
+}
+
+impl<T> Bind for Packed<T> {
+    const NULL: Param = Param::Bytes(None);
+
+    fn param(&self) -> Param {
+        self.0.param()
+    }
+}

@@ -1,0 +1,204 @@
+-- Times are milliseconds since 1970, and flags are 0 or 1.
+
+-- One row. Every writer updates it first, so changes and events commit in one order.
+CREATE TABLE writer (
+    revision   BIGINT NOT NULL,
+    last_event BIGINT NOT NULL
+);
+INSERT INTO writer VALUES (0, 0);
+
+CREATE TABLE settings (
+    name  TEXT PRIMARY KEY,
+    value TEXT NOT NULL
+);
+
+CREATE TABLE events (
+    id           INTEGER PRIMARY KEY,
+    at           BIGINT NOT NULL,
+    type         TEXT NOT NULL,
+    node         TEXT,
+    execution_id BIGINT,
+    actor        TEXT,
+    message      TEXT NOT NULL
+);
+
+CREATE TABLE users (
+    id            INTEGER PRIMARY KEY AUTOINCREMENT,
+    name          TEXT NOT NULL UNIQUE,
+    password_hash TEXT NOT NULL,
+    access        TEXT NOT NULL,
+    created_at    BIGINT NOT NULL
+);
+
+CREATE TABLE tokens (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    name       TEXT NOT NULL,
+    digest     TEXT NOT NULL UNIQUE,
+    access     TEXT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+
+CREATE TABLE sessions (
+    digest     TEXT PRIMARY KEY,
+    data       TEXT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+
+CREATE TABLE certificates (
+    id              INTEGER PRIMARY KEY AUTOINCREMENT,
+    name            TEXT NOT NULL,
+    state           TEXT NOT NULL,
+    fingerprint     TEXT NOT NULL,
+    key_fingerprint TEXT,
+    serial          TEXT UNIQUE,
+    claims          TEXT NOT NULL,
+    source          TEXT,
+    -- The request while it waits, then the certificate. A request may hold a password, so none is kept longer.
+    pem             TEXT,
+    requested_at    BIGINT NOT NULL,
+    decided_at      BIGINT,
+    decided_by      TEXT,
+    expires_at      BIGINT
+);
+CREATE INDEX certificates_by_name ON certificates (name, id);
+CREATE INDEX certificates_by_state ON certificates (state, id);
+CREATE UNIQUE INDEX certificates_one_request ON certificates (name) WHERE state = 'requested';
+
+CREATE TABLE nodes (
+    id             INTEGER PRIMARY KEY AUTOINCREMENT,
+    name           TEXT NOT NULL,
+    role           TEXT,
+    environment    TEXT,
+    presence       TEXT NOT NULL,
+    presence_since BIGINT NOT NULL,
+    first_seen_at  BIGINT NOT NULL,
+    joined_at      BIGINT,
+    last_run_state TEXT,
+    last_run_at    BIGINT,
+    agent_version  TEXT,
+    -- The writer's revision when this row last changed, which the index in memory follows.
+    changed        BIGINT NOT NULL
+);
+CREATE UNIQUE INDEX nodes_by_name ON nodes (name);
+CREATE INDEX nodes_by_change ON nodes (changed);
+
+CREATE TABLE node_facts (
+    node_id BIGINT PRIMARY KEY REFERENCES nodes (id),
+    changed BIGINT NOT NULL,
+    tasks   TEXT NOT NULL,
+    facts   BLOB NOT NULL
+);
+CREATE INDEX node_facts_by_change ON node_facts (changed, node_id);
+
+CREATE TABLE runs (
+    id           INTEGER PRIMARY KEY AUTOINCREMENT,
+    node_id      BIGINT NOT NULL REFERENCES nodes (id),
+    execution_id BIGINT,
+    job_id       TEXT UNIQUE,
+    started_at   BIGINT NOT NULL,
+    report       TEXT NOT NULL
+);
+CREATE INDEX runs_by_node ON runs (node_id, id);
+CREATE INDEX runs_by_time ON runs (started_at);
+
+CREATE TABLE workflows (
+    name    TEXT PRIMARY KEY,
+    version BIGINT NOT NULL
+);
+
+CREATE TABLE workflow_versions (
+    name        TEXT NOT NULL,
+    version     BIGINT NOT NULL,
+    description TEXT,
+    steps       BIGINT NOT NULL,
+    saved_by    TEXT NOT NULL,
+    saved_at    BIGINT NOT NULL,
+    source      TEXT NOT NULL,
+    PRIMARY KEY (name, version)
+);
+
+CREATE TABLE executions (
+    id              INTEGER PRIMARY KEY AUTOINCREMENT,
+    uuid            TEXT NOT NULL,
+    workflow        TEXT NOT NULL,
+    version         BIGINT NOT NULL,
+    state           TEXT NOT NULL,
+    reason          TEXT,
+    paused_by       TEXT,
+    cancelled_by    TEXT,
+    started_by      TEXT NOT NULL,
+    started_at      BIGINT NOT NULL,
+    finished_at     BIGINT,
+    idempotency_key TEXT,
+    -- The checked workflow, so that a later edit or release does not change what is running.
+    definition      TEXT NOT NULL
+);
+CREATE INDEX executions_by_workflow ON executions (workflow, id);
+CREATE INDEX executions_by_state ON executions (state, id);
+CREATE UNIQUE INDEX executions_by_key ON executions (workflow, idempotency_key);
+
+CREATE TABLE steps (
+    execution_id  BIGINT NOT NULL REFERENCES executions (id),
+    step          BIGINT NOT NULL,
+    name          TEXT NOT NULL,
+    state         TEXT NOT NULL,
+    reason        TEXT,
+    tally         TEXT NOT NULL,
+    first_failure TEXT,
+    retrying      BIGINT NOT NULL,
+    started_at    BIGINT,
+    finished_at   BIGINT,
+    PRIMARY KEY (execution_id, step)
+);
+
+-- One node's part in one step.
+CREATE TABLE turns (
+    execution_id BIGINT NOT NULL REFERENCES executions (id),
+    step         BIGINT NOT NULL,
+    node_id      BIGINT NOT NULL REFERENCES nodes (id),
+    wave         BIGINT NOT NULL,
+    state        TEXT NOT NULL,
+    reason       TEXT,
+    action       BIGINT NOT NULL,
+    attempt      BIGINT NOT NULL,
+    deadline     BIGINT,
+    wake_at      BIGINT,
+    job_id       TEXT,
+    -- The node again, while this turn holds it.
+    holds        BIGINT,
+    PRIMARY KEY (execution_id, step, node_id)
+);
+CREATE UNIQUE INDEX turns_one_holder ON turns (holds) WHERE holds IS NOT NULL;
+CREATE INDEX turns_by_state ON turns (execution_id, step, state, wave);
+CREATE INDEX turns_in_line ON turns (node_id, execution_id, step) WHERE state = 'queued';
+CREATE INDEX turns_by_wake ON turns (wake_at) WHERE wake_at IS NOT NULL;
+
+CREATE TABLE jobs (
+    number       INTEGER PRIMARY KEY AUTOINCREMENT,
+    id           TEXT NOT NULL UNIQUE,
+    execution_id BIGINT NOT NULL REFERENCES executions (id),
+    step         BIGINT NOT NULL,
+    node_id      BIGINT NOT NULL REFERENCES nodes (id),
+    action       TEXT NOT NULL,
+    attempt      BIGINT NOT NULL,
+    state        TEXT NOT NULL,
+    reason       TEXT,
+    offered      BIGINT NOT NULL,
+    recalled     BIGINT NOT NULL,
+    queued_at    BIGINT NOT NULL,
+    start_by     BIGINT NOT NULL,
+    finish_by    BIGINT NOT NULL,
+    started_at   BIGINT,
+    finished_at  BIGINT
+);
+CREATE INDEX jobs_by_execution ON jobs (execution_id, number);
+CREATE INDEX jobs_by_turn ON jobs (execution_id, step, node_id);
+CREATE INDEX jobs_open ON jobs (node_id) WHERE finished_at IS NULL;
+
+CREATE TABLE job_output (
+    job_id    TEXT NOT NULL REFERENCES jobs (id),
+    from_byte BIGINT NOT NULL,
+    to_byte   BIGINT NOT NULL,
+    text      BLOB NOT NULL,
+    PRIMARY KEY (job_id, from_byte)
+);

@@ -1,0 +1,4 @@
+import load, { hydrate } from "./thenward.js";
+
+await load();
+hydrate();

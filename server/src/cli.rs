@@ -1,0 +1,121 @@
+//! The command line.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::anyhow;
+use thenward_model::access::Access;
+use thenward_services::Actor;
+use tracing_subscriber::EnvFilter;
+
+use crate::data::{Data, write_file};
+use crate::{demo, serve};
+
+/// Shows a Puppet fleet, admits its nodes, and runs workflows on them.
+#[derive(clap::Parser)]
+#[command(name = "thenward", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// How logs are written to standard error. THENWARD_LOG sets their level
+    #[arg(long, global = true, value_enum, default_value = "text")]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Run the server
+    Serve(serve::Options),
+    /// Run the server with a small fleet of real agents on this machine
+    Demo(demo::Options),
+    /// Tokens for the API
+    #[command(subcommand)]
+    Token(TokenCommand),
+    /// Certificates
+    #[command(subcommand)]
+    Cert(CertCommand),
+}
+
+#[derive(clap::Subcommand)]
+enum TokenCommand {
+    /// Make a token and print it
+    Create {
+        #[command(flatten)]
+        data: Data,
+        /// What the token's actions are recorded under
+        #[arg(long)]
+        name: String,
+        #[arg(long, value_name = "viewer|operator|signer|admin", value_parser = access)]
+        access: Access,
+    },
+}
+
+#[derive(clap::Subcommand)]
+enum CertCommand {
+    /// Make a key and a certificate, and write them as key.pem, cert.pem and ca.pem
+    Issue {
+        name: String,
+        #[command(flatten)]
+        data: Data,
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+        /// Another host name or address that the certificate is valid for
+        #[arg(long = "alt-name", value_name = "NAME")]
+        alt_names: Vec<String>,
+    },
+}
+
+impl Cli {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        start_logging(self.log_format, if matches!(self.command, Command::Serve(_)) { "info" } else { "warn" });
+        match self.command {
+            Command::Serve(options) => serve::run(options).await?,
+            Command::Demo(options) => demo::run(options).await?,
+            Command::Token(TokenCommand::Create { data, name, access }) => {
+                let (services, _) = data.open().await?;
+                println!("{}", services.create_token(&Actor::CommandLine, &name, access).await?);
+            }
+            Command::Cert(CertCommand::Issue { name, data, out, alt_names }) => {
+                issue_into(&data.open().await?.0, &name, alt_names, &out).await?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+pub async fn issue_into(
+    services: &thenward_services::Services,
+    name: &str,
+    alt_names: Vec<String>,
+    out: &Path,
+) -> anyhow::Result<()> {
+    // First, so that no certificate is issued whose key cannot be kept.
+    crate::data::create_folder(out)?;
+    if out.join("key.pem").exists() {
+        return Err(anyhow!("{} already holds a key.pem. Choose another folder, or remove it", out.display()));
+    }
+    write_file(&out.join("ca.pem"), services.ca_certificate(), 0o644)?;
+    let issued = services.issue_certificate(&Actor::CommandLine, &name.to_ascii_lowercase(), alt_names).await?;
+    write_file(&out.join("key.pem"), &issued.key, 0o600)?;
+    write_file(&out.join("cert.pem"), &issued.certificate, 0o644)
+}
+
+fn access(text: &str) -> Result<Access, &'static str> {
+    text.to_ascii_lowercase().parse().map_err(|_| "use viewer, operator, signer or admin")
+}
+
+fn start_logging(format: LogFormat, level: &str) {
+    let filter = EnvFilter::try_from_env("THENWARD_LOG").unwrap_or_else(|_| format!("{level},sqlx=warn").into());
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    match format {
+        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
+}

@@ -1,0 +1,72 @@
+//! The demo's agents, each a process of its own.
+
+use std::fs::File;
+use std::path::Path;
+use std::process::Stdio;
+
+use tokio::process::{Child, Command};
+
+use crate::data::{create_folder, write_file};
+use crate::serve::Server;
+
+pub const FOLDER: &str = "demo-fleet";
+
+/// Name, role and rack.
+type Machine = (&'static str, &'static str, &'static str);
+
+pub const ADMITTED: [Machine; 10] = [
+    ("db1", "mysql", "a"),
+    ("app1", "tomcat", "a"),
+    ("app2", "tomcat", "a"),
+    ("app3", "tomcat", "b"),
+    ("cache1", "redis", "a"),
+    ("cache2", "redis", "b"),
+    ("lb1", "haproxy", "a"),
+    ("lb2", "haproxy", "b"),
+    ("mon1", "monitoring", "a"),
+    ("backup1", "backup", "b"),
+];
+const ASKING: [Machine; 2] = [("db2", "mysql", "b"), ("app4", "tomcat", "b")];
+
+const SCRIPTS: [(&str, &str); 4] = [
+    ("converge", include_str!("converge.sh")),
+    ("tasks/answers.sh", include_str!("answers.sh")),
+    ("tasks/drain.sh", include_str!("pool.sh")),
+    ("tasks/undrain.sh", include_str!("pool.sh")),
+];
+
+pub struct Fleet(Vec<Child>);
+
+impl Fleet {
+    pub async fn start(server: &Server, data: &Path) -> anyhow::Result<Self> {
+        let folder = data.join(FOLDER);
+        create_folder(&folder.join("tasks"))?;
+        for (path, script) in SCRIPTS {
+            write_file(&folder.join(path), script, 0o755)?;
+        }
+        let mut agents = Vec::new();
+        for machine @ (host, role, rack) in ADMITTED.into_iter().chain(ASKING) {
+            let (name, home) = (format!("{host}.demo.test"), folder.join(host));
+            if ADMITTED.contains(&machine) && !home.exists() {
+                crate::cli::issue_into(&server.services, &name, Vec::new(), &home).await?;
+            }
+            create_folder(&home)?;
+            let mut agent = Command::new(std::env::current_exe()?);
+            agent.arg0(thenward_agent::PROGRAM).args(["--server", &server.fleet_url, "--name", &name, "--no-puppet"]);
+            agent.arg("--data").arg(&home).arg("--ca-file").arg(data.join("ca.pem"));
+            agent.arg("--tasks").arg(folder.join("tasks")).arg("--converge-command").arg(folder.join("converge"));
+            agent.arg(format!("--fact=role={role}")).arg(format!("--fact=rack={rack}"));
+            agent.env("DEMO_HOME", &home).env("DEMO_ROLE", role).stderr(File::create(home.join("agent.log"))?);
+            // An agent stops when this pipe closes, so none is left even if the demo is killed.
+            agents.push(agent.arg("--tethered").stdin(Stdio::piped()).spawn()?);
+        }
+        Ok(Self(agents))
+    }
+
+    pub async fn stop(mut self) {
+        self.0.iter_mut().for_each(|agent| drop(agent.stdin.take()));
+        for agent in &mut self.0 {
+            agent.wait().await.ok();
+        }
+    }
+}

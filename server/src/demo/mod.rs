@@ -1,0 +1,78 @@
+//! `thenward demo`: the real server and real agents, with scripts that stand in for services.
+
+mod fleet;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use thenward_model::list::Paging;
+use thenward_services::{Actor, Services, StartRequest, secret};
+
+use self::fleet::Fleet;
+use crate::data::Data;
+use crate::operator::Demo;
+use crate::serve::{self, Server};
+
+const USER: &str = "demo";
+const BANNER: &str =
+    "This is a demo. The server and its agents are real; small scripts stand in for Puppet, MySQL, Tomcat and HAProxy.";
+const FIRST_RUN: &str = "converge-all";
+const WORKFLOWS: [(&str, &str); 2] =
+    [("tomcat-after-mysql", include_str!("tomcat-after-mysql.yaml")), (FIRST_RUN, include_str!("converge-all.yaml"))];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Keep the demo's state here [default: a temporary folder]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8150")]
+    listen: String,
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8151")]
+    fleet_listen: String,
+}
+
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let stop = serve::stop_signal()?;
+    let scratch = tempfile::Builder::new().prefix("thenward-demo-").tempdir()?;
+    let folder = std::path::absolute(options.data.unwrap_or_else(|| scratch.path().to_owned()))?;
+    // A real server's folder must not get stand-in nodes, nor a link that signs anyone in.
+    let is_another_s = folder.join("ca.pem").exists() && !folder.join(fleet::FOLDER).exists();
+    anyhow::ensure!(
+        !is_another_s,
+        "{} holds a real server's data. Give the demo a folder of its own",
+        folder.display()
+    );
+
+    let link_secret = secret::generate();
+    let data = Data { folder: folder.clone(), database_url: None };
+    let serving =
+        serve::Options { data, listen: options.listen, fleet_listen: options.fleet_listen, server_names: Vec::new() };
+    let server = Server::start(serving, Some(Demo { secret: link_secret.clone(), user: USER, banner: BANNER })).await?;
+    let fleet = Fleet::start(&server, &folder).await?;
+    furnish(&server.services).await?;
+    println!("The demo is running. Sign in at\n\n    {}/demo?{link_secret}\n", server.url);
+    println!("Approve the two waiting machines, then start the workflow tomcat-after-mysql. Ctrl-C stops everything.");
+
+    stop.await;
+    fleet.stop().await;
+    server.stop().await;
+    Ok(())
+}
+
+/// On the first start: the user, the workflows, and a first run so that the pages have something to show.
+async fn furnish(services: &Services) -> anyhow::Result<()> {
+    let Some(setup) = services.open_setup(&Actor::CommandLine).await? else { return Ok(()) };
+    let user = services.create_first_admin(&setup, USER, secret::generate()).await?;
+    let actor = services.actor_of_user(user).await?;
+    for (name, source) in WORKFLOWS {
+        services.save_workflow(&actor, name, source, None).await?;
+    }
+    for _ in 0..200 {
+        if services.nodes(&actor, None, &Paging::first(1)).await?.total == fleet::ADMITTED.len() as u64 {
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    services.start_execution(&actor, FIRST_RUN, StartRequest::default()).await?;
+    Ok(())
+}

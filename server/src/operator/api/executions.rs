@@ -1,0 +1,162 @@
+use axum::Json;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use thenward_model::execution::{
+    Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, JobSummary, StepNode, TurnState, Verdict,
+};
+use thenward_model::list::{List, Paging};
+use thenward_services::StartRequest;
+use utoipa_axum::routes;
+
+use super::extract::{Body, Path, Query};
+use super::{Result, Routes, created_if};
+use crate::operator::Shared;
+use crate::operator::auth::Who;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(start_execution))
+        .routes(routes!(list_executions))
+        .routes(routes!(find_execution))
+        .routes(routes!(pause_execution))
+        .routes(routes!(resume_execution))
+        .routes(routes!(cancel_execution))
+        .routes(routes!(list_step_nodes))
+        .routes(routes!(list_jobs))
+        .routes(routes!(find_job_output))
+        .routes(routes!(settle_job))
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Filter {
+    workflow: Option<String>,
+    #[param(inline)]
+    state: Option<ExecutionState>,
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+struct NodeFilter {
+    step: Option<String>,
+    #[param(inline)]
+    state: Option<TurnState>,
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Position {
+    /// The `next` of an earlier answer.
+    from: Option<u64>,
+}
+
+#[derive(serde::Deserialize, utoipa::ToSchema)]
+struct Settlement {
+    verdict: Verdict,
+}
+
+/// Start a workflow.
+#[utoipa::path(
+    post, path = "/workflows/{name}/executions",
+    params(("name" = String, Path), ("Idempotency-Key" = Option<String>, Header, description = "A repeat gives the first execution")),
+    responses((status = CREATED, body = Execution), (status = OK, body = Execution))
+)]
+async fn start_execution(
+    State(site): Shared,
+    Who(actor): Who,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+) -> Result<(StatusCode, Json<Execution>)> {
+    let idempotency_key = headers.get("idempotency-key").map(|key| key.as_bytes().escape_ascii().to_string());
+    let (execution, is_new) = site.services.start_execution(&actor, &name, StartRequest { idempotency_key }).await?;
+    Ok((created_if(is_new), Json(execution)))
+}
+
+/// Executions, newest first.
+#[utoipa::path(get, path = "/executions", params(Filter, Paging), responses((status = OK, body = List<Execution>)))]
+async fn list_executions(
+    State(site): Shared,
+    Who(actor): Who,
+    Query(filter): Query<Filter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<Execution>>> {
+    Ok(Json(site.services.executions(&actor, filter.workflow.as_deref(), filter.state, &paging).await?))
+}
+
+/// One execution, with what each step waits for.
+#[utoipa::path(get, path = "/executions/{id}", params(("id" = i64, Path)), responses((status = OK, body = Execution)))]
+async fn find_execution(State(site): Shared, Who(actor): Who, Path(id): Path<ExecutionId>) -> Result<Json<Execution>> {
+    Ok(Json(site.services.execution(&actor, id).await?))
+}
+
+/// Start no further node. Those under way finish their sequence.
+#[utoipa::path(post, path = "/executions/{id}/pause", params(("id" = i64, Path)), responses((status = OK, body = Execution)))]
+async fn pause_execution(State(site): Shared, Who(actor): Who, Path(id): Path<ExecutionId>) -> Result<Json<Execution>> {
+    Ok(Json(site.services.control_execution(&actor, id, Control::Pause).await?))
+}
+
+/// Continue a paused execution, or a failed one from where it stopped.
+#[utoipa::path(post, path = "/executions/{id}/resume", params(("id" = i64, Path)), responses((status = OK, body = Execution)))]
+async fn resume_execution(
+    State(site): Shared,
+    Who(actor): Who,
+    Path(id): Path<ExecutionId>,
+) -> Result<Json<Execution>> {
+    Ok(Json(site.services.control_execution(&actor, id, Control::Resume).await?))
+}
+
+/// Stop running jobs and start no more. It is `running` until they have stopped.
+#[utoipa::path(post, path = "/executions/{id}/cancel", params(("id" = i64, Path)), responses((status = OK, body = Execution)))]
+async fn cancel_execution(
+    State(site): Shared,
+    Who(actor): Who,
+    Path(id): Path<ExecutionId>,
+) -> Result<Json<Execution>> {
+    Ok(Json(site.services.control_execution(&actor, id, Control::Cancel).await?))
+}
+
+/// Each node's part in each step, also where it got no job.
+#[utoipa::path(get, path = "/executions/{id}/nodes", params(("id" = i64, Path), NodeFilter, Paging), responses((status = OK, body = List<StepNode>)))]
+async fn list_step_nodes(
+    State(site): Shared,
+    Who(actor): Who,
+    Path(id): Path<ExecutionId>,
+    Query(filter): Query<NodeFilter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<StepNode>>> {
+    Ok(Json(site.services.step_nodes(&actor, id, filter.step.as_deref(), filter.state, &paging).await?))
+}
+
+/// An execution's jobs, oldest first.
+#[utoipa::path(get, path = "/executions/{id}/jobs", params(("id" = i64, Path), Paging), responses((status = OK, body = List<JobSummary>)))]
+async fn list_jobs(
+    State(site): Shared,
+    Who(actor): Who,
+    Path(id): Path<ExecutionId>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<JobSummary>>> {
+    Ok(Json(site.services.jobs(&actor, id, &paging).await?))
+}
+
+/// What a job has printed so far.
+#[utoipa::path(get, path = "/executions/{id}/jobs/{job}/output", params(("id" = i64, Path), ("job" = JobId, Path), Position), responses((status = OK, body = JobOutput)))]
+async fn find_job_output(
+    State(site): Shared,
+    Who(actor): Who,
+    Path((id, job)): Path<(ExecutionId, JobId)>,
+    Query(position): Query<Position>,
+) -> Result<Json<JobOutput>> {
+    Ok(Json(site.services.job_output(&actor, id, job, position.from.unwrap_or(0)).await?))
+}
+
+/// Say how a job whose outcome is `unknown` ended.
+#[utoipa::path(post, path = "/executions/{id}/jobs/{job}/settle", params(("id" = i64, Path), ("job" = JobId, Path)), request_body = Settlement, responses((status = OK, body = Execution)))]
+async fn settle_job(
+    State(site): Shared,
+    Who(actor): Who,
+    Path((id, job)): Path<(ExecutionId, JobId)>,
+    body: Body,
+) -> Result<Json<Execution>> {
+    let Settlement { verdict } = body.json()?;
+    Ok(Json(site.services.settle_job(&actor, id, job, verdict).await?))
+}

@@ -1,0 +1,54 @@
+//! Axum's extractors, refusing with problem documents.
+
+use axum::body::Bytes;
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::StatusCode;
+use serde::de::DeserializeOwned;
+use thenward_model::text::shorten;
+
+use super::ApiError;
+
+#[derive(FromRequestParts)]
+#[from_request(via(axum::extract::Path), rejection(ApiError))]
+pub struct Path<T>(pub T);
+
+#[derive(FromRequestParts)]
+#[from_request(via(axum::extract::Query), rejection(ApiError))]
+pub struct Query<T>(pub T);
+
+pub struct Body(pub Bytes);
+
+impl Body {
+    /// Whatever its `Content-Type` says, since `curl -d` says something else. No body is an empty object.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
+        let json = self.0.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.0).trim_ascii();
+        serde_json::from_slice(if json.is_empty() { b"{}" } else { json }).map_err(|error| {
+            ApiError::new(StatusCode::BAD_REQUEST, format!("In the body: {}", shorten(&error.to_string(), 300)))
+        })
+    }
+}
+
+impl<S: Send + Sync> FromRequest<S> for Body {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
+        Bytes::from_request(request, state).await.map(Self).map_err(|rejection| match rejection.status() {
+            StatusCode::PAYLOAD_TOO_LARGE => ApiError::too_large(),
+            status => ApiError::new(status, rejection.body_text()),
+        })
+    }
+}
+
+/// An id of the wrong form names nothing.
+impl From<PathRejection> for ApiError {
+    fn from(rejection: PathRejection) -> Self {
+        Self::new(StatusCode::NOT_FOUND, rejection.body_text())
+    }
+}
+
+impl From<QueryRejection> for ApiError {
+    fn from(rejection: QueryRejection) -> Self {
+        Self::new(rejection.status(), rejection.body_text())
+    }
+}

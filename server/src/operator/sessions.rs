@@ -1,0 +1,71 @@
+//! Sessions, kept in the store under a digest of their cookie.
+
+use chrono::{DateTime, Utc};
+use thenward_services::secret;
+use thenward_store::Store;
+use time::OffsetDateTime;
+use tower_sessions::cookie::SameSite;
+use tower_sessions::session::{Id, Record};
+use tower_sessions::session_store::{Error, Result};
+use tower_sessions::{Expiry, SessionManagerLayer, SessionStore};
+
+/// From signing in, since nothing else writes to a session.
+const LIFETIME: time::Duration = time::Duration::hours(24);
+
+#[derive(Clone)]
+pub struct Sessions(Store);
+
+pub fn layer(store: Store) -> SessionManagerLayer<Sessions> {
+    let layer = SessionManagerLayer::new(Sessions(store)).with_name("thenward").with_same_site(SameSite::Lax);
+    // This listener speaks plain HTTP, over which a browser would not send a secure cookie.
+    layer.with_secure(false).with_expiry(Expiry::OnInactivity(LIFETIME))
+}
+
+#[async_trait::async_trait]
+impl SessionStore for Sessions {
+    async fn create(&self, record: &mut Record) -> Result<()> {
+        let (data, expires_at) = encode(record)?;
+        let mut write = self.0.write().await.map_err(unavailable)?;
+        write.session_create(&digest(&record.id), &data, expires_at).await.map_err(unavailable)?;
+        write.commit().await.map_err(unavailable)
+    }
+
+    async fn save(&self, record: &Record) -> Result<()> {
+        let (data, expires_at) = encode(record)?;
+        let mut write = self.0.write().await.map_err(unavailable)?;
+        write.session_update(&digest(&record.id), &data, expires_at).await.map_err(unavailable)?;
+        write.commit().await.map_err(unavailable)
+    }
+
+    async fn load(&self, id: &Id) -> Result<Option<Record>> {
+        let found = self.0.read().session(&digest(id), Utc::now()).await.map_err(unavailable)?;
+        let Some((data, expires_at)) = found else { return Ok(None) };
+        let data = serde_json::from_str(&data).map_err(|error| Error::Decode(error.to_string()))?;
+        Ok(Some(Record { id: *id, data, expiry_date: OffsetDateTime::from(std::time::SystemTime::from(expires_at)) }))
+    }
+
+    async fn delete(&self, id: &Id) -> Result<()> {
+        let mut write = self.0.write().await.map_err(unavailable)?;
+        write.session_delete(&digest(id)).await.map_err(unavailable)?;
+        write.commit().await.map_err(unavailable)
+    }
+}
+
+impl std::fmt::Debug for Sessions {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("Sessions")
+    }
+}
+
+fn digest(id: &Id) -> String {
+    secret::digest(&id.to_string())
+}
+
+fn encode(record: &Record) -> Result<(String, DateTime<Utc>)> {
+    let data = serde_json::to_string(&record.data).map_err(|error| Error::Encode(error.to_string()))?;
+    Ok((data, std::time::SystemTime::from(record.expiry_date).into()))
+}
+
+fn unavailable(error: thenward_store::Error) -> Error {
+    Error::Backend(error.to_string())
+}

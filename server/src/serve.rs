@@ -1,0 +1,141 @@
+//! `thenward serve`: starting both listeners, and stopping gracefully.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use thenward_services::{Actor, Conductor, Services};
+use thenward_store::Store;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::data::Data;
+use crate::listener::{self, Lifetime};
+use crate::{fleet, operator};
+
+const TIME_TO_FINISH: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    pub data: Data,
+    /// The address for pages and the API
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8150")]
+    pub listen: String,
+    /// The address for agents and Puppet, with TLS
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8151")]
+    pub fleet_listen: String,
+    /// A name that nodes reach this server by. Its host name and localhost are always covered
+    #[arg(long = "server-name", value_name = "NAME")]
+    pub server_names: Vec<String>,
+}
+
+pub struct Server {
+    pub services: Services,
+    pub url: String,
+    pub fleet_url: String,
+    store: Store,
+    lifetime: Lifetime,
+    _sole_user: std::fs::File,
+}
+
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let stop = stop_signal()?;
+    let server = Server::start(options, None).await?;
+    tracing::info!(url = server.url, fleet_url = server.fleet_url, "Listening");
+    if !operator::ASSETS.has_bundle {
+        tracing::warn!("{}", operator::NO_BUNDLE);
+    }
+    // Not in the log, which is often shipped elsewhere.
+    if let Some(secret) = server.services.open_setup(&Actor::CommandLine).await? {
+        println!("Create the first admin at {}/setup?secret={secret}", server.url);
+    }
+    stop.await;
+    tracing::info!("Stopping");
+    server.stop().await;
+    Ok(())
+}
+
+impl Server {
+    pub async fn start(options: Options, demo: Option<operator::Demo>) -> anyhow::Result<Self> {
+        let (for_operators, for_fleet) =
+            (bind(&options.listen, "--listen").await?, bind(&options.fleet_listen, "--fleet-listen").await?);
+        let sole_user = options.data.lock()?;
+        let (services, store) = options.data.open().await?;
+        // Each agent keeps a socket open.
+        let files = getrlimit(Resource::Nofile);
+        setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
+
+        let fleet_address = for_fleet.local_addr()?;
+        let names = server_names(options.server_names, fleet_address);
+        let tls = fleet::acceptor(&services, &names)?;
+        let fleet_url = format!("https://{}:{}", names[0], fleet_address.port());
+        let url = match for_operators.local_addr()? {
+            address if address.ip().is_unspecified() => format!("http://{}:{}", names[0], address.port()),
+            address => format!("http://{address}"),
+        };
+
+        let lifetime = Lifetime::default();
+        let (conductor, conducting) = Conductor::start(&services).await?;
+        let site = operator::Site {
+            services: services.clone(),
+            fleet_url: fleet_url.clone(),
+            demo,
+            lifetime: lifetime.clone(),
+        };
+        lifetime.tasks.spawn(conducting);
+        lifetime.tasks.spawn(listener::accept(
+            for_operators,
+            None,
+            operator::router(site, store.clone()),
+            lifetime.clone(),
+        ));
+        let fleet_routes = fleet::router(services.clone(), conductor, lifetime.clone());
+        lifetime.tasks.spawn(listener::accept(for_fleet, Some(tls), fleet_routes, lifetime.clone()));
+        Ok(Self { services, url, fleet_url, store, lifetime, _sole_user: sole_user })
+    }
+
+    /// Lets requests finish and stores what agents have said. Jobs run on, and report after the next start.
+    pub async fn stop(self) {
+        self.lifetime.ending.cancel();
+        self.lifetime.tasks.close();
+        let finishing = async {
+            self.lifetime.tasks.wait().await;
+            self.store.close().await;
+        };
+        if tokio::time::timeout(TIME_TO_FINISH, finishing).await.is_err() {
+            tracing::warn!("Some requests did not finish in time");
+        }
+    }
+}
+
+/// Listens from now, so that a signal during start-up is not lost.
+pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+async fn bind(address: &str, flag: &str) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.map_err(|error| anyhow!("Cannot listen on {address} ({flag}): {error}"))
+}
+
+/// The one to tell agents comes first.
+fn server_names(given: Vec<String>, address: SocketAddr) -> Vec<String> {
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let host = Some(host).filter(|host| host.is_ascii() && !address.ip().is_loopback());
+    let own_address = Some(address.ip()).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string());
+    let loopback = ["localhost", "127.0.0.1", "::1"].map(String::from);
+    let mut names = Vec::new();
+    for name in given.into_iter().chain(host).chain(loopback).chain(own_address).map(|name| name.to_ascii_lowercase()) {
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    names
+}

@@ -1,0 +1,47 @@
+use std::process::Command;
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::harness::{BINARY, Client, Process, append_to, free_port, until};
+
+/// The command lines of the processes that name `folder`.
+fn processes_in(folder: &str) -> Vec<String> {
+    let lines = std::fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter_map(|entry| std::fs::read_to_string(entry.path().join("cmdline")).ok());
+    lines.filter(|line| line.contains(folder)).collect()
+}
+
+#[tokio::test]
+async fn the_demo_runs_from_one_file_and_leaves_nothing_behind() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
+    let (installed, scratch, stdout) =
+        (folder.path().join("thenward"), folder.path().join("tmp"), folder.path().join("stdout"));
+    assert!(Command::new("cp").arg(BINARY).arg(&installed).status().unwrap().success());
+    std::fs::create_dir(&scratch).unwrap();
+    let mut command = Command::new(&installed);
+    command.args(["demo", "--fleet-listen=127.0.0.1:0", &format!("--listen=127.0.0.1:{port}")]);
+    let mut demo =
+        Process(command.current_dir("/").env("TMPDIR", &scratch).stdout(append_to(&stdout)).spawn().unwrap());
+
+    let link = async || {
+        Some(format!("/demo?{}", std::fs::read_to_string(&stdout).ok()?.split_once("/demo?")?.1.split_once('\n')?.0))
+    };
+    let (link, browser) = (until("the link is printed", link).await, Client::new(port, None));
+    assert_eq!((browser.get("/demo?guess").await.0, browser.get(&link).await.0), (404, 303));
+    assert!(browser.get("/").await.1.as_str().unwrap().contains("scripts stand in"));
+    for name in ["db2.demo.test", "app4.demo.test"] {
+        browser.approve(name).await;
+    }
+    until("all are online", async || (browser.get("overview").await.1["online"] == 12).then_some(())).await;
+    let execution = browser.start_saved("tomcat-after-mysql", json!({})).await;
+    assert_eq!(browser.until_state(&execution, "succeeded").await["steps"][2]["nodes"]["succeeded"], 4);
+
+    browser.start_saved("converge-all", json!({})).await;
+    demo.signal(Signal::INT);
+    assert!(demo.0.wait().unwrap().success());
+    until("no process is left", async || processes_in(scratch.to_str().unwrap()).is_empty().then_some(())).await;
+    assert_eq!(std::fs::read_dir(&scratch).unwrap().count(), 0);
+}

@@ -1,0 +1,204 @@
+//! Starts a server and agents in a scratch folder, and ends them when the test does.
+
+mod agent;
+mod client;
+
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+pub use self::agent::Agent;
+pub use self::client::{Client, column};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_thenward");
+
+/// Runs each function, which takes a `Site`, on SQLite and on PostgreSQL.
+macro_rules! on_both_databases {
+    ($($test:ident),* $(,)?) => {
+        mod sqlite {$(
+            #[tokio::test]
+            async fn $test() {
+                super::$test(crate::harness::Site::start().await).await;
+            }
+        )*}
+
+        #[cfg(feature = "lab")]
+        mod postgres {$(
+            #[tokio::test]
+            async fn $test() {
+                let url = thenward_store::testing::new_postgres_database().await;
+                super::$test(crate::harness::Site::start_on(Some(url)).await).await;
+            }
+        )*}
+    };
+}
+
+/// Killed when dropped.
+pub struct Process(pub Child);
+
+pub struct Site {
+    pub server: Process,
+    /// With an admin's token.
+    pub api: Client,
+    pub ports: (u16, u16),
+    database_url: Option<String>,
+    pub folder: tempfile::TempDir,
+}
+
+impl Site {
+    pub async fn start() -> Self {
+        Self::start_on(None).await
+    }
+
+    pub async fn start_on(database_url: Option<String>) -> Self {
+        let (folder, ports) = (tempfile::tempdir().unwrap(), (free_port(), free_port()));
+        fs::create_dir(folder.path().join("tasks")).unwrap();
+        let server = serve(folder.path(), ports, database_url.as_deref()).await;
+        let mut site = Self { server, api: Client::new(ports.0, None), ports, database_url, folder };
+        site.api = site.client("admin");
+        site
+    }
+
+    pub async fn start_again(&mut self) {
+        self.server.kill();
+        self.server = serve(self.folder.path(), self.ports, self.database_url.as_deref()).await;
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    pub fn touch(&self, name: &str) {
+        fs::write(self.path(name), "").unwrap();
+    }
+
+    /// Writes a shell script, in which `$SITE` is the scratch folder and `$NODE` the node's name.
+    pub fn script(&self, name: &str, body: &str) -> PathBuf {
+        // By another process: a file that this one has open when a test thread forks cannot be run.
+        let path = self.path(name);
+        let writing = ["-c", r#"printf '#!/bin/sh\ncd "$SITE" || exit 9\n%s\n' "$1" >"$2""#, "sh", body];
+        assert!(Command::new("sh").args(writing).arg(&path).status().unwrap().success());
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+        path
+    }
+
+    pub fn task(&self, name: &str, body: &str) {
+        self.script(&format!("tasks/{name}.sh"), body);
+    }
+
+    /// A task that notes its node in `runs`, prints, and waits for the file `go`.
+    pub fn gated_task(&self) {
+        self.task(
+            "gated",
+            "echo $NODE >>runs; echo before; until [ -e go ] || [ ! -d \"$SITE\" ]; do sleep 0.05; done; echo after",
+        );
+    }
+
+    /// Runs a subcommand on this site's data.
+    pub fn command(&self, arguments: &[&str]) -> Output {
+        on_data(self.folder.path(), arguments, self.database_url.as_deref()).output().unwrap()
+    }
+
+    pub fn client(&self, access: &str) -> Client {
+        let output = self.command(&["token", "create", "--name", access, "--access", access]);
+        assert!(output.status.success(), "{output:?}");
+        Client::new(self.ports.0, Some(String::from_utf8(output.stdout).unwrap().trim().to_owned()))
+    }
+
+    pub fn fleet_url(&self) -> String {
+        format!("https://localhost:{}", self.ports.1)
+    }
+
+    pub async fn until_file_has(&self, name: &str, text: &str) {
+        until(&format!("{name} has {text:?}"), async || self.read(name).contains(text).then_some(())).await;
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let logs = fs::read_dir(self.folder.path())
+                .unwrap()
+                .flatten()
+                .filter(|file| file.path().extension().is_some_and(|kind| kind == "log"));
+            logs.for_each(|log| {
+                eprintln!("--- {:?}\n{}", log.file_name(), fs::read_to_string(log.path()).unwrap_or_default())
+            });
+        }
+    }
+}
+
+impl Process {
+    pub fn kill(&mut self) {
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
+
+    pub fn signal(&self, signal: rustix::process::Signal) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.0), signal).unwrap();
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// Waits for a condition. The limit only ends a test that would otherwise hang.
+pub async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = probe().await {
+            return found;
+        }
+        assert!(start.elapsed() < Duration::from_secs(90), "never happened: {what}");
+        tokio::time::sleep(Duration::from_millis(40)).await;
+    }
+}
+
+/// Below the range that outgoing connections use, so that it is still free when a server starts again.
+pub fn free_port() -> u16 {
+    static NEXT: std::sync::atomic::AtomicU16 = std::sync::atomic::AtomicU16::new(0);
+    let base = 10_000 + (std::process::id() % 40) as u16 * 500;
+    let candidates = std::iter::repeat_with(|| base + NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed) % 500);
+    candidates.take(500).find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+pub fn append_to(path: &Path) -> File {
+    File::options().create(true).append(true).open(path).unwrap()
+}
+
+fn on_data(folder: &Path, arguments: &[&str], database_url: Option<&str>) -> Command {
+    let mut command = Command::new(BINARY);
+    command.args(arguments).arg("--data").arg(folder.join("data")).env_remove("THENWARD_DATABASE_URL");
+    command.args(database_url.map(|url| format!("--database-url={url}"))).stdin(Stdio::null());
+    command
+}
+
+async fn serve(folder: &Path, ports: (u16, u16), database_url: Option<&str>) -> Process {
+    let addresses = [format!("--listen=127.0.0.1:{}", ports.0), format!("--fleet-listen=127.0.0.1:{}", ports.1)];
+    let mut command = on_data(folder, &["serve", &addresses[0], &addresses[1]], database_url);
+    let log = folder.join("server.log");
+    let mut server =
+        Process(command.stdout(append_to(&folder.join("stdout"))).stderr(append_to(&log)).spawn().unwrap());
+    until("the server answers", async || {
+        assert!(server.0.try_wait().unwrap().is_none(), "{}", fs::read_to_string(&log).unwrap());
+        reqwest::Client::builder()
+            .no_proxy()
+            .build()
+            .unwrap()
+            .get(format!("http://127.0.0.1:{}/healthz", ports.0))
+            .send()
+            .await
+            .ok()
+    })
+    .await;
+    server
+}

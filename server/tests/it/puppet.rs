@@ -1,0 +1,121 @@
+//! With Debian's Puppet, confined to the scratch folder and kept away from cloud metadata.
+
+use std::process::Command;
+
+use crate::harness::{Agent, BINARY, Site, column, until};
+
+const LAB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/lab");
+
+fn confine(site: &Site, command: &mut Command) {
+    command.env("LAB_NODE_HOME", site.path("puppet")).env("RUBYLIB", format!("{LAB}/facter"));
+}
+
+fn puppet(site: &Site, arguments: &[&str]) -> Command {
+    let mut command = Command::new(format!("{LAB}/puppet"));
+    confine(site, command.args(arguments));
+    command
+}
+
+fn agent(site: &Site, arguments: &[&str]) -> Agent {
+    let mut command = site.agent_command(BINARY, "db1");
+    confine(site, command.args(["--puppet", &format!("{LAB}/puppet")]).args(arguments));
+    Agent::start(command)
+}
+
+async fn applying_node(site: &Site) -> Agent {
+    site.issue("db1");
+    let agent = agent(site, &["--puppet-manifest", site.path("site.pp").to_str().unwrap()]);
+    site.until_presence("db1", "online").await;
+    agent
+}
+
+/// The step's reason.
+async fn converge(site: &Site, action: &str, wanted: &str) -> String {
+    let (_, ended) = site.api.run(&format!("steps: {{ a: {{ nodes: name = 'db1', do: {action} }} }}"), wanted).await;
+    ended["steps"][0]["reason"].as_str().unwrap_or_default().to_owned()
+}
+
+fn write_manifest(site: &Site, manifest: &str) {
+    std::fs::write(site.path("site.pp"), manifest.replace("SITE", site.folder.path().to_str().unwrap())).unwrap();
+}
+
+#[tokio::test]
+async fn stock_puppet_enrols_and_the_agent_uses_its_certificate() {
+    let site = Site::start().await;
+    std::fs::create_dir_all(site.path("puppet/conf")).unwrap();
+    let attributes = "custom_attributes: { 1.2.840.113549.1.9.7: 'a_b@c!' }\nextension_requests: { pp_role: mysql }\n";
+    std::fs::write(site.path("puppet/conf/csr_attributes.yaml"), attributes).unwrap();
+    let port = site.ports.1.to_string();
+    let server = [
+        "--certname",
+        "db1",
+        "--server",
+        "localhost",
+        "--serverport",
+        &port,
+        "--waitforcert",
+        "1",
+        "--maxwaitforcert",
+        "80",
+    ];
+    let mut enrolling = crate::harness::Process(puppet(&site, &["ssl", "bootstrap"]).args(server).spawn().unwrap());
+    assert_eq!(site.api.request_of("db1").await["extensions"]["pp_role"], "mysql");
+    site.api.approve("db1").await;
+    assert!(enrolling.0.wait().unwrap().success());
+
+    std::fs::write(site.path("puppet/conf/puppet.conf"), format!("[main]\nserver = localhost\nserverport = {port}\n"))
+        .unwrap();
+    let _agent = agent(&site, &[]);
+    site.until_presence("db1", "online").await;
+    assert_eq!(site.api.get("certificates").await.1["total"], 1);
+    assert!(site.api.get("nodes/db1").await.1["facts"]["facterversion"].is_string());
+    // This server compiles no catalogs, so `puppet agent` reaches it and fails.
+    assert!(converge(&site, "converge", "failed").await.contains("Could not retrieve catalog"));
+}
+
+#[tokio::test]
+async fn a_converge_is_judged_by_its_own_report() {
+    let site = Site::start().await;
+    let _agent = applying_node(&site).await;
+    write_manifest(&site, "file { 'SITE/made': content => 'x' }");
+    converge(&site, "{ converge: { noop: true } }", "succeeded").await;
+    assert!(!site.path("made").exists());
+    converge(&site, "converge", "succeeded").await;
+    for (manifest, cause) in [
+        ("exec { '/bin/false': }", "Exec[/bin/false]"),
+        ("notify { 'a': before => Notify['b'] } notify { 'b': before => Notify['a'] }", "cycle"),
+        ("file { 'a' content }", "Syntax error"),
+    ] {
+        write_manifest(&site, manifest);
+        let reason = converge(&site, "converge", "failed").await;
+        assert!(reason.contains(cause), "{reason}");
+    }
+    assert_eq!(
+        column(&site.api.get("nodes/db1/runs").await.1["items"], "state"),
+        ["failed", "failed", "failed", "changed", "pending"]
+    );
+}
+
+#[tokio::test]
+async fn puppet_s_lock_noop_setting_and_disabling_are_honoured() {
+    let site = Site::start().await;
+    let _agent = applying_node(&site).await;
+    write_manifest(&site, "file { 'SITE/made': content => 'x' }");
+    let lock =
+        String::from_utf8(puppet(&site, &["config", "print", "agent_catalog_run_lockfile"]).output().unwrap().stdout)
+            .unwrap();
+    std::fs::write(lock.trim(), std::process::id().to_string()).unwrap();
+    let execution = site.api.start("steps: { a: { nodes: name = 'db1', do: converge } }").await;
+    until("it waits", async || {
+        site.api.output(&execution, 0).await.contains("Waiting for Puppet's own run").then_some(())
+    })
+    .await;
+    assert!(!site.path("made").exists());
+    std::fs::remove_file(lock.trim()).unwrap();
+    site.api.until_state(&execution, "succeeded").await;
+
+    std::fs::write(site.path("puppet/conf/puppet.conf"), "[main]\nnoop = true\n").unwrap();
+    assert!(converge(&site, "converge", "failed").await.contains("enforced nothing"));
+    assert!(puppet(&site, &["agent", "--disable", "migrating"]).status().unwrap().success());
+    assert_eq!(converge(&site, "converge", "failed").await, "db1: Puppet is disabled on this node: migrating");
+}
