@@ -55,8 +55,10 @@ pub fn PageHead(
     within: Option<(&'static str, &'static str)>,
     #[prop(optional)] children: Option<Children>,
 ) -> impl IntoView {
+    // `Title` would keep a closure past the life of this signal, so it gets the first value only.
+    Effect::new(move || document().set_title(&format!("{} · Thenward", title.get())));
     view! {
-        <Title text=move || title.get() />
+        <Title text=title.get_untracked() />
         <header class="page-head">
             <h1>{within.map(|(label, path)| view! { <a href=path>{label}</a> })} <span>{title}</span></h1>
             {children.map(|children| children())}
@@ -129,7 +131,7 @@ pub fn node_link(name: &str) -> AnyView {
 }
 
 pub fn execution_link(id: ExecutionId) -> AnyView {
-    view! { <a href=format!("/executions/{id}")>{format!("#{id}")}</a> }.into_any()
+    view! { <a class="number" href=format!("/executions/{id}")>{format!("#{id}")}</a> }.into_any()
 }
 
 /// A button that first says what it will touch. It needs no script.

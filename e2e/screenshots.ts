@@ -1,0 +1,38 @@
+// Takes the README's picture, and one of every page into test-results/ for looking at.
+import { ROOT } from "./support/site.js";
+import { expect, expectState, open, test } from "./support/test.js";
+
+test("screenshots", async ({ page, demo }) => {
+  const shoot = async (name: string) => {
+    for (const [colorScheme, width] of [
+      ["dark", 390],
+      ["light", 1440],
+    ] as const) {
+      await page.emulateMedia({ colorScheme });
+      await page.setViewportSize({ width, height: 900 });
+      await page.screenshot({ path: `test-results/${name}-${colorScheme}.png` });
+    }
+  };
+  await open(page, demo, "/executions/1");
+  await expectState(page, "succeeded");
+  await open(page, demo, "/certificates");
+  await shoot("certificates");
+
+  await open(page, demo, "/workflows/tomcat-after-mysql");
+  await shoot("workflow");
+  await page.getByRole("button", { name: "Start" }).click();
+  await expect(page.getByRole("row", { name: /^app3.* running/ })).toBeVisible();
+  await page.screenshot({ path: `${ROOT}/docs/execution.png` });
+  await page
+    .getByRole("row", { name: /^app1/ })
+    .getByRole("link", { name: /converge/ })
+    .click();
+  await expect(page.getByRole("region", { name: "Job output" })).toContainText("restarted");
+  await shoot("execution");
+  await expectState(page, "succeeded");
+
+  for (const path of ["", "nodes", "nodes/backup1.demo.test", "timeline", "workflows", "executions"]) {
+    await open(page, demo, `/${path}`);
+    await shoot(path.replace(/\/.*/, "-one") || "overview");
+  }
+});

@@ -1,0 +1,123 @@
+import { type ChildProcess, execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdirSync, mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { expect } from "@playwright/test";
+
+export const ROOT = resolve(import.meta.dirname, "../..");
+const BINARIES = resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", "debug");
+
+let lastPort = 11_000 + (process.pid % 90) * 200;
+
+/** Below the range that outgoing connections use, so that it stays free until it is needed. */
+export async function freePort(): Promise<number> {
+  const port = ++lastPort;
+  const probe = createServer().listen(port, "127.0.0.1");
+  const isFree = await once(probe, "listening").then(Boolean, () => false);
+  await new Promise((closed) => probe.close(closed));
+  return isFree ? port : freePort();
+}
+
+/** A server and its agents in a scratch folder. */
+export class Site {
+  readonly folder = mkdtempSync(join(tmpdir(), "thenward-e2e-"));
+  url = "";
+  private fleetPort = 0;
+  private token = "";
+  private readonly processes: ChildProcess[] = [];
+
+  /** Gives the link that the command prints. */
+  async start(command: "serve" | "demo"): Promise<string> {
+    const port = await freePort();
+    this.fleetPort = await freePort();
+    this.url = `http://127.0.0.1:${port}`;
+    mkdirSync(this.path("tasks"));
+    const addresses = [`--listen=127.0.0.1:${port}`, `--fleet-listen=127.0.0.1:${this.fleetPort}`];
+    this.launch("thenward", "server", [command, "--data", this.path("data"), ...addresses], {});
+    const link = (): string | undefined => this.read("server.log").match(/http:\S+\?\S+(?=\n)/)?.[0];
+    await expect.poll(link).toBeDefined();
+    this.token = this.command("token", "create", "--name", "test", "--access", "admin").trim();
+    return link() ?? "";
+  }
+
+  async stop(): Promise<void> {
+    for (const child of this.processes.reverse()) {
+      if (child.exitCode === null && child.signalCode === null && child.kill()) await once(child, "exit");
+    }
+    rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
+  }
+
+  stopServer(): void {
+    this.processes[0].kill();
+  }
+
+  path(name: string): string {
+    return join(this.folder, name);
+  }
+
+  read(name: string): string {
+    return existsSync(this.path(name)) ? readFileSync(this.path(name), "utf8") : "";
+  }
+
+  /** Writes a shell script, which runs in the scratch folder with `$NODE` set. */
+  script(name: string, body: string): void {
+    writeFileSync(this.path(name), `#!/bin/sh\ncd '${this.folder}' || exit 9\n${body}\n`, { mode: 0o755 });
+  }
+
+  /** Starts an agent, which asks to join unless it has a certificate. */
+  agent(name: string, options: string[], environment: Record<string, string> = {}): void {
+    const paths = ["--data", this.path(name), "--ca-file", this.path("data/ca.pem"), "--tasks", this.path("tasks")];
+    const server = `--server=https://localhost:${this.fleetPort}`;
+    this.launch("thenward-agent", name, [server, "--name", name, "--tethered", ...paths, ...options], {
+      NODE: name,
+      ...environment,
+    });
+  }
+
+  /** Connected agents that converge with the script `converge`. Each one's role is its name without the digits. */
+  async nodes(...names: string[]): Promise<void> {
+    for (const name of names) {
+      this.command("cert", "issue", name, "--out", this.path(name));
+      this.agent(name, [
+        "--no-puppet",
+        "--converge-command",
+        this.path("converge"),
+        `--fact=role=${name.replace(/\d+$/, "")}`,
+      ]);
+    }
+    await this.untilOnline(names.length);
+  }
+
+  async untilOnline(count: number): Promise<void> {
+    await expect
+      .poll(async () => (await this.api<{ online: number }>("overview")).online, { timeout: 90_000 })
+      .toBe(count);
+  }
+
+  async api<T>(path: string, method = "GET", body?: string): Promise<T> {
+    const response = await fetch(`${this.url}/api/v1/${path}`, {
+      method,
+      body,
+      headers: { authorization: `Bearer ${this.token}` },
+    });
+    const text = await response.text();
+    expect(response.ok, text).toBe(true);
+    return JSON.parse(text) as T;
+  }
+
+  private command(...words: string[]): string {
+    return execFileSync(join(BINARIES, "thenward"), [...words, "--data", this.path("data")], { encoding: "utf8" });
+  }
+
+  private launch(program: string, log: string, words: string[], environment: Record<string, string>): void {
+    const output = openSync(this.path(`${log}.log`), "a");
+    this.processes.push(
+      spawn(join(BINARIES, program), words, {
+        stdio: ["pipe", output, output],
+        env: { ...process.env, ...environment },
+      }),
+    );
+  }
+}

@@ -1,0 +1,88 @@
+import { AxeBuilder } from "@axe-core/playwright";
+import { expect, expectState, open, test } from "../support/test.js";
+
+const PAGES = [
+  "/",
+  "/nodes",
+  "/nodes/db1.demo.test",
+  "/certificates",
+  "/timeline",
+  "/workflows",
+  "/workflows/tomcat-after-mysql",
+  "/executions",
+  "/executions/1",
+];
+
+test("every page is accessible in both themes, and fits a phone", async ({ page, demo }) => {
+  await open(page, demo, "/executions/1");
+  await expectState(page, "succeeded");
+  for (const path of PAGES) {
+    await open(page, demo, path);
+    for (const [colorScheme, width] of [
+      ["dark", 390],
+      ["light", 1440],
+    ]) {
+      await page.emulateMedia({ colorScheme });
+      await page.setViewportSize({ width, height: 900 });
+      const serious = (await new AxeBuilder({ page }).analyze()).violations.filter(({ impact }) =>
+        ["serious", "critical"].includes(impact),
+      );
+      expect
+        .soft(
+          serious.map(({ id, nodes }) => `${id}: ${nodes[0].html}`),
+          `${path} ${colorScheme}`,
+        )
+        .toEqual([]);
+      expect.soft(await page.evaluate(() => document.documentElement.scrollWidth), path).toBeLessThanOrEqual(width);
+    }
+  }
+});
+
+test("links move between pages, and filters live in the URL", async ({ page, demo }) => {
+  await open(page, demo, "/");
+  for (const section of ["Certificates", "Timeline", "Workflows", "Executions", "Overview", "Nodes"]) {
+    await page.getByRole("navigation").getByRole("link", { name: section }).click();
+    await expect(page.getByRole("heading", { level: 1 })).toHaveText(section);
+  }
+  await page.getByLabel("Selector").fill('rol = "redis"');
+  await page.keyboard.press("Enter");
+  await expect(page.getByRole("alert")).toContainText("Did you mean “role”?");
+  await page.getByLabel("Selector").fill('role = "redis"');
+  await page.keyboard.press("Enter");
+  await expect(page.getByRole("heading", { name: "2 nodes" })).toBeVisible();
+  await page.reload();
+  await page.getByRole("link", { name: "cache2.demo.test" }).click();
+  await expect(page.getByRole("row", { name: "rack b" })).toBeVisible();
+});
+
+test("a lost connection is shown", async ({ page, site }) => {
+  await open(page, site, "/nodes");
+  await expect(page.getByText("No nodes yet")).toBeVisible();
+  site.stopServer();
+  await expect(page.getByRole("alert")).toContainText("connection to the server is lost");
+});
+
+test.describe("with no script", () => {
+  test.use({ javaScriptEnabled: false });
+
+  test("a node is approved, and a workflow is written and started", async ({ page, site }) => {
+    site.script("converge", "exit 2");
+    site.agent("web1", ["--no-puppet", "--converge-command", site.path("converge"), "--fact=role=web"]);
+    await expect.poll(async () => (await site.api("certificates")).total).toBe(1);
+    await page.goto(`${site.url}/certificates`);
+    await page.getByRole("button", { name: "Approve" }).click();
+    await site.untilOnline(1);
+
+    await page.goto(`${site.url}/workflows`);
+    await page.getByLabel("Name of a new workflow").fill("plain");
+    await page.getByRole("button", { name: "New workflow" }).click();
+    await page.getByLabel("YAML").fill('steps:\n  web:\n    nodes: role = "web"\n    do: converg\n');
+    await page.getByRole("button", { name: "Save" }).click();
+    await expect(page.getByRole("alert")).toContainText("Line 4: Unknown action “converg”. Did you mean “converge”?");
+    await page.goBack();
+    await page.getByLabel("YAML").fill((await page.getByLabel("YAML").inputValue()).replace("converg", "converge"));
+    await page.getByRole("button", { name: "Save" }).click();
+    await page.getByRole("button", { name: "Start" }).click();
+    await expect.poll(async () => (await site.api("executions/1")).state).toBe("succeeded");
+  });
+});
