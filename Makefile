@@ -32,6 +32,7 @@ bench: setup
 	scripts/setup-tests
 	cargo build --locked --release --workspace --bins
 	scripts/with-postgres cargo bench --locked --workspace --bench '*'
+	npm run bench --prefix e2e
 
 ## Take the README's picture again.
 screenshots: setup

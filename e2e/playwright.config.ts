@@ -13,6 +13,7 @@ export default defineConfig({
   projects: [
     { name: "tests", testDir: "tests" },
     { name: "screenshots", testMatch: "screenshots.ts" },
+    { name: "bench", testMatch: "bench.ts" },
   ],
   use: {
     actionTimeout: 30_000,

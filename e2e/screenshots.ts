@@ -1,6 +1,6 @@
 // Takes the README's picture, and one of every page into test-results/ for looking at.
 import { ROOT } from "./support/site.js";
-import { expect, expectState, open, test } from "./support/test.js";
+import { expect, expectState, open, run, test } from "./support/test.js";
 
 test("screenshots", async ({ page, demo }) => {
   const shoot = async (name: string) => {
@@ -18,9 +18,22 @@ test("screenshots", async ({ page, demo }) => {
   await open(page, demo, "/certificates");
   await shoot("certificates");
 
+  await open(page, demo, "/workflows/rolling-patch");
+  await shoot("editor-workflow");
+  await page.getByRole("button", { name: "patch", exact: true }).click();
+  await shoot("editor-step");
+  await page.getByRole("link", { name: "Run…" }).click();
+  await expect(page.getByRole("region", { name: "Preview" })).toBeVisible();
+  await shoot("run");
+  await page.getByRole("button", { name: "Start", exact: true }).click();
+  await expect(page.getByRole("region", { name: "Approval" })).toBeVisible();
+  await shoot("approval");
+
   await open(page, demo, "/workflows/tomcat-after-mysql");
-  await shoot("workflow");
-  await page.getByRole("button", { name: "Start" }).click();
+  await page.getByRole("button", { name: "tomcat", exact: true }).click();
+  await expect(page.getByText("Matches 4 nodes")).toBeVisible();
+  await page.screenshot({ path: `${ROOT}/docs/editor.png` });
+  await run(page);
   await expect(page.getByRole("row", { name: /^app3.* running/ })).toBeVisible();
   await page.screenshot({ path: `${ROOT}/docs/execution.png` });
   await page
@@ -31,7 +44,15 @@ test("screenshots", async ({ page, demo }) => {
   await shoot("execution");
   await expectState(page, "succeeded");
 
-  for (const path of ["", "nodes", "nodes/backup1.demo.test", "timeline", "workflows", "executions"]) {
+  for (const path of [
+    "",
+    "nodes",
+    "nodes/backup1.demo.test",
+    "timeline",
+    "workflows",
+    "workflows/rolling-patch/history",
+    "executions",
+  ]) {
     await open(page, demo, `/${path}`);
     await shoot(path.replace(/\/.*/, "-one") || "overview");
   }

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use thenward_model::certificate::{Approval, Certificate, CertificateState};
 use thenward_model::execution::{
-    Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, StepNode, TurnState, Verdict,
+    Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, Remedy, StepNode, TurnState, Verdict,
 };
 use thenward_model::list::{List, Paging};
 use thenward_model::node::{Node, NodeDetail};
 use thenward_model::overview::Overview;
 use thenward_model::run::{Run, Timeline};
-use thenward_model::workflow::{Checked, Workflow, WorkflowFile, WorkflowSummary};
+use thenward_model::start::{Preview, Start};
+use thenward_model::task::FleetTask;
+use thenward_model::workflow::{Checked, Edit, Layout, Version, Workflow, WorkflowFile, WorkflowSummary};
 
 use crate::Viewer;
 use crate::failure::Result;
@@ -28,6 +30,7 @@ pub trait Backend: Send + Sync {
     async fn overview(&self) -> Result<Overview>;
     async fn nodes(&self, selector: Option<&str>, paging: Paging) -> Result<List<Node>>;
     async fn node(&self, name: &str) -> Result<NodeDetail>;
+    async fn tasks(&self) -> Result<Vec<FleetTask>>;
     async fn runs(&self, node: &str, paging: Paging) -> Result<List<Run>>;
     async fn timeline(&self, selector: Option<&str>, from: DateTime<Utc>) -> Result<Timeline>;
 
@@ -45,9 +48,19 @@ pub trait Backend: Send + Sync {
     async fn workflow(&self, name: &str) -> Result<WorkflowFile>;
     async fn check_workflow(&self, name: &str, source: &str) -> Result<Checked>;
     async fn save_workflow(&self, name: &str, source: &str, based_on: u32) -> Result<WorkflowFile>;
+    async fn edit_workflow(&self, name: &str, source: &str, edit: Edit) -> Result<String>;
     async fn delete_workflow(&self, name: &str) -> Result<()>;
+    async fn workflow_layout(&self, name: &str) -> Result<Layout>;
+    async fn save_layout(&self, name: &str, layout: &Layout) -> Result<()>;
+    async fn workflow_versions(&self, name: &str, paging: Paging) -> Result<List<Version>>;
+    async fn workflow_version(&self, name: &str, version: u32) -> Result<WorkflowFile>;
+    async fn workflow_diff(&self, name: &str, from: u32, source: &str) -> Result<String>;
+    async fn restore_workflow(&self, name: &str, version: u32) -> Result<WorkflowFile>;
 
-    async fn start_execution(&self, workflow: &str, key: String) -> Result<Execution>;
+    async fn preview(&self, workflow: &str, start: &Start) -> Result<Preview>;
+    async fn start_execution(&self, workflow: &str, start: Start, key: &str) -> Result<Execution>;
+    async fn answer_step(&self, id: ExecutionId, step: &str, approved: bool, note: &str) -> Result<Execution>;
+    async fn remedy_node(&self, id: ExecutionId, place: (&str, &str), remedy: Remedy, note: &str) -> Result<Execution>;
     async fn executions(
         &self,
         workflow: Option<&str>,

@@ -7,6 +7,7 @@
 mod backend;
 #[cfg(feature = "ssr")]
 mod document;
+mod editor;
 mod failure;
 mod frame;
 mod graph;
@@ -43,6 +44,8 @@ fn App() -> impl IntoView {
                     <Route path=path!("timeline") view=pages::Timeline />
                     <Route path=path!("workflows") view=pages::Workflows />
                     <Route path=path!("workflows/:name") view=pages::Workflow />
+                    <Route path=path!("workflows/:name/run") view=pages::Run />
+                    <Route path=path!("workflows/:name/history") view=pages::History />
                     <Route path=path!("executions") view=pages::Executions />
                     <Route path=path!("executions/:id") view=pages::Execution />
                 </ParentRoute>

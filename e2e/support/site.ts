@@ -7,7 +7,7 @@ import { join, resolve } from "node:path";
 import { expect } from "@playwright/test";
 
 export const ROOT = resolve(import.meta.dirname, "../..");
-const BINARIES = resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", "debug");
+const BINARIES = resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", process.env.THENWARD_PROFILE ?? "debug");
 
 let lastPort = 11_000 + (process.pid % 90) * 200;
 

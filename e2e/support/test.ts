@@ -55,3 +55,9 @@ export async function open(page: Page, site: Site, path: string): Promise<void> 
 export async function expectState(page: Page, state: string): Promise<void> {
   await expect(page.getByRole("status", { name: "State" })).toHaveText(state, { timeout: 180_000 });
 }
+
+/** From the editor, through the preview, to the execution. */
+export async function run(page: Page): Promise<void> {
+  await page.getByRole("link", { name: /run…/i }).click();
+  await page.getByRole("button", { name: "Start", exact: true }).click();
+}

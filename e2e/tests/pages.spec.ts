@@ -1,5 +1,5 @@
 import { AxeBuilder } from "@axe-core/playwright";
-import { expect, expectState, open, test } from "../support/test.js";
+import { expect, expectState, open, run, test } from "../support/test.js";
 
 const PAGES = [
   "/",
@@ -9,6 +9,8 @@ const PAGES = [
   "/timeline",
   "/workflows",
   "/workflows/tomcat-after-mysql",
+  "/workflows/rolling-patch/run",
+  "/workflows/rolling-patch/history",
   "/executions",
   "/executions/1",
 ];
@@ -44,14 +46,14 @@ test("links move between pages, and filters live in the URL", async ({ page, dem
     await page.getByRole("navigation").getByRole("link", { name: section }).click();
     await expect(page.getByRole("heading", { level: 1 })).toHaveText(section);
   }
-  await page.getByLabel("Selector").fill('rol = "redis"');
+  await page.getByLabel("Selector").fill('rol = "tomcat"');
   await page.keyboard.press("Enter");
   await expect(page.getByRole("alert")).toContainText("Did you mean “role”?");
-  await page.getByLabel("Selector").fill('role = "redis"');
+  await page.getByLabel("Selector").fill('role = "tomcat"');
   await page.keyboard.press("Enter");
-  await expect(page.getByRole("heading", { name: "2 nodes" })).toBeVisible();
+  await expect(page.getByRole("heading", { name: "4 nodes" })).toBeVisible();
   await page.reload();
-  await page.getByRole("link", { name: "cache2.demo.test" }).click();
+  await page.getByRole("link", { name: "app3.demo.test" }).click();
   await expect(page.getByRole("row", { name: "rack b" })).toBeVisible();
 });
 
@@ -82,7 +84,7 @@ test.describe("with no script", () => {
     await page.goBack();
     await page.getByLabel("YAML").fill((await page.getByLabel("YAML").inputValue()).replace("converg", "converge"));
     await page.getByRole("button", { name: "Save" }).click();
-    await page.getByRole("button", { name: "Start" }).click();
+    await run(page);
     await expect.poll(async () => (await site.api("executions/1")).state).toBe("succeeded");
   });
 });

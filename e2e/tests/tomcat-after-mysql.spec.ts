@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { freePort, ROOT } from "../support/site.js";
-import { expect, expectState, open, test } from "../support/test.js";
+import { expect, expectState, open, run, test } from "../support/test.js";
 
 test("real Puppet starts MariaDB, and Tomcat only once MariaDB answers", async ({ page, site }) => {
   const [mysqlPort, tomcatPort] = [await freePort(), await freePort()];
@@ -8,7 +8,7 @@ test("real Puppet starts MariaDB, and Tomcat only once MariaDB answers", async (
   const jobs = async (id) => (await site.api(`executions/${id}/jobs`)).items;
   const start = async () => {
     await open(page, site, "/workflows/tomcat-after-mysql");
-    await page.getByRole("button", { name: "Start" }).click();
+    await run(page);
   };
 
   try {

@@ -76,6 +76,7 @@ CREATE TABLE nodes (
     last_run_state TEXT,
     last_run_at    BIGINT,
     agent_version  TEXT,
+    disabled       TEXT,
     -- The writer's revision when this row last changed, which the index in memory follows.
     changed        BIGINT NOT NULL
 );
@@ -103,7 +104,8 @@ CREATE INDEX runs_by_time ON runs (started_at);
 
 CREATE TABLE workflows (
     name    TEXT COLLATE "C" PRIMARY KEY,
-    version BIGINT NOT NULL
+    version BIGINT NOT NULL,
+    layout  TEXT
 );
 
 CREATE TABLE workflow_versions (
@@ -126,16 +128,35 @@ CREATE TABLE executions (
     reason          TEXT,
     paused_by       TEXT,
     cancelled_by    TEXT,
+    abandoned       BIGINT NOT NULL,
+    parent_id       BIGINT,
+    parent_step     BIGINT,
+    behind          BIGINT,
+    noop            BIGINT NOT NULL,
+    reverse         BIGINT NOT NULL,
     started_by      TEXT NOT NULL,
     started_at      BIGINT NOT NULL,
     finished_at     BIGINT,
     idempotency_key TEXT,
+    -- With the secret ones hidden.
+    parameters      TEXT NOT NULL,
     -- The checked workflow, so that a later edit or release does not change what is running.
     definition      TEXT NOT NULL
 );
 CREATE INDEX executions_by_workflow ON executions (workflow, id);
 CREATE INDEX executions_by_state ON executions (state, id);
 CREATE UNIQUE INDEX executions_by_key ON executions (workflow, idempotency_key);
+CREATE INDEX executions_in_queue ON executions (behind) WHERE behind IS NOT NULL;
+
+-- What an execution was started with, apart from its row, which every job result reads.
+CREATE TABLE execution_inputs (
+    execution_id BIGINT PRIMARY KEY REFERENCES executions (id),
+    -- The UUID of the outermost execution.
+    root         TEXT NOT NULL,
+    -- All of its parameters, encrypted under a key that derives from the CA's.
+    sealed       BYTEA NOT NULL,
+    frozen       TEXT NOT NULL
+);
 
 CREATE TABLE steps (
     execution_id  BIGINT NOT NULL REFERENCES executions (id),
@@ -144,20 +165,29 @@ CREATE TABLE steps (
     state         TEXT NOT NULL,
     reason        TEXT,
     tally         TEXT NOT NULL,
-    first_failure TEXT,
-    retrying      BIGINT NOT NULL,
+    child         BIGINT,
+    memory        TEXT NOT NULL,
+    wake_at       BIGINT,
+    released_at   BIGINT,
     started_at    BIGINT,
     finished_at   BIGINT,
     PRIMARY KEY (execution_id, step)
 );
+CREATE INDEX steps_by_wake ON steps (wake_at) WHERE wake_at IS NOT NULL;
 
 -- One node's part in one step.
 CREATE TABLE turns (
     execution_id BIGINT NOT NULL REFERENCES executions (id),
     step         BIGINT NOT NULL,
     node_id      BIGINT NOT NULL REFERENCES nodes (id),
+    place        BIGINT NOT NULL,
+    per          TEXT NOT NULL,
     wave         BIGINT NOT NULL,
     state        TEXT NOT NULL,
+    since        BIGINT NOT NULL,
+    note         TEXT,
+    retries      BIGINT NOT NULL,
+    has_slot     BIGINT NOT NULL,
     reason       TEXT,
     action       BIGINT NOT NULL,
     attempt      BIGINT NOT NULL,
@@ -170,7 +200,10 @@ CREATE TABLE turns (
 );
 CREATE UNIQUE INDEX turns_one_holder ON turns (holds) WHERE holds IS NOT NULL;
 CREATE INDEX turns_by_state ON turns (execution_id, step, state, wave);
-CREATE INDEX turns_in_line ON turns (node_id, execution_id, step) WHERE state = 'queued';
+CREATE INDEX turns_in_line ON turns (node_id, execution_id, step) WHERE state IN ('queued', 'requeued');
+CREATE INDEX turns_in_order ON turns (execution_id, step, place);
+CREATE INDEX turns_capped ON turns (since, place) WHERE state = 'capped';
+CREATE INDEX turns_with_slot ON turns (node_id) WHERE has_slot = 1;
 CREATE INDEX turns_by_wake ON turns (wake_at) WHERE wake_at IS NOT NULL;
 
 CREATE TABLE jobs (
@@ -189,8 +222,10 @@ CREATE TABLE jobs (
     start_by     BIGINT NOT NULL,
     finish_by    BIGINT NOT NULL,
     started_at   BIGINT,
-    finished_at  BIGINT
+    finished_at  BIGINT,
+    result       TEXT
 );
+CREATE INDEX jobs_by_node ON jobs (node_id, number);
 CREATE INDEX jobs_by_execution ON jobs (execution_id, number);
 CREATE INDEX jobs_by_turn ON jobs (execution_id, step, node_id);
 CREATE INDEX jobs_open ON jobs (node_id) WHERE finished_at IS NULL;

@@ -29,6 +29,9 @@ pub struct Options {
     /// A name that nodes reach this server by. Its host name and localhost are always covered
     #[arg(long = "server-name", value_name = "NAME")]
     pub server_names: Vec<String>,
+    /// The most Puppet runs that workflows may have under way at once [default: no cap]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_runs: Option<u32>,
 }
 
 pub struct Server {
@@ -63,6 +66,7 @@ impl Server {
             (bind(&options.listen, "--listen").await?, bind(&options.fleet_listen, "--fleet-listen").await?);
         let sole_user = options.data.lock()?;
         let (services, store) = options.data.open().await?;
+        let services = services.with_cap(options.max_runs);
         // Each agent keeps a socket open.
         let files = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();

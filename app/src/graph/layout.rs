@@ -1,6 +1,7 @@
 //! Where boxes go, and how arrows run between them. Time flows from left to right.
 
-use thenward_model::workflow::Step;
+pub use thenward_model::workflow::Point;
+use thenward_model::workflow::{Layout, Step};
 
 /// The stylesheet has the same two.
 pub const WIDTH: i32 = 216;
@@ -8,14 +9,26 @@ pub const HEIGHT: i32 = 104;
 const GAP: Point = Point { x: 64, y: 32 };
 const MARGIN: i32 = 24;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Point {
-    pub x: i32,
-    pub y: i32,
+/// The boxes where a person put them, and any others in the first free place below where they would tidily be.
+pub fn arrange(steps: &[Step], layout: &Layout) -> Vec<Point> {
+    let mut taken: Vec<_> = steps.iter().filter_map(|step| layout.get(&step.name).copied()).collect();
+    let place = |(step, mut place): (&Step, Point)| {
+        layout.get(&step.name).copied().unwrap_or_else(|| {
+            while taken
+                .iter()
+                .any(|other| (other.x - place.x).abs() < WIDTH + MARGIN && (other.y - place.y).abs() < HEIGHT + MARGIN)
+            {
+                place.y += HEIGHT + GAP.y;
+            }
+            taken.push(place);
+            place
+        })
+    };
+    steps.iter().zip(tidy(steps)).map(place).collect()
 }
 
 /// Each step goes one column past the last that it waits for, as level with those as there is room.
-pub fn tidy(steps: &[Step]) -> Vec<Point> {
+fn tidy(steps: &[Step]) -> Vec<Point> {
     let columns = columns(steps);
     let mut places = vec![Point::default(); steps.len()];
     for column in 0..=columns.iter().copied().max().unwrap_or(0) {
@@ -42,10 +55,11 @@ pub fn tidy(steps: &[Step]) -> Vec<Point> {
     places.iter().map(|place| Point { x: place.x, y: place.y - top + MARGIN }).collect()
 }
 
-/// The far corner of the sheet that holds these boxes.
-pub fn extent(places: &[Point]) -> Point {
-    let far = |side: fn(&Point) -> i32| places.iter().map(side).max().unwrap_or(0) + MARGIN;
-    Point { x: far(|place| place.x + WIDTH), y: far(|place| place.y + HEIGHT) }
+/// The top left and bottom right of the sheet that holds these boxes.
+pub fn bounds(places: &[Point]) -> (Point, Point) {
+    let (xs, ys) = (places.iter().map(|place| place.x), places.iter().map(|place| place.y));
+    let near = Point { x: xs.clone().min().unwrap_or(0) - MARGIN, y: ys.clone().min().unwrap_or(0) - MARGIN };
+    (near, Point { x: xs.max().unwrap_or(0) + WIDTH + MARGIN, y: ys.max().unwrap_or(0) + HEIGHT + MARGIN })
 }
 
 /// An SVG path from one box to another, passing below the boxes that are in its way.
@@ -92,7 +106,7 @@ mod tests {
     use super::*;
 
     fn graph(after: &[&[usize]]) -> Vec<Step> {
-        after.iter().map(|after| Step { after: after.to_vec(), ..Step::named("") }).collect()
+        after.iter().map(|after| Step { after: after.to_vec(), ..Step::default() }).collect()
     }
 
     #[test]

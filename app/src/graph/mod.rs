@@ -3,18 +3,20 @@
 pub mod layout;
 
 use leptos::prelude::*;
-use thenward_model::workflow::{Action, Step};
+use thenward_model::workflow::{Action, Layout, Rollout, Step, When, Work};
 
-use self::layout::{Point, extent, route, tidy};
+use self::layout::{Point, arrange, bounds, route};
 
 /// A graph that is only looked at. `content` fills the box of the step at a position.
-pub fn picture(steps: &[Step], content: impl Fn(usize) -> AnyView) -> AnyView {
-    let places = tidy(steps);
-    let size = extent(&places);
+pub fn picture(steps: &[Step], layout: &Layout, content: impl Fn(usize) -> AnyView) -> AnyView {
+    let places = arrange(steps, layout);
+    let (near, far) = bounds(&places);
+    let shift = |place: Point| Point { x: place.x - near.x, y: place.y - near.y };
+    let (size, places): (_, Vec<_>) = (shift(far), places.into_iter().map(shift).collect());
     let edges =
         steps.iter().enumerate().flat_map(|(later, step)| step.after.iter().map(move |earlier| (*earlier, later)));
     let arrows =
-        edges.map(|(earlier, later)| view! { <path class="edge" d=route(places[earlier], places[later], &places) /> });
+        edges.map(|(earlier, later)| view! { <path class="edge" class:conditional={steps[later].when != When::Success} d=route(places[earlier], places[later], &places) /> });
     let boxes = places
         .iter()
         .enumerate()
@@ -44,11 +46,33 @@ pub fn arrowhead() -> impl IntoView {
 
 /// What a step does, in the lines below its name.
 pub fn summary(step: &Step) -> AnyView {
-    let words = |wanted: bool| {
-        let actions = step.actions.iter().filter(|action| matches!(action, Action::Ready(_)) == wanted);
-        actions.map(ToString::to_string).collect::<Vec<_>>().join(" → ")
-    };
     let line = |text: String| view! { <span title=text.clone()>{text.clone()}</span> };
-    view! { <code title=step.nodes.clone()>{step.nodes.clone()}</code> {line(words(false))} {line(words(true))} }
-        .into_any()
+    let condition = match step.when {
+        When::Success => None,
+        When::Failure => Some("on failure".to_owned()),
+        When::Always => Some("always".to_owned()),
+    };
+    let details = |more: Vec<String>| line(condition.iter().cloned().chain(more).collect::<Vec<_>>().join(" · "));
+    match &step.work {
+        Work::Nodes(rollout) => {
+            let (ready, actions) = match rollout.actions.split_last() {
+                Some((ready @ Action::Ready(_), actions)) if !actions.is_empty() => (Some(ready), actions),
+                _ => (None, &rollout.actions[..]),
+            };
+            let words: Vec<_> =
+                actions.iter().map(|action| action.to_string().trim_start_matches("task ").to_owned()).collect();
+            let more = pace(rollout).into_iter().chain(ready.map(Action::to_string)).collect();
+            view! { <code title=rollout.nodes.clone()>{rollout.nodes.clone()}</code> {line(words.join(" → "))} {details(more)} }.into_any()
+        }
+        Work::Approval(gate) => {
+            (line(step.work.to_string()), line(gate.message.clone()), details(Vec::new())).into_any()
+        }
+        Work::Nothing(why) => line(why.clone()).into_any(),
+        other => (line(other.to_string()), details(Vec::new())).into_any(),
+    }
+}
+
+fn pace(rollout: &Rollout) -> Option<String> {
+    let sizes: Vec<_> = rollout.batch.iter().map(ToString::to_string).collect();
+    (!sizes.is_empty()).then(|| format!("batch {}", sizes.join(", ")))
 }

@@ -1,7 +1,7 @@
 //! `/executions`: what is running, and what has run?
 
 use strum::VariantArray;
-use thenward_model::execution::{Execution, ExecutionState};
+use thenward_model::execution::{Execution, ExecutionState, Mode};
 
 use super::prelude::*;
 use crate::failure::Result;
@@ -34,20 +34,28 @@ pub fn ExecutionsPage() -> impl IntoView {
 
 pub fn list(executions: Vec<Execution>) -> AnyView {
     if executions.is_empty() {
-        return empty("No executions", "Open a workflow and press Start.", None);
+        return empty("No executions", "Open a workflow and press Run.", None);
     }
     table(&["Execution", "State", "Steps", ">Took", ">Started"], executions.into_iter().map(row).collect())
 }
 
+pub fn mode_words(mode: Mode) -> String {
+    [(mode.reverse, " in reverse"), (mode.noop, " (noop)")]
+        .into_iter()
+        .filter_map(|(is, words)| is.then_some(words))
+        .collect()
+}
+
 fn row(execution: Execution) -> AnyView {
+    let asks = execution.steps.iter().any(|step| step.awaits_approval);
     view! {
         <tr>
             <td>
                 <a class="name" href=format!("/executions/{}", execution.id)>
-                    {execution.workflow} <span class="quiet">{format!(" #{}", execution.id)}</span>
+                    {execution.workflow} <span class="quiet">{format!(" #{}{}", execution.id, mode_words(execution.mode))}</span>
                 </a>
             </td>
-            <td title=execution.reason>{badge(execution.state)}</td>
+            <td title=execution.reason>{badge(execution.state)} " " {asks.then(|| view! { <span class="badge warning">"needs approval"</span> })}</td>
             <td class="wide">{share_bar(execution.steps.iter().map(|step| (step.state, 1)))}</td>
             <td class="end">{took(Some(execution.started_at), execution.finished_at)}</td>
             <td class="end" title=format!("by {}", execution.started_by)>{ago(execution.started_at)}</td>

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use thenward_model::certificate::Certificate;
-use thenward_model::node::NodeDetail;
+use thenward_model::node::{Disabled, NodeDetail};
 use thenward_model::run::Run;
 use thenward_model::text::shorten;
 
@@ -45,6 +45,7 @@ fn content(NodeView { detail: NodeDetail { node, facts: node_facts, tasks }, cer
         ("Environment", or_dash(node.environment)),
         ("Agent", view! { {badge(node.presence)} " " <span class="quiet">{ago(node.presence_since)}</span> }.into_any()),
         ("Certificate", or_dash(certificate)),
+        ("Puppet", node.disabled.map_or_else(|| "enabled".into_any(), disabled_note)),
         ("Tasks", or_dash((!tasks.is_empty()).then(|| tasks.join(", ")))),
     ]);
     let runs = match runs.total {
@@ -100,4 +101,9 @@ fn flatten(path: String, value: &Value, leaves: &mut Vec<(String, String)>) {
 fn segment(key: &str) -> String {
     let is_bare = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     if is_bare { key.to_owned() } else { Value::from(key).to_string() }
+}
+
+fn disabled_note(disabled: Disabled) -> AnyView {
+    let until = disabled.until.map(|until| format!(", until {}", exact(until)));
+    view! { <span class="badge warning">"disabled"</span> " " {disabled.to_string()} {until} }.into_any()
 }

@@ -37,7 +37,7 @@ fn row(node: Node) -> AnyView {
     view! {
         <tr>
             <td>{node_link(&node.name)}</td>
-            <td>{badge(node.state)}</td>
+            <td>{badge(node.state)} " " {node.disabled.map(|why| view! { <span class="badge warning" title=why.to_string()>"disabled"</span> })}</td>
             <td>{role_link(node.role)}</td>
             <td>{or_dash(node.environment)}</td>
             <td>{badge(node.presence)}</td>

@@ -1,54 +1,45 @@
-//! `/workflows/{name}`: the graph beside its YAML.
+//! `/workflows/{name}`: the editor, and the bar above it.
 
-use std::time::Duration;
-
-use thenward_model::workflow::Checked;
+use leptos::wasm_bindgen::JsCast;
+use leptos::wasm_bindgen::closure::Closure;
+use leptos_router::hooks::use_navigate;
 
 use super::prelude::*;
+use crate::editor::{Change, Editor, Opening};
 use crate::failure::Result;
-use crate::graph;
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct WorkflowView {
-    viewer: Viewer,
-    name: String,
-    /// 0 until the first save.
-    version: u32,
-    source: String,
-    checked: Checked,
-    /// Makes a second click on Start harmless.
-    key: String,
-}
+/// As UTF-16, a file at the checker's limit is this large.
+const MAX_IMPORT_BYTES: f64 = 512.0 * 1024.0;
 
 #[server(prefix = "/actions", endpoint = "workflow")]
-async fn read_workflow(name: String) -> Result<WorkflowView> {
+async fn read_workflow(name: String) -> Result<Opening> {
+    use crate::editor::{Catalog, Snapshot, Stored};
     let backend = backend();
-    let viewer = backend.viewer().await?;
-    let (version, source) = match backend.workflow(&name).await {
-        Ok(file) => (file.version, file.source),
-        Err(missing) if missing.status == 404 && viewer.may(Permission::Operate) => {
-            (0, format!("name: {name}\nsteps:\n  first:\n    nodes: role = \"web\"\n    do: converge\n"))
-        }
+    let may_edit = backend.viewer().await?.may(Permission::Operate);
+    let (version, text, layout) = match backend.workflow(&name).await {
+        Ok(file) => (file.version, file.source, backend.workflow_layout(&name).await?),
+        Err(missing) if missing.status == 404 && may_edit => (0, format!("name: {name}\nsteps:\n"), Default::default()),
         Err(other) => return Err(other),
     };
-    let key = format!("page-{}", chrono::Utc::now().timestamp_micros());
-    Ok(WorkflowView { checked: backend.check_workflow(&name, &source).await?, viewer, name, version, source, key })
+    let others = backend
+        .workflows(Paging::first(thenward_model::list::MAX_LIMIT))
+        .await?
+        .items
+        .into_iter()
+        .map(|other| other.name);
+    let catalog = Catalog {
+        roles: backend.overview().await?.roles.into_iter().filter_map(|health| health.role).collect(),
+        tasks: backend.tasks().await?,
+        workflows: others.filter(|other| *other != name).collect(),
+    };
+    let checked = backend.check_workflow(&name, &text).await?;
+    Ok(Opening { name, stored: Stored { version, snapshot: Snapshot { text, layout } }, checked, catalog, may_edit })
 }
 
-#[server(prefix = "/actions", endpoint = "check-workflow")]
-async fn check_workflow(name: String, source: String) -> Result<Checked> {
-    backend().check_workflow(&name, &source).await
-}
-
+/// For the plain form, where there is no script.
 #[server(prefix = "/actions", endpoint = "save-workflow")]
-async fn save_workflow(name: String, source: String, based_on: u32) -> Result<u32> {
-    Ok(backend().save_workflow(&name, &source, based_on).await?.version)
-}
-
-#[server(prefix = "/actions", endpoint = "start-workflow")]
-async fn start_workflow(name: String, key: String) -> Result<()> {
-    leptos_axum::redirect(&format!("/executions/{}", backend().start_execution(&name, key).await?.id));
-    Ok(())
+async fn save_workflow(name: String, source: String, based_on: u32) -> Result<()> {
+    backend().save_workflow(&name, &source, based_on).await.map(drop)
 }
 
 #[server(prefix = "/actions", endpoint = "delete-workflow")]
@@ -60,78 +51,72 @@ async fn delete_workflow(name: String) -> Result<()> {
 
 #[component]
 pub fn WorkflowPage() -> impl IntoView {
-    let (name, save) = (path_part("name"), ServerAction::<SaveWorkflow>::new());
-    let saved = Memo::new(move |last| save.value().get().and_then(Result::ok).or(last.copied().flatten()));
-    // Not live: an event must never replace what someone is typing.
-    show(Resource::new(move || (name.get(), saved.get()), |(name, _)| read_workflow(name)), move |file| {
-        editor(file, save)
-    })
+    let name = path_part("name");
+    // Not live: an event must never replace what someone is drawing.
+    show(Resource::new(move || name.get(), read_workflow), |opening| untrack(|| content(opening)))
 }
 
-fn editor(
-    WorkflowView { viewer, name, version, source, checked, key }: WorkflowView,
-    save: ServerAction<SaveWorkflow>,
-) -> AnyView {
-    let (start, delete) = (ServerAction::<StartWorkflow>::new(), ServerAction::<DeleteWorkflow>::new());
-    let (name, stored) = (StoredValue::new(name), StoredValue::new(source.clone()));
-    let (text, checked) = (RwSignal::new(source.clone()), RwSignal::new(checked));
-    let is_saved = move || version > 0 && *text.read() == *stored.read_value();
-    let mut recheck = debounce(Duration::from_millis(200), move |source: String| {
-        leptos::task::spawn_local(async move {
-            let answer = check_workflow(name.try_get_value().unwrap_or_default(), source.clone()).await;
-            if let (Ok(answer), true) = (answer, text.try_get_untracked() == Some(source)) {
-                checked.set(answer);
-            }
-        });
+fn content(opening: Opening) -> AnyView {
+    let (name, may_edit, delete) = (opening.name.clone(), opening.may_edit, ServerAction::<DeleteWorkflow>::new());
+    let (editor, run_path, navigate) = (Editor::new(opening), format!("/workflows/{name}/run"), use_navigate());
+    let go_run = Callback::new({
+        let path = run_path.clone();
+        move |()| navigate(&path, Default::default())
     });
-    let controls = viewer.may(Permission::Operate).then(|| {
+    let save_then = move |then: Option<Callback<()>>| {
+        move |event: web_sys::MouseEvent| {
+            event.prevent_default();
+            editor.change(Change::Save(then));
+        }
+    };
+    let is_new = move || editor.stored.read().version == 0;
+    let standing = move || {
+        if editor.is_saved() { format!("Version {}", editor.stored.read().version) } else { "Not saved".into() }
+    };
+    let (history, export) = (format!("/workflows/{name}/history"), format!("/api/v1/workflows/{name}?format=yaml"));
+    let (file_name, doomed) = (format!("{name}.yaml"), hidden("name", &name));
+    let editing = may_edit.then(|| {
         view! {
-            <div class="actions">
-                <Confirm label="Delete" question="The workflow will be removed. Its executions are kept.">
-                    <ActionForm action=delete>{hidden("name", name.get_value())} <button class="danger">"Delete it"</button></ActionForm>
+            <label class="button plain import">"Import" <input type="file" accept=".yaml,.yml,.json" on:change:target=move |event| import(editor, &event.target()) /></label>
+            <span class:absent=is_new>
+                <Confirm label="Delete" question="The workflow will be removed. Its versions and executions are kept.">
+                    <ActionForm action=delete>{doomed} <button class="danger">"Delete it"</button></ActionForm>
                 </Confirm>
-                <button form="source">"Save"</button>
-                <ActionForm action=start>
-                    {hidden("name", name.get_value())} {hidden("key", key)}
-                    <button class="primary" disabled=move || !is_saved()>{icon::PLAY.view()} "Start"</button>
-                </ActionForm>
-            </div>
+            </span>
+            <button form="source" on:click=save_then(None)>"Save"</button>
+            <a class="button primary" href=run_path on:click=save_then(Some(go_run))>
+                {icon::PLAY.view()} {move || if editor.is_saved() { "Run…" } else { "Save and run…" }}
+            </a>
         }
     });
-    let picture = move || {
-        let Checked { workflow, problems } = &*checked.read();
-        graph::picture(&workflow.steps, |position| {
-            let step = &workflow.steps[position];
-            let is_faulty = problems.iter().any(|problem| problem.step.as_ref() == Some(&step.name));
-            view! { <div class="step" class:bad=is_faulty><b>{step.name.clone()}</b> {graph::summary(step)}</div> }
-                .into_any()
-        })
-    };
-    let problems = move || {
-        checked
-            .read()
-            .problems
-            .iter()
-            .map(|problem| view! { <li class="notice bad">{problem_line(problem)}</li> })
-            .collect_view()
-    };
     view! {
-        <PageHead title=name.get_value() within=("Workflows", "/workflows")>
-            <span class="quiet">{move || if is_saved() { format!("Version {version}") } else { "Not saved".into() }}</span>
-            {controls}
+        <PageHead title=name within=("Workflows", "/workflows")>
+            <span class="quiet" role="status" aria-label="Version">{standing}</span>
+            <div class="actions">
+                <a class="button plain" class:absent=is_new href=history>"History"</a>
+                <a class="button plain" class:absent=is_new href=export download=file_name>"Export"</a>
+                {editing}
+            </div>
         </PageHead>
-        {refusal(save.value())} {refusal(start.value())} {refusal(delete.value())}
-        <div class="columns">
-            <Card>{picture}</Card>
-            <ActionForm action=save attr:id="source">
-                {hidden("name", name.get_value())} {hidden("based_on", version)}
-                <textarea name="source" aria-label="YAML" class="yaml" spellcheck="false" wrap="off" rows="24" on:input:target=move |event| {
-                    text.set(event.target().value());
-                    recheck(event.target().value());
-                }>{source}</textarea>
-                <ul class="problems" aria-live="polite">{problems}</ul>
-            </ActionForm>
-        </div>
+        {refusal(delete.value())}
+        {editor.view()}
     }
     .into_any()
+}
+
+/// A `FileReader` heeds a byte-order mark, so UTF-16 is read too.
+fn import(editor: Editor, input: &web_sys::HtmlInputElement) {
+    let (Some(file), Ok(reader)) = (input.files().and_then(|files| files.get(0)), web_sys::FileReader::new()) else {
+        return;
+    };
+    input.set_value("");
+    if file.size() > MAX_IMPORT_BYTES {
+        return editor.say(Tone::Bad, "That file is too large to be a workflow");
+    }
+    let source = reader.clone();
+    let loaded = Closure::once_into_js(move || {
+        source.result().ok().and_then(|text| text.as_string()).into_iter().for_each(|text| editor.replace_text(text))
+    });
+    reader.set_onload(Some(loaded.unchecked_ref()));
+    reader.read_as_text(&file).ok();
 }

@@ -12,6 +12,17 @@ pub const CERTIFICATES: Icon = Icon("M8 1.8l5 1.8v4c0 3-2 5.3-5 6.6C5 12.9 3 10.
 pub const TIMELINE: Icon = Icon("M2 4h6M5 8h7M9 12h5");
 pub const WORKFLOWS: Icon = Icon("M1.5 2.5h5v4h-5zM9.5 9.5h5v4h-5zM4 6.5v5h5.5");
 pub const PLAY: Icon = Icon("M4.5 2.8v10.4l8.5-5.2z");
+pub const APPROVAL: Icon =
+    Icon("M8 2.5a2.5 2.5 0 1 0 0 5 2.5 2.5 0 0 0 0-5zM3 13.5c.4-2.6 2.4-3.8 5-3.8s4.6 1.2 5 3.8");
+pub const CLOCK: Icon = Icon("M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2zM8 4.8V8l2.2 1.5");
+pub const UNDO: Icon = Icon("M5.5 3L2.5 6l3 3M2.5 6h7a3.5 3.5 0 0 1 0 7H7");
+pub const REDO: Icon = Icon("M10.5 3l3 3-3 3M13.5 6h-7a3.5 3.5 0 0 0 0 7H9");
+pub const PLUS: Icon = Icon("M8 3.5v9M3.5 8h9");
+pub const MINUS: Icon = Icon("M3.5 8h9");
+pub const FIT: Icon = Icon("M2.5 6V2.5H6M10 2.5h3.5V6M13.5 10v3.5H10M6 13.5H2.5V10");
+pub const CROSS: Icon = Icon("M4 4l8 8M12 4l-8 8");
+pub const UP: Icon = Icon("M4 10l4-4 4 4");
+pub const DOWN: Icon = Icon("M4 6l4 4 4-4");
 
 impl Icon {
     pub fn view(self) -> AnyView {

@@ -39,7 +39,7 @@ pub fn failure(failure: Failure) -> AnyView {
 }
 
 pub fn problem_line(problem: &Problem) -> String {
-    format!("Line {}: {}. {}", problem.line, problem.message, problem.suggestion.as_deref().unwrap_or_default())
+    format!("Line {}: {problem}", problem.line)
 }
 
 /// Why a form was refused, if it was.
@@ -143,4 +143,13 @@ pub fn Confirm(label: &'static str, #[prop(into)] question: String, children: Ch
             <div><p>{question}</p> {children()}</div>
         </details>
     }
+}
+
+/// A unified diff, whose signs say what its colours do.
+pub fn diff(text: &str) -> AnyView {
+    let line = |line: &str| {
+        let class = [('+', "good"), ('-', "bad"), ('@', "quiet")].into_iter().find(|(sign, _)| line.starts_with(*sign));
+        view! { <span class=class.map(|(_, class)| class)>{format!("{line}\n")}</span> }
+    };
+    view! { <pre class="diff" tabindex="0">{text.lines().map(line).collect_view()}</pre> }.into_any()
 }

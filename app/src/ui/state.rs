@@ -50,8 +50,9 @@ tones! {
     StepState { Waiting => Idle, Running => Busy, Succeeded => Good, Failed => Bad, Skipped | Cancelled => Off }
     JobState { Queued => Idle, Running => Busy, Succeeded => Good, Failed => Bad, Cancelled => Off, Unknown => Warning }
     TurnState {
-        Waiting | Paused | Queued => Idle, Running | Stopping => Busy, Unknown => Warning, Succeeded => Good, Failed => Bad,
-        Cancelled | NotStarted => Off
+        Waiting | Paused | Queued | Requeued | Deferred | Capped => Idle, Running | Stopping => Busy,
+        Unknown | Retrying => Warning, Succeeded => Good, Failed => Bad,
+        Cancelled | NotStarted | Skipped => Off
     }
 }
 
@@ -77,6 +78,9 @@ pub fn share_bar<S: State>(counts: impl IntoIterator<Item = (S, u64)>) -> AnyVie
 /// The states that a step's nodes are in, finished ones first.
 pub fn tally_counts(tally: Tally) -> impl Iterator<Item = (TurnState, u64)> {
     use TurnState::*;
-    let order = [Succeeded, Failed, Unknown, Running, Stopping, Queued, Paused, Waiting, Cancelled, NotStarted];
+    let order = [
+        Succeeded, Failed, Unknown, Running, Stopping, Retrying, Capped, Requeued, Queued, Deferred, Paused, Waiting,
+        Skipped, Cancelled, NotStarted,
+    ];
     order.into_iter().map(move |state| (state, u64::from(tally.get(state)))).filter(|(_, count)| *count > 0)
 }

@@ -132,12 +132,8 @@ impl Agent {
             FromServer::Run(order) if followers.jobs.insert(order.job) => {
                 let (follower, tools, facts) = (follower(order.job), self.tools.clone(), self.facts.clone());
                 followers.tasks.spawn(async move {
-                    let converges = matches!(order.action, Action::Converge(_));
-                    follower.run(order, &tools).await.inspect(|()| {
-                        if converges {
-                            facts.refresh()
-                        }
-                    })
+                    let converges = matches!(order.action, Ok(Action::Converge(_)));
+                    follower.run(*order, &tools).await.inspect(|()| facts.job_ended(converges))
                 });
             }
             FromServer::Follow { job, output_from } if followers.jobs.insert(job) => {

@@ -3,19 +3,22 @@
 use std::collections::HashMap;
 use std::fs;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use thenward_model::JsonObject;
 use thenward_model::protocol::{Hello, MAX_MESSAGE_BYTES};
 use tokio::process::Command;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
 
+use crate::disabling::Switch;
 use crate::files::find_program;
 use crate::options::Options;
 
 const REFRESH: Duration = Duration::from_secs(30 * 60);
+/// For the tasks and the disabled lock, which cost only a few file reads.
+const GLANCE: Duration = Duration::from_secs(5);
 const MAX_FACTS_BYTES: usize = MAX_MESSAGE_BYTES / 2;
 /// Every group of facts that makes Facter ask a cloud's metadata address.
 const NO_CLOUD: &str = r#"facts: { blocklist: ["EC2", "GCE", "az_metadata", "cloud", "cloud.provider", "virtual", "is_virtual", "hypervisors", "xen"] }"#;
@@ -24,17 +27,19 @@ const NO_CLOUD: &str = r#"facts: { blocklist: ["EC2", "GCE", "az_metadata", "clo
 #[derive(Clone)]
 pub struct Gatherer {
     pub hello: watch::Receiver<Hello>,
-    stale: Arc<Notify>,
+    /// Carries whether facts may have changed too.
+    nudges: mpsc::UnboundedSender<bool>,
 }
 
 struct Sources {
     facter: Option<(PathBuf, Vec<String>)>,
     given: Vec<(String, String)>,
     tasks: PathBuf,
+    switch: Switch,
 }
 
 impl Gatherer {
-    pub async fn start(options: &Options, has_puppet: bool) -> anyhow::Result<Self> {
+    pub async fn start(options: &Options, has_puppet: bool, switch: Switch) -> anyhow::Result<Self> {
         let mut facter =
             find_program("facter").filter(|_| !options.no_puppet).map(|program| (program, vec!["--json".to_owned()]));
         if let Some((_, arguments)) = &mut facter {
@@ -45,31 +50,44 @@ impl Gatherer {
                 arguments.push(format!("--config={}", config.display()));
             }
         }
-        let sources = Sources { facter, given: options.facts.clone(), tasks: options.tasks_folder() };
-        let (sender, hello) = watch::channel(sources.gather(None).await);
-        let gatherer = Self { hello, stale: Arc::default() };
-        let stale = gatherer.stale.clone();
-        tokio::spawn(async move {
-            loop {
-                tokio::time::timeout(REFRESH, stale.notified()).await.ok();
-                let last = sender.borrow().clone();
-                let fresh = sources.gather(Some(&last)).await;
-                if fresh != last {
-                    sender.send_replace(fresh);
-                }
-            }
-        });
-        Ok(gatherer)
+        let sources = Sources { facter, given: options.facts.clone(), tasks: options.tasks_folder(), switch };
+        let ((sender, hello), (nudges, nudged)) =
+            (watch::channel(sources.hello(sources.gather(None).await)), mpsc::unbounded_channel());
+        tokio::spawn(sources.keep_fresh(sender, nudged));
+        Ok(Self { hello, nudges })
     }
 
-    /// Gathers again soon: a converge may have changed facts and tasks.
-    pub fn refresh(&self) {
-        self.stale.notify_one();
+    /// Looks again soon, at the facts too after a converge.
+    pub fn job_ended(&self, may_have_changed_facts: bool) {
+        self.nudges.send(may_have_changed_facts).ok();
     }
 }
 
 impl Sources {
-    async fn gather(&self, last: Option<&Hello>) -> Hello {
+    async fn keep_fresh(self, hello: watch::Sender<Hello>, mut nudged: mpsc::UnboundedReceiver<bool>) {
+        let mut gathered_at = Instant::now();
+        while let Some(is_stale) = tokio::time::timeout(GLANCE, nudged.recv()).await.unwrap_or(Some(false)) {
+            let mut facts = None;
+            if is_stale || gathered_at.elapsed() >= REFRESH {
+                let last = hello.borrow().facts.clone();
+                (facts, gathered_at) = (Some(self.gather(Some(last)).await), Instant::now());
+            }
+            hello.send_if_modified(|hello| {
+                let fresh = self.hello(JsonObject::new());
+                let facts_differ = facts.is_some_and(|facts| std::mem::replace(&mut hello.facts, facts) != hello.facts);
+                let rest_differs = (&hello.tasks, &hello.disabled) != (&fresh.tasks, &fresh.disabled);
+                (hello.tasks, hello.disabled) = (fresh.tasks, fresh.disabled);
+                facts_differ || rest_differs
+            });
+        }
+    }
+
+    fn hello(&self, facts: JsonObject) -> Hello {
+        let (tasks, disabled) = (crate::tasks::list(&self.tasks), self.switch.read().map(Into::into));
+        Hello { version: env!("CARGO_PKG_VERSION").into(), facts, tasks, disabled }
+    }
+
+    async fn gather(&self, last: Option<JsonObject>) -> JsonObject {
         let mut facts = match &self.facter {
             Some((program, arguments)) => {
                 let mut command = Command::new(program);
@@ -77,14 +95,14 @@ impl Sources {
                 crate::puppet::json_from(command).await.unwrap_or_else(|error| {
                     tracing::warn!("Facter failed: {error:#}");
                     // One bad moment must not take the node out of its role.
-                    last.map_or_else(basics, |last| last.facts.clone())
+                    last.unwrap_or_else(basics)
                 })
             }
             None => basics(),
         };
         facts.extend(self.given.iter().map(|(key, value)| (key.clone(), value.as_str().into())));
         cut_to_fit(&mut facts, MAX_FACTS_BYTES);
-        Hello { version: env!("CARGO_PKG_VERSION").into(), facts, tasks: crate::tasks::list(&self.tasks) }
+        facts
     }
 }
 

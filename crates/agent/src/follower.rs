@@ -25,10 +25,10 @@ impl Follower {
     /// Starts the job unless the journal has it, then follows it.
     pub async fn run(self, order: Order, tools: &Tools) -> anyhow::Result<()> {
         let mut supervisor = None;
-        if order.start_within.is_zero() {
-            self.entry.decline(&Outcome::failed("The job reached the node too late, and did not start"))?;
+        if let Err(why) = &order.action {
+            self.entry.decline(&Outcome::failed(why))?;
         } else if self.entry.progress() == Progress::NotStarted {
-            tracing::info!(job = %self.job, "Starting {}", order.action);
+            tracing::info!(job = %self.job, "Starting a job");
             match supervisor::spawn(&self.entry, order, tools).await {
                 Ok(child) => supervisor = Some(child),
                 Err(error) => self.entry.decline(&Outcome::failed(format!("The job cannot be started: {error}")))?,

@@ -12,6 +12,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
 use thenward_model::execution::JobId;
 use thenward_model::protocol::{Ending, Outcome};
 
@@ -29,6 +31,14 @@ pub struct Journal {
 #[derive(Debug, Clone)]
 pub struct Entry {
     pub folder: PathBuf,
+}
+
+/// A job that is meant to outlive its supervisor, and ends when the boot id changes.
+#[derive(Serialize, Deserialize)]
+pub struct Reboot {
+    boot_id_file: PathBuf,
+    boot_id: String,
+    give_up_at: DateTime<Utc>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -98,9 +108,13 @@ impl Entry {
         }
         // The lock before the result: a supervisor writes its result before it lets go.
         let is_supervised = File::open(self.file("lock")).is_ok_and(|lock| lock.try_lock_shared().is_err());
-        match fs::read(self.file("result.json")).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
+        match self.read("result.json") {
             Some(outcome) => Progress::Ended(outcome),
             None if is_supervised => Progress::Running,
+            None if let Some(reboot) = self.read::<Reboot>("reboot.json") => reboot
+                .outcome(self.is_cancelled())
+                .inspect(|outcome| drop(self.finish(outcome)))
+                .map_or(Progress::Running, Progress::Ended),
             None => Progress::Ended(Outcome::because(
                 Ending::Unknown,
                 "The job started and left no result: the node restarted, or the job's supervisor was killed",
@@ -125,6 +139,10 @@ impl Entry {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
             Err(error) => Err(error),
         }
+    }
+
+    pub fn expect(&self, reboot: &Reboot) -> io::Result<()> {
+        write_durably(&self.file("reboot.json"), &serde_json::to_vec(reboot)?)
     }
 
     pub fn finish(&self, outcome: &Outcome) -> io::Result<()> {
@@ -156,6 +174,26 @@ impl Entry {
 
     fn create(&self) -> io::Result<()> {
         fs::create_dir_all(&self.folder)
+    }
+
+    fn read<T: serde::de::DeserializeOwned>(&self, name: &str) -> Option<T> {
+        serde_json::from_slice(&fs::read(self.file(name)).ok()?).ok()
+    }
+}
+
+impl Reboot {
+    pub fn from_now(boot_id_file: &Path, give_up_at: DateTime<Utc>) -> io::Result<Self> {
+        Ok(Self { boot_id: fs::read_to_string(boot_id_file)?, boot_id_file: boot_id_file.to_owned(), give_up_at })
+    }
+
+    fn outcome(&self, is_cancelled: bool) -> Option<Outcome> {
+        if fs::read_to_string(&self.boot_id_file).is_ok_and(|boot_id| !boot_id.is_empty() && boot_id != self.boot_id) {
+            Some(Outcome::succeeded())
+        } else if is_cancelled {
+            Some(Outcome::because(Ending::Cancelled, "Cancelled, though the node has been told to reboot"))
+        } else {
+            (Utc::now() >= self.give_up_at).then(|| Outcome::failed("The node was told to reboot, and has not"))
+        }
     }
 }
 

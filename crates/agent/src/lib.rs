@@ -4,6 +4,7 @@
 //! copy of this program that writes to the [`journal`], so a job outlives the agent that started it.
 
 mod connection;
+mod disabling;
 mod facts;
 mod files;
 mod follower;
@@ -24,6 +25,7 @@ use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::connection::Agent;
+use self::disabling::Switch;
 use self::facts::Gatherer;
 pub use self::http::provider as crypto_provider;
 use self::journal::Journal;
@@ -83,13 +85,25 @@ async fn serve(options: &Options, journal: &Journal) -> anyhow::Result<()> {
         (None, Some(puppet)) => Some(Converger::Puppet(puppet.runner(options).await?)),
         (None, None) => None,
     };
+    let switch = Switch(match &converger {
+        Some(Converger::Puppet(puppet)) => puppet.disabled_lock.clone(),
+        _ => options.data.join("disabled.lock"),
+    });
+    let tools = Tools {
+        converger,
+        switch: switch.clone(),
+        tasks: options.tasks_folder(),
+        service_command: options.service_command.clone(),
+        reboot_command: options.reboot_command.clone(),
+        boot_id_file: options.boot_id_file.clone(),
+    };
     let agent = Agent {
         server: options.server.clone(),
         name: options.name.clone(),
         tls,
         journal: journal.clone(),
-        tools: Arc::new(Tools { converger, tasks: options.tasks_folder() }),
-        facts: Gatherer::start(options, puppet.is_some()).await?,
+        tools: Arc::new(tools),
+        facts: Gatherer::start(options, puppet.is_some(), switch).await?,
     };
     agent.stay_connected().await
 }

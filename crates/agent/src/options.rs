@@ -45,6 +45,15 @@ pub struct Options {
     /// Let Facter contact the cloud's metadata address
     #[arg(long)]
     pub cloud_facts: bool,
+    /// Manage services with this program, called as EXECUTABLE NAME start|stop|restart|reload|status [default: systemctl or service]
+    #[arg(long, value_name = "EXECUTABLE", value_parser = program)]
+    pub service_command: Option<PathBuf>,
+    /// Reboot with this program [default: shutdown -r now]
+    #[arg(long, value_name = "EXECUTABLE", value_parser = program)]
+    pub reboot_command: Option<PathBuf>,
+    /// Lets the demo and the tests stand in for a reboot.
+    #[arg(long, hide = true, value_parser = absolute, default_value = "/proc/sys/kernel/random/boot_id")]
+    pub boot_id_file: PathBuf,
     /// Stop, and stop all jobs, when standard input closes. For the demo and for tests.
     #[arg(long, hide = true)]
     pub tethered: bool,

@@ -4,14 +4,42 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
 use thenward_model::name::NameKind;
+use thenward_model::task::Task;
 
 const NEVER_TASKS: [&str; 3] = ["json", "md", "conf"];
 /// What editors and package managers leave beside a file.
 const LEFTOVERS: [&str; 5] = ["bak", "orig", "swp", "rpmsave", "dpkg-old"];
 
-pub fn list(folder: &Path) -> Vec<String> {
-    scan(folder).into_keys().collect()
+/// What `NAME.json` says.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Metadata {
+    pub description: Option<String>,
+    pub supports_noop: bool,
+    pub input_method: Option<String>,
+    pub parameters: Option<BTreeMap<String, thenward_model::task::TaskParameter>>,
+    private: bool,
+}
+
+/// As the server is told of them, without the defaults of sensitive parameters.
+pub fn list(folder: &Path) -> Vec<Task> {
+    let describe = |name: String| {
+        let Metadata { description, supports_noop, parameters, private, .. } =
+            metadata(folder, &name).unwrap_or_default();
+        let mut parameters = parameters.unwrap_or_default();
+        parameters.values_mut().filter(|parameter| parameter.sensitive).for_each(|parameter| parameter.default = None);
+        (!private).then_some(Task { name, description, supports_noop, parameters })
+    };
+    scan(folder).into_keys().filter_map(describe).collect()
+}
+
+/// A broken file is an error, since it may be what says that a parameter is sensitive.
+pub fn metadata(folder: &Path, name: &str) -> Result<Metadata, String> {
+    let Ok(json) = fs::read(folder.join(format!("{name}.json"))) else { return Ok(Metadata::default()) };
+    serde_json::from_str(String::from_utf8_lossy(&json).trim_start_matches('\u{feff}'))
+        .map_err(|error| format!("{name}.json cannot be read: {error}"))
 }
 
 /// Only ever a file that is directly in the folder, whatever the name holds.
@@ -44,7 +72,7 @@ mod tests {
         {
             fs::write(folder.path().join(file), "").unwrap();
         }
-        assert_eq!(list(folder.path()), ["drain", "ping"]);
+        assert_eq!(list(folder.path()).into_iter().map(|task| task.name).collect::<Vec<_>>(), ["drain", "ping"]);
         assert_eq!(find(folder.path(), "drain"), Some(folder.path().join("drain.sh")));
         assert_eq!(find(folder.path(), "../drain"), None);
     }

@@ -8,13 +8,18 @@
 //!
 //! 1. Make a machine from the stored rows, telling it the time.
 //! 2. Feed it inputs with the `handle_*` methods. One that comes twice, or late, is harmless.
-//! 3. Store what [`Machine::take_changes`] gives, then answer [`Machine::poll_need`], until it has no need.
-//! 4. Give each free node to its oldest queued turn with [`Machine::handle_hold`], and repeat 3.
+//! 3. Store what [`Machine::take_changes`] gives, and answer [`Machine::poll_need`], until it has no need.
+//! 4. Share out what executions compete for, and repeat 3: each free node to the oldest turn in line
+//!    for it ([`Machine::handle_holds`]), and each free slot to the turn that has been capped longest
+//!    ([`Machine::handle_slot`]).
 //!
-//! A turn's `wake_at` says when to call [`Machine::handle_wake`] for it.
+//! A turn's `wake_at` says when to call [`Machine::handle_wake`] for it, and a step's when to poll again.
 
 mod control;
+mod hold;
 mod machine;
+mod plan;
+mod rollout;
 mod rows;
 mod step;
 #[cfg(test)]
@@ -22,6 +27,9 @@ mod tests;
 mod turn;
 
 pub use self::control::Refusal;
+pub use self::hold::Member;
 pub use self::machine::{Changes, Machine, Need};
-pub use self::rows::{ExecutionRow, Job, StepRow, Target, Time, Turn};
+pub use self::plan::{Candidate, Planned, infeasibility, plan};
+pub use self::rows::{ExecutionRow, Job, Memory, StepRow, Target, Time, Turn};
+pub use self::step::Child;
 pub use self::turn::GRACE;

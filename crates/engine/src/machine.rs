@@ -1,7 +1,7 @@
 //! One execution: what it needs next, and what it has changed.
 
 use thenward_model::event::{Happening, Subject};
-use thenward_model::execution::{ExecutionState, StepState, TurnState};
+use thenward_model::execution::{Control, ExecutionId, ExecutionState, StepState, TurnState};
 use thenward_model::node::NodeId;
 use thenward_model::text::count;
 
@@ -13,6 +13,8 @@ pub struct Machine {
     pub(crate) execution: ExecutionRow,
     pub(crate) steps: Vec<StepRow>,
     pub(crate) changes: Changes,
+    /// Whether a converge must wait for a slot.
+    pub(crate) is_capped: bool,
 }
 
 /// Rows that the machine must see before it can go on.
@@ -24,6 +26,9 @@ pub enum Need {
     NextWave { step: usize },
     /// The step's turns in one state, for [`Machine::handle_turns`].
     Turns { step: usize, state: TurnState },
+    /// An execution of the workflow that the step runs, for [`Machine::handle_child`]: its earlier child, resumed
+    /// if that failed, or else a new one.
+    Child { step: usize },
 }
 
 /// What to store, beside the machine's own rows.
@@ -34,6 +39,8 @@ pub struct Changes {
     /// New and changed jobs, each with the position of its step and its node.
     pub jobs: Vec<(usize, NodeId, Job)>,
     pub events: Vec<Happening>,
+    /// To be passed to child executions, each in a person's name.
+    pub controls: Vec<(ExecutionId, Control, String)>,
 }
 
 impl Machine {
@@ -46,7 +53,12 @@ impl Machine {
     }
 
     pub fn load(execution: ExecutionRow, steps: Vec<StepRow>, now: Time) -> Self {
-        Self { now, execution, steps, changes: Changes::default() }
+        Self { now, execution, steps, changes: Changes::default(), is_capped: false }
+    }
+
+    /// With a cap on Puppet runs, each converge waits for [`Machine::handle_slot`].
+    pub fn with_cap(self, cap: Option<u32>) -> Self {
+        Self { is_capped: cap.is_some(), ..self }
     }
 
     pub fn execution(&self) -> &ExecutionRow {
@@ -72,16 +84,18 @@ impl Machine {
         loop {
             let mut moved = false;
             for step in 0..self.steps.len() {
-                let before = self.steps[step].state;
+                let standing = |row: &StepRow| (row.state, row.released_at);
+                let before = standing(&self.steps[step]);
                 if let Some(need) = self.advance_step(step) {
                     return Some(need);
                 }
-                moved |= self.steps[step].state != before;
+                moved |= standing(&self.steps[step]) != before;
             }
             if !moved {
                 break;
             }
         }
+        self.execution.reason = self.hindrance_of_all();
         self.end_if_done();
         None
     }
@@ -99,31 +113,38 @@ impl Machine {
     }
 
     pub(crate) fn unknown_jobs(&self) -> u32 {
-        self.steps.iter().map(|step| step.tally.unknown).sum()
+        (0..self.steps.len()).filter(|step| !self.is_called_off(*step)).map(|step| self.steps[step].tally.unknown).sum()
     }
 
     /// An execution is paused while a person wants that, and while any job's outcome is unknown.
     fn update_pause(&mut self) {
-        let unknown = self.unknown_jobs();
-        let (state, reason) = match (&self.execution.cancelled_by, &self.execution.paused_by) {
-            (Some(who), _) => (ExecutionState::Running, Some(format!("Cancelled by {who}; stopping its jobs"))),
-            _ if unknown > 0 => {
-                (ExecutionState::Paused, Some(format!("The outcome of {} is unknown", count(unknown, "job"))))
-            }
-            (None, Some(who)) => (ExecutionState::Paused, Some(format!("Paused by {who}"))),
-            (None, None) => (ExecutionState::Running, None),
-        };
+        let is_paused = self.execution.paused_by.is_some() || self.unknown_jobs() > 0;
         let name = &self.execution.workflow.name;
-        match (self.execution.state, state, &reason) {
-            (ExecutionState::Running, ExecutionState::Paused, Some(reason)) => {
-                self.record(Subject::Execution, "paused", format!("{name} paused. {reason}"));
-            }
-            (ExecutionState::Paused, ExecutionState::Running, None) => {
-                self.record(Subject::Execution, "resumed", format!("{name} resumed"));
+        match (self.is_paused(), is_paused) {
+            (false, true) => self.record(
+                Subject::Execution,
+                "paused",
+                format!("{name} paused. {}", self.hindrance_of_all().unwrap_or_default()),
+            ),
+            (true, false) if !self.is_cancelling() => {
+                self.record(Subject::Execution, "resumed", format!("{name} resumed"))
             }
             _ => {}
         }
-        (self.execution.state, self.execution.reason) = (state, reason);
+        self.execution.state = if is_paused { ExecutionState::Paused } else { ExecutionState::Running };
+    }
+
+    fn hindrance_of_all(&self) -> Option<String> {
+        let ExecutionRow { cancelled_by, paused_by, behind, workflow, .. } = &self.execution;
+        let mut steps = self.steps.iter().zip(&workflow.steps);
+        let asking = steps.find(|(row, _)| row.awaits_approval());
+        Some(match (self.unknown_jobs(), cancelled_by, paused_by, behind) {
+            (unknown @ 1.., ..) => format!("The outcome of {} is unknown", count(unknown, "job")),
+            (_, Some(who), ..) => format!("Cancelled by {who}; stopping jobs and cleaning up"),
+            (_, _, Some(who), _) => format!("Paused by {who}"),
+            (.., Some(earlier)) => format!("Queued behind execution #{earlier}"),
+            _ => format!("“{}” waits for approval", asking?.1.name),
+        })
     }
 
     fn end_if_done(&mut self) {

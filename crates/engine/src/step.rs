@@ -1,82 +1,41 @@
-//! When a step starts, which wave goes next, and how the step ends.
+//! When a step starts and how it ends. Steps that act on nodes go on in `rollout`.
 
 use thenward_model::event::Subject;
-use thenward_model::execution::{StepState, TurnState};
-use thenward_model::text::count;
-use thenward_model::workflow::Step;
+use thenward_model::execution::{Control, ExecutionId, ExecutionState, StepState};
+use thenward_model::text;
+use thenward_model::workflow::{Step, When, Work};
 
 use crate::machine::{Machine, Need};
-use crate::rows::{Target, Turn};
 
-/// What happens to all of a step's turns in one state.
-#[derive(Debug, Clone, Copy)]
-enum Sweep {
-    To(TurnState),
-    Cancel,
-    Retry,
+/// How things stand with the execution that a step runs.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Child {
+    Is { id: ExecutionId, state: ExecutionState, reason: Option<String> },
+    Refused(String),
 }
 
-/// The states that a sweep can apply to.
-const SWEPT: [TurnState; 7] = [
-    TurnState::Failed,
-    TurnState::NotStarted,
-    TurnState::Waiting,
-    TurnState::Paused,
-    TurnState::Queued,
-    TurnState::Running,
-    TurnState::Unknown,
-];
-
 impl Machine {
-    /// Starts a step on the nodes that its selector matches, or fails it with why there are none.
-    pub fn handle_nodes(&mut self, step: usize, nodes: Result<Vec<Target>, String>) {
-        let Step { name, nodes: selector, allow_empty, batch, .. } = self.step(step).clone();
-        self.steps[step].started_at = Some(self.now);
-        let nodes = match nodes {
-            Ok(nodes) if !nodes.is_empty() => nodes,
-            Ok(_) => {
-                let state = if allow_empty { StepState::Succeeded } else { StepState::Failed };
-                return self.end_step(step, state, Some(format!("No node matches {selector}")));
-            }
-            Err(why) => return self.end_step(step, StepState::Failed, Some(why)),
-        };
-        let total = u32::try_from(nodes.len()).unwrap_or(u32::MAX);
-        let size = batch.size(total);
-        self.steps[step].state = StepState::Running;
-        self.steps[step].tally.waiting = total;
-        self.record(Subject::Step, "started", format!("“{name}” started on {}", count(total, "node")));
-        let execution = self.execution.id;
-        self.changes.turns.extend((0..).zip(nodes).map(|(position, node)| Turn {
-            execution,
-            step,
-            node,
-            wave: position / size,
-            state: TurnState::Waiting,
-            reason: None,
-            action: 0,
-            attempt: 1,
-            deadline: None,
-            wake_at: None,
-            job: None,
-        }));
-    }
-
-    pub fn handle_wave(&mut self, turns: Vec<Turn>) {
-        for turn in turns {
-            self.put_turn(turn, TurnState::Queued, None);
-        }
-    }
-
-    pub fn handle_turns(&mut self, turns: Vec<Turn>) {
-        // Decided once, since the sweep itself changes the counters that call for it.
-        let Some(sweep) = turns.first().and_then(|turn| self.sweep(turn.step, turn.state)) else { return };
-        for mut turn in turns {
-            match sweep {
-                Sweep::To(state) => self.put_turn(turn, state, None),
-                Sweep::Cancel => self.cancel_turn(turn),
-                Sweep::Retry => {
-                    turn.attempt += u32::from(turn.state == TurnState::Failed);
-                    self.put_turn(turn, TurnState::Waiting, None);
+    /// Answers [`Need::Child`], and tells of the child's end.
+    pub fn handle_child(&mut self, step: usize, child: Child) {
+        let row = &mut self.steps[step];
+        match child {
+            _ if row.state != StepState::Running => {}
+            Child::Refused(why) => self.end_step(step, StepState::Failed, Some(why)),
+            Child::Is { id, .. } if row.memory.child_told.is_some() && row.child != Some(id) => {}
+            Child::Is { id, state, reason } => {
+                row.child = Some(id);
+                row.memory.child_told.get_or_insert(Control::Resume);
+                let reason =
+                    Some(format!("Execution #{id} {state}. {}", reason.unwrap_or_default()).trim_end().to_owned());
+                match state {
+                    ExecutionState::Running | ExecutionState::Paused => {}
+                    ExecutionState::Succeeded => self.end_step(step, StepState::Succeeded, None),
+                    ExecutionState::Cancelled if self.is_called_off(step) => {
+                        self.end_step(step, StepState::Cancelled, reason)
+                    }
+                    ExecutionState::Cancelled | ExecutionState::Failed => {
+                        self.end_step(step, StepState::Failed, reason)
+                    }
                 }
             }
         }
@@ -86,104 +45,134 @@ impl Machine {
         &self.execution.workflow.steps[step]
     }
 
+    /// A cancel stops every step but those that always run.
+    pub(crate) fn is_called_off(&self, step: usize) -> bool {
+        self.is_cancelling() && (self.execution.abandoned || self.step(step).when != When::Always)
+    }
+
     pub(crate) fn advance_step(&mut self, step: usize) -> Option<Need> {
-        match self.steps[step].state {
-            StepState::Waiting => self.advance_waiting(step),
-            StepState::Running => self.advance_running(step),
-            _ => None,
+        match (self.steps[step].state, &self.step(step).work) {
+            (StepState::Waiting, _) => return self.advance_waiting(step),
+            (StepState::Running, Work::Nodes(_)) => return self.advance_rollout(step),
+            (StepState::Running, Work::Workflow(_)) => return self.advance_call(step),
+            (StepState::Running, _) if self.is_called_off(step) => {
+                self.end_step(step, StepState::Cancelled, Some("The execution was cancelled".into()));
+            }
+            (StepState::Running, Work::Approval(_)) if self.is_due(step) => {
+                self.end_step(step, StepState::Failed, Some("Nobody approved it in time".into()));
+            }
+            (StepState::Running, Work::Wait(_)) if self.is_due(step) => self.end_step(step, StepState::Succeeded, None),
+            _ => {}
         }
+        None
+    }
+
+    pub(crate) fn is_due(&self, step: usize) -> bool {
+        self.steps[step].memory.due_at.is_some_and(|at| at <= self.now)
     }
 
     fn advance_waiting(&mut self, step: usize) -> Option<Need> {
-        let names = |wanted: fn(StepState) -> bool| -> Vec<String> {
-            let earlier = self.step(step).after.iter().filter(|earlier| wanted(self.steps[**earlier].state));
-            earlier.map(|earlier| format!("“{}”", self.step(*earlier).name)).collect()
-        };
-        let lost = names(|state| state.has_ended() && state != StepState::Succeeded);
-        let awaited = names(|state| !state.has_ended());
-        if self.is_cancelling() {
+        let needs_success = self.step(step).when == When::Success;
+        let (mut lost, mut awaited) = (Vec::new(), Vec::new());
+        for earlier in &self.step(step).after {
+            let (row, name) = (&self.steps[*earlier], || format!("“{}”", self.step(*earlier).name));
+            match row.state {
+                StepState::Running if needs_success && row.released_at.is_some() => {}
+                StepState::Waiting | StepState::Running => awaited.push(name()),
+                StepState::Succeeded => {}
+                _ => lost.push(name()),
+            }
+        }
+        if self.is_called_off(step) {
             self.end_step(step, StepState::Cancelled, Some("Not started: the execution was cancelled".into()));
-        } else if !lost.is_empty() {
+        } else if needs_success && !lost.is_empty() {
             self.end_step(step, StepState::Skipped, Some(format!("Not started: {} did not succeed", lost.join(", "))));
         } else if !awaited.is_empty() {
             self.steps[step].reason = Some(format!("Waits for {}", awaited.join(", ")));
+        } else if let Some(earlier) = self.execution.behind {
+            self.steps[step].reason = Some(format!("Waits for execution #{earlier} to end"));
+        } else if self.step(step).when == When::Failure && !self.follows_a_failure(step) {
+            self.end_step(step, StepState::Skipped, Some("Not needed: nothing before it failed".into()));
         } else if self.is_paused() {
             self.steps[step].reason = Some("Waits for the execution to be resumed".into());
         } else {
-            return Some(Need::Nodes { step });
+            return self.start_step(step);
         }
         None
     }
 
-    fn advance_running(&mut self, step: usize) -> Option<Need> {
-        let tally = self.steps[step].tally;
-        if tally.failed == 0 && tally.not_started == 0 {
-            self.steps[step].retrying = false;
-        }
-        if let Some(state) = SWEPT.into_iter().find(|state| tally.get(*state) > 0 && self.sweep(step, *state).is_some())
-        {
-            return Some(Need::Turns { step, state });
-        }
-        match (tally.under_way(), tally.waiting) {
-            (0, 0) => self.conclude_step(step),
-            (0, _) if !self.is_paused() => return Some(Need::NextWave { step }),
-            _ => self.steps[step].reason = self.hindrance(step),
+    fn follows_a_failure(&self, step: usize) -> bool {
+        let ancestors = self.execution.workflow.ancestors(step);
+        self.steps.iter().zip(ancestors).any(|(row, is_ancestor)| is_ancestor && row.state == StepState::Failed)
+    }
+
+    fn start_step(&mut self, step: usize) -> Option<Need> {
+        let workflow = self.execution.workflow.clone();
+        match &workflow.steps[step].work {
+            // A step that is tried again keeps the nodes that it had.
+            Work::Nodes(_) if self.steps[step].tally.total() == 0 => return Some(Need::Nodes { step }),
+            Work::Nodes(rollout) => {
+                self.run_step(step, "started again", rollout.quorum.as_ref().and_then(|quorum| quorum.deadline))
+            }
+            Work::Workflow(call) => self.run_step(step, &format!("started {}", call.workflow.name), None),
+            Work::Wait(length) => {
+                self.run_step(step, "started", Some(*length));
+                self.steps[step].reason = Some(format!("Waits {}", text::duration(*length)));
+            }
+            Work::Approval(gate) => {
+                self.run_step(step, "started", gate.timeout);
+                self.steps[step].memory.asks = true;
+                let by = if gate.second_person {
+                    format!(" by someone other than {}", self.execution.started_by)
+                } else {
+                    String::new()
+                };
+                self.steps[step].reason = Some(format!("Waits for approval{by}"));
+                self.record(
+                    Subject::Approval,
+                    "requested",
+                    format!("“{}” asks: {}", workflow.steps[step].name, gate.message),
+                );
+            }
+            Work::Nothing(why) => {
+                self.steps[step].started_at = Some(self.now);
+                self.end_step(step, StepState::Succeeded, Some(why.clone()));
+            }
         }
         None
     }
 
-    fn sweep(&self, step: usize, state: TurnState) -> Option<Sweep> {
-        use TurnState::{Failed, NotStarted, Paused, Queued, Running, Unknown, Waiting};
-        match state {
-            Failed | NotStarted if self.steps[step].retrying => Some(Sweep::Retry),
-            Waiting | Paused | Queued if self.is_cancelling() || self.is_lost(step) => Some(Sweep::To(NotStarted)),
-            Running | Unknown if self.is_cancelling() => Some(Sweep::Cancel),
-            Queued if self.is_paused() => Some(Sweep::To(Paused)),
-            Paused if !self.is_paused() => Some(Sweep::To(Queued)),
-            _ => None,
+    pub(crate) fn run_step(&mut self, step: usize, what: &str, due_in: Option<std::time::Duration>) {
+        self.record(Subject::Step, "started", format!("“{}” {what}", self.step(step).name));
+        let (row, due_at) = (&mut self.steps[step], due_in.map(|length| self.now + length));
+        (row.state, row.reason, row.memory.due_at, row.wake_at) = (StepState::Running, None, due_at, due_at);
+        row.started_at.get_or_insert(self.now);
+    }
+
+    /// Passes on whatever a person has asked of this execution.
+    fn advance_call(&mut self, step: usize) -> Option<Need> {
+        let (Some(child), Some(told)) = (self.steps[step].child, self.steps[step].memory.child_told) else {
+            return Some(Need::Child { step });
+        };
+        let execution = &self.execution;
+        let (wanted, who) =
+            match (execution.cancelled_by.as_ref().filter(|_| self.is_called_off(step)), &execution.paused_by) {
+                (Some(who), _) => (if execution.abandoned { Control::Abandon } else { Control::Cancel }, who),
+                (None, Some(who)) => (Control::Pause, who),
+                (None, None) => (Control::Resume, &execution.started_by),
+            };
+        if wanted != told {
+            self.changes.controls.push((child, wanted, who.clone()));
         }
+        self.steps[step].memory.child_told = Some(wanted);
+        self.steps[step].reason = Some(format!("Waits for execution #{child}"));
+        None
     }
 
-    /// Whether more nodes have failed than the step tolerates.
-    fn is_lost(&self, step: usize) -> bool {
-        self.steps[step].tally.failed > self.step(step).tolerate
-    }
-
-    /// Why a running step is not simply running.
-    fn hindrance(&self, step: usize) -> Option<String> {
-        let tally = self.steps[step].tally;
-        if tally.unknown > 0 {
-            Some(format!("The outcome on {} is unknown", count(tally.unknown, "node")))
-        } else if tally.stopping > 0 {
-            Some(format!("Stopping on {}", count(tally.stopping, "node")))
-        } else if tally.queued > 0 {
-            Some(format!("Waits for {} held by another step", count(tally.queued, "node")))
-        } else if tally.running == 0 {
-            Some("Waits for the execution to be resumed".into())
-        } else {
-            None
-        }
-    }
-
-    fn conclude_step(&mut self, step: usize) {
-        let row = &self.steps[step];
-        let failures = row.first_failure.as_ref().map(|first| match row.tally.total() {
-            1 => first.clone(),
-            total => format!("{} of {total} nodes failed. {first}", row.tally.failed),
-        });
-        if self.is_lost(step) {
-            self.end_step(step, StepState::Failed, failures);
-        } else if row.tally.cancelled + row.tally.not_started > 0 {
-            self.end_step(step, StepState::Cancelled, Some("The execution was cancelled".into()));
-        } else {
-            self.end_step(step, StepState::Succeeded, failures.map(|failures| format!("Tolerated: {failures}")));
-        }
-    }
-
-    fn end_step(&mut self, step: usize, state: StepState, reason: Option<String>) {
+    pub(crate) fn end_step(&mut self, step: usize, state: StepState, reason: Option<String>) {
         let because = reason.as_ref().map(|reason| format!(". {reason}")).unwrap_or_default();
         self.record(Subject::Step, state, format!("“{}” {state}{because}", self.step(step).name));
         let row = &mut self.steps[step];
-        (row.state, row.reason, row.finished_at) = (state, reason, Some(self.now));
+        (row.state, row.reason, row.finished_at, row.wake_at) = (state, reason, Some(self.now), None);
     }
 }

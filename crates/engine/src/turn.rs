@@ -6,6 +6,7 @@ use thenward_model::event::{Happening, Subject};
 use thenward_model::execution::{JobId, JobState, TurnState};
 use thenward_model::protocol::Ending;
 use thenward_model::text;
+use thenward_model::workflow::Action;
 use uuid::Uuid;
 
 use crate::machine::Machine;
@@ -13,13 +14,14 @@ use crate::rows::{Job, Time, Turn};
 
 /// How long past a deadline a node has to report, before its job's outcome counts as unknown.
 pub const GRACE: Duration = Duration::from_secs(30);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 
 impl Machine {
-    /// The turn now holds its node.
-    pub fn handle_hold(&mut self, mut turn: Turn) {
-        if turn.state == TurnState::Queued {
-            turn.deadline = Some(self.now + self.step(turn.step).timeout);
-            self.begin_job(turn);
+    /// The turn may make its Puppet run. The wait does not count against its timeout.
+    pub fn handle_slot(&mut self, mut turn: Turn) {
+        if turn.state == TurnState::Capped {
+            turn.deadline = turn.deadline.map(|deadline| deadline + (self.now - turn.since));
+            self.make_job(turn);
         }
     }
 
@@ -49,22 +51,31 @@ impl Machine {
             return;
         }
         self.move_job(&mut turn, state, reason.clone());
-        let was_last = turn.action + 1 == self.step(turn.step).actions.len();
+        let was_last = turn.action + 1 == self.rollout(turn.step).actions.len();
         match ending {
             Ending::Succeeded if was_last => self.put_turn(turn, TurnState::Succeeded, None),
             _ if turn.state == TurnState::Stopping => self.put_turn(turn, TurnState::Cancelled, reason),
             Ending::Succeeded => {
                 turn.action += 1;
-                self.begin_job(turn);
+                self.begin_action(turn);
             }
-            Ending::Failed | Ending::Cancelled => self.fail_turn(turn, reason),
+            Ending::Failed | Ending::Cancelled => self.fail_try(turn, reason),
             Ending::Unknown => self.put_turn(turn, TurnState::Unknown, reason),
         }
     }
 
     /// The turn's `wake_at` has come.
     pub fn handle_wake(&mut self, turn: Turn) {
-        let Some(job) = turn.job.as_ref().filter(|_| turn.wake_at.is_some_and(|at| at <= self.now)) else { return };
+        match turn.state {
+            _ if turn.wake_at.is_none_or(|at| at > self.now) => {}
+            TurnState::Deferred => self.put_turn(turn, TurnState::Queued, None),
+            TurnState::Retrying => self.begin_try(turn),
+            _ => self.judge_silence(turn),
+        }
+    }
+
+    fn judge_silence(&mut self, turn: Turn) {
+        let Some(job) = &turn.job else { return };
         let (ending, reason) = match job.state {
             JobState::Queued if !job.offered => {
                 let waited = (job.start_by - job.queued_at).to_std().unwrap_or_default();
@@ -84,7 +95,9 @@ impl Machine {
     }
 
     pub(crate) fn cancel_turn(&mut self, mut turn: Turn) {
-        let Some(job) = &mut turn.job else { return self.put_turn(turn, TurnState::Cancelled, None) };
+        let Some(job) = turn.job.as_mut().filter(|job| !job.state.has_ended()) else {
+            return self.put_turn(turn, TurnState::Cancelled, None);
+        };
         if !job.offered {
             self.move_job(&mut turn, JobState::Cancelled, None);
             return self.put_turn(turn, TurnState::Cancelled, None);
@@ -105,26 +118,54 @@ impl Machine {
         let tally = &mut self.steps[turn.step].tally;
         *tally.get_mut(turn.state) -= 1;
         *tally.get_mut(state) += 1;
-        if !matches!(state, TurnState::Running | TurnState::Stopping) {
+        if !matches!(state, TurnState::Running | TurnState::Stopping | TurnState::Retrying | TurnState::Deferred) {
             turn.wake_at = None;
+        }
+        if state != turn.state {
+            turn.since = self.now;
         }
         self.changes.turns.push(Turn { state, reason, ..turn });
     }
 
-    fn fail_turn(&mut self, turn: Turn, reason: Option<String>) {
-        let reason = reason.unwrap_or_else(|| "It gave no reason".into());
-        self.steps[turn.step].first_failure.get_or_insert_with(|| format!("{}: {reason}", turn.node.name));
+    /// Gives an ended turn another go, with new job ids and all of its retries.
+    pub(crate) fn revive_turn(&mut self, turn: Turn, state: TurnState) {
+        self.put_turn(Turn { attempt: turn.attempt + 1, retries: 0, ..turn }, state, None);
+    }
+
+    /// Each try has the step's whole timeout.
+    pub(crate) fn begin_try(&mut self, mut turn: Turn) {
+        turn.deadline = Some(self.now + self.rollout(turn.step).timeout);
+        self.begin_action(turn);
+    }
+
+    fn fail_try(&mut self, mut turn: Turn, reason: Option<String>) {
+        let (rollout, reason) = (self.rollout(turn.step), reason.unwrap_or_else(|| "It gave no reason".into()));
+        if turn.retries < rollout.retries {
+            let pause = (rollout.backoff * 2_u32.pow(turn.retries.min(20))).min(LONGEST_BACKOFF.max(rollout.backoff));
+            let reason =
+                format!("Retry {} of {} after {}. {reason}", turn.retries + 1, rollout.retries, text::duration(pause));
+            (turn.retries, turn.attempt, turn.wake_at) = (turn.retries + 1, turn.attempt + 1, Some(self.now + pause));
+            return self.put_turn(turn, TurnState::Retrying, Some(reason));
+        }
+        self.steps[turn.step].memory.first_failure.get_or_insert_with(|| format!("{}: {reason}", turn.node.name));
         self.put_turn(turn, TurnState::Failed, Some(reason));
     }
 
-    fn begin_job(&mut self, mut turn: Turn) {
-        let step = self.step(turn.step);
-        let finish_by: Time = turn.deadline.unwrap_or(self.now);
-        let action = step.actions[turn.action].clone();
-        if finish_by <= self.now {
-            let reason = format!("The timeout of {} ran out before {action}", text::duration(step.timeout));
-            return self.fail_turn(turn, Some(reason));
+    fn begin_action(&mut self, turn: Turn) {
+        let rollout = self.rollout(turn.step);
+        match &rollout.actions[turn.action] {
+            action if turn.deadline.is_none_or(|deadline| deadline <= self.now) => {
+                let reason = format!("The timeout of {} ran out before {action}", text::duration(rollout.timeout));
+                self.fail_try(turn, Some(reason));
+            }
+            Action::Converge(_) if self.is_capped => self.put_turn(turn, TurnState::Capped, None),
+            _ => self.make_job(turn),
         }
+    }
+
+    fn make_job(&mut self, mut turn: Turn) {
+        let step = self.rollout(turn.step);
+        let (action, finish_by): (_, Time) = (step.actions[turn.action].clone(), turn.deadline.unwrap_or(self.now));
         let key = format!("{}/{}/{}/{}", turn.step, turn.node.id, turn.action, turn.attempt);
         let job = Job {
             id: JobId(Uuid::new_v5(&self.execution.uuid, key.as_bytes())),

@@ -3,6 +3,8 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use crate::JsonObject;
+
 identifier! {
     /// Short enough to say aloud. Job ids derive from the execution's UUID instead.
     ExecutionId(i64)
@@ -34,6 +36,14 @@ words! {
         Paused,
         /// Its wave has come, and another step holds the node.
         Queued,
+        /// A person has asked for it again, so it goes ahead even while the step starts no other node.
+        Requeued,
+        /// Taking it down would leave too few healthy nodes.
+        Deferred,
+        /// It holds its node, and waits for a slot under the cap on Puppet runs.
+        Capped,
+        /// It holds its node, and waits to try a failed action again.
+        Retrying,
         Running,
         /// Its job has been asked to stop.
         Stopping,
@@ -43,12 +53,26 @@ words! {
         Failed,
         Cancelled,
         NotStarted,
+        /// A person has decided to go on without it.
+        Skipped,
     }
 }
 
 words! {
     /// What a person may do to an execution.
-    pub enum Control { Pause, Resume, Cancel }
+    pub enum Control {
+        Pause,
+        Resume,
+        /// Stop, and then run the steps that always run.
+        Cancel,
+        /// Stop, without those.
+        Abandon,
+    }
+}
+
+words! {
+    /// What a person may do about one node of a step.
+    pub enum Remedy { Retry, Skip }
 }
 
 words! {
@@ -65,6 +89,15 @@ pub struct Execution {
     pub version: u32,
     pub state: ExecutionState,
     pub reason: Option<String>,
+    #[serde(flatten)]
+    pub mode: Mode,
+    /// Secret ones are hidden.
+    #[cfg_attr(feature = "openapi", schema(value_type = Object))]
+    pub parameters: JsonObject,
+    /// The execution that this one is a step of.
+    pub parent: Option<ExecutionId>,
+    /// Whether it has been cancelled, and is stopping its jobs or cleaning up.
+    pub cancelling: bool,
     pub started_by: String,
     pub started_at: DateTime<Utc>,
     pub finished_at: Option<DateTime<Utc>>,
@@ -79,8 +112,24 @@ pub struct StepProgress {
     /// What the step waits for, or why it did not succeed.
     pub reason: Option<String>,
     pub nodes: Tally,
+    pub awaits_approval: bool,
+    /// The execution of the workflow that this step runs.
+    pub child: Option<ExecutionId>,
+    /// When its quorum let dependants start, if that was before it ended.
+    pub released_at: Option<DateTime<Utc>>,
     pub started_at: Option<DateTime<Utc>>,
     pub finished_at: Option<DateTime<Utc>>,
+}
+
+/// How a workflow is run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(default)]
+pub struct Mode {
+    /// Run only what can say what it would change.
+    pub noop: bool,
+    /// Run each step's `stop` actions, dependants first.
+    pub reverse: bool,
 }
 
 /// How many of a step's nodes are in each state.
@@ -91,6 +140,10 @@ pub struct Tally {
     pub waiting: u32,
     pub paused: u32,
     pub queued: u32,
+    pub requeued: u32,
+    pub deferred: u32,
+    pub capped: u32,
+    pub retrying: u32,
     pub running: u32,
     pub stopping: u32,
     pub unknown: u32,
@@ -98,6 +151,7 @@ pub struct Tally {
     pub failed: u32,
     pub cancelled: u32,
     pub not_started: u32,
+    pub skipped: u32,
 }
 
 /// One node's part in one step.
@@ -108,6 +162,12 @@ pub struct StepNode {
     pub node: String,
     pub state: TurnState,
     pub reason: Option<String>,
+    /// From 1.
+    pub wave: u32,
+    /// Whether dependants started without waiting for it.
+    pub late: bool,
+    /// What a person said on retrying or skipping it.
+    pub note: Option<String>,
     /// The execution that holds the node, while this one is queued behind it.
     pub held_by: Option<ExecutionId>,
     /// Oldest first.
@@ -163,7 +223,18 @@ impl JobState {
 impl TurnState {
     /// Whether the node is held, so that no other step may use it.
     pub fn holds_node(self) -> bool {
-        matches!(self, Self::Running | Self::Stopping | Self::Unknown)
+        matches!(self, Self::Capped | Self::Retrying | Self::Running | Self::Stopping | Self::Unknown)
+    }
+
+    /// Whether it takes its node as soon as that is free.
+    pub fn is_in_line(self) -> bool {
+        matches!(self, Self::Queued | Self::Requeued)
+    }
+
+    pub fn allows(self, remedy: Remedy) -> bool {
+        let is_untouched =
+            matches!(self, Self::NotStarted | Self::Waiting | Self::Paused | Self::Queued | Self::Deferred);
+        self == Self::Failed || (remedy == Remedy::Skip && is_untouched)
     }
 }
 
@@ -177,6 +248,11 @@ impl Tally {
             TurnState::Waiting => &mut self.waiting,
             TurnState::Paused => &mut self.paused,
             TurnState::Queued => &mut self.queued,
+            TurnState::Requeued => &mut self.requeued,
+            TurnState::Deferred => &mut self.deferred,
+            TurnState::Capped => &mut self.capped,
+            TurnState::Retrying => &mut self.retrying,
+            TurnState::Skipped => &mut self.skipped,
             TurnState::Running => &mut self.running,
             TurnState::Stopping => &mut self.stopping,
             TurnState::Unknown => &mut self.unknown,
@@ -189,10 +265,17 @@ impl Tally {
 
     /// The nodes of the current wave that have not finished.
     pub fn under_way(self) -> u32 {
-        self.paused + self.queued + self.running + self.stopping + self.unknown
+        let in_line = self.paused + self.queued + self.requeued + self.deferred;
+        in_line + self.capped + self.retrying + self.running + self.stopping + self.unknown
     }
 
     pub fn total(self) -> u32 {
-        self.waiting + self.under_way() + self.succeeded + self.failed + self.cancelled + self.not_started
+        self.waiting
+            + self.under_way()
+            + self.succeeded
+            + self.failed
+            + self.cancelled
+            + self.not_started
+            + self.skipped
     }
 }

@@ -20,8 +20,10 @@ pub mod protocol;
 pub mod run;
 #[cfg(feature = "check")]
 pub mod selector;
+pub mod start;
 #[cfg(feature = "check")]
 mod suggest;
+pub mod task;
 pub mod text;
 pub mod workflow;
 

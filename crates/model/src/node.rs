@@ -37,6 +37,16 @@ pub struct Node {
     pub first_seen_at: DateTime<Utc>,
     pub last_run_at: Option<DateTime<Utc>>,
     pub agent_version: Option<String>,
+    pub disabled: Option<Disabled>,
+}
+
+/// Why Puppet may not run on a node.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Disabled {
+    pub reason: String,
+    pub owner: Option<String>,
+    pub until: Option<DateTime<Utc>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -48,6 +58,13 @@ pub struct NodeDetail {
     pub facts: JsonObject,
     /// The tasks in the agent's tasks folder when it last sent its facts.
     pub tasks: Vec<String>,
+}
+
+impl std::fmt::Display for Disabled {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}", self.reason)?;
+        self.owner.iter().try_for_each(|owner| write!(formatter, " (by {owner})"))
+    }
 }
 
 impl NodeState {

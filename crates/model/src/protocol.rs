@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::JsonObject;
 use crate::execution::{JobId, JobState};
+use crate::node::Disabled;
 use crate::run::Report;
+use crate::task::Task;
 use crate::workflow::Action;
 
 /// Followed by the node's name.
@@ -17,6 +19,8 @@ pub const PATH: &str = "/agent/v1";
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 /// A job's output is cut here, with a line that says so.
 pub const MAX_OUTPUT_BYTES: u64 = 1 << 20;
+/// A task's result is passed on to later steps only up to this size.
+pub const MAX_RESULT_BYTES: usize = 64 << 10;
 /// Small, because the server has a pair of them for every node.
 pub const SOCKET_BUFFER_BYTES: usize = 4096;
 pub const HEARTBEAT: Duration = Duration::from_secs(15);
@@ -49,14 +53,15 @@ pub enum FromAgent {
 pub struct Hello {
     pub version: String,
     pub facts: JsonObject,
-    pub tasks: Vec<String>,
+    pub tasks: Vec<Task>,
+    pub disabled: Option<Disabled>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum FromServer {
     /// Start this job unless the journal already has it, and report on it.
-    Run(Order),
+    Run(Box<Order>),
     /// Report on a job that has started. Never starts it, even if the journal has lost it.
     Follow {
         job: JobId,
@@ -71,10 +76,17 @@ pub enum FromServer {
     },
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// Not `Debug`, since it may hold secrets.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Order {
     pub job: JobId,
-    pub action: Action,
+    /// What to do, or why the job must fail unless it has already started.
+    pub action: Result<Action, String>,
+    /// To be hidden wherever they turn up.
+    pub secrets: Vec<String>,
+    /// The outermost execution, and who started it.
+    pub execution: uuid::Uuid,
+    pub started_by: String,
     pub start_within: Duration,
     pub finish_within: Duration,
 }
@@ -85,6 +97,8 @@ pub struct Outcome {
     pub reason: Option<String>,
     /// The report of the run that the job made, if it made one.
     pub report: Option<Report>,
+    /// What a task gave, for later steps.
+    pub result: Option<JsonObject>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -98,7 +112,7 @@ pub enum Ending {
 
 impl Outcome {
     pub fn succeeded() -> Self {
-        Self { ending: Ending::Succeeded, reason: None, report: None }
+        Self { ending: Ending::Succeeded, reason: None, report: None, result: None }
     }
 
     pub fn failed(reason: impl Into<String>) -> Self {
@@ -106,7 +120,7 @@ impl Outcome {
     }
 
     pub fn because(ending: Ending, reason: impl Into<String>) -> Self {
-        Self { ending, reason: Some(reason.into()), report: None }
+        Self { ending, reason: Some(reason.into()), ..Self::succeeded() }
     }
 }
 

@@ -10,7 +10,7 @@ use ring::rand::{SecureRandom, SystemRandom};
 use time::OffsetDateTime;
 use x509_cert::der::{Decode, Encode};
 
-use crate::{Request, fingerprint, serial_text};
+use crate::{Request, Sealer, fingerprint, serial_text};
 
 const AUTHORITY_LIFETIME: TimeDelta = TimeDelta::days(15 * 365);
 const LIFETIME: TimeDelta = TimeDelta::days(5 * 365);
@@ -23,6 +23,7 @@ pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
     certificate: String,
     fingerprint: String,
+    sealer: Sealer,
 }
 
 /// Both in PEM form. Not `Debug`, so that the key reaches no log.
@@ -75,8 +76,9 @@ impl Authority {
         if parsed.tbs_certificate.subject_public_key_info.to_der().ok() != Some(key.subject_public_key_info()) {
             return Err(IssueError::KeyMismatch);
         }
+        let sealer = Sealer::derived_from(key.serialized_der());
         let issuer = Issuer::from_ca_cert_der(&der.as_slice().into(), key)?;
-        Ok(Self { issuer, certificate: files.certificate.clone(), fingerprint: fingerprint(&der) })
+        Ok(Self { issuer, certificate: files.certificate.clone(), fingerprint: fingerprint(&der), sealer })
     }
 
     pub fn certificate(&self) -> &str {
@@ -85,6 +87,10 @@ impl Authority {
 
     pub fn fingerprint(&self) -> &str {
         &self.fingerprint
+    }
+
+    pub fn sealer(&self) -> &Sealer {
+        &self.sealer
     }
 
     /// Signs a request, with its alternative names and trusted facts and nothing else that it asked for.

@@ -5,6 +5,7 @@
 mod authority;
 mod extensions;
 mod request;
+mod sealer;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use x509_cert::name::Name;
 
 pub use self::authority::{Authority, IssueError, Issued, KeyAndCertificate, Revocation};
 pub use self::request::{MAX_REQUEST_BYTES, Request, RequestError};
+pub use self::sealer::Sealer;
 
 /// Who a client certificate says its holder is. The TLS layer has already checked its signature.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -24,7 +24,6 @@ pub use self::accounts::secret;
 pub use self::actor::Actor;
 pub use self::agents::{AgentSession, Conductor};
 pub use self::error::{Error, Result};
-pub use self::executions::StartRequest;
 
 #[derive(Clone)]
 pub struct Services {
@@ -33,6 +32,8 @@ pub struct Services {
     index: Arc<nodes::Index>,
     links: Arc<agents::Links>,
     throttles: Arc<throttle::Throttles>,
+    /// The most Puppet runs that workflows may have under way at once.
+    cap: Option<u32>,
 }
 
 impl Services {
@@ -43,7 +44,12 @@ impl Services {
             index: Arc::default(),
             links: Arc::default(),
             throttles: Arc::default(),
+            cap: None,
         }
+    }
+
+    pub fn with_cap(self, cap: Option<u32>) -> Self {
+        Self { cap, ..self }
     }
 
     /// Fails if the database does not answer.

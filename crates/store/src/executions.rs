@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use thenward_engine::{ExecutionRow, StepRow};
-use thenward_model::execution::{Execution, ExecutionId, ExecutionState, StepProgress};
+use thenward_model::JsonObject;
+use thenward_model::execution::{Execution, ExecutionId, ExecutionState, Mode, StepProgress};
 use thenward_model::list::List;
+use thenward_model::start::Frozen;
 use thenward_model::workflow::Workflow;
 use uuid::Uuid;
 
@@ -12,16 +15,32 @@ use crate::db::{Filter, or_update};
 use crate::value::{Json, Row};
 use crate::{Db, Result, Write};
 
-const SUMMARY: &str =
-    "SELECT id, workflow, version, state, reason, started_by, started_at, finished_at FROM executions";
-const STEP_STATE: &str = "state, reason, tally, first_failure, retrying, started_at, finished_at";
+const SUMMARY: &str = "SELECT id, workflow, version, state, reason, noop, reverse, parameters, parent_id, cancelled_by, \
+    started_by, started_at, finished_at FROM executions";
+const STEP_STATE: &str = "state, reason, tally, child, memory, wake_at, released_at, started_at, finished_at";
 
+#[derive(Default)]
 pub struct NewExecution<'a> {
     pub uuid: Uuid,
     pub workflow: Arc<Workflow>,
     pub version: u32,
     pub started_by: &'a str,
     pub idempotency_key: Option<&'a str>,
+    pub parent: Option<(ExecutionId, usize)>,
+    pub behind: Option<ExecutionId>,
+    /// With the secret ones hidden.
+    pub parameters: JsonObject,
+    pub inputs: Inputs,
+    pub frozen: Frozen,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Inputs {
+    pub mode: Mode,
+    /// The UUID of the outermost execution.
+    pub root: Uuid,
+    /// All of the parameters, encrypted.
+    pub sealed: Vec<u8>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -63,6 +82,43 @@ impl Db {
         self.optional("SELECT * FROM executions WHERE id = $1", params![id], read_row).await
     }
 
+    /// With who started it.
+    pub async fn execution_inputs(&mut self, id: ExecutionId) -> Result<(Inputs, String)> {
+        let sql = "SELECT noop, reverse, started_by, root, sealed FROM executions JOIN execution_inputs ON execution_id = id WHERE id = $1";
+        let read = |row: &Row| {
+            Ok((
+                Inputs { mode: read_mode(row)?, root: row.get("root")?, sealed: row.get("sealed")? },
+                row.get("started_by")?,
+            ))
+        };
+        self.one(sql, params![id], read).await
+    }
+
+    pub async fn execution_frozen(&mut self, id: ExecutionId) -> Result<Frozen> {
+        self.one("SELECT frozen FROM execution_inputs WHERE execution_id = $1", params![id], |row| row.json("frozen"))
+            .await
+    }
+
+    /// The workflow's newest execution that has not ended, before `before` if that is given. A noop is in nobody's way.
+    pub async fn execution_open(&mut self, workflow: &str, before: Option<ExecutionId>) -> Result<Option<ExecutionId>> {
+        let filter = Filter::default()
+            .and("state IN ('running', 'paused') AND noop = 0 AND workflow = ?", Some(workflow))
+            .and("id < ?", before);
+        self.value(format!("SELECT max(id) AS value FROM executions {}", filter.sql()), filter.params).await
+    }
+
+    pub async fn executions_behind(&mut self, id: ExecutionId) -> Result<Vec<ExecutionId>> {
+        self.all("SELECT id FROM executions WHERE behind = $1 ORDER BY id", params![id], |row| row.get("id")).await
+    }
+
+    /// Those with a step whose `wake_at` has come.
+    pub async fn executions_due(&mut self, now: DateTime<Utc>) -> Result<Vec<ExecutionId>> {
+        self.all("SELECT DISTINCT execution_id FROM steps WHERE wake_at <= $1", params![now], |row| {
+            row.get("execution_id")
+        })
+        .await
+    }
+
     pub async fn step_rows(&mut self, id: ExecutionId) -> Result<Vec<StepRow>> {
         self.all("SELECT * FROM steps WHERE execution_id = $1 ORDER BY step", params![id], read_step).await
     }
@@ -72,11 +128,21 @@ impl Db {
         let sql =
             format!("SELECT * FROM steps WHERE execution_id IN {} ORDER BY execution_id, step", self.integers_in("$1"));
         let read = |row: &Row| Ok((row.get::<ExecutionId>("execution_id")?, row.get("name")?, read_step(row)?));
-        for (id, name, StepRow { state, reason, tally, started_at, finished_at, .. }) in
-            self.all(sql, params![Json(&ids)], read).await?
-        {
+        for (id, name, step) in self.all(sql, params![Json(&ids)], read).await? {
+            let awaits_approval = step.awaits_approval();
+            let StepRow { state, reason, tally, child, released_at, started_at, finished_at, .. } = step;
             if let Some(execution) = executions.iter_mut().find(|execution| execution.id == id) {
-                execution.steps.push(StepProgress { name, state, reason, nodes: tally, started_at, finished_at });
+                execution.steps.push(StepProgress {
+                    name,
+                    state,
+                    reason,
+                    nodes: tally,
+                    awaits_approval,
+                    child,
+                    released_at,
+                    started_at,
+                    finished_at,
+                });
             }
         }
         Ok(())
@@ -85,37 +151,54 @@ impl Db {
 
 impl Write {
     pub async fn execution_create(&mut self, new: NewExecution<'_>) -> Result<ExecutionRow> {
-        let sql = "INSERT INTO executions (uuid, workflow, version, definition, state, started_by, started_at, idempotency_key)
-                   VALUES ($1, $2, $3, $4, 'running', $5, $6, $7) RETURNING id AS value";
-        let NewExecution { uuid, workflow, version, started_by, idempotency_key } = new;
-        let params = params![uuid, workflow.name, version, Json(&*workflow), started_by, self.now(), idempotency_key];
-        Ok(ExecutionRow::new(self.value(sql, params).await?, uuid, workflow))
+        let NewExecution {
+            uuid,
+            workflow,
+            version,
+            started_by,
+            idempotency_key,
+            parent,
+            behind,
+            parameters,
+            inputs,
+            frozen,
+        } = new;
+        let sql =
+            "INSERT INTO executions (state, abandoned, uuid, workflow, version, definition, started_by, started_at,
+                   idempotency_key, parent_id, parent_step, behind, noop, reverse, parameters)
+                   VALUES ('running', 0, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) RETURNING id AS value";
+        let (parent_id, parent_step) = parent.unzip();
+        let what = params![uuid, workflow.name, version, Json(&*workflow), started_by, self.now(), idempotency_key];
+        let how = params![parent_id, parent_step, behind, inputs.mode.noop, inputs.mode.reverse, Json(parameters)];
+        let id = self.value(sql, [what, how].concat()).await?;
+        let row = params![id, inputs.root, inputs.sealed, Json(frozen)];
+        self.insert_many("INSERT INTO execution_inputs (execution_id, root, sealed, frozen)", vec![row], "").await?;
+        Ok(ExecutionRow { parent, behind, ..ExecutionRow::new(id, uuid, workflow, started_by) })
     }
 
     pub async fn execution_update(&mut self, row: &ExecutionRow) -> Result<()> {
-        let sql = "UPDATE executions SET state = $2, reason = $3, paused_by = $4, cancelled_by = $5, finished_at = $6 WHERE id = $1";
-        self.execute(sql, params![row.id, row.state, row.reason, row.paused_by, row.cancelled_by, row.finished_at])
-            .await
-            .map(drop)
+        let sql = "UPDATE executions SET state = $2, reason = $3, behind = $4, paused_by = $5, cancelled_by = $6, abandoned = $7,
+                   finished_at = $8 WHERE id = $1";
+        let params = params![
+            row.id,
+            row.state,
+            row.reason,
+            row.behind,
+            row.paused_by,
+            row.cancelled_by,
+            row.abandoned,
+            row.finished_at
+        ];
+        self.execute(sql, params).await.map(drop)
     }
 
     /// Stores steps, each given with its position.
     pub async fn steps_put(&mut self, execution: &ExecutionRow, steps: &[(usize, &StepRow)]) -> Result<()> {
         let row = |(position, step): &(usize, &StepRow)| {
             let name = &execution.workflow.steps[*position].name;
-            let StepRow { state, reason, tally, first_failure, retrying, started_at, finished_at } = step;
-            params![
-                execution.id,
-                position,
-                name,
-                state,
-                reason,
-                Json(tally),
-                first_failure,
-                retrying,
-                started_at,
-                finished_at
-            ]
+            let StepRow { state, reason, tally, child, memory, wake_at, released_at, started_at, finished_at } = step;
+            let times = params![wake_at, released_at, started_at, finished_at];
+            [params![execution.id, position, name, state, reason, Json(tally), child, Json(memory)], times].concat()
         };
         let head = format!("INSERT INTO steps (execution_id, step, name, {STEP_STATE})");
         self.insert_many(&head, steps.iter().map(row).collect(), &or_update("execution_id, step", STEP_STATE)).await
@@ -129,11 +212,20 @@ fn read_summary(row: &Row) -> Result<Execution> {
         version: row.get("version")?,
         state: row.get("state")?,
         reason: row.get("reason")?,
+        mode: read_mode(row)?,
+        parameters: row.json("parameters")?,
+        parent: row.get("parent_id")?,
+        cancelling: row.get::<Option<String>>("cancelled_by")?.is_some()
+            && !row.get::<ExecutionState>("state")?.has_ended(),
         started_by: row.get("started_by")?,
         started_at: row.get("started_at")?,
         finished_at: row.get("finished_at")?,
         steps: Vec::new(),
     })
+}
+
+fn read_mode(row: &Row) -> Result<Mode> {
+    Ok(Mode { noop: row.get("noop")?, reverse: row.get("reverse")? })
 }
 
 fn read_row(row: &Row) -> Result<ExecutionRow> {
@@ -143,6 +235,10 @@ fn read_row(row: &Row) -> Result<ExecutionRow> {
         workflow: Arc::new(row.json("definition")?),
         state: row.get("state")?,
         reason: row.get("reason")?,
+        started_by: row.get("started_by")?,
+        parent: row.get::<Option<_>>("parent_id")?.zip(row.get("parent_step")?),
+        behind: row.get("behind")?,
+        abandoned: row.get("abandoned")?,
         paused_by: row.get("paused_by")?,
         cancelled_by: row.get("cancelled_by")?,
         finished_at: row.get("finished_at")?,
@@ -154,8 +250,10 @@ fn read_step(row: &Row) -> Result<StepRow> {
         state: row.get("state")?,
         reason: row.get("reason")?,
         tally: row.json("tally")?,
-        first_failure: row.get("first_failure")?,
-        retrying: row.get("retrying")?,
+        child: row.get("child")?,
+        memory: row.json("memory")?,
+        wake_at: row.get("wake_at")?,
+        released_at: row.get("released_at")?,
         started_at: row.get("started_at")?,
         finished_at: row.get("finished_at")?,
     })

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use thenward_engine::Job;
+use thenward_model::JsonObject;
 use thenward_model::execution::{ExecutionId, JobId, JobOutput, JobState, JobSummary};
 use thenward_model::list::List;
 use thenward_model::node::NodeId;
@@ -83,6 +84,21 @@ impl Db {
         self.all(sql, params![node], read_open).await
     }
 
+    /// What the tasks of these nodes gave in a step, oldest first.
+    pub async fn job_results(
+        &mut self,
+        execution: ExecutionId,
+        step: usize,
+        nodes: &[NodeId],
+    ) -> Result<Vec<(NodeId, JsonObject)>> {
+        let sql = format!(
+            "SELECT node_id, result FROM jobs WHERE execution_id = $1 AND step = $2 AND node_id IN {}
+             AND state = 'succeeded' AND result IS NOT NULL ORDER BY number",
+            self.integers_in("$3")
+        );
+        self.all(sql, params![execution, step, Json(nodes)], |row| Ok((row.get("node_id")?, row.json("result")?))).await
+    }
+
     pub async fn job_output(&mut self, job: JobId, from: u64, complete: bool) -> Result<JobOutput> {
         let sql = "SELECT to_byte, text FROM job_output WHERE job_id = $1 AND from_byte >= $2 ORDER BY from_byte";
         let pieces =
@@ -132,6 +148,10 @@ impl Write {
         let sql =
             "UPDATE jobs SET offered = 1 WHERE node_id = $1 AND finished_at IS NULL AND offered = 0 AND start_by > $2";
         self.execute(sql, params![node, self.now()]).await.map(drop)
+    }
+
+    pub async fn job_put_result(&mut self, job: JobId, result: &JsonObject) -> Result<()> {
+        self.execute("UPDATE jobs SET result = $2 WHERE id = $1", params![job, Json(result)]).await.map(drop)
     }
 
     /// Records the late result of a job that its execution no longer waits for.

@@ -25,7 +25,7 @@ mod workflows;
 pub use self::accounts::User;
 pub use self::certificates::{NewCertificate, Signature};
 pub use self::db::{Db, Store, Write};
-pub use self::executions::{ExecutionFilter, NewExecution};
+pub use self::executions::{ExecutionFilter, Inputs, NewExecution};
 pub use self::jobs::{JobPlace, OpenJob};
 pub use self::nodes::{FactsCursor, NodeRow};
 pub use self::open::Location;

@@ -2,8 +2,9 @@
 
 use chrono::{DateTime, Utc};
 use thenward_model::JsonObject;
-use thenward_model::node::{Node, NodeId, NodeState, Presence};
+use thenward_model::node::{Disabled, Node, NodeId, NodeState, Presence};
 use thenward_model::run::RunState;
+use thenward_model::task::Task;
 
 use crate::db::or_update;
 use crate::value::{Json, Row};
@@ -41,10 +42,16 @@ impl Db {
     }
 
     /// Its facts and its tasks.
-    pub async fn node_facts(&mut self, node: NodeId) -> Result<(JsonObject, Vec<String>)> {
+    pub async fn node_facts(&mut self, node: NodeId) -> Result<(JsonObject, Vec<Task>)> {
         let sql = "SELECT facts, tasks FROM node_facts WHERE node_id = $1";
         let found = self.optional(sql, params![node], |row| Ok((row.unpack("facts")?, row.json("tasks")?))).await?;
         Ok(found.unwrap_or_default())
+    }
+
+    /// Each set of tasks that some nodes have, and how many have it.
+    pub async fn node_task_sets(&mut self) -> Result<Vec<(Vec<Task>, u64)>> {
+        let sql = "SELECT tasks, count(*) AS nodes FROM node_facts GROUP BY tasks ORDER BY nodes DESC LIMIT 1000";
+        self.all(sql, params![], |row| Ok((row.json("tasks")?, row.get("nodes")?))).await
     }
 
     /// Gives what `pick` takes from each of the next few nodes' facts, so that few are in memory at once.
@@ -81,12 +88,18 @@ impl Write {
         self.execute(sql, params![self.now(), self.revision]).await.map(drop)
     }
 
-    pub async fn node_describe(&mut self, node: NodeId, role: Option<&str>, agent_version: &str) -> Result<()> {
-        let sql = "UPDATE nodes SET role = $2, agent_version = $3, changed = $4 WHERE id = $1";
-        self.execute(sql, params![node, role, agent_version, self.revision]).await.map(drop)
+    pub async fn node_describe(
+        &mut self,
+        node: NodeId,
+        role: Option<&str>,
+        agent_version: &str,
+        disabled: Option<&Disabled>,
+    ) -> Result<()> {
+        let sql = "UPDATE nodes SET role = $2, agent_version = $3, disabled = $4, changed = $5 WHERE id = $1";
+        self.execute(sql, params![node, role, agent_version, disabled.map(Json), self.revision]).await.map(drop)
     }
 
-    pub async fn node_put_facts(&mut self, node: NodeId, facts: &Packed<JsonObject>, tasks: &[String]) -> Result<()> {
+    pub async fn node_put_facts(&mut self, node: NodeId, facts: &Packed<JsonObject>, tasks: &[Task]) -> Result<()> {
         let row = params![node, self.revision, Json(tasks), facts];
         let tail = or_update("node_id", "changed, tasks, facts");
         self.insert_many("INSERT INTO node_facts (node_id, changed, tasks, facts)", vec![row], &tail).await
@@ -111,6 +124,7 @@ fn read(row: &Row) -> Result<NodeRow> {
         first_seen_at: row.get("first_seen_at")?,
         last_run_at: row.get("last_run_at")?,
         agent_version: row.get("agent_version")?,
+        disabled: row.optional_json("disabled")?,
     };
     let mut row = NodeRow { node, last_run_state: row.get("last_run_state")?, changed: row.get("changed")? };
     row.refresh_state(Utc::now());

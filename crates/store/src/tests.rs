@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use chrono::{TimeDelta, Utc};
 use serde_json::json;
-use thenward_engine::{Machine, Target};
+use thenward_engine::{Machine, Planned, Target};
 use thenward_model::certificate::{CertificateState, Claims};
 use thenward_model::checker;
 use thenward_model::event::{Happening, Subject};
@@ -49,16 +49,18 @@ on_both_databases!(
 );
 
 fn workflow(name: &str) -> Workflow {
-    checker::check("steps: { a: { nodes: role = 'a', do: converge } }", Some(name)).workflow
+    checker::check("steps: { a: { nodes: role = 'a', do: converge } }", Some(name), &Default::default()).workflow
 }
 
 /// Starts an execution on `nodes`, with every turn queued.
 async fn queue(write: &mut Write, nodes: &[Target]) -> Machine {
     let uuid = uuid::Uuid::new_v4();
-    let new =
-        NewExecution { uuid, workflow: Arc::new(workflow("w")), version: 1, started_by: "ops", idempotency_key: None };
+    let new = NewExecution { uuid, workflow: Arc::new(workflow("w")), started_by: "ops", ..NewExecution::default() };
     let mut machine = Machine::start(write.execution_create(new).await.unwrap(), write.now());
-    machine.handle_nodes(0, Ok(nodes.to_vec()));
+    machine.handle_nodes(
+        0,
+        Ok(nodes.iter().map(|node| Planned { node: node.clone(), group: String::new(), wave: 0 }).collect()),
+    );
     write.turns_put(&machine.take_changes().turns).await.unwrap();
     machine.handle_wave(write.turns_of_next_wave(machine.execution().id, 0).await.unwrap());
     write.turns_put(&machine.take_changes().turns).await.unwrap();
@@ -68,7 +70,7 @@ async fn queue(write: &mut Write, nodes: &[Target]) -> Machine {
 
 async fn hold_all(write: &mut Write, machine: &mut Machine) -> Result<thenward_engine::Changes> {
     let id = machine.execution().id;
-    write.turns_in_state(id, 0, TurnState::Queued).await?.into_iter().for_each(|turn| machine.handle_hold(turn));
+    machine.handle_holds(write.turns_in_state(id, 0, TurnState::Queued).await?, &[]);
     let changes = machine.take_changes();
     write.jobs_put(id, &changes.jobs).await?;
     write.turns_put(&changes.turns).await.map(|()| changes)
@@ -188,8 +190,8 @@ async fn the_engine_s_rows_come_back_as_they_went_in(store: Store) {
     expected[0].job.as_mut().unwrap().offered = true;
     assert_eq!(stored, expected);
 
-    let page = write.step_nodes(id, StepNodeFilter::default(), (Some((0, "n44")), 1)).await.unwrap();
-    assert_eq!((page.total, page.items[0].jobs.len(), page.next.as_deref()), (37, 1, Some("0/n45")));
+    let page = write.step_nodes(id, StepNodeFilter::default(), (Some((0, 34)), 1)).await.unwrap();
+    assert_eq!((page.total, page.items[0].jobs.len(), page.next.as_deref()), (37, 1, Some("0/35")));
 }
 
 async fn a_node_has_one_holder(store: Store) {

@@ -1,7 +1,7 @@
 //! Turns: each node's part in each step, and the holds that they take.
 
 use chrono::{DateTime, Utc};
-use thenward_engine::{Target, Turn};
+use thenward_engine::{Member, Target, Turn};
 use thenward_model::execution::{ExecutionId, JobId, StepNode, TurnState};
 use thenward_model::list::List;
 use thenward_model::node::NodeId;
@@ -11,7 +11,7 @@ use crate::jobs::{self, JOB_COLUMNS};
 use crate::value::{Json, Row};
 use crate::{Db, JobPlace, Result, Write};
 
-const STATE: &str = "state, reason, action, attempt, deadline, wake_at, job_id, holds";
+const STATE: &str = "state, since, reason, note, action, attempt, retries, deadline, wake_at, job_id, holds, has_slot";
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct StepNodeFilter<'a> {
@@ -33,8 +33,12 @@ impl Db {
     }
 
     pub async fn turns_in_state(&mut self, execution: ExecutionId, step: usize, state: TurnState) -> Result<Vec<Turn>> {
-        self.all(select("t.execution_id = $1 AND t.step = $2 AND t.state = $3"), params![execution, step, state], read)
-            .await
+        self.all(
+            select("t.execution_id = $1 AND t.step = $2 AND t.state = $3 ORDER BY t.place"),
+            params![execution, step, state],
+            read,
+        )
+        .await
     }
 
     pub async fn turns_of_next_wave(&mut self, execution: ExecutionId, step: usize) -> Result<Vec<Turn>> {
@@ -48,11 +52,44 @@ impl Db {
     /// The queued turns on those of `nodes` that nothing holds, oldest execution first.
     pub async fn turns_on_free_nodes(&mut self, nodes: &[NodeId]) -> Result<Vec<Turn>> {
         let sql = select(&format!(
-            "t.state = 'queued' AND t.node_id IN {} AND NOT EXISTS (SELECT 1 FROM turns WHERE holds = t.node_id)
-             ORDER BY t.execution_id, t.step, n.name",
+            "t.state IN ('queued', 'requeued') AND t.node_id IN {}
+             AND NOT EXISTS (SELECT 1 FROM turns WHERE holds = t.node_id) ORDER BY t.execution_id, t.step, t.place",
             self.integers_in("$1")
         ));
         self.all(sql, params![Json(nodes)], read).await
+    }
+
+    /// As many as there are free slots under `cap`, those that have waited longest first.
+    pub async fn turns_next_for_slots(&mut self, cap: Option<u32>) -> Result<Vec<Turn>> {
+        let free = match cap {
+            Some(cap) => cap
+                .saturating_sub(self.value("SELECT count(*) AS value FROM turns WHERE has_slot = 1", params![]).await?),
+            None => u32::MAX,
+        };
+        self.all(select("t.state = 'capped' ORDER BY t.since, t.place LIMIT $1"), params![free], read).await
+    }
+
+    /// A node is left down if the turn that last gave it a real job has not succeeded.
+    pub async fn step_members(&mut self, execution: ExecutionId, step: usize) -> Result<Vec<Member>> {
+        let sql = "SELECT t.node_id, t.per, CASE WHEN n.presence = 'online' AND coalesce(n.last_run_state, '') <> 'failed'
+                     AND NOT EXISTS (SELECT 1 FROM turns WHERE holds = t.node_id)
+                     AND coalesce((SELECT last.state FROM jobs j JOIN executions e ON e.id = j.execution_id JOIN turns last
+                       ON last.execution_id = j.execution_id AND last.step = j.step AND last.node_id = j.node_id
+                       WHERE j.node_id = t.node_id AND j.offered = 1 AND e.noop = 0 ORDER BY j.number DESC LIMIT 1), 'succeeded') = 'succeeded'
+                     THEN CAST(1 AS BIGINT) ELSE 0 END AS is_healthy
+                   FROM turns t JOIN nodes n ON n.id = t.node_id WHERE t.execution_id = $1 AND t.step = $2";
+        let read = |row: &Row| {
+            Ok(Member { node: row.get("node_id")?, group: row.get("per")?, is_healthy: row.get("is_healthy")? })
+        };
+        self.all(sql, params![execution, step], read).await
+    }
+
+    /// In the step's order.
+    pub async fn step_successes(&mut self, execution: ExecutionId, step: usize, limit: u32) -> Result<Vec<Target>> {
+        let sql = "SELECT n.id, n.name FROM turns t JOIN nodes n ON n.id = t.node_id
+                   WHERE t.execution_id = $1 AND t.step = $2 AND t.state = 'succeeded' ORDER BY t.place LIMIT $3";
+        self.all(sql, params![execution, step, limit], |row| Ok(Target { id: row.get("id")?, name: row.get("name")? }))
+            .await
     }
 
     pub async fn turns_due(&mut self, now: DateTime<Utc>, limit: u32) -> Result<Vec<JobPlace>> {
@@ -60,12 +97,12 @@ impl Db {
         self.all(sql, params![now, limit], jobs::read_place).await
     }
 
-    /// By step and then by node, each with its jobs. A cursor is `STEP/NODE`, with the step's position.
+    /// By step and then in the step's order, each with its jobs. A cursor is the two positions, as `STEP/NODE`.
     pub async fn step_nodes(
         &mut self,
         execution: ExecutionId,
         wanted: StepNodeFilter<'_>,
-        (after, size): (Option<(u32, &str)>, u32),
+        (after, size): (Option<(u32, u32)>, u32),
     ) -> Result<List<StepNode>> {
         let from = "FROM turns t JOIN steps s ON s.execution_id = t.execution_id AND s.step = t.step JOIN nodes n ON n.id = t.node_id";
         let mut filter = Filter::default().and("t.execution_id = ?", Some(execution));
@@ -75,15 +112,15 @@ impl Db {
         if let Some((step, node)) = after {
             let step_parameter = filter.params.len() + 1;
             filter = filter.and("t.step >= ?", Some(step));
-            filter = filter.and(&format!("(t.step > ${step_parameter} OR n.name > ?)"), Some(node));
+            filter = filter.and(&format!("(t.step > ${step_parameter} OR t.place > ?)"), Some(node));
         }
-        let (page, params) = filter.page("t.step, n.name", size);
+        let (page, params) = filter.page("t.step, t.place", size);
         let sql = format!(
-            "SELECT t.step, t.node_id, t.state, t.reason, s.name AS step_name, n.name,
-             (SELECT execution_id FROM turns WHERE holds = t.node_id AND t.state = 'queued') AS held_by {from} {page}"
+            "SELECT t.*, s.name AS step_name, s.released_at, n.name,
+             (SELECT execution_id FROM turns WHERE holds = t.node_id AND t.state IN ('queued', 'requeued')) AS held_by {from} {page}"
         );
         let rows = self.all(sql, params, read_step_node).await?;
-        let page = List::page(rows, size, total, |(step, _, node)| format!("{step}/{}", node.node));
+        let page = List::page(rows, size, total, |(cursor, ..)| cursor.clone());
 
         let nodes: Vec<_> = page.items.iter().map(|(_, node, _)| *node).collect();
         let mut items: Vec<_> = page.items.into_iter().map(|(.., item)| item).collect();
@@ -99,17 +136,53 @@ impl Db {
 impl Write {
     pub async fn turns_put(&mut self, turns: &[Turn]) -> Result<()> {
         let row = |turn: &Turn| {
-            let Turn { execution, step, node, wave, state, reason, action, attempt, deadline, wake_at, job } = turn;
+            let Turn {
+                execution,
+                step,
+                node,
+                position,
+                group,
+                wave,
+                state,
+                since,
+                reason,
+                note,
+                action,
+                attempt,
+                retries,
+                deadline,
+                wake_at,
+                job,
+            } = turn;
             let (job, holds) = (job.as_ref().map(|job| job.id), state.holds_node().then_some(node.id));
-            params![execution, step, node.id, wave, state, reason, action, attempt, deadline, wake_at, job, holds]
+            let standing = params![
+                state,
+                since,
+                reason,
+                note,
+                action,
+                attempt,
+                retries,
+                deadline,
+                wake_at,
+                job,
+                holds,
+                turn.has_slot()
+            ];
+            [params![execution, step, node.id, position, group, wave], standing].concat()
         };
-        let head = format!("INSERT INTO turns (execution_id, step, node_id, wave, {STATE})");
+        let head = format!("INSERT INTO turns (execution_id, step, node_id, place, per, wave, {STATE})");
         self.insert_many(&head, turns.iter().map(row).collect(), &or_update("execution_id, step, node_id", STATE)).await
     }
 
-    /// Nothing is judged overdue before `until`.
+    /// No job is judged overdue before `until`.
     pub async fn turns_postpone(&mut self, until: DateTime<Utc>) -> Result<()> {
-        self.execute("UPDATE turns SET wake_at = $1 WHERE wake_at < $1", params![until]).await.map(drop)
+        self.execute(
+            "UPDATE turns SET wake_at = $1 WHERE wake_at < $1 AND state IN ('running', 'stopping')",
+            params![until],
+        )
+        .await
+        .map(drop)
     }
 }
 
@@ -118,7 +191,12 @@ fn read(row: &Row) -> Result<Turn> {
         execution: row.get("execution_id")?,
         step: row.get("step")?,
         node: Target { id: row.get("node_id")?, name: row.get("name")? },
+        position: row.get("place")?,
+        group: row.get("per")?,
         wave: row.get("wave")?,
+        since: row.get("since")?,
+        note: row.get("note")?,
+        retries: row.get("retries")?,
         state: row.get("state")?,
         reason: row.get("reason")?,
         action: row.get("action")?,
@@ -129,14 +207,20 @@ fn read(row: &Row) -> Result<Turn> {
     })
 }
 
-fn read_step_node(row: &Row) -> Result<(u32, NodeId, StepNode)> {
+fn read_step_node(row: &Row) -> Result<(String, NodeId, StepNode)> {
+    let (state, since) = (row.get("state")?, row.get::<DateTime<Utc>>("since")?);
+    let was_done_by =
+        |at| matches!(state, TurnState::Succeeded | TurnState::Failed) && since <= at || state == TurnState::Skipped;
     let item = StepNode {
         step: row.get("step_name")?,
         node: row.get("name")?,
-        state: row.get("state")?,
+        state,
+        wave: row.get::<u32>("wave")? + 1,
+        late: row.get::<Option<_>>("released_at")?.is_some_and(|at| !was_done_by(at)),
+        note: row.get("note")?,
         reason: row.get("reason")?,
         held_by: row.get("held_by")?,
         jobs: Vec::new(),
     };
-    Ok((row.get("step")?, row.get("node_id")?, item))
+    Ok((format!("{}/{}", row.get::<u32>("step")?, row.get::<u32>("place")?), row.get("node_id")?, item))
 }

@@ -67,6 +67,10 @@ impl Row {
         self.get(column).map(|Json(value)| value)
     }
 
+    pub fn optional_json<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>> {
+        Ok(self.get::<Option<_>>(column)?.map(|Json(value)| value))
+    }
+
     pub fn unpack<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
         let unreadable = |cause: String| Error::Unreadable { column: column.to_owned(), cause };
         let json = zstd::decode_all(&*self.get::<Vec<u8>>(column)?).map_err(|error| unreadable(error.to_string()))?;

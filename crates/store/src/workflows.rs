@@ -1,10 +1,10 @@
 //! Workflow files, with every version kept.
 
 use thenward_model::list::List;
-use thenward_model::workflow::{Workflow, WorkflowFile, WorkflowSummary};
+use thenward_model::workflow::{Layout, Version, Workflow, WorkflowFile, WorkflowSummary};
 
 use crate::db::{Filter, or_update};
-use crate::value::Row;
+use crate::value::{Json, Row};
 use crate::{Db, Result, Write};
 
 const LATEST: &str = "workflows w JOIN workflow_versions v ON v.name = w.name AND v.version = w.version";
@@ -24,9 +24,41 @@ impl Db {
     pub async fn workflow(&mut self, name: &str) -> Result<Option<WorkflowFile>> {
         self.optional(format!("SELECT v.* FROM {LATEST} WHERE w.name = $1"), params![name], read_file).await
     }
+
+    pub async fn workflow_version(&mut self, name: &str, version: u32) -> Result<Option<WorkflowFile>> {
+        self.optional(
+            "SELECT * FROM workflow_versions WHERE name = $1 AND version = $2",
+            params![name, version],
+            read_file,
+        )
+        .await
+    }
+
+    /// Newest first.
+    pub async fn workflow_versions(&mut self, name: &str, (before, size): (Option<i64>, u32)) -> Result<List<Version>> {
+        let total =
+            self.value("SELECT count(*) AS value FROM workflow_versions WHERE name = $1", params![name]).await?;
+        let (page, params) =
+            Filter::default().and("name = ?", Some(name)).and("version < ?", before).page("version DESC", size);
+        let read = |row: &Row| {
+            Ok(Version { version: row.get("version")?, saved_by: row.get("saved_by")?, saved_at: row.get("saved_at")? })
+        };
+        let items =
+            self.all(format!("SELECT version, saved_by, saved_at FROM workflow_versions {page}"), params, read).await?;
+        Ok(List::page(items, size, total, |item| item.version.to_string()))
+    }
+
+    pub async fn workflow_layout(&mut self, name: &str) -> Result<Option<Layout>> {
+        let read = |row: &Row| Ok(row.optional_json("layout")?.unwrap_or_default());
+        self.optional("SELECT layout FROM workflows WHERE name = $1", params![name], read).await
+    }
 }
 
 impl Write {
+    pub async fn workflow_put_layout(&mut self, name: &str, layout: &Layout) -> Result<bool> {
+        Ok(self.execute("UPDATE workflows SET layout = $2 WHERE name = $1", params![name, Json(layout)]).await? > 0)
+    }
+
     /// Stores `source` as the workflow's next version.
     pub async fn workflow_save(&mut self, workflow: &Workflow, source: &str, by: &str) -> Result<WorkflowFile> {
         let sql = "INSERT INTO workflow_versions (name, version, description, steps, source, saved_by, saved_at)

@@ -19,16 +19,22 @@ pub const ADMITTED: [Machine; 10] = [
     ("app1", "tomcat", "a"),
     ("app2", "tomcat", "a"),
     ("app3", "tomcat", "b"),
+    ("app4", "tomcat", "b"),
     ("cache1", "redis", "a"),
-    ("cache2", "redis", "b"),
     ("lb1", "haproxy", "a"),
     ("lb2", "haproxy", "b"),
     ("mon1", "monitoring", "a"),
     ("backup1", "backup", "b"),
 ];
-const ASKING: [Machine; 2] = [("db2", "mysql", "b"), ("app4", "tomcat", "b")];
+const ASKING: [Machine; 2] = [("db2", "mysql", "b"), ("app5", "tomcat", "a")];
 
-const SCRIPTS: [(&str, &str); 4] = [
+const SCRIPTS: [(&str, &str); 10] = [
+    ("service", include_str!("service.sh")),
+    ("reboot", include_str!("reboot.sh")),
+    ("tasks/patch.sh", include_str!("patch.sh")),
+    ("tasks/patch.json", include_str!("patch.json")),
+    ("tasks/drain.json", include_str!("pool.json")),
+    ("tasks/undrain.json", include_str!("pool.json")),
     ("converge", include_str!("converge.sh")),
     ("tasks/answers.sh", include_str!("answers.sh")),
     ("tasks/drain.sh", include_str!("pool.sh")),
@@ -51,10 +57,17 @@ impl Fleet {
                 crate::cli::issue_into(&server.services, &name, Vec::new(), &home).await?;
             }
             create_folder(&home)?;
+            write_file(&home.join("boot_id"), "first", 0o644)?;
             let mut agent = Command::new(std::env::current_exe()?);
             agent.arg0(thenward_agent::PROGRAM).args(["--server", &server.fleet_url, "--name", &name, "--no-puppet"]);
             agent.arg("--data").arg(&home).arg("--ca-file").arg(data.join("ca.pem"));
             agent.arg("--tasks").arg(folder.join("tasks")).arg("--converge-command").arg(folder.join("converge"));
+            agent
+                .arg("--service-command")
+                .arg(folder.join("service"))
+                .arg("--reboot-command")
+                .arg(folder.join("reboot"));
+            agent.arg("--boot-id-file").arg(home.join("boot_id"));
             agent.arg(format!("--fact=role={role}")).arg(format!("--fact=rack={rack}"));
             agent.env("DEMO_HOME", &home).env("DEMO_ROLE", role).stderr(File::create(home.join("agent.log"))?);
             // An agent stops when this pipe closes, so none is left even if the demo is killed.

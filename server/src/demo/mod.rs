@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use thenward_model::list::Paging;
-use thenward_services::{Actor, Services, StartRequest, secret};
+use thenward_services::{Actor, Services, secret};
 
 use self::fleet::Fleet;
 use crate::data::Data;
@@ -17,8 +17,11 @@ const USER: &str = "demo";
 const BANNER: &str =
     "This is a demo. The server and its agents are real; small scripts stand in for Puppet, MySQL, Tomcat and HAProxy.";
 const FIRST_RUN: &str = "converge-all";
-const WORKFLOWS: [(&str, &str); 2] =
-    [("tomcat-after-mysql", include_str!("tomcat-after-mysql.yaml")), (FIRST_RUN, include_str!("converge-all.yaml"))];
+const WORKFLOWS: [(&str, &str); 3] = [
+    ("tomcat-after-mysql", include_str!("tomcat-after-mysql.yaml")),
+    ("rolling-patch", include_str!("../../../examples/rolling-patch.yaml")),
+    (FIRST_RUN, include_str!("converge-all.yaml")),
+];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -45,8 +48,13 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
     let link_secret = secret::generate();
     let data = Data { folder: folder.clone(), database_url: None };
-    let serving =
-        serve::Options { data, listen: options.listen, fleet_listen: options.fleet_listen, server_names: Vec::new() };
+    let serving = serve::Options {
+        data,
+        listen: options.listen,
+        fleet_listen: options.fleet_listen,
+        server_names: Vec::new(),
+        max_runs: None,
+    };
     let server = Server::start(serving, Some(Demo { secret: link_secret.clone(), user: USER, banner: BANNER })).await?;
     let fleet = Fleet::start(&server, &folder).await?;
     furnish(&server.services).await?;
@@ -73,6 +81,6 @@ async fn furnish(services: &Services) -> anyhow::Result<()> {
         }
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
-    services.start_execution(&actor, FIRST_RUN, StartRequest::default()).await?;
+    services.start_execution(&actor, FIRST_RUN, Default::default(), None).await?;
     Ok(())
 }

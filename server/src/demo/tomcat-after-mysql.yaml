@@ -5,6 +5,7 @@ steps:
     nodes: role = "mysql"
     do: converge
     ready: { task: answers } # on real machines: { tcp: 3306 }
+    stop: [{ service: mysql, action: stop }, { gone: { service: mysql } }]
   redis:
     nodes: role = "redis"
     do: converge
@@ -18,6 +19,7 @@ steps:
       - converge
       - task: undrain
     ready: { task: answers }
+    stop: [{ service: tomcat, action: stop }, { gone: { service: tomcat } }]
   haproxy:
     after: [tomcat]
     nodes: role = "haproxy"

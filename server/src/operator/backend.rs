@@ -7,14 +7,16 @@ use chrono::{DateTime, Utc};
 use thenward_app::{Backend, Failure, Viewer};
 use thenward_model::certificate::{Approval, Certificate, CertificateState};
 use thenward_model::execution::{
-    Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, StepNode, TurnState, Verdict,
+    Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, Remedy, StepNode, TurnState, Verdict,
 };
 use thenward_model::list::{List, Paging};
 use thenward_model::node::{Node, NodeDetail};
 use thenward_model::overview::Overview;
 use thenward_model::run::{Run, Timeline};
-use thenward_model::workflow::{Checked, Workflow, WorkflowFile, WorkflowSummary};
-use thenward_services::{Actor, StartRequest};
+use thenward_model::start::{Preview, Start};
+use thenward_model::task::FleetTask;
+use thenward_model::workflow::{Checked, Edit, Layout, Version, Workflow, WorkflowFile, WorkflowSummary};
+use thenward_services::Actor;
 use tower_sessions::Session;
 
 use super::auth::{begin_session, end_session};
@@ -132,8 +134,52 @@ impl Backend for Visit {
         ask!(self.delete_workflow(name))
     }
 
-    async fn start_execution(&self, workflow: &str, key: String) -> Result<Execution> {
-        Ok(ask!(self.start_execution(workflow, StartRequest { idempotency_key: Some(key) }))?.0)
+    async fn tasks(&self) -> Result<Vec<FleetTask>> {
+        ask!(self.tasks())
+    }
+
+    async fn edit_workflow(&self, name: &str, source: &str, edit: Edit) -> Result<String> {
+        ask!(self.edit_workflow(name, source, edit))
+    }
+
+    async fn workflow_layout(&self, name: &str) -> Result<Layout> {
+        ask!(self.workflow_layout(name))
+    }
+
+    async fn save_layout(&self, name: &str, layout: &Layout) -> Result<()> {
+        ask!(self.save_layout(name, layout))
+    }
+
+    async fn workflow_versions(&self, name: &str, paging: Paging) -> Result<List<Version>> {
+        ask!(self.workflow_versions(name, &paging))
+    }
+
+    async fn workflow_version(&self, name: &str, version: u32) -> Result<WorkflowFile> {
+        ask!(self.workflow_version(name, version))
+    }
+
+    async fn workflow_diff(&self, name: &str, from: u32, source: &str) -> Result<String> {
+        ask!(self.workflow_diff(name, from, source))
+    }
+
+    async fn restore_workflow(&self, name: &str, version: u32) -> Result<WorkflowFile> {
+        ask!(self.restore_workflow(name, version))
+    }
+
+    async fn preview(&self, workflow: &str, start: &Start) -> Result<Preview> {
+        ask!(self.preview(workflow, start))
+    }
+
+    async fn start_execution(&self, workflow: &str, start: Start, key: &str) -> Result<Execution> {
+        Ok(ask!(self.start_execution(workflow, start, Some(key)))?.0)
+    }
+
+    async fn answer_step(&self, id: ExecutionId, step: &str, approved: bool, note: &str) -> Result<Execution> {
+        ask!(self.answer_step(id, step, approved, Some(note)))
+    }
+
+    async fn remedy_node(&self, id: ExecutionId, place: (&str, &str), remedy: Remedy, note: &str) -> Result<Execution> {
+        ask!(self.remedy_node(id, place, remedy, Some(note)))
     }
 
     async fn executions(

@@ -32,12 +32,15 @@ async fn the_demo_runs_from_one_file_and_leaves_nothing_behind() {
     let (link, browser) = (until("the link is printed", link).await, Client::new(port, None));
     assert_eq!((browser.get("/demo?guess").await.0, browser.get(&link).await.0), (404, 303));
     assert!(browser.get("/").await.1.as_str().unwrap().contains("scripts stand in"));
-    for name in ["db2.demo.test", "app4.demo.test"] {
+    for name in ["db2.demo.test", "app5.demo.test"] {
         browser.approve(name).await;
     }
     until("all are online", async || (browser.get("overview").await.1["online"] == 12).then_some(())).await;
     let execution = browser.start_saved("tomcat-after-mysql", json!({})).await;
-    assert_eq!(browser.until_state(&execution, "succeeded").await["steps"][2]["nodes"]["succeeded"], 4);
+    assert_eq!(browser.until_state(&execution, "succeeded").await["steps"][2]["nodes"]["succeeded"], 5);
+    let patching = browser.start_saved("rolling-patch", json!({})).await;
+    assert_eq!(browser.post(&format!("{patching}/steps/go-ahead/approve"), json!({})).await.0, 200);
+    browser.until_state(&patching, "succeeded").await;
 
     browser.start_saved("converge-all", json!({})).await;
     demo.signal(Signal::INT);

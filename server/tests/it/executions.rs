@@ -124,6 +124,6 @@ async fn tcp_and_http_checks_pass_only_for_a_service_that_answers() {
         [(format!("tcp: '127.0.0.1:{}'", free_port()), "refused"), (format!("http: '{}/api/x'", site.api.url), "404")]
     {
         let reason = site.api.run(&step(check, "3s"), "failed").await.1["steps"][0]["reason"].to_string();
-        assert!(reason.contains("never became ready") && reason.contains(cause), "{reason}");
+        assert!(reason.contains("was not ready in time") && reason.contains(cause), "{reason}");
     }
 }

@@ -5,12 +5,17 @@
 mod harness;
 
 mod accounts;
+mod actions;
 mod api;
 mod certificates;
+mod command_line;
 mod demo;
+mod examples;
 mod executions;
 mod faults;
 mod jobs;
 #[cfg(feature = "lab")]
 mod puppet;
+mod reuse;
+mod rolling;
 mod start_up;

@@ -97,6 +97,24 @@ async fn a_converge_is_judged_by_its_own_report() {
 }
 
 #[tokio::test]
+async fn tags_and_an_environment_reach_puppet_and_puppet_heeds_our_disabling() {
+    let site = Site::start().await;
+    let _agent = applying_node(&site).await;
+    std::fs::create_dir_all(site.path("puppet/code/environments/staging")).unwrap();
+    write_manifest(
+        &site,
+        "file { 'SITE/in': content => $environment, tag => 'wanted' } file { 'SITE/out': content => 'x' }",
+    );
+    converge(&site, "[{ converge: { tags: wanted, environment: staging } }, { disable: resting }]", "succeeded").await;
+    assert_eq!((site.read("in").as_str(), site.path("out").exists()), ("staging", false));
+    let refused =
+        puppet(&site, &["agent", "--test", "--server", "localhost", "--serverport", &site.ports.1.to_string()])
+            .output()
+            .unwrap();
+    assert!(String::from_utf8_lossy(&refused.stdout).contains("Reason: 'resting'"), "{refused:?}");
+}
+
+#[tokio::test]
 async fn puppet_s_lock_noop_setting_and_disabling_are_honoured() {
     let site = Site::start().await;
     let _agent = applying_node(&site).await;

@@ -1,10 +1,11 @@
 //! `/executions/{id}`: the graph, live, and what each step waits for.
 
+mod gantt;
 mod nodes;
 mod output;
 
 use thenward_model::execution::{Control, Execution, ExecutionId, ExecutionState, StepProgress};
-use thenward_model::workflow::{Step, Workflow};
+use thenward_model::workflow::{Gate, Layout, Step, When, Work, Workflow, as_text};
 
 use super::prelude::*;
 use crate::failure::Result;
@@ -15,16 +16,17 @@ pub struct ExecutionView {
     viewer: Viewer,
     execution: Execution,
     workflow: Workflow,
+    layout: Layout,
 }
 
 #[server(prefix = "/actions", endpoint = "execution")]
 async fn read_execution(id: ExecutionId) -> Result<ExecutionView> {
     let backend = backend();
-    Ok(ExecutionView {
-        viewer: backend.viewer().await?,
-        execution: backend.execution(id).await?,
-        workflow: backend.execution_workflow(id).await?,
-    })
+    let (execution, workflow) = (backend.execution(id).await?, backend.execution_workflow(id).await?);
+    // The workflow may have been deleted, and in reverse its arrows would point backwards.
+    let layout =
+        backend.workflow_layout(&workflow.name).await.ok().filter(|_| !execution.mode.reverse).unwrap_or_default();
+    Ok(ExecutionView { viewer: backend.viewer().await?, execution, workflow, layout })
 }
 
 #[server(prefix = "/actions", endpoint = "control-execution")]
@@ -32,27 +34,47 @@ async fn control_execution(id: ExecutionId, control: Control) -> Result<()> {
     backend().control_execution(id, control).await.map(drop)
 }
 
+#[server(prefix = "/actions", endpoint = "answer-step")]
+async fn answer_step(id: ExecutionId, step: String, approved: bool, note: String) -> Result<()> {
+    backend().answer_step(id, &step, approved, &note).await.map(drop)
+}
+
 #[component]
 pub fn ExecutionPage() -> impl IntoView {
     let part = path_part("id");
     let id = Memo::new(move |_| part.read().parse().unwrap_or(ExecutionId(0)));
-    let (step, action) = (query::<String>("step"), ServerAction::<ControlExecution>::new());
-    let content = move |ExecutionView { viewer, execution, workflow }| {
-        let controls = viewer.may(Permission::Operate).then(|| controls(&execution, action));
+    let (step, control, answer) =
+        (query::<String>("step"), ServerAction::<ControlExecution>::new(), ServerAction::<AnswerStep>::new());
+    let content = move |ExecutionView { viewer, execution, workflow, layout }| {
+        let may_act = viewer.may(Permission::Operate);
+        let controls = may_act.then(|| controls(&execution, &workflow, control));
         let chosen = step.get();
-        let picture = graph::picture(&workflow.steps, |position| {
+        let picture = graph::picture(&workflow.steps, &layout, |position| {
             step_box(&workflow.steps[position], &execution.steps[position], chosen.as_deref())
         });
-        let (summary, steps) = (summary(&execution), execution.steps.iter().map(step_row).collect());
-        let Execution { id, workflow: name, state, reason, .. } = execution;
+        let asking = workflow.steps.iter().zip(&execution.steps).filter(|(_, progress)| progress.awaits_approval);
+        let questions: Vec<_> = asking
+            .filter_map(|(step, _)| {
+                if let Work::Approval(gate) = &step.work {
+                    Some(question(execution.id, &step.name, gate, may_act.then_some(answer)))
+                } else {
+                    None
+                }
+            })
+            .collect();
+        let (summary, gantt) = (summary(&execution), gantt::gantt(&execution, &workflow));
+        let Execution { id, workflow: name, state, reason, mode, .. } = execution;
+        let reason = reason.filter(|_| questions.is_empty() || state != ExecutionState::Running);
         view! {
-            <PageHead title=format!("{name} #{id}") within=("Executions", "/executions")>
-                <span role="status" aria-label="State">{badge(state)}</span> {controls}
+            <PageHead title=format!("{name} #{id}{}", super::executions::mode_words(mode)) within=("Executions", "/executions")>
+                <span role="status" aria-label="State">{badge(state)}</span>
+                <div class="actions"><a class="button plain" href=format!("/api/v1/executions/{id}/results.csv") download>"Results as CSV"</a> {controls}</div>
             </PageHead>
-            {refusal(action.value())}
+            {refusal(control.value())} {refusal(answer.value())}
             {reason.map(|reason| view! { <p class=format!("notice {}", state.class())>{reason}</p> })}
+            {questions}
             <Card>{summary} {picture}</Card>
-            <Card title="Steps">{table(&["Step", "State", "Why", ">Took"], steps)}</Card>
+            {gantt}
         }
         .into_any()
     };
@@ -60,31 +82,68 @@ pub fn ExecutionPage() -> impl IntoView {
 }
 
 fn summary(execution: &Execution) -> AnyView {
-    let Execution { workflow, version, started_by, started_at, finished_at, .. } = execution.clone();
-    facts(vec![
+    let Execution { workflow, version, started_by, started_at, finished_at, parent, parameters, .. } =
+        execution.clone();
+    let given = parameters.iter().map(|(name, value)| view! { <code>{format!("{name} = {}", thenward_model::text::shorten(&as_text(value), 80))}</code> }).collect_view();
+    let mut pairs = vec![
         ("Workflow", view! { <a href=format!("/workflows/{workflow}")>{workflow.clone()}</a> <span class="quiet">{format!(" v{version}")}</span> }.into_any()),
         ("Started", view! { {exact(started_at)} <span class="quiet">{format!(" by {started_by}")}</span> }.into_any()),
         ("Took", took(Some(started_at), finished_at)),
-    ])
+    ];
+    pairs.extend(parent.map(|parent| ("A step of", execution_link(parent))));
+    pairs.extend(
+        (!parameters.is_empty()).then(|| ("Parameters", view! { <span class="chips">{given}</span> }.into_any())),
+    );
+    facts(pairs)
 }
 
-fn controls(execution: &Execution, action: ServerAction<ControlExecution>) -> AnyView {
+fn controls(execution: &Execution, workflow: &Workflow, action: ServerAction<ControlExecution>) -> AnyView {
     let id = execution.id;
     let button = move |control: Control, label: &'static str, class: &'static str| {
         view! { <ActionForm action>{hidden("id", id)} {hidden("control", control)} <button class=class>{label}</button></ActionForm> }
     };
+    let running = count(execution.steps.iter().map(|step| step.nodes.running).sum::<u32>(), "running job");
+    if execution.cancelling {
+        let question = format!("{running} of the clean-up will be stopped, and nodes may be left drained or disabled.");
+        return view! { <div><Confirm label="Abandon" question>{button(Control::Abandon, "Abandon the clean-up", "danger")}</Confirm></div> }.into_any();
+    }
     let main = match execution.state {
         ExecutionState::Running => Some(button(Control::Pause, "Pause", "")),
         ExecutionState::Paused => Some(button(Control::Resume, "Resume", "primary")),
         ExecutionState::Failed => Some(button(Control::Resume, "Resume from the failure", "primary")),
         ExecutionState::Succeeded | ExecutionState::Cancelled => None,
     };
-    let running: u32 = execution.steps.iter().map(|step| step.nodes.running).sum();
     let cancel = (!execution.state.has_ended()).then(|| {
-        let question = format!("{} will be stopped, and no further step will start.", count(running, "running job"));
+        let cleans_up = workflow.steps.iter().any(|step| step.when == When::Always);
+        let question = format!(
+            "{running} will be stopped, and {}.",
+            if cleans_up { "only the steps that always run will start" } else { "no further step will start" }
+        );
         view! { <Confirm label="Cancel" question>{button(Control::Cancel, "Cancel the execution", "danger")}</Confirm> }
     });
-    view! { <div class="actions">{cancel} {main}</div> }.into_any()
+    (cancel, main).into_any()
+}
+
+fn question(id: ExecutionId, step: &str, gate: &Gate, action: Option<ServerAction<AnswerStep>>) -> AnyView {
+    let fields = (hidden("id", id), hidden("step", step));
+    let form = action.map(|action| {
+        view! {
+            <ActionForm action attr:class="actions">
+                {fields}
+                // A disabled first button keeps Enter in the note from deciding anything.
+                <button disabled hidden />
+                <input name="note" aria-label="Note" placeholder="A note" autocomplete="off" />
+                <button name="approved" value="false">"Refuse"</button>
+                <button name="approved" value="true" class="primary">"Approve"</button>
+            </ActionForm>
+        }
+    });
+    let who = if gate.second_person {
+        "Someone other than whoever started this must approve"
+    } else {
+        "Waiting for approval of"
+    };
+    view! { <section class="card request asking" aria-label="Approval"><div><b>{gate.message.clone()}</b> <span class="quiet">{format!("{who} “{step}”.")}</span></div> {form}</section> }.into_any()
 }
 
 /// Chooses a step, whose nodes are then the ones listed.
@@ -96,26 +155,15 @@ fn step_box(step: &Step, progress: &StepProgress, chosen: Option<&str>) -> AnyVi
     let is_chosen = chosen == Some(&step.name);
     let nodes = progress.nodes;
     let done = (nodes.total() > 0).then(|| format!("{} of {}", nodes.succeeded, nodes.total()));
+    let path = progress
+        .child
+        .map_or_else(|| step_link(if is_chosen { "" } else { &step.name }), |child| format!("/executions/{child}"));
     view! {
-        <a class=format!("step {}", progress.state.class()) href=step_link(if is_chosen { "" } else { &step.name }) data-noscroll aria-current=is_chosen.then_some("true")>
+        <a class=format!("step {}", progress.state.class()) href=path title=progress.reason.clone() data-noscroll aria-current=is_chosen.then_some("true")>
             <b>{mark(progress.state)} <span>{step.name.clone()}</span> <small>{done}</small></b>
             {graph::summary(step)}
-            {share_bar(tally_counts(nodes))}
+            {step.rollout().map(|_| share_bar(tally_counts(nodes)))}
         </a>
-    }
-    .into_any()
-}
-
-fn step_row(step: &StepProgress) -> AnyView {
-    let counts: Vec<_> =
-        tally_counts(step.nodes).map(|(state, number)| format!("{number} {}", state.label())).collect();
-    view! {
-        <tr>
-            <td><a class="name" href=step_link(&step.name) data-noscroll>{step.name.clone()}</a></td>
-            <td>{badge(step.state)}</td>
-            <td class="wide">{step.reason.clone().unwrap_or_else(|| counts.join(", "))}</td>
-            <td class="end">{took(step.started_at, step.finished_at)}</td>
-        </tr>
     }
     .into_any()
 }

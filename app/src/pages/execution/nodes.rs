@@ -1,6 +1,6 @@
 //! Each node's part in an execution, with its jobs.
 
-use thenward_model::execution::{ExecutionId, JobId, JobState, JobSummary, StepNode, TurnState, Verdict};
+use thenward_model::execution::{ExecutionId, JobId, JobState, JobSummary, Remedy, StepNode, TurnState, Verdict};
 
 use super::output::Output;
 use crate::failure::Result;
@@ -12,9 +12,11 @@ async fn read_step_nodes(
     step: Option<String>,
     state: Option<TurnState>,
     cursor: Option<String>,
-) -> Result<(Viewer, List<StepNode>)> {
+) -> Result<(bool, List<StepNode>)> {
+    use thenward_model::execution::ExecutionState::{Cancelled, Succeeded};
+    let is_over = matches!(backend().execution(id).await?.state, Succeeded | Cancelled);
     Ok((
-        backend().viewer().await?,
+        backend().viewer().await?.may(Permission::Operate) && !is_over,
         backend().step_nodes(id, step.as_deref(), state, Paging { limit: Some(50), cursor }).await?,
     ))
 }
@@ -24,19 +26,34 @@ async fn settle_job(id: ExecutionId, job: JobId, verdict: Verdict) -> Result<()>
     backend().settle_job(id, job, verdict).await.map(drop)
 }
 
+#[server(prefix = "/actions", endpoint = "remedy-node")]
+async fn remedy_node(id: ExecutionId, step: String, node: String, remedy: Remedy, note: String) -> Result<()> {
+    backend().remedy_node(id, (&step, &node), remedy, &note).await.map(drop)
+}
+
+/// What an operator can do from a row.
+#[derive(Clone, Copy)]
+struct Powers {
+    id: ExecutionId,
+    settle: ServerAction<SettleJob>,
+    remedy: ServerAction<RemedyNode>,
+}
+
 #[component]
 pub fn StepNodes(id: Memo<ExecutionId>) -> impl IntoView {
     let (step, state, cursor, job) =
         (query::<String>("step"), query("state"), query::<String>("cursor"), query::<JobId>("job"));
-    let action = ServerAction::<SettleJob>::new();
+    let (settle, remedy) = (ServerAction::<SettleJob>::new(), ServerAction::<RemedyNode>::new());
     let key = move || (id.get(), step.get(), state.get(), cursor.get());
     let data = load(key, |(id, step, state, cursor)| read_step_nodes(id, step, state, cursor));
-    let content = move |(viewer, nodes): (Viewer, List<StepNode>)| {
-        let may_act = viewer.may(Permission::Operate).then_some((id.get_untracked(), action));
+    let content = move |(may_act, nodes): (bool, List<StepNode>)| {
+        let may_act = may_act.then_some(Powers { id: id.get_untracked(), settle, remedy });
         let rows = nodes.items.iter().map(|node| row(node.clone(), job.get(), may_act));
         let list = match nodes.total {
             0 => empty("No nodes here", "A step’s nodes are listed from when it starts.", None),
-            _ => (table(&["Node", "Step", "State", "Jobs"], rows.collect()), pager(&nodes)).into_any(),
+            _ => {
+                (table(&["Node", "Step", "Wave", "State", "Jobs", ">Action"], rows.collect()), pager(&nodes)).into_any()
+            }
         };
         let title = step.get_untracked().map_or("Nodes".to_owned(), |step| format!("Nodes of “{step}”"));
         let states =
@@ -44,19 +61,19 @@ pub fn StepNodes(id: Memo<ExecutionId>) -> impl IntoView {
         view! { <section class="card"><header><h2>{title}</h2> {state_tabs(state.get_untracked(), &states)}</header> {list}</section> }.into_any()
     };
     view! {
-        {refusal(action.value())}
+        {refusal(settle.value())} {refusal(remedy.value())}
         {show(data, content)}
         {move || job.get().map(|job| view! { <Output execution=id.get() job /> })}
     }
 }
 
-fn row(node: StepNode, chosen: Option<JobId>, may_act: Option<(ExecutionId, ServerAction<SettleJob>)>) -> AnyView {
+fn row(node: StepNode, chosen: Option<JobId>, may_act: Option<Powers>) -> AnyView {
     let unknown = node
         .jobs
         .last()
         .filter(|job| job.state == JobState::Unknown && node.state == TurnState::Unknown)
         .map(|job| job.id);
-    let settle = unknown.zip(may_act).map(|(job, (id, action))| {
+    let settle = unknown.zip(may_act).map(|(job, Powers { id, settle: action, .. })| {
         view! {
             <ActionForm action attr:class="actions">
                 {hidden("id", id)} {hidden("job", job)}
@@ -66,18 +83,45 @@ fn row(node: StepNode, chosen: Option<JobId>, may_act: Option<(ExecutionId, Serv
             </ActionForm>
         }
     });
+    let remedies = may_act.filter(|_| node.state.allows(Remedy::Skip)).map(|powers| remedies(&node, powers));
+    let remark = node.reason.or_else(|| {
+        node.jobs.iter().rev().filter(|job| job.state == JobState::Succeeded).find_map(|job| job.reason.clone())
+    });
     let holder = node.held_by.map(|holder| view! { <span class="cause">"Held by " {execution_link(holder)}</span> });
     view! {
         <tr>
             <td>{node_link(&node.node)}</td>
             <td>{node.step}</td>
-            <td>{badge(node.state)}</td>
+            <td>{node.wave}</td>
+            <td>{badge(node.state)} " " {node.late.then(|| view! { <span class="badge warning" title="Dependants did not wait for it">"late"</span> })}</td>
             <td class="wide">
                 <span class="chips">{node.jobs.into_iter().map(|job| chip(job, chosen)).collect_view()}</span>
-                {node.reason.map(|reason| view! { <span class="cause">{reason}</span> })}
+                {remark.into_iter().chain(node.note).map(|words| view! { <span class="cause">{words}</span> }).collect_view()}
                 {holder} {settle}
             </td>
+            <td class="end">{remedies}</td>
         </tr>
+    }
+    .into_any()
+}
+
+fn remedies(node: &StepNode, Powers { id, remedy: action, .. }: Powers) -> AnyView {
+    let (can_retry, fields) =
+        (node.state.allows(Remedy::Retry), (hidden("id", id), hidden("step", &node.step), hidden("node", &node.node)));
+    let question = match can_retry {
+        true => format!("Retry {} alone, from the action that failed, or go on without it.", node.node),
+        false => format!("“{}” will go on without {}.", node.step, node.node),
+    };
+    view! {
+        <Confirm label={if can_retry { "Retry or skip" } else { "Skip" }} question>
+            <ActionForm action attr:class="actions">
+                {fields}
+                <button disabled hidden />
+                <input name="note" aria-label="Note" placeholder="A note" autocomplete="off" />
+                {can_retry.then(|| view! { <button name="remedy" value="retry" class="primary">"Retry it"</button> })}
+                <button name="remedy" value="skip">"Skip it"</button>
+            </ActionForm>
+        </Confirm>
     }
     .into_any()
 }

@@ -1,4 +1,4 @@
-//! Repeats a readiness check until it passes.
+//! Repeats a check until it has given the wanted answer often enough.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -6,11 +6,13 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use rustls::{ClientConfig, RootCertStore};
 use thenward_model::protocol::{Ending, Outcome};
-use thenward_model::workflow::Check;
+use thenward_model::text::shorten;
+use thenward_model::workflow::{Check, Watch};
 use tokio::net::TcpStream;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::{Job, Stop, task};
+use super::process::{self, Stream};
+use super::{Job, Stop, system, task};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -22,52 +24,104 @@ static SYSTEM_TRUST: LazyLock<Arc<ClientConfig>> = LazyLock::new(|| {
     Arc::new(crate::http::trusting(roots.into()).with_no_client_auth())
 });
 
-pub async fn await_pass(job: &mut Job, check: &Check) -> Result<Outcome, Stop> {
-    let (mut pause, mut last) = (FIRST_PAUSE, String::new());
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Wanted {
+    Ready,
+    Gone,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+enum Finding {
+    Up,
+    Down(String),
+    /// The check itself is at fault, which proves neither.
+    Unclear(String),
+}
+
+pub async fn watch(job: &mut Job, watch: &Watch, wanted: Wanted) -> Result<Outcome, Stop> {
+    let (check, word) = (&watch.check, if wanted == Wanted::Ready { "ready" } else { "gone" });
+    job.deadline = watch.within.map_or(job.deadline, |within| job.deadline.min(Instant::now() + within));
+    let (mut pause, mut passes, mut last) = (FIRST_PAUSE, 0, String::new());
     let stop = loop {
-        match probe(job, check).await {
-            Ok(Ok(())) => {
-                job.output.say(&format!("{check}: ready"));
-                return Ok(Outcome::succeeded());
-            }
-            Ok(Err(why)) if why == last => {}
-            Ok(Err(why)) => {
-                job.output.say(&format!("{check}: not ready. {why}"));
-                last = why;
-            }
-            Err(stop) => break stop,
+        let obstacle = match (probe(job, check).await, wanted) {
+            (Err(stop), _) => break stop,
+            (Ok(Finding::Up), Wanted::Ready) | (Ok(Finding::Down(_)), Wanted::Gone) => None,
+            (Ok(Finding::Up), Wanted::Gone) => Some("It still answers".to_owned()),
+            (Ok(Finding::Down(why) | Finding::Unclear(why)), _) => Some(why),
+        };
+        passes = if obstacle.is_none() { passes + 1 } else { 0 };
+        if passes >= watch.passes {
+            job.output.say(&format!("{check}: {word}"));
+            return Ok(Outcome::succeeded());
         }
-        if let Err(stop) = job.unless_stopped(sleep(pause)).await {
+        let why = obstacle.unwrap_or_else(|| format!("It has passed {passes} of {} times", watch.passes));
+        if why != last {
+            job.output.say(&format!("{check}: not {word}. {why}"));
+            last = why;
+        }
+        if let Err(stop) = job.unless_stopped(sleep(watch.interval.unwrap_or(pause))).await {
             break stop;
         }
         pause = LONGEST_PAUSE.min(pause.mul_f32(1.25));
     };
-    Ok(stop.waiting_for(format!("{check} never became ready. {last}").trim_end()))
+    match stop {
+        Stop::TimedOut => Ok(Outcome::failed(format!("{check} was not {word} in time. {last}").trim_end())),
+        Stop::Cancelled => Err(stop),
+    }
 }
 
-/// One try: it passes, or says why not.
-async fn probe(job: &mut Job, check: &Check) -> Result<Result<(), String>, Stop> {
+async fn probe(job: &mut Job, check: &Check) -> Result<Finding, Stop> {
+    let of_outcome = |outcome: Outcome| match outcome.ending {
+        Ending::Succeeded => Finding::Up,
+        _ if outcome.result.is_none() => Finding::Unclear(outcome.reason.unwrap_or_default()),
+        _ => Finding::Down(outcome.reason.unwrap_or_default()),
+    };
     let answer = match check {
         Check::Tcp { host, port } => job.unless_stopped(timeout(TIME_TO_ANSWER, tcp(host, *port))).await?,
-        Check::Http { url } => job.unless_stopped(timeout(TIME_TO_ANSWER, http(url))).await?,
-        Check::Task(call) => {
-            let outcome = task::run(job, call).await?;
-            return Ok(if outcome.ending == Ending::Succeeded {
-                Ok(())
-            } else {
-                Err(outcome.reason.unwrap_or_default())
-            });
+        Check::Http { url, status, body } => {
+            job.unless_stopped(timeout(TIME_TO_ANSWER, http(url, *status, body.as_deref()))).await?
         }
+        Check::Service { name } => return system::service(job, name, "status").await.map(of_outcome),
+        Check::Task(call) => return task::run(job, call).await.map(of_outcome),
+        Check::Nagios { plugin, arguments } => return nagios(job, plugin, arguments).await,
     };
-    Ok(answer.context("No answer").flatten().map_err(|error| error.to_string()))
+    Ok(answer.context("No answer").flatten().map_or_else(|error| Finding::Down(error.to_string()), |()| Finding::Up))
 }
 
 async fn tcp(host: &str, port: u16) -> anyhow::Result<()> {
     Ok(TcpStream::connect((host, port)).await.map(drop)?)
 }
 
-async fn http(url: &str) -> anyhow::Result<()> {
-    let status = crate::http::send(http::Request::get(url).body(String::new())?, &SYSTEM_TRUST).await?.status();
-    ensure!(status.is_success() || status.is_redirection(), "It answered {status}");
+async fn http(url: &str, wanted: Option<u16>, text: Option<&str>) -> anyhow::Result<()> {
+    let response = crate::http::send(http::Request::get(url).body(String::new())?, &SYSTEM_TRUST).await?;
+    let status = response.status();
+    ensure!(
+        wanted.map_or(status.is_success() || status.is_redirection(), |wanted| status == wanted),
+        "It answered {status}"
+    );
+    ensure!(text.is_none_or(|text| response.body().contains(text)), "Its answer lacks “{}”", text.unwrap_or_default());
     Ok(())
+}
+
+/// Only OK is up, and only CRITICAL is down.
+async fn nagios(job: &mut Job, plugin: &str, arguments: &[String]) -> Result<Finding, Stop> {
+    // From the tasks folder only: some stock plugins run any command that they are given.
+    let mut command = match task::command(job, plugin) {
+        Ok((command, _)) => command,
+        Err(why) => return Ok(Finding::Unclear(why)),
+    };
+    command.args(arguments);
+    let mut said = Vec::new();
+    let keep = |_: &mut _, stream, bytes: &[u8]| {
+        said.extend(bytes.iter().filter(|_| stream == Stream::Out).take(4096_usize.saturating_sub(said.len())))
+    };
+    let status = process::run(job, command, Vec::new(), keep).await?;
+    let said = String::from_utf8_lossy(&said);
+    let summary = shorten(said.split(['|', '\n']).next().unwrap_or_default().trim(), 300);
+    Ok(match status.map(|status| status.code()) {
+        Ok(Some(0)) => Finding::Up,
+        Ok(Some(2)) => Finding::Down(summary),
+        Ok(_) => Finding::Unclear(summary),
+        Err(why) => Finding::Unclear(why),
+    })
 }

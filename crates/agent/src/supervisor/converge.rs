@@ -6,10 +6,11 @@ use std::process::ExitStatus;
 
 use chrono::Utc;
 use serde::{Deserialize, Serialize};
+use thenward_model::node::Disabled;
 use thenward_model::protocol::{Ending, Outcome};
 use thenward_model::run::{Report, RunState};
 use thenward_model::text::shorten;
-use thenward_model::workflow::Converge;
+use thenward_model::workflow::{Converge, is_plain_word};
 use thenward_wire::puppet_report;
 use tokio::process::Command;
 
@@ -23,15 +24,41 @@ pub enum Converger {
 }
 
 pub async fn run(job: &mut Job, converge: &Converge) -> Result<Outcome, Stop> {
+    if let Some(word) = converge.tags.iter().chain(&converge.environment).find(|word| !is_plain_word(word)) {
+        return Ok(Outcome::failed(format!("“{word}” cannot be a tag or an environment")));
+    }
+    if let Err(outcome) = await_idle(job).await {
+        return Ok(*outcome);
+    }
+    if let Some(lock) = job.tools.switch.read() {
+        return Ok(Outcome::failed(format!("Puppet is disabled on this node: {}", Disabled::from(lock))));
+    }
     match job.tools.converger.clone() {
         Some(Converger::Puppet(puppet)) => run_puppet(job, &puppet, converge).await,
-        // A program that was not written for it would enforce.
+        // A program that was not written for these would enforce everything.
         Some(Converger::Command(_)) if converge.noop => {
-            Ok(Outcome::failed("A --converge-command cannot make a noop run"))
+            Ok(Outcome::because(Ending::Succeeded, "Not run: a --converge-command has no noop"))
+        }
+        Some(Converger::Command(_)) if *converge != Converge::default() => {
+            Ok(Outcome::failed("A --converge-command takes no tags or environment"))
         }
         Some(Converger::Command(program)) => run_command(job, &program).await,
         None => Ok(Outcome::failed("This node has no Puppet, and its agent has no --converge-command")),
     }
+}
+
+/// Waits for the end of a run that Puppet started by itself.
+pub async fn await_idle(job: &mut Job) -> Result<(), Box<Outcome>> {
+    let Some(Converger::Puppet(Runner { run_lock, .. })) = job.tools.converger.clone() else { return Ok(()) };
+    if is_locked(&run_lock) {
+        job.output.say("Waiting for Puppet's own run to end");
+    }
+    let unlocked = async {
+        while is_locked(&run_lock) {
+            tokio::time::sleep(POLL).await
+        }
+    };
+    job.unless_stopped(unlocked).await.map_err(|stop| stop.waiting_for("Puppet's own run still held its lock").into())
 }
 
 async fn run_command(job: &mut Job, program: &Path) -> Result<Outcome, Stop> {
@@ -50,21 +77,6 @@ async fn run_command(job: &mut Job, program: &Path) -> Result<Outcome, Stop> {
 }
 
 async fn run_puppet(job: &mut Job, puppet: &Runner, converge: &Converge) -> Result<Outcome, Stop> {
-    if is_locked(&puppet.run_lock) {
-        job.output.say("Waiting for Puppet's own run to end");
-        let unlocked = async {
-            while is_locked(&puppet.run_lock) {
-                tokio::time::sleep(POLL).await
-            }
-        };
-        if let Err(stop) = job.unless_stopped(unlocked).await {
-            return Ok(stop.waiting_for("Puppet's own run still held its lock"));
-        }
-    }
-    if let Some(reason) = disabled_because(&puppet.disabled_lock) {
-        return Ok(Outcome::failed(format!("Puppet is disabled on this node: {reason}")));
-    }
-
     // A path of this job's own, so that no other run's report can be taken for this one's.
     let report_path = job.entry.file("report.yaml");
     let mut command = Command::new(&puppet.program);
@@ -77,6 +89,8 @@ async fn run_puppet(job: &mut Job, puppet: &Runner, converge: &Converge) -> Resu
     };
     command.args(["--detailed-exitcodes", "--color", "false", "--report", "--certname", &puppet.certname]);
     command.arg("--lastrunreport").arg(&report_path).args(converge.noop.then_some("--noop"));
+    command.args((!converge.tags.is_empty()).then(|| format!("--tags={}", converge.tags.join(","))));
+    command.args(converge.environment.iter().map(|environment| format!("--environment={environment}")));
 
     let started_at = Utc::now();
     let (status, first_error) = match run_logged(job, command).await? {
@@ -121,7 +135,7 @@ fn judge(report: Report, asked: &Converge) -> Outcome {
         message => message.filter(|_| !report.state.is_good()),
     };
     let ending = if reason.is_none() && report.state.is_good() { Ending::Succeeded } else { Ending::Failed };
-    Outcome { ending, reason, report: Some(report) }
+    Outcome { ending, reason, report: Some(report), result: None }
 }
 
 /// A lock whose process has gone is no lock.
@@ -130,18 +144,13 @@ fn is_locked(lock: &Path) -> bool {
     holder.is_some_and(|pid| Path::new(&format!("/proc/{pid}")).exists())
 }
 
-fn disabled_because(lock: &Path) -> Option<String> {
-    let content: serde_json::Value = serde_json::from_slice(&fs::read(lock).ok()?).unwrap_or_default();
-    Some(shorten(content["disabled_message"].as_str().unwrap_or("no reason was given"), 500))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn ending(state: RunState, ran_noop: bool, asked_noop: bool) -> Ending {
         let report = Report { noop: ran_noop, ..Report::bare(state, Utc::now(), Utc::now()) };
-        judge(report, &Converge { noop: asked_noop }).ending
+        judge(report, &Converge { noop: asked_noop, ..Converge::default() }).ending
     }
 
     #[test]

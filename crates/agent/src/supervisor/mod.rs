@@ -2,8 +2,10 @@
 
 mod check;
 mod converge;
+mod mask;
 mod output;
 mod process;
+mod system;
 mod task;
 
 use std::fs::File;
@@ -19,8 +21,11 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 use tokio::time::Instant;
 
+use self::check::Wanted;
 pub use self::converge::Converger;
+use self::mask::Mask;
 use self::output::Output;
+use crate::disabling::Switch;
 use crate::journal::Entry;
 
 pub const FLAG: &str = "--supervise";
@@ -30,7 +35,11 @@ const POLL: Duration = Duration::from_millis(50);
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Tools {
     pub converger: Option<Converger>,
+    pub switch: Switch,
     pub tasks: PathBuf,
+    pub service_command: Option<PathBuf>,
+    pub reboot_command: Option<PathBuf>,
+    pub boot_id_file: PathBuf,
 }
 
 /// What an action has to work with.
@@ -38,7 +47,10 @@ struct Job {
     entry: Entry,
     tools: Tools,
     output: Output,
+    mask: Mask,
     deadline: Instant,
+    execution: uuid::Uuid,
+    started_by: String,
 }
 
 /// Why a job was stopped before it ended by itself.
@@ -71,14 +83,31 @@ pub async fn run(folder: PathBuf) -> anyhow::Result<()> {
     if !entry.claim()? {
         return Ok(());
     }
-    let mut job =
-        Job { output: Output::create(&entry.output())?, entry, tools, deadline: received + order.finish_within };
-    let outcome = match &order.action {
-        Action::Converge(converge) => converge::run(&mut job, converge).await,
-        Action::Task(call) => task::run(&mut job, call).await,
-        Action::Ready(check) => check::await_pass(&mut job, check).await,
-    };
-    Ok(job.entry.finish(&outcome.unwrap_or_else(Outcome::from))?)
+    let Order { action, secrets, execution, started_by, finish_within, .. } = order;
+    let (output, deadline) = (Output::create(&entry.output())?, received + finish_within);
+    let mut job = Job { entry, tools, output, mask: Mask::default(), deadline, execution, started_by };
+    secrets.iter().for_each(|secret| job.mask.add(secret));
+    let Some(mut outcome) = act(&mut job, action).await.unwrap_or_else(|stop| Some(stop.into())) else { return Ok(()) };
+    let messages = outcome.reason.iter_mut().chain(outcome.report.iter_mut().flat_map(|report| &mut report.message));
+    messages.for_each(|message| *message = job.mask.text(message));
+    Ok(job.entry.finish(&outcome)?)
+}
+
+/// No outcome means that the journal will find one.
+async fn act(job: &mut Job, action: Result<Action, String>) -> Result<Option<Outcome>, Stop> {
+    Ok(Some(match &action {
+        Ok(Action::Converge(converge)) => converge::run(job, converge).await?,
+        Ok(Action::Task(call)) => task::run(job, call).await?,
+        Ok(Action::Service { name, action }) => system::service(job, name, action.into()).await?,
+        Ok(Action::Reboot) => return system::reboot(job).await,
+        Ok(Action::Disable { reason, owner, lasting }) => {
+            system::disable(job, reason, owner.as_deref(), *lasting).await?
+        }
+        Ok(Action::Enable { owner }) => system::enable(job, owner.as_deref()),
+        Ok(Action::Ready(watch)) => check::watch(job, watch, Wanted::Ready).await?,
+        Ok(Action::Gone(watch)) => check::watch(job, watch, Wanted::Gone).await?,
+        Err(why) => Outcome::failed(why),
+    }))
 }
 
 /// The server sends one job at a time, but may have given up on one that is still running.

@@ -5,11 +5,13 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
+use thenward_model::protocol::Outcome;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+use super::mask::Mask;
 use super::output::Output;
 use super::{Job, Stop};
 
@@ -24,7 +26,7 @@ pub enum Stream {
     Err,
 }
 
-/// Gives the exit status, or why the program cannot be run. `read` decides what reaches the output.
+/// Gives the exit status, or why the program cannot be run. `read` decides what reaches the output, and sees no secret.
 pub async fn run(
     job: &mut Job,
     mut command: Command,
@@ -37,8 +39,8 @@ pub async fn run(
         Err(error) => return Ok(Err(format!("Cannot run {}: {error}", command.as_std().get_program().display()))),
     };
     let (sender, mut chunks) = mpsc::channel(4);
-    child.stdout.take().map(|pipe| tokio::spawn(forward(pipe, Stream::Out, sender.clone())));
-    child.stderr.take().map(|pipe| tokio::spawn(forward(pipe, Stream::Err, sender)));
+    child.stdout.take().map(|pipe| tokio::spawn(forward(pipe, Stream::Out, job.mask.clone(), sender.clone())));
+    child.stderr.take().map(|pipe| tokio::spawn(forward(pipe, Stream::Err, job.mask.clone(), sender)));
     // A program need not read its input.
     child.stdin.take().map(|mut pipe| tokio::spawn(async move { pipe.write_all(&input).await }));
 
@@ -58,6 +60,17 @@ pub async fn run(
     }
 }
 
+/// Judges a program by its exit status alone. A failure has a result, if an empty one, only if the program ran.
+pub async fn run_plainly(job: &mut Job, command: Command, what: &str) -> Result<Outcome, Stop> {
+    Ok(match run(job, command, Vec::new(), |output, _, bytes| output.write(bytes)).await? {
+        Ok(status) if status.success() => Outcome::succeeded(),
+        Ok(status) => {
+            Outcome { result: Some(Default::default()), ..Outcome::failed(format!("{what} {}", describe(status))) }
+        }
+        Err(why) => Outcome::failed(why),
+    })
+}
+
 pub fn describe(status: ExitStatus) -> String {
     match (status.code(), status.signal()) {
         (Some(code), _) => format!("exited with {code}"),
@@ -65,12 +78,18 @@ pub fn describe(status: ExitStatus) -> String {
     }
 }
 
-async fn forward(mut pipe: impl AsyncRead + Unpin, stream: Stream, chunks: mpsc::Sender<(Stream, Vec<u8>)>) {
+async fn forward(
+    mut pipe: impl AsyncRead + Unpin,
+    stream: Stream,
+    mut mask: Mask,
+    chunks: mpsc::Sender<(Stream, Vec<u8>)>,
+) {
     let mut buffer = vec![0; 16 << 10];
     while let Ok(length @ 1..) = pipe.read(&mut buffer).await {
         // Reading goes on with no listener, so that the writer never blocks.
-        chunks.send((stream, buffer[..length].to_vec())).await.ok();
+        chunks.send((stream, mask.feed(&buffer[..length]))).await.ok();
     }
+    chunks.send((stream, mask.finish())).await.ok();
 }
 
 async fn wait(child: &mut Child, stopped: impl Future<Output = Stop>) -> Result<Result<ExitStatus, String>, Stop> {

@@ -5,26 +5,40 @@ use std::path::Path;
 
 use serde_json::Value;
 use thenward_model::JsonObject;
-use thenward_model::protocol::{MAX_OUTPUT_BYTES, Outcome};
+use thenward_model::protocol::{Ending, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Outcome};
 use thenward_model::text::shorten;
-use thenward_model::workflow::TaskCall;
+use thenward_model::workflow::{HIDDEN, TaskCall, as_text};
 use tokio::process::Command;
 
+use super::mask::Mask;
 use super::output::Output;
 use super::process::{self, Stream};
 use super::{Job, Stop};
+use crate::tasks::{self, Metadata};
 
 /// Linux refuses to start a program that has a longer variable. Standard input has no such limit.
 const MAX_VARIABLE_BYTES: usize = 100 << 10;
+/// How much of a task's plain text is passed on as its `_output`.
+const MAX_TEXT_RESULT_BYTES: usize = 4096;
 
+/// The outcome has a result, if an empty one, only if the task ran.
 pub async fn run(job: &mut Job, call: &TaskCall) -> Result<Outcome, Stop> {
-    let Some(path) = crate::tasks::find(&job.tools.tasks, &call.name) else {
-        return Ok(Outcome::failed(format!("There is no task “{}” in {}", call.name, job.tools.tasks.display())));
+    let (mut command, metadata) = match command(job, &call.name) {
+        Ok(found) => found,
+        Err(why) => return Ok(Outcome::failed(why)),
     };
+    if call.noop && !metadata.supports_noop {
+        return Ok(Outcome::because(Ending::Succeeded, "Not run: this task does not support noop"));
+    }
     let mut parameters = call.parameters.clone();
+    for (name, declared) in metadata.parameters.into_iter().flatten() {
+        let value = parameters.remove(&name).or(declared.default);
+        value.iter().filter(|_| declared.sensitive).for_each(|secret| job.mask.add(&as_text(secret)));
+        parameters.extend(value.map(|value| (name, value)));
+    }
     parameters.insert("_task".into(), call.name.as_str().into());
-    let mut command = command_for(&path);
-    for (name, value) in &parameters {
+    parameters.extend(call.noop.then(|| ("_noop".into(), true.into())));
+    for (name, value) in parameters.iter().filter(|_| metadata.input_method.as_deref() != Some("stdin")) {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         if text.len() <= MAX_VARIABLE_BYTES && !text.contains('\0') {
             command.env(format!("PT_{name}"), text);
@@ -32,21 +46,40 @@ pub async fn run(job: &mut Job, call: &TaskCall) -> Result<Outcome, Stop> {
     }
 
     let mut stdout = Stdout::default();
-    let input = Value::from(parameters).to_string().into_bytes();
+    let input = if metadata.input_method.as_deref() == Some("environment") {
+        Vec::new()
+    } else {
+        Value::from(parameters).to_string().into()
+    };
     let status = process::run(job, command, input, |output, stream, bytes| match stream {
         Stream::Out => stdout.read(output, bytes),
         Stream::Err => output.write(bytes),
     });
     let status = status.await;
-    let result = stdout.finish(&mut job.output);
-    Ok(match (status?, result.get("_error").filter(|error| !error.is_null())) {
-        (Err(why), _) => Outcome::failed(why),
+    let mut result = stdout.finish(&mut job.output, &job.mask);
+    let outcome = match (status?, result.get("_error").filter(|error| !error.is_null())) {
+        (Err(why), _) => return Ok(Outcome::failed(why)),
         (_, Some(error)) => {
             Outcome::failed(shorten(error["msg"].as_str().unwrap_or("The task reported an error"), 1000))
         }
         (Ok(status), None) if status.success() => Outcome::succeeded(),
         (Ok(status), None) => Outcome::failed(format!("The task {} {}", call.name, process::describe(status))),
-    })
+    };
+    if Value::from(result.clone()).to_string().len() > MAX_RESULT_BYTES {
+        job.output.say(&format!(
+            "[This result is larger than {} KiB, so later steps cannot use it.]",
+            MAX_RESULT_BYTES >> 10
+        ));
+        result.clear();
+    }
+    Ok(Outcome { result: Some(result), ..outcome })
+}
+
+/// How to run a file of the tasks folder.
+pub fn command(job: &Job, name: &str) -> Result<(Command, Metadata), String> {
+    let folder = &job.tools.tasks;
+    let path = tasks::find(folder, name).ok_or_else(|| format!("There is no task “{name}” in {}", folder.display()))?;
+    Ok((command_for(&path), tasks::metadata(folder, name)?))
 }
 
 /// Published tasks need not be executable, so then their first line is followed here.
@@ -70,28 +103,33 @@ struct Stdout {
 
 impl Stdout {
     fn read(&mut self, output: &mut Output, bytes: &[u8]) {
-        if self.is_text {
-            return output.write(bytes);
-        }
-        if self.held.len() <= MAX_OUTPUT_BYTES as usize {
+        let was_text = self.is_text;
+        if self.held.len() <= if was_text { MAX_TEXT_RESULT_BYTES } else { MAX_OUTPUT_BYTES as usize } {
             self.held.extend(bytes);
         }
         self.is_text = self.held.trim_ascii_start().first().is_some_and(|first| *first != b'{');
         if self.is_text {
-            output.write(&std::mem::take(&mut self.held));
+            output.write(if was_text { bytes } else { &self.held });
         }
     }
 
-    fn finish(self, output: &mut Output) -> JsonObject {
-        let Ok(mut result) = serde_json::from_slice::<JsonObject>(&self.held) else {
-            match String::from_utf8_lossy(&self.held).split_once("\"_sensitive\"") {
+    fn finish(self, output: &mut Output, mask: &Mask) -> JsonObject {
+        let text = String::from_utf8_lossy(&self.held);
+        if self.is_text {
+            return JsonObject::from_iter([("_output".into(), shorten(text.trim(), MAX_TEXT_RESULT_BYTES).into())]);
+        }
+        // Written out again, JSON may spell a secret plainly that the task had written with escapes.
+        let parsed = serde_json::from_str::<Value>(&text)
+            .and_then(|value| serde_json::from_str::<JsonObject>(&mask.text(&value.to_string())));
+        let Ok(mut result) = parsed else {
+            match text.split_once("\"_sensitive\"") {
                 Some((before, _)) => output.say(&format!("{before}\n[The rest is hidden: it has a _sensitive value.]")),
                 None => output.write(&self.held),
             }
             return JsonObject::new();
         };
         if let Some(secret) = result.get_mut("_sensitive") {
-            *secret = "(hidden)".into();
+            *secret = HIDDEN.into();
         }
         output.say(&format!("{:#}", Value::from(result.clone())));
         result

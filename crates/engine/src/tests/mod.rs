@@ -1,3 +1,6 @@
+mod recovery;
+mod rolling;
 mod scenarios;
 mod simulation;
+mod steps;
 mod world;

@@ -7,13 +7,13 @@ use thenward_model::protocol::Ending;
 use super::world::World;
 use crate::{GRACE, Refusal};
 
-const STACK: &str = r#"steps:
+pub const STACK: &str = r#"steps:
   mysql: { nodes: role = "db", do: converge, ready: { tcp: 3306 } }
   tomcat: { after: mysql, nodes: role = "app", do: converge }
 "#;
-const MINUTE: Duration = Duration::from_secs(60);
+pub const MINUTE: Duration = Duration::from_secs(60);
 
-fn one_step(fields: &str) -> String {
+pub fn one_step(fields: &str) -> String {
     format!("steps:\n  roll: {{ nodes: role = \"app\", {fields} }}")
 }
 
@@ -149,7 +149,7 @@ fn a_cancel_waits_for_running_jobs_to_stop() {
     assert_eq!(world.execution(id).state, ExecutionState::Running);
     world.finished(job, Ending::Cancelled);
     assert_eq!((world.execution(id).state, world.made.len()), (ExecutionState::Cancelled, 1));
-    assert_eq!(world.control(id, Control::Resume), Err(Refusal::Ended(Control::Resume, ExecutionState::Cancelled)));
+    assert_eq!(world.control(id, Control::Resume), Err(Refusal::Ended(ExecutionState::Cancelled)));
 }
 
 #[test]

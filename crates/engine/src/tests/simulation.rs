@@ -1,110 +1,232 @@
-//! Random workflows on a fleet whose messages are lost, repeated and late.
+//! Random workflows on a fleet whose messages are lost, repeated and late, under a person who meddles.
+//!
+//! The world restarts the engine between any two inputs. The rules are checked from the outside, after each.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fastrand::Rng;
-use thenward_model::execution::{Control, StepState, Tally, TurnState, Verdict};
+use serde_json::{Value, json};
+use thenward_model::execution::{Control, ExecutionId, ExecutionState, Remedy, StepState, Tally, TurnState, Verdict};
 use thenward_model::node::NodeId;
 use thenward_model::protocol::Ending;
+use thenward_model::workflow::{Rollout, Step, When};
 
 use super::world::World;
+use crate::{StepRow, Turn};
 
-const SEEDS: u64 = 2000;
-const ROLES: [&str; 3] = ["a", "b", "c"];
+const SEEDS: u64 = 3000;
+const ROLES: [&str; 2] = ["a", "b"];
 
 #[test]
 fn every_execution_keeps_the_rules_and_ends() {
     let seeds = std::env::var("THENWARD_SEEDS").map_or(SEEDS, |count| count.parse().unwrap());
+    let mut endings = BTreeMap::<_, u64>::new();
     for seed in 0..seeds {
-        let outcome = std::panic::catch_unwind(|| simulate(&mut Rng::with_seed(seed)));
-        assert!(outcome.is_ok(), "seed {seed}");
+        let world =
+            std::panic::catch_unwind(|| simulate(&mut Rng::with_seed(seed))).unwrap_or_else(|_| panic!("seed {seed}"));
+        world.executions.values().for_each(|(row, _)| *endings.entry(row.state).or_default() += 1);
     }
+    // A simulation in which everything failed at once would prove nothing.
+    assert!(endings.len() == 3 && endings.values().all(|count| *count > seeds / 10), "{endings:?}");
 }
 
-fn simulate(rng: &mut Rng) {
-    let roles: Vec<_> = (0..rng.usize(2..8)).map(|_| ROLES[rng.usize(..ROLES.len())]).collect();
+fn simulate(rng: &mut Rng) -> World {
+    let roles: Vec<_> = (0..rng.usize(2..9)).map(|_| pick(rng, &ROLES)).collect();
     let mut world = World::with_roles(&roles);
+    world.cap = rng.bool().then(|| rng.u32(1..4));
+    world.library.0.insert("inner".into(), (1, random_workflow(rng, false)));
+    let mut referee = Referee::default();
     for _ in 0..rng.usize(1..4) {
-        world.start(&random_workflow(rng));
+        world.start(&random_workflow(rng, true));
+        referee.check(&world);
     }
     for _ in 0..rng.usize(..80) {
         disturb(&mut world, rng);
-        check(&world);
+        referee.check(&world);
     }
-    calm_down(&mut world);
-    assert!(world.turns.values().all(|turn| !turn.state.holds_node()), "a node stays held");
+    for _ in 0..500 {
+        if world.executions.values().all(|(row, _)| row.state.has_ended()) {
+            assert!(world.turns.values().all(|turn| !turn.state.holds_node()), "a node stays held");
+            return world;
+        }
+        calm_down(&mut world);
+        referee.check(&world);
+    }
+    panic!("an execution never ends: {:#?}", world.executions);
 }
 
-fn random_workflow(rng: &mut Rng) -> String {
-    let mut source = String::from("steps:\n");
-    for step in 0..rng.usize(1..6) {
-        let after: Vec<_> = (0..step).filter(|_| rng.bool()).map(|earlier| format!("s{earlier}")).collect();
-        source += &format!(
-            "  s{step}: {{ after: [{}], nodes: role = \"{}\", allow_empty: {}, batch: {}, tolerate: {}, timeout: 5m, do: [{}] }}\n",
-            after.join(", "),
-            ROLES[rng.usize(..ROLES.len())],
-            rng.u8(..4) > 0,
-            ["1", "2", "50%", "100%"][rng.usize(..4)],
-            rng.u8(..2),
-            vec!["converge"; rng.usize(1..3)].join(", "),
-        );
+fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())].clone()
+}
+
+fn random_workflow(rng: &mut Rng, may_call: bool) -> String {
+    let mut steps = serde_json::Map::new();
+    for number in 0..rng.usize(1..6) {
+        let mut step = match rng.u8(..12) {
+            0 => json!({ "wait": "30s" }),
+            1 => json!({ "approval": "Go?", "timeout": "3m" }),
+            2 if may_call => json!({ "workflow": "inner" }),
+            _ => random_rollout(rng),
+        };
+        let after: Vec<_> = (0..number).filter(|_| rng.bool()).map(|earlier| format!("s{earlier}")).collect();
+        if !after.is_empty() {
+            (step["when"], step["after"]) =
+                (pick(rng, &["success", "success", "success", "failure", "always"]).into(), after.into());
+        }
+        steps.insert(format!("s{number}"), step);
     }
-    source
+    json!({ "overlap": pick(rng, &["allow", "allow", "queue"]), "steps": steps }).to_string()
+}
+
+fn random_rollout(rng: &mut Rng) -> Value {
+    let actions: Vec<_> = (0..rng.usize(1..3)).map(|_| pick(rng, &["converge", "reboot"])).collect();
+    let mut step = json!({ "nodes": format!("role = \"{}\"", pick(rng, &ROLES)), "allow_empty": true, "timeout": "5m", "do": actions });
+    let options = [
+        json!({ "batch": pick(rng, &[json!(1), json!(2), json!("50%"), json!([1, "50%"])]) }),
+        json!({ "per": "facts.rack" }),
+        json!({ "tolerate": 1 }),
+        json!({ "retries": 1 }),
+        json!({ "min_healthy": 1 }),
+        json!({ "quorum": "50%", "deadline": "2m", "at_deadline": pick(rng, &["fail", "continue"]) }),
+        json!({ "window": "00:02-23:59" }),
+    ];
+    for (odds, option) in [2, 4, 2, 4, 5, 4, 10].into_iter().zip(options) {
+        if rng.u8(..odds) == 0 {
+            step.as_object_mut().unwrap().extend(option.as_object().cloned().unwrap());
+        }
+    }
+    step
 }
 
 fn disturb(world: &mut World, rng: &mut Rng) {
     let node = NodeId(rng.i64(0..world.roles.len() as i64));
-    let Some(id) = rng.choice(world.executions.keys().copied()) else { return };
+    let id = ExecutionId(rng.i64(1..=world.executions.len() as i64));
+    let (step, turn) = (rng.usize(..world.executions[&id].1.len()), rng.choice(world.turns.keys().copied()));
     // Mostly an open job; otherwise any, which makes a late or repeated message.
     let jobs = if rng.u8(..5) > 0 { world.open_jobs() } else { world.made.clone() };
-    let job = rng.choice(jobs).filter(|job| world.jobs[job].1.offered);
-    match (rng.u8(..40), job) {
-        (0..8, Some(job)) => world.started(job),
-        (8..26, Some(job)) => world.finished(job, Ending::Succeeded),
-        (26..29, Some(job)) => world.finished(job, Ending::Failed),
-        (29, Some(job)) => world.finished(job, Ending::Unknown),
-        (30..32, _) => drop(world.offline.insert(node)),
-        (32..34, _) => world.reconnect(node),
-        (34, _) => drop(world.control(id, Control::Pause)),
-        (35..37, _) => drop(world.control(id, Control::Resume)),
-        (37, _) if rng.u8(..3) == 0 => drop(world.control(id, Control::Cancel)),
-        _ => world.pass(Duration::from_secs(rng.u64(..100))),
+    match (rng.u8(..48), rng.choice(jobs).filter(|job| world.jobs[job].1.offered), turn) {
+        (0..8, Some(job), _) => world.started(job),
+        (8..26, Some(job), _) => world.finished(job, Ending::Succeeded),
+        (26..30, Some(job), _) => world.finished(job, Ending::Failed),
+        (30, Some(job), _) => world.finished(job, Ending::Unknown),
+        (31..33, ..) => drop(world.offline.insert(node)),
+        (33..35, ..) => world.reconnect(node),
+        (35, ..) => drop(world.control(id, Control::Pause)),
+        (36..39, ..) => drop(world.control(id, Control::Resume)),
+        (39, ..) => drop(world.control(id, pick(rng, &[Control::Cancel, Control::Cancel, Control::Abandon]))),
+        (40..44, _, Some(key)) => drop(world.remedy(key, pick(rng, &[Remedy::Retry, Remedy::Retry, Remedy::Skip]))),
+        (44..46, ..) => drop(world.input(id, |machine| machine.handle_approval(step, rng.bool(), "ops", None))),
+        _ => world.pass(Duration::from_secs(pick(rng, &[1, 1, 3, 10, 45]))),
     }
 }
 
 /// No more faults, and a person who answers every question.
 fn calm_down(world: &mut World) {
-    for _ in 0..200 {
-        let open: Vec<_> = world.executions.values().map(|(row, _)| row).filter(|row| !row.state.has_ended()).collect();
-        let Some(id) = open.first().map(|row| row.id) else { return };
-        world.offline.clone().into_iter().for_each(|node| world.reconnect(node));
-        if let Some(key) = world.turns.iter().find(|(_, turn)| turn.state == TurnState::Unknown).map(|(key, _)| *key) {
-            let turn = world.turn(key);
-            world.input(key.0, |machine| machine.handle_verdict(turn, Verdict::Succeeded, "ops")).unwrap();
+    world.offline.clone().into_iter().for_each(|node| world.reconnect(node));
+    let first_in = |world: &World, state| world.turns.iter().find(|(_, turn)| turn.state == state).map(|(key, _)| *key);
+    let paused = world.executions.values().map(|(row, _)| row).find(|row| row.paused_by.is_some()).map(|row| row.id);
+    if let Some(key) = first_in(world, TurnState::Unknown) {
+        let turn = world.turn(key);
+        world.input(key.0, |machine| machine.handle_verdict(turn, Verdict::Succeeded, "ops")).unwrap();
+    } else if let Some(id) = paused {
+        world.control(id, Control::Resume).unwrap();
+    } else if let Some(job) =
+        world.open_jobs().into_iter().find(|job| world.turn_of(*job).is_some_and(|turn| turn.state.holds_node()))
+    {
+        world.finished(job, Ending::Succeeded);
+    } else {
+        world.pass(Duration::from_secs(if first_in(world, TurnState::Deferred).is_some() { 1 } else { 30 }));
+        // With nothing running, only failed nodes can be what holds a healthy one back.
+        if let Some(key) =
+            first_in(world, TurnState::Deferred).filter(|_| world.turns.values().all(|turn| !turn.state.holds_node()))
+        {
+            world.remedy(key, Remedy::Skip).ok();
+            world.pass(Duration::from_secs(5));
         }
-        world.control(id, Control::Resume).ok();
-        world.open_jobs().into_iter().for_each(|job| world.finished(job, Ending::Succeeded));
-        check(world);
     }
-    panic!("an execution never ends: {:#?}", world.executions);
 }
 
-fn check(world: &World) {
-    let mut held = BTreeSet::new();
-    for turn in world.turns.values().filter(|turn| turn.state.holds_node()) {
-        assert!(held.insert(turn.node.id), "a node has two holders");
-    }
-    for (id, (execution, rows)) in &world.executions {
-        for (position, (step, row)) in execution.workflow.steps.iter().zip(rows).enumerate() {
-            let mut tally = Tally::default();
-            for (_, turn) in world.turns.iter().filter(|(key, _)| (key.0, key.1) == (*id, position)) {
-                *tally.get_mut(turn.state) += 1;
-            }
-            assert_eq!(tally, row.tally, "the counters are wrong");
-            assert!(tally.under_way() <= step.batch.size(tally.total()), "a batch is exceeded");
-            let released = step.after.iter().all(|earlier| rows[*earlier].state == StepState::Succeeded);
-            assert!(released || tally.total() == 0, "a step started early");
+/// Remembers enough to tell what each input changed.
+#[derive(Default)]
+struct Referee {
+    started: BTreeSet<(ExecutionId, usize)>,
+    jobs_seen: usize,
+    /// The actions that a node has done in a step.
+    done: BTreeSet<(ExecutionId, usize, NodeId, usize)>,
+}
+
+impl Referee {
+    fn check(&mut self, world: &World) {
+        let mut held = BTreeSet::new();
+        for turn in world.turns.values().filter(|turn| turn.state.holds_node()) {
+            assert!(held.insert(turn.node.id), "a node has two holders");
         }
+        assert!(world.cap.is_none_or(|cap| world.slots_taken() <= cap), "the cap is exceeded");
+        self.check_new_jobs(world);
+        for (id, (execution, rows)) in &world.executions {
+            for (position, (step, row)) in execution.workflow.steps.iter().zip(rows).enumerate() {
+                if row.started_at.is_some() && self.started.insert((*id, position)) {
+                    assert!(execution.behind.is_none(), "a queued execution started");
+                    check_start(step, rows);
+                }
+                let turns: Vec<_> =
+                    world.turns.values().filter(|turn| (turn.execution, turn.step) == (*id, position)).collect();
+                step.rollout().inspect(|rollout| check_rollout(rollout, row, &turns));
+            }
+            let has_failure = rows.iter().any(|row| row.state == StepState::Failed);
+            assert!(!(has_failure && execution.state == ExecutionState::Succeeded), "a failure turned green");
+        }
+    }
+
+    fn check_new_jobs(&mut self, world: &World) {
+        for job in &world.made[self.jobs_seen..] {
+            let ((id, step, node), _) = &world.jobs[job];
+            let is_same_turn = |other: &&_| world.jobs[*other].0 == (*id, *step, *node);
+            let open = world.open_jobs().iter().filter(is_same_turn).count();
+            assert!(open <= 1, "a job was made while an earlier one may be running");
+            let (turn, definition) = (world.turn((*id, *step, *node)), &world.execution(*id).workflow.steps[*step]);
+            let is_again = world.turn_of(*job).is_some() && self.done.contains(&(*id, *step, *node, turn.action));
+            assert!(!is_again || definition.when != When::Success, "an action that had succeeded runs twice");
+        }
+        self.jobs_seen = world.made.len();
+        for (key, turn) in &world.turns {
+            let done = turn.action + usize::from(turn.state == TurnState::Succeeded);
+            self.done.extend((0..done).map(|action| (key.0, key.1, key.2, action)));
+        }
+    }
+}
+
+fn check_start(step: &Step, rows: &[StepRow]) {
+    let allows_start = |earlier: &usize| match (step.when, &rows[*earlier]) {
+        (When::Success, row) => row.state == StepState::Succeeded || row.released_at.is_some(),
+        (_, row) => row.state.has_ended(),
+    };
+    assert!(step.after.iter().all(allows_start), "a step started early");
+}
+
+fn check_rollout(rollout: &Rollout, row: &StepRow, turns: &[&Turn]) {
+    let mut tally = Tally::default();
+    turns.iter().for_each(|turn| *tally.get_mut(turn.state) += 1);
+    assert_eq!(tally, row.tally, "the counters are wrong");
+    if let (Some(quorum), Some(_), None) =
+        (&rollout.quorum, row.released_at, turns.iter().find(|turn| turn.note.is_some()))
+    {
+        let waited_long_enough =
+            row.released_at >= row.started_at.zip(quorum.deadline).map(|(start, deadline)| start + deadline);
+        assert!(
+            tally.succeeded >= quorum.nodes.at_least(tally.total()) || waited_long_enough,
+            "a quorum was not reached"
+        );
+    }
+    for group in turns.iter().map(|turn| &turn.group).collect::<BTreeSet<_>>() {
+        let members: Vec<_> = turns.iter().filter(|turn| turn.group == *group).collect();
+        // A node that a person retries goes ahead beside the wave.
+        let busy = members.iter().filter(|turn| turn.state.holds_node() && turn.note.is_none()).count() as u32;
+        let size = members.len() as u32;
+        assert!(
+            busy <= rollout.batch.iter().map(|share| share.at_least(size)).max().unwrap_or(size),
+            "a batch is exceeded"
+        );
     }
 }

@@ -2,14 +2,15 @@
 //!
 //! It makes a new machine for every input, as a server that restarted between any two would.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use thenward_model::checker;
-use thenward_model::execution::{Control, ExecutionId, JobId, JobState, StepState, TurnState};
+use thenward_model::checker::{self, Library};
+use thenward_model::execution::{Control, ExecutionId, ExecutionState, JobId, JobState, Remedy, StepState, TurnState};
 use thenward_model::node::NodeId;
 use thenward_model::protocol::Ending;
+use thenward_model::workflow::{Overlap, Rollout, Work, Workflow};
 use uuid::Uuid;
 
 use crate::*;
@@ -27,6 +28,16 @@ pub struct World {
     pub jobs: BTreeMap<JobId, (TurnKey, Job)>,
     /// Every job ever made, in order.
     pub made: Vec<JobId>,
+    pub cap: Option<u32>,
+    pub library: Library,
+    /// What one execution has asked of another.
+    errands: VecDeque<Errand>,
+}
+
+enum Errand {
+    Start(ExecutionRow),
+    Control(ExecutionId, Control),
+    Ended(ExecutionId),
 }
 
 impl World {
@@ -35,22 +46,32 @@ impl World {
     }
 
     #[track_caller]
-    pub fn start(&mut self, source: &str) -> ExecutionId {
-        let checked = checker::check(source, Some("w"));
+    pub fn check(&self, source: &str) -> Workflow {
+        let checked = checker::check(source, Some("w"), &self.library);
         assert_eq!(checked.problems, [], "{source}");
-        let id = ExecutionId(self.executions.len() as i64 + 1);
-        let row = ExecutionRow::new(id, Uuid::from_u128(id.0 as u128), Arc::new(checked.workflow));
-        self.settle(Machine::start(row, self.now));
-        self.grant_holds();
+        checked.workflow
+    }
+
+    #[track_caller]
+    pub fn start(&mut self, source: &str) -> ExecutionId {
+        self.start_checked(self.check(source))
+    }
+
+    pub fn start_checked(&mut self, workflow: Workflow) -> ExecutionId {
+        let id = self.create(workflow, None);
+        self.share_out();
         id
     }
 
     pub fn input<T>(&mut self, id: ExecutionId, feed: impl FnOnce(&mut Machine) -> T) -> T {
-        let mut machine = self.machine(id);
-        let answer = feed(&mut machine);
-        self.settle(machine);
-        self.grant_holds();
+        let answer = self.feed(id, feed);
+        self.share_out();
         answer
+    }
+
+    pub fn remedy(&mut self, key: TurnKey, remedy: Remedy) -> Result<(), Refusal> {
+        let turn = self.turn(key);
+        self.input(key.0, |machine| machine.handle_remedy(turn, remedy, "ops", Some("a note")))
     }
 
     pub fn control(&mut self, id: ExecutionId, control: Control) -> Result<(), Refusal> {
@@ -77,12 +98,16 @@ impl World {
 
     pub fn pass(&mut self, time: Duration) {
         let until = self.now + time;
-        while let Some((at, key)) = self.turns.iter().filter_map(|(key, turn)| Some((turn.wake_at?, *key))).min()
-            && at <= until
-        {
+        loop {
+            let turns = self.turns.iter().filter_map(|(key, turn)| Some((turn.wake_at?, key.0, Some(*key))));
+            let steps = self
+                .executions
+                .iter()
+                .flat_map(|(id, (_, rows))| rows.iter().filter_map(|row| Some((row.wake_at?, *id, None))));
+            let Some((at, id, key)) = turns.chain(steps).min().filter(|(at, ..)| *at <= until) else { break };
             self.now = self.now.max(at);
-            let turn = self.turn(key);
-            self.input(key.0, |machine| machine.handle_wake(turn));
+            let turn = key.map(|key| self.turn(key));
+            self.input(id, |machine| turn.into_iter().for_each(|turn| machine.handle_wake(turn)));
         }
         self.now = until;
     }
@@ -130,19 +155,59 @@ impl World {
         keys.filter(|(_, turn)| turn.state == state).map(|(key, _)| self.turn(*key)).collect()
     }
 
-    fn machine(&self, id: ExecutionId) -> Machine {
+    pub fn members(&self, id: ExecutionId, step: usize) -> Vec<Member> {
+        let is_down = |node| {
+            self.offline.contains(&node)
+                || self.turns.values().any(|turn| turn.node.id == node && turn.state.holds_node())
+        };
+        let turns = self.turns.values().filter(|turn| (turn.execution, turn.step) == (id, step));
+        let is_healthy = |turn: &Turn| !is_down(turn.node.id) && turn.state != TurnState::Failed;
+        turns
+            .map(|turn| Member { node: turn.node.id, group: turn.group.clone(), is_healthy: is_healthy(turn) })
+            .collect()
+    }
+
+    pub fn slots_taken(&self) -> u32 {
+        self.turns.keys().filter(|key| self.turn(**key).has_slot()).count() as u32
+    }
+
+    fn create(&mut self, workflow: Workflow, parent: Option<(ExecutionId, usize)>) -> ExecutionId {
+        let id = ExecutionId(self.executions.len() as i64 + 1);
+        let behind = self.open_before(id, &workflow.name).filter(|_| workflow.overlap == Overlap::Queue);
+        let row = ExecutionRow {
+            parent,
+            behind,
+            ..ExecutionRow::new(id, Uuid::from_u128(id.0 as u128), Arc::new(workflow), "starter")
+        };
+        self.executions.insert(id, (row.clone(), Vec::new()));
+        self.errands.push_back(Errand::Start(row));
+        id
+    }
+
+    fn open_before(&self, id: ExecutionId, name: &str) -> Option<ExecutionId> {
+        self.executions
+            .range(..id)
+            .rfind(|(_, (row, _))| !row.state.has_ended() && row.workflow.name == name)
+            .map(|(id, _)| *id)
+    }
+
+    fn feed<T>(&mut self, id: ExecutionId, feed: impl FnOnce(&mut Machine) -> T) -> T {
         let (execution, steps) = self.executions[&id].clone();
-        Machine::load(execution, steps, self.now)
+        let mut machine = Machine::load(execution, steps, self.now).with_cap(self.cap);
+        let answer = feed(&mut machine);
+        self.settle(machine);
+        answer
     }
 
     fn settle(&mut self, mut machine: Machine) {
-        let id = machine.execution().id;
+        let (id, workflow) = (machine.execution().id, machine.execution().workflow.clone());
+        let had_ended = machine.execution().state.has_ended();
         loop {
+            let need = machine.poll_need();
             self.store(id, machine.take_changes());
-            match machine.poll_need() {
+            match need {
                 Some(Need::Nodes { step }) => {
-                    let nodes = self.matching(&machine.execution().workflow.steps[step].nodes);
-                    machine.handle_nodes(step, Ok(nodes));
+                    machine.handle_nodes(step, Ok(self.matching(workflow.steps[step].rollout().unwrap())))
                 }
                 Some(Need::NextWave { step }) => {
                     let mut turns = self.turns_in(id, step, TurnState::Waiting);
@@ -151,14 +216,31 @@ impl World {
                     machine.handle_wave(turns);
                 }
                 Some(Need::Turns { step, state }) => machine.handle_turns(self.turns_in(id, step, state)),
+                Some(Need::Child { step }) => {
+                    let Work::Workflow(call) = &workflow.steps[step].work else { unreachable!() };
+                    let (child, state) =
+                        match machine.steps()[step].child.map(|child| (child, self.execution(child).state)) {
+                            None | Some((_, ExecutionState::Cancelled)) => {
+                                (self.create(call.workflow.clone(), Some((id, step))), ExecutionState::Running)
+                            }
+                            Some((child, ExecutionState::Succeeded)) => (child, ExecutionState::Succeeded),
+                            Some((child, _)) => {
+                                self.errands.push_back(Errand::Control(child, Control::Resume));
+                                (child, ExecutionState::Running)
+                            }
+                        };
+                    machine.handle_child(step, Child::Is { id: child, state, reason: None });
+                }
                 None => break,
             }
         }
+        self.errands.extend((machine.execution().state.has_ended() && !had_ended).then_some(Errand::Ended(id)));
         self.executions.insert(id, (machine.execution().clone(), machine.steps().to_vec()));
     }
 
     fn store(&mut self, id: ExecutionId, changes: Changes) {
         self.turns.extend(changes.turns.into_iter().map(|turn| ((id, turn.step, turn.node.id), turn)));
+        self.errands.extend(changes.controls.into_iter().map(|(child, control, _)| Errand::Control(child, control)));
         for (step, node, mut job) in changes.jobs {
             match self.jobs.get(&job.id) {
                 Some((_, before)) => assert!(!before.state.has_ended(), "{before:?} became {job:?}"),
@@ -171,20 +253,57 @@ impl World {
         }
     }
 
-    fn grant_holds(&mut self) {
+    fn share_out(&mut self) {
         loop {
-            let holders = self.turns.values().filter(|turn| turn.state.holds_node());
-            let held: BTreeSet<_> = holders.map(|turn| turn.node.id).collect();
-            let is_next = |(key, turn): &(&TurnKey, &Turn)| turn.state == TurnState::Queued && !held.contains(&key.2);
-            let Some((&key, _)) = self.turns.iter().find(is_next) else { return };
-            let mut machine = self.machine(key.0);
-            machine.handle_hold(self.turn(key));
-            self.settle(machine);
+            let held: BTreeSet<_> =
+                self.turns.values().filter(|turn| turn.state.holds_node()).map(|turn| turn.node.id).collect();
+            let in_line = self.turns.iter().find(|(key, turn)| turn.state.is_in_line() && !held.contains(&key.2));
+            let capped = self
+                .turns
+                .iter()
+                .filter(|(_, turn)| turn.state == TurnState::Capped)
+                .min_by_key(|(_, turn)| turn.since);
+            if let Some(errand) = self.errands.pop_front() {
+                self.run(errand);
+            } else if let Some((&key, _)) = in_line {
+                let (turn, members) = (self.turn(key), self.members(key.0, key.1));
+                self.feed(key.0, |machine| machine.handle_holds(vec![turn], &members));
+            } else if let Some((&key, _)) = capped.filter(|_| self.cap.is_none_or(|cap| self.slots_taken() < cap)) {
+                let turn = self.turn(key);
+                self.feed(key.0, |machine| machine.handle_slot(turn));
+            } else {
+                return;
+            }
         }
     }
 
-    fn matching(&self, selector: &str) -> Vec<Target> {
-        let nodes = (0..).zip(&self.roles).filter(|(_, role)| selector == format!("role = \"{role}\""));
-        nodes.map(|(id, role)| Target { id: NodeId(id), name: format!("{role}{id}") }).collect()
+    fn run(&mut self, errand: Errand) {
+        match errand {
+            Errand::Start(row) => self.settle(Machine::start(row, self.now).with_cap(self.cap)),
+            Errand::Control(id, control) => drop(self.feed(id, |machine| machine.handle_control(control, "ops"))),
+            Errand::Ended(id) => {
+                let ExecutionRow { parent, state, reason, workflow, .. } = self.execution(id).clone();
+                if let Some((parent, step)) = parent {
+                    self.feed(parent, |machine| machine.handle_child(step, Child::Is { id, state, reason }));
+                }
+                let queued: Vec<_> =
+                    self.executions.iter().filter(|(_, (row, _))| row.behind == Some(id)).map(|(id, _)| *id).collect();
+                for queued in queued {
+                    let next = self.open_before(queued, &workflow.name);
+                    self.feed(queued, |machine| machine.handle_queue_moved(next));
+                }
+            }
+        }
+    }
+
+    /// Any `per` splits the nodes into odd and even, and any `order` goes by their numbers.
+    fn matching(&self, rollout: &Rollout) -> Vec<Planned> {
+        let nodes = (0..).zip(&self.roles).filter(|(_, role)| rollout.nodes == format!("role = \"{role}\""));
+        let candidate = |(id, role)| Candidate {
+            node: Target { id: NodeId(id), name: format!("{role}{id}") },
+            group: rollout.per.as_ref().map(|_| (id % 2).to_string()).unwrap_or_default(),
+            rank: id.to_string(),
+        };
+        plan(rollout, nodes.map(candidate).collect())
     }
 }

@@ -1,62 +1,70 @@
-//! Reads a step's `do` and `ready`.
+//! Reads a step's `do` and `stop`.
 
 use super::reader::{Fields, Reader, unknown_word};
-use super::yaml::{Content, Yaml};
+use super::yaml::Yaml;
+use super::{checks, parameters};
+use crate::JsonObject;
 use crate::name::NameKind;
-use crate::workflow::{Action, Check, Converge, TaskCall};
+use crate::workflow::{Action, Converge, TaskCall, is_plain_word, template};
 
 const MAX_ACTIONS: usize = 50;
-const ACTIONS: [&str; 2] = ["converge", "task"];
-const CHECKS: [&str; 3] = ["tcp", "http", "task"];
+/// Each action's own key, and the others that go with it.
+pub const ACTIONS: [&[&str]; 8] = [
+    &["converge"],
+    &["task", "with"],
+    &["service", "action"],
+    &["reboot"],
+    &["disable", "owner", "for"],
+    &["enable"],
+    &["ready"],
+    &["gone"],
+];
+pub const CONVERGE_KEYS: [&str; 3] = ["noop", "tags", "environment"];
 
-pub fn read_sequence(reader: &mut Reader, yaml: &Yaml) -> Vec<Action> {
+pub fn read_sequence(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Vec<Action>> {
     let items = yaml.one_or_many();
     if items.is_empty() || items.len() > MAX_ACTIONS {
-        reader.report(yaml.place.problem(format!("“do” takes from 1 to {MAX_ACTIONS} actions")));
-        return Vec::new();
+        return reader.refuse(yaml.place.problem(format!("{what} takes from 1 to {MAX_ACTIONS} actions")));
     }
-    items.iter().filter_map(|item| read_action(reader, item)).collect()
-}
-
-pub fn read_check(reader: &mut Reader, yaml: &Yaml) -> Option<Check> {
-    let (kind, value, fields) = read_choice(reader, yaml, "“ready”", &CHECKS)?;
-    match kind {
-        "tcp" => reader.parsed(value, "“tcp”", "a port or HOST:PORT", tcp),
-        "http" => reader.parsed(value, "“http”", "an http:// or https:// URL with no password in it", http),
-        _ => read_task(reader, value, &fields).map(Check::Task),
-    }
+    Some(items.iter().filter_map(|item| read_action(reader, item)).collect())
 }
 
 fn read_action(reader: &mut Reader, yaml: &Yaml) -> Option<Action> {
-    if let Content::Scalar { text, .. } = &yaml.content {
-        return match text.as_str() {
+    if let Some(word) = yaml.text() {
+        let known = ACTIONS.map(|keys| keys[0]);
+        return match word {
             "converge" => Some(Action::Converge(Converge::default())),
-            "task" => reader.refuse(yaml.place.problem("This task has no name").suggesting("Write { task: NAME }.")),
-            _ => reader.refuse(unknown_word(yaml.place, "action", text, &ACTIONS)),
+            "reboot" => Some(Action::Reboot),
+            "enable" => Some(Action::Enable { owner: None }),
+            _ if known.contains(&word) => reader.refuse(
+                yaml.place.problem(format!("“{word}” needs a value")).suggesting(format!("Write {{ {word}: … }}.")),
+            ),
+            _ => reader.refuse(unknown_word(yaml.place, "action", word, &known)),
         };
     }
-    let (kind, value, fields) = read_choice(reader, yaml, "An action", &ACTIONS)?;
+    let (kind, value, fields) = reader.choice(yaml, "An action", &ACTIONS, &[])?;
     match kind {
         "converge" => read_converge(reader, value).map(Action::Converge),
-        _ => read_task(reader, value, &fields).map(Action::Task),
-    }
-}
-
-/// Reads a map that has exactly one of `kinds` as a key.
-fn read_choice<'a>(
-    reader: &mut Reader,
-    yaml: &'a Yaml,
-    what: &str,
-    kinds: &[&'static str],
-) -> Option<(&'static str, &'a Yaml, Fields<'a>)> {
-    let fields = reader.fields(yaml, what, &[kinds, &["with"]].concat())?;
-    let given: Vec<_> = kinds.iter().filter_map(|kind| Some((*kind, fields.get(kind)?))).collect();
-    let needs_one = format!("{what} needs exactly one of: {}", kinds.join(", "));
-    match (given.as_slice(), fields.get("with")) {
-        ([], _) => reader.missing(&fields, &needs_one),
-        ([(kind, _)], Some(with)) if *kind != "task" => reader.refuse(with.place.problem("Only a task takes “with”")),
-        (&[(kind, value)], _) => Some((kind, value, fields)),
-        _ => reader.refuse(yaml.place.problem(needs_one)),
+        "task" => read_task(reader, value, &fields).map(Action::Task),
+        "service" => {
+            let name = plain_word(reader, value, "“service”");
+            if fields.get("action").is_none() {
+                reader.missing::<()>(&fields, "A service needs an “action”: start, stop, restart or reload");
+            }
+            Some(Action::Service { action: fields.read(reader, "action", Reader::word)?, name: name? })
+        }
+        "reboot" if value.is_null() => Some(Action::Reboot),
+        "reboot" => reader.refuse(value.place.problem("“reboot” takes no value")),
+        "disable" => Some(Action::Disable {
+            owner: fields.read(reader, "owner", Reader::string),
+            lasting: fields.read(reader, "for", Reader::duration),
+            reason: reader.string(value, "The reason for “disable”")?,
+        }),
+        "enable" => Some(Action::Enable {
+            owner: Some(value).filter(|owner| !owner.is_null()).and_then(|owner| reader.string(owner, "The owner")),
+        }),
+        "ready" => checks::read_watch(reader, value, "“ready”").map(Action::Ready),
+        _ => checks::read_watch(reader, value, "“gone”").map(Action::Gone),
     }
 }
 
@@ -64,46 +72,34 @@ fn read_converge(reader: &mut Reader, yaml: &Yaml) -> Option<Converge> {
     if yaml.is_null() {
         return Some(Converge::default());
     }
-    let fields = reader.fields(yaml, "What follows “converge:”", &["noop"])?;
-    Some(Converge { noop: fields.get("noop").map_or(Some(false), |given| reader.flag(given, "“noop”"))? })
+    let fields = reader.fields(yaml, "What follows “converge:”", &CONVERGE_KEYS)?;
+    Some(Converge {
+        noop: fields.read(reader, "noop", Reader::flag).unwrap_or_default(),
+        tags: fields
+            .get("tags")
+            .map_or(&[][..], Yaml::one_or_many)
+            .iter()
+            .filter_map(|tag| plain_word(reader, tag, "A tag"))
+            .collect(),
+        environment: fields.read(reader, "environment", plain_word),
+    })
 }
 
-fn read_task(reader: &mut Reader, name: &Yaml, fields: &Fields<'_>) -> Option<TaskCall> {
+pub fn read_task(reader: &mut Reader, name: &Yaml, fields: &Fields<'_>) -> Option<TaskCall> {
     let name = reader.name(name, NameKind::Task);
-    let parameters = match fields.get("with").filter(|with| !with.is_null()) {
-        Some(with) => {
-            let parameters = reader.object(with, "“with”")?;
-            for key in parameters.keys().filter(|key| !is_parameter_name(key)) {
-                reader.report(
-                    with.place
-                        .problem(format!("“{}” cannot name a parameter", crate::text::shorten(key, 40)))
-                        .suggesting("Start with a letter, and use letters, digits and underscores."),
-                );
-            }
-            parameters
-        }
-        None => Default::default(),
-    };
-    Some(TaskCall { name: name?.to_owned(), parameters })
+    Some(TaskCall { parameters: read_with(reader, fields)?, name: name?.to_owned(), noop: false })
 }
 
-/// Parameters become environment variables, and a leading underscore is the runner's own.
-fn is_parameter_name(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_alphabetic()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+pub fn read_with(reader: &mut Reader, fields: &Fields<'_>) -> Option<JsonObject> {
+    let Some(with) = fields.get("with").filter(|with| !with.is_null()) else { return Some(JsonObject::new()) };
+    let entries = reader.entries(with, "“with”")?;
+    entries.iter().for_each(|entry| parameters::check_name(reader, entry));
+    Some(entries.iter().map(|entry| (entry.key.to_owned(), reader.json(entry.value))).collect())
 }
 
-fn tcp(text: &str) -> Option<Check> {
-    let (host, port) = text.rsplit_once(':').unwrap_or(("localhost", text));
-    let host = host.trim_start_matches('[').trim_end_matches(']');
-    let is_host = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:".contains(c));
-    let port = port.parse().ok().filter(|port| *port > 0 && is_host)?;
-    Some(Check::Tcp { host: host.to_owned(), port })
-}
-
-fn http(text: &str) -> Option<Check> {
-    let uri: http::Uri = text.parse().ok()?;
-    let authority = uri.authority()?;
-    let port_is_valid = authority.port().is_some() || authority.as_str() == authority.host();
-    let valid = matches!(uri.scheme_str()?, "http" | "https") && !authority.as_str().contains('@') && port_is_valid;
-    valid.then(|| Check::Http { url: text.to_owned() })
+/// The agent checks again once any template is filled.
+pub fn plain_word(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<String> {
+    reader.parsed(yaml, what, "a name of letters, digits and _ - . : @", |text| {
+        (is_plain_word(text) || template::has_any(text)).then(|| text.to_owned())
+    })
 }

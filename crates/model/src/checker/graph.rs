@@ -18,6 +18,25 @@ pub fn cycles(steps: &[Step]) -> Vec<Vec<usize>> {
     search.cycles
 }
 
+/// As in “a after b after a”.
+pub fn describe(steps: &[Step], cycle: &[usize]) -> String {
+    cycle.iter().chain(&cycle[..1]).map(|step| steps[*step].name.as_str()).collect::<Vec<_>>().join(" after ")
+}
+
+/// The shortest chain from `from` to `to` in which each step waits for the next.
+pub fn path(steps: &[Step], from: usize, to: usize) -> Option<Vec<usize>> {
+    let (mut chains, mut seen) = (std::collections::VecDeque::from([vec![from]]), vec![false; steps.len()]);
+    while let Some(chain) = chains.pop_front() {
+        let last = chain[chain.len() - 1];
+        if last == to {
+            return Some(chain);
+        }
+        let unseen = steps[last].after.iter().filter(|earlier| !std::mem::replace(&mut seen[**earlier], true));
+        chains.extend(unseen.map(|earlier| [&chain[..], &[*earlier]].concat()));
+    }
+    None
+}
+
 struct Search<'a> {
     steps: &'a [Step],
     visits: Vec<Visit>,

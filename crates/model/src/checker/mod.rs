@@ -3,13 +3,27 @@
 //! Reading goes on past a fault, so that the editor can draw a broken graph and mark all of them.
 
 mod actions;
+mod checks;
+mod edit;
+#[cfg(test)]
+mod edit_tests;
+mod extends;
 mod graph;
+mod library;
+mod parameters;
+mod patch;
 mod reader;
+mod references;
+mod render;
+mod rollout;
 mod step;
 #[cfg(test)]
 mod tests;
 mod yaml;
 
+pub use self::edit::edit;
+use self::library::Nesting;
+pub use self::library::{Library, MAX_LIBRARY_FILES};
 use self::reader::Reader;
 use self::yaml::{Place, Yaml};
 use crate::name::NameKind;
@@ -17,25 +31,41 @@ use crate::workflow::{Checked, Problem, Workflow};
 
 pub const MAX_FILE_BYTES: usize = 256 << 10;
 pub const MAX_STEPS: usize = 500;
+/// The file format, for editors and other tools.
+pub const SCHEMA: &str = include_str!("../../../../docs/workflow.schema.json");
+const KEYS: [&str; 6] = ["name", "description", "extends", "overlap", "parameters", "steps"];
 
 /// Checks a file that is to be stored as `name`, or under whatever name it gives itself.
-pub fn check(source: &str, name: Option<&str>) -> Checked {
-    let mut reader = Reader::default();
-    let workflow = match yaml::parse(source) {
-        Ok(root) => read_workflow(&mut reader, &root, name),
-        Err(problem) => {
-            reader.problems.push(problem);
-            Workflow::default()
-        }
+pub fn check(source: &str, name: Option<&str>, library: &Library) -> Checked {
+    check_within(source, name, &mut Nesting::new(library))
+}
+
+fn check_within(source: &str, stored_as: Option<&str>, nesting: &mut Nesting<'_>) -> Checked {
+    let own = match yaml::parse(source) {
+        Ok(own) => own,
+        Err(problem) => return Checked { problems: vec![problem], ..Checked::default() },
     };
+    let mut reader = Reader::default();
+    let lines = own.get("steps").map(Yaml::lines_of_entries).unwrap_or_default();
+    nesting.open.push(stored_as.or(own.get("name").and_then(Yaml::text)).unwrap_or_default().to_owned());
+    let root = extends::resolve(&mut reader, own, nesting);
+    let workflow = read_workflow(&mut reader, &root, stored_as, nesting);
+    nesting.open.pop();
+
     let mut problems = reader.problems;
     problems.sort_by_key(|problem| (problem.line, problem.column));
-    Checked { workflow, problems }
+    problems.dedup();
+    Checked { workflow, problems, document: Reader::default().json(&root), lines }
 }
 
 /// The same document as JSON.
 pub fn to_json(source: &str) -> Result<serde_json::Value, Problem> {
     Ok(Reader::default().json(&yaml::parse(source)?))
+}
+
+/// The text as it is stored. A browser sends CRLF, which would make every line differ from a script's.
+pub fn normalize(source: &str) -> String {
+    source.trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
 
 /// A file's text, from UTF-8 or from the UTF-16 that Windows tools save.
@@ -56,8 +86,8 @@ pub fn decode(bytes: &[u8]) -> Result<String, Problem> {
     })
 }
 
-fn read_workflow(reader: &mut Reader, root: &Yaml, stored_as: Option<&str>) -> Workflow {
-    let Some(fields) = reader.fields(root, "A workflow", &["name", "description", "steps"]) else {
+fn read_workflow(reader: &mut Reader, root: &Yaml, stored_as: Option<&str>, nesting: &mut Nesting<'_>) -> Workflow {
+    let Some(fields) = reader.fields(root, "A workflow", &KEYS) else {
         return Workflow::default();
     };
     let name = match (fields.get("name"), stored_as) {
@@ -65,16 +95,19 @@ fn read_workflow(reader: &mut Reader, root: &Yaml, stored_as: Option<&str>) -> W
         (None, Some(stored_as)) => Some(stored_as),
         (None, None) => reader.missing(&fields, "The workflow has no “name”"),
     };
-    let description = fields.get("description").and_then(|given| reader.text(given, "“description”"));
-    let steps = match fields.get("steps") {
-        Some(steps) => step::read_all(reader, steps),
-        None => reader.missing(&fields, "The workflow has no “steps”"),
-    };
-    Workflow {
+    let mut workflow = Workflow {
         name: name.unwrap_or_default().to_owned(),
-        description: description.map(|text| text.trim().to_owned()),
-        steps: steps.unwrap_or_default(),
+        description: fields.read(reader, "description", Reader::string),
+        overlap: fields.read(reader, "overlap", Reader::word).unwrap_or_default(),
+        parameters: fields.read(reader, "parameters", parameters::read_all).unwrap_or_default(),
+        steps: Vec::new(),
+    };
+    match fields.get("steps") {
+        Some(steps) => step::read_all(reader, steps, &mut workflow, nesting),
+        None if fields.get("extends").is_some() => {}
+        None => drop(reader.missing::<()>(&fields, "The workflow has no “steps”")),
     }
+    workflow
 }
 
 fn read_name<'a>(reader: &mut Reader, given: &'a Yaml, stored_as: Option<&str>) -> Option<&'a str> {

@@ -1,16 +1,19 @@
 //! Typed values out of YAML. Each method records what is wrong and answers `None`.
 
 use std::collections::HashMap;
+use std::fmt::Display;
+use std::str::FromStr;
 use std::time::Duration;
 
 use serde_json::Value;
+use strum::VariantArray;
 
 use super::yaml::{Content, Place, Yaml};
 use crate::JsonObject;
 use crate::name::NameKind;
 use crate::suggest::did_you_mean;
 use crate::text::shorten;
-use crate::workflow::Problem;
+use crate::workflow::{Problem, from_text};
 
 const MAX_PROBLEMS: usize = 200;
 const LONGEST_DURATION: Duration = Duration::from_secs(7 * 86_400);
@@ -24,6 +27,7 @@ pub struct Reader {
 
 pub struct Entry<'a> {
     pub key: &'a str,
+    pub key_yaml: &'a Yaml,
     pub place: Place,
     pub value: &'a Yaml,
 }
@@ -38,6 +42,33 @@ pub struct Fields<'a> {
 impl<'a> Fields<'a> {
     pub fn get(&self, key: &str) -> Option<&'a Yaml> {
         self.entries.iter().find(|entry| entry.key == key).map(|entry| entry.value)
+    }
+
+    /// Reads a key's value, if the key is there.
+    pub fn read<T>(
+        &self,
+        reader: &mut Reader,
+        key: &str,
+        read: impl FnOnce(&mut Reader, &'a Yaml, &str) -> Option<T>,
+    ) -> Option<T> {
+        read(reader, self.get(key)?, &format!("“{key}”"))
+    }
+
+    pub fn parse<T>(
+        &self,
+        reader: &mut Reader,
+        key: &str,
+        expected: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Option<T> {
+        self.read(reader, key, |reader, yaml, what| reader.parsed(yaml, what, expected, parse))
+    }
+
+    /// Reports the keys that are known, but belong with another `kind`.
+    pub fn only(&self, reader: &mut Reader, allowed: &[&str], kind: &str) {
+        for entry in self.entries.iter().filter(|entry| !allowed.contains(&entry.key)) {
+            reader.report(entry.place.problem(format!("“{}” does not go with “{kind}”", entry.key)));
+        }
     }
 }
 
@@ -71,7 +102,9 @@ impl Reader {
         let (mut entries, mut merged) = (Vec::new(), Vec::new());
         for (key, value) in pairs {
             let Content::Scalar { text, plain } = &key.content else {
-                self.report(key.place.problem("A key must be text"));
+                self.report(
+                    key.place.problem("A key must be text").suggesting("A value that starts with {{ needs quotes."),
+                );
                 continue;
             };
             if *plain && text == "<<" {
@@ -84,7 +117,7 @@ impl Reader {
                 );
             } else {
                 lines.insert(text.as_str(), key.place.line);
-                entries.push(Entry { key: text, place: key.place, value });
+                entries.push(Entry { key: text, key_yaml: key, place: key.place, value });
             }
         }
         entries.extend(merged.into_iter().filter(|entry| lines.insert(entry.key, entry.place.line).is_none()));
@@ -98,6 +131,37 @@ impl Reader {
             self.report(unknown_word(entry.place, "key", entry.key, known));
         }
         Some(Fields { place: yaml.place, entries, has_unknown_keys: !unknown.is_empty() })
+    }
+
+    /// Reads a map that is of exactly one of `kinds`, each a list of keys that starts with its own.
+    pub fn choice<'a>(
+        &mut self,
+        yaml: &'a Yaml,
+        what: &str,
+        kinds: &[&[&'static str]],
+        common: &[&str],
+    ) -> Option<(&'static str, &'a Yaml, Fields<'a>)> {
+        let fields = self.fields(yaml, what, &[&kinds.concat(), common].concat())?;
+        let given: Vec<_> = kinds.iter().filter_map(|keys| Some((*keys, fields.get(keys[0])?))).collect();
+        let needs_one =
+            format!("{what} needs exactly one of: {}", kinds.iter().map(|keys| keys[0]).collect::<Vec<_>>().join(", "));
+        match given[..] {
+            [] => self.missing(&fields, &needs_one),
+            [(keys, value)] => {
+                fields.only(self, &[keys, common].concat(), keys[0]);
+                Some((keys[0], value, fields))
+            }
+            _ => self.refuse(yaml.place.problem(needs_one)),
+        }
+    }
+
+    pub fn string(&mut self, yaml: &Yaml, what: &str) -> Option<String> {
+        self.text(yaml, what).map(|text| text.trim().to_owned())
+    }
+
+    pub fn word<T: FromStr + VariantArray + Display>(&mut self, yaml: &Yaml, what: &str) -> Option<T> {
+        let words: Vec<_> = T::VARIANTS.iter().map(T::to_string).collect();
+        self.parsed(yaml, what, &format!("one of {}", words.join(", ")), |text| text.to_ascii_lowercase().parse().ok())
     }
 
     pub fn text<'a>(&mut self, yaml: &'a Yaml, what: &str) -> Option<&'a str> {
@@ -152,7 +216,7 @@ impl Reader {
     pub fn json(&mut self, yaml: &Yaml) -> Value {
         match &yaml.content {
             _ if yaml.is_null() => Value::Null,
-            Content::Scalar { text, plain: true } => plain_scalar(text),
+            Content::Scalar { text, plain: true } => from_text(text),
             Content::Scalar { text, plain: false } => text.as_str().into(),
             Content::List(items) => items.iter().map(|item| self.json(item)).collect(),
             Content::Map(_) => self.object(yaml, "This").unwrap_or_default().into(),
@@ -164,16 +228,4 @@ pub fn unknown_word(place: Place, what: &str, word: &str, known: &[&str]) -> Pro
     let hint =
         did_you_mean(word, known.iter().copied()).unwrap_or_else(|| format!("Known here: {}.", known.join(", ")));
     place.problem(format!("Unknown {what} “{}”", shorten(word, 40))).suggesting(hint)
-}
-
-/// A number only if it reads back as written, so that `1.10` and `0644` reach a task unharmed.
-fn plain_scalar(text: &str) -> Value {
-    match text {
-        "true" | "True" | "TRUE" => true.into(),
-        "false" | "False" | "FALSE" => false.into(),
-        _ => match text.parse::<serde_json::Number>() {
-            Ok(number) if number.to_string() == text => number.into(),
-            _ => text.into(),
-        },
-    }
 }

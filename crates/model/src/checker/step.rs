@@ -1,74 +1,82 @@
 //! Reads `steps`.
 
+use super::library::Nesting;
 use super::reader::{Entry, Fields, Reader};
-use super::yaml::{Place, Yaml};
-use super::{MAX_STEPS, actions, graph};
+use super::yaml::Yaml;
+use super::{MAX_STEPS, actions, graph, references, rollout};
 use crate::name::NameKind;
-use crate::selector::Selector;
 use crate::suggest::did_you_mean;
 use crate::text::shorten;
-use crate::workflow::{Action, Batch, Problem, Step};
+use crate::workflow::{Call, Gate, Problem, Step, When, Work, Workflow};
 
-const KEYS: [&str; 9] =
-    ["after", "nodes", "do", "ready", "timeout", "start_within", "batch", "tolerate", "allow_empty"];
+const COMMON: [&str; 2] = ["after", "when"];
+/// The keys of each kind of step. The first says that a step is of that kind, and the last kind is the default.
+const KINDS: [&[&str]; 4] =
+    [&["approval", "second_person", "timeout"], &["wait"], &["workflow", "with"], &rollout::KEYS];
 
-pub fn read_all(reader: &mut Reader, yaml: &Yaml) -> Option<Vec<Step>> {
-    let entries = reader.entries(yaml, "“steps”")?;
-    if entries.is_empty() {
-        return reader.refuse(yaml.place.problem("A workflow needs at least one step"));
-    }
-    if let Some(extra) = entries.get(MAX_STEPS) {
-        return reader.refuse(extra.place.problem(format!("A workflow may have at most {MAX_STEPS} steps")));
-    }
-    let names: Vec<&str> = entries.iter().map(|entry| entry.key).collect();
-    let (steps, after_places): (Vec<_>, Vec<_>) = entries.iter().map(|entry| read(reader, entry, &names)).unzip();
-
-    for cycle in graph::cycles(&steps) {
-        let path: Vec<_> = cycle.iter().chain(&cycle[..1]).map(|position| names[*position]).collect();
-        reader.step = Some(path[0].to_owned());
-        reader.report(
-            after_places[cycle[0]]
-                .problem(format!("These steps wait for each other in a cycle: {}", path.join(" after "))),
-        );
-    }
-    reader.step = None;
-    Some(steps)
+/// Every key that some step may have, in the order that they are best written.
+pub fn keys() -> Vec<&'static str> {
+    [&COMMON[..], &KINDS[0][..2], KINDS[1], KINDS[2], KINDS[3]].concat()
 }
 
-/// The step, with defaults in place of whatever is wrong, and where its `after` is written.
-fn read(reader: &mut Reader, entry: &Entry<'_>, names: &[&str]) -> (Step, Place) {
+pub fn read_all(reader: &mut Reader, yaml: &Yaml, workflow: &mut Workflow, nesting: &mut Nesting<'_>) {
+    let entries = if yaml.is_null() { Some(Vec::new()) } else { reader.entries(yaml, "“steps”") };
+    let Some(entries) = entries else { return };
+    if entries.is_empty() {
+        return reader.report(yaml.place.problem("A workflow needs at least one step"));
+    }
+    if let Some(extra) = entries.get(MAX_STEPS) {
+        return reader.report(extra.place.problem(format!("A workflow may have at most {MAX_STEPS} steps")));
+    }
+    let names: Vec<&str> = entries.iter().map(|entry| entry.key).collect();
+    workflow.steps = entries.iter().map(|entry| read(reader, entry, &names, nesting)).collect();
+
+    for cycle in graph::cycles(&workflow.steps) {
+        let entry = &entries[cycle[0]];
+        reader.step = Some(entry.key.to_owned());
+        let place = entry.value.get("after").map_or(entry.place, |after| after.place);
+        reader.report(place.problem(format!(
+            "These steps wait for each other in a cycle: {}",
+            graph::describe(&workflow.steps, &cycle)
+        )));
+    }
+    for (position, entry) in entries.iter().enumerate() {
+        reader.step = Some(entry.key.to_owned());
+        references::check(reader, workflow, position, entry);
+    }
+    reader.step = None;
+}
+
+/// The step, with defaults in place of whatever is wrong.
+fn read(reader: &mut Reader, entry: &Entry<'_>, names: &[&str], nesting: &mut Nesting<'_>) -> Step {
     reader.step = Some(entry.key.to_owned());
     if let Err(error) = NameKind::Step.check(entry.key) {
         reader.report(entry.place.problem(error.to_string()));
     }
-    let mut step = Step::named(entry.key);
-    let Some(mut fields) = reader.fields(entry.value, "A step", &KEYS) else {
-        return (step, entry.place);
-    };
+    let mut step = Step { name: entry.key.to_owned(), ..Step::default() };
+    let Some(mut fields) = reader.fields(entry.value, "A step", &keys()) else { return step };
     fields.place = entry.place;
 
     step.after = fields.get("after").map(|after| read_after(reader, after, names)).unwrap_or_default();
-    step.nodes = read_nodes(reader, &fields).unwrap_or_default();
-    step.actions = read_actions(reader, &fields);
-    if let Some(given) = fields.get("allow_empty") {
-        step.allow_empty = reader.flag(given, "“allow_empty”").unwrap_or(step.allow_empty);
+    step.when = fields.read(reader, "when", Reader::word).unwrap_or_default();
+    if let Some(when) = fields.get("when").filter(|_| {
+        step.when != When::Success && fields.get("after").is_none_or(|after| after.one_or_many().is_empty())
+    }) {
+        reader.report(when.place.problem("A step with “when” needs “after”, to say which steps it follows"));
     }
-    if let Some(given) = fields.get("batch") {
-        step.batch = reader
-            .parsed(given, "“batch”", "a count from 1, or a percentage from 1% to 100%", batch)
-            .unwrap_or(step.batch);
-    }
-    if let Some(given) = fields.get("tolerate") {
-        step.tolerate =
-            reader.parsed(given, "“tolerate”", "a count of nodes", |text| text.parse().ok()).unwrap_or(step.tolerate);
-    }
-    if let Some(given) = fields.get("timeout") {
-        step.timeout = reader.duration(given, "“timeout”").unwrap_or(step.timeout);
-    }
-    if let Some(given) = fields.get("start_within") {
-        step.start_within = reader.duration(given, "“start_within”").unwrap_or(step.start_within);
-    }
-    (step, fields.get("after").map_or(entry.place, |after| after.place))
+    let kind = KINDS.into_iter().find(|keys| fields.get(keys[0]).is_some()).unwrap_or(&rollout::KEYS);
+    fields.only(reader, &[&COMMON[..], kind].concat(), kind[0]);
+    step.work = match kind[0] {
+        "approval" => Work::Approval(Gate {
+            message: fields.read(reader, "approval", Reader::string).unwrap_or_default(),
+            second_person: fields.read(reader, "second_person", Reader::flag).unwrap_or_default(),
+            timeout: fields.read(reader, "timeout", Reader::duration),
+        }),
+        "wait" => Work::Wait(fields.read(reader, "wait", Reader::duration).unwrap_or_default()),
+        "workflow" => Work::Workflow(Box::new(read_call(reader, &fields, nesting).unwrap_or_default())),
+        _ => Work::Nodes(Box::new(rollout::read(reader, &fields))),
+    };
+    step
 }
 
 fn read_after(reader: &mut Reader, yaml: &Yaml, names: &[&str]) -> Vec<usize> {
@@ -88,31 +96,12 @@ fn read_after(reader: &mut Reader, yaml: &Yaml, names: &[&str]) -> Vec<usize> {
     after
 }
 
-fn read_nodes(reader: &mut Reader, fields: &Fields<'_>) -> Option<String> {
-    let Some(given) = fields.get("nodes") else {
-        return reader.missing(fields, "This step has no “nodes”, such as: nodes: role = \"web\"");
-    };
-    let text = reader.text(given, "“nodes”")?.trim();
-    if let Err(error) = Selector::parse(text) {
-        let message = format!("In the selector, at character {}: {}", error.column, error.message);
-        reader.report(Problem { suggestion: error.suggestion, ..given.place.problem(message) });
+fn read_call(reader: &mut Reader, fields: &Fields<'_>, nesting: &mut Nesting<'_>) -> Option<Call> {
+    let given = fields.get("workflow")?;
+    let (name, version, source) = nesting.include(reader, given)?;
+    let checked = super::check_within(source, Some(name), nesting);
+    if let Some(problem) = checked.problems.first() {
+        reader.report(given.place.problem(format!("In {name}: {}", problem.message)));
     }
-    Some(text.to_owned())
-}
-
-fn read_actions(reader: &mut Reader, fields: &Fields<'_>) -> Vec<Action> {
-    let (to_do, ready) = (fields.get("do"), fields.get("ready"));
-    if to_do.is_none() && ready.is_none() {
-        reader.missing::<()>(fields, "This step has neither “do” nor “ready”");
-    }
-    let mut sequence = to_do.map(|given| actions::read_sequence(reader, given)).unwrap_or_default();
-    sequence.extend(ready.and_then(|given| actions::read_check(reader, given)).map(Action::Ready));
-    sequence
-}
-
-fn batch(text: &str) -> Option<Batch> {
-    match text.strip_suffix('%') {
-        Some(percent) => percent.trim().parse().ok().filter(|percent| (1..=100).contains(percent)).map(Batch::Percent),
-        None => text.parse().ok().filter(|count| *count > 0).map(Batch::Count),
-    }
+    Some(Call { workflow: checked.workflow, version, parameters: actions::read_with(reader, fields)? })
 }

@@ -2,9 +2,10 @@
 //!
 //! Serde would stop at the first fault and forget lines, so this builds on the parser's events.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
-use granit_parser::{Event, Marker, Parser, ScalarStyle};
+use granit_parser::{Event, Marker, Parser, ScalarStyle, StructureStyle};
 
 use super::MAX_FILE_BYTES;
 use crate::workflow::Problem;
@@ -17,7 +18,20 @@ const WEIGHT_OF_A_VALUE: usize = 32;
 #[derive(Debug, Clone)]
 pub struct Yaml {
     pub place: Place,
+    pub last_line: usize,
+    /// In bytes. It is empty for a value that is left out.
+    pub span: Range<usize>,
+    pub style: Style,
     pub content: Content,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Style {
+    Block,
+    /// In brackets or braces.
+    Flow,
+    /// The content is a copy of what is written elsewhere.
+    Alias,
 }
 
 #[derive(Debug, Clone)]
@@ -44,10 +58,17 @@ pub fn parse(source: &str) -> Result<Yaml, Problem> {
         return Err(top.problem(format!("A workflow file may be at most {} KiB", MAX_FILE_BYTES >> 10)));
     }
     let mut builder = Builder::default();
-    for event in Parser::new_from_str(source.trim_start_matches('\u{feff}')) {
+    let source = source.trim_start_matches('\u{feff}');
+    for event in Parser::new_from_str(source) {
         let (event, span) = event
             .map_err(|error| Place::of(error.marker()).problem(format!("This is not valid YAML: {}", error.info())))?;
-        builder.handle(event, Place::of(&span.start))?;
+        let (place, bytes) = (Place::of(&span.start), span.byte_range().unwrap_or_default());
+        let written = source.get(bytes.clone()).unwrap_or_default().trim_end();
+        let is_left_out = matches!(&event, Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } if value.is_empty() || (value == "~" && written != "~"));
+        let span = bytes.start..bytes.start + if is_left_out { 0 } else { written.len() };
+        let last_line = place.line + written.matches('\n').count();
+        builder
+            .handle(event, Yaml { place, last_line, span, style: Style::Block, content: Content::List(Vec::new()) })?;
     }
     builder.root.ok_or_else(|| top.problem("The file is empty"))
 }
@@ -55,6 +76,46 @@ pub fn parse(source: &str) -> Result<Yaml, Problem> {
 impl Yaml {
     pub fn is_null(&self) -> bool {
         matches!(&self.content, Content::Scalar { text, plain: true } if matches!(text.as_str(), "" | "~" | "null" | "Null" | "NULL"))
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        if let Content::Scalar { text, .. } = &self.content { Some(text) } else { None }
+    }
+
+    /// A map's entries as they are written, or else none.
+    pub fn pairs(&self) -> &[(Yaml, Yaml)] {
+        if let Content::Map(pairs) = &self.content { pairs } else { &[] }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Yaml> {
+        self.pairs().iter().find(|(found, _)| found.text() == Some(key)).map(|(_, value)| value)
+    }
+
+    pub fn lines_of_entries(&self) -> BTreeMap<String, (usize, usize)> {
+        let lines = |(key, value): &(Yaml, Yaml)| {
+            Some((key.text()?.to_owned(), (key.place.line, value.last_line.max(key.place.line))))
+        };
+        self.pairs().iter().filter_map(lines).collect()
+    }
+
+    pub fn move_to(&mut self, place: Place) {
+        self.place = place;
+        match &mut self.content {
+            Content::Scalar { .. } => {}
+            Content::List(items) => items.iter_mut().for_each(|item| item.move_to(place)),
+            Content::Map(pairs) => {
+                pairs.iter_mut().flat_map(|(key, value)| [key, value]).for_each(|part| part.move_to(place))
+            }
+        }
+    }
+
+    /// Where the first text is that `wanted` answers true for.
+    pub fn find_text(&self, wanted: &dyn Fn(&str) -> bool) -> Option<Place> {
+        match &self.content {
+            Content::Scalar { text, .. } => wanted(text).then_some(self.place),
+            Content::List(items) => items.iter().find_map(|item| item.find_text(wanted)),
+            Content::Map(pairs) => pairs.iter().find_map(|(_, value)| value.find_text(wanted)),
+        }
     }
 
     /// The items of a list, or else this one value.
@@ -108,31 +169,34 @@ struct Builder {
 
 /// A list or map whose end has not come.
 struct Open {
-    place: Place,
+    start: Yaml,
     anchor: usize,
     children: Vec<Yaml>,
 }
 
 impl Builder {
-    fn handle(&mut self, event: Event<'_>, place: Place) -> Result<(), Problem> {
+    /// `here` has the event's position, and no content yet.
+    fn handle(&mut self, event: Event<'_>, here: Yaml) -> Result<(), Problem> {
+        let place = here.place;
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let plain = matches!(style, ScalarStyle::Plain { .. }) && tag.is_none();
-                self.add(Yaml { place, content: Content::Scalar { text: value.into_owned(), plain } }, anchor_id)
+                self.add(Yaml { content: Content::Scalar { text: value.into_owned(), plain }, ..here }, anchor_id)
             }
-            Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
-                self.open.push(Open { place, anchor: anchor_id, children: Vec::new() });
+            Event::SequenceStart { anchor_id, style, .. } | Event::MappingStart { anchor_id, style, .. } => {
+                let style = if style == StructureStyle::Flow { Style::Flow } else { Style::Block };
+                self.open.push(Open { start: Yaml { style, ..here }, anchor: anchor_id, children: Vec::new() });
                 self.check_depth(0, place)
             }
-            Event::SequenceEnd { .. } => self.close(Content::List),
-            Event::MappingEnd { .. } => self.close(|children| {
+            Event::SequenceEnd { .. } => self.close(&here, Content::List),
+            Event::MappingEnd { .. } => self.close(&here, |children| {
                 let mut children = children.into_iter();
                 Content::Map(std::iter::from_fn(|| Some((children.next()?, children.next()?))).collect())
             }),
             Event::Alias { anchor_id, .. } => {
                 let anchored =
                     self.anchors.get(&anchor_id).ok_or_else(|| place.problem("This alias is inside its own anchor"))?;
-                let copy = Yaml { place, content: anchored.content.clone() };
+                let copy = Yaml { content: anchored.content.clone(), style: Style::Alias, ..here };
                 self.charge_for_copy(&copy)?;
                 self.add(copy, 0)
             }
@@ -140,11 +204,16 @@ impl Builder {
         }
     }
 
-    fn close(&mut self, content: fn(Vec<Yaml>) -> Content) -> Result<(), Problem> {
-        match self.open.pop() {
-            Some(open) => self.add(Yaml { place: open.place, content: content(open.children) }, open.anchor),
-            None => Ok(()),
-        }
+    fn close(&mut self, closer: &Yaml, content: fn(Vec<Yaml>) -> Content) -> Result<(), Problem> {
+        let Some(Open { start, anchor, children }) = self.open.pop() else { return Ok(()) };
+        // A block's end is only noticed at whatever follows it, so it ends with its last member instead.
+        let (end, last_line) = match children.as_slice() {
+            _ if start.style == Style::Flow => (closer.span.start + 1, closer.place.line),
+            [.., key, left_out] if left_out.span.is_empty() => (key.span.end + 1, key.last_line),
+            [.., last] => (last.span.end, last.last_line),
+            [] => (start.span.end, start.last_line),
+        };
+        self.add(Yaml { span: start.span.start..end, last_line, content: content(children), ..start }, anchor)
     }
 
     fn add(&mut self, value: Yaml, anchor: usize) -> Result<(), Problem> {

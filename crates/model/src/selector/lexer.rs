@@ -75,3 +75,18 @@ fn stray(column: usize, character: char) -> SelectorError {
     SelectorError::new(column, format!("“{character}” has no meaning in a selector"))
         .suggesting(suggestion.map(str::to_owned))
 }
+
+/// A value as a selector writes it, so that it is read back as that one value.
+pub fn literal(value: &serde_json::Value) -> String {
+    use serde_json::Value;
+    match value {
+        Value::Bool(_) | Value::Number(_) => value.to_string(),
+        Value::Array(items) => format!("[{}]", items.iter().map(literal).collect::<Vec<_>>().join(", ")),
+        other => format!("\"{}\"", crate::workflow::as_text(other).replace('\\', "\\\\").replace('"', "\\\"")),
+    }
+}
+
+/// Also true of a start that cannot be read at all.
+pub fn ends_inside_quotes(start: &str) -> bool {
+    tokens(start).is_err()
+}

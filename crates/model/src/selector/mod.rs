@@ -1,5 +1,6 @@
 //! Selectors: filters over nodes in PQL's syntax, such as `role = "web" and facts.os.family = "Debian"`.
 
+mod attribute;
 mod lexer;
 mod parser;
 #[cfg(test)]
@@ -10,6 +11,8 @@ use std::cmp::Ordering;
 use regex::Regex;
 use serde_json::Value;
 
+pub use self::attribute::Attribute;
+pub use self::lexer::{ends_inside_quotes, literal};
 use crate::JsonObject;
 use crate::node::Node;
 
@@ -86,12 +89,23 @@ impl Selector {
 }
 
 impl FactPath {
+    /// Reads `facts.PATH`.
+    pub fn parse(text: &str) -> Option<Self> {
+        if let Attribute::Fact(path) = Attribute::parse(text)? { Some(path) } else { None }
+    }
+
     pub fn find<'a>(&self, facts: &'a JsonObject) -> Option<&'a Value> {
         let (first, rest) = self.0.split_first()?;
         rest.iter().try_fold(facts.get(first)?, |value, segment| match value {
             Value::Array(items) => items.get(segment.parse::<usize>().ok()?),
             _ => value.get(segment),
         })
+    }
+}
+
+impl std::fmt::Display for FactPath {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}", self.0.join("."))
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use strum::VariantArray;
 
 use super::lexer::{Token, tokens};
-use super::{Expression, FactPath, Field, Selector, SelectorError, Test};
+use super::{Attribute, Expression, FactPath, Field, Selector, SelectorError, Test};
 use super::{MAX_BYTES, MAX_DEPTH, MAX_FACT_PATHS, MAX_PATTERNS};
 use crate::node::{NodeState, Presence};
 use crate::suggest::did_you_mean;
@@ -28,6 +28,17 @@ pub fn parse(text: &str) -> Parsed<Selector> {
         return Err(parser.expected("“and”, “or” or the end"));
     }
     Ok(Selector { root, fact_paths: parser.fact_paths })
+}
+
+pub fn attribute(text: &str) -> Option<Attribute> {
+    let mut parser = Parser { tokens: tokens(text).ok()?, position: 0, patterns: 0, fact_paths: Vec::new() };
+    match parser.field().ok().filter(|_| *parser.peek() == Token::End)? {
+        Field::Name => Some(Attribute::Name),
+        Field::Role => Some(Attribute::Role),
+        Field::Environment => Some(Attribute::Environment),
+        Field::Fact(_) => parser.fact_paths.pop().map(Attribute::Fact),
+        Field::State | Field::Presence => None,
+    }
 }
 
 impl SelectorError {

@@ -16,6 +16,7 @@ fn matches(text: &str) -> bool {
         first_seen_at: DateTime::UNIX_EPOCH,
         last_run_at: None,
         agent_version: None,
+        disabled: None,
     };
     let facts = json!({
         "os": { "family": "Debian", "release": { "major": "12" } },

@@ -8,9 +8,10 @@ use thenward_engine::{GRACE, Turn};
 use thenward_model::JsonObject;
 use thenward_model::event::{Happening, Subject};
 use thenward_model::execution::JobId;
-use thenward_model::node::{Node, Presence};
+use thenward_model::node::{Disabled, Node, Presence};
 use thenward_model::protocol::Outcome;
 use thenward_model::run::Report;
+use thenward_model::task::Task;
 use thenward_store::{JobPlace, Packed};
 use tokio::sync::mpsc;
 use tokio::time::MissedTickBehavior;
@@ -27,7 +28,7 @@ const TICK: Duration = Duration::from_millis(250);
 pub struct Conductor(mpsc::Sender<(Arc<Link>, Input)>);
 
 pub(super) enum Input {
-    Hello(Description),
+    Hello(Box<Description>),
     Started(JobId),
     Output(JobId, (u64, u64), Packed<String>),
     Finished(JobId, Box<Outcome>),
@@ -38,7 +39,8 @@ pub(super) struct Description {
     pub role: Option<String>,
     pub version: String,
     pub facts: Packed<JsonObject>,
-    pub tasks: Vec<String>,
+    pub tasks: Vec<Task>,
+    pub disabled: Option<Disabled>,
 }
 
 impl Conductor {
@@ -137,7 +139,12 @@ async fn hello(
             node
         }
     };
-    driver.write.node_describe(node.id, said.role.as_deref(), &said.version).await?;
+    driver.write.node_describe(node.id, said.role.as_deref(), &said.version, said.disabled.as_ref()).await?;
+    match &said.disabled {
+        same if *same == node.disabled => {}
+        Some(disabled) => record(driver, &node, "disabled", &format!("has Puppet disabled: {disabled}")).await?,
+        None => record(driver, &node, "enabled", "has Puppet enabled again").await?,
+    }
     driver.write.node_put_facts(node.id, &said.facts, &said.tasks).await?;
     set_presence(driver, &node, Presence::Online).await?;
     driver.write.jobs_offer(node.id).await?;
@@ -152,6 +159,9 @@ async fn finished(driver: &mut Driver<'_>, node: &Node, job: JobId, outcome: &Ou
         && driver.write.run_add(node.id, (place.execution, job), report).await?
     {
         announce_run(driver, node, place, report).await?;
+    }
+    if let Some(result) = &outcome.result {
+        driver.write.job_put_result(job, result).await?;
     }
     match turn.filter(|turn| turn.state.holds_node()) {
         Some(turn) => {
@@ -197,10 +207,14 @@ async fn record(driver: &mut Driver<'_>, node: &Node, what: &str, predicate: &st
 
 async fn wake_due(services: &Services) -> Result<()> {
     let due = services.store.read().turns_due(Utc::now(), 4 * BATCH as u32).await?;
-    if due.is_empty() {
+    let executions = services.store.read().executions_due(Utc::now()).await?;
+    if due.is_empty() && executions.is_empty() {
         return Ok(());
     }
     let mut driver = Driver::begin(services, None).await?;
+    for execution in executions {
+        driver.input(execution, |_| ()).await?;
+    }
     for place in due {
         // Read afresh each time: waking one turn can sweep the others.
         if let Some(turn) = driver.write.turn(place).await? {

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
 use thenward_model::certificate::CertificateState;
 use thenward_model::execution::JobId;
-use thenward_model::protocol::{FromAgent, FromServer, MAX_OUTPUT_BYTES, Order, Outcome};
+use thenward_model::name::NameKind;
+use thenward_model::node::Disabled;
+use thenward_model::protocol::{FromAgent, FromServer, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Outcome};
 use thenward_model::text::shorten;
 use thenward_pki::Peer;
 use thenward_store::{Db, OpenJob, Packed};
@@ -19,6 +20,7 @@ use crate::{Error, Result, Services};
 const MAX_REASON_CHARS: usize = 2000;
 const MAX_WORD_CHARS: usize = 200;
 const MAX_TASKS: usize = 2000;
+const MAX_TASK_BYTES: usize = 32 << 10;
 /// Room for the line that says that the output was cut.
 const OUTPUT_ALLOWANCE: u64 = MAX_OUTPUT_BYTES + 1024;
 
@@ -72,13 +74,24 @@ impl AgentSession {
                     .and_then(|role| role.as_str())
                     .map(str::trim)
                     .filter(|role| !role.is_empty());
+                let role = role.map(word);
                 hello.tasks.truncate(MAX_TASKS);
-                Input::Hello(Description {
-                    role: role.map(word),
-                    version: word(&hello.version),
-                    facts: Packed::new(&hello.facts),
-                    tasks: hello.tasks.iter().map(|task| word(task)).collect(),
-                })
+                hello
+                    .tasks
+                    .retain(|task| NameKind::Task.check(&task.name).is_ok() && json_length(task) <= MAX_TASK_BYTES);
+                let bound = |Disabled { reason, owner, until }| Disabled {
+                    reason: shorten(&reason, MAX_REASON_CHARS),
+                    owner: owner.as_deref().map(word),
+                    until,
+                };
+                let (version, facts) = (word(&hello.version), Packed::new(&hello.facts));
+                Input::Hello(Box::new(Description {
+                    role,
+                    version,
+                    facts,
+                    tasks: hello.tasks,
+                    disabled: hello.disabled.map(bound),
+                }))
             }
             FromAgent::Started { job } => Input::Started(job),
             // A byte that is not UTF-8 becomes three.
@@ -104,7 +117,11 @@ impl AgentSession {
             Signal::Orders(node) => {
                 let open = self.services.store.read().jobs_open_on(node).await?;
                 self.told.retain(|job, _| open.iter().any(|open| open.job.id == *job));
-                Ok(open.into_iter().flat_map(|open| self.orders_for(open)).collect())
+                let mut orders = Vec::new();
+                for open in open {
+                    orders.extend(self.orders_for(open).await?);
+                }
+                Ok(orders)
             }
             Signal::Recorded(job) => Ok(vec![FromServer::Recorded { job }]),
             Signal::Close(why) => Err(Error::Conflict(why.into())),
@@ -115,25 +132,25 @@ impl AgentSession {
         self.conductor.submit(&self.link, Input::Gone).await;
     }
 
-    fn orders_for(&mut self, OpenJob { job, output_length, .. }: OpenJob) -> Vec<FromServer> {
+    async fn orders_for(&mut self, OpenJob { job, place, output_length }: OpenJob) -> Result<Vec<FromServer>> {
         let told_to_stop = self.told.insert(job.id, job.recalled);
         let mut orders = Vec::new();
         if job.recalled && told_to_stop != Some(true) {
             orders.push(FromServer::Cancel { job: job.id });
         }
-        let until = |time: DateTime<Utc>| (time - Utc::now()).to_std().unwrap_or_default();
         match (told_to_stop, job.started_at) {
             (Some(_), _) => {}
             (None, Some(_)) => orders.push(FromServer::Follow { job: job.id, output_from: output_length }),
-            (None, None) => orders.push(FromServer::Run(Order {
-                job: job.id,
-                action: job.action,
-                start_within: until(job.start_by),
-                finish_within: until(job.finish_by),
-            })),
+            (None, None) => {
+                orders.push(FromServer::Run(Box::new(self.services.order(job, place, &self.link.peer.name).await?)))
+            }
         }
-        orders
+        Ok(orders)
     }
+}
+
+fn json_length(value: &impl serde::Serialize) -> usize {
+    serde_json::to_vec(value).map_or(usize::MAX, |json| json.len())
 }
 
 fn word(text: &str) -> String {
@@ -143,6 +160,7 @@ fn word(text: &str) -> String {
 fn bounded(mut outcome: Outcome) -> Outcome {
     let cut = |text: &mut Option<String>, limit| *text = text.as_deref().map(|text| shorten(text, limit));
     cut(&mut outcome.reason, MAX_REASON_CHARS);
+    outcome.result.take_if(|result| json_length(result) > MAX_RESULT_BYTES);
     if let Some(report) = &mut outcome.report {
         cut(&mut report.message, MAX_REASON_CHARS);
         cut(&mut report.environment, MAX_WORD_CHARS);

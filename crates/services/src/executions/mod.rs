@@ -1,71 +1,79 @@
 //! Starting, steering and watching executions.
 
 mod driver;
+mod orders;
+mod preview;
+mod results;
+mod start;
+mod targets;
 
 use std::sync::Arc;
 
 use thenward_model::access::Permission;
 use thenward_model::execution::{
-    Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, JobSummary, StepNode, TurnState, Verdict,
+    Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, JobSummary, Remedy, StepNode, TurnState, Verdict,
 };
 use thenward_model::list::{List, Paging};
-use thenward_model::selector::Selector;
-use thenward_model::workflow::Workflow;
-use thenward_store::{ExecutionFilter, JobPlace, NewExecution, StepNodeFilter};
+use thenward_model::workflow::{Overlap, Workflow};
+use thenward_store::{ExecutionFilter, JobPlace, StepNodeFilter};
 
 pub(crate) use self::driver::Driver;
-use crate::{Actor, Error, Result, Services, numbered_page, workflows};
+use crate::{Actor, Error, Result, Services, numbered_page};
 
-const MAX_KEY_BYTES: usize = 255;
-
-#[derive(Debug, Default)]
-pub struct StartRequest {
-    /// A second request with the same key gives the first one's execution.
-    pub idempotency_key: Option<String>,
-}
+const MAX_NOTE_CHARS: usize = 1000;
 
 impl Services {
-    /// Also answers whether the execution is new.
-    pub async fn start_execution(&self, actor: &Actor, name: &str, request: StartRequest) -> Result<(Execution, bool)> {
-        let who = actor.require(Permission::Operate)?;
-        let key = request.idempotency_key.as_deref();
-        if key.is_some_and(|key| key.is_empty() || key.len() > MAX_KEY_BYTES) {
-            return Err(Error::Invalid(format!("An idempotency key has from 1 to {MAX_KEY_BYTES} bytes")));
-        }
-        let file = self.workflow(actor, name).await?;
-        let workflow = Arc::new(workflows::runnable(&file.source, name)?);
-        // The first use of a fact reads every node's facts, which must not happen under the writer lock.
-        for selector in workflow.steps.iter().filter_map(|step| Selector::parse(&step.nodes).ok()) {
-            if !selector.fact_paths().is_empty() {
-                self.index.each(&self.store, &selector, |_| ()).await?;
-            }
-        }
-
-        let mut driver = Driver::begin(self, Some(who)).await?;
-        if let Some(key) = key
-            && let Some(earlier) = driver.write.execution_with_key(name, key).await?
-        {
-            drop(driver);
-            return Ok((self.execution(actor, earlier).await?, false));
-        }
-        let new = NewExecution {
-            uuid: uuid::Uuid::new_v4(),
-            workflow,
-            version: file.version,
-            started_by: who,
-            idempotency_key: key,
-        };
-        let row = driver.write.execution_create(new).await?;
-        let id = row.id;
-        driver.start(row).await?;
-        driver.commit().await?;
-        Ok((self.execution(actor, id).await?, true))
-    }
-
     pub async fn control_execution(&self, actor: &Actor, id: ExecutionId, control: Control) -> Result<Execution> {
         let who = actor.require(Permission::Operate)?;
         let mut driver = Driver::begin(self, Some(who)).await?;
+        if control == Control::Resume {
+            refuse_overlapping_revival(&mut driver, id).await?;
+        }
         driver.input(id, |machine| machine.handle_control(control, who)).await??;
+        driver.commit().await?;
+        self.execution(actor, id).await
+    }
+
+    /// Answers a step that waits for approval.
+    pub async fn answer_step(
+        &self,
+        actor: &Actor,
+        id: ExecutionId,
+        step: &str,
+        approved: bool,
+        note: Option<&str>,
+    ) -> Result<Execution> {
+        let who = actor.require(Permission::Operate)?;
+        let (step, note) = (self.step_position(actor, id, step).await?, bounded(note)?);
+        let mut driver = Driver::begin(self, Some(who)).await?;
+        driver.input(id, |machine| machine.handle_approval(step, approved, who, note)).await??;
+        driver.commit().await?;
+        self.execution(actor, id).await
+    }
+
+    /// Retries or skips one node of a step.
+    pub async fn remedy_node(
+        &self,
+        actor: &Actor,
+        id: ExecutionId,
+        (step, node): (&str, &str),
+        remedy: Remedy,
+        note: Option<&str>,
+    ) -> Result<Execution> {
+        let who = actor.require(Permission::Operate)?;
+        let place = JobPlace {
+            execution: id,
+            step: self.step_position(actor, id, step).await?,
+            node: self.find_node(actor, node).await?.id,
+        };
+        let (note, mut driver) = (bounded(note)?, Driver::begin(self, Some(who)).await?);
+        refuse_overlapping_revival(&mut driver, id).await?;
+        let turn = driver
+            .write
+            .turn(place)
+            .await?
+            .ok_or_else(|| Error::NotFound(format!("{node} has no part in “{step}”")))?;
+        driver.input(id, |machine| machine.handle_remedy(turn, remedy, who, note)).await??;
         driver.commit().await?;
         self.execution(actor, id).await
     }
@@ -123,7 +131,8 @@ impl Services {
     ) -> Result<List<StepNode>> {
         self.execution(actor, id).await?;
         let cursor = paging.cursor.as_deref().filter(|cursor| !cursor.is_empty());
-        let parse = |cursor| str::split_once(cursor, '/').and_then(|(step, node)| Some((step.parse().ok()?, node)));
+        let parse =
+            |cursor| str::split_once(cursor, '/').and_then(|(step, node)| step.parse().ok().zip(node.parse().ok()));
         let after = cursor.map(|cursor| parse(cursor).ok_or_else(Error::bad_cursor)).transpose()?;
         Ok(self.store.read().step_nodes(id, StepNodeFilter { step, state }, (after, paging.size())).await?)
     }
@@ -135,8 +144,34 @@ impl Services {
         Ok(self.store.read().job_output(job, from, state.has_ended()).await?)
     }
 
+    async fn step_position(&self, actor: &Actor, id: ExecutionId, step: &str) -> Result<usize> {
+        self.execution_workflow(actor, id).await?.position(step).ok_or_else(|| Error::no_such("step", step))
+    }
+
     async fn find_job(&self, id: ExecutionId, job: JobId) -> Result<(JobPlace, thenward_model::execution::JobState)> {
         let found = self.store.read().job(job).await?.filter(|(place, _)| place.execution == id);
         found.ok_or_else(|| Error::no_such("job", job))
+    }
+}
+
+/// Bringing a failed execution back is a start too.
+async fn refuse_overlapping_revival(driver: &mut Driver<'_>, id: ExecutionId) -> Result<()> {
+    let failed = driver.write.execution_row(id).await?.filter(|row| row.state == ExecutionState::Failed);
+    let Some(workflow) = failed.map(|row| row.workflow).filter(|workflow| workflow.overlap != Overlap::Allow) else {
+        return Ok(());
+    };
+    driver
+        .write
+        .execution_open(&workflow.name, None)
+        .await?
+        .map_or(Ok(()), |other| Err(Error::Conflict(start::in_the_way(&workflow, other))))
+}
+
+fn bounded(note: Option<&str>) -> Result<Option<&str>> {
+    match note {
+        Some(note) if note.chars().count() > MAX_NOTE_CHARS => {
+            Err(Error::Invalid(format!("A note may have at most {MAX_NOTE_CHARS} characters")))
+        }
+        note => Ok(note),
     }
 }

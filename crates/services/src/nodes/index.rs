@@ -55,6 +55,14 @@ impl Index {
         }
         Ok(())
     }
+
+    /// One fact of every node that has it.
+    pub async fn column(&self, store: &Store, path: &FactPath) -> Result<HashMap<NodeId, Value>> {
+        let mut state = self.0.lock().await;
+        let columns = bring_forward(&mut state.columns, std::slice::from_ref(path));
+        catch_up(store, columns).await?;
+        Ok(columns[0].values.clone())
+    }
 }
 
 /// The columns for `paths`, in that order.

@@ -10,6 +10,7 @@ use thenward_model::list::{List, Paging};
 use thenward_model::node::{Node, NodeDetail};
 use thenward_model::run::{Lane, Run, Timeline};
 use thenward_model::selector::Selector;
+use thenward_model::task::FleetTask;
 
 pub use self::index::Index;
 use crate::{Actor, Error, Result, Services, numbered_page};
@@ -36,7 +37,19 @@ impl Services {
     pub async fn node(&self, actor: &Actor, name: &str) -> Result<NodeDetail> {
         let node = self.find_node(actor, name).await?;
         let (facts, tasks) = self.store.read().node_facts(node.id).await?;
-        Ok(NodeDetail { node, facts, tasks })
+        Ok(NodeDetail { node, facts, tasks: tasks.into_iter().map(|task| task.name).collect() })
+    }
+
+    /// By name. Where nodes differ on a task, the commonest description wins.
+    pub async fn tasks(&self, actor: &Actor) -> Result<Vec<FleetTask>> {
+        actor.require(Permission::Read)?;
+        let mut found = BTreeMap::new();
+        for (tasks, nodes) in self.store.read().node_task_sets().await? {
+            for task in tasks {
+                found.entry(task.name.clone()).or_insert(FleetTask { task, nodes: 0 }).nodes += nodes;
+            }
+        }
+        Ok(found.into_values().collect())
     }
 
     /// Newest first.
@@ -75,7 +88,7 @@ impl Services {
         Ok(Timeline { from, to, lanes, cut })
     }
 
-    async fn find_node(&self, actor: &Actor, name: &str) -> Result<Node> {
+    pub(crate) async fn find_node(&self, actor: &Actor, name: &str) -> Result<Node> {
         actor.require(Permission::Read)?;
         self.store.read().node_named(&name.to_ascii_lowercase()).await?.ok_or_else(|| Error::no_such("node", name))
     }

@@ -1,11 +1,12 @@
 use axum::Json;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use thenward_model::execution::{
     Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, JobSummary, StepNode, TurnState, Verdict,
 };
 use thenward_model::list::{List, Paging};
-use thenward_services::StartRequest;
+use thenward_model::start::{Preview, Start};
 use utoipa_axum::routes;
 
 use super::extract::{Body, Path, Query};
@@ -16,11 +17,14 @@ use crate::operator::auth::Who;
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(start_execution))
+        .routes(routes!(preview_execution))
         .routes(routes!(list_executions))
         .routes(routes!(find_execution))
         .routes(routes!(pause_execution))
         .routes(routes!(resume_execution))
         .routes(routes!(cancel_execution))
+        .routes(routes!(abandon_execution))
+        .routes(routes!(export_results))
         .routes(routes!(list_step_nodes))
         .routes(routes!(list_jobs))
         .routes(routes!(find_job_output))
@@ -59,6 +63,7 @@ struct Settlement {
 #[utoipa::path(
     post, path = "/workflows/{name}/executions",
     params(("name" = String, Path), ("Idempotency-Key" = Option<String>, Header, description = "A repeat gives the first execution")),
+    request_body = Option<Start>,
     responses((status = CREATED, body = Execution), (status = OK, body = Execution))
 )]
 async fn start_execution(
@@ -66,10 +71,23 @@ async fn start_execution(
     Who(actor): Who,
     Path(name): Path<String>,
     headers: HeaderMap,
+    body: Body,
 ) -> Result<(StatusCode, Json<Execution>)> {
     let idempotency_key = headers.get("idempotency-key").map(|key| key.as_bytes().escape_ascii().to_string());
-    let (execution, is_new) = site.services.start_execution(&actor, &name, StartRequest { idempotency_key }).await?;
+    let (execution, is_new) =
+        site.services.start_execution(&actor, &name, body.json()?, idempotency_key.as_deref()).await?;
     Ok((created_if(is_new), Json(execution)))
+}
+
+/// The waves and exact nodes that a start would have now. Nothing is run.
+#[utoipa::path(post, path = "/workflows/{name}/preview", params(("name" = String, Path)), request_body = Option<Start>, responses((status = OK, body = Preview)))]
+async fn preview_execution(
+    State(site): Shared,
+    Who(actor): Who,
+    Path(name): Path<String>,
+    body: Body,
+) -> Result<Json<Preview>> {
+    Ok(Json(site.services.preview(&actor, &name, &body.json()?).await?))
 }
 
 /// Executions, newest first.
@@ -105,7 +123,7 @@ async fn resume_execution(
     Ok(Json(site.services.control_execution(&actor, id, Control::Resume).await?))
 }
 
-/// Stop running jobs and start no more. It is `running` until they have stopped.
+/// Stop running jobs, then run only the steps that always run. It is `running` until those have ended.
 #[utoipa::path(post, path = "/executions/{id}/cancel", params(("id" = i64, Path)), responses((status = OK, body = Execution)))]
 async fn cancel_execution(
     State(site): Shared,
@@ -113,6 +131,24 @@ async fn cancel_execution(
     Path(id): Path<ExecutionId>,
 ) -> Result<Json<Execution>> {
     Ok(Json(site.services.control_execution(&actor, id, Control::Cancel).await?))
+}
+
+/// Cancel without the steps that always run, or stop those too.
+#[utoipa::path(post, path = "/executions/{id}/abandon", params(("id" = i64, Path)), responses((status = OK, body = Execution)))]
+async fn abandon_execution(
+    State(site): Shared,
+    Who(actor): Who,
+    Path(id): Path<ExecutionId>,
+) -> Result<Json<Execution>> {
+    Ok(Json(site.services.control_execution(&actor, id, Control::Abandon).await?))
+}
+
+/// A row for each node of each step.
+#[utoipa::path(get, path = "/executions/{id}/results.csv", params(("id" = i64, Path)), responses((status = OK, body = String, content_type = "text/csv")))]
+async fn export_results(State(site): Shared, Who(actor): Who, Path(id): Path<ExecutionId>) -> Result<Response> {
+    let name = [(header::CONTENT_DISPOSITION, format!("attachment; filename=\"execution-{id}.csv\""))];
+    Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], name, site.services.results_csv(&actor, id).await?)
+        .into_response())
 }
 
 /// Each node's part in each step, also where it got no job.

@@ -6,6 +6,8 @@ mod events;
 mod executions;
 mod extract;
 mod nodes;
+mod steps;
+mod versions;
 mod workflows;
 
 use std::sync::Arc;
@@ -32,8 +34,15 @@ type Result<T> = std::result::Result<T, ApiError>;
 struct Description;
 
 pub fn router() -> Router<Arc<Site>> {
-    let subjects =
-        [nodes::routes(), certificates::routes(), workflows::routes(), executions::routes(), events::routes()];
+    let subjects = [
+        nodes::routes(),
+        certificates::routes(),
+        workflows::routes(),
+        versions::routes(),
+        executions::routes(),
+        steps::routes(),
+        events::routes(),
+    ];
     let routes = subjects.into_iter().fold(Routes::new(), Routes::merge);
     let (router, mut document) =
         Routes::with_openapi(<Description as utoipa::OpenApi>::openapi()).nest("/api/v1", routes).split_for_parts();

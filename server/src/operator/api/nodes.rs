@@ -5,6 +5,7 @@ use thenward_model::list::{List, Paging};
 use thenward_model::node::{Node, NodeDetail};
 use thenward_model::overview::Overview;
 use thenward_model::run::{Run, Timeline};
+use thenward_model::task::FleetTask;
 use utoipa_axum::routes;
 
 use super::extract::{Path, Query};
@@ -19,6 +20,7 @@ pub fn routes() -> Routes {
         .routes(routes!(find_node))
         .routes(routes!(list_runs))
         .routes(routes!(find_timeline))
+        .routes(routes!(list_tasks))
 }
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]
@@ -80,4 +82,11 @@ async fn find_timeline(
     Query(span): Query<Span>,
 ) -> Result<Json<Timeline>> {
     Ok(Json(site.services.timeline(&actor, selection.q.as_deref(), (span.from, span.to)).await?))
+}
+
+/// The tasks that agents have, with their parameters.
+#[utoipa::path(get, path = "/tasks", responses((status = OK, body = List<FleetTask>)))]
+async fn list_tasks(State(site): Shared, Who(actor): Who) -> Result<Json<List<FleetTask>>> {
+    let items = site.services.tasks(&actor).await?;
+    Ok(Json(List { total: items.len() as u64, items, next: None }))
 }

@@ -1,10 +1,12 @@
+use std::collections::BTreeMap;
+
 use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use thenward_model::checker;
 use thenward_model::list::{List, Paging};
-use thenward_model::workflow::{WorkflowFile, WorkflowSummary};
+use thenward_model::workflow::{Edit, Layout, Point, Problem, WorkflowFile, WorkflowSummary};
 use thenward_services::Error;
 use utoipa_axum::routes;
 
@@ -15,7 +17,32 @@ use crate::operator::auth::Who;
 use crate::operator::guard::mentions;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_workflows)).routes(routes!(find_workflow, save_workflow, delete_workflow))
+    Routes::new()
+        .routes(routes!(list_workflows))
+        .routes(routes!(find_workflow, save_workflow, delete_workflow))
+        .routes(routes!(check_workflow))
+        .routes(routes!(edit_workflow))
+        .routes(routes!(find_layout, save_layout))
+        .routes(routes!(find_schema))
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Form {
+    /// `yaml`, for where `Accept` cannot be set.
+    format: Option<String>,
+}
+
+#[derive(serde::Serialize, utoipa::ToSchema)]
+struct Findings {
+    problems: Vec<Problem>,
+}
+
+#[derive(serde::Deserialize, utoipa::ToSchema)]
+struct Revision {
+    source: String,
+    #[serde(flatten)]
+    edit: Edit,
 }
 
 /// Workflows, by name.
@@ -30,16 +57,20 @@ async fn list_workflows(
 
 /// A workflow's file: as it was written with `Accept: application/yaml`, and otherwise as JSON. The `ETag` is its version.
 #[utoipa::path(
-    get, path = "/workflows/{name}", params(("name" = String, Path)),
+    get, path = "/workflows/{name}", params(("name" = String, Path), Form),
     responses((status = OK, content((Object = "application/json"), (String = "application/yaml"))))
 )]
 async fn find_workflow(
     State(site): Shared,
     Who(actor): Who,
     Path(name): Path<String>,
+    Query(form): Query<Form>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    present(site.services.workflow(&actor, &name).await?, &headers)
+    present(
+        site.services.workflow(&actor, &name).await?,
+        form.format.as_deref() == Some("yaml") || wants_yaml(&headers),
+    )
 }
 
 /// Save a workflow as its next version. 422 lists every problem with its line.
@@ -58,7 +89,7 @@ async fn save_workflow(
 ) -> Result<Response> {
     let source = checker::decode(&body).map_err(|problem| Error::Problems(vec![problem]))?;
     let (file, is_new) = site.services.save_workflow(&actor, &name, &source, based_on(&headers)?).await?;
-    Ok((created_if(is_new), present(file, &headers)?).into_response())
+    Ok((created_if(is_new), present(file, wants_yaml(&headers))?).into_response())
 }
 
 /// Delete a workflow. Its executions stay.
@@ -68,9 +99,58 @@ async fn delete_workflow(State(site): Shared, Who(actor): Who, Path(name): Path<
     Ok(StatusCode::NO_CONTENT)
 }
 
-fn present(file: WorkflowFile, request: &HeaderMap) -> Result<Response> {
+/// Every problem in a file, with nothing saved.
+#[utoipa::path(
+    post, path = "/workflows/{name}/check", params(("name" = String, Path)),
+    request_body(content((String = "application/yaml"), (Object = "application/json"))), responses((status = OK, body = Findings))
+)]
+async fn check_workflow(
+    State(site): Shared,
+    Who(actor): Who,
+    Path(name): Path<String>,
+    Body(body): Body,
+) -> Result<Json<Findings>> {
+    let source = checker::decode(&body).map_err(|problem| Error::Problems(vec![problem]))?;
+    Ok(Json(Findings { problems: site.services.check_workflow(&actor, Some(&name), &source).await?.problems }))
+}
+
+/// Patch a file's text as the editor does, keeping its comments and order. Nothing is saved.
+#[utoipa::path(
+    post, path = "/workflows/{name}/edit", params(("name" = String, Path)), request_body = Revision,
+    responses((status = OK, body = String, content_type = "application/yaml"))
+)]
+async fn edit_workflow(State(site): Shared, Who(actor): Who, Path(name): Path<String>, body: Body) -> Result<Response> {
+    let Revision { source, edit } = body.json()?;
+    Ok(([(header::CONTENT_TYPE, "application/yaml")], site.services.edit_workflow(&actor, &name, &source, edit).await?)
+        .into_response())
+}
+
+/// Where each step's box is. Empty means a tidy layout.
+#[utoipa::path(get, path = "/workflows/{name}/layout", params(("name" = String, Path)), responses((status = OK, body = BTreeMap<String, Point>)))]
+async fn find_layout(State(site): Shared, Who(actor): Who, Path(name): Path<String>) -> Result<Json<Layout>> {
+    Ok(Json(site.services.workflow_layout(&actor, &name).await?))
+}
+
+/// Place the boxes. This makes no new version.
+#[utoipa::path(put, path = "/workflows/{name}/layout", params(("name" = String, Path)), request_body = BTreeMap<String, Point>, responses((status = NO_CONTENT)))]
+async fn save_layout(State(site): Shared, Who(actor): Who, Path(name): Path<String>, body: Body) -> Result<StatusCode> {
+    site.services.save_layout(&actor, &name, &body.json()?).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// The JSON Schema of workflow files. It needs no token.
+#[utoipa::path(get, path = "/workflow.schema.json", security(()), responses((status = OK, body = Object)))]
+async fn find_schema() -> Response {
+    ([(header::CONTENT_TYPE, "application/json")], checker::SCHEMA).into_response()
+}
+
+fn wants_yaml(request: &HeaderMap) -> bool {
+    mentions(request, header::ACCEPT, "yaml")
+}
+
+fn present(file: WorkflowFile, as_yaml: bool) -> Result<Response> {
     let headers = [(header::ETAG, format!("\"{}\"", file.version)), (header::VARY, "accept".into())];
-    if mentions(request, header::ACCEPT, "yaml") {
+    if as_yaml {
         return Ok((headers, [(header::CONTENT_TYPE, "application/yaml")], file.source).into_response());
     }
     let mut document = checker::to_json(&file.source).map_err(|problem| Error::Problems(vec![problem]))?;

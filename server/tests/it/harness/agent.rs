@@ -20,6 +20,9 @@ impl Site {
             .arg(self.path("data/ca.pem"))
             .arg("--tasks")
             .arg(self.path("tasks"));
+        // Never this machine's own services or power.
+        command.arg("--service-command").arg(self.path("service")).arg("--reboot-command").arg(self.path("reboot"));
+        command.arg("--boot-id-file").arg(self.path(&format!("{name}.boot")));
         command.env("SITE", self.folder.path()).env("NODE", name);
         command.stdin(Stdio::piped()).stderr(append_to(&self.path(&format!("{name}.log"))));
         command
@@ -39,8 +42,14 @@ impl Site {
 
     /// A connected agent, whose role is its name without the digits.
     pub async fn node(&self, name: &str) -> Agent {
+        self.node_with(name, "rack=a").await
+    }
+
+    pub async fn node_with(&self, name: &str, fact: &str) -> Agent {
         self.issue(name);
-        let agent = self.agent(name, &[&format!("--fact=role={}", name.trim_end_matches(char::is_numeric))]);
+        std::fs::write(self.path(&format!("{name}.boot")), "first").unwrap();
+        let agent =
+            self.agent(name, &[&format!("--fact=role={}", name.trim_end_matches(char::is_numeric)), "--fact", fact]);
         self.until_presence(name, "online").await;
         agent
     }

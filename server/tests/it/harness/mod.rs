@@ -44,6 +44,8 @@ pub struct Site {
     pub api: Client,
     pub ports: (u16, u16),
     database_url: Option<String>,
+    /// For the server's next start.
+    pub options: Vec<&'static str>,
     pub folder: tempfile::TempDir,
 }
 
@@ -55,15 +57,16 @@ impl Site {
     pub async fn start_on(database_url: Option<String>) -> Self {
         let (folder, ports) = (tempfile::tempdir().unwrap(), (free_port(), free_port()));
         fs::create_dir(folder.path().join("tasks")).unwrap();
-        let server = serve(folder.path(), ports, database_url.as_deref()).await;
-        let mut site = Self { server, api: Client::new(ports.0, None), ports, database_url, folder };
+        let server = serve(folder.path(), ports, database_url.as_deref(), &[]).await;
+        let mut site =
+            Self { server, api: Client::new(ports.0, None), ports, database_url, options: Vec::new(), folder };
         site.api = site.client("admin");
         site
     }
 
     pub async fn start_again(&mut self) {
         self.server.kill();
-        self.server = serve(self.folder.path(), self.ports, self.database_url.as_deref()).await;
+        self.server = serve(self.folder.path(), self.ports, self.database_url.as_deref(), &self.options).await;
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -98,6 +101,13 @@ impl Site {
             "gated",
             "echo $NODE >>runs; echo before; until [ -e go ] || [ ! -d \"$SITE\" ]; do sleep 0.05; done; echo after",
         );
+    }
+
+    /// Stand-ins for a service manager, which keeps a file for each stopped service, and for a reboot. Both write to `log`.
+    pub fn system(&self) {
+        let manager = r#"[ $2 = status ] && exec test ! -e $NODE.$1.stopped; echo "$NODE $2 $1" >>log; rm -f $NODE.$1.stopped; [ $2 != stop ] || touch $NODE.$1.stopped"#;
+        self.script("service", manager);
+        self.script("reboot", "echo $NODE reboot >>log; echo $$ >$NODE.boot");
     }
 
     /// Runs a subcommand on this site's data.
@@ -182,9 +192,10 @@ fn on_data(folder: &Path, arguments: &[&str], database_url: Option<&str>) -> Com
     command
 }
 
-async fn serve(folder: &Path, ports: (u16, u16), database_url: Option<&str>) -> Process {
+async fn serve(folder: &Path, ports: (u16, u16), database_url: Option<&str>, options: &[&str]) -> Process {
     let addresses = [format!("--listen=127.0.0.1:{}", ports.0), format!("--fleet-listen=127.0.0.1:{}", ports.1)];
     let mut command = on_data(folder, &["serve", &addresses[0], &addresses[1]], database_url);
+    command.args(options);
     let log = folder.join("server.log");
     let mut server =
         Process(command.stdout(append_to(&folder.join("stdout"))).stderr(append_to(&log)).spawn().unwrap());

@@ -1,5 +1,8 @@
 //! The command line.
 
+mod client;
+mod workflow;
+
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -35,6 +38,9 @@ enum Command {
     Serve(serve::Options),
     /// Run the server with a small fleet of real agents on this machine
     Demo(demo::Options),
+    /// Check, save and run workflow files
+    #[command(subcommand)]
+    Workflow(workflow::Command),
     /// Tokens for the API
     #[command(subcommand)]
     Token(TokenCommand),
@@ -78,6 +84,7 @@ impl Cli {
         match self.command {
             Command::Serve(options) => serve::run(options).await?,
             Command::Demo(options) => demo::run(options).await?,
+            Command::Workflow(command) => return command.run().await,
             Command::Token(TokenCommand::Create { data, name, access }) => {
                 let (services, _) = data.open().await?;
                 println!("{}", services.create_token(&Actor::CommandLine, &name, access).await?);

@@ -1,0 +1,211 @@
+//! The panel's editors for a sequence of actions, and for a check.
+
+use leptos::prelude::*;
+use serde_json::{Value, json};
+use thenward_model::task::Task;
+use thenward_model::workflow::as_text;
+
+use super::Editor;
+use super::fields::{Shape, adder, flag, icon_button, pair, select, suggested, text};
+use super::lens::Lens;
+use crate::ui::icon;
+
+const ACTIONS: [(&str, &str); 8] = [
+    ("converge", "Converge"),
+    ("task", "Task"),
+    ("service", "Service"),
+    ("reboot", "Reboot"),
+    ("disable", "Disable Puppet"),
+    ("enable", "Enable Puppet"),
+    ("ready", "Wait until ready"),
+    ("gone", "Wait until gone"),
+];
+const CHECKS: [(&str, &str); 5] = [
+    ("tcp", "TCP port"),
+    ("http", "HTTP"),
+    ("service", "Service state"),
+    ("task", "Task"),
+    ("nagios", "Nagios plugin"),
+];
+const SERVICE_ACTIONS: [(&str, &str); 4] =
+    [("restart", "restart"), ("start", "start"), ("stop", "stop"), ("reload", "reload")];
+
+pub fn sequence(editor: Editor, lens: Lens, add_label: &'static str) -> AnyView {
+    let list = lens.list();
+    let count = Memo::new(move |_| list.value.read().as_array().map_or(0, Vec::len));
+    let add = move |_| {
+        list.change_list(|actions| {
+            actions.push(new_action(editor, if actions.is_empty() { "converge" } else { "task" }))
+        })
+    };
+    view! {
+        <ol class="items"><For each=move || 0..count.get() key=|position| *position children=move |position| action(editor, list, position, count) /></ol>
+        <button on:click=add>{icon::PLUS.view()} {add_label}</button>
+    }
+    .into_any()
+}
+
+fn action(editor: Editor, list: Lens, position: usize, count: Memo<usize>) -> AnyView {
+    // An action with nothing more to say is a bare word in the file.
+    let expand = |action: &Value| action.as_str().map_or_else(|| action.clone(), |word| json!({ word: null }));
+    let shrink =
+        |action: Value, _| match action.as_object().filter(|map| map.len() == 1).and_then(|map| map.iter().next()) {
+            Some((word, Value::Null)) => word.as_str().into(),
+            _ => action,
+        };
+    let item = list.item(position);
+    let lens = item.seen_as(expand, shrink);
+    let kind = lens.kind(ACTIONS.into_iter().map(|(key, _)| key));
+    let swap_with = move |other: usize| {
+        move || {
+            list.change_list(|actions| {
+                if other < actions.len() {
+                    actions.swap(position, other)
+                }
+            })
+        }
+    };
+    let fields = move || {
+        let own = lens.lasting_key(kind.get());
+        match kind.get() {
+            "converge" => (
+                pair(
+                    text("Tags", own.key("tags"), Shape::List, ""),
+                    text("Environment", own.key("environment"), Shape::Text, ""),
+                ),
+                flag("Noop", own.key("noop")),
+            )
+                .into_any(),
+            "task" => task(editor, own, lens.key("with")),
+            "service" => {
+                let wanted = lens.key("action");
+                let choice = select(
+                    "Service action",
+                    SERVICE_ACTIONS.into(),
+                    Signal::derive(move || as_text(&wanted.value.read())),
+                    move |verb| wanted.set(verb.into()),
+                );
+                pair(text("Service", own, Shape::Text, ""), view! { <label>"To" {choice}</label> }.into_any())
+            }
+            "disable" => (
+                text("Reason", own, Shape::Text, ""),
+                pair(
+                    text("Owner", lens.key("owner"), Shape::Text, "who starts it"),
+                    text("For", lens.key("for"), Shape::Text, "until enabled"),
+                ),
+            )
+                .into_any(),
+            "enable" => text("Disabled by", own, Shape::Text, "this execution"),
+            "ready" | "gone" => check(editor, own, "Check"),
+            _ => ().into_any(),
+        }
+    };
+    let number = position + 1;
+    view! {
+        <li>
+            <header>
+                {select("Action", ACTIONS.into(), Signal::derive(move || kind.get().into()), move |kind| item.set(new_action(editor, kind)))}
+                {(position > 0).then(|| icon_button(icon::UP, format!("Move action {number} up"), swap_with(position.saturating_sub(1))))}
+                {move || (number < count.get()).then(|| icon_button(icon::DOWN, format!("Move action {number} down"), swap_with(number)))}
+                {icon_button(icon::CROSS, format!("Remove action {number}"), move || list.change_list(|actions| drop(actions.remove(position))))}
+            </header>
+            {fields}
+        </li>
+    }
+    .into_any()
+}
+
+pub fn check(editor: Editor, lens: Lens, label: &'static str) -> AnyView {
+    let kind = lens.kind(CHECKS.into_iter().map(|(key, _)| key));
+    let fields = move || {
+        let own = lens.lasting_key(kind.get());
+        let particular = match kind.get() {
+            "tcp" => text("Port", own, Shape::Any, "3306, or HOST:PORT"),
+            "http" => (
+                text("URL", own, Shape::Text, ""),
+                pair(
+                    text("Status", lens.key("status"), Shape::Any, "2xx or 3xx"),
+                    text("Body has", lens.key("body"), Shape::Text, ""),
+                ),
+            )
+                .into_any(),
+            "service" => text("Service", own, Shape::Text, ""),
+            "task" => task(editor, own, lens.key("with")),
+            "nagios" => (
+                suggested("Plugin", own, Shape::Text, "", Some("tasks")),
+                text("Arguments", lens.key("args"), Shape::Any, r#"["-w", "5"]"#),
+            )
+                .into_any(),
+            _ => return ().into_any(),
+        };
+        let pace = (
+            text("Interval", lens.key("interval"), Shape::Text, "auto"),
+            text("Passes", lens.key("passes"), Shape::Any, "1"),
+            text("Within", lens.key("within"), Shape::Text, "timeout"),
+        );
+        view! { {particular} <div class="pair">{pace}</div> }.into_any()
+    };
+    let options = [("", "No check")].into_iter().chain(CHECKS).collect();
+    (
+        select(label, options, Signal::derive(move || kind.get().into()), move |kind| {
+            lens.set(new_check(editor, kind))
+        }),
+        fields,
+    )
+        .into_any()
+}
+
+fn task(editor: Editor, name: Lens, with: Lens) -> AnyView {
+    let known = Memo::new(move |_| {
+        editor.catalog.read_value().tasks.iter().find(|known| *name.value.read() == known.task.name).cloned()
+    });
+    let about = move || match known.get() {
+        Some(known) => format!(
+            "{} On {}.",
+            known.task.description.unwrap_or_default(),
+            thenward_model::text::count(known.nodes, "node")
+        ),
+        None => "No agent has this task.".to_owned(),
+    };
+    let declared = Memo::new(move |_| known.get().map(|known| known.task).unwrap_or_default());
+    view! { {suggested("Task", name, Shape::Text, "", Some("tasks"))} <small>{about}</small> {arguments(with, declared)} }.into_any()
+}
+
+/// A field for each parameter that is declared or given, and a way to give another.
+pub fn arguments(with: Lens, declared: Memo<Task>) -> AnyView {
+    let names =
+        move || declared.get().parameters.into_keys().chain(with.keys()).collect::<std::collections::BTreeSet<_>>();
+    let field = move |name: String| {
+        let about = declared.read_untracked().parameters.get(&name).cloned().unwrap_or_default();
+        let is_text = about
+            .kind
+            .as_deref()
+            .is_some_and(|kind| kind.contains("String") && !kind.contains("Array") && !kind.contains("Hash"));
+        let example = about.default.as_ref().map(as_text).or(about.kind).unwrap_or_default();
+        let input = text(name.clone(), with.key(&name), if is_text { Shape::Text } else { Shape::Any }, example);
+        view! { <div class="argument" title=about.description>{input}</div> }
+    };
+    let add = move |name: String| with.lasting_key(&name).set("".into());
+    view! { <For each=names key=Clone::clone children=field /> {adder("Pass a parameter", None, add)} }.into_any()
+}
+
+fn new_action(editor: Editor, kind: &str) -> Value {
+    match kind {
+        "task" => new_check(editor, "task"),
+        "service" => json!({ "service": "nginx", "action": "restart" }),
+        "disable" => json!({ "disable": "Maintenance" }),
+        "ready" | "gone" => json!({ kind: new_check(editor, "tcp") }),
+        word => word.into(),
+    }
+}
+
+fn new_check(editor: Editor, kind: &str) -> Value {
+    match kind {
+        "tcp" => json!({ "tcp": 80 }),
+        "http" => json!({ "http": "http://localhost/" }),
+        "service" => json!({ "service": "nginx" }),
+        "task" => json!({ "task": editor.catalog.read_value().tasks.first().map_or("name", |known| &known.task.name) }),
+        "nagios" => json!({ "nagios": "check_load" }),
+        _ => Value::Null,
+    }
+}

@@ -1,0 +1,102 @@
+//! A part of the document that a field can read and write.
+
+use leptos::prelude::*;
+use serde_json::Value;
+use thenward_model::workflow::{Edit, set_at};
+
+use super::Editor;
+
+/// Null is "not there", both ways.
+#[derive(Clone, Copy)]
+pub struct Lens {
+    pub value: Memo<Value>,
+    write: Callback<Value>,
+}
+
+impl Lens {
+    pub fn at(editor: Editor, path: impl Fn() -> Vec<String> + Copy + Send + Sync + 'static) -> Self {
+        Self {
+            value: Memo::new(move |_| {
+                editor.document.with(|document| path().iter().fold(document, |value, key| &value[key]).clone())
+            }),
+            write: Callback::new(move |value| editor.edit(Edit::Set { path: untrack(path), value })),
+        }
+    }
+
+    pub fn set(self, value: Value) {
+        if value != *self.value.read_untracked() {
+            self.write.run(value);
+        }
+    }
+
+    /// Another form of the same value. `write` is given the new one and the old.
+    pub fn seen_as(
+        self,
+        read: impl Fn(&Value) -> Value + Send + Sync + 'static,
+        write: impl Fn(Value, Value) -> Value + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            value: Memo::new(move |_| read(&self.value.read())),
+            write: Callback::new(move |new| self.set(write(new, self.value.get_untracked()))),
+        }
+    }
+
+    /// One key of a map, which goes when its last key does.
+    pub fn key(self, key: &str) -> Self {
+        let (read_key, path) = (key.to_owned(), [key.to_owned()]);
+        let write = move |value, mut map| {
+            set_at(&mut map, &path, value);
+            if map.as_object().is_some_and(|map| map.is_empty()) { Value::Null } else { map }
+        };
+        self.seen_as(move |map| map[&read_key].clone(), write)
+    }
+
+    /// A key that stays, with no value, when it is emptied.
+    pub fn lasting_key(self, key: &str) -> Self {
+        let (read_key, key) = (key.to_owned(), key.to_owned());
+        let write = move |value, map: Value| {
+            map.as_object().cloned().unwrap_or_default().into_iter().chain([(key.clone(), value)]).collect()
+        };
+        self.seen_as(move |map| map[&read_key].clone(), write)
+    }
+
+    /// Always a list, though the file may have one value bare.
+    pub fn list(self) -> Self {
+        let read = |value: &Value| match value {
+            Value::Null => Value::Array(Vec::new()),
+            Value::Array(_) => value.clone(),
+            one => vec![one.clone()].into(),
+        };
+        let write = |new: Value, old: Value| match new.as_array().map(Vec::as_slice) {
+            None | Some([]) => Value::Null,
+            Some([one]) if !old.is_array() => one.clone(),
+            Some(_) => new,
+        };
+        self.seen_as(read, write)
+    }
+
+    pub fn item(self, position: usize) -> Self {
+        let write = move |item, mut list: Value| {
+            if let Some(slot) = list.get_mut(position) {
+                *slot = item;
+            }
+            list
+        };
+        self.seen_as(move |list| list[position].clone(), write)
+    }
+
+    pub fn change_list(self, change: impl FnOnce(&mut Vec<Value>)) {
+        let mut items = self.value.read_untracked().as_array().cloned().unwrap_or_default();
+        change(&mut items);
+        self.set(items.into());
+    }
+
+    /// Which of `keys` the map has.
+    pub fn kind(self, keys: impl Iterator<Item = &'static str> + Clone + Send + Sync + 'static) -> Memo<&'static str> {
+        Memo::new(move |_| keys.clone().find(|key| self.value.read().get(key).is_some()).unwrap_or_default())
+    }
+
+    pub fn keys(self) -> Vec<String> {
+        self.value.read().as_object().into_iter().flat_map(|map| map.keys().cloned()).collect()
+    }
+}

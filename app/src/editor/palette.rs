@@ -1,0 +1,81 @@
+//! The bars around the canvas: what can be added, and how it is viewed.
+
+use leptos::prelude::*;
+use serde_json::{Value, json};
+
+use super::{Change, Editor};
+use crate::ui::icon::{self, Icon};
+use crate::ui::selector_for;
+
+/// The type under which a drag carries a new step's name and content.
+pub const CARRIED: &str = "application/x-thenward-step";
+
+pub fn palette(editor: Editor) -> AnyView {
+    let catalog = editor.catalog.read_value();
+    let on_role = |role: &str| json!({ "nodes": selector_for("role", Some(role)), "do": "converge" });
+    let other = catalog.workflows.first().map_or("other", String::as_str);
+    let kinds = [
+        (icon::NODES, "Nodes", "step", on_role(catalog.roles.first().map_or("web", String::as_str))),
+        (icon::APPROVAL, "Approval", "approval", json!({ "approval": "Go ahead?" })),
+        (icon::CLOCK, "Wait", "wait", json!({ "wait": "5m" })),
+        (icon::WORKFLOWS, "Workflow", other, json!({ "workflow": other })),
+    ];
+    let kinds = kinds.map(|(icon, label, name, content)| offer(editor, Some(icon), label, name, content));
+    let roles =
+        catalog.roles.iter().map(|role| offer(editor, None, role, &step_name(role), on_role(role))).collect_view();
+    let history = move |change: Change, icon: Icon, label: &'static str, is_empty: fn(&super::History) -> bool| {
+        view! {
+            <button class="plain" aria-label=label title=label disabled=move || is_empty(&editor.history.read()) on:click=move |_| editor.change(change.clone())>
+                {icon.view()}
+            </button>
+        }
+    };
+    view! {
+        <div class="palette" role="group" aria-label="Palette">
+            {kinds}
+            <div class="roles">{(!catalog.roles.is_empty()).then(|| view! { <small>"Roles"</small> })} {roles}</div>
+            {history(Change::Undo, icon::UNDO, "Undo", |history| history.past.is_empty())}
+            {history(Change::Redo, icon::REDO, "Redo", |history| history.future.is_empty())}
+        </div>
+    }
+    .into_any()
+}
+
+/// A button that adds a step, and can be dragged to where the step should be.
+fn offer(editor: Editor, icon: Option<Icon>, label: &str, name: &str, content: Value) -> AnyView {
+    let (carried, change) =
+        (json!([name, content]).to_string(), Change::Add { name: name.to_owned(), content, at: None });
+    let description = if icon.is_some() { format!("Add step: {label}") } else { format!("Add role: {label}") };
+    view! {
+        <button
+            id=(label == "Nodes" && icon.is_some()).then_some("palette-first")
+            aria-label=description
+            draggable="true"
+            on:click=move |_| editor.change(change.clone())
+            on:dragstart=move |event| drop(event.data_transfer().map(|data| data.set_data(CARRIED, &carried)))
+        >
+            {icon.map(Icon::view)} {label.to_owned()}
+        </button>
+    }
+    .into_any()
+}
+
+/// A role such as `role::web` is no valid name for a step.
+fn step_name(role: &str) -> String {
+    let words: Vec<_> = role.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    if words.is_empty() { "step".into() } else { words.join("-").chars().take(56).collect() }
+}
+
+pub fn zoom_bar(editor: Editor) -> AnyView {
+    let viewport = editor.viewport;
+    view! {
+        <div class="zoom" role="group" aria-label="View">
+            <button class="plain" aria-label="Zoom out" on:click=move |_| viewport.zoom(0.8, None)>{icon::MINUS.view()}</button>
+            <output aria-label="Zoom" aria-live="off">{move || viewport.percent()}</output>
+            <button class="plain" aria-label="Zoom in" on:click=move |_| viewport.zoom(1.25, None)>{icon::PLUS.view()}</button>
+            <button class="plain" aria-label="Fit" title="Fit" on:click=move |_| editor.fit()>{icon::FIT.view()}</button>
+            {editor.may_edit.then(|| view! { <button class="plain" on:click=move |_| editor.tidy()>"Tidy"</button> })}
+        </div>
+    }
+    .into_any()
+}

@@ -1,0 +1,224 @@
+//! The side panel: every field of the selected step.
+
+use std::time::Duration;
+
+use leptos::prelude::*;
+use thenward_model::list::List;
+use thenward_model::node::Node;
+use thenward_model::task::{Task, TaskParameter};
+use thenward_model::text::count;
+use thenward_model::workflow::{Edit, Work, as_text};
+
+use super::fields::{Shape, adder, flag, icon_button, pair, section, suggested, text, word};
+use super::lens::Lens;
+use super::{Editor, actions, canvas, parameters};
+use crate::failure::Result;
+use crate::ui::{icon, mark};
+
+const WHENS: [(&str, &str); 3] =
+    [("success", "if those succeed"), ("failure", "if anything before fails"), ("always", "always, on a cancel too")];
+const AT_DEADLINES: [(&str, &str); 2] = [("fail", "fail"), ("continue", "go on")];
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Subject {
+    Workflow,
+    Arrow,
+    Several(usize),
+    Nodes,
+    Approval,
+    Wait,
+    Call,
+}
+
+#[server(prefix = "/actions", endpoint = "match-nodes")]
+async fn match_nodes(selector: String) -> Result<List<Node>> {
+    crate::backend::backend().nodes(Some(&selector), thenward_model::list::Paging::first(6)).await
+}
+
+pub fn panel(editor: Editor) -> AnyView {
+    // It keeps its last value while the panel is changing to something else.
+    let name = Memo::new(move |last| editor.selection.read().first().or(last).cloned().unwrap_or_default());
+    let subject =
+        Memo::new(move |_| match (editor.selection.read().len(), editor.step(&name.read()).map(|step| step.work)) {
+            (0, _) if editor.arrow.read().is_some() => Subject::Arrow,
+            (0, _) => Subject::Workflow,
+            (1, Some(Work::Approval(_))) => Subject::Approval,
+            (1, Some(Work::Wait(_))) => Subject::Wait,
+            (1, Some(Work::Workflow(_))) => Subject::Call,
+            (1, _) => Subject::Nodes,
+            (several, _) => Subject::Several(several),
+        });
+    let content = move |subject| match subject {
+        Subject::Workflow => parameters::workflow_panel(editor),
+        Subject::Arrow => deletable(editor, move || {
+            editor.arrow.get().map(|(earlier, later)| format!("“{later}” after “{earlier}”")).unwrap_or_default()
+        }),
+        Subject::Several(steps) => deletable(editor, move || count(steps, "step")),
+        kind => step_panel(editor, name, kind),
+    };
+    let back_to_graph = move |event: web_sys::KeyboardEvent| {
+        if event.key() == "Escape" {
+            canvas::focus(&format!("step-{}", name.read_untracked()));
+        }
+    };
+    let catalog = editor.catalog.read_value();
+    let options = |id: &'static str, values: Vec<String>| view! { <datalist id=id>{values.into_iter().map(|value| view! { <option value=value /> }).collect_view()}</datalist> };
+    view! {
+        <aside class="panel" aria-label="Details" on:keydown=back_to_graph>
+            // Keyed, so that one subject's inputs are never reused for another's.
+            <fieldset disabled=!editor.may_edit><For each=move || [subject.get()] key=|subject| *subject children=content /></fieldset>
+            {options("tasks", catalog.tasks.iter().map(|known| known.task.name.clone()).collect())}
+            {options("workflows", catalog.workflows.clone())}
+            {move || options("steps", editor.places.read().keys().filter(|other| **other != *name.read()).cloned().collect())}
+        </aside>
+    }
+    .into_any()
+}
+
+fn deletable(editor: Editor, title: impl Fn() -> String + Send + Sync + 'static) -> AnyView {
+    view! { <header><h2>{title}</h2> <button on:click=move |_| editor.delete_selection()>"Delete"</button></header> }
+        .into_any()
+}
+
+fn step_panel(editor: Editor, name: Memo<String>, kind: Subject) -> AnyView {
+    let field = move |key: &'static str| Lens::at(editor, move || vec!["steps".into(), name.get(), key.into()]);
+    let problems = move || {
+        let checked = editor.checked.read();
+        let own = checked.problems.iter().filter(|problem| problem.step.as_ref() == Some(&name.read()));
+        own.map(|problem| view! { <p class="notice bad">{problem.to_string()}</p> }).collect_view()
+    };
+    let rename = move |to: String| editor.edit(Edit::Rename { step: name.get_untracked(), to });
+    let own = match kind {
+        Subject::Approval => {
+            let question = field("approval").seen_as(Clone::clone, |new, old| if new.is_null() { old } else { new });
+            group((
+                text("Question", question, Shape::Text, ""),
+                flag("Needs a second person", field("second_person")),
+                text("Timeout", field("timeout"), Shape::Text, "never"),
+            ))
+        }
+        Subject::Wait => group(text(
+            "Wait",
+            field("wait").seen_as(Clone::clone, |new, old| if new.is_null() { old } else { new }),
+            Shape::Text,
+            "5m",
+        )),
+        Subject::Call => group((
+            suggested("Workflow", field("workflow"), Shape::Text, "", Some("workflows")),
+            actions::arguments(field("with"), declared_by_call(editor, name)),
+        )),
+        _ => rollout(editor, field),
+    };
+    view! {
+        <header>
+            <input id="step_name" aria-label="Step name" autocomplete="off" spellcheck="false" prop:value=name on:change:target=move |event| rename(event.target().value().trim().to_owned()) />
+            <button class="plain" on:click=move |_| editor.delete_selection()>"Delete"</button>
+        </header>
+        <div class="group faults">{problems}</div>
+        {own}
+        {section("Order", true, &[], (after(editor, name, field("after").list()), word("Runs", field("when"), &WHENS)))}
+    }
+    .into_any()
+}
+
+fn group(content: impl IntoAny) -> AnyView {
+    view! { <div class="group">{content.into_any()}</div> }.into_any()
+}
+
+fn rollout(editor: Editor, field: impl Fn(&'static str) -> Lens) -> AnyView {
+    let [batch, per, order, min_healthy, window] = ["batch", "per", "order", "min_healthy", "window"].map(&field);
+    let [tolerate, retries, backoff, timeout, start_within, allow_empty] =
+        ["tolerate", "retries", "backoff", "timeout", "start_within", "allow_empty"].map(&field);
+    let [quorum, deadline, at_deadline, stop] = ["quorum", "deadline", "at_deadline", "stop"].map(&field);
+    let rolling = (
+        pair(text("Batch", batch, Shape::List, "all; or 1, 10%"), text("Per", per, Shape::Text, "facts.rack")),
+        pair(text("Order by", order, Shape::Text, "name"), text("Keep healthy", min_healthy, Shape::Any, "2, or 50%")),
+        text("Window", window, Shape::Text, "sat 22:00-04:00 Europe/Berlin"),
+    );
+    let failure = (
+        view! { <div class="pair">{text("Tolerate", tolerate, Shape::Any, "0")} {text("Retries", retries, Shape::Any, "0")} {text("Backoff", backoff, Shape::Text, "10s")}</div> },
+        pair(text("Timeout", timeout, Shape::Text, "30m"), text("Offline for", start_within, Shape::Text, "1m")),
+        flag("No matching node is fine", allow_empty),
+    );
+    let stragglers = view! { <div class="pair">{text("Quorum", quorum, Shape::Any, "all")} {text("Deadline", deadline, Shape::Text, "none")} {word("Then", at_deadline, &AT_DEADLINES)}</div> };
+    (
+        group(selector(field("nodes"))),
+        section("Do", true, &[], actions::sequence(editor, field("do"), "Add an action")),
+        section("Ready when", true, &[], actions::check(editor, field("ready"), "Readiness check")),
+        section("Rolling", false, &[batch, per, order, min_healthy, window], rolling),
+        section("Failure and time", false, &[tolerate, retries, backoff, timeout, start_within, allow_empty], failure),
+        section("Stragglers", false, &[quorum, deadline, at_deadline], stragglers),
+        section("Stop, when run in reverse", false, &[stop], actions::sequence(editor, stop, "Add a stop action")),
+    )
+        .into_any()
+}
+
+/// With the nodes that it matches, as it is typed.
+fn selector(lens: Lens) -> AnyView {
+    let (typed, found) = (RwSignal::new(String::new()), RwSignal::new(None::<Result<List<Node>>>));
+    Effect::new(move || typed.set(as_text(&lens.value.read())));
+    let mut ask = debounce(Duration::from_millis(120), move |selector: String| {
+        leptos::task::spawn_local(async move {
+            let answer = match_nodes(selector.clone()).await;
+            if typed.try_get_untracked() == Some(selector) {
+                found.set(Some(answer));
+            }
+        });
+    });
+    Effect::new(move || ask(typed.get()));
+    let matches = move || match found.get() {
+        _ if typed.read().contains("{{") => {
+            view! { <small>"Its nodes depend on a parameter. The preview shows them."</small> }.into_any()
+        }
+        Some(Ok(nodes)) if !typed.read().trim().is_empty() => {
+            let more = (nodes.total > nodes.items.len() as u64).then_some("…");
+            let chips = nodes
+                .items
+                .into_iter()
+                .map(|node| view! { <span>{mark(node.presence)} {node.name}</span> })
+                .collect_view();
+            view! { <small>{format!("Matches {}", count(nodes.total, "node"))}</small> <p class="chips">{chips} {more}</p> }.into_any()
+        }
+        Some(Err(refusal)) => view! { <small>{refusal.message}</small> }.into_any(),
+        _ => ().into_any(),
+    };
+    view! {
+        <div class="selector" on:input=move |event| typed.set(event_target_value(&event))>{text("Nodes", lens, Shape::Text, r#"role = "web""#)}</div>
+        <div class="matches" role="status" aria-label="Matching nodes">{matches}</div>
+    }
+    .into_any()
+}
+
+fn after(editor: Editor, name: Memo<String>, list: Lens) -> AnyView {
+    let chip = move |earlier: String| {
+        let label = format!("Not after {earlier}");
+        view! { <span>{earlier.clone()} {icon_button(icon::CROSS, label, move || editor.edit(Edit::Disconnect { earlier: earlier.clone(), later: name.get_untracked() }))}</span> }
+    };
+    let names = move || list.value.read().as_array().into_iter().flatten().map(as_text).collect::<Vec<_>>();
+    view! {
+        <p class="chips">{move || names().into_iter().map(chip).collect_view()}</p>
+        {adder("Comes after", Some("steps"), move |earlier| editor.edit(Edit::Connect { earlier, later: name.get_untracked() }))}
+    }
+    .into_any()
+}
+
+/// The parameters of the workflow that a step runs, in the form that a task's have.
+fn declared_by_call(editor: Editor, name: Memo<String>) -> Memo<Task> {
+    Memo::new(move |_| {
+        let Some(Work::Workflow(call)) = editor.step(&name.read()).map(|step| step.work) else {
+            return Task::default();
+        };
+        let describe = |parameter: thenward_model::workflow::Parameter| {
+            (
+                parameter.name,
+                TaskParameter {
+                    kind: Some(parameter.kind.to_string()),
+                    description: parameter.description,
+                    default: parameter.default,
+                    sensitive: false,
+                },
+            )
+        };
+        Task { parameters: call.workflow.parameters.into_iter().map(describe).collect(), ..Task::default() }
+    })
+}

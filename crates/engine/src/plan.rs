@@ -1,0 +1,68 @@
+//! Sorts a step's nodes into waves. A preview and an execution use the same plan.
+
+use std::collections::BTreeMap;
+
+use thenward_model::text::count;
+use thenward_model::workflow::Rollout;
+
+use crate::rows::Target;
+
+/// A node that a step's selector matched, with its values of the step's `per` and `order`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Candidate {
+    pub node: Target,
+    pub group: String,
+    pub rank: String,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Planned {
+    pub node: Target,
+    pub group: String,
+    pub wave: u32,
+}
+
+/// By wave, and in the step's order within one. Each wave takes a batch from every group.
+pub fn plan(rollout: &Rollout, mut candidates: Vec<Candidate>) -> Vec<Planned> {
+    let descending = rollout.order.as_ref().is_some_and(|order| order.descending);
+    candidates.sort_by(|left, right| {
+        let by_rank = match (left.rank.parse::<f64>(), right.rank.parse::<f64>()) {
+            (Ok(left), Ok(right)) => left.total_cmp(&right),
+            (one, other) => one.is_ok().cmp(&other.is_ok()).then_with(|| left.rank.cmp(&right.rank)),
+        };
+        if descending { by_rank.reverse() } else { by_rank }.then_with(|| left.node.name.cmp(&right.node.name))
+    });
+    let sizes = group_sizes(candidates.iter().map(|candidate| &candidate.group));
+    let mut waves: BTreeMap<_, _> =
+        sizes.into_iter().map(|(group, size)| (group.clone(), rollout.waves(size))).collect();
+    let place = |Candidate { node, group, .. }| Planned {
+        wave: waves.get_mut(&group).and_then(Iterator::next).unwrap_or(0),
+        node,
+        group,
+    };
+    let mut planned: Vec<_> = candidates.into_iter().map(place).collect();
+    planned.sort_by_key(|planned| planned.wave);
+    planned
+}
+
+/// Why a step could never succeed on these nodes.
+pub fn infeasibility(rollout: &Rollout, planned: &[Planned]) -> Option<String> {
+    let total = planned.len() as u32;
+    if total == 0 {
+        return (!rollout.allow_empty).then(|| format!("No node matches {}", rollout.nodes));
+    }
+    if let Some(quorum) = rollout.quorum.as_ref().filter(|quorum| quorum.nodes.at_least(total) > total) {
+        return Some(format!("A quorum of {} cannot be reached with {}", quorum.nodes, count(total, "node")));
+    }
+    let minimum = rollout.min_healthy?;
+    let sizes = group_sizes(planned.iter().map(|planned| &planned.group));
+    let (group, size) = sizes.into_iter().find(|(_, size)| minimum.at_least(*size) >= *size)?;
+    let place = rollout.per.as_ref().map(|per| format!(" with {per} “{group}”")).unwrap_or_default();
+    Some(format!("With min_healthy at {minimum}, none of the {}{place} may be taken down", count(size, "node")))
+}
+
+fn group_sizes<'a>(groups: impl Iterator<Item = &'a String>) -> BTreeMap<&'a String, u32> {
+    let mut sizes = BTreeMap::new();
+    groups.for_each(|group| *sizes.entry(group).or_default() += 1);
+    sizes
+}

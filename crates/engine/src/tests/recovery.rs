@@ -1,0 +1,95 @@
+//! Retries, clean-up, and a person's remedies.
+
+use std::time::Duration;
+
+use thenward_model::execution::{Control, ExecutionState, Remedy, StepState, TurnState};
+use thenward_model::node::NodeId;
+use thenward_model::protocol::Ending;
+
+use super::scenarios::one_step;
+use super::world::World;
+use crate::Refusal;
+
+const WITH_CLEAN_UP: &str = r#"steps:
+  patch: { nodes: role = "app", do: { task: patch } }
+  check: { after: patch, nodes: role = "app", do: { task: check } }
+  alert: { after: check, when: failure, nodes: role = "ops", do: { task: alert } }
+  tidy: { after: check, when: always, nodes: role = "app", do: enable }
+"#;
+
+#[test]
+fn a_failed_action_is_tried_again_after_growing_pauses() {
+    let mut world = World::with_roles(&["app"]);
+    let id = world.start(&one_step("do: [{ task: drain }, converge], retries: 2, backoff: 10s"));
+    world.finish_oldest(Ending::Succeeded);
+    for pause in [10, 20] {
+        world.finish_oldest(Ending::Failed);
+        world.pass(Duration::from_secs(pause - 1));
+        assert!(world.open().is_empty() && world.turn((id, 0, NodeId(0))).state.holds_node());
+        world.pass(Duration::from_secs(1));
+        assert_eq!(world.open(), ["app0 converge"]);
+    }
+    world.finish_oldest(Ending::Failed);
+    assert_eq!(world.execution(id).state, ExecutionState::Failed);
+}
+
+#[test]
+fn clean_up_does_not_turn_a_failure_green_and_runs_again_after_a_resume() {
+    let mut world = World::with_roles(&["app", "ops"]);
+    let id = world.start(WITH_CLEAN_UP);
+    world.finish_oldest(Ending::Failed);
+    assert_eq!(world.open(), ["ops1 task alert", "app0 enable"]);
+    assert_eq!(world.remedy((id, 0, NodeId(0)), Remedy::Retry), Err(Refusal::Busy("alert".into())));
+    world.finish_oldest(Ending::Succeeded);
+    world.finish_oldest(Ending::Succeeded);
+    assert_eq!(world.execution(id).state, ExecutionState::Failed);
+
+    world.control(id, Control::Resume).unwrap();
+    world.finish_oldest(Ending::Succeeded);
+    world.finish_oldest(Ending::Succeeded);
+    assert_eq!((world.open(), world.step(id, 2).0), (vec!["app0 enable".to_owned()], StepState::Skipped));
+    world.finish_oldest(Ending::Succeeded);
+    assert_eq!(world.execution(id).state, ExecutionState::Succeeded);
+}
+
+#[test]
+fn a_cancel_still_cleans_up_unless_it_is_abandoned() {
+    let mut world = World::with_roles(&["app", "ops"]);
+    let id = world.start(WITH_CLEAN_UP);
+    world.control(id, Control::Cancel).unwrap();
+    world.finish_oldest(Ending::Cancelled);
+    world.control(id, Control::Cancel).unwrap();
+    assert_eq!((world.open(), world.jobs[&world.open_jobs()[0]].1.recalled), (vec!["app0 enable".to_owned()], false));
+    world.control(id, Control::Abandon).unwrap();
+    world.finish_oldest(Ending::Cancelled);
+    assert_eq!(world.execution(id).state, ExecutionState::Cancelled);
+}
+
+#[test]
+fn one_node_is_retried_alone_and_the_rest_wait_for_a_resume() {
+    let mut world = World::with_roles(&["app"; 3]);
+    let id = world.start(&one_step("do: converge, batch: 1"));
+    world.finish_oldest(Ending::Failed);
+    assert_eq!(
+        world.remedy((id, 0, NodeId(1)), Remedy::Retry),
+        Err(Refusal::NoRemedy(Remedy::Retry, TurnState::NotStarted))
+    );
+    world.remedy((id, 0, NodeId(0)), Remedy::Retry).unwrap();
+    assert_eq!(world.open(), ["app0 converge"]);
+    world.finish_oldest(Ending::Succeeded);
+    assert_eq!((world.execution(id).state, world.open().len()), (ExecutionState::Paused, 0));
+    world.control(id, Control::Resume).unwrap();
+    assert_eq!(world.open(), ["app1 converge"]);
+}
+
+#[test]
+fn a_skipped_node_keeps_its_note_and_fails_nothing() {
+    let mut world = World::with_roles(&["app"; 2]);
+    let id = world.start(&one_step("do: converge, batch: 1"));
+    world.finish_oldest(Ending::Failed);
+    world.remedy((id, 0, NodeId(0)), Remedy::Skip).unwrap();
+    world.control(id, Control::Resume).unwrap();
+    world.finish_oldest(Ending::Succeeded);
+    assert_eq!((world.execution(id).state, world.made.len()), (ExecutionState::Succeeded, 2));
+    assert_eq!(world.turn((id, 0, NodeId(0))).note.as_deref(), Some("Skipped by ops: a note"));
+}

@@ -1,0 +1,120 @@
+//! The care that a step takes over many nodes.
+
+use std::time::Duration;
+
+use thenward_model::execution::{ExecutionState, StepState};
+use thenward_model::node::NodeId;
+use thenward_model::protocol::Ending;
+
+use super::scenarios::{MINUTE, one_step};
+use super::world::World;
+
+/// The nodes of each wave, when all succeed.
+fn waves(nodes: usize, fields: &str) -> Vec<String> {
+    let mut world = World::with_roles(&vec!["app"; nodes]);
+    world.start(&one_step(&format!("do: converge, {fields}")));
+    let wave = || {
+        let open = world.open().join(" ").replace(" converge", "").replace("app", "");
+        world.open_jobs().into_iter().for_each(|job| world.finished(job, Ending::Succeeded));
+        Some(open).filter(|open| !open.is_empty())
+    };
+    std::iter::from_fn(wave).collect()
+}
+
+#[test]
+fn waves_grow_split_by_a_fact_and_follow_an_order() {
+    assert_eq!(waves(8, "batch: [1, 25%, 50%]"), ["0", "1 2", "3 4 5 6", "7"]);
+    assert_eq!(waves(5, "batch: 1, per: facts.rack"), ["0 1", "2 3", "4"]);
+    assert_eq!(waves(11, "batch: [1, 100%], order: facts.number desc")[0], "10");
+}
+
+#[test]
+fn a_healthy_minimum_counts_what_other_executions_have_taken_down() {
+    let mut world = World::with_roles(&["app"; 3]);
+    world.start(&one_step("do: { task: other }, batch: 1"));
+    let id = world.start(&one_step("do: converge, min_healthy: 2"));
+    world.pass(MINUTE / 2);
+    assert_eq!(world.open(), ["app0 task other"]);
+    assert_eq!(world.executions[&id].1[0].tally.deferred, 2);
+}
+
+#[test]
+fn no_second_member_of_a_degraded_cluster_is_taken_down() {
+    let mut world = World::with_roles(&["app"; 3]);
+    let id = world.start(&one_step("do: converge, min_healthy: 2, tolerate: 1"));
+    world.finish_oldest(Ending::Failed);
+    world.pass(MINUTE);
+    assert_eq!(
+        (world.step(id, 0), world.made.len()),
+        ((StepState::Running, "Holds back 2 nodes to keep enough healthy"), 1)
+    );
+    let hopeless = world.start(&one_step("do: converge, min_healthy: 3"));
+    assert_eq!(
+        world.step(hopeless, 0),
+        (StepState::Failed, "With min_healthy at 3, none of the 3 nodes may be taken down")
+    );
+}
+
+#[test]
+fn nodes_start_only_inside_the_window() {
+    let mut world = World::with_roles(&["app"; 2]);
+    let id = world.start(&one_step("do: converge, batch: 1, timeout: 2h, window: '01:00-02:00'"));
+    world.pass(MINUTE * 59);
+    assert_eq!(world.step(id, 0), (StepState::Running, "Waits for its window, 01:00-02:00 UTC"));
+    world.pass(MINUTE);
+    world.started(world.open_jobs()[0]);
+    world.pass(MINUTE * 61);
+    world.finish_oldest(Ending::Succeeded);
+    assert!(world.open().is_empty());
+    world.pass(MINUTE * (23 * 60 - 1));
+    assert_eq!(world.open(), ["app1 converge"]);
+}
+
+const WITH_QUORUM: &str = r#"steps:
+  app: { nodes: role = "app", do: converge, quorum: 2, deadline: 10s }
+  lb: { after: app, nodes: role = "lb", do: converge }
+"#;
+
+#[test]
+fn a_quorum_lets_dependants_start_while_stragglers_finish() {
+    let mut world = World::with_roles(&["app", "app", "app", "lb"]);
+    let id = world.start(WITH_QUORUM);
+    world.finish_oldest(Ending::Succeeded);
+    world.finish_oldest(Ending::Succeeded);
+    assert_eq!(world.open(), ["app2 converge", "lb3 converge"]);
+    assert_eq!(world.step(id, 0), (StepState::Running, "Dependants did not wait for 1 node"));
+    world.finish_oldest(Ending::Failed);
+    world.finish_oldest(Ending::Succeeded);
+    assert_eq!(world.execution(id).state, ExecutionState::Succeeded);
+}
+
+#[test]
+fn at_its_deadline_a_quorum_fails_or_goes_on_as_told() {
+    for (source, open) in [(WITH_QUORUM.to_owned(), 2), (WITH_QUORUM.replace("10s", "10s, at_deadline: continue"), 3)] {
+        let mut world = World::with_roles(&["app", "app", "app", "lb"]);
+        let id = world.start(&source);
+        world.finish_oldest(Ending::Succeeded);
+        world.pass(Duration::from_secs(10));
+        assert_eq!(world.open().len(), open);
+        world.open_jobs().into_iter().for_each(|job| world.finished(job, Ending::Succeeded));
+        let missed = "By the deadline 1 of 3 nodes succeeded, and the quorum is 2";
+        assert_eq!(world.step(id, 0), if open == 2 { (StepState::Failed, missed) } else { (StepState::Succeeded, "") });
+    }
+}
+
+#[test]
+fn the_cap_holds_across_executions_and_costs_no_timeout() {
+    let mut world = World::with_roles(&["app", "app", "db"]);
+    world.cap = Some(1);
+    world.start(&one_step("do: converge"));
+    let id = world.start(&one_step("do: [{ task: t }, converge], timeout: 1m").replace("app", "db"));
+    assert_eq!(world.open(), ["app0 converge", "db2 task t"]);
+    world.started(world.open_jobs()[0]);
+    world.finished(world.open_jobs()[1], Ending::Succeeded);
+    world.pass(MINUTE * 5);
+    assert_eq!(world.step(id, 0).1, "Waits for a slot under the cap on Puppet runs, on 1 node");
+    world.finish_oldest(Ending::Succeeded);
+    world.finish_oldest(Ending::Succeeded);
+    assert_eq!(world.jobs[&world.open_jobs()[0]].1.finish_by, world.now + MINUTE);
+    assert_eq!(world.turn((id, 0, NodeId(2))).action, 1);
+}

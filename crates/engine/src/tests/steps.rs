@@ -1,0 +1,87 @@
+//! Steps that have no nodes, and other ways to run a workflow.
+
+use thenward_model::execution::{Control, ExecutionId, ExecutionState, StepState};
+use thenward_model::protocol::Ending;
+
+use super::scenarios::{MINUTE, STACK, one_step};
+use super::world::World;
+use crate::Refusal;
+
+#[test]
+fn an_approval_can_need_a_second_person_and_can_expire() {
+    let mut world = World::default();
+    let source = "steps: { ask: { approval: Go?, second_person: true, timeout: 1m }, rest: { after: ask, wait: 2m } }";
+    let (answered, ignored) = (world.start(source), world.start(source));
+    assert_eq!(world.execution(answered).reason.as_deref(), Some("“ask” waits for approval"));
+    assert_eq!(
+        world.input(answered, |machine| machine.handle_approval(0, true, "starter", None)),
+        Err(Refusal::SamePerson)
+    );
+    world.input(answered, |machine| machine.handle_approval(0, true, "other", Some("fine"))).unwrap();
+    world.pass(MINUTE);
+    assert_eq!(
+        (world.step(answered, 0).1, world.step(answered, 1)),
+        ("Approved by other: fine", (StepState::Running, "Waits 2m"))
+    );
+    assert_eq!(world.step(ignored, 0), (StepState::Failed, "Nobody approved it in time"));
+    world.pass(MINUTE);
+    assert_eq!(world.execution(answered).state, ExecutionState::Succeeded);
+}
+
+#[test]
+fn a_child_follows_its_parent_through_failure_resume_pause_and_cancel() {
+    let mut world = World::with_roles(&["db", "app"]);
+    world.library.0.insert("stack".into(), (1, STACK.into()));
+    let (parent, child) = (world.start("steps: { all: { workflow: stack } }"), ExecutionId(2));
+    world.finish_oldest(Ending::Failed);
+    assert_eq!(world.step(parent, 0), (StepState::Failed, "Execution #2 failed. “mysql” failed. db0: boom"));
+    world.control(parent, Control::Resume).unwrap();
+    assert_eq!((world.open(), world.executions.len()), (vec!["db0 converge".to_owned()], 2));
+    world.control(parent, Control::Pause).unwrap();
+    assert_eq!(world.execution(child).state, ExecutionState::Paused);
+    world.control(parent, Control::Cancel).unwrap();
+    world.finish_oldest(Ending::Cancelled);
+    assert_eq!([parent, child].map(|id| world.execution(id).state), [ExecutionState::Cancelled; 2]);
+}
+
+#[test]
+fn queued_executions_go_one_after_another() {
+    let mut world = World::with_roles(&["app"; 2]);
+    let source = format!("overlap: queue\n{}", one_step("do: converge, batch: 1"));
+    let [_, second, third] = [(); 3].map(|()| world.start(&source));
+    world.control(second, Control::Cancel).unwrap();
+    world.finish_oldest(Ending::Succeeded);
+    assert_eq!((world.open().len(), world.step(third, 0).1), (1, "Waits for execution #1 to end"));
+    world.finish_oldest(Ending::Succeeded);
+    assert_eq!(world.step(third, 0).0, StepState::Running);
+}
+
+#[test]
+fn in_reverse_dependants_stop_first_and_are_seen_to_be_gone() {
+    let mut world = World::with_roles(&["db", "app"]);
+    let source = r#"steps:
+      db: { nodes: role = "db", do: converge, ready: { tcp: 1 }, stop: { service: db, action: stop } }
+      between: { after: db, nodes: role = "db", do: converge }
+      app: { after: between, nodes: role = "app", do: converge, stop: { task: halt } }"#;
+    world.start_checked(world.check(source).reversed());
+    for expected in ["app1 task halt", "db0 stop db", "db0 gone: tcp 1"] {
+        assert_eq!(world.open(), [expected]);
+        world.finish_oldest(Ending::Succeeded);
+    }
+}
+
+#[test]
+fn a_noop_makes_no_job_that_could_change_anything() {
+    let mut world = World::with_roles(&["app"]);
+    world.library.0.insert("inner".into(), (1, one_step("do: [reboot, converge]")));
+    let source = r#"steps:
+      ask: { approval: Go? }
+      own: { after: ask, nodes: role = "app", do: [{ disable: why }, { task: t }, { service: s, action: stop }], ready: { tcp: 1 } }
+      other: { after: own, workflow: inner }"#;
+    let id = world.start_checked(world.check(source).noop());
+    for expected in ["app0 task t (noop)", "app0 converge (noop)"] {
+        assert_eq!(world.open(), [expected]);
+        world.finish_oldest(Ending::Succeeded);
+    }
+    assert_eq!(world.execution(id).state, ExecutionState::Succeeded);
+}

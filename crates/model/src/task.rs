@@ -1,0 +1,38 @@
+//! Tasks, as their metadata describes them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Under the names that Bolt's metadata files use.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(default)]
+pub struct Task {
+    pub name: String,
+    pub description: Option<String>,
+    pub supports_noop: bool,
+    pub parameters: BTreeMap<String, TaskParameter>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(default)]
+pub struct TaskParameter {
+    /// A Puppet type, such as `Optional[Integer]`.
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    pub description: Option<String>,
+    pub default: Option<Value>,
+    pub sensitive: bool,
+}
+
+/// A task that some of the fleet has.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct FleetTask {
+    #[serde(flatten)]
+    pub task: Task,
+    pub nodes: u64,
+}

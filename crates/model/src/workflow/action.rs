@@ -1,0 +1,143 @@
+//! What a node can be asked to do.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::JsonObject;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Converge(Converge),
+    Task(TaskCall),
+    Service {
+        name: String,
+        action: ServiceAction,
+    },
+    /// Done when the node is back with a new boot id.
+    Reboot,
+    /// Stops Puppet's runs, and waits until the one under way has ended.
+    Disable {
+        reason: String,
+        owner: Option<String>,
+        lasting: Option<Duration>,
+    },
+    /// Lifts what this execution disabled, or else what `owner` did.
+    Enable {
+        owner: Option<String>,
+    },
+    /// Repeats a check until it passes.
+    Ready(Watch),
+    /// Repeats a check until it fails.
+    Gone(Watch),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Converge {
+    pub noop: bool,
+    pub tags: Vec<String>,
+    pub environment: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TaskCall {
+    pub name: String,
+    pub parameters: JsonObject,
+    /// The task runs only if its metadata says that it supports this.
+    pub noop: bool,
+}
+
+words! {
+    pub enum ServiceAction { Start, Stop, Restart, Reload }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Watch {
+    pub check: Check,
+    /// Without one, tries start quick and slow down.
+    pub interval: Option<Duration>,
+    /// How many tries in a row must agree.
+    pub passes: u32,
+    /// Without one, whatever is left of the step's timeout.
+    pub within: Option<Duration>,
+}
+
+/// A probe that the node's agent makes, so `localhost` is the node.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Check {
+    Tcp { host: String, port: u16 },
+    Http { url: String, status: Option<u16>, body: Option<String> },
+    Service { name: String },
+    Task(TaskCall),
+    Nagios { plugin: String, arguments: Vec<String> },
+}
+
+impl Action {
+    /// The parameters that go to a task, where a template keeps its type and may be a secret.
+    pub fn parameters_mut(&mut self) -> Option<&mut JsonObject> {
+        match self {
+            Self::Task(call)
+            | Self::Ready(Watch { check: Check::Task(call), .. })
+            | Self::Gone(Watch { check: Check::Task(call), .. }) => Some(&mut call.parameters),
+            _ => None,
+        }
+    }
+
+    /// The other places where a template may stand.
+    pub fn texts_mut(&mut self) -> Vec<&mut String> {
+        match self {
+            Self::Converge(converge) => converge.tags.iter_mut().chain(&mut converge.environment).collect(),
+            Self::Service { name, .. } => vec![name],
+            Self::Disable { reason, owner, .. } => std::iter::once(reason).chain(owner).collect(),
+            Self::Enable { owner } => owner.iter_mut().collect(),
+            Self::Task(_) | Self::Reboot => Vec::new(),
+            Self::Ready(watch) | Self::Gone(watch) => match &mut watch.check {
+                Check::Tcp { host: text, .. } | Check::Service { name: text } => vec![text],
+                Check::Http { url, body, .. } => std::iter::once(url).chain(body).collect(),
+                Check::Nagios { arguments, .. } => arguments.iter_mut().collect(),
+                Check::Task(_) => Vec::new(),
+            },
+        }
+    }
+}
+
+/// Whether text can be given to a program as a service, a tag or an environment without passing for an option.
+pub fn is_plain_word(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.:@".contains(c))
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let noop = |noop: bool| if noop { " (noop)" } else { "" };
+        match self {
+            Self::Converge(converge) => write!(formatter, "converge{}", noop(converge.noop)),
+            Self::Task(call) => write!(formatter, "task {}{}", call.name, noop(call.noop)),
+            Self::Service { name, action } => write!(formatter, "{action} {name}"),
+            Self::Reboot => write!(formatter, "reboot"),
+            Self::Disable { .. } => write!(formatter, "disable"),
+            Self::Enable { .. } => write!(formatter, "enable"),
+            Self::Ready(watch) => write!(formatter, "ready: {}", watch.check),
+            Self::Gone(watch) => write!(formatter, "gone: {}", watch.check),
+        }
+    }
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp { host, port } if host == "localhost" => write!(formatter, "tcp {port}"),
+            Self::Tcp { host, port } => write!(formatter, "tcp {host}:{port}"),
+            // A query may hold a key, and this text reaches events and logs.
+            Self::Http { url, .. } => write!(formatter, "{}", url.split('?').next().unwrap_or(url)),
+            Self::Service { name } => write!(formatter, "service {name}"),
+            Self::Task(call) => write!(formatter, "task {}", call.name),
+            Self::Nagios { plugin, .. } => write!(formatter, "{plugin}"),
+        }
+    }
+}

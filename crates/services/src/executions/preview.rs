@@ -1,0 +1,97 @@
+//! What starting a workflow would do, as the fleet is now.
+
+use std::collections::HashMap;
+
+use thenward_engine::{infeasibility, plan};
+use thenward_model::JsonObject;
+use thenward_model::access::Permission;
+use thenward_model::start::{Preview, Start, StepPreview};
+use thenward_model::workflow::{ParameterKind, Rollout, Work, Workflow, template};
+
+use super::{start, targets};
+use crate::{Actor, Error, Result, Services};
+
+impl Services {
+    /// Secrets, and any other parameter that no selector uses, may be left out.
+    pub async fn preview(&self, actor: &Actor, name: &str, start: &Start) -> Result<Preview> {
+        actor.require(Permission::Read)?;
+        let (workflow, version) = self.runnable(actor, name, start.mode()).await?;
+        let steps =
+            self.preview_steps(&workflow, &known_so_far(&workflow, &start.parameters).map_err(Error::Invalid)?).await?;
+        let names = |step: &StepPreview| {
+            step.waves.iter().map(|wave| wave.iter().map(|node| node.name.clone()).collect()).collect()
+        };
+        let frozen =
+            steps.iter().filter(|step| step.is_resolved).map(|step| (step.name.clone(), names(step))).collect();
+        Ok(Preview { version, digest: start::digest(&workflow), steps, frozen })
+    }
+
+    pub(super) async fn preview_steps(&self, workflow: &Workflow, parameters: &JsonObject) -> Result<Vec<StepPreview>> {
+        let mut order: Vec<_> = (0..workflow.steps.len()).collect();
+        // A step has more ancestors than any of them has.
+        order.sort_by_cached_key(|step| workflow.ancestors(*step).into_iter().filter(|is| *is).count());
+        let mut previews = Vec::new();
+        for step in order.into_iter().map(|position| &workflow.steps[position]) {
+            let after = step.after.iter().map(|earlier| workflow.steps[*earlier].name.clone()).collect();
+            let mut preview = StepPreview {
+                name: step.name.clone(),
+                after,
+                when: step.when,
+                work: step.work.to_string(),
+                ..StepPreview::default()
+            };
+            let mut inner = Vec::new();
+            match &step.work {
+                Work::Nodes(rollout) => self.preview_rollout(rollout, parameters, &mut preview).await?,
+                Work::Workflow(call) => {
+                    let mut given = call.parameters.clone();
+                    // What cannot be filled yet must not fall back to its default, which would show the wrong nodes.
+                    let fails = |value: &mut _| {
+                        template::fill_value(value, &mut |reference| targets::parameter(parameters, reference)).is_err()
+                    };
+                    let unknown: Vec<_> =
+                        given.iter_mut().filter_map(|(name, value)| fails(value).then(|| name.clone())).collect();
+                    given.retain(|name, _| !unknown.contains(name));
+                    let mut known = known_so_far(&call.workflow, &given)
+                        .inspect_err(|why| preview.warning = Some(why.clone()))
+                        .unwrap_or_default();
+                    known.retain(|name, _| !unknown.contains(name));
+                    inner = Box::pin(self.preview_steps(&call.workflow, &known)).await?;
+                }
+                _ => {}
+            }
+            previews.push(preview);
+            previews.extend(
+                inner.into_iter().map(|inner| StepPreview { name: format!("{}/{}", step.name, inner.name), ..inner }),
+            );
+        }
+        Ok(previews)
+    }
+
+    async fn preview_rollout(
+        &self,
+        rollout: &Rollout,
+        parameters: &JsonObject,
+        preview: &mut StepPreview,
+    ) -> Result<()> {
+        let Ok(selector) = targets::selector(rollout, parameters).map_err(|why| preview.warning = Some(why)) else {
+            return Ok(());
+        };
+        let nodes = self.matching(&selector).await?;
+        let planned = plan(rollout, self.candidates(rollout, &nodes).await?);
+        let by_id: HashMap<_, _> = nodes.iter().map(|node| (node.id, node)).collect();
+        let waves = planned.chunk_by(|one, next| one.wave == next.wave);
+        preview.waves =
+            waves.map(|wave| wave.iter().map(|planned| by_id[&planned.node.id].clone()).collect()).collect();
+        (preview.warning, preview.is_resolved) = (infeasibility(rollout, &planned), true);
+        Ok(())
+    }
+}
+
+/// The parameters that are given or have a default, without the secret ones.
+fn known_so_far(workflow: &Workflow, given: &JsonObject) -> Result<JsonObject, String> {
+    let open = workflow.parameters.iter().filter(|parameter| parameter.kind != ParameterKind::Secret);
+    let valued =
+        open.filter_map(|parameter| Some((parameter, given.get(&parameter.name).or(parameter.default.as_ref())?)));
+    valued.map(|(parameter, value)| Ok((parameter.name.clone(), parameter.read(value)?))).collect()
+}

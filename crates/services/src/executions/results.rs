@@ -1,0 +1,53 @@
+//! An execution's results as CSV: a row for each node of each step.
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use thenward_model::execution::{ExecutionId, StepNode};
+use thenward_model::list::{MAX_LIMIT, Paging};
+
+use crate::{Actor, Error, Result, Services};
+
+const COLUMNS: [&str; 10] =
+    ["step", "node", "wave", "state", "late", "attempts", "started_at", "finished_at", "reason", "note"];
+
+impl Services {
+    pub async fn results_csv(&self, actor: &Actor, id: ExecutionId) -> Result<Vec<u8>> {
+        let (mut csv, mut paging) = (csv::Writer::from_writer(Vec::new()), Paging::first(MAX_LIMIT));
+        csv.write_record(COLUMNS).map_err(Error::internal)?;
+        loop {
+            let page = self.step_nodes(actor, id, None, None, &paging).await?;
+            page.items
+                .into_iter()
+                .try_for_each(|node| csv.write_record(row(node).map(as_plain_text)))
+                .map_err(Error::internal)?;
+            paging.cursor = page.next;
+            if paging.cursor.is_none() {
+                return csv.into_inner().map_err(|error| Error::internal(error.to_string()));
+            }
+        }
+    }
+}
+
+fn row(StepNode { step, node, wave, state, late, jobs, reason, note, .. }: StepNode) -> [String; COLUMNS.len()] {
+    let time =
+        |at: Option<DateTime<Utc>>| at.map(|at| at.to_rfc3339_opts(SecondsFormat::Secs, true)).unwrap_or_default();
+    let attempts = jobs.iter().map(|job| job.attempt).collect::<std::collections::BTreeSet<_>>().len();
+    let (started, finished) =
+        (time(jobs.first().and_then(|job| job.started_at)), time(jobs.last().and_then(|job| job.finished_at)));
+    [
+        step,
+        node,
+        wave.to_string(),
+        state.to_string(),
+        late.to_string(),
+        attempts.to_string(),
+        started,
+        finished,
+        reason.unwrap_or_default(),
+        note.unwrap_or_default(),
+    ]
+}
+
+/// A spreadsheet would run a cell that starts like a formula.
+fn as_plain_text(cell: String) -> String {
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
+}

@@ -1,0 +1,89 @@
+//! Which nodes a step acts on, and in which waves.
+
+use std::collections::HashMap;
+
+use thenward_engine::{Candidate, ExecutionRow, Planned, Target, plan};
+use thenward_model::JsonObject;
+use thenward_model::node::Node;
+use thenward_model::selector::{Attribute, Selector};
+use thenward_model::workflow::template::{self, Reference};
+use thenward_model::workflow::{Rollout, as_text};
+use thenward_store::Db;
+
+use crate::{Error, Result, Services};
+
+impl Services {
+    /// The plan for a step that is starting, or why it can have none.
+    pub(super) async fn targets(
+        &self,
+        db: &mut Db,
+        execution: &ExecutionRow,
+        step: usize,
+    ) -> Result<Result<Vec<Planned>, String>> {
+        let step = &execution.workflow.steps[step];
+        let rollout = step.rollout().ok_or_else(|| Error::internal("Only a step on nodes has targets"))?;
+        let Some(waves) = db.execution_frozen(execution.id).await?.remove(&step.name) else {
+            return Ok(match selector(rollout, &self.unseal(&db.execution_inputs(execution.id).await?.0)?) {
+                Ok(selector) => Ok(plan(rollout, self.candidates(rollout, &self.matching(&selector).await?).await?)),
+                Err(why) => Err(why),
+            });
+        };
+        let everyone = self.candidates(rollout, &self.matching(&Selector::everything()).await?).await?;
+        let mut by_name: HashMap<_, _> =
+            everyone.into_iter().map(|candidate| (candidate.node.name.clone(), candidate)).collect();
+        let placed = (0..).zip(waves).flat_map(|(wave, names)| names.into_iter().map(move |name| (wave, name)));
+        Ok(Ok(placed
+            .filter_map(|(wave, name)| {
+                by_name.remove(&name).map(|Candidate { node, group, .. }| Planned { node, group, wave })
+            })
+            .collect()))
+    }
+
+    pub(super) async fn matching(&self, selector: &Selector) -> Result<Vec<Node>> {
+        let mut nodes = Vec::new();
+        self.index.each(&self.store, selector, |node| nodes.push(node.clone())).await?;
+        Ok(nodes)
+    }
+
+    pub(super) async fn candidates(&self, rollout: &Rollout, nodes: &[Node]) -> Result<Vec<Candidate>> {
+        let groups = self.values(rollout.per.as_deref(), nodes).await?;
+        let ranks = self.values(rollout.order.as_ref().map(|order| order.by.as_str()), nodes).await?;
+        let candidate = |(node, (group, rank)): (&Node, _)| Candidate {
+            node: Target { id: node.id, name: node.name.clone() },
+            group,
+            rank,
+        };
+        Ok(nodes.iter().zip(groups.into_iter().zip(ranks)).map(candidate).collect())
+    }
+
+    /// Each node's value of an attribute, which is empty where there is none.
+    async fn values(&self, attribute: Option<&str>, nodes: &[Node]) -> Result<Vec<String>> {
+        let attribute = attribute.and_then(Attribute::parse);
+        let facts = match &attribute {
+            Some(Attribute::Fact(path)) => self.index.column(&self.store, path).await?,
+            _ => HashMap::new(),
+        };
+        let value = |node: &Node| match attribute.as_ref()? {
+            Attribute::Name => Some(node.name.clone()),
+            Attribute::Role => node.role.clone(),
+            Attribute::Environment => node.environment.clone(),
+            Attribute::Fact(_) => facts.get(&node.id).map(as_text),
+        };
+        Ok(nodes.iter().map(|node| value(node).unwrap_or_default()).collect())
+    }
+}
+
+pub(super) fn selector(rollout: &Rollout, parameters: &JsonObject) -> Result<Selector, String> {
+    let text = template::fill_selector(&rollout.nodes, &mut |reference| parameter(parameters, reference))?;
+    Selector::parse(&text).map_err(|error| format!("In the selector, with its parameters: {error}"))
+}
+
+/// For where nothing but parameters can be known.
+pub(super) fn parameter(parameters: &JsonObject, reference: &Reference) -> Result<serde_json::Value, String> {
+    match reference {
+        Reference::Parameter(name) => {
+            parameters.get(name).cloned().ok_or_else(|| format!("Its nodes depend on the parameter “{name}”"))
+        }
+        _ => Err("It depends on an earlier step".into()),
+    }
+}
