@@ -72,7 +72,7 @@ test("MySQL → Tomcat → HAProxy is drawn with the mouse, and runs", async ({ 
 
   await box(page, "mysql").click();
   await page.getByLabel("Readiness check").selectOption("tcp");
-  await page.getByLabel("Port").fill(new URL(site.url).port);
+  await page.getByLabel("Port", { exact: true }).fill(new URL(site.url).port);
   await run(page);
   await expectItRanAsWritten(page, site);
   await expect(page.getByText("Critical path: mysql → tomcat → haproxy")).toBeVisible();
@@ -108,7 +108,7 @@ test("MySQL → Tomcat → HAProxy is drawn with the keyboard alone, and runs", 
     if (role === "mysql") {
       await tabTo(page.getByLabel("Readiness check"));
       await press("ArrowDown");
-      await tabTo(page.getByLabel("Port"));
+      await tabTo(page.getByLabel("Port", { exact: true }));
       await page.keyboard.type(new URL(site.url).port);
     }
     await press("Escape");
@@ -192,13 +192,11 @@ test("saving over a newer version loses neither, and an old one is restored", as
   await openCommented(page, site);
   await site.api("workflows/shop", "PUT", COMMENTED.replace("slow", "theirs"));
   const mine = COMMENTED.replace("slow", "mine");
-  await page
-    .getByLabel("Import")
-    .setInputFiles({
-      name: "a.yaml",
-      mimeType: "text/plain",
-      buffer: Buffer.from(`\ufeff${mine.replaceAll("\n", "\r\n")}`, "utf16le"),
-    });
+  await page.getByLabel("Import").setInputFiles({
+    name: "a.yaml",
+    mimeType: "text/plain",
+    buffer: Buffer.from(`\ufeff${mine.replaceAll("\n", "\r\n")}`, "utf16le"),
+  });
   await expect(yaml(page)).toHaveValue(mine);
   await page.getByRole("button", { name: "Save" }).click();
   await expect(page.getByRole("alert")).toContainText("-    do: converge # theirs");

@@ -7,7 +7,8 @@ mod harness;
 use std::path::Path;
 use std::time::Duration;
 
-use harness::{Agent, BINARY, Site};
+use harness::agent::Agent;
+use harness::{BINARY, Site};
 
 const STEPS: usize = 201;
 

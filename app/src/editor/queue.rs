@@ -202,7 +202,10 @@ impl Editor {
         if document().active_element().is_some_and(|focused| focused.id() == format!("step-{from}")) {
             super::canvas::focus_step(to.to_owned());
         }
-        self.layout.update(|layout| drop(layout.remove(from).map(|place| layout.insert(to.to_owned(), place))));
+        self.layout.update(|layout| {
+            let place = layout.remove(from);
+            layout.extend(place.map(|place| (to.to_owned(), place)));
+        });
         self.selection.update(|selection| selection.extend(selection.contains(from).then(|| to.to_owned())));
         self.document.update(|document| {
             let content = document["steps"].as_object_mut().and_then(|steps| steps.remove(from));

@@ -92,5 +92,7 @@ fn coloured(line: &str) -> impl IntoView + use<> {
             && !code[at + 1..].starts_with(|c| c != ' ')
     };
     let (key, rest) = code.split_at(code.find(':').filter(is_key).unwrap_or(0));
-    view! { <span><b>{key.to_owned()}</b> {format!("\u{200b}{rest}")} <em>{format!("{comment}\n")}</em></span> }
+    // Leptos writes empty text as a space, which would shift the line.
+    let some = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+    view! { <span><b>{some(key)}</b> {some(rest)} <em>{format!("{comment}\n")}</em></span> }
 }

@@ -23,7 +23,7 @@ pub const ADMITTED: [Machine; 10] = [
     ("cache1", "redis", "a"),
     ("lb1", "haproxy", "a"),
     ("lb2", "haproxy", "b"),
-    ("mon1", "monitoring", "a"),
+    ("mon1", "nagios", "a"),
     ("backup1", "backup", "b"),
 ];
 const ASKING: [Machine; 2] = [("db2", "mysql", "b"), ("app5", "tomcat", "a")];

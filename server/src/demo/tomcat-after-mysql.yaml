@@ -24,7 +24,7 @@ steps:
     after: [tomcat]
     nodes: role = "haproxy"
     do: converge
-  monitoring:
+  nagios:
     after: [tomcat]
-    nodes: role = "monitoring"
+    nodes: role = "nagios"
     do: converge

@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use crate::harness::{Agent, BINARY, Site, column, until};
+use crate::harness::agent::Agent;
+use crate::harness::{BINARY, Site, column, until};
 
 const LAB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/lab");
 

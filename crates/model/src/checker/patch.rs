@@ -101,7 +101,7 @@ impl Patcher<'_> {
         let present: Vec<_> = items.iter().map(meaning).collect();
         let first = present.iter().zip(wanted).take_while(|(old, new)| old == new).count();
         let dash = |item: &Yaml| {
-            if node.style == Style::Flow { Some(item.span.start) } else { self.text[..item.span.start].rfind('-') }
+            if node.style == Style::Flow { Some(item.span.start) } else { self.dash_before(item.span.start) }
         };
         let spans: Vec<_> = items.iter().map(|item| Some(dash(item)?..item.span.end)).collect::<Option<_>>()?;
         let column = self.column(spans[0].start);
@@ -168,6 +168,11 @@ impl Patcher<'_> {
             None => members[at.saturating_sub(1)].end..member.end,
         };
         (range, String::new())
+    }
+
+    /// Not the one in a block scalar's `>-`.
+    fn dash_before(&self, at: usize) -> Option<usize> {
+        self.text[..at].rmatch_indices('-').map(|(dash, _)| dash).find(|dash| self.text[..*dash].ends_with([' ', '\n']))
     }
 
     fn after_colon(&self, key: &Yaml) -> Option<usize> {

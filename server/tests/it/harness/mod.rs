@@ -1,6 +1,6 @@
 //! Starts a server and agents in a scratch folder, and ends them when the test does.
 
-mod agent;
+pub mod agent;
 mod client;
 
 use std::fs::{self, File};
@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
-pub use self::agent::Agent;
 pub use self::client::{Client, column};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_thenward");
