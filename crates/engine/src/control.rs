@@ -55,7 +55,9 @@ impl Machine {
             }
             _ if self.is_cancelling() => return Err(Refusal::Cancelling),
             (Control::Pause, _) => self.execution.paused_by = Some(who.to_owned()),
-            (Control::Resume, _) if self.unknown_jobs() > 0 => return Err(Refusal::Unsettled),
+            (Control::Resume, _) if self.execution.paused_by.is_none() && self.unknown_jobs() > 0 => {
+                return Err(Refusal::Unsettled);
+            }
             (Control::Resume, _) => self.execution.paused_by = None,
         }
         Ok(())
@@ -179,10 +181,11 @@ impl Machine {
     /// Lets whatever follows a reopened step have another chance.
     fn reopen(&mut self, pause_for: Option<&str>) {
         let follows_open_step = |machine: &Self, step: usize| {
-            let is_done_for_good =
-                machine.steps[step].state == StepState::Succeeded && machine.step(step).when == When::Success;
+            // A step that failed by itself is tried again only by a resume.
+            let has_run = matches!(machine.steps[step].state, StepState::Succeeded | StepState::Failed);
+            let stays = has_run && machine.step(step).when == When::Success;
             let is_open = |earlier: &usize| !machine.steps[*earlier].state.has_ended();
-            machine.steps[step].state.has_ended() && !is_done_for_good && machine.step(step).after.iter().any(is_open)
+            machine.steps[step].state.has_ended() && !stays && machine.step(step).after.iter().any(is_open)
         };
         while let Some(step) = (0..self.steps.len()).find(|step| follows_open_step(self, *step)) {
             self.reset_step(step);

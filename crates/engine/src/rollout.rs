@@ -134,9 +134,9 @@ impl Machine {
 
     /// Whether the step can no longer succeed. A quorum tolerates the nodes that it can do without.
     fn is_lost(&self, step: usize) -> bool {
-        let (row, spare) = (&self.steps[step], self.quorum(step).map_or(0, |(counted, needed)| counted - needed));
-        row.memory.doom.is_some()
-            || row.tally.failed > self.rollout(step).tolerate.at_most(row.tally.total()).max(spare)
+        let (row, tolerate) = (&self.steps[step], self.rollout(step).tolerate);
+        let spare = self.quorum(step).map_or(tolerate.at_most(row.tally.total()), |(counted, needed)| counted - needed);
+        row.memory.doom.is_some() || row.tally.failed > spare
     }
 
     fn weigh_quorum(&mut self, step: usize) {

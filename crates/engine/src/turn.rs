@@ -19,9 +19,17 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 impl Machine {
     /// The turn may make its Puppet run. The wait does not count against its timeout.
     pub fn handle_slot(&mut self, mut turn: Turn) {
-        if turn.state == TurnState::Capped {
-            turn.deadline = turn.deadline.map(|deadline| deadline + (self.now - turn.since));
-            self.make_job(turn);
+        let is_untouched = turn.action == 0 && turn.retries == 0 && turn.note.is_none();
+        match turn.state {
+            // The step has stopped starting nodes meanwhile, so this one gives up its hold and is swept with the rest.
+            TurnState::Capped if is_untouched && self.sweep(turn.step, TurnState::Queued).is_some() => {
+                self.put_turn(turn, TurnState::Queued, None)
+            }
+            TurnState::Capped => {
+                turn.deadline = turn.deadline.map(|deadline| deadline + (self.now - turn.since));
+                self.make_job(turn);
+            }
+            _ => {}
         }
     }
 

@@ -86,7 +86,9 @@ async fn a_broken_check_proves_nothing_gone() {
     let site = Site::start().await;
     site.task("check_confused", "echo 'UNKNOWN: bad arguments | x=1'; exit 3");
     let _agent = site.node("app1").await;
+    let untrusted = format!("http: '{}/'", site.fleet_url());
     for (check, cause) in [
+        (untrusted.as_str(), "certificate"),
         ("nagios: check_confused", "UNKNOWN: bad arguments"),
         ("task: absent", "There is no task"),
         ("service: db", "Cannot run"),

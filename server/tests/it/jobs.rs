@@ -67,3 +67,15 @@ async fn a_timeout_stops_the_task_and_what_it_started() {
     let child = std::fs::read_to_string(format!("/proc/{}/cmdline", site.read("child").trim()));
     assert_eq!(child.unwrap_or_default(), "");
 }
+
+#[tokio::test]
+async fn what_a_cancelled_task_started_gets_time_to_tidy_up() {
+    let site = Site::start().await;
+    let _agent = site.node("app1").await;
+    site.task("wrapper", r#"sh -c 'trap "sleep 0.5; echo tidy >>log; exit" TERM; echo up >>log; while [ -d "$SITE" ]; do sleep 0.05; done'; true"#);
+    let execution = site.api.start("steps: { a: { nodes: role = 'app', do: { task: wrapper } } }").await;
+    site.until_file_has("log", "up").await;
+    site.api.post(&format!("{execution}/cancel"), json!({})).await;
+    site.api.until_state(&execution, "cancelled").await;
+    assert_eq!(site.read("log"), "up\ntidy\n");
+}

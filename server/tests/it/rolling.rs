@@ -127,3 +127,18 @@ async fn overlaps_are_queued_or_refused(site: Site) {
     let refused = other.post(&format!("{second}/steps/ask/refuse"), json!({ "note": "Not today" })).await.1;
     assert_eq!(refused["reason"], "“ask” failed. Refused by operator: Not today");
 }
+
+#[tokio::test]
+async fn a_resume_does_not_slip_a_child_past_its_rule_on_overlaps() {
+    let site = Site::start().await;
+    site.api.save("inner", "overlap: refuse\nsteps: { ask: { approval: Go? } }").await;
+    let parent = site.api.start("steps: { a: { workflow: inner } }").await;
+    site.api.post("executions/2/steps/ask/refuse", json!({})).await;
+    site.api.start_saved("inner", json!({})).await;
+    assert_eq!(site.api.post("executions/2/resume", json!({})).await.0, 409);
+    let resumed = site.api.post(&format!("{parent}/resume"), json!({})).await.1;
+    assert_eq!(
+        resumed["steps"][0]["reason"],
+        "inner is already under way, as execution #3, and does not allow overlaps"
+    );
+}

@@ -85,7 +85,24 @@ async fn probe(job: &mut Job, check: &Check) -> Result<Finding, Stop> {
         Check::Task(call) => return task::run(job, call).await.map(of_outcome),
         Check::Nagios { plugin, arguments } => return nagios(job, plugin, arguments).await,
     };
-    Ok(answer.context("No answer").flatten().map_or_else(|error| Finding::Down(error.to_string()), |()| Finding::Up))
+    Ok(match answer.context("No answer").flatten() {
+        Ok(()) => Finding::Up,
+        Err(error) if never_reached_the_service(&error) => Finding::Unclear(error.to_string()),
+        Err(error) => Finding::Down(error.to_string()),
+    })
+}
+
+/// As with a broken URL, a name that does not resolve, or a certificate that is not trusted.
+fn never_reached_the_service(error: &anyhow::Error) -> bool {
+    use std::io::ErrorKind::*;
+    match error.downcast_ref::<std::io::Error>().map(std::io::Error::kind) {
+        Some(
+            ConnectionRefused | ConnectionReset | ConnectionAborted | UnexpectedEof | BrokenPipe | TimedOut
+            | HostUnreachable | AddrNotAvailable,
+        ) => false,
+        Some(_) => true,
+        None => error.is::<http::Error>() || error.is::<rustls::pki_types::InvalidDnsNameError>(),
+    }
 }
 
 async fn tcp(host: &str, port: u16) -> anyhow::Result<()> {

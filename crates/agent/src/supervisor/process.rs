@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use thenward_model::protocol::Outcome;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
@@ -100,7 +100,14 @@ async fn wait(child: &mut Child, stopped: impl Future<Output = Stop>) -> Result<
     };
     for signal in [Signal::TERM, Signal::KILL] {
         group.map(|group| kill_process_group(group, signal));
-        timeout(TIME_TO_TIDY, child.wait()).await.ok();
+        let all_ended = async {
+            child.wait().await.ok();
+            // A wrapper script dies at once, while what it started may still be tidying up.
+            while signal == Signal::TERM && group.is_some_and(|group| test_kill_process_group(group).is_ok()) {
+                tokio::time::sleep(super::POLL).await;
+            }
+        };
+        timeout(TIME_TO_TIDY, all_ended).await.ok();
     }
     Err(stop)
 }

@@ -93,3 +93,15 @@ fn a_skipped_node_keeps_its_note_and_fails_nothing() {
     assert_eq!((world.execution(id).state, world.made.len()), (ExecutionState::Succeeded, 2));
     assert_eq!(world.turn((id, 0, NodeId(0))).note.as_deref(), Some("Skipped by ops: a note"));
 }
+
+#[test]
+fn a_remedy_in_one_step_does_not_run_another_that_failed() {
+    let mut world = World::with_roles(&["app", "db"]);
+    let steps =
+        r#"a: { nodes: role = "app", do: converge, tolerate: 1 }, b: { after: a, nodes: role = "db", do: converge }"#;
+    let id = world.start(&format!("steps: {{ {steps}, other: {{ wait: 1h }} }}"));
+    world.finish_oldest(Ending::Failed);
+    world.finish_oldest(Ending::Failed);
+    world.remedy((id, 0, NodeId(0)), Remedy::Skip).unwrap();
+    assert_eq!((world.step(id, 1).0, world.made.len()), (StepState::Failed, 2));
+}

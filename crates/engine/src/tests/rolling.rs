@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use thenward_model::execution::{ExecutionState, StepState};
+use thenward_model::execution::{Control, ExecutionState, StepState};
 use thenward_model::node::NodeId;
 use thenward_model::protocol::Ending;
 
@@ -117,4 +117,17 @@ fn the_cap_holds_across_executions_and_costs_no_timeout() {
     world.finish_oldest(Ending::Succeeded);
     assert_eq!(world.jobs[&world.open_jobs()[0]].1.finish_by, world.now + MINUTE);
     assert_eq!(world.turn((id, 0, NodeId(2))).action, 1);
+}
+
+#[test]
+fn a_node_that_waits_for_a_slot_does_not_start_after_a_pause_or_a_failure() {
+    let mut world = World::with_roles(&["app"; 3]);
+    world.cap = Some(1);
+    let id = world.start(&one_step("do: converge"));
+    world.control(id, Control::Pause).unwrap();
+    world.finish_oldest(Ending::Succeeded);
+    assert!(world.open().is_empty());
+    world.control(id, Control::Resume).unwrap();
+    world.finish_oldest(Ending::Failed);
+    assert_eq!((world.execution(id).state, world.made.len()), (ExecutionState::Failed, 2));
 }

@@ -96,6 +96,9 @@ fn random_rollout(rng: &mut Rng) -> Value {
             step.as_object_mut().unwrap().extend(option.as_object().cloned().unwrap());
         }
     }
+    if step.get("quorum").is_some() {
+        step.as_object_mut().unwrap().remove("tolerate");
+    }
     step
 }
 

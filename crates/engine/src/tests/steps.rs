@@ -85,3 +85,15 @@ fn a_noop_makes_no_job_that_could_change_anything() {
     }
     assert_eq!(world.execution(id).state, ExecutionState::Succeeded);
 }
+
+#[test]
+fn a_resume_reaches_a_child_that_has_an_unknown_job() {
+    let mut world = World::with_roles(&["db", "app"]);
+    world.library.0.insert("stack".into(), (1, STACK.into()));
+    let parent = world.start("steps: { all: { workflow: stack } }");
+    world.finish_oldest(Ending::Unknown);
+    world.control(parent, Control::Pause).unwrap();
+    world.control(parent, Control::Resume).unwrap();
+    world.finished(world.open_jobs()[0], Ending::Succeeded);
+    assert_eq!(world.execution(ExecutionId(2)).state, ExecutionState::Running);
+}

@@ -97,7 +97,7 @@ fn read_workflow(reader: &mut Reader, root: &Yaml, stored_as: Option<&str>, nest
     };
     let mut workflow = Workflow {
         name: name.unwrap_or_default().to_owned(),
-        description: fields.read(reader, "description", Reader::string),
+        description: fields.read(reader, "description", Reader::remark),
         overlap: fields.read(reader, "overlap", Reader::word).unwrap_or_default(),
         parameters: fields.read(reader, "parameters", parameters::read_all).unwrap_or_default(),
         steps: Vec::new(),

@@ -34,7 +34,7 @@ fn read(reader: &mut Reader, entry: &Entry<'_>) -> Parameter {
         Some(entry.value).filter(|value| !value.is_null()).and_then(|value| reader.fields(value, "A parameter", &KEYS));
     let Some(fields) = fields else { return parameter };
     parameter.kind = fields.read(reader, "type", Reader::word).unwrap_or_default();
-    parameter.description = fields.read(reader, "description", Reader::string);
+    parameter.description = fields.read(reader, "description", Reader::remark);
     let mut typed = |parameter: &Parameter, given: &Yaml| match parameter.read(&reader.json(given)) {
         _ if parameter.kind == ParameterKind::Secret => {
             reader.refuse(given.place.problem("A secret cannot be written in the file, which every viewer can read"))

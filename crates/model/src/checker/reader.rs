@@ -159,6 +159,11 @@ impl Reader {
         self.text(yaml, what).map(|text| text.trim().to_owned())
     }
 
+    /// Text that may be left empty.
+    pub fn remark(&mut self, yaml: &Yaml, what: &str) -> Option<String> {
+        if yaml.is_null() { None } else { self.string(yaml, what) }
+    }
+
     pub fn word<T: FromStr + VariantArray + Display>(&mut self, yaml: &Yaml, what: &str) -> Option<T> {
         let words: Vec<_> = T::VARIANTS.iter().map(T::to_string).collect();
         self.parsed(yaml, what, &format!("one of {}", words.join(", ")), |text| text.to_ascii_lowercase().parse().ok())

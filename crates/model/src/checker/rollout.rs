@@ -46,12 +46,7 @@ pub fn read(reader: &mut Reader, fields: &Fields<'_>) -> Rollout {
         allow_empty: fields.read(reader, "allow_empty", Reader::flag).unwrap_or_default(),
         actions,
         stop: fields.read(reader, "stop", actions::read_sequence).unwrap_or_default(),
-        batch: fields
-            .get("batch")
-            .map_or(&[][..], Yaml::one_or_many)
-            .iter()
-            .filter_map(|size| some_nodes(reader, size, "“batch”"))
-            .collect(),
+        batch: fields.read(reader, "batch", read_batch).unwrap_or_default(),
         per: fields.parse(reader, "per", ATTRIBUTE, |text| Attribute::parse(text).map(|_| text.to_owned())),
         order: fields.parse(reader, "order", &format!("{ATTRIBUTE}, with “desc” after it if wanted"), ordering),
         tolerate: fields
@@ -69,11 +64,23 @@ pub fn read(reader: &mut Reader, fields: &Fields<'_>) -> Rollout {
     }
 }
 
+/// An empty one is refused: whoever wrote the key did not mean all nodes at once.
+fn read_batch(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Vec<Share>> {
+    match yaml.one_or_many() {
+        [] => reader.refuse(yaml.place.problem(format!("{what} has no value"))),
+        sizes => Some(sizes.iter().filter_map(|size| some_nodes(reader, size, what)).collect()),
+    }
+}
+
 fn read_quorum(reader: &mut Reader, fields: &Fields<'_>) -> Option<Quorum> {
     for (key, needed) in [("deadline", "quorum"), ("at_deadline", "deadline"), ("backoff", "retries")] {
         if let (Some(given), None) = (fields.get(key), fields.get(needed)) {
             reader.report(given.place.problem(format!("“{key}” means nothing without “{needed}”")));
         }
+    }
+    if let (Some(given), Some(_)) = (fields.get("tolerate"), fields.get("quorum")) {
+        reader
+            .report(given.place.problem("“tolerate” does not go with “quorum”, which already says how many may fail"));
     }
     Some(Quorum {
         deadline: fields.read(reader, "deadline", Reader::duration),

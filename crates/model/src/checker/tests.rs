@@ -67,6 +67,7 @@ fn files_as_people_save_them_read_like_clean_ones() {
         WEB_STACK.replace('\n', "  \n\n"),
         format!("---\n{WEB_STACK}---\n"),
         WEB_STACK.replace("[mysql]", "mysql"),
+        WEB_STACK.replace("steps:", "description:\nsteps:"),
         decode(&utf16).unwrap(),
     ] {
         assert_eq!(clean(&variant), clean(WEB_STACK), "{variant:?}");
@@ -130,6 +131,10 @@ fn refuses_each_kind_of_fault() {
         (step("do: converge, timeout: 10"), "with its unit"),
         (step("do: converge, when: always"), "needs “after”"),
         (step("do: converge, deadline: 1m"), "nothing without “quorum”"),
+        (step("do: converge, quorum: 3, tolerate: 1"), "does not go with “quorum”"),
+        (step("do: converge, batch: []"), "“batch” has no value"),
+        ("name:\u{a0}w\nsteps: {}".into(), "Line 1 has a no-break space"),
+        ("```yaml\nsteps: {}\n```".into(), "Remove the ``` lines"),
         (step("do: converge, per: rack"), "facts.PATH"),
         (step("do: { service: --all, action: stop }"), "a name of letters"),
         (step("do: { service: a }"), "needs an “action”"),

@@ -60,8 +60,7 @@ pub fn parse(source: &str) -> Result<Yaml, Problem> {
     let mut builder = Builder::default();
     let source = source.trim_start_matches('\u{feff}');
     for event in Parser::new_from_str(source) {
-        let (event, span) = event
-            .map_err(|error| Place::of(error.marker()).problem(format!("This is not valid YAML: {}", error.info())))?;
+        let (event, span) = event.map_err(|error| syntax_problem(source, Place::of(error.marker()), &error.info()))?;
         let (place, bytes) = (Place::of(&span.start), span.byte_range().unwrap_or_default());
         let written = source.get(bytes.clone()).unwrap_or_default().trim_end();
         let is_left_out = matches!(&event, Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } if value.is_empty() || (value == "~" && written != "~"));
@@ -71,6 +70,18 @@ pub fn parse(source: &str) -> Result<Yaml, Problem> {
             .handle(event, Yaml { place, last_line, span, style: Style::Block, content: Content::List(Vec::new()) })?;
     }
     builder.root.ok_or_else(|| top.problem("The file is empty"))
+}
+
+/// Names the faults that come from pasting, and that cannot be seen.
+fn syntax_problem(source: &str, place: Place, cause: &str) -> Problem {
+    let problem = place.problem(format!("This is not valid YAML: {}", cause.trim_end_matches('.')));
+    match source.lines().take(place.line).position(|line| line.contains('\u{a0}')) {
+        _ if source.trim_start().starts_with("```") => problem.suggesting("Remove the ``` lines around it."),
+        Some(line) => {
+            problem.suggesting(format!("Line {} has a no-break space: replace it with a plain one.", line + 1))
+        }
+        None => problem,
+    }
 }
 
 impl Yaml {

@@ -63,31 +63,39 @@ impl Conductor {
 async fn conduct(services: Services, mut inbox: mpsc::Receiver<(Arc<Link>, Input)>) {
     let mut ticks = tokio::time::interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut batch = Vec::new();
+    let (mut batch, mut unstored) = (Vec::new(), Vec::new());
     loop {
         tokio::select! {
             received = inbox.recv_many(&mut batch, BATCH) => match received {
                 0 => return,
-                _ => store_or_hang_up(&services, &std::mem::take(&mut batch)).await,
+                _ => unstored.extend(store_or_hang_up(&services, std::mem::take(&mut batch)).await),
             },
-            _ = ticks.tick() => if let Err(error) = wake_due(&services).await {
-                error.log();
-                ticks.reset_after(TICK * 8);
-            },
+            _ = ticks.tick() => {
+                if !unstored.is_empty() {
+                    unstored = store_or_hang_up(&services, unstored).await;
+                }
+                if let Err(error) = wake_due(&services).await {
+                    error.log();
+                    ticks.reset_after(TICK * 8);
+                }
+            }
         }
     }
 }
 
-/// An agent that is hung up on says everything again when it comes back, so nothing is lost.
-async fn store_or_hang_up(services: &Services, batch: &[(Arc<Link>, Input)]) {
-    let stored = store(services, batch).await.inspect_err(Error::log);
-    for (link, input) in batch {
+/// An agent that is hung up on says everything again when it comes back. That one has gone is not
+/// said again, so it is given back to be tried later.
+async fn store_or_hang_up(services: &Services, mut batch: Vec<(Arc<Link>, Input)>) -> Vec<(Arc<Link>, Input)> {
+    let stored = store(services, &batch).await.inspect_err(Error::log);
+    for (link, input) in &batch {
         match (&stored, input) {
             (Err(_), _) => link.signal(Signal::Close("The server could not store a message")),
             (Ok(()), Input::Finished(job, _)) => link.signal(Signal::Recorded(*job)),
             (Ok(()), _) => {}
         }
     }
+    batch.retain(|(_, input)| stored.is_err() && matches!(input, Input::Gone));
+    batch
 }
 
 async fn store(services: &Services, batch: &[(Arc<Link>, Input)]) -> Result<()> {

@@ -42,7 +42,10 @@ impl Links {
     /// Answers false if a newer connection has taken this one's place.
     pub fn detach(&self, node: NodeId, link: &Arc<Link>) -> bool {
         let mut links = self.lock();
-        links.get(&node).is_some_and(|current| Arc::ptr_eq(current, link)) && links.remove(&node).is_some()
+        if links.get(&node).is_some_and(|current| Arc::ptr_eq(current, link)) {
+            links.remove(&node);
+        }
+        !links.contains_key(&node)
     }
 
     pub fn wake(&self, nodes: impl IntoIterator<Item = NodeId>) {

@@ -150,10 +150,13 @@ impl<'a> Driver<'a> {
             Some(ExecutionRow { id, state: state @ ExecutionState::Succeeded, reason, .. }) => {
                 Child::Is { id, state, reason }
             }
-            Some(ExecutionRow { id, .. }) => {
-                self.errands.push_back(Errand::Control(id, Control::Resume, parent.started_by.clone()));
-                running(id)
-            }
+            Some(row) => match super::start::obstacle_to_revival(&mut self.write, &row).await? {
+                Some(why) => Child::Refused(why),
+                None => {
+                    self.errands.push_back(Errand::Control(row.id, Control::Resume, parent.started_by.clone()));
+                    running(row.id)
+                }
+            },
             None => match self.services.create_child(&mut self.write, parent, step).await? {
                 Ok(row) => {
                     let id = row.id;

@@ -14,7 +14,7 @@ use thenward_model::execution::{
     Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, JobSummary, Remedy, StepNode, TurnState, Verdict,
 };
 use thenward_model::list::{List, Paging};
-use thenward_model::workflow::{Overlap, Workflow};
+use thenward_model::workflow::Workflow;
 use thenward_store::{ExecutionFilter, JobPlace, StepNodeFilter};
 
 pub(crate) use self::driver::Driver;
@@ -154,17 +154,9 @@ impl Services {
     }
 }
 
-/// Bringing a failed execution back is a start too.
 async fn refuse_overlapping_revival(driver: &mut Driver<'_>, id: ExecutionId) -> Result<()> {
-    let failed = driver.write.execution_row(id).await?.filter(|row| row.state == ExecutionState::Failed);
-    let Some(workflow) = failed.map(|row| row.workflow).filter(|workflow| workflow.overlap != Overlap::Allow) else {
-        return Ok(());
-    };
-    driver
-        .write
-        .execution_open(&workflow.name, None)
-        .await?
-        .map_or(Ok(()), |other| Err(Error::Conflict(start::in_the_way(&workflow, other))))
+    let row = driver.write.execution_row(id).await?.ok_or_else(|| Error::no_such("execution", id))?;
+    start::obstacle_to_revival(&mut driver.write, &row).await?.map_or(Ok(()), |why| Err(Error::Conflict(why)))
 }
 
 fn bounded(note: Option<&str>) -> Result<Option<&str>> {

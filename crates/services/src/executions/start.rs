@@ -6,7 +6,7 @@ use std::sync::Arc;
 use thenward_engine::ExecutionRow;
 use thenward_model::JsonObject;
 use thenward_model::access::Permission;
-use thenward_model::execution::{Execution, ExecutionId, Mode};
+use thenward_model::execution::{Execution, ExecutionId, ExecutionState, Mode};
 use thenward_model::selector::Selector;
 use thenward_model::start::{Frozen, Start};
 use thenward_model::text::shorten;
@@ -170,6 +170,14 @@ pub(super) fn digest(workflow: &Workflow) -> String {
     secret::digest(&serde_json::to_string(workflow).unwrap_or_default())
 }
 
-pub(super) fn in_the_way(workflow: &Workflow, other: ExecutionId) -> String {
+/// Bringing a failed execution back is a start too.
+pub(super) async fn obstacle_to_revival(write: &mut Write, row: &ExecutionRow) -> Result<Option<String>> {
+    if row.state != ExecutionState::Failed || row.workflow.overlap == Overlap::Allow {
+        return Ok(None);
+    }
+    Ok(write.execution_open(&row.workflow.name, None).await?.map(|other| in_the_way(&row.workflow, other)))
+}
+
+fn in_the_way(workflow: &Workflow, other: ExecutionId) -> String {
     format!("{} is already under way, as execution #{other}, and does not allow overlaps", workflow.name)
 }
