@@ -22,7 +22,7 @@ lint: setup
 	THENWARD_BUNDLE=skip cargo clippy --locked --workspace --all-targets --features thenward/lab -- -D warnings
 	PATH="$$(scripts/setup-wasm):$$PATH" cargo clippy --locked --package thenward-app --features hydrate \
 		--target $(WASM) --target-dir target/wasm -- -D warnings
-	git grep -lE '^#!.*sh$$' | xargs shellcheck
+	grep -rlE '^#!.*sh$$' .ci scripts server/src/demo | xargs shellcheck
 	rubocop --lint --format quiet scripts/lab
 	puppet-lint --fail-on-warnings e2e/site
 	npm run lint --prefix e2e

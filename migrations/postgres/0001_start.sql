@@ -196,12 +196,13 @@ CREATE TABLE turns (
     job_id       TEXT,
     -- The node again, while this turn holds it.
     holds        BIGINT,
-    PRIMARY KEY (execution_id, step, node_id)
+    PRIMARY KEY (node_id, execution_id, step)
 );
 CREATE UNIQUE INDEX turns_one_holder ON turns (holds) WHERE holds IS NOT NULL;
-CREATE INDEX turns_by_state ON turns (execution_id, step, state, wave);
+-- The condition always holds, and only queries over a whole step state it. PostgreSQL has no statistics on a new
+-- execution, and would otherwise find one node's turn by scanning its step here.
+CREATE INDEX turns_by_state ON turns (execution_id, step, state, wave) WHERE wave >= 0;
 CREATE INDEX turns_in_line ON turns (node_id, execution_id, step) WHERE state IN ('queued', 'requeued');
-CREATE INDEX turns_in_order ON turns (execution_id, step, place);
 CREATE INDEX turns_capped ON turns (since, place) WHERE state = 'capped';
 CREATE INDEX turns_with_slot ON turns (node_id) WHERE has_slot = 1;
 CREATE INDEX turns_by_wake ON turns (wake_at) WHERE wake_at IS NOT NULL;

@@ -45,6 +45,10 @@ pub fn canvas(editor: Editor) -> AnyView {
     };
     let Editor { viewport, checked, .. } = editor;
     Effect::new(move || viewport.element.get().into_iter().for_each(|_| editor.fit()));
+    Effect::new(move || {
+        let resizing = window_event_listener(leptos::ev::resize, move |_| editor.fit());
+        on_cleanup(move || resizing.remove());
+    });
     let names = move || checked.read().workflow.steps.iter().map(|step| step.name.clone()).collect::<Vec<_>>();
     let arrows = move || {
         let steps = &checked.read().workflow.steps;

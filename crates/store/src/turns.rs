@@ -13,6 +13,9 @@ use crate::{Db, JobPlace, Result, Write};
 
 const STATE: &str = "state, since, reason, note, action, attempt, retries, deadline, wake_at, job_id, holds, has_slot";
 
+/// Lets a query use `turns_by_state`: see that index.
+const OF_EXECUTION: &str = "t.wave >= 0 AND t.execution_id";
+
 #[derive(Debug, Clone, Copy, Default)]
 pub struct StepNodeFilter<'a> {
     pub step: Option<&'a str>,
@@ -34,7 +37,7 @@ impl Db {
 
     pub async fn turns_in_state(&mut self, execution: ExecutionId, step: usize, state: TurnState) -> Result<Vec<Turn>> {
         self.all(
-            select("t.execution_id = $1 AND t.step = $2 AND t.state = $3 ORDER BY t.place"),
+            select(&format!("{OF_EXECUTION} = $1 AND t.step = $2 AND t.state = $3 ORDER BY t.place")),
             params![execution, step, state],
             read,
         )
@@ -42,10 +45,10 @@ impl Db {
     }
 
     pub async fn turns_of_next_wave(&mut self, execution: ExecutionId, step: usize) -> Result<Vec<Turn>> {
-        let sql = select(
-            "t.execution_id = $1 AND t.step = $2 AND t.state = 'waiting' AND t.wave =
-             (SELECT min(wave) FROM turns WHERE execution_id = $1 AND step = $2 AND state = 'waiting')",
-        );
+        let waiting = format!("{OF_EXECUTION} = $1 AND t.step = $2 AND t.state = 'waiting'");
+        let sql = select(&format!(
+            "{waiting} AND t.wave = (SELECT t.wave FROM turns t WHERE {waiting} ORDER BY t.wave LIMIT 1)"
+        ));
         self.all(sql, params![execution, step], read).await
     }
 
@@ -71,13 +74,16 @@ impl Db {
 
     /// A node is left down if the turn that last gave it a real job has not succeeded.
     pub async fn step_members(&mut self, execution: ExecutionId, step: usize) -> Result<Vec<Member>> {
-        let sql = "SELECT t.node_id, t.per, CASE WHEN n.presence = 'online' AND coalesce(n.last_run_state, '') <> 'failed'
-                     AND NOT EXISTS (SELECT 1 FROM turns WHERE holds = t.node_id)
-                     AND coalesce((SELECT last.state FROM jobs j JOIN executions e ON e.id = j.execution_id JOIN turns last
-                       ON last.execution_id = j.execution_id AND last.step = j.step AND last.node_id = j.node_id
-                       WHERE j.node_id = t.node_id AND j.offered = 1 AND e.noop = 0 ORDER BY j.number DESC LIMIT 1), 'succeeded') = 'succeeded'
-                     THEN CAST(1 AS BIGINT) ELSE 0 END AS is_healthy
-                   FROM turns t JOIN nodes n ON n.id = t.node_id WHERE t.execution_id = $1 AND t.step = $2";
+        let sql = format!(
+            "SELECT t.node_id, t.per, CASE WHEN n.presence = 'online' AND coalesce(n.last_run_state, '') <> 'failed'
+               AND NOT EXISTS (SELECT 1 FROM turns WHERE holds = t.node_id)
+               AND 'succeeded' = coalesce((
+                 SELECT last.state FROM jobs j JOIN executions e ON e.id = j.execution_id JOIN turns last
+                 ON last.node_id = j.node_id AND last.execution_id = j.execution_id AND last.step = j.step
+                 WHERE j.node_id = t.node_id AND j.offered = 1 AND e.noop = 0 ORDER BY j.number DESC LIMIT 1
+               ), 'succeeded') THEN CAST(1 AS BIGINT) ELSE 0 END AS is_healthy
+             FROM turns t JOIN nodes n ON n.id = t.node_id WHERE {OF_EXECUTION} = $1 AND t.step = $2"
+        );
         let read = |row: &Row| {
             Ok(Member { node: row.get("node_id")?, group: row.get("per")?, is_healthy: row.get("is_healthy")? })
         };
@@ -86,8 +92,10 @@ impl Db {
 
     /// In the step's order.
     pub async fn step_successes(&mut self, execution: ExecutionId, step: usize, limit: u32) -> Result<Vec<Target>> {
-        let sql = "SELECT n.id, n.name FROM turns t JOIN nodes n ON n.id = t.node_id
-                   WHERE t.execution_id = $1 AND t.step = $2 AND t.state = 'succeeded' ORDER BY t.place LIMIT $3";
+        let sql = format!(
+            "SELECT n.id, n.name FROM turns t JOIN nodes n ON n.id = t.node_id
+             WHERE {OF_EXECUTION} = $1 AND t.step = $2 AND t.state = 'succeeded' ORDER BY t.place LIMIT $3"
+        );
         self.all(sql, params![execution, step, limit], |row| Ok(Target { id: row.get("id")?, name: row.get("name")? }))
             .await
     }
@@ -105,7 +113,7 @@ impl Db {
         (after, size): (Option<(u32, u32)>, u32),
     ) -> Result<List<StepNode>> {
         let from = "FROM turns t JOIN steps s ON s.execution_id = t.execution_id AND s.step = t.step JOIN nodes n ON n.id = t.node_id";
-        let mut filter = Filter::default().and("t.execution_id = ?", Some(execution));
+        let mut filter = Filter::default().and(&format!("{OF_EXECUTION} = ?"), Some(execution));
         filter = filter.and("s.name = ?", wanted.step).and("t.state = ?", wanted.state);
         let total =
             self.value(format!("SELECT count(*) AS value {from} {}", filter.sql()), filter.params.clone()).await?;
@@ -172,7 +180,7 @@ impl Write {
             [params![execution, step, node.id, position, group, wave], standing].concat()
         };
         let head = format!("INSERT INTO turns (execution_id, step, node_id, place, per, wave, {STATE})");
-        self.insert_many(&head, turns.iter().map(row).collect(), &or_update("execution_id, step, node_id", STATE)).await
+        self.insert_many(&head, turns.iter().map(row).collect(), &or_update("node_id, execution_id, step", STATE)).await
     }
 
     /// No job is judged overdue before `until`.

@@ -124,6 +124,12 @@ async fn puppet_s_lock_noop_setting_and_disabling_are_honoured() {
         String::from_utf8(puppet(&site, &["config", "print", "agent_catalog_run_lockfile"]).output().unwrap().stdout)
             .unwrap();
     std::fs::write(lock.trim(), std::process::id().to_string()).unwrap();
+    let (_, impatient) =
+        site.api.run("steps: { a: { nodes: name = 'db1', timeout: 3s, do: converge } }", "failed").await;
+    assert_eq!(
+        impatient["steps"][0]["reason"],
+        "db1: The step's timeout ran out. Puppet's own run still held its lock"
+    );
     let execution = site.api.start("steps: { a: { nodes: name = 'db1', do: converge } }").await;
     until("it waits", async || {
         site.api.output(&execution, 0).await.contains("Waiting for Puppet's own run").then_some(())
