@@ -180,7 +180,8 @@ impl Db {
     pub(crate) fn integers_in(&self, parameter: &str) -> String {
         match self.0 {
             Link::Pool(Pool::Sqlite(_)) | Link::Sqlite(_) => format!("(SELECT value FROM json_each({parameter}))"),
-            _ => format!("(SELECT json_array_elements_text({parameter}::json)::bigint)"),
+            // As an array, since the planner takes a JSON function for 100 rows, and then scans whole tables.
+            _ => format!("(SELECT unnest(translate({parameter}, '[]', '{{}}')::bigint[]))"),
         }
     }
 
