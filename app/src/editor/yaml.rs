@@ -7,13 +7,16 @@ use leptos::prelude::*;
 use super::{Change, Editor};
 use crate::ui::{hidden, problem_line};
 
-/// In pixels, as the stylesheet has it.
+/// In pixels, as the stylesheet has them.
 const LINE_HEIGHT: usize = 20;
+const PADDING: usize = 8;
 
 pub fn source(editor: Editor) -> AnyView {
     let scroller = NodeRef::<leptos::html::Div>::new();
     let scroll_to = move |line: usize| {
-        scroller.get_untracked().inspect(|pane| pane.set_scroll_top((line.saturating_sub(2) * LINE_HEIGHT) as i32))
+        scroller
+            .get_untracked()
+            .inspect(|pane| pane.set_scroll_top((line.saturating_sub(2) * LINE_HEIGHT + PADDING) as i32))
     };
     let chosen = Memo::new(move |_| {
         editor
