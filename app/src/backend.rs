@@ -2,17 +2,24 @@
 
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
+use serde_json::Value;
+use thenward_model::catalog::{Exchange, Resource};
 use thenward_model::certificate::{Approval, Certificate, CertificateState};
 use thenward_model::execution::{
     Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, Remedy, StepNode, TurnState, Verdict,
 };
+use thenward_model::facts::FactChanges;
+use thenward_model::inventory::{Distribution, ListedNode, SavedView, View};
 use thenward_model::list::{List, Paging};
-use thenward_model::node::{Node, NodeDetail};
+use thenward_model::node::NodeDetail;
 use thenward_model::overview::Overview;
-use thenward_model::run::{Run, Timeline};
+use thenward_model::report::{ResourceHistory, RestlessResource, RunDetail};
+use thenward_model::role::{Choice, RoleChange, RoleStatus};
+use thenward_model::run::Run;
+use thenward_model::source::{ChefToken, CutOverCheck, Sources};
 use thenward_model::start::{Preview, Start};
 use thenward_model::task::FleetTask;
+use thenward_model::timeline::{CodeVersion, Convergence, Timeline, Window};
 use thenward_model::workflow::{Checked, Edit, Layout, Version, Workflow, WorkflowFile, WorkflowSummary};
 
 use crate::Viewer;
@@ -28,11 +35,38 @@ pub trait Backend: Send + Sync {
     async fn sign_out(&self) -> Result<()>;
 
     async fn overview(&self) -> Result<Overview>;
-    async fn nodes(&self, selector: Option<&str>, paging: Paging) -> Result<List<Node>>;
+    async fn nodes(&self, view: &View, paging: Paging) -> Result<List<ListedNode>>;
     async fn node(&self, name: &str) -> Result<NodeDetail>;
     async fn tasks(&self) -> Result<Vec<FleetTask>>;
     async fn runs(&self, node: &str, paging: Paging) -> Result<List<Run>>;
-    async fn timeline(&self, selector: Option<&str>, from: DateTime<Utc>) -> Result<Timeline>;
+    async fn run(&self, node: &str, id: i64) -> Result<RunDetail>;
+    async fn fact_changes(&self, node: &str, paging: Paging) -> Result<List<FactChanges>>;
+    async fn node_resources(&self, node: &str, search: &str, paging: Paging) -> Result<List<Resource>>;
+    async fn node_exchange(&self, node: &str) -> Result<Exchange>;
+    async fn views(&self) -> Result<Vec<SavedView>>;
+    async fn save_view(&self, name: &str, view: Option<&View>) -> Result<()>;
+    async fn complete_selector(&self, typed: &str) -> Result<Vec<String>>;
+    async fn fact_paths(&self, search: &str, paging: Paging) -> Result<List<String>>;
+    async fn distribution(&self, path: &str, among: Option<&str>) -> Result<Distribution>;
+
+    async fn timeline(&self, window: &Window) -> Result<Timeline>;
+    async fn code_versions(&self, paging: Paging) -> Result<List<CodeVersion>>;
+    async fn convergence(&self, environment: &str, version: &str, paging: Paging) -> Result<Convergence>;
+    async fn resource_history(&self, resource: &str, window: &Window, paging: Paging) -> Result<List<ResourceHistory>>;
+    async fn restless_resources(&self, among: Option<&str>, paging: Paging) -> Result<List<RestlessResource>>;
+
+    async fn roles(&self) -> Result<Vec<RoleStatus>>;
+    /// `roles` is a map of names to roles, in YAML or JSON.
+    async fn put_roles(&self, roles: &str, is_preview: bool) -> Result<RoleChange>;
+    async fn delete_role(&self, name: &str) -> Result<RoleChange>;
+    async fn pin_node(&self, name: &str, pin: Choice) -> Result<NodeDetail>;
+    fn read_yaml(&self, text: &str) -> Result<Value>;
+    fn write_yaml(&self, value: &Value) -> String;
+
+    async fn sources(&self) -> Result<Sources>;
+    async fn check_cut_over(&self) -> Result<CutOverCheck>;
+    async fn create_chef_token(&self, node: Option<&str>) -> Result<ChefToken>;
+    async fn delete_chef_token(&self, id: i64) -> Result<()>;
 
     async fn certificates(
         &self,
@@ -46,6 +80,7 @@ pub trait Backend: Send + Sync {
 
     async fn workflows(&self, paging: Paging) -> Result<List<WorkflowSummary>>;
     async fn workflow(&self, name: &str) -> Result<WorkflowFile>;
+    async fn workflow_to_run(&self, name: &str) -> Result<WorkflowFile>;
     async fn check_workflow(&self, name: &str, source: &str) -> Result<Checked>;
     async fn save_workflow(&self, name: &str, source: &str, based_on: u32) -> Result<WorkflowFile>;
     async fn edit_workflow(&self, name: &str, source: &str, edit: Edit) -> Result<String>;

@@ -3,6 +3,7 @@
 use leptos::prelude::*;
 use leptos_meta::MetaTags;
 
+use crate::failure::Notice;
 use crate::{App, Failure};
 
 /// Where the embedded files are served.
@@ -30,14 +31,22 @@ pub fn document(assets: Assets) -> impl IntoView {
 
 /// The answer to a plain form that was refused. Going back keeps what was typed.
 pub fn failure_document(assets: Assets, failure: Failure) -> String {
+    answer(assets, "That was not done", crate::ui::failure(failure))
+}
+
+pub fn notice_document(assets: Assets, notice: Notice) -> String {
+    answer(assets, "The answer", crate::ui::notice(notice))
+}
+
+fn answer(assets: Assets, heading: &'static str, content: AnyView) -> String {
     let page = view! {
         <!DOCTYPE html>
         <html lang="en">
-            <head>{head(assets)} <title>"Not done · Thenward"</title></head>
+            <head>{head(assets)} <title>{format!("{heading} · Thenward")}</title></head>
             <body>
                 <main class="gate">
-                    <h1>"That was not done"</h1>
-                    {crate::ui::failure(failure)}
+                    <h1>{heading}</h1>
+                    {content}
                     <p class="quiet">"Use the browser’s Back button to return to what you typed."</p>
                 </main>
             </body>

@@ -31,3 +31,12 @@ impl FromServerFnError for Failure {
         }
     }
 }
+
+/// What a form's server function says when the answer itself is what was asked for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Notice {
+    pub notice: String,
+    /// To be read or copied as it is.
+    pub listing: String,
+}

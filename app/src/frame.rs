@@ -9,13 +9,16 @@ use crate::failure::Result;
 use crate::live::{Connection, Live, load};
 use crate::ui::icon::{self, Icon};
 
-const SECTIONS: [(&str, &str, Icon); 6] = [
+const SECTIONS: [(&str, &str, Icon); 9] = [
     ("/", "Overview", icon::OVERVIEW),
     ("/nodes", "Nodes", icon::NODES),
+    ("/facts", "Facts", icon::FACTS),
+    ("/roles", "Roles", icon::ROLES),
     ("/certificates", "Certificates", icon::CERTIFICATES),
     ("/timeline", "Timeline", icon::TIMELINE),
     ("/workflows", "Workflows", icon::WORKFLOWS),
     ("/executions", "Executions", icon::PLAY),
+    ("/sources", "Sources", icon::SOURCES),
 ];
 
 /// Who is looking, and at which server.

@@ -23,7 +23,7 @@ use leptos_router::path;
 #[cfg(feature = "ssr")]
 pub use self::backend::Backend;
 #[cfg(feature = "ssr")]
-pub use self::document::{Assets, document, failure_document};
+pub use self::document::{Assets, document, failure_document, notice_document};
 pub use self::failure::Failure;
 pub use self::frame::Viewer;
 
@@ -40,6 +40,13 @@ fn App() -> impl IntoView {
                     <Route path=path!("") view=pages::Overview />
                     <Route path=path!("nodes") view=pages::Nodes />
                     <Route path=path!("nodes/:name") view=pages::Node />
+                    <Route path=path!("nodes/:name/runs/:id") view=pages::Report />
+                    <Route path=path!("facts") view=pages::Facts />
+                    <Route path=path!("roles") view=pages::Roles />
+                    <Route path=path!("roles/:name") view=pages::Role />
+                    <Route path=path!("sources") view=pages::Sources />
+                    <Route path=path!("timeline/code") view=pages::Code />
+                    <Route path=path!("timeline/resources") view=pages::ResourceChanges />
                     <Route path=path!("certificates") view=pages::Certificates />
                     <Route path=path!("timeline") view=pages::Timeline />
                     <Route path=path!("workflows") view=pages::Workflows />

@@ -14,6 +14,8 @@ use crate::failure::Result;
 
 /// A burst of events costs one reading.
 const GATHER: Duration = Duration::from_millis(150);
+/// A quiet run is no event, so pages are also read this often.
+const ANYWAY: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy)]
 pub struct Live {
@@ -69,6 +71,11 @@ impl Live {
     fn follow(self, rendered_at: DateTime<Utc>) {
         let drift = rendered_at - Utc::now();
         let stream = StoredValue::new_local(self.open());
+        every(ANYWAY, move || {
+            if self.connection.get_untracked() == Connection::Open && !document().hidden() {
+                self.refresh();
+            }
+        });
         every(Duration::from_secs(1), move || {
             // A browser allows six connections to one server, so a hidden tab gives its own up.
             let is_visible = !document().hidden();

@@ -3,9 +3,11 @@
 -- One row. Every writer updates it first, so changes and events commit in one order.
 CREATE TABLE writer (
     revision   BIGINT NOT NULL,
-    last_event BIGINT NOT NULL
+    last_event BIGINT NOT NULL,
+    -- The revision at which roles last changed.
+    roles      BIGINT NOT NULL
 );
-INSERT INTO writer VALUES (0, 0);
+INSERT INTO writer VALUES (0, 0, 0);
 
 CREATE TABLE settings (
     name  TEXT PRIMARY KEY,
@@ -64,43 +66,180 @@ CREATE INDEX certificates_by_name ON certificates (name, id);
 CREATE INDEX certificates_by_state ON certificates (state, id);
 CREATE UNIQUE INDEX certificates_one_request ON certificates (name) WHERE state = 'requested';
 
+CREATE TABLE chef_tokens (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    digest     TEXT NOT NULL UNIQUE,
+    node       TEXT,
+    created_by TEXT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX chef_tokens_by_node ON chef_tokens (node);
+
+CREATE TABLE roles (
+    name       TEXT PRIMARY KEY,
+    definition TEXT NOT NULL
+);
+
+CREATE TABLE views (
+    name       TEXT PRIMARY KEY,
+    definition TEXT NOT NULL
+);
+
 CREATE TABLE nodes (
     id             INTEGER PRIMARY KEY AUTOINCREMENT,
     name           TEXT NOT NULL,
-    role           TEXT,
-    environment    TEXT,
     presence       TEXT NOT NULL,
     presence_since BIGINT NOT NULL,
     first_seen_at  BIGINT NOT NULL,
-    joined_at      BIGINT,
-    last_run_state TEXT,
-    last_run_at    BIGINT,
-    agent_version  TEXT,
-    disabled       TEXT,
+    -- Runs that retention keeps. They are in the record too.
+    last_run       BIGINT,
+    last_good_run  BIGINT,
+    last_report    BIGINT,
     -- The writer's revision when this row last changed, which the index in memory follows.
-    changed        BIGINT NOT NULL
+    changed        BIGINT NOT NULL,
+    record         TEXT NOT NULL
 );
 CREATE UNIQUE INDEX nodes_by_name ON nodes (name);
 CREATE INDEX nodes_by_change ON nodes (changed);
 
 CREATE TABLE node_facts (
-    node_id BIGINT PRIMARY KEY REFERENCES nodes (id),
-    changed BIGINT NOT NULL,
-    tasks   TEXT NOT NULL,
-    facts   BLOB NOT NULL
+    node_id     BIGINT PRIMARY KEY REFERENCES nodes (id),
+    changed     BIGINT NOT NULL,
+    -- Hashes of the names in each document, so that a few nodes can stand for all.
+    shape       BIGINT NOT NULL DEFAULT 0,
+    agent_shape BIGINT NOT NULL DEFAULT 0,
+    tasks       TEXT,
+    -- From Puppet or Chef, and from our own agent.
+    reported    BLOB,
+    agent       BLOB
 );
 CREATE INDEX node_facts_by_change ON node_facts (changed, node_id);
+CREATE INDEX node_facts_by_shape ON node_facts (shape, agent_shape, node_id);
+
+CREATE TABLE fact_changes (
+    id      INTEGER PRIMARY KEY AUTOINCREMENT,
+    node_id BIGINT NOT NULL REFERENCES nodes (id),
+    at      BIGINT NOT NULL,
+    changes BLOB NOT NULL
+);
+CREATE INDEX fact_changes_by_node ON fact_changes (node_id, id);
+CREATE INDEX fact_changes_by_time ON fact_changes (at);
+
+-- Each is stored once, however many catalogs have it.
+CREATE TABLE resources (
+    -- A keyed hash of the body.
+    id    INTEGER PRIMARY KEY,
+    type  TEXT NOT NULL,
+    title TEXT NOT NULL,
+    body  BLOB NOT NULL
+);
+CREATE INDEX resources_by_reference ON resources (type, title);
+
+CREATE TABLE catalogs (
+    node_id   BIGINT PRIMARY KEY REFERENCES nodes (id),
+    changed   BIGINT NOT NULL,
+    -- Their ids, eight bytes each.
+    resources BLOB NOT NULL,
+    edges     BLOB NOT NULL
+);
+CREATE INDEX catalogs_by_change ON catalogs (changed, node_id);
+
+CREATE TABLE exports (
+    node_id     BIGINT NOT NULL REFERENCES nodes (id),
+    resource_id BIGINT NOT NULL,
+    type        TEXT NOT NULL,
+    PRIMARY KEY (node_id, resource_id)
+) WITHOUT ROWID;
+CREATE INDEX exports_by_type ON exports (type, node_id, resource_id);
+
+-- What each node's last compile asked for. One is open from the question until that compile's catalog.
+CREATE TABLE collections (
+    node_id   BIGINT NOT NULL REFERENCES nodes (id),
+    digest    TEXT NOT NULL,
+    is_open   BIGINT NOT NULL,
+    type      TEXT NOT NULL,
+    condition TEXT NOT NULL,
+    PRIMARY KEY (node_id, digest)
+);
+CREATE INDEX collections_by_type ON collections (type);
 
 CREATE TABLE runs (
     id           INTEGER PRIMARY KEY AUTOINCREMENT,
     node_id      BIGINT NOT NULL REFERENCES nodes (id),
-    execution_id BIGINT,
-    job_id       TEXT UNIQUE,
+    -- The node's at the time, or empty.
+    role         TEXT NOT NULL,
+    state        TEXT NOT NULL,
+    at           BIGINT NOT NULL,
     started_at   BIGINT NOT NULL,
-    report       TEXT NOT NULL
+    finished_at  BIGINT NOT NULL,
+    produced_at  BIGINT NOT NULL,
+    received_at  BIGINT NOT NULL,
+    noop         BIGINT NOT NULL,
+    environment  TEXT,
+    code_version TEXT,
+    uuid         TEXT,
+    execution_id BIGINT,
+    job_id       TEXT,
+    -- Only a run with a hash is a report in PuppetDB's API.
+    hash         TEXT,
+    status       TEXT,
+    noop_pending BIGINT,
+    detail       TEXT NOT NULL,
+    has_events   BIGINT NOT NULL,
+    resources    TEXT,
+    message      TEXT
 );
-CREATE INDEX runs_by_node ON runs (node_id, id);
-CREATE INDEX runs_by_time ON runs (started_at);
+CREATE INDEX runs_by_node ON runs (node_id, at, state);
+CREATE INDEX runs_by_start ON runs (node_id, started_at);
+CREATE INDEX runs_by_time ON runs (at, role, state);
+CREATE INDEX runs_by_hash ON runs (hash);
+CREATE INDEX runs_by_end ON runs (finished_at);
+CREATE INDEX runs_by_production ON runs (produced_at);
+CREATE INDEX runs_by_receipt ON runs (received_at);
+
+CREATE TABLE run_details (
+    run_id INTEGER PRIMARY KEY,
+    body   BLOB NOT NULL
+);
+
+-- A row for each resource that a run has events for.
+CREATE TABLE resource_events (
+    run_id  BIGINT NOT NULL,
+    node_id BIGINT NOT NULL,
+    at      BIGINT NOT NULL,
+    changed BIGINT NOT NULL,
+    type    TEXT NOT NULL,
+    title   TEXT NOT NULL
+);
+CREATE INDEX resource_events_by_run ON resource_events (run_id);
+CREATE INDEX resource_events_by_reference ON resource_events (title, type, changed, at, node_id, run_id);
+
+-- Runs by the minute, the ten minutes and the hour, so that a long timeline reads few rows.
+CREATE TABLE run_counts (
+    grain BIGINT NOT NULL,
+    at    BIGINT NOT NULL,
+    role  TEXT NOT NULL,
+    state TEXT NOT NULL,
+    runs  BIGINT NOT NULL,
+    PRIMARY KEY (grain, at, role, state)
+) WITHOUT ROWID;
+
+CREATE TABLE code_versions (
+    environment   TEXT NOT NULL,
+    version       TEXT NOT NULL,
+    first_seen_at BIGINT NOT NULL,
+    PRIMARY KEY (environment, version)
+);
+CREATE INDEX code_versions_by_time ON code_versions (first_seen_at);
+
+-- The end of each node's first good run of each version.
+CREATE TABLE arrivals (
+    environment TEXT NOT NULL,
+    version     TEXT NOT NULL,
+    node_id     BIGINT NOT NULL,
+    at          BIGINT NOT NULL,
+    PRIMARY KEY (environment, version, node_id)
+) WITHOUT ROWID;
 
 CREATE TABLE workflows (
     name    TEXT PRIMARY KEY,
@@ -146,6 +285,7 @@ CREATE TABLE executions (
 CREATE INDEX executions_by_workflow ON executions (workflow, id);
 CREATE INDEX executions_by_state ON executions (state, id);
 CREATE UNIQUE INDEX executions_by_key ON executions (workflow, idempotency_key);
+CREATE INDEX executions_by_start ON executions (started_at);
 CREATE INDEX executions_in_queue ON executions (behind) WHERE behind IS NOT NULL;
 
 -- What an execution was started with, apart from its row, which every job result reads.

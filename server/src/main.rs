@@ -1,12 +1,16 @@
 //! The `thenward` binary: the command line, both listeners, and the wiring between them and the services.
 
 mod cli;
+mod config;
 mod data;
 mod demo;
 mod fleet;
 mod listener;
 mod operator;
+mod outbound;
 mod serve;
+mod upkeep;
+mod upstream;
 
 use std::path::Path;
 use std::process::ExitCode;

@@ -1,18 +1,21 @@
 //! `thenward serve`: starting both listeners, and stopping gracefully.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::anyhow;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use thenward_services::{Actor, Conductor, Services};
+use thenward_services::{Actor, Conductor, Services, Settings};
 use thenward_store::Store;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::config::Config;
 use crate::data::Data;
 use crate::listener::{self, Lifetime};
-use crate::{fleet, operator};
+use crate::{fleet, operator, upkeep, upstream};
 
 const TIME_TO_FINISH: Duration = Duration::from_secs(10);
 
@@ -29,6 +32,15 @@ pub struct Options {
     /// A name that nodes reach this server by. Its host name and localhost are always covered
     #[arg(long = "server-name", value_name = "NAME")]
     pub server_names: Vec<String>,
+    /// The name in a Puppet Server's certificate. It may send commands and reports for any node, query and classify
+    #[arg(long = "compiler", value_name = "CERTNAME")]
+    pub compilers: Vec<String>,
+    /// The name in a certificate that may query, such as Bolt's or Puppetboard's
+    #[arg(long = "reader", value_name = "CERTNAME")]
+    pub readers: Vec<String>,
+    /// A TOML file, for retention, a CA that the site keeps, and a PuppetDB to follow
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
     /// The most Puppet runs that workflows may have under way at once [default: no cap]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
     pub max_runs: Option<u32>,
@@ -62,18 +74,21 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
 impl Server {
     pub async fn start(options: Options, demo: Option<operator::Demo>) -> anyhow::Result<Self> {
+        let config = options.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        let settings = settings(&options, &config)?;
         let (for_operators, for_fleet) =
             (bind(&options.listen, "--listen").await?, bind(&options.fleet_listen, "--fleet-listen").await?);
         let sole_user = options.data.lock()?;
         let (services, store) = options.data.open().await?;
-        let services = services.with_cap(options.max_runs);
+        let services = services.with_settings(settings);
+        services.resume_following().await?;
         // Each agent keeps a socket open.
         let files = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
 
         let fleet_address = for_fleet.local_addr()?;
         let names = server_names(options.server_names, fleet_address);
-        let tls = fleet::acceptor(&services, &names)?;
+        let tls = fleet::tls::acceptor(&services, &names, config.site_ca.as_ref())?;
         let fleet_url = format!("https://{}:{}", names[0], fleet_address.port());
         let url = match for_operators.local_addr()? {
             address if address.ip().is_unspecified() => format!("http://{}:{}", names[0], address.port()),
@@ -89,6 +104,7 @@ impl Server {
             lifetime: lifetime.clone(),
         };
         lifetime.tasks.spawn(conducting);
+        upkeep::start(&services, &config, &lifetime);
         lifetime.tasks.spawn(listener::accept(
             for_operators,
             None,
@@ -122,6 +138,22 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
+    })
+}
+
+fn settings(options: &Options, config: &Config) -> anyhow::Result<Settings> {
+    let (default, upstream) = (Settings::default(), config.puppetdb.as_ref().map(upstream::PuppetDb::new).transpose()?);
+    // A certname is in lower case, unless another CA wrote it.
+    let spellings = |names: &[String]| {
+        names.iter().flat_map(|name| [name.clone(), name.to_ascii_lowercase()]).collect::<BTreeSet<_>>()
+    };
+    Ok(Settings {
+        cap: options.max_runs,
+        compilers: spellings(&options.compilers).into_iter().collect(),
+        readers: spellings(&options.readers).into_iter().collect(),
+        retention: config.retention.runs.map_or(default.retention, Into::into),
+        silent_after: config.nodes.silent_after.map_or(default.silent_after, Into::into),
+        upstream: upstream.map(|upstream| Box::new(upstream) as _),
     })
 }
 

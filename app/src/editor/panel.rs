@@ -32,7 +32,8 @@ enum Subject {
 
 #[server(prefix = "/actions", endpoint = "match-nodes")]
 async fn match_nodes(selector: String) -> Result<List<Node>> {
-    crate::backend::backend().nodes(Some(&selector), thenward_model::list::Paging::first(6)).await
+    let view = thenward_model::inventory::View { q: Some(selector), ..Default::default() };
+    Ok(crate::backend::backend().nodes(&view, thenward_model::list::Paging::first(6)).await?.map(|listed| listed.node))
 }
 
 pub fn panel(editor: Editor) -> AnyView {

@@ -3,12 +3,17 @@
 mod certificates;
 mod execution;
 mod executions;
+mod facts;
 mod gate;
 mod history;
 mod node;
 mod nodes;
 mod overview;
+mod report;
+mod role;
+mod roles;
 mod run;
+mod sources;
 mod timeline;
 mod workflow;
 mod workflows;
@@ -16,13 +21,18 @@ mod workflows;
 pub use self::certificates::CertificatesPage as Certificates;
 pub use self::execution::ExecutionPage as Execution;
 pub use self::executions::ExecutionsPage as Executions;
+pub use self::facts::FactsPage as Facts;
 pub use self::gate::{NotFoundPage as NotFound, SetupPage as Setup, SignInPage as SignIn};
 pub use self::history::HistoryPage as History;
 pub use self::node::NodePage as Node;
 pub use self::nodes::NodesPage as Nodes;
 pub use self::overview::OverviewPage as Overview;
+pub use self::report::ReportPage as Report;
+pub use self::role::RolePage as Role;
+pub use self::roles::RolesPage as Roles;
 pub use self::run::RunPage as Run;
-pub use self::timeline::TimelinePage as Timeline;
+pub use self::sources::SourcesPage as Sources;
+pub use self::timeline::{CodePage as Code, ResourceChangesPage as ResourceChanges, TimelinePage as Timeline};
 pub use self::workflow::WorkflowPage as Workflow;
 pub use self::workflows::WorkflowsPage as Workflows;
 
@@ -34,7 +44,7 @@ pub(crate) mod prelude {
     pub use thenward_model::list::List;
     #[cfg(feature = "ssr")]
     pub use thenward_model::list::Paging;
-    pub use thenward_model::text::count;
+    pub use thenward_model::text::{count, shorten};
 
     pub use crate::Viewer;
     #[cfg(feature = "ssr")]

@@ -3,12 +3,14 @@
 use thenward_model::certificate::Certificate;
 use thenward_model::event::Event;
 use thenward_model::node::NodeState;
-use thenward_model::overview::{Overview, RoleHealth};
-use thenward_model::run::Run;
+use thenward_model::overview::{Cause, Overview, RoleHealth};
+use thenward_model::run::RunState;
+use thenward_model::timeline::Timeline;
 
 use super::prelude::*;
 use crate::failure::Result;
 
+const ROLES_SHOWN: usize = 30;
 const ALWAYS_SHOWN: [NodeState; 4] = [NodeState::Failed, NodeState::Silent, NodeState::Changed, NodeState::Unchanged];
 
 #[server(prefix = "/actions", endpoint = "overview")]
@@ -24,21 +26,25 @@ pub fn OverviewPage() -> impl IntoView {
 fn content((viewer, overview): (Viewer, Overview)) -> AnyView {
     let fleet = match overview.nodes {
         0 => view! { <Card>{no_nodes_yet(&viewer.fleet_url)}</Card> }.into_any(),
-        _ => tiles(&overview),
+        _ => (tiles(&overview), last_day(&overview.runs)).into_any(),
     };
-    let Overview { roles, failures, requests, executions, events, .. } = overview;
+    let Overview { roles, causes, conflicts, requests, executions, events, .. } = overview;
     let requests = (requests.total > 0).then(|| {
         let title = format!("{} waiting", count(requests.total, "certificate request"));
         view! { <Card title more=("Review", "/certificates".into())><ul class="rows">{requests.items.into_iter().map(request).collect_view()}</ul></Card> }
     });
-    let failures = (!failures.is_empty()).then(|| {
-        let all = nodes_link(r#"state in ["failed", "stale_catalog"]"#);
-        view! { <Card title="Failing nodes" more=("All failing", all)><ul class="rows">{failures.into_iter().map(failing).collect_view()}</ul></Card> }
+    let conflicts = (conflicts.total > 0).then(|| {
+        warning(view! { "Several roles’ rules match these nodes, so their compiles fail: " {some_nodes(&conflicts)} })
+    });
+    let failures = (causes.total > 0).then(|| {
+        let (title, all) = (format!("Failures, by {}", count(causes.total, "cause")), nodes_link(r#"state in ["failed", "stale_catalog"]"#));
+        view! { <Card title more=("All failing nodes", all)><ul class="rows">{causes.items.into_iter().map(cause).collect_view()}</ul></Card> }
     });
     let roles = (!roles.is_empty()).then(|| {
-        view! { <Card title="Roles">{table(&["Role", "Last runs", ">Online"], roles.into_iter().map(role).collect())}</Card> }
+        view! { <Card title="Roles" more=("All roles", "/roles".into())>{table(&["Role", "Last runs", ">Nodes"], roles.into_iter().take(ROLES_SHOWN).map(role).collect())}</Card> }
     });
     view! {
+        {conflicts}
         {fleet}
         <div class="columns">
             <div>
@@ -67,7 +73,7 @@ fn tiles(overview: &Overview) -> AnyView {
     view! {
         <div class="tiles">
             {tile(String::new(), overview.nodes, label("nodes"))}
-            {tile(r#"presence != "online""#.into(), overview.nodes - overview.online, label("not online"))}
+            {(overview.online + overview.offline > 0).then(|| tile(r#"presence = "offline""#.into(), overview.offline, label("agents offline")))}
             {states.collect_view()}
         </div>
     }
@@ -79,9 +85,33 @@ fn request(request: Certificate) -> AnyView {
     view! { <li>{mark(request.state)} <p><b>{request.name}</b> " " <span class="quiet">{source}</span></p> {ago(request.requested_at)}</li> }.into_any()
 }
 
-fn failing(run: Run) -> AnyView {
-    view! { <li>{mark(run.report.state)} <p>{node_link(&run.node)} <span class="cause">{run.report.message}</span></p> {ago(run.report.finished_at)}</li> }
-        .into_any()
+fn last_day(runs: &Timeline) -> AnyView {
+    let (grid, slots) = (Grid::of(runs), runs.lanes.first().map_or(&[][..], |lane| &lane.slots));
+    let (flags, chart) = (super::timeline::version_flags(&runs.versions, grid.axis), grid.histogram(slots));
+    view! {
+        <section class="card">
+            <header><h2>"Runs in the last day"</h2> {run_legend()} <a href="/timeline">"Timeline"</a></header>
+            <div class="day">{(!flags.is_empty()).then(|| view! { <div class="track">{flags}</div> })} {chart} {grid.axis.ticks()}</div>
+        </section>
+    }
+    .into_any()
+}
+
+fn cause(Cause { id, state, message, first_seen_at, code_version, compiler, nodes }: Cause) -> AnyView {
+    let version =
+        code_version.map(|version| view! { " with " <code title=version.clone()>{short_version(&version)}</code> });
+    view! {
+        <li>
+            {mark(state)}
+            <p>
+                <a class="name" href=nodes_link(&selector_for("cause", Some(&id)))>{format!("{} {}", count(nodes.total, "node"), if state == RunState::Failed { "failing" } else { "on a cached catalog" })}</a>
+                <span class="quiet">", first " {ago(first_seen_at)} {version} {compiler.map(|compiler| format!(", all through {compiler}"))}</span>
+                <span class="message">{shorten(&message, 300)}</span>
+                {some_nodes(&nodes)}
+            </p>
+        </li>
+    }
+    .into_any()
 }
 
 fn role(health: RoleHealth) -> AnyView {
@@ -91,7 +121,7 @@ fn role(health: RoleHealth) -> AnyView {
         <tr>
             <td><a class="name" href=path>{health.role.unwrap_or_else(|| "no role".into())}</a></td>
             <td class="wide">{share_bar(health.states.into_iter().rev())}</td>
-            <td class="end">{format!("{} of {nodes}", health.online)}</td>
+            <td class="end">{nodes}</td>
         </tr>
     }
     .into_any()

@@ -1,4 +1,5 @@
 //! `/workflows/{name}/run`: its parameters, and exactly what starting it would touch.
+#![allow(clippy::too_many_arguments, reason = "a server function has one for each field of its form")]
 
 use std::collections::BTreeMap;
 
@@ -36,7 +37,8 @@ pub struct Choices {
 #[server(prefix = "/actions", endpoint = "run-choices")]
 async fn read_choices(name: String) -> Result<Choices> {
     let backend = backend();
-    let parameters = backend.check_workflow(&name, &backend.workflow(&name).await?.source).await?.workflow.parameters;
+    let parameters =
+        backend.check_workflow(&name, &backend.workflow_to_run(&name).await?.source).await?.workflow.parameters;
     Ok(Choices {
         parameters,
         may_start: backend.viewer().await?.may(Permission::Operate),
@@ -45,8 +47,8 @@ async fn read_choices(name: String) -> Result<Choices> {
 }
 
 #[server(prefix = "/actions", endpoint = "preview", input = leptos::server_fn::codec::Json)]
-async fn read_preview(name: String, given: Given, mode: Mode) -> Result<Preview> {
-    backend().preview(&name, &start(given, mode)).await
+async fn read_preview(name: String, given: Given, mode: Mode, only: Option<String>) -> Result<Preview> {
+    backend().preview(&name, &start(given, mode, only)).await
 }
 
 #[server(prefix = "/actions", endpoint = "run-workflow")]
@@ -58,13 +60,14 @@ async fn run_workflow(
     #[server(default)] secret: Given,
     #[server(default)] mode: Mode,
     #[server(default)] previewed: Given,
+    only: Option<String>,
 ) -> Result<()> {
-    let here = address(&name, &open, mode);
+    let here = address(&name, &open, mode, &only);
     if intent == Intent::Preview {
         leptos_axum::redirect(&here);
         return Ok(());
     }
-    let mut start = start(open.into_iter().chain(secret).collect(), mode);
+    let mut start = start(open.into_iter().chain(secret).collect(), mode, only);
     if intent == Intent::Freeze {
         let frozen = previewed
             .get("frozen")
@@ -80,17 +83,23 @@ async fn run_workflow(
 
 /// An empty field is one that was not given.
 #[cfg(feature = "ssr")]
-fn start(given: Given, Mode { noop, reverse }: Mode) -> thenward_model::start::Start {
+fn start(given: Given, Mode { noop, reverse }: Mode, only: Option<String>) -> thenward_model::start::Start {
     let parameters =
         given.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name, value.into())).collect();
-    thenward_model::start::Start { parameters, noop, reverse, ..Default::default() }
+    thenward_model::start::Start { parameters, noop, reverse, only, ..Default::default() }
 }
 
 /// This page with these choices. Secrets are never among them.
-fn address(name: &str, open: &Given, mode: Mode) -> String {
+fn address(name: &str, open: &Given, mode: Mode, only: &Option<String>) -> String {
     let keys: Vec<_> = open.keys().map(|key| format!("{IN_QUERY}{key}")).collect();
     let flags = [("noop", mode.noop), ("reverse", mode.reverse)].map(|(flag, is)| (flag, if is { "true" } else { "" }));
-    let pairs: Vec<_> = keys.iter().map(String::as_str).zip(open.values().map(String::as_str)).chain(flags).collect();
+    let pairs: Vec<_> = keys
+        .iter()
+        .map(String::as_str)
+        .zip(open.values().map(String::as_str))
+        .chain(flags)
+        .chain(only.as_deref().map(|only| ("only", only)))
+        .collect();
     link(&format!("/workflows/{name}/run"), &pairs)
 }
 
@@ -105,15 +114,19 @@ pub fn RunPage() -> impl IntoView {
             .collect();
         (given, Mode { noop: map.get_str("noop") == Some("true"), reverse: map.get_str("reverse") == Some("true") })
     });
+    let only = query::<String>("only");
     // Not live: what is frozen must be what was looked at.
     let preview = Resource::new(
-        move || (name.get(), chosen.get(), action.version().get()),
-        |(name, (given, mode), _)| read_preview(name, given, mode),
+        move || (name.get(), chosen.get(), only.get(), action.version().get()),
+        |(name, (given, mode), only, _)| read_preview(name, given, mode, only),
     );
-    let choices =
-        show(Resource::new(move || name.get(), read_choices), move |choices| form(choices, chosen.get_untracked()));
+    let choices = show(Resource::new(move || name.get(), read_choices), move |choices| {
+        form(choices, chosen.get_untracked(), only.get_untracked())
+    });
     let plan = show(preview, move |preview| {
-        chosen.with_untracked(|(given, mode)| plan(preview, address(&name.read_untracked(), given, *mode)))
+        chosen.with_untracked(|(given, mode)| {
+            plan(preview, address(&name.read_untracked(), given, *mode, &only.get_untracked()))
+        })
     });
     view! {
         <PageHead title=Signal::derive(move || format!("Run {}", name.get())) within=("Workflows", "/workflows")>
@@ -127,7 +140,11 @@ pub fn RunPage() -> impl IntoView {
     }
 }
 
-fn form(Choices { parameters, may_start, key }: Choices, (given, mode): (Given, Mode)) -> AnyView {
+fn form(
+    Choices { parameters, may_start, key }: Choices,
+    (given, mode): (Given, Mode),
+    only: Option<String>,
+) -> AnyView {
     let update = NodeRef::<leptos::html::Button>::new();
     let flag = |name: &'static str, is_set: bool, label: &'static str, about: &'static str| {
         view! { <label class="check"><input type="checkbox" name=name value="true" checked=is_set /> <span>{label} <small class="cause">{about}</small></span></label> }
@@ -136,6 +153,7 @@ fn form(Choices { parameters, may_start, key }: Choices, (given, mode): (Given, 
         <section class="card choices" on:change=move |_| update.get_untracked().iter().for_each(|button| button.click())>
             {hidden("key", key)}
             {parameters.into_iter().map(|parameter| field(given.get(&parameter.name).cloned(), parameter)).collect_view()}
+            <label>"Only these nodes" <input name="only" class="code" value=only placeholder="A selector, or all" autocomplete="off" spellcheck="false" /></label>
             {flag("mode[noop]", mode.noop, "Noop", "Runs only what can say what it would change.")}
             {flag("mode[reverse]", mode.reverse, "In reverse", "Runs each step’s stop actions, dependants first.")}
             // First, so that Enter in a field starts nothing.
@@ -166,6 +184,7 @@ fn field(given: Option<String>, Parameter { name, kind, description, default, ch
 /// Why a node may not do what is asked.
 fn trouble(node: &Node) -> Option<String> {
     match &node.disabled {
+        _ if node.presence == Presence::Unknown => Some("no agent".into()),
         _ if node.presence != Presence::Online => Some("offline".into()),
         Some(disabled) => Some(format!("disabled: {disabled}")),
         None => matches!(node.state, NodeState::Failed | NodeState::StaleCatalog | NodeState::Silent)

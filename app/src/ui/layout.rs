@@ -3,9 +3,12 @@
 use leptos::prelude::*;
 use leptos_meta::Title;
 use thenward_model::execution::ExecutionId;
+use thenward_model::list::List;
+use thenward_model::text::shorten;
 use thenward_model::workflow::Problem;
 
-use crate::failure::{Failure, Result};
+use super::{link, node_path};
+use crate::failure::{Failure, Notice, Result};
 
 /// Renders data once it is there, keeping the old view while newer data loads.
 pub fn show<T: Clone + Send + Sync + 'static>(
@@ -45,6 +48,20 @@ pub fn problem_line(problem: &Problem) -> String {
 /// Why a form was refused, if it was.
 pub fn refusal<T: Send + Sync + 'static>(answer: MappedSignal<Option<Result<T>>>) -> AnyView {
     (move || answer.read().as_ref().and_then(|answer| answer.as_ref().err().cloned()).map(failure)).into_any()
+}
+
+pub fn notice(Notice { notice, listing }: Notice) -> AnyView {
+    let listing = (!listing.is_empty()).then(|| view! { <pre class="command" tabindex="0">{listing}</pre> });
+    view! { <div class="notice good" role="status"><div>{notice} {listing}</div></div> }.into_any()
+}
+
+/// What a form was told, or why it was refused.
+pub fn reply(answer: MappedSignal<Option<Result<Notice>>>) -> AnyView {
+    (move || answer.get().map(|answer| answer.map_or_else(failure, notice))).into_any()
+}
+
+pub fn warning(content: impl IntoView + 'static) -> AnyView {
+    view! { <div class="notice warning"><div>{content}</div></div> }.into_any()
 }
 
 #[component]
@@ -105,7 +122,7 @@ pub fn empty(title: &'static str, advice: impl Into<String>, command: Option<Str
 }
 
 pub fn no_nodes_yet(fleet_url: &str) -> AnyView {
-    let advice = "Copy ca.pem from the server’s data folder to a machine and start the agent there. Its request then waits under Certificates.";
+    let advice = "Point Puppet or Chef here, as Sources shows. Or copy ca.pem from the server’s data folder to a machine and start the agent there; its request then waits under Certificates.";
     let command = format!(
         "thenward-agent --server {fleet_url} --ca-file ca.pem \\\n  --data /var/lib/thenward-agent --name \"$(hostname -f)\" --fact role=web"
     );
@@ -127,7 +144,35 @@ pub fn hidden(name: &'static str, value: impl ToString) -> AnyView {
 }
 
 pub fn node_link(name: &str) -> AnyView {
-    view! { <a class="name" href=format!("/nodes/{name}")>{name.to_owned()}</a> }.into_any()
+    view! { <a class="name" href=node_path(name)>{shorten(name, 100)}</a> }.into_any()
+}
+
+/// The first few of some nodes, and how many more there are.
+pub fn some_nodes(nodes: &List<String>) -> AnyView {
+    let more = Some(nodes.total - nodes.items.len() as u64)
+        .filter(|more| *more > 0)
+        .map(|more| view! { <span class="quiet">{format!("and {more} more")}</span> });
+    view! { <span class="names">{nodes.items.iter().map(|name| node_link(name)).collect_view()} {more}</span> }
+        .into_any()
+}
+
+pub fn role_link(role: Option<String>) -> AnyView {
+    or_dash(role.map(|role| view! { <a href=format!("/roles/{}", super::encoded(&role))>{role.clone()}</a> }))
+}
+
+/// Leads to every node on which it changed.
+pub fn resource_link(reference: &str) -> AnyView {
+    view! { <a class="code" href=link("/timeline/resources", &[("search", reference)])>{shorten(reference, 200)}</a> }
+        .into_any()
+}
+
+/// A commit's hash is known by its start.
+pub fn short_version(version: &str) -> String {
+    if version.len() > 12 && version.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        version[..8].to_owned()
+    } else {
+        shorten(version, 40)
+    }
 }
 
 pub fn execution_link(id: ExecutionId) -> AnyView {

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use leptos::prelude::*;
-use leptos_router::components::Form;
+
 use leptos_router::hooks::{use_location, use_params_map, use_query_map};
 use thenward_model::list::List;
 
@@ -39,7 +39,27 @@ pub fn here_with(changes: &[(&str, &str)]) -> String {
 
 /// A selector that matches one value of a field.
 pub fn selector_for(field: &str, value: Option<&str>) -> String {
-    value.map_or_else(|| format!("{field} is null"), |value| format!("{field} = {}", serde_json::Value::from(value)))
+    value.map_or_else(
+        || format!("{field} is null"),
+        |value| format!("{field} = {}", thenward_model::text::quoted(value)),
+    )
+}
+
+/// Any text, as one part of a path.
+pub fn encoded(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+}
+
+pub fn node_path(name: &str) -> String {
+    format!("/nodes/{}", encoded(name))
+}
+
+pub fn run_path(node: &str, id: i64) -> String {
+    format!("{}/runs/{id}", node_path(node))
+}
+
+pub fn code_path(environment: &str, version: &str) -> String {
+    link("/timeline/code", &[("environment", environment), ("version", version)])
 }
 
 pub fn nodes_link(selector: &str) -> String {
@@ -68,24 +88,4 @@ pub fn pager<T>(list: &List<T>) -> AnyView {
     (first.is_some() || next.is_some())
         .then(|| view! { <footer class="pager"><span>{words}</span> {first} {next}</footer> })
         .into_any()
-}
-
-#[component]
-pub fn SelectorBox(#[prop(optional)] children: Option<Children>) -> impl IntoView {
-    let selector = query::<String>("q");
-    view! {
-        <Form action="" attr:class="search" attr:role="search">
-            <input
-                name="q"
-                aria-label="Selector"
-                placeholder=r#"role = "web" and facts.os.family = "Debian""#
-                autocomplete="off"
-                spellcheck="false"
-                value=selector
-                prop:value=move || selector.get().unwrap_or_default()
-            />
-            {children.map(|children| children())}
-            <button>"Filter"</button>
-        </Form>
-    }
 }

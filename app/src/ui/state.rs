@@ -4,7 +4,9 @@ use leptos::prelude::*;
 use thenward_model::certificate::CertificateState;
 use thenward_model::execution::{ExecutionState, JobState, StepState, Tally, TurnState};
 use thenward_model::node::{NodeState, Presence};
+use thenward_model::report::EventStatus;
 use thenward_model::run::RunState;
+use thenward_model::source::Difference;
 
 /// A CSS class, which gives the shape and the colour.
 #[derive(Debug, Clone, Copy, PartialEq, strum::IntoStaticStr)]
@@ -44,6 +46,8 @@ macro_rules! tones {
 tones! {
     NodeState { Unchanged => Good, Changed | Corrected => Changed, Pending | StaleCatalog => Warning, Failed => Bad, Silent => Off, New => Idle }
     RunState { Unchanged => Good, Changed | Corrected => Changed, Pending | StaleCatalog => Warning, Failed => Bad }
+    EventStatus { Success => Changed, Failure => Bad, Noop => Warning, Skipped => Off, Audit => Idle }
+    Difference { Missing => Bad, Extra | Changed => Warning }
     Presence { Online => Good, Offline => Off, Unknown => Idle }
     CertificateState { Signed => Good, Requested => Warning, Revoked => Bad, Rejected | Expired => Off }
     ExecutionState { Running => Busy, Paused => Warning, Succeeded => Good, Failed => Bad, Cancelled => Off }

@@ -50,7 +50,7 @@ pub struct Axis {
 }
 
 impl Axis {
-    fn percent(self, at: DateTime<Utc>) -> f64 {
+    pub fn percent(self, at: DateTime<Utc>) -> f64 {
         let whole = (self.to - self.from).num_milliseconds().max(1);
         ((at - self.from).num_milliseconds() as f64 / whole as f64 * 100.0).clamp(0.0, 100.0)
     }
@@ -62,16 +62,18 @@ impl Axis {
 
     /// Labels at round times.
     pub fn ticks(self) -> AnyView {
-        const STEPS: [i64; 16] = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 10_800, 21_600, 86_400, 604_800];
+        const STEPS: [i64; 19] = [
+            1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400, 172_800, 604_800,
+        ];
         let seconds = (self.to - self.from).num_seconds();
-        let step = STEPS.into_iter().find(|step| seconds / step < 8).unwrap_or(seconds / 4);
+        let step = STEPS.into_iter().find(|step| seconds / step < 9).unwrap_or(seconds / 4);
         let first = self.from.timestamp().div_euclid(step) * step + step;
         let times =
             (0..).map_while(|count| DateTime::from_timestamp(first + count * step, 0).filter(|at| *at <= self.to));
         let tick = |at: DateTime<Utc>| {
             let label = match step {
                 ..60 => clock(at),
-                60..86_400 => clock(at)[..5].to_owned(),
+                60..86_400 if at.timestamp() % 86_400 != 0 => clock(at)[..5].to_owned(),
                 _ => date(at)[5..].to_owned(),
             };
             view! { <span style=format!("left:{:.2}%", self.percent(at))>{label}</span> }

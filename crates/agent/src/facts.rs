@@ -39,7 +39,12 @@ struct Sources {
 }
 
 impl Gatherer {
-    pub async fn start(options: &Options, has_puppet: bool, switch: Switch) -> anyhow::Result<Self> {
+    pub async fn start(
+        options: &Options,
+        has_puppet: bool,
+        user_facts: crate::user_data::Facts,
+        switch: Switch,
+    ) -> anyhow::Result<Self> {
         let mut facter =
             find_program("facter").filter(|_| !options.no_puppet).map(|program| (program, vec!["--json".to_owned()]));
         if let Some((_, arguments)) = &mut facter {
@@ -50,7 +55,12 @@ impl Gatherer {
                 arguments.push(format!("--config={}", config.display()));
             }
         }
-        let sources = Sources { facter, given: options.facts.clone(), tasks: options.tasks_folder(), switch };
+        let sources = Sources {
+            facter,
+            given: user_facts.into_iter().chain(options.facts.clone()).collect(),
+            tasks: options.tasks_folder(),
+            switch,
+        };
         let ((sender, hello), (nudges, nudged)) =
             (watch::channel(sources.hello(sources.gather(None).await)), mpsc::unbounded_channel());
         tokio::spawn(sources.keep_fresh(sender, nudged));

@@ -42,6 +42,7 @@ pub struct Reboot {
 }
 
 #[derive(Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "one is made at a time, and never kept")]
 pub enum Progress {
     NotStarted,
     Running,

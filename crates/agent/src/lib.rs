@@ -15,6 +15,7 @@ mod options;
 mod puppet;
 mod supervisor;
 mod tasks;
+mod user_data;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -79,11 +80,17 @@ async fn run(options: Options) -> anyhow::Result<()> {
 
 async fn serve(options: &Options, journal: &Journal) -> anyhow::Result<()> {
     let puppet = Puppet::find(options);
+    // First, since Puppet's own schedule does not wait for a certificate of ours.
+    let user_facts = adopt_user_data(options, puppet.is_some());
     let tls = identity::establish(options, puppet.as_ref()).await?;
     let converger = match (&options.converge_command, &puppet) {
         (Some(command), _) => Some(Converger::Command(command.clone())),
         (None, Some(puppet)) => Some(Converger::Puppet(puppet.runner(options).await?)),
-        (None, None) => None,
+        (None, None) => options
+            .chef
+            .clone()
+            .or_else(|| ["chef-client", "cinc-client"].into_iter().find_map(files::find_program))
+            .map(Converger::Chef),
     };
     let switch = Switch(match &converger {
         Some(Converger::Puppet(puppet)) => puppet.disabled_lock.clone(),
@@ -103,7 +110,18 @@ async fn serve(options: &Options, journal: &Journal) -> anyhow::Result<()> {
         tls,
         journal: journal.clone(),
         tools: Arc::new(tools),
-        facts: Gatherer::start(options, puppet.is_some(), switch).await?,
+        facts: Gatherer::start(options, puppet.is_some(), user_facts, switch).await?,
     };
     agent.stay_connected().await
+}
+
+/// A node with unreadable user-data still connects, so that it can be seen and mended.
+fn adopt_user_data(options: &Options, has_puppet: bool) -> user_data::Facts {
+    let facts = user_data::read(&options.user_data).inspect_err(|error| tracing::warn!("{error:#}")).ok().flatten();
+    if let Some(Err(error)) =
+        facts.as_ref().filter(|_| has_puppet).map(|facts| user_data::publish(facts, &options.facts_dir))
+    {
+        tracing::warn!("Cannot write the user-data's facts into {}: {error}", options.facts_dir.display());
+    }
+    facts.unwrap_or_default()
 }

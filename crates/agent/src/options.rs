@@ -42,6 +42,15 @@ pub struct Options {
     /// Use neither Puppet nor Facter, even if they are installed
     #[arg(long)]
     pub no_puppet: bool,
+    /// Converge with this chef-client or cinc-client [default: one that is found, if Puppet is not]
+    #[arg(long, value_name = "EXECUTABLE", value_parser = program, conflicts_with_all = ["converge_command", "puppet", "puppet_manifest"])]
+    pub chef: Option<PathBuf>,
+    /// cloud-init's copy of the user-data, whose key=value lines become facts
+    #[arg(long, value_name = "FILE", default_value = "/var/lib/cloud/instance/user-data.txt")]
+    pub user_data: PathBuf,
+    /// Facter's folder of external facts, where those are written for Puppet
+    #[arg(long, value_name = "DIR", default_value = "/etc/facter/facts.d")]
+    pub facts_dir: PathBuf,
     /// Let Facter contact the cloud's metadata address
     #[arg(long)]
     pub cloud_facts: bool,

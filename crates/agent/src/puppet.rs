@@ -41,7 +41,11 @@ pub struct Runner {
 
 impl Puppet {
     pub fn find(options: &Options) -> Option<Self> {
-        let program = options.puppet.clone().or_else(|| find_program("puppet")).filter(|_| !options.no_puppet)?;
+        let program = options
+            .puppet
+            .clone()
+            .or_else(|| find_program("puppet"))
+            .filter(|_| !options.no_puppet && options.chef.is_none())?;
         Some(Self { program, paths: OnceCell::new() })
     }
 

@@ -11,21 +11,28 @@ words! {
 pub enum Permission {
     #[strum(to_string = "read the fleet")]
     Read,
-    /// Apart from `Read` because job output can hold what a manifest or a task printed.
-    #[strum(to_string = "read job output")]
+    /// Apart from `Read` because these can hold whatever a manifest or a task wrote.
+    #[strum(to_string = "read job output, resource parameters and diffs")]
     ReadOutput,
     #[strum(to_string = "write and run workflows")]
     Operate,
     #[strum(to_string = "sign, reject and revoke certificates")]
     Sign,
-    #[strum(to_string = "manage users and tokens")]
+    #[strum(to_string = "manage roles, sources, users and tokens")]
     Administer,
+    #[strum(to_string = "classify nodes")]
+    Classify,
+    #[strum(to_string = "query as PuppetDB is queried")]
+    Query,
+    #[strum(to_string = "send commands and reports")]
+    Submit,
 }
 
 impl Access {
     pub fn allows(self, permission: Permission) -> bool {
         match permission {
-            Permission::Read => true,
+            Permission::Read | Permission::Classify => true,
+            Permission::Query | Permission::Submit => false,
             Permission::ReadOutput | Permission::Operate => matches!(self, Self::Operator | Self::Admin),
             Permission::Sign => matches!(self, Self::Signer | Self::Admin),
             Permission::Administer => self == Self::Admin,

@@ -7,24 +7,33 @@
 mod macros;
 
 pub mod access;
+pub mod catalog;
 pub mod certificate;
 #[cfg(feature = "check")]
 pub mod checker;
 pub mod event;
 pub mod execution;
+pub mod facts;
+pub mod inventory;
 pub mod list;
 pub mod name;
 pub mod node;
 pub mod overview;
 pub mod protocol;
+pub mod report;
+pub mod role;
+#[cfg(feature = "check")]
+pub mod rulebook;
 pub mod run;
 #[cfg(feature = "check")]
 pub mod selector;
+pub mod source;
 pub mod start;
 #[cfg(feature = "check")]
 mod suggest;
 pub mod task;
 pub mod text;
+pub mod timeline;
 pub mod workflow;
 
 pub type JsonObject = serde_json::Map<String, serde_json::Value>;

@@ -40,7 +40,36 @@ impl Paging {
     }
 }
 
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self::whole(Vec::new())
+    }
+}
+
 impl<T> List<T> {
+    pub fn whole(items: Vec<T>) -> Self {
+        Self { total: items.len() as u64, items, next: None }
+    }
+
+    /// Counts one more, and keeps it if there are fewer than `room`.
+    pub fn sample(&mut self, room: usize, item: impl FnOnce() -> T) {
+        self.total += 1;
+        if self.items.len() < room {
+            self.items.push(item());
+        }
+    }
+
+    pub fn map<U>(self, change: impl FnMut(T) -> U) -> List<U> {
+        List { items: self.items.into_iter().map(change).collect(), total: self.total, next: self.next }
+    }
+
+    /// One page of `all`, with positions for cursors.
+    pub fn slice(all: Vec<T>, start: usize, size: u32) -> Self {
+        let (total, end) = (all.len(), start.saturating_add(size as usize));
+        let items = all.into_iter().skip(start).take(size as usize).collect();
+        Self { items, total: total as u64, next: (end < total).then(|| end.to_string()) }
+    }
+
     /// Makes a page from up to `size + 1` items: the extra one shows that another page follows.
     pub fn page(mut items: Vec<T>, size: u32, total: u64, cursor: impl Fn(&T) -> String) -> Self {
         let more = items.len() > size as usize;

@@ -8,6 +8,10 @@ pub enum NameKind {
     Task,
     User,
     Token,
+    Role,
+    Class,
+    Environment,
+    View,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -26,6 +30,10 @@ impl NameKind {
             Self::Workflow => ("workflow", 64, "._-", "letters, digits, dots, dashes and underscores"),
             Self::Step => ("step", 64, "._-", "letters, digits, dots, dashes and underscores"),
             Self::Task => ("task", 64, "_-", "letters, digits, dashes and underscores"),
+            Self::Role => ("role", 128, "._-:", "letters, digits and . _ - :"),
+            Self::Class => ("class", 256, "_:", "letters, digits, underscores and ::"),
+            Self::Environment => ("environment", 128, "_-", "letters, digits, dashes and underscores"),
+            Self::View => ("view", 64, "._- ", "letters, digits, spaces and . _ -"),
             Self::User => ("user", 64, "._-@", "letters, digits and . _ - @"),
             Self::Token => ("token", 64, "._-@ ", "letters, digits, spaces and . _ - @"),
         };

@@ -4,9 +4,10 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::JsonObject;
+use crate::role::{Choice, Placement, RoleSource};
 use crate::run::RunState;
 
-/// A node with no run for this long is `silent`, whatever its last run said.
+/// Unless configured otherwise, a node with no run for this long is `silent`, whatever its last run said.
 pub const SILENT_AFTER: TimeDelta = TimeDelta::hours(24);
 
 identifier! {
@@ -23,13 +24,25 @@ words! {
     pub enum Presence { Online, Offline, Unknown }
 }
 
+words! {
+    /// What configures a node.
+    pub enum Tool { Puppet, Chef }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Node {
     pub id: NodeId,
     pub name: String,
     pub role: Option<String>,
+    pub role_source: Option<RoleSource>,
+    /// The one that it is assigned, or else the one that it last reported.
     pub environment: Option<String>,
+    pub tool: Option<Tool>,
+    /// Of its last good run.
+    pub code_version: Option<String>,
+    /// The same for all nodes that are failing for the same reason.
+    pub cause: Option<String>,
     pub state: NodeState,
     pub presence: Presence,
     /// When `presence` last changed.
@@ -58,6 +71,25 @@ pub struct NodeDetail {
     pub facts: JsonObject,
     /// The tasks in the agent's tasks folder when it last sent its facts.
     pub tasks: Vec<String>,
+    pub placement: Placement,
+    pub pin: Choice,
+    pub reported_environment: Option<String>,
+    pub last_good_run: Option<i64>,
+    /// A deactivated node is in no list, and its exports are withdrawn.
+    pub deactivated_at: Option<DateTime<Utc>>,
+    /// When another machine last reported under this name.
+    pub rebuilt_at: Option<DateTime<Utc>>,
+    /// Some other nodes that report the same machine id.
+    pub clones: Vec<String>,
+    pub refusal: Option<Refusal>,
+}
+
+/// The last time that something sent for a node was turned away.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Refusal {
+    pub at: DateTime<Utc>,
+    pub reason: String,
 }
 
 impl std::fmt::Display for Disabled {
@@ -68,10 +100,10 @@ impl std::fmt::Display for Disabled {
 }
 
 impl NodeState {
-    pub fn of(last_run: Option<(RunState, DateTime<Utc>)>, now: DateTime<Utc>) -> Self {
+    pub fn of(last_run: Option<(RunState, DateTime<Utc>)>, silent_before: DateTime<Utc>) -> Self {
         match last_run {
             None => Self::New,
-            Some((_, at)) if now - at > SILENT_AFTER => Self::Silent,
+            Some((_, at)) if at < silent_before => Self::Silent,
             Some((RunState::Unchanged, _)) => Self::Unchanged,
             Some((RunState::Changed, _)) => Self::Changed,
             Some((RunState::Corrected, _)) => Self::Corrected,
@@ -90,8 +122,9 @@ mod tests {
     fn a_node_with_no_report_for_three_days_is_silent() {
         let now = DateTime::UNIX_EPOCH + TimeDelta::days(10);
         let ran = |ago| Some((RunState::Unchanged, now - ago));
-        assert_eq!(NodeState::of(ran(TimeDelta::hours(1)), now), NodeState::Unchanged);
-        assert_eq!(NodeState::of(ran(TimeDelta::days(3)), now), NodeState::Silent);
-        assert_eq!(NodeState::of(None, now), NodeState::New);
+        let state = |last_run| NodeState::of(last_run, now - SILENT_AFTER);
+        assert_eq!(state(ran(TimeDelta::hours(1))), NodeState::Unchanged);
+        assert_eq!(state(ran(TimeDelta::days(3))), NodeState::Silent);
+        assert_eq!(state(None), NodeState::New);
     }
 }

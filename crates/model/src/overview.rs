@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::certificate::Certificate;
@@ -9,17 +10,24 @@ use crate::event::Event;
 use crate::execution::Execution;
 use crate::list::List;
 use crate::node::NodeState;
-use crate::run::Run;
+use crate::run::RunState;
+use crate::timeline::Timeline;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Overview {
     pub nodes: u64,
     pub online: u64,
+    /// The nodes that have an agent, which is not connected.
+    pub offline: u64,
     pub states: BTreeMap<NodeState, u64>,
     pub roles: Vec<RoleHealth>,
-    /// The last runs of some of the nodes that are `failed` or on a `stale_catalog`.
-    pub failures: Vec<Run>,
+    /// Why nodes are `failed` or on a `stale_catalog`, the commonest first.
+    pub causes: List<Cause>,
+    /// The nodes that several roles' rules match.
+    pub conflicts: List<String>,
+    /// The last day, in one lane.
+    pub runs: Timeline,
     pub requests: List<Certificate>,
     /// Those under way first, then the newest.
     pub executions: Vec<Execution>,
@@ -33,4 +41,21 @@ pub struct RoleHealth {
     pub role: Option<String>,
     pub online: u64,
     pub states: BTreeMap<NodeState, u64>,
+}
+
+/// Failures whose messages differ only in names and numbers.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Cause {
+    /// For the selector `cause = "ID"`.
+    pub id: String,
+    pub state: RunState,
+    /// As the first of the nodes has it.
+    pub message: String,
+    pub first_seen_at: DateTime<Utc>,
+    /// Of the first such run.
+    pub code_version: Option<String>,
+    /// The compiler, if there are several and all these runs went through one.
+    pub compiler: Option<String>,
+    pub nodes: List<String>,
 }

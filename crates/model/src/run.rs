@@ -1,4 +1,4 @@
-//! Runs: one Puppet run on one node, and the timeline that they make.
+//! Runs: one Puppet or Chef run on one node, in summary.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -29,6 +29,8 @@ pub struct Report {
     /// Why the run is not a good one.
     pub message: Option<String>,
     pub resources: Option<ResourceCounts>,
+    /// Puppet's transaction UUID or Chef's run id.
+    pub uuid: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -45,30 +47,12 @@ pub struct ResourceCounts {
 pub struct Run {
     pub id: i64,
     pub node: String,
+    /// When it started, by the server's clock if the node's is more than an hour out.
+    pub at: DateTime<Utc>,
     /// The execution that asked for this run.
     pub execution: Option<ExecutionId>,
     #[serde(flatten)]
     pub report: Report,
-}
-
-/// The runs in a span of time, a lane for each node that ran.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Timeline {
-    pub from: DateTime<Utc>,
-    pub to: DateTime<Utc>,
-    /// Ordered by role, then by node.
-    pub lanes: Vec<Lane>,
-    /// Whether older runs in the span were left out to keep the answer small.
-    pub cut: bool,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Lane {
-    pub node: String,
-    pub role: Option<String>,
-    pub runs: Vec<Run>,
 }
 
 impl Report {
@@ -83,6 +67,7 @@ impl Report {
             code_version: None,
             message: None,
             resources: None,
+            uuid: None,
         }
     }
 }

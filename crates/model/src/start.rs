@@ -21,6 +21,8 @@ pub struct Start {
     pub parameters: JsonObject,
     pub noop: bool,
     pub reverse: bool,
+    /// A selector: every step acts only on the nodes that match it too, and may have none.
+    pub only: Option<String>,
     /// A preview's `digest`: start only if the workflow, and those that it uses, still are what was previewed.
     pub digest: Option<String>,
     /// A preview's `frozen`: run on exactly these nodes, whatever the selectors match by then.

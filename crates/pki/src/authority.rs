@@ -10,7 +10,7 @@ use ring::rand::{SecureRandom, SystemRandom};
 use time::OffsetDateTime;
 use x509_cert::der::{Decode, Encode};
 
-use crate::{Request, Sealer, fingerprint, serial_text};
+use crate::{Peer, Request, Sealer, fingerprint, serial_text};
 
 const AUTHORITY_LIFETIME: TimeDelta = TimeDelta::days(15 * 365);
 const LIFETIME: TimeDelta = TimeDelta::days(5 * 365);
@@ -23,6 +23,8 @@ pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
     certificate: String,
     fingerprint: String,
+    /// In DER.
+    name: Vec<u8>,
     sealer: Sealer,
 }
 
@@ -78,7 +80,12 @@ impl Authority {
         }
         let sealer = Sealer::derived_from(key.serialized_der());
         let issuer = Issuer::from_ca_cert_der(&der.as_slice().into(), key)?;
-        Ok(Self { issuer, certificate: files.certificate.clone(), fingerprint: fingerprint(&der), sealer })
+        let name = parsed.tbs_certificate.subject.to_der().map_err(|_| IssueError::Unreadable)?;
+        Ok(Self { issuer, certificate: files.certificate.clone(), fingerprint: fingerprint(&der), name, sealer })
+    }
+
+    pub fn is_issuer_of(&self, peer: &Peer) -> bool {
+        peer.issuer == self.name
     }
 
     pub fn certificate(&self) -> &str {

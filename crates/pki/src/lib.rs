@@ -5,16 +5,18 @@
 mod authority;
 mod extensions;
 mod request;
+mod revocations;
 mod sealer;
 #[cfg(test)]
 mod tests;
 
-use x509_cert::der::Decode;
 use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
+use x509_cert::der::{Decode, Encode};
 use x509_cert::name::Name;
 
 pub use self::authority::{Authority, IssueError, Issued, KeyAndCertificate, Revocation};
 pub use self::request::{MAX_REQUEST_BYTES, Request, RequestError};
+pub use self::revocations::Revocations;
 pub use self::sealer::Sealer;
 
 /// Who a client certificate says its holder is. The TLS layer has already checked its signature.
@@ -22,6 +24,8 @@ pub use self::sealer::Sealer;
 pub struct Peer {
     pub name: String,
     pub serial: String,
+    /// The issuer's name, in DER.
+    issuer: Vec<u8>,
 }
 
 impl Peer {
@@ -30,6 +34,7 @@ impl Peer {
         Some(Self {
             name: common_name(&certificate.subject)?,
             serial: serial_text(certificate.serial_number.as_bytes()),
+            issuer: certificate.issuer.to_der().ok()?,
         })
     }
 }

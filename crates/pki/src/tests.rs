@@ -32,7 +32,9 @@ fn a_certificate_gets_trusted_facts_and_nothing_else_that_was_asked_for() {
 
     let issued = authority().sign(&request, Utc::now()).unwrap();
     let der = pem::parse(&issued.pem).unwrap().into_contents();
-    assert_eq!(Peer::from_der(&der), Some(Peer { name: "db1.test".into(), serial: issued.serial }));
+    let peer = Peer::from_der(&der).unwrap();
+    assert_eq!((peer.name.as_str(), &peer.serial), ("db1.test", &issued.serial));
+    assert!(!authority().is_issuer_of(&peer), "each call makes another CA");
     let extensions = x509_cert::Certificate::from_der(&der).unwrap().tbs_certificate.extensions.unwrap();
     let has = |oid: &str| extensions.iter().any(|extension| extension.extn_id.to_string() == oid);
     assert!(has("1.3.6.1.4.1.34380.1.1.13") && !has("1.2.3.4"));

@@ -49,7 +49,7 @@ async fn measure(store: Store, nodes: usize) -> (Duration, Duration) {
     for session in &mut sessions {
         let FromServer::Run(order) = next(session).await else { panic!("expected a job") };
         let sent = Instant::now();
-        session.hear(FromAgent::Finished { job: order.job, outcome: Outcome::succeeded() }).await;
+        session.hear(FromAgent::Finished { job: order.job, outcome: Outcome::succeeded() }).await.unwrap();
         assert!(matches!(next(session).await, FromServer::Recorded { .. }));
         costs.push(sent.elapsed());
     }
@@ -58,17 +58,10 @@ async fn measure(store: Store, nodes: usize) -> (Duration, Duration) {
 }
 
 async fn connect(services: &Services, conductor: &Conductor, name: String) -> AgentSession {
-    services.issue_certificate(&Actor::CommandLine, &name, Vec::new()).await.unwrap();
-    let serial = services
-        .certificates(&Actor::CommandLine, None, Some(&name), &Default::default())
-        .await
-        .unwrap()
-        .items
-        .remove(0)
-        .serial
-        .unwrap();
-    let mut session = services.admit_agent(conductor, Some(Peer { name: name.clone(), serial }), &name).await.unwrap();
-    session.hear(FromAgent::Hello(Hello::default())).await;
+    let issued = services.issue_certificate(&Actor::CommandLine, &name, Vec::new()).await.unwrap();
+    let peer = Peer::from_der(pem::parse(issued.certificate).unwrap().contents());
+    let mut session = services.admit_agent(conductor, peer, &name).await.unwrap();
+    session.hear(FromAgent::Hello(Hello::default())).await.unwrap();
     session.next_prompt().await;
     session
 }

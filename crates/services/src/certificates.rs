@@ -10,10 +10,12 @@ use thenward_model::certificate::{Approval, Certificate, Claims, same_fingerprin
 use thenward_model::event::{Happening, Subject};
 use thenward_model::list::{List, Paging};
 use thenward_model::name::NameKind;
+use thenward_model::node::NodeId;
 use thenward_model::text::shorten;
 use thenward_pki::{Issued, KeyAndCertificate, Request, Revocation};
 use thenward_store::{NewCertificate, Signature, Write};
 
+use crate::ingest::Entry;
 use crate::{Actor, Error, Result, Services, numbered_page};
 
 const MAX_WAITING_REQUESTS: u64 = 10_000;
@@ -113,7 +115,7 @@ impl Services {
         }
         let request = Request::parse(pem.as_bytes()).map_err(Error::internal)?;
         let issued = self.authority.sign(&request, write.now()).map_err(Error::internal)?;
-        record_signature(write, waiting.id, &issued, who).await
+        self.record_signature(write, waiting.id, &issued, who).await
     }
 
     /// With a fingerprint, only if that request is still the one waiting.
@@ -133,11 +135,11 @@ impl Services {
         let live = write.certificate_named(name, Signed).await?;
         let (live, _) = live.ok_or_else(|| Error::no_such("signed certificate for", name))?;
         let revoked = write.certificate_decide(live.id, Revoked, who).await?;
-        let node = write.node_named(name).await?;
+        let node = self.reweigh_certificate(&mut write, name).await?;
         write.events_append(Some(who), [event(name, Revoked)]).await?;
         write.commit().await?;
         if let Some(node) = node {
-            self.links.close(node.id, "This node's certificate was revoked");
+            self.links.close(node, "This node's certificate was revoked");
         }
         Ok(revoked)
     }
@@ -161,7 +163,7 @@ impl Services {
         let new =
             NewCertificate { name, fingerprint: "", key_fingerprint: None, claims: &claims, source: None, pem: "" };
         let id = write.certificate_request(new).await?;
-        record_signature(write, id, &issued, who).await?;
+        self.record_signature(write, id, &issued, who).await?;
         Ok(KeyAndCertificate { key, certificate: issued.pem })
     }
 
@@ -200,13 +202,26 @@ async fn waiting_request(write: &mut Write, name: &str, fingerprint: Option<&str
     }
 }
 
-async fn record_signature(mut write: Write, id: i64, issued: &Issued, who: &str) -> Result<Certificate> {
-    let Issued { pem, serial, fingerprint, expires_at } = issued;
-    let signed =
-        write.certificate_sign(id, Signature { serial, fingerprint, pem, expires_at: *expires_at }, who).await?;
-    write.events_append(Some(who), [event(&signed.name, Signed)]).await?;
-    write.commit().await?;
-    Ok(signed)
+impl Services {
+    async fn record_signature(&self, mut write: Write, id: i64, issued: &Issued, who: &str) -> Result<Certificate> {
+        let Issued { pem, serial, fingerprint, expires_at } = issued;
+        let signed =
+            write.certificate_sign(id, Signature { serial, fingerprint, pem, expires_at: *expires_at }, who).await?;
+        write.events_append(Some(who), [event(&signed.name, Signed)]).await?;
+        self.reweigh_certificate(&mut write, &signed.name).await?;
+        write.commit().await?;
+        Ok(signed)
+    }
+
+    /// A certificate may carry a role. Gives the node of that name, if there is one.
+    async fn reweigh_certificate(&self, write: &mut Write, name: &str) -> Result<Option<NodeId>> {
+        let Some(row) = write.node_named(name).await? else { return Ok(None) };
+        let mut entry = Entry::of(self, write, row);
+        entry.read_certificate().await?;
+        let (node, events) = (entry.node.id, entry.save().await?);
+        write.events_append(None, events).await?;
+        Ok(Some(node))
+    }
 }
 
 fn event(name: &str, state: CertificateState) -> Happening {

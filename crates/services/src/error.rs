@@ -23,6 +23,9 @@ pub enum Error {
     Problems(Vec<Problem>),
     #[error("{0}")]
     TooMany(String),
+    /// Another system did not answer as it should.
+    #[error("{0}")]
+    Upstream(String),
     /// The cause is for the log alone.
     #[error("The database is not available. Try again shortly")]
     Store(#[from] thenward_store::Error),
@@ -54,6 +57,18 @@ impl Error {
 impl From<InvalidName> for Error {
     fn from(error: InvalidName) -> Self {
         Self::Invalid(error.to_string())
+    }
+}
+
+impl From<thenward_wire::Malformed> for Error {
+    fn from(error: thenward_wire::Malformed) -> Self {
+        Self::Invalid(error.0)
+    }
+}
+
+impl From<thenward_query::Refused> for Error {
+    fn from(error: thenward_query::Refused) -> Self {
+        Self::Invalid(error.0)
     }
 }
 

@@ -1,15 +1,16 @@
 //! What needs an operator now.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use thenward_model::access::Permission;
 use thenward_model::certificate::CertificateState;
 use thenward_model::execution::ExecutionState;
+use thenward_model::list::List;
 use thenward_model::node::{NodeState, Presence};
-use thenward_model::overview::{Overview, RoleHealth};
-use thenward_model::selector::Selector;
+use thenward_model::overview::{Cause, Overview, RoleHealth};
 use thenward_store::ExecutionFilter;
 
+use crate::nodes::Fleet;
 use crate::{Actor, Result, Services};
 
 const SHOWN: u32 = 6;
@@ -17,20 +18,23 @@ const SHOWN: u32 = 6;
 impl Services {
     pub async fn overview(&self, actor: &Actor) -> Result<Overview> {
         actor.require(Permission::Read)?;
-        let (mut roles, mut states, mut failing) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
-        let everything = Selector::everything();
-        let counting = self.index.each(&self.store, &everything, |node| {
-            let role = roles.entry(node.role.clone());
+        let (mut roles, mut states, mut conflicts) = (BTreeMap::new(), BTreeMap::new(), List::default());
+        let fleet = self.fleet(&[]).await?;
+        for row in fleet.active() {
+            let node = &row.node;
+            let role = roles.entry(node.role.as_deref());
             let role =
                 role.or_insert_with(|| RoleHealth { role: node.role.clone(), online: 0, states: BTreeMap::new() });
             role.online += u64::from(node.presence == Presence::Online);
             *role.states.entry(node.state).or_default() += 1;
             *states.entry(node.state).or_default() += 1;
-            if matches!(node.state, NodeState::Failed | NodeState::StaleCatalog) && failing.len() < SHOWN as usize {
-                failing.push(node.id);
+            if !row.record.placement.conflict.is_empty() {
+                conflicts.sample(SHOWN as usize, || node.name.clone());
             }
-        });
-        counting.await?;
+        }
+        let offline = fleet.active().filter(|row| row.node.presence == Presence::Offline).count() as u64;
+        let (roles, causes): (Vec<_>, _) = (roles.into_values().collect(), causes(&fleet));
+        drop(fleet);
 
         let mut db = self.store.read();
         let mut executions = Vec::new();
@@ -41,13 +45,44 @@ impl Services {
         executions.truncate(SHOWN as usize);
         Ok(Overview {
             nodes: states.values().sum(),
-            online: roles.values().map(|role| role.online).sum(),
+            online: roles.iter().map(|role| role.online).sum(),
+            offline,
             states,
-            roles: roles.into_values().collect(),
-            failures: db.runs_last_of(&failing).await?,
+            roles,
+            causes,
+            conflicts,
+            runs: self.last_day().await?,
             requests: db.certificates(Some(CertificateState::Requested), None, (None, SHOWN)).await?,
             executions,
             events: db.events_recent(10).await?,
         })
     }
+}
+
+fn causes(fleet: &Fleet<'_>) -> List<Cause> {
+    let compilers: BTreeSet<_> =
+        fleet.active().filter_map(|row| row.record.report.as_ref()?.stamp.producer.as_ref()).collect();
+    let mut found = BTreeMap::<_, Cause>::new();
+    for row in fleet.active().filter(|row| matches!(row.node.state, NodeState::Failed | NodeState::StaleCatalog)) {
+        let Some((trouble, run)) = row.record.trouble.as_ref().zip(row.record.last_run) else { continue };
+        let cause = found.entry(&trouble.cause).or_insert_with(|| Cause {
+            id: trouble.cause.clone(),
+            state: run.state,
+            message: trouble.message.clone(),
+            first_seen_at: trouble.since,
+            code_version: trouble.code_version.clone(),
+            compiler: trouble.compiler.clone().filter(|_| compilers.len() > 1),
+            nodes: List::default(),
+        });
+        if trouble.since < cause.first_seen_at {
+            (cause.first_seen_at, cause.code_version) = (trouble.since, trouble.code_version.clone());
+        }
+        cause.compiler.take_if(|compiler| Some(&*compiler) != trouble.compiler.as_ref());
+        cause.nodes.sample(SHOWN as usize, || row.node.name.clone());
+    }
+    let mut found: Vec<_> = found.into_values().collect();
+    found.sort_by_key(|cause| std::cmp::Reverse(cause.nodes.total));
+    // That one or two nodes share a compiler says nothing.
+    found.iter_mut().filter(|cause| cause.nodes.total < 5).for_each(|cause| cause.compiler = None);
+    List { next: None, ..List::slice(found, 0, 2 * SHOWN) }
 }

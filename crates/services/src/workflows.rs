@@ -11,6 +11,9 @@ use thenward_model::workflow::{Checked, Edit, Layout, Version, Workflow, Workflo
 
 use crate::{Actor, Error, Result, Services, numbered_page};
 
+/// A workflow that can be started without being saved. It is meant for `only`.
+pub const CONVERGE: &str = "converge";
+const CONVERGE_SOURCE: &str = "overlap: allow\nsteps:\n  converge:\n    nodes: name ~ \".\"\n    do: converge\n";
 const FARTHEST_BOX: u32 = 1_000_000;
 
 impl Services {
@@ -22,6 +25,17 @@ impl Services {
     pub async fn workflow(&self, actor: &Actor, name: &str) -> Result<WorkflowFile> {
         actor.require(Permission::Read)?;
         self.store.read().workflow(name).await?.ok_or_else(|| Error::no_such("workflow", name))
+    }
+
+    /// The saved one, or else the built-in one of that name.
+    pub async fn workflow_to_run(&self, actor: &Actor, name: &str) -> Result<WorkflowFile> {
+        match self.workflow(actor, name).await {
+            Err(Error::NotFound(_)) if name == CONVERGE => {
+                let (name, source) = (name.to_owned(), CONVERGE_SOURCE.to_owned());
+                Ok(WorkflowFile { name, version: 0, source, saved_by: "Thenward".into(), saved_at: Default::default() })
+            }
+            found => found,
+        }
     }
 
     /// Newest first. A deleted workflow still has them.

@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use thenward_model::access::{Access, Identity};
+use thenward_model::source::ChefToken;
 
 use crate::value::Row;
 use crate::{Db, Result, Write};
@@ -73,4 +74,47 @@ fn read_identity(row: &Row) -> Result<Identity> {
 
 fn read_user(row: &Row) -> Result<User> {
     Ok(User { id: row.get("id")?, identity: read_identity(row)?, password_hash: row.get("password_hash")? })
+}
+
+/// The tokens that Chef's data collector sends.
+impl Db {
+    /// Newest first.
+    pub async fn chef_tokens(&mut self) -> Result<Vec<ChefToken>> {
+        self.all("SELECT * FROM chef_tokens ORDER BY id DESC", params![], read_chef_token).await
+    }
+
+    pub async fn chef_token(&mut self, digest: &str) -> Result<Option<ChefToken>> {
+        self.optional("SELECT * FROM chef_tokens WHERE digest = $1", params![digest], read_chef_token).await
+    }
+
+    pub async fn chef_token_exists_for(&mut self, node: &str) -> Result<bool> {
+        self.value("SELECT count(*) AS value FROM chef_tokens WHERE node = $1", params![node]).await
+    }
+}
+
+impl Write {
+    pub async fn chef_token_create(&mut self, digest: &str, node: Option<&str>, by: &str) -> Result<ChefToken> {
+        let params = params![digest, node, by, self.now()];
+        self.one(
+            "INSERT INTO chef_tokens (digest, node, created_by, created_at) VALUES ($1, $2, $3, $4) RETURNING *",
+            params,
+            read_chef_token,
+        )
+        .await
+    }
+
+    /// Answers whether there was one.
+    pub async fn chef_token_delete(&mut self, id: i64) -> Result<bool> {
+        Ok(self.execute("DELETE FROM chef_tokens WHERE id = $1", params![id]).await? > 0)
+    }
+}
+
+fn read_chef_token(row: &Row) -> Result<ChefToken> {
+    Ok(ChefToken {
+        id: row.get("id")?,
+        node: row.get("node")?,
+        created_by: row.get("created_by")?,
+        created_at: row.get("created_at")?,
+        token: None,
+    })
 }

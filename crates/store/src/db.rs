@@ -38,6 +38,7 @@ pub struct Write {
     now: DateTime<Utc>,
     pub(crate) revision: i64,
     pub(crate) last_event: i64,
+    pub(crate) roles_revision: i64,
     announcer: watch::Sender<i64>,
 }
 
@@ -55,10 +56,11 @@ impl Store {
             Pool::Sqlite(pool) => Link::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
             Pool::Postgres(pool) => Link::Postgres(pool.begin().await?),
         });
-        let lock = "UPDATE writer SET revision = revision + 1 RETURNING revision, last_event";
-        let (revision, last_event) =
-            db.one(lock, params![], |row| Ok((row.get("revision")?, row.get("last_event")?))).await?;
-        Ok(Write { db, now: Utc::now().trunc_subsecs(3), revision, last_event, announcer: self.last_event.clone() })
+        let lock = "UPDATE writer SET revision = revision + 1 RETURNING revision, last_event, roles";
+        let read = |row: &Row| Ok((row.get("revision")?, row.get("last_event")?, row.get("roles")?));
+        let (revision, last_event, roles_revision) = db.one(lock, params![], read).await?;
+        let (now, announcer) = (Utc::now().trunc_subsecs(3), self.last_event.clone());
+        Ok(Write { db, now, revision, last_event, roles_revision, announcer })
     }
 
     /// Changes when this process commits an event. Other processes write too, so also look now and then.
@@ -101,7 +103,7 @@ impl Write {
     pub(crate) async fn insert_many(&mut self, head: &str, mut rows: Vec<Vec<Param>>, tail: &str) -> Result<()> {
         let width = rows.first().map_or(0, Vec::len);
         rows.reverse();
-        while let Some(size) = [32, 4, 1].into_iter().find(|size| *size <= rows.len()) {
+        while let Some(size) = [32, 16, 8, 4, 2, 1].into_iter().find(|size| *size <= rows.len()) {
             let tuple = |row: usize| {
                 (1..=width).map(|column| format!("${}", row * width + column)).collect::<Vec<_>>().join(", ")
             };
@@ -176,6 +178,13 @@ impl Db {
         self.one(sql, params, |row| row.get("value")).await
     }
 
+    /// The column named `value` of every row, in no order. They travel as one text, which is many times quicker.
+    pub(crate) async fn integers(&mut self, select: &str, params: Vec<Param>) -> Result<Vec<i64>> {
+        let sql = format!("SELECT string_agg(CAST(value AS TEXT), ',') AS value FROM ({select}) AS found");
+        let list: Option<String> = self.value(sql, params).await?;
+        Ok(list.unwrap_or_default().split(',').filter_map(|number| number.parse().ok()).collect())
+    }
+
     /// A subquery over the integers in a parameter that holds a JSON array.
     pub(crate) fn integers_in(&self, parameter: &str) -> String {
         match self.0 {
@@ -220,6 +229,18 @@ impl Filter {
             self.conditions.push(condition.replace('?', &format!("${}", self.params.len())));
         }
         self
+    }
+
+    /// Adds a condition that has no `?`.
+    pub fn also(mut self, condition: String) -> Self {
+        self.conditions.push(condition);
+        self
+    }
+
+    /// Gives the placeholder for a further value.
+    pub fn bind(&mut self, value: Param) -> String {
+        self.params.push(value);
+        format!("${}", self.params.len())
     }
 
     pub fn sql(&self) -> String {

@@ -7,30 +7,45 @@
 mod value;
 
 mod accounts;
+mod catalogs;
 mod certificates;
+mod collections;
 mod db;
 mod events;
 mod executions;
+mod facts;
 mod jobs;
 mod nodes;
 mod open;
+mod packed;
+pub mod record;
+mod reports;
+mod retention;
+mod roles;
 mod runs;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 #[cfg(test)]
 mod tests;
+mod timeline;
 mod turns;
+mod versions;
 mod workflows;
 
 pub use self::accounts::User;
+pub use self::catalogs::{NewResource, StoredCatalog};
 pub use self::certificates::{NewCertificate, Signature};
 pub use self::db::{Db, Store, Write};
 pub use self::executions::{ExecutionFilter, Inputs, NewExecution};
+pub use self::facts::{FactDocuments, NewFacts};
 pub use self::jobs::{JobPlace, OpenJob};
-pub use self::nodes::{FactsCursor, NodeRow};
+pub use self::nodes::{Cursor, NodeRow, NodeSet};
 pub use self::open::Location;
+pub use self::packed::Packed;
+pub use self::reports::ReportSearch;
+pub use self::runs::{Detail, RunDetails, RunRow, TouchedResource};
+pub use self::timeline::Slots;
 pub use self::turns::StepNodeFilter;
-pub use self::value::Packed;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

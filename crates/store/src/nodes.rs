@@ -1,80 +1,85 @@
-//! Nodes and their facts.
+//! Nodes.
 
 use chrono::{DateTime, Utc};
-use thenward_model::JsonObject;
-use thenward_model::node::{Disabled, Node, NodeId, NodeState, Presence};
-use thenward_model::run::RunState;
-use thenward_model::task::Task;
+use thenward_model::node::{Node, NodeId, NodeState, Presence, SILENT_AFTER};
 
-use crate::db::or_update;
+use crate::db::Filter;
+use crate::record::Record;
 use crate::value::{Json, Row};
-use crate::{Db, Packed, Result, Write};
+use crate::{Db, Result, Write};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct NodeRow {
+    /// As of when the row was read. It does not follow changes to `record`.
     pub node: Node,
-    pub last_run_state: Option<RunState>,
-    /// Grows with every change to any node.
-    pub changed: i64,
+    pub record: Record,
 }
 
-/// A place in the order in which facts changed.
+/// A place in the order in which nodes, their facts or their catalogs changed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct FactsCursor {
-    changed: i64,
-    node: i64,
+pub struct Cursor {
+    pub(crate) changed: i64,
+    pub(crate) node: i64,
+}
+
+/// Some nodes, named by whichever list is the shorter.
+#[derive(Debug, Clone)]
+pub enum NodeSet {
+    Only(Vec<NodeId>),
+    Except(Vec<NodeId>),
 }
 
 impl NodeRow {
     /// A node falls silent with no change to its row.
-    pub fn refresh_state(&mut self, now: DateTime<Utc>) {
-        self.node.state = NodeState::of(self.last_run_state.zip(self.node.last_run_at), now);
+    pub fn refresh_state(&mut self, silent_before: DateTime<Utc>) {
+        self.node.state = NodeState::of(self.record.last_run.map(|run| (run.state, run.heard_at)), silent_before);
     }
 }
 
+impl Cursor {
+    pub(crate) fn of(row: &Row, node: &str) -> Result<Self> {
+        Ok(Self { changed: row.get("changed")?, node: row.get(node)? })
+    }
+}
+
+impl NodeSet {
+    pub const ALL: Self = Self::Except(Vec::new());
+}
+
 impl Db {
-    pub async fn node_named(&mut self, name: &str) -> Result<Option<Node>> {
-        self.optional("SELECT * FROM nodes WHERE name = $1", params![name], |row| Ok(read(row)?.node)).await
+    pub async fn node_named(&mut self, name: &str) -> Result<Option<NodeRow>> {
+        self.optional("SELECT * FROM nodes WHERE name = $1", params![name], read).await
     }
 
-    pub async fn nodes_changed_since(&mut self, changed: i64) -> Result<Vec<NodeRow>> {
-        self.all("SELECT * FROM nodes WHERE changed > $1", params![changed], read).await
+    /// The next few to have changed.
+    pub async fn nodes_after(&mut self, cursor: Cursor) -> Result<Vec<(Cursor, NodeRow)>> {
+        let sql =
+            "SELECT * FROM nodes WHERE changed >= $1 AND (changed > $1 OR id > $2) ORDER BY changed, id LIMIT 1000";
+        self.all(sql, params![cursor.changed, cursor.node], |row| Ok((Cursor::of(row, "id")?, read(row)?))).await
     }
 
-    /// Its facts and its tasks.
-    pub async fn node_facts(&mut self, node: NodeId) -> Result<(JsonObject, Vec<Task>)> {
-        let sql = "SELECT facts, tasks FROM node_facts WHERE node_id = $1";
-        let found = self.optional(sql, params![node], |row| Ok((row.unpack("facts")?, row.json("tasks")?))).await?;
-        Ok(found.unwrap_or_default())
-    }
-
-    /// Each set of tasks that some nodes have, and how many have it.
-    pub async fn node_task_sets(&mut self) -> Result<Vec<(Vec<Task>, u64)>> {
-        let sql = "SELECT tasks, count(*) AS nodes FROM node_facts GROUP BY tasks ORDER BY nodes DESC LIMIT 1000";
-        self.all(sql, params![], |row| Ok((row.json("tasks")?, row.get("nodes")?))).await
-    }
-
-    /// Gives what `pick` takes from each of the next few nodes' facts, so that few are in memory at once.
-    pub async fn node_facts_after<T>(
-        &mut self,
-        cursor: FactsCursor,
-        pick: impl Fn(&JsonObject) -> T,
-    ) -> Result<Vec<(FactsCursor, NodeId, T)>> {
-        let sql = "SELECT * FROM node_facts WHERE (changed, node_id) > ($1, $2) ORDER BY changed, node_id LIMIT 200";
-        let read = |row: &Row| {
-            let cursor = FactsCursor { changed: row.get("changed")?, node: row.get("node_id")? };
-            Ok((cursor, NodeId(cursor.node), pick(&row.unpack("facts")?)))
-        };
-        self.all(sql, params![cursor.changed, cursor.node], read).await
+    pub(crate) fn on_nodes(&self, filter: Filter, column: &str, nodes: &NodeSet) -> Filter {
+        match nodes {
+            NodeSet::Only(ids) => filter.and(&format!("{column} IN {}", self.integers_in("?")), Some(Json(ids))),
+            NodeSet::Except(ids) if ids.is_empty() => filter,
+            NodeSet::Except(ids) => filter.and(&format!("{column} NOT IN {}", self.integers_in("?")), Some(Json(ids))),
+        }
     }
 }
 
 impl Write {
-    pub async fn node_create(&mut self, name: &str) -> Result<Node> {
-        let sql = "INSERT INTO nodes (name, presence, presence_since, first_seen_at, changed)
-                   VALUES ($1, 'unknown', $2, $2, $3) RETURNING *";
+    pub async fn node_create(&mut self, name: &str) -> Result<NodeRow> {
+        let sql = "INSERT INTO nodes (name, presence, presence_since, first_seen_at, changed, record)
+                   VALUES ($1, 'unknown', $2, $2, $3, '{}') RETURNING *";
         let params = params![name, self.now(), self.revision];
-        self.one(sql, params, |row| Ok(read(row)?.node)).await
+        self.one(sql, params, read).await
+    }
+
+    pub async fn node_save(&mut self, node: NodeId, record: &Record) -> Result<()> {
+        let sql = "UPDATE nodes SET last_run = $2, last_good_run = $3, last_report = $4, changed = $5, record = $6 WHERE id = $1";
+        let [last, last_good] = [record.last_run, record.last_good_run].map(|run| run.map(|run| run.id));
+        let report = record.report.as_ref().map(|report| report.id);
+        self.execute(sql, params![node, last, last_good, report, self.revision, Json(record)]).await.map(drop)
     }
 
     /// Answers whether that is a change.
@@ -87,46 +92,28 @@ impl Write {
         let sql = "UPDATE nodes SET presence = 'offline', presence_since = $1, changed = $2 WHERE presence = 'online'";
         self.execute(sql, params![self.now(), self.revision]).await.map(drop)
     }
-
-    pub async fn node_describe(
-        &mut self,
-        node: NodeId,
-        role: Option<&str>,
-        agent_version: &str,
-        disabled: Option<&Disabled>,
-    ) -> Result<()> {
-        let sql = "UPDATE nodes SET role = $2, agent_version = $3, disabled = $4, changed = $5 WHERE id = $1";
-        self.execute(sql, params![node, role, agent_version, disabled.map(Json), self.revision]).await.map(drop)
-    }
-
-    pub async fn node_put_facts(&mut self, node: NodeId, facts: &Packed<JsonObject>, tasks: &[Task]) -> Result<()> {
-        let row = params![node, self.revision, Json(tasks), facts];
-        let tail = or_update("node_id", "changed, tasks, facts");
-        self.insert_many("INSERT INTO node_facts (node_id, changed, tasks, facts)", vec![row], &tail).await
-    }
-
-    /// Answers true the first time only.
-    pub async fn node_join(&mut self, node: NodeId) -> Result<bool> {
-        let sql = "UPDATE nodes SET joined_at = $2 WHERE id = $1 AND joined_at IS NULL";
-        Ok(self.execute(sql, params![node, self.now()]).await? > 0)
-    }
 }
 
 fn read(row: &Row) -> Result<NodeRow> {
+    let record: Record = row.json("record")?;
     let node = Node {
         id: row.get("id")?,
         name: row.get("name")?,
-        role: row.get("role")?,
-        environment: row.get("environment")?,
+        role: record.placement.role.clone(),
+        role_source: record.placement.source,
+        environment: record.placement.environment.clone().or_else(|| record.reported_environment.clone()),
+        tool: record.tool,
+        code_version: record.code_version.clone(),
+        cause: record.trouble.as_ref().map(|trouble| trouble.cause.clone()),
         state: NodeState::New,
         presence: row.get("presence")?,
         presence_since: row.get("presence_since")?,
         first_seen_at: row.get("first_seen_at")?,
-        last_run_at: row.get("last_run_at")?,
-        agent_version: row.get("agent_version")?,
-        disabled: row.optional_json("disabled")?,
+        last_run_at: record.last_run.map(|run| run.heard_at),
+        agent_version: record.agent_version.clone(),
+        disabled: record.disabled.clone(),
     };
-    let mut row = NodeRow { node, last_run_state: row.get("last_run_state")?, changed: row.get("changed")? };
-    row.refresh_state(Utc::now());
+    let mut row = NodeRow { node, record };
+    row.refresh_state(Utc::now() - SILENT_AFTER);
     Ok(row)
 }

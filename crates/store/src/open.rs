@@ -14,6 +14,7 @@ use crate::db::Pool;
 use crate::{Error, Result, Store};
 
 const READERS: u32 = 4;
+const PREPARED_STATEMENTS: usize = 400;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Where a database is. Shown without its password.
@@ -79,6 +80,7 @@ async fn open_sqlite(path: &Path) -> Result<Store> {
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
         .busy_timeout(PATIENCE)
+        .statement_cache_capacity(PREPARED_STATEMENTS)
         .disable_statement_logging();
     let writer = pool(1).connect_with(options.clone()).await?;
     sqlx::migrate!("../../migrations/sqlite").run(&writer).await?;
@@ -93,6 +95,7 @@ async fn open_postgres(options: &PgConnectOptions) -> Result<Store> {
     first.close().await?;
     // A frozen server must not keep the writer lock.
     let options = options.clone().options([("idle_in_transaction_session_timeout", "5s")]).disable_statement_logging();
+    let options = options.statement_cache_capacity(PREPARED_STATEMENTS);
     let lazy = |size| Pool::Postgres(pool(size).test_before_acquire(true).connect_lazy_with(options.clone()));
     Ok(Store::new(lazy(READERS), lazy(1)))
 }

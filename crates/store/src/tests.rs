@@ -9,8 +9,8 @@ use thenward_model::certificate::{CertificateState, Claims};
 use thenward_model::checker;
 use thenward_model::event::{Happening, Subject};
 use thenward_model::execution::TurnState;
+use thenward_model::facts::Facts;
 use thenward_model::node::Presence;
-use thenward_model::run::{Report, RunState};
 use thenward_model::workflow::Workflow;
 
 use crate::*;
@@ -45,7 +45,7 @@ on_both_databases!(
     facts_are_followed_by_their_change_number,
     the_engine_s_rows_come_back_as_they_went_in,
     a_node_has_one_holder,
-    repeated_output_and_reports_are_stored_once,
+    repeated_output_is_stored_once,
 );
 
 fn workflow(name: &str) -> Workflow {
@@ -77,7 +77,7 @@ async fn hold_all(write: &mut Write, machine: &mut Machine) -> Result<thenward_e
 }
 
 async fn add_node(write: &mut Write, name: &str) -> Target {
-    Target { id: write.node_create(name).await.unwrap().id, name: name.into() }
+    Target { id: write.node_create(name).await.unwrap().node.id, name: name.into() }
 }
 
 async fn event_ids_have_no_gaps(store: Store) {
@@ -154,22 +154,23 @@ async fn an_ended_session_stays_ended(store: Store) {
 }
 
 async fn facts_are_followed_by_their_change_number(store: Store) {
-    let (mut cursor, mut node) = (FactsCursor::default(), None);
+    let (mut cursor, mut node) = (Cursor::default(), None);
     for value in ["old", "nul\0"] {
         let mut write = store.write().await.unwrap();
         if node.is_none() {
             node = Some(add_node(&mut write, "db").await.id);
         }
-        write
-            .node_put_facts(node.unwrap(), &Packed::new(json!({ "a": value }).as_object().unwrap()), &[])
-            .await
-            .unwrap();
+        let (reported, agent) = (json!({ "a": value }).to_string(), r#"{"a": "overruled", "b": 1}"#);
+        let new = |json: &str| NewFacts::new(json, &Facts::skim(json).unwrap());
+        write.facts_put_reported(node.unwrap(), &new(&reported)).await.unwrap();
+        write.facts_put_agent(node.unwrap(), &new(agent), &[]).await.unwrap();
         write.commit().await.unwrap();
-        let changes = store.read().node_facts_after(cursor, |facts| facts["a"].clone()).await.unwrap();
-        assert_eq!((changes.len(), &changes[0].2), (1, &json!(value)));
+        let changes = store.read().facts_after(cursor).await.unwrap();
+        let merged = changes[0].2.read(|facts| json!(facts.to_object())).unwrap();
+        assert_eq!((changes.len(), merged), (1, json!({ "a": value, "b": 1 })));
         cursor = changes[0].0;
     }
-    assert!(store.read().node_facts_after(cursor, |_| ()).await.unwrap().is_empty());
+    assert!(store.read().facts_after(cursor).await.unwrap().is_empty());
 }
 
 async fn the_engine_s_rows_come_back_as_they_went_in(store: Store) {
@@ -206,7 +207,7 @@ async fn a_node_has_one_holder(store: Store) {
     assert!(hold_all(&mut write, &mut second).await.is_err());
 }
 
-async fn repeated_output_and_reports_are_stored_once(store: Store) {
+async fn repeated_output_is_stored_once(store: Store) {
     let mut write = store.write().await.unwrap();
     let (node, other) = (add_node(&mut write, "db").await, add_node(&mut write, "other").await);
     let mut machine = queue(&mut write, std::slice::from_ref(&node)).await;
@@ -218,11 +219,4 @@ async fn repeated_output_and_reports_are_stored_once(store: Store) {
     }
     assert_eq!(write.job_output(job, 0, false).await.unwrap().text, "abc");
     assert_eq!(write.job_output(job, 2, false).await.unwrap().text, "c");
-
-    let report = Report::bare(RunState::Changed, write.now(), write.now());
-    for is_new in [true, false] {
-        assert_eq!(write.run_add(node.id, (machine.execution().id, job), &report).await.unwrap(), is_new);
-    }
-    assert_eq!(write.runs_last_of(&[node.id, other.id]).await.unwrap()[0].report, report);
-    assert_eq!(write.runs_between((report.started_at, Utc::now()), Some(&[other.id]), 9).await.unwrap(), []);
 }

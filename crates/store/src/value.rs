@@ -1,7 +1,5 @@
 //! How values go into columns and come out. Both databases see only integers, text and bytes.
 
-use std::marker::PhantomData;
-
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -14,7 +12,7 @@ use thenward_model::execution::{ExecutionId, ExecutionState, JobId, JobState, St
 use thenward_model::node::{NodeId, Presence};
 use thenward_model::run::RunState;
 
-use crate::{Error, Result};
+use crate::{Detail, Error, Packed, Result};
 
 macro_rules! params {
     ($($value:expr),* $(,)?) => { vec![$($crate::value::Bind::param(&$value)),*] };
@@ -49,10 +47,6 @@ pub enum Row {
 /// A value kept as JSON text.
 pub struct Json<T>(pub T);
 
-/// A bulky value as compressed JSON. Pack it before taking the writer lock.
-#[derive(Debug)]
-pub struct Packed<T>(Vec<u8>, PhantomData<T>);
-
 impl Row {
     pub fn get<T: Column>(&self, column: &str) -> Result<T> {
         use sqlx::Row as _;
@@ -72,20 +66,11 @@ impl Row {
     }
 
     pub fn unpack<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
-        let unreadable = |cause: String| Error::Unreadable { column: column.to_owned(), cause };
-        let json = zstd::decode_all(&*self.get::<Vec<u8>>(column)?).map_err(|error| unreadable(error.to_string()))?;
-        serde_json::from_slice(&json).map_err(|error| unreadable(error.to_string()))
+        self.get::<Packed<T>>(column)?.unpack()
     }
 }
 
-impl<T: Serialize> Packed<T> {
-    pub fn new(value: &T) -> Self {
-        let packed = zstd::bulk::compress(to_json(value).as_bytes(), 3);
-        Self(packed.expect("compressing into memory does not fail"), PhantomData)
-    }
-}
-
-fn to_json(value: &impl Serialize) -> String {
+pub(crate) fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("stored types have only text for keys")
 }
 
@@ -123,6 +108,7 @@ column!(
     uuid::Uuid,
     JobId,
     Access,
+    Detail,
     CertificateState,
     Presence,
     RunState,
@@ -188,13 +174,5 @@ impl<T: DeserializeOwned> Column for Json<T> {
 
     fn read(stored: String) -> Result<Self, String> {
         serde_json::from_str(&stored).map(Json).map_err(|error| error.to_string())
-    }
-}
-
-impl<T> Bind for Packed<T> {
-    const NULL: Param = Param::Bytes(None);
-
-    fn param(&self) -> Param {
-        self.0.param()
     }
 }

@@ -1,24 +1,42 @@
 //! The report that Puppet writes after a run, as YAML with Ruby's tags.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::Deserialize;
-use thenward_model::run::{Report, ResourceCounts, RunState};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use thenward_model::report::{LogLine, Metric, PuppetHeader, ResourceEvent, RunContent};
+use thenward_model::run::Report;
 use thenward_model::text::shorten;
 
-pub const MAX_BYTES: usize = 128 << 20;
-const MAX_MESSAGE_CHARS: usize = 2000;
+use crate::command::RawStatus;
+use crate::json::or_default;
+use crate::puppet_run::PuppetRun;
+use crate::{Envelope, Malformed, Submission};
 
-#[derive(Debug, thiserror::Error)]
-pub enum ReportError {
-    #[error("Puppet's report is larger than {} MiB", MAX_BYTES >> 20)]
-    TooLarge,
-    #[error("Puppet's report cannot be read: {0}")]
-    Unreadable(String),
+pub const MAX_BYTES: usize = 128 << 20;
+
+/// The summary alone, for the agent.
+pub fn parse(yaml: &[u8]) -> Result<Report, Malformed> {
+    let mut raw = read::<IgnoredAny>(yaml)?;
+    let environment = raw.environment.take();
+    Ok(raw.into_run(Vec::new()).summary(environment))
 }
 
-pub fn parse(yaml: &[u8]) -> Result<Report, ReportError> {
+/// All of it, as the `http` report processor sends it.
+pub fn upload(yaml: &[u8]) -> Result<Submission, Malformed> {
+    let mut raw = read::<BTreeMap<String, RawStatus>>(yaml)?;
+    let node = raw.host.take().ok_or_else(|| Malformed("Puppet's report has no “host”".into()))?;
+    let envelope = Envelope { environment: raw.environment.take(), ..Envelope::default() };
+    let statuses = raw.resource_statuses.take().unwrap_or_default().into_values();
+    let mut events: Vec<_> = statuses.flat_map(RawStatus::events).collect();
+    events.sort_by_key(|event| event.at);
+    Ok(raw.into_run(events).submission(node, envelope))
+}
+
+fn read<Statuses: DeserializeOwned>(yaml: &[u8]) -> Result<RawReport<Statuses>, Malformed> {
     if yaml.len() > MAX_BYTES {
-        return Err(ReportError::TooLarge);
+        return Err(Malformed(format!("Puppet's report is larger than {} MiB", MAX_BYTES >> 20)));
     }
     let options = serde_saphyr::options! {
         // The size limit bounds these. The defaults would refuse a catalog of a few thousand resources.
@@ -30,123 +48,96 @@ pub fn parse(yaml: &[u8]) -> Result<Report, ReportError> {
         with_snippet: false,
         ignore_binary_tag_for_string: true,
     };
-    let raw: RawReport = serde_saphyr::from_str_with_options(&String::from_utf8_lossy(yaml), options)
-        .map_err(|error| ReportError::Unreadable(shorten(&error.to_string(), 200)))?;
-    Ok(raw.into_report())
+    serde_saphyr::from_str_with_options(&String::from_utf8_lossy(yaml), options)
+        .map_err(|error| Malformed(format!("Puppet's report cannot be read: {}", shorten(&error.to_string(), 200))))
 }
 
 #[derive(Deserialize)]
-struct RawReport {
+struct RawReport<Statuses> {
+    host: Option<String>,
     time: DateTime<Utc>,
     status: String,
     environment: Option<String>,
+    puppet_version: Option<String>,
+    report_format: Option<i64>,
     configuration_version: Option<String>,
+    transaction_uuid: Option<String>,
+    catalog_uuid: Option<String>,
     code_id: Option<String>,
+    job_id: Option<String>,
     cached_catalog_status: Option<String>,
     transaction_completed: Option<bool>,
     noop: Option<bool>,
     noop_pending: Option<bool>,
     corrective_change: Option<bool>,
-    #[serde(default)]
-    logs: Vec<Log>,
-    #[serde(default)]
-    metrics: Metrics,
+    resource_statuses: Option<Statuses>,
+    #[serde(default, deserialize_with = "or_default")]
+    logs: Vec<RawLog>,
+    #[serde(default, deserialize_with = "or_default")]
+    metrics: BTreeMap<String, RawMetrics>,
 }
 
 #[derive(Deserialize)]
-struct Log {
+struct RawLog {
     level: String,
     source: String,
     message: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-struct Metrics {
-    resources: Option<Metric>,
-    time: Option<Metric>,
+    time: Option<String>,
+    tags: Option<Vec<String>>,
+    file: Option<String>,
+    line: Option<i64>,
 }
 
 #[derive(Deserialize)]
-struct Metric {
+struct RawMetrics {
     /// Name, label and value.
-    values: Vec<(String, String, f64)>,
+    values: Vec<(String, IgnoredAny, serde_json::Number)>,
 }
 
-impl RawReport {
-    fn into_report(self) -> Report {
-        let (state, message) = self.judge();
-        let seconds = self.metrics.time.as_ref().map_or(0.0, |time| time.get("total"));
-        let length = TimeDelta::milliseconds((seconds.clamp(0.0, 1e7) * 1000.0) as i64);
-        Report {
-            state,
-            started_at: self.time,
-            finished_at: self.time + length,
-            noop: self.noop == Some(true),
-            environment: self.environment,
-            code_version: self.code_id.or(self.configuration_version),
-            message: message.map(|message| shorten(message.trim(), MAX_MESSAGE_CHARS)),
-            resources: self.metrics.resources.map(|counts| ResourceCounts {
-                total: counts.get("total") as u32,
-                changed: counts.get("changed") as u32,
-                failed: (counts.get("failed") + counts.get("failed_to_restart")) as u32,
-                skipped: counts.get("skipped") as u32,
-            }),
-        }
-    }
-
-    /// `status` alone misleads: it says `unchanged` for a run that applied nothing, or an old catalog.
-    fn judge(&self) -> (RunState, Option<String>) {
-        // Facter logs errors in perfectly good runs.
-        let errors = || self.logs.iter().filter(|log| log.is_error() && log.source != "Facter");
-        let not_applied = errors().find(|log| log.says_catalog_was_not_applied());
-        if self.status == "failed" || self.transaction_completed == Some(false) || not_applied.is_some() {
-            // A resource's own line names the resource; Puppet's line before it does not.
-            let cause = not_applied.or_else(|| errors().find(|log| log.source != "Puppet")).or_else(|| errors().next());
-            return (
-                RunState::Failed,
-                Some(cause.map_or_else(|| "The run failed and logged no error".into(), Log::line)),
-            );
-        }
-        if self.cached_catalog_status.as_deref() == Some("on_failure") {
-            let cause = errors().next().map(Log::line).unwrap_or_default();
-            return (RunState::StaleCatalog, Some(format!("Puppet applied its cached catalog. {cause}")));
-        }
-        let state = match self.status.as_str() {
-            "changed" if self.corrective_change == Some(true) => RunState::Corrected,
-            "changed" => RunState::Changed,
-            _ if self.noop_pending == Some(true) => RunState::Pending,
-            _ => RunState::Unchanged,
+impl<Statuses> RawReport<Statuses> {
+    fn into_run(self, events: Vec<ResourceEvent>) -> PuppetRun {
+        let in_category = |(category, metrics): (String, RawMetrics)| {
+            metrics.values.into_iter().map(move |(name, _, value)| Metric { category: category.clone(), name, value })
         };
-        (state, None)
+        let metrics: Vec<_> = self.metrics.into_iter().flat_map(in_category).collect();
+        let total = metrics.iter().find(|metric| metric.category == "time" && metric.name == "total");
+        let seconds = total.and_then(|total| total.value.as_f64()).unwrap_or_default();
+        let length = TimeDelta::milliseconds((seconds.clamp(0.0, 1e7) * 1000.0) as i64);
+        PuppetRun {
+            started_at: self.time,
+            finished_at: self.time.checked_add_signed(length).unwrap_or(self.time),
+            uuid: self.transaction_uuid,
+            noop: self.noop == Some(true),
+            corrective: self.corrective_change == Some(true),
+            was_completed: self.transaction_completed != Some(false),
+            content: RunContent { events, logs: self.logs.into_iter().map(LogLine::from).collect(), metrics },
+            header: PuppetHeader {
+                status: Some(self.status),
+                noop_pending: self.noop_pending,
+                puppet_version: self.puppet_version,
+                report_format: self.report_format,
+                configuration_version: self.configuration_version,
+                catalog_uuid: self.catalog_uuid,
+                code_id: self.code_id,
+                job_id: self.job_id,
+                cached_catalog_status: self.cached_catalog_status,
+                ..PuppetHeader::default()
+            },
+        }
     }
 }
 
-impl Log {
-    fn is_error(&self) -> bool {
-        matches!(self.level.trim_start_matches(':'), "err" | "crit" | "alert" | "emerg")
-    }
-
-    fn says_catalog_was_not_applied(&self) -> bool {
-        let message = self.message.as_deref().unwrap_or_default();
-        let phrases =
-            ["Failed to apply catalog", "Could not apply complete catalog", "Could not retrieve catalog; skipping"];
-        self.source == "Puppet" && phrases.iter().any(|phrase| message.starts_with(phrase))
-    }
-
-    fn line(&self) -> String {
-        let message = self.message.as_deref().unwrap_or_default();
-        if self.source == "Puppet" { message.to_owned() } else { format!("{}: {message}", self.source) }
-    }
-}
-
-impl Metric {
-    fn get(&self, name: &str) -> f64 {
-        self.values.iter().find(|(key, ..)| key == name).map_or(0.0, |(.., value)| *value)
+impl From<RawLog> for LogLine {
+    fn from(RawLog { level, source, message, time, tags, file, line }: RawLog) -> Self {
+        let (message, time, tags) = (message.unwrap_or_default(), time.unwrap_or_default(), tags.unwrap_or_default());
+        Self { level: level.trim_start_matches(':').to_owned(), source, message, time, tags, file, line }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use thenward_model::run::RunState;
+
     use super::*;
 
     fn report(fields: &str, logs: &[(&str, &str)]) -> Report {
@@ -184,6 +175,12 @@ mod tests {
         let report =
             report("status: failed", &[("Facter", "no"), ("Puppet", "exit 1"), ("/Exec[a]/returns", "exit 1")]);
         assert_eq!(report.message.as_deref(), Some("/Exec[a]/returns: exit 1"));
+    }
+
+    #[test]
+    fn a_compile_error_is_the_cause_and_not_the_line_that_follows_it() {
+        let logs = [("Puppet", "Error 500 on SERVER"), ("Puppet", "Could not retrieve catalog; skipping run")];
+        assert_eq!(report("status: failed", &logs).message.as_deref(), Some("Error 500 on SERVER"));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod client;
+mod enc;
 mod workflow;
 
 use std::io::IsTerminal;
@@ -15,7 +16,7 @@ use tracing_subscriber::EnvFilter;
 use crate::data::{Data, write_file};
 use crate::{demo, serve};
 
-/// Shows a Puppet fleet, admits its nodes, and runs workflows on them.
+/// Shows a Puppet and Chef fleet, admits its nodes, and runs workflows on them.
 #[derive(clap::Parser)]
 #[command(name = "thenward", version)]
 pub struct Cli {
@@ -41,6 +42,8 @@ enum Command {
     /// Check, save and run workflow files
     #[command(subcommand)]
     Workflow(workflow::Command),
+    /// Print a node's classes, parameters and environment, as Puppet's external node classifier
+    Enc(enc::Options),
     /// Tokens for the API
     #[command(subcommand)]
     Token(TokenCommand),
@@ -84,6 +87,7 @@ impl Cli {
         match self.command {
             Command::Serve(options) => serve::run(options).await?,
             Command::Demo(options) => demo::run(options).await?,
+            Command::Enc(options) => options.run().await?,
             Command::Workflow(command) => return command.run().await,
             Command::Token(TokenCommand::Create { data, name, access }) => {
                 let (services, _) = data.open().await?;

@@ -67,6 +67,7 @@ impl Fleet {
                 .arg(folder.join("service"))
                 .arg("--reboot-command")
                 .arg(folder.join("reboot"));
+            agent.arg("--user-data").arg(home.join("user-data.txt"));
             agent.arg("--boot-id-file").arg(home.join("boot_id"));
             agent.arg(format!("--fact=role={role}")).arg(format!("--fact=rack={rack}"));
             agent.env("DEMO_HOME", &home).env("DEMO_ROLE", role).stderr(File::create(home.join("agent.log"))?);

@@ -1,12 +1,15 @@
 //! `thenward demo`: the real server and real agents, with scripts that stand in for services.
 
 mod fleet;
+mod history;
+mod sample;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
+use thenward_model::inventory::View;
 use thenward_model::list::Paging;
-use thenward_services::{Actor, Services, secret};
+use thenward_services::{Actor, RoleEdit, Services, secret};
 
 use self::fleet::Fleet;
 use crate::data::Data;
@@ -14,8 +17,8 @@ use crate::operator::Demo;
 use crate::serve::{self, Server};
 
 const USER: &str = "demo";
-const BANNER: &str =
-    "This is a demo. The server and its agents are real; small scripts stand in for Puppet, MySQL, Tomcat and HAProxy.";
+const BANNER: &str = "This is a demo. The two weeks of history and the nodes under sample.test are sample data. The server and the \
+    agents under demo.test are real; small scripts stand in for Puppet, MySQL, Tomcat and HAProxy.";
 const FIRST_RUN: &str = "converge-all";
 const WORKFLOWS: [(&str, &str); 3] = [
     ("tomcat-after-mysql", include_str!("tomcat-after-mysql.yaml")),
@@ -53,9 +56,13 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         listen: options.listen,
         fleet_listen: options.fleet_listen,
         server_names: Vec::new(),
+        compilers: Vec::new(),
+        readers: Vec::new(),
+        config: None,
         max_runs: None,
     };
     let server = Server::start(serving, Some(Demo { secret: link_secret.clone(), user: USER, banner: BANNER })).await?;
+    history::make_up(&server.services).await?;
     let fleet = Fleet::start(&server, &folder).await?;
     furnish(&server.services).await?;
     println!("The demo is running. Sign in at\n\n    {}/demo?{link_secret}\n", server.url);
@@ -67,7 +74,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// On the first start: the user, the workflows, and a first run so that the pages have something to show.
+/// On the first start: the user, the roles, the workflows, and a first run so that the pages have something to show.
 async fn furnish(services: &Services) -> anyhow::Result<()> {
     let Some(setup) = services.open_setup(&Actor::CommandLine).await? else { return Ok(()) };
     let user = services.create_first_admin(&setup, USER, secret::generate()).await?;
@@ -75,8 +82,23 @@ async fn furnish(services: &Services) -> anyhow::Result<()> {
     for (name, source) in WORKFLOWS {
         services.save_workflow(&actor, name, source, None).await?;
     }
+    services.edit_roles(&actor, &RoleEdit::Put(RoleEdit::read_all(&actor, include_str!("roles.yaml"))?)).await?;
+    let view = |q: &str, columns: &str| View {
+        q: Some(q.into()),
+        columns: Some(columns.to_owned()).filter(|text| !text.is_empty()),
+        sort: None,
+    };
+    services
+        .save_view(
+            &actor,
+            "Awaiting patches",
+            Some(&view("facts.pending_updates > 0", "pending_updates,kernelrelease")),
+        )
+        .await?;
+    services.save_view(&actor, "Chef", Some(&view("tool = \"chef\"", ""))).await?;
+    let online = view("presence = \"online\"", "");
     for _ in 0..200 {
-        if services.nodes(&actor, None, &Paging::first(1)).await?.total == fleet::ADMITTED.len() as u64 {
+        if services.nodes(&actor, &online, &Paging::first(1)).await?.total == fleet::ADMITTED.len() as u64 {
             break;
         }
         tokio::time::sleep(Duration::from_millis(50)).await;

@@ -47,7 +47,7 @@ async fn relay(socket: &mut WebSocket, session: &mut AgentSession) -> Result<std
             received = socket.recv() => {
                 heard_at = Instant::now();
                 if let Message::Text(json) = received.ok_or("The agent hung up")?.map_err(|error| error.to_string())? {
-                    session.hear(serde_json::from_str(&json).map_err(|_| "A message cannot be read")?).await;
+                    session.hear(serde_json::from_str(&json).map_err(|_| "A message cannot be read")?).await.map_err(|error| error.to_string())?;
                 }
             }
             prompt = session.next_prompt() => {

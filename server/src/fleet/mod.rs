@@ -1,30 +1,41 @@
 //! The fleet listener. It must take clients with no certificate, so every route authorizes for itself.
 
 mod agents;
+mod body;
+mod intake;
 mod puppet_ca;
+mod puppetdb;
+pub mod tls;
 
 use std::sync::Arc;
 
-use axum::Router;
+use axum::extract::{FromRequestParts, Path, State};
+use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::WebPkiClientVerifier;
-use rustls::{RootCertStore, ServerConfig};
+use axum::{Json, Router};
 use thenward_model::protocol;
-use thenward_services::{Conductor, Services};
-use tokio_rustls::TlsAcceptor;
+use thenward_model::role::Classification;
+use thenward_services::{Actor, Conductor, Error, Services};
+use tokio::sync::Semaphore;
 
-use crate::listener::Lifetime;
+use crate::listener::{Caller, Lifetime};
 use crate::operator::ApiError;
+
+/// Followed by a node's name.
+pub const CLASSIFIER_PATH: &str = "/classifier/v1";
 
 #[derive(Clone)]
 struct Fleet {
     services: Services,
     conductor: Conductor,
     lifetime: Lifetime,
+    /// Bounds how many large bodies are in memory.
+    large_bodies: Arc<Semaphore>,
 }
+
+/// Whoever the client certificate stands for.
+struct Holder(Actor);
 
 /// In plain text, which Puppet and the agent print as it is.
 struct Refusal(ApiError);
@@ -32,24 +43,34 @@ struct Refusal(ApiError);
 pub fn router(services: Services, conductor: Conductor, lifetime: Lifetime) -> Router {
     Router::new()
         .nest("/puppet-ca/v1", puppet_ca::router())
+        .merge(intake::router())
+        .merge(puppetdb::router())
+        .route(&format!("{CLASSIFIER_PATH}/{{name}}"), get(classify))
         .route(&format!("{}/{{name}}", protocol::PATH), get(agents::connect))
-        .with_state(Fleet { services, conductor, lifetime })
+        .with_state(Fleet { services, conductor, lifetime, large_bodies: Semaphore::new(body::LARGE_AT_ONCE).into() })
 }
 
-pub fn acceptor(services: &Services, names: &[String]) -> anyhow::Result<TlsAcceptor> {
-    let provider = thenward_agent::crypto_provider();
-    let ca = CertificateDer::from_pem_slice(services.ca_certificate().as_bytes())?;
-    let mut roots = RootCertStore::empty();
-    roots.add(ca.clone())?;
-    let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).allow_unauthenticated();
+async fn classify(
+    State(fleet): State<Fleet>,
+    Holder(actor): Holder,
+    Path(name): Path<String>,
+) -> Result<Json<Classification>, Refusal> {
+    Ok(Json(fleet.services.classification(&actor, &name).await?))
+}
 
-    let own = services.server_certificate(&names[0], names)?;
-    let chain = vec![CertificateDer::from_pem_slice(own.certificate.as_bytes())?, ca];
-    let config = ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
-        .with_client_cert_verifier(clients.build()?)
-        .with_single_cert(chain, PrivateKeyDer::from_pem_slice(own.key.as_bytes())?)?;
-    Ok(Arc::new(config).into())
+impl FromRequestParts<Fleet> for Holder {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, fleet: &Fleet) -> Result<Self, Refusal> {
+        let peer = parts.extensions.get::<Caller>().and_then(|caller| caller.certificate.as_ref());
+        Ok(Self(fleet.services.actor_of_peer(peer).await?))
+    }
+}
+
+impl Refusal {
+    fn invalid(why: impl Into<String>) -> Self {
+        Error::Invalid(why.into()).into()
+    }
 }
 
 impl<E: Into<ApiError>> From<E> for Refusal {

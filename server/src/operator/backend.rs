@@ -3,20 +3,27 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
+use serde_json::Value;
 use thenward_app::{Backend, Failure, Viewer};
+use thenward_model::catalog::{Exchange, Resource};
 use thenward_model::certificate::{Approval, Certificate, CertificateState};
 use thenward_model::execution::{
     Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, Remedy, StepNode, TurnState, Verdict,
 };
+use thenward_model::facts::FactChanges;
+use thenward_model::inventory::{Distribution, ListedNode, SavedView, View};
 use thenward_model::list::{List, Paging};
-use thenward_model::node::{Node, NodeDetail};
+use thenward_model::node::NodeDetail;
 use thenward_model::overview::Overview;
-use thenward_model::run::{Run, Timeline};
+use thenward_model::report::{ResourceHistory, RestlessResource, RunDetail};
+use thenward_model::role::{Choice, RoleChange, RoleStatus};
+use thenward_model::run::Run;
+use thenward_model::source::{ChefToken, CutOverCheck, Following, Sources};
 use thenward_model::start::{Preview, Start};
 use thenward_model::task::FleetTask;
+use thenward_model::timeline::{CodeVersion, Convergence, Timeline, Window};
 use thenward_model::workflow::{Checked, Edit, Layout, Version, Workflow, WorkflowFile, WorkflowSummary};
-use thenward_services::Actor;
+use thenward_services::{Actor, RoleEdit};
 use tower_sessions::Session;
 
 use super::auth::{begin_session, end_session};
@@ -37,6 +44,19 @@ fn failure(error: impl Into<ApiError>) -> Failure {
     Failure { status: status.as_u16(), message: detail, problems }
 }
 
+/// What every page must say while the fleet shown is not the fleet as it is.
+fn import_banner(following: Following) -> Option<String> {
+    let as_of =
+        following.synced_at.map(|at| format!(" Its nodes are shown as they were at {}.", at.format("%F %T UTC")));
+    match (following.error, as_of) {
+        (Some(error), as_of) => Some(format!("PuppetDB is not answering.{} {error}", as_of.unwrap_or_default())),
+        (None, None) => {
+            Some(format!("Importing from PuppetDB: {} of {} nodes so far.", following.imported, following.nodes))
+        }
+        (None, Some(_)) => None,
+    }
+}
+
 /// Calls a service as this visit's actor.
 macro_rules! ask {
     ($visit:ident.$service:ident($($argument:expr),*)) => {
@@ -51,7 +71,10 @@ impl Backend for Visit {
             ask!(self.certificates(Some(CertificateState::Requested), None, &Paging::first(1)))?.total;
         let Actor::Known(identity) = self.actor.clone() else { return Err(Failure::new(401, "Sign in")) };
         let banners = [self.site.demo.as_ref().map(|demo| demo.banner), (!ASSETS.has_bundle).then_some(NO_BUNDLE)];
-        let banners = banners.into_iter().flatten().map(str::to_owned).collect();
+        let banners = banners.into_iter().flatten().map(str::to_owned);
+        let banners = banners
+            .chain(self.site.services.following(&self.actor).map_err(failure)?.and_then(import_banner))
+            .collect();
         Ok(Viewer { identity, waiting_requests, fleet_url: self.site.fleet_url.clone(), banners })
     }
 
@@ -77,8 +100,8 @@ impl Backend for Visit {
         ask!(self.overview())
     }
 
-    async fn nodes(&self, selector: Option<&str>, paging: Paging) -> Result<List<Node>> {
-        ask!(self.nodes(selector, &paging))
+    async fn nodes(&self, view: &View, paging: Paging) -> Result<List<ListedNode>> {
+        ask!(self.nodes(view, &paging))
     }
 
     async fn node(&self, name: &str) -> Result<NodeDetail> {
@@ -89,8 +112,105 @@ impl Backend for Visit {
         ask!(self.runs(node, &paging))
     }
 
-    async fn timeline(&self, selector: Option<&str>, from: DateTime<Utc>) -> Result<Timeline> {
-        ask!(self.timeline(selector, (Some(from), None)))
+    async fn run(&self, node: &str, id: i64) -> Result<RunDetail> {
+        ask!(self.run(node, id))
+    }
+
+    async fn fact_changes(&self, node: &str, paging: Paging) -> Result<List<FactChanges>> {
+        ask!(self.fact_changes(node, &paging))
+    }
+
+    async fn node_resources(&self, node: &str, search: &str, paging: Paging) -> Result<List<Resource>> {
+        ask!(self.node_resources(node, search, &paging))
+    }
+
+    async fn node_exchange(&self, node: &str) -> Result<Exchange> {
+        ask!(self.node_exchange(node))
+    }
+
+    async fn views(&self) -> Result<Vec<SavedView>> {
+        ask!(self.views())
+    }
+
+    async fn save_view(&self, name: &str, view: Option<&View>) -> Result<()> {
+        ask!(self.save_view(name, view))
+    }
+
+    async fn complete_selector(&self, typed: &str) -> Result<Vec<String>> {
+        ask!(self.complete_selector(typed))
+    }
+
+    async fn fact_paths(&self, search: &str, paging: Paging) -> Result<List<String>> {
+        ask!(self.fact_paths(search, &paging))
+    }
+
+    async fn distribution(&self, path: &str, among: Option<&str>) -> Result<Distribution> {
+        ask!(self.distribution(path, among))
+    }
+
+    async fn timeline(&self, window: &Window) -> Result<Timeline> {
+        ask!(self.timeline(window))
+    }
+
+    async fn code_versions(&self, paging: Paging) -> Result<List<CodeVersion>> {
+        ask!(self.code_versions(None, &paging))
+    }
+
+    async fn convergence(&self, environment: &str, version: &str, paging: Paging) -> Result<Convergence> {
+        ask!(self.convergence(environment, version, &paging))
+    }
+
+    async fn resource_history(&self, resource: &str, window: &Window, paging: Paging) -> Result<List<ResourceHistory>> {
+        ask!(self.resource_history(resource, window, &paging))
+    }
+
+    async fn restless_resources(&self, among: Option<&str>, paging: Paging) -> Result<List<RestlessResource>> {
+        ask!(self.restless_resources(among, &paging))
+    }
+
+    async fn roles(&self) -> Result<Vec<RoleStatus>> {
+        ask!(self.roles())
+    }
+
+    async fn put_roles(&self, roles: &str, is_preview: bool) -> Result<RoleChange> {
+        let edit = RoleEdit::Put(RoleEdit::read_all(&self.actor, roles).map_err(failure)?);
+        if is_preview { ask!(self.preview_roles(&edit)) } else { ask!(self.edit_roles(&edit)) }
+    }
+
+    async fn delete_role(&self, name: &str) -> Result<RoleChange> {
+        ask!(self.edit_roles(&RoleEdit::Delete(name.to_owned())))
+    }
+
+    async fn pin_node(&self, name: &str, pin: Choice) -> Result<NodeDetail> {
+        ask!(self.pin_node(name, pin))
+    }
+
+    fn read_yaml(&self, text: &str) -> Result<Value> {
+        thenward_wire::yaml::read(text).map_err(failure)
+    }
+
+    fn write_yaml(&self, value: &Value) -> String {
+        thenward_wire::yaml::write(value)
+    }
+
+    async fn sources(&self) -> Result<Sources> {
+        ask!(self.sources())
+    }
+
+    async fn check_cut_over(&self) -> Result<CutOverCheck> {
+        ask!(self.check_cut_over())
+    }
+
+    async fn create_chef_token(&self, node: Option<&str>) -> Result<ChefToken> {
+        ask!(self.create_chef_token(node))
+    }
+
+    async fn delete_chef_token(&self, id: i64) -> Result<()> {
+        ask!(self.delete_chef_token(id))
+    }
+
+    async fn workflow_to_run(&self, name: &str) -> Result<WorkflowFile> {
+        ask!(self.workflow_to_run(name))
     }
 
     async fn certificates(

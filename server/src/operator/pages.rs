@@ -43,9 +43,15 @@ pub async fn act(visit: Visit, request: Request) -> Result<Response, ApiError> {
         Err(_) => return Err(ApiError::too_large()),
     };
 
-    let (mut head, body) = answer.into_parts();
+    let (mut head, mut body) = answer.into_parts();
     if head.status.is_success() {
         if is_plain_form {
+            // A redirect would lose what is said only once.
+            let said = axum::body::to_bytes(body, MAX_BODY_BYTES).await.unwrap_or_default();
+            if let Ok(notice) = serde_json::from_slice(&said) {
+                return Ok(Html(thenward_app::notice_document(ASSETS, notice)).into_response());
+            }
+            body = Body::from(said);
             head.status = StatusCode::SEE_OTHER;
             head.headers.entry(header::LOCATION).or_insert(came_from.unwrap_or(header::HeaderValue::from_static("/")));
         }

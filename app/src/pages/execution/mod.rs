@@ -86,7 +86,7 @@ fn summary(execution: &Execution) -> AnyView {
         execution.clone();
     let given = parameters.iter().map(|(name, value)| view! { <code>{format!("{name} = {}", thenward_model::text::shorten(&as_text(value), 80))}</code> }).collect_view();
     let mut pairs = vec![
-        ("Workflow", view! { <a href=format!("/workflows/{workflow}")>{workflow.clone()}</a> <span class="quiet">{format!(" v{version}")}</span> }.into_any()),
+        ("Workflow", view! { <a href=format!("/workflows/{workflow}")>{workflow.clone()}</a> <span class="quiet">{if version == 0 { " built in".to_owned() } else { format!(" v{version}") }}</span> }.into_any()),
         ("Started", view! { {exact(started_at)} <span class="quiet">{format!(" by {started_by}")}</span> }.into_any()),
         ("Took", took(Some(started_at), finished_at)),
     ];

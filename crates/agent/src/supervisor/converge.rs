@@ -20,6 +20,7 @@ use crate::puppet::Runner;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Converger {
     Puppet(Runner),
+    Chef(PathBuf),
     Command(PathBuf),
 }
 
@@ -35,6 +36,7 @@ pub async fn run(job: &mut Job, converge: &Converge) -> Result<Outcome, Stop> {
     }
     match job.tools.converger.clone() {
         Some(Converger::Puppet(puppet)) => run_puppet(job, &puppet, converge).await,
+        Some(Converger::Chef(program)) => super::chef::run(job, &program, converge).await,
         // A program that was not written for these would enforce everything.
         Some(Converger::Command(_)) if converge.noop => {
             Ok(Outcome::because(Ending::Succeeded, "Not run: a --converge-command has no noop"))
@@ -43,7 +45,7 @@ pub async fn run(job: &mut Job, converge: &Converge) -> Result<Outcome, Stop> {
             Ok(Outcome::failed("A --converge-command takes no tags or environment"))
         }
         Some(Converger::Command(program)) => run_command(job, &program).await,
-        None => Ok(Outcome::failed("This node has no Puppet, and its agent has no --converge-command")),
+        None => Ok(Outcome::failed("This node has no Puppet or Chef, and its agent has no --converge-command")),
     }
 }
 
@@ -127,7 +129,7 @@ async fn run_logged(job: &mut Job, command: Command) -> Result<(Result<ExitStatu
     Ok((status, first.map(|line| shorten(line, 2000))))
 }
 
-fn judge(report: Report, asked: &Converge) -> Outcome {
+pub(super) fn judge(report: Report, asked: &Converge) -> Outcome {
     let reason = match report.message.clone() {
         _ if report.state.is_good() && report.noop && !asked.noop => {
             Some("Puppet is set to noop on this node, so the run enforced nothing".into())

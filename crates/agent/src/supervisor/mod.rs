@@ -1,6 +1,7 @@
 //! Runs one job, in a process of its own, since Puppet may restart or upgrade the agent in mid-run.
 
 mod check;
+mod chef;
 mod converge;
 mod mask;
 mod output;

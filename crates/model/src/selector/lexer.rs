@@ -82,7 +82,7 @@ pub fn literal(value: &serde_json::Value) -> String {
     match value {
         Value::Bool(_) | Value::Number(_) => value.to_string(),
         Value::Array(items) => format!("[{}]", items.iter().map(literal).collect::<Vec<_>>().join(", ")),
-        other => format!("\"{}\"", crate::workflow::as_text(other).replace('\\', "\\\\").replace('"', "\\\"")),
+        other => crate::text::quoted(&crate::workflow::as_text(other)),
     }
 }
 

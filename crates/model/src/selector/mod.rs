@@ -1,6 +1,7 @@
 //! Selectors: filters over nodes in PQL's syntax, such as `role = "web" and facts.os.family = "Debian"`.
 
 mod attribute;
+mod completion;
 mod lexer;
 mod parser;
 #[cfg(test)]
@@ -11,9 +12,11 @@ use std::cmp::Ordering;
 use regex::Regex;
 use serde_json::Value;
 
-pub use self::attribute::Attribute;
+pub use self::attribute::{Attribute, Property};
+pub use self::completion::{Wanted, wanted};
 pub use self::lexer::{ends_inside_quotes, literal};
 use crate::JsonObject;
+use crate::facts::{Facts, segment};
 use crate::node::Node;
 
 pub const MAX_BYTES: usize = 64 << 10;
@@ -50,11 +53,7 @@ enum Expression {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Field {
-    Name,
-    Role,
-    Environment,
-    State,
-    Presence,
+    Own(Property),
     /// A position in `Selector::fact_paths`.
     Fact(usize),
 }
@@ -84,19 +83,48 @@ impl Selector {
 
     /// `fact` is given a position in `fact_paths`, and answers with the node's value there.
     pub fn matches<'a>(&self, node: &Node, fact: &dyn Fn(usize) -> Option<&'a Value>) -> bool {
-        self.root.holds(node, fact)
+        self.root.holds(&|property| property.of(node), fact)
+    }
+
+    /// For a node of which only the name and the facts are known.
+    pub fn matches_named<'a>(&self, name: &str, fact: &dyn Fn(usize) -> Option<&'a Value>) -> bool {
+        self.root.holds(&|property| (property == Property::Name).then_some(name), fact)
+    }
+
+    pub fn reads_more_than_name_and_facts(&self) -> bool {
+        self.root.reads(&|field| matches!(field, Field::Own(property) if property != Property::Name))
     }
 }
 
 impl FactPath {
+    /// The facts by which a node asks for a role, and for an environment.
+    pub const OWN_CHOICE: [&str; 3] = ["role", "env", "agent_specified_environment"];
+
+    pub fn top(name: &str) -> Self {
+        Self(vec![name.to_owned()])
+    }
+
+    /// Whether a compiler vouches for it.
+    pub fn is_trusted(&self) -> bool {
+        self.0[0] == "trusted"
+    }
+
     /// Reads `facts.PATH`.
     pub fn parse(text: &str) -> Option<Self> {
         if let Attribute::Fact(path) = Attribute::parse(text)? { Some(path) } else { None }
     }
 
     pub fn find<'a>(&self, facts: &'a JsonObject) -> Option<&'a Value> {
-        let (first, rest) = self.0.split_first()?;
-        rest.iter().try_fold(facts.get(first)?, |value, segment| match value {
+        self.below(facts.get(&self.0[0])?)
+    }
+
+    pub fn pick(&self, facts: &Facts<'_>) -> Option<Value> {
+        let top = facts.get(&self.0[0])?;
+        if self.0.len() == 1 { Some(top) } else { self.below(&top).cloned() }
+    }
+
+    fn below<'a>(&self, top: &'a Value) -> Option<&'a Value> {
+        self.0[1..].iter().try_fold(top, |value, segment| match value {
             Value::Array(items) => items.get(segment.parse::<usize>().ok()?),
             _ => value.get(segment),
         })
@@ -105,24 +133,30 @@ impl FactPath {
 
 impl std::fmt::Display for FactPath {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{}", self.0.join("."))
+        write!(formatter, "{}", self.0.iter().map(|key| segment(key)).collect::<Vec<_>>().join("."))
     }
 }
 
 impl Expression {
-    fn holds<'a>(&self, node: &Node, fact: &dyn Fn(usize) -> Option<&'a Value>) -> bool {
+    fn holds<'a, 'b>(
+        &self,
+        own: &dyn Fn(Property) -> Option<&'a str>,
+        fact: &dyn Fn(usize) -> Option<&'b Value>,
+    ) -> bool {
         match self {
-            Self::All(parts) => parts.iter().all(|part| part.holds(node, fact)),
-            Self::Any(parts) => parts.iter().any(|part| part.holds(node, fact)),
-            Self::Not(inner) => !inner.holds(node, fact),
-            Self::Test(field, test) => test.passes(match field {
-                Field::Name => Scalar::Text(&node.name),
-                Field::Role => node.role.as_deref().map_or(Scalar::Null, Scalar::Text),
-                Field::Environment => node.environment.as_deref().map_or(Scalar::Null, Scalar::Text),
-                Field::State => Scalar::Text(node.state.into()),
-                Field::Presence => Scalar::Text(node.presence.into()),
-                Field::Fact(position) => fact(*position).map_or(Scalar::Null, Scalar::of),
-            }),
+            Self::All(parts) => parts.iter().all(|part| part.holds(own, fact)),
+            Self::Any(parts) => parts.iter().any(|part| part.holds(own, fact)),
+            Self::Not(inner) => !inner.holds(own, fact),
+            Self::Test(Field::Own(property), test) => test.passes(own(*property).map_or(Scalar::Null, Scalar::Text)),
+            Self::Test(Field::Fact(position), test) => test.passes(fact(*position).map_or(Scalar::Null, Scalar::of)),
+        }
+    }
+
+    fn reads(&self, is_such: &dyn Fn(Field) -> bool) -> bool {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().any(|part| part.reads(is_such)),
+            Self::Not(inner) => inner.reads(is_such),
+            Self::Test(field, _) => is_such(*field),
         }
     }
 }

@@ -7,13 +7,12 @@ use serde_json::Value;
 use strum::VariantArray;
 
 use super::lexer::{Token, tokens};
-use super::{Attribute, Expression, FactPath, Field, Selector, SelectorError, Test};
+use super::{Expression, FactPath, Field, Property, Selector, SelectorError, Test};
 use super::{MAX_BYTES, MAX_DEPTH, MAX_FACT_PATHS, MAX_PATTERNS};
-use crate::node::{NodeState, Presence};
+
 use crate::suggest::did_you_mean;
 use crate::text::shorten;
 
-const FIELDS: [&str; 7] = ["name", "certname", "role", "environment", "state", "presence", "facts"];
 const MAX_COMPILED_PATTERN_BYTES: usize = 1 << 20;
 
 type Parsed<T> = Result<T, SelectorError>;
@@ -30,15 +29,10 @@ pub fn parse(text: &str) -> Parsed<Selector> {
     Ok(Selector { root, fact_paths: parser.fact_paths })
 }
 
-pub fn attribute(text: &str) -> Option<Attribute> {
+pub(super) fn lone_field(text: &str) -> Option<(Field, Vec<FactPath>)> {
     let mut parser = Parser { tokens: tokens(text).ok()?, position: 0, patterns: 0, fact_paths: Vec::new() };
-    match parser.field().ok().filter(|_| *parser.peek() == Token::End)? {
-        Field::Name => Some(Attribute::Name),
-        Field::Role => Some(Attribute::Role),
-        Field::Environment => Some(Attribute::Environment),
-        Field::Fact(_) => parser.fact_paths.pop().map(Attribute::Fact),
-        Field::State | Field::Presence => None,
-    }
+    let field = parser.field().ok().filter(|_| *parser.peek() == Token::End)?;
+    Some((field, parser.fact_paths))
 }
 
 impl SelectorError {
@@ -97,16 +91,13 @@ impl Parser {
         let Token::Word(word) = self.peek() else {
             return Err(self.expected("a field, such as role or facts.os.family"));
         };
-        let field = match word.to_lowercase().as_str() {
-            "name" | "certname" => Field::Name,
-            "role" => Field::Role,
-            "environment" => Field::Environment,
-            "state" => Field::State,
-            "presence" => Field::Presence,
-            "facts" => return self.fact(),
+        let field = match word.parse() {
+            Ok(property) => Field::Own(property),
+            _ if word.eq_ignore_ascii_case("facts") => return self.fact(),
             _ => {
+                let fields = Property::VARIANTS.iter().map(Into::into).chain(["certname", "facts"]);
                 let word = shorten(word, 40);
-                let hint = did_you_mean(&word, FIELDS).unwrap_or_else(|| format!("For a fact, write facts.{word}."));
+                let hint = did_you_mean(&word, fields).unwrap_or_else(|| format!("For a fact, write facts.{word}."));
                 return Err(self.error(format!("“{word}” is not a field")).suggesting(Some(hint)));
             }
         };
@@ -231,11 +222,8 @@ impl Parser {
 
     /// A misspelled state would quietly match no node, or every node after `!=`.
     fn check_word(&self, field: Field, text: &str) -> Parsed<()> {
-        let (what, words): (_, Vec<&str>) = match field {
-            Field::State => ("state", NodeState::VARIANTS.iter().map(Into::into).collect()),
-            Field::Presence => ("presence", Presence::VARIANTS.iter().map(Into::into).collect()),
-            _ => return Ok(()),
-        };
+        let Field::Own(property) = field else { return Ok(()) };
+        let (what, Some(words)) = (<&str>::from(property), property.words()) else { return Ok(()) };
         if words.contains(&text) {
             return Ok(());
         }

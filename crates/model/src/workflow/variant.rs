@@ -1,4 +1,4 @@
-//! The same workflow, run in reverse or as a noop. The engine knows of neither.
+//! The same workflow, run in reverse, as a noop or on some nodes only. The engine knows of none of these.
 
 use super::{Action, Converge, Step, TaskCall, When, Work, Workflow};
 
@@ -17,6 +17,19 @@ impl Workflow {
         };
         self.steps = self.steps.into_iter().zip(after).map(reverse).collect();
         self
+    }
+
+    /// Each step limited to the nodes that `selector` matches too.
+    pub fn limit(&mut self, selector: &str) {
+        for step in &mut self.steps {
+            match &mut step.work {
+                Work::Nodes(rollout) => {
+                    (rollout.nodes, rollout.allow_empty) = (format!("({}) and ({selector})", rollout.nodes), true);
+                }
+                Work::Workflow(call) => call.workflow.limit(selector),
+                _ => {}
+            }
+        }
     }
 
     /// Only what can say what it would change without changing it.

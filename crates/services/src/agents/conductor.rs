@@ -5,20 +5,20 @@ use std::time::Duration;
 
 use chrono::Utc;
 use thenward_engine::{GRACE, Turn};
-use thenward_model::JsonObject;
+
 use thenward_model::event::{Happening, Subject};
 use thenward_model::execution::JobId;
 use thenward_model::node::{Disabled, Node, Presence};
 use thenward_model::protocol::Outcome;
-use thenward_model::run::Report;
+
 use thenward_model::task::Task;
-use thenward_store::{JobPlace, Packed};
+use thenward_store::{JobPlace, NodeRow, Packed};
 use tokio::sync::mpsc;
 use tokio::time::MissedTickBehavior;
 
 use super::links::{Link, Signal};
-use super::session::check_certificate;
 use crate::executions::Driver;
+use crate::ingest::{Entry, NewRun, PreparedFacts};
 use crate::{Error, Result, Services};
 
 const BATCH: usize = 256;
@@ -36,9 +36,8 @@ pub(super) enum Input {
 }
 
 pub(super) struct Description {
-    pub role: Option<String>,
     pub version: String,
-    pub facts: Packed<JsonObject>,
+    pub facts: PreparedFacts,
     pub tasks: Vec<Task>,
     pub disabled: Option<Disabled>,
 }
@@ -104,19 +103,19 @@ async fn store(services: &Services, batch: &[(Arc<Link>, Input)]) -> Result<()> 
         // Every message is tied to the node that the certificate names, whatever it says itself.
         let node = driver.write.node_named(&link.peer.name).await?;
         match (input, node) {
-            (Input::Hello(description), node) => hello(services, &mut driver, link, node, description).await?,
+            (Input::Hello(description), _) => hello(services, &mut driver, link, description).await?,
             (_, None) => {}
-            (Input::Started(job), Some(node)) => {
+            (Input::Started(job), Some(NodeRow { node, .. })) => {
                 if let Some((place, Some(turn))) = own_job(&mut driver, &node, *job).await? {
                     driver.input(place.execution, |machine| machine.handle_started(turn)).await?;
                 }
             }
-            (Input::Output(job, bytes, text), Some(node)) => {
-                driver.write.job_append_output(*job, node.id, *bytes, text).await?
+            (Input::Output(job, bytes, text), Some(row)) => {
+                driver.write.job_append_output(*job, row.node.id, *bytes, text).await?
             }
-            (Input::Finished(job, outcome), Some(node)) => finished(&mut driver, &node, *job, outcome).await?,
-            (Input::Gone, Some(node)) if services.links.detach(node.id, link) => {
-                set_presence(&mut driver, &node, Presence::Offline).await?
+            (Input::Finished(job, outcome), Some(row)) => finished(services, &mut driver, row, *job, outcome).await?,
+            (Input::Gone, Some(row)) if services.links.detach(row.node.id, link) => {
+                set_presence(&mut driver, &row.node, Presence::Offline).await?
             }
             (Input::Gone, Some(_)) => {}
         }
@@ -124,36 +123,25 @@ async fn store(services: &Services, batch: &[(Arc<Link>, Input)]) -> Result<()> 
     driver.commit().await
 }
 
-async fn hello(
-    services: &Services,
-    driver: &mut Driver<'_>,
-    link: &Arc<Link>,
-    node: Option<Node>,
-    said: &Description,
-) -> Result<()> {
+async fn hello(services: &Services, driver: &mut Driver<'_>, link: &Arc<Link>, said: &Description) -> Result<()> {
     // Again, under the lock: it may have been revoked since the connection was admitted.
-    match check_certificate(&mut driver.write, &link.peer).await {
+    match services.check_certificate(&mut driver.write, &link.peer).await {
         Err(Error::Forbidden(_)) => {
             link.signal(Signal::Close("This node's certificate is no longer valid"));
             return Ok(());
         }
         checked => checked?,
     }
-    let node = match node {
-        Some(node) => node,
-        None => {
-            let node = driver.write.node_create(&link.peer.name).await?;
-            record(driver, &node, "seen", "made its first contact").await?;
-            node
-        }
-    };
-    driver.write.node_describe(node.id, said.role.as_deref(), &said.version, said.disabled.as_ref()).await?;
+    let mut entry = Entry::open(services, &mut driver.write, &link.peer.name).await?;
     match &said.disabled {
-        same if *same == node.disabled => {}
-        Some(disabled) => record(driver, &node, "disabled", &format!("has Puppet disabled: {disabled}")).await?,
-        None => record(driver, &node, "enabled", "has Puppet enabled again").await?,
+        same if *same == entry.record.disabled => {}
+        Some(disabled) => entry.tell("disabled", &format!("has Puppet disabled: {disabled}")),
+        None => entry.tell("enabled", "has Puppet enabled again"),
     }
-    driver.write.node_put_facts(node.id, &said.facts, &said.tasks).await?;
+    (entry.record.agent_version, entry.record.disabled) = (Some(said.version.clone()), said.disabled.clone());
+    entry.put_agent_facts(&said.facts, &said.tasks).await?;
+    let (node, events) = (entry.node.clone(), entry.save().await?);
+    driver.write.events_append(None, events).await?;
     set_presence(driver, &node, Presence::Online).await?;
     driver.write.jobs_offer(node.id).await?;
     services.links.attach(node.id, link);
@@ -161,12 +149,20 @@ async fn hello(
     Ok(())
 }
 
-async fn finished(driver: &mut Driver<'_>, node: &Node, job: JobId, outcome: &Outcome) -> Result<()> {
-    let Some((place, turn)) = own_job(driver, node, job).await? else { return Ok(()) };
-    if let Some(report) = &outcome.report
-        && driver.write.run_add(node.id, (place.execution, job), report).await?
-    {
-        announce_run(driver, node, place, report).await?;
+async fn finished(
+    services: &Services,
+    driver: &mut Driver<'_>,
+    row: NodeRow,
+    job: JobId,
+    outcome: &Outcome,
+) -> Result<()> {
+    let Some((place, turn)) = own_job(driver, &row.node, job).await? else { return Ok(()) };
+    if let Some(report) = &outcome.report {
+        let run = NewRun::of_job(report.clone(), (place.execution, job), driver.write.now());
+        let mut entry = Entry::of(services, &mut driver.write, row);
+        entry.add_run(&run).await?;
+        let events = entry.save().await?;
+        driver.write.events_append(None, events).await?;
     }
     if let Some(result) = &outcome.result {
         driver.write.job_put_result(job, result).await?;
@@ -181,17 +177,6 @@ async fn finished(driver: &mut Driver<'_>, node: &Node, job: JobId, outcome: &Ou
     }
 }
 
-async fn announce_run(driver: &mut Driver<'_>, node: &Node, place: JobPlace, report: &Report) -> Result<()> {
-    if !report.state.is_good() {
-        let message = format!("A run on {} failed. {}", node.name, report.message.as_deref().unwrap_or_default());
-        let event = Happening::new(Subject::Run, "failed", message).on_node(&node.name).in_execution(place.execution);
-        driver.write.events_append(None, [event]).await?;
-    } else if !report.noop && driver.write.node_join(node.id).await? {
-        record(driver, node, "joined", "had its first good run").await?;
-    }
-    Ok(())
-}
-
 /// Where a job of this node's belongs, with its turn if it is still that turn's latest job.
 async fn own_job(driver: &mut Driver<'_>, node: &Node, job: JobId) -> Result<Option<(JobPlace, Option<Turn>)>> {
     let Some((place, _)) = driver.write.job(job).await?.filter(|(place, _)| place.node == node.id) else {
@@ -203,14 +188,10 @@ async fn own_job(driver: &mut Driver<'_>, node: &Node, job: JobId) -> Result<Opt
 
 async fn set_presence(driver: &mut Driver<'_>, node: &Node, presence: Presence) -> Result<()> {
     if driver.write.node_set_presence(node.id, presence).await? {
-        record(driver, node, presence.into(), &format!("is {presence}")).await?;
+        let event = Happening::new(Subject::Node, presence, format!("{} is {presence}", node.name));
+        driver.write.events_append(None, [event.on_node(&node.name)]).await?;
     }
     Ok(())
-}
-
-async fn record(driver: &mut Driver<'_>, node: &Node, what: &str, predicate: &str) -> Result<()> {
-    let event = Happening::new(Subject::Node, what, format!("{} {predicate}", node.name)).on_node(&node.name);
-    Ok(driver.write.events_append(None, [event]).await?)
 }
 
 async fn wake_due(services: &Services) -> Result<()> {

@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use thenward_model::certificate::CertificateState;
 use thenward_model::execution::JobId;
 use thenward_model::name::NameKind;
 use thenward_model::node::Disabled;
 use thenward_model::protocol::{FromAgent, FromServer, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Outcome};
 use thenward_model::text::shorten;
 use thenward_pki::Peer;
-use thenward_store::{Db, OpenJob, Packed};
+use thenward_store::{OpenJob, Packed};
 use tokio::sync::mpsc;
 
 use super::conductor::{Conductor, Description, Input};
@@ -47,34 +46,18 @@ impl Services {
                 shorten(name, 253)
             )));
         }
-        check_certificate(&mut self.store.read(), &peer).await?;
+        self.check_certificate(&mut self.store.read(), &peer).await?;
         let (sender, signals) = mpsc::unbounded_channel();
         let link = Arc::new(Link { peer, signals: sender });
         Ok(AgentSession { services: self.clone(), conductor: conductor.clone(), link, signals, told: HashMap::new() })
     }
 }
 
-pub(super) async fn check_certificate(db: &mut Db, peer: &Peer) -> Result<()> {
-    match db.certificate_by_serial(&peer.serial).await?.filter(|found| found.name == peer.name).map(|found| found.state)
-    {
-        Some(CertificateState::Signed) => Ok(()),
-        Some(state) => Err(Error::Forbidden(format!("The certificate of {} is {state}", peer.name))),
-        None => Err(Error::Forbidden(format!("This CA has no record of the certificate of {}", peer.name))),
-    }
-}
-
 impl AgentSession {
     /// Bounds and compresses a message here, outside the writer lock, and passes it on.
-    pub async fn hear(&self, message: FromAgent) {
+    pub async fn hear(&self, message: FromAgent) -> Result<()> {
         let input = match message {
             FromAgent::Hello(mut hello) => {
-                let role = hello
-                    .facts
-                    .get("role")
-                    .and_then(|role| role.as_str())
-                    .map(str::trim)
-                    .filter(|role| !role.is_empty());
-                let role = role.map(word);
                 hello.tasks.truncate(MAX_TASKS);
                 hello
                     .tasks
@@ -84,10 +67,9 @@ impl AgentSession {
                     owner: owner.as_deref().map(word),
                     until,
                 };
-                let (version, facts) = (word(&hello.version), Packed::new(&hello.facts));
+                let facts = self.services.prepare_agent_facts(&self.link.peer.name, hello.facts).await?;
                 Input::Hello(Box::new(Description {
-                    role,
-                    version,
+                    version: word(&hello.version),
                     facts,
                     tasks: hello.tasks,
                     disabled: hello.disabled.map(bound),
@@ -100,10 +82,11 @@ impl AgentSession {
             {
                 Input::Output(job, (from, to), Packed::new(&text))
             }
-            FromAgent::Output { .. } => return,
+            FromAgent::Output { .. } => return Ok(()),
             FromAgent::Finished { job, outcome } => Input::Finished(job, Box::new(bounded(outcome))),
         };
         self.conductor.submit(&self.link, input).await;
+        Ok(())
     }
 
     /// Safe to drop before it ends, as in a `select!`.
@@ -163,8 +146,6 @@ fn bounded(mut outcome: Outcome) -> Outcome {
     outcome.result.take_if(|result| json_length(result) > MAX_RESULT_BYTES);
     if let Some(report) = &mut outcome.report {
         cut(&mut report.message, MAX_REASON_CHARS);
-        cut(&mut report.environment, MAX_WORD_CHARS);
-        cut(&mut report.code_version, MAX_WORD_CHARS);
     }
     outcome
 }

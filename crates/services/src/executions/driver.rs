@@ -52,7 +52,7 @@ impl<'a> Driver<'a> {
 
     pub async fn start(&mut self, execution: ExecutionRow) -> Result<()> {
         let (id, machine) =
-            (execution.id, Machine::start(execution.clone(), self.write.now()).with_cap(self.services.cap));
+            (execution.id, Machine::start(execution.clone(), self.write.now()).with_cap(self.services.settings.cap));
         self.machines.insert(id, Loaded { machine, execution, steps: Vec::new() });
         self.input(id, |_| ()).await
     }
@@ -99,7 +99,8 @@ impl<'a> Driver<'a> {
     async fn load(&mut self, id: ExecutionId) -> Result<Loaded> {
         let execution = self.write.execution_row(id).await?.ok_or_else(|| Error::no_such("execution", id))?;
         let steps = self.write.step_rows(id).await?;
-        let machine = Machine::load(execution.clone(), steps.clone(), self.write.now()).with_cap(self.services.cap);
+        let machine =
+            Machine::load(execution.clone(), steps.clone(), self.write.now()).with_cap(self.services.settings.cap);
         Ok(Loaded { machine, execution, steps })
     }
 
@@ -209,7 +210,7 @@ impl<'a> Driver<'a> {
 
     /// Only after the hold, so that a slot is never kept by a turn that cannot use it.
     async fn grant_slots(&mut self) -> Result<bool> {
-        let turns = self.write.turns_next_for_slots(self.services.cap).await?;
+        let turns = self.write.turns_next_for_slots(self.services.settings.cap).await?;
         let Some(id) = turns.first().map(|turn| turn.execution) else { return Ok(false) };
         let own = turns.into_iter().take_while(|turn| turn.execution == id);
         self.input(id, |machine| own.for_each(|turn| machine.handle_slot(turn))).await?;

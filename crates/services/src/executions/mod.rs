@@ -64,7 +64,7 @@ impl Services {
         let place = JobPlace {
             execution: id,
             step: self.step_position(actor, id, step).await?,
-            node: self.find_node(actor, node).await?.id,
+            node: self.find_node(actor, node).await?.node.id,
         };
         let (note, mut driver) = (bounded(note)?, Driver::begin(self, Some(who)).await?);
         refuse_overlapping_revival(&mut driver, id).await?;

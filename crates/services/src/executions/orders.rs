@@ -7,6 +7,7 @@ use serde_json::Value;
 use thenward_engine::{ExecutionRow, Job, Target};
 use thenward_model::JsonObject;
 use thenward_model::protocol::{MAX_MESSAGE_BYTES, Order};
+use thenward_model::role::Placement;
 use thenward_model::workflow::as_text;
 use thenward_model::workflow::template::{self, Detail, Reference};
 use thenward_store::{Db, JobPlace};
@@ -42,6 +43,15 @@ impl Services {
             action = action.and_then(|mut action| {
                 template::fill_action(&mut action, &mut |reference, _| values[reference].clone()).map(|()| action)
             });
+        }
+        if !secrets.is_empty()
+            && let Some(Placement { role: Some(role), is_claimed: true, .. }) =
+                db.node_named(node).await?.map(|row| row.record.placement)
+        {
+            secrets.clear();
+            action = Err(format!(
+                "This step uses a secret, and nothing but the node's own word gives it the role {role}. Pin it, or give the role a rule over names"
+            ));
         }
         let until = |time: DateTime<Utc>| (time - Utc::now()).to_std().unwrap_or_default();
         if until(job.start_by).is_zero() {
@@ -116,13 +126,13 @@ impl Scope<'_> {
         let (found, what): (HashMap<_, _>, _) = match detail {
             Detail::Name => (nodes.iter().map(|node| (node.id, node.name.as_str().into())).collect(), String::new()),
             // Reading every node's whole facts for every job would not scale, so a list holds plain values only.
-            Detail::Fact(path) if all => {
-                (self.services.index.column(&self.services.store, path).await?, format!("fact {path}"))
-            }
+            Detail::Fact(path) if all => (self.services.fact_of_all(path).await?, format!("fact {path}")),
             Detail::Fact(path) => {
                 let mut found = HashMap::new();
                 for node in &nodes {
-                    found.extend(path.find(&db.node_facts(node.id).await?.0).map(|value| (node.id, value.clone())));
+                    found.extend(
+                        db.facts_of(node.id).await?.read(|facts| path.pick(facts))?.map(|value| (node.id, value)),
+                    );
                 }
                 (found, format!("fact {path}"))
             }

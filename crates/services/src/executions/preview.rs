@@ -15,7 +15,7 @@ impl Services {
     /// Secrets, and any other parameter that no selector uses, may be left out.
     pub async fn preview(&self, actor: &Actor, name: &str, start: &Start) -> Result<Preview> {
         actor.require(Permission::Read)?;
-        let (workflow, version) = self.runnable(actor, name, start.mode()).await?;
+        let (workflow, version) = self.runnable(actor, name, start).await?;
         let steps =
             self.preview_steps(&workflow, &known_so_far(&workflow, &start.parameters).map_err(Error::Invalid)?).await?;
         let names = |step: &StepPreview| {

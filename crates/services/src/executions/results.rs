@@ -4,24 +4,21 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use thenward_model::execution::{ExecutionId, StepNode};
 use thenward_model::list::{MAX_LIMIT, Paging};
 
-use crate::{Actor, Error, Result, Services};
+use crate::csv::Csv;
+use crate::{Actor, Result, Services};
 
 const COLUMNS: [&str; 10] =
     ["step", "node", "wave", "state", "late", "attempts", "started_at", "finished_at", "reason", "note"];
 
 impl Services {
     pub async fn results_csv(&self, actor: &Actor, id: ExecutionId) -> Result<Vec<u8>> {
-        let (mut csv, mut paging) = (csv::Writer::from_writer(Vec::new()), Paging::first(MAX_LIMIT));
-        csv.write_record(COLUMNS).map_err(Error::internal)?;
+        let (mut csv, mut paging) = (Csv::new(COLUMNS)?, Paging::first(MAX_LIMIT));
         loop {
             let page = self.step_nodes(actor, id, None, None, &paging).await?;
-            page.items
-                .into_iter()
-                .try_for_each(|node| csv.write_record(row(node).map(as_plain_text)))
-                .map_err(Error::internal)?;
+            page.items.into_iter().try_for_each(|node| csv.row(row(node)))?;
             paging.cursor = page.next;
             if paging.cursor.is_none() {
-                return csv.into_inner().map_err(|error| Error::internal(error.to_string()));
+                return csv.finish();
             }
         }
     }
@@ -45,9 +42,4 @@ fn row(StepNode { step, node, wave, state, late, jobs, reason, note, .. }: StepN
         reason.unwrap_or_default(),
         note.unwrap_or_default(),
     ]
-}
-
-/// A spreadsheet would run a cell that starts like a formula.
-fn as_plain_text(cell: String) -> String {
-    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use thenward_engine::ExecutionRow;
 use thenward_model::JsonObject;
 use thenward_model::access::Permission;
-use thenward_model::execution::{Execution, ExecutionId, ExecutionState, Mode};
+use thenward_model::execution::{Execution, ExecutionId, ExecutionState};
 use thenward_model::selector::Selector;
 use thenward_model::start::{Frozen, Start};
 use thenward_model::text::shorten;
@@ -33,7 +33,7 @@ impl Services {
         if key.is_some_and(|key| key.is_empty() || key.len() > MAX_KEY_BYTES) {
             return Err(Error::Invalid(format!("An idempotency key has from 1 to {MAX_KEY_BYTES} bytes")));
         }
-        let (workflow, version) = self.runnable(actor, name, start.mode()).await?;
+        let (workflow, version) = self.runnable(actor, name, &start).await?;
         let parameters = workflow.bind(&start.parameters).map_err(Error::Invalid)?;
         // This also reads the facts that the steps will need, which must not first happen under the writer lock.
         let steps = self.preview_steps(&workflow, &parameters).await?;
@@ -72,9 +72,16 @@ impl Services {
     }
 
     /// The workflow as it would be run, and its version.
-    pub(super) async fn runnable(&self, actor: &Actor, name: &str, mode: Mode) -> Result<(Workflow, u32)> {
-        let file = self.workflow(actor, name).await?;
+    pub(super) async fn runnable(&self, actor: &Actor, name: &str, start: &Start) -> Result<(Workflow, u32)> {
+        let (file, mode) = (self.workflow_to_run(actor, name).await?, start.mode());
         let mut workflow = self.sound_workflow(actor, name, &file.source).await?;
+        if let Some(only) = start.only.as_deref().filter(|only| !only.trim().is_empty()) {
+            Selector::parse(only)?;
+            if only.contains("{{") {
+                return Err(Error::Invalid("“only” cannot hold “{{”, which starts a template".into()));
+            }
+            workflow.limit(only);
+        }
         if mode.reverse {
             workflow = workflow.reversed();
         }
@@ -150,7 +157,7 @@ impl Services {
     async fn check_frozen(&self, frozen: &Frozen, steps: &HashSet<&str>) -> Result<()> {
         let mut known = HashSet::new();
         if !frozen.is_empty() {
-            self.index.each(&self.store, &Selector::everything(), |node| known.extend([node.name.clone()])).await?;
+            known.extend(self.fleet(&[]).await?.active().map(|row| row.node.name.clone()));
         }
         let refuse =
             |what: &str, name: &str| Err(Error::Invalid(format!("“frozen” names {what}: {}", shorten(name, 253))));

@@ -40,9 +40,7 @@ impl Services {
     }
 
     pub(super) async fn matching(&self, selector: &Selector) -> Result<Vec<Node>> {
-        let mut nodes = Vec::new();
-        self.index.each(&self.store, selector, |node| nodes.push(node.clone())).await?;
-        Ok(nodes)
+        Ok(self.fleet(selector.fact_paths()).await?.matching(selector).map(|row| row.node.clone()).collect())
     }
 
     pub(super) async fn candidates(&self, rollout: &Rollout, nodes: &[Node]) -> Result<Vec<Candidate>> {
@@ -60,13 +58,11 @@ impl Services {
     async fn values(&self, attribute: Option<&str>, nodes: &[Node]) -> Result<Vec<String>> {
         let attribute = attribute.and_then(Attribute::parse);
         let facts = match &attribute {
-            Some(Attribute::Fact(path)) => self.index.column(&self.store, path).await?,
+            Some(Attribute::Fact(path)) => self.fact_of_all(path).await?,
             _ => HashMap::new(),
         };
         let value = |node: &Node| match attribute.as_ref()? {
-            Attribute::Name => Some(node.name.clone()),
-            Attribute::Role => node.role.clone(),
-            Attribute::Environment => node.environment.clone(),
+            Attribute::Own(property) => property.of(node).map(str::to_owned),
             Attribute::Fact(_) => facts.get(&node.id).map(as_text),
         };
         Ok(nodes.iter().map(|node| value(node).unwrap_or_default()).collect())

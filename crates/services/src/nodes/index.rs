@@ -1,28 +1,38 @@
-//! The nodes in memory, with the facts that selectors have lately asked for.
+//! The nodes in memory, with the facts that have lately been asked for.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
-use chrono::Utc;
 use serde_json::Value;
-use thenward_model::node::{Node, NodeId};
-use thenward_model::selector::{FactPath, MAX_FACT_PATHS, Selector};
+use thenward_model::facts::Facts;
+use thenward_model::node::{NodeId, NodeState};
+use thenward_model::selector::{FactPath, Selector};
 use thenward_model::text::shorten;
-use thenward_store::{FactsCursor, NodeRow, Store};
-use tokio::sync::Mutex;
+use thenward_store::{Cursor, NodeRow, NodeSet, Store};
+use tokio::sync::{Mutex, MutexGuard};
 
-use crate::Result;
+use super::catalogue::Catalogue;
+use crate::{Result, Services};
 
-const MAX_COLUMNS: usize = 2 * MAX_FACT_PATHS;
+/// More than one request can name, and enough for the rules beside it.
+const MAX_COLUMNS: usize = 128;
 /// A selector sees only this much of a fact's text.
-const MAX_TEXT_CHARS: usize = 4096;
+const MAX_TEXT_CHARS: usize = 1024;
+/// A larger list or map is kept as the start of its text.
+const MAX_STRUCTURE_BYTES: usize = 200;
+
+pub type Values = HashMap<NodeId, Value>;
 
 #[derive(Default)]
-pub struct Index(Mutex<State>);
+pub struct Index {
+    state: Mutex<State>,
+    pub(super) catalogue: Mutex<Catalogue>,
+}
 
 #[derive(Default)]
 struct State {
-    nodes: BTreeMap<String, NodeRow>,
-    changed: i64,
+    nodes: BTreeMap<String, Arc<NodeRow>>,
+    cursor: Cursor,
     /// The most recently used is last.
     columns: Vec<Column>,
 }
@@ -30,65 +40,113 @@ struct State {
 /// One fact of every node.
 struct Column {
     path: FactPath,
-    values: HashMap<NodeId, Value>,
-    cursor: FactsCursor,
+    values: Values,
+    cursor: Cursor,
 }
 
-impl Index {
-    /// Visits the matching nodes by name, as of the last commit.
-    pub async fn each(&self, store: &Store, selector: &Selector, mut visit: impl FnMut(&Node)) -> Result<()> {
-        let mut state = self.0.lock().await;
-        let State { nodes, changed, columns } = &mut *state;
-        for row in store.read().nodes_changed_since(*changed).await? {
-            *changed = row.changed.max(*changed);
-            nodes.insert(row.node.name.clone(), row);
-        }
-        let columns = bring_forward(columns, selector.fact_paths());
-        catch_up(store, columns).await?;
+/// Every node, as of the last commit. Others wait while this is held, so hold it across no slow work.
+pub struct Fleet<'a>(MutexGuard<'a, State>);
 
-        let now = Utc::now();
-        for row in nodes.values_mut() {
-            row.refresh_state(now);
-            if selector.matches(&row.node, &|position| columns[position].values.get(&row.node.id)) {
-                visit(&row.node);
+impl Services {
+    /// With the facts at `paths`.
+    pub(crate) async fn fleet(&self, paths: &[FactPath]) -> Result<Fleet<'_>> {
+        let mut state = self.index.state.lock().await;
+        state.follow_nodes(&self.store).await?;
+        catch_up(&self.store, bring_forward(&mut state.columns, paths)).await?;
+        let silent_before = self.informed_until() - self.settings.silent_after;
+        for row in state.nodes.values_mut() {
+            if row.node.state != NodeState::of(row.record.last_run.map(|run| (run.state, run.heard_at)), silent_before)
+            {
+                Arc::make_mut(row).refresh_state(silent_before);
             }
         }
-        Ok(())
+        Ok(Fleet(state))
     }
 
     /// One fact of every node that has it.
-    pub async fn column(&self, store: &Store, path: &FactPath) -> Result<HashMap<NodeId, Value>> {
-        let mut state = self.0.lock().await;
-        let columns = bring_forward(&mut state.columns, std::slice::from_ref(path));
-        catch_up(store, columns).await?;
-        Ok(columns[0].values.clone())
+    pub(crate) async fn fact_of_all(&self, path: &FactPath) -> Result<Values> {
+        Ok(self.fleet(std::slice::from_ref(path)).await?.column(path).clone())
+    }
+
+    /// Follows what has changed, so that no page has to.
+    pub async fn refresh_index(&self) -> Result<()> {
+        let mut state = self.index.state.lock().await;
+        state.follow_nodes(&self.store).await?;
+        catch_up(&self.store, &mut state.columns).await?;
+        drop(state);
+        self.learn_fact_paths().await.map(drop)
     }
 }
 
-/// The columns for `paths`, in that order.
+impl Fleet<'_> {
+    /// By name, with the deactivated ones.
+    pub fn all(&self) -> impl Iterator<Item = &Arc<NodeRow>> {
+        self.0.nodes.values()
+    }
+
+    pub fn active(&self) -> impl Iterator<Item = &Arc<NodeRow>> {
+        self.all().filter(|row| row.record.deactivated_at.is_none())
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Arc<NodeRow>> {
+        self.0.nodes.get(name)
+    }
+
+    /// The selector's facts must be among those asked for.
+    pub fn matching<'a>(&'a self, selector: &'a Selector) -> impl Iterator<Item = &'a Arc<NodeRow>> {
+        let columns: Vec<_> = selector.fact_paths().iter().map(|path| self.column(path)).collect();
+        self.active().filter(move |row| selector.matches(&row.node, &|position| columns[position].get(&row.node.id)))
+    }
+
+    pub fn column(&self, path: &FactPath) -> &Values {
+        &self.0.columns.iter().rfind(|column| column.path == *path).expect("the fact was asked for").values
+    }
+
+    /// For the database.
+    pub fn set_of<'a>(&self, rows: impl IntoIterator<Item = &'a Arc<NodeRow>>) -> NodeSet {
+        let mut inside: Vec<_> = rows.into_iter().map(|row| row.node.id).collect();
+        if inside.len() * 2 <= self.0.nodes.len() {
+            return NodeSet::Only(inside);
+        }
+        inside.sort_unstable();
+        NodeSet::Except(self.all().map(|row| row.node.id).filter(|id| inside.binary_search(id).is_err()).collect())
+    }
+}
+
+impl State {
+    async fn follow_nodes(&mut self, store: &Store) -> Result<()> {
+        loop {
+            let changes = store.read().nodes_after(self.cursor).await?;
+            let Some((last, _)) = changes.last() else { return Ok(()) };
+            self.cursor = *last;
+            self.nodes.extend(changes.into_iter().map(|(_, row)| (row.node.name.clone(), Arc::new(row))));
+        }
+    }
+}
+
+/// The columns for `paths`.
 fn bring_forward<'a>(columns: &'a mut Vec<Column>, paths: &[FactPath]) -> &'a mut [Column] {
     for path in paths {
         let column = match columns.iter().position(|column| column.path == *path) {
             Some(position) => columns.remove(position),
-            None => Column { path: path.clone(), values: HashMap::new(), cursor: FactsCursor::default() },
+            None => Column { path: path.clone(), values: Values::new(), cursor: Cursor::default() },
         };
         columns.push(column);
     }
     columns.drain(..columns.len().saturating_sub(MAX_COLUMNS));
-    let first = columns.len() - paths.len();
+    let first = columns.partition_point(|column| !paths.contains(&column.path));
     &mut columns[first..]
 }
 
 async fn catch_up(store: &Store, columns: &mut [Column]) -> Result<()> {
     let paths: Vec<_> = columns.iter().map(|column| column.path.clone()).collect();
     while let Some(cursor) = columns.iter().map(|column| column.cursor).min() {
-        let pick = |facts: &_| paths.iter().map(|path| path.find(facts).map(bounded)).collect::<Vec<_>>();
-        let changes = store.read().node_facts_after(cursor, pick).await?;
+        let changes = store.read().facts_after(cursor).await?;
         if changes.is_empty() {
             break;
         }
-        for (cursor, node, values) in changes {
-            for (column, value) in columns.iter_mut().zip(values) {
+        for (cursor, node, documents) in changes {
+            for (column, value) in columns.iter_mut().zip(documents.read(|facts| pick(&paths, facts))?) {
                 column.cursor = column.cursor.max(cursor);
                 match value {
                     Some(value) => column.values.insert(node, value),
@@ -100,11 +158,19 @@ async fn catch_up(store: &Store, columns: &mut [Column]) -> Result<()> {
     Ok(())
 }
 
-/// A selector can only ask whether a list or a map is there.
-fn bounded(value: &Value) -> Value {
+/// The facts at `paths`, as the index keeps them.
+pub fn pick(paths: &[FactPath], facts: &Facts<'_>) -> Vec<Option<Value>> {
+    paths.iter().map(|path| path.pick(facts).map(bounded)).collect()
+}
+
+/// A list or a map stays a list, since a selector can ask only whether one is there.
+fn bounded(value: Value) -> Value {
     match value {
-        Value::Array(_) | Value::Object(_) => Value::Array(Vec::new()),
-        Value::String(text) => shorten(text, MAX_TEXT_CHARS).into(),
-        other => other.clone(),
+        Value::String(text) if text.len() > MAX_TEXT_CHARS => shorten(&text, MAX_TEXT_CHARS).into(),
+        Value::Array(_) | Value::Object(_) => match value.to_string() {
+            json if json.len() > MAX_STRUCTURE_BYTES => vec![shorten(&json, MAX_STRUCTURE_BYTES)].into(),
+            _ => value,
+        },
+        other => other,
     }
 }

@@ -1,50 +1,58 @@
-//! Nodes and their runs.
+//! Nodes, with their runs, facts and resources.
 
+mod catalogue;
 mod index;
+mod resources;
+mod table;
+mod views;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use chrono::{DateTime, TimeDelta, Utc};
 use thenward_model::access::Permission;
+use thenward_model::facts::FactChanges;
 use thenward_model::list::{List, Paging};
-use thenward_model::node::{Node, NodeDetail};
-use thenward_model::run::{Lane, Run, Timeline};
+use thenward_model::node::NodeDetail;
+use thenward_model::report::RunDetail;
+use thenward_model::run::Run;
 use thenward_model::selector::Selector;
 use thenward_model::task::FleetTask;
+use thenward_store::NodeRow;
 
-pub use self::index::Index;
+pub use self::index::{Fleet, Index, pick};
 use crate::{Actor, Error, Result, Services, numbered_page};
 
-const MAX_TIMELINE_RUNS: u32 = 5000;
+const CLONES_SHOWN: usize = 10;
 
 impl Services {
-    /// By name.
-    pub async fn nodes(&self, actor: &Actor, selector: Option<&str>, paging: &Paging) -> Result<List<Node>> {
-        actor.require(Permission::Read)?;
-        let selector = parse(selector)?.unwrap_or_else(Selector::everything);
-        let (after, size) = (paging.cursor.as_deref().unwrap_or_default(), paging.size());
-        let (mut items, mut total) = (Vec::new(), 0);
-        let collecting = self.index.each(&self.store, &selector, |node| {
-            total += 1;
-            if node.name.as_str() > after && items.len() <= size as usize {
-                items.push(node.clone());
-            }
-        });
-        collecting.await?;
-        Ok(List::page(items, size, total, |node| node.name.clone()))
-    }
-
     pub async fn node(&self, actor: &Actor, name: &str) -> Result<NodeDetail> {
-        let node = self.find_node(actor, name).await?;
-        let (facts, tasks) = self.store.read().node_facts(node.id).await?;
-        Ok(NodeDetail { node, facts, tasks: tasks.into_iter().map(|task| task.name).collect() })
+        let (NodeRow { node, record }, mut db) = (self.find_node(actor, name).await?, self.store.read());
+        let mut clones = Vec::new();
+        if record.machine.is_some() {
+            let fleet = self.fleet(&[]).await?;
+            let others =
+                fleet.active().filter(|other| other.record.machine == record.machine && other.node.id != node.id);
+            clones.extend(others.take(CLONES_SHOWN).map(|other| other.node.name.clone()));
+        }
+        Ok(NodeDetail {
+            facts: db.facts_of(node.id).await?.read(|facts| facts.to_object())?,
+            tasks: db.tasks_of(node.id).await?.into_iter().map(|task| task.name).collect(),
+            node,
+            placement: record.placement,
+            pin: record.evidence.pin,
+            reported_environment: record.reported_environment,
+            last_good_run: record.last_good_run.map(|run| run.id),
+            deactivated_at: record.deactivated_at,
+            rebuilt_at: record.rebuilt_at,
+            clones,
+            refusal: record.refusal.map(|refusal| *refusal),
+        })
     }
 
     /// By name. Where nodes differ on a task, the commonest description wins.
     pub async fn tasks(&self, actor: &Actor) -> Result<Vec<FleetTask>> {
         actor.require(Permission::Read)?;
         let mut found = BTreeMap::new();
-        for (tasks, nodes) in self.store.read().node_task_sets().await? {
+        for (tasks, nodes) in self.store.read().task_sets().await? {
             for task in tasks {
                 found.entry(task.name.clone()).or_insert(FleetTask { task, nodes: 0 }).nodes += nodes;
             }
@@ -54,47 +62,44 @@ impl Services {
 
     /// Newest first.
     pub async fn runs(&self, actor: &Actor, name: &str, paging: &Paging) -> Result<List<Run>> {
-        let node = self.find_node(actor, name).await?;
-        Ok(self.store.read().runs_of(node.id, numbered_page(paging)?).await?)
+        let node = self.find_node(actor, name).await?.node;
+        Ok(self.store.read().runs_of(node.id, numbered_page(paging)?).await?.map(|run| run.into_run(&node.name)))
     }
 
-    /// By default, the last hour.
-    pub async fn timeline(
-        &self,
-        actor: &Actor,
-        selector: Option<&str>,
-        (from, to): (Option<DateTime<Utc>>, Option<DateTime<Utc>>),
-    ) -> Result<Timeline> {
-        actor.require(Permission::Read)?;
-        let to = to.unwrap_or_else(Utc::now);
-        let from = from.or(to.checked_sub_signed(TimeDelta::hours(1))).filter(|from| *from < to);
-        let from = from.ok_or_else(|| Error::Invalid("“from” must be before “to”".into()))?;
-        let selector = parse(selector)?;
-        let (mut roles, mut ids) = (HashMap::new(), Vec::new());
-        let matching = selector.clone().unwrap_or_else(Selector::everything);
-        let collecting = self.index.each(&self.store, &matching, |node| {
-            roles.insert(node.name.clone(), node.role.clone());
-            ids.push(node.id);
-        });
-        collecting.await?;
+    pub async fn run(&self, actor: &Actor, name: &str, id: i64) -> Result<RunDetail> {
+        let (node, mut db) = (self.find_node(actor, name).await?.node, self.store.read());
+        let run = db.run(id).await?.filter(|run| run.node == node.id).ok_or_else(|| Error::no_such("run", id))?;
+        let (header, mut content) = db.run_details(id).await?.map(|details| (details.header, details.content)).unzip();
+        let is_redacted = !actor.may(Permission::ReadOutput);
+        content.iter_mut().filter(|_| is_redacted).for_each(|content| content.redact());
+        Ok(RunDetail {
+            run: run.into_run(&node.name),
+            compiler: header.flatten().and_then(|header| header.producer),
+            content,
+            is_redacted,
+        })
+    }
 
-        let runs = self.store.read().runs_between((from, to), selector.and(Some(&ids)), MAX_TIMELINE_RUNS).await?;
-        let cut = runs.len() > MAX_TIMELINE_RUNS as usize;
-        let mut lanes = BTreeMap::<_, Vec<Run>>::new();
-        for run in runs.into_iter().take(MAX_TIMELINE_RUNS as usize).rev() {
-            lanes.entry((roles.get(&run.node).cloned().flatten(), run.node.clone())).or_default().push(run);
+    /// Newest first.
+    pub async fn fact_changes(&self, actor: &Actor, name: &str, paging: &Paging) -> Result<List<FactChanges>> {
+        let node = self.find_node(actor, name).await?.node;
+        Ok(self.store.read().fact_changes(node.id, numbered_page(paging)?).await?)
+    }
+
+    /// By its exact name, or else in lower case.
+    pub(crate) async fn find_node(&self, actor: &Actor, name: &str) -> Result<NodeRow> {
+        actor.require(Permission::Read)?;
+        for spelling in [name, &name.to_ascii_lowercase()] {
+            if let Some(mut row) = self.store.read().node_named(spelling).await? {
+                row.refresh_state(self.informed_until() - self.settings.silent_after);
+                return Ok(row);
+            }
         }
-        let lanes = lanes.into_iter().map(|((role, node), runs)| Lane { node, role, runs }).collect();
-        Ok(Timeline { from, to, lanes, cut })
-    }
-
-    pub(crate) async fn find_node(&self, actor: &Actor, name: &str) -> Result<Node> {
-        actor.require(Permission::Read)?;
-        self.store.read().node_named(&name.to_ascii_lowercase()).await?.ok_or_else(|| Error::no_such("node", name))
+        Err(Error::no_such("node", name))
     }
 }
 
-/// A blank selector is none.
-fn parse(selector: Option<&str>) -> Result<Option<Selector>> {
-    Ok(selector.filter(|text| !text.trim().is_empty()).map(Selector::parse).transpose()?)
+/// A blank one matches every node.
+pub(crate) fn selector(text: Option<&str>) -> Result<Selector> {
+    Ok(text.filter(|text| !text.trim().is_empty()).map_or_else(|| Ok(Selector::everything()), Selector::parse)?)
 }

@@ -50,11 +50,24 @@ impl From<Error> for ApiError {
             Error::Invalid(_) => StatusCode::BAD_REQUEST,
             Error::Problems(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::TooMany(_) => StatusCode::TOO_MANY_REQUESTS,
+            Error::Upstream(_) => StatusCode::BAD_GATEWAY,
             Error::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
             Error::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         let detail = error.to_string();
         Self { status, detail, problems: if let Error::Problems(problems) = error { problems } else { Vec::new() } }
+    }
+}
+
+impl From<thenward_wire::Malformed> for ApiError {
+    fn from(error: thenward_wire::Malformed) -> Self {
+        Error::from(error).into()
+    }
+}
+
+impl From<thenward_query::Refused> for ApiError {
+    fn from(error: thenward_query::Refused) -> Self {
+        Error::from(error).into()
     }
 }
 

@@ -20,6 +20,10 @@ pub struct Query<T>(pub T);
 pub struct Body(pub Bytes);
 
 impl Body {
+    pub fn text(&self) -> Result<&str, ApiError> {
+        str::from_utf8(&self.0).map_err(|_| ApiError::new(StatusCode::BAD_REQUEST, "The body is not UTF-8 text"))
+    }
+
     /// Whatever its `Content-Type` says, since `curl -d` says something else. No body is an empty object.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         let json = self.0.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.0).trim_ascii();

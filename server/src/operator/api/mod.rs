@@ -5,8 +5,12 @@ mod error;
 mod events;
 mod executions;
 mod extract;
+mod facts;
 mod nodes;
+mod roles;
+mod sources;
 mod steps;
+mod timeline;
 mod versions;
 mod workflows;
 
@@ -36,6 +40,10 @@ struct Description;
 pub fn router() -> Router<Arc<Site>> {
     let subjects = [
         nodes::routes(),
+        facts::routes(),
+        roles::routes(),
+        timeline::routes(),
+        sources::routes(),
         certificates::routes(),
         workflows::routes(),
         versions::routes(),

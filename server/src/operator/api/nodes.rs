@@ -1,14 +1,18 @@
 use axum::Json;
 use axum::extract::State;
-use chrono::{DateTime, Utc};
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use thenward_model::catalog::{Exchange, Resource};
+use thenward_model::inventory::{ListedNode, SavedView, View};
 use thenward_model::list::{List, Paging};
-use thenward_model::node::{Node, NodeDetail};
+use thenward_model::node::NodeDetail;
 use thenward_model::overview::Overview;
-use thenward_model::run::{Run, Timeline};
+use thenward_model::report::RunDetail;
+use thenward_model::run::Run;
 use thenward_model::task::FleetTask;
 use utoipa_axum::routes;
 
-use super::extract::{Path, Query};
+use super::extract::{Body, Path, Query};
 use super::{Result, Routes};
 use crate::operator::Shared;
 use crate::operator::auth::Who;
@@ -17,26 +21,23 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(find_overview))
         .routes(routes!(list_nodes))
+        .routes(routes!(export_nodes))
         .routes(routes!(find_node))
         .routes(routes!(list_runs))
-        .routes(routes!(find_timeline))
+        .routes(routes!(find_run))
+        .routes(routes!(list_resources))
+        .routes(routes!(find_exports))
+        .routes(routes!(list_views))
+        .routes(routes!(save_view, delete_view))
         .routes(routes!(list_tasks))
 }
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Selection {
-    /// A selector, such as `role = "web"`.
-    q: Option<String>,
-}
-
-#[derive(serde::Deserialize, utoipa::IntoParams)]
-#[into_params(parameter_in = Query)]
-struct Span {
-    /// An hour before `to` by default.
-    from: Option<DateTime<Utc>>,
-    /// Now by default.
-    to: Option<DateTime<Utc>>,
+pub struct Search {
+    /// Only those that contain this text.
+    #[serde(default)]
+    pub search: String,
 }
 
 /// What needs an operator now.
@@ -45,18 +46,28 @@ async fn find_overview(State(site): Shared, Who(actor): Who) -> Result<Json<Over
     Ok(Json(site.services.overview(&actor).await?))
 }
 
-/// Nodes, by name.
-#[utoipa::path(get, path = "/nodes", params(Selection, Paging), responses((status = OK, body = List<Node>)))]
+/// Nodes, by name unless `sort` says otherwise.
+#[utoipa::path(get, path = "/nodes", params(View, Paging), responses((status = OK, body = List<ListedNode>)))]
 async fn list_nodes(
     State(site): Shared,
     Who(actor): Who,
-    Query(selection): Query<Selection>,
+    Query(view): Query<View>,
     Query(paging): Query<Paging>,
-) -> Result<Json<List<Node>>> {
-    Ok(Json(site.services.nodes(&actor, selection.q.as_deref(), &paging).await?))
+) -> Result<Json<List<ListedNode>>> {
+    Ok(Json(site.services.nodes(&actor, &view, &paging).await?))
 }
 
-/// One node, with its facts.
+/// The same list, whole, as CSV.
+#[utoipa::path(get, path = "/nodes.csv", params(View), responses((status = OK, body = String, content_type = "text/csv")))]
+async fn export_nodes(State(site): Shared, Who(actor): Who, Query(view): Query<View>) -> Result<impl IntoResponse> {
+    let headers = [
+        (header::CONTENT_TYPE, "text/csv; charset=utf-8"),
+        (header::CONTENT_DISPOSITION, "attachment; filename=\"nodes.csv\""),
+    ];
+    Ok((headers, site.services.nodes_csv(&actor, &view).await?))
+}
+
+/// One node, with its facts and why it has its role.
 #[utoipa::path(get, path = "/nodes/{name}", params(("name" = String, Path)), responses((status = OK, body = NodeDetail)))]
 async fn find_node(State(site): Shared, Who(actor): Who, Path(name): Path<String>) -> Result<Json<NodeDetail>> {
     Ok(Json(site.services.node(&actor, &name).await?))
@@ -73,20 +84,62 @@ async fn list_runs(
     Ok(Json(site.services.runs(&actor, &name, &paging).await?))
 }
 
-/// The runs that started in a span of time, a lane for each node.
-#[utoipa::path(get, path = "/timeline", params(Selection, Span), responses((status = OK, body = Timeline)))]
-async fn find_timeline(
+/// One run, with its changes, logs and timings.
+#[utoipa::path(get, path = "/nodes/{name}/runs/{id}", params(("name" = String, Path), ("id" = i64, Path)), responses((status = OK, body = RunDetail)))]
+async fn find_run(
     State(site): Shared,
     Who(actor): Who,
-    Query(selection): Query<Selection>,
-    Query(span): Query<Span>,
-) -> Result<Json<Timeline>> {
-    Ok(Json(site.services.timeline(&actor, selection.q.as_deref(), (span.from, span.to)).await?))
+    Path((name, id)): Path<(String, i64)>,
+) -> Result<Json<RunDetail>> {
+    Ok(Json(site.services.run(&actor, &name, id).await?))
+}
+
+/// The resources in a node's catalog, by type and title.
+#[utoipa::path(get, path = "/nodes/{name}/resources", params(("name" = String, Path), Search, Paging), responses((status = OK, body = List<Resource>)))]
+async fn list_resources(
+    State(site): Shared,
+    Who(actor): Who,
+    Path(name): Path<String>,
+    Query(Search { search }): Query<Search>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<Resource>>> {
+    Ok(Json(site.services.node_resources(&actor, &name, &search, &paging).await?))
+}
+
+/// What a node exports and to whom, and what it collects and from whom.
+#[utoipa::path(get, path = "/nodes/{name}/exports", params(("name" = String, Path)), responses((status = OK, body = Exchange)))]
+async fn find_exports(State(site): Shared, Who(actor): Who, Path(name): Path<String>) -> Result<Json<Exchange>> {
+    Ok(Json(site.services.node_exchange(&actor, &name).await?))
+}
+
+/// The saved views of the nodes.
+#[utoipa::path(get, path = "/views", responses((status = OK, body = List<SavedView>)))]
+async fn list_views(State(site): Shared, Who(actor): Who) -> Result<Json<List<SavedView>>> {
+    Ok(Json(List::whole(site.services.views(&actor).await?)))
+}
+
+/// Saves a view for everyone.
+#[utoipa::path(put, path = "/views/{name}", params(("name" = String, Path)), request_body = View, responses((status = OK, body = SavedView)))]
+async fn save_view(
+    State(site): Shared,
+    Who(actor): Who,
+    Path(name): Path<String>,
+    body: Body,
+) -> Result<Json<SavedView>> {
+    let view = body.json()?;
+    site.services.save_view(&actor, &name, Some(&view)).await?;
+    Ok(Json(SavedView { name, view }))
+}
+
+/// Deletes a saved view.
+#[utoipa::path(delete, path = "/views/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
+async fn delete_view(State(site): Shared, Who(actor): Who, Path(name): Path<String>) -> Result<StatusCode> {
+    site.services.save_view(&actor, &name, None).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// The tasks that agents have, with their parameters.
 #[utoipa::path(get, path = "/tasks", responses((status = OK, body = List<FleetTask>)))]
 async fn list_tasks(State(site): Shared, Who(actor): Who) -> Result<Json<List<FleetTask>>> {
-    let items = site.services.tasks(&actor).await?;
-    Ok(Json(List { total: items.len() as u64, items, next: None }))
+    Ok(Json(List::whole(site.services.tasks(&actor).await?)))
 }

@@ -23,6 +23,11 @@ impl Site {
         // Never this machine's own services or power.
         command.arg("--service-command").arg(self.path("service")).arg("--reboot-command").arg(self.path("reboot"));
         command.arg("--boot-id-file").arg(self.path(&format!("{name}.boot")));
+        command
+            .arg("--user-data")
+            .arg(self.path(&format!("{name}.user-data")))
+            .arg("--facts-dir")
+            .arg(self.path(&format!("{name}.facts")));
         command.env("SITE", self.folder.path()).env("NODE", name);
         command.stdin(Stdio::piped()).stderr(append_to(&self.path(&format!("{name}.log"))));
         command

@@ -1,0 +1,64 @@
+//! A node's runs, with each stretch of quiet ones folded into a line.
+
+use thenward_model::run::{Run, RunState};
+
+use crate::pages::prelude::*;
+
+pub fn list(runs: List<Run>, last_good: Option<i64>) -> AnyView {
+    if runs.total == 0 {
+        return view! { <Card>{empty("No runs yet", "A run appears here when Puppet or Chef reports one, or when a workflow converges this node.", None)}</Card> }.into_any();
+    }
+    let (newest, is_unfolded) =
+        (runs.items.first().map(|run| run.id), query::<String>("quiet").get_untracked().is_some());
+    let is_quiet = |run: &Run| {
+        run.report.state == RunState::Unchanged
+            && run.execution.is_none()
+            && Some(run.id) != newest
+            && Some(run.id) != last_good
+    };
+    let rows =
+        runs.items.chunk_by(|one, next| !is_unfolded && is_quiet(one) && is_quiet(next)).map(|stretch| match stretch {
+            [run] => row(run, Some(run.id) == last_good && Some(run.id) != newest),
+            _ => folded(stretch),
+        });
+    let (rows, pager) = (rows.collect(), pager(&runs));
+    view! { <Card>{table(&["Result", "What happened", "Code", "Execution", ">Took", ">When"], rows)} {pager}</Card> }
+        .into_any()
+}
+
+fn row(Run { id, node, at, report, execution }: &Run, is_last_good: bool) -> AnyView {
+    let counts =
+        report.resources.map(|counts| format!("{} of {} changed", counts.changed, count(counts.total, "resource")));
+    let words = report
+        .message
+        .as_deref()
+        .map(|message| shorten(message, 240))
+        .or(counts)
+        .unwrap_or_else(|| "No details".into());
+    let notes = [(report.noop, " (noop)"), (is_last_good, " (the last good run)")]
+        .map(|(applies, note)| applies.then_some(note));
+    view! {
+        <tr>
+            <td>{badge(report.state)}</td>
+            <td class="wide"><a href=run_path(node, *id)>{words}</a> <span class="quiet">{notes}</span></td>
+            <td class="code">{or_dash(report.code_version.as_deref().map(short_version))}</td>
+            <td>{or_dash(execution.map(execution_link))}</td>
+            <td class="end">{length(report.finished_at - report.started_at)}</td>
+            <td class="end">{ago(*at)}</td>
+        </tr>
+    }
+    .into_any()
+}
+
+fn folded(stretch: &[Run]) -> AnyView {
+    let (newest, oldest) = (stretch[0].at, stretch[stretch.len() - 1].at);
+    let cursor = query::<String>("cursor").get_untracked().unwrap_or_default();
+    view! {
+        <tr class="folded">
+            <td>{mark(RunState::Unchanged)}</td>
+            <td colspan="4"><a href=here_with(&[("quiet", "shown"), ("cursor", &cursor)]) data-noscroll>{count(stretch.len(), "quiet run")}</a> {format!(" over {}", length(newest - oldest))}</td>
+            <td class="end">{ago(newest)}</td>
+        </tr>
+    }
+    .into_any()
+}

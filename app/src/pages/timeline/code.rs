@@ -1,0 +1,104 @@
+//! `/timeline/code`: how long did a code version take to reach the fleet, and who lags?
+
+use chrono::TimeDelta;
+use thenward_model::node::Node;
+use thenward_model::timeline::{CodeVersion, Convergence};
+
+use super::zoom::instant;
+use crate::failure::Result;
+use crate::pages::prelude::*;
+
+/// With the chosen version, or else the newest.
+#[server(prefix = "/actions", endpoint = "code-versions")]
+async fn read_versions(
+    environment: Option<String>,
+    version: Option<String>,
+    cursor: Option<String>,
+) -> Result<(Vec<CodeVersion>, Option<Convergence>)> {
+    let versions = backend().code_versions(Paging::first(200)).await?.items;
+    let newest = versions.first().map(|code| (code.environment.clone(), code.version.clone()));
+    let Some((environment, version)) = environment.zip(version).or(newest) else { return Ok((versions, None)) };
+    Ok((versions, Some(backend().convergence(&environment, &version, Paging::at(cursor)).await?)))
+}
+
+#[component]
+pub fn CodePage() -> impl IntoView {
+    let [environment, version, cursor] = ["environment", "version", "cursor"].map(query::<String>);
+    let data = load(
+        move || (environment.get(), version.get(), cursor.get()),
+        |(environment, version, cursor)| read_versions(environment, version, cursor),
+    );
+    view! { {super::head("/timeline/code")} {show(data, content)} }
+}
+
+fn content((versions, convergence): (Vec<CodeVersion>, Option<Convergence>)) -> AnyView {
+    let Some(convergence) = convergence else {
+        let advice = "Unless told otherwise, Puppet’s version is only the time of the compile. Give each environment.conf a line like this. For Chef, it is the revision of a Policyfile.";
+        let setting = "config_version = /usr/bin/git -C $environmentpath/$environment rev-parse HEAD";
+        return view! { <Card>{empty("No code versions yet", advice, Some(setting.into()))}</Card> }.into_any();
+    };
+    let entry = |code: &CodeVersion| {
+        view! {
+            <a href=code_path(&code.environment, &code.version) data-noscroll aria-current=(*code == convergence.code).then_some("true")>
+                {short_version(&code.version)} <span class="quiet">{code.environment.clone()}</span> {ago(code.first_seen_at)}
+            </a>
+        }
+    };
+    let list = versions.iter().map(entry).collect_view();
+    view! { <div class="columns narrow-first explorer"><div><Card title="Versions"><div class="picker">{list}</div></Card></div><div>{details(convergence)}</div></div> }.into_any()
+}
+
+fn details(spread: Convergence) -> AnyView {
+    let first = spread.code.first_seen_at;
+    let after = |at: Option<_>| {
+        at.map_or_else(
+            || view! { <span class="quiet">"not yet"</span> }.into_any(),
+            |at| format!("after {}", length(at - first)).into_any(),
+        )
+    };
+    let due = spread.reached + spread.lagging.total;
+    let summary = facts(vec![
+        ("First seen", exact(first).into_any()),
+        ("Reached", format!("{} of {}", spread.reached, count(due, "node")).into_any()),
+        ("Half", after(spread.half_at)),
+        ("Nine in ten", after(spread.most_at)),
+        ("All", after(spread.all_at)),
+        ("Went straight to a later one", spread.passed.into_any()),
+    ]);
+    let end = spread.curve.last().map_or(first, |point| point.at);
+    let axis = Axis { from: first, to: end + ((end - first) / 10).max(TimeDelta::seconds(10)) };
+    let steps: String = spread
+        .curve
+        .iter()
+        .map(|point| format!("H{:.2}V{:.2}", axis.percent(point.at), 100.0 - point.nodes as f64 / due as f64 * 100.0))
+        .collect();
+    let around = link(
+        "/timeline",
+        &[
+            ("from", &instant(first - TimeDelta::minutes(30))),
+            ("to", &instant(axis.to.min(first + TimeDelta::hours(12)) + TimeDelta::minutes(30))),
+        ],
+    );
+    let title = format!("{} in {}", short_version(&spread.code.version), spread.code.environment);
+    let row = |node: &Node| {
+        view! { <tr><td class="wide">{node_link(&node.name)}</td><td>{badge(node.state)}</td><td>{role_link(node.role.clone())}</td><td class="code">{or_dash(node.code_version.as_deref().map(short_version))}</td><td class="end">{or_dash(node.last_run_at.map(ago))}</td></tr> }.into_any()
+    };
+    let lagging = (spread.lagging.total > 0).then(|| {
+        let list = (
+            table(&["Node", "State", "Role", "Still on", ">Last run"], spread.lagging.items.iter().map(row).collect()),
+            pager(&spread.lagging),
+        );
+        view! { <Card title=format!("{} lagging", count(spread.lagging.total, "node"))>{list}</Card> }
+    });
+    view! {
+        <Card title more=("On the timeline", around)>
+            {summary}
+            <div class="curve">
+                <svg viewBox="0 0 100 100" preserveAspectRatio="none" role="img" aria-label="The share of nodes that had reached it, over time"><path d=format!("M0 100{steps}H100V100z") /></svg>
+                {axis.ticks()}
+            </div>
+        </Card>
+        {lagging}
+    }
+    .into_any()
+}

@@ -1,0 +1,109 @@
+//! The lanes: code versions, executions, each role, and the nodes of the role that is open.
+
+use std::fmt::Write;
+
+use thenward_model::run::RunState;
+use thenward_model::timeline::{CodeVersion, ExecutionSpan, Lane, NO_ROLE, NodeLane, Timeline};
+
+use crate::pages::prelude::*;
+
+/// A version is labelled only if the next is at least this many percent of the axis away.
+const ROOM_FOR_A_LABEL: f64 = 7.5;
+
+pub fn chart(timeline: Timeline) -> AnyView {
+    if timeline.lanes.is_empty() {
+        return empty(
+            "No runs in this span",
+            "Runs appear here as Puppet and Chef report them. Try a longer span or a wider selector.",
+            None,
+        );
+    }
+    let grid = Grid::of(&timeline);
+    let marks = |label: &'static str, marks: Vec<AnyView>| {
+        (!marks.is_empty()).then(
+            || view! { <div class="lane"><span class="quiet">{label}</span> <div class="track">{marks}</div></div> },
+        )
+    };
+    let lanes = view! {
+        {marks("Code", versions(&timeline.versions, grid.axis))}
+        {marks("Executions", timeline.executions.iter().map(|span| execution(span, grid.axis)).collect())}
+        {timeline.lanes.iter().map(|lane| role(lane, grid)).collect_view()}
+    };
+    let words = format!(
+        "{} to {}, in bars of {}. Drag to zoom. ",
+        exact(timeline.from),
+        exact(timeline.to),
+        length(chrono::TimeDelta::seconds(timeline.slot_seconds))
+    );
+    view! {
+        {super::zoom::surface(grid.axis, lanes.into_any())}
+        <footer class="pager"><span>{words} {timeline.cut.then_some("Not everything fits: narrow the selector or the span.")}</span> {run_legend()} <span class="legend"><span><i class="join" /> "joined"</span></span></footer>
+    }
+    .into_any()
+}
+
+/// They come newest first.
+pub fn versions(versions: &[CodeVersion], axis: Axis) -> Vec<AnyView> {
+    let mut next = 104.0;
+    let flag = |CodeVersion { environment, version, first_seen_at }: &CodeVersion| {
+        let place = axis.percent(*first_seen_at);
+        let label = (std::mem::replace(&mut next, place) - place >= ROOM_FOR_A_LABEL)
+            .then(|| shorten(&short_version(version), 9));
+        let words = format!("{} in {environment}, first seen at {}", short_version(version), exact(*first_seen_at));
+        view! { <a class="flag" href=code_path(environment, version) draggable="false" style=format!("left:{place:.2}%") title=words.clone() aria-label=words>{label}</a> }.into_any()
+    };
+    versions.iter().map(flag).collect()
+}
+
+fn execution(ExecutionSpan { id, workflow, state, from, to }: &ExecutionSpan, axis: Axis) -> AnyView {
+    let words = format!("#{id} {workflow}: {}", state.label());
+    view! { <a class=format!("bar job {}", state.class()) href=format!("/executions/{id}") draggable="false" style=axis.place(*from, to.unwrap_or(axis.to)) title=words.clone() aria-label=words /> }.into_any()
+}
+
+fn role(Lane { role, nodes, slots, members }: &Lane, grid: Grid) -> AnyView {
+    let toggle = here_with(&[("open", if members.is_some() { "" } else { role.as_deref().unwrap_or(NO_ROLE) })]);
+    let opened = members.as_ref().map(|members| view! { <div class="members">{members.items.iter().map(|lane| node(lane, grid)).collect_view()} {pager(members)}</div> });
+    view! {
+        <div class="lane role">
+            <a class="name" href=toggle data-noscroll aria-expanded=members.is_some().to_string()>{icon::DOWN.view()} {role.clone().unwrap_or_else(|| "no role".into())} " " <small>{*nodes}</small></a>
+            {grid.histogram(slots)}
+        </div>
+        {opened}
+    }
+    .into_any()
+}
+
+fn node(lane: &NodeLane, grid: Grid) -> AnyView {
+    // Markup, as in a histogram. The name is in it only as an encoded part of a path.
+    let (mut bars, axis) = (String::new(), grid.axis);
+    let mut bar = |class: String, href: String, style: String, words: String, is_quiet: bool| {
+        let tab = if is_quiet { -1 } else { 0 };
+        write!(bars, r#"<a class="bar {class}" href="{href}" style="{style}" title="{words}" aria-label="{words}" tabindex="{tab}" draggable="false"></a>"#).ok();
+    };
+    for job in &lane.jobs {
+        let words = format!("A job of #{}: {}", job.execution, job.state.label());
+        bar(
+            format!("job {}", job.state.class()),
+            format!("/executions/{}", job.execution),
+            axis.place(job.from, job.to.unwrap_or(axis.to)),
+            words,
+            true,
+        );
+    }
+    for run in &lane.runs {
+        let words = format!("{} at {}, in {}", run.state.label(), exact(run.from), length(run.to - run.from));
+        bar(
+            format!("run {}", run.state.class()),
+            run_path(&lane.node, run.id),
+            axis.place(run.from, run.to.max(run.from)),
+            words,
+            run.state == RunState::Unchanged,
+        );
+    }
+    if let Some(at) = lane.joined_at.filter(|at| (axis.from..axis.to).contains(at)) {
+        write!(bars, r#"<i class="join" style="left:{:.2}%" title="joined at {}"></i>"#, axis.percent(at), exact(at))
+            .ok();
+    }
+    let counted = (!lane.slots.is_empty()).then(|| grid.histogram(&lane.slots));
+    view! { <div class="lane">{node_link(&lane.node)} <div class="layers">{counted} <div class="track" inner_html=bars /></div></div> }.into_any()
+}

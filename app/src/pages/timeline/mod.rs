@@ -1,0 +1,55 @@
+//! `/timeline`: how did the fleet converge?
+
+mod code;
+mod lanes;
+mod resources;
+mod zoom;
+
+use chrono::{DateTime, Utc};
+use thenward_model::timeline::{Timeline, Window};
+
+pub use self::code::CodePage;
+pub use self::lanes::versions as version_flags;
+pub use self::resources::ResourceChangesPage;
+use super::prelude::*;
+use crate::failure::Result;
+
+const PARTS: [(&str, &str); 3] =
+    [("/timeline", "Runs"), ("/timeline/code", "Code versions"), ("/timeline/resources", "Resources")];
+const SPANS: [(&str, &str); 6] =
+    [("5", "5 minutes"), ("60", "Hour"), ("360", "6 hours"), ("", "Day"), ("10080", "Week"), ("20160", "2 weeks")];
+
+#[server(prefix = "/actions", endpoint = "timeline", input = leptos::server_fn::codec::Json)]
+async fn read_timeline(window: Window, minutes: Option<u16>) -> Result<Timeline> {
+    let from = window.from.or(minutes.map(|minutes| Utc::now() - chrono::TimeDelta::minutes(minutes.max(1).into())));
+    backend().timeline(&Window { from, ..window }).await
+}
+
+#[component]
+pub fn TimelinePage() -> impl IntoView {
+    let ([q, open, cursor], [from, to], minutes) = (
+        ["q", "open", "cursor"].map(query::<String>),
+        ["from", "to"].map(query::<DateTime<Utc>>),
+        query::<u16>("minutes"),
+    );
+    let key = move || {
+        (Window { q: q.get(), from: from.get(), to: to.get(), open: open.get(), cursor: cursor.get() }, minutes.get())
+    };
+    let content = move |timeline: Timeline| {
+        let current = from
+            .get_untracked()
+            .is_none()
+            .then(|| minutes.get_untracked().map(|minutes| minutes.to_string()).unwrap_or_default());
+        let span = |(value, label): (&str, &'static str)| {
+            view! { <a href=here_with(&[("minutes", value), ("from", ""), ("to", "")]) data-noscroll aria-current=(current.as_deref() == Some(value)).then_some("true")>{label}</a> }
+        };
+        let (controls, chart) = (zoom::controls(Grid::of(&timeline).axis), lanes::chart(timeline));
+        view! { <section class="card"><header><div class="tabs">{SPANS.map(span)}</div> {controls}</header> {chart}</section> }.into_any()
+    };
+    view! { {head("/timeline")} <SelectorBox /> {show(load(key, |(window, minutes)| read_timeline(window, minutes)), content)} }
+}
+
+fn head(current: &'static str) -> AnyView {
+    let part = move |(path, label): (&'static str, &'static str)| view! { <a href=path aria-current=(path == current).then_some("true")>{label}</a> };
+    view! { <PageHead title="Timeline"><div class="tabs">{PARTS.map(part)}</div></PageHead> }.into_any()
+}

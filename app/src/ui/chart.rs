@@ -1,0 +1,84 @@
+//! Runs over time. There may be thousands of shapes, so they are written as markup, which holds nobody's text.
+
+use std::fmt::Write;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use leptos::prelude::*;
+use thenward_model::run::RunState;
+use thenward_model::timeline::{Slot, Timeline};
+
+use super::{Axis, State, exact};
+
+/// Where the line is, from the top, of 100. Failures hang below it, so that they are not told by colour alone.
+const LINE: f64 = 68.0;
+/// One run among thousands must still be seen.
+const THINNEST: f64 = 9.0;
+const RISING: [RunState; 4] = [RunState::Corrected, RunState::Changed, RunState::Pending, RunState::Unchanged];
+const HANGING: [RunState; 2] = [RunState::Failed, RunState::StaleCatalog];
+
+#[derive(Clone, Copy)]
+pub struct Grid {
+    pub axis: Axis,
+    pub slot_seconds: i64,
+}
+
+impl Grid {
+    pub fn of(timeline: &Timeline) -> Self {
+        Self { axis: Axis { from: timeline.from, to: timeline.to }, slot_seconds: timeline.slot_seconds }
+    }
+
+    fn start(self, slot: &Slot) -> DateTime<Utc> {
+        self.axis.from + TimeDelta::seconds(slot.index * self.slot_seconds)
+    }
+
+    /// Scaled to the fullest slot.
+    pub fn histogram(self, slots: &[Slot]) -> AnyView {
+        let sum =
+            |slot: &Slot, states: &[RunState]| states.iter().filter_map(|state| slot.runs.get(state)).sum::<u64>();
+        let tallest = slots.iter().map(|slot| slot.runs.values().sum()).max().unwrap_or(1_u64).max(1) as f64;
+        let mut shapes = String::new();
+        for slot in slots {
+            let counts: Vec<_> = slot.runs.iter().map(|(state, runs)| format!("{runs} {}", state.label())).collect();
+            let joins = if slot.joins > 0 { format!("; {} joined", slot.joins) } else { String::new() };
+            write!(shapes, "<g><title>{}: {}{joins}</title>", exact(self.start(slot)), counts.join(", ")).ok();
+            for (states, room, direction) in [(&RISING[..], LINE - 6.0, -1.0), (&HANGING[..], 96.0 - LINE, 1.0)] {
+                let (mut edge, total) = (LINE + direction * 1.5, sum(slot, states) as f64);
+                let mut left = (total / tallest * room).max(THINNEST);
+                for (state, runs) in states.iter().filter_map(|state| Some((state, *slot.runs.get(state)? as f64))) {
+                    let height = (runs / tallest * room).max(if direction > 0.0 { 1.5 * THINNEST } else { THINNEST });
+                    let height = if *state == RunState::Unchanged { left.max(0.0) } else { height.min(room) };
+                    write!(
+                        shapes,
+                        r#"<path class="{}" d="M{}.1 {edge:.1}h.8v{:.1}h-.8z"/>"#,
+                        state.class(),
+                        slot.index,
+                        direction * height
+                    )
+                    .ok();
+                    (edge, left) = (edge + direction * height, left - height);
+                }
+            }
+            if slot.joins > 0 {
+                write!(shapes, r#"<path class="join" d="M{} 0h1l-.5 22z"/>"#, slot.index).ok();
+            }
+            shapes.push_str("</g>");
+        }
+        let width = (self.axis.to - self.axis.from).num_seconds() / self.slot_seconds;
+        let (runs, failures): (u64, u64) = slots.iter().fold((0, 0), |(runs, failures), slot| {
+            (runs + slot.runs.values().sum::<u64>(), failures + sum(slot, &HANGING))
+        });
+        let svg =
+            format!(r#"<svg viewBox="0 0 {width} 100" preserveAspectRatio="none" aria-hidden="true">{shapes}</svg>"#);
+        view! { <div class="histogram" role="img" aria-label=format!("{runs} runs, of which {failures} failed") inner_html=svg /> }.into_any()
+    }
+}
+
+pub fn run_legend() -> AnyView {
+    let key = |class: &'static str, words: &'static str| view! { <span><i class=class /> {words}</span> };
+    view! { <span class="legend">{key("good", "unchanged")} {key("changed", "changed")} {key("warning", "pending or stale")} {key("bad", "failed, below the line")}</span> }.into_any()
+}
+
+/// A bar beside a number, as long as its share of `most`.
+pub fn meter(number: f64, most: f64) -> AnyView {
+    view! { <span class="meter" aria-hidden="true"><i style=format!("width:{:.1}%", (number / most * 100.0).clamp(0.0, 100.0)) /></span> }.into_any()
+}

@@ -1,0 +1,86 @@
+//! Boxes that filter a page through its URL.
+
+use leptos::prelude::*;
+use leptos_router::components::Form;
+use leptos_router::hooks::use_query_map;
+
+use super::{hidden, query};
+use crate::failure::Result;
+
+#[server(prefix = "/actions", endpoint = "complete")]
+async fn complete(#[server(default)] typed: String) -> Result<Vec<String>> {
+    crate::backend::backend().complete_selector(&typed).await
+}
+
+/// The page's other parameters, so that a form keeps them.
+pub fn kept(except: &'static [&'static str]) -> AnyView {
+    let map = use_query_map();
+    let fields = move || {
+        let map = map.read();
+        let others = map.latest_values().filter(|(name, _)| *name != "cursor" && !except.contains(&name.as_ref()));
+        others
+            .map(|(name, value)| view! { <input type="hidden" name=name.to_string() value=value.to_owned() /> })
+            .collect_view()
+    };
+    fields.into_any()
+}
+
+/// A `datalist` with the id `id`, and what fills it from a selector's start. `shown` turns a completion into an option.
+pub fn completions(id: &'static str, shown: fn(&str) -> &str) -> (AnyView, impl Fn(String) + Copy) {
+    let (options, asked) = (RwSignal::new(Vec::<String>::new()), StoredValue::new(0_u32));
+    let ask = move |typed: String| {
+        asked.update_value(|count| *count += 1);
+        let turn = asked.get_value();
+        leptos::task::spawn_local(async move {
+            let found = complete(typed).await.unwrap_or_default();
+            if asked.try_get_value() == Some(turn) {
+                options.set(found);
+            }
+        });
+    };
+    let list =
+        move || options.read().iter().map(|text| view! { <option value=shown(text).to_owned() /> }).collect_view();
+    (view! { <datalist id=id>{list}</datalist> }.into_any(), ask)
+}
+
+#[component]
+pub fn SelectorBox() -> impl IntoView {
+    let (selector, (list, ask)) = (query::<String>("q"), completions("selectors", |text| text));
+    view! {
+        <Form action="" attr:class="search" attr:role="search">
+            <input
+                name="q"
+                aria-label="Selector"
+                placeholder=r#"role = "web" and facts.os.family = "Debian""#
+                autocomplete="off"
+                spellcheck="false"
+                list="selectors"
+                value=selector
+                prop:value=move || selector.get().unwrap_or_default()
+                on:focus=move |event| ask(event_target_value(&event))
+                on:input=move |event| ask(event_target_value(&event))
+            />
+            {list}
+            {kept(&["q"])}
+            <button>"Filter"</button>
+        </Form>
+    }
+}
+
+/// Sets the parameter `search`.
+pub fn search_box(label: &'static str, placeholder: &'static str) -> AnyView {
+    let search = query::<String>("search");
+    view! {
+        <Form action="" noscroll=true attr:class="search">
+            <input name="search" type="search" aria-label=label placeholder=placeholder autocomplete="off" spellcheck="false" value=search prop:value=move || search.get().unwrap_or_default() />
+            {kept(&["search"])}
+            <button>"Search"</button>
+        </Form>
+    }
+    .into_any()
+}
+
+/// Hidden fields for the values that are there.
+pub fn carried(pairs: &[(&'static str, &Option<String>)]) -> AnyView {
+    pairs.iter().filter_map(|(name, value)| Some(hidden(name, value.as_ref()?))).collect_view().into_any()
+}

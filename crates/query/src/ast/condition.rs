@@ -1,0 +1,200 @@
+//! The operators.
+
+use std::cmp::Ordering;
+
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
+use regex::{Regex, RegexBuilder};
+use serde_json::{Value, json};
+
+use super::{field, malformed, one_or_many, split};
+use crate::comparison::Key;
+use crate::entity::Kind;
+use crate::field::Segment;
+use crate::filter::Members;
+use crate::row::time_text;
+use crate::{Entity, Field, Filter, MAX_DEPTH, Query, Refused, Result, Test, excerpt, refuse};
+
+const MAX_COMPILED_PATTERN_BYTES: usize = 1 << 20;
+
+pub fn condition(entity: Entity, clause: &Value, depth: usize) -> Result<Filter> {
+    if depth > MAX_DEPTH {
+        return refuse(format!("A query may nest at most {MAX_DEPTH} levels deep"));
+    }
+    let inner = |clause: &Value| condition(entity, clause, depth + 1);
+    let (operator, operands) = split(clause)?;
+    Ok(match (operator, operands) {
+        ("and", [_, ..]) => Filter::All(operands.iter().map(inner).collect::<Result<_>>()?),
+        ("or", [_, ..]) => any(operands.iter().map(inner).collect::<Result<_>>()?),
+        ("not", [clause]) => Filter::Not(Box::new(inner(clause)?)),
+        ("null?", [name, Value::Bool(wanted)]) => Filter::Test(searchable(entity, name)?, Test::IsNull(*wanted)),
+        ("subquery", [Value::String(other), rest @ ..]) => {
+            let other = Entity::named(other)?;
+            let [ours, theirs] =
+                entity.relation(other).ok_or_else(|| Refused(format!("{entity} and {other} are not related")))?;
+            let extract = [&[json!("extract"), json!(theirs)], rest].concat();
+            inner(&json!(["in", ours, ["from", other.to_string(), extract]]))?
+        }
+        ("=" | "~" | "<" | "<=" | ">" | ">=" | "in", [Value::Array(place), operand]) if is_shorthand(place) => {
+            shorthand(entity, operator, (&place[0], &place[1]), operand, depth)?
+        }
+        ("in", [names, source]) => membership(entity, names, source, depth)?,
+        ("=" | "~" | "~>" | "<" | "<=" | ">" | ">=", [name, operand]) => comparison(entity, operator, name, operand)?,
+        ("and" | "or" | "not" | "null?" | "subquery" | "in" | "=" | "~" | "~>" | "<" | "<=" | ">" | ">=", _) => {
+            return malformed(clause);
+        }
+        _ => return refuse(format!("The operator {} is not supported here", excerpt(&clause[0]))),
+    })
+}
+
+/// Bolt names its nodes in one long `or`, which is quicker to answer as a set.
+fn any(parts: Vec<Filter>) -> Filter {
+    let equality = |part: &Filter| match (part, &parts[0]) {
+        (Filter::Test(field, Test::Equals(value)), Filter::Test(first, _))
+            if field == first && field.kind == Kind::Text =>
+        {
+            Some(vec![Key(Some(value.clone()))])
+        }
+        _ => None,
+    };
+    match (parts.iter().map(equality).collect::<Option<Vec<_>>>(), &parts[0]) {
+        (Some(values), Filter::Test(field, _)) => Filter::Among(vec![field.clone()], Members::new(values.into_iter())),
+        _ => Filter::Any(parts),
+    }
+}
+
+fn is_shorthand(place: &[Value]) -> bool {
+    matches!(place, [Value::String(kind), Value::String(_)] if ["fact", "parameter", "node"].contains(&kind.as_str()))
+}
+
+fn shorthand(
+    entity: Entity,
+    operator: &str,
+    (kind, name): (&Value, &Value),
+    operand: &Value,
+    depth: usize,
+) -> Result<Filter> {
+    let rewritten = match (kind.as_str(), operator, operand) {
+        (Some("fact"), ..) => {
+            let facts = json!(["and", ["=", "name", name], [operator, "value", operand]]);
+            json!(["in", "certname", ["from", "facts", ["extract", "certname", facts]]])
+        }
+        (Some("node"), "=", Value::Bool(is_active)) if name == "active" => {
+            json!(["=", "node_state", if *is_active { "active" } else { "inactive" }])
+        }
+        (Some("parameter"), "=", _) => {
+            let path = vec![Segment::Key(name.as_str().unwrap_or_default().to_owned())];
+            return Ok(Filter::Test(
+                Field { path, ..Field::read(entity, "parameters")? },
+                Test::HasExactly(operand.clone()),
+            ));
+        }
+        _ => return refuse(format!("“{operator}” is not supported on {}", excerpt(&json!([kind, name])))),
+    };
+    condition(entity, &rewritten, depth + 1)
+}
+
+fn membership(entity: Entity, names: &Value, source: &Value, depth: usize) -> Result<Filter> {
+    let fields: Vec<_> = one_or_many(names).iter().map(|name| searchable(entity, name)).collect::<Result<_>>()?;
+    let subquery = match (split(source)?, &fields[..]) {
+        (("array", [Value::Array(values)]), [field]) if field.kind != Kind::Tags => {
+            let keys =
+                values.iter().map(|value| Ok(vec![Key(Some(literal(field, value)?))])).collect::<Result<Vec<_>>>()?;
+            return Ok(Filter::Among(fields, Members::new(keys.into_iter())));
+        }
+        (("from", _), _) => Query::from_clause(source, depth + 1)?,
+        (("extract", [outputs, select, rest @ ..]), _) => {
+            let (name, clauses) = split(select)?;
+            let other =
+                name.replace('-', "_").strip_prefix("select_").map_or_else(|| malformed(source), Entity::named)?;
+            Query::with_clauses(other, &[&[json!(["extract", outputs])], clauses, rest].concat(), depth + 1)?
+        }
+        _ => return malformed(&json!(["in", names, source])),
+    };
+    let is_comparable =
+        |(ours, theirs): (&Field, &crate::Output)| theirs.field().is_none_or(|theirs| theirs.kind == ours.kind);
+    if subquery.outputs.len() != fields.len() || !fields.iter().zip(&subquery.outputs).all(is_comparable) {
+        return refuse(format!("The subquery for {} must extract as many fields, of the same types", excerpt(names)));
+    }
+    Ok(Filter::Subquery(fields, Box::new(subquery)))
+}
+
+fn comparison(entity: Entity, operator: &str, name: &Value, operand: &Value) -> Result<Filter> {
+    match (operator, name.as_str(), operand) {
+        (_, Some("tag"), Value::String(tag)) if entity == Entity::Resources => {
+            return comparison(entity, operator, &"tags".into(), &tag.to_lowercase().into());
+        }
+        ("=", Some("node_state"), Value::String(state)) => {
+            let field = searchable(entity, name)?;
+            return match state.to_lowercase().as_str() {
+                "any" => Ok(Filter::Test(field, Test::IsNull(false))),
+                state @ ("active" | "inactive") => Ok(Filter::equals(field, state)),
+                _ => refuse("“node_state” is active, inactive or any"),
+            };
+        }
+        ("=", Some("type"), _) if entity == Entity::Reports && operand == "any" => return Ok(Filter::All(Vec::new())),
+        _ => {}
+    }
+    let field = searchable(entity, name)?;
+    let is_ordered = matches!(field.kind, Kind::Number | Kind::Time | Kind::Document)
+        || (field.kind == Kind::Value && operand.is_number());
+    let test = match (operator, operand) {
+        ("=", Value::Null) => Test::IsNull(true),
+        ("=", _) => Test::Equals(literal(&field, operand)?),
+        ("~", Value::String(source))
+            if matches!(field.kind, Kind::Text | Kind::Tags | Kind::Value | Kind::Document) =>
+        {
+            Test::Matches(pattern(source)?)
+        }
+        ("~>", Value::Array(parts)) if field.kind == Kind::Path => {
+            let part = |part: &Value| match (part.as_str(), part.as_u64()) {
+                (Some(source), _) => pattern(source).map(Ok),
+                (_, Some(position)) => Ok(Err(position)),
+                _ => malformed(operand),
+            };
+            Test::PathMatches(parts.iter().map(part).collect::<Result<_>>()?)
+        }
+        ("<" | "<=" | ">" | ">=", _) if is_ordered => {
+            let side = if operator.starts_with('<') { Ordering::Less } else { Ordering::Greater };
+            Test::Compares { bound: literal(&field, operand)?, side, or_equal: operator.ends_with('=') }
+        }
+        _ => return refuse(format!("“{operator}” with {} is not supported on “{}”", excerpt(operand), field.label)),
+    };
+    Ok(Filter::Test(field, test))
+}
+
+fn searchable(entity: Entity, name: &Value) -> Result<Field> {
+    match field(entity, name)? {
+        field if field.kind == Kind::Opaque => refuse(format!("“{}” of {entity} cannot be searched", field.label)),
+        field => Ok(field),
+    }
+}
+
+fn literal(field: &Field, value: &Value) -> Result<Value> {
+    let (fitted, wanted) = match field.kind {
+        Kind::Text | Kind::Tags => (value.is_string().then(|| value.clone()), "text"),
+        Kind::Number => (value.is_number().then(|| value.clone()), "a number"),
+        Kind::Flag => (value.is_boolean().then(|| value.clone()), "true or false"),
+        Kind::Path => (value.is_array().then(|| value.clone()), "a list"),
+        Kind::Time => (value.as_str().and_then(time).map(Value::from), "a time such as 2026-01-31T12:00:00Z"),
+        Kind::Value | Kind::Document | Kind::Opaque => return Ok(value.clone()),
+    };
+    fitted.ok_or_else(|| Refused(format!("“{}” takes {wanted}, not {}", field.label, excerpt(value))))
+}
+
+/// With no zone, it is in UTC.
+fn time(text: &str) -> Option<String> {
+    let local =
+        || text.parse::<NaiveDateTime>().or_else(|_| text.parse().map(|date: NaiveDate| date.and_time(NaiveTime::MIN)));
+    text.parse::<DateTime<chrono::Utc>>().or_else(|_| local().map(|at| at.and_utc())).ok().map(time_text)
+}
+
+fn pattern(source: &str) -> Result<Regex> {
+    let unusable =
+        |why: &str| Refused(format!("The regular expression {} is not supported: {why}", excerpt(&source.into())));
+    let mut escapes = source.split("\\\\").flat_map(|part| part.split('\\').skip(1));
+    if escapes.any(|escaped| escaped.starts_with(['b', 'B', '<', '>'])) {
+        return Err(unusable("\\b, \\B, \\< and \\> mean other things to PuppetDB"));
+    }
+    let built = RegexBuilder::new(source).dot_matches_new_line(true).size_limit(MAX_COMPILED_PATTERN_BYTES).build();
+    built.map_err(|error| unusable(error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ")))
+}

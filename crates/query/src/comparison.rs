@@ -1,0 +1,99 @@
+//! How PostgreSQL, and so PuppetDB, compares JSON.
+
+use std::cmp::Ordering;
+
+use serde_json::Value;
+
+/// Values of different types are in the order null, text, number, flag, list, map.
+pub fn compare(left: &Value, right: &Value) -> Ordering {
+    match (left, right) {
+        (Value::String(left), Value::String(right)) => left.cmp(right),
+        (Value::Number(left), Value::Number(right)) => match left.as_i128().zip(right.as_i128()) {
+            Some((left, right)) => left.cmp(&right),
+            None => left.as_f64().partial_cmp(&right.as_f64()).unwrap_or(Ordering::Equal),
+        },
+        (Value::Bool(left), Value::Bool(right)) => left.cmp(right),
+        (Value::Array(left), Value::Array(right)) => {
+            let items = left.iter().zip(right).map(|(left, right)| compare(left, right));
+            left.len().cmp(&right.len()).then_with(|| first_difference(items))
+        }
+        (Value::Object(left), Value::Object(right)) => {
+            let entries =
+                left.iter().zip(right).map(|(left, right)| left.0.cmp(right.0).then_with(|| compare(left.1, right.1)));
+            left.len().cmp(&right.len()).then_with(|| first_difference(entries))
+        }
+        _ => rank(left).cmp(&rank(right)),
+    }
+}
+
+pub fn first_difference(mut outcomes: impl Iterator<Item = Ordering>) -> Ordering {
+    outcomes.find(|outcome| outcome.is_ne()).unwrap_or(Ordering::Equal)
+}
+
+fn rank(value: &Value) -> u8 {
+    match value {
+        Value::Null => 0,
+        Value::String(_) => 1,
+        Value::Number(_) => 2,
+        Value::Bool(_) => 3,
+        Value::Array(_) => 4,
+        Value::Object(_) => 5,
+    }
+}
+
+/// The `@>` of `jsonb`, below the top level.
+pub fn contains(whole: &Value, part: &Value) -> bool {
+    match (whole, part) {
+        (Value::Array(whole), Value::Array(part)) => {
+            part.iter().all(|part| whole.iter().any(|item| contains(item, part)))
+        }
+        (Value::Object(whole), Value::Object(part)) => {
+            part.iter().all(|(key, part)| whole.get(key).is_some_and(|item| contains(item, part)))
+        }
+        _ => compare(whole, part).is_eq(),
+    }
+}
+
+/// What a regular expression is matched against. PostgreSQL writes the shorter keys of a map first.
+pub fn as_text(value: &Value) -> String {
+    let inner = |value: &Value| if value.is_string() { value.to_string() } else { as_text(value) };
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => format!("[{}]", items.iter().map(inner).collect::<Vec<_>>().join(", ")),
+        Value::Object(map) => {
+            let mut entries: Vec<_> = map.iter().collect();
+            entries.sort_by_key(|(key, _)| key.len());
+            let entries =
+                entries.into_iter().map(|(key, value)| format!("{}: {}", Value::from(key.as_str()), inner(value)));
+            format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
+        }
+        other => other.to_string(),
+    }
+}
+
+/// Values that sort and group as `compare` has it, with a missing one last.
+#[derive(Debug, Clone)]
+pub struct Key(pub Option<Value>);
+
+impl Ord for Key {
+    fn cmp(&self, other: &Self) -> Ordering {
+        match (&self.0, &other.0) {
+            (Some(left), Some(right)) => compare(left, right),
+            (left, right) => left.is_none().cmp(&right.is_none()),
+        }
+    }
+}
+
+impl PartialOrd for Key {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Key {}

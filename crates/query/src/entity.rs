@@ -1,0 +1,153 @@
+//! What can be queried, and the fields of each.
+
+use thenward_model::text::shorten;
+
+use crate::{Field, Refused, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Entity {
+    Nodes,
+    Inventory,
+    Facts,
+    Factsets,
+    FactNames,
+    FactPaths,
+    FactContents,
+    Resources,
+    Edges,
+    Catalogs,
+    Reports,
+    Events,
+    Environments,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Text,
+    Number,
+    Flag,
+    Time,
+    /// A list of texts, which equals or matches whatever one of them does.
+    Tags,
+    /// The keys and positions that lead into a fact.
+    Path,
+    /// Any JSON.
+    Value,
+    /// A map that dots lead into.
+    Document,
+    /// Given in answers, and not to be searched.
+    Opaque,
+}
+
+use Kind::{Document, Flag, Number, Opaque, Path, Tags, Text, Time, Value};
+
+/// These can be searched, and are in no answer.
+const HIDDEN: [&str; 3] = ["node_state", "latest_report?", "depth"];
+
+type Fields = &'static [(Kind, &'static str)];
+
+impl Entity {
+    pub fn named(name: &str) -> Result<Self> {
+        let unsupported = |_| Refused(format!("The entity “{}” is not supported", shorten(name, 60)));
+        name.replace('-', "_").parse().map_err(unsupported)
+    }
+
+    fn table(self) -> Fields {
+        match self {
+            Self::Nodes => &[
+                (Text, "certname node_state facts_environment catalog_environment report_environment"),
+                (Text, "latest_report_hash latest_report_status latest_report_job_id cached_catalog_status"),
+                (Time, "deactivated expired facts_timestamp catalog_timestamp report_timestamp"),
+                (Flag, "latest_report_noop latest_report_noop_pending latest_report_corrective_change"),
+            ],
+            Self::Inventory => {
+                &[(Text, "certname node_state environment"), (Time, "timestamp"), (Document, "facts trusted")]
+            }
+            Self::Facts => &[(Text, "certname node_state environment name"), (Value, "value")],
+            Self::Factsets => &[
+                (Text, "certname node_state environment hash producer"),
+                (Time, "timestamp producer_timestamp"),
+                (Opaque, "facts"),
+            ],
+            Self::FactNames | Self::Environments => &[(Text, "name")],
+            Self::FactPaths => &[(Text, "name type"), (Path, "path"), (Number, "depth")],
+            Self::FactContents => &[(Text, "certname node_state environment name"), (Path, "path"), (Value, "value")],
+            Self::Resources => &[
+                (Text, "certname node_state environment resource type title file"),
+                (Flag, "exported"),
+                (Number, "line"),
+                (Tags, "tags"),
+                (Document, "parameters"),
+            ],
+            Self::Edges => {
+                &[(Text, "certname node_state relationship source_type source_title target_type target_title")]
+            }
+            Self::Catalogs => &[
+                (
+                    Text,
+                    "certname node_state environment version hash transaction_uuid catalog_uuid code_id job_id producer",
+                ),
+                (Time, "producer_timestamp"),
+                (Opaque, "resources edges"),
+            ],
+            Self::Reports => &[
+                (
+                    Text,
+                    "certname node_state environment hash status type puppet_version configuration_version producer",
+                ),
+                (Text, "transaction_uuid catalog_uuid code_id job_id cached_catalog_status"),
+                (Time, "start_time end_time producer_timestamp receive_time"),
+                (Flag, "noop noop_pending corrective_change latest_report?"),
+                (Number, "report_format"),
+                (Opaque, "metrics logs resource_events"),
+            ],
+            Self::Events => &[
+                (
+                    Text,
+                    "certname node_state environment report configuration_version status resource_type resource_title",
+                ),
+                (Text, "name property message file containing_class"),
+                (Time, "timestamp run_start_time run_end_time report_receive_time"),
+                (Flag, "corrective_change latest_report?"),
+                (Number, "line"),
+                (Tags, "containment_path"),
+                (Value, "old_value new_value"),
+            ],
+        }
+    }
+
+    pub(crate) fn fields(self) -> impl Iterator<Item = (&'static str, Kind)> {
+        self.table().iter().flat_map(|(kind, names)| names.split(' ').map(|name| (name, *kind)))
+    }
+
+    pub(crate) fn kind_of(self, name: &str) -> Option<(&'static str, Kind)> {
+        self.fields().find(|(known, _)| *known == name)
+    }
+
+    pub(crate) fn shown_fields(self) -> impl Iterator<Item = Field> {
+        self.fields().filter(|(name, _)| !HIDDEN.contains(name)).map(|(name, kind)| Field::plain(name, kind))
+    }
+
+    /// For a name that this crate itself wrote.
+    pub(crate) fn own_field(self, name: &str) -> Field {
+        let (name, kind) = self.kind_of(name).expect("the entity has this field");
+        Field::plain(name, kind)
+    }
+
+    /// The fields by which an implicit subquery joins this entity to `other`: ours, and theirs.
+    pub(crate) fn relation(self, other: Self) -> Option<[&'static [&'static str]; 2]> {
+        let has = |entity: Self, name| entity.kind_of(name).is_some();
+        Some(match (self, other) {
+            (Self::Facts, Self::FactContents) | (Self::FactContents, Self::Facts) => [&["certname", "name"]; 2],
+            (Self::FactPaths, Self::Facts) => [&["name"]; 2],
+            (Self::FactPaths, Self::FactContents) => [&["path"]; 2],
+            (Self::Reports, Self::Events) => [&["hash"], &["report"]],
+            (Self::Events, Self::Reports) => [&["report"], &["hash"]],
+            (Self::Environments, _) if has(other, "environment") => [&["name"], &["environment"]],
+            (_, Self::Environments) if has(self, "environment") => [&["environment"], &["name"]],
+            _ if has(self, "certname") && has(other, "certname") => [&["certname"]; 2],
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,136 @@
+//! PuppetDB's query language, with PuppetDB's meaning.
+//!
+//! [`pql`] turns text into the JSON form, and [`Query::read`] checks that against an [`Entity`]. Whoever
+//! has the data then offers [`Row`]s to an [`Answer`]. A row may be offered half filled, to learn whether
+//! the rest is worth fetching. This crate knows no storage.
+
+mod answer;
+mod ast;
+mod collector;
+mod comparison;
+mod entity;
+mod event_counts;
+mod field;
+mod filter;
+pub mod pql;
+mod row;
+#[cfg(test)]
+mod tests;
+
+pub use self::answer::{Answer, MAX_ANSWER_BYTES, Rows};
+pub use self::collector::Collector;
+pub use self::entity::Entity;
+pub use self::event_counts::EventCounts;
+pub use self::field::Field;
+pub use self::filter::{Filter, Test};
+pub use self::row::Row;
+
+pub const MAX_DEPTH: usize = 64;
+
+pub type Result<T> = std::result::Result<T, Refused>;
+
+/// Why a query is wrong, or which part of it is not supported.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Refused(pub String);
+
+#[derive(Debug, Clone)]
+pub struct Query {
+    pub entity: Entity,
+    pub filter: Filter,
+    outputs: Vec<Output>,
+    group_by: Vec<Field>,
+    pub order_by: Vec<Order>,
+    pub limit: Option<usize>,
+    pub offset: usize,
+}
+
+#[derive(Debug, Clone)]
+pub struct Order {
+    pub field: Field,
+    pub descending: bool,
+}
+
+#[derive(Debug, Clone)]
+enum Output {
+    Field(Field),
+    Function(Function, Option<Field>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+enum Function {
+    Count,
+    Sum,
+    Avg,
+    Min,
+    Max,
+}
+
+impl Query {
+    /// Every field that the answer depends on.
+    pub fn fields(&self) -> Vec<&Field> {
+        let outputs = self.outputs.iter().filter_map(Output::field);
+        let mut fields: Vec<_> =
+            outputs.chain(&self.group_by).chain(self.order_by.iter().map(|order| &order.field)).collect();
+        self.filter.add_fields(&mut fields);
+        fields
+    }
+
+    pub fn uses(&self, names: &[&str]) -> bool {
+        self.fields().iter().any(|field| names.contains(&field.name))
+    }
+
+    /// The keys that it reads from a field that is a map, unless it reads the whole of it.
+    pub fn keys_of(&self, name: &str) -> Option<Vec<&str>> {
+        self.fields().into_iter().filter(|field| field.name == name).map(Field::first_key).collect()
+    }
+
+    /// Whether it gives a row for each group of rows, or one for all.
+    pub fn summarizes(&self) -> bool {
+        !self.group_by.is_empty() || self.outputs.iter().any(|output| matches!(output, Output::Function(..)))
+    }
+
+    /// Whether all that it asks is how many rows there are.
+    pub fn only_counts(&self) -> bool {
+        self.group_by.is_empty() && matches!(self.outputs[..], [Output::Function(Function::Count, None)])
+    }
+
+    /// Leaves out deactivated nodes, unless the query says which it wants.
+    pub fn default_to_active_nodes(&mut self) {
+        if !self.filter.mentions("node_state") && self.entity.kind_of("node_state").is_some() {
+            self.filter.narrow(Filter::equals(self.entity.own_field("node_state"), "active"));
+        }
+    }
+
+    /// Adds a condition in the JSON form.
+    pub fn restrict(&mut self, condition: &serde_json::Value) -> Result<()> {
+        self.filter.narrow(ast::condition(self.entity, condition, 0)?);
+        Ok(())
+    }
+}
+
+impl Output {
+    fn field(&self) -> Option<&Field> {
+        match self {
+            Self::Field(field) => Some(field),
+            Self::Function(_, field) => field.as_ref(),
+        }
+    }
+
+    fn label(&self) -> &str {
+        match self {
+            Self::Field(field) => &field.label,
+            Self::Function(function, _) => function.into(),
+        }
+    }
+}
+
+fn refuse<T>(why: impl Into<String>) -> Result<T> {
+    Err(Refused(why.into()))
+}
+
+/// A part of a query, to quote in a refusal.
+fn excerpt(value: &serde_json::Value) -> String {
+    thenward_model::text::shorten(&value.to_string(), 120)
+}

@@ -1,0 +1,106 @@
+//! The language on a few rows. `scripts/lab/differential.py` compares it with PuppetDB itself.
+
+use serde_json::{Value, json};
+
+use super::*;
+
+fn read(text: &str) -> Result<Query> {
+    Query::read(None, Some(&pql::parse(text)?))
+}
+
+fn ask(text: &str) -> Value {
+    let query = read(text).unwrap();
+    let (mut answer, mut row) = (Answer::new(&query), Row::for_query(&query));
+    for (name, environment, facts) in [
+        ("a", json!("production"), json!({ "os": { "family": "Debian" }, "cores": 2, "disks": ["sda", "sdb"] })),
+        ("b", json!("production"), json!({ "os": { "family": "RedHat" }, "cores": 16, "a.b": true })),
+        ("c", Value::Null, json!({ "os": {} })),
+    ] {
+        row.set("certname", || name);
+        row.set("environment", || environment);
+        row.set("facts", || facts);
+        answer.offer(&row).unwrap();
+    }
+    answer.finish().into_values().collect()
+}
+
+#[test]
+fn conditions_keep_the_rows_that_puppetdb_would() {
+    for (condition, expected) in [
+        ("facts.os.family = 'Debian' or facts.cores > 9", "ab"),
+        ("facts.os.family != 'Debian'", "bc"),
+        ("environment != 'staging'", "ab"),
+        ("!(facts.os.family ~ '^D')", "b"),
+        ("!(facts.cores > 9)", "ac"),
+        ("environment is null", "c"),
+        ("facts.disks = ['sdb'] and facts.disks[0] = 'sda' and facts.disks.1 = 'sdb'", "a"),
+        ("facts.disks = 'sda'", ""),
+        ("facts.\"a.b\" = true", "b"),
+        ("certname in ['c', 'a'] order by certname desc", "ca"),
+        ("order by environment desc, certname limit 2 offset 1", "ab"),
+    ] {
+        let rows = ask(&format!("inventory[certname] {{ {condition} }}"));
+        let names: String = rows.as_array().unwrap().iter().map(|row| row["certname"].as_str().unwrap()).collect();
+        assert_eq!(names, expected, "{condition}");
+    }
+}
+
+#[test]
+fn functions_summarize_groups_and_nothing() {
+    let grouped = ask("inventory[environment, count(), max(certname)] { group by environment order by count desc }");
+    assert_eq!(
+        grouped,
+        json!([{ "environment": "production", "count": 2, "max": "b" }, { "environment": null, "count": 1, "max": "c" }])
+    );
+    assert_eq!(ask("inventory[count(), min(certname)] { certname = 'x' }"), json!([{ "count": 0, "min": null }]));
+}
+
+#[test]
+fn a_partly_known_row_is_ruled_out_only_when_nothing_could_save_it() {
+    let query = read("facts { certname = 'a' and (name = 'x' or !(value = 1)) }").unwrap();
+    let mut row = Row::for_query(&query);
+    assert!(query.filter.may_hold(&row));
+    row.set("certname", || "a");
+    row.set("name", || "y");
+    assert!(query.filter.may_hold(&row));
+    row.set("value", || 1);
+    assert!(!query.filter.may_hold(&row));
+}
+
+#[test]
+fn what_is_wrong_or_unsupported_is_named() {
+    for (text, expected) in [
+        ("packages {}", "“packages” is not supported"),
+        ("nodes { nmae = 'a' }", "“nmae” is not a field of nodes"),
+        ("nodes { certname = a }", "at character 20"),
+        ("nodes { certname > 'a' }", "“>”"),
+        ("nodes { report_timestamp > 'yesterday' }", "takes a time"),
+        ("nodes { certname ~ '(?=a)' }", "look-around"),
+        (r"nodes { certname ~ '\bweb' }", r"\b"),
+        ("nodes[certname, count()] {}", "group by it too"),
+        ("reports[to_string(end_time, 'DAY')] {}", "\"to_string\" is not supported"),
+        ("reports { logs = 'a' }", "cannot be searched"),
+        ("inventory { facts.a.match(\"e.*\").ip = 1 }", "match() is not supported"),
+        ("nodes { certname in facts[certname, name] {} }", "as many fields"),
+        (&format!("nodes {{ {} }}", "(".repeat(5000)), "64 levels"),
+        (&format!("nodes {{ a = {} }}", "[".repeat(5000)), "64 levels"),
+    ] {
+        let error = read(text).unwrap_err().0;
+        assert!(error.contains(expected), "{text}: {error}");
+    }
+}
+
+#[test]
+fn a_collector_is_known_by_its_exact_form() {
+    let mut ast = json!([
+        "and",
+        ["=", "type", "Host"],
+        ["=", "exported", true],
+        ["not", ["=", "certname", "lb"]],
+        ["or", ["=", "tag", "a"], ["not", ["=", ["parameter", "ip"], "b"]]]
+    ]);
+    let collector = Collector::recognise(&ast).unwrap();
+    assert_eq!((collector.node.as_str(), collector.words().as_str()), ("lb", r#"tag == "a" or ip != "b""#));
+    ast[2][2] = false.into();
+    assert_eq!(Collector::recognise(&ast), None);
+}

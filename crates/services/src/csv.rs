@@ -1,0 +1,25 @@
+//! CSV that a spreadsheet shows as it is.
+
+use crate::{Error, Result};
+
+pub struct Csv(::csv::Writer<Vec<u8>>);
+
+impl Csv {
+    pub fn new(headings: impl IntoIterator<Item = impl Into<String>>) -> Result<Self> {
+        let mut csv = Self(::csv::Writer::from_writer(Vec::new()));
+        csv.row(headings.into_iter().map(Into::into)).map(|()| csv)
+    }
+
+    pub fn row(&mut self, cells: impl IntoIterator<Item = String>) -> Result<()> {
+        self.0.write_record(cells.into_iter().map(as_plain_text)).map_err(Error::internal)
+    }
+
+    pub fn finish(self) -> Result<Vec<u8>> {
+        self.0.into_inner().map_err(|error| Error::internal(error.to_string()))
+    }
+}
+
+/// A spreadsheet would run a cell that starts like a formula.
+fn as_plain_text(cell: String) -> String {
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
+}

@@ -1,0 +1,93 @@
+//! Imports from an existing PuppetDB and keeps up with it. Nothing is ever sent to it but queries.
+
+mod cut_over;
+mod import;
+
+use std::sync::Mutex;
+
+use chrono::{DateTime, Utc};
+use serde_json::Value;
+use thenward_model::access::Permission;
+use thenward_model::event::{Happening, Subject};
+use thenward_model::source::Following;
+
+use crate::{Actor, Error, Result, Services, lock};
+
+const SETTING: &str = "following";
+
+#[async_trait::async_trait]
+pub trait Upstream: Send + Sync {
+    /// With no password in it.
+    fn url(&self) -> String;
+    /// `ast` starts with `from`. The error is for people to read.
+    async fn query(&self, ast: Value) -> Result<Vec<Value>, String>;
+}
+
+#[derive(Default)]
+pub struct Follower(Mutex<Following>);
+
+impl Services {
+    pub fn following(&self, actor: &Actor) -> Result<Option<Following>> {
+        actor.require(Permission::Read)?;
+        Ok(self.settings.upstream.as_ref().map(|_| lock(&self.follower.0).clone()))
+    }
+
+    /// Reads where the last process had got to.
+    pub async fn resume_following(&self) -> Result<()> {
+        let Some(url) = self.settings.upstream.as_ref().map(|upstream| upstream.url()) else { return Ok(()) };
+        let stored = self.store.read().setting(SETTING).await?.and_then(|json| serde_json::from_str(&json).ok());
+        *lock(&self.follower.0) =
+            stored.filter(|stored: &Following| stored.url == url).unwrap_or(Following { url, ..Following::default() });
+        Ok(())
+    }
+
+    /// One round. Answers whether there are older runs left to import.
+    pub async fn follow(&self) -> Result<bool> {
+        let began = Utc::now();
+        let outcome = self.import_round().await;
+        let error = outcome.as_ref().inspect_err(|error| error.log()).err().map(Error::to_string);
+        let was_down = self.update_following(|status| {
+            status.synced_at = if error.is_none() { Some(began) } else { status.synced_at };
+            std::mem::replace(&mut status.error, error.clone()).is_some()
+        });
+        let event = match error {
+            Some(error) if !was_down => {
+                Some(Happening::new(Subject::Source, "lost", format!("PuppetDB cannot be followed. {error}")))
+            }
+            None if was_down => Some(Happening::new(Subject::Source, "regained", "PuppetDB is being followed again")),
+            _ => None,
+        };
+        self.store_following(None, event).await?;
+        Ok(outcome.unwrap_or(false))
+    }
+
+    /// The time up to which we would have heard of a run. Nodes do not fall silent because PuppetDB has.
+    pub(crate) fn informed_until(&self) -> DateTime<Utc> {
+        let status = lock(&self.follower.0);
+        match (status.synced_at, &status.error) {
+            (Some(synced_at), _) => synced_at,
+            (None, Some(_)) => DateTime::UNIX_EPOCH,
+            (None, None) => Utc::now(),
+        }
+    }
+
+    fn update_following<T>(&self, change: impl FnOnce(&mut Following) -> T) -> T {
+        change(&mut lock(&self.follower.0))
+    }
+
+    async fn store_following(&self, actor: Option<&str>, event: Option<Happening>) -> Result<()> {
+        let mut write = self.store.write().await?;
+        let json = self.update_following(|status| serde_json::to_string(status)).map_err(Error::internal)?;
+        write.setting_put(SETTING, &json).await?;
+        write.events_append(actor, event).await?;
+        Ok(write.commit().await?)
+    }
+
+    async fn ask_upstream(&self, ast: Value) -> Result<Vec<Value>> {
+        let upstream = self.settings.upstream.as_ref();
+        let upstream = upstream.ok_or_else(|| {
+            Error::Conflict("This server follows no PuppetDB. Name one under [puppetdb] in its config file".into())
+        })?;
+        upstream.query(ast).await.map_err(Error::Upstream)
+    }
+}

@@ -1,0 +1,208 @@
+//! One node, open for changes under the writer lock.
+
+use chrono::{DateTime, TimeDelta, Utc};
+use serde_json::Value;
+use thenward_model::certificate::CertificateState;
+use thenward_model::event::{Happening, Subject};
+use thenward_model::facts::Facts;
+use thenward_model::node::{Node, Refusal, Tool};
+use thenward_model::role::{Choice, Placement};
+use thenward_model::task::Task;
+use thenward_model::text::shorten;
+use thenward_store::record::{Record, Stamp};
+use thenward_store::{NodeRow, Write};
+
+use super::Route;
+use super::prepare::{Change, Input, PreparedCatalog, PreparedFacts};
+use crate::{Error, Result, Services};
+
+pub struct Entry<'a> {
+    services: &'a Services,
+    pub write: &'a mut Write,
+    /// As it was when it was opened.
+    pub node: Node,
+    pub record: Record,
+    pub(super) events: Vec<Happening>,
+    is_new: bool,
+    is_placed: bool,
+    is_quiet: bool,
+}
+
+impl<'a> Entry<'a> {
+    /// Creates the node if it is new.
+    pub async fn open(services: &'a Services, write: &'a mut Write, name: &str) -> Result<Self> {
+        if let Some(row) = write.node_named(name).await? {
+            return Ok(Self::of(services, write, row));
+        }
+        let row = write.node_create(name).await?;
+        let mut entry = Self { is_new: true, is_placed: false, ..Self::of(services, write, row) };
+        entry.tell("seen", "made its first contact");
+        entry.read_certificate().await?;
+        Ok(entry)
+    }
+
+    pub fn of(services: &'a Services, write: &'a mut Write, NodeRow { node, record }: NodeRow) -> Self {
+        Self { services, write, node, record, events: Vec::new(), is_new: false, is_placed: true, is_quiet: false }
+    }
+
+    /// Gives the events, for the caller to append.
+    pub async fn save(mut self) -> Result<Vec<Happening>> {
+        if !self.is_placed {
+            self.place(None).await?;
+        }
+        self.write.node_save(self.node.id, &self.record).await?;
+        Ok(if self.is_quiet { Vec::new() } else { self.events })
+    }
+
+    pub fn tell(&mut self, what: &str, predicate: &str) {
+        let name = &self.node.name;
+        self.events.push(Happening::new(Subject::Node, what, format!("{name} {predicate}")).on_node(name));
+    }
+
+    /// Takes the role and environment in the certificate that our CA holds for this name, if any.
+    pub async fn read_certificate(&mut self) -> Result<()> {
+        let signed = self.write.certificate_named(&self.node.name, CertificateState::Signed).await?;
+        let extensions = signed.map(|(certificate, _)| certificate.claims.extensions).unwrap_or_default();
+        self.record.evidence.issued = choice_in(|name| extensions.get(name).map(String::as_str));
+        self.is_placed = false;
+        Ok(())
+    }
+
+    pub fn pin(&mut self, choice: Choice) {
+        (self.record.evidence.pin, self.is_placed) = (choice, false);
+    }
+
+    pub fn set_placement(&mut self, placement: Placement) {
+        if placement.role != self.record.placement.role && !self.is_new {
+            let role = placement.role.as_deref().map_or("no role".to_owned(), |role| format!("the role {role}"));
+            self.tell("role_changed", &format!("now has {role}"));
+        }
+        (self.record.placement, self.is_placed) = (placement, true);
+    }
+
+    pub async fn put_agent_facts(&mut self, facts: &PreparedFacts, tasks: &[Task]) -> Result<()> {
+        self.write.facts_put_agent(self.node.id, &facts.stored, tasks).await?;
+        (self.record.evidence.is_name_claimed, self.is_placed) = (false, false);
+        self.put_fact_changes(facts, self.write.now()).await
+    }
+
+    pub(super) async fn apply(&mut self, Input { route, change, .. }: &Input) -> Result<()> {
+        self.is_quiet = matches!(route, Route::History(_));
+        if matches!(change, Change::Facts(..) | Change::Catalog(..) | Change::Run(_)) {
+            let is_name_claimed = *route == Route::Chef { is_name_claimed: true };
+            self.is_placed &= self.record.evidence.is_name_claimed == is_name_claimed;
+            (self.record.tool, self.record.evidence.is_name_claimed) = (Some(route.tool()), is_name_claimed);
+        }
+        match change {
+            Change::Facts(stamp, facts) => self.put_facts(*route, stamp, facts).await?,
+            Change::Catalog(stamp, catalog) => self.put_catalog(*route, stamp, catalog).await?,
+            Change::Run(run) => self.add_run(run).await?,
+            Change::Deactivation(at) => self.deactivate(*at),
+            Change::Collection(digest, collector) => {
+                self.record.collects = true;
+                self.write.collection_open(self.node.id, digest, collector).await?;
+            }
+            Change::Refusal(reason) => {
+                self.tell("refused", &format!("had something refused. {reason}"));
+                self.record.refusal = Some(Box::new(Refusal { at: self.write.now(), reason: reason.clone() }));
+            }
+            Change::HistoryImported => self.record.has_history = true,
+        }
+        Ok(())
+    }
+
+    /// A compiler whose clock was once far ahead must not make everything after it late.
+    pub(super) fn is_late(&self, produced_at: DateTime<Utc>, stored: Option<DateTime<Utc>>) -> bool {
+        stored.is_some_and(|stored| produced_at < stored && stored <= self.write.now() + TimeDelta::days(1))
+    }
+
+    pub(super) fn reactivate(&mut self, produced_at: DateTime<Utc>) {
+        if self.record.deactivated_at.is_some_and(|at| at != produced_at)
+            && !self.is_late(produced_at, self.record.deactivated_at)
+        {
+            self.record.deactivated_at = None;
+            self.tell("reactivated", "has reported again since it was deactivated");
+        }
+    }
+
+    /// Its role, once any new facts have been weighed.
+    pub(super) async fn role(&mut self) -> Result<String> {
+        if !self.is_placed {
+            self.place(None).await?;
+        }
+        Ok(self.record.placement.role.clone().unwrap_or_default())
+    }
+
+    async fn put_facts(&mut self, route: Route, stamp: &Stamp, prepared: &PreparedFacts) -> Result<()> {
+        if self.is_late(stamp.produced_at, self.record.facts.as_ref().map(|stored| stored.produced_at)) {
+            return Ok(());
+        }
+        self.reactivate(stamp.produced_at);
+        self.write.facts_put_reported(self.node.id, &prepared.stored).await?;
+        self.put_fact_changes(prepared, stamp.produced_at.min(self.write.now())).await?;
+        self.record.facts = Some(stamp.clone()).filter(|_| route.tool() == Tool::Puppet);
+        self.record.reported_environment = stamp.environment.clone().or(self.record.reported_environment.take());
+
+        let facts = Facts::skim(&prepared.json).map_err(Error::internal)?;
+        // Under `puppet apply` a node vouches for itself.
+        let is_remote = |trusted: &Value| trusted.get("authenticated").is_none_or(|how| how == "remote");
+        let trusted = facts.get("trusted").filter(is_remote).unwrap_or_default();
+        self.record.evidence.trusted = choice_in(|name| trusted["extensions"][name].as_str());
+        self.place(Some(&facts).filter(|_| self.record.agent_version.is_none())).await
+    }
+
+    async fn put_fact_changes(&mut self, facts: &PreparedFacts, at: DateTime<Utc>) -> Result<()> {
+        let Some(changes) = &facts.changes else { return Ok(()) };
+        Ok(self.write.fact_changes_add(self.node.id, at, changes).await?)
+    }
+
+    async fn put_catalog(&mut self, route: Route, stamp: &Stamp, catalog: &PreparedCatalog) -> Result<()> {
+        let stored_at = self.record.catalog.as_ref().map(|stored| stored.produced_at);
+        if self.is_late(stamp.produced_at, stored_at) {
+            return Ok(());
+        }
+        match &catalog.graph {
+            Some((resources, edges)) => self.write.catalog_put(self.node.id, resources, edges).await?,
+            None if self.record.catalog_hash.as_ref() == Some(&catalog.hash) => {}
+            None => {
+                return Err(Error::Conflict(
+                    "Another catalog for this node arrived at the same moment. Send this one again".into(),
+                ));
+            }
+        }
+        self.reactivate(stamp.produced_at);
+        if self.record.collects && route != Route::Import && stored_at != Some(stamp.produced_at) {
+            self.record.collects = self.write.collections_close(self.node.id).await?;
+        }
+        (self.record.catalog, self.record.catalog_hash) = (Some(stamp.clone()), Some(catalog.hash.clone()));
+        self.record.catalog_header = catalog.header.clone();
+        Ok(())
+    }
+
+    fn deactivate(&mut self, at: DateTime<Utc>) {
+        let heard_at = self.record.stamps().map(|stamp| stamp.produced_at).chain(self.record.deactivated_at).max();
+        if !self.is_late(at, heard_at) && self.record.deactivated_at.replace(at).is_none() {
+            self.tell("deactivated", "was deactivated");
+        }
+    }
+
+    /// `facts` spares reading them, if they are all that the node has.
+    async fn place(&mut self, facts: Option<&Facts<'_>>) -> Result<()> {
+        let revision = self.write.roles_revision_at_start();
+        let book = self.services.rulebook_at(self.write, revision).await?;
+        let pick = |facts: &Facts<'_>| crate::nodes::pick(book.fact_paths(), facts);
+        let values = match facts {
+            Some(facts) => pick(facts),
+            None => self.write.facts_of(self.node.id).await?.read(pick)?,
+        };
+        let placement = book.place(&self.node.name, &self.record.evidence, &|position| values[position].as_ref());
+        self.set_placement(placement);
+        Ok(())
+    }
+}
+
+/// What a certificate's extensions ask for.
+pub fn choice_in<'a>(extension: impl Fn(&str) -> Option<&'a str>) -> Choice {
+    let word = |name| extension(name).map(str::trim).filter(|word| !word.is_empty()).map(|word| shorten(word, 200));
+    Choice { role: word("pp_role"), environment: word("pp_environment") }
+}

@@ -1,0 +1,158 @@
+//! The slow half of taking something in: parsing, comparing, hashing and compressing.
+
+use std::collections::HashSet;
+
+use chrono::{DateTime, Utc};
+use ring::digest::{Context, SHA256};
+use thenward_model::catalog::CatalogHeader;
+use thenward_model::facts::{FactChange, Facts};
+use thenward_model::text::shorten;
+use thenward_query::Collector;
+use thenward_store::record::Stamp;
+use thenward_store::{NewFacts, NewResource, Packed};
+use thenward_wire::catalog::{Catalog, Graph};
+use thenward_wire::{Content, Envelope, Submission};
+
+use super::{NewRun, Route};
+use crate::{Error, Result, Services, secret};
+
+const RESOURCE_KEY: &str = "resource_key";
+const MAX_WORD_CHARS: usize = 200;
+
+pub struct Input {
+    pub node: String,
+    pub route: Route,
+    pub change: Change,
+}
+
+pub enum Change {
+    Facts(Stamp, PreparedFacts),
+    Catalog(Stamp, PreparedCatalog),
+    Run(Box<NewRun>),
+    Deactivation(DateTime<Utc>),
+    /// With its digest.
+    Collection(String, Collector),
+    Refusal(String),
+    HistoryImported,
+}
+
+pub struct PreparedFacts {
+    pub(super) json: String,
+    pub(super) stored: NewFacts,
+    pub(super) changes: Option<Packed<Vec<FactChange>>>,
+}
+
+pub struct PreparedCatalog {
+    pub header: CatalogHeader,
+    pub hash: String,
+    /// None if the stored ones are the same.
+    pub graph: Option<(Vec<NewResource>, Packed<()>)>,
+}
+
+impl Services {
+    pub(super) async fn prepare(&self, route: Route, submission: Submission, now: DateTime<Utc>) -> Result<Input> {
+        let Submission { node, envelope: Envelope { environment, producer, produced_at, received_at }, content } =
+            submission;
+        let stamp = Stamp {
+            produced_at: within_calendar(produced_at.unwrap_or(now)),
+            received_at: within_calendar(received_at.unwrap_or(now)),
+            environment: word(environment),
+            producer: word(producer),
+        };
+        let change = match content {
+            Content::Facts(json) => {
+                let earlier = self.store.read().facts_of_name(&node).await?.reported;
+                Change::Facts(stamp, PreparedFacts::new(json, earlier)?)
+            }
+            Content::Catalog(catalog) => Change::Catalog(stamp, self.prepare_catalog(&node, *catalog).await?),
+            Content::Run(run) => Change::Run(Box::new(NewRun::reported(*run, stamp, produced_at.is_some()))),
+            Content::Deactivation => Change::Deactivation(stamp.produced_at),
+        };
+        Ok(Input { node, route, change })
+    }
+
+    /// What our own agent says. Its changes are worth keeping only where nothing else reports.
+    pub(crate) async fn prepare_agent_facts(
+        &self,
+        node: &str,
+        mut facts: thenward_model::JsonObject,
+    ) -> Result<PreparedFacts> {
+        // Only a compiler may vouch for anything.
+        facts.remove("trusted");
+        let earlier = self.store.read().facts_of_name(node).await?;
+        PreparedFacts::new(
+            serde_json::Value::from(facts).to_string(),
+            earlier.agent.filter(|_| earlier.reported.is_none()),
+        )
+    }
+
+    async fn prepare_catalog(&self, node: &str, Catalog { header, hash, graph }: Catalog) -> Result<PreparedCatalog> {
+        let stored = self.store.read().node_named(node).await?.and_then(|row| row.record.catalog_hash);
+        let graph = match graph.filter(|_| stored.as_ref() != Some(&hash)) {
+            Some(graph) => Some((resources(&graph, self.resource_key().await?)?, Packed::from_json(&graph.edges))),
+            None => None,
+        };
+        let CatalogHeader { version, transaction_uuid, catalog_uuid, code_id, job_id } = header;
+        let [version, transaction_uuid, catalog_uuid, code_id, job_id] =
+            [version, transaction_uuid, catalog_uuid, code_id, job_id].map(word);
+        Ok(PreparedCatalog {
+            header: CatalogHeader { version, transaction_uuid, catalog_uuid, code_id, job_id },
+            hash,
+            graph,
+        })
+    }
+
+    /// Resource ids are only 64 bits. With a key, no node can aim for another's.
+    async fn resource_key(&self) -> Result<&str> {
+        let find_or_make = async || {
+            let mut write = self.store.write().await?;
+            let key = write.setting(RESOURCE_KEY).await?.unwrap_or_else(secret::generate);
+            write.setting_put(RESOURCE_KEY, &key).await?;
+            write.commit().await.map(|()| key)
+        };
+        Ok(self.intake.resource_key.get_or_try_init(find_or_make).await?)
+    }
+}
+
+impl PreparedFacts {
+    fn new(json: String, earlier: Option<Packed<thenward_model::JsonObject>>) -> Result<Self> {
+        let facts = Facts::skim(&json).map_err(Error::internal)?;
+        let changes = match earlier {
+            Some(earlier) => facts.changes_since(&Facts::skim(&earlier.json()?).map_err(Error::internal)?),
+            None => Vec::new(),
+        };
+        let stored = NewFacts::new(&json, &facts);
+        Ok(Self { json, stored, changes: (!changes.is_empty()).then(|| Packed::new(&changes)) })
+    }
+}
+
+fn resources(graph: &Graph, key: &str) -> Result<Vec<NewResource>> {
+    let (mut resources, mut seen) = (Vec::new(), HashSet::new());
+    for part in graph.parts()? {
+        let mut digest = Context::new(&SHA256);
+        digest.update(key.as_bytes());
+        digest.update(part.json.as_bytes());
+        let id = i64::from_le_bytes(digest.finish().as_ref().as_chunks().0[0]) & i64::MAX;
+        if seen.insert(id) {
+            resources.push(NewResource {
+                id,
+                kind: part.kind,
+                title: part.title,
+                exported: part.exported,
+                json: part.json.into(),
+            });
+        }
+    }
+    Ok(resources)
+}
+
+/// Every node's record is in memory, so no text in it may be long.
+pub(super) fn word(text: Option<String>) -> Option<String> {
+    text.map(|text| if text.len() > MAX_WORD_CHARS { shorten(&text, MAX_WORD_CHARS) } else { text })
+}
+
+/// To the millisecond and in the years 1 to 9999, where any sum of two times can be worked out and written.
+pub(super) fn within_calendar(at: DateTime<Utc>) -> DateTime<Utc> {
+    DateTime::from_timestamp_millis(at.timestamp_millis().clamp(-62_135_596_800_000, 253_402_300_799_000))
+        .unwrap_or_default()
+}

@@ -1,0 +1,97 @@
+//! The paths that facts have, learned from one node for each set of fact names, and completions from them.
+
+use std::collections::{BTreeSet, HashSet};
+
+use strum::VariantArray;
+use thenward_model::access::Permission;
+use thenward_model::facts::each_leaf;
+use thenward_model::list::{List, Paging};
+use thenward_model::selector::{self, Attribute, Property, Wanted};
+use tokio::sync::MutexGuard;
+
+use crate::{Actor, Result, Services, sliced_page};
+
+const MAX_PATHS: usize = 20_000;
+/// A map with a key for each user or package is listed only so far.
+const MAX_PATHS_OF_A_FACT: usize = 300;
+const MAX_PATH_BYTES: usize = 200;
+const NODES_AT_ONCE: usize = 40;
+const COMPLETIONS: usize = 20;
+
+#[derive(Default)]
+pub struct Catalogue {
+    shapes: HashSet<[i64; 2]>,
+    paths: BTreeSet<String>,
+}
+
+impl Services {
+    /// Those that contain `search`, in order.
+    pub async fn fact_paths(&self, actor: &Actor, search: &str, paging: &Paging) -> Result<List<String>> {
+        actor.require(Permission::Read)?;
+        let (search, (start, size)) = (search.trim().to_lowercase(), sliced_page(paging)?);
+        let catalogue = self.learn_fact_paths().await?;
+        let found = catalogue.paths.iter().filter(|path| path.to_lowercase().contains(&search));
+        Ok(List::slice(found.collect(), start, size).map(String::clone))
+    }
+
+    /// Ways to go on from `typed`, each as a whole selector.
+    pub async fn complete_selector(&self, actor: &Actor, typed: &str) -> Result<Vec<String>> {
+        actor.require(Permission::Read)?;
+        let (start, candidates) = match selector::wanted(typed).filter(|_| typed.len() <= selector::MAX_BYTES) {
+            None => return Ok(Vec::new()),
+            Some(Wanted::Field { start }) => {
+                let own = Property::VARIANTS.iter().map(|property| format!("{} = ", <&str>::from(property)));
+                (
+                    start,
+                    own.chain(self.learn_fact_paths().await?.paths.iter().map(|path| format!("facts.{path} = ")))
+                        .collect(),
+                )
+            }
+            Some(Wanted::Value { start, of }) => (start, self.literals(&of).await?),
+        };
+        let (before, begun) = typed.split_at(start);
+        let begun = begun.trim_start_matches(['"', '\'']).to_lowercase();
+        let place = |candidate: &str| candidate.to_lowercase().find(&begun);
+        let mut found: Vec<_> =
+            candidates.iter().filter_map(|candidate| Some((place(candidate)?, candidate))).collect();
+        found.sort_by_key(|(place, _)| *place);
+        let space = if before.ends_with('=') { " " } else { "" };
+        Ok(found.into_iter().take(COMPLETIONS).map(|(_, candidate)| format!("{before}{space}{candidate}")).collect())
+    }
+
+    async fn literals(&self, attribute: &Attribute) -> Result<Vec<String>> {
+        if let Attribute::Own(property) = attribute
+            && let Some(words) = property.words()
+        {
+            return Ok(words.into_iter().map(thenward_model::text::quoted).collect());
+        }
+        let (counts, _) = self.count_values(attribute, &selector::Selector::everything()).await?;
+        Ok(counts
+            .iter()
+            .filter(|(value, _)| !value.is_array() && !value.is_object())
+            .map(|(value, _)| selector::literal(value))
+            .collect())
+    }
+
+    pub(super) async fn learn_fact_paths(&self) -> Result<MutexGuard<'_, Catalogue>> {
+        let (mut catalogue, mut db) = (self.index.catalogue.lock().await, self.store.read());
+        let unseen = db.fact_shapes().await?.into_iter().filter(|(shape, _)| !catalogue.shapes.contains(shape));
+        let (shapes, nodes): (Vec<_>, Vec<_>) = unseen.take(NODES_AT_ONCE).unzip();
+        if nodes.is_empty() || catalogue.paths.len() >= MAX_PATHS {
+            return Ok(catalogue);
+        }
+        for (_, documents) in db.facts_of_each(&nodes).await? {
+            for fact in documents.read(|facts| facts.to_object())? {
+                let mut room = MAX_PATHS_OF_A_FACT;
+                each_leaf(&[fact].into_iter().collect(), &mut |path, _| {
+                    if room > 0 && path.len() <= MAX_PATH_BYTES && catalogue.paths.len() < MAX_PATHS {
+                        room -= 1;
+                        catalogue.paths.insert(path.to_owned());
+                    }
+                });
+            }
+        }
+        catalogue.shapes.extend(shapes);
+        Ok(catalogue)
+    }
+}

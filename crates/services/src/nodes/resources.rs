@@ -1,0 +1,107 @@
+//! One node's resources, what it exports and to whom, and what it collects and from whom.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde_json::json;
+use thenward_model::access::Permission;
+use thenward_model::catalog::{Collection, Exchange, Export, Resource, reference};
+use thenward_model::list::{List, Paging};
+use thenward_model::node::NodeId;
+use thenward_query::{Collector, Entity, Query, Row};
+use thenward_store::{NodeSet, StoredCatalog};
+
+use crate::puppetdb::describe_resource;
+use crate::{Actor, Result, Services, sliced_page};
+
+const NAMES_SHOWN: usize = 12;
+const MAX_EXPORTS: usize = 1000;
+
+impl Services {
+    /// By type and title, those whose `Type[title]` contains `search`.
+    pub async fn node_resources(
+        &self,
+        actor: &Actor,
+        name: &str,
+        search: &str,
+        paging: &Paging,
+    ) -> Result<List<Resource>> {
+        let (node, (start, size)) = (self.find_node(actor, name).await?.node, sliced_page(paging)?);
+        let catalogs = self.store.read().catalogs_of(&[node.id]).await?;
+        let (mut resources, search) = (self.sorted_resources(catalogs).await?, search.trim().to_lowercase());
+        resources.retain(|resource| reference(&resource.kind, &resource.title).to_lowercase().contains(&search));
+        Ok(List::slice(resources, start, size).map(|resource| as_seen_by(actor, resource)))
+    }
+
+    pub async fn node_exchange(&self, actor: &Actor, name: &str) -> Result<Exchange> {
+        let (row, mut db) = (self.find_node(actor, name).await?, self.store.read());
+        let mut exchange = Exchange { exports: Vec::new(), collections: Vec::new() };
+        let exported = self.sorted_resources(db.exports(None, &NodeSet::Only(vec![row.node.id])).await?).await?;
+        let mut wishes = HashMap::new();
+        for resource in exported.into_iter().take(MAX_EXPORTS) {
+            if !wishes.contains_key(&resource.kind) {
+                wishes.insert(resource.kind.clone(), self.wishes_for(&resource.kind).await?);
+            }
+            let fits = |query: &Query| {
+                let mut row = Row::for_query(query);
+                describe_resource(&mut row, &resource);
+                query.filter.may_hold(&row)
+            };
+            let wishing = wishes[&resource.kind].iter().filter(|(query, _)| fits(query)).flat_map(|(_, nodes)| nodes);
+            let wishing: BTreeSet<_> =
+                wishing.filter(|node| **node != row.node.id && row.record.deactivated_at.is_none()).collect();
+            let mut collectors = List::default();
+            if !wishing.is_empty() {
+                let fleet = self.fleet(&[]).await?;
+                fleet
+                    .active()
+                    .filter(|row| wishing.contains(&row.node.id))
+                    .for_each(|row| collectors.sample(NAMES_SHOWN, || row.node.name.clone()));
+            }
+            exchange.exports.push(Export { resource: as_seen_by(actor, resource), collectors });
+        }
+        for collector in db.collections_of(row.node.id).await? {
+            exchange.collections.push(self.collection(&collector).await?);
+        }
+        Ok(exchange)
+    }
+
+    /// Each way in which a type is collected, and by whom.
+    async fn wishes_for(&self, kind: &str) -> Result<Vec<(Query, Vec<NodeId>)>> {
+        let read = |(condition, nodes)| {
+            Some((Query::read(Some(Entity::Resources), Some(&json!(["extract", "type", condition]))).ok()?, nodes))
+        };
+        Ok(self.store.read().collections_of_type(kind).await?.into_iter().filter_map(read).collect())
+    }
+
+    async fn collection(&self, collector: &Collector) -> Result<Collection> {
+        let ast = json!(["extract", ["certname", ["function", "count"]], collector.ast(), ["group_by", "certname"]]);
+        let mut query = Query::read(Some(Entity::Resources), Some(&ast))?;
+        query.default_to_active_nodes();
+        let mut collection = Collection {
+            kind: collector.kind.clone(),
+            condition: collector.words(),
+            resources: 0,
+            exporters: List::default(),
+        };
+        for row in self.answer(query, false).await?.into_values() {
+            collection.resources += row["count"].as_u64().unwrap_or_default();
+            collection.exporters.sample(NAMES_SHOWN, || row["certname"].as_str().unwrap_or_default().to_owned());
+        }
+        Ok(collection)
+    }
+
+    async fn sorted_resources(&self, catalogs: Vec<StoredCatalog>) -> Result<Vec<Resource>> {
+        let ids: Vec<_> = catalogs.into_iter().flat_map(|catalog| catalog.resources).collect();
+        let packed = self.store.read().resources(&ids).await?;
+        let mut resources = packed.iter().map(|(_, resource)| resource.unpack()).collect::<Result<Vec<_>, _>>()?;
+        resources.sort_by(|one, other| (&one.kind, &one.title).cmp(&(&other.kind, &other.title)));
+        Ok(resources)
+    }
+}
+
+fn as_seen_by(actor: &Actor, resource: Resource) -> Resource {
+    Resource {
+        parameters: actor.may(Permission::ReadOutput).then(|| resource.parameters.unwrap_or_default()),
+        ..resource
+    }
+}

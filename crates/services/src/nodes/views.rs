@@ -1,0 +1,37 @@
+//! Saved views of the nodes, which everyone shares.
+
+use thenward_model::access::Permission;
+use thenward_model::event::{Happening, Subject};
+use thenward_model::inventory::{SavedView, View};
+use thenward_model::name::NameKind;
+
+use super::table::Table;
+use crate::{Actor, Error, Result, Services};
+
+const MAX_VIEWS: usize = 200;
+
+impl Services {
+    pub async fn views(&self, actor: &Actor) -> Result<Vec<SavedView>> {
+        actor.require(Permission::Read)?;
+        Ok(self.store.read().views().await?)
+    }
+
+    /// With no view, deletes it.
+    pub async fn save_view(&self, actor: &Actor, name: &str, view: Option<&View>) -> Result<()> {
+        let who = actor.require(Permission::Operate)?;
+        NameKind::View.check(name)?;
+        view.map(Table::read).transpose()?;
+        let mut write = self.store.write().await?;
+        if !write.view_put(name, view).await? {
+            return Err(Error::no_such("view", name));
+        }
+        if write.views().await?.len() > MAX_VIEWS {
+            return Err(Error::Conflict(format!("There may be at most {MAX_VIEWS} saved views")));
+        }
+        let what = if view.is_some() { "saved" } else { "deleted" };
+        write
+            .events_append(Some(who), [Happening::new(Subject::View, what, format!("The view “{name}” was {what}"))])
+            .await?;
+        Ok(write.commit().await?)
+    }
+}

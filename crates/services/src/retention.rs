@@ -1,0 +1,52 @@
+//! Forgets what is older than the retention, in batches small enough that nothing waits for it.
+
+use std::collections::HashSet;
+
+use chrono::Utc;
+use thenward_store::{Cursor, Db};
+
+use crate::{Result, Services};
+
+impl Services {
+    pub async fn forget_old_data(&self) -> Result<()> {
+        let before = Utc::now() - self.settings.retention;
+        loop {
+            let runs = self.store.read().runs_expired(before).await?;
+            let mut write = self.store.write().await?;
+            write.runs_forget(&runs).await?;
+            let others = write.fact_changes_forget(before).await? + write.run_counts_forget(before).await?;
+            let was_version = write.code_version_forget(before).await?;
+            write.commit().await?;
+            if runs.is_empty() && others == 0 && !was_version {
+                return self.forget_unused_resources().await;
+            }
+        }
+    }
+
+    /// Marks and sweeps. Catalogs that arrive meanwhile are marked under the lock, before each deletion.
+    async fn forget_unused_resources(&self) -> Result<()> {
+        let (mut used, mut cursor, mut after) = (HashSet::new(), Cursor::default(), i64::MIN);
+        mark(&mut self.store.read(), &mut cursor, &mut used).await?;
+        loop {
+            let mut ids = self.store.read().resource_ids_after(after).await?;
+            let Some(last) = ids.last() else { return Ok(()) };
+            after = *last;
+            if ids.iter().any(|id| !used.contains(id)) {
+                let mut write = self.store.write().await?;
+                mark(&mut write, &mut cursor, &mut used).await?;
+                ids.retain(|id| !used.contains(id));
+                write.resources_forget(&ids).await?;
+                write.commit().await?;
+            }
+        }
+    }
+}
+
+async fn mark(db: &mut Db, cursor: &mut Cursor, used: &mut HashSet<i64>) -> Result<()> {
+    loop {
+        let catalogs = db.catalogs_after(*cursor).await?;
+        let Some((last, _)) = catalogs.last() else { return Ok(()) };
+        *cursor = *last;
+        used.extend(catalogs.into_iter().flat_map(|(_, catalog)| catalog.resources));
+    }
+}

@@ -1,0 +1,117 @@
+//! Roles: reading them, classifying by them, and pinning a node to one.
+
+mod edit;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use thenward_model::access::Permission;
+use thenward_model::certificate::CertificateState;
+use thenward_model::name::NameKind;
+use thenward_model::node::NodeDetail;
+use thenward_model::role::{BASE, Choice, Classification, Evidence, RoleStatus};
+use thenward_model::rulebook::Rulebook;
+use thenward_store::Db;
+
+pub use self::edit::RoleEdit;
+use crate::ingest::{Entry, choice_in};
+use crate::{Actor, Error, Result, Services, lock};
+
+/// The rulebook of one revision.
+#[derive(Default)]
+pub struct Cache(Mutex<Option<(i64, Arc<Rulebook>)>>);
+
+impl Services {
+    /// By name, with those that nodes have and nobody has defined. The base counts every node.
+    pub async fn roles(&self, actor: &Actor) -> Result<Vec<RoleStatus>> {
+        actor.require(Permission::Read)?;
+        let (book, fleet) = (self.rulebook().await?, self.fleet(&[]).await?);
+        let mut found: BTreeMap<_, _> =
+            book.roles().keys().map(String::as_str).chain([BASE]).map(|name| (name, RoleStatus::default())).collect();
+        for row in fleet.active() {
+            let placement = &row.record.placement;
+            for role in placement.role.as_deref().into_iter().chain([BASE]) {
+                let status = found.entry(role).or_default();
+                *status.states.entry(row.node.state).or_default() += 1;
+                placement.source.into_iter().for_each(|source| *status.sources.entry(source).or_default() += 1);
+            }
+            placement.conflict.iter().for_each(|role| found.entry(role).or_default().conflicts += 1);
+        }
+        let complete = |(name, status): (&str, _)| RoleStatus {
+            name: name.to_owned(),
+            definition: book.roles().get(name).cloned(),
+            gives: book.gifts(name),
+            ..status
+        };
+        Ok(found.into_iter().map(complete).collect())
+    }
+
+    pub async fn role(&self, actor: &Actor, name: &str) -> Result<RoleStatus> {
+        self.roles(actor).await?.into_iter().find(|role| role.name == name).ok_or_else(|| Error::no_such("role", name))
+    }
+
+    pub async fn export_roles(&self, actor: &Actor) -> Result<String> {
+        actor.require(Permission::Read)?;
+        Ok(thenward_wire::yaml::write(&serde_json::json!(self.rulebook().await?.roles())))
+    }
+
+    /// Puppet asks before a node has sent anything, so a name that is not known has an answer too.
+    pub async fn classification(&self, actor: &Actor, name: &str) -> Result<Classification> {
+        actor.require(Permission::Classify)?;
+        let mut db = self.store.read();
+        let (book, placement) = loop {
+            let (book, row) = (self.rulebook().await?, db.node_named(name).await?);
+            // An edit between the two reads would give one role's name another's classes.
+            if Arc::ptr_eq(&book, &self.rulebook().await?) {
+                break (book, row.map(|row| row.record.placement));
+            }
+        };
+        let placement = match placement {
+            Some(placement) => placement,
+            None => {
+                let signed = db.certificate_named(name, CertificateState::Signed).await?;
+                let extensions = signed.map(|(certificate, _)| certificate.claims.extensions).unwrap_or_default();
+                let issued = choice_in(|name| extensions.get(name).map(String::as_str));
+                book.place(name, &Evidence { issued, ..Evidence::default() }, &|_| None)
+            }
+        };
+        book.classify(&placement).map_err(Error::Conflict)
+    }
+
+    /// An empty choice removes the pin.
+    pub async fn pin_node(&self, actor: &Actor, name: &str, pin: Choice) -> Result<NodeDetail> {
+        let who = actor.require(Permission::Administer)?;
+        pin.role.iter().try_for_each(|role| NameKind::Role.check(role))?;
+        pin.environment.iter().try_for_each(|environment| NameKind::Environment.check(environment))?;
+        if pin.role.as_deref() == Some(BASE) {
+            return Err(Error::Invalid(format!("“{BASE}” applies to every node, and is no node's own role")));
+        }
+        let name = self.find_node(actor, name).await?.node.name;
+        let mut write = self.store.write().await?;
+        let mut entry = Entry::open(self, &mut write, &name).await?;
+        match pin.role.iter().chain(&pin.environment).cloned().collect::<Vec<_>>().join(" in ") {
+            words if words.is_empty() => entry.tell("unpinned", "is no longer pinned"),
+            words => entry.tell("pinned", &format!("is pinned to {words}")),
+        }
+        entry.pin(pin);
+        let events = entry.save().await?;
+        write.events_append(Some(who), events).await?;
+        write.commit().await?;
+        self.node(actor, &name).await
+    }
+
+    async fn rulebook(&self) -> Result<Arc<Rulebook>> {
+        let mut db = self.store.read();
+        let revision = db.roles_revision().await?;
+        self.rulebook_at(&mut db, revision).await
+    }
+
+    pub(crate) async fn rulebook_at(&self, db: &mut Db, revision: i64) -> Result<Arc<Rulebook>> {
+        if let Some((_, book)) = lock(&self.rulebooks.0).as_ref().filter(|(cached, _)| *cached == revision) {
+            return Ok(book.clone());
+        }
+        let book = Arc::new(Rulebook::new(db.roles().await?).map_err(Error::internal)?);
+        *lock(&self.rulebooks.0) = Some((revision, book.clone()));
+        Ok(book)
+    }
+}

@@ -1,0 +1,151 @@
+//! Runs, jobs, joins and code versions on one axis, counted into a few slots.
+
+mod code;
+mod resources;
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use thenward_model::access::Permission;
+use thenward_model::list::{List, Paging};
+use thenward_model::node::NodeId;
+use thenward_model::timeline::{Lane, NO_ROLE, NodeLane, Slot, Timeline, Window};
+use thenward_store::{NodeSet, Slots};
+
+use crate::{Actor, Error, Result, Services, nodes, sliced_page};
+
+const SLOT_SECONDS: [i64; 19] =
+    [1, 2, 5, 10, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400, 172_800, 604_800];
+const MAX_SLOTS: i64 = 120;
+const MAX_SPAN: TimeDelta = TimeDelta::days(800);
+const MAX_LANES: usize = 100;
+const MAX_MARKS: u32 = 100;
+const MEMBERS_ON_A_PAGE: u32 = 25;
+/// Up to this span, a node's lane shows each run.
+const CLOSE_UP: TimeDelta = TimeDelta::hours(26);
+const MAX_SPANS: u32 = 5000;
+
+impl Services {
+    pub async fn timeline(&self, actor: &Actor, window: &Window) -> Result<Timeline> {
+        actor.require(Permission::Read)?;
+        let (slots, selector) = (slots(window.from, window.to)?, nodes::selector(window.q.as_deref())?);
+        let (mut lanes, mut members) = (BTreeMap::<String, (u64, BTreeMap<i64, Slot>)>::new(), Vec::new());
+        let opened = window.open.as_deref().map(|role| if role == NO_ROLE { "" } else { role });
+        let among = {
+            let fleet = self.fleet(selector.fact_paths()).await?;
+            for row in fleet.matching(&selector) {
+                let role = row.node.role.as_deref().unwrap_or_default();
+                let (nodes, lane) = lanes.entry(role.to_owned()).or_default();
+                *nodes += 1;
+                if let Some(at) = row.record.joined_at.filter(|at| (slots.from..slots.to).contains(at)) {
+                    slot(lane, (at - slots.from).num_seconds() / slots.length.num_seconds()).joins += 1;
+                }
+                members.extend((opened == Some(role)).then(|| row.clone()));
+            }
+            if window.q.as_deref().is_some_and(|text| !text.trim().is_empty()) {
+                fleet.set_of(fleet.matching(&selector))
+            } else {
+                NodeSet::ALL
+            }
+        };
+
+        let mut db = self.store.read();
+        for (role, index, state, runs) in
+            db.runs_by_role(slots, &among).await?.into_iter().filter(|(.., runs)| *runs > 0)
+        {
+            slot(&mut lanes.entry(role).or_default().1, index).runs.insert(state, runs);
+        }
+        let (start, size) = sliced_page(&Paging { limit: Some(MEMBERS_ON_A_PAGE), cursor: window.cursor.clone() })?;
+        let bare = |row: std::sync::Arc<thenward_store::NodeRow>| {
+            (
+                row.node.id,
+                NodeLane { node: row.node.name.clone(), joined_at: row.record.joined_at, ..NodeLane::default() },
+            )
+        };
+        let mut members = Some(self.fill_members(slots, List::slice(members, start, size).map(bare)).await?);
+
+        let (mut versions, mut executions) = (
+            db.code_versions(None, (Some(slots.from), Some(slots.to)), MAX_MARKS).await?,
+            db.execution_spans(slots, MAX_MARKS + 1).await?,
+        );
+        let cut = lanes.len() > MAX_LANES || versions.len().max(executions.len()) > MAX_MARKS as usize;
+        versions.truncate(MAX_MARKS as usize);
+        executions.truncate(MAX_MARKS as usize);
+        let lane = |(role, (nodes, slots)): (String, (_, BTreeMap<_, _>))| Lane {
+            members: members.take_if(|_| opened == Some(&role)),
+            role: Some(role).filter(|role| !role.is_empty()),
+            nodes,
+            slots: slots.into_values().collect(),
+        };
+        let lanes = lanes.into_iter().take(MAX_LANES).map(lane).collect();
+        Ok(Timeline {
+            from: slots.from,
+            to: slots.to,
+            slot_seconds: slots.length.num_seconds(),
+            lanes,
+            versions,
+            executions,
+            cut,
+        })
+    }
+
+    /// The last day in one lane, with the code versions.
+    pub(crate) async fn last_day(&self) -> Result<Timeline> {
+        let (slots, mut lane, mut db) = (slots(None, None)?, BTreeMap::new(), self.store.read());
+        for (_, index, state, runs) in
+            db.runs_by_role(slots, &NodeSet::ALL).await?.into_iter().filter(|(.., runs)| *runs > 0)
+        {
+            *slot(&mut lane, index).runs.entry(state).or_default() += runs;
+        }
+        let versions = db.code_versions(None, (Some(slots.from), None), MAX_MARKS).await?;
+        let lanes = vec![Lane { slots: lane.into_values().collect(), ..Lane::default() }];
+        Ok(Timeline {
+            from: slots.from,
+            to: slots.to,
+            slot_seconds: slots.length.num_seconds(),
+            lanes,
+            versions,
+            executions: Vec::new(),
+            cut: false,
+        })
+    }
+
+    async fn fill_members(&self, slots: Slots, mut members: List<(NodeId, NodeLane)>) -> Result<List<NodeLane>> {
+        let (ids, mut db) = (members.items.iter().map(|(id, _)| *id).collect::<Vec<_>>(), self.store.read());
+        if !ids.is_empty() {
+            let (mut counts, mut runs, jobs) = (Vec::new(), Vec::new(), db.job_spans(slots, &ids, MAX_SPANS).await?);
+            match slots.to - slots.from <= CLOSE_UP {
+                true => runs = db.run_spans(slots, &ids, MAX_SPANS).await?,
+                false => counts = db.runs_by_node(slots, &ids).await?,
+            }
+            for (id, lane) in &mut members.items {
+                let mut filled = BTreeMap::new();
+                for (_, index, state, runs) in counts.iter().filter(|(node, ..)| node == id) {
+                    slot(&mut filled, *index).runs.insert(*state, *runs);
+                }
+                lane.slots = filled.into_values().collect();
+                lane.runs = runs.iter().filter(|(node, _)| node == id).map(|(_, run)| run.clone()).collect();
+                lane.jobs = jobs.iter().filter(|(node, _)| node == id).map(|(_, job)| job.clone()).collect();
+            }
+        }
+        Ok(members.map(|(_, lane)| lane))
+    }
+}
+
+fn slot(lane: &mut BTreeMap<i64, Slot>, index: i64) -> &mut Slot {
+    lane.entry(index).or_insert_with(|| Slot { index, ..Slot::default() })
+}
+
+fn slots(from: Option<DateTime<Utc>>, to: Option<DateTime<Utc>>) -> Result<Slots> {
+    let to = to.unwrap_or_else(Utc::now);
+    let from = from
+        .or(to.checked_sub_signed(TimeDelta::days(1)))
+        .filter(|from| *from < to && to - *from <= MAX_SPAN && from.timestamp() >= 0);
+    let refusal = || {
+        Error::Invalid(format!("“from” must be before “to”, by at most {} days, and after 1970", MAX_SPAN.num_days()))
+    };
+    let (from, to) = (from.ok_or_else(refusal)?.timestamp(), (to.timestamp_millis() + 999) / 1000);
+    let length = SLOT_SECONDS.into_iter().find(|length| (to - from) / length <= MAX_SLOTS).ok_or_else(refusal)?;
+    let at = |seconds: i64| DateTime::from_timestamp(seconds - seconds % length, 0).ok_or_else(refusal);
+    Ok(Slots { from: at(from)?, to: at(to + length - 1)?, length: TimeDelta::seconds(length) })
+}

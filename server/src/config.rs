@@ -1,0 +1,107 @@
+//! The file that `--config` names.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{anyhow, ensure};
+use serde::{Deserialize, Deserializer};
+
+/// For this and for the PEM files that it names.
+const MAX_FILE_BYTES: u64 = 32 << 20;
+const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub nodes: Nodes,
+    pub retention: Retention,
+    pub site_ca: Option<SiteCa>,
+    pub puppetdb: Option<PuppetDb>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Nodes {
+    pub silent_after: Option<Length>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Retention {
+    pub runs: Option<Length>,
+}
+
+/// A CA that the site keeps, and a certificate from it for this server.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SiteCa {
+    pub ca_file: PathBuf,
+    pub crl_file: PathBuf,
+    pub cert_file: PathBuf,
+    pub key_file: PathBuf,
+}
+
+/// One to import from. Its files are those of `site_ca` by default.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PuppetDb {
+    pub url: String,
+    pub ca_file: Option<PathBuf>,
+    pub cert_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
+    pub interval: Option<Length>,
+}
+
+/// Written as `30s` or `14d`.
+#[derive(Clone, Copy)]
+pub struct Length(pub Duration);
+
+impl Config {
+    /// Paths in it are relative to its folder.
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let text = read_text(path)?;
+        let mut config: Self = toml::from_str(&text).map_err(|error| {
+            // The library's own message quotes the line, which may hold a password.
+            let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
+            anyhow!("{}, line {line}: {}", path.display(), error.message().trim().replace('\n', ". "))
+        })?;
+        let resolve = |file: &mut PathBuf| *file = path.parent().unwrap_or(path).join(&*file);
+        if let Some(SiteCa { ca_file, crl_file, cert_file, key_file }) = &mut config.site_ca {
+            [ca_file, crl_file, cert_file, key_file].into_iter().for_each(resolve);
+        }
+        if let Some(PuppetDb { ca_file, cert_file, key_file, .. }) = &mut config.puppetdb {
+            [&mut *ca_file, cert_file, key_file].into_iter().flatten().for_each(resolve);
+            if let Some(site) = config.site_ca.clone() {
+                ca_file.get_or_insert(site.ca_file);
+                cert_file.get_or_insert(site.cert_file);
+                key_file.get_or_insert(site.key_file);
+            }
+        }
+        Ok(config)
+    }
+}
+
+impl<'de> Deserialize<'de> for Length {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let length = String::deserialize(deserializer).ok().and_then(|text| humantime::parse_duration(&text).ok());
+        let length = length.filter(|length| (Duration::from_secs(1)..=LONGEST).contains(length));
+        length
+            .map(Self)
+            .ok_or_else(|| serde::de::Error::custom("expected a length of time from \"1s\" to \"3650d\", in quotes"))
+    }
+}
+
+impl From<Length> for chrono::TimeDelta {
+    fn from(length: Length) -> Self {
+        Self::seconds(length.0.as_secs().cast_signed())
+    }
+}
+
+pub fn read_text(path: &Path) -> anyhow::Result<String> {
+    use std::io::Read;
+    let mut text = String::new();
+    let reading = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
+    let size = reading.map_err(|error| anyhow!("Cannot read {}: {error}", path.display()))?;
+    ensure!(size as u64 <= MAX_FILE_BYTES, "{} is larger than {} MiB", path.display(), MAX_FILE_BYTES >> 20);
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}

@@ -1,0 +1,135 @@
+//! The demo's made-up machines: their facts and catalogs.
+
+use chrono::{DateTime, TimeDelta, Utc};
+use serde_json::{Value, json};
+use thenward_model::catalog::CatalogHeader;
+use thenward_model::node::Tool;
+use thenward_query::Collector;
+use thenward_wire::catalog::{Catalog, Graph};
+use thenward_wire::{Content, Envelope, Submission};
+
+use super::fleet::ADMITTED;
+
+/// The start of their names, their role, and how many there are.
+const GROUPS: [(&str, &str, usize); 5] = [
+    ("shop", "shop", 14),
+    ("worker", "worker", 8),
+    ("search", "search", 4),
+    ("pg", "postgres", 3),
+    ("proxy", "proxy", 2),
+];
+const MEMBER: &str = "Haproxy::Balancermember";
+
+pub struct Machine {
+    pub name: String,
+    pub role: &'static str,
+    /// From 1, within its role.
+    pub number: usize,
+    rack: &'static str,
+}
+
+pub fn machines() -> Vec<Machine> {
+    let real = ADMITTED.into_iter().map(|(host, role, rack)| Machine {
+        name: format!("{host}.demo.test"),
+        role,
+        number: 1,
+        rack,
+    });
+    let group = |(host, role, count)| {
+        (1..=count).map(move |number| Machine {
+            name: format!("{host}{number:02}.sample.test"),
+            role,
+            number,
+            rack: ["a", "b", "c"][number % 3],
+        })
+    };
+    real.chain(GROUPS.into_iter().flat_map(group)).collect()
+}
+
+impl Machine {
+    pub fn tool(&self) -> Tool {
+        if self.role == "search" { Tool::Chef } else { Tool::Puppet }
+    }
+
+    pub fn environment(&self) -> &'static str {
+        if self.role == "shop" && self.number <= 2 { "staging" } else { "production" }
+    }
+
+    pub fn compiler(&self) -> Option<String> {
+        (self.tool() == Tool::Puppet).then(|| format!("puppet{}.sample.test", 1 + self.number % 2))
+    }
+
+    pub fn submission(&self, at: DateTime<Utc>, content: Content) -> Submission {
+        let envelope = Envelope {
+            environment: Some(self.environment().into()),
+            producer: self.compiler(),
+            produced_at: Some(at),
+            received_at: Some(at),
+        };
+        Submission { node: self.name.clone(), envelope, content }
+    }
+
+    /// Most are patched six days before now.
+    pub fn facts(&self, age: TimeDelta) -> Content {
+        let is_patched = age < TimeDelta::days(6) && self.number % 5 != 4;
+        let (family, name, release, kernels) = match self.role {
+            "postgres" | "mysql" | "search" => ("RedHat", "Rocky", "9.4", ["5.14.0-427.el9", "5.14.0-503.el9"]),
+            "worker" => ("Debian", "Ubuntu", "24.04", ["6.8.0-45-generic", "6.8.0-51-generic"]),
+            _ => ("Debian", "Debian", "12.8", ["6.1.0-25-amd64", "6.1.0-28-amd64"]),
+        };
+        let cores = if family == "RedHat" { 16 } else { 2 << (self.number % 2) };
+        let facts = json!({
+            "sample_data": true,
+            "role": self.role,
+            "env": self.environment(),
+            "rack": self.rack,
+            "kernel": "Linux",
+            "kernelrelease": kernels[usize::from(is_patched)],
+            "pending_updates": if is_patched { 0 } else { 11 + self.number },
+            "os": { "family": family, "name": name, "hardware": "x86_64", "release": { "full": release, "major": release.split('.').next() } },
+            "networking": { "fqdn": self.name, "ip": self.address(), "mtu": 1500 },
+            "processors": { "count": cores },
+            "memory": { "system": { "total": format!("{} GiB", cores * 4) } },
+            "virtual": if family == "RedHat" { "physical" } else { "kvm" },
+        });
+        Content::Facts(facts.to_string())
+    }
+
+    pub fn catalog(&self) -> Content {
+        let resource = |kind: &str, title: &str, parameters: Value| {
+            let file = format!("/etc/puppetlabs/code/modules/profile/manifests/{}.pp", self.role);
+            json!({ "type": kind, "title": title, "exported": kind == MEMBER, "tags": [self.role], "file": file, "line": 3 + title.len(), "parameters": parameters })
+        };
+        let mut resources = vec![
+            resource("Package", "chrony", json!({ "ensure": "installed" })),
+            resource("Service", "chrony", json!({ "ensure": "running", "enable": true })),
+            resource("File", "/etc/ssh/sshd_config", json!({ "owner": "root", "mode": "0600" })),
+            resource("Package", self.role, json!({ "ensure": "installed" })),
+            resource(
+                "File",
+                &self.config_file(),
+                json!({ "owner": self.role, "mode": "0640", "notify": format!("Service[{}]", self.role) }),
+            ),
+            resource("Service", self.role, json!({ "ensure": "running" })),
+        ];
+        if self.role == "shop" {
+            let member = json!({ "listening_service": format!("shop-{}", self.environment()), "ipaddresses": self.address(), "ports": 443 });
+            resources.push(resource(MEMBER, &self.name, member));
+        }
+        let graph = Graph { resources: Value::from(resources).to_string(), edges: "[]".into() };
+        Content::Catalog(Box::new(Catalog::new(CatalogHeader::default(), graph)))
+    }
+
+    pub fn collector(&self) -> Option<Collector> {
+        let condition = json!(["=", ["parameter", "listening_service"], "shop-production"]);
+        (self.role == "proxy").then(|| Collector { node: self.name.clone(), kind: MEMBER.into(), condition })
+    }
+
+    pub fn config_file(&self) -> String {
+        format!("/etc/{0}/{0}.conf", self.role)
+    }
+
+    fn address(&self) -> String {
+        format!("198.51.100.{}", self.name.bytes().map(usize::from).sum::<usize>() % 200 + self.number)
+    }
+}

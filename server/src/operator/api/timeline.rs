@@ -1,0 +1,94 @@
+use axum::Json;
+use axum::extract::State;
+use chrono::{DateTime, Utc};
+use thenward_model::list::{List, Paging};
+use thenward_model::report::{ResourceHistory, RestlessResource};
+use thenward_model::timeline::{CodeVersion, Convergence, Timeline, Window};
+use utoipa_axum::routes;
+
+use super::extract::{Path, Query};
+use super::facts::Selection;
+use super::{Result, Routes};
+use crate::operator::Shared;
+use crate::operator::auth::Who;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(find_timeline))
+        .routes(routes!(list_code_versions))
+        .routes(routes!(find_convergence))
+        .routes(routes!(list_resource_changes))
+        .routes(routes!(list_restless_resources))
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Scope {
+    environment: Option<String>,
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Sought {
+    /// Such as `File[/etc/motd]`. The title may end in `*`.
+    resource: String,
+    /// A selector.
+    q: Option<String>,
+    from: Option<DateTime<Utc>>,
+    to: Option<DateTime<Utc>>,
+}
+
+/// Runs, jobs, joins and code versions in a span of time, with a lane for each role.
+#[utoipa::path(get, path = "/timeline", params(Window), responses((status = OK, body = Timeline)))]
+async fn find_timeline(State(site): Shared, Who(actor): Who, Query(window): Query<Window>) -> Result<Json<Timeline>> {
+    Ok(Json(site.services.timeline(&actor, &window).await?))
+}
+
+/// Code versions, newest first.
+#[utoipa::path(get, path = "/code-versions", params(Scope, Paging), responses((status = OK, body = List<CodeVersion>)))]
+async fn list_code_versions(
+    State(site): Shared,
+    Who(actor): Who,
+    Query(scope): Query<Scope>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<CodeVersion>>> {
+    Ok(Json(site.services.code_versions(&actor, scope.environment.as_deref(), &paging).await?))
+}
+
+/// How long a code version took to reach its environment. The paging is for the nodes that lag.
+#[utoipa::path(get, path = "/code-versions/{environment}/{version}", params(("environment" = String, Path), ("version" = String, Path), Paging), responses((status = OK, body = Convergence)))]
+async fn find_convergence(
+    State(site): Shared,
+    Who(actor): Who,
+    Path((environment, version)): Path<(String, String)>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Convergence>> {
+    Ok(Json(site.services.convergence(&actor, &environment, &version, &paging).await?))
+}
+
+/// Every node on which a resource changed, the latest first.
+#[utoipa::path(get, path = "/resource-changes", params(Sought, Paging), responses((status = OK, body = List<ResourceHistory>)))]
+async fn list_resource_changes(
+    State(site): Shared,
+    Who(actor): Who,
+    Query(sought): Query<Sought>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<ResourceHistory>>> {
+    let Sought { resource, q, from, to } = sought;
+    Ok(Json(
+        site.services
+            .resource_history(&actor, &resource, &Window { q, from, to, ..Window::default() }, &paging)
+            .await?,
+    ))
+}
+
+/// The resources that have changed in each of some node's last three or more runs.
+#[utoipa::path(get, path = "/restless-resources", params(Selection, Paging), responses((status = OK, body = List<RestlessResource>)))]
+async fn list_restless_resources(
+    State(site): Shared,
+    Who(actor): Who,
+    Query(Selection { q }): Query<Selection>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<RestlessResource>>> {
+    Ok(Json(site.services.restless_resources(&actor, q.as_deref(), &paging).await?))
+}

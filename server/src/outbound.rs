@@ -1,0 +1,42 @@
+//! HTTP clients for servers that know us by a certificate.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{anyhow, bail, ensure};
+use reqwest::{Certificate, Client, Identity};
+
+use crate::config::read_text;
+
+/// It follows no redirect and uses no proxy. With a `ca_file` it trusts nothing else.
+pub fn client([ca_file, cert_file, key_file]: [Option<&Path>; 3], patience: Duration) -> anyhow::Result<Client> {
+    let mut builder = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+    if let Some(path) = ca_file {
+        let roots = Certificate::from_pem_bundle(read_text(path)?.as_bytes()).unwrap_or_default();
+        ensure!(!roots.is_empty(), "{} holds no certificate in PEM form", path.display());
+        builder = roots
+            .into_iter()
+            .fold(builder.tls_built_in_root_certs(false), |builder, root| builder.add_root_certificate(root));
+    }
+    match (cert_file, key_file) {
+        (Some(certificate), Some(key)) => {
+            let identity = Identity::from_pem(format!("{}\n{}", read_text(key)?, read_text(certificate)?).as_bytes());
+            let wrong = |_| {
+                anyhow!("{} and {} are not a certificate and its key in PEM form", certificate.display(), key.display())
+            };
+            builder = builder.identity(identity.map_err(wrong)?);
+        }
+        (None, None) => {}
+        _ => bail!("A certificate and its key go together: give both or neither"),
+    }
+    builder
+        .connect_timeout(Duration::from_secs(5))
+        .timeout(patience)
+        .build()
+        .map_err(|error| anyhow!("{}", cause(error)))
+}
+
+/// Without the URL, which may hold a password.
+pub fn cause(error: reqwest::Error) -> String {
+    anyhow!(error.without_url()).root_cause().to_string()
+}
