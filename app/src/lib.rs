@@ -31,7 +31,7 @@ pub use self::frame::Viewer;
 fn App() -> impl IntoView {
     leptos_meta::provide_meta_context();
     view! {
-        <Title formatter=|page: String| format!("{page} · Thenward") />
+        <Title formatter=|page: String| ui::inert(format!("{page} · Thenward")) />
         <Router>
             <Routes fallback=pages::NotFound>
                 <Route path=path!("sign-in") view=pages::SignIn />

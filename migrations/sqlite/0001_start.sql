@@ -91,7 +91,8 @@ CREATE TABLE nodes (
     presence       TEXT NOT NULL,
     presence_since BIGINT NOT NULL,
     first_seen_at  BIGINT NOT NULL,
-    -- Runs that retention keeps. They are in the record too.
+    -- These are in the record too. Retention keeps the runs that they name.
+    last_run_state TEXT,
     last_run       BIGINT,
     last_good_run  BIGINT,
     last_report    BIGINT,

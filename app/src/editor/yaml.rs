@@ -74,7 +74,7 @@ pub fn source(editor: Editor) -> AnyView {
                             check_soon(());
                         }
                     >
-                        {editor.text.get_untracked()}
+                        {crate::ui::inert(editor.text.get_untracked())}
                     </textarea>
                 </div>
             </div>

@@ -228,7 +228,7 @@ fn gift_form(RoleView { status, classes, parameters, .. }: RoleView, saving: Ser
     };
     let yaml = |field: &str, label: &'static str, text: String, hint: &'static str| {
         let rows = text.lines().count().clamp(3, 16);
-        view! { <label>{label} <textarea name=format!("fields[{field}]") class="code" rows=rows spellcheck="false" placeholder=hint>{text}</textarea></label> }.into_any()
+        view! { <label>{label} <textarea name=format!("fields[{field}]") class="code" rows=rows spellcheck="false" placeholder=hint>{inert(text)}</textarea></label> }.into_any()
     };
     let fields = vec![
         hidden("name", &status.name),

@@ -139,6 +139,11 @@ pub fn or_dash(value: Option<impl IntoView + 'static>) -> AnyView {
     value.map_or_else(|| view! { <span class="quiet">"–"</span> }.into_any(), IntoAny::into_any)
 }
 
+/// For a `title` or a `textarea`, whose text Leptos writes into the server's HTML as it is.
+pub fn inert(text: String) -> String {
+    if cfg!(feature = "ssr") { text.replace('&', "&amp;").replace('<', "&lt;") } else { text }
+}
+
 pub fn hidden(name: &'static str, value: impl ToString) -> AnyView {
     view! { <input type="hidden" name=name value=value.to_string() /> }.into_any()
 }

@@ -76,10 +76,12 @@ impl Write {
     }
 
     pub async fn node_save(&mut self, node: NodeId, record: &Record) -> Result<()> {
-        let sql = "UPDATE nodes SET last_run = $2, last_good_run = $3, last_report = $4, changed = $5, record = $6 WHERE id = $1";
+        let sql = "UPDATE nodes SET last_run = $2, last_good_run = $3, last_report = $4, changed = $5, record = $6,
+                   last_run_state = $7 WHERE id = $1";
+        let state = record.last_run.map(|run| run.state);
         let [last, last_good] = [record.last_run, record.last_good_run].map(|run| run.map(|run| run.id));
         let report = record.report.as_ref().map(|report| report.id);
-        self.execute(sql, params![node, last, last_good, report, self.revision, Json(record)]).await.map(drop)
+        self.execute(sql, params![node, last, last_good, report, self.revision, Json(record), state]).await.map(drop)
     }
 
     /// Answers whether that is a change.

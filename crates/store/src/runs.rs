@@ -112,8 +112,8 @@ impl Db {
         let total = self.value("SELECT count(*) AS value FROM runs WHERE node_id = $1", params![node]).await?;
         let filter = Filter::default()
             .and("node_id = ?", Some(node))
-            .and("(at, id) < (SELECT at, id FROM runs WHERE id = ?)", before);
-        let (page, params) = filter.page("at DESC, id DESC", size);
+            .and("(produced_at, id) < (SELECT produced_at, id FROM runs WHERE id = ?)", before);
+        let (page, params) = filter.page("produced_at DESC, id DESC", size);
         let items = self.all(format!("SELECT * FROM runs {page}"), params, read).await?;
         Ok(List::page(items, size, total, |run| run.id.to_string()))
     }

@@ -121,3 +121,23 @@ async fn pages_are_rendered_on_the_server_with_a_node_s_text_as_text() {
     }
     assert_eq!((site.api.get("/nodes/nobody").await.0, site.api.get("/nowhere").await.0), (404, 404));
 }
+
+#[tokio::test]
+async fn a_title_and_a_text_area_cannot_be_closed_from_inside() {
+    let site = Site::start().await;
+    site.api.save("w", "# </textarea><script>x &amp;\nsteps: { a: { wait: 1s } }").await;
+    site.api.put("roles/r", "parameters: { a: '</textarea><script>x &amp;' }").await;
+    let in_a_title = "%3C%2Ftitle%3E%3Cscript%3Ex%20%26amp;";
+    for path in [
+        "/workflows/w".into(),
+        "/roles/r".into(),
+        format!("/roles/{in_a_title}"),
+        format!("/workflows/{in_a_title}/run"),
+    ] {
+        let page = site.api.get(&path).await.1;
+        assert!(
+            page.as_str().is_some_and(|page| !page.contains("<script>x") && page.contains(">&lt;script>x &amp;amp;")),
+            "{path}: {page}"
+        );
+    }
+}

@@ -34,6 +34,7 @@ async fn the_web_stack_comes_up_in_order_and_goes_down_in_reverse() {
     let mut tomcat = Site::start().await;
     prepare(&site, "web-stack", mysql.local_addr().unwrap().port(), tomcat.ports.0).await;
     let _agents = site.nodes(["mysql1", "tomcat1", "tomcat2", "haproxy1"]).await;
+    site.api.put("roles/tomcat", "match: name ~ '^tomcat'").await;
     let up = site.api.start_saved("web-stack", json!({ "parameters": { "db_password": "s3cret" } })).await;
     site.api.until_state(&up, "succeeded").await;
     let expected = "mysql1 converge, tomcat1 datasource host s3cret, tomcat1 converge, tomcat2 datasource host s3cret, tomcat2 converge, haproxy1 converge";

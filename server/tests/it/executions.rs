@@ -31,7 +31,7 @@ async fn a_step_starts_only_once_its_dependency_is_ready(site: Site) {
     site.api.until_state(&execution, "succeeded").await;
     assert_eq!(site.read("runs"), "db1\napp1\n");
     assert_eq!(column(&site.api.get("nodes/app1/runs").await.1["items"], "state"), ["changed"]);
-    assert_eq!(column(&site.api.get("timeline").await.1["lanes"], "node"), ["app1", "db1"]);
+    assert_eq!(column(&site.api.get("timeline").await.1["lanes"], "role"), ["app", "db"]);
     assert_eq!(
         column(&site.api.get("events").await.1["items"], "type").iter().filter(|kind| **kind == "node.joined").count(),
         2
@@ -48,7 +48,7 @@ async fn a_failure_stops_dependants_until_it_is_mended_and_resumed(site: Site) {
         ["db1: The converge command exited with 6", "Not started: “mysql” did not succeed"]
     );
     assert_eq!(site.api.jobs(&execution).await, ["mysql db1 failed"]);
-    assert_eq!(column(&site.api.get("overview").await.1["failures"], "node"), ["db1"]);
+    assert_eq!(site.api.ok("overview").await["causes"]["items"][0]["nodes"]["items"], json!(["db1"]));
 
     site.touch("mended");
     site.api.post(&format!("{execution}/resume"), json!({})).await;

@@ -8,14 +8,25 @@ mod accounts;
 mod actions;
 mod api;
 mod certificates;
+mod chef;
 mod command_line;
 mod demo;
 mod examples;
 mod executions;
 mod faults;
+mod following;
+mod ingest;
+mod inventory;
 mod jobs;
 #[cfg(feature = "lab")]
 mod puppet;
+#[cfg(feature = "lab")]
+mod puppet_server;
+mod queries;
 mod reuse;
+mod roles;
 mod rolling;
+mod runs;
+mod site_ca;
 mod start_up;
+mod timeline;

@@ -66,6 +66,7 @@ async fn a_secret_reaches_its_task_and_nowhere_else() {
     let site = Site::start().await;
     let leak = r#"printf %s "$PT_password" >given; echo "login $PT_password refused" >&2; printf '{"_error": {"msg": "no"}, "input": %s}' "$(cat)""#;
     site.task("leak", leak);
+    site.api.put("roles/app", "match: name ~ '^app'").await;
     let _agent = site.node("app1").await;
     let file = "parameters: { key: { type: secret } }\nsteps: { a: { nodes: role = 'app', do: { task: leak, with: { password: '{{ parameters.key }}' } } } }";
     site.api.save("w", file).await;

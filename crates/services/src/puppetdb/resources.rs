@@ -30,6 +30,7 @@ impl Search<'_> {
         if are_exports {
             let mut exports = db.exports(kind, &self.node_set).await?;
             exports.retain(|catalog| known.contains_key(&catalog.node));
+            exports.sort_by_key(|catalog| &known[&catalog.node].node.name);
             // The table of exports knows these two, unless the type was cut.
             let given = kind.filter(|kind| kind.len() < MAX_TITLE_CHARS && !query.uses(&FROM_BODY));
             for exports in exports.chunks(10 * CHUNK) {

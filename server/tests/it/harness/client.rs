@@ -21,6 +21,18 @@ impl Client {
         }
     }
 
+    /// For the fleet listener, with a key and its certificate or with none.
+    pub fn secure(url: String, ca: &str, identity: Option<String>) -> Self {
+        let roots = reqwest::Certificate::from_pem_bundle(ca.as_bytes()).unwrap().into_iter();
+        let builder = roots.fold(reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0), |builder, root| {
+            builder.add_root_certificate(root)
+        });
+        let builder = identity.iter().fold(builder.tls_built_in_root_certs(false), |builder, pem| {
+            builder.identity(reqwest::Identity::from_pem(pem.as_bytes()).unwrap())
+        });
+        Self { http: builder.build().unwrap(), url, token: None }
+    }
+
     /// A path with no leading slash is under `/api/v1`.
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let prefix = if path.starts_with('/') { "" } else { "/api/v1/" };
@@ -37,6 +49,22 @@ impl Client {
 
     pub async fn get(&self, path: &str) -> (u16, Value) {
         self.send(self.request(Method::GET, path)).await
+    }
+
+    /// Expects 200.
+    pub async fn ok(&self, path: &str) -> Value {
+        let (status, body) = self.get(path).await;
+        assert_eq!(status, 200, "{path}: {body:#}");
+        body
+    }
+
+    /// The text of a page.
+    pub async fn page(&self, path: &str) -> String {
+        self.ok(path).await.as_str().unwrap().to_owned()
+    }
+
+    pub async fn delete(&self, path: &str) -> (u16, Value) {
+        self.send(self.request(Method::DELETE, path)).await
     }
 
     pub async fn post(&self, path: &str, body: Value) -> (u16, Value) {

@@ -2,6 +2,7 @@
 
 pub mod agent;
 mod client;
+pub mod compiler;
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
@@ -66,6 +67,11 @@ impl Site {
     pub async fn start_again(&mut self) {
         self.server.kill();
         self.server = serve(self.folder.path(), self.ports, self.database_url.as_deref(), &self.options).await;
+    }
+
+    pub async fn configure(&mut self, toml: &str) {
+        fs::write(self.path("config.toml"), toml).unwrap();
+        self.start_again().await;
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -194,7 +200,12 @@ fn on_data(folder: &Path, arguments: &[&str], database_url: Option<&str>) -> Com
 async fn serve(folder: &Path, ports: (u16, u16), database_url: Option<&str>, options: &[&str]) -> Process {
     let addresses = [format!("--listen=127.0.0.1:{}", ports.0), format!("--fleet-listen=127.0.0.1:{}", ports.1)];
     let mut command = on_data(folder, &["serve", &addresses[0], &addresses[1]], database_url);
-    command.args(options);
+    command.args(options).args(["--compiler=puppet.lab.test", "--reader=bolt"]);
+    command.args(
+        Some(folder.join("config.toml"))
+            .filter(|file| file.exists())
+            .map(|file| format!("--config={}", file.display())),
+    );
     let log = folder.join("server.log");
     let mut server =
         Process(command.stdout(append_to(&folder.join("stdout"))).stderr(append_to(&log)).spawn().unwrap());

@@ -1,0 +1,71 @@
+"""The fleet: fleet-load's, with a few odd nodes added."""
+
+import sys
+import time
+from importlib.machinery import SourceFileLoader
+from types import ModuleType
+from typing import Any
+
+from .servers import LAB, PUPPETDB, Server, until
+
+load: Any = sys.modules.setdefault("fleet_load", ModuleType("fleet_load"))
+SourceFileLoader("fleet_load", str(LAB / "fleet-load")).exec_module(load)
+
+RUNS = 4
+NODES = [load.make_node(1, index) for index in range(40)]
+NAMES = [str(node.certname) for node in NODES]
+DEACTIVATED = NAMES[-1]
+FACTS_ONLY = "facts-only.example.com"
+BEGAN = time.time() - RUNS * load.RUN_INTERVAL_S
+ODD_FACTS = {
+    "größe": "naïve ☃ \"quoted\" \\ back",
+    "dotted.name": {"eth0.100": {"mtu": 1500}},
+    "empty": {"list": [], "map": {}, "text": ""},
+    "mixed": [1, "two", 3.5, True, None, ["nested"], {"deep": {"er": 0}}],
+    "nothing": None,
+    "processorcount": "many",
+}
+
+
+def command(servers: list[Server], name: str, version: int, payload: dict[str, Any]) -> None:
+    address = {"command": name, "version": version, "certname": payload["certname"]}
+    for server in servers:
+        response = server.request("POST", "/pdb/cmd/v1", params=address, json=payload)
+        assert response.ok, response.text
+
+
+def send_run(servers: list[Server], node: Any, run: int, at: float) -> None:
+    for kind in load.KINDS.values():
+        payload = kind.payload(node, run, at)
+        if kind.entity == "factsets" and node.index == 1:
+            payload["values"] |= ODD_FACTS
+        if kind.entity == "reports" and node.index % 9 == 2:
+            payload["cached_catalog_status"] = "on_failure"
+        command(servers, kind.command, kind.version, payload)
+
+
+def send(servers: list[Server]) -> None:
+    def count(entity: str, condition: list[Any]) -> int:
+        query = ["extract", [["function", "count"]], condition]
+        return int(PUPPETDB.request("POST", f"/pdb/query/v4/{entity}", json={"query": query}).json()[0]["count"])
+
+    for run in range(RUNS):
+        began = BEGAN + run * load.RUN_INTERVAL_S
+        for node in NODES:
+            send_run(servers, node, run, began + node.index)
+        # PuppetDB works through a queue.
+        for kind in load.KINDS.values():
+            this_run = [">=", "producer_timestamp", load.iso(began)]
+            until(f"PuppetDB has run {run}", lambda: count(kind.entity, this_run) == len(NODES))
+
+    now = load.iso(time.time())
+    facts = {"certname": FACTS_ONLY, "environment": "production", "producer": None, "values": {"kernel": "Linux"}}
+    command(servers, "replace_facts", 5, facts | {"producer_timestamp": now})
+    command(servers, "deactivate_node", 3, {"certname": DEACTIVATED, "producer_timestamp": now})
+    until("PuppetDB has the facts", lambda: count("nodes", ["=", "certname", FACTS_ONLY]) == 1)
+    until("PuppetDB has the deactivation", lambda: count("nodes", ["=", "certname", DEACTIVATED]) == 0)
+
+
+def send_later_run(server: Server) -> str:
+    send_run([server], NODES[0], RUNS, time.time())
+    return NAMES[0]
