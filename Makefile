@@ -1,19 +1,24 @@
 .PHONY: demo test test-full lint bench screenshots setup
 export THENWARD_BUNDLE := require
+export PEERS_VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/thenward/python
 WASM := wasm32-unknown-unknown
+BUILT := $(abspath $(or $(CARGO_TARGET_DIR),target))
+ISOLATED := $(abspath scripts/lab/puppet-lab) isolate
 
 ## Build, and run the server with a small fleet.
 demo: setup
 	cargo build --locked --release --workspace --bins
-	exec "$${CARGO_TARGET_DIR:-target}/release/thenward" demo
+	exec "$(BUILT)/release/thenward" demo
 
 ## Install what is missing, lint, and run every test.
 test: lint
 	scripts/with-postgres cargo test --locked --workspace --features thenward/lab
 	npm test --prefix e2e
 
-## The same, with the simulation on many more seeds.
+## The same, with the simulation on many more seeds, and our answers beside real PuppetDB's.
 test-full: test
+	scripts/setup-tests --with-puppetdb
+	cd scripts/lab && THENWARD="$(BUILT)/debug/thenward" $(ISOLATED) "$(PEERS_VENV)/bin/python" -m differential
 	THENWARD_SEEDS=100000 cargo test --locked --release --package thenward-engine simulation
 
 lint: setup
@@ -24,13 +29,16 @@ lint: setup
 		--target $(WASM) --target-dir target/wasm -- -D warnings
 	grep -rlE '^#!.*sh$$' .ci scripts server/src/demo | xargs shellcheck
 	rubocop --lint --format quiet scripts/lab
+	cd scripts/lab && "$(PEERS_VENV)/bin/ruff" check . && "$(PEERS_VENV)/bin/mypy"
 	puppet-lint --fail-on-warnings e2e/site
 	npm run lint --prefix e2e
 
 ## Print the figures of docs/performance.md.
 bench: setup
-	scripts/setup-tests
+	scripts/setup-tests --with-puppetdb
 	cargo build --locked --release --workspace --bins
+	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-fleet beside
+	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-fleet pages
 	scripts/with-postgres cargo bench --locked --workspace --bench '*'
 	npm run bench --prefix e2e
 

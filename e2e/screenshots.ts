@@ -44,16 +44,27 @@ test("screenshots", async ({ page, demo }) => {
   await shoot("execution");
   await expectState(page, "succeeded");
 
-  for (const path of [
-    "",
-    "nodes",
-    "nodes/backup1.demo.test",
-    "timeline",
-    "workflows",
-    "workflows/rolling-patch/history",
-    "executions",
-  ]) {
-    await open(page, demo, `/${path}`);
-    await shoot(path.replace(/\/.*/, "-one") || "overview");
+  await open(page, demo, "/timeline?minutes=20160&open=worker");
+  await page.screenshot({ path: `${ROOT}/docs/timeline.png` });
+  const failed = await demo.api<{ items: { id: number }[] }>("nodes/worker05.sample.test/runs");
+  for (const [name, path] of Object.entries({
+    overview: "/",
+    nodes: "/nodes?columns=os.name,kernelrelease&sort=state",
+    node: "/nodes/worker05.sample.test",
+    exports: "/nodes/proxy01.sample.test?tab=exports",
+    resources: "/nodes/shop03.sample.test?tab=resources",
+    report: `/nodes/worker05.sample.test/runs/${failed.items[0].id}`,
+    facts: "/facts?path=kernelrelease",
+    roles: "/roles",
+    role: "/roles/shop?try=1&match=name~'worker0[12]|lb'",
+    timeline: "/timeline?open=worker",
+    code: "/timeline/code",
+    sources: "/sources",
+    workflows: "/workflows",
+    history: "/workflows/rolling-patch/history",
+    executions: "/executions",
+  })) {
+    await open(page, demo, path);
+    await shoot(name);
   }
 });

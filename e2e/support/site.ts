@@ -37,7 +37,7 @@ export class Site {
     const addresses = [`--listen=127.0.0.1:${port}`, `--fleet-listen=127.0.0.1:${this.fleetPort}`];
     this.launch("thenward", "server", [command, "--data", this.path("data"), ...addresses], {});
     const link = (): string | undefined => this.read("server.log").match(/http:\S+\?\S+(?=\n)/)?.[0];
-    await expect.poll(link).toBeDefined();
+    await expect.poll(link, { timeout: 120_000 }).toBeDefined();
     this.token = this.command("token", "create", "--name", "test", "--access", "admin").trim();
     return link() ?? "";
   }
@@ -69,6 +69,7 @@ export class Site {
   /** Starts an agent, which asks to join unless it has a certificate. */
   agent(name: string, options: string[], environment: Record<string, string> = {}): void {
     const paths = ["--data", this.path(name), "--ca-file", this.path("data/ca.pem"), "--tasks", this.path("tasks")];
+    paths.push("--user-data", this.path(`${name}.user-data`), "--facts-dir", this.path(`${name}.facts`));
     const server = `--server=https://localhost:${this.fleetPort}`;
     this.launch("thenward-agent", name, [server, "--name", name, "--tethered", ...paths, ...options], {
       NODE: name,

@@ -5,8 +5,16 @@ const PAGES = [
   "/",
   "/nodes",
   "/nodes/db1.demo.test",
+  "/nodes/proxy01.sample.test?tab=exports",
+  "/nodes/db1.demo.test/runs/1",
+  "/facts?path=os.name",
+  "/roles",
+  "/roles/shop?try=1&match=name~'1'",
+  "/sources",
+  "/timeline/code",
+  "/timeline/resources",
   "/certificates",
-  "/timeline",
+  "/timeline?open=postgres",
   "/workflows",
   "/workflows/tomcat-after-mysql",
   "/workflows/rolling-patch/run",
@@ -42,7 +50,17 @@ test("every page is accessible in both themes, and fits a phone", async ({ page,
 
 test("links move between pages, and filters live in the URL", async ({ page, demo }) => {
   await open(page, demo, "/");
-  for (const section of ["Certificates", "Timeline", "Workflows", "Executions", "Overview", "Nodes"]) {
+  for (const section of [
+    "Facts",
+    "Roles",
+    "Sources",
+    "Certificates",
+    "Timeline",
+    "Workflows",
+    "Executions",
+    "Overview",
+    "Nodes",
+  ]) {
     await page.getByRole("navigation").getByRole("link", { name: section }).click();
     await expect(page.getByRole("heading", { level: 1 })).toHaveText(section);
   }
@@ -54,7 +72,10 @@ test("links move between pages, and filters live in the URL", async ({ page, dem
   await expect(page.getByRole("heading", { name: "4 nodes" })).toBeVisible();
   await page.reload();
   await page.getByRole("link", { name: "app3.demo.test" }).click();
-  await expect(page.getByRole("row", { name: "rack b" })).toBeVisible();
+  await page.getByRole("main").getByRole("link", { name: "Facts", exact: true }).click();
+  await page.getByLabel("Search this node’s facts").fill("rack");
+  await page.keyboard.press("Enter");
+  await expect(page.getByRole("row")).toHaveText(["FactValue", "rackb"]);
 });
 
 test("a lost connection is shown", async ({ page, site }) => {
@@ -66,6 +87,20 @@ test("a lost connection is shown", async ({ page, site }) => {
 
 test.describe("with no script", () => {
   test.use({ javaScriptEnabled: false });
+
+  test("a role's rule is previewed and saved, and a Chef token is shown", async ({ page, site }) => {
+    await site.nodes("web1");
+    await page.goto(`${site.url}/roles/front`);
+    await page.getByLabel("Rule").fill('name ~ "^web"');
+    await page.getByRole("button", { name: "Preview" }).click();
+    await expect(page.getByRole("row", { name: "web1 web front" })).toBeVisible();
+    await page.getByRole("button", { name: "Save this rule" }).click();
+    await expect(page.getByText("1 by rule")).toBeVisible();
+
+    await page.goto(`${site.url}/sources`);
+    await page.getByRole("button", { name: "Make a token" }).click();
+    await expect(page.getByRole("status")).toContainText('data_collector.token "thc_');
+  });
 
   test("a node is approved, and a workflow is written and started", async ({ page, site }) => {
     site.script("converge", "exit 2");

@@ -193,18 +193,17 @@ impl Members {
 impl Test {
     fn apply(&self, field: &Field, top: &Value) -> Option<bool> {
         let value = field.value_in(top);
-        // PuppetDB first asks whether the map has the path's first key.
-        let lacks_first_key = || top.is_object() && field.first_key().is_some_and(|key| top.get(key).is_none());
+
         let items = || value?.as_array().map(|items| items.iter());
         match (self, field.kind) {
             (Self::HasExactly(wanted), _) => Some(value.is_some_and(|value| compare(value, wanted).is_eq())),
             (Self::IsNull(wanted), Kind::Value | Kind::Document) => Some(value?.is_null() == *wanted),
             (Self::IsNull(wanted), _) => Some(value.is_none() == *wanted),
-            (_, Kind::Document) if top.is_null() => None,
+
             (Self::Equals(wanted), Kind::Document) if field.has_index() => {
                 Some(compare(field.within(top, true)?, wanted).is_eq())
             }
-            (_, Kind::Document) if lacks_first_key() => Some(false),
+
             (Self::Equals(wanted), Kind::Document) => Some(value.is_some_and(|value| contains(value, wanted))),
             (Self::Equals(wanted), Kind::Tags) => Some(items()?.any(|item| item == wanted)),
             (Self::Equals(wanted), _) => Some(compare(value?, wanted).is_eq()),

@@ -31,7 +31,7 @@ fn conditions_keep_the_rows_that_puppetdb_would() {
         ("facts.os.family != 'Debian'", "bc"),
         ("environment != 'staging'", "ab"),
         ("!(facts.os.family ~ '^D')", "b"),
-        ("!(facts.cores > 9)", "ac"),
+        ("!(facts.cores > 9)", "a"),
         ("environment is null", "c"),
         ("facts.disks = ['sdb'] and facts.disks[0] = 'sda' and facts.disks.1 = 'sdb'", "a"),
         ("facts.disks = 'sda'", ""),

@@ -75,7 +75,7 @@ def record_pypuppetdb() -> list[Question]:
             [node.resource("Service", "ssh")], node.reports(), report.events(), db.edges(query=json.dumps(["=", "certname", NODE])),
             db.environments(), db.facts("role"), db.facts("role", "web"), db.factsets(), db.fact_names(), db.fact_paths(),
             db.fact_contents(query='["=", "path", ["os", "release", "major"]]'), db.resources("Sshkey"), db.inventory(),
-            db.resources("File", "/etc/app-release"), [db.catalog(NODE)], db.events(query=latest), db.events(),
+            db.resources("Class", "Nginx"), [db.catalog(NODE)], db.events(query=latest), db.events(),
             db.reports(order_by='[{"field": "start_time"}]', limit=7, offset=3, include_total=True),
             *(db.event_counts(subject, query=latest) for subject in ("certname", "resource", "containing_class")),
             db.event_counts("resource", count_by="certname", count_filter='[">", "skips", 0]'),

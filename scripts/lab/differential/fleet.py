@@ -11,6 +11,9 @@ from .servers import LAB, PUPPETDB, Server, until
 load: Any = sys.modules.setdefault("fleet_load", ModuleType("fleet_load"))
 SourceFileLoader("fleet_load", str(LAB / "fleet-load")).exec_module(load)
 
+# Far more eventful than a real fleet, so that every kind of report is there.
+load.OUTCOME_WEIGHTS.update(unchanged=4, changed=3, failed=2, noop=1)
+
 RUNS = 4
 NODES = [load.make_node(1, index) for index in range(40)]
 NAMES = [str(node.certname) for node in NODES]
