@@ -13,6 +13,7 @@ const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    pub commands: Commands,
     pub nodes: Nodes,
     pub retention: Retention,
     pub site_ca: Option<SiteCa>,
@@ -29,6 +30,13 @@ pub struct Nodes {
 #[serde(deny_unknown_fields)]
 pub struct Retention {
     pub runs: Option<Length>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Commands {
+    /// Refuse with 503, so that no refusal of ours fails a compile.
+    pub beside_puppetdb: bool,
 }
 
 /// A CA that the site keeps, and a certificate from it for this server.

@@ -111,7 +111,8 @@ impl Server {
             operator::router(site, store.clone()),
             lifetime.clone(),
         ));
-        let fleet_routes = fleet::router(services.clone(), conductor, lifetime.clone());
+        let fleet_routes =
+            fleet::router(services.clone(), conductor, lifetime.clone(), config.commands.beside_puppetdb);
         lifetime.tasks.spawn(listener::accept(for_fleet, Some(tls), fleet_routes, lifetime.clone()));
         Ok(Self { services, url, fleet_url, store, lifetime, _sole_user: sole_user })
     }

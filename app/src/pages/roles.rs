@@ -37,11 +37,11 @@ async fn name_role(name: String) -> Result<()> {
 async fn import_roles(yaml: String, preview: bool) -> Result<Notice> {
     let change = backend().put_roles(&yaml, preview).await?;
     let (roles, nodes) = (count(change.roles.len(), "role"), count(change.moves.total, "node"));
-    let notice = if preview {
-        format!("This would change {roles} and move {nodes}.")
-    } else {
-        format!("Changed {roles} and moved {nodes}.")
-    };
+    let effect = format!(
+        "{roles} changed, {nodes} moved, and {} with other classes or parameters.",
+        count(change.reclassified, "node")
+    );
+    let notice = format!("{} {effect}", if preview { "There would be" } else { "Imported:" });
     let line = |one: &thenward_model::role::Move| {
         format!("{}: {} → {}\n", one.node, super::role::place(&one.from), super::role::place(&one.to))
     };

@@ -73,7 +73,7 @@ fn puppet(viewer: &Viewer, sources: &Sources) -> AnyView {
     let ways = [
         (
             "Beside your PuppetDB",
-            "In puppetdb.conf.",
+            "In puppetdb.conf, once this server’s config has beside_puppetdb = true under [commands].",
             format!("submit_only_server_urls = {url}\ncommand_broadcast = true"),
         ),
         (

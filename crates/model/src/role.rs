@@ -117,6 +117,8 @@ pub struct Evidence {
     pub trusted: Choice,
     /// Whether nothing but a shared token vouches for its name.
     pub is_name_claimed: bool,
+    /// Whether it wrote its `trusted` fact itself, as under `puppet apply`.
+    pub is_trust_claimed: bool,
 }
 
 /// A node's role and environment, and why.
@@ -151,6 +153,8 @@ pub struct Move {
 pub struct RoleChange {
     /// The roles that differ.
     pub roles: Vec<String>,
+    /// How many nodes have a role that would give other classes or parameters.
+    pub reclassified: u64,
     /// The first 200.
     pub moves: List<Move>,
 }

@@ -41,6 +41,8 @@ pub struct Record {
     pub report: Option<LatestReport>,
     /// Whether it may have rows in `collections`.
     pub collects: bool,
+    /// Whether nothing has ever come for it but through an import.
+    pub is_imported: bool,
     /// Whether its older runs have been imported.
     pub has_history: bool,
 

@@ -150,13 +150,13 @@ impl RawEnd {
         };
         let code_scope = self.policy_group.zip(self.policy_name).map(|(group, policy)| format!("{group}/{policy}"));
         let run = ReportedRun { report, content, header: None, code_scope, machine: self.entity_uuid };
-        let envelope = Envelope { environment, ..Envelope::default() };
-        let contents = facts
-            .map(|facts| Content::Facts(Value::from(facts).to_string()))
-            .into_iter()
-            .chain([Content::Run(Box::new(run))]);
-        let submission = |content| Submission { node: self.node_name.clone(), envelope: envelope.clone(), content };
-        Message::End { submissions: contents.map(submission).collect(), node: self.node_name }
+        let submission = |produced_at, content| {
+            let envelope = Envelope { environment: environment.clone(), produced_at, ..Envelope::default() };
+            Submission { node: self.node_name.clone(), envelope, content }
+        };
+        let facts = facts.map(|facts| submission(self.start_time, Content::Facts(Value::from(facts).to_string())));
+        let submissions = facts.into_iter().chain([submission(None, Content::Run(Box::new(run)))]).collect();
+        Message::End { submissions, node: self.node_name }
     }
 
     fn failure(&self) -> Option<&str> {

@@ -23,6 +23,11 @@ pub enum Command {
 }
 
 impl Command {
+    /// Puppet Server sends this when it tracks lookups, and fails the compile if it is refused.
+    pub fn is_dropped(name: &str) -> bool {
+        name.replace(' ', "_") == "replace_catalog_inputs"
+    }
+
     pub fn named(name: &str, version: &str) -> Result<Self, Malformed> {
         let (command, known) = match name.replace(' ', "_").as_str() {
             "replace_facts" => (Self::ReplaceFacts, "5"),

@@ -51,7 +51,9 @@ def main() -> int:
         ours = running.enter_context(Thenward.start(folder / "ours", 18150))
         fleet.send([PUPPETDB, ours.fleet])
 
-        recorded = clients.record_puppetboard() + clients.record_pypuppetdb() + clients.of_bolt() + clients.of_manifests()
+        recorded = (
+            clients.record_puppetboard() + clients.record_pypuppetdb() + clients.of_bolt() + clients.of_manifests()
+        )
         from_clients = list({str(question): question for question in recorded}.values())
         assert len(from_clients) >= LEAST_FROM_CLIENTS, len(from_clients)
         print(f"{len(from_clients)} different questions are from clients")

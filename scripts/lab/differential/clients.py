@@ -43,14 +43,36 @@ def record_puppetboard() -> list[Question]:
     failed, changed = report_with("failed"), report_with("changed")
     table = "draw=1&start=0&length=25&order[0][column]=0&order[0][dir]=desc"
     pages = [
-        "", "nodes", "nodes?status=failed", "nodes?status=changed", "nodes?status=unchanged", "nodes?status=unreported",
-        f"node/{NODE}", f"node/{NODE}/facts/json", "inventory/json", "facts", "fact/kernelrelease/json",
-        "fact/osfamily/Debian/json", "fact/processorcount/4/json", "fact/is_virtual/true/json", "failures", "radiator",
-        f"reports/json?{table}", f"reports/json?{table}&search[value]=web", f"reports/{NODE}/json?{table}",
-        *(f"reports/json?{table}&columns[1][search][value]={status}" for status in ("failed", "changed|noop", "unchanged")),
+        "",
+        "nodes",
+        "nodes?status=failed",
+        "nodes?status=changed",
+        "nodes?status=unchanged",
+        "nodes?status=unreported",
+        f"node/{NODE}",
+        f"node/{NODE}/facts/json",
+        "inventory/json",
+        "facts",
+        "fact/kernelrelease/json",
+        "fact/osfamily/Debian/json",
+        "fact/processorcount/4/json",
+        "fact/is_virtual/true/json",
+        "failures",
+        "radiator",
+        f"reports/json?{table}",
+        f"reports/json?{table}&search[value]=web",
+        f"reports/{NODE}/json?{table}",
+        *(
+            f"reports/json?{table}&columns[1][search][value]={status}"
+            for status in ("failed", "changed|noop", "unchanged")
+        ),
         *(f"report/{report['certname']}/{report['hash']}" for report in (failed, changed)),
-        f"catalogs/json?{table}", f"catalogs/json?{table}&search[value]=db", f"catalog/{NODE}",
-        "daily_reports_chart.json", f"daily_reports_chart.json?certname={NODE}", "class_resource/Nginx/json",
+        f"catalogs/json?{table}",
+        f"catalogs/json?{table}&search[value]=db",
+        f"catalog/{NODE}",
+        "daily_reports_chart.json",
+        f"daily_reports_chart.json?certname={NODE}",
+        "class_resource/Nginx/json",
     ]
     with tempfile.NamedTemporaryFile("w") as settings, recording() as asked:
         settings.write("PUPPETDB_HOST = '127.0.0.1'\nPUPPETDB_PORT = 18080\nSECRET_KEY = 'lab'\nOFFLINE_MODE = True\n")
@@ -71,15 +93,33 @@ def record_pypuppetdb() -> list[Question]:
         db = pypuppetdb.connect(host="127.0.0.1", port=18080)
         node, report = db.node(NODE), next(db.reports(query=json.dumps(["=", "hash", report_with("failed")["hash"]])))
         for answer in (
-            db.nodes(with_status=True), node.facts(), [node.fact("os")], node.resources(), node.resources("Package"),
-            [node.resource("Service", "ssh")], node.reports(), report.events(), db.edges(query=json.dumps(["=", "certname", NODE])),
-            db.environments(), db.facts("role"), db.facts("role", "web"), db.factsets(), db.fact_names(), db.fact_paths(),
-            db.fact_contents(query='["=", "path", ["os", "release", "major"]]'), db.resources("Sshkey"), db.inventory(),
-            db.resources("Class", "Nginx"), [db.catalog(NODE)], db.events(query=latest), db.events(),
+            db.nodes(with_status=True),
+            node.facts(),
+            [node.fact("os")],
+            node.resources(),
+            node.resources("Package"),
+            [node.resource("Service", "ssh")],
+            node.reports(),
+            report.events(),
+            db.edges(query=json.dumps(["=", "certname", NODE])),
+            db.environments(),
+            db.facts("role"),
+            db.facts("role", "web"),
+            db.factsets(),
+            db.fact_names(),
+            db.fact_paths(),
+            db.fact_contents(query='["=", "path", ["os", "release", "major"]]'),
+            db.resources("Sshkey"),
+            db.inventory(),
+            db.resources("Class", "Nginx"),
+            [db.catalog(NODE)],
+            db.events(query=latest),
+            db.events(),
             db.reports(order_by='[{"field": "start_time"}]', limit=7, offset=3, include_total=True),
             *(db.event_counts(subject, query=latest) for subject in ("certname", "resource", "containing_class")),
             db.event_counts("resource", count_by="certname", count_filter='[">", "skips", 0]'),
-            db.aggregate_event_counts("certname,resource", query=latest), db.pql("nodes { certname ~ '^db' }"),
+            db.aggregate_event_counts("certname,resource", query=latest),
+            db.pql("nodes { certname ~ '^db' }"),
         ):
             list(answer)
     return asked
@@ -88,7 +128,11 @@ def record_pypuppetdb() -> list[Question]:
 def of_bolt() -> list[Question]:
     """In the forms that Bolt's PuppetDB client builds."""
     names = ["or", *(["=", "certname", name] for name in [*NAMES[:3], DEACTIVATED, "unknown"])]
-    paths = ["or", ["=", "path", ["os", "family"]], ["=", "path", ["networking", "interfaces", "eth0", "bindings", 0, "address"]]]
+    paths = [
+        "or",
+        ["=", "path", ["os", "family"]],
+        ["=", "path", ["networking", "interfaces", "eth0", "bindings", 0, "address"]],
+    ]
     return [
         Question("POST", f"{ROOT}/inventory", {"query": names}),
         Question("POST", f"{ROOT}/fact-contents", {"query": ["and", names, paths]}),
@@ -100,15 +144,25 @@ def of_bolt() -> list[Question]:
 
 def of_manifests() -> list[Question]:
     """As the terminus asks: for collectors, for a node's facts, and for `puppetdb_query`."""
+
     def collect(kind: str, *condition: Any) -> Question:
         fixed = ["and", ["=", "type", kind], ["=", "exported", True], ["not", ["=", "certname", NODE]]]
         return Question("GET", f"{ROOT}/resources", {"query": json.dumps([*fixed, *condition])})
 
     tag, port = ["=", "tag", "pool_ams"], ["=", ["parameter", "ports"], 443]
-    conditions = (tag, ["not", tag], port, ["=", ["parameter", "ports"], "443"], ["not", ["=", ["parameter", "absent"], "x"]],
-                  ["or", tag, ["=", "title", NAMES[4]]], ["and", port, ["=", ["parameter", "tag"], "pool_fra"]])
+    conditions = (
+        tag,
+        ["not", tag],
+        port,
+        ["=", ["parameter", "ports"], "443"],
+        ["not", ["=", ["parameter", "absent"], "x"]],
+        ["or", tag, ["=", "title", NAMES[4]]],
+        ["and", port, ["=", ["parameter", "tag"], "pool_fra"]],
+    )
     return [
-        collect("Sshkey"), collect("Unknown"), *(collect("Haproxy::Balancermember", condition) for condition in conditions),
+        collect("Sshkey"),
+        collect("Unknown"),
+        *(collect("Haproxy::Balancermember", condition) for condition in conditions),
         *(Question("GET", f"{ROOT}/nodes/{name}/facts", {}) for name in (NAMES[1], FACTS_ONLY, DEACTIVATED, "unknown")),
         *listed("manifests.txt"),
     ]
@@ -120,9 +174,18 @@ def of_the_language() -> list[Question]:
 
 def listed(name: str) -> list[Question]:
     """A line is a query for the root, or a route and perhaps a query for it."""
+
     def question(line: str) -> Question:
         route, _, query = line.partition(" ") if line.startswith("/") else ("", "", line)
-        return Question("POST", ROOT + route, {"query": json.loads(query) if query.startswith("[") else query} if query else {})
+        return Question(
+            "POST", ROOT + route, {"query": json.loads(query) if query.startswith("[") else query} if query else {}
+        )
 
-    text = (Path(__file__).parent / name).read_text().replace("$NODE", NODE).replace("$ODD", NAMES[1]).replace("$GONE", DEACTIVATED)
+    text = (
+        (Path(__file__).parent / name)
+        .read_text()
+        .replace("$NODE", NODE)
+        .replace("$ODD", NAMES[1])
+        .replace("$GONE", DEACTIVATED)
+    )
     return [question(line) for line in text.splitlines() if line and not line.startswith("#")]

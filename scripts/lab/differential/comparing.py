@@ -1,6 +1,7 @@
 """What counts as an equal answer."""
 
 import json
+import os
 import re
 from dataclasses import dataclass
 from datetime import datetime
@@ -33,21 +34,29 @@ class Question:
     def ask(self, server: Server) -> tuple[int, str | None, Any]:
         how = "params" if self.method == "GET" else "json"
         response = server.request(self.method, self.path, **{how: self.parameters})
-        return response.status_code, response.headers.get("X-Records"), response.json() if response.ok else response.text
+        return (
+            response.status_code,
+            response.headers.get("X-Records"),
+            response.json() if response.ok else response.text,
+        )
 
 
 def difference(question: Question, theirs: Server, ours: Server, keeps_receipt_times: bool) -> str | None:
     (status, total, expected), (our_status, our_total, found) = question.ask(theirs), question.ask(ours)
     if (status, total) != (our_status, our_total):
-        return f"PuppetDB: {status}, {total} in all: {expected!s:.300}\n  Thenward: {our_status}, {our_total}: {found!s:.300}"
+        return side_by_side(f"{status}, {total} in all: {expected}", f"{our_status}, {our_total} in all: {found}")
     if status != 200:
         return None
     expected, found = (rows(answer, question.is_ordered(), keeps_receipt_times) for answer in (expected, found))
     for their_row, our_row in zip([*expected, "no more"], [*found, "no more"]):
         if their_row != our_row:
-            start = max(0, next((at for at, pair in enumerate(zip(their_row, our_row)) if len(set(pair)) > 1), 0) - 120)
-            return f"PuppetDB, of {len(expected)}: {their_row[start:]:.300}\n  Thenward, of {len(found)}: {our_row[start:]:.300}"
+            start = max(0, len(os.path.commonprefix([their_row, our_row])) - 120)
+            return side_by_side(f"of {len(expected)}: {their_row[start:]}", f"of {len(found)}: {our_row[start:]}")
     return None
+
+
+def side_by_side(theirs: str, ours: str) -> str:
+    return f"PuppetDB {theirs:.300}\n  Thenward {ours:.300}"
 
 
 def rows(answer: Any, is_ordered: bool, keeps_receipt_times: bool) -> list[str]:

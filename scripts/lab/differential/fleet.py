@@ -21,7 +21,7 @@ DEACTIVATED = NAMES[-1]
 FACTS_ONLY = "facts-only.example.com"
 BEGAN = time.time() - RUNS * load.RUN_INTERVAL_S
 ODD_FACTS = {
-    "größe": "naïve ☃ \"quoted\" \\ back",
+    "größe": 'naïve ☃ "quoted" \\ back',
     "dotted.name": {"eth0.100": {"mtu": 1500}},
     "empty": {"list": [], "map": {}, "text": ""},
     "mixed": [1, "two", 3.5, True, None, ["nested"], {"deep": {"er": 0}}],

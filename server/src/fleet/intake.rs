@@ -2,6 +2,8 @@
 
 use axum::extract::{Query, Request, State};
 use axum::http::StatusCode;
+use axum::middleware::map_response;
+use axum::response::Response;
 use axum::routing::post;
 use axum::{Extension, Json, Router};
 use serde_json::{Value, json};
@@ -14,9 +16,16 @@ use super::{Fleet, Holder, Refusal, body};
 use crate::listener::Caller;
 use crate::operator::ApiError;
 
-pub fn router() -> Router<Fleet> {
+pub fn router(is_beside_puppetdb: bool) -> Router<Fleet> {
+    // The terminus fails the compile on any server's 4xx, and on a 5xx only if no other took the command.
+    let soften = move |mut response: Response| async move {
+        if is_beside_puppetdb && response.status().is_client_error() {
+            *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
+        }
+        response
+    };
     Router::new()
-        .route("/pdb/cmd/v1", post(command))
+        .route("/pdb/cmd/v1", post(command).layer(map_response(soften)))
         .route("/reports/upload", post(upload))
         .route("/reports/upload/", post(upload))
         // Chef posts to the URL as it was typed, and follows no redirect.
@@ -34,9 +43,12 @@ struct Address {
 async fn command(State(fleet): State<Fleet>, Holder(actor): Holder, request: Request) -> Result<Json<Value>, Refusal> {
     actor.require(Permission::Submit)?;
     let (head, body) = request.into_parts();
-    let mut received = body::read(&head.headers, body, thenward_wire::MAX_BYTES, &fleet.large_bodies).await;
+    let mut received = body::read(&head.headers, body, thenward_wire::MAX_BYTES, &fleet.large_from_compilers).await;
     let Query(address) = Query::<Address>::try_from_uri(&head.uri)?;
     let storing = async {
+        if Command::is_dropped(&address.command) {
+            return Ok(());
+        }
         let submission = received.parse(|body| Command::named(&address.command, &address.version)?.read(body))?;
         if submission.node != address.certname {
             return Err(Error::Invalid("In “certname”: the body names another node than the URL does".into()).into());
@@ -59,7 +71,7 @@ async fn command(State(fleet): State<Fleet>, Holder(actor): Holder, request: Req
 async fn upload(State(fleet): State<Fleet>, Holder(actor): Holder, request: Request) -> Result<(), Refusal> {
     actor.require(Permission::Submit)?;
     let (head, body) = request.into_parts();
-    let mut received = body::read(&head.headers, body, thenward_wire::MAX_BYTES, &fleet.large_bodies).await;
+    let mut received = body::read(&head.headers, body, thenward_wire::MAX_BYTES, &fleet.large_from_compilers).await;
     // YAML is slow to read at any size.
     let submission = tokio::task::block_in_place(|| received.parse(puppet_report::upload))?;
     Ok(fleet.services.submit(&actor, submission).await?)
@@ -73,7 +85,7 @@ async fn collect(
     let (head, body) = request.into_parts();
     let token = head.headers.get("x-data-collector-token").and_then(|token| token.to_str().ok());
     let sender = fleet.services.chef_sender(token, caller.certificate.as_ref()).await?;
-    let mut received = body::read(&head.headers, body, chef::MAX_BYTES, &fleet.large_bodies).await;
+    let mut received = body::read(&head.headers, body, chef::MAX_BYTES, &fleet.large_from_chef).await;
     match received.parse(|body| chef::read(body, chrono::Utc::now())) {
         Ok(message) => Ok(fleet.services.submit_chef(&sender, message).await.map(|()| Json(json!({})))?),
         Err(error) => {

@@ -30,8 +30,9 @@ struct Fleet {
     services: Services,
     conductor: Conductor,
     lifetime: Lifetime,
-    /// Bounds how many large bodies are in memory.
-    large_bodies: Arc<Semaphore>,
+    /// These bound how many large bodies are in memory. They are two, so that no node can hold up a compiler.
+    large_from_compilers: Arc<Semaphore>,
+    large_from_chef: Arc<Semaphore>,
 }
 
 /// Whoever the client certificate stands for.
@@ -40,14 +41,15 @@ struct Holder(Actor);
 /// In plain text, which Puppet and the agent print as it is.
 struct Refusal(ApiError);
 
-pub fn router(services: Services, conductor: Conductor, lifetime: Lifetime) -> Router {
+pub fn router(services: Services, conductor: Conductor, lifetime: Lifetime, is_beside_puppetdb: bool) -> Router {
+    let [large_from_compilers, large_from_chef] = [(); 2].map(|()| Semaphore::new(body::LARGE_AT_ONCE).into());
     Router::new()
         .nest("/puppet-ca/v1", puppet_ca::router())
-        .merge(intake::router())
+        .merge(intake::router(is_beside_puppetdb))
         .merge(puppetdb::router())
         .route(&format!("{CLASSIFIER_PATH}/{{name}}"), get(classify))
         .route(&format!("{}/{{name}}", protocol::PATH), get(agents::connect))
-        .with_state(Fleet { services, conductor, lifetime, large_bodies: Semaphore::new(body::LARGE_AT_ONCE).into() })
+        .with_state(Fleet { services, conductor, lifetime, large_from_compilers, large_from_chef })
 }
 
 async fn classify(

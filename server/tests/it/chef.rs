@@ -58,6 +58,7 @@ async fn chef_s_nodes_share_the_inventory_and_the_timeline(site: Site) {
     for message in [FAILURE, &early.to_string()] {
         assert_eq!(send(&chef, &token, message).await.0, 200);
     }
+    send(&chef, &token, SUCCESS.replace("debian", "repeated")).await;
     let runs = site.api.ok(&format!("nodes/{NODE}/runs")).await;
     assert_eq!(column(&runs["items"], "state"), ["failed", "failed", "changed"]);
     assert_eq!(site.api.ok("nodes?q=facts.platform%3D'debian' and state%3D'failed'").await["total"], 1);
@@ -82,6 +83,7 @@ async fn a_token_reports_only_for_the_nodes_that_it_may() {
         (&chef, &shared, "puppets", 403),
         (&certified, "", "certified", 200),
         (&certified, "", "any", 403),
+        (&site.holder("puppets"), "", "puppets", 403),
     ] {
         assert_eq!(send(client, token, changed(SUCCESS, json!({ "node_name": node }))).await.0, status, "{node}");
     }

@@ -72,3 +72,35 @@ async fn an_import_keeps_up_is_checked_and_blames_no_node_when_puppetdb_is_down(
     until("it is silent after all", async || (site.api.ok("nodes/web1").await["state"] == "silent").then_some(()))
         .await;
 }
+
+/// Thenward never expires or purges a node, so a list of nodes stands in for a PuppetDB that does.
+#[tokio::test]
+async fn only_a_node_that_never_reported_here_goes_when_puppetdb_expires_or_drops_it() {
+    let (mut site, nodes) = (Site::start().await, std::sync::Arc::new(std::sync::Mutex::new(Vec::new())));
+    let listed = nodes.clone();
+    let answer = move |axum::Json(body): axum::Json<Value>| {
+        let factset = |node: &Value| {
+            with(facts(node["certname"].as_str().unwrap(), 60, json!({})), json!({ "timestamp": minutes_ago(60) }))
+        };
+        let nodes: Vec<Value> = listed.lock().unwrap().clone();
+        std::future::ready(axum::Json(if body["query"][1] == "nodes" {
+            nodes
+        } else {
+            nodes.iter().map(factset).collect()
+        }))
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let config = format!("[puppetdb]\nurl = 'http://{}'\ninterval = '1s'", listener.local_addr().unwrap());
+    tokio::spawn(
+        axum::serve(listener, axum::Router::new().route("/pdb/query/v4", axum::routing::post(answer))).into_future(),
+    );
+
+    let node = |name, expired: bool| json!({ "certname": name, "facts_timestamp": minutes_ago(60), "expired": expired.then(|| minutes_ago(1)) });
+    *nodes.lock().unwrap() = ["expired", "moved", "purged", "staying"].map(|name| node(name, false)).into();
+    site.configure(&config).await;
+    until_status(&site, "all is imported", |status| status["synced_at"].is_string()).await;
+    site.compiler().submit(facts("moved", 20, json!({}))).await;
+    *nodes.lock().unwrap() = vec![node("expired", true), node("moved", true), node("staying", false)];
+    until("two go", async || (site.api.ok("nodes").await["total"].as_u64() <= Some(2)).then_some(())).await;
+    assert_eq!(column(&site.api.ok("nodes").await["items"], "name"), ["moved", "staying"]);
+}

@@ -212,3 +212,15 @@ async fn a_huge_fact_and_a_huge_title_are_kept_whole_and_shown_cut() {
         assert!(html.len() < 200_000 && html.contains(mark), "{page}: {}", html.len());
     }
 }
+
+#[tokio::test]
+async fn beside_a_puppetdb_no_refusal_is_one_that_fails_the_compile() {
+    let mut site = Site::start().await;
+    assert_eq!(site.compiler().command("replace_catalog_inputs", &deactivation("web1", 0)).await.0, 200);
+    site.configure("[commands]\nbeside_puppetdb = true\n").await;
+    for (who, values, status) in
+        [(site.holder("unnamed"), json!({}), 503), (site.compiler(), json!([]), 503), (site.compiler(), json!({}), 200)]
+    {
+        assert_eq!(who.command("replace_facts", &facts("web1", 0, values)).await.0, status);
+    }
+}

@@ -32,6 +32,8 @@ async fn an_edit_previews_and_then_moves_its_nodes(site: Site) {
     let given = json!({ "classes": { "nginx": {}, "ntp": { "mode": "0644" } }, "parameters": { "port": 80 }, "environment": "staging" });
     assert_eq!(site.api.ok("nodes/a/classification").await, given);
 
+    assert_eq!(site.api.delete("roles/base?preview=true").await.1["reclassified"], 2);
+
     let change = put(&site, "roles/all", "match: name ~ '.'").await;
     assert_eq!(change["moves"]["items"][0]["to"]["conflict"], json!(["all", "web"]));
     assert_eq!(

@@ -25,7 +25,8 @@ impl Rulebook {
         let ruled = matching.map(|rule| Offer {
             role: rule.role.clone(),
             source: Rule,
-            is_claimed: evidence.is_name_claimed || !rule.selector.fact_paths().iter().all(|path| path.is_trusted()),
+            is_claimed: evidence.is_name_claimed
+                || !rule.selector.fact_paths().iter().all(|path| path.is_trusted() && !evidence.is_trust_claimed),
         });
         let offers = offer(evidence.pin.role.clone(), Pin).into_iter().chain(offer(certified, Certificate));
         let offers = offers.chain(ruled).chain(offer(own_role, Fact)).filter(|offer| offer.role != BASE);

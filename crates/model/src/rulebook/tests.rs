@@ -47,6 +47,8 @@ fn a_protected_role_and_its_heirs_ignore_what_a_node_claims() {
         assert!(placed.role.is_none() && placed.notes[0].contains("protected"), "{placed:?}");
     }
     assert_eq!(place(&book, "db1", &none, json!({})).role.as_deref(), Some("named"));
+    let self_made = Evidence { is_trust_claimed: true, ..Evidence::default() };
+    assert_eq!(place(&book, "x", &self_made, json!({ "trusted": { "extensions": { "pp_zone": "x" } } })).role, None);
     assert_eq!(place(&book, "db1", &Evidence { is_name_claimed: true, ..none }, json!({})).role, None);
 }
 

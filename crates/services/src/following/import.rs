@@ -1,9 +1,10 @@
 //! One round of importing: what differs from PuppetDB's list of nodes, and then some older runs.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
 use thenward_model::node::Tool;
 use thenward_store::NodeRow;
@@ -19,6 +20,7 @@ const NODES_AT_ONCE: usize = 20;
 const REPORTS_AT_ONCE: usize = 200;
 /// After this long with older runs, new ones get their turn again.
 const HISTORY_SHARE: Duration = Duration::from_secs(20);
+const ABSENCE: TimeDelta = TimeDelta::minutes(15);
 const CATALOG_HEAD: [&str; 10] = [
     "certname",
     "environment",
@@ -58,14 +60,9 @@ impl Services {
             sightings.into_iter().map(pair).collect()
         };
 
-        let gone: Vec<_> = pairs.extract_if(.., |pair| pair.gone_at().is_some()).collect();
-        let deactivation = |pair: &Pair| Submission {
-            node: pair.theirs.certname.clone(),
-            envelope: Envelope { produced_at: pair.gone_at(), ..Envelope::default() },
-            content: Content::Deactivation,
-        };
-        let still_active = gone.iter().filter(|pair| pair.record().is_some_and(|ours| ours.deactivated_at.is_none()));
-        self.take_in(route, still_active.map(deactivation).collect::<Vec<_>>()).await?;
+        let gone: Vec<_> =
+            pairs.extract_if(.., |pair| pair.theirs.deactivated.or(pair.theirs.expired).is_some()).collect();
+        self.import_departures(route, &pairs, &gone).await?;
 
         let (total, mut done) =
             (pairs.len() as u64, pairs.iter().filter(|pair| pair.ours.is_some() || !pair.is_behind()).count() as u64);
@@ -75,6 +72,12 @@ impl Services {
             done += behind.iter().filter(|pair| pair.ours.is_none()).count() as u64;
             self.update_following(|status| status.imported = done);
         }
+        // A report that came directly since would hide those from while we were away.
+        if let Some(since) = self.update_following(|status| status.synced_at).filter(|at| Utc::now() - *at > ABSENCE) {
+            let since = (since - ABSENCE).max(Utc::now() - self.settings.retention);
+            self.import_reports(Route::History(Tool::Puppet), json!([">=", "receive_time", puppetdb_time(since)]))
+                .await?;
+        }
         let lacks_history = |pair: &&Pair| {
             pair.theirs.latest_report_hash.is_some() && !pair.record().is_some_and(|ours| ours.has_history)
         };
@@ -83,6 +86,26 @@ impl Services {
             total,
         )
         .await
+    }
+
+    async fn import_departures(&self, route: Route, present: &[Pair], gone: &[Pair]) -> Result<()> {
+        let listed: HashSet<_> = present.iter().chain(gone).map(|pair| pair.theirs.certname.as_str()).collect();
+        let mut departures: Vec<_> =
+            gone.iter().filter_map(|pair| Some((pair.theirs.certname.clone(), pair.gone_at()?))).collect();
+        if !present.is_empty() {
+            let fleet = self.fleet(&[]).await?;
+            let purged =
+                fleet.active().filter(|row| row.record.is_imported && !listed.contains(row.node.name.as_str()));
+            departures.extend(purged.filter_map(|row| {
+                Some((row.node.name.clone(), row.record.stamps().map(|stamp| stamp.produced_at).max()?))
+            }));
+        }
+        let deactivation = |(node, at)| Submission {
+            node,
+            envelope: Envelope { produced_at: Some(at), ..Envelope::default() },
+            content: Content::Deactivation,
+        };
+        self.take_in(route, departures.into_iter().map(deactivation).collect::<Vec<_>>()).await
     }
 
     async fn import_nodes(&self, route: Route, pairs: &[&Pair]) -> Result<()> {
@@ -189,12 +212,14 @@ impl Pair {
         self.ours.as_ref().map(|row| &row.record)
     }
 
+    /// If it is still active here. After a cut-over PuppetDB expires every node, since they all report to us.
     fn gone_at(&self) -> Option<DateTime<Utc>> {
-        self.theirs.deactivated.or(self.theirs.expired)
+        let ours = self.record().filter(|ours| ours.deactivated_at.is_none())?;
+        self.theirs.deactivated.or(self.theirs.expired.filter(|_| ours.is_imported))
     }
 
     fn lacks(&self, theirs: Option<DateTime<Utc>>, ours: fn(&Record) -> Option<&Stamp>) -> bool {
-        theirs.is_some() && theirs != self.record().and_then(ours).map(|stamp| stamp.received_at)
+        theirs > self.record().and_then(ours).map(|stamp| stamp.received_at)
     }
 
     fn lacks_facts(&self) -> bool {

@@ -14,23 +14,22 @@ use crate::{Error, Result, Services, secret};
 #[derive(Debug)]
 pub struct ChefSender {
     /// The nodes that its own token and its certificate are for.
-    names: Vec<String>,
+    token_for: Option<String>,
+    certificate_for: Option<String>,
     has_shared_token: bool,
 }
 
 impl Services {
     pub async fn chef_sender(&self, token: Option<&str>, peer: Option<&Peer>) -> Result<ChefSender> {
-        let (mut db, mut sender) = (self.store.read(), ChefSender { names: Vec::new(), has_shared_token: false });
+        let (mut db, mut sender) =
+            (self.store.read(), ChefSender { token_for: None, certificate_for: None, has_shared_token: false });
         if let Some(peer) = peer {
             self.check_certificate(&mut db, peer).await?;
-            sender.names.push(peer.name.clone());
+            sender.certificate_for = Some(peer.name.clone());
         }
         // In solo mode Chef reports only with some token, so one that is not known does not spoil a certificate.
         match db.chef_token(&secret::digest(token.unwrap_or_default().trim())).await? {
-            Some(token) => match token.node {
-                Some(node) => sender.names.insert(0, node),
-                None => sender.has_shared_token = true,
-            },
+            Some(token) => (sender.has_shared_token, sender.token_for) = (token.node.is_none(), token.node),
             None if peer.is_some() => {}
             None => {
                 return Err(Error::Unauthenticated(
@@ -51,25 +50,36 @@ impl Services {
 
     /// `start` is as much of the message as was read.
     pub async fn note_chef_refusal(&self, sender: &ChefSender, start: &[u8], reason: &str) -> Result<()> {
-        let Some(node) = chef::sender(start).or_else(|| sender.names.first().cloned()) else { return Ok(()) };
+        let Some(node) = chef::sender(start).or_else(|| sender.token_for.clone().or(sender.certificate_for.clone()))
+        else {
+            return Ok(());
+        };
         let route = self.route_for(sender, &node).await?;
         self.enqueue(vec![Input { node, route, change: Change::Refusal(reason.into()) }]).await
     }
 
     async fn route_for(&self, sender: &ChefSender, node: &str) -> Result<Route> {
         check_name(node)?;
-        if sender.names.iter().any(|name| name == node) {
+        if sender.token_for.as_deref() == Some(node) {
             return Ok(Route::Chef { is_name_claimed: false });
         }
         let refuse = |why: &str| Err(Error::Forbidden(format!("You may not report for {}: {why}", shorten(node, 253))));
-        if !sender.has_shared_token {
+        let is_certified = sender.certificate_for.as_deref() == Some(node);
+        if !sender.has_shared_token && !is_certified {
             return refuse("this token or certificate is another node's");
         }
         let mut db = self.store.read();
         let record = db.node_named(node).await?.map(|row| row.record).unwrap_or_default();
+        // Or it could undo its deactivation, and what its compiler has said of it.
+        if record.tool == Some(Tool::Puppet) {
+            return refuse("it is Puppet's node, so it needs a token made for it");
+        }
+        if is_certified {
+            return Ok(Route::Chef { is_name_claimed: false });
+        }
         let has_certificate =
             record.agent_version.is_some() || db.certificate_named(node, CertificateState::Signed).await?.is_some();
-        if record.tool == Some(Tool::Puppet) || has_certificate || db.chef_token_exists_for(node).await? {
+        if has_certificate || db.chef_token_exists_for(node).await? {
             return refuse("a shared token is only for Chef nodes with no token or certificate of their own");
         }
         Ok(Route::Chef { is_name_claimed: true })

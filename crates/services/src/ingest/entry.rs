@@ -1,7 +1,6 @@
 //! One node, open for changes under the writer lock.
 
 use chrono::{DateTime, TimeDelta, Utc};
-use serde_json::Value;
 use thenward_model::certificate::CertificateState;
 use thenward_model::event::{Happening, Subject};
 use thenward_model::facts::Facts;
@@ -89,6 +88,9 @@ impl<'a> Entry<'a> {
     pub(super) async fn apply(&mut self, Input { route, change, .. }: &Input) -> Result<()> {
         self.is_quiet = matches!(route, Route::History(_));
         if matches!(change, Change::Facts(..) | Change::Catalog(..) | Change::Run(_)) {
+            let is_first = self.record.tool.is_none();
+            self.record.is_imported =
+                matches!(route, Route::Import | Route::History(_)) && (is_first || self.record.is_imported);
             let is_name_claimed = *route == Route::Chef { is_name_claimed: true };
             self.is_placed &= self.record.evidence.is_name_claimed == is_name_claimed;
             (self.record.tool, self.record.evidence.is_name_claimed) = (Some(route.tool()), is_name_claimed);
@@ -134,20 +136,29 @@ impl<'a> Entry<'a> {
     }
 
     async fn put_facts(&mut self, route: Route, stamp: &Stamp, prepared: &PreparedFacts) -> Result<()> {
-        if self.is_late(stamp.produced_at, self.record.facts.as_ref().map(|stored| stored.produced_at)) {
+        // Chef's stamp is the start of its run, by the node's own clock.
+        let (is_late, produced_at) = match route {
+            Route::Chef { .. } => (self.run_after(stamp.produced_at).is_some(), self.write.now()),
+            _ => (
+                self.is_late(stamp.produced_at, self.record.facts.as_ref().map(|stored| stored.produced_at)),
+                stamp.produced_at,
+            ),
+        };
+        if is_late {
             return Ok(());
         }
-        self.reactivate(stamp.produced_at);
+        self.reactivate(produced_at);
         self.write.facts_put_reported(self.node.id, &prepared.stored).await?;
-        self.put_fact_changes(prepared, stamp.produced_at.min(self.write.now())).await?;
+        self.put_fact_changes(prepared, produced_at.min(self.write.now())).await?;
         self.record.facts = Some(stamp.clone()).filter(|_| route.tool() == Tool::Puppet);
         self.record.reported_environment = stamp.environment.clone().or(self.record.reported_environment.take());
 
         let facts = Facts::skim(&prepared.json).map_err(Error::internal)?;
         // Under `puppet apply` a node vouches for itself.
-        let is_remote = |trusted: &Value| trusted.get("authenticated").is_none_or(|how| how == "remote");
-        let trusted = facts.get("trusted").filter(is_remote).unwrap_or_default();
-        self.record.evidence.trusted = choice_in(|name| trusted["extensions"][name].as_str());
+        let trusted = facts.get("trusted").unwrap_or_default();
+        let is_claimed = trusted.get("authenticated").is_some_and(|how| how != "remote");
+        self.record.evidence.is_trust_claimed = is_claimed;
+        self.record.evidence.trusted = choice_in(|name| trusted["extensions"][name].as_str().filter(|_| !is_claimed));
         self.place(Some(&facts).filter(|_| self.record.agent_version.is_none())).await
     }
 
@@ -162,13 +173,13 @@ impl<'a> Entry<'a> {
             return Ok(());
         }
         match &catalog.graph {
-            Some((resources, edges)) => self.write.catalog_put(self.node.id, resources, edges).await?,
-            None if self.record.catalog_hash.as_ref() == Some(&catalog.hash) => {}
-            None => {
-                return Err(Error::Conflict(
-                    "Another catalog for this node arrived at the same moment. Send this one again".into(),
-                ));
+            _ if self.record.catalog_hash.as_ref() == Some(&catalog.hash) => {}
+            Some(graph) => {
+                let (resources, edges) = graph.stored_form()?;
+                self.write.catalog_put(self.node.id, resources, edges).await?;
             }
+            // Another has arrived since the importer looked, and its next round will see that.
+            None => return Ok(()),
         }
         self.reactivate(stamp.produced_at);
         if self.record.collects && route != Route::Import && stored_at != Some(stamp.produced_at) {

@@ -1,6 +1,7 @@
 //! The slow half of taking something in: parsing, comparing, hashing and compressing.
 
 use std::collections::HashSet;
+use std::sync::OnceLock;
 
 use chrono::{DateTime, Utc};
 use ring::digest::{Context, SHA256};
@@ -45,8 +46,24 @@ pub struct PreparedFacts {
 pub struct PreparedCatalog {
     pub header: CatalogHeader,
     pub hash: String,
-    /// None if the stored ones are the same.
-    pub graph: Option<(Vec<NewResource>, Packed<()>)>,
+    pub graph: Option<LazyGraph>,
+}
+
+/// Parsed only if it differs from the stored one, which another command may yet replace.
+pub struct LazyGraph {
+    graph: Graph,
+    key: String,
+    stored_form: OnceLock<(Vec<NewResource>, Packed<()>)>,
+}
+
+impl LazyGraph {
+    pub fn stored_form(&self) -> Result<&(Vec<NewResource>, Packed<()>)> {
+        if let Some(known) = self.stored_form.get() {
+            return Ok(known);
+        }
+        let resources = resources(&self.graph, &self.key)?;
+        Ok(self.stored_form.get_or_init(|| (resources, Packed::from_json(&self.graph.edges))))
+    }
 }
 
 impl Services {
@@ -88,10 +105,9 @@ impl Services {
 
     async fn prepare_catalog(&self, node: &str, Catalog { header, hash, graph }: Catalog) -> Result<PreparedCatalog> {
         let stored = self.store.read().node_named(node).await?.and_then(|row| row.record.catalog_hash);
-        let graph = match graph.filter(|_| stored.as_ref() != Some(&hash)) {
-            Some(graph) => Some((resources(&graph, self.resource_key().await?)?, Packed::from_json(&graph.edges))),
-            None => None,
-        };
+        let key = self.resource_key().await?.to_owned();
+        let graph = graph.map(|graph| LazyGraph { graph, key, stored_form: OnceLock::new() });
+        graph.as_ref().filter(|_| stored.as_ref() != Some(&hash)).map(LazyGraph::stored_form).transpose()?;
         let CatalogHeader { version, transaction_uuid, catalog_uuid, code_id, job_id } = header;
         let [version, transaction_uuid, catalog_uuid, code_id, job_id] =
             [version, transaction_uuid, catalog_uuid, code_id, job_id].map(word);

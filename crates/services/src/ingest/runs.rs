@@ -145,16 +145,15 @@ impl Entry<'_> {
         Ok(())
     }
 
+    /// With no compiler's stamp to go by, the node's own clock orders its runs, unless it has clearly been reset.
+    pub(super) fn run_after(&self, started_at: DateTime<Utc>) -> Option<RunMark> {
+        let is_after = |last: &RunMark| (ROUNDING..TimeDelta::days(1)).contains(&(last.started_at - started_at));
+        self.record.last_run.filter(|last| is_after(last) && last.started_at <= self.write.now() + ROUNDING)
+    }
+
     async fn row_for(&mut self, new: &NewRun) -> Result<RunRow> {
         let (report, now) = (&new.report, self.write.now());
-        // With no compiler's stamp to go by, the node's own clock orders its runs, unless it has clearly been reset.
-        let overtaken_by = self.record.last_run.filter(|last| {
-            let lead = last.started_at - report.started_at;
-            new.detail != Detail::Command
-                && lead > ROUNDING
-                && lead < TimeDelta::days(1)
-                && last.started_at <= now + ROUNDING
-        });
+        let overtaken_by = self.run_after(report.started_at).filter(|_| new.detail != Detail::Command);
         let produced_at =
             overtaken_by.map_or(new.stamp.produced_at, |last| last.produced_at - (last.started_at - report.started_at));
         let heard_at = produced_at.min(now);

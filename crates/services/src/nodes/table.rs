@@ -13,7 +13,7 @@ use thenward_model::selector::{Attribute, FactPath, Property, Selector, literal}
 use thenward_model::text::shorten;
 use thenward_model::workflow::as_text;
 
-use super::index::Fleet;
+use super::index::{Fleet, pick};
 use super::selector;
 use crate::csv::Csv;
 use crate::{Actor, Error, Result, Services, sliced_page};
@@ -46,7 +46,7 @@ impl Services {
     pub async fn nodes(&self, actor: &Actor, view: &View, paging: &Paging) -> Result<List<ListedNode>> {
         actor.require(Permission::Read)?;
         let table = Table::read(view)?;
-        let fleet = self.fleet(&table.fact_paths()).await?;
+        let fleet = self.fleet(&table.deciding_facts()).await?;
         let nodes = table.rows(&fleet);
         let page = if table.order.is_some() {
             let (start, size) = sliced_page(paging)?;
@@ -57,11 +57,18 @@ impl Services {
             let page = List::slice(nodes, start, paging.size());
             List { next: page.next.and(page.items.last()).map(|node| node.name.clone()), ..page }
         };
-        let cell = |node: &Node, path: &FactPath| Some((path.to_string(), fleet.column(path).get(&node.id)?.clone()));
-        Ok(page.map(|node| ListedNode {
-            columns: table.columns.iter().filter_map(|path| cell(node, path)).collect(),
-            node: node.clone(),
-        }))
+        let mut page = page.map(|node| ListedNode { node: node.clone(), columns: Default::default() });
+        drop(fleet);
+        // A page's own facts are far quicker to read than a new column of the whole fleet.
+        let shown: Vec<_> =
+            page.items.iter().map(|listed| listed.node.id).filter(|_| !table.columns.is_empty()).collect();
+        for (id, documents) in self.store.read().facts_of_each(&shown).await? {
+            let cells = table.columns.iter().zip(documents.read(|facts| pick(&table.columns, facts))?);
+            if let Some(listed) = page.items.iter_mut().find(|listed| listed.node.id == id) {
+                listed.columns = cells.filter_map(|(path, value)| Some((path.to_string(), value?))).collect();
+            }
+        }
+        Ok(page)
     }
 
     pub async fn nodes_csv(&self, actor: &Actor, view: &View) -> Result<Vec<u8>> {
@@ -70,7 +77,7 @@ impl Services {
         let (table, own) = (Table::read(view)?, [Name, State, Role, Environment, Presence, CodeVersion]);
         let headings = own.map(<&str>::from).into_iter().chain(["last_run"]).map(str::to_owned);
         let mut csv = Csv::new(headings.chain(table.columns.iter().map(|path| format!("facts.{path}"))))?;
-        let fleet = self.fleet(&table.fact_paths()).await?;
+        let fleet = self.fleet(&[table.deciding_facts(), table.columns.clone()].concat()).await?;
         for node in table.rows(&fleet) {
             let last_run = node.last_run_at.map(|at| at.to_rfc3339_opts(SecondsFormat::Secs, true));
             let facts = table.columns.iter().map(|path| fleet.column(path).get(&node.id).map(as_text));
@@ -151,10 +158,11 @@ impl Table {
         })
     }
 
-    fn fact_paths(&self) -> Vec<FactPath> {
+    /// Those that decide which nodes are listed, and in which order.
+    fn deciding_facts(&self) -> Vec<FactPath> {
         let sorted_by =
             if let Some((SortKey::Attribute(Attribute::Fact(path)), _)) = &self.order { Some(path) } else { None };
-        self.selector.fact_paths().iter().chain(&self.columns).chain(sorted_by).cloned().collect()
+        self.selector.fact_paths().iter().chain(sorted_by).cloned().collect()
     }
 
     fn rows<'a>(&'a self, fleet: &'a Fleet<'_>) -> Vec<&'a Node> {

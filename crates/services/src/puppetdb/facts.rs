@@ -85,7 +85,13 @@ impl Search<'_> {
                 self.row.set("hash", || puppetdb_hash(&json!([node.node.name, facts.to_object()])));
                 self.offer()
             }
-            _ => facts.names().try_for_each(|name| self.offer_fact(name, facts)),
+            _ => {
+                let wanted = self.query.filter.required("name");
+                let mut names = facts
+                    .names()
+                    .filter(|name| wanted.as_ref().is_none_or(|wanted| wanted.iter().any(|wanted| *wanted == name)));
+                names.try_for_each(|name| self.offer_fact(name, facts))
+            }
         }
     }
 

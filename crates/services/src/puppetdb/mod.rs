@@ -17,7 +17,7 @@ use thenward_store::record::{Record, Stamp};
 use thenward_store::{NodeRow, NodeSet};
 
 pub(crate) use self::resources::describe_resource;
-use crate::{Actor, Result, Services};
+use crate::{Actor, Error, Result, Services};
 
 /// How many nodes' facts or catalogs are read at once.
 const CHUNK: usize = 100;
@@ -45,7 +45,11 @@ impl Services {
     /// The total is right only if it is asked for.
     pub async fn query_puppetdb(&self, actor: &Actor, query: Query, with_total: bool) -> Result<Rows> {
         actor.require(Permission::Query)?;
-        self.answer(query, with_total).await
+        // The terminus never asks twice.
+        match self.answer(query.clone(), with_total).await {
+            Err(Error::Conflict(_)) => self.answer(query, with_total).await,
+            answered => answered,
+        }
     }
 
     /// Remembers the query if it is a compile collecting exports.

@@ -144,7 +144,7 @@ impl Search<'_> {
         let found = self.services.store.read().resources(&Vec::from_iter(unread.iter().copied())).await?;
         // An answer that lacked a resource could empty a load balancer.
         if found.len() < unread.len() {
-            return Err(Error::TooMany("A catalog was replaced while it was being read. Ask again".into()));
+            return Err(Error::Conflict("A catalog was replaced while it was being read. Ask again".into()));
         }
         for (id, packed) in found {
             let resource = packed.unpack()?;

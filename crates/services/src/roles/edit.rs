@@ -1,6 +1,6 @@
 //! Changing roles, and seeing beforehand which nodes that would move.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -57,7 +57,7 @@ impl Services {
         actor.require(Permission::Read)?;
         let before = self.store.read().roles().await?;
         let book = edit.applied_to(before.clone())?;
-        Ok(summary(&before, &book, &self.replaced(&book).await?))
+        self.summary(before, &book, &self.replaced(&book).await?).await
     }
 
     pub async fn edit_roles(&self, actor: &Actor, edit: &RoleEdit) -> Result<RoleChange> {
@@ -68,7 +68,7 @@ impl Services {
         let before = write.roles().await?;
         let book = edit.applied_to(before.clone())?;
         let replaced = self.replaced(&book).await?;
-        let (change, mut events) = (summary(&before, &book, &replaced), Vec::new());
+        let (change, mut events) = (self.summary(before, &book, &replaced).await?, Vec::new());
         for name in &change.roles {
             let role = book.roles().get(name);
             let what = if role.is_some() { "saved" } else { "deleted" };
@@ -98,21 +98,35 @@ impl Services {
             .filter(|(row, placement)| row.record.placement != *placement)
             .collect())
     }
-}
 
-fn summary(before: &Roles, book: &Rulebook, replaced: &[(Arc<NodeRow>, Placement)]) -> RoleChange {
-    let names: BTreeSet<_> = before.keys().chain(book.roles().keys()).collect();
-    let roles = names.into_iter().filter(|name| before.get(*name) != book.roles().get(*name)).cloned().collect();
-    let mut moves = List::default();
-    for (row, to) in replaced
-        .iter()
-        .filter(|(row, to)| row.record.deactivated_at.is_none() && to.is_elsewhere(&row.record.placement))
-    {
-        moves.sample(MOVES_SHOWN, || Move {
-            node: row.node.name.clone(),
-            from: row.record.placement.clone(),
-            to: to.clone(),
-        });
+    async fn summary(
+        &self,
+        before: Roles,
+        book: &Rulebook,
+        replaced: &[(Arc<NodeRow>, Placement)],
+    ) -> Result<RoleChange> {
+        let names: BTreeSet<_> = before.keys().chain(book.roles().keys()).collect();
+        let roles = names.into_iter().filter(|name| before.get(*name) != book.roles().get(*name)).cloned().collect();
+        let mut moves = List::default();
+        for (row, to) in replaced
+            .iter()
+            .filter(|(row, to)| row.record.deactivated_at.is_none() && to.is_elsewhere(&row.record.placement))
+        {
+            moves.sample(MOVES_SHOWN, || Move {
+                node: row.node.name.clone(),
+                from: row.record.placement.clone(),
+                to: to.clone(),
+            });
+        }
+        let (earlier, fleet, mut differs) =
+            (Rulebook::new(before).map_err(Error::internal)?, self.fleet(&[]).await?, HashMap::new());
+        let is_reclassified = |row: &&Arc<NodeRow>| {
+            let compare = |role: &Option<String>| {
+                let placement = Placement { role: role.clone(), ..Placement::default() };
+                earlier.classify(&placement) != book.classify(&placement)
+            };
+            *differs.entry(row.node.role.clone()).or_insert_with_key(compare)
+        };
+        Ok(RoleChange { roles, reclassified: fleet.active().filter(is_reclassified).count() as u64, moves })
     }
-    RoleChange { roles, moves }
 }

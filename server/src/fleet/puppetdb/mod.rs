@@ -85,7 +85,8 @@ async fn query(
     let (is_for_resources, with_total) = (query.entity == Entity::Resources, parameters.flag("include_total")?);
     let rows = services.query_puppetdb(&actor, query, with_total).await?;
     if let Some(ast) = ast.filter(|_| is_for_resources) {
-        services.note_query(&actor, &ast).await?;
+        // The compile must not fail for our bookkeeping.
+        services.note_query(&actor, &ast).await.inspect_err(thenward_services::Error::log).ok();
     }
     let total = with_total.then_some(rows.total);
     Ok(match route.shape {
