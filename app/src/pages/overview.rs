@@ -87,7 +87,7 @@ fn request(request: Certificate) -> AnyView {
 
 fn last_day(runs: &Timeline) -> AnyView {
     let (grid, slots) = (Grid::of(runs), runs.lanes.first().map_or(&[][..], |lane| &lane.slots));
-    let (flags, chart) = (super::timeline::version_flags(&runs.versions, grid.axis), grid.histogram(slots));
+    let (flags, chart) = (super::timeline::version_flags(&runs.versions, grid.axis), grid.histogram(slots, 110));
     view! {
         <section class="card">
             <header><h2>"Runs in the last day"</h2> {run_legend()} <a href="/timeline">"Timeline"</a></header>

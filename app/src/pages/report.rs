@@ -57,7 +57,7 @@ fn content((RunDetail { run, compiler, content, is_redacted }, note): (RunDetail
     });
     let clock = ((report.started_at - run.at).num_minutes().abs() > 5)
         .then(|| format!(" (its own clock said {})", exact(report.started_at)));
-    let summary = facts(vec![
+    let always = [
         ("Result", view! { {badge(report.state)} {report.noop.then_some(" noop")} }.into_any()),
         ("Node", node_link(&run.node)),
         ("Started", view! { {exact(run.at)} <span class="quiet">{clock}</span> }.into_any()),
@@ -72,9 +72,10 @@ fn content((RunDetail { run, compiler, content, is_redacted }, note): (RunDetail
                     .map(|version| view! { <code title=version.clone()>{short_version(&version)}</code> }),
             ),
         ),
-        ("Compiler", or_dash(compiler)),
-        ("Execution", or_dash(run.execution.map(execution_link))),
-    ]);
+    ];
+    let sometimes =
+        [compiler.map(|name| ("Compiler", name.into_any())), run.execution.map(|id| ("Execution", execution_link(id)))];
+    let summary = facts(always.into_iter().chain(sometimes.into_iter().flatten()).collect());
     let cause = report.message.map(|message| view! { <div class="notice bad"><div>{message}</div></div> });
     let hidden = is_redacted.then(
         || view! { <p class="quiet">"Values, diffs and the logs below warnings are shown only to operators."</p> },
@@ -99,7 +100,7 @@ fn changes(events: Vec<ResourceEvent>) -> AnyView {
                 <td>{badge(event.status)} {event.corrective.then(|| view! { <small class="cause">"drift"</small> })}</td>
                 <td class="value">{resource_link(&reference(&event.resource_type, &event.resource_title))}</td>
                 <td class="code">{or_dash(event.property)}</td>
-                <td class="wide">{event.message.or(values)} {event.diff.as_deref().map(diff)}</td>
+                <td class="wide prose">{event.message.or(values)} {event.diff.as_deref().map(diff)}</td>
             </tr>
         }
         .into_any()

@@ -100,7 +100,7 @@ pub fn RolePage() -> impl IntoView {
         let (standing, gives, form) =
             (standing(&role.status), gifts(&role.status), role.may_edit.then(|| gift_form(role, saving)));
         view! {
-            <PageHead title=name within=("Roles", "/roles")>{delete}</PageHead>
+            <PageHead title=name within=("Roles", "/roles")><div class="actions">{delete}</div></PageHead>
             {refusal(saving.value())} {refusal(deleting.value())} {standing} {who}
             <div class="columns role-parts"><div>{gives}</div><div>{form}</div></div>
         }
@@ -115,7 +115,7 @@ pub fn RolePage() -> impl IntoView {
 pub fn place(placement: &Placement) -> String {
     let role = match &placement.conflict[..] {
         [] => placement.role.clone().unwrap_or_else(|| "no role".into()),
-        rivals => format!("a conflict of {}", rivals.join(" and ")),
+        rivals => return format!("a conflict of {}", rivals.join(" and ")),
     };
     placement.environment.iter().fold(role, |role, environment| format!("{role} in {environment}"))
 }

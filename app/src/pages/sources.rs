@@ -42,7 +42,7 @@ pub fn SourcesPage() -> impl IntoView {
         let following = match sources.following {
             Some(status) => following(&viewer, status, checking),
             None => {
-                let advice = "To try Thenward with no change to Puppet, name your PuppetDB in the file that --config gives. It is only read.";
+                let advice = "To try Thenward with no change to Puppet, name your PuppetDB in the server’s config file. It is only read.";
                 let config = "[puppetdb]\nurl = \"https://puppetdb.example.com:8081\"\nca_file = \"ca.pem\"\ncert_file = \"cert.pem\"\nkey_file = \"key.pem\"";
                 view! { <Card title="An existing PuppetDB">{empty("None is being followed", advice, Some(config.into()))}</Card> }.into_any()
             }

@@ -12,7 +12,7 @@ use super::{Axis, State, exact};
 /// Where the line is, from the top, of 100. Failures hang below it, so that they are not told by colour alone.
 const LINE: f64 = 68.0;
 /// One run among thousands must still be seen.
-const THINNEST: f64 = 9.0;
+const THINNEST_PIXELS: f64 = 3.0;
 const RISING: [RunState; 4] = [RunState::Corrected, RunState::Changed, RunState::Pending, RunState::Unchanged];
 const HANGING: [RunState; 2] = [RunState::Failed, RunState::StaleCatalog];
 
@@ -32,7 +32,8 @@ impl Grid {
     }
 
     /// Scaled to the fullest slot.
-    pub fn histogram(self, slots: &[Slot]) -> AnyView {
+    pub fn histogram(self, slots: &[Slot], pixels: u8) -> AnyView {
+        let thinnest = THINNEST_PIXELS / f64::from(pixels) * 100.0;
         let sum =
             |slot: &Slot, states: &[RunState]| states.iter().filter_map(|state| slot.runs.get(state)).sum::<u64>();
         let tallest = slots.iter().map(|slot| slot.runs.values().sum()).max().unwrap_or(1_u64).max(1) as f64;
@@ -43,9 +44,9 @@ impl Grid {
             write!(shapes, "<g><title>{}: {}{joins}</title>", exact(self.start(slot)), counts.join(", ")).ok();
             for (states, room, direction) in [(&RISING[..], LINE - 6.0, -1.0), (&HANGING[..], 96.0 - LINE, 1.0)] {
                 let (mut edge, total) = (LINE + direction * 1.5, sum(slot, states) as f64);
-                let mut left = (total / tallest * room).max(THINNEST);
+                let mut left = (total / tallest * room).max(thinnest);
                 for (state, runs) in states.iter().filter_map(|state| Some((state, *slot.runs.get(state)? as f64))) {
-                    let height = (runs / tallest * room).max(if direction > 0.0 { 1.5 * THINNEST } else { THINNEST });
+                    let height = (runs / tallest * room).max(if direction > 0.0 { 1.5 * thinnest } else { thinnest });
                     let height = if *state == RunState::Unchanged { left.max(0.0) } else { height.min(room) };
                     write!(
                         shapes,
@@ -69,7 +70,7 @@ impl Grid {
         });
         let svg =
             format!(r#"<svg viewBox="0 0 {width} 100" preserveAspectRatio="none" aria-hidden="true">{shapes}</svg>"#);
-        view! { <div class="histogram" role="img" aria-label=format!("{runs} runs, of which {failures} failed") inner_html=svg /> }.into_any()
+        view! { <div class="histogram" style=format!("height:{pixels}px") role="img" aria-label=format!("{runs} runs, of which {failures} failed") inner_html=svg /> }.into_any()
     }
 }
 

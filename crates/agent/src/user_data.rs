@@ -59,7 +59,7 @@ fn gather(bytes: &[u8], depth: usize, facts: &mut Facts) -> anyhow::Result<()> {
     }
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
     let text = String::from_utf8_lossy(bytes);
-    let first_line = text.lines().next().unwrap_or_default().to_ascii_lowercase();
+    let first_line = text.split(['\r', '\n']).next().unwrap_or_default().to_ascii_lowercase();
     let is_for_cloud_init = ["#!", "#cloud-", "#include", "#part-handler", "## template:"]
         .iter()
         .any(|start| first_line.starts_with(start));
@@ -77,7 +77,7 @@ fn gather(bytes: &[u8], depth: usize, facts: &mut Facts) -> anyhow::Result<()> {
     } else if is_for_cloud_init {
         take_choices(&text, facts);
     } else {
-        let pairs = text.lines().filter_map(|line| pair(line.trim(), '='));
+        let pairs = text.split(['\r', '\n']).filter_map(|line| pair(line.trim(), '='));
         facts.extend(pairs.filter(|(name, _)| !SECRET_WORDS.iter().any(|word| name.contains(word))));
     }
     Ok(())
@@ -92,7 +92,7 @@ fn take_choices(text: &str, facts: &mut Facts) {
         let is_literal = value.chars().all(|character| character.is_alphanumeric() || "._-:".contains(character));
         (CHOICES.contains(&name.as_str()) && is_literal).then_some((name, value))
     };
-    facts.extend(text.lines().filter(|line| !line.starts_with([' ', '\t'])).filter_map(choice));
+    facts.extend(text.split(['\r', '\n']).filter(|line| !line.starts_with([' ', '\t'])).filter_map(choice));
 }
 
 fn pair(line: &str, mark: char) -> Option<(String, String)> {
@@ -137,6 +137,7 @@ mod tests {
             &b"role=web\nenv=staging\n"[..],
             b"\xef\xbb\xbf\r\n# ours\r\n ROLE = \"web\" \r\n\r\nenvironment=staging # for now\r\napi_token=hunter2\r\n",
             &gzip(b"role=web\nenv=staging"),
+            b"role=web\renv=staging\r",
             b"#!/bin/sh\nexport ROLE='web'\nenv=staging\nDB_URL=x\nif true; then\n  role=db\nfi\nrole=$(hostname)\n",
             b"#cloud-config\nrole: web\nusers:\n  - name: a\n    role: admin\n# env=staging\n",
             b"## template: jinja\n#cloud-config\nrole: web\nenv: staging\nrole: {{ v1.region }}\n",

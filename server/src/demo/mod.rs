@@ -17,8 +17,7 @@ use crate::operator::Demo;
 use crate::serve::{self, Server};
 
 const USER: &str = "demo";
-const BANNER: &str = "This is a demo. The two weeks of history and the nodes under sample.test are sample data. The server and the \
-    agents under demo.test are real; small scripts stand in for Puppet, MySQL, Tomcat and HAProxy.";
+const BANNER: &str = "A demo: its history and the nodes under sample.test are sample data. Its agents are real, and scripts stand in for Puppet and the services.";
 const FIRST_RUN: &str = "converge-all";
 const WORKFLOWS: [(&str, &str); 3] = [
     ("tomcat-after-mysql", include_str!("tomcat-after-mysql.yaml")),

@@ -40,7 +40,7 @@ fn row(Run { id, node, at, report, execution }: &Run, is_last_good: bool) -> Any
     view! {
         <tr>
             <td>{badge(report.state)}</td>
-            <td class="wide"><a href=run_path(node, *id)>{words}</a> <span class="quiet">{notes}</span></td>
+            <td class="wide prose"><a class="number" href=run_path(node, *id)>{words}</a> <span class="quiet">{notes}</span></td>
             <td class="code">{or_dash(report.code_version.as_deref().map(short_version))}</td>
             <td>{or_dash(execution.map(execution_link))}</td>
             <td class="end">{length(report.finished_at - report.started_at)}</td>

@@ -8,7 +8,7 @@ use super::zoom::instant;
 use crate::failure::Result;
 use crate::pages::prelude::*;
 
-/// With the chosen version, or else the newest.
+/// With the chosen version, or else the newest, in production if there is one.
 #[server(prefix = "/actions", endpoint = "code-versions")]
 async fn read_versions(
     environment: Option<String>,
@@ -16,7 +16,11 @@ async fn read_versions(
     cursor: Option<String>,
 ) -> Result<(Vec<CodeVersion>, Option<Convergence>)> {
     let versions = backend().code_versions(Paging::first(200)).await?.items;
-    let newest = versions.first().map(|code| (code.environment.clone(), code.version.clone()));
+    let newest = versions
+        .iter()
+        .find(|code| code.environment == "production")
+        .or(versions.first())
+        .map(|code| (code.environment.clone(), code.version.clone()));
     let Some((environment, version)) = environment.zip(version).or(newest) else { return Ok((versions, None)) };
     Ok((versions, Some(backend().convergence(&environment, &version, Paging::at(cursor)).await?)))
 }
@@ -63,7 +67,7 @@ fn details(spread: Convergence) -> AnyView {
         ("Half", after(spread.half_at)),
         ("Nine in ten", after(spread.most_at)),
         ("All", after(spread.all_at)),
-        ("Went straight to a later one", spread.passed.into_any()),
+        ("Skipped it", spread.passed.into_any()),
     ]);
     let end = spread.curve.last().map_or(first, |point| point.at);
     let axis = Axis { from: first, to: end + ((end - first) / 10).max(TimeDelta::seconds(10)) };

@@ -52,7 +52,10 @@ pub fn versions(versions: &[CodeVersion], axis: Axis) -> Vec<AnyView> {
         let words = format!("{} in {environment}, first seen at {}", short_version(version), exact(*first_seen_at));
         view! { <a class="flag" href=code_path(environment, version) draggable="false" style=format!("left:{place:.2}%") title=words.clone() aria-label=words>{label}</a> }.into_any()
     };
-    versions.iter().map(flag).collect()
+    let mut flags: Vec<_> = versions.iter().map(flag).collect();
+    // So that no label lies under the flag before it.
+    flags.reverse();
+    flags
 }
 
 fn execution(ExecutionSpan { id, workflow, state, from, to }: &ExecutionSpan, axis: Axis) -> AnyView {
@@ -66,7 +69,7 @@ fn role(Lane { role, nodes, slots, members }: &Lane, grid: Grid) -> AnyView {
     view! {
         <div class="lane role">
             <a class="name" href=toggle data-noscroll aria-expanded=members.is_some().to_string()>{icon::DOWN.view()} {role.clone().unwrap_or_else(|| "no role".into())} " " <small>{*nodes}</small></a>
-            {grid.histogram(slots)}
+            {grid.histogram(slots, 44)}
         </div>
         {opened}
     }
@@ -104,6 +107,6 @@ fn node(lane: &NodeLane, grid: Grid) -> AnyView {
         write!(bars, r#"<i class="join" style="left:{:.2}%" title="joined at {}"></i>"#, axis.percent(at), exact(at))
             .ok();
     }
-    let counted = (!lane.slots.is_empty()).then(|| grid.histogram(&lane.slots));
+    let counted = (!lane.slots.is_empty()).then(|| grid.histogram(&lane.slots, 24));
     view! { <div class="lane">{node_link(&lane.node)} <div class="layers">{counted} <div class="track" inner_html=bars /></div></div> }.into_any()
 }
