@@ -190,7 +190,7 @@ CREATE TABLE runs (
     resources    TEXT,
     message      TEXT
 );
-CREATE INDEX runs_by_node ON runs (node_id, at, state);
+CREATE INDEX runs_by_node ON runs (node_id, at, role, state);
 CREATE INDEX runs_by_start ON runs (node_id, started_at);
 CREATE INDEX runs_by_time ON runs (at, role, state);
 CREATE INDEX runs_by_hash ON runs (hash);

@@ -89,3 +89,18 @@ async fn changes_to_a_resource_are_found(site: Site) {
     );
     assert_eq!(site.api.get("resource-changes?resource=flaps").await.0, 400);
 }
+
+#[tokio::test]
+async fn a_selector_of_whole_roles_has_no_limit_and_one_that_splits_a_role_has() {
+    let site = Site::start().await;
+    for number in 0..20 {
+        site.compiler()
+            .submit(facts(&format!("n{number}"), 0, json!({ "role": if number < 18 { "web" } else { "db" } })))
+            .await;
+        site.compiler().submit(report(&format!("n{number}"), 0, json!({}))).await;
+    }
+    let long_ago = minutes_ago(790 * 24 * 60);
+    let lanes = site.api.ok(&format!("timeline?from={long_ago}&q=role%3D'web'")).await["lanes"].take();
+    assert_eq!((column(&lanes, "role"), runs_in(&lanes[0]["slots"], "unchanged")), (vec!["web"], 18));
+    assert_eq!(site.api.get(&format!("timeline?from={long_ago}&q=name!%3D'n0'")).await.0, 400);
+}

@@ -18,6 +18,9 @@ const SLOT_SECONDS: [i64; 19] =
     [1, 2, 5, 10, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400, 172_800, 604_800];
 const MAX_SLOTS: i64 = 120;
 const MAX_SPAN: TimeDelta = TimeDelta::days(800);
+/// About half a million runs.
+const MAX_NODE_HOURS: u64 = 250_000;
+
 const MAX_LANES: usize = 100;
 const MAX_MARKS: u32 = 100;
 const MEMBERS_ON_A_PAGE: u32 = 25;
@@ -31,7 +34,7 @@ impl Services {
         let (slots, selector) = (slots(window.from, window.to)?, nodes::selector(window.q.as_deref())?);
         let (mut lanes, mut members) = (BTreeMap::<String, (u64, BTreeMap<i64, Slot>)>::new(), Vec::new());
         let opened = window.open.as_deref().map(|role| if role == NO_ROLE { "" } else { role });
-        let among = {
+        let (among, has_whole_roles) = {
             let fleet = self.fleet(selector.fact_paths()).await?;
             for row in fleet.matching(&selector) {
                 let role = row.node.role.as_deref().unwrap_or_default();
@@ -42,10 +45,20 @@ impl Services {
                 }
                 members.extend((opened == Some(role)).then(|| row.clone()));
             }
-            if window.q.as_deref().is_some_and(|text| !text.trim().is_empty()) {
-                fleet.set_of(fleet.matching(&selector))
-            } else {
-                NodeSet::ALL
+            // The counters are by role, so only a selector that splits one needs the runs themselves.
+            let selected = lanes.values().map(|(nodes, _)| nodes).sum::<u64>();
+            let in_these_roles =
+                fleet.active().filter(|row| lanes.contains_key(row.node.role.as_deref().unwrap_or_default()));
+            match in_these_roles.count() as u64 == selected && selected > 1
+                || window.q.as_deref().is_none_or(|text| text.trim().is_empty())
+            {
+                true => (NodeSet::ALL, selected < fleet.active().count() as u64),
+                false if selected * (slots.to - slots.from).num_hours().unsigned_abs() > MAX_NODE_HOURS => {
+                    return Err(Error::Invalid(format!(
+                        "A selector that splits a role may cover at most {MAX_NODE_HOURS} node-hours. Narrow it or the span"
+                    )));
+                }
+                false => (fleet.set_of(fleet.matching(&selector)), false),
             }
         };
 
@@ -53,7 +66,9 @@ impl Services {
         for (role, index, state, runs) in
             db.runs_by_role(slots, &among).await?.into_iter().filter(|(.., runs)| *runs > 0)
         {
-            slot(&mut lanes.entry(role).or_default().1, index).runs.insert(state, runs);
+            if !has_whole_roles || lanes.contains_key(&role) {
+                slot(&mut lanes.entry(role).or_default().1, index).runs.insert(state, runs);
+            }
         }
         let (start, size) = sliced_page(&Paging { limit: Some(MEMBERS_ON_A_PAGE), cursor: window.cursor.clone() })?;
         let bare = |row: std::sync::Arc<thenward_store::NodeRow>| {
