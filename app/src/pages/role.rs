@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use leptos_router::components::Form;
 use thenward_model::facts::shown;
-use thenward_model::role::{BASE, Gift, GiftKind, Move, Placement, Role, RoleChange, RoleStatus};
+use thenward_model::role::{BASE, Gift, GiftKind, Move, Placement, RoleChange, RoleStatus};
 
 use super::prelude::*;
 use crate::failure::Result;
@@ -30,7 +30,7 @@ async fn status_of(name: &str) -> Result<RoleStatus> {
 async fn read_role(name: String) -> Result<RoleView> {
     use serde_json::json;
     let (backend, status) = (backend(), status_of(&name).await?);
-    let Role { classes, parameters, .. } = status.definition.clone().unwrap_or_default();
+    let thenward_model::role::Role { classes, parameters, .. } = status.definition.clone().unwrap_or_default();
     let yaml = |is_empty, value| if is_empty { String::new() } else { backend.write_yaml(&value) };
     let is_a_list = classes.values().all(|parameters| parameters.is_empty());
     let classes =

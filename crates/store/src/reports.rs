@@ -83,26 +83,32 @@ impl Db {
             })
         };
         let terms = order_by.iter().map(term).collect::<Option<Vec<_>>>().filter(|_| search.is_exact);
-        let mut filter = search.filter.clone();
+        // Ties go the same way, or no index would serve.
+        let is_descending = order_by.first().is_some_and(|order| order.descending);
+        let (mut filter, ties) = (search.filter.clone(), if is_descending { "DESC" } else { "ASC" });
         let tail = match terms.zip(limit) {
             Some((terms, limit)) if terms.is_empty() => format!("ORDER BY r.id LIMIT {}", filter.bind(limit.param())),
-            Some((terms, limit)) => format!("ORDER BY {}, r.id LIMIT {}", terms.join(", "), filter.bind(limit.param())),
+            Some((terms, limit)) => {
+                format!("ORDER BY {}, r.id {ties} LIMIT {}", terms.join(", "), filter.bind(limit.param()))
+            }
             None => String::new(),
         };
         let mut ids =
             self.integers(&format!("SELECT r.id AS value FROM runs r {} {tail}", filter.sql()), filter.params).await?;
-        ids.sort_unstable();
+        ids.sort_unstable_by_key(|id| if is_descending { -id } else { *id });
         Ok(ids)
     }
 
-    /// By id.
+    /// In the order of `ids`, which rise or fall.
     pub async fn reports(
         &mut self,
         ids: &[i64],
         with_details: bool,
     ) -> Result<Vec<(RunRow, Option<Packed<RunDetails>>)>> {
         let body = if with_details { ", (SELECT body FROM run_details WHERE run_id = r.id) AS body" } else { "" };
-        let sql = format!("SELECT r.* {body} FROM runs r WHERE r.id IN {} ORDER BY r.id", self.integers_in("$1"));
+        let direction = if ids.first() > ids.last() { "DESC" } else { "ASC" };
+        let sql =
+            format!("SELECT r.* {body} FROM runs r WHERE r.id IN {} ORDER BY r.id {direction}", self.integers_in("$1"));
         let read = |row: &Row| Ok((runs::read(row)?, if with_details { row.get("body")? } else { None }));
         self.all(sql, params![Json(ids)], read).await
     }
