@@ -84,7 +84,7 @@ test("a role is edited, imported and pinned", async ({ page, site }) => {
   await page.getByRole("button", { name: "Save", exact: true }).click();
   await expect(page.getByRole("row", { name: "nginx::workers = 4" })).toBeVisible();
 
-  await page.getByLabel("Rule").fill('name ~ "1$"');
+  await page.getByRole("textbox", { name: "Rule" }).fill('name ~ "1$"');
   await page.getByRole("button", { name: "Preview" }).click();
   await expect(page.getByRole("heading", { name: "This rule would move 1 node" })).toBeVisible();
   await page.getByRole("button", { name: "Save this rule" }).click();

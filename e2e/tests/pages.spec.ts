@@ -91,7 +91,7 @@ test.describe("with no script", () => {
   test("a role's rule is previewed and saved, and a Chef token is shown", async ({ page, site }) => {
     await site.nodes("web1");
     await page.goto(`${site.url}/roles/front`);
-    await page.getByLabel("Rule").fill('name ~ "^web"');
+    await page.getByRole("textbox", { name: "Rule" }).fill('name ~ "^web"');
     await page.getByRole("button", { name: "Preview" }).click();
     await expect(page.getByRole("row", { name: "web1 web front" })).toBeVisible();
     await page.getByRole("button", { name: "Save this rule" }).click();

@@ -10,7 +10,7 @@ use crate::pages::prelude::*;
 /// A version is labelled only if the next is at least this many percent of the axis away.
 const ROOM_FOR_A_LABEL: f64 = 7.5;
 
-pub fn chart(timeline: Timeline) -> AnyView {
+pub fn chart(timeline: Timeline, dragged: super::zoom::Drag) -> AnyView {
     if timeline.lanes.is_empty() {
         return empty(
             "No runs in this span",
@@ -36,7 +36,7 @@ pub fn chart(timeline: Timeline) -> AnyView {
         length(chrono::TimeDelta::seconds(timeline.slot_seconds))
     );
     view! {
-        {super::zoom::surface(grid.axis, lanes.into_any())}
+        {super::zoom::surface(grid.axis, dragged, lanes.into_any())}
         <footer class="pager"><span>{words} {timeline.cut.then_some("Not everything fits: narrow the selector or the span.")}</span> {run_legend()} <span class="legend"><span><i class="join" /> "joined"</span></span></footer>
     }
     .into_any()

@@ -35,6 +35,7 @@ pub fn TimelinePage() -> impl IntoView {
     let key = move || {
         (Window { q: q.get(), from: from.get(), to: to.get(), open: open.get(), cursor: cursor.get() }, minutes.get())
     };
+    let dragged = RwSignal::new(None);
     let content = move |timeline: Timeline| {
         let current = from
             .get_untracked()
@@ -43,7 +44,7 @@ pub fn TimelinePage() -> impl IntoView {
         let span = |(value, label): (&str, &'static str)| {
             view! { <a href=here_with(&[("minutes", value), ("from", ""), ("to", "")]) data-noscroll aria-current=(current.as_deref() == Some(value)).then_some("true")>{label}</a> }
         };
-        let (controls, chart) = (zoom::controls(Grid::of(&timeline).axis), lanes::chart(timeline));
+        let (controls, chart) = (zoom::controls(Grid::of(&timeline).axis), lanes::chart(timeline, dragged));
         view! { <section class="card"><header><div class="tabs">{SPANS.map(span)}</div> {controls}</header> {chart}</section> }.into_any()
     };
     view! { {head("/timeline")} <SelectorBox /> {show(load(key, |(window, minutes)| read_timeline(window, minutes)), content)} }

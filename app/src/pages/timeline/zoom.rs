@@ -13,6 +13,9 @@ const SHORTEST: TimeDelta = TimeDelta::seconds(10);
 const LEAST_DRAG: f64 = 0.008;
 const PARTS: u8 = 8;
 
+/// Where a drag began and is now, as shares of the axis. The page holds it, since new data may redraw the lanes meanwhile.
+pub type Drag = RwSignal<Option<(f64, f64)>>;
+
 pub fn instant(at: DateTime<Utc>) -> String {
     format!("{}T{}Z", date(at), clock(at))
 }
@@ -38,8 +41,8 @@ pub fn controls(axis: Axis) -> AnyView {
 }
 
 /// Puts the axis above `lanes`. Each eighth of it is a link to itself.
-pub fn surface(axis: Axis, lanes: AnyView) -> AnyView {
-    let (ruler, dragged) = (NodeRef::<Div>::new(), RwSignal::new(None::<(f64, f64)>));
+pub fn surface(axis: Axis, dragged: Drag, lanes: AnyView) -> AnyView {
+    let ruler = NodeRef::<Div>::new();
     let share = move |event: &PointerEvent| {
         let bounds = ruler.get_untracked()?.get_bounding_client_rect();
         Some((f64::from(event.client_x()) - bounds.left()) / bounds.width())
