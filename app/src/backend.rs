@@ -4,15 +4,20 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use thenward_model::catalog::{Exchange, Resource};
-use thenward_model::certificate::{Approval, Certificate, CertificateState};
+use thenward_model::certificate::{
+    Approval, Certificate, CertificateFilter, Decided, Decision, RequestSource, Revocation, Seen,
+};
+use thenward_model::enrolment::{EnrolmentToken, Image, ImageStatus, NewToken, TokenRequest};
 use thenward_model::execution::{
     Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, Remedy, StepNode, TurnState, Verdict,
 };
+use thenward_model::expiry::{CaStatus, Expiry, ExpiryFilter};
 use thenward_model::facts::FactChanges;
 use thenward_model::inventory::{Distribution, ListedNode, SavedView, View};
 use thenward_model::list::{List, Paging};
 use thenward_model::node::NodeDetail;
 use thenward_model::overview::Overview;
+use thenward_model::policy::{PolicyFile, Trial};
 use thenward_model::report::{ResourceHistory, RestlessResource, RunDetail};
 use thenward_model::role::{Choice, RoleChange, RoleStatus};
 use thenward_model::run::Run;
@@ -68,15 +73,25 @@ pub trait Backend: Send + Sync {
     async fn create_chef_token(&self, node: Option<&str>) -> Result<ChefToken>;
     async fn delete_chef_token(&self, id: i64) -> Result<()>;
 
-    async fn certificates(
-        &self,
-        state: Option<CertificateState>,
-        name: Option<&str>,
-        paging: Paging,
-    ) -> Result<List<Certificate>>;
+    async fn certificates(&self, filter: &CertificateFilter, paging: Paging) -> Result<List<Certificate>>;
+    async fn queue(&self) -> Result<List<Certificate>>;
+    async fn request_sources(&self) -> Result<Vec<RequestSource>>;
     async fn sign_request(&self, name: &str, approval: Approval) -> Result<Certificate>;
     async fn reject_request(&self, name: &str, fingerprint: &str) -> Result<Certificate>;
-    async fn revoke_certificate(&self, name: &str) -> Result<Certificate>;
+    async fn decide_requests(&self, decision: Decision, requests: &[Seen]) -> Result<Decided>;
+    async fn reject_source(&self, address: &str) -> Result<Decided>;
+    async fn revoke_certificate(&self, name: &str, serial: Option<&str>) -> Result<Revocation>;
+    async fn enrolment_tokens(&self, paging: Paging) -> Result<List<EnrolmentToken>>;
+    async fn create_enrolment_token(&self, asked: &TokenRequest) -> Result<NewToken>;
+    async fn revoke_enrolment_token(&self, id: i64) -> Result<EnrolmentToken>;
+    async fn images(&self) -> Result<Vec<ImageStatus>>;
+    async fn put_image(&self, name: &str, image: Option<&Image>) -> Result<()>;
+    async fn policy(&self) -> Result<PolicyFile>;
+    async fn save_policy(&self, source: &str) -> Result<PolicyFile>;
+    async fn try_policy(&self, source: &str) -> Result<Trial>;
+    async fn ca_status(&self) -> Result<CaStatus>;
+    async fn expiries(&self, filter: &ExpiryFilter, paging: Paging) -> Result<List<Expiry>>;
+    async fn extend_ca(&self) -> Result<()>;
 
     async fn workflows(&self, paging: Paging) -> Result<List<WorkflowSummary>>;
     async fn workflow(&self, name: &str) -> Result<WorkflowFile>;

@@ -37,6 +37,17 @@ impl FromServerFnError for Failure {
 #[serde(deny_unknown_fields)]
 pub struct Notice {
     pub notice: String,
-    /// To be read or copied as it is.
-    pub listing: String,
+    /// To be read or copied as they are, each under its title if it has one.
+    pub listings: Vec<(String, String)>,
+}
+
+#[cfg(feature = "ssr")]
+impl Notice {
+    /// With one listing, unless that is empty.
+    pub fn with(notice: impl Into<String>, listing: String) -> Self {
+        Self {
+            notice: notice.into(),
+            listings: (!listing.is_empty()).then(|| (String::new(), listing)).into_iter().collect(),
+        }
+    }
 }

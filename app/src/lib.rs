@@ -48,6 +48,10 @@ fn App() -> impl IntoView {
                     <Route path=path!("timeline/code") view=pages::Code />
                     <Route path=path!("timeline/resources") view=pages::ResourceChanges />
                     <Route path=path!("certificates") view=pages::Certificates />
+                    <Route path=path!("certificates/tokens") view=pages::Tokens />
+                    <Route path=path!("certificates/images") view=pages::Images />
+                    <Route path=path!("certificates/policy") view=pages::Policy />
+                    <Route path=path!("certificates/expiry") view=pages::Expiry />
                     <Route path=path!("timeline") view=pages::Timeline />
                     <Route path=path!("workflows") view=pages::Workflows />
                     <Route path=path!("workflows/:name") view=pages::Workflow />

@@ -48,23 +48,54 @@ CREATE TABLE sessions (
 
 CREATE TABLE certificates (
     id              INTEGER PRIMARY KEY AUTOINCREMENT,
+    ca              TEXT NOT NULL,
     name            TEXT NOT NULL,
     state           TEXT NOT NULL,
+    superseded      BIGINT NOT NULL,
     fingerprint     TEXT NOT NULL,
     key_fingerprint TEXT,
-    serial          TEXT UNIQUE,
+    serial          TEXT,
     claims          TEXT NOT NULL,
     source          TEXT,
-    -- The request while it waits, then the certificate. A request may hold a password, so none is kept longer.
-    pem             TEXT,
+    circumstances   TEXT NOT NULL,
+    -- The image certificate that obtained it.
+    image           TEXT,
+    verdict         TEXT,
     requested_at    BIGINT NOT NULL,
     decided_at      BIGINT,
     decided_by      TEXT,
-    expires_at      BIGINT
+    valid_from      BIGINT,
+    expires_at      BIGINT,
+    -- The request while it waits, encrypted since it may hold a token. Then the certificate, in PEM form.
+    content         BLOB
 );
 CREATE INDEX certificates_by_name ON certificates (name, id);
 CREATE INDEX certificates_by_state ON certificates (state, id);
-CREATE UNIQUE INDEX certificates_one_request ON certificates (name) WHERE state = 'requested';
+CREATE INDEX certificates_by_serial ON certificates (serial);
+CREATE INDEX certificates_by_expiry ON certificates (expires_at) WHERE state = 'signed' AND superseded = 0;
+CREATE INDEX certificates_by_image ON certificates (image, requested_at) WHERE image IS NOT NULL;
+CREATE INDEX certificates_waiting ON certificates (source) WHERE state = 'requested';
+CREATE UNIQUE INDEX certificates_one_request ON certificates (name, ca) WHERE state = 'requested';
+
+CREATE TABLE enrolment_tokens (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    digest      TEXT NOT NULL UNIQUE,
+    role        TEXT,
+    environment TEXT,
+    names       TEXT,
+    uses        BIGINT NOT NULL,
+    used        BIGINT NOT NULL,
+    revoked     BIGINT NOT NULL,
+    expires_at  BIGINT NOT NULL,
+    created_by  TEXT NOT NULL,
+    created_at  BIGINT NOT NULL
+);
+
+-- By the name in the certificate.
+CREATE TABLE images (
+    name       TEXT PRIMARY KEY,
+    definition TEXT NOT NULL
+);
 
 CREATE TABLE chef_tokens (
     id         INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -1,5 +1,6 @@
 //! The file that `--config` names.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    pub ca: Ca,
     pub commands: Commands,
     pub nodes: Nodes,
     pub retention: Retention,
@@ -39,6 +41,18 @@ pub struct Commands {
     pub beside_puppetdb: bool,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Ca {
+    pub lifetime: Option<Length>,
+    /// For nodes that say that they renew by themselves.
+    pub renewing_lifetime: Option<Length>,
+    /// For `puppetserver ca sign` and `generate`.
+    pub allow_subject_alt_names: bool,
+    /// Those that the signing policy may ask. They are named here, so that no API can choose what this server runs.
+    pub programs: BTreeMap<String, PathBuf>,
+}
+
 /// A CA that the site keeps, and a certificate from it for this server.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -47,6 +61,9 @@ pub struct SiteCa {
     pub crl_file: PathBuf,
     pub cert_file: PathBuf,
     pub key_file: PathBuf,
+    /// Its API, to list, sign and revoke by.
+    pub url: Option<String>,
+    pub interval: Option<Length>,
 }
 
 /// One to import from. Its files are those of `site_ca` by default.
@@ -73,8 +90,10 @@ impl Config {
             let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
             anyhow!("{}, line {line}: {}", path.display(), error.message().trim().replace('\n', ". "))
         })?;
-        let resolve = |file: &mut PathBuf| *file = path.parent().unwrap_or(path).join(&*file);
-        if let Some(SiteCa { ca_file, crl_file, cert_file, key_file }) = &mut config.site_ca {
+        let path = std::path::absolute(path)?;
+        let resolve = |file: &mut PathBuf| *file = path.parent().unwrap_or(&path).join(&*file);
+        config.ca.programs.values_mut().for_each(resolve);
+        if let Some(SiteCa { ca_file, crl_file, cert_file, key_file, .. }) = &mut config.site_ca {
             [ca_file, crl_file, cert_file, key_file].into_iter().for_each(resolve);
         }
         if let Some(PuppetDb { ca_file, cert_file, key_file, .. }) = &mut config.puppetdb {

@@ -1,16 +1,23 @@
-//! The data folder: the CA's files, and the database unless that is elsewhere.
+//! The data folder: the CA's key, and the database unless that is elsewhere.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{anyhow, bail};
-use thenward_pki::{Authority, KeyAndCertificate};
-use thenward_services::Services;
+use anyhow::{anyhow, ensure};
+use thenward_pki::{Authority, Key};
+use thenward_services::{Services, recorded_key};
 use thenward_store::{Location, Store};
 
-const CA_FINGERPRINT: &str = "ca_fingerprint";
+use crate::config::read_text;
+
+const KEY: &str = "ca.key";
+/// An imported key, until the database has taken it up.
+const NEXT_KEY: &str = "ca.key.next";
+const CHAIN: &str = "ca.pem";
+const ADVICE: &str = "ca.key must be the one that this database belongs with";
 
 #[derive(Clone, clap::Args)]
 pub struct Data {
@@ -20,11 +27,19 @@ pub struct Data {
     /// Use PostgreSQL, as postgres://USER@HOST/DATABASE
     #[arg(long, value_name = "URL", env = "THENWARD_DATABASE_URL", hide_env_values = true)]
     pub database_url: Option<String>,
+    /// Keep the CA's key encrypted, under the first line of this file
+    #[arg(long, value_name = "FILE", env = "THENWARD_KEY_PASSPHRASE_FILE")]
+    pub key_passphrase_file: Option<PathBuf>,
 }
 
 impl Data {
     /// Creates whatever is missing, and migrates.
     pub async fn open(&self) -> anyhow::Result<(Services, Store)> {
+        self.open_or_start_with(None).await
+    }
+
+    /// A new folder gets `first` as its CA, in place of a new one.
+    pub async fn open_or_start_with(&self, first: Option<&Authority>) -> anyhow::Result<(Services, Store)> {
         create_folder(&self.folder)?;
         let location = match &self.database_url {
             Some(url) => Location::from_url(url).map_err(|why| anyhow!("The database URL is not valid: {why}"))?,
@@ -32,8 +47,10 @@ impl Data {
         };
         let store =
             Store::open(&location).await.map_err(|error| anyhow!("Cannot open the database at {location}: {error}"))?;
-        let authority = self.authority(&store).await?;
-        Ok((Services::new(store.clone(), authority), store))
+        let (key, chain) = self.ca_files(&store, first).await?;
+        let services = Services::open(store.clone(), key, &chain).await;
+        let services = services.map_err(|error| anyhow!("Cannot use the CA in {}: {error}", self.folder.display()))?;
+        Ok((services, store))
     }
 
     /// Held for as long as the server runs.
@@ -44,32 +61,83 @@ impl Data {
         Ok(lock)
     }
 
-    /// Under the writer lock, so that two commands on a new folder agree on one CA.
-    async fn authority(&self, store: &Store) -> anyhow::Result<Authority> {
-        let (key, certificate) = (self.folder.join("ca.key"), self.folder.join("ca.pem"));
-        let mut write = store.write().await?;
-        let known = write.setting(CA_FINGERPRINT).await?;
-        if known.is_none() && !certificate.exists() {
-            let new = Authority::generate(write.now())?;
-            write_file(&key, &new.key, 0o600)?;
-            write_file(&certificate, &new.certificate, 0o644)?;
+    /// Writes `ca.pem`, for agents to copy.
+    pub fn publish_chain(&self, authority: &Authority) -> anyhow::Result<()> {
+        write_file(&self.folder.join(CHAIN), authority.chain(), 0o644)
+    }
+
+    /// The next opening puts it in place, if the database belongs with it by then.
+    pub fn offer_key(&self, key: &Key) -> anyhow::Result<()> {
+        self.write_key(NEXT_KEY, key)
+    }
+
+    pub fn withdraw_offer(&self) {
+        fs::remove_file(self.folder.join(NEXT_KEY)).ok();
+    }
+
+    /// With the passphrase, if it is encrypted.
+    pub fn read_key(&self, path: &Path) -> anyhow::Result<Key> {
+        Key::read(&read_text(path)?, self.passphrase()?.as_deref()).map_err(|error| {
+            let hint =
+                if matches!(error, thenward_pki::Error::NeedsPassphrase) { " (--key-passphrase-file)" } else { "" };
+            anyhow!("Cannot use {}: {error}{hint}", path.display())
+        })
+    }
+
+    /// The key, and for a new database the chain. Under the writer lock, so that two commands agree on one CA.
+    async fn ca_files(&self, store: &Store, first: Option<&Authority>) -> anyhow::Result<(Arc<Key>, String)> {
+        let ([key, next, chain], mut write) =
+            ([KEY, NEXT_KEY, CHAIN].map(|name| self.folder.join(name)), store.write().await?);
+        let recorded = recorded_key(&mut write).await?;
+        if recorded.is_none() && !chain.exists() {
+            let generated = Authority::generate(write.now())?;
+            let authority = first.unwrap_or(&generated);
+            self.write_key(KEY, authority.key())?;
+            // With the CRLs above it, until the database has both.
+            write_file(&chain, &[authority.chain(), authority.upper_lists()].concat(), 0o644)?;
+            return Ok((authority.key().clone(), read_text(&chain)?));
         }
-        let advice = "ca.pem and ca.key must be the ones that this database was first used with";
-        let read = |path: &Path| {
-            fs::read_to_string(path).map_err(|error| anyhow!("Cannot read {}: {error}. {advice}", path.display()))
-        };
-        let files = KeyAndCertificate { key: read(&key)?, certificate: read(&certificate)? };
-        let authority = Authority::load(&files)
-            .map_err(|error| anyhow!("Cannot use the CA in {}: {error}", self.folder.display()))?;
-        match known {
-            Some(known) if known != authority.fingerprint() => {
-                bail!("{} holds another CA: {advice}", self.folder.display())
-            }
-            Some(_) => {}
-            None => write.setting_put(CA_FINGERPRINT, authority.fingerprint()).await?,
+        // Opening an encrypted key takes long.
+        drop(write);
+        if next.exists() && Some(self.read_key(&next)?.fingerprint()) == recorded {
+            fs::copy(&key, key.with_added_extension("replaced"))
+                .and_then(|_| fs::rename(&next, &key))
+                .map_err(|error| unwritable(&key, error))?;
         }
-        write.commit().await?;
-        Ok(authority)
+        ensure!(key.exists(), "There is no {}. {ADVICE}", key.display());
+        let opened = self.read_key(&key)?;
+        let is_new = recorded.is_none();
+        ensure!(
+            is_new || recorded == Some(opened.fingerprint()),
+            "{} holds another CA: {ADVICE}",
+            self.folder.display()
+        );
+        self.protect(&key, &opened)?;
+        Ok((opened.into(), if is_new { read_text(&chain)? } else { String::new() }))
+    }
+
+    /// Encrypts a key that is in the clear, if there is a passphrase, and keeps others from reading it.
+    fn protect(&self, path: &Path, key: &Key) -> anyhow::Result<()> {
+        if self.key_passphrase_file.is_some() && !Key::is_encrypted(&read_text(path)?) {
+            self.write_key(KEY, key)?;
+            tracing::warn!("{} is now encrypted, and useless without its passphrase", path.display());
+        }
+        if fs::metadata(path)?.permissions().mode() & 0o077 != 0 {
+            let refusal = |error| anyhow!("Others can read {}, and that cannot be changed: {error}", path.display());
+            fs::set_permissions(path, fs::Permissions::from_mode(0o600)).map_err(refusal)?;
+            tracing::warn!("Others could read {}. Now only its owner can", path.display());
+        }
+        Ok(())
+    }
+
+    fn write_key(&self, name: &str, key: &Key) -> anyhow::Result<()> {
+        write_file(&self.folder.join(name), &key.to_pem(self.passphrase()?.as_deref())?, 0o600)
+    }
+
+    fn passphrase(&self) -> anyhow::Result<Option<String>> {
+        let Some(path) = &self.key_passphrase_file else { return Ok(None) };
+        let line = read_text(path)?.split(['\r', '\n']).find(|line| !line.is_empty()).map(str::to_owned);
+        line.map(Some).ok_or_else(|| anyhow!("{} holds no passphrase", path.display()))
     }
 }
 
@@ -80,7 +148,7 @@ pub fn create_folder(folder: &Path) -> anyhow::Result<()> {
 
 /// Replaces a file whole or not at all.
 pub fn write_file(path: &Path, content: &str, mode: u32) -> anyhow::Result<()> {
-    let draft = path.with_added_extension("new");
+    let draft = path.with_added_extension(format!("{}.new", std::process::id()));
     let write = || {
         fs::remove_file(&draft).ok();
         let mut file = File::options().write(true).create_new(true).mode(mode).open(&draft)?;

@@ -8,6 +8,7 @@ mod fleet;
 mod listener;
 mod operator;
 mod outbound;
+mod remote_ca;
 mod serve;
 mod upkeep;
 mod upstream;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail, ensure};
-use reqwest::{Certificate, Client, Identity};
+use reqwest::{Certificate, Client, Identity, RequestBuilder, StatusCode};
 
 use crate::config::read_text;
 
@@ -34,6 +34,19 @@ pub fn client([ca_file, cert_file, key_file]: [Option<&Path>; 3], patience: Dura
         .timeout(patience)
         .build()
         .map_err(|error| anyhow!("{}", cause(error)))
+}
+
+/// The status and the text of the answer, or why there is none, in words that name `server`.
+pub async fn ask(server: &str, request: RequestBuilder, max_bytes: usize) -> Result<(StatusCode, String), String> {
+    let unreachable = |error| format!("Cannot reach {server}: {}", cause(error));
+    let (mut response, mut body) = (request.send().await.map_err(unreachable)?, Vec::new());
+    while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+        body.extend(chunk);
+        if body.len() > max_bytes {
+            return Err(format!("{server} gave an answer larger than {} MiB", max_bytes >> 20));
+        }
+    }
+    Ok((response.status(), thenward_wire::json::repair(&body).into_owned()))
 }
 
 /// Without the URL, which may hold a password.

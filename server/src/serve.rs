@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use thenward_services::{Actor, Conductor, Services, Settings};
+use thenward_services::{Actor, CaSettings, Conductor, Services, Settings};
 use thenward_store::Store;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -15,6 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::config::Config;
 use crate::data::Data;
 use crate::listener::{self, Lifetime};
+use crate::remote_ca::PuppetCa;
 use crate::{fleet, operator, upkeep, upstream};
 
 const TIME_TO_FINISH: Duration = Duration::from_secs(10);
@@ -38,7 +39,7 @@ pub struct Options {
     /// The name in a certificate that may query, such as Bolt's or Puppetboard's
     #[arg(long = "reader", value_name = "CERTNAME")]
     pub readers: Vec<String>,
-    /// A TOML file, for retention, a CA that the site keeps, and a PuppetDB to follow
+    /// A TOML file, for retention, the CA, one that the site keeps, and a PuppetDB to follow
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// The most Puppet runs that workflows may have under way at once [default: no cap]
@@ -75,20 +76,23 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 impl Server {
     pub async fn start(options: Options, demo: Option<operator::Demo>) -> anyhow::Result<Self> {
         let config = options.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
-        let settings = settings(&options, &config)?;
+
         let (for_operators, for_fleet) =
             (bind(&options.listen, "--listen").await?, bind(&options.fleet_listen, "--fleet-listen").await?);
+        let fleet_address = for_fleet.local_addr()?;
+        let names = server_names(options.server_names.clone(), fleet_address);
+        let settings = settings(&options, &config, &names)?;
         let sole_user = options.data.lock()?;
         let (services, store) = options.data.open().await?;
         let services = services.with_settings(settings);
+        options.data.publish_chain(&services.authority())?;
         services.resume_following().await?;
         // Each agent keeps a socket open.
         let files = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
 
-        let fleet_address = for_fleet.local_addr()?;
-        let names = server_names(options.server_names, fleet_address);
-        let tls = fleet::tls::acceptor(&services, &names, config.site_ca.as_ref())?;
+        let identities = fleet::tls::Identities::new(&services, config.site_ca.clone())?;
+        let tls = identities.acceptor()?;
         let fleet_url = format!("https://{}:{}", names[0], fleet_address.port());
         let url = match for_operators.local_addr()? {
             address if address.ip().is_unspecified() => format!("http://{}:{}", names[0], address.port()),
@@ -105,6 +109,7 @@ impl Server {
         };
         lifetime.tasks.spawn(conducting);
         upkeep::start(&services, &config, &lifetime);
+        upkeep::start_for_certificates(&services, &config, &lifetime, (options.data, identities));
         lifetime.tasks.spawn(listener::accept(
             for_operators,
             None,
@@ -142,7 +147,8 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     })
 }
 
-fn settings(options: &Options, config: &Config) -> anyhow::Result<Settings> {
+fn settings(options: &Options, config: &Config, server_names: &[String]) -> anyhow::Result<Settings> {
+    let remote = config.site_ca.as_ref().map(PuppetCa::new).transpose()?.flatten();
     let (default, upstream) = (Settings::default(), config.puppetdb.as_ref().map(upstream::PuppetDb::new).transpose()?);
     // A certname is in lower case, unless another CA wrote it.
     let spellings = |names: &[String]| {
@@ -155,6 +161,14 @@ fn settings(options: &Options, config: &Config) -> anyhow::Result<Settings> {
         retention: config.retention.runs.map_or(default.retention, Into::into),
         silent_after: config.nodes.silent_after.map_or(default.silent_after, Into::into),
         upstream: upstream.map(|upstream| Box::new(upstream) as _),
+        ca: CaSettings {
+            lifetime: config.ca.lifetime.map_or(default.ca.lifetime, Into::into),
+            renewing_lifetime: config.ca.renewing_lifetime.map(Into::into),
+            allow_alt_names: config.ca.allow_subject_alt_names,
+            programs: config.ca.programs.clone(),
+            server_names: server_names.to_vec(),
+            remote: remote.map(|remote| Box::new(remote) as _),
+        },
     })
 }
 

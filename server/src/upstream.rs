@@ -33,18 +33,10 @@ impl Upstream for PuppetDb {
     }
 
     async fn query(&self, ast: Value) -> Result<Vec<Value>, String> {
-        let unreachable = |error| format!("Cannot reach {}: {}", self.url(), outbound::cause(error));
         let base = self.url.as_str().trim_end_matches('/').trim_end_matches("/pdb/query/v4");
         let request = self.http.post(format!("{base}/pdb/query/v4")).json(&json!({ "query": ast }));
-        let (mut response, mut body) = (request.send().await.map_err(unreachable)?, Vec::new());
-        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
-            body.extend(chunk);
-            if body.len() > MAX_ANSWER_BYTES {
-                return Err(format!("{} gave an answer larger than {} MiB", self.url(), MAX_ANSWER_BYTES >> 20));
-            }
-        }
-        let body = thenward_wire::json::repair(&body);
-        match response.status() {
+        let (status, body) = outbound::ask(&self.url(), request, MAX_ANSWER_BYTES).await?;
+        match status {
             status if status.is_success() => {
                 serde_json::from_str(&body).map_err(|_| format!("{} did not answer with a list in JSON", self.url()))
             }

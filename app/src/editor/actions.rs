@@ -10,13 +10,15 @@ use super::fields::{Shape, adder, flag, icon_button, pair, select, suggested, te
 use super::lens::Lens;
 use crate::ui::icon;
 
-const ACTIONS: [(&str, &str); 8] = [
+const ACTIONS: [(&str, &str); 10] = [
     ("converge", "Converge"),
     ("task", "Task"),
     ("service", "Service"),
     ("reboot", "Reboot"),
     ("disable", "Disable Puppet"),
     ("enable", "Enable Puppet"),
+    ("renew", "Renew the certificate"),
+    ("refresh-crl", "Refresh the CRL"),
     ("ready", "Wait until ready"),
     ("gone", "Wait until gone"),
 ];

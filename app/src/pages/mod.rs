@@ -18,7 +18,10 @@ mod timeline;
 mod workflow;
 mod workflows;
 
-pub use self::certificates::CertificatesPage as Certificates;
+pub use self::certificates::{
+    CertificatesPage as Certificates, ExpiryPage as Expiry, ImagesPage as Images, PolicyPage as Policy,
+    TokensPage as Tokens,
+};
 pub use self::execution::ExecutionPage as Execution;
 pub use self::executions::ExecutionsPage as Executions;
 pub use self::facts::FactsPage as Facts;

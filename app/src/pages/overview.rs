@@ -2,6 +2,7 @@
 
 use thenward_model::certificate::Certificate;
 use thenward_model::event::Event;
+use thenward_model::expiry::Expiry;
 use thenward_model::node::NodeState;
 use thenward_model::overview::{Cause, Overview, RoleHealth};
 use thenward_model::run::RunState;
@@ -28,7 +29,12 @@ fn content((viewer, overview): (Viewer, Overview)) -> AnyView {
         0 => view! { <Card>{no_nodes_yet(&viewer.fleet_url)}</Card> }.into_any(),
         _ => (tiles(&overview), last_day(&overview.runs)).into_any(),
     };
-    let Overview { roles, causes, conflicts, requests, executions, events, .. } = overview;
+    let Overview { roles, causes, conflicts, requests, expiries, executions, events, .. } = overview;
+    let expiries = (expiries.total > 0).then(|| {
+        let row = |expiry: Expiry| view! { <li><p>{expiry.subject()}</p> <span>{super::certificates::due(&expiry)}</span></li> };
+        let title = format!("{} to renew", expiries.total);
+        view! { <Card title more=("Calendar", "/certificates/expiry".into())><ul class="rows">{expiries.items.into_iter().map(row).collect_view()}</ul></Card> }
+    });
     let requests = (requests.total > 0).then(|| {
         let title = format!("{} waiting", count(requests.total, "certificate request"));
         view! { <Card title more=("Review", "/certificates".into())><ul class="rows">{requests.items.into_iter().map(request).collect_view()}</ul></Card> }
@@ -50,6 +56,7 @@ fn content((viewer, overview): (Viewer, Overview)) -> AnyView {
             <div>
                 {requests}
                 {failures}
+                {expiries}
                 <Card title="Executions" more=("All executions", "/executions".into())>{super::executions::list(executions)}</Card>
             </div>
             <div>

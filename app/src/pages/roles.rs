@@ -45,7 +45,7 @@ async fn import_roles(yaml: String, preview: bool) -> Result<Notice> {
     let line = |one: &thenward_model::role::Move| {
         format!("{}: {} → {}\n", one.node, super::role::place(&one.from), super::role::place(&one.to))
     };
-    Ok(Notice { notice, listing: change.moves.items.iter().map(line).collect() })
+    Ok(Notice::with(notice, change.moves.items.iter().map(line).collect()))
 }
 
 #[component]

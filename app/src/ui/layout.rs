@@ -50,9 +50,9 @@ pub fn refusal<T: Send + Sync + 'static>(answer: MappedSignal<Option<Result<T>>>
     (move || answer.read().as_ref().and_then(|answer| answer.as_ref().err().cloned()).map(failure)).into_any()
 }
 
-pub fn notice(Notice { notice, listing }: Notice) -> AnyView {
-    let listing = (!listing.is_empty()).then(|| view! { <pre class="command" tabindex="0">{listing}</pre> });
-    view! { <div class="notice good" role="status"><div>{notice} {listing}</div></div> }.into_any()
+pub fn notice(Notice { notice, listings }: Notice) -> AnyView {
+    let listing = |(title, text): (String, String)| view! { {(!title.is_empty()).then(|| view! { <b class="listing">{title}</b> })} <pre class="command" tabindex="0">{text}</pre> };
+    view! { <div class="notice good" role="status"><div>{notice} {listings.into_iter().map(listing).collect_view()}</div></div> }.into_any()
 }
 
 /// What a form was told, or why it was refused.

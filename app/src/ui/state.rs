@@ -2,8 +2,11 @@
 
 use leptos::prelude::*;
 use thenward_model::certificate::CertificateState;
+use thenward_model::enrolment::TokenState;
 use thenward_model::execution::{ExecutionState, JobState, StepState, Tally, TurnState};
+use thenward_model::expiry::Renewal;
 use thenward_model::node::{NodeState, Presence};
+use thenward_model::policy::Ruling;
 use thenward_model::report::EventStatus;
 use thenward_model::run::RunState;
 use thenward_model::source::Difference;
@@ -50,6 +53,9 @@ tones! {
     Difference { Missing => Bad, Extra | Changed => Warning }
     Presence { Online => Good, Offline => Off, Unknown => Idle }
     CertificateState { Signed => Good, Requested => Warning, Revoked => Bad, Rejected | Expired => Off }
+    Ruling { Sign => Good, Hold => Warning, Reject => Bad }
+    TokenState { Active => Good, UsedUp | Expired => Off, Revoked => Bad }
+    Renewal { Automatic => Good, Manual => Changed, Unused => Off }
     ExecutionState { Running => Busy, Paused => Warning, Succeeded => Good, Failed => Bad, Cancelled => Off }
     StepState { Waiting => Idle, Running => Busy, Succeeded => Good, Failed => Bad, Skipped | Cancelled => Off }
     JobState { Queued => Idle, Running => Busy, Succeeded => Good, Failed => Bad, Cancelled => Off, Unknown => Warning }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 use futures_util::{SinkExt, StreamExt};
 use http::Uri;
-use rustls::ClientConfig;
+
 use thenward_model::execution::JobId;
 use thenward_model::protocol::{self, FromAgent, FromServer};
 use thenward_model::workflow::Action;
@@ -21,6 +21,7 @@ use tokio_tungstenite::tungstenite::{Error as SocketError, Message};
 
 use crate::facts::Gatherer;
 use crate::follower::Follower;
+use crate::identity::Identity;
 use crate::journal::Journal;
 use crate::supervisor::Tools;
 
@@ -29,7 +30,7 @@ type Socket = tokio_tungstenite::WebSocketStream<TlsStream<TcpStream>>;
 pub struct Agent {
     pub server: Uri,
     pub name: String,
-    pub tls: Arc<ClientConfig>,
+    pub identity: Identity,
     pub journal: Journal,
     pub tools: Arc<Tools>,
     pub facts: Gatherer,
@@ -49,8 +50,8 @@ pub struct Backoff {
 }
 
 impl Agent {
-    pub async fn stay_connected(&self) -> ! {
-        let mut backoff = Backoff::default();
+    /// Ends when the node may need another certificate: its own has expired, or a shared one has failed.
+    pub async fn stay_connected(&self, backoff: &mut Backoff) {
         loop {
             self.journal.prune();
             match timeout(protocol::SILENCE_LIMIT, self.connect()).await.context("No answer").flatten() {
@@ -63,14 +64,19 @@ impl Agent {
                         backoff.reset();
                     }
                 }
-                Err(error) => tracing::warn!("Cannot connect to {}: {error:#}", self.server),
+                Err(error) => {
+                    tracing::warn!("Cannot connect to {}: {error:#}", self.server);
+                    if self.identity.is_shared || self.identity.has_expired() {
+                        return backoff.wait().await;
+                    }
+                }
             }
             backoff.wait().await;
         }
     }
 
     async fn connect(&self) -> anyhow::Result<Socket> {
-        let stream = crate::http::connect_tls(&self.server, &self.tls).await?;
+        let stream = crate::http::connect_tls(&self.server, &self.identity.tls()?).await?;
         let authority = self.server.authority().context("The URL has no host")?;
         let url = format!("wss://{authority}{}/{}", protocol::PATH, self.name);
         let config = WebSocketConfig::default()

@@ -36,9 +36,17 @@ pub async fn connect_tls(uri: &Uri, tls: &Arc<ClientConfig>) -> anyhow::Result<T
 
 /// Sends a request whose URI is absolute. The answer's body is cut at 1 MiB.
 pub async fn send(request: Request<String>, tls: &Arc<ClientConfig>) -> anyhow::Result<Response<String>> {
+    send_up_to(MAX_BODY_BYTES, request, tls).await
+}
+
+pub async fn send_up_to(
+    limit: usize,
+    request: Request<String>,
+    tls: &Arc<ClientConfig>,
+) -> anyhow::Result<Response<String>> {
     match request.uri().scheme_str() {
-        Some("https") => exchange(connect_tls(request.uri(), tls).await?, request).await,
-        _ => exchange(connect(request.uri(), 80).await?, request).await,
+        Some("https") => exchange(connect_tls(request.uri(), tls).await?, request, limit).await,
+        _ => exchange(connect(request.uri(), 80).await?, request, limit).await,
     }
 }
 
@@ -55,6 +63,7 @@ async fn connect(uri: &Uri, default_port: u16) -> anyhow::Result<TcpStream> {
 async fn exchange(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     request: Request<String>,
+    limit: usize,
 ) -> anyhow::Result<Response<String>> {
     let (mut head, body) = request.into_parts();
     head.headers.insert(HOST, head.uri.authority().context("The URL has no host")?.as_str().parse()?);
@@ -67,7 +76,7 @@ async fn exchange(
     let mut driver = tokio::task::JoinSet::new();
     driver.spawn(connection);
     let (head, body) = sender.send_request(Request::from_parts(head, Full::new(Bytes::from(body)))).await?.into_parts();
-    let (mut body, mut bytes) = (Limited::new(body, MAX_BODY_BYTES), Vec::new());
+    let (mut body, mut bytes) = (Limited::new(body, limit), Vec::new());
     while let Some(frame) = body.frame().await {
         match frame {
             Ok(frame) => bytes.extend(frame.into_data().unwrap_or_default()),

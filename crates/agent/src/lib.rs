@@ -5,6 +5,7 @@
 
 mod connection;
 mod disabling;
+mod enrolment;
 mod facts;
 mod files;
 mod follower;
@@ -13,6 +14,7 @@ mod identity;
 mod journal;
 mod options;
 mod puppet;
+mod renewal;
 mod supervisor;
 mod tasks;
 mod user_data;
@@ -25,13 +27,15 @@ use clap::Parser;
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::connection::Agent;
+use self::connection::{Agent, Backoff};
 use self::disabling::Switch;
 use self::facts::Gatherer;
 pub use self::http::provider as crypto_provider;
+use self::identity::Identity;
 use self::journal::Journal;
 use self::options::Options;
 use self::puppet::Puppet;
+use self::renewal::Credentials;
 use self::supervisor::{Converger, Tools};
 
 /// What the agent is called, whatever file it runs from.
@@ -81,11 +85,32 @@ async fn run(options: Options) -> anyhow::Result<()> {
 async fn serve(options: &Options, journal: &Journal) -> anyhow::Result<()> {
     let puppet = Puppet::find(options);
     // First, since Puppet's own schedule does not wait for a certificate of ours.
-    let user_facts = adopt_user_data(options, puppet.is_some());
-    let tls = identity::establish(options, puppet.as_ref()).await?;
-    let converger = match (&options.converge_command, &puppet) {
+    let (user_facts, user_token) = adopt_user_data(options, puppet.is_some());
+    let token = options.token.as_deref().or(user_token.as_deref()).map(str::trim).filter(|token| !token.is_empty());
+    let mut backoff = Backoff::default();
+    loop {
+        let identity = enrolment::establish(options, puppet.as_ref(), token).await?;
+        let tools = Arc::new(tools(options, puppet.as_ref(), &identity).await?);
+        let agent = Agent {
+            server: options.server.clone(),
+            name: options.name.clone(),
+            identity,
+            journal: journal.clone(),
+            tools: tools.clone(),
+            facts: Gatherer::start(options, puppet.is_some(), user_facts.clone(), tools.switch.clone()).await?,
+        };
+        tokio::select! {
+            () = agent.stay_connected(&mut backoff) => {}
+            never = tools.credentials.keep_renewed() => never,
+        }
+    }
+}
+
+async fn tools(options: &Options, puppet: Option<&Puppet>, identity: &Identity) -> anyhow::Result<Tools> {
+    let certname = if identity.is_shared { identity.name()? } else { options.name.clone() };
+    let converger = match (&options.converge_command, puppet) {
         (Some(command), _) => Some(Converger::Command(command.clone())),
-        (None, Some(puppet)) => Some(Converger::Puppet(puppet.runner(options).await?)),
+        (None, Some(puppet)) => Some(Converger::Puppet(puppet.runner(options, certname).await?)),
         (None, None) => options
             .chef
             .clone()
@@ -96,30 +121,26 @@ async fn serve(options: &Options, journal: &Journal) -> anyhow::Result<()> {
         Some(Converger::Puppet(puppet)) => puppet.disabled_lock.clone(),
         _ => options.data.join("disabled.lock"),
     });
-    let tools = Tools {
+    let paths = match puppet {
+        Some(puppet) => puppet.paths(&options.name).await.ok().cloned(),
+        None => None,
+    };
+    Ok(Tools {
         converger,
-        switch: switch.clone(),
+        switch,
+        credentials: Credentials { server: options.server.to_string(), identity: identity.clone(), puppet: paths },
         tasks: options.tasks_folder(),
         service_command: options.service_command.clone(),
         reboot_command: options.reboot_command.clone(),
         boot_id_file: options.boot_id_file.clone(),
-    };
-    let agent = Agent {
-        server: options.server.clone(),
-        name: options.name.clone(),
-        tls,
-        journal: journal.clone(),
-        tools: Arc::new(tools),
-        facts: Gatherer::start(options, puppet.is_some(), user_facts, switch).await?,
-    };
-    agent.stay_connected().await
+    })
 }
 
 /// A node with unreadable user-data still connects, so that it can be seen and mended.
-fn adopt_user_data(options: &Options, has_puppet: bool) -> user_data::Facts {
+fn adopt_user_data(options: &Options, has_puppet: bool) -> (user_data::Facts, Option<String>) {
     let facts = user_data::read(&options.user_data).inspect_err(|error| tracing::warn!("{error:#}")).ok().flatten();
     if let Some(Err(error)) =
-        facts.as_ref().filter(|_| has_puppet).map(|facts| user_data::publish(facts, &options.facts_dir))
+        facts.as_ref().filter(|_| has_puppet).map(|(facts, _)| user_data::publish(facts, &options.facts_dir))
     {
         tracing::warn!("Cannot write the user-data's facts into {}: {error}", options.facts_dir.display());
     }

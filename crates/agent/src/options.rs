@@ -19,9 +19,15 @@ pub struct Options {
     #[arg(long, value_parser = name)]
     pub name: String,
     /// The CA's certificate: ca.pem in the server's data folder
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = absolute)]
     pub ca_file: PathBuf,
-    /// Sent with the certificate request as its challenge password
+    /// A certificate that is baked into this machine's image, to enrol with or to share
+    #[arg(long, value_name = "FILE", value_parser = absolute, requires = "image_key")]
+    pub image_cert: Option<PathBuf>,
+    /// The key of --image-cert
+    #[arg(long, value_name = "FILE", value_parser = absolute, requires = "image_cert")]
+    pub image_key: Option<PathBuf>,
+    /// An enrolment token [default: thenward_token in the user-data]
     #[arg(long, env = "THENWARD_TOKEN", hide_env_values = true)]
     pub token: Option<String>,
     /// Adds or replaces a fact, such as role=web

@@ -18,8 +18,15 @@ pub struct Puppet {
 }
 
 /// These differ between Debian's packages and Puppet's own, and a site may move them.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Paths {
+    #[serde(rename = "localcacert")]
+    pub chain: PathBuf,
+    #[serde(rename = "hostcrl")]
+    pub lists: PathBuf,
+    ca_server: String,
+    /// A number or text, depending on where it was set.
+    ca_port: serde_json::Value,
     #[serde(rename = "hostcert")]
     pub certificate: PathBuf,
     #[serde(rename = "hostprivkey")]
@@ -39,6 +46,13 @@ pub struct Runner {
     pub disabled_lock: PathBuf,
 }
 
+impl Paths {
+    /// With a slash at its end.
+    pub fn ca_url(&self) -> String {
+        format!("https://{}:{}/", self.ca_server, thenward_model::workflow::as_text(&self.ca_port))
+    }
+}
+
 impl Puppet {
     pub fn find(options: &Options) -> Option<Self> {
         let program = options
@@ -54,6 +68,7 @@ impl Puppet {
             let mut command = Command::new(&self.program);
             command.args(["config", "print", "--section", "agent", "--render-as", "json", "--certname", certname]);
             command.args(["hostcert", "hostprivkey", "agent_catalog_run_lockfile", "agent_disabled_lockfile"]);
+            command.args(["localcacert", "hostcrl", "ca_server", "ca_port"]);
             json_from(command).await
         };
         self.paths
@@ -62,12 +77,13 @@ impl Puppet {
             .with_context(|| format!("`{} config print` failed", self.program.display()))
     }
 
-    pub async fn runner(&self, options: &Options) -> anyhow::Result<Runner> {
+    /// `certname` is the node's name, unless it shares a certificate.
+    pub async fn runner(&self, options: &Options, certname: String) -> anyhow::Result<Runner> {
         let paths = self.paths(&options.name).await?;
         Ok(Runner {
             program: self.program.clone(),
             manifest: options.puppet_manifest.clone(),
-            certname: options.name.clone(),
+            certname,
             run_lock: paths.agent_catalog_run_lockfile.clone(),
             disabled_lock: paths.agent_disabled_lockfile.clone(),
         })

@@ -8,6 +8,8 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 
+use thenward_model::enrolment::USER_DATA_KEY;
+
 use crate::files::write_durably;
 
 /// After decompression. Clouds allow a sixteenth of this or less.
@@ -15,14 +17,14 @@ const MAX_BYTES: u64 = 1 << 20;
 const MAX_NESTING: usize = 8;
 const FACTS_FILE: &str = "thenward_user_data.json";
 /// All that is taken from a script or a cloud-config, whose other settings are its own.
-const CHOICES: [&str; 2] = ["role", "env"];
+const CHOICES: [&str; 3] = ["role", "env", USER_DATA_KEY];
 /// Every viewer can read facts.
 const SECRET_WORDS: [&str; 6] = ["token", "secret", "pass", "key", "credential", "auth"];
 
 pub type Facts = BTreeMap<String, String>;
 
-/// None if the machine has no user-data.
-pub fn read(path: &Path) -> anyhow::Result<Option<Facts>> {
+/// Its facts, and apart from them any enrolment token. None if the machine has no user-data.
+pub fn read(path: &Path) -> anyhow::Result<Option<(Facts, Option<String>)>> {
     let file = match File::open(path) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
             return Ok(None);
@@ -31,7 +33,8 @@ pub fn read(path: &Path) -> anyhow::Result<Option<Facts>> {
     };
     let mut facts = Facts::new();
     let gathering = file.map_err(Into::into).and_then(bounded).and_then(|bytes| gather(&bytes, 0, &mut facts));
-    gathering.map(|()| Some(facts)).with_context(|| format!("Cannot read the user-data in {}", path.display()))
+    let token = facts.remove(USER_DATA_KEY);
+    gathering.map(|()| Some((facts, token))).with_context(|| format!("Cannot read the user-data in {}", path.display()))
 }
 
 /// Writes them where Facter finds them, in Puppet's own runs too. Those of the machine that the image was made on go.
@@ -78,7 +81,9 @@ fn gather(bytes: &[u8], depth: usize, facts: &mut Facts) -> anyhow::Result<()> {
         take_choices(&text, facts);
     } else {
         let pairs = text.split(['\r', '\n']).filter_map(|line| pair(line.trim(), '='));
-        facts.extend(pairs.filter(|(name, _)| !SECRET_WORDS.iter().any(|word| name.contains(word))));
+        facts.extend(
+            pairs.filter(|(name, _)| name == USER_DATA_KEY || !SECRET_WORDS.iter().any(|word| name.contains(word))),
+        );
     }
     Ok(())
 }

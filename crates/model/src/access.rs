@@ -16,9 +16,9 @@ pub enum Permission {
     ReadOutput,
     #[strum(to_string = "write and run workflows")]
     Operate,
-    #[strum(to_string = "sign, reject and revoke certificates")]
+    #[strum(to_string = "sign, reject and revoke certificates, or make enrolment tokens")]
     Sign,
-    #[strum(to_string = "manage roles, sources, users and tokens")]
+    #[strum(to_string = "manage roles, the signing policy, the CA, sources, users and tokens")]
     Administer,
     #[strum(to_string = "classify nodes")]
     Classify,

@@ -29,7 +29,7 @@ pub struct Happening {
 }
 
 words! {
-    pub enum Subject { Approval, Certificate, Execution, Job, Node, Role, Run, Source, Step, Token, User, View, Workflow }
+    pub enum Subject { Approval, Ca, Certificate, Execution, Image, Job, Node, Policy, Role, Run, Source, Step, Token, User, View, Workflow }
 }
 
 impl Happening {

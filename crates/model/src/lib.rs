@@ -11,14 +11,17 @@ pub mod catalog;
 pub mod certificate;
 #[cfg(feature = "check")]
 pub mod checker;
+pub mod enrolment;
 pub mod event;
 pub mod execution;
+pub mod expiry;
 pub mod facts;
 pub mod inventory;
 pub mod list;
 pub mod name;
 pub mod node;
 pub mod overview;
+pub mod policy;
 pub mod protocol;
 pub mod report;
 pub mod role;

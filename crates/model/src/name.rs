@@ -12,6 +12,7 @@ pub enum NameKind {
     Class,
     Environment,
     View,
+    Rule,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -34,6 +35,7 @@ impl NameKind {
             Self::Class => ("class", 256, "_:", "letters, digits, underscores and ::"),
             Self::Environment => ("environment", 128, "_-", "letters, digits, dashes and underscores"),
             Self::View => ("view", 64, "._- ", "letters, digits, spaces and . _ -"),
+            Self::Rule => ("rule", 64, "._- ", "letters, digits, spaces and . _ -"),
             Self::User => ("user", 64, "._-@", "letters, digits and . _ - @"),
             Self::Token => ("token", 64, "._-@ ", "letters, digits, spaces and . _ - @"),
         };

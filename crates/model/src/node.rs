@@ -51,6 +51,8 @@ pub struct Node {
     pub last_run_at: Option<DateTime<Utc>>,
     pub agent_version: Option<String>,
     pub disabled: Option<Disabled>,
+    /// The image certificate that it shares with others, if it has none of its own.
+    pub image: Option<String>,
 }
 
 /// Why Puppet may not run on a node.
@@ -77,7 +79,7 @@ pub struct NodeDetail {
     pub last_good_run: Option<i64>,
     /// A deactivated node is in no list, and its exports are withdrawn.
     pub deactivated_at: Option<DateTime<Utc>>,
-    /// When another machine last reported under this name.
+    /// When another machine last took this name.
     pub rebuilt_at: Option<DateTime<Utc>>,
     /// Some other nodes that report the same machine id.
     pub clones: Vec<String>,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::certificate::Certificate;
 use crate::event::Event;
 use crate::execution::Execution;
+use crate::expiry::Expiry;
 use crate::list::List;
 use crate::node::NodeState;
 use crate::run::RunState;
@@ -29,6 +30,8 @@ pub struct Overview {
     /// The last day, in one lane.
     pub runs: Timeline,
     pub requests: List<Certificate>,
+    /// What needs a person within 90 days, the soonest first.
+    pub expiries: List<Expiry>,
     /// Those under way first, then the newest.
     pub executions: Vec<Execution>,
     /// Newest first.

@@ -16,6 +16,8 @@ use crate::workflow::Action;
 
 /// Followed by the node's name.
 pub const PATH: &str = "/agent/v1";
+/// Tells the holder of an image certificate what that is good for.
+pub const IMAGE_PATH: &str = "/image/v1";
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 /// A job's output is cut here, with a line that says so.
 pub const MAX_OUTPUT_BYTES: u64 = 1 << 20;

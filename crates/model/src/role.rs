@@ -115,7 +115,7 @@ pub struct Evidence {
     pub issued: Choice,
     /// From the certificate that a compiler saw.
     pub trusted: Choice,
-    /// Whether nothing but a shared token vouches for its name.
+    /// Whether nothing but a shared token or certificate vouches for its name.
     pub is_name_claimed: bool,
     /// Whether it wrote its `trusted` fact itself, as under `puppet apply`.
     pub is_trust_claimed: bool,

@@ -1,52 +1,94 @@
-//! The certificate authority's cryptography: reading requests, issuing certificates and CRLs.
+//! The certificate authority: reading requests, judging them by a policy, and issuing certificates and CRLs.
 //!
-//! This crate knows no files, database or clock, and decides nothing about who deserves a certificate.
+//! This crate knows no files, database or clock.
 
 mod authority;
+mod bundle;
 mod extensions;
+mod issued;
+mod key;
+pub mod policy;
 mod request;
 mod revocations;
 mod sealer;
 #[cfg(test)]
 mod tests;
 
+use chrono::{DateTime, Utc};
+use ring::digest::{self, Algorithm};
+use ring::rand::{SecureRandom, SystemRandom};
+use thenward_model::certificate::serial_spelling;
 use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
-use x509_cert::der::{Decode, Encode};
 use x509_cert::name::Name;
+use x509_cert::serial_number::SerialNumber;
+use x509_cert::time::Time;
 
-pub use self::authority::{Authority, IssueError, Issued, KeyAndCertificate, Revocation};
+pub use self::authority::{Authority, KeyAndCertificate, Term};
+pub use self::bundle::{Deadline, deadlines, digests};
+pub use self::issued::{Issued, Peer};
+pub use self::key::Key;
 pub use self::request::{MAX_REQUEST_BYTES, Request, RequestError};
-pub use self::revocations::Revocations;
+pub use self::revocations::{Revocation, Revocations};
 pub use self::sealer::Sealer;
 
-/// Who a client certificate says its holder is. The TLS layer has already checked its signature.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Peer {
-    pub name: String,
-    pub serial: String,
-    /// The issuer's name, in DER.
-    issuer: Vec<u8>,
-}
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-impl Peer {
-    pub fn from_der(der: &[u8]) -> Option<Self> {
-        let certificate = x509_cert::Certificate::from_der(der).ok()?.tbs_certificate;
-        Some(Self {
-            name: common_name(&certificate.subject)?,
-            serial: serial_text(certificate.serial_number.as_bytes()),
-            issuer: certificate.issuer.to_der().ok()?,
-        })
-    }
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the request can never be signed. {0}")]
+    Objection(String),
+    #[error("it holds no {0} in PEM form")]
+    Missing(&'static str),
+    #[error("the key is not RSA of 2,048 to 4,096 bits, P-256 or P-384")]
+    UnsupportedKey,
+    #[error("the key is encrypted, and needs its passphrase")]
+    NeedsPassphrase,
+    #[error("the passphrase does not open the key")]
+    WrongPassphrase,
+    #[error("the key is encrypted in OpenSSL's old form: convert it with `openssl pkcs8 -topk8`")]
+    OldEncryption,
+    #[error("the key does not belong to the CA's certificate")]
+    KeyMismatch,
+    #[error("the CA is signed by “{0}”, whose key is needed too")]
+    NeedsIssuerKey(String),
+    #[error("there is no CRL of “{0}”, which is in the chain")]
+    NoList(String),
+    #[error("it revokes “{0}”, which is in the chain")]
+    ChainRevoked(String),
+    #[error("it is malformed: {0}")]
+    Malformed(#[from] x509_cert::der::Error),
+    #[error("the key could not sign")]
+    Signing,
 }
 
 /// SHA-256, as Puppet prints it.
 fn fingerprint(der: &[u8]) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, der);
-    digest.as_ref().iter().map(|byte| format!("{byte:02X}")).collect::<Vec<_>>().join(":")
+    digest_text(&digest::SHA256, der)
 }
 
-fn serial_text(bytes: &[u8]) -> String {
-    hex::encode_upper(bytes.strip_prefix(&[0]).unwrap_or(bytes))
+fn digest_text(algorithm: &'static Algorithm, der: &[u8]) -> String {
+    let digits = |byte: &u8| [byte >> 4, byte & 15].map(|half| char::from(b"0123456789ABCDEF"[usize::from(half)]));
+    digest::digest(algorithm, der)
+        .as_ref()
+        .iter()
+        .map(digits)
+        .flat_map(|[high, low]| [':', high, low])
+        .skip(1)
+        .collect()
+}
+
+fn serial_text(serial: &SerialNumber) -> String {
+    serial_spelling(&hex::encode(serial.as_bytes()))
+}
+
+fn instant(time: Time) -> DateTime<Utc> {
+    DateTime::UNIX_EPOCH + time.to_unix_duration()
+}
+
+fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    SystemRandom::new().fill(&mut bytes).expect("the system has a source of randomness");
+    bytes
 }
 
 /// The common name, if there is exactly one.
@@ -54,4 +96,8 @@ fn common_name(name: &Name) -> Option<String> {
     let mut found = name.0.iter().flat_map(|part| part.0.iter()).filter(|attribute| attribute.oid == COMMON_NAME);
     let only = found.next().filter(|_| found.next().is_none())?;
     String::from_utf8(only.value.value().to_vec()).ok()
+}
+
+fn label(name: &Name) -> String {
+    common_name(name).unwrap_or_else(|| name.to_string())
 }

@@ -1,33 +1,36 @@
 //! Certificate requests, read with suspicion.
 
-use std::net::IpAddr;
-
 use ring::signature::{self, UnparsedPublicKey, VerificationAlgorithm};
 use thenward_model::certificate::Claims;
 use x509_cert::der::asn1::{AnyRef, UintRef};
-use x509_cert::der::oid::db::{rfc5280, rfc5912};
+use x509_cert::der::oid::db::rfc5912;
 use x509_cert::der::oid::{AssociatedOid, ObjectIdentifier};
 use x509_cert::der::{self, Decode, Encode};
 use x509_cert::ext::Extension;
-use x509_cert::ext::pkix::name::GeneralName;
-use x509_cert::ext::pkix::{BasicConstraints, SubjectAltName};
 use x509_cert::request::{CertReq, ExtensionReq};
+use x509_cert::spki::SubjectPublicKeyInfoOwned;
 
 use crate::{common_name, extensions, fingerprint};
 
 pub const MAX_REQUEST_BYTES: usize = 16 << 10;
 const MIN_RSA_BITS: usize = 2048;
 
-/// A request whose signature shows that its sender holds the key.
-#[derive(Debug, Clone)]
+const CHALLENGE_PASSWORD: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.9.7");
+const AUTO_RENEW: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.4.1.34380.1.3.2");
+
+/// A request whose signature shows that its sender holds the key. Not `Debug`, since it may hold a password.
+#[derive(Clone)]
 pub struct Request {
     pub name: String,
     pub fingerprint: String,
     /// Tells whether two requests are for one key.
     pub key_fingerprint: String,
     pub claims: Claims,
-    pub(crate) public_key: Vec<u8>,
-    pub(crate) trusted_facts: Vec<Extension>,
+    pub password: Option<String>,
+    /// Whether it has a password, or anything else that is meant for the CA alone.
+    pub has_secrets: bool,
+    pub(crate) public_key: SubjectPublicKeyInfoOwned,
+    pub(crate) puppet_extensions: Vec<Extension>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -58,65 +61,29 @@ impl Request {
         let request = CertReq::from_der(&der)?;
         verify(&request, &der)?;
 
-        let public_key = request.info.public_key.to_der()?;
-        let mut parsed = Self {
-            name: common_name(&request.info.subject).ok_or(RequestError::NoName)?,
-            fingerprint: fingerprint(&der),
-            key_fingerprint: fingerprint(&public_key),
-            claims: Claims::default(),
-            public_key,
-            trusted_facts: Vec::new(),
+        let name = common_name(&request.info.subject).ok_or(RequestError::NoName)?;
+        let attributes = &request.info.attributes;
+        let values =
+            |oid| attributes.iter().filter(move |found| found.oid == oid).flat_map(|found| found.values.iter());
+        // By its bytes, since Puppet calls any text a PrintableString.
+        let text = |oid| values(oid).next().map(|value| String::from_utf8_lossy(value.value()).trim().to_owned());
+        let asked = values(ExtensionReq::OID).map(|wish| wish.decode_as::<Vec<Extension>>());
+        let asked = asked.collect::<Result<Vec<_>, _>>()?.concat();
+        let claims = Claims {
+            renews: text(AUTO_RENEW).is_some_and(|said| said == "true"),
+            ..extensions::claims(&name, &asked)?
         };
-        let wishes = request.info.attributes.iter().filter(|attribute| attribute.oid == ExtensionReq::OID);
-        for wish in wishes.flat_map(|attribute| attribute.values.iter()) {
-            for extension in wish.decode_as::<Vec<Extension>>()? {
-                parsed.consider(extension)?;
-            }
-        }
-        Ok(parsed)
-    }
-
-    /// Notes what an extension asks for. Whatever is not noted here never reaches a certificate.
-    fn consider(&mut self, extension: Extension) -> Result<(), RequestError> {
-        let (oid, content) = (extension.extn_id.to_string(), extension.extn_value.as_bytes());
-        if extension.extn_id == rfc5280::ID_CE_SUBJECT_ALT_NAME {
-            for name in SubjectAltName::from_der(content)?.0 {
-                match alt_name(name) {
-                    Some(name) if name == self.name || self.claims.alt_names.contains(&name) => {}
-                    Some(name) => self.claims.alt_names.push(name),
-                    None => self.object("It asks for an alternative name that is neither a host nor an address"),
-                }
-            }
-        } else if extension.extn_id == rfc5280::ID_CE_BASIC_CONSTRAINTS && BasicConstraints::from_der(content)?.ca {
-            self.object("It asks to be a certificate authority");
-        } else if extensions::grants_authority(&oid) {
-            self.object("It asks for an authorization extension");
-        } else if extensions::is_trusted_fact(&oid) {
-            let (name, value) = extensions::describe(&extension);
-            // The operator would see one value, and Puppet might read the other.
-            if self.claims.extensions.insert(name, value).is_some() {
-                self.object("It gives one extension twice");
-            }
-            self.trusted_facts.push(extension);
-        }
-        Ok(())
-    }
-
-    fn object(&mut self, why: &str) {
-        self.claims.objection.get_or_insert_with(|| why.to_owned());
-    }
-}
-
-fn alt_name(name: GeneralName) -> Option<String> {
-    match name {
-        GeneralName::DnsName(name) => Some(name.to_string()),
-        GeneralName::IpAddress(bytes) => {
-            let bytes = bytes.as_bytes();
-            let address =
-                <[u8; 4]>::try_from(bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(bytes).map(IpAddr::from));
-            Some(address.ok()?.to_string())
-        }
-        _ => None,
+        Ok(Self {
+            name,
+            fingerprint: fingerprint(&der),
+            key_fingerprint: fingerprint(&request.info.public_key.to_der()?),
+            password: text(CHALLENGE_PASSWORD),
+            has_secrets: attributes.iter().any(|found| ![ExtensionReq::OID, AUTO_RENEW].contains(&found.oid))
+                || claims.extensions.contains_key("pp_preshared_key"),
+            claims,
+            public_key: request.info.public_key.clone(),
+            puppet_extensions: asked.into_iter().filter(extensions::is_puppet_s).collect(),
+        })
     }
 }
 
@@ -125,7 +92,8 @@ fn verify(request: &CertReq, der: &[u8]) -> Result<(), RequestError> {
     let key_bytes = key.subject_public_key.raw_bytes();
     if key.algorithm.oid == rfc5912::RSA_ENCRYPTION {
         let [modulus, _exponent] = <[UintRef<'_>; 2]>::from_der(key_bytes)?;
-        let bits = modulus.as_bytes().len() * 8;
+        let unused = modulus.as_bytes().first().map_or(0, |byte| byte.leading_zeros());
+        let bits = modulus.as_bytes().len() * 8 - unused as usize;
         if bits < MIN_RSA_BITS {
             return Err(RequestError::WeakKey(bits));
         }

@@ -1,46 +1,53 @@
-//! What a site's own CA has revoked.
+//! What the CAs of a chain have revoked.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use x509_cert::crl::CertificateList;
-use x509_cert::der::{Decode, Encode};
+use chrono::{DateTime, Utc};
+use x509_cert::der::Encode;
 
-use crate::{Peer, serial_text};
+use crate::{Error, Peer, Result, bundle, instant, label, serial_text};
 
-/// Serials, by the name of their issuer.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Revocation {
+    pub serial: String,
+    pub at: DateTime<Utc>,
+}
+
 #[derive(Debug, Default, PartialEq)]
-pub struct Revocations(HashMap<Vec<u8>, HashSet<String>>);
+pub struct Revocations {
+    /// When each serial was revoked, by the name of its issuer.
+    by_issuer: HashMap<Vec<u8>, HashMap<String, DateTime<Utc>>>,
+    /// The first of the chain, which is the one that signs for nodes.
+    signing_ca: Vec<u8>,
+}
 
 impl Revocations {
     /// Both are PEM bundles that the operator vouches for, so no signature is checked.
-    pub fn read(chain: &str, lists: &str) -> Result<Self, String> {
-        let blocks = |bundle: &str, tag: &str| {
-            let blocks = pem::parse_many(bundle).unwrap_or_default().into_iter();
-            blocks.filter(|block| block.tag() == tag).map(pem::Pem::into_contents).collect::<Vec<_>>()
-        };
+    pub fn read(chain: &str, lists: &str) -> Result<Self> {
         let mut revoked = Self::default();
-        for der in blocks(lists, "X509 CRL") {
-            let list = CertificateList::from_der(&der)
-                .map_err(|error| format!("a CRL cannot be read: {error}"))?
-                .tbs_cert_list;
-            let serials =
-                list.revoked_certificates.iter().flatten().map(|entry| serial_text(entry.serial_number.as_bytes()));
-            revoked.0.entry(list.issuer.to_der().unwrap_or_default()).or_default().extend(serials);
+        for list in bundle::lists(lists)?.into_iter().map(|list| list.tbs_cert_list) {
+            let entries = list.revoked_certificates.iter().flatten();
+            let entries = entries.map(|entry| (serial_text(&entry.serial_number), instant(entry.revocation_date)));
+            revoked.by_issuer.entry(list.issuer.to_der()?).or_default().extend(entries);
         }
         let mut is_covered = false;
-        for der in blocks(chain, "CERTIFICATE") {
-            let ca = x509_cert::Certificate::from_der(&der)
-                .map_err(|error| format!("a CA's certificate cannot be read: {error}"))?;
-            if Peer::from_der(&der).is_some_and(|ca| revoked.is_revoked(&ca) == Some(true)) {
-                return Err(format!("it revokes “{}”, which is in the chain", ca.tbs_certificate.subject));
+        for ca in bundle::certificates(chain)?.into_iter().rev() {
+            if Peer::of(&ca).is_some_and(|ca| revoked.is_revoked(&ca) == Some(true)) {
+                return Err(Error::ChainRevoked(label(&ca.tbs_certificate.subject)));
             }
-            is_covered |= ca.tbs_certificate.subject.to_der().is_ok_and(|name| revoked.0.contains_key(&name));
+            revoked.signing_ca = ca.tbs_certificate.subject.to_der()?;
+            is_covered |= revoked.by_issuer.contains_key(&revoked.signing_ca);
         }
-        if is_covered { Ok(revoked) } else { Err("it holds no CRL, in PEM form, of a CA in the chain".into()) }
+        if is_covered { Ok(revoked) } else { Err(Error::Missing("CRL of a CA in the chain")) }
     }
 
     /// None if there is no CRL of the peer's issuer.
     pub fn is_revoked(&self, peer: &Peer) -> Option<bool> {
-        Some(self.0.get(&peer.issuer)?.contains(&peer.serial))
+        Some(self.by_issuer.get(&peer.issuer)?.contains_key(&peer.serial))
+    }
+
+    /// When the first CA of the chain revoked each serial, if there is a CRL of it.
+    pub fn of_signing_ca(&self) -> Option<&HashMap<String, DateTime<Utc>>> {
+        self.by_issuer.get(&self.signing_ca)
     }
 }

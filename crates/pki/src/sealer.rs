@@ -1,21 +1,19 @@
-//! Encrypts what the database must keep but not reveal. The key derives from the CA's, which is not in the database.
+//! Encrypts what the database must keep but not reveal. Every key here leads back to the CA's, which is not in it.
 
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce};
 use ring::hkdf::{HKDF_SHA256, Salt};
-use ring::rand::{SecureRandom, SystemRandom};
 
 pub struct Sealer(LessSafeKey);
 
 impl Sealer {
-    pub(crate) fn derived_from(secret: &[u8]) -> Self {
+    pub fn derived_from(secret: &[u8]) -> Self {
         let material = Salt::new(HKDF_SHA256, b"thenward").extract(secret);
         let key = material.expand(&[b"sealing"], &CHACHA20_POLY1305).expect("a key is far below HKDF's limit");
         Self(LessSafeKey::new(key.into()))
     }
 
     pub fn seal(&self, mut plain: Vec<u8>) -> Option<Vec<u8>> {
-        let mut nonce = [0; NONCE_LEN];
-        SystemRandom::new().fill(&mut nonce).ok()?;
+        let nonce = crate::random::<NONCE_LEN>();
         self.0.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut plain).ok()?;
         Some([&nonce[..], &plain].concat())
     }

@@ -1,5 +1,6 @@
-use chrono::Utc;
+use chrono::{TimeDelta, Utc};
 use rcgen::{CertificateParams, CustomExtension, DistinguishedName, DnType, KeyPair};
+use thenward_model::role::Choice;
 use x509_cert::der::Decode;
 
 use crate::*;
@@ -19,7 +20,11 @@ fn puppet_extension(tail: [u64; 2], text: &str) -> CustomExtension {
 }
 
 fn authority() -> Authority {
-    Authority::load(&Authority::generate(Utc::now()).unwrap()).unwrap()
+    Authority::generate(Utc::now()).unwrap()
+}
+
+fn days(count: i64) -> Term {
+    Term { now: Utc::now(), length: TimeDelta::days(count) }
 }
 
 #[test]
@@ -30,10 +35,12 @@ fn a_certificate_gets_trusted_facts_and_nothing_else_that_was_asked_for() {
     let shown: Vec<_> = request.claims.extensions.iter().map(|(name, value)| format!("{name}={value}")).collect();
     assert_eq!(shown, ["pp_preshared_key=(hidden)", "pp_role=mysql"]);
 
-    let issued = authority().sign(&request, Utc::now()).unwrap();
+    let grant = Choice { role: None, environment: Some("staging".into()) };
+    let issued = authority().sign(&request, &grant, days(1)).unwrap();
+    assert_eq!(issued.claims.extensions.values().collect::<Vec<_>>(), ["staging", "(hidden)", "mysql"]);
     let der = pem::parse(&issued.pem).unwrap().into_contents();
     let peer = Peer::from_der(&der).unwrap();
-    assert_eq!((peer.name.as_str(), &peer.serial), ("db1.test", &issued.serial));
+    assert_eq!((peer.name.as_str(), &peer.serial), ("db1.test", &issued.peer.serial));
     assert!(!authority().is_issuer_of(&peer), "each call makes another CA");
     let extensions = x509_cert::Certificate::from_der(&der).unwrap().tbs_certificate.extensions.unwrap();
     let has = |oid: &str| extensions.iter().any(|extension| extension.extn_id.to_string() == oid);
@@ -45,11 +52,10 @@ fn requests_for_power_are_never_signed() {
     let be_a_ca = CustomExtension::from_oid_content(&[2, 5, 29, 19], vec![0x30, 3, 1, 1, 0xFF]);
     for (wishes, objection) in [
         (vec![be_a_ca], "certificate authority"),
-        (vec![puppet_extension([3, 39], "true")], "authorization"),
         (vec![puppet_extension([1, 13], "a"), puppet_extension([1, 13], "b")], "twice"),
     ] {
         let request = Request::parse(request(|params| params.custom_extensions = wishes).as_bytes()).unwrap();
-        let error = authority().sign(&request, Utc::now()).unwrap_err().to_string();
+        let error = authority().sign(&request, &Choice::default(), days(1)).unwrap_err().to_string();
         assert!(error.contains(objection), "{error}");
     }
 }
@@ -83,14 +89,32 @@ fn broken_requests_are_refused_with_the_cause() {
         ("x".repeat(MAX_REQUEST_BYTES + 1), "at most 16 KiB"),
         (request(|params| params.distinguished_name = DistinguishedName::new()), "one common name"),
     ] {
-        let error = Request::parse(text.as_bytes()).unwrap_err().to_string();
+        let error = Request::parse(text.as_bytes()).err().unwrap().to_string();
         assert!(error.contains(cause), "{error}");
     }
 }
 
 #[test]
 fn a_key_from_another_authority_is_refused() {
-    let [first, second] = [(); 2].map(|()| Authority::generate(Utc::now()).unwrap());
-    let mixed = KeyAndCertificate { key: first.key, certificate: second.certificate };
-    assert!(matches!(Authority::load(&mixed), Err(IssueError::KeyMismatch)));
+    assert!(matches!(Authority::new(authority().key().clone(), authority().chain(), ""), Err(Error::KeyMismatch)));
+}
+
+#[test]
+fn a_renewal_differs_only_in_its_serial_and_dates() {
+    let (ca, wishes) = (authority(), vec![puppet_extension([1, 13], "mysql"), puppet_extension([3, 39], "true")]);
+    let request = Request::parse(request(|params| params.custom_extensions = wishes).as_bytes()).unwrap();
+    let old = ca.sign(&request, &Choice::default(), days(1)).unwrap();
+    let new = ca.renew(&old.pem, days(30 * 365)).unwrap();
+    assert_eq!((&new.claims, &new.key_fingerprint), (&old.claims, &request.key_fingerprint));
+    assert_eq!(new.claims.authorization["pp_cli_auth"], "true");
+    assert!(new.peer.serial != old.peer.serial && new.peer.expires_at > old.peer.expires_at + TimeDelta::days(10_000));
+}
+
+#[test]
+fn an_encrypted_key_opens_with_its_passphrase_alone() {
+    let key = Key::generate().unwrap();
+    let text = format!("\u{feff}{}", key.to_pem(Some("open sesame")).unwrap().replace('\n', "\r\n"));
+    assert_eq!(Key::read(&text, Some("open sesame")).unwrap().fingerprint(), key.fingerprint());
+    assert!(matches!(Key::read(&text, Some("open barley")), Err(Error::WrongPassphrase)));
+    assert!(matches!(Key::read(&text, None), Err(Error::NeedsPassphrase)));
 }

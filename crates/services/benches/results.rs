@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use thenward_model::protocol::{FromAgent, FromServer, Hello, Outcome};
-use thenward_pki::{Authority, Peer};
+use thenward_pki::{Authority, Issued};
 use thenward_services::{Actor, AgentSession, Conductor, Services};
 use thenward_store::{Location, Store};
 
@@ -26,8 +26,8 @@ async fn main() {
 }
 
 async fn measure(store: Store, nodes: usize) -> (Duration, Duration) {
-    let services =
-        Services::new(store.clone(), Authority::load(&Authority::generate(chrono::Utc::now()).unwrap()).unwrap());
+    let authority = Authority::generate(chrono::Utc::now()).unwrap();
+    let services = Services::open(store.clone(), authority.key().clone(), authority.chain()).await.unwrap();
     let (conductor, conducting) = Conductor::start(&services).await.unwrap();
     tokio::spawn(conducting);
     let mut write = store.write().await.unwrap();
@@ -58,8 +58,8 @@ async fn measure(store: Store, nodes: usize) -> (Duration, Duration) {
 }
 
 async fn connect(services: &Services, conductor: &Conductor, name: String) -> AgentSession {
-    let issued = services.issue_certificate(&Actor::CommandLine, &name, Vec::new()).await.unwrap();
-    let peer = Peer::from_der(pem::parse(issued.certificate).unwrap().contents());
+    let issued = services.issue_certificate(&Actor::CommandLine, &name, &[]).await.unwrap();
+    let peer = Some(Issued::read(&issued.certificate).unwrap().peer);
     let mut session = services.admit_agent(conductor, peer, &name).await.unwrap();
     session.hear(FromAgent::Hello(Hello::default())).await.unwrap();
     session.next_prompt().await;

@@ -31,7 +31,10 @@ impl Actor {
                 Err(Error::Forbidden(format!("With {access} access you may not {permission}")))
             }
             Self::Compiler(name)
-                if matches!(permission, Permission::Submit | Permission::Query | Permission::Classify) =>
+                if matches!(
+                    permission,
+                    Permission::Submit | Permission::Query | Permission::Classify | Permission::Sign
+                ) =>
             {
                 Ok(name)
             }

@@ -28,30 +28,30 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 use thenward_model::node::SILENT_AFTER;
-use thenward_pki::Authority;
+use thenward_pki::Key;
 use thenward_store::Store;
 
 pub use self::accounts::secret;
 pub use self::actor::Actor;
 pub use self::agents::{AgentSession, Conductor};
+pub use self::certificates::{CaImport, CaSettings, Imported, RemoteCa, Sender, SiteFiles, recorded_key};
 pub use self::error::{Error, Result};
 pub use self::following::Upstream;
 pub use self::ingest::ChefSender;
 pub use self::puppetdb::Parent;
 pub use self::roles::RoleEdit;
-pub use self::workflows::CONVERGE;
 
 #[derive(Clone)]
 pub struct Services {
     store: Store,
-    authority: Arc<Authority>,
+    ca: Arc<certificates::OwnCa>,
     settings: Arc<Settings>,
     index: Arc<nodes::Index>,
     links: Arc<agents::Links>,
     throttles: Arc<throttle::Throttles>,
     intake: Arc<ingest::Intake>,
     rulebooks: Arc<roles::Cache>,
-    site_revocations: Arc<peers::SiteRevocations>,
+    site_ca: Arc<certificates::SiteCa>,
     follower: Arc<following::Follower>,
 }
 
@@ -64,6 +64,7 @@ pub struct Settings {
     pub retention: TimeDelta,
     pub silent_after: TimeDelta,
     pub upstream: Option<Box<dyn Upstream>>,
+    pub ca: CaSettings,
 }
 
 impl Default for Settings {
@@ -75,24 +76,26 @@ impl Default for Settings {
             retention: TimeDelta::days(14),
             silent_after: SILENT_AFTER,
             upstream: None,
+            ca: CaSettings::default(),
         }
     }
 }
 
 impl Services {
-    pub fn new(store: Store, authority: Authority) -> Self {
-        Self {
+    /// `key` and `chain` are the CA's. A database that has been used knows the chain, and takes no other key.
+    pub async fn open(store: Store, key: Arc<Key>, chain: &str) -> Result<Self> {
+        Ok(Self {
+            ca: certificates::OwnCa::open(&store, key, chain).await?.into(),
             store,
-            authority: Arc::new(authority),
             index: Arc::default(),
             links: Arc::default(),
             throttles: Arc::default(),
             settings: Arc::default(),
             intake: Arc::default(),
             rulebooks: Arc::default(),
-            site_revocations: Arc::default(),
+            site_ca: Arc::default(),
             follower: Arc::default(),
-        }
+        })
     }
 
     pub fn with_settings(self, settings: Settings) -> Self {

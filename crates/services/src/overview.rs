@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use thenward_model::access::Permission;
-use thenward_model::certificate::CertificateState;
+use thenward_model::certificate::{CertificateFilter, CertificateState};
 use thenward_model::execution::ExecutionState;
 use thenward_model::list::List;
 use thenward_model::node::{NodeState, Presence};
@@ -52,7 +52,8 @@ impl Services {
             causes,
             conflicts,
             runs: self.last_day().await?,
-            requests: db.certificates(Some(CertificateState::Requested), None, (None, SHOWN)).await?,
+            requests: db.certificates(&CertificateFilter::in_state(CertificateState::Requested), (None, SHOWN)).await?,
+            expiries: List { next: None, ..List::slice(self.alarms().await?, 0, SHOWN) },
             executions,
             events: db.events_recent(10).await?,
         })

@@ -1,23 +1,17 @@
 //! What a client certificate is worth. TLS has already checked that our CA, or the site's, signed it.
 
-use std::sync::Mutex;
-
-use thenward_model::certificate::CertificateState;
-use thenward_pki::{Peer, Revocations};
+use chrono::Utc;
+use thenward_model::certificate::CertificateState::{Expired, Revoked, Signed};
+use thenward_model::event::Subject;
+use thenward_model::text::shorten;
+use thenward_pki::Peer;
 use thenward_store::Db;
 
-use crate::{Actor, Error, Result, Services, lock};
-
-#[derive(Default)]
-pub struct SiteRevocations(Mutex<Revocations>);
+use crate::{Actor, Error, Result, Services};
 
 impl Services {
-    pub fn set_site_revocations(&self, revocations: Revocations) {
-        *lock(&self.site_revocations.0) = revocations;
-    }
-
     pub async fn actor_of_peer(&self, peer: Option<&Peer>) -> Result<Actor> {
-        let peer = peer.ok_or_else(|| Error::Forbidden("This route needs a client certificate".into()))?;
+        let peer = required(peer)?;
         self.check_certificate(&mut self.store.read(), peer).await?;
         Ok(match peer.name.clone() {
             name if self.settings.compilers.contains(&name) => Actor::Compiler(name),
@@ -27,23 +21,54 @@ impl Services {
     }
 
     pub(crate) async fn check_certificate(&self, db: &mut Db, peer: &Peer) -> Result<()> {
-        let state = match self.authority.is_issuer_of(peer) {
-            true => db
-                .certificate_by_serial(&peer.serial)
-                .await?
-                .filter(|found| found.name == peer.name)
-                .map(|found| found.state),
-            false => match lock(&self.site_revocations.0).is_revoked(peer) {
-                Some(is_revoked) => Some(if is_revoked { CertificateState::Revoked } else { CertificateState::Signed }),
-                None => {
-                    return Err(Error::Forbidden(format!("There is no CRL of the CA that signed for {}", peer.name)));
-                }
+        let refuse = |why: String| Err(Error::Forbidden(why));
+        let state = match self.authority().is_issuer_of(peer) {
+            true => match db.certificate_by_serial(&peer.serial).await?.filter(|found| found.name == peer.name) {
+                Some(found) => found.state,
+                None => return refuse(format!("This CA has no record of the certificate of {}", peer.name)),
+            },
+            false => match self.site_ca.is_revoked(peer) {
+                Some(true) => Revoked,
+                Some(false) if peer.expires_at <= Utc::now() => Expired,
+                Some(false) => Signed,
+                None => return refuse(format!("There is no CRL of the CA that signed for {}", peer.name)),
             },
         };
-        match state {
-            Some(CertificateState::Signed) => Ok(()),
-            Some(state) => Err(Error::Forbidden(format!("The certificate of {} is {state}", peer.name))),
-            None => Err(Error::Forbidden(format!("This CA has no record of the certificate of {}", peer.name))),
+        if state == Signed { Ok(()) } else { refuse(format!("The certificate of {} is {state}", peer.name)) }
+    }
+
+    /// Whether the holder may be the agent of `node`. Gives the name of its certificate, if that is a shared one.
+    pub(crate) async fn check_agent(&self, db: &mut Db, peer: &Peer, node: &str) -> Result<Option<String>> {
+        self.check_certificate(db, peer).await?;
+        match db.image(&peer.name).await? {
+            None if peer.name == node => Ok(None),
+            None => {
+                Err(Error::Forbidden(format!("This certificate is for {}, not for {}", peer.name, shorten(node, 253))))
+            }
+            image => self.check_sharing(db, &peer.name, image.as_ref(), node).await.map(|()| Some(peer.name.clone())),
         }
     }
+
+    /// Hangs up on the agents that hold these names' certificates, or stand for them, and may no longer.
+    pub(crate) async fn review_agents(&self, names: &[String]) -> Result<()> {
+        for link in self.links.matching(|link| names.contains(&link.peer.name) || names.contains(&link.node)) {
+            match self.check_agent(&mut self.store.read(), &link.peer, &link.node).await {
+                Err(Error::Forbidden(why)) => link.close(why),
+                checked => checked.map(drop)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The same for what other processes have done since the event `after`. Gives the last event.
+    pub async fn review_agents_after(&self, after: Option<i64>) -> Result<i64> {
+        let mut db = self.store.read();
+        let last = db.event_last_id().await?;
+        self.review_agents(&db.event_nodes(Subject::Certificate, after.unwrap_or(last), last).await?).await?;
+        Ok(last)
+    }
+}
+
+pub(crate) fn required(peer: Option<&Peer>) -> Result<&Peer> {
+    peer.ok_or_else(|| Error::Forbidden("This route needs a client certificate".into()))
 }

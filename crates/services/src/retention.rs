@@ -7,9 +7,13 @@ use thenward_store::{Cursor, Db};
 
 use crate::{Result, Services};
 
+const REJECTIONS_KEPT: u32 = 20_000;
+
 impl Services {
     pub async fn forget_old_data(&self) -> Result<()> {
-        let before = Utc::now() - self.settings.retention;
+        let (before, mut write) = (Utc::now() - self.settings.retention, self.store.write().await?);
+        write.requests_forget(REJECTIONS_KEPT).await?;
+        write.commit().await?;
         loop {
             let runs = self.store.read().runs_expired(before).await?;
             let mut write = self.store.write().await?;

@@ -12,12 +12,15 @@ const SIGN_INS_A_MINUTE: NonZeroU32 = NonZeroU32::new(10).unwrap();
 const SIGN_INS_A_MINUTE_FOR_ALL_NAMES: NonZeroU32 = NonZeroU32::new(120).unwrap();
 /// A whole site may be behind one address.
 const REQUESTS_A_MINUTE: NonZeroU32 = NonZeroU32::new(3000).unwrap();
+/// Puppet 8 asks on every run once its certificate has less than 30 days left.
+const RENEWALS_AN_HOUR: NonZeroU32 = NonZeroU32::new(30).unwrap();
 const KEYS_BEFORE_A_SWEEP: usize = 10_000;
 
 pub struct Throttles {
     sign_ins: DefaultKeyedRateLimiter<(IpAddr, String)>,
     sign_ins_by_source: DefaultKeyedRateLimiter<IpAddr>,
     requests: DefaultKeyedRateLimiter<IpAddr>,
+    renewals: DefaultKeyedRateLimiter<String>,
 }
 
 impl Default for Throttles {
@@ -26,6 +29,7 @@ impl Default for Throttles {
             sign_ins: RateLimiter::keyed(Quota::per_minute(SIGN_INS_A_MINUTE)),
             sign_ins_by_source: RateLimiter::keyed(Quota::per_minute(SIGN_INS_A_MINUTE_FOR_ALL_NAMES)),
             requests: RateLimiter::keyed(Quota::per_minute(REQUESTS_A_MINUTE)),
+            renewals: RateLimiter::keyed(Quota::per_hour(RENEWALS_AN_HOUR)),
         }
     }
 }
@@ -40,6 +44,11 @@ impl Throttles {
         let refusal =
             || Error::TooMany(format!("One address may make {REQUESTS_A_MINUTE} certificate requests a minute"));
         admit(&self.requests, source).then_some(()).ok_or_else(refusal)
+    }
+
+    pub fn renewal(&self, name: &str) -> Result<()> {
+        let refusal = || Error::TooMany(format!("A certificate may be renewed {RENEWALS_AN_HOUR} times an hour"));
+        admit(&self.renewals, name.to_owned()).then_some(()).ok_or_else(refusal)
     }
 }
 

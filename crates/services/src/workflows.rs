@@ -11,9 +11,13 @@ use thenward_model::workflow::{Checked, Edit, Layout, Version, Workflow, Workflo
 
 use crate::{Actor, Error, Result, Services, numbered_page};
 
-/// A workflow that can be started without being saved. It is meant for `only`.
-pub const CONVERGE: &str = "converge";
-const CONVERGE_SOURCE: &str = "overlap: allow\nsteps:\n  converge:\n    nodes: name ~ \".\"\n    do: converge\n";
+/// The workflows that can be started without being saved, and their one step's fields. They are meant for `only`.
+const BUILT_IN: [(&str, &str); 3] = [
+    ("converge", "do: converge"),
+    // A node is done only once it has run with its new certificate.
+    ("renew", "batch: 10%\n    do: [renew, converge]"),
+    ("refresh-crl", "do: refresh-crl"),
+];
 const FARTHEST_BOX: u32 = 1_000_000;
 
 impl Services {
@@ -29,12 +33,13 @@ impl Services {
 
     /// The saved one, or else the built-in one of that name.
     pub async fn workflow_to_run(&self, actor: &Actor, name: &str) -> Result<WorkflowFile> {
-        match self.workflow(actor, name).await {
-            Err(Error::NotFound(_)) if name == CONVERGE => {
-                let (name, source) = (name.to_owned(), CONVERGE_SOURCE.to_owned());
+        match (self.workflow(actor, name).await, BUILT_IN.iter().find(|(known, _)| *known == name)) {
+            (Err(Error::NotFound(_)), Some((_, fields))) => {
+                let source = format!("overlap: allow\nsteps:\n  {name}:\n    nodes: name ~ \".\"\n    {fields}\n");
+                let name = name.to_owned();
                 Ok(WorkflowFile { name, version: 0, source, saved_by: "Thenward".into(), saved_at: Default::default() })
             }
-            found => found,
+            (found, _) => found,
         }
     }
 

@@ -1,116 +1,206 @@
 //! Certificates and the requests for them. `expired` is never stored: it follows from the time.
 
 use chrono::{DateTime, Utc};
-use thenward_model::certificate::{Certificate, CertificateState, Claims};
+use thenward_model::certificate::{
+    Ca, Certificate, CertificateFilter, CertificateState, RequestSource, serial_spelling,
+};
 use thenward_model::list::List;
 
 use crate::db::Filter;
 use crate::value::{Json, Row};
 use crate::{Db, Result, Write};
 
-const COLUMNS: &str =
-    "id, name, state, fingerprint, serial, claims, source, requested_at, decided_at, decided_by, expires_at";
-
-pub struct NewCertificate<'a> {
-    pub name: &'a str,
-    pub fingerprint: &'a str,
-    pub key_fingerprint: Option<&'a str>,
-    pub claims: &'a Claims,
-    pub source: Option<&'a str>,
-    pub pem: &'a str,
-}
-
-pub struct Signature<'a> {
-    pub serial: &'a str,
-    pub fingerprint: &'a str,
-    pub pem: &'a str,
-    pub expires_at: DateTime<Utc>,
-}
+/// All but `id` and `content`, in the order that `certificate_save` gives them.
+const COLUMNS: &str = "ca, name, state, superseded, fingerprint, key_fingerprint, serial, claims, source, \
+    circumstances, image, verdict, requested_at, decided_at, decided_by, valid_from, expires_at";
 
 impl Db {
     /// Newest first.
     pub async fn certificates(
         &mut self,
-        state: Option<CertificateState>,
-        name: Option<&str>,
+        CertificateFilter { state, name, search, source }: &CertificateFilter,
         (before, size): (Option<i64>, u32),
     ) -> Result<List<Certificate>> {
-        let filter = in_state(state).and("name = ?", name);
+        let mut filter = in_state(*state).and("name = ?", name.as_ref()).and("source = ?", source.as_ref());
+        if let Some(search) = search.as_deref().map(str::trim) {
+            let [part, serial] =
+                [search.to_lowercase(), serial_spelling(search)].map(|text| filter.bind(params![text].remove(0)));
+            filter = filter.also(format!("(replace(name, {part}, '') <> name OR serial = {serial})"));
+        }
         let total = self
             .value(format!("SELECT count(*) AS value FROM certificates {}", filter.sql()), filter.params.clone())
             .await?;
         let (page, params) = filter.and("id < ?", before).page("id DESC", size);
-        let items = self.all(format!("SELECT {COLUMNS} FROM certificates {page}"), params, read).await?;
+        let items = self.all(format!("SELECT id, {COLUMNS} FROM certificates {page}"), params, read).await?;
         Ok(List::page(items, size, total, |certificate| certificate.id.to_string()))
     }
 
-    /// The name's newest certificate in `state`, with its PEM.
-    pub async fn certificate_named(
-        &mut self,
-        name: &str,
-        state: CertificateState,
-    ) -> Result<Option<(Certificate, String)>> {
-        let (page, params) = in_state(Some(state)).and("name = ?", Some(name)).page("id DESC", 0);
-        let with_pem = |row: &Row| Ok((read(row)?, row.get::<Option<String>>("pem")?.unwrap_or_default()));
-        self.optional(format!("SELECT {COLUMNS}, pem FROM certificates {page}"), params, with_pem).await
+    /// What our CA now has for the name in `state`.
+    pub async fn certificate_named(&mut self, name: &str, state: CertificateState) -> Result<Option<Certificate>> {
+        self.newest(in_state(Some(state)).and("name = ? AND ca = 'own' AND superseded = 0", Some(name))).await
+    }
+
+    /// The name's waiting requests and valid certificates at any CA, newest first.
+    pub async fn certificates_live(&mut self, name: &str) -> Result<Vec<Certificate>> {
+        let sql = format!(
+            "SELECT id, {COLUMNS} FROM certificates WHERE name = $1 AND state IN ('requested', 'signed')
+             AND (expires_at IS NULL OR expires_at > $2) ORDER BY id DESC"
+        );
+        self.all(sql, params![name, Utc::now()], read).await
+    }
+
+    /// The last that any CA signed for the name, whatever has become of it.
+    pub async fn certificate_last_issued(&mut self, name: &str) -> Result<Option<Certificate>> {
+        self.newest(Filter::default().and("name = ? AND state IN ('signed', 'revoked')", Some(name))).await
     }
 
     pub async fn certificate_by_serial(&mut self, serial: &str) -> Result<Option<Certificate>> {
-        self.optional(format!("SELECT {COLUMNS} FROM certificates WHERE serial = $1"), params![serial], read).await
+        self.newest(Filter::default().and("serial = ? AND ca = 'own'", Some(serial))).await
     }
 
     /// What became of the newest request for this name with this key.
     pub async fn certificate_for_key(&mut self, name: &str, key_fingerprint: &str) -> Result<Option<Certificate>> {
-        let sql = format!(
-            "SELECT {COLUMNS} FROM certificates WHERE name = $1 AND key_fingerprint = $2 ORDER BY id DESC LIMIT 1"
-        );
-        self.optional(sql, params![name, key_fingerprint], read).await
+        let named = Filter::default().and("name = ? AND ca = 'own'", Some(name));
+        self.newest(named.and("key_fingerprint = ?", Some(key_fingerprint))).await
     }
 
-    /// Serials, and when each was revoked.
-    pub async fn certificates_revoked(&mut self) -> Result<Vec<(String, DateTime<Utc>)>> {
-        let sql = "SELECT serial, decided_at FROM certificates WHERE state = 'revoked' ORDER BY id";
-        self.all(sql, params![], |row| Ok((row.get("serial")?, row.get("decided_at")?))).await
+    pub async fn certificate_content(&mut self, id: i64) -> Result<Vec<u8>> {
+        let sql = "SELECT content FROM certificates WHERE id = $1";
+        Ok(self.optional(sql, params![id], content).await?.unwrap_or_default())
+    }
+
+    /// What Puppet's CA would list, with each one's content, oldest first.
+    pub async fn certificates_current(&mut self, ca: Ca, name: Option<&str>) -> Result<Vec<(Certificate, Vec<u8>)>> {
+        let filter = Filter::default().and("ca = ? AND superseded = 0 AND state <> 'rejected'", Some(ca));
+        let filter = filter.and("name = ?", name);
+        let sql = format!("SELECT id, {COLUMNS}, content FROM certificates {} ORDER BY id", filter.sql());
+        self.all(sql, filter.params, |row| Ok((read(row)?, content(row)?))).await
+    }
+
+    /// Each name's present certificate at each CA, expired or not, unless it is revoked.
+    pub async fn certificates_expiring(&mut self, before: Option<DateTime<Utc>>) -> Result<Vec<Certificate>> {
+        let filter = Filter::default().also("state = 'signed' AND superseded = 0".into()).and("expires_at < ?", before);
+        self.all(format!("SELECT id, {COLUMNS} FROM certificates {}", filter.sql()), filter.params, read).await
+    }
+
+    /// The serials that our CA has revoked and when, without those that had expired by `since`.
+    pub async fn certificates_revoked(&mut self, since: DateTime<Utc>) -> Result<Vec<(String, DateTime<Utc>)>> {
+        let sql =
+            "SELECT serial, decided_at FROM certificates WHERE state = 'revoked' AND ca = 'own' AND serial IS NOT NULL
+                   AND (expires_at IS NULL OR expires_at > $1) ORDER BY id";
+        self.all(sql, params![since], |row| Ok((row.get("serial")?, row.get("decided_at")?))).await
+    }
+
+    /// How many are waiting in all, and from `source`.
+    pub async fn requests_count(&mut self, source: Option<&str>) -> Result<(u64, u64)> {
+        let sql = "SELECT count(*) AS total, count(*) FILTER (WHERE source = $1) AS own
+                   FROM certificates WHERE state = 'requested'";
+        self.one(sql, params![source], |row| Ok((row.get("total")?, row.get("own")?))).await
+    }
+
+    /// Each address's oldest request, then each one's second, and so on, so that no address crowds out another.
+    pub async fn requests_in_turn(&mut self, limit: u32) -> Result<Vec<Certificate>> {
+        let sql = format!(
+            "SELECT id, {COLUMNS} FROM certificates WHERE id IN (SELECT id FROM certificates WHERE state = 'requested'
+             ORDER BY row_number() OVER (PARTITION BY source ORDER BY id), id LIMIT $1) ORDER BY id DESC"
+        );
+        self.all(sql, params![limit], read).await
+    }
+
+    /// The addresses with the most requests waiting.
+    pub async fn request_sources(&mut self, limit: u32) -> Result<Vec<RequestSource>> {
+        let sql =
+            "SELECT source, count(*) AS waiting FROM certificates WHERE state = 'requested' AND source IS NOT NULL
+                   GROUP BY source ORDER BY waiting DESC, min(id) LIMIT $1";
+        let read = |row: &Row| Ok(RequestSource { address: row.get("source")?, waiting: row.get("waiting")? });
+        self.all(sql, params![limit], read).await
+    }
+
+    /// The last requests that the policy judged, newest first.
+    pub async fn requests_judged(&mut self, limit: u32) -> Result<Vec<Certificate>> {
+        let sql = format!("SELECT id, {COLUMNS} FROM certificates WHERE verdict IS NOT NULL ORDER BY id DESC LIMIT $1");
+        self.all(sql, params![limit], read).await
+    }
+
+    async fn newest(&mut self, filter: Filter) -> Result<Option<Certificate>> {
+        let (page, params) = filter.page("id DESC", 0);
+        self.optional(format!("SELECT id, {COLUMNS} FROM certificates {page}"), params, read).await
     }
 }
 
 impl Write {
-    pub async fn certificate_request(&mut self, new: NewCertificate<'_>) -> Result<i64> {
-        let sql =
-            "INSERT INTO certificates (name, state, fingerprint, key_fingerprint, claims, source, pem, requested_at)
-                   VALUES ($1, 'requested', $2, $3, $4, $5, $6, $7) RETURNING id AS value";
-        let params =
-            params![new.name, new.fingerprint, new.key_fingerprint, Json(new.claims), new.source, new.pem, self.now()];
-        self.value(sql, params).await
+    /// Gives one that is new its id. With no `content`, what is stored stays.
+    pub async fn certificate_save(&mut self, it: &mut Certificate, content: Option<Vec<u8>>) -> Result<()> {
+        let state = if it.state == CertificateState::Expired { CertificateState::Signed } else { it.state };
+        let image = it.circumstances.voucher.as_ref().filter(|voucher| voucher.is_good() && it.serial.is_some());
+        let mut params = params![
+            it.ca,
+            it.name,
+            state,
+            it.superseded,
+            it.fingerprint,
+            it.key_fingerprint,
+            it.serial,
+            Json(&it.claims),
+            it.source,
+            Json(&it.circumstances),
+            image.and_then(|voucher| voucher.image.as_ref()),
+            it.verdict.as_ref().map(Json),
+            it.requested_at,
+            it.decided_at,
+            it.decided_by,
+            it.valid_from,
+            it.expires_at,
+            if state == CertificateState::Rejected { Some(Vec::new()) } else { content },
+        ];
+        let values = (1..params.len()).map(|position| format!("${position}")).collect::<Vec<_>>().join(", ");
+        let sql = match it.id {
+            0 => format!("INSERT INTO certificates ({COLUMNS}, content) VALUES ({values}, $18)"),
+            id => {
+                params.extend(params![id]);
+                format!(
+                    "UPDATE certificates SET ({COLUMNS}, content) = ({values}, coalesce($18, content)) WHERE id = $19"
+                )
+            }
+        };
+        it.id = self.value(format!("{sql} RETURNING id AS value"), params).await?;
+        Ok(())
     }
 
-    pub async fn certificate_sign(&mut self, id: i64, signature: Signature<'_>, by: &str) -> Result<Certificate> {
-        let sql = "UPDATE certificates SET serial = $2, fingerprint = $3, pem = $4, expires_at = $5 WHERE id = $1";
-        self.execute(sql, params![id, signature.serial, signature.fingerprint, signature.pem, signature.expires_at])
-            .await?;
-        self.certificate_decide(id, CertificateState::Signed, by).await
+    /// Makes way for the name's next certificate at our CA.
+    pub async fn certificates_supersede(&mut self, name: &str) -> Result<()> {
+        let sql = "UPDATE certificates SET superseded = 1
+                   WHERE name = $1 AND ca = 'own' AND state IN ('signed', 'revoked') AND superseded = 0";
+        self.execute(sql, params![name]).await.map(drop)
     }
 
-    pub async fn certificate_decide(&mut self, id: i64, state: CertificateState, by: &str) -> Result<Certificate> {
-        let sql = format!(
-            "UPDATE certificates SET state = $2, decided_by = $3, decided_at = $4, pem = CASE WHEN serial IS NOT NULL THEN pem END
-             WHERE id = $1 RETURNING {COLUMNS}"
-        );
-        let params = params![id, state, by, self.now()];
-        self.one(sql, params, read).await
+    /// Clears the way for another CA's certificates. Ours stay as history, without serials, and the site's go.
+    pub async fn certificates_retire(&mut self) -> Result<()> {
+        self.execute("DELETE FROM certificates WHERE ca = 'site'", params![]).await?;
+        self.execute("UPDATE certificates SET serial = NULL, superseded = 1 WHERE serial IS NOT NULL", params![])
+            .await
+            .map(drop)
+    }
+
+    /// Keeps the newest `kept` of the rejected requests, which anyone can cause.
+    pub async fn requests_forget(&mut self, kept: u32) -> Result<()> {
+        let sql = "DELETE FROM certificates WHERE state = 'rejected' AND id <=
+                   (SELECT id FROM certificates WHERE state = 'rejected' ORDER BY id DESC LIMIT 1 OFFSET $1)";
+        self.execute(sql, params![kept]).await.map(drop)
     }
 }
 
 fn in_state(state: Option<CertificateState>) -> Filter {
+    let (all, now) = (Filter::default(), Some(Utc::now()));
     match state {
-        Some(CertificateState::Signed) => {
-            Filter::default().and("state = 'signed' AND expires_at > ?", Some(Utc::now()))
-        }
-        Some(CertificateState::Expired) => {
-            Filter::default().and("state = 'signed' AND expires_at <= ?", Some(Utc::now()))
-        }
-        state => Filter::default().and("state = ?", state),
+        Some(CertificateState::Signed) => all.and("state = 'signed' AND (expires_at IS NULL OR expires_at > ?)", now),
+        Some(CertificateState::Expired) => all.and("state = 'signed' AND expires_at <= ?", now),
+        state => all.and("state = ?", state),
     }
+}
+
+fn content(row: &Row) -> Result<Vec<u8>> {
+    Ok(row.get::<Option<_>>("content")?.unwrap_or_default())
 }
 
 fn read(row: &Row) -> Result<Certificate> {
@@ -123,13 +213,19 @@ fn read(row: &Row) -> Result<Certificate> {
         id: row.get("id")?,
         name: row.get("name")?,
         state,
+        ca: row.get("ca")?,
         fingerprint: row.get("fingerprint")?,
+        key_fingerprint: row.get("key_fingerprint")?,
         serial: row.get("serial")?,
+        superseded: row.get("superseded")?,
         claims: row.json("claims")?,
         source: row.get("source")?,
+        circumstances: row.json("circumstances")?,
+        verdict: row.optional_json("verdict")?,
         requested_at: row.get("requested_at")?,
         decided_at: row.get("decided_at")?,
         decided_by: row.get("decided_by")?,
+        valid_from: row.get("valid_from")?,
         expires_at,
     })
 }

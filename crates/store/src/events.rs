@@ -1,8 +1,7 @@
-//! The event log, and settings.
+//! The event log.
 
-use thenward_model::event::{Event, Happening};
+use thenward_model::event::{Event, Happening, Subject};
 
-use crate::db::or_update;
 use crate::value::Row;
 use crate::{Db, Result, Write};
 
@@ -22,8 +21,10 @@ impl Db {
         self.value("SELECT last_event AS value FROM writer", params![]).await
     }
 
-    pub async fn setting(&mut self, name: &str) -> Result<Option<String>> {
-        self.optional("SELECT value FROM settings WHERE name = $1", params![name], |row| row.get("value")).await
+    /// The nodes of the events of one subject from `after` up to `last`.
+    pub async fn event_nodes(&mut self, subject: Subject, after: i64, last: i64) -> Result<Vec<String>> {
+        let sql = "SELECT DISTINCT node FROM events WHERE id > $1 AND id <= $2 AND type LIKE $3 AND node IS NOT NULL";
+        self.all(sql, params![after, last, format!("{subject}.%")], |row| row.get("node")).await
     }
 }
 
@@ -44,11 +45,6 @@ impl Write {
         self.last_event += rows.len() as i64;
         self.insert_many("INSERT INTO events (id, at, type, node, execution_id, actor, message)", rows, "").await?;
         self.execute("UPDATE writer SET last_event = $1", params![self.last_event]).await.map(drop)
-    }
-
-    pub async fn setting_put(&mut self, name: &str, value: &str) -> Result<()> {
-        self.insert_many("INSERT INTO settings (name, value)", vec![params![name, value]], &or_update("name", "value"))
-            .await
     }
 }
 

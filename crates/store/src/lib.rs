@@ -11,6 +11,7 @@ mod catalogs;
 mod certificates;
 mod collections;
 mod db;
+mod enrolment;
 mod events;
 mod executions;
 mod facts;
@@ -23,6 +24,7 @@ mod reports;
 mod retention;
 mod roles;
 mod runs;
+mod settings;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 #[cfg(test)]
@@ -34,7 +36,7 @@ mod workflows;
 
 pub use self::accounts::User;
 pub use self::catalogs::{NewResource, StoredCatalog};
-pub use self::certificates::{NewCertificate, Signature};
+
 pub use self::db::{Db, Store, Write};
 pub use self::executions::{ExecutionFilter, Inputs, NewExecution};
 pub use self::facts::{FactDocuments, NewFacts};

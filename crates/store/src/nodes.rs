@@ -114,6 +114,7 @@ fn read(row: &Row) -> Result<NodeRow> {
         last_run_at: record.last_run.map(|run| run.heard_at),
         agent_version: record.agent_version.clone(),
         disabled: record.disabled.clone(),
+        image: record.image.clone(),
     };
     let mut row = NodeRow { node, record };
     row.refresh_state(Utc::now() - SILENT_AFTER);

@@ -16,6 +16,8 @@ pub struct Record {
     pub tool: Option<Tool>,
     pub agent_version: Option<String>,
     pub disabled: Option<Disabled>,
+    /// The name in the certificate that it last used, where that is not its own.
+    pub image: Option<String>,
     pub evidence: Evidence,
     pub placement: Placement,
     pub reported_environment: Option<String>,

@@ -43,7 +43,12 @@ impl Write {
         self.define("views", name, view).await
     }
 
-    async fn define(&mut self, table: &str, name: &str, definition: Option<impl serde::Serialize>) -> Result<bool> {
+    pub(crate) async fn define(
+        &mut self,
+        table: &str,
+        name: &str,
+        definition: Option<impl serde::Serialize>,
+    ) -> Result<bool> {
         let changed = match definition {
             Some(definition) => {
                 let sql = format!(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chrono::{TimeDelta, Utc};
 use serde_json::json;
 use thenward_engine::{Machine, Planned, Target};
-use thenward_model::certificate::{CertificateState, Claims};
+use thenward_model::certificate::{Ca, Certificate, CertificateFilter, CertificateState};
 use thenward_model::checker;
 use thenward_model::event::{Happening, Subject};
 use thenward_model::execution::TurnState;
@@ -124,22 +124,16 @@ async fn odd_text_is_kept_as_text(store: Store) {
 async fn a_certificate_expires_with_no_write(store: Store) {
     let mut write = store.write().await.unwrap();
     for (serial, days) in [("05", -1), ("09", 1)] {
-        let claims = Claims::default();
-        let new = NewCertificate {
-            name: "db",
-            fingerprint: "",
-            key_fingerprint: None,
-            claims: &claims,
-            source: None,
-            pem: "",
-        };
-        let id = write.certificate_request(new).await.unwrap();
-        let signature =
-            Signature { serial, fingerprint: "", pem: serial, expires_at: Utc::now() + TimeDelta::days(days) };
-        write.certificate_sign(id, signature, "ops").await.unwrap();
+        let mut certificate = Certificate::request(Ca::Own, "db", write.now());
+        write.certificate_save(&mut certificate, Some(serial.into())).await.unwrap();
+        certificate.decide(CertificateState::Signed, "ops", write.now());
+        (certificate.serial, certificate.expires_at) = (Some(serial.into()), Some(Utc::now() + TimeDelta::days(days)));
+        write.certificate_save(&mut certificate, None).await.unwrap();
     }
-    assert_eq!(write.certificate_named("db", CertificateState::Signed).await.unwrap().unwrap().1, "09");
-    let expired = write.certificates(Some(CertificateState::Expired), None, (None, 10)).await.unwrap();
+    let live = write.certificate_named("db", CertificateState::Signed).await.unwrap().unwrap();
+    assert_eq!(write.certificate_content(live.id).await.unwrap(), b"09");
+    let expired =
+        write.certificates(&CertificateFilter::in_state(CertificateState::Expired), (None, 10)).await.unwrap();
     assert_eq!((expired.total, expired.items[0].state), (1, CertificateState::Expired));
 }
 

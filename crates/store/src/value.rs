@@ -7,7 +7,7 @@ use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Postgres, Sqlite};
 use thenward_model::access::Access;
-use thenward_model::certificate::CertificateState;
+use thenward_model::certificate::{Ca, CertificateState};
 use thenward_model::execution::{ExecutionId, ExecutionState, JobId, JobState, StepState, TurnState};
 use thenward_model::node::{NodeId, Presence};
 use thenward_model::run::RunState;
@@ -109,6 +109,7 @@ column!(
     JobId,
     Access,
     Detail,
+    Ca,
     CertificateState,
     Presence,
     RunState,

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod ca;
 mod client;
 mod enc;
 mod workflow;
@@ -50,6 +51,9 @@ enum Command {
     /// Certificates
     #[command(subcommand)]
     Cert(CertCommand),
+    /// Import or extend the CA
+    #[command(subcommand)]
+    Ca(ca::Command),
 }
 
 #[derive(clap::Subcommand)]
@@ -88,13 +92,14 @@ impl Cli {
             Command::Serve(options) => serve::run(options).await?,
             Command::Demo(options) => demo::run(options).await?,
             Command::Enc(options) => options.run().await?,
+            Command::Ca(command) => command.run().await?,
             Command::Workflow(command) => return command.run().await,
             Command::Token(TokenCommand::Create { data, name, access }) => {
                 let (services, _) = data.open().await?;
                 println!("{}", services.create_token(&Actor::CommandLine, &name, access).await?);
             }
             Command::Cert(CertCommand::Issue { name, data, out, alt_names }) => {
-                issue_into(&data.open().await?.0, &name, alt_names, &out).await?;
+                issue_into(&data.open().await?.0, &name, &alt_names, &out).await?;
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -104,7 +109,7 @@ impl Cli {
 pub async fn issue_into(
     services: &thenward_services::Services,
     name: &str,
-    alt_names: Vec<String>,
+    alt_names: &[String],
     out: &Path,
 ) -> anyhow::Result<()> {
     // First, so that no certificate is issued whose key cannot be kept.
@@ -112,7 +117,7 @@ pub async fn issue_into(
     if out.join("key.pem").exists() {
         return Err(anyhow!("{} already holds a key.pem. Choose another folder, or remove it", out.display()));
     }
-    write_file(&out.join("ca.pem"), services.ca_certificate(), 0o644)?;
+    write_file(&out.join("ca.pem"), services.authority().chain(), 0o644)?;
     let issued = services.issue_certificate(&Actor::CommandLine, &name.to_ascii_lowercase(), alt_names).await?;
     write_file(&out.join("key.pem"), &issued.key, 0o600)?;
     write_file(&out.join("cert.pem"), &issued.certificate, 0o644)

@@ -49,7 +49,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     );
 
     let link_secret = secret::generate();
-    let data = Data { folder: folder.clone(), database_url: None };
+    let data = Data { folder: folder.clone(), database_url: None, key_passphrase_file: None };
     let serving = serve::Options {
         data,
         listen: options.listen,

@@ -38,6 +38,10 @@ pub async fn connect(
     }))
 }
 
+pub async fn image_use(State(fleet): State<Fleet>, Extension(caller): Extension<Caller>) -> Result<String, Refusal> {
+    Ok(fleet.services.image_use(caller.certificate.as_ref()).await?.to_string())
+}
+
 /// Ends only with why the connection is over.
 async fn relay(socket: &mut WebSocket, session: &mut AgentSession) -> Result<std::convert::Infallible, String> {
     let mut heartbeat = tokio::time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);

@@ -49,6 +49,7 @@ pub fn router(services: Services, conductor: Conductor, lifetime: Lifetime, is_b
         .merge(puppetdb::router())
         .route(&format!("{CLASSIFIER_PATH}/{{name}}"), get(classify))
         .route(&format!("{}/{{name}}", protocol::PATH), get(agents::connect))
+        .route(protocol::IMAGE_PATH, get(agents::image_use))
         .with_state(Fleet { services, conductor, lifetime, large_from_compilers, large_from_chef })
 }
 

@@ -1,72 +1,103 @@
 //! Which certificate the fleet listener shows, and whose it accepts.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{anyhow, ensure};
+use chrono::{DateTime, Utc};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
 use rustls::{RootCertStore, ServerConfig};
-use thenward_pki::Revocations;
-use thenward_services::Services;
+use thenward_agent::crypto_provider;
+use thenward_pki::Authority;
+use thenward_services::{Services, SiteFiles};
 use tokio_rustls::TlsAcceptor;
 
 use crate::config::{SiteCa, read_text};
 
-#[derive(Debug)]
-struct Identities {
-    own: Arc<CertifiedKey>,
-    site: Option<Arc<CertifiedKey>>,
+pub struct Identities {
+    services: Services,
+    site_ca: Option<SiteCa>,
+    own: Mutex<Own>,
+    /// With the text that it was read from.
+    site: Mutex<Option<(String, Arc<CertifiedKey>)>>,
 }
 
-pub fn acceptor(services: &Services, names: &[String], site: Option<&SiteCa>) -> anyhow::Result<TlsAcceptor> {
-    let provider = thenward_agent::crypto_provider();
-    let ca = CertificateDer::from_pem_slice(services.ca_certificate().as_bytes())?;
-    let mut roots = RootCertStore::empty();
-    roots.add(ca.clone())?;
+struct Own {
+    identity: Arc<CertifiedKey>,
+    authority: Arc<Authority>,
+    renew_at: DateTime<Utc>,
+}
 
-    let own = services.server_certificate(&names[0], names)?;
-    let chain = vec![CertificateDer::from_pem_slice(own.certificate.as_bytes())?, ca];
-    let own = CertifiedKey::from_der(chain, PrivateKeyDer::from_pem_slice(own.key.as_bytes())?, &provider)?;
-    let mut identities = Identities { own: own.into(), site: None };
-    if let Some(site) = site {
-        let authorities = certificates(&site.ca_file)?;
-        ensure!(
-            roots.add_parsable_certificates(authorities.clone()).1 == 0,
-            "{} holds a broken certificate",
-            site.ca_file.display()
-        );
-        load_revocations(services, site)?;
-        let mut chain = certificates(&site.cert_file)?;
-        chain.extend(authorities.into_iter().filter(|authority| !chain.contains(authority)).collect::<Vec<_>>());
-        let key = PrivateKeyDer::from_pem_slice(read_text(&site.key_file)?.as_bytes());
-        let key = key.map_err(|_| anyhow!("{} holds no unencrypted key in PEM form", site.key_file.display()))?;
-        let mismatch =
-            |error| anyhow!("{} does not go with {}: {error}", site.key_file.display(), site.cert_file.display());
-        identities.site = Some(CertifiedKey::from_der(chain, key, &provider).map_err(mismatch)?.into());
+impl Identities {
+    pub fn new(services: &Services, site_ca: Option<SiteCa>) -> anyhow::Result<Arc<Self>> {
+        let identities =
+            Self { services: services.clone(), site_ca, own: Own::issue(services)?.into(), site: Mutex::default() };
+        identities.read_site()?;
+        Ok(identities.into())
     }
 
-    let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).allow_unauthenticated();
-    let config = ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
-        .with_client_cert_verifier(clients.build()?)
-        .with_cert_resolver(Arc::new(identities));
-    Ok(Arc::new(config).into())
+    pub fn acceptor(self: &Arc<Self>) -> anyhow::Result<TlsAcceptor> {
+        let mut roots = RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_slice(self.services.authority().chain().as_bytes())?)?;
+        if let Some(SiteCa { ca_file, .. }) = &self.site_ca {
+            let (_, broken) = roots.add_parsable_certificates(certificates(ca_file, &read_text(ca_file)?)?);
+            ensure!(broken == 0, "{} holds a broken certificate", ca_file.display());
+        }
+        let clients =
+            WebPkiClientVerifier::builder_with_provider(roots.into(), crypto_provider()).allow_unauthenticated();
+        let config = ServerConfig::builder_with_provider(crypto_provider())
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(clients.build()?)
+            .with_cert_resolver(self.clone());
+        Ok(Arc::new(config).into())
+    }
+
+    /// Takes up the site CA's CRL, and our certificate from it, if either has changed.
+    pub fn read_site(&self) -> anyhow::Result<()> {
+        let Some(SiteCa { ca_file, crl_file, cert_file, key_file, .. }) = &self.site_ca else { return Ok(()) };
+        let files =
+            SiteFiles { chain: read_text(ca_file)?, lists: read_text(crl_file)?, certificate: read_text(cert_file)? };
+        let (authorities, mut chain) =
+            (certificates(ca_file, &files.chain)?, certificates(cert_file, &files.certificate)?);
+        let text = [files.certificate.as_str(), &files.chain].concat();
+        self.services.trust_site(files).map_err(|why| anyhow!("Cannot use {}: {why}", crl_file.display()))?;
+        if lock(&self.site).as_ref().is_some_and(|(known, _)| *known == text) {
+            return Ok(());
+        }
+        chain.extend(authorities.into_iter().filter(|authority| !chain.contains(authority)).collect::<Vec<_>>());
+        let key = PrivateKeyDer::from_pem_slice(read_text(key_file)?.as_bytes());
+        let key = key.map_err(|_| anyhow!("{} holds no unencrypted key in PEM form", key_file.display()))?;
+        let mismatch = |error| anyhow!("{} does not go with {}: {error}", key_file.display(), cert_file.display());
+        *lock(&self.site) =
+            Some((text, CertifiedKey::from_der(chain, key, &crypto_provider()).map_err(mismatch)?.into()));
+        Ok(())
+    }
+
+    /// Renewed by whichever handshake finds it due.
+    fn own(&self) -> Arc<CertifiedKey> {
+        let mut own = lock(&self.own);
+        if Utc::now() >= own.renew_at || !Arc::ptr_eq(&own.authority, &self.services.authority()) {
+            match Own::issue(&self.services) {
+                Ok(renewed) => *own = renewed,
+                Err(error) => tracing::error!("Cannot renew this server's certificate: {error}"),
+            }
+        }
+        own.identity.clone()
+    }
 }
 
-pub fn load_revocations(services: &Services, site: &SiteCa) -> anyhow::Result<()> {
-    let revocations = Revocations::read(&read_text(&site.ca_file)?, &read_text(&site.crl_file)?);
-    services.set_site_revocations(revocations.map_err(|why| anyhow!("Cannot use {}: {why}", site.crl_file.display()))?);
-    Ok(())
-}
-
-fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let found: Vec<_> =
-        CertificateDer::pem_slice_iter(read_text(path)?.as_bytes()).collect::<Result<_, _>>().unwrap_or_default();
-    ensure!(!found.is_empty(), "{} holds no certificate in PEM form", path.display());
-    Ok(found)
+impl Own {
+    fn issue(services: &Services) -> anyhow::Result<Self> {
+        let (authority, (key, issued), now) = (services.authority(), services.server_certificate()?, Utc::now());
+        let chain =
+            CertificateDer::pem_slice_iter((issued.pem + authority.chain()).as_bytes()).collect::<Result<_, _>>()?;
+        let identity =
+            CertifiedKey::from_der(chain, PrivateKeyDer::from_pem_slice(key.as_bytes())?, &crypto_provider())?;
+        Ok(Self { identity: identity.into(), authority, renew_at: now + (issued.peer.expires_at - now) / 2 })
+    }
 }
 
 impl ResolvesServerCert for Identities {
@@ -76,9 +107,26 @@ impl ResolvesServerCert for Identities {
             let certificate = ParsedCertificate::try_from(identity.end_entity_cert().ok()?).ok()?;
             rustls::client::verify_server_name(&certificate, &ServerName::try_from(name).ok()?).ok()
         };
-        let is_own_alone = |site| {
-            hello.server_name().is_some_and(|name| covers(site, name).is_none() && covers(&self.own, name).is_some())
+        let (own, site) = (self.own(), lock(&self.site).as_ref().map(|(_, site)| site.clone()));
+        let is_own_alone = |site: &CertifiedKey| {
+            hello.server_name().is_some_and(|name| covers(site, name).is_none() && covers(&own, name).is_some())
         };
-        Some(self.site.as_ref().filter(|site| !is_own_alone(site)).unwrap_or(&self.own).clone())
+        Some(site.filter(|site| !is_own_alone(site)).unwrap_or(own))
     }
+}
+
+impl std::fmt::Debug for Identities {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Identities").finish_non_exhaustive()
+    }
+}
+
+fn certificates(path: &Path, text: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let found: Vec<_> = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<_, _>>().unwrap_or_default();
+    ensure!(!found.is_empty(), "{} holds no certificate in PEM form", path.display());
+    Ok(found)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -6,15 +6,20 @@ use std::sync::Arc;
 use serde_json::Value;
 use thenward_app::{Backend, Failure, Viewer};
 use thenward_model::catalog::{Exchange, Resource};
-use thenward_model::certificate::{Approval, Certificate, CertificateState};
+use thenward_model::certificate::{
+    Approval, Certificate, CertificateFilter, CertificateState, Decided, Decision, RequestSource, Revocation, Seen,
+};
+use thenward_model::enrolment::{EnrolmentToken, Image, ImageStatus, NewToken, TokenRequest};
 use thenward_model::execution::{
     Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, Remedy, StepNode, TurnState, Verdict,
 };
+use thenward_model::expiry::{CaStatus, Expiry, ExpiryFilter};
 use thenward_model::facts::FactChanges;
 use thenward_model::inventory::{Distribution, ListedNode, SavedView, View};
 use thenward_model::list::{List, Paging};
 use thenward_model::node::NodeDetail;
 use thenward_model::overview::Overview;
+use thenward_model::policy::{PolicyFile, Trial};
 use thenward_model::report::{ResourceHistory, RestlessResource, RunDetail};
 use thenward_model::role::{Choice, RoleChange, RoleStatus};
 use thenward_model::run::Run;
@@ -68,12 +73,20 @@ macro_rules! ask {
 impl Backend for Visit {
     async fn viewer(&self) -> Result<Viewer> {
         let waiting_requests =
-            ask!(self.certificates(Some(CertificateState::Requested), None, &Paging::first(1)))?.total;
+            ask!(self.certificates(&CertificateFilter::in_state(CertificateState::Requested), &Paging::first(1)))?
+                .total;
         let Actor::Known(identity) = self.actor.clone() else { return Err(Failure::new(401, "Sign in")) };
         let banners = [self.site.demo.as_ref().map(|demo| demo.banner), (!ASSETS.has_bundle).then_some(NO_BUNDLE)];
         let banners = banners.into_iter().flatten().map(str::to_owned);
         let banners = banners
             .chain(self.site.services.following(&self.actor).map_err(failure)?.and_then(import_banner))
+            .chain(
+                self.site
+                    .services
+                    .remote_status()
+                    .and_then(|remote| remote.error)
+                    .map(|error| format!("The site’s CA cannot be read. {error}")),
+            )
             .collect();
         Ok(Viewer { identity, waiting_requests, fleet_url: self.site.fleet_url.clone(), banners })
     }
@@ -213,13 +226,68 @@ impl Backend for Visit {
         ask!(self.workflow_to_run(name))
     }
 
-    async fn certificates(
-        &self,
-        state: Option<CertificateState>,
-        name: Option<&str>,
-        paging: Paging,
-    ) -> Result<List<Certificate>> {
-        ask!(self.certificates(state, name, &paging))
+    async fn certificates(&self, filter: &CertificateFilter, paging: Paging) -> Result<List<Certificate>> {
+        ask!(self.certificates(filter, &paging))
+    }
+
+    async fn queue(&self) -> Result<List<Certificate>> {
+        ask!(self.queue())
+    }
+
+    async fn request_sources(&self) -> Result<Vec<RequestSource>> {
+        ask!(self.request_sources())
+    }
+
+    async fn decide_requests(&self, decision: Decision, requests: &[Seen]) -> Result<Decided> {
+        ask!(self.decide_requests(decision, requests))
+    }
+
+    async fn reject_source(&self, address: &str) -> Result<Decided> {
+        ask!(self.reject_source(address))
+    }
+
+    async fn enrolment_tokens(&self, paging: Paging) -> Result<List<EnrolmentToken>> {
+        ask!(self.enrolment_tokens(&paging))
+    }
+
+    async fn create_enrolment_token(&self, asked: &TokenRequest) -> Result<NewToken> {
+        ask!(self.create_enrolment_token(asked))
+    }
+
+    async fn revoke_enrolment_token(&self, id: i64) -> Result<EnrolmentToken> {
+        ask!(self.revoke_enrolment_token(id))
+    }
+
+    async fn images(&self) -> Result<Vec<ImageStatus>> {
+        ask!(self.images())
+    }
+
+    async fn put_image(&self, name: &str, image: Option<&Image>) -> Result<()> {
+        ask!(self.put_image(name, image))
+    }
+
+    async fn policy(&self) -> Result<PolicyFile> {
+        ask!(self.policy())
+    }
+
+    async fn save_policy(&self, source: &str) -> Result<PolicyFile> {
+        ask!(self.save_policy(source))
+    }
+
+    async fn try_policy(&self, source: &str) -> Result<Trial> {
+        ask!(self.try_policy(source))
+    }
+
+    async fn ca_status(&self) -> Result<CaStatus> {
+        ask!(self.ca_status())
+    }
+
+    async fn expiries(&self, filter: &ExpiryFilter, paging: Paging) -> Result<List<Expiry>> {
+        ask!(self.expiries(filter, &paging))
+    }
+
+    async fn extend_ca(&self) -> Result<()> {
+        ask!(self.extend_ca(None))
     }
 
     async fn sign_request(&self, name: &str, approval: Approval) -> Result<Certificate> {
@@ -230,8 +298,8 @@ impl Backend for Visit {
         ask!(self.reject_request(name, Some(fingerprint)))
     }
 
-    async fn revoke_certificate(&self, name: &str) -> Result<Certificate> {
-        ask!(self.revoke_certificate(name))
+    async fn revoke_certificate(&self, name: &str, serial: Option<&str>) -> Result<Revocation> {
+        ask!(self.revoke_certificate(name, serial))
     }
 
     async fn workflows(&self, paging: Paging) -> Result<List<WorkflowSummary>> {

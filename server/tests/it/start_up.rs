@@ -48,7 +48,7 @@ async fn a_lost_ca_is_never_replaced_silently() {
     for file in ["data/ca.pem", "data/ca.key"] {
         std::fs::remove_file(site.path(file)).unwrap();
     }
-    assert_one_line(&serve(&["--data", site.path("data").to_str().unwrap()]), "that this database was first used with");
+    assert_one_line(&serve(&["--data", site.path("data").to_str().unwrap()]), "that this database belongs with");
 }
 
 #[tokio::test]

@@ -56,7 +56,10 @@ async fn read_node(
         Some("exports") => Tab::Exports(resources::cut_all(backend.node_exchange(name).await?)),
         _ => Tab::Runs(backend.runs(name, Paging { limit: Some(200), cursor }).await?),
     };
-    let certificate = backend.certificates(None, Some(name), Paging::first(1)).await?.items.pop();
+    // Anyone can add a request to its history.
+    let named = thenward_model::certificate::CertificateFilter::named(detail.node.image.as_ref().unwrap_or(name));
+    let history = backend.certificates(&named, Paging::default()).await?.items;
+    let certificate = history.into_iter().min_by_key(|it| (it.expires_at.is_none(), it.superseded));
     Ok(NodeView { viewer: backend.viewer().await?, detail, certificate, tab })
 }
 
@@ -86,7 +89,7 @@ fn content(
     let (name, path) = (detail.node.name.clone(), node_path(&detail.node.name));
     let tab_link = |(value, label): (&str, &'static str)| view! { <a href=link(&path, &[("tab", value)]) data-noscroll aria-current=(value == current).then_some("true")>{label}</a> };
     let body = match tab {
-        Tab::Runs(list) => runs::list(list, detail.last_good_run),
+        Tab::Runs(list) => runs::list(list, detail.last_good_run, detail.rebuilt_at),
         Tab::Facts(list) => facts::list(list),
         Tab::Changes(list) => facts::changes(list),
         Tab::Resources(list) => resources::list(list),
@@ -173,7 +176,13 @@ fn summary(
         .environment_source
         .map(|source| format!("{}{}", why(source, " from its role", " its own choice"), elsewhere.unwrap_or_default()));
     let certificate = certificate.map(|certificate| {
-        with_note(badge(certificate.state), certificate.expires_at.map(|at| format!(" until {}", date(at))))
+        let state =
+            view! { <a href=super::certificates::history_path(&certificate.name)>{badge(certificate.state)}</a> };
+        let is_valid = certificate.state == thenward_model::certificate::CertificateState::Signed;
+        with_note(
+            state.into_any(),
+            certificate.expires_at.filter(|_| is_valid).map(|at| format!(" until {}", date(at))),
+        )
     });
     let agent = (node.presence != Presence::Unknown)
         .then(|| view! { {badge(node.presence)} " " <span class="quiet">{ago(node.presence_since)}</span> });
@@ -197,6 +206,10 @@ fn summary(
                 .map(|version| view! { <code title=version.clone()>{short_version(&version)}</code> }.into_any()),
         ),
         ("Certificate", certificate),
+        (
+            "Shares the certificate",
+            node.image.map(|image| view! { <a href="/certificates/images">{image}</a> }.into_any()),
+        ),
         ("Puppet", node.disabled.map(disabled_note)),
         ("Tasks", (!tasks.is_empty()).then(|| tasks.join(", ").into_any())),
     ];

@@ -1,10 +1,11 @@
 //! A node's runs, with each stretch of quiet ones folded into a line.
 
+use chrono::{DateTime, Utc};
 use thenward_model::run::{Run, RunState};
 
 use crate::pages::prelude::*;
 
-pub fn list(runs: List<Run>, last_good: Option<i64>) -> AnyView {
+pub fn list(runs: List<Run>, last_good: Option<i64>, rebuilt_at: Option<DateTime<Utc>>) -> AnyView {
     if runs.total == 0 {
         return view! { <Card>{empty("No runs yet", "A run appears here when Puppet or Chef reports one, or when a workflow converges this node.", None)}</Card> }.into_any();
     }
@@ -16,12 +17,19 @@ pub fn list(runs: List<Run>, last_good: Option<i64>) -> AnyView {
             && Some(run.id) != newest
             && Some(run.id) != last_good
     };
-    let rows =
-        runs.items.chunk_by(|one, next| !is_unfolded && is_quiet(one) && is_quiet(next)).map(|stretch| match stretch {
+    let rows = |runs: &[Run]| {
+        let stretches = runs.chunk_by(|one, next| !is_unfolded && is_quiet(one) && is_quiet(next));
+        let line = |stretch: &[Run]| match stretch {
             [run] => row(run, Some(run.id) == last_good && Some(run.id) != newest),
             _ => folded(stretch),
-        });
-    let (rows, pager) = (rows.collect(), pager(&runs));
+        };
+        stretches.map(line).collect::<Vec<_>>()
+    };
+    let (present, former) = runs.items.split_at(runs.items.partition_point(|run| Some(run.at) >= rebuilt_at));
+    let rebuild = rebuilt_at.filter(|_| !former.is_empty()).map(|at| {
+        view! { <tr class="folded"><td colspan="6">{format!("Rebuilt at {}: what is below was another machine", exact(at))}</td></tr> }.into_any()
+    });
+    let (rows, pager) = (rows(present).into_iter().chain(rebuild).chain(rows(former)).collect(), pager(&runs));
     view! { <Card>{table(&["Result", "What happened", "Code", "Execution", ">Took", ">When"], rows)} {pager}</Card> }
         .into_any()
 }

@@ -28,6 +28,7 @@ use self::mask::Mask;
 use self::output::Output;
 use crate::disabling::Switch;
 use crate::journal::Entry;
+use crate::renewal::Credentials;
 
 pub const FLAG: &str = "--supervise";
 const POLL: Duration = Duration::from_millis(50);
@@ -37,6 +38,7 @@ const POLL: Duration = Duration::from_millis(50);
 pub struct Tools {
     pub converger: Option<Converger>,
     pub switch: Switch,
+    pub credentials: Credentials,
     pub tasks: PathBuf,
     pub service_command: Option<PathBuf>,
     pub reboot_command: Option<PathBuf>,
@@ -105,6 +107,8 @@ async fn act(job: &mut Job, action: Result<Action, String>) -> Result<Option<Out
             system::disable(job, reason, owner.as_deref(), *lasting).await?
         }
         Ok(Action::Enable { owner }) => system::enable(job, owner.as_deref()),
+        Ok(Action::Renew) => system::renew(job).await?,
+        Ok(Action::RefreshCrl) => system::refresh_crl(job).await?,
         Ok(Action::Ready(watch)) => check::watch(job, watch, Wanted::Ready).await?,
         Ok(Action::Gone(watch)) => check::watch(job, watch, Wanted::Gone).await?,
         Err(why) => Outcome::failed(why),

@@ -1,4 +1,4 @@
-//! Actions on the machine itself: its services, its Puppet's switch, and a reboot.
+//! Actions on the machine itself: its services, its Puppet's switch, its certificate, and a reboot.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -92,6 +92,22 @@ pub fn enable(job: &mut Job, owner: Option<&str>) -> Outcome {
             .lift()
             .map_or_else(|error| Outcome::failed(format!("Cannot enable Puppet: {error}")), |()| Outcome::succeeded()),
     }
+}
+
+pub async fn renew(job: &mut Job) -> Result<Outcome, Stop> {
+    let renewed = job.unless_stopped(job.tools.credentials.renew()).await?;
+    let expires_at = renewed.and_then(|()| job.tools.credentials.identity.expires_at());
+    Ok(told(job, expires_at.map(|at| format!("Renewed until {}", chrono::DateTime::<Utc>::from(at)))))
+}
+
+pub async fn refresh_crl(job: &mut Job) -> Result<Outcome, Stop> {
+    let origin = job.unless_stopped(job.tools.credentials.refresh_crl()).await?;
+    Ok(told(job, origin.map(|origin| format!("Puppet has the chain and the CRL of {origin}"))))
+}
+
+fn told(job: &mut Job, done: anyhow::Result<String>) -> Outcome {
+    done.map(|words| job.output.say(&words))
+        .map_or_else(|why| Outcome::failed(format!("{why:#}")), |()| Outcome::succeeded())
 }
 
 fn system_program(name: &str) -> PathBuf {

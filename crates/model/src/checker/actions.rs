@@ -9,13 +9,15 @@ use crate::workflow::{Action, Converge, TaskCall, is_plain_word, template};
 
 const MAX_ACTIONS: usize = 50;
 /// Each action's own key, and the others that go with it.
-pub const ACTIONS: [&[&str]; 8] = [
+pub const ACTIONS: [&[&str]; 10] = [
     &["converge"],
     &["task", "with"],
     &["service", "action"],
     &["reboot"],
     &["disable", "owner", "for"],
     &["enable"],
+    &["renew"],
+    &["refresh-crl"],
     &["ready"],
     &["gone"],
 ];
@@ -34,7 +36,7 @@ fn read_action(reader: &mut Reader, yaml: &Yaml) -> Option<Action> {
         let known = ACTIONS.map(|keys| keys[0]);
         return match word {
             "converge" => Some(Action::Converge(Converge::default())),
-            "reboot" => Some(Action::Reboot),
+            _ if bare(word).is_some() => bare(word),
             "enable" => Some(Action::Enable { owner: None }),
             _ if known.contains(&word) => reader.refuse(
                 yaml.place.problem(format!("“{word}” needs a value")).suggesting(format!("Write {{ {word}: … }}.")),
@@ -53,8 +55,8 @@ fn read_action(reader: &mut Reader, yaml: &Yaml) -> Option<Action> {
             }
             Some(Action::Service { action: fields.read(reader, "action", Reader::word)?, name: name? })
         }
-        "reboot" if value.is_null() => Some(Action::Reboot),
-        "reboot" => reader.refuse(value.place.problem("“reboot” takes no value")),
+        _ if bare(kind).is_some() && value.is_null() => bare(kind),
+        _ if bare(kind).is_some() => reader.refuse(value.place.problem(format!("“{kind}” takes no value"))),
         "disable" => Some(Action::Disable {
             owner: fields.read(reader, "owner", Reader::string),
             lasting: fields.read(reader, "for", Reader::duration),
@@ -65,6 +67,16 @@ fn read_action(reader: &mut Reader, yaml: &Yaml) -> Option<Action> {
         }),
         "ready" => checks::read_watch(reader, value, "“ready”").map(Action::Ready),
         _ => checks::read_watch(reader, value, "“gone”").map(Action::Gone),
+    }
+}
+
+/// The actions that are one word and no more.
+fn bare(word: &str) -> Option<Action> {
+    match word {
+        "reboot" => Some(Action::Reboot),
+        "renew" => Some(Action::Renew),
+        "refresh-crl" => Some(Action::RefreshCrl),
+        _ => None,
     }
 }
 

@@ -36,10 +36,13 @@ impl Rulebook {
         placement
     }
 
+    pub fn is_protected(&self, role: &str) -> bool {
+        self.lineage(Some(role)).iter().any(|(_, role)| role.protected)
+    }
+
     fn settle(&self, offers: Vec<Offer>) -> Placement {
-        let is_protected = |role: &str| self.lineage(Some(role)).iter().any(|(_, role)| role.protected);
         let (ignored, offers): (Vec<_>, Vec<_>) =
-            offers.into_iter().partition(|offer| offer.is_claimed && is_protected(&offer.role));
+            offers.into_iter().partition(|offer| offer.is_claimed && self.is_protected(&offer.role));
         let mut placement = Placement::default();
         let rivals: Vec<_> =
             offers.iter().take_while(|offer| offer.source == Rule).map(|offer| offer.role.clone()).collect();

@@ -22,6 +22,7 @@ pub enum Property {
     Tool,
     CodeVersion,
     Cause,
+    Image,
 }
 
 impl Attribute {
@@ -45,6 +46,7 @@ impl Property {
             Self::Tool => node.tool.map(Into::into),
             Self::CodeVersion => node.code_version.as_deref(),
             Self::Cause => node.cause.as_deref(),
+            Self::Image => node.image.as_deref(),
         }
     }
 

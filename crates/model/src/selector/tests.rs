@@ -21,6 +21,7 @@ fn matches(text: &str) -> bool {
         last_run_at: None,
         agent_version: None,
         disabled: None,
+        image: None,
     };
     let facts = json!({
         "os": { "family": "Debian", "release": { "major": "12" } },

@@ -28,6 +28,10 @@ pub enum Action {
     Enable {
         owner: Option<String>,
     },
+    /// Gets a new certificate for the node's key.
+    Renew,
+    /// Gives Puppet its CA's present chain and CRL.
+    RefreshCrl,
     /// Repeats a check until it passes.
     Ready(Watch),
     /// Repeats a check until it fails.
@@ -95,7 +99,7 @@ impl Action {
             Self::Service { name, .. } => vec![name],
             Self::Disable { reason, owner, .. } => std::iter::once(reason).chain(owner).collect(),
             Self::Enable { owner } => owner.iter_mut().collect(),
-            Self::Task(_) | Self::Reboot => Vec::new(),
+            Self::Task(_) | Self::Reboot | Self::Renew | Self::RefreshCrl => Vec::new(),
             Self::Ready(watch) | Self::Gone(watch) => match &mut watch.check {
                 Check::Tcp { host: text, .. } | Check::Service { name: text } => vec![text],
                 Check::Http { url, body, .. } => std::iter::once(url).chain(body).collect(),
@@ -120,6 +124,8 @@ impl fmt::Display for Action {
             Self::Task(call) => write!(formatter, "task {}{}", call.name, noop(call.noop)),
             Self::Service { name, action } => write!(formatter, "{action} {name}"),
             Self::Reboot => write!(formatter, "reboot"),
+            Self::Renew => write!(formatter, "renew"),
+            Self::RefreshCrl => write!(formatter, "refresh-crl"),
             Self::Disable { .. } => write!(formatter, "disable"),
             Self::Enable { .. } => write!(formatter, "enable"),
             Self::Ready(watch) => write!(formatter, "ready: {}", watch.check),

@@ -88,7 +88,7 @@ async fn store_or_hang_up(services: &Services, mut batch: Vec<(Arc<Link>, Input)
     let stored = store(services, &batch).await.inspect_err(Error::log);
     for (link, input) in &batch {
         match (&stored, input) {
-            (Err(_), _) => link.signal(Signal::Close("The server could not store a message")),
+            (Err(_), _) => link.close("The server could not store a message"),
             (Ok(()), Input::Finished(job, _)) => link.signal(Signal::Recorded(*job)),
             (Ok(()), _) => {}
         }
@@ -100,8 +100,8 @@ async fn store_or_hang_up(services: &Services, mut batch: Vec<(Arc<Link>, Input)
 async fn store(services: &Services, batch: &[(Arc<Link>, Input)]) -> Result<()> {
     let mut driver = Driver::begin(services, None).await?;
     for (link, input) in batch {
-        // Every message is tied to the node that the certificate names, whatever it says itself.
-        let node = driver.write.node_named(&link.peer.name).await?;
+        // Every message is tied to the node that was admitted, whatever it says itself.
+        let node = driver.write.node_named(&link.node).await?;
         match (input, node) {
             (Input::Hello(description), _) => hello(services, &mut driver, link, description).await?,
             (_, None) => {}
@@ -125,14 +125,15 @@ async fn store(services: &Services, batch: &[(Arc<Link>, Input)]) -> Result<()> 
 
 async fn hello(services: &Services, driver: &mut Driver<'_>, link: &Arc<Link>, said: &Description) -> Result<()> {
     // Again, under the lock: it may have been revoked since the connection was admitted.
-    match services.check_certificate(&mut driver.write, &link.peer).await {
-        Err(Error::Forbidden(_)) => {
-            link.signal(Signal::Close("This node's certificate is no longer valid"));
+    let image = match services.check_agent(&mut driver.write, &link.peer, &link.node).await {
+        Err(Error::Forbidden(why)) => {
+            link.close(why);
             return Ok(());
         }
         checked => checked?,
-    }
-    let mut entry = Entry::open(services, &mut driver.write, &link.peer.name).await?;
+    };
+    let mut entry = Entry::open(services, &mut driver.write, &link.node).await?;
+    entry.set_image(image);
     match &said.disabled {
         same if *same == entry.record.disabled => {}
         Some(disabled) => entry.tell("disabled", &format!("has Puppet disabled: {disabled}")),

@@ -14,6 +14,8 @@ pub struct Links(Mutex<HashMap<NodeId, Arc<Link>>>);
 /// One connection.
 pub struct Link {
     pub peer: Peer,
+    /// The name in the certificate, unless that is a shared one.
+    pub node: String,
     pub signals: mpsc::UnboundedSender<Signal>,
 }
 
@@ -21,7 +23,7 @@ pub enum Signal {
     /// Read this node's jobs again. It carries no job, so a missed one is made good by the next.
     Orders(NodeId),
     Recorded(JobId),
-    Close(&'static str),
+    Close(String),
 }
 
 impl Link {
@@ -29,13 +31,17 @@ impl Link {
         // A connection that has gone needs to hear nothing.
         self.signals.send(signal).ok();
     }
+
+    pub fn close(&self, why: impl Into<String>) {
+        self.signal(Signal::Close(why.into()));
+    }
 }
 
 impl Links {
     /// The newest connection wins: the older is usually one whose end has not been noticed.
     pub fn attach(&self, node: NodeId, link: &Arc<Link>) {
         if let Some(older) = self.lock().insert(node, link.clone()).filter(|older| !Arc::ptr_eq(older, link)) {
-            older.signal(Signal::Close("Another agent has connected with this node's certificate"));
+            older.close("Another agent has connected as this node");
         }
     }
 
@@ -55,8 +61,8 @@ impl Links {
         }
     }
 
-    pub fn close(&self, node: NodeId, why: &'static str) {
-        self.lock().get(&node).inspect(|link| link.signal(Signal::Close(why)));
+    pub fn matching(&self, is_wanted: impl Fn(&Link) -> bool) -> Vec<Arc<Link>> {
+        self.lock().values().filter(|link| is_wanted(link)).cloned().collect()
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<NodeId, Arc<Link>>> {

@@ -36,19 +36,13 @@ pub struct AgentSession {
 pub struct Prompt(Signal);
 
 impl Services {
-    /// Admits the holder of a signed certificate as that certificate's node, and as no other.
+    /// Admits the holder of a signed certificate as that certificate's node, or as one that shares it.
     pub async fn admit_agent(&self, conductor: &Conductor, peer: Option<Peer>, name: &str) -> Result<AgentSession> {
         let peer = peer.ok_or_else(|| Error::Forbidden("An agent needs a signed certificate".into()))?;
-        if peer.name != name {
-            return Err(Error::Forbidden(format!(
-                "This certificate is for {}, not for {}",
-                peer.name,
-                shorten(name, 253)
-            )));
-        }
-        self.check_certificate(&mut self.store.read(), &peer).await?;
+        self.check_agent(&mut self.store.read(), &peer, name).await?;
+        NameKind::Node.check(name)?;
         let (sender, signals) = mpsc::unbounded_channel();
-        let link = Arc::new(Link { peer, signals: sender });
+        let link = Arc::new(Link { peer, node: name.to_owned(), signals: sender });
         Ok(AgentSession { services: self.clone(), conductor: conductor.clone(), link, signals, told: HashMap::new() })
     }
 }
@@ -67,7 +61,7 @@ impl AgentSession {
                     owner: owner.as_deref().map(word),
                     until,
                 };
-                let facts = self.services.prepare_agent_facts(&self.link.peer.name, hello.facts).await?;
+                let facts = self.services.prepare_agent_facts(&self.link.node, hello.facts).await?;
                 Input::Hello(Box::new(Description {
                     version: word(&hello.version),
                     facts,
@@ -91,7 +85,7 @@ impl AgentSession {
 
     /// Safe to drop before it ends, as in a `select!`.
     pub async fn next_prompt(&mut self) -> Prompt {
-        Prompt(self.signals.recv().await.unwrap_or(Signal::Close("The server is stopping")))
+        Prompt(self.signals.recv().await.unwrap_or_else(|| Signal::Close("The server is stopping".into())))
     }
 
     /// What to tell the agent, or why to hang up.
@@ -107,7 +101,7 @@ impl AgentSession {
                 Ok(orders)
             }
             Signal::Recorded(job) => Ok(vec![FromServer::Recorded { job }]),
-            Signal::Close(why) => Err(Error::Conflict(why.into())),
+            Signal::Close(why) => Err(Error::Conflict(why)),
         }
     }
 
@@ -125,7 +119,7 @@ impl AgentSession {
             (Some(_), _) => {}
             (None, Some(_)) => orders.push(FromServer::Follow { job: job.id, output_from: output_length }),
             (None, None) => {
-                orders.push(FromServer::Run(Box::new(self.services.order(job, place, &self.link.peer.name).await?)))
+                orders.push(FromServer::Run(Box::new(self.services.order(job, place, &self.link.node).await?)))
             }
         }
         Ok(orders)

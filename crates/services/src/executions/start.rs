@@ -130,8 +130,8 @@ impl Services {
 
     pub(super) fn unseal(&self, inputs: &Inputs) -> Result<JsonObject> {
         let json = self
-            .authority
-            .sealer()
+            .ca
+            .sealer
             .open(&inputs.sealed)
             .ok_or_else(|| Error::internal("Stored parameters cannot be decrypted"))?;
         serde_json::from_slice(&json).map_err(Error::internal)
@@ -145,7 +145,7 @@ impl Services {
         if let Some(other) = new.behind.filter(|_| new.workflow.overlap == Overlap::Refuse) {
             return Ok(Err(in_the_way(&new.workflow, other)));
         }
-        let sealed = self.authority.sealer().seal(serde_json::to_vec(&new.parameters).map_err(Error::internal)?);
+        let sealed = self.ca.sealer.seal(serde_json::to_vec(&new.parameters).map_err(Error::internal)?);
         new.inputs.sealed = sealed.ok_or_else(|| Error::internal("Parameters cannot be encrypted"))?;
         new.parameters
             .iter_mut()

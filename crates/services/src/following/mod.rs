@@ -35,7 +35,7 @@ impl Services {
     /// Reads where the last process had got to.
     pub async fn resume_following(&self) -> Result<()> {
         let Some(url) = self.settings.upstream.as_ref().map(|upstream| upstream.url()) else { return Ok(()) };
-        let stored = self.store.read().setting(SETTING).await?.and_then(|json| serde_json::from_str(&json).ok());
+        let stored = self.store.read().setting(SETTING).await?;
         *lock(&self.follower.0) =
             stored.filter(|stored: &Following| stored.url == url).unwrap_or(Following { url, ..Following::default() });
         Ok(())
@@ -77,8 +77,7 @@ impl Services {
 
     async fn store_following(&self, actor: Option<&str>, event: Option<Happening>) -> Result<()> {
         let mut write = self.store.write().await?;
-        let json = self.update_following(|status| serde_json::to_string(status)).map_err(Error::internal)?;
-        write.setting_put(SETTING, &json).await?;
+        write.setting_put(SETTING, &self.update_following(|status| status.clone())).await?;
         write.events_append(actor, event).await?;
         Ok(write.commit().await?)
     }

@@ -25,12 +25,12 @@ impl Services {
             (self.store.read(), ChefSender { token_for: None, certificate_for: None, has_shared_token: false });
         if let Some(peer) = peer {
             self.check_certificate(&mut db, peer).await?;
-            sender.certificate_for = Some(peer.name.clone());
+            sender.certificate_for = db.image(&peer.name).await?.is_none().then(|| peer.name.clone());
         }
         // In solo mode Chef reports only with some token, so one that is not known does not spoil a certificate.
         match db.chef_token(&secret::digest(token.unwrap_or_default().trim())).await? {
             Some(token) => (sender.has_shared_token, sender.token_for) = (token.node.is_none(), token.node),
-            None if peer.is_some() => {}
+            None if sender.certificate_for.is_some() => {}
             None => {
                 return Err(Error::Unauthenticated(
                     "Send a Chef token as “x-data-collector-token”, or a client certificate",

@@ -61,10 +61,18 @@ impl<'a> Entry<'a> {
     /// Takes the role and environment in the certificate that our CA holds for this name, if any.
     pub async fn read_certificate(&mut self) -> Result<()> {
         let signed = self.write.certificate_named(&self.node.name, CertificateState::Signed).await?;
-        let extensions = signed.map(|(certificate, _)| certificate.claims.extensions).unwrap_or_default();
+        let extensions = signed.map(|certificate| certificate.claims.extensions).unwrap_or_default();
         self.record.evidence.issued = choice_in(|name| extensions.get(name).map(String::as_str));
         self.is_placed = false;
         Ok(())
+    }
+
+    /// A node that shares a certificate has only its own word for its name.
+    pub fn set_image(&mut self, image: Option<String>) {
+        if let Some(image) = image.as_ref().filter(|image| self.record.image.as_ref() != Some(image)) {
+            self.tell("sharing", &format!("shares the certificate {image}"));
+        }
+        (self.record.evidence.is_name_claimed, self.record.image, self.is_placed) = (image.is_some(), image, false);
     }
 
     pub fn pin(&mut self, choice: Choice) {
@@ -81,7 +89,7 @@ impl<'a> Entry<'a> {
 
     pub async fn put_agent_facts(&mut self, facts: &PreparedFacts, tasks: &[Task]) -> Result<()> {
         self.write.facts_put_agent(self.node.id, &facts.stored, tasks).await?;
-        (self.record.evidence.is_name_claimed, self.is_placed) = (false, false);
+        self.is_placed = false;
         self.put_fact_changes(facts, self.write.now()).await
     }
 
@@ -91,7 +99,7 @@ impl<'a> Entry<'a> {
             let is_first = self.record.tool.is_none();
             self.record.is_imported =
                 matches!(route, Route::Import | Route::History(_)) && (is_first || self.record.is_imported);
-            let is_name_claimed = *route == Route::Chef { is_name_claimed: true };
+            let is_name_claimed = *route == Route::Chef { is_name_claimed: true } || self.record.image.is_some();
             self.is_placed &= self.record.evidence.is_name_claimed == is_name_claimed;
             (self.record.tool, self.record.evidence.is_name_claimed) = (Some(route.tool()), is_name_claimed);
         }
@@ -158,6 +166,9 @@ impl<'a> Entry<'a> {
         let trusted = facts.get("trusted").unwrap_or_default();
         let is_claimed = trusted.get("authenticated").is_some_and(|how| how != "remote");
         self.record.evidence.is_trust_claimed = is_claimed;
+        if let Some(holder) = prepared.holder.as_ref().filter(|_| route.tool() == Tool::Puppet) {
+            self.set_image(Some(holder.clone()).filter(|holder| !holder.eq_ignore_ascii_case(&self.node.name)));
+        }
         self.record.evidence.trusted = choice_in(|name| trusted["extensions"][name].as_str().filter(|_| !is_claimed));
         self.place(Some(&facts).filter(|_| self.record.agent_version.is_none())).await
     }

@@ -39,6 +39,8 @@ pub enum Change {
 
 pub struct PreparedFacts {
     pub(super) json: String,
+    /// The name in the certificate that the compiler saw.
+    pub(super) holder: Option<String>,
     pub(super) stored: NewFacts,
     pub(super) changes: Option<Packed<Vec<FactChange>>>,
 }
@@ -79,7 +81,15 @@ impl Services {
         let change = match content {
             Content::Facts(json) => {
                 let earlier = self.store.read().facts_of_name(&node).await?.reported;
-                Change::Facts(stamp, PreparedFacts::new(json, earlier)?)
+                let (is_first, mut facts) = (earlier.is_none(), PreparedFacts::new(json, earlier)?);
+                // A compiler may ask for any node's catalog.
+                facts.holder.take_if(|holder| *holder != node && self.settings.compilers.contains(holder));
+                if let Some(holder) = facts.holder.as_ref().filter(|holder| is_first || **holder != node)
+                    && route == Route::Puppet
+                {
+                    self.check_compile(holder, &node).await?;
+                }
+                Change::Facts(stamp, facts)
             }
             Content::Catalog(catalog) => Change::Catalog(stamp, self.prepare_catalog(&node, *catalog).await?),
             Content::Run(run) => Change::Run(Box::new(NewRun::reported(*run, stamp, produced_at.is_some()))),
@@ -138,7 +148,9 @@ impl PreparedFacts {
             None => Vec::new(),
         };
         let stored = NewFacts::new(&json, &facts);
-        Ok(Self { json, stored, changes: (!changes.is_empty()).then(|| Packed::new(&changes)) })
+        let trusted = facts.get("trusted").filter(|trusted| trusted["authenticated"] == "remote");
+        let holder = word(trusted.and_then(|trusted| Some(trusted["certname"].as_str()?.to_owned())));
+        Ok(Self { json, holder, stored, changes: (!changes.is_empty()).then(|| Packed::new(&changes)) })
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use thenward_model::access::Permission;
 use thenward_model::certificate::CertificateState;
-use thenward_model::name::NameKind;
+
 use thenward_model::node::NodeDetail;
 use thenward_model::role::{BASE, Choice, Classification, Evidence, RoleStatus};
 use thenward_model::rulebook::Rulebook;
@@ -59,6 +59,9 @@ impl Services {
     pub async fn classification(&self, actor: &Actor, name: &str) -> Result<Classification> {
         actor.require(Permission::Classify)?;
         let mut db = self.store.read();
+        if matches!(actor, Actor::Compiler(_)) {
+            self.check_not_revoked(&mut db, name).await?;
+        }
         let (book, placement) = loop {
             let (book, row) = (self.rulebook().await?, db.node_named(name).await?);
             // An edit between the two reads would give one role's name another's classes.
@@ -70,7 +73,7 @@ impl Services {
             Some(placement) => placement,
             None => {
                 let signed = db.certificate_named(name, CertificateState::Signed).await?;
-                let extensions = signed.map(|(certificate, _)| certificate.claims.extensions).unwrap_or_default();
+                let extensions = signed.map(|certificate| certificate.claims.extensions).unwrap_or_default();
                 let issued = choice_in(|name| extensions.get(name).map(String::as_str));
                 book.place(name, &Evidence { issued, ..Evidence::default() }, &|_| None)
             }
@@ -81,11 +84,7 @@ impl Services {
     /// An empty choice removes the pin.
     pub async fn pin_node(&self, actor: &Actor, name: &str, pin: Choice) -> Result<NodeDetail> {
         let who = actor.require(Permission::Administer)?;
-        pin.role.iter().try_for_each(|role| NameKind::Role.check(role))?;
-        pin.environment.iter().try_for_each(|environment| NameKind::Environment.check(environment))?;
-        if pin.role.as_deref() == Some(BASE) {
-            return Err(Error::Invalid(format!("“{BASE}” applies to every node, and is no node's own role")));
-        }
+        thenward_pki::policy::check_grant(&pin).map_err(Error::Invalid)?;
         let name = self.find_node(actor, name).await?.node.name;
         let mut write = self.store.write().await?;
         let mut entry = Entry::open(self, &mut write, &name).await?;
@@ -100,7 +99,7 @@ impl Services {
         self.node(actor, &name).await
     }
 
-    async fn rulebook(&self) -> Result<Arc<Rulebook>> {
+    pub(crate) async fn rulebook(&self) -> Result<Arc<Rulebook>> {
         let mut db = self.store.read();
         let revision = db.roles_revision().await?;
         self.rulebook_at(&mut db, revision).await

@@ -1,7 +1,9 @@
 use axum::Json;
 use axum::extract::State;
 use thenward_model::access::Permission;
-use thenward_model::certificate::{Approval, Certificate, CertificateState};
+use thenward_model::certificate::{
+    Approval, Certificate, CertificateFilter, Decided, Decision, RequestSource, Revocation, Seen,
+};
 use thenward_model::list::{List, Paging};
 use utoipa_axum::routes;
 
@@ -16,14 +18,9 @@ pub fn routes() -> Routes {
         .routes(routes!(sign_request))
         .routes(routes!(reject_request))
         .routes(routes!(revoke_certificate))
-}
-
-#[derive(serde::Deserialize, utoipa::IntoParams)]
-#[into_params(parameter_in = Query)]
-struct Filter {
-    #[param(inline)]
-    state: Option<CertificateState>,
-    name: Option<String>,
+        .routes(routes!(decide_requests))
+        .routes(routes!(list_request_sources))
+        .routes(routes!(reject_source))
 }
 
 #[derive(serde::Deserialize, utoipa::ToSchema)]
@@ -32,15 +29,28 @@ struct Rejection {
     fingerprint: Option<String>,
 }
 
+#[derive(serde::Deserialize, utoipa::ToSchema)]
+struct RevocationRequest {
+    /// Revoke only if this one is valid. If it is superseded, revoke it alone.
+    serial: Option<String>,
+}
+
+#[derive(serde::Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Decisions {
+    decision: Decision,
+    requests: Vec<Seen>,
+}
+
 /// Requests and certificates, newest first.
-#[utoipa::path(get, path = "/certificates", params(Filter, Paging), responses((status = OK, body = List<Certificate>)))]
+#[utoipa::path(get, path = "/certificates", params(CertificateFilter, Paging), responses((status = OK, body = List<Certificate>)))]
 async fn list_certificates(
     State(site): Shared,
     Who(actor): Who,
-    Query(filter): Query<Filter>,
+    Query(filter): Query<CertificateFilter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<Certificate>>> {
-    Ok(Json(site.services.certificates(&actor, filter.state, filter.name.as_deref(), &paging).await?))
+    Ok(Json(site.services.certificates(&actor, &filter, &paging).await?))
 }
 
 /// Sign the waiting request, if it has this fingerprint. 409 otherwise.
@@ -68,12 +78,34 @@ async fn reject_request(
     Ok(Json(site.services.reject_request(&actor, &name, fingerprint.as_deref()).await?))
 }
 
-/// Revoke the name's certificate, and disconnect its agent.
-#[utoipa::path(post, path = "/certificates/{name}/revoke", params(("name" = String, Path)), responses((status = OK, body = Certificate)))]
+/// Revoke each valid certificate of the name, and disconnect its agent.
+#[utoipa::path(post, path = "/certificates/{name}/revoke", params(("name" = String, Path)), request_body = Option<RevocationRequest>, responses((status = OK, body = Revocation)))]
 async fn revoke_certificate(
     State(site): Shared,
     Who(actor): Who,
     Path(name): Path<String>,
-) -> Result<Json<Certificate>> {
-    Ok(Json(site.services.revoke_certificate(&actor, &name).await?))
+    body: Body,
+) -> Result<Json<Revocation>> {
+    let RevocationRequest { serial } = body.json()?;
+    Ok(Json(site.services.revoke_certificate(&actor, &name, serial.as_deref()).await?))
+}
+
+/// Sign or reject up to 1,000 requests. One that needs an allowance, or has a server's name, is refused.
+#[utoipa::path(post, path = "/certificate-decisions", request_body = Decisions, responses((status = OK, body = Decided)))]
+async fn decide_requests(State(site): Shared, Who(actor): Who, body: Body) -> Result<Json<Decided>> {
+    actor.require(Permission::Sign)?;
+    let Decisions { decision, requests } = body.json()?;
+    Ok(Json(site.services.decide_requests(&actor, decision, &requests).await?))
+}
+
+/// The 20 addresses with the most requests waiting.
+#[utoipa::path(get, path = "/request-sources", responses((status = OK, body = List<RequestSource>)))]
+async fn list_request_sources(State(site): Shared, Who(actor): Who) -> Result<Json<List<RequestSource>>> {
+    Ok(Json(List::whole(site.services.request_sources(&actor).await?)))
+}
+
+/// Reject every request that is waiting from an address. Their keys may ask again.
+#[utoipa::path(post, path = "/request-sources/{address}/reject", params(("address" = String, Path)), responses((status = OK, body = Decided)))]
+async fn reject_source(State(site): Shared, Who(actor): Who, Path(address): Path<String>) -> Result<Json<Decided>> {
+    Ok(Json(site.services.reject_source(&actor, &address).await?))
 }

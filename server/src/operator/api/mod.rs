@@ -1,6 +1,8 @@
 //! REST, under `/api/v1`. The OpenAPI document is made from these same routes.
 
+mod ca;
 mod certificates;
+mod enrolment;
 mod error;
 mod events;
 mod executions;
@@ -45,6 +47,8 @@ pub fn router() -> Router<Arc<Site>> {
         timeline::routes(),
         sources::routes(),
         certificates::routes(),
+        enrolment::routes(),
+        ca::routes(),
         workflows::routes(),
         versions::routes(),
         executions::routes(),

@@ -1,0 +1,107 @@
+//! `/certificates`: who is asking, and who has been let in? Its other tabs are the files beside this one.
+
+mod expiry;
+mod history;
+mod images;
+mod policy;
+mod queue;
+mod tokens;
+
+use leptos_router::components::A;
+use thenward_model::certificate::{Certificate, CertificateFilter, CertificateState, RequestSource};
+
+pub use self::expiry::{ExpiryPage, due};
+pub use self::images::ImagesPage;
+pub use self::policy::PolicyPage;
+pub use self::tokens::TokensPage;
+use super::prelude::*;
+use crate::failure::Result;
+
+const TABS: [(&str, &str); 5] = [
+    ("/certificates", "Requests and certificates"),
+    ("/certificates/tokens", "Tokens"),
+    ("/certificates/images", "Images"),
+    ("/certificates/policy", "Policy"),
+    ("/certificates/expiry", "Expiry"),
+];
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct CertificatesView {
+    viewer: Viewer,
+    filter: CertificateFilter,
+    waiting: List<Certificate>,
+    sources: Vec<RequestSource>,
+    listed: List<Certificate>,
+}
+
+#[server(prefix = "/actions", endpoint = "certificates", input = leptos::server_fn::codec::Json)]
+async fn read_certificates(filter: CertificateFilter, cursor: Option<String>) -> Result<CertificatesView> {
+    let (backend, in_state) = (backend(), |state| CertificateFilter { state, ..filter.clone() });
+    let is_narrowed = in_state(None) != CertificateFilter::default();
+    let waiting = match is_narrowed {
+        true => backend.certificates(&in_state(Some(CertificateState::Requested)), Paging::default()).await?,
+        false => backend.queue().await?,
+    };
+    // A search, and one name's history, are over every state.
+    let filter = in_state(filter.state.or((!is_narrowed).then_some(CertificateState::Signed)));
+    let listed = backend.certificates(&filter, Paging::at(cursor)).await?;
+    Ok(CertificatesView {
+        viewer: backend.viewer().await?,
+        filter,
+        waiting,
+        sources: backend.request_sources().await?,
+        listed,
+    })
+}
+
+#[component]
+pub fn CertificatesPage() -> impl IntoView {
+    let (state, [name, search, source, cursor]) =
+        (query("state"), ["name", "search", "source", "cursor"].map(query::<String>));
+    let filter =
+        move || CertificateFilter { state: state.get(), name: name.get(), search: search.get(), source: source.get() };
+    let data = load(move || (filter(), cursor.get()), |(filter, cursor)| read_certificates(filter, cursor));
+    let (actions, revoking) = (queue::Actions::new(), ServerAction::<history::Revoke>::new());
+    let content = move |CertificatesView { viewer, filter, waiting, sources, listed }| {
+        let may_sign = viewer.may(Permission::Sign);
+        let queue = (waiting.total > 0 || (filter.name.is_none() && filter.search.is_none()))
+            .then(|| queue::card(waiting, &sources, filter.source.as_deref(), may_sign.then_some(actions)));
+        (queue, history::section(&filter, listed, may_sign.then_some(revoking))).into_any()
+    };
+    view! { {head()} {actions.replies()} {history::reply(revoking)} {show(data, content)} }
+}
+
+fn head() -> AnyView {
+    let tab = |(path, label): (&'static str, &'static str)| view! { <A href=path exact=true>{label}</A> };
+    view! { <PageHead title="Certificates" /> <nav class="tabs" aria-label="Certificates">{TABS.map(tab)}</nav> }
+        .into_any()
+}
+
+pub fn history_path(name: &str) -> String {
+    link("/certificates", &[("name", name)])
+}
+
+fn history_link(name: &str) -> AnyView {
+    view! { <a class="name" href=history_path(name)>{shorten(name, 100)}</a> }.into_any()
+}
+
+/// "web in staging".
+fn grant_words(role: Option<String>, environment: Option<String>) -> Option<String> {
+    Some(role.into_iter().chain(environment.map(|name| format!("in {name}"))).collect::<Vec<_>>().join(" "))
+        .filter(|words| !words.is_empty())
+}
+
+fn tag(text: impl Into<String>) -> AnyView {
+    view! { " " <span class="tag">{text.into()}</span> }.into_any()
+}
+
+fn field(label: &'static str, name: &'static str, placeholder: &'static str) -> AnyView {
+    view! { <label>{label} <input name=name placeholder=placeholder autocomplete="off" spellcheck="false" /></label> }
+        .into_any()
+}
+
+/// What was typed into a field, unless that is nothing.
+#[cfg(feature = "ssr")]
+fn typed(text: Option<String>) -> Option<String> {
+    Some(text?.trim().to_owned()).filter(|text| !text.is_empty())
+}

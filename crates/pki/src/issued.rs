@@ -1,0 +1,73 @@
+//! Certificates that have been signed, by us or by another CA.
+
+use chrono::{DateTime, Utc};
+use thenward_model::certificate::{Certificate, Claims};
+use x509_cert::der::{Decode, Encode};
+
+use crate::bundle::{self, CERTIFICATE};
+use crate::{Error, Result, common_name, extensions, fingerprint, instant, serial_text};
+
+/// Who a client certificate says its holder is. The TLS layer has already checked its signature.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Peer {
+    pub name: String,
+    pub serial: String,
+    pub expires_at: DateTime<Utc>,
+    /// The issuer's name, in DER.
+    pub(crate) issuer: Vec<u8>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Issued {
+    pub peer: Peer,
+    pub pem: String,
+    pub fingerprint: String,
+    pub key_fingerprint: String,
+    pub claims: Claims,
+    pub valid_from: DateTime<Utc>,
+}
+
+impl Peer {
+    pub fn from_der(der: &[u8]) -> Option<Self> {
+        Self::of(&x509_cert::Certificate::from_der(der).ok()?)
+    }
+
+    pub(crate) fn of(certificate: &x509_cert::Certificate) -> Option<Self> {
+        let content = &certificate.tbs_certificate;
+        Some(Self {
+            name: common_name(&content.subject)?,
+            serial: serial_text(&content.serial_number),
+            expires_at: instant(content.validity.not_after),
+            issuer: content.issuer.to_der().ok()?,
+        })
+    }
+}
+
+impl Issued {
+    /// The first certificate in `pem`.
+    pub fn read(pem: &str) -> Result<Self> {
+        Self::from_der(&bundle::blocks(pem, CERTIFICATE).next().ok_or(Error::Missing("certificate"))?)
+    }
+
+    pub(crate) fn from_der(der: &[u8]) -> Result<Self> {
+        let certificate = x509_cert::Certificate::from_der(der)?;
+        let peer = Peer::of(&certificate).ok_or(Error::Missing("certificate with one common name"))?;
+        let content = certificate.tbs_certificate;
+        Ok(Self {
+            pem: bundle::encode(CERTIFICATE, der),
+            fingerprint: fingerprint(der),
+            key_fingerprint: fingerprint(&content.subject_public_key_info.to_der()?),
+            claims: extensions::claims(&peer.name, content.extensions.as_deref().unwrap_or_default())?,
+            valid_from: instant(content.validity.not_before),
+            peer,
+        })
+    }
+
+    /// Writes what the certificate says into its record.
+    pub fn describe(&self, record: &mut Certificate) {
+        (record.serial, record.fingerprint) = (Some(self.peer.serial.clone()), self.fingerprint.clone());
+        (record.valid_from, record.expires_at) = (Some(self.valid_from), Some(self.peer.expires_at));
+        record.key_fingerprint = Some(self.key_fingerprint.clone());
+        record.claims = Claims { renews: record.claims.renews, ..self.claims.clone() };
+    }
+}

@@ -1,0 +1,182 @@
+//! Judges a request by a policy. Whatever is in doubt is held.
+
+use std::collections::HashSet;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use thenward_model::certificate::Certificate;
+use thenward_model::name::NameKind;
+use thenward_model::policy::{Policy, Rule, Ruling, Verdict, Voucher};
+use thenward_model::role::{BASE, Choice};
+use thenward_model::text::shorten;
+use wildmatch::WildMatch;
+
+use crate::extensions::is_trusted_fact_name;
+
+pub const MAX_RULES: usize = 200;
+const MAX_ITEMS: usize = 200;
+const MAX_PATTERN_BYTES: usize = 253;
+
+/// The request cannot be judged until this program's answer is among its circumstances.
+#[derive(Debug, PartialEq)]
+pub struct Ask<'a>(pub &'a str);
+
+pub fn judge<'a>(policy: &'a Policy, request: &Certificate) -> Result<Verdict, Ask<'a>> {
+    let voucher = request.circumstances.voucher.as_ref();
+    for rule in policy.rules.iter().filter(|rule| fits(rule, request)) {
+        let named = |action, reason| Verdict { rule: Some(rule.name.clone()), ..verdict(action, reason, request) };
+        if let Some(program) = &rule.program {
+            match request.circumstances.programs.get(program).ok_or(Ask(program))? {
+                Some(true) => {}
+                Some(false) => continue,
+                None => return Ok(named(Ruling::Hold, format!("The program “{program}” gave no answer"))),
+            }
+        }
+        let matched = named(rule.action, format!("It matches the rule “{}”", rule.name));
+        return Ok(if rule.action == Ruling::Sign { weigh(matched, Some(rule), request) } else { matched });
+    }
+    Ok(match voucher {
+        Some(voucher) => weigh(verdict(Ruling::Sign, format!("It has the {voucher}"), request), None, request),
+        None => verdict(Ruling::Hold, "It has no enrolment token, and no rule matches it".into(), request),
+    })
+}
+
+/// In either letter case, since names are.
+pub fn name_matches(pattern: &str, name: &str) -> bool {
+    WildMatch::new_case_insensitive(pattern).matches(name)
+}
+
+pub fn check(policy: &Policy, programs: &[String]) -> Result<(), String> {
+    if policy.rules.len() > MAX_RULES {
+        return Err(format!("A policy may have at most {MAX_RULES} rules"));
+    }
+    let mut names = HashSet::new();
+    policy.rules.iter().try_for_each(|rule| {
+        let checked =
+            if names.insert(&rule.name) { check_rule(rule, programs) } else { Err("Another has that name".into()) };
+        checked.map_err(|why| format!("In the rule “{}”: {why}", shorten(&rule.name, 80)))
+    })
+}
+
+pub fn check_pattern(pattern: &str) -> Result<(), String> {
+    let is_allowed = |character: char| character.is_ascii_alphanumeric() || "._-:*?".contains(character);
+    if (1..=MAX_PATTERN_BYTES).contains(&pattern.len()) && pattern.chars().all(is_allowed) {
+        return Ok(());
+    }
+    Err(format!(
+        "“{}” is not a pattern of names: write up to {MAX_PATTERN_BYTES} characters, such as web*.example.com",
+        shorten(pattern, 80)
+    ))
+}
+
+pub fn check_grant(Choice { role, environment }: &Choice) -> Result<(), String> {
+    if role.as_deref() == Some(BASE) {
+        return Err(format!("“{BASE}” applies to every node, and is no node's own role"));
+    }
+    let role = role.iter().try_for_each(|role| NameKind::Role.check(role));
+    role.and(environment.iter().try_for_each(|name| NameKind::Environment.check(name)))
+        .map_err(|error| error.to_string())
+}
+
+fn check_rule(rule: &Rule, programs: &[String]) -> Result<(), String> {
+    NameKind::Rule.check(&rule.name).map_err(|error| error.to_string())?;
+    if [rule.names.len(), rule.networks.len(), rule.alt_names.len(), rule.extensions.len()]
+        .iter()
+        .any(|n| *n > MAX_ITEMS)
+    {
+        return Err(format!("A list may have at most {MAX_ITEMS} items"));
+    }
+    rule.names.iter().chain(&rule.alt_names).try_for_each(|pattern| check_pattern(pattern))?;
+    check_grant(&grant_of(rule))?;
+    if let Some(text) = rule.networks.iter().find(|text| network(text).is_none()) {
+        return Err(format!("“{}” is not a network, such as 10.0.0.0/8", shorten(text, 80)));
+    }
+    for (name, pattern) in &rule.extensions {
+        if name == "pp_preshared_key" {
+            return Err("Anyone can read pp_preshared_key in a certificate. Use an enrolment token".into());
+        } else if !is_trusted_fact_name(name) {
+            return Err(format!("“{}” is not one of Puppet's extensions, such as pp_role", shorten(name, 80)));
+        } else if pattern.len() > MAX_PATTERN_BYTES {
+            return Err(format!("A pattern may have at most {MAX_PATTERN_BYTES} characters"));
+        }
+    }
+    if let Some(program) = rule.program.as_ref().filter(|program| !programs.contains(program)) {
+        return Err(format!("The server's config file has no “{}” under [ca.programs]", shorten(program, 80)));
+    }
+    let has_proof = rule.token == Some(true) || !rule.networks.is_empty() || rule.program.is_some();
+    let is_narrow = !rule.names.is_empty() && rule.names.iter().all(|pattern| pattern.contains(char::is_alphanumeric));
+    if rule.action == Ruling::Sign && !has_proof && !is_narrow && rule.extensions.is_empty() {
+        return Err("It would sign everything. Give it a token, names, networks, extensions or a program".into());
+    }
+    Ok(())
+}
+
+/// Every condition but the program.
+fn fits(rule: &Rule, request: &Certificate) -> bool {
+    let has_token = request.circumstances.voucher.as_ref().is_some_and(Voucher::is_good);
+    let source = request.source.as_deref().and_then(|source| source.parse::<IpAddr>().ok());
+    let is_within =
+        |text: &String| network(text).zip(source).is_some_and(|(network, source)| network.contains(&source));
+    let has_extension = |(name, pattern): (&String, &String)| {
+        request.claims.extensions.get(name).is_some_and(|value| WildMatch::new(pattern).matches(value))
+    };
+    rule.token.is_none_or(|wanted| wanted == has_token)
+        && (rule.names.is_empty() || rule.names.iter().any(|pattern| name_matches(pattern, &request.name)))
+        && (rule.networks.is_empty() || rule.networks.iter().any(is_within))
+        && rule.extensions.iter().all(has_extension)
+}
+
+/// With what its token grants, so that a person who signs it gives that too.
+fn verdict(action: Ruling, reason: String, request: &Certificate) -> Verdict {
+    let voucher = request.circumstances.voucher.as_ref().filter(|voucher| voucher.is_good());
+    Verdict { action, rule: None, reason, grant: voucher.map(|voucher| voucher.grant.clone()).unwrap_or_default() }
+}
+
+/// Leaves a verdict to sign as it is only if nothing is in doubt.
+fn weigh(signing: Verdict, rule: Option<&Rule>, request: &Certificate) -> Verdict {
+    let ruled = rule.map(grant_of).unwrap_or_default();
+    let grant = Choice {
+        role: signing.grant.role.clone().or(ruled.role),
+        environment: signing.grant.environment.clone().or(ruled.environment),
+    };
+    match doubt(&grant, rule, request) {
+        Some(reason) => Verdict { action: Ruling::Hold, reason, grant, ..signing },
+        None => Verdict { grant, ..signing },
+    }
+}
+
+fn doubt(grant: &Choice, rule: Option<&Rule>, request: &Certificate) -> Option<String> {
+    let (claims, voucher) = (&request.claims, request.circumstances.voucher.as_ref());
+    let ungranted = |extension: &str, what: &str, granted: &Option<String>| {
+        let asked = claims.extensions.get(extension)?;
+        // A rule that tests for the extension has allowed each value that passes.
+        let is_tested = granted.is_none() && rule.is_some_and(|rule| rule.extensions.contains_key(extension));
+        (granted.as_ref() != Some(asked) && !is_tested)
+            .then(|| format!("It asks for the {what} “{}”, which it was not granted", shorten(asked, 80)))
+    };
+    let is_allowed = |name: &&String| {
+        !name.contains('*') && rule.is_some_and(|rule| rule.alt_names.iter().any(|pattern| name_matches(pattern, name)))
+    };
+    let doubts = [
+        claims.objection.clone(),
+        voucher.and_then(|voucher| Some(format!("Its {voucher} {}", voucher.fault.as_ref()?))),
+        request.circumstances.warnings.first().cloned(),
+        (!claims.authorization.is_empty()).then(|| "It asks for an authorization extension".to_owned()),
+        claims.alt_names.iter().find(|name| !is_allowed(name)).map(|name| format!("It also asks for the name {name}")),
+        ungranted("pp_role", "role", &grant.role),
+        ungranted("pp_environment", "environment", &grant.environment),
+    ];
+    doubts.into_iter().flatten().next()
+}
+
+fn grant_of(rule: &Rule) -> Choice {
+    Choice { role: rule.role.clone(), environment: rule.environment.clone() }
+}
+
+/// A lone address is a network too.
+fn network(text: &str) -> Option<IpNet> {
+    text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(Into::into))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,170 @@
+//! What a person decides of waiting requests. A decision holds only for the fingerprint that they saw.
+
+use chrono::{TimeDelta, Utc};
+use thenward_model::access::Permission;
+use thenward_model::certificate::CertificateState::{Rejected, Requested};
+use thenward_model::certificate::{
+    Approval, Ca, Certificate, CertificateFilter, Decided, Decision, Seen, same_fingerprint,
+};
+use thenward_model::list::MAX_LIMIT;
+use thenward_model::role::Choice;
+use thenward_pki::{Request, Term};
+use thenward_store::Db;
+
+use super::circumstances::is_rival;
+use super::event;
+use crate::{Actor, Error, Result, Services};
+
+impl Services {
+    pub async fn sign_request(&self, actor: &Actor, name: &str, approval: &Approval) -> Result<Certificate> {
+        self.sign_for(actor.require(Permission::Sign)?, name, approval, None).await
+    }
+
+    /// With a fingerprint, only if that request is still the one waiting.
+    pub async fn reject_request(&self, actor: &Actor, name: &str, fingerprint: Option<&str>) -> Result<Certificate> {
+        let (who, mut write) = (actor.require(Permission::Sign)?, self.store.write().await?);
+        let mut request = waiting(&mut write, name, fingerprint).await?;
+        if request.ca == Ca::Site {
+            drop(write);
+            return self.decide_remotely(who, request, Rejected).await;
+        }
+        request.decide(Rejected, who, write.now());
+        write.certificate_save(&mut request, None).await?;
+        write.events_append(Some(who), [event(&request)]).await?;
+        write.commit().await?;
+        Ok(request)
+    }
+
+    /// Each on its own, so that one refusal holds up no other. What needs an allowance, or has a server's name, is
+    /// not signed among others.
+    pub async fn decide_requests(&self, actor: &Actor, decision: Decision, requests: &[Seen]) -> Result<Decided> {
+        actor.require(Permission::Sign)?;
+        if requests.len() > MAX_LIMIT as usize {
+            return Err(Error::Invalid(format!("At most {MAX_LIMIT} requests can be decided at once")));
+        }
+        let mut decided = Decided::default();
+        for Seen { name, fingerprint } in requests {
+            let deciding = async {
+                if decision == Decision::Reject {
+                    return self.reject_request(actor, name, Some(fingerprint)).await;
+                }
+                self.refuse_reserved(&waiting(&mut self.store.read(), name, Some(fingerprint)).await?).await?;
+                self.sign_request(actor, name, &Approval { fingerprint: fingerprint.clone(), ..Approval::default() })
+                    .await
+            };
+            match deciding.await {
+                Ok(_) => decided.done += 1,
+                Err(error) => {
+                    error.log();
+                    decided.refused.insert(thenward_model::text::shorten(name, 253), error.to_string());
+                }
+            }
+        }
+        Ok(decided)
+    }
+
+    /// Clears a flood. Its keys may ask again, since an honest machine may share that address.
+    pub async fn reject_source(&self, actor: &Actor, address: &str) -> Result<Decided> {
+        let (who, mut decided) = (actor.require(Permission::Sign)?, Decided::default());
+        let filter = CertificateFilter { source: Some(address.into()), ..CertificateFilter::in_state(Requested) };
+        let mut before = None;
+        loop {
+            let mut write = self.store.write().await?;
+            let requests = write.certificates(&filter, (before, 100)).await?.items;
+            let Some(last) = requests.last() else { return Ok(decided) };
+            before = Some(last.id);
+            for mut request in requests {
+                request.decide(Rejected, who, write.now());
+                request.superseded = true;
+                write.certificate_save(&mut request, None).await?;
+                write.events_append(Some(who), [event(&request)]).await?;
+                decided.done += 1;
+            }
+            write.commit().await?;
+        }
+    }
+
+    pub(super) async fn sign_for(
+        &self,
+        who: &str,
+        name: &str,
+        approval: &Approval,
+        lifetime: Option<TimeDelta>,
+    ) -> Result<Certificate> {
+        let mut db = self.store.read();
+        let record = waiting(&mut db, name, Some(&approval.fingerprint)).await?;
+        check_allowances(&record, approval)?;
+        if record.ca == Ca::Site {
+            return self.decide_remotely(who, record, thenward_model::certificate::CertificateState::Signed).await;
+        }
+        // Outside the lock, since a large key takes milliseconds.
+        let request = Request::parse(&self.unseal_request(&db.certificate_content(record.id).await?)?)
+            .map_err(Error::internal)?;
+        let issued = match lifetime {
+            Some(length) => self
+                .authority()
+                .sign(&request, &grant(&record), Term { now: Utc::now(), length })
+                .map_err(Error::internal)?,
+            None => self.certify(&request, &grant(&record))?,
+        };
+
+        let mut write = self.store.write().await?;
+        let live = write.certificates_live(name).await?;
+        if !live.contains(&record) {
+            return Err(Error::Conflict(format!("The request for {name} has just been decided")));
+        }
+        let rivals: Vec<_> = live.into_iter().filter(|other| other.ca == Ca::Own && is_rival(other, &record)).collect();
+        if !rivals.is_empty() && !approval.replace {
+            let why =
+                format!("{name} has a valid certificate for another key. Revoke that, or allow this one to replace it");
+            return Err(Error::Conflict(why));
+        }
+        self.revoke_all(&mut write, rivals, who).await?;
+        self.record_signature(write, record, &issued, who, None).await
+    }
+
+    pub(super) async fn refuse_reserved(&self, request: &Certificate) -> Result<()> {
+        let reserved = self.reserved_name(&mut self.store.read(), request).await?;
+        let refusal =
+            |name| Error::Conflict(format!("{name} is a server's name. Approve that request by itself, in Thenward"));
+        reserved.map(refusal).map_or(Ok(()), Err)
+    }
+}
+
+/// What its token or rule gave, where it asks for nothing else: the person saw what it asks for.
+fn grant(request: &Certificate) -> Choice {
+    let (given, asked) =
+        (request.verdict.clone().map(|verdict| verdict.grant).unwrap_or_default(), &request.circumstances.asked);
+    Choice {
+        role: given.role.filter(|_| asked.role.is_none()),
+        environment: given.environment.filter(|_| asked.environment.is_none()),
+    }
+}
+
+fn check_allowances(Certificate { claims, .. }: &Certificate, approval: &Approval) -> Result<()> {
+    let refusal = if let Some(objection) = &claims.objection {
+        format!("This request can never be signed. {objection}")
+    } else if !claims.alt_names.is_empty() && !approval.allow_alt_names {
+        format!("This request also asks for {}. Allow its alternative names to sign it", claims.alt_names.join(", "))
+    } else if !claims.authorization.is_empty() && !approval.allow_authorization {
+        let names: Vec<_> = claims.authorization.keys().map(String::as_str).collect();
+        format!("This request asks for {}. Allow its authorization extensions to sign it", names.join(", "))
+    } else {
+        return Ok(());
+    };
+    Err(Error::Conflict(refusal))
+}
+
+async fn waiting(db: &mut Db, name: &str, fingerprint: Option<&str>) -> Result<Certificate> {
+    let requests: Vec<_> = db.certificates_live(name).await?.into_iter().filter(|it| it.state == Requested).collect();
+    if requests.is_empty() {
+        return Err(match db.certificates(&CertificateFilter::named(name), (None, 1)).await?.items.first() {
+            Some(newest) => {
+                Error::Conflict(format!("No request is waiting for {name}: it is already {}", newest.state))
+            }
+            None => Error::no_such("request for", name),
+        });
+    }
+    let seen = requests.into_iter().find(|it| fingerprint.is_none_or(|seen| same_fingerprint(seen, &it.fingerprint)));
+    seen.ok_or_else(|| Error::Conflict(format!("The request that is waiting for {name} has another fingerprint")))
+}

@@ -1,0 +1,145 @@
+//! Taking over a Puppet CA, so that no node enrols again. Importing it again adds what it has done since.
+
+use std::collections::{BTreeMap, HashMap};
+
+use chrono::{DateTime, Utc};
+use thenward_model::access::Permission;
+use thenward_model::certificate::CertificateState::{Requested, Revoked, Signed};
+use thenward_model::certificate::{Ca, Certificate, CertificateFilter};
+use thenward_model::event::{Happening, Subject};
+use thenward_model::text::count;
+use thenward_pki::{Authority, Issued, Request};
+use thenward_store::Write;
+use thenward_wire::puppet_ca::InventoryLine;
+
+use super::requests::{check_name, record_of};
+use crate::{Actor, Error, Result, Services};
+
+const IMPORT: &str = "(import)";
+/// For a serial that only the CRL remembers.
+const NO_NAME: &str = "(unknown)";
+
+pub struct CaImport {
+    pub authority: Authority,
+    /// When it revoked each serial.
+    pub revoked: HashMap<String, DateTime<Utc>>,
+    pub issued: Vec<Issued>,
+    pub inventory: Vec<InventoryLine>,
+    /// Each with its PEM.
+    pub requests: Vec<(Request, String)>,
+}
+
+#[derive(Default)]
+pub struct Imported {
+    pub certificates: u64,
+    pub revocations: u64,
+    pub requests: u64,
+}
+
+impl Services {
+    /// If it has another key than our CA, this server must be opened again with that key. Ours is then given up, which
+    /// needs `replace` if it has valid certificates.
+    pub async fn import_ca(&self, actor: &Actor, import: CaImport, replace: bool) -> Result<Imported> {
+        let (who, mut write) = (actor.require(Permission::Administer)?, self.store.write().await?);
+        let (ours, mut imported) = (self.authority(), Imported::default());
+        if ours.key().fingerprint() != import.authority.key().fingerprint() {
+            self.give_up_certificates(&mut write, replace, who).await?;
+        }
+        // What was extended here since the last import is not undone by the next.
+        let expiry = |authority: &Authority| Issued::read(authority.chain()).ok().map(|own| own.peer.expires_at);
+        let is_older = ours.key().fingerprint() == import.authority.key().fingerprint()
+            && expiry(&import.authority) < expiry(&ours);
+        self.record_authority(&mut write, if is_older { &ours } else { &import.authority }).await?;
+
+        for (mut record, pem) in records(&import, write.now()) {
+            let serial = record.serial.clone().unwrap_or_default();
+            let known = write.certificate_by_serial(&serial).await?;
+            let revoked_at =
+                import.revoked.get(&serial).filter(|_| known.as_ref().is_none_or(|it| it.state != Revoked));
+            match known {
+                Some(_) if revoked_at.is_none() => continue,
+                Some(known) => record = known,
+                None => {
+                    if !record.superseded {
+                        write.certificates_supersede(&record.name).await?;
+                    }
+                    imported.certificates += 1;
+                }
+            }
+            if let Some(at) = revoked_at {
+                record.decide(Revoked, IMPORT, *at);
+                imported.revocations += 1;
+            }
+            write.certificate_save(&mut record, pem).await?;
+            self.reweigh_certificate(&mut write, &record.name).await?;
+        }
+        for (request, pem) in import.requests.iter().filter(|(request, _)| check_name(&request.name).is_ok()) {
+            let is_known = write.certificate_for_key(&request.name, &request.key_fingerprint).await?.is_some();
+            if !is_known && write.certificate_named(&request.name, Requested).await?.is_none() {
+                let mut record = record_of(request, Ca::Own);
+                self.note_doubts(&mut write, &mut record).await?;
+                write.certificate_save(&mut record, Some(self.seal_request(pem.as_bytes())?)).await?;
+                imported.requests += 1;
+            }
+        }
+        write
+            .events_append(
+                Some(who),
+                [Happening::new(Subject::Ca, "imported", format!("A CA was imported: {imported}"))],
+            )
+            .await?;
+        write.commit().await?;
+        Ok(imported)
+    }
+
+    async fn give_up_certificates(&self, write: &mut Write, replace: bool, who: &str) -> Result<()> {
+        let mut live = write.certificates(&CertificateFilter::in_state(Signed), (None, u32::MAX - 1)).await?.items;
+        live.retain(|certificate| certificate.ca == Ca::Own);
+        if !live.is_empty() && !replace {
+            let (valid, one) = (count(live.len(), "valid certificate"), &live[0].name);
+            let why = format!(
+                "The present CA has {valid}, such as that of {one}. Their holders would have to enrol again. If that is meant, add --replace"
+            );
+            return Err(Error::Conflict(why));
+        }
+        for certificate in live {
+            self.revoke_all(write, vec![certificate], who).await?;
+        }
+        // Two Puppet CAs count from the same serial, and what we had seen of this one from outside is now our own.
+        Ok(write.certificates_retire().await?)
+    }
+}
+
+/// In the order of their serials, each with its PEM if its file is still there.
+fn records(import: &CaImport, now: DateTime<Utc>) -> Vec<(Certificate, Option<Vec<u8>>)> {
+    let blank = |name: &str, serial: &str, valid_from: Option<DateTime<Utc>>| {
+        let mut record = Certificate::request(Ca::Own, name, valid_from.unwrap_or(now));
+        record.decide(Signed, IMPORT, record.requested_at);
+        Certificate { serial: Some(serial.to_owned()), valid_from, superseded: true, ..record }
+    };
+    let revoked = import.revoked.keys().map(|serial| (serial, blank(NO_NAME, serial, None), None));
+    // The inventory has the CA's own certificates too.
+    let listed = import.inventory.iter().filter(|line| check_name(&line.name).is_ok()).map(|line| {
+        (
+            &line.serial,
+            Certificate { expires_at: line.expires_at, ..blank(&line.name, &line.serial, line.valid_from) },
+            None,
+        )
+    });
+    let issued = import.issued.iter().map(|issued| {
+        let mut record = Certificate { superseded: false, ..blank(&issued.peer.name, "", Some(issued.valid_from)) };
+        issued.describe(&mut record);
+        (&issued.peer.serial, record, Some(issued.pem.clone().into_bytes()))
+    });
+    // Each source knows more than the one before it.
+    let all = revoked.chain(listed).chain(issued).map(|(serial, record, pem)| ((serial.len(), serial), (record, pem)));
+    all.collect::<BTreeMap<_, _>>().into_values().collect()
+}
+
+impl std::fmt::Display for Imported {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (certificates, revocations) =
+            (count(self.certificates, "certificate"), count(self.revocations, "revocation"));
+        write!(formatter, "{certificates}, {revocations} and {}", count(self.requests, "waiting request"))
+    }
+}

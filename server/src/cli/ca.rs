@@ -1,0 +1,106 @@
+//! `thenward ca`: taking over a Puppet CA, and extending ours.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{anyhow, ensure};
+use thenward_pki::{Authority, Issued, Request, Revocations};
+use thenward_services::{Actor, CaImport};
+
+use crate::config::read_text;
+use crate::data::Data;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Take over a Puppet CA, so that no node enrols again. Run it again to add what that CA has done since
+    Import {
+        /// Puppet's cadir, which holds ca_crt.pem. It is only read
+        #[arg(value_name = "FOLDER")]
+        from: PathBuf,
+        #[command(flatten)]
+        data: Data,
+        /// Give up Thenward's present CA even though it has valid certificates
+        #[arg(long)]
+        replace: bool,
+    },
+    /// Make the CA's certificate good for 15 years from now, with the same key
+    Extend {
+        #[command(flatten)]
+        data: Data,
+        /// For an imported CA, the key of the one that signed it: Puppet's root_key.pem. It is not kept
+        #[arg(long, value_name = "FILE")]
+        root_key: Option<PathBuf>,
+    },
+}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Import { from, data, replace } => import(&from, &data, replace).await,
+            Self::Extend { data, root_key } => {
+                let (root_key, (services, _)) =
+                    (root_key.map(|path| data.read_key(&path)).transpose()?, data.open().await?);
+                services.extend_ca(&Actor::CommandLine, root_key.as_ref()).await?;
+                data.publish_chain(&services.authority())?;
+                println!("The CA is extended. Run the workflow refresh-crl to give its certificate to Puppet 7 nodes");
+                Ok(())
+            }
+        }
+    }
+}
+
+async fn import(from: &Path, data: &Data, replace: bool) -> anyhow::Result<()> {
+    let import = read_folder(from, data)?;
+    let (key, (services, store)) =
+        (import.authority.key().clone(), data.open_or_start_with(Some(&import.authority)).await?);
+    let is_another = services.authority().key().fingerprint() != key.fingerprint();
+    let _sole_user = is_another.then(|| data.lock().map_err(|error| anyhow!("{error}. Stop it first"))).transpose()?;
+    if is_another {
+        data.offer_key(&key)?;
+    }
+    let imported = services.import_ca(&Actor::CommandLine, import, replace).await;
+    store.close().await;
+    let (services, _) = data.open().await?;
+    data.withdraw_offer();
+    data.publish_chain(&services.authority())?;
+    println!("Imported {}", imported?);
+    Ok(())
+}
+
+fn read_folder(from: &Path, data: &Data) -> anyhow::Result<CaImport> {
+    let [chain, key, lists, inventory] =
+        ["ca_crt.pem", "ca_key.pem", "ca_crl.pem", "inventory.txt"].map(|name| from.join(name));
+    ensure!(chain.exists(), "{} has no ca_crt.pem. `puppet config print cadir` names the folder", from.display());
+    let (chain, lists) = (read_text(&chain)?, read_text(&lists)?);
+    let unusable = |error| anyhow!("Cannot use the CA in {}: {error}", from.display());
+    let authority = Authority::new(data.read_key(&key)?.into(), &chain, &lists).map_err(unusable)?;
+    let revoked = Revocations::read(authority.chain(), &lists).map_err(unusable)?.of_signing_ca().cloned();
+    let revoked = revoked.ok_or_else(|| anyhow!("ca_crl.pem has no CRL of the CA that ca_key.pem belongs to"))?;
+    let issued = read_each(&from.join("signed"), |pem| {
+        let issued = Issued::read(&pem)?;
+        ensure!(authority.is_issuer_of(&issued.peer), "another CA signed it");
+        Ok(issued)
+    })?;
+    let requests = read_each(&from.join("requests"), |pem| Ok((Request::parse(pem.as_bytes())?, pem)))?;
+    let inventory =
+        if inventory.exists() { thenward_wire::puppet_ca::read_inventory(&read_text(&inventory)?) } else { Vec::new() };
+    Ok(CaImport { authority, revoked, issued, inventory, requests })
+}
+
+/// One that cannot be used is named, and left out.
+fn read_each<T>(folder: &Path, read: impl Fn(String) -> anyhow::Result<T>) -> anyhow::Result<Vec<T>> {
+    if !folder.exists() {
+        return Ok(Vec::new());
+    }
+    let mut found = Vec::new();
+    for file in fs::read_dir(folder).map_err(|error| anyhow!("Cannot read {}: {error}", folder.display()))? {
+        let path = file?.path();
+        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pem")) {
+            match read(read_text(&path)?) {
+                Ok(item) => found.push(item),
+                Err(why) => eprintln!("Left out {}: {why}", path.display()),
+            }
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,73 @@
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use thenward_model::access::Permission;
+use thenward_model::enrolment::{EnrolmentToken, Image, ImageStatus, NewToken, TokenRequest};
+use thenward_model::list::{List, Paging};
+use utoipa_axum::routes;
+
+use super::extract::{Body, Path, Query};
+use super::{Result, Routes};
+use crate::operator::Shared;
+use crate::operator::auth::Who;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_enrolment_tokens, create_enrolment_token))
+        .routes(routes!(revoke_enrolment_token))
+        .routes(routes!(list_images))
+        .routes(routes!(put_image, delete_image))
+}
+
+/// Enrolment tokens, newest first.
+#[utoipa::path(get, path = "/enrolment-tokens", params(Paging), responses((status = OK, body = List<EnrolmentToken>)))]
+async fn list_enrolment_tokens(
+    State(site): Shared,
+    Who(actor): Who,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<EnrolmentToken>>> {
+    Ok(Json(site.services.enrolment_tokens(&actor, &paging).await?))
+}
+
+/// Make a token that gets a request signed with nobody watching.
+#[utoipa::path(post, path = "/enrolment-tokens", request_body = Option<TokenRequest>, responses((status = CREATED, body = NewToken)))]
+async fn create_enrolment_token(
+    State(site): Shared,
+    Who(actor): Who,
+    body: Body,
+) -> Result<(StatusCode, Json<NewToken>)> {
+    actor.require(Permission::Sign)?;
+    Ok((StatusCode::CREATED, Json(site.services.create_enrolment_token(&actor, &body.json()?).await?)))
+}
+
+/// Revoke a token. The certificates that it has obtained stay valid.
+#[utoipa::path(post, path = "/enrolment-tokens/{id}/revoke", params(("id" = i64, Path)), responses((status = OK, body = EnrolmentToken)))]
+async fn revoke_enrolment_token(
+    State(site): Shared,
+    Who(actor): Who,
+    Path(id): Path<i64>,
+) -> Result<Json<EnrolmentToken>> {
+    Ok(Json(site.services.revoke_enrolment_token(&actor, id).await?))
+}
+
+/// Image certificates, and who uses each.
+#[utoipa::path(get, path = "/images", responses((status = OK, body = List<ImageStatus>)))]
+async fn list_images(State(site): Shared, Who(actor): Who) -> Result<Json<List<ImageStatus>>> {
+    Ok(Json(List::whole(site.services.images(&actor).await?)))
+}
+
+/// Declare the certificate of this name to be baked into an image.
+#[utoipa::path(put, path = "/images/{name}", params(("name" = String, Path)), request_body = Image, responses((status = OK, body = Image)))]
+async fn put_image(State(site): Shared, Who(actor): Who, Path(name): Path<String>, body: Body) -> Result<Json<Image>> {
+    actor.require(Permission::Administer)?;
+    let image = body.json()?;
+    site.services.put_image(&actor, &name, Some(&image)).await?;
+    Ok(Json(image))
+}
+
+/// Make it an ordinary certificate again. That does not revoke it.
+#[utoipa::path(delete, path = "/images/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
+async fn delete_image(State(site): Shared, Who(actor): Who, Path(name): Path<String>) -> Result<StatusCode> {
+    site.services.put_image(&actor, &name, None).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,109 @@
+//! The API of a CA that the site keeps.
+
+use std::time::Duration;
+
+use anyhow::anyhow;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::header::ACCEPT;
+use reqwest::{Method, RequestBuilder, StatusCode, Url};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use thenward_model::certificate::CertificateState;
+use thenward_model::text::shorten;
+use thenward_services::RemoteCa;
+use thenward_wire::puppet_ca::Status;
+
+use crate::config::SiteCa;
+use crate::outbound;
+
+const MAX_ANSWER_BYTES: usize = 128 << 20;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
+
+pub struct PuppetCa {
+    http: reqwest::Client,
+    origin: String,
+}
+
+impl PuppetCa {
+    /// None if `site` has no `url`.
+    pub fn new(site: &SiteCa) -> anyhow::Result<Option<Self>> {
+        let Some(url) = &site.url else { return Ok(None) };
+        let url = Url::parse(url).ok().filter(|url| url.scheme() == "https");
+        let url = url.ok_or_else(|| anyhow!("Under [site_ca], write url as https://HOST:8140"))?;
+        let files = [&site.ca_file, &site.cert_file, &site.key_file].map(|file| Some(file.as_path()));
+        Ok(Some(Self {
+            http: outbound::client(files, Duration::from_secs(120))?,
+            origin: url.origin().ascii_serialization(),
+        }))
+    }
+
+    fn route(&self, method: Method, route: &str, name: &str) -> RequestBuilder {
+        let url = format!("{}/puppet-ca/v1/{route}/{}", self.origin, utf8_percent_encode(name, ESCAPED));
+        self.http
+            .request(method, url)
+            .header(ACCEPT, if route.contains("status") { "application/json" } else { "text/plain" })
+    }
+
+    /// None for 404.
+    async fn ask(&self, request: RequestBuilder) -> Result<Option<String>, String> {
+        match outbound::ask(&self.origin, request, MAX_ANSWER_BYTES).await? {
+            (status, body) if status.is_success() => Ok(Some(body)),
+            (StatusCode::NOT_FOUND, _) => Ok(None),
+            (StatusCode::FORBIDDEN, _) => Err(format!(
+                "{} refuses this server's certificate. Give it pp_cli_auth, or allow it in that server's auth.conf",
+                self.origin
+            )),
+            (status, body) => Err(format!("{} answered {status}: {}", self.origin, shorten(body.trim(), 300))),
+        }
+    }
+
+    async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<Option<T>, String> {
+        let read = |body: String| {
+            serde_json::from_str(&body)
+                .map_err(|error| format!("{} gave JSON that is not a Puppet CA's: {error}", self.origin))
+        };
+        self.ask(request).await?.map(read).transpose()
+    }
+
+    fn not_found(&self) -> String {
+        format!("{} answered 404 Not Found", self.origin)
+    }
+}
+
+#[async_trait::async_trait]
+impl RemoteCa for PuppetCa {
+    fn url(&self) -> String {
+        self.origin.clone()
+    }
+
+    async fn statuses(&self, state: Option<CertificateState>) -> Result<Vec<Status>, String> {
+        let request = self.route(Method::GET, "certificate_statuses", "any").query(&[("state", state)]);
+        self.json(request).await?.ok_or_else(|| self.not_found())
+    }
+
+    async fn status(&self, name: &str) -> Result<Option<Status>, String> {
+        self.json(self.route(Method::GET, "certificate_status", name)).await
+    }
+
+    async fn request(&self, name: &str) -> Result<Option<String>, String> {
+        self.ask(self.route(Method::GET, "certificate_request", name)).await
+    }
+
+    async fn revocation_lists(&self) -> Result<String, String> {
+        self.ask(self.route(Method::GET, "certificate_revocation_list", "ca")).await?.ok_or_else(|| self.not_found())
+    }
+
+    async fn decide(&self, name: &str, state: CertificateState) -> Result<(), String> {
+        let request = match state {
+            // Stock auth.conf lets nobody delete a request alone. This would delete the name's certificate too.
+            CertificateState::Rejected => match self.status(name).await? {
+                Some(status) if status.state == CertificateState::Signed => {
+                    return Err(format!("{name} has a certificate too, which would be deleted with the request"));
+                }
+                _ => self.route(Method::DELETE, "certificate_status", name),
+            },
+            state => self.route(Method::PUT, "certificate_status", name).json(&json!({ "desired_state": state })),
+        };
+        self.ask(request).await?.map(drop).ok_or_else(|| self.not_found())
+    }
+}
