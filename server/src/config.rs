@@ -110,11 +110,18 @@ impl Config {
 
 impl<'de> Deserialize<'de> for Length {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let length = String::deserialize(deserializer).ok().and_then(|text| humantime::parse_duration(&text).ok());
-        let length = length.filter(|length| (Duration::from_secs(1)..=LONGEST).contains(length));
-        length
-            .map(Self)
-            .ok_or_else(|| serde::de::Error::custom("expected a length of time from \"1s\" to \"3650d\", in quotes"))
+        let text = String::deserialize(deserializer).unwrap_or_default();
+        text.parse().map_err(|why| serde::de::Error::custom(format!("{why}, in quotes")))
+    }
+}
+
+impl std::str::FromStr for Length {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let length =
+            humantime::parse_duration(text).ok().filter(|length| (Duration::from_secs(1)..=LONGEST).contains(length));
+        length.map(Self).ok_or("expected a length of time from \"1s\" to \"3650d\"")
     }
 }
 

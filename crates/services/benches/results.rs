@@ -58,7 +58,7 @@ async fn measure(store: Store, nodes: usize) -> (Duration, Duration) {
 }
 
 async fn connect(services: &Services, conductor: &Conductor, name: String) -> AgentSession {
-    let issued = services.issue_certificate(&Actor::CommandLine, &name, &[]).await.unwrap();
+    let issued = services.issue_certificate(&Actor::CommandLine, &name, &[], None).await.unwrap();
     let peer = Some(Issued::read(&issued.certificate).unwrap().peer);
     let mut session = services.admit_agent(conductor, peer, &name).await.unwrap();
     session.hear(FromAgent::Hello(Hello::default())).await.unwrap();

@@ -14,6 +14,7 @@ use thenward_model::access::Access;
 use thenward_services::Actor;
 use tracing_subscriber::EnvFilter;
 
+use crate::config::Length;
 use crate::data::{Data, write_file};
 use crate::{demo, serve};
 
@@ -82,6 +83,9 @@ enum CertCommand {
         /// Another host name or address that the certificate is valid for
         #[arg(long = "alt-name", value_name = "NAME")]
         alt_names: Vec<String>,
+        /// Such as 90d [default: five years]
+        #[arg(long, value_name = "LENGTH")]
+        lifetime: Option<Length>,
     },
 }
 
@@ -98,8 +102,8 @@ impl Cli {
                 let (services, _) = data.open().await?;
                 println!("{}", services.create_token(&Actor::CommandLine, &name, access).await?);
             }
-            Command::Cert(CertCommand::Issue { name, data, out, alt_names }) => {
-                issue_into(&data.open().await?.0, &name, &alt_names, &out).await?;
+            Command::Cert(CertCommand::Issue { name, data, out, alt_names, lifetime }) => {
+                issue_into(&data.open().await?.0, &name, &alt_names, lifetime, &out).await?;
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -110,6 +114,7 @@ pub async fn issue_into(
     services: &thenward_services::Services,
     name: &str,
     alt_names: &[String],
+    lifetime: Option<Length>,
     out: &Path,
 ) -> anyhow::Result<()> {
     // First, so that no certificate is issued whose key cannot be kept.
@@ -118,7 +123,9 @@ pub async fn issue_into(
         return Err(anyhow!("{} already holds a key.pem. Choose another folder, or remove it", out.display()));
     }
     write_file(&out.join("ca.pem"), services.authority().chain(), 0o644)?;
-    let issued = services.issue_certificate(&Actor::CommandLine, &name.to_ascii_lowercase(), alt_names).await?;
+    let issued = services
+        .issue_certificate(&Actor::CommandLine, &name.to_ascii_lowercase(), alt_names, lifetime.map(Into::into))
+        .await?;
     write_file(&out.join("key.pem"), &issued.key, 0o600)?;
     write_file(&out.join("cert.pem"), &issued.certificate, 0o644)
 }

@@ -54,7 +54,7 @@ impl Fleet {
         for machine @ (host, role, rack) in ADMITTED.into_iter().chain(ASKING) {
             let (name, home) = (format!("{host}.demo.test"), folder.join(host));
             if ADMITTED.contains(&machine) && !home.exists() {
-                crate::cli::issue_into(&server.services, &name, &[], &home).await?;
+                crate::cli::issue_into(&server.services, &name, &[], None, &home).await?;
             }
             create_folder(&home)?;
             write_file(&home.join("boot_id"), "first", 0o644)?;

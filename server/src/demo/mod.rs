@@ -1,5 +1,6 @@
 //! `thenward demo`: the real server and real agents, with scripts that stand in for services.
 
+mod certificates;
 mod fleet;
 mod history;
 mod sample;
@@ -82,6 +83,7 @@ async fn furnish(services: &Services) -> anyhow::Result<()> {
         services.save_workflow(&actor, name, source, None).await?;
     }
     services.edit_roles(&actor, &RoleEdit::Put(RoleEdit::read_all(&actor, include_str!("roles.yaml"))?)).await?;
+    certificates::make_up(services, &actor).await?;
     let view = |q: &str, columns: &str| View {
         q: Some(q.into()),
         columns: Some(columns.to_owned()).filter(|text| !text.is_empty()),

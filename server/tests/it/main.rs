@@ -7,7 +7,7 @@ mod harness;
 mod accounts;
 mod actions;
 mod api;
-mod certificates;
+mod ca;
 mod chef;
 mod command_line;
 mod demo;

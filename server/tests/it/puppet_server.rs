@@ -1,41 +1,11 @@
 //! With a real Puppet Server, its own CA, the stock terminus, real agents and the haproxy module. There is no PuppetDB.
 
-use std::path::PathBuf;
-use std::process::{Command, Output};
-
 use serde_json::json;
 
-use crate::harness::agent::Agent;
+use crate::harness::lab::Lab;
 use crate::harness::{BINARY, Site, column, free_port};
 
-const LAB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/lab/puppet-lab");
 const MANIFEST: &str = "lab/code/environments/production/manifests/more.pp";
-
-/// Stops its server when dropped.
-struct Lab(PathBuf);
-
-impl Lab {
-    fn run(&self, command: &str, arguments: &[&str]) -> Output {
-        Command::new(LAB).arg(command).arg(&self.0).args(arguments).output().unwrap()
-    }
-
-    fn expect(&self, code: i32, command: &str, arguments: &[&str]) {
-        let output = self.run(command, arguments);
-        let said = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).concat();
-        assert_eq!(
-            output.status.code(),
-            Some(code),
-            "{said}\n{}",
-            std::fs::read_to_string(self.0.join("server/log/server.log")).unwrap_or_default()
-        );
-    }
-}
-
-impl Drop for Lab {
-    fn drop(&mut self) {
-        self.run("down", &[]);
-    }
-}
 
 #[tokio::test]
 async fn a_load_balancer_collects_its_web_nodes_and_the_classifier_sets_class_and_environment() {
@@ -92,10 +62,7 @@ async fn a_load_balancer_collects_its_web_nodes_and_the_classifier_sets_class_an
     // Our agent, with Puppet's certificate, is a third route for the same run.
     lab.expect(0, "puppet", &["puppet.lab.test", "node", "deactivate", "web1.lab.test"]);
     std::fs::copy(&ca, site.path("data/ca.pem")).unwrap();
-    let puppet = site.script("puppet", &format!("exec {LAB} puppet {:?} lb1.lab.test \"$@\"", lab.0));
-    let mut command = site.agent_command(BINARY, "lb1.lab.test");
-    command.arg("--puppet").arg(puppet).env("RUBYLIB", lab.0.join("facter"));
-    let _agent = Agent::start(command);
+    let _agent = lab.agent(&site, "lb1.lab.test", &[]);
     site.until_presence("lb1.lab.test", "online").await;
     let converge = async |wanted| {
         site.api.until_state(&site.api.start_saved("converge", json!({ "only": "role = 'lb'" })).await, wanted).await

@@ -1,56 +1,16 @@
 //! A site that keeps its own CA: a root and an intermediate, as Puppet Server makes them.
 
-use rcgen::{
-    BasicConstraints, CertificateParams, CertificateRevocationListParams, CertifiedIssuer, DnType, IsCa, KeyIdMethod,
-    KeyPair, RevokedCertParams,
-};
+use rcgen::KeyPair;
 use serde_json::json;
 
 use crate::harness::compiler::{COMPILER, facts};
+use crate::harness::site_ca::{CONFIG, Ca, authorities, crl, identity, params};
 use crate::harness::{Client, Site, until};
-
-type Ca = CertifiedIssuer<'static, KeyPair>;
-
-const CONFIG: &str = "\u{feff}[site_ca]\r\nca_file = 'chain.pem'\r\ncrl_file = 'crl.pem'\r\ncert_file = 'server.pem'\r\nkey_file = 'server.pem'\r\n";
-
-fn params(name: &str, serial: u64, is_ca: bool) -> CertificateParams {
-    let mut params = CertificateParams::new(["localhost".to_owned()]).unwrap();
-    params.distinguished_name.push(DnType::CommonName, name);
-    params.serial_number = Some(serial.into());
-    params.is_ca = if is_ca { IsCa::Ca(BasicConstraints::Unconstrained) } else { IsCa::NoCa };
-    params
-}
-
-fn identity(ca: &Ca, name: &str, serial: u64) -> String {
-    let key = KeyPair::generate().unwrap();
-    key.serialize_pem() + &params(name, serial, false).signed_by(&key, ca).unwrap().pem()
-}
-
-fn crl(ca: &Ca, serials: &[u64]) -> String {
-    let (this_update, next_update) = (rcgen::date_time_ymd(2026, 1, 1), rcgen::date_time_ymd(2099, 1, 1));
-    let entry = |serial: &u64| RevokedCertParams {
-        serial_number: (*serial).into(),
-        revocation_time: this_update,
-        reason_code: None,
-        invalidity_date: None,
-    };
-    let revoked_certs = serials.iter().map(entry).collect();
-    let list = CertificateRevocationListParams {
-        this_update,
-        next_update,
-        crl_number: 1.into(),
-        issuing_distribution_point: None,
-        revoked_certs,
-        key_identifier_method: KeyIdMethod::Sha256,
-    };
-    list.signed_by(ca).unwrap().pem().unwrap()
-}
 
 #[tokio::test]
 async fn its_compilers_and_nodes_are_trusted_by_its_chain_and_its_crl() {
     let mut site = Site::start().await;
-    let root = Ca::self_signed(params("Root", 1, true), KeyPair::generate().unwrap()).unwrap();
-    let ca = Ca::signed_by(params("Puppet CA", 2, true), KeyPair::generate().unwrap(), &root).unwrap();
+    let (root, ca) = authorities();
     let write = |name: &str, text: String| std::fs::write(site.folder.path().join(name), text).unwrap();
     write("chain.pem", (ca.pem() + &root.pem()).replace('\n', "\r\n"));
     write("server.pem", identity(&ca, "thenward", 3));
@@ -77,7 +37,8 @@ async fn its_compilers_and_nodes_are_trusted_by_its_chain_and_its_crl() {
     let _agent = site.agent("web1", &[]);
     site.until_presence("web1", "online").await;
 
-    std::fs::write(site.path("crl.pem"), crl(&ca, &[5, 200])).unwrap();
+    std::fs::write(site.path("crl.pem"), crl(&ca, &[5, 6, 200])).unwrap();
+    site.until_presence("web1", "offline").await;
     until("the new CRL is read", async || (puppet.command("replace_facts", &payload).await.0 == 403).then_some(()))
         .await;
 }
@@ -88,6 +49,7 @@ async fn a_fault_in_the_config_is_named_with_its_line() {
     for (config, expected) in [
         ("[retention]\n\nrun = '1d'", "line 3: unknown field `run`, expected `runs`"),
         ("[retention]\nruns = 14", "line 2: expected a length of time"),
+        ("[ca]\nlifetime = '5 ages'", "line 2: expected a length of time"),
         ("[puppetdb]\nurl = 'puppetdb:8081'", "write url as https://HOST:8081"),
         ("[puppetdb]\nurl = 'https://me:hunter2@localhost:1\n", "line 2"),
         ("[puppetdb]\nurl = 'https://localhost:1'\nca_file = 'absent.pem'", "absent.pem"),

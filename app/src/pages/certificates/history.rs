@@ -34,8 +34,8 @@ pub fn section(
     };
     let (mut rows, mut newer_key) = (Vec::new(), None);
     for certificate in listed.items.iter().filter(|certificate| certificate.state != Requested) {
-        let key =
-            certificate.key_fingerprint.as_ref().filter(|_| filter.name.is_some() && certificate.serial.is_some());
+        // An imported one whose file had gone has no key on record, and was not the present one's.
+        let key = (filter.name.is_some() && certificate.serial.is_some()).then_some(&certificate.key_fingerprint);
         if key.is_some_and(|key| newer_key.replace(key).is_some_and(|newer| newer != key)) {
             rows.push(view! { <tr class="folded"><td colspan="7">"Rebuilt: what is below was another machine’s key"</td></tr> }.into_any());
         }

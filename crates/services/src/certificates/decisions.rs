@@ -1,14 +1,14 @@
 //! What a person decides of waiting requests. A decision holds only for the fingerprint that they saw.
 
-use chrono::{TimeDelta, Utc};
+use chrono::TimeDelta;
 use thenward_model::access::Permission;
-use thenward_model::certificate::CertificateState::{Rejected, Requested};
+use thenward_model::certificate::CertificateState::{Rejected, Requested, Signed};
 use thenward_model::certificate::{
     Approval, Ca, Certificate, CertificateFilter, Decided, Decision, Seen, same_fingerprint,
 };
 use thenward_model::list::MAX_LIMIT;
 use thenward_model::role::Choice;
-use thenward_pki::{Request, Term};
+use thenward_pki::Request;
 use thenward_store::Db;
 
 use super::circumstances::is_rival;
@@ -95,18 +95,12 @@ impl Services {
         let record = waiting(&mut db, name, Some(&approval.fingerprint)).await?;
         check_allowances(&record, approval)?;
         if record.ca == Ca::Site {
-            return self.decide_remotely(who, record, thenward_model::certificate::CertificateState::Signed).await;
+            return self.decide_remotely(who, record, Signed).await;
         }
         // Outside the lock, since a large key takes milliseconds.
         let request = Request::parse(&self.unseal_request(&db.certificate_content(record.id).await?)?)
             .map_err(Error::internal)?;
-        let issued = match lifetime {
-            Some(length) => self
-                .authority()
-                .sign(&request, &grant(&record), Term { now: Utc::now(), length })
-                .map_err(Error::internal)?,
-            None => self.certify(&request, &grant(&record))?,
-        };
+        let issued = self.certify(&request, &grant(&record), lifetime)?;
 
         let mut write = self.store.write().await?;
         let live = write.certificates_live(name).await?;

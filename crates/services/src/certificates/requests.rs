@@ -117,7 +117,7 @@ impl Services {
             let reason = "A request with another key had a token for that name";
             write.events_append(Some(POLICY), [event_for(&rival, Some(reason))]).await?;
         }
-        let issued = self.certify(request, &verdict.grant)?;
+        let issued = self.certify(request, &verdict.grant, None)?;
         self.record_signature(write, record, &issued, POLICY, Some(&verdict.reason)).await.map(drop)
     }
 

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use chrono::Utc;
+use chrono::{TimeDelta, Utc};
 use thenward_model::access::Permission;
 use thenward_model::certificate::CertificateState::{Requested, Signed};
 use thenward_model::certificate::{Ca, Certificate};
@@ -24,13 +24,15 @@ impl Services {
         actor: &Actor,
         name: &str,
         alt_names: &[String],
+        lifetime: Option<TimeDelta>,
     ) -> Result<KeyAndCertificate> {
         let who = actor.require(Permission::Administer)?;
         check_name(name)?;
         for alt_name in alt_names.iter().filter(|alt_name| alt_name.parse::<IpAddr>().is_err()) {
             NameKind::Node.check(&alt_name.trim_start_matches("*.").to_ascii_lowercase())?;
         }
-        let (key, issued) = self.authority().issue(name, alt_names, self.term(false)).map_err(Error::internal)?;
+        let (key, issued) =
+            self.authority().issue(name, alt_names, self.term(false, lifetime)).map_err(Error::internal)?;
         let mut write = self.store.write().await?;
         for (state, remedy) in [(Signed, "revoke"), (Requested, "reject")] {
             if write.certificate_named(name, state).await?.is_some() {
@@ -61,7 +63,7 @@ impl Services {
         self.throttles.renewal(name)?;
 
         let pem = String::from_utf8(write.certificate_content(current.id).await?).map_err(Error::internal)?;
-        let issued = authority.renew(&pem, self.term(current.claims.renews)).map_err(Error::internal)?;
+        let issued = authority.renew(&pem, self.term(current.claims.renews, None)).map_err(Error::internal)?;
         let mut renewed = Certificate { claims: current.claims, ..Certificate::request(Ca::Own, name, write.now()) };
         put_in_force(&mut write, &mut renewed, &issued, name).await?;
         let event = Happening::new(Subject::Certificate, "renewed", format!("{name} renewed its certificate"));
@@ -70,8 +72,8 @@ impl Services {
         Ok(issued.pem)
     }
 
-    pub(super) fn certify(&self, request: &Request, grant: &Choice) -> Result<Issued> {
-        self.authority().sign(request, grant, self.term(request.claims.renews)).map_err(Error::internal)
+    pub(super) fn certify(&self, request: &Request, grant: &Choice, lifetime: Option<TimeDelta>) -> Result<Issued> {
+        self.authority().sign(request, grant, self.term(request.claims.renews, lifetime)).map_err(Error::internal)
     }
 
     /// Commits.
@@ -113,9 +115,12 @@ impl Services {
         Ok(write.events_append(None, events).await?)
     }
 
-    fn term(&self, renews: bool) -> Term {
+    fn term(&self, renews: bool, asked: Option<TimeDelta>) -> Term {
         let settings = &self.settings.ca;
-        Term { now: Utc::now(), length: settings.renewing_lifetime.filter(|_| renews).unwrap_or(settings.lifetime) }
+        Term {
+            now: Utc::now(),
+            length: asked.or(settings.renewing_lifetime.filter(|_| renews)).unwrap_or(settings.lifetime),
+        }
     }
 }
 

@@ -1,8 +1,12 @@
 //! Starts a server and agents in a scratch folder, and ends them when the test does.
 
 pub mod agent;
+pub mod ca;
 mod client;
 pub mod compiler;
+#[cfg(feature = "lab")]
+pub mod lab;
+pub mod site_ca;
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
@@ -82,6 +86,12 @@ impl Site {
         fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 
+    /// Makes its folder too.
+    pub fn write(&self, name: &str, text: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), text).unwrap();
+    }
+
     pub fn touch(&self, name: &str) {
         fs::write(self.path(name), "").unwrap();
     }
@@ -118,6 +128,12 @@ impl Site {
     /// Runs a subcommand on this site's data.
     pub fn command(&self, arguments: &[&str]) -> Output {
         on_data(self.folder.path(), arguments, self.database_url.as_deref()).output().unwrap()
+    }
+
+    /// What a subcommand prints, on either stream, after whether it succeeded.
+    pub fn said(&self, arguments: &[&str]) -> (bool, String) {
+        let Output { status, stdout, stderr } = self.command(arguments);
+        (status.success(), String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned())
     }
 
     pub fn client(&self, access: &str) -> Client {
@@ -192,7 +208,12 @@ pub fn append_to(path: &Path) -> File {
 
 fn on_data(folder: &Path, arguments: &[&str], database_url: Option<&str>) -> Command {
     let mut command = Command::new(BINARY);
-    command.args(arguments).arg("--data").arg(folder.join("data")).env_remove("THENWARD_DATABASE_URL");
+    command
+        .args(arguments)
+        .arg("--data")
+        .arg(folder.join("data"))
+        .env_remove("THENWARD_DATABASE_URL")
+        .current_dir(folder);
     command.args(database_url.map(|url| format!("--database-url={url}"))).stdin(Stdio::null());
     command
 }
