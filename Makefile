@@ -39,6 +39,7 @@ bench: setup
 	cargo build --locked --release --workspace --bins
 	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-fleet beside
 	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-fleet pages
+	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-fleet ca
 	scripts/with-postgres cargo bench --locked --workspace --bench '*'
 	npm run bench --prefix e2e
 

@@ -24,7 +24,7 @@ export async function freePort(): Promise<number> {
 export class Site {
   readonly folder = mkdtempSync(join(tmpdir(), "thenward-e2e-"));
   url = "";
-  private fleetPort = 0;
+  fleetPort = 0;
   private token = "";
   private readonly processes: ChildProcess[] = [];
 

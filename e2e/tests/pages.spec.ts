@@ -14,6 +14,10 @@ const PAGES = [
   "/timeline/code",
   "/timeline/resources",
   "/certificates",
+  "/certificates/tokens",
+  "/certificates/images",
+  "/certificates/policy",
+  "/certificates/expiry",
   "/timeline?open=postgres",
   "/workflows",
   "/workflows/tomcat-after-mysql",
@@ -61,7 +65,7 @@ test("links move between pages, and filters live in the URL", async ({ page, dem
     "Overview",
     "Nodes",
   ]) {
-    await page.getByRole("navigation").getByRole("link", { name: section }).click();
+    await page.getByRole("navigation").getByRole("link", { name: section }).first().click();
     await expect(page.getByRole("heading", { level: 1 })).toHaveText(section);
   }
   await page.getByLabel("Selector").fill('rol = "tomcat"');

@@ -8,7 +8,7 @@ mod queue;
 mod tokens;
 
 use leptos_router::components::A;
-use thenward_model::certificate::{Certificate, CertificateFilter, CertificateState, RequestSource};
+use thenward_model::certificate::{Certificate, CertificateFilter, RequestSource};
 
 pub use self::expiry::{ExpiryPage, due};
 pub use self::images::ImagesPage;
@@ -36,6 +36,8 @@ pub struct CertificatesView {
 
 #[server(prefix = "/actions", endpoint = "certificates", input = leptos::server_fn::codec::Json)]
 async fn read_certificates(filter: CertificateFilter, cursor: Option<String>) -> Result<CertificatesView> {
+    use thenward_model::certificate::CertificateState;
+
     let (backend, in_state) = (backend(), |state| CertificateFilter { state, ..filter.clone() });
     let is_narrowed = in_state(None) != CertificateFilter::default();
     let waiting = match is_narrowed {

@@ -1,0 +1,63 @@
+import { execFile } from "node:child_process";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { promisify } from "node:util";
+import { ROOT } from "../support/site.js";
+import { expect, open, test } from "../support/test.js";
+
+test("stock Puppet waits for a person, or brings a token from the page", async ({ page, site }) => {
+  const enrol = (name) =>
+    promisify(execFile)(
+      `${ROOT}/scripts/lab/puppet`,
+      ["ssl", "bootstrap", `--certname=${name}`, "--server=localhost", `--serverport=${site.fleetPort}`].concat(
+        ["--key_type=ec", "--waitforcert=1", "--maxwaitforcert=90"],
+      ),
+      { env: { ...process.env, LAB_NODE_HOME: site.path(name) } },
+    );
+
+  await open(page, site, "/certificates");
+  const waiting = enrol("db1");
+  await page.getByRole("article", { name: "db1" }).getByRole("button", { name: "Approve" }).click();
+  await waiting;
+  await expect(page.getByRole("row", { name: /^db1 signed.*by ops/ })).toBeVisible();
+
+  await page.getByRole("link", { name: "Tokens" }).click();
+  await page.getByLabel("Role").fill("web");
+  await page.getByRole("button", { name: "Make a token" }).click();
+  mkdirSync(site.path("web1/conf"), { recursive: true });
+  const attributes = await page.locator("pre", { hasText: /^custom_attributes/ }).innerText();
+  writeFileSync(site.path("web1/conf/csr_attributes.yaml"), attributes);
+  await enrol("web1");
+  await expect(page.getByRole("row", { name: /^1 used up web/ })).toBeVisible();
+
+  await page.getByRole("link", { name: "Requests and certificates" }).click();
+  const row = page.getByRole("row", { name: /^web1 signed/ });
+  await row.getByText("Revoke", { exact: true }).click();
+  await row.getByRole("button", { name: "Revoke it" }).click();
+  await expect(row).toBeHidden();
+  expect(await site.api("certificates?name=web1")).toMatchObject({
+    items: [{ state: "revoked", extensions: { pp_role: "web" } }],
+  });
+});
+
+test("a rule is tried and saved, and the waiting are approved together", async ({ page, site }) => {
+  await open(page, site, "/certificates");
+  for (const name of ["web1", "web2", "guest1"]) site.agent(name, ["--no-puppet"]);
+  await expect(page.getByRole("heading", { name: "3 requests waiting" })).toBeVisible();
+
+  await page.getByRole("link", { name: "Policy" }).click();
+  await page.getByLabel("The policy").fill("rules: [{ name: web, action: sign, names: ['web*'], role: web }]");
+  await page.getByRole("button", { name: "Try on past requests" }).click();
+  await expect(page.getByRole("status")).toContainText("it would sign 2, hold 1 and reject 0");
+  await page.getByRole("button", { name: "Save" }).click();
+  await expect(page.getByRole("row", { name: "web its name is web* sign web" })).toBeVisible();
+  site.agent("web3", ["--no-puppet"]);
+  await site.untilOnline(1);
+
+  await page.getByRole("link", { name: "Requests and certificates" }).click();
+  await page.getByRole("checkbox", { name: "Tick guest1" }).check();
+  await page.getByRole("button", { name: "Reject ticked" }).click();
+  await expect(page.getByRole("heading", { name: "2 requests waiting" })).toBeVisible();
+  await page.getByText("Approve all…").click();
+  await page.getByRole("button", { name: "Approve 2" }).click();
+  await site.untilOnline(3);
+});
