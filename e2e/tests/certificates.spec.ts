@@ -8,9 +8,11 @@ test("stock Puppet waits for a person, or brings a token from the page", async (
   const enrol = (name) =>
     promisify(execFile)(
       `${ROOT}/scripts/lab/puppet`,
-      ["ssl", "bootstrap", `--certname=${name}`, "--server=localhost", `--serverport=${site.fleetPort}`].concat(
-        ["--key_type=ec", "--waitforcert=1", "--maxwaitforcert=90"],
-      ),
+      ["ssl", "bootstrap", `--certname=${name}`, "--server=localhost", `--serverport=${site.fleetPort}`].concat([
+        "--key_type=ec",
+        "--waitforcert=1",
+        "--maxwaitforcert=90",
+      ]),
       { env: { ...process.env, LAB_NODE_HOME: site.path(name) } },
     );
 

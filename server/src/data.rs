@@ -90,6 +90,11 @@ impl Data {
             ([KEY, NEXT_KEY, CHAIN].map(|name| self.folder.join(name)), store.write().await?);
         let recorded = recorded_key(&mut write).await?;
         if recorded.is_none() && !chain.exists() {
+            ensure!(
+                !key.exists(),
+                "{} is there, but its {CHAIN} and its database are not. Restore those, or remove it",
+                key.display()
+            );
             let generated = Authority::generate(write.now())?;
             let authority = first.unwrap_or(&generated);
             self.write_key(KEY, authority.key())?;

@@ -166,6 +166,7 @@ impl Certificate {
             && authorization.is_empty()
             && objection.is_none()
             && self.circumstances.warnings.is_empty()
+            && self.verdict.as_ref().is_none_or(|verdict| verdict.warning.is_none())
     }
 }
 

@@ -102,6 +102,8 @@ pub struct Verdict {
     pub reason: String,
     /// The role and environment that signing puts into the certificate.
     pub grant: Choice,
+    /// What else whoever signs it must know.
+    pub warning: Option<String>,
 }
 
 /// What a policy would have said of past requests.

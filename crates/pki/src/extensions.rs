@@ -67,14 +67,22 @@ pub fn is_trusted_fact_name(name: &str) -> bool {
 
 /// Puppet's extensions among those `asked` for, with a granted role and environment in place of any of its own.
 pub fn granted(asked: &[Extension], grant: &Choice) -> der::Result<Vec<Extension>> {
-    let mut extensions: Vec<_> = asked.iter().map(|asked| Extension { critical: false, ..asked.clone() }).collect();
+    // Written anew, since Puppet reads encodings that we do not, and must find the value that was judged.
+    let as_judged = |asked: &Extension| match describe(asked) {
+        (name, _) if name == "pp_preshared_key" => Ok(Extension { critical: false, ..asked.clone() }),
+        (_, value) => with_text(asked.extn_id, &value),
+    };
+    let mut extensions = asked.iter().map(as_judged).collect::<der::Result<Vec<_>>>()?;
     for (extn_id, word) in [(ROLE, &grant.role), (ENVIRONMENT, &grant.environment)] {
         let Some(word) = word else { continue };
         extensions.retain(|extension| extension.extn_id != extn_id);
-        let extn_value = OctetString::new(Utf8StringRef::new(word)?.to_der()?)?;
-        extensions.push(Extension { extn_id, critical: false, extn_value });
+        extensions.push(with_text(extn_id, word)?);
     }
     Ok(extensions)
+}
+
+fn with_text(extn_id: ObjectIdentifier, text: &str) -> der::Result<Extension> {
+    Ok(Extension { extn_id, critical: false, extn_value: OctetString::new(Utf8StringRef::new(text)?.to_der()?)? })
 }
 
 /// The name itself counts as an address only where it is among `others` too.
@@ -116,5 +124,18 @@ fn alt_name_text(name: GeneralName) -> Option<String> {
             Some(address.ok()?.to_string())
         }
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loosely_encoded_value_is_signed_as_it_was_shown() {
+        let loose =
+            Extension { extn_id: ROLE, critical: false, extn_value: OctetString::new(*b"\x0c\x81\x02db").unwrap() };
+        let signed = granted(std::slice::from_ref(&loose), &Choice::default()).unwrap().remove(0);
+        assert_eq!(Utf8StringRef::from_der(signed.extn_value.as_bytes()).unwrap().as_str(), describe(&loose).1);
     }
 }

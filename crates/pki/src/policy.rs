@@ -129,7 +129,8 @@ fn fits(rule: &Rule, request: &Certificate) -> bool {
 /// With what its token grants, so that a person who signs it gives that too.
 fn verdict(action: Ruling, reason: String, request: &Certificate) -> Verdict {
     let voucher = request.circumstances.voucher.as_ref().filter(|voucher| voucher.is_good());
-    Verdict { action, rule: None, reason, grant: voucher.map(|voucher| voucher.grant.clone()).unwrap_or_default() }
+    let grant = voucher.map(|voucher| voucher.grant.clone()).unwrap_or_default();
+    Verdict { action, rule: None, reason, grant, warning: None }
 }
 
 /// Leaves a verdict to sign as it is only if nothing is in doubt.

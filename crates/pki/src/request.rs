@@ -58,7 +58,7 @@ impl Request {
         }
         let pem = pem::parse(pem).ok().filter(|pem| pem.tag().ends_with("CERTIFICATE REQUEST"));
         let der = pem.ok_or(RequestError::NotPem)?.into_contents();
-        let request = CertReq::from_der(&der)?;
+        let request = CertReq::from_der(&as_first_version(&der)?)?;
         verify(&request, &der)?;
 
         let name = common_name(&request.info.subject).ok_or(RequestError::NoName)?;
@@ -85,6 +85,17 @@ impl Request {
             puppet_extensions: asked.into_iter().filter(extensions::is_puppet_s).collect(),
         })
     }
+}
+
+/// There is only one version, 0, and `puppetserver ca generate` writes 2.
+fn as_first_version(der: &[u8]) -> der::Result<Vec<u8>> {
+    let [info, _, _] = <[AnyRef<'_>; 3]>::from_der(der)?;
+    let headers = der.len() - AnyRef::from_der(der)?.value().len() + info.to_der()?.len() - info.value().len();
+    let mut mended = der.to_vec();
+    if let [2, 1, version @ 1..=2, ..] = &mut mended[headers..] {
+        *version = 0;
+    }
+    Ok(mended)
 }
 
 fn verify(request: &CertReq, der: &[u8]) -> Result<(), RequestError> {

@@ -178,8 +178,14 @@ fn request(request: Certificate, actions: Option<Actions>) -> AnyView {
     let verdict = request.verdict.clone().map(|verdict| {
         let grant =
             grant_words(verdict.grant.role, verdict.grant.environment).map(|words| format!(" It was granted {words}."));
-        let reason = if request.circumstances.warnings.contains(&verdict.reason) {
-            "Its name needs a person".to_owned()
+        let reason = if request
+            .circumstances
+            .warnings
+            .iter()
+            .chain(&verdict.warning)
+            .any(|warning| *warning == verdict.reason)
+        {
+            "It needs a person".to_owned()
         } else {
             verdict.reason
         };
@@ -201,8 +207,9 @@ fn request(request: Certificate, actions: Option<Actions>) -> AnyView {
     .into_any()
 }
 
-fn warnings(Certificate { claims, circumstances, .. }: &Certificate) -> Vec<String> {
+fn warnings(Certificate { claims, circumstances, verdict, .. }: &Certificate) -> Vec<String> {
     let own = [
+        verdict.as_ref().and_then(|verdict| Some(format!("{}.", verdict.warning.as_ref()?))),
         claims.objection.as_ref().map(|why| format!("This request can never be signed. {why}.")),
         (!claims.alt_names.is_empty()).then(|| {
             format!(

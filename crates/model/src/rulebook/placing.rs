@@ -19,7 +19,10 @@ impl Rulebook {
         let word = |position| Some(shorten(fact(position)?.as_str()?.trim(), 200)).filter(|word| !word.is_empty());
         let (own_role, own_environment) = (word(0), word(1).or_else(|| word(2)));
         let certified = evidence.issued.role.clone().or_else(|| evidence.trusted.role.clone());
-        let offer = |role: Option<String>, source| role.map(|role| Offer { role, source, is_claimed: source == Fact });
+        // A pin goes with a name, and so is worth no more than that.
+        let is_claimed = |source| source == Fact || (source == Pin && evidence.is_name_claimed);
+        let offer =
+            |role: Option<String>, source| role.map(|role| Offer { role, source, is_claimed: is_claimed(source) });
         let matching =
             self.rules.iter().filter(|rule| rule.selector.matches_named(name, &|at| fact(rule.positions[at])));
         let ruled = matching.map(|rule| Offer {

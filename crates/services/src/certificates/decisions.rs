@@ -7,12 +7,13 @@ use thenward_model::certificate::{
     Approval, Ca, Certificate, CertificateFilter, Decided, Decision, Seen, same_fingerprint,
 };
 use thenward_model::list::MAX_LIMIT;
+use thenward_model::policy::Voucher;
 use thenward_model::role::Choice;
 use thenward_pki::Request;
-use thenward_store::Db;
+use thenward_store::{Db, Write};
 
 use super::circumstances::is_rival;
-use super::event;
+use super::{event, event_for};
 use crate::{Actor, Error, Result, Services};
 
 impl Services {
@@ -48,7 +49,11 @@ impl Services {
                 if decision == Decision::Reject {
                     return self.reject_request(actor, name, Some(fingerprint)).await;
                 }
-                self.refuse_reserved(&waiting(&mut self.store.read(), name, Some(fingerprint)).await?).await?;
+                let request = waiting(&mut self.store.read(), name, Some(fingerprint)).await?;
+                self.refuse_reserved(&request).await?;
+                if !request.is_plain() {
+                    return Err(Error::Conflict("It has a warning, so approve it by itself".into()));
+                }
                 self.sign_request(actor, name, &Approval { fingerprint: fingerprint.clone(), ..Approval::default() })
                     .await
             };
@@ -107,6 +112,12 @@ impl Services {
         if !live.contains(&record) {
             return Err(Error::Conflict(format!("The request for {name} has just been decided")));
         }
+        let had_good_token = record.circumstances.voucher.as_ref().is_some_and(|it| it.token.is_some() && it.is_good());
+        if had_good_token
+            && let Some(spent) = self.voucher(&mut write, None, &request).await?.filter(|it| !it.is_good())
+        {
+            return withdraw_grant(write, record, spent).await;
+        }
         let rivals: Vec<_> = live.into_iter().filter(|other| other.ca == Ca::Own && is_rival(other, &record)).collect();
         if !rivals.is_empty() && !approval.replace {
             let why =
@@ -123,6 +134,19 @@ impl Services {
             |name| Error::Conflict(format!("{name} is a server's name. Approve that request by itself, in Thenward"));
         reserved.map(refusal).map_or(Ok(()), Err)
     }
+}
+
+/// For a request whose token has gone bad while it waited. The person must see it again without that token's grant.
+async fn withdraw_grant(mut write: Write, mut request: Certificate, token: Voucher) -> Result<Certificate> {
+    let why = format!("Its {token} {}, and grants it nothing", token.fault.as_deref().unwrap_or_default());
+    request.circumstances.voucher = Some(token);
+    if let Some(verdict) = &mut request.verdict {
+        (verdict.grant, verdict.warning) = (Choice::default(), Some(why.clone()));
+    }
+    write.certificate_save(&mut request, None).await?;
+    write.events_append(None, [event_for(&request, Some(&why))]).await?;
+    write.commit().await?;
+    Err(Error::Conflict(format!("{why}. Approve it again to sign it without")))
 }
 
 /// What its token or rule gave, where it asks for nothing else: the person saw what it asks for.

@@ -77,6 +77,12 @@ impl Services {
         Ok(db.image(&peer.name).await?.ok_or_else(undeclared)?.usage)
     }
 
+    /// Whether some shared certificate may stand for that name.
+    pub(crate) async fn may_be_shared(&self, db: &mut Db, node: &str) -> Result<bool> {
+        let is_for_it = |image: &Image| image.names.as_ref().is_none_or(|names| name_matches(names, node));
+        Ok(db.images().await?.values().any(|image| image.usage == ImageUse::Shared && is_for_it(image)))
+    }
+
     /// Refuses the facts of a compile that `holder`'s certificate asked for, unless that may stand for `node`.
     pub(crate) async fn check_compile(&self, holder: &str, node: &str) -> Result<()> {
         let mut db = self.store.read();
@@ -84,7 +90,8 @@ impl Services {
         if image.is_none() && holder.eq_ignore_ascii_case(node) {
             return Ok(());
         }
-        match self.check_sharing(&mut db, holder, image.as_ref(), node).await {
+        let checked = self.check_not_revoked(&mut db, holder).await;
+        match checked.and(self.check_sharing(&mut db, holder, image.as_ref(), node).await) {
             // The sender is the compiler, which is allowed to send. It is what it sent that is wrong.
             Err(Error::Forbidden(why)) => Err(Error::Invalid(why)),
             checked => checked,

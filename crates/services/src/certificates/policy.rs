@@ -8,7 +8,7 @@ use thenward_model::certificate::Certificate;
 use thenward_model::event::{Happening, Subject};
 use thenward_model::facts::Facts;
 use thenward_model::policy::{Policy, PolicyFile, Retrial, Ruling, Trial, Verdict};
-use thenward_model::role::{Evidence, RoleSource};
+use thenward_model::role::Evidence;
 use thenward_model::rulebook::Rulebook;
 use thenward_model::text::count;
 use thenward_pki::policy::{self, Ask};
@@ -103,14 +103,18 @@ pub(super) fn verdict(policy: &Policy, book: &Rulebook, request: &Certificate) -
         rule: None,
         reason: format!("It depends on the program “{name}”, which was not asked"),
         grant: Default::default(),
+        warning: None,
     });
-    match protected_role(book, request).filter(|_| verdict.action == Ruling::Sign && verdict.grant.role.is_none()) {
-        Some(role) => {
-            let reason =
-                format!("Its name or extensions would give it the protected role {role}, which it was not granted");
-            Verdict { action: Ruling::Hold, reason, ..verdict }
-        }
-        None => verdict,
+    let ungranted = protected_role(book, request).filter(|role| verdict.grant.role.as_ref() != Some(role));
+    // A granted role overrules those that rules would give.
+    let ungranted =
+        ungranted.filter(|_| verdict.grant.role.is_none() || request.claims.extensions.contains_key("pp_role"));
+    let warning = ungranted.map(|role| {
+        format!("Its name or extensions would give it the protected role {role}, which it was not granted")
+    });
+    match warning.clone() {
+        Some(reason) if verdict.action == Ruling::Sign => Verdict { action: Ruling::Hold, reason, warning, ..verdict },
+        _ => Verdict { warning, ..verdict },
     }
 }
 
@@ -121,13 +125,10 @@ fn protected_role(book: &Rulebook, request: &Certificate) -> Option<String> {
     let trusted = json!({ "authenticated": "remote", "certname": name, "hostname": hostname, "domain": domain, "extensions": extensions });
     let facts = json!(BTreeMap::from([("trusted", trusted)])).to_string();
     let values = crate::nodes::pick(book.fact_paths(), &Facts::skim(&facts).ok()?);
-    let placement = book.place(name, &Evidence::default(), &|position| values[position].as_ref());
-    let ruled = placement.role.filter(|_| placement.source == Some(RoleSource::Rule));
-    ruled
-        .into_iter()
-        .chain(placement.conflict)
-        .find(|role| book.is_protected(role))
-        .filter(|_| !extensions.contains_key("pp_role"))
+    let issued = crate::ingest::choice_in(|name| extensions.get(name).map(String::as_str));
+    let placement =
+        book.place(name, &Evidence { issued, ..Evidence::default() }, &|position| values[position].as_ref());
+    placement.role.into_iter().chain(placement.conflict).find(|role| book.is_protected(role))
 }
 
 /// Without what signing has added to it.

@@ -47,8 +47,6 @@ impl Services {
         record.verdict = Some(verdict.clone());
         match verdict.action {
             Ruling::Sign => self.sign_unattended(write, record, &request, &verdict).await,
-            // What was said of this key before still stands.
-            Ruling::Hold if record.id != 0 => Ok(()),
             Ruling::Hold => self.hold(write, record, pem, &verdict).await,
             Ruling::Reject => reject(write, record, &verdict).await,
         }
@@ -77,7 +75,8 @@ impl Services {
         record.circumstances.voucher = self.voucher(db, sender.certificate, request).await?;
         if let Some(earlier) = db.certificate_for_key(&request.name, &request.key_fingerprint).await? {
             match earlier.state {
-                // It may have been given a token since.
+                // It may have been corrected since, or given a token.
+                Requested if earlier.claims != record.claims => record.id = earlier.id,
                 Requested if is_vouched(&record) && earlier.circumstances.voucher != record.circumstances.voucher => {
                     record.id = earlier.id;
                 }
@@ -87,7 +86,9 @@ impl Services {
                 Rejected if earlier.decided_by.as_deref() == Some(POLICY) => {}
                 state @ (Rejected | Revoked) if !earlier.superseded => {
                     let name = &request.name;
-                    return Err(Error::Invalid(format!("This key was {state} for {name}. Ask again with a new key")));
+                    return Err(Error::Invalid(format!(
+                        "This key was {state} for {name}. Ask again with a new key: empty Puppet's ssldir and the agent's data folder"
+                    )));
                 }
                 Revoked => record.circumstances.warnings.push("This key has been revoked before".into()),
                 Signed | Rejected | Expired => {}
@@ -123,7 +124,7 @@ impl Services {
 
     async fn hold(&self, mut write: Write, mut record: Certificate, pem: &[u8], verdict: &Verdict) -> Result<()> {
         let name = record.name.clone();
-        if write.certificate_named(&name, Requested).await?.is_some() {
+        if write.certificate_named(&name, Requested).await?.is_some_and(|waiting| waiting.id != record.id) {
             return Err(already_waiting(&name));
         }
         let signed = write.certificate_named(&name, Signed).await?;

@@ -85,7 +85,7 @@ impl Services {
         who: &str,
         reason: Option<&str>,
     ) -> Result<Certificate> {
-        let earlier = write.certificate_last_issued(&record.name).await?.and_then(|earlier| earlier.key_fingerprint);
+        let earlier = write.certificate_last_issued(&record.name).await?.map(|earlier| earlier.key_fingerprint);
         put_in_force(&mut write, &mut record, issued, who).await?;
         if let Some(token) = record.circumstances.voucher.as_ref().filter(|it| it.is_good()).and_then(|it| it.token) {
             write.enrolment_token_spend(token).await?;
@@ -93,7 +93,12 @@ impl Services {
         let mut events = vec![event_for(&record, reason)];
         if let Some(row) = write.node_named(&record.name).await? {
             let mut entry = Entry::of(self, &mut write, row);
-            if earlier.is_some_and(|key| key != issued.key_fingerprint) {
+            let is_rebuilt = earlier.is_some_and(|key| key.as_ref() != Some(&issued.key_fingerprint));
+            if is_rebuilt || entry.record.deactivated_at.is_some() {
+                // What a compiler vouched for was another machine's.
+                (entry.record.evidence.trusted, entry.record.evidence.is_trust_claimed) = (Choice::default(), true);
+            }
+            if is_rebuilt {
                 entry.record.rebuilt_at = record.decided_at;
                 entry.tell("rebuilt", "has a new key, so it is taken for a new machine");
             }

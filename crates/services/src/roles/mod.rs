@@ -73,9 +73,10 @@ impl Services {
             Some(placement) => placement,
             None => {
                 let signed = db.certificate_named(name, CertificateState::Signed).await?;
+                let is_name_claimed = signed.is_none() && self.may_be_shared(&mut db, name).await?;
                 let extensions = signed.map(|certificate| certificate.claims.extensions).unwrap_or_default();
                 let issued = choice_in(|name| extensions.get(name).map(String::as_str));
-                book.place(name, &Evidence { issued, ..Evidence::default() }, &|_| None)
+                book.place(name, &Evidence { issued, is_name_claimed, ..Evidence::default() }, &|_| None)
             }
         };
         book.classify(&placement).map_err(Error::Conflict)

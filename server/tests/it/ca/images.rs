@@ -48,6 +48,9 @@ async fn three_agents_on_one_certificate_are_three_nodes_and_rotate_to_the_next(
         "Its image certificate image1 is no longer valid"
     );
 
+    let shared = facts("web1", 0, json!({ "trusted": { "authenticated": "remote", "certname": "image1" } }));
+    assert_eq!(site.compiler().command("replace_facts", &shared).await.0, 400);
+
     // The end of sharing: its agents get certificates of their own, which outlive the image's.
     declare(&site, "image2", json!({ "use": "enrol", "role": "web" })).await;
     until_used(&site, json!([["image1", ["web1"], 0], ["image2", [], 2]])).await;

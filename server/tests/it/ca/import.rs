@@ -104,5 +104,9 @@ async fn a_folder_that_is_not_a_whole_ca_changes_nothing() {
         let (is_done, said) = site.said(&["ca", "import", "old"]);
         assert!(!is_done && said.contains(cause), "{said}");
     }
+    for file in ["ca.pem", "thenward.db", "thenward.db-wal", "thenward.db-shm"] {
+        std::fs::remove_file(site.path("data").join(file)).ok();
+    }
+    assert!(site.said(&["ca", "extend"]).1.contains("Restore those, or remove it"));
     assert_eq!(site.read("data/ca.key"), before);
 }

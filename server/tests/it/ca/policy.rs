@@ -2,7 +2,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::harness::Site;
-use crate::harness::ca::{Wishes, request, with_token};
+use crate::harness::ca::{ROLE, Wishes, request, with_token};
 
 const POLICY: &str = "\u{feff}# Ours.\r\nrules:\r\n\r\n  - { name: guests, action: reject, names: ['guest*'] }\r\n  - { name: web, action: sign, names: ['web*'], networks: [127.0.0.0/8], role: web }\r\n";
 
@@ -78,4 +78,17 @@ async fn a_faulty_policy_is_refused_with_the_place() {
         let (status, problem) = site.api.put("signing-policy", policy).await;
         assert!(status == 400 && problem["detail"].as_str().unwrap().contains(cause), "{problem}");
     }
+}
+
+#[tokio::test]
+async fn a_protected_role_is_neither_signed_by_a_pattern_nor_approved_among_others() {
+    let site = Site::start().await;
+    site.api.put("roles/vault", "{ protected: true, match: name ~ '^vault' }").await;
+    site.api.put("signing-policy", "rules: [{ name: any role, action: sign, extensions: { pp_role: '*' } }]").await;
+    for (name, extensions) in [("web1", &[(ROLE, "vault")][..]), ("vault1", &[(ROLE, "base")]), ("vault2", &[])] {
+        assert!(site.enrol(name, Wishes { extensions, ..Wishes::default() }).await.starts_with("requested"), "{name}");
+    }
+    let requests = site.api.ok("certificates?state=requested").await["items"].take();
+    let decided = site.api.post("certificate-decisions", json!({ "decision": "sign", "requests": requests })).await.1;
+    assert_eq!(decided["done"], 0);
 }

@@ -1,7 +1,7 @@
 use reqwest::Method;
 use serde_json::json;
 
-use crate::harness::ca::{Wishes, request, with_token};
+use crate::harness::ca::{Wishes, request, request_for, with_token};
 use crate::harness::compiler::report;
 use crate::harness::{Site, column};
 
@@ -173,4 +173,15 @@ async fn openssl_accepts_a_certificate_until_the_crl_names_it() {
     assert!(site.openssl_accepts("db1/cert.pem").await);
     site.api.post("certificates/db1/revoke", json!({})).await;
     assert!(!site.openssl_accepts("db1/cert.pem").await);
+}
+
+#[tokio::test]
+async fn a_waiting_key_may_correct_its_request() {
+    let (site, key) = (Site::start().await, rcgen::KeyPair::generate().unwrap());
+    for alt_names in [&[][..], &["www"], &["www"]] {
+        let pem = request_for(&key, "web1", Wishes { alt_names, ..Wishes::default() });
+        assert_eq!(site.stranger().ask("web1", &pem).await.0, 200);
+    }
+    assert_eq!(site.api.request_of("web1").await["alt_names"], json!(["www"]));
+    assert_eq!(site.api.told("certificate.requested").await.len(), 2);
 }

@@ -154,3 +154,32 @@ async fn only_a_signer_makes_one_and_a_faulty_one_is_refused() {
         assert!(status == 400 && problem["detail"].as_str().unwrap().contains(cause), "{problem}");
     }
 }
+
+#[tokio::test]
+async fn a_token_that_goes_bad_while_its_request_waits_grants_nothing() {
+    let site = Site::start().await;
+    site.api.put("signing-policy", "rules: [{ name: all, action: hold }]").await;
+    let token = site.api.enrolment_token(json!({ "role": "web" })).await;
+    for name in ["web1", "web2"] {
+        site.enrol(name, with_token(&token)).await;
+    }
+    let requests = site.api.ok("certificates?state=requested").await["items"].take();
+    for done in [1, 0] {
+        let decided = site.api.post("certificate-decisions", json!({ "decision": "sign", "requests": requests })).await;
+        assert_eq!(decided.1["done"], done);
+    }
+    site.api.approve("web1").await;
+    assert_eq!(site.api.certificate("web1").await["extensions"], json!({}));
+    assert_eq!(site.api.certificate("web2").await["extensions"], json!({ "pp_role": "web" }));
+}
+
+#[tokio::test]
+async fn a_new_key_inherits_nothing_that_a_compiler_vouched_for() {
+    let site = Site::start().await;
+    site.issue("old1");
+    let trusted = json!({ "authenticated": "remote", "certname": "old1", "extensions": { "pp_role": "vault" } });
+    site.compiler().submit(facts("old1", 0, json!({ "trusted": trusted }))).await;
+    site.api.post("certificates/old1/revoke", json!({})).await;
+    assert!(site.enrol("old1", with_token(&site.api.enrolment_token(json!({})).await)).await.starts_with("signed"));
+    assert_eq!(site.api.ok("nodes/old1").await["role"], json!(null));
+}
