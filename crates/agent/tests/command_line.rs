@@ -8,7 +8,7 @@ fn what_stops_a_start_is_named() {
         ("http://localhost:1", "db1", "empty.pem", "write it as https://HOST:PORT"),
         ("https://localhost:1", "db/1", "empty.pem", "not a valid node name"),
         ("https://localhost:1", "db1", "absent.pem", "absent.pem: No such file"),
-        ("https://localhost:1", "db1", "empty.pem", "empty.pem holds no certificate"),
+        ("https://localhost:1", "db1", "empty.pem", "empty.pem: it holds no certificate"),
     ] {
         let mut agent = Command::new(env!("CARGO_BIN_EXE_thenward-agent"));
         agent.args(["--server", server, "--name", name, "--ca-file", ca_file, "--data", "data", "--no-puppet"]);
