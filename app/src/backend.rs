@@ -3,11 +3,15 @@
 use std::sync::Arc;
 
 use serde_json::Value;
+use thenward_model::automation::{Automation, TriggerStatus, TriggerTrial};
 use thenward_model::catalog::{Exchange, Resource};
 use thenward_model::certificate::{
     Approval, Certificate, CertificateFilter, Decided, Decision, RequestSource, Revocation, Seen,
 };
+use thenward_model::departure::Impact;
+use thenward_model::destination::{Delivery, Destination, DestinationRequest};
 use thenward_model::enrolment::{EnrolmentToken, Image, ImageStatus, NewToken, TokenRequest};
+use thenward_model::event::{Chain, Event, EventFilter};
 use thenward_model::execution::{
     Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, Remedy, StepNode, TurnState, Verdict,
 };
@@ -23,6 +27,7 @@ use thenward_model::role::{Choice, RoleChange, RoleStatus};
 use thenward_model::run::Run;
 use thenward_model::source::{ChefToken, CutOverCheck, Sources};
 use thenward_model::start::{Preview, Start};
+use thenward_model::subscription::SubscriptionMap;
 use thenward_model::task::FleetTask;
 use thenward_model::timeline::{CodeVersion, Convergence, Timeline, Window};
 use thenward_model::workflow::{Checked, Edit, Layout, Version, Workflow, WorkflowFile, WorkflowSummary};
@@ -129,6 +134,29 @@ pub trait Backend: Send + Sync {
     async fn job_output(&self, id: ExecutionId, job: JobId, from: u64) -> Result<JobOutput>;
     async fn control_execution(&self, id: ExecutionId, control: Control) -> Result<Execution>;
     async fn settle_job(&self, id: ExecutionId, job: JobId, verdict: Verdict) -> Result<Execution>;
+    async fn execution_causes(&self, id: ExecutionId) -> Result<List<Event>>;
+
+    /// Newest first.
+    async fn events(&self, filter: &EventFilter, paging: Paging) -> Result<List<Event>>;
+    async fn event_chain(&self, id: i64) -> Result<Chain>;
+    async fn pause_automation(&self) -> Result<Automation>;
+    async fn resume_automation(&self, discard: bool) -> Result<Automation>;
+    async fn end_partition(&self) -> Result<()>;
+    async fn triggers(&self) -> Result<Vec<TriggerStatus>>;
+    async fn resume_trigger(&self, name: &str, discard: bool) -> Result<()>;
+    async fn try_triggers(&self, workflow: &str, source: &str) -> Result<Vec<TriggerTrial>>;
+    async fn subscription_map(&self) -> Result<SubscriptionMap>;
+    async fn draft_from_flows(&self) -> Result<String>;
+    fn draft_on_exports(&self, kind: &str, role: &str) -> Result<String>;
+    async fn decommission_impact(&self, node: &str) -> Result<Impact>;
+    async fn decommission_node(&self, node: &str, reason: Option<&str>) -> Result<NodeDetail>;
+
+    async fn destinations(&self) -> Result<Vec<Destination>>;
+    async fn put_destination(&self, name: &str, asked: DestinationRequest) -> Result<Destination>;
+    async fn delete_destination(&self, name: &str) -> Result<()>;
+    async fn test_destination(&self, name: &str) -> Result<Delivery>;
+    async fn deliveries(&self, destination: Option<&str>, paging: Paging) -> Result<List<Delivery>>;
+    async fn retry_delivery(&self, id: i64) -> Result<Delivery>;
 }
 
 pub(crate) fn backend() -> Arc<dyn Backend> {

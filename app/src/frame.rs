@@ -4,12 +4,13 @@ use leptos::prelude::*;
 use leptos_router::components::{A, Outlet};
 use serde::{Deserialize, Serialize};
 use thenward_model::access::{Identity, Permission};
+use thenward_model::automation::Automation;
 
 use crate::failure::Result;
 use crate::live::{Connection, Live, load};
 use crate::ui::icon::{self, Icon};
 
-const SECTIONS: [(&str, &str, Icon); 9] = [
+const SECTIONS: [(&str, &str, Icon); 11] = [
     ("/", "Overview", icon::OVERVIEW),
     ("/nodes", "Nodes", icon::NODES),
     ("/facts", "Facts", icon::FACTS),
@@ -18,6 +19,8 @@ const SECTIONS: [(&str, &str, Icon); 9] = [
     ("/timeline", "Timeline", icon::TIMELINE),
     ("/workflows", "Workflows", icon::WORKFLOWS),
     ("/executions", "Executions", icon::PLAY),
+    ("/automation", "Automation", icon::AUTOMATION),
+    ("/events", "Events", icon::EVENTS),
     ("/sources", "Sources", icon::SOURCES),
 ];
 
@@ -30,6 +33,7 @@ pub struct Viewer {
     pub fleet_url: String,
     /// Something to say on every page.
     pub banners: Vec<String>,
+    pub automation: Automation,
 }
 
 impl Viewer {
@@ -88,7 +92,17 @@ fn waiting_count(viewer: Viewer) -> AnyView {
 }
 
 fn banners(viewer: Viewer) -> AnyView {
-    viewer.banners.into_iter().map(|text| view! { <p class="banner">{text}</p> }).collect_view().into_any()
+    let Automation { paused, partition, stopped } = viewer.automation;
+    let holds = [
+        partition.map(|partition| {
+            format!("A partition is suspected, so nothing is decommissioned automatically. {}.", partition.reason)
+        }),
+        paused.map(|pause| format!("{} has paused all automation.", pause.by)),
+        (!stopped.is_empty()).then(|| format!("Stopped: {}.", stopped.join(", "))),
+    ];
+    let hold = |text: String| view! { <p class="banner held">{text} " " <a href="/automation">"Review"</a></p> };
+    let plain = viewer.banners.into_iter().map(|text| view! { <p class="banner">{text}</p> });
+    (plain.collect_view(), holds.into_iter().flatten().map(hold).collect_view()).into_any()
 }
 
 fn account(viewer: Viewer) -> AnyView {

@@ -41,6 +41,12 @@ fn App() -> impl IntoView {
                     <Route path=path!("nodes") view=pages::Nodes />
                     <Route path=path!("nodes/:name") view=pages::Node />
                     <Route path=path!("nodes/:name/runs/:id") view=pages::Report />
+                    <Route path=path!("nodes/:name/decommission") view=pages::Decommission />
+                    <Route path=path!("events") view=pages::Events />
+                    <Route path=path!("events/:id") view=pages::Event />
+                    <Route path=path!("automation") view=pages::Triggers />
+                    <Route path=path!("automation/subscriptions") view=pages::Subscriptions />
+                    <Route path=path!("automation/destinations") view=pages::Destinations />
                     <Route path=path!("facts") view=pages::Facts />
                     <Route path=path!("roles") view=pages::Roles />
                     <Route path=path!("roles/:name") view=pages::Role />

@@ -9,7 +9,7 @@ test("stock Puppet waits for a person, or brings a token from the page", async (
     promisify(execFile)(
       `${ROOT}/scripts/lab/puppet`,
       ["ssl", "bootstrap", `--certname=${name}`, "--server=localhost", `--serverport=${site.fleetPort}`].concat([
-        "--key_type=ec",
+        "--keylength=2048",
         "--waitforcert=1",
         "--maxwaitforcert=90",
       ]),

@@ -4,8 +4,8 @@
 CREATE TABLE writer (
     revision   BIGINT NOT NULL,
     last_event BIGINT NOT NULL,
-    -- The revision at which roles last changed.
-    roles      BIGINT NOT NULL
+    -- The revision at which roles, triggers or destinations last changed.
+    defined    BIGINT NOT NULL
 );
 INSERT INTO writer VALUES (0, 0, 0);
 
@@ -21,7 +21,68 @@ CREATE TABLE events (
     node         TEXT,
     execution_id BIGINT,
     actor        TEXT,
-    message      TEXT NOT NULL
+    message      TEXT NOT NULL,
+    details      TEXT
+);
+CREATE INDEX events_by_node ON events (node, id) WHERE node IS NOT NULL;
+CREATE INDEX events_by_execution ON events (execution_id, id) WHERE execution_id IS NOT NULL;
+CREATE INDEX events_by_type ON events (type, id);
+
+-- Workflows' triggers, and roles' subscriptions.
+CREATE TABLE triggers (
+    name         TEXT PRIMARY KEY,
+    workflow     TEXT,
+    reaction     TEXT NOT NULL,
+    -- It hears only the events after this one.
+    since        BIGINT NOT NULL,
+    pace         TEXT NOT NULL,
+    is_pending   BIGINT NOT NULL,
+    stopped      TEXT,
+    tick_at      BIGINT,
+    execution_id BIGINT
+);
+
+-- The events that each automatic execution was started for. Under execution 0 are those that are still waiting.
+CREATE TABLE causes (
+    execution_id BIGINT NOT NULL,
+    trigger_name TEXT NOT NULL,
+    event_id     BIGINT NOT NULL,
+    PRIMARY KEY (execution_id, trigger_name, event_id)
+) WITHOUT ROWID;
+CREATE INDEX causes_by_event ON causes (event_id);
+
+CREATE TABLE destinations (
+    name       TEXT PRIMARY KEY,
+    definition TEXT NOT NULL,
+    since      BIGINT NOT NULL,
+    -- Its address and its secrets, encrypted.
+    sealed     BLOB NOT NULL
+);
+
+CREATE TABLE deliveries (
+    id           INTEGER PRIMARY KEY AUTOINCREMENT,
+    destination  TEXT NOT NULL,
+    -- Those of one lane go in order.
+    lane         TEXT NOT NULL,
+    state        TEXT NOT NULL,
+    event_id     BIGINT,
+    execution_id BIGINT,
+    step         BIGINT,
+    request      TEXT NOT NULL,
+    attempts     BIGINT NOT NULL,
+    outcome      TEXT,
+    created_at   BIGINT NOT NULL,
+    next_at      BIGINT
+);
+CREATE INDEX deliveries_pending ON deliveries (lane, id) WHERE state = 'pending';
+CREATE INDEX deliveries_by_destination ON deliveries (destination, id);
+
+-- What its cloud last said of each.
+CREATE TABLE machines (
+    instance TEXT PRIMARY KEY,
+    state    TEXT NOT NULL,
+    said_at  BIGINT NOT NULL,
+    heard_at BIGINT NOT NULL
 );
 
 CREATE TABLE users (
@@ -123,6 +184,8 @@ CREATE TABLE nodes (
     presence_since BIGINT NOT NULL,
     first_seen_at  BIGINT NOT NULL,
     -- These are in the record too. Retention keeps the runs that they name.
+    role           TEXT,
+    instance       TEXT,
     last_run_state TEXT,
     last_run       BIGINT,
     last_good_run  BIGINT,
@@ -133,6 +196,7 @@ CREATE TABLE nodes (
 );
 CREATE UNIQUE INDEX nodes_by_name ON nodes (name);
 CREATE INDEX nodes_by_change ON nodes (changed);
+CREATE INDEX nodes_by_instance ON nodes (instance) WHERE instance IS NOT NULL;
 
 CREATE TABLE node_facts (
     node_id     BIGINT PRIMARY KEY REFERENCES nodes (id),
@@ -189,11 +253,14 @@ CREATE TABLE collections (
     node_id   BIGINT NOT NULL REFERENCES nodes (id),
     digest    TEXT NOT NULL,
     is_open   BIGINT NOT NULL,
+    -- 0 while the answer would be the same, then 1, and 2 once a run has been asked for.
+    lag       BIGINT NOT NULL,
     type      TEXT NOT NULL,
     condition TEXT NOT NULL,
     PRIMARY KEY (node_id, digest)
 );
-CREATE INDEX collections_by_type ON collections (type);
+CREATE INDEX collections_by_type ON collections (type, digest);
+CREATE INDEX collections_behind ON collections (node_id) WHERE lag > 0;
 
 CREATE TABLE runs (
     id           INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -309,6 +376,9 @@ CREATE TABLE executions (
     started_at      BIGINT NOT NULL,
     finished_at     BIGINT,
     idempotency_key TEXT,
+    trigger_name    TEXT,
+    -- The automatic executions in the chain that ends with this one.
+    depth           BIGINT NOT NULL,
     -- With the secret ones hidden.
     parameters      TEXT NOT NULL,
     -- The checked workflow, so that a later edit or release does not change what is running.
@@ -318,6 +388,7 @@ CREATE INDEX executions_by_workflow ON executions (workflow, id);
 CREATE INDEX executions_by_state ON executions (state, id);
 CREATE UNIQUE INDEX executions_by_key ON executions (workflow, idempotency_key);
 CREATE INDEX executions_by_start ON executions (started_at);
+CREATE INDEX executions_by_parent ON executions (parent_id) WHERE parent_id IS NOT NULL;
 CREATE INDEX executions_in_queue ON executions (behind) WHERE behind IS NOT NULL;
 
 -- What an execution was started with, apart from its row, which every job result reads.
@@ -327,7 +398,9 @@ CREATE TABLE execution_inputs (
     root         TEXT NOT NULL,
     -- All of its parameters, encrypted under a key that derives from the CA's.
     sealed       BLOB NOT NULL,
-    frozen       TEXT NOT NULL
+    frozen       TEXT NOT NULL,
+    -- The nodes that it leaves alone, and why.
+    skips        TEXT NOT NULL
 );
 
 CREATE TABLE steps (

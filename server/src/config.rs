@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use serde::{Deserialize, Deserializer};
+use thenward_model::selector::FactPath;
+use thenward_services::AutomationSettings;
 
 /// For this and for the PEM files that it names.
 const MAX_FILE_BYTES: u64 = 32 << 20;
@@ -20,12 +22,50 @@ pub struct Config {
     pub retention: Retention,
     pub site_ca: Option<SiteCa>,
     pub puppetdb: Option<PuppetDb>,
+    pub events: Events,
+    pub subscriptions: Subscriptions,
+    pub presence: Presence,
+    pub queues: BTreeMap<String, Queue>,
+}
+
+/// Those whose changes are events, beside the ones that triggers name.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Events {
+    pub facts: Vec<String>,
+    pub resources: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Subscriptions {
+    pub debounce: Option<Length>,
+    pub longest_wait: Option<Length>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Presence {
+    pub grace: Option<Length>,
+    pub partition_nodes: Option<u32>,
+    pub partition_percent: Option<u8>,
+}
+
+/// In SQS, with Auto Scaling's notices.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Queue {
+    pub url: String,
+    pub region: Option<String>,
+    pub credentials_file: Option<PathBuf>,
+    pub profile: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Nodes {
     pub silent_after: Option<Length>,
+    pub decommission_terminated: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -93,6 +133,7 @@ impl Config {
         let path = std::path::absolute(path)?;
         let resolve = |file: &mut PathBuf| *file = path.parent().unwrap_or(&path).join(&*file);
         config.ca.programs.values_mut().for_each(resolve);
+        config.queues.values_mut().flat_map(|queue| &mut queue.credentials_file).for_each(resolve);
         if let Some(SiteCa { ca_file, crl_file, cert_file, key_file, .. }) = &mut config.site_ca {
             [ca_file, crl_file, cert_file, key_file].into_iter().for_each(resolve);
         }
@@ -105,6 +146,27 @@ impl Config {
             }
         }
         Ok(config)
+    }
+
+    pub fn automation(&self) -> anyhow::Result<AutomationSettings> {
+        let (mut settings, Self { subscriptions, presence, events, .. }) = (AutomationSettings::default(), self);
+        let (pace, patience) = (&mut settings.subscriptions, &mut settings.patience);
+        pace.debounce = subscriptions.debounce.map_or(pace.debounce, |length| length.0);
+        pace.longest_wait =
+            subscriptions.longest_wait.map_or(pace.longest_wait.max(pace.debounce * 5), |length| length.0);
+        patience.grace = presence.grace.map_or(patience.grace, Into::into);
+        patience.crowd_nodes = presence.partition_nodes.map_or(patience.crowd_nodes, |nodes| nodes as usize);
+        patience.crowd_percent = presence.partition_percent.map_or(patience.crowd_percent, Into::into);
+        if let Some(path) = events.facts.iter().find(|path| FactPath::parse(&format!("facts.{path}")).is_none()) {
+            anyhow::bail!("Under [events], “{path}” is not the path of a fact, such as os.release.full");
+        }
+        Ok(AutomationSettings {
+            watched_facts: events.facts.clone(),
+            watched_resources: events.resources.clone(),
+            decommissions_terminated: self.nodes.decommission_terminated.unwrap_or(true),
+            is_beside_puppetdb: self.commands.beside_puppetdb,
+            ..settings
+        })
     }
 }
 

@@ -2,12 +2,14 @@
 
 mod cli;
 mod config;
+mod courier;
 mod data;
 mod demo;
 mod fleet;
 mod listener;
 mod operator;
 mod outbound;
+mod queues;
 mod remote_ca;
 mod serve;
 mod upkeep;
@@ -16,14 +18,12 @@ mod upstream;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
     // The demo starts its agents from this very file, so that it needs no other.
     if std::env::args_os().next().is_some_and(|name| Path::new(&name).ends_with(thenward_agent::PROGRAM)) {
         return thenward_agent::main();
     }
-    let cli = cli::Cli::parse();
+    let cli = cli::Cli::read();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build();
     match runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(cli.run())) {
         Ok(code) => code,

@@ -39,7 +39,7 @@ pub struct Options {
     /// The name in a certificate that may query, such as Bolt's or Puppetboard's
     #[arg(long = "reader", value_name = "CERTNAME")]
     pub readers: Vec<String>,
-    /// A TOML file, for retention, the CA, one that the site keeps, and a PuppetDB to follow
+    /// A TOML file, for retention, the CA, automation, queues, and a PuppetDB to follow
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// The most Puppet runs that workflows may have under way at once [default: no cap]
@@ -81,7 +81,7 @@ impl Server {
             (bind(&options.listen, "--listen").await?, bind(&options.fleet_listen, "--fleet-listen").await?);
         let fleet_address = for_fleet.local_addr()?;
         let names = server_names(options.server_names.clone(), fleet_address);
-        let settings = settings(&options, &config, &names)?;
+        let (settings, queues) = (settings(&options, &config, &names)?, crate::queues::open(&config)?);
         let sole_user = options.data.lock()?;
         let (services, store) = options.data.open().await?;
         let services = services.with_settings(settings);
@@ -109,6 +109,7 @@ impl Server {
         };
         lifetime.tasks.spawn(conducting);
         upkeep::start(&services, &config, &lifetime);
+        upkeep::start_automation(&services, queues, &lifetime);
         upkeep::start_for_certificates(&services, &config, &lifetime, (options.data, identities));
         lifetime.tasks.spawn(listener::accept(
             for_operators,
@@ -161,6 +162,8 @@ fn settings(options: &Options, config: &Config, server_names: &[String]) -> anyh
         retention: config.retention.runs.map_or(default.retention, Into::into),
         silent_after: config.nodes.silent_after.map_or(default.silent_after, Into::into),
         upstream: upstream.map(|upstream| Box::new(upstream) as _),
+        automation: config.automation()?,
+        courier: Some(Box::new(crate::courier::HttpCourier::new()?)),
         ca: CaSettings {
             lifetime: config.ca.lifetime.map_or(default.ca.lifetime, Into::into),
             renewing_lifetime: config.ca.renewing_lifetime.map(Into::into),

@@ -43,6 +43,15 @@ pub fn start(services: &Services, config: &Config, lifetime: &Lifetime) {
     }
 }
 
+pub fn start_automation(services: &Services, queues: Vec<(String, thenward_cloud::sqs::Queue)>, lifetime: &Lifetime) {
+    keep(lifetime, services, |services| async move { services.keep_reacting().await });
+    keep(lifetime, services, |services| async move { services.keep_vigil().await });
+    keep(lifetime, services, |services| async move { services.keep_delivering().await });
+    for (name, queue) in queues {
+        keep(lifetime, services, |services| crate::queues::keep_reading(services, name, queue));
+    }
+}
+
 pub fn start_for_certificates(
     services: &Services,
     config: &Config,

@@ -13,6 +13,7 @@ mod palette;
 mod panel;
 mod parameters;
 mod queue;
+mod triggers;
 mod viewport;
 mod yaml;
 
@@ -58,6 +59,7 @@ pub struct Catalog {
     pub roles: Vec<String>,
     pub tasks: Vec<FleetTask>,
     pub workflows: Vec<String>,
+    pub destinations: Vec<String>,
 }
 
 #[derive(Clone, Copy)]

@@ -19,6 +19,13 @@ pub fn palette(editor: Editor) -> AnyView {
         (icon::APPROVAL, "Approval", "approval", json!({ "approval": "Go ahead?" })),
         (icon::CLOCK, "Wait", "wait", json!({ "wait": "5m" })),
         (icon::WORKFLOWS, "Workflow", other, json!({ "workflow": other })),
+        (
+            icon::SEND,
+            "HTTP",
+            "http",
+            json!({ "http": catalog.destinations.first().map_or("destination", String::as_str) }),
+        ),
+        (icon::MINUS, "Decommission", "decommission", json!({ "decommission": selector_for("name", Some("old1")) })),
     ];
     let kinds = kinds.map(|(icon, label, name, content)| offer(editor, Some(icon), label, name, content));
     let roles =

@@ -17,6 +17,8 @@ use crate::ui::{icon, mark};
 
 const WHENS: [(&str, &str); 3] =
     [("success", "if those succeed"), ("failure", "if anything before fails"), ("always", "always, on a cancel too")];
+const METHODS: [(&str, &str); 5] =
+    [("post", "POST"), ("put", "PUT"), ("patch", "PATCH"), ("delete", "DELETE"), ("get", "GET")];
 const AT_DEADLINES: [(&str, &str); 2] = [("fail", "fail"), ("continue", "go on")];
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -28,6 +30,8 @@ enum Subject {
     Approval,
     Wait,
     Call,
+    Http,
+    Decommission,
 }
 
 #[server(prefix = "/actions", endpoint = "match-nodes")]
@@ -46,6 +50,8 @@ pub fn panel(editor: Editor) -> AnyView {
             (1, Some(Work::Approval(_))) => Subject::Approval,
             (1, Some(Work::Wait(_))) => Subject::Wait,
             (1, Some(Work::Workflow(_))) => Subject::Call,
+            (1, Some(Work::Http(_))) => Subject::Http,
+            (1, Some(Work::Decommission(_))) => Subject::Decommission,
             (1, _) => Subject::Nodes,
             (several, _) => Subject::Several(several),
         });
@@ -70,6 +76,7 @@ pub fn panel(editor: Editor) -> AnyView {
             <fieldset disabled=!editor.may_edit><For each=move || [subject.get()] key=|subject| *subject children=content /></fieldset>
             {options("tasks", catalog.tasks.iter().map(|known| known.task.name.clone()).collect())}
             {options("workflows", catalog.workflows.clone())}
+            {options("destinations", catalog.destinations.clone())}
             {move || options("steps", editor.places.read().keys().filter(|other| **other != *name.read()).cloned().collect())}
         </aside>
     }
@@ -89,21 +96,30 @@ fn step_panel(editor: Editor, name: Memo<String>, kind: Subject) -> AnyView {
         own.map(|problem| view! { <p class="notice bad">{problem.to_string()}</p> }).collect_view()
     };
     let rename = move |to: String| editor.edit(Edit::Rename { step: name.get_untracked(), to });
+    // The key that says what kind of step it is cannot be emptied.
+    let lasting = |key| field(key).seen_as(Clone::clone, |new, old| if new.is_null() { old } else { new });
     let own = match kind {
+        Subject::Http => group((
+            pair(
+                suggested("Destination", lasting("http"), Shape::Text, "", Some("destinations")),
+                word("Method", field("method"), &METHODS),
+            ),
+            text("Path", field("path"), Shape::Text, "the destination’s own"),
+            text("Body", field("body"), Shape::Any, r#"{"text": "Done"}"#),
+            text("Retries", field("retries"), Shape::Any, "0"),
+        )),
+        Subject::Decommission => {
+            group((selector(lasting("decommission")), text("At most", field("at_most"), Shape::Any, "10")))
+        }
         Subject::Approval => {
-            let question = field("approval").seen_as(Clone::clone, |new, old| if new.is_null() { old } else { new });
+            let question = lasting("approval");
             group((
                 text("Question", question, Shape::Text, ""),
                 flag("Needs a second person", field("second_person")),
                 text("Timeout", field("timeout"), Shape::Text, "never"),
             ))
         }
-        Subject::Wait => group(text(
-            "Wait",
-            field("wait").seen_as(Clone::clone, |new, old| if new.is_null() { old } else { new }),
-            Shape::Text,
-            "5m",
-        )),
+        Subject::Wait => group(text("Wait", lasting("wait"), Shape::Text, "5m")),
         Subject::Call => group((
             suggested("Workflow", field("workflow"), Shape::Text, "", Some("workflows")),
             actions::arguments(field("with"), declared_by_call(editor, name)),

@@ -33,6 +33,7 @@ pub fn workflow_panel(editor: Editor) -> AnyView {
             {text("Description", top("description"), Shape::Text, "")}
             {pair(suggested("Extends", top("extends"), Shape::Text, "nothing", Some("workflows")), word("If already running", top("overlap"), &OVERLAPS))}
         </div>
+        {section("Triggers", true, &[], super::triggers::triggers(editor, top("triggers")))}
         {section("Parameters", true, &[], list)}
         {section("Keyboard", true, &[], keys::help())}
     }

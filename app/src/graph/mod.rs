@@ -8,7 +8,7 @@ use thenward_model::workflow::{Action, Layout, Rollout, Step, When, Work};
 use self::layout::{Point, arrange, bounds, route};
 
 /// A graph that is only looked at. `content` fills the box of the step at a position.
-pub fn picture(steps: &[Step], layout: &Layout, content: impl Fn(usize) -> AnyView) -> AnyView {
+pub fn picture(label: &'static str, steps: &[Step], layout: &Layout, content: impl Fn(usize) -> AnyView) -> AnyView {
     let places = arrange(steps, layout);
     let (near, far) = bounds(&places);
     let shift = |place: Point| Point { x: place.x - near.x, y: place.y - near.y };
@@ -22,7 +22,7 @@ pub fn picture(steps: &[Step], layout: &Layout, content: impl Fn(usize) -> AnyVi
         .enumerate()
         .map(|(step, place)| view! { <div class="place" style=at(*place)>{content(step)}</div> });
     view! {
-        <div class="picture" tabindex="0" role="group" aria-label="The workflow’s steps">
+        <div class="picture" tabindex="0" role="group" aria-label=label>
             <div class="sheet" style=format!("width:{}px;height:{}px", size.x, size.y)>
                 <svg class="edges" aria-hidden="true">{arrowhead()} {arrows.collect_view()}</svg>
                 {boxes.collect_view()}
@@ -66,6 +66,9 @@ pub fn summary(step: &Step) -> AnyView {
         }
         Work::Approval(gate) => {
             (line(step.work.to_string()), line(gate.message.clone()), details(Vec::new())).into_any()
+        }
+        Work::Decommission(removal) => {
+            view! { <code title=removal.nodes.clone()>{removal.nodes.clone()}</code> {line(step.work.to_string())} {details(vec![format!("at most {}", removal.at_most)])} }.into_any()
         }
         Work::Nothing(why) => line(why.clone()).into_any(),
         other => (line(other.to_string()), details(Vec::new())).into_any(),

@@ -54,6 +54,7 @@ fn row(execution: Execution) -> AnyView {
                 <a class="name" href=format!("/executions/{}", execution.id)>
                     {execution.workflow} <span class="quiet">{format!(" #{}{}", execution.id, mode_words(execution.mode))}</span>
                 </a>
+                {execution.trigger.map(|trigger| view! { " " <span class="tag" title=trigger>"automatic"</span> })}
             </td>
             <td title=execution.reason>{badge(execution.state)} " " {asks.then(|| view! { <span class="badge warning">"needs approval"</span> })}</td>
             <td class="wide">{share_bar(execution.steps.iter().map(|step| (step.state, 1)))}</td>

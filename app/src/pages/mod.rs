@@ -1,6 +1,9 @@
 //! A file for each page, with the server functions that it calls.
 
+mod automation;
 mod certificates;
+mod decommission;
+mod events;
 mod execution;
 mod executions;
 mod facts;
@@ -18,10 +21,15 @@ mod timeline;
 mod workflow;
 mod workflows;
 
+pub use self::automation::{
+    DestinationsPage as Destinations, SubscriptionsPage as Subscriptions, TriggersPage as Triggers,
+};
 pub use self::certificates::{
     CertificatesPage as Certificates, ExpiryPage as Expiry, ImagesPage as Images, PolicyPage as Policy,
     TokensPage as Tokens,
 };
+pub use self::decommission::DecommissionPage as Decommission;
+pub use self::events::{EventPage as Event, EventsPage as Events, types_list};
 pub use self::execution::ExecutionPage as Execution;
 pub use self::executions::ExecutionsPage as Executions;
 pub use self::facts::FactsPage as Facts;

@@ -6,6 +6,7 @@ use thenward_model::expiry::Expiry;
 use thenward_model::node::NodeState;
 use thenward_model::overview::{Cause, Overview, RoleHealth};
 use thenward_model::run::RunState;
+use thenward_model::subscription::Subscriber;
 use thenward_model::timeline::Timeline;
 
 use super::prelude::*;
@@ -29,7 +30,26 @@ fn content((viewer, overview): (Viewer, Overview)) -> AnyView {
         0 => view! { <Card>{no_nodes_yet(&viewer.fleet_url)}</Card> }.into_any(),
         _ => (tiles(&overview), last_day(&overview.runs)).into_any(),
     };
-    let Overview { roles, causes, conflicts, requests, expiries, executions, events, .. } = overview;
+    let Overview {
+        roles,
+        causes,
+        conflicts,
+        requests,
+        expiries,
+        executions,
+        events,
+        suggestions,
+        failing_destinations,
+        ..
+    } = overview;
+    let suggestions = (!suggestions.is_empty()).then(|| {
+        let row = |it: &Subscriber| view! { <li><p>{role_link(it.role.clone())}</p> {super::automation::catch_up(it)}</li> };
+        let rows = suggestions.iter().map(row).collect_view();
+        view! { <Card title="Behind on exports" more=("Subscriptions", "/automation/subscriptions".into())><ul class="rows">{rows}</ul></Card> }
+    });
+    let undelivered = (!failing_destinations.is_empty()).then(|| {
+        warning(view! { {format!("Webhooks are not reaching {}. ", failing_destinations.join(", "))} <a href="/automation/destinations">"Deliveries"</a> })
+    });
     let expiries = (expiries.total > 0).then(|| {
         let row = |expiry: Expiry| view! { <li><p>{expiry.subject()}</p> <span>{super::certificates::due(&expiry)}</span></li> };
         let title = format!("{} to renew", expiries.total);
@@ -51,17 +71,19 @@ fn content((viewer, overview): (Viewer, Overview)) -> AnyView {
     });
     view! {
         {conflicts}
+        {undelivered}
         {fleet}
         <div class="columns">
             <div>
                 {requests}
                 {failures}
+                {suggestions}
                 {expiries}
                 <Card title="Executions" more=("All executions", "/executions".into())>{super::executions::list(executions)}</Card>
             </div>
             <div>
                 {roles}
-                <Card title="Activity"><ul class="rows">{events.into_iter().map(event).collect_view()}</ul></Card>
+                <Card title="Activity" more=("All events", "/events".into())><ul class="rows">{events.into_iter().map(event).collect_view()}</ul></Card>
             </div>
         </div>
     }
@@ -135,7 +157,7 @@ fn role(health: RoleHealth) -> AnyView {
 }
 
 fn event(event: Event) -> AnyView {
-    let who = event.actor.map(|actor| format!(" · {actor}"));
+    let who = event.actor.as_ref().map(|actor| format!(" · {}", super::events::who(actor)));
     let execution = event.what.execution.map(|id| view! { {execution_link(id)} " " });
-    view! { <li><p class="clip">{execution} {event.what.message} <span class="quiet">{who}</span></p> {ago(event.at)}</li> }.into_any()
+    view! { <li><p class="clip">{execution} {super::events::event_link(&event)} <span class="quiet">{who}</span></p> {ago(event.at)}</li> }.into_any()
 }

@@ -9,6 +9,13 @@ use thenward_model::role::{BASE, Gift, GiftKind, Move, Placement, RoleChange, Ro
 use super::prelude::*;
 use crate::failure::Result;
 
+const SUBSCRIPTIONS: [(&str, &str); 4] = [
+    ("", "as inherited, or else suggest"),
+    ("off", "off: do nothing"),
+    ("suggest", "suggest a converge"),
+    ("on", "on: converge them"),
+];
+
 /// The same fields as a role has, as a form holds them.
 type Fields = BTreeMap<String, String>;
 
@@ -230,6 +237,8 @@ fn gift_form(RoleView { status, classes, parameters, .. }: RoleView, saving: Ser
         let rows = text.lines().count().clamp(3, 16);
         view! { <label>{label} <textarea name=format!("fields[{field}]") class="code" rows=rows spellcheck="false" placeholder=hint>{inert(text)}</textarea></label> }.into_any()
     };
+    let chosen = role.subscriptions.map_or("", Into::into);
+    let subscription = |(value, words): (&'static str, &'static str)| view! { <option value=value selected=value == chosen>{words}</option> };
     let fields = vec![
         hidden("name", &status.name),
         line("description", "Description", role.description, ""),
@@ -241,6 +250,8 @@ fn gift_form(RoleView { status, classes, parameters, .. }: RoleView, saving: Ser
             Some(role.environments.join(", ")),
             "staging, testing",
         ),
+        view! { <label>"When the exports that its nodes collect change" <select name="fields[subscriptions]">{SUBSCRIPTIONS.map(subscription)}</select></label> }.into_any(),
+        line("expire_after", "Decommission a node that goes unheard for", role.expire_after, "as inherited; 7d, or never"),
         yaml("classes", "Classes, in YAML", classes, "- nginx\n- profile::shop"),
         yaml("parameters", "Parameters, in YAML", parameters, "tier: front"),
     ];

@@ -1,6 +1,6 @@
 //! `/sources`: where the fleet's data comes from, and how to add more.
 
-use thenward_model::source::{ChefToken, CutOverCheck, ExportDifference, Following, Sources};
+use thenward_model::source::{ChefToken, CutOverCheck, ExportDifference, Following, QueueStatus, Sources};
 
 use super::prelude::*;
 use crate::failure::{Notice, Result};
@@ -39,6 +39,7 @@ pub fn SourcesPage() -> impl IntoView {
     );
     let content = move |(viewer, sources): (Viewer, Sources)| {
         let (puppet, chef) = (puppet(&viewer, &sources), chef(&viewer, &sources, making, deleting));
+        let queues = queues(sources.queues);
         let following = match sources.following {
             Some(status) => following(&viewer, status, checking),
             None => {
@@ -47,7 +48,7 @@ pub fn SourcesPage() -> impl IntoView {
                 view! { <Card title="An existing PuppetDB">{empty("None is being followed", advice, Some(config.into()))}</Card> }.into_any()
             }
         };
-        view! { <div class="columns even"><div>{following} {chef}</div><div>{puppet}</div></div> }.into_any()
+        view! { <div class="columns even"><div>{following} {chef}</div><div>{puppet} {queues}</div></div> }.into_any()
     };
     view! { <PageHead title="Sources" /> {refusal(checking.value())} {refusal(deleting.value())} {reply(making.value())} {show(load(|| (), |()| read_sources()), content)} }
 }
@@ -126,6 +127,24 @@ fn following(viewer: &Viewer, status: Following, checking: ServerAction<CheckCut
         <section class="card"><header><h2>"Cut-over check"</h2> {button}</header> {outcome}</section>
     }
     .into_any()
+}
+
+fn queues(queues: Vec<QueueStatus>) -> AnyView {
+    let row = |QueueStatus { name, read_at, error }| {
+        let (class, state) = if error.is_some() { ("badge bad", "not answering") } else { ("badge good", "listening") };
+        view! { <tr><td><b>{name}</b></td><td class="wide"><span class=class>{state}</span> <span class="cause">{error}</span></td><td class="end">{or_dash(read_at.map(ago))}</td></tr> }.into_any()
+    };
+    let advice = "To hear of launches and terminations at once, name Auto Scaling’s SQS queue in the config file. Other clouds can post to /api/v1/notices.";
+    let body = match queues.is_empty() {
+        true => empty(
+            "No queue is being read",
+            advice,
+            Some("[queues.scaling]\nurl = \"https://sqs.REGION.amazonaws.com/ACCOUNT/QUEUE\"".into()),
+        ),
+        false => table(&["Queue", "State", ">Read"], queues.into_iter().map(row).collect()),
+    };
+    view! { <Card title="Clouds’ notices" more=("Their events", "/events?type=machine.*".into())>{body}</Card> }
+        .into_any()
 }
 
 fn verdict(CutOverCheck { at, is_safe, ours, theirs, differences }: CutOverCheck) -> AnyView {

@@ -31,6 +31,7 @@ async fn read_workflow(name: String) -> Result<Opening> {
         roles: backend.overview().await?.roles.into_iter().filter_map(|health| health.role).collect(),
         tasks: backend.tasks().await?,
         workflows: others.filter(|other| *other != name).collect(),
+        destinations: backend.destinations().await?.into_iter().map(|destination| destination.name).collect(),
     };
     let checked = backend.check_workflow(&name, &text).await?;
     Ok(Opening { name, stored: Stored { version, snapshot: Snapshot { text, layout } }, checked, catalog, may_edit })

@@ -18,6 +18,9 @@ pub const PLAY: Icon = Icon("M4.5 2.8v10.4l8.5-5.2z");
 pub const APPROVAL: Icon =
     Icon("M8 2.5a2.5 2.5 0 1 0 0 5 2.5 2.5 0 0 0 0-5zM3 13.5c.4-2.6 2.4-3.8 5-3.8s4.6 1.2 5 3.8");
 pub const CLOCK: Icon = Icon("M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2zM8 4.8V8l2.2 1.5");
+pub const EVENTS: Icon = Icon("M1.5 8h3l2-5 3 10 2-5h3");
+pub const AUTOMATION: Icon = Icon("M9 1.8L3.5 9H8l-1 5.2L12.5 7H8z");
+pub const SEND: Icon = Icon("M13.5 2.5l-11 4.5 4.5 2 2 4.5zM13.5 2.5L7 9");
 pub const UNDO: Icon = Icon("M5.5 3L2.5 6l3 3M2.5 6h7a3.5 3.5 0 0 1 0 7H7");
 pub const REDO: Icon = Icon("M10.5 3l3 3-3 3M13.5 6h-7a3.5 3.5 0 0 0 0 7H9");
 pub const PLUS: Icon = Icon("M8 3.5v9M3.5 8h9");

@@ -203,3 +203,20 @@ pub fn diff(text: &str) -> AnyView {
     };
     view! { <pre class="diff" tabindex="0">{text.lines().map(line).collect_view()}</pre> }.into_any()
 }
+
+pub fn field(label: &'static str, name: &'static str, placeholder: &'static str) -> AnyView {
+    view! { <label>{label} <input name=name placeholder=placeholder autocomplete="off" spellcheck="false" /></label> }
+        .into_any()
+}
+
+/// What was typed into a field, unless that is nothing.
+#[cfg(feature = "ssr")]
+pub fn typed(text: Option<String>) -> Option<String> {
+    Some(text?.trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+/// Links to the pages of one section.
+pub fn section_tabs(section: &'static str, tabs: &[(&'static str, &'static str)]) -> AnyView {
+    let tab = |&(path, label): &(&'static str, &'static str)| view! { <leptos_router::components::A href=path exact=true>{label}</leptos_router::components::A> };
+    view! { <nav class="tabs" aria-label=section>{tabs.iter().map(tab).collect_view()}</nav> }.into_any()
+}

@@ -1,7 +1,10 @@
 //! States, each with a word, a shape and a colour, so that none is told by colour alone.
 
 use leptos::prelude::*;
+use thenward_model::automation::TriggerState;
 use thenward_model::certificate::CertificateState;
+use thenward_model::departure::MachineState;
+use thenward_model::destination::DeliveryState;
 use thenward_model::enrolment::TokenState;
 use thenward_model::execution::{ExecutionState, JobState, StepState, Tally, TurnState};
 use thenward_model::expiry::Renewal;
@@ -53,6 +56,9 @@ tones! {
     Difference { Missing => Bad, Extra | Changed => Warning }
     Presence { Online => Good, Offline => Off, Unknown => Idle }
     CertificateState { Signed => Good, Requested => Warning, Revoked => Bad, Rejected | Expired => Off }
+    TriggerState { Idle => Idle, Waiting => Busy, Stopped => Bad }
+    DeliveryState { Pending => Busy, Delivered => Good, Failed => Bad, Cancelled => Off }
+    MachineState { Launched => Good, Parked => Idle, Terminated => Off }
     Ruling { Sign => Good, Hold => Warning, Reject => Bad }
     TokenState { Active => Good, UsedUp | Expired => Off, Revoked => Bad }
     Renewal { Automatic => Good, Manual => Changed, Unused => Off }

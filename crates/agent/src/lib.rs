@@ -144,5 +144,7 @@ fn adopt_user_data(options: &Options, has_puppet: bool) -> (user_data::Facts, Op
     {
         tracing::warn!("Cannot write the user-data's facts into {}: {error}", options.facts_dir.display());
     }
-    facts.unwrap_or_default()
+    let (mut facts, token) = facts.unwrap_or_default();
+    facts.extend(user_data::instance_id(&options.user_data).map(|id| ("instance_id".to_owned(), id)));
+    (facts, token)
 }

@@ -112,6 +112,14 @@ fn pair(line: &str, mark: char) -> Option<(String, String)> {
     (is_name && !value.is_empty()).then(|| (name, value.to_owned()))
 }
 
+/// From cloud-init's `data/instance-id`, beside the `instance` folder that holds the user-data.
+pub fn instance_id(user_data: &std::path::Path) -> Option<String> {
+    let folder = user_data.parent().filter(|folder| folder.ends_with("instance"))?;
+    let id = std::fs::read_to_string(folder.with_file_name("data").join("instance-id")).ok()?;
+    // What cloud-init says where there is no cloud.
+    Some(id.trim().to_owned()).filter(|id| !id.is_empty() && !id.starts_with("iid-") && id != "nocloud")
+}
+
 #[cfg(test)]
 mod tests {
     use std::io::Write;

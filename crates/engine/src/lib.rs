@@ -14,8 +14,12 @@
 //!    ([`Machine::handle_slot`]).
 //!
 //! A turn's `wake_at` says when to call [`Machine::handle_wake`] for it, and a step's when to poll again.
+//!
+//! Two smaller machines are as pure: [`burst`] says when a trigger starts, and [`vigil`] which nodes are gone.
 
+pub mod burst;
 mod control;
+mod deed;
 mod hold;
 mod machine;
 mod plan;
@@ -25,8 +29,10 @@ mod step;
 #[cfg(test)]
 mod tests;
 mod turn;
+pub mod vigil;
 
 pub use self::control::Refusal;
+pub use self::deed::Deed;
 pub use self::hold::Member;
 pub use self::machine::{Changes, Machine, Need};
 pub use self::plan::{Candidate, Planned, infeasibility, plan};

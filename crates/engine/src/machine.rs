@@ -29,6 +29,8 @@ pub enum Need {
     /// An execution of the workflow that the step runs, for [`Machine::handle_child`]: its earlier child, resumed
     /// if that failed, or else a new one.
     Child { step: usize },
+    /// That the server do what the step says, for [`Machine::handle_deed`].
+    Deed { step: usize },
 }
 
 /// What to store, beside the machine's own rows.
@@ -101,7 +103,8 @@ impl Machine {
     }
 
     pub(crate) fn record(&mut self, subject: Subject, what: impl std::fmt::Display, message: String) {
-        self.changes.events.push(Happening::new(subject, what, message).in_execution(self.execution.id));
+        let event = Happening::new(subject, what, message).in_execution(self.execution.id);
+        self.changes.events.push(event.with("workflow", self.execution.workflow.name.as_str()));
     }
 
     pub(crate) fn is_cancelling(&self) -> bool {

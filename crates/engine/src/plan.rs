@@ -20,6 +20,8 @@ pub struct Planned {
     pub node: Target,
     pub group: String,
     pub wave: u32,
+    /// Why the step goes on without it.
+    pub skip: Option<String>,
 }
 
 /// By wave, and in the step's order within one. Each wave takes a batch from every group.
@@ -39,6 +41,7 @@ pub fn plan(rollout: &Rollout, mut candidates: Vec<Candidate>) -> Vec<Planned> {
         wave: waves.get_mut(&group).and_then(Iterator::next).unwrap_or(0),
         node,
         group,
+        skip: None,
     };
     let mut planned: Vec<_> = candidates.into_iter().map(place).collect();
     planned.sort_by_key(|planned| planned.wave);

@@ -1,7 +1,7 @@
 //! A running step that acts on nodes: its waves, its quorum, and when it is lost.
 
 use chrono::{DurationRound, TimeDelta};
-use thenward_model::event::Subject;
+use thenward_model::event::{Happening, Subject};
 use thenward_model::execution::{StepState, TurnState};
 use thenward_model::text::count;
 use thenward_model::workflow::{AtDeadline, Rollout};
@@ -41,11 +41,16 @@ impl Machine {
         };
         let deadline = rollout.quorum.as_ref().and_then(|quorum| quorum.deadline);
         self.run_step(step, &format!("started on {}", count(planned.len(), "node")), deadline);
-        self.steps[step].tally.waiting = planned.len() as u32;
-        let (execution, now) = (self.execution.id, self.now);
-        self.changes
-            .turns
-            .extend((0..).zip(planned).map(|(position, planned)| Turn::new(execution, step, position, planned, now)));
+        for (position, planned) in (0..).zip(planned) {
+            let turn = Turn::new(self.execution.id, step, position, planned, self.now);
+            *self.steps[step].tally.get_mut(turn.state) += 1;
+            if let Some(why) = &turn.reason {
+                let message = format!("{} in “{}”: Skipped. {why}", turn.node.name, self.step(step).name);
+                let event = Happening::new(Subject::Node, "skipped", message);
+                self.changes.events.push(event.on_node(&turn.node.name).in_execution(turn.execution));
+            }
+            self.changes.turns.push(turn);
+        }
     }
 
     pub fn handle_wave(&mut self, turns: Vec<Turn>) {

@@ -63,6 +63,8 @@ pub struct Memory {
     pub(crate) asks: bool,
     /// The last thing asked of the child, once it is under way.
     pub(crate) child_told: Option<Control>,
+    /// Under which its deed is being done.
+    pub(crate) ticket: Option<i64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -171,7 +173,7 @@ impl StepRow {
 
 impl Turn {
     pub(crate) fn new(execution: ExecutionId, step: usize, position: u32, planned: Planned, now: Time) -> Self {
-        let Planned { node, group, wave } = planned;
+        let Planned { node, group, wave, skip } = planned;
         Self {
             execution,
             step,
@@ -179,9 +181,9 @@ impl Turn {
             position,
             group,
             wave,
-            state: TurnState::Waiting,
+            state: if skip.is_some() { TurnState::Skipped } else { TurnState::Waiting },
             since: now,
-            reason: None,
+            reason: skip,
             note: None,
             action: 0,
             attempt: 1,

@@ -2,8 +2,16 @@
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use strum::VariantArray;
 
-use crate::execution::ExecutionId;
+use crate::JsonObject;
+use crate::execution::{Execution, ExecutionId};
+use crate::list::List;
+
+/// Every key that some event's `details` has.
+pub const DETAILS: [&str; 11] =
+    ["collected_by", "fact", "from", "group", "instance", "resource", "role", "to", "trigger", "type", "workflow"];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -24,17 +32,111 @@ pub struct Happening {
     #[serde(rename = "type")]
     pub kind: String,
     pub node: Option<String>,
+    /// The one that it happened in, or whose job was running on its node.
     pub execution: Option<ExecutionId>,
     pub message: String,
+    /// What a trigger's `where` can test.
+    #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(value_type = Object))]
+    pub details: JsonObject,
 }
 
 words! {
-    pub enum Subject { Approval, Ca, Certificate, Execution, Image, Job, Node, Policy, Role, Run, Source, Step, Token, User, View, Workflow }
+    pub enum Subject {
+        Node, Run, Resource, Fact, Exports, Machine, Partition, Certificate, Execution, Step, Job, Approval, Trigger,
+        Automation, Destination, Workflow, Role, View, Source, Ca, Policy, Image, User, Token,
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
+#[serde(default)]
+pub struct EventFilter {
+    /// Types such as `node.joined` or `run.*`, with commas between them.
+    #[serde(rename = "type")]
+    pub kinds: Option<String>,
+    pub node: Option<String>,
+    pub execution: Option<ExecutionId>,
+    /// Part of the message.
+    pub search: Option<String>,
+}
+
+/// What led to an event, and what it led to.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Chain {
+    #[serde(flatten)]
+    pub event: Event,
+    /// The nearest first.
+    pub causes: Vec<Link>,
+    /// Each is followed by those that it led to.
+    pub effects: Vec<Link>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Link {
+    /// From the event, starting at 1.
+    pub distance: u32,
+    pub execution: Execution,
+    /// The first few of the events that it was started for.
+    pub events: List<Event>,
+}
+
+impl Subject {
+    /// All that can happen to it.
+    pub fn happenings(self) -> impl Iterator<Item = &'static str> {
+        let words = match self {
+            Self::Node => {
+                "seen joined online offline silent expired decommissioned deactivated reactivated rebuilt role_changed \
+                 disabled enabled pinned unpinned sharing refused retried skipped"
+            }
+            Self::Run => "succeeded changed failed recovered",
+            Self::Resource | Self::Fact | Self::Exports | Self::Policy => "changed",
+            Self::Machine => "launched matched parked terminated",
+            Self::Partition => "suspected ended",
+            Self::Certificate => "requested signed rejected revoked renewed deleted expiring expired",
+            Self::Execution => "started paused resumed cancelling succeeded failed cancelled",
+            Self::Step => "started released succeeded failed skipped cancelled",
+            Self::Job => "started succeeded failed cancelled unknown",
+            Self::Approval => "requested given refused",
+            Self::Trigger => "due skipped stopped resumed",
+            Self::Automation => "paused resumed",
+            Self::Destination | Self::Workflow | Self::Role | Self::View => "saved deleted",
+            Self::Source => "lost regained checked refused",
+            Self::Ca => "imported extended expiring expired",
+            Self::Image => "declared removed",
+            Self::User => "created",
+            Self::Token => "created deleted revoked",
+        };
+        words.split_whitespace()
+    }
+}
+
+/// Every type, and before each subject's the pattern for all of them.
+pub fn patterns() -> Vec<String> {
+    let of = |subject: &'static Subject| {
+        ["*"].into_iter().chain(subject.happenings()).map(move |what| format!("{subject}.{what}"))
+    };
+    Subject::VARIANTS.iter().flat_map(of).collect()
+}
+
+/// `pattern` is a type, or ends with `*`.
+pub fn is_of(kind: &str, pattern: &str) -> bool {
+    pattern.strip_suffix('*').map_or(kind == pattern, |start| kind.starts_with(start))
 }
 
 impl Happening {
     pub fn new(subject: Subject, what: impl std::fmt::Display, message: impl Into<String>) -> Self {
-        Self { kind: format!("{subject}.{what}"), node: None, execution: None, message: message.into() }
+        let what = what.to_string();
+        debug_assert!(subject.happenings().any(|known| known == what), "no trigger could name {subject}.{what}");
+        Self {
+            kind: format!("{subject}.{what}"),
+            node: None,
+            execution: None,
+            message: message.into(),
+            details: JsonObject::new(),
+        }
     }
 
     pub fn on_node(self, node: &str) -> Self {
@@ -43,5 +145,16 @@ impl Happening {
 
     pub fn in_execution(self, execution: ExecutionId) -> Self {
         Self { execution: Some(execution), ..self }
+    }
+
+    pub fn with(mut self, detail: &str, value: impl Into<Value>) -> Self {
+        self.details.insert(detail.to_owned(), value.into());
+        self
+    }
+}
+
+impl EventFilter {
+    pub fn patterns(&self) -> impl Iterator<Item = &str> {
+        self.kinds.iter().flat_map(|kinds| kinds.split(',')).map(str::trim).filter(|pattern| !pattern.is_empty())
     }
 }

@@ -99,6 +99,8 @@ pub struct Execution {
     /// Whether it has been cancelled, and is stopping its jobs or cleaning up.
     pub cancelling: bool,
     pub started_by: String,
+    /// The trigger or subscription that started it, if one did.
+    pub trigger: Option<String>,
     pub started_at: DateTime<Utc>,
     pub finished_at: Option<DateTime<Utc>>,
     pub steps: Vec<StepProgress>,

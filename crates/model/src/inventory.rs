@@ -73,3 +73,22 @@ impl View {
         paths.map(|path| path.strip_prefix("facts.").unwrap_or(path)).filter(|path| !path.is_empty()).collect()
     }
 }
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
+pub struct Discovery {
+    /// A selector.
+    pub q: Option<String>,
+    /// 9100 by default.
+    pub port: Option<u16>,
+    /// The fact that holds a node's address, such as `networking.ip`. Its name by default.
+    pub address: Option<String>,
+}
+
+/// As Prometheus's HTTP service discovery has it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct TargetGroup {
+    pub targets: Vec<String>,
+    pub labels: std::collections::BTreeMap<String, String>,
+}

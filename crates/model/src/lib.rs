@@ -7,10 +7,13 @@
 mod macros;
 
 pub mod access;
+pub mod automation;
 pub mod catalog;
 pub mod certificate;
 #[cfg(feature = "check")]
 pub mod checker;
+pub mod departure;
+pub mod destination;
 pub mod enrolment;
 pub mod event;
 pub mod execution;
@@ -32,6 +35,7 @@ pub mod run;
 pub mod selector;
 pub mod source;
 pub mod start;
+pub mod subscription;
 #[cfg(feature = "check")]
 mod suggest;
 pub mod task;

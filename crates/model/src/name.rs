@@ -13,6 +13,7 @@ pub enum NameKind {
     Environment,
     View,
     Rule,
+    Destination,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -29,6 +30,7 @@ impl NameKind {
         let (kind, limit, marks, alphabet) = match self {
             Self::Node => ("node", 253, "._-", "lower-case letters, digits, dots, dashes and underscores"),
             Self::Workflow => ("workflow", 64, "._-", "letters, digits, dots, dashes and underscores"),
+            Self::Destination => ("destination", 64, "._-", "letters, digits, dots, dashes and underscores"),
             Self::Step => ("step", 64, "._-", "letters, digits, dots, dashes and underscores"),
             Self::Task => ("task", 64, "_-", "letters, digits, dashes and underscores"),
             Self::Role => ("role", 128, "._-:", "letters, digits and . _ - :"),

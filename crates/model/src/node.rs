@@ -4,6 +4,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::JsonObject;
+use crate::departure::{MachineState, Tombstone};
 use crate::role::{Choice, Placement, RoleSource};
 use crate::run::RunState;
 
@@ -79,6 +80,10 @@ pub struct NodeDetail {
     pub last_good_run: Option<i64>,
     /// A deactivated node is in no list, and its exports are withdrawn.
     pub deactivated_at: Option<DateTime<Utc>>,
+    pub tombstone: Option<Tombstone>,
+    /// Its id at its cloud, and what that cloud last said of it.
+    pub instance: Option<String>,
+    pub machine_state: Option<MachineState>,
     /// When another machine last took this name.
     pub rebuilt_at: Option<DateTime<Utc>>,
     /// Some other nodes that report the same machine id.

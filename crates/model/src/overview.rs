@@ -32,6 +32,10 @@ pub struct Overview {
     pub requests: List<Certificate>,
     /// What needs a person within 90 days, the soonest first.
     pub expiries: List<Expiry>,
+    /// The roles whose nodes are behind on exports, and wait for a person to converge them.
+    pub suggestions: Vec<crate::subscription::Subscriber>,
+    /// The destinations whose next delivery is failing.
+    pub failing_destinations: Vec<String>,
     /// Those under way first, then the newest.
     pub executions: Vec<Execution>,
     /// Newest first.

@@ -21,7 +21,9 @@ words! {
 }
 
 words! {
-    pub enum Subscriptions { Off, Suggest, On }
+    /// Whether a role's nodes converge when the exports that they collect change.
+    #[derive(Default)]
+    pub enum Subscriptions { Off, #[default] Suggest, On }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -52,6 +54,9 @@ pub struct Role {
     pub parameters: JsonObject,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subscriptions: Option<Subscriptions>,
+    /// How long a node may go unheard before it is decommissioned, such as `7d`; or `never`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expire_after: Option<String>,
 }
 
 /// A role, whether it is defined or only named by some nodes.

@@ -15,6 +15,17 @@ pub struct Sources {
     pub following: Option<Following>,
     pub chef_tokens: Vec<ChefToken>,
     pub retention_days: u64,
+    pub queues: Vec<QueueStatus>,
+}
+
+/// An SQS queue of Auto Scaling notices.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct QueueStatus {
+    pub name: String,
+    pub read_at: Option<DateTime<Utc>>,
+    /// Why the last attempt failed.
+    pub error: Option<String>,
 }
 
 /// The PuppetDB that this server imports from.

@@ -1,22 +1,35 @@
-//! Reading the event log.
+//! Reading the event log, and following one event's causes and effects.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use thenward_model::access::Permission;
-use thenward_model::event::Event;
+use thenward_model::event::{self, Chain, Event, EventFilter, Link};
+use thenward_model::execution::ExecutionId;
 use thenward_model::list::{List, MAX_LIMIT, Paging};
+use thenward_model::text::shorten;
+use thenward_store::{Db, EventOrder};
 
-use crate::{Actor, Result, Services, numbered_page};
+use crate::{Actor, Error, Result, Services, numbered_page};
+
+const MAX_LINKS: usize = 50;
+const EVENTS_IN_A_LINK: u32 = 5;
 
 impl Services {
     /// Oldest first.
-    pub async fn events(&self, actor: &Actor, after: Option<i64>, paging: &Paging) -> Result<List<Event>> {
-        actor.require(Permission::Read)?;
-        let (after, (cursor, size)) = (after.unwrap_or(0).max(0), numbered_page(paging)?);
-        let items = self.store.read().events_after(cursor.unwrap_or(after), size + 1).await?;
-        // Ids have no gaps.
-        let total = (self.last_event_id(actor).await? - after).try_into().unwrap_or(0);
-        Ok(List::page(items, size, total, |event| event.id.to_string()))
+    pub async fn events(
+        &self,
+        actor: &Actor,
+        filter: &EventFilter,
+        after: i64,
+        paging: &Paging,
+    ) -> Result<List<Event>> {
+        let after = after.max(0);
+        self.event_page(actor, filter, after, paging, |cursor| EventOrder::After(cursor.unwrap_or(after))).await
+    }
+
+    pub async fn newest_events(&self, actor: &Actor, filter: &EventFilter, paging: &Paging) -> Result<List<Event>> {
+        self.event_page(actor, filter, 0, paging, EventOrder::Before).await
     }
 
     pub async fn last_event_id(&self, actor: &Actor) -> Result<i64> {
@@ -24,16 +37,82 @@ impl Services {
         Ok(self.store.read().event_last_id().await?)
     }
 
-    /// Waits until there are events after `after`.
-    pub async fn next_events(&self, actor: &Actor, after: i64) -> Result<Vec<Event>> {
-        actor.require(Permission::Read)?;
+    /// Waits until there are such events after `after`.
+    pub async fn next_events(&self, actor: &Actor, filter: &EventFilter, mut after: i64) -> Result<Vec<Event>> {
         let mut changes = self.store.watch_events();
         loop {
-            let events = self.store.read().events_after(after, MAX_LIMIT).await?;
+            let last = self.last_event_id(actor).await?;
+            let events = self.store.read().events(filter, EventOrder::After(after), MAX_LIMIT).await?;
             if !events.is_empty() {
                 return Ok(events);
             }
+            after = after.max(last);
             tokio::time::timeout(Duration::from_secs(2), changes.changed()).await.ok();
         }
     }
+
+    pub async fn event_chain(&self, actor: &Actor, id: i64) -> Result<Chain> {
+        actor.require(Permission::Read)?;
+        let mut db = self.store.read();
+        let event = db.event(id).await?.ok_or_else(|| Error::no_such("event", id))?;
+        let (mut effects, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut open: Vec<_> =
+            db.effects_of_event(id).await?.into_iter().rev().map(|execution| (execution, 1)).collect();
+        while let Some((execution, distance)) = open.pop().filter(|_| effects.len() < MAX_LINKS) {
+            if seen.insert(execution) {
+                effects.push(link(&mut db, execution, distance).await?);
+                open.extend(
+                    db.effects_of_execution(execution).await?.into_iter().rev().map(|next| (next, distance + 1)),
+                );
+            }
+        }
+        Ok(Chain { causes: causes(&mut db, event.what.execution).await?, event, effects })
+    }
+
+    pub async fn execution_causes(&self, actor: &Actor, id: ExecutionId) -> Result<List<Event>> {
+        self.execution(actor, id).await?;
+        Ok(self.store.read().causes_of(id, EVENTS_IN_A_LINK).await?)
+    }
+
+    async fn event_page(
+        &self,
+        actor: &Actor,
+        filter: &EventFilter,
+        after: i64,
+        paging: &Paging,
+        order: impl FnOnce(Option<i64>) -> EventOrder,
+    ) -> Result<List<Event>> {
+        actor.require(Permission::Read)?;
+        check_patterns(filter.patterns())?;
+        let (mut db, (cursor, size)) = (self.store.read(), numbered_page(paging)?);
+        let items = db.events(filter, order(cursor), size + 1).await?;
+        Ok(List::page(items, size, db.events_count(filter, after).await?, |event| event.id.to_string()))
+    }
+}
+
+pub fn check_patterns<'a>(mut patterns: impl Iterator<Item = &'a str>) -> Result<()> {
+    let known = event::patterns();
+    match patterns.find(|pattern| *pattern != "*" && known.iter().all(|known| known != pattern)) {
+        Some(unknown) => Err(Error::Invalid(format!(
+            "“{}” is no type of event. Write one such as node.joined, or all of a subject’s as run.*",
+            shorten(unknown, 60)
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// From an execution back to whatever began it all, by the shortest way.
+pub async fn causes(db: &mut Db, mut next: Option<ExecutionId>) -> Result<Vec<Link>> {
+    let mut links = Vec::new();
+    while let Some(execution) = next.filter(|_| links.len() < MAX_LINKS) {
+        let link = link(db, execution, links.len() as u32 + 1).await?;
+        next = link.execution.parent.or_else(|| link.events.items.first()?.what.execution);
+        links.push(link);
+    }
+    Ok(links)
+}
+
+async fn link(db: &mut Db, id: ExecutionId, distance: u32) -> Result<Link> {
+    let execution = db.execution(id).await?.ok_or_else(|| Error::no_such("execution", id))?;
+    Ok(Link { distance, execution, events: db.causes_of(id, EVENTS_IN_A_LINK).await? })
 }

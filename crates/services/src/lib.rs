@@ -6,8 +6,11 @@
 mod accounts;
 mod actor;
 mod agents;
+mod automation;
 mod certificates;
 mod csv;
+mod departures;
+mod destinations;
 mod error;
 mod events;
 mod executions;
@@ -34,7 +37,9 @@ use thenward_store::Store;
 pub use self::accounts::secret;
 pub use self::actor::Actor;
 pub use self::agents::{AgentSession, Conductor};
+pub use self::automation::AutomationSettings;
 pub use self::certificates::{CaImport, CaSettings, Imported, RemoteCa, Sender, SiteFiles, recorded_key};
+pub use self::destinations::{Courier, Letter, Receipt};
 pub use self::error::{Error, Result};
 pub use self::following::Upstream;
 pub use self::ingest::ChefSender;
@@ -53,6 +58,10 @@ pub struct Services {
     rulebooks: Arc<roles::Cache>,
     site_ca: Arc<certificates::SiteCa>,
     follower: Arc<following::Follower>,
+    listeners: Arc<automation::Cache>,
+    /// Rung when there may be something new to deliver.
+    outbox: Arc<tokio::sync::Notify>,
+    queues: Arc<departures::Queues>,
 }
 
 pub struct Settings {
@@ -65,6 +74,8 @@ pub struct Settings {
     pub silent_after: TimeDelta,
     pub upstream: Option<Box<dyn Upstream>>,
     pub ca: CaSettings,
+    pub automation: AutomationSettings,
+    pub courier: Option<Box<dyn Courier>>,
 }
 
 impl Default for Settings {
@@ -77,6 +88,8 @@ impl Default for Settings {
             silent_after: SILENT_AFTER,
             upstream: None,
             ca: CaSettings::default(),
+            automation: AutomationSettings::default(),
+            courier: None,
         }
     }
 }
@@ -95,6 +108,9 @@ impl Services {
             rulebooks: Arc::default(),
             site_ca: Arc::default(),
             follower: Arc::default(),
+            listeners: Arc::default(),
+            outbox: Arc::default(),
+            queues: Arc::default(),
         })
     }
 

@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use thenward_model::access::Permission;
 use thenward_model::certificate::{CertificateFilter, CertificateState};
+use thenward_model::destination::Delivery;
 use thenward_model::execution::ExecutionState;
 use thenward_model::list::List;
 use thenward_model::node::{NodeState, Presence};
 use thenward_model::overview::{Cause, Overview, RoleHealth};
+use thenward_model::role::Subscriptions;
 use thenward_store::ExecutionFilter;
 
 use crate::nodes::Fleet;
@@ -43,6 +45,9 @@ impl Services {
             executions.extend(found.into_iter().filter(|execution| state.is_some() || execution.state.has_ended()));
         }
         executions.truncate(SHOWN as usize);
+        let is_failing = |it: &Delivery| it.execution.is_none() && it.outcome.is_some();
+        let mut suggestions = self.subscribers().await?;
+        suggestions.retain(|it| it.subscriptions == Subscriptions::Suggest && it.behind.total > 0);
         Ok(Overview {
             nodes: states.values().sum(),
             online: roles.iter().map(|role| role.online).sum(),
@@ -54,6 +59,14 @@ impl Services {
             runs: self.last_day().await?,
             requests: db.certificates(&CertificateFilter::in_state(CertificateState::Requested), (None, SHOWN)).await?,
             expiries: List { next: None, ..List::slice(self.alarms().await?, 0, SHOWN) },
+            suggestions,
+            failing_destinations: db
+                .deliveries_next()
+                .await?
+                .into_iter()
+                .filter(is_failing)
+                .map(|it| it.destination)
+                .collect(),
             executions,
             events: db.events_recent(10).await?,
         })

@@ -8,17 +8,22 @@ use thenward_store::{Cursor, Db};
 use crate::{Result, Services};
 
 const REJECTIONS_KEPT: u32 = 20_000;
+/// After this, no repeat of a machine's notice can come.
+const LONGEST_IN_A_QUEUE: chrono::TimeDelta = chrono::TimeDelta::days(15);
 
 impl Services {
     pub async fn forget_old_data(&self) -> Result<()> {
         let (before, mut write) = (Utc::now() - self.settings.retention, self.store.write().await?);
         write.requests_forget(REJECTIONS_KEPT).await?;
+        write.machines_forget(Utc::now() - LONGEST_IN_A_QUEUE).await?;
         write.commit().await?;
         loop {
             let runs = self.store.read().runs_expired(before).await?;
             let mut write = self.store.write().await?;
             write.runs_forget(&runs).await?;
-            let others = write.fact_changes_forget(before).await? + write.run_counts_forget(before).await?;
+            let others = write.fact_changes_forget(before).await?
+                + write.run_counts_forget(before).await?
+                + write.deliveries_forget(before).await?;
             let was_version = write.code_version_forget(before).await?;
             write.commit().await?;
             if runs.is_empty() && others == 0 && !was_version {

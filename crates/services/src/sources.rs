@@ -21,6 +21,7 @@ impl Services {
             chef_nodes: count(Tool::Chef),
             following: self.following(actor)?,
             chef_tokens,
+            queues: self.queue_statuses(),
             retention_days: self.settings.retention.num_days().unsigned_abs(),
         })
     }

@@ -9,6 +9,7 @@ use thenward_model::list::{List, Paging};
 use thenward_model::name::NameKind;
 use thenward_model::workflow::{Checked, Edit, Layout, Version, Workflow, WorkflowFile, WorkflowSummary};
 
+use crate::automation::replace_triggers;
 use crate::{Actor, Error, Result, Services, numbered_page};
 
 /// The workflows that can be started without being saved, and their one step's fields. They are meant for `only`.
@@ -110,8 +111,9 @@ impl Services {
             latest => latest.is_none(),
         };
         let file = write.workflow_save(&workflow, &source, who).await?;
+        replace_triggers(&mut write, name, &workflow.triggers, workflow.overlap).await?;
         let event = Happening::new(Subject::Workflow, "saved", format!("Version {} of {name} was saved", file.version));
-        write.events_append(Some(who), [event]).await?;
+        write.events_append(Some(who), [event.with("workflow", name)]).await?;
         write.commit().await?;
         Ok((file, is_new))
     }
@@ -129,6 +131,7 @@ impl Services {
         if !write.workflow_delete(name).await? {
             return Err(Error::no_such("workflow", name));
         }
+        write.triggers_replace(name, &[]).await?;
         write
             .events_append(Some(who), [Happening::new(Subject::Workflow, "deleted", format!("{name} was deleted"))])
             .await?;

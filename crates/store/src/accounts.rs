@@ -104,6 +104,10 @@ impl Write {
     }
 
     /// Answers whether there was one.
+    pub async fn chef_tokens_delete_for(&mut self, node: &str) -> Result<()> {
+        self.execute("DELETE FROM chef_tokens WHERE node = $1", params![node]).await.map(drop)
+    }
+
     pub async fn chef_token_delete(&mut self, id: i64) -> Result<bool> {
         Ok(self.execute("DELETE FROM chef_tokens WHERE id = $1", params![id]).await? > 0)
     }

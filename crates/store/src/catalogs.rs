@@ -55,6 +55,15 @@ impl Db {
         self.integers(&format!("SELECT id AS value FROM resources {}", filter.sql()), filter.params).await
     }
 
+    pub async fn export_types(&mut self) -> Result<Vec<String>> {
+        self.all("SELECT DISTINCT type FROM exports", params![], |row| row.get("type")).await
+    }
+
+    pub async fn exports_of(&mut self, node: NodeId) -> Result<Vec<i64>> {
+        self.all("SELECT resource_id FROM exports WHERE node_id = $1", params![node], |row| row.get("resource_id"))
+            .await
+    }
+
     /// Only the exports of each node that has some.
     pub async fn exports(&mut self, kind: Option<&str>, nodes: &NodeSet) -> Result<Vec<StoredCatalog>> {
         let filter = Filter::default().and("type = ?", kind.map(|kind| shorten(kind, MAX_TITLE_CHARS)));
@@ -74,6 +83,14 @@ impl Db {
 }
 
 impl Write {
+    /// With what it exports and collects.
+    pub async fn catalog_delete(&mut self, node: NodeId) -> Result<()> {
+        for table in ["catalogs", "exports", "collections"] {
+            self.execute(format!("DELETE FROM {table} WHERE node_id = $1"), params![node]).await?;
+        }
+        Ok(())
+    }
+
     /// No two of `resources` may have the same id.
     pub async fn catalog_put(&mut self, node: NodeId, resources: &[NewResource], edges: &Packed<()>) -> Result<()> {
         let ids: Vec<_> = resources.iter().map(|resource| resource.id).collect();

@@ -38,7 +38,7 @@ pub struct Write {
     now: DateTime<Utc>,
     pub(crate) revision: i64,
     pub(crate) last_event: i64,
-    pub(crate) roles_revision: i64,
+    pub(crate) definitions_revision: i64,
     announcer: watch::Sender<i64>,
 }
 
@@ -56,11 +56,11 @@ impl Store {
             Pool::Sqlite(pool) => Link::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
             Pool::Postgres(pool) => Link::Postgres(pool.begin().await?),
         });
-        let lock = "UPDATE writer SET revision = revision + 1 RETURNING revision, last_event, roles";
-        let read = |row: &Row| Ok((row.get("revision")?, row.get("last_event")?, row.get("roles")?));
-        let (revision, last_event, roles_revision) = db.one(lock, params![], read).await?;
+        let lock = "UPDATE writer SET revision = revision + 1 RETURNING revision, last_event, defined";
+        let read = |row: &Row| Ok((row.get("revision")?, row.get("last_event")?, row.get("defined")?));
+        let (revision, last_event, definitions_revision) = db.one(lock, params![], read).await?;
         let (now, announcer) = (Utc::now().trunc_subsecs(3), self.last_event.clone());
-        Ok(Write { db, now, revision, last_event, roles_revision, announcer })
+        Ok(Write { db, now, revision, last_event, definitions_revision, announcer })
     }
 
     /// Changes when this process commits an event. Other processes write too, so also look now and then.
@@ -82,6 +82,11 @@ impl Write {
     /// Read once the lock was taken, so that times follow the order of commits.
     pub fn now(&self) -> DateTime<Utc> {
         self.now
+    }
+
+    /// Of the newest event, this transaction's own included.
+    pub fn last_event(&self) -> i64 {
+        self.last_event
     }
 
     pub async fn commit(self) -> Result<()> {

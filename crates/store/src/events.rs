@@ -1,11 +1,40 @@
 //! The event log.
 
-use thenward_model::event::{Event, Happening, Subject};
+use thenward_model::event::{self, Event, EventFilter, Happening, Subject};
 
-use crate::value::Row;
+use crate::db::Filter;
+use crate::value::{Bind, Json, Row};
 use crate::{Db, Result, Write};
 
+/// Which way a list of events runs, and where it goes on from.
+#[derive(Debug, Clone, Copy)]
+pub enum EventOrder {
+    After(i64),
+    Before(Option<i64>),
+}
+
 impl Db {
+    pub async fn event(&mut self, id: i64) -> Result<Option<Event>> {
+        self.optional("SELECT * FROM events WHERE id = $1", params![id], read).await
+    }
+
+    pub async fn events(&mut self, wanted: &EventFilter, order: EventOrder, limit: u32) -> Result<Vec<Event>> {
+        let (clause, params) = match order {
+            EventOrder::After(id) => filter(wanted).and("id > ?", Some(id)).page("id", limit - 1),
+            EventOrder::Before(id) => filter(wanted).and("id < ?", id).page("id DESC", limit - 1),
+        };
+        self.all(format!("SELECT * FROM events {clause}"), params, read).await
+    }
+
+    pub async fn events_count(&mut self, wanted: &EventFilter, after: i64) -> Result<u64> {
+        if *wanted == EventFilter::default() {
+            // Ids have no gaps.
+            return Ok((self.event_last_id().await? - after).try_into().unwrap_or(0));
+        }
+        let filter = filter(wanted).and("id > ?", Some(after));
+        self.value(format!("SELECT count(*) AS value FROM events {}", filter.sql()), filter.params).await
+    }
+
     /// Oldest first.
     pub async fn events_after(&mut self, after: i64, limit: u32) -> Result<Vec<Event>> {
         self.all("SELECT * FROM events WHERE id > $1 ORDER BY id LIMIT $2", params![after, limit], read).await
@@ -36,24 +65,41 @@ impl Write {
     ) -> Result<()> {
         let (now, first) = (self.now(), self.last_event + 1);
         let row = |(id, event): (i64, Happening)| {
-            params![id, now, event.kind, event.node, event.execution, actor, event.message]
+            let details = Some(Json(&event.details)).filter(|_| !event.details.is_empty());
+            params![id, now, event.kind, event.node, event.execution, actor, event.message, details]
         };
         let rows: Vec<_> = (first..).zip(events).map(row).collect();
         if rows.is_empty() {
             return Ok(());
         }
         self.last_event += rows.len() as i64;
-        self.insert_many("INSERT INTO events (id, at, type, node, execution_id, actor, message)", rows, "").await?;
+        self.insert_many("INSERT INTO events (id, at, type, node, execution_id, actor, message, details)", rows, "")
+            .await?;
         self.execute("UPDATE writer SET last_event = $1", params![self.last_event]).await.map(drop)
     }
 }
 
-fn read(row: &Row) -> Result<Event> {
+fn filter(wanted: &EventFilter) -> Filter {
+    let mut filter = Filter::default().and("node = ?", wanted.node.as_ref()).and("execution_id = ?", wanted.execution);
+    if wanted.patterns().next().is_some() {
+        // Spelled out, so that the index serves them.
+        let is_wanted =
+            |kind: &String| !kind.ends_with('*') && wanted.patterns().any(|pattern| event::is_of(kind, pattern));
+        let kinds = event::patterns().into_iter().filter(is_wanted).chain([String::new()]);
+        let kinds: Vec<_> = kinds.map(|kind| filter.bind(kind.param())).collect();
+        filter = filter.also(format!("type IN ({})", kinds.join(", ")));
+    }
+    let search = wanted.search.as_ref().map(|text| text.to_ascii_lowercase());
+    filter.and("length(replace(lower(message), ?, '')) < length(message)", search)
+}
+
+pub(crate) fn read(row: &Row) -> Result<Event> {
     let what = Happening {
         kind: row.get("type")?,
         node: row.get("node")?,
         execution: row.get("execution_id")?,
         message: row.get("message")?,
+        details: row.optional_json("details")?.unwrap_or_default(),
     };
     Ok(Event { id: row.get("id")?, at: row.get("at")?, actor: row.get("actor")?, what })
 }

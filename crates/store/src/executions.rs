@@ -16,7 +16,7 @@ use crate::value::{Json, Row};
 use crate::{Db, Result, Write};
 
 const SUMMARY: &str = "SELECT id, workflow, version, state, reason, noop, reverse, parameters, parent_id, cancelled_by, \
-    started_by, started_at, finished_at FROM executions";
+    started_by, trigger_name, started_at, finished_at FROM executions";
 const STEP_STATE: &str = "state, reason, tally, child, memory, wake_at, released_at, started_at, finished_at";
 
 #[derive(Default)]
@@ -32,6 +32,17 @@ pub struct NewExecution<'a> {
     pub parameters: JsonObject,
     pub inputs: Inputs,
     pub frozen: Frozen,
+    pub origin: Origin,
+}
+
+/// What an automatic execution has, and hands on to those that its steps run.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Origin {
+    pub trigger: Option<String>,
+    /// The automatic executions in the chain that ends with this one.
+    pub depth: u32,
+    /// The nodes that it leaves alone, and why.
+    pub skips: std::collections::BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -90,6 +101,14 @@ impl Db {
                 Inputs { mode: read_mode(row)?, root: row.get("root")?, sealed: row.get("sealed")? },
                 row.get("started_by")?,
             ))
+        };
+        self.one(sql, params![id], read).await
+    }
+
+    pub async fn execution_origin(&mut self, id: ExecutionId) -> Result<Origin> {
+        let sql = "SELECT trigger_name, depth, skips FROM executions JOIN execution_inputs ON execution_id = id WHERE id = $1";
+        let read = |row: &Row| {
+            Ok(Origin { trigger: row.get("trigger_name")?, depth: row.get("depth")?, skips: row.json("skips")? })
         };
         self.one(sql, params![id], read).await
     }
@@ -162,17 +181,19 @@ impl Write {
             parameters,
             inputs,
             frozen,
+            origin,
         } = new;
         let sql =
             "INSERT INTO executions (state, abandoned, uuid, workflow, version, definition, started_by, started_at,
-                   idempotency_key, parent_id, parent_step, behind, noop, reverse, parameters)
-                   VALUES ('running', 0, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) RETURNING id AS value";
+                   idempotency_key, parent_id, parent_step, behind, noop, reverse, parameters, trigger_name, depth)
+                   VALUES ('running', 0, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15) RETURNING id AS value";
         let (parent_id, parent_step) = parent.unzip();
         let what = params![uuid, workflow.name, version, Json(&*workflow), started_by, self.now(), idempotency_key];
         let how = params![parent_id, parent_step, behind, inputs.mode.noop, inputs.mode.reverse, Json(parameters)];
-        let id = self.value(sql, [what, how].concat()).await?;
-        let row = params![id, inputs.root, inputs.sealed, Json(frozen)];
-        self.insert_many("INSERT INTO execution_inputs (execution_id, root, sealed, frozen)", vec![row], "").await?;
+        let id = self.value(sql, [what, how, params![origin.trigger, origin.depth]].concat()).await?;
+        let row = params![id, inputs.root, inputs.sealed, Json(frozen), Json(origin.skips)];
+        self.insert_many("INSERT INTO execution_inputs (execution_id, root, sealed, frozen, skips)", vec![row], "")
+            .await?;
         Ok(ExecutionRow { parent, behind, ..ExecutionRow::new(id, uuid, workflow, started_by) })
     }
 
@@ -218,6 +239,7 @@ fn read_summary(row: &Row) -> Result<Execution> {
         cancelling: row.get::<Option<String>>("cancelled_by")?.is_some()
             && !row.get::<ExecutionState>("state")?.has_ended(),
         started_by: row.get("started_by")?,
+        trigger: row.get("trigger_name")?,
         started_at: row.get("started_at")?,
         finished_at: row.get("finished_at")?,
         steps: Vec::new(),

@@ -51,6 +51,11 @@ impl Db {
         self.optional("SELECT * FROM nodes WHERE name = $1", params![name], read).await
     }
 
+    /// Those that say that they are this machine, or that have its id for a name.
+    pub async fn nodes_of_instance(&mut self, instance: &str) -> Result<Vec<NodeRow>> {
+        self.all("SELECT * FROM nodes WHERE instance = $1 OR name = $1 ORDER BY name", params![instance], read).await
+    }
+
     /// The next few to have changed.
     pub async fn nodes_after(&mut self, cursor: Cursor) -> Result<Vec<(Cursor, NodeRow)>> {
         let sql =
@@ -77,11 +82,14 @@ impl Write {
 
     pub async fn node_save(&mut self, node: NodeId, record: &Record) -> Result<()> {
         let sql = "UPDATE nodes SET last_run = $2, last_good_run = $3, last_report = $4, changed = $5, record = $6,
-                   last_run_state = $7 WHERE id = $1";
+                   last_run_state = $7, role = $8, instance = $9 WHERE id = $1";
         let state = record.last_run.map(|run| run.state);
         let [last, last_good] = [record.last_run, record.last_good_run].map(|run| run.map(|run| run.id));
         let report = record.report.as_ref().map(|report| report.id);
-        self.execute(sql, params![node, last, last_good, report, self.revision, Json(record), state]).await.map(drop)
+        let (role, instance) = (&record.placement.role, &record.instance);
+        self.execute(sql, params![node, last, last_good, report, self.revision, Json(record), state, role, instance])
+            .await
+            .map(drop)
     }
 
     /// Answers whether that is a change.

@@ -6,6 +6,7 @@ use chrono::serde::{ts_milliseconds, ts_milliseconds_option};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use thenward_model::catalog::CatalogHeader;
+use thenward_model::departure::{MachineState, Tombstone};
 use thenward_model::node::{Disabled, Refusal, Tool};
 use thenward_model::role::{Evidence, Placement};
 use thenward_model::run::RunState;
@@ -25,6 +26,13 @@ pub struct Record {
     #[serde(with = "ts_milliseconds_option")]
     pub deactivated_at: Option<DateTime<Utc>>,
 
+    pub tombstone: Option<Box<Tombstone>>,
+    /// Whether the last word in the event log is that it is online, and that it is silent.
+    pub is_told_online: bool,
+    pub is_told_silent: bool,
+    /// Its id at its cloud, and what that cloud last said of it.
+    pub instance: Option<String>,
+    pub machine_state: Option<MachineState>,
     pub last_run: Option<RunMark>,
     pub last_good_run: Option<RunMark>,
     /// The environment whose code it last ran, or for Chef the policy and its group.

@@ -13,9 +13,9 @@ impl Db {
         Ok(roles.await?.into_iter().collect())
     }
 
-    /// Differs whenever `roles` does.
-    pub async fn roles_revision(&mut self) -> Result<i64> {
-        self.value("SELECT roles AS value FROM writer", params![]).await
+    /// Differs whenever roles, triggers or destinations do.
+    pub async fn definitions_revision(&mut self) -> Result<i64> {
+        self.value("SELECT defined AS value FROM writer", params![]).await
     }
 
     /// By name.
@@ -28,19 +28,23 @@ impl Db {
 }
 
 impl Write {
-    /// As `roles_revision`, from when the lock was taken, and at no cost.
-    pub fn roles_revision_at_start(&self) -> i64 {
-        self.roles_revision
+    /// As `definitions_revision`, from when the lock was taken, and at no cost.
+    pub fn definitions_revision_at_start(&self) -> i64 {
+        self.definitions_revision
     }
 
     pub async fn role_put(&mut self, name: &str, role: Option<&Role>) -> Result<()> {
-        self.execute("UPDATE writer SET roles = revision", params![]).await?;
+        self.definitions_changed().await?;
         self.define("roles", name, role).await.map(drop)
     }
 
     /// Answers whether anything was written or deleted.
     pub async fn view_put(&mut self, name: &str, view: Option<&View>) -> Result<bool> {
         self.define("views", name, view).await
+    }
+
+    pub(crate) async fn definitions_changed(&mut self) -> Result<()> {
+        self.execute("UPDATE writer SET defined = revision", params![]).await.map(drop)
     }
 
     pub(crate) async fn define(

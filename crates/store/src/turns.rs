@@ -100,6 +100,21 @@ impl Db {
             .await
     }
 
+    pub async fn holder_of(&mut self, node: NodeId) -> Result<Option<ExecutionId>> {
+        self.optional("SELECT execution_id FROM turns WHERE holds = $1", params![node], |row| row.get("execution_id"))
+            .await
+    }
+
+    /// The nodes that the executions of this trigger are not yet done with.
+    pub async fn nodes_busy_with(&mut self, trigger: &str) -> Result<Vec<NodeId>> {
+        let sql = format!(
+            "SELECT t.node_id FROM executions e JOIN turns t ON {OF_EXECUTION} = e.id
+             WHERE e.state IN ('running', 'paused') AND e.trigger_name = $1
+             AND t.state NOT IN ('succeeded', 'failed', 'cancelled', 'not_started', 'skipped')"
+        );
+        self.all(sql, params![trigger], |row| row.get("node_id")).await
+    }
+
     pub async fn turns_due(&mut self, now: DateTime<Utc>, limit: u32) -> Result<Vec<JobPlace>> {
         let sql = "SELECT execution_id, step, node_id FROM turns WHERE wake_at <= $1 ORDER BY wake_at LIMIT $2";
         self.all(sql, params![now, limit], jobs::read_place).await

@@ -116,7 +116,9 @@ column!(
     ExecutionState,
     StepState,
     TurnState,
-    JobState as Text(String),
+    JobState,
+    thenward_model::departure::MachineState,
+    thenward_model::destination::DeliveryState as Text(String),
     |value| value.to_string(),
     |raw| raw.parse().map_err(|_| format!("“{raw}” is not known"))
 );

@@ -1,8 +1,10 @@
 //! The command line.
 
 mod ca;
+mod check;
 mod client;
 mod enc;
+mod events;
 mod workflow;
 
 use std::io::IsTerminal;
@@ -46,6 +48,10 @@ enum Command {
     Workflow(workflow::Command),
     /// Print a node's classes, parameters and environment, as Puppet's external node classifier
     Enc(enc::Options),
+    /// Print events, as lines of JSON
+    Events(events::Options),
+    /// Check the fleet, as a Nagios plugin
+    Check(check::Options),
     /// Tokens for the API
     #[command(subcommand)]
     Token(TokenCommand),
@@ -90,12 +96,26 @@ enum CertCommand {
 }
 
 impl Cli {
+    /// Exits if the command line is wrong.
+    pub fn read() -> Self {
+        <Self as clap::Parser>::try_parse().unwrap_or_else(|error| {
+            // To Nagios, the usual 2 would say that the fleet is in a critical state.
+            if error.use_stderr() && std::env::args_os().nth(1).is_some_and(|command| command == "check") {
+                println!("THENWARD UNKNOWN - {error}");
+                std::process::exit(check::UNKNOWN.into());
+            }
+            error.exit()
+        })
+    }
+
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         start_logging(self.log_format, if matches!(self.command, Command::Serve(_)) { "info" } else { "warn" });
         match self.command {
             Command::Serve(options) => serve::run(options).await?,
             Command::Demo(options) => demo::run(options).await?,
             Command::Enc(options) => options.run().await?,
+            Command::Events(options) => options.run().await?,
+            Command::Check(options) => return Ok(options.run().await),
             Command::Ca(command) => command.run().await?,
             Command::Workflow(command) => return command.run().await,
             Command::Token(TokenCommand::Create { data, name, access }) => {

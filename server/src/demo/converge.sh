@@ -14,6 +14,7 @@ if [ ! -e "$DEMO_HOME/installed" ]; then
   pause 2
 fi
 echo "File[/etc/$DEMO_ROLE.conf]: content changed"
+[ ! -e "$DEMO_HOME/pool" ] || sed 's/^/  server /' "$DEMO_HOME/pool"
 pause 3
 echo "Service[$DEMO_ROLE]: restarted"
 date +%s >"$DEMO_HOME/started"

@@ -1,6 +1,7 @@
 //! `thenward demo`: the real server and real agents, with scripts that stand in for services.
 
 mod certificates;
+mod compiler;
 mod fleet;
 mod history;
 mod sample;
@@ -19,11 +20,11 @@ use crate::serve::{self, Server};
 
 const USER: &str = "demo";
 const BANNER: &str = "A demo: its history and the nodes under sample.test are sample data. Its agents are real, and scripts stand in for Puppet and the services.";
-const FIRST_RUN: &str = "converge-all";
+const CONVERGE_ALL: &str = "converge-all";
 const WORKFLOWS: [(&str, &str); 3] = [
     ("tomcat-after-mysql", include_str!("tomcat-after-mysql.yaml")),
     ("rolling-patch", include_str!("../../../examples/rolling-patch.yaml")),
-    (FIRST_RUN, include_str!("converge-all.yaml")),
+    (CONVERGE_ALL, include_str!("converge-all.yaml")),
 ];
 
 #[derive(clap::Args)]
@@ -64,11 +65,16 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let server = Server::start(serving, Some(Demo { secret: link_secret.clone(), user: USER, banner: BANNER })).await?;
     history::make_up(&server.services).await?;
     let fleet = Fleet::start(&server, &folder).await?;
+    let last_event = server.services.last_event_id(&Actor::CommandLine).await?;
+    let compiling =
+        tokio::spawn(compiler::keep_compiling(server.services.clone(), folder.join(fleet::FOLDER), last_event));
     furnish(&server.services).await?;
     println!("The demo is running. Sign in at\n\n    {}/demo?{link_secret}\n", server.url);
-    println!("Approve the two waiting machines, then start the workflow tomcat-after-mysql. Ctrl-C stops everything.");
+    println!("Approve the two waiting machines, and watch under Events as the load balancers follow the new Tomcat.");
+    println!("Then start the workflow tomcat-after-mysql. Ctrl-C stops everything.");
 
     stop.await;
+    compiling.abort();
     fleet.stop().await;
     server.stop().await;
     Ok(())
@@ -104,6 +110,8 @@ async fn furnish(services: &Services) -> anyhow::Result<()> {
         }
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
-    services.start_execution(&actor, FIRST_RUN, Default::default(), None).await?;
+    services.start_execution(&actor, CONVERGE_ALL, Default::default(), None).await?;
+    // Only now, so that it is for the machines that come later.
+    services.save_workflow(&actor, "first-run", include_str!("first-run.yaml"), None).await?;
     Ok(())
 }

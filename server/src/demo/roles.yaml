@@ -30,3 +30,6 @@ tomcat:
   classes: [tomcat]
 mysql:
   classes: [mysql::server]
+haproxy:
+  classes: [haproxy]
+  subscriptions: on

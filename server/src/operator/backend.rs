@@ -5,11 +5,15 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use thenward_app::{Backend, Failure, Viewer};
+use thenward_model::automation::{Automation, TriggerStatus, TriggerTrial};
 use thenward_model::catalog::{Exchange, Resource};
 use thenward_model::certificate::{
     Approval, Certificate, CertificateFilter, CertificateState, Decided, Decision, RequestSource, Revocation, Seen,
 };
+use thenward_model::departure::Impact;
+use thenward_model::destination::{Delivery, Destination, DestinationRequest};
 use thenward_model::enrolment::{EnrolmentToken, Image, ImageStatus, NewToken, TokenRequest};
+use thenward_model::event::{Chain, Event, EventFilter};
 use thenward_model::execution::{
     Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, Remedy, StepNode, TurnState, Verdict,
 };
@@ -25,6 +29,7 @@ use thenward_model::role::{Choice, RoleChange, RoleStatus};
 use thenward_model::run::Run;
 use thenward_model::source::{ChefToken, CutOverCheck, Following, Sources};
 use thenward_model::start::{Preview, Start};
+use thenward_model::subscription::SubscriptionMap;
 use thenward_model::task::FleetTask;
 use thenward_model::timeline::{CodeVersion, Convergence, Timeline, Window};
 use thenward_model::workflow::{Checked, Edit, Layout, Version, Workflow, WorkflowFile, WorkflowSummary};
@@ -88,7 +93,8 @@ impl Backend for Visit {
                     .map(|error| format!("The site’s CA cannot be read. {error}")),
             )
             .collect();
-        Ok(Viewer { identity, waiting_requests, fleet_url: self.site.fleet_url.clone(), banners })
+        let (fleet_url, automation) = (self.site.fleet_url.clone(), ask!(self.automation())?);
+        Ok(Viewer { identity, waiting_requests, fleet_url, banners, automation })
     }
 
     async fn needs_setup(&self) -> Result<bool> {
@@ -381,6 +387,86 @@ impl Backend for Visit {
 
     async fn execution(&self, id: ExecutionId) -> Result<Execution> {
         ask!(self.execution(id))
+    }
+
+    async fn execution_causes(&self, id: ExecutionId) -> Result<List<Event>> {
+        ask!(self.execution_causes(id))
+    }
+
+    async fn events(&self, filter: &EventFilter, paging: Paging) -> Result<List<Event>> {
+        ask!(self.newest_events(filter, &paging))
+    }
+
+    async fn event_chain(&self, id: i64) -> Result<Chain> {
+        ask!(self.event_chain(id))
+    }
+
+    async fn pause_automation(&self) -> Result<Automation> {
+        ask!(self.pause_automation())
+    }
+
+    async fn resume_automation(&self, discard: bool) -> Result<Automation> {
+        ask!(self.resume_automation(discard))
+    }
+
+    async fn end_partition(&self) -> Result<()> {
+        ask!(self.end_partition())
+    }
+
+    async fn triggers(&self) -> Result<Vec<TriggerStatus>> {
+        ask!(self.triggers())
+    }
+
+    async fn resume_trigger(&self, name: &str, discard: bool) -> Result<()> {
+        ask!(self.resume_trigger(name, discard))
+    }
+
+    async fn try_triggers(&self, workflow: &str, source: &str) -> Result<Vec<TriggerTrial>> {
+        ask!(self.try_triggers(workflow, source))
+    }
+
+    async fn subscription_map(&self) -> Result<SubscriptionMap> {
+        ask!(self.subscription_map())
+    }
+
+    async fn draft_from_flows(&self) -> Result<String> {
+        ask!(self.draft_from_flows())
+    }
+
+    fn draft_on_exports(&self, kind: &str, role: &str) -> Result<String> {
+        self.site.services.draft_on_exports(&self.actor, kind, role).map_err(failure)
+    }
+
+    async fn destinations(&self) -> Result<Vec<Destination>> {
+        ask!(self.destinations())
+    }
+
+    async fn put_destination(&self, name: &str, asked: DestinationRequest) -> Result<Destination> {
+        ask!(self.put_destination(name, asked))
+    }
+
+    async fn delete_destination(&self, name: &str) -> Result<()> {
+        ask!(self.delete_destination(name))
+    }
+
+    async fn test_destination(&self, name: &str) -> Result<Delivery> {
+        ask!(self.test_destination(name))
+    }
+
+    async fn deliveries(&self, destination: Option<&str>, paging: Paging) -> Result<List<Delivery>> {
+        ask!(self.deliveries(destination, &paging))
+    }
+
+    async fn retry_delivery(&self, id: i64) -> Result<Delivery> {
+        ask!(self.retry_delivery(id))
+    }
+
+    async fn decommission_impact(&self, node: &str) -> Result<Impact> {
+        ask!(self.decommission_impact(node))
+    }
+
+    async fn decommission_node(&self, node: &str, reason: Option<&str>) -> Result<NodeDetail> {
+        ask!(self.decommission_node(node, reason))
     }
 
     async fn execution_workflow(&self, id: ExecutionId) -> Result<Workflow> {

@@ -74,10 +74,11 @@ fn authority(viewer: &Viewer, status: CaStatus, extending: ServerAction<ExtendCa
     let remote = status.remote.map(|remote| view! { <p class="way quiet">"The site’s CA is at " {remote.url} ", and was read " {remote.read_at.map_or_else(|| "never".into_any(), ago)} "."</p> });
     view! {
         <section class="card">
-            <header><h2>"What every node depends on"</h2> <div class="actions">{refresh} {extend}</div></header>
+            <header><h2>"What every node depends on"</h2></header>
             {table(&["What", "Of", "Expires"], status.infrastructure.into_iter().map(row).collect())}
             <p class="way"><span class="quiet">"Thenward’s CA has the fingerprint "</span> <code class="fingerprint">{status.fingerprint}</code></p>
             {remote}
+            {(refresh.is_some() || extend.is_some()).then(|| view! { <div class="way actions">{refresh} {extend}</div> })}
         </section>
     }
     .into_any()

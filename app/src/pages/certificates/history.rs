@@ -11,7 +11,7 @@ use crate::pages::prelude::*;
 /// Gives a note if there was nothing left to revoke.
 #[server(prefix = "/actions", endpoint = "revoke-certificate")]
 pub async fn revoke(name: String, serial: Option<String>) -> Result<Option<String>> {
-    Ok(backend().revoke_certificate(&name, super::typed(serial).as_deref()).await?.note)
+    Ok(backend().revoke_certificate(&name, typed(serial).as_deref()).await?.note)
 }
 
 pub fn reply(revoking: ServerAction<Revoke>) -> AnyView {

@@ -21,7 +21,7 @@ async fn declare_image(
     role: Option<String>,
     environment: Option<String>,
 ) -> Result<()> {
-    let [names, role, environment] = [names, role, environment].map(super::typed);
+    let [names, role, environment] = [names, role, environment].map(typed);
     backend()
         .put_image(&name.trim().to_lowercase(), usage.map(|usage| Image { usage, names, role, environment }).as_ref())
         .await

@@ -7,7 +7,6 @@ mod policy;
 mod queue;
 mod tokens;
 
-use leptos_router::components::A;
 use thenward_model::certificate::{Certificate, CertificateFilter, RequestSource};
 
 pub use self::expiry::{ExpiryPage, due};
@@ -74,9 +73,7 @@ pub fn CertificatesPage() -> impl IntoView {
 }
 
 fn head() -> AnyView {
-    let tab = |(path, label): (&'static str, &'static str)| view! { <A href=path exact=true>{label}</A> };
-    view! { <PageHead title="Certificates" /> <nav class="tabs" aria-label="Certificates">{TABS.map(tab)}</nav> }
-        .into_any()
+    view! { <PageHead title="Certificates" /> {section_tabs("Certificates", &TABS)} }.into_any()
 }
 
 pub fn history_path(name: &str) -> String {
@@ -95,15 +92,4 @@ fn grant_words(role: Option<String>, environment: Option<String>) -> Option<Stri
 
 fn tag(text: impl Into<String>) -> AnyView {
     view! { " " <span class="tag">{text.into()}</span> }.into_any()
-}
-
-fn field(label: &'static str, name: &'static str, placeholder: &'static str) -> AnyView {
-    view! { <label>{label} <input name=name placeholder=placeholder autocomplete="off" spellcheck="false" /></label> }
-        .into_any()
-}
-
-/// What was typed into a field, unless that is nothing.
-#[cfg(feature = "ssr")]
-fn typed(text: Option<String>) -> Option<String> {
-    Some(text?.trim().to_owned()).filter(|text| !text.is_empty())
 }

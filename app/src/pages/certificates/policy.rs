@@ -52,7 +52,7 @@ pub fn PolicyPage() -> impl IntoView {
             ("Anything else", Ruling::Hold, ""),
         ];
         let last = |(condition, action, gives): (&'static str, Ruling, &'static str)| {
-            view! { <tr><td class="quiet">"then"</td><td class="prose">{condition}</td><td>{badge(action)}</td><td class="quiet">{gives}</td></tr> }.into_any()
+            view! { <tr><td class="quiet">"then"</td><td class="wide">{condition}</td><td>{badge(action)}</td><td class="quiet">{gives}</td></tr> }.into_any()
         };
         let rows = policy.rules.into_iter().map(row).chain(always.map(last)).collect();
         let programs = if programs.is_empty() {
@@ -102,7 +102,7 @@ fn row(rule: Rule) -> AnyView {
     view! {
         <tr>
             <td><b>{rule.name}</b></td>
-            <td class="prose">{if conditions.is_empty() { "always".into() } else { conditions.join(", and ") }}</td>
+            <td class="wide">{if conditions.is_empty() { "always".into() } else { conditions.join(", and ") }}</td>
             <td>{badge(rule.action)}</td>
             <td>{or_dash(Some(gives.collect::<Vec<_>>().join(", ")).filter(|words| !words.is_empty()))}</td>
         </tr>

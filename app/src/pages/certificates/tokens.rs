@@ -19,7 +19,7 @@ async fn make_token(
     uses: Option<String>,
     expires_in: Option<String>,
 ) -> Result<Notice> {
-    let [role, environment, names, uses, expires_in] = [role, environment, names, uses, expires_in].map(super::typed);
+    let [role, environment, names, uses, expires_in] = [role, environment, names, uses, expires_in].map(typed);
     let uses = uses.map(|uses| uses.parse().unwrap_or(0));
     let made = backend()
         .create_enrolment_token(&thenward_model::enrolment::TokenRequest { role, environment, names, uses, expires_in })

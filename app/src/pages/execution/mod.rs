@@ -4,6 +4,7 @@ mod gantt;
 mod nodes;
 mod output;
 
+use thenward_model::event::Event;
 use thenward_model::execution::{Control, Execution, ExecutionId, ExecutionState, StepProgress};
 use thenward_model::workflow::{Gate, Layout, Step, When, Work, Workflow, as_text};
 
@@ -17,6 +18,7 @@ pub struct ExecutionView {
     execution: Execution,
     workflow: Workflow,
     layout: Layout,
+    causes: List<Event>,
 }
 
 #[server(prefix = "/actions", endpoint = "execution")]
@@ -26,7 +28,13 @@ async fn read_execution(id: ExecutionId) -> Result<ExecutionView> {
     // The workflow may have been deleted, and in reverse its arrows would point backwards.
     let layout =
         backend.workflow_layout(&workflow.name).await.ok().filter(|_| !execution.mode.reverse).unwrap_or_default();
-    Ok(ExecutionView { viewer: backend.viewer().await?, execution, workflow, layout })
+    Ok(ExecutionView {
+        viewer: backend.viewer().await?,
+        execution,
+        workflow,
+        layout,
+        causes: backend.execution_causes(id).await?,
+    })
 }
 
 #[server(prefix = "/actions", endpoint = "control-execution")]
@@ -45,11 +53,11 @@ pub fn ExecutionPage() -> impl IntoView {
     let id = Memo::new(move |_| part.read().parse().unwrap_or(ExecutionId(0)));
     let (step, control, answer) =
         (query::<String>("step"), ServerAction::<ControlExecution>::new(), ServerAction::<AnswerStep>::new());
-    let content = move |ExecutionView { viewer, execution, workflow, layout }| {
+    let content = move |ExecutionView { viewer, execution, workflow, layout, causes }| {
         let may_act = viewer.may(Permission::Operate);
         let controls = may_act.then(|| controls(&execution, &workflow, control));
         let chosen = step.get();
-        let picture = graph::picture(&workflow.steps, &layout, |position| {
+        let picture = graph::picture("The workflow’s steps", &workflow.steps, &layout, |position| {
             step_box(&workflow.steps[position], &execution.steps[position], chosen.as_deref())
         });
         let asking = workflow.steps.iter().zip(&execution.steps).filter(|(_, progress)| progress.awaits_approval);
@@ -62,13 +70,13 @@ pub fn ExecutionPage() -> impl IntoView {
                 }
             })
             .collect();
-        let (summary, gantt) = (summary(&execution), gantt::gantt(&execution, &workflow));
+        let (summary, gantt) = (summary(&execution, &causes), gantt::gantt(&execution, &workflow));
         let Execution { id, workflow: name, state, reason, mode, .. } = execution;
         let reason = reason.filter(|_| questions.is_empty() || state != ExecutionState::Running);
         view! {
             <PageHead title=format!("{name} #{id}{}", super::executions::mode_words(mode)) within=("Executions", "/executions")>
                 <span role="status" aria-label="State">{badge(state)}</span>
-                <div class="actions"><a class="button plain" href=format!("/api/v1/executions/{id}/results.csv") download>"Results as CSV"</a> {controls}</div>
+                <div class="actions"><a class="button plain" href=format!("/events?execution={id}")>"Events"</a> <a class="button plain" href=format!("/api/v1/executions/{id}/results.csv") download>"Results as CSV"</a> {controls}</div>
             </PageHead>
             {refusal(control.value())} {refusal(answer.value())}
             {reason.map(|reason| view! { <p class=format!("notice {}", state.class())>{reason}</p> })}
@@ -81,15 +89,21 @@ pub fn ExecutionPage() -> impl IntoView {
     view! { {show(load(move || id.get(), read_execution), content)} <nodes::StepNodes id /> }
 }
 
-fn summary(execution: &Execution) -> AnyView {
-    let Execution { workflow, version, started_by, started_at, finished_at, parent, parameters, .. } =
+fn summary(execution: &Execution, causes: &List<Event>) -> AnyView {
+    let Execution { workflow, version, started_by, started_at, finished_at, parent, parameters, trigger, .. } =
         execution.clone();
+    let started_by = trigger.unwrap_or(started_by);
+    let named = match version {
+        0 => view! { {workflow} <span class="quiet">" built in"</span> }.into_any(),
+        _ => view! { <a href=format!("/workflows/{workflow}")>{workflow.clone()}</a> <span class="quiet">{format!(" v{version}")}</span> }.into_any(),
+    };
     let given = parameters.iter().map(|(name, value)| view! { <code>{format!("{name} = {}", thenward_model::text::shorten(&as_text(value), 80))}</code> }).collect_view();
     let mut pairs = vec![
-        ("Workflow", view! { <a href=format!("/workflows/{workflow}")>{workflow.clone()}</a> <span class="quiet">{if version == 0 { " built in".to_owned() } else { format!(" v{version}") }}</span> }.into_any()),
+        ("Workflow", named),
         ("Started", view! { {exact(started_at)} <span class="quiet">{format!(" by {started_by}")}</span> }.into_any()),
         ("Took", took(Some(started_at), finished_at)),
     ];
+    pairs.extend((causes.total > 0).then(|| ("For", super::events::some_events(causes))));
     pairs.extend(parent.map(|parent| ("A step of", execution_link(parent))));
     pairs.extend(
         (!parameters.is_empty()).then(|| ("Parameters", view! { <span class="chips">{given}</span> }.into_any())),

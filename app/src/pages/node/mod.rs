@@ -108,11 +108,19 @@ fn content(
     .into_any()
 }
 
-fn actions(viewer: &Viewer, NodeDetail { node, pin, .. }: &NodeDetail, pinning: ServerAction<PinNode>) -> AnyView {
+fn actions(
+    viewer: &Viewer,
+    NodeDetail { node, pin, tombstone, .. }: &NodeDetail,
+    pinning: ServerAction<PinNode>,
+) -> AnyView {
     let (selector, name, Choice { role, environment }) =
         (selector_for("name", Some(&node.name)), node.name.clone(), pin.clone());
     let open = node.role.as_deref().unwrap_or(thenward_model::timeline::NO_ROLE);
-    let converge = (viewer.may(Permission::Operate) && node.presence != Presence::Unknown)
+    let may_act = viewer.may(Permission::Operate) && tombstone.is_none();
+    let decommission = may_act
+        .then(|| view! { <a class="button" href=format!("{}/decommission", node_path(&name))>"Decommission…"</a> });
+    let events = link("/events", &[("node", &name)]);
+    let converge = (may_act && node.presence != Presence::Unknown)
         .then(|| view! { <a class="button primary" href=link("/workflows/converge/run", &[("only", &selector)])>{icon::PLAY.view()} "Converge"</a> });
     let pin = viewer.may(Permission::Administer).then(|| view! {
         <Confirm label="Pin" question="A pin overrules its certificate, every rule and its own facts. Empty both to remove it.">
@@ -124,7 +132,7 @@ fn actions(viewer: &Viewer, NodeDetail { node, pin, .. }: &NodeDetail, pinning: 
             </ActionForm>
         </Confirm>
     });
-    view! { <div class="actions"><a class="button" href=link("/timeline", &[("q", &selector), ("open", open)])>"Timeline"</a> {pin} {converge}</div> }.into_any()
+    view! { <div class="actions"><a class="button" href=link("/timeline", &[("q", &selector), ("open", open)])>"Timeline"</a> <a class="button" href=events>"Events"</a> {pin} {decommission} {converge}</div> }.into_any()
 }
 
 fn notices(detail: &NodeDetail) -> AnyView {
@@ -134,7 +142,11 @@ fn notices(detail: &NodeDetail) -> AnyView {
         format!("The rules of {} all match this node, so it has no role and its compiles fail. Narrow a rule, or pin the node.", placement.conflict.join(" and "))
     });
     let texts = [
-        detail.deactivated_at.map(|at| {
+        detail.tombstone.as_ref().map(|it| {
+            let why = it.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+            format!("Decommissioned at {} by {}{why}.", exact(it.at), super::events::who(&it.by))
+        }),
+        detail.deactivated_at.filter(|_| detail.tombstone.is_none()).map(|at| {
             format!(
                 "Deactivated at {}. It is in no list and its exports are withdrawn, until it reports again.",
                 exact(at)
@@ -157,7 +169,7 @@ fn notices(detail: &NodeDetail) -> AnyView {
 }
 
 fn summary(
-    NodeDetail { node, placement, reported_environment, tasks, .. }: NodeDetail,
+    NodeDetail { node, placement, reported_environment, tasks, instance, machine_state, .. }: NodeDetail,
     certificate: Option<Certificate>,
 ) -> AnyView {
     let why = |source, by_rule: &'static str, by_fact: &'static str| match source {
@@ -204,6 +216,11 @@ fn summary(
             "Code",
             node.code_version
                 .map(|version| view! { <code title=version.clone()>{short_version(&version)}</code> }.into_any()),
+        ),
+        (
+            "Machine",
+            (instance.is_some() || machine_state.is_some())
+                .then(|| view! { <code>{instance}</code> " " {machine_state.map(badge)} }.into_any()),
         ),
         ("Certificate", certificate),
         (

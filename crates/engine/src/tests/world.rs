@@ -231,6 +231,7 @@ impl World {
                         };
                     machine.handle_child(step, Child::Is { id: child, state, reason: None });
                 }
+                Some(Need::Deed { step }) => machine.handle_deed(step, crate::Deed::Awaited(1, "Under way".into())),
                 None => break,
             }
         }

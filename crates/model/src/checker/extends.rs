@@ -12,7 +12,7 @@ pub fn resolve(reader: &mut Reader, own: Yaml, nesting: &mut Nesting<'_>) -> Yam
     }
 }
 
-/// What the file inherits, all of it placed on the line that says `extends`.
+/// What the file inherits, all of it placed on the line that says `extends`. Not triggers, or one event would start both.
 pub fn base_of(reader: &mut Reader, own: &Yaml, nesting: &mut Nesting<'_>) -> Option<Yaml> {
     let given = own.get("extends")?;
     let (name, _, source) = nesting.include(reader, given)?;
@@ -26,7 +26,7 @@ pub fn base_of(reader: &mut Reader, own: &Yaml, nesting: &mut Nesting<'_>) -> Op
         }
         (Ok(mut base), None) => {
             if let Content::Map(entries) = &mut base.content {
-                entries.retain(|(key, _)| !matches!(key.text(), Some("name" | "extends")));
+                entries.retain(|(key, _)| !matches!(key.text(), Some("name" | "extends" | "triggers")));
             }
             base.move_to(given.place);
             Some(base)

@@ -19,6 +19,7 @@ mod rollout;
 mod step;
 #[cfg(test)]
 mod tests;
+mod triggers;
 mod yaml;
 
 pub use self::edit::edit;
@@ -33,7 +34,7 @@ pub const MAX_FILE_BYTES: usize = 256 << 10;
 pub const MAX_STEPS: usize = 500;
 /// The file format, for editors and other tools.
 pub const SCHEMA: &str = include_str!("../../../../docs/workflow.schema.json");
-const KEYS: [&str; 6] = ["name", "description", "extends", "overlap", "parameters", "steps"];
+const KEYS: [&str; 7] = ["name", "description", "extends", "overlap", "parameters", "steps", "triggers"];
 
 /// Checks a file that is to be stored as `name`, or under whatever name it gives itself.
 pub fn check(source: &str, name: Option<&str>, library: &Library) -> Checked {
@@ -100,8 +101,11 @@ fn read_workflow(reader: &mut Reader, root: &Yaml, stored_as: Option<&str>, nest
         description: fields.read(reader, "description", Reader::remark),
         overlap: fields.read(reader, "overlap", Reader::word).unwrap_or_default(),
         parameters: fields.read(reader, "parameters", parameters::read_all).unwrap_or_default(),
-        steps: Vec::new(),
+        ..Workflow::default()
     };
+    if let Some(given) = fields.get("triggers") {
+        triggers::read_all(reader, given, &mut workflow);
+    }
     match fields.get("steps") {
         Some(steps) => step::read_all(reader, steps, &mut workflow, nesting),
         None if fields.get("extends").is_some() => {}

@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 
 use super::reader::{Entry, Reader};
+use super::yaml::Place;
 use crate::selector::Selector;
 use crate::suggest::did_you_mean;
 use crate::text::shorten;
 use crate::workflow::template::{self, Reference};
-use crate::workflow::{Call, ParameterKind, Problem, Rollout, Work, Workflow};
+use crate::workflow::{Call, ParameterKind, Problem, Work, Workflow};
 
 /// What the templates of one step may name.
 #[derive(Clone, Copy)]
@@ -21,7 +22,7 @@ pub fn check(reader: &mut Reader, workflow: &Workflow, step: usize, entry: &Entr
     let scope = Scope { workflow, step, is_stop: false };
     match &workflow.steps[step].work {
         Work::Nodes(rollout) => {
-            check_selector(reader, &scope, rollout, entry);
+            check_selector(reader, &scope, ("nodes", &rollout.nodes), entry);
             let is_stop = std::iter::repeat_n(false, rollout.actions.len()).chain(std::iter::repeat(true));
             for (mut action, is_stop) in rollout.actions.iter().chain(&rollout.stop).cloned().zip(is_stop) {
                 let scope = Scope { is_stop, ..scope };
@@ -38,6 +39,18 @@ pub fn check(reader: &mut Reader, workflow: &Workflow, step: usize, entry: &Entr
                 }
             }
         }
+        Work::Decommission(removal) => check_selector(reader, &scope, ("decommission", &removal.nodes), entry),
+        Work::Http(call) => {
+            for (key, mut value) in [("path", json!(call.path)), ("body", json!(call.body))] {
+                let filled = template::fill_value(&mut value, &mut |reference| match reference {
+                    Reference::Node(_) => Err("An HTTP step has no “node”".into()),
+                    _ => scope.sample(reference, false),
+                });
+                if let Err(why) = filled {
+                    reader.report(entry.value.get(key).map_or(entry.place, |given| given.place).problem(why));
+                }
+            }
+        }
         Work::Workflow(call) if !call.workflow.steps.is_empty() => {
             if let Err(why) = check_call(&scope, call) {
                 reader.report(entry.value.get("with").map_or(entry.place, |with| with.place).problem(why));
@@ -47,9 +60,9 @@ pub fn check(reader: &mut Reader, workflow: &Workflow, step: usize, entry: &Entr
     }
 }
 
-fn check_selector(reader: &mut Reader, scope: &Scope<'_>, rollout: &Rollout, entry: &Entry<'_>) {
+fn check_selector(reader: &mut Reader, scope: &Scope<'_>, (key, selector): (&str, &str), entry: &Entry<'_>) {
     let fields = Reader::default().entries(entry.value, "").unwrap_or_default();
-    let given = fields.iter().find(|field| field.key == "nodes").map(|field| field.value);
+    let given = fields.iter().find(|field| field.key == key).map(|field| field.value);
     // Anything but text has been reported already.
     let Some(place) = given.filter(|given| given.text().is_some() && !given.is_null()).map(|given| given.place) else {
         return;
@@ -58,13 +71,16 @@ fn check_selector(reader: &mut Reader, scope: &Scope<'_>, rollout: &Rollout, ent
         Reference::Parameter(_) => scope.sample(reference, false),
         _ => Err("A selector can name only parameters".into()),
     };
-    match template::fill_selector(&rollout.nodes, &mut sample).map(|text| Selector::parse(&text)) {
-        Ok(Ok(_)) => {}
-        Ok(Err(error)) => {
-            let message = format!("In the selector, at character {}: {}", error.column, error.message);
-            reader.report(Problem { suggestion: error.suggestion, ..place.problem(message) });
-        }
+    match template::fill_selector(selector, &mut sample) {
+        Ok(text) => parse_selector(reader, place, &text),
         Err(why) => reader.report(place.problem(why)),
+    }
+}
+
+pub fn parse_selector(reader: &mut Reader, place: Place, text: &str) {
+    if let Err(error) = Selector::parse(text) {
+        let message = format!("In the selector, at character {}: {}", error.column, error.message);
+        reader.report(Problem { suggestion: error.suggestion, ..place.problem(message) });
     }
 }
 

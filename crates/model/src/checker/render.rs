@@ -20,7 +20,8 @@ static ORDER: LazyLock<Vec<&str>> = LazyLock::new(|| {
         actions::ACTIONS.iter().chain(&checks::CHECKS).map(|keys| keys[0]).filter(|key| *key != "ready").collect();
     let trailing = actions::ACTIONS.iter().chain(&checks::CHECKS).flat_map(|keys| &keys[1..]).copied().collect();
     let top = [&super::KEYS[..1], &parameters::KEYS, &super::KEYS[1..]].concat();
-    [top, leading, step::keys(), trailing, actions::CONVERGE_KEYS.into(), checks::COMMON.into()].concat()
+    let (on, pace) = (vec!["event", "cron", "zone"], super::triggers::keys());
+    [top, on, leading, step::keys(), pace, trailing, actions::CONVERGE_KEYS.into(), checks::COMMON.into()].concat()
 });
 
 pub fn rank(key: &str) -> usize {
@@ -47,7 +48,7 @@ pub fn value(content: &Value, path: &[&str], column: Option<usize>) -> String {
             .into_iter()
             .map(|(key, inner)| below(entry(key, inner, &[path, &[key]].concat(), Some(column + 2))))
             .collect(),
-        (Value::Array(list), [.., "do" | "stop"]) if !list.is_empty() => {
+        (Value::Array(list), [.., "do" | "stop"] | ["triggers"]) if !list.is_empty() => {
             list.iter().map(|action| below(item(action, column + 2))).collect()
         }
         _ => format!(" {}", inline(content, Context::Block)),

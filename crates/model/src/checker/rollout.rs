@@ -40,7 +40,6 @@ pub fn read(reader: &mut Reader, fields: &Fields<'_>) -> Rollout {
     let mut actions = fields.read(reader, "do", actions::read_sequence).unwrap_or_default();
     actions.extend(fields.read(reader, "ready", checks::read_watch).map(Action::Ready));
     let window = "hours such as 22:00-04:00, with days before and a time zone after if wanted";
-    let retries = |text: &str| text.parse().ok().filter(|retries| *retries <= MAX_RETRIES);
     Rollout {
         nodes: fields.read(reader, "nodes", Reader::string).unwrap_or_default(),
         allow_empty: fields.read(reader, "allow_empty", Reader::flag).unwrap_or_default(),
@@ -55,13 +54,16 @@ pub fn read(reader: &mut Reader, fields: &Fields<'_>) -> Rollout {
         min_healthy: fields.read(reader, "min_healthy", some_nodes),
         window: fields.parse(reader, "window", window, Window::parse),
         quorum: read_quorum(reader, fields),
-        retries: fields
-            .parse(reader, "retries", &format!("a count of up to {MAX_RETRIES}"), retries)
-            .unwrap_or_default(),
+        retries: read_retries(reader, fields),
         backoff: fields.read(reader, "backoff", Reader::duration).unwrap_or(defaults.backoff),
         timeout: fields.read(reader, "timeout", Reader::duration).unwrap_or(defaults.timeout),
         start_within: fields.read(reader, "start_within", Reader::duration).unwrap_or(defaults.start_within),
     }
+}
+
+pub fn read_retries(reader: &mut Reader, fields: &Fields<'_>) -> u32 {
+    let retries = |text: &str| text.parse().ok().filter(|retries| *retries <= MAX_RETRIES);
+    fields.parse(reader, "retries", &format!("a count of up to {MAX_RETRIES}"), retries).unwrap_or_default()
 }
 
 /// An empty one is refused: whoever wrote the key did not mean all nodes at once.
@@ -89,7 +91,7 @@ fn read_quorum(reader: &mut Reader, fields: &Fields<'_>) -> Option<Quorum> {
     })
 }
 
-fn some_nodes(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Share> {
+pub fn some_nodes(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Share> {
     reader.parsed(yaml, what, "a count from 1, or a percentage from 1% to 100%", |text| {
         share(text).filter(|share| share.at_least(100) > 0)
     })

@@ -7,16 +7,23 @@ use super::{MAX_STEPS, actions, graph, references, rollout};
 use crate::name::NameKind;
 use crate::suggest::did_you_mean;
 use crate::text::shorten;
-use crate::workflow::{Call, Gate, Problem, Step, When, Work, Workflow};
+use crate::workflow::{Call, Gate, HttpCall, Problem, Removal, Step, When, Work, Workflow};
 
 const COMMON: [&str; 2] = ["after", "when"];
 /// The keys of each kind of step. The first says that a step is of that kind, and the last kind is the default.
-const KINDS: [&[&str]; 4] =
-    [&["approval", "second_person", "timeout"], &["wait"], &["workflow", "with"], &rollout::KEYS];
+const KINDS: [&[&str]; 6] = [
+    &["approval", "second_person", "timeout"],
+    &["wait"],
+    &["workflow", "with"],
+    &["http", "method", "path", "body", "retries"],
+    &["decommission", "at_most"],
+    &rollout::KEYS,
+];
+const DEFAULT_AT_MOST: u32 = 10;
 
 /// Every key that some step may have, in the order that they are best written.
 pub fn keys() -> Vec<&'static str> {
-    [&COMMON[..], &KINDS[0][..2], KINDS[1], KINDS[2], KINDS[3]].concat()
+    [&COMMON[..], &KINDS[0][..2], KINDS[1], KINDS[2], &KINDS[3][..4], KINDS[4], KINDS[5]].concat()
 }
 
 pub fn read_all(reader: &mut Reader, yaml: &Yaml, workflow: &mut Workflow, nesting: &mut Nesting<'_>) {
@@ -74,6 +81,13 @@ fn read(reader: &mut Reader, entry: &Entry<'_>, names: &[&str], nesting: &mut Ne
         }),
         "wait" => Work::Wait(fields.read(reader, "wait", Reader::duration).unwrap_or_default()),
         "workflow" => Work::Workflow(Box::new(read_call(reader, &fields, nesting).unwrap_or_default())),
+        "http" => Work::Http(Box::new(read_http(reader, &fields))),
+        "decommission" => Work::Decommission(Removal {
+            nodes: fields.read(reader, "decommission", Reader::string).unwrap_or_default(),
+            at_most: fields
+                .parse(reader, "at_most", "a count of nodes", |text| text.parse().ok())
+                .unwrap_or(DEFAULT_AT_MOST),
+        }),
         _ => Work::Nodes(Box::new(rollout::read(reader, &fields))),
     };
     step
@@ -94,6 +108,18 @@ fn read_after(reader: &mut Reader, yaml: &Yaml, names: &[&str]) -> Vec<usize> {
         }
     }
     after
+}
+
+fn read_http(reader: &mut Reader, fields: &Fields<'_>) -> HttpCall {
+    let destination = "the name of a destination, which an admin gives its address";
+    let named = |name: &str| NameKind::Destination.check(name).ok().map(|()| name.to_owned());
+    HttpCall {
+        destination: fields.parse(reader, "http", destination, named).unwrap_or_default(),
+        method: fields.read(reader, "method", Reader::word).unwrap_or_default(),
+        path: fields.read(reader, "path", Reader::string).unwrap_or_default(),
+        body: fields.get("body").map(|body| reader.json(body)),
+        retries: rollout::read_retries(reader, fields),
+    }
 }
 
 fn read_call(reader: &mut Reader, fields: &Fields<'_>, nesting: &mut Nesting<'_>) -> Option<Call> {

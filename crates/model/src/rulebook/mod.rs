@@ -4,10 +4,12 @@ mod placing;
 #[cfg(test)]
 mod tests;
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use crate::name::NameKind;
-use crate::role::{BASE, Classification, Gift, GiftKind, Placement, Role, Roles};
+use crate::role::{BASE, Classification, Gift, GiftKind, Placement, Role, Roles, Subscriptions};
 use crate::selector::{FactPath, Selector};
 use crate::suggest::did_you_mean;
 use crate::text::shorten;
@@ -101,6 +103,14 @@ impl Rulebook {
         gifts
     }
 
+    pub fn subscriptions(&self, role: Option<&str>) -> Subscriptions {
+        self.lineage(role).iter().find_map(|(_, role)| role.subscriptions).unwrap_or_default()
+    }
+
+    pub fn time_to_live(&self, role: Option<&str>) -> Option<Duration> {
+        read_time_to_live(self.lineage(role).iter().find_map(|(_, role)| role.expire_after.as_deref())?).ok()?
+    }
+
     /// The role, those that it inherits from, and last the base.
     fn lineage(&self, role: Option<&str>) -> Vec<(&str, &Role)> {
         let find = |name: &str| self.roles.get_key_value(name).map(|(name, role)| (name.as_str(), role));
@@ -124,10 +134,19 @@ impl Rulebook {
         if serde_json::to_vec(role).is_ok_and(|json| json.len() > MAX_ROLE_BYTES) {
             return Err(format!("A role may be at most {} KiB", MAX_ROLE_BYTES >> 10));
         }
+        role.expire_after.as_deref().map(read_time_to_live).transpose()?;
         let classes = role.classes.keys().map(|class| NameKind::Class.check(class.trim_start_matches("::")));
         let environments =
             role.environment.iter().chain(&role.environments).map(|name| NameKind::Environment.check(name));
         classes.chain(environments).collect::<Result<(), _>>().map_err(|error| error.to_string())
+    }
+}
+
+fn read_time_to_live(text: &str) -> Result<Option<Duration>, String> {
+    match humantime::parse_duration(text.trim()) {
+        _ if text.trim().eq_ignore_ascii_case("never") => Ok(None),
+        Ok(length) if (1..=3650 * 86_400).contains(&length.as_secs()) => Ok(Some(length)),
+        _ => Err(format!("“expire_after” must be a time such as 7d, or never, and not “{}”", shorten(text, 40))),
     }
 }
 

@@ -5,6 +5,7 @@ mod file;
 mod parameter;
 #[cfg(feature = "check")]
 pub mod template;
+mod trigger;
 mod variant;
 mod window;
 
@@ -15,7 +16,10 @@ use serde::{Deserialize, Serialize};
 pub use self::action::*;
 pub use self::file::*;
 pub use self::parameter::*;
+pub use self::trigger::*;
 pub use self::window::Window;
+#[cfg(feature = "check")]
+pub(crate) use self::window::zone_named;
 use crate::JsonObject;
 
 /// An execution stores its own copy of this, so the JSON form is a stored format.
@@ -28,6 +32,7 @@ pub struct Workflow {
     pub parameters: Vec<Parameter>,
     /// In the file's order.
     pub steps: Vec<Step>,
+    pub triggers: Vec<Trigger>,
 }
 
 words! {
@@ -59,6 +64,8 @@ pub enum Work {
     Approval(Gate),
     Wait(Duration),
     Workflow(Box<Call>),
+    Http(Box<HttpCall>),
+    Decommission(Removal),
     /// Succeeds at once, for this reason. It keeps the order among the steps around it.
     Nothing(String),
 }
@@ -137,6 +144,30 @@ pub struct Call {
     pub parameters: JsonObject,
 }
 
+/// A request that the server sends to one of the destinations that admins have set.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct HttpCall {
+    pub destination: String,
+    pub method: HttpMethod,
+    /// Follows the destination's own.
+    pub path: String,
+    pub body: Option<serde_json::Value>,
+    pub retries: u32,
+}
+
+words! {
+    #[derive(Default)]
+    pub enum HttpMethod { #[default] Post, Put, Patch, Delete, Get }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Removal {
+    /// A selector.
+    pub nodes: String,
+    /// If more match, none is touched.
+    pub at_most: u32,
+}
+
 impl Workflow {
     /// For each step, whether it comes before `step`, however indirectly.
     pub fn ancestors(&self, step: usize) -> Vec<bool> {
@@ -170,6 +201,8 @@ impl std::fmt::Display for Work {
             Self::Approval(_) => write!(formatter, "approval"),
             Self::Wait(length) => write!(formatter, "wait {}", crate::text::duration(*length)),
             Self::Workflow(call) => write!(formatter, "workflow {}", call.workflow.name),
+            Self::Http(call) => write!(formatter, "{} to {}", call.method, call.destination),
+            Self::Decommission(_) => write!(formatter, "decommission"),
             Self::Nothing(why) => write!(formatter, "nothing. {why}"),
         }
     }

@@ -36,9 +36,7 @@ impl Window {
         }
         let zone = match words[at + 1..] {
             [] => "UTC",
-            [name] => {
-                chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name()).find(|zone| zone.eq_ignore_ascii_case(name))?
-            }
+            [name] => zone_named(name)?,
             _ => return None,
         };
         Some(Self { days, opens: minutes(opens)?, closes: minutes(closes)?, zone: zone.into() })
@@ -56,6 +54,12 @@ impl Window {
         }
         (opens_on(today) && minute >= self.opens) || (opens_on(today.pred()) && minute < self.closes)
     }
+}
+
+/// As the time zone database spells it.
+#[cfg(feature = "check")]
+pub(crate) fn zone_named(name: &str) -> Option<&'static str> {
+    chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name()).find(|zone| zone.eq_ignore_ascii_case(name))
 }
 
 impl std::fmt::Display for Window {

@@ -6,7 +6,6 @@ use std::time::Duration;
 use chrono::Utc;
 use thenward_engine::{GRACE, Turn};
 
-use thenward_model::event::{Happening, Subject};
 use thenward_model::execution::JobId;
 use thenward_model::node::{Disabled, Node, Presence};
 use thenward_model::protocol::Outcome;
@@ -115,7 +114,8 @@ async fn store(services: &Services, batch: &[(Arc<Link>, Input)]) -> Result<()> 
             }
             (Input::Finished(job, outcome), Some(row)) => finished(services, &mut driver, row, *job, outcome).await?,
             (Input::Gone, Some(row)) if services.links.detach(row.node.id, link) => {
-                set_presence(&mut driver, &row.node, Presence::Offline).await?
+                // It is announced only after a grace.
+                driver.write.node_set_presence(row.node.id, Presence::Offline).await?;
             }
             (Input::Gone, Some(_)) => {}
         }
@@ -133,6 +133,12 @@ async fn hello(services: &Services, driver: &mut Driver<'_>, link: &Arc<Link>, s
         checked => checked?,
     };
     let mut entry = Entry::open(services, &mut driver.write, &link.node).await?;
+    // One that could not be revoked is still connected, and has not come back.
+    let was_cut_off = entry.record.tombstone.as_ref().is_some_and(|tombstone| tombstone.is_revoked);
+    let is_same_connection = entry.node.presence == Presence::Online && !was_cut_off;
+    if entry.record.tombstone.is_some() && (is_same_connection || !entry.admit_successor(true).await?) {
+        return Ok(());
+    }
     entry.set_image(image);
     match &said.disabled {
         same if *same == entry.record.disabled => {}
@@ -141,9 +147,10 @@ async fn hello(services: &Services, driver: &mut Driver<'_>, link: &Arc<Link>, s
     }
     (entry.record.agent_version, entry.record.disabled) = (Some(said.version.clone()), said.disabled.clone());
     entry.put_agent_facts(&said.facts, &said.tasks).await?;
+    entry.tell_presence(Presence::Online);
     let (node, events) = (entry.node.clone(), entry.save().await?);
     driver.write.events_append(None, events).await?;
-    set_presence(driver, &node, Presence::Online).await?;
+    driver.write.node_set_presence(node.id, Presence::Online).await?;
     driver.write.jobs_offer(node.id).await?;
     services.links.attach(node.id, link);
     driver.wake_agent(node.id);
@@ -158,7 +165,7 @@ async fn finished(
     outcome: &Outcome,
 ) -> Result<()> {
     let Some((place, turn)) = own_job(driver, &row.node, job).await? else { return Ok(()) };
-    if let Some(report) = &outcome.report {
+    if let Some(report) = outcome.report.as_ref().filter(|_| row.record.tombstone.is_none()) {
         let run = NewRun::of_job(report.clone(), (place.execution, job), driver.write.now());
         let mut entry = Entry::of(services, &mut driver.write, row);
         entry.add_run(&run).await?;
@@ -185,14 +192,6 @@ async fn own_job(driver: &mut Driver<'_>, node: &Node, job: JobId) -> Result<Opt
     };
     let turn = driver.write.turn(place).await?;
     Ok(Some((place, turn.filter(|turn| turn.job.as_ref().is_some_and(|latest| latest.id == job)))))
-}
-
-async fn set_presence(driver: &mut Driver<'_>, node: &Node, presence: Presence) -> Result<()> {
-    if driver.write.node_set_presence(node.id, presence).await? {
-        let event = Happening::new(Subject::Node, presence, format!("{} is {presence}", node.name));
-        driver.write.events_append(None, [event.on_node(&node.name)]).await?;
-    }
-    Ok(())
 }
 
 async fn wake_due(services: &Services) -> Result<()> {

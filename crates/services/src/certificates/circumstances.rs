@@ -64,7 +64,7 @@ impl Services {
             warnings.push(format!("The name is in use: it has a valid certificate{place} for another key"));
         } else if let Some(record) = db.node_named(name).await?.map(|row| row.record) {
             let is_unproven = record.evidence.is_name_claimed || record.deactivated_at.is_some();
-            if record.evidence.pin != Choice::default() {
+            if record.evidence.pin != Choice::default() && record.tombstone.is_none() {
                 warnings.push("The name is in use: this machine would inherit that node's pin".into());
             } else if !is_unproven && db.certificate_last_issued(name).await?.is_none() {
                 warnings.push("The name is in use: a node already reports under it".into());
@@ -87,7 +87,7 @@ impl Services {
         Ok([&request.name].into_iter().chain(&request.claims.alt_names).find(is_reserved).or(as_address).cloned())
     }
 
-    pub(super) fn is_server_name(&self, name: &str) -> bool {
+    pub(crate) fn is_server_name(&self, name: &str) -> bool {
         let configured = [&self.settings.compilers, &self.settings.readers, &self.settings.ca.server_names];
         DEFAULT_SERVERS.contains(&name) || configured.into_iter().flatten().any(|server| server == name)
     }

@@ -33,7 +33,14 @@ pub trait RemoteCa: Send + Sync {
 impl Services {
     /// Reads its requests and CRLs, and with `in_full` every certificate, which is slow for it. A failure is shown.
     pub async fn read_remote_ca(&self, in_full: bool) -> bool {
-        let read = self.read_remote(in_full).await.inspect_err(Error::log);
+        let reading = async {
+            self.read_remote(in_full).await?;
+            for certificate in self.outlived(self.mirrored(None).await?).await? {
+                self.revoke_remotely(thenward_model::automation::AUTOMATION, certificate).await?;
+            }
+            Ok(())
+        };
+        let read = reading.await.inspect_err(Error::log);
         let mut status = lock(&self.site_ca.remote);
         status.read_at = read.is_ok().then(Utc::now).or(status.read_at);
         status.error = read.err().map(|error| error.to_string());

@@ -61,15 +61,21 @@ impl Services {
     /// For a compiler whose own copy of the CRL is behind. A site's CA may have signed for the name unseen.
     pub(crate) async fn check_not_revoked(&self, db: &mut Db, name: &str) -> Result<()> {
         let is_revoked = db.certificate_last_issued(name).await?.is_some_and(|last| last.state == Revoked);
-        let sees_all = !self.site_ca.is_trusted() || self.settings.ca.remote.is_some();
-        if is_revoked && sees_all && db.certificates_live(name).await?.iter().all(|it| it.state != Signed) {
+        if is_revoked
+            && self.sees_every_certificate()
+            && db.certificates_live(name).await?.iter().all(|it| it.state != Signed)
+        {
             return Err(Error::Forbidden(format!("The certificate of {name} is revoked")));
         }
         Ok(())
     }
 
+    pub(crate) fn sees_every_certificate(&self) -> bool {
+        !self.site_ca.is_trusted() || self.settings.ca.remote.is_some()
+    }
+
     /// They are one name's, at our CA. Gives the first.
-    pub(super) async fn revoke_all(
+    pub(crate) async fn revoke_all(
         &self,
         write: &mut Write,
         mut all: Vec<Certificate>,

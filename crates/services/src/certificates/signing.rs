@@ -99,7 +99,7 @@ impl Services {
                 (entry.record.evidence.trusted, entry.record.evidence.is_trust_claimed) = (Choice::default(), true);
             }
             if is_rebuilt {
-                entry.record.rebuilt_at = record.decided_at;
+                (entry.record.rebuilt_at, entry.record.machine_state) = (record.decided_at, None);
                 entry.tell("rebuilt", "has a new key, so it is taken for a new machine");
             }
             entry.read_certificate().await?;

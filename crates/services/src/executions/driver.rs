@@ -20,6 +20,9 @@ pub struct Driver<'a> {
     contested: BTreeSet<NodeId>,
     /// Nodes whose agents have new orders.
     ordered: BTreeSet<NodeId>,
+    /// Nodes that have been decommissioned, whose agents must go.
+    revoked: Vec<String>,
+    has_done_deeds: bool,
 }
 
 /// A machine, and its rows as they are stored, so that only changes are written.
@@ -47,6 +50,8 @@ impl<'a> Driver<'a> {
             errands: VecDeque::new(),
             contested: BTreeSet::new(),
             ordered: BTreeSet::new(),
+            revoked: Vec::new(),
+            has_done_deeds: false,
         })
     }
 
@@ -93,6 +98,11 @@ impl<'a> Driver<'a> {
         }
         self.write.commit().await?;
         self.services.links.wake(self.ordered);
+        if self.has_done_deeds {
+            self.services.outbox.notify_one();
+            // It is stored, and the next glance at the CA would hang up on them too.
+            self.services.review_agents(&self.revoked).await.inspect_err(Error::log).ok();
+        }
         Ok(())
     }
 
@@ -119,6 +129,12 @@ impl<'a> Driver<'a> {
                 }
                 Some(Need::Turns { step, state }) => {
                     machine.handle_turns(counted(self.write.turns_in_state(id, step, state).await?)?)
+                }
+                Some(Need::Deed { step }) => {
+                    let deed =
+                        self.services.do_deed(&mut self.write, machine.execution(), step, &mut self.revoked).await?;
+                    self.has_done_deeds = true;
+                    machine.handle_deed(step, deed);
                 }
                 Some(Need::Child { step }) => {
                     let child = self.child(machine.execution(), step, machine.steps()[step].child).await?;

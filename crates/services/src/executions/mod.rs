@@ -1,5 +1,6 @@
 //! Starting, steering and watching executions.
 
+mod deeds;
 mod driver;
 mod orders;
 mod preview;

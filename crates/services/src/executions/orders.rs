@@ -78,7 +78,7 @@ fn secrets_of_step(execution: &ExecutionRow, step: usize, parameters: &JsonObjec
 }
 
 /// What `fill` asks for, found by letting it run dry.
-fn references(fill: impl FnOnce(template::Lookup<'_>) -> Result<(), String>) -> Vec<Reference> {
+pub(super) fn references(fill: impl FnOnce(template::Lookup<'_>) -> Result<(), String>) -> Vec<Reference> {
     let mut asked = Vec::new();
     let mut note = |reference: &Reference| {
         asked.push(reference.clone());
@@ -95,7 +95,7 @@ impl Scope<'_> {
         Ok(template::fill_object(&mut object, &mut |reference| values[reference].clone()).map(|()| object))
     }
 
-    async fn values(&self, db: &mut Db, references: Vec<Reference>) -> Result<Values> {
+    pub async fn values(&self, db: &mut Db, references: Vec<Reference>) -> Result<Values> {
         let mut values = Values::new();
         for reference in references {
             let value = match self.value(db, &reference).await? {

@@ -26,7 +26,7 @@ impl Services {
         Ok(Preview { version, digest: start::digest(&workflow), steps, frozen })
     }
 
-    pub(super) async fn preview_steps(&self, workflow: &Workflow, parameters: &JsonObject) -> Result<Vec<StepPreview>> {
+    pub(crate) async fn preview_steps(&self, workflow: &Workflow, parameters: &JsonObject) -> Result<Vec<StepPreview>> {
         let mut order: Vec<_> = (0..workflow.steps.len()).collect();
         // A step has more ancestors than any of them has.
         order.sort_by_cached_key(|step| workflow.ancestors(*step).into_iter().filter(|is| *is).count());
@@ -43,6 +43,18 @@ impl Services {
             let mut inner = Vec::new();
             match &step.work {
                 Work::Nodes(rollout) => self.preview_rollout(rollout, parameters, &mut preview).await?,
+                Work::Decommission(removal) => match targets::selector(&removal.nodes, parameters) {
+                    Ok(selector) => {
+                        let nodes = self.matching(&selector).await?;
+                        let names: Vec<_> = nodes.iter().map(|node| node.name.clone()).collect();
+                        (preview.warning, preview.is_resolved, preview.waves) =
+                            (super::deeds::objection(self, removal, &names), true, vec![nodes]);
+                    }
+                    Err(why) => preview.warning = Some(why),
+                },
+                Work::Http(call) if self.store.read().destination(&call.destination).await?.is_none() => {
+                    preview.warning = Some(format!("There is no destination “{}”", call.destination));
+                }
                 Work::Workflow(call) => {
                     let mut given = call.parameters.clone();
                     // What cannot be filled yet must not fall back to its default, which would show the wrong nodes.
@@ -74,7 +86,8 @@ impl Services {
         parameters: &JsonObject,
         preview: &mut StepPreview,
     ) -> Result<()> {
-        let Ok(selector) = targets::selector(rollout, parameters).map_err(|why| preview.warning = Some(why)) else {
+        let Ok(selector) = targets::selector(&rollout.nodes, parameters).map_err(|why| preview.warning = Some(why))
+        else {
             return Ok(());
         };
         let nodes = self.matching(&selector).await?;

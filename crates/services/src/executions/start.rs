@@ -72,7 +72,7 @@ impl Services {
     }
 
     /// The workflow as it would be run, and its version.
-    pub(super) async fn runnable(&self, actor: &Actor, name: &str, start: &Start) -> Result<(Workflow, u32)> {
+    pub(crate) async fn runnable(&self, actor: &Actor, name: &str, start: &Start) -> Result<(Workflow, u32)> {
         let (file, mode) = (self.workflow_to_run(actor, name).await?, start.mode());
         let mut workflow = self.sound_workflow(actor, name, &file.source).await?;
         if let Some(only) = start.only.as_deref().filter(|only| !only.trim().is_empty()) {
@@ -120,6 +120,7 @@ impl Services {
             version: call.version,
             started_by: &parent.started_by,
             parent: Some((parent.id, step)),
+            origin: write.execution_origin(parent.id).await?,
             parameters,
             inputs,
             frozen: frozen.filter_map(|(name, waves)| Some((name.strip_prefix(&prefix)?.to_owned(), waves))).collect(),
@@ -138,7 +139,11 @@ impl Services {
     }
 
     /// Seals the parameters, and applies the workflow's rule on overlaps.
-    async fn create(&self, write: &mut Write, mut new: NewExecution<'_>) -> Result<Result<ExecutionRow, String>> {
+    pub(crate) async fn create(
+        &self,
+        write: &mut Write,
+        mut new: NewExecution<'_>,
+    ) -> Result<Result<ExecutionRow, String>> {
         if new.workflow.overlap != Overlap::Allow && !new.inputs.mode.noop {
             new.behind = write.execution_open(&new.workflow.name, None).await?;
         }

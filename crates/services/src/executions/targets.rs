@@ -7,7 +7,7 @@ use thenward_model::JsonObject;
 use thenward_model::node::Node;
 use thenward_model::selector::{Attribute, Selector};
 use thenward_model::workflow::template::{self, Reference};
-use thenward_model::workflow::{Rollout, as_text};
+use thenward_model::workflow::{Action, Rollout, as_text};
 use thenward_store::Db;
 
 use crate::{Error, Result, Services};
@@ -23,10 +23,17 @@ impl Services {
         let step = &execution.workflow.steps[step];
         let rollout = step.rollout().ok_or_else(|| Error::internal("Only a step on nodes has targets"))?;
         let Some(waves) = db.execution_frozen(execution.id).await?.remove(&step.name) else {
-            return Ok(match selector(rollout, &self.unseal(&db.execution_inputs(execution.id).await?.0)?) {
-                Ok(selector) => Ok(plan(rollout, self.candidates(rollout, &self.matching(&selector).await?).await?)),
-                Err(why) => Err(why),
-            });
+            let mut planned = match selector(&rollout.nodes, &self.unseal(&db.execution_inputs(execution.id).await?.0)?)
+            {
+                Ok(selector) => plan(rollout, self.candidates(rollout, &self.matching(&selector).await?).await?),
+                Err(why) => return Ok(Err(why)),
+            };
+            // Unless it is there to lift a disabling.
+            if !rollout.actions.iter().any(|action| matches!(action, Action::Enable { owner: Some(_) })) {
+                let mut skips = db.execution_origin(execution.id).await?.skips;
+                planned.iter_mut().for_each(|planned| planned.skip = skips.remove(&planned.node.name));
+            }
+            return Ok(Ok(planned));
         };
         let everyone = self.candidates(rollout, &self.matching(&Selector::everything()).await?).await?;
         let mut by_name: HashMap<_, _> =
@@ -34,7 +41,7 @@ impl Services {
         let placed = (0..).zip(waves).flat_map(|(wave, names)| names.into_iter().map(move |name| (wave, name)));
         Ok(Ok(placed
             .filter_map(|(wave, name)| {
-                by_name.remove(&name).map(|Candidate { node, group, .. }| Planned { node, group, wave })
+                by_name.remove(&name).map(|Candidate { node, group, .. }| Planned { node, group, wave, skip: None })
             })
             .collect()))
     }
@@ -69,8 +76,8 @@ impl Services {
     }
 }
 
-pub(super) fn selector(rollout: &Rollout, parameters: &JsonObject) -> Result<Selector, String> {
-    let text = template::fill_selector(&rollout.nodes, &mut |reference| parameter(parameters, reference))?;
+pub(super) fn selector(nodes: &str, parameters: &JsonObject) -> Result<Selector, String> {
+    let text = template::fill_selector(nodes, &mut |reference| parameter(parameters, reference))?;
     Selector::parse(&text).map_err(|error| format!("In the selector, with its parameters: {error}"))
 }
 

@@ -1,8 +1,10 @@
 //! One node, open for changes under the writer lock.
 
+use std::sync::Arc;
+
 use chrono::{DateTime, TimeDelta, Utc};
 use thenward_model::certificate::CertificateState;
-use thenward_model::event::{Happening, Subject};
+use thenward_model::event::{Happening, Subject, is_of};
 use thenward_model::facts::Facts;
 use thenward_model::node::{Node, Refusal, Tool};
 use thenward_model::role::{Choice, Placement};
@@ -13,7 +15,10 @@ use thenward_store::{NodeRow, Write};
 
 use super::Route;
 use super::prepare::{Change, Input, PreparedCatalog, PreparedFacts};
+use crate::automation::Listeners;
 use crate::{Error, Result, Services};
+
+const EFFECTS_OF_RUNS: [&str; 6] = ["run.*", "resource.*", "fact.*", "exports.*", "node.joined", "node.role_changed"];
 
 pub struct Entry<'a> {
     services: &'a Services,
@@ -22,6 +27,9 @@ pub struct Entry<'a> {
     pub node: Node,
     pub record: Record,
     pub(super) events: Vec<Happening>,
+    pub(super) was_active: bool,
+    /// Those that were stored before its catalog was replaced.
+    pub(super) earlier_exports: Option<Vec<i64>>,
     is_new: bool,
     is_placed: bool,
     is_quiet: bool,
@@ -41,7 +49,19 @@ impl<'a> Entry<'a> {
     }
 
     pub fn of(services: &'a Services, write: &'a mut Write, NodeRow { node, record }: NodeRow) -> Self {
-        Self { services, write, node, record, events: Vec::new(), is_new: false, is_placed: true, is_quiet: false }
+        let was_active = record.deactivated_at.is_none();
+        Self {
+            services,
+            write,
+            node,
+            record,
+            events: Vec::new(),
+            was_active,
+            earlier_exports: None,
+            is_new: false,
+            is_placed: true,
+            is_quiet: false,
+        }
     }
 
     /// Gives the events, for the caller to append.
@@ -50,7 +70,30 @@ impl<'a> Entry<'a> {
             self.place(None).await?;
         }
         self.write.node_save(self.node.id, &self.record).await?;
-        Ok(if self.is_quiet { Vec::new() } else { self.events })
+        if self.is_quiet {
+            return Ok(Vec::new());
+        }
+        self.tell_export_changes().await?;
+        self.credit_job().await?;
+        let role = self.record.placement.role;
+        Ok(self.events.into_iter().map(|event| event.with("role", role.clone())).collect())
+    }
+
+    pub(super) async fn listeners(&mut self) -> Result<Arc<Listeners>> {
+        let revision = self.write.definitions_revision_at_start();
+        self.services.listeners_at(self.write, revision).await
+    }
+
+    /// What a run does while a job holds its node is that job's doing.
+    async fn credit_job(&mut self) -> Result<()> {
+        let is_a_run_s = |event: &&mut Happening| EFFECTS_OF_RUNS.iter().any(|pattern| is_of(&event.kind, pattern));
+        let effects: Vec<_> =
+            self.events.iter_mut().filter(is_a_run_s).filter(|event| event.execution.is_none()).collect();
+        if !effects.is_empty() && self.record.agent_version.is_some() {
+            let holder = self.write.holder_of(self.node.id).await?;
+            effects.into_iter().for_each(|event| event.execution = holder);
+        }
+        Ok(())
     }
 
     pub fn tell(&mut self, what: &str, predicate: &str) {
@@ -95,6 +138,13 @@ impl<'a> Entry<'a> {
 
     pub(super) async fn apply(&mut self, Input { route, change, .. }: &Input) -> Result<()> {
         self.is_quiet = matches!(route, Route::History(_));
+        if let Some(tombstone) = &self.record.tombstone {
+            // Only a new run's start counts, since the last run may still be sending its catalog and its report.
+            let is_new_run = matches!(change, Change::Facts(stamp, _) if stamp.produced_at > tombstone.at);
+            if !is_new_run || !self.admit_successor(route.tool() == Tool::Puppet).await? {
+                return Ok(());
+            }
+        }
         if matches!(change, Change::Facts(..) | Change::Catalog(..) | Change::Run(_)) {
             let is_first = self.record.tool.is_none();
             self.record.is_imported =
@@ -174,6 +224,8 @@ impl<'a> Entry<'a> {
     }
 
     async fn put_fact_changes(&mut self, facts: &PreparedFacts, at: DateTime<Utc>) -> Result<()> {
+        self.set_instance(facts.instance.as_ref()).await?;
+        self.events.extend(facts.watched.iter().map(|event| event.clone().on_node(&self.node.name)));
         let Some(changes) = &facts.changes else { return Ok(()) };
         Ok(self.write.fact_changes_add(self.node.id, at, changes).await?)
     }
@@ -187,6 +239,7 @@ impl<'a> Entry<'a> {
             _ if self.record.catalog_hash.as_ref() == Some(&catalog.hash) => {}
             Some(graph) => {
                 let (resources, edges) = graph.stored_form()?;
+                self.remember_exports().await?;
                 self.write.catalog_put(self.node.id, resources, edges).await?;
             }
             // Another has arrived since the importer looked, and its next round will see that.
@@ -210,7 +263,7 @@ impl<'a> Entry<'a> {
 
     /// `facts` spares reading them, if they are all that the node has.
     async fn place(&mut self, facts: Option<&Facts<'_>>) -> Result<()> {
-        let revision = self.write.roles_revision_at_start();
+        let revision = self.write.definitions_revision_at_start();
         let book = self.services.rulebook_at(self.write, revision).await?;
         let pick = |facts: &Facts<'_>| crate::nodes::pick(book.fact_paths(), facts);
         let values = match facts {

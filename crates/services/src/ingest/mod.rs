@@ -5,6 +5,8 @@
 
 mod chef;
 mod entry;
+mod exports;
+mod life;
 mod prepare;
 mod queue;
 mod runs;

@@ -6,8 +6,11 @@ use std::sync::OnceLock;
 use chrono::{DateTime, Utc};
 use ring::digest::{Context, SHA256};
 use thenward_model::catalog::CatalogHeader;
+use thenward_model::event::{Happening, Subject};
 use thenward_model::facts::{FactChange, Facts};
+use thenward_model::selector::FactPath;
 use thenward_model::text::shorten;
+use thenward_model::workflow::as_text;
 use thenward_query::Collector;
 use thenward_store::record::Stamp;
 use thenward_store::{NewFacts, NewResource, Packed};
@@ -18,6 +21,13 @@ use super::{NewRun, Route};
 use crate::{Error, Result, Services, secret};
 
 const RESOURCE_KEY: &str = "resource_key";
+/// Where a certificate, Facter, Ohai and our own agent put a machine's id.
+const INSTANCE_IDS: [(&str, &str); 4] = [
+    ("trusted", "/extensions/pp_instance_id"),
+    ("ec2_metadata", "/instance-id"),
+    ("ec2", "/instance_id"),
+    ("instance_id", ""),
+];
 const MAX_WORD_CHARS: usize = 200;
 
 pub struct Input {
@@ -41,6 +51,10 @@ pub struct PreparedFacts {
     pub(super) json: String,
     /// The name in the certificate that the compiler saw.
     pub(super) holder: Option<String>,
+    /// Its id at its cloud.
+    pub(super) instance: Option<String>,
+    /// An event for each watched fact that has changed.
+    pub(super) watched: Vec<Happening>,
     pub(super) stored: NewFacts,
     pub(super) changes: Option<Packed<Vec<FactChange>>>,
 }
@@ -81,7 +95,8 @@ impl Services {
         let change = match content {
             Content::Facts(json) => {
                 let earlier = self.store.read().facts_of_name(&node).await?.reported;
-                let (is_first, mut facts) = (earlier.is_none(), PreparedFacts::new(json, earlier)?);
+                let (is_first, mut facts) =
+                    (earlier.is_none(), PreparedFacts::new(&node, json, earlier, &self.listeners().await?.facts)?);
                 // A compiler may ask for any node's catalog.
                 facts.holder.take_if(|holder| *holder != node && self.settings.compilers.contains(holder));
                 if let Some(holder) = facts.holder.as_ref().filter(|holder| is_first || **holder != node)
@@ -108,8 +123,10 @@ impl Services {
         facts.remove("trusted");
         let earlier = self.store.read().facts_of_name(node).await?;
         PreparedFacts::new(
+            node,
             serde_json::Value::from(facts).to_string(),
             earlier.agent.filter(|_| earlier.reported.is_none()),
+            &self.listeners().await?.facts,
         )
     }
 
@@ -141,17 +158,40 @@ impl Services {
 }
 
 impl PreparedFacts {
-    fn new(json: String, earlier: Option<Packed<thenward_model::JsonObject>>) -> Result<Self> {
+    fn new(
+        node: &str,
+        json: String,
+        earlier: Option<Packed<thenward_model::JsonObject>>,
+        watched: &[FactPath],
+    ) -> Result<Self> {
         let facts = Facts::skim(&json).map_err(Error::internal)?;
-        let changes = match earlier {
-            Some(earlier) => facts.changes_since(&Facts::skim(&earlier.json()?).map_err(Error::internal)?),
-            None => Vec::new(),
+        let earlier = earlier.map(|packed| packed.json()).transpose()?;
+        let earlier = earlier.as_deref().map(Facts::skim).transpose().map_err(Error::internal)?;
+        let changes = earlier.as_ref().map(|earlier| facts.changes_since(earlier)).unwrap_or_default();
+        let watched = watched.iter().filter_map(|path| watched_change(node, path, earlier.as_ref()?, &facts)).collect();
+        let find = |(fact, below)| {
+            Some(facts.get(fact)?.pointer(below)?.as_str()?.trim().to_owned()).filter(|id| !id.is_empty())
         };
+        let instance = word(INSTANCE_IDS.into_iter().find_map(find));
         let stored = NewFacts::new(&json, &facts);
         let trusted = facts.get("trusted").filter(|trusted| trusted["authenticated"] == "remote");
         let holder = word(trusted.and_then(|trusted| Some(trusted["certname"].as_str()?.to_owned())));
-        Ok(Self { json, holder, stored, changes: (!changes.is_empty()).then(|| Packed::new(&changes)) })
+        Ok(Self {
+            json,
+            holder,
+            instance,
+            watched,
+            stored,
+            changes: (!changes.is_empty()).then(|| Packed::new(&changes)),
+        })
     }
+}
+
+fn watched_change(node: &str, path: &FactPath, before: &Facts<'_>, now: &Facts<'_>) -> Option<Happening> {
+    let values = Some([before, now].map(|facts| path.pick(facts))).filter(|[from, to]| from != to)?;
+    let [from, to] = values.map(|value| shorten(&as_text(&value.unwrap_or_default()), MAX_WORD_CHARS));
+    let event = Happening::new(Subject::Fact, "changed", format!("On {node}, {path} changed from “{from}” to “{to}”"));
+    Some(event.with("fact", path.to_string()).with("from", from).with("to", to))
 }
 
 fn resources(graph: &Graph, key: &str) -> Result<Vec<NewResource>> {

@@ -10,6 +10,7 @@ use thenward_model::report::{EventStatus, PuppetHeader};
 use thenward_model::run::{Report, RunState};
 use thenward_model::text::shorten;
 use thenward_model::timeline::CodeVersion;
+use thenward_model::workflow::fits_pattern;
 use thenward_store::record::{LatestReport, RunMark, Stamp, Trouble};
 use thenward_store::{Detail, Packed, RunDetails, RunRow, TouchedResource};
 use thenward_wire::ReportedRun;
@@ -26,6 +27,7 @@ const ROUNDING: TimeDelta = TimeDelta::seconds(2);
 const START_UP: TimeDelta = TimeDelta::minutes(10);
 const MAX_TOUCHED: usize = 5000;
 const MAX_STREAKS: usize = 20;
+const MAX_WATCHED: usize = 100;
 
 pub struct NewRun {
     report: Report,
@@ -129,6 +131,8 @@ impl Entry<'_> {
         self.note_code(&run, new, is_last).await?;
         self.mark(&run, is_last);
         if is_last {
+            self.record.is_told_silent = false;
+            self.tell_watchers(&run, earlier.is_none(), if has_new_events { &new.touched } else { &[] }).await?;
             if earlier.is_none_or(|earlier| earlier.report.state != run.report.state) {
                 self.reactivate(run.produced_at);
                 self.judge(&run);
@@ -272,6 +276,31 @@ impl Entry<'_> {
             return;
         };
         self.events.push(Happening { execution: job.map(|(execution, _)| execution), ..event.on_node(name) });
+    }
+
+    /// A quiet run is an event only if someone listens for that.
+    async fn tell_watchers(&mut self, run: &RunRow, is_new: bool, touched: &[TouchedResource]) -> Result<()> {
+        let (listeners, name, report) = (self.listeners().await?, self.node.name.clone(), &run.report);
+        let mut events = Vec::new();
+        if is_new && matches!(report.state, RunState::Changed | RunState::Corrected) {
+            events.push(Happening::new(Subject::Run, "changed", format!("A run on {name} made changes")));
+        }
+        if is_new && listeners.wants_good_runs && report.state.is_good() && !report.noop {
+            events.push(Happening::new(Subject::Run, "succeeded", format!("{name} had a good run")));
+        }
+        let changed = touched
+            .iter()
+            .filter(|it| it.changed && !listeners.resources.is_empty())
+            .map(|it| reference(&it.kind, &it.title));
+        let watched =
+            changed.filter(|resource| listeners.resources.iter().any(|pattern| fits_pattern(resource, pattern)));
+        events.extend(watched.take(MAX_WATCHED).map(|resource| {
+            Happening::new(Subject::Resource, "changed", format!("{resource} changed on {name}"))
+                .with("resource", resource)
+        }));
+        let execution = run.job.map(|(execution, _)| execution);
+        self.events.extend(events.into_iter().map(|event| Happening { execution, ..event.on_node(&name) }));
+        Ok(())
     }
 
     fn count_streaks(&mut self, touched: &[TouchedResource]) {

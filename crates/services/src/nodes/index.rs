@@ -98,6 +98,16 @@ impl Fleet<'_> {
         self.active().filter(move |row| selector.matches(&row.node, &|position| columns[position].get(&row.node.id)))
     }
 
+    /// Deactivated or not. A name that is no node's yet has nothing but that name.
+    pub fn matches_named(&self, selector: &Selector, name: &str) -> bool {
+        match self.named(name) {
+            Some(row) => {
+                selector.matches(&row.node, &|position| self.column(&selector.fact_paths()[position]).get(&row.node.id))
+            }
+            None => selector.matches_named(name, &|_| None),
+        }
+    }
+
     pub fn column(&self, path: &FactPath) -> &Values {
         &self.0.columns.iter().rfind(|column| column.path == *path).expect("the fact was asked for").values
     }

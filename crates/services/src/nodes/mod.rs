@@ -1,6 +1,7 @@
 //! Nodes, with their runs, facts and resources.
 
 mod catalogue;
+mod discovery;
 mod index;
 mod resources;
 mod table;
@@ -42,6 +43,9 @@ impl Services {
             reported_environment: record.reported_environment,
             last_good_run: record.last_good_run.map(|run| run.id),
             deactivated_at: record.deactivated_at,
+            tombstone: record.tombstone.map(|tombstone| *tombstone),
+            instance: record.instance,
+            machine_state: record.machine_state,
             rebuilt_at: record.rebuilt_at,
             clones,
             refusal: record.refusal.map(|refusal| *refusal),

@@ -196,7 +196,7 @@ impl SortKey {
     }
 }
 
-fn fact_path(text: &str) -> Result<FactPath> {
+pub(super) fn fact_path(text: &str) -> Result<FactPath> {
     let hint = "Write it as os.family, with quotes around a key that holds a dot or a slash";
     let path = FactPath::parse(&format!("facts.{}", text.strip_prefix("facts.").unwrap_or(text)));
     path.ok_or_else(|| Error::Invalid(format!("“{}” is not the path of a fact. {hint}", shorten(text, 80))))

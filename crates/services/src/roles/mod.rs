@@ -102,7 +102,7 @@ impl Services {
 
     pub(crate) async fn rulebook(&self) -> Result<Arc<Rulebook>> {
         let mut db = self.store.read();
-        let revision = db.roles_revision().await?;
+        let revision = db.definitions_revision().await?;
         self.rulebook_at(&mut db, revision).await
     }
 

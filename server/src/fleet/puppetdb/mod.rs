@@ -83,11 +83,12 @@ async fn query(
     }
     parameters.page(&mut query)?;
     let (is_for_resources, with_total) = (query.entity == Entity::Resources, parameters.flag("include_total")?);
-    let rows = services.query_puppetdb(&actor, query, with_total).await?;
+    // Before the answer, so that a change which the answer misses outdates what is noted.
     if let Some(ast) = ast.filter(|_| is_for_resources) {
         // The compile must not fail for our bookkeeping.
         services.note_query(&actor, &ast).await.inspect_err(thenward_services::Error::log).ok();
     }
+    let rows = services.query_puppetdb(&actor, query, with_total).await?;
     let total = with_total.then_some(rows.total);
     Ok(match route.shape {
         Shape::One(what) => rows.into_values().next().map_or_else(|| unknown(&what), |row| Json(row).into_response()),

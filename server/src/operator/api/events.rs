@@ -1,21 +1,24 @@
+use std::time::Duration;
+
 use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use thenward_model::event::Event;
+use thenward_model::event::{Chain, Event, EventFilter};
+use thenward_model::execution::ExecutionId;
 use thenward_model::list::{List, Paging};
 use utoipa_axum::routes;
 
-use super::extract::Query;
+use super::extract::{Path, Query};
 use super::{ApiError, Result, Routes};
 use crate::operator::Shared;
 use crate::operator::auth::Who;
 use crate::operator::guard::mentions;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_events))
+    Routes::new().routes(routes!(list_events)).routes(routes!(find_event)).routes(routes!(list_causes))
 }
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]
@@ -23,17 +26,23 @@ pub fn routes() -> Routes {
 struct Start {
     /// An event's id, or `latest`. From the first event by default.
     after: Option<String>,
+    /// List the newest first, whatever `after` says.
+    #[serde(default)]
+    newest: bool,
+    /// With nothing to list, wait up to this many seconds for something; at most 50.
+    wait: Option<u8>,
 }
 
 /// Events, oldest first. With `Accept: text/event-stream`, a stream that honours `Last-Event-ID`.
 #[utoipa::path(
-    get, path = "/events", params(Start, Paging),
+    get, path = "/events", params(Start, EventFilter, Paging),
     responses((status = OK, content((List<Event> = "application/json"), (String = "text/event-stream"))))
 )]
 async fn list_events(
     State(site): Shared,
     Who(actor): Who,
     Query(start): Query<Start>,
+    Query(filter): Query<EventFilter>,
     Query(paging): Query<Paging>,
     headers: HeaderMap,
 ) -> Result<Response> {
@@ -46,18 +55,42 @@ async fn list_events(
             .map_err(|_| ApiError::new(StatusCode::BAD_REQUEST, "“after” must be an event's id, or latest"))?,
     };
     if !mentions(&headers, header::ACCEPT, "text/event-stream") {
-        return Ok(Json(site.services.events(&actor, Some(after), &paging).await?).into_response());
+        let list = async || match start.newest {
+            true => site.services.newest_events(&actor, &filter, &paging).await,
+            false => site.services.events(&actor, &filter, after, &paging).await,
+        };
+        let mut found = list().await?;
+        if let Some(seconds) = start.wait.filter(|_| found.total == 0) {
+            let waiting = site.lifetime.ending.run_until_cancelled(site.services.next_events(&actor, &filter, after));
+            tokio::time::timeout(Duration::from_secs(seconds.min(50).into()), waiting).await.ok();
+            found = list().await?;
+        }
+        return Ok(Json(found).into_response());
     }
+    // Refuses a filter that could never match.
+    site.services.events(&actor, &filter, latest, &Paging::first(1)).await?;
 
     let ending = site.lifetime.ending.clone().cancelled_owned();
-    let batches = stream::unfold((site, actor, after), async |(site, actor, after)| {
-        let events = site.services.next_events(&actor, after).await.inspect_err(|error| error.log()).ok()?;
+    let batches = stream::unfold((site, actor, filter, after), async |(site, actor, filter, after)| {
+        let events = site.services.next_events(&actor, &filter, after).await.inspect_err(|error| error.log()).ok()?;
         let last = events.last()?.id;
-        Some((stream::iter(events), (site, actor, last)))
+        Some((stream::iter(events), (site, actor, filter, last)))
     });
     let events = batches.flatten().map(|event| sse::Event::default().id(event.id.to_string()).json_data(event));
     // Something at once, since a proxy may hold the headers back until there is a body.
     let greeting = stream::iter([Ok(sse::Event::default().comment("ready"))]);
     let stream = Sse::new(greeting.chain(events).take_until(ending)).keep_alive(KeepAlive::default());
     Ok(([("x-accel-buffering", "no")], stream).into_response())
+}
+
+/// One event, with the executions that led to it and those that it led to.
+#[utoipa::path(get, path = "/events/{id}", params(("id" = i64, Path)), responses((status = OK, body = Chain)))]
+async fn find_event(State(site): Shared, Who(actor): Who, Path(id): Path<i64>) -> Result<Json<Chain>> {
+    Ok(Json(site.services.event_chain(&actor, id).await?))
+}
+
+/// The first few of the events that a trigger started an execution for.
+#[utoipa::path(get, path = "/executions/{id}/causes", params(("id" = i64, Path)), responses((status = OK, body = List<Event>)))]
+async fn list_causes(State(site): Shared, Who(actor): Who, Path(id): Path<ExecutionId>) -> Result<Json<List<Event>>> {
+    Ok(Json(site.services.execution_causes(&actor, id).await?))
 }

@@ -1,7 +1,10 @@
 //! REST, under `/api/v1`. The OpenAPI document is made from these same routes.
 
+mod automation;
 mod ca;
 mod certificates;
+mod departures;
+mod destinations;
 mod enrolment;
 mod error;
 mod events;
@@ -54,6 +57,9 @@ pub fn router() -> Router<Arc<Site>> {
         executions::routes(),
         steps::routes(),
         events::routes(),
+        automation::routes(),
+        departures::routes(),
+        destinations::routes(),
     ];
     let routes = subjects.into_iter().fold(Routes::new(), Routes::merge);
     let (router, mut document) =

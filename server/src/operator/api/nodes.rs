@@ -3,7 +3,7 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use thenward_model::catalog::{Exchange, Resource};
-use thenward_model::inventory::{ListedNode, SavedView, View};
+use thenward_model::inventory::{Discovery, ListedNode, SavedView, TargetGroup, View};
 use thenward_model::list::{List, Paging};
 use thenward_model::node::NodeDetail;
 use thenward_model::overview::Overview;
@@ -30,6 +30,7 @@ pub fn routes() -> Routes {
         .routes(routes!(list_views))
         .routes(routes!(save_view, delete_view))
         .routes(routes!(list_tasks))
+        .routes(routes!(list_targets))
 }
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]
@@ -142,4 +143,14 @@ async fn delete_view(State(site): Shared, Who(actor): Who, Path(name): Path<Stri
 #[utoipa::path(get, path = "/tasks", responses((status = OK, body = List<FleetTask>)))]
 async fn list_tasks(State(site): Shared, Who(actor): Who) -> Result<Json<List<FleetTask>>> {
     Ok(Json(List::whole(site.services.tasks(&actor).await?)))
+}
+
+/// Nodes as targets, for Prometheus's `http_sd_configs`.
+#[utoipa::path(get, path = "/prometheus-targets", params(Discovery), responses((status = OK, body = Vec<TargetGroup>)))]
+async fn list_targets(
+    State(site): Shared,
+    Who(actor): Who,
+    Query(asked): Query<Discovery>,
+) -> Result<Json<Vec<TargetGroup>>> {
+    Ok(Json(site.services.discover(&actor, &asked).await?))
 }

@@ -1,0 +1,128 @@
+//! `/automation`: what starts by itself, and what is holding it back? Its other tabs are the files beside this one.
+
+mod destinations;
+mod subscriptions;
+
+use thenward_model::automation::{Automation, TriggerState, TriggerStatus};
+
+pub use self::destinations::DestinationsPage;
+pub use self::subscriptions::{SubscriptionsPage, catch_up};
+use super::prelude::*;
+use crate::failure::Result;
+
+const TABS: [(&str, &str); 3] = [
+    ("/automation", "Triggers"),
+    ("/automation/subscriptions", "Subscriptions"),
+    ("/automation/destinations", "Destinations"),
+];
+
+#[server(prefix = "/actions", endpoint = "triggers")]
+async fn read_triggers() -> Result<(Viewer, Vec<TriggerStatus>)> {
+    Ok((backend().viewer().await?, backend().triggers().await?))
+}
+
+#[server(prefix = "/actions", endpoint = "pause-automation")]
+async fn pause() -> Result<()> {
+    backend().pause_automation().await.map(drop)
+}
+
+/// One trigger, or with no `name` all automation.
+#[server(prefix = "/actions", endpoint = "resume-automation")]
+async fn resume(name: Option<String>, discard: bool) -> Result<()> {
+    match name {
+        Some(name) => backend().resume_trigger(&name, discard).await,
+        None => backend().resume_automation(discard).await.map(drop),
+    }
+}
+
+#[server(prefix = "/actions", endpoint = "end-partition")]
+async fn end_partition() -> Result<()> {
+    backend().end_partition().await
+}
+
+#[component]
+pub fn TriggersPage() -> impl IntoView {
+    let (pausing, resuming, ending) =
+        (ServerAction::<Pause>::new(), ServerAction::<Resume>::new(), ServerAction::<EndPartition>::new());
+    let content = move |(viewer, triggers): (Viewer, Vec<TriggerStatus>)| {
+        let (may_act, Automation { paused, partition, .. }) = (viewer.may(Permission::Operate), viewer.automation);
+        let switch = may_act.then(|| match paused {
+            Some(_) => resumption(None, triggers.iter().map(|trigger| trigger.pending).sum(), resuming),
+            None => {
+                view! { <ActionForm action=pausing><button>"Pause all automation"</button></ActionForm> }.into_any()
+            }
+        });
+        let partition = partition.map(|partition| {
+            let end = may_act.then(|| view! {
+                <Confirm label="They are really gone" question="They will be announced as offline, and expiries and decommissionings will go ahead.">
+                    <ActionForm action=ending><button class="danger">"End the partition"</button></ActionForm>
+                </Confirm>
+            });
+            view! {
+                <section class="card request asking" aria-label="Partition">
+                    <div><b>{partition.reason}</b> " " <span class="quiet">{ago(partition.since)} ". This ends by itself when they are back. " <a href=nodes_link(r#"presence = "offline" or state = "silent""#)>"Who is missing"</a></span></div>
+                    {end}
+                </section>
+            }
+        });
+        let list = match triggers.is_empty() {
+            true => empty(
+                "No triggers yet",
+                "Add one in a workflow’s side panel, or to its file:",
+                Some("triggers:\n  - event: node.joined\n    nodes: role = \"web\"".into()),
+            ),
+            false => table(
+                &["Trigger", "State", "On", "Last", ">Action"],
+                triggers.into_iter().map(|trigger| row(trigger, may_act.then_some(resuming))).collect(),
+            ),
+        };
+        view! {
+            <PageHead title="Automation"><div class="actions">{switch}</div></PageHead>
+            {section_tabs("Automation", &TABS)} {partition} <Card>{list}</Card>
+        }
+        .into_any()
+    };
+    view! { {refusal(pausing.value())} {refusal(resuming.value())} {refusal(ending.value())} {show(load(|| (), |()| read_triggers()), content)} }
+}
+
+fn head() -> AnyView {
+    view! { <PageHead title="Automation" /> {section_tabs("Automation", &TABS)} }.into_any()
+}
+
+fn resumption(name: Option<String>, pending: u64, action: ServerAction<Resume>) -> AnyView {
+    let (label, field) =
+        (if name.is_some() { "Resume" } else { "Resume automation" }, name.map(|name| hidden("name", name)));
+    view! {
+        <Confirm label question=format!("{} gathered meanwhile.", count(pending, "event"))>
+            <ActionForm action attr:class="actions">
+                {field}
+                <button name="discard" value="true">"Forget them"</button>
+                <button name="discard" value="false" class="primary">"Act on them"</button>
+            </ActionForm>
+        </Confirm>
+    }
+    .into_any()
+}
+
+fn row(trigger: TriggerStatus, resuming: Option<ServerAction<Resume>>) -> AnyView {
+    let TriggerStatus { name, workflow, condition, state, reason, pending, next_at, last_execution } = trigger;
+    let path = workflow.map_or("/automation/subscriptions".into(), |workflow| format!("/workflows/{workflow}"));
+    let waiting = (pending > 0).then(|| format!("{} gathered", count(pending, "event")));
+    let notes: Vec<_> =
+        reason.into_iter().chain(waiting).chain(next_at.map(|at| format!("Next at {}", exact(at)))).collect();
+    let stopped = state == TriggerState::Stopped;
+    let chain = stopped.then(
+        || view! { " " <a href=link("/events", &[("type", "trigger.stopped"), ("search", &name)])>"See why"</a> },
+    );
+    let resume = resuming.filter(|_| stopped).map(|action| resumption(Some(name.clone()), pending, action));
+    view! {
+        <tr>
+            <td><a class="name" href=path>{name}</a></td>
+            <td>{badge(state)}</td>
+            <td class="wide prose">{condition} <span class="cause">{notes.join(". ")} {chain}</span></td>
+            <td>{or_dash(last_execution.map(execution_link))}</td>
+            <td class="end">{resume}</td>
+        </tr>
+    }
+    .into_any()
+}

@@ -1,0 +1,117 @@
+//! What starts by itself: workflows' triggers, and roles' subscriptions.
+//!
+//! One cursor follows the event log. [`gathering`] gives each event to the [`listeners`] that want it, and moves the
+//! cursor in the same transaction, so that no event is lost or counted twice. [`firing`] starts what is then due.
+
+mod firing;
+mod gathering;
+mod graph;
+mod listeners;
+mod subscriptions;
+mod triggers;
+
+use std::time::Duration;
+
+use chrono::Utc;
+use thenward_engine::vigil::Patience;
+use thenward_model::access::Permission;
+use thenward_model::automation::{Automation, Pause};
+use thenward_model::event::{Happening, Subject};
+use thenward_model::workflow::Trigger;
+use thenward_store::Db;
+
+pub use self::listeners::{Cache, Listeners};
+pub use self::triggers::replace_triggers;
+use crate::{Actor, Error, Result, Services};
+
+const PAUSE: &str = "automation_paused";
+/// Schedules, and what other processes write, are noticed this often.
+const GLANCE: Duration = Duration::from_secs(1);
+/// Lets a flood of events be read in batches.
+const BREATH: Duration = Duration::from_millis(25);
+
+pub struct AutomationSettings {
+    /// The pace of every subscription.
+    pub subscriptions: Trigger,
+    pub patience: Patience,
+    /// Those whose changes are events, beside the ones that triggers name.
+    pub watched_facts: Vec<String>,
+    pub watched_resources: Vec<String>,
+    pub decommissions_terminated: bool,
+    /// Whether compiles are known to ask another PuppetDB for exports.
+    pub is_beside_puppetdb: bool,
+}
+
+impl Default for AutomationSettings {
+    fn default() -> Self {
+        Self {
+            subscriptions: Trigger { debounce: Duration::from_secs(3), ..Trigger::default() },
+            patience: Patience::default(),
+            watched_facts: Vec::new(),
+            watched_resources: Vec::new(),
+            decommissions_terminated: true,
+            is_beside_puppetdb: false,
+        }
+    }
+}
+
+impl Services {
+    pub async fn automation(&self, actor: &Actor) -> Result<Automation> {
+        actor.require(Permission::Read)?;
+        let mut db = self.store.read();
+        let (paused, partition) = (pause(&mut db).await?, crate::departures::partition(&mut db).await?);
+        Ok(Automation { paused, partition, stopped: db.triggers_stopped().await? })
+    }
+
+    /// Events go on gathering. What is under way goes on too.
+    pub async fn pause_automation(&self, actor: &Actor) -> Result<Automation> {
+        let (who, mut write) = (actor.require(Permission::Operate)?, self.store.write().await?);
+        if pause(&mut write).await?.is_none() {
+            let pause = Pause { by: who.to_owned(), at: write.now() };
+            write.setting_put(PAUSE, &pause).await?;
+            write
+                .events_append(Some(who), [Happening::new(Subject::Automation, "paused", "All automation was paused")])
+                .await?;
+        }
+        write.commit().await?;
+        self.automation(actor).await
+    }
+
+    /// With `discard`, the events that have gathered start nothing.
+    pub async fn resume_automation(&self, actor: &Actor, discard: bool) -> Result<Automation> {
+        let (who, mut write) = (actor.require(Permission::Operate)?, self.store.write().await?);
+        if pause(&mut write).await?.is_some() {
+            for mut row in write.triggers().await?.into_iter().filter(|_| discard) {
+                triggers::discard(&mut write, &mut row).await?;
+            }
+            write.setting_put(PAUSE, &None::<Pause>).await?;
+            let message = format!("Automation was resumed{}", if discard { ", without what had gathered" } else { "" });
+            write.events_append(Some(who), [Happening::new(Subject::Automation, "resumed", message)]).await?;
+        }
+        write.commit().await?;
+        self.automation(actor).await
+    }
+
+    pub async fn keep_reacting(&self) -> ! {
+        let (mut changes, mut skipped_to) = (self.store.watch_events(), 0);
+        loop {
+            let round = async { Ok((self.gather(&mut skipped_to).await?, self.fire_due().await?)) };
+            let rest = match round.await.inspect_err(Error::log) {
+                Ok((true, _)) => Duration::ZERO,
+                Ok((_, Some(due))) => (due - Utc::now()).to_std().unwrap_or_default().min(GLANCE),
+                Ok((_, None)) => GLANCE,
+                Err(_) => {
+                    tokio::time::sleep(GLANCE).await;
+                    continue;
+                }
+            };
+            if tokio::time::timeout(rest, changes.changed()).await.is_ok() {
+                tokio::time::sleep(BREATH.min(rest)).await;
+            }
+        }
+    }
+}
+
+pub async fn pause(db: &mut Db) -> Result<Option<Pause>> {
+    Ok(db.setting(PAUSE).await?.flatten())
+}

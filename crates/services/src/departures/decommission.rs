@@ -1,0 +1,117 @@
+//! Revokes a node, withdraws its exports and hides it, all at once.
+
+use std::collections::BTreeSet;
+
+use thenward_model::access::Permission;
+use thenward_model::certificate::CertificateState::Signed;
+use thenward_model::certificate::{Ca, Certificate};
+use thenward_model::departure::{Impact, Tombstone};
+use thenward_model::event::Happening;
+use thenward_model::execution::ExecutionId;
+use thenward_model::list::List;
+use thenward_model::node::{NodeDetail, Presence};
+use thenward_store::{Db, NodeRow, Write};
+
+use crate::ingest::Entry;
+use crate::{Actor, Error, Result, Services};
+
+const MAX_REASON_CHARS: usize = 1000;
+const NAMES_SHOWN: u32 = 20;
+
+impl Services {
+    pub async fn decommission_impact(&self, actor: &Actor, name: &str) -> Result<Impact> {
+        let (NodeRow { node, .. }, mut db) = (self.find_node(actor, name).await?, self.store.read());
+        let (exports, revocable) =
+            (self.node_exchange(actor, name).await?.exports, self.revocable(&mut db, &node.name).await?);
+        let collectors: BTreeSet<_> = exports.iter().flat_map(|export| export.collectors.items.clone()).collect();
+        let most = exports.iter().map(|export| export.collectors.total).max().unwrap_or(0);
+        let collectors = List {
+            total: most.max(collectors.len() as u64),
+            next: None,
+            ..List::slice(collectors.into_iter().collect(), 0, NAMES_SHOWN)
+        };
+        let warnings = [
+            self.is_server_name(&node.name)
+                .then(|| "It is a server, and what depends on its certificate will stop".to_owned()),
+            (node.presence == Presence::Online)
+                .then(|| "Its agent is connected, so the machine is still there".to_owned()),
+            db.holder_of(node.id).await?.map(|execution| format!("Execution #{execution} is at work on it")),
+            (!self.would_bar(&revocable)).then(|| {
+                "It has no certificate that can be revoked here, so it comes back if it runs again".to_owned()
+            }),
+        ];
+        Ok(Impact {
+            node: node.name,
+            certificates: revocable.into_iter().filter_map(|certificate| certificate.serial).collect(),
+            exports: exports.len() as u64,
+            collectors,
+            warnings: warnings.into_iter().flatten().collect(),
+        })
+    }
+
+    /// Doing it again is no error.
+    pub async fn decommission_node(&self, actor: &Actor, name: &str, reason: Option<&str>) -> Result<NodeDetail> {
+        let (who, name) = (actor.require(Permission::Operate)?, self.find_node(actor, name).await?.node.name);
+        if self.is_server_name(&name) {
+            actor.require(Permission::Administer)?;
+        }
+        let reason = reason.map(str::trim).filter(|reason| !reason.is_empty());
+        if reason.is_some_and(|reason| reason.chars().count() > MAX_REASON_CHARS) {
+            return Err(Error::Invalid(format!("A reason may have at most {MAX_REASON_CHARS} characters")));
+        }
+        let mut write = self.store.write().await?;
+        self.decommission(&mut write, &name, who, reason, None).await?;
+        write.commit().await?;
+        self.review_agents(std::slice::from_ref(&name)).await?;
+        self.node(actor, &name).await
+    }
+
+    /// Once this is committed, its agent must be reviewed.
+    pub(crate) async fn decommission(
+        &self,
+        write: &mut Write,
+        name: &str,
+        who: &str,
+        reason: Option<&str>,
+        execution: Option<ExecutionId>,
+    ) -> Result<()> {
+        let Some(row) = write.node_named(name).await?.filter(|row| row.record.tombstone.is_none()) else {
+            return Ok(());
+        };
+        let mut revocable = self.revocable(write, name).await?;
+        let tombstone = Tombstone {
+            at: write.now(),
+            by: who.to_owned(),
+            reason: reason.map(str::to_owned),
+            is_revoked: self.would_bar(&revocable),
+        };
+        let mut entry = Entry::of(self, write, row);
+        entry.bury(tombstone).await?;
+        let events: Vec<_> = entry.save().await?.into_iter().map(|event| Happening { execution, ..event }).collect();
+        write.events_append(Some(who), events).await?;
+        write.chef_tokens_delete_for(name).await?;
+        // Those of the site's CA go when that is next read.
+        revocable.retain(|certificate| certificate.ca == Ca::Own);
+        self.revoke_all(write, revocable, who).await.map(drop)
+    }
+
+    /// The site CA's certificates of decommissioned nodes, from before that.
+    pub(crate) async fn outlived(&self, certificates: Vec<Certificate>) -> Result<Vec<Certificate>> {
+        let fleet = self.fleet(&[]).await?;
+        let is_outlived = |it: &Certificate| {
+            let tombstone = fleet.named(&it.name).and_then(|row| row.record.tombstone.as_ref());
+            it.state == Signed && tombstone.is_some_and(|tombstone| it.decided_at <= Some(tombstone.at))
+        };
+        Ok(certificates.into_iter().filter(is_outlived).collect())
+    }
+
+    async fn revocable(&self, db: &mut Db, name: &str) -> Result<Vec<Certificate>> {
+        let mut live = db.certificates_live(name).await?;
+        live.retain(|it| it.state == Signed && (it.ca == Ca::Own || self.settings.ca.remote.is_some()));
+        Ok(live)
+    }
+
+    fn would_bar(&self, revocable: &[Certificate]) -> bool {
+        !revocable.is_empty() && self.sees_every_certificate()
+    }
+}

@@ -1,0 +1,8 @@
+//! How nodes leave: by a person's word, their cloud's, or their own silence.
+
+mod absence;
+mod decommission;
+mod notices;
+
+pub use self::absence::partition;
+pub use self::notices::Queues;

@@ -1,0 +1,110 @@
+//! The steps that the server does itself: decommissioning, and HTTP requests.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+use thenward_engine::{Deed, ExecutionRow};
+use thenward_model::selector::Selector;
+use thenward_model::text::count;
+use thenward_model::workflow::{HttpCall, Removal, Work, as_text, template};
+use thenward_store::{NewDelivery, Outgoing, Write};
+use uuid::Uuid;
+
+use super::orders::{Scope, references};
+use super::targets;
+use crate::{Error, Result, Services};
+
+const MAX_REQUEST_BYTES: usize = 1 << 20;
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+impl Services {
+    /// Adds the nodes that it decommissions to `revoked`.
+    pub(super) async fn do_deed(
+        &self,
+        write: &mut Write,
+        execution: &ExecutionRow,
+        step: usize,
+        revoked: &mut Vec<String>,
+    ) -> Result<Deed> {
+        let parameters = self.unseal(&write.execution_inputs(execution.id).await?.0)?;
+        let scope = Scope { services: self, execution, parameters, is_noop: false, node: None };
+        match &execution.workflow.steps[step].work {
+            Work::Http(call) => send(write, &scope, step, call).await,
+            Work::Decommission(removal) => remove(write, &scope, step, removal, revoked).await,
+            _ => Err(Error::internal("That step is no deed")),
+        }
+    }
+}
+
+async fn remove(
+    write: &mut Write,
+    scope: &Scope<'_>,
+    step: usize,
+    removal: &Removal,
+    revoked: &mut Vec<String>,
+) -> Result<Deed> {
+    let (services, execution) = (scope.services, scope.execution);
+    if write.execution_origin(execution.id).await?.trigger.is_some() {
+        if crate::departures::partition(write).await?.is_some() {
+            return Ok(Deed::PutOff("Held while a partition is suspected".into()));
+        }
+        if crate::automation::pause(write).await?.is_some() {
+            return Ok(Deed::PutOff("Held while automation is paused".into()));
+        }
+    }
+    let frozen = write.execution_frozen(execution.id).await?.remove(&execution.workflow.steps[step].name);
+    let names: Vec<_> = match (frozen, targets::selector(&removal.nodes, &scope.parameters)) {
+        (Some(waves), _) => waves.concat(),
+        (None, Ok::<Selector, _>(selector)) => {
+            services.matching(&selector).await?.into_iter().map(|node| node.name).collect()
+        }
+        (None, Err(why)) => return Ok(Deed::Failed(why)),
+    };
+    if let Some(why) = objection(services, removal, &names) {
+        return Ok(Deed::Failed(why));
+    }
+    let reason = format!("By {} #{}", execution.workflow.name, execution.id);
+    for name in &names {
+        services.decommission(write, name, &execution.started_by, Some(&reason), Some(execution.id)).await?;
+    }
+    let done = Deed::Done(format!("Decommissioned {}", count(names.len(), "node")));
+    revoked.extend(names);
+    Ok(done)
+}
+
+/// Why none of these may be decommissioned by a step.
+pub(super) fn objection(services: &Services, removal: &Removal, names: &[String]) -> Option<String> {
+    if names.len() > removal.at_most as usize {
+        return Some(format!("It matches {}, and “at_most” is {}", count(names.len(), "node"), removal.at_most));
+    }
+    let server = names.iter().find(|name| services.is_server_name(name))?;
+    Some(format!("{server} is a server, which only an admin may decommission"))
+}
+
+async fn send(write: &mut Write, scope: &Scope<'_>, step: usize, call: &HttpCall) -> Result<Deed> {
+    let name = &call.destination;
+    if write.destination(name).await?.is_none() {
+        return Ok(Deed::Failed(format!("There is no destination “{name}”. An admin can add it")));
+    }
+    let mut body = json!(call.body);
+    let wanted = references(|note| template::fill_value(&mut json!([call.path, call.body]), note));
+    let values = scope.values(write, wanted).await?;
+    // A value is one part of the path, whatever it holds.
+    let encoded = |value: Value| utf8_percent_encode(&as_text(&value), RESERVED).to_string().into();
+    let filled = template::fill_value(&mut body, &mut |reference| values[reference].clone())
+        .and_then(|()| template::fill_text(&call.path, &mut |reference| values[reference].clone().map(encoded)));
+    let (path, body) = match filled {
+        Ok(path) => (path, call.body.as_ref().map(|_| body.to_string())),
+        Err(why) => return Ok(Deed::Failed(why)),
+    };
+    if path.len() + body.as_ref().map_or(0, String::len) > MAX_REQUEST_BYTES {
+        return Ok(Deed::Failed(format!(
+            "With its templates filled, the request is larger than {} MiB",
+            MAX_REQUEST_BYTES >> 20
+        )));
+    }
+    let request = Outgoing { key: Uuid::new_v4(), method: call.method, path, body, most_attempts: call.retries + 1 };
+    let ticket = write
+        .delivery_add(NewDelivery { destination: name, event: None, step: Some((scope.execution.id, step)), request })
+        .await?;
+    Ok(Deed::Awaited(ticket, format!("Waits for {name} to answer")))
+}

@@ -1,0 +1,54 @@
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use thenward_model::departure::{Impact, MachineNotice, NoticeReceipt};
+use thenward_model::node::NodeDetail;
+use utoipa_axum::routes;
+
+use super::extract::{Body, Path};
+use super::{Result, Routes};
+use crate::operator::Shared;
+use crate::operator::auth::Who;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(find_impact, decommission_node))
+        .routes(routes!(submit_notice))
+        .routes(routes!(end_partition))
+}
+
+#[derive(serde::Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Farewell {
+    reason: Option<String>,
+}
+
+/// What decommissioning a node would touch.
+#[utoipa::path(get, path = "/nodes/{name}/decommission", params(("name" = String, Path)), responses((status = OK, body = Impact)))]
+async fn find_impact(State(site): Shared, Who(actor): Who, Path(name): Path<String>) -> Result<Json<Impact>> {
+    Ok(Json(site.services.decommission_impact(&actor, &name).await?))
+}
+
+/// Revoke a node, withdraw its exports and hide it. A tombstone stays.
+#[utoipa::path(post, path = "/nodes/{name}/decommission", params(("name" = String, Path)), request_body = Option<Farewell>, responses((status = OK, body = NodeDetail)))]
+async fn decommission_node(
+    State(site): Shared,
+    Who(actor): Who,
+    Path(name): Path<String>,
+    body: Body,
+) -> Result<Json<NodeDetail>> {
+    Ok(Json(site.services.decommission_node(&actor, &name, body.json::<Farewell>()?.reason.as_deref()).await?))
+}
+
+/// Say that a machine was launched, parked or terminated. AWS Auto Scaling's own forms are read too.
+#[utoipa::path(post, path = "/notices", request_body = MachineNotice, responses((status = OK, body = NoticeReceipt)))]
+async fn submit_notice(State(site): Shared, Who(actor): Who, Body(body): Body) -> Result<Json<NoticeReceipt>> {
+    Ok(Json(site.services.submit_notice(&actor, &body).await?))
+}
+
+/// Say that the nodes of a suspected partition are really gone, so that what was held goes ahead.
+#[utoipa::path(post, path = "/partition/end", responses((status = NO_CONTENT)))]
+async fn end_partition(State(site): Shared, Who(actor): Who) -> Result<StatusCode> {
+    site.services.end_partition(&actor).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
