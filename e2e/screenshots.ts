@@ -44,6 +44,18 @@ test("screenshots", async ({ page, demo }) => {
   await shoot("execution");
   await expectState(page, "succeeded");
 
+  await open(page, demo, "/certificates");
+  await page.getByRole("article", { name: "app5.demo.test" }).getByRole("button", { name: "Approve" }).click();
+  await open(page, demo, "/executions");
+  await expect(page.getByRole("row", { name: /first-run/ })).toContainText("succeeded", { timeout: 60_000 });
+  await open(page, demo, "/workflows/first-run");
+  await page.getByRole("button", { name: "Try on past events" }).click();
+  await expect(page.getByRole("status", { name: "Trial" })).toContainText("would have started");
+  await shoot("editor-triggers");
+  await demo.api("destinations/chat", "PUT", JSON.stringify({ url: `${demo.url}/hook`, events: ["run.failed"] }));
+  await demo.api("destinations/chat/test", "POST");
+  const seen = await demo.api<{ items: { id: number }[] }>("events?type=node.seen&node=app5.demo.test");
+
   await open(page, demo, "/timeline?minutes=20160&open=worker");
   await page.screenshot({ path: `${ROOT}/docs/timeline.png` });
   const failed = await demo.api<{ items: { id: number }[] }>("nodes/worker05.sample.test/runs");
@@ -67,6 +79,12 @@ test("screenshots", async ({ page, demo }) => {
     workflows: "/workflows",
     history: "/workflows/rolling-patch/history",
     executions: "/executions",
+    events: "/events",
+    event: `/events/${seen.items[0].id}`,
+    triggers: "/automation",
+    subscriptions: "/automation/subscriptions",
+    destinations: "/automation/destinations",
+    decommission: "/nodes/app1.demo.test/decommission",
   })) {
     await open(page, demo, path);
     await shoot(name);

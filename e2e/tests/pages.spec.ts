@@ -25,6 +25,12 @@ const PAGES = [
   "/workflows/rolling-patch/history",
   "/executions",
   "/executions/1",
+  "/events",
+  "/events/1",
+  "/automation",
+  "/automation/subscriptions",
+  "/automation/destinations",
+  "/nodes/shop03.sample.test/decommission",
 ];
 
 test("every page is accessible in both themes, and fits a phone", async ({ page, demo }) => {
@@ -62,6 +68,8 @@ test("links move between pages, and filters live in the URL", async ({ page, dem
     "Timeline",
     "Workflows",
     "Executions",
+    "Events",
+    "Automation",
     "Overview",
     "Nodes",
   ]) {

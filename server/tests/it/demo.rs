@@ -36,6 +36,12 @@ async fn the_demo_runs_from_one_file_and_leaves_nothing_behind() {
         browser.approve(name).await;
     }
     until("all are online", async || (browser.get("overview").await.1["online"] == 12).then_some(())).await;
+    // The new Tomcat converges by a trigger, and its load balancer follows by a subscription.
+    let has_followed = async || {
+        let last = browser.executions_of("subscription").await.pop().filter(|it| it["state"] == "succeeded")?;
+        browser.output(&format!("executions/{}", last["id"]), 0).await.contains("server app5.demo.test").then_some(())
+    };
+    until("the load balancer follows", has_followed).await;
     let execution = browser.start_saved("tomcat-after-mysql", json!({})).await;
     assert_eq!(browser.until_state(&execution, "succeeded").await["steps"][2]["nodes"]["succeeded"], 5);
     let patching = browser.start_saved("rolling-patch", json!({})).await;

@@ -1,4 +1,4 @@
-//! Each file of `examples/`, as it is but for its ports and its wait, on real agents with stand-in scripts.
+//! Each file of `examples/`, as it is but for its ports and its waits, on real agents with stand-in scripts.
 
 use std::net::TcpListener;
 
@@ -20,7 +20,7 @@ async fn prepare(site: &Site, name: &str, mysql_port: u16, tomcat_port: u16) {
     let file = std::fs::read_to_string(format!("{}/../examples/{name}.yaml", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let ports =
         file.replace("3306", &mysql_port.to_string()).replace("localhost:8080", &format!("127.0.0.1:{tomcat_port}"));
-    site.api.save(name, &ports.replace("wait: 30s", "wait: 10ms")).await;
+    site.api.save(name, &ports.replace("wait: 30s", "wait: 10ms").replace("debounce: 10s", "debounce: 100ms")).await;
 }
 
 fn log(site: &Site) -> String {
@@ -94,4 +94,20 @@ async fn an_orderly_shutdown_stops_the_primary_last() {
     site.api.until_state(&site.api.start_saved("orderly-shutdown", json!({})).await, "succeeded").await;
     assert_eq!(log(&site), "haproxy1 stop haproxy, tomcat1 stop tomcat10, mysql2 stop mariadb, mysql1 stop mariadb");
     assert!(site.read("mysql1/disabled.lock").contains("Planned shutdown"));
+}
+
+#[tokio::test]
+async fn a_monitor_and_its_clients_follow_each_other_until_neither_changes() {
+    let site = Site::start().await;
+    for name in ["monitor-follows-clients", "clients-follow-monitor"] {
+        prepare(&site, name, 0, 0).await;
+    }
+    // As with Chef's search: each publishes what it has found of the others, and a client nothing without the key.
+    let search = "case $NODE in monitor*) touch key; found=$(cat client*.found);; *) found=$(test -e key && echo $NODE);; esac";
+    site.script("converge", &format!("{search}\ntest \"$found\" = \"$(cat $NODE.found)\" && exit; echo \"$found\" >$NODE.found; exit 2"));
+    let _agents = site.nodes(["monitor1", "client1", "client2"]).await;
+    site.api.start_saved("converge", json!({ "only": "role = 'client'" })).await;
+    site.until_file_has("monitor1.found", "client1\nclient2").await;
+    site.api.until_settled().await;
+    assert_eq!(site.api.ok("automation").await["stopped"], json!([]));
 }

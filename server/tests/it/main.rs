@@ -7,6 +7,7 @@ mod harness;
 mod accounts;
 mod actions;
 mod api;
+mod automation;
 mod ca;
 mod chef;
 mod command_line;

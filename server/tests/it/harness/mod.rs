@@ -1,11 +1,14 @@
 //! Starts a server and agents in a scratch folder, and ends them when the test does.
 
 pub mod agent;
+mod automation;
 pub mod ca;
+pub mod catalogs;
 mod client;
 pub mod compiler;
 #[cfg(feature = "lab")]
 pub mod lab;
+pub mod receiver;
 pub mod site_ca;
 
 use std::fs::{self, File};
