@@ -253,7 +253,7 @@ CREATE TABLE collections (
     node_id   BIGINT NOT NULL REFERENCES nodes (id),
     digest    TEXT NOT NULL,
     is_open   BIGINT NOT NULL,
-    -- 0 while the answer would be the same, then 1, and 2 once a run has been asked for.
+    -- 0 while the answer would be the same, then 1, and 2 once a converge has started.
     lag       BIGINT NOT NULL,
     type      TEXT NOT NULL,
     condition TEXT NOT NULL,

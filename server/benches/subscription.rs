@@ -40,8 +40,11 @@ async fn measure(database: &str, mut site: Site) {
         let due = changed_at.parse::<DateTime<Utc>>().unwrap() + DEBOUNCE;
         (DateTime::from_timestamp_nanos(stamp.parse().unwrap()) - due).to_std().unwrap()
     };
-    let mut delays: Vec<_> = harness::column(&changes["items"], "at").into_iter().zip(stamps.lines()).map(delay).collect();
+    let mut delays: Vec<_> =
+        harness::column(&changes["items"], "at").into_iter().zip(stamps.lines()).map(delay).collect();
     delays.sort();
     let (median, most) = (delays[JOINS / 2], delays[JOINS - 1]);
-    println!("{database}: the collector's job starts {median:.1?} (median), {most:.1?} (most) after the debounce, over {JOINS} joins");
+    println!(
+        "{database}: the collector's job starts {median:.1?} (median), {most:.1?} (most) after the debounce, over {JOINS} joins"
+    );
 }

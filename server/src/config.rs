@@ -39,7 +39,7 @@ pub struct Events {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Subscriptions {
-    pub debounce: Option<Length>,
+    pub debounce: Option<Length<1>>,
     pub longest_wait: Option<Length>,
 }
 
@@ -119,7 +119,7 @@ pub struct PuppetDb {
 
 /// Written as `30s` or `14d`.
 #[derive(Clone, Copy)]
-pub struct Length(pub Duration);
+pub struct Length<const SHORTEST_MS: u64 = 1000>(pub Duration);
 
 impl Config {
     /// Paths in it are relative to its folder.
@@ -170,20 +170,20 @@ impl Config {
     }
 }
 
-impl<'de> Deserialize<'de> for Length {
+impl<'de, const SHORTEST_MS: u64> Deserialize<'de> for Length<SHORTEST_MS> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer).unwrap_or_default();
         text.parse().map_err(|why| serde::de::Error::custom(format!("{why}, in quotes")))
     }
 }
 
-impl std::str::FromStr for Length {
-    type Err = &'static str;
+impl<const SHORTEST_MS: u64> std::str::FromStr for Length<SHORTEST_MS> {
+    type Err = String;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let length =
-            humantime::parse_duration(text).ok().filter(|length| (Duration::from_secs(1)..=LONGEST).contains(length));
-        length.map(Self).ok_or("expected a length of time from \"1s\" to \"3650d\"")
+        let shortest = Duration::from_millis(SHORTEST_MS);
+        let length = humantime::parse_duration(text).ok().filter(|length| (shortest..=LONGEST).contains(length));
+        length.map(Self).ok_or_else(|| format!("expected a length of time from \"{shortest:?}\" to \"3650d\""))
     }
 }
 

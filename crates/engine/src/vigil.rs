@@ -100,7 +100,8 @@ impl Vigil {
 
         let is_unexplained = |it: &&Absentee| !self.hidden.contains(&it.node) && it.last_contact > self.confirmed_at;
         let unexplained: Vec<_> = census.absentees.iter().filter(is_unexplained).collect();
-        let vanished: Vec<_> = unexplained.iter().copied().filter(|it| it.left_at.is_some()).collect();
+        // One that has run since its agent left can be reached.
+        let vanished: Vec<_> = unexplained.iter().copied().filter(|it| it.left_at >= Some(it.last_contact)).collect();
         if vanished.iter().any(|it| is_offline(it)) {
             let crowd = patience.crowd_among(census.online + vanished.len());
             self.weigh(&vanished, crowd, "agent", "vanished", now);
@@ -108,9 +109,13 @@ impl Vigil {
         if let Some(lapsed_at) =
             unexplained.iter().filter(|it| it.fell_silent || is_expired(it)).map(|it| it.last_contact).max()
         {
-            // With a short time to live, healthy nodes were heard within the hour too.
-            let span = lapsed_at - TOGETHER..=lapsed_at + TOGETHER.min((informed_until - lapsed_at) / 2);
-            let quiet: Vec<_> = unexplained.iter().copied().filter(|it| span.contains(&it.last_contact)).collect();
+            let span = lapsed_at - TOGETHER..=lapsed_at + TOGETHER;
+            // Beside a short time to live, healthy nodes were last heard in that span too.
+            let is_overdue = |it: &Absentee| {
+                it.last_contact + it.time_to_live.map_or(TOGETHER, |life| TOGETHER.min(life / 2)) <= informed_until
+            };
+            let quiet: Vec<_> =
+                unexplained.iter().copied().filter(|it| span.contains(&it.last_contact) && is_overdue(it)).collect();
             self.weigh(&quiet, patience.crowd_among(census.online + census.absentees.len()), "node", "went quiet", now);
         }
 
@@ -190,6 +195,20 @@ mod tests {
         assert_eq!([DAY, 9 * DAY].map(|now| review(&mut vigil, &quiet, now)), [(0, 0, true); 2]);
         vigil.confirm_losses(at(9 * DAY));
         assert_eq!(review(&mut vigil, &quiet, 9 * DAY), (0, 30, false));
+    }
+
+    #[test]
+    fn agents_that_have_stopped_on_nodes_that_still_run_are_only_offline() {
+        let mut running = census(&[0; 30], true);
+        running.absentees.iter_mut().for_each(|it| it.last_contact = at(30));
+        assert_eq!(review(&mut Vigil::default(), &running, 60), (30, 0, false));
+    }
+
+    #[test]
+    fn a_short_lived_node_expires_among_healthy_ones_with_no_agents() {
+        let mut fleet = census(&Vec::from_iter((0..30).map(|node| node * 60)), false);
+        fleet.absentees[15].time_to_live = Some(TimeDelta::minutes(10));
+        assert_eq!(review(&mut Vigil::default(), &fleet, 1800), (0, 1, false));
     }
 
     #[test]

@@ -89,7 +89,7 @@ impl Subject {
         let words = match self {
             Self::Node => {
                 "seen joined online offline silent expired decommissioned deactivated reactivated rebuilt role_changed \
-                 disabled enabled pinned unpinned sharing refused retried skipped"
+                 disabled enabled pinned unpinned sharing returned refused retried skipped"
             }
             Self::Run => "succeeded changed failed recovered",
             Self::Resource | Self::Fact | Self::Exports | Self::Policy => "changed",

@@ -18,8 +18,8 @@ pub struct CollectorRow {
     pub node: NodeId,
     pub name: String,
     pub role: Option<String>,
-    /// Whether no run has been asked for since it last fell behind.
-    pub is_unasked: bool,
+    /// Whether no converge has started on it since it last fell behind.
+    pub is_untried: bool,
 }
 
 impl Db {
@@ -51,10 +51,14 @@ impl Db {
                 node: row.get("id")?,
                 name: row.get("name")?,
                 role: row.get("role")?,
-                is_unasked: row.get::<i64>("lag")? == 1,
+                is_untried: row.get::<i64>("lag")? == 1,
             })
         };
         self.all(sql, params![], read).await
+    }
+
+    pub async fn collector_awaits_converge(&mut self, node: NodeId) -> Result<bool> {
+        self.value("SELECT count(*) AS value FROM collections WHERE node_id = $1 AND lag = 1", params![node]).await
     }
 
     pub async fn collections_of(&mut self, node: NodeId) -> Result<Vec<Collector>> {
@@ -98,9 +102,8 @@ impl Write {
         self.all(sql, params, |row| row.get("role")).await
     }
 
-    pub async fn collections_note_asked(&mut self, nodes: &[NodeId]) -> Result<()> {
-        let sql = format!("UPDATE collections SET lag = 2 WHERE lag = 1 AND node_id IN {}", self.integers_in("$1"));
-        self.execute(sql, params![Json(nodes)]).await.map(drop)
+    pub async fn collections_note_tried(&mut self, node: NodeId) -> Result<()> {
+        self.execute("UPDATE collections SET lag = 2 WHERE lag = 1 AND node_id = $1", params![node]).await.map(drop)
     }
 
     /// Drops those that the compile did not repeat. Answers whether any are left.

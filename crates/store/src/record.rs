@@ -33,6 +33,7 @@ pub struct Record {
     /// Its id at its cloud, and what that cloud last said of it.
     pub instance: Option<String>,
     pub machine_state: Option<MachineState>,
+    pub machine_state_at: Option<DateTime<Utc>>,
     pub last_run: Option<RunMark>,
     pub last_good_run: Option<RunMark>,
     /// The environment whose code it last ran, or for Chef the policy and its group.

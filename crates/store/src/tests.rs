@@ -59,7 +59,10 @@ async fn queue(write: &mut Write, nodes: &[Target]) -> Machine {
     let mut machine = Machine::start(write.execution_create(new).await.unwrap(), write.now());
     machine.handle_nodes(
         0,
-        Ok(nodes.iter().map(|node| Planned { node: node.clone(), group: String::new(), wave: 0 }).collect()),
+        Ok(nodes
+            .iter()
+            .map(|node| Planned { skip: None, node: node.clone(), group: String::new(), wave: 0 })
+            .collect()),
     );
     write.turns_put(&machine.take_changes().turns).await.unwrap();
     machine.handle_wave(write.turns_of_next_wave(machine.execution().id, 0).await.unwrap());

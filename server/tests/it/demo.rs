@@ -32,6 +32,7 @@ async fn the_demo_runs_from_one_file_and_leaves_nothing_behind() {
     let (link, browser) = (until("the link is printed", link).await, Client::new(port, None));
     assert_eq!((browser.get("/demo?guess").await.0, browser.get(&link).await.0), (404, 303));
     assert!(browser.get("/").await.1.as_str().unwrap().contains("scripts stand in"));
+    browser.until_state("executions/1", "succeeded").await;
     for name in ["db2.demo.test", "app5.demo.test"] {
         browser.approve(name).await;
     }

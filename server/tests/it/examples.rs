@@ -103,8 +103,12 @@ async fn a_monitor_and_its_clients_follow_each_other_until_neither_changes() {
         prepare(&site, name, 0, 0).await;
     }
     // As with Chef's search: each publishes what it has found of the others, and a client nothing without the key.
-    let search = "case $NODE in monitor*) touch key; found=$(cat client*.found);; *) found=$(test -e key && echo $NODE);; esac";
-    site.script("converge", &format!("{search}\ntest \"$found\" = \"$(cat $NODE.found)\" && exit; echo \"$found\" >$NODE.found; exit 2"));
+    let search =
+        "case $NODE in monitor*) touch key; found=$(cat client*.found);; *) found=$(test -e key && echo $NODE);; esac";
+    site.script(
+        "converge",
+        &format!("{search}\ntest \"$found\" = \"$(cat $NODE.found)\" && exit; echo \"$found\" >$NODE.found; exit 2"),
+    );
     let _agents = site.nodes(["monitor1", "client1", "client2"]).await;
     site.api.start_saved("converge", json!({ "only": "role = 'client'" })).await;
     site.until_file_has("monitor1.found", "client1\nclient2").await;

@@ -31,7 +31,7 @@ async fn late_and_repeated_commands_do_no_harm(site: Site) {
     let events = site.api.ok("events").await;
     let about_web1 =
         events["items"].as_array().unwrap().iter().filter(|event| event["node"] == "web1").cloned().collect();
-    assert_eq!(column(&about_web1, "type"), ["node.seen", "node.joined"]);
+    assert_eq!(column(&about_web1, "type"), ["node.seen", "exports.changed", "node.joined"]);
 }
 
 async fn a_deactivated_node_s_exports_go_until_it_reports_again(site: Site) {

@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
-use thenward_engine::{GRACE, Turn};
-
+use thenward_engine::{GRACE, Job, Turn};
 use thenward_model::execution::JobId;
 use thenward_model::node::{Disabled, Node, Presence};
 use thenward_model::protocol::Outcome;
-
 use thenward_model::task::Task;
+use thenward_model::workflow::Action;
 use thenward_store::{JobPlace, NodeRow, Packed};
 use tokio::sync::mpsc;
 use tokio::time::MissedTickBehavior;
@@ -104,11 +103,7 @@ async fn store(services: &Services, batch: &[(Arc<Link>, Input)]) -> Result<()> 
         match (input, node) {
             (Input::Hello(description), _) => hello(services, &mut driver, link, description).await?,
             (_, None) => {}
-            (Input::Started(job), Some(NodeRow { node, .. })) => {
-                if let Some((place, Some(turn))) = own_job(&mut driver, &node, *job).await? {
-                    driver.input(place.execution, |machine| machine.handle_started(turn)).await?;
-                }
-            }
+            (Input::Started(job), Some(row)) => started(&mut driver, &row, *job).await?,
             (Input::Output(job, bytes, text), Some(row)) => {
                 driver.write.job_append_output(*job, row.node.id, *bytes, text).await?
             }
@@ -147,6 +142,11 @@ async fn hello(services: &Services, driver: &mut Driver<'_>, link: &Arc<Link>, s
     }
     (entry.record.agent_version, entry.record.disabled) = (Some(said.version.clone()), said.disabled.clone());
     entry.put_agent_facts(&said.facts, &said.tasks).await?;
+    // Within the grace there is no other event, and its subscription may have skipped it.
+    let is_back = entry.record.is_told_online && entry.node.presence != Presence::Online;
+    if is_back && entry.record.collects && entry.write.collector_awaits_converge(entry.node.id).await? {
+        entry.tell("returned", "is back, and exports that it collects have changed");
+    }
     entry.tell_presence(Presence::Online);
     let (node, events) = (entry.node.clone(), entry.save().await?);
     driver.write.events_append(None, events).await?;
@@ -155,6 +155,15 @@ async fn hello(services: &Services, driver: &mut Driver<'_>, link: &Arc<Link>, s
     services.links.attach(node.id, link);
     driver.wake_agent(node.id);
     Ok(())
+}
+
+async fn started(driver: &mut Driver<'_>, NodeRow { node, record }: &NodeRow, job: JobId) -> Result<()> {
+    let Some((place, Some(turn))) = own_job(driver, node, job).await? else { return Ok(()) };
+    let is_new_converge = |job: &Job| job.started_at.is_none() && matches!(job.action, Action::Converge(_));
+    if record.collects && turn.job.as_ref().is_some_and(is_new_converge) {
+        driver.write.collections_note_tried(node.id).await?;
+    }
+    driver.input(place.execution, |machine| machine.handle_started(turn)).await
 }
 
 async fn finished(

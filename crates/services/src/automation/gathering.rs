@@ -30,7 +30,10 @@ impl Services {
             self.audiences(&listeners.destinations, &events).await?,
         );
         let roles = self.subscribers_to(&events).await?;
-        if !triggers.is_empty() || !webhooks.is_empty() || !roles.is_empty() || last - stored > MAX_SKIPPED {
+        // Even one that a selector turned down: read again after a restart, it might match.
+        let mut everyone = listeners.triggers.iter().chain(&listeners.destinations);
+        let is_any_wanted = everyone.any(|listener| events.iter().any(|event| listener.wish.fits(&event.what)));
+        if is_any_wanted || !roles.is_empty() || last - stored > MAX_SKIPPED {
             let mut write = self.store.write().await?;
             let done: i64 = write.setting(CURSOR).await?.unwrap_or(0);
             for (name, events) in triggers {

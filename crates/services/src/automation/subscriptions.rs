@@ -22,9 +22,17 @@ const STEP: &str = "converge";
 const WAVE: usize = 25;
 const SKIPS_NAMED: usize = 20;
 /// After these, a collector that had to be left out can be converged.
-const RETURNS: [&str; 3] = ["node.online", "node.enabled", "node.role_changed"];
+const RETURNS: [&str; 7] = [
+    "node.online",
+    "node.returned",
+    "node.enabled",
+    "node.role_changed",
+    "job.succeeded",
+    "job.failed",
+    "job.cancelled",
+];
 
-/// A role's collectors that are behind, and for which no run has been asked.
+/// A role's collectors that are behind, and on which no converge has started since.
 #[derive(Default)]
 struct Laggards {
     free: Vec<Node>,
@@ -55,7 +63,7 @@ impl Services {
             |event: &Event| event.what.kind == "role.saved" || RETURNS.contains(&event.what.kind.as_str());
         let mut behind =
             if events.iter().any(may_free_some) { self.store.read().collectors_behind().await? } else { Vec::new() };
-        behind.retain(|collector| collector.is_unasked);
+        behind.retain(|collector| collector.is_untried);
         for event in events {
             let mut roles: Vec<_> = match event.what.details.get("collected_by").and_then(|roles| roles.as_array()) {
                 Some(roles) => roles.iter().map(|role| role.as_str().map(str::to_owned)).collect(),
@@ -101,10 +109,9 @@ impl Services {
         let Reaction::Subscription { role } = row.reaction.clone() else {
             return Err(Error::internal("Not a subscription"));
         };
-        let Laggards { free, busy, unreachable } = self.laggards(&mut driver.write, &row.name, role.as_deref()).await?;
+        let Laggards { free, unreachable, .. } = self.laggards(&mut driver.write, &row.name, role.as_deref()).await?;
         let mut execution = None;
         if !free.is_empty() {
-            driver.write.collections_note_asked(&free.iter().map(|node| node.id).collect::<Vec<_>>()).await?;
             let waves = free.chunks(WAVE).map(|wave| wave.iter().map(|node| node.name.clone()).collect()).collect();
             let new = NewExecution {
                 workflow: workflow(role.as_deref()),
@@ -113,12 +120,10 @@ impl Services {
             };
             execution = Some(self.launch(driver, row, new, i64::MAX).await?.map_err(Error::internal)?);
         }
-        if busy.is_empty() {
-            let skips = skips(&row.name, &unreachable).into_iter().map(|event| Happening { execution, ..event });
-            driver.write.events_append(Some(AUTOMATION), skips.collect::<Vec<_>>()).await?;
-            driver.write.causes_forget(&row.name, i64::MAX).await?;
-            row.pace.burst = None;
-        }
+        let skips = skips(&row.name, &unreachable).into_iter().map(|event| Happening { execution, ..event });
+        driver.write.events_append(Some(AUTOMATION), skips.collect::<Vec<_>>()).await?;
+        driver.write.causes_forget(&row.name, i64::MAX).await?;
+        row.pace.burst = None;
         Ok(())
     }
 
@@ -131,7 +136,7 @@ impl Services {
         let fleet = self.fleet(&[]).await?;
         let behind = behind
             .iter()
-            .filter(|it| it.is_unasked && it.role.as_deref() == role)
+            .filter(|it| it.is_untried && it.role.as_deref() == role)
             .filter_map(|it| fleet.named(&it.name));
         for node in behind.filter(|row| row.record.deactivated_at.is_none()).map(|row| row.node.clone()) {
             match node.presence {

@@ -99,7 +99,8 @@ impl Services {
                 (entry.record.evidence.trusted, entry.record.evidence.is_trust_claimed) = (Choice::default(), true);
             }
             if is_rebuilt {
-                (entry.record.rebuilt_at, entry.record.machine_state) = (record.decided_at, None);
+                (entry.record.rebuilt_at, entry.record.instance, entry.record.machine_state) =
+                    (record.decided_at, None, None);
                 entry.tell("rebuilt", "has a new key, so it is taken for a new machine");
             }
             entry.read_certificate().await?;

@@ -183,11 +183,11 @@ async fn store_vigil(write: &mut Write, before: &Vigil, after: &Vigil, who: Opti
 fn absentee(row: &NodeRow, time_to_live: Option<TimeDelta>) -> Absentee {
     let NodeRow { node, record } = row;
     let left_at = (node.presence == Presence::Offline).then_some(node.presence_since);
-    let contacts =
-        record.stamps().map(|stamp| stamp.received_at).chain(node.last_run_at).chain(left_at).chain(record.rebuilt_at);
+    let contacts = record.stamps().map(|stamp| stamp.received_at).chain(node.last_run_at).chain(left_at);
+    let fresh_starts = record.rebuilt_at.into_iter().chain(record.machine_state_at);
     Absentee {
         node: node.id,
-        last_contact: contacts.max().unwrap_or(node.first_seen_at),
+        last_contact: contacts.chain(fresh_starts).max().unwrap_or(node.first_seen_at),
         left_at: left_at.filter(|_| record.is_told_online),
         fell_silent: fell_silent(row),
         time_to_live,

@@ -75,9 +75,11 @@ impl Services {
         let earlier = write.machine(&instance).await?;
         // An id is never used again, and a name may be.
         let is_by_name = node.as_ref().is_some_and(|row| row.record.instance.as_ref() != Some(&instance));
+        // A machine that a hook has kept waiting may have run again since the first word of its end.
+        let has_lingered = state == MachineState::Terminated && node.is_some();
         let is_overtaken = earlier.is_some_and(|earlier| match earlier.state {
-            MachineState::Terminated => !is_by_name || at <= earlier.said_at,
-            _ => at < earlier.said_at && state != MachineState::Terminated,
+            MachineState::Terminated => !(is_by_name || has_lingered) || at <= earlier.said_at,
+            _ => at < earlier.said_at && (state != MachineState::Terminated || is_by_name),
         });
         if is_overtaken {
             return Ok(NoticeReceipt { is_news: false, node: name });
@@ -96,8 +98,8 @@ impl Services {
             write.events_append(who, [Happening { node: name.clone(), ..event }]).await?;
         }
         if let Some(row) = node.filter(|_| is_news) {
-            let mut entry = Entry::of(self, &mut write, row);
-            entry.record.machine_state = Some(state);
+            let (now, mut entry) = (write.now(), Entry::of(self, &mut write, row));
+            (entry.record.machine_state, entry.record.machine_state_at) = (Some(state), Some(now));
             entry.save().await?;
         }
         write.commit().await?;

@@ -10,8 +10,12 @@ async fn a_node_is_revoked_withdrawn_and_hidden_until_a_new_machine_takes_its_na
     for node in ["web1", "lb1"] {
         compiler.run(node).await;
     }
-    let (impact, serial) = (site.api.ok("nodes/web1/decommission").await, site.api.certificate("web1").await["serial"].take());
-    assert_eq!(json!([impact["certificates"], impact["exports"], impact["collectors"]["items"]]), json!([[serial], 1, ["lb1"]]));
+    let (impact, serial) =
+        (site.api.ok("nodes/web1/decommission").await, site.api.certificate("web1").await["serial"].take());
+    assert_eq!(
+        json!([impact["certificates"], impact["exports"], impact["collectors"]["items"]]),
+        json!([[serial], 1, ["lb1"]])
+    );
     assert!(site.api.page("/nodes/web1/decommission").await.contains("Its agent is connected"));
     assert_eq!(site.client("viewer").post("nodes/web1/decommission", json!({})).await.0, 403);
 

@@ -38,7 +38,9 @@ async fn it_serves_a_new_web_node_unasked_and_drops_a_decommissioned_one() {
     let options = ["--port", &free_port().to_string(), "--ca-url", &url, "--puppetdb-url", &url];
     let mut starting = Process(lab.command("up", &options).spawn().unwrap());
     let fingerprint = site.api.request_of("puppet.lab.test").await["fingerprint"].take();
-    site.api.post("certificates/puppet.lab.test/sign", json!({ "fingerprint": fingerprint, "allow_alt_names": true })).await;
+    site.api
+        .post("certificates/puppet.lab.test/sign", json!({ "fingerprint": fingerprint, "allow_alt_names": true }))
+        .await;
     assert!(starting.0.wait().unwrap().success());
     let manifest = format!("{MANIFESTS}/site.pp");
     site.write(&manifest, &site.read(&manifest).replace("'8000'", &format!("'{port}'")));
@@ -53,7 +55,8 @@ async fn it_serves_a_new_web_node_unasked_and_drops_a_decommissioned_one() {
     let mut command = Command::new("/usr/sbin/haproxy");
     command.args(["-W", "-db", "-f"]).arg(site.path("defaults.cfg")).arg("-f").arg(&pool);
     let haproxy = Process(command.stderr(append_to(&site.path("haproxy.log"))).spawn().unwrap());
-    let reload = format!("exec {{ '/bin/kill -USR2 {}': refreshonly => true, subscribe => Concat[{pool:?}] }}", haproxy.0.id());
+    let reload =
+        format!("exec {{ '/bin/kill -USR2 {}': refreshonly => true, subscribe => Concat[{pool:?}] }}", haproxy.0.id());
     site.write(&format!("{MANIFESTS}/reload.pp"), &format!("if $trusted['certname'] == 'lb1' {{ {reload} }}"));
     until_served_by(port, &["web1"]).await;
 

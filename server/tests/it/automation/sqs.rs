@@ -51,7 +51,10 @@ impl Moto {
 
     async fn sqs(&self, action: &str, fields: Value) -> Value {
         let request = self.request("sqs").header("x-amz-target", format!("AmazonSQS.{action}"));
-        let (status, body) = self.client.send(request.header("content-type", "application/x-amz-json-1.0").body(fields.to_string())).await;
+        let (status, body) = self
+            .client
+            .send(request.header("content-type", "application/x-amz-json-1.0").body(fields.to_string()))
+            .await;
         assert_eq!(status, 200, "{body}");
         body
     }
@@ -93,12 +96,15 @@ async fn notices_drive_join_and_leave_once_each_though_the_server_is_killed_befo
     let moto = Moto::start(&site).await;
     let port = relay(moto.client.clone(), trap.clone()).await;
     site.write("keys", "[default]\naws_access_key_id = dummy\naws_secret_access_key = a-dummy-secret\n");
-    let queue = format!("url = \"http://127.0.0.1:{port}{QUEUE_PATH}\"\nregion = \"us-east-1\"\ncredentials_file = \"keys\"");
+    let queue =
+        format!("url = \"http://127.0.0.1:{port}{QUEUE_PATH}\"\nregion = \"us-east-1\"\ncredentials_file = \"keys\"");
     site.configure(&format!("[queues.fleet]\n{queue}")).await;
     for (workflow, event) in [("join", "machine.matched"), ("leave", "machine.terminated")] {
-        site.api.save(workflow, &format!("steps: {{ end: {{ wait: 1ms }} }}\ntriggers: {{ event: {event}, debounce: 0 }}")).await;
+        site.api
+            .save(workflow, &format!("steps: {{ end: {{ wait: 1ms }} }}\ntriggers: {{ event: {event}, debounce: 0 }}"))
+            .await;
     }
-    let mut publish_and_crash = async |site: &mut Site, fixture| {
+    let publish_and_crash = async |site: &mut Site, fixture| {
         trap.store(true, Ordering::SeqCst);
         moto.publish(fixture).await;
         until("it tries to delete", async || (!trap.load(Ordering::SeqCst)).then_some(())).await;

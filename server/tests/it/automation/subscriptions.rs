@@ -73,7 +73,8 @@ async fn a_monitor_and_its_clients_settle_from_nothing_and_stay_quiet(mut site: 
     let led_to: Vec<_> = effects.as_array().unwrap().iter().map(trigger_of).take(3).collect();
     assert_eq!(led_to, ["workflow:first-run:1", "role:client", "role:monitor"]);
     let last = &settled.last().unwrap()["id"];
-    let ended = site.api.ok(&format!("events?type=execution.succeeded&execution={last}")).await["items"][0]["id"].take();
+    let ended =
+        site.api.ok(&format!("events?type=execution.succeeded&execution={last}")).await["items"][0]["id"].take();
     let causes = site.api.ok(&format!("events/{ended}")).await["causes"].take();
     let came_from: Vec<_> = causes.as_array().unwrap().iter().map(trigger_of).collect();
     assert_eq!(came_from, ["role:monitor", "role:client", "workflow:first-run:1"]);
@@ -135,6 +136,21 @@ async fn a_role_is_only_advised_until_it_is_switched_on() {
     let drawn = site.api.start_saved("drawn", json!({})).await;
     compiler.serving(site.api.until_state(&drawn, "succeeded")).await;
     assert_eq!(column(&site.api.ok(&format!("{drawn}/jobs")).await["items"], "node"), ["web1", "lb1", "lb2"]);
+}
+
+#[tokio::test]
+async fn a_collector_that_was_away_for_a_moment_is_caught_up() {
+    let mut site = Site::start().await;
+    prepare(&mut site, "50ms", "lb: { subscriptions: on }").await;
+    let (mut agent, compiler) = (site.node("lb1").await, Compiler::new(&site, LOAD_BALANCING));
+    compiler.run("lb1").await;
+    agent.process.kill();
+    site.until_presence("lb1", "offline").await;
+    compiler.run("web1").await;
+    assert!(site.api.until_told("trigger.skipped", 1).await[0].contains("lb1, which has no agent connected"));
+    agent.start_again();
+    compiler.serving(site.api.until_runs("subscription", 1)).await;
+    assert_eq!(compiler.converges_of("lb1"), [["web1"]]);
 }
 
 #[tokio::test]

@@ -46,7 +46,10 @@ async fn a_burst_gives_one_run_and_events_during_it_one_more_across_a_crash(mut 
     site.start_again().await;
     site.api.until_settled().await;
     let all = site.api.until_runs("w", 2).await;
-    assert_eq!((nodes_of(&all), &all[1]["parameters"]["event"]), (json!([["web1", "web2"], ["web3", "web4"]]), &json!("node.joined")));
+    assert_eq!(
+        (nodes_of(&all), &all[1]["parameters"]["event"]),
+        (json!([["web1", "web2"], ["web3", "web4"]]), &json!("node.joined"))
+    );
     assert_eq!(site.read("runs"), "lb1\nlb1\n");
 }
 
@@ -71,6 +74,18 @@ async fn what_gathered_in_a_pause_can_be_dropped_and_only_by_an_operator() {
     site.api.post("automation/resume", json!({ "discard": true })).await;
     join(&site, &["web2"]).await;
     assert_eq!(nodes_of(&site.api.until_runs("w", 1).await), json!([["web2"]]));
+}
+
+#[tokio::test]
+async fn an_event_that_a_selector_turned_down_is_not_weighed_again_after_a_restart() {
+    let mut site = Site::start().await;
+    save(&site, "{ event: node.joined, nodes: name ~ '^web', debounce: 0 }").await;
+    join(&site, &["db1"]).await;
+    site.api.until_settled().await;
+    save(&site, "{ event: node.joined, debounce: 0 }").await;
+    site.start_again().await;
+    join(&site, &["db2"]).await;
+    assert_eq!(nodes_of(&site.api.until_runs("w", 1).await), json!([["db2"]]));
 }
 
 #[tokio::test]
@@ -120,7 +135,7 @@ async fn facts_resources_failures_and_recoveries_start_what_watches_them() {
     let events: Value = site.api.executions_of("w").await.iter().map(|it| it["parameters"]["event"].clone()).collect();
     assert_eq!(events, json!(["fact.changed", "resource.changed", "run.failed", "run.recovered"]));
     let details = site.api.ok("events?type=fact.*").await["items"][0]["details"].take();
-    assert_eq!(json!([details["fact"], details["from"], details["to"]]), json!(["os.release", 12, 13]));
+    assert_eq!(json!([details["fact"], details["from"], details["to"]]), json!(["os.release", "12", "13"]));
 }
 
 #[tokio::test]
@@ -152,9 +167,13 @@ async fn a_trial_tells_what_would_have_started_and_starts_nothing() {
     let site = Site::start().await;
     join(&site, &["web1", "db1", "web2"]).await;
     let file = "steps: { end: { wait: 1ms } }\ntriggers: [{ event: node.joined, nodes: name ~ '^web', debounce: 1h }, { cron: 0 3 * * * }]";
-    let request = site.api.request(reqwest::Method::POST, "workflows/w/trial").header("content-type", "application/yaml");
+    let request =
+        site.api.request(reqwest::Method::POST, "workflows/w/trial").header("content-type", "application/yaml");
     let trials = site.api.send(request.body(file)).await.1["items"].take();
     assert_eq!(trials[0]["starts"]["items"][0]["nodes"]["items"], json!(["web1", "web2"]), "{trials:#}");
     assert_eq!([&trials[0]["starts"]["total"], &trials[1]["starts"]["total"]], [1, 7]);
-    assert_eq!([site.api.ok("executions").await["total"].take(), site.api.ok("triggers").await["total"].take()], [0, 0]);
+    assert_eq!(
+        [site.api.ok("executions").await["total"].take(), site.api.ok("triggers").await["total"].take()],
+        [0, 0]
+    );
 }

@@ -16,14 +16,20 @@ async fn add(site: &Site, name: &str, destination: Value) -> Value {
 }
 
 async fn until_last_delivery(site: &Site, field: &str, value: &str) -> Value {
-    let last = async || Some(site.api.ok("deliveries").await["items"][0].take()).filter(|it| it[field] == value);
+    let last = async || site.api.ok("deliveries").await["items"].get(0).cloned().filter(|it| it[field] == value);
     until(&format!("its {field} is {value}"), last).await
 }
 
 fn is_signed(Received { headers, body, .. }: &Received, secret: &str) -> bool {
-    let [id, at, signature] = ["id", "timestamp", "signature"].map(|name| headers[format!("webhook-{name}")].to_str().unwrap());
+    let [id, at, signature] =
+        ["id", "timestamp", "signature"].map(|name| headers[format!("webhook-{name}")].to_str().unwrap());
     let key = hmac::Key::new(hmac::HMAC_SHA256, &BASE64.decode(secret.strip_prefix("whsec_").unwrap()).unwrap());
-    hmac::verify(&key, format!("{id}.{at}.{body}").as_bytes(), &BASE64.decode(signature.strip_prefix("v1,").unwrap()).unwrap()).is_ok()
+    hmac::verify(
+        &key,
+        format!("{id}.{at}.{body}").as_bytes(),
+        &BASE64.decode(signature.strip_prefix("v1,").unwrap()).unwrap(),
+    )
+    .is_ok()
 }
 
 async fn a_webhook_is_signed_and_tried_again_across_a_restart(mut site: Site) {
@@ -39,10 +45,23 @@ async fn a_webhook_is_signed_and_tried_again_across_a_restart(mut site: Site) {
     assert_eq!(until_last_delivery(&site, "state", "delivered").await["attempts"], 3);
 
     let all = receiver.all();
-    assert!(all.len() == 3 && all.iter().all(|it| is_signed(it, &secret) && it.headers["webhook-id"] == all[0].headers["webhook-id"]));
-    assert_eq!((&*all[2].line, all[2].headers["authorization"].to_str().unwrap()), ("POST /hook/a-secret-path", "Bearer a-secret-token"));
-    assert_eq!(serde_json::from_str::<Value>(&all[2].body).unwrap(), site.api.ok("events?type=run.failed&node=web1").await["items"][0]);
-    let shown = [site.api.ok("destinations").await, site.api.ok("deliveries").await, site.api.ok("/automation/destinations").await];
+    assert!(
+        all.len() == 3
+            && all.iter().all(|it| is_signed(it, &secret) && it.headers["webhook-id"] == all[0].headers["webhook-id"])
+    );
+    assert_eq!(
+        (&*all[2].line, all[2].headers["authorization"].to_str().unwrap()),
+        ("POST /hook/a-secret-path", "Bearer a-secret-token")
+    );
+    assert_eq!(
+        serde_json::from_str::<Value>(&all[2].body).unwrap(),
+        site.api.ok("events?type=run.failed&node=web1").await["items"][0]
+    );
+    let shown = [
+        site.api.ok("destinations").await,
+        site.api.ok("deliveries").await,
+        site.api.ok("/automation/destinations").await,
+    ];
     for hidden in ["a-secret-path", "a-secret-token", &secret, "only the receiver"] {
         assert!(!site.has_leaked(hidden).await && !json!(shown).to_string().contains(hidden), "{hidden}");
     }
@@ -61,7 +80,10 @@ async fn a_redirect_is_not_followed_and_a_node_cannot_call_a_whole_channel() {
     assert_eq!(receiver.until_it_has(2).await[1].body, json!({ "text": text }).to_string());
     site.api.post("destinations/chat/test", json!({})).await;
     assert!(receiver.until_it_has(3).await[2].body.contains("A test from Thenward"));
-    assert_eq!([site.api.delete("destinations/chat").await.0, site.api.delete("destinations/chat").await.0], [204, 404]);
+    assert_eq!(
+        [site.api.delete("destinations/chat").await.0, site.api.delete("destinations/chat").await.0],
+        [204, 404]
+    );
 }
 
 #[tokio::test]

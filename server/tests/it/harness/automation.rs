@@ -36,11 +36,15 @@ impl Client {
     }
 
     pub async fn until_events_are_gathered(&self, trigger: &str, count: u64) {
-        until(&format!("{trigger} has {count}"), async || (self.trigger(trigger).await["pending"] == count).then_some(())).await;
+        until(&format!("{trigger} has {count}"), async || {
+            (self.trigger(trigger).await["pending"] == count).then_some(())
+        })
+        .await;
     }
 
     pub async fn until_told(&self, kind: &str, count: usize) -> Vec<String> {
-        until(&format!("{count} of {kind}"), async || Some(self.told(kind).await).filter(|all| all.len() >= count)).await
+        until(&format!("{count} of {kind}"), async || Some(self.told(kind).await).filter(|all| all.len() >= count))
+            .await
     }
 
     /// Events are given out in order. So once a trigger has acted on a new one, all before it have been seen.

@@ -13,9 +13,10 @@ use super::{Client, Site};
 /// What a role, which is a node's name without the digits, collects and exports.
 pub struct Manifest {
     pub collects: fn(role: &str) -> Option<&'static str>,
-    /// A pool and a title.
-    pub exports: fn(node: &str, collected: &[String]) -> Option<(&'static str, String)>,
+    pub exports: fn(node: &str, collected: &[String]) -> Option<PoolAndTitle>,
 }
+
+type PoolAndTitle = (&'static str, String);
 
 /// Each `web` exports itself, and each `lb` collects those.
 pub const LOAD_BALANCING: Manifest = Manifest {
