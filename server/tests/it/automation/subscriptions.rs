@@ -127,7 +127,7 @@ async fn a_role_is_only_advised_until_it_is_switched_on() {
     assert_eq!([compiler.converges_of("lb1").len(), compiler.converges_of("lb2").len()], [1, 0]);
     assert!(site.api.told("trigger.skipped").await[0].contains("lb2, which is disabled: Migrating"));
     let enabling = async {
-        site.api.run("steps: { free: { nodes: name = 'lb2', do: enable } }", "succeeded").await;
+        site.api.run("steps: { free: { nodes: name = 'lb2', do: { enable: admin } } }", "succeeded").await;
         site.api.until_runs("subscription", 2).await;
     };
     compiler.serving(enabling).await;

@@ -57,20 +57,16 @@ impl Client {
 
     /// Until nothing runs, and no trigger has anything to act on unless it is stopped.
     pub async fn until_settled(&self) {
-        let newest = async || self.ok("events?newest=true&limit=1").await["items"][0]["id"].take();
+        let look = async || {
+            let (mut triggers, running) =
+                (self.ok("triggers").await["items"].take(), self.ok("executions?state=running").await);
+            triggers.as_array_mut().unwrap().retain(|trigger| trigger["workflow"] != "barrier");
+            (running["total"] == 0 && !super::column(&triggers, "state").contains(&"waiting")).then_some(triggers)
+        };
         until("all is quiet", async || {
-            let mut is_quiet = true;
-            for is_last_look in [false, true] {
-                if is_last_look {
-                    self.until_events_are_read().await;
-                }
-                let before = newest().await;
-                for (list, busy) in [("triggers", "waiting"), ("executions?limit=1000", "running")] {
-                    is_quiet &= !super::column(&self.ok(list).await["items"], "state").contains(&busy);
-                }
-                (is_quiet && newest().await == before).then_some(())?;
-            }
-            Some(())
+            let before = look().await?;
+            self.until_events_are_read().await;
+            (look().await? == before).then_some(())
         })
         .await;
     }
