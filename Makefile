@@ -1,4 +1,4 @@
-.PHONY: demo test test-full lint bench screenshots setup
+.PHONY: demo test test-full lint lint-rust lint-others bench screenshots setup
 export THENWARD_BUNDLE := require
 export PEERS_VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/thenward/python
 WASM := wasm32-unknown-unknown
@@ -12,7 +12,7 @@ demo: setup
 
 ## Install what is missing, lint, and run every test.
 test: lint
-	scripts/with-postgres cargo test --locked --workspace --features thenward/lab
+	scripts/with-postgres cargo test --locked --workspace --features thenward/lab -- --test-threads $$((2 * $$(nproc)))
 	npm test --prefix e2e
 
 ## The same, with the simulation on many more seeds, and our answers beside real PuppetDB's.
@@ -21,16 +21,22 @@ test-full: test
 	cd scripts/lab && THENWARD="$(BUILT)/debug/thenward" $(ISOLATED) "$(PEERS_VENV)/bin/python" -m differential
 	THENWARD_SEEDS=100000 cargo test --locked --release --package thenward-engine simulation
 
-lint: setup
-	scripts/setup-tests
+# Side by side, since installing mostly waits for the network.
+lint:
+	$(MAKE) --jobs 2 lint-rust lint-others
+
+lint-rust: setup
 	cargo fmt --all --check
 	THENWARD_BUNDLE=skip cargo clippy --locked --workspace --all-targets --features thenward/lab -- -D warnings
 	PATH="$$(scripts/setup-wasm):$$PATH" cargo clippy --locked --package thenward-app --features hydrate \
 		--target $(WASM) --target-dir target/wasm -- -D warnings
-	grep -rlE '^#!.*sh$$' .ci scripts server/src/demo | xargs shellcheck
+
+lint-others:
+	scripts/setup-tests
+	grep -rlE '^#!.*sh$$' .ci scripts server crates | xargs shellcheck
 	rubocop --lint --format quiet scripts/lab
 	cd scripts/lab && "$(PEERS_VENV)/bin/ruff" check . && "$(PEERS_VENV)/bin/mypy"
-	puppet-lint --fail-on-warnings e2e/site
+	puppet-lint --fail-on-warnings e2e/site server/tests/fixtures/stack
 	npm run lint --prefix e2e
 
 ## Print the figures of docs/performance.md.
@@ -40,6 +46,7 @@ bench: setup
 	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-fleet beside
 	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-fleet pages
 	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-fleet ca
+	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-ssh
 	scripts/with-postgres cargo bench --locked --workspace --bench '*'
 	npm run bench --prefix e2e
 

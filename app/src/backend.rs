@@ -17,8 +17,11 @@ use thenward_model::execution::{
 };
 use thenward_model::expiry::{CaStatus, Expiry, ExpiryFilter};
 use thenward_model::facts::FactChanges;
+use thenward_model::group::{Group, Sample};
+use thenward_model::health::{HealthCheck, NodeHealth};
 use thenward_model::inventory::{Distribution, ListedNode, SavedView, View};
 use thenward_model::list::{List, Paging};
+use thenward_model::machine::{Machine, Phase, ProviderStatus};
 use thenward_model::node::NodeDetail;
 use thenward_model::overview::Overview;
 use thenward_model::policy::{PolicyFile, Trial};
@@ -26,7 +29,8 @@ use thenward_model::report::{ResourceHistory, RestlessResource, RunDetail};
 use thenward_model::role::{Choice, RoleChange, RoleStatus};
 use thenward_model::run::Run;
 use thenward_model::source::{ChefToken, CutOverCheck, Sources};
-use thenward_model::start::{Preview, Start};
+use thenward_model::ssh::{Host, HostRequest, HostStatus};
+use thenward_model::start::{Preview, Start, StepPreview};
 use thenward_model::subscription::SubscriptionMap;
 use thenward_model::task::FleetTask;
 use thenward_model::timeline::{CodeVersion, Convergence, Timeline, Window};
@@ -157,6 +161,33 @@ pub trait Backend: Send + Sync {
     async fn test_destination(&self, name: &str) -> Result<Delivery>;
     async fn deliveries(&self, destination: Option<&str>, paging: Paging) -> Result<List<Delivery>>;
     async fn retry_delivery(&self, id: i64) -> Result<Delivery>;
+
+    fn providers(&self) -> Result<Vec<ProviderStatus>>;
+    async fn machines(
+        &self,
+        provider: Option<&str>,
+        role: Option<&str>,
+        state: Option<Phase>,
+        paging: Paging,
+    ) -> Result<List<Machine>>;
+    async fn destroy_machine(&self, name: &str) -> Result<Machine>;
+    fn logins(&self) -> Result<Vec<String>>;
+    async fn hosts(&self, paging: Paging) -> Result<List<HostStatus>>;
+    async fn put_host(&self, name: &str, asked: HostRequest) -> Result<Host>;
+    async fn delete_host(&self, name: &str) -> Result<()>;
+    async fn forget_host_key(&self, address: &str) -> Result<()>;
+
+    async fn groups(&self) -> Result<Vec<Group>>;
+    async fn group_history(&self, name: &str, minutes: u32) -> Result<Vec<Sample>>;
+    async fn put_group(&self, name: &str, source: &str) -> Result<Group>;
+    async fn preview_group(&self, name: &str, source: &str) -> Result<Vec<StepPreview>>;
+    async fn delete_group(&self, name: &str) -> Result<()>;
+
+    async fn health_checks(&self) -> Result<Vec<HealthCheck>>;
+    async fn health(&self, check: Option<&str>, node: Option<&str>, paging: Paging) -> Result<List<NodeHealth>>;
+    async fn put_health_check(&self, name: &str, source: &str) -> Result<HealthCheck>;
+    async fn delete_health_check(&self, name: &str) -> Result<()>;
+    async fn resume_healing(&self, name: &str) -> Result<HealthCheck>;
 }
 
 pub(crate) fn backend() -> Arc<dyn Backend> {

@@ -10,7 +10,7 @@ use crate::failure::Result;
 use crate::live::{Connection, Live, load};
 use crate::ui::icon::{self, Icon};
 
-const SECTIONS: [(&str, &str, Icon); 11] = [
+const SECTIONS: [(&str, &str, Icon); 13] = [
     ("/", "Overview", icon::OVERVIEW),
     ("/nodes", "Nodes", icon::NODES),
     ("/facts", "Facts", icon::FACTS),
@@ -20,6 +20,8 @@ const SECTIONS: [(&str, &str, Icon); 11] = [
     ("/workflows", "Workflows", icon::WORKFLOWS),
     ("/executions", "Executions", icon::PLAY),
     ("/automation", "Automation", icon::AUTOMATION),
+    ("/groups", "Groups", icon::GROUPS),
+    ("/machines", "Machines", icon::CLOUD),
     ("/events", "Events", icon::EVENTS),
     ("/sources", "Sources", icon::SOURCES),
 ];

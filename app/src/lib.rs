@@ -47,6 +47,11 @@ fn App() -> impl IntoView {
                     <Route path=path!("automation") view=pages::Triggers />
                     <Route path=path!("automation/subscriptions") view=pages::Subscriptions />
                     <Route path=path!("automation/destinations") view=pages::Destinations />
+                    <Route path=path!("groups") view=pages::Groups />
+                    <Route path=path!("groups/:name") view=pages::Group />
+                    <Route path=path!("machines") view=pages::Machines />
+                    <Route path=path!("machines/hosts") view=pages::Hosts />
+                    <Route path=path!("machines/checks") view=pages::Checks />
                     <Route path=path!("facts") view=pages::Facts />
                     <Route path=path!("roles") view=pages::Roles />
                     <Route path=path!("roles/:name") view=pages::Role />

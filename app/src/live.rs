@@ -131,3 +131,9 @@ pub fn every(period: Duration, action: impl Fn() + 'static) {
         on_cleanup(move || timer.clear());
     }
 }
+
+/// For a page that shows what changes with no event.
+pub fn keep_refreshing() {
+    let live = Live::get();
+    Effect::new(move || every(Duration::from_secs(3), move || live.refresh()));
+}

@@ -1,6 +1,15 @@
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  openSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
@@ -8,6 +17,9 @@ import { expect } from "@playwright/test";
 
 export const ROOT = resolve(import.meta.dirname, "../..");
 const BINARIES = resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", process.env.THENWARD_PROFILE ?? "debug");
+
+/** A config file with a provider, `lab`, whose machines are agents on this one. */
+export const CLOUD = `[ssh.default]\n[providers.lab]\nkind = "program"\nprogram = "${ROOT}/server/tests/fixtures/cloud.sh"\n`;
 
 let lastPort = 11_000 + (process.pid % 90) * 200;
 
@@ -29,13 +41,15 @@ export class Site {
   private readonly processes: ChildProcess[] = [];
 
   /** Gives the link that the command prints. */
-  async start(command: "serve" | "demo"): Promise<string> {
+  async start(command: "serve" | "demo", config = ""): Promise<string> {
     const port = await freePort();
     this.fleetPort = await freePort();
     this.url = `http://127.0.0.1:${port}`;
     mkdirSync(this.path("tasks"));
     const addresses = [`--listen=127.0.0.1:${port}`, `--fleet-listen=127.0.0.1:${this.fleetPort}`];
-    this.launch("thenward", "server", [command, "--data", this.path("data"), ...addresses], {});
+    const options = config === "" ? [] : [`--config=${this.path("config.toml")}`];
+    writeFileSync(this.path("config.toml"), config);
+    this.launch("thenward", "server", [command, "--data", this.path("data"), ...addresses, ...options], {});
     const link = (): string | undefined => this.read("server.log").match(/http:\S+\?\S+(?=\n)/)?.[0];
     await expect.poll(link, { timeout: 120_000 }).toBeDefined();
     this.token = this.command("token", "create", "--name", "test", "--access", "admin").trim();
@@ -47,6 +61,14 @@ export class Site {
       if (child.exitCode === null && child.signalCode === null && child.kill()) await once(child, "exit");
     }
     rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
+  }
+
+  /** Gives the provider of `CLOUD` what it needs. */
+  furnishCloud(): void {
+    writeFileSync(this.path("fleet-url"), `https://localhost:${this.fleetPort}`);
+    symlinkSync(join(BINARIES, "thenward"), this.path("thenward-agent"));
+    this.script("converge", "exit 2");
+    this.script("service", '[ "$2" = status ] && exec test ! -e "$NODE.down"; rm -f "$NODE.down"');
   }
 
   stopServer(): void {
@@ -105,7 +127,7 @@ export class Site {
     });
     const text = await response.text();
     expect(response.ok, text).toBe(true);
-    return JSON.parse(text) as T;
+    return JSON.parse(text || "null") as T;
   }
 
   private command(...words: string[]): string {
@@ -116,6 +138,7 @@ export class Site {
     const output = openSync(this.path(`${log}.log`), "a");
     this.processes.push(
       spawn(join(BINARIES, program), words, {
+        cwd: this.folder,
         stdio: ["pipe", output, output],
         env: { ...process.env, ...environment },
       }),

@@ -1,14 +1,16 @@
+import { AxeBuilder } from "@axe-core/playwright";
 import { test as base, expect, type Page } from "@playwright/test";
 import { Site } from "./site.js";
 
 export { expect };
 
 /** `site` is a new server, on which the page is signed in. `demo` is the same for `thenward demo`. */
-export const test = base.extend<{ site: Site; demo: Site; cleanConsole: void }>({
-  site: async ({ page }, use) => {
+export const test = base.extend<{ config: string; site: Site; demo: Site; cleanConsole: void }>({
+  config: ["", { option: true }],
+  site: async ({ page, config }, use) => {
     const site = new Site();
     try {
-      await page.goto(await site.start("serve"));
+      await page.goto(await site.start("serve", config));
       await page.getByLabel("Name").fill("ops");
       await page.getByLabel("Password").fill("correct horse battery");
       await page.getByRole("button", { name: "Create admin" }).click();
@@ -50,6 +52,27 @@ export const test = base.extend<{ site: Site; demo: Site; cleanConsole: void }>(
 export async function open(page: Page, site: Site, path: string): Promise<void> {
   await page.goto(site.url + path);
   await expect(page.locator("[data-connection=open]")).toBeVisible();
+}
+
+/** In both themes, and on a phone. With `picture`, also leaves those in test-results/ for looking at. */
+export async function expectAccessible(page: Page, picture?: string): Promise<void> {
+  for (const [colorScheme, width] of [
+    ["dark", 390],
+    ["light", 1440],
+  ] as const) {
+    await page.emulateMedia({ colorScheme });
+    await page.setViewportSize({ width, height: 900 });
+    if (picture) await page.screenshot({ path: `test-results/${picture}-${colorScheme}.png`, fullPage: true });
+    const { violations } = await new AxeBuilder({ page }).analyze();
+    const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
+    expect
+      .soft(
+        serious.map(({ id, nodes }) => `${id}: ${nodes[0].html}`),
+        `${page.url()} ${colorScheme}`,
+      )
+      .toEqual([]);
+    expect.soft(await page.evaluate(() => document.documentElement.scrollWidth), page.url()).toBeLessThanOrEqual(width);
+  }
 }
 
 export async function expectState(page: Page, state: string): Promise<void> {

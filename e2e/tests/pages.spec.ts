@@ -1,5 +1,4 @@
-import { AxeBuilder } from "@axe-core/playwright";
-import { expect, expectState, open, run, test } from "../support/test.js";
+import { expect, expectAccessible, expectState, open, run, test } from "../support/test.js";
 
 const PAGES = [
   "/",
@@ -38,23 +37,7 @@ test("every page is accessible in both themes, and fits a phone", async ({ page,
   await expectState(page, "succeeded");
   for (const path of PAGES) {
     await open(page, demo, path);
-    for (const [colorScheme, width] of [
-      ["dark", 390],
-      ["light", 1440],
-    ]) {
-      await page.emulateMedia({ colorScheme });
-      await page.setViewportSize({ width, height: 900 });
-      const serious = (await new AxeBuilder({ page }).analyze()).violations.filter(({ impact }) =>
-        ["serious", "critical"].includes(impact),
-      );
-      expect
-        .soft(
-          serious.map(({ id, nodes }) => `${id}: ${nodes[0].html}`),
-          `${path} ${colorScheme}`,
-        )
-        .toEqual([]);
-      expect.soft(await page.evaluate(() => document.documentElement.scrollWidth), path).toBeLessThanOrEqual(width);
-    }
+    await expectAccessible(page);
   }
 });
 
@@ -70,6 +53,8 @@ test("links move between pages, and filters live in the URL", async ({ page, dem
     "Executions",
     "Events",
     "Automation",
+    "Groups",
+    "Machines",
     "Overview",
     "Nodes",
   ]) {

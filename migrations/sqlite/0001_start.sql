@@ -78,7 +78,7 @@ CREATE INDEX deliveries_pending ON deliveries (lane, id) WHERE state = 'pending'
 CREATE INDEX deliveries_by_destination ON deliveries (destination, id);
 
 -- What its cloud last said of each.
-CREATE TABLE machines (
+CREATE TABLE notices (
     instance TEXT PRIMARY KEY,
     state    TEXT NOT NULL,
     said_at  BIGINT NOT NULL,
@@ -483,3 +483,61 @@ CREATE TABLE job_output (
     text      BLOB NOT NULL,
     PRIMARY KEY (job_id, from_byte)
 );
+
+CREATE TABLE ssh_hosts (
+    name       TEXT PRIMARY KEY,
+    definition TEXT NOT NULL
+);
+
+CREATE TABLE host_keys (
+    address     TEXT PRIMARY KEY,
+    fingerprint TEXT NOT NULL
+);
+
+-- Written before a provider is asked, so that nothing is ever made that is not on record.
+CREATE TABLE machines (
+    id           INTEGER PRIMARY KEY AUTOINCREMENT,
+    name         TEXT NOT NULL UNIQUE,
+    mark         TEXT NOT NULL UNIQUE,
+    provider     TEXT NOT NULL,
+    role         TEXT NOT NULL,
+    state        TEXT NOT NULL,
+    -- The execution with a step that waits for it, or has done.
+    execution_id BIGINT NOT NULL REFERENCES executions (id),
+    step         BIGINT NOT NULL,
+    record       TEXT NOT NULL
+);
+CREATE INDEX machines_by_provider ON machines (provider, state, role);
+CREATE INDEX machines_by_step ON machines (execution_id, step);
+
+CREATE TABLE machine_groups (
+    name       TEXT PRIMARY KEY,
+    definition TEXT NOT NULL,
+    course     TEXT NOT NULL
+);
+
+CREATE TABLE group_samples (
+    group_name TEXT NOT NULL,
+    at         BIGINT NOT NULL,
+    sample     TEXT NOT NULL,
+    PRIMARY KEY (group_name, at)
+);
+
+CREATE TABLE health_checks (
+    name         TEXT PRIMARY KEY,
+    definition   TEXT NOT NULL,
+    probe        TEXT NOT NULL,
+    healer       TEXT NOT NULL,
+    execution_id BIGINT REFERENCES executions (id)
+);
+
+CREATE TABLE health (
+    check_name TEXT NOT NULL,
+    node       TEXT NOT NULL,
+    state      TEXT NOT NULL,
+    since      BIGINT NOT NULL,
+    message    TEXT,
+    patient    TEXT NOT NULL,
+    PRIMARY KEY (check_name, node)
+);
+CREATE INDEX health_by_node ON health (node);

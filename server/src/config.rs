@@ -26,6 +26,27 @@ pub struct Config {
     pub subscriptions: Subscriptions,
     pub presence: Presence,
     pub queues: BTreeMap<String, Queue>,
+    pub ssh: BTreeMap<String, thenward_ssh::Login>,
+    /// Each kind reads its own.
+    pub providers: BTreeMap<String, thenward_model::JsonObject>,
+    pub bootstrap: Bootstrap,
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Bootstrap {
+    /// The fleet listener, where machines reach it by another name or port.
+    pub url: Option<String>,
+    /// The binary to hand out.
+    pub agent: Option<PathBuf>,
+    pub agent_options: Vec<String>,
+    pub no_puppet: bool,
+    pub server: Option<String>,
+    pub srv_domain: Option<String>,
+    /// Any other settings of `puppet.conf`.
+    pub puppet: thenward_model::JsonObject,
 }
 
 /// Those whose changes are events, beside the ones that triggers name.
@@ -134,6 +155,14 @@ impl Config {
         let resolve = |file: &mut PathBuf| *file = path.parent().unwrap_or(&path).join(&*file);
         config.ca.programs.values_mut().for_each(resolve);
         config.queues.values_mut().flat_map(|queue| &mut queue.credentials_file).for_each(resolve);
+        for login in config.ssh.values_mut() {
+            [&mut login.key_file, &mut login.agent_socket, &mut login.known_hosts]
+                .into_iter()
+                .flatten()
+                .chain([&mut login.tasks])
+                .for_each(resolve);
+        }
+        config.bootstrap.agent.iter_mut().chain([&mut config.folder]).for_each(resolve);
         if let Some(SiteCa { ca_file, crl_file, cert_file, key_file, .. }) = &mut config.site_ca {
             [ca_file, crl_file, cert_file, key_file].into_iter().for_each(resolve);
         }
@@ -146,6 +175,41 @@ impl Config {
             }
         }
         Ok(config)
+    }
+
+    pub fn bootstrap(&self, fleet_url: &str) -> anyhow::Result<thenward_services::Bootstrap> {
+        let Bootstrap { url, agent_options, no_puppet, server, srv_domain, puppet, .. } = &self.bootstrap;
+        let url = url.as_deref().unwrap_or(fleet_url).trim_end_matches('/');
+        let is_origin =
+            |parsed: &reqwest::Url| parsed.scheme() == "https" && parsed.path() == "/" && !url.contains('\'');
+        let parsed = reqwest::Url::parse(url)
+            .ok()
+            .filter(is_origin)
+            .ok_or(anyhow!("Under [bootstrap], write url as https://HOST:PORT"))?;
+        let own_ca = Some(&parsed).filter(|_| self.site_ca.is_none());
+        let known = [
+            ("server", Some(server.clone().unwrap_or("puppet".into()))),
+            ("use_srv_records", srv_domain.as_ref().map(|_| "true".into())),
+            ("srv_domain", srv_domain.clone()),
+            ("ca_server", own_ca.and_then(|url| url.host_str()).map(str::to_owned)),
+            ("ca_port", own_ca.and_then(|url| url.port_or_known_default()).map(|port| port.to_string())),
+        ];
+        let mut settings: BTreeMap<_, _> =
+            known.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
+        settings.extend(puppet.iter().map(|(name, value)| (name.clone(), thenward_model::workflow::as_text(value))));
+        let is_plain = |(name, value): (&String, &String)| {
+            name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') && !value.contains(char::is_control)
+        };
+        ensure!(
+            settings.iter().all(is_plain),
+            "Under [bootstrap], each setting of Puppet's has a plain name and one line"
+        );
+        let agent_options = agent_options.iter().cloned().chain(no_puppet.then(|| "--no-puppet".into())).collect();
+        Ok(thenward_services::Bootstrap {
+            url: url.to_owned(),
+            puppet: Some(settings).filter(|_| !no_puppet),
+            agent_options,
+        })
     }
 
     pub fn automation(&self) -> anyhow::Result<AutomationSettings> {

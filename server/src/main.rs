@@ -9,9 +9,11 @@ mod fleet;
 mod listener;
 mod operator;
 mod outbound;
+mod providers;
 mod queues;
 mod remote_ca;
 mod serve;
+mod ssh;
 mod upkeep;
 mod upstream;
 

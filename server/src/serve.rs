@@ -16,7 +16,8 @@ use crate::config::Config;
 use crate::data::Data;
 use crate::listener::{self, Lifetime};
 use crate::remote_ca::PuppetCa;
-use crate::{fleet, operator, upkeep, upstream};
+use crate::ssh::Dialler;
+use crate::{fleet, operator, providers, upkeep, upstream};
 
 const TIME_TO_FINISH: Duration = Duration::from_secs(10);
 
@@ -39,7 +40,7 @@ pub struct Options {
     /// The name in a certificate that may query, such as Bolt's or Puppetboard's
     #[arg(long = "reader", value_name = "CERTNAME")]
     pub readers: Vec<String>,
-    /// A TOML file, for retention, the CA, automation, queues, and a PuppetDB to follow
+    /// A TOML file, for retention, the CA, automation, SSH, providers, queues, and a PuppetDB to follow
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// The most Puppet runs that workflows may have under way at once [default: no cap]
@@ -81,10 +82,13 @@ impl Server {
             (bind(&options.listen, "--listen").await?, bind(&options.fleet_listen, "--fleet-listen").await?);
         let fleet_address = for_fleet.local_addr()?;
         let names = server_names(options.server_names.clone(), fleet_address);
-        let (settings, queues) = (settings(&options, &config, &names)?, crate::queues::open(&config)?);
+        let fleet_url = format!("https://{}:{}", names[0], fleet_address.port());
+        let (settings, queues) = (settings(&options, &config, &names, &fleet_url)?, crate::queues::open(&config)?);
         let sole_user = options.data.lock()?;
         let (services, store) = options.data.open().await?;
-        let services = services.with_settings(settings);
+        // This one only keeps host keys, and so needs no settings.
+        let (named, providers) = providers::open(&config, &Dialler::new(&services, &config)?)?;
+        let services = services.with_settings(Settings { providers: named, ..settings });
         options.data.publish_chain(&services.authority())?;
         services.resume_following().await?;
         // Each agent keeps a socket open.
@@ -93,7 +97,6 @@ impl Server {
 
         let identities = fleet::tls::Identities::new(&services, config.site_ca.clone())?;
         let tls = identities.acceptor()?;
-        let fleet_url = format!("https://{}:{}", names[0], fleet_address.port());
         let url = match for_operators.local_addr()? {
             address if address.ip().is_unspecified() => format!("http://{}:{}", names[0], address.port()),
             address => format!("http://{address}"),
@@ -110,6 +113,12 @@ impl Server {
         lifetime.tasks.spawn(conducting);
         upkeep::start(&services, &config, &lifetime);
         upkeep::start_automation(&services, queues, &lifetime);
+        upkeep::start_for_machines(
+            &services,
+            providers,
+            (Dialler::new(&services, &config)?, conductor.clone()),
+            &lifetime,
+        );
         upkeep::start_for_certificates(&services, &config, &lifetime, (options.data, identities));
         lifetime.tasks.spawn(listener::accept(
             for_operators,
@@ -117,8 +126,7 @@ impl Server {
             operator::router(site, store.clone()),
             lifetime.clone(),
         ));
-        let fleet_routes =
-            fleet::router(services.clone(), conductor, lifetime.clone(), config.commands.beside_puppetdb);
+        let fleet_routes = fleet::router(services.clone(), conductor, lifetime.clone(), &config);
         lifetime.tasks.spawn(listener::accept(for_fleet, Some(tls), fleet_routes, lifetime.clone()));
         Ok(Self { services, url, fleet_url, store, lifetime, _sole_user: sole_user })
     }
@@ -148,7 +156,7 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     })
 }
 
-fn settings(options: &Options, config: &Config, server_names: &[String]) -> anyhow::Result<Settings> {
+fn settings(options: &Options, config: &Config, server_names: &[String], fleet_url: &str) -> anyhow::Result<Settings> {
     let remote = config.site_ca.as_ref().map(PuppetCa::new).transpose()?.flatten();
     let (default, upstream) = (Settings::default(), config.puppetdb.as_ref().map(upstream::PuppetDb::new).transpose()?);
     // A certname is in lower case, unless another CA wrote it.
@@ -164,6 +172,9 @@ fn settings(options: &Options, config: &Config, server_names: &[String]) -> anyh
         upstream: upstream.map(|upstream| Box::new(upstream) as _),
         automation: config.automation()?,
         courier: Some(Box::new(crate::courier::HttpCourier::new()?)),
+        logins: config.ssh.keys().cloned().collect(),
+        providers: default.providers,
+        bootstrap: config.bootstrap(fleet_url)?,
         ca: CaSettings {
             lifetime: config.ca.lifetime.map_or(default.ca.lifetime, Into::into),
             renewing_lifetime: config.ca.renewing_lifetime.map(Into::into),

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use thenward_services::{Error, Services};
+use thenward_services::{Conductor, Error, Services};
 use tokio::time::{Instant, sleep};
 
 use crate::config::Config;
 use crate::data::Data;
 use crate::fleet::tls::Identities;
 use crate::listener::Lifetime;
+use crate::providers::Providers;
+use crate::ssh::Dialler;
 
 const GLANCE: Duration = Duration::from_secs(3);
 const SWEEP: Duration = Duration::from_secs(3600);
@@ -49,6 +51,20 @@ pub fn start_automation(services: &Services, queues: Vec<(String, thenward_cloud
     keep(lifetime, services, |services| async move { services.keep_delivering().await });
     for (name, queue) in queues {
         keep(lifetime, services, |services| crate::queues::keep_reading(services, name, queue));
+    }
+}
+
+pub fn start_for_machines(
+    services: &Services,
+    providers: Providers,
+    (dialler, conductor): (Dialler, Conductor),
+    lifetime: &Lifetime,
+) {
+    keep(lifetime, services, |_| crate::ssh::keep_hosts(dialler, conductor, lifetime.clone()));
+    keep(lifetime, services, |services| async move { services.keep_steering().await });
+    keep(lifetime, services, |services| async move { services.keep_checking().await });
+    for (name, provider) in providers {
+        keep(lifetime, services, |services| async move { services.keep_provider(&name, provider).await });
     }
 }
 

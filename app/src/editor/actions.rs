@@ -10,7 +10,7 @@ use super::fields::{Shape, adder, flag, icon_button, pair, select, suggested, te
 use super::lens::Lens;
 use crate::ui::icon;
 
-const ACTIONS: [(&str, &str); 10] = [
+const ACTIONS: [(&str, &str); 11] = [
     ("converge", "Converge"),
     ("task", "Task"),
     ("service", "Service"),
@@ -19,6 +19,7 @@ const ACTIONS: [(&str, &str); 10] = [
     ("enable", "Enable Puppet"),
     ("renew", "Renew the certificate"),
     ("refresh-crl", "Refresh the CRL"),
+    ("bootstrap", "Install the agent, over SSH"),
     ("ready", "Wait until ready"),
     ("gone", "Wait until gone"),
 ];

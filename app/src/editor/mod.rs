@@ -60,6 +60,7 @@ pub struct Catalog {
     pub tasks: Vec<FleetTask>,
     pub workflows: Vec<String>,
     pub destinations: Vec<String>,
+    pub providers: Vec<String>,
 }
 
 #[derive(Clone, Copy)]

@@ -14,8 +14,12 @@ pub fn palette(editor: Editor) -> AnyView {
     let catalog = editor.catalog.read_value();
     let on_role = |role: &str| json!({ "nodes": selector_for("role", Some(role)), "do": "converge" });
     let other = catalog.workflows.first().map_or("other", String::as_str);
+    let (role, provider) = (
+        catalog.roles.first().map_or("web", String::as_str),
+        catalog.providers.first().map_or("provider", String::as_str),
+    );
     let kinds = [
-        (icon::NODES, "Nodes", "step", on_role(catalog.roles.first().map_or("web", String::as_str))),
+        (icon::NODES, "Nodes", "step", on_role(role)),
         (icon::APPROVAL, "Approval", "approval", json!({ "approval": "Go ahead?" })),
         (icon::CLOCK, "Wait", "wait", json!({ "wait": "5m" })),
         (icon::WORKFLOWS, "Workflow", other, json!({ "workflow": other })),
@@ -26,6 +30,8 @@ pub fn palette(editor: Editor) -> AnyView {
             json!({ "http": catalog.destinations.first().map_or("destination", String::as_str) }),
         ),
         (icon::MINUS, "Decommission", "decommission", json!({ "decommission": selector_for("name", Some("old1")) })),
+        (icon::CLOUD, "Provision", "provision", json!({ "provision": provider, "role": role, "count": 1 })),
+        (icon::CROSS, "Destroy", "destroy", json!({ "destroy": selector_for("name", Some("old1")) })),
     ];
     let kinds = kinds.map(|(icon, label, name, content)| offer(editor, Some(icon), label, name, content));
     let roles =

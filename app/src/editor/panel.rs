@@ -19,6 +19,7 @@ const WHENS: [(&str, &str); 3] =
     [("success", "if those succeed"), ("failure", "if anything before fails"), ("always", "always, on a cancel too")];
 const METHODS: [(&str, &str); 5] =
     [("post", "POST"), ("put", "PUT"), ("patch", "PATCH"), ("delete", "DELETE"), ("get", "GET")];
+const OVERDUE: [(&str, &str); 2] = [("keep", "keep it"), ("destroy", "destroy it")];
 const AT_DEADLINES: [(&str, &str); 2] = [("fail", "fail"), ("continue", "go on")];
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -32,6 +33,8 @@ enum Subject {
     Call,
     Http,
     Decommission,
+    Provision,
+    Destroy,
 }
 
 #[server(prefix = "/actions", endpoint = "match-nodes")]
@@ -52,6 +55,8 @@ pub fn panel(editor: Editor) -> AnyView {
             (1, Some(Work::Workflow(_))) => Subject::Call,
             (1, Some(Work::Http(_))) => Subject::Http,
             (1, Some(Work::Decommission(_))) => Subject::Decommission,
+            (1, Some(Work::Provision(_))) => Subject::Provision,
+            (1, Some(Work::Destroy(_))) => Subject::Destroy,
             (1, _) => Subject::Nodes,
             (several, _) => Subject::Several(several),
         });
@@ -76,6 +81,7 @@ pub fn panel(editor: Editor) -> AnyView {
             <fieldset disabled=!editor.may_edit><For each=move || [subject.get()] key=|subject| *subject children=content /></fieldset>
             {options("tasks", catalog.tasks.iter().map(|known| known.task.name.clone()).collect())}
             {options("workflows", catalog.workflows.clone())}
+            {options("providers", catalog.providers.clone())}
             {options("destinations", catalog.destinations.clone())}
             {move || options("steps", editor.places.read().keys().filter(|other| **other != *name.read()).cloned().collect())}
         </aside>
@@ -111,6 +117,23 @@ fn step_panel(editor: Editor, name: Memo<String>, kind: Subject) -> AnyView {
         Subject::Decommission => {
             group((selector(lasting("decommission")), text("At most", field("at_most"), Shape::Any, "10")))
         }
+        Subject::Destroy => group((selector(lasting("destroy")), text("At most", field("at_most"), Shape::Any, "10"))),
+        Subject::Provision => group((
+            suggested("Provider", lasting("provision"), Shape::Text, "", Some("providers")),
+            pair(
+                text("Role", lasting("role"), Shape::Text, ""),
+                text("Environment", field("environment"), Shape::Text, "its role’s"),
+            ),
+            pair(
+                text("New machines", field("count"), Shape::Any, "1"),
+                text("Or in total", field("total"), Shape::Any, ""),
+            ),
+            text("Names start with", field("prefix"), Shape::Text, "the role"),
+            pair(
+                text("Enrol within", field("within"), Shape::Text, "15m"),
+                word("Or else", field("overdue"), &OVERDUE),
+            ),
+        )),
         Subject::Approval => {
             let question = lasting("approval");
             group((

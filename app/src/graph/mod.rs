@@ -67,7 +67,11 @@ pub fn summary(step: &Step) -> AnyView {
         Work::Approval(gate) => {
             (line(step.work.to_string()), line(gate.message.clone()), details(Vec::new())).into_any()
         }
-        Work::Decommission(removal) => {
+        Work::Provision(it) => {
+            let how_many = format!("{}{} {}", if it.is_total { "up to " } else { "" }, it.count, it.role);
+            (line(format!("provision on {}", it.provider)), line(how_many), details(Vec::new())).into_any()
+        }
+        Work::Decommission(removal) | Work::Destroy(removal) => {
             view! { <code title=removal.nodes.clone()>{removal.nodes.clone()}</code> {line(step.work.to_string())} {details(vec![format!("at most {}", removal.at_most)])} }.into_any()
         }
         Work::Nothing(why) => line(why.clone()).into_any(),

@@ -8,9 +8,10 @@ use super::prelude::*;
 use crate::failure::Result;
 
 /// Executions' steps and jobs would crowd out the rest, so they have a tab of their own.
-const GROUPS: [(&str, &str); 6] = [
+const GROUPS: [(&str, &str); 7] = [
     ("", "all"),
-    ("node.*,machine.*,partition.*,fact.*", "nodes"),
+    ("node.*,host.*,partition.*,fact.*", "nodes"),
+    ("machine.*,group.*,check.*,healing.*", "machines and health"),
     ("run.*,resource.*,exports.*", "runs and exports"),
     ("certificate.*,ca.*", "certificates"),
     ("execution.*,approval.*,trigger.*,automation.*", "executions"),
@@ -29,10 +30,15 @@ async fn read_chain(id: i64) -> Result<Chain> {
 
 #[component]
 pub fn EventsPage() -> impl IntoView {
-    let (execution, [kinds, node, search, cursor]) =
-        (query("execution"), ["type", "node", "search", "cursor"].map(query::<String>));
-    let filter =
-        move || EventFilter { kinds: kinds.get(), node: node.get(), execution: execution.get(), search: search.get() };
+    let (execution, [kinds, node, search, detail, cursor]) =
+        (query("execution"), ["type", "node", "search", "detail", "cursor"].map(query::<String>));
+    let filter = move || EventFilter {
+        kinds: kinds.get(),
+        node: node.get(),
+        execution: execution.get(),
+        search: search.get(),
+        detail: detail.get(),
+    };
     let content = move |events: List<Event>| {
         let groups = tabs(
             "type",
@@ -128,10 +134,18 @@ pub fn who(actor: &str) -> String {
     actor.trim_matches(['(', ')']).to_owned()
 }
 
+/// Each with its execution and its time.
+pub fn event_rows(events: Vec<Event>) -> AnyView {
+    let row = |event: Event| view! { <li><p>{event_link(&event)} " " {event.what.execution.map(execution_link)}</p> {ago(event.at)}</li> };
+    view! { <ul class="rows">{events.into_iter().map(row).collect_view()}</ul> }.into_any()
+}
+
 fn row(event: Event) -> AnyView {
     let tone = match event.what.kind.split_once('.').unwrap_or_default().1 {
-        "failed" | "stopped" | "unknown" | "expired" | "lost" | "refused" => "tag bad",
-        "offline" | "silent" | "suspected" | "skipped" | "expiring" | "paused" => "tag warning",
+        "failed" | "failing" | "abandoned" | "stopped" | "unknown" | "expired" | "lost" | "refused" => "tag bad",
+        "flapping" | "overdue" | "offline" | "silent" | "suspected" | "skipped" | "expiring" | "paused" => {
+            "tag warning"
+        }
         _ => "tag",
     };
     view! {

@@ -40,6 +40,8 @@ fn content((viewer, overview): (Viewer, Overview)) -> AnyView {
         events,
         suggestions,
         failing_destinations,
+        unwell,
+        stopped_healing,
         ..
     } = overview;
     let suggestions = (!suggestions.is_empty()).then(|| {
@@ -50,6 +52,10 @@ fn content((viewer, overview): (Viewer, Overview)) -> AnyView {
     let undelivered = (!failing_destinations.is_empty()).then(|| {
         warning(view! { {format!("Webhooks are not reaching {}. ", failing_destinations.join(", "))} <a href="/automation/destinations">"Deliveries"</a> })
     });
+    let stopped = (!stopped_healing.is_empty()).then(|| {
+        warning(view! { {format!("Healing has used up its budget for {}. ", stopped_healing.join(", "))} <a href="/machines/checks">"Health checks"</a> })
+    });
+    let unwell = (!unwell.is_empty()).then(|| view! { <Card title="Failing checks" more=("All checks", "/machines/checks".into())>{super::machines::health_table(unwell)}</Card> });
     let expiries = (expiries.total > 0).then(|| {
         let row = |expiry: Expiry| view! { <li><p>{expiry.subject()}</p> <span>{super::certificates::due(&expiry)}</span></li> };
         let title = format!("{} to renew", expiries.total);
@@ -72,10 +78,12 @@ fn content((viewer, overview): (Viewer, Overview)) -> AnyView {
     view! {
         {conflicts}
         {undelivered}
+        {stopped}
         {fleet}
         <div class="columns">
             <div>
                 {requests}
+                {unwell}
                 {failures}
                 {suggestions}
                 {expiries}

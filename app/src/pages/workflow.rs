@@ -31,6 +31,7 @@ async fn read_workflow(name: String) -> Result<Opening> {
         roles: backend.overview().await?.roles.into_iter().filter_map(|health| health.role).collect(),
         tasks: backend.tasks().await?,
         workflows: others.filter(|other| *other != name).collect(),
+        providers: backend.providers()?.into_iter().map(|provider| provider.name).collect(),
         destinations: backend.destinations().await?.into_iter().map(|destination| destination.name).collect(),
     };
     let checked = backend.check_workflow(&name, &text).await?;

@@ -8,6 +8,8 @@ use thenward_model::destination::DeliveryState;
 use thenward_model::enrolment::TokenState;
 use thenward_model::execution::{ExecutionState, JobState, StepState, Tally, TurnState};
 use thenward_model::expiry::Renewal;
+use thenward_model::health::Health;
+use thenward_model::machine::Phase;
 use thenward_model::node::{NodeState, Presence};
 use thenward_model::policy::Ruling;
 use thenward_model::report::EventStatus;
@@ -59,6 +61,8 @@ tones! {
     TriggerState { Idle => Idle, Waiting => Busy, Stopped => Bad }
     DeliveryState { Pending => Busy, Delivered => Good, Failed => Bad, Cancelled => Off }
     MachineState { Launched => Good, Parked => Idle, Terminated => Off }
+    Phase { Wanted => Idle, Creating | Booting | Destroying => Busy, Ready => Good, Stranded => Warning, Gone => Off }
+    Health { Passing => Good, Flapping => Warning, Failing => Bad, Unknown => Idle }
     Ruling { Sign => Good, Hold => Warning, Reject => Bad }
     TokenState { Active => Good, UsedUp | Expired => Off, Revoked => Bad }
     Renewal { Automatic => Good, Manual => Changed, Unused => Off }

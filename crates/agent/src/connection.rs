@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use futures_util::{SinkExt, StreamExt};
 use http::Uri;
 
@@ -23,7 +23,8 @@ use crate::facts::Gatherer;
 use crate::follower::Follower;
 use crate::identity::Identity;
 use crate::journal::Journal;
-use crate::supervisor::Tools;
+use crate::local::Local;
+use crate::supervisor::Kit;
 
 type Socket = tokio_tungstenite::WebSocketStream<TlsStream<TcpStream>>;
 
@@ -32,7 +33,7 @@ pub struct Agent {
     pub name: String,
     pub identity: Identity,
     pub journal: Journal,
-    pub tools: Arc<Tools>,
+    pub kit: Arc<Kit>,
     pub facts: Gatherer,
 }
 
@@ -134,18 +135,28 @@ impl Agent {
     fn obey(&self, json: &str, followers: &mut Followers) -> anyhow::Result<()> {
         let follower = |job| Follower { job, entry: self.journal.entry(job), outbox: followers.outbox.clone() };
         // The error would quote the order, whose parameters may be secret.
-        match serde_json::from_str(json).map_err(|_| anyhow!("An order cannot be read: is the server newer?"))? {
+        let Ok(order) = serde_json::from_str(json) else {
+            tracing::warn!("An order cannot be read, and is ignored: is the server newer?");
+            return Ok(());
+        };
+        match order {
             FromServer::Run(order) if followers.jobs.insert(order.job) => {
-                let (follower, tools, facts) = (follower(order.job), self.tools.clone(), self.facts.clone());
+                let (follower, kit, facts) = (follower(order.job), self.kit.clone(), self.facts.clone());
                 followers.tasks.spawn(async move {
                     let converges = matches!(order.action, Ok(Action::Converge(_)));
-                    follower.run(*order, &tools).await.inspect(|()| facts.job_ended(converges))
+                    follower.run(*order, &kit).await.inspect(|()| facts.job_ended(converges))
                 });
             }
             FromServer::Follow { job, output_from } if followers.jobs.insert(job) => {
                 followers.tasks.spawn(follower(job).follow(output_from));
             }
             FromServer::Run(_) | FromServer::Follow { .. } => {}
+            FromServer::Probe { name, check } => {
+                let probing = crate::actions::probe(Arc::new(Local::default()), self.kit.tools.clone(), check);
+                let outbox = followers.outbox.clone();
+                // It outlives its connection, so that a plugin which hangs is still stopped.
+                tokio::spawn(async move { outbox.send(FromAgent::Probed { name, reading: probing.await }).await.ok() });
+            }
             FromServer::Cancel { job } => self.journal.entry(job).cancel()?,
             FromServer::Recorded { job } => self.journal.entry(job).shrink(),
         }

@@ -1,13 +1,15 @@
 //! Puppet's "disabled" lock file, with an owner and an expiry that Puppet itself ignores.
 
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::io;
+use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use thenward_model::node::Disabled;
 use thenward_model::text::shorten;
 use uuid::Uuid;
+
+use crate::actions::Host;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Switch(pub PathBuf);
@@ -23,20 +25,14 @@ pub struct Lock {
 
 impl Switch {
     /// Lifts a lock whose time is up.
-    pub fn read(&self) -> Option<Lock> {
-        let lock: Lock = serde_json::from_slice(&fs::read(&self.0).ok()?).unwrap_or_default();
-        let is_lifted = lock.until.is_some_and(|until| until <= Utc::now()) && self.lift().is_ok();
+    pub async fn read(&self, host: &dyn Host) -> Option<Lock> {
+        let lock: Lock = serde_json::from_slice(&host.read(&self.0).await.ok()?).unwrap_or_default();
+        let is_lifted = lock.until.is_some_and(|until| until <= Utc::now()) && host.remove(&self.0).await.is_ok();
         (!is_lifted).then_some(lock)
     }
 
-    pub fn set(&self, lock: &Lock) -> io::Result<()> {
-        fs::create_dir_all(self.0.parent().unwrap_or(Path::new("/")))?;
-        // Readable by all, as Puppet's own is: monitoring looks at it.
-        fs::write(&self.0, serde_json::to_vec(lock)?)
-    }
-
-    pub fn lift(&self) -> io::Result<()> {
-        fs::remove_file(&self.0)
+    pub async fn set(&self, host: &dyn Host, lock: &Lock) -> io::Result<()> {
+        host.write(&self.0, &serde_json::to_vec(lock)?).await
     }
 }
 

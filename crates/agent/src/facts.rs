@@ -14,18 +14,19 @@ use tokio::time::Instant;
 
 use crate::disabling::Switch;
 use crate::files::find_program;
+use crate::local::Local;
 use crate::options::Options;
 
-const REFRESH: Duration = Duration::from_secs(30 * 60);
+pub const REFRESH: Duration = Duration::from_secs(30 * 60);
 /// For the tasks and the disabled lock, which cost only a few file reads.
 const GLANCE: Duration = Duration::from_secs(5);
-const MAX_FACTS_BYTES: usize = MAX_MESSAGE_BYTES / 2;
+pub const MAX_FACTS_BYTES: usize = MAX_MESSAGE_BYTES / 2;
 /// Every group of facts that makes Facter ask a cloud's metadata address.
-const NO_CLOUD: &str = r#"facts: { blocklist: ["EC2", "GCE", "az_metadata", "cloud", "cloud.provider", "virtual", "is_virtual", "hypervisors", "xen"] }"#;
+pub const NO_CLOUD: &str = r#"facts: { blocklist: ["EC2", "GCE", "az_metadata", "cloud", "cloud.provider", "virtual", "is_virtual", "hypervisors", "xen"] }"#;
 
 /// Keeps the node's `Hello` fresh.
 #[derive(Clone)]
-pub struct Gatherer {
+pub(crate) struct Gatherer {
     pub hello: watch::Receiver<Hello>,
     /// Carries whether facts may have changed too.
     nudges: mpsc::UnboundedSender<bool>,
@@ -62,7 +63,7 @@ impl Gatherer {
             switch,
         };
         let ((sender, hello), (nudges, nudged)) =
-            (watch::channel(sources.hello(sources.gather(None).await)), mpsc::unbounded_channel());
+            (watch::channel(sources.hello(sources.gather(None).await).await), mpsc::unbounded_channel());
         tokio::spawn(sources.keep_fresh(sender, nudged));
         Ok(Self { hello, nudges })
     }
@@ -82,8 +83,8 @@ impl Sources {
                 let last = hello.borrow().facts.clone();
                 (facts, gathered_at) = (Some(self.gather(Some(last)).await), Instant::now());
             }
+            let fresh = self.hello(JsonObject::new()).await;
             hello.send_if_modified(|hello| {
-                let fresh = self.hello(JsonObject::new());
                 let facts_differ = facts.is_some_and(|facts| std::mem::replace(&mut hello.facts, facts) != hello.facts);
                 let rest_differs = (&hello.tasks, &hello.disabled) != (&fresh.tasks, &fresh.disabled);
                 (hello.tasks, hello.disabled) = (fresh.tasks, fresh.disabled);
@@ -92,8 +93,9 @@ impl Sources {
         }
     }
 
-    fn hello(&self, facts: JsonObject) -> Hello {
-        let (tasks, disabled) = (crate::tasks::list(&self.tasks), self.switch.read().map(Into::into));
+    async fn hello(&self, facts: JsonObject) -> Hello {
+        let (tasks, disabled) =
+            (crate::tasks::list(&self.tasks), self.switch.read(&Local::default()).await.map(Into::into));
         Hello { version: env!("CARGO_PKG_VERSION").into(), facts, tasks, disabled }
     }
 
@@ -116,11 +118,20 @@ impl Sources {
     }
 }
 
-/// The most used of Facter's facts, under Facter's names.
 fn basics() -> JsonObject {
     let system = rustix::system::uname();
-    let host = system.nodename().to_string_lossy();
-    let release = fs::read_to_string("/etc/os-release").unwrap_or_default();
+    let uname =
+        [system.sysname(), system.nodename(), system.release(), system.machine()].map(|it| it.to_string_lossy());
+    let cores = std::thread::available_parallelism().ok().map(usize::from);
+    basics_of(uname.each_ref().map(AsRef::as_ref), cores, &fs::read_to_string("/etc/os-release").unwrap_or_default())
+}
+
+/// The most used of Facter's facts, under Facter's names, from `uname -snrm` and `/etc/os-release`.
+pub fn basics_of(
+    [kernel, host, kernel_release, hardware]: [&str; 4],
+    cores: Option<usize>,
+    release: &str,
+) -> JsonObject {
     let release: HashMap<_, _> = release
         .lines()
         .filter_map(|line| line.split_once('='))
@@ -131,22 +142,22 @@ fn basics() -> JsonObject {
     let families =
         [("debian", "Debian"), ("rhel", "RedHat"), ("fedora", "RedHat"), ("suse", "Suse"), ("arch", "Archlinux")];
     let facts = json!({
-        "kernel": system.sysname().to_string_lossy(),
-        "kernelrelease": system.release().to_string_lossy(),
+        "kernel": kernel,
+        "kernelrelease": kernel_release,
         "networking": { "hostname": host.split('.').next() },
         "os": {
             "name": field("NAME").split(' ').next(),
             "family": families.iter().find(|(id, _)| kin.contains(id)).map(|(_, family)| family),
-            "hardware": system.machine().to_string_lossy(),
+            "hardware": hardware,
             "release": { "full": field("VERSION_ID"), "major": field("VERSION_ID").split('.').next() },
         },
-        "processors": { "count": std::thread::available_parallelism().ok() },
+        "processors": { "count": cores },
     });
     facts.as_object().cloned().unwrap_or_default()
 }
 
 /// Replaces the largest facts with a note until the rest fit.
-fn cut_to_fit(facts: &mut JsonObject, limit: usize) {
+pub fn cut_to_fit(facts: &mut JsonObject, limit: usize) {
     let mut sized: Vec<(usize, &mut Value)> =
         facts.values_mut().map(|value| (value.to_string().len(), value)).collect();
     sized.sort_by_key(|(size, _)| *size);

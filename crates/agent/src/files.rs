@@ -39,10 +39,10 @@ pub fn sync_folder_of(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
 }
 
-/// Looks on the PATH, then where Puppet's and Chef's own packages install.
+/// Looks on the PATH, then where Puppet's and Chef's own packages install, and among the system's programs.
 pub fn find_program(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders = std::env::split_paths(&path)
-        .chain(["/opt/puppetlabs/bin", "/opt/chef/bin", "/opt/cinc/bin"].map(PathBuf::from));
+        .chain(["/opt/puppetlabs/bin", "/opt/chef/bin", "/opt/cinc/bin", "/usr/sbin", "/sbin"].map(PathBuf::from));
     folders.map(|folder| folder.join(name)).find(|file| file.is_absolute() && file.is_file())
 }

@@ -10,7 +10,7 @@ use tokio::process::Child;
 use tokio::sync::mpsc;
 
 use crate::journal::{Entry, Progress};
-use crate::supervisor::{self, Tools};
+use crate::supervisor::{self, Kit};
 
 const CHUNK_BYTES: usize = 32 << 10;
 const SLOWEST_POLL: Duration = Duration::from_millis(200);
@@ -23,13 +23,13 @@ pub struct Follower {
 
 impl Follower {
     /// Starts the job unless the journal has it, then follows it.
-    pub async fn run(self, order: Order, tools: &Tools) -> anyhow::Result<()> {
+    pub async fn run(self, order: Order, kit: &Kit) -> anyhow::Result<()> {
         let mut supervisor = None;
         if let Err(why) = &order.action {
             self.entry.decline(&Outcome::failed(why))?;
         } else if self.entry.progress() == Progress::NotStarted {
             tracing::info!(job = %self.job, "Starting a job");
-            match supervisor::spawn(&self.entry, order, tools).await {
+            match supervisor::spawn(&self.entry, order, kit).await {
                 Ok(child) => supervisor = Some(child),
                 Err(error) => self.entry.decline(&Outcome::failed(format!("The job cannot be started: {error}")))?,
             }

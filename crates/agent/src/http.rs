@@ -12,12 +12,14 @@ use rustls::client::WantsClientCert;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore};
-use tokio::io::{AsyncRead, AsyncWrite};
+
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-const MAX_BODY_BYTES: usize = 1 << 20;
+use crate::actions::Duplex;
+
+pub const MAX_BODY_BYTES: usize = 1 << 20;
 
 #[allow(deprecated, reason = "ring has no post-quantum exchange, but builds quickly and links statically")]
 pub fn provider() -> Arc<CryptoProvider> {
@@ -30,8 +32,12 @@ pub fn trusting(roots: Arc<RootCertStore>) -> ConfigBuilder<ClientConfig, WantsC
 }
 
 pub async fn connect_tls(uri: &Uri, tls: &Arc<ClientConfig>) -> anyhow::Result<TlsStream<TcpStream>> {
+    secure(connect(uri).await?, uri, tls).await
+}
+
+async fn secure<S: Duplex>(stream: S, uri: &Uri, tls: &Arc<ClientConfig>) -> anyhow::Result<TlsStream<S>> {
     let name = ServerName::try_from(host(uri).to_owned())?;
-    Ok(TlsConnector::from(tls.clone()).connect(name, connect(uri, 443).await?).await?)
+    Ok(TlsConnector::from(tls.clone()).connect(name, stream).await?)
 }
 
 /// Sends a request whose URI is absolute. The answer's body is cut at 1 MiB.
@@ -44,24 +50,37 @@ pub async fn send_up_to(
     request: Request<String>,
     tls: &Arc<ClientConfig>,
 ) -> anyhow::Result<Response<String>> {
+    send_on(connect(request.uri()).await?, request, tls, limit).await
+}
+
+pub async fn send_on(
+    stream: impl Duplex + 'static,
+    request: Request<String>,
+    tls: &Arc<ClientConfig>,
+    limit: usize,
+) -> anyhow::Result<Response<String>> {
     match request.uri().scheme_str() {
-        Some("https") => exchange(connect_tls(request.uri(), tls).await?, request, limit).await,
-        _ => exchange(connect(request.uri(), 80).await?, request, limit).await,
+        Some("https") => exchange(secure(stream, request.uri(), tls).await?, request, limit).await,
+        _ => exchange(stream, request, limit).await,
     }
 }
 
-fn host(uri: &Uri) -> &str {
+pub fn port(uri: &Uri) -> u16 {
+    uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 })
+}
+
+pub fn host(uri: &Uri) -> &str {
     uri.host().unwrap_or_default().trim_matches(['[', ']'])
 }
 
-async fn connect(uri: &Uri, default_port: u16) -> anyhow::Result<TcpStream> {
-    let stream = TcpStream::connect((host(uri), uri.port_u16().unwrap_or(default_port))).await?;
+async fn connect(uri: &Uri) -> anyhow::Result<TcpStream> {
+    let stream = TcpStream::connect((host(uri), port(uri))).await?;
     stream.set_nodelay(true)?;
     Ok(stream)
 }
 
 async fn exchange(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    stream: impl Duplex + 'static,
     request: Request<String>,
     limit: usize,
 ) -> anyhow::Result<Response<String>> {

@@ -116,10 +116,7 @@ impl Entry {
                 .outcome(self.is_cancelled())
                 .inspect(|outcome| drop(self.finish(outcome)))
                 .map_or(Progress::Running, Progress::Ended),
-            None => Progress::Ended(Outcome::because(
-                Ending::Unknown,
-                "The job started and left no result: the node restarted, or the job's supervisor was killed",
-            )),
+            None => Progress::Ended(crate::actions::Stop::Lost.into()),
         }
     }
 

@@ -2,21 +2,24 @@
 //!
 //! It knows the model and nothing of the server. Each job runs under a [`supervisor`], a detached
 //! copy of this program that writes to the [`journal`], so a job outlives the agent that started it.
+//! The server does the same [`actions`] over SSH.
 
+pub mod actions;
 mod connection;
 mod disabling;
 mod enrolment;
-mod facts;
+pub mod facts;
 mod files;
 mod follower;
 mod http;
 mod identity;
 mod journal;
+mod local;
 mod options;
-mod puppet;
+pub mod puppet;
 mod renewal;
 mod supervisor;
-mod tasks;
+pub mod tasks;
 mod user_data;
 
 use std::process::ExitCode;
@@ -27,8 +30,9 @@ use clap::Parser;
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::connection::{Agent, Backoff};
-use self::disabling::Switch;
+use self::actions::{Converger, Switch, Tools};
+use self::connection::Agent;
+pub use self::connection::Backoff;
 use self::facts::Gatherer;
 pub use self::http::provider as crypto_provider;
 use self::identity::Identity;
@@ -36,7 +40,7 @@ use self::journal::Journal;
 use self::options::Options;
 use self::puppet::Puppet;
 use self::renewal::Credentials;
-use self::supervisor::{Converger, Tools};
+use self::supervisor::Kit;
 
 /// What the agent is called, whatever file it runs from.
 pub const PROGRAM: &str = "thenward-agent";
@@ -90,23 +94,23 @@ async fn serve(options: &Options, journal: &Journal) -> anyhow::Result<()> {
     let mut backoff = Backoff::default();
     loop {
         let identity = enrolment::establish(options, puppet.as_ref(), token).await?;
-        let tools = Arc::new(tools(options, puppet.as_ref(), &identity).await?);
+        let kit = Arc::new(kit(options, puppet.as_ref(), &identity).await?);
         let agent = Agent {
             server: options.server.clone(),
             name: options.name.clone(),
             identity,
             journal: journal.clone(),
-            tools: tools.clone(),
-            facts: Gatherer::start(options, puppet.is_some(), user_facts.clone(), tools.switch.clone()).await?,
+            kit: kit.clone(),
+            facts: Gatherer::start(options, puppet.is_some(), user_facts.clone(), kit.tools.switch.clone()).await?,
         };
         tokio::select! {
             () = agent.stay_connected(&mut backoff) => {}
-            never = tools.credentials.keep_renewed() => never,
+            never = kit.credentials.keep_renewed() => never,
         }
     }
 }
 
-async fn tools(options: &Options, puppet: Option<&Puppet>, identity: &Identity) -> anyhow::Result<Tools> {
+async fn kit(options: &Options, puppet: Option<&Puppet>, identity: &Identity) -> anyhow::Result<Kit> {
     let certname = if identity.is_shared { identity.name()? } else { options.name.clone() };
     let converger = match (&options.converge_command, puppet) {
         (Some(command), _) => Some(Converger::Command(command.clone())),
@@ -125,15 +129,17 @@ async fn tools(options: &Options, puppet: Option<&Puppet>, identity: &Identity) 
         Some(puppet) => puppet.paths(&options.name).await.ok().cloned(),
         None => None,
     };
-    Ok(Tools {
+    let tools = Tools {
         converger,
         switch,
-        credentials: Credentials { server: options.server.to_string(), identity: identity.clone(), puppet: paths },
         tasks: options.tasks_folder(),
+        has_systemd: std::path::Path::new("/run/systemd/system").exists(),
         service_command: options.service_command.clone(),
         reboot_command: options.reboot_command.clone(),
         boot_id_file: options.boot_id_file.clone(),
-    })
+    };
+    let credentials = Credentials { server: options.server.to_string(), identity: identity.clone(), puppet: paths };
+    Ok(Kit { tools, credentials })
 }
 
 /// A node with unreadable user-data still connects, so that it can be seen and mended.

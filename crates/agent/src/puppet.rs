@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 use crate::files::find_program;
 use crate::options::Options;
 
-pub struct Puppet {
+pub(crate) struct Puppet {
     program: PathBuf,
     paths: OnceCell<Paths>,
 }
@@ -47,6 +47,18 @@ pub struct Runner {
 }
 
 impl Paths {
+    /// The arguments that make Puppet print these.
+    pub fn question(certname: &str) -> impl Iterator<Item = &str> {
+        let files = ["hostcert", "hostprivkey", "agent_catalog_run_lockfile", "agent_disabled_lockfile"];
+        let command = ["config", "print", "--section", "agent", "--render-as", "json", "--certname", certname];
+        command.into_iter().chain(files).chain(["localcacert", "hostcrl", "ca_server", "ca_port"])
+    }
+
+    pub fn runner(&self, program: PathBuf, manifest: Option<PathBuf>, certname: String) -> Runner {
+        let (run_lock, disabled_lock) = (self.agent_catalog_run_lockfile.clone(), self.agent_disabled_lockfile.clone());
+        Runner { program, manifest, certname, run_lock, disabled_lock }
+    }
+
     /// With a slash at its end.
     pub fn ca_url(&self) -> String {
         format!("https://{}:{}/", self.ca_server, thenward_model::workflow::as_text(&self.ca_port))
@@ -66,9 +78,7 @@ impl Puppet {
     pub async fn paths(&self, certname: &str) -> anyhow::Result<&Paths> {
         let ask = || async {
             let mut command = Command::new(&self.program);
-            command.args(["config", "print", "--section", "agent", "--render-as", "json", "--certname", certname]);
-            command.args(["hostcert", "hostprivkey", "agent_catalog_run_lockfile", "agent_disabled_lockfile"]);
-            command.args(["localcacert", "hostcrl", "ca_server", "ca_port"]);
+            command.args(Paths::question(certname));
             json_from(command).await
         };
         self.paths
@@ -79,19 +89,12 @@ impl Puppet {
 
     /// `certname` is the node's name, unless it shares a certificate.
     pub async fn runner(&self, options: &Options, certname: String) -> anyhow::Result<Runner> {
-        let paths = self.paths(&options.name).await?;
-        Ok(Runner {
-            program: self.program.clone(),
-            manifest: options.puppet_manifest.clone(),
-            certname,
-            run_lock: paths.agent_catalog_run_lockfile.clone(),
-            disabled_lock: paths.agent_disabled_lockfile.clone(),
-        })
+        Ok(self.paths(&options.name).await?.runner(self.program.clone(), options.puppet_manifest.clone(), certname))
     }
 }
 
 /// Runs Puppet or Facter for the JSON that it prints.
-pub async fn json_from<T: serde::de::DeserializeOwned>(mut command: Command) -> anyhow::Result<T> {
+pub(crate) async fn json_from<T: serde::de::DeserializeOwned>(mut command: Command) -> anyhow::Result<T> {
     let running = command.stdin(Stdio::null()).kill_on_drop(true).output();
     let output =
         tokio::time::timeout(Duration::from_secs(120), running).await.context("It took over two minutes")??;

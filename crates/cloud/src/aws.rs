@@ -1,16 +1,14 @@
 //! AWS's credentials, and requests that are signed with them.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use aws_credential_types::Credentials;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
 use aws_sigv4::sign::v4::SigningParams;
 use reqwest::{StatusCode, Url};
 
-use crate::{Error, Result};
-
-const MAX_ANSWER_BYTES: usize = 64 << 20;
+use crate::{Error, Result, http};
 
 /// Where the keys are. They are read for each request, so that a file may be rotated.
 #[derive(Debug, Clone, Default)]
@@ -72,9 +70,7 @@ impl Client {
     /// Fails at once if there are no keys.
     pub fn new(keys: Keys, service: &'static str, region: String, endpoint: Url) -> Result<Self> {
         keys.read()?;
-        let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        let http = http.connect_timeout(Duration::from_secs(10)).timeout(Duration::from_secs(45)).build()?;
-        Ok(Self { http, keys, service, region, endpoint })
+        Ok(Self { http: http::client()?, keys, service, region, endpoint })
     }
 
     pub async fn post(&self, headers: &[(&str, &str)], body: String) -> Result<(StatusCode, Vec<u8>)> {
@@ -98,14 +94,8 @@ impl Client {
         let headers = headers.iter().copied().chain(signature.headers());
         let request =
             headers.fold(self.http.post(self.endpoint.clone()), |request, (name, value)| request.header(name, value));
-        let (mut response, mut answer) = (request.body(body).send().await?, Vec::new());
-        while let Some(chunk) = response.chunk().await? {
-            answer.extend(chunk);
-            if answer.len() > MAX_ANSWER_BYTES {
-                return Err(Error(format!("AWS gave an answer larger than {} MiB", MAX_ANSWER_BYTES >> 20)));
-            }
-        }
-        Ok((response.status(), answer))
+        let response = request.body(body).send().await?;
+        Ok((response.status(), http::body(response).await?))
     }
 }
 

@@ -1,9 +1,15 @@
 //! Clients for clouds. None of them contacts a metadata address: credentials come from files or the environment.
 
 pub mod aws;
+pub mod cloudstack;
+pub mod ec2;
+mod http;
+pub mod openstack;
+pub mod program;
+pub mod provider;
 pub mod sqs;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// For people to read. It holds no secret.
 #[derive(Debug, thiserror::Error)]

@@ -14,7 +14,7 @@ pub enum Deed {
     Failed(String),
     /// It is under way elsewhere, under this ticket, and its end will be told.
     Awaited(i64, String),
-    /// It may not be done just now.
+    /// It cannot be done, or finished, just now.
     PutOff(String),
 }
 
@@ -34,6 +34,11 @@ impl Machine {
                 (row.memory.due_at, row.wake_at, row.reason) = (again, again, Some(why));
             }
         }
+    }
+
+    /// What a deed was put off for may have happened, so it is asked for now.
+    pub fn handle_deed_news(&mut self, step: usize) {
+        self.steps[step].memory.due_at = None;
     }
 
     /// False once the step has been cancelled, or tried again under another ticket.

@@ -15,16 +15,19 @@
 //!
 //! A turn's `wake_at` says when to call [`Machine::handle_wake`] for it, and a step's when to poll again.
 //!
-//! Two smaller machines are as pure: [`burst`] says when a trigger starts, and [`vigil`] which nodes are gone.
+//! Smaller machines are as pure: [`burst`] says when a trigger starts, [`vigil`] which nodes are gone, [`scaling`] how
+//! large a group should be, and [`healing`] what to try on a node that fails its check.
 
 pub mod burst;
 mod control;
 mod deed;
+pub mod healing;
 mod hold;
 mod machine;
 mod plan;
 mod rollout;
 mod rows;
+pub mod scaling;
 mod step;
 #[cfg(test)]
 mod tests;

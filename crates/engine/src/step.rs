@@ -58,7 +58,7 @@ impl Machine {
             (StepState::Running, _) if self.is_called_off(step) => {
                 self.end_step(step, StepState::Cancelled, Some("The execution was cancelled".into()));
             }
-            (StepState::Running, Work::Http(_) | Work::Decommission(_)) => return self.advance_deed(step),
+            (StepState::Running, work) if work.is_deed() => return self.advance_deed(step),
             (StepState::Running, Work::Approval(_)) if self.is_due(step) => {
                 self.end_step(step, StepState::Failed, Some("Nobody approved it in time".into()));
             }
@@ -116,7 +116,9 @@ impl Machine {
                 self.run_step(step, "started again", rollout.quorum.as_ref().and_then(|quorum| quorum.deadline))
             }
             Work::Workflow(call) => self.run_step(step, &format!("started {}", call.workflow.name), None),
-            Work::Http(_) | Work::Decommission(_) => self.run_step(step, "started", None),
+            Work::Http(_) | Work::Decommission(_) | Work::Provision(_) | Work::Destroy(_) => {
+                self.run_step(step, "started", None)
+            }
             Work::Wait(length) => {
                 self.run_step(step, "started", Some(*length));
                 self.steps[step].reason = Some(format!("Waits {}", text::duration(*length)));

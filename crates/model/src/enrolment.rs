@@ -59,6 +59,8 @@ pub struct NewToken {
     pub csr_attributes: String,
     /// A cloud-config that gives the token to Puppet and to Thenward's agent.
     pub user_data: String,
+    /// A script for a bare machine's user-data, which installs the agent and Puppet, enrols and converges.
+    pub bootstrap: String,
 }
 
 words! {
@@ -113,7 +115,7 @@ impl Image {
 }
 
 impl NewToken {
-    pub fn new(details: EnrolmentToken, token: String) -> Self {
+    pub fn new(details: EnrolmentToken, token: String, bootstrap: String) -> Self {
         let password = format!("1.2.840.113549.1.9.7: {token}");
         let file = |folder| {
             format!(
@@ -123,6 +125,7 @@ impl NewToken {
         let files = PUPPET_FOLDERS.map(file).concat();
         Self {
             details,
+            bootstrap,
             csr_attributes: format!("custom_attributes:\n  {password}\n"),
             user_data: format!("#cloud-config\n# {USER_DATA_KEY}={token}\nwrite_files:\n{files}"),
             token,

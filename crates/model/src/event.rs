@@ -10,8 +10,21 @@ use crate::execution::{Execution, ExecutionId};
 use crate::list::List;
 
 /// Every key that some event's `details` has.
-pub const DETAILS: [&str; 11] =
-    ["collected_by", "fact", "from", "group", "instance", "resource", "role", "to", "trigger", "type", "workflow"];
+pub const DETAILS: [&str; 13] = [
+    "check",
+    "collected_by",
+    "fact",
+    "from",
+    "group",
+    "instance",
+    "provider",
+    "resource",
+    "role",
+    "to",
+    "trigger",
+    "type",
+    "workflow",
+];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -44,7 +57,7 @@ pub struct Happening {
 words! {
     pub enum Subject {
         Node, Run, Resource, Fact, Exports, Machine, Partition, Certificate, Execution, Step, Job, Approval, Trigger,
-        Automation, Destination, Workflow, Role, View, Source, Ca, Policy, Image, User, Token,
+        Automation, Destination, Workflow, Role, View, Source, Ca, Policy, Image, User, Token, Host, Group, Check, Healing,
     }
 }
 
@@ -59,6 +72,8 @@ pub struct EventFilter {
     pub execution: Option<ExecutionId>,
     /// Part of the message.
     pub search: Option<String>,
+    /// One of `details`, as `group=web`.
+    pub detail: Option<String>,
 }
 
 /// What led to an event, and what it led to.
@@ -93,7 +108,11 @@ impl Subject {
             }
             Self::Run => "succeeded changed failed recovered",
             Self::Resource | Self::Fact | Self::Exports | Self::Policy => "changed",
-            Self::Machine => "launched matched parked terminated",
+            Self::Machine => "launched matched parked terminated created ready overdue failed destroyed",
+            Self::Host => "saved deleted refused",
+            Self::Group => "saved deleted resized scaling",
+            Self::Check => "saved deleted passing failing flapping",
+            Self::Healing => "started abandoned stopped resumed",
             Self::Partition => "suspected ended",
             Self::Certificate => "requested signed rejected revoked renewed deleted expiring expired",
             Self::Execution => "started paused resumed cancelling succeeded failed cancelled",

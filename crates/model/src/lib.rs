@@ -19,8 +19,11 @@ pub mod event;
 pub mod execution;
 pub mod expiry;
 pub mod facts;
+pub mod group;
+pub mod health;
 pub mod inventory;
 pub mod list;
+pub mod machine;
 pub mod name;
 pub mod node;
 pub mod overview;
@@ -34,6 +37,8 @@ pub mod run;
 #[cfg(feature = "check")]
 pub mod selector;
 pub mod source;
+pub mod span;
+pub mod ssh;
 pub mod start;
 pub mod subscription;
 #[cfg(feature = "check")]

@@ -14,6 +14,10 @@ pub enum NameKind {
     View,
     Rule,
     Destination,
+    Group,
+    Check,
+    Provider,
+    Metric,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -31,6 +35,10 @@ impl NameKind {
             Self::Node => ("node", 253, "._-", "lower-case letters, digits, dots, dashes and underscores"),
             Self::Workflow => ("workflow", 64, "._-", "letters, digits, dots, dashes and underscores"),
             Self::Destination => ("destination", 64, "._-", "letters, digits, dots, dashes and underscores"),
+            Self::Group => ("group", 48, "._-", "letters, digits, dots, dashes and underscores"),
+            Self::Check => ("check", 48, "._-", "letters, digits, dots, dashes and underscores"),
+            Self::Provider => ("provider", 64, "._-", "letters, digits, dots, dashes and underscores"),
+            Self::Metric => ("metric", 64, "._-", "letters, digits, dots, dashes and underscores"),
             Self::Step => ("step", 64, "._-", "letters, digits, dots, dashes and underscores"),
             Self::Task => ("task", 64, "_-", "letters, digits, dashes and underscores"),
             Self::Role => ("role", 128, "._-:", "letters, digits and . _ - :"),

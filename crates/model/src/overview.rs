@@ -34,6 +34,10 @@ pub struct Overview {
     pub expiries: List<Expiry>,
     /// The roles whose nodes are behind on exports, and wait for a person to converge them.
     pub suggestions: Vec<crate::subscription::Subscriber>,
+    /// The first few that are failing or flapping.
+    pub unwell: Vec<crate::health::NodeHealth>,
+    /// The checks whose healing has used up its budget.
+    pub stopped_healing: Vec<String>,
     /// The destinations whose next delivery is failing.
     pub failing_destinations: Vec<String>,
     /// Those under way first, then the newest.

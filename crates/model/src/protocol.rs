@@ -9,15 +9,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::JsonObject;
 use crate::execution::{JobId, JobState};
+use crate::health::Reading;
 use crate::node::Disabled;
 use crate::run::Report;
 use crate::task::Task;
-use crate::workflow::Action;
+use crate::workflow::{Action, Check};
 
 /// Followed by the node's name.
 pub const PATH: &str = "/agent/v1";
 /// Tells the holder of an image certificate what that is good for.
 pub const IMAGE_PATH: &str = "/image/v1";
+/// Followed by `script` or `agent`.
+pub const BOOTSTRAP_PATH: &str = "/bootstrap/v1";
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 /// A job's output is cut here, with a line that says so.
 pub const MAX_OUTPUT_BYTES: u64 = 1 << 20;
@@ -25,6 +28,7 @@ pub const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 pub const MAX_RESULT_BYTES: usize = 64 << 10;
 /// Small, because the server has a pair of them for every node.
 pub const SOCKET_BUFFER_BYTES: usize = 4096;
+pub const PROBE_LIMIT: Duration = Duration::from_secs(30);
 pub const HEARTBEAT: Duration = Duration::from_secs(15);
 /// Either side hangs up after hearing nothing for this long.
 pub const SILENCE_LIMIT: Duration = Duration::from_secs(45);
@@ -48,6 +52,10 @@ pub enum FromAgent {
     Finished {
         job: JobId,
         outcome: Outcome,
+    },
+    Probed {
+        name: String,
+        reading: Reading,
     },
 }
 
@@ -75,6 +83,11 @@ pub enum FromServer {
     /// The outcome is stored, so the journal may drop the job's output.
     Recorded {
         job: JobId,
+    },
+    /// Make a check once, or with none give the node's load. It is no job, and one that is lost is not repeated.
+    Probe {
+        name: String,
+        check: Option<Check>,
     },
 }
 
@@ -110,6 +123,10 @@ pub enum Ending {
     Failed,
     Cancelled,
     Unknown,
+}
+
+impl Order {
+    pub const TOO_LATE: &str = "The job reached the node too late, and did not start";
 }
 
 impl Outcome {

@@ -40,6 +40,8 @@ pub struct Timeline {
     /// Those first seen in the span.
     pub versions: Vec<CodeVersion>,
     pub executions: Vec<ExecutionSpan>,
+    /// Checks that began to fail, flap or pass again, newest first.
+    pub health: Vec<crate::event::Event>,
     /// Whether some lanes, versions or executions were left out to keep the answer small.
     pub cut: bool,
 }

@@ -15,7 +15,11 @@ mod error;
 mod events;
 mod executions;
 mod following;
+mod groups;
+mod health;
+mod hosts;
 mod ingest;
+mod machines;
 mod nodes;
 mod overview;
 mod peers;
@@ -27,9 +31,11 @@ mod throttle;
 mod timeline;
 mod workflows;
 
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
 
 use chrono::TimeDelta;
+use thenward_model::machine::ProviderStatus;
 use thenward_model::node::SILENT_AFTER;
 use thenward_pki::Key;
 use thenward_store::Store;
@@ -43,6 +49,7 @@ pub use self::destinations::{Courier, Letter, Receipt};
 pub use self::error::{Error, Result};
 pub use self::following::Upstream;
 pub use self::ingest::ChefSender;
+pub use self::machines::{Bootstrap, ProviderSettings};
 pub use self::puppetdb::Parent;
 pub use self::roles::RoleEdit;
 
@@ -62,6 +69,16 @@ pub struct Services {
     /// Rung when there may be something new to deliver.
     outbox: Arc<tokio::sync::Notify>,
     queues: Arc<departures::Queues>,
+    vitals: Arc<health::Vitals>,
+    sightings: Arc<Sightings>,
+}
+
+/// What this process has last seen of things outside it, by name.
+#[derive(Default)]
+struct Sightings {
+    host_errors: Mutex<HashMap<String, String>>,
+    providers: Mutex<HashMap<String, ProviderStatus>>,
+    groups: Mutex<HashMap<String, String>>,
 }
 
 pub struct Settings {
@@ -76,6 +93,10 @@ pub struct Settings {
     pub ca: CaSettings,
     pub automation: AutomationSettings,
     pub courier: Option<Box<dyn Courier>>,
+    /// The names of the ways to sign in by SSH.
+    pub logins: Vec<String>,
+    pub providers: BTreeMap<String, ProviderSettings>,
+    pub bootstrap: Bootstrap,
 }
 
 impl Default for Settings {
@@ -90,6 +111,9 @@ impl Default for Settings {
             ca: CaSettings::default(),
             automation: AutomationSettings::default(),
             courier: None,
+            logins: Vec::new(),
+            providers: BTreeMap::new(),
+            bootstrap: Bootstrap::default(),
         }
     }
 }
@@ -111,6 +135,8 @@ impl Services {
             listeners: Arc::default(),
             outbox: Arc::default(),
             queues: Arc::default(),
+            vitals: Arc::default(),
+            sightings: Arc::default(),
         })
     }
 
@@ -137,6 +163,6 @@ fn sliced_page(paging: &thenward_model::list::Paging) -> Result<(usize, u32)> {
 }
 
 /// What these mutexes guard is whole between any two statements, so a panic elsewhere spoils nothing.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

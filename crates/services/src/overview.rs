@@ -48,7 +48,12 @@ impl Services {
         let is_failing = |it: &Delivery| it.execution.is_none() && it.outcome.is_some();
         let mut suggestions = self.subscribers().await?;
         suggestions.retain(|it| it.subscriptions == Subscriptions::Suggest && it.behind.total > 0);
+        let mut unwell = self.health(actor, None, None, &thenward_model::list::Paging::first(8)).await?.items;
+        unwell.retain(|it| it.state <= thenward_model::health::Health::Flapping);
+        let stopped = self.health_checks(actor).await?.into_iter().filter(|check| check.is_stopped);
         Ok(Overview {
+            unwell,
+            stopped_healing: stopped.map(|check| check.name).collect(),
             nodes: states.values().sum(),
             online: roles.iter().map(|role| role.online).sum(),
             offline,

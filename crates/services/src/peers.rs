@@ -7,6 +7,7 @@ use thenward_model::text::shorten;
 use thenward_pki::Peer;
 use thenward_store::Db;
 
+use crate::agents::Link;
 use crate::{Actor, Error, Result, Services};
 
 impl Services {
@@ -49,10 +50,21 @@ impl Services {
         }
     }
 
+    pub(crate) async fn check_link(&self, db: &mut Db, link: &Link) -> Result<Option<String>> {
+        match &link.peer {
+            Some(peer) => self.check_agent(db, peer, &link.node).await,
+            None => {
+                db.host(&link.node).await?.map(|_| None).ok_or(Error::Forbidden("It is no longer an SSH host".into()))
+            }
+        }
+    }
+
     /// Hangs up on the agents that hold these names' certificates, or stand for them, and may no longer.
     pub(crate) async fn review_agents(&self, names: &[String]) -> Result<()> {
-        for link in self.links.matching(|link| names.contains(&link.peer.name) || names.contains(&link.node)) {
-            match self.check_agent(&mut self.store.read(), &link.peer, &link.node).await {
+        let is_named =
+            |link: &Link| link.peer.iter().map(|peer| &peer.name).chain([&link.node]).any(|name| names.contains(name));
+        for link in self.links.matching(is_named) {
+            match self.check_link(&mut self.store.read(), &link).await {
                 Err(Error::Forbidden(why)) => link.close(why),
                 checked => checked.map(drop)?,
             }

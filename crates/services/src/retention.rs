@@ -15,7 +15,8 @@ impl Services {
     pub async fn forget_old_data(&self) -> Result<()> {
         let (before, mut write) = (Utc::now() - self.settings.retention, self.store.write().await?);
         write.requests_forget(REJECTIONS_KEPT).await?;
-        write.machines_forget(Utc::now() - LONGEST_IN_A_QUEUE).await?;
+        write.group_samples_forget(Utc::now() - self.settings.retention).await?;
+        write.notices_forget(Utc::now() - LONGEST_IN_A_QUEUE).await?;
         write.commit().await?;
         loop {
             let runs = self.store.read().runs_expired(before).await?;

@@ -23,6 +23,10 @@ impl Db {
         self.optional("SELECT * FROM enrolment_tokens WHERE digest = $1", params![digest], read).await
     }
 
+    pub async fn enrolment_token_maker(&mut self, id: i64) -> Result<String> {
+        self.value("SELECT created_by AS value FROM enrolment_tokens WHERE id = $1", params![id]).await
+    }
+
     pub async fn image(&mut self, name: &str) -> Result<Option<Image>> {
         self.optional("SELECT definition FROM images WHERE name = $1", params![name], |row| row.json("definition"))
             .await

@@ -26,6 +26,18 @@ impl Db {
         self.all(format!("SELECT * FROM events {clause}"), params, read).await
     }
 
+    /// Newest first.
+    pub async fn events_between(
+        &mut self,
+        wanted: &EventFilter,
+        slots: crate::Slots,
+        limit: u32,
+    ) -> Result<Vec<Event>> {
+        let (page, params) =
+            filter(wanted).and("at >= ?", Some(slots.from)).and("at < ?", Some(slots.to)).page("id DESC", limit);
+        self.all(format!("SELECT * FROM events {page}"), params, read).await
+    }
+
     pub async fn events_count(&mut self, wanted: &EventFilter, after: i64) -> Result<u64> {
         if *wanted == EventFilter::default() {
             // Ids have no gaps.
@@ -89,6 +101,10 @@ fn filter(wanted: &EventFilter) -> Filter {
         let kinds: Vec<_> = kinds.map(|kind| filter.bind(kind.param())).collect();
         filter = filter.also(format!("type IN ({})", kinds.join(", ")));
     }
+    // As the column's JSON spells it.
+    let pair = |(key, value): (&str, &str)| format!("{}:{}", serde_json::json!(key), serde_json::json!(value));
+    let detail = wanted.detail.as_ref().map(|text| pair(text.split_once('=').unwrap_or((text, ""))));
+    filter = filter.and("length(replace(details, ?, '')) < length(details)", detail);
     let search = wanted.search.as_ref().map(|text| text.to_ascii_lowercase());
     filter.and("length(replace(lower(message), ?, '')) < length(message)", search)
 }

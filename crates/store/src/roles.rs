@@ -43,7 +43,7 @@ impl Write {
         self.define("views", name, view).await
     }
 
-    pub(crate) async fn definitions_changed(&mut self) -> Result<()> {
+    pub async fn definitions_changed(&mut self) -> Result<()> {
         self.execute("UPDATE writer SET defined = revision", params![]).await.map(drop)
     }
 

@@ -115,6 +115,10 @@ impl Db {
         self.all(sql, params![trigger], |row| row.get("node_id")).await
     }
 
+    pub async fn nodes_held(&mut self) -> Result<Vec<NodeId>> {
+        self.all("SELECT holds FROM turns WHERE holds IS NOT NULL", params![], |row| row.get("holds")).await
+    }
+
     pub async fn turns_due(&mut self, now: DateTime<Utc>, limit: u32) -> Result<Vec<JobPlace>> {
         let sql = "SELECT execution_id, step, node_id FROM turns WHERE wake_at <= $1 ORDER BY wake_at LIMIT $2";
         self.all(sql, params![now, limit], jobs::read_place).await

@@ -118,6 +118,8 @@ column!(
     TurnState,
     JobState,
     thenward_model::departure::MachineState,
+    thenward_model::health::Health,
+    thenward_model::machine::Phase,
     thenward_model::destination::DeliveryState as Text(String),
     |value| value.to_string(),
     |raw| raw.parse().map_err(|_| format!("“{raw}” is not known"))

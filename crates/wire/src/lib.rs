@@ -7,6 +7,7 @@ pub mod chef;
 pub mod command;
 pub mod import;
 pub mod json;
+pub mod nagios;
 pub mod notice;
 pub mod puppet_ca;
 pub mod puppet_report;

@@ -2,6 +2,7 @@
 
 mod agents;
 mod body;
+mod bootstrap;
 mod intake;
 mod puppet_ca;
 mod puppetdb;
@@ -41,11 +42,12 @@ struct Holder(Actor);
 /// In plain text, which Puppet and the agent print as it is.
 struct Refusal(ApiError);
 
-pub fn router(services: Services, conductor: Conductor, lifetime: Lifetime, is_beside_puppetdb: bool) -> Router {
+pub fn router(services: Services, conductor: Conductor, lifetime: Lifetime, config: &crate::config::Config) -> Router {
     let [large_from_compilers, large_from_chef] = [(); 2].map(|()| Semaphore::new(body::LARGE_AT_ONCE).into());
     Router::new()
         .nest("/puppet-ca/v1", puppet_ca::router())
-        .merge(intake::router(is_beside_puppetdb))
+        .nest(protocol::BOOTSTRAP_PATH, bootstrap::router(config.bootstrap.agent.clone()))
+        .merge(intake::router(config.commands.beside_puppetdb))
         .merge(puppetdb::router())
         .route(&format!("{CLASSIFIER_PATH}/{{name}}"), get(classify))
         .route(&format!("{}/{{name}}", protocol::PATH), get(agents::connect))

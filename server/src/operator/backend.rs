@@ -19,8 +19,11 @@ use thenward_model::execution::{
 };
 use thenward_model::expiry::{CaStatus, Expiry, ExpiryFilter};
 use thenward_model::facts::FactChanges;
+use thenward_model::group::{Group, Sample};
+use thenward_model::health::{HealthCheck, NodeHealth};
 use thenward_model::inventory::{Distribution, ListedNode, SavedView, View};
 use thenward_model::list::{List, Paging};
+use thenward_model::machine::{Machine, Phase, ProviderStatus};
 use thenward_model::node::NodeDetail;
 use thenward_model::overview::Overview;
 use thenward_model::policy::{PolicyFile, Trial};
@@ -28,7 +31,8 @@ use thenward_model::report::{ResourceHistory, RestlessResource, RunDetail};
 use thenward_model::role::{Choice, RoleChange, RoleStatus};
 use thenward_model::run::Run;
 use thenward_model::source::{ChefToken, CutOverCheck, Following, Sources};
-use thenward_model::start::{Preview, Start};
+use thenward_model::ssh::{Host, HostRequest, HostStatus};
+use thenward_model::start::{Preview, Start, StepPreview};
 use thenward_model::subscription::SubscriptionMap;
 use thenward_model::task::FleetTask;
 use thenward_model::timeline::{CodeVersion, Convergence, Timeline, Window};
@@ -467,6 +471,84 @@ impl Backend for Visit {
 
     async fn decommission_node(&self, node: &str, reason: Option<&str>) -> Result<NodeDetail> {
         ask!(self.decommission_node(node, reason))
+    }
+
+    fn providers(&self) -> Result<Vec<ProviderStatus>> {
+        self.site.services.providers(&self.actor).map_err(failure)
+    }
+
+    async fn machines(
+        &self,
+        provider: Option<&str>,
+        role: Option<&str>,
+        state: Option<Phase>,
+        paging: Paging,
+    ) -> Result<List<Machine>> {
+        ask!(self.machines(provider, role, state, &paging))
+    }
+
+    async fn destroy_machine(&self, name: &str) -> Result<Machine> {
+        ask!(self.destroy_machine(name))
+    }
+
+    fn logins(&self) -> Result<Vec<String>> {
+        self.site.services.logins(&self.actor).map_err(failure)
+    }
+
+    async fn hosts(&self, paging: Paging) -> Result<List<HostStatus>> {
+        ask!(self.hosts(&paging))
+    }
+
+    async fn put_host(&self, name: &str, asked: HostRequest) -> Result<Host> {
+        ask!(self.put_host(name, asked))
+    }
+
+    async fn delete_host(&self, name: &str) -> Result<()> {
+        ask!(self.delete_host(name))
+    }
+
+    async fn forget_host_key(&self, address: &str) -> Result<()> {
+        ask!(self.forget_host_key(address))
+    }
+
+    async fn groups(&self) -> Result<Vec<Group>> {
+        ask!(self.groups())
+    }
+
+    async fn group_history(&self, name: &str, minutes: u32) -> Result<Vec<Sample>> {
+        ask!(self.group_history(name, minutes))
+    }
+
+    async fn put_group(&self, name: &str, source: &str) -> Result<Group> {
+        ask!(self.put_group(name, source))
+    }
+
+    async fn preview_group(&self, name: &str, source: &str) -> Result<Vec<StepPreview>> {
+        ask!(self.preview_group(name, source))
+    }
+
+    async fn delete_group(&self, name: &str) -> Result<()> {
+        ask!(self.delete_group(name))
+    }
+
+    async fn health_checks(&self) -> Result<Vec<HealthCheck>> {
+        ask!(self.health_checks())
+    }
+
+    async fn health(&self, check: Option<&str>, node: Option<&str>, paging: Paging) -> Result<List<NodeHealth>> {
+        ask!(self.health(check, node, &paging))
+    }
+
+    async fn put_health_check(&self, name: &str, source: &str) -> Result<HealthCheck> {
+        ask!(self.put_health_check(name, source))
+    }
+
+    async fn delete_health_check(&self, name: &str) -> Result<()> {
+        ask!(self.delete_health_check(name))
+    }
+
+    async fn resume_healing(&self, name: &str) -> Result<HealthCheck> {
+        ask!(self.resume_healing(name))
     }
 
     async fn execution_workflow(&self, id: ExecutionId) -> Result<Workflow> {

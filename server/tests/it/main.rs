@@ -19,6 +19,7 @@ mod following;
 mod ingest;
 mod inventory;
 mod jobs;
+mod machines;
 #[cfg(feature = "lab")]
 mod puppet;
 #[cfg(feature = "lab")]

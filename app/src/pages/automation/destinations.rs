@@ -4,7 +4,7 @@ use thenward_model::destination::{Delivery, DeliveryState, Destination, Format};
 
 use super::head;
 use crate::failure::{Notice, Result};
-use crate::live::Live;
+
 use crate::pages::events::types_list;
 use crate::pages::prelude::*;
 
@@ -75,8 +75,7 @@ pub fn DestinationsPage() -> impl IntoView {
         retrying: ServerAction::new(),
     };
     // A delivery is no event, or a webhook would tell of itself for ever.
-    let live = Live::get();
-    Effect::new(move || crate::live::every(std::time::Duration::from_secs(3), move || live.refresh()));
+    crate::live::keep_refreshing();
 
     let content = move |(viewer, destinations, deliveries): (Viewer, Vec<Destination>, List<Delivery>)| {
         let actions = viewer.may(Permission::Administer).then_some(actions);

@@ -86,8 +86,10 @@ fn picture(flows: &[Flow], drafting: Option<ServerAction<Draft>>) -> AnyView {
             let kinds = Vec::from_iter(
                 flows.iter().filter(|flow| end(flow) == role).map(|flow| flow.kind.as_str()).collect::<BTreeSet<_>>(),
             );
-            let text = format!("{verb} {}", kinds.join(", "));
-            (!kinds.is_empty()).then(|| view! { <span title=text.clone()>{text.clone()}</span> })
+            // A type's last part says the most, and a box has little room.
+            let short: Vec<_> = kinds.iter().filter_map(|kind| kind.rsplit("::").next()).collect();
+            (!kinds.is_empty())
+                .then(|| view! { <span title=kinds.join(", ")>{format!("{verb} {}", short.join(", "))}</span> })
         };
         let path = nodes_link(&selector_for("role", role.as_deref()));
         view! { <a class="step" href=path><b><span>{label(role.as_ref())}</span></b> {line("exports", |flow| &flow.from)} {line("collects", |flow| &flow.to)}</a> }.into_any()

@@ -32,6 +32,7 @@ async fn make_token(
         notice: format!("Token {} is not shown again. Use whichever of these suits the machine.", made.details.id),
         listings: vec![
             ("User-data, for Puppet and for the agent".into(), made.user_data),
+            ("User-data for a bare machine, which installs both".into(), made.bootstrap),
             ("csr_attributes.yaml, in Puppet’s confdir".into(), made.csr_attributes),
             ("The agent alone".into(), agent),
         ],

@@ -1,6 +1,7 @@
 //! `/nodes/{name}`: one node, why it has its role, and a tab for each thing that is known of it.
 
 mod facts;
+mod health;
 mod resources;
 mod runs;
 
@@ -14,8 +15,14 @@ use thenward_model::run::Run;
 use super::prelude::*;
 use crate::failure::Result;
 
-const TABS: [(&str, &str); 5] =
-    [("", "Runs"), ("facts", "Facts"), ("changes", "Fact changes"), ("resources", "Resources"), ("exports", "Exports")];
+const TABS: [(&str, &str); 6] = [
+    ("", "Runs"),
+    ("health", "Health"),
+    ("facts", "Facts"),
+    ("changes", "Fact changes"),
+    ("resources", "Resources"),
+    ("exports", "Exports"),
+];
 /// How long a refusal or a rebuild stays on the page.
 const RECENT: TimeDelta = TimeDelta::days(14);
 
@@ -35,6 +42,7 @@ enum Tab {
     Changes(List<thenward_model::facts::FactChanges>),
     Resources(List<Resource>),
     Exports(Exchange),
+    Health(Vec<thenward_model::health::NodeHealth>, List<thenward_model::event::Event>),
 }
 
 #[server(prefix = "/actions", endpoint = "node")]
@@ -54,6 +62,13 @@ async fn read_node(
             Tab::Resources(backend.node_resources(name, &search, Paging::at(cursor)).await?.map(resources::cut))
         }
         Some("exports") => Tab::Exports(resources::cut_all(backend.node_exchange(name).await?)),
+        Some("health") => {
+            let (kinds, node) = (Some("check.*,healing.*,machine.*,host.*".into()), Some(name.clone()));
+            let history = backend
+                .events(&thenward_model::event::EventFilter { kinds, node, ..Default::default() }, Paging::at(cursor))
+                .await?;
+            Tab::Health(backend.health(None, Some(name), Paging::first(200)).await?.items, history)
+        }
         _ => Tab::Runs(backend.runs(name, Paging { limit: Some(200), cursor }).await?),
     };
     // Anyone can add a request to its history.
@@ -90,6 +105,7 @@ fn content(
     let tab_link = |(value, label): (&str, &'static str)| view! { <a href=link(&path, &[("tab", value)]) data-noscroll aria-current=(value == current).then_some("true")>{label}</a> };
     let body = match tab {
         Tab::Runs(list) => runs::list(list, detail.last_good_run, detail.rebuilt_at),
+        Tab::Health(now, history) => health::tab(now, history),
         Tab::Facts(list) => facts::list(list),
         Tab::Changes(list) => facts::changes(list),
         Tab::Resources(list) => resources::list(list),

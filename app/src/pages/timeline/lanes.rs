@@ -11,7 +11,7 @@ use crate::pages::prelude::*;
 const ROOM_FOR_A_LABEL: f64 = 7.5;
 
 pub fn chart(timeline: Timeline, dragged: super::zoom::Drag) -> AnyView {
-    if timeline.lanes.is_empty() {
+    if timeline.lanes.is_empty() && timeline.health.is_empty() {
         return empty(
             "No runs in this span",
             "Runs appear here as Puppet and Chef report them. Try a longer span or a wider selector.",
@@ -27,6 +27,7 @@ pub fn chart(timeline: Timeline, dragged: super::zoom::Drag) -> AnyView {
     let lanes = view! {
         {marks("Code", versions(&timeline.versions, grid.axis))}
         {marks("Executions", timeline.executions.iter().map(|span| execution(span, grid.axis)).collect())}
+        {marks("Health", timeline.health.iter().rev().map(|event| health(event, grid.axis)).collect())}
         {timeline.lanes.iter().map(|lane| role(lane, grid)).collect_view()}
     };
     let words = format!(
@@ -61,6 +62,13 @@ pub fn versions(versions: &[CodeVersion], axis: Axis) -> Vec<AnyView> {
 fn execution(ExecutionSpan { id, workflow, state, from, to }: &ExecutionSpan, axis: Axis) -> AnyView {
     let words = format!("#{id} {workflow}: {}", state.label());
     view! { <a class=format!("bar job {}", state.class()) href=format!("/executions/{id}") draggable="false" style=axis.place(*from, to.unwrap_or(axis.to)) title=words.clone() aria-label=words /> }.into_any()
+}
+
+fn health(event: &thenward_model::event::Event, axis: Axis) -> AnyView {
+    let state =
+        event.what.kind.trim_start_matches("check.").parse::<thenward_model::health::Health>().unwrap_or_default();
+    let words = format!("{}: {}", exact(event.at), event.what.message);
+    view! { <a class=format!("mark pinned {}", state.class()) href=format!("/events/{}", event.id) draggable="false" style=format!("left:{:.2}%", axis.percent(event.at)) title=words.clone() aria-label=words /> }.into_any()
 }
 
 fn role(Lane { role, nodes, slots, members }: &Lane, grid: Grid) -> AnyView {

@@ -9,7 +9,7 @@ use crate::workflow::{Action, Converge, TaskCall, is_plain_word, template};
 
 const MAX_ACTIONS: usize = 50;
 /// Each action's own key, and the others that go with it.
-pub const ACTIONS: [&[&str]; 10] = [
+pub const ACTIONS: [&[&str]; 11] = [
     &["converge"],
     &["task", "with"],
     &["service", "action"],
@@ -18,6 +18,7 @@ pub const ACTIONS: [&[&str]; 10] = [
     &["enable"],
     &["renew"],
     &["refresh-crl"],
+    &["bootstrap"],
     &["ready"],
     &["gone"],
 ];
@@ -75,6 +76,7 @@ fn bare(word: &str) -> Option<Action> {
     match word {
         "reboot" => Some(Action::Reboot),
         "renew" => Some(Action::Renew),
+        "bootstrap" => Some(Action::Bootstrap),
         "refresh-crl" => Some(Action::RefreshCrl),
         _ => None,
     }

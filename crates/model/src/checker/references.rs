@@ -40,6 +40,17 @@ pub fn check(reader: &mut Reader, workflow: &Workflow, step: usize, entry: &Entr
             }
         }
         Work::Decommission(removal) => check_selector(reader, &scope, ("decommission", &removal.nodes), entry),
+        Work::Destroy(removal) => check_selector(reader, &scope, ("destroy", &removal.nodes), entry),
+        // What is missing has been reported already.
+        Work::Provision(provision) if !provision.provider.is_empty() && !provision.role.is_empty() => {
+            let filled = provision.filled(&mut |reference| match reference {
+                Reference::Parameter(_) => scope.sample(reference, false),
+                _ => Err("A step that provisions can name only parameters".into()),
+            });
+            if let Err(why) = filled {
+                reader.report(entry.place.problem(why));
+            }
+        }
         Work::Http(call) => {
             for (key, mut value) in [("path", json!(call.path)), ("body", json!(call.body))] {
                 let filled = template::fill_value(&mut value, &mut |reference| match reference {

@@ -7,23 +7,26 @@ use super::{MAX_STEPS, actions, graph, references, rollout};
 use crate::name::NameKind;
 use crate::suggest::did_you_mean;
 use crate::text::shorten;
-use crate::workflow::{Call, Gate, HttpCall, Problem, Removal, Step, When, Work, Workflow};
+use crate::workflow::{Call, Gate, HttpCall, Problem, Provision, Removal, Step, When, Work, Workflow};
 
 const COMMON: [&str; 2] = ["after", "when"];
 /// The keys of each kind of step. The first says that a step is of that kind, and the last kind is the default.
-const KINDS: [&[&str]; 6] = [
+const KINDS: [&[&str]; 8] = [
     &["approval", "second_person", "timeout"],
     &["wait"],
     &["workflow", "with"],
     &["http", "method", "path", "body", "retries"],
     &["decommission", "at_most"],
+    &["destroy", "at_most"],
+    &["provision", "role", "environment", "count", "total", "prefix", "within", "overdue"],
     &rollout::KEYS,
 ];
 const DEFAULT_AT_MOST: u32 = 10;
 
 /// Every key that some step may have, in the order that they are best written.
 pub fn keys() -> Vec<&'static str> {
-    [&COMMON[..], &KINDS[0][..2], KINDS[1], KINDS[2], &KINDS[3][..4], KINDS[4], KINDS[5]].concat()
+    [&COMMON[..], &KINDS[0][..2], KINDS[1], KINDS[2], &KINDS[3][..4], &KINDS[5][..1], KINDS[4], KINDS[6], KINDS[7]]
+        .concat()
 }
 
 pub fn read_all(reader: &mut Reader, yaml: &Yaml, workflow: &mut Workflow, nesting: &mut Nesting<'_>) {
@@ -82,12 +85,9 @@ fn read(reader: &mut Reader, entry: &Entry<'_>, names: &[&str], nesting: &mut Ne
         "wait" => Work::Wait(fields.read(reader, "wait", Reader::duration).unwrap_or_default()),
         "workflow" => Work::Workflow(Box::new(read_call(reader, &fields, nesting).unwrap_or_default())),
         "http" => Work::Http(Box::new(read_http(reader, &fields))),
-        "decommission" => Work::Decommission(Removal {
-            nodes: fields.read(reader, "decommission", Reader::string).unwrap_or_default(),
-            at_most: fields
-                .parse(reader, "at_most", "a count of nodes", |text| text.parse().ok())
-                .unwrap_or(DEFAULT_AT_MOST),
-        }),
+        "decommission" => Work::Decommission(read_removal(reader, &fields, "decommission")),
+        "destroy" => Work::Destroy(read_removal(reader, &fields, "destroy")),
+        "provision" => Work::Provision(Box::new(read_provision(reader, &fields))),
         _ => Work::Nodes(Box::new(rollout::read(reader, &fields))),
     };
     step
@@ -108,6 +108,39 @@ fn read_after(reader: &mut Reader, yaml: &Yaml, names: &[&str]) -> Vec<usize> {
         }
     }
     after
+}
+
+fn read_removal(reader: &mut Reader, fields: &Fields<'_>, key: &str) -> Removal {
+    Removal {
+        nodes: fields.read(reader, key, Reader::string).unwrap_or_default(),
+        at_most: fields
+            .parse(reader, "at_most", "a count of nodes", |text| text.parse().ok())
+            .unwrap_or(DEFAULT_AT_MOST),
+    }
+}
+
+fn read_provision(reader: &mut Reader, fields: &Fields<'_>) -> Provision {
+    if fields.get("role").is_none() {
+        reader.missing::<()>(fields, "A step that provisions needs a “role”");
+    }
+    let is_total = fields.get("total").is_some();
+    if let Some(count) = fields.get("count").filter(|_| is_total) {
+        reader.report(count.place.problem("Give “count”, of new machines, or “total”, and not both"));
+    }
+    let (default, is_label) =
+        (Provision::default(), |text: &&str| !text.is_empty() && crate::machine::prefix_for(text) == *text);
+    Provision {
+        provider: fields.read(reader, "provision", Reader::string).unwrap_or_default(),
+        role: fields.read(reader, "role", Reader::string).unwrap_or_default(),
+        environment: fields.read(reader, "environment", Reader::string),
+        count: fields.read(reader, if is_total { "total" } else { "count" }, Reader::string).unwrap_or(default.count),
+        is_total,
+        prefix: fields.parse(reader, "prefix", "up to 40 lower-case letters, digits and dashes", |text| {
+            Some(text).filter(is_label).map(str::to_owned)
+        }),
+        within: fields.read(reader, "within", Reader::duration).unwrap_or(default.within),
+        overdue: fields.read(reader, "overdue", Reader::word).unwrap_or_default(),
+    }
 }
 
 fn read_http(reader: &mut Reader, fields: &Fields<'_>) -> HttpCall {

@@ -32,6 +32,8 @@ pub enum Action {
     Renew,
     /// Gives Puppet its CA's present chain and CRL.
     RefreshCrl,
+    /// Over SSH: installs and enrols the agent, sets Puppet up, and converges.
+    Bootstrap,
     /// Repeats a check until it passes.
     Ready(Watch),
     /// Repeats a check until it fails.
@@ -99,7 +101,7 @@ impl Action {
             Self::Service { name, .. } => vec![name],
             Self::Disable { reason, owner, .. } => std::iter::once(reason).chain(owner).collect(),
             Self::Enable { owner } => owner.iter_mut().collect(),
-            Self::Task(_) | Self::Reboot | Self::Renew | Self::RefreshCrl => Vec::new(),
+            Self::Task(_) | Self::Reboot | Self::Renew | Self::RefreshCrl | Self::Bootstrap => Vec::new(),
             Self::Ready(watch) | Self::Gone(watch) => match &mut watch.check {
                 Check::Tcp { host: text, .. } | Check::Service { name: text } => vec![text],
                 Check::Http { url, body, .. } => std::iter::once(url).chain(body).collect(),
@@ -126,6 +128,7 @@ impl fmt::Display for Action {
             Self::Reboot => write!(formatter, "reboot"),
             Self::Renew => write!(formatter, "renew"),
             Self::RefreshCrl => write!(formatter, "refresh-crl"),
+            Self::Bootstrap => write!(formatter, "bootstrap"),
             Self::Disable { .. } => write!(formatter, "disable"),
             Self::Enable { .. } => write!(formatter, "enable"),
             Self::Ready(watch) => write!(formatter, "ready: {}", watch.check),

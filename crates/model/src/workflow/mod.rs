@@ -66,6 +66,8 @@ pub enum Work {
     Workflow(Box<Call>),
     Http(Box<HttpCall>),
     Decommission(Removal),
+    Provision(Box<Provision>),
+    Destroy(Removal),
     /// Succeeds at once, for this reason. It keeps the order among the steps around it.
     Nothing(String),
 }
@@ -168,6 +170,72 @@ pub struct Removal {
     pub at_most: u32,
 }
 
+/// New machines. The step ends when their agents have connected.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Provision {
+    /// These four may hold templates of parameters.
+    pub provider: String,
+    pub role: String,
+    pub environment: Option<String>,
+    pub count: String,
+    /// Whether the role's machines from that provider already count towards `count`.
+    pub is_total: bool,
+    /// How their names start. The role by default.
+    pub prefix: Option<String>,
+    pub within: Duration,
+    pub overdue: Overdue,
+}
+
+words! {
+    /// What becomes of a machine that does not enrol in time.
+    #[derive(Default)]
+    pub enum Overdue { #[default] Keep, Destroy }
+}
+
+impl Default for Provision {
+    fn default() -> Self {
+        let (provider, role, environment, is_total, prefix, overdue) = Default::default();
+        Self {
+            provider,
+            role,
+            environment,
+            count: "1".into(),
+            is_total,
+            prefix,
+            within: Duration::from_secs(900),
+            overdue,
+        }
+    }
+}
+
+#[cfg(feature = "check")]
+impl Provision {
+    pub const MAX_COUNT: u32 = 500;
+
+    /// With its templates filled and checked, and its count.
+    pub fn filled(&self, lookup: template::Lookup<'_>) -> Result<(Self, u32), String> {
+        use crate::name::NameKind;
+        let mut filled = self.clone();
+        let texts = [(&mut filled.provider, NameKind::Provider), (&mut filled.role, NameKind::Role)];
+        for (text, kind) in
+            texts.into_iter().chain(filled.environment.as_mut().map(|text| (text, NameKind::Environment)))
+        {
+            *text = template::fill_text(text, lookup)?;
+            kind.check(text).map_err(|error| error.to_string())?;
+        }
+        let count = template::fill_text(&self.count, lookup)?.parse().ok().filter(|count| *count <= Self::MAX_COUNT);
+        Ok((filled, count.ok_or(format!("A step provisions from 0 to {} machines", Self::MAX_COUNT))?))
+    }
+}
+
+impl Work {
+    /// Whether the server does it itself.
+    pub fn is_deed(&self) -> bool {
+        matches!(self, Self::Http(_) | Self::Decommission(_) | Self::Provision(_) | Self::Destroy(_))
+    }
+}
+
 impl Workflow {
     /// For each step, whether it comes before `step`, however indirectly.
     pub fn ancestors(&self, step: usize) -> Vec<bool> {
@@ -203,6 +271,17 @@ impl std::fmt::Display for Work {
             Self::Workflow(call) => write!(formatter, "workflow {}", call.workflow.name),
             Self::Http(call) => write!(formatter, "{} to {}", call.method, call.destination),
             Self::Decommission(_) => write!(formatter, "decommission"),
+            Self::Provision(it) => {
+                write!(
+                    formatter,
+                    "provision {}{} {} on {}",
+                    if it.is_total { "up to " } else { "" },
+                    it.count,
+                    it.role,
+                    it.provider
+                )
+            }
+            Self::Destroy(_) => write!(formatter, "destroy"),
             Self::Nothing(why) => write!(formatter, "nothing. {why}"),
         }
     }

@@ -26,7 +26,10 @@ impl Workflow {
                 Work::Nodes(rollout) => {
                     (rollout.nodes, rollout.allow_empty) = (format!("({}) and ({selector})", rollout.nodes), true);
                 }
-                Work::Decommission(removal) => removal.nodes = format!("({}) and ({selector})", removal.nodes),
+                Work::Provision(_) => step.work = Work::Nothing("It is limited to nodes that exist".into()),
+                Work::Decommission(removal) | Work::Destroy(removal) => {
+                    removal.nodes = format!("({}) and ({selector})", removal.nodes)
+                }
                 Work::Workflow(call) => call.workflow.limit(selector),
                 _ => {}
             }
@@ -61,7 +64,7 @@ fn reverse(work: Work, when: When) -> Work {
             call.workflow = call.workflow.reversed();
             Work::Workflow(call)
         }
-        Work::Http(_) | Work::Decommission(_) => Work::Nothing("It has no reverse".into()),
+        deed if deed.is_deed() => Work::Nothing("It has no reverse".into()),
         other => other,
     }
 }
@@ -87,7 +90,9 @@ fn noop(work: Work) -> Work {
             Work::Workflow(call)
         }
         Work::Approval(_) | Work::Wait(_) => Work::Nothing("A noop does not wait".into()),
-        Work::Http(_) | Work::Decommission(_) => Work::Nothing("It cannot be a noop".into()),
+        Work::Http(_) | Work::Decommission(_) | Work::Provision(_) | Work::Destroy(_) => {
+            Work::Nothing("It cannot be a noop".into())
+        }
         nothing @ Work::Nothing(_) => nothing,
     }
 }

@@ -8,9 +8,10 @@ use thenward_engine::{GRACE, Job, Turn};
 use thenward_model::execution::JobId;
 use thenward_model::node::{Disabled, Node, Presence};
 use thenward_model::protocol::Outcome;
+use thenward_model::role::Choice;
 use thenward_model::task::Task;
 use thenward_model::workflow::Action;
-use thenward_store::{JobPlace, NodeRow, Packed};
+use thenward_store::{JobPlace, NodeRow, Packed, Write};
 use tokio::sync::mpsc;
 use tokio::time::MissedTickBehavior;
 
@@ -120,19 +121,23 @@ async fn store(services: &Services, batch: &[(Arc<Link>, Input)]) -> Result<()> 
 
 async fn hello(services: &Services, driver: &mut Driver<'_>, link: &Arc<Link>, said: &Description) -> Result<()> {
     // Again, under the lock: it may have been revoked since the connection was admitted.
-    let image = match services.check_agent(&mut driver.write, &link.peer, &link.node).await {
+    let image = match admit(services, &mut driver.write, link).await {
         Err(Error::Forbidden(why)) => {
             link.close(why);
             return Ok(());
         }
         checked => checked?,
     };
+    let (host, has_agent) = (driver.write.host(&link.node).await?, link.peer.is_some());
     let mut entry = Entry::open(services, &mut driver.write, &link.node).await?;
     // One that could not be revoked is still connected, and has not come back.
     let was_cut_off = entry.record.tombstone.as_ref().is_some_and(|tombstone| tombstone.is_revoked);
     let is_same_connection = entry.node.presence == Presence::Online && !was_cut_off;
-    if entry.record.tombstone.is_some() && (is_same_connection || !entry.admit_successor(true).await?) {
+    if entry.record.tombstone.is_some() && (is_same_connection || !entry.admit_successor(has_agent).await?) {
         return Ok(());
+    }
+    if let Some(role) = host.and_then(|host| host.role).filter(|_| entry.record.evidence.pin.role.is_none()) {
+        entry.pin(Choice { role: Some(role), ..entry.record.evidence.pin.clone() });
     }
     entry.set_image(image);
     match &said.disabled {
@@ -155,6 +160,24 @@ async fn hello(services: &Services, driver: &mut Driver<'_>, link: &Arc<Link>, s
     services.links.attach(node.id, link);
     driver.wake_agent(node.id);
     Ok(())
+}
+
+/// An agent takes over from SSH for good, but not in the middle of a job, which only SSH could follow.
+async fn admit(services: &Services, write: &mut Write, link: &Link) -> Result<Option<String>> {
+    let image = services.check_link(write, link).await?;
+    if link.peer.is_none() || write.host(&link.node).await?.is_none() {
+        return Ok(image);
+    }
+    if let Some(row) = write.node_named(&link.node).await?
+        && write.jobs_open_on(row.node.id).await?.iter().any(|open| open.job.offered)
+    {
+        return Err(Error::Forbidden("A job is under way over SSH".into()));
+    }
+    write.host_delete(&link.node).await?;
+    let event =
+        crate::hosts::event("deleted", &link.node, "is no longer reached by SSH: its agent has connected".into());
+    write.events_append(None, [event]).await?;
+    Ok(image)
 }
 
 async fn started(driver: &mut Driver<'_>, NodeRow { node, record }: &NodeRow, job: JobId) -> Result<()> {

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use thenward_model::execution::JobId;
 use thenward_model::node::NodeId;
+use thenward_model::workflow::Check;
 use thenward_pki::Peer;
 use tokio::sync::mpsc;
 
@@ -13,7 +14,8 @@ pub struct Links(Mutex<HashMap<NodeId, Arc<Link>>>);
 
 /// One connection.
 pub struct Link {
-    pub peer: Peer,
+    /// None for a host that is reached by SSH.
+    pub peer: Option<Peer>,
     /// The name in the certificate, unless that is a shared one.
     pub node: String,
     pub signals: mpsc::UnboundedSender<Signal>,
@@ -23,6 +25,7 @@ pub enum Signal {
     /// Read this node's jobs again. It carries no job, so a missed one is made good by the next.
     Orders(NodeId),
     Recorded(JobId),
+    Probe(String, Option<Check>),
     Close(String),
 }
 
@@ -59,6 +62,10 @@ impl Links {
         for node in nodes {
             links.get(&node).inspect(|link| link.signal(Signal::Orders(node)));
         }
+    }
+
+    pub fn probe(&self, node: NodeId, name: &str, check: Option<&Check>) {
+        self.lock().get(&node).inspect(|link| link.signal(Signal::Probe(name.to_owned(), check.cloned())));
     }
 
     pub fn matching(&self, is_wanted: impl Fn(&Link) -> bool) -> Vec<Arc<Link>> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use thenward_model::execution::JobId;
 use thenward_model::name::NameKind;
 use thenward_model::node::Disabled;
-use thenward_model::protocol::{FromAgent, FromServer, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Outcome};
+use thenward_model::protocol::{FromAgent, FromServer, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Order, Outcome};
 use thenward_model::text::shorten;
 use thenward_pki::Peer;
 use thenward_store::{OpenJob, Packed};
@@ -41,9 +41,19 @@ impl Services {
         let peer = peer.ok_or_else(|| Error::Forbidden("An agent needs a signed certificate".into()))?;
         self.check_agent(&mut self.store.read(), &peer, name).await?;
         NameKind::Node.check(name)?;
+        Ok(self.session(conductor, Some(peer), name))
+    }
+
+    /// For a host that this server has signed in to. It is sent a job's order again after each `Follow`.
+    pub fn admit_host(&self, conductor: &Conductor, name: &str) -> AgentSession {
+        self.session(conductor, None, name)
+    }
+
+    fn session(&self, conductor: &Conductor, peer: Option<Peer>, name: &str) -> AgentSession {
         let (sender, signals) = mpsc::unbounded_channel();
         let link = Arc::new(Link { peer, node: name.to_owned(), signals: sender });
-        Ok(AgentSession { services: self.clone(), conductor: conductor.clone(), link, signals, told: HashMap::new() })
+        self.vitals.forget_questions(name);
+        AgentSession { services: self.clone(), conductor: conductor.clone(), link, signals, told: HashMap::new() }
     }
 }
 
@@ -77,6 +87,10 @@ impl AgentSession {
                 Input::Output(job, (from, to), Packed::new(&text))
             }
             FromAgent::Output { .. } => return Ok(()),
+            FromAgent::Probed { name, reading } => {
+                self.services.vitals.hear(&self.link.node, name, reading);
+                return Ok(());
+            }
             FromAgent::Finished { job, outcome } => Input::Finished(job, Box::new(bounded(outcome))),
         };
         self.conductor.submit(&self.link, input).await;
@@ -101,6 +115,7 @@ impl AgentSession {
                 Ok(orders)
             }
             Signal::Recorded(job) => Ok(vec![FromServer::Recorded { job }]),
+            Signal::Probe(name, check) => Ok(vec![FromServer::Probe { name, check }]),
             Signal::Close(why) => Err(Error::Conflict(why)),
         }
     }
@@ -115,12 +130,18 @@ impl AgentSession {
         if job.recalled && told_to_stop != Some(true) {
             orders.push(FromServer::Cancel { job: job.id });
         }
-        match (told_to_stop, job.started_at) {
-            (Some(_), _) => {}
-            (None, Some(_)) => orders.push(FromServer::Follow { job: job.id, output_from: output_length }),
-            (None, None) => {
-                orders.push(FromServer::Run(Box::new(self.services.order(job, place, &self.link.node).await?)))
+        let (is_new, has_started, has_agent) =
+            (told_to_stop.is_none(), job.started_at.is_some(), self.link.peer.is_some());
+        if is_new && has_started {
+            orders.push(FromServer::Follow { job: job.id, output_from: output_length });
+        }
+        if is_new && !(has_started && has_agent) {
+            let mut order = self.services.order(job, place, &self.link.node).await?;
+            // Over SSH it may have started all the same, and its action says how to judge it.
+            if has_agent && order.start_within.is_zero() {
+                order.action = Err(Order::TOO_LATE.into());
             }
+            orders.push(FromServer::Run(Box::new(order)));
         }
         Ok(orders)
     }

@@ -242,7 +242,7 @@ impl Services {
         Ok(Ok(()))
     }
 
-    async fn disabled_nodes(&self) -> Result<BTreeMap<String, String>> {
+    pub(crate) async fn disabled_nodes(&self) -> Result<BTreeMap<String, String>> {
         let fleet = self.fleet(&[]).await?;
         Ok(fleet
             .active()

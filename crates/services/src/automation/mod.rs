@@ -112,6 +112,12 @@ impl Services {
     }
 }
 
+/// Why nothing destructive is done by itself just now.
+pub async fn restraint(db: &mut Db) -> Result<Option<&'static str>> {
+    let partition = crate::departures::partition(db).await?.map(|_| "Held while a partition is suspected");
+    Ok(partition.or(pause(db).await?.map(|_| "Held while automation is paused")))
+}
+
 pub async fn pause(db: &mut Db) -> Result<Option<Pause>> {
     Ok(db.setting(PAUSE).await?.flatten())
 }

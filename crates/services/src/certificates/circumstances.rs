@@ -62,7 +62,9 @@ impl Services {
         if let Some(rival) = rivals.iter().find(|rival| rival.ca == Ca::Own || !rival.superseded) {
             let place = if rival.ca == Ca::Site { " from the site's CA" } else { "" };
             warnings.push(format!("The name is in use: it has a valid certificate{place} for another key"));
-        } else if let Some(record) = db.node_named(name).await?.map(|row| row.record) {
+        } else if let Some(record) = db.node_named(name).await?.map(|row| row.record)
+            && !is_bootstrap(db, request).await?
+        {
             let is_unproven = record.evidence.is_name_claimed || record.deactivated_at.is_some();
             if record.evidence.pin != Choice::default() && record.tombstone.is_none() {
                 warnings.push("The name is in use: this machine would inherit that node's pin".into());
@@ -90,6 +92,14 @@ impl Services {
     pub(crate) fn is_server_name(&self, name: &str) -> bool {
         let configured = [&self.settings.compilers, &self.settings.readers, &self.settings.ca.server_names];
         DEFAULT_SERVERS.contains(&name) || configured.into_iter().flatten().any(|server| server == name)
+    }
+}
+
+/// Such a token is for one name, and was handed to that very node.
+async fn is_bootstrap(db: &mut Db, request: &Certificate) -> Result<bool> {
+    match request.circumstances.voucher.as_ref().filter(|voucher| voucher.is_good()).and_then(|voucher| voucher.token) {
+        Some(token) => Ok(db.enrolment_token_maker(token).await? == thenward_model::machine::BOOTSTRAP),
+        None => Ok(false),
     }
 }
 

@@ -76,7 +76,9 @@ impl Services {
         }
         *trust = Trust::read(files, fetched).map_err(|error| Error::Invalid(error.to_string()))?;
         drop(trust);
-        for link in self.links.matching(|link| self.site_ca.is_revoked(&link.peer) == Some(true)) {
+        for link in
+            self.links.matching(|link| link.peer.as_ref().and_then(|peer| self.site_ca.is_revoked(peer)) == Some(true))
+        {
             link.close("This node's certificate was revoked");
         }
         Ok(())

@@ -42,7 +42,8 @@ impl Services {
         let message = format!("Enrolment token {} was made for {}{role}", made.id, count(uses, "node"));
         write.events_append(Some(who), [Happening::new(Subject::Token, "created", message)]).await?;
         write.commit().await?;
-        Ok(NewToken::new(made, token))
+        let bootstrap = self.user_data(&token, None, asked.environment.as_deref(), true);
+        Ok(NewToken::new(made, token, bootstrap))
     }
 
     /// The certificates that it has obtained stay valid.

@@ -9,6 +9,7 @@ use thenward_model::departure::{Impact, Tombstone};
 use thenward_model::event::Happening;
 use thenward_model::execution::ExecutionId;
 use thenward_model::list::List;
+use thenward_model::machine::Phase;
 use thenward_model::node::{NodeDetail, Presence};
 use thenward_store::{Db, NodeRow, Write};
 
@@ -35,6 +36,12 @@ impl Services {
                 .then(|| "It is a server, and what depends on its certificate will stop".to_owned()),
             (node.presence == Presence::Online)
                 .then(|| "Its agent is connected, so the machine is still there".to_owned()),
+            db.machine(&node.name).await?.filter(|row| row.machine.state.is_alive()).map(|row| {
+                format!(
+                    "Its machine at {} goes on running. Destroying that, under Machines, does both",
+                    row.machine.provider
+                )
+            }),
             db.holder_of(node.id).await?.map(|execution| format!("Execution #{execution} is at work on it")),
             (!self.would_bar(&revocable)).then(|| {
                 "It has no certificate that can be revoked here, so it comes back if it runs again".to_owned()
@@ -90,6 +97,11 @@ impl Services {
         let events: Vec<_> = entry.save().await?.into_iter().map(|event| Happening { execution, ..event }).collect();
         write.events_append(Some(who), events).await?;
         write.chef_tokens_delete_for(name).await?;
+        write.host_delete(name).await?;
+        if let Some(mut row) = write.machine(name).await?.filter(|row| row.machine.state == Phase::Ready) {
+            (row.machine.state, row.machine.error) = (Phase::Stranded, Some("Its node was decommissioned".into()));
+            write.machine_put(&row).await?;
+        }
         // Those of the site's CA go when that is next read.
         revocable.retain(|certificate| certificate.ca == Ca::Own);
         self.revoke_all(write, revocable, who).await.map(drop)

@@ -72,7 +72,7 @@ impl Services {
         let (claims, node) = (nodes.len(), nodes.pop().filter(|_| nodes.is_empty()));
         let name = node.as_ref().map(|row| row.node.name.clone());
 
-        let earlier = write.machine(&instance).await?;
+        let earlier = write.notice(&instance).await?;
         // An id is never used again, and a name may be.
         let is_by_name = node.as_ref().is_some_and(|row| row.record.instance.as_ref() != Some(&instance));
         // A machine that a hook has kept waiting may have run again since the first word of its end.
@@ -84,7 +84,7 @@ impl Services {
         if is_overtaken {
             return Ok(NoticeReceipt { is_news: false, node: name });
         }
-        write.machine_put(&instance, state, at).await?;
+        write.notice_put(&instance, state, at).await?;
         let is_news =
             node.as_ref().map_or(earlier.map(|earlier| earlier.state), |row| row.record.machine_state) != Some(state);
         if is_news {

@@ -1,4 +1,4 @@
-//! The steps that the server does itself: decommissioning, and HTTP requests.
+//! The steps that the server does itself: HTTP requests, decommissioning, and asking for machines.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -29,27 +29,51 @@ impl Services {
         let scope = Scope { services: self, execution, parameters, is_noop: false, node: None };
         match &execution.workflow.steps[step].work {
             Work::Http(call) => send(write, &scope, step, call).await,
-            Work::Decommission(removal) => remove(write, &scope, step, removal, revoked).await,
+            Work::Decommission(removal) => match doomed(write, &scope, step, removal).await? {
+                Ok(names) => remove(write, &scope, names, revoked).await,
+                Err(hindrance) => Ok(hindrance),
+            },
+            Work::Provision(provision) => {
+                match provision.filled(&mut |reference| targets::parameter(&scope.parameters, reference)) {
+                    Ok((provision, count)) => self.provision(write, (execution.id, step), &provision, count).await,
+                    Err(why) => Ok(Deed::Failed(why)),
+                }
+            }
+            Work::Destroy(removal) => {
+                if write.machines_of_step((execution.id, step)).await?.is_empty() {
+                    let names = match doomed(write, &scope, step, removal).await? {
+                        Ok(names) => names,
+                        Err(hindrance) => return Ok(hindrance),
+                    };
+                    if let Some(why) = crate::machines::foreign(write, &names).await? {
+                        return Ok(Deed::Failed(why));
+                    }
+                    let trigger = write.execution_origin(execution.id).await?.trigger.unwrap_or_default();
+                    if let Some(hindrance) = crate::machines::second_thoughts(write, &trigger, &names).await? {
+                        return Ok(hindrance);
+                    }
+                    self.condemn(write, &names, &execution.started_by, Some((execution.id, step))).await?;
+                    revoked.extend(names);
+                }
+                crate::machines::destruction(write, (execution.id, step)).await
+            }
             _ => Err(Error::internal("That step is no deed")),
         }
     }
 }
 
-async fn remove(
+/// The nodes that a step may now remove, or why it may remove none.
+async fn doomed(
     write: &mut Write,
     scope: &Scope<'_>,
     step: usize,
     removal: &Removal,
-    revoked: &mut Vec<String>,
-) -> Result<Deed> {
+) -> Result<Result<Vec<String>, Deed>> {
     let (services, execution) = (scope.services, scope.execution);
-    if write.execution_origin(execution.id).await?.trigger.is_some() {
-        if crate::departures::partition(write).await?.is_some() {
-            return Ok(Deed::PutOff("Held while a partition is suspected".into()));
-        }
-        if crate::automation::pause(write).await?.is_some() {
-            return Ok(Deed::PutOff("Held while automation is paused".into()));
-        }
+    if write.execution_origin(execution.id).await?.trigger.is_some()
+        && let Some(why) = crate::automation::restraint(write).await?
+    {
+        return Ok(Err(Deed::PutOff(why.into())));
     }
     let frozen = write.execution_frozen(execution.id).await?.remove(&execution.workflow.steps[step].name);
     let names: Vec<_> = match (frozen, targets::selector(&removal.nodes, &scope.parameters)) {
@@ -57,11 +81,13 @@ async fn remove(
         (None, Ok::<Selector, _>(selector)) => {
             services.matching(&selector).await?.into_iter().map(|node| node.name).collect()
         }
-        (None, Err(why)) => return Ok(Deed::Failed(why)),
+        (None, Err(why)) => return Ok(Err(Deed::Failed(why))),
     };
-    if let Some(why) = objection(services, removal, &names) {
-        return Ok(Deed::Failed(why));
-    }
+    Ok(objection(services, removal, &names).map_or(Ok(names), |why| Err(Deed::Failed(why))))
+}
+
+async fn remove(write: &mut Write, scope: &Scope<'_>, names: Vec<String>, revoked: &mut Vec<String>) -> Result<Deed> {
+    let (services, execution) = (scope.services, scope.execution);
     let reason = format!("By {} #{}", execution.workflow.name, execution.id);
     for name in &names {
         services.decommission(write, name, &execution.started_by, Some(&reason), Some(execution.id)).await?;

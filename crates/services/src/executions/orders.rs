@@ -54,9 +54,7 @@ impl Services {
             ));
         }
         let until = |time: DateTime<Utc>| (time - Utc::now()).to_std().unwrap_or_default();
-        if until(job.start_by).is_zero() {
-            action = Err("The job reached the node too late, and did not start".into());
-        } else if serde_json::to_vec(&action).is_ok_and(|json| json.len() > MAX_MESSAGE_BYTES / 2) {
+        if serde_json::to_vec(&action).is_ok_and(|json| json.len() > MAX_MESSAGE_BYTES / 2) {
             action =
                 Err(format!("With its templates filled, the action is larger than {} MiB", MAX_MESSAGE_BYTES >> 21));
         }

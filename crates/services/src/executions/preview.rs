@@ -11,6 +11,8 @@ use thenward_model::workflow::{ParameterKind, Rollout, Work, Workflow, template}
 use super::{start, targets};
 use crate::{Actor, Error, Result, Services};
 
+const NOT_YET_KNOWN: &str = "Its nodes are known once the new machines have come";
+
 impl Services {
     /// Secrets, and any other parameter that no selector uses, may be left out.
     pub async fn preview(&self, actor: &Actor, name: &str, start: &Start) -> Result<Preview> {
@@ -31,7 +33,7 @@ impl Services {
         // A step has more ancestors than any of them has.
         order.sort_by_cached_key(|step| workflow.ancestors(*step).into_iter().filter(|is| *is).count());
         let mut previews = Vec::new();
-        for step in order.into_iter().map(|position| &workflow.steps[position]) {
+        for (position, step) in order.into_iter().map(|position| (position, &workflow.steps[position])) {
             let after = step.after.iter().map(|earlier| workflow.steps[*earlier].name.clone()).collect();
             let mut preview = StepPreview {
                 name: step.name.clone(),
@@ -43,15 +45,25 @@ impl Services {
             let mut inner = Vec::new();
             match &step.work {
                 Work::Nodes(rollout) => self.preview_rollout(rollout, parameters, &mut preview).await?,
-                Work::Decommission(removal) => match targets::selector(&removal.nodes, parameters) {
-                    Ok(selector) => {
-                        let nodes = self.matching(&selector).await?;
-                        let names: Vec<_> = nodes.iter().map(|node| node.name.clone()).collect();
-                        (preview.warning, preview.is_resolved, preview.waves) =
-                            (super::deeds::objection(self, removal, &names), true, vec![nodes]);
+                Work::Provision(provision) => {
+                    let filled = provision.filled(&mut |reference| targets::parameter(parameters, reference));
+                    preview.warning =
+                        filled.and_then(|(filled, _)| self.provider_settings(&filled.provider).map(drop)).err();
+                }
+                Work::Decommission(removal) | Work::Destroy(removal) => {
+                    match targets::selector(&removal.nodes, parameters) {
+                        Ok(selector) => {
+                            let nodes = self.matching(&selector).await?;
+                            let names: Vec<_> = nodes.iter().map(|node| node.name.clone()).collect();
+                            (preview.warning, preview.is_resolved, preview.waves) =
+                                (super::deeds::objection(self, removal, &names), true, vec![nodes]);
+                            if preview.warning.is_none() && matches!(step.work, Work::Destroy(_)) {
+                                preview.warning = crate::machines::foreign(&mut self.store.read(), &names).await?;
+                            }
+                        }
+                        Err(why) => preview.warning = Some(why),
                     }
-                    Err(why) => preview.warning = Some(why),
-                },
+                }
                 Work::Http(call) if self.store.read().destination(&call.destination).await?.is_none() => {
                     preview.warning = Some(format!("There is no destination “{}”", call.destination));
                 }
@@ -72,10 +84,18 @@ impl Services {
                 }
                 _ => {}
             }
-            previews.push(preview);
-            previews.extend(
-                inner.into_iter().map(|inner| StepPreview { name: format!("{}/{}", step.name, inner.name), ..inner }),
-            );
+            // Freezing its nodes would leave out those that do not exist yet.
+            let mut earlier =
+                workflow.steps.iter().zip(workflow.ancestors(position)).filter(|(_, is_earlier)| *is_earlier);
+            let follows_provisioning = earlier.any(|(earlier, _)| provisions(&earlier.work));
+            let inner =
+                inner.into_iter().map(|inner| StepPreview { name: format!("{}/{}", step.name, inner.name), ..inner });
+            previews.extend([preview].into_iter().chain(inner).map(|preview| {
+                match follows_provisioning && preview.is_resolved {
+                    true => StepPreview { is_resolved: false, warning: Some(NOT_YET_KNOWN.into()), ..preview },
+                    false => preview,
+                }
+            }));
         }
         Ok(previews)
     }
@@ -98,6 +118,13 @@ impl Services {
             waves.map(|wave| wave.iter().map(|planned| by_id[&planned.node.id].clone()).collect()).collect();
         (preview.warning, preview.is_resolved) = (infeasibility(rollout, &planned), true);
         Ok(())
+    }
+}
+
+fn provisions(work: &Work) -> bool {
+    match work {
+        Work::Workflow(call) => call.workflow.steps.iter().any(|step| provisions(&step.work)),
+        other => matches!(other, Work::Provision(_)),
     }
 }
 

@@ -64,7 +64,7 @@ impl Entry<'_> {
         let now = self.write.now();
         let machine = self
             .write
-            .machine(instance)
+            .notice(instance)
             .await?
             .filter(|it| it.state != MachineState::Terminated || now - it.heard_at < LATE_FACTS);
         (self.record.instance, self.record.machine_state) =

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use thenward_model::access::Permission;
+use thenward_model::event::EventFilter;
 use thenward_model::list::{List, Paging};
 use thenward_model::node::NodeId;
 use thenward_model::timeline::{Lane, NO_ROLE, NodeLane, Slot, Timeline, Window};
@@ -83,7 +84,14 @@ impl Services {
             db.code_versions(None, (Some(slots.from), Some(slots.to)), MAX_MARKS).await?,
             db.execution_spans(slots, MAX_MARKS + 1).await?,
         );
-        let cut = lanes.len() > MAX_LANES || versions.len().max(executions.len()) > MAX_MARKS as usize;
+        let changes =
+            EventFilter { kinds: Some("check.passing,check.failing,check.flapping".into()), ..EventFilter::default() };
+        let mut health = db.events_between(&changes, slots, MAX_MARKS).await?;
+        let cut =
+            lanes.len() > MAX_LANES || versions.len().max(executions.len()).max(health.len()) > MAX_MARKS as usize;
+        let fleet = self.fleet(selector.fact_paths()).await?;
+        health.retain(|event| event.what.node.as_ref().is_some_and(|node| fleet.matches_named(&selector, node)));
+        drop(fleet);
         versions.truncate(MAX_MARKS as usize);
         executions.truncate(MAX_MARKS as usize);
         let lane = |(role, (nodes, slots)): (String, (_, BTreeMap<_, _>))| Lane {
@@ -100,6 +108,7 @@ impl Services {
             lanes,
             versions,
             executions,
+            health,
             cut,
         })
     }
@@ -121,6 +130,7 @@ impl Services {
             lanes,
             versions,
             executions: Vec::new(),
+            health: Vec::new(),
             cut: false,
         })
     }

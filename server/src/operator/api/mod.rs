@@ -11,6 +11,9 @@ mod events;
 mod executions;
 mod extract;
 mod facts;
+mod groups;
+mod health;
+mod machines;
 mod nodes;
 mod roles;
 mod sources;
@@ -60,6 +63,9 @@ pub fn router() -> Router<Arc<Site>> {
         automation::routes(),
         departures::routes(),
         destinations::routes(),
+        machines::routes(),
+        groups::routes(),
+        health::routes(),
     ];
     let routes = subjects.into_iter().fold(Routes::new(), Routes::merge);
     let (router, mut document) =

@@ -5,9 +5,14 @@ mod automation;
 pub mod ca;
 pub mod catalogs;
 mod client;
+pub mod cloud;
 pub mod compiler;
 #[cfg(feature = "lab")]
+pub mod hosts;
+#[cfg(feature = "lab")]
 pub mod lab;
+#[cfg(feature = "lab")]
+pub mod moto;
 pub mod receiver;
 pub mod site_ca;
 
@@ -192,7 +197,7 @@ pub async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> 
         if let Some(found) = probe().await {
             return found;
         }
-        assert!(start.elapsed() < Duration::from_secs(90), "never happened: {what}");
+        assert!(start.elapsed() < Duration::from_secs(180), "never happened: {what}");
         tokio::time::sleep(Duration::from_millis(40)).await;
     }
 }

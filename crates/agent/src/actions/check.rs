@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use rustls::{ClientConfig, RootCertStore};
+use thenward_model::health::{Finding, Reading};
 use thenward_model::protocol::{Ending, Outcome};
-use thenward_model::text::shorten;
 use thenward_model::workflow::{Check, Watch};
-use tokio::net::TcpStream;
+use thenward_wire::nagios;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::process::{self, Stream};
-use super::{Job, Stop, system, task};
+use super::{Host, Job, Stop, Stream, process, system, task};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -30,20 +29,12 @@ pub enum Wanted {
     Gone,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-enum Finding {
-    Up,
-    Down(String),
-    /// The check itself is at fault, which proves neither.
-    Unclear(String),
-}
-
 pub async fn watch(job: &mut Job, watch: &Watch, wanted: Wanted) -> Result<Outcome, Stop> {
     let (check, word) = (&watch.check, if wanted == Wanted::Ready { "ready" } else { "gone" });
     job.deadline = watch.within.map_or(job.deadline, |within| job.deadline.min(Instant::now() + within));
     let (mut pause, mut passes, mut last) = (FIRST_PAUSE, 0, String::new());
     let stop = loop {
-        let obstacle = match (probe(job, check).await, wanted) {
+        let obstacle = match (look(job, check).await.map(|reading| reading.finding), wanted) {
             (Err(stop), _) => break stop,
             (Ok(Finding::Up), Wanted::Ready) | (Ok(Finding::Down(_)), Wanted::Gone) => None,
             (Ok(Finding::Up), Wanted::Gone) => Some("It still answers".to_owned()),
@@ -66,30 +57,30 @@ pub async fn watch(job: &mut Job, watch: &Watch, wanted: Wanted) -> Result<Outco
     };
     match stop {
         Stop::TimedOut => Ok(Outcome::failed(format!("{check} was not {word} in time. {last}").trim_end())),
-        Stop::Cancelled => Err(stop),
+        _ => Err(stop),
     }
 }
 
-async fn probe(job: &mut Job, check: &Check) -> Result<Finding, Stop> {
+pub async fn look(job: &mut Job, check: &Check) -> Result<Reading, Stop> {
     let of_outcome = |outcome: Outcome| match outcome.ending {
-        Ending::Succeeded => Finding::Up,
-        _ if outcome.result.is_none() => Finding::Unclear(outcome.reason.unwrap_or_default()),
-        _ => Finding::Down(outcome.reason.unwrap_or_default()),
+        Ending::Succeeded => Finding::Up.into(),
+        _ if outcome.result.is_none() => Finding::Unclear(outcome.reason.unwrap_or_default()).into(),
+        _ => Finding::Down(outcome.reason.unwrap_or_default()).into(),
     };
     let answer = match check {
-        Check::Tcp { host, port } => job.unless_stopped(timeout(TIME_TO_ANSWER, tcp(host, *port))).await?,
+        Check::Tcp { host, port } => job.unless_stopped(timeout(TIME_TO_ANSWER, tcp(&*job.host, host, *port))).await?,
         Check::Http { url, status, body } => {
-            job.unless_stopped(timeout(TIME_TO_ANSWER, http(url, *status, body.as_deref()))).await?
+            job.unless_stopped(timeout(TIME_TO_ANSWER, http(&*job.host, url, *status, body.as_deref()))).await?
         }
         Check::Service { name } => return system::service(job, name, "status").await.map(of_outcome),
         Check::Task(call) => return task::run(job, call).await.map(of_outcome),
         Check::Nagios { plugin, arguments } => return nagios(job, plugin, arguments).await,
     };
-    Ok(match answer.context("No answer").flatten() {
+    Ok(Reading::from(match answer.context("No answer").flatten() {
         Ok(()) => Finding::Up,
         Err(error) if never_reached_the_service(&error) => Finding::Unclear(error.to_string()),
         Err(error) => Finding::Down(error.to_string()),
-    })
+    }))
 }
 
 /// As with a broken URL, a name that does not resolve, or a certificate that is not trusted.
@@ -105,12 +96,14 @@ fn never_reached_the_service(error: &anyhow::Error) -> bool {
     }
 }
 
-async fn tcp(host: &str, port: u16) -> anyhow::Result<()> {
-    Ok(TcpStream::connect((host, port)).await.map(drop)?)
+async fn tcp(from: &dyn Host, host: &str, port: u16) -> anyhow::Result<()> {
+    Ok(from.connect(host, port).await.map(drop)?)
 }
 
-async fn http(url: &str, wanted: Option<u16>, text: Option<&str>) -> anyhow::Result<()> {
-    let response = crate::http::send(http::Request::get(url).body(String::new())?, &SYSTEM_TRUST).await?;
+async fn http(from: &dyn Host, url: &str, wanted: Option<u16>, text: Option<&str>) -> anyhow::Result<()> {
+    let request = http::Request::get(url).body(String::new())?;
+    let stream = from.connect(crate::http::host(request.uri()), crate::http::port(request.uri())).await?;
+    let response = crate::http::send_on(stream, request, &SYSTEM_TRUST, crate::http::MAX_BODY_BYTES).await?;
     let status = response.status();
     ensure!(
         wanted.map_or(status.is_success() || status.is_redirection(), |wanted| status == wanted),
@@ -121,24 +114,23 @@ async fn http(url: &str, wanted: Option<u16>, text: Option<&str>) -> anyhow::Res
 }
 
 /// Only OK is up, and only CRITICAL is down.
-async fn nagios(job: &mut Job, plugin: &str, arguments: &[String]) -> Result<Finding, Stop> {
+async fn nagios(job: &mut Job, plugin: &str, arguments: &[String]) -> Result<Reading, Stop> {
     // From the tasks folder only: some stock plugins run any command that they are given.
-    let mut command = match task::command(job, plugin) {
-        Ok((command, _)) => command,
-        Err(why) => return Ok(Finding::Unclear(why)),
+    let program = match task::program(job, plugin) {
+        Ok((program, _)) => program.with(arguments),
+        Err(why) => return Ok(Finding::Unclear(why).into()),
     };
-    command.args(arguments);
     let mut said = Vec::new();
     let keep = |_: &mut _, stream, bytes: &[u8]| {
-        said.extend(bytes.iter().filter(|_| stream == Stream::Out).take(4096_usize.saturating_sub(said.len())))
+        said.extend(bytes.iter().filter(|_| stream == Stream::Out).take(nagios::MAX_BYTES.saturating_sub(said.len())))
     };
-    let status = process::run(job, command, Vec::new(), keep).await?;
-    let said = String::from_utf8_lossy(&said);
-    let summary = shorten(said.split(['|', '\n']).next().unwrap_or_default().trim(), 300);
-    Ok(match status.map(|status| status.code()) {
+    let status = process::run(job, program, keep).await?;
+    let (summary, metrics) = nagios::read(&String::from_utf8_lossy(&said));
+    let finding = match status.map(|status| status.code()) {
         Ok(Some(0)) => Finding::Up,
         Ok(Some(2)) => Finding::Down(summary),
         Ok(_) => Finding::Unclear(summary),
         Err(why) => Finding::Unclear(why),
-    })
+    };
+    Ok(Reading { finding, metrics })
 }

@@ -1,19 +1,22 @@
-//! A job's output file, which has a limit.
+//! A job's output, which has a limit.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::Path;
+use std::io::Write;
 
 use thenward_model::protocol::MAX_OUTPUT_BYTES;
 
 pub struct Output {
-    file: File,
+    file: Box<dyn Write + Send + Sync>,
     room: Option<usize>,
 }
 
 impl Output {
-    pub fn create(path: &Path) -> io::Result<Self> {
-        Ok(Self { file: File::create(path)?, room: Some(MAX_OUTPUT_BYTES as usize) })
+    pub fn new(file: impl Write + Send + Sync + 'static) -> Self {
+        Self::after(file, 0)
+    }
+
+    /// For a job that has already said so much.
+    pub fn after(file: impl Write + Send + Sync + 'static, bytes: u64) -> Self {
+        Self { file: Box::new(file), room: MAX_OUTPUT_BYTES.checked_sub(bytes).map(|room| room as usize) }
     }
 
     /// A full disk loses output, but does not stop the job.

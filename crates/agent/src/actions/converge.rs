@@ -1,8 +1,7 @@
 //! Runs Puppet, or the program that stands for it, and judges the run by its own report.
 
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
+use std::time::Duration;
 
 use chrono::Utc;
 use serde::{Deserialize, Serialize};
@@ -12,10 +11,11 @@ use thenward_model::run::{Report, RunState};
 use thenward_model::text::shorten;
 use thenward_model::workflow::{Converge, is_plain_word};
 use thenward_wire::puppet_report;
-use tokio::process::Command;
 
-use super::{Job, POLL, Stop, process};
+use super::{Ended, Host, Job, Program, Stop, Stream, process};
 use crate::puppet::Runner;
+
+const LOCK_POLL: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Converger {
@@ -28,11 +28,13 @@ pub async fn run(job: &mut Job, converge: &Converge) -> Result<Outcome, Stop> {
     if let Some(word) = converge.tags.iter().chain(&converge.environment).find(|word| !is_plain_word(word)) {
         return Ok(Outcome::failed(format!("“{word}” cannot be a tag or an environment")));
     }
-    if let Err(outcome) = await_idle(job).await {
-        return Ok(*outcome);
-    }
-    if let Some(lock) = job.tools.switch.read() {
-        return Ok(Outcome::failed(format!("Puppet is disabled on this node: {}", Disabled::from(lock))));
+    if !job.is_resumed {
+        if let Err(outcome) = await_idle(job).await {
+            return Ok(*outcome);
+        }
+        if let Some(lock) = job.tools.switch.read(&*job.host).await {
+            return Ok(Outcome::failed(format!("Puppet is disabled on this node: {}", Disabled::from(lock))));
+        }
     }
     match job.tools.converger.clone() {
         Some(Converger::Puppet(puppet)) => run_puppet(job, &puppet, converge).await,
@@ -52,12 +54,13 @@ pub async fn run(job: &mut Job, converge: &Converge) -> Result<Outcome, Stop> {
 /// Waits for the end of a run that Puppet started by itself.
 pub async fn await_idle(job: &mut Job) -> Result<(), Box<Outcome>> {
     let Some(Converger::Puppet(Runner { run_lock, .. })) = job.tools.converger.clone() else { return Ok(()) };
-    if is_locked(&run_lock) {
-        job.output.say("Waiting for Puppet's own run to end");
+    if !is_locked(&*job.host, &run_lock).await {
+        return Ok(());
     }
+    job.output.say("Waiting for Puppet's own run to end");
     let unlocked = async {
-        while is_locked(&run_lock) {
-            tokio::time::sleep(POLL).await
+        while is_locked(&*job.host, &run_lock).await {
+            tokio::time::sleep(LOCK_POLL).await
         }
     };
     job.unless_stopped(unlocked).await.map_err(|stop| stop.waiting_for("Puppet's own run still held its lock").into())
@@ -65,7 +68,7 @@ pub async fn await_idle(job: &mut Job) -> Result<(), Box<Outcome>> {
 
 async fn run_command(job: &mut Job, program: &Path) -> Result<Outcome, Stop> {
     let started_at = Utc::now();
-    let status = match run_logged(job, Command::new(program)).await? {
+    let status = match run_logged(job, Program::new(program)).await? {
         (Ok(status), _) => status,
         (Err(why), _) => return Ok(Outcome::failed(why)),
     };
@@ -80,19 +83,28 @@ async fn run_command(job: &mut Job, program: &Path) -> Result<Outcome, Stop> {
 
 async fn run_puppet(job: &mut Job, puppet: &Runner, converge: &Converge) -> Result<Outcome, Stop> {
     // A path of this job's own, so that no other run's report can be taken for this one's.
-    let report_path = job.entry.file("report.yaml");
-    let mut command = Command::new(&puppet.program);
-    match &puppet.manifest {
-        Some(manifest) => command.arg("apply").arg(manifest),
+    let report_path = job.host.scratch("report.yaml");
+    let command = match &puppet.manifest {
+        Some(manifest) => Program::new(&puppet.program).with(["apply"]).with([manifest]),
         // Puppet's schedule may yet take the lock first. The step's timeout ends that wait.
-        None => command
-            .args(["agent", "--onetime", "--no-daemonize", "--no-splay", "--no-usecacheonfailure", "--verbose"])
-            .args(["--waitforlock", "1", "--maxwaitforlock", "unlimited", "--waitforcert", "0"]),
+        None => Program::new(&puppet.program)
+            .with(["agent", "--onetime", "--no-daemonize", "--no-splay", "--no-usecacheonfailure", "--verbose"])
+            .with(["--waitforlock", "1", "--maxwaitforlock", "unlimited", "--waitforcert", "0"]),
     };
-    command.args(["--detailed-exitcodes", "--color", "false", "--report", "--certname", &puppet.certname]);
-    command.arg("--lastrunreport").arg(&report_path).args(converge.noop.then_some("--noop"));
-    command.args((!converge.tags.is_empty()).then(|| format!("--tags={}", converge.tags.join(","))));
-    command.args(converge.environment.iter().map(|environment| format!("--environment={environment}")));
+    let command = command
+        .with([
+            "--detailed-exitcodes",
+            "--color",
+            "false",
+            "--report",
+            "--certname",
+            &puppet.certname,
+            "--lastrunreport",
+        ])
+        .with([&report_path])
+        .with(converge.noop.then_some("--noop"))
+        .with((!converge.tags.is_empty()).then(|| format!("--tags={}", converge.tags.join(","))))
+        .with(converge.environment.as_ref().map(|environment| format!("--environment={environment}")));
 
     let started_at = Utc::now();
     let (status, first_error) = match run_logged(job, command).await? {
@@ -101,7 +113,7 @@ async fn run_puppet(job: &mut Job, puppet: &Runner, converge: &Converge) -> Resu
     };
     let failure = |message| Report { message: Some(message), ..Report::bare(RunState::Failed, started_at, Utc::now()) };
     let exit = format!("Puppet {}", process::describe(status));
-    let report = match fs::read(&report_path).map(|yaml| puppet_report::parse(&yaml)) {
+    let report = match job.host.read(&report_path).await.map(|yaml| puppet_report::parse(&yaml)) {
         Ok(Ok(report)) if report.state.is_good() && !matches!(status.code(), Some(0 | 2)) => {
             Report { state: RunState::Failed, message: first_error.or(Some(exit)), ..report }
         }
@@ -114,11 +126,11 @@ async fn run_puppet(job: &mut Job, puppet: &Runner, converge: &Converge) -> Resu
 }
 
 /// Also gives the first of Puppet's own error lines.
-async fn run_logged(job: &mut Job, command: Command) -> Result<(Result<ExitStatus, String>, Option<String>), Stop> {
+async fn run_logged(job: &mut Job, program: Program) -> Result<(Ended, Option<String>), Stop> {
     let mut complaints = Vec::new();
-    let status = process::run(job, command, Vec::new(), |output, stream, bytes| {
+    let status = process::run(job, program, |output, stream, bytes| {
         output.write(bytes);
-        if stream == process::Stream::Err && complaints.len() < 64 << 10 {
+        if stream == Stream::Err && complaints.len() < 64 << 10 {
             complaints.extend(bytes);
         }
     });
@@ -141,9 +153,10 @@ pub(super) fn judge(report: Report, asked: &Converge) -> Outcome {
 }
 
 /// A lock whose process has gone is no lock.
-fn is_locked(lock: &Path) -> bool {
-    let holder = fs::read_to_string(lock).ok().and_then(|pid| pid.trim().parse::<u32>().ok());
-    holder.is_some_and(|pid| Path::new(&format!("/proc/{pid}")).exists())
+async fn is_locked(host: &dyn Host, lock: &Path) -> bool {
+    let holder = host.read(lock).await.ok().and_then(|pid| String::from_utf8_lossy(&pid).trim().parse::<u32>().ok());
+    let Some(pid) = holder else { return false };
+    host.read(Path::new(&format!("/proc/{pid}/comm"))).await.is_ok()
 }
 
 #[cfg(test)]

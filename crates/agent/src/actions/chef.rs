@@ -7,9 +7,8 @@ use thenward_model::protocol::Outcome;
 use thenward_model::run::{Report, ResourceCounts, RunState};
 use thenward_model::text::shorten;
 use thenward_model::workflow::Converge;
-use tokio::process::Command;
 
-use super::{Job, Stop, process};
+use super::{Job, Program, Stop, process};
 
 const TAIL_BYTES: usize = 32 << 10;
 
@@ -17,14 +16,14 @@ pub async fn run(job: &mut Job, program: &Path, converge: &Converge) -> Result<O
     if !converge.tags.is_empty() {
         return Ok(Outcome::failed("Chef takes no tags"));
     }
-    let mut command = Command::new(program);
     // A forked run turns every exit code into 1. It waits for Chef's own run, until the step's timeout.
-    command.args(["--once", "--no-fork", "--no-color", "--force-formatter", "--splay", "0"]);
-    command.args(converge.noop.then_some("--why-run"));
-    command.args(converge.environment.iter().map(|environment| format!("--environment={environment}")));
+    let program = Program::new(program)
+        .with(["--once", "--no-fork", "--no-color", "--force-formatter", "--splay", "0"])
+        .with(converge.noop.then_some("--why-run"))
+        .with(converge.environment.as_ref().map(|environment| format!("--environment={environment}")));
 
     let (started_at, mut tail) = (Utc::now(), Vec::new());
-    let status = process::run(job, command, Vec::new(), |output, _, bytes| {
+    let status = process::run(job, program, |output, _, bytes| {
         output.write(bytes);
         tail.extend(bytes);
         tail.drain(..tail.len().saturating_sub(TAIL_BYTES));

@@ -8,12 +8,8 @@ use thenward_model::JsonObject;
 use thenward_model::protocol::{Ending, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Outcome};
 use thenward_model::text::shorten;
 use thenward_model::workflow::{HIDDEN, TaskCall, as_text};
-use tokio::process::Command;
 
-use super::mask::Mask;
-use super::output::Output;
-use super::process::{self, Stream};
-use super::{Job, Stop};
+use super::{Job, Mask, Output, Program, Stop, Stream, process};
 use crate::tasks::{self, Metadata};
 
 /// Linux refuses to start a program that has a longer variable. Standard input has no such limit.
@@ -23,7 +19,7 @@ const MAX_TEXT_RESULT_BYTES: usize = 4096;
 
 /// The outcome has a result, if an empty one, only if the task ran.
 pub async fn run(job: &mut Job, call: &TaskCall) -> Result<Outcome, Stop> {
-    let (mut command, metadata) = match command(job, &call.name) {
+    let (mut program, metadata) = match program(job, &call.name) {
         Ok(found) => found,
         Err(why) => return Ok(Outcome::failed(why)),
     };
@@ -41,17 +37,15 @@ pub async fn run(job: &mut Job, call: &TaskCall) -> Result<Outcome, Stop> {
     for (name, value) in parameters.iter().filter(|_| metadata.input_method.as_deref() != Some("stdin")) {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         if text.len() <= MAX_VARIABLE_BYTES && !text.contains('\0') {
-            command.env(format!("PT_{name}"), text);
+            program.variables.push((format!("PT_{name}"), text));
         }
     }
 
     let mut stdout = Stdout::default();
-    let input = if metadata.input_method.as_deref() == Some("environment") {
-        Vec::new()
-    } else {
-        Value::from(parameters).to_string().into()
-    };
-    let status = process::run(job, command, input, |output, stream, bytes| match stream {
+    if metadata.input_method.as_deref() != Some("environment") {
+        program.input = Value::from(parameters).to_string().into();
+    }
+    let status = process::run(job, program, |output, stream, bytes| match stream {
         Stream::Out => stdout.read(output, bytes),
         Stream::Err => output.write(bytes),
     });
@@ -76,22 +70,18 @@ pub async fn run(job: &mut Job, call: &TaskCall) -> Result<Outcome, Stop> {
 }
 
 /// How to run a file of the tasks folder.
-pub fn command(job: &Job, name: &str) -> Result<(Command, Metadata), String> {
+pub fn program(job: &Job, name: &str) -> Result<(Program, Metadata), String> {
     let folder = &job.tools.tasks;
     let path = tasks::find(folder, name).ok_or_else(|| format!("There is no task “{name}” in {}", folder.display()))?;
-    Ok((command_for(&path), tasks::metadata(folder, name)?))
+    Ok((Program { task: Some(path.clone()), ..program_for(&path) }, tasks::metadata(folder, name)?))
 }
 
 /// Published tasks need not be executable, so then their first line is followed here.
-fn command_for(path: &Path) -> Command {
+fn program_for(path: &Path) -> Program {
     let is_executable = path.metadata().is_ok_and(|file| file.permissions().mode() & 0o111 != 0);
     let script = if is_executable { String::new() } else { std::fs::read_to_string(path).unwrap_or_default() };
     let first_line = script.trim_start_matches('\u{feff}').lines().next().unwrap_or_default();
-    let mut words = first_line.strip_prefix("#!").unwrap_or_default().split_whitespace();
-    let Some(interpreter) = words.next() else { return Command::new(path) };
-    let mut command = Command::new(interpreter);
-    command.args(words).arg(path);
-    command
+    Program::default().with(first_line.strip_prefix("#!").unwrap_or_default().split_whitespace()).with([path])
 }
 
 /// Streams plain text, and holds back what may be a JSON result until its `_sensitive` part can be hidden.

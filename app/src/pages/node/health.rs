@@ -1,0 +1,18 @@
+//! How a node stands with each check, and how it has stood.
+
+use thenward_model::event::Event;
+use thenward_model::health::NodeHealth;
+
+use crate::pages::events::event_rows;
+use crate::pages::machines::health_table;
+use crate::pages::prelude::*;
+
+pub fn tab(now: Vec<NodeHealth>, history: List<Event>) -> AnyView {
+    let now = match now.is_empty() {
+        true => empty("No check covers it", "Add one under Machines, Health checks. It needs an agent, or SSH.", None),
+        false => health_table(now),
+    };
+    let history = (history.total > 0)
+        .then(|| view! { <Card title="History">{event_rows(history.items.clone())} {pager(&history)}</Card> });
+    view! { <Card>{now}</Card> {history} }.into_any()
+}

@@ -1,0 +1,133 @@
+//! Hosts that are reached by SSH. Only admins say where this server signs in.
+
+use thenward_model::access::Permission;
+use thenward_model::event::{Happening, Subject};
+use thenward_model::list::{List, Paging};
+use thenward_model::name::NameKind;
+use thenward_model::node::Presence;
+use thenward_model::role::Choice;
+use thenward_model::ssh::{AGENT_VERSION, Address, DEFAULT_LOGIN, Host, HostRequest, HostStatus};
+use thenward_model::text::shorten;
+
+use crate::ingest::Entry;
+use crate::{Actor, Error, Result, Services, lock, sliced_page};
+
+const FINGERPRINT_CHARS: usize = "SHA256:".len() + 43;
+
+impl Services {
+    /// By name.
+    pub async fn hosts(&self, actor: &Actor, paging: &Paging) -> Result<List<HostStatus>> {
+        actor.require(Permission::Read)?;
+        let (mut db, (start, size)) = (self.store.read(), sliced_page(paging)?);
+        let (hosts, keys, fleet) = (db.hosts().await?, db.host_keys().await?, self.fleet(&[]).await?);
+        let errors = lock(&self.sightings.host_errors);
+        Ok(List::slice(hosts, start, size).map(|host| HostStatus {
+            presence: fleet.named(&host.name).map_or(Presence::Unknown, |row| row.node.presence),
+            host_key: keys.get(&host.address.to_string()).cloned(),
+            error: errors.get(&host.name).cloned(),
+            host,
+        }))
+    }
+
+    pub fn logins(&self, actor: &Actor) -> Result<Vec<String>> {
+        actor.require(Permission::Read).map(|_| self.settings.logins.clone())
+    }
+
+    pub async fn put_host(&self, actor: &Actor, name: &str, asked: HostRequest) -> Result<Host> {
+        let (who, name) = (actor.require(Permission::Administer)?, name.trim().to_ascii_lowercase());
+        NameKind::Node.check(&name)?;
+        let (HostRequest { address, login, role, host_key }, mut pin) = (asked, Choice::default());
+        let (address, login) =
+            (address.map_or_else(|| name.parse(), Ok).map_err(Error::Invalid)?, login.unwrap_or(DEFAULT_LOGIN.into()));
+        if !self.settings.logins.contains(&login) {
+            return Err(Error::Invalid(format!("The config file has no [ssh.{}]", shorten(&login, 64))));
+        }
+        if host_key
+            .as_ref()
+            .is_some_and(|key| !key.trim().starts_with("SHA256:") || key.trim().len() != FINGERPRINT_CHARS)
+        {
+            return Err(Error::Invalid(
+                "“host_key” must be a fingerprint as `ssh-keygen -l` prints it: SHA256:…".into(),
+            ));
+        }
+        pin.role.clone_from(&role);
+        thenward_pki::policy::check_grant(&pin).map_err(Error::Invalid)?;
+
+        let (host, mut write) = (Host { name, address, login, role }, self.store.write().await?);
+        let mut events = vec![event("saved", &host.name, format!("is reached by SSH at {}", host.address))];
+        if let Some(row) = write.node_named(&host.name).await? {
+            if row.node.presence == Presence::Online && row.node.agent_version.as_deref() != Some(AGENT_VERSION) {
+                return Err(Error::Conflict(format!("{} has an agent connected, so it needs no SSH", host.name)));
+            }
+            let mut entry = Entry::of(self, &mut write, row);
+            entry.pin(Choice {
+                role: pin.role.or(entry.record.evidence.pin.role.clone()),
+                ..entry.record.evidence.pin.clone()
+            });
+            events.extend(entry.save().await?);
+        }
+        if let Some(key) = host_key {
+            write.host_key_put(&host.address, key.trim()).await?;
+        }
+        write.host_put(&host).await?;
+        write.events_append(Some(who), events).await?;
+        write.commit().await?;
+        Ok(host)
+    }
+
+    /// Its node and its pinned key stay.
+    pub async fn delete_host(&self, actor: &Actor, name: &str) -> Result<()> {
+        let (who, mut write) = (actor.require(Permission::Administer)?, self.store.write().await?);
+        if !write.host_delete(name).await? {
+            return Err(Error::no_such("host", name));
+        }
+        write.events_append(Some(who), [event("deleted", name, "is no longer reached by SSH".into())]).await?;
+        Ok(write.commit().await?)
+    }
+
+    /// The next key that the address shows is pinned.
+    pub async fn forget_host_key(&self, actor: &Actor, address: &str) -> Result<()> {
+        let (who, address) =
+            (actor.require(Permission::Administer)?, address.parse::<Address>().map_err(Error::Invalid)?);
+        let mut write = self.store.write().await?;
+        if !write.host_key_delete(&address).await? {
+            return Err(Error::no_such("host key for", address));
+        }
+        let event = Happening::new(Subject::Host, "saved", format!("The host key of {address} was forgotten"));
+        write.events_append(Some(who), [event]).await?;
+        Ok(write.commit().await?)
+    }
+
+    /// For whatever keeps the connections.
+    pub async fn hosts_to_reach(&self) -> Result<Vec<Host>> {
+        Ok(self.store.read().hosts().await?)
+    }
+
+    /// Pins `fingerprint` if the address has none, and gives the one that it has.
+    pub async fn pin_host_key(&self, address: &Address, fingerprint: &str) -> Result<String> {
+        if let Some(pinned) = self.store.read().host_key(address).await? {
+            return Ok(pinned);
+        }
+        let mut write = self.store.write().await?;
+        let pinned = write.host_key(address).await?.unwrap_or_else(|| fingerprint.to_owned());
+        write.host_key_put(address, &pinned).await?;
+        write.commit().await?;
+        Ok(pinned)
+    }
+
+    /// How the last connection went. A host that is only unreachable goes offline, and needs no event of its own.
+    pub async fn note_host(&self, name: &str, error: Option<String>, is_refusal: bool) -> Result<()> {
+        let earlier = match error.clone() {
+            Some(error) => lock(&self.sightings.host_errors).insert(name.to_owned(), error),
+            None => lock(&self.sightings.host_errors).remove(name),
+        };
+        let Some(error) = error.filter(|error| is_refusal && earlier.as_ref() != Some(error)) else { return Ok(()) };
+        let mut write = self.store.write().await?;
+        write.events_append(None, [event("refused", name, format!("cannot be used. {error}"))]).await?;
+        Ok(write.commit().await?)
+    }
+}
+
+pub(crate) fn event(what: &str, name: &str, predicate: String) -> Happening {
+    Happening::new(Subject::Host, what, format!("{name} {predicate}")).on_node(name)
+}

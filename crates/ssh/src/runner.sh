@@ -1,0 +1,116 @@
+#!/bin/sh
+# Does one thing for a Thenward server. Standard input has a verb and its fields, a line each, escaped for printf's %b.
+# They are only ever data. It prints "ready" first, so that a failure of sudo or of the connection is not taken for its own.
+PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/sbin:/opt/puppetlabs/bin:/opt/chef/bin:/opt/cinc/bin
+umask 022
+
+raw() { IFS= read -r line || exit 70; }
+
+field() {
+  raw
+  case $line in *\\*) line=$(printf '%bx' "$line") && line=${line%x} ;; esac
+}
+
+enter() {
+  umask 077
+  mkdir -p "$path" && cd "$path" || exit
+}
+
+# Succeeds for one caller only, ever.
+claim() {
+  set -C
+  { true >claimed; } 2>/dev/null
+  set -- $?
+  set +C
+  [ "$1" = 0 ] && sync claimed . ..
+}
+
+# The supervisor holds the lock for as long as it lives.
+launch() {
+  [ -z "$name" ] || { printf %b "$task" >"$name" && chmod 700 "$name"; }
+  command -v "$1" >/dev/null || { echo missing >ending && return; }
+  (
+    umask 022
+    { printf %b "$input"; } 9>&- | (cd / && exec timeout -k 10 "$seconds" "$@") >out 2>err 9>&- &
+    echo $! >pid
+    wait $!
+    echo $? >ending
+  ) </dev/null >/dev/null 2>&1 &
+}
+
+# send FILE FROM: prints what is new among its first 2 MiB, and sets "size".
+send() {
+  size=$2
+  [ -s "$1" ] && size=$(wc -c <"$1")
+  [ "$size" -le 2097152 ] || size=2097152
+  [ "$size" -gt "$2" ] || return 0
+  printf '%s ' "$1"
+  head -c "$size" "$1" | tail -c "+$(($2 + 1))" | base64 -w0
+  echo
+}
+
+follow() {
+  out=0 err=0 ended=
+  until [ "$ended" ]; do
+    flock -s -w 0.5 lock true && ended=yes
+    send out "$out" && out=$size
+    send err "$err" && err=$size
+  done
+  status=lost
+  [ ! -s ending ] || read -r status <ending
+  echo "exit $status"
+}
+
+run() {
+  field && seconds=$line
+  name='' input=''
+  while field && [ "$line" != end ]; do
+    case $line in
+      argument) field && set -- "$@" "$line" ;;
+      variable) field && export "${line?}" ;;
+      input) raw && input=$line ;;
+      task) field && name=$line && raw && task=$line ;;
+    esac
+  done
+  for program in flock timeout base64; do
+    command -v "$program" >/dev/null || { echo "It has no $program" >&2 && exit 1; }
+  done
+  enter
+  exec 9>>lock
+  flock -n 9 && claim && launch "$@"
+  exec 9>&-
+  [ -e claimed ] || { echo "Cannot write to $path" >&2 && exit 1; }
+  echo started
+  follow
+}
+
+field && verb=$line
+field && path=$line
+echo ready
+case $verb in
+  run) run ;;
+  try)
+    run
+    rm -rf "$path"
+    ;;
+  stop) cd "$path" && ! flock -n -s lock true && kill "$(cat pid)" ;;
+  started) [ -e "$path/claimed" ] ;;
+  # Fails if it has started.
+  decline) enter && { { claim && echo declined >ending; } || grep -qs declined ending; } ;;
+  note) enter && field && cat "$line" >boot ;;
+  read) [ -e "$path" ] && head -c 134217728 "$path" ;;
+  write) raw && mkdir -p "${path%/*}" && printf %b "$line" >"$path" ;;
+  remove) rm "$path" ;;
+  tidy)
+    enter
+    while field && [ "$line" != end ]; do find "$line" -type f ! -name claimed ! -name ending ! -name lock -delete; done
+    find . -mindepth 2 -maxdepth 2 -mtime +30 -exec rm -rf {} +
+    ;;
+  survey)
+    for program in puppet facter chef-client cinc-client; do command -v "$program" || echo; done
+    if [ -d /run/systemd/system ]; then echo systemd; else echo; fi
+    nproc
+    uname -snrm
+    cat /etc/os-release 2>/dev/null || true
+    ;;
+esac

@@ -1,0 +1,93 @@
+//! Health checks, and how each node stands with them.
+
+use chrono::{DateTime, Utc};
+use thenward_engine::healing::{Healer, Patient};
+use thenward_model::execution::ExecutionId;
+use thenward_model::health::{CheckDefinition, Health};
+use thenward_model::workflow::Check;
+
+use crate::db::{Filter, or_update};
+use crate::value::{Json, Row};
+use crate::{Db, Result, Write};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct CheckRow {
+    pub name: String,
+    pub definition: CheckDefinition,
+    /// The definition's `check`, as the checker read it.
+    pub probe: Check,
+    pub healer: Healer,
+    pub last_execution: Option<ExecutionId>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct HealthRow {
+    pub check: String,
+    pub node: String,
+    pub since: DateTime<Utc>,
+    pub message: Option<String>,
+    pub patient: Patient,
+}
+
+impl Db {
+    /// By name.
+    pub async fn checks(&mut self) -> Result<Vec<CheckRow>> {
+        self.all("SELECT * FROM health_checks ORDER BY name", params![], read_check).await
+    }
+
+    pub async fn check(&mut self, name: &str) -> Result<Option<CheckRow>> {
+        self.optional("SELECT * FROM health_checks WHERE name = $1", params![name], read_check).await
+    }
+
+    pub async fn health(&mut self, check: Option<&str>, node: Option<&str>) -> Result<Vec<HealthRow>> {
+        let filter = Filter::default().and("check_name = ?", check).and("node = ?", node);
+        let read = |row: &Row| {
+            let (check, node, since) = (row.get("check_name")?, row.get("node")?, row.get("since")?);
+            Ok(HealthRow { check, node, since, message: row.get("message")?, patient: row.json("patient")? })
+        };
+        self.all(format!("SELECT * FROM health {}", filter.sql()), filter.params, read).await
+    }
+
+    pub async fn health_counts(&mut self) -> Result<Vec<(String, Health, u64)>> {
+        let sql = "SELECT check_name, state, count(*) AS nodes FROM health GROUP BY check_name, state";
+        self.all(sql, params![], |row| Ok((row.get("check_name")?, row.get("state")?, row.get("nodes")?))).await
+    }
+}
+
+impl Write {
+    pub async fn check_put(
+        &mut self,
+        CheckRow { name, definition, probe, healer, last_execution }: &CheckRow,
+    ) -> Result<()> {
+        let row = params![name, Json(definition), Json(probe), Json(healer), last_execution];
+        let tail = or_update("name", "definition, probe, healer, execution_id");
+        self.insert_many("INSERT INTO health_checks (name, definition, probe, healer, execution_id)", vec![row], &tail)
+            .await
+    }
+
+    pub async fn check_delete(&mut self, name: &str) -> Result<bool> {
+        self.execute("DELETE FROM health WHERE check_name = $1", params![name]).await?;
+        Ok(self.execute("DELETE FROM health_checks WHERE name = $1", params![name]).await? > 0)
+    }
+
+    pub async fn health_put(&mut self, rows: &[HealthRow]) -> Result<()> {
+        let values =
+            |it: &HealthRow| params![it.check, it.node, it.patient.health, it.since, it.message, Json(&it.patient)];
+        let tail = or_update("check_name, node", "state, since, message, patient");
+        self.insert_many(
+            "INSERT INTO health (check_name, node, state, since, message, patient)",
+            rows.iter().map(values).collect(),
+            &tail,
+        )
+        .await
+    }
+
+    pub async fn health_delete(&mut self, check: &str, node: &str) -> Result<()> {
+        self.execute("DELETE FROM health WHERE check_name = $1 AND node = $2", params![check, node]).await.map(drop)
+    }
+}
+
+fn read_check(row: &Row) -> Result<CheckRow> {
+    let (name, definition, probe) = (row.get("name")?, row.json("definition")?, row.json("probe")?);
+    Ok(CheckRow { name, definition, probe, healer: row.json("healer")?, last_execution: row.get("execution_id")? })
+}

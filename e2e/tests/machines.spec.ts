@@ -1,0 +1,69 @@
+import { writeFileSync } from "node:fs";
+import { CLOUD, freePort } from "../support/site.js";
+import { expect, expectAccessible, expectState, open, run, test } from "../support/test.js";
+
+test.use({ config: CLOUD });
+
+const GROUP =
+  "role: web\nprovider: lab\nmin: 1\nmax: 3\nrules: [{ metric: queue, above: 10, below: 2, window: 4s, cooldown: 1s }]";
+const CHECK =
+  "nodes: role = 'web'\ncheck: { service: tomcat }\ninterval: 1s\nfails: 1\nheal: { ladder: [{ restart: tomcat }, replace] }";
+
+test("a machine is provisioned from the editor, a group scales, and a check heals", async ({ page, site }) => {
+  site.furnishCloud();
+  await site.api("workflows/make", "PUT", "steps:\n  first: { wait: 1ms }\n");
+  await open(page, site, "/workflows/make");
+  await page.getByRole("button", { name: "Add step: Provision" }).click();
+  await expect(page.getByLabel("Provider")).toHaveValue("lab");
+  await page.screenshot({ path: "test-results/editor-provision.png" });
+  await run(page);
+  await expectState(page, "succeeded");
+
+  await open(page, site, "/groups");
+  await page.getByLabel("Name of a new group").fill("web");
+  await page.getByRole("button", { name: "New group" }).click();
+  await page.getByLabel("The group").fill(GROUP);
+  await page.getByLabel("Wanted").fill("2");
+  await page.getByRole("button", { name: "Preview" }).click();
+  await expect(page.getByRole("status")).toContainText("provision 1 web on lab");
+  await page.getByRole("button", { name: "Save" }).click();
+  const isExplained = async () => {
+    await site.api("groups/web/metrics", "POST", JSON.stringify({ queue: 12 + (Date.now() % 5) }));
+    return page.getByRole("link", { name: /wants 3 in place of 2: queue is/ }).isVisible();
+  };
+  await expect.poll(isExplained, { intervals: [300], timeout: 60_000 }).toBe(true);
+  await page.getByRole("link", { name: "5 minutes" }).click();
+  await expect(page.getByRole("img", { name: "Size: 3 machines now" })).toBeVisible();
+  await expectAccessible(page, "group");
+
+  await open(page, site, "/machines/checks");
+  await page.getByLabel("Name").fill("tomcat");
+  await page.getByLabel("The check").fill(CHECK);
+  await page.getByRole("button", { name: "Save" }).click();
+  await expect(page.getByRole("row", { name: /3 passing/ })).toBeVisible({ timeout: 30_000 });
+  const { name } = (await site.api("machines")).items[0];
+  writeFileSync(site.path(`${name}.down`), "");
+  await page.getByRole("link", { name }).click();
+  await expect(page.getByRole("link", { name: `tomcat is passing on ${name}` })).toBeVisible({ timeout: 30_000 });
+  await expectAccessible(page, "node-health");
+
+  await open(page, site, "/machines/hosts");
+  await page.getByLabel("Name").fill("db1");
+  await page.getByLabel("Address").fill(`127.0.0.1:${await freePort()}`);
+  await page.getByRole("button", { name: "Add" }).click();
+  await expect(page.getByRole("row", { name: /db1/ })).toContainText("Cannot reach 127.0.0.1");
+  await expectAccessible(page, "hosts");
+  const pages = {
+    groups: "/groups",
+    checks: "/machines/checks",
+    health: "/timeline?minutes=30",
+    machines: "/machines",
+  };
+  for (const [picture, path] of Object.entries(pages)) {
+    await open(page, site, path);
+    await expectAccessible(page, picture);
+  }
+  await page.getByRole("row", { name }).getByText("Destroy", { exact: true }).click();
+  await page.getByRole("row", { name }).getByRole("button", { name: "Destroy it" }).click();
+  await expect(page.getByRole("row", { name })).toBeHidden();
+});

@@ -1,0 +1,98 @@
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use thenward_model::access::Permission;
+use thenward_model::list::{List, Paging};
+use thenward_model::machine::{Machine, Phase, ProviderStatus};
+use thenward_model::ssh::{Host, HostRequest, HostStatus};
+use utoipa_axum::routes;
+
+use super::extract::{Body, Path, Query};
+use super::{Result, Routes};
+use crate::operator::Shared;
+use crate::operator::auth::Who;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_providers))
+        .routes(routes!(list_machines))
+        .routes(routes!(find_machine, destroy_machine))
+        .routes(routes!(list_hosts))
+        .routes(routes!(put_host, delete_host))
+        .routes(routes!(forget_host_key))
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Which {
+    provider: Option<String>,
+    role: Option<String>,
+    /// All but `gone` by default.
+    state: Option<Phase>,
+}
+
+/// Those of the config file.
+#[utoipa::path(get, path = "/providers", responses((status = OK, body = List<ProviderStatus>)))]
+async fn list_providers(State(site): Shared, Who(actor): Who) -> Result<Json<List<ProviderStatus>>> {
+    Ok(Json(List::whole(site.services.providers(&actor)?)))
+}
+
+/// The machines that Thenward has asked for, newest first.
+#[utoipa::path(get, path = "/machines", params(Which, Paging), responses((status = OK, body = List<Machine>)))]
+async fn list_machines(
+    State(site): Shared,
+    Who(actor): Who,
+    Query(which): Query<Which>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<Machine>>> {
+    Ok(Json(
+        site.services.machines(&actor, which.provider.as_deref(), which.role.as_deref(), which.state, &paging).await?,
+    ))
+}
+
+/// One machine.
+#[utoipa::path(get, path = "/machines/{name}", params(("name" = String, Path)), responses((status = OK, body = Machine)))]
+async fn find_machine(State(site): Shared, Who(actor): Who, Path(name): Path<String>) -> Result<Json<Machine>> {
+    Ok(Json(site.services.machine(&actor, &name).await?))
+}
+
+/// Decommission its node at once, and have its provider destroy it.
+#[utoipa::path(delete, path = "/machines/{name}", params(("name" = String, Path)), responses((status = ACCEPTED, body = Machine)))]
+async fn destroy_machine(
+    State(site): Shared,
+    Who(actor): Who,
+    Path(name): Path<String>,
+) -> Result<(StatusCode, Json<Machine>)> {
+    Ok((StatusCode::ACCEPTED, Json(site.services.destroy_machine(&actor, &name).await?)))
+}
+
+/// The nodes that are reached by SSH, by name.
+#[utoipa::path(get, path = "/hosts", params(Paging), responses((status = OK, body = List<HostStatus>)))]
+async fn list_hosts(
+    State(site): Shared,
+    Who(actor): Who,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<HostStatus>>> {
+    Ok(Json(site.services.hosts(&actor, &paging).await?))
+}
+
+/// Reach a node by SSH.
+#[utoipa::path(put, path = "/hosts/{name}", params(("name" = String, Path)), request_body = Option<HostRequest>, responses((status = OK, body = Host)))]
+async fn put_host(State(site): Shared, Who(actor): Who, Path(name): Path<String>, body: Body) -> Result<Json<Host>> {
+    actor.require(Permission::Administer)?;
+    Ok(Json(site.services.put_host(&actor, &name, body.json()?).await?))
+}
+
+/// Stop reaching it. Its node stays.
+#[utoipa::path(delete, path = "/hosts/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
+async fn delete_host(State(site): Shared, Who(actor): Who, Path(name): Path<String>) -> Result<StatusCode> {
+    site.services.delete_host(&actor, &name).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Forget an address's pinned key, so that the next one that it shows is pinned.
+#[utoipa::path(delete, path = "/host-keys/{address}", params(("address" = String, Path)), responses((status = NO_CONTENT)))]
+async fn forget_host_key(State(site): Shared, Who(actor): Who, Path(address): Path<String>) -> Result<StatusCode> {
+    site.services.forget_host_key(&actor, &address).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
