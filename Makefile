@@ -1,6 +1,8 @@
 .PHONY: demo test test-full lint lint-rust lint-others bench screenshots setup
 export THENWARD_BUNDLE := require
 export PEERS_VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/thenward/python
+# Cargo cannot reach the job server that this names.
+unexport MAKEFLAGS MFLAGS
 WASM := wasm32-unknown-unknown
 BUILT := $(abspath $(or $(CARGO_TARGET_DIR),target))
 ISOLATED := $(abspath scripts/lab/puppet-lab) isolate
