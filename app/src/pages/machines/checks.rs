@@ -6,6 +6,7 @@ use super::head;
 use crate::failure::{Notice, Result};
 use crate::pages::prelude::*;
 
+#[cfg(feature = "ssr")]
 const EXAMPLE: &str = "nodes: role = \"tomcat\"\ncheck: { http: \"http://localhost:8080/\" }\ninterval: 30s\nheal:\n  ladder: [{ restart: tomcat10 }, converge, reboot, replace]\n  budget: 5\n  period: 1h\n";
 
 #[server(prefix = "/actions", endpoint = "checks")]
