@@ -1,4 +1,4 @@
-.PHONY: demo test test-full lint lint-rust lint-others bench screenshots setup
+.PHONY: demo test test-full lint lint-rust lint-others dist bench screenshots setup
 export THENWARD_BUNDLE := require
 export PEERS_VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/thenward/python
 # Cargo cannot reach the job server that this names.
@@ -6,22 +6,30 @@ unexport MAKEFLAGS MFLAGS
 WASM := wasm32-unknown-unknown
 BUILT := $(abspath $(or $(CARGO_TARGET_DIR),target))
 ISOLATED := $(abspath scripts/lab/puppet-lab) isolate
+CARGO_TEST := scripts/with-postgres cargo test --locked --workspace --features thenward/lab
+# Each keeps a Puppet Server and several Puppet agents busy for minutes.
+SLOW := machines::stack automation::haproxy
 
 ## Build, and run the server with a small fleet.
 demo: setup
 	cargo build --locked --release --workspace --bins
 	exec "$(BUILT)/release/thenward" demo
 
-## Install what is missing, lint, and run every test.
+## Install what is missing, lint, and run all but the slowest tests.
 test: lint
-	scripts/with-postgres cargo test --locked --workspace --features thenward/lab -- --test-threads $$((2 * $$(nproc)))
+	$(CARGO_TEST) -- --test-threads $$((2 * $$(nproc))) $(addprefix --skip ,$(SLOW))
 	npm test --prefix e2e
 
-## The same, with the simulation on many more seeds, and our answers beside real PuppetDB's.
+## The same; the slowest tests; Schemathesis; real PuppetDB's answers beside ours; many more seeds; the packages.
 test-full: test
-	scripts/setup-tests --with-puppetdb
+	$(CARGO_TEST) --test it -- $(SLOW)
+	scripts/setup-tests --full
+	THENWARD="$(BUILT)/debug/thenward" $(ISOLATED) scripts/check-api
 	cd scripts/lab && THENWARD="$(BUILT)/debug/thenward" $(ISOLATED) "$(PEERS_VENV)/bin/python" -m differential
 	THENWARD_SEEDS=100000 cargo test --locked --release --package thenward-engine simulation
+	promtool check rules packaging/prometheus-alerts.yml
+	packaging/build
+	packaging/test
 
 # Side by side, since installing mostly waits for the network.
 lint:
@@ -35,15 +43,19 @@ lint-rust: setup
 
 lint-others:
 	scripts/setup-tests
-	grep -rlE '^#!.*sh$$' .ci scripts server crates | xargs shellcheck
+	grep -rlE '^#!.*sh$$' .ci packaging scripts server crates | xargs shellcheck
 	rubocop --lint --format quiet scripts/lab
 	cd scripts/lab && "$(PEERS_VENV)/bin/ruff" check . && "$(PEERS_VENV)/bin/mypy"
-	puppet-lint --fail-on-warnings e2e/site server/tests/fixtures/stack
+	puppet-lint --fail-on-warnings puppet e2e/site server/tests/fixtures/stack
 	npm run lint --prefix e2e
+
+## Leave Debian packages, RPMs and tarballs in target/dist.
+dist: setup
+	packaging/build
 
 ## Print the figures of docs/performance.md.
 bench: setup
-	scripts/setup-tests --with-puppetdb
+	scripts/setup-tests --full
 	cargo build --locked --release --workspace --bins
 	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-fleet beside
 	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-fleet pages

@@ -3,6 +3,9 @@
 use std::sync::Arc;
 
 use serde_json::Value;
+use thenward_model::access::Rights;
+use thenward_model::account::{ApiToken, ApiTokenRequest, User};
+use thenward_model::audit::{AuditEntry, AuditFilter};
 use thenward_model::automation::{Automation, TriggerStatus, TriggerTrial};
 use thenward_model::catalog::{Exchange, Resource};
 use thenward_model::certificate::{
@@ -46,7 +49,22 @@ pub trait Backend: Send + Sync {
     async fn needs_setup(&self) -> Result<bool>;
     async fn create_first_admin(&self, secret: &str, name: &str, password: String) -> Result<()>;
     async fn sign_in(&self, name: &str, password: String) -> Result<()>;
+    fn oidc_label(&self) -> Option<String>;
+    async fn invitee(&self, secret: &str) -> Result<String>;
+    async fn choose_password(&self, secret: &str, password: String) -> Result<()>;
+    async fn change_password(&self, current: String, password: String) -> Result<()>;
     async fn sign_out(&self) -> Result<()>;
+
+    async fn users(&self) -> Result<Vec<User>>;
+    async fn put_user(&self, name: &str, rights: Rights) -> Result<User>;
+    async fn reset_user(&self, name: &str) -> Result<User>;
+    async fn remove_user(&self, name: &str) -> Result<()>;
+    async fn tokens(&self, paging: Paging) -> Result<List<ApiToken>>;
+    async fn create_token(&self, asked: &ApiTokenRequest) -> Result<ApiToken>;
+    async fn revoke_token(&self, id: i64) -> Result<ApiToken>;
+    async fn audit(&self, filter: &AuditFilter, paging: Paging) -> Result<List<AuditEntry>>;
+    fn diff(&self, before: &str, after: &str) -> String;
+    fn openapi(&self) -> &'static Value;
 
     async fn overview(&self) -> Result<Overview>;
     async fn nodes(&self, view: &View, paging: Paging) -> Result<List<ListedNode>>;
@@ -104,6 +122,7 @@ pub trait Backend: Send + Sync {
 
     async fn workflows(&self, paging: Paging) -> Result<List<WorkflowSummary>>;
     async fn workflow(&self, name: &str) -> Result<WorkflowFile>;
+    async fn may_write_workflow(&self, name: &str) -> Result<bool>;
     async fn workflow_to_run(&self, name: &str) -> Result<WorkflowFile>;
     async fn check_workflow(&self, name: &str, source: &str) -> Result<Checked>;
     async fn save_workflow(&self, name: &str, source: &str, based_on: u32) -> Result<WorkflowFile>;

@@ -31,11 +31,23 @@ pub fn document(assets: Assets) -> impl IntoView {
 
 /// The answer to a plain form that was refused. Going back keeps what was typed.
 pub fn failure_document(assets: Assets, failure: Failure) -> String {
-    answer(assets, "That was not done", crate::ui::failure(failure))
+    answer(assets, "That was not done", (crate::ui::failure(failure), way_back()).into_any())
+}
+
+pub fn refused_sign_in_document(assets: Assets, failure: Failure) -> String {
+    answer(
+        assets,
+        "You are not signed in",
+        view! { {crate::ui::failure(failure)} <p><a href="/sign-in">"Try again"</a></p> }.into_any(),
+    )
 }
 
 pub fn notice_document(assets: Assets, notice: Notice) -> String {
-    answer(assets, "The answer", crate::ui::notice(notice))
+    answer(assets, "The answer", (crate::ui::notice(notice), way_back()).into_any())
+}
+
+fn way_back() -> impl IntoView {
+    view! { <p class="quiet">"Use the browser’s Back button to return to what you typed."</p> }
 }
 
 fn answer(assets: Assets, heading: &'static str, content: AnyView) -> String {
@@ -47,7 +59,6 @@ fn answer(assets: Assets, heading: &'static str, content: AnyView) -> String {
                 <main class="gate">
                     <h1>{heading}</h1>
                     {content}
-                    <p class="quiet">"Use the browser’s Back button to return to what you typed."</p>
                 </main>
             </body>
         </html>

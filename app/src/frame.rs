@@ -10,20 +10,22 @@ use crate::failure::Result;
 use crate::live::{Connection, Live, load};
 use crate::ui::icon::{self, Icon};
 
-const SECTIONS: [(&str, &str, Icon); 13] = [
-    ("/", "Overview", icon::OVERVIEW),
-    ("/nodes", "Nodes", icon::NODES),
-    ("/facts", "Facts", icon::FACTS),
-    ("/roles", "Roles", icon::ROLES),
-    ("/certificates", "Certificates", icon::CERTIFICATES),
-    ("/timeline", "Timeline", icon::TIMELINE),
-    ("/workflows", "Workflows", icon::WORKFLOWS),
-    ("/executions", "Executions", icon::PLAY),
-    ("/automation", "Automation", icon::AUTOMATION),
-    ("/groups", "Groups", icon::GROUPS),
-    ("/machines", "Machines", icon::CLOUD),
-    ("/events", "Events", icon::EVENTS),
-    ("/sources", "Sources", icon::SOURCES),
+/// Each is offered to those who may read it.
+const SECTIONS: [(&str, &str, Icon, Permission); 14] = [
+    ("/", "Overview", icon::OVERVIEW, Permission::ReadOwn),
+    ("/nodes", "Nodes", icon::NODES, Permission::ReadOwn),
+    ("/facts", "Facts", icon::FACTS, Permission::ReadOwn),
+    ("/roles", "Roles", icon::ROLES, Permission::ReadOwn),
+    ("/certificates", "Certificates", icon::CERTIFICATES, Permission::Read),
+    ("/timeline", "Timeline", icon::TIMELINE, Permission::ReadOwn),
+    ("/workflows", "Workflows", icon::WORKFLOWS, Permission::ReadOwn),
+    ("/executions", "Executions", icon::PLAY, Permission::ReadOwn),
+    ("/automation", "Automation", icon::AUTOMATION, Permission::Read),
+    ("/groups", "Groups", icon::GROUPS, Permission::Read),
+    ("/machines", "Machines", icon::CLOUD, Permission::Read),
+    ("/events", "Events", icon::EVENTS, Permission::ReadOwn),
+    ("/sources", "Sources", icon::SOURCES, Permission::Read),
+    ("/access", "Access", icon::APPROVAL, Permission::Administer),
 ];
 
 /// Who is looking, and at which server.
@@ -41,12 +43,12 @@ pub struct Viewer {
 impl Viewer {
     /// Only decides what is offered. The services decide what is allowed.
     pub(crate) fn may(&self, permission: Permission) -> bool {
-        self.identity.access.allows(permission)
+        self.identity.rights.allow(permission)
     }
 }
 
 #[server(prefix = "/actions", endpoint = "viewer")]
-async fn read_viewer() -> Result<Viewer> {
+pub async fn read_viewer() -> Result<Viewer> {
     crate::backend::backend().viewer().await
 }
 
@@ -65,9 +67,16 @@ pub fn Frame() -> impl IntoView {
         view! { <Transition>{move || viewer.get().and_then(Result::ok).map(render)}</Transition> }
     };
     let connection = move || <&str>::from(live.connection.get());
-    let link = move |(path, label, icon): (&'static str, &'static str, Icon)| {
-        let waiting = (path == "/certificates").then(|| with_viewer(waiting_count));
-        view! { <A href=path exact={path == "/"}>{icon.view()} <span>{label}</span> {waiting}</A> }
+    let link = move |(path, label, icon, needs): (&'static str, &'static str, Icon, Permission)| {
+        let waiting = move || (path == "/certificates").then(|| with_viewer(waiting_count));
+        let link =
+            move || view! { <A href=path exact={path == "/"}>{icon.view()} <span>{label}</span> {waiting()}</A> };
+        // `Show` draws it again only when the answer changes, so that it keeps the focus.
+        let is_offered = move || {
+            needs == Permission::ReadOwn
+                || viewer.get().is_some_and(|it| it.ok().is_none_or(|viewer| viewer.may(needs)))
+        };
+        view! { <Transition><Show when=is_offered>{link()}</Show></Transition> }
     };
     view! {
         <div class="frame" data-connection=connection>
@@ -108,10 +117,11 @@ fn banners(viewer: Viewer) -> AnyView {
 }
 
 fn account(viewer: Viewer) -> AnyView {
-    let Identity { name, access } = viewer.identity;
+    let Identity { name, rights } = viewer.identity;
+    let access = format!("{}{}", if rights.is_limited() { "limited " } else { "" }, rights.access);
     view! {
         <form class="account" method="post" action="/actions/sign-out">
-            <span><b>{name}</b> <small>{access.to_string()}</small></span>
+            <a href="/account"><b>{name}</b> <small>{access}</small></a>
             <button class="plain">"Sign out"</button>
         </form>
     }

@@ -23,9 +23,11 @@ use leptos_router::path;
 #[cfg(feature = "ssr")]
 pub use self::backend::Backend;
 #[cfg(feature = "ssr")]
-pub use self::document::{Assets, document, failure_document, notice_document};
+pub use self::document::{Assets, document, failure_document, notice_document, refused_sign_in_document};
 pub use self::failure::Failure;
 pub use self::frame::Viewer;
+#[cfg(feature = "ssr")]
+pub use self::pages::own_page;
 
 #[component]
 fn App() -> impl IntoView {
@@ -36,6 +38,7 @@ fn App() -> impl IntoView {
             <Routes fallback=pages::NotFound>
                 <Route path=path!("sign-in") view=pages::SignIn />
                 <Route path=path!("setup") view=pages::Setup />
+                <Route path=path!("welcome") view=pages::Welcome />
                 <ParentRoute path=path!("") view=frame::Frame>
                     <Route path=path!("") view=pages::Overview />
                     <Route path=path!("nodes") view=pages::Nodes />
@@ -70,6 +73,11 @@ fn App() -> impl IntoView {
                     <Route path=path!("workflows/:name/history") view=pages::History />
                     <Route path=path!("executions") view=pages::Executions />
                     <Route path=path!("executions/:id") view=pages::Execution />
+                    <Route path=path!("access") view=pages::Users />
+                    <Route path=path!("access/tokens") view=pages::ApiTokens />
+                    <Route path=path!("access/audit") view=pages::Audit />
+                    <Route path=path!("account") view=pages::Account />
+                    <Route path=path!("reference") view=pages::Reference />
                 </ParentRoute>
             </Routes>
         </Router>

@@ -10,13 +10,18 @@ import {
   symlinkSync,
   writeFileSync,
 } from "node:fs";
+import type { IncomingMessage } from "node:http";
+import { request } from "node:https";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import { text } from "node:stream/consumers";
 import { expect } from "@playwright/test";
 
 export const ROOT = resolve(import.meta.dirname, "../..");
-const BINARIES = resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", process.env.THENWARD_PROFILE ?? "debug");
+const BUILT = resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", process.env.THENWARD_PROFILE ?? "debug");
+const BINARIES = process.env.THENWARD_BINARIES ?? BUILT;
+const COMPILER = "puppet.lab.test";
 
 /** A config file with a provider, `lab`, whose machines are agents on this one. */
 export const CLOUD = `[ssh.default]\n[providers.lab]\nkind = "program"\nprogram = "${ROOT}/server/tests/fixtures/cloud.sh"\n`;
@@ -47,7 +52,7 @@ export class Site {
     this.url = `http://127.0.0.1:${port}`;
     mkdirSync(this.path("tasks"));
     const addresses = [`--listen=127.0.0.1:${port}`, `--fleet-listen=127.0.0.1:${this.fleetPort}`];
-    const options = config === "" ? [] : [`--config=${this.path("config.toml")}`];
+    const options = command === "demo" ? [] : [`--config=${this.path("config.toml")}`, `--compiler=${COMPILER}`];
     writeFileSync(this.path("config.toml"), config);
     this.launch("thenward", "server", [command, "--data", this.path("data"), ...addresses, ...options], {});
     const link = (): string | undefined => this.read("server.log").match(/http:\S+\?\S+(?=\n)/)?.[0];
@@ -125,9 +130,20 @@ export class Site {
       body,
       headers: { authorization: `Bearer ${this.token}` },
     });
-    const text = await response.text();
-    expect(response.ok, text).toBe(true);
-    return JSON.parse(text || "null") as T;
+    const answer = await response.text();
+    expect(response.ok, answer).toBe(true);
+    return JSON.parse(answer || "null") as T;
+  }
+
+  /** Sends one of PuppetDB's commands, as a Puppet Server does. */
+  async submit(command: string, version: number, payload: { certname: string }): Promise<void> {
+    if (!existsSync(this.path(COMPILER))) this.command("cert", "issue", COMPILER, "--out", this.path(COMPILER));
+    const [ca, cert, key] = ["ca", "cert", "key"].map((name) => this.read(`${COMPILER}/${name}.pem`));
+    const query = new URLSearchParams({ command, version: String(version), certname: payload.certname });
+    const url = `https://localhost:${this.fleetPort}/pdb/cmd/v1?${query}`;
+    const sent = request(url, { method: "POST", ca, cert, key }).end(JSON.stringify(payload));
+    const [response] = (await once(sent, "response")) as [IncomingMessage];
+    expect(response.statusCode, await text(response)).toBe(200);
   }
 
   private command(...words: string[]): string {

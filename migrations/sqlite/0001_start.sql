@@ -86,20 +86,46 @@ CREATE TABLE notices (
 );
 
 CREATE TABLE users (
-    id            INTEGER PRIMARY KEY AUTOINCREMENT,
-    name          TEXT NOT NULL UNIQUE,
-    password_hash TEXT NOT NULL,
-    access        TEXT NOT NULL,
-    created_at    BIGINT NOT NULL
+    id              INTEGER PRIMARY KEY AUTOINCREMENT,
+    name            TEXT NOT NULL UNIQUE,
+    rights          TEXT NOT NULL,
+    password_hash   TEXT,
+    -- The OIDC provider, and its own name for the user.
+    subject         TEXT UNIQUE,
+    -- A session that began in an earlier one has ended.
+    epoch           BIGINT NOT NULL,
+    link_digest     TEXT UNIQUE,
+    link_expires_at BIGINT,
+    created_at      BIGINT NOT NULL,
+    signed_in_at    BIGINT
 );
 
 CREATE TABLE tokens (
     id         INTEGER PRIMARY KEY AUTOINCREMENT,
     name       TEXT NOT NULL,
     digest     TEXT NOT NULL UNIQUE,
-    access     TEXT NOT NULL,
-    created_at BIGINT NOT NULL
+    rights     TEXT NOT NULL,
+    revoked    BIGINT NOT NULL,
+    created_by TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    used_at    BIGINT
 );
+
+CREATE TABLE audit (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    at         BIGINT NOT NULL,
+    actor      TEXT NOT NULL,
+    actor_kind TEXT NOT NULL,
+    address    TEXT,
+    action     TEXT NOT NULL,
+    message    TEXT NOT NULL,
+    target     TEXT NOT NULL,
+    was        TEXT NOT NULL,
+    became     TEXT NOT NULL
+);
+CREATE INDEX audit_by_actor ON audit (actor, id);
+CREATE INDEX audit_by_time ON audit (at);
 
 CREATE TABLE sessions (
     digest     TEXT PRIMARY KEY,
@@ -352,6 +378,8 @@ CREATE TABLE workflow_versions (
     description TEXT,
     steps       BIGINT NOT NULL,
     saved_by    TEXT NOT NULL,
+    -- The user or the token, whose rights it never exceeds. None for the command line.
+    account     TEXT,
     saved_at    BIGINT NOT NULL,
     source      TEXT NOT NULL,
     PRIMARY KEY (name, version)
@@ -377,6 +405,9 @@ CREATE TABLE executions (
     finished_at     BIGINT,
     idempotency_key TEXT,
     trigger_name    TEXT,
+    -- Who may see it: the workflow of the outermost execution, and the selector that its starter was limited to.
+    root_workflow   TEXT NOT NULL,
+    limited_to      TEXT,
     -- The automatic executions in the chain that ends with this one.
     depth           BIGINT NOT NULL,
     -- With the secret ones hidden.

@@ -11,28 +11,82 @@ use thenward_pki::{Authority, Key};
 use thenward_services::{Services, recorded_key};
 use thenward_store::{Location, Store};
 
-use crate::config::read_text;
+use crate::config::{Config, read_text};
 
-const KEY: &str = "ca.key";
+/// Where the packages put it.
+const USUAL_CONFIG: &str = "/etc/thenward/thenward.toml";
+pub const KEY: &str = "ca.key";
 /// An imported key, until the database has taken it up.
 const NEXT_KEY: &str = "ca.key.next";
-const CHAIN: &str = "ca.pem";
+pub const CHAIN: &str = "ca.pem";
 const ADVICE: &str = "ca.key must be the one that this database belongs with";
 
-#[derive(Clone, clap::Args)]
-pub struct Data {
+#[derive(clap::Args)]
+pub struct DataOptions {
     /// The folder for the CA and the SQLite database
     #[arg(long = "data", value_name = "DIR")]
-    pub folder: PathBuf,
+    folder: Option<PathBuf>,
     /// Use PostgreSQL, as postgres://USER@HOST/DATABASE
     #[arg(long, value_name = "URL", env = "THENWARD_DATABASE_URL", hide_env_values = true)]
-    pub database_url: Option<String>,
+    database_url: Option<String>,
     /// Keep the CA's key encrypted, under the first line of this file
     #[arg(long, value_name = "FILE", env = "THENWARD_KEY_PASSPHRASE_FILE")]
+    key_passphrase_file: Option<PathBuf>,
+    /// A TOML file, as `thenward config` prints [default: without --data, /etc/thenward/thenward.toml]
+    #[arg(long, value_name = "FILE", env = "THENWARD_CONFIG")]
+    config: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+pub struct Data {
+    pub folder: PathBuf,
+    pub database_url: Option<String>,
     pub key_passphrase_file: Option<PathBuf>,
 }
 
+impl DataOptions {
+    pub fn read(self) -> anyhow::Result<(Data, Config)> {
+        let usual = Some(Path::new(USUAL_CONFIG)).filter(|path| self.folder.is_none() && path.exists());
+        let mut config = Config::read(self.config.as_deref().or(usual))?;
+        let folder = self.folder.or(config.server.data.take());
+        let data = Data {
+            folder: folder.ok_or(anyhow!(
+                "Name the data folder with --data DIR, or a config file that has it with --config FILE"
+            ))?,
+            database_url: self.database_url.or(config.server.database_url.take()),
+            key_passphrase_file: self.key_passphrase_file.or(config.server.key_passphrase_file.take()),
+        };
+        Ok((data, config))
+    }
+
+    pub async fn open(self) -> anyhow::Result<(Services, Store)> {
+        self.read()?.0.open().await
+    }
+}
+
 impl Data {
+    pub fn location(&self) -> anyhow::Result<Location> {
+        match &self.database_url {
+            Some(url) => Location::from_url(url).map_err(|why| anyhow!("The database URL is not valid: {why}")),
+            None => Ok(Location::in_folder(&self.folder)),
+        }
+    }
+
+    /// Migrates no further than `schema`.
+    pub async fn open_store(&self, schema: i64) -> anyhow::Result<Store> {
+        let location = self.location()?;
+        Store::open_at(&location, schema)
+            .await
+            .map_err(|error| anyhow!("Cannot open the database at {location}: {error}"))
+    }
+
+    /// For the commands that must not start a new CA in a mistyped folder.
+    pub fn require_in_use(&self) -> anyhow::Result<()> {
+        let key = self.folder.join(KEY);
+        File::open(&key).map(drop).map_err(|error| {
+            anyhow!("{} is no server's data folder, or not yours to read: {KEY}: {error}", self.folder.display())
+        })
+    }
     /// Creates whatever is missing, and migrates.
     pub async fn open(&self) -> anyhow::Result<(Services, Store)> {
         self.open_or_start_with(None).await
@@ -41,12 +95,7 @@ impl Data {
     /// A new folder gets `first` as its CA, in place of a new one.
     pub async fn open_or_start_with(&self, first: Option<&Authority>) -> anyhow::Result<(Services, Store)> {
         create_folder(&self.folder)?;
-        let location = match &self.database_url {
-            Some(url) => Location::from_url(url).map_err(|why| anyhow!("The database URL is not valid: {why}"))?,
-            None => Location::in_folder(&self.folder),
-        };
-        let store =
-            Store::open(&location).await.map_err(|error| anyhow!("Cannot open the database at {location}: {error}"))?;
+        let store = self.open_store(Store::schema()).await?;
         let (key, chain) = self.ca_files(&store, first).await?;
         let services = Services::open(store.clone(), key, &chain).await;
         let services = services.map_err(|error| anyhow!("Cannot use the CA in {}: {error}", self.folder.display()))?;
@@ -77,7 +126,12 @@ impl Data {
 
     /// With the passphrase, if it is encrypted.
     pub fn read_key(&self, path: &Path) -> anyhow::Result<Key> {
-        Key::read(&read_text(path)?, self.passphrase()?.as_deref()).map_err(|error| {
+        self.open_key(path, &read_text(path)?)
+    }
+
+    /// `path` is only for the error.
+    pub fn open_key(&self, path: &Path, pem: &str) -> anyhow::Result<Key> {
+        Key::read(pem, self.passphrase()?.as_deref()).map_err(|error| {
             let hint =
                 if matches!(error, thenward_pki::Error::NeedsPassphrase) { " (--key-passphrase-file)" } else { "" };
             anyhow!("Cannot use {}: {error}{hint}", path.display())

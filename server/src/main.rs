@@ -1,10 +1,12 @@
 //! The `thenward` binary: the command line, both listeners, and the wiring between them and the services.
 
+mod backup;
 mod cli;
 mod config;
 mod courier;
 mod data;
 mod demo;
+mod doctor;
 mod fleet;
 mod listener;
 mod operator;
@@ -14,6 +16,7 @@ mod queues;
 mod remote_ca;
 mod serve;
 mod ssh;
+mod tls;
 mod upkeep;
 mod upstream;
 
@@ -30,8 +33,8 @@ fn main() -> ExitCode {
     match runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(cli.run())) {
         Ok(code) => code,
         Err(error) => {
-            eprintln!("thenward: {error}");
-            ExitCode::FAILURE
+            eprintln!("thenward: {}", cli::printable(&error.to_string(), true));
+            cli::exit_code(&error)
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -13,39 +13,82 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::Config;
-use crate::data::Data;
-use crate::listener::{self, Lifetime};
+use crate::data::{Data, DataOptions};
+use crate::listener::Lifetime;
 use crate::remote_ca::PuppetCa;
 use crate::ssh::Dialler;
 use crate::{fleet, operator, providers, upkeep, upstream};
 
+const LAST_START: &str = "last_start";
 const TIME_TO_FINISH: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    pub data: Data,
-    /// The address for pages and the API
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8150")]
-    pub listen: String,
-    /// The address for agents and Puppet, with TLS
-    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8151")]
-    pub fleet_listen: String,
+    data: DataOptions,
+    /// The address for pages and the API [default: 127.0.0.1:8150]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// The address for agents and Puppet, with TLS [default: 0.0.0.0:8151]
+    #[arg(long, value_name = "ADDR")]
+    fleet_listen: Option<String>,
     /// A name that nodes reach this server by. Its host name and localhost are always covered
     #[arg(long = "server-name", value_name = "NAME")]
-    pub server_names: Vec<String>,
+    server_names: Vec<String>,
     /// The name in a Puppet Server's certificate. It may send commands and reports for any node, query and classify
     #[arg(long = "compiler", value_name = "CERTNAME")]
-    pub compilers: Vec<String>,
+    compilers: Vec<String>,
     /// The name in a certificate that may query, such as Bolt's or Puppetboard's
     #[arg(long = "reader", value_name = "CERTNAME")]
-    pub readers: Vec<String>,
-    /// A TOML file, for retention, the CA, automation, SSH, providers, queues, and a PuppetDB to follow
-    #[arg(long, value_name = "FILE")]
-    pub config: Option<PathBuf>,
+    readers: Vec<String>,
     /// The most Puppet runs that workflows may have under way at once [default: no cap]
-    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
-    pub max_runs: Option<u32>,
+    #[arg(long, value_name = "COUNT")]
+    max_runs: Option<NonZeroU32>,
+}
+
+/// How the server was last started, for the commands that are not given its flags.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
+pub struct LastStart {
+    pub url: String,
+    pub listen: Option<SocketAddr>,
+    pub fleet_listen: Option<SocketAddr>,
+    /// The one to tell agents comes first.
+    pub names: Vec<String>,
+    pub compilers: Vec<String>,
+}
+
+impl LastStart {
+    pub async fn read(store: &Store) -> anyhow::Result<Option<Self>> {
+        Ok(store.read().setting(LAST_START).await?)
+    }
+
+    async fn record(&self, store: &Store) -> thenward_store::Result<()> {
+        let mut write = store.write().await?;
+        write.setting_put(LAST_START, self).await?;
+        write.commit().await
+    }
+}
+
+impl Options {
+    /// The config file, with the flags laid over it.
+    fn read(self) -> anyhow::Result<(Data, Config)> {
+        let (data, mut config) = self.data.read()?;
+        let server = &mut config.server;
+        (server.listen, server.fleet_listen) =
+            (self.listen.or(server.listen.take()), self.fleet_listen.or(server.fleet_listen.take()));
+        server.max_runs = self.max_runs.or(server.max_runs);
+        for (set, given) in [
+            (&mut server.names, self.server_names),
+            (&mut server.compilers, self.compilers),
+            (&mut server.readers, self.readers),
+        ] {
+            if !given.is_empty() {
+                *set = given;
+            }
+        }
+        Ok((data, config))
+    }
 }
 
 pub struct Server {
@@ -59,7 +102,8 @@ pub struct Server {
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let stop = stop_signal()?;
-    let server = Server::start(options, None).await?;
+    let (data, config) = options.read()?;
+    let server = Server::start(data, config, None).await?;
     tracing::info!(url = server.url, fleet_url = server.fleet_url, "Listening");
     if !operator::ASSETS.has_bundle {
         tracing::warn!("{}", operator::NO_BUNDLE);
@@ -75,21 +119,22 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 }
 
 impl Server {
-    pub async fn start(options: Options, demo: Option<operator::Demo>) -> anyhow::Result<Self> {
-        let config = options.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
-
-        let (for_operators, for_fleet) =
-            (bind(&options.listen, "--listen").await?, bind(&options.fleet_listen, "--fleet-listen").await?);
-        let fleet_address = for_fleet.local_addr()?;
-        let names = server_names(options.server_names.clone(), fleet_address);
-        let fleet_url = format!("https://{}:{}", names[0], fleet_address.port());
-        let (settings, queues) = (settings(&options, &config, &names, &fleet_url)?, crate::queues::open(&config)?);
-        let sole_user = options.data.lock()?;
-        let (services, store) = options.data.open().await?;
+    pub async fn start(data: Data, config: Config, demo: Option<operator::Demo>) -> anyhow::Result<Self> {
+        let for_operators = bind(config.server.listen.as_deref().unwrap_or("127.0.0.1:8150"), "--listen").await?;
+        let for_fleet = bind(config.server.fleet_listen.as_deref().unwrap_or("0.0.0.0:8151"), "--fleet-listen").await?;
+        let (address, fleet_address) = (for_operators.local_addr()?, for_fleet.local_addr()?);
+        let names = server_names(config.server.names.clone(), fleet_address);
+        let (url, fleet_url) =
+            (public_url(&config, address, &names[0]), format!("https://{}:{}", names[0], fleet_address.port()));
+        let (settings, queues) = (settings(&config, &names, &url, &fleet_url)?, crate::queues::open(&config)?);
+        let sole_user = data.lock()?;
+        let (services, store) = data.open().await?;
+        let (listen, fleet_listen, compilers) = (Some(address), Some(fleet_address), config.server.compilers.clone());
+        LastStart { url: url.clone(), listen, fleet_listen, names, compilers }.record(&store).await?;
         // This one only keeps host keys, and so needs no settings.
         let (named, providers) = providers::open(&config, &Dialler::new(&services, &config)?)?;
         let services = services.with_settings(Settings { providers: named, ..settings });
-        options.data.publish_chain(&services.authority())?;
+        data.publish_chain(&services.authority())?;
         services.resume_following().await?;
         // Each agent keeps a socket open.
         let files = getrlimit(Resource::Nofile);
@@ -97,19 +142,10 @@ impl Server {
 
         let identities = fleet::tls::Identities::new(&services, config.site_ca.clone())?;
         let tls = identities.acceptor()?;
-        let url = match for_operators.local_addr()? {
-            address if address.ip().is_unspecified() => format!("http://{}:{}", names[0], address.port()),
-            address => format!("http://{address}"),
-        };
-
         let lifetime = Lifetime::default();
+        let site = operator::Site::new(&services, &config, [&url, &fleet_url], demo, &lifetime)?;
+        let operators_door = operator::door(site, store.clone(), &config.web)?;
         let (conductor, conducting) = Conductor::start(&services).await?;
-        let site = operator::Site {
-            services: services.clone(),
-            fleet_url: fleet_url.clone(),
-            demo,
-            lifetime: lifetime.clone(),
-        };
         lifetime.tasks.spawn(conducting);
         upkeep::start(&services, &config, &lifetime);
         upkeep::start_automation(&services, queues, &lifetime);
@@ -119,15 +155,10 @@ impl Server {
             (Dialler::new(&services, &config)?, conductor.clone()),
             &lifetime,
         );
-        upkeep::start_for_certificates(&services, &config, &lifetime, (options.data, identities));
-        lifetime.tasks.spawn(listener::accept(
-            for_operators,
-            None,
-            operator::router(site, store.clone()),
-            lifetime.clone(),
-        ));
-        let fleet_routes = fleet::router(services.clone(), conductor, lifetime.clone(), &config);
-        lifetime.tasks.spawn(listener::accept(for_fleet, Some(tls), fleet_routes, lifetime.clone()));
+        upkeep::start_for_certificates(&services, &config, &lifetime, (data, identities));
+        let fleet_door = fleet::door(services.clone(), conductor, lifetime.clone(), &config, tls).await?;
+        lifetime.tasks.spawn(operators_door.accept(for_operators, lifetime.clone()));
+        lifetime.tasks.spawn(fleet_door.accept(for_fleet, lifetime.clone()));
         Ok(Self { services, url, fleet_url, store, lifetime, _sole_user: sole_user })
     }
 
@@ -156,7 +187,16 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     })
 }
 
-fn settings(options: &Options, config: &Config, server_names: &[String], fleet_url: &str) -> anyhow::Result<Settings> {
+fn public_url(config: &Config, address: SocketAddr, name: &str) -> String {
+    match (&config.web.url, config.web.cert_file.is_some()) {
+        (Some(url), _) => url.0.clone(),
+        (None, true) => format!("https://{name}:{}", address.port()),
+        (None, false) if address.ip().is_unspecified() => format!("http://{name}:{}", address.port()),
+        (None, false) => format!("http://{address}"),
+    }
+}
+
+fn settings(config: &Config, server_names: &[String], url: &str, fleet_url: &str) -> anyhow::Result<Settings> {
     let remote = config.site_ca.as_ref().map(PuppetCa::new).transpose()?.flatten();
     let (default, upstream) = (Settings::default(), config.puppetdb.as_ref().map(upstream::PuppetDb::new).transpose()?);
     // A certname is in lower case, unless another CA wrote it.
@@ -164,9 +204,11 @@ fn settings(options: &Options, config: &Config, server_names: &[String], fleet_u
         names.iter().flat_map(|name| [name.clone(), name.to_ascii_lowercase()]).collect::<BTreeSet<_>>()
     };
     Ok(Settings {
-        cap: options.max_runs,
-        compilers: spellings(&options.compilers).into_iter().collect(),
-        readers: spellings(&options.readers).into_iter().collect(),
+        url: url.to_owned(),
+        cap: config.server.max_runs.map(NonZeroU32::get),
+        audit_retention: config.retention.audit.map(Into::into),
+        compilers: spellings(&config.server.compilers).into_iter().collect(),
+        readers: spellings(&config.server.readers).into_iter().collect(),
         retention: config.retention.runs.map_or(default.retention, Into::into),
         silent_after: config.nodes.silent_after.map_or(default.silent_after, Into::into),
         upstream: upstream.map(|upstream| Box::new(upstream) as _),

@@ -28,7 +28,7 @@ pub fn DecommissionPage() -> impl IntoView {
             }
         };
         let collected = (collectors.total > 0).then(|| view! { " These collect them:" {some_nodes(&collectors)} });
-        let (back, field, may_act) = (node_path(&node), hidden("name", &node), viewer.may(Permission::Operate));
+        let (back, field, may_act) = (node_path(&node), hidden("name", &node), viewer.may(Permission::Run));
         view! {
             <PageHead title=format!("Decommission {node}") within=("Nodes", "/nodes") />
             {refusal(action.value())}

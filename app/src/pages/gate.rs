@@ -1,13 +1,26 @@
-//! The pages outside the frame: signing in, creating the first admin, and a wrong address.
+//! The pages outside the frame: signing in, choosing a password, and a wrong address.
 
 use leptos_meta::Title;
 
 use super::prelude::*;
 use crate::failure::Result;
 
-#[server(prefix = "/actions", endpoint = "needs-setup")]
-async fn needs_setup() -> Result<bool> {
-    backend().needs_setup().await
+/// Whether there is no user yet, and what the OIDC provider is called if there is one.
+#[server(prefix = "/actions", endpoint = "ways-in")]
+async fn read_ways_in() -> Result<(bool, Option<String>)> {
+    Ok((backend().needs_setup().await?, backend().oidc_label()))
+}
+
+#[server(prefix = "/actions", endpoint = "invitee")]
+async fn read_invitee(secret: String) -> Result<String> {
+    backend().invitee(&secret).await
+}
+
+#[server(prefix = "/actions", endpoint = "choose-password")]
+async fn choose_password(secret: String, password: String) -> Result<()> {
+    backend().choose_password(&secret, password).await?;
+    leptos_axum::redirect("/");
+    Ok(())
 }
 
 #[server(name = SignInAction, prefix = "/actions", endpoint = "sign-in")]
@@ -26,7 +39,7 @@ async fn create_first_admin(secret: String, name: String, password: String) -> R
 
 /// A link must not be able to send someone to another site once they have signed in.
 #[cfg(feature = "ssr")]
-fn own_page(path: &str) -> &str {
+pub fn own_page(path: &str) -> &str {
     let is_own = path.starts_with('/')
         && !path.starts_with("//")
         && path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
@@ -48,13 +61,16 @@ fn Gate(title: &'static str, children: Children) -> impl IntoView {
 #[component]
 pub fn SignInPage() -> impl IntoView {
     let (action, next) = (ServerAction::<SignInAction>::new(), query::<String>("next"));
-    let hint = |is_new: bool| {
+    let hint = move |(is_new, provider): (bool, Option<String>)| {
         let text = "This server has no user yet. Open the link that it printed when it started.";
-        is_new.then(|| view! { <p class="notice warning">{text}</p> }).into_any()
+        let start = link("/oidc/start", &[("next", &next.get_untracked().unwrap_or_default())]);
+        let provider = provider
+            .map(|label| view! { <a class="button" href=start rel="external">{format!("Continue with {label}")}</a> });
+        (is_new.then(|| view! { <p class="notice warning">{text}</p> }), provider).into_any()
     };
     view! {
         <Gate title="Sign in">
-            {show(Resource::new(|| (), |()| needs_setup()), hint)}
+            {show(Resource::new(|| (), |()| read_ways_in()), hint)}
             {refusal(action.value())}
             <ActionForm action>
                 {hidden("next", next.get_untracked().unwrap_or_default())}
@@ -75,13 +91,39 @@ pub fn SetupPage() -> impl IntoView {
             <ActionForm action>
                 {hidden("secret", secret.get_untracked().unwrap_or_default())}
                 <label>"Name" <input name="name" autocomplete="username" required autofocus /></label>
-                <label>
-                    "Password" <input name="password" type="password" autocomplete="new-password" minlength="10" required />
-                    <small>"At least 10 characters."</small>
-                </label>
+                {new_password()}
                 <button class="primary">"Create admin"</button>
             </ActionForm>
         </Gate>
+    }
+}
+
+#[component]
+pub fn WelcomePage() -> impl IntoView {
+    let (action, secret) =
+        (ServerAction::<ChoosePassword>::new(), query::<String>("secret").get_untracked().unwrap_or_default());
+    let invitee =
+        Resource::new(move || secret.clone(), async |secret: String| Ok((read_invitee(secret.clone()).await?, secret)));
+    let form = move |(name, secret): (String, String)| {
+        view! {
+            <ActionForm action>
+                {hidden("secret", secret)}
+                <label>"Name" <input autocomplete="username" readonly value=name /></label>
+                {new_password()}
+                <button class="primary">"Sign in"</button>
+            </ActionForm>
+        }
+        .into_any()
+    };
+    view! { <Gate title="Choose a password">{refusal(action.value())} {show(invitee, form)}</Gate> }
+}
+
+fn new_password() -> impl IntoView {
+    view! {
+        <label>
+            "Password" <input name="password" type="password" autocomplete="new-password" minlength="10" required />
+            <small>"At least 10 characters."</small>
+        </label>
     }
 }
 

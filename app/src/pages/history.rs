@@ -58,7 +58,7 @@ pub fn HistoryPage() -> impl IntoView {
             table(&["Version", "Saved by", ">When"], versions.items.iter().cloned().map(row).collect()),
             pager(&versions),
         );
-        let restore = viewer.may(Permission::Operate).then(|| {
+        let restore = viewer.may(Permission::Write).then(|| {
             view! { <ActionForm action>{hidden("name", name.get_untracked())} {hidden("version", shown)} <button>"Restore this version"</button></ActionForm> }
         });
         view! {

@@ -1,5 +1,6 @@
 //! A file for each page, with the server functions that it calls.
 
+mod access;
 mod automation;
 mod certificates;
 mod decommission;
@@ -14,6 +15,7 @@ mod machines;
 mod node;
 mod nodes;
 mod overview;
+mod reference;
 mod report;
 mod role;
 mod roles;
@@ -23,6 +25,7 @@ mod timeline;
 mod workflow;
 mod workflows;
 
+pub use self::access::{AccountPage as Account, ApiTokensPage as ApiTokens, AuditPage as Audit, UsersPage as Users};
 pub use self::automation::{
     DestinationsPage as Destinations, SubscriptionsPage as Subscriptions, TriggersPage as Triggers,
 };
@@ -35,13 +38,16 @@ pub use self::events::{EventPage as Event, EventsPage as Events, types_list};
 pub use self::execution::ExecutionPage as Execution;
 pub use self::executions::ExecutionsPage as Executions;
 pub use self::facts::FactsPage as Facts;
-pub use self::gate::{NotFoundPage as NotFound, SetupPage as Setup, SignInPage as SignIn};
+#[cfg(feature = "ssr")]
+pub use self::gate::own_page;
+pub use self::gate::{NotFoundPage as NotFound, SetupPage as Setup, SignInPage as SignIn, WelcomePage as Welcome};
 pub use self::groups::{GroupPage as Group, GroupsPage as Groups};
 pub use self::history::HistoryPage as History;
 pub use self::machines::{ChecksPage as Checks, HostsPage as Hosts, MachinesPage as Machines};
 pub use self::node::NodePage as Node;
 pub use self::nodes::NodesPage as Nodes;
 pub use self::overview::OverviewPage as Overview;
+pub use self::reference::ReferencePage as Reference;
 pub use self::report::ReportPage as Report;
 pub use self::role::RolePage as Role;
 pub use self::roles::RolesPage as Roles;

@@ -115,7 +115,7 @@ fn list(Listing { viewer, view, nodes, workflows, .. }: Listing, acting: ServerA
             if view.q.is_some() { empty("No node matches", hint, None) } else { no_nodes_yet(&viewer.fleet_url) };
         return view! { <Card title="0 nodes">{advice}</Card> }.into_any();
     }
-    let (may_act, paths) = (viewer.may(Permission::Operate), view.column_paths());
+    let (may_act, paths) = (viewer.may(Permission::Run), view.column_paths());
     let own =
         [("Node", "name"), ("State", "state"), ("Role", "role"), ("Environment", "environment"), ("Agent", "presence")];
     let fact_heading = |path: &&str| {

@@ -41,7 +41,7 @@ async fn read_choices(name: String) -> Result<Choices> {
         backend.check_workflow(&name, &backend.workflow_to_run(&name).await?.source).await?.workflow.parameters;
     Ok(Choices {
         parameters,
-        may_start: backend.viewer().await?.may(Permission::Operate),
+        may_start: backend.viewer().await?.may(Permission::Run),
         key: format!("page-{}", chrono::Utc::now().timestamp_micros()),
     })
 }

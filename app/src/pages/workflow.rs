@@ -15,7 +15,10 @@ const MAX_IMPORT_BYTES: f64 = 512.0 * 1024.0;
 async fn read_workflow(name: String) -> Result<Opening> {
     use crate::editor::{Catalog, Snapshot, Stored};
     let backend = backend();
-    let may_edit = backend.viewer().await?.may(Permission::Operate);
+    let (may_edit, sees_all) =
+        (backend.may_write_workflow(&name).await?, backend.viewer().await?.may(Permission::Read));
+    let (providers, destinations) =
+        if sees_all { (backend.providers()?, backend.destinations().await?) } else { Default::default() };
     let (version, text, layout) = match backend.workflow(&name).await {
         Ok(file) => (file.version, file.source, backend.workflow_layout(&name).await?),
         Err(missing) if missing.status == 404 && may_edit => (0, format!("name: {name}\nsteps:\n"), Default::default()),
@@ -31,8 +34,8 @@ async fn read_workflow(name: String) -> Result<Opening> {
         roles: backend.overview().await?.roles.into_iter().filter_map(|health| health.role).collect(),
         tasks: backend.tasks().await?,
         workflows: others.filter(|other| *other != name).collect(),
-        providers: backend.providers()?.into_iter().map(|provider| provider.name).collect(),
-        destinations: backend.destinations().await?.into_iter().map(|destination| destination.name).collect(),
+        providers: providers.into_iter().map(|provider| provider.name).collect(),
+        destinations: destinations.into_iter().map(|destination| destination.name).collect(),
     };
     let checked = backend.check_workflow(&name, &text).await?;
     Ok(Opening { name, stored: Stored { version, snapshot: Snapshot { text, layout } }, checked, catalog, may_edit })

@@ -25,7 +25,7 @@ async fn name_workflow(name: String) -> Result<()> {
 pub fn WorkflowsPage() -> impl IntoView {
     let (cursor, action) = (query("cursor"), ServerAction::<NameWorkflow>::new());
     let content = move |(viewer, workflows): (Viewer, List<WorkflowSummary>)| {
-        let new = viewer.may(Permission::Operate).then(|| {
+        let new = viewer.may(Permission::Write).then(|| {
             view! {
                 <ActionForm action attr:class="actions">
                     <input name="name" aria-label="Name of a new workflow" placeholder="web-stack" required />

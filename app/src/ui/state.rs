@@ -1,6 +1,7 @@
 //! States, each with a word, a shape and a colour, so that none is told by colour alone.
 
 use leptos::prelude::*;
+use thenward_model::account::ApiTokenState;
 use thenward_model::automation::TriggerState;
 use thenward_model::certificate::CertificateState;
 use thenward_model::departure::MachineState;
@@ -65,6 +66,7 @@ tones! {
     Health { Passing => Good, Flapping => Warning, Failing => Bad, Unknown => Idle }
     Ruling { Sign => Good, Hold => Warning, Reject => Bad }
     TokenState { Active => Good, UsedUp | Expired => Off, Revoked => Bad }
+    ApiTokenState { Active => Good, Expired => Off, Revoked => Bad }
     Renewal { Automatic => Good, Manual => Changed, Unused => Off }
     ExecutionState { Running => Busy, Paused => Warning, Succeeded => Good, Failed => Bad, Cancelled => Off }
     StepState { Waiting => Idle, Running => Busy, Succeeded => Good, Failed => Bad, Skipped | Cancelled => Off }

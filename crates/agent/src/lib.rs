@@ -45,6 +45,11 @@ use self::supervisor::Kit;
 /// What the agent is called, whatever file it runs from.
 pub const PROGRAM: &str = "thenward-agent";
 
+/// Its command line, for the man page.
+pub fn command() -> clap::Command {
+    <Options as clap::CommandFactory>::command()
+}
+
 pub fn main() -> ExitCode {
     let mut arguments = std::env::args_os().skip(1);
     let work = async {

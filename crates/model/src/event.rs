@@ -6,6 +6,7 @@ use serde_json::Value;
 use strum::VariantArray;
 
 use crate::JsonObject;
+use crate::audit::Change;
 use crate::execution::{Execution, ExecutionId};
 use crate::list::List;
 
@@ -52,12 +53,16 @@ pub struct Happening {
     #[serde(default)]
     #[cfg_attr(feature = "openapi", schema(value_type = Object))]
     pub details: JsonObject,
+    /// For the audit log alone.
+    #[serde(skip)]
+    pub change: Option<Box<Change>>,
 }
 
 words! {
     pub enum Subject {
         Node, Run, Resource, Fact, Exports, Machine, Partition, Certificate, Execution, Step, Job, Approval, Trigger,
         Automation, Destination, Workflow, Role, View, Source, Ca, Policy, Image, User, Token, Host, Group, Check, Healing,
+        Backup,
     }
 }
 
@@ -125,7 +130,8 @@ impl Subject {
             Self::Source => "lost regained checked refused",
             Self::Ca => "imported extended expiring expired",
             Self::Image => "declared removed",
-            Self::User => "created",
+            Self::User => "created changed reset removed",
+            Self::Backup => "made restored",
             Self::Token => "created deleted revoked",
         };
         words.split_whitespace()
@@ -155,6 +161,7 @@ impl Happening {
             execution: None,
             message: message.into(),
             details: JsonObject::new(),
+            change: None,
         }
     }
 
@@ -164,6 +171,11 @@ impl Happening {
 
     pub fn in_execution(self, execution: ExecutionId) -> Self {
         Self { execution: Some(execution), ..self }
+    }
+
+    /// It is audited if a person or a token brings it about. `()` stands for nothing.
+    pub fn changing(self, target: impl ToString, before: impl Serialize, after: impl Serialize) -> Self {
+        Self { change: Some(Change::new(target, before, after).into()), ..self }
     }
 
     pub fn with(mut self, detail: &str, value: impl Into<Value>) -> Self {

@@ -7,6 +7,8 @@
 mod macros;
 
 pub mod access;
+pub mod account;
+pub mod audit;
 pub mod automation;
 pub mod catalog;
 pub mod certificate;

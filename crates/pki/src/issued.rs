@@ -49,7 +49,7 @@ impl Issued {
         Self::from_der(&bundle::blocks(pem, CERTIFICATE).next().ok_or(Error::Missing("certificate"))?)
     }
 
-    pub(crate) fn from_der(der: &[u8]) -> Result<Self> {
+    pub fn from_der(der: &[u8]) -> Result<Self> {
         let certificate = x509_cert::Certificate::from_der(der)?;
         let peer = Peer::of(&certificate).ok_or(Error::Missing("certificate with one common name"))?;
         let content = certificate.tbs_certificate;

@@ -1,16 +1,26 @@
 //! Who is asking.
 
-use thenward_model::access::{Identity, Permission};
+use std::net::IpAddr;
+
+use thenward_model::access::{Identity, Permission, Rights};
+use thenward_model::account::AccountId;
+use thenward_model::audit::{ActorKind, Author};
 
 use crate::{Error, Result};
+
+const COMMAND_LINE: &str = "command line";
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Actor {
     Nobody,
     /// A signed-in user, or the holder of a token.
-    Known(Identity),
+    Known {
+        account: AccountId,
+        identity: Identity,
+        address: IpAddr,
+    },
     /// The holders of certificates, by name.
-    Compiler(String),
+    Compiler(String, IpAddr),
     Reader(String),
     Node(String),
     /// Whoever can read the data folder, and so could do anything anyway.
@@ -24,28 +34,59 @@ impl Actor {
 
     /// Gives the name to record the action under.
     pub fn require(&self, permission: Permission) -> Result<&str> {
+        use Permission::{Classify, Query, Sign, Submit};
         match self {
             Self::Nobody => Err(Error::Unauthenticated("Sign in, or send a token as “Authorization: Bearer TOKEN”")),
-            Self::Known(Identity { name, access }) if access.allows(permission) => Ok(name),
-            Self::Known(Identity { access, .. }) => {
-                Err(Error::Forbidden(format!("With {access} access you may not {permission}")))
+            Self::Known { identity, .. } if identity.rights.allow(permission) => Ok(&identity.name),
+            Self::Known { identity: Identity { rights, .. }, .. } => {
+                let limited = if Rights::from(rights.access).allow(permission) { "limited " } else { "" };
+                Err(Error::Forbidden(format!("With {limited}{} access you may not {permission}", rights.access)))
             }
-            Self::Compiler(name)
-                if matches!(
-                    permission,
-                    Permission::Submit | Permission::Query | Permission::Classify | Permission::Sign
-                ) =>
-            {
-                Ok(name)
-            }
-            Self::Reader(name) if permission == Permission::Query => Ok(name),
-            Self::Compiler(name) | Self::Reader(name) | Self::Node(name) => {
-                let flags = if permission == Permission::Query { "--compiler or --reader" } else { "--compiler" };
+            Self::Compiler(name, _) if matches!(permission, Submit | Query | Classify | Sign) => Ok(name),
+            Self::Reader(name) if permission == Query => Ok(name),
+            Self::Compiler(name, _) | Self::Reader(name) | Self::Node(name) => {
+                let flags = if permission == Query { "--compiler or --reader" } else { "--compiler" };
                 Err(Error::Forbidden(format!(
                     "The certificate of {name} may not {permission}: the server's {flags} does not name it"
                 )))
             }
-            Self::CommandLine => Ok("command line"),
+            Self::CommandLine => Ok(COMMAND_LINE),
         }
+    }
+
+    /// The same, for one workflow. One that is outside a limit does not seem to exist.
+    pub(crate) fn require_for(&self, permission: Permission, workflow: &str) -> Result<&str> {
+        let who = self.require(permission)?;
+        match self.limit().is_none_or(|rights| rights.cover_workflow(workflow)) {
+            true => Ok(who),
+            false => Err(Error::no_such("workflow", workflow)),
+        }
+    }
+
+    pub(crate) fn account(&self) -> Option<(AccountId, &Rights)> {
+        if let Self::Known { account, identity, .. } = self { Some((*account, &identity.rights)) } else { None }
+    }
+
+    /// Its rights, if they are limited.
+    pub(crate) fn limit(&self) -> Option<&Rights> {
+        Some(self.account()?.1).filter(|rights| rights.is_limited())
+    }
+
+    /// The selector that it is limited to.
+    pub(crate) fn own_nodes(&self) -> Option<&str> {
+        self.limit()?.nodes.as_deref()
+    }
+
+    pub(crate) fn author(&self) -> Option<Author> {
+        let (name, kind, address) = match self {
+            Self::Known { account: AccountId::User(_), identity, address } => {
+                (&*identity.name, ActorKind::User, Some(*address))
+            }
+            Self::Known { identity, address, .. } => (&*identity.name, ActorKind::Token, Some(*address)),
+            Self::Compiler(name, address) => (&**name, ActorKind::Certificate, Some(*address)),
+            Self::CommandLine => (COMMAND_LINE, ActorKind::CommandLine, None),
+            Self::Nobody | Self::Reader(_) | Self::Node(_) => return None,
+        };
+        Some(Author { name: name.to_owned(), kind, address })
     }
 }

@@ -14,6 +14,11 @@ impl Csv {
         self.0.write_record(cells.into_iter().map(as_plain_text)).map_err(Error::internal)
     }
 
+    /// Of all but the last few rows.
+    pub fn size(&self) -> usize {
+        self.0.get_ref().len()
+    }
+
     pub fn finish(self) -> Result<Vec<u8>> {
         self.0.into_inner().map_err(|error| Error::internal(error.to_string()))
     }

@@ -7,6 +7,9 @@ use thenward_model::workflow::Problem;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+const DISK_FULL: &str = "The database's disk is full, so nothing was stored. It goes on by itself once there is room";
+const UNAVAILABLE: &str = "The database is not available. Try again shortly";
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
@@ -27,7 +30,7 @@ pub enum Error {
     #[error("{0}")]
     Upstream(String),
     /// The cause is for the log alone.
-    #[error("The database is not available. Try again shortly")]
+    #[error("{}", if .0.is_disk_full() { DISK_FULL } else { UNAVAILABLE })]
     Store(#[from] thenward_store::Error),
     #[error("Something went wrong on the server; its log has the cause")]
     Internal(#[source] Box<dyn std::error::Error + Send + Sync>),

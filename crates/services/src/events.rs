@@ -33,28 +33,42 @@ impl Services {
     }
 
     pub async fn last_event_id(&self, actor: &Actor) -> Result<i64> {
-        actor.require(Permission::Read)?;
+        actor.require(Permission::ReadOwn)?;
         Ok(self.store.read().event_last_id().await?)
     }
 
     /// Waits until there are such events after `after`.
     pub async fn next_events(&self, actor: &Actor, filter: &EventFilter, mut after: i64) -> Result<Vec<Event>> {
-        let mut changes = self.store.watch_events();
         loop {
-            let last = self.last_event_id(actor).await?;
-            let events = self.store.read().events(filter, EventOrder::After(after), MAX_LIMIT).await?;
+            let events = self.take_events(actor, filter, &mut after).await?;
             if !events.is_empty() {
                 return Ok(events);
             }
-            after = after.max(last);
-            tokio::time::timeout(Duration::from_secs(2), changes.changed()).await.ok();
+            self.await_event(after).await;
         }
     }
 
+    /// The next such events, if any. Moves `after` past all that it has looked at.
+    pub async fn take_events(&self, actor: &Actor, filter: &EventFilter, after: &mut i64) -> Result<Vec<Event>> {
+        let last = self.last_event_id(actor).await?;
+        if last <= *after {
+            return Ok(Vec::new());
+        }
+        let sight = self.sight(actor).await?;
+        let events = self.store.read().events(filter, sight.as_ref(), EventOrder::After(*after), MAX_LIMIT).await?;
+        *after = events.last().map_or(last, |event| event.id);
+        Ok(events)
+    }
+
+    /// Until there may be an event after `after`, which another process can have written unannounced.
+    pub async fn await_event(&self, after: i64) {
+        let mut changes = self.store.watch_events();
+        tokio::time::timeout(Duration::from_secs(2), changes.wait_for(|last| *last > after)).await.ok();
+    }
+
     pub async fn event_chain(&self, actor: &Actor, id: i64) -> Result<Chain> {
-        actor.require(Permission::Read)?;
-        let mut db = self.store.read();
-        let event = db.event(id).await?.ok_or_else(|| Error::no_such("event", id))?;
+        let (sight, mut db) = (self.sight(actor).await?, self.store.read());
+        let event = db.event(id, sight.as_ref()).await?.ok_or_else(|| Error::no_such("event", id))?;
         let (mut effects, mut seen) = (Vec::new(), BTreeSet::new());
         let mut open: Vec<_> =
             db.effects_of_event(id).await?.into_iter().rev().map(|execution| (execution, 1)).collect();
@@ -66,7 +80,16 @@ impl Services {
                 );
             }
         }
-        Ok(Chain { causes: causes(&mut db, event.what.execution).await?, event, effects })
+        let causes = self.links_seen(actor, causes(&mut db, event.what.execution).await?).await?;
+        Ok(Chain { event, causes, effects: self.links_seen(actor, effects).await? })
+    }
+
+    async fn links_seen(&self, actor: &Actor, links: Vec<Link>) -> Result<Vec<Link>> {
+        let mut seen = Vec::new();
+        for link in links {
+            seen.extend(self.sees_execution(actor, link.execution.id).await?.then_some(link));
+        }
+        Ok(seen)
     }
 
     pub async fn execution_causes(&self, actor: &Actor, id: ExecutionId) -> Result<List<Event>> {
@@ -82,11 +105,11 @@ impl Services {
         paging: &Paging,
         order: impl FnOnce(Option<i64>) -> EventOrder,
     ) -> Result<List<Event>> {
-        actor.require(Permission::Read)?;
+        let sight = self.sight(actor).await?;
         check_patterns(filter.patterns())?;
         let (mut db, (cursor, size)) = (self.store.read(), numbered_page(paging)?);
-        let items = db.events(filter, order(cursor), size + 1).await?;
-        Ok(List::page(items, size, db.events_count(filter, after).await?, |event| event.id.to_string()))
+        let items = db.events(filter, sight.as_ref(), order(cursor), size + 1).await?;
+        Ok(List::page(items, size, db.events_count(filter, sight.as_ref(), after).await?, |event| event.id.to_string()))
     }
 }
 

@@ -53,8 +53,10 @@ impl Services {
         pin.role.clone_from(&role);
         thenward_pki::policy::check_grant(&pin).map_err(Error::Invalid)?;
 
-        let (host, mut write) = (Host { name, address, login, role }, self.store.write().await?);
-        let mut events = vec![event("saved", &host.name, format!("is reached by SSH at {}", host.address))];
+        let (host, mut write) = (Host { name, address, login, role }, self.write_for(actor).await?);
+        let saved = event("saved", &host.name, format!("is reached by SSH at {}", host.address));
+        let after = serde_json::json!({ "host": host, "host_key": host_key });
+        let mut events = vec![saved.changing(&host.name, write.host(&host.name).await?, after)];
         if let Some(row) = write.node_named(&host.name).await? {
             if row.node.presence == Presence::Online && row.node.agent_version.as_deref() != Some(AGENT_VERSION) {
                 return Err(Error::Conflict(format!("{} has an agent connected, so it needs no SSH", host.name)));
@@ -77,11 +79,11 @@ impl Services {
 
     /// Its node and its pinned key stay.
     pub async fn delete_host(&self, actor: &Actor, name: &str) -> Result<()> {
-        let (who, mut write) = (actor.require(Permission::Administer)?, self.store.write().await?);
-        if !write.host_delete(name).await? {
-            return Err(Error::no_such("host", name));
-        }
-        write.events_append(Some(who), [event("deleted", name, "is no longer reached by SSH".into())]).await?;
+        let (who, mut write) = (actor.require(Permission::Administer)?, self.write_for(actor).await?);
+        let before = write.host(name).await?.ok_or_else(|| Error::no_such("host", name))?;
+        write.host_delete(name).await?;
+        let deleted = event("deleted", name, "is no longer reached by SSH".into());
+        write.events_append(Some(who), [deleted.changing(name, before, ())]).await?;
         Ok(write.commit().await?)
     }
 
@@ -89,11 +91,13 @@ impl Services {
     pub async fn forget_host_key(&self, actor: &Actor, address: &str) -> Result<()> {
         let (who, address) =
             (actor.require(Permission::Administer)?, address.parse::<Address>().map_err(Error::Invalid)?);
-        let mut write = self.store.write().await?;
+        let mut write = self.write_for(actor).await?;
+        let before = write.host_keys().await?.remove(&address.to_string());
         if !write.host_key_delete(&address).await? {
             return Err(Error::no_such("host key for", address));
         }
-        let event = Happening::new(Subject::Host, "saved", format!("The host key of {address} was forgotten"));
+        let event = Happening::new(Subject::Host, "saved", format!("The host key of {address} was forgotten"))
+            .changing(&address, before, ());
         write.events_append(Some(who), [event]).await?;
         Ok(write.commit().await?)
     }

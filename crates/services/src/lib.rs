@@ -6,7 +6,9 @@
 mod accounts;
 mod actor;
 mod agents;
+mod audit;
 mod automation;
+mod backups;
 mod certificates;
 mod csv;
 mod departures;
@@ -19,7 +21,9 @@ mod groups;
 mod health;
 mod hosts;
 mod ingest;
+mod limits;
 mod machines;
+pub mod metrics;
 mod nodes;
 mod overview;
 mod peers;
@@ -40,10 +44,11 @@ use thenward_model::node::SILENT_AFTER;
 use thenward_pki::Key;
 use thenward_store::Store;
 
-pub use self::accounts::secret;
+pub use self::accounts::{Ticket, Vouched, check_rights, secret};
 pub use self::actor::Actor;
 pub use self::agents::{AgentSession, Conductor};
 pub use self::automation::AutomationSettings;
+pub use self::backups::Restored;
 pub use self::certificates::{CaImport, CaSettings, Imported, RemoteCa, Sender, SiteFiles, recorded_key};
 pub use self::destinations::{Courier, Letter, Receipt};
 pub use self::error::{Error, Result};
@@ -52,6 +57,7 @@ pub use self::ingest::ChefSender;
 pub use self::machines::{Bootstrap, ProviderSettings};
 pub use self::puppetdb::Parent;
 pub use self::roles::RoleEdit;
+pub use self::workflows::diff;
 
 #[derive(Clone)]
 pub struct Services {
@@ -71,6 +77,7 @@ pub struct Services {
     queues: Arc<departures::Queues>,
     vitals: Arc<health::Vitals>,
     sightings: Arc<Sightings>,
+    counters: Arc<metrics::Counters>,
 }
 
 /// What this process has last seen of things outside it, by name.
@@ -82,12 +89,16 @@ struct Sightings {
 }
 
 pub struct Settings {
+    /// Where people reach the pages.
+    pub url: String,
     /// The most Puppet runs that workflows may have under way at once.
     pub cap: Option<u32>,
     /// The names in their certificates.
     pub compilers: Vec<String>,
     pub readers: Vec<String>,
     pub retention: TimeDelta,
+    /// None keeps the audit log for ever.
+    pub audit_retention: Option<TimeDelta>,
     pub silent_after: TimeDelta,
     pub upstream: Option<Box<dyn Upstream>>,
     pub ca: CaSettings,
@@ -102,6 +113,8 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            url: "http://127.0.0.1:8150".into(),
+            audit_retention: None,
             cap: None,
             compilers: Vec::new(),
             readers: Vec::new(),
@@ -137,6 +150,7 @@ impl Services {
             queues: Arc::default(),
             vitals: Arc::default(),
             sightings: Arc::default(),
+            counters: Arc::default(),
         })
     }
 

@@ -10,7 +10,7 @@ use thenward_model::list::List;
 use thenward_model::node::{NodeState, Presence};
 use thenward_model::overview::{Cause, Overview, RoleHealth};
 use thenward_model::role::Subscriptions;
-use thenward_store::ExecutionFilter;
+use thenward_store::{ExecutionFilter, Sight};
 
 use crate::nodes::Fleet;
 use crate::{Actor, Result, Services};
@@ -19,9 +19,9 @@ const SHOWN: u32 = 6;
 
 impl Services {
     pub async fn overview(&self, actor: &Actor) -> Result<Overview> {
-        actor.require(Permission::Read)?;
+        let sight = self.sight(actor).await?;
         let (mut roles, mut states, mut conflicts) = (BTreeMap::new(), BTreeMap::new(), List::default());
-        let fleet = self.fleet(&[]).await?;
+        let fleet = self.fleet_for(actor, &[]).await?;
         for row in fleet.active() {
             let node = &row.node;
             let role = roles.entry(node.role.as_deref());
@@ -41,19 +41,17 @@ impl Services {
         let mut db = self.store.read();
         let mut executions = Vec::new();
         for state in [Some(ExecutionState::Paused), Some(ExecutionState::Running), None] {
-            let found = db.executions(ExecutionFilter { state, workflow: None }, (None, SHOWN)).await?.items;
+            let found = db
+                .executions(ExecutionFilter { state, workflow: None, seen_by: actor.limit() }, (None, SHOWN))
+                .await?
+                .items;
             executions.extend(found.into_iter().filter(|execution| state.is_some() || execution.state.has_ended()));
         }
         executions.truncate(SHOWN as usize);
-        let is_failing = |it: &Delivery| it.execution.is_none() && it.outcome.is_some();
-        let mut suggestions = self.subscribers().await?;
-        suggestions.retain(|it| it.subscriptions == Subscriptions::Suggest && it.behind.total > 0);
+
         let mut unwell = self.health(actor, None, None, &thenward_model::list::Paging::first(8)).await?.items;
         unwell.retain(|it| it.state <= thenward_model::health::Health::Flapping);
-        let stopped = self.health_checks(actor).await?.into_iter().filter(|check| check.is_stopped);
-        Ok(Overview {
-            unwell,
-            stopped_healing: stopped.map(|check| check.name).collect(),
+        let mut overview = Overview {
             nodes: states.values().sum(),
             online: roles.iter().map(|role| role.online).sum(),
             offline,
@@ -61,20 +59,34 @@ impl Services {
             roles,
             causes,
             conflicts,
-            runs: self.last_day().await?,
-            requests: db.certificates(&CertificateFilter::in_state(CertificateState::Requested), (None, SHOWN)).await?,
-            expiries: List { next: None, ..List::slice(self.alarms().await?, 0, SHOWN) },
-            suggestions,
-            failing_destinations: db
-                .deliveries_next()
-                .await?
-                .into_iter()
-                .filter(is_failing)
-                .map(|it| it.destination)
-                .collect(),
+            unwell,
             executions,
-            events: db.events_recent(10).await?,
-        })
+            runs: self.last_day(&Sight::node_set(sight.as_ref())).await?,
+            events: db.events_recent(sight.as_ref(), 10).await?,
+            requests: List::default(),
+            expiries: List::default(),
+            suggestions: Vec::new(),
+            stopped_healing: Vec::new(),
+            failing_destinations: Vec::new(),
+        };
+        if actor.may(Permission::Read) {
+            self.add_fleet_wide(actor, &mut overview).await?;
+        }
+        Ok(overview)
+    }
+
+    async fn add_fleet_wide(&self, actor: &Actor, overview: &mut Overview) -> Result<()> {
+        let (mut db, waiting) = (self.store.read(), CertificateFilter::in_state(CertificateState::Requested));
+        overview.requests = db.certificates(&waiting, (None, SHOWN)).await?;
+        overview.expiries = List { next: None, ..List::slice(self.alarms().await?, 0, SHOWN) };
+        overview.suggestions = self.subscribers().await?;
+        overview.suggestions.retain(|it| it.subscriptions == Subscriptions::Suggest && it.behind.total > 0);
+        let stopped = self.health_checks(actor).await?.into_iter().filter(|check| check.is_stopped);
+        overview.stopped_healing = stopped.map(|check| check.name).collect();
+        let is_failing = |it: &Delivery| it.execution.is_none() && it.outcome.is_some();
+        let failing = db.deliveries_next().await?.into_iter().filter(is_failing);
+        overview.failing_destinations = failing.map(|it| it.destination).collect();
+        Ok(())
     }
 }
 

@@ -11,11 +11,11 @@ use crate::agents::Link;
 use crate::{Actor, Error, Result, Services};
 
 impl Services {
-    pub async fn actor_of_peer(&self, peer: Option<&Peer>) -> Result<Actor> {
+    pub async fn actor_of_peer(&self, peer: Option<&Peer>, address: std::net::IpAddr) -> Result<Actor> {
         let peer = required(peer)?;
         self.check_certificate(&mut self.store.read(), peer).await?;
         Ok(match peer.name.clone() {
-            name if self.settings.compilers.contains(&name) => Actor::Compiler(name),
+            name if self.settings.compilers.contains(&name) => Actor::Compiler(name, address),
             name if self.settings.readers.contains(&name) => Actor::Reader(name),
             name => Actor::Node(name),
         })

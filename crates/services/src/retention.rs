@@ -24,7 +24,10 @@ impl Services {
             write.runs_forget(&runs).await?;
             let others = write.fact_changes_forget(before).await?
                 + write.run_counts_forget(before).await?
-                + write.deliveries_forget(before).await?;
+                + write.deliveries_forget(before).await?
+                + write
+                    .audit_forget(self.settings.audit_retention.map_or_else(Default::default, |kept| Utc::now() - kept))
+                    .await?;
             let was_version = write.code_version_forget(before).await?;
             write.commit().await?;
             if runs.is_empty() && others == 0 && !was_version {

@@ -1,5 +1,8 @@
 //! Who sends the fleet's data, and the tokens that Chef sends it with.
 
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
 use thenward_model::access::Permission;
 use thenward_model::event::{Happening, Subject};
 use thenward_model::node::Tool;
@@ -26,29 +29,48 @@ impl Services {
         })
     }
 
+    /// When each Puppet Server last sent what some node now has.
+    pub async fn compilers_heard(&self, actor: &Actor) -> Result<BTreeMap<String, DateTime<Utc>>> {
+        actor.require(Permission::Read)?;
+        let (fleet, mut heard) = (self.fleet(&[]).await?, BTreeMap::new());
+        for stamp in fleet.active().flat_map(|row| row.record.stamps()) {
+            let Some(name) = &stamp.producer else { continue };
+            let last = heard.entry(name.clone()).or_insert(stamp.received_at);
+            *last = stamp.received_at.max(*last);
+        }
+        Ok(heard)
+    }
+
     /// The token itself cannot be had again.
     pub async fn create_chef_token(&self, actor: &Actor, node: Option<&str>) -> Result<ChefToken> {
         let who = actor.require(Permission::Administer)?;
         node.map(crate::ingest::check_name).transpose()?;
-        let (token, mut write) = (format!("{TOKEN_PREFIX}{}", secret::generate()), self.store.write().await?);
+        let (token, mut write) = (format!("{TOKEN_PREFIX}{}", secret::generate()), self.write_for(actor).await?);
         let created = write.chef_token_create(&secret::digest(&token), node, who).await?;
         let message =
             format!("Chef token {} was made for {}", created.id, node.unwrap_or("any node with none of its own"));
-        write.events_append(Some(who), [Happening::new(Subject::Token, "created", message)]).await?;
+        write
+            .events_append(
+                Some(who),
+                [Happening::new(Subject::Token, "created", message).changing(created.id, (), &created)],
+            )
+            .await?;
         write.commit().await?;
         Ok(ChefToken { token: Some(token), ..created })
     }
 
     pub async fn delete_chef_token(&self, actor: &Actor, id: i64) -> Result<()> {
         let who = actor.require(Permission::Administer)?;
-        let mut write = self.store.write().await?;
-        if !write.chef_token_delete(id).await? {
-            return Err(Error::no_such("Chef token", id));
-        }
+        let mut write = self.write_for(actor).await?;
+        let before = write.chef_token_delete(id).await?.ok_or_else(|| Error::no_such("Chef token", id))?;
         write
             .events_append(
                 Some(who),
-                [Happening::new(Subject::Token, "deleted", format!("Chef token {id} was deleted"))],
+                [Happening::new(Subject::Token, "deleted", format!("Chef token {id} was deleted")).changing(
+                    id,
+                    before,
+                    (),
+                )],
             )
             .await?;
         Ok(write.commit().await?)

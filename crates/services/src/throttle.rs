@@ -36,8 +36,12 @@ impl Default for Throttles {
 
 impl Throttles {
     pub fn sign_in(&self, source: IpAddr, name: &str) -> Result<()> {
-        let allowed = admit(&self.sign_ins_by_source, source) && admit(&self.sign_ins, (source, name.to_owned()));
-        allowed.then_some(()).ok_or_else(|| Error::TooMany("Too many attempts to sign in. Wait a minute".into()))
+        self.sign_in_from(source)?;
+        admit(&self.sign_ins, (site_of(source), name.to_owned())).then_some(()).ok_or_else(too_many_sign_ins)
+    }
+
+    pub fn sign_in_from(&self, source: IpAddr) -> Result<()> {
+        admit(&self.sign_ins_by_source, site_of(source)).then_some(()).ok_or_else(too_many_sign_ins)
     }
 
     pub fn certificate_request(&self, source: IpAddr) -> Result<()> {
@@ -50,6 +54,18 @@ impl Throttles {
         let refusal = || Error::TooMany(format!("A certificate may be renewed {RENEWALS_AN_HOUR} times an hour"));
         admit(&self.renewals, name.to_owned()).then_some(()).ok_or_else(refusal)
     }
+}
+
+/// One machine may have a whole /64 to guess from.
+fn site_of(address: IpAddr) -> IpAddr {
+    match address {
+        IpAddr::V6(address) => std::net::Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+        IpAddr::V4(_) => address,
+    }
+}
+
+fn too_many_sign_ins() -> Error {
+    Error::TooMany("Too many attempts to sign in. Wait a minute".into())
 }
 
 fn admit<K: Clone + Eq + Hash>(limiter: &DefaultKeyedRateLimiter<K>, key: K) -> bool {

@@ -1,9 +1,12 @@
 //! One way to run a query on either database, and the writer lock.
 
+use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use chrono::{DateTime, SubsecRound, Utc};
 use sqlx::{Arguments, AssertSqlSafe, PgPool, Postgres, Sqlite, SqlitePool, Transaction};
+use thenward_model::audit::Author;
 use tokio::sync::watch;
 
 use crate::Result;
@@ -11,10 +14,13 @@ use crate::value::{Column, Param, Row};
 
 #[derive(Clone)]
 pub struct Store {
-    readers: Pool,
+    pub(crate) readers: Pool,
     /// One connection, so that this server's writers queue here and not in the database.
     writer: Pool,
     last_event: watch::Sender<i64>,
+    /// The events that this process has committed, by type.
+    tally: watch::Sender<BTreeMap<String, u64>>,
+    author: Option<Arc<Author>>,
 }
 
 #[derive(Clone)]
@@ -24,9 +30,9 @@ pub(crate) enum Pool {
 }
 
 /// Somewhere to read from. Outside a [`Write`] it holds no connection between queries.
-pub struct Db(Link);
+pub struct Db(pub(crate) Link);
 
-enum Link {
+pub(crate) enum Link {
     Pool(Pool),
     Sqlite(Transaction<'static, Sqlite>),
     Postgres(Transaction<'static, Postgres>),
@@ -39,12 +45,26 @@ pub struct Write {
     pub(crate) revision: i64,
     pub(crate) last_event: i64,
     pub(crate) definitions_revision: i64,
+    pub(crate) author: Option<Arc<Author>>,
+    /// The type of each event that it has appended.
+    pub(crate) appended: Vec<String>,
     announcer: watch::Sender<i64>,
+    tally: watch::Sender<BTreeMap<String, u64>>,
 }
 
 impl Store {
     pub(crate) fn new(readers: Pool, writer: Pool) -> Self {
-        Self { readers, writer, last_event: watch::Sender::new(0) }
+        Self { readers, writer, last_event: watch::Sender::new(0), tally: watch::Sender::default(), author: None }
+    }
+
+    /// The same store, whose changes go into the audit log as the work of `author`.
+    pub fn acting_for(&self, author: Option<Author>) -> Self {
+        Self { author: author.map(Arc::new), ..self.clone() }
+    }
+
+    /// The events that this process has committed, by type.
+    pub fn events_committed(&self) -> BTreeMap<String, u64> {
+        self.tally.borrow().clone()
     }
 
     pub fn read(&self) -> Db {
@@ -60,7 +80,18 @@ impl Store {
         let read = |row: &Row| Ok((row.get("revision")?, row.get("last_event")?, row.get("defined")?));
         let (revision, last_event, definitions_revision) = db.one(lock, params![], read).await?;
         let (now, announcer) = (Utc::now().trunc_subsecs(3), self.last_event.clone());
-        Ok(Write { db, now, revision, last_event, definitions_revision, announcer })
+        let (author, tally) = (self.author.clone(), self.tally.clone());
+        Ok(Write {
+            db,
+            now,
+            revision,
+            last_event,
+            definitions_revision,
+            author,
+            appended: Vec::new(),
+            announcer,
+            tally,
+        })
     }
 
     /// Changes when this process commits an event. Other processes write too, so also look now and then.
@@ -95,6 +126,7 @@ impl Write {
             Link::Postgres(transaction) => transaction.commit().await?,
             Link::Pool(_) => {}
         }
+        self.tally.send_modify(|tally| self.appended.into_iter().for_each(|kind| *tally.entry(kind).or_default() += 1));
         self.announcer.send_if_modified(|last| std::mem::replace(last, self.last_event) != self.last_event);
         Ok(())
     }
@@ -192,11 +224,15 @@ impl Db {
 
     /// A subquery over the integers in a parameter that holds a JSON array.
     pub(crate) fn integers_in(&self, parameter: &str) -> String {
-        match self.0 {
-            Link::Pool(Pool::Sqlite(_)) | Link::Sqlite(_) => format!("(SELECT value FROM json_each({parameter}))"),
+        match self.is_sqlite() {
+            true => format!("(SELECT value FROM json_each({parameter}))"),
             // As an array, since the planner takes a JSON function for 100 rows, and then scans whole tables.
-            _ => format!("(SELECT unnest(translate({parameter}, '[]', '{{}}')::bigint[]))"),
+            false => format!("(SELECT unnest(translate({parameter}, '[]', '{{}}')::bigint[]))"),
         }
+    }
+
+    pub(crate) fn is_sqlite(&self) -> bool {
+        matches!(self.0, Link::Pool(Pool::Sqlite(_)) | Link::Sqlite(_))
     }
 
     async fn rows(&mut self, sql: String, params: Vec<Param>) -> Result<Vec<Row>> {

@@ -4,7 +4,7 @@ use thenward_model::event::{self, Event, EventFilter, Happening, Subject};
 
 use crate::db::Filter;
 use crate::value::{Bind, Json, Row};
-use crate::{Db, Result, Write};
+use crate::{Db, Result, Sight, Write};
 
 /// Which way a list of events runs, and where it goes on from.
 #[derive(Debug, Clone, Copy)]
@@ -14,16 +14,24 @@ pub enum EventOrder {
 }
 
 impl Db {
-    pub async fn event(&mut self, id: i64) -> Result<Option<Event>> {
-        self.optional("SELECT * FROM events WHERE id = $1", params![id], read).await
+    pub async fn event(&mut self, id: i64, sight: Option<&Sight>) -> Result<Option<Event>> {
+        let filter = self.on_events_in(Filter::default().and("id = ?", Some(id)), sight);
+        self.optional(format!("SELECT * FROM events {}", filter.sql()), filter.params, read_in(sight)).await
     }
 
-    pub async fn events(&mut self, wanted: &EventFilter, order: EventOrder, limit: u32) -> Result<Vec<Event>> {
+    pub async fn events(
+        &mut self,
+        wanted: &EventFilter,
+        sight: Option<&Sight>,
+        order: EventOrder,
+        limit: u32,
+    ) -> Result<Vec<Event>> {
+        let filter = self.on_events_in(filter(wanted), sight);
         let (clause, params) = match order {
-            EventOrder::After(id) => filter(wanted).and("id > ?", Some(id)).page("id", limit - 1),
-            EventOrder::Before(id) => filter(wanted).and("id < ?", id).page("id DESC", limit - 1),
+            EventOrder::After(id) => filter.and("id > ?", Some(id)).page("id", limit - 1),
+            EventOrder::Before(id) => filter.and("id < ?", id).page("id DESC", limit - 1),
         };
-        self.all(format!("SELECT * FROM events {clause}"), params, read).await
+        self.all(format!("SELECT * FROM events {clause}"), params, read_in(sight)).await
     }
 
     /// Newest first.
@@ -38,12 +46,12 @@ impl Db {
         self.all(format!("SELECT * FROM events {page}"), params, read).await
     }
 
-    pub async fn events_count(&mut self, wanted: &EventFilter, after: i64) -> Result<u64> {
-        if *wanted == EventFilter::default() {
+    pub async fn events_count(&mut self, wanted: &EventFilter, sight: Option<&Sight>, after: i64) -> Result<u64> {
+        if *wanted == EventFilter::default() && sight.is_none() {
             // Ids have no gaps.
             return Ok((self.event_last_id().await? - after).try_into().unwrap_or(0));
         }
-        let filter = filter(wanted).and("id > ?", Some(after));
+        let filter = self.on_events_in(filter(wanted), sight).and("id > ?", Some(after));
         self.value(format!("SELECT count(*) AS value FROM events {}", filter.sql()), filter.params).await
     }
 
@@ -53,9 +61,10 @@ impl Db {
     }
 
     /// Newest first, without those of single jobs, which would crowd out the rest.
-    pub async fn events_recent(&mut self, limit: u32) -> Result<Vec<Event>> {
-        let sql = "SELECT * FROM events WHERE type NOT LIKE 'job.%' ORDER BY id DESC LIMIT $1";
-        self.all(sql, params![limit], read).await
+    pub async fn events_recent(&mut self, sight: Option<&Sight>, limit: u32) -> Result<Vec<Event>> {
+        let filter = self.on_events_in(Filter::default().also("type NOT LIKE 'job.%'".into()), sight);
+        let (page, params) = filter.page("id DESC", limit - 1);
+        self.all(format!("SELECT * FROM events {page}"), params, read_in(sight)).await
     }
 
     pub async fn event_last_id(&mut self) -> Result<i64> {
@@ -75,6 +84,14 @@ impl Write {
         actor: Option<&str>,
         events: impl IntoIterator<Item = Happening>,
     ) -> Result<()> {
+        let events: Vec<_> = events.into_iter().collect();
+        let is_by_author = self.author.as_ref().is_some_and(|author| Some(&*author.name) == actor);
+        for event in &events {
+            self.appended.push(event.kind.clone());
+            if let Some(change) = event.change.as_ref().filter(|_| is_by_author) {
+                self.audit_append(&event.kind, &event.message, change).await?;
+            }
+        }
         let (now, first) = (self.now(), self.last_event + 1);
         let row = |(id, event): (i64, Happening)| {
             let details = Some(Json(&event.details)).filter(|_| !event.details.is_empty());
@@ -109,6 +126,16 @@ fn filter(wanted: &EventFilter) -> Filter {
     filter.and("length(replace(lower(message), ?, '')) < length(message)", search)
 }
 
+/// Without the roles of the other nodes that collect from a limited user's.
+fn read_in(sight: Option<&Sight>) -> impl Fn(&Row) -> Result<Event> + use<> {
+    let is_limited = sight.is_some_and(|sight| sight.rights.nodes.is_some());
+    move |row| {
+        let mut event = read(row)?;
+        event.what.details.retain(|detail, _| !is_limited || detail != "collected_by");
+        Ok(event)
+    }
+}
+
 pub(crate) fn read(row: &Row) -> Result<Event> {
     let what = Happening {
         kind: row.get("type")?,
@@ -116,6 +143,7 @@ pub(crate) fn read(row: &Row) -> Result<Event> {
         execution: row.get("execution_id")?,
         message: row.get("message")?,
         details: row.optional_json("details")?.unwrap_or_default(),
+        change: None,
     };
     Ok(Event { id: row.get("id")?, at: row.get("at")?, actor: row.get("actor")?, what })
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use thenward_engine::{ExecutionRow, StepRow};
 use thenward_model::JsonObject;
+use thenward_model::access::Rights;
 use thenward_model::execution::{Execution, ExecutionId, ExecutionState, Mode, StepProgress};
 use thenward_model::list::List;
 use thenward_model::start::Frozen;
@@ -35,7 +36,7 @@ pub struct NewExecution<'a> {
     pub origin: Origin,
 }
 
-/// What an automatic execution has, and hands on to those that its steps run.
+/// How an execution came about. It hands this on to those that its steps run.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Origin {
     pub trigger: Option<String>,
@@ -43,6 +44,10 @@ pub struct Origin {
     pub depth: u32,
     /// The nodes that it leaves alone, and why.
     pub skips: std::collections::BTreeMap<String, String>,
+    /// The outermost execution's workflow, where that is another.
+    pub root_workflow: Option<String>,
+    /// The selector that whoever it acts for is limited to.
+    pub limited_to: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -58,6 +63,7 @@ pub struct Inputs {
 pub struct ExecutionFilter<'a> {
     pub workflow: Option<&'a str>,
     pub state: Option<ExecutionState>,
+    pub seen_by: Option<&'a Rights>,
 }
 
 impl Db {
@@ -67,7 +73,10 @@ impl Db {
         wanted: ExecutionFilter<'_>,
         (before, size): (Option<i64>, u32),
     ) -> Result<List<Execution>> {
-        let filter = Filter::default().and("workflow = ?", wanted.workflow).and("state = ?", wanted.state);
+        let filter = Filter::default()
+            .and("workflow = ?", wanted.workflow)
+            .and("state = ?", wanted.state)
+            .on_executions_seen_by(wanted.seen_by);
         let total = self
             .value(format!("SELECT count(*) AS value FROM executions {}", filter.sql()), filter.params.clone())
             .await?;
@@ -82,6 +91,11 @@ impl Db {
         let mut found = self.optional(format!("{SUMMARY} WHERE id = $1"), params![id], read_summary).await?;
         self.add_steps(found.as_mut_slice()).await?;
         Ok(found)
+    }
+
+    pub async fn execution_is_seen_by(&mut self, id: ExecutionId, rights: &Rights) -> Result<bool> {
+        let filter = Filter::default().and("id = ?", Some(id)).on_executions_seen_by(Some(rights));
+        self.value(format!("SELECT count(*) AS value FROM executions {}", filter.sql()), filter.params).await
     }
 
     pub async fn execution_with_key(&mut self, workflow: &str, key: &str) -> Result<Option<ExecutionId>> {
@@ -106,9 +120,15 @@ impl Db {
     }
 
     pub async fn execution_origin(&mut self, id: ExecutionId) -> Result<Origin> {
-        let sql = "SELECT trigger_name, depth, skips FROM executions JOIN execution_inputs ON execution_id = id WHERE id = $1";
+        let sql = "SELECT trigger_name, depth, skips, root_workflow, limited_to FROM executions JOIN execution_inputs ON execution_id = id WHERE id = $1";
         let read = |row: &Row| {
-            Ok(Origin { trigger: row.get("trigger_name")?, depth: row.get("depth")?, skips: row.json("skips")? })
+            Ok(Origin {
+                trigger: row.get("trigger_name")?,
+                depth: row.get("depth")?,
+                skips: row.json("skips")?,
+                root_workflow: row.get("root_workflow")?,
+                limited_to: row.get("limited_to")?,
+            })
         };
         self.one(sql, params![id], read).await
     }
@@ -185,12 +205,15 @@ impl Write {
         } = new;
         let sql =
             "INSERT INTO executions (state, abandoned, uuid, workflow, version, definition, started_by, started_at,
-                   idempotency_key, parent_id, parent_step, behind, noop, reverse, parameters, trigger_name, depth)
-                   VALUES ('running', 0, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15) RETURNING id AS value";
+                   idempotency_key, parent_id, parent_step, behind, noop, reverse, parameters, trigger_name, depth,
+             root_workflow, limited_to)
+             VALUES ('running', 0, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17) RETURNING id AS value";
         let (parent_id, parent_step) = parent.unzip();
         let what = params![uuid, workflow.name, version, Json(&*workflow), started_by, self.now(), idempotency_key];
         let how = params![parent_id, parent_step, behind, inputs.mode.noop, inputs.mode.reverse, Json(parameters)];
-        let id = self.value(sql, [what, how, params![origin.trigger, origin.depth]].concat()).await?;
+        let root_workflow = origin.root_workflow.as_ref().unwrap_or(&workflow.name);
+        let why = params![origin.trigger, origin.depth, root_workflow, origin.limited_to];
+        let id = self.value(sql, [what, how, why].concat()).await?;
         let row = params![id, inputs.root, inputs.sealed, Json(frozen), Json(origin.skips)];
         self.insert_many("INSERT INTO execution_inputs (execution_id, root, sealed, frozen, skips)", vec![row], "")
             .await?;

@@ -97,9 +97,13 @@ impl Db {
     }
 
     /// Each set of tasks that some nodes have, and how many have it.
-    pub async fn task_sets(&mut self) -> Result<Vec<(Vec<Task>, u64)>> {
-        let sql = "SELECT tasks, count(*) AS nodes FROM node_facts WHERE tasks IS NOT NULL GROUP BY tasks ORDER BY nodes DESC LIMIT 1000";
-        self.all(sql, params![], |row| Ok((row.json("tasks")?, row.get("nodes")?))).await
+    pub async fn task_sets(&mut self, among: &crate::NodeSet) -> Result<Vec<(Vec<Task>, u64)>> {
+        let filter = self.on_nodes(crate::db::Filter::default().also("tasks IS NOT NULL".into()), "node_id", among);
+        let sql = format!(
+            "SELECT tasks, count(*) AS nodes FROM node_facts {} GROUP BY tasks ORDER BY nodes DESC LIMIT 1000",
+            filter.sql()
+        );
+        self.all(sql, filter.params, |row| Ok((row.json("tasks")?, row.get("nodes")?))).await
     }
 }
 

@@ -6,16 +6,18 @@
 #[macro_use]
 mod value;
 
-mod accounts;
+mod audit;
 mod catalogs;
 mod certificates;
 mod collections;
 mod db;
 mod destinations;
+pub mod dump;
 mod enrolment;
 mod events;
 mod executions;
 mod facts;
+mod gauges;
 mod groups;
 mod health;
 mod hosts;
@@ -31,18 +33,23 @@ mod retention;
 mod roles;
 mod runs;
 mod settings;
+mod sight;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod tokens;
 mod triggers;
 mod turns;
+mod users;
 mod versions;
 mod workflows;
 
-pub use self::accounts::User;
 pub use self::catalogs::{NewResource, StoredCatalog};
+pub use self::sight::Sight;
+pub use self::users::UserRow;
+pub use self::value::Param;
 
 pub use self::collections::{CollectorRow, Wish};
 pub use self::db::{Db, Store, Write};
@@ -72,8 +79,21 @@ pub enum Error {
     Database(#[from] sqlx::Error),
     #[error("{0}")]
     Migration(#[from] sqlx::migrate::MigrateError),
-    #[error("The database is from a newer release of Thenward")]
+    #[error(
+        "It is from a newer release of Thenward. Install that release, or restore a backup from before the upgrade"
+    )]
     Newer,
     #[error("The stored “{column}” cannot be read: {cause}")]
     Unreadable { column: String, cause: String },
+    #[error("{0}")]
+    Output(std::io::Error),
+}
+
+impl Error {
+    /// Whether the database has no room for more.
+    pub fn is_disk_full(&self) -> bool {
+        // SQLITE_FULL, SQLITE_IOERR_SHMSIZE, and PostgreSQL's disk_full.
+        let is_full = |code: std::borrow::Cow<'_, str>| ["13", "4874", "53100"].contains(&&*code);
+        matches!(self, Self::Database(sqlx::Error::Database(error)) if error.code().is_some_and(is_full))
+    }
 }

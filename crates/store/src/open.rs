@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sqlx::migrate::MigrateError;
+use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::pool::PoolOptions;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
@@ -12,6 +12,9 @@ use sqlx::{ConnectOptions, Connection};
 
 use crate::db::Pool;
 use crate::{Error, Result, Store};
+
+static SQLITE: Migrator = sqlx::migrate!("../../migrations/sqlite");
+static POSTGRES: Migrator = sqlx::migrate!("../../migrations/postgres");
 
 const READERS: u32 = 4;
 const PREPARED_STATEMENTS: usize = 400;
@@ -54,11 +57,22 @@ impl fmt::Display for Location {
 }
 
 impl Store {
+    /// The last migration that this release has.
+    pub fn schema() -> i64 {
+        SQLITE.iter().map(|migration| migration.version).max().unwrap_or_default()
+    }
+
     pub async fn open(location: &Location) -> Result<Self> {
+        Self::open_at(location, Self::schema()).await
+    }
+
+    /// Migrates no further than `schema`, for loading what an earlier release dumped.
+    pub async fn open_at(location: &Location, schema: i64) -> Result<Self> {
         let opening = async {
             match location {
-                Location::Sqlite(path) => open_sqlite(path).await,
-                Location::Postgres(options) => open_postgres(options).await,
+                _ if schema > Self::schema() => Err(Error::Newer),
+                Location::Sqlite(path) => open_sqlite(path, schema).await,
+                Location::Postgres(options) => open_postgres(options, schema).await,
             }
         };
         opening.await.map_err(|error| match error {
@@ -68,7 +82,7 @@ impl Store {
     }
 }
 
-async fn open_sqlite(path: &Path) -> Result<Store> {
+async fn open_sqlite(path: &Path, schema: i64) -> Result<Store> {
     // SQLite gives its other files this one's permissions.
     let mut private = std::fs::File::options();
     std::os::unix::fs::OpenOptionsExt::mode(private.append(true).create(true), 0o600);
@@ -83,18 +97,19 @@ async fn open_sqlite(path: &Path) -> Result<Store> {
         .statement_cache_capacity(PREPARED_STATEMENTS)
         .disable_statement_logging();
     let writer = pool(1).connect_with(options.clone()).await?;
-    sqlx::migrate!("../../migrations/sqlite").run(&writer).await?;
+    SQLITE.run_to(schema, &writer).await?;
     Ok(Store::new(Pool::Sqlite(pool(READERS).connect_lazy_with(options.read_only(true))), Pool::Sqlite(writer)))
 }
 
-async fn open_postgres(options: &PgConnectOptions) -> Result<Store> {
+async fn open_postgres(options: &PgConnectOptions, schema: i64) -> Result<Store> {
     // Not through a pool, which would try again until its timeout and then report only that.
+    let options = options.clone().disable_statement_logging();
     let connecting = tokio::time::timeout(PATIENCE, options.connect());
     let mut first = connecting.await.map_err(|_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()))??;
-    sqlx::migrate!("../../migrations/postgres").run(&mut first).await?;
+    POSTGRES.run_to(schema, &mut first).await?;
     first.close().await?;
     // A frozen server must not keep the writer lock.
-    let options = options.clone().options([("idle_in_transaction_session_timeout", "5s")]).disable_statement_logging();
+    let options = options.options([("idle_in_transaction_session_timeout", "5s")]);
     let options = options.statement_cache_capacity(PREPARED_STATEMENTS);
     let lazy = |size| Pool::Postgres(pool(size).test_before_acquire(true).connect_lazy_with(options.clone()));
     Ok(Store::new(lazy(READERS), lazy(1)))

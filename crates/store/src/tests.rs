@@ -103,10 +103,10 @@ async fn event_ids_have_no_gaps(store: Store) {
 async fn names_sort_by_their_bytes(store: Store) {
     let mut write = store.write().await.unwrap();
     for name in ["b", "a-2", "B", "a1", "b"] {
-        write.workflow_save(&workflow(name), "", "ops").await.unwrap();
+        write.workflow_save(&workflow(name), "", "ops", None).await.unwrap();
     }
-    let first = write.workflows(None, 3).await.unwrap();
-    let rest = write.workflows(first.next.as_deref(), 3).await.unwrap();
+    let first = write.workflows(None, None, 3).await.unwrap();
+    let rest = write.workflows(None, first.next.as_deref(), 3).await.unwrap();
     let found: Vec<_> =
         first.items.iter().chain(&rest.items).map(|item| format!("{} v{}", item.name, item.version)).collect();
     assert_eq!(
@@ -121,7 +121,7 @@ async fn odd_text_is_kept_as_text(store: Store) {
         .events_append(None, [Happening::new(Subject::Node, "seen", "'; DROP TABLE events; -- $1 ? \0 é")])
         .await
         .unwrap();
-    assert_eq!(write.events_recent(1).await.unwrap()[0].what.message, "'; DROP TABLE events; -- $1 ? \u{fffd} é");
+    assert_eq!(write.events_recent(None, 1).await.unwrap()[0].what.message, "'; DROP TABLE events; -- $1 ? \u{fffd} é");
 }
 
 async fn a_certificate_expires_with_no_write(store: Store) {

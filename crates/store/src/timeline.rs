@@ -1,6 +1,7 @@
 //! Runs, jobs and executions by time.
 
 use chrono::{DateTime, TimeDelta, Utc};
+use thenward_model::access::Rights;
 use thenward_model::node::NodeId;
 use thenward_model::run::RunState;
 use thenward_model::timeline::{ExecutionSpan, JobSpan, RunSpan};
@@ -89,14 +90,24 @@ impl Db {
     }
 
     /// Newest first.
-    pub async fn execution_spans(&mut self, slots: Slots, limit: u32) -> Result<Vec<ExecutionSpan>> {
-        let sql = "SELECT id, workflow, state, started_at, finished_at FROM executions
-                   WHERE started_at BETWEEN $1 AND $3 AND coalesce(finished_at, $3) >= $2 AND parent_id IS NULL ORDER BY started_at DESC LIMIT $4";
+    pub async fn execution_spans(
+        &mut self,
+        slots: Slots,
+        seen_by: Option<&Rights>,
+        limit: u32,
+    ) -> Result<Vec<ExecutionSpan>> {
+        let (page, params) = Filter::default()
+            .and("parent_id IS NULL AND started_at >= ?", Some(slots.from - REACH * 28))
+            .and("started_at <= ?", Some(slots.to))
+            .and("coalesce(finished_at, ?) >= ?", Some(slots.from))
+            .on_executions_seen_by(seen_by)
+            .page("started_at DESC", limit - 1);
+        let sql = format!("SELECT id, workflow, state, started_at, finished_at FROM executions {page}");
         let read = |row: &Row| {
             let (from, to) = (row.get("started_at")?, row.get("finished_at")?);
             Ok(ExecutionSpan { id: row.get("id")?, workflow: row.get("workflow")?, state: row.get("state")?, from, to })
         };
-        self.all(sql, params![slots.from - REACH * 28, slots.from, slots.to, limit], read).await
+        self.all(sql, params, read).await
     }
 
     async fn count<K: Column>(

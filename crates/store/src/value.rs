@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Postgres, Sqlite};
-use thenward_model::access::Access;
+use thenward_model::audit::ActorKind;
 use thenward_model::certificate::{Ca, CertificateState};
 use thenward_model::execution::{ExecutionId, ExecutionState, JobId, JobState, StepState, TurnState};
 use thenward_model::node::{NodeId, Presence};
@@ -107,7 +107,7 @@ column!(String as Text(String), |value| without_nul(value), |raw| Ok(raw));
 column!(
     uuid::Uuid,
     JobId,
-    Access,
+    ActorKind,
     Detail,
     Ca,
     CertificateState,

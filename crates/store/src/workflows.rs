@@ -1,5 +1,7 @@
 //! Workflow files, with every version kept.
 
+use thenward_model::access::Rights;
+use thenward_model::account::AccountId;
 use thenward_model::list::List;
 use thenward_model::workflow::{Layout, Version, Workflow, WorkflowFile, WorkflowSummary};
 
@@ -11,9 +13,17 @@ const LATEST: &str = "workflows w JOIN workflow_versions v ON v.name = w.name AN
 
 impl Db {
     /// By name.
-    pub async fn workflows(&mut self, after: Option<&str>, size: u32) -> Result<List<WorkflowSummary>> {
-        let total = self.value("SELECT count(*) AS value FROM workflows", params![]).await?;
-        let (page, params) = Filter::default().and("w.name > ?", after).page("w.name", size);
+    pub async fn workflows(
+        &mut self,
+        among: Option<&[String]>,
+        after: Option<&str>,
+        size: u32,
+    ) -> Result<List<WorkflowSummary>> {
+        let filter = Filter::default().among("w.name", among);
+        let total = self
+            .value(format!("SELECT count(*) AS value FROM workflows w {}", filter.sql()), filter.params.clone())
+            .await?;
+        let (page, params) = filter.and("w.name > ?", after).page("w.name", size);
         let sql = format!(
             "SELECT v.name, v.version, v.description, v.steps, v.saved_by, v.saved_at, e.id, e.state FROM {LATEST}
              LEFT JOIN executions e ON e.id = (SELECT max(id) FROM executions WHERE workflow = w.name) {page}"
@@ -48,6 +58,12 @@ impl Db {
         Ok(List::page(items, size, total, |item| item.version.to_string()))
     }
 
+    /// Who saved a version, with the rights that they had then. None for the command line.
+    pub async fn workflow_saver(&mut self, name: &str, version: u32) -> Result<Option<(AccountId, Rights)>> {
+        let sql = "SELECT account FROM workflow_versions WHERE name = $1 AND version = $2";
+        Ok(self.optional(sql, params![name, version], |row| row.optional_json("account")).await?.flatten())
+    }
+
     pub async fn workflow_layout(&mut self, name: &str) -> Result<Option<Layout>> {
         let read = |row: &Row| Ok(row.optional_json("layout")?.unwrap_or_default());
         self.optional("SELECT layout FROM workflows WHERE name = $1", params![name], read).await
@@ -60,11 +76,25 @@ impl Write {
     }
 
     /// Stores `source` as the workflow's next version.
-    pub async fn workflow_save(&mut self, workflow: &Workflow, source: &str, by: &str) -> Result<WorkflowFile> {
-        let sql = "INSERT INTO workflow_versions (name, version, description, steps, source, saved_by, saved_at)
-                   SELECT $1, coalesce(max(version), 0) + 1, $2, $3, $4, $5, $6 FROM workflow_versions WHERE name = $1
+    pub async fn workflow_save(
+        &mut self,
+        workflow: &Workflow,
+        source: &str,
+        by: &str,
+        account: Option<(AccountId, &Rights)>,
+    ) -> Result<WorkflowFile> {
+        let sql = "INSERT INTO workflow_versions (name, version, description, steps, source, saved_by, saved_at, account)
+                   SELECT $1, coalesce(max(version), 0) + 1, $2, $3, $4, $5, $6, $7 FROM workflow_versions WHERE name = $1
                    RETURNING *";
-        let params = params![workflow.name, workflow.description, workflow.steps.len(), source, by, self.now()];
+        let params = params![
+            workflow.name,
+            workflow.description,
+            workflow.steps.len(),
+            source,
+            by,
+            self.now(),
+            account.map(Json)
+        ];
         let file = self.one(sql, params, read_file).await?;
         let latest = vec![params![file.name, file.version]];
         self.insert_many("INSERT INTO workflows (name, version)", latest, &or_update("name", "version")).await?;

@@ -8,7 +8,7 @@ use thenward_pki::{Authority, Issued, Request, Revocations};
 use thenward_services::{Actor, CaImport};
 
 use crate::config::read_text;
-use crate::data::Data;
+use crate::data::{Data, DataOptions};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -18,7 +18,7 @@ pub enum Command {
         #[arg(value_name = "FOLDER")]
         from: PathBuf,
         #[command(flatten)]
-        data: Data,
+        data: DataOptions,
         /// Give up Thenward's present CA even though it has valid certificates
         #[arg(long)]
         replace: bool,
@@ -26,7 +26,7 @@ pub enum Command {
     /// Make the CA's certificate good for 15 years from now, with the same key
     Extend {
         #[command(flatten)]
-        data: Data,
+        data: DataOptions,
         /// For an imported CA, the key of the one that signed it: Puppet's root_key.pem. It is not kept
         #[arg(long, value_name = "FILE")]
         root_key: Option<PathBuf>,
@@ -36,8 +36,9 @@ pub enum Command {
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::Import { from, data, replace } => import(&from, &data, replace).await,
+            Self::Import { from, data, replace } => import(&from, &data.read()?.0, replace).await,
             Self::Extend { data, root_key } => {
+                let (data, _) = data.read()?;
                 let (root_key, (services, _)) =
                     (root_key.map(|path| data.read_key(&path)).transpose()?, data.open().await?);
                 services.extend_ca(&Actor::CommandLine, root_key.as_ref()).await?;

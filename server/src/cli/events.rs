@@ -1,6 +1,6 @@
-//! `thenward events`: the event log as lines of JSON.
+//! `thenward events`: the event log, a line for each.
 
-use std::io::Write;
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,7 +9,8 @@ use reqwest::Method;
 use thenward_model::event::{Event, EventFilter};
 use thenward_model::list::List;
 
-use super::client::{Client, Refusal};
+use super::client::{Client, is_passing};
+use super::output::{print, printable, time};
 
 const AFTER_A_FAILURE: Duration = Duration::from_secs(2);
 
@@ -17,6 +18,12 @@ const AFTER_A_FAILURE: Duration = Duration::from_secs(2);
 pub struct Options {
     #[command(flatten)]
     client: Client,
+    /// Print lines of JSON, as it does anyway unless to a terminal
+    #[arg(long)]
+    json: bool,
+    /// Print a table, even into a pipe
+    #[arg(long, conflicts_with = "json")]
+    table: bool,
     /// Go on printing them as they happen, across restarts of the server
     #[arg(long, short)]
     follow: bool,
@@ -51,27 +58,30 @@ impl Options {
             let paging =
                 [("after", &*after.to_string()), ("limit", "1000"), ("wait", if self.follow { "30" } else { "0" })];
             let page = match self.ask(&filter, &paging).await {
-                Err(error)
-                    if self.follow && error.downcast_ref::<Refusal>().is_none_or(|refusal| refusal.status >= 500) =>
-                {
+                Err(error) if self.follow && is_passing(&error) => {
                     eprintln!("thenward: {error}. Trying again");
                     tokio::time::sleep(AFTER_A_FAILURE).await;
                     continue;
                 }
                 page => page?,
             };
-            let lines = page.items.iter().map(|event| format!("{}\n", serde_json::json!(event))).collect::<String>();
-            match std::io::stdout().write_all(lines.as_bytes()) {
-                // Whoever was reading has had enough.
-                Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => return Ok(()),
-                written => written?,
-            }
+            print(&page.items.iter().map(|event| self.line(event) + "\n").collect::<String>())?;
             after = page.items.last().map_or(after, |last| last.id);
             self.save_cursor(after)?;
             if !self.follow && page.next.is_none() {
                 return Ok(());
             }
         }
+    }
+
+    fn line(&self, event: &Event) -> String {
+        if self.json || !(self.table || std::io::stdout().is_terminal()) {
+            return serde_json::json!(event).to_string();
+        }
+        printable(
+            &format!("{:>7}  {}  {:22}  {}", event.id, time(Some(event.at)), event.what.kind, event.what.message),
+            false,
+        )
     }
 
     async fn ask(&self, filter: &EventFilter, paging: &[(&str, &str)]) -> anyhow::Result<List<Event>> {

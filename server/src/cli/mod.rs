@@ -1,28 +1,36 @@
 //! The command line.
 
+mod about;
+mod accounts;
 mod ca;
+mod cert;
 mod check;
 mod client;
 mod enc;
 mod events;
+mod nodes;
+mod output;
+mod role;
+mod run;
 mod workflow;
 
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::anyhow;
-use thenward_model::access::Access;
-use thenward_services::Actor;
 use tracing_subscriber::EnvFilter;
 
-use crate::config::Length;
-use crate::data::{Data, write_file};
-use crate::{demo, serve};
+pub use self::cert::issue_into;
+use self::client::Client;
+pub use self::client::exit_code;
+use self::output::Format;
+pub use self::output::{print, printable};
+use crate::data::DataOptions;
+use crate::{backup, config, demo, doctor, serve};
 
 /// Shows a Puppet and Chef fleet, admits its nodes, and runs workflows on them.
 #[derive(clap::Parser)]
-#[command(name = "thenward", version)]
+#[command(name = "thenward", version, after_long_help = client::EXIT_CODES)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -37,62 +45,82 @@ enum LogFormat {
     Json,
 }
 
+/// Commands that ask a running server.
+#[derive(clap::Args)]
+struct Remote<C: clap::Subcommand> {
+    #[command(subcommand)]
+    command: C,
+    #[command(flatten)]
+    client: Client,
+    #[command(flatten)]
+    format: Format,
+}
+
 #[derive(clap::Subcommand)]
 enum Command {
     /// Run the server
     Serve(serve::Options),
     /// Run the server with a small fleet of real agents on this machine
     Demo(demo::Options),
-    /// Check, save and run workflow files
-    #[command(subcommand)]
-    Workflow(workflow::Command),
-    /// Print a node's classes, parameters and environment, as Puppet's external node classifier
-    Enc(enc::Options),
-    /// Print events, as lines of JSON
+    /// List, show and decommission nodes
+    Nodes(Remote<nodes::Command>),
+    /// List, sign, revoke and issue certificates
+    Cert(Remote<cert::Command>),
+    /// Run a workflow, show how it goes, and exit with 0 only if it succeeded
+    Run {
+        #[command(flatten)]
+        options: run::Options,
+        #[command(flatten)]
+        client: Client,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Check, save and start workflows, and steer their executions
+    Workflow(Remote<workflow::Command>),
+    /// List and change roles
+    Role(Remote<role::Command>),
+    /// Print events
     Events(events::Options),
     /// Check the fleet, as a Nagios plugin
     Check(check::Options),
-    /// Tokens for the API
+    /// Print a node's classes, parameters and environment, as Puppet's external node classifier
+    Enc(enc::Options),
+    /// On the server: tokens for the API
     #[command(subcommand)]
-    Token(TokenCommand),
-    /// Certificates
+    Token(accounts::TokenCommand),
+    /// On the server: get an admin back in
     #[command(subcommand)]
-    Cert(CertCommand),
-    /// Import or extend the CA
+    User(accounts::UserCommand),
+    /// On the server: import or extend the CA
     #[command(subcommand)]
     Ca(ca::Command),
-}
-
-#[derive(clap::Subcommand)]
-enum TokenCommand {
-    /// Make a token and print it
-    Create {
+    /// On the server: say what is wrong, and how to fix it
+    Doctor(doctor::Options),
+    /// On the server, running or not: write the database and the CA to one file
+    Backup {
+        file: PathBuf,
         #[command(flatten)]
-        data: Data,
-        /// What the token's actions are recorded under
-        #[arg(long)]
-        name: String,
-        #[arg(long, value_name = "viewer|operator|signer|admin", value_parser = access)]
-        access: Access,
+        data: DataOptions,
     },
-}
-
-#[derive(clap::Subcommand)]
-enum CertCommand {
-    /// Make a key and a certificate, and write them as key.pem, cert.pem and ca.pem
-    Issue {
-        name: String,
+    /// On the server: fill an empty data folder, and an empty database, from a backup
+    Restore {
+        file: PathBuf,
         #[command(flatten)]
-        data: Data,
+        data: DataOptions,
+    },
+    /// Print a config file with every section and a comment on each
+    Config,
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man {
+        /// Write a page for every command into this folder
         #[arg(long, value_name = "DIR")]
-        out: PathBuf,
-        /// Another host name or address that the certificate is valid for
-        #[arg(long = "alt-name", value_name = "NAME")]
-        alt_names: Vec<String>,
-        /// Such as 90d [default: five years]
-        #[arg(long, value_name = "LENGTH")]
-        lifetime: Option<Length>,
+        out: Option<PathBuf>,
     },
+    /// Print every path of both listeners, for a review or a proxy's rules
+    #[command(hide = true)]
+    Routes,
 }
 
 impl Cli {
@@ -110,48 +138,33 @@ impl Cli {
 
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         start_logging(self.log_format, if matches!(self.command, Command::Serve(_)) { "info" } else { "warn" });
+        let code = |is_good| if is_good { ExitCode::SUCCESS } else { ExitCode::FAILURE };
         match self.command {
+            Command::Run { options, client, format } => return options.run(true, &client, format).await.map(code),
+            Command::Workflow(Remote { command, client, format }) => {
+                return command.run(&client, format).await.map(code);
+            }
+            Command::Check(options) => return Ok(options.run().await),
+            Command::Doctor(options) => return options.run().await,
             Command::Serve(options) => serve::run(options).await?,
             Command::Demo(options) => demo::run(options).await?,
-            Command::Enc(options) => options.run().await?,
+            Command::Nodes(Remote { command, client, format }) => command.run(&client, format).await?,
+            Command::Cert(Remote { command, client, format }) => command.run(&client, format).await?,
+            Command::Role(Remote { command, client, format }) => command.run(&client, format).await?,
             Command::Events(options) => options.run().await?,
-            Command::Check(options) => return Ok(options.run().await),
+            Command::Enc(options) => options.run().await?,
+            Command::Token(command) => command.run().await?,
+            Command::User(command) => command.run().await?,
             Command::Ca(command) => command.run().await?,
-            Command::Workflow(command) => return command.run().await,
-            Command::Token(TokenCommand::Create { data, name, access }) => {
-                let (services, _) = data.open().await?;
-                println!("{}", services.create_token(&Actor::CommandLine, &name, access).await?);
-            }
-            Command::Cert(CertCommand::Issue { name, data, out, alt_names, lifetime }) => {
-                issue_into(&data.open().await?.0, &name, &alt_names, lifetime, &out).await?;
-            }
+            Command::Backup { file, data } => backup::make(&data.read()?.0, &file).await?,
+            Command::Restore { file, data } => backup::restore(&data.read()?.0, &file).await?,
+            Command::Config => print(config::SAMPLE)?,
+            Command::Completions { shell } => about::completions(shell)?,
+            Command::Man { out } => about::manual(out.as_deref())?,
+            Command::Routes => about::routes()?,
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-pub async fn issue_into(
-    services: &thenward_services::Services,
-    name: &str,
-    alt_names: &[String],
-    lifetime: Option<Length>,
-    out: &Path,
-) -> anyhow::Result<()> {
-    // First, so that no certificate is issued whose key cannot be kept.
-    crate::data::create_folder(out)?;
-    if out.join("key.pem").exists() {
-        return Err(anyhow!("{} already holds a key.pem. Choose another folder, or remove it", out.display()));
-    }
-    write_file(&out.join("ca.pem"), services.authority().chain(), 0o644)?;
-    let issued = services
-        .issue_certificate(&Actor::CommandLine, &name.to_ascii_lowercase(), alt_names, lifetime.map(Into::into))
-        .await?;
-    write_file(&out.join("key.pem"), &issued.key, 0o600)?;
-    write_file(&out.join("cert.pem"), &issued.certificate, 0o644)
-}
-
-fn access(text: &str) -> Result<Access, &'static str> {
-    text.to_ascii_lowercase().parse().map_err(|_| "use viewer, operator, signer or admin")
 }
 
 fn start_logging(format: LogFormat, level: &str) {

@@ -4,25 +4,21 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
 use reqwest::{Method, header};
 use thenward_model::checker::{self, Library, MAX_FILE_BYTES};
-use thenward_model::execution::{Execution, ExecutionState};
+use thenward_model::execution::{Execution, ExecutionId};
 use thenward_model::name::NameKind;
-use thenward_model::start::Start;
-use thenward_model::workflow::{Problem, as_text};
+use thenward_model::workflow::{Problem, WorkflowSummary, as_text};
 
 use super::client::{Client, Refusal};
-
-const POLL: Duration = Duration::from_millis(500);
-/// An execution outlives a restart of the server, so waiting for one does too.
-const LONGEST_OUTAGE: Duration = Duration::from_secs(300);
+use super::output::{Format, headed, print, time};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// List the saved workflows
+    List,
     /// Find every problem in these files, with no server. They may extend and run each other
     Check {
         #[arg(required = true)]
@@ -32,41 +28,28 @@ pub enum Command {
     Apply {
         #[arg(required = true)]
         files: Vec<PathBuf>,
-        #[command(flatten)]
-        client: Client,
     },
     /// Print a workflow's file
     Export {
         #[arg(value_parser = name)]
         name: String,
-        #[command(flatten)]
-        client: Client,
     },
     /// Start a workflow, and print its execution's id
-    Run(Run),
-}
-
-#[derive(clap::Args)]
-pub struct Run {
-    #[arg(value_parser = name)]
-    name: String,
-    /// A parameter. NAME alone takes the environment variable of that name, which suits a secret
-    #[arg(long = "param", value_name = "NAME[=VALUE]")]
-    parameters: Vec<String>,
-    /// Run only what can say what it would change
-    #[arg(long)]
-    noop: bool,
-    /// Run each step's stop actions, dependants first
-    #[arg(long)]
-    reverse: bool,
-    /// A second run with the same key gives the first one's execution
-    #[arg(long, value_name = "KEY")]
-    idempotency_key: Option<String>,
-    /// Follow it to its end, and exit with 0 only if it succeeded
-    #[arg(long)]
-    wait: bool,
-    #[command(flatten)]
-    client: Client,
+    Run {
+        #[command(flatten)]
+        options: super::run::Options,
+        /// Follow it to its end, and exit with 0 only if it succeeded
+        #[arg(long)]
+        wait: bool,
+    },
+    /// List the newest executions
+    Executions { workflow: Option<String> },
+    /// Start no further node of an execution
+    Pause { execution: ExecutionId },
+    /// Continue a paused execution, or a failed one from where it stopped
+    Resume { execution: ExecutionId },
+    /// Stop an execution's jobs, and run its clean-up
+    Cancel { execution: ExecutionId },
 }
 
 struct Source {
@@ -76,25 +59,59 @@ struct Source {
 }
 
 impl Command {
-    pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let is_good = match self {
-            Self::Check { files } => check(&read_all(&files)?),
-            Self::Apply { files, client } => apply(read_all(&files)?, &client).await?,
-            Self::Export { name, client } => {
-                print!(
-                    "{}",
-                    client
+    /// Answers whether all went well.
+    pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<bool> {
+        let control = async |id: ExecutionId, verb: &str| {
+            let execution: Execution = client.post(&format!("executions/{id}/{verb}"), &()).await?;
+            format.print(&execution, || executions(std::slice::from_ref(&execution)))
+        };
+        match self {
+            Self::Check { files } => return Ok(check(&read_all(&files)?)),
+            Self::Apply { files } => return apply(read_all(&files)?, client).await,
+            Self::Run { options, wait } => return options.run(wait, client, format).await,
+            Self::List => {
+                let all: Vec<WorkflowSummary> = client.all("workflows", &()).await?;
+                format.print(&all, || headed(&["NAME", "VERSION", "LAST", "DESCRIPTION"], &all, summary))?;
+            }
+            Self::Export { name } => {
+                print(
+                    &client
                         .send(Method::GET, &format!("workflows/{name}?format=yaml"), |request| request)
                         .await?
                         .text()
-                        .await?
-                );
-                true
+                        .await?,
+                )?;
             }
-            Self::Run(run) => start(run).await?,
-        };
-        Ok(if is_good { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+            Self::Executions { workflow } => {
+                let newest =
+                    client.send(Method::GET, "executions", |request| request.query(&[("workflow", workflow)])).await?;
+                let newest: thenward_model::list::List<Execution> = client.read(newest).await?;
+                format.print(&newest.items, || executions(&newest.items))?;
+            }
+            Self::Pause { execution } => control(execution, "pause").await?,
+            Self::Resume { execution } => control(execution, "resume").await?,
+            Self::Cancel { execution } => control(execution, "cancel").await?,
+        }
+        Ok(true)
     }
+}
+
+fn summary(it: &WorkflowSummary) -> Vec<String> {
+    let last = it.last_state.map(|state| state.to_string()).unwrap_or_default();
+    vec![it.name.clone(), it.version.to_string(), last, it.description.clone().unwrap_or_default()]
+}
+
+fn executions(all: &[Execution]) -> String {
+    let row = |it: &Execution| {
+        vec![
+            it.id.to_string(),
+            it.workflow.clone(),
+            it.state.to_string(),
+            time(Some(it.started_at)),
+            it.started_by.clone(),
+        ]
+    };
+    headed(&["ID", "WORKFLOW", "STATE", "STARTED", "BY"], all, row)
 }
 
 fn name(text: &str) -> Result<String, thenward_model::name::InvalidName> {
@@ -169,61 +186,4 @@ async fn apply(mut sources: Vec<Source>, client: &Client) -> anyhow::Result<bool
         }
     }
     Ok(true)
-}
-
-async fn start(Run { name, parameters, noop, reverse, idempotency_key, wait, client }: Run) -> anyhow::Result<bool> {
-    let parameter = |given: &String| match given.split_once('=') {
-        Some((name, value)) => Ok((name.to_owned(), value.into())),
-        None => std::env::var(given)
-            .map(|value| (given.clone(), value.into()))
-            .map_err(|_| anyhow!("--param {given} has no value, and no variable has that name")),
-    };
-    let start = Start {
-        parameters: parameters.iter().map(parameter).collect::<anyhow::Result<_>>()?,
-        noop,
-        reverse,
-        ..Start::default()
-    };
-    let prepare = |request: reqwest::RequestBuilder| {
-        idempotency_key.into_iter().fold(request.json(&start), |request, key| request.header("idempotency-key", key))
-    };
-    let execution: Execution =
-        client.send(Method::POST, &format!("workflows/{name}/executions"), prepare).await?.json().await?;
-    println!("{}", execution.id);
-    eprintln!("{}", client.url(&format!("executions/{}", execution.id)));
-    if wait { follow(execution, &client).await } else { Ok(true) }
-}
-
-async fn follow(mut execution: Execution, client: &Client) -> anyhow::Result<bool> {
-    let (mut said, mut heard_at) = (HashMap::new(), Instant::now());
-    loop {
-        let steps = execution.steps.iter().map(|step| (step.name.clone(), step.state.to_string(), &step.reason));
-        for (subject, state, reason) in
-            steps.chain([(format!("#{}", execution.id), execution.state.to_string(), &execution.reason)])
-        {
-            // What a node wrote must not be able to steer the terminal.
-            let reason = reason
-                .as_ref()
-                .map(|reason| format!(". {}", reason.replace(char::is_control, " ")))
-                .unwrap_or_default();
-            let line = format!("{subject}: {state}{reason}");
-            if said.insert(subject, line.clone()).as_ref() != Some(&line) {
-                eprintln!("{line}");
-            }
-        }
-        if execution.state.has_ended() {
-            return Ok(execution.state == ExecutionState::Succeeded);
-        }
-        tokio::time::sleep(POLL).await;
-        match client.send(Method::GET, &format!("executions/{}", execution.id), |request| request).await {
-            Ok(response) => (execution, heard_at) = (response.json().await.unwrap_or(execution), Instant::now()),
-            Err(error)
-                if heard_at.elapsed() > LONGEST_OUTAGE
-                    || error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.status < 500) =>
-            {
-                return Err(error);
-            }
-            Err(_) => {}
-        }
-    }
 }

@@ -14,6 +14,7 @@ use thenward_model::list::Paging;
 use thenward_services::{Actor, RoleEdit, Services, secret};
 
 use self::fleet::Fleet;
+use crate::config::Config;
 use crate::data::Data;
 use crate::operator::Demo;
 use crate::serve::{self, Server};
@@ -52,17 +53,10 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
     let link_secret = secret::generate();
     let data = Data { folder: folder.clone(), database_url: None, key_passphrase_file: None };
-    let serving = serve::Options {
-        data,
-        listen: options.listen,
-        fleet_listen: options.fleet_listen,
-        server_names: Vec::new(),
-        compilers: Vec::new(),
-        readers: Vec::new(),
-        config: None,
-        max_runs: None,
-    };
-    let server = Server::start(serving, Some(Demo { secret: link_secret.clone(), user: USER, banner: BANNER })).await?;
+    let mut config = Config::default();
+    (config.server.listen, config.server.fleet_listen) = (Some(options.listen), Some(options.fleet_listen));
+    let server =
+        Server::start(data, config, Some(Demo { secret: link_secret.clone(), user: USER, banner: BANNER })).await?;
     history::make_up(&server.services).await?;
     let fleet = Fleet::start(&server, &folder).await?;
     let last_event = server.services.last_event_id(&Actor::CommandLine).await?;
@@ -83,8 +77,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 /// On the first start: the user, the roles, the workflows, and a first run so that the pages have something to show.
 async fn furnish(services: &Services) -> anyhow::Result<()> {
     let Some(setup) = services.open_setup(&Actor::CommandLine).await? else { return Ok(()) };
-    let user = services.create_first_admin(&setup, USER, secret::generate()).await?;
-    let actor = services.actor_of_user(user).await?;
+    let here = std::net::Ipv4Addr::LOCALHOST.into();
+    let ticket = services.create_first_admin(here, &setup, USER, secret::generate()).await?;
+    let actor = services.actor_of_ticket(ticket, here).await?;
     for (name, source) in WORKFLOWS {
         services.save_workflow(&actor, name, source, None).await?;
     }

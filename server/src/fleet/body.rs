@@ -8,13 +8,12 @@ use axum::http::{HeaderMap, StatusCode, header};
 use flate2::write::MultiGzDecoder;
 use futures_util::StreamExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::{Instant, timeout_at};
 
 use crate::operator::ApiError;
 
 pub const LARGE_AT_ONCE: usize = 4;
 const LARGE_BYTES: usize = 2 << 20;
-const TIME_TO_SEND: Duration = Duration::from_secs(120);
+pub const TIME_TO_SEND: Duration = Duration::from_secs(120);
 /// A refused sender hears why only once it has finished, so this many limits' worth is read and dropped.
 const PATIENCE_IN_LIMITS: usize = 8;
 
@@ -40,7 +39,7 @@ pub async fn read<'a>(headers: &HeaderMap, body: Body, limit: usize, large_bodie
     let bytes = Vec::with_capacity(expected.unwrap_or(0).min(LARGE_BYTES));
     let (mut sink, mut permit, mut fault) = (Bounded { bytes, limit, is_exceeded: false }, None, None);
     let encoding = text(header::CONTENT_ENCODING.as_str()).filter(|encoding| encoding != "identity");
-    let (mut chunks, deadline, mut sent) = (body.into_data_stream(), Instant::now() + TIME_TO_SEND, 0);
+    let (mut chunks, mut sent) = (body.into_data_stream(), 0);
     let mut writer = match encoding.as_deref() {
         Some("gzip") => Writer::Gzip(Box::new(MultiGzDecoder::new(&mut sink))),
         other => {
@@ -52,10 +51,10 @@ pub async fn read<'a>(headers: &HeaderMap, body: Body, limit: usize, large_bodie
     };
     let broken = |why: String| Some(ApiError::new(StatusCode::BAD_REQUEST, format!("The body cannot be read: {why}")));
     while sent <= limit * PATIENCE_IN_LIMITS {
-        let chunk = match timeout_at(deadline, chunks.next()).await {
-            Ok(Some(Ok(chunk))) => chunk,
-            Ok(None) => break,
-            Ok(Some(Err(_))) | Err(_) => {
+        let chunk = match chunks.next().await {
+            Some(Ok(chunk)) => chunk,
+            None => break,
+            Some(Err(_)) => {
                 fault = fault.or(broken(format!("it was cut off, or took over {} s", TIME_TO_SEND.as_secs())));
                 break;
             }

@@ -15,19 +15,24 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
+use futures_util::FutureExt;
 use thenward_model::protocol;
 use thenward_model::role::Classification;
 use thenward_services::{Actor, Conductor, Error, Services};
 use tokio::sync::Semaphore;
 
-use crate::listener::{Caller, Lifetime};
+use crate::config::Config;
+use crate::listener::{Caller, Door, Greeter, Lifetime, PATIENCE};
 use crate::operator::ApiError;
 
 /// Followed by a node's name.
 pub const CLASSIFIER_PATH: &str = "/classifier/v1";
 
+/// Connected agents come on top of these.
+const MAX_CONNECTIONS: usize = 8000;
+
 #[derive(Clone)]
-struct Fleet {
+pub struct Fleet {
     services: Services,
     conductor: Conductor,
     lifetime: Lifetime,
@@ -42,8 +47,28 @@ struct Holder(Actor);
 /// In plain text, which Puppet and the agent print as it is.
 struct Refusal(ApiError);
 
-pub fn router(services: Services, conductor: Conductor, lifetime: Lifetime, config: &crate::config::Config) -> Router {
+pub async fn door(
+    services: Services,
+    conductor: Conductor,
+    lifetime: Lifetime,
+    config: &Config,
+    tls: tokio_rustls::TlsAcceptor,
+) -> anyhow::Result<Door> {
+    let greeter = services.restored_from().await?.map(|since| recogniser(services.clone(), since));
     let [large_from_compilers, large_from_chef] = [(); 2].map(|()| Semaphore::new(body::LARGE_AT_ONCE).into());
+    let router =
+        routes(config).with_state(Fleet { services, conductor, lifetime, large_from_compilers, large_from_chef });
+    Ok(Door {
+        router,
+        tls: Some(tls),
+        greeter,
+        max_connections: MAX_CONNECTIONS,
+        patience: PATIENCE,
+        time_for_body: body::TIME_TO_SEND,
+    })
+}
+
+pub fn routes(config: &Config) -> Router<Fleet> {
     Router::new()
         .nest("/puppet-ca/v1", puppet_ca::router())
         .nest(protocol::BOOTSTRAP_PATH, bootstrap::router(config.bootstrap.agent.clone()))
@@ -52,7 +77,14 @@ pub fn router(services: Services, conductor: Conductor, lifetime: Lifetime, conf
         .route(&format!("{CLASSIFIER_PATH}/{{name}}"), get(classify))
         .route(&format!("{}/{{name}}", protocol::PATH), get(agents::connect))
         .route(protocol::IMAGE_PATH, get(agents::image_use))
-        .with_state(Fleet { services, conductor, lifetime, large_from_compilers, large_from_chef })
+}
+
+/// For the certificates that were signed after the backup that this database came from.
+fn recogniser(services: Services, since: chrono::DateTime<chrono::Utc>) -> Greeter {
+    Box::new(move |der| {
+        let services = services.clone();
+        async move { services.recognise_certificate(&der, since).await.unwrap_or_else(|error| error.log()) }.boxed()
+    })
 }
 
 async fn classify(
@@ -67,8 +99,8 @@ impl FromRequestParts<Fleet> for Holder {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, fleet: &Fleet) -> Result<Self, Refusal> {
-        let peer = parts.extensions.get::<Caller>().and_then(|caller| caller.certificate.as_ref());
-        Ok(Self(fleet.services.actor_of_peer(peer).await?))
+        let caller = Caller::of(parts)?;
+        Ok(Self(fleet.services.actor_of_peer(caller.certificate.as_ref(), caller.address).await?))
     }
 }
 

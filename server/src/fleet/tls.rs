@@ -1,7 +1,6 @@
 //! Which certificate the fleet listener shows, and whose it accepts.
 
-use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{anyhow, ensure};
 use chrono::{DateTime, Utc};
@@ -16,6 +15,7 @@ use thenward_services::{Services, SiteFiles};
 use tokio_rustls::TlsAcceptor;
 
 use crate::config::{SiteCa, read_text};
+use crate::tls::{certificates, identity, lock};
 
 pub struct Identities {
     services: Services,
@@ -68,11 +68,7 @@ impl Identities {
             return Ok(());
         }
         chain.extend(authorities.into_iter().filter(|authority| !chain.contains(authority)).collect::<Vec<_>>());
-        let key = PrivateKeyDer::from_pem_slice(read_text(key_file)?.as_bytes());
-        let key = key.map_err(|_| anyhow!("{} holds no unencrypted key in PEM form", key_file.display()))?;
-        let mismatch = |error| anyhow!("{} does not go with {}: {error}", key_file.display(), cert_file.display());
-        *lock(&self.site) =
-            Some((text, CertifiedKey::from_der(chain, key, &crypto_provider()).map_err(mismatch)?.into()));
+        *lock(&self.site) = Some((text, identity(chain, cert_file, key_file)?));
         Ok(())
     }
 
@@ -119,14 +115,4 @@ impl std::fmt::Debug for Identities {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.debug_struct("Identities").finish_non_exhaustive()
     }
-}
-
-fn certificates(path: &Path, text: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let found: Vec<_> = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<_, _>>().unwrap_or_default();
-    ensure!(!found.is_empty(), "{} holds no certificate in PEM form", path.display());
-    Ok(found)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use thenward_app::{Backend, Failure, Viewer};
+use thenward_model::access::{Permission, Rights};
+use thenward_model::account::{ApiToken, ApiTokenRequest, User};
+use thenward_model::audit::{AuditEntry, AuditFilter};
 use thenward_model::automation::{Automation, TriggerStatus, TriggerTrial};
 use thenward_model::catalog::{Exchange, Resource};
 use thenward_model::certificate::{
@@ -78,27 +81,35 @@ macro_rules! ask {
     };
 }
 
+impl Visit {
+    async fn add_fleet_wide(&self, viewer: &mut Viewer) -> Result<()> {
+        let (services, waiting) = (&self.site.services, CertificateFilter::in_state(CertificateState::Requested));
+        viewer.waiting_requests = ask!(self.certificates(&waiting, &Paging::first(1)))?.total;
+        viewer.automation = ask!(self.automation())?;
+        viewer.banners.extend(services.following(&self.actor).map_err(failure)?.and_then(import_banner));
+        let trouble = services.remote_status().and_then(|remote| remote.error);
+        viewer.banners.extend(trouble.map(|error| format!("The site’s CA cannot be read. {error}")));
+        Ok(())
+    }
+
+    async fn admit(&self, ticket: thenward_services::Result<thenward_services::Ticket>) -> Result<()> {
+        begin_session(&self.session, ticket.map_err(failure)?).await.map_err(failure)
+    }
+}
+
 #[async_trait::async_trait]
 impl Backend for Visit {
     async fn viewer(&self) -> Result<Viewer> {
-        let waiting_requests =
-            ask!(self.certificates(&CertificateFilter::in_state(CertificateState::Requested), &Paging::first(1)))?
-                .total;
-        let Actor::Known(identity) = self.actor.clone() else { return Err(Failure::new(401, "Sign in")) };
+        let Actor::Known { identity, .. } = self.actor.clone() else { return Err(Failure::new(401, "Sign in")) };
         let banners = [self.site.demo.as_ref().map(|demo| demo.banner), (!ASSETS.has_bundle).then_some(NO_BUNDLE)];
-        let banners = banners.into_iter().flatten().map(str::to_owned);
-        let banners = banners
-            .chain(self.site.services.following(&self.actor).map_err(failure)?.and_then(import_banner))
-            .chain(
-                self.site
-                    .services
-                    .remote_status()
-                    .and_then(|remote| remote.error)
-                    .map(|error| format!("The site’s CA cannot be read. {error}")),
-            )
-            .collect();
-        let (fleet_url, automation) = (self.site.fleet_url.clone(), ask!(self.automation())?);
-        Ok(Viewer { identity, waiting_requests, fleet_url, banners, automation })
+        let (banners, fleet_url) =
+            (banners.into_iter().flatten().map(str::to_owned).collect(), self.site.fleet_url.clone());
+        let mut viewer =
+            Viewer { identity, fleet_url, banners, waiting_requests: 0, automation: Automation::default() };
+        if self.actor.may(Permission::Read) {
+            self.add_fleet_wide(&mut viewer).await?;
+        }
+        Ok(viewer)
     }
 
     async fn needs_setup(&self) -> Result<bool> {
@@ -106,13 +117,71 @@ impl Backend for Visit {
     }
 
     async fn create_first_admin(&self, secret: &str, name: &str, password: String) -> Result<()> {
-        let user = self.site.services.create_first_admin(secret, name, password).await.map_err(failure)?;
-        begin_session(&self.session, user).await.map_err(failure)
+        self.admit(self.site.services.create_first_admin(self.address, secret, name, password).await).await
+    }
+
+    fn oidc_label(&self) -> Option<String> {
+        self.site.oidc.as_ref().map(|provider| provider.label().to_owned())
     }
 
     async fn sign_in(&self, name: &str, password: String) -> Result<()> {
-        let user = self.site.services.sign_in(self.address, name, password).await.map_err(failure)?;
-        begin_session(&self.session, user).await.map_err(failure)
+        self.admit(self.site.services.sign_in(self.address, name, password).await).await
+    }
+
+    async fn invitee(&self, secret: &str) -> Result<String> {
+        self.site.services.invitee(secret).await.map_err(failure)
+    }
+
+    async fn choose_password(&self, secret: &str, password: String) -> Result<()> {
+        self.admit(self.site.services.choose_password(self.address, secret, password).await).await
+    }
+
+    async fn change_password(&self, current: String, password: String) -> Result<()> {
+        self.admit(self.site.services.change_password(&self.actor, current, password).await).await
+    }
+
+    async fn users(&self) -> Result<Vec<User>> {
+        ask!(self.users())
+    }
+
+    async fn put_user(&self, name: &str, rights: Rights) -> Result<User> {
+        ask!(self.put_user(name, rights))
+    }
+
+    async fn reset_user(&self, name: &str) -> Result<User> {
+        ask!(self.reset_user(name))
+    }
+
+    async fn remove_user(&self, name: &str) -> Result<()> {
+        ask!(self.remove_user(name))
+    }
+
+    async fn tokens(&self, paging: Paging) -> Result<List<ApiToken>> {
+        ask!(self.tokens(&paging))
+    }
+
+    async fn create_token(&self, asked: &ApiTokenRequest) -> Result<ApiToken> {
+        ask!(self.create_token(asked))
+    }
+
+    async fn revoke_token(&self, id: i64) -> Result<ApiToken> {
+        ask!(self.revoke_token(id))
+    }
+
+    async fn audit(&self, filter: &AuditFilter, paging: Paging) -> Result<List<AuditEntry>> {
+        ask!(self.audit(filter, &paging))
+    }
+
+    fn openapi(&self) -> &'static Value {
+        &super::api::DOCUMENT
+    }
+
+    fn diff(&self, before: &str, after: &str) -> String {
+        thenward_services::diff(before, after)
+    }
+
+    async fn may_write_workflow(&self, name: &str) -> Result<bool> {
+        ask!(self.may_write_workflow(name))
     }
 
     async fn sign_out(&self) -> Result<()> {

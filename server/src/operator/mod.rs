@@ -5,6 +5,8 @@ mod assets;
 mod auth;
 mod backend;
 mod guard;
+mod metrics;
+mod oidc;
 mod pages;
 mod sessions;
 
@@ -18,16 +20,23 @@ use thenward_store::Store;
 
 pub use self::api::ApiError;
 pub use self::assets::{ASSETS, NO_BUNDLE};
-use crate::listener::Lifetime;
+use crate::config::Config;
+use crate::config::web::{Network, Web};
+use crate::listener::{Door, Lifetime, PATIENCE};
 
 /// A workflow file at its own limit still fits when a form has encoded it.
 const MAX_BODY_BYTES: usize = 1 << 20;
+const MAX_CONNECTIONS: usize = 2000;
 
 pub struct Site {
-    pub services: Services,
-    pub fleet_url: String,
-    pub demo: Option<Demo>,
-    pub lifetime: Lifetime,
+    services: Services,
+    fleet_url: String,
+    /// Whether browsers reach it by HTTPS, here or at a proxy.
+    is_secure: bool,
+    proxies: Vec<Network>,
+    oidc: Option<oidc::Provider>,
+    demo: Option<Demo>,
+    lifetime: Lifetime,
 }
 
 pub struct Demo {
@@ -39,19 +48,56 @@ pub struct Demo {
 
 type Shared = State<Arc<Site>>;
 
-pub fn router(site: Site, store: Store) -> Router {
+impl Site {
+    pub fn new(
+        services: &Services,
+        config: &Config,
+        [url, fleet_url]: [&str; 2],
+        demo: Option<Demo>,
+        lifetime: &Lifetime,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            services: services.clone(),
+            fleet_url: fleet_url.to_owned(),
+            is_secure: url.starts_with("https:"),
+            proxies: config.web.proxies.clone(),
+            oidc: config.oidc.clone().map(|settings| oidc::Provider::new(settings, url)).transpose()?,
+            demo,
+            lifetime: lifetime.clone(),
+        })
+    }
+}
+
+pub fn door(site: Site, store: Store, web: &Web) -> anyhow::Result<Door> {
     any_spawner::Executor::init_tokio().ok();
+    let (site, patience) = (Arc::new(site), web.patience.map_or(PATIENCE, |length| length.0));
+    let router = routes()
+        .layer(sessions::layer(store, site.is_secure))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(middleware::from_fn_with_state(site.clone(), guard::protect))
+        .with_state(site);
+    let max_connections = web.max_connections.map_or(MAX_CONNECTIONS, |most| most.get() as usize);
+    Ok(Door {
+        router,
+        tls: crate::tls::for_operators(web)?,
+        greeter: None,
+        max_connections,
+        patience,
+        time_for_body: patience,
+    })
+}
+
+pub fn routes() -> Router<Arc<Site>> {
     Router::new()
         .merge(api::router())
         .route("/actions/{name}", post(pages::act))
         .route("/demo", get(auth::enter_demo))
-        .fallback(get(pages::render))
-        .layer(sessions::layer(store))
+        .route(oidc::START_PATH, get(oidc::start))
+        .route(oidc::CALLBACK_PATH, get(oidc::finish))
         .route("/assets/{version}/{name}", get(assets::serve))
         .route("/healthz", get(health))
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .layer(middleware::from_fn(guard::protect))
-        .with_state(Arc::new(site))
+        .route("/metrics", get(metrics::serve))
+        .fallback(get(pages::render))
 }
 
 async fn health(State(site): Shared) -> Result<&'static str, ApiError> {

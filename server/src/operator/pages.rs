@@ -3,21 +3,20 @@
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::{FromRequestParts, Request};
+use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
-use leptos::prelude::provide_context;
+use leptos::prelude::{provide_context, use_context};
 use thenward_app::{Backend, Failure};
 use thenward_services::Actor;
 
-use super::auth::Who;
+use super::auth::Credentials;
 use super::backend::Visit;
-use super::guard::mentions;
+use super::guard::{mentions, policy_with_scripts};
 use super::{ASSETS, ApiError, MAX_BODY_BYTES, Site};
-use crate::listener::Caller;
 
-const OPEN_PAGES: [&str; 2] = ["/sign-in", "/setup"];
+const OPEN_PAGES: [&str; 3] = ["/sign-in", "/setup", "/welcome"];
 
 pub async fn render(visit: Visit, request: Request) -> Response {
     let uri = request.uri();
@@ -26,7 +25,18 @@ pub async fn render(visit: Visit, request: Request) -> Response {
         let next = form_urlencoded::Serializer::new(String::new()).append_pair("next", &uri.to_string()).finish();
         return Redirect::to(&if uri == "/" { "/sign-in".into() } else { format!("/sign-in?{next}") }).into_response();
     }
-    leptos_axum::render_app_async_with_context(providing(visit), || thenward_app::document(ASSETS))(request).await
+    let page = || {
+        allow_own_scripts();
+        thenward_app::document(ASSETS)
+    };
+    leptos_axum::render_app_async_with_context(providing(visit), page)(request).await
+}
+
+/// Without it the guard's policy stands, which allows none.
+fn allow_own_scripts() -> Option<()> {
+    let policy = policy_with_scripts(&leptos::nonce::use_nonce()?).try_into().ok()?;
+    use_context::<leptos_axum::ResponseOptions>()
+        .map(|response| response.insert_header(header::CONTENT_SECURITY_POLICY, policy))
 }
 
 pub async fn act(visit: Visit, request: Request) -> Result<Response, ApiError> {
@@ -35,13 +45,9 @@ pub async fn act(visit: Visit, request: Request) -> Result<Response, ApiError> {
     let came_from = head.headers.get(header::REFERER).cloned();
     // Leptos would answer a plain form's failure with a redirect, which loses what was typed.
     head.headers.remove(header::ACCEPT);
-    let answer = match axum::body::to_bytes(body, MAX_BODY_BYTES).await {
-        Ok(body) => {
-            let request = Request::from_parts(head, Body::from(body));
-            leptos_axum::handle_server_fns_with_context(providing(visit), request).await.into_response()
-        }
-        Err(_) => return Err(ApiError::too_large()),
-    };
+    let super::api::Body(body) = super::api::Body::from_request(Request::from_parts(head.clone(), body), &()).await?;
+    let request = Request::from_parts(head, Body::from(body));
+    let answer = leptos_axum::handle_server_fns_with_context(providing(visit), request).await.into_response();
 
     let (mut head, mut body) = answer.into_parts();
     if head.status.is_success() {
@@ -76,10 +82,8 @@ impl FromRequestParts<Arc<Site>> for Visit {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, site: &Arc<Site>) -> Result<Self, ApiError> {
-        let Who(actor) = Who::from_request_parts(parts, site).await?;
-        let layers = parts.extensions.get().cloned().zip(parts.extensions.get::<Caller>());
-        let (session, caller) =
-            layers.ok_or_else(|| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "A layer is missing"))?;
-        Ok(Self { site: site.clone(), actor, session, address: caller.address })
+        let credentials = Credentials::from_request_parts(parts, site).await?;
+        let (actor, Credentials { session, address, .. }) = (credentials.actor(site).await?, credentials);
+        Ok(Self { site: site.clone(), actor, session, address })
     }
 }

@@ -15,10 +15,11 @@ const LIFETIME: time::Duration = time::Duration::hours(24);
 #[derive(Clone)]
 pub struct Sessions(Store);
 
-pub fn layer(store: Store) -> SessionManagerLayer<Sessions> {
-    let layer = SessionManagerLayer::new(Sessions(store)).with_name("thenward").with_same_site(SameSite::Lax);
-    // This listener speaks plain HTTP, over which a browser would not send a secure cookie.
-    layer.with_secure(false).with_expiry(Expiry::OnInactivity(LIFETIME))
+pub fn layer(store: Store, is_secure: bool) -> SessionManagerLayer<Sessions> {
+    // A browser lets no other host of the domain set a cookie of this name.
+    let name = if is_secure { "__Host-thenward" } else { "thenward" };
+    let layer = SessionManagerLayer::new(Sessions(store)).with_name(name).with_same_site(SameSite::Lax);
+    layer.with_secure(is_secure).with_expiry(Expiry::OnInactivity(LIFETIME))
 }
 
 #[async_trait::async_trait]

@@ -4,10 +4,11 @@
 #[macro_use]
 mod harness;
 
-mod accounts;
+mod access;
 mod actions;
 mod api;
 mod automation;
+mod backup;
 mod ca;
 mod chef;
 mod command_line;
@@ -19,9 +20,13 @@ mod following;
 mod ingest;
 mod inventory;
 mod jobs;
+mod licences;
 mod machines;
+mod operations;
 #[cfg(feature = "lab")]
 mod puppet;
+#[cfg(feature = "lab")]
+mod puppet_module;
 #[cfg(feature = "lab")]
 mod puppet_server;
 mod queries;

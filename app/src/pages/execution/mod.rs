@@ -54,7 +54,7 @@ pub fn ExecutionPage() -> impl IntoView {
     let (step, control, answer) =
         (query::<String>("step"), ServerAction::<ControlExecution>::new(), ServerAction::<AnswerStep>::new());
     let content = move |ExecutionView { viewer, execution, workflow, layout, causes }| {
-        let may_act = viewer.may(Permission::Operate);
+        let may_act = viewer.may(Permission::Run);
         let controls = may_act.then(|| controls(&execution, &workflow, control));
         let chosen = step.get();
         let picture = graph::picture("The workflow’s steps", &workflow.steps, &layout, |position| {

@@ -16,7 +16,7 @@ async fn read_step_nodes(
     use thenward_model::execution::ExecutionState::{Cancelled, Succeeded};
     let is_over = matches!(backend().execution(id).await?.state, Succeeded | Cancelled);
     Ok((
-        backend().viewer().await?.may(Permission::Operate) && !is_over,
+        backend().viewer().await?.may(Permission::Run) && !is_over,
         backend().step_nodes(id, step.as_deref(), state, Paging { limit: Some(50), cursor }).await?,
     ))
 }

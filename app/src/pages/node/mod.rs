@@ -132,7 +132,7 @@ fn actions(
     let (selector, name, Choice { role, environment }) =
         (selector_for("name", Some(&node.name)), node.name.clone(), pin.clone());
     let open = node.role.as_deref().unwrap_or(thenward_model::timeline::NO_ROLE);
-    let may_act = viewer.may(Permission::Operate) && tombstone.is_none();
+    let may_act = viewer.may(Permission::Run) && tombstone.is_none();
     let decommission = may_act
         .then(|| view! { <a class="button" href=format!("{}/decommission", node_path(&name))>"Decommission…"</a> });
     let events = link("/events", &[("node", &name)]);

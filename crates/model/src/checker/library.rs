@@ -24,6 +24,11 @@ impl Library {
         let names = calls.chain([&document["extends"]]).map(crate::workflow::as_text);
         names.filter(|name| NameKind::Workflow.check(name).is_ok()).collect()
     }
+
+    /// The workflow that a file extends.
+    pub fn base_of(source: &str) -> Option<String> {
+        Some(crate::workflow::as_text(&to_json(source).ok()?["extends"])).filter(|name| !name.is_empty())
+    }
 }
 
 /// The files that are being read, each for the one before it.

@@ -1,99 +1,42 @@
-//! Users and tokens.
+//! Users, their sessions, and tokens.
 
 mod password;
 pub mod secret;
+mod sessions;
+mod tokens;
+mod users;
 
-use std::net::IpAddr;
-
-use thenward_model::access::{Access, Identity, Permission};
-use thenward_model::event::{Happening, Subject};
+use thenward_model::access::{Access, Rights};
 use thenward_model::name::NameKind;
-use thenward_model::text::shorten;
+use thenward_model::selector::Selector;
 
-use crate::{Actor, Error, Result, Services};
+pub use self::sessions::{Ticket, Vouched};
+use crate::{Error, Result};
 
-const SETUP_DIGEST: &str = "setup_digest";
-/// Lets secret scanners and people recognise a token.
-const TOKEN_PREFIX: &str = "thw_";
+const MAX_NAMED_WORKFLOWS: usize = 200;
+/// It is added to every selector that the user runs.
+const MAX_LIMIT_BYTES: usize = 4 << 10;
 
-impl Services {
-    /// While there is no user, a new secret that lets its holder create the first admin.
-    pub async fn open_setup(&self, actor: &Actor) -> Result<Option<String>> {
-        actor.require(Permission::Administer)?;
-        let mut write = self.store.write().await?;
-        if write.users_count().await? > 0 {
-            return Ok(None);
+pub fn check_rights(rights: &Rights) -> Result<()> {
+    let refuse = |why: String| Err(Error::Invalid(why));
+    if rights.is_limited() && !matches!(rights.access, Access::Viewer | Access::Operator) {
+        return refuse("Only a viewer or an operator can be limited to nodes or workflows".into());
+    }
+    if let Some(nodes) = &rights.nodes {
+        if nodes.len() > MAX_LIMIT_BYTES || nodes.contains("{{") || nodes.contains("}}") {
+            return refuse(format!("“nodes” may have at most {MAX_LIMIT_BYTES} bytes, and no doubled braces"));
         }
-        let secret = secret::generate();
-        write.setting_put(SETUP_DIGEST, &secret::digest(&secret)).await?;
-        write.commit().await?;
-        Ok(Some(secret))
+        Selector::parse(nodes)?;
     }
-
-    pub async fn needs_setup(&self) -> Result<bool> {
-        Ok(self.store.read().users_count().await? == 0)
-    }
-
-    /// Gives the new user's id.
-    pub async fn create_first_admin(&self, setup_secret: &str, name: &str, password: String) -> Result<i64> {
-        let spent = || {
-            Error::Forbidden("This link has been used or replaced. The server prints a new one at each start until there is an admin".into())
-        };
-        if self.store.read().setting(SETUP_DIGEST).await? != Some(secret::digest(setup_secret)) {
-            return Err(spent());
+    match rights.workflows.as_deref().unwrap_or_default() {
+        names if names.len() > MAX_NAMED_WORKFLOWS => {
+            refuse(format!("“workflows” may name at most {MAX_NAMED_WORKFLOWS}"))
         }
-        let identity = Identity { name: name.trim().to_lowercase(), access: Access::Admin };
-        NameKind::User.check(&identity.name)?;
-        password::check_length(&password)?;
-        let hash = password::hash(password).await?;
-
-        let mut write = self.store.write().await?;
-        if write.users_count().await? > 0 {
-            return Err(spent());
-        }
-        let id = write.user_create(&identity, &hash).await?;
-        write.setting_put(SETUP_DIGEST, "").await?;
-        let event = Happening::new(Subject::User, "created", format!("{} is the first admin", identity.name));
-        write.events_append(Some(&identity.name), [event]).await?;
-        write.commit().await?;
-        Ok(id)
+        names => Ok(names.iter().try_for_each(|name| NameKind::Workflow.check(name))?),
     }
+}
 
-    /// Gives the user's id.
-    pub async fn sign_in(&self, source: IpAddr, name: &str, password: String) -> Result<i64> {
-        let name = shorten(name.trim(), 100).to_lowercase();
-        self.throttles.sign_in(source, &name)?;
-        let user = self.store.read().user_named(&name).await?;
-        let is_right = password::verify(password, user.as_ref().map(|user| user.password_hash.clone())).await?;
-        user.filter(|_| is_right)
-            .map(|user| user.id)
-            .ok_or(Error::Unauthenticated("That name and password do not match"))
-    }
-
-    pub async fn actor_of_user(&self, id: i64) -> Result<Actor> {
-        Ok(self.store.read().user(id).await?.map_or(Actor::Nobody, |user| Actor::Known(user.identity)))
-    }
-
-    pub async fn user_id(&self, actor: &Actor, name: &str) -> Result<Option<i64>> {
-        actor.require(Permission::Administer)?;
-        Ok(self.store.read().user_named(name).await?.map(|user| user.id))
-    }
-
-    pub async fn actor_of_token(&self, token: &str) -> Result<Actor> {
-        let identity = self.store.read().token(&secret::digest(token.trim())).await?;
-        identity.map(Actor::Known).ok_or(Error::Unauthenticated("That token is not known"))
-    }
-
-    /// Gives the token, which cannot be had again.
-    pub async fn create_token(&self, actor: &Actor, name: &str, access: Access) -> Result<String> {
-        let who = actor.require(Permission::Administer)?;
-        NameKind::Token.check(name)?;
-        let token = format!("{TOKEN_PREFIX}{}", secret::generate());
-        let mut write = self.store.write().await?;
-        write.token_create(name, access, &secret::digest(&token)).await?;
-        let event = Happening::new(Subject::Token, "created", format!("The token “{name}” has {access} access"));
-        write.events_append(Some(who), [event]).await?;
-        write.commit().await?;
-        Ok(token)
-    }
+fn user_name(typed: &str) -> Result<String> {
+    let name = typed.trim().to_lowercase();
+    Ok(NameKind::User.check(&name).map(|()| name)?)
 }

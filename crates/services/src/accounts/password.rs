@@ -12,12 +12,14 @@ const LENGTHS: std::ops::RangeInclusive<usize> = 10..=256;
 /// Each hash takes 19 MiB and a core.
 static HASHERS: Semaphore = Semaphore::const_new(2);
 
-pub fn check_length(password: &str) -> Result<()> {
+/// The hash to store for a new password.
+pub async fn choose(password: String) -> Result<String> {
     let refusal = || Error::Invalid(format!("A password has from {} to {} characters", LENGTHS.start(), LENGTHS.end()));
-    LENGTHS.contains(&password.chars().count()).then_some(()).ok_or_else(refusal)
+    LENGTHS.contains(&password.chars().count()).then_some(()).ok_or_else(refusal)?;
+    hash(password).await
 }
 
-pub async fn hash(password: String) -> Result<String> {
+async fn hash(password: String) -> Result<String> {
     let hashing = off_thread(move || {
         let salt = SaltString::encode_b64(&secret::generate().as_bytes()[..32])?;
         Argon2::default().hash_password(password.as_bytes(), &salt).map(|hash| hash.to_string())

@@ -11,11 +11,11 @@ use thenward_model::execution::ExecutionId;
 use thenward_model::selector::Selector;
 use thenward_model::start::Start;
 use thenward_model::text::duration;
-use thenward_model::workflow::{Trigger, Workflow};
+use thenward_model::workflow::Trigger;
 use thenward_store::{Db, Inputs, NewExecution, Origin, Reaction, TriggerRow, Write};
 use uuid::Uuid;
 
-use crate::executions::Driver;
+use crate::executions::{Driver, Runnable};
 use crate::{Actor, Error, Result, Services};
 
 /// A partition makes these doubtful.
@@ -192,24 +192,27 @@ impl Services {
         Ok(Some((counted + arrived as u32, needed)))
     }
 
-    async fn prepare_start(&self, name: &str, trigger: &Trigger) -> Result<Result<(Workflow, u32), String>> {
-        let (workflow, version) = match self.runnable(&Actor::CommandLine, name, &Start::default()).await {
+    async fn prepare_start(&self, name: &str, trigger: &Trigger) -> Result<Result<Runnable, String>> {
+        let runnable = match self.runnable(&Actor::CommandLine, name, &Start::default()).await {
             Err(Error::Problems(problems)) => {
                 return Ok(Err(problems.first().map(ToString::to_string).unwrap_or_default()));
             }
             found => found?,
         };
-        if let Ok(parameters) = workflow.bind(&trigger.parameters) {
-            self.preview_steps(&workflow, &parameters).await?;
+        if !runnable.saver_stands {
+            return Ok(Err("Whoever saved it no longer has the right to. Someone who has must save it again".into()));
         }
-        Ok(Ok((workflow, version)))
+        if let Ok(parameters) = runnable.workflow.bind(&trigger.parameters) {
+            self.preview_steps(&runnable.workflow, &parameters).await?;
+        }
+        Ok(Ok(runnable))
     }
 
     async fn start_workflow(
         &self,
         driver: &mut Driver<'_>,
         row: &mut TriggerRow,
-        (workflow, version): (Workflow, u32),
+        Runnable { workflow, version, limited_to, .. }: Runnable,
     ) -> Result<Result<(), String>> {
         let (waiting, mut bytes) = (driver.write.causes_nodes(&row.name).await?, 0);
         let fits = |(node, _): &&(String, i64)| {
@@ -231,7 +234,7 @@ impl Services {
             Ok(parameters) => parameters,
             Err(why) => return Ok(Err(why)),
         };
-        let origin = Origin { skips: self.disabled_nodes().await?, ..Origin::default() };
+        let origin = Origin { skips: self.disabled_nodes().await?, limited_to, ..Origin::default() };
         let new = NewExecution { workflow: Arc::new(workflow), version, parameters, origin, ..NewExecution::default() };
         if let Err(why) = self.launch(driver, row, new, before).await? {
             return Ok(Err(why));

@@ -18,10 +18,10 @@ use thenward_model::access::Permission;
 use thenward_model::automation::{Automation, Pause};
 use thenward_model::event::{Happening, Subject};
 use thenward_model::workflow::Trigger;
-use thenward_store::Db;
+use thenward_store::{Db, Write};
 
 pub use self::listeners::{Cache, Listeners};
-pub use self::triggers::replace_triggers;
+pub use self::triggers::{heard_within, replace_triggers};
 use crate::{Actor, Error, Result, Services};
 
 const PAUSE: &str = "automation_paused";
@@ -65,28 +65,27 @@ impl Services {
 
     /// Events go on gathering. What is under way goes on too.
     pub async fn pause_automation(&self, actor: &Actor) -> Result<Automation> {
-        let (who, mut write) = (actor.require(Permission::Operate)?, self.store.write().await?);
-        if pause(&mut write).await?.is_none() {
-            let pause = Pause { by: who.to_owned(), at: write.now() };
-            write.setting_put(PAUSE, &pause).await?;
-            write
-                .events_append(Some(who), [Happening::new(Subject::Automation, "paused", "All automation was paused")])
-                .await?;
-        }
+        let (who, mut write) = (actor.require(Permission::Operate)?, self.write_for(actor).await?);
+        begin_pause(&mut write, who).await?;
         write.commit().await?;
         self.automation(actor).await
     }
 
     /// With `discard`, the events that have gathered start nothing.
     pub async fn resume_automation(&self, actor: &Actor, discard: bool) -> Result<Automation> {
-        let (who, mut write) = (actor.require(Permission::Operate)?, self.store.write().await?);
-        if pause(&mut write).await?.is_some() {
-            for mut row in write.triggers().await?.into_iter().filter(|_| discard) {
-                triggers::discard(&mut write, &mut row).await?;
+        let (who, mut write) = (actor.require(Permission::Operate)?, self.write_for(actor).await?);
+        if let Some(before) = pause(&mut write).await? {
+            if discard {
+                discard_gathered(&mut write).await?;
             }
             write.setting_put(PAUSE, &None::<Pause>).await?;
             let message = format!("Automation was resumed{}", if discard { ", without what had gathered" } else { "" });
-            write.events_append(Some(who), [Happening::new(Subject::Automation, "resumed", message)]).await?;
+            write
+                .events_append(
+                    Some(who),
+                    [Happening::new(Subject::Automation, "resumed", message).changing("automation", before, ())],
+                )
+                .await?;
         }
         write.commit().await?;
         self.automation(actor).await
@@ -110,6 +109,23 @@ impl Services {
             }
         }
     }
+}
+
+pub async fn begin_pause(write: &mut Write, who: &str) -> Result<()> {
+    if pause(write).await?.is_none() {
+        let pause = Pause { by: who.to_owned(), at: write.now() };
+        write.setting_put(PAUSE, &pause).await?;
+        let event = Happening::new(Subject::Automation, "paused", "All automation was paused");
+        write.events_append(Some(who), [event.changing("automation", (), pause)]).await?;
+    }
+    Ok(())
+}
+
+pub async fn discard_gathered(write: &mut Write) -> Result<()> {
+    for mut row in write.triggers().await? {
+        triggers::discard(write, &mut row).await?;
+    }
+    Ok(())
 }
 
 /// Why nothing destructive is done by itself just now.

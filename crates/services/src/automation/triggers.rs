@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use chrono::Utc;
+use serde_json::json;
 use thenward_engine::burst::replay;
 use thenward_model::access::Permission;
 use thenward_model::automation::{TrialStart, TriggerState, TriggerStatus, TriggerTrial};
@@ -49,8 +50,9 @@ impl Services {
 
     /// Lets a stopped one go on. With `forget`, the events that any has gathered start nothing.
     pub async fn resume_trigger(&self, actor: &Actor, name: &str, forget: bool) -> Result<()> {
-        let (who, mut write) = (actor.require(Permission::Operate)?, self.store.write().await?);
+        let (who, mut write) = (actor.require(Permission::Operate)?, self.write_for(actor).await?);
         let mut row = write.trigger(name).await?.ok_or_else(|| Error::no_such("trigger", name))?;
+        let before = json!({ "stopped": row.stopped });
         restart(&mut row);
         if forget {
             discard(&mut write, &mut row).await?;
@@ -58,7 +60,14 @@ impl Services {
         write.trigger_put(&row).await?;
         let message = format!("{name} was resumed{}", if forget { ", without what had gathered" } else { "" });
         write
-            .events_append(Some(who), [Happening::new(Subject::Trigger, "resumed", message).with("trigger", name)])
+            .events_append(
+                Some(who),
+                [Happening::new(Subject::Trigger, "resumed", message).with("trigger", name).changing(
+                    name,
+                    before,
+                    json!({ "stopped": null }),
+                )],
+            )
             .await?;
         Ok(write.commit().await?)
     }
@@ -66,7 +75,9 @@ impl Services {
     /// Selectors are tried on the nodes as they are now, and executions are taken to end at once. Nothing changes.
     pub async fn try_triggers(&self, actor: &Actor, name: &str, source: &str) -> Result<Vec<TriggerTrial>> {
         let mut trials = Vec::new();
+        actor.require(if actor.own_nodes().is_some() { Permission::ReadOwn } else { Permission::Read })?;
         for trigger in self.sound_workflow(actor, name, source).await?.triggers {
+            let trigger = heard_within(trigger, actor.own_nodes());
             trials.push(if trigger.schedule.is_some() {
                 try_schedule(&trigger)
             } else {
@@ -79,7 +90,7 @@ impl Services {
     async fn try_on_events(&self, trigger: Trigger) -> Result<TriggerTrial> {
         let (mut db, filter) =
             (self.store.read(), EventFilter { kinds: Some(trigger.events.join(",")), ..EventFilter::default() });
-        let mut events = db.events(&filter, EventOrder::Before(None), EVENTS_TRIED).await?;
+        let mut events = db.events(&filter, None, EventOrder::Before(None), EVENTS_TRIED).await?;
         events.reverse();
         let oldest = if events.len() == EVENTS_TRIED as usize {
             events.first().cloned()
@@ -124,6 +135,12 @@ impl Services {
         };
         tokio::task::spawn_blocking(trying).await.map_err(Error::internal)
     }
+}
+
+/// A trigger hears only of the nodes that whoever saves it may see.
+pub fn heard_within(trigger: Trigger, own_nodes: Option<&str>) -> Trigger {
+    let Some(own) = own_nodes.filter(|_| trigger.schedule.is_none()) else { return trigger };
+    Trigger { nodes: Some(trigger.nodes.map_or(own.to_owned(), |nodes| format!("({nodes}) and ({own})"))), ..trigger }
 }
 
 /// One that stays in its place with the same events keeps what it has gathered.

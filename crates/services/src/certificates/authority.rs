@@ -93,9 +93,10 @@ impl Services {
         let who = actor.require(Permission::Administer)?;
         let extended = self.refresh_authority().await?.extended(issuer_key, Utc::now());
         let extended = extended.map_err(|error| Error::Conflict(format!("The CA cannot be extended: {error}")))?;
-        let mut write = self.store.write().await?;
+        let mut write = self.write_for(actor).await?;
         self.record_authority(&mut write, &extended).await?;
-        let event = Happening::new(Subject::Ca, "extended", "The CA's certificate was extended, with the same key");
+        let event = Happening::new(Subject::Ca, "extended", "The CA's certificate was extended, with the same key")
+            .changing("ca", self.authority().fingerprint(), extended.fingerprint());
         write.events_append(Some(who), [event]).await?;
         write.commit().await?;
         self.refresh_authority().await.map(drop)

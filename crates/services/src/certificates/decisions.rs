@@ -18,16 +18,16 @@ use crate::{Actor, Error, Result, Services};
 
 impl Services {
     pub async fn sign_request(&self, actor: &Actor, name: &str, approval: &Approval) -> Result<Certificate> {
-        self.sign_for(actor.require(Permission::Sign)?, name, approval, None).await
+        self.acting_for(actor).sign_for(actor.require(Permission::Sign)?, name, approval, None).await
     }
 
     /// With a fingerprint, only if that request is still the one waiting.
     pub async fn reject_request(&self, actor: &Actor, name: &str, fingerprint: Option<&str>) -> Result<Certificate> {
-        let (who, mut write) = (actor.require(Permission::Sign)?, self.store.write().await?);
+        let (who, mut write) = (actor.require(Permission::Sign)?, self.write_for(actor).await?);
         let mut request = waiting(&mut write, name, fingerprint).await?;
         if request.ca == Ca::Site {
             drop(write);
-            return self.decide_remotely(who, request, Rejected).await;
+            return self.acting_for(actor).decide_remotely(who, request, Rejected).await;
         }
         request.decide(Rejected, who, write.now());
         write.certificate_save(&mut request, None).await?;
@@ -74,7 +74,7 @@ impl Services {
         let filter = CertificateFilter { source: Some(address.into()), ..CertificateFilter::in_state(Requested) };
         let mut before = None;
         loop {
-            let mut write = self.store.write().await?;
+            let mut write = self.write_for(actor).await?;
             let requests = write.certificates(&filter, (before, 100)).await?.items;
             let Some(last) = requests.last() else { return Ok(decided) };
             before = Some(last.id);

@@ -60,7 +60,7 @@ impl Services {
     }
 
     /// What needs a person: a whole fleet's troubles first, then the soonest.
-    pub(crate) async fn alarms(&self) -> Result<Vec<Expiry>> {
+    pub async fn alarms(&self) -> Result<Vec<Expiry>> {
         let now = Utc::now();
         let mut alarms = self.infrastructure().await?;
         alarms.extend(self.certificate_expiries(Some(now + TimeDelta::days(WARNING_DAYS[0].into()))).await?);
@@ -75,7 +75,7 @@ impl Services {
         thenward_pki::deadlines(self.authority().chain(), &lists).map_err(Error::internal)
     }
 
-    async fn infrastructure(&self) -> Result<Vec<Expiry>> {
+    pub(crate) async fn infrastructure(&self) -> Result<Vec<Expiry>> {
         let own = self.deadlines().await?;
         // The first CRL is the one that we sign.
         let own_list = own.iter().position(|deadline| deadline.kind == ExpiryKind::Crl);

@@ -44,7 +44,7 @@ impl Services {
 
     /// With no `image`, the certificate is an ordinary one again.
     pub async fn put_image(&self, actor: &Actor, name: &str, image: Option<&Image>) -> Result<()> {
-        let (who, mut write) = (actor.require(Permission::Administer)?, self.store.write().await?);
+        let (who, mut write) = (actor.require(Permission::Administer)?, self.write_for(actor).await?);
         if let Some(image) = image {
             check_name(name)?;
             check_scope(&image.grant(), image.names.as_deref())?;
@@ -56,6 +56,7 @@ impl Services {
                 return Err(Error::Conflict(format!("There may be at most {MAX_IMAGES} image certificates")));
             }
         }
+        let before = write.images().await?.remove(name);
         if !write.image_put(name, image).await? {
             return Err(Error::no_such("image certificate", name));
         }
@@ -64,7 +65,9 @@ impl Services {
             Some(ImageUse::Shared) => ("declared", format!("Nodes may share the image certificate {name}")),
             None => ("removed", format!("{name} is no longer an image certificate")),
         };
-        write.events_append(Some(who), [Happening::new(Subject::Image, what, message)]).await?;
+        write
+            .events_append(Some(who), [Happening::new(Subject::Image, what, message).changing(name, before, image)])
+            .await?;
         write.commit().await?;
         self.review_agents(&[name.to_owned()]).await
     }

@@ -40,7 +40,7 @@ impl Services {
     /// If it has another key than our CA, this server must be opened again with that key. Ours is then given up, which
     /// needs `replace` if it has valid certificates.
     pub async fn import_ca(&self, actor: &Actor, import: CaImport, replace: bool) -> Result<Imported> {
-        let (who, mut write) = (actor.require(Permission::Administer)?, self.store.write().await?);
+        let (who, mut write) = (actor.require(Permission::Administer)?, self.write_for(actor).await?);
         let (ours, mut imported) = (self.authority(), Imported::default());
         if ours.key().fingerprint() != import.authority.key().fingerprint() {
             self.give_up_certificates(&mut write, replace, who).await?;
@@ -85,7 +85,11 @@ impl Services {
         write
             .events_append(
                 Some(who),
-                [Happening::new(Subject::Ca, "imported", format!("A CA was imported: {imported}"))],
+                [Happening::new(Subject::Ca, "imported", format!("A CA was imported: {imported}")).changing(
+                    "ca",
+                    ours.fingerprint(),
+                    import.authority.fingerprint(),
+                )],
             )
             .await?;
         write.commit().await?;

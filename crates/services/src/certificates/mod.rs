@@ -14,6 +14,7 @@ mod program;
 mod puppet;
 mod remote;
 mod requests;
+mod restored;
 mod revocation;
 mod signing;
 mod site;
@@ -23,7 +24,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use chrono::TimeDelta;
+use serde_json::json;
 use thenward_model::access::Permission;
+use thenward_model::certificate::CertificateState::{Requested, Revoked, Signed};
 use thenward_model::certificate::{Certificate, CertificateFilter, RequestSource};
 use thenward_model::event::{Happening, Subject};
 use thenward_model::list::{DEFAULT_LIMIT, List, Paging};
@@ -71,7 +74,12 @@ impl Services {
         filter: &CertificateFilter,
         paging: &Paging,
     ) -> Result<List<Certificate>> {
-        actor.require(Permission::Read)?;
+        actor.require(Permission::ReadOwn)?;
+        match &filter.name {
+            Some(name) if !self.sees_node(actor, name).await? => return Ok(List::default()),
+            Some(_) => {}
+            None => drop(actor.require(Permission::Read)?),
+        }
         Ok(self.store.read().certificates(filter, numbered_page(paging)?).await?)
     }
 
@@ -98,7 +106,14 @@ fn event(certificate: &Certificate) -> Happening {
     event_for(certificate, None)
 }
 
-fn event_for(Certificate { name, state, .. }: &Certificate, reason: Option<&str>) -> Happening {
+fn event_for(
+    Certificate { name, state, serial, fingerprint, claims, .. }: &Certificate,
+    reason: Option<&str>,
+) -> Happening {
+    let before = json!({ "state": if *state == Revoked { Signed } else { Requested } });
+    let after = json!({ "state": state, "serial": serial, "fingerprint": fingerprint, "claims": claims });
     let reason = reason.map(|reason| format!(". {reason}")).unwrap_or_default();
-    Happening::new(Subject::Certificate, state, format!("A certificate for {name} was {state}{reason}")).on_node(name)
+    Happening::new(Subject::Certificate, state, format!("A certificate for {name} was {state}{reason}"))
+        .on_node(name)
+        .changing(name, before, after)
 }

@@ -35,9 +35,11 @@ impl Services {
         let policy = self.read_policy(source)?;
         let message = format!("The signing policy now has {}", count(policy.rules.len(), "rule"));
         let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let mut write = self.store.write().await?;
+        let mut write = self.write_for(actor).await?;
+        let before = write.setting::<PolicyFile>(POLICY).await?.map(|file| file.source);
+        let event = Happening::new(Subject::Policy, "changed", message).changing("signing policy", before, &source);
         write.setting_put(POLICY, &PolicyFile { source, policy, programs: Vec::new() }).await?;
-        write.events_append(Some(who), [Happening::new(Subject::Policy, "changed", message)]).await?;
+        write.events_append(Some(who), [event]).await?;
         write.commit().await?;
         self.policy(actor).await
     }

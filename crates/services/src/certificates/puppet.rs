@@ -47,7 +47,7 @@ impl Services {
             // Only what was deleted, which this API no longer shows.
             replace: current.iter().all(|it| it.state != Signed),
         };
-        self.sign_for(who, name, &approval, lifetime).await.map(drop)
+        self.acting_for(actor).sign_for(who, name, &approval, lifetime).await.map(drop)
     }
 
     /// Revoking twice is no error.
@@ -58,7 +58,7 @@ impl Services {
         if doomed.is_empty() {
             return Err(Error::Conflict(format!("{name} has a request, and no certificate to revoke")));
         }
-        let mut write = self.store.write().await?;
+        let mut write = self.write_for(actor).await?;
         let mut live = write.certificates_live(name).await?;
         live.retain(|it| it.ca == Ca::Own && it.state == Signed);
         live.extend(doomed.into_iter().filter(|it| ![Signed, Revoked].contains(&it.state)));
@@ -70,7 +70,7 @@ impl Services {
     /// Takes the name's request off this API, and with `certificate_too` its certificate. That revokes nothing, and
     /// history keeps both. Answers whether there was anything.
     pub async fn forget_by_name(&self, actor: &Actor, name: &str, certificate_too: bool) -> Result<bool> {
-        let (who, mut write) = (actor.require(Permission::Sign)?, self.store.write().await?);
+        let (who, mut write) = (actor.require(Permission::Sign)?, self.write_for(actor).await?);
         let mut found = write.certificates_current(Ca::Own, Some(name)).await?;
         found.retain(|(it, _)| certificate_too || it.state == Requested);
         for (certificate, _) in &mut found {
@@ -81,7 +81,7 @@ impl Services {
             write.certificate_save(certificate, None).await?;
             let what = if certificate.serial.is_some() { "certificate" } else { "request" };
             let event = Happening::new(Subject::Certificate, "deleted", format!("The {what} of {name} was deleted"));
-            write.events_append(Some(who), [event.on_node(name)]).await?;
+            write.events_append(Some(who), [event.on_node(name).changing(name, &certificate.fingerprint, ())]).await?;
         }
         write.commit().await?;
         Ok(!found.is_empty())

@@ -19,7 +19,7 @@ impl Services {
     /// Revokes each valid certificate of the name, since one that was renewed is valid still. With the `serial` of such
     /// a superseded one, only that.
     pub async fn revoke_certificate(&self, actor: &Actor, name: &str, serial: Option<&str>) -> Result<Revocation> {
-        let (who, mut write) = (actor.require(Permission::Sign)?, self.store.write().await?);
+        let (who, mut write) = (actor.require(Permission::Sign)?, self.write_for(actor).await?);
         let mut live: Vec<_> =
             write.certificates_live(name).await?.into_iter().filter(|it| it.state == Signed).collect();
         if let Some(serial) = serial.map(serial_spelling) {
@@ -36,7 +36,7 @@ impl Services {
             (Some(certificate), site) if site.as_ref().is_none_or(|it| it.superseded) => {
                 Ok(Revocation { certificate, note: None })
             }
-            (_, Some(certificate)) => self.revoke_remotely(who, certificate).await,
+            (_, Some(certificate)) => self.acting_for(actor).revoke_remotely(who, certificate).await,
             _ => Err(Error::no_such("signed certificate for", name)),
         }
     }

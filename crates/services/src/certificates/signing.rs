@@ -33,7 +33,7 @@ impl Services {
         }
         let (key, issued) =
             self.authority().issue(name, alt_names, self.term(false, lifetime)).map_err(Error::internal)?;
-        let mut write = self.store.write().await?;
+        let mut write = self.write_for(actor).await?;
         for (state, remedy) in [(Signed, "revoke"), (Requested, "reject")] {
             if write.certificate_named(name, state).await?.is_some() {
                 let why = format!("{name} already has a {state} certificate for another key: {remedy} that first");

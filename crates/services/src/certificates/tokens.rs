@@ -1,7 +1,5 @@
 //! Enrolment tokens.
 
-use std::time::Duration;
-
 use thenward_model::access::Permission;
 use thenward_model::enrolment::{EnrolmentToken, NewToken, TOKEN_PREFIX, TokenRequest};
 use thenward_model::event::{Happening, Subject};
@@ -13,7 +11,6 @@ use thenward_pki::policy;
 use crate::{Actor, Error, Result, Services, numbered_page, secret};
 
 const MAX_USES: u32 = 1_000_000;
-const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
 
 impl Services {
     /// Newest first.
@@ -29,18 +26,16 @@ impl Services {
         check_scope(&grant, asked.names.as_deref())?;
         let uses = Some(asked.uses.unwrap_or(1)).filter(|uses| (1..=MAX_USES).contains(uses));
         let uses = uses.ok_or_else(|| Error::Invalid(format!("“uses” must be from 1 to {MAX_USES}")))?;
-        let lifetime = humantime::parse_duration(asked.expires_in.as_deref().unwrap_or("24h").trim()).ok();
-        let lifetime = lifetime.filter(|lifetime| !lifetime.is_zero() && *lifetime <= LONGEST);
-        let lifetime = lifetime.ok_or_else(|| {
-            Error::Invalid("“expires_in” must be a length of time such as “1h”, up to “3650d”".into())
-        })?;
+        let lifetime = secret::lifetime(asked.expires_in.as_deref().unwrap_or("24h"))?;
 
-        let (token, mut write) = (format!("{TOKEN_PREFIX}{}", secret::generate()), self.store.write().await?);
+        let (token, mut write) = (format!("{TOKEN_PREFIX}{}", secret::generate()), self.write_for(actor).await?);
         let limits = (uses, write.now() + lifetime);
         let made = write.enrolment_token_create(&secret::digest(&token), asked, limits, who).await?;
         let role = grant.role.map(|role| format!(" with the role {role}")).unwrap_or_default();
         let message = format!("Enrolment token {} was made for {}{role}", made.id, count(uses, "node"));
-        write.events_append(Some(who), [Happening::new(Subject::Token, "created", message)]).await?;
+        write
+            .events_append(Some(who), [Happening::new(Subject::Token, "created", message).changing(made.id, (), &made)])
+            .await?;
         write.commit().await?;
         let bootstrap = self.user_data(&token, None, asked.environment.as_deref(), true);
         Ok(NewToken::new(made, token, bootstrap))
@@ -48,9 +43,13 @@ impl Services {
 
     /// The certificates that it has obtained stay valid.
     pub async fn revoke_enrolment_token(&self, actor: &Actor, id: i64) -> Result<EnrolmentToken> {
-        let (who, mut write) = (actor.require(Permission::Sign)?, self.store.write().await?);
+        let (who, mut write) = (actor.require(Permission::Sign)?, self.write_for(actor).await?);
         let revoked = write.enrolment_token_revoke(id).await?.ok_or_else(|| Error::no_such("enrolment token", id))?;
-        let event = Happening::new(Subject::Token, "revoked", format!("Enrolment token {id} was revoked"));
+        let event = Happening::new(Subject::Token, "revoked", format!("Enrolment token {id} was revoked")).changing(
+            id,
+            (),
+            &revoked,
+        );
         write.events_append(Some(who), [event]).await?;
         write.commit().await?;
         Ok(revoked)

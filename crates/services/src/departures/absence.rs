@@ -45,7 +45,7 @@ impl Services {
 
     /// Says that the nodes are really gone, so that what was held goes ahead.
     pub async fn end_partition(&self, actor: &Actor) -> Result<()> {
-        let (who, mut write) = (actor.require(Permission::Operate)?, self.store.write().await?);
+        let (who, mut write) = (actor.require(Permission::Operate)?, self.write_for(actor).await?);
         let before: Vigil = write.setting(VIGIL).await?.unwrap_or_default();
         let mut after = before.clone();
         after.partition.as_ref().ok_or_else(|| Error::Conflict("No partition is suspected".into()))?;
@@ -177,7 +177,16 @@ async fn store_vigil(write: &mut Write, before: &Vigil, after: &Vigil, who: Opti
         (Some(_), None) => ("ended", "A partition is no longer suspected".into()),
         _ => return Ok(()),
     };
-    Ok(write.events_append(who, [Happening::new(Subject::Partition, what, message)]).await?)
+    Ok(write
+        .events_append(
+            who,
+            [Happening::new(Subject::Partition, what, message).changing(
+                "partition",
+                &before.partition,
+                &after.partition,
+            )],
+        )
+        .await?)
 }
 
 fn absentee(row: &NodeRow, time_to_live: Option<TimeDelta>) -> Absentee {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use thenward_model::access::Permission;
+use thenward_model::audit::Change;
 use thenward_model::certificate::CertificateState::Signed;
 use thenward_model::certificate::{Ca, Certificate};
 use thenward_model::departure::{Impact, Tombstone};
@@ -58,7 +59,7 @@ impl Services {
 
     /// Doing it again is no error.
     pub async fn decommission_node(&self, actor: &Actor, name: &str, reason: Option<&str>) -> Result<NodeDetail> {
-        let (who, name) = (actor.require(Permission::Operate)?, self.find_node(actor, name).await?.node.name);
+        let (who, name) = (actor.require(Permission::Run)?, self.find_node(actor, name).await?.node.name);
         if self.is_server_name(&name) {
             actor.require(Permission::Administer)?;
         }
@@ -66,7 +67,7 @@ impl Services {
         if reason.is_some_and(|reason| reason.chars().count() > MAX_REASON_CHARS) {
             return Err(Error::Invalid(format!("A reason may have at most {MAX_REASON_CHARS} characters")));
         }
-        let mut write = self.store.write().await?;
+        let mut write = self.write_for(actor).await?;
         self.decommission(&mut write, &name, who, reason, None).await?;
         write.commit().await?;
         self.review_agents(std::slice::from_ref(&name)).await?;
@@ -92,6 +93,10 @@ impl Services {
             reason: reason.map(str::to_owned),
             is_revoked: self.would_bar(&revocable),
         };
+        if execution.is_none() {
+            let change = Change::new(name, &row.node, &tombstone);
+            write.audit_append("node.decommissioned", &format!("{name} was decommissioned"), &change).await?;
+        }
         let mut entry = Entry::of(self, write, row);
         entry.bury(tombstone).await?;
         let events: Vec<_> = entry.save().await?.into_iter().map(|event| Happening { execution, ..event }).collect();

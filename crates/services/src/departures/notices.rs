@@ -20,7 +20,7 @@ pub struct Queues(Mutex<BTreeMap<String, QueueStatus>>);
 
 impl Services {
     pub async fn submit_notice(&self, actor: &Actor, body: &[u8]) -> Result<NoticeReceipt> {
-        self.take_notice(Some(actor.require(Permission::Operate)?), body).await
+        self.acting_for(actor).take_notice(Some(actor.require(Permission::Operate)?), body).await
     }
 
     /// Once this returns, the message may be deleted. So one that cannot be read is recorded too.
@@ -94,6 +94,7 @@ impl Services {
                 (None, several) => format!(", which {several} nodes claim to be, so that none is touched,"),
             };
             let event = Happening::new(Subject::Machine, state, format!("The machine {instance}{whose} was {state}"));
+            let event = event.changing(&instance, earlier.map(|earlier| earlier.state), state);
             let event = event.with("instance", instance).with("group", group.map(|group| shorten(&group, 255)));
             write.events_append(who, [Happening { node: name.clone(), ..event }]).await?;
         }

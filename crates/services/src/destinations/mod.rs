@@ -5,6 +5,7 @@ mod webhook;
 
 use serde::{Deserialize, Serialize};
 use thenward_model::access::Permission;
+use thenward_model::audit::Change;
 use thenward_model::destination::{Delivery, DeliveryState, Destination, DestinationRequest};
 use thenward_model::event::{Event, Happening, Subject};
 use thenward_model::list::{List, Paging};
@@ -38,7 +39,7 @@ impl Services {
         let who = actor.require(Permission::Administer)?;
         check(name, &asked)?;
         let (DestinationRequest { url, authorization, events, nodes, format }, mut write) =
-            (asked, self.store.write().await?);
+            (asked, self.write_for(actor).await?);
         let earlier = write.destination(name).await?;
         if earlier.is_none() && write.destinations().await?.len() >= MAX_DESTINATIONS {
             return Err(Error::Conflict(format!("There may be at most {MAX_DESTINATIONS} destinations")));
@@ -52,6 +53,7 @@ impl Services {
         };
         let origin = self.courier()?.origin(&secrets.url).map_err(Error::Invalid)?;
         let sealed = self.ca.sealer.seal(serde_json::to_vec(&secrets).map_err(Error::internal)?);
+        let before = earlier.as_ref().map(|row| row.destination.clone());
         let since = earlier.filter(|row| row.destination.events == events).map_or(write.last_event(), |row| row.since);
         let destination = Destination { name: name.to_owned(), origin, events, nodes, format, secret: None };
         let row = DestinationRow {
@@ -61,25 +63,37 @@ impl Services {
         };
         write.destination_put(&row).await?;
         let message = format!("The destination {name} was saved, at {}", row.destination.origin);
-        write.events_append(Some(who), [Happening::new(Subject::Destination, "saved", message)]).await?;
+        write
+            .events_append(
+                Some(who),
+                [Happening::new(Subject::Destination, "saved", message).changing(name, before, &row.destination)],
+            )
+            .await?;
         write.commit().await?;
         Ok(Destination { secret: is_new.then_some(secrets.signing_key), ..row.destination })
     }
 
     pub async fn delete_destination(&self, actor: &Actor, name: &str) -> Result<()> {
-        let (who, mut write) = (actor.require(Permission::Administer)?, self.store.write().await?);
-        if !write.destination_delete(name).await? {
-            return Err(Error::no_such("destination", name));
-        }
-        let event = Happening::new(Subject::Destination, "deleted", format!("The destination {name} was deleted"));
+        let (who, mut write) = (actor.require(Permission::Administer)?, self.write_for(actor).await?);
+        let before = write.destination(name).await?.ok_or_else(|| Error::no_such("destination", name))?.destination;
+        write.destination_delete(name).await?;
+        let event = Happening::new(Subject::Destination, "deleted", format!("The destination {name} was deleted"))
+            .changing(name, before, ());
         write.events_append(Some(who), [event]).await?;
         Ok(write.commit().await?)
     }
 
     /// Sends it an event of the type `destination.test`, once.
     pub async fn test_destination(&self, actor: &Actor, name: &str) -> Result<Delivery> {
-        let (who, mut write) = (actor.require(Permission::Administer)?, self.store.write().await?);
+        let (who, mut write) = (actor.require(Permission::Administer)?, self.write_for(actor).await?);
         let row = write.destination(name).await?.ok_or_else(|| Error::no_such("destination", name))?;
+        write
+            .audit_append(
+                "destination.tested",
+                &format!("The destination {name} was sent a test"),
+                &Change::new(name, (), ()),
+            )
+            .await?;
         let what = Happening {
             kind: "destination.test".into(),
             ..Happening::new(Subject::Destination, "saved", "A test from Thenward")
@@ -104,11 +118,15 @@ impl Services {
     /// Tries a webhook now, whether it has failed or is waiting for its next attempt.
     pub async fn retry_delivery(&self, actor: &Actor, id: i64) -> Result<Delivery> {
         actor.require(Permission::Administer)?;
-        let mut write = self.store.write().await?;
+        let mut write = self.write_for(actor).await?;
         let delivery = write.delivery(id).await?.ok_or_else(|| Error::no_such("delivery", id))?.delivery;
         if delivery.execution.is_some() {
             return Err(Error::Conflict("That is a step’s request: resume its execution instead".into()));
         }
+        let change = Change::new(id, delivery.state, DeliveryState::Pending);
+        write
+            .audit_append("delivery.retried", &format!("A webhook to {} is tried again", delivery.destination), &change)
+            .await?;
         let again = Delivery { state: DeliveryState::Pending, attempts: 0, next_at: Some(write.now()), ..delivery };
         write.delivery_save(&again).await?;
         self.hand_over(write, id).await

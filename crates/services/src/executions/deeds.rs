@@ -77,7 +77,11 @@ async fn doomed(
     }
     let frozen = write.execution_frozen(execution.id).await?.remove(&execution.workflow.steps[step].name);
     let names: Vec<_> = match (frozen, targets::selector(&removal.nodes, &scope.parameters)) {
-        (Some(waves), _) => waves.concat(),
+        (Some(waves), _) => {
+            let bounds = targets::bounds(write, execution).await?;
+            let fleet = services.fleet(bounds.fact_paths()).await?;
+            waves.concat().into_iter().filter(|name| fleet.matches_named(&bounds, name)).collect()
+        }
         (None, Ok::<Selector, _>(selector)) => {
             services.matching(&selector).await?.into_iter().map(|node| node.name).collect()
         }

@@ -10,7 +10,9 @@ mod targets;
 
 use std::sync::Arc;
 
+use serde_json::{Value, json};
 use thenward_model::access::Permission;
+use thenward_model::audit::Change;
 use thenward_model::execution::{
     Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, JobSummary, Remedy, StepNode, TurnState, Verdict,
 };
@@ -19,19 +21,25 @@ use thenward_model::workflow::Workflow;
 use thenward_store::{ExecutionFilter, JobPlace, StepNodeFilter};
 
 pub(crate) use self::driver::Driver;
+pub(crate) use self::start::Runnable;
 use crate::{Actor, Error, Result, Services, numbered_page};
 
 const MAX_NOTE_CHARS: usize = 1000;
 
 impl Services {
     pub async fn control_execution(&self, actor: &Actor, id: ExecutionId, control: Control) -> Result<Execution> {
-        let who = actor.require(Permission::Operate)?;
-        let mut driver = Driver::begin(self, Some(who)).await?;
+        let (who, services) = (self.require_in(actor, Permission::Run, id).await?, self.acting_for(actor));
+        let mut driver = Driver::begin(&services, Some(who)).await?;
         if control == Control::Resume {
             refuse_overlapping_revival(&mut driver, id).await?;
         }
-        driver.input(id, |machine| machine.handle_control(control, who)).await??;
-        driver.commit().await?;
+        let action = match control {
+            Control::Pause => "execution.paused",
+            Control::Resume => "execution.resumed",
+            Control::Cancel => "execution.cancelled",
+            Control::Abandon => "execution.abandoned",
+        };
+        steer(driver, id, (action, json!({})), |machine| machine.handle_control(control, who)).await?;
         self.execution(actor, id).await
     }
 
@@ -44,11 +52,11 @@ impl Services {
         approved: bool,
         note: Option<&str>,
     ) -> Result<Execution> {
-        let who = actor.require(Permission::Operate)?;
-        let (step, note) = (self.step_position(actor, id, step).await?, bounded(note)?);
-        let mut driver = Driver::begin(self, Some(who)).await?;
-        driver.input(id, |machine| machine.handle_approval(step, approved, who, note)).await??;
-        driver.commit().await?;
+        let (who, services) = (self.require_in(actor, Permission::Run, id).await?, self.acting_for(actor));
+        let (position, note) = (self.step_position(actor, id, step).await?, bounded(note)?);
+        let act = (if approved { "approval.given" } else { "approval.refused" }, json!({ "step": step, "note": note }));
+        let driver = Driver::begin(&services, Some(who)).await?;
+        steer(driver, id, act, |machine| machine.handle_approval(position, approved, who, note)).await?;
         self.execution(actor, id).await
     }
 
@@ -61,34 +69,35 @@ impl Services {
         remedy: Remedy,
         note: Option<&str>,
     ) -> Result<Execution> {
-        let who = actor.require(Permission::Operate)?;
+        let (who, services) = (self.require_in(actor, Permission::Run, id).await?, self.acting_for(actor));
         let place = JobPlace {
             execution: id,
             step: self.step_position(actor, id, step).await?,
             node: self.find_node(actor, node).await?.node.id,
         };
-        let (note, mut driver) = (bounded(note)?, Driver::begin(self, Some(who)).await?);
+        let (note, mut driver) = (bounded(note)?, Driver::begin(&services, Some(who)).await?);
         refuse_overlapping_revival(&mut driver, id).await?;
         let turn = driver
             .write
             .turn(place)
             .await?
             .ok_or_else(|| Error::NotFound(format!("{node} has no part in “{step}”")))?;
-        driver.input(id, |machine| machine.handle_remedy(turn, remedy, who, note)).await??;
-        driver.commit().await?;
+        let action = if remedy == Remedy::Retry { "node.retried" } else { "node.skipped" };
+        let act = (action, json!({ "step": step, "node": node, "note": note }));
+        steer(driver, id, act, |machine| machine.handle_remedy(turn, remedy, who, note)).await?;
         self.execution(actor, id).await
     }
 
     /// Says how a job whose outcome is unknown ended.
     pub async fn settle_job(&self, actor: &Actor, id: ExecutionId, job: JobId, verdict: Verdict) -> Result<Execution> {
-        let who = actor.require(Permission::Operate)?;
+        let (who, services) = (self.require_in(actor, Permission::Run, id).await?, self.acting_for(actor));
         let (place, _) = self.find_job(id, job).await?;
-        let mut driver = Driver::begin(self, Some(who)).await?;
+        let mut driver = Driver::begin(&services, Some(who)).await?;
         let turn =
             driver.write.turn(place).await?.filter(|turn| turn.job.as_ref().is_some_and(|latest| latest.id == job));
         let turn = turn.ok_or(thenward_engine::Refusal::NotUnknown)?;
-        driver.input(id, |machine| machine.handle_verdict(turn, verdict, who)).await??;
-        driver.commit().await?;
+        let act = ("job.settled", json!({ "job": job, "node": turn.node.name, "verdict": verdict }));
+        steer(driver, id, act, |machine| machine.handle_verdict(turn, verdict, who)).await?;
         self.execution(actor, id).await
     }
 
@@ -100,18 +109,22 @@ impl Services {
         state: Option<ExecutionState>,
         paging: &Paging,
     ) -> Result<List<Execution>> {
-        actor.require(Permission::Read)?;
-        Ok(self.store.read().executions(ExecutionFilter { workflow, state }, numbered_page(paging)?).await?)
+        actor.require(Permission::ReadOwn)?;
+        Ok(self
+            .store
+            .read()
+            .executions(ExecutionFilter { workflow, state, seen_by: actor.limit() }, numbered_page(paging)?)
+            .await?)
     }
 
     pub async fn execution(&self, actor: &Actor, id: ExecutionId) -> Result<Execution> {
-        actor.require(Permission::Read)?;
+        self.require_in(actor, Permission::ReadOwn, id).await?;
         self.store.read().execution(id).await?.ok_or_else(|| Error::no_such("execution", id))
     }
 
     /// The workflow as it was when the execution started.
     pub async fn execution_workflow(&self, actor: &Actor, id: ExecutionId) -> Result<Workflow> {
-        actor.require(Permission::Read)?;
+        self.require_in(actor, Permission::ReadOwn, id).await?;
         let row = self.store.read().execution_row(id).await?.ok_or_else(|| Error::no_such("execution", id))?;
         Ok(Arc::unwrap_or_clone(row.workflow))
     }
@@ -139,7 +152,7 @@ impl Services {
     }
 
     pub async fn job_output(&self, actor: &Actor, id: ExecutionId, job: JobId, from: u64) -> Result<JobOutput> {
-        actor.require(Permission::ReadOutput)?;
+        self.require_in(actor, Permission::ReadOutput, id).await?;
         // The state first: output is stored before the result, so none can follow an ended job's.
         let (_, state) = self.find_job(id, job).await?;
         Ok(self.store.read().job_output(job, from, state.has_ended()).await?)
@@ -153,6 +166,29 @@ impl Services {
         let found = self.store.read().job(job).await?.filter(|(place, _)| place.execution == id);
         found.ok_or_else(|| Error::no_such("job", job))
     }
+}
+
+/// Gives an execution a person's input, audits that with its particulars, and commits.
+async fn steer(
+    mut driver: Driver<'_>,
+    id: ExecutionId,
+    (action, mut after): (&str, Value),
+    input: impl FnOnce(&mut thenward_engine::Machine) -> Result<(), thenward_engine::Refusal>,
+) -> Result<()> {
+    let before = driver.input(id, |machine| {
+        let state = machine.execution().state;
+        input(machine).map(|()| json!({ "state": state }))
+    });
+    let before = before.await??;
+    let (workflow, state) =
+        driver.input(id, |machine| (machine.execution().workflow.clone(), machine.execution().state)).await?;
+    after["state"] = json!(state);
+    let message = format!("{} in {} #{id}", action.replace('.', " "), workflow.name);
+    driver
+        .write
+        .audit_append(action, &(message[..1].to_uppercase() + &message[1..]), &Change::new(id, before, after))
+        .await?;
+    driver.commit().await
 }
 
 async fn refuse_overlapping_revival(driver: &mut Driver<'_>, id: ExecutionId) -> Result<()> {

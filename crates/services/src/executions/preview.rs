@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use thenward_engine::{infeasibility, plan};
 use thenward_model::JsonObject;
-use thenward_model::access::Permission;
+
 use thenward_model::start::{Preview, Start, StepPreview};
 use thenward_model::workflow::{ParameterKind, Rollout, Work, Workflow, template};
 
@@ -16,8 +16,7 @@ const NOT_YET_KNOWN: &str = "Its nodes are known once the new machines have come
 impl Services {
     /// Secrets, and any other parameter that no selector uses, may be left out.
     pub async fn preview(&self, actor: &Actor, name: &str, start: &Start) -> Result<Preview> {
-        actor.require(Permission::Read)?;
-        let (workflow, version) = self.runnable(actor, name, start).await?;
+        let start::Runnable { workflow, version, .. } = self.runnable(actor, name, start).await?;
         let steps =
             self.preview_steps(&workflow, &known_so_far(&workflow, &start.parameters).map_err(Error::Invalid)?).await?;
         let names = |step: &StepPreview| {

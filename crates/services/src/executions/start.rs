@@ -3,15 +3,17 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use serde_json::json;
 use thenward_engine::ExecutionRow;
 use thenward_model::JsonObject;
 use thenward_model::access::Permission;
+use thenward_model::audit::Change;
 use thenward_model::execution::{Execution, ExecutionId, ExecutionState};
 use thenward_model::selector::Selector;
-use thenward_model::start::{Frozen, Start};
+use thenward_model::start::{Frozen, Start, StepPreview};
 use thenward_model::text::shorten;
 use thenward_model::workflow::{HIDDEN, Overlap, Work, Workflow};
-use thenward_store::{Inputs, NewExecution, Write};
+use thenward_store::{Inputs, NewExecution, Origin, Write};
 use uuid::Uuid;
 
 use super::Driver;
@@ -19,6 +21,16 @@ use super::orders::Scope;
 use crate::{Actor, Error, Result, Services, secret};
 
 const MAX_KEY_BYTES: usize = 255;
+
+/// A workflow as it would be run.
+pub struct Runnable {
+    pub workflow: Workflow,
+    pub version: u32,
+    /// The selector that its starter is limited to, or else whoever saved it.
+    pub limited_to: Option<String>,
+    /// Whether whoever saved it could do so today.
+    pub saver_stands: bool,
+}
 
 impl Services {
     /// A second request with the same `key` gives the first one's execution. Also answers whether it is new.
@@ -29,18 +41,19 @@ impl Services {
         start: Start,
         key: Option<&str>,
     ) -> Result<(Execution, bool)> {
-        let who = actor.require(Permission::Operate)?;
+        let who = actor.require_for(Permission::Run, name)?;
         if key.is_some_and(|key| key.is_empty() || key.len() > MAX_KEY_BYTES) {
             return Err(Error::Invalid(format!("An idempotency key has from 1 to {MAX_KEY_BYTES} bytes")));
         }
-        let (workflow, version) = self.runnable(actor, name, &start).await?;
+        let Runnable { workflow, version, limited_to, .. } = self.runnable(actor, name, &start).await?;
         let parameters = workflow.bind(&start.parameters).map_err(Error::Invalid)?;
         // This also reads the facts that the steps will need, which must not first happen under the writer lock.
         let steps = self.preview_steps(&workflow, &parameters).await?;
-        self.check_frozen(&start.frozen, &steps.iter().map(|step| step.name.as_str()).collect()).await?;
+        self.check_frozen(actor, &start.frozen, &steps).await?;
         let is_as_previewed = start.digest.as_ref().is_none_or(|seen| *seen == digest(&workflow));
 
-        let mut driver = Driver::begin(self, Some(who)).await?;
+        let services = self.acting_for(actor);
+        let mut driver = Driver::begin(&services, Some(who)).await?;
         if let Some(key) = key
             && let Some(earlier) = driver.write.execution_with_key(name, key).await?
         {
@@ -62,19 +75,27 @@ impl Services {
             parameters,
             inputs,
             frozen,
+            origin: Origin { limited_to, ..Origin::default() },
             ..NewExecution::default()
         };
         let row = self.create(&mut driver.write, new).await?.map_err(Error::Conflict)?;
         let id = row.id;
+        let shown = driver.write.execution(id).await?.map(|stored| stored.parameters);
+        let asked = json!({ "version": version, "parameters": shown, "only": start.only, "noop": start.noop, "reverse": start.reverse });
+        driver
+            .write
+            .audit_append("execution.started", &format!("{name} was started"), &Change::new(id, (), asked))
+            .await?;
         driver.start(row).await?;
         driver.commit().await?;
         Ok((self.execution(actor, id).await?, true))
     }
 
-    /// The workflow as it would be run, and its version.
-    pub(crate) async fn runnable(&self, actor: &Actor, name: &str, start: &Start) -> Result<(Workflow, u32)> {
+    pub(crate) async fn runnable(&self, actor: &Actor, name: &str, start: &Start) -> Result<Runnable> {
         let (file, mode) = (self.workflow_to_run(actor, name).await?, start.mode());
-        let mut workflow = self.sound_workflow(actor, name, &file.source).await?;
+        let saver = crate::limits::saver(&mut self.store.read(), name, file.version).await?;
+        let (version, mut workflow) = (file.version, self.confined_workflow(file).await?);
+        actor.own_nodes().into_iter().for_each(|own| workflow.limit(own));
         if let Some(only) = start.only.as_deref().filter(|only| !only.trim().is_empty()) {
             Selector::parse(only)?;
             if only.contains("{{") {
@@ -85,7 +106,12 @@ impl Services {
         if mode.reverse {
             workflow = workflow.reversed();
         }
-        Ok((if mode.noop { workflow.noop() } else { workflow }, file.version))
+        Ok(Runnable {
+            workflow: if mode.noop { workflow.noop() } else { workflow },
+            version,
+            saver_stands: saver.as_ref().is_none_or(|saver| saver.stands),
+            limited_to: actor.own_nodes().map(str::to_owned).or(saver.and_then(|saver| saver.rights.nodes)),
+        })
     }
 
     /// The execution for a step that runs another workflow, or why there can be none.
@@ -159,19 +185,25 @@ impl Services {
         Ok(Ok(write.execution_create(new).await?))
     }
 
-    async fn check_frozen(&self, frozen: &Frozen, steps: &HashSet<&str>) -> Result<()> {
+    async fn check_frozen(&self, actor: &Actor, frozen: &Frozen, steps: &[StepPreview]) -> Result<()> {
         let mut known = HashSet::new();
         if !frozen.is_empty() {
-            known.extend(self.fleet(&[]).await?.active().map(|row| row.node.name.clone()));
+            known.extend(self.fleet_for(actor, &[]).await?.active().map(|row| row.node.name.clone()));
         }
-        let refuse =
-            |what: &str, name: &str| Err(Error::Invalid(format!("“frozen” names {what}: {}", shorten(name, 253))));
-        for (step, waves) in frozen {
-            let mut seen = HashSet::new();
-            match waves.iter().flatten().find(|node| !known.contains(*node) || !seen.insert(*node)) {
-                _ if !steps.contains(step.as_str()) => return refuse("a step that the workflow does not have", step),
-                Some(node) => return refuse("a node that is unknown, or is twice in one step", node),
-                None => {}
+        let refuse = |what: &str, name: &str| Error::Invalid(format!("“frozen” names {what}: {}", shorten(name, 253)));
+        for (name, waves) in frozen {
+            let step = steps.iter().find(|step| step.name == *name);
+            let step = step.ok_or_else(|| refuse("a step that the workflow does not have", name))?;
+            let (mut seen, matched) =
+                (HashSet::new(), step.waves.iter().flatten().map(|node| &node.name).collect::<HashSet<_>>());
+            for node in waves.iter().flatten() {
+                if !known.contains(node) || !seen.insert(node) {
+                    return Err(refuse("a node that is unknown, or is twice in one step", node));
+                }
+                // Or a list would aim a named workflow's steps at any node.
+                if actor.limit().is_some() && !matched.contains(node) {
+                    return Err(Error::Conflict(format!("“{name}” does not match {node} now. Preview it again")));
+                }
             }
         }
         Ok(())

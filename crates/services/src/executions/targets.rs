@@ -35,7 +35,7 @@ impl Services {
             }
             return Ok(Ok(planned));
         };
-        let everyone = self.candidates(rollout, &self.matching(&Selector::everything()).await?).await?;
+        let everyone = self.candidates(rollout, &self.matching(&bounds(db, execution).await?).await?).await?;
         let mut by_name: HashMap<_, _> =
             everyone.into_iter().map(|candidate| (candidate.node.name.clone(), candidate)).collect();
         let placed = (0..).zip(waves).flat_map(|(wave, names)| names.into_iter().map(move |name| (wave, name)));
@@ -74,6 +74,11 @@ impl Services {
         };
         Ok(nodes.iter().map(|node| value(node).unwrap_or_default()).collect())
     }
+}
+
+/// What holds a frozen list, whose nodes may have left a limit since they were previewed.
+pub(super) async fn bounds(db: &mut Db, execution: &ExecutionRow) -> Result<Selector> {
+    crate::nodes::selector(db.execution_origin(execution.id).await?.limited_to.as_deref())
 }
 
 pub(super) fn selector(nodes: &str, parameters: &JsonObject) -> Result<Selector, String> {

@@ -39,7 +39,7 @@ impl Services {
     /// Takes YAML or JSON.
     pub async fn put_group(&self, actor: &Actor, name: &str, source: &str) -> Result<Group> {
         let who = actor.require(Permission::Operate)?;
-        let (mut definition, mut write) = (self.read_group(name, source).await?, self.store.write().await?);
+        let (mut definition, mut write) = (self.read_group(name, source).await?, self.write_for(actor).await?);
         let (others, earlier): (Vec<_>, Vec<_>) = write.groups().await?.into_iter().partition(|row| row.name != name);
         let has_its_machines = |row: &&GroupRow| {
             (&row.definition.role, &row.definition.provider) == (&definition.role, &definition.provider)
@@ -67,8 +67,10 @@ impl Services {
             ruled_at: None,
             ..kept.unwrap_or_default()
         };
-        write.group_put(&GroupRow { name: name.to_owned(), definition, course }).await?;
-        write.events_append(Some(who), [event("saved", name, &format!("was saved, and wants {wanted}"))]).await?;
+        let row = GroupRow { name: name.to_owned(), definition, course };
+        write.group_put(&row).await?;
+        let saved = event("saved", name, &format!("was saved, and wants {wanted}"));
+        write.events_append(Some(who), [saved.changing(name, earlier.first().map(as_saved), as_saved(&row))]).await?;
         write.commit().await?;
         self.group(actor, name).await
     }
@@ -88,11 +90,11 @@ impl Services {
 
     /// Its machines stay.
     pub async fn delete_group(&self, actor: &Actor, name: &str) -> Result<()> {
-        let (who, mut write) = (actor.require(Permission::Operate)?, self.store.write().await?);
-        if !write.group_delete(name).await? {
-            return Err(Error::no_such("group", name));
-        }
-        write.events_append(Some(who), [event("deleted", name, "was deleted, and its machines stay")]).await?;
+        let (who, mut write) = (actor.require(Permission::Operate)?, self.write_for(actor).await?);
+        let row = write.group(name).await?.ok_or_else(|| Error::no_such("group", name))?;
+        write.group_delete(name).await?;
+        let deleted = event("deleted", name, "was deleted, and its machines stay");
+        write.events_append(Some(who), [deleted.changing(name, as_saved(&row), ())]).await?;
         Ok(write.commit().await?)
     }
 
@@ -152,6 +154,10 @@ impl Services {
             .follow_with(group.dependants.clone());
         self.workflow_of(name, everything).await.map(|_| group)
     }
+}
+
+fn as_saved(row: &GroupRow) -> GroupDefinition {
+    GroupDefinition { wanted: Some(row.course.wanted), ..row.definition.clone() }
 }
 
 fn check(group: &GroupDefinition) -> Result<(), String> {

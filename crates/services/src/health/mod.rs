@@ -56,8 +56,12 @@ impl Services {
         node: Option<&str>,
         paging: &Paging,
     ) -> Result<List<NodeHealth>> {
-        actor.require(Permission::Read)?;
+        actor.require(Permission::ReadOwn)?;
         let (mut rows, (start, size)) = (self.store.read().health(check, node).await?, sliced_page(paging)?);
+        if actor.own_nodes().is_some() {
+            let fleet = self.fleet_for(actor, &[]).await?;
+            rows.retain(|row| fleet.named(&row.node).is_some());
+        }
         rows.sort_by(|one, other| {
             (one.patient.health, &one.node, &one.check).cmp(&(other.patient.health, &other.node, &other.check))
         });
@@ -77,47 +81,44 @@ impl Services {
         let who = actor.require(Permission::Operate)?;
         NameKind::Check.check(name)?;
         let definition: CheckDefinition = thenward_wire::json::convert(thenward_wire::yaml::read(source)?, "")?;
-        let (probe, mut write) = (self.read_probe(name, &definition).await?, self.store.write().await?);
+        let (probe, mut write) = (self.read_probe(name, &definition).await?, self.write_for(actor).await?);
         let earlier = write.check(name).await?;
         if earlier.is_none() && write.checks().await?.len() >= MAX_CHECKS {
             return Err(Error::Conflict(format!("There may be at most {MAX_CHECKS} checks")));
         }
+        let saved = Happening::new(Subject::Check, "saved", format!("The check {name} was saved"));
+        let saved = saved.changing(name, earlier.as_ref().map(|row| &row.definition), &definition);
         let (healer, last_execution) = earlier.map(|row| (row.healer, row.last_execution)).unwrap_or_default();
         write.check_put(&CheckRow { name: name.to_owned(), definition, probe, healer, last_execution }).await?;
-        self.start_over(write, who, name, (Subject::Check, "saved", format!("The check {name} was saved"))).await?;
+        self.start_over(write, who, name, saved).await?;
         self.health_check(actor, name).await
     }
 
     pub async fn delete_health_check(&self, actor: &Actor, name: &str) -> Result<()> {
-        let (who, mut write) = (actor.require(Permission::Operate)?, self.store.write().await?);
-        if !write.check_delete(name).await? {
-            return Err(Error::no_such("check", name));
-        }
-        self.start_over(write, who, name, (Subject::Check, "deleted", format!("The check {name} was deleted"))).await
+        let (who, mut write) = (actor.require(Permission::Operate)?, self.write_for(actor).await?);
+        let row = write.check(name).await?.ok_or_else(|| Error::no_such("check", name))?;
+        write.check_delete(name).await?;
+        let deleted = Happening::new(Subject::Check, "deleted", format!("The check {name} was deleted"));
+        self.start_over(write, who, name, deleted.changing(name, row.definition, ())).await
     }
 
     /// With a whole budget, and every node at the foot of the ladder.
     pub async fn resume_healing(&self, actor: &Actor, name: &str) -> Result<HealthCheck> {
-        let (who, mut write) = (actor.require(Permission::Operate)?, self.store.write().await?);
+        let (who, mut write) = (actor.require(Permission::Operate)?, self.write_for(actor).await?);
         let row = write.check(name).await?.ok_or_else(|| Error::no_such("check", name))?;
+        let resumed = Happening::new(Subject::Healing, "resumed", format!("Healing for {name} was resumed"));
+        let resumed = resumed.changing(name, json!({ "stopped": row.healer.is_stopped }), json!({ "stopped": false }));
         write.check_put(&CheckRow { healer: Default::default(), ..row }).await?;
-        self.start_over(write, who, name, (Subject::Healing, "resumed", format!("Healing for {name} was resumed")))
-            .await?;
+        self.start_over(write, who, name, resumed).await?;
         self.health_check(actor, name).await
     }
 
-    async fn start_over(
-        &self,
-        mut write: Write,
-        who: &str,
-        name: &str,
-        (subject, what, message): (Subject, &str, String),
-    ) -> Result<()> {
+    async fn start_over(&self, mut write: Write, who: &str, name: &str, event: Happening) -> Result<()> {
         let mut rows = write.health(Some(name), None).await?;
         rows.iter_mut().for_each(|row| row.patient.start_over());
         write.health_put(&rows).await?;
         write.definitions_changed().await?;
-        write.events_append(Some(who), [Happening::new(subject, what, message).with("check", name)]).await?;
+        write.events_append(Some(who), [event.with("check", name)]).await?;
         Ok(write.commit().await?)
     }
 

@@ -69,6 +69,7 @@ impl Services {
     pub async fn note_refusal(&self, actor: &Actor, node: &str, reason: &str) -> Result<()> {
         actor.require(Permission::Submit)?;
         if self.store.read().node_named(node).await?.is_none() {
+            self.counters.count_input(true, false, std::time::Duration::ZERO);
             return Ok(());
         }
         self.enqueue(vec![Input { node: node.into(), route: Route::Puppet, change: Change::Refusal(reason.into()) }])

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use tokio::sync::{OnceCell, oneshot};
 
 use super::Entry;
-use super::prepare::Input;
+use super::prepare::{Change, Input};
 use crate::{Error, Result, Services, lock};
 
 /// Small, since a job's result waits for at most one batch.
@@ -27,10 +27,18 @@ struct Queue {
 /// Lets the next request start a drain, even if this one panics.
 struct Draining<'a>(&'a Mutex<Queue>);
 
+impl Intake {
+    pub fn waiting(&self) -> usize {
+        lock(&self.queue).waiting.len()
+    }
+}
+
 impl Services {
     /// They are stored in order.
     pub(super) async fn enqueue(&self, inputs: Vec<Input>) -> Result<()> {
         let (senders, answers): (Vec<_>, Vec<_>) = inputs.iter().map(|_| oneshot::channel()).unzip();
+        let refusals: Vec<_> = inputs.iter().map(|input| matches!(input.change, Change::Refusal(_))).collect();
+        let queued_at = std::time::Instant::now();
         let was_draining = {
             let mut queue = lock(&self.intake.queue);
             queue.waiting.extend(inputs.into_iter().zip(senders));
@@ -40,8 +48,10 @@ impl Services {
             // Its own task, so that a client that hangs up cannot stop it halfway.
             tokio::spawn(self.clone().drain());
         }
-        for answer in answers {
-            answer.await.map_err(Error::internal)??;
+        for (answer, is_refusal) in answers.into_iter().zip(refusals) {
+            let stored = answer.await.map_err(Error::internal)?;
+            self.counters.count_input(is_refusal, stored.is_ok(), queued_at.elapsed());
+            stored?;
         }
         Ok(())
     }

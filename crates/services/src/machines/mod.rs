@@ -8,6 +8,7 @@ mod steps;
 use std::time::Duration;
 
 use thenward_model::access::Permission;
+use thenward_model::audit::Change;
 use thenward_model::event::{Happening, Subject};
 use thenward_model::list::{List, Paging};
 use thenward_model::machine::{Machine, Phase, ProviderStatus};
@@ -59,11 +60,13 @@ impl Services {
 
     /// Also for one that has no node. It is gone a little later.
     pub async fn destroy_machine(&self, actor: &Actor, name: &str) -> Result<Machine> {
-        let (who, names) = (actor.require(Permission::Operate)?, [self.machine(actor, name).await?.name]);
+        let (who, machine) = (actor.require(Permission::Operate)?, self.machine(actor, name).await?);
+        let (names, change) = ([machine.name.clone()], Change::new(name, machine, ()));
         if self.is_server_name(name) {
             actor.require(Permission::Administer)?;
         }
-        let mut write = self.store.write().await?;
+        let mut write = self.write_for(actor).await?;
+        write.audit_append("machine.destroyed", &format!("The machine {name} is to be destroyed"), &change).await?;
         self.condemn(&mut write, &names, who, None).await?;
         write.commit().await?;
         self.review_agents(&names).await?;

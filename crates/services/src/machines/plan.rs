@@ -107,8 +107,10 @@ impl Services {
         trigger: String,
         why: Happening,
     ) -> Result<ExecutionId> {
-        let (uuid, origin) =
-            (Uuid::new_v4(), Origin { trigger: Some(trigger), depth: 1, skips: self.disabled_nodes().await? });
+        let (uuid, origin) = (
+            Uuid::new_v4(),
+            Origin { trigger: Some(trigger), depth: 1, skips: self.disabled_nodes().await?, ..Origin::default() },
+        );
         let inputs = Inputs { root: uuid, ..Inputs::default() };
         let new = NewExecution {
             uuid,

@@ -6,8 +6,11 @@ use strum::VariantArray;
 use thenward_model::access::Permission;
 use thenward_model::facts::each_leaf;
 use thenward_model::list::{List, Paging};
+use thenward_model::node::NodeId;
 use thenward_model::selector::{self, Attribute, Property, Wanted};
 use tokio::sync::MutexGuard;
+
+use thenward_store::Db;
 
 use crate::{Actor, Result, Services, sliced_page};
 
@@ -27,27 +30,24 @@ pub struct Catalogue {
 impl Services {
     /// Those that contain `search`, in order.
     pub async fn fact_paths(&self, actor: &Actor, search: &str, paging: &Paging) -> Result<List<String>> {
-        actor.require(Permission::Read)?;
-        let (search, (start, size)) = (search.trim().to_lowercase(), sliced_page(paging)?);
-        let catalogue = self.learn_fact_paths().await?;
-        let found = catalogue.paths.iter().filter(|path| path.to_lowercase().contains(&search));
-        Ok(List::slice(found.collect(), start, size).map(String::clone))
+        let (found, (start, size)) = (self.paths_with(actor, search.trim()).await?, sliced_page(paging)?);
+        Ok(List::slice(found, start, size))
     }
 
     /// Ways to go on from `typed`, each as a whole selector.
     pub async fn complete_selector(&self, actor: &Actor, typed: &str) -> Result<Vec<String>> {
-        actor.require(Permission::Read)?;
+        actor.require(Permission::ReadOwn)?;
         let (start, candidates) = match selector::wanted(typed).filter(|_| typed.len() <= selector::MAX_BYTES) {
             None => return Ok(Vec::new()),
             Some(Wanted::Field { start }) => {
                 let own = Property::VARIANTS.iter().map(|property| format!("{} = ", <&str>::from(property)));
                 (
                     start,
-                    own.chain(self.learn_fact_paths().await?.paths.iter().map(|path| format!("facts.{path} = ")))
+                    own.chain(self.paths_with(actor, "").await?.iter().map(|path| format!("facts.{path} = ")))
                         .collect(),
                 )
             }
-            Some(Wanted::Value { start, of }) => (start, self.literals(&of).await?),
+            Some(Wanted::Value { start, of }) => (start, self.literals(actor, &of).await?),
         };
         let (before, begun) = typed.split_at(start);
         let begun = begun.trim_start_matches(['"', '\'']).to_lowercase();
@@ -59,13 +59,25 @@ impl Services {
         Ok(found.into_iter().take(COMPLETIONS).map(|(_, candidate)| format!("{before}{space}{candidate}")).collect())
     }
 
-    async fn literals(&self, attribute: &Attribute) -> Result<Vec<String>> {
+    /// A path may name a user or a package, so a limited user's come from a few of their own nodes.
+    async fn paths_with(&self, actor: &Actor, search: &str) -> Result<Vec<String>> {
+        let search = search.to_lowercase();
+        let found = |catalogue: &Catalogue| {
+            catalogue.paths.iter().filter(|path| path.to_lowercase().contains(&search)).cloned().collect()
+        };
+        let Some(sight) = self.sight(actor).await? else { return Ok(found(&*self.learn_fact_paths().await?)) };
+        let (mut own, stride) = (Catalogue::default(), sight.nodes.len().div_ceil(NODES_AT_ONCE).max(1));
+        own.learn(&mut self.store.read(), &sight.nodes.into_iter().step_by(stride).collect::<Vec<_>>()).await?;
+        Ok(found(&own))
+    }
+
+    async fn literals(&self, actor: &Actor, attribute: &Attribute) -> Result<Vec<String>> {
         if let Attribute::Own(property) = attribute
             && let Some(words) = property.words()
         {
             return Ok(words.into_iter().map(thenward_model::text::quoted).collect());
         }
-        let (counts, _) = self.count_values(attribute, &selector::Selector::everything()).await?;
+        let (counts, _) = self.count_values(actor, attribute, &selector::Selector::everything()).await?;
         Ok(counts
             .iter()
             .filter(|(value, _)| !value.is_array() && !value.is_object())
@@ -80,18 +92,25 @@ impl Services {
         if nodes.is_empty() || catalogue.paths.len() >= MAX_PATHS {
             return Ok(catalogue);
         }
-        for (_, documents) in db.facts_of_each(&nodes).await? {
+        catalogue.learn(&mut db, &nodes).await?;
+        catalogue.shapes.extend(shapes);
+        Ok(catalogue)
+    }
+}
+
+impl Catalogue {
+    async fn learn(&mut self, db: &mut Db, nodes: &[NodeId]) -> Result<()> {
+        for (_, documents) in db.facts_of_each(nodes).await? {
             for fact in documents.read(|facts| facts.to_object())? {
                 let mut room = MAX_PATHS_OF_A_FACT;
                 each_leaf(&[fact].into_iter().collect(), &mut |path, _| {
-                    if room > 0 && path.len() <= MAX_PATH_BYTES && catalogue.paths.len() < MAX_PATHS {
+                    if room > 0 && path.len() <= MAX_PATH_BYTES && self.paths.len() < MAX_PATHS {
                         room -= 1;
-                        catalogue.paths.insert(path.to_owned());
+                        self.paths.insert(path.to_owned());
                     }
                 });
             }
         }
-        catalogue.shapes.extend(shapes);
-        Ok(catalogue)
+        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! The nodes in memory, with the facts that have lately been asked for.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -45,7 +45,11 @@ struct Column {
 }
 
 /// Every node, as of the last commit. Others wait while this is held, so hold it across no slow work.
-pub struct Fleet<'a>(MutexGuard<'a, State>);
+pub struct Fleet<'a> {
+    state: MutexGuard<'a, State>,
+    /// The only nodes that it shows, for a limited user.
+    limit: Option<HashSet<NodeId>>,
+}
 
 impl Services {
     /// With the facts at `paths`.
@@ -60,7 +64,7 @@ impl Services {
                 Arc::make_mut(row).refresh_state(silent_before);
             }
         }
-        Ok(Fleet(state))
+        Ok(Fleet { state, limit: None })
     }
 
     /// One fact of every node that has it.
@@ -79,9 +83,15 @@ impl Services {
 }
 
 impl Fleet<'_> {
+    /// Without the nodes that `selector` does not match. Its facts must be among those asked for.
+    pub fn within(self, selector: &Selector) -> Self {
+        let inside = self.all().filter(self.test(selector)).map(|row| row.node.id).collect();
+        Self { limit: Some(inside), ..self }
+    }
+
     /// By name, with the deactivated ones.
     pub fn all(&self) -> impl Iterator<Item = &Arc<NodeRow>> {
-        self.0.nodes.values()
+        self.state.nodes.values().filter(|row| self.shows(row))
     }
 
     pub fn active(&self) -> impl Iterator<Item = &Arc<NodeRow>> {
@@ -89,37 +99,44 @@ impl Fleet<'_> {
     }
 
     pub fn named(&self, name: &str) -> Option<&Arc<NodeRow>> {
-        self.0.nodes.get(name)
+        self.state.nodes.get(name).filter(|row| self.shows(row))
     }
 
     /// The selector's facts must be among those asked for.
     pub fn matching<'a>(&'a self, selector: &'a Selector) -> impl Iterator<Item = &'a Arc<NodeRow>> {
-        let columns: Vec<_> = selector.fact_paths().iter().map(|path| self.column(path)).collect();
-        self.active().filter(move |row| selector.matches(&row.node, &|position| columns[position].get(&row.node.id)))
+        self.active().filter(self.test(selector))
     }
 
     /// Deactivated or not. A name that is no node's yet has nothing but that name.
     pub fn matches_named(&self, selector: &Selector, name: &str) -> bool {
         match self.named(name) {
-            Some(row) => {
-                selector.matches(&row.node, &|position| self.column(&selector.fact_paths()[position]).get(&row.node.id))
-            }
-            None => selector.matches_named(name, &|_| None),
+            Some(row) => self.test(selector)(&row),
+            None => self.limit.is_none() && selector.matches_named(name, &|_| None),
         }
     }
 
     pub fn column(&self, path: &FactPath) -> &Values {
-        &self.0.columns.iter().rfind(|column| column.path == *path).expect("the fact was asked for").values
+        &self.state.columns.iter().rfind(|column| column.path == *path).expect("the fact was asked for").values
     }
 
     /// For the database.
     pub fn set_of<'a>(&self, rows: impl IntoIterator<Item = &'a Arc<NodeRow>>) -> NodeSet {
         let mut inside: Vec<_> = rows.into_iter().map(|row| row.node.id).collect();
-        if inside.len() * 2 <= self.0.nodes.len() {
+        if inside.len() * 2 <= self.state.nodes.len() {
             return NodeSet::Only(inside);
         }
         inside.sort_unstable();
-        NodeSet::Except(self.all().map(|row| row.node.id).filter(|id| inside.binary_search(id).is_err()).collect())
+        let everyone = self.state.nodes.values().map(|row| row.node.id);
+        NodeSet::Except(everyone.filter(|id| inside.binary_search(id).is_err()).collect())
+    }
+
+    fn shows(&self, row: &NodeRow) -> bool {
+        self.limit.as_ref().is_none_or(|inside| inside.contains(&row.node.id))
+    }
+
+    fn test<'a>(&'a self, selector: &'a Selector) -> impl Fn(&&Arc<NodeRow>) -> bool + 'a {
+        let columns: Vec<_> = selector.fact_paths().iter().map(|path| self.column(path)).collect();
+        move |row| selector.matches(&row.node, &|position| columns[position].get(&row.node.id))
     }
 }
 

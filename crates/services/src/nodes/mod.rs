@@ -17,7 +17,7 @@ use thenward_model::report::RunDetail;
 use thenward_model::run::Run;
 use thenward_model::selector::Selector;
 use thenward_model::task::FleetTask;
-use thenward_store::NodeRow;
+use thenward_store::{NodeRow, Sight};
 
 pub use self::index::{Fleet, Index, pick};
 use crate::{Actor, Error, Result, Services, numbered_page};
@@ -29,7 +29,7 @@ impl Services {
         let (NodeRow { node, record }, mut db) = (self.find_node(actor, name).await?, self.store.read());
         let mut clones = Vec::new();
         if record.machine.is_some() {
-            let fleet = self.fleet(&[]).await?;
+            let fleet = self.fleet_for(actor, &[]).await?;
             let others =
                 fleet.active().filter(|other| other.record.machine == record.machine && other.node.id != node.id);
             clones.extend(others.take(CLONES_SHOWN).map(|other| other.node.name.clone()));
@@ -54,9 +54,8 @@ impl Services {
 
     /// By name. Where nodes differ on a task, the commonest description wins.
     pub async fn tasks(&self, actor: &Actor) -> Result<Vec<FleetTask>> {
-        actor.require(Permission::Read)?;
-        let mut found = BTreeMap::new();
-        for (tasks, nodes) in self.store.read().task_sets().await? {
+        let (among, mut found) = (Sight::node_set(self.sight(actor).await?.as_ref()), BTreeMap::new());
+        for (tasks, nodes) in self.store.read().task_sets(&among).await? {
             for task in tasks {
                 found.entry(task.name.clone()).or_insert(FleetTask { task, nodes: 0 }).nodes += nodes;
             }
@@ -90,11 +89,13 @@ impl Services {
         Ok(self.store.read().fact_changes(node.id, numbered_page(paging)?).await?)
     }
 
-    /// By its exact name, or else in lower case.
+    /// By its exact name, or else in lower case. One that is outside a limit does not seem to exist.
     pub(crate) async fn find_node(&self, actor: &Actor, name: &str) -> Result<NodeRow> {
-        actor.require(Permission::Read)?;
+        actor.require(Permission::ReadOwn)?;
         for spelling in [name, &name.to_ascii_lowercase()] {
-            if let Some(mut row) = self.store.read().node_named(spelling).await? {
+            if let Some(mut row) = self.store.read().node_named(spelling).await?
+                && self.sees_node(actor, spelling).await?
+            {
                 row.refresh_state(self.informed_until() - self.settings.silent_after);
                 return Ok(row);
             }

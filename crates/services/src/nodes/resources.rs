@@ -51,7 +51,7 @@ impl Services {
                 wishing.filter(|node| **node != row.node.id && row.record.deactivated_at.is_none()).collect();
             let mut collectors = List::default();
             if !wishing.is_empty() {
-                let fleet = self.fleet(&[]).await?;
+                let fleet = self.fleet_for(actor, &[]).await?;
                 fleet
                     .active()
                     .filter(|row| wishing.contains(&row.node.id))
@@ -60,7 +60,7 @@ impl Services {
             exchange.exports.push(Export { resource: as_seen_by(actor, resource), collectors });
         }
         for collector in db.collections_of(row.node.id).await? {
-            exchange.collections.push(self.collection(&collector).await?);
+            exchange.collections.push(self.collection(actor, &collector).await?);
         }
         Ok(exchange)
     }
@@ -73,7 +73,7 @@ impl Services {
         Ok(self.store.read().collections_of_type(kind).await?.into_iter().filter_map(read).collect())
     }
 
-    async fn collection(&self, collector: &Collector) -> Result<Collection> {
+    async fn collection(&self, actor: &Actor, collector: &Collector) -> Result<Collection> {
         let ast = json!(["extract", ["certname", ["function", "count"]], collector.ast(), ["group_by", "certname"]]);
         let mut query = Query::read(Some(Entity::Resources), Some(&ast))?;
         query.default_to_active_nodes();
@@ -83,7 +83,11 @@ impl Services {
             resources: 0,
             exporters: List::default(),
         };
-        for row in self.answer(query, false).await?.into_values() {
+        let rows = self.answer(query, false).await?.into_values();
+        let fleet = self.fleet_for(actor, &[]).await?;
+        for row in
+            rows.into_iter().filter(|row| row["certname"].as_str().is_some_and(|name| fleet.named(name).is_some()))
+        {
             collection.resources += row["count"].as_u64().unwrap_or_default();
             collection.exporters.sample(NAMES_SHOWN, || row["certname"].as_str().unwrap_or_default().to_owned());
         }

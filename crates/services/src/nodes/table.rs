@@ -44,9 +44,9 @@ enum Rank<'a> {
 impl Services {
     /// By name, unless the view says otherwise.
     pub async fn nodes(&self, actor: &Actor, view: &View, paging: &Paging) -> Result<List<ListedNode>> {
-        actor.require(Permission::Read)?;
+        actor.require(Permission::ReadOwn)?;
         let table = Table::read(view)?;
-        let fleet = self.fleet(&table.deciding_facts()).await?;
+        let fleet = self.fleet_for(actor, &table.deciding_facts()).await?;
         let nodes = table.rows(&fleet);
         let page = if table.order.is_some() {
             let (start, size) = sliced_page(paging)?;
@@ -73,11 +73,11 @@ impl Services {
 
     pub async fn nodes_csv(&self, actor: &Actor, view: &View) -> Result<Vec<u8>> {
         use Property::{CodeVersion, Environment, Name, Presence, Role, State};
-        actor.require(Permission::Read)?;
+        actor.require(Permission::ReadOwn)?;
         let (table, own) = (Table::read(view)?, [Name, State, Role, Environment, Presence, CodeVersion]);
         let headings = own.map(<&str>::from).into_iter().chain(["last_run"]).map(str::to_owned);
         let mut csv = Csv::new(headings.chain(table.columns.iter().map(|path| format!("facts.{path}"))))?;
-        let fleet = self.fleet(&[table.deciding_facts(), table.columns.clone()].concat()).await?;
+        let fleet = self.fleet_for(actor, &[table.deciding_facts(), table.columns.clone()].concat()).await?;
         for node in table.rows(&fleet) {
             let last_run = node.last_run_at.map(|at| at.to_rfc3339_opts(SecondsFormat::Secs, true));
             let facts = table.columns.iter().map(|path| fleet.column(path).get(&node.id).map(as_text));
@@ -93,9 +93,9 @@ impl Services {
     }
 
     pub async fn distribution(&self, actor: &Actor, path: &str, among: Option<&str>) -> Result<Distribution> {
-        actor.require(Permission::Read)?;
+        actor.require(Permission::ReadOwn)?;
         let path = fact_path(path)?;
-        let (counts, missing) = self.count_values(&Attribute::Fact(path.clone()), &selector(among)?).await?;
+        let (counts, missing) = self.count_values(actor, &Attribute::Fact(path.clone()), &selector(among)?).await?;
         let entry = |(value, nodes): (Value, u64)| {
             let is_plain = !value.is_array() && !value.is_object();
             ValueCount { selector: is_plain.then(|| format!("facts.{path} = {}", literal(&value))), value, nodes }
@@ -112,11 +112,12 @@ impl Services {
     /// The commonest first, and how many nodes have none.
     pub(super) async fn count_values(
         &self,
+        actor: &Actor,
         attribute: &Attribute,
         among: &Selector,
     ) -> Result<(Vec<(Value, u64)>, u64)> {
         let path = if let Attribute::Fact(path) = attribute { Some(path.clone()) } else { None };
-        let fleet = self.fleet(&[among.fact_paths(), path.as_slice()].concat()).await?;
+        let fleet = self.fleet_for(actor, &[among.fact_paths(), path.as_slice()].concat()).await?;
         let mut counts = HashMap::<Value, u64>::new();
         for row in fleet.matching(among) {
             let value = match attribute {

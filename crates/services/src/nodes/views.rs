@@ -12,8 +12,9 @@ const MAX_VIEWS: usize = 200;
 
 impl Services {
     pub async fn views(&self, actor: &Actor) -> Result<Vec<SavedView>> {
-        actor.require(Permission::Read)?;
-        Ok(self.store.read().views().await?)
+        actor.require(Permission::ReadOwn)?;
+        // Their selectors may name any node.
+        Ok(if actor.may(Permission::Read) { self.store.read().views().await? } else { Vec::new() })
     }
 
     /// With no view, deletes it.
@@ -21,7 +22,8 @@ impl Services {
         let who = actor.require(Permission::Operate)?;
         NameKind::View.check(name)?;
         view.map(Table::read).transpose()?;
-        let mut write = self.store.write().await?;
+        let mut write = self.write_for(actor).await?;
+        let before = write.views().await?.into_iter().find(|saved| saved.name == name).map(|saved| saved.view);
         if !write.view_put(name, view).await? {
             return Err(Error::no_such("view", name));
         }
@@ -30,7 +32,11 @@ impl Services {
         }
         let what = if view.is_some() { "saved" } else { "deleted" };
         write
-            .events_append(Some(who), [Happening::new(Subject::View, what, format!("The view “{name}” was {what}"))])
+            .events_append(
+                Some(who),
+                [Happening::new(Subject::View, what, format!("The view “{name}” was {what}"))
+                    .changing(name, before, view)],
+            )
             .await?;
         Ok(write.commit().await?)
     }

@@ -64,16 +64,20 @@ impl Services {
         let who = actor.require(Permission::Administer)?;
         // This also reads the facts that the rules need, which must not first happen under the writer lock.
         self.preview_roles(actor, edit).await?;
-        let mut write = self.store.write().await?;
+        let mut write = self.write_for(actor).await?;
         let before = write.roles().await?;
         let book = edit.applied_to(before.clone())?;
         let replaced = self.replaced(&book).await?;
-        let (change, mut events) = (self.summary(before, &book, &replaced).await?, Vec::new());
+        let (change, mut events) = (self.summary(before.clone(), &book, &replaced).await?, Vec::new());
         for name in &change.roles {
             let role = book.roles().get(name);
             let what = if role.is_some() { "saved" } else { "deleted" };
             write.role_put(name, role).await?;
-            events.push(Happening::new(Subject::Role, what, format!("The role {name} was {what}")));
+            events.push(Happening::new(Subject::Role, what, format!("The role {name} was {what}")).changing(
+                name,
+                before.get(name),
+                role,
+            ));
         }
         for (row, placement) in replaced {
             let mut entry = Entry::of(self, &mut write, Arc::unwrap_or_clone(row));

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use thenward_model::access::Permission;
+use thenward_model::audit::Change;
 use thenward_model::certificate::CertificateState;
 
 use thenward_model::node::NodeDetail;
@@ -24,8 +25,7 @@ pub struct Cache(Mutex<Option<(i64, Arc<Rulebook>)>>);
 impl Services {
     /// By name, with those that nodes have and nobody has defined. The base counts every node.
     pub async fn roles(&self, actor: &Actor) -> Result<Vec<RoleStatus>> {
-        actor.require(Permission::Read)?;
-        let (book, fleet) = (self.rulebook().await?, self.fleet(&[]).await?);
+        let (book, fleet) = (self.rulebook().await?, self.fleet_for(actor, &[]).await?);
         let mut found: BTreeMap<_, _> =
             book.roles().keys().map(String::as_str).chain([BASE]).map(|name| (name, RoleStatus::default())).collect();
         for row in fleet.active() {
@@ -36,6 +36,9 @@ impl Services {
                 placement.source.into_iter().for_each(|source| *status.sources.entry(source).or_default() += 1);
             }
             placement.conflict.iter().for_each(|role| found.entry(role).or_default().conflicts += 1);
+        }
+        if actor.own_nodes().is_some() {
+            found.retain(|_, status| !status.states.is_empty());
         }
         let complete = |(name, status): (&str, _)| RoleStatus {
             name: name.to_owned(),
@@ -57,9 +60,12 @@ impl Services {
 
     /// Puppet asks before a node has sent anything, so a name that is not known has an answer too.
     pub async fn classification(&self, actor: &Actor, name: &str) -> Result<Classification> {
-        actor.require(Permission::Classify)?;
+        match actor.limit() {
+            Some(_) => drop(self.find_node(actor, name).await?),
+            None => drop(actor.require(Permission::Classify)?),
+        }
         let mut db = self.store.read();
-        if matches!(actor, Actor::Compiler(_)) {
+        if matches!(actor, Actor::Compiler(..)) {
             self.check_not_revoked(&mut db, name).await?;
         }
         let (book, placement) = loop {
@@ -87,14 +93,16 @@ impl Services {
         let who = actor.require(Permission::Administer)?;
         thenward_pki::policy::check_grant(&pin).map_err(Error::Invalid)?;
         let name = self.find_node(actor, name).await?.node.name;
-        let mut write = self.store.write().await?;
+        let mut write = self.write_for(actor).await?;
         let mut entry = Entry::open(self, &mut write, &name).await?;
         match pin.role.iter().chain(&pin.environment).cloned().collect::<Vec<_>>().join(" in ") {
             words if words.is_empty() => entry.tell("unpinned", "is no longer pinned"),
             words => entry.tell("pinned", &format!("is pinned to {words}")),
         }
+        let change = Change::new(&name, &entry.record.evidence.pin, &pin);
         entry.pin(pin);
-        let events = entry.save().await?;
+        let mut events = entry.save().await?;
+        events.iter_mut().take(1).for_each(|pinning| pinning.change = Some(change.clone().into()));
         write.events_append(Some(who), events).await?;
         write.commit().await?;
         self.node(actor, &name).await

@@ -18,7 +18,7 @@ impl Services {
         environment: Option<&str>,
         paging: &Paging,
     ) -> Result<List<CodeVersion>> {
-        actor.require(Permission::Read)?;
+        actor.require(Permission::ReadOwn)?;
         let (start, size) = sliced_page(paging)?;
         Ok(List::slice(self.store.read().code_versions(environment, (None, None), 10 * MAX_LIMIT).await?, start, size))
     }
@@ -31,15 +31,18 @@ impl Services {
         version: &str,
         paging: &Paging,
     ) -> Result<Convergence> {
-        actor.require(Permission::Read)?;
+        actor.require(Permission::ReadOwn)?;
         let (mut db, (start, size)) = (self.store.read(), sliced_page(paging)?);
         let code =
             db.code_version(environment, version).await?.ok_or_else(|| Error::no_such("code version", version))?;
         let since = db.code_versions(Some(environment), (Some(code.first_seen_at), None), u32::MAX - 1).await?;
         let since: HashSet<_> = since.into_iter().map(|later| later.version).collect();
-        let arrivals: HashMap<_, _> = db.arrivals(&code).await?.into_iter().collect();
+        let mut arrivals: HashMap<_, _> = db.arrivals(&code).await?.into_iter().collect();
+        if let Some(sight) = self.sight(actor).await? {
+            arrivals = sight.nodes.into_iter().filter_map(|node| Some((node, *arrivals.get(&node)?))).collect();
+        }
 
-        let (fleet, mut lagging, mut passed) = (self.fleet(&[]).await?, Vec::new(), 0);
+        let (fleet, mut lagging, mut passed) = (self.fleet_for(actor, &[]).await?, Vec::new(), 0);
         let others = fleet.active().filter(|row| {
             row.record.code_scope.as_deref() == Some(environment) && !arrivals.contains_key(&row.node.id)
         });

@@ -31,12 +31,12 @@ const MAX_SPANS: u32 = 5000;
 
 impl Services {
     pub async fn timeline(&self, actor: &Actor, window: &Window) -> Result<Timeline> {
-        actor.require(Permission::Read)?;
+        actor.require(Permission::ReadOwn)?;
         let (slots, selector) = (slots(window.from, window.to)?, nodes::selector(window.q.as_deref())?);
         let (mut lanes, mut members) = (BTreeMap::<String, (u64, BTreeMap<i64, Slot>)>::new(), Vec::new());
         let opened = window.open.as_deref().map(|role| if role == NO_ROLE { "" } else { role });
         let (among, has_whole_roles) = {
-            let fleet = self.fleet(selector.fact_paths()).await?;
+            let fleet = self.fleet_for(actor, selector.fact_paths()).await?;
             for row in fleet.matching(&selector) {
                 let role = row.node.role.as_deref().unwrap_or_default();
                 let (nodes, lane) = lanes.entry(role.to_owned()).or_default();
@@ -53,13 +53,14 @@ impl Services {
             match in_these_roles.count() as u64 == selected && selected > 1
                 || window.q.as_deref().is_none_or(|text| text.trim().is_empty())
             {
-                true => (NodeSet::ALL, selected < fleet.active().count() as u64),
-                false if selected * (slots.to - slots.from).num_hours().unsigned_abs() > MAX_NODE_HOURS => {
+                // The counters have other people's nodes too.
+                true if actor.own_nodes().is_none() => (NodeSet::ALL, selected < fleet.active().count() as u64),
+                _ if selected * (slots.to - slots.from).num_hours().unsigned_abs() > MAX_NODE_HOURS => {
                     return Err(Error::Invalid(format!(
                         "A selector that splits a role may cover at most {MAX_NODE_HOURS} node-hours. Narrow it or the span"
                     )));
                 }
-                false => (fleet.set_of(fleet.matching(&selector)), false),
+                _ => (fleet.set_of(fleet.matching(&selector)), false),
             }
         };
 
@@ -82,14 +83,14 @@ impl Services {
 
         let (mut versions, mut executions) = (
             db.code_versions(None, (Some(slots.from), Some(slots.to)), MAX_MARKS).await?,
-            db.execution_spans(slots, MAX_MARKS + 1).await?,
+            db.execution_spans(slots, actor.limit(), MAX_MARKS + 1).await?,
         );
         let changes =
             EventFilter { kinds: Some("check.passing,check.failing,check.flapping".into()), ..EventFilter::default() };
         let mut health = db.events_between(&changes, slots, MAX_MARKS).await?;
         let cut =
             lanes.len() > MAX_LANES || versions.len().max(executions.len()).max(health.len()) > MAX_MARKS as usize;
-        let fleet = self.fleet(selector.fact_paths()).await?;
+        let fleet = self.fleet_for(actor, selector.fact_paths()).await?;
         health.retain(|event| event.what.node.as_ref().is_some_and(|node| fleet.matches_named(&selector, node)));
         drop(fleet);
         versions.truncate(MAX_MARKS as usize);
@@ -114,11 +115,9 @@ impl Services {
     }
 
     /// The last day in one lane, with the code versions.
-    pub(crate) async fn last_day(&self) -> Result<Timeline> {
+    pub(crate) async fn last_day(&self, among: &NodeSet) -> Result<Timeline> {
         let (slots, mut lane, mut db) = (slots(None, None)?, BTreeMap::new(), self.store.read());
-        for (_, index, state, runs) in
-            db.runs_by_role(slots, &NodeSet::ALL).await?.into_iter().filter(|(.., runs)| *runs > 0)
-        {
+        for (_, index, state, runs) in db.runs_by_role(slots, among).await?.into_iter().filter(|(.., runs)| *runs > 0) {
             *slot(&mut lane, index).runs.entry(state).or_default() += runs;
         }
         let versions = db.code_versions(None, (Some(slots.from), None), MAX_MARKS).await?;

@@ -24,7 +24,7 @@ impl Services {
         window: &Window,
         paging: &Paging,
     ) -> Result<List<ResourceHistory>> {
-        actor.require(Permission::Read)?;
+        actor.require(Permission::ReadOwn)?;
         let parts = resource.trim().strip_suffix(']').and_then(|rest| rest.split_once('['));
         let (kind, title) = parts.ok_or_else(|| {
             Error::Invalid("Write the resource as File[/etc/motd], or as File[/etc/*] for several".into())
@@ -35,7 +35,7 @@ impl Services {
             (shorten(title.strip_suffix('*').unwrap_or(title), MAX_TITLE_CHARS), title.ends_with('*'));
         let selector = nodes::selector(window.q.as_deref())?;
         let among = {
-            let fleet = self.fleet(selector.fact_paths()).await?;
+            let fleet = self.fleet_for(actor, selector.fact_paths()).await?;
             fleet.set_of(fleet.matching(&selector))
         };
         Ok(self
@@ -52,9 +52,10 @@ impl Services {
         among: Option<&str>,
         paging: &Paging,
     ) -> Result<List<RestlessResource>> {
-        actor.require(Permission::Read)?;
+        actor.require(Permission::ReadOwn)?;
         let (selector, (start, size)) = (nodes::selector(among)?, sliced_page(paging)?);
-        let (fleet, mut found) = (self.fleet(selector.fact_paths()).await?, BTreeMap::<_, (u64, u32)>::new());
+        let (fleet, mut found) =
+            (self.fleet_for(actor, selector.fact_paths()).await?, BTreeMap::<_, (u64, u32)>::new());
         let streaks = fleet
             .matching(&selector)
             .filter(|row| row.node.state != NodeState::Silent)

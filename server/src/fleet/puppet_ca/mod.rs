@@ -57,7 +57,7 @@ async fn find_request(
     Path(name): Path<String>,
 ) -> Result<String, Refusal> {
     let actor = match &caller.certificate {
-        Some(peer) => fleet.services.actor_of_peer(Some(peer)).await?,
+        Some(peer) => fleet.services.actor_of_peer(Some(peer), caller.address).await?,
         None => Actor::Nobody,
     };
     Ok(String::from_utf8_lossy(&fleet.services.waiting_request(&actor, &name).await?).into_owned())

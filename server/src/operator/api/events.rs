@@ -14,7 +14,7 @@ use utoipa_axum::routes;
 use super::extract::{Path, Query};
 use super::{ApiError, Result, Routes};
 use crate::operator::Shared;
-use crate::operator::auth::Who;
+use crate::operator::auth::{Credentials, Who};
 use crate::operator::guard::mentions;
 
 pub fn routes() -> Routes {
@@ -40,12 +40,13 @@ struct Start {
 )]
 async fn list_events(
     State(site): Shared,
-    Who(actor): Who,
+    credentials: Credentials,
     Query(start): Query<Start>,
     Query(filter): Query<EventFilter>,
     Query(paging): Query<Paging>,
     headers: HeaderMap,
 ) -> Result<Response> {
+    let actor = credentials.actor(&site).await?;
     let latest = site.services.last_event_id(&actor).await?;
     let after = match headers.get("last-event-id").and_then(|id| id.to_str().ok()).or(start.after.as_deref()) {
         None | Some("") => 0,
@@ -55,15 +56,15 @@ async fn list_events(
             .map_err(|_| ApiError::new(StatusCode::BAD_REQUEST, "“after” must be an event's id, or latest"))?,
     };
     if !mentions(&headers, header::ACCEPT, "text/event-stream") {
-        let list = async || match start.newest {
+        let list = async |actor| match start.newest {
             true => site.services.newest_events(&actor, &filter, &paging).await,
             false => site.services.events(&actor, &filter, after, &paging).await,
         };
-        let mut found = list().await?;
+        let mut found = list(actor.clone()).await?;
         if let Some(seconds) = start.wait.filter(|_| found.total == 0) {
             let waiting = site.lifetime.ending.run_until_cancelled(site.services.next_events(&actor, &filter, after));
             tokio::time::timeout(Duration::from_secs(seconds.min(50).into()), waiting).await.ok();
-            found = list().await?;
+            found = list(credentials.fresh_actor(&site).await?).await?;
         }
         return Ok(Json(found).into_response());
     }
@@ -71,10 +72,15 @@ async fn list_events(
     site.services.events(&actor, &filter, latest, &Paging::first(1)).await?;
 
     let ending = site.lifetime.ending.clone().cancelled_owned();
-    let batches = stream::unfold((site, actor, filter, after), async |(site, actor, filter, after)| {
-        let events = site.services.next_events(&actor, &filter, after).await.inspect_err(|error| error.log()).ok()?;
-        let last = events.last()?.id;
-        Some((stream::iter(events), (site, actor, filter, last)))
+    let batches = stream::unfold((site, credentials, filter, after), async |(site, credentials, filter, mut after)| {
+        // Each time, so that it ends with its session, its user or its token.
+        let actor = credentials.fresh_actor(&site).await.ok()?;
+        let events =
+            site.services.take_events(&actor, &filter, &mut after).await.inspect_err(|error| error.log()).ok()?;
+        if events.is_empty() {
+            site.services.await_event(after).await;
+        }
+        Some((stream::iter(events), (site, credentials, filter, after)))
     });
     let events = batches.flatten().map(|event| sse::Event::default().id(event.id.to_string()).json_data(event));
     // Something at once, since a proxy may hold the headers back until there is a body.

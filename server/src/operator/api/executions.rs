@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::Response;
 use thenward_model::execution::{
     Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, JobSummary, StepNode, TurnState, Verdict,
 };
@@ -10,7 +10,7 @@ use thenward_model::start::{Preview, Start};
 use utoipa_axum::routes;
 
 use super::extract::{Body, Path, Query};
-use super::{Result, Routes, created_if};
+use super::{Result, Routes, created_if, csv_file};
 use crate::operator::Shared;
 use crate::operator::auth::Who;
 
@@ -146,9 +146,7 @@ async fn abandon_execution(
 /// A row for each node of each step.
 #[utoipa::path(get, path = "/executions/{id}/results.csv", params(("id" = i64, Path)), responses((status = OK, body = String, content_type = "text/csv")))]
 async fn export_results(State(site): Shared, Who(actor): Who, Path(id): Path<ExecutionId>) -> Result<Response> {
-    let name = [(header::CONTENT_DISPOSITION, format!("attachment; filename=\"execution-{id}.csv\""))];
-    Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], name, site.services.results_csv(&actor, id).await?)
-        .into_response())
+    Ok(csv_file(&format!("execution-{id}"), site.services.results_csv(&actor, id).await?))
 }
 
 /// Each node's part in each step, also where it got no job.

@@ -1,5 +1,7 @@
 //! REST, under `/api/v1`. The OpenAPI document is made from these same routes.
 
+mod accounts;
+mod audit;
 mod automation;
 mod ca;
 mod certificates;
@@ -22,16 +24,18 @@ mod timeline;
 mod versions;
 mod workflows;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::Router;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
+use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder, Tag};
 use utoipa_axum::router::OpenApiRouter;
 
 pub use self::error::ApiError;
+pub use self::extract::Body;
 use super::Site;
 
 type Routes = OpenApiRouter<Arc<Site>>;
@@ -45,35 +49,16 @@ type Result<T> = std::result::Result<T, ApiError>;
 )]
 struct Description;
 
-pub fn router() -> Router<Arc<Site>> {
-    let subjects = [
-        nodes::routes(),
-        facts::routes(),
-        roles::routes(),
-        timeline::routes(),
-        sources::routes(),
-        certificates::routes(),
-        enrolment::routes(),
-        ca::routes(),
-        workflows::routes(),
-        versions::routes(),
-        executions::routes(),
-        steps::routes(),
-        events::routes(),
-        automation::routes(),
-        departures::routes(),
-        destinations::routes(),
-        machines::routes(),
-        groups::routes(),
-        health::routes(),
-    ];
-    let routes = subjects.into_iter().fold(Routes::new(), Routes::merge);
-    let (router, mut document) =
-        Routes::with_openapi(<Description as utoipa::OpenApi>::openapi()).nest("/api/v1", routes).split_for_parts();
+/// The OpenAPI document.
+pub static DOCUMENT: LazyLock<serde_json::Value> = LazyLock::new(|| {
+    let mut document = routes().into_openapi();
     complete(&mut document);
-    let document = axum::Json(document);
-    router
-        .route("/api/v1/openapi.json", get(async move || document))
+    serde_json::json!(document)
+});
+
+pub fn router() -> Router<Arc<Site>> {
+    Router::from(routes())
+        .route("/api/v1/openapi.json", get(async || axum::Json(&*DOCUMENT)))
         .route(
             "/api/{*rest}",
             axum::routing::any(async || ApiError::new(StatusCode::NOT_FOUND, "There is no such route")),
@@ -83,6 +68,36 @@ pub fn router() -> Router<Arc<Site>> {
         })
 }
 
+fn routes() -> Routes {
+    let subjects = [
+        ("Nodes", vec![nodes::routes(), facts::routes(), departures::routes(), sources::routes()]),
+        ("Roles", vec![roles::routes()]),
+        ("Timeline", vec![timeline::routes()]),
+        ("Certificates", vec![certificates::routes(), enrolment::routes(), ca::routes()]),
+        ("Workflows", vec![workflows::routes(), versions::routes()]),
+        ("Executions", vec![executions::routes(), steps::routes()]),
+        ("Events and automation", vec![events::routes(), automation::routes(), destinations::routes()]),
+        ("Machines", vec![machines::routes(), groups::routes(), health::routes()]),
+        ("Access", vec![accounts::routes(), audit::routes()]),
+    ];
+    let mut all = Routes::with_openapi(<Description as utoipa::OpenApi>::openapi());
+    all.get_openapi_mut().tags = Some(subjects.iter().map(|(tag, _)| Tag::new(tag)).collect());
+    subjects.into_iter().fold(all, |all, (tag, parts)| {
+        let mut routes = parts.into_iter().fold(Routes::new(), Routes::merge);
+        operations(routes.get_openapi_mut()).for_each(|operation| operation.tags = Some(vec![tag.into()]));
+        all.nest("/api/v1", routes)
+    })
+}
+
+fn operations(document: &mut utoipa::openapi::OpenApi) -> impl Iterator<Item = &mut utoipa::openapi::path::Operation> {
+    document
+        .paths
+        .paths
+        .values_mut()
+        .flat_map(|path| [&mut path.get, &mut path.put, &mut path.post, &mut path.delete])
+        .flatten()
+}
+
 /// Adds what is true of every route.
 fn complete(document: &mut utoipa::openapi::OpenApi) {
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
@@ -90,11 +105,14 @@ fn complete(document: &mut utoipa::openapi::OpenApi) {
     let problem = ContentBuilder::new().schema(Some(Ref::from_schema_name("ProblemDocument"))).build();
     let refusal =
         ResponseBuilder::new().description("Why it was not done").content("application/problem+json", problem).build();
-    for path in document.paths.paths.values_mut() {
-        for operation in [&mut path.get, &mut path.put, &mut path.post, &mut path.delete].into_iter().flatten() {
-            operation.responses.responses.insert("default".into(), refusal.clone().into());
-        }
+    for operation in operations(document) {
+        operation.responses.responses.insert("default".into(), refusal.clone().into());
     }
+}
+
+fn csv_file(name: &str, rows: Vec<u8>) -> Response {
+    let name = [(header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}.csv\""))];
+    ([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], name, rows).into_response()
 }
 
 fn created_if(is_new: bool) -> StatusCode {

@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
+use axum::http::StatusCode;
+use axum::response::Response;
 use thenward_model::catalog::{Exchange, Resource};
 use thenward_model::inventory::{Discovery, ListedNode, SavedView, TargetGroup, View};
 use thenward_model::list::{List, Paging};
@@ -13,7 +13,7 @@ use thenward_model::task::FleetTask;
 use utoipa_axum::routes;
 
 use super::extract::{Body, Path, Query};
-use super::{Result, Routes};
+use super::{Result, Routes, csv_file};
 use crate::operator::Shared;
 use crate::operator::auth::Who;
 
@@ -60,12 +60,8 @@ async fn list_nodes(
 
 /// The same list, whole, as CSV.
 #[utoipa::path(get, path = "/nodes.csv", params(View), responses((status = OK, body = String, content_type = "text/csv")))]
-async fn export_nodes(State(site): Shared, Who(actor): Who, Query(view): Query<View>) -> Result<impl IntoResponse> {
-    let headers = [
-        (header::CONTENT_TYPE, "text/csv; charset=utf-8"),
-        (header::CONTENT_DISPOSITION, "attachment; filename=\"nodes.csv\""),
-    ];
-    Ok((headers, site.services.nodes_csv(&actor, &view).await?))
+async fn export_nodes(State(site): Shared, Who(actor): Who, Query(view): Query<View>) -> Result<Response> {
+    Ok(csv_file("nodes", site.services.nodes_csv(&actor, &view).await?))
 }
 
 /// One node, with its facts and why it has its role.

@@ -1,5 +1,6 @@
 //! Starts a server and agents in a scratch folder, and ends them when the test does.
 
+pub mod access;
 pub mod agent;
 mod automation;
 pub mod ca;
@@ -55,7 +56,7 @@ pub struct Site {
     /// With an admin's token.
     pub api: Client,
     pub ports: (u16, u16),
-    database_url: Option<String>,
+    pub database_url: Option<String>,
     /// For the server's next start.
     pub options: Vec<&'static str>,
     pub folder: tempfile::TempDir,
@@ -135,13 +136,25 @@ impl Site {
 
     /// Runs a subcommand on this site's data.
     pub fn command(&self, arguments: &[&str]) -> Output {
-        on_data(self.folder.path(), arguments, self.database_url.as_deref()).output().unwrap()
+        self.on_data(arguments).output().unwrap()
+    }
+
+    pub fn on_data(&self, arguments: &[&str]) -> Command {
+        on_data(self.folder.path(), arguments, self.database_url.as_deref())
     }
 
     /// What a subcommand prints, on either stream, after whether it succeeded.
     pub fn said(&self, arguments: &[&str]) -> (bool, String) {
         let Output { status, stdout, stderr } = self.command(arguments);
         (status.success(), String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned())
+    }
+
+    /// The exit code of a command that asks the server, and what it printed on both streams.
+    pub fn ask(&self, token: &Client, arguments: &[&str]) -> (i32, String) {
+        let mut command = Command::new(BINARY);
+        command.args(arguments).current_dir(self.path("")).env("code", "3").env("THENWARD_SERVER", &token.url);
+        let output = command.env("THENWARD_TOKEN", token.token.as_ref().unwrap()).output().unwrap();
+        (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     }
 
     pub fn client(&self, access: &str) -> Client {
@@ -240,14 +253,9 @@ async fn serve(folder: &Path, ports: (u16, u16), database_url: Option<&str>, opt
         Process(command.stdout(append_to(&folder.join("stdout"))).stderr(append_to(&log)).spawn().unwrap());
     until("the server answers", async || {
         assert!(server.0.try_wait().unwrap().is_none(), "{}", fs::read_to_string(&log).unwrap());
-        reqwest::Client::builder()
-            .no_proxy()
-            .build()
-            .unwrap()
-            .get(format!("http://127.0.0.1:{}/healthz", ports.0))
-            .send()
-            .await
-            .ok()
+        // Even a refusal shows that it is accepting, where the listener wants TLS.
+        let answer = Client::new(ports.0, None).request(reqwest::Method::GET, "/healthz").send().await;
+        (!answer.is_err_and(|error| error.is_connect())).then_some(())
     })
     .await;
     server

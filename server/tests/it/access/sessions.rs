@@ -1,8 +1,7 @@
 use reqwest::Method;
 
+use crate::harness::access::PASSWORD;
 use crate::harness::{Client, Site};
-
-const PASSWORD: &str = "correct horse battery";
 
 async fn create_admin(site: &Site) -> (Client, String) {
     site.until_file_has("stdout", "secret=").await;
@@ -79,30 +78,4 @@ async fn another_site_cannot_act_with_a_user_s_cookie() {
         browser.send(browser.request(Method::DELETE, "workflows/w").header("sec-fetch-site", "cross-site")).await.0,
         403
     );
-}
-
-#[tokio::test]
-async fn each_access_allows_what_it_should_and_no_more() {
-    let site = Site::start().await;
-    let output = "executions/1/jobs/00000000-0000-0000-0000-000000000000/output";
-    let routes = [
-        (Method::GET, "nodes"),
-        (Method::GET, output),
-        (Method::POST, "workflows/w/executions"),
-        (Method::POST, "certificates/x/revoke"),
-    ];
-    for (client, expected) in [
-        (Client::new(site.ports.0, None), [401, 401, 401, 401]),
-        (Client::new(site.ports.0, Some("thw_wrong".into())), [401, 401, 401, 401]),
-        (site.client("viewer"), [200, 403, 403, 403]),
-        (site.client("operator"), [200, 404, 404, 403]),
-        (site.client("signer"), [200, 403, 403, 404]),
-        (site.client("admin"), [200, 404, 404, 404]),
-    ] {
-        for ((method, path), status) in routes.clone().into_iter().zip(expected) {
-            assert_eq!(client.send(client.request(method, path)).await.0, status, "{path} {expected:?}");
-        }
-    }
-    let nobody = Client::new(site.ports.0, None);
-    assert_eq!(nobody.send(nobody.form("overview", &[])).await.0, 401);
 }

@@ -1,4 +1,7 @@
-//! The file that `--config` names.
+//! The config file.
+
+mod source;
+pub mod web;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -9,6 +12,8 @@ use serde::{Deserialize, Deserializer};
 use thenward_model::selector::FactPath;
 use thenward_services::AutomationSettings;
 
+/// With every section, and a comment on each.
+pub const SAMPLE: &str = include_str!("thenward.toml");
 /// For this and for the PEM files that it names.
 const MAX_FILE_BYTES: u64 = 32 << 20;
 const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
@@ -16,6 +21,9 @@ const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    pub server: Server,
+    pub web: web::Web,
+    pub oidc: Option<web::Oidc>,
     pub ca: Ca,
     pub commands: Commands,
     pub nodes: Nodes,
@@ -32,6 +40,21 @@ pub struct Config {
     pub bootstrap: Bootstrap,
     #[serde(skip)]
     pub folder: PathBuf,
+}
+
+/// What the flags of `serve` can say too.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Server {
+    pub data: Option<PathBuf>,
+    pub database_url: Option<String>,
+    pub key_passphrase_file: Option<PathBuf>,
+    pub listen: Option<String>,
+    pub fleet_listen: Option<String>,
+    pub names: Vec<String>,
+    pub compilers: Vec<String>,
+    pub readers: Vec<String>,
+    pub max_runs: Option<std::num::NonZeroU32>,
 }
 
 #[derive(Default, Deserialize)]
@@ -93,6 +116,7 @@ pub struct Nodes {
 #[serde(deny_unknown_fields)]
 pub struct Retention {
     pub runs: Option<Length>,
+    pub audit: Option<Length>,
 }
 
 #[derive(Default, Deserialize)]
@@ -143,16 +167,18 @@ pub struct PuppetDb {
 pub struct Length<const SHORTEST_MS: u64 = 1000>(pub Duration);
 
 impl Config {
-    /// Paths in it are relative to its folder.
-    pub fn read(path: &Path) -> anyhow::Result<Self> {
-        let text = read_text(path)?;
-        let mut config: Self = toml::from_str(&text).map_err(|error| {
-            // The library's own message quotes the line, which may hold a password.
-            let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
-            anyhow!("{}, line {line}: {}", path.display(), error.message().trim().replace('\n', ". "))
-        })?;
+    /// With the environment laid over it. Paths are relative to the file's folder.
+    pub fn read(path: Option<&Path>) -> anyhow::Result<Self> {
+        let (text, path) = (path.map(read_text).transpose()?, path.unwrap_or("thenward.toml".as_ref()));
+        let variables =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let mut config: Self = source::read(path, &text.unwrap_or_default(), variables)?;
         let path = std::path::absolute(path)?;
         let resolve = |file: &mut PathBuf| *file = path.parent().unwrap_or(&path).join(&*file);
+        let Self { server, web, oidc, .. } = &mut config;
+        let of_oidc = oidc.iter_mut().flat_map(|oidc| [&mut oidc.client_secret_file, &mut oidc.ca_file]);
+        let own = [&mut server.data, &mut server.key_passphrase_file, &mut web.cert_file, &mut web.key_file];
+        own.into_iter().chain(of_oidc).flatten().for_each(resolve);
         config.ca.programs.values_mut().for_each(resolve);
         config.queues.values_mut().flat_map(|queue| &mut queue.credentials_file).for_each(resolve);
         for login in config.ssh.values_mut() {

@@ -1,0 +1,76 @@
+//! Tokens for the API.
+
+use std::net::IpAddr;
+
+use chrono::{TimeDelta, Utc};
+use thenward_model::access::{Identity, Permission};
+use thenward_model::account::{AccountId, ApiToken, ApiTokenRequest, ApiTokenState};
+use thenward_model::event::{Happening, Subject};
+use thenward_model::list::{List, Paging};
+use thenward_model::name::NameKind;
+
+use super::{check_rights, secret};
+use crate::{Actor, Error, Result, Services, numbered_page};
+
+/// Lets secret scanners and people recognise a token.
+const PREFIX: &str = "thw_";
+const USE_NOTED_EVERY: TimeDelta = TimeDelta::hours(1);
+
+impl Services {
+    /// Newest first.
+    pub async fn tokens(&self, actor: &Actor, paging: &Paging) -> Result<List<ApiToken>> {
+        actor.require(Permission::Administer)?;
+        Ok(self.store.read().tokens(numbered_page(paging)?).await?)
+    }
+
+    /// The token itself cannot be had again.
+    pub async fn create_token(&self, actor: &Actor, asked: &ApiTokenRequest) -> Result<ApiToken> {
+        let who = actor.require(Permission::Administer)?;
+        NameKind::Token.check(&asked.name)?;
+        check_rights(&asked.rights)?;
+        let lifetime = secret::lifetime(asked.expires_in.as_deref().unwrap_or("365d"))?;
+        let (token, mut write) = (format!("{PREFIX}{}", secret::generate()), self.write_for(actor).await?);
+        let made = write.token_create(&secret::digest(&token), asked, write.now() + lifetime, who).await?;
+        let message = format!("The token “{}” has {} access", made.name, made.rights.access);
+        write
+            .events_append(
+                Some(who),
+                [Happening::new(Subject::Token, "created", message).changing(&made.name, (), &made)],
+            )
+            .await?;
+        write.commit().await?;
+        Ok(ApiToken { token: Some(token), ..made })
+    }
+
+    /// Its streams end, and the triggers that it saved stop at their next start. Doing it again is no error.
+    pub async fn revoke_token(&self, actor: &Actor, id: i64) -> Result<ApiToken> {
+        let (who, mut write) = (actor.require(Permission::Administer)?, self.write_for(actor).await?);
+        let before = write.token(id).await?.ok_or_else(|| Error::no_such("token", id))?;
+        let after = write.token_revoke(id).await?;
+        let event = Happening::new(Subject::Token, "revoked", format!("The token “{}” was revoked", after.name));
+        write.events_append(Some(who), (before != after).then(|| event.changing(&after.name, &before, &after))).await?;
+        write.commit().await?;
+        Ok(after)
+    }
+
+    pub async fn actor_of_token(&self, token: &str, address: IpAddr) -> Result<Actor> {
+        let found = self.store.read().token_with_digest(&secret::digest(token.trim())).await?;
+        let ApiToken { id, name, rights, state, used_at, .. } =
+            found.ok_or(Error::Unauthenticated("That token is not known"))?;
+        match state {
+            ApiTokenState::Expired => return Err(Error::Unauthenticated("That token has expired")),
+            ApiTokenState::Revoked => return Err(Error::Unauthenticated("That token has been revoked")),
+            ApiTokenState::Active => {}
+        }
+        if used_at.is_none_or(|at| Utc::now() - at > USE_NOTED_EVERY) {
+            // Apart from the request, which must neither wait for the writer lock nor fail with a full disk.
+            let store = self.store.clone();
+            tokio::spawn(async move {
+                let mut write = store.write().await?;
+                write.token_note_use(id).await?;
+                write.commit().await
+            });
+        }
+        Ok(Actor::Known { account: AccountId::Token(id), identity: Identity { name, rights }, address })
+    }
+}

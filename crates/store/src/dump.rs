@@ -1,0 +1,137 @@
+//! Every row of every table, in a form that either database takes back.
+
+use futures_util::TryStreamExt;
+use serde::{Deserialize, Serialize};
+use sqlx::AssertSqlSafe;
+
+use crate::db::{Link, Pool};
+use crate::value::{Param, Row};
+use crate::{Db, Error, Result, Store, Write};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Table {
+    pub name: String,
+    pub columns: Vec<(String, Kind)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Integer,
+    Text,
+    Bytes,
+}
+
+/// The database as it was at one moment. It holds up no writer.
+pub struct Snapshot(Db);
+
+impl Store {
+    pub async fn snapshot(&self) -> Result<Snapshot> {
+        Ok(Snapshot(Db(match &self.readers {
+            Pool::Sqlite(pool) => Link::Sqlite(pool.begin().await?),
+            Pool::Postgres(pool) => {
+                let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0";
+                Link::Postgres(pool.begin_with(begin).await?)
+            }
+        })))
+    }
+}
+
+impl Snapshot {
+    /// The last migration.
+    pub async fn schema(&mut self) -> Result<i64> {
+        self.0.value("SELECT max(version) AS value FROM _sqlx_migrations", params![]).await
+    }
+
+    pub async fn tables(&mut self) -> Result<Vec<Table>> {
+        self.0.tables().await
+    }
+
+    /// `table` is one of [`Self::tables`].
+    pub async fn each_row(
+        &mut self,
+        table: &Table,
+        mut take: impl FnMut(Vec<Param>) -> std::io::Result<()>,
+    ) -> Result<()> {
+        let sql = AssertSqlSafe(format!("SELECT * FROM {}", table.name));
+        let mut rows = match &mut self.0.0 {
+            Link::Sqlite(open) => {
+                futures_util::StreamExt::boxed(sqlx::query(sql).fetch(&mut **open).map_ok(Row::Sqlite))
+            }
+            Link::Postgres(open) => Box::pin(sqlx::query(sql).fetch(&mut **open).map_ok(Row::Postgres)),
+            Link::Pool(_) => unreachable!("a snapshot has a transaction"),
+        };
+        while let Some(row) = rows.try_next().await? {
+            let cell = |(column, kind): &(String, Kind)| match kind {
+                Kind::Integer => row.get(column).map(Param::Integer),
+                Kind::Text => row.get(column).map(Param::Text),
+                Kind::Bytes => row.get(column).map(Param::Bytes),
+            };
+            take(table.columns.iter().map(cell).collect::<Result<_>>()?).map_err(Error::Output)?;
+        }
+        Ok(())
+    }
+}
+
+impl Db {
+    /// In the order in which they were made, so each comes after those that it refers to.
+    pub async fn tables(&mut self) -> Result<Vec<Table>> {
+        let sql = match self.is_sqlite() {
+            true => "SELECT t.name AS relation, c.name AS field, lower(c.type) AS kind FROM sqlite_schema t, pragma_table_info(t.name) c
+                     WHERE t.type = 'table' AND t.name NOT LIKE 'sqlite%' ORDER BY t.rowid, c.cid",
+            false => "SELECT t.relname::text AS relation, c.attname::text AS field, c.atttypid::regtype::text AS kind
+                      FROM pg_class t JOIN pg_attribute c ON c.attrelid = t.oid AND c.attnum > 0 AND NOT c.attisdropped
+                      WHERE t.relkind = 'r' AND t.relnamespace = current_schema()::regnamespace ORDER BY t.oid, c.attnum",
+        };
+        let read = |row: &Row| {
+            let kind = match row.get::<String>("kind")?.as_str() {
+                "text" => Kind::Text,
+                "blob" | "bytea" => Kind::Bytes,
+                _ => Kind::Integer,
+            };
+            Ok((row.get::<String>("relation")?, (row.get("field")?, kind)))
+        };
+        let columns = self.all(sql, params![], read).await?;
+        let table = |columns: &[(String, (String, Kind))]| Table {
+            name: columns[0].0.clone(),
+            columns: columns.iter().map(|(_, column)| column.clone()).collect(),
+        };
+        Ok(columns
+            .chunk_by(|one, next| one.0 == next.0)
+            .map(table)
+            .filter(|table| table.name != "_sqlx_migrations")
+            .collect())
+    }
+}
+
+impl Write {
+    /// Readies a database that has only been migrated for [`Self::rows_load`], and gives its tables. None if it has been used.
+    pub async fn load_begin(&mut self) -> Result<Option<Vec<Table>>> {
+        if self.revision > 1 {
+            return Ok(None);
+        }
+        if !self.is_sqlite() {
+            self.execute("SET LOCAL idle_in_transaction_session_timeout = 0", params![]).await?;
+        }
+        self.execute("DELETE FROM writer", params![]).await?;
+        self.tables().await.map(Some)
+    }
+
+    /// `table` is one of those that [`Self::load_begin`] gave.
+    pub async fn rows_load(&mut self, table: &Table, rows: Vec<Vec<Param>>) -> Result<()> {
+        let columns: Vec<_> = table.columns.iter().map(|(name, _)| name.as_str()).collect();
+        self.insert_many(&format!("INSERT INTO {} ({})", table.name, columns.join(", ")), rows, "").await
+    }
+
+    /// Commits. SQLite moves its counters by itself, and PostgreSQL must be told.
+    pub async fn load_end(mut self) -> Result<()> {
+        let sql = "SELECT table_name::text AS relation, column_name::text AS field FROM information_schema.columns
+                   WHERE table_schema = current_schema() AND is_identity = 'YES'";
+        let read = |row: &Row| Ok((row.get::<String>("relation")?, row.get::<String>("field")?));
+        for (table, column) in if self.is_sqlite() { Vec::new() } else { self.all(sql, params![], read).await? } {
+            let sql = format!("SELECT setval(pg_get_serial_sequence($1, $2), max({column})) FROM {table}");
+            self.execute(sql, params![table, column]).await?;
+        }
+        self.commit().await
+    }
+}

@@ -1,0 +1,62 @@
+//! What a limited user may see, as conditions.
+
+use thenward_model::access::Rights;
+
+use crate::db::Filter;
+use crate::value::{Bind, Json};
+use crate::{Db, NodeSet};
+
+/// A limit, with the nodes that it now covers.
+pub struct Sight {
+    pub rights: Rights,
+    pub nodes: Vec<thenward_model::node::NodeId>,
+}
+
+impl Sight {
+    pub fn node_set(sight: Option<&Self>) -> NodeSet {
+        sight.map_or(NodeSet::ALL, |sight| NodeSet::Only(sight.nodes.clone()))
+    }
+}
+
+impl Filter {
+    /// On `executions`: those of the user's workflows that ran under the user's own limit on nodes.
+    pub(crate) fn on_executions_seen_by(mut self, rights: Option<&Rights>) -> Self {
+        match rights.map(|rights| executions_seen_by(&mut self, rights)) {
+            Some(condition) => self.also(condition),
+            None => self,
+        }
+    }
+
+    /// `column` is one of `names`, if there are such.
+    pub(crate) fn among(mut self, column: &str, names: Option<&[String]>) -> Self {
+        match names.map(|names| one_of(&mut self, column, names)) {
+            Some(condition) => self.also(condition),
+            None => self,
+        }
+    }
+}
+
+impl Db {
+    /// On `events`: what happened to the user's nodes, and in the user's executions.
+    pub(crate) fn on_events_in(&self, mut filter: Filter, sight: Option<&Sight>) -> Filter {
+        let Some(Sight { rights, nodes }) = sight else { return filter };
+        let (nodes, executions) =
+            (self.integers_in(&filter.bind(Json(nodes).param())), executions_seen_by(&mut filter, rights));
+        filter.also(format!(
+            "((node IN (SELECT name FROM nodes WHERE id IN {nodes}) AND type NOT LIKE 'job.%')
+              OR execution_id IN (SELECT id FROM executions WHERE {executions}))"
+        ))
+    }
+}
+
+fn executions_seen_by(filter: &mut Filter, rights: &Rights) -> String {
+    let nodes = rights.nodes.as_ref().map(|nodes| format!("limited_to = {}", filter.bind(nodes.param())));
+    let workflows = rights.workflows.as_ref().map(|names| one_of(filter, "root_workflow", names));
+    [nodes, workflows].map(|condition| condition.unwrap_or("1 = 1".into())).join(" AND ")
+}
+
+fn one_of(filter: &mut Filter, column: &str, names: &[String]) -> String {
+    // The empty name is nobody's, and keeps the list from being empty.
+    let places: Vec<_> = names.iter().map(String::as_str).chain([""]).map(|name| filter.bind(name.param())).collect();
+    format!("{column} IN ({})", places.join(", "))
+}

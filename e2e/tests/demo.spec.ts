@@ -1,0 +1,15 @@
+// `packaging/test` runs this against what was installed, too.
+import { expect, expectState, open, run, test } from "../support/test.js";
+
+test("the demo's workflow is changed in the editor, and runs", async ({ page, demo }) => {
+  await open(page, demo, "/executions/1");
+  await expectState(page, "succeeded");
+  await open(page, demo, "/workflows/tomcat-after-mysql");
+  await page.getByRole("button", { name: "Add step: Wait" }).click();
+  await page.getByRole("textbox", { name: "Wait" }).fill("1s");
+  await page.keyboard.press("Tab");
+  await expect(page.getByLabel("YAML")).toHaveValue(/wait: 1s/);
+  await run(page);
+  await expectState(page, "succeeded");
+  expect(await demo.api("executions/2")).toMatchObject({ workflow: "tomcat-after-mysql", version: 2 });
+});

@@ -1,0 +1,115 @@
+//! Reads TOML with the environment laid over it, and says where each fault is.
+
+use std::path::Path;
+
+use anyhow::anyhow;
+use serde::de::DeserializeOwned;
+use serde_path_to_error::Segment;
+use toml::de::{DeTable, DeValue};
+use toml::{Table, Value};
+
+/// `THENWARD__WEB__URL` is `url` under `[web]`.
+const PREFIX: &str = "THENWARD__";
+
+pub fn read<T: DeserializeOwned>(
+    file: &Path,
+    text: &str,
+    variables: impl Iterator<Item = (String, String)>,
+) -> anyhow::Result<T> {
+    let place = |offset: usize| format!("{}, line {}", file.display(), text[..offset].matches('\n').count() + 1);
+    // The library's own text quotes the line, which may hold a password.
+    let plain = |error: &toml::de::Error| error.message().trim().replace('\n', ". ");
+    let mut table: Table = text.parse().map_err(|error: toml::de::Error| {
+        anyhow!("{}: {}", place(error.span().unwrap_or_default().start), plain(&error))
+    })?;
+    let mut overridden = Vec::new();
+    for (name, value) in variables {
+        let Some(key) = name.strip_prefix(PREFIX).map(|key| key.to_ascii_lowercase().replace("__", ".")) else {
+            continue;
+        };
+        put(&mut table, &key, value).ok_or_else(|| anyhow!("{name}: {key} is inside something that is no table"))?;
+        overridden.push((key, name));
+    }
+    serde_path_to_error::deserialize(table).map_err(|error| {
+        let key = error.path().to_string();
+        let variable = overridden.iter().find(|(set, _)| key == *set || key.starts_with(&format!("{set}[")));
+        let cause = || overridden.iter().find(|(set, _)| set.starts_with(&key)).map(|(_, name)| name.clone());
+        let origin =
+            variable.map(|(_, name)| name.clone()).or_else(|| offset_of(text, error.path()).map(place)).or_else(cause);
+        anyhow!("{}: In “{key}”: {}", origin.unwrap_or_else(|| file.display().to_string()), plain(error.inner()))
+    })
+}
+
+/// A value that is not TOML is text, so that most need no quotes.
+fn put(table: &mut Table, key: &str, text: String) -> Option<()> {
+    match key.split_once('.') {
+        Some((section, rest)) => put(table.entry(section).or_insert(Table::new().into()).as_table_mut()?, rest, text),
+        None => {
+            table.insert(key.to_owned(), text.parse().unwrap_or(Value::String(text)));
+            Some(())
+        }
+    }
+}
+
+fn offset_of(text: &str, path: &serde_path_to_error::Path) -> Option<usize> {
+    let (root, mut offset) = (DeValue::Table(DeTable::parse(text).ok()?.into_inner()), None);
+    let mut value = &root;
+    for segment in path {
+        let found = match segment {
+            Segment::Map { key } => value.get(key.as_str()),
+            Segment::Seq { index } => value.get(*index),
+            Segment::Enum { .. } | Segment::Unknown => None,
+        };
+        let Some(found) = found else { break };
+        (value, offset) = (found.get_ref(), Some(found.span().start));
+    }
+    offset
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::config::Config;
+
+    fn read(text: &str, variables: &[(&str, &str)]) -> Result<Config, String> {
+        let variables = variables.iter().map(|(name, value)| (name.to_string(), value.to_string()));
+        super::read("t.toml".as_ref(), text, variables).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_fault_names_its_key_and_its_line_or_variable() {
+        for (text, variables, start) in [
+            ("[ca]\n\nlifetim = \"1d\"", &[][..], "t.toml, line 3: In “ca.lifetim”: unknown field"),
+            ("[server]\nnames = [\n\"a\",\n3]", &[], "t.toml, line 4: In “server.names[1]”: invalid type"),
+            ("\r\n[oidc]\r\nissuer = \"x\"", &[], "t.toml, line 2: In “oidc”: missing field"),
+            ("[web\n", &[], "t.toml, line 1: "),
+            (
+                "[retention]\nruns = \"1d\"",
+                &[("THENWARD__RETENTION__RUNS", "soon")],
+                "THENWARD__RETENTION__RUNS: In “retention.runs”",
+            ),
+            ("", &[("THENWARD__WBE__URL", "x")], "THENWARD__WBE__URL: In “wbe”"),
+        ] {
+            let refusal = read(text, variables).err().unwrap();
+            assert!(refusal.starts_with(start), "{refusal}");
+        }
+    }
+
+    #[test]
+    fn a_variable_wins_over_the_file() {
+        let variables =
+            [("THENWARD__SERVER__LISTEN", "[::]:1"), ("THENWARD__SERVER__NAMES", "['a', 'b']"), ("THENWARD_LOG", "x")];
+        let server = read("[server]\nlisten = \"x\"\nmax_runs = 3", &variables).unwrap().server;
+        assert_eq!(
+            (server.listen.unwrap(), server.names, server.max_runs.unwrap().get()),
+            ("[::]:1".into(), vec!["a".into(), "b".into()], 3)
+        );
+    }
+
+    #[test]
+    fn every_line_that_the_sample_offers_is_taken() {
+        let offered = crate::config::SAMPLE
+            .lines()
+            .map(|line| line.strip_prefix('#').filter(|rest| !rest.starts_with(' ')).unwrap_or(line));
+        assert!(read(&offered.collect::<Vec<_>>().join("\n"), &[]).unwrap().oidc.is_some());
+    }
+}

@@ -1,0 +1,231 @@
+//! Signing in through an OpenID Connect provider: the code flow, with PKCE.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use openidconnect::core::{CoreAuthenticationFlow, CoreClient, CoreGenderClaim, CoreProviderMetadata};
+use openidconnect::{
+    AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet, EndpointNotSet, EndpointSet, HttpRequest,
+    HttpResponse, IssuerUrl, Nonce, OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope,
+    TokenResponse, UserInfoClaims,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use thenward_app::Failure;
+use thenward_model::JsonObject;
+use thenward_model::text::shorten;
+use thenward_services::{Error, Vouched};
+use tower_sessions::Expiry;
+
+use super::auth::{Credentials, begin_session};
+use super::{ASSETS, ApiError, Shared, Site};
+use crate::config::read_text;
+use crate::config::web::Oidc;
+use crate::outbound;
+
+pub const START_PATH: &str = "/oidc/start";
+pub const CALLBACK_PATH: &str = "/oidc/callback";
+const ATTEMPT: &str = "oidc";
+const TIME_TO_SIGN_IN: time::Duration = time::Duration::minutes(15);
+const MAX_ANSWER_BYTES: usize = 1 << 20;
+
+type Client =
+    CoreClient<EndpointSet, EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointMaybeSet, EndpointMaybeSet>;
+
+pub struct Provider {
+    settings: Oidc,
+    issuer: IssuerUrl,
+    secret: Option<ClientSecret>,
+    callback: RedirectUrl,
+    http: reqwest::Client,
+}
+
+/// What the browser that set out must come back with.
+#[derive(Serialize, Deserialize)]
+struct Attempt {
+    state: String,
+    nonce: Nonce,
+    verifier: String,
+    next: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Parameters {
+    next: String,
+    state: String,
+    code: String,
+    error: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct OtherClaims {
+    #[serde(flatten)]
+    all: JsonObject,
+}
+
+impl openidconnect::AdditionalClaims for OtherClaims {}
+
+pub async fn start(State(site): Shared, credentials: Credentials, Query(given): Query<Parameters>) -> Response {
+    as_page(async {
+        let (provider, session) = (provider(&site, &credentials)?, &credentials.session);
+        let (url, attempt) = provider.begin(thenward_app::own_page(&given.next)).await.map_err(upstream)?;
+        session.insert(ATTEMPT, attempt).await?;
+        if session.id().is_none() {
+            session.set_expiry(Some(Expiry::OnInactivity(TIME_TO_SIGN_IN)));
+        }
+        Ok(Redirect::to(url.as_str()))
+    })
+    .await
+}
+
+pub async fn finish(State(site): Shared, credentials: Credentials, Query(given): Query<Parameters>) -> Response {
+    as_page(async {
+        let (provider, session) = (provider(&site, &credentials)?, &credentials.session);
+        let attempt = session.get::<Attempt>(ATTEMPT).await?.filter(|attempt| attempt.state == given.state);
+        let attempt = attempt
+            .ok_or(Error::Unauthenticated("This browser did not start that sign-in, or took too long. Try again"))?;
+        session.remove_value(ATTEMPT).await?;
+        if let Some(error) = given.error {
+            return Err(Error::Forbidden(format!("The provider did not sign you in: {}", shorten(&error, 100))).into());
+        }
+        let vouched = provider.redeem(given.code, &attempt).await.map_err(upstream)?;
+        begin_session(session, site.services.sign_in_vouched(credentials.address, vouched).await?).await?;
+        Ok(Redirect::to(&attempt.next))
+    })
+    .await
+}
+
+impl Provider {
+    /// It asks the provider nothing yet, so that the server starts while that is down.
+    pub fn new(settings: Oidc, url: &str) -> anyhow::Result<Self> {
+        let issuer = IssuerUrl::new(settings.issuer.clone()).ok().filter(|issuer| {
+            issuer.url().scheme() == "https"
+                || matches!(issuer.url().host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
+        });
+        let in_file = settings.client_secret_file.as_deref().map(read_text).transpose()?;
+        Ok(Self {
+            issuer: issuer.context("Under [oidc], issuer must be an https URL")?,
+            secret: settings
+                .client_secret
+                .clone()
+                .or(in_file)
+                .map(|secret| ClientSecret::new(secret.trim().to_owned())),
+            callback: RedirectUrl::new(format!("{url}{CALLBACK_PATH}"))?,
+            http: outbound::client([settings.ca_file.as_deref(), None, None], Duration::from_secs(15))?,
+            settings,
+        })
+    }
+
+    pub fn label(&self) -> &str {
+        self.settings.label.as_deref().unwrap_or("single sign-on")
+    }
+
+    async fn begin(&self, next: &str) -> anyhow::Result<(reqwest::Url, Attempt)> {
+        let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
+        let scopes = self.settings.scopes.clone().unwrap_or_else(|| vec!["profile".into(), "groups".into()]);
+        let (url, state, nonce) = self
+            .client()
+            .await?
+            .authorize_url(CoreAuthenticationFlow::AuthorizationCode, CsrfToken::new_random, Nonce::new_random)
+            .add_scopes(scopes.into_iter().filter(|scope| scope != "openid").map(Scope::new))
+            .set_pkce_challenge(challenge)
+            .url();
+        Ok((
+            url,
+            Attempt { state: state.into_secret(), nonce, verifier: verifier.into_secret(), next: shorten(next, 2000) },
+        ))
+    }
+
+    async fn redeem(&self, code: String, attempt: &Attempt) -> anyhow::Result<Vouched> {
+        let (client, http) = (self.client().await?, |request| send(self.http.clone(), request));
+        let exchange = client.exchange_code(AuthorizationCode::new(code))?;
+        let tokens =
+            exchange.set_pkce_verifier(PkceCodeVerifier::new(attempt.verifier.clone())).request_async(&http).await?;
+        let id_token = tokens.id_token().context("It gave no ID token")?;
+        let subject = id_token.claims(&client.id_token_verifier(), &attempt.nonce)?.subject().clone();
+        // Only now that its signature has been checked.
+        let payload =
+            id_token.to_string().split('.').nth(1).map(|part| BASE64_URL_SAFE_NO_PAD.decode(part)).transpose()?;
+        let mut claims: JsonObject = serde_json::from_slice(&payload.unwrap_or_default())?;
+
+        let name_claim = self.settings.name_claim.as_deref().unwrap_or("preferred_username");
+        let groups_claim = self.settings.groups_claim.as_deref().unwrap_or("groups");
+        if [name_claim, groups_claim].iter().any(|name| claim(&claims, name).is_none())
+            && let Ok(request) = client.user_info(tokens.access_token().clone(), Some(subject.clone()))
+        {
+            let more: UserInfoClaims<OtherClaims, CoreGenderClaim> = request.request_async(&http).await?;
+            claims =
+                serde_json::from_value::<JsonObject>(serde_json::to_value(more)?)?.into_iter().chain(claims).collect();
+        }
+        let name =
+            claim(&claims, name_claim).and_then(Value::as_str).with_context(|| format!("It gave no “{name_claim}”"))?;
+        let groups = claim(&claims, groups_claim)
+            .map_or(&[][..], |it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+        let first = self.settings.groups.iter().find(|group| groups.iter().any(|theirs| *theirs == *group.name));
+        let subject = format!("{} {}", self.issuer.as_str(), subject.as_str());
+        Ok(Vouched { subject, name: name.to_owned(), rights: first.map(|group| group.rights.clone()) })
+    }
+
+    /// Its keys are fetched for each sign-in, so a rotation needs no care.
+    async fn client(&self) -> anyhow::Result<Client> {
+        let metadata =
+            CoreProviderMetadata::discover_async(self.issuer.clone(), &|request| send(self.http.clone(), request))
+                .await?;
+        let client = CoreClient::from_provider_metadata(
+            metadata,
+            ClientId::new(self.settings.client_id.clone()),
+            self.secret.clone(),
+        );
+        Ok(client.set_redirect_uri(self.callback.clone()))
+    }
+}
+
+async fn send(http: reqwest::Client, request: HttpRequest) -> std::io::Result<HttpResponse> {
+    let unreachable = |error| std::io::Error::other(outbound::cause(error));
+    let mut response = http.execute(request.try_into().map_err(unreachable)?).await.map_err(unreachable)?;
+    let mut answer = HttpResponse::default();
+    (*answer.status_mut(), *answer.headers_mut()) = (response.status(), response.headers().clone());
+    while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+        answer.body_mut().extend(chunk);
+        if answer.body().len() > MAX_ANSWER_BYTES {
+            return Err(std::io::Error::other(format!("its answer is larger than {} MiB", MAX_ANSWER_BYTES >> 20)));
+        }
+    }
+    Ok(answer)
+}
+
+/// By its whole name, which may be a URL, or else by a path such as `realm_access.roles`.
+fn claim<'a>(claims: &'a JsonObject, name: &str) -> Option<&'a Value> {
+    claims
+        .get(name)
+        .or_else(|| name.split_once('.').and_then(|(first, rest)| claim(claims.get(first)?.as_object()?, rest)))
+}
+
+fn provider<'a>(site: &'a Site, credentials: &Credentials) -> Result<&'a Provider, ApiError> {
+    let provider =
+        site.oidc.as_ref().ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "The config file has no [oidc]"))?;
+    site.services.throttle_oidc(credentials.address)?;
+    Ok(provider)
+}
+
+fn upstream(error: anyhow::Error) -> Error {
+    let why = shorten(&anyhow!("The OIDC provider cannot be used: {error:#}").to_string(), 400);
+    tracing::warn!("{why}");
+    Error::Upstream(why)
+}
+
+async fn as_page(step: impl Future<Output = Result<Redirect, ApiError>>) -> Response {
+    step.await.map_or_else(
+        |ApiError { status, detail, .. }| {
+            (status, Html(thenward_app::refused_sign_in_document(ASSETS, Failure::new(status.as_u16(), detail))))
+                .into_response()
+        },
+        IntoResponse::into_response,
+    )
+}
