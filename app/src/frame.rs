@@ -68,9 +68,9 @@ pub fn Frame() -> impl IntoView {
     };
     let connection = move || <&str>::from(live.connection.get());
     let link = move |(path, label, icon, needs): (&'static str, &'static str, Icon, Permission)| {
-        let waiting = move || (path == "/certificates").then(|| with_viewer(waiting_count));
-        let link =
-            move || view! { <A href=path exact={path == "/"}>{icon.view()} <span>{label}</span> {waiting()}</A> };
+        // With no `Transition` of its own: the server would number one inside another differently, and hydration break.
+        let waiting = move || viewer.get().and_then(Result::ok).filter(|_| path == "/certificates").map(waiting_count);
+        let link = move || view! { <A href=path exact={path == "/"}>{icon.view()} <span>{label}</span> {waiting}</A> };
         // `Show` draws it again only when the answer changes, so that it keeps the focus.
         let is_offered = move || {
             needs == Permission::ReadOwn

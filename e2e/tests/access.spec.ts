@@ -5,7 +5,7 @@ test("an admin invites a limited operator, who sees and touches only their own n
   await site.nodes("web1", "db1");
   await site.api("workflows/all", "PUT", "steps: { everything: { nodes: name ~ '.', do: converge } }");
   await open(page, site, "/");
-  await page.getByRole("link", { name: "Access" }).click();
+  await page.getByRole("link", { name: "Access", exact: true }).click();
   await page.getByLabel("Name").fill("web-team");
   await page.getByRole("combobox", { name: "Access" }).selectOption("operator");
   await page.getByLabel("Only these nodes").fill('role = "web"');

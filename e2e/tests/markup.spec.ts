@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 
 import { expect, expectState, open, test } from "../support/test.js";
 
-const markup = (where) => `</script></title></textarea><img src=x onerror=document.title='ran'><b id=live>${where}</b>`;
+const markup = (where) => `<b id=live>${where}</b></script></title></textarea><img src=x onerror=document.title='ran'>`;
 const FORMULA = '=HYPERLINK("http://localhost/","x")';
 
 // The pages must be safe even where the policy is not there to save them.
@@ -58,8 +58,8 @@ test("markup from nodes stays text, and so do formulas in CSV", async ({ page, s
   await expectText("output");
 
   for (const [path, cells] of [
-    ["/nodes?columns=cell", ["\n'=1+1</script>", ",\"'=HYPERLINK("]],
-    ["/access/audit", [",'=1+1</script>"]],
+    ["/nodes?columns=cell", ["\n'=1+1<b id=live>", ",\"'=HYPERLINK("]],
+    ["/access/audit", [",'=1+1<b id=live>"]],
   ]) {
     await open(page, site, path);
     const downloading = page.waitForEvent("download");

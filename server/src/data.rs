@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -60,7 +60,11 @@ impl DataOptions {
     }
 
     pub async fn open(self) -> anyhow::Result<(Services, Store)> {
-        self.read()?.0.open().await
+        let (data, _) = self.read()?;
+        if data.folder.join(KEY).exists() {
+            data.require_in_use()?;
+        }
+        data.open().await
     }
 }
 
@@ -80,12 +84,28 @@ impl Data {
             .map_err(|error| anyhow!("Cannot open the database at {location}: {error}"))
     }
 
-    /// For the commands that must not start a new CA in a mistyped folder.
+    /// For the commands that must not start a new CA in a mistyped folder, nor a new database beside the real one.
     pub fn require_in_use(&self) -> anyhow::Result<()> {
-        let key = self.folder.join(KEY);
-        File::open(&key).map(drop).map_err(|error| {
-            anyhow!("{} is no server's data folder, or not yours to read: {KEY}: {error}", self.folder.display())
-        })
+        let folder = self.folder.display();
+        File::open(self.folder.join(KEY))
+            .map_err(|error| anyhow!("{folder} is no server's data folder, or not yours to read: {KEY}: {error}"))?;
+        let has_database = !matches!(self.location()?, Location::Sqlite(path) if !path.exists());
+        ensure!(has_database, "{folder} has a CA and no database. If that is on PostgreSQL, add --database-url");
+        Ok(())
+    }
+
+    /// Gives what root has made here to the folder's owner, whom the server runs as.
+    pub fn hand_over(&self) -> anyhow::Result<()> {
+        let folder = self.folder.metadata()?;
+        let is_ours = |name: &str| ["ca.", "serve.lock", "thenward.db"].iter().any(|start| name.starts_with(start));
+        for file in self.folder.read_dir()?.flatten().filter(|file| file.file_name().to_str().is_some_and(is_ours)) {
+            let is_stray = |it: fs::Metadata| it.is_file() && it.nlink() == 1 && it.uid() == 0 && folder.uid() != 0;
+            if rustix::process::geteuid().is_root() && file.metadata().is_ok_and(is_stray) {
+                lchown(file.path(), Some(folder.uid()), Some(folder.gid()))
+                    .map_err(|error| unwritable(&file.path(), error))?;
+            }
+        }
+        Ok(())
     }
     /// Creates whatever is missing, and migrates.
     pub async fn open(&self) -> anyhow::Result<(Services, Store)> {
@@ -99,6 +119,7 @@ impl Data {
         let (key, chain) = self.ca_files(&store, first).await?;
         let services = Services::open(store.clone(), key, &chain).await;
         let services = services.map_err(|error| anyhow!("Cannot use the CA in {}: {error}", self.folder.display()))?;
+        self.hand_over()?;
         Ok((services, store))
     }
 
@@ -112,7 +133,8 @@ impl Data {
 
     /// Writes `ca.pem`, for agents to copy.
     pub fn publish_chain(&self, authority: &Authority) -> anyhow::Result<()> {
-        write_file(&self.folder.join(CHAIN), authority.chain(), 0o644)
+        write_file(&self.folder.join(CHAIN), authority.chain(), 0o644)?;
+        self.hand_over()
     }
 
     /// The next opening puts it in place, if the database belongs with it by then.

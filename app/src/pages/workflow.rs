@@ -80,6 +80,9 @@ fn content(opening: Opening) -> AnyView {
     };
     let (history, export) = (format!("/workflows/{name}/history"), format!("/api/v1/workflows/{name}?format=yaml"));
     let (file_name, doomed) = (format!("{name}.yaml"), hidden("name", &name));
+    // Whoever may not start it can still preview it there.
+    let only_running =
+        (!may_edit).then(|| view! { <a class="button primary" href=run_path.clone()>{icon::PLAY.view()} "Run…"</a> });
     let editing = may_edit.then(|| {
         view! {
             <label class="button plain import">"Import" <input type="file" accept=".yaml,.yml,.json" on:change:target=move |event| import(editor, &event.target()) /></label>
@@ -100,7 +103,7 @@ fn content(opening: Opening) -> AnyView {
             <div class="actions">
                 <a class="button plain" class:absent=is_new href=history>"History"</a>
                 <a class="button plain" class:absent=is_new href=export download=file_name>"Export"</a>
-                {editing}
+                {editing} {only_running}
             </div>
         </PageHead>
         {refusal(delete.value())}

@@ -96,7 +96,7 @@ impl std::fmt::Display for Rights {
         self.nodes.iter().try_for_each(|nodes| write!(formatter, " of the nodes where {nodes}"))?;
         self.workflows.iter().try_for_each(|names| match names.is_empty() {
             true => write!(formatter, ", with no workflow"),
-            false => write!(formatter, ", with only {}", names.join(", ")),
+            false => write!(formatter, ", with only the workflows {}", names.join(", ")),
         })
     }
 }

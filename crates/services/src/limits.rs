@@ -13,9 +13,9 @@ use crate::{Actor, Error, Result, Services};
 
 /// Whoever saved a version of a workflow.
 pub struct Saver {
-    /// As they are now, or as they were then if they no longer stand.
+    /// As they are now, or as they were then if they could not save it today.
     pub rights: Rights,
-    /// Whether they could save it today. A token that has merely expired still stands, so that tokens can be rotated.
+    /// Whether they could save it today, for the same nodes. A token that has merely expired still stands, so that tokens can be rotated.
     pub stands: bool,
 }
 
@@ -84,5 +84,5 @@ pub async fn saver(db: &mut Db, name: &str, version: u32) -> Result<Option<Saver
         AccountId::Token(id) => db.token(id).await?.filter(|it| it.state != ApiTokenState::Revoked).map(|it| it.rights),
     };
     let now = now.filter(|rights| rights.allow(Permission::Write) && rights.cover_workflow(name));
-    Ok(Some(Saver { stands: now.is_some(), rights: now.unwrap_or(then) }))
+    Ok(Some(Saver { stands: now.as_ref().is_some_and(|now| now.nodes == then.nodes), rights: now.unwrap_or(then) }))
 }

@@ -7,7 +7,7 @@ use thenward_model::checker::{self, Library, MAX_LIBRARY_FILES, MAX_STEPS};
 use thenward_model::event::{Happening, Subject};
 use thenward_model::list::{List, Paging};
 use thenward_model::name::NameKind;
-use thenward_model::workflow::{Checked, Edit, Layout, Version, Workflow, WorkflowFile, WorkflowSummary};
+use thenward_model::workflow::{Checked, Edit, Layout, Version, Work, Workflow, WorkflowFile, WorkflowSummary};
 
 use thenward_store::Db;
 
@@ -108,6 +108,12 @@ impl Services {
         NameKind::Workflow.check(name)?;
         let source = checker::normalize(source);
         let workflow = self.sound_workflow(actor, name, &source).await?;
+        // A destination's credentials reach beyond any limit.
+        if actor.limit().is_some() && workflow.steps.iter().any(|step| matches!(step.work, Work::Http(_))) {
+            return Err(Error::Forbidden(
+                "With limited access you may not write an http step. Call a workflow that has it".into(),
+            ));
+        }
 
         let mut write = self.write_for(actor).await?;
         check_ownership(&mut write, actor, name).await?;

@@ -1,5 +1,7 @@
 //! Every row of every table, in a form that either database takes back.
 
+use std::collections::BTreeMap;
+
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use sqlx::AssertSqlSafe;
@@ -7,6 +9,14 @@ use sqlx::AssertSqlSafe;
 use crate::db::{Link, Pool};
 use crate::value::{Param, Row};
 use crate::{Db, Error, Result, Store, Write};
+
+/// On PostgreSQL, each table that numbers its rows, with its sequence.
+const SEQUENCES: &str =
+    "SELECT table_name::text AS name, pg_get_serial_sequence(table_name, column_name)::regclass AS id
+    FROM information_schema.columns WHERE table_schema = current_schema() AND is_identity = 'YES'";
+
+/// The last id that each table has given out. It may be a deleted row's, which other rows still name.
+pub type Counters = BTreeMap<String, i64>;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Table {
@@ -38,9 +48,20 @@ impl Store {
 }
 
 impl Snapshot {
-    /// The last migration.
+    /// The last migration, or 0.
     pub async fn schema(&mut self) -> Result<i64> {
-        self.0.value("SELECT max(version) AS value FROM _sqlx_migrations", params![]).await
+        self.0.value("SELECT coalesce(max(version), 0) AS value FROM _sqlx_migrations", params![]).await
+    }
+
+    pub async fn counters(&mut self) -> Result<Counters> {
+        let sql = match self.0.is_sqlite() {
+            true => "SELECT name, seq FROM sqlite_sequence".into(),
+            false => {
+                format!("SELECT name, coalesce(pg_sequence_last_value(id), 0) AS seq FROM ({SEQUENCES}) AS numbered")
+            }
+        };
+        let counters = self.0.all(sql, params![], |row| Ok((row.get("name")?, row.get("seq")?))).await?;
+        Ok(counters.into_iter().filter(|(_, last)| *last > 0).collect())
     }
 
     pub async fn tables(&mut self) -> Result<Vec<Table>> {
@@ -123,14 +144,17 @@ impl Write {
         self.insert_many(&format!("INSERT INTO {} ({})", table.name, columns.join(", ")), rows, "").await
     }
 
-    /// Commits. SQLite moves its counters by itself, and PostgreSQL must be told.
-    pub async fn load_end(mut self) -> Result<()> {
-        let sql = "SELECT table_name::text AS relation, column_name::text AS field FROM information_schema.columns
-                   WHERE table_schema = current_schema() AND is_identity = 'YES'";
-        let read = |row: &Row| Ok((row.get::<String>("relation")?, row.get::<String>("field")?));
-        for (table, column) in if self.is_sqlite() { Vec::new() } else { self.all(sql, params![], read).await? } {
-            let sql = format!("SELECT setval(pg_get_serial_sequence($1, $2), max({column})) FROM {table}");
-            self.execute(sql, params![table, column]).await?;
+    /// Commits.
+    pub async fn load_end(mut self, counters: &Counters) -> Result<()> {
+        let sql = match self.is_sqlite() {
+            true => {
+                self.execute("DELETE FROM sqlite_sequence", params![]).await?;
+                "INSERT INTO sqlite_sequence (name, seq) VALUES ($1, $2)".into()
+            }
+            false => format!("SELECT setval(id, $2) FROM ({SEQUENCES}) AS numbered WHERE name = $1"),
+        };
+        for (table, last) in counters {
+            self.execute(&sql, params![table, last]).await?;
         }
         self.commit().await
     }

@@ -98,6 +98,24 @@ impl Db {
         self.value(format!("SELECT count(*) AS value FROM executions {}", filter.sql()), filter.params).await
     }
 
+    /// Whether it, or any execution below it, has yet to succeed on one of `nodes`.
+    pub async fn execution_is_unfinished_on(&mut self, id: ExecutionId, nodes: &crate::NodeSet) -> Result<bool> {
+        let family = "WITH RECURSIVE family (id) AS (SELECT id FROM executions WHERE id = ?
+                      UNION SELECT child.id FROM executions child JOIN family ON child.parent_id = family.id) SELECT id FROM family";
+        let filter = Filter::default()
+            .and(&format!("state <> 'succeeded' AND wave >= 0 AND execution_id IN ({family})"), Some(id));
+        let filter = self.on_nodes(filter, "node_id", nodes);
+        self.value(format!("SELECT count(*) AS value FROM turns {}", filter.sql()), filter.params).await
+    }
+
+    pub async fn execution_children(&mut self, parent: ExecutionId, step: usize) -> Result<u64> {
+        self.value(
+            "SELECT count(*) AS value FROM executions WHERE parent_id = $1 AND parent_step = $2",
+            params![parent, step],
+        )
+        .await
+    }
+
     pub async fn execution_with_key(&mut self, workflow: &str, key: &str) -> Result<Option<ExecutionId>> {
         let sql = "SELECT id FROM executions WHERE workflow = $1 AND idempotency_key = $2";
         self.optional(sql, params![workflow, key], |row| row.get("id")).await

@@ -146,7 +146,7 @@ async fn an_ended_session_stays_ended(store: Store) {
     assert!(write.session("s", Utc::now()).await.unwrap().is_some());
     assert!(write.session("s", later).await.unwrap().is_none());
     write.session_delete("s").await.unwrap();
-    write.session_update("s", "{}", later).await.unwrap();
+    write.session_update("s", "{}").await.unwrap();
     assert!(write.session("s", Utc::now()).await.unwrap().is_none());
 }
 
@@ -216,4 +216,18 @@ async fn repeated_output_is_stored_once(store: Store) {
     }
     assert_eq!(write.job_output(job, 0, false).await.unwrap().text, "abc");
     assert_eq!(write.job_output(job, 2, false).await.unwrap().text, "c");
+}
+
+#[tokio::test]
+async fn a_database_from_a_newer_release_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let location = crate::Location::in_folder(folder.path());
+    let mut write = Store::open(&location).await.unwrap().write().await.unwrap();
+    let sql = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) VALUES ($1, '', 1, x'00', 0)";
+    write.execute(sql, params![Store::schema() + 1]).await.unwrap();
+    write.commit().await.unwrap();
+    // Also for a backup, which migrates nothing.
+    for schema in [0, Store::schema()] {
+        assert!(matches!(Store::open_at(&location, schema).await, Err(crate::Error::Newer)));
+    }
 }

@@ -97,10 +97,9 @@ impl Write {
         self.execute(sql, params![digest, data, expires_at]).await.map(drop)
     }
 
-    /// Never brings back a session that has been ended.
-    pub async fn session_update(&mut self, digest: &str, data: &str, expires_at: DateTime<Utc>) -> Result<()> {
-        let sql = "UPDATE sessions SET data = $2, expires_at = $3 WHERE digest = $1";
-        self.execute(sql, params![digest, data, expires_at]).await.map(drop)
+    /// Never prolongs a session, nor brings back one that has been ended.
+    pub async fn session_update(&mut self, digest: &str, data: &str) -> Result<()> {
+        self.execute("UPDATE sessions SET data = $2 WHERE digest = $1", params![digest, data]).await.map(drop)
     }
 
     pub async fn session_delete(&mut self, digest: &str) -> Result<()> {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 use thenward_store::Param;
-use thenward_store::dump::{Kind, Table};
+use thenward_store::dump::{Counters, Kind, Table};
 
 const FORMAT: &str = "thenward backup 1\n";
 const MAX_LINE_BYTES: u64 = 512 << 20;
@@ -23,6 +23,7 @@ pub struct Header {
     /// The database's last migration.
     pub schema: i64,
     pub made_at: DateTime<Utc>,
+    pub counters: Counters,
     /// As its file has it, encrypted or not.
     pub ca_key: String,
 }

@@ -24,7 +24,10 @@ pub async fn make(data: &Data, path: &Path) -> anyhow::Result<()> {
     data.require_in_use()?;
     let store = data.open_store(0).await?;
     let (made_at, mut snapshot) = (Utc::now(), store.snapshot().await?);
-    let header = Header { schema: snapshot.schema().await?, made_at, ca_key: read_text(&data.folder.join(KEY))? };
+    let schema = snapshot.schema().await?;
+    ensure!(schema > 0, "The database at {} is empty, so it is not this server's", data.location()?);
+    let header =
+        Header { schema, made_at, counters: snapshot.counters().await?, ca_key: read_text(&data.folder.join(KEY))? };
     let unwritable = |error: &dyn std::fmt::Display| anyhow!("Cannot write {}: {error}", path.display());
     let mut writer = Writer::create(path, &header).map_err(|error| unwritable(&error))?;
     for table in snapshot.tables().await? {
@@ -63,7 +66,7 @@ pub async fn restore(data: &Data, path: &Path) -> anyhow::Result<()> {
         data.folder.display()
     );
 
-    if let Err(error) = load(data, reader, header.schema).await {
+    if let Err(error) = load(data, reader, &header).await {
         present().for_each(|ours| drop(fs::remove_file(ours.path())));
         return Err(unusable(path, error));
     }
@@ -74,13 +77,14 @@ pub async fn restore(data: &Data, path: &Path) -> anyhow::Result<()> {
     // Last, so that no server can start on a restore that is not whole and held.
     data.publish_chain(&services.authority())?;
     write_file(&data.folder.join(KEY), &header.ca_key, 0o600)?;
+    data.hand_over()?;
     report(&header, &restored);
     Ok(())
 }
 
 /// All or nothing.
-async fn load(data: &Data, mut reader: Reader, schema: i64) -> anyhow::Result<()> {
-    let store = data.open_store(schema).await?;
+async fn load(data: &Data, mut reader: Reader, header: &Header) -> anyhow::Result<()> {
+    let store = data.open_store(header.schema).await?;
     let mut write = store.write().await?;
     let tables = write.load_begin().await?.context("the database has been used. Restore into an empty one")?;
     let mut next = reader.entry()?;
@@ -103,7 +107,7 @@ async fn load(data: &Data, mut reader: Reader, schema: i64) -> anyhow::Result<()
     }
     let Entry::End { rows } = next else { bail!("it has a row of no table") };
     reader.finish(rows)?;
-    write.load_end().await?;
+    write.load_end(&header.counters).await?;
     store.close().await;
     Ok(())
 }
@@ -125,5 +129,6 @@ fn report(header: &Header, Restored { executions, can_resume }: &Restored) {
     eprintln!(
         "Warning: revocations since then are lost. Revoke those certificates and tokens again, and remove those users again."
     );
+    eprintln!("Warning: enrolment tokens have the uses that they had then. Revoke any that has been spent.");
     eprintln!("Warning: machines that were created since then are not on record. Look for them at your providers.");
 }

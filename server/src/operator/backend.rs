@@ -185,7 +185,8 @@ impl Backend for Visit {
     }
 
     async fn sign_out(&self) -> Result<()> {
-        end_session(&self.session).await.map_err(failure)
+        end_session(&self.session).await.map_err(failure)?;
+        ask!(self.note_sign_out())
     }
 
     async fn overview(&self) -> Result<Overview> {

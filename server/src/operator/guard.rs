@@ -13,7 +13,7 @@ use crate::config::web::Network;
 use crate::listener::Caller;
 
 /// Charts and the editor place things with `style` attributes, which can load nothing that `default-src` does not allow.
-const POLICY: &str = "default-src 'none'; style-src 'self'; style-src-attr 'unsafe-inline'; img-src 'self'; \
+const POLICY: &str = "default-src 'none'; style-src 'self'; style-src-attr 'unsafe-inline'; img-src 'self' data:; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 const HEADERS: [(HeaderName, &str); 6] = [

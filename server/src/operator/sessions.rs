@@ -9,7 +9,7 @@ use tower_sessions::session::{Id, Record};
 use tower_sessions::session_store::{Error, Result};
 use tower_sessions::{Expiry, SessionManagerLayer, SessionStore};
 
-/// From signing in, since nothing else writes to a session.
+/// From signing in, since saving a session never moves its end.
 const LIFETIME: time::Duration = time::Duration::hours(24);
 
 #[derive(Clone)]
@@ -32,9 +32,9 @@ impl SessionStore for Sessions {
     }
 
     async fn save(&self, record: &Record) -> Result<()> {
-        let (data, expires_at) = encode(record)?;
+        let (data, _) = encode(record)?;
         let mut write = self.0.write().await.map_err(unavailable)?;
-        write.session_update(&digest(&record.id), &data, expires_at).await.map_err(unavailable)?;
+        write.session_update(&digest(&record.id), &data).await.map_err(unavailable)?;
         write.commit().await.map_err(unavailable)
     }
 

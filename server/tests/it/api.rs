@@ -11,6 +11,18 @@ async fn the_openapi_document_is_as_reviewed() {
     insta::assert_json_snapshot!(site.api.get("openapi.json").await.1);
 }
 
+#[tokio::test]
+async fn no_answer_is_described_as_a_closed_object_with_more_beside_it() {
+    let site = Site::start().await;
+    let schemas = site.api.ok("openapi.json").await["components"]["schemas"].take();
+    let parts: Vec<_> =
+        schemas.as_object().unwrap().values().filter_map(|schema| schema["allOf"].as_array()).flatten().collect();
+    let resolve = |part: &'_ serde_json::Value| {
+        part["$ref"].as_str().map_or(part, |path| &schemas[path.rsplit('/').next().unwrap()]).clone()
+    };
+    assert!(!parts.is_empty() && parts.into_iter().map(resolve).all(|part| part["additionalProperties"] != false));
+}
+
 on_both_databases!(nodes_are_selected_and_paged, a_workflow_is_kept_as_written_and_versioned);
 
 async fn nodes_are_selected_and_paged(site: Site) {

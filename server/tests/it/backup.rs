@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::harness::compiler::{catalog, export, facts, report};
 use crate::harness::{Site, column, until};
 
-const TWO_STEPS: &str = "steps:\n  first: { nodes: name = 'db1', do: { task: gated } }\n  second: { after: [first], nodes: name = 'db1', do: { task: gated } }\n";
+const STEPS: &str = "steps:\n  first: { nodes: name = 'db1', do: { task: gated } }\n  second: { after: [first], nodes: name = 'db1', do: { task: gated } }\n  third: { after: [second], workflow: inner }\n";
 
 /// The server loses everything, and `database_url` is where it is to go.
 fn lose_data(site: &mut Site, database_url: Option<String>) {
@@ -21,7 +21,11 @@ async fn comes_back_from_a_backup_under_load(mut site: Site, new_database: Optio
     site.gated_task();
     let (_agent, compiler, browser) =
         (site.node("db1").await, site.compiler(), site.user("ops", json!({ "access": "viewer" })).await);
-    let execution = site.api.start(TWO_STEPS).await;
+    site.api.save("inner", "steps: { a: { nodes: name = 'db1', do: { task: gated } } }").await;
+    let gone = site.user("gone", json!({ "access": "operator", "nodes": "role = 'none'" })).await;
+    gone.save("theirs", "steps: { a: { nodes: name = 'db1', do: { task: gated } } }").await;
+    site.api.delete("users/gone").await;
+    let execution = site.api.start(STEPS).await;
     site.until_file_has("runs", "db1").await;
 
     let (sent, is_done) = (AtomicI64::new(0), AtomicBool::new(false));
@@ -77,7 +81,11 @@ async fn comes_back_from_a_backup_under_load(mut site: Site, new_database: Optio
     site.api.until_state(&execution, "paused").await;
     site.api.post(&format!("{execution}/resume"), json!({})).await;
     site.api.until_state(&execution, "succeeded").await;
-    assert_eq!(site.read("runs"), "db1\ndb1\n");
+    assert_eq!(site.read("runs"), "db1\ndb1\ndb1\n");
+
+    // A new user does not get the id of one who was removed, and with it their workflows.
+    site.user("new", json!({ "access": "admin" })).await;
+    assert_eq!(site.api.post("workflows/theirs/preview", json!({})).await.1["steps"][0]["waves"], json!([]));
 
     site.issue("later1");
     compiler.submit(report("later1", 1, json!({}))).await;
@@ -137,6 +145,30 @@ async fn a_bad_backup_or_a_full_folder_is_refused_and_nothing_is_left() {
         assert!(!is_restored && said.contains(cause), "{said}");
     }
     assert!(site.said(&["restore", "backup"]).0);
+}
+
+#[cfg(feature = "lab")]
+#[tokio::test]
+async fn a_forgotten_database_url_makes_no_empty_backup() {
+    let mut site = Site::start_on(Some(thenward_store::testing::new_postgres_database().await)).await;
+    site.database_url = None;
+    for command in [&["backup", "backup"][..], &["token", "list"]] {
+        assert!(site.said(command).1.contains("add --database-url"));
+    }
+    assert!(!site.path("backup").exists() && !site.path("data/thenward.db").exists());
+}
+
+#[cfg(feature = "lab")]
+#[tokio::test]
+async fn what_root_restores_belongs_to_the_folder_s_owner() {
+    let mut site = Site::start().await;
+    site.command(&["backup", "backup"]);
+    lose_data(&mut site, None);
+    fs::create_dir(site.path("data")).unwrap();
+    std::os::unix::fs::chown(site.path("data"), Some(4711), None).unwrap();
+    assert!(site.said(&["restore", "backup"]).0);
+    let owner = |file: fs::DirEntry| std::os::unix::fs::MetadataExt::uid(&file.metadata().unwrap());
+    assert!(fs::read_dir(site.path("data")).unwrap().flatten().map(owner).all(|owner| owner == 4711));
 }
 
 #[tokio::test]

@@ -20,14 +20,14 @@ fn head() -> AnyView {
     view! { <PageHead title="Access" /> {section_tabs("Access", &TABS)} }.into_any()
 }
 
-/// The fields that [`typed_rights`] reads.
+/// The fields that [`typed_rights`] reads. The properties are for a form that goes from one user to another.
 fn rights_fields(Rights { access, nodes, workflows }: Rights) -> AnyView {
-    let option = |choice: &Access| view! { <option selected=*choice == access>{choice.to_string()}</option> };
+    let option = |choice: &Access| view! { <option selected=*choice == access prop:selected=*choice == access>{choice.to_string()}</option> };
     let workflows = workflows.map(|names| if names.is_empty() { NO_WORKFLOW.into() } else { names.join(", ") });
     view! {
         <label class="short">"Access" <select name="access">{Access::VARIANTS.iter().map(option).collect_view()}</select></label>
-        <label>"Only these nodes" <input name="nodes" value=nodes placeholder="all, or role = \"web\"" autocomplete="off" spellcheck="false" /></label>
-        <label>"Only these workflows" <input name="workflows" value=workflows placeholder="all, or deploy, converge" autocomplete="off" spellcheck="false" /></label>
+        <label>"Only these nodes" <input name="nodes" value=nodes.clone() prop:value=nodes.unwrap_or_default() placeholder="such as role = \"web\"" autocomplete="off" spellcheck="false" /></label>
+        <label>"Only these workflows" <input name="workflows" value=workflows.clone() prop:value=workflows.unwrap_or_default() placeholder="such as deploy, converge" autocomplete="off" spellcheck="false" /></label>
     }
     .into_any()
 }
@@ -47,7 +47,11 @@ fn rights_view(Rights { access, nodes, workflows }: Rights) -> AnyView {
     let nodes =
         nodes.map(|selector| view! { " of " <a class="code" href=nodes_link(&selector)>{shorten(&selector, 200)}</a> });
     let workflows = workflows.map(|names| {
-        if names.is_empty() { ", with no workflow".into() } else { format!(", with only {}", names.join(", ")) }
+        if names.is_empty() {
+            ", with no workflow".into()
+        } else {
+            format!(", with only the workflows {}", names.join(", "))
+        }
     });
     view! { <span>{access.to_string()} {nodes} {workflows}</span> }.into_any()
 }

@@ -44,30 +44,39 @@ fn announce(User { name, rights, link, .. }: User) -> Notice {
 pub fn UsersPage() -> impl IntoView {
     let (chosen, saving, dismissing) =
         (query::<String>("user"), ServerAction::<SaveUser>::new(), ServerAction::<DismissUser>::new());
-    // Not on every event, which would undo what is being typed.
-    let users =
-        Resource::new(move || (saving.version().get(), dismissing.version().get(), chosen.get()), |_| read_users());
-    let content = move |users: Vec<User>| {
-        let edited = users.iter().find(|user| Some(&user.name) == chosen.get_untracked().as_ref());
-        let form = match edited.cloned() {
-            Some(User { name, rights, .. }) => view! {
-                <Card title=format!("The rights of {name}") more=("Add a user instead", "/access".into())>
-                    <ActionForm action=saving attr:class="fields">{hidden("name", name)} {rights_fields(rights)} <button class="primary">"Save"</button></ActionForm>
-                </Card>
-            }.into_any(),
-            None => view! {
-                <Card title="A new user">
-                    <ActionForm action=saving attr:class="fields">
-                        <label>"Name" <input name="name" required autocomplete="off" spellcheck="false" /></label>
-                        {rights_fields(Access::Viewer.into())} <button class="primary">"Add"</button>
-                    </ActionForm>
-                </Card>
-            }.into_any(),
-        };
+    let list = move |users: Vec<User>| {
         let rows = users.into_iter().map(|user| row(user, dismissing)).collect();
-        view! { {form} <Card>{table(&["User", "Rights", "Signs in", "Last time", ">Action"], rows)}</Card> }.into_any()
+        view! { <Card>{table(&["User", "Rights", "Signs in", "Last time", ">Action"], rows)}</Card> }.into_any()
     };
-    view! { {head()} {reply(saving.value())} {reply(dismissing.value())} {show(users, content)} }
+    let form = move |users: Vec<User>| {
+        form(users.into_iter().find(|user| Some(&user.name) == chosen.get_untracked().as_ref()), saving)
+    };
+    view! {
+        {head()}
+        // Not live, which would undo what is being typed.
+        {show(Resource::new(move || chosen.get(), |_| read_users()), form)}
+        {reply(saving.value())} {reply(dismissing.value())} {show(load(|| (), |()| read_users()), list)}
+    }
+}
+
+fn form(edited: Option<User>, action: ServerAction<SaveUser>) -> AnyView {
+    let Some(User { name, rights, .. }) = edited else {
+        return view! {
+            <Card title="A new user">
+                <ActionForm action attr:class="fields">
+                    <label>"Name" <input name="name" required autocomplete="off" spellcheck="false" /></label>
+                    {rights_fields(Access::Viewer.into())} <button class="primary">"Add"</button>
+                </ActionForm>
+            </Card>
+        }
+        .into_any();
+    };
+    view! {
+        <Card title=format!("The rights of {name}") more=("Add a user instead", "/access".into())>
+            <ActionForm action attr:class="fields">{hidden("name", name)} {rights_fields(rights)} <button class="primary">"Save"</button></ActionForm>
+        </Card>
+    }
+    .into_any()
 }
 
 fn row(User { name, rights, sign_in, signed_in_at, .. }: User, action: ServerAction<DismissUser>) -> AnyView {

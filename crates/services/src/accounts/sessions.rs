@@ -148,6 +148,15 @@ impl Services {
         admit(write, UserRow { password_hash: Some(hash), epoch: user.epoch + 1, ..user }, "with a new password").await
     }
 
+    pub async fn note_sign_out(&self, actor: &Actor) -> Result<()> {
+        let Actor::Known { account: AccountId::User(_), identity: Identity { name, .. }, .. } = actor else {
+            return Ok(());
+        };
+        let mut write = self.write_for(actor).await?;
+        write.audit_append("session.ended", &format!("{name} signed out"), &Change::new(name, (), ())).await?;
+        Ok(write.commit().await?)
+    }
+
     /// For the demo's link.
     pub async fn ticket_of(&self, actor: &Actor, name: &str) -> Result<Ticket> {
         actor.require(Permission::Administer)?;

@@ -200,7 +200,9 @@ impl Services {
             found => found?,
         };
         if !runnable.saver_stands {
-            return Ok(Err("Whoever saved it no longer has the right to. Someone who has must save it again".into()));
+            return Ok(
+                Err("Whoever saved it no longer has the rights that they had, so it must be saved again".into()),
+            );
         }
         if let Ok(parameters) = runnable.workflow.bind(&trigger.parameters) {
             self.preview_steps(&runnable.workflow, &parameters).await?;

@@ -59,7 +59,11 @@ impl Services {
 
     /// Doing it again is no error.
     pub async fn decommission_node(&self, actor: &Actor, name: &str, reason: Option<&str>) -> Result<NodeDetail> {
-        let (who, name) = (actor.require(Permission::Run)?, self.find_node(actor, name).await?.node.name);
+        let who = actor.require(Permission::Run)?;
+        if actor.limit().is_some_and(|rights| rights.workflows.is_some()) {
+            return Err(Error::Forbidden("With access limited to workflows you may not decommission a node".into()));
+        }
+        let name = self.find_node(actor, name).await?.node.name;
         if self.is_server_name(&name) {
             actor.require(Permission::Administer)?;
         }

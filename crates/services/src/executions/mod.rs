@@ -18,7 +18,7 @@ use thenward_model::execution::{
 };
 use thenward_model::list::{List, Paging};
 use thenward_model::workflow::Workflow;
-use thenward_store::{ExecutionFilter, JobPlace, StepNodeFilter};
+use thenward_store::{ExecutionFilter, JobPlace, NodeSet, StepNodeFilter};
 
 pub(crate) use self::driver::Driver;
 pub(crate) use self::start::Runnable;
@@ -29,6 +29,12 @@ const MAX_NOTE_CHARS: usize = 1000;
 impl Services {
     pub async fn control_execution(&self, actor: &Actor, id: ExecutionId, control: Control) -> Result<Execution> {
         let (who, services) = (self.require_in(actor, Permission::Run, id).await?, self.acting_for(actor));
+        if control == Control::Resume
+            && let Some(sight) = self.sight(actor).await?
+            && self.store.read().execution_is_unfinished_on(id, &NodeSet::Except(sight.nodes)).await?
+        {
+            return Err(Error::Forbidden("Some of its nodes are no longer yours, so you may not resume it".into()));
+        }
         let mut driver = Driver::begin(&services, Some(who)).await?;
         if control == Control::Resume {
             refuse_overlapping_revival(&mut driver, id).await?;

@@ -28,7 +28,7 @@ pub struct Runnable {
     pub version: u32,
     /// The selector that its starter is limited to, or else whoever saved it.
     pub limited_to: Option<String>,
-    /// Whether whoever saved it could do so today.
+
     pub saver_stands: bool,
 }
 
@@ -140,8 +140,10 @@ impl Services {
             };
         let prefix = format!("{}/", parent.workflow.steps[step].name);
         let frozen = write.execution_frozen(parent.id).await?.into_iter();
+        // Not random, so that a restored database names the same jobs, which the nodes then do not run again.
+        let place = format!("child {step} {}", write.execution_children(parent.id, step).await?);
         let new = NewExecution {
-            uuid: Uuid::new_v4(),
+            uuid: Uuid::new_v5(&parent.uuid, place.as_bytes()),
             workflow: Arc::new(call.workflow.clone()),
             version: call.version,
             started_by: &parent.started_by,

@@ -74,7 +74,7 @@ async fn resume_trigger(
 /// What a file's triggers would have done with past events. With no body, the saved file's.
 #[utoipa::path(
     post, path = "/workflows/{name}/trial", params(("name" = String, Path)),
-    request_body(content((String = "application/yaml"), (Object = "application/json"))),
+    request_body(content((Object = "application/yaml"), (Object = "application/json"))),
     responses((status = OK, body = List<TriggerTrial>))
 )]
 async fn try_triggers(
@@ -97,7 +97,7 @@ async fn find_subscriptions(State(site): Shared, Who(actor): Who) -> Result<Json
 }
 
 /// A workflow that converges each role after those that it collects from. Nothing is saved.
-#[utoipa::path(get, path = "/subscriptions/workflow.yaml", params(Draft), responses((status = OK, body = String, content_type = "application/yaml")))]
+#[utoipa::path(get, path = "/subscriptions/workflow.yaml", params(Draft), responses((status = OK, body = Object, content_type = "application/yaml")))]
 async fn draft_workflow(State(site): Shared, Who(actor): Who, Query(draft): Query<Draft>) -> Result<impl IntoResponse> {
     let source = match (draft.kind, draft.role) {
         (Some(kind), Some(role)) => site.services.draft_on_exports(&actor, &kind, &role)?,

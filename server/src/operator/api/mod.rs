@@ -30,6 +30,7 @@ use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use serde_json::Value;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder, Tag};
 use utoipa_axum::router::OpenApiRouter;
@@ -50,10 +51,13 @@ type Result<T> = std::result::Result<T, ApiError>;
 struct Description;
 
 /// The OpenAPI document.
-pub static DOCUMENT: LazyLock<serde_json::Value> = LazyLock::new(|| {
+pub static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
     let mut document = routes().into_openapi();
     complete(&mut document);
-    serde_json::json!(document)
+    let mut document = serde_json::json!(document);
+    let schemas = document["components"]["schemas"].clone();
+    open_parts(&mut document, &schemas);
+    document
 });
 
 pub fn router() -> Router<Arc<Site>> {
@@ -107,6 +111,22 @@ fn complete(document: &mut utoipa::openapi::OpenApi) {
         ResponseBuilder::new().description("Why it was not done").content("application/problem+json", problem).build();
     for operation in operations(document) {
         operation.responses.responses.insert("default".into(), refusal.clone().into());
+    }
+}
+
+/// A type that refuses unknown fields as input is also one part of some answers, which have more.
+fn open_parts(value: &mut Value, schemas: &Value) {
+    for part in value.get_mut("allOf").and_then(Value::as_array_mut).into_iter().flatten() {
+        let named = &schemas[part["$ref"].as_str().and_then(|path| path.rsplit('/').next()).unwrap_or_default()];
+        if named["additionalProperties"] == false {
+            *part = named.clone();
+            part["additionalProperties"] = true.into();
+        }
+    }
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| open_parts(item, schemas)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| open_parts(field, schemas)),
+        _ => {}
     }
 }
 

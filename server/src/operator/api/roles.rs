@@ -55,7 +55,7 @@ async fn list_roles(State(site): Shared, Who(actor): Who) -> Result<Json<List<Ro
 }
 
 /// All definitions, as a map of names to roles.
-#[utoipa::path(get, path = "/roles.yaml", responses((status = OK, body = String, content_type = "application/yaml")))]
+#[utoipa::path(get, path = "/roles.yaml", responses((status = OK, body = Object, content_type = "application/yaml")))]
 async fn export_roles(State(site): Shared, Who(actor): Who) -> Result<Response> {
     let headers = [
         (header::CONTENT_TYPE, "application/yaml"),
@@ -65,7 +65,7 @@ async fn export_roles(State(site): Shared, Who(actor): Who) -> Result<Response> 
 }
 
 /// Saves all the roles in a file, or none.
-#[utoipa::path(put, path = "/roles.yaml", params(Trial, Extent), request_body(content = String, content_type = "application/yaml"), responses((status = OK, body = RoleChange)))]
+#[utoipa::path(put, path = "/roles.yaml", params(Trial, Extent), request_body(content = Object, content_type = "application/yaml"), responses((status = OK, body = RoleChange)))]
 async fn import_roles(
     State(site): Shared,
     Who(actor): Who,

@@ -56,7 +56,7 @@ async fn list_workflows(
 /// A workflow's file: as it was written with `Accept: application/yaml`, and otherwise as JSON. The `ETag` is its version.
 #[utoipa::path(
     get, path = "/workflows/{name}", params(("name" = String, Path), Form),
-    responses((status = OK, content((Object = "application/json"), (String = "application/yaml"))))
+    responses((status = OK, content((Object = "application/json"), (Object = "application/yaml"))))
 )]
 async fn find_workflow(
     State(site): Shared,
@@ -75,7 +75,7 @@ async fn find_workflow(
 #[utoipa::path(
     put, path = "/workflows/{name}",
     params(("name" = String, Path), ("If-Match" = Option<String>, Header, description = "Save only over this version; 409 otherwise")),
-    request_body(content((String = "application/yaml"), (Object = "application/json"))),
+    request_body(content((Object = "application/yaml"), (Object = "application/json"))),
     responses((status = OK, body = Object), (status = CREATED, body = Object))
 )]
 async fn save_workflow(
@@ -100,7 +100,7 @@ async fn delete_workflow(State(site): Shared, Who(actor): Who, Path(name): Path<
 /// Every problem in a file, with nothing saved.
 #[utoipa::path(
     post, path = "/workflows/{name}/check", params(("name" = String, Path)),
-    request_body(content((String = "application/yaml"), (Object = "application/json"))), responses((status = OK, body = Findings))
+    request_body(content((Object = "application/yaml"), (Object = "application/json"))), responses((status = OK, body = Findings))
 )]
 async fn check_workflow(
     State(site): Shared,
@@ -115,7 +115,7 @@ async fn check_workflow(
 /// Patch a file's text as the editor does, keeping its comments and order. Nothing is saved.
 #[utoipa::path(
     post, path = "/workflows/{name}/edit", params(("name" = String, Path)), request_body = Revision,
-    responses((status = OK, body = String, content_type = "application/yaml"))
+    responses((status = OK, body = Object, content_type = "application/yaml"))
 )]
 async fn edit_workflow(State(site): Shared, Who(actor): Who, Path(name): Path<String>, body: Body) -> Result<Response> {
     let Revision { source, edit } = body.json()?;

@@ -29,7 +29,11 @@ async fn run(client: &Client, name: &str, start: Value) -> String {
     execution
 }
 
-on_both_databases!(nothing_of_another_node_can_be_read, only_named_workflows_can_be_seen_and_run);
+on_both_databases!(
+    a_node_that_has_left_the_limit_is_not_resumed_on,
+    nothing_of_another_node_can_be_read,
+    only_named_workflows_can_be_seen_and_run
+);
 
 async fn nothing_of_another_node_can_be_read(site: Site) {
     let (_agents, compiler, team) = (fleet(&site).await, site.compiler(), site.user("team", web_team()).await);
@@ -123,6 +127,17 @@ async fn nothing_of_another_node_can_be_read(site: Site) {
     assert!(heard.contains("run.failed") && !heard.contains("vault") && !heard.contains("\"execution\":1,"), "{heard}");
 }
 
+async fn a_node_that_has_left_the_limit_is_not_resumed_on(site: Site) {
+    let (_agent, (team, _)) = (site.node("web1").await, site.token("team", web_team()).await);
+    site.task("mark", "exit 1");
+    team.save("inner", EVERYWHERE).await;
+    let (execution, _) = team.run("steps: { call: { workflow: inner } }", "failed").await;
+    assert_eq!(team.post(&format!("{execution}/resume"), json!({})).await.0, 200);
+    team.until_state(&execution, "failed").await;
+    site.api.put("nodes/web1/pin", r#"{ "role": "vault" }"#).await;
+    assert_eq!(team.post(&format!("{execution}/resume"), json!({})).await.0, 403);
+}
+
 async fn only_named_workflows_can_be_seen_and_run(site: Site) {
     let _agents = fleet(&site).await;
     site.api.save("inner", "# Private\nsteps: { a: { nodes: role = 'web', do: { task: mark } } }").await;
@@ -164,6 +179,8 @@ async fn what_a_limited_operator_runs_or_writes_touches_only_their_nodes() {
     }
     assert_eq!(team.delete("workflows/w").await.0, 403);
 
+    assert_eq!(team.put("workflows/out", "steps: { a: { http: balancer, path: /drain } }").await.0, 403);
+
     // Nor by way of an admin who runs it, calls it or extends it.
     team.save("theirs", EVERYWHERE).await;
     site.api.save("derived", "extends: theirs").await;
@@ -192,9 +209,13 @@ async fn a_trigger_has_no_more_right_than_whoever_saved_it() {
     assert_eq!((ended(1).await["parameters"]["nodes"].take(), marked(&site)), (json!(["web1"]), vec!["web1".into()]));
     assert_eq!(team.ok("executions").await["total"], 1);
 
-    site.api.delete("users/team").await;
+    site.api.put("users/team", r#"{ "access": "operator", "nodes": "role = 'other'" }"#).await;
     pin("web1").await;
-    let stopped = until("it stops", async || site.api.told("trigger.stopped").await.pop()).await;
+    until("it stops", async || site.api.told("trigger.stopped").await.pop()).await;
+    site.api.put("users/team", web_team().to_string()).await;
+    site.api.delete("users/team").await;
+    site.api.post("triggers/workflow:w:1/resume", json!({})).await;
+    let stopped = until("it stops again", async || site.api.told("trigger.stopped").await.get(1).cloned()).await;
     assert!(stopped.contains("Whoever saved it no longer has the right"), "{stopped}");
     site.api.save("w", &file).await;
     ended(2).await;

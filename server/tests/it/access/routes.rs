@@ -84,8 +84,9 @@ impl Caller {
             .get("location")
             .is_some_and(|to| status == 303 && to.as_bytes().starts_with(b"/sign-in"));
         let text = if status == 101 { String::new() } else { response.text().await.unwrap() };
-        let is_about_what_was_typed =
-            ["do not match", "This link has been used"].iter().any(|words| text.contains(words));
+        let is_about_what_was_typed = ["do not match", "This link has been used", "only your own workflows"]
+            .iter()
+            .any(|words| text.contains(words));
         (status, is_sent_away || ([401, 403].contains(&status) && !is_about_what_was_typed))
     }
 }
