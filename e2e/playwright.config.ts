@@ -5,7 +5,7 @@ import { defineConfig } from "@playwright/test";
 const onPath = (process.env.PATH ?? "").split(":").map((folder) => join(folder, "chromium"));
 
 export default defineConfig({
-  workers: 1,
+  workers: 2,
   timeout: 240_000,
   expect: { timeout: 30_000 },
   forbidOnly: true,
