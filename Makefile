@@ -7,8 +7,8 @@ WASM := wasm32-unknown-unknown
 BUILT := $(abspath $(or $(CARGO_TARGET_DIR),target))
 ISOLATED := $(abspath scripts/lab/puppet-lab) isolate
 CARGO_TEST := scripts/with-postgres cargo test --locked --workspace --features thenward/lab
-# Each keeps a Puppet Server and several Puppet agents busy for minutes.
-SLOW := machines::stack automation::haproxy
+# Each keeps Puppet Servers, or hundreds of agents, busy for minutes.
+SLOW := machines::stack automation::haproxy ca::puppet_server::puppet_s_own servers::stock_agent servers::storm::five_hundred
 
 ## Build, and run the server with a small fleet.
 demo: setup
@@ -22,7 +22,7 @@ test: lint
 
 ## The same; the slowest tests; Schemathesis; real PuppetDB's answers beside ours; many more seeds; the packages.
 test-full: test
-	$(CARGO_TEST) --test it -- $(SLOW)
+	$(CARGO_TEST) --test it -- --test-threads 1 $(SLOW)
 	scripts/setup-tests --full
 	THENWARD="$(BUILT)/debug/thenward" $(ISOLATED) scripts/check-api
 	cd scripts/lab && THENWARD="$(BUILT)/debug/thenward" $(ISOLATED) "$(PEERS_VENV)/bin/python" -m differential

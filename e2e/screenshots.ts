@@ -72,6 +72,7 @@ test("screenshots", async ({ page, demo }) => {
     timeline: "/timeline?open=worker",
     code: "/timeline/code",
     sources: "/sources",
+    servers: "/servers",
     tokens: "/certificates/tokens",
     images: "/certificates/images",
     policy: "/certificates/policy",

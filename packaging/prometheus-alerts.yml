@@ -7,6 +7,11 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations: { summary: "Thenward does not answer. Where it is the only PuppetDB, every compile fails." }
+      - alert: ThenwardServerIsLost
+        expr: thenward_servers{state="lost"} > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "A server has gone quiet, and the others are doing its work." }
       - alert: ThenwardCannotStore
         expr: increase(thenward_ingest_inputs_total{outcome="failed"}[5m]) > 0
         labels: { severity: critical }

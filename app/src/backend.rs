@@ -31,6 +31,7 @@ use thenward_model::policy::{PolicyFile, Trial};
 use thenward_model::report::{ResourceHistory, RestlessResource, RunDetail};
 use thenward_model::role::{Choice, RoleChange, RoleStatus};
 use thenward_model::run::Run;
+use thenward_model::server::{Compiler, Discovery, Server};
 use thenward_model::source::{ChefToken, CutOverCheck, Sources};
 use thenward_model::ssh::{Host, HostRequest, HostStatus};
 use thenward_model::start::{Preview, Start, StepPreview};
@@ -94,6 +95,11 @@ pub trait Backend: Send + Sync {
     async fn pin_node(&self, name: &str, pin: Choice) -> Result<NodeDetail>;
     fn read_yaml(&self, text: &str) -> Result<Value>;
     fn write_yaml(&self, value: &Value) -> String;
+
+    async fn servers(&self) -> Result<Vec<Server>>;
+    async fn set_draining(&self, name: &str, is_draining: bool) -> Result<Server>;
+    async fn compilers(&self) -> Result<Vec<Compiler>>;
+    async fn discovery(&self) -> Result<Discovery>;
 
     async fn sources(&self) -> Result<Sources>;
     async fn check_cut_over(&self) -> Result<CutOverCheck>;

@@ -11,7 +11,7 @@ use crate::live::{Connection, Live, load};
 use crate::ui::icon::{self, Icon};
 
 /// Each is offered to those who may read it.
-const SECTIONS: [(&str, &str, Icon, Permission); 14] = [
+const SECTIONS: [(&str, &str, Icon, Permission); 15] = [
     ("/", "Overview", icon::OVERVIEW, Permission::ReadOwn),
     ("/nodes", "Nodes", icon::NODES, Permission::ReadOwn),
     ("/facts", "Facts", icon::FACTS, Permission::ReadOwn),
@@ -25,6 +25,7 @@ const SECTIONS: [(&str, &str, Icon, Permission); 14] = [
     ("/machines", "Machines", icon::CLOUD, Permission::Read),
     ("/events", "Events", icon::EVENTS, Permission::ReadOwn),
     ("/sources", "Sources", icon::SOURCES, Permission::Read),
+    ("/servers", "Servers", icon::SERVERS, Permission::Read),
     ("/access", "Access", icon::APPROVAL, Permission::Administer),
 ];
 

@@ -59,6 +59,7 @@ fn App() -> impl IntoView {
                     <Route path=path!("roles") view=pages::Roles />
                     <Route path=path!("roles/:name") view=pages::Role />
                     <Route path=path!("sources") view=pages::Sources />
+                    <Route path=path!("servers") view=pages::Servers />
                     <Route path=path!("timeline/code") view=pages::Code />
                     <Route path=path!("timeline/resources") view=pages::ResourceChanges />
                     <Route path=path!("certificates") view=pages::Certificates />

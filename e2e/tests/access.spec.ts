@@ -50,5 +50,5 @@ test("an admin invites a limited operator, who sees and touches only their own n
 
   await open(page, site, "/nodes");
   await site.api("users/web-team", "DELETE");
-  await expect(page.getByRole("alert")).toContainText("Sign in");
+  await expect(page.getByRole("alert").filter({ hasText: "Sign in" })).toBeVisible();
 });

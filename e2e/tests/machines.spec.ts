@@ -40,7 +40,7 @@ test("a machine is provisioned from the editor, a group scales, and a check heal
   await page.getByLabel("Name").fill("tomcat");
   await page.getByLabel("The check").fill(CHECK);
   await page.getByRole("button", { name: "Save" }).click();
-  await expect(page.getByRole("row", { name: /3 passing/ })).toBeVisible({ timeout: 30_000 });
+  await expect(page.getByRole("row", { name: /^tomcat passing 3 passing/ })).toBeVisible({ timeout: 30_000 });
   const { name } = (await site.api("machines")).items[0];
   writeFileSync(site.path(`${name}.down`), "");
   await page.getByRole("link", { name }).click();

@@ -14,6 +14,20 @@ CREATE TABLE settings (
     value TEXT NOT NULL
 );
 
+-- A row for each time that a server has joined.
+CREATE TABLE servers (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    state      TEXT NOT NULL,
+    is_on_duty BIGINT NOT NULL,
+    -- Its connections' application_name.
+    session    TEXT NOT NULL,
+    started_at BIGINT NOT NULL,
+    -- The one column that changes without the writer lock.
+    seen_at    BIGINT NOT NULL,
+    profile    TEXT NOT NULL
+);
+CREATE UNIQUE INDEX servers_one_on_duty ON servers (is_on_duty) WHERE is_on_duty = 1;
+
 CREATE TABLE events (
     id           INTEGER PRIMARY KEY,
     at           BIGINT NOT NULL,
@@ -208,6 +222,8 @@ CREATE TABLE nodes (
     name           TEXT NOT NULL,
     presence       TEXT NOT NULL,
     presence_since BIGINT NOT NULL,
+    -- While it is online.
+    server_id      BIGINT,
     first_seen_at  BIGINT NOT NULL,
     -- These are in the record too. Retention keeps the runs that they name.
     role           TEXT,
@@ -221,6 +237,7 @@ CREATE TABLE nodes (
     record         TEXT NOT NULL
 );
 CREATE UNIQUE INDEX nodes_by_name ON nodes (name);
+CREATE INDEX nodes_by_server ON nodes (server_id) WHERE server_id IS NOT NULL;
 CREATE INDEX nodes_by_change ON nodes (changed);
 CREATE INDEX nodes_by_instance ON nodes (instance) WHERE instance IS NOT NULL;
 

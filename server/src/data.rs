@@ -97,7 +97,7 @@ impl Data {
     /// Gives what root has made here to the folder's owner, whom the server runs as.
     pub fn hand_over(&self) -> anyhow::Result<()> {
         let folder = self.folder.metadata()?;
-        let is_ours = |name: &str| ["ca.", "serve.lock", "thenward.db"].iter().any(|start| name.starts_with(start));
+        let is_ours = |name: &str| ["ca.", "serve.", "thenward.db"].iter().any(|start| name.starts_with(start));
         for file in self.folder.read_dir()?.flatten().filter(|file| file.file_name().to_str().is_some_and(is_ours)) {
             let is_stray = |it: fs::Metadata| it.is_file() && it.nlink() == 1 && it.uid() == 0 && folder.uid() != 0;
             if rustix::process::geteuid().is_root() && file.metadata().is_ok_and(is_stray) {

@@ -1,5 +1,6 @@
 //! Reads Auto Scaling's notices from SQS.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -11,17 +12,17 @@ use crate::config::Config;
 
 const AFTER_A_FAILURE: Duration = Duration::from_secs(5);
 
-pub fn open(config: &Config) -> anyhow::Result<Vec<(String, Queue)>> {
+pub fn open(config: &Config) -> anyhow::Result<Vec<(String, Arc<Queue>)>> {
     let open = |(name, queue): (&String, &crate::config::Queue)| {
         let keys = Keys { file: queue.credentials_file.clone(), profile: queue.profile.clone() };
         let queue = Queue::new(&queue.url, queue.region.clone(), keys)
             .map_err(|why| anyhow!("Under [queues.{name}]: {why}"))?;
-        Ok((name.clone(), queue))
+        Ok((name.clone(), queue.into()))
     };
     config.queues.iter().map(open).collect()
 }
 
-pub async fn keep_reading(services: Services, name: String, queue: Queue) {
+pub async fn keep_reading(services: Services, name: String, queue: Arc<Queue>) {
     services.expect_queue(&name);
     loop {
         let failure = read(&services, &name, &queue).await.err().map(|error| error.to_string());

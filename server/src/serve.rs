@@ -7,19 +7,20 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use thenward_model::server::{Profile, shared_name};
 use thenward_services::{Actor, CaSettings, Conductor, Services, Settings};
 use thenward_store::Store;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::Config;
-use crate::data::{Data, DataOptions};
+use crate::data::{Data, DataOptions, write_file};
 use crate::listener::Lifetime;
 use crate::remote_ca::PuppetCa;
 use crate::ssh::Dialler;
 use crate::{fleet, operator, providers, upkeep, upstream};
 
-const LAST_START: &str = "last_start";
+const LAST_START: &str = "serve.json";
 const TIME_TO_FINISH: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
@@ -46,7 +47,7 @@ pub struct Options {
     max_runs: Option<NonZeroU32>,
 }
 
-/// How the server was last started, for the commands that are not given its flags.
+/// How this folder's server was last started, for the commands that are not given its flags.
 #[derive(Default, serde::Serialize, serde::Deserialize)]
 #[serde(default)]
 pub struct LastStart {
@@ -59,14 +60,12 @@ pub struct LastStart {
 }
 
 impl LastStart {
-    pub async fn read(store: &Store) -> anyhow::Result<Option<Self>> {
-        Ok(store.read().setting(LAST_START).await?)
+    pub fn read(data: &Data) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(data.folder.join(LAST_START)).ok()?).ok()
     }
 
-    async fn record(&self, store: &Store) -> thenward_store::Result<()> {
-        let mut write = store.write().await?;
-        write.setting_put(LAST_START, self).await?;
-        write.commit().await
+    fn record(&self, data: &Data) -> anyhow::Result<()> {
+        write_file(&data.folder.join(LAST_START), &format!("{:#}\n", serde_json::json!(self)), 0o644)
     }
 }
 
@@ -97,13 +96,15 @@ pub struct Server {
     pub fleet_url: String,
     store: Store,
     lifetime: Lifetime,
+    /// Ends if this server must, with why.
+    pulse: tokio::task::JoinHandle<thenward_store::Error>,
     _sole_user: std::fs::File,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let stop = stop_signal()?;
     let (data, config) = options.read()?;
-    let server = Server::start(data, config, None).await?;
+    let mut server = Server::start(data, config, None).await?;
     tracing::info!(url = server.url, fleet_url = server.fleet_url, "Listening");
     if !operator::ASSETS.has_bundle {
         tracing::warn!("{}", operator::NO_BUNDLE);
@@ -112,10 +113,13 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     if let Some(secret) = server.services.open_setup(&Actor::CommandLine).await? {
         println!("Create the first admin at {}/setup?secret={secret}", server.url);
     }
-    stop.await;
+    let ending = tokio::select! {
+        () = stop => Ok(()),
+        why = &mut server.pulse => Err(anyhow!("Cannot go on with the database: {}", why?)),
+    };
     tracing::info!("Stopping");
     server.stop().await;
-    Ok(())
+    ending
 }
 
 impl Server {
@@ -123,17 +127,21 @@ impl Server {
         let for_operators = bind(config.server.listen.as_deref().unwrap_or("127.0.0.1:8150"), "--listen").await?;
         let for_fleet = bind(config.server.fleet_listen.as_deref().unwrap_or("0.0.0.0:8151"), "--fleet-listen").await?;
         let (address, fleet_address) = (for_operators.local_addr()?, for_fleet.local_addr()?);
-        let names = server_names(config.server.names.clone(), fleet_address);
+        let dns = crate::dns::settings(&config)?;
+        let mut names = server_names(config.server.names.clone(), fleet_address);
+        names.extend(dns.as_ref().map(|dns| shared_name(&dns.srv_domain)).filter(|name| !names.contains(name)));
         let (url, fleet_url) =
             (public_url(&config, address, &names[0]), format!("https://{}:{}", names[0], fleet_address.port()));
-        let (settings, queues) = (settings(&config, &names, &url, &fleet_url)?, crate::queues::open(&config)?);
+        let (settings, profile) =
+            (settings(&config, &names, &url, &fleet_url)?, profile(&config, &names, fleet_address));
         let sole_user = data.lock()?;
         let (services, store) = data.open().await?;
         let (listen, fleet_listen, compilers) = (Some(address), Some(fleet_address), config.server.compilers.clone());
-        LastStart { url: url.clone(), listen, fleet_listen, names, compilers }.record(&store).await?;
-        // This one only keeps host keys, and so needs no settings.
-        let (named, providers) = providers::open(&config, &Dialler::new(&services, &config)?)?;
-        let services = services.with_settings(Settings { providers: named, ..settings });
+        LastStart { url: url.clone(), listen, fleet_listen, names, compilers }.record(&data)?;
+        let dialler = Dialler::new(&services, &config)?;
+        let (named, providers) = providers::open(&config, &dialler)?;
+        let duties = upkeep::Duties::new(&config, providers, dialler)?;
+        let services = services.with_settings(Settings { providers: named, dns, ..settings });
         data.publish_chain(&services.authority())?;
         services.resume_following().await?;
         // Each agent keeps a socket open.
@@ -145,29 +153,30 @@ impl Server {
         let lifetime = Lifetime::default();
         let site = operator::Site::new(&services, &config, [&url, &fleet_url], demo, &lifetime)?;
         let operators_door = operator::door(site, store.clone(), &config.web)?;
-        let (conductor, conducting) = Conductor::start(&services).await?;
+        let (conductor, conducting) = Conductor::start(&services);
+        let fleet_door =
+            fleet::door(services.clone(), conductor.clone(), lifetime.clone(), &config, tls, store.can_be_shared())
+                .await?;
+
+        services.join(&profile).await?;
+        let beating = services.clone();
+        let pulse = tokio::spawn(async move { beating.keep_pulse().await });
         lifetime.tasks.spawn(conducting);
-        upkeep::start(&services, &config, &lifetime);
-        upkeep::start_automation(&services, queues, &lifetime);
-        upkeep::start_for_machines(
-            &services,
-            providers,
-            (Dialler::new(&services, &config)?, conductor.clone()),
-            &lifetime,
-        );
-        upkeep::start_for_certificates(&services, &config, &lifetime, (data, identities));
-        let fleet_door = fleet::door(services.clone(), conductor, lifetime.clone(), &config, tls).await?;
+        upkeep::start_chores(&services, &config, &lifetime, (profile, data, identities));
+        duties.take_turns(&services, conductor, &lifetime);
         lifetime.tasks.spawn(operators_door.accept(for_operators, lifetime.clone()));
         lifetime.tasks.spawn(fleet_door.accept(for_fleet, lifetime.clone()));
-        Ok(Self { services, url, fleet_url, store, lifetime, _sole_user: sole_user })
+        Ok(Self { services, url, fleet_url, store, lifetime, pulse, _sole_user: sole_user })
     }
 
-    /// Lets requests finish and stores what agents have said. Jobs run on, and report after the next start.
+    /// Lets requests finish and stores what agents have said. Jobs run on, and report to the next server.
     pub async fn stop(self) {
         self.lifetime.ending.cancel();
         self.lifetime.tasks.close();
         let finishing = async {
+            self.services.leave().await.inspect_err(thenward_services::Error::log).ok();
             self.lifetime.tasks.wait().await;
+            self.pulse.abort();
             self.store.close().await;
         };
         if tokio::time::timeout(TIME_TO_FINISH, finishing).await.is_err() {
@@ -216,6 +225,7 @@ fn settings(config: &Config, server_names: &[String], url: &str, fleet_url: &str
         courier: Some(Box::new(crate::courier::HttpCourier::new()?)),
         logins: config.ssh.keys().cloned().collect(),
         providers: default.providers,
+        dns: default.dns,
         bootstrap: config.bootstrap(fleet_url)?,
         ca: CaSettings {
             lifetime: config.ca.lifetime.map_or(default.ca.lifetime, Into::into),
@@ -226,6 +236,25 @@ fn settings(config: &Config, server_names: &[String], url: &str, fleet_url: &str
             remote: remote.map(|remote| Box::new(remote) as _),
         },
     })
+}
+
+fn profile(config: &Config, names: &[String], fleet_address: SocketAddr) -> Profile {
+    let host = rustix::system::uname().nodename().to_string_lossy().to_ascii_lowercase();
+    let crate::config::Server { compilers, readers, max_runs, .. } = &config.server;
+    let lists = [
+        compilers.iter().collect(),
+        readers.iter().collect(),
+        config.ssh.keys().collect(),
+        config.providers.keys().collect(),
+        config.queues.keys().collect::<BTreeSet<_>>(),
+    ];
+    Profile {
+        name: format!("{host}:{}", fleet_address.port()),
+        version: env!("CARGO_PKG_VERSION").into(),
+        names: names.to_vec(),
+        fleet_port: fleet_address.port(),
+        settings: thenward_services::secret::digest(&serde_json::json!([lists, max_runs]).to_string())[..12].to_owned(),
+    }
 }
 
 async fn bind(address: &str, flag: &str) -> anyhow::Result<TcpListener> {

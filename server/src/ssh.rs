@@ -43,6 +43,11 @@ impl Dialler {
         })
     }
 
+    /// The same, for the server on duty.
+    pub fn with(&self, services: &Services) -> Self {
+        Self { services: services.clone(), ..self.clone() }
+    }
+
     pub async fn dial(&self, login: &str, address: &Address) -> anyhow::Result<Arc<Connection>> {
         let (login, at_once) =
             self.logins.get(login).with_context(|| format!("The config file has no [ssh.{login}]"))?;
@@ -132,6 +137,7 @@ async fn relay(
                 FromServer::Cancel { job } => node.cancel(job),
                 FromServer::Recorded { job } => node.forget(job),
                 FromServer::Probe { name, check } => node.probe(name, check),
+                FromServer::Pace(_) => {}
             }
         }
     }

@@ -91,7 +91,6 @@ fn puppet(viewer: &Viewer, sources: &Sources) -> AnyView {
             ),
         ),
     ];
-    let way = |(title, advice, text): (&'static str, &'static str, String)| view! { <div class="way"><b>{title}</b> <span class="cause">{advice}</span> <pre class="command" tabindex="0">{text}</pre></div> };
     view! { <Card title="Puppet">{summary} {ways.map(way)}</Card> }.into_any()
 }
 

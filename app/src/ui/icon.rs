@@ -12,6 +12,7 @@ pub const CERTIFICATES: Icon = Icon("M8 1.8l5 1.8v4c0 3-2 5.3-5 6.6C5 12.9 3 10.
 pub const FACTS: Icon = Icon("M2.5 3.5h11M2.5 8h7M2.5 12.5h3.5");
 pub const ROLES: Icon = Icon("M2.5 2.5h5.2l5.8 5.8-5.2 5.2-5.8-5.8zM5.4 5.4h.1");
 pub const SOURCES: Icon = Icon("M8 2v7.5M5 6.5l3 3 3-3M2.5 10v3.5h11V10");
+pub const SERVERS: Icon = Icon("M6 2h4v3.5H6zM1.5 10.5h4V14h-4zM10.5 10.5h4V14h-4zM8 5.5V8M3.5 10.5V8h9v2.5");
 pub const TIMELINE: Icon = Icon("M2 4h6M5 8h7M9 12h5");
 pub const WORKFLOWS: Icon = Icon("M1.5 2.5h5v4h-5zM9.5 9.5h5v4h-5zM4 6.5v5h5.5");
 pub const PLAY: Icon = Icon("M4.5 2.8v10.4l8.5-5.2z");

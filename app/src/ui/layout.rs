@@ -121,6 +121,11 @@ pub fn empty(title: &'static str, advice: impl Into<String>, command: Option<Str
     view! { <div class="empty"><b>{title}</b> <p>{advice.into()}</p> {command}</div> }.into_any()
 }
 
+/// One way to set something up: what it is for, where it goes, and the lines to copy.
+pub fn way((title, advice, text): (&'static str, &'static str, String)) -> AnyView {
+    view! { <div class="way"><b>{title}</b> <span class="cause">{advice}</span> <pre class="command" tabindex="0">{text}</pre></div> }.into_any()
+}
+
 pub fn no_nodes_yet(fleet_url: &str) -> AnyView {
     let advice = "Point Puppet or Chef here, as Sources shows. Or copy ca.pem from the server’s data folder to a machine and start the agent there; its request then waits under Certificates.";
     let command = format!(

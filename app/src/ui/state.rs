@@ -15,6 +15,7 @@ use thenward_model::node::{NodeState, Presence};
 use thenward_model::policy::Ruling;
 use thenward_model::report::EventStatus;
 use thenward_model::run::RunState;
+use thenward_model::server::{ServerState, Severity};
 use thenward_model::source::Difference;
 
 /// A CSS class, which gives the shape and the colour.
@@ -64,6 +65,8 @@ tones! {
     MachineState { Launched => Good, Parked => Idle, Terminated => Off }
     Phase { Wanted => Idle, Creating | Booting | Destroying => Busy, Ready => Good, Stranded => Warning, Gone => Off }
     Health { Passing => Good, Flapping => Warning, Failing => Bad, Unknown => Idle }
+    ServerState { Active => Good, Draining => Warning, Lost => Bad, Stopped => Off }
+    Severity { Ok => Good, Warning => Warning, Problem => Bad }
     Ruling { Sign => Good, Hold => Warning, Reject => Bad }
     TokenState { Active => Good, UsedUp | Expired => Off, Revoked => Bad }
     ApiTokenState { Active => Good, Expired => Off, Revoked => Bad }

@@ -1,4 +1,4 @@
-//! The WebSocket to the server, made again whenever it breaks.
+//! The WebSocket to a server, made again whenever it breaks, and to another if there is one.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use futures_util::{SinkExt, StreamExt};
-use http::Uri;
 
 use thenward_model::execution::JobId;
-use thenward_model::protocol::{self, FromAgent, FromServer};
+use thenward_model::protocol::{self, FromAgent, FromServer, Pace};
 use thenward_model::workflow::Action;
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 use tokio_rustls::client::TlsStream;
+use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{Error as SocketError, Message};
 
@@ -24,12 +24,16 @@ use crate::follower::Follower;
 use crate::identity::Identity;
 use crate::journal::Journal;
 use crate::local::Local;
+use crate::servers::{Directory, Server};
 use crate::supervisor::Kit;
+
+/// For a server that is one of several, at first. It grows, in case they are only busy.
+const TIME_TO_GREET: Duration = Duration::from_secs(5);
 
 type Socket = tokio_tungstenite::WebSocketStream<TlsStream<TcpStream>>;
 
 pub struct Agent {
-    pub server: Uri,
+    pub directory: Directory,
     pub name: String,
     pub identity: Identity,
     pub journal: Journal,
@@ -42,50 +46,94 @@ struct Followers {
     outbox: mpsc::Sender<FromAgent>,
     jobs: HashSet<JobId>,
     tasks: JoinSet<anyhow::Result<()>>,
+    pace: Pace,
 }
 
 /// Growing, random pauses, so that a fleet does not come back in one moment.
 #[derive(Default)]
 pub struct Backoff {
     failures: u32,
+    /// The least that they are spread over.
+    spread: Duration,
 }
 
 impl Agent {
     /// Ends when the node may need another certificate: its own has expired, or a shared one has failed.
     pub async fn stay_connected(&self, backoff: &mut Backoff) {
+        let mut last = None;
         loop {
             self.journal.prune();
-            match timeout(protocol::SILENCE_LIMIT, self.connect()).await.context("No answer").flatten() {
-                Ok(socket) => {
-                    tracing::info!("Connected to {}", self.server);
-                    let since = Instant::now();
-                    let Err(error) = self.converse(socket).await;
-                    tracing::warn!("Disconnected: {error:#}");
-                    if since.elapsed() > Duration::from_secs(2) {
-                        backoff.reset();
-                    }
-                }
-                Err(error) => {
-                    tracing::warn!("Cannot connect to {}: {error:#}", self.server);
-                    if self.identity.is_shared || self.identity.has_expired() {
-                        return backoff.wait().await;
-                    }
-                }
+            let mut servers = self.directory.servers().await;
+            servers.sort_by_key(|server| Some(server) == last.as_ref());
+            let patience = if servers.len() > 1 { TIME_TO_GREET * (backoff.failures + 1) } else { Duration::MAX };
+            match self.connect_to_any(servers, patience.min(protocol::SILENCE_LIMIT)).await {
+                Some(connection) => last = Some(self.stay(connection, backoff).await),
+                None if self.identity.is_shared || self.identity.has_expired() => return backoff.wait().await,
+                None => {}
             }
             backoff.wait().await;
         }
     }
 
-    async fn connect(&self) -> anyhow::Result<Socket> {
-        let stream = crate::http::connect_tls(&self.server, &self.identity.tls()?).await?;
-        let authority = self.server.authority().context("The URL has no host")?;
-        let url = format!("wss://{authority}{}/{}", protocol::PATH, self.name);
+    /// Until the connection breaks. Gives the server that it was to by then.
+    async fn stay(&self, (mut server, mut socket): (Server, Socket), backoff: &mut Backoff) -> Server {
+        let since = Instant::now();
+        loop {
+            tracing::info!("Connected to {server}");
+            let (outbox, pending) = mpsc::channel(4);
+            let pace = Pace { patience: protocol::SILENCE_LIMIT, spread: Duration::ZERO };
+            let mut followers = Followers { outbox, jobs: HashSet::new(), tasks: JoinSet::new(), pace };
+            (server, socket) = tokio::select! {
+                better = self.find_better(&server) => better,
+                Err(error) = self.converse(socket, &mut followers, pending) => {
+                    tracing::warn!("Disconnected: {error:#}");
+                    if since.elapsed() > Duration::from_secs(2) {
+                        backoff.reset();
+                    }
+                    backoff.spread = if followers.jobs.is_empty() { followers.pace.spread } else { Duration::ZERO };
+                    return server.clone();
+                }
+            };
+        }
+    }
+
+    /// Once DNS has dropped `current`, or a server with a better priority takes us.
+    async fn find_better(&self, current: &Server) -> (Server, Socket) {
+        loop {
+            self.directory.outdated().await;
+            let mut servers = self.directory.servers().await;
+            if let Some(priority) = servers.iter().find(|server| *server == current).map(|server| server.priority) {
+                servers.retain(|server| server.priority < priority);
+            }
+            if let Some(better) = self.connect_to_any(servers, TIME_TO_GREET).await {
+                return better;
+            }
+        }
+    }
+
+    async fn connect_to_any(&self, servers: Vec<Server>, patience: Duration) -> Option<(Server, Socket)> {
+        for server in servers {
+            match timeout(patience, self.connect(&server)).await.context("No answer").flatten() {
+                Ok(socket) => return Some((server, socket)),
+                Err(error) => tracing::warn!("Cannot connect to {server}: {error:#}"),
+            }
+        }
+        None
+    }
+
+    async fn connect(&self, server: &Server) -> anyhow::Result<Socket> {
+        let stream = server.connect(&self.identity.tls()?).await?;
+        let mut request = server.url("wss", &format!("{}/{}", protocol::PATH, self.name)).into_client_request()?;
+        request.headers_mut().insert(protocol::VERSION_HEADER, protocol::offer().parse()?);
         let config = WebSocketConfig::default()
             .read_buffer_size(protocol::SOCKET_BUFFER_BYTES)
             .write_buffer_size(protocol::SOCKET_BUFFER_BYTES)
             .max_message_size(Some(protocol::MAX_MESSAGE_BYTES));
-        match tokio_tungstenite::client_async_with_config(url, stream, Some(config)).await {
-            Ok((socket, _)) => Ok(socket),
+        match tokio_tungstenite::client_async_with_config(request, stream, Some(config)).await {
+            Ok((socket, answer)) => {
+                let chosen = answer.headers().get(protocol::VERSION_HEADER).and_then(|version| version.to_str().ok());
+                chosen.and_then(protocol::agree).map(|_| socket).context("It names no protocol that this agent speaks")
+            }
             Err(SocketError::Http(refusal)) => {
                 bail!(
                     "{}: {}",
@@ -97,21 +145,24 @@ impl Agent {
         }
     }
 
-    async fn converse(&self, mut socket: Socket) -> anyhow::Result<std::convert::Infallible> {
-        let (outbox, mut pending) = mpsc::channel(4);
-        let mut followers = Followers { outbox, jobs: HashSet::new(), tasks: JoinSet::new() };
+    async fn converse(
+        &self,
+        mut socket: Socket,
+        followers: &mut Followers,
+        mut pending: mpsc::Receiver<FromAgent>,
+    ) -> anyhow::Result<std::convert::Infallible> {
         let mut hello = self.facts.hello.clone();
         hello.mark_changed();
-        let mut silent_at = Instant::now() + protocol::SILENCE_LIMIT;
+        let mut heard_at = Instant::now();
         loop {
             let message = tokio::select! {
                 biased;
                 Ok(()) = hello.changed() => FromAgent::Hello(hello.borrow_and_update().clone()),
                 // The server sends the heartbeats, and the socket answers them by itself.
                 received = socket.next() => {
-                    silent_at = Instant::now() + protocol::SILENCE_LIMIT;
+                    heard_at = Instant::now();
                     match received.context("The server hung up")?? {
-                        Message::Text(json) => self.obey(&json, &mut followers)?,
+                        Message::Text(json) => self.obey(&json, followers)?,
                         Message::Close(Some(frame)) => bail!("{}", frame.reason),
                         _ => {}
                     }
@@ -122,7 +173,7 @@ impl Agent {
                     ended?.context("Cannot keep the journal")?;
                     continue;
                 }
-                () = tokio::time::sleep_until(silent_at) => bail!("The server has gone quiet"),
+                () = tokio::time::sleep_until(heard_at + followers.pace.patience) => bail!("The server has gone quiet"),
             };
             if let FromAgent::Finished { job, .. } = &message {
                 followers.jobs.remove(job);
@@ -157,6 +208,7 @@ impl Agent {
                 // It outlives its connection, so that a plugin which hangs is still stopped.
                 tokio::spawn(async move { outbox.send(FromAgent::Probed { name, reading: probing.await }).await.ok() });
             }
+            FromServer::Pace(pace) => followers.pace = pace,
             FromServer::Cancel { job } => self.journal.entry(job).cancel()?,
             FromServer::Recorded { job } => self.journal.entry(job).shrink(),
         }
@@ -172,7 +224,8 @@ impl Backoff {
     }
 
     pub async fn wait(&mut self) {
-        let ceiling = Self::LONGEST.min(Duration::from_millis(500) * 2_u32.pow(self.failures.min(6)));
+        let ceiling = Self::LONGEST
+            .min(Duration::from_millis(500) * 2_u32.pow(self.failures.min(6)).max(self.spread.as_secs() as u32 * 2));
         self.failures += 1;
         tokio::time::sleep(ceiling.mul_f32(0.2 + 0.8 * fastrand::f32())).await;
     }

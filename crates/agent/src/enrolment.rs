@@ -1,7 +1,7 @@
 //! Finding the node a certificate: the agent's own, Puppet's, an image's, or a new one.
 
 use std::fs;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -17,9 +17,11 @@ use x509_cert::der::asn1::{SetOfVec, Utf8StringRef};
 
 use crate::connection::Backoff;
 use crate::files::{replace_for_puppet, write_durably};
+use crate::http::MAX_BODY_BYTES;
 use crate::identity::{Identity, anonymous, read_text};
 use crate::options::Options;
 use crate::puppet::{Paths, Puppet};
+use crate::servers::{Directory, Server};
 
 const CHALLENGE_PASSWORD: &[u64] = &[1, 2, 840, 113_549, 1, 9, 7];
 const AUTO_RENEW: &[u64] = &[1, 3, 6, 1, 4, 1, 34380, 1, 3, 2];
@@ -31,11 +33,16 @@ struct Enrolment<'a> {
     token: Option<&'a str>,
     own: Identity,
     /// Made when it is first needed.
-    request: Option<String>,
+    request: OnceLock<String>,
 }
 
 /// Waits until the node has a certificate.
-pub async fn establish(options: &Options, puppet: Option<&Puppet>, token: Option<&str>) -> anyhow::Result<Identity> {
+pub async fn establish(
+    options: &Options,
+    directory: &Directory,
+    puppet: Option<&Puppet>,
+    token: Option<&str>,
+) -> anyhow::Result<Identity> {
     let at = |certificate, key| Identity { ca_file: options.ca_file.clone(), certificate, key, is_shared: false };
     let own = at(options.data.join("cert.pem"), options.data.join("key.pem"));
     let image = options.image_cert.clone().zip(options.image_key.clone());
@@ -48,12 +55,14 @@ pub async fn establish(options: &Options, puppet: Option<&Puppet>, token: Option
     };
     let borrowed = paths.map(|paths| at(paths.certificate.clone(), paths.key.clone()));
 
-    let (mut enrolment, mut backoff) =
-        (Enrolment { options, token, own: own.clone(), request: None }, Backoff::default());
+    let (enrolment, mut backoff) =
+        (Enrolment { options, token, own: own.clone(), request: OnceLock::new() }, Backoff::default());
     loop {
         if own.certificate.exists() && !own.has_expired() {
             own.tls()?;
-            if let Some(Err(error)) = paths.map(|paths| hand_to_puppet(options, &own, paths)) {
+            if let Some(paths) = paths
+                && let Err(error) = hand_to_puppet(directory, &own, paths).await
+            {
                 tracing::warn!("Cannot give the certificate to Puppet: {error:#}");
             }
             return Ok(own);
@@ -65,12 +74,19 @@ pub async fn establish(options: &Options, puppet: Option<&Puppet>, token: Option
                     tracing::info!("Using Puppet's certificate, {}", borrowed.certificate.display());
                     return Ok(borrowed.clone());
                 }
-                Err(why) if enrolment.request.is_none() => tracing::info!("Not using Puppet's certificate: {why:#}"),
+                Err(why) if enrolment.request.get().is_none() => {
+                    tracing::info!("Not using Puppet's certificate: {why:#}")
+                }
                 Err(_) => {}
             }
         }
-        let trying = enrolment.try_once(image.as_ref().filter(|image| !image.has_expired()));
-        match tokio::time::timeout(WAIT * 2, trying).await.context("The server does not answer").flatten() {
+        let image = image.as_ref().filter(|image| !image.has_expired());
+        let trying = async |server: Server| {
+            tokio::time::timeout(WAIT * 2, enrolment.try_once(&server, image))
+                .await
+                .context("The server does not answer")?
+        };
+        match directory.first(trying).await {
             Ok(Progress::Sharing(image)) => return Ok(image),
             Ok(Progress::Signed) if !own.has_expired() => continue,
             Ok(Progress::Signed) => tracing::warn!("By this machine's clock, the new certificate has already expired"),
@@ -88,11 +104,11 @@ enum Progress {
 }
 
 impl Enrolment<'_> {
-    async fn try_once(&mut self, image: Option<&Identity>) -> anyhow::Result<Progress> {
+    async fn try_once(&self, server: &Server, image: Option<&Identity>) -> anyhow::Result<Progress> {
         let tls = image.map_or_else(|| anonymous(&self.own.ca_file), Identity::tls)?;
         if let Some(image) = image {
-            let question = Request::get(format!("{}{}", self.options.server, &IMAGE_PATH[1..])).body(String::new())?;
-            let answer = crate::http::send(question, &tls).await?;
+            let question = Request::get(server.url("https", IMAGE_PATH)).body(String::new())?;
+            let answer = server.send(question, &tls, MAX_BODY_BYTES).await?;
             match (answer.body().parse(), answer.status()) {
                 (Ok(ImageUse::Shared), _) => return Ok(Progress::Sharing(image.clone())),
                 (Ok(ImageUse::Enrol), _) => {}
@@ -101,7 +117,7 @@ impl Enrolment<'_> {
                 (Err(_), status) => bail!("{status}: {}", answer.body().trim()),
             }
         }
-        let Some(pem) = self.ask(&tls).await? else { return Ok(Progress::Waiting) };
+        let Some(pem) = self.ask(server, &tls).await? else { return Ok(Progress::Waiting) };
         if self.own.tls_with(&pem).is_err() {
             bail!(
                 "The certificate of {} is another machine's. A person must let this one replace it",
@@ -116,18 +132,16 @@ impl Enrolment<'_> {
     }
 
     /// Submits the request, and gives the name's certificate if there is one within `WAIT`.
-    async fn ask(&mut self, tls: &Arc<ClientConfig>) -> anyhow::Result<Option<String>> {
-        let request = match &self.request {
-            Some(request) => request.clone(),
-            None => self.request.insert(self.make_request()?).clone(),
-        };
-        let url = |route: &str| format!("{}puppet-ca/v1/{route}/{}", self.options.server, self.options.name);
+    async fn ask(&self, server: &Server, tls: &Arc<ClientConfig>) -> anyhow::Result<Option<String>> {
+        let request = self.request.get().cloned().map_or_else(|| self.make_request(), Ok)?;
+        self.request.get_or_init(|| request.clone());
+        let url = |route: &str| server.url("https", &format!("/puppet-ca/v1/{route}/{}", self.options.name));
         let submission = Request::put(url("certificate_request")).header("content-type", "text/plain");
-        let submitted = crate::http::send(submission.body(request)?, tls).await?;
+        let submitted = server.send(submission.body(request)?, tls, MAX_BODY_BYTES).await?;
         // A refusal may only mean that the request has been signed since it was last sent.
         let wait = if submitted.status().is_success() { WAIT.as_secs() } else { 0 };
         let question = Request::get(url("certificate")).header("prefer", format!("wait={wait}"));
-        let answer = crate::http::send(question.body(String::new())?, tls).await?;
+        let answer = server.send(question.body(String::new())?, tls, MAX_BODY_BYTES).await?;
         match (answer.status(), submitted.status().is_success()) {
             (StatusCode::OK, _) => Ok(Some(answer.into_body())),
             (StatusCode::NOT_FOUND, true) => Ok(None),
@@ -179,12 +193,10 @@ impl Enrolment<'_> {
 }
 
 /// A name has one certificate, so a Puppet that would ask this same server for it must be given ours.
-fn hand_to_puppet(options: &Options, own: &Identity, paths: &Paths) -> anyhow::Result<()> {
-    let is_same_ca = paths.ca_url().eq_ignore_ascii_case(&options.server.to_string());
-    if !is_same_ca
-        || (paths.certificate.exists()
-            && !Identity { certificate: paths.certificate.clone(), ..own.clone() }.has_expired())
-    {
+async fn hand_to_puppet(directory: &Directory, own: &Identity, paths: &Paths) -> anyhow::Result<()> {
+    let has_its_own =
+        paths.certificate.exists() && !Identity { certificate: paths.certificate.clone(), ..own.clone() }.has_expired();
+    if has_its_own || !directory.has_ca_of(paths).await {
         return Ok(());
     }
     if !paths.chain.exists() {

@@ -13,7 +13,6 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore};
 
-use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
@@ -31,28 +30,11 @@ pub fn trusting(roots: Arc<RootCertStore>) -> ConfigBuilder<ClientConfig, WantsC
     builder.expect("ring has cipher suites for the default versions").with_root_certificates(roots)
 }
 
-pub async fn connect_tls(uri: &Uri, tls: &Arc<ClientConfig>) -> anyhow::Result<TlsStream<TcpStream>> {
-    secure(connect(uri).await?, uri, tls).await
+pub async fn secure<S: Duplex>(stream: S, name: &str, tls: &Arc<ClientConfig>) -> anyhow::Result<TlsStream<S>> {
+    Ok(TlsConnector::from(tls.clone()).connect(ServerName::try_from(name.to_owned())?, stream).await?)
 }
 
-async fn secure<S: Duplex>(stream: S, uri: &Uri, tls: &Arc<ClientConfig>) -> anyhow::Result<TlsStream<S>> {
-    let name = ServerName::try_from(host(uri).to_owned())?;
-    Ok(TlsConnector::from(tls.clone()).connect(name, stream).await?)
-}
-
-/// Sends a request whose URI is absolute. The answer's body is cut at 1 MiB.
-pub async fn send(request: Request<String>, tls: &Arc<ClientConfig>) -> anyhow::Result<Response<String>> {
-    send_up_to(MAX_BODY_BYTES, request, tls).await
-}
-
-pub async fn send_up_to(
-    limit: usize,
-    request: Request<String>,
-    tls: &Arc<ClientConfig>,
-) -> anyhow::Result<Response<String>> {
-    send_on(connect(request.uri()).await?, request, tls, limit).await
-}
-
+/// Sends a request whose URI is absolute. The answer's body is cut at `limit`.
 pub async fn send_on(
     stream: impl Duplex + 'static,
     request: Request<String>,
@@ -60,7 +42,7 @@ pub async fn send_on(
     limit: usize,
 ) -> anyhow::Result<Response<String>> {
     match request.uri().scheme_str() {
-        Some("https") => exchange(secure(stream, request.uri(), tls).await?, request, limit).await,
+        Some("https") => exchange(secure(stream, host(request.uri()), tls).await?, request, limit).await,
         _ => exchange(stream, request, limit).await,
     }
 }
@@ -73,13 +55,7 @@ pub fn host(uri: &Uri) -> &str {
     uri.host().unwrap_or_default().trim_matches(['[', ']'])
 }
 
-async fn connect(uri: &Uri) -> anyhow::Result<TcpStream> {
-    let stream = TcpStream::connect((host(uri), port(uri))).await?;
-    stream.set_nodelay(true)?;
-    Ok(stream)
-}
-
-async fn exchange(
+pub async fn exchange(
     stream: impl Duplex + 'static,
     request: Request<String>,
     limit: usize,

@@ -7,6 +7,7 @@
 pub mod actions;
 mod connection;
 mod disabling;
+pub mod dns;
 mod enrolment;
 pub mod facts;
 mod files;
@@ -18,6 +19,7 @@ mod local;
 mod options;
 pub mod puppet;
 mod renewal;
+mod servers;
 mod supervisor;
 pub mod tasks;
 mod user_data;
@@ -40,6 +42,7 @@ use self::journal::Journal;
 use self::options::Options;
 use self::puppet::Puppet;
 use self::renewal::Credentials;
+use self::servers::Directory;
 use self::supervisor::Kit;
 
 /// What the agent is called, whatever file it runs from.
@@ -96,12 +99,12 @@ async fn serve(options: &Options, journal: &Journal) -> anyhow::Result<()> {
     // First, since Puppet's own schedule does not wait for a certificate of ours.
     let (user_facts, user_token) = adopt_user_data(options, puppet.is_some());
     let token = options.token.as_deref().or(user_token.as_deref()).map(str::trim).filter(|token| !token.is_empty());
-    let mut backoff = Backoff::default();
+    let (mut backoff, directory) = (Backoff::default(), Directory::new(options.servers.clone(), options.dns_server));
     loop {
-        let identity = enrolment::establish(options, puppet.as_ref(), token).await?;
-        let kit = Arc::new(kit(options, puppet.as_ref(), &identity).await?);
+        let identity = enrolment::establish(options, &directory, puppet.as_ref(), token).await?;
+        let kit = Arc::new(kit(options, &directory, puppet.as_ref(), &identity).await?);
         let agent = Agent {
-            server: options.server.clone(),
+            directory: directory.clone(),
             name: options.name.clone(),
             identity,
             journal: journal.clone(),
@@ -115,7 +118,12 @@ async fn serve(options: &Options, journal: &Journal) -> anyhow::Result<()> {
     }
 }
 
-async fn kit(options: &Options, puppet: Option<&Puppet>, identity: &Identity) -> anyhow::Result<Kit> {
+async fn kit(
+    options: &Options,
+    directory: &Directory,
+    puppet: Option<&Puppet>,
+    identity: &Identity,
+) -> anyhow::Result<Kit> {
     let certname = if identity.is_shared { identity.name()? } else { options.name.clone() };
     let converger = match (&options.converge_command, puppet) {
         (Some(command), _) => Some(Converger::Command(command.clone())),
@@ -143,7 +151,7 @@ async fn kit(options: &Options, puppet: Option<&Puppet>, identity: &Identity) ->
         reboot_command: options.reboot_command.clone(),
         boot_id_file: options.boot_id_file.clone(),
     };
-    let credentials = Credentials { server: options.server.to_string(), identity: identity.clone(), puppet: paths };
+    let credentials = Credentials { directory: directory.clone(), identity: identity.clone(), puppet: paths };
     Ok(Kit { tools, credentials })
 }
 

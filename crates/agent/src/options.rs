@@ -2,16 +2,20 @@
 
 use std::path::PathBuf;
 
-use http::Uri;
 use thenward_model::name::NameKind;
+
+use crate::servers::Lead;
 
 /// Connects this node to a Thenward server and runs its jobs.
 #[derive(Clone, clap::Parser)]
 #[command(name = crate::PROGRAM, version)]
 pub struct Options {
-    /// The server's fleet listener, as https://HOST:PORT
-    #[arg(long, value_name = "URL", value_parser = server)]
-    pub server: Uri,
+    /// A server's fleet listener as https://HOST:PORT, or srv:DOMAIN for those that DNS names. Repeat it, or use commas
+    #[arg(long = "server", value_name = "URL", required = true, value_delimiter = ',', value_parser = Lead::read)]
+    pub servers: Vec<Lead>,
+    /// Who is asked for SRV records [default: those of /etc/resolv.conf]
+    #[arg(long, value_name = "ADDR", value_parser = crate::dns::read_server)]
+    pub dns_server: Option<std::net::SocketAddr>,
     /// A folder for the agent's key, certificate and journal
     #[arg(long, value_name = "DIR", value_parser = absolute)]
     pub data: PathBuf,
@@ -78,11 +82,6 @@ impl Options {
     pub fn tasks_folder(&self) -> PathBuf {
         self.tasks.clone().unwrap_or_else(|| self.data.join("tasks"))
     }
-}
-
-fn server(text: &str) -> Result<Uri, &'static str> {
-    let is_origin = |uri: &Uri| uri.scheme_str() == Some("https") && uri.host().is_some() && uri.path() == "/";
-    text.parse().ok().filter(is_origin).ok_or("write it as https://HOST:PORT")
 }
 
 fn name(text: &str) -> Result<String, String> {

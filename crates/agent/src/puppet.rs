@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
+use thenward_model::workflow::as_text;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
 use crate::files::find_program;
 use crate::options::Options;
+use crate::servers::Server;
 
 pub(crate) struct Puppet {
     program: PathBuf,
@@ -27,6 +29,10 @@ pub struct Paths {
     ca_server: String,
     /// A number or text, depending on where it was set.
     ca_port: serde_json::Value,
+    #[serde(default)]
+    use_srv_records: serde_json::Value,
+    #[serde(default)]
+    srv_domain: Option<String>,
     #[serde(rename = "hostcert")]
     pub certificate: PathBuf,
     #[serde(rename = "hostprivkey")]
@@ -51,7 +57,14 @@ impl Paths {
     pub fn question(certname: &str) -> impl Iterator<Item = &str> {
         let files = ["hostcert", "hostprivkey", "agent_catalog_run_lockfile", "agent_disabled_lockfile"];
         let command = ["config", "print", "--section", "agent", "--render-as", "json", "--certname", certname];
-        command.into_iter().chain(files).chain(["localcacert", "hostcrl", "ca_server", "ca_port"])
+        command.into_iter().chain(files).chain([
+            "localcacert",
+            "hostcrl",
+            "ca_server",
+            "ca_port",
+            "use_srv_records",
+            "srv_domain",
+        ])
     }
 
     pub fn runner(&self, program: PathBuf, manifest: Option<PathBuf>, certname: String) -> Runner {
@@ -59,9 +72,18 @@ impl Paths {
         Runner { program, manifest, certname, run_lock, disabled_lock }
     }
 
+    /// As its settings name it. SRV records come before that.
+    pub(crate) fn ca(&self) -> Server {
+        Server::at(&self.ca_server, as_text(&self.ca_port).parse().unwrap_or_default())
+    }
+
     /// With a slash at its end.
     pub fn ca_url(&self) -> String {
-        format!("https://{}:{}/", self.ca_server, thenward_model::workflow::as_text(&self.ca_port))
+        self.ca().to_string()
+    }
+
+    pub(crate) fn srv_domain(&self) -> Option<&str> {
+        self.srv_domain.as_deref().filter(|_| as_text(&self.use_srv_records) == "true")
     }
 }
 

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::files::{replace_for_puppet, write_durably};
 use crate::identity::{Identity, anonymous, is_same_key};
 use crate::puppet::Paths;
+use crate::servers::{Directory, Server};
 
 /// A CRL of a million serials fits.
 const MAX_ANSWER_BYTES: usize = 64 << 20;
@@ -22,8 +23,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Credentials {
-    /// With a slash at its end.
-    pub server: String,
+    pub directory: Directory,
     pub identity: Identity,
     pub puppet: Option<Paths>,
 }
@@ -37,14 +37,12 @@ impl Credentials {
     pub async fn renew(&self) -> anyhow::Result<()> {
         let (identity, tls) = (&self.identity, self.identity.tls()?);
         ensure!(!identity.is_shared, "This node shares an image certificate, which is rotated and not renewed");
-        let renew_at = async |origin: &str| ask(Method::POST, origin, "certificate_renewal", &tls).await;
-        let pem = match (renew_at(&self.server).await, &self.puppet) {
-            (Err(error), Some(puppet))
-                if error.is::<NotRenewed>()
-                    && puppet.certificate == identity.certificate
-                    && puppet.ca_url() != self.server =>
+        let renew_at = |server| renew_at(server, &tls);
+        let pem = match (self.directory.first(renew_at).await?, &self.puppet) {
+            (Err(_), Some(puppet))
+                if puppet.certificate == identity.certificate && !self.directory.has_ca_of(puppet).await =>
             {
-                renew_at(&puppet.ca_url()).await?
+                renew_at(puppet.ca()).await??
             }
             (answer, _) => answer?,
         };
@@ -63,20 +61,14 @@ impl Credentials {
     pub async fn refresh_crl(&self) -> anyhow::Result<String> {
         let puppet = self.puppet.as_ref().context("This node has no Puppet, and nothing else on it keeps a CRL")?;
         ensure!(puppet.chain.exists(), "Puppet has no CA yet: there is no {}", puppet.chain.display());
-        for (origin, roots) in [(self.server.clone(), &self.identity.ca_file), (puppet.ca_url(), &puppet.chain)] {
-            let tls = anonymous(roots)?;
-            let chain = ask(Method::GET, &origin, "certificate/ca", &tls).await?;
-            if is_same_key(&chain, &puppet.chain) {
-                let lists = ask(Method::GET, &origin, "certificate_revocation_list/ca", &tls).await?;
-                let read =
-                    CertificateRevocationListDer::pem_slice_iter(lists.as_bytes()).collect::<Result<Vec<_>, _>>();
-                ensure!(read.is_ok_and(|read| !read.is_empty()), "{origin} gave no CRL in PEM form");
-                replace_for_puppet(&puppet.chain, &chain, 0o644)?;
-                replace_for_puppet(&puppet.lists, &lists, 0o644)?;
-                return Ok(origin);
+        let from_ours = self.directory.first(|server| refresh_from(server, &self.identity.ca_file, puppet)).await?;
+        match from_ours {
+            Some(origin) => Ok(origin),
+            None => {
+                let from_its_own = refresh_from(puppet.ca(), &puppet.chain, puppet).await?;
+                from_its_own.with_context(|| format!("Puppet trusts another CA than this server and {}", puppet.ca()))
             }
         }
-        bail!("Puppet trusts another CA than this server and {}", puppet.ca_url())
     }
 
     /// Renews when two thirds of the time from the certificate's arrival to its expiry have passed.
@@ -111,13 +103,34 @@ fn until(at: SystemTime) -> Duration {
     at.duration_since(SystemTime::now()).unwrap_or_default()
 }
 
-async fn ask(method: Method, origin: &str, route: &str, tls: &Arc<ClientConfig>) -> anyhow::Result<String> {
-    let is_renewal = method == Method::POST;
-    let request =
-        Request::builder().method(method).uri(format!("{origin}puppet-ca/v1/{route}")).header("accept", "text/plain");
-    let sending =
-        tokio::time::timeout(PATIENCE, crate::http::send_up_to(MAX_ANSWER_BYTES, request.body(String::new())?, tls));
-    let answer = sending.await.context("No answer").flatten().with_context(|| format!("Cannot reach {origin}"))?;
+/// The inner error says that its CA does not renew this certificate, which no other server of ours would either.
+async fn renew_at(server: Server, tls: &Arc<ClientConfig>) -> anyhow::Result<anyhow::Result<String>> {
+    match ask(Method::POST, &server, "certificate_renewal", tls).await {
+        Err(error) if !error.is::<NotRenewed>() => Err(error),
+        answer => Ok(answer),
+    }
+}
+
+/// Gives the server's address, unless its CA is not Puppet's.
+async fn refresh_from(server: Server, roots: &std::path::Path, puppet: &Paths) -> anyhow::Result<Option<String>> {
+    let tls = anonymous(roots)?;
+    let chain = ask(Method::GET, &server, "certificate/ca", &tls).await?;
+    if !is_same_key(&chain, &puppet.chain) {
+        return Ok(None);
+    }
+    let lists = ask(Method::GET, &server, "certificate_revocation_list/ca", &tls).await?;
+    let read = CertificateRevocationListDer::pem_slice_iter(lists.as_bytes()).collect::<Result<Vec<_>, _>>();
+    ensure!(read.is_ok_and(|read| !read.is_empty()), "{server} gave no CRL in PEM form");
+    replace_for_puppet(&puppet.chain, &chain, 0o644)?;
+    replace_for_puppet(&puppet.lists, &lists, 0o644)?;
+    Ok(Some(server.to_string()))
+}
+
+async fn ask(method: Method, origin: &Server, route: &str, tls: &Arc<ClientConfig>) -> anyhow::Result<String> {
+    let (is_renewal, url) = (method == Method::POST, origin.url("https", &format!("/puppet-ca/v1/{route}")));
+    let request = Request::builder().method(method).uri(url).header("accept", "text/plain").body(String::new())?;
+    let sending = tokio::time::timeout(PATIENCE, origin.send(request, tls, MAX_ANSWER_BYTES));
+    let answer = sending.await.with_context(|| format!("{origin} does not answer"))??;
     let refusal =
         format!("{origin} answered {}: {}", answer.status(), thenward_model::text::shorten(answer.body().trim(), 300));
     match answer.status() {

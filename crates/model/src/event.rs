@@ -62,7 +62,7 @@ words! {
     pub enum Subject {
         Node, Run, Resource, Fact, Exports, Machine, Partition, Certificate, Execution, Step, Job, Approval, Trigger,
         Automation, Destination, Workflow, Role, View, Source, Ca, Policy, Image, User, Token, Host, Group, Check, Healing,
-        Backup,
+        Backup, Server,
     }
 }
 
@@ -132,6 +132,7 @@ impl Subject {
             Self::Image => "declared removed",
             Self::User => "created changed reset removed",
             Self::Backup => "made restored",
+            Self::Server => "joined stopped lost draining resumed",
             Self::Token => "created deleted revoked",
         };
         words.split_whitespace()

@@ -38,6 +38,7 @@ pub mod rulebook;
 pub mod run;
 #[cfg(feature = "check")]
 pub mod selector;
+pub mod server;
 pub mod source;
 pub mod span;
 pub mod ssh;

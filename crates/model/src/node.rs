@@ -54,6 +54,8 @@ pub struct Node {
     pub disabled: Option<Disabled>,
     /// The image certificate that it shares with others, if it has none of its own.
     pub image: Option<String>,
+    /// The Puppet Server that it last asked for a catalog.
+    pub compiler: Option<String>,
 }
 
 /// Why Puppet may not run on a node.

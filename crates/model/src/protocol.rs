@@ -3,6 +3,7 @@
 //! The server repeats its orders after every reconnection, and the agent repeats its answers, so
 //! every message is harmless when it comes twice. Times are relative: the two clocks may differ.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,9 @@ use crate::run::Report;
 use crate::task::Task;
 use crate::workflow::{Action, Check};
 
+/// The agent sends the versions that it speaks in this header, and the server answers with the newest of them that it does.
+pub const VERSION_HEADER: &str = "thenward-protocol";
+pub const VERSIONS: RangeInclusive<u32> = 1..=1;
 /// Followed by the node's name.
 pub const PATH: &str = "/agent/v1";
 /// Tells the holder of an image certificate what that is good for.
@@ -30,7 +34,7 @@ pub const MAX_RESULT_BYTES: usize = 64 << 10;
 pub const SOCKET_BUFFER_BYTES: usize = 4096;
 pub const PROBE_LIMIT: Duration = Duration::from_secs(30);
 pub const HEARTBEAT: Duration = Duration::from_secs(15);
-/// Either side hangs up after hearing nothing for this long.
+/// The server hangs up after hearing nothing for this long, and so does an agent that has been told no [`Pace`].
 pub const SILENCE_LIMIT: Duration = Duration::from_secs(45);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -89,6 +93,15 @@ pub enum FromServer {
         name: String,
         check: Option<Check>,
     },
+    Pace(Pace),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Pace {
+    /// After hearing nothing for this long, the agent tries another server.
+    pub patience: Duration,
+    /// With no job under way, it comes back at a random moment within this.
+    pub spread: Duration,
 }
 
 /// Not `Debug`, since it may hold secrets.
@@ -123,6 +136,20 @@ pub enum Ending {
     Failed,
     Cancelled,
     Unknown,
+}
+
+/// The value of [`VERSION_HEADER`] that an agent sends.
+pub fn offer() -> String {
+    VERSIONS.map(|version| version.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// The newest version in `offered` that this release speaks.
+pub fn agree(offered: &str) -> Option<u32> {
+    offered
+        .split(',')
+        .filter_map(|version| version.trim().parse().ok())
+        .filter(|version| VERSIONS.contains(version))
+        .max()
 }
 
 impl Order {

@@ -26,9 +26,10 @@ async fn main() {
 }
 
 async fn measure(store: Store, nodes: usize) -> (Duration, Duration) {
-    let authority = Authority::generate(chrono::Utc::now()).unwrap();
+    let authority = Authority::generate(thenward_store::now()).unwrap();
     let services = Services::open(store.clone(), authority.key().clone(), authority.chain()).await.unwrap();
-    let (conductor, conducting) = Conductor::start(&services).await.unwrap();
+    services.join(&Default::default()).await.unwrap();
+    let (conductor, conducting) = Conductor::start(&services);
     tokio::spawn(conducting);
     let mut write = store.write().await.unwrap();
     for number in REPORTING..nodes {

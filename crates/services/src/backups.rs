@@ -56,6 +56,7 @@ impl Services {
         write.events_append(Some(who), [event.changing(file, (), made_at)]).await?;
         write.setting_put(RESTORED_FROM, &made_at).await?;
         write.sessions_clear().await?;
+        crate::servers::dismiss_all(write).await?;
         automation::begin_pause(write, RESTORE).await?;
         // What had gathered has most likely been acted on since.
         automation::discard_gathered(write).await?;

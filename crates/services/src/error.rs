@@ -29,6 +29,8 @@ pub enum Error {
     /// Another system did not answer as it should.
     #[error("{0}")]
     Upstream(String),
+    #[error("This server is being drained. Use another")]
+    Draining,
     /// The cause is for the log alone.
     #[error("{}", if .0.is_disk_full() { DISK_FULL } else { UNAVAILABLE })]
     Store(#[from] thenward_store::Error),
@@ -51,7 +53,9 @@ impl Error {
 
     /// Logs the cause of an error that is the server's fault.
     pub fn log(&self) {
-        if let Some(cause) = std::error::Error::source(self) {
+        // These are said once, where they are noticed.
+        let is_known = matches!(self, Self::Store(thenward_store::Error::Unreachable | thenward_store::Error::OffDuty));
+        if let Some(cause) = std::error::Error::source(self).filter(|_| !is_known) {
             tracing::error!("{cause}");
         }
     }

@@ -20,7 +20,7 @@ impl Services {
         actor.require(Permission::Read)?;
         let (mut db, (start, size)) = (self.store.read(), sliced_page(paging)?);
         let (hosts, keys, fleet) = (db.hosts().await?, db.host_keys().await?, self.fleet(&[]).await?);
-        let errors = lock(&self.sightings.host_errors);
+        let errors = &lock(&self.sightings).host_errors;
         Ok(List::slice(hosts, start, size).map(|host| HostStatus {
             presence: fleet.named(&host.name).map_or(Presence::Unknown, |row| row.node.presence),
             host_key: keys.get(&host.address.to_string()).cloned(),
@@ -122,8 +122,8 @@ impl Services {
     /// How the last connection went. A host that is only unreachable goes offline, and needs no event of its own.
     pub async fn note_host(&self, name: &str, error: Option<String>, is_refusal: bool) -> Result<()> {
         let earlier = match error.clone() {
-            Some(error) => lock(&self.sightings.host_errors).insert(name.to_owned(), error),
-            None => lock(&self.sightings.host_errors).remove(name),
+            Some(error) => lock(&self.sightings).host_errors.insert(name.to_owned(), error),
+            None => lock(&self.sightings).host_errors.remove(name),
         };
         let Some(error) = error.filter(|error| is_refusal && earlier.as_ref() != Some(error)) else { return Ok(()) };
         let mut write = self.store.write().await?;

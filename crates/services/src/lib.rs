@@ -30,6 +30,7 @@ mod peers;
 mod puppetdb;
 mod retention;
 mod roles;
+mod servers;
 mod sources;
 mod throttle;
 mod timeline;
@@ -39,8 +40,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use chrono::TimeDelta;
+use thenward_model::expiry::RemoteStatus;
 use thenward_model::machine::ProviderStatus;
 use thenward_model::node::SILENT_AFTER;
+use thenward_model::source::{Following, QueueStatus};
 use thenward_pki::Key;
 use thenward_store::Store;
 
@@ -57,6 +60,7 @@ pub use self::ingest::ChefSender;
 pub use self::machines::{Bootstrap, ProviderSettings};
 pub use self::puppetdb::Parent;
 pub use self::roles::RoleEdit;
+pub use self::servers::{DnsSettings, NameService, dismiss_all};
 pub use self::workflows::diff;
 
 #[derive(Clone)]
@@ -70,22 +74,26 @@ pub struct Services {
     intake: Arc<ingest::Intake>,
     rulebooks: Arc<roles::Cache>,
     site_ca: Arc<certificates::SiteCa>,
-    follower: Arc<following::Follower>,
+    membership: Arc<servers::Membership>,
+    pulse: Arc<servers::Pulse>,
     listeners: Arc<automation::Cache>,
     /// Rung when there may be something new to deliver.
     outbox: Arc<tokio::sync::Notify>,
-    queues: Arc<departures::Queues>,
     vitals: Arc<health::Vitals>,
-    sightings: Arc<Sightings>,
+    sightings: Arc<Mutex<Sightings>>,
     counters: Arc<metrics::Counters>,
 }
 
-/// What this process has last seen of things outside it, by name.
-#[derive(Default)]
+/// What the server on duty has last seen of things outside it. The maps are by name.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 struct Sightings {
-    host_errors: Mutex<HashMap<String, String>>,
-    providers: Mutex<HashMap<String, ProviderStatus>>,
-    groups: Mutex<HashMap<String, String>>,
+    host_errors: HashMap<String, String>,
+    providers: HashMap<String, ProviderStatus>,
+    groups: HashMap<String, String>,
+    queues: BTreeMap<String, QueueStatus>,
+    following: Following,
+    remote_ca: RemoteStatus,
 }
 
 pub struct Settings {
@@ -108,6 +116,7 @@ pub struct Settings {
     pub logins: Vec<String>,
     pub providers: BTreeMap<String, ProviderSettings>,
     pub bootstrap: Bootstrap,
+    pub dns: Option<DnsSettings>,
 }
 
 impl Default for Settings {
@@ -127,6 +136,7 @@ impl Default for Settings {
             logins: Vec::new(),
             providers: BTreeMap::new(),
             bootstrap: Bootstrap::default(),
+            dns: None,
         }
     }
 }
@@ -144,10 +154,11 @@ impl Services {
             intake: Arc::default(),
             rulebooks: Arc::default(),
             site_ca: Arc::default(),
-            follower: Arc::default(),
+            membership: Arc::default(),
+            pulse: Arc::default(),
             listeners: Arc::default(),
             outbox: Arc::default(),
-            queues: Arc::default(),
+
             vitals: Arc::default(),
             sightings: Arc::default(),
             counters: Arc::default(),
@@ -158,8 +169,11 @@ impl Services {
         Self { settings: Arc::new(settings), ..self }
     }
 
-    /// Fails if the database does not answer.
+    /// Fails if the database does not answer, or this server is being drained.
     pub async fn check_health(&self) -> Result<()> {
+        if self.membership.is_draining() {
+            return Err(Error::Draining);
+        }
         Ok(self.store.read().event_last_id().await.map(drop)?)
     }
 }

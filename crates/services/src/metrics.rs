@@ -10,6 +10,7 @@ use thenward_model::automation::TriggerState;
 use thenward_model::execution::{ExecutionState, JobState};
 use thenward_model::expiry::{ExpiryKind, Renewal};
 use thenward_model::node::{NodeState, Presence};
+use thenward_model::server::ServerState;
 
 use crate::{Actor, Result, Services, lock};
 
@@ -48,7 +49,9 @@ impl Counters {
 impl Services {
     pub async fn metrics(&self, actor: &Actor) -> Result<Vec<Metric>> {
         actor.require(Permission::Read)?;
+        let servers = self.servers(actor).await?.into_iter().map(|server| (server.state, 1));
         let groups = [
+            vec![counted("servers", "Servers on this database, by state.", "state", ServerState::VARIANTS, servers)],
             self.node_metrics().await?,
             self.ingest_metrics(),
             self.work_metrics(actor).await?,
@@ -135,7 +138,7 @@ impl Services {
             single(
                 "token_expiry_timestamp_seconds",
                 "When the next token that is in use expires.",
-                db.tokens_next_expiry(Utc::now()).await?.map(seconds),
+                db.tokens_next_expiry(thenward_store::now()).await?.map(seconds),
             ),
             single(
                 "certificate_requests",

@@ -1,8 +1,8 @@
 //! What a client certificate is worth. TLS has already checked that our CA, or the site's, signed it.
 
-use chrono::Utc;
+use thenward_model::certificate::Certificate;
 use thenward_model::certificate::CertificateState::{Expired, Revoked, Signed};
-use thenward_model::event::Subject;
+use thenward_model::event::{EventFilter, Subject};
 use thenward_model::text::shorten;
 use thenward_pki::Peer;
 use thenward_store::Db;
@@ -30,12 +30,19 @@ impl Services {
             },
             false => match self.site_ca.is_revoked(peer) {
                 Some(true) => Revoked,
-                Some(false) if peer.expires_at <= Utc::now() => Expired,
+                Some(false) if self.has_another_server_revoked(db, peer).await? => Revoked,
+                Some(false) if peer.expires_at <= thenward_store::now() => Expired,
                 Some(false) => Signed,
                 None => return refuse(format!("There is no CRL of the CA that signed for {}", peer.name)),
             },
         };
         if state == Signed { Ok(()) } else { refuse(format!("The certificate of {} is {state}", peer.name)) }
+    }
+
+    /// At the site's CA, whose CRL this one has yet to fetch again.
+    async fn has_another_server_revoked(&self, db: &mut Db, peer: &Peer) -> Result<bool> {
+        let is_it = |last: Certificate| last.state == Revoked && last.serial.as_ref() == Some(&peer.serial);
+        Ok(self.membership.has_company() && db.certificate_last_issued(&peer.name).await?.is_some_and(is_it))
     }
 
     /// Whether the holder may be the agent of `node`. Gives the name of its certificate, if that is a shared one.
@@ -63,7 +70,11 @@ impl Services {
     pub(crate) async fn review_agents(&self, names: &[String]) -> Result<()> {
         let is_named =
             |link: &Link| link.peer.iter().map(|peer| &peer.name).chain([&link.node]).any(|name| names.contains(name));
-        for link in self.links.matching(is_named) {
+        self.review_links(is_named).await
+    }
+
+    async fn review_links(&self, is_in_doubt: impl Fn(&Link) -> bool) -> Result<()> {
+        for link in self.links.matching(is_in_doubt) {
             match self.check_link(&mut self.store.read(), &link).await {
                 Err(Error::Forbidden(why)) => link.close(why),
                 checked => checked.map(drop)?,
@@ -76,7 +87,12 @@ impl Services {
     pub async fn review_agents_after(&self, after: Option<i64>) -> Result<i64> {
         let mut db = self.store.read();
         let last = db.event_last_id().await?;
-        self.review_agents(&db.event_nodes(Subject::Certificate, after.unwrap_or(last), last).await?).await?;
+        let after = after.unwrap_or(last);
+        self.review_agents(&db.event_nodes(Subject::Certificate, after, last).await?).await?;
+        let of_sharers = EventFilter { kinds: Some("image.*,node.decommissioned".into()), ..EventFilter::default() };
+        if db.events_count(&of_sharers, None, after).await? > 0 {
+            self.review_links(|link| link.peer.as_ref().is_some_and(|peer| peer.name != link.node)).await?;
+        }
         Ok(last)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use chrono::Utc;
 use thenward_store::{Cursor, Db};
 
 use crate::{Result, Services};
@@ -13,10 +12,10 @@ const LONGEST_IN_A_QUEUE: chrono::TimeDelta = chrono::TimeDelta::days(15);
 
 impl Services {
     pub async fn forget_old_data(&self) -> Result<()> {
-        let (before, mut write) = (Utc::now() - self.settings.retention, self.store.write().await?);
+        let (before, mut write) = (thenward_store::now() - self.settings.retention, self.store.write().await?);
         write.requests_forget(REJECTIONS_KEPT).await?;
-        write.group_samples_forget(Utc::now() - self.settings.retention).await?;
-        write.notices_forget(Utc::now() - LONGEST_IN_A_QUEUE).await?;
+        write.group_samples_forget(thenward_store::now() - self.settings.retention).await?;
+        write.notices_forget(thenward_store::now() - LONGEST_IN_A_QUEUE).await?;
         write.commit().await?;
         loop {
             let runs = self.store.read().runs_expired(before).await?;
@@ -26,7 +25,11 @@ impl Services {
                 + write.run_counts_forget(before).await?
                 + write.deliveries_forget(before).await?
                 + write
-                    .audit_forget(self.settings.audit_retention.map_or_else(Default::default, |kept| Utc::now() - kept))
+                    .audit_forget(
+                        self.settings
+                            .audit_retention
+                            .map_or_else(Default::default, |kept| thenward_store::now() - kept),
+                    )
                     .await?;
             let was_version = write.code_version_forget(before).await?;
             write.commit().await?;

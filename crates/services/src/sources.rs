@@ -1,8 +1,5 @@
 //! Who sends the fleet's data, and the tokens that Chef sends it with.
 
-use std::collections::BTreeMap;
-
-use chrono::{DateTime, Utc};
 use thenward_model::access::Permission;
 use thenward_model::event::{Happening, Subject};
 use thenward_model::node::Tool;
@@ -15,6 +12,7 @@ const TOKEN_PREFIX: &str = "thc_";
 impl Services {
     pub async fn sources(&self, actor: &Actor) -> Result<Sources> {
         actor.require(Permission::Read)?;
+        let following = self.following(actor).await?;
         let (chef_tokens, fleet) = (self.store.read().chef_tokens().await?, self.fleet(&[]).await?);
         let count = |tool| fleet.active().filter(|row| row.node.tool == Some(tool)).count() as u64;
         Ok(Sources {
@@ -22,23 +20,11 @@ impl Services {
             readers: self.settings.readers.clone(),
             puppet_nodes: count(Tool::Puppet),
             chef_nodes: count(Tool::Chef),
-            following: self.following(actor)?,
+            following,
             chef_tokens,
             queues: self.queue_statuses(),
             retention_days: self.settings.retention.num_days().unsigned_abs(),
         })
-    }
-
-    /// When each Puppet Server last sent what some node now has.
-    pub async fn compilers_heard(&self, actor: &Actor) -> Result<BTreeMap<String, DateTime<Utc>>> {
-        actor.require(Permission::Read)?;
-        let (fleet, mut heard) = (self.fleet(&[]).await?, BTreeMap::new());
-        for stamp in fleet.active().flat_map(|row| row.record.stamps()) {
-            let Some(name) = &stamp.producer else { continue };
-            let last = heard.entry(name.clone()).or_insert(stamp.received_at);
-            *last = stamp.received_at.max(*last);
-        }
-        Ok(heard)
     }
 
     /// The token itself cannot be had again.

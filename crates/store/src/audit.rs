@@ -39,7 +39,7 @@ impl Db {
 impl Write {
     /// Records nothing unless the store has an author: see [`crate::Store::acting_for`].
     pub async fn audit_append(&mut self, action: &str, message: &str, change: &Change) -> Result<()> {
-        let Some(author) = self.author.clone() else { return Ok(()) };
+        let Some(author) = self.store.author.clone() else { return Ok(()) };
         let who = params![self.now(), author.name, author.kind, author.address.map(|address| address.to_string())];
         let what = params![action, message, change.target, Json(&change.before), Json(&change.after)];
         let head = "INSERT INTO audit (at, actor, actor_kind, address, action, message, target, was, became)";

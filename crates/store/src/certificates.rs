@@ -46,7 +46,7 @@ impl Db {
             "SELECT id, {COLUMNS} FROM certificates WHERE name = $1 AND state IN ('requested', 'signed')
              AND (expires_at IS NULL OR expires_at > $2) ORDER BY id DESC"
         );
-        self.all(sql, params![name, Utc::now()], read).await
+        self.all(sql, params![name, crate::now()], read).await
     }
 
     /// The last that any CA signed for the name, whatever has become of it.
@@ -191,7 +191,7 @@ impl Write {
 }
 
 fn in_state(state: Option<CertificateState>) -> Filter {
-    let (all, now) = (Filter::default(), Some(Utc::now()));
+    let (all, now) = (Filter::default(), Some(crate::now()));
     match state {
         Some(CertificateState::Signed) => all.and("state = 'signed' AND (expires_at IS NULL OR expires_at > ?)", now),
         Some(CertificateState::Expired) => all.and("state = 'signed' AND expires_at <= ?", now),
@@ -206,7 +206,7 @@ fn content(row: &Row) -> Result<Vec<u8>> {
 fn read(row: &Row) -> Result<Certificate> {
     let expires_at: Option<DateTime<Utc>> = row.get("expires_at")?;
     let state = match row.get("state")? {
-        CertificateState::Signed if expires_at.is_some_and(|at| at <= Utc::now()) => CertificateState::Expired,
+        CertificateState::Signed if expires_at.is_some_and(|at| at <= crate::now()) => CertificateState::Expired,
         state => state,
     };
     Ok(Certificate {

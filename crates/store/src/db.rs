@@ -1,27 +1,13 @@
-//! One way to run a query on either database, and the writer lock.
+//! One way to run a query on either database.
 
-use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
 
-use chrono::{DateTime, SubsecRound, Utc};
+use chrono::{DateTime, Utc};
 use sqlx::{Arguments, AssertSqlSafe, PgPool, Postgres, Sqlite, SqlitePool, Transaction};
-use thenward_model::audit::Author;
-use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
-use crate::Result;
 use crate::value::{Column, Param, Row};
-
-#[derive(Clone)]
-pub struct Store {
-    pub(crate) readers: Pool,
-    /// One connection, so that this server's writers queue here and not in the database.
-    writer: Pool,
-    last_event: watch::Sender<i64>,
-    /// The events that this process has committed, by type.
-    tally: watch::Sender<BTreeMap<String, u64>>,
-    author: Option<Arc<Author>>,
-}
+use crate::{Bulletin, Error, Result, Store, line};
 
 #[derive(Clone)]
 pub(crate) enum Pool {
@@ -30,7 +16,7 @@ pub(crate) enum Pool {
 }
 
 /// Somewhere to read from. Outside a [`Write`] it holds no connection between queries.
-pub struct Db(pub(crate) Link);
+pub struct Db(pub(crate) Link, pub(crate) CancellationToken);
 
 pub(crate) enum Link {
     Pool(Pool),
@@ -40,73 +26,15 @@ pub(crate) enum Link {
 
 /// A transaction that holds the writer lock. Dropping it undoes it.
 pub struct Write {
-    db: Db,
-    now: DateTime<Utc>,
+    pub(crate) db: Db,
+    pub(crate) store: Store,
+    pub(crate) now: DateTime<Utc>,
     pub(crate) revision: i64,
     pub(crate) last_event: i64,
     pub(crate) definitions_revision: i64,
-    pub(crate) author: Option<Arc<Author>>,
     /// The type of each event that it has appended.
     pub(crate) appended: Vec<String>,
-    announcer: watch::Sender<i64>,
-    tally: watch::Sender<BTreeMap<String, u64>>,
-}
-
-impl Store {
-    pub(crate) fn new(readers: Pool, writer: Pool) -> Self {
-        Self { readers, writer, last_event: watch::Sender::new(0), tally: watch::Sender::default(), author: None }
-    }
-
-    /// The same store, whose changes go into the audit log as the work of `author`.
-    pub fn acting_for(&self, author: Option<Author>) -> Self {
-        Self { author: author.map(Arc::new), ..self.clone() }
-    }
-
-    /// The events that this process has committed, by type.
-    pub fn events_committed(&self) -> BTreeMap<String, u64> {
-        self.tally.borrow().clone()
-    }
-
-    pub fn read(&self) -> Db {
-        Db(Link::Pool(self.readers.clone()))
-    }
-
-    pub async fn write(&self) -> Result<Write> {
-        let mut db = Db(match &self.writer {
-            Pool::Sqlite(pool) => Link::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
-            Pool::Postgres(pool) => Link::Postgres(pool.begin().await?),
-        });
-        let lock = "UPDATE writer SET revision = revision + 1 RETURNING revision, last_event, defined";
-        let read = |row: &Row| Ok((row.get("revision")?, row.get("last_event")?, row.get("defined")?));
-        let (revision, last_event, definitions_revision) = db.one(lock, params![], read).await?;
-        let (now, announcer) = (Utc::now().trunc_subsecs(3), self.last_event.clone());
-        let (author, tally) = (self.author.clone(), self.tally.clone());
-        Ok(Write {
-            db,
-            now,
-            revision,
-            last_event,
-            definitions_revision,
-            author,
-            appended: Vec::new(),
-            announcer,
-            tally,
-        })
-    }
-
-    /// Changes when this process commits an event. Other processes write too, so also look now and then.
-    pub fn watch_events(&self) -> watch::Receiver<i64> {
-        self.last_event.subscribe()
-    }
-
-    pub async fn close(&self) {
-        for pool in [&self.readers, &self.writer] {
-            match pool {
-                Pool::Sqlite(pool) => pool.close().await,
-                Pool::Postgres(pool) => pool.close().await,
-            }
-        }
-    }
+    pub(crate) bulletins: Vec<Bulletin>,
 }
 
 impl Write {
@@ -120,14 +48,27 @@ impl Write {
         self.last_event
     }
 
-    pub async fn commit(self) -> Result<()> {
+    /// The other servers hear it if this commits.
+    pub fn announce(&mut self, bulletin: Bulletin) {
+        self.bulletins.push(bulletin);
+    }
+
+    pub async fn commit(mut self) -> Result<()> {
+        self.bulletins.extend((!self.appended.is_empty()).then_some(Bulletin::Events(self.last_event)));
+        if !self.bulletins.is_empty() && !self.is_sqlite() {
+            self.execute(line::NOTIFY, params![line::parts(&self.store.session, &self.bulletins)]).await?;
+        }
         match self.db.0 {
             Link::Sqlite(transaction) => transaction.commit().await?,
-            Link::Postgres(transaction) => transaction.commit().await?,
+            Link::Postgres(transaction) => unless(&self.db.1, transaction.commit()).await?,
             Link::Pool(_) => {}
         }
-        self.tally.send_modify(|tally| self.appended.into_iter().for_each(|kind| *tally.entry(kind).or_default() += 1));
-        self.announcer.send_if_modified(|last| std::mem::replace(last, self.last_event) != self.last_event);
+        let count = |tally: &mut std::collections::BTreeMap<_, _>| {
+            self.appended.into_iter().for_each(|kind| *tally.entry(kind).or_default() += 1)
+        };
+        self.store.tally.send_modify(count);
+        self.store.note_revision(self.revision);
+        self.store.note_event(self.last_event);
         Ok(())
     }
 
@@ -240,19 +181,30 @@ impl Db {
         let postgres = |rows: Vec<_>| rows.into_iter().map(Row::Postgres).collect();
         Ok(match &mut self.0 {
             Link::Pool(Pool::Sqlite(pool)) => sqlite(query!(Sqlite, sql, params).fetch_all(&*pool).await?),
-            Link::Pool(Pool::Postgres(pool)) => postgres(query!(Postgres, sql, params).fetch_all(&*pool).await?),
+            Link::Pool(Pool::Postgres(pool)) => {
+                postgres(unless(&self.1, query!(Postgres, sql, params).fetch_all(&*pool)).await?)
+            }
             Link::Sqlite(open) => sqlite(query!(Sqlite, sql, params).fetch_all(&mut **open).await?),
-            Link::Postgres(open) => postgres(query!(Postgres, sql, params).fetch_all(&mut **open).await?),
+            Link::Postgres(open) => {
+                postgres(unless(&self.1, query!(Postgres, sql, params).fetch_all(&mut **open)).await?)
+            }
         })
     }
 
     async fn execute(&mut self, sql: String, params: Vec<Param>) -> Result<u64> {
         Ok(match &mut self.0 {
             Link::Sqlite(open) => query!(Sqlite, sql, params).execute(&mut **open).await?.rows_affected(),
-            Link::Postgres(open) => query!(Postgres, sql, params).execute(&mut **open).await?.rows_affected(),
+            Link::Postgres(open) => {
+                unless(&self.1, query!(Postgres, sql, params).execute(&mut **open)).await?.rows_affected()
+            }
             Link::Pool(_) => unreachable!("only a Write executes, and it has a transaction"),
         })
     }
+}
+
+/// Gives up on `work` once the database is out of reach.
+pub(crate) async fn unless<T>(cut: &CancellationToken, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+    Ok(cut.run_until_cancelled(work).await.ok_or(Error::Unreachable)??)
 }
 
 /// A WHERE clause built from the conditions that apply, so that each form gets its own plan.

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use futures_util::TryStreamExt;
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use sqlx::AssertSqlSafe;
 
 use crate::db::{Link, Pool};
 use crate::value::{Param, Row};
-use crate::{Db, Error, Result, Store, Write};
+use crate::{Db, Result, Store, Write};
 
 /// On PostgreSQL, each table that numbers its rows, with its sequence.
 const SEQUENCES: &str =
@@ -32,18 +33,22 @@ pub enum Kind {
     Bytes,
 }
 
+pub type Rows<'a> = BoxStream<'a, Result<Vec<Param>>>;
+
 /// The database as it was at one moment. It holds up no writer.
 pub struct Snapshot(Db);
 
 impl Store {
     pub async fn snapshot(&self) -> Result<Snapshot> {
-        Ok(Snapshot(Db(match &self.readers {
+        let pools = self.pools();
+        let link = match &pools.readers {
             Pool::Sqlite(pool) => Link::Sqlite(pool.begin().await?),
             Pool::Postgres(pool) => {
                 let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0";
                 Link::Postgres(pool.begin_with(begin).await?)
             }
-        })))
+        };
+        Ok(Snapshot(Db(link, pools.cut)))
     }
 }
 
@@ -69,32 +74,34 @@ impl Snapshot {
     }
 
     /// `table` is one of [`Self::tables`].
-    pub async fn each_row(
-        &mut self,
-        table: &Table,
-        mut take: impl FnMut(Vec<Param>) -> std::io::Result<()>,
-    ) -> Result<()> {
+    pub fn rows<'a>(&'a mut self, table: &'a Table) -> Rows<'a> {
+        self.0.rows_of(table)
+    }
+
+    pub async fn count(&mut self, table: &Table) -> Result<u64> {
+        self.0.value(format!("SELECT count(*) AS value FROM {}", table.name), params![]).await
+    }
+}
+
+impl Db {
+    fn rows_of<'a>(&'a mut self, table: &'a Table) -> Rows<'a> {
         let sql = AssertSqlSafe(format!("SELECT * FROM {}", table.name));
-        let mut rows = match &mut self.0.0 {
-            Link::Sqlite(open) => {
-                futures_util::StreamExt::boxed(sqlx::query(sql).fetch(&mut **open).map_ok(Row::Sqlite))
-            }
-            Link::Postgres(open) => Box::pin(sqlx::query(sql).fetch(&mut **open).map_ok(Row::Postgres)),
-            Link::Pool(_) => unreachable!("a snapshot has a transaction"),
+        let rows = match &mut self.0 {
+            Link::Sqlite(open) => sqlx::query(sql).fetch(&mut **open).map_ok(Row::Sqlite).boxed(),
+            Link::Postgres(open) => sqlx::query(sql).fetch(&mut **open).map_ok(Row::Postgres).boxed(),
+            Link::Pool(_) => unreachable!("only a transaction is read whole"),
         };
-        while let Some(row) = rows.try_next().await? {
+        let cells = |row: sqlx::Result<Row>| {
+            let row = row?;
             let cell = |(column, kind): &(String, Kind)| match kind {
                 Kind::Integer => row.get(column).map(Param::Integer),
                 Kind::Text => row.get(column).map(Param::Text),
                 Kind::Bytes => row.get(column).map(Param::Bytes),
             };
-            take(table.columns.iter().map(cell).collect::<Result<_>>()?).map_err(Error::Output)?;
-        }
-        Ok(())
+            table.columns.iter().map(cell).collect()
+        };
+        rows.map(cells).boxed()
     }
-}
-
-impl Db {
     /// In the order in which they were made, so each comes after those that it refers to.
     pub async fn tables(&mut self) -> Result<Vec<Table>> {
         let sql = match self.is_sqlite() {
@@ -144,6 +151,11 @@ impl Write {
         self.insert_many(&format!("INSERT INTO {} ({})", table.name, columns.join(", ")), rows, "").await
     }
 
+    /// What has been loaded into `table`.
+    pub fn rows_loaded<'a>(&'a mut self, table: &'a Table) -> Rows<'a> {
+        self.db.rows_of(table)
+    }
+
     /// Commits.
     pub async fn load_end(mut self, counters: &Counters) -> Result<()> {
         let sql = match self.is_sqlite() {
@@ -155,6 +167,12 @@ impl Write {
         };
         for (table, last) in counters {
             self.execute(&sql, params![table, last]).await?;
+        }
+        // Or PostgreSQL would plan for empty tables until it next looks.
+        if !self.is_sqlite() {
+            for table in self.tables().await? {
+                self.execute(format!("ANALYZE {}", table.name), params![]).await?;
+            }
         }
         self.commit().await
     }

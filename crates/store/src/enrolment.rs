@@ -77,7 +77,7 @@ fn read(row: &Row) -> Result<EnrolmentToken> {
     let state = match row.get("revoked")? {
         true => TokenState::Revoked,
         false if used >= uses => TokenState::UsedUp,
-        false if expires_at <= Utc::now() => TokenState::Expired,
+        false if expires_at <= crate::now() => TokenState::Expired,
         false => TokenState::Active,
     };
     Ok(EnrolmentToken {

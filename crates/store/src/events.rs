@@ -85,7 +85,7 @@ impl Write {
         events: impl IntoIterator<Item = Happening>,
     ) -> Result<()> {
         let events: Vec<_> = events.into_iter().collect();
-        let is_by_author = self.author.as_ref().is_some_and(|author| Some(&*author.name) == actor);
+        let is_by_author = self.store.author.as_ref().is_some_and(|author| Some(&*author.name) == actor);
         for event in &events {
             self.appended.push(event.kind.clone());
             if let Some(change) = event.change.as_ref().filter(|_| is_by_author) {

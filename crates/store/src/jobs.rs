@@ -84,6 +84,12 @@ impl Db {
         self.all(sql, params![node], read_open).await
     }
 
+    /// The nodes with a job that they have yet to start, or to stop.
+    pub async fn nodes_with_orders(&mut self) -> Result<Vec<NodeId>> {
+        let sql = "SELECT node_id AS value FROM jobs WHERE finished_at IS NULL AND offered = 1 AND (started_at IS NULL OR recalled = 1)";
+        Ok(self.integers(sql, params![]).await?.into_iter().map(NodeId).collect())
+    }
+
     /// What the tasks of these nodes gave in a step, oldest first.
     pub async fn job_results(
         &mut self,

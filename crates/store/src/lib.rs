@@ -9,6 +9,7 @@ mod value;
 mod audit;
 mod catalogs;
 mod certificates;
+mod clock;
 mod collections;
 mod db;
 mod destinations;
@@ -22,6 +23,7 @@ mod groups;
 mod health;
 mod hosts;
 mod jobs;
+mod line;
 mod machines;
 mod nodes;
 mod notices;
@@ -32,8 +34,10 @@ mod reports;
 mod retention;
 mod roles;
 mod runs;
+mod servers;
 mod settings;
 mod sight;
+mod store;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 #[cfg(test)]
@@ -51,8 +55,9 @@ pub use self::sight::Sight;
 pub use self::users::UserRow;
 pub use self::value::Param;
 
+pub use self::clock::now;
 pub use self::collections::{CollectorRow, Wish};
-pub use self::db::{Db, Store, Write};
+pub use self::db::{Db, Write};
 pub use self::destinations::{DeliveryRow, DestinationRow, NewDelivery, Outgoing};
 pub use self::events::EventOrder;
 pub use self::executions::{ExecutionFilter, Inputs, NewExecution, Origin};
@@ -60,6 +65,7 @@ pub use self::facts::{FactDocuments, NewFacts};
 pub use self::groups::{Course, GroupRow};
 pub use self::health::{CheckRow, HealthRow};
 pub use self::jobs::{JobPlace, OpenJob};
+pub use self::line::{Bulletin, Line};
 pub use self::machines::{MachineFilter, MachineRow};
 pub use self::nodes::{Cursor, NodeRow, NodeSet};
 pub use self::notices::NoticeRow;
@@ -67,6 +73,7 @@ pub use self::open::Location;
 pub use self::packed::Packed;
 pub use self::reports::ReportSearch;
 pub use self::runs::{Detail, RunDetails, RunRow, TouchedResource};
+pub use self::store::Store;
 pub use self::timeline::Slots;
 pub use self::triggers::{Reaction, TriggerRow};
 pub use self::turns::StepNodeFilter;
@@ -85,8 +92,14 @@ pub enum Error {
     Newer,
     #[error("The stored “{column}” cannot be read: {cause}")]
     Unreadable { column: String, cause: String },
-    #[error("{0}")]
-    Output(std::io::Error),
+    #[error("The connection to the database is lost")]
+    Unreachable,
+    #[error(
+        "It has lost writes that it had confirmed, as a replica that was behind would have. Start this server again"
+    )]
+    Rewound,
+    #[error("Another server is on duty now")]
+    OffDuty,
 }
 
 impl Error {

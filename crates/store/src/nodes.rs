@@ -1,7 +1,7 @@
 //! Nodes.
 
 use chrono::{DateTime, Utc};
-use thenward_model::node::{Node, NodeId, NodeState, Presence, SILENT_AFTER};
+use thenward_model::node::{Node, NodeId, NodeState, SILENT_AFTER};
 
 use crate::db::Filter;
 use crate::record::Record;
@@ -91,17 +91,6 @@ impl Write {
             .await
             .map(drop)
     }
-
-    /// Answers whether that is a change.
-    pub async fn node_set_presence(&mut self, node: NodeId, presence: Presence) -> Result<bool> {
-        let sql = "UPDATE nodes SET presence = $2, presence_since = $3, changed = $4 WHERE id = $1 AND presence <> $2";
-        Ok(self.execute(sql, params![node, presence, self.now(), self.revision]).await? > 0)
-    }
-
-    pub async fn nodes_set_offline(&mut self) -> Result<()> {
-        let sql = "UPDATE nodes SET presence = 'offline', presence_since = $1, changed = $2 WHERE presence = 'online'";
-        self.execute(sql, params![self.now(), self.revision]).await.map(drop)
-    }
 }
 
 fn read(row: &Row) -> Result<NodeRow> {
@@ -123,8 +112,10 @@ fn read(row: &Row) -> Result<NodeRow> {
         agent_version: record.agent_version.clone(),
         disabled: record.disabled.clone(),
         image: record.image.clone(),
+        // Facts come first, since they are sent even if the compile fails.
+        compiler: record.stamps().find_map(|stamp| stamp.producer.clone()),
     };
     let mut row = NodeRow { node, record };
-    row.refresh_state(Utc::now() - SILENT_AFTER);
+    row.refresh_state(crate::now() - SILENT_AFTER);
     Ok(row)
 }

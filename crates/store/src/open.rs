@@ -11,6 +11,7 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection};
 
 use crate::db::Pool;
+use crate::store::Pools;
 use crate::{Error, Result, Store};
 
 static SQLITE: Migrator = sqlx::migrate!("../../migrations/sqlite");
@@ -98,7 +99,8 @@ async fn open_sqlite(path: &Path, schema: i64) -> Result<Store> {
         .disable_statement_logging();
     let writer = pool(1).connect_with(options.clone()).await?;
     SQLITE.run_to(schema, &writer).await?;
-    Ok(Store::new(Pool::Sqlite(pool(READERS).connect_lazy_with(options.read_only(true))), Pool::Sqlite(writer)))
+    let readers = Pool::Sqlite(pool(READERS).connect_lazy_with(options.read_only(true)));
+    Ok(Store::new(Pools { readers, writer: Pool::Sqlite(writer), cut: Default::default() }, None))
 }
 
 async fn open_postgres(options: &PgConnectOptions, schema: i64) -> Result<Store> {
@@ -108,11 +110,16 @@ async fn open_postgres(options: &PgConnectOptions, schema: i64) -> Result<Store>
     let mut first = connecting.await.map_err(|_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()))??;
     POSTGRES.run_to(schema, &mut first).await?;
     first.close().await?;
-    // A frozen server must not keep the writer lock.
+    // A frozen process must not keep the writer lock. A server's is taken sooner, by the others.
     let options = options.options([("idle_in_transaction_session_timeout", "5s")]);
-    let options = options.statement_cache_capacity(PREPARED_STATEMENTS);
+    let session = format!("thenward-{}", uuid::Uuid::new_v4().simple());
+    let options = options.statement_cache_capacity(PREPARED_STATEMENTS).application_name(&session);
+    Ok(Store::new(postgres_pools(&options), Some(options)))
+}
+
+pub(crate) fn postgres_pools(options: &PgConnectOptions) -> Pools {
     let lazy = |size| Pool::Postgres(pool(size).test_before_acquire(true).connect_lazy_with(options.clone()));
-    Ok(Store::new(lazy(READERS), lazy(1)))
+    Pools { readers: lazy(READERS), writer: lazy(1), cut: Default::default() }
 }
 
 fn pool<D: sqlx::Database>(size: u32) -> PoolOptions<D> {

@@ -10,7 +10,6 @@ use thenward_model::checker;
 use thenward_model::event::{Happening, Subject};
 use thenward_model::execution::TurnState;
 use thenward_model::facts::Facts;
-use thenward_model::node::Presence;
 use thenward_model::workflow::Workflow;
 
 use crate::*;
@@ -176,7 +175,7 @@ async fn the_engine_s_rows_come_back_as_they_went_in(store: Store) {
     for number in 10..47 {
         nodes.push(add_node(&mut write, &format!("n{number}")).await);
     }
-    write.node_set_presence(nodes[0].id, Presence::Online).await.unwrap();
+    write.node_connect(nodes[0].id, thenward_model::server::ServerId(1)).await.unwrap();
     let mut machine = queue(&mut write, &nodes).await;
     let id = machine.execution().id;
     assert_eq!(write.step_rows(id).await.unwrap(), machine.steps());

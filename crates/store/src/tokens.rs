@@ -65,7 +65,7 @@ fn read_token(row: &Row) -> Result<ApiToken> {
         rights: row.json("rights")?,
         state: match row.get("revoked")? {
             true => ApiTokenState::Revoked,
-            false if expires_at <= Utc::now() => ApiTokenState::Expired,
+            false if expires_at <= crate::now() => ApiTokenState::Expired,
             false => ApiTokenState::Active,
         },
         created_by: row.get("created_by")?,

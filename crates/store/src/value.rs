@@ -11,6 +11,7 @@ use thenward_model::certificate::{Ca, CertificateState};
 use thenward_model::execution::{ExecutionId, ExecutionState, JobId, JobState, StepState, TurnState};
 use thenward_model::node::{NodeId, Presence};
 use thenward_model::run::RunState;
+use thenward_model::server::{ServerId, ServerState};
 
 use crate::{Detail, Error, Packed, Result};
 
@@ -19,7 +20,7 @@ macro_rules! params {
 }
 
 /// Even a NULL has its type, since PostgreSQL infers none.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Hash)]
 pub enum Param {
     Integer(Option<i64>),
     Text(Option<String>),
@@ -100,7 +101,7 @@ column!(u32, u64, usize as Integer(i64), |value| saturate(*value), |raw| raw
     .try_into()
     .map_err(|_| format!("{raw} is out of range")));
 column!(bool as Integer(i64), |value| (*value).into(), |raw| Ok(raw != 0));
-column!(NodeId, ExecutionId as Integer(i64), |value| value.0, |raw| Ok(Self(raw)));
+column!(NodeId, ExecutionId, ServerId as Integer(i64), |value| value.0, |raw| Ok(Self(raw)));
 column!(DateTime<Utc> as Integer(i64), |value| value.timestamp_millis(), |raw| Self::from_timestamp_millis(raw).ok_or_else(|| format!("{raw} is no time")));
 column!(Vec<u8> as Bytes(Vec<u8>), |value| value.clone(), |raw| Ok(raw));
 column!(String as Text(String), |value| without_nul(value), |raw| Ok(raw));
@@ -112,6 +113,7 @@ column!(
     Ca,
     CertificateState,
     Presence,
+    ServerState,
     RunState,
     ExecutionState,
     StepState,

@@ -1,6 +1,6 @@
 # @summary Installs Thenward's agent, which signs in with Puppet's certificate.
 #
-# @param server The fleet listener.
+# @param server The fleet listener, several with commas between them, or srv:DOMAIN.
 # @param ca_file The CA that signed the server's certificate. Puppet's own by default.
 # @param tasks The sources of folders of tasks, such as puppet:///modules/profile/tasks. Any other task is removed.
 # @param options Further flags, such as ['--fact', 'rack=a'].
@@ -10,7 +10,7 @@
 # @param config_dir
 # @param tasks_dir
 class thenward::agent (
-  Pattern[/\Ahttps:\/\/[^\s\/]+\z/] $server,
+  Pattern[/\A(https:|srv:)\S+\z/]   $server,
   Optional[Pattern[/\A\/\S+\z/]]    $ca_file        = undef,
   Array[String[1]]                  $tasks          = [],
   Array[Pattern[/\A[^\s"'\\]+\z/]]  $options        = [],

@@ -2,7 +2,7 @@
 #
 # It owns puppetdb.conf and routes.yaml, and changes single settings in puppet.conf.
 #
-# @param server The fleet listener. Thenward must name this machine's certificate as a compiler.
+# @param server The fleet listener, or several with commas between them. Thenward must name this machine's certificate as a compiler.
 # @param beside The PuppetDBs that go on answering queries. With none, Thenward answers, and compiles fail while it is down.
 # @param reports The report processors beside puppetdb.
 # @param terminus_package False where it is installed some other way. Debian calls it puppet-terminus-puppetdb.
@@ -10,7 +10,7 @@
 # @param confdir
 # @param puppet
 class thenward::puppet_server (
-  Pattern[/\Ahttps:\/\/[^\s\/]+\z/]      $server,
+  Pattern[/\Ahttps:\/\/\S+\z/]           $server,
   Array[Pattern[/\Ahttps:\/\/[^\s,]+\z/]] $beside           = [],
   Array[Pattern[/\A\w+\z/]]              $reports          = [],
   Variant[String[1], Boolean[false]]     $terminus_package = 'puppetdb-termini',

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use chrono::Utc;
+use futures_util::TryStreamExt;
 use thenward_model::text::count;
 use thenward_services::{Actor, Restored, Services};
 use thenward_store::Store;
@@ -32,7 +33,10 @@ pub async fn make(data: &Data, path: &Path) -> anyhow::Result<()> {
     let mut writer = Writer::create(path, &header).map_err(|error| unwritable(&error))?;
     for table in snapshot.tables().await? {
         writer.table(&table).map_err(|error| unwritable(&error))?;
-        snapshot.each_row(&table, |row| writer.row(row)).await.map_err(|error| unwritable(&error))?;
+        let mut rows = snapshot.rows(&table);
+        while let Some(row) = rows.try_next().await? {
+            writer.row(row).map_err(|error| unwritable(&error))?;
+        }
     }
     drop(snapshot);
     let rows = writer.finish(path).map_err(|error| unwritable(&error))?;

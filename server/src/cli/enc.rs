@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub struct Options {
     /// The node's certname, which Puppet adds
     name: String,
-    /// With --cert, the fleet listener; with a token, the operator listener
+    /// With --cert, the fleet listener; with a token, the operator listener. Several, with commas between, are tried in order
     #[arg(long, value_name = "URL", env = "THENWARD_SERVER", default_value = "http://127.0.0.1:8150")]
     server: String,
     /// The Puppet Server's own certificate, whose name the server's --compiler gives
@@ -48,7 +48,7 @@ impl Options {
     pub async fn run(self) -> anyhow::Result<()> {
         let kept =
             self.cache_folder()?.join(format!("{}.yaml", secret::digest(&format!("{} {}", self.server, self.name))));
-        let yaml = match self.ask().await? {
+        let yaml = match self.ask_each().await? {
             Ok(classification) => {
                 let mut fields = serde_json::json!(classification);
                 fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
@@ -68,9 +68,20 @@ impl Options {
         Ok(std::io::stdout().write_all(yaml.as_bytes())?)
     }
 
-    async fn ask(&self) -> anyhow::Result<Answer> {
+    async fn ask_each(&self) -> anyhow::Result<Answer> {
+        let mut failures = Vec::new();
+        for server in self.server.split(',') {
+            match self.ask(server.trim()).await? {
+                Ok(classification) => return Ok(Ok(classification)),
+                Err(why) => failures.push(why),
+            }
+        }
+        Ok(Err(failures.join("; ")))
+    }
+
+    async fn ask(&self, server: &str) -> anyhow::Result<Answer> {
         let http = outbound::client([&self.ca_file, &self.cert, &self.key].map(Option::as_deref), PATIENCE)?;
-        let (server, name) = (self.server.trim_end_matches('/'), utf8_percent_encode(&self.name, NON_ALPHANUMERIC));
+        let (server, name) = (server.trim_end_matches('/'), utf8_percent_encode(&self.name, NON_ALPHANUMERIC));
         let request = match self.token.as_ref().filter(|_| self.cert.is_none()) {
             Some(token) => http.get(format!("{server}/api/v1/nodes/{name}/classification")).bearer_auth(token.trim()),
             None => http.get(format!("{server}{CLASSIFIER_PATH}/{name}")),

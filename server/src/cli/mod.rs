@@ -12,6 +12,7 @@ mod nodes;
 mod output;
 mod role;
 mod run;
+mod servers;
 mod workflow;
 
 use std::io::IsTerminal;
@@ -79,6 +80,8 @@ enum Command {
     Workflow(Remote<workflow::Command>),
     /// List and change roles
     Role(Remote<role::Command>),
+    /// List and drain servers, and print their SRV records
+    Servers(Remote<servers::Command>),
     /// Print events
     Events(events::Options),
     /// Check the fleet, as a Nagios plugin
@@ -105,6 +108,14 @@ enum Command {
     /// On the server: fill an empty data folder, and an empty database, from a backup
     Restore {
         file: PathBuf,
+        #[command(flatten)]
+        data: DataOptions,
+    },
+    /// On the server, stopped: copy the database into an empty PostgreSQL, and verify the copy
+    MigrateStore {
+        /// The empty database, as postgres://USER@HOST/DATABASE
+        #[arg(long, value_name = "URL", env = "THENWARD_MIGRATE_TO", hide_env_values = true)]
+        to: String,
         #[command(flatten)]
         data: DataOptions,
     },
@@ -151,6 +162,8 @@ impl Cli {
             Command::Nodes(Remote { command, client, format }) => command.run(&client, format).await?,
             Command::Cert(Remote { command, client, format }) => command.run(&client, format).await?,
             Command::Role(Remote { command, client, format }) => command.run(&client, format).await?,
+            Command::Servers(Remote { command, client, format }) => command.run(&client, format).await?,
+            Command::MigrateStore { to, data } => crate::migrate_store::run(&data.read()?.0, to).await?,
             Command::Events(options) => options.run().await?,
             Command::Enc(options) => options.run().await?,
             Command::Token(command) => command.run().await?,

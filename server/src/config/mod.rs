@@ -38,6 +38,7 @@ pub struct Config {
     /// Each kind reads its own.
     pub providers: BTreeMap<String, thenward_model::JsonObject>,
     pub bootstrap: Bootstrap,
+    pub dns: Dns,
     #[serde(skip)]
     pub folder: PathBuf,
 }
@@ -72,6 +73,15 @@ pub struct Bootstrap {
     pub puppet: thenward_model::JsonObject,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Dns {
+    /// The domain of the SRV records.
+    pub srv_domain: Option<String>,
+    /// Who is asked for them, in place of those in `/etc/resolv.conf`.
+    pub server: Option<String>,
+}
+
 /// Those whose changes are events, beside the ones that triggers name.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -91,6 +101,7 @@ pub struct Subscriptions {
 #[serde(deny_unknown_fields)]
 pub struct Presence {
     pub grace: Option<Length>,
+    pub heartbeat: Option<Length<500>>,
     pub partition_nodes: Option<u32>,
     pub partition_percent: Option<u8>,
 }
@@ -212,11 +223,12 @@ impl Config {
             .ok()
             .filter(is_origin)
             .ok_or(anyhow!("Under [bootstrap], write url as https://HOST:PORT"))?;
+        let srv_domain = srv_domain.as_ref().or(self.dns.srv_domain.as_ref());
         let own_ca = Some(&parsed).filter(|_| self.site_ca.is_none());
         let known = [
             ("server", Some(server.clone().unwrap_or("puppet".into()))),
-            ("use_srv_records", srv_domain.as_ref().map(|_| "true".into())),
-            ("srv_domain", srv_domain.clone()),
+            ("use_srv_records", srv_domain.map(|_| "true".into())),
+            ("srv_domain", srv_domain.cloned()),
             ("ca_server", own_ca.and_then(|url| url.host_str()).map(str::to_owned)),
             ("ca_port", own_ca.and_then(|url| url.port_or_known_default()).map(|port| port.to_string())),
         ];
@@ -230,7 +242,9 @@ impl Config {
             settings.iter().all(is_plain),
             "Under [bootstrap], each setting of Puppet's has a plain name and one line"
         );
-        let agent_options = agent_options.iter().cloned().chain(no_puppet.then(|| "--no-puppet".into())).collect();
+        let by_srv = self.dns.srv_domain.iter().map(|domain| format!("--server=srv:{domain}"));
+        let agent_options =
+            agent_options.iter().cloned().chain(no_puppet.then(|| "--no-puppet".into())).chain(by_srv).collect();
         Ok(thenward_services::Bootstrap {
             url: url.to_owned(),
             puppet: Some(settings).filter(|_| !no_puppet),

@@ -1,5 +1,6 @@
 //! `thenward doctor`: what is wrong with an installation, and how to fix it. It changes nothing.
 
+mod company;
 mod puppet;
 mod server;
 
@@ -7,6 +8,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde::Serialize;
+use thenward_model::server::Severity as Verdict;
+use thenward_services::Settings;
 use thenward_store::Store;
 
 use crate::cli::{print, printable};
@@ -23,14 +26,6 @@ pub struct Options {
     /// Print JSON
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Verdict {
-    Ok,
-    Warning,
-    Problem,
 }
 
 #[derive(Serialize)]
@@ -56,6 +51,10 @@ impl Options {
             server::check_clock(&store, &mut chart).await?;
             match data.open().await {
                 Ok((services, _)) => {
+                    let (compilers, dns) = (start.compilers.clone(), crate::dns::settings(&config)?);
+                    let services = services.with_settings(Settings { compilers, dns, ..Settings::default() });
+                    company::check_servers(&services, &mut chart).await?;
+                    company::check_dns(&services, &mut chart).await?;
                     server::check_certificates(&services, &config, &mut chart).await?;
                     server::check_backup(&services, &mut chart).await?;
                     puppet::check_compilers(&services, &config, &start, &mut chart).await?;
@@ -83,7 +82,7 @@ async fn open(data: &Data, chart: &mut Chart) -> anyhow::Result<Option<(Store, L
     let opening = async {
         let store = data.open_store(0).await?;
         let schema = store.snapshot().await?.schema().await?;
-        anyhow::Ok((LastStart::read(&store).await?, schema, store))
+        anyhow::Ok((LastStart::read(data), schema, store))
     };
     match opening.await {
         Err(error) => chart.problem(
@@ -91,7 +90,7 @@ async fn open(data: &Data, chart: &mut Chart) -> anyhow::Result<Option<(Store, L
             error,
             "Check that it is running, that its URL is right, and that it is this release's",
         ),
-        Ok((_, schema, _)) if schema < Store::schema() => {
+        Ok((Some(_), schema, _)) if schema < Store::schema() => {
             chart.problem("database", "It is an older release's", "Restart the server, which migrates it")
         }
         Ok((None, ..)) => chart.problem("database", "No server has been started on it", first_start),

@@ -31,12 +31,12 @@ pub async fn check_compilers(
             "Put the names in their certificates in compilers under [server]",
         );
     }
-    let heard = services.compilers_heard(&Actor::CommandLine).await?;
+    let heard = services.compilers(&Actor::CommandLine).await?;
     for name in &start.compilers {
         let signed = CertificateFilter { state: Some(CertificateState::Signed), ..CertificateFilter::named(name) };
         let has_certificate = config.site_ca.is_some()
             || services.certificates(&Actor::CommandLine, &signed, &Paging::first(1)).await?.total > 0;
-        match heard.get(name) {
+        match heard.iter().find(|compiler| compiler.name == *name).and_then(|compiler| compiler.last_contact) {
             _ if !has_certificate => {
                 chart.problem(
                     SUBJECT,
@@ -44,7 +44,7 @@ pub async fn check_compilers(
                     "Sign its request, import your CA with `thenward ca import`, or name that CA under [site_ca]",
                 );
             }
-            Some(at) if Utc::now() - *at < TimeDelta::hours(2) => {
+            Some(at) if Utc::now() - at < TimeDelta::hours(2) => {
                 chart.ok(SUBJECT, format!("{name} last sent at {}", at.format("%F %R UTC")))
             }
             _ => chart.warning(

@@ -5,7 +5,9 @@ use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
+use thenward_agent::dns;
 use thenward_model::expiry::{Expiry, ExpiryKind};
+use thenward_model::server::{read_domain, shared_name};
 use thenward_model::text::{count, duration};
 use thenward_pki::Issued;
 use thenward_services::{Actor, Services};
@@ -59,9 +61,19 @@ pub async fn check_names(data: &Data, config: &Config, start: &LastStart, chart:
                 fix,
             );
         }
-        match tokio::time::timeout(PATIENCE, tokio::net::lookup_host((name.as_str(), 0))).await {
-            Ok(Ok(_)) => chart.ok("names", format!("{name} resolves, and the fleet listener's certificate has it")),
-            _ => chart.warning(
+        // Agents that use SRV records ask for it, and never look it up.
+        if config
+            .dns
+            .srv_domain
+            .iter()
+            .flat_map(|domain| read_domain(domain))
+            .any(|domain| shared_name(&domain) == *name)
+        {
+            continue;
+        }
+        match resolves(name, config).await {
+            true => chart.ok("names", format!("{name} resolves, and the fleet listener's certificate has it")),
+            false => chart.warning(
                 "names",
                 format!("{name} does not resolve here"),
                 "Add it to DNS, or put the name that nodes use first in names under [server]",
@@ -81,6 +93,13 @@ pub async fn check_names(data: &Data, config: &Config, start: &LastStart, chart:
             format!("Passwords and tokens travel to {} in the clear", start.url),
             "Set cert_file and key_file under [web], or url if a proxy does TLS",
         );
+    }
+}
+
+async fn resolves(name: &str, config: &Config) -> bool {
+    match config.dns.server.as_deref().and_then(|server| dns::read_server(server).ok()) {
+        Some(server) => dns::has_address(name, server).await,
+        None => matches!(tokio::time::timeout(PATIENCE, tokio::net::lookup_host((name, 0))).await, Ok(Ok(_))),
     }
 }
 

@@ -3,8 +3,11 @@
 use axum::Extension;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, close_code};
 use axum::extract::{Path, State, WebSocketUpgrade};
-use axum::response::Response;
-use thenward_model::protocol::{HEARTBEAT, MAX_MESSAGE_BYTES, SILENCE_LIMIT, SOCKET_BUFFER_BYTES};
+use axum::http::HeaderMap;
+use axum::response::{IntoResponse, Response};
+use thenward_model::protocol::{
+    self, FromServer, MAX_MESSAGE_BYTES, Pace, SILENCE_LIMIT, SOCKET_BUFFER_BYTES, VERSION_HEADER,
+};
 use thenward_services::AgentSession;
 use tokio::time::{Instant, timeout};
 
@@ -18,24 +21,34 @@ pub async fn connect(
     State(fleet): State<Fleet>,
     Extension(caller): Extension<Caller>,
     Path(name): Path<String>,
+    headers: HeaderMap,
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, Refusal> {
+    let offered = headers.get(VERSION_HEADER).map_or("1", |versions| versions.to_str().unwrap_or_default());
+    let version = protocol::agree(offered).ok_or_else(|| {
+        let (ours, theirs) = (protocol::offer(), thenward_model::text::shorten(offered, 40));
+        Refusal::invalid(format!(
+            "This server speaks protocol {ours}, and the agent {theirs}. Upgrade the older of the two"
+        ))
+    })?;
     let mut session = fleet.services.admit_agent(&fleet.conductor, caller.certificate, &name).await?;
     let upgrade = upgrade.read_buffer_size(SOCKET_BUFFER_BYTES).write_buffer_size(SOCKET_BUFFER_BYTES);
-    let lifetime = fleet.lifetime;
-    Ok(upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES).on_upgrade(move |mut socket| {
-        lifetime.tasks.track_future(async move {
-            let why = match lifetime.ending.run_until_cancelled(relay(&mut socket, &mut session)).await {
-                Some(Err(why)) => why,
-                None => "The server is stopping".into(),
-            };
-            tracing::debug!(node = name, "An agent's connection ended: {why}");
-            session.end().await;
-            let reason = why[..why.floor_char_boundary(MAX_REASON_BYTES)].into();
-            let goodbye = socket.send(Message::Close(Some(CloseFrame { code: close_code::AWAY, reason })));
-            timeout(std::time::Duration::from_secs(1), goodbye).await.ok();
-        })
-    }))
+    let lifetime = fleet.lifetime.clone();
+    let accepted =
+        upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES).on_upgrade(move |mut socket| {
+            lifetime.tasks.track_future(async move {
+                let why = match lifetime.ending.run_until_cancelled(relay(&fleet, &mut socket, &mut session)).await {
+                    Some(Err(why)) => why,
+                    None => "The server is stopping".into(),
+                };
+                tracing::debug!(node = name, "An agent's connection ended: {why}");
+                session.end().await;
+                let reason = why[..why.floor_char_boundary(MAX_REASON_BYTES)].into();
+                let goodbye = socket.send(Message::Close(Some(CloseFrame { code: close_code::AWAY, reason })));
+                timeout(std::time::Duration::from_secs(1), goodbye).await.ok();
+            })
+        });
+    Ok(([(VERSION_HEADER, version.to_string())], accepted).into_response())
 }
 
 pub async fn image_use(State(fleet): State<Fleet>, Extension(caller): Extension<Caller>) -> Result<String, Refusal> {
@@ -43,28 +56,49 @@ pub async fn image_use(State(fleet): State<Fleet>, Extension(caller): Extension<
 }
 
 /// Ends only with why the connection is over.
-async fn relay(socket: &mut WebSocket, session: &mut AgentSession) -> Result<std::convert::Infallible, String> {
-    let mut heartbeat = tokio::time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
-    let mut heard_at = Instant::now();
+async fn relay(
+    fleet: &Fleet,
+    socket: &mut WebSocket,
+    session: &mut AgentSession,
+) -> Result<std::convert::Infallible, String> {
+    let mut heartbeat = tokio::time::interval(fleet.heartbeat);
+    heartbeat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let (mut heard_at, mut told) = (Instant::now(), None);
     loop {
         tokio::select! {
             received = socket.recv() => {
                 heard_at = Instant::now();
                 if let Message::Text(json) = received.ok_or("The agent hung up")?.map_err(|error| error.to_string())? {
-                    session.hear(serde_json::from_str(&json).map_err(|_| "A message cannot be read")?).await.map_err(|error| error.to_string())?;
+                    let message = serde_json::from_str(&json).map_err(|_| "A message cannot be read")?;
+                    let mut hearing = std::pin::pin!(session.hear(message));
+                    // An agent that took a busy server for a dead one would only make the next one busy.
+                    while timeout(fleet.heartbeat, &mut hearing).await.ok().transpose().map_err(|error| error.to_string())?.is_none() {
+                        send(socket, Message::Ping(Default::default())).await?;
+                        heard_at = Instant::now();
+                    }
                 }
             }
             prompt = session.next_prompt() => {
                 for order in session.answer(prompt).await.map_err(|error| error.to_string())? {
-                    send(socket, Message::text(serde_json::to_string(&order).map_err(|error| error.to_string())?)).await?;
+                    tell(socket, &order).await?;
                 }
             }
-            _ = heartbeat.tick() => match heard_at.elapsed() < SILENCE_LIMIT {
-                true => send(socket, Message::Ping(Default::default())).await?,
-                false => return Err("The agent has gone quiet".into()),
-            },
+            _ = heartbeat.tick() => {
+                if heard_at.elapsed() > SILENCE_LIMIT.max(fleet.heartbeat * 3) {
+                    return Err("The agent has gone quiet".into());
+                }
+                let pace = Pace { patience: fleet.heartbeat * 3, spread: fleet.services.time_to_reconnect() };
+                if told.replace(pace) != Some(pace) {
+                    tell(socket, &FromServer::Pace(pace)).await?;
+                }
+                send(socket, Message::Ping(Default::default())).await?;
+            }
         }
     }
+}
+
+async fn tell(socket: &mut WebSocket, message: &FromServer) -> Result<(), String> {
+    send(socket, Message::text(serde_json::to_string(message).map_err(|error| error.to_string())?)).await
 }
 
 async fn send(socket: &mut WebSocket, message: Message) -> Result<(), String> {

@@ -86,7 +86,7 @@ async fn collect(
     let token = head.headers.get("x-data-collector-token").and_then(|token| token.to_str().ok());
     let sender = fleet.services.chef_sender(token, caller.certificate.as_ref()).await?;
     let mut received = body::read(&head.headers, body, chef::MAX_BYTES, &fleet.large_from_chef).await;
-    match received.parse(|body| chef::read(body, chrono::Utc::now())) {
+    match received.parse(|body| chef::read(body, thenward_store::now())) {
         Ok(message) => Ok(fleet.services.submit_chef(&sender, message).await.map(|()| Json(json!({})))?),
         Err(error) => {
             let reason = format!("A report was refused. {}", error.detail);

@@ -9,8 +9,10 @@ mod puppetdb;
 pub mod tls;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{FromRequestParts, Path, State};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -23,19 +25,23 @@ use tokio::sync::Semaphore;
 
 use crate::config::Config;
 use crate::listener::{Caller, Door, Greeter, Lifetime, PATIENCE};
-use crate::operator::ApiError;
+use crate::operator::{ApiError, RETRY_SOON};
 
 /// Followed by a node's name.
 pub const CLASSIFIER_PATH: &str = "/classifier/v1";
 
 /// Connected agents come on top of these.
 const MAX_CONNECTIONS: usize = 8000;
+/// Where an agent may have another server to go to.
+const QUICK_HEARTBEAT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Fleet {
     services: Services,
     conductor: Conductor,
     lifetime: Lifetime,
+    /// Between pings to each agent.
+    heartbeat: Duration,
     /// These bound how many large bodies are in memory. They are two, so that no node can hold up a compiler.
     large_from_compilers: Arc<Semaphore>,
     large_from_chef: Arc<Semaphore>,
@@ -53,11 +59,20 @@ pub async fn door(
     lifetime: Lifetime,
     config: &Config,
     tls: tokio_rustls::TlsAcceptor,
+    may_have_company: bool,
 ) -> anyhow::Result<Door> {
     let greeter = services.restored_from().await?.map(|since| recogniser(services.clone(), since));
     let [large_from_compilers, large_from_chef] = [(); 2].map(|()| Semaphore::new(body::LARGE_AT_ONCE).into());
-    let router =
-        routes(config).with_state(Fleet { services, conductor, lifetime, large_from_compilers, large_from_chef });
+    let usual = if may_have_company { QUICK_HEARTBEAT } else { protocol::HEARTBEAT };
+    let heartbeat = config.presence.heartbeat.map_or(usual, |length| length.0);
+    let router = routes(config).with_state(Fleet {
+        services,
+        conductor,
+        lifetime,
+        heartbeat,
+        large_from_compilers,
+        large_from_chef,
+    });
     Ok(Door {
         router,
         tls: Some(tls),
@@ -118,6 +133,8 @@ impl<E: Into<ApiError>> From<E> for Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        (self.0.status, self.0.detail).into_response()
+        let retry_after =
+            Some(self.0.status).filter(|status| *status == StatusCode::SERVICE_UNAVAILABLE).map(|_| [RETRY_SOON]);
+        (self.0.status, retry_after, self.0.detail).into_response()
     }
 }

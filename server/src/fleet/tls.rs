@@ -75,7 +75,7 @@ impl Identities {
     /// Renewed by whichever handshake finds it due.
     fn own(&self) -> Arc<CertifiedKey> {
         let mut own = lock(&self.own);
-        if Utc::now() >= own.renew_at || !Arc::ptr_eq(&own.authority, &self.services.authority()) {
+        if thenward_store::now() >= own.renew_at || !Arc::ptr_eq(&own.authority, &self.services.authority()) {
             match Own::issue(&self.services) {
                 Ok(renewed) => *own = renewed,
                 Err(error) => tracing::error!("Cannot renew this server's certificate: {error}"),
@@ -87,7 +87,8 @@ impl Identities {
 
 impl Own {
     fn issue(services: &Services) -> anyhow::Result<Self> {
-        let (authority, (key, issued), now) = (services.authority(), services.server_certificate()?, Utc::now());
+        let (authority, (key, issued), now) =
+            (services.authority(), services.server_certificate()?, thenward_store::now());
         let chain =
             CertificateDer::pem_slice_iter((issued.pem + authority.chain()).as_bytes()).collect::<Result<_, _>>()?;
         let identity =

@@ -33,6 +33,7 @@ use thenward_model::policy::{PolicyFile, Trial};
 use thenward_model::report::{ResourceHistory, RestlessResource, RunDetail};
 use thenward_model::role::{Choice, RoleChange, RoleStatus};
 use thenward_model::run::Run;
+use thenward_model::server::{Compiler, Discovery, Server};
 use thenward_model::source::{ChefToken, CutOverCheck, Following, Sources};
 use thenward_model::ssh::{Host, HostRequest, HostStatus};
 use thenward_model::start::{Preview, Start, StepPreview};
@@ -86,7 +87,7 @@ impl Visit {
         let (services, waiting) = (&self.site.services, CertificateFilter::in_state(CertificateState::Requested));
         viewer.waiting_requests = ask!(self.certificates(&waiting, &Paging::first(1)))?.total;
         viewer.automation = ask!(self.automation())?;
-        viewer.banners.extend(services.following(&self.actor).map_err(failure)?.and_then(import_banner));
+        viewer.banners.extend(services.following(&self.actor).await.map_err(failure)?.and_then(import_banner));
         let trouble = services.remote_status().and_then(|remote| remote.error);
         viewer.banners.extend(trouble.map(|error| format!("The site’s CA cannot be read. {error}")));
         Ok(())
@@ -284,6 +285,22 @@ impl Backend for Visit {
 
     fn write_yaml(&self, value: &Value) -> String {
         thenward_wire::yaml::write(value)
+    }
+
+    async fn servers(&self) -> Result<Vec<Server>> {
+        ask!(self.servers())
+    }
+
+    async fn set_draining(&self, name: &str, is_draining: bool) -> Result<Server> {
+        ask!(self.set_draining(name, is_draining))
+    }
+
+    async fn compilers(&self) -> Result<Vec<Compiler>> {
+        ask!(self.compilers())
+    }
+
+    async fn discovery(&self) -> Result<Discovery> {
+        ask!(self.discovery())
     }
 
     async fn sources(&self) -> Result<Sources> {

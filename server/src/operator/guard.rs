@@ -35,7 +35,8 @@ pub async fn protect(State(site): Shared, mut request: Request, next: Next) -> R
     }
     let mut response = next.run(request).await;
     let only_https = site.is_secure.then_some((header::STRICT_TRANSPORT_SECURITY, "max-age=15552000"));
-    for (name, value) in HEADERS.into_iter().chain(only_https) {
+    let retry_after = (response.status() == StatusCode::SERVICE_UNAVAILABLE).then_some(super::RETRY_SOON);
+    for (name, value) in HEADERS.into_iter().chain(only_https).chain(retry_after) {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     response

@@ -18,7 +18,7 @@ use axum::{Router, middleware};
 use thenward_services::Services;
 use thenward_store::Store;
 
-pub use self::api::ApiError;
+pub use self::api::{ApiError, RETRY_SOON};
 pub use self::assets::{ASSETS, NO_BUNDLE};
 use crate::config::Config;
 use crate::config::web::{Network, Web};

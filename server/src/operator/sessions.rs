@@ -39,7 +39,7 @@ impl SessionStore for Sessions {
     }
 
     async fn load(&self, id: &Id) -> Result<Option<Record>> {
-        let found = self.0.read().session(&digest(id), Utc::now()).await.map_err(unavailable)?;
+        let found = self.0.read().session(&digest(id), thenward_store::now()).await.map_err(unavailable)?;
         let Some((data, expires_at)) = found else { return Ok(None) };
         let data = serde_json::from_str(&data).map_err(|error| Error::Decode(error.to_string()))?;
         Ok(Some(Record { id: *id, data, expiry_date: OffsetDateTime::from(std::time::SystemTime::from(expires_at)) }))

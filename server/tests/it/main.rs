@@ -34,6 +34,8 @@ mod reuse;
 mod roles;
 mod rolling;
 mod runs;
+#[cfg(feature = "lab")]
+mod servers;
 mod site_ca;
 mod start_up;
 mod timeline;

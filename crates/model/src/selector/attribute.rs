@@ -23,6 +23,7 @@ pub enum Property {
     CodeVersion,
     Cause,
     Image,
+    Compiler,
 }
 
 impl Attribute {
@@ -47,6 +48,7 @@ impl Property {
             Self::CodeVersion => node.code_version.as_deref(),
             Self::Cause => node.cause.as_deref(),
             Self::Image => node.image.as_deref(),
+            Self::Compiler => node.compiler.as_deref(),
         }
     }
 

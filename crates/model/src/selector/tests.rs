@@ -22,6 +22,7 @@ fn matches(text: &str) -> bool {
         agent_version: None,
         disabled: None,
         image: None,
+        compiler: None,
     };
     let facts = json!({
         "os": { "family": "Debian", "release": { "major": "12" } },

@@ -2,7 +2,6 @@
 
 use std::net::IpAddr;
 
-use chrono::Utc;
 use serde::{Deserialize, Serialize};
 use thenward_model::access::{Access, Identity, Permission, Rights};
 use thenward_model::account::AccountId;
@@ -122,14 +121,15 @@ impl Services {
 
     /// The name of the user whom a link is for.
     pub async fn invitee(&self, link_secret: &str) -> Result<String> {
-        let user = self.store.read().user_with_link(&secret::digest(link_secret), Utc::now()).await?;
+        let user = self.store.read().user_with_link(&secret::digest(link_secret), thenward_store::now()).await?;
         user.map(|user| user.name).ok_or_else(spent_link)
     }
 
     pub async fn choose_password(&self, address: IpAddr, link_secret: &str, password: String) -> Result<Ticket> {
         let (name, hash) = (self.invitee(link_secret).await?, password::choose(password).await?);
         let mut write = self.write_as(&name, ActorKind::User, address).await?;
-        let user = write.user_with_link(&secret::digest(link_secret), Utc::now()).await?.ok_or_else(spent_link)?;
+        let user =
+            write.user_with_link(&secret::digest(link_secret), thenward_store::now()).await?.ok_or_else(spent_link)?;
         admit(write, UserRow { password_hash: Some(hash), link: None, ..user }, "by a link, and chose a password").await
     }
 

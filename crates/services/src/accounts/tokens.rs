@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use chrono::{TimeDelta, Utc};
+use chrono::TimeDelta;
 use thenward_model::access::{Identity, Permission};
 use thenward_model::account::{AccountId, ApiToken, ApiTokenRequest, ApiTokenState};
 use thenward_model::event::{Happening, Subject};
@@ -62,7 +62,7 @@ impl Services {
             ApiTokenState::Revoked => return Err(Error::Unauthenticated("That token has been revoked")),
             ApiTokenState::Active => {}
         }
-        if used_at.is_none_or(|at| Utc::now() - at > USE_NOTED_EVERY) {
+        if used_at.is_none_or(|at| thenward_store::now() - at > USE_NOTED_EVERY) {
             // Apart from the request, which must neither wait for the writer lock nor fail with a full disk.
             let store = self.store.clone();
             tokio::spawn(async move {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::Utc;
 use thenward_engine::{GRACE, Job, Turn};
 use thenward_model::execution::JobId;
 use thenward_model::node::{Disabled, Node, Presence};
@@ -11,9 +10,9 @@ use thenward_model::protocol::Outcome;
 use thenward_model::role::Choice;
 use thenward_model::task::Task;
 use thenward_model::workflow::Action;
-use thenward_store::{JobPlace, NodeRow, Packed, Write};
+use thenward_store::{Bulletin, JobPlace, NodeRow, Packed, Write};
 use tokio::sync::mpsc;
-use tokio::time::MissedTickBehavior;
+use tokio::time::{Instant, MissedTickBehavior};
 
 use super::links::{Link, Signal};
 use crate::executions::Driver;
@@ -22,6 +21,8 @@ use crate::{Error, Result, Services};
 
 const BATCH: usize = 256;
 const TICK: Duration = Duration::from_millis(250);
+/// With no tick for this long, this server has been frozen.
+const STALL: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Conductor(mpsc::Sender<(Arc<Link>, Input)>);
@@ -42,15 +43,10 @@ pub(super) struct Description {
 }
 
 impl Conductor {
-    /// Takes over from whichever process ran before. The future runs until every clone of the handle is dropped.
-    pub async fn start(services: &Services) -> Result<(Self, impl Future<Output = ()> + use<>)> {
-        let mut write = services.store.write().await?;
-        write.nodes_set_offline().await?;
-        // Agents need a moment to come back and report what happened meanwhile.
-        write.turns_postpone(write.now() + GRACE).await?;
-        write.commit().await?;
+    /// For a server that has joined. The future runs until every clone of the handle is dropped.
+    pub fn start(services: &Services) -> (Self, impl Future<Output = ()> + use<>) {
         let (sender, inbox) = mpsc::channel(BATCH * 4);
-        Ok((Self(sender), conduct(services.clone(), inbox)))
+        (Self(sender), conduct(services.clone(), inbox))
     }
 
     pub(super) async fn submit(&self, link: &Arc<Link>, input: Input) {
@@ -61,7 +57,7 @@ impl Conductor {
 async fn conduct(services: Services, mut inbox: mpsc::Receiver<(Arc<Link>, Input)>) {
     let mut ticks = tokio::time::interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let (mut batch, mut unstored) = (Vec::new(), Vec::new());
+    let (mut batch, mut unstored, mut was_away, mut ticked_at) = (Vec::new(), Vec::new(), false, Instant::now());
     loop {
         tokio::select! {
             received = inbox.recv_many(&mut batch, BATCH) => match received {
@@ -72,9 +68,10 @@ async fn conduct(services: Services, mut inbox: mpsc::Receiver<(Arc<Link>, Input
                 if !unstored.is_empty() {
                     unstored = store_or_hang_up(&services, unstored).await;
                 }
-                if let Err(error) = wake_due(&services).await {
-                    error.log();
-                    ticks.reset_after(TICK * 8);
+                was_away |= std::mem::replace(&mut ticked_at, Instant::now()).elapsed() > STALL;
+                was_away = wake_due(&services, was_away).await.inspect_err(Error::log).is_err();
+                if was_away {
+                    ticks.reset_after(TICK * 4);
                 }
             }
         }
@@ -102,6 +99,8 @@ async fn store(services: &Services, batch: &[(Arc<Link>, Input)]) -> Result<()> 
         // Every message is tied to the node that was admitted, whatever it says itself.
         let node = driver.write.node_named(&link.node).await?;
         match (input, node) {
+            // Its agent may be with another server by now.
+            (Input::Hello(_), _) if link.signals.is_closed() => {}
             (Input::Hello(description), _) => hello(services, &mut driver, link, description).await?,
             (_, None) => {}
             (Input::Started(job), Some(row)) => started(&mut driver, &row, *job).await?,
@@ -111,7 +110,9 @@ async fn store(services: &Services, batch: &[(Arc<Link>, Input)]) -> Result<()> 
             (Input::Finished(job, outcome), Some(row)) => finished(services, &mut driver, row, *job, outcome).await?,
             (Input::Gone, Some(row)) if services.links.detach(row.node.id, link) => {
                 // It is announced only after a grace.
-                driver.write.node_set_presence(row.node.id, Presence::Offline).await?;
+                if let Some(server) = services.membership.id() {
+                    driver.write.nodes_disconnect(server, Some(row.node.id)).await?;
+                }
             }
             (Input::Gone, Some(_)) => {}
         }
@@ -120,6 +121,13 @@ async fn store(services: &Services, batch: &[(Arc<Link>, Input)]) -> Result<()> 
 }
 
 async fn hello(services: &Services, driver: &mut Driver<'_>, link: &Arc<Link>, said: &Description) -> Result<()> {
+    let server = match services.membership.id() {
+        Some(server) if driver.write.server_is_running(server).await? => server,
+        _ => {
+            link.close("This server has lost touch with the others");
+            return Ok(());
+        }
+    };
     // Again, under the lock: it may have been revoked since the connection was admitted.
     let image = match admit(services, &mut driver.write, link).await {
         Err(Error::Forbidden(why)) => {
@@ -155,7 +163,9 @@ async fn hello(services: &Services, driver: &mut Driver<'_>, link: &Arc<Link>, s
     entry.tell_presence(Presence::Online);
     let (node, events) = (entry.node.clone(), entry.save().await?);
     driver.write.events_append(None, events).await?;
-    driver.write.node_set_presence(node.id, Presence::Online).await?;
+    if driver.write.node_connect(node.id, server).await? && node.presence == Presence::Online {
+        driver.write.announce(Bulletin::Moved(node.id));
+    }
     driver.write.jobs_offer(node.id).await?;
     services.links.attach(node.id, link);
     driver.wake_agent(node.id);
@@ -226,9 +236,15 @@ async fn own_job(driver: &mut Driver<'_>, node: &Node, job: JobId) -> Result<Opt
     Ok(Some((place, turn.filter(|turn| turn.job.as_ref().is_some_and(|latest| latest.id == job)))))
 }
 
-async fn wake_due(services: &Services) -> Result<()> {
-    let due = services.store.read().turns_due(Utc::now(), 4 * BATCH as u32).await?;
-    let executions = services.store.read().executions_due(Utc::now()).await?;
+/// After this server or the database `was_away`, agents need a moment to come back and report what happened meanwhile.
+async fn wake_due(services: &Services, was_away: bool) -> Result<()> {
+    if was_away {
+        let mut write = services.store.write().await?;
+        write.turns_postpone(write.now() + GRACE).await?;
+        write.commit().await?;
+    }
+    let due = services.store.read().turns_due(thenward_store::now(), 4 * BATCH as u32).await?;
+    let executions = services.store.read().executions_due(thenward_store::now()).await?;
     if due.is_empty() && executions.is_empty() {
         return Ok(());
     }

@@ -1,6 +1,6 @@
 //! How the rest of the server reaches the agents that are connected here.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use thenward_model::execution::JobId;
@@ -64,8 +64,16 @@ impl Links {
         }
     }
 
-    pub fn probe(&self, node: NodeId, name: &str, check: Option<&Check>) {
-        self.lock().get(&node).inspect(|link| link.signal(Signal::Probe(name.to_owned(), check.cloned())));
+    pub fn of(&self, node: NodeId) -> Option<Arc<Link>> {
+        self.lock().get(&node).cloned()
+    }
+
+    pub fn count(&self) -> usize {
+        self.lock().len()
+    }
+
+    pub fn close_all_but(&self, kept: &HashSet<NodeId>, why: &str) {
+        self.lock().iter().filter(|(node, _)| !kept.contains(node)).for_each(|(_, link)| link.close(why));
     }
 
     pub fn matching(&self, is_wanted: impl Fn(&Link) -> bool) -> Vec<Arc<Link>> {

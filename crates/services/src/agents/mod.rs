@@ -8,5 +8,5 @@ mod links;
 mod session;
 
 pub use self::conductor::Conductor;
-pub use self::links::{Link, Links};
+pub use self::links::{Link, Links, Signal};
 pub use self::session::AgentSession;

@@ -39,6 +39,9 @@ impl Services {
     /// Admits the holder of a signed certificate as that certificate's node, or as one that shares it.
     pub async fn admit_agent(&self, conductor: &Conductor, peer: Option<Peer>, name: &str) -> Result<AgentSession> {
         let peer = peer.ok_or_else(|| Error::Forbidden("An agent needs a signed certificate".into()))?;
+        if self.membership.is_draining() {
+            return Err(Error::Draining);
+        }
         self.check_agent(&mut self.store.read(), &peer, name).await?;
         NameKind::Node.check(name)?;
         Ok(self.session(conductor, Some(peer), name))
@@ -88,7 +91,7 @@ impl AgentSession {
             }
             FromAgent::Output { .. } => return Ok(()),
             FromAgent::Probed { name, reading } => {
-                self.services.vitals.hear(&self.link.node, name, reading);
+                self.services.hear_reading(&self.link.node, name, reading);
                 return Ok(());
             }
             FromAgent::Finished { job, outcome } => Input::Finished(job, Box::new(bounded(outcome))),

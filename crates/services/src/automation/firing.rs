@@ -40,7 +40,7 @@ impl Services {
     /// Gives when the next is due.
     pub(super) async fn fire_due(&self) -> Result<Option<DateTime<Utc>>> {
         let mut next = None;
-        for row in self.store.read().triggers_stirred(Utc::now()).await? {
+        for row in self.store.read().triggers_stirred(thenward_store::now()).await? {
             // One trigger's trouble must not hold up the others.
             let until = self.attend(row).await.inspect_err(Error::log).ok().flatten();
             next = next.into_iter().chain(until).min();
@@ -58,7 +58,7 @@ impl Services {
         let trigger = self.pace_of(row);
         let standing = self.quorum_standing(db, row, trigger).await?;
         let has_quorum = standing.is_none_or(|(arrived, needed)| arrived >= needed);
-        if let Some((until, brake)) = row.pace.due(trigger, has_quorum).filter(|(at, _)| *at > Utc::now()) {
+        if let Some((until, brake)) = row.pace.due(trigger, has_quorum).filter(|(at, _)| *at > thenward_store::now()) {
             let (arrived, needed) = standing.unwrap_or_default();
             let reason = match brake {
                 Brake::Debounce => format!("Waits for {} of quiet", duration(trigger.debounce)),
@@ -132,8 +132,8 @@ impl Services {
     }
 
     async fn attend(&self, row: TriggerRow) -> Result<Option<DateTime<Utc>>> {
-        if row.tick_at.is_some_and(|at| at <= Utc::now()) {
-            return self.tick(&row.name).await.map(|()| Some(Utc::now()));
+        if row.tick_at.is_some_and(|at| at <= thenward_store::now()) {
+            return self.tick(&row.name).await.map(|()| Some(thenward_store::now()));
         }
         if let Some(wait) = self.wait_of(&mut self.store.read(), &row).await? {
             return Ok(wait.until);

@@ -12,7 +12,6 @@ mod triggers;
 
 use std::time::Duration;
 
-use chrono::Utc;
 use thenward_engine::vigil::Patience;
 use thenward_model::access::Permission;
 use thenward_model::automation::{Automation, Pause};
@@ -97,7 +96,7 @@ impl Services {
             let round = async { Ok((self.gather(&mut skipped_to).await?, self.fire_due().await?)) };
             let rest = match round.await.inspect_err(Error::log) {
                 Ok((true, _)) => Duration::ZERO,
-                Ok((_, Some(due))) => (due - Utc::now()).to_std().unwrap_or_default().min(GLANCE),
+                Ok((_, Some(due))) => (due - thenward_store::now()).to_std().unwrap_or_default().min(GLANCE),
                 Ok((_, None)) => GLANCE,
                 Err(_) => {
                     tokio::time::sleep(GLANCE).await;

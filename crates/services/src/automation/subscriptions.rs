@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use chrono::Utc;
 use thenward_model::automation::AUTOMATION;
 use thenward_model::event::{Event, Happening, Subject};
 use thenward_model::node::{Node, Presence};
@@ -96,8 +95,11 @@ impl Services {
                 .and_then(|node| Wait::for_now(format!("Waits for the run on {} to end", node.name))));
         }
         // An export is there from its compile, and what it stands for only once its run has ended.
-        let until =
-            row.pace.burst.map(|burst| burst.first_at + self.pace_of(row).longest_wait).filter(|at| *at > Utc::now());
+        let until = row
+            .pace
+            .burst
+            .map(|burst| burst.first_at + self.pace_of(row).longest_wait)
+            .filter(|at| *at > thenward_store::now());
         let (exporters, fleet) = (db.causes_nodes(&row.name).await?, self.fleet(&[]).await?);
         let are_running =
             exporters.iter().all(|(node, _)| fleet.named(node).is_some_and(|row| is_in_mid_run(&row.record)));

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use chrono::Utc;
 use serde_json::json;
 use thenward_engine::burst::replay;
 use thenward_model::access::Permission;
@@ -129,7 +128,7 @@ impl Services {
             }
             TriggerTrial {
                 condition: listener.wish.to_string(),
-                since: oldest.map_or_else(Utc::now, |event| event.at),
+                since: oldest.map_or_else(thenward_store::now, |event| event.at),
                 starts,
             }
         };
@@ -181,7 +180,7 @@ fn restart(row: &mut TriggerRow) {
 
 /// Over the last week.
 fn try_schedule(trigger: &Trigger) -> TriggerTrial {
-    let (now, mut starts) = (Utc::now(), List::default());
+    let (now, mut starts) = (thenward_store::now(), List::default());
     let since = now - chrono::TimeDelta::weeks(1);
     let ticks = std::iter::successors(Some(since), |last| trigger.schedule.as_ref()?.next_after(*last));
     let ticks: Vec<_> = ticks.skip(1).take_while(|at| *at <= now).take(EVENTS_TRIED as usize).collect();

@@ -91,7 +91,7 @@ impl Services {
     /// With the same key, so that every certificate stays valid. A CA that is not its own root needs `issuer_key`.
     pub async fn extend_ca(&self, actor: &Actor, issuer_key: Option<&Key>) -> Result<()> {
         let who = actor.require(Permission::Administer)?;
-        let extended = self.refresh_authority().await?.extended(issuer_key, Utc::now());
+        let extended = self.refresh_authority().await?.extended(issuer_key, thenward_store::now());
         let extended = extended.map_err(|error| Error::Conflict(format!("The CA cannot be extended: {error}")))?;
         let mut write = self.write_for(actor).await?;
         self.record_authority(&mut write, &extended).await?;
@@ -107,7 +107,7 @@ impl Services {
     pub fn server_certificate(&self) -> Result<(String, Issued)> {
         let (names, length) = (&self.settings.ca.server_names, self.settings.ca.lifetime.min(SERVER_LIFETIME));
         let name = names.first().map_or("localhost", String::as_str);
-        let issued = self.authority().issue(name, names, Term { now: Utc::now(), length });
+        let issued = self.authority().issue(name, names, Term { now: thenward_store::now(), length });
         let (key, issued) = issued.map_err(|error| Error::Invalid(format!("A server name is not valid: {error}")))?;
         *lock(&self.ca.server) = Some(issued.clone());
         Ok((key, issued))

@@ -91,7 +91,9 @@ impl Services {
 
     pub(crate) fn is_server_name(&self, name: &str) -> bool {
         let configured = [&self.settings.compilers, &self.settings.readers, &self.settings.ca.server_names];
-        DEFAULT_SERVERS.contains(&name) || configured.into_iter().flatten().any(|server| server == name)
+        DEFAULT_SERVERS.contains(&name)
+            || self.membership.knows_name(name)
+            || configured.into_iter().flatten().any(|server| server == name)
     }
 }
 

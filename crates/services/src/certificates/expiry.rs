@@ -61,7 +61,7 @@ impl Services {
 
     /// What needs a person: a whole fleet's troubles first, then the soonest.
     pub async fn alarms(&self) -> Result<Vec<Expiry>> {
-        let now = Utc::now();
+        let now = thenward_store::now();
         let mut alarms = self.infrastructure().await?;
         alarms.extend(self.certificate_expiries(Some(now + TimeDelta::days(WARNING_DAYS[0].into()))).await?);
         alarms.retain(|it| it.alarm.is_some() && (it.kind != ExpiryKind::Node || it.expires_at > Some(now - NEWS)));
@@ -124,7 +124,8 @@ fn expiry(ca: Ca, Deadline { kind, name, at }: Deadline, renewal: Renewal) -> Ex
 
 fn certificate_expiry(kind: ExpiryKind, node: Option<&NodeRow>, certificate: Certificate) -> Expiry {
     let is_dead = |row: &NodeRow| {
-        let is_long_offline = row.node.presence == Presence::Offline && Utc::now() - row.node.presence_since > NEWS;
+        let is_long_offline =
+            row.node.presence == Presence::Offline && thenward_store::now() - row.node.presence_since > NEWS;
         let is_quiet = row.node.state == NodeState::Silent || (row.node.state == NodeState::New && is_long_offline);
         row.record.deactivated_at.is_some() || (is_quiet && row.node.presence != Presence::Online)
     };
@@ -137,15 +138,16 @@ fn certificate_expiry(kind: ExpiryKind, node: Option<&NodeRow>, certificate: Cer
     };
     let Certificate { ca, name, serial, expires_at, decided_at, .. } = certificate;
     // One that renews itself does so with a third of its time left, so it is worth a word only when it has failed to.
-    let is_overdue =
-        |at: &DateTime<Utc>| *at - Utc::now() < ((*at - decided_at.unwrap_or_default()) / 10).min(TimeDelta::days(7));
+    let is_overdue = |at: &DateTime<Utc>| {
+        *at - thenward_store::now() < ((*at - decided_at.unwrap_or_default()) / 10).min(TimeDelta::days(7))
+    };
     let overdue = expires_at.filter(|at| renewal == Renewal::Automatic && is_overdue(at)).and_then(alarm);
     let expiry = expiry(ca, Deadline { kind, name, at: expires_at }, renewal);
     Expiry { serial, has_agent, alarm: expiry.alarm.or(overdue), ..expiry }
 }
 
 fn alarm(at: DateTime<Utc>) -> Option<u32> {
-    WARNING_DAYS.into_iter().rfind(|days| at <= Utc::now() + TimeDelta::days((*days).into()))
+    WARNING_DAYS.into_iter().rfind(|days| at <= thenward_store::now() + TimeDelta::days((*days).into()))
 }
 
 fn warning(expiry: &Expiry) -> Happening {

@@ -7,6 +7,7 @@ use thenward_model::access::Permission;
 use thenward_model::certificate::CertificateState::{Requested, Revoked, Signed};
 use thenward_model::certificate::{Ca, Certificate, CertificateFilter};
 use thenward_model::event::{Happening, Subject};
+use thenward_model::server::Server;
 use thenward_model::text::count;
 use thenward_pki::{Authority, Issued, Request};
 use thenward_store::Write;
@@ -43,6 +44,16 @@ impl Services {
         let (who, mut write) = (actor.require(Permission::Administer)?, self.write_for(actor).await?);
         let (ours, mut imported) = (self.authority(), Imported::default());
         if ours.key().fingerprint() != import.authority.key().fingerprint() {
+            let is_alive = |server: &Server| {
+                server.state.is_running() && write.now() - server.seen_at < chrono::TimeDelta::seconds(5)
+            };
+            let servers = if self.store.can_be_shared() { self.store.read().servers().await? } else { Vec::new() };
+            if let Some(server) = servers.into_iter().find(is_alive) {
+                return Err(Error::Conflict(format!(
+                    "The server {} has the present key. Stop it first",
+                    server.profile.name
+                )));
+            }
             self.give_up_certificates(&mut write, replace, who).await?;
         }
         // What was extended here since the last import is not undone by the next.

@@ -1,8 +1,7 @@
 //! Drives the site's CA through its API. What it lists is copied into the store, so that pages never wait for it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use chrono::Utc;
 use thenward_model::certificate::CertificateState::{self, Expired, Rejected, Requested, Revoked, Signed};
 use thenward_model::certificate::{Ca, Certificate, Revocation, same_fingerprint};
 use thenward_model::expiry::RemoteStatus;
@@ -41,15 +40,24 @@ impl Services {
             Ok(())
         };
         let read = reading.await.inspect_err(Error::log);
-        let mut status = lock(&self.site_ca.remote);
-        status.read_at = read.is_ok().then(Utc::now).or(status.read_at);
+        let status = &mut lock(&self.sightings).remote_ca;
+        status.read_at = read.is_ok().then(thenward_store::now).or(status.read_at);
         status.error = read.err().map(|error| error.to_string());
         status.error.is_none()
     }
 
+    /// For a server that is not on duty, which must refuse what the site's CA has revoked all the same.
+    pub async fn read_remote_revocations(&self) -> Result<()> {
+        if self.membership.is_on_duty() {
+            return Ok(());
+        }
+        let (remote, _turn) = (self.remote()?, self.site_ca.turn.lock().await);
+        self.trust_fetched_lists(remote.revocation_lists().await.map_err(Error::Upstream)?)
+    }
+
     /// None unless the site's CA is driven through its API.
     pub fn remote_status(&self) -> Option<RemoteStatus> {
-        Some(RemoteStatus { url: self.settings.ca.remote.as_ref()?.url(), ..lock(&self.site_ca.remote).clone() })
+        Some(RemoteStatus { url: self.settings.ca.remote.as_ref()?.url(), ..lock(&self.sightings).remote_ca.clone() })
     }
 
     /// Its API takes only a name, so the fingerprint is compared just before.
@@ -131,7 +139,8 @@ impl Services {
 
     /// Makes `known` say what `listed` does. Both are of the same part of the CA.
     async fn mirror(&self, known: Vec<Certificate>, listed: Vec<Status>, who: &str) -> Result<()> {
-        let is_first = lock(&self.site_ca.remote).read_at.is_none() && known.is_empty();
+        let is_first = lock(&self.sightings).remote_ca.read_at.is_none() && known.is_empty();
+        let before: HashMap<_, _> = known.iter().map(|it| (it.id, it.state)).collect();
         let mut known: HashMap<_, _> =
             known.into_iter().map(|it| ((it.name.clone(), it.fingerprint.clone()), it)).collect();
         let (mut changed, mut new, mut asked) = (Vec::new(), Vec::new(), Vec::new());
@@ -147,7 +156,8 @@ impl Services {
         for status in new {
             let request = known.extract_if(|(name, _), it| *name == status.name && it.state == Requested).next();
             changed.push((
-                request.map_or_else(|| Certificate::request(Ca::Site, &status.name, Utc::now()), |(_, it)| it),
+                request
+                    .map_or_else(|| Certificate::request(Ca::Site, &status.name, thenward_store::now()), |(_, it)| it),
                 status,
             ));
         }
@@ -160,6 +170,18 @@ impl Services {
         }
 
         let mut write = self.store.write().await?;
+        if self.membership.has_company() {
+            // Another server may have read a name since, for a person. What that leaves is mended in the next round.
+            let stored = write.certificates_current(Ca::Site, None).await?.into_iter().map(|(it, _)| it);
+            let stored: HashMap<_, _> = stored.map(|it| (it.id, it)).collect();
+            let prints: HashSet<_> = stored.values().map(|it| &it.fingerprint).collect();
+            let is_as_read = |it: &Certificate| stored.get(&it.id).map(|now| now.state) == before.get(&it.id).copied();
+            known.retain(|_, it| is_as_read(it));
+            changed.retain(|(it, status)| {
+                is_as_read(it) && (before.contains_key(&it.id) || !prints.contains(&status.fingerprint))
+            });
+            requests.retain(|it| !prints.contains(&it.fingerprint));
+        }
         for gone in known.into_values() {
             self.note_gone(&mut write, gone, who).await?;
         }
@@ -183,7 +205,7 @@ impl Services {
         let mut record = match requests::read(&status.name, pem.as_bytes()) {
             Ok(request) => requests::record_of(&request, Ca::Site),
             Err(why) => {
-                let mut unread = Certificate::request(Ca::Site, &status.name, Utc::now());
+                let mut unread = Certificate::request(Ca::Site, &status.name, thenward_store::now());
                 unread.claims.objection = Some(why.to_string());
                 unread
             }

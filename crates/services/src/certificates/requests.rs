@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use chrono::{TimeDelta, Utc};
+use chrono::TimeDelta;
 use thenward_model::certificate::CertificateState::{Expired, Rejected, Requested, Revoked, Signed};
 use thenward_model::certificate::{Ca, Certificate};
 use thenward_model::name::NameKind;
@@ -161,7 +161,7 @@ pub(super) fn record_of(request: &Request, ca: Ca) -> Certificate {
         key_fingerprint: Some(request.key_fingerprint.clone()),
         claims: request.claims.clone(),
         circumstances: Circumstances { asked: Choice { role, environment }, ..Circumstances::default() },
-        ..Certificate::request(ca, &request.name, Utc::now())
+        ..Certificate::request(ca, &request.name, thenward_store::now())
     }
 }
 

@@ -45,7 +45,7 @@ impl Services {
     pub async fn revocation_lists(&self) -> Result<(Arc<str>, DateTime<Utc>)> {
         let mut db = self.store.read();
         // Signed anew each day, so that a quiet site's never runs out.
-        let today = Utc::now().with_time(NaiveTime::MIN).single().unwrap_or_default();
+        let today = thenward_store::now().with_time(NaiveTime::MIN).single().unwrap_or_default();
         let changed_at = db.setting(CHANGED_AT).await?.unwrap_or(today).max(today);
         if let Some((_, lists)) = lock(&self.ca.lists).clone().filter(|(at, _)| *at == changed_at) {
             return Ok((lists, changed_at));

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use chrono::{TimeDelta, Utc};
+use chrono::TimeDelta;
 use thenward_model::access::Permission;
 use thenward_model::certificate::CertificateState::{Requested, Signed};
 use thenward_model::certificate::{Ca, Certificate};
@@ -124,7 +124,7 @@ impl Services {
     fn term(&self, renews: bool, asked: Option<TimeDelta>) -> Term {
         let settings = &self.settings.ca;
         Term {
-            now: Utc::now(),
+            now: thenward_store::now(),
             length: asked.or(settings.renewing_lifetime.filter(|_| renews)).unwrap_or(settings.lifetime),
         }
     }

@@ -2,7 +2,6 @@
 
 use std::sync::Mutex;
 
-use thenward_model::expiry::RemoteStatus;
 use thenward_pki::{Deadline, Issued, Peer, Revocations};
 
 use super::expiry::server_deadline;
@@ -11,7 +10,7 @@ use crate::{Error, Result, Services, lock};
 #[derive(Default)]
 pub struct SiteCa {
     trust: Mutex<Trust>,
-    pub(super) remote: Mutex<RemoteStatus>,
+
     /// Held while its API is read or told something, so that an older reading never overwrites a newer.
     pub(super) turn: tokio::sync::Mutex<()>,
 }

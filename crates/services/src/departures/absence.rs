@@ -56,7 +56,7 @@ impl Services {
 
     async fn look_for_absences(&self) -> Result<()> {
         let (mut db, grace) = (self.store.read(), self.settings.automation.patience.grace);
-        let is_overdue = |at: DateTime<Utc>| Utc::now() - at >= HEARTBEAT.min(grace / 2);
+        let is_overdue = |at: DateTime<Utc>| thenward_store::now() - at >= HEARTBEAT.min(grace / 2);
         if db.setting(ALIVE_AT).await?.is_some_and(|at| !is_overdue(at)) && self.review(&mut db).await?.is_idle() {
             return Ok(());
         }
@@ -99,7 +99,7 @@ impl Services {
         let (before, settings) = (db.setting::<Vigil>(VIGIL).await?.unwrap_or_default(), &self.settings.automation);
         let (alive_at, is_paused) =
             (db.setting::<DateTime<Utc>>(ALIVE_AT).await?, crate::automation::pause(db).await?.is_some());
-        let (book, fleet, now) = (self.rulebook().await?, self.fleet(&[]).await?, Utc::now());
+        let (book, fleet, now) = (self.rulebook().await?, self.fleet(&[]).await?, thenward_store::now());
 
         let (mut census, mut lives, mut after) = (Census::default(), HashMap::new(), before.clone());
         // What its cloud has stopped is no mystery.
@@ -118,7 +118,7 @@ impl Services {
             .map(|at| now - at)
             .filter(|away| *away > settings.patience.grace + HEARTBEAT.min(settings.patience.grace));
         if let Some(away) = away.filter(|_| fleet.active().next().is_some()) {
-            after.suspect(format!("This server was down for {}", words(away)), now);
+            after.suspect(format!("Thenward was down for {}", words(away)), now);
         }
         let Findings { offline, mut silent, expired } =
             after.review(&census, &settings.patience, now, self.informed_until().min(now));

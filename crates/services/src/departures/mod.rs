@@ -5,4 +5,3 @@ mod decommission;
 mod notices;
 
 pub use self::absence::partition;
-pub use self::notices::Queues;

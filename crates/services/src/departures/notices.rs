@@ -1,9 +1,5 @@
 //! What clouds say of their machines. Notices come twice and out of order, so each machine's last state is kept.
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
-
-use chrono::Utc;
 use thenward_model::access::Permission;
 use thenward_model::departure::{MachineNotice, MachineState, NoticeReceipt};
 use thenward_model::event::{Happening, Subject};
@@ -14,9 +10,6 @@ use crate::ingest::Entry;
 use crate::{Actor, Error, Result, Services, lock};
 
 const MAX_ID_BYTES: usize = 253;
-
-#[derive(Default)]
-pub struct Queues(Mutex<BTreeMap<String, QueueStatus>>);
 
 impl Services {
     pub async fn submit_notice(&self, actor: &Actor, body: &[u8]) -> Result<NoticeReceipt> {
@@ -36,11 +29,11 @@ impl Services {
     /// How the last reading of a queue went.
     pub async fn note_queue(&self, name: &str, error: Option<String>) -> Result<()> {
         let earlier = {
-            let mut queues = lock(&self.queues.0);
+            let queues = &mut lock(&self.sightings).queues;
             let status = queues
                 .entry(name.to_owned())
                 .or_insert_with(|| QueueStatus { name: name.to_owned(), ..QueueStatus::default() });
-            status.read_at = error.is_none().then(Utc::now).or(status.read_at);
+            status.read_at = error.is_none().then(thenward_store::now).or(status.read_at);
             std::mem::replace(&mut status.error, error.clone())
         };
         match (earlier, error) {
@@ -51,11 +44,12 @@ impl Services {
     }
 
     pub fn expect_queue(&self, name: &str) {
-        lock(&self.queues.0).insert(name.to_owned(), QueueStatus { name: name.to_owned(), ..QueueStatus::default() });
+        let unread = QueueStatus { name: name.to_owned(), ..QueueStatus::default() };
+        lock(&self.sightings).queues.entry(name.to_owned()).or_insert(unread);
     }
 
     pub(crate) fn queue_statuses(&self) -> Vec<QueueStatus> {
-        lock(&self.queues.0).values().cloned().collect()
+        lock(&self.sightings).queues.values().cloned().collect()
     }
 
     async fn take_notice(&self, who: Option<&str>, body: &[u8]) -> Result<NoticeReceipt> {

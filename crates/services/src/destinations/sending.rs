@@ -32,6 +32,7 @@ pub struct Letter {
 }
 
 /// Never the answer's body, which would let an operator read whatever the server can reach.
+#[derive(Clone)]
 pub enum Receipt {
     Answered {
         status: u16,
@@ -62,7 +63,8 @@ impl Services {
                 .inspect_err(Error::log)
                 .unwrap_or_default();
             next.retain(|delivery| under_way.values().all(|id| *id != delivery.id));
-            let wait = |delivery: &Delivery| (delivery.next_at.unwrap_or_default() - Utc::now()).to_std().ok();
+            let wait =
+                |delivery: &Delivery| (delivery.next_at.unwrap_or_default() - thenward_store::now()).to_std().ok();
             for id in next.iter().filter(|it| wait(it).is_none()).map(|it| it.id).take(AT_ONCE - under_way.len()) {
                 let services = self.clone();
                 let task = sending.spawn(async move {
@@ -100,7 +102,14 @@ impl Services {
                 driver.write.delivery_save(&row.delivery).await?;
                 driver.commit().await?;
                 let receipt = self.courier()?.send(letter(secrets, &row.request, now)).await;
-                return self.take_receipt(row, receipt).await;
+                // Or it would be sent again, only because the database was away for a moment.
+                loop {
+                    match self.take_receipt(row.clone(), receipt.clone()).await {
+                        Err(error @ Error::Store(_)) => error.log(),
+                        taken => return taken,
+                    }
+                    tokio::time::sleep(GLANCE).await;
+                }
             }
         };
         conclude(driver, row, state, why.into()).await

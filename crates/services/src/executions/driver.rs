@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use thenward_engine::{Child, ExecutionRow, Machine, Need, StepRow, Turn};
 use thenward_model::execution::{Control, ExecutionId, ExecutionState, JobState, TurnState};
 use thenward_model::node::NodeId;
-use thenward_store::Write;
+use thenward_store::{Bulletin, Write};
 
 use crate::{Error, Result, Services};
 
@@ -95,6 +95,9 @@ impl<'a> Driver<'a> {
             let changed =
                 machine.steps().iter().enumerate().filter(|(position, step)| steps.get(*position) != Some(step));
             self.write.steps_put(execution, &changed.collect::<Vec<_>>()).await?;
+        }
+        if !self.ordered.is_empty() {
+            self.write.announce(Bulletin::Orders(self.ordered.iter().copied().collect()));
         }
         self.write.commit().await?;
         self.services.links.wake(self.ordered);

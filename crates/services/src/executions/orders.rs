@@ -53,7 +53,7 @@ impl Services {
                 "This step uses a secret, and nothing but the node's own word gives it the role {role}. Pin it, or give the role a rule over names"
             ));
         }
-        let until = |time: DateTime<Utc>| (time - Utc::now()).to_std().unwrap_or_default();
+        let until = |time: DateTime<Utc>| (time - thenward_store::now()).to_std().unwrap_or_default();
         if serde_json::to_vec(&action).is_ok_and(|json| json.len() > MAX_MESSAGE_BYTES / 2) {
             action =
                 Err(format!("With its templates filled, the action is larger than {} MiB", MAX_MESSAGE_BYTES >> 21));

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use chrono::Utc;
 use serde_json::{Value, json};
 use thenward_model::access::Permission;
 use thenward_model::catalog::reference;
@@ -22,8 +21,13 @@ impl Services {
         let who = actor.require(Permission::Operate)?;
         let (ours, theirs) = self.ask_both(json!(["from", "nodes", ["extract", "certname"]])).await?;
         let nodes: BTreeSet<_> = ours.iter().chain(&theirs).filter_map(|node| node["certname"].as_str()).collect();
-        let mut check =
-            CutOverCheck { at: Utc::now(), is_safe: false, ours: 0, theirs: 0, differences: List::default() };
+        let mut check = CutOverCheck {
+            at: thenward_store::now(),
+            is_safe: false,
+            ours: 0,
+            theirs: 0,
+            differences: List::default(),
+        };
         for nodes in Vec::from_iter(nodes).chunks(NODES_AT_ONCE) {
             let wanted = json!(["and", ["=", "exported", true], ["in", "certname", ["array", nodes]]]);
             let (ours, theirs) = self
@@ -50,13 +54,16 @@ impl Services {
             }
         }
         check.is_safe = check.differences.total == 0;
-        self.update_following(|status| status.last_check = Some(check.clone()));
+
         let message = format!(
             "A cut-over check of {} found {}",
             count(check.theirs, "export"),
             count(check.differences.total, "difference")
         );
-        self.store_following(Some(who), Some(Happening::new(Subject::Source, "checked", message))).await?;
+        let mut write = self.store.write().await?;
+        write.setting_put(super::LAST_CHECK, &(self.update_following(|status| status.url.clone()), &check)).await?;
+        write.events_append(Some(who), [Happening::new(Subject::Source, "checked", message)]).await?;
+        write.commit().await?;
         Ok(check)
     }
 

@@ -73,8 +73,10 @@ impl Services {
             self.update_following(|status| status.imported = done);
         }
         // A report that came directly since would hide those from while we were away.
-        if let Some(since) = self.update_following(|status| status.synced_at).filter(|at| Utc::now() - *at > ABSENCE) {
-            let since = (since - ABSENCE).max(Utc::now() - self.settings.retention);
+        if let Some(since) =
+            self.update_following(|status| status.synced_at).filter(|at| thenward_store::now() - *at > ABSENCE)
+        {
+            let since = (since - ABSENCE).max(thenward_store::now() - self.settings.retention);
             self.import_reports(Route::History(Tool::Puppet), json!([">=", "receive_time", puppetdb_time(since)]))
                 .await?;
         }
@@ -157,7 +159,8 @@ impl Services {
         let (began, mut left) = (Instant::now(), waiting.len() as u64);
         self.update_following(|status| status.with_history = total - left);
         for nodes in waiting.chunks(NODES_AT_ONCE / 4).take_while(|_| began.elapsed() < HISTORY_SHARE) {
-            let kept = json!([">=", "producer_timestamp", puppetdb_time(Utc::now() - self.settings.retention)]);
+            let kept =
+                json!([">=", "producer_timestamp", puppetdb_time(thenward_store::now() - self.settings.retention)]);
             self.import_reports(Route::History(Tool::Puppet), json!(["and", among(nodes), kept])).await?;
             self.note_history_imported(nodes).await?;
             left -= nodes.len() as u64;

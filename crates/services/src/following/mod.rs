@@ -3,8 +3,6 @@
 mod cut_over;
 mod import;
 
-use std::sync::Mutex;
-
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 use thenward_model::access::Permission;
@@ -14,6 +12,8 @@ use thenward_model::source::Following;
 use crate::{Actor, Error, Result, Services, lock};
 
 const SETTING: &str = "following";
+/// Apart from the rest, since any server may make one.
+const LAST_CHECK: &str = "cut_over_check";
 
 #[async_trait::async_trait]
 pub trait Upstream: Send + Sync {
@@ -23,27 +23,30 @@ pub trait Upstream: Send + Sync {
     async fn query(&self, ast: Value) -> Result<Vec<Value>, String>;
 }
 
-#[derive(Default)]
-pub struct Follower(Mutex<Following>);
-
 impl Services {
-    pub fn following(&self, actor: &Actor) -> Result<Option<Following>> {
+    pub async fn following(&self, actor: &Actor) -> Result<Option<Following>> {
         actor.require(Permission::Read)?;
-        Ok(self.settings.upstream.as_ref().map(|_| lock(&self.follower.0).clone()))
+        let Some(upstream) = &self.settings.upstream else { return Ok(None) };
+        let checked =
+            self.store.read().setting::<(String, _)>(LAST_CHECK).await?.filter(|(url, _)| *url == upstream.url());
+        Ok(Some(Following {
+            last_check: checked.map(|(_, check)| check),
+            ..self.update_following(|status| status.clone())
+        }))
     }
 
     /// Reads where the last process had got to.
     pub async fn resume_following(&self) -> Result<()> {
         let Some(url) = self.settings.upstream.as_ref().map(|upstream| upstream.url()) else { return Ok(()) };
         let stored = self.store.read().setting(SETTING).await?;
-        *lock(&self.follower.0) =
+        lock(&self.sightings).following =
             stored.filter(|stored: &Following| stored.url == url).unwrap_or(Following { url, ..Following::default() });
         Ok(())
     }
 
     /// One round. Answers whether there are older runs left to import.
     pub async fn follow(&self) -> Result<bool> {
-        let began = Utc::now();
+        let began = thenward_store::now();
         let outcome = self.import_round().await;
         let error = outcome.as_ref().inspect_err(|error| error.log()).err().map(Error::to_string);
         let was_down = self.update_following(|status| {
@@ -57,29 +60,25 @@ impl Services {
             None if was_down => Some(Happening::new(Subject::Source, "regained", "PuppetDB is being followed again")),
             _ => None,
         };
-        self.store_following(None, event).await?;
+        let mut write = self.store.write().await?;
+        write.setting_put(SETTING, &self.update_following(|status| status.clone())).await?;
+        write.events_append(None, event).await?;
+        write.commit().await?;
         Ok(outcome.unwrap_or(false))
     }
 
     /// The time up to which we would have heard of a run. Nodes do not fall silent because PuppetDB has.
     pub(crate) fn informed_until(&self) -> DateTime<Utc> {
-        let status = lock(&self.follower.0);
+        let status = &lock(&self.sightings).following;
         match (status.synced_at, &status.error) {
             (Some(synced_at), _) => synced_at,
             (None, Some(_)) => DateTime::UNIX_EPOCH,
-            (None, None) => Utc::now(),
+            (None, None) => thenward_store::now(),
         }
     }
 
     fn update_following<T>(&self, change: impl FnOnce(&mut Following) -> T) -> T {
-        change(&mut lock(&self.follower.0))
-    }
-
-    async fn store_following(&self, actor: Option<&str>, event: Option<Happening>) -> Result<()> {
-        let mut write = self.store.write().await?;
-        write.setting_put(SETTING, &self.update_following(|status| status.clone())).await?;
-        write.events_append(actor, event).await?;
-        Ok(write.commit().await?)
+        change(&mut lock(&self.sightings).following)
     }
 
     async fn ask_upstream(&self, ast: Value) -> Result<Vec<Value>> {

@@ -2,7 +2,7 @@
 
 mod steering;
 
-use chrono::{TimeDelta, Utc};
+use chrono::TimeDelta;
 use thenward_model::access::Permission;
 use thenward_model::event::{Happening, Subject};
 use thenward_model::group::{Group, GroupDefinition, Sample};
@@ -107,7 +107,7 @@ impl Services {
             return Err(Error::Invalid(format!("No rule of {name} takes a posted “{}”", shorten(unknown, 64))));
         }
         for (rule, value) in metrics.iter().filter_map(|(metric, value)| Some((rule_of(metric)?, *value))) {
-            self.vitals.post(name, &rule.metric, value, rule.window.0);
+            self.post_metric(name, &rule.metric, value, rule.window.0);
         }
         Ok(())
     }
@@ -118,7 +118,7 @@ impl Services {
         Ok(self
             .store
             .read()
-            .group_samples(&row.name, Utc::now() - span, span.num_milliseconds() / SAMPLES_SHOWN)
+            .group_samples(&row.name, thenward_store::now() - span, span.num_milliseconds() / SAMPLES_SHOWN)
             .await?)
     }
 
@@ -132,7 +132,7 @@ impl Services {
         Ok(Group {
             size: members.len() as u32,
             metrics: steering::means(&self.vitals.measures(&name, &definition.rules, &members)),
-            status: lock(&self.sightings.groups).get(&name).cloned().unwrap_or_default(),
+            status: lock(&self.sightings).groups.get(&name).cloned().unwrap_or_default(),
             last_execution: course.last_execution,
             definition: GroupDefinition { wanted: Some(course.wanted), ..definition },
             name,
@@ -170,7 +170,7 @@ fn check(group: &GroupDefinition) -> Result<(), String> {
         wanted.iter().chain(schedule.iter().map(|it| &it.wanted)).find(|size| !(min..=max).contains(size))
     {
         return Err(format!("“wanted” must be from {min} to {max}, and not {size}"));
-    } else if let Some(time) = schedule.iter().find(|time| time.next_after(Utc::now()).is_none()) {
+    } else if let Some(time) = schedule.iter().find(|time| time.next_after(thenward_store::now()).is_none()) {
         return Err(format!("“{}” is no schedule that comes round, or its zone is not known", shorten(&time.cron, 80)));
     }
     rules.iter().try_for_each(|rule| {

@@ -43,7 +43,7 @@ impl Services {
             helms.retain(|name, _| groups.iter().any(|row| row.name == *name));
             for row in groups {
                 let status = self.steer(&row, helms.entry(row.name.clone()).or_default()).await.inspect_err(Error::log);
-                lock(&self.sightings.groups).insert(row.name, status.unwrap_or_else(|error| error.to_string()));
+                lock(&self.sightings).groups.insert(row.name, status.unwrap_or_else(|error| error.to_string()));
             }
             tokio::time::sleep(GLANCE).await;
         }
@@ -77,7 +77,8 @@ impl Services {
 
     /// Says what the group is doing, or why it is doing nothing.
     async fn steer(&self, row: &GroupRow, helm: &mut Helm) -> Result<String> {
-        let (GroupRow { name, definition: group, course }, mut db, now) = (row, self.store.read(), Utc::now());
+        let (GroupRow { name, definition: group, course }, mut db, now) =
+            (row, self.store.read(), thenward_store::now());
         let members = db.machines_alive(&group.provider, &group.role).await?;
         let (size, metrics) = (members.len() as u32, self.vitals.measures(name, &group.rules, &members));
         let steered = Some((group.clone(), course.clone(), members.len()));

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
-use chrono::Utc;
 use serde_json::json;
 use thenward_engine::healing::{Circumstances, Treatment};
 use thenward_model::automation::AUTOMATION;
@@ -110,7 +109,7 @@ impl Services {
         ward: &mut Ward,
         findings: Vec<(String, Finding)>,
     ) -> Result<()> {
-        let (now, mut changed, mut events) = (Utc::now(), Vec::new(), Vec::new());
+        let (now, mut changed, mut events) = (thenward_store::now(), Vec::new(), Vec::new());
         for (node, finding) in findings {
             let Some(row) = ward.rows.get_mut(&node) else { continue };
             let before = row.clone();
@@ -176,7 +175,8 @@ impl Services {
                 must_wait: is_busy || node.disabled.is_some(),
             };
             let (mut next, mut patient) = (check.clone(), row.clone());
-            let Some(treatment) = next.healer.treat(&mut patient.patient, definition, Utc::now(), how) else {
+            let Some(treatment) = next.healer.treat(&mut patient.patient, definition, thenward_store::now(), how)
+            else {
                 continue;
             };
             let workflow = match &treatment {

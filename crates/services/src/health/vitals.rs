@@ -1,4 +1,6 @@
 //! Probes that are out, and what has come back. None of it is stored: after a restart it is all simply stale.
+//!
+//! The server on duty asks, the one that has the node passes that on, and every server hears the answer.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
@@ -11,13 +13,15 @@ use thenward_model::node::{Node, Presence};
 use thenward_model::protocol::PROBE_LIMIT;
 use thenward_model::text::shorten;
 use thenward_model::workflow::Check;
+use thenward_store::Bulletin;
 use tokio::time::Instant;
 
+use crate::agents::{Link, Signal};
 use crate::{Services, lock};
 
 /// The probe for a node's own metrics. No check can have this name.
 pub const STRAIN: &str = "";
-/// A metric outlasts so many intervals.
+/// A reading outlasts so many intervals.
 const FRESH_FOR: u32 = 3;
 
 #[derive(Default)]
@@ -27,39 +31,69 @@ pub struct Vitals(Mutex<State>);
 struct State {
     /// By node and probe: when it was asked, and its interval.
     questions: HashMap<String, HashMap<String, (Instant, Duration)>>,
-    /// By check.
-    findings: HashMap<String, Vec<(String, Finding)>>,
-    /// By node and probe, or by group and metric, with when they go stale.
-    metrics: HashMap<(String, String), (Metrics, Instant)>,
+    /// By node and probe.
+    answers: HashMap<(String, String), Answer>,
+    /// By group and metric, with when they go stale.
     posted: HashMap<(String, String), (f64, Instant)>,
 }
 
-impl Services {
-    /// Unless its last answer is still awaited.
-    pub(crate) fn probe(&self, node: &Node, name: &str, check: Option<&Check>, interval: Duration) {
-        let mut state = lock(&self.vitals.0);
-        let open = state.questions.entry(node.name.clone()).or_default();
-        if node.presence == Presence::Online && open.get(name).is_none_or(|(at, _)| at.elapsed() > PROBE_LIMIT * 2) {
-            open.insert(name.to_owned(), (Instant::now(), interval));
-            self.links.probe(node.id, name, check);
-        }
-    }
+struct Answer {
+    /// Until it is taken.
+    finding: Option<Finding>,
+    metrics: Metrics,
+    stale_at: Instant,
 }
 
-impl Vitals {
+impl Services {
+    pub(crate) fn probe(&self, node: &Node, name: &str, check: Option<&Check>, interval: Duration) {
+        let (name, check) = (name.to_owned(), check.cloned());
+        match self.links.of(node.id) {
+            _ if node.presence != Presence::Online => {}
+            Some(link) => self.vitals.ask(&link, name, check, interval),
+            None => self.announce_aside(Bulletin::Probe { node: node.id, name, check, interval }),
+        }
+    }
+
     /// Only what was asked for is taken.
-    pub fn hear(&self, node: &str, name: String, Reading { finding, mut metrics }: Reading) {
-        let mut state = lock(&self.0);
-        let Some((_, interval)) = state.questions.get_mut(node).and_then(|open| open.remove(&name)) else { return };
-        metrics = metrics.into_iter().filter(|(label, _)| label.len() <= 200).take(MAX_METRICS).collect();
-        state.metrics.insert((node.to_owned(), name.clone()), (metrics, Instant::now() + interval * FRESH_FOR));
+    pub(crate) fn hear_reading(&self, node: &str, name: String, Reading { finding, metrics }: Reading) {
+        let question = lock(&self.vitals.0).questions.get_mut(node).and_then(|open| open.remove(&name));
+        let Some((_, interval)) = question else { return };
         let finding = match finding {
-            _ if name == STRAIN => return,
             Finding::Up => Finding::Up,
             Finding::Down(why) => Finding::Down(shorten(&why, 300)),
             Finding::Unclear(why) => Finding::Unclear(shorten(&why, 300)),
         };
-        state.findings.entry(name).or_default().push((node.to_owned(), finding));
+        let metrics = metrics.into_iter().filter(|(label, _)| label.len() <= 200).take(MAX_METRICS).collect();
+        let (node, reading, fresh_for) = (node.to_owned(), Reading { finding, metrics }, interval * FRESH_FOR);
+        self.vitals.record(node.clone(), name.clone(), reading.clone(), fresh_for);
+        self.announce_aside(Bulletin::Probed { node, name, reading, fresh_for });
+    }
+
+    pub(crate) fn post_metric(&self, group: &str, metric: &str, value: f64, fresh_for: Duration) {
+        self.vitals.post(group.to_owned(), metric.to_owned(), value, fresh_for);
+        self.announce_aside(Bulletin::Posted { group: group.to_owned(), metric: metric.to_owned(), value, fresh_for });
+    }
+}
+
+impl Vitals {
+    /// Unless its last answer is still awaited.
+    pub fn ask(&self, link: &Link, name: String, check: Option<Check>, interval: Duration) {
+        let mut state = lock(&self.0);
+        let open = state.questions.entry(link.node.clone()).or_default();
+        if open.get(&name).is_none_or(|(at, _)| at.elapsed() > PROBE_LIMIT * 2) {
+            open.insert(name.clone(), (Instant::now(), interval));
+            link.signal(Signal::Probe(name, check));
+        }
+    }
+
+    pub fn record(&self, node: String, name: String, Reading { finding, metrics }: Reading, fresh_for: Duration) {
+        let (answers, now) = (&mut lock(&self.0).answers, Instant::now());
+        if answers.len() == answers.capacity() {
+            answers.retain(|_, answer| answer.stale_at > now);
+            answers.reserve(answers.len());
+        }
+        let finding = Some(finding).filter(|_| name != STRAIN);
+        answers.insert((node, name), Answer { finding, metrics, stale_at: now + fresh_for });
     }
 
     /// A new connection knows nothing of them.
@@ -67,14 +101,19 @@ impl Vitals {
         lock(&self.0).questions.remove(node);
     }
 
+    /// By check, with their nodes. One that is long stale is from before this server was on duty.
     pub fn take_findings(&self) -> HashMap<String, Vec<(String, Finding)>> {
-        let (mut state, now) = (lock(&self.0), Instant::now());
-        state.metrics.retain(|_, (_, stale_at)| *stale_at > now);
-        std::mem::take(&mut state.findings)
+        let mut findings = HashMap::<_, Vec<_>>::new();
+        for ((node, check), answer) in &mut lock(&self.0).answers {
+            if let Some(finding) = answer.finding.take().filter(|_| answer.stale_at.elapsed() < PROBE_LIMIT) {
+                findings.entry(check.clone()).or_default().push((node.clone(), finding));
+            }
+        }
+        findings
     }
 
-    pub fn post(&self, group: &str, metric: &str, value: f64, fresh_for: Duration) {
-        lock(&self.0).posted.insert((group.to_owned(), metric.to_owned()), (value, Instant::now() + fresh_for));
+    pub fn post(&self, group: String, metric: String, value: f64, fresh_for: Duration) {
+        lock(&self.0).posted.insert((group, metric), (value, Instant::now() + fresh_for));
     }
 
     /// Of each rule that has anything fresh.
@@ -87,8 +126,8 @@ impl Vitals {
             }
             let (probe, label) = rule.metric.split_once(':').unwrap_or((STRAIN, &rule.metric));
             let value = |node: &String| {
-                let (metrics, stale_at) = state.metrics.get(&(node.clone(), probe.to_owned()))?;
-                metrics.get(label).filter(|_| *stale_at > now)
+                let answer = state.answers.get(&(node.clone(), probe.to_owned()))?;
+                answer.metrics.get(label).filter(|_| answer.stale_at > now)
             };
             let values: Vec<_> = members.iter().filter_map(value).collect();
             let mean = values.iter().copied().sum::<f64>() / values.len() as f64;

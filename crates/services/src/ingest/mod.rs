@@ -12,7 +12,6 @@ mod queue;
 mod runs;
 mod trouble;
 
-use chrono::Utc;
 use thenward_model::access::Permission;
 use thenward_model::node::Tool;
 use thenward_query::Collector;
@@ -110,7 +109,7 @@ impl Services {
     ) -> Result<()> {
         let mut inputs = Vec::new();
         for (node, submission) in submissions.into_iter().filter(|(node, _)| check_name(node).is_ok()) {
-            inputs.push(match async { self.prepare(route, submission?, Utc::now()).await }.await {
+            inputs.push(match async { self.prepare(route, submission?, thenward_store::now()).await }.await {
                 Err(Error::Invalid(why)) => {
                     Input { node, route: Route::History(Tool::Puppet), change: Change::Refusal(why) }
                 }
@@ -124,7 +123,7 @@ impl Services {
         let mut inputs = Vec::new();
         for submission in submissions {
             check_name(&submission.node)?;
-            inputs.push(self.prepare(route, submission, Utc::now()).await?);
+            inputs.push(self.prepare(route, submission, thenward_store::now()).await?);
         }
         self.enqueue(inputs).await
     }

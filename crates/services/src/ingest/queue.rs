@@ -45,8 +45,8 @@ impl Services {
             std::mem::replace(&mut queue.is_draining, true)
         };
         if !was_draining {
-            // Its own task, so that a client that hangs up cannot stop it halfway.
-            tokio::spawn(self.clone().drain());
+            // Its own task, so that a client that hangs up cannot stop it halfway. It stores others' inputs too.
+            tokio::spawn(Self { store: self.store.whoever_is_on_duty(), ..self.clone() }.drain());
         }
         for (answer, is_refusal) in answers.into_iter().zip(refusals) {
             let stored = answer.await.map_err(Error::internal)?;

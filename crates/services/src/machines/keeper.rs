@@ -72,7 +72,7 @@ impl Keeper<'_> {
                 (&machine.name, !self.busy.contains(&machine.name) && self.calls.len() < CALLS_AT_ONCE);
             match machine.state {
                 Creating | Booting if self.is_online(name).await? => self.change(name, welcome).await.map(drop)?,
-                Wanted | Creating | Booting if asked_at.is_some() && machine.enrol_by <= Utc::now() => {
+                Wanted | Creating | Booting if asked_at.is_some() && machine.enrol_by <= thenward_store::now() => {
                     self.change(name, give_up).await.map(drop)?
                 }
                 Wanted if is_free => self.create(name, machine.execution).await?,
@@ -95,7 +95,7 @@ impl Keeper<'_> {
     }
 
     fn list(&mut self) {
-        let (provider, began) = (self.provider.clone(), Utc::now());
+        let (provider, began) = (self.provider.clone(), thenward_store::now());
         self.listed_at = None;
         self.calls.spawn(async move { Answer::Listed(began, provider.list().await) });
     }
@@ -141,7 +141,7 @@ impl Keeper<'_> {
             Answer::Listed(began, listed) => {
                 self.listed_at = Some(Instant::now());
                 {
-                    let mut seen = lock(&self.services.sightings.providers);
+                    let seen = &mut lock(&self.services.sightings).providers;
                     let status = seen.entry(self.name.into()).or_default();
                     status.error = listed.as_ref().err().map(ToString::to_string);
                     status.read_at = listed.is_ok().then_some(began).or(status.read_at);

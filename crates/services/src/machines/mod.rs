@@ -31,7 +31,7 @@ impl Services {
     /// By name.
     pub fn providers(&self, actor: &Actor) -> Result<Vec<ProviderStatus>> {
         actor.require(Permission::Read)?;
-        let seen = lock(&self.sightings.providers);
+        let seen = &lock(&self.sightings).providers;
         let status = |(name, settings): (&String, &ProviderSettings)| ProviderStatus {
             name: name.clone(),
             kind: settings.kind.into(),

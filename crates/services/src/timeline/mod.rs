@@ -161,7 +161,7 @@ fn slot(lane: &mut BTreeMap<i64, Slot>, index: i64) -> &mut Slot {
 }
 
 fn slots(from: Option<DateTime<Utc>>, to: Option<DateTime<Utc>>) -> Result<Slots> {
-    let to = to.unwrap_or_else(Utc::now);
+    let to = to.unwrap_or_else(thenward_store::now);
     let from = from
         .or(to.checked_sub_signed(TimeDelta::days(1)))
         .filter(|from| *from < to && to - *from <= MAX_SPAN && from.timestamp() >= 0);

@@ -12,7 +12,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
-use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
+use chrono::{DateTime, SubsecRound, TimeDelta};
 use serde_json::{Value, json};
 use thenward_model::expiry::ExpiryKind;
 use thenward_pki::{MAX_REQUEST_BYTES, RequestError};
@@ -91,7 +91,7 @@ async fn find_revocation_lists(State(fleet): State<Fleet>, headers: HeaderMap) -
         return Ok(StatusCode::NOT_MODIFIED.into_response());
     }
     // The header has whole seconds, and until this one is over the list may change again within it.
-    let modified = (changed_at + TimeDelta::seconds(1)).min(Utc::now()).trunc_subsecs(0);
+    let modified = (changed_at + TimeDelta::seconds(1)).min(thenward_store::now()).trunc_subsecs(0);
     Ok(([(header::LAST_MODIFIED, modified.format("%a, %d %b %Y %H:%M:%S GMT").to_string())], pem.to_string())
         .into_response())
 }

@@ -7,6 +7,8 @@ use thenward_services::Error;
 
 use crate::operator::MAX_BODY_BYTES;
 
+pub const RETRY_SOON: (header::HeaderName, &str) = (header::RETRY_AFTER, "5");
+
 #[derive(Debug)]
 pub struct ApiError {
     pub status: StatusCode,
@@ -51,7 +53,7 @@ impl From<Error> for ApiError {
             Error::Problems(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::TooMany(_) => StatusCode::TOO_MANY_REQUESTS,
             Error::Upstream(_) => StatusCode::BAD_GATEWAY,
-            Error::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Error::Store(_) | Error::Draining => StatusCode::SERVICE_UNAVAILABLE,
             Error::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         let detail = error.to_string();
@@ -87,7 +89,7 @@ impl IntoResponse for ApiError {
         let mut response = (status, [(header::CONTENT_TYPE, "application/problem+json")], document).into_response();
         let hint = match status {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, "5")),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some(RETRY_SOON),
             _ => None,
         };
         response.headers_mut().extend(hint.map(|(name, value)| (name, HeaderValue::from_static(value))));

@@ -18,6 +18,7 @@ mod health;
 mod machines;
 mod nodes;
 mod roles;
+mod servers;
 mod sources;
 mod steps;
 mod timeline;
@@ -35,7 +36,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder, Tag};
 use utoipa_axum::router::OpenApiRouter;
 
-pub use self::error::ApiError;
+pub use self::error::{ApiError, RETRY_SOON};
 pub use self::extract::Body;
 use super::Site;
 
@@ -82,6 +83,7 @@ fn routes() -> Routes {
         ("Executions", vec![executions::routes(), steps::routes()]),
         ("Events and automation", vec![events::routes(), automation::routes(), destinations::routes()]),
         ("Machines", vec![machines::routes(), groups::routes(), health::routes()]),
+        ("Servers", vec![servers::routes()]),
         ("Access", vec![accounts::routes(), audit::routes()]),
     ];
     let mut all = Routes::with_openapi(<Description as utoipa::OpenApi>::openapi());

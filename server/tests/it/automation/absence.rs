@@ -59,7 +59,7 @@ async fn our_own_absence_is_a_partition_until_a_person_says_otherwise() {
     agents.iter_mut().for_each(|agent| agent.process.kill());
     tokio::time::sleep(std::time::Duration::from_millis(2100)).await;
     site.start_again().await;
-    assert!(site.api.until_told("partition.suspected", 1).await.concat().contains("This server was down for"));
+    assert!(site.api.until_told("partition.suspected", 1).await.concat().contains("Thenward was down for"));
     assert_eq!(site.api.post("partition/end", json!({})).await.0, 204);
     site.api.until_told("node.offline", 3).await;
     assert_eq!(site.api.post("partition/end", json!({})).await.0, 409);

@@ -11,8 +11,12 @@ pub struct Agent {
 impl Site {
     /// An agent's command line, with no word yet on Puppet.
     pub fn agent_command(&self, program: &str, name: &str) -> Command {
+        self.agent_command_for(&self.fleet_url(), program, name)
+    }
+
+    pub fn agent_command_for(&self, servers: &str, program: &str, name: &str) -> Command {
         let mut command = Command::new(program);
-        command.arg0("thenward-agent").args(["--server", &self.fleet_url(), "--name", name, "--tethered"]);
+        command.arg0("thenward-agent").args(["--server", servers, "--name", name, "--tethered"]);
         command
             .arg("--data")
             .arg(self.path(name))

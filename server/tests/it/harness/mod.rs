@@ -7,7 +7,11 @@ pub mod ca;
 pub mod catalogs;
 mod client;
 pub mod cloud;
+#[cfg_attr(not(feature = "lab"), allow(dead_code, reason = "its tests need PostgreSQL"))]
+pub mod company;
 pub mod compiler;
+#[cfg(feature = "lab")]
+pub mod dnsmasq;
 #[cfg(feature = "lab")]
 pub mod hosts;
 #[cfg(feature = "lab")]
@@ -59,6 +63,7 @@ pub struct Site {
     pub database_url: Option<String>,
     /// For the server's next start.
     pub options: Vec<&'static str>,
+    pub variables: Vec<(&'static str, String)>,
     pub folder: tempfile::TempDir,
 }
 
@@ -70,16 +75,24 @@ impl Site {
     pub async fn start_on(database_url: Option<String>) -> Self {
         let (folder, ports) = (tempfile::tempdir().unwrap(), (free_port(), free_port()));
         fs::create_dir(folder.path().join("tasks")).unwrap();
-        let server = serve(folder.path(), ports, database_url.as_deref(), &[]).await;
-        let mut site =
-            Self { server, api: Client::new(ports.0, None), ports, database_url, options: Vec::new(), folder };
+        let server = serve(folder.path(), ports, database_url.as_deref(), (&[], &[])).await;
+        let mut site = Self {
+            server,
+            api: Client::new(ports.0, None),
+            ports,
+            database_url,
+            options: Vec::new(),
+            variables: Vec::new(),
+            folder,
+        };
         site.api = site.client("admin");
         site
     }
 
     pub async fn start_again(&mut self) {
         self.server.kill();
-        self.server = serve(self.folder.path(), self.ports, self.database_url.as_deref(), &self.options).await;
+        self.server =
+            serve(self.folder.path(), self.ports, self.database_url.as_deref(), (&self.options, &self.variables)).await;
     }
 
     pub async fn configure(&mut self, toml: &str) {
@@ -239,10 +252,15 @@ fn on_data(folder: &Path, arguments: &[&str], database_url: Option<&str>) -> Com
     command
 }
 
-async fn serve(folder: &Path, ports: (u16, u16), database_url: Option<&str>, options: &[&str]) -> Process {
+async fn serve(
+    folder: &Path,
+    ports: (u16, u16),
+    database_url: Option<&str>,
+    (options, variables): (&[&str], &[(&str, String)]),
+) -> Process {
     let addresses = [format!("--listen=127.0.0.1:{}", ports.0), format!("--fleet-listen=127.0.0.1:{}", ports.1)];
     let mut command = on_data(folder, &["serve", &addresses[0], &addresses[1]], database_url);
-    command.args(options).args(["--compiler=puppet.lab.test", "--reader=bolt"]);
+    command.envs(variables.iter().cloned()).args(options).args(["--compiler=puppet.lab.test", "--reader=bolt"]);
     command.args(
         Some(folder.join("config.toml"))
             .filter(|file| file.exists())

@@ -1,0 +1,83 @@
+//! Looking up SRV records.
+
+use std::net::{IpAddr, SocketAddr};
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use futures_util::future::join_all;
+use hickory_resolver::TokioResolver;
+use hickory_resolver::config::{LookupIpStrategy, NameServerConfig, ResolverConfig};
+use hickory_resolver::net::runtime::TokioRuntimeProvider;
+use hickory_resolver::proto::rr::RData;
+use hickory_resolver::proto::rr::rdata::SRV;
+use thenward_model::server::SrvRecord;
+
+const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_RECORDS: usize = 100;
+
+#[derive(Debug, Clone)]
+pub struct Answer {
+    pub records: Vec<SrvRecord>,
+    /// By the shortest TTL in it.
+    pub valid_until: Instant,
+}
+
+/// Each record with its target's addresses. With no `server`, it asks those of `/etc/resolv.conf`.
+pub async fn look_up(name: &str, server: Option<SocketAddr>) -> anyhow::Result<Answer> {
+    let resolver = resolver(server)?;
+    let found = match resolver.srv_lookup(format!("{name}.")).await {
+        Err(error) if error.is_no_records_found() => {
+            return Ok(Answer { records: Vec::new(), valid_until: Instant::now() });
+        }
+        found => found?,
+    };
+    // A lone dot says that there is no such service.
+    let services = found.answers().iter().filter_map(|record| match &record.data {
+        RData::SRV(service) if !service.target.is_root() => Some(service),
+        _ => None,
+    });
+    let completed = join_all(services.take(MAX_RECORDS).map(|service| complete(&resolver, service))).await;
+    let valid_until = completed.iter().map(|(_, until)| *until).fold(found.valid_until(), Instant::min);
+    Ok(Answer { records: completed.into_iter().map(|(record, _)| record).collect(), valid_until })
+}
+
+pub async fn has_address(name: &str, server: SocketAddr) -> bool {
+    let Ok(resolver) = resolver(Some(server)) else { return false };
+    resolver.lookup_ip(format!("{name}.")).await.is_ok()
+}
+
+/// An address, with or without a port.
+pub fn read_server(text: &str) -> Result<SocketAddr, &'static str> {
+    let with_usual_port = || text.parse::<IpAddr>().map(|address| (address, 53).into());
+    text.parse()
+        .or_else(|_| with_usual_port())
+        .map_err(|_| "expected an address, such as 192.0.2.53 or 192.0.2.53:5353")
+}
+
+async fn complete(resolver: &TokioResolver, service: &SRV) -> (SrvRecord, Instant) {
+    let (found, &SRV { priority, weight, port, .. }) = (resolver.lookup_ip(service.target.clone()).await.ok(), service);
+    let target = service.target.to_ascii().trim_end_matches('.').to_ascii_lowercase();
+    let addresses = found.iter().flat_map(|found| found.iter()).collect();
+    (
+        SrvRecord { priority, weight, port, target, addresses },
+        found.map_or_else(Instant::now, |found| found.valid_until()),
+    )
+}
+
+/// A new one each time, so that a change to `/etc/resolv.conf` is noticed.
+fn resolver(server: Option<SocketAddr>) -> anyhow::Result<TokioResolver> {
+    let mut builder = match server {
+        Some(address) => {
+            let mut server = NameServerConfig::udp_and_tcp(address.ip());
+            server.connections.iter_mut().for_each(|connection| connection.port = address.port());
+            TokioResolver::builder_with_config(
+                ResolverConfig::from_name_servers(vec![server]),
+                TokioRuntimeProvider::default(),
+            )
+        }
+        None => TokioResolver::builder_tokio().context("Cannot use /etc/resolv.conf")?,
+    };
+    let options = builder.options_mut();
+    (options.timeout, options.attempts, options.ip_strategy) = (PATIENCE, 1, LookupIpStrategy::Ipv4thenIpv6);
+    Ok(builder.build()?)
+}

@@ -1,0 +1,74 @@
+//! `thenward servers`.
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use thenward_model::server::{Discovery, Server, ServerState};
+
+use super::client::{Client, part};
+use super::output::{Format, headed, printable, time};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the servers on this database
+    List,
+    /// Send a server's agents to the others, and wait until it is safe to stop
+    Drain { name: String },
+    /// Let a drained server take agents again
+    Resume { name: String },
+    /// Print the SRV records and the settings for this site
+    Records,
+}
+
+impl Command {
+    pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
+        let server: Server = match self {
+            Self::List => {
+                let servers: Vec<Server> = client.all("servers", &()).await?;
+                return format.print(&servers, || table(&servers));
+            }
+            Self::Records => {
+                let found: Discovery = client.get("discovery").await?;
+                return format.print(&found, || settings(&found));
+            }
+            Self::Resume { name } => client.post(&format!("servers/{}/resume", part(&name)), &()).await?,
+            Self::Drain { name } => {
+                drained(client, client.post(&format!("servers/{}/drain", part(&name)), &()).await?).await?
+            }
+        };
+        format.print(&server, || table(std::slice::from_ref(&server)))
+    }
+}
+
+async fn drained(client: &Client, mut server: Server) -> anyhow::Result<Server> {
+    while server.agents > 0 || server.is_on_duty {
+        tokio::time::sleep(Duration::from_millis(250)).await;
+        let servers: Vec<Server> = client.all("servers", &()).await?;
+        ensure!(servers.iter().any(|other| other.state == ServerState::Active), "No other server is active any more");
+        let same = servers.into_iter().find(|now| now.id == server.id && now.state != ServerState::Active);
+        server = same.ok_or_else(|| anyhow::anyhow!("{} was resumed or restarted meanwhile", server.profile.name))?;
+    }
+    Ok(server)
+}
+
+fn table(servers: &[Server]) -> String {
+    let row = |Server { state, is_on_duty, agents, seen_at, profile, .. }: &Server| {
+        let duty = if *is_on_duty { "yes" } else { "" };
+        vec![
+            profile.name.clone(),
+            state.to_string(),
+            duty.into(),
+            agents.to_string(),
+            profile.version.clone(),
+            time(Some(*seen_at)),
+        ]
+    };
+    headed(&["NAME", "STATE", "DUTY", "AGENTS", "VERSION", "HEARD"], servers, row)
+}
+
+fn settings(Discovery { records, puppet_conf, puppetdb_conf, agent_options, .. }: &Discovery) -> String {
+    let text = format!(
+        "{records}\n# puppet.conf, on each node\n{puppet_conf}\n# puppetdb.conf, on each Puppet Server\n{puppetdb_conf}\n# thenward-agent\n{agent_options}\n"
+    );
+    printable(&text, true)
+}

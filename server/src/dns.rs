@@ -1,0 +1,32 @@
+//! Asks DNS for the site's SRV records, as the agent does.
+
+use std::net::SocketAddr;
+
+use anyhow::anyhow;
+use thenward_model::server::{SrvRecord, read_domain};
+use thenward_services::{DnsSettings, NameService};
+
+use crate::config::Config;
+
+struct Resolver(Option<SocketAddr>);
+
+/// None unless the config file names a domain.
+pub fn settings(config: &Config) -> anyhow::Result<Option<DnsSettings>> {
+    let Some(domain) = &config.dns.srv_domain else { return Ok(None) };
+    let server = config.dns.server.as_deref().map(thenward_agent::dns::read_server).transpose();
+    Ok(Some(DnsSettings {
+        srv_domain: read_domain(domain).map_err(|why| anyhow!("In srv_domain under [dns]: {why}"))?,
+        service: Box::new(Resolver(server.map_err(|why| anyhow!("In server under [dns]: {why}"))?)),
+        has_site_ca: config.site_ca.is_some(),
+    }))
+}
+
+#[async_trait::async_trait]
+impl NameService for Resolver {
+    async fn records(&self, name: &str) -> Result<Vec<SrvRecord>, String> {
+        thenward_agent::dns::look_up(name, self.0)
+            .await
+            .map(|answer| answer.records)
+            .map_err(|error| format!("{error:#}"))
+    }
+}

@@ -1,0 +1,110 @@
+//! `thenward migrate-store`: from SQLite to PostgreSQL, all or nothing.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, ensure};
+use futures_util::TryStreamExt;
+use thenward_model::text::count;
+use thenward_store::dump::{Snapshot, Table};
+use thenward_store::{Location, Param, Store, Write};
+
+use crate::data::Data;
+
+const ROWS_AT_ONCE: usize = 32;
+const BETWEEN_REPORTS: Duration = Duration::from_secs(2);
+
+/// Of a table's rows, in any order.
+#[derive(Default, PartialEq)]
+struct Digest {
+    rows: u64,
+    sum: u64,
+}
+
+struct Progress {
+    done: u64,
+    total: u64,
+    told_at: Instant,
+}
+
+pub async fn run(data: &Data, to: String) -> anyhow::Result<()> {
+    let target = Data { database_url: Some(to), ..data.clone() };
+    let (from, to) = (data.location()?, target.location()?);
+    ensure!(matches!(to, Location::Postgres(_)), "--to must start with postgres://");
+    ensure!(
+        matches!(from, Location::Sqlite(_)),
+        "This server is on {from} already. Use backup and restore to move between PostgreSQLs"
+    );
+    data.require_in_use()?;
+    let _sole_user = data.lock().map_err(|error| anyhow!("{error}. Stop it first"))?;
+    let source = data.open_store(Store::schema()).await?;
+    // Keeps the other commands from writing meanwhile.
+    let (_stillness, mut snapshot) = (source.write().await?, source.snapshot().await?);
+
+    let store = target.open_store(Store::schema()).await?;
+    let mut write = store.write().await?;
+    let theirs = write.load_begin().await?.with_context(|| format!("{to} has been used. Give an empty database"))?;
+    let (tables, mut progress) = (snapshot.tables().await?, Progress { done: 0, total: 0, told_at: Instant::now() });
+    for table in &tables {
+        ensure!(theirs.contains(table), "The table “{}” of {from} is not ours", table.name);
+        progress.total += snapshot.count(table).await?;
+    }
+    for table in &tables {
+        let copying = copy(table, &mut snapshot, &mut write, &mut progress);
+        copying.await.map_err(|error| anyhow!("Cannot copy “{}”, so {to} is left empty: {error}", table.name))?;
+    }
+    write.load_end(&snapshot.counters().await?).await?;
+    let mut write = store.write().await?;
+    thenward_services::dismiss_all(&mut write).await?;
+    write.commit().await?;
+    store.close().await;
+    data.hand_over()?;
+    println!(
+        "Copied {} in {} to {to}, and read each back.",
+        count(progress.total, "row"),
+        count(tables.len(), "table")
+    );
+    println!("Start the server with that database_url. {from} is as it was, and can go once you are sure.");
+    Ok(())
+}
+
+async fn copy(table: &Table, from: &mut Snapshot, to: &mut Write, progress: &mut Progress) -> anyhow::Result<()> {
+    let (mut batches, mut sent, mut stored) =
+        (from.rows(table).try_chunks(ROWS_AT_ONCE), Digest::default(), Digest::default());
+    while let Some(rows) = batches.try_next().await.map_err(|error| error.1)? {
+        rows.iter().for_each(|row| sent.add(row));
+        progress.advance(table, rows.len());
+        to.rows_load(table, rows).await?;
+    }
+    let mut rows = to.rows_loaded(table);
+    while let Some(row) = rows.try_next().await? {
+        stored.add(&row);
+    }
+    ensure!(stored == sent, "its {} came back as {} that differ", count(sent.rows, "row"), stored.rows);
+    if sent.rows > 0 {
+        eprintln!("{:3}%  {}: {} copied and verified", progress.percent(), table.name, count(sent.rows, "row"));
+    }
+    Ok(())
+}
+
+impl Digest {
+    fn add(&mut self, row: &[Param]) {
+        let mut hasher = DefaultHasher::new();
+        row.hash(&mut hasher);
+        *self = Self { rows: self.rows + 1, sum: self.sum.wrapping_add(hasher.finish()) };
+    }
+}
+
+impl Progress {
+    fn advance(&mut self, table: &Table, rows: usize) {
+        self.done += rows as u64;
+        if self.told_at.elapsed() > BETWEEN_REPORTS {
+            self.told_at = Instant::now();
+            eprintln!("{:3}%  {}", self.percent(), table.name);
+        }
+    }
+
+    fn percent(&self) -> u64 {
+        self.done * 100 / self.total.max(1)
+    }
+}
