@@ -58,6 +58,7 @@ bench: setup
 	scripts/setup-tests --full
 	cargo build --locked --release --workspace --bins
 	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-fleet beside
+	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-fleet postgres
 	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-fleet pages
 	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-fleet ca
 	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-ssh

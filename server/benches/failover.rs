@@ -6,12 +6,14 @@ mod harness;
 
 use std::time::Duration;
 
+use harness::agent::Agent;
 use harness::company::urls;
 use harness::{Site, until};
-use rustix::process::Signal;
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 
 const STEPS: usize = 201;
-const TRIALS: usize = 5;
+const TRIALS: usize = 3;
+const AGENTS: usize = 1000;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
@@ -39,6 +41,7 @@ async fn main() {
         );
     }
     println!("The server on duty is killed: a trigger acts after {:.2?}", duty().await);
+    fleet().await;
 }
 
 async fn start(config: &str) -> Site {
@@ -90,4 +93,47 @@ async fn duty() -> Duration {
     second.api.put("views/one", "{}").await;
     second.api.until_runs("react", 1).await;
     died_at.elapsed()
+}
+
+/// What idle agents cost their server, and how long they take to move to another.
+async fn fleet() {
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
+    let mut first = start("").await;
+    let mut second = first.another().await;
+    second.server.kill();
+    let (token, process) =
+        (first.api.enrolment_token(serde_json::json!({ "uses": AGENTS })).await, first.server.0.id());
+    let read = |file: &str| std::fs::read_to_string(format!("/proc/{process}/{file}")).unwrap();
+    let resident =
+        || read("status").split("VmRSS:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<usize>().unwrap();
+    let ticks = || read("stat").split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>();
+
+    let (before, program, mut agents) =
+        (resident(), std::path::Path::new(harness::BINARY).with_file_name("thenward-agent"), Vec::new());
+    while agents.len() < AGENTS {
+        for _ in 0..50 {
+            let mut command = first.agent_command_for(
+                &urls([&first, &second]),
+                program.to_str().unwrap(),
+                &format!("n{}", agents.len()),
+            );
+            command.args(["--no-puppet", "--token", &token]);
+            agents.push(Agent::start(command));
+        }
+        first.until_sees(&first, "agents", agents.len()).await;
+    }
+    second.start_again().await;
+    let idle_from = ticks();
+    tokio::time::sleep(Duration::from_secs(20)).await;
+    println!(
+        "{AGENTS} idle agents: {} KiB each, and {:.1}% of a core in all",
+        (resident() - before) / AGENTS,
+        (ticks() - idle_from) / 20.0
+    );
+
+    first.server.kill();
+    let died_at = std::time::Instant::now();
+    second.until_sees(&second, "agents", AGENTS).await;
+    println!("Their server is killed: all are with another after {:.2?}", died_at.elapsed());
 }
