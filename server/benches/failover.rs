@@ -6,10 +6,10 @@ mod harness;
 
 use std::time::Duration;
 
-use harness::agent::Agent;
+
 use harness::company::urls;
 use harness::{Site, until};
-use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
+use rustix::process::Signal;
 
 const STEPS: usize = 201;
 const TRIALS: usize = 3;
@@ -65,11 +65,7 @@ async fn chain(config: &str, signal: Option<Signal>) -> Vec<Duration> {
     // As servers that have been up for a while, which are ready to judge each other.
     tokio::time::sleep(Duration::from_secs(4)).await;
 
-    let step = |number: usize| {
-        let after = number.checked_sub(1).map(|earlier| format!("s{earlier}")).unwrap_or_default();
-        format!("  s{number}: {{ after: [{after}], nodes: name = 'n{}', do: {{ task: stamp }} }}\n", number % 2)
-    };
-    second.api.start(&format!("steps:\n{}", (0..STEPS).map(step).collect::<String>())).await;
+    second.api.start(&harness::stamps::chain(STEPS)).await;
     let reach = async |steps| {
         until("the steps run", async || (first.read("stamps").lines().count() >= steps).then_some(())).await
     };
@@ -77,10 +73,7 @@ async fn chain(config: &str, signal: Option<Signal>) -> Vec<Duration> {
     signal.into_iter().for_each(|signal| first.server.signal(signal));
     reach(STEPS).await;
 
-    let stamps: Vec<u64> = first.read("stamps").lines().map(|line| line.parse().unwrap()).collect();
-    let mut gaps: Vec<_> = stamps.windows(2).map(|pair| Duration::from_nanos(pair[1] - pair[0])).collect();
-    gaps.sort();
-    gaps
+    first.gaps()
 }
 
 async fn duty() -> Duration {
@@ -95,45 +88,24 @@ async fn duty() -> Duration {
     died_at.elapsed()
 }
 
-/// What idle agents cost their server, and how long they take to move to another.
+/// How long a server's agents take to move to another.
 async fn fleet() {
-    let files = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
+    harness::allow_many_files();
     let mut first = start("").await;
     let mut second = first.another().await;
     second.server.kill();
-    let (token, process) =
-        (first.api.enrolment_token(serde_json::json!({ "uses": AGENTS })).await, first.server.0.id());
-    let read = |file: &str| std::fs::read_to_string(format!("/proc/{process}/{file}")).unwrap();
-    let resident =
-        || read("status").split("VmRSS:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<usize>().unwrap();
-    let ticks = || read("stat").split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>();
-
-    let (before, program, mut agents) =
-        (resident(), std::path::Path::new(harness::BINARY).with_file_name("thenward-agent"), Vec::new());
+    let (token, mut agents) = (first.api.enrolment_token(serde_json::json!({ "uses": AGENTS })).await, Vec::new());
     while agents.len() < AGENTS {
         for _ in 0..50 {
-            let mut command = first.agent_command_for(
-                &urls([&first, &second]),
-                program.to_str().unwrap(),
-                &format!("n{}", agents.len()),
-            );
-            command.args(["--no-puppet", "--token", &token]);
-            agents.push(Agent::start(command));
+            agents.push(first.lone_agent_of(&urls([&first, &second]), &format!("n{}", agents.len()), &token));
         }
         first.until_sees(&first, "agents", agents.len()).await;
     }
     second.start_again().await;
-    let idle_from = ticks();
-    tokio::time::sleep(Duration::from_secs(20)).await;
-    println!(
-        "{AGENTS} idle agents: {} KiB each, and {:.1}% of a core in all",
-        (resident() - before) / AGENTS,
-        (ticks() - idle_from) / 20.0
-    );
+    tokio::time::sleep(Duration::from_secs(6)).await;
 
     first.server.kill();
     let died_at = std::time::Instant::now();
     second.until_sees(&second, "agents", AGENTS).await;
-    println!("Their server is killed: all are with another after {:.2?}", died_at.elapsed());
+    println!("The server of {AGENTS} agents is killed: all are with another after {:.2?}", died_at.elapsed());
 }

@@ -4,13 +4,14 @@
 #[path = "../tests/it/harness/mod.rs"]
 mod harness;
 
-use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use harness::agent::Agent;
-use harness::{BINARY, Site};
+use harness::{Site, until};
+use serde_json::json;
 
-const STEPS: usize = 201;
+const HAND_OFFS: usize = 400;
+/// A large workflow, and one ten times its size.
+const STEPS: [usize; 2] = [21, 201];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
@@ -21,31 +22,28 @@ async fn main() {
 async fn measure(database: &str, site: Site) {
     // The task's one reading of the clock is both its start and its end, so a gap includes starting a shell.
     site.task("stamp", "exec date +%s%N >>stamps");
-    let mut agents = Vec::new();
-    for name in ["n0", "n1"] {
-        site.issue(name);
-        let mut command =
-            site.agent_command(Path::new(BINARY).with_file_name("thenward-agent").to_str().unwrap(), name);
-        command.arg("--no-puppet");
-        agents.push(Agent::start(command));
-        site.until_presence(name, "online").await;
+    let token = site.api.enrolment_token(json!({ "uses": 2 })).await;
+    let agents = ["n0", "n1"].map(|name| site.lone_agent(name, &token));
+    site.until_presence("n0", "online").await;
+    site.until_presence("n1", "online").await;
+    for steps in STEPS {
+        let saving_from = Instant::now();
+        site.api.save("chain", &harness::stamps::chain(steps)).await;
+        let (save, mut gaps) = (saving_from.elapsed(), Vec::new());
+        while gaps.len() < HAND_OFFS {
+            site.write("stamps", "");
+            let execution = site.api.start_saved("chain", json!({})).await;
+            until("every step ran", async || (site.read("stamps").lines().count() == steps).then_some(())).await;
+            site.api.until_state(&execution, "succeeded").await;
+            gaps.extend(site.gaps());
+        }
+        gaps.sort();
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        let [median, p99, save] = [gaps[gaps.len() / 2], gaps[gaps.len() * 99 / 100], save].map(|it| it.as_secs_f64() * 1e3);
+        let figures = json!({
+            "database": database, "steps": steps, "median_ms": median, "p99_ms": p99, "save_ms": save,
+            "server_kib": site.server.resident_kib(), "agent_kib": agents[0].process.resident_kib(),
+        });
+        println!("{figures}");
     }
-    let step = |number: usize| {
-        let after = number.checked_sub(1).map(|earlier| format!("s{earlier}")).unwrap_or_default();
-        format!("  s{number}: {{ after: [{after}], nodes: name = 'n{}', do: {{ task: stamp }} }}\n", number % 2)
-    };
-    let execution = site.api.start(&format!("steps:\n{}", (0..STEPS).map(step).collect::<String>())).await;
-    harness::until("every step ran", async || (site.read("stamps").lines().count() == STEPS).then_some(())).await;
-    site.api.until_state(&execution, "succeeded").await;
-
-    let stamps: Vec<u64> = site.read("stamps").lines().map(|line| line.parse().unwrap()).collect();
-    let mut gaps: Vec<_> = stamps.windows(2).map(|pair| Duration::from_nanos(pair[1] - pair[0])).collect();
-    gaps.sort();
-    let [median, p99] = [50, 99].map(|percent| gaps[gaps.len() * percent / 100]);
-    println!("{database}: next job after {median:.1?} (median), {p99:.1?} (p99), over {} hand-offs", gaps.len());
-
-    tokio::time::sleep(Duration::from_secs(2)).await;
-    let status = std::fs::read_to_string(format!("/proc/{}/status", agents[0].process.0.id())).unwrap();
-    let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap().trim();
-    println!("{database}: an idle agent, after {} jobs, has {resident} resident", STEPS.div_ceil(2));
 }

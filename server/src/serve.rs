@@ -219,6 +219,7 @@ fn settings(config: &Config, server_names: &[String], url: &str, fleet_url: &str
         compilers: spellings(&config.server.compilers).into_iter().collect(),
         readers: spellings(&config.server.readers).into_iter().collect(),
         retention: config.retention.runs.map_or(default.retention, Into::into),
+        event_retention: config.retention.events.map_or(default.event_retention, Into::into),
         silent_after: config.nodes.silent_after.map_or(default.silent_after, Into::into),
         upstream: upstream.map(|upstream| Box::new(upstream) as _),
         automation: config.automation()?,

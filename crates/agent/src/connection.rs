@@ -1,17 +1,16 @@
 //! The WebSocket to a server, made again whenever it breaks, and to another if there is one.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use futures_util::{SinkExt, StreamExt};
 
 use thenward_model::execution::JobId;
-use thenward_model::protocol::{self, FromAgent, FromServer, Pace};
-use thenward_model::workflow::Action;
+use thenward_model::protocol::{self, FromAgent, FromServer, Hello, Pace};
 use tokio::net::TcpStream;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 use tokio_rustls::client::TlsStream;
@@ -19,31 +18,26 @@ use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{Error as SocketError, Message};
 
-use crate::facts::Gatherer;
-use crate::follower::Follower;
 use crate::identity::Identity;
-use crate::journal::Journal;
-use crate::local::Local;
 use crate::servers::{Directory, Server};
-use crate::supervisor::Kit;
+use crate::worker::{Outbox, Worker};
 
 /// For a server that is one of several, at first. It grows, in case they are only busy.
 const TIME_TO_GREET: Duration = Duration::from_secs(5);
 
 type Socket = tokio_tungstenite::WebSocketStream<TlsStream<TcpStream>>;
 
-pub struct Agent {
+pub struct Agent<W> {
     pub directory: Directory,
     pub name: String,
     pub identity: Identity,
-    pub journal: Journal,
-    pub kit: Arc<Kit>,
-    pub facts: Gatherer,
+    pub hello: watch::Receiver<Hello>,
+    pub worker: W,
 }
 
 /// The jobs that one connection reports on. They run on without it, and the next takes them up again.
 struct Followers {
-    outbox: mpsc::Sender<FromAgent>,
+    outbox: Outbox,
     jobs: HashSet<JobId>,
     tasks: JoinSet<anyhow::Result<()>>,
     pace: Pace,
@@ -57,12 +51,12 @@ pub struct Backoff {
     spread: Duration,
 }
 
-impl Agent {
+impl<W: Worker> Agent<W> {
     /// Ends when the node may need another certificate: its own has expired, or a shared one has failed.
     pub async fn stay_connected(&self, backoff: &mut Backoff) {
         let mut last = None;
         loop {
-            self.journal.prune();
+            self.worker.tidy();
             let mut servers = self.directory.servers().await;
             servers.sort_by_key(|server| Some(server) == last.as_ref());
             let patience = if servers.len() > 1 { TIME_TO_GREET * (backoff.failures + 1) } else { Duration::MAX };
@@ -151,7 +145,7 @@ impl Agent {
         followers: &mut Followers,
         mut pending: mpsc::Receiver<FromAgent>,
     ) -> anyhow::Result<std::convert::Infallible> {
-        let mut hello = self.facts.hello.clone();
+        let mut hello = self.hello.clone();
         hello.mark_changed();
         let mut heard_at = Instant::now();
         loop {
@@ -184,7 +178,7 @@ impl Agent {
     }
 
     fn obey(&self, json: &str, followers: &mut Followers) -> anyhow::Result<()> {
-        let follower = |job| Follower { job, entry: self.journal.entry(job), outbox: followers.outbox.clone() };
+        let (worker, outbox) = (self.worker.clone(), followers.outbox.clone());
         // The error would quote the order, whose parameters may be secret.
         let Ok(order) = serde_json::from_str(json) else {
             tracing::warn!("An order cannot be read, and is ignored: is the server newer?");
@@ -192,25 +186,20 @@ impl Agent {
         };
         match order {
             FromServer::Run(order) if followers.jobs.insert(order.job) => {
-                let (follower, kit, facts) = (follower(order.job), self.kit.clone(), self.facts.clone());
-                followers.tasks.spawn(async move {
-                    let converges = matches!(order.action, Ok(Action::Converge(_)));
-                    follower.run(*order, &kit).await.inspect(|()| facts.job_ended(converges))
-                });
+                followers.tasks.spawn(worker.run(*order, outbox));
             }
             FromServer::Follow { job, output_from } if followers.jobs.insert(job) => {
-                followers.tasks.spawn(follower(job).follow(output_from));
+                followers.tasks.spawn(worker.follow(job, output_from, outbox));
             }
             FromServer::Run(_) | FromServer::Follow { .. } => {}
             FromServer::Probe { name, check } => {
-                let probing = crate::actions::probe(Arc::new(Local::default()), self.kit.tools.clone(), check);
-                let outbox = followers.outbox.clone();
+                let probing = worker.probe(check);
                 // It outlives its connection, so that a plugin which hangs is still stopped.
                 tokio::spawn(async move { outbox.send(FromAgent::Probed { name, reading: probing.await }).await.ok() });
             }
             FromServer::Pace(pace) => followers.pace = pace,
-            FromServer::Cancel { job } => self.journal.entry(job).cancel()?,
-            FromServer::Recorded { job } => self.journal.entry(job).shrink(),
+            FromServer::Cancel { job } => worker.cancel(job)?,
+            FromServer::Recorded { job } => worker.recorded(job),
         }
         Ok(())
     }

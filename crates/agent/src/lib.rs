@@ -23,6 +23,7 @@ mod servers;
 mod supervisor;
 pub mod tasks;
 mod user_data;
+mod worker;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -33,17 +34,18 @@ use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::actions::{Converger, Switch, Tools};
-use self::connection::Agent;
-pub use self::connection::Backoff;
+pub use self::connection::{Agent, Backoff};
 use self::facts::Gatherer;
 pub use self::http::provider as crypto_provider;
-use self::identity::Identity;
+pub use self::identity::Identity;
 use self::journal::Journal;
 use self::options::Options;
 use self::puppet::Puppet;
 use self::renewal::Credentials;
-use self::servers::Directory;
+pub use self::servers::{Directory, Lead};
 use self::supervisor::Kit;
+use self::worker::Journalled;
+pub use self::worker::{Outbox, Worker};
 
 /// What the agent is called, whatever file it runs from.
 pub const PROGRAM: &str = "thenward-agent";
@@ -103,13 +105,13 @@ async fn serve(options: &Options, journal: &Journal) -> anyhow::Result<()> {
     loop {
         let identity = enrolment::establish(options, &directory, puppet.as_ref(), token).await?;
         let kit = Arc::new(kit(options, &directory, puppet.as_ref(), &identity).await?);
+        let facts = Gatherer::start(options, puppet.is_some(), user_facts.clone(), kit.tools.switch.clone()).await?;
         let agent = Agent {
             directory: directory.clone(),
             name: options.name.clone(),
             identity,
-            journal: journal.clone(),
-            kit: kit.clone(),
-            facts: Gatherer::start(options, puppet.is_some(), user_facts.clone(), kit.tools.switch.clone()).await?,
+            hello: facts.hello.clone(),
+            worker: Journalled { journal: journal.clone(), kit: kit.clone(), facts },
         };
         tokio::select! {
             () = agent.stay_connected(&mut backoff) => {}

@@ -47,6 +47,14 @@ impl Field {
         if let Segment::Key(key) = self.path.first()? { Some(key) } else { None }
     }
 
+    /// Its path, up to the first part that may be a position in a list.
+    pub(crate) fn leading_keys(&self) -> impl Iterator<Item = &str> {
+        self.path.iter().map_while(|segment| match segment {
+            Segment::Key(key) if key.parse::<usize>().is_err() => Some(key.as_str()),
+            _ => None,
+        })
+    }
+
     /// Digits after a dot are a position in a list only for `=`, as in PuppetDB.
     pub(crate) fn within<'a>(&self, top: &'a Value, digits_index: bool) -> Option<&'a Value> {
         self.path.iter().try_fold(top, |value, segment| match (segment, value) {

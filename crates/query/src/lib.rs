@@ -17,6 +17,8 @@ mod row;
 #[cfg(test)]
 mod tests;
 
+use thenward_model::selector::FactPath;
+
 pub use self::answer::{Answer, MAX_ANSWER_BYTES, Rows};
 pub use self::collector::Collector;
 pub use self::entity::Entity;
@@ -84,6 +86,28 @@ impl Query {
     /// The keys that it reads from a field that is a map, unless it reads the whole of it.
     pub fn keys_of(&self, name: &str) -> Option<Vec<&str>> {
         self.fields().into_iter().filter(|field| field.name == name).map(Field::first_key).collect()
+    }
+
+    /// The only places in a node's facts that the answer depends on, if it names them.
+    pub fn fact_paths(&self) -> Option<Vec<FactPath>> {
+        let mut paths = match self.entity {
+            Entity::Facts => {
+                let names = self.filter.required("name")?.into_iter().filter_map(serde_json::Value::as_str);
+                names.map(FactPath::top).collect()
+            }
+            Entity::Inventory => {
+                let place = |field: &Field| match field.name {
+                    "facts" => Some(FactPath::of(field.leading_keys())),
+                    "trusted" => Some(FactPath::of(std::iter::once("trusted").chain(field.leading_keys()))),
+                    _ => None,
+                };
+                self.fields().into_iter().filter_map(place).collect::<Option<Vec<_>>>()?
+            }
+            _ => return None,
+        };
+        paths.sort_by(|one, other| one.keys().cmp(other.keys()));
+        paths.dedup();
+        Some(paths)
     }
 
     /// Whether it gives a row for each group of rows, or one for all.

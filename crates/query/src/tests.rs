@@ -1,4 +1,4 @@
-//! The language on a few rows. `scripts/lab/differential.py` compares it with PuppetDB itself.
+//! The language on a few rows. `scripts/lab/differential` compares it with PuppetDB itself.
 
 use serde_json::{Value, json};
 

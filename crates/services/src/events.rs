@@ -74,7 +74,7 @@ impl Services {
             db.effects_of_event(id).await?.into_iter().rev().map(|execution| (execution, 1)).collect();
         while let Some((execution, distance)) = open.pop().filter(|_| effects.len() < MAX_LINKS) {
             if seen.insert(execution) {
-                effects.push(link(&mut db, execution, distance).await?);
+                effects.extend(link(&mut db, execution, distance).await?);
                 open.extend(
                     db.effects_of_execution(execution).await?.into_iter().rev().map(|next| (next, distance + 1)),
                 );
@@ -128,14 +128,15 @@ pub fn check_patterns<'a>(mut patterns: impl Iterator<Item = &'a str>) -> Result
 pub async fn causes(db: &mut Db, mut next: Option<ExecutionId>) -> Result<Vec<Link>> {
     let mut links = Vec::new();
     while let Some(execution) = next.filter(|_| links.len() < MAX_LINKS) {
-        let link = link(db, execution, links.len() as u32 + 1).await?;
+        let Some(link) = link(db, execution, links.len() as u32 + 1).await? else { break };
         next = link.execution.parent.or_else(|| link.events.items.first()?.what.execution);
         links.push(link);
     }
     Ok(links)
 }
 
-async fn link(db: &mut Db, id: ExecutionId, distance: u32) -> Result<Link> {
-    let execution = db.execution(id).await?.ok_or_else(|| Error::no_such("execution", id))?;
-    Ok(Link { distance, execution, events: db.causes_of(id, EVENTS_IN_A_LINK).await? })
+/// None once retention has taken the execution.
+async fn link(db: &mut Db, id: ExecutionId, distance: u32) -> Result<Option<Link>> {
+    let Some(execution) = db.execution(id).await? else { return Ok(None) };
+    Ok(Some(Link { distance, execution, events: db.causes_of(id, EVENTS_IN_A_LINK).await? }))
 }

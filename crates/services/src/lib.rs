@@ -105,6 +105,8 @@ pub struct Settings {
     pub compilers: Vec<String>,
     pub readers: Vec<String>,
     pub retention: TimeDelta,
+    /// For executions too.
+    pub event_retention: TimeDelta,
     /// None keeps the audit log for ever.
     pub audit_retention: Option<TimeDelta>,
     pub silent_after: TimeDelta,
@@ -128,6 +130,7 @@ impl Default for Settings {
             compilers: Vec::new(),
             readers: Vec::new(),
             retention: TimeDelta::days(14),
+            event_retention: TimeDelta::days(90),
             silent_after: SILENT_AFTER,
             upstream: None,
             ca: CaSettings::default(),

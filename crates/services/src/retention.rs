@@ -34,8 +34,34 @@ impl Services {
             let was_version = write.code_version_forget(before).await?;
             write.commit().await?;
             if runs.is_empty() && others == 0 && !was_version {
-                return self.forget_unused_resources().await;
+                break;
             }
+        }
+        self.forget_old_events().await?;
+        self.forget_old_executions().await?;
+        self.forget_unused_resources().await
+    }
+
+    async fn forget_old_events(&self) -> Result<()> {
+        loop {
+            let mut write = self.store.write().await?;
+            if !write.events_forget(thenward_store::now() - self.settings.event_retention).await? {
+                return Ok(());
+            }
+            write.commit().await?;
+        }
+    }
+
+    /// Each is looked for under the lock, since a failed one can be resumed at any moment.
+    async fn forget_old_executions(&self) -> Result<()> {
+        let (before, mut after) = (thenward_store::now() - self.settings.event_retention, 0);
+        loop {
+            let mut write = self.store.write().await?;
+            let Some(execution) = write.execution_expired(before, after).await? else { return Ok(()) };
+            if write.execution_forget(execution).await? {
+                after = execution.0;
+            }
+            write.commit().await?;
         }
     }
 

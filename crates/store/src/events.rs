@@ -48,8 +48,11 @@ impl Db {
 
     pub async fn events_count(&mut self, wanted: &EventFilter, sight: Option<&Sight>, after: i64) -> Result<u64> {
         if *wanted == EventFilter::default() && sight.is_none() {
-            // Ids have no gaps.
-            return Ok((self.event_last_id().await? - after).try_into().unwrap_or(0));
+            // Ids have no gaps, past those that retention has been through.
+            let forgotten = self.events_forgotten().await?;
+            let sql = "SELECT count(*) AS value FROM events WHERE id > $1 AND id <= $2";
+            let spared: u64 = self.value(sql, params![after, forgotten]).await?;
+            return Ok(spared + u64::try_from(self.event_last_id().await? - after.max(forgotten)).unwrap_or(0));
         }
         let filter = self.on_events_in(filter(wanted), sight).and("id > ?", Some(after));
         self.value(format!("SELECT count(*) AS value FROM events {}", filter.sql()), filter.params).await

@@ -25,6 +25,11 @@ pub struct NewFacts {
 }
 
 impl FactDocuments {
+    /// Without what our own agent says, which no compiler has seen.
+    pub fn without_agent(self) -> Self {
+        Self { agent: None, ..self }
+    }
+
     /// The agent's facts fill in only what the others lack, so that the two cannot take turns.
     pub fn read<T>(&self, look: impl FnOnce(&Facts<'_>) -> T) -> Result<T> {
         let json = |packed: &Option<Packed<_>>| packed.as_ref().map_or_else(|| Ok("{}".to_owned()), Packed::json);

@@ -160,8 +160,8 @@ mod tests {
     use crate::Location;
 
     async fn pair() -> (Store, Store) {
-        let location = Location::from_url(&crate::testing::new_postgres_database().await).unwrap();
-        (Store::open(&location).await.unwrap(), Store::open(&location).await.unwrap())
+        let location = Location::from_url(&crate::testing::new_postgres_database().await).expect("PostgreSQL is running");
+        (Store::open(&location).await.expect("PostgreSQL is running"), Store::open(&location).await.expect("PostgreSQL is running"))
     }
 
     #[tokio::test]

@@ -2,16 +2,37 @@
 
 use chrono::{DateTime, Utc};
 
+use thenward_model::execution::ExecutionId;
+
 use crate::value::Json;
 use crate::{Db, Result, Write};
 
 const BATCH: u32 = 200;
+/// The id up to which events have been deleted, apart from those that a trigger has yet to act on.
+const EVENTS_FORGOTTEN: &str = "events_forgotten";
 
 impl Db {
     /// A batch of the runs that started before a time, apart from each node's last and last good ones.
     pub async fn runs_expired(&mut self, before: DateTime<Utc>) -> Result<Vec<i64>> {
         let select = format!("SELECT id AS value FROM runs WHERE at < $1 AND {NOT_KEPT} LIMIT $2");
         self.integers(&select, params![before, BATCH]).await
+    }
+
+    pub(crate) async fn events_forgotten(&mut self) -> Result<i64> {
+        Ok(self.setting(EVENTS_FORGOTTEN).await?.unwrap_or(0))
+    }
+
+    /// The next after `after` to have ended before a time. Spares what a page still points to: the one that made a
+    /// machine which is not gone, a check's last, a workflow's last, and those that a remaining one ran.
+    pub async fn execution_expired(&mut self, before: DateTime<Utc>, after: i64) -> Result<Option<ExecutionId>> {
+        let sql = "SELECT id FROM executions e WHERE id > $2 AND started_at < $1 AND finished_at < $1
+            AND state NOT IN ('running', 'paused')
+            AND id NOT IN (SELECT execution_id FROM machines WHERE state <> 'gone')
+            AND NOT EXISTS (SELECT 1 FROM health_checks WHERE execution_id = e.id)
+            AND NOT EXISTS (SELECT 1 FROM executions parent WHERE parent.id = e.parent_id)
+            AND EXISTS (SELECT 1 FROM executions later WHERE later.workflow = e.workflow AND later.id > e.id)
+            ORDER BY id LIMIT 1";
+        self.optional(sql, params![before, after], |row| row.get("id")).await
     }
 
     /// The next few, in order.
@@ -45,6 +66,34 @@ impl Write {
             params![before, BATCH],
         )
         .await
+    }
+
+    /// The oldest few from before a time. Answers whether there were any.
+    pub async fn events_forget(&mut self, before: DateTime<Utc>) -> Result<bool> {
+        let from = self.events_forgotten().await?;
+        let sql = "SELECT max(id) AS value FROM events WHERE id > $1 AND id <= $2 AND at < $3";
+        let to: Option<i64> = self.value(sql, params![from, from + 5 * i64::from(BATCH), before]).await?;
+        let Some(to) = to else { return Ok(false) };
+        self.execute("DELETE FROM causes WHERE event_id <= $1 AND execution_id > 0", params![to]).await?;
+        let sql = "DELETE FROM events WHERE id <= $1 AND NOT EXISTS (SELECT 1 FROM causes WHERE event_id = events.id)";
+        self.execute(sql, params![to]).await?;
+        self.setting_put(EVENTS_FORGOTTEN, &to).await?;
+        Ok(true)
+    }
+
+    /// Takes a batch of its output, which is the bulk of it, or else all the rest. Answers whether it has gone.
+    pub async fn execution_forget(&mut self, id: ExecutionId) -> Result<bool> {
+        let sql = "DELETE FROM job_output WHERE job_id IN (SELECT id FROM jobs j WHERE execution_id = $1
+                   AND EXISTS (SELECT 1 FROM job_output WHERE job_id = j.id) LIMIT $2)";
+        if self.execute(sql, params![id, BATCH]).await? >= BATCH.into() {
+            return Ok(false);
+        }
+        self.execute("DELETE FROM turns WHERE wave >= 0 AND execution_id = $1", params![id]).await?;
+        for table in ["jobs", "steps", "execution_inputs", "causes", "machines"] {
+            self.execute(format!("DELETE FROM {table} WHERE execution_id = $1"), params![id]).await?;
+        }
+        self.execute("DELETE FROM executions WHERE id = $1", params![id]).await?;
+        Ok(true)
     }
 
     pub async fn resources_forget(&mut self, ids: &[i64]) -> Result<()> {

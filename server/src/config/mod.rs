@@ -127,6 +127,7 @@ pub struct Nodes {
 #[serde(deny_unknown_fields)]
 pub struct Retention {
     pub runs: Option<Length>,
+    pub events: Option<Length>,
     pub audit: Option<Length>,
 }
 

@@ -1,4 +1,4 @@
-//! Reads a request's body, undoing gzip, up to a limit on what comes out.
+//! Reads a request's body when there is room for it, undoing gzip, up to a limit on what comes out.
 
 use std::io::Write;
 use std::time::Duration;
@@ -11,17 +11,32 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::operator::ApiError;
 
-pub const LARGE_AT_ONCE: usize = 4;
+/// Less than the 30 s after which PuppetDB's terminus gives up, so that it hears why.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+const LARGE_AT_ONCE: usize = 4;
 const LARGE_BYTES: usize = 2 << 20;
 pub const TIME_TO_SEND: Duration = Duration::from_secs(120);
 /// A refused sender hears why only once it has finished, so this many limits' worth is read and dropped.
 const PATIENCE_IN_LIMITS: usize = 8;
+
+/// Bounds the work in hand, so that a flood waits outside, and leaves memory and time for pages and jobs.
+pub struct Room {
+    places: Semaphore,
+    for_large: Semaphore,
+}
 
 pub struct Received<'a> {
     /// On a fault, as much as was read.
     pub bytes: Vec<u8>,
     pub fault: Option<ApiError>,
     permit: Option<SemaphorePermit<'a>>,
+    _place: Option<SemaphorePermit<'a>>,
+}
+
+impl Room {
+    pub fn for_at_once(requests: usize) -> Self {
+        Self { places: Semaphore::new(requests), for_large: Semaphore::new(LARGE_AT_ONCE) }
+    }
 }
 
 /// Takes bytes until there are too many.
@@ -31,21 +46,24 @@ struct Bounded {
     is_exceeded: bool,
 }
 
-pub async fn read<'a>(headers: &HeaderMap, body: Body, limit: usize, large_bodies: &'a Semaphore) -> Received<'a> {
+pub async fn read<'a>(headers: &HeaderMap, body: Body, limit: usize, room: &'a Room) -> Received<'a> {
+    let place = tokio::time::timeout(LONGEST_WAIT, room.places.acquire()).await.ok().and_then(Result::ok);
+    let overload = place.is_none().then(|| {
+        ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "This server is overloaded, and stored nothing. Try again shortly")
+    });
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or("?").trim().to_ascii_lowercase());
     let expected = text("x-uncompressed-length")
         .or_else(|| text(header::CONTENT_LENGTH.as_str()))
         .and_then(|size| size.parse().ok());
-    let bytes = Vec::with_capacity(expected.unwrap_or(0).min(LARGE_BYTES));
-    let (mut sink, mut permit, mut fault) = (Bounded { bytes, limit, is_exceeded: false }, None, None);
+    let bytes = Vec::with_capacity(expected.filter(|_| place.is_some()).unwrap_or(0).min(LARGE_BYTES));
+    let (mut sink, mut permit, mut fault) = (Bounded { bytes, limit, is_exceeded: false }, None, overload);
     let encoding = text(header::CONTENT_ENCODING.as_str()).filter(|encoding| encoding != "identity");
     let (mut chunks, mut sent) = (body.into_data_stream(), 0);
     let mut writer = match encoding.as_deref() {
         Some("gzip") => Writer::Gzip(Box::new(MultiGzDecoder::new(&mut sink))),
         other => {
-            fault = other.map(|_| {
-                ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "“Content-Encoding” must be gzip or identity")
-            });
+            let unknown = |_| ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "“Content-Encoding” must be gzip or identity");
+            fault = fault.or(other.map(unknown));
             Writer::Plain(&mut sink)
         }
     };
@@ -66,7 +84,7 @@ pub async fn read<'a>(headers: &HeaderMap, body: Body, limit: usize, large_bodie
                 fault = writer.write_all(piece).err().and_then(|error| broken(error.to_string()));
             }
             if permit.is_none() && writer.length() > LARGE_BYTES {
-                permit = large_bodies.acquire().await.ok();
+                permit = room.for_large.acquire().await.ok();
             }
         }
     }
@@ -76,7 +94,7 @@ pub async fn read<'a>(headers: &HeaderMap, body: Body, limit: usize, large_bodie
         let why = format!("The body is larger than {} MiB, which is the limit after decompression", limit >> 20);
         fault = Some(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, why));
     }
-    Received { bytes: sink.bytes, fault, permit }
+    Received { bytes: sink.bytes, fault, permit, _place: place }
 }
 
 impl Received<'_> {

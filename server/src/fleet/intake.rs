@@ -43,7 +43,7 @@ struct Address {
 async fn command(State(fleet): State<Fleet>, Holder(actor): Holder, request: Request) -> Result<Json<Value>, Refusal> {
     actor.require(Permission::Submit)?;
     let (head, body) = request.into_parts();
-    let mut received = body::read(&head.headers, body, thenward_wire::MAX_BYTES, &fleet.large_from_compilers).await;
+    let mut received = body::read(&head.headers, body, thenward_wire::MAX_BYTES, &fleet.room_for_compilers).await;
     let Query(address) = Query::<Address>::try_from_uri(&head.uri)?;
     let storing = async {
         if Command::is_dropped(&address.command) {
@@ -71,7 +71,7 @@ async fn command(State(fleet): State<Fleet>, Holder(actor): Holder, request: Req
 async fn upload(State(fleet): State<Fleet>, Holder(actor): Holder, request: Request) -> Result<(), Refusal> {
     actor.require(Permission::Submit)?;
     let (head, body) = request.into_parts();
-    let mut received = body::read(&head.headers, body, thenward_wire::MAX_BYTES, &fleet.large_from_compilers).await;
+    let mut received = body::read(&head.headers, body, thenward_wire::MAX_BYTES, &fleet.room_for_compilers).await;
     // YAML is slow to read at any size.
     let submission = tokio::task::block_in_place(|| received.parse(puppet_report::upload))?;
     Ok(fleet.services.submit(&actor, submission).await?)
@@ -85,9 +85,10 @@ async fn collect(
     let (head, body) = request.into_parts();
     let token = head.headers.get("x-data-collector-token").and_then(|token| token.to_str().ok());
     let sender = fleet.services.chef_sender(token, caller.certificate.as_ref()).await?;
-    let mut received = body::read(&head.headers, body, chef::MAX_BYTES, &fleet.large_from_chef).await;
+    let mut received = body::read(&head.headers, body, chef::MAX_BYTES, &fleet.room_for_chef).await;
     match received.parse(|body| chef::read(body, thenward_store::now())) {
         Ok(message) => Ok(fleet.services.submit_chef(&sender, message).await.map(|()| Json(json!({})))?),
+        Err(error) if error.status.is_server_error() => Err(error.into()),
         Err(error) => {
             let reason = format!("A report was refused. {}", error.detail);
             fleet.services.note_chef_refusal(&sender, &received.bytes, &reason).await.inspect_err(Error::log).ok();

@@ -21,8 +21,9 @@ use futures_util::FutureExt;
 use thenward_model::protocol;
 use thenward_model::role::Classification;
 use thenward_services::{Actor, Conductor, Error, Services};
-use tokio::sync::Semaphore;
 
+
+use self::body::Room;
 use crate::config::Config;
 use crate::listener::{Caller, Door, Greeter, Lifetime, PATIENCE};
 use crate::operator::{ApiError, RETRY_SOON};
@@ -32,6 +33,9 @@ pub const CLASSIFIER_PATH: &str = "/classifier/v1";
 
 /// Connected agents come on top of these.
 const MAX_CONNECTIONS: usize = 8000;
+const COMMANDS_AT_ONCE: usize = 32;
+/// More, since each node sends its own, and some over slow links.
+const CHEF_MESSAGES_AT_ONCE: usize = 128;
 /// Where an agent may have another server to go to.
 const QUICK_HEARTBEAT: Duration = Duration::from_secs(5);
 
@@ -42,9 +46,9 @@ pub struct Fleet {
     lifetime: Lifetime,
     /// Between pings to each agent.
     heartbeat: Duration,
-    /// These bound how many large bodies are in memory. They are two, so that no node can hold up a compiler.
-    large_from_compilers: Arc<Semaphore>,
-    large_from_chef: Arc<Semaphore>,
+    /// They are two, so that no node can hold up a compiler.
+    room_for_compilers: Arc<Room>,
+    room_for_chef: Arc<Room>,
 }
 
 /// Whoever the client certificate stands for.
@@ -62,7 +66,7 @@ pub async fn door(
     may_have_company: bool,
 ) -> anyhow::Result<Door> {
     let greeter = services.restored_from().await?.map(|since| recogniser(services.clone(), since));
-    let [large_from_compilers, large_from_chef] = [(); 2].map(|()| Semaphore::new(body::LARGE_AT_ONCE).into());
+
     let usual = if may_have_company { QUICK_HEARTBEAT } else { protocol::HEARTBEAT };
     let heartbeat = config.presence.heartbeat.map_or(usual, |length| length.0);
     let router = routes(config).with_state(Fleet {
@@ -70,8 +74,8 @@ pub async fn door(
         conductor,
         lifetime,
         heartbeat,
-        large_from_compilers,
-        large_from_chef,
+        room_for_compilers: Room::for_at_once(COMMANDS_AT_ONCE).into(),
+        room_for_chef: Room::for_at_once(CHEF_MESSAGES_AT_ONCE).into(),
     });
     Ok(Door {
         router,

@@ -12,6 +12,7 @@ mod backup;
 mod ca;
 mod chef;
 mod command_line;
+mod crashes;
 mod demo;
 mod examples;
 mod executions;
@@ -23,6 +24,8 @@ mod jobs;
 mod licences;
 mod machines;
 mod operations;
+#[cfg(feature = "lab")]
+mod overload;
 #[cfg(feature = "lab")]
 mod puppet;
 #[cfg(feature = "lab")]

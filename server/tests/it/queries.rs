@@ -8,6 +8,31 @@ use crate::harness::{Site, column};
 
 on_both_databases!(each_entity_answers, a_compile_s_collections_are_remembered_until_it_stops_asking);
 
+#[tokio::test]
+async fn facts_from_memory_are_whole_and_current_and_never_the_agent_s() {
+    let site = Site::start().await;
+    let (puppet, _agent, long) = (site.compiler(), site.node_with("a", "rack=r1").await, "x".repeat(5000));
+    puppet.submit(facts("a", 9, json!({ "os": { "motd": long, "disks": ["sda"] }, "nothing": null }))).await;
+    puppet.submit(facts("b", 9, json!({ "os": "plain", "trusted": { "domain": "test" } }))).await;
+    puppet.submit(facts("c", 9, json!({ "os": { "motd": "short" }, "rack": "r1" }))).await;
+    for (query, expected) in [
+        ("inventory[facts.os.motd] {}", json!([long, null, "short"])),
+        ("inventory[facts.os] { facts.os.motd = 'short' or facts.os = 'plain' }", json!(["plain", { "motd": "short" }])),
+        ("inventory[certname] { facts.os.disks.0 = 'sda' }", json!(["a"])),
+        ("inventory[certname] { facts.rack = 'r1' }", json!(["c"])),
+        ("inventory[certname] { facts.nothing is null }", json!(["a"])),
+        ("inventory[trusted.domain] {}", json!([null, "test", null])),
+        ("facts[name] { name = 'rack' or name = 'nothing' or name = 'rack' }", json!(["nothing", "rack"])),
+    ] {
+        let rows = puppet.pql(query).await;
+        let values = rows.as_array().unwrap().iter().flat_map(|row| row.as_object().unwrap().values().cloned());
+        assert_eq!(serde_json::Value::from_iter(values), expected, "{query}");
+    }
+    puppet.submit(facts("a", 8, json!({ "os": { "motd": "short" } }))).await;
+    puppet.submit(facts("c", 8, json!({}))).await;
+    assert_eq!(column(&puppet.pql("inventory[certname] { facts.os.motd = 'short' }").await, "certname"), ["a"]);
+}
+
 async fn each_entity_answers(site: Site) {
     let puppet = site.compiler();
     for (node, cores) in [("a", 2), ("b", 8), ("gone", 4)] {

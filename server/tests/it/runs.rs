@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::harness::compiler::*;
 use crate::harness::{Site, column, until};
 
-on_both_databases!(one_run_by_several_routes_is_one_run, retention_keeps_the_last_run_and_the_last_good_one);
+on_both_databases!(one_run_by_several_routes_is_one_run, retention_keeps_the_last_run_and_the_last_good_one, retention_takes_events_and_executions_but_none_that_is_awaited);
 
 #[tokio::test]
 async fn states_are_honest_whatever_the_status_says() {
@@ -119,6 +119,34 @@ async fn retention_keeps_the_last_run_and_the_last_good_one(mut site: Site) {
     assert_eq!(column(&kept("stuck").await["items"], "state"), ["failed", "changed"]);
     assert_eq!(column(&site.api.ok("resource-changes?resource=file[/*]").await["items"], "resource"), ["File[/good]"]);
     assert_eq!(puppet.collect("lb", "Member", "web").await, ["current"]);
+}
+
+async fn retention_takes_events_and_executions_but_none_that_is_awaited(mut site: Site) {
+    site.task("speak", "echo hello");
+    let _agent = site.node("web1").await;
+    site.api.save("inner", "steps: { a: { nodes: role = 'web', do: { task: speak } } }").await;
+    site.api.save("react", "{ steps: { a: { wait: 1ms } }, triggers: { event: view.saved, debounce: 0 } }").await;
+    for _ in 0..2 {
+        site.api.run("steps: { a: { workflow: inner } }", "succeeded").await;
+    }
+    site.api.save("open", "steps: { a: { wait: 1h } }").await;
+    site.api.start_saved("open", json!({})).await;
+    site.api.post("automation/pause", json!({})).await;
+    site.api.put("views/awaited", "{}").await;
+    site.configure("[retention]\nevents = '3s'").await;
+    site.until_presence("web1", "online").await;
+
+    let kept = async |list: &str, field| {
+        let list = site.api.ok(list).await;
+        (list["total"] == list["items"].as_array().unwrap().len()).then(|| column(&list["items"], field).join(" "))
+    };
+    let settled = async || kept("events", "type").await.zip(kept("executions", "workflow").await);
+    until("the old ones go", async || settled().await.filter(|it| *it == ("view.saved".into(), "open inner w".into())))
+        .await;
+    assert_eq!(site.api.get("executions/2/jobs").await.0, 404);
+    assert_eq!(site.api.output("executions/4", 0).await, "hello\n");
+    site.api.post("automation/resume", json!({})).await;
+    site.api.until_runs("react", 1).await;
 }
 
 #[tokio::test]

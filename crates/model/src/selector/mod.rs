@@ -104,6 +104,15 @@ impl FactPath {
         Self(vec![name.to_owned()])
     }
 
+    /// None for no keys.
+    pub fn of<'a>(keys: impl IntoIterator<Item = &'a str>) -> Option<Self> {
+        Some(Self(keys.into_iter().map(str::to_owned).collect())).filter(|path| !path.0.is_empty())
+    }
+
+    pub fn keys(&self) -> &[String] {
+        &self.0
+    }
+
     /// Whether a compiler vouches for it.
     pub fn is_trusted(&self) -> bool {
         self.0[0] == "trusted"

@@ -1,31 +1,23 @@
 //! The nodes in memory, with the facts that have lately been asked for.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::Value;
-use thenward_model::facts::Facts;
 use thenward_model::node::{NodeId, NodeState};
 use thenward_model::selector::{FactPath, Selector};
-use thenward_model::text::shorten;
 use thenward_store::{Cursor, NodeRow, NodeSet, Store};
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::catalogue::Catalogue;
+use super::columns::{Column, Columns, Source, Values};
 use crate::{Result, Services};
-
-/// More than one request can name, and enough for the rules beside it.
-const MAX_COLUMNS: usize = 128;
-/// A selector sees only this much of a fact's text.
-const MAX_TEXT_CHARS: usize = 1024;
-/// A larger list or map is kept as the start of its text.
-const MAX_STRUCTURE_BYTES: usize = 200;
-
-pub type Values = HashMap<NodeId, Value>;
 
 #[derive(Default)]
 pub struct Index {
     state: Mutex<State>,
+    /// Held while new columns are filled, so that several requests for one fact read the fleet once.
+    filling: Mutex<()>,
     pub(super) catalogue: Mutex<Catalogue>,
 }
 
@@ -33,15 +25,7 @@ pub struct Index {
 struct State {
     nodes: BTreeMap<String, Arc<NodeRow>>,
     cursor: Cursor,
-    /// The most recently used is last.
-    columns: Vec<Column>,
-}
-
-/// One fact of every node.
-struct Column {
-    path: FactPath,
-    values: Values,
-    cursor: Cursor,
+    columns: Columns,
 }
 
 /// Every node, as of the last commit. Others wait while this is held, so hold it across no slow work.
@@ -54,9 +38,7 @@ pub struct Fleet<'a> {
 impl Services {
     /// With the facts at `paths`.
     pub(crate) async fn fleet(&self, paths: &[FactPath]) -> Result<Fleet<'_>> {
-        let mut state = self.index.state.lock().await;
-        state.follow_nodes(&self.store).await?;
-        catch_up(&self.store, bring_forward(&mut state.columns, paths)).await?;
+        let mut state = self.index_with(paths, Source::Any).await?;
         let silent_before = self.informed_until() - self.settings.silent_after;
         for row in state.nodes.values_mut() {
             if row.node.state != NodeState::of(row.record.last_run.map(|run| (run.state, run.heard_at)), silent_before)
@@ -72,11 +54,39 @@ impl Services {
         Ok(self.fleet(std::slice::from_ref(path)).await?.column(path).clone())
     }
 
+    /// What each of `nodes` reported at `paths`. None for a node with a value that is too large to be in memory.
+    pub(crate) async fn reported_facts(
+        &self,
+        paths: &[FactPath],
+        nodes: &[NodeId],
+    ) -> Result<Vec<Option<Vec<Option<Value>>>>> {
+        let state = self.index_with(paths, Source::Reported).await?;
+        let columns: Vec<_> = paths.iter().map(|path| state.column(path, Source::Reported)).collect();
+        let whole = |column: &Column, node| (!column.cut.contains(node)).then(|| column.values.get(node).cloned());
+        Ok(nodes.iter().map(|node| columns.iter().map(|column| whole(column, node)).collect()).collect())
+    }
+
+    async fn index_with(&self, paths: &[FactPath], source: Source) -> Result<MutexGuard<'_, State>> {
+        let mut state = self.index.state.lock().await;
+        // A new column takes seconds in a large fleet, for which no other request should wait.
+        if !state.columns.lacking(paths, source).is_empty() {
+            drop(state);
+            let _alone = self.index.filling.lock().await;
+            let mut fresh = self.index.state.lock().await.columns.lacking(paths, source);
+            fresh.follow_all(&self.store).await?;
+            state = self.index.state.lock().await;
+            state.columns.adopt(fresh);
+        }
+        state.follow_nodes(&self.store).await?;
+        state.columns.follow(&self.store, paths, source).await?;
+        Ok(state)
+    }
+
     /// Follows what has changed, so that no page has to.
     pub async fn refresh_index(&self) -> Result<()> {
         let mut state = self.index.state.lock().await;
         state.follow_nodes(&self.store).await?;
-        catch_up(&self.store, &mut state.columns).await?;
+        state.columns.follow_all(&self.store).await?;
         drop(state);
         self.learn_fact_paths().await.map(drop)
     }
@@ -116,7 +126,7 @@ impl Fleet<'_> {
     }
 
     pub fn column(&self, path: &FactPath) -> &Values {
-        &self.state.columns.iter().rfind(|column| column.path == *path).expect("the fact was asked for").values
+        &self.state.column(path, Source::Any).values
     }
 
     /// For the database.
@@ -141,6 +151,10 @@ impl Fleet<'_> {
 }
 
 impl State {
+    fn column(&self, path: &FactPath, source: Source) -> &Column {
+        self.columns.get(path, source).expect("the fact was asked for")
+    }
+
     async fn follow_nodes(&mut self, store: &Store) -> Result<()> {
         loop {
             let changes = store.read().nodes_after(self.cursor).await?;
@@ -151,53 +165,4 @@ impl State {
     }
 }
 
-/// The columns for `paths`.
-fn bring_forward<'a>(columns: &'a mut Vec<Column>, paths: &[FactPath]) -> &'a mut [Column] {
-    for path in paths {
-        let column = match columns.iter().position(|column| column.path == *path) {
-            Some(position) => columns.remove(position),
-            None => Column { path: path.clone(), values: Values::new(), cursor: Cursor::default() },
-        };
-        columns.push(column);
-    }
-    columns.drain(..columns.len().saturating_sub(MAX_COLUMNS));
-    let first = columns.partition_point(|column| !paths.contains(&column.path));
-    &mut columns[first..]
-}
 
-async fn catch_up(store: &Store, columns: &mut [Column]) -> Result<()> {
-    let paths: Vec<_> = columns.iter().map(|column| column.path.clone()).collect();
-    while let Some(cursor) = columns.iter().map(|column| column.cursor).min() {
-        let changes = store.read().facts_after(cursor).await?;
-        if changes.is_empty() {
-            break;
-        }
-        for (cursor, node, documents) in changes {
-            for (column, value) in columns.iter_mut().zip(documents.read(|facts| pick(&paths, facts))?) {
-                column.cursor = column.cursor.max(cursor);
-                match value {
-                    Some(value) => column.values.insert(node, value),
-                    None => column.values.remove(&node),
-                };
-            }
-        }
-    }
-    Ok(())
-}
-
-/// The facts at `paths`, as the index keeps them.
-pub fn pick(paths: &[FactPath], facts: &Facts<'_>) -> Vec<Option<Value>> {
-    paths.iter().map(|path| path.pick(facts).map(bounded)).collect()
-}
-
-/// A list or a map stays a list, since a selector can ask only whether one is there.
-fn bounded(value: Value) -> Value {
-    match value {
-        Value::String(text) if text.len() > MAX_TEXT_CHARS => shorten(&text, MAX_TEXT_CHARS).into(),
-        Value::Array(_) | Value::Object(_) => match value.to_string() {
-            json if json.len() > MAX_STRUCTURE_BYTES => vec![shorten(&json, MAX_STRUCTURE_BYTES)].into(),
-            _ => value,
-        },
-        other => other,
-    }
-}

@@ -1,6 +1,7 @@
 //! Nodes, with their runs, facts and resources.
 
 mod catalogue;
+mod columns;
 mod discovery;
 mod index;
 mod resources;
@@ -19,7 +20,8 @@ use thenward_model::selector::Selector;
 use thenward_model::task::FleetTask;
 use thenward_store::{NodeRow, Sight};
 
-pub use self::index::{Fleet, Index, pick};
+pub use self::columns::pick;
+pub use self::index::{Fleet, Index};
 use crate::{Actor, Error, Result, Services, numbered_page};
 
 const CLONES_SHOWN: usize = 10;

@@ -13,8 +13,7 @@ use thenward_model::selector::{Attribute, FactPath, Property, Selector, literal}
 use thenward_model::text::shorten;
 use thenward_model::workflow::as_text;
 
-use super::index::{Fleet, pick};
-use super::selector;
+use super::{Fleet, pick, selector};
 use crate::csv::Csv;
 use crate::{Actor, Error, Result, Services, sliced_page};
 

@@ -5,25 +5,44 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde_json::{Value, json};
 use thenward_model::JsonObject;
 use thenward_model::facts::Facts;
+use thenward_model::selector::FactPath;
 use thenward_query::Entity;
-use thenward_store::{FactDocuments, NodeRow};
+use thenward_store::NodeRow;
 use thenward_wire::puppetdb_hash;
 
 use super::{CHUNK, Search, describe_node, ids, nested};
 use crate::Result;
 
+/// A query that names more facts than this reads each node's document.
+const MAX_PATHS_IN_MEMORY: usize = 8;
+
 impl Search<'_> {
     pub(super) async fn facts(&mut self) -> Result<()> {
         let is_a_row_a_node = matches!(self.query.entity, Entity::Inventory | Entity::Factsets);
         let needs_documents = !is_a_row_a_node || self.query.uses(&["facts", "trusted", "hash"]);
-        for nodes in self.narrow(|record| record.facts.as_ref()).chunks(CHUNK) {
-            let mut documents = HashMap::new();
-            if needs_documents {
-                documents.extend(self.services.store.read().facts_of_each(&ids(nodes)).await?);
+        let nodes = self.narrow(|record| record.facts.as_ref());
+        // The documents of a few nodes are quicker to read than a new column of the whole fleet.
+        let is_wide = nodes.len() > CHUNK || matches!(self.node_set, thenward_store::NodeSet::Except(_));
+        let paths = self.query.fact_paths().filter(|paths| is_wide && paths.len() <= MAX_PATHS_IN_MEMORY);
+        let mut excerpts = match &paths {
+            Some(paths) => self.services.reported_facts(paths, &ids(&nodes)).await?,
+            None => vec![None; nodes.len()],
+        };
+        for (nodes, excerpts) in nodes.chunks(CHUNK).zip(excerpts.chunks_mut(CHUNK)) {
+            let unread = nodes.iter().zip(&*excerpts).filter(|(_, excerpt)| needs_documents && excerpt.is_none());
+            let (unread, mut documents) = (Vec::from_iter(unread.map(|(row, _)| row.node.id)), HashMap::new());
+            if !unread.is_empty() {
+                documents.extend(self.services.store.read().facts_of_each(&unread).await?);
             }
-            for node in nodes {
+            for (node, excerpt) in nodes.iter().zip(excerpts) {
                 describe_node(&mut self.row, node, node.record.facts.as_ref());
-                reported(documents.remove(&node.node.id)).read(|facts| self.offer_facts(node, facts))??;
+                match paths.as_ref().zip(excerpt.take()) {
+                    Some((paths, values)) => self.offer_excerpt(paths, values)?,
+                    None => {
+                        let reported = documents.remove(&node.node.id).unwrap_or_default().without_agent();
+                        reported.read(|facts| self.offer_facts(node, facts))??;
+                    }
+                }
             }
         }
         Ok(())
@@ -43,7 +62,7 @@ impl Search<'_> {
         let (mut names, mut paths) = (BTreeSet::new(), BTreeMap::new());
         for nodes in nodes.chunks(CHUNK) {
             for (_, documents) in db.facts_of_each(nodes).await? {
-                reported(Some(documents)).read(|facts| match self.query.entity {
+                documents.without_agent().read(|facts| match self.query.entity {
                     Entity::FactNames => names.extend(facts.names().map(str::to_owned)),
                     _ => facts.to_object().into_iter().for_each(|(name, value)| {
                         walk(&mut vec![name.into()], &value, &mut |path, leaf| {
@@ -65,6 +84,23 @@ impl Search<'_> {
             self.offer()?;
         }
         Ok(())
+    }
+
+    /// `values` are one node's, at all of the paths that the query reads.
+    fn offer_excerpt(&mut self, paths: &[FactPath], values: Vec<Option<Value>>) -> Result<()> {
+        let mut found = paths.iter().zip(values).filter_map(|(path, value)| Some((path.keys(), value?)));
+        if self.query.entity == Entity::Facts {
+            return found.try_for_each(|(keys, value)| {
+                self.row.set("name", || keys[0].as_str());
+                self.row.set("value", || value);
+                self.offer()
+            });
+        }
+        let mut facts = json!({});
+        found.for_each(|(keys, value)| *keys.iter().fold(&mut facts, |place, key| &mut place[key]) = value);
+        self.row.set("trusted", || facts.get("trusted").cloned());
+        self.row.set("facts", || facts);
+        self.offer()
     }
 
     fn offer_facts(&mut self, node: &NodeRow, facts: &Facts<'_>) -> Result<()> {
@@ -118,10 +154,7 @@ impl Search<'_> {
     }
 }
 
-/// Without what our own agent says, which no compiler has seen.
-fn reported(documents: Option<FactDocuments>) -> FactDocuments {
-    FactDocuments { reported: documents.and_then(|documents| documents.reported), agent: None }
-}
+
 
 /// Visits each value that is neither a list nor a map.
 fn walk(path: &mut Vec<Value>, value: &Value, visit: &mut impl FnMut(&[Value], &Value)) {

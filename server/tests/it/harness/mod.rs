@@ -20,6 +20,7 @@ pub mod lab;
 pub mod moto;
 pub mod receiver;
 pub mod site_ca;
+pub mod stamps;
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
@@ -234,6 +235,14 @@ pub fn free_port() -> u16 {
     let base = 10_000 + (std::process::id() % 40) as u16 * 500;
     let candidates = std::iter::repeat_with(|| base + NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed) % 500);
     candidates.take(500).find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+/// For hundreds of agents, or thousands of connections.
+#[cfg_attr(not(feature = "lab"), allow(dead_code, reason = "its tests need PostgreSQL"))]
+pub fn allow_many_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
 }
 
 pub fn append_to(path: &Path) -> File {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
 use reqwest::Method;
-use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::harness::company::{Cable, Postgres, urls};
@@ -24,8 +24,7 @@ async fn twenty_agents() {
 
 #[tokio::test]
 async fn five_hundred_agents() {
-    let files = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
+    crate::harness::allow_many_files();
     weather(500).await;
 }
 
