@@ -1,6 +1,6 @@
 //! With Debian's Puppet, confined to the scratch folder and kept away from cloud metadata.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use crate::harness::agent::Agent;
 use crate::harness::{BINARY, Site, column, until};
@@ -123,7 +123,10 @@ async fn puppet_s_lock_noop_setting_and_disabling_are_honoured() {
     let lock =
         String::from_utf8(puppet(&site, &["config", "print", "agent_catalog_run_lockfile"]).output().unwrap().stdout)
             .unwrap();
-    std::fs::write(lock.trim(), std::process::id().to_string()).unwrap();
+    // Each lives until its input is closed.
+    let [mut holder, mut bystander] = ["puppet", "cron"]
+        .map(|name| Command::new("sh").args(["-c", "read line", name]).stdin(Stdio::piped()).spawn().unwrap());
+    std::fs::write(lock.trim(), holder.id().to_string()).unwrap();
     let (_, impatient) =
         site.api.run("steps: { a: { nodes: name = 'db1', timeout: 3s, do: converge } }", "failed").await;
     assert_eq!(
@@ -136,8 +139,12 @@ async fn puppet_s_lock_noop_setting_and_disabling_are_honoured() {
     })
     .await;
     assert!(!site.path("made").exists());
-    std::fs::remove_file(lock.trim()).unwrap();
+    // A stale lock, whose number has gone to another program.
+    std::fs::write(site.path("stale.lock"), bystander.id().to_string()).unwrap();
+    std::fs::rename(site.path("stale.lock"), lock.trim()).unwrap();
     site.api.until_state(&execution, "succeeded").await;
+    holder.wait().unwrap();
+    bystander.wait().unwrap();
 
     std::fs::write(site.path("puppet/conf/puppet.conf"), "[main]\nnoop = true\n").unwrap();
     assert!(converge(&site, "converge", "failed").await.contains("enforced nothing"));

@@ -152,11 +152,12 @@ pub(super) fn judge(report: Report, asked: &Converge) -> Outcome {
     Outcome { ending, reason, report: Some(report), result: None }
 }
 
-/// A lock whose process has gone is no lock.
+/// A lock whose process has gone is no lock, even if another program has its number now, as after a power cut.
 async fn is_locked(host: &dyn Host, lock: &Path) -> bool {
     let holder = host.read(lock).await.ok().and_then(|pid| String::from_utf8_lossy(&pid).trim().parse::<u32>().ok());
     let Some(pid) = holder else { return false };
-    host.read(Path::new(&format!("/proc/{pid}/comm"))).await.is_ok()
+    let command = host.read(Path::new(&format!("/proc/{pid}/cmdline"))).await;
+    command.is_ok_and(|command| String::from_utf8_lossy(&command).contains("puppet"))
 }
 
 #[cfg(test)]
