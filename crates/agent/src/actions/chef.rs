@@ -47,8 +47,8 @@ fn read(code: Option<i32>, output: &str, is_noop: bool) -> (RunState, Option<Str
     };
     let resources = output.lines().rev().find_map(counts);
     let why = match code {
-        // Both follow a run that got through: a reboot is scheduled, or is needed.
-        Some(0 | 35 | 37) => {
+        // 35 follows a run that got through, and has scheduled a reboot.
+        Some(0 | 35) => {
             let state = match resources {
                 Some(counts) if counts.changed == 0 => RunState::Unchanged,
                 _ if is_noop => RunState::Pending,
@@ -57,6 +57,7 @@ fn read(code: Option<i32>, output: &str, is_noop: bool) -> (RunState, Option<Str
             return (state, None, resources);
         }
         Some(2 | 3) => ": it was interrupted".to_owned(),
+        Some(37) => ": it stopped, since the node must be rebooted first".to_owned(),
         Some(41) => ": the reboot failed".to_owned(),
         Some(43) => ": its configuration is wrong".to_owned(),
         Some(172..=174) => ": its licence is missing or not accepted".to_owned(),
@@ -80,6 +81,7 @@ mod tests {
         assert_eq!(read(Some(0), &finished(0), false).0, RunState::Unchanged);
         assert_eq!(read(Some(0), &finished(2), false).0, RunState::Changed);
         assert_eq!(read(Some(35), &finished(1), false).0, RunState::Changed);
+        assert_eq!(read(Some(37), "Infra Phase failed. 1 resources updated in 02 seconds", false).0, RunState::Failed);
         assert_eq!(read(Some(2), &finished(2), false).0, RunState::Failed);
         assert_eq!(
             read(Some(0), "Infra Phase complete, 1/9 resources would have been updated", true).0,
