@@ -20,7 +20,7 @@ async fn make_chef_token(node: Option<String>) -> Result<Notice> {
     let made = backend().create_chef_token(node.as_deref().map(str::trim).filter(|node| !node.is_empty())).await?;
     let (url, token) = (backend().viewer().await?.fleet_url, made.token.unwrap_or_default());
     Ok(Notice::with(
-        "Add this to client.rb, and put the CA’s certificate in /etc/chef/trusted_certs. The token is not shown again.",
+        "Add this to client.rb, and put the CA’s certificates in /etc/chef/trusted_certs, one in each file. The token is not shown again.",
         format!("data_collector.server_url \"{url}/data-collector/v0/\"\ndata_collector.token \"{token}\""),
     ))
 }
