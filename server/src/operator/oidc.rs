@@ -128,10 +128,10 @@ impl Provider {
 
     async fn begin(&self, next: &str) -> anyhow::Result<(reqwest::Url, Attempt)> {
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
-        let scopes = self.settings.scopes.clone().unwrap_or_else(|| vec!["profile".into(), "groups".into()]);
+        let metadata = self.discover().await?;
+        let scopes = self.settings.scopes.clone().unwrap_or_else(|| default_scopes(&metadata));
         let (url, state, nonce) = self
-            .client()
-            .await?
+            .client(metadata)
             .authorize_url(CoreAuthenticationFlow::AuthorizationCode, CsrfToken::new_random, Nonce::new_random)
             .add_scopes(scopes.into_iter().filter(|scope| scope != "openid").map(Scope::new))
             .set_pkce_challenge(challenge)
@@ -143,7 +143,7 @@ impl Provider {
     }
 
     async fn redeem(&self, code: String, attempt: &Attempt) -> anyhow::Result<Vouched> {
-        let (client, http) = (self.client().await?, |request| send(self.http.clone(), request));
+        let (client, http) = (self.client(self.discover().await?), |request| send(self.http.clone(), request));
         let exchange = client.exchange_code(AuthorizationCode::new(code))?;
         let tokens =
             exchange.set_pkce_verifier(PkceCodeVerifier::new(attempt.verifier.clone())).request_async(&http).await?;
@@ -173,17 +173,27 @@ impl Provider {
     }
 
     /// Its keys are fetched for each sign-in, so a rotation needs no care.
-    async fn client(&self) -> anyhow::Result<Client> {
+    async fn discover(&self) -> anyhow::Result<CoreProviderMetadata> {
         let metadata =
             CoreProviderMetadata::discover_async(self.issuer.clone(), &|request| send(self.http.clone(), request))
                 .await?;
+        Ok(metadata)
+    }
+
+    fn client(&self, metadata: CoreProviderMetadata) -> Client {
         let client = CoreClient::from_provider_metadata(
             metadata,
             ClientId::new(self.settings.client_id.clone()),
             self.secret.clone(),
         );
-        Ok(client.set_redirect_uri(self.callback.clone()))
+        client.set_redirect_uri(self.callback.clone())
     }
+}
+
+/// `groups` is no standard scope, and Keycloak, Entra ID and Google refuse a sign-in that asks for one that they lack.
+fn default_scopes(metadata: &CoreProviderMetadata) -> Vec<String> {
+    let has_groups = metadata.scopes_supported().is_none_or(|all| all.iter().any(|scope| scope.as_str() == "groups"));
+    ["profile"].into_iter().chain(has_groups.then_some("groups")).map(str::to_owned).collect()
 }
 
 async fn send(http: reqwest::Client, request: HttpRequest) -> std::io::Result<HttpResponse> {
@@ -228,4 +238,32 @@ async fn as_page(step: impl Future<Output = Result<Redirect, ApiError>>) -> Resp
         },
         IntoResponse::into_response,
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn metadata(key: &str, value: Value) -> CoreProviderMetadata {
+        let mut document = json!({
+            "issuer": "https://id.example.test",
+            "authorization_endpoint": "https://id.example.test/auth",
+            "jwks_uri": "https://id.example.test/keys",
+            "response_types_supported": ["code"],
+            "subject_types_supported": ["public"],
+            "id_token_signing_alg_values_supported": ["RS256"],
+        });
+        document[key] = value;
+        serde_json::from_str(&document.to_string()).unwrap()
+    }
+
+    #[test]
+    fn the_groups_scope_is_not_asked_of_a_provider_that_lacks_it() {
+        let asked = |listed: Value| default_scopes(&metadata("scopes_supported", listed));
+        assert_eq!(asked(json!(["openid", "email", "profile"])), ["profile"]);
+        assert_eq!(asked(json!(["openid", "groups", "profile"])), ["profile", "groups"]);
+        assert_eq!(asked(Value::Null), ["profile", "groups"]);
+    }
 }
