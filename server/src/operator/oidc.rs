@@ -266,4 +266,12 @@ mod tests {
         assert_eq!(asked(json!(["openid", "groups", "profile"])), ["profile", "groups"]);
         assert_eq!(asked(Value::Null), ["profile", "groups"]);
     }
+
+    #[test]
+    fn a_time_or_a_boolean_that_is_given_as_text_does_not_stop_a_sign_in() {
+        let given = br#"{ "sub": "1", "updated_at": "2026-03-02T17:42:15.861Z", "email_verified": "true" }"#;
+        let claims = UserInfoClaims::<OtherClaims, CoreGenderClaim>::from_json::<std::io::Error>(given, None).unwrap();
+        assert_eq!(claims.email_verified(), Some(true));
+        assert_eq!(claims.updated_at().map(|at| at.timestamp()), Some(1772473335));
+    }
 }
