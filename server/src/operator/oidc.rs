@@ -8,11 +8,13 @@ use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use openidconnect::core::{CoreAuthenticationFlow, CoreClient, CoreGenderClaim, CoreProviderMetadata};
+use openidconnect::core::{
+    CoreAuthenticationFlow, CoreClient, CoreClientAuthMethod, CoreGenderClaim, CoreProviderMetadata,
+};
 use openidconnect::{
-    AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet, EndpointNotSet, EndpointSet, HttpRequest,
-    HttpResponse, IssuerUrl, Nonce, OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope,
-    TokenResponse, UserInfoClaims,
+    AuthType, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet, EndpointNotSet, EndpointSet,
+    HttpRequest, HttpResponse, IssuerUrl, Nonce, OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl,
+    Scope, TokenResponse, UserInfoClaims,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -181,12 +183,25 @@ impl Provider {
     }
 
     fn client(&self, metadata: CoreProviderMetadata) -> Client {
+        let auth_type = auth_type(&metadata);
         let client = CoreClient::from_provider_metadata(
             metadata,
             ClientId::new(self.settings.client_id.clone()),
             self.secret.clone(),
         );
-        client.set_redirect_uri(self.callback.clone())
+        client.set_redirect_uri(self.callback.clone()).set_auth_type(auth_type)
+    }
+}
+
+/// The secret goes in a header, which is Discovery's default, unless the provider takes it only in the body.
+fn auth_type(metadata: &CoreProviderMetadata) -> AuthType {
+    let takes = |method: CoreClientAuthMethod| {
+        metadata.token_endpoint_auth_methods_supported().is_some_and(|all| all.contains(&method))
+    };
+    if takes(CoreClientAuthMethod::ClientSecretPost) && !takes(CoreClientAuthMethod::ClientSecretBasic) {
+        AuthType::RequestBody
+    } else {
+        AuthType::BasicAuth
     }
 }
 
@@ -273,5 +288,13 @@ mod tests {
         let claims = UserInfoClaims::<OtherClaims, CoreGenderClaim>::from_json::<std::io::Error>(given, None).unwrap();
         assert_eq!(claims.email_verified(), Some(true));
         assert_eq!(claims.updated_at().map(|at| at.timestamp()), Some(1772473335));
+    }
+
+    #[test]
+    fn the_secret_goes_in_the_body_only_if_the_provider_takes_no_header() {
+        let chosen = |listed: Value| auth_type(&metadata("token_endpoint_auth_methods_supported", listed));
+        assert!(matches!(chosen(json!(["client_secret_post", "private_key_jwt"])), AuthType::RequestBody));
+        assert!(matches!(chosen(json!(["client_secret_post", "client_secret_basic"])), AuthType::BasicAuth));
+        assert!(matches!(chosen(Value::Null), AuthType::BasicAuth));
     }
 }
