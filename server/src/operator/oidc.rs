@@ -167,8 +167,7 @@ impl Provider {
         }
         let name =
             claim(&claims, name_claim).and_then(Value::as_str).with_context(|| format!("It gave no “{name_claim}”"))?;
-        let groups = claim(&claims, groups_claim)
-            .map_or(&[][..], |it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+        let groups = groups_in(&claims, groups_claim)?;
         let first = self.settings.groups.iter().find(|group| groups.iter().any(|theirs| *theirs == *group.name));
         let subject = format!("{} {}", self.issuer.as_str(), subject.as_str());
         Ok(Vouched { subject, name: name.to_owned(), rights: first.map(|group| group.rights.clone()) })
@@ -230,6 +229,19 @@ fn claim<'a>(claims: &'a JsonObject, name: &str) -> Option<&'a Value> {
     claims
         .get(name)
         .or_else(|| name.split_once('.').and_then(|(first, rest)| claim(claims.get(first)?.as_object()?, rest)))
+}
+
+/// Past 200 groups, Entra ID says only where they can be fetched. That must not be taken for being in none.
+fn groups_in<'a>(claims: &'a JsonObject, name: &str) -> anyhow::Result<&'a [Value]> {
+    let is_elsewhere = claims.get("_claim_names").is_some_and(|names| names.get(name).is_some());
+    match claim(claims, name) {
+        Some(Value::Array(groups)) => Ok(groups.as_slice()),
+        Some(group) => Ok(std::slice::from_ref(group)),
+        None if is_elsewhere => Err(anyhow!(
+            "It left “{name}” out, as it may for a user in many groups. Have it send only this application's groups"
+        )),
+        None => Ok(&[]),
+    }
 }
 
 fn provider<'a>(site: &'a Site, credentials: &Credentials) -> Result<&'a Provider, ApiError> {
@@ -296,5 +308,14 @@ mod tests {
         assert!(matches!(chosen(json!(["client_secret_post", "private_key_jwt"])), AuthType::RequestBody));
         assert!(matches!(chosen(json!(["client_secret_post", "client_secret_basic"])), AuthType::BasicAuth));
         assert!(matches!(chosen(Value::Null), AuthType::BasicAuth));
+    }
+
+    #[test]
+    fn groups_that_are_held_elsewhere_are_not_taken_for_none() {
+        let count = |claims: Value| groups_in(claims.as_object().unwrap(), "groups").map(<[Value]>::len).ok();
+        assert_eq!(count(json!({ "groups": ["a", "b"] })), Some(2));
+        assert_eq!(count(json!({ "groups": "a" })), Some(1));
+        assert_eq!(count(json!({ "_claim_names": { "address": "src1" } })), Some(0));
+        assert_eq!(count(json!({ "_claim_names": { "groups": "src1" } })), None);
     }
 }
