@@ -63,8 +63,9 @@ impl OpenStack {
         }
         let request = self.http.post(format!("{}/v3/auth/tokens", self.keystone)).json(&credentials(&self.secrets)?);
         let (_, token, answer) = send("Keystone", request, &[]).await?;
+        let region = self.region.clone().or(self.secrets.find("OS_REGION_NAME")?).filter(|region| !region.is_empty());
         let is_ours = |it: &&Value| {
-            it["interface"] == "public" && self.region.as_ref().is_none_or(|region| it["region_id"] == *region)
+            it["interface"] == "public" && region.as_ref().is_none_or(|region| it["region_id"] == *region)
         };
         let compute = items(&answer["token"]["catalog"]).filter(|service| service["type"] == "compute");
         let nova =

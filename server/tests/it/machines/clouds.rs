@@ -110,6 +110,15 @@ async fn openstack() {
 }
 
 #[tokio::test]
+async fn openstack_s_region_may_come_from_the_openrc() {
+    let openrc = "OS_USERNAME=ops\nOS_PASSWORD=SECRET_HERE\nOS_PROJECT_NAME=shop\nexport OS_REGION_NAME=\"two\"";
+    suite(stand_ins::openstack, openrc, |url, file| {
+        OpenStack::new(url, None, Secrets(Some(file.into())), templates("image", "flavor", json!({}))).unwrap()
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn ec2() {
     suite(stand_ins::ec2, "[default]\naws_access_key_id = SECRET_HERE\naws_secret_access_key = x", |url, file| {
         Ec2::new(
