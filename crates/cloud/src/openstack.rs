@@ -150,11 +150,17 @@ fn credentials(secrets: &Secrets) -> Result<Value> {
             json!({ "auth": { "identity": { "methods": ["application_credential"], "application_credential": credential } } }),
         );
     }
-    let domain = |key| secrets.find(key).map(|name| json!({ "name": name.as_deref().unwrap_or("Default") }));
-    let user = json!({ "name": secrets.need("OS_USERNAME")?, "password": secrets.need("OS_PASSWORD")?, "domain": domain("OS_USER_DOMAIN_NAME")? });
+    let domain = |whose: &str| -> Result<Value> {
+        let find = |part: &str| secrets.find(&format!("OS_{whose}_DOMAIN_{part}"));
+        Ok(match (find("NAME")?, find("ID")?) {
+            (None, Some(id)) => json!({ "id": id }),
+            (name, _) => json!({ "name": name.as_deref().unwrap_or("Default") }),
+        })
+    };
+    let user = json!({ "name": secrets.need("OS_USERNAME")?, "password": secrets.need("OS_PASSWORD")?, "domain": domain("USER")? });
     let project = match secrets.find("OS_PROJECT_ID")? {
         Some(id) => json!({ "id": id }),
-        None => json!({ "name": secrets.need("OS_PROJECT_NAME")?, "domain": domain("OS_PROJECT_DOMAIN_NAME")? }),
+        None => json!({ "name": secrets.need("OS_PROJECT_NAME")?, "domain": domain("PROJECT")? }),
     };
     Ok(
         json!({ "auth": { "identity": { "methods": ["password"], "password": { "user": user } }, "scope": { "project": project } } }),
@@ -201,4 +207,23 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 
 fn encoded(id: &str) -> String {
     form_urlencoded::byte_serialize(id.as_bytes()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_domain_is_given_by_its_name_or_its_id() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (lines, of_user, of_project) in [
+            ("", json!({ "name": "Default" }), json!({ "name": "Default" })),
+            ("OS_USER_DOMAIN_NAME=corp\nOS_PROJECT_DOMAIN_ID=7f", json!({ "name": "corp" }), json!({ "id": "7f" })),
+        ] {
+            std::fs::write(&file, format!("OS_USERNAME=ops\nOS_PASSWORD=x\nOS_PROJECT_NAME=shop\n{lines}")).unwrap();
+            let body = credentials(&Secrets(Some(file.path().into()))).unwrap();
+            assert_eq!(body["auth"]["identity"]["password"]["user"]["domain"], of_user);
+            assert_eq!(body["auth"]["scope"]["project"]["domain"], of_project);
+        }
+    }
 }
