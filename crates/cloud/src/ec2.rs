@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use reqwest::StatusCode;
 use roxmltree::{Document, Node};
 use serde::Deserialize;
 
@@ -55,14 +56,7 @@ impl Ec2 {
                     .and_then(|it| it.descendants().find(|node| node.has_tag_name(name))?.text())
                     .unwrap_or_default()
             });
-            let words = format!("EC2 answered {}. {code}: {message}", status.as_u16());
-            Err(match code {
-                "RequestLimitExceeded" | "Throttling" => Failure::Throttled(words),
-                "InsufficientInstanceCapacity" => Failure::Refused(words),
-                // A new id is not known everywhere at once, and a token that was used means that a machine was made.
-                "InvalidInstanceID.NotFound" | "IdempotentParameterMismatch" => Failure::Unknown(words),
-                _ => http::failure(status, words),
-            })
+            Err(failure(status, code, message))
         })
         .await
     }
@@ -118,6 +112,18 @@ impl Provider for Ec2 {
     }
 }
 
+fn failure(status: StatusCode, code: &str, message: &str) -> Failure {
+    let words = format!("EC2 answered {}. {code}: {message}", status.as_u16());
+    match code {
+        "RequestLimitExceeded" | "Throttling" => Failure::Throttled(words),
+        // These come as the server's own faults, but nothing was made.
+        _ if code.starts_with("Insufficient") && code.ends_with("Capacity") => Failure::Refused(words),
+        // A new id is not known everywhere at once, and a token that was used means that a machine was made.
+        "InvalidInstanceID.NotFound" | "IdempotentParameterMismatch" => Failure::Unknown(words),
+        _ => http::failure(status, words),
+    }
+}
+
 fn pair((name, value): (&str, &str)) -> (String, String) {
     (name.to_owned(), value.to_owned())
 }
@@ -150,4 +156,18 @@ fn read(xml: &str) -> Result<(Vec<Instance>, Option<String>), Failure> {
     };
     let sets = document.descendants().filter(|node| node.tag_name().name() == "instancesSet");
     Ok((sets.flat_map(|set| set.children()).filter_map(instance).collect(), text(document.root_element(), "nextToken")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_lack_of_capacity_is_a_refusal() {
+        let of = |code: &str| failure(StatusCode::INTERNAL_SERVER_ERROR, code, "");
+        for kind in ["", "Instance", "Host", "ReservedInstance"] {
+            assert!(matches!(of(&format!("Insufficient{kind}Capacity")), Failure::Refused(_)), "{kind}");
+        }
+        assert!(matches!(of("InternalError"), Failure::Unknown(_)));
+    }
 }
