@@ -35,7 +35,7 @@ pub struct Ec2 {
 
 impl Ec2 {
     pub fn new(region: String, endpoint: Option<&str>, keys: Keys, templates: Templates<Template>) -> Result<Self> {
-        let endpoint = http::url(endpoint.unwrap_or(&format!("https://ec2.{region}.amazonaws.com")))?;
+        let endpoint = http::url(endpoint.unwrap_or(&endpoint_in(&region)))?;
         Ok(Self { aws: Client::new(keys, "ec2", region, endpoint)?, templates })
     }
 
@@ -112,6 +112,10 @@ impl Provider for Ec2 {
     }
 }
 
+fn endpoint_in(region: &str) -> String {
+    format!("https://ec2.{region}.amazonaws.com{}", if region.starts_with("cn-") { ".cn" } else { "" })
+}
+
 fn failure(status: StatusCode, code: &str, message: &str) -> Failure {
     let words = format!("EC2 answered {}. {code}: {message}", status.as_u16());
     match code {
@@ -169,5 +173,11 @@ mod tests {
             assert!(matches!(of(&format!("Insufficient{kind}Capacity")), Failure::Refused(_)), "{kind}");
         }
         assert!(matches!(of("InternalError"), Failure::Unknown(_)));
+    }
+
+    #[test]
+    fn china_has_its_own_domain() {
+        assert_eq!(endpoint_in("eu-west-1"), "https://ec2.eu-west-1.amazonaws.com");
+        assert_eq!(endpoint_in("cn-north-1"), "https://ec2.cn-north-1.amazonaws.com.cn");
     }
 }
