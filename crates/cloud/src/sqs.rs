@@ -1,6 +1,6 @@
 //! One SQS queue, through SQS's JSON protocol.
 
-use reqwest::Url;
+use reqwest::{StatusCode, Url};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use thenward_model::text::shorten;
@@ -57,9 +57,26 @@ impl Queue {
         if status.is_success() {
             return Ok(answer);
         }
-        // The message of a bad signature goes on to quote the request, session token and all.
-        let said = [&answer["__type"], &answer["message"]]
-            .map(|text| text.as_str().and_then(|text| text.lines().next()).unwrap_or_default());
-        Err(Error(shorten(format!("SQS answered {status}. {} {}", said[0], said[1]).trim(), 300)))
+        Err(failure(status, &answer))
+    }
+}
+
+fn failure(status: StatusCode, answer: &Value) -> Error {
+    // The message of a bad signature goes on to quote the request, session token and all.
+    let said = [&answer["__type"], answer.get("message").unwrap_or(&answer["Message"])]
+        .map(|text| text.as_str().and_then(|text| text.lines().next()).unwrap_or_default());
+    Error(shorten(format!("SQS answered {status}. {} {}", said[0], said[1]).trim(), 300))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_s_first_line_is_kept_under_either_spelling() {
+        for key in ["message", "Message"] {
+            let answer = json!({ "__type": "Denied", key: "Not yours\nx-amz-security-token:hunter2" });
+            assert_eq!(failure(StatusCode::FORBIDDEN, &answer).0, "SQS answered 403 Forbidden. Denied Not yours");
+        }
     }
 }
