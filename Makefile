@@ -1,4 +1,4 @@
-.PHONY: demo test test-full lint lint-rust lint-others dist bench screenshots setup
+.PHONY: demo test test-full lint lint-rust lint-others dist bench fuzz screenshots setup
 export THENWARD_BUNDLE := require
 export PEERS_VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/thenward/python
 # Cargo cannot reach the job server that this names.
@@ -58,13 +58,11 @@ dist: setup
 bench: setup
 	scripts/setup-tests --full
 	cargo build --locked --release --workspace --bins
-	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-fleet beside
-	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-fleet postgres
-	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-fleet pages
-	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-fleet ca
-	THENWARD="$(BUILT)/release/thenward" $(ISOLATED) scripts/lab/bench-ssh
-	scripts/with-postgres cargo bench --locked --workspace --bench '*'
-	npm run bench --prefix e2e
+	scripts/bench
+
+## Run libFuzzer on each of our parsers for a minute.
+fuzz:
+	scripts/fuzz
 
 ## Take the README's picture again.
 screenshots: setup

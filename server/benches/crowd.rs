@@ -62,9 +62,11 @@ async fn join(site: &Site, name: String, token: &str) {
     site.write(&format!("crowd/{name}"), &(certificate + &key.serialize_pem()));
 
     let file = site.path(&format!("crowd/{name}"));
-    let identity = Identity { ca_file: site.path("data/ca.pem"), certificate: file.clone(), key: file, is_shared: false };
+    let identity =
+        Identity { ca_file: site.path("data/ca.pem"), certificate: file.clone(), key: file, is_shared: false };
     let fact = |number| (format!("fact_{number}"), json!(format!("{:032x} of {name}", fastrand::u128(..))));
-    let (keeper, hello) = tokio::sync::watch::channel(Hello { facts: (0..FACTS).map(fact).collect(), ..Hello::default() });
+    let (keeper, hello) =
+        tokio::sync::watch::channel(Hello { facts: (0..FACTS).map(fact).collect(), ..Hello::default() });
     let directory = Directory::new(vec![Lead::Origin("127.0.0.1".into(), site.ports.1)], None);
     tokio::spawn(async move {
         Agent { directory, name, identity, hello, worker: Idler }.stay_connected(&mut Backoff::default()).await;

@@ -6,7 +6,6 @@ mod harness;
 
 use std::time::Duration;
 
-
 use harness::company::urls;
 use harness::{Site, until};
 use rustix::process::Signal;

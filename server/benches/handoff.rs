@@ -39,7 +39,8 @@ async fn measure(database: &str, site: Site) {
         }
         gaps.sort();
         tokio::time::sleep(Duration::from_secs(2)).await;
-        let [median, p99, save] = [gaps[gaps.len() / 2], gaps[gaps.len() * 99 / 100], save].map(|it| it.as_secs_f64() * 1e3);
+        let [median, p99, save] =
+            [gaps[gaps.len() / 2], gaps[gaps.len() * 99 / 100], save].map(|it| it.as_secs_f64() * 1e3);
         let figures = json!({
             "database": database, "steps": steps, "median_ms": median, "p99_ms": p99, "save_ms": save,
             "server_kib": site.server.resident_kib(), "agent_kib": agents[0].process.resident_kib(),

@@ -37,7 +37,10 @@ pub struct Duties {
 impl Duties {
     pub fn new(config: &Config, providers: Providers, dialler: Dialler) -> anyhow::Result<Self> {
         Ok(Self {
-            sweep: [config.retention.runs, config.retention.events].into_iter().flatten().fold(SWEEP, |most, kept| most.min(kept.0)),
+            sweep: [config.retention.runs, config.retention.events]
+                .into_iter()
+                .flatten()
+                .fold(SWEEP, |most, kept| most.min(kept.0)),
             follow: config.puppetdb.as_ref().map(|puppetdb| puppetdb.interval.map_or(FOLLOW, |interval| interval.0)),
             read_site_ca: site_ca_interval(config),
             queues: crate::queues::open(config)?,

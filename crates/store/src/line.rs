@@ -160,8 +160,12 @@ mod tests {
     use crate::Location;
 
     async fn pair() -> (Store, Store) {
-        let location = Location::from_url(&crate::testing::new_postgres_database().await).expect("PostgreSQL is running");
-        (Store::open(&location).await.expect("PostgreSQL is running"), Store::open(&location).await.expect("PostgreSQL is running"))
+        let location =
+            Location::from_url(&crate::testing::new_postgres_database().await).expect("PostgreSQL is running");
+        (
+            Store::open(&location).await.expect("PostgreSQL is running"),
+            Store::open(&location).await.expect("PostgreSQL is running"),
+        )
     }
 
     #[tokio::test]

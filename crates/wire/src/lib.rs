@@ -12,6 +12,7 @@ pub mod notice;
 pub mod puppet_ca;
 pub mod puppet_report;
 mod puppet_run;
+pub mod user_data;
 pub mod yaml;
 
 use chrono::{DateTime, Utc};

@@ -1,25 +1,22 @@
 """The fleet: fleet-load's, with a few odd nodes added."""
 
-import sys
 import time
-from importlib.machinery import SourceFileLoader
-from types import ModuleType
 from typing import Any
 
-from .servers import LAB, PUPPETDB, Server, until
+from fleet_load.commands import KINDS
+from fleet_load.fleet import OUTCOME_WEIGHTS, RUN_INTERVAL_S, iso, make_node
 
-load: Any = sys.modules.setdefault("fleet_load", ModuleType("fleet_load"))
-SourceFileLoader("fleet_load", str(LAB / "fleet-load")).exec_module(load)
+from .servers import PUPPETDB, Server, until
 
 # Far more eventful than a real fleet, so that every kind of report is there.
-load.OUTCOME_WEIGHTS.update(unchanged=4, changed=3, failed=2, noop=1)
+OUTCOME_WEIGHTS.update(unchanged=4, changed=3, failed=2, noop=1)
 
 RUNS = 4
-NODES = [load.make_node(1, index) for index in range(40)]
+NODES = [make_node(1, index) for index in range(40)]
 NAMES = [str(node.certname) for node in NODES]
 DEACTIVATED = NAMES[-1]
 FACTS_ONLY = "facts-only.example.com"
-BEGAN = time.time() - RUNS * load.RUN_INTERVAL_S
+BEGAN = time.time() - RUNS * RUN_INTERVAL_S
 ODD_FACTS = {
     "größe": 'naïve ☃ "quoted" \\ back',
     "dotted.name": {"eth0.100": {"mtu": 1500}},
@@ -38,7 +35,7 @@ def command(servers: list[Server], name: str, version: int, payload: dict[str, A
 
 
 def send_run(servers: list[Server], node: Any, run: int, at: float) -> None:
-    for kind in load.KINDS.values():
+    for kind in KINDS.values():
         payload = kind.payload(node, run, at)
         if kind.entity == "factsets" and node.index == 1:
             payload["values"] |= ODD_FACTS
@@ -53,15 +50,15 @@ def send(servers: list[Server]) -> None:
         return int(PUPPETDB.request("POST", f"/pdb/query/v4/{entity}", json={"query": query}).json()[0]["count"])
 
     for run in range(RUNS):
-        began = BEGAN + run * load.RUN_INTERVAL_S
+        began = BEGAN + run * RUN_INTERVAL_S
         for node in NODES:
             send_run(servers, node, run, began + node.index)
         # PuppetDB works through a queue.
-        for kind in load.KINDS.values():
-            this_run = [">=", "producer_timestamp", load.iso(began)]
+        for kind in KINDS.values():
+            this_run = [">=", "producer_timestamp", iso(began)]
             until(f"PuppetDB has run {run}", lambda: count(kind.entity, this_run) == len(NODES))
 
-    now = load.iso(time.time())
+    now = iso(time.time())
     facts = {"certname": FACTS_ONLY, "environment": "production", "producer": None, "values": {"kernel": "Linux"}}
     command(servers, "replace_facts", 5, facts | {"producer_timestamp": now})
     command(servers, "deactivate_node", 3, {"certname": DEACTIVATED, "producer_timestamp": now})

@@ -49,7 +49,10 @@ struct Bounded {
 pub async fn read<'a>(headers: &HeaderMap, body: Body, limit: usize, room: &'a Room) -> Received<'a> {
     let place = tokio::time::timeout(LONGEST_WAIT, room.places.acquire()).await.ok().and_then(Result::ok);
     let overload = place.is_none().then(|| {
-        ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "This server is overloaded, and stored nothing. Try again shortly")
+        ApiError::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "This server is overloaded, and stored nothing. Try again shortly",
+        )
     });
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or("?").trim().to_ascii_lowercase());
     let expected = text("x-uncompressed-length")
@@ -62,7 +65,8 @@ pub async fn read<'a>(headers: &HeaderMap, body: Body, limit: usize, room: &'a R
     let mut writer = match encoding.as_deref() {
         Some("gzip") => Writer::Gzip(Box::new(MultiGzDecoder::new(&mut sink))),
         other => {
-            let unknown = |_| ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "“Content-Encoding” must be gzip or identity");
+            let unknown =
+                |_| ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "“Content-Encoding” must be gzip or identity");
             fault = fault.or(other.map(unknown));
             Writer::Plain(&mut sink)
         }

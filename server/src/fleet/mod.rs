@@ -22,7 +22,6 @@ use thenward_model::protocol;
 use thenward_model::role::Classification;
 use thenward_services::{Actor, Conductor, Error, Services};
 
-
 use self::body::Room;
 use crate::config::Config;
 use crate::listener::{Caller, Door, Greeter, Lifetime, PATIENCE};

@@ -35,8 +35,12 @@ struct Work {
 async fn survive(mut site: Site, kills: usize, seed: u64) {
     site.task("note", "echo $PT_what $NODE >>runs; sleep 0.05");
     let (mut agents, token) = (site.nodes(NODES).await, site.api.enrolment_token(json!({ "uses": 100_000 })).await);
-    let work =
-        Work { operator: site.api.clone(), compiler: site.compiler(), stranger: site.stranger(), is_over: false.into() };
+    let work = Work {
+        operator: site.api.clone(),
+        compiler: site.compiler(),
+        stranger: site.stranger(),
+        is_over: false.into(),
+    };
     let killing = async {
         kill_at_random(&mut site, &mut agents, kills, seed).await;
         work.is_over.set(true);

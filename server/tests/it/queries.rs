@@ -17,7 +17,10 @@ async fn facts_from_memory_are_whole_and_current_and_never_the_agent_s() {
     puppet.submit(facts("c", 9, json!({ "os": { "motd": "short" }, "rack": "r1" }))).await;
     for (query, expected) in [
         ("inventory[facts.os.motd] {}", json!([long, null, "short"])),
-        ("inventory[facts.os] { facts.os.motd = 'short' or facts.os = 'plain' }", json!(["plain", { "motd": "short" }])),
+        (
+            "inventory[facts.os] { facts.os.motd = 'short' or facts.os = 'plain' }",
+            json!(["plain", { "motd": "short" }]),
+        ),
         ("inventory[certname] { facts.os.disks.0 = 'sda' }", json!(["a"])),
         ("inventory[certname] { facts.rack = 'r1' }", json!(["c"])),
         ("inventory[certname] { facts.nothing is null }", json!(["a"])),

@@ -6,7 +6,11 @@ use serde_json::json;
 use crate::harness::compiler::*;
 use crate::harness::{Site, column, until};
 
-on_both_databases!(one_run_by_several_routes_is_one_run, retention_keeps_the_last_run_and_the_last_good_one, retention_takes_events_and_executions_but_none_that_is_awaited);
+on_both_databases!(
+    one_run_by_several_routes_is_one_run,
+    retention_keeps_the_last_run_and_the_last_good_one,
+    retention_takes_events_and_executions_but_none_that_is_awaited
+);
 
 #[tokio::test]
 async fn states_are_honest_whatever_the_status_says() {

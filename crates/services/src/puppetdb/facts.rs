@@ -154,8 +154,6 @@ impl Search<'_> {
     }
 }
 
-
-
 /// Visits each value that is neither a list nor a map.
 fn walk(path: &mut Vec<Value>, value: &Value, visit: &mut impl FnMut(&[Value], &Value)) {
     let mut descend = |part: Value, inner| {

@@ -1,0 +1,1 @@
+../../../../server/src/demo/roles.yaml

@@ -1,0 +1,1 @@
+../../../../examples/monitor-follows-clients.yaml

@@ -1,0 +1,1 @@
+../../../../examples/rolling-patch.yaml

@@ -1,0 +1,1 @@
+../../../../examples/stack-from-nothing.yaml

@@ -1,0 +1,115 @@
+"""Load a PuppetDB-compatible server on loopback with a synthetic fleet, and time it.
+
+  ingest  post Puppet runs to /pdb/cmd/v1 and wait until /pdb/query/v4 shows them
+  flood   post very many runs, at a rate or flat out, until done or told to end (SIGTERM)
+  query   time a fixed set of /pdb/query/v4 queries against an ingested fleet
+  pages   time GET requests for the given paths
+  ca      submit and sign certificate requests at /puppet-ca/v1, then time the listing
+
+Results are JSON, one object a line. The exit status is 1 if any request failed or any
+acknowledged command never became queryable. Payloads depend only on --seed, the node's
+index, the run number and the clock (which --epoch pins).
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from .client import loopback_target
+from .commands import KINDS
+from .fleet import (
+    Json,
+)
+from .flood import flood
+from .measuring import (
+    stat_fields,
+)
+from .modes import ca, ingest, pages, query
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def named_pid(text: str) -> tuple[str, int]:
+    name, _, pid = text.rpartition("=")
+    if not stat_fields(int(pid)):
+        raise argparse.ArgumentTypeError(f"no process {pid}")
+    return name or pid, int(pid)
+
+
+def header(text: str) -> tuple[str, str]:
+    match = re.fullmatch(r"([\w-]+):([ -~]*)", text, re.ASCII)
+    if not match:
+        raise argparse.ArgumentTypeError("must be 'Name: value', in printable ASCII")
+    return match[1].title(), match[2].strip()
+
+
+def parse_arguments() -> argparse.Namespace:
+    common = argparse.ArgumentParser(add_help=False)
+    add = common.add_argument
+    add("--url", type=loopback_target, required=True, help="the server; loopback only")
+    add("--cacert", help="CA certificate that the server's is checked against")
+    add("--cert", help="client certificate, for mutual TLS")
+    add("--key", help="private key of --cert")
+    add("--server-name", help="name to expect in the server's certificate (default: its address)")
+    add("--header", type=header, action="append", default=[], metavar="'NAME: VALUE'",
+        help="sent with every request, in place of any other of that name; repeatable")
+    add("--seed", type=int, default=1)
+    add("--timeout", type=positive, default=600, help="seconds allowed for each phase")
+    add("--pid", type=named_pid, action="append", default=[], metavar="[NAME=]PID",
+        help="a server process to measure, with its children; repeatable")
+    add("--data", type=Path, action="append", default=[], metavar="DIR",
+        help="a directory whose growth is measured; repeatable")
+
+    writing = argparse.ArgumentParser(add_help=False)
+    writing.add_argument("--nodes", type=positive, default=1000)
+    writing.add_argument("--first-node", type=int, default=0, help="index of the first node")
+    writing.add_argument("--connections", type=positive, default=8)
+
+    reading = argparse.ArgumentParser(add_help=False)
+    reading.add_argument("--repeat", type=positive, default=10, help="timed requests for each GET")
+
+    parser = argparse.ArgumentParser(description=__doc__,
+                                     formatter_class=argparse.RawDescriptionHelpFormatter)
+    modes = parser.add_subparsers(required=True)
+
+    def mode(function: Callable[[argparse.Namespace], Iterator[Json]],
+             *parents: argparse.ArgumentParser) -> argparse.ArgumentParser:
+        subparser = modes.add_parser(function.__name__, parents=[common, *parents])
+        subparser.set_defaults(mode=function)
+        return subparser
+
+    sending = argparse.ArgumentParser(add_help=False)
+    add = sending.add_argument
+    add("--runs", type=positive, default=1, help="Puppet runs for each node")
+    add("--first-run", type=int, default=0, help="number of the first run, to continue a fleet")
+    add("--send", nargs="+", choices=KINDS, default=list(KINDS))
+    add("--epoch", type=float, help="Unix time of run 0, with runs 30 minutes apart (default: now)")
+    mode(ingest, writing, sending)
+    add = mode(flood, writing, sending).add_argument
+    add("--originals", type=positive, default=300, help="nodes that are generated, and not copied")
+    add("--failing", type=int, default=2, choices=range(101), metavar="PERCENT")
+    add("--extra-facts", type=int, default=0, help="of about 50 bytes each")
+    add("--rate", type=float, default=math.inf, help="runs a second (default: flat out)")
+    add("--gzip", action="store_true", help="compress as the terminus does, which slows this program")
+    mode(query, reading)
+    mode(pages, reading).add_argument("paths", nargs="+", help="{node} stands for the first node")
+    mode(ca, writing, reading)
+    return parser.parse_args()
+
+
+def main() -> int:
+    args = parse_arguments()
+    failed = False
+    for result in args.mode(args):
+        print(json.dumps(result), flush=True)
+        failed |= bool(result.get("errors") or result.get("missing"))
+    return int(failed)
