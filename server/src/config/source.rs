@@ -95,6 +95,17 @@ mod tests {
     }
 
     #[test]
+    fn a_file_may_be_utf_16_and_another_encoding_is_refused_with_its_line() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let text = "\u{feff}[server]\r\nnames = ['a']\r\n";
+        std::fs::write(file.path(), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>()).unwrap();
+        assert_eq!(Config::read(Some(file.path())).unwrap().server.names, ["a"]);
+        std::fs::write(file.path(), b"[server]\n# caf\xe9\n").unwrap();
+        let refusal = Config::read(Some(file.path())).err().unwrap().to_string();
+        assert!(refusal.contains("line 2 is not UTF-8"), "{refusal}");
+    }
+
+    #[test]
     fn a_variable_wins_over_the_file() {
         let variables =
             [("THENWARD__SERVER__LISTEN", "[::]:1"), ("THENWARD__SERVER__NAMES", "['a', 'b']"), ("THENWARD_LOG", "x")];

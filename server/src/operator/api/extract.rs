@@ -5,7 +5,7 @@ use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use serde::de::DeserializeOwned;
-use thenward_model::text::shorten;
+use thenward_model::text::{decode, shorten};
 
 use super::ApiError;
 
@@ -20,14 +20,17 @@ pub struct Query<T>(pub T);
 pub struct Body(pub Bytes);
 
 impl Body {
-    pub fn text(&self) -> Result<&str, ApiError> {
-        str::from_utf8(&self.0).map_err(|_| ApiError::new(StatusCode::BAD_REQUEST, "The body is not UTF-8 text"))
+    pub fn text(&self) -> Result<String, ApiError> {
+        decode(&self.0).map_err(|line| {
+            ApiError::new(StatusCode::BAD_REQUEST, format!("Line {line} of the body is not UTF-8 text"))
+        })
     }
 
     /// Whatever its `Content-Type` says, since `curl -d` says something else. No body is an empty object.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
-        let json = self.0.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.0).trim_ascii();
-        serde_json::from_slice(if json.is_empty() { b"{}" } else { json }).map_err(|error| {
+        let text = self.text()?;
+        let json = text.trim_start_matches('\u{feff}').trim_ascii();
+        serde_json::from_str(if json.is_empty() { "{}" } else { json }).map_err(|error| {
             ApiError::new(StatusCode::BAD_REQUEST, format!("In the body: {}", shorten(&error.to_string(), 300)))
         })
     }

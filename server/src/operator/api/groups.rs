@@ -42,7 +42,7 @@ async fn find_group(State(site): Shared, Who(actor): Who, Path(name): Path<Strin
 /// Save a group, from JSON or YAML.
 #[utoipa::path(put, path = "/groups/{name}", params(("name" = String, Path)), request_body = GroupDefinition, responses((status = OK, body = Group)))]
 async fn put_group(State(site): Shared, Who(actor): Who, Path(name): Path<String>, body: Body) -> Result<Json<Group>> {
-    Ok(Json(site.services.put_group(&actor, &name, body.text()?).await?))
+    Ok(Json(site.services.put_group(&actor, &name, &body.text()?).await?))
 }
 
 /// Delete a group. Its machines stay.
@@ -60,7 +60,7 @@ async fn preview_group(
     Path(name): Path<String>,
     body: Body,
 ) -> Result<Json<List<StepPreview>>> {
-    Ok(Json(List::whole(site.services.preview_group(&actor, &name, body.text()?).await?)))
+    Ok(Json(List::whole(site.services.preview_group(&actor, &name, &body.text()?).await?)))
 }
 
 /// Give the present values of metrics that its rules name.

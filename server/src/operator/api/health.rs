@@ -45,7 +45,7 @@ async fn put_check(
     Path(name): Path<String>,
     body: Body,
 ) -> Result<Json<HealthCheck>> {
-    Ok(Json(site.services.put_health_check(&actor, &name, body.text()?).await?))
+    Ok(Json(site.services.put_health_check(&actor, &name, &body.text()?).await?))
 }
 
 /// Delete a health check.

@@ -73,7 +73,7 @@ async fn import_roles(
     Query(extent): Query<Extent>,
     body: Body,
 ) -> Result<Json<RoleChange>> {
-    let roles = RoleEdit::read_all(&actor, body.text()?)?;
+    let roles = RoleEdit::read_all(&actor, &body.text()?)?;
     trial.run(&site, &actor, if extent.replace { RoleEdit::ReplaceAll(roles) } else { RoleEdit::Put(roles) }).await
 }
 
@@ -92,7 +92,7 @@ async fn save_role(
     Query(trial): Query<Trial>,
     body: Body,
 ) -> Result<Json<RoleChange>> {
-    trial.run(&site, &actor, RoleEdit::Put([(name, RoleEdit::read_one(&actor, body.text()?)?)].into())).await
+    trial.run(&site, &actor, RoleEdit::Put([(name, RoleEdit::read_one(&actor, &body.text()?)?)].into())).await
 }
 
 /// Deletes a role's definition.

@@ -21,6 +21,9 @@ async fn rules_sign_hold_and_reject_and_can_be_tried_first(site: Site) {
         "{trial:#}"
     );
     assert_eq!(site.client("signer").put("signing-policy", POLICY).await.0, 403);
+    let utf16: Vec<u8> = POLICY.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let (status, saved) = site.api.put("signing-policy", utf16).await;
+    assert_eq!((status, &saved["rules"][1]["name"]), (200, &json!("web")), "{saved}");
     assert_eq!(site.api.put("signing-policy", POLICY).await.0, 200);
     assert!(site.api.page("/certificates/policy").await.contains("# Ours."));
 
