@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 
 use thenward_model::enrolment::USER_DATA_KEY;
+use thenward_model::text::decode;
 
 use crate::Malformed;
 
@@ -43,6 +44,11 @@ fn gather(bytes: &[u8], depth: usize, facts: &mut Facts) -> Result<(), Malformed
     if bytes.starts_with(&[0x1f, 0x8b]) {
         return gather(&bounded(flate2::read::MultiGzDecoder::new(bytes))?, depth + 1, facts);
     }
+    if matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
+        && let Ok(text) = decode(bytes)
+    {
+        return gather(text.as_bytes(), depth + 1, facts);
+    }
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
     let text = String::from_utf8_lossy(bytes);
     let first_line = text.split(['\r', '\n']).next().unwrap_or_default().to_ascii_lowercase();
@@ -63,7 +69,9 @@ fn gather(bytes: &[u8], depth: usize, facts: &mut Facts) -> Result<(), Malformed
     } else if is_for_cloud_init {
         take_choices(&text, facts);
     } else {
-        let pairs = text.split(['\r', '\n']).filter_map(|line| pair(line.trim(), '='));
+        // What is exported is a script's, so only its choices are taken.
+        let lines = text.split(['\r', '\n']).map(str::trim);
+        let pairs = lines.filter_map(|line| if line.starts_with("export ") { choice(line) } else { pair(line, '=') });
         facts.extend(
             pairs.filter(|(name, _)| name == USER_DATA_KEY || !SECRET_WORDS.iter().any(|word| name.contains(word))),
         );
@@ -71,23 +79,25 @@ fn gather(bytes: &[u8], depth: usize, facts: &mut Facts) -> Result<(), Malformed
     Ok(())
 }
 
-/// `role=web`, `export ROLE=web`, `# role=web` or `role: web`, at the start of a line.
 fn take_choices(text: &str, facts: &mut Facts) {
-    let choice = |line: &str| {
-        let assignment = ["export ", "# ", "#"].iter().find_map(|lead| line.strip_prefix(lead)).unwrap_or(line);
-        let (name, value) = pair(assignment, '=').or_else(|| pair(line, ':'))?;
-        // Anything else would have to be worked out by a shell or a template.
-        let is_literal = value.chars().all(|character| character.is_alphanumeric() || "._-:".contains(character));
-        (CHOICES.contains(&name.as_str()) && is_literal).then_some((name, value))
-    };
     facts.extend(text.split(['\r', '\n']).filter(|line| !line.starts_with([' ', '\t'])).filter_map(choice));
+}
+
+/// `role=web`, `export ROLE=web`, `# role=web` or `role: web`, at the start of a line.
+fn choice(line: &str) -> Option<(String, String)> {
+    let assignment = ["export ", "# ", "#"].iter().find_map(|lead| line.strip_prefix(lead)).unwrap_or(line);
+    let (name, value) = pair(assignment, '=').or_else(|| pair(line, ':'))?;
+    // Anything else would have to be worked out by a shell or a template.
+    let is_literal = value.chars().all(|character| character.is_alphanumeric() || "._-:".contains(character));
+    (CHOICES.contains(&name.as_str()) && is_literal).then_some((name, value))
 }
 
 fn pair(line: &str, mark: char) -> Option<(String, String)> {
     let (name, value) = line.split_once(mark)?;
     let (name, value) = (name.trim().to_ascii_lowercase(), value.trim());
     let quoted = ['"', '\''].into_iter().find_map(|quote| Some(value.strip_prefix(quote)?.split_once(quote)?.0));
-    let value = quoted.unwrap_or_else(|| value.split(" #").next().unwrap_or(value).trim_end());
+    let uncommented = value.match_indices('#').map(|(at, _)| &value[..at]).find(|rest| rest.ends_with([' ', '\t']));
+    let value = quoted.unwrap_or(uncommented.unwrap_or(value).trim_end());
     let is_name = name.starts_with(|c: char| c.is_ascii_lowercase())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     // Puppet reserves `environment` for itself.
@@ -120,11 +130,15 @@ mod tests {
             &gzip(b"role=web\n"),
             b"\n--X--\n",
         ];
+        let utf16: Vec<u8> = "\u{feff}role=web\r\nenv=staging\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
         for form in [
             &b"role=web\nenv=staging\n"[..],
             b"\xef\xbb\xbf\r\n# ours\r\n ROLE = \"web\" \r\n\r\nenvironment=staging # for now\r\napi_token=hunter2\r\n",
             &gzip(b"role=web\nenv=staging"),
             b"role=web\renv=staging\r",
+            &utf16,
+            b"export role=web\nexport DB_URL=x\nenv=staging\t# for now\n",
+            b"#!/bin/sh\nrole=web\t# for now\nenv=staging\n",
             b"#!/bin/sh\nexport ROLE='web'\nenv=staging\nDB_URL=x\nif true; then\n  role=db\nfi\nrole=$(hostname)\n",
             b"#cloud-config\nrole: web\nusers:\n  - name: a\n    role: admin\n# env=staging\n",
             b"## template: jinja\n#cloud-config\nrole: web\nenv: staging\nrole: {{ v1.region }}\n",
