@@ -54,7 +54,10 @@ impl Write {
     }
 
     pub async fn commit(mut self) -> Result<()> {
-        self.bulletins.extend((!self.appended.is_empty()).then_some(Bulletin::Events(self.last_event)));
+        if !self.appended.is_empty() {
+            self.execute("UPDATE writer SET last_event = $1", params![self.last_event]).await?;
+            self.bulletins.push(Bulletin::Events(self.last_event));
+        }
         if !self.bulletins.is_empty() && !self.is_sqlite() {
             self.execute(line::NOTIFY, params![line::parts(&self.store.session, &self.bulletins)]).await?;
         }

@@ -101,13 +101,8 @@ impl Write {
             params![id, now, event.kind, event.node, event.execution, actor, event.message, details]
         };
         let rows: Vec<_> = (first..).zip(events).map(row).collect();
-        if rows.is_empty() {
-            return Ok(());
-        }
         self.last_event += rows.len() as i64;
-        self.insert_many("INSERT INTO events (id, at, type, node, execution_id, actor, message, details)", rows, "")
-            .await?;
-        self.execute("UPDATE writer SET last_event = $1", params![self.last_event]).await.map(drop)
+        self.insert_many("INSERT INTO events (id, at, type, node, execution_id, actor, message, details)", rows, "").await
     }
 }
 

@@ -43,6 +43,12 @@ impl Db {
         self.optional(sql, params![id], |row| Ok((read_place(row)?, row.get("state")?))).await
     }
 
+    /// None unless the job is this node's.
+    pub async fn execution_of_job(&mut self, job: JobId, node: &str) -> Result<Option<ExecutionId>> {
+        let sql = "SELECT execution_id FROM jobs j JOIN nodes n ON n.id = j.node_id WHERE j.id = $1 AND n.name = $2";
+        self.optional(sql, params![job, node], |row| row.get("execution_id")).await
+    }
+
     /// Oldest first.
     pub async fn jobs(
         &mut self,
@@ -170,13 +176,13 @@ impl Write {
     pub async fn job_append_output(
         &mut self,
         job: JobId,
-        node: NodeId,
+        node: &str,
         (from, to): (u64, u64),
         text: &Packed<String>,
     ) -> Result<()> {
         let sql = format!(
             "INSERT INTO job_output (job_id, from_byte, to_byte, text) SELECT id, $3, $4, $5 FROM jobs
-             WHERE id = $1 AND node_id = $2 AND $3 = ({OUTPUT_LENGTH} $1)"
+             WHERE id = $1 AND node_id = (SELECT id FROM nodes WHERE name = $2) AND $3 = ({OUTPUT_LENGTH} $1)"
         );
         self.execute(sql, params![job, node, from, to, text]).await.map(drop)
     }

@@ -36,6 +36,7 @@ impl Db {
             filter: self.on_nodes(filter, "r.node_id", nodes),
             is_exact: !is_events,
         };
+        let is_short = query.fields().len() <= MAX_TESTS;
         for condition in query.filter.conjuncts() {
             let mut fields = Vec::new();
             condition.add_fields(&mut fields);
@@ -43,7 +44,7 @@ impl Db {
                 continue;
             }
             let bound = search.filter.params.len();
-            match search.translate(condition).filter(|_| query.fields().len() <= MAX_TESTS) {
+            match search.translate(condition).filter(|_| is_short) {
                 Some(sql) => search.filter = search.filter.also(sql),
                 None => {
                     search.filter.params.truncate(bound);

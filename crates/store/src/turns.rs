@@ -35,6 +35,15 @@ impl Db {
         self.optional(sql, params![place.execution, place.step, place.node], read).await
     }
 
+    /// The node's turn whose latest job this is.
+    pub async fn turn_of_job(&mut self, job: JobId, node: &str) -> Result<Option<Turn>> {
+        let sql = select(
+            "(t.node_id, t.execution_id, t.step) = (SELECT node_id, execution_id, step FROM jobs WHERE id = $1)
+             AND t.job_id = $1 AND n.name = $2",
+        );
+        self.optional(sql, params![job, node], read).await
+    }
+
     pub async fn turns_in_state(&mut self, execution: ExecutionId, step: usize, state: TurnState) -> Result<Vec<Turn>> {
         self.all(
             select(&format!("{OF_EXECUTION} = $1 AND t.step = $2 AND t.state = $3 ORDER BY t.place")),

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use thenward_engine::{GRACE, Job, Turn};
+use thenward_engine::GRACE;
 use thenward_model::execution::JobId;
-use thenward_model::node::{Disabled, Node, Presence};
+use thenward_model::node::{Disabled, Presence};
 use thenward_model::protocol::Outcome;
 use thenward_model::role::Choice;
 use thenward_model::task::Task;
 use thenward_model::workflow::Action;
-use thenward_store::{Bulletin, JobPlace, NodeRow, Packed, Write};
+use thenward_store::{Bulletin, Packed, Write};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior};
 
@@ -97,27 +97,28 @@ async fn store(services: &Services, batch: &[(Arc<Link>, Input)]) -> Result<()> 
     let mut driver = Driver::begin(services, None).await?;
     for (link, input) in batch {
         // Every message is tied to the node that was admitted, whatever it says itself.
-        let node = driver.write.node_named(&link.node).await?;
-        match (input, node) {
+        match input {
             // Its agent may be with another server by now.
-            (Input::Hello(_), _) if link.signals.is_closed() => {}
-            (Input::Hello(description), _) => hello(services, &mut driver, link, description).await?,
-            (_, None) => {}
-            (Input::Started(job), Some(row)) => started(&mut driver, &row, *job).await?,
-            (Input::Output(job, bytes, text), Some(row)) => {
-                driver.write.job_append_output(*job, row.node.id, *bytes, text).await?
-            }
-            (Input::Finished(job, outcome), Some(row)) => finished(services, &mut driver, row, *job, outcome).await?,
-            (Input::Gone, Some(row)) if services.links.detach(row.node.id, link) => {
-                // It is announced only after a grace.
-                if let Some(server) = services.membership.id() {
-                    driver.write.nodes_disconnect(server, Some(row.node.id)).await?;
-                }
-            }
-            (Input::Gone, Some(_)) => {}
+            Input::Hello(_) if link.signals.is_closed() => {}
+            Input::Hello(description) => hello(services, &mut driver, link, description).await?,
+            Input::Started(job) => started(&mut driver, &link.node, *job).await?,
+            Input::Output(job, bytes, text) => driver.write.job_append_output(*job, &link.node, *bytes, text).await?,
+            Input::Finished(job, outcome) => finished(services, &mut driver, &link.node, *job, outcome).await?,
+            Input::Gone => gone(services, &mut driver.write, link).await?,
         }
     }
     driver.commit().await
+}
+
+/// It is announced only after a grace.
+async fn gone(services: &Services, write: &mut Write, link: &Arc<Link>) -> Result<()> {
+    if let Some(row) = write.node_named(&link.node).await?
+        && services.links.detach(row.node.id, link)
+        && let Some(server) = services.membership.id()
+    {
+        write.nodes_disconnect(server, Some(row.node.id)).await?;
+    }
+    Ok(())
 }
 
 async fn hello(services: &Services, driver: &mut Driver<'_>, link: &Arc<Link>, said: &Description) -> Result<()> {
@@ -190,25 +191,25 @@ async fn admit(services: &Services, write: &mut Write, link: &Link) -> Result<Op
     Ok(image)
 }
 
-async fn started(driver: &mut Driver<'_>, NodeRow { node, record }: &NodeRow, job: JobId) -> Result<()> {
-    let Some((place, Some(turn))) = own_job(driver, node, job).await? else { return Ok(()) };
-    let is_new_converge = |job: &Job| job.started_at.is_none() && matches!(job.action, Action::Converge(_));
-    if record.collects && turn.job.as_ref().is_some_and(is_new_converge) {
-        driver.write.collections_note_tried(node.id).await?;
+async fn started(driver: &mut Driver<'_>, node: &str, job: JobId) -> Result<()> {
+    let Some(turn) = driver.write.turn_of_job(job, node).await? else { return Ok(()) };
+    if turn.job.as_ref().is_some_and(|job| job.started_at.is_none() && matches!(job.action, Action::Converge(_))) {
+        driver.write.collections_note_tried(turn.node.id).await?;
     }
-    driver.input(place.execution, |machine| machine.handle_started(turn)).await
+    driver.input(turn.execution, |machine| machine.handle_started(turn)).await
 }
 
-async fn finished(
-    services: &Services,
-    driver: &mut Driver<'_>,
-    row: NodeRow,
-    job: JobId,
-    outcome: &Outcome,
-) -> Result<()> {
-    let Some((place, turn)) = own_job(driver, &row.node, job).await? else { return Ok(()) };
-    if let Some(report) = outcome.report.as_ref().filter(|_| row.record.tombstone.is_none()) {
-        let run = NewRun::of_job(report.clone(), (place.execution, job), driver.write.now());
+async fn finished(services: &Services, driver: &mut Driver<'_>, node: &str, job: JobId, outcome: &Outcome) -> Result<()> {
+    let turn = driver.write.turn_of_job(job, node).await?;
+    let execution = match &turn {
+        Some(turn) => Some(turn.execution),
+        None => driver.write.execution_of_job(job, node).await?,
+    };
+    let Some(execution) = execution else { return Ok(()) };
+    if let Some(report) = &outcome.report
+        && let Some(row) = driver.write.node_named(node).await?.filter(|row| row.record.tombstone.is_none())
+    {
+        let run = NewRun::of_job(report.clone(), (execution, job), driver.write.now());
         let mut entry = Entry::of(services, &mut driver.write, row);
         entry.add_run(&run).await?;
         let events = entry.save().await?;
@@ -220,21 +221,14 @@ async fn finished(
     match turn.filter(|turn| turn.state.holds_node()) {
         Some(turn) => {
             driver
-                .input(place.execution, |machine| machine.handle_finished(turn, outcome.ending, outcome.reason.clone()))
+                .input(execution, |machine| machine.handle_finished(turn, outcome.ending, outcome.reason.clone()))
                 .await
         }
         None => Ok(driver.write.job_close(job, outcome.ending.into(), outcome.reason.as_deref()).await?),
     }
 }
 
-/// Where a job of this node's belongs, with its turn if it is still that turn's latest job.
-async fn own_job(driver: &mut Driver<'_>, node: &Node, job: JobId) -> Result<Option<(JobPlace, Option<Turn>)>> {
-    let Some((place, _)) = driver.write.job(job).await?.filter(|(place, _)| place.node == node.id) else {
-        return Ok(None);
-    };
-    let turn = driver.write.turn(place).await?;
-    Ok(Some((place, turn.filter(|turn| turn.job.as_ref().is_some_and(|latest| latest.id == job)))))
-}
+
 
 /// After this server or the database `was_away`, agents need a moment to come back and report what happened meanwhile.
 async fn wake_due(services: &Services, was_away: bool) -> Result<()> {

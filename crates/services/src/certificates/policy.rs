@@ -88,7 +88,9 @@ impl Services {
         if source.len() > MAX_BYTES {
             return Err(Error::Invalid(format!("A policy may be at most {} KiB", MAX_BYTES >> 10)));
         }
-        let policy = json::convert::<Option<Policy>>(yaml::read(source)?, "")?.unwrap_or_default();
+        // An export that failed would otherwise take away every rule, those that reject too.
+        let empty = || Error::Invalid("The policy is empty. For one with no rules, write “rules: []”".into());
+        let policy = json::convert::<Option<Policy>>(yaml::read(source)?, "")?.ok_or_else(empty)?;
         policy::check(&policy, &self.program_names()).map_err(Error::Invalid)?;
         Ok(policy)
     }

@@ -42,7 +42,8 @@ async fn rules_sign_hold_and_reject_and_can_be_tried_first(site: Site) {
         ["A certificate for guest2 was rejected. It matches the rule “guests”"]
     );
 
-    site.api.put("signing-policy", "").await;
+    assert_eq!(site.api.put("signing-policy", "# nothing\n").await.0, 400);
+    site.api.put("signing-policy", "rules: []").await;
     assert_eq!(site.stranger().ask("guest2", &guest).await.0, 200);
 }
 
