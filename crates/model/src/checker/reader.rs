@@ -23,6 +23,7 @@ pub struct Reader {
     pub problems: Vec<Problem>,
     /// The step being read, which problems are marked with.
     pub step: Option<String>,
+    pub compiled_pattern_bytes: usize,
 }
 
 pub struct Entry<'a> {

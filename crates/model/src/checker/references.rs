@@ -89,7 +89,7 @@ fn check_selector(reader: &mut Reader, scope: &Scope<'_>, (key, selector): (&str
 }
 
 pub fn parse_selector(reader: &mut Reader, place: Place, text: &str) {
-    if let Err(error) = Selector::parse(text) {
+    if let Err(error) = Selector::parse_among(text, &mut reader.compiled_pattern_bytes) {
         let message = format!("In the selector, at character {}: {}", error.column, error.message);
         reader.report(Problem { suggestion: error.suggestion, ..place.problem(message) });
     }

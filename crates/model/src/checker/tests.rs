@@ -123,6 +123,7 @@ fn refuses_each_kind_of_fault() {
     for (source, expected) in [
         (String::new(), "1: The file is empty"),
         ("steps: [a\n".into(), "not valid YAML"),
+        ("[".repeat(1000), "at most 32 levels deep"),
         ("steps: {}".into(), "at least one step"),
         (format!("name: other\n{}", step("do: converge")), "being saved as “w”"),
         (format!("{0}---\n{0}", step("do: converge")), "4: A file holds one workflow"),

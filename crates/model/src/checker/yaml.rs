@@ -72,8 +72,16 @@ pub fn parse(source: &str) -> Result<Yaml, Problem> {
     builder.root.ok_or_else(|| top.problem("The file is empty"))
 }
 
+fn too_deep(place: Place) -> Problem {
+    place.problem(format!("A workflow file may nest at most {MAX_DEPTH} levels deep"))
+}
+
 /// Names the faults that come from pasting, and that cannot be seen.
 fn syntax_problem(source: &str, place: Place, cause: &str) -> Problem {
+    // The parser looks ahead through brackets, and so meets its own limit before ours.
+    if cause.contains("recursion limit exceeded") {
+        return too_deep(place);
+    }
     let problem = place.problem(format!("This is not valid YAML: {}", cause.trim_end_matches('.')));
     match source.lines().take(place.line).position(|line| line.contains('\u{a0}')) {
         _ if source.trim_start().starts_with("```") => problem.suggesting("Remove the ``` lines around it."),
@@ -255,7 +263,7 @@ impl Builder {
 
     fn check_depth(&self, below: usize, place: Place) -> Result<(), Problem> {
         if self.open.len() + below > MAX_DEPTH {
-            return Err(place.problem(format!("A workflow file may nest at most {MAX_DEPTH} levels deep")));
+            return Err(too_deep(place));
         }
         Ok(())
     }

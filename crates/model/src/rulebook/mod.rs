@@ -41,11 +41,13 @@ impl Rulebook {
             return Err(format!("There may be at most {MAX_ROLES} roles"));
         }
         let mut book = Self { roles, rules: Vec::new(), fact_paths: FactPath::OWN_CHOICE.map(FactPath::top).into() };
+        let mut compiled_bytes = 0;
         for (name, role) in &book.roles {
             NameKind::Role.check(name).map_err(|error| error.to_string())?;
             let in_role = |why| format!("In the role “{name}”: {why}");
             book.check(name, role).map_err(in_role)?;
-            if let Some(selector) = role.rule.as_deref().map(read_rule).transpose().map_err(in_role)? {
+            let rule = role.rule.as_deref().map(|text| read_rule(text, &mut compiled_bytes));
+            if let Some(selector) = rule.transpose().map_err(in_role)? {
                 let positions = selector.fact_paths().iter().map(|path| position_in(&mut book.fact_paths, path));
                 book.rules.push(Rule { role: name.clone(), positions: positions.collect(), selector });
             }
@@ -150,8 +152,8 @@ fn read_time_to_live(text: &str) -> Result<Option<Duration>, String> {
     }
 }
 
-fn read_rule(text: &str) -> Result<Selector, String> {
-    let selector = Selector::parse(text).map_err(|error| format!("In “match”: {error}"))?;
+fn read_rule(text: &str, compiled_bytes: &mut usize) -> Result<Selector, String> {
+    let selector = Selector::parse_among(text, compiled_bytes).map_err(|error| format!("In “match”: {error}"))?;
     if selector.reads_more_than_name_and_facts() {
         return Err(
             "“match” may use only name and facts, since the rest follows from the role or changes by itself".into()

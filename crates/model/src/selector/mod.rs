@@ -4,6 +4,7 @@ mod attribute;
 mod completion;
 mod lexer;
 mod parser;
+mod pattern;
 #[cfg(test)]
 mod tests;
 
@@ -15,6 +16,7 @@ use serde_json::Value;
 pub use self::attribute::{Attribute, Property};
 pub use self::completion::{Wanted, wanted};
 pub use self::lexer::{ends_inside_quotes, literal};
+pub use self::pattern::{Classes, MAX_COMPILED_PATTERN_BYTES};
 use crate::JsonObject;
 use crate::facts::{Facts, segment};
 use crate::node::Node;
@@ -68,7 +70,12 @@ enum Test {
 
 impl Selector {
     pub fn parse(text: &str) -> Result<Self, SelectorError> {
-        parser::parse(text)
+        parser::parse(text, &mut 0)
+    }
+
+    /// For one of many, whose patterns share a limit on their size.
+    pub fn parse_among(text: &str, compiled_bytes: &mut usize) -> Result<Self, SelectorError> {
+        parser::parse(text, compiled_bytes)
     }
 
     /// The selector that matches every node.

@@ -2,27 +2,27 @@
 
 use std::cmp::Ordering;
 
-use regex::RegexBuilder;
 use serde_json::Value;
 use strum::VariantArray;
 
 use super::lexer::{Token, tokens};
+use super::pattern::{Classes, compile};
 use super::{Expression, FactPath, Field, Property, Selector, SelectorError, Test};
 use super::{MAX_BYTES, MAX_DEPTH, MAX_FACT_PATHS, MAX_PATTERNS};
 
 use crate::suggest::did_you_mean;
 use crate::text::shorten;
 
-const MAX_COMPILED_PATTERN_BYTES: usize = 1 << 20;
-
 type Parsed<T> = Result<T, SelectorError>;
 
-pub fn parse(text: &str) -> Parsed<Selector> {
+pub fn parse(text: &str, compiled_bytes: &mut usize) -> Parsed<Selector> {
     if text.len() > MAX_BYTES {
         return Err(SelectorError::new(1, format!("A selector may be at most {} KiB", MAX_BYTES >> 10)));
     }
-    let mut parser = Parser { tokens: tokens(text)?, position: 0, patterns: 0, fact_paths: Vec::new() };
-    let root = parser.any(0)?;
+    let mut parser = Parser { tokens: tokens(text)?, compiled_bytes: *compiled_bytes, ..Parser::default() };
+    let root = parser.any(0);
+    *compiled_bytes = parser.compiled_bytes;
+    let root = root?;
     if *parser.peek() != Token::End {
         return Err(parser.expected("“and”, “or” or the end"));
     }
@@ -30,7 +30,7 @@ pub fn parse(text: &str) -> Parsed<Selector> {
 }
 
 pub(super) fn lone_field(text: &str) -> Option<(Field, Vec<FactPath>)> {
-    let mut parser = Parser { tokens: tokens(text).ok()?, position: 0, patterns: 0, fact_paths: Vec::new() };
+    let mut parser = Parser { tokens: tokens(text).ok()?, ..Parser::default() };
     let field = parser.field().ok().filter(|_| *parser.peek() == Token::End)?;
     Some((field, parser.fact_paths))
 }
@@ -45,10 +45,13 @@ impl SelectorError {
     }
 }
 
+#[derive(Default)]
 struct Parser {
     tokens: Vec<(usize, Token)>,
     position: usize,
     patterns: usize,
+    classes: Classes,
+    compiled_bytes: usize,
     fact_paths: Vec<FactPath>,
 }
 
@@ -189,12 +192,9 @@ impl Parser {
         let Token::Text(source) = self.peek() else {
             return Err(self.expected("a regular expression in quotes"));
         };
-        let pattern = RegexBuilder::new(source).size_limit(MAX_COMPILED_PATTERN_BYTES).build().map_err(|error| {
-            // The library draws the pattern and a caret first; the cause is its last line.
-            let error = error.to_string();
-            let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ").trim_end_matches('.');
-            self.error(format!("This regular expression cannot be used: {cause}"))
-        })?;
+        let source = source.clone();
+        let compiled = compile(&source, &mut self.classes, &mut self.compiled_bytes);
+        let pattern = compiled.map_err(|why| self.error(why))?;
         self.position += 1;
         Ok(Test::Matches(pattern))
     }
