@@ -71,6 +71,7 @@ impl<'q> Answer<'q> {
             let group: Vec<_> = query.group_by.iter().map(key).collect();
             let tallies = self.groups.entry(group).or_insert_with_key(|group| {
                 self.bytes += group.iter().map(|key| text(key.0.as_ref()).len() + 4 * OVERHEAD_BYTES).sum::<usize>();
+                self.bytes += query.outputs.len() * size_of::<Tally>();
                 vec![Tally::default(); query.outputs.len()]
             });
             for (tally, output) in tallies.iter_mut().zip(&query.outputs) {

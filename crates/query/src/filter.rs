@@ -78,8 +78,13 @@ impl Filter {
         Self::Test(field, Test::Equals(value.into()))
     }
 
+    /// Stays flat however often it is called, since filters are walked by recursion.
     pub(crate) fn narrow(&mut self, more: Self) {
-        *self = Self::All(vec![std::mem::replace(self, Self::All(Vec::new())), more]);
+        if let Self::All(parts) = self {
+            parts.push(more);
+        } else {
+            *self = Self::All(vec![std::mem::replace(self, Self::All(Vec::new())), more]);
+        }
     }
 
     pub fn may_hold(&self, row: &Row) -> bool {

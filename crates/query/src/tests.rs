@@ -104,3 +104,31 @@ fn a_collector_is_known_by_its_exact_form() {
     ast[2][2] = false.into();
     assert_eq!(Collector::recognise(&ast), None);
 }
+
+#[test]
+fn clauses_side_by_side_do_not_nest() {
+    let clauses = std::iter::repeat_n(json!(["=", "certname", "a"]), 50_000);
+    let ast: Value = [json!("from"), json!("nodes")].into_iter().chain(clauses).collect();
+    let query = Query::read(None, Some(&ast)).unwrap();
+    assert_eq!(query.filter.conjuncts().len(), 50_000);
+}
+
+#[test]
+fn what_is_costly_is_allowed_up_to_its_limit() {
+    for (start, part, joint, end, most, expected) in [
+        ("nodes {", "certname ~ 'a'", " or ", "}", 100, "100 regular expressions"),
+        ("fact_contents { path ~> [", "'a'", ",", "] }", 100, "100 regular expressions"),
+        ("nodes { certname ~ '(?i)", "[a-c]", "", "' }", 100, "100 character classes"),
+        ("nodes {", "facts { name = 'a' }", " or ", "}", 200, "200 subqueries"),
+        ("nodes {", "certname in facts[certname] {}", " or ", "}", 200, "200 subqueries"),
+        ("nodes[", "certname", ",", "] {}", 500, "at most 500"),
+        ("nodes { order by ", "certname", ",", " }", 500, "at most 500"),
+        ("nodes[certname] { group by ", "certname", ",", " }", 500, "at most 500"),
+    ] {
+        let with = |count: usize| read(&format!("{start}{}{end}", vec![part; count].join(joint)));
+        assert_eq!(with(most).err(), None, "{part}");
+        let error = with(most + 1).unwrap_err().0;
+        assert!(error.contains(expected), "{part}: {error}");
+    }
+    assert!(read(&format!("nodes {{ certname ~ '{}' }}", "a".repeat(70_000))).unwrap_err().0.contains("64 KiB"));
+}

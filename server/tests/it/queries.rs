@@ -36,6 +36,13 @@ async fn facts_from_memory_are_whole_and_current_and_never_the_agent_s() {
     assert_eq!(column(&puppet.pql("inventory[certname] { facts.os.motd = 'short' }").await, "certname"), ["a"]);
 }
 
+#[tokio::test]
+async fn a_query_that_is_too_large_is_told_the_limit() {
+    let site = Site::start().await;
+    let (status, why) = site.compiler().post("/pdb/query/v4", json!({ "query": " ".repeat(4 << 20) })).await;
+    assert!(status == 413 && why.as_str().unwrap().contains("4 MiB"), "{why}");
+}
+
 async fn each_entity_answers(site: Site) {
     let puppet = site.compiler();
     for (node, cores) in [("a", 2), ("b", 8), ("gone", 4)] {

@@ -5,16 +5,15 @@ use std::cmp::Ordering;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 use regex::{Regex, RegexBuilder};
 use serde_json::{Value, json};
+use thenward_model::selector::MAX_COMPILED_PATTERN_BYTES;
 
-use super::{field, malformed, one_or_many, split};
+use super::{few, field, malformed, one_or_many, split};
 use crate::comparison::Key;
 use crate::entity::Kind;
 use crate::field::Segment;
 use crate::filter::Members;
 use crate::row::time_text;
 use crate::{Entity, Field, Filter, MAX_DEPTH, Query, Refused, Result, Test, excerpt, refuse};
-
-const MAX_COMPILED_PATTERN_BYTES: usize = 1 << 20;
 
 pub fn condition(entity: Entity, clause: &Value, depth: usize) -> Result<Filter> {
     if depth > MAX_DEPTH {
@@ -94,7 +93,7 @@ fn shorthand(
 }
 
 fn membership(entity: Entity, names: &Value, source: &Value, depth: usize) -> Result<Filter> {
-    let fields: Vec<_> = one_or_many(names).iter().map(|name| searchable(entity, name)).collect::<Result<_>>()?;
+    let fields: Vec<_> = few(one_or_many(names))?.iter().map(|name| searchable(entity, name)).collect::<Result<_>>()?;
     let subquery = match (split(source)?, &fields[..]) {
         (("array", [Value::Array(values)]), [field]) if field.kind != Kind::Tags => {
             let keys =

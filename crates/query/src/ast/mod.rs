@@ -1,10 +1,12 @@
 //! Reads and checks a query in its JSON form.
 
 mod condition;
+mod cost;
 
 use serde_json::Value;
 
 pub(crate) use self::condition::condition;
+use self::cost::few;
 use crate::entity::Kind;
 use crate::{Entity, Field, Filter, Function, Order, Output, Query, Refused, Result, excerpt, refuse};
 
@@ -35,6 +37,7 @@ fn one_or_many(value: &Value) -> &[Value] {
 impl Query {
     /// `entity` is that of the route, and none for the root, where the query must start with `from`.
     pub fn read(entity: Option<Entity>, ast: Option<&Value>) -> Result<Self> {
+        ast.map(cost::check).transpose()?;
         let query = match (entity, ast.filter(|ast| !ast.is_null())) {
             (Some(entity), None) => Self::of(entity),
             (_, Some(ast)) if split(ast)?.0 == "from" => Self::from_clause(ast, 0)?,
@@ -58,7 +61,7 @@ impl Query {
             _ => refuse(format!("In “order_by”: {} has no “field”", excerpt(order))),
         };
         let orders = orders.as_array().ok_or_else(|| Refused("“order_by” must be a list".into()))?;
-        self.order_by = orders.iter().map(|order| self.order(&pair(order)?)).collect::<Result<_>>()?;
+        self.order_by = few(orders)?.iter().map(|order| self.order(&pair(order)?)).collect::<Result<_>>()?;
         Ok(())
     }
 
@@ -103,7 +106,7 @@ impl Query {
         match split(clause)? {
             ("extract", [outputs, rest @ ..]) if !rest.iter().any(|inner| inner[0] == "extract") => {
                 let outputs: Vec<_> =
-                    one_or_many(outputs).iter().map(|output| self.output(output)).collect::<Result<_>>()?;
+                    few(one_or_many(outputs))?.iter().map(|output| self.output(output)).collect::<Result<_>>()?;
                 if !outputs.is_empty() {
                     self.outputs = outputs;
                 }
@@ -114,10 +117,10 @@ impl Query {
                     Output::Field(field) => Ok(field),
                     Output::Function(..) => refuse("Grouping by a function is not supported"),
                 };
-                self.group_by = fields.iter().map(plain).collect::<Result<_>>()?;
+                self.group_by = few(fields)?.iter().map(plain).collect::<Result<_>>()?;
             }
             ("order_by", [Value::Array(orders)]) => {
-                self.order_by = orders.iter().map(|order| self.order(order)).collect::<Result<_>>()?
+                self.order_by = few(orders)?.iter().map(|order| self.order(order)).collect::<Result<_>>()?
             }
             ("limit", [number]) => self.limit = Some(count(number)?),
             ("offset", [number]) => self.offset = count(number)?,

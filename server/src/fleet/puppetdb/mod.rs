@@ -5,7 +5,8 @@ mod route;
 
 use std::convert::Infallible;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
+use axum::extract::rejection::BytesRejection;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
@@ -19,6 +20,7 @@ use thenward_services::{Actor, Services};
 use self::parameters::Parameters;
 use self::route::{Route, Shape};
 use super::{Fleet, Holder, Refusal};
+use crate::operator::ApiError;
 
 const ROOT: &str = "/pdb/query/v4";
 /// The release whose answers ours are compared with. Puppetboard will not start without one.
@@ -57,9 +59,10 @@ async fn query(
     State(fleet): State<Fleet>,
     Holder(actor): Holder,
     uri: Uri,
-    body: axum::body::Bytes,
+    body: Result<Bytes, BytesRejection>,
 ) -> Result<Response, Refusal> {
     actor.require(Permission::Query)?;
+    let body = body.map_err(unread)?;
     let (services, route) = (&fleet.services, Route::read(&uri.path()[ROOT.len()..])?);
     let parameters =
         Parameters::read(uri.query(), &body, matches!(route.shape, Shape::Counts | Shape::AggregateCounts))?;
@@ -97,6 +100,15 @@ async fn query(
         }
         _ => list(rows.into_objects(), total),
     })
+}
+
+fn unread(rejection: BytesRejection) -> ApiError {
+    let why = if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE {
+        format!("A query may be at most {} MiB", MAX_QUERY_BYTES >> 20)
+    } else {
+        rejection.body_text()
+    };
+    ApiError::new(rejection.status(), why)
 }
 
 async fn count_events(
