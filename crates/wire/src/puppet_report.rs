@@ -7,7 +7,6 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use thenward_model::report::{LogLine, Metric, PuppetHeader, ResourceEvent, RunContent};
 use thenward_model::run::Report;
-use thenward_model::text::shorten;
 
 use crate::command::RawStatus;
 use crate::json::or_default;
@@ -48,8 +47,10 @@ fn read<Statuses: DeserializeOwned>(yaml: &[u8]) -> Result<RawReport<Statuses>, 
         with_snippet: false,
         ignore_binary_tag_for_string: true,
     };
-    serde_saphyr::from_str_with_options(&String::from_utf8_lossy(yaml), options)
-        .map_err(|error| Malformed(format!("Puppet's report cannot be read: {}", shorten(&error.to_string(), 200))))
+    serde_saphyr::from_str_with_options(&String::from_utf8_lossy(yaml), options).map_err(|error| {
+        let size = format!("{} MiB, with a million values from aliases", MAX_BYTES >> 20);
+        Malformed(format!("Puppet's report cannot be read: {}", crate::yaml::explain(&error.to_string(), &size)))
+    })
 }
 
 #[derive(Deserialize)]

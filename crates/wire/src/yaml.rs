@@ -5,12 +5,37 @@ use thenward_model::text::shorten;
 
 use crate::Malformed;
 
+const MAX_TEXT_BYTES: usize = 4 << 20;
+const MAX_VALUES: usize = 250_000;
+
 /// JSON is YAML too. `0644`, `yes` and `off` are text.
 pub fn read(text: &str) -> Result<Value, Malformed> {
-    let options =
-        serde_saphyr::options! { strict_booleans: true, leading_zero_numbers_as_strings: true, with_snippet: false };
-    serde_saphyr::from_str_with_options(text.trim_start_matches('\u{feff}'), options)
-        .map_err(|error| Malformed(format!("This is not valid YAML: {}", shorten(&error.to_string(), 200))))
+    let options = serde_saphyr::options! {
+        // The ratio would refuse a hundred roles that share one anchor. The sizes bound what aliases can do.
+        budget: serde_saphyr::budget! {
+            max_nodes: MAX_VALUES, max_total_scalar_bytes: MAX_TEXT_BYTES, enforce_alias_anchor_ratio: false,
+        },
+        strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+        with_snippet: false,
+    };
+    serde_saphyr::from_str_with_options(text.trim_start_matches('\u{feff}'), options).map_err(|error| {
+        let size = format!("{} MiB and {MAX_VALUES} values", MAX_TEXT_BYTES >> 20);
+        Malformed(format!("This is not valid YAML: {}", explain(&error.to_string(), &size)))
+    })
+}
+
+/// Names the limit, where the library names its own counters.
+pub(crate) fn explain(error: &str, size: &str) -> String {
+    let breach = error.trim_start_matches("budget breached: ");
+    let is_any_of = |starts: &[&str]| starts.iter().any(|start| breach.starts_with(*start));
+    if is_any_of(&["Depth {", "recursion limit exceeded"]) {
+        "it nests more than 64 levels deep".to_owned()
+    } else if is_any_of(&["Nodes {", "Events {", "ScalarBytes {", "RecordedAnchor", "alias replay limit"]) {
+        format!("once its aliases are written out, it is past the limit of {size}")
+    } else {
+        shorten(error, 200)
+    }
 }
 
 /// Means the same to Ruby's reader, which takes `no`, `1:30` and `:a` for other things than text.
@@ -78,6 +103,20 @@ mod tests {
         let value =
             json!({ "words": words, "on": { "empty": {}, "none": null, "list": [[], { "a": [1, 0.5, 1e30, 1e-9] }] } });
         assert_eq!(read(&write(&value)), Ok(value));
+    }
+
+    #[test]
+    fn one_anchor_may_be_used_often_within_the_limits() {
+        let shared = |text: &str| format!("- &a {text}\n{}", "- *a\n".repeat(499));
+        assert_eq!(read(&shared("x")), Ok(json!(vec!["x"; 500])));
+        for (text, expected) in [
+            (shared(&"x".repeat(10_000)), "limit of 4 MiB"),
+            ("[".repeat(1000), "64 levels"),
+            ("- ".repeat(1000) + "x", "64 levels"),
+        ] {
+            let error = read(&text).unwrap_err().0;
+            assert!(error.contains(expected), "{error}");
+        }
     }
 
     #[test]

@@ -31,7 +31,8 @@ impl Body {
         let text = self.text()?;
         let json = text.trim_start_matches('\u{feff}').trim_ascii();
         serde_json::from_str(if json.is_empty() { "{}" } else { json }).map_err(|error| {
-            ApiError::new(StatusCode::BAD_REQUEST, format!("In the body: {}", shorten(&error.to_string(), 300)))
+            let cause = error.to_string().replace("recursion limit exceeded", "it nests more than 127 levels deep");
+            ApiError::new(StatusCode::BAD_REQUEST, format!("In the body: {}", shorten(&cause, 300)))
         })
     }
 }
