@@ -57,7 +57,7 @@ dist: setup
 ## Print the figures of docs/performance.md.
 bench: setup
 	scripts/setup-tests --full
-	cargo build --locked --release --workspace --bins
+	cargo build --locked --release --workspace --bins --bench '*'
 	scripts/bench
 
 ## Run libFuzzer on each of our parsers for a minute.

@@ -102,7 +102,8 @@ impl Write {
         };
         let rows: Vec<_> = (first..).zip(events).map(row).collect();
         self.last_event += rows.len() as i64;
-        self.insert_many("INSERT INTO events (id, at, type, node, execution_id, actor, message, details)", rows, "").await
+        self.insert_many("INSERT INTO events (id, at, type, node, execution_id, actor, message, details)", rows, "")
+            .await
     }
 }
 

@@ -205,11 +205,11 @@ async fn a_node_has_one_holder(store: Store) {
 
 async fn repeated_output_is_stored_once(store: Store) {
     let mut write = store.write().await.unwrap();
-    let (node, other) = (add_node(&mut write, "db").await, add_node(&mut write, "other").await);
+    let node = add_node(&mut write, "db").await;
+    add_node(&mut write, "other").await;
     let mut machine = queue(&mut write, std::slice::from_ref(&node)).await;
     let job = hold_all(&mut write, &mut machine).await.unwrap().jobs[0].2.id;
-    for (from, bytes, text) in
-        [(node.id, (0, 2), "ab"), (node.id, (0, 2), "ab"), (other.id, (2, 3), "x"), (node.id, (2, 3), "c")]
+    for (from, bytes, text) in [("db", (0, 2), "ab"), ("db", (0, 2), "ab"), ("other", (2, 3), "x"), ("db", (2, 3), "c")]
     {
         write.job_append_output(job, from, bytes, &Packed::new(&text.to_owned())).await.unwrap();
     }

@@ -199,7 +199,13 @@ async fn started(driver: &mut Driver<'_>, node: &str, job: JobId) -> Result<()> 
     driver.input(turn.execution, |machine| machine.handle_started(turn)).await
 }
 
-async fn finished(services: &Services, driver: &mut Driver<'_>, node: &str, job: JobId, outcome: &Outcome) -> Result<()> {
+async fn finished(
+    services: &Services,
+    driver: &mut Driver<'_>,
+    node: &str,
+    job: JobId,
+    outcome: &Outcome,
+) -> Result<()> {
     let turn = driver.write.turn_of_job(job, node).await?;
     let execution = match &turn {
         Some(turn) => Some(turn.execution),
@@ -227,8 +233,6 @@ async fn finished(services: &Services, driver: &mut Driver<'_>, node: &str, job:
         None => Ok(driver.write.job_close(job, outcome.ending.into(), outcome.reason.as_deref()).await?),
     }
 }
-
-
 
 /// After this server or the database `was_away`, agents need a moment to come back and report what happened meanwhile.
 async fn wake_due(services: &Services, was_away: bool) -> Result<()> {

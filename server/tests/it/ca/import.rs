@@ -36,7 +36,9 @@ async fn a_ca_is_taken_over_with_its_history_and_again_with_what_is_new(mut site
     site.enrol("db1", with_token("sealed under the first CA")).await;
     assert!(site.said(&["ca", "import", "old"]).1.contains("Stop it first"));
     site.server.kill();
-    assert!(site.said(&["ca", "import", "old"]).1.contains("1 valid certificate, such as that of ours"));
+    // On PostgreSQL, a server that was killed counts for a few seconds more.
+    let refusal = async || Some(site.said(&["ca", "import", "old"]).1).filter(|said| !said.contains("Stop it first"));
+    assert!(until("the server is missed", refusal).await.contains("1 valid certificate, such as that of ours"));
     let (is_done, said) = site.said(&["ca", "import", "old", "--replace"]);
     assert!(
         is_done
