@@ -47,7 +47,7 @@ async fn its_compilers_and_nodes_are_trusted_by_its_chain_and_its_crl() {
 async fn a_fault_in_the_config_is_named_with_its_line() {
     let site = Site::start().await;
     for (config, expected) in [
-        ("[retention]\n\nrun = '1d'", "line 3: In “retention.run”: unknown field `run`, expected `runs`"),
+        ("[retention]\n\nrun = '1d'", "line 3: In “retention.run”: unknown field `run`, expected one of `runs`"),
         ("[retention]\nruns = 14", "line 2: In “retention.runs”: expected a length of time"),
         ("[ca]\nlifetime = '5 ages'", "line 2: In “ca.lifetime”: expected a length of time"),
         ("[puppetdb]\nurl = 'puppetdb:8081'", "write url as https://HOST:8081"),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value;
 use thenward_model::node::{NodeId, NodeState};
 use thenward_model::selector::{FactPath, Selector};
@@ -25,6 +26,8 @@ pub struct Index {
 struct State {
     nodes: BTreeMap<String, Arc<NodeRow>>,
     cursor: Cursor,
+    /// What the nodes' states were last judged by.
+    silent_before: DateTime<Utc>,
     columns: Columns,
 }
 
@@ -39,13 +42,7 @@ impl Services {
     /// With the facts at `paths`.
     pub(crate) async fn fleet(&self, paths: &[FactPath]) -> Result<Fleet<'_>> {
         let mut state = self.index_with(paths, Source::Any).await?;
-        let silent_before = self.informed_until() - self.settings.silent_after;
-        for row in state.nodes.values_mut() {
-            if row.node.state != NodeState::of(row.record.last_run.map(|run| (run.state, run.heard_at)), silent_before)
-            {
-                Arc::make_mut(row).refresh_state(silent_before);
-            }
-        }
+        state.note_silence(self.informed_until() - self.settings.silent_after);
         Ok(Fleet { state, limit: None })
     }
 
@@ -155,12 +152,29 @@ impl State {
         self.columns.get(path, source).expect("the fact was asked for")
     }
 
+    /// At most once a second, since it visits every node.
+    fn note_silence(&mut self, silent_before: DateTime<Utc>) {
+        if (silent_before - self.silent_before).abs() < TimeDelta::seconds(1) {
+            return;
+        }
+        self.silent_before = silent_before;
+        for row in self.nodes.values_mut() {
+            let last_run = row.record.last_run.map(|run| (run.state, run.heard_at));
+            if row.node.state != NodeState::of(last_run, silent_before) {
+                Arc::make_mut(row).refresh_state(silent_before);
+            }
+        }
+    }
+
     async fn follow_nodes(&mut self, store: &Store) -> Result<()> {
         loop {
             let changes = store.read().nodes_after(self.cursor).await?;
             let Some((last, _)) = changes.last() else { return Ok(()) };
             self.cursor = *last;
-            self.nodes.extend(changes.into_iter().map(|(_, row)| (row.node.name.clone(), Arc::new(row))));
+            for (_, mut row) in changes {
+                row.refresh_state(self.silent_before);
+                self.nodes.insert(row.node.name.clone(), Arc::new(row));
+            }
         }
     }
 }
