@@ -95,21 +95,29 @@ fn build_bundle(root: &Path, out: &Path, toolchain: &Toolchain, is_release: bool
     read_folder(&bound)
 }
 
+/// The smallest first. Browsers ask for Brotli only over HTTPS.
+fn encodings(content: &[u8]) -> Result<[(&'static str, Vec<u8>); 2]> {
+    let mut brotli = brotli::CompressorWriter::new(Vec::new(), 1 << 16, 11, 24);
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    brotli.write_all(content)?;
+    gzip.write_all(content)?;
+    Ok([("br", brotli.into_inner()), ("gzip", gzip.finish()?)])
+}
+
 fn embed(out: &Path, files: &[(String, Vec<u8>)], compress: bool) -> Result<()> {
     let mut hasher = DefaultHasher::new();
     files.hash(&mut hasher);
     let mut code = format!("const FOLDER: &str = \"/assets/{:016x}\";\nstatic FILES: &[File] = &[\n", hasher.finish());
     for (name, content) in files {
-        let (plain, gzipped) = (out.join(name), out.join(format!("{name}.gz")));
-        fs::write(&plain, content)?;
-        let mut gzip = "None".to_owned();
-        if compress {
-            let mut encoder = flate2::write::GzEncoder::new(fs::File::create(&gzipped)?, flate2::Compression::best());
-            encoder.write_all(content)?;
-            encoder.finish()?;
-            gzip = format!("Some(include_bytes!({gzipped:?}))");
+        let include = |suffix: &str, bytes: &[u8]| {
+            let path = out.join(format!("{name}.{suffix}"));
+            fs::write(&path, bytes).map(|()| format!("include_bytes!({path:?})"))
+        };
+        let mut packed = String::new();
+        for (encoding, bytes) in compress.then(|| encodings(content)).transpose()?.into_iter().flatten() {
+            write!(packed, "({encoding:?}, {}),", include(encoding, &bytes)?)?;
         }
-        writeln!(code, "File {{ name: {name:?}, plain: include_bytes!({plain:?}), gzipped: {gzip} }},")?;
+        writeln!(code, "File {{ name: {name:?}, plain: {}, packed: &[{packed}] }},", include("plain", content)?)?;
     }
     let has_bundle = files.iter().any(|(name, _)| name.ends_with(".wasm"));
     writeln!(code, "];\nconst HAS_BUNDLE: bool = {has_bundle};")?;

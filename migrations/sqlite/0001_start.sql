@@ -254,6 +254,7 @@ CREATE TABLE node_facts (
 );
 CREATE INDEX node_facts_by_change ON node_facts (changed, node_id);
 CREATE INDEX node_facts_by_shape ON node_facts (shape, agent_shape, node_id);
+CREATE INDEX node_facts_with_tasks ON node_facts (node_id) WHERE tasks IS NOT NULL;
 
 CREATE TABLE fact_changes (
     id      INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -328,12 +329,13 @@ CREATE TABLE runs (
     noop_pending BIGINT,
     detail       TEXT NOT NULL,
     has_events   BIGINT NOT NULL,
+    has_failures BIGINT NOT NULL,
     resources    TEXT,
     message      TEXT
 );
 CREATE INDEX runs_by_node ON runs (node_id, at, role, state);
 CREATE INDEX runs_by_start ON runs (node_id, started_at);
-CREATE INDEX runs_by_time ON runs (at, role, state);
+CREATE INDEX runs_by_time ON runs (at, role, state, node_id);
 CREATE INDEX runs_by_hash ON runs (hash);
 CREATE INDEX runs_by_end ON runs (finished_at);
 CREATE INDEX runs_by_production ON runs (produced_at);

@@ -31,7 +31,13 @@ async fn read_workflow(name: String) -> Result<Opening> {
         .into_iter()
         .map(|other| other.name);
     let catalog = Catalog {
-        roles: backend.overview().await?.roles.into_iter().filter_map(|health| health.role).collect(),
+        roles: backend
+            .roles()
+            .await?
+            .into_iter()
+            .map(|role| role.name)
+            .filter(|role| role != thenward_model::role::BASE)
+            .collect(),
         tasks: backend.tasks().await?,
         workflows: others.filter(|other| *other != name).collect(),
         providers: providers.into_iter().map(|provider| provider.name).collect(),

@@ -154,7 +154,7 @@ impl<'q> Answer<'q> {
 }
 
 fn text(value: Option<&Value>) -> Box<str> {
-    value.map(Value::to_string).unwrap_or_default().into()
+    value.and_then(|value| serde_json::to_string(value).ok()).unwrap_or_default().into()
 }
 
 impl Kept {

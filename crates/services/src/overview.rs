@@ -1,6 +1,6 @@
 //! What needs an operator now.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use thenward_model::access::Permission;
 use thenward_model::certificate::{CertificateFilter, CertificateState};
@@ -21,20 +21,21 @@ impl Services {
     pub async fn overview(&self, actor: &Actor) -> Result<Overview> {
         let sight = self.sight(actor).await?;
         let (mut roles, mut states, mut conflicts) = (BTreeMap::new(), BTreeMap::new(), List::default());
-        let fleet = self.fleet_for(actor, &[]).await?;
+        let (fleet, mut offline) = (self.fleet_for(actor, &[]).await?, 0);
         for row in fleet.active() {
             let node = &row.node;
             let role = roles.entry(node.role.as_deref());
             let role =
                 role.or_insert_with(|| RoleHealth { role: node.role.clone(), online: 0, states: BTreeMap::new() });
             role.online += u64::from(node.presence == Presence::Online);
+            offline += u64::from(node.presence == Presence::Offline);
             *role.states.entry(node.state).or_default() += 1;
             *states.entry(node.state).or_default() += 1;
             if !row.record.placement.conflict.is_empty() {
                 conflicts.sample(SHOWN as usize, || node.name.clone());
             }
         }
-        let offline = fleet.active().filter(|row| row.node.presence == Presence::Offline).count() as u64;
+
         let (roles, causes): (Vec<_>, _) = (roles.into_values().collect(), causes(&fleet));
         drop(fleet);
 
@@ -91,8 +92,8 @@ impl Services {
 }
 
 fn causes(fleet: &Fleet<'_>) -> List<Cause> {
-    let compilers: BTreeSet<_> =
-        fleet.active().filter_map(|row| row.record.report.as_ref()?.stamp.producer.as_ref()).collect();
+    let mut compilers = fleet.active().filter_map(|row| row.record.report.as_ref()?.stamp.producer.as_ref());
+    let has_several_compilers = compilers.next().is_some_and(|first| compilers.any(|other| other != first));
     let mut found = BTreeMap::<_, Cause>::new();
     for row in fleet.active().filter(|row| matches!(row.node.state, NodeState::Failed | NodeState::StaleCatalog)) {
         let Some((trouble, run)) = row.record.trouble.as_ref().zip(row.record.last_run) else { continue };
@@ -102,7 +103,7 @@ fn causes(fleet: &Fleet<'_>) -> List<Cause> {
             message: trouble.message.clone(),
             first_seen_at: trouble.since,
             code_version: trouble.code_version.clone(),
-            compiler: trouble.compiler.clone().filter(|_| compilers.len() > 1),
+            compiler: trouble.compiler.clone().filter(|_| has_several_compilers),
             nodes: List::default(),
         });
         if trouble.since < cause.first_seen_at {

@@ -1,17 +1,20 @@
 //! One way to run a query on either database.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use sqlx::{Arguments, AssertSqlSafe, PgPool, Postgres, Sqlite, SqlitePool, Transaction};
+use sqlx::postgres::PgArguments;
+use sqlx::query::Query;
+use sqlx::{AssertSqlSafe, PgPool, Postgres, Transaction};
 use tokio_util::sync::CancellationToken;
 
 use crate::value::{Column, Param, Row};
-use crate::{Bulletin, Error, Result, Store, line};
+use crate::{Bulletin, Error, Result, Store, line, sqlite};
 
 #[derive(Clone)]
 pub(crate) enum Pool {
-    Sqlite(SqlitePool),
+    Sqlite(Arc<sqlite::Pool>),
     Postgres(PgPool),
 }
 
@@ -20,7 +23,7 @@ pub struct Db(pub(crate) Link, pub(crate) CancellationToken);
 
 pub(crate) enum Link {
     Pool(Pool),
-    Sqlite(Transaction<'static, Sqlite>),
+    Sqlite(sqlite::Lease),
     Postgres(Transaction<'static, Postgres>),
 }
 
@@ -111,19 +114,12 @@ impl DerefMut for Write {
 }
 
 /// SQL here is only ever made from this crate's own constants; values always travel as parameters.
-macro_rules! query {
-    ($database:ty, $sql:expr, $params:expr) => {{
-        let mut arguments = <$database as sqlx::Database>::Arguments::default();
-        for param in $params {
-            match param {
-                Param::Integer(value) => arguments.add(value),
-                Param::Text(value) => arguments.add(value),
-                Param::Bytes(value) => arguments.add(value),
-            }
-            .map_err(sqlx::Error::Encode)?;
-        }
-        sqlx::query_with::<$database, _>(AssertSqlSafe($sql), arguments)
-    }};
+fn query(sql: String, params: Vec<Param>) -> Query<'static, Postgres, PgArguments> {
+    params.into_iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, param| match param {
+        Param::Integer(value) => query.bind(value),
+        Param::Text(value) => query.bind(value),
+        Param::Bytes(value) => query.bind(value),
+    })
 }
 
 impl Db {
@@ -183,23 +179,17 @@ impl Db {
         let sqlite = |rows: Vec<_>| rows.into_iter().map(Row::Sqlite).collect();
         let postgres = |rows: Vec<_>| rows.into_iter().map(Row::Postgres).collect();
         Ok(match &mut self.0 {
-            Link::Pool(Pool::Sqlite(pool)) => sqlite(query!(Sqlite, sql, params).fetch_all(&*pool).await?),
-            Link::Pool(Pool::Postgres(pool)) => {
-                postgres(unless(&self.1, query!(Postgres, sql, params).fetch_all(&*pool)).await?)
-            }
-            Link::Sqlite(open) => sqlite(query!(Sqlite, sql, params).fetch_all(&mut **open).await?),
-            Link::Postgres(open) => {
-                postgres(unless(&self.1, query!(Postgres, sql, params).fetch_all(&mut **open)).await?)
-            }
+            Link::Pool(Pool::Sqlite(pool)) => sqlite(pool.read(sql, params).await?),
+            Link::Pool(Pool::Postgres(pool)) => postgres(unless(&self.1, query(sql, params).fetch_all(&*pool)).await?),
+            Link::Sqlite(open) => sqlite(open.run(&sql, &params).await?),
+            Link::Postgres(open) => postgres(unless(&self.1, query(sql, params).fetch_all(&mut **open)).await?),
         })
     }
 
     async fn execute(&mut self, sql: String, params: Vec<Param>) -> Result<u64> {
         Ok(match &mut self.0 {
-            Link::Sqlite(open) => query!(Sqlite, sql, params).execute(&mut **open).await?.rows_affected(),
-            Link::Postgres(open) => {
-                unless(&self.1, query!(Postgres, sql, params).execute(&mut **open)).await?.rows_affected()
-            }
+            Link::Sqlite(open) => open.run(&sql, &params).await.map(|_| open.changes())?,
+            Link::Postgres(open) => unless(&self.1, query(sql, params).execute(&mut **open)).await?.rows_affected(),
             Link::Pool(_) => unreachable!("only a Write executes, and it has a transaction"),
         })
     }

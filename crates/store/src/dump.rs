@@ -42,7 +42,7 @@ impl Store {
     pub async fn snapshot(&self) -> Result<Snapshot> {
         let pools = self.pools();
         let link = match &pools.readers {
-            Pool::Sqlite(pool) => Link::Sqlite(pool.begin().await?),
+            Pool::Sqlite(pool) => Link::Sqlite(pool.begin_reading().await?),
             Pool::Postgres(pool) => {
                 let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0";
                 Link::Postgres(pool.begin_with(begin).await?)
@@ -85,13 +85,15 @@ impl Snapshot {
 
 impl Db {
     fn rows_of<'a>(&'a mut self, table: &'a Table) -> Rows<'a> {
-        let sql = AssertSqlSafe(format!("SELECT * FROM {}", table.name));
+        let sql = format!("SELECT * FROM {}", table.name);
         let rows = match &mut self.0 {
-            Link::Sqlite(open) => sqlx::query(sql).fetch(&mut **open).map_ok(Row::Sqlite).boxed(),
-            Link::Postgres(open) => sqlx::query(sql).fetch(&mut **open).map_ok(Row::Postgres).boxed(),
+            Link::Sqlite(open) => open.stream(sql).map_ok(Row::Sqlite).boxed(),
+            Link::Postgres(open) => {
+                sqlx::query(AssertSqlSafe(sql)).fetch(&mut **open).map_ok(Row::Postgres).err_into().boxed()
+            }
             Link::Pool(_) => unreachable!("only a transaction is read whole"),
         };
-        let cells = |row: sqlx::Result<Row>| {
+        let cells = |row: Result<Row>| {
             let row = row?;
             let cell = |(column, kind): &(String, Kind)| match kind {
                 Kind::Integer => row.get(column).map(Param::Integer),

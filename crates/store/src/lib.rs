@@ -37,6 +37,7 @@ mod runs;
 mod servers;
 mod settings;
 mod sight;
+mod sqlite;
 mod store;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
@@ -85,6 +86,8 @@ pub enum Error {
     #[error("{0}")]
     Database(#[from] sqlx::Error),
     #[error("{0}")]
+    Sqlite(#[from] rusqlite::Error),
+    #[error("{0}")]
     Migration(#[from] sqlx::migrate::MigrateError),
     #[error(
         "It is from a newer release of Thenward. Install that release, or restore a backup from before the upgrade"
@@ -105,8 +108,13 @@ pub enum Error {
 impl Error {
     /// Whether the database has no room for more.
     pub fn is_disk_full(&self) -> bool {
-        // SQLITE_FULL, SQLITE_IOERR_SHMSIZE, and PostgreSQL's disk_full.
-        let is_full = |code: std::borrow::Cow<'_, str>| ["13", "4874", "53100"].contains(&&*code);
-        matches!(self, Self::Database(sqlx::Error::Database(error)) if error.code().is_some_and(is_full))
+        use rusqlite::ffi::{SQLITE_FULL, SQLITE_IOERR_SHMSIZE};
+        match self {
+            Self::Sqlite(error) => {
+                error.sqlite_error().is_some_and(|it| matches!(it.extended_code, SQLITE_FULL | SQLITE_IOERR_SHMSIZE))
+            }
+            Self::Database(sqlx::Error::Database(error)) => error.code().is_some_and(|code| code == "53100"),
+            _ => false,
+        }
     }
 }

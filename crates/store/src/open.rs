@@ -5,21 +5,21 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sqlx::migrate::{MigrateError, Migrator};
-use sqlx::pool::PoolOptions;
-use sqlx::postgres::PgConnectOptions;
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection};
 
 use crate::db::Pool;
 use crate::store::Pools;
-use crate::{Error, Result, Store};
+use crate::{Error, Result, Store, sqlite};
 
 static SQLITE: Migrator = sqlx::migrate!("../../migrations/sqlite");
 static POSTGRES: Migrator = sqlx::migrate!("../../migrations/postgres");
 
 const READERS: u32 = 4;
 const PREPARED_STATEMENTS: usize = 400;
-const PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const TIME_FOR_A_CONNECTION: Duration = Duration::from_secs(30);
 
 /// Where a database is. Shown without its password.
 #[derive(Clone)]
@@ -95,12 +95,22 @@ async fn open_sqlite(path: &Path, schema: i64) -> Result<Store> {
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
         .busy_timeout(PATIENCE)
-        .statement_cache_capacity(PREPARED_STATEMENTS)
         .disable_statement_logging();
-    let writer = pool(1).connect_with(options.clone()).await?;
-    SQLITE.run_to(schema, &writer).await?;
-    let readers = Pool::Sqlite(pool(READERS).connect_lazy_with(options.read_only(true)));
-    Ok(Store::new(Pools { readers, writer: Pool::Sqlite(writer), cut: Default::default() }, None))
+    let mut migrating = options.connect().await?;
+    SQLITE.run_to(schema, &mut migrating).await?;
+
+    let connect = |setting: &str| {
+        let connection = rusqlite::Connection::open(path)?;
+        connection.busy_timeout(PATIENCE)?;
+        connection.execute_batch(&format!("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA {setting}"))?;
+        connection.set_prepared_statement_cache_capacity(PREPARED_STATEMENTS);
+        Ok::<_, Error>(connection)
+    };
+    let readers = (0..READERS).map(|_| connect("query_only = ON")).collect::<Result<_>>()?;
+    // The writer waits for other processes itself, without holding up a thread.
+    let [readers, writer] = [readers, vec![connect("busy_timeout = 0")?]].map(sqlite::Pool::new).map(Pool::Sqlite);
+    migrating.close().await?;
+    Ok(Store::new(Pools { readers, writer, cut: Default::default() }, None))
 }
 
 async fn open_postgres(options: &PgConnectOptions, schema: i64) -> Result<Store> {
@@ -118,10 +128,7 @@ async fn open_postgres(options: &PgConnectOptions, schema: i64) -> Result<Store>
 }
 
 pub(crate) fn postgres_pools(options: &PgConnectOptions) -> Pools {
-    let lazy = |size| Pool::Postgres(pool(size).test_before_acquire(true).connect_lazy_with(options.clone()));
+    let pool = PgPoolOptions::new().acquire_timeout(TIME_FOR_A_CONNECTION);
+    let lazy = |size| Pool::Postgres(pool.clone().max_connections(size).connect_lazy_with(options.clone()));
     Pools { readers: lazy(READERS), writer: lazy(1), cut: Default::default() }
-}
-
-fn pool<D: sqlx::Database>(size: u32) -> PoolOptions<D> {
-    PoolOptions::new().max_connections(size).acquire_timeout(PATIENCE * 3).test_before_acquire(false)
 }

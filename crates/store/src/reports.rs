@@ -52,6 +52,9 @@ impl Db {
                 }
             }
         }
+        if is_events && query.filter.required("status").is_some_and(|wanted| wanted.iter().all(|it| *it == "failure")) {
+            search.filter = search.filter.also("r.has_failures = 1".into());
+        }
         if let Some([Value::String(title)]) = query.filter.required("resource_title").as_deref() {
             search.filter = search.filter.and(
                 "r.id IN (SELECT run_id FROM resource_events WHERE title = ?)",

@@ -13,7 +13,7 @@ use crate::value::{Json, Param, Row};
 use crate::{Db, NodeSet, Packed, Result, Write};
 
 const COLUMNS: &str = "node_id, role, state, at, started_at, finished_at, produced_at, received_at, noop, environment, \
-    code_version, uuid, execution_id, job_id, hash, status, noop_pending, detail, has_events, resources, message";
+    code_version, uuid, execution_id, job_id, hash, status, noop_pending, detail, has_events, has_failures, resources, message";
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct RunRow {
@@ -31,6 +31,8 @@ pub struct RunRow {
     pub noop_pending: Option<bool>,
     pub detail: Detail,
     pub has_events: bool,
+    /// Among its events.
+    pub has_failures: bool,
     pub report: Report,
 }
 
@@ -92,6 +94,7 @@ impl RunRow {
             self.noop_pending,
             self.detail,
             self.has_events,
+            self.has_failures,
             report.resources.map(Json),
             report.message,
         ]
@@ -235,6 +238,7 @@ pub(crate) fn read(row: &Row) -> Result<RunRow> {
         noop_pending: row.get("noop_pending")?,
         detail: row.get("detail")?,
         has_events: row.get("has_events")?,
+        has_failures: row.get("has_failures")?,
         report,
     })
 }

@@ -86,7 +86,7 @@ impl Store {
     pub async fn write(&self) -> Result<Write> {
         let Pools { writer, cut, .. } = self.pools();
         let (link, time) = match &writer {
-            Pool::Sqlite(pool) => (Link::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?), "NULL"),
+            Pool::Sqlite(pool) => (Link::Sqlite(pool.begin_writing().await?), "NULL"),
             Pool::Postgres(pool) => (Link::Postgres(unless(&cut, pool.begin()).await?), clock::POSTGRES),
         };
         let (mut db, asked_at) = (Db(link, cut), Utc::now());

@@ -3,9 +3,8 @@
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use sqlx::Postgres;
 use sqlx::postgres::PgRow;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{Postgres, Sqlite};
 use thenward_model::audit::ActorKind;
 use thenward_model::certificate::{Ca, CertificateState};
 use thenward_model::execution::{ExecutionId, ExecutionState, JobId, JobState, StepState, TurnState};
@@ -33,15 +32,12 @@ pub trait Bind {
 }
 
 pub trait Column: Sized {
-    type Stored: for<'r> sqlx::Decode<'r, Sqlite>
-        + sqlx::Type<Sqlite>
-        + for<'r> sqlx::Decode<'r, Postgres>
-        + sqlx::Type<Postgres>;
+    type Stored: rusqlite::types::FromSql + for<'r> sqlx::Decode<'r, Postgres> + sqlx::Type<Postgres>;
     fn read(stored: Self::Stored) -> Result<Self, String>;
 }
 
 pub enum Row {
-    Sqlite(SqliteRow),
+    Sqlite(crate::sqlite::Row),
     Postgres(PgRow),
 }
 
@@ -52,10 +48,10 @@ impl Row {
     pub fn get<T: Column>(&self, column: &str) -> Result<T> {
         use sqlx::Row as _;
         let stored = match self {
-            Self::Sqlite(row) => row.try_get(column)?,
-            Self::Postgres(row) => row.try_get(column)?,
+            Self::Sqlite(row) => row.get(column),
+            Self::Postgres(row) => Ok(row.try_get(column)?),
         };
-        T::read(stored).map_err(|cause| Error::Unreadable { column: column.to_owned(), cause })
+        stored.and_then(T::read).map_err(|cause| Error::Unreadable { column: column.to_owned(), cause })
     }
 
     pub fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {

@@ -12,7 +12,8 @@ pub const ASSETS: Assets = Assets { folder: FOLDER, has_bundle: HAS_BUNDLE };
 struct File {
     name: &'static str,
     plain: &'static [u8],
-    gzipped: Option<&'static [u8]>,
+    /// By the name of each encoding.
+    packed: &'static [(&'static str, &'static [u8])],
 }
 
 include!(concat!(env!("OUT_DIR"), "/assets.rs"));
@@ -34,8 +35,8 @@ pub async fn serve(Path((version, name)): Path<(String, String)>, request: Heade
         (header::CACHE_CONTROL, "public, max-age=31536000, immutable"),
         (header::VARY, "accept-encoding"),
     ];
-    match file.gzipped.filter(|_| super::guard::mentions(&request, header::ACCEPT_ENCODING, "gzip")) {
-        Some(gzipped) => (headers, [(header::CONTENT_ENCODING, "gzip")], gzipped).into_response(),
+    match file.packed.iter().find(|(encoding, _)| super::guard::mentions(&request, header::ACCEPT_ENCODING, encoding)) {
+        Some(&(encoding, bytes)) => (headers, [(header::CONTENT_ENCODING, encoding)], bytes).into_response(),
         None => (headers, file.plain).into_response(),
     }
 }

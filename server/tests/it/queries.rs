@@ -53,8 +53,12 @@ async fn each_entity_answers(site: Site) {
         puppet.submit(report(node, 30 + cores, changing("/a"))).await;
         puppet.submit(report(node, 10 + cores, if node == "b" { failing("no") } else { json!({}) })).await;
     }
+    let mut broken = changing("/b");
+    broken["resources"][0]["events"][0]["status"] = "failure".into();
+    puppet.submit(report("gone", 5, broken)).await;
     puppet.submit(deactivation("gone", 1)).await;
     for (query, expected) in [
+        ("events[certname] { status = 'failure' and node_state = 'inactive' }", "gone"),
         ("nodes[certname] {}", "a b"),
         ("nodes[certname] { node_state = 'inactive' }", "gone"),
         ("nodes[certname] { latest_report_status = 'failed' }", "b"),
@@ -81,7 +85,7 @@ async fn each_entity_answers(site: Site) {
     assert_eq!(puppet.ok("/pdb/query/v4/environments").await, json!([{ "name": "production" }]));
     assert_eq!(puppet.ok("/pdb/query/v4/event-counts?summarize_by=resource").await[0]["successes"], 3);
     let page = puppet.request(Method::GET, "/pdb/query/v4/reports?limit=2&include_total=true").send().await.unwrap();
-    assert_eq!(page.headers()["x-records"], "6");
+    assert_eq!(page.headers()["x-records"], "7");
     let (status, body) = puppet.get("/pdb/query/v4/nodes/unknown/facts").await;
     assert!(status == 404 && body["error"].is_string(), "{body}");
 }

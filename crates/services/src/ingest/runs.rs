@@ -37,6 +37,7 @@ pub struct NewRun {
     header: Option<PuppetHeader>,
     details: Option<Packed<RunDetails>>,
     touched: Vec<TouchedResource>,
+    has_failures: bool,
     code_scope: Option<String>,
     machine: Option<String>,
 }
@@ -53,6 +54,7 @@ impl NewRun {
         }
         Self {
             detail: if is_command { Detail::Command } else { Detail::Upload },
+            has_failures: content.events.iter().any(|event| event.status == EventStatus::Failure),
             details: Some(Packed::new(&RunDetails { header: header.clone(), content })),
             touched: touched
                 .into_iter()
@@ -89,6 +91,7 @@ impl NewRun {
             header: None,
             details: None,
             touched: Vec::new(),
+            has_failures: false,
             code_scope: None,
             machine: None,
         }
@@ -178,6 +181,7 @@ impl Entry<'_> {
             noop_pending: new.header.as_ref().and_then(|header| header.noop_pending),
             detail: new.detail,
             has_events: !new.touched.is_empty(),
+            has_failures: new.has_failures,
             report: report.clone(),
         })
     }

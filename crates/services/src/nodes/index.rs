@@ -127,10 +127,12 @@ impl Fleet<'_> {
     }
 
     /// For the database.
-    pub fn set_of<'a>(&self, rows: impl IntoIterator<Item = &'a Arc<NodeRow>>) -> NodeSet {
-        let mut inside: Vec<_> = rows.into_iter().map(|row| row.node.id).collect();
+    pub fn set_of(&self, mut inside: Vec<NodeId>) -> NodeSet {
         if inside.len() * 2 <= self.state.nodes.len() {
             return NodeSet::Only(inside);
+        }
+        if inside.len() == self.state.nodes.len() {
+            return NodeSet::ALL;
         }
         inside.sort_unstable();
         let everyone = self.state.nodes.values().map(|row| row.node.id);
@@ -141,7 +143,8 @@ impl Fleet<'_> {
         self.limit.as_ref().is_none_or(|inside| inside.contains(&row.node.id))
     }
 
-    fn test<'a>(&'a self, selector: &'a Selector) -> impl Fn(&&Arc<NodeRow>) -> bool + 'a {
+    /// The selector's facts must be among those asked for.
+    pub fn test<'a>(&'a self, selector: &'a Selector) -> impl Fn(&&Arc<NodeRow>) -> bool + 'a {
         let columns: Vec<_> = selector.fact_paths().iter().map(|path| self.column(path)).collect();
         move |row| selector.matches(&row.node, &|position| columns[position].get(&row.node.id))
     }

@@ -2,6 +2,7 @@
 //!
 //! Each entity first rules out nodes by what is in memory, and only then reads what the query needs.
 
+mod exports;
 mod facts;
 mod reports;
 mod resources;
@@ -16,7 +17,7 @@ use thenward_query::{Answer, Collector, Entity, Filter, Query, Row, Rows};
 use thenward_store::record::{Record, Stamp};
 use thenward_store::{NodeRow, NodeSet};
 
-pub(crate) use self::resources::describe_resource;
+pub(crate) use self::exports::{ExportCache, describe_resource};
 use crate::{Actor, Error, Result, Services};
 
 /// How many nodes' facts or catalogs are read at once.
@@ -103,7 +104,14 @@ impl Services {
             None => fleet.all().filter(&mut may_be_wanted).cloned().collect(),
         };
         row.clear();
-        Ok(Search { services: self, query, node_set: fleet.set_of(&nodes), nodes, row, answer: Answer::new(query) })
+        Ok(Search {
+            services: self,
+            query,
+            node_set: fleet.set_of(ids(&nodes)),
+            nodes,
+            row,
+            answer: Answer::new(query),
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Resources, catalogs and edges.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use thenward_model::catalog::{MAX_TITLE_CHARS, Resource};
@@ -8,8 +9,8 @@ use thenward_model::node::NodeId;
 use thenward_query::{Entity, Row};
 use thenward_store::{NodeRow, StoredCatalog};
 use thenward_wire::catalog::Edge;
-use thenward_wire::puppetdb_hash;
 
+use super::exports::{Parsed, hash};
 use super::{CHUNK, Search, by_id, describe_node, ids, nested};
 use crate::{Error, Result};
 
@@ -18,7 +19,7 @@ const MAX_REMEMBERED: usize = 20_000;
 const FROM_BODY: [&str; 6] = ["resource", "title", "file", "line", "tags", "parameters"];
 
 /// None for a resource that the query cannot want.
-type Remembered = HashMap<i64, Option<Resource>>;
+type Remembered = HashMap<i64, Option<Arc<Parsed>>>;
 
 impl Search<'_> {
     pub(super) async fn resources(&mut self) -> Result<()> {
@@ -119,7 +120,7 @@ impl Search<'_> {
             describe_node(&mut self.row, node, node.record.catalog.as_ref());
             for id in &catalog.resources {
                 match remembered.get(id) {
-                    Some(Some(resource)) => describe_resource(&mut self.row, resource),
+                    Some(Some(parsed)) => parsed.describe(&mut self.row),
                     _ if given.is_none() => continue,
                     _ => {}
                 }
@@ -141,15 +142,15 @@ impl Search<'_> {
             .collect();
         // Judged by the fields that the filter reads, before the costlier ones that are only shown.
         let mut row = Row::for_filter(&self.query.filter);
-        let found = self.services.store.read().resources(&Vec::from_iter(unread.iter().copied())).await?;
+        let found =
+            self.services.exports.read(&mut self.services.store.read(), unread.iter().copied().collect()).await?;
         // An answer that lacked a resource could empty a load balancer.
         if found.len() < unread.len() {
             return Err(Error::Conflict("A catalog was replaced while it was being read. Ask again".into()));
         }
-        for (id, packed) in found {
-            let resource = packed.unpack()?;
-            describe_resource(&mut row, &resource);
-            remembered.insert(id, self.query.filter.may_hold(&row).then_some(resource));
+        for (id, parsed) in found {
+            parsed.describe(&mut row);
+            remembered.insert(id, self.query.filter.may_hold(&row).then_some(parsed));
         }
         Ok(())
     }
@@ -161,21 +162,6 @@ impl Search<'_> {
         let edges = serde_json::from_str::<Vec<Edge<'_>>>(&json).map_err(Error::internal)?.into_iter().map(flat);
         Ok(edges.filter(|edge| seen.insert(edge.clone())).collect())
     }
-}
-
-pub fn describe_resource(row: &mut Row, resource: &Resource) {
-    row.set("type", || resource.kind.as_str());
-    row.set("title", || resource.title.as_str());
-    row.set("exported", || resource.exported);
-    row.set("file", || resource.file.as_deref());
-    row.set("line", || resource.line);
-    row.set("tags", || resource.tags.as_slice());
-    row.set("parameters", || resource.parameters.clone().unwrap_or_default());
-    row.set("resource", || hash(resource));
-}
-
-fn hash(resource: &Resource) -> String {
-    puppetdb_hash(&json!([resource.kind, resource.title, resource.parameters.clone().unwrap_or_default()]))
 }
 
 fn in_catalog(resource: &Resource) -> Value {

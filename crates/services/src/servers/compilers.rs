@@ -24,11 +24,13 @@ impl Services {
     /// The busiest first. One that is named as a compiler is there before it has sent anything.
     pub async fn compilers(&self, actor: &Actor) -> Result<Vec<Compiler>> {
         actor.require(Permission::Read)?;
-        let mut tallies: BTreeMap<_, _> =
-            self.settings.compilers.iter().map(|name| (name.clone(), Tally::default())).collect();
-        self.fleet(&[]).await?.active().for_each(|row| count(&mut tallies, row));
-        let mut compilers: Vec<_> =
-            tallies.into_iter().map(|(name, tally)| Compiler { name, ..tally.compiler }).collect();
+        let mut compilers: Vec<_> = {
+            let fleet = self.fleet(&[]).await?;
+            let mut tallies: BTreeMap<_, _> =
+                self.settings.compilers.iter().map(|name| (name, Tally::default())).collect();
+            fleet.active().for_each(|row| count(&mut tallies, row));
+            tallies.into_iter().map(|(name, tally)| Compiler { name: name.clone(), ..tally.compiler }).collect()
+        };
         compilers.sort_by_key(|compiler| std::cmp::Reverse(compiler.nodes));
         compilers.truncate(MAX_COMPILERS);
         for compiler in &mut compilers {
@@ -40,10 +42,10 @@ impl Services {
     }
 }
 
-fn count(tallies: &mut BTreeMap<String, Tally>, NodeRow { node, record }: &NodeRow) {
+fn count<'a>(tallies: &mut BTreeMap<&'a String, Tally>, NodeRow { node, record }: &'a NodeRow) {
     for stamp in record.stamps() {
         let Some(name) = &stamp.producer else { continue };
-        let contact = &mut tallies.entry(name.clone()).or_default().compiler.last_contact;
+        let contact = &mut tallies.entry(name).or_default().compiler.last_contact;
         *contact = Some(stamp.received_at).max(*contact);
     }
     if let Some(Tally { compiler, .. }) = node.compiler.as_ref().and_then(|name| tallies.get_mut(name)) {

@@ -37,30 +37,35 @@ impl Services {
         let opened = window.open.as_deref().map(|role| if role == NO_ROLE { "" } else { role });
         let (among, has_whole_roles) = {
             let fleet = self.fleet_for(actor, selector.fact_paths()).await?;
-            for row in fleet.matching(&selector) {
+            let (is_matched, mut by_role, mut matched) = (fleet.test(&selector), BTreeMap::new(), Vec::new());
+            for row in fleet.active() {
                 let role = row.node.role.as_deref().unwrap_or_default();
-                let (nodes, lane) = lanes.entry(role.to_owned()).or_default();
+                let (all, nodes, lane) = by_role.entry(role).or_insert((0, 0, BTreeMap::new()));
+                *all += 1;
+                if !is_matched(&row) {
+                    continue;
+                }
                 *nodes += 1;
+                matched.push(row.node.id);
                 if let Some(at) = row.record.joined_at.filter(|at| (slots.from..slots.to).contains(at)) {
-                    slot(lane, (at - slots.from).num_seconds() / slots.length.num_seconds()).joins += 1;
+                    slot(lane, (at.timestamp() - slots.from.timestamp()) / slots.length.num_seconds()).joins += 1;
                 }
                 members.extend((opened == Some(role)).then(|| row.clone()));
             }
             // The counters are by role, so only a selector that splits one needs the runs themselves.
-            let selected = lanes.values().map(|(nodes, _)| nodes).sum::<u64>();
-            let in_these_roles =
-                fleet.active().filter(|row| lanes.contains_key(row.node.role.as_deref().unwrap_or_default()));
-            match in_these_roles.count() as u64 == selected && selected > 1
-                || window.q.as_deref().is_none_or(|text| text.trim().is_empty())
-            {
+            let splits_a_role = by_role.values().any(|(all, nodes, _)| (1..*all).contains(nodes));
+            let (selected, roles) = (matched.len() as u64, by_role.len());
+            let shown = by_role.into_iter().filter(|(_, (_, nodes, _))| *nodes > 0);
+            lanes.extend(shown.map(|(role, (_, nodes, lane))| (role.to_owned(), (nodes, lane))));
+            match !splits_a_role && selected > 1 || window.q.as_deref().is_none_or(|text| text.trim().is_empty()) {
                 // The counters have other people's nodes too.
-                true if actor.own_nodes().is_none() => (NodeSet::ALL, selected < fleet.active().count() as u64),
+                true if actor.own_nodes().is_none() => (NodeSet::ALL, lanes.len() < roles),
                 _ if selected * (slots.to - slots.from).num_hours().unsigned_abs() > MAX_NODE_HOURS => {
                     return Err(Error::Invalid(format!(
                         "A selector that splits a role may cover at most {MAX_NODE_HOURS} node-hours. Narrow it or the span"
                     )));
                 }
-                _ => (fleet.set_of(fleet.matching(&selector)), false),
+                _ => (fleet.set_of(matched), false),
             }
         };
 

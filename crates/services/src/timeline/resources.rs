@@ -36,7 +36,7 @@ impl Services {
         let selector = nodes::selector(window.q.as_deref())?;
         let among = {
             let fleet = self.fleet_for(actor, selector.fact_paths()).await?;
-            fleet.set_of(fleet.matching(&selector))
+            fleet.set_of(fleet.matching(&selector).map(|row| row.node.id).collect())
         };
         Ok(self
             .store
