@@ -32,7 +32,10 @@ async fn main() {
     site.task("empty", "");
     let token = site.api.enrolment_token(json!({ "uses": AGENTS })).await;
     let _processes: Vec<_> = (0..PROCESSES).map(|number| site.lone_agent(&format!("p{number}"), &token)).collect();
-    stream::iter(PROCESSES..AGENTS).for_each_concurrent(16, |number| join(&site, format!("n{number}"), &token)).await;
+    let stranger = site.stranger();
+    stream::iter(PROCESSES..AGENTS)
+        .for_each_concurrent(16, |number| join(&site, &stranger, format!("n{number}"), &token))
+        .await;
     until_all_are_online(&site).await;
     let connected = site.server.resident_kib();
 
@@ -55,8 +58,8 @@ async fn main() {
 }
 
 /// Enrols with a P-256 key, and stays connected by the agent's own code.
-async fn join(site: &Site, name: String, token: &str) {
-    let (key, stranger) = (rcgen::KeyPair::generate().unwrap(), site.stranger());
+async fn join(site: &Site, stranger: &harness::Client, name: String, token: &str) {
+    let key = rcgen::KeyPair::generate().unwrap();
     stranger.ask(&name, &request_for(&key, &name, with_token(token))).await;
     let certificate = stranger.page(&format!("/puppet-ca/v1/certificate/{name}")).await;
     site.write(&format!("crowd/{name}"), &(certificate + &key.serialize_pem()));

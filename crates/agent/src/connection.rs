@@ -16,6 +16,8 @@ use tokio::time::{Instant, timeout};
 use tokio_rustls::client::TlsStream;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_tungstenite::tungstenite::protocol::frame::Frame;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 use tokio_tungstenite::tungstenite::{Error as SocketError, Message};
 
 use crate::identity::Identity;
@@ -172,7 +174,7 @@ impl<W: Worker> Agent<W> {
             if let FromAgent::Finished { job, .. } = &message {
                 followers.jobs.remove(job);
             }
-            let sending = socket.send(Message::text(serde_json::to_string(&message)?));
+            let sending = send(&mut socket, serde_json::to_vec(&message)?);
             timeout(protocol::SILENCE_LIMIT, sending).await.context("The server has stopped reading")??;
         }
     }
@@ -203,6 +205,17 @@ impl<W: Worker> Agent<W> {
         }
         Ok(())
     }
+}
+
+/// In small frames, since the server keeps a buffer as large as the largest for as long as we are connected.
+async fn send(socket: &mut Socket, json: Vec<u8>) -> Result<(), SocketError> {
+    let pieces = json.chunks(protocol::SOCKET_BUFFER_BYTES / 2);
+    let last = pieces.len() - 1;
+    for (position, piece) in pieces.enumerate() {
+        let kind = OpCode::Data(if position == 0 { Data::Text } else { Data::Continue });
+        socket.feed(Message::Frame(Frame::message(piece.to_vec(), kind, position == last))).await?;
+    }
+    socket.flush().await
 }
 
 impl Backoff {

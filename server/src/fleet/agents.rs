@@ -1,5 +1,7 @@
 //! The WebSocket that each agent keeps open.
 
+use std::time::Duration;
+
 use axum::Extension;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, close_code};
 use axum::extract::{Path, State, WebSocketUpgrade};
@@ -16,6 +18,10 @@ use crate::listener::Caller;
 
 /// A close frame has room for 123 bytes.
 const MAX_REASON_BYTES: usize = 120;
+/// When a whole fleet comes back, the others' facts wait in their sockets, and not in our memory.
+pub const GREETINGS_AT_ONCE: usize = 64;
+const LONGEST_WAIT_TO_GREET: Duration = Duration::from_secs(20);
+const TIME_TO_GREET: Duration = Duration::from_secs(2);
 
 pub async fn connect(
     State(fleet): State<Fleet>,
@@ -45,7 +51,7 @@ pub async fn connect(
                 session.end().await;
                 let reason = why[..why.floor_char_boundary(MAX_REASON_BYTES)].into();
                 let goodbye = socket.send(Message::Close(Some(CloseFrame { code: close_code::AWAY, reason })));
-                timeout(std::time::Duration::from_secs(1), goodbye).await.ok();
+                timeout(Duration::from_secs(1), goodbye).await.ok();
             })
         });
     Ok(([(VERSION_HEADER, version.to_string())], accepted).into_response())
@@ -61,25 +67,29 @@ async fn relay(
     socket: &mut WebSocket,
     session: &mut AgentSession,
 ) -> Result<std::convert::Infallible, String> {
+    let mut greeting = timeout(LONGEST_WAIT_TO_GREET, fleet.greetings.acquire()).await.ok();
     let mut heartbeat = tokio::time::interval(fleet.heartbeat);
     heartbeat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    let (mut heard_at, mut told) = (Instant::now(), None);
+    let (mut heard_at, mut told, greet_by) = (Instant::now(), None, Instant::now() + TIME_TO_GREET);
     loop {
         tokio::select! {
             received = socket.recv() => {
                 heard_at = Instant::now();
                 if let Message::Text(json) = received.ok_or("The agent hung up")?.map_err(|error| error.to_string())? {
                     let message = serde_json::from_str(&json).map_err(|_| "A message cannot be read")?;
-                    let mut hearing = std::pin::pin!(session.hear(message));
+                    // This and the answer are boxed, or each idle connection would keep room for them.
+                    let mut hearing = Box::pin(session.hear(message));
                     // An agent that took a busy server for a dead one would only make the next one busy.
                     while timeout(fleet.heartbeat, &mut hearing).await.ok().transpose().map_err(|error| error.to_string())?.is_none() {
                         send(socket, Message::Ping(Default::default())).await?;
                         heard_at = Instant::now();
                     }
+                    greeting = None;
                 }
             }
+            () = tokio::time::sleep_until(greet_by), if greeting.is_some() => greeting = None,
             prompt = session.next_prompt() => {
-                for order in session.answer(prompt).await.map_err(|error| error.to_string())? {
+                for order in Box::pin(session.answer(prompt)).await.map_err(|error| error.to_string())? {
                     tell(socket, &order).await?;
                 }
             }

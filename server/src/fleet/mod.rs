@@ -45,6 +45,7 @@ pub struct Fleet {
     lifetime: Lifetime,
     /// Between pings to each agent.
     heartbeat: Duration,
+    greetings: Arc<tokio::sync::Semaphore>,
     /// They are two, so that no node can hold up a compiler.
     room_for_compilers: Arc<Room>,
     room_for_chef: Arc<Room>,
@@ -73,6 +74,7 @@ pub async fn door(
         conductor,
         lifetime,
         heartbeat,
+        greetings: tokio::sync::Semaphore::new(agents::GREETINGS_AT_ONCE).into(),
         room_for_compilers: Room::for_at_once(COMMANDS_AT_ONCE).into(),
         room_for_chef: Room::for_at_once(CHEF_MESSAGES_AT_ONCE).into(),
     });
