@@ -31,10 +31,11 @@ use thenward_model::policy::{PolicyFile, Trial};
 use thenward_model::report::{ResourceHistory, RestlessResource, RunDetail};
 use thenward_model::role::{Choice, RoleChange, RoleStatus};
 use thenward_model::run::Run;
+use thenward_model::search::Find;
 use thenward_model::server::{Compiler, Discovery, Server};
 use thenward_model::source::{ChefToken, CutOverCheck, Sources};
 use thenward_model::ssh::{Host, HostRequest, HostStatus};
-use thenward_model::start::{Preview, Start, StepPreview};
+use thenward_model::start::{Frozen, Preview, Start, StepPreview};
 use thenward_model::subscription::SubscriptionMap;
 use thenward_model::task::FleetTask;
 use thenward_model::timeline::{CodeVersion, Convergence, Timeline, Window};
@@ -67,6 +68,7 @@ pub trait Backend: Send + Sync {
     fn diff(&self, before: &str, after: &str) -> String;
     fn openapi(&self) -> &'static Value;
 
+    async fn search(&self, text: &str, paging: Paging) -> Result<List<Find>>;
     async fn overview(&self) -> Result<Overview>;
     async fn nodes(&self, view: &View, paging: Paging) -> Result<List<ListedNode>>;
     async fn node(&self, name: &str) -> Result<NodeDetail>;
@@ -152,6 +154,7 @@ pub trait Backend: Send + Sync {
         paging: Paging,
     ) -> Result<List<Execution>>;
     async fn execution(&self, id: ExecutionId) -> Result<Execution>;
+    async fn execution_frozen(&self, id: ExecutionId) -> Result<Frozen>;
     async fn execution_workflow(&self, id: ExecutionId) -> Result<Workflow>;
     async fn step_nodes(
         &self,

@@ -84,6 +84,7 @@ pub fn Frame() -> impl IntoView {
             <a class="skip" href="#page" rel="external">"Skip to the page"</a>
             <header class="side">
                 <a class="brand" href="/">{icon::BRAND.view()} "Thenward"</a>
+                {crate::pages::jump_box()}
                 <nav aria-label="Sections">{SECTIONS.map(link)}</nav>
                 {with_viewer(account)}
             </header>

@@ -41,6 +41,7 @@ fn App() -> impl IntoView {
                 <Route path=path!("welcome") view=pages::Welcome />
                 <ParentRoute path=path!("") view=frame::Frame>
                     <Route path=path!("") view=pages::Overview />
+                    <Route path=path!("search") view=pages::Search />
                     <Route path=path!("nodes") view=pages::Nodes />
                     <Route path=path!("nodes/:name") view=pages::Node />
                     <Route path=path!("nodes/:name/runs/:id") view=pages::Report />

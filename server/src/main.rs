@@ -10,6 +10,8 @@ mod dns;
 mod doctor;
 mod fleet;
 mod listener;
+#[cfg(test)]
+mod manual;
 mod migrate_store;
 mod operator;
 mod outbound;

@@ -1,6 +1,6 @@
 //! `/nodes/{name}/decommission`: what removing a node would touch, and the button that does it.
 
-use thenward_model::departure::Impact;
+use thenward_model::departure::{Caveat, Impact};
 
 use super::prelude::*;
 use crate::failure::Result;
@@ -20,25 +20,14 @@ async fn decommission(name: String, reason: Option<String>) -> Result<()> {
 #[component]
 pub fn DecommissionPage() -> impl IntoView {
     let (name, action) = (path_part("name"), ServerAction::<Decommission>::new());
-    let content = move |(viewer, Impact { node, certificates, exports, collectors, warnings }): (Viewer, Impact)| {
-        let revoked = match certificates.len() {
-            0 => "No certificate is revoked.".to_owned(),
-            valid => {
-                format!("Revokes {}, and disconnects its agent. That cannot be undone.", count(valid, "certificate"))
-            }
-        };
-        let collected = (collectors.total > 0).then(|| view! { " These collect them:" {some_nodes(&collectors)} });
+    let content = move |(viewer, impact): (Viewer, Impact)| {
+        let node = name.get_untracked();
         let (back, field, may_act) = (node_path(&node), hidden("name", &node), viewer.may(Permission::Run));
         view! {
             <PageHead title=format!("Decommission {node}") within=("Nodes", "/nodes") />
             {refusal(action.value())}
-            {warnings.into_iter().map(|text| warning(format!("{text}."))).collect_view()}
             <Card title="What this does">
-                <ul class="rows">
-                    <li><p>{revoked}</p></li>
-                    <li><p>{format!("Withdraws {}.", count(exports, "export"))} {collected}</p></li>
-                    <li><p>"Takes it out of every list and selector. Its page and its history stay."</p></li>
-                </ul>
+                {consequences(impact)}
                 <ActionForm action attr:class="way search">
                     {field}
                     <input name="reason" aria-label="Reason" placeholder="A reason, for its tombstone" autocomplete="off" />
@@ -50,4 +39,38 @@ pub fn DecommissionPage() -> impl IntoView {
         .into_any()
     };
     show(Resource::new(move || name.get(), read_impact), content)
+}
+
+pub fn consequences(impact: Impact) -> AnyView {
+    let Impact { nodes, certificates, exports, collectors, emptied_roles, emptied_workflows, warnings } = impact;
+    let row = |is_warning: bool, words: String, names: AnyView| {
+        view! { <li>{is_warning.then(|| view! { <span class="badge warning">"Note"</span> })} <p>{words} {names}</p></li> }
+    };
+    let revoked = match certificates.len() {
+        0 => "No certificate is revoked.".to_owned(),
+        valid => {
+            format!("Revokes {}, and disconnects each holder. That cannot be undone.", count(valid, "certificate"))
+        }
+    };
+    let withdrawn = format!("Withdraws {}.", count(exports, "export"));
+    let collected = (collectors.total > 0).then(|| view! { " These collect them:" {some_nodes(&collectors)} });
+    let hidden = format!("Takes {} out of every list and selector. Pages and history stay.", count(nodes, "node"));
+    let emptied = [("role", emptied_roles), ("workflow", emptied_workflows)].map(|(kind, names)| {
+        let link = |name: &String| view! { <a href=format!("/{kind}s/{}", encoded(name))>{name.clone()}</a> };
+        let links = view! { <span class="names">{names.iter().map(link).collect_view()}</span> };
+        (!names.is_empty())
+            .then(|| row(true, format!("Leaves {} without nodes:", count(names.len(), kind)), links.into_any()))
+    });
+    let caveat =
+        |it: Caveat| row(true, format!("{}.", it.message), (nodes > 1).then(|| some_nodes(&it.nodes)).into_any());
+    view! {
+        <ul class="rows">
+            {row(false, revoked, ().into_any())}
+            {row(false, withdrawn, collected.into_any())}
+            {row(false, hidden, ().into_any())}
+            {emptied}
+            {warnings.into_iter().map(caveat).collect_view()}
+        </ul>
+    }
+    .into_any()
 }

@@ -10,8 +10,14 @@ use thenward_model::node::Presence;
 use super::prelude::*;
 use crate::failure::Result;
 
-/// The workflow that needs no saving.
-const CONVERGE: &str = "converge";
+/// The workflows that need no saving.
+const BUILT_IN: [(&str, &str); 5] = [
+    ("converge", "Converge"),
+    ("disable", "Disable Puppet"),
+    ("enable", "Enable Puppet"),
+    ("renew", "Renew certificates"),
+    ("decommission", "Decommission"),
+];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Listing {
@@ -52,8 +58,7 @@ async fn act_on_nodes(
     q: Option<String>,
     #[server(default)] ticked: BTreeMap<u32, String>,
 ) -> Result<()> {
-    let names: Vec<_> = ticked.values().map(|name| thenward_model::text::quoted(name)).collect();
-    let only = if names.is_empty() { q.unwrap_or_default() } else { format!("name in [{}]", names.join(", ")) };
+    let only = if ticked.is_empty() { q.unwrap_or_default() } else { selector_of(ticked.values()) };
     leptos_axum::redirect(&link(&format!("/workflows/{}/run", encoded(&workflow)), &[("only", &only)]));
     Ok(())
 }
@@ -136,13 +141,13 @@ fn list(Listing { viewer, view, nodes, workflows, .. }: Listing, acting: ServerA
         nodes.items.iter().enumerate().map(|(position, node)| row(node, &paths, may_act.then_some(position))).collect();
     let choices = workflows
         .into_iter()
-        .filter(|name| name != CONVERGE)
+        .filter(|name| BUILT_IN.iter().all(|(known, _)| name != known))
         .map(|name| view! { <option value=name.clone()>{name.clone()}</option> });
     let acts = may_act.then(|| view! {
         <div class="actions">
             <span class="quiet when-none-ticked">"On all of them:"</span>
             <span class="quiet when-ticked">"On the ticked ones:"</span>
-            <select name="workflow" aria-label="Workflow"><option value=CONVERGE>"Converge"</option> {choices.collect_view()}</select>
+            <select name="workflow" aria-label="Workflow">{BUILT_IN.map(|(name, label)| view! { <option value=name>{label}</option> })} {choices.collect_view()}</select>
             <button>{icon::PLAY.view()} "Preview"</button>
         </div>
     });
@@ -177,7 +182,7 @@ fn row(ListedNode { node, columns }: &ListedNode, paths: &[&str], position: Opti
         <tr>
             {tick}
             <td>{node_link(&node.name)}</td>
-            <td>{badge(node.state)} " " {node.disabled.as_ref().map(|why| view! { <span class="badge warning" title=why.to_string()>"disabled"</span> })}</td>
+            <td>{badge(node.state)} " " {node.disabled.as_ref().map(|why| view! { <span class="badge warning">"disabled"</span> <span class="cause">{shorten(&why.to_string(), 60)}</span> })}</td>
             <td>{role_link(node.role.clone())}</td>
             <td>{or_dash(node.environment.clone())}</td>
             <td>{or_dash((node.presence != Presence::Unknown).then(|| badge(node.presence)))}</td>

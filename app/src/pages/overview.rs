@@ -26,6 +26,7 @@ pub fn OverviewPage() -> impl IntoView {
 }
 
 fn content((viewer, overview): (Viewer, Overview)) -> AnyView {
+    let first_steps = super::first_steps::first_steps(&viewer, &overview);
     let fleet = match overview.nodes {
         0 => view! { <Card>{no_nodes_yet(&viewer.fleet_url)}</Card> }.into_any(),
         _ => (tiles(&overview), last_day(&overview.runs)).into_any(),
@@ -79,6 +80,7 @@ fn content((viewer, overview): (Viewer, Overview)) -> AnyView {
         {conflicts}
         {undelivered}
         {stopped}
+        {first_steps}
         {fleet}
         <div class="columns">
             <div>

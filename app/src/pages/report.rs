@@ -1,7 +1,6 @@
 //! `/nodes/{name}/runs/{id}`: what one run changed, logged and spent its time on.
 
 use thenward_model::catalog::reference;
-
 use thenward_model::report::{LogLine, Metric, ResourceEvent, RunContent, RunDetail};
 
 use super::prelude::*;
@@ -47,7 +46,18 @@ async fn read_report(node: String, id: String) -> Result<(RunDetail, Option<Stri
 pub fn ReportPage() -> impl IntoView {
     let (node, id) = (path_part("name"), path_part("id"));
     let data = Resource::new(move || (node.get(), id.get()), |(node, id)| read_report(node, id));
-    view! { <PageHead title=Signal::derive(move || format!("A run on {}", node.get())) within=("Nodes", "/nodes") /> {show(data, content)} }
+    let beside = query::<String>("beside");
+    let runs = move || match beside.get() {
+        Some(other) => {
+            let other = Resource::new(move || (node.get(), other.clone()), |(node, id)| read_report(node, id));
+            view! { <div class="columns even beside"><div>{show(other, content)}</div><div>{show(data, content)}</div></div> }.into_any()
+        }
+        None => show(data, content),
+    };
+    let title = Signal::derive(move || {
+        format!("{} on {}", if beside.read().is_some() { "Two runs" } else { "A run" }, node.get())
+    });
+    view! { <PageHead title within=("Nodes", "/nodes") /> {runs} }
 }
 
 fn content((RunDetail { run, compiler, content, is_redacted }, note): (RunDetail, Option<String>)) -> AnyView {

@@ -61,6 +61,7 @@ async fn run_workflow(
     #[server(default)] mode: Mode,
     #[server(default)] previewed: Given,
     only: Option<String>,
+    removes: Option<String>,
 ) -> Result<()> {
     let here = address(&name, &open, mode, &only);
     if intent == Intent::Preview {
@@ -68,6 +69,8 @@ async fn run_workflow(
         return Ok(());
     }
     let mut start = start(open.into_iter().chain(secret).collect(), mode, only);
+    // With no number typed, it starts only if it removes nothing.
+    start.removes = Some(typed(removes).and_then(|count| count.parse().ok()).unwrap_or(0));
     if intent == Intent::Freeze {
         let frozen = previewed
             .get("frozen")
@@ -192,14 +195,25 @@ fn trouble(node: &Node) -> Option<String> {
     }
 }
 
-fn plan(Preview { version, digest, steps, frozen }: Preview, address: String) -> AnyView {
+fn plan(Preview { version, digest, steps, frozen, impact }: Preview, address: String) -> AnyView {
     let nodes: BTreeMap<_, _> =
         steps.iter().flat_map(|step| step.waves.iter().flatten()).map(|node| (&node.name, node)).collect();
     let troubled = nodes.values().filter(|node| trouble(node).is_some()).count();
     let title = format!("Version {version} would touch {}", count(nodes.len(), "node"));
     let warning = (troubled > 0)
         .then(|| view! { <span class="badge warning">{format!("{troubled} offline, disabled or failing")}</span> });
+    let impact = impact.map(|impact| {
+        let title = format!("It removes {}", count(impact.nodes, "node"));
+        view! {
+            <section class="card asking" aria-label="Impact">
+                <header><h2>{title}</h2></header>
+                {super::decommission::consequences(impact)}
+                <label class="way confirming">"To start it, type how many nodes it removes" <input name="removes" inputmode="numeric" autocomplete="off" required /></label>
+            </section>
+        }
+    });
     view! {
+        {impact}
         {hidden("previewed[address]", address)} {hidden("previewed[digest]", digest)}
         {hidden("previewed[frozen]", serde_json::to_string(&frozen).unwrap_or_default())}
         <section class="card" aria-label="Preview"><header><h2>{title}</h2> {warning}</header> {steps.iter().map(step).collect_view()}</section>

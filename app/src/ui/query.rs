@@ -3,7 +3,6 @@
 use std::str::FromStr;
 
 use leptos::prelude::*;
-
 use leptos_router::hooks::{use_location, use_params_map, use_query_map};
 use thenward_model::list::List;
 
@@ -43,6 +42,12 @@ pub fn selector_for(field: &str, value: Option<&str>) -> String {
         || format!("{field} is null"),
         |value| format!("{field} = {}", thenward_model::text::quoted(value)),
     )
+}
+
+/// A selector that matches these nodes.
+pub fn selector_of<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+    let names: Vec<_> = names.into_iter().map(|name| thenward_model::text::quoted(name)).collect();
+    format!("name in [{}]", names.join(", "))
 }
 
 /// Any text, as one part of a path.

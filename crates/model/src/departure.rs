@@ -47,17 +47,29 @@ pub struct Tombstone {
     pub is_revoked: bool,
 }
 
-/// What decommissioning a node would touch.
+/// What decommissioning some nodes would touch.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Impact {
-    pub node: String,
+    pub nodes: u64,
     /// The serials that would be revoked.
     pub certificates: Vec<String>,
     pub exports: u64,
-    /// The first few nodes that collect those.
+    /// The first few of the remaining nodes that collect those.
     pub collectors: List<String>,
-    pub warnings: Vec<String>,
+    /// The roles that would lose their last node.
+    pub emptied_roles: Vec<String>,
+    /// The workflows in which a step would, with their parameters' defaults.
+    pub emptied_workflows: Vec<String>,
+    pub warnings: Vec<Caveat>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Caveat {
+    pub message: String,
+    /// The first few of which it is true.
+    pub nodes: List<String>,
 }
 
 /// Many nodes went quiet together, or this server was down. Nothing destructive is done automatically meanwhile.

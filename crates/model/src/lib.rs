@@ -36,6 +36,7 @@ pub mod role;
 #[cfg(feature = "check")]
 pub mod rulebook;
 pub mod run;
+pub mod search;
 #[cfg(feature = "check")]
 pub mod selector;
 pub mod server;

@@ -99,7 +99,10 @@ pub struct ResourceHistory {
     pub resource: String,
     pub times: u64,
     pub last_at: DateTime<Utc>,
+    /// The last that changed it.
     pub last_run: i64,
+    /// The node's last good run before the first of them, if one is still kept.
+    pub run_before: Option<i64>,
 }
 
 /// A resource that each of some nodes' recent runs has changed.

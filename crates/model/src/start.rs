@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::JsonObject;
+use crate::departure::Impact;
 use crate::execution::Mode;
 use crate::node::Node;
 use crate::workflow::When;
@@ -28,6 +29,8 @@ pub struct Start {
     /// A preview's `frozen`: run on exactly these nodes, whatever the selectors match by then.
     #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, Vec<Vec<String>>>))]
     pub frozen: Frozen,
+    /// Start only if it would decommission or destroy this many nodes, and freeze those steps.
+    pub removes: Option<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -39,6 +42,8 @@ pub struct Preview {
     pub steps: Vec<StepPreview>,
     #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, Vec<Vec<String>>>))]
     pub frozen: Frozen,
+    /// Of the nodes that it would decommission or destroy, if there are any.
+    pub impact: Option<Impact>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -49,11 +54,19 @@ pub struct StepPreview {
     pub when: When,
     /// Whether it acts on nodes, and `waves` says which.
     pub is_resolved: bool,
+    /// Whether it decommissions or destroys them.
+    pub removes: bool,
     /// What it does, in words.
     pub work: String,
     /// Why it would fail, or why its nodes cannot be known yet.
     pub warning: Option<String>,
     pub waves: Vec<Vec<Node>>,
+}
+
+impl StepPreview {
+    pub fn names(&self) -> Vec<Vec<String>> {
+        self.waves.iter().map(|wave| wave.iter().map(|node| node.name.clone()).collect()).collect()
+    }
 }
 
 impl Start {

@@ -13,15 +13,8 @@ use thenward_store::Db;
 
 use crate::automation::{heard_within, replace_triggers};
 use crate::limits::saver;
-use crate::{Actor, Error, Result, Services, numbered_page};
+use crate::{Actor, Error, Result, Services, built_in, numbered_page};
 
-/// The workflows that can be started without being saved, and their one step's fields. They are meant for `only`.
-const BUILT_IN: [(&str, &str); 3] = [
-    ("converge", "do: converge"),
-    // A node is done only once it has run with its new certificate.
-    ("renew", "batch: 10%\n    do: [renew, converge]"),
-    ("refresh-crl", "do: refresh-crl"),
-];
 const FARTHEST_BOX: u32 = 1_000_000;
 
 impl Services {
@@ -47,10 +40,9 @@ impl Services {
     /// The saved one, or else the built-in one of that name.
     pub async fn workflow_to_run(&self, actor: &Actor, name: &str) -> Result<WorkflowFile> {
         actor.require_for(Permission::ReadOwn, name)?;
-        match (self.workflow(actor, name).await, BUILT_IN.iter().find(|(known, _)| *known == name)) {
-            (Err(Error::NotFound(_)), Some((_, fields))) => {
-                let source = format!("overlap: allow\nsteps:\n  {name}:\n    nodes: name ~ \".\"\n    {fields}\n");
-                let name = name.to_owned();
+        match (self.workflow(actor, name).await, built_in::source(name)) {
+            (Err(Error::NotFound(_)), Some(source)) => {
+                let (name, source) = (name.to_owned(), source.to_owned());
                 Ok(WorkflowFile { name, version: 0, source, saved_by: "Thenward".into(), saved_at: Default::default() })
             }
             (found, _) => found,
@@ -262,7 +254,7 @@ async fn check_ownership(db: &mut Db, actor: &Actor, name: &str) -> Result<()> {
             Some(latest) => {
                 saver(db, name, latest.version).await?.is_some_and(|it| it.rights.have_the_limit_of(rights))
             }
-            None => BUILT_IN.iter().all(|(known, _)| *known != name),
+            None => built_in::source(name).is_none(),
         };
     let refusal = || {
         Error::Forbidden(format!("With limited access you may write only your own workflows, and {name} is not one"))

@@ -153,8 +153,10 @@ impl Db {
         let [size_at, skip_at] = [size as usize, skip].map(|number| filter.bind(crate::value::Bind::param(&number)));
         let sql = format!(
             "SELECT n.name, e.*, (SELECT max(run_id) FROM resource_events x WHERE x.title = e.title AND x.type = e.type AND x.changed = 1
-                                  AND x.at = e.last_at AND x.node_id = e.node_id) AS last_run
-             FROM (SELECT node_id, type, title, count(*) AS times, max(at) AS last_at, count(*) OVER () AS total FROM resource_events {}
+                                  AND x.at = e.last_at AND x.node_id = e.node_id) AS last_run,
+                    (SELECT id FROM runs r WHERE r.node_id = e.node_id AND r.at < e.first_at
+                     AND r.state NOT IN ('failed', 'stale_catalog') ORDER BY r.at DESC LIMIT 1) AS run_before
+             FROM (SELECT node_id, type, title, count(*) AS times, min(at) AS first_at, max(at) AS last_at, count(*) OVER () AS total FROM resource_events {}
                    GROUP BY node_id, type, title ORDER BY last_at DESC, node_id, title LIMIT {size_at} OFFSET {skip_at}) AS e
              JOIN nodes n ON n.id = e.node_id ORDER BY last_at DESC, node_id, title",
             filter.sql()
@@ -163,10 +165,8 @@ impl Db {
             let resource =
                 thenward_model::catalog::reference(&row.get::<String>("type")?, &row.get::<String>("title")?);
             let (times, last_at, last_run) = (row.get("times")?, row.get("last_at")?, row.get("last_run")?);
-            Ok((
-                row.get::<u64>("total")?,
-                ResourceHistory { node: row.get("name")?, resource, times, last_at, last_run },
-            ))
+            let (node, run_before) = (row.get("name")?, row.get("run_before")?);
+            Ok((row.get::<u64>("total")?, ResourceHistory { node, resource, times, last_at, last_run, run_before }))
         };
         let (totals, items): (Vec<_>, Vec<_>) = self.all(sql, filter.params, read).await?.into_iter().unzip();
         let (total, end) = (totals.first().copied().unwrap_or_default(), (skip + items.len()) as u64);

@@ -17,12 +17,15 @@ const POLL: Duration = Duration::from_millis(500);
 /// An execution outlives a restart of the server, so waiting for one does too.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(300);
 
+/// The built-in workflows that nobody means to run on a whole fleet by leaving a flag out.
+const AIMED: [&str; 4] = ["converge", "disable", "renew", "decommission"];
+
 #[derive(clap::Args)]
 pub struct Options {
-    /// A saved workflow, or a built-in one: converge, renew, refresh-crl
+    /// A saved workflow, or a built-in one: converge, disable, enable, renew, refresh-crl, decommission
     workflow: String,
     /// A selector: touch no other node
-    #[arg(long, value_name = "SELECTOR", required_if_eq_any([("workflow", "converge"), ("workflow", "renew")]))]
+    #[arg(long, value_name = "SELECTOR", required_if_eq_any(AIMED.map(|name| ("workflow", name))))]
     nodes: Option<String>,
     /// A parameter. NAME alone takes the environment variable of that name, which suits a secret
     #[arg(long = "param", value_name = "NAME[=VALUE]")]
@@ -33,6 +36,9 @@ pub struct Options {
     /// Run each step's stop actions, dependants first
     #[arg(long)]
     reverse: bool,
+    /// Start only if it would decommission or destroy exactly this many nodes
+    #[arg(long, value_name = "COUNT")]
+    removes: Option<u32>,
     /// Only print each step's nodes
     #[arg(long)]
     preview: bool,
@@ -59,7 +65,8 @@ impl Options {
                 .map_err(|_| anyhow!("--param {given} has no value, and no variable has that name")),
         };
         let parameters = self.parameters.iter().map(parameter).collect::<anyhow::Result<_>>()?;
-        let start = Start { parameters, noop: self.noop, reverse: self.reverse, only: self.nodes, ..Start::default() };
+        let Self { noop, reverse, nodes: only, removes, .. } = self;
+        let start = Start { parameters, noop, reverse, only, removes, ..Start::default() };
         let workflow = format!("workflows/{}", part(&self.workflow));
         if self.preview {
             let preview: Preview = client.post(&format!("{workflow}/preview"), &start).await?;

@@ -33,10 +33,11 @@ use thenward_model::policy::{PolicyFile, Trial};
 use thenward_model::report::{ResourceHistory, RestlessResource, RunDetail};
 use thenward_model::role::{Choice, RoleChange, RoleStatus};
 use thenward_model::run::Run;
+use thenward_model::search::Find;
 use thenward_model::server::{Compiler, Discovery, Server};
 use thenward_model::source::{ChefToken, CutOverCheck, Following, Sources};
 use thenward_model::ssh::{Host, HostRequest, HostStatus};
-use thenward_model::start::{Preview, Start, StepPreview};
+use thenward_model::start::{Frozen, Preview, Start, StepPreview};
 use thenward_model::subscription::SubscriptionMap;
 use thenward_model::task::FleetTask;
 use thenward_model::timeline::{CodeVersion, Convergence, Timeline, Window};
@@ -228,6 +229,10 @@ impl Backend for Visit {
 
     async fn save_view(&self, name: &str, view: Option<&View>) -> Result<()> {
         ask!(self.save_view(name, view))
+    }
+
+    async fn search(&self, text: &str, paging: Paging) -> Result<List<Find>> {
+        ask!(self.search(text, &paging))
     }
 
     async fn complete_selector(&self, typed: &str) -> Result<Vec<String>> {
@@ -636,6 +641,10 @@ impl Backend for Visit {
 
     async fn resume_healing(&self, name: &str) -> Result<HealthCheck> {
         ask!(self.resume_healing(name))
+    }
+
+    async fn execution_frozen(&self, id: ExecutionId) -> Result<Frozen> {
+        ask!(self.execution_frozen(id))
     }
 
     async fn execution_workflow(&self, id: ExecutionId) -> Result<Workflow> {

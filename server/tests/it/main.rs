@@ -38,6 +38,7 @@ mod roles;
 mod rolling;
 mod runs;
 #[cfg(feature = "lab")]
+mod search;
 mod servers;
 mod site_ca;
 mod start_up;

@@ -38,6 +38,8 @@ async fn every_zoom_counts_the_same_runs(site: Site) {
             assert_eq!(column(&timeline["versions"], "version"), ["v1"]);
         }
     }
+    let csv = site.api.page("/api/v1/timeline.csv?q=role%3D'web'").await;
+    assert!(csv.contains(",runs,web,failed,2\n") && csv.contains(",,code_version,production,v1,1\n"), "{csv}");
     assert_eq!(site.api.get(&format!("timeline?from={}&to={}", minutes_ago(1), minutes_ago(2))).await.0, 400);
 }
 
@@ -86,6 +88,12 @@ async fn changes_to_a_resource_are_found(site: Site) {
     assert_eq!(
         site.api.ok("restless-resources").await["items"],
         json!([{ "resource": "File[/etc/flaps]", "nodes": 1, "runs": 3 }])
+    );
+    let (latest, runs) =
+        (site.api.ok("resource-changes?resource=File[/etc/30]").await, site.api.ok("nodes/never/runs").await);
+    assert_eq!(
+        [&latest["items"][0]["run_before"], &found["items"][0]["run_before"]],
+        [&runs["items"][1]["id"], &Value::Null]
     );
     assert_eq!(site.api.get("resource-changes?resource=flaps").await.0, 400);
 }

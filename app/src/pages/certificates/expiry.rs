@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use thenward_model::certificate::Ca;
 use thenward_model::expiry::{CaStatus, Expiry, ExpiryFilter, ExpiryKind, Renewal};
-use thenward_model::text::quoted;
 
 use super::{head, history_link, tag};
 use crate::failure::Result;
@@ -114,9 +113,9 @@ fn certificates(viewer: &Viewer, filter: &ExpiryFilter, expiries: List<Expiry>) 
     );
     let is_renewable =
         |expiry: &&Expiry| expiry.has_agent && expiry.renewal != Renewal::Unused && expiry.kind != ExpiryKind::Image;
-    let names: Vec<_> = expiries.items.iter().filter(is_renewable).map(|expiry| quoted(&expiry.name)).collect();
+    let names: Vec<_> = expiries.items.iter().filter(is_renewable).map(|expiry| &expiry.name).collect();
     let renew = (viewer.may(Permission::Operate) && !names.is_empty()).then(|| {
-        let path = link("/workflows/renew/run", &[("only", &format!("name in [{}]", names.join(", ")))]);
+        let path = link("/workflows/renew/run", &[("only", &selector_of(names.iter().copied()))]);
         view! { <a class="button last" href=path>{format!("Renew the {} with an agent…", names.len())}</a> }
     });
     let row = |expiry: &Expiry| {

@@ -6,6 +6,7 @@ mod output;
 
 use thenward_model::event::Event;
 use thenward_model::execution::{Control, Execution, ExecutionId, ExecutionState, StepProgress};
+use thenward_model::start::Frozen;
 use thenward_model::workflow::{Gate, Layout, Step, When, Work, Workflow, as_text};
 
 use super::prelude::*;
@@ -19,6 +20,8 @@ pub struct ExecutionView {
     workflow: Workflow,
     layout: Layout,
     causes: List<Event>,
+    /// Only while someone is asked to approve.
+    frozen: Frozen,
 }
 
 #[server(prefix = "/actions", endpoint = "execution")]
@@ -28,7 +31,9 @@ async fn read_execution(id: ExecutionId) -> Result<ExecutionView> {
     // The workflow may have been deleted, and in reverse its arrows would point backwards.
     let layout =
         backend.workflow_layout(&workflow.name).await.ok().filter(|_| !execution.mode.reverse).unwrap_or_default();
+    let is_asking = execution.steps.iter().any(|step| step.awaits_approval);
     Ok(ExecutionView {
+        frozen: if is_asking { backend.execution_frozen(id).await? } else { Frozen::new() },
         viewer: backend.viewer().await?,
         execution,
         workflow,
@@ -53,7 +58,7 @@ pub fn ExecutionPage() -> impl IntoView {
     let id = Memo::new(move |_| part.read().parse().unwrap_or(ExecutionId(0)));
     let (step, control, answer) =
         (query::<String>("step"), ServerAction::<ControlExecution>::new(), ServerAction::<AnswerStep>::new());
-    let content = move |ExecutionView { viewer, execution, workflow, layout, causes }| {
+    let content = move |ExecutionView { viewer, execution, workflow, layout, causes, frozen }| {
         let may_act = viewer.may(Permission::Run);
         let controls = may_act.then(|| controls(&execution, &workflow, control));
         let chosen = step.get();
@@ -80,7 +85,7 @@ pub fn ExecutionPage() -> impl IntoView {
             </PageHead>
             {refusal(control.value())} {refusal(answer.value())}
             {reason.map(|reason| view! { <p class=format!("notice {}", state.class())>{reason}</p> })}
-            {questions}
+            {questions} {frozen_nodes(&frozen, &workflow)}
             <Card>{summary} {picture}</Card>
             {gantt}
         }
@@ -158,6 +163,22 @@ fn question(id: ExecutionId, step: &str, gate: &Gate, action: Option<ServerActio
         "Waiting for approval of"
     };
     view! { <section class="card request asking" aria-label="Approval"><div><b>{gate.message.clone()}</b> <span class="quiet">{format!("{who} “{step}”.")}</span></div> {form}</section> }.into_any()
+}
+
+/// What an approver is agreeing to.
+fn frozen_nodes(frozen: &Frozen, workflow: &Workflow) -> AnyView {
+    let wave = |(number, names): (usize, &Vec<String>)| {
+        view! { <div class="wave"><span class="quiet">{format!("Wave {}", number + 1)}</span> {some_nodes(&List::whole(names.clone()))}</div> }
+    };
+    let step = |(name, waves): (&String, &Vec<Vec<String>>)| {
+        let size =
+            format!(" {} in {}", count(waves.iter().map(Vec::len).sum::<usize>(), "node"), count(waves.len(), "wave"));
+        view! { <details class="planned"><summary><b>{name.clone()}</b> <span class="quiet">{size}</span></summary> {waves.iter().enumerate().map(wave).collect_view()}</details> }
+    };
+    let mut steps: Vec<_> = frozen.iter().collect();
+    steps.sort_by_key(|(name, _)| workflow.position(name.split('/').next().unwrap_or_default()));
+    let steps: Vec<_> = steps.into_iter().map(step).collect();
+    (!steps.is_empty()).then(|| view! { <Card title="Frozen nodes">{steps}</Card> }).into_any()
 }
 
 /// Chooses a step, whose nodes are then the ones listed.

@@ -17,10 +17,12 @@ pub fn list(runs: List<Run>, last_good: Option<i64>, rebuilt_at: Option<DateTime
             && Some(run.id) != newest
             && Some(run.id) != last_good
     };
+    let to_compare = last_good.filter(|_| last_good != newest).or(runs.items.get(1).map(|run| run.id));
     let rows = |runs: &[Run]| {
         let stretches = runs.chunk_by(|one, next| !is_unfolded && is_quiet(one) && is_quiet(next));
         let line = |stretch: &[Run]| match stretch {
-            [run] => row(run, Some(run.id) == last_good && Some(run.id) != newest),
+            [run] if Some(run.id) == newest => row(run, false, to_compare),
+            [run] => row(run, Some(run.id) == last_good, None),
             _ => folded(stretch),
         };
         stretches.map(line).collect::<Vec<_>>()
@@ -34,7 +36,9 @@ pub fn list(runs: List<Run>, last_good: Option<i64>, rebuilt_at: Option<DateTime
         .into_any()
 }
 
-fn row(Run { id, node, at, report, execution }: &Run, is_last_good: bool) -> AnyView {
+fn row(Run { id, node, at, report, execution }: &Run, is_last_good: bool, to_compare: Option<i64>) -> AnyView {
+    let compare =
+        to_compare.map(|other| view! { " " <a href=format!("{}?beside={other}", run_path(node, *id))>"Compare"</a> });
     let counts =
         report.resources.map(|counts| format!("{} of {} changed", counts.changed, count(counts.total, "resource")));
     let words = report
@@ -48,7 +52,7 @@ fn row(Run { id, node, at, report, execution }: &Run, is_last_good: bool) -> Any
     view! {
         <tr>
             <td>{badge(report.state)}</td>
-            <td class="wide prose"><a class="number" href=run_path(node, *id)>{words}</a> <span class="quiet">{notes}</span></td>
+            <td class="wide prose"><a class="number" href=run_path(node, *id)>{words}</a> <span class="quiet">{notes}</span> {compare}</td>
             <td class="code">{or_dash(report.code_version.as_deref().map(short_version))}</td>
             <td>{or_dash(execution.map(execution_link))}</td>
             <td class="end">{length(report.finished_at - report.started_at)}</td>

@@ -44,8 +44,13 @@ pub fn TimelinePage() -> impl IntoView {
         let span = |(value, label): (&str, &'static str)| {
             view! { <a href=here_with(&[("minutes", value), ("from", ""), ("to", "")]) data-noscroll aria-current=(current.as_deref() == Some(value)).then_some("true")>{label}</a> }
         };
+        let [from, to] = [timeline.from, timeline.to].map(zoom::instant);
+        let export = link(
+            "/api/v1/timeline.csv",
+            &[("q", &q.get_untracked().unwrap_or_default()), ("from", &from), ("to", &to)],
+        );
         let (controls, chart) = (zoom::controls(Grid::of(&timeline).axis), lanes::chart(timeline, dragged));
-        view! { <section class="card"><header><div class="tabs">{SPANS.map(span)}</div> {controls}</header> {chart}</section> }.into_any()
+        view! { <section class="card"><header><div class="tabs">{SPANS.map(span)}</div> {controls} <a class="button" href=export rel="external" download>"CSV"</a></header> {chart}</section> }.into_any()
     };
     view! { {head("/timeline")} <SelectorBox /> {show(load(key, |(window, minutes)| read_timeline(window, minutes)), content)} }
 }

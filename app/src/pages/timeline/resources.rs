@@ -22,6 +22,24 @@ async fn read_changes(resource: Option<String>, window: Window) -> Result<Found>
     })
 }
 
+/// Leads to the list of the nodes on which it changed, where they can be acted on.
+#[server(prefix = "/actions", endpoint = "affected-nodes")]
+async fn list_affected(
+    search: String,
+    q: Option<String>,
+    from: Option<DateTime<Utc>>,
+    to: Option<DateTime<Utc>>,
+) -> Result<()> {
+    let (window, most) = (Window { q, from, to, ..Window::default() }, thenward_model::list::MAX_LIMIT);
+    let changes = backend().resource_history(&search, &window, Paging::first(most)).await?;
+    if changes.next.is_some() {
+        return Err(crate::Failure::new(400, format!("At most {most} can be listed. Narrow the selector")));
+    }
+    let names: std::collections::BTreeSet<_> = changes.items.iter().map(|change| &change.node).collect();
+    leptos_axum::redirect(&nodes_link(&selector_of(names)));
+    Ok(())
+}
+
 #[component]
 pub fn ResourceChangesPage() -> impl IntoView {
     let ([resource, q, cursor], [from, to]) =
@@ -29,31 +47,42 @@ pub fn ResourceChangesPage() -> impl IntoView {
     let key = move || {
         (resource.get(), Window { q: q.get(), from: from.get(), to: to.get(), open: None, cursor: cursor.get() })
     };
-    let content = |found| match found {
-        Found::History(list) => history(list),
+    let listing = ServerAction::<ListAffected>::new();
+    let content = move |found| match found {
+        Found::History(list) => history(list, listing),
         Found::Restless(list) => restless(list),
     };
     view! {
         {super::head("/timeline/resources")}
         <div class="columns even">{search_box("A resource", "File[/etc/motd], or File[/etc/nginx/*]")} <SelectorBox /></div>
+        {refusal(listing.value())}
         {show(load(key, |(resource, window)| read_changes(resource, window)), content)}
     }
 }
 
-fn history(list: List<ResourceHistory>) -> AnyView {
-    let row = |ResourceHistory { node, resource, times, last_at, last_run }: &ResourceHistory| {
-        view! { <tr><td>{node_link(node)}</td><td class="code wide">{shorten(resource, 200)}</td><td class="end">{*times}</td><td class="end"><a href=run_path(node, *last_run)>{ago(*last_at)}</a></td></tr> }.into_any()
+fn history(list: List<ResourceHistory>, listing: ServerAction<ListAffected>) -> AnyView {
+    let row = |ResourceHistory { node, resource, times, last_at, last_run, run_before }: &ResourceHistory| {
+        let run = run_path(node, *last_run);
+        let compare = run_before.map(|before| view! { <a href=format!("{run}?beside={before}")>"Compare"</a> });
+        view! { <tr><td>{node_link(node)}</td><td class="code wide">{shorten(resource, 200)}</td><td class="end">{*times}</td><td class="end"><a href=run>{ago(*last_at)}</a></td><td class="end">{or_dash(compare)}</td></tr> }.into_any()
     };
     let body = match list.total {
         0 => {
             empty("It changed nowhere", "No run that is still kept changed this resource. A noop does not count.", None)
         }
-        _ => {
-            (table(&["Node", "Resource", ">Times", ">Last change"], list.items.iter().map(row).collect()), pager(&list))
-                .into_any()
-        }
+        _ => (
+            table(
+                &["Node", "Resource", ">Times", ">Last change", ">Last good run before"],
+                list.items.iter().map(row).collect(),
+            ),
+            pager(&list),
+        )
+            .into_any(),
     };
-    view! { <Card title=format!("Where it changed ({})", list.total)>{body}</Card> }.into_any()
+    let filters = kept(&[]);
+    let act = (list.total > 0)
+        .then(|| view! { <ActionForm action=listing>{filters} <button>"List these nodes"</button></ActionForm> });
+    view! { <section class="card"><header><h2>{format!("Where it changed ({})", list.total)}</h2> {act}</header> {body}</section> }.into_any()
 }
 
 fn restless(list: List<RestlessResource>) -> AnyView {

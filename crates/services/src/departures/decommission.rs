@@ -1,62 +1,22 @@
 //! Revokes a node, withdraws its exports and hides it, all at once.
 
-use std::collections::BTreeSet;
-
 use thenward_model::access::Permission;
 use thenward_model::audit::Change;
 use thenward_model::certificate::CertificateState::Signed;
 use thenward_model::certificate::{Ca, Certificate};
-use thenward_model::departure::{Impact, Tombstone};
+use thenward_model::departure::Tombstone;
 use thenward_model::event::Happening;
 use thenward_model::execution::ExecutionId;
-use thenward_model::list::List;
 use thenward_model::machine::Phase;
-use thenward_model::node::{NodeDetail, Presence};
-use thenward_store::{Db, NodeRow, Write};
+use thenward_model::node::NodeDetail;
+use thenward_store::{Db, Write};
 
 use crate::ingest::Entry;
 use crate::{Actor, Error, Result, Services};
 
 const MAX_REASON_CHARS: usize = 1000;
-const NAMES_SHOWN: u32 = 20;
 
 impl Services {
-    pub async fn decommission_impact(&self, actor: &Actor, name: &str) -> Result<Impact> {
-        let (NodeRow { node, .. }, mut db) = (self.find_node(actor, name).await?, self.store.read());
-        let (exports, revocable) =
-            (self.node_exchange(actor, name).await?.exports, self.revocable(&mut db, &node.name).await?);
-        let collectors: BTreeSet<_> = exports.iter().flat_map(|export| export.collectors.items.clone()).collect();
-        let most = exports.iter().map(|export| export.collectors.total).max().unwrap_or(0);
-        let collectors = List {
-            total: most.max(collectors.len() as u64),
-            next: None,
-            ..List::slice(collectors.into_iter().collect(), 0, NAMES_SHOWN)
-        };
-        let warnings = [
-            self.is_server_name(&node.name)
-                .then(|| "It is a server, and what depends on its certificate will stop".to_owned()),
-            (node.presence == Presence::Online)
-                .then(|| "Its agent is connected, so the machine is still there".to_owned()),
-            db.machine(&node.name).await?.filter(|row| row.machine.state.is_alive()).map(|row| {
-                format!(
-                    "Its machine at {} goes on running. Destroying that, under Machines, does both",
-                    row.machine.provider
-                )
-            }),
-            db.holder_of(node.id).await?.map(|execution| format!("Execution #{execution} is at work on it")),
-            (!self.would_bar(&revocable)).then(|| {
-                "It has no certificate that can be revoked here, so it comes back if it runs again".to_owned()
-            }),
-        ];
-        Ok(Impact {
-            node: node.name,
-            certificates: revocable.into_iter().filter_map(|certificate| certificate.serial).collect(),
-            exports: exports.len() as u64,
-            collectors,
-            warnings: warnings.into_iter().flatten().collect(),
-        })
-    }
-
     /// Doing it again is no error.
     pub async fn decommission_node(&self, actor: &Actor, name: &str, reason: Option<&str>) -> Result<NodeDetail> {
         let who = actor.require(Permission::Run)?;
@@ -126,13 +86,13 @@ impl Services {
         Ok(certificates.into_iter().filter(is_outlived).collect())
     }
 
-    async fn revocable(&self, db: &mut Db, name: &str) -> Result<Vec<Certificate>> {
+    pub(super) async fn revocable(&self, db: &mut Db, name: &str) -> Result<Vec<Certificate>> {
         let mut live = db.certificates_live(name).await?;
         live.retain(|it| it.state == Signed && (it.ca == Ca::Own || self.settings.ca.remote.is_some()));
         Ok(live)
     }
 
-    fn would_bar(&self, revocable: &[Certificate]) -> bool {
+    pub(super) fn would_bar(&self, revocable: &[Certificate]) -> bool {
         !revocable.is_empty() && self.sees_every_certificate()
     }
 }

@@ -2,6 +2,7 @@
 
 mod absence;
 mod decommission;
+mod impact;
 mod notices;
 
 pub use self::absence::partition;

@@ -17,6 +17,7 @@ use thenward_model::execution::{
     Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, JobSummary, Remedy, StepNode, TurnState, Verdict,
 };
 use thenward_model::list::{List, Paging};
+use thenward_model::start::Frozen;
 use thenward_model::workflow::Workflow;
 use thenward_store::{ExecutionFilter, JobPlace, NodeSet, StepNodeFilter};
 
@@ -133,6 +134,12 @@ impl Services {
         self.require_in(actor, Permission::ReadOwn, id).await?;
         let row = self.store.read().execution_row(id).await?.ok_or_else(|| Error::no_such("execution", id))?;
         Ok(Arc::unwrap_or_clone(row.workflow))
+    }
+
+    /// The nodes that its steps were held to at its start.
+    pub async fn execution_frozen(&self, actor: &Actor, id: ExecutionId) -> Result<Frozen> {
+        self.execution(actor, id).await?;
+        Ok(self.store.read().execution_frozen(id).await?)
     }
 
     /// Oldest first.

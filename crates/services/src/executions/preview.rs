@@ -1,12 +1,13 @@
 //! What starting a workflow would do, as the fleet is now.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use thenward_engine::{infeasibility, plan};
 use thenward_model::JsonObject;
-
+use thenward_model::list::{MAX_LIMIT, Paging};
+use thenward_model::node::NodeId;
 use thenward_model::start::{Preview, Start, StepPreview};
-use thenward_model::workflow::{ParameterKind, Rollout, Work, Workflow, template};
+use thenward_model::workflow::{ParameterKind, Rollout, Step, Work, Workflow, template};
 
 use super::{start, targets};
 use crate::{Actor, Error, Result, Services};
@@ -19,12 +20,34 @@ impl Services {
         let start::Runnable { workflow, version, .. } = self.runnable(actor, name, start).await?;
         let steps =
             self.preview_steps(&workflow, &known_so_far(&workflow, &start.parameters).map_err(Error::Invalid)?).await?;
-        let names = |step: &StepPreview| {
-            step.waves.iter().map(|wave| wave.iter().map(|node| node.name.clone()).collect()).collect()
-        };
-        let frozen =
-            steps.iter().filter(|step| step.is_resolved).map(|step| (step.name.clone(), names(step))).collect();
-        Ok(Preview { version, digest: start::digest(&workflow), steps, frozen })
+        let resolved = || steps.iter().filter(|step| step.is_resolved);
+        let frozen = resolved().map(|step| (step.name.clone(), step.names())).collect();
+        let leaving = resolved().filter(|step| step.removes).flat_map(|step| step.waves.iter().flatten());
+        let leaving = Vec::from_iter(leaving.map(|node| (&node.name, node)).collect::<BTreeMap<_, _>>().into_values());
+        let impact = if leaving.is_empty() { None } else { Some(self.impact(actor, &leaving, Some(name)).await?) };
+        Ok(Preview { version, digest: start::digest(&workflow), steps, frozen, impact })
+    }
+
+    /// Those with a step that needs nodes, and whose nodes are all among these.
+    pub(crate) async fn workflows_confined_to(&self, actor: &Actor, nodes: &HashSet<NodeId>) -> Result<Vec<String>> {
+        let mut confined = Vec::new();
+        for summary in self.workflows(actor, &Paging::first(MAX_LIMIT)).await?.items {
+            let source = self.workflow(actor, &summary.name).await?.source;
+            let workflow = self.check_workflow(actor, Some(&summary.name), &source).await?.workflow;
+            let defaults = known_so_far(&workflow, &JsonObject::new()).unwrap_or_default();
+            let needy = workflow.steps.iter().filter_map(Step::rollout).filter(|rollout| !rollout.allow_empty);
+            let selectors: Vec<_> =
+                needy.filter_map(|rollout| targets::selector(&rollout.nodes, &defaults).ok()).collect();
+            for selector in selectors {
+                let fleet = self.fleet_for(actor, selector.fact_paths()).await?;
+                let mut matched = fleet.matching(&selector).peekable();
+                if matched.peek().is_some() && matched.all(|row| nodes.contains(&row.node.id)) {
+                    confined.push(summary.name);
+                    break;
+                }
+            }
+        }
+        Ok(confined)
     }
 
     pub(crate) async fn preview_steps(&self, workflow: &Workflow, parameters: &JsonObject) -> Result<Vec<StepPreview>> {
@@ -39,6 +62,7 @@ impl Services {
                 after,
                 when: step.when,
                 work: step.work.to_string(),
+                removes: matches!(step.work, Work::Decommission(_) | Work::Destroy(_)),
                 ..StepPreview::default()
             };
             let mut inner = Vec::new();

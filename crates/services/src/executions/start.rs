@@ -11,14 +11,14 @@ use thenward_model::audit::Change;
 use thenward_model::execution::{Execution, ExecutionId, ExecutionState};
 use thenward_model::selector::Selector;
 use thenward_model::start::{Frozen, Start, StepPreview};
-use thenward_model::text::shorten;
+use thenward_model::text::{count, shorten};
 use thenward_model::workflow::{HIDDEN, Overlap, Work, Workflow};
 use thenward_store::{Inputs, NewExecution, Origin, Write};
 use uuid::Uuid;
 
 use super::Driver;
 use super::orders::Scope;
-use crate::{Actor, Error, Result, Services, secret};
+use crate::{Actor, Error, Result, Services, built_in, secret};
 
 const MAX_KEY_BYTES: usize = 255;
 
@@ -28,7 +28,6 @@ pub struct Runnable {
     pub version: u32,
     /// The selector that its starter is limited to, or else whoever saved it.
     pub limited_to: Option<String>,
-
     pub saver_stands: bool,
 }
 
@@ -38,7 +37,7 @@ impl Services {
         &self,
         actor: &Actor,
         name: &str,
-        start: Start,
+        mut start: Start,
         key: Option<&str>,
     ) -> Result<(Execution, bool)> {
         let who = actor.require_for(Permission::Run, name)?;
@@ -50,6 +49,13 @@ impl Services {
         // This also reads the facts that the steps will need, which must not first happen under the writer lock.
         let steps = self.preview_steps(&workflow, &parameters).await?;
         self.check_frozen(actor, &start.frozen, &steps).await?;
+        let miscount = match start.removes {
+            Some(said) => freeze_removals(&mut start.frozen, &steps, said).err(),
+            None if (name, version) == (built_in::DECOMMISSION, 0) && !start.noop => {
+                return Err(Error::Invalid("Say in “removes” how many nodes this is to decommission".into()));
+            }
+            None => None,
+        };
         let is_as_previewed = start.digest.as_ref().is_none_or(|seen| *seen == digest(&workflow));
 
         let services = self.acting_for(actor);
@@ -62,6 +68,9 @@ impl Services {
         }
         if !is_as_previewed {
             return Err(Error::Conflict(format!("{name} is no longer what was previewed. Preview it again")));
+        }
+        if let Some(why) = miscount {
+            return Err(Error::Conflict(why));
         }
         let uuid = Uuid::new_v4();
         let inputs = Inputs { mode: start.mode(), root: uuid, sealed: Vec::new() };
@@ -209,6 +218,18 @@ impl Services {
             }
         }
         Ok(())
+    }
+}
+
+/// Holds the steps that remove nodes to those that were counted.
+fn freeze_removals(frozen: &mut Frozen, steps: &[StepPreview], said: u32) -> Result<(), String> {
+    let mut leaving = HashSet::new();
+    for step in steps.iter().filter(|step| step.removes && step.is_resolved) {
+        leaving.extend(frozen.entry(step.name.clone()).or_insert_with(|| step.names()).concat());
+    }
+    match leaving.len() == said as usize {
+        true => Ok(()),
+        false => Err(format!("It would remove {}, and not {said}", count(leaving.len(), "node"))),
     }
 }
 

@@ -142,6 +142,9 @@ impl<'a> Entry<'a> {
             // Only a new run's start counts, since the last run may still be sending its catalog and its report.
             let is_new_run = matches!(change, Change::Facts(stamp, _) if stamp.produced_at > tombstone.at);
             if !is_new_run || !self.admit_successor(route.tool() == Tool::Puppet).await? {
+                if matches!((change, route), (Change::Run(_), Route::Puppet | Route::Chef { .. })) {
+                    self.refuse("It reported a run after it was decommissioned, so its machine may still be running.");
+                }
                 return Ok(());
             }
         }
@@ -162,13 +165,15 @@ impl<'a> Entry<'a> {
                 self.record.collects = true;
                 self.write.collection_open(self.node.id, digest, collector).await?;
             }
-            Change::Refusal(reason) => {
-                self.tell("refused", &format!("had something refused. {reason}"));
-                self.record.refusal = Some(Box::new(Refusal { at: self.write.now(), reason: reason.clone() }));
-            }
+            Change::Refusal(reason) => self.refuse(reason),
             Change::HistoryImported => self.record.has_history = true,
         }
         Ok(())
+    }
+
+    fn refuse(&mut self, reason: &str) {
+        self.tell("refused", &format!("had something refused. {reason}"));
+        self.record.refusal = Some(Box::new(Refusal { at: self.write.now(), reason: reason.to_owned() }));
     }
 
     /// A compiler whose clock was once far ahead must not make everything after it late.

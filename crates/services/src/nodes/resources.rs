@@ -35,20 +35,9 @@ impl Services {
     pub async fn node_exchange(&self, actor: &Actor, name: &str) -> Result<Exchange> {
         let (row, mut db) = (self.find_node(actor, name).await?, self.store.read());
         let mut exchange = Exchange { exports: Vec::new(), collections: Vec::new() };
-        let exported = self.sorted_resources(db.exports(None, &NodeSet::Only(vec![row.node.id])).await?).await?;
-        let mut wishes = HashMap::new();
-        for resource in exported.into_iter().take(MAX_EXPORTS) {
-            if !wishes.contains_key(&resource.kind) {
-                wishes.insert(resource.kind.clone(), self.wishes_for(&resource.kind).await?);
-            }
-            let fits = |query: &Query| {
-                let mut row = Row::for_query(query);
-                describe_resource(&mut row, &resource);
-                query.filter.may_hold(&row)
-            };
-            let wishing = wishes[&resource.kind].iter().filter(|(query, _)| fits(query)).flat_map(|(_, nodes)| nodes);
-            let wishing: BTreeSet<_> =
-                wishing.filter(|node| **node != row.node.id && row.record.deactivated_at.is_none()).collect();
+        let exports = self.exports_with_collectors(vec![row.node.id]).await?;
+        for (resource, mut wishing) in exports.into_iter().take(MAX_EXPORTS) {
+            wishing.retain(|node| *node != row.node.id && row.record.deactivated_at.is_none());
             let mut collectors = List::default();
             if !wishing.is_empty() {
                 let fleet = self.fleet_for(actor, &[]).await?;
@@ -63,6 +52,29 @@ impl Services {
             exchange.collections.push(self.collection(actor, &collector).await?);
         }
         Ok(exchange)
+    }
+
+    /// What `nodes` export, each with the nodes whose queries match it.
+    pub(crate) async fn exports_with_collectors(
+        &self,
+        nodes: Vec<NodeId>,
+    ) -> Result<Vec<(Resource, BTreeSet<NodeId>)>> {
+        let catalogs = self.store.read().exports(None, &NodeSet::Only(nodes)).await?;
+        let (mut wishes, mut exports) = (HashMap::new(), Vec::new());
+        for resource in self.sorted_resources(catalogs).await? {
+            if !wishes.contains_key(&resource.kind) {
+                wishes.insert(resource.kind.clone(), self.wishes_for(&resource.kind).await?);
+            }
+            let fits = |query: &Query| {
+                let mut row = Row::for_query(query);
+                describe_resource(&mut row, &resource);
+                query.filter.may_hold(&row)
+            };
+            let wishing = wishes[&resource.kind].iter().filter(|(query, _)| fits(query)).flat_map(|(_, nodes)| nodes);
+            let wishing = wishing.copied().collect();
+            exports.push((resource, wishing));
+        }
+        Ok(exports)
     }
 
     /// Each way in which a type is collected, and by whom.

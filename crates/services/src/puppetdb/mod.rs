@@ -77,7 +77,7 @@ impl Services {
                 open.resolve(rows);
             }
         }
-        let mut search = self.search(&query).await?;
+        let mut search = self.begin_search(&query).await?;
         match query.entity {
             Entity::Nodes => search.nodes()?,
             Entity::Environments => search.environments()?,
@@ -90,7 +90,7 @@ impl Services {
         Ok(search.answer.finish())
     }
 
-    async fn search<'a>(&'a self, query: &'a Query) -> Result<Search<'a>> {
+    async fn begin_search<'a>(&'a self, query: &'a Query) -> Result<Search<'a>> {
         let (fleet, mut row) = (self.fleet(&[]).await?, Row::for_query(query));
         let mut may_be_wanted = |node: &&Arc<NodeRow>| {
             describe_node(&mut row, node, None);

@@ -1,6 +1,7 @@
 //! Runs, jobs, joins and code versions on one axis, counted into a few slots.
 
 mod code;
+mod export;
 mod resources;
 
 use std::collections::BTreeMap;

@@ -6,7 +6,7 @@ use thenward_model::execution::{
     Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, JobSummary, StepNode, TurnState, Verdict,
 };
 use thenward_model::list::{List, Paging};
-use thenward_model::start::{Preview, Start};
+use thenward_model::start::{Frozen, Preview, Start};
 use utoipa_axum::routes;
 
 use super::extract::{Body, Path, Query};
@@ -25,6 +25,7 @@ pub fn routes() -> Routes {
         .routes(routes!(cancel_execution))
         .routes(routes!(abandon_execution))
         .routes(routes!(export_results))
+        .routes(routes!(find_frozen_nodes))
         .routes(routes!(list_step_nodes))
         .routes(routes!(list_jobs))
         .routes(routes!(find_job_output))
@@ -147,6 +148,12 @@ async fn abandon_execution(
 #[utoipa::path(get, path = "/executions/{id}/results.csv", params(("id" = i64, Path)), responses((status = OK, body = String, content_type = "text/csv")))]
 async fn export_results(State(site): Shared, Who(actor): Who, Path(id): Path<ExecutionId>) -> Result<Response> {
     Ok(csv_file(&format!("execution-{id}"), site.services.results_csv(&actor, id).await?))
+}
+
+/// For each step that was frozen at the start, the names of the nodes in each of its waves.
+#[utoipa::path(get, path = "/executions/{id}/frozen", params(("id" = i64, Path)), responses((status = OK, body = std::collections::BTreeMap<String, Vec<Vec<String>>>)))]
+async fn find_frozen_nodes(State(site): Shared, Who(actor): Who, Path(id): Path<ExecutionId>) -> Result<Json<Frozen>> {
+    Ok(Json(site.services.execution_frozen(&actor, id).await?))
 }
 
 /// Each node's part in each step, also where it got no job.

@@ -18,6 +18,7 @@ mod health;
 mod machines;
 mod nodes;
 mod roles;
+mod search;
 mod servers;
 mod sources;
 mod steps;
@@ -77,6 +78,7 @@ fn routes() -> Routes {
     let subjects = [
         ("Nodes", vec![nodes::routes(), facts::routes(), departures::routes(), sources::routes()]),
         ("Roles", vec![roles::routes()]),
+        ("Search", vec![search::routes()]),
         ("Timeline", vec![timeline::routes()]),
         ("Certificates", vec![certificates::routes(), enrolment::routes(), ca::routes()]),
         ("Workflows", vec![workflows::routes(), versions::routes()]),

@@ -1,5 +1,6 @@
 use axum::Json;
 use axum::extract::State;
+use axum::response::Response;
 use chrono::{DateTime, Utc};
 use thenward_model::list::{List, Paging};
 use thenward_model::report::{ResourceHistory, RestlessResource};
@@ -8,13 +9,14 @@ use utoipa_axum::routes;
 
 use super::extract::{Path, Query};
 use super::facts::Selection;
-use super::{Result, Routes};
+use super::{Result, Routes, csv_file};
 use crate::operator::Shared;
 use crate::operator::auth::Who;
 
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(find_timeline))
+        .routes(routes!(export_timeline))
         .routes(routes!(list_code_versions))
         .routes(routes!(find_convergence))
         .routes(routes!(list_resource_changes))
@@ -42,6 +44,12 @@ struct Sought {
 #[utoipa::path(get, path = "/timeline", params(Window), responses((status = OK, body = Timeline)))]
 async fn find_timeline(State(site): Shared, Who(actor): Who, Query(window): Query<Window>) -> Result<Json<Timeline>> {
     Ok(Json(site.services.timeline(&actor, &window).await?))
+}
+
+/// The same as CSV, in order of time.
+#[utoipa::path(get, path = "/timeline.csv", params(Window), responses((status = OK, body = String, content_type = "text/csv")))]
+async fn export_timeline(State(site): Shared, Who(actor): Who, Query(window): Query<Window>) -> Result<Response> {
+    Ok(csv_file("timeline", site.services.timeline_csv(&actor, &window).await?))
 }
 
 /// Code versions, newest first.
