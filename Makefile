@@ -21,9 +21,10 @@ test: lint
 	$(CARGO_TEST) -- --test-threads $$((2 * $$(nproc))) $(addprefix --skip ,$(SLOW))
 	npm test --prefix e2e
 
-## The same; the slowest tests; Schemathesis; real PuppetDB's answers beside ours; many more seeds; the packages.
+## The same; the slowest tests; five days of an operator's work; Schemathesis; real PuppetDB's answers beside ours; many more seeds; the packages.
 test-full: test
 	$(CARGO_TEST) --test it -- --test-threads 1 $(SLOW)
+	npm run days --prefix e2e
 	scripts/setup-tests --full
 	THENWARD="$(BUILT)/debug/thenward" $(ISOLATED) scripts/check-api
 	cd scripts/lab && THENWARD="$(BUILT)/debug/thenward" $(ISOLATED) "$(PEERS_VENV)/bin/python" -m differential

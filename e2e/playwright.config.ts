@@ -12,6 +12,7 @@ export default defineConfig({
   reporter: "list",
   projects: [
     { name: "tests", testDir: "tests" },
+    { name: "days", testDir: "days", timeout: 900_000 },
     { name: "screenshots", testMatch: "screenshots.ts" },
     { name: "bench", testMatch: "bench.ts" },
   ],

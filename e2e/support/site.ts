@@ -37,6 +37,10 @@ export async function freePort(): Promise<number> {
   return isFree ? port : freePort();
 }
 
+async function end(child: ChildProcess): Promise<void> {
+  if (child.exitCode === null && child.signalCode === null && child.kill()) await once(child, "exit");
+}
+
 /** A server and its agents in a scratch folder. */
 export class Site {
   readonly folder = mkdtempSync(join(tmpdir(), "thenward-e2e-"));
@@ -62,9 +66,8 @@ export class Site {
   }
 
   async stop(): Promise<void> {
-    for (const child of this.processes.reverse()) {
-      if (child.exitCode === null && child.signalCode === null && child.kill()) await once(child, "exit");
-    }
+    await Promise.all(this.processes.slice(1).map(end));
+    await Promise.all(this.processes.map(end));
     rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
   }
 
@@ -104,10 +107,18 @@ export class Site {
     });
   }
 
+  async stopAgent(name: string): Promise<void> {
+    await Promise.all(this.processes.filter((child) => child.spawnargs.includes(name)).map(end));
+  }
+
+  issue(name: string): void {
+    this.command("cert", "issue", name, "--out", this.path(name));
+  }
+
   /** Connected agents that converge with the script `converge`. Each one's role is its name without the digits. */
   async nodes(...names: string[]): Promise<void> {
     for (const name of names) {
-      this.command("cert", "issue", name, "--out", this.path(name));
+      this.issue(name);
       this.agent(name, [
         "--no-puppet",
         "--converge-command",
@@ -136,14 +147,34 @@ export class Site {
   }
 
   /** Sends one of PuppetDB's commands, as a Puppet Server does. */
-  async submit(command: string, version: number, payload: { certname: string }): Promise<void> {
-    if (!existsSync(this.path(COMPILER))) this.command("cert", "issue", COMPILER, "--out", this.path(COMPILER));
-    const [ca, cert, key] = ["ca", "cert", "key"].map((name) => this.read(`${COMPILER}/${name}.pem`));
+  async submit(
+    command: string,
+    version: number,
+    payload: { certname: string; [field: string]: unknown },
+  ): Promise<void> {
     const query = new URLSearchParams({ command, version: String(version), certname: payload.certname });
-    const url = `https://localhost:${this.fleetPort}/pdb/cmd/v1?${query}`;
-    const sent = request(url, { method: "POST", ca, cert, key }).end(JSON.stringify(payload));
+    await this.asCompiler(`cmd/v1?${query}`, payload);
+  }
+
+  /** Sends a node's facts and catalog, and gives what its collector finds between the two. */
+  async compile(certname: string, resources: object[], collector?: unknown[]): Promise<unknown[]> {
+    const stamp = { certname, environment: "production", producer: COMPILER, producer_timestamp: new Date() };
+    await this.submit("replace_facts", 5, { ...stamp, values: {} });
+    const query = new URLSearchParams({ query: JSON.stringify(collector) });
+    const found = collector ? await this.asCompiler(`query/v4/resources?${query}`) : "[]";
+    await this.submit("replace_catalog", 9, { ...stamp, version: "1", resources, edges: [] });
+    return JSON.parse(found) as unknown[];
+  }
+
+  private async asCompiler(path: string, payload?: object): Promise<string> {
+    if (!existsSync(this.path(COMPILER))) this.issue(COMPILER);
+    const [ca, cert, key] = ["ca", "cert", "key"].map((name) => this.read(`${COMPILER}/${name}.pem`));
+    const options = { method: payload ? "POST" : "GET", ca, cert, key };
+    const sent = request(`https://localhost:${this.fleetPort}/pdb/${path}`, options).end(JSON.stringify(payload));
     const [response] = (await once(sent, "response")) as [IncomingMessage];
-    expect(response.statusCode, await text(response)).toBe(200);
+    const answer = await text(response);
+    expect(response.statusCode, answer).toBe(200);
+    return answer;
   }
 
   private command(...words: string[]): string {

@@ -31,6 +31,7 @@ const PAGES = [
   "/automation/subscriptions",
   "/automation/destinations",
   "/nodes/shop03.sample.test/decommission",
+  "/search?text=shop0",
 ];
 
 test("every page is accessible in both themes, and fits a phone", async ({ page, demo }) => {
@@ -75,6 +76,42 @@ test("links move between pages, and filters live in the URL", async ({ page, dem
   await page.getByLabel("Search this node’s facts").fill("rack");
   await page.keyboard.press("Enter");
   await expect(page.getByRole("row")).toHaveText(["FactValue", "rackb"]);
+});
+
+test("one box jumps to any node, role, workflow or execution", async ({ page, demo }) => {
+  await open(page, demo, "/");
+  const [box, title] = [page.getByRole("search", { name: "Everything" }), page.getByRole("heading", { level: 1 })];
+  await page.keyboard.press("/");
+  await page.keyboard.type("DB1.");
+  await expect(box.getByRole("link")).toHaveText([/db1.demo.test/]);
+  await expectAccessible(page, "jump");
+  await page.keyboard.press("ArrowDown");
+  await page.keyboard.press("Enter");
+  await expect(title).toContainText("db1.demo.test");
+  for (const [text, path] of [
+    ["shop", "/roles/shop"],
+    ["rolling-p", "/workflows/rolling-patch"],
+    ["#1", "/executions/1"],
+  ]) {
+    await expect(page.getByLabel("Jump to")).toHaveValue("");
+    await page.getByLabel("Jump to").fill(text);
+    await page.keyboard.press("Enter");
+    await expect(page).toHaveURL(demo.url + path);
+  }
+  await page.goto(`${demo.url}/search?text=shop`);
+  await expect(page).toHaveURL(`${demo.url}/roles/shop`);
+});
+
+test("a new server leads to a first node and a first workflow", async ({ page, site }) => {
+  const next = page.locator("ol .primary");
+  await open(page, site, "/");
+  await expect(next).toHaveText("Sources");
+  await expectAccessible(page, "first-steps");
+  site.script("converge", "exit 0");
+  await site.nodes("web1");
+  await expect(next).toHaveText("Draw one");
+  await site.api("workflows/converge/executions", "POST");
+  await expect(page.getByText("First steps")).toBeHidden();
 });
 
 test("a lost connection is shown", async ({ page, site }) => {

@@ -1,0 +1,55 @@
+import { Fleet, numbered, previewOn, start } from "../support/fleet.js";
+import { expect, expectAccessible, expectState, open, test } from "../support/test.js";
+
+test.use({ config: '[ca]\nlifetime = "25d"' });
+
+test("certificate expiry", async ({ page, site }) => {
+  const [fleet, agents] = [new Fleet(site), numbered("web", 200)];
+  const serials = async () => (await site.api("certificates?state=signed&search=web&limit=1000")).items;
+  await fleet.enrol(agents);
+  for (const name of [...numbered("old", 6), ...numbered("dead", 3)]) {
+    site.issue(name);
+    await fleet.report(name, name.startsWith("dead") ? 60 * 24 * 10 : 5);
+  }
+
+  await test.step("one view splits them, and those that renew themselves raise no alarm", async () => {
+    await open(page, site, "/");
+    // The six, and the Puppet Server.
+    await expect(page.getByRole("heading", { name: "7 to renew" })).toBeVisible();
+    await page.getByRole("link", { name: "Calendar" }).click();
+    for (const kind of ["CA", "CRL", "This server"])
+      await expect(page.getByRole("cell", { name: kind, exact: true }).first()).toBeVisible();
+    await expectAccessible(page, "expiry");
+    for (const [renewal, count] of Object.entries({ manual: 7, unused: 3, automatic: 200 })) {
+      expect((await site.api(`expiries?renewal=${renewal}`)).total).toBe(count);
+      await page.locator(`.tabs a[href*="renewal=${renewal}"]`).click();
+      await expect(page.locator("td .badge", { hasText: renewal })).toHaveCount(Math.min(count, 100));
+    }
+  });
+
+  await test.step("they renew in batches, and each is done once it has run with its new serial", async () => {
+    const before = new Set((await serials()).map(({ serial }) => serial));
+    await previewOn(page, 'role = "web"', "renew");
+    await expect(page.getByText("Wave 10")).toBeVisible();
+    await start(page);
+    await expectState(page, "succeeded");
+    expect((await serials()).filter(({ serial }) => !before.has(serial))).toHaveLength(200);
+    expect(fleet.did("converge").sort()).toEqual(agents);
+  });
+
+  await test.step("the CRL is refreshed, and a revoked node is refused", async () => {
+    await open(page, site, "/certificates?search=web200");
+    const row = page.getByRole("row", { name: /^web200 signed/ }).first();
+    await row.getByText("Revoke", { exact: true }).click();
+    await row.getByRole("button", { name: "Revoke it" }).click();
+    await site.untilOnline(199);
+    await expect.poll(() => site.read("web200.log")).toContain("revoked");
+    await open(page, site, "/certificates/expiry");
+    await page.getByRole("link", { name: "Refresh CRLs on nodes…" }).click();
+    await page.getByLabel("Only these nodes").fill('presence = "online"');
+    await page.keyboard.press("Enter");
+    await expect(page.getByRole("heading", { name: /would touch 199 nodes/ })).toBeVisible();
+    await start(page);
+    await expectState(page, "succeeded");
+  });
+});
