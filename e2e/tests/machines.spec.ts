@@ -27,6 +27,7 @@ test("a machine is provisioned from the editor, a group scales, and a check heal
   await page.getByRole("button", { name: "Preview" }).click();
   await expect(page.getByRole("status")).toContainText("provision 1 web on lab");
   await page.getByRole("button", { name: "Save" }).click();
+  await expect(page.getByRole("link", { name: "5 minutes" })).toBeVisible();
   const isExplained = async () => {
     await site.api("groups/web/metrics", "POST", JSON.stringify({ queue: 12 + (Date.now() % 5) }));
     return page.getByRole("link", { name: /wants 3 in place of 2: queue is/ }).isVisible();

@@ -156,6 +156,6 @@ test.describe("with no script", () => {
     await page.getByLabel("YAML").fill((await page.getByLabel("YAML").inputValue()).replace("converg", "converge"));
     await page.getByRole("button", { name: "Save" }).click();
     await run(page);
-    await expect.poll(async () => (await site.api("executions/1")).state).toBe("succeeded");
+    await expect.poll(() => site.api("executions")).toMatchObject({ items: [{ state: "succeeded" }] });
   });
 });
