@@ -12,7 +12,8 @@ test("patch night", async ({ page, site, browser }) => {
   await fleet.example("patch-night", (text) => text.replaceAll(/^ *window: .*\n/gm, ""));
   await fleet.report("tomcat005", 3000);
   const { token } = await site.api("tokens", "POST", JSON.stringify({ name: "lead", rights: { access: "operator" } }));
-  const lead = await browser.newPage({ extraHTTPHeaders: { authorization: `Bearer ${token}` } });
+  const leadsBrowser = await browser.newContext({ extraHTTPHeaders: { authorization: `Bearer ${token}` } });
+  const lead = await leadsBrowser.newPage();
   const startAndApprove = async (id, canaries) => {
     await open(page, site, `/workflows/patch-night/run?p.canaries=${canaries}`);
     await expect(page.getByRole("region", { name: "Preview" })).toContainText("Wave 1");
@@ -88,5 +89,5 @@ test("patch night", async ({ page, site, browser }) => {
     await expectState(page, "cancelled");
     expect([...mysql, ...tomcat].filter(isDisabled)).toEqual(["tomcat200"]);
   });
-  await lead.close();
+  await leadsBrowser.close();
 });

@@ -1,8 +1,5 @@
-import { execFile } from "node:child_process";
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
-import { promisify } from "node:util";
 import { Fleet, numbered } from "../support/fleet.js";
-import { ROOT } from "../support/site.js";
 import { expect, expectAccessible, open, test } from "../support/test.js";
 
 const CAP = 5;
@@ -24,23 +21,15 @@ test("scale-out", async ({ page, site }) => {
   const tokens = await Promise.all(tomcat.map(() => fleet.token(wishes)));
 
   await test.step("a request for the name “puppet” is held, and approved by the fingerprint on screen", async () => {
-    mkdirSync(site.path("odd/conf"), { recursive: true });
-    const attributes = `custom_attributes: { challengePassword: ${await fleet.token(wishes)} }`;
-    writeFileSync(site.path("odd/conf/csr_attributes.yaml"), attributes);
-    const server = ["--server=localhost", `--serverport=${site.fleetPort}`, "--waitforcert=1", "--maxwaitforcert=90"];
-    const enrolling = promisify(execFile)(
-      `${ROOT}/scripts/lab/puppet`,
-      ["ssl", "bootstrap", "--certname=odd", "--dns_alt_names=puppet", "--keylength=2048", ...server],
-      { env: { ...process.env, LAB_NODE_HOME: site.path("odd") } },
-    );
+    const enrolling = fleet.askAsPuppet("odd", await fleet.token(wishes), "--dns_alt_names=puppet");
     await open(page, site, "/certificates");
     const request = page.getByRole("article", { name: "odd" });
-    await expect(request).toContainText(/It also asks for the names.*puppet/);
+    await expect(request).toContainText(/It also asks for the names.*puppet/, { timeout: 90_000 });
     await expectAccessible(page, "held-request");
     const fingerprint = await request.locator(".fingerprint").innerText();
     await request.getByLabel("Allow those names").check();
     await request.getByRole("button", { name: "Approve" }).click();
-    expect((await enrolling).stdout).toContain(fingerprint);
+    expect(await enrolling).toContain(fingerprint);
   });
 
   await test.step("new nodes are signed unattended, and wait for MySQL", async () => {

@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import type { Page } from "@playwright/test";
 import { ROOT, type Site } from "./site.js";
 import { expect } from "./test.js";
@@ -33,6 +33,24 @@ export class Fleet {
       if (index % 25 === 24) await this.untilOnline();
     }
     await this.untilOnline();
+  }
+
+  /** Stock Puppet enrols with a token, and our agent then uses its certificate. */
+  async enrolPuppet(name: string): Promise<void> {
+    await this.askAsPuppet(name, await this.token({ role: roleOf(name) }));
+    this.site.agent(name, ["--puppet", `${ROOT}/scripts/lab/puppet`], {
+      LAB_NODE_HOME: this.site.path(`${name}-puppet`),
+      RUBYLIB: `${ROOT}/scripts/lab/facter`,
+    });
+    this.online += 1;
+  }
+
+  /** Gives what stock Puppet printed by the time that its request was signed. */
+  askAsPuppet(name: string, token: string, ...options: string[]): Promise<string> {
+    mkdirSync(this.site.path(`${name}-puppet/conf`), { recursive: true });
+    const attributes = `custom_attributes: { challengePassword: ${token} }`;
+    writeFileSync(this.site.path(`${name}-puppet/conf/csr_attributes.yaml`), attributes);
+    return this.site.bootstrapPuppet(name, ...options);
   }
 
   async token(wishes: object): Promise<string> {

@@ -1,4 +1,4 @@
-import { type ChildProcess, execFileSync, spawn } from "node:child_process";
+import { type ChildProcess, execFile, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import {
   existsSync,
@@ -16,6 +16,7 @@ import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { text } from "node:stream/consumers";
+import { promisify } from "node:util";
 import { expect } from "@playwright/test";
 
 export const ROOT = resolve(import.meta.dirname, "../..");
@@ -111,8 +112,16 @@ export class Site {
     await Promise.all(this.processes.filter((child) => child.spawnargs.includes(name)).map(end));
   }
 
-  issue(name: string): void {
-    this.command("cert", "issue", name, "--out", this.path(name));
+  issue(name: string, ...options: string[]): void {
+    this.command("cert", "issue", name, "--out", this.path(name), ...options);
+  }
+
+  /** Stock Puppet, with its files in `NAME-puppet`, asks for a certificate and waits for it. */
+  async bootstrapPuppet(name: string, ...options: string[]): Promise<string> {
+    const ca = ["--server=localhost", `--serverport=${this.fleetPort}`, "--waitforcert=1", "--maxwaitforcert=90"];
+    const words = ["ssl", "bootstrap", `--certname=${name}`, "--keylength=2048", ...ca, ...options];
+    const env = { ...process.env, LAB_NODE_HOME: this.path(`${name}-puppet`) };
+    return (await promisify(execFile)(`${ROOT}/scripts/lab/puppet`, words, { env })).stdout;
   }
 
   /** Connected agents that converge with the script `converge`. Each one's role is its name without the digits. */

@@ -1,23 +1,9 @@
-import { execFile } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
-import { promisify } from "node:util";
-import { ROOT } from "../support/site.js";
 import { expect, open, test } from "../support/test.js";
 
 test("stock Puppet waits for a person, or brings a token from the page", async ({ page, site }) => {
-  const enrol = (name) =>
-    promisify(execFile)(
-      `${ROOT}/scripts/lab/puppet`,
-      ["ssl", "bootstrap", `--certname=${name}`, "--server=localhost", `--serverport=${site.fleetPort}`].concat([
-        "--keylength=2048",
-        "--waitforcert=1",
-        "--maxwaitforcert=90",
-      ]),
-      { env: { ...process.env, LAB_NODE_HOME: site.path(name) } },
-    );
-
   await open(page, site, "/certificates");
-  const waiting = enrol("db1");
+  const waiting = site.bootstrapPuppet("db1");
   await page.getByRole("article", { name: "db1" }).getByRole("button", { name: "Approve" }).click();
   await waiting;
   await expect(page.getByRole("row", { name: /^db1 signed.*by ops/ })).toBeVisible();
@@ -25,10 +11,10 @@ test("stock Puppet waits for a person, or brings a token from the page", async (
   await page.getByRole("link", { name: "Tokens" }).click();
   await page.getByLabel("Role").fill("web");
   await page.getByRole("button", { name: "Make a token" }).click();
-  mkdirSync(site.path("web1/conf"), { recursive: true });
+  mkdirSync(site.path("web1-puppet/conf"), { recursive: true });
   const attributes = await page.locator("pre", { hasText: /^custom_attributes/ }).innerText();
-  writeFileSync(site.path("web1/conf/csr_attributes.yaml"), attributes);
-  await enrol("web1");
+  writeFileSync(site.path("web1-puppet/conf/csr_attributes.yaml"), attributes);
+  await site.bootstrapPuppet("web1");
   await expect(page.getByRole("row", { name: /^1 used up web/ })).toBeVisible();
 
   await page.getByRole("link", { name: "Requests and certificates" }).click();

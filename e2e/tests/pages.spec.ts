@@ -114,6 +114,23 @@ test("a new server leads to a first node and a first workflow", async ({ page, s
   await expect(page.getByText("First steps")).toBeHidden();
 });
 
+test("neither a tick nor an open question passes to the row that takes its place", async ({ page, site }) => {
+  await site.nodes("web2");
+  await open(page, site, "/nodes");
+  await page.getByRole("checkbox", { name: "web2" }).check();
+  site.issue("web1");
+  site.agent("web1", ["--no-puppet"]);
+  await expect(page.getByRole("checkbox", { name: "web1" })).not.toBeChecked();
+
+  await open(page, site, "/certificates");
+  const [first, confirm] = [page.getByRole("row").nth(1), page.getByRole("button", { name: "Revoke it" })];
+  await first.getByText("Revoke", { exact: true }).click();
+  await expect(confirm).toBeVisible();
+  site.issue("web3");
+  await expect(first).toContainText("web3");
+  await expect(confirm).toBeHidden();
+});
+
 test("a lost connection is shown", async ({ page, site }) => {
   await open(page, site, "/nodes");
   await expect(page.getByText("No nodes yet")).toBeVisible();

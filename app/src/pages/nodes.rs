@@ -171,7 +171,7 @@ fn heading(view: &View, label: &str, field: &str, extra: Option<AnyView>) -> Any
 }
 
 fn row(ListedNode { node, columns }: &ListedNode, paths: &[&str], position: Option<usize>) -> AnyView {
-    let tick = position.map(|position| view! { <td class="tick"><input type="checkbox" name=format!("ticked[{position}]") value=node.name.clone() aria-label=node.name.clone() /></td> });
+    let tick = position.map(|position| view! { <td class="tick"><input type="checkbox" name=format!("ticked[{position}]") value=node.name.clone() aria-label=node.name.clone() use:untick_if_repurposed=node.name.clone() /></td> });
     // The server writes a path in its own way, which may quote more or less than was typed.
     let cell = |path: &&str| {
         let value =

@@ -26,10 +26,11 @@ pub fn OverviewPage() -> impl IntoView {
 }
 
 fn content((viewer, overview): (Viewer, Overview)) -> AnyView {
-    let first_steps = super::first_steps::first_steps(&viewer, &overview);
-    let fleet = match overview.nodes {
-        0 => view! { <Card>{no_nodes_yet(&viewer.fleet_url)}</Card> }.into_any(),
-        _ => (tiles(&overview), last_day(&overview.runs)).into_any(),
+    let steps = super::first_steps::first_steps(&viewer, &overview);
+    // Once there are nodes, their troubles come first.
+    let (fleet, further_steps) = match overview.nodes {
+        0 => (view! { {steps} <Card>{no_nodes_yet(&viewer.fleet_url)}</Card> }.into_any(), None),
+        _ => ((tiles(&overview), last_day(&overview.runs)).into_any(), Some(steps)),
     };
     let Overview {
         roles,
@@ -80,7 +81,6 @@ fn content((viewer, overview): (Viewer, Overview)) -> AnyView {
         {conflicts}
         {undelivered}
         {stopped}
-        {first_steps}
         {fleet}
         <div class="columns">
             <div>
@@ -89,6 +89,7 @@ fn content((viewer, overview): (Viewer, Overview)) -> AnyView {
                 {failures}
                 {suggestions}
                 {expiries}
+                {further_steps}
                 <Card title="Executions" more=("All executions", "/executions".into())>{super::executions::list(executions)}</Card>
             </div>
             <div>
@@ -129,7 +130,7 @@ fn last_day(runs: &Timeline) -> AnyView {
     let (flags, chart) = (super::timeline::version_flags(&runs.versions, grid.axis), grid.histogram(slots, 110));
     view! {
         <section class="card">
-            <header><h2>"Runs in the last day"</h2> {run_legend()} <a href="/timeline">"Timeline"</a></header>
+            <header><h2>"Runs in the last day, in UTC"</h2> {run_legend()} <a href="/timeline">"Timeline"</a></header>
             <div class="day">{(!flags.is_empty()).then(|| view! { <div class="track">{flags}</div> })} {chart} {grid.axis.ticks()}</div>
         </section>
     }

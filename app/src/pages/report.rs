@@ -94,7 +94,7 @@ fn content((RunDetail { run, compiler, content, is_redacted }, note): (RunDetail
         Some(RunContent { events, logs, metrics }) => view! { {changes(events)} <div class="columns"><div>{log(logs)}</div><div>{timings(metrics)}</div></div> }.into_any(),
         None => view! { <Card>{empty("Only a summary arrived", "The agent ran this, and nothing else reported it. Its output is with its execution.", None)}</Card> }.into_any(),
     };
-    view! { {cause} <Card>{summary}</Card> {note.map(warning)} {hidden} {body} }.into_any()
+    view! { <Card>{summary}</Card> {cause} {note.map(warning)} {hidden} {body} }.into_any()
 }
 
 fn changes(events: Vec<ResourceEvent>) -> AnyView {

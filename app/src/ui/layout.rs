@@ -7,7 +7,7 @@ use thenward_model::list::List;
 use thenward_model::text::shorten;
 use thenward_model::workflow::Problem;
 
-use super::{link, node_path};
+use super::{close_if_repurposed, link, node_path};
 use crate::failure::{Failure, Notice, Result};
 
 /// Renders data once it is there, keeping the old view while newer data loads.
@@ -193,7 +193,7 @@ pub fn execution_link(id: ExecutionId) -> AnyView {
 #[component]
 pub fn Confirm(label: &'static str, #[prop(into)] question: String, children: Children) -> impl IntoView {
     view! {
-        <details class="confirm" name="confirm">
+        <details class="confirm" name="confirm" use:close_if_repurposed>
             <summary class="button">{label}</summary>
             <div><p>{question}</p> {children()}</div>
         </details>

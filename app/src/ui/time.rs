@@ -66,7 +66,9 @@ impl Axis {
             1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400, 172_800, 604_800,
         ];
         let seconds = (self.to - self.from).num_seconds();
-        let step = STEPS.into_iter().find(|step| seconds / step < 9).unwrap_or(seconds / 4);
+        // Labels with seconds are wider.
+        let fits = |step: &i64| seconds / step < if *step < 60 { 6 } else { 9 };
+        let step = STEPS.into_iter().find(fits).unwrap_or(seconds / 4);
         let first = self.from.timestamp().div_euclid(step) * step + step;
         let times =
             (0..).map_while(|count| DateTime::from_timestamp(first + count * step, 0).filter(|at| *at <= self.to));

@@ -1,0 +1,31 @@
+//! Rows are redrawn in place as a list changes, so what a person began in one could pass to another's subject.
+
+use leptos::prelude::*;
+use leptos::wasm_bindgen::JsCast;
+use web_sys::{Element, HtmlFormElement, HtmlInputElement};
+
+const SUBJECT: &str = "data-subject";
+
+/// For a `details`, whose form's hidden fields say what it would act on.
+pub fn close_if_repurposed(details: Element) {
+    // Its children are redrawn after it.
+    queue_microtask(move || {
+        let Ok(Some(form)) = details.query_selector("form") else { return };
+        if is_repurposed(&details, &form.inner_html()) {
+            details.remove_attribute("open").ok();
+            form.unchecked_into::<HtmlFormElement>().reset();
+        }
+    });
+}
+
+pub fn untick_if_repurposed(checkbox: Element, subject: String) {
+    if is_repurposed(&checkbox, &subject) {
+        checkbox.unchecked_into::<HtmlInputElement>().set_checked(false);
+    }
+}
+
+fn is_repurposed(element: &Element, subject: &str) -> bool {
+    let before = element.get_attribute(SUBJECT);
+    element.set_attribute(SUBJECT, subject).ok();
+    before.is_some_and(|before| before != subject)
+}
