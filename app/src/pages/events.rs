@@ -162,7 +162,8 @@ fn row(event: Event) -> AnyView {
 fn link_view(Link { execution, events, .. }: Link, indent: u32) -> AnyView {
     let by = match (execution.parent, execution.trigger) {
         (Some(parent), _) => format!("a step of #{parent}"),
-        (None, trigger) => format!("by {}", trigger.unwrap_or(execution.started_by)),
+        (None, Some(_)) => "automatic".into(),
+        (None, None) => format!("by {}", execution.started_by),
     };
     view! {
         <li style=format!("margin-left:{}px", indent * 16)>

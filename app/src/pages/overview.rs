@@ -159,9 +159,9 @@ fn role(health: RoleHealth) -> AnyView {
     let path = nodes_link(&selector_for("role", health.role.as_deref()));
     view! {
         <tr>
-            <td><a class="name" href=path>{health.role.unwrap_or_else(|| "no role".into())}</a></td>
+            <td><a class="name" href=path.clone()>{health.role.unwrap_or_else(|| "no role".into())}</a></td>
             <td class="wide">{share_bar(health.states.into_iter().rev())}</td>
-            <td class="end">{nodes}</td>
+            <td class="end"><a href=path>{nodes}</a></td>
         </tr>
     }
     .into_any()

@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::harness::agent::Agent;
-use crate::harness::compiler::{facts, with};
+use crate::harness::compiler::{facts, report, with};
 use crate::harness::{BINARY, Client, Site, column, until};
 
 const NODE: &str = "web-01.example.test";
@@ -31,6 +31,18 @@ async fn send(client: &Client, token: &str, message: impl ToString) -> (u16, Val
 
 fn changed(message: &str, fields: Value) -> Value {
     with(serde_json::from_str(message).unwrap(), fields)
+}
+
+#[tokio::test]
+async fn a_node_with_no_policy_does_not_lag_behind_puppet_s_code() {
+    let site = Site::start().await;
+    let run = changed(SUCCESS, json!({ "policy_name": null, "policy_group": null }));
+    assert_eq!(send(&site.stranger(), &token(&site, None).await, run).await.0, 200);
+    let environment = site.api.ok(&format!("nodes/{NODE}")).await["environment"].as_str().unwrap().to_owned();
+    site.compiler()
+        .submit(report("db1", 5, json!({ "environment": environment, "configuration_version": "v1" })))
+        .await;
+    assert_eq!(site.api.ok(&format!("code-versions/{environment}/v1")).await["lagging"]["total"], 0);
 }
 
 async fn chef_s_nodes_share_the_inventory_and_the_timeline(site: Site) {

@@ -37,8 +37,9 @@ pub fn list(runs: List<Run>, last_good: Option<i64>, rebuilt_at: Option<DateTime
 }
 
 fn row(Run { id, node, at, report, execution }: &Run, is_last_good: bool, to_compare: Option<i64>) -> AnyView {
-    let compare =
-        to_compare.map(|other| view! { " " <a href=format!("{}?beside={other}", run_path(node, *id))>"Compare"</a> });
+    let compare = to_compare.map(
+        |other| view! { " " <a class="button" href=format!("{}?beside={other}", run_path(node, *id))>"Compare"</a> },
+    );
     let counts =
         report.resources.map(|counts| format!("{} of {} changed", counts.changed, count(counts.total, "resource")));
     let words = report

@@ -32,7 +32,7 @@ pub fn CodePage() -> impl IntoView {
         move || (environment.get(), version.get(), cursor.get()),
         |(environment, version, cursor)| read_versions(environment, version, cursor),
     );
-    view! { {super::head("/timeline/code")} {show(data, content)} }
+    view! { {super::head()} {show(data, content)} }
 }
 
 fn content((versions, convergence): (Vec<CodeVersion>, Option<Convergence>)) -> AnyView {

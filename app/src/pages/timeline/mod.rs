@@ -52,10 +52,9 @@ pub fn TimelinePage() -> impl IntoView {
         let (controls, chart) = (zoom::controls(Grid::of(&timeline).axis), lanes::chart(timeline, dragged));
         view! { <section class="card"><header><div class="tabs">{SPANS.map(span)}</div> {controls} <a class="button" href=export rel="external" download>"CSV"</a></header> {chart}</section> }.into_any()
     };
-    view! { {head("/timeline")} <SelectorBox /> {show(load(key, |(window, minutes)| read_timeline(window, minutes)), content)} }
+    view! { {head()} <SelectorBox /> {show(load(key, |(window, minutes)| read_timeline(window, minutes)), content)} }
 }
 
-fn head(current: &'static str) -> AnyView {
-    let part = move |(path, label): (&'static str, &'static str)| view! { <a href=path aria-current=(path == current).then_some("true")>{label}</a> };
-    view! { <PageHead title="Timeline"><div class="tabs">{PARTS.map(part)}</div></PageHead> }.into_any()
+fn head() -> AnyView {
+    view! { <PageHead title="Timeline" /> {section_tabs("Timeline", &PARTS)} }.into_any()
 }

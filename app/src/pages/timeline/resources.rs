@@ -53,7 +53,7 @@ pub fn ResourceChangesPage() -> impl IntoView {
         Found::Restless(list) => restless(list),
     };
     view! {
-        {super::head("/timeline/resources")}
+        {super::head()}
         <div class="columns even">{search_box("A resource", "File[/etc/motd], or File[/etc/nginx/*]")} <SelectorBox /></div>
         {refusal(listing.value())}
         {show(load(key, |(resource, window)| read_changes(resource, window)), content)}

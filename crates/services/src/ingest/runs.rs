@@ -6,6 +6,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use thenward_model::catalog::{MAX_TITLE_CHARS, reference};
 use thenward_model::event::{Happening, Subject};
 use thenward_model::execution::{ExecutionId, JobId};
+use thenward_model::node::Tool;
 use thenward_model::report::{EventStatus, PuppetHeader};
 use thenward_model::run::{Report, RunState};
 use thenward_model::text::shorten;
@@ -208,7 +209,9 @@ impl Entry<'_> {
         let report = &run.report;
         // A cached catalog has the version that it was compiled from, and a failed compile has none.
         let version = report.code_version.clone().filter(|version| !version.is_empty() && !is_time(version));
-        let scope = new.code_scope.clone().or_else(|| report.environment.clone());
+        // Chef's code has a version only under a policy, whatever Puppet's environment of the same name has.
+        let environment = report.environment.clone().filter(|_| self.record.tool != Some(Tool::Chef));
+        let scope = new.code_scope.clone().or(environment);
         let has_arrived = report.state.is_good() && !report.noop;
         let is_known = is_last && (&scope, &version) == (&self.record.code_scope, &self.record.code_version);
         if let Some((environment, version)) = scope.clone().zip(version.clone()).filter(|_| !is_known) {
