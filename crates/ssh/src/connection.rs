@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use russh::client::{Config, Handle, Msg};
 use russh::keys::agent::AgentIdentity;
 use russh::keys::agent::client::AgentClient;
-use russh::keys::{HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate, known_hosts};
+use russh::keys::{HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate};
 use russh::{Channel, ChannelOpenFailure};
 use thenward_agent::actions::Duplex;
 use thenward_model::protocol::HEARTBEAT;
@@ -17,7 +17,7 @@ use thenward_model::ssh::Address;
 use tokio::net::TcpStream;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::Login;
+use crate::{Login, known_hosts};
 
 const TIME_TO_CONNECT: Duration = Duration::from_secs(15);
 
@@ -143,16 +143,14 @@ async fn enter(
     keys: &dyn HostKeys,
     _alive: Option<DropGuard>,
 ) -> anyhow::Result<Handle<Greeter>> {
-    let known =
-        login.known_hosts.as_ref().map(|file| known_hosts::known_host_keys_path(&address.host, address.port, file));
-    let known = known.transpose().context("Cannot read known_hosts")?;
+    let known = login.known_hosts.as_ref().map(|file| known_hosts::read(file, address)).transpose()?;
     let mut config = Config { keepalive_interval: Some(HEARTBEAT), keepalive_max: 2, ..Config::default() };
     // A host has keys of several kinds, and must be asked for one that the file lists.
     let is_listed = |kind: &russh::keys::Algorithm| {
         known
             .iter()
             .flatten()
-            .any(|(_, key)| key.algorithm() == *kind || (key.algorithm().is_rsa() && kind.clone().is_rsa()))
+            .any(|key| key.algorithm() == *kind || (key.algorithm().is_rsa() && kind.clone().is_rsa()))
     };
     config.preferred.key.to_mut().sort_by_key(|kind| !is_listed(kind));
 
@@ -163,7 +161,7 @@ async fn enter(
     let fingerprint = fingerprint_of(shown.get().context("The host showed no key")?);
     match known {
         Some(known) => ensure!(
-            known.iter().any(|(_, key)| fingerprint_of(key) == fingerprint),
+            known.iter().any(|key| fingerprint_of(key) == fingerprint),
             WrongKey(address.clone(), format!("known_hosts does not list {fingerprint} for it"))
         ),
         None => {

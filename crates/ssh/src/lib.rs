@@ -4,6 +4,7 @@
 //! never installed. It starts a job's program detached and once only, so a new connection can take the job up again.
 
 mod connection;
+mod known_hosts;
 mod login;
 mod node;
 mod remote;
