@@ -6,16 +6,26 @@ use web_sys::{Element, HtmlFormElement, HtmlInputElement};
 
 const SUBJECT: &str = "data-subject";
 
-/// For a `details`, whose form's hidden fields say what it would act on.
+/// For a `details`, whose hidden fields say what it would act on.
 pub fn close_if_repurposed(details: Element) {
     // Its children are redrawn after it.
     queue_microtask(move || {
-        let Ok(Some(form)) = details.query_selector("form") else { return };
-        if is_repurposed(&details, &form.inner_html()) {
-            details.remove_attribute("open").ok();
+        if !is_repurposed(&details, &hidden_values(&details).join("\n")) {
+            return;
+        }
+        details.remove_attribute("open").ok();
+        if let Ok(Some(form)) = details.query_selector("form") {
             form.unchecked_into::<HtmlFormElement>().reset();
         }
     });
+}
+
+fn hidden_values(within: &Element) -> Vec<String> {
+    let Ok(fields) = within.query_selector_all("input[type=hidden]") else { return Vec::new() };
+    (0..fields.length())
+        .filter_map(|index| fields.item(index))
+        .map(|field| field.unchecked_into::<HtmlInputElement>().value())
+        .collect()
 }
 
 pub fn untick_if_repurposed(checkbox: Element, subject: String) {
