@@ -10,7 +10,7 @@ use thenward_model::ssh::{AGENT_VERSION, Address, DEFAULT_LOGIN, Host, HostReque
 use thenward_model::text::shorten;
 
 use crate::ingest::Entry;
-use crate::{Actor, Error, Result, Services, lock, sliced_page};
+use crate::{Actor, Error, Result, Services, Sightings, lock, sliced_page};
 
 const FINGERPRINT_CHARS: usize = "SHA256:".len() + 43;
 
@@ -121,17 +121,47 @@ impl Services {
 
     /// How the last connection went. A host that is only unreachable goes offline, and needs no event of its own.
     pub async fn note_host(&self, name: &str, error: Option<String>, is_refusal: bool) -> Result<()> {
-        let earlier = match error.clone() {
-            Some(error) => lock(&self.sightings).host_errors.insert(name.to_owned(), error),
-            None => lock(&self.sightings).host_errors.remove(name),
-        };
-        let Some(error) = error.filter(|error| is_refusal && earlier.as_ref() != Some(error)) else { return Ok(()) };
+        let Some(error) = lock(&self.sightings).note_host(name, error, is_refusal) else { return Ok(()) };
         let mut write = self.store.write().await?;
+        // A deleted host is tried until that is noticed.
+        if write.host(name).await?.is_none() {
+            return Ok(());
+        }
         write.events_append(None, [event("refused", name, format!("cannot be used. {error}"))]).await?;
         Ok(write.commit().await?)
     }
 }
 
+impl Sightings {
+    /// Gives back a refusal that is news. Being out of reach in between does not make it so.
+    fn note_host(&mut self, name: &str, error: Option<String>, is_refusal: bool) -> Option<String> {
+        let Some(error) = error else {
+            self.host_errors.remove(name);
+            self.host_refusals.remove(name);
+            return None;
+        };
+        self.host_errors.insert(name.to_owned(), error.clone());
+        Some(error).filter(|error| {
+            is_refusal && self.host_refusals.insert(name.to_owned(), error.clone()).as_ref() != Some(error)
+        })
+    }
+}
+
 pub(crate) fn event(what: &str, name: &str, predicate: String) -> Happening {
     Happening::new(Subject::Host, what, format!("{name} {predicate}")).on_node(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_is_news_once_until_the_host_has_let_us_in() {
+        let mut seen = Sightings::default();
+        let mut is_news = |error: Option<&str>| {
+            seen.note_host("web1", error.map(Into::into), error.is_some_and(|it| it.starts_with("key"))).is_some()
+        };
+        let attempts = [Some("key A"), Some("key A"), Some("down"), Some("key A"), Some("key B"), None, Some("key B")];
+        assert_eq!(attempts.map(&mut is_news), [true, false, false, false, true, false, true]);
+    }
 }

@@ -92,6 +92,8 @@ pub struct Services {
 #[serde(default)]
 struct Sightings {
     host_errors: HashMap<String, String>,
+    #[serde(skip)]
+    host_refusals: HashMap<String, String>,
     providers: HashMap<String, ProviderStatus>,
     groups: HashMap<String, String>,
     queues: BTreeMap<String, QueueStatus>,
