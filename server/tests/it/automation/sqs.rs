@@ -28,11 +28,20 @@ async fn publish(moto: &Moto, fixture: &str) {
     moto.ask("sns", &[("Action", "Publish"), ("TopicArn", TOPIC), ("Message", message)]).await;
 }
 
-async fn messages_held(moto: &Moto) -> u32 {
+async fn messages_counted(moto: &Moto) -> u32 {
     let names = ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"];
     let asked = json!({ "QueueUrl": format!("{}{QUEUE_PATH}", moto.client.url), "AttributeNames": names });
     let answer = sqs(moto, "GetQueueAttributes", asked).await;
     names.iter().map(|name| answer["Attributes"][name].as_str().unwrap().parse::<u32>().unwrap()).sum()
+}
+
+/// Moto takes its two counts one after the other, so a message that is changing sides can be in both or in neither.
+async fn messages_held(moto: &Moto) -> u32 {
+    until("two counts agree", async || {
+        let first = messages_counted(moto).await;
+        (messages_counted(moto).await == first).then_some(first)
+    })
+    .await
 }
 
 async fn until_empty(moto: &Moto) {
