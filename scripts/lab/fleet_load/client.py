@@ -55,7 +55,8 @@ class Client(http.client.HTTPConnection):
     def __init__(self, args: argparse.Namespace) -> None:
         super().__init__(args.url.address, args.url.port, timeout=args.timeout)
         self.server_name: str = args.server_name or args.url.address
-        self.extra_headers: dict[str, str] = dict(args.header)
+        # Jetty refuses a Host that is not the name in the handshake.
+        self.extra_headers: dict[str, str] = {"Host": f"{self.server_name}:{self.port}", **dict(args.header)}
         self.tls: ssl.SSLContext | None = None
         if args.url.secure:
             self.tls = tls_context(args.cacert, args.cert, args.key)
