@@ -167,6 +167,8 @@ CREATE TABLE certificates (
     decided_by      TEXT,
     valid_from      BIGINT,
     expires_at      BIGINT,
+    -- Of the request or certificate in `content`, so that a list need not read and hash each one.
+    digests         TEXT,
     -- The request while it waits, encrypted since it may hold a token. Then the certificate, in PEM form.
     content         BLOB
 );

@@ -10,9 +10,18 @@ use crate::db::Filter;
 use crate::value::{Json, Row};
 use crate::{Db, Result, Write};
 
-/// All but `id` and `content`, in the order that `certificate_save` gives them.
+/// All but `id`, `digests` and `content`, in the order that `certificate_save` gives them.
 const COLUMNS: &str = "ca, name, state, superseded, fingerprint, key_fingerprint, serial, claims, source, \
     circumstances, image, verdict, requested_at, decided_at, decided_by, valid_from, expires_at";
+
+/// SHA-1, SHA-256 and SHA-512. None where only a CA's inventory or API told of a certificate.
+pub type Digests = Option<[String; 3]>;
+
+/// A certificate in PEM form, or an encrypted request.
+pub struct CertificateContent {
+    pub bytes: Vec<u8>,
+    pub digests: Digests,
+}
 
 impl Db {
     /// Newest first.
@@ -66,15 +75,15 @@ impl Db {
 
     pub async fn certificate_content(&mut self, id: i64) -> Result<Vec<u8>> {
         let sql = "SELECT content FROM certificates WHERE id = $1";
-        Ok(self.optional(sql, params![id], content).await?.unwrap_or_default())
+        Ok(self.optional(sql, params![id], |row| row.get::<Option<_>>("content")).await?.flatten().unwrap_or_default())
     }
 
-    /// What Puppet's CA would list, with each one's content, oldest first.
-    pub async fn certificates_current(&mut self, ca: Ca, name: Option<&str>) -> Result<Vec<(Certificate, Vec<u8>)>> {
+    /// What Puppet's CA would list, oldest first.
+    pub async fn certificates_current(&mut self, ca: Ca, name: Option<&str>) -> Result<Vec<(Certificate, Digests)>> {
         let filter = Filter::default().and("ca = ? AND superseded = 0 AND state <> 'rejected'", Some(ca));
         let filter = filter.and("name = ?", name);
-        let sql = format!("SELECT id, {COLUMNS}, content FROM certificates {} ORDER BY id", filter.sql());
-        self.all(sql, filter.params, |row| Ok((read(row)?, content(row)?))).await
+        let sql = format!("SELECT id, {COLUMNS}, digests FROM certificates {} ORDER BY id", filter.sql());
+        self.all(sql, filter.params, |row| Ok((read(row)?, row.optional_json("digests")?))).await
     }
 
     /// Each name's present certificate at each CA, expired or not, unless it is revoked.
@@ -130,7 +139,8 @@ impl Db {
 
 impl Write {
     /// Gives one that is new its id. With no `content`, what is stored stays.
-    pub async fn certificate_save(&mut self, it: &mut Certificate, content: Option<Vec<u8>>) -> Result<()> {
+    pub async fn certificate_save(&mut self, it: &mut Certificate, content: Option<CertificateContent>) -> Result<()> {
+        let (bytes, digests) = content.map(|content| (content.bytes, content.digests)).unzip();
         let state = if it.state == CertificateState::Expired { CertificateState::Signed } else { it.state };
         let image = it.circumstances.voucher.as_ref().filter(|voucher| voucher.is_good() && it.serial.is_some());
         let mut params = params![
@@ -151,15 +161,17 @@ impl Write {
             it.decided_by,
             it.valid_from,
             it.expires_at,
-            if state == CertificateState::Rejected { Some(Vec::new()) } else { content },
+            digests.flatten().map(Json),
+            if state == CertificateState::Rejected { Some(Vec::new()) } else { bytes },
         ];
-        let values = (1..params.len()).map(|position| format!("${position}")).collect::<Vec<_>>().join(", ");
+        let values = (1..=17).map(|position| format!("${position}")).collect::<Vec<_>>().join(", ");
         let sql = match it.id {
-            0 => format!("INSERT INTO certificates ({COLUMNS}, content) VALUES ({values}, $18)"),
+            0 => format!("INSERT INTO certificates ({COLUMNS}, digests, content) VALUES ({values}, $18, $19)"),
             id => {
                 params.extend(params![id]);
                 format!(
-                    "UPDATE certificates SET ({COLUMNS}, content) = ({values}, coalesce($18, content)) WHERE id = $19"
+                    "UPDATE certificates SET ({COLUMNS}, digests, content) =
+                     ({values}, coalesce($18, digests), coalesce($19, content)) WHERE id = $20"
                 )
             }
         };
@@ -197,10 +209,6 @@ fn in_state(state: Option<CertificateState>) -> Filter {
         Some(CertificateState::Expired) => all.and("state = 'signed' AND expires_at <= ?", now),
         state => all.and("state = ?", state),
     }
-}
-
-fn content(row: &Row) -> Result<Vec<u8>> {
-    Ok(row.get::<Option<_>>("content")?.unwrap_or_default())
 }
 
 fn read(row: &Row) -> Result<Certificate> {

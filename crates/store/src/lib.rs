@@ -56,6 +56,7 @@ pub use self::sight::Sight;
 pub use self::users::UserRow;
 pub use self::value::Param;
 
+pub use self::certificates::{CertificateContent, Digests};
 pub use self::clock::now;
 pub use self::collections::{CollectorRow, Wish};
 pub use self::db::{Db, Write};

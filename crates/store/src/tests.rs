@@ -127,13 +127,15 @@ async fn a_certificate_expires_with_no_write(store: Store) {
     let mut write = store.write().await.unwrap();
     for (serial, days) in [("05", -1), ("09", 1)] {
         let mut certificate = Certificate::request(Ca::Own, "db", write.now());
-        write.certificate_save(&mut certificate, Some(serial.into())).await.unwrap();
+        let content = CertificateContent { bytes: serial.into(), digests: Some([serial; 3].map(String::from)) };
+        write.certificate_save(&mut certificate, Some(content)).await.unwrap();
         certificate.decide(CertificateState::Signed, "ops", write.now());
         (certificate.serial, certificate.expires_at) = (Some(serial.into()), Some(Utc::now() + TimeDelta::days(days)));
         write.certificate_save(&mut certificate, None).await.unwrap();
     }
     let live = write.certificate_named("db", CertificateState::Signed).await.unwrap().unwrap();
     assert_eq!(write.certificate_content(live.id).await.unwrap(), b"09");
+    assert_eq!(write.certificates_current(Ca::Own, None).await.unwrap()[1].1.as_ref().unwrap(), &["09"; 3]);
     let expired =
         write.certificates(&CertificateFilter::in_state(CertificateState::Expired), (None, 10)).await.unwrap();
     assert_eq!((expired.total, expired.items[0].state), (1, CertificateState::Expired));

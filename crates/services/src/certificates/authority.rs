@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use thenward_model::access::Permission;
 use thenward_model::event::{Happening, Subject};
 use thenward_pki::{Authority, Issued, Key, Sealer, Term};
-use thenward_store::{Db, Store, Write};
+use thenward_store::{CertificateContent, Db, Store, Write};
 use tokio::sync::Semaphore;
 
 use super::revocation::note_crl_change;
@@ -117,8 +117,10 @@ impl Services {
         record(write, authority, &self.ca.sealing_secret).await
     }
 
-    pub(super) fn seal_request(&self, request: &[u8]) -> Result<Vec<u8>> {
-        self.ca.sealer.seal(request.to_vec()).ok_or_else(|| Error::internal("A request cannot be encrypted"))
+    pub(super) fn seal_request(&self, request: &[u8]) -> Result<CertificateContent> {
+        let sealed = self.ca.sealer.seal(request.to_vec());
+        let bytes = sealed.ok_or_else(|| Error::internal("A request cannot be encrypted"))?;
+        Ok(CertificateContent { bytes, digests: thenward_pki::digests(request) })
     }
 
     pub(super) fn unseal_request(&self, request: &[u8]) -> Result<Vec<u8>> {

@@ -10,10 +10,11 @@ use thenward_model::event::{Happening, Subject};
 use thenward_model::server::Server;
 use thenward_model::text::count;
 use thenward_pki::{Authority, Issued, Request};
-use thenward_store::Write;
+use thenward_store::{CertificateContent, Write};
 use thenward_wire::puppet_ca::InventoryLine;
 
 use super::requests::{check_name, record_of};
+use super::signing::content_of;
 use crate::{Actor, Error, Result, Services};
 
 const IMPORT: &str = "(import)";
@@ -62,7 +63,7 @@ impl Services {
             && expiry(&import.authority) < expiry(&ours);
         self.record_authority(&mut write, if is_older { &ours } else { &import.authority }).await?;
 
-        for (mut record, pem) in records(&import, write.now()) {
+        for (mut record, content) in records(&import, write.now()) {
             let serial = record.serial.clone().unwrap_or_default();
             let known = write.certificate_by_serial(&serial).await?;
             let revoked_at =
@@ -81,7 +82,7 @@ impl Services {
                 record.decide(Revoked, IMPORT, *at);
                 imported.revocations += 1;
             }
-            write.certificate_save(&mut record, pem).await?;
+            write.certificate_save(&mut record, content).await?;
             self.reweigh_certificate(&mut write, &record.name).await?;
         }
         for (request, pem) in import.requests.iter().filter(|(request, _)| check_name(&request.name).is_ok()) {
@@ -126,7 +127,7 @@ impl Services {
 }
 
 /// In the order of their serials, each with its PEM if its file is still there.
-fn records(import: &CaImport, now: DateTime<Utc>) -> Vec<(Certificate, Option<Vec<u8>>)> {
+fn records(import: &CaImport, now: DateTime<Utc>) -> Vec<(Certificate, Option<CertificateContent>)> {
     let blank = |name: &str, serial: &str, valid_from: Option<DateTime<Utc>>| {
         let mut record = Certificate::request(Ca::Own, name, valid_from.unwrap_or(now));
         record.decide(Signed, IMPORT, record.requested_at);
@@ -144,10 +145,11 @@ fn records(import: &CaImport, now: DateTime<Utc>) -> Vec<(Certificate, Option<Ve
     let issued = import.issued.iter().map(|issued| {
         let mut record = Certificate { superseded: false, ..blank(&issued.peer.name, "", Some(issued.valid_from)) };
         issued.describe(&mut record);
-        (&issued.peer.serial, record, Some(issued.pem.clone().into_bytes()))
+        (&issued.peer.serial, record, Some(content_of(issued)))
     });
     // Each source knows more than the one before it.
-    let all = revoked.chain(listed).chain(issued).map(|(serial, record, pem)| ((serial.len(), serial), (record, pem)));
+    let all = revoked.chain(listed).chain(issued);
+    let all = all.map(|(serial, record, content)| ((serial.len(), serial), (record, content)));
     all.collect::<BTreeMap<_, _>>().into_values().collect()
 }
 

@@ -6,6 +6,7 @@ use thenward_model::certificate::CertificateState::{self, Rejected, Requested, R
 use thenward_model::certificate::{Approval, Ca, Certificate};
 use thenward_model::event::{Happening, Subject};
 use thenward_pki::Request;
+use thenward_store::Digests;
 use thenward_wire::puppet_ca::Status;
 
 use crate::{Actor, Error, Result, Services};
@@ -14,7 +15,7 @@ impl Services {
     pub async fn statuses(&self, actor: &Actor, state: Option<CertificateState>) -> Result<Vec<Status>> {
         actor.require(Permission::Sign)?;
         let all = self.store.read().certificates_current(Ca::Own, None).await?.into_iter();
-        Ok(all.map(|found| self.status_of(found)).filter(|it| state.is_none_or(|state| it.state == state)).collect())
+        Ok(all.map(status_of).filter(|it| state.is_none_or(|state| it.state == state)).collect())
     }
 
     /// Of its valid certificate, or else of its request, or else of what it last had.
@@ -22,13 +23,14 @@ impl Services {
         actor.require(Permission::Sign)?;
         let best =
             self.current(name).await?.into_iter().min_by_key(|(it, _)| (it.state != Signed, it.state != Requested));
-        best.map(|found| self.status_of(found)).ok_or_else(|| Error::no_such("certificate or request for", name))
+        best.map(status_of).ok_or_else(|| Error::no_such("certificate or request for", name))
     }
 
     /// Anyone may read one that holds no secret.
     pub async fn waiting_request(&self, actor: &Actor, name: &str) -> Result<Vec<u8>> {
         let found = self.current(name).await?.into_iter().find(|(it, _)| it.state == Requested);
-        let pem = self.unseal_request(&found.ok_or_else(|| Error::no_such("request for", name))?.1)?;
+        let (request, _) = found.ok_or_else(|| Error::no_such("request for", name))?;
+        let pem = self.unseal_request(&self.store.read().certificate_content(request.id).await?)?;
         if Request::parse(&pem).map_err(Error::internal)?.has_secrets && !actor.may(Permission::Sign) {
             return Err(Error::Forbidden("This request holds a password, so only a compiler may read it".into()));
         }
@@ -87,7 +89,7 @@ impl Services {
         Ok(!found.is_empty())
     }
 
-    async fn current(&self, name: &str) -> Result<Vec<(Certificate, Vec<u8>)>> {
+    async fn current(&self, name: &str) -> Result<Vec<(Certificate, Digests)>> {
         Ok(self.store.read().certificates_current(Ca::Own, Some(name)).await?)
     }
 
@@ -96,10 +98,8 @@ impl Services {
         let found: Vec<_> = self.current(name).await?.into_iter().map(|(certificate, _)| certificate).collect();
         if found.is_empty() { Err(Error::no_such("certificate or request for", name)) } else { Ok(found) }
     }
+}
 
-    fn status_of(&self, (certificate, content): (Certificate, Vec<u8>)) -> Status {
-        let pem =
-            if certificate.state == Requested { self.unseal_request(&content).unwrap_or_default() } else { content };
-        Status::of(certificate, thenward_pki::digests(&pem))
-    }
+fn status_of((certificate, digests): (Certificate, Digests)) -> Status {
+    Status::of(certificate, digests)
 }

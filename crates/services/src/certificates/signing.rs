@@ -10,7 +10,7 @@ use thenward_model::event::{Happening, Subject};
 use thenward_model::name::NameKind;
 use thenward_model::role::Choice;
 use thenward_pki::{Issued, KeyAndCertificate, Peer, Request, Term};
-use thenward_store::Write;
+use thenward_store::{CertificateContent, Write};
 
 use super::event_for;
 use super::requests::check_name;
@@ -134,5 +134,9 @@ async fn put_in_force(write: &mut Write, record: &mut Certificate, issued: &Issu
     write.certificates_supersede(&record.name).await?;
     issued.describe(record);
     record.decide(Signed, who, write.now());
-    Ok(write.certificate_save(record, Some(issued.pem.clone().into_bytes())).await?)
+    Ok(write.certificate_save(record, Some(content_of(issued))).await?)
+}
+
+pub(super) fn content_of(issued: &Issued) -> CertificateContent {
+    CertificateContent { bytes: issued.pem.clone().into_bytes(), digests: thenward_pki::digests(issued.pem.as_bytes()) }
 }

@@ -26,6 +26,7 @@ async fn a_compiler_lists_signs_revokes_and_cleans(site: Site) {
         (column(&waiting, "name"), &waiting[0]["subject_alt_names"]),
         (vec!["web2", "bolt"], &json!(["DNS:web2", "DNS:www"]))
     );
+    assert_eq!(waiting[0]["fingerprints"]["SHA256"], waiting[0]["fingerprint"]);
     let (status, ours) =
         (compiler.ok("/puppet-ca/v1/certificate_status/web1").await, site.api.certificate("web1").await);
     assert_eq!(status["fingerprints"]["SHA256"], ours["fingerprint"]);
