@@ -41,6 +41,9 @@ test("every page is accessible in both themes, and fits a phone", async ({ page,
     await open(page, demo, path);
     await expectAccessible(page);
   }
+  await page.setViewportSize({ width: 390, height: 900 });
+  await open(page, demo, "/servers");
+  await expect(page.getByRole("navigation").getByRole("link", { name: "Servers" })).toBeInViewport({ ratio: 1 });
 });
 
 test("links move between pages, and filters live in the URL", async ({ page, demo }) => {
