@@ -8,8 +8,8 @@ BUILT := $(abspath $(or $(CARGO_TARGET_DIR),target))
 ISOLATED := $(abspath scripts/lab/puppet-lab) isolate
 CARGO_TEST := scripts/with-postgres cargo test --locked --workspace --features thenward/lab
 # Each keeps Puppet Servers, or hundreds of agents, busy for minutes.
-SLOW := machines::stack automation::haproxy ca::puppet_server::puppet_s_own servers::stock_agent servers::storm::five_hundred \
-	two_hundred_kills
+SLOW := machines::stack automation::haproxy ca::puppet_server servers::stock_agent servers::storm::five_hundred \
+	two_hundred_kills postgres::two_roles_that_keep
 
 ## Build, and run the server with a small fleet.
 demo: setup
