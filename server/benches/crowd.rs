@@ -39,7 +39,8 @@ async fn main() {
     until_all_are_online(&site).await;
     let connected = site.server.resident_kib();
 
-    let (idle_from, idle_for) = (site.server.cpu_time(), Duration::from_secs(15));
+    let idle_from = site.server.cpu_time();
+    let idle_for = Duration::from_secs(15);
     tokio::time::sleep(idle_for).await;
     let idle_cores = (site.server.cpu_time() - idle_from).div_duration_f64(idle_for);
 

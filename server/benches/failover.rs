@@ -93,7 +93,8 @@ async fn fleet() {
     let mut first = start("").await;
     let mut second = first.another().await;
     second.server.kill();
-    let (token, mut agents) = (first.api.enrolment_token(serde_json::json!({ "uses": AGENTS })).await, Vec::new());
+    let token = first.api.enrolment_token(serde_json::json!({ "uses": AGENTS })).await;
+    let mut agents = Vec::new();
     while agents.len() < AGENTS {
         for _ in 0..50 {
             agents.push(first.lone_agent_of(&urls([&first, &second]), &format!("n{}", agents.len()), &token));

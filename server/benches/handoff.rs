@@ -29,7 +29,8 @@ async fn measure(database: &str, site: Site) {
     for steps in STEPS {
         let saving_from = Instant::now();
         site.api.save("chain", &harness::stamps::chain(steps)).await;
-        let (save, mut gaps) = (saving_from.elapsed(), Vec::new());
+        let save = saving_from.elapsed();
+        let mut gaps = Vec::new();
         while gaps.len() < HAND_OFFS {
             site.write("stamps", "");
             let execution = site.api.start_saved("chain", json!({})).await;

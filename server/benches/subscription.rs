@@ -24,7 +24,8 @@ async fn main() {
 async fn measure(database: &str, mut site: Site) {
     site.configure(&format!("[subscriptions]\ndebounce = \"{}ms\"", DEBOUNCE.as_millis())).await;
     site.api.put("roles/lb", "subscriptions: on").await;
-    let (_agent, compiler) = (site.node("lb1").await, Compiler::new(&site, LOAD_BALANCING));
+    let _agent = site.node("lb1").await;
+    let compiler = Compiler::new(&site, LOAD_BALANCING);
     for number in 0..EARLIER_NODES {
         compiler.compile(&format!("other{number}")).await;
     }
@@ -35,7 +36,8 @@ async fn measure(database: &str, mut site: Site) {
     }
 
     // The converge reads the clock first, so a delay includes starting its shell.
-    let (changes, stamps) = (site.api.ok("events?type=exports.changed&limit=1000").await, site.read("stamps"));
+    let changes = site.api.ok("events?type=exports.changed&limit=1000").await;
+    let stamps = site.read("stamps");
     let delay = |(changed_at, stamp): (&str, &str)| {
         let due = changed_at.parse::<DateTime<Utc>>().unwrap() + DEBOUNCE;
         (DateTime::from_timestamp_nanos(stamp.parse().unwrap()) - due).to_std().unwrap()
@@ -43,7 +45,8 @@ async fn measure(database: &str, mut site: Site) {
     let mut delays: Vec<_> =
         harness::column(&changes["items"], "at").into_iter().zip(stamps.lines()).map(delay).collect();
     delays.sort();
-    let (median, most) = (delays[JOINS / 2], delays[JOINS - 1]);
+    let median = delays[JOINS / 2];
+    let most = delays[JOINS - 1];
     println!(
         "{database}: the collector's job starts {median:.1?} (median), {most:.1?} (most) after the debounce, over {JOINS} joins"
     );

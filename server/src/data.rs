@@ -162,8 +162,8 @@ impl Data {
 
     /// The key, and for a new database the chain. Under the writer lock, so that two commands agree on one CA.
     async fn ca_files(&self, store: &Store, first: Option<&Authority>) -> anyhow::Result<(Arc<Key>, String)> {
-        let ([key, next, chain], mut write) =
-            ([KEY, NEXT_KEY, CHAIN].map(|name| self.folder.join(name)), store.write().await?);
+        let [key, next, chain] = [KEY, NEXT_KEY, CHAIN].map(|name| self.folder.join(name));
+        let mut write = store.write().await?;
         let recorded = recorded_key(&mut write).await?;
         if recorded.is_none() && !chain.exists() {
             ensure!(

@@ -60,12 +60,14 @@ impl Caller {
 
 impl Door {
     pub async fn accept(self, listener: TcpListener, lifetime: Lifetime) {
-        let (room, door) = (Arc::new(Semaphore::new(self.max_connections)), Arc::new(self));
+        let room = Arc::new(Semaphore::new(self.max_connections));
+        let door = Arc::new(self);
         let next = async || (room.clone().acquire_owned().await, listener.accept().await);
         while let Some((place, accepted)) = lifetime.ending.run_until_cancelled(next()).await {
             match accepted {
                 Ok((stream, from)) => {
-                    let (door, ending) = (door.clone(), lifetime.ending.clone());
+                    let door = door.clone();
+                    let ending = lifetime.ending.clone();
                     let caller = Caller { address: from.ip().to_canonical(), certificate: None };
                     lifetime.tasks.spawn(async move { (door.greet(stream, caller, ending).await, place).0 });
                 }
@@ -103,7 +105,8 @@ impl Door {
         caller: Caller,
         ending: CancellationToken,
     ) {
-        let (router, time_for_body) = (self.router.clone(), self.time_for_body);
+        let router = self.router.clone();
+        let time_for_body = self.time_for_body;
         let service = hyper::service::service_fn(move |mut request: hyper::Request<_>| {
             request.extensions_mut().insert(caller.clone());
             router.clone().oneshot(request.map(|body| within(time_for_body, Body::new(body))))

@@ -29,7 +29,8 @@ struct Progress {
 
 pub async fn run(data: &Data, to: String) -> anyhow::Result<()> {
     let target = Data { database_url: Some(to), ..data.clone() };
-    let (from, to) = (data.location()?, target.location()?);
+    let from = data.location()?;
+    let to = target.location()?;
     ensure!(matches!(to, Location::Postgres(_)), "--to must start with postgres://");
     ensure!(
         matches!(from, Location::Sqlite(_)),
@@ -39,12 +40,14 @@ pub async fn run(data: &Data, to: String) -> anyhow::Result<()> {
     let _sole_user = data.lock().map_err(|error| anyhow!("{error}. Stop it first"))?;
     let source = data.open_store(Store::schema()).await?;
     // Keeps the other commands from writing meanwhile.
-    let (_stillness, mut snapshot) = (source.write().await?, source.snapshot().await?);
+    let _stillness = source.write().await?;
+    let mut snapshot = source.snapshot().await?;
 
     let store = target.open_store(Store::schema()).await?;
     let mut write = store.write().await?;
     let theirs = write.load_begin().await?.with_context(|| format!("{to} has been used. Give an empty database"))?;
-    let (tables, mut progress) = (snapshot.tables().await?, Progress { done: 0, total: 0, told_at: Instant::now() });
+    let tables = snapshot.tables().await?;
+    let mut progress = Progress { done: 0, total: 0, told_at: Instant::now() };
     for table in &tables {
         ensure!(theirs.contains(table), "The table “{}” of {from} is not ours", table.name);
         progress.total += snapshot.count(table).await?;
@@ -69,8 +72,9 @@ pub async fn run(data: &Data, to: String) -> anyhow::Result<()> {
 }
 
 async fn copy(table: &Table, from: &mut Snapshot, to: &mut Write, progress: &mut Progress) -> anyhow::Result<()> {
-    let (mut batches, mut sent, mut stored) =
-        (from.rows(table).try_chunks(ROWS_AT_ONCE), Digest::default(), Digest::default());
+    let mut batches = from.rows(table).try_chunks(ROWS_AT_ONCE);
+    let mut sent = Digest::default();
+    let mut stored = Digest::default();
     while let Some(rows) = batches.try_next().await.map_err(|error| error.1)? {
         rows.iter().for_each(|row| sent.add(row));
         progress.advance(table, rows.len());

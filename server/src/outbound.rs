@@ -39,7 +39,8 @@ pub fn client([ca_file, cert_file, key_file]: [Option<&Path>; 3], patience: Dura
 /// The status and the text of the answer, or why there is none, in words that name `server`.
 pub async fn ask(server: &str, request: RequestBuilder, max_bytes: usize) -> Result<(StatusCode, String), String> {
     let unreachable = |error| format!("Cannot reach {server}: {}", cause(error));
-    let (mut response, mut body) = (request.send().await.map_err(unreachable)?, Vec::new());
+    let mut response = request.send().await.map_err(unreachable)?;
+    let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
         body.extend(chunk);
         if body.len() > max_bytes {

@@ -74,8 +74,8 @@ impl Options {
     fn read(self) -> anyhow::Result<(Data, Config)> {
         let (data, mut config) = self.data.read()?;
         let server = &mut config.server;
-        (server.listen, server.fleet_listen) =
-            (self.listen.or(server.listen.take()), self.fleet_listen.or(server.fleet_listen.take()));
+        server.listen = self.listen.or(server.listen.take());
+        server.fleet_listen = self.fleet_listen.or(server.fleet_listen.take());
         server.max_runs = self.max_runs.or(server.max_runs);
         for (set, given) in [
             (&mut server.names, self.server_names),
@@ -126,17 +126,20 @@ impl Server {
     pub async fn start(data: Data, config: Config, demo: Option<operator::Demo>) -> anyhow::Result<Self> {
         let for_operators = bind(config.server.listen.as_deref().unwrap_or("127.0.0.1:8150"), "--listen").await?;
         let for_fleet = bind(config.server.fleet_listen.as_deref().unwrap_or("0.0.0.0:8151"), "--fleet-listen").await?;
-        let (address, fleet_address) = (for_operators.local_addr()?, for_fleet.local_addr()?);
+        let address = for_operators.local_addr()?;
+        let fleet_address = for_fleet.local_addr()?;
         let dns = crate::dns::settings(&config)?;
         let mut names = server_names(config.server.names.clone(), fleet_address);
         names.extend(dns.as_ref().map(|dns| shared_name(&dns.srv_domain)).filter(|name| !names.contains(name)));
-        let (url, fleet_url) =
-            (public_url(&config, address, &names[0]), format!("https://{}:{}", names[0], fleet_address.port()));
-        let (settings, profile) =
-            (settings(&config, &names, &url, &fleet_url)?, profile(&config, &names, fleet_address));
+        let url = public_url(&config, address, &names[0]);
+        let fleet_url = format!("https://{}:{}", names[0], fleet_address.port());
+        let settings = settings(&config, &names, &url, &fleet_url)?;
+        let profile = profile(&config, &names, fleet_address);
         let sole_user = data.lock()?;
         let (services, store) = data.open().await?;
-        let (listen, fleet_listen, compilers) = (Some(address), Some(fleet_address), config.server.compilers.clone());
+        let listen = Some(address);
+        let fleet_listen = Some(fleet_address);
+        let compilers = config.server.compilers.clone();
         LastStart { url: url.clone(), listen, fleet_listen, names, compilers }.record(&data)?;
         let dialler = Dialler::new(&services, &config)?;
         let (named, providers) = providers::open(&config, &dialler)?;
@@ -187,7 +190,8 @@ impl Server {
 
 /// Listens from now, so that a signal during start-up is not lost.
 pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -207,7 +211,8 @@ fn public_url(config: &Config, address: SocketAddr, name: &str) -> String {
 
 fn settings(config: &Config, server_names: &[String], url: &str, fleet_url: &str) -> anyhow::Result<Settings> {
     let remote = config.site_ca.as_ref().map(PuppetCa::new).transpose()?.flatten();
-    let (default, upstream) = (Settings::default(), config.puppetdb.as_ref().map(upstream::PuppetDb::new).transpose()?);
+    let default = Settings::default();
+    let upstream = config.puppetdb.as_ref().map(upstream::PuppetDb::new).transpose()?;
     // A certname is in lower case, unless another CA wrote it.
     let spellings = |names: &[String]| {
         names.iter().flat_map(|name| [name.clone(), name.to_ascii_lowercase()]).collect::<BTreeSet<_>>()

@@ -85,7 +85,8 @@ pub async fn keep_hosts(dialler: Dialler, conductor: Conductor, lifetime: Lifeti
 }
 
 async fn keep_host(dialler: Dialler, conductor: Conductor, host: Host, ending: CancellationToken) {
-    let (services, mut backoff) = (&dialler.services, Backoff::default());
+    let services = &dialler.services;
+    let mut backoff = Backoff::default();
     loop {
         let mut session = services.admit_host(&conductor, &host.name);
         let visiting = async {

@@ -163,7 +163,8 @@ async fn read_site_ca(services: Services, interval: Duration) {
 
 /// Takes up an extension, and what the command line or another server has signed or revoked.
 async fn follow_the_ca(services: Services, data: Data) {
-    let (mut published, mut last_event) = (services.authority(), None);
+    let mut published = services.authority();
+    let mut last_event = None;
     loop {
         if let Ok(authority) = services.refresh_authority().await.inspect_err(Error::log)
             && !Arc::ptr_eq(&authority, &published)

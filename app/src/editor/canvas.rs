@@ -122,7 +122,9 @@ impl Canvas {
     }
 
     fn step(self, name: String) -> AnyView {
-        let (editor, place, id) = (self.editor, self.place_of(name.clone()), format!("step-{name}"));
+        let editor = self.editor;
+        let place = self.place_of(name.clone());
+        let id = format!("step-{name}");
         let name = StoredValue::new(name);
         let step = Memo::new(move |_| editor.step(&name.read_value()).unwrap_or_default());
         let faults = Memo::new(move |_| {
@@ -180,9 +182,11 @@ impl Canvas {
     }
 
     fn arrow(self, arrow: (String, String), obstacles: Memo<Vec<Point>>) -> AnyView {
-        let (editor, from, to) = (self.editor, self.place_of(arrow.0.clone()), self.place_of(arrow.1.clone()));
-        let (arrow, path) =
-            (StoredValue::new(arrow), Memo::new(move |_| route(from.get(), to.get(), &obstacles.read())));
+        let editor = self.editor;
+        let from = self.place_of(arrow.0.clone());
+        let to = self.place_of(arrow.1.clone());
+        let arrow = StoredValue::new(arrow);
+        let path = Memo::new(move |_| route(from.get(), to.get(), &obstacles.read()));
         let is_conditional =
             move || editor.step(&arrow.read_value().1).is_some_and(|later| later.when != When::Success);
         let choose = move |event: PointerEvent| {
@@ -278,7 +282,8 @@ impl Canvas {
     }
 
     fn release(self, event: &PointerEvent) {
-        let (editor, point) = (self.editor, self.editor.viewport.point(event));
+        let editor = self.editor;
+        let point = self.editor.viewport.point(event);
         let is_plain_click = !(event.shift_key() || event.ctrl_key() || event.meta_key());
         match self.gesture.get_untracked() {
             Some(Gesture::Move { .. }) if self.dragged.get_untracked() != Point::default() => {
@@ -310,8 +315,8 @@ impl Canvas {
     /// A pinch on a touchpad comes as a wheel with Ctrl.
     fn wheel(self, event: &WheelEvent) {
         event.prevent_default();
-        let (viewport, unit) =
-            (self.editor.viewport, if event.delta_mode() == WheelEvent::DOM_DELTA_PIXEL { 1.0 } else { 16.0 });
+        let viewport = self.editor.viewport;
+        let unit = if event.delta_mode() == WheelEvent::DOM_DELTA_PIXEL { 1.0 } else { 16.0 };
         if event.ctrl_key() || event.meta_key() {
             viewport.zoom(1.0 - (event.delta_y() * unit).clamp(-20.0, 20.0) / 100.0, Some(viewport.inside(event)));
         } else {
@@ -321,10 +326,8 @@ impl Canvas {
 
     fn drop_from_palette(self, event: &DragEvent) {
         event.prevent_default();
-        let (point, carried) = (
-            self.editor.viewport.point(event),
-            event.data_transfer().and_then(|data| data.get_data(palette::CARRIED).ok()),
-        );
+        let point = self.editor.viewport.point(event);
+        let carried = event.data_transfer().and_then(|data| data.get_data(palette::CARRIED).ok());
         if let Some((name, content)) = carried.and_then(|json| serde_json::from_str(&json).ok()) {
             let at = Point { x: (point.x - WIDTH / 2) / GRID * GRID, y: (point.y - HEIGHT / 2) / GRID * GRID };
             self.editor.change(super::Change::Add { name, content, at: Some(at) });

@@ -109,8 +109,10 @@ fn neighbour(editor: Editor, name: &str, way: Point) -> Option<String> {
     let places = editor.places.read_untracked();
     let from = places.get(name)?;
     let distance = |(other, to): (&String, &Point)| {
-        let (x, y) = (to.x - from.x, to.y - from.y);
-        let (ahead, aside) = (x * way.x + y * way.y, (x * way.y + y * way.x).abs());
+        let x = to.x - from.x;
+        let y = to.y - from.y;
+        let ahead = x * way.x + y * way.y;
+        let aside = (x * way.y + y * way.x).abs();
         (ahead > 0).then(|| (ahead + 2 * aside, other.clone()))
     };
     places.iter().filter_map(distance).min().map(|(_, other)| other)

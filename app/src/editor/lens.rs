@@ -43,7 +43,8 @@ impl Lens {
 
     /// One key of a map, which goes when its last key does.
     pub fn key(self, key: &str) -> Self {
-        let (read_key, path) = (key.to_owned(), [key.to_owned()]);
+        let read_key = key.to_owned();
+        let path = [key.to_owned()];
         let write = move |value, mut map| {
             set_at(&mut map, &path, value);
             if map.as_object().is_some_and(|map| map.is_empty()) { Value::Null } else { map }
@@ -53,7 +54,8 @@ impl Lens {
 
     /// A key that stays, with no value, when it is emptied.
     pub fn lasting_key(self, key: &str) -> Self {
-        let (read_key, key) = (key.to_owned(), key.to_owned());
+        let read_key = key.to_owned();
+        let key = key.to_owned();
         let write = move |value, map: Value| {
             map.as_object().cloned().unwrap_or_default().into_iter().chain([(key.clone(), value)]).collect()
         };

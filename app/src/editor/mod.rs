@@ -100,8 +100,9 @@ struct History {
 impl Editor {
     pub fn new(Opening { name, stored, checked, catalog, may_edit }: Opening) -> Self {
         let Snapshot { text, layout } = stored.snapshot.clone();
-        let (document, checked, layout) =
-            (RwSignal::new(checked.document.clone()), RwSignal::new(checked), RwSignal::new(layout));
+        let document = RwSignal::new(checked.document.clone());
+        let checked = RwSignal::new(checked);
+        let layout = RwSignal::new(layout);
         let places = Memo::new(move |_| {
             let steps = &checked.read().workflow.steps;
             steps.iter().map(|step| step.name.clone()).zip(arrange(steps, &layout.read())).collect()

@@ -14,10 +14,8 @@ pub fn palette(editor: Editor) -> AnyView {
     let catalog = editor.catalog.read_value();
     let on_role = |role: &str| json!({ "nodes": selector_for("role", Some(role)), "do": "converge" });
     let other = catalog.workflows.first().map_or("other", String::as_str);
-    let (role, provider) = (
-        catalog.roles.first().map_or("web", String::as_str),
-        catalog.providers.first().map_or("provider", String::as_str),
-    );
+    let role = catalog.roles.first().map_or("web", String::as_str);
+    let provider = catalog.providers.first().map_or("provider", String::as_str);
     let kinds = [
         (icon::NODES, "Nodes", "step", on_role(role)),
         (icon::APPROVAL, "Approval", "approval", json!({ "approval": "Go ahead?" })),
@@ -56,8 +54,8 @@ pub fn palette(editor: Editor) -> AnyView {
 
 /// A button that adds a step, and can be dragged to where the step should be.
 fn offer(editor: Editor, icon: Option<Icon>, label: &str, name: &str, content: Value) -> AnyView {
-    let (carried, change) =
-        (json!([name, content]).to_string(), Change::Add { name: name.to_owned(), content, at: None });
+    let carried = json!([name, content]).to_string();
+    let change = Change::Add { name: name.to_owned(), content, at: None };
     let description = if icon.is_some() { format!("Add step: {label}") } else { format!("Add role: {label}") };
     view! {
         <button

@@ -195,7 +195,8 @@ fn rollout(editor: Editor, field: impl Fn(&'static str) -> Lens) -> AnyView {
 
 /// With the nodes that it matches, as it is typed.
 fn selector(lens: Lens) -> AnyView {
-    let (typed, found) = (RwSignal::new(String::new()), RwSignal::new(None::<Result<List<Node>>>));
+    let typed = RwSignal::new(String::new());
+    let found = RwSignal::new(None::<Result<List<Node>>>);
     Effect::new(move || typed.set(as_text(&lens.value.read())));
     let mut ask = debounce(Duration::from_millis(120), move |selector: String| {
         leptos::task::spawn_local(async move {

@@ -41,7 +41,8 @@ pub fn workflow_panel(editor: Editor) -> AnyView {
 }
 
 fn parameter(all: Lens, name: String) -> AnyView {
-    let (lens, path) = (all.lasting_key(&name), [name.clone()]);
+    let lens = all.lasting_key(&name);
+    let path = [name.clone()];
     let remove = move || {
         let mut rest = all.value.get_untracked();
         set_at(&mut rest, &path, Value::Null);

@@ -52,7 +52,8 @@ async fn store(
     match backend.save_workflow(&name, &source, based_on).await {
         Ok(file) => backend.save_layout(&name, &layout).await.map(|()| Ok(file.version)),
         Err(refusal) if refusal.status == 409 => {
-            let (theirs, layout) = (backend.workflow(&name).await?, backend.workflow_layout(&name).await?);
+            let theirs = backend.workflow(&name).await?;
+            let layout = backend.workflow_layout(&name).await?;
             let diff = backend.workflow_diff(&name, theirs.version, &source).await?;
             Ok(Err((Stored { version: theirs.version, snapshot: Snapshot { text: theirs.source, layout } }, diff)))
         }
@@ -130,7 +131,8 @@ impl Editor {
                 Ok(())
             }
             Change::Undo | Change::Redo => {
-                let (now, history) = (self.snapshot(), &mut *self.history.write());
+                let now = self.snapshot();
+                let history = &mut *self.history.write();
                 let (from, to) = if matches!(change, Change::Undo) {
                     (&mut history.past, &mut history.future)
                 } else {
@@ -228,7 +230,8 @@ impl Editor {
     async fn save(self, then: Option<Callback<()>>) -> Result<()> {
         self.layout
             .update(|layout| layout.retain(|step, _| self.checked.read_untracked().workflow.position(step).is_some()));
-        let (snapshot, based_on) = (self.snapshot(), self.stored.read_untracked().version);
+        let snapshot = self.snapshot();
+        let based_on = self.stored.read_untracked().version;
         match store(self.name.get_value(), snapshot.text.clone(), snapshot.layout.clone(), based_on).await? {
             _ if self.text.is_disposed() => {}
             Ok(version) => {

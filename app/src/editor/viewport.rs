@@ -38,7 +38,8 @@ impl Viewport {
 
     /// The point of the sheet under the pointer.
     pub fn point(self, event: &web_sys::MouseEvent) -> Point {
-        let ((x, y), view) = (self.inside(event), self.view.get_untracked());
+        let (x, y) = self.inside(event);
+        let view = self.view.get_untracked();
         Point { x: ((x - view.x) / view.scale) as i32, y: ((y - view.y) / view.scale) as i32 }
     }
 
@@ -64,7 +65,8 @@ impl Viewport {
     }
 
     pub fn fit(self, places: &[Point]) {
-        let ((width, height), (near, far)) = (self.size(), bounds(places));
+        let (width, height) = self.size();
+        let (near, far) = bounds(places);
         let scale = (width / f64::from(far.x - near.x)).min(height / f64::from(far.y - near.y)).clamp(SCALES.0, 1.0);
         let centred = |room: f64, near: i32, far: i32| (room - f64::from(near + far) * scale) / 2.0;
         self.view.set(View { x: centred(width, near.x, far.x), y: centred(height, near.y, far.y), scale });
@@ -81,7 +83,8 @@ impl Viewport {
     }
 
     fn pan_needed(self, place: Point, margin: f64) -> (f64, f64) {
-        let ((width, height), view) = (self.size(), self.view.get_untracked());
+        let (width, height) = self.size();
+        let view = self.view.get_untracked();
         let needed = |start: i32, length: i32, shift: f64, room: f64| {
             let start = f64::from(start) * view.scale + shift;
             (room - margin - start - f64::from(length) * view.scale).min(0.0).max(margin - start)

@@ -44,7 +44,8 @@ pub fn source(editor: Editor) -> AnyView {
     };
     let problems = move || {
         let entry = |problem: &thenward_model::workflow::Problem| {
-            let (line, step) = (problem.line, problem.step.clone());
+            let line = problem.line;
+            let step = problem.step.clone();
             let go = move |_| {
                 editor.select(step.clone());
                 request_animation_frame(move || drop(scroll_to(line)));

@@ -40,11 +40,13 @@ fn tidy(steps: &[Step]) -> Vec<Point> {
         let mut members: Vec<_> =
             (0..steps.len()).filter(|step| columns[*step] == column).map(|step| (wish(step), step)).collect();
         members.sort_unstable();
-        let (mut lowest, mut pushed) = (i32::MIN, 0);
+        let mut lowest = i32::MIN;
+        let mut pushed = 0;
         for (wish, step) in &members {
             let y = lowest.max(*wish);
             places[*step] = Point { x: MARGIN + column * (WIDTH + GAP.x), y };
-            (lowest, pushed) = (y + HEIGHT + GAP.y, pushed + y - wish);
+            lowest = y + HEIGHT + GAP.y;
+            pushed = pushed + y - wish;
         }
         // Crowded boxes spread both ways from where they wanted to be.
         for (_, step) in &members {
@@ -57,7 +59,8 @@ fn tidy(steps: &[Step]) -> Vec<Point> {
 
 /// The top left and bottom right of the sheet that holds these boxes.
 pub fn bounds(places: &[Point]) -> (Point, Point) {
-    let (xs, ys) = (places.iter().map(|place| place.x), places.iter().map(|place| place.y));
+    let xs = places.iter().map(|place| place.x);
+    let ys = places.iter().map(|place| place.y);
     let near = Point { x: xs.clone().min().unwrap_or(0) - MARGIN, y: ys.clone().min().unwrap_or(0) - MARGIN };
     (near, Point { x: xs.max().unwrap_or(0) + WIDTH + MARGIN, y: ys.max().unwrap_or(0) + HEIGHT + MARGIN })
 }
@@ -75,7 +78,8 @@ pub fn route(from: Point, to: Point, places: &[Point]) -> String {
     match places.iter().filter(is_in_the_way).map(|place| place.y + HEIGHT + GAP.y / 2).max() {
         None => format!("M{} {}{}", start.x, start.y, curve(start, end)),
         Some(y) => {
-            let (leave, rejoin) = (Point { x: start.x + GAP.x, y }, Point { x: end.x - GAP.x, y });
+            let leave = Point { x: start.x + GAP.x, y };
+            let rejoin = Point { x: end.x - GAP.x, y };
             format!("M{} {}{}H{}{}", start.x, start.y, curve(start, leave), rejoin.x, curve(rejoin, end))
         }
     }

@@ -12,7 +12,8 @@ pub fn picture(label: &'static str, steps: &[Step], layout: &Layout, content: im
     let places = arrange(steps, layout);
     let (near, far) = bounds(&places);
     let shift = |place: Point| Point { x: place.x - near.x, y: place.y - near.y };
-    let (size, places): (_, Vec<_>) = (shift(far), places.into_iter().map(shift).collect());
+    let size = shift(far);
+    let places: Vec<_> = places.into_iter().map(shift).collect();
     let edges =
         steps.iter().enumerate().flat_map(|(later, step)| step.after.iter().map(move |earlier| (*earlier, later)));
     let arrows =

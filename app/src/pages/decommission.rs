@@ -19,10 +19,13 @@ async fn decommission(name: String, reason: Option<String>) -> Result<()> {
 
 #[component]
 pub fn DecommissionPage() -> impl IntoView {
-    let (name, action) = (path_part("name"), ServerAction::<Decommission>::new());
+    let name = path_part("name");
+    let action = ServerAction::<Decommission>::new();
     let content = move |(viewer, impact): (Viewer, Impact)| {
         let node = name.get_untracked();
-        let (back, field, may_act) = (node_path(&node), hidden("name", &node), viewer.may(Permission::Run));
+        let back = node_path(&node);
+        let field = hidden("name", &node);
+        let may_act = viewer.may(Permission::Run);
         view! {
             <PageHead title=format!("Decommission {node}") within=("Nodes", "/nodes") />
             {refusal(action.value())}

@@ -30,8 +30,8 @@ async fn read_chain(id: i64) -> Result<Chain> {
 
 #[component]
 pub fn EventsPage() -> impl IntoView {
-    let (execution, [kinds, node, search, detail, cursor]) =
-        (query("execution"), ["type", "node", "search", "detail", "cursor"].map(query::<String>));
+    let execution = query("execution");
+    let [kinds, node, search, detail, cursor] = ["type", "node", "search", "detail", "cursor"].map(query::<String>);
     let filter = move || EventFilter {
         kinds: kinds.get(),
         node: node.get(),

@@ -17,7 +17,9 @@ async fn read_executions(
 
 #[component]
 pub fn ExecutionsPage() -> impl IntoView {
-    let (workflow, state, cursor) = (query::<String>("workflow"), query("state"), query("cursor"));
+    let workflow = query::<String>("workflow");
+    let state = query("state");
+    let cursor = query("cursor");
     let data = load(
         move || (workflow.get(), state.get(), cursor.get()),
         |(workflow, state, cursor)| read_executions(workflow, state, cursor),

@@ -24,7 +24,8 @@ pub fn FactsPage() -> impl IntoView {
     let paths = load(key, |(search, cursor, ..)| read_paths(search, cursor));
     let spread = load(move || (path.get(), selector.get()), |(path, selector)| read_distribution(path, selector));
     let list = move |paths: List<String>| {
-        let (chosen, cursor) = (path.get_untracked(), cursor.get_untracked().unwrap_or_default());
+        let chosen = path.get_untracked();
+        let cursor = cursor.get_untracked().unwrap_or_default();
         let entry = |path: &String| {
             let href = here_with(&[("path", path), ("cursor", &cursor)]);
             view! { <a href=href data-noscroll aria-current=(chosen.as_ref() == Some(path)).then_some("true")>{path.clone()}</a> }

@@ -60,7 +60,8 @@ fn Gate(title: &'static str, children: Children) -> impl IntoView {
 
 #[component]
 pub fn SignInPage() -> impl IntoView {
-    let (action, next) = (ServerAction::<SignInAction>::new(), query::<String>("next"));
+    let action = ServerAction::<SignInAction>::new();
+    let next = query::<String>("next");
     let hint = move |(is_new, provider): (bool, Option<String>)| {
         let text = "This server has no user yet. Open the link that it printed when it started.";
         let start = link("/oidc/start", &[("next", &next.get_untracked().unwrap_or_default())]);
@@ -84,7 +85,8 @@ pub fn SignInPage() -> impl IntoView {
 
 #[component]
 pub fn SetupPage() -> impl IntoView {
-    let (action, secret) = (ServerAction::<CreateFirstAdmin>::new(), query::<String>("secret"));
+    let action = ServerAction::<CreateFirstAdmin>::new();
+    let secret = query::<String>("secret");
     view! {
         <Gate title="Create the first admin">
             {refusal(action.value())}
@@ -100,8 +102,8 @@ pub fn SetupPage() -> impl IntoView {
 
 #[component]
 pub fn WelcomePage() -> impl IntoView {
-    let (action, secret) =
-        (ServerAction::<ChoosePassword>::new(), query::<String>("secret").get_untracked().unwrap_or_default());
+    let action = ServerAction::<ChoosePassword>::new();
+    let secret = query::<String>("secret").get_untracked().unwrap_or_default();
     let invitee =
         Resource::new(move || secret.clone(), async |secret: String| Ok((read_invitee(secret.clone()).await?, secret)));
     let form = move |(name, secret): (String, String)| {

@@ -33,8 +33,10 @@ async fn restore_workflow(name: String, version: u32) -> Result<()> {
 
 #[component]
 pub fn HistoryPage() -> impl IntoView {
-    let (name, version, cursor, action) =
-        (path_part("name"), query("version"), query::<String>("cursor"), ServerAction::<RestoreWorkflow>::new());
+    let name = path_part("name");
+    let version = query("version");
+    let cursor = query::<String>("cursor");
+    let action = ServerAction::<RestoreWorkflow>::new();
     let data = load(
         move || (name.get(), version.get(), cursor.get()),
         |(name, version, cursor)| read_history(name, version, cursor),

@@ -30,7 +30,8 @@ pub struct Listing {
 
 #[server(prefix = "/actions", endpoint = "nodes", input = leptos::server_fn::codec::Json)]
 async fn read_nodes(view: View, added: Option<String>, cursor: Option<String>) -> Result<Listing> {
-    let (backend, mut view) = (backend(), view);
+    let backend = backend();
+    let mut view = view;
     if let Some(added) = added.filter(|added| !view.column_paths().contains(&added.trim())) {
         view.columns = Some([view.column_paths(), vec![added.trim()]].concat().join(","));
     }
@@ -68,7 +69,8 @@ pub fn NodesPage() -> impl IntoView {
     let [q, columns, sort, added, cursor] = ["q", "columns", "sort", "add", "cursor"].map(query::<String>);
     let key = move || (View { q: q.get(), columns: columns.get(), sort: sort.get() }, added.get(), cursor.get());
     let data = load(key, |(view, added, cursor)| read_nodes(view, added, cursor));
-    let (saving, acting) = (ServerAction::<SaveView>::new(), ServerAction::<ActOnNodes>::new());
+    let saving = ServerAction::<SaveView>::new();
+    let acting = ServerAction::<ActOnNodes>::new();
     let content = move |listing: Listing| view! { {toolbar(&listing, saving)} {list(listing, acting)} }.into_any();
     view! { <PageHead title="Nodes" /> <SelectorBox /> {refusal(saving.value())} {refusal(acting.value())} {show(data, content)} }
 }
@@ -85,7 +87,8 @@ fn toolbar(Listing { viewer, view, views, .. }: &Listing, saving: ServerAction<S
     let chip = |saved: &SavedView| view! { <a href=address("/nodes", &saved.view) aria-current=(saved.view == *view).then_some("true")>{saved.name.clone()}</a> };
     let (paths, ask) = completions("fact-paths", |text| text.trim_start_matches("facts.").trim_end_matches(" = "));
     let fields = || carried(&[("q", &view.q), ("columns", &view.columns), ("sort", &view.sort)]);
-    let (for_adding, for_saving) = (fields(), fields());
+    let for_adding = fields();
+    let for_saving = fields();
     let keeping = match views.iter().find(|saved| saved.view == *view).map(|saved| saved.name.clone()) {
         Some(name) => view! { <ActionForm action=saving>{hidden("name", name)} <button name="delete" value="true">"Delete this view"</button></ActionForm> }.into_any(),
         None => view! {
@@ -120,7 +123,8 @@ fn list(Listing { viewer, view, nodes, workflows, .. }: Listing, acting: ServerA
             if view.q.is_some() { empty("No node matches", hint, None) } else { no_nodes_yet(&viewer.fleet_url) };
         return view! { <Card title="0 nodes">{advice}</Card> }.into_any();
     }
-    let (may_act, paths) = (viewer.may(Permission::Run), view.column_paths());
+    let may_act = viewer.may(Permission::Run);
+    let paths = view.column_paths();
     let own =
         [("Node", "name"), ("State", "state"), ("Role", "role"), ("Environment", "environment"), ("Agent", "presence")];
     let fact_heading = |path: &&str| {
@@ -151,7 +155,9 @@ fn list(Listing { viewer, view, nodes, workflows, .. }: Listing, acting: ServerA
             <button>{icon::PLAY.view()} "Preview"</button>
         </div>
     });
-    let (selector, title, pager) = (carried(&[("q", &view.q)]), count(nodes.total, "node"), pager(&nodes));
+    let selector = carried(&[("q", &view.q)]);
+    let title = count(nodes.total, "node");
+    let pager = pager(&nodes);
     view! {
         <ActionForm action=acting attr:class="card selection">
             <header><h2>{title}</h2> {selector} {acts}</header>

@@ -71,7 +71,8 @@ fn content((viewer, overview): (Viewer, Overview)) -> AnyView {
         warning(view! { "Several roles’ rules match these nodes, so their compiles fail: " {some_nodes(&conflicts)} })
     });
     let failures = (causes.total > 0).then(|| {
-        let (title, all) = (format!("Failures, by {}", count(causes.total, "cause")), nodes_link(r#"state in ["failed", "stale_catalog"]"#));
+        let title = format!("Failures, by {}", count(causes.total, "cause"));
+let all = nodes_link(r#"state in ["failed", "stale_catalog"]"#);
         view! { <Card title more=("All failing nodes", all)><ul class="rows">{causes.items.into_iter().map(cause).collect_view()}</ul></Card> }
     });
     let roles = (!roles.is_empty()).then(|| {
@@ -126,8 +127,10 @@ fn request(request: Certificate) -> AnyView {
 }
 
 fn last_day(runs: &Timeline) -> AnyView {
-    let (grid, slots) = (Grid::of(runs), runs.lanes.first().map_or(&[][..], |lane| &lane.slots));
-    let (flags, chart) = (super::timeline::version_flags(&runs.versions, grid.axis), grid.histogram(slots, 110));
+    let grid = Grid::of(runs);
+    let slots = runs.lanes.first().map_or(&[][..], |lane| &lane.slots);
+    let flags = super::timeline::version_flags(&runs.versions, grid.axis);
+    let chart = grid.histogram(slots, 110);
     view! {
         <section class="card">
             <header><h2>"Runs in the last day, in UTC"</h2> {run_legend()} <a href="/timeline">"Timeline"</a></header>

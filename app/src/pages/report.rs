@@ -36,15 +36,17 @@ async fn read_report(node: String, id: String) -> Result<(RunDetail, Option<Stri
         event.containment_path = None;
     }
     for line in logs {
-        (line.message, line.source, line.tags) =
-            (shorten(&line.message, MAX_CHARS), shorten(&line.source, 300), Vec::new());
+        line.message = shorten(&line.message, MAX_CHARS);
+        line.source = shorten(&line.source, 300);
+        line.tags = Vec::new();
     }
     Ok((run, note))
 }
 
 #[component]
 pub fn ReportPage() -> impl IntoView {
-    let (node, id) = (path_part("name"), path_part("id"));
+    let node = path_part("name");
+    let id = path_part("id");
     let data = Resource::new(move || (node.get(), id.get()), |(node, id)| read_report(node, id));
     let beside = query::<String>("beside");
     let runs = move || match beside.get() {

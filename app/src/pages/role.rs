@@ -36,7 +36,8 @@ async fn status_of(name: &str) -> Result<RoleStatus> {
 #[server(prefix = "/actions", endpoint = "role")]
 async fn read_role(name: String) -> Result<RoleView> {
     use serde_json::json;
-    let (backend, status) = (backend(), status_of(&name).await?);
+    let backend = backend();
+    let status = status_of(&name).await?;
     let thenward_model::role::Role { classes, parameters, .. } = status.definition.clone().unwrap_or_default();
     let yaml = |is_empty, value| if is_empty { String::new() } else { backend.write_yaml(&value) };
     let is_a_list = classes.values().all(|parameters| parameters.is_empty());
@@ -50,7 +51,8 @@ async fn read_role(name: String) -> Result<RoleView> {
 #[server(prefix = "/actions", endpoint = "save-role")]
 async fn save_role(name: String, fields: Fields, #[server(default)] preview: bool) -> Result<RoleChange> {
     use serde_json::{Value, json};
-    let (backend, mut role) = (backend(), json!(status_of(&name).await?.definition.unwrap_or_default()));
+    let backend = backend();
+    let mut role = json!(status_of(&name).await?.definition.unwrap_or_default());
     for (field, text) in fields {
         role[&field] = match field.as_str() {
             "protected" => (text == "true").into(),
@@ -78,8 +80,10 @@ async fn delete_role(name: String) -> Result<()> {
 
 #[component]
 pub fn RolePage() -> impl IntoView {
-    let (name, [rule, protected, trying]) = (path_part("name"), ["match", "protected", "try"].map(query::<String>));
-    let (saving, deleting) = (ServerAction::<SaveRole>::new(), ServerAction::<DeleteRole>::new());
+    let name = path_part("name");
+    let [rule, protected, trying] = ["match", "protected", "try"].map(query::<String>);
+    let saving = ServerAction::<SaveRole>::new();
+    let deleting = ServerAction::<DeleteRole>::new();
     let tried = Memo::new(move |_| {
         trying.get().map(|_| {
             Fields::from(
@@ -104,8 +108,9 @@ pub fn RolePage() -> impl IntoView {
             </Confirm>
         });
         let who = (role.status.name != BASE).then(|| rule_form(&role, tried.get_untracked()));
-        let (standing, gives, form) =
-            (standing(&role.status), gifts(&role.status), role.may_edit.then(|| gift_form(role, saving)));
+        let standing = standing(&role.status);
+        let gives = gifts(&role.status);
+        let form = role.may_edit.then(|| gift_form(role, saving));
         view! {
             <PageHead title=name within=("Roles", "/roles")><div class="actions">{delete}</div></PageHead>
             {refusal(saving.value())} {refusal(deleting.value())} {standing} {who}

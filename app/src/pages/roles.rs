@@ -36,7 +36,8 @@ async fn name_role(name: String) -> Result<()> {
 #[server(prefix = "/actions", endpoint = "import-roles")]
 async fn import_roles(yaml: String, preview: bool) -> Result<Notice> {
     let change = backend().put_roles(&yaml, preview).await?;
-    let (roles, nodes) = (count(change.roles.len(), "role"), count(change.moves.total, "node"));
+    let roles = count(change.roles.len(), "role");
+    let nodes = count(change.moves.total, "node");
     let effect = format!(
         "{roles} changed, {nodes} moved, and {} with other classes or parameters.",
         count(change.reclassified, "node")
@@ -50,7 +51,8 @@ async fn import_roles(yaml: String, preview: bool) -> Result<Notice> {
 
 #[component]
 pub fn RolesPage() -> impl IntoView {
-    let (naming, importing) = (ServerAction::<NameRole>::new(), ServerAction::<ImportRoles>::new());
+    let naming = ServerAction::<NameRole>::new();
+    let importing = ServerAction::<ImportRoles>::new();
     let content = move |(viewer, roles): (Viewer, Vec<RoleStatus>)| {
         let may_edit = viewer.may(Permission::Administer);
         let new = may_edit.then(|| {

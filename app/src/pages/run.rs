@@ -108,7 +108,9 @@ fn address(name: &str, open: &Given, mode: Mode, only: &Option<String>) -> Strin
 
 #[component]
 pub fn RunPage() -> impl IntoView {
-    let (name, map, action) = (path_part("name"), use_query_map(), ServerAction::<RunWorkflow>::new());
+    let name = path_part("name");
+    let map = use_query_map();
+    let action = ServerAction::<RunWorkflow>::new();
     let chosen = Memo::new(move |_| {
         let map = map.read();
         let given: Given = map
@@ -170,7 +172,9 @@ fn form(
 }
 
 fn field(given: Option<String>, Parameter { name, kind, description, default, choices }: Parameter) -> AnyView {
-    let (key, is_required, default) = (format!("open[{name}]"), default.is_none(), default.as_ref().map(as_text));
+    let key = format!("open[{name}]");
+    let is_required = default.is_none();
+    let default = default.as_ref().map(as_text);
     let choices = if kind == ParameterKind::Boolean { vec![true.into(), false.into()] } else { choices };
     let input = match kind {
         ParameterKind::Secret => view! { <input type="password" name=format!("secret[{name}]") autocomplete="off" required /> }.into_any(),

@@ -49,8 +49,9 @@ fn content(finds: List<Find>) -> AnyView {
 
 /// Suggests as one types. `/` leads into it from anywhere but another field.
 pub fn jump_box() -> AnyView {
-    let (input, finds, pathname) =
-        (NodeRef::<Input>::new(), RwSignal::new(Vec::<Find>::new()), use_location().pathname);
+    let input = NodeRef::<Input>::new();
+    let finds = RwSignal::new(Vec::<Find>::new());
+    let pathname = use_location().pathname;
     let suggest = move |typed: String| {
         leptos::task::spawn_local(async move {
             let found = search(typed.clone(), None).await.unwrap_or_default().items;

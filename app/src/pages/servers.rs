@@ -88,8 +88,8 @@ fn puppet(compilers: Vec<Compiler>) -> AnyView {
     let all: u64 = compilers.iter().map(|compiler| compiler.nodes).sum();
     let row = |Compiler { name, nodes, failing, code_versions, last_contact, certificate }: Compiler| {
         let its = format!("compiler = {}", quoted(&name));
-        let (theirs, failed) =
-            (nodes_link(&its), nodes_link(&format!(r#"{its} and state in ["failed", "stale_catalog"]"#)));
+        let theirs = nodes_link(&its);
+        let failed = nodes_link(&format!(r#"{its} and state in ["failed", "stale_catalog"]"#));
         let mut versions: Vec<_> = code_versions.into_iter().collect();
         versions.sort_by_key(|(environment, _)| environment != "production");
         let version = |(environment, version): &(String, String)| view! { <div><span class="quiet">{shorten(environment, 30)}</span> " " <code>{short_version(version)}</code></div> };

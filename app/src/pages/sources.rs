@@ -18,7 +18,8 @@ async fn check_cut_over() -> Result<()> {
 #[server(prefix = "/actions", endpoint = "make-chef-token")]
 async fn make_chef_token(node: Option<String>) -> Result<Notice> {
     let made = backend().create_chef_token(node.as_deref().map(str::trim).filter(|node| !node.is_empty())).await?;
-    let (url, token) = (backend().viewer().await?.fleet_url, made.token.unwrap_or_default());
+    let url = backend().viewer().await?.fleet_url;
+    let token = made.token.unwrap_or_default();
     Ok(Notice::with(
         "Add this to client.rb, and put the CA’s certificates in /etc/chef/trusted_certs, one in each file. The token is not shown again.",
         format!("data_collector.server_url \"{url}/data-collector/v0/\"\ndata_collector.token \"{token}\""),
@@ -32,13 +33,12 @@ async fn delete_chef_token(id: i64) -> Result<()> {
 
 #[component]
 pub fn SourcesPage() -> impl IntoView {
-    let (checking, making, deleting) = (
-        ServerAction::<CheckCutOver>::new(),
-        ServerAction::<MakeChefToken>::new(),
-        ServerAction::<DeleteChefToken>::new(),
-    );
+    let checking = ServerAction::<CheckCutOver>::new();
+    let making = ServerAction::<MakeChefToken>::new();
+    let deleting = ServerAction::<DeleteChefToken>::new();
     let content = move |(viewer, sources): (Viewer, Sources)| {
-        let (puppet, chef) = (puppet(&viewer, &sources), chef(&viewer, &sources, making, deleting));
+        let puppet = puppet(&viewer, &sources);
+        let chef = chef(&viewer, &sources, making, deleting);
         let queues = queues(sources.queues);
         let following = match sources.following {
             Some(status) => following(&viewer, status, checking),

@@ -15,8 +15,8 @@ const MAX_IMPORT_BYTES: f64 = 512.0 * 1024.0;
 async fn read_workflow(name: String) -> Result<Opening> {
     use crate::editor::{Catalog, Snapshot, Stored};
     let backend = backend();
-    let (may_edit, sees_all) =
-        (backend.may_write_workflow(&name).await?, backend.viewer().await?.may(Permission::Read));
+    let may_edit = backend.may_write_workflow(&name).await?;
+    let sees_all = backend.viewer().await?.may(Permission::Read);
     let (providers, destinations) =
         if sees_all { (backend.providers()?, backend.destinations().await?) } else { Default::default() };
     let (version, text, layout) = match backend.workflow(&name).await {
@@ -68,8 +68,12 @@ pub fn WorkflowPage() -> impl IntoView {
 }
 
 fn content(opening: Opening) -> AnyView {
-    let (name, may_edit, delete) = (opening.name.clone(), opening.may_edit, ServerAction::<DeleteWorkflow>::new());
-    let (editor, run_path, navigate) = (Editor::new(opening), format!("/workflows/{name}/run"), use_navigate());
+    let name = opening.name.clone();
+    let may_edit = opening.may_edit;
+    let delete = ServerAction::<DeleteWorkflow>::new();
+    let editor = Editor::new(opening);
+    let run_path = format!("/workflows/{name}/run");
+    let navigate = use_navigate();
     let go_run = Callback::new({
         let path = run_path.clone();
         move |()| navigate(&path, Default::default())
@@ -84,8 +88,10 @@ fn content(opening: Opening) -> AnyView {
     let standing = move || {
         if editor.is_saved() { format!("Version {}", editor.stored.read().version) } else { "Not saved".into() }
     };
-    let (history, export) = (format!("/workflows/{name}/history"), format!("/api/v1/workflows/{name}?format=yaml"));
-    let (file_name, doomed) = (format!("{name}.yaml"), hidden("name", &name));
+    let history = format!("/workflows/{name}/history");
+    let export = format!("/api/v1/workflows/{name}?format=yaml");
+    let file_name = format!("{name}.yaml");
+    let doomed = hidden("name", &name);
     // Whoever may not start it can still preview it there.
     let only_running =
         (!may_edit).then(|| view! { <a class="button primary" href=run_path.clone()>{icon::PLAY.view()} "Run…"</a> });

@@ -23,7 +23,8 @@ async fn name_workflow(name: String) -> Result<()> {
 
 #[component]
 pub fn WorkflowsPage() -> impl IntoView {
-    let (cursor, action) = (query("cursor"), ServerAction::<NameWorkflow>::new());
+    let cursor = query("cursor");
+    let action = ServerAction::<NameWorkflow>::new();
     let content = move |(viewer, workflows): (Viewer, List<WorkflowSummary>)| {
         let new = viewer.may(Permission::Write).then(|| {
             view! {

@@ -43,7 +43,8 @@ impl Grid {
             let joins = if slot.joins > 0 { format!("; {} joined", slot.joins) } else { String::new() };
             write!(shapes, "<g><title>{}: {}{joins}</title>", exact(self.start(slot)), counts.join(", ")).ok();
             for (states, room, direction) in [(&RISING[..], LINE - 6.0, -1.0), (&HANGING[..], 96.0 - LINE, 1.0)] {
-                let (mut edge, total) = (LINE + direction * 1.5, sum(slot, states) as f64);
+                let mut edge = LINE + direction * 1.5;
+                let total = sum(slot, states) as f64;
                 let mut left = (total / tallest * room).max(thinnest);
                 for (state, runs) in states.iter().filter_map(|state| Some((state, *slot.runs.get(state)? as f64))) {
                     let height = (runs / tallest * room).max(if direction > 0.0 { 1.5 * thinnest } else { thinnest });
@@ -56,7 +57,8 @@ impl Grid {
                         direction * height
                     )
                     .ok();
-                    (edge, left) = (edge + direction * height, left - height);
+                    edge = edge + direction * height;
+                    left = left - height;
                 }
             }
             if slot.joins > 0 {

@@ -27,7 +27,8 @@ pub fn kept(except: &'static [&'static str]) -> AnyView {
 
 /// A `datalist` with the id `id`, and what fills it from a selector's start. `shown` turns a completion into an option.
 pub fn completions(id: &'static str, shown: fn(&str) -> &str) -> (AnyView, impl Fn(String) + Copy) {
-    let (options, asked) = (RwSignal::new(Vec::<String>::new()), StoredValue::new(0_u32));
+    let options = RwSignal::new(Vec::<String>::new());
+    let asked = StoredValue::new(0_u32);
     let ask = move |typed: String| {
         asked.update_value(|count| *count += 1);
         let turn = asked.get_value();
@@ -45,7 +46,8 @@ pub fn completions(id: &'static str, shown: fn(&str) -> &str) -> (AnyView, impl 
 
 #[component]
 pub fn SelectorBox() -> impl IntoView {
-    let (selector, (list, ask)) = (query::<String>("q"), completions("selectors", |text| text));
+    let selector = query::<String>("q");
+    let (list, ask) = completions("selectors", |text| text);
     view! {
         <Form action="" attr:class="search" attr:role="search">
             <input

@@ -180,7 +180,8 @@ impl<W: Worker> Agent<W> {
     }
 
     fn obey(&self, json: &str, followers: &mut Followers) -> anyhow::Result<()> {
-        let (worker, outbox) = (self.worker.clone(), followers.outbox.clone());
+        let worker = self.worker.clone();
+        let outbox = followers.outbox.clone();
         // The error would quote the order, whose parameters may be secret.
         let Ok(order) = serde_json::from_str(json) else {
             tracing::warn!("An order cannot be read, and is ignored: is the server newer?");

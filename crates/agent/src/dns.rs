@@ -55,7 +55,8 @@ pub fn read_server(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 async fn complete(resolver: &TokioResolver, service: &SRV) -> (SrvRecord, Instant) {
-    let (found, &SRV { priority, weight, port, .. }) = (resolver.lookup_ip(service.target.clone()).await.ok(), service);
+    let found = resolver.lookup_ip(service.target.clone()).await.ok();
+    let &SRV { priority, weight, port, .. } = service;
     let target = service.target.to_ascii().trim_end_matches('.').to_ascii_lowercase();
     let addresses = found.iter().flat_map(|found| found.iter()).collect();
     (
@@ -78,6 +79,8 @@ fn resolver(server: Option<SocketAddr>) -> anyhow::Result<TokioResolver> {
         None => TokioResolver::builder_tokio().context("Cannot use /etc/resolv.conf")?,
     };
     let options = builder.options_mut();
-    (options.timeout, options.attempts, options.ip_strategy) = (PATIENCE, 1, LookupIpStrategy::Ipv4thenIpv6);
+    options.timeout = PATIENCE;
+    options.attempts = 1;
+    options.ip_strategy = LookupIpStrategy::Ipv4thenIpv6;
     Ok(builder.build()?)
 }

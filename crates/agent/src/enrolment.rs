@@ -55,8 +55,8 @@ pub async fn establish(
     };
     let borrowed = paths.map(|paths| at(paths.certificate.clone(), paths.key.clone()));
 
-    let (enrolment, mut backoff) =
-        (Enrolment { options, token, own: own.clone(), request: OnceLock::new() }, Backoff::default());
+    let enrolment = Enrolment { options, token, own: own.clone(), request: OnceLock::new() };
+    let mut backoff = Backoff::default();
     loop {
         if own.certificate.exists() && !own.has_expired() {
             own.tls()?;

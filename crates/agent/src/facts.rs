@@ -62,8 +62,8 @@ impl Gatherer {
             tasks: options.tasks_folder(),
             switch,
         };
-        let ((sender, hello), (nudges, nudged)) =
-            (watch::channel(sources.hello(sources.gather(None).await).await), mpsc::unbounded_channel());
+        let (sender, hello) = watch::channel(sources.hello(sources.gather(None).await).await);
+        let (nudges, nudged) = mpsc::unbounded_channel();
         tokio::spawn(sources.keep_fresh(sender, nudged));
         Ok(Self { hello, nudges })
     }
@@ -81,21 +81,23 @@ impl Sources {
             let mut facts = None;
             if is_stale || gathered_at.elapsed() >= REFRESH {
                 let last = hello.borrow().facts.clone();
-                (facts, gathered_at) = (Some(self.gather(Some(last)).await), Instant::now());
+                facts = Some(self.gather(Some(last)).await);
+                gathered_at = Instant::now();
             }
             let fresh = self.hello(JsonObject::new()).await;
             hello.send_if_modified(|hello| {
                 let facts_differ = facts.is_some_and(|facts| std::mem::replace(&mut hello.facts, facts) != hello.facts);
                 let rest_differs = (&hello.tasks, &hello.disabled) != (&fresh.tasks, &fresh.disabled);
-                (hello.tasks, hello.disabled) = (fresh.tasks, fresh.disabled);
+                hello.tasks = fresh.tasks;
+                hello.disabled = fresh.disabled;
                 facts_differ || rest_differs
             });
         }
     }
 
     async fn hello(&self, facts: JsonObject) -> Hello {
-        let (tasks, disabled) =
-            (crate::tasks::list(&self.tasks), self.switch.read(&Local::default()).await.map(Into::into));
+        let tasks = crate::tasks::list(&self.tasks);
+        let disabled = self.switch.read(&Local::default()).await.map(Into::into);
         Hello { version: env!("CARGO_PKG_VERSION").into(), facts, tasks, disabled }
     }
 

@@ -45,7 +45,9 @@ impl Follower {
     }
 
     async fn report(&self, mut sent: u64, mut supervisor: Option<Child>) -> anyhow::Result<()> {
-        let (job, mut announced, mut pause) = (self.job, false, Duration::from_millis(1));
+        let job = self.job;
+        let mut announced = false;
+        let mut pause = Duration::from_millis(1);
         loop {
             // Before the output, so that a result is never sent ahead of the last lines.
             let progress = self.entry.progress();

@@ -71,7 +71,8 @@ pub async fn exchange(
     let mut driver = tokio::task::JoinSet::new();
     driver.spawn(connection);
     let (head, body) = sender.send_request(Request::from_parts(head, Full::new(Bytes::from(body)))).await?.into_parts();
-    let (mut body, mut bytes) = (Limited::new(body, limit), Vec::new());
+    let mut body = Limited::new(body, limit);
+    let mut bytes = Vec::new();
     while let Some(frame) = body.frame().await {
         match frame {
             Ok(frame) => bytes.extend(frame.into_data().unwrap_or_default()),

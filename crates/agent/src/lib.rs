@@ -82,7 +82,8 @@ pub fn main() -> ExitCode {
 async fn run(options: Options) -> anyhow::Result<()> {
     tracing_subscriber::fmt().with_target(false).with_ansi(false).with_writer(std::io::stderr).init();
     let journal = Journal::open(&options.data)?;
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let parent_left = async { while tokio::io::stdin().read_u8().await.is_ok() {} };
     tokio::select! {
         result = serve(&options, &journal) => return result,
@@ -101,7 +102,8 @@ async fn serve(options: &Options, journal: &Journal) -> anyhow::Result<()> {
     // First, since Puppet's own schedule does not wait for a certificate of ours.
     let (user_facts, user_token) = adopt_user_data(options, puppet.is_some());
     let token = options.token.as_deref().or(user_token.as_deref()).map(str::trim).filter(|token| !token.is_empty());
-    let (mut backoff, directory) = (Backoff::default(), Directory::new(options.servers.clone(), options.dns_server));
+    let mut backoff = Backoff::default();
+    let directory = Directory::new(options.servers.clone(), options.dns_server);
     loop {
         let identity = enrolment::establish(options, &directory, puppet.as_ref(), token).await?;
         let kit = Arc::new(kit(options, &directory, puppet.as_ref(), &identity).await?);

@@ -68,7 +68,8 @@ impl Paths {
     }
 
     pub fn runner(&self, program: PathBuf, manifest: Option<PathBuf>, certname: String) -> Runner {
-        let (run_lock, disabled_lock) = (self.agent_catalog_run_lockfile.clone(), self.agent_disabled_lockfile.clone());
+        let run_lock = self.agent_catalog_run_lockfile.clone();
+        let disabled_lock = self.agent_disabled_lockfile.clone();
         Runner { program, manifest, certname, run_lock, disabled_lock }
     }
 

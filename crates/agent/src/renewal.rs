@@ -35,7 +35,8 @@ struct NotRenewed(String);
 impl Credentials {
     /// Gets a new certificate for the same key, from this server or else from Puppet's own CA.
     pub async fn renew(&self) -> anyhow::Result<()> {
-        let (identity, tls) = (&self.identity, self.identity.tls()?);
+        let identity = &self.identity;
+        let tls = self.identity.tls()?;
         ensure!(!identity.is_shared, "This node shares an image certificate, which is rotated and not renewed");
         let renew_at = |server| renew_at(server, &tls);
         let pem = match (self.directory.first(renew_at).await?, &self.puppet) {
@@ -88,8 +89,8 @@ impl Credentials {
 
     /// Gives how long it is until it is due.
     async fn renew_if_due(&self) -> anyhow::Result<Duration> {
-        let (arrived_at, expires_at) =
-            (fs::metadata(&self.identity.certificate)?.modified()?, self.identity.expires_at()?);
+        let arrived_at = fs::metadata(&self.identity.certificate)?.modified()?;
+        let expires_at = self.identity.expires_at()?;
         let left = until(expires_at - expires_at.duration_since(arrived_at).unwrap_or_default() / 3);
         if left.is_zero() {
             self.renew().await?;
@@ -127,7 +128,8 @@ async fn refresh_from(server: Server, roots: &std::path::Path, puppet: &Paths) -
 }
 
 async fn ask(method: Method, origin: &Server, route: &str, tls: &Arc<ClientConfig>) -> anyhow::Result<String> {
-    let (is_renewal, url) = (method == Method::POST, origin.url("https", &format!("/puppet-ca/v1/{route}")));
+    let is_renewal = method == Method::POST;
+    let url = origin.url("https", &format!("/puppet-ca/v1/{route}"));
     let request = Request::builder().method(method).uri(url).header("accept", "text/plain").body(String::new())?;
     let sending = tokio::time::timeout(PATIENCE, origin.send(request, tls, MAX_ANSWER_BYTES));
     let answer = sending.await.with_context(|| format!("{origin} does not answer"))??;

@@ -211,8 +211,9 @@ mod tests {
     #[test]
     fn priority_comes_first_and_weight_shares_out_the_rest() {
         let server = |(port, priority, weight)| Server { priority, weight, ..Server::at("a", port) };
-        let (servers, mut random, mut firsts) =
-            ([(0, 1, 30), (1, 1, 10), (2, 1, 0), (3, 2, 900)].map(server), fastrand::Rng::with_seed(1), [0; 4]);
+        let servers = [(0, 1, 30), (1, 1, 10), (2, 1, 0), (3, 2, 900)].map(server);
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut firsts = [0; 4];
         for _ in 0..4000 {
             let order = arrange(servers.to_vec(), &mut random);
             assert_eq!(order[3].port, 3);

@@ -42,7 +42,8 @@ pub async fn spawn(entry: &Entry, order: Order, kit: &Kit) -> io::Result<Child> 
 pub async fn run(folder: PathBuf) -> anyhow::Result<()> {
     rustix::process::setsid()?;
     let (order, Kit { tools, credentials }): (Order, _) = serde_json::from_reader(io::stdin().lock())?;
-    let (received, entry) = (Instant::now(), Entry { folder });
+    let received = Instant::now();
+    let entry = Entry { folder };
     let _alive = entry.lock()?;
     let Some(_turn) = wait_for_turn(&entry, received + order.start_within).await? else {
         return Ok(entry.decline(&Outcome::failed("An earlier job was still running, so this one did not start"))?);
@@ -50,8 +51,8 @@ pub async fn run(folder: PathBuf) -> anyhow::Result<()> {
     if !entry.claim()? {
         return Ok(());
     }
-    let (host, output) =
-        (Arc::new(Local(Some((entry.clone(), credentials)))), Output::new(File::create(entry.output())?));
+    let host = Arc::new(Local(Some((entry.clone(), credentials))));
+    let output = Output::new(File::create(entry.output())?);
     let outcome = Job::new(host, tools, output, received + order.finish_within).perform(order).await;
     // The journal judges a reboot.
     Ok(outcome.map_or(Ok(()), |outcome| entry.finish(&outcome))?)

@@ -48,7 +48,8 @@ impl CloudStack {
     async fn call(&self, command: &str, fields: &[(&str, &str)]) -> Result<Value, Failure> {
         http::patiently(|| async {
             let expires = (chrono::Utc::now() + chrono::TimeDelta::minutes(10)).format("%FT%T%z").to_string();
-            let (key, secret) = (self.secrets.need("CLOUDSTACK_KEY")?, self.secrets.need("CLOUDSTACK_SECRET")?);
+            let key = self.secrets.need("CLOUDSTACK_KEY")?;
+            let secret = self.secrets.need("CLOUDSTACK_SECRET")?;
             let common = [
                 ("command", command),
                 ("apiKey", &key),
@@ -73,7 +74,8 @@ impl CloudStack {
 
     async fn job(&self, command: &str, fields: &[(&str, &str)]) -> Result<Value, Failure> {
         let id = as_text(&self.call(command, fields).await?["jobid"]);
-        let (started, mut pause) = (tokio::time::Instant::now(), Duration::from_millis(250));
+        let started = tokio::time::Instant::now();
+        let mut pause = Duration::from_millis(250);
         while started.elapsed() < LONGEST_JOB {
             tokio::time::sleep(pause).await;
             // The job goes on, whatever becomes of this question.
@@ -94,7 +96,8 @@ impl CloudStack {
 #[async_trait::async_trait]
 impl Provider for CloudStack {
     async fn create(&self, order: &Order) -> Result<Instance, Failure> {
-        let (template, user_data) = (self.templates.of(&order.role), BASE64.encode(&order.user_data));
+        let template = self.templates.of(&order.role);
+        let user_data = BASE64.encode(&order.user_data);
         let networks = template.networks.join(",");
         let mut fields = vec![
             ("zoneid", &*template.zone),
@@ -143,8 +146,8 @@ pub fn signature(fields: &BTreeMap<&str, &str>, secret: &str) -> String {
 }
 
 fn instance(machine: &Value) -> Option<Instance> {
-    let (mark, state) =
-        (machine["name"].as_str().filter(|name| name.starts_with(MARK_PREFIX))?, machine["state"].as_str()?);
+    let mark = machine["name"].as_str().filter(|name| name.starts_with(MARK_PREFIX))?;
+    let state = machine["state"].as_str()?;
     (!matches!(state, "Destroyed" | "Expunging")).then(|| Instance {
         id: as_text(&machine["id"]),
         mark: mark.to_owned(),

@@ -65,7 +65,8 @@ impl Ec2 {
 #[async_trait::async_trait]
 impl Provider for Ec2 {
     async fn create(&self, order: &Order) -> Result<Instance, Failure> {
-        let (template, user_data) = (self.templates.of(&order.role), BASE64.encode(&order.user_data));
+        let template = self.templates.of(&order.role);
+        let user_data = BASE64.encode(&order.user_data);
         let mut fields = fields([
             ("ImageId", Some(&template.image)),
             ("InstanceType", Some(&template.instance_type)),
@@ -93,7 +94,8 @@ impl Provider for Ec2 {
     }
 
     async fn list(&self) -> Result<Vec<Instance>, Failure> {
-        let (mut all, mut token) = (Vec::new(), None);
+        let mut all = Vec::new();
+        let mut token = None;
         for _ in 0..http::MAX_PAGES {
             let mut fields = fields([("NextToken", token.as_ref())]);
             fields.extend([("Filter.1.Name", "tag-key"), ("Filter.1.Value.1", TAG), ("MaxResults", "1000")].map(pair));
@@ -155,7 +157,8 @@ fn read(xml: &str) -> Result<(Vec<Instance>, Option<String>), Failure> {
         let fault = reason.filter(|reason| {
             has_ended && !reason.starts_with("Client.UserInitiated") && !reason.starts_with("Client.InstanceInitiated")
         });
-        let (id, mark) = (text(item, "instanceId")?, tag.and_then(|tag| text(tag, "value")).unwrap_or_default());
+        let id = text(item, "instanceId")?;
+        let mark = tag.and_then(|tag| text(tag, "value")).unwrap_or_default();
         (!has_ended || fault.is_some()).then(|| Instance { id, mark, address: text(item, "privateIpAddress"), fault })
     };
     let sets = document.descendants().filter(|node| node.tag_name().name() == "instancesSet");

@@ -121,7 +121,8 @@ impl Provider for OpenStack {
     }
 
     async fn list(&self) -> Result<Vec<Instance>, Failure> {
-        let (mut all, mut marker) = (Vec::new(), String::new());
+        let mut all = Vec::new();
+        let mut marker = String::new();
         for _ in 0..http::MAX_PAGES {
             let answer = self.call(Method::GET, &format!("/servers/detail?tags={TAG}{marker}"), None).await?;
             let servers =
@@ -176,8 +177,8 @@ async fn send(
     let response = request.send().await?;
     let token =
         response.headers().get("x-subject-token").and_then(|token| token.to_str().ok()).unwrap_or_default().to_owned();
-    let (status, answer) =
-        (response.status(), serde_json::from_slice::<Value>(&http::body(response).await?).unwrap_or_default());
+    let status = response.status();
+    let answer = serde_json::from_slice::<Value>(&http::body(response).await?).unwrap_or_default();
     if status.is_success() || tolerated.contains(&status) {
         return Ok((status, token, answer));
     }
@@ -192,7 +193,8 @@ fn instance(server: &Value) -> Option<Instance> {
     let first_address = || server["addresses"].as_object()?.values().next()?[0]["addr"].as_str().map(str::to_owned);
     let fault =
         || thenward_model::text::shorten(server["fault"]["message"].as_str().unwrap_or("Nova could not start it"), 500);
-    let (id, status) = (server["id"].as_str()?.to_owned(), server["status"].as_str()?);
+    let id = server["id"].as_str()?.to_owned();
+    let status = server["status"].as_str()?;
     (!status.ends_with("DELETED")).then(|| Instance {
         id,
         mark: mark.to_owned(),

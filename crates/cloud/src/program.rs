@@ -27,7 +27,9 @@ impl Program {
         let mut command = tokio::process::Command::new(&self.executable);
         command.arg(verb).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let mut child = command.spawn().map_err(|error| Failure::Refused(format!("Cannot run {name}: {error}")))?;
-        let (stdin, stdout, mut out) = (child.stdin.take(), child.stdout.take(), Vec::new());
+        let stdin = child.stdin.take();
+        let stdout = child.stdout.take();
+        let mut out = Vec::new();
         // It need not read its input.
         let feeding = async { stdin?.write_all(format!("{input}\n").as_bytes()).await.ok() };
         let reading = async { stdout?.take(MAX_ANSWER_BYTES).read_to_end(&mut out).await.ok() };

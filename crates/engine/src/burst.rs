@@ -41,7 +41,9 @@ pub enum Brake {
 impl Pace {
     pub fn note(&mut self, at: Time, depth: u32) {
         let burst = self.burst.get_or_insert(Burst { first_at: at, last_at: at, events: 0, depth });
-        (burst.last_at, burst.events, burst.depth) = (burst.last_at.max(at), burst.events + 1, burst.depth.min(depth));
+        burst.last_at = burst.last_at.max(at);
+        burst.events = burst.events + 1;
+        burst.depth = burst.depth.min(depth);
     }
 
     /// When to start, unless another event comes first.
@@ -75,7 +77,9 @@ pub fn replay(
     times: &[Time],
     has_quorum: impl Fn(std::ops::Range<usize>) -> bool,
 ) -> Vec<(Time, std::ops::Range<usize>)> {
-    let (mut pace, mut starts, mut first) = (Pace::default(), Vec::new(), 0);
+    let mut pace = Pace::default();
+    let mut starts = Vec::new();
+    let mut first = 0;
     for (position, at) in times.iter().enumerate() {
         pace.note(*at, 0);
         let Some((due, _)) = pace.due(trigger, has_quorum(first..position + 1)) else { continue };
@@ -83,7 +87,8 @@ pub fn replay(
         if times.get(position + 1).is_none_or(|next| due < *next) {
             starts.push((due, first..position + 1));
             pace.count_start(trigger, due);
-            (pace.burst, first) = (None, position + 1);
+            pace.burst = None;
+            first = position + 1;
         }
     }
     starts

@@ -149,8 +149,11 @@ impl Machine {
         if row.state.has_ended() {
             // Dependants of a step that had succeeded have started, or may.
             let released_at = row.released_at.or(row.finished_at.filter(|_| row.state == StepState::Succeeded));
-            (row.state, row.released_at, row.finished_at, row.memory.doom, row.memory.due_at) =
-                (StepState::Running, released_at, None, None, None);
+            row.state = StepState::Running;
+            row.released_at = released_at;
+            row.finished_at = None;
+            row.memory.doom = None;
+            row.memory.due_at = None;
             self.reopen(Some(who));
         }
         match remedy {
@@ -192,7 +195,8 @@ impl Machine {
         }
         if self.execution.state == ExecutionState::Failed {
             self.execution.paused_by = pause_for.map(str::to_owned);
-            (self.execution.state, self.execution.finished_at) = (ExecutionState::Paused, None);
+            self.execution.state = ExecutionState::Paused;
+            self.execution.finished_at = None;
         }
     }
 }

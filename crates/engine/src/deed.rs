@@ -27,11 +27,15 @@ impl Machine {
             Deed::Done(how) => self.end_step(step, StepState::Succeeded, Some(how)),
             Deed::Failed(why) => self.end_step(step, StepState::Failed, Some(why)),
             Deed::Awaited(ticket, why) => {
-                (row.memory.ticket, row.reason, row.wake_at) = (Some(ticket), Some(why), None)
+                row.memory.ticket = Some(ticket);
+                row.reason = Some(why);
+                row.wake_at = None;
             }
             Deed::PutOff(why) => {
                 let again = Some(self.now + ASK_AGAIN);
-                (row.memory.due_at, row.wake_at, row.reason) = (again, again, Some(why));
+                row.memory.due_at = again;
+                row.wake_at = again;
+                row.reason = Some(why);
             }
         }
     }
@@ -47,7 +51,9 @@ impl Machine {
     }
 
     pub(crate) fn advance_deed(&mut self, step: usize) -> Option<Need> {
-        let (is_paused, is_due, row) = (self.is_paused(), self.is_due(step), &mut self.steps[step]);
+        let is_paused = self.is_paused();
+        let is_due = self.is_due(step);
+        let row = &mut self.steps[step];
         if is_paused {
             row.wake_at = None;
             return None;

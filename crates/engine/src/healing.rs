@@ -67,7 +67,8 @@ impl Patient {
         if self.is_up == Some(true) {
             // A fault that comes back soon gets the next rung, or the last one again.
             let last = check.heal.as_ref().map_or(0, |heal| heal.ladder.len().saturating_sub(1));
-            (self.rung, self.is_given_up) = (if self.changes.is_empty() { 0 } else { self.rung.min(last) }, false);
+            self.rung = if self.changes.is_empty() { 0 } else { self.rung.min(last) };
+            self.is_given_up = false;
         }
         let still_flaps = self.health == Health::Flapping && self.changes.len() >= FLAPS / 2;
         self.health = match self.is_up {
@@ -100,7 +101,8 @@ impl Patient {
     }
 
     pub fn start_over(&mut self) {
-        (self.rung, self.is_given_up) = (0, false);
+        self.rung = 0;
+        self.is_given_up = false;
     }
 }
 
@@ -119,7 +121,8 @@ impl Healer {
         let is_possible =
             |(_, rung): &(_, &Rung)| if **rung == Rung::Replace { how.is_replaceable } else { how.is_reachable };
         let Some((position, rung)) = ladder.iter().enumerate().skip(patient.rung).find(is_possible) else {
-            (patient.is_given_up, patient.was_unreachable) = (true, !how.is_reachable);
+            patient.is_given_up = true;
+            patient.was_unreachable = !how.is_reachable;
             return Some(Treatment::GiveUp);
         };
         self.tries.retain(|at| *at + period.0 > now);
@@ -157,7 +160,9 @@ mod tests {
 
     /// What is tried on a node that gives these answers, as `+` and `-`, and each health that it has.
     fn course(answers: &str, check: &CheckDefinition, how: Circumstances) -> (Vec<Treatment>, Vec<Health>) {
-        let (mut patient, mut healer, mut course) = (Patient::default(), Healer::default(), (Vec::new(), Vec::new()));
+        let mut patient = Patient::default();
+        let mut healer = Healer::default();
+        let mut course = (Vec::new(), Vec::new());
         for (tick, answer) in answers.chars().enumerate() {
             patient.note(answer == '+', check, at(tick));
             course.0.extend(healer.treat(&mut patient, check, at(tick), how));
@@ -169,7 +174,8 @@ mod tests {
 
     #[test]
     fn the_ladder_is_climbed_once_and_a_dead_host_gets_only_its_top() {
-        let (check, down) = (check(9), "-".repeat(30));
+        let check = check(9);
+        let down = "-".repeat(30);
         let ladder = check.heal.clone().unwrap().ladder.into_iter().map(Treatment::Try);
         assert_eq!(course(&down, &check, FREE).0, ladder.chain([Treatment::GiveUp]).collect::<Vec<_>>());
         let dead = Circumstances { is_reachable: false, ..FREE };
@@ -179,7 +185,9 @@ mod tests {
 
     #[test]
     fn a_host_that_comes_back_with_its_service_down_is_restarted() {
-        let (check, mut patient, mut healer) = (check(9), Patient::default(), Healer::default());
+        let check = check(9);
+        let mut patient = Patient::default();
+        let mut healer = Healer::default();
         let mut fail = |patient: &mut Patient, how| {
             (0..3).for_each(|tick| patient.note(false, &check, at(tick)));
             healer.treat(patient, &check, at(3), how)
@@ -214,8 +222,11 @@ mod tests {
         let mut stops = 0;
         for seed in 0..200 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let (budget, fragility) = (random.u32(1..8), random.u32(50..3000));
-            let (check, mut healer, mut tries) = (check(budget), Healer::default(), Vec::new());
+            let budget = random.u32(1..8);
+            let fragility = random.u32(50..3000);
+            let check = check(budget);
+            let mut healer = Healer::default();
+            let mut tries = Vec::new();
             let mut nodes = vec![(Patient::default(), true); 5];
             for tick in 0..2000 {
                 for (patient, is_up) in &mut nodes {
@@ -223,7 +234,8 @@ mod tests {
                     patient.note(*is_up, &check, at(tick));
                     let how =
                         Circumstances { must_wait: random.u8(0..4) == 0, is_reachable: random.u8(0..9) > 0, ..FREE };
-                    let (was_stopped, treatment) = (healer.is_stopped, healer.treat(patient, &check, at(tick), how));
+                    let was_stopped = healer.is_stopped;
+                    let treatment = healer.treat(patient, &check, at(tick), how);
                     assert!(treatment.is_none() || !(was_stopped || how.must_wait || *is_up), "seed {seed}");
                     if let Some(Treatment::Try(_)) = treatment {
                         tries.push(at(tick));

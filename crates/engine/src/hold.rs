@@ -34,7 +34,8 @@ impl Machine {
         let mut groups = BTreeMap::<&str, (u32, u32)>::new();
         for member in members {
             let (up, size) = groups.entry(&member.group).or_default();
-            (*up, *size) = (*up + u32::from(member.is_healthy), *size + 1);
+            *up = *up + u32::from(member.is_healthy);
+            *size = *size + 1;
         }
         for mut turn in turns {
             // The window may have closed since it was queued, and the next poll sweeps it.

@@ -165,7 +165,8 @@ impl Machine {
             (None, None) => (ExecutionState::Succeeded, None),
         };
         self.record(Subject::Execution, state, format!("{} {state}", workflow.name));
-        (self.execution.state, self.execution.reason) = (state, reason);
+        self.execution.state = state;
+        self.execution.reason = reason;
         self.execution.paused_by = None;
         self.execution.finished_at = Some(self.now);
     }

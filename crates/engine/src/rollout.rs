@@ -112,7 +112,8 @@ impl Machine {
 
     pub(crate) fn sweep(&self, step: usize, state: TurnState) -> Option<Sweep> {
         use TurnState::*;
-        let (is_called_off, revival) = (self.is_called_off(step), self.steps[step].memory.revival);
+        let is_called_off = self.is_called_off(step);
+        let revival = self.steps[step].memory.revival;
         match state {
             Failed => revival.map(Sweep::Revive),
             Succeeded | Skipped => revival.filter(|revival| *revival == Revival::Everything).map(Sweep::Revive),
@@ -139,7 +140,8 @@ impl Machine {
 
     /// Whether the step can no longer succeed. A quorum tolerates the nodes that it can do without.
     fn is_lost(&self, step: usize) -> bool {
-        let (row, tolerate) = (&self.steps[step], self.rollout(step).tolerate);
+        let row = &self.steps[step];
+        let tolerate = self.rollout(step).tolerate;
         let spare = self.quorum(step).map_or(tolerate.at_most(row.tally.total()), |(counted, needed)| counted - needed);
         row.memory.doom.is_some() || row.tally.failed > spare
     }

@@ -88,7 +88,8 @@ fn shrink(standing: &Standing<'_>, falling: &[(&ScalingRule, Streak)], now: Time
         return Err(format!("It is as small as its {} allows", if floor > group.min { "schedule" } else { "minimum" }));
     }
     let reasons: Result<Vec<_>, _> = falling.iter().map(|(rule, streak)| ripe(standing, rule, *streak, now)).collect();
-    let (reason, step) = (reasons?.join(", and "), falling.iter().map(|(rule, _)| rule.step).min().unwrap_or(1));
+    let reason = reasons?.join(", and ");
+    let step = falling.iter().map(|(rule, _)| rule.step).min().unwrap_or(1);
     // The same work on fewer machines must not make it grow again.
     let can_bear = |smaller: &u32| {
         let bears = |rule: &ScalingRule, value: f64| value * f64::from(size) <= rule.above * f64::from(*smaller);
@@ -105,7 +106,9 @@ fn shrink(standing: &Standing<'_>, falling: &[(&ScalingRule, Streak)], now: Time
 fn ripe(standing: &Standing<'_>, rule: &ScalingRule, streak: Streak, now: Time) -> Result<String, String> {
     let (side, threshold) =
         if streak.is_above { ("above", rule.above) } else { ("below", rule.below.unwrap_or_default()) };
-    let (metric, window, value) = (&rule.metric, rule.window, rounded(standing.metrics[&rule.metric].mean));
+    let metric = &rule.metric;
+    let window = rule.window;
+    let value = rounded(standing.metrics[&rule.metric].mean);
     if now < streak.since + window.0 {
         return Err(format!("{metric} is {value}, and must stay {side} {threshold} for {window}"));
     }
@@ -133,20 +136,25 @@ mod tests {
             cooldown: Span::seconds(random.u64(1..200)),
             step: random.u32(1..4),
         };
-        let (rules, min) = (vec![rule("load"), rule("memory")], random.u32(1..4));
+        let rules = vec![rule("load"), rule("memory")];
+        let min = random.u32(1..4);
         GroupDefinition { rules, min, max: min + random.u32(0..20), ..GroupDefinition::default() }
     }
 
     /// Work holds steady for an hour at a time, and nodes stop reporting now and then.
     #[test]
     fn a_steady_load_moves_a_group_one_way_within_its_bounds_and_its_cooldown() {
-        let (mut grown, mut shrunk) = (0, 0);
+        let mut grown = 0;
+        let mut shrunk = 0;
         for seed in 0..300 {
             let mut random = fastrand::Rng::with_seed(seed);
             let group = group(&mut random);
-            let (mut size, mut changed_at, mut scaler) = (group.min, Time::UNIX_EPOCH, Scaler::default());
+            let mut size = group.min;
+            let mut changed_at = Time::UNIX_EPOCH;
+            let mut scaler = Scaler::default();
             for hour in 0..6 {
-                let (work, mut directions) = ([random.f64() * 1200.0, random.f64() * 300.0], Vec::new());
+                let work = [random.f64() * 1200.0, random.f64() * 300.0];
+                let mut directions = Vec::new();
                 for now in (0..3600 / TICK).map(|tick| Time::from_timestamp(hour * 3600 + tick * TICK, 0).unwrap()) {
                     let is_complete = random.u8(0..40) > 0;
                     let measure = |(name, work): (&str, f64)| {
@@ -159,7 +167,9 @@ mod tests {
                     assert!(wanted > size || is_complete, "seed {seed}");
                     assert!(group.rules.iter().any(|rule| now >= changed_at + rule.cooldown.0), "seed {seed}");
                     directions.push(wanted > size);
-                    (size, changed_at, scaler) = (wanted, now, Scaler::default());
+                    size = wanted;
+                    changed_at = now;
+                    scaler = Scaler::default();
                 }
                 // A large step may overshoot, and be given back. But what was given back is never needed again.
                 assert!(directions.is_sorted_by(|one, next| one >= next), "seed {seed}: {directions:?}");
@@ -176,8 +186,8 @@ mod tests {
         let group = GroupDefinition { min: 1, max: 9, ..group(&mut fastrand::Rng::with_seed(1)) };
         let idle = ["load", "memory"].map(|name| (name.to_owned(), Measure { mean: 0.0, is_complete: true })).into();
         let after_a_day = |metrics, floor| {
-            let (standing, mut scaler) =
-                (Standing { group: &group, size: 5, floor, changed_at: Time::UNIX_EPOCH, metrics }, Scaler::default());
+            let standing = Standing { group: &group, size: 5, floor, changed_at: Time::UNIX_EPOCH, metrics };
+            let mut scaler = Scaler::default();
             scaler.observe(&standing, Time::UNIX_EPOCH).unwrap_err();
             scaler.observe(&standing, Time::UNIX_EPOCH + chrono::TimeDelta::days(1)).map(|decision| decision.wanted)
         };

@@ -74,9 +74,11 @@ impl Machine {
 
     fn advance_waiting(&mut self, step: usize) -> Option<Need> {
         let needs_success = self.step(step).when == When::Success;
-        let (mut lost, mut awaited) = (Vec::new(), Vec::new());
+        let mut lost = Vec::new();
+        let mut awaited = Vec::new();
         for earlier in &self.step(step).after {
-            let (row, name) = (&self.steps[*earlier], || format!("“{}”", self.step(*earlier).name));
+            let row = &self.steps[*earlier];
+            let name = || format!("“{}”", self.step(*earlier).name);
             match row.state {
                 StepState::Running if needs_success && row.released_at.is_some() => {}
                 StepState::Waiting | StepState::Running => awaited.push(name()),
@@ -148,8 +150,12 @@ impl Machine {
 
     pub(crate) fn run_step(&mut self, step: usize, what: &str, due_in: Option<std::time::Duration>) {
         self.record(Subject::Step, "started", format!("“{}” {what}", self.step(step).name));
-        let (row, due_at) = (&mut self.steps[step], due_in.map(|length| self.now + length));
-        (row.state, row.reason, row.memory.due_at, row.wake_at) = (StepState::Running, None, due_at, due_at);
+        let row = &mut self.steps[step];
+        let due_at = due_in.map(|length| self.now + length);
+        row.state = StepState::Running;
+        row.reason = None;
+        row.memory.due_at = due_at;
+        row.wake_at = due_at;
         row.started_at.get_or_insert(self.now);
     }
 
@@ -177,6 +183,9 @@ impl Machine {
         let because = reason.as_ref().map(|reason| format!(". {reason}")).unwrap_or_default();
         self.record(Subject::Step, state, format!("“{}” {state}{because}", self.step(step).name));
         let row = &mut self.steps[step];
-        (row.state, row.reason, row.finished_at, row.wake_at) = (state, reason, Some(self.now), None);
+        row.state = state;
+        row.reason = reason;
+        row.finished_at = Some(self.now);
+        row.wake_at = None;
     }
 }

@@ -147,12 +147,15 @@ impl Machine {
     }
 
     fn fail_try(&mut self, mut turn: Turn, reason: Option<String>) {
-        let (rollout, reason) = (self.rollout(turn.step), reason.unwrap_or_else(|| "It gave no reason".into()));
+        let rollout = self.rollout(turn.step);
+        let reason = reason.unwrap_or_else(|| "It gave no reason".into());
         if turn.retries < rollout.retries {
             let pause = (rollout.backoff * 2_u32.pow(turn.retries.min(20))).min(LONGEST_BACKOFF.max(rollout.backoff));
             let reason =
                 format!("Retry {} of {} after {}. {reason}", turn.retries + 1, rollout.retries, text::duration(pause));
-            (turn.retries, turn.attempt, turn.wake_at) = (turn.retries + 1, turn.attempt + 1, Some(self.now + pause));
+            turn.retries = turn.retries + 1;
+            turn.attempt = turn.attempt + 1;
+            turn.wake_at = Some(self.now + pause);
             return self.put_turn(turn, TurnState::Retrying, Some(reason));
         }
         self.steps[turn.step].memory.first_failure.get_or_insert_with(|| format!("{}: {reason}", turn.node.name));
@@ -173,7 +176,8 @@ impl Machine {
 
     fn make_job(&mut self, mut turn: Turn) {
         let step = self.rollout(turn.step);
-        let (action, finish_by): (_, Time) = (step.actions[turn.action].clone(), turn.deadline.unwrap_or(self.now));
+        let action = step.actions[turn.action].clone();
+        let finish_by: Time = turn.deadline.unwrap_or(self.now);
         let key = format!("{}/{}/{}/{}", turn.step, turn.node.id, turn.action, turn.attempt);
         let job = Job {
             id: JobId(Uuid::new_v5(&self.execution.uuid, key.as_bytes())),
@@ -202,7 +206,8 @@ impl Machine {
         let event =
             Happening::new(Subject::Job, what, format!("{} on {}: {what}{because}", job.action, turn.node.name));
         self.changes.events.push(event.on_node(&turn.node.name).in_execution(turn.execution));
-        (job.state, job.reason) = (state, reason);
+        job.state = state;
+        job.reason = reason;
         job.finished_at = state.has_ended().then_some(self.now);
         self.changes.jobs.push((turn.step, turn.node.id, job.clone()));
     }

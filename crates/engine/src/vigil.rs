@@ -80,7 +80,8 @@ impl Patience {
 impl Vigil {
     pub fn suspect(&mut self, reason: String, now: Time) {
         if self.partition.is_none() {
-            (self.partition, self.crowd) = (Some(Partition { since: now, reason }), SMALLEST_CROWD);
+            self.partition = Some(Partition { since: now, reason });
+            self.crowd = SMALLEST_CROWD;
         }
         self.joined_at = now;
     }
@@ -174,7 +175,8 @@ mod tests {
 
     #[test]
     fn a_few_are_offline_after_the_grace_and_expire_after_their_time() {
-        let (mut vigil, few) = (Vigil::default(), census(&[0; 9], true));
+        let mut vigil = Vigil::default();
+        let few = census(&[0; 9], true);
         assert_eq!(
             [59, 60, DAY].map(|now| review(&mut vigil, &few, now)),
             [(0, 0, false), (9, 0, false), (9, 9, false)]
@@ -183,7 +185,9 @@ mod tests {
 
     #[test]
     fn a_crowd_is_one_partition_and_those_that_stay_away_get_a_fresh_grace() {
-        let (mut vigil, many, two) = (Vigil::default(), census(&[0; 30], true), census(&[0; 2], true));
+        let mut vigil = Vigil::default();
+        let many = census(&[0; 30], true);
+        let two = census(&[0; 2], true);
         assert_eq!([60, 2 * DAY].map(|now| review(&mut vigil, &many, now)), [(0, 0, true); 2]);
         let after = [1, 60, 61, 7201].map(|later| review(&mut vigil, &two, 2 * DAY + later));
         assert_eq!(after, [(0, 0, false), (0, 0, false), (2, 0, false), (2, 2, false)]);
@@ -191,7 +195,8 @@ mod tests {
 
     #[test]
     fn nodes_that_stopped_reporting_over_one_interval_expire_only_on_a_person_s_word() {
-        let (mut vigil, quiet) = (Vigil::default(), census(&Vec::from_iter((0..30).map(|node| node * 60)), false));
+        let mut vigil = Vigil::default();
+        let quiet = census(&Vec::from_iter((0..30).map(|node| node * 60)), false);
         assert_eq!([DAY, 9 * DAY].map(|now| review(&mut vigil, &quiet, now)), [(0, 0, true); 2]);
         vigil.confirm_losses(at(9 * DAY));
         assert_eq!(review(&mut vigil, &quiet, 9 * DAY), (0, 30, false));
@@ -213,7 +218,8 @@ mod tests {
 
     #[test]
     fn our_own_absence_expires_nobody_until_they_have_had_time_to_report() {
-        let (mut vigil, one) = (Vigil::default(), census(&[0], false));
+        let mut vigil = Vigil::default();
+        let one = census(&[0], false);
         vigil.suspect("This server was down".into(), at(2 * DAY));
         let after = [0, 60, 3600, 7260].map(|later| review(&mut vigil, &one, 2 * DAY + later));
         assert_eq!(after, [(0, 0, true), (0, 0, false), (0, 0, false), (0, 1, false)]);

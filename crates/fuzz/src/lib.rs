@@ -74,7 +74,8 @@ fn command(input: &[u8]) -> bool {
 }
 
 fn facts(json: &str) {
-    let (facts, earlier) = (Facts::skim(json).expect("what is stored can be read"), sample().to_string());
+    let facts = Facts::skim(json).expect("what is stored can be read");
+    let earlier = sample().to_string();
     facts.changes_since(&Facts::skim(&earlier).unwrap_or_default());
     thenward_model::facts::each_leaf(&facts.to_object(), &mut |_, _| {});
 }
@@ -86,7 +87,8 @@ fn query(input: &[u8]) -> bool {
     };
     let is_collector = Collector::recognise(&ast).is_some();
     let Ok(query) = Query::read(None, Some(&ast)) else { return is_collector };
-    let (mut answer, mut row) = (Answer::new(&query), Row::for_query(&query));
+    let mut answer = Answer::new(&query);
+    let mut row = Row::for_query(&query);
     query.fact_paths();
     for value in [sample(), json!(null), json!("a"), json!(2), json!(["os", 1])] {
         query.fields().iter().for_each(|field| row.set(field.name, || value.clone()));
@@ -121,7 +123,8 @@ fn workflow(input: &[u8]) -> bool {
     let checked = checker::check(&source, None, &library);
     let name = &checked.workflow.name;
     if let Some(step) = checked.lines.keys().next().filter(|_| checked.problems.is_empty()) {
-        let (path, value) = (["steps", step, "description"].map(str::to_owned), json!("new: #text"));
+        let path = ["steps", step, "description"].map(str::to_owned);
+        let value = json!("new: #text");
         let mut wanted = checker::to_json(&source).expect("it has no problem");
         set_at(&mut wanted, &path, value.clone());
         if let Ok(edited) = checker::edit(&source, name, &library, &Edit::Set { path: path.into(), value }) {

@@ -27,7 +27,8 @@ fn each_seed_is_accepted_and_no_breakage_of_it_panics() {
 
 fn broken(mut input: Vec<u8>, random: &mut Rng) -> Vec<u8> {
     for _ in 0..random.usize(1..4) {
-        let (from, source) = (random.usize(..=input.len()), random.usize(..=input.len()));
+        let from = random.usize(..=input.len());
+        let source = random.usize(..=input.len());
         let [to, source_end] = [from, source].map(|start| input.len().min(start + random.usize(..12)));
         let replacement = match random.u8(..3) {
             0 => Vec::new(),

@@ -156,7 +156,9 @@ impl Certificate {
     }
 
     pub fn decide(&mut self, state: CertificateState, by: &str, at: DateTime<Utc>) {
-        (self.state, self.decided_by, self.decided_at) = (state, Some(by.to_owned()), Some(at));
+        self.state = state;
+        self.decided_by = Some(by.to_owned());
+        self.decided_at = Some(at);
     }
 
     /// Whether a request may be approved among others, with nobody looking at it alone.

@@ -63,7 +63,8 @@ pub struct ValueCount {
 impl View {
     /// `columns`, split at the commas that are outside quotes.
     pub fn column_paths(&self) -> Vec<&str> {
-        let (mut is_quoted, mut is_escaped) = (false, false);
+        let mut is_quoted = false;
+        let mut is_escaped = false;
         let is_boundary = |character| {
             is_quoted ^= character == '"' && !is_escaped;
             is_escaped = character == '\\' && !is_escaped;

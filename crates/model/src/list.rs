@@ -65,7 +65,8 @@ impl<T> List<T> {
 
     /// One page of `all`, with positions for cursors.
     pub fn slice(all: Vec<T>, start: usize, size: u32) -> Self {
-        let (total, end) = (all.len(), start.saturating_add(size as usize));
+        let total = all.len();
+        let end = start.saturating_add(size as usize);
         let items = all.into_iter().skip(start).take(size as usize).collect();
         Self { items, total: total as u64, next: (end < total).then(|| end.to_string()) }
     }

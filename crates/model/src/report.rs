@@ -148,7 +148,9 @@ impl RunContent {
     pub fn redact(&mut self) {
         self.logs.retain(|line| line.is_error() || line.level == "warning");
         for event in &mut self.events {
-            (event.old_value, event.new_value, event.diff) = (Value::Null, Value::Null, None);
+            event.old_value = Value::Null;
+            event.new_value = Value::Null;
+            event.diff = None;
             event.message.take_if(|_| event.status != EventStatus::Failure);
         }
     }

@@ -31,7 +31,8 @@ const HIDDEN: &str = "(hidden)";
 pub fn claims(name: &str, extensions: &[Extension]) -> der::Result<Claims> {
     let mut claims = Claims::default();
     for extension in extensions {
-        let (content, mut objection) = (extension.extn_value.as_bytes(), None);
+        let content = extension.extn_value.as_bytes();
+        let mut objection = None;
         if extension.extn_id == SubjectAltName::OID {
             for alt_name in SubjectAltName::from_der(content)?.0.into_iter().map(alt_name_text) {
                 match alt_name {
@@ -104,7 +105,8 @@ fn describe(extension: &Extension) -> (String, String) {
     let registered =
         number(REGISTERED).and_then(|number| REGISTERED_NAMES.split_whitespace().nth(number.checked_sub(1)?));
     let power = AUTHORIZATION_NAMES.into_iter().find(|(known, _)| Some(*known) == number(AUTHORIZATION));
-    let (name, content) = (registered.or(power.map(|(_, name)| name)), extension.extn_value.as_bytes());
+    let name = registered.or(power.map(|(_, name)| name));
+    let content = extension.extn_value.as_bytes();
     let value = match (name, Any::from_der(content)) {
         (Some("preshared_key"), _) => HIDDEN.into(),
         (_, Ok(wrapped)) => String::from_utf8_lossy(wrapped.value()).into_owned(),

@@ -65,8 +65,10 @@ impl Issued {
 
     /// Writes what the certificate says into its record.
     pub fn describe(&self, record: &mut Certificate) {
-        (record.serial, record.fingerprint) = (Some(self.peer.serial.clone()), self.fingerprint.clone());
-        (record.valid_from, record.expires_at) = (Some(self.valid_from), Some(self.peer.expires_at));
+        record.serial = Some(self.peer.serial.clone());
+        record.fingerprint = self.fingerprint.clone();
+        record.valid_from = Some(self.valid_from);
+        record.expires_at = Some(self.peer.expires_at);
         record.key_fingerprint = Some(self.key_fingerprint.clone());
         record.claims = Claims { renews: record.claims.renews, ..self.claims.clone() };
     }

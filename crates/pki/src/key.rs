@@ -56,7 +56,8 @@ impl Key {
     /// As PKCS #8, which OpenSSL reads.
     pub fn to_pem(&self, passphrase: Option<&str>) -> Result<String> {
         let Some(passphrase) = passphrase else { return Ok(bundle::encode(PLAIN, &self.pkcs8)) };
-        let (salt, vector) = (random::<16>(), random::<16>());
+        let salt = random::<16>();
+        let vector = random::<16>();
         // 16 MiB, since OpenSSL refuses a key that takes 32.
         let cost = scrypt::Params::new(14, 8, 5, 32).map_err(|_| Error::UnsupportedKey)?;
         let scheme = pbes2::Parameters::scrypt_aes256cbc(cost, &salt, &vector).map_err(|_| Error::UnsupportedKey)?;

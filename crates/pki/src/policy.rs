@@ -147,7 +147,8 @@ fn weigh(signing: Verdict, rule: Option<&Rule>, request: &Certificate) -> Verdic
 }
 
 fn doubt(grant: &Choice, rule: Option<&Rule>, request: &Certificate) -> Option<String> {
-    let (claims, voucher) = (&request.claims, request.circumstances.voucher.as_ref());
+    let claims = &request.claims;
+    let voucher = request.circumstances.voucher.as_ref();
     let ungranted = |extension: &str, what: &str, granted: &Option<String>| {
         let asked = claims.extensions.get(extension)?;
         // A rule that tests for the extension has allowed each value that passes.

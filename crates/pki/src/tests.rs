@@ -101,7 +101,8 @@ fn a_key_from_another_authority_is_refused() {
 
 #[test]
 fn a_renewal_differs_only_in_its_serial_and_dates() {
-    let (ca, wishes) = (authority(), vec![puppet_extension([1, 13], "mysql"), puppet_extension([3, 39], "true")]);
+    let ca = authority();
+    let wishes = vec![puppet_extension([1, 13], "mysql"), puppet_extension([3, 39], "true")];
     let request = Request::parse(request(|params| params.custom_extensions = wishes).as_bytes()).unwrap();
     let old = ca.sign(&request, &Choice::default(), days(1)).unwrap();
     let new = ca.renew(&old.pem, days(30 * 365)).unwrap();

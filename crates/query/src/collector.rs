@@ -14,7 +14,8 @@ pub struct Collector {
 
 impl Collector {
     pub fn recognise(ast: &Value) -> Option<Self> {
-        let (kind, node) = (ast[1][2].as_str()?, ast[3][1][2].as_str()?);
+        let kind = ast[1][2].as_str()?;
+        let node = ast[3][1][2].as_str()?;
         let collector = Self { node: node.to_owned(), kind: kind.to_owned(), condition: ast[4].clone() };
         (collector.ast() == *ast).then_some(collector)
     }

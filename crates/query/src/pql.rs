@@ -39,7 +39,8 @@ impl<'a> Parser<'a> {
         self.require("{")?;
         let has_none = ["}", "group by", "order by", "limit", "offset"].iter().any(|word| self.after(word).is_some());
         let condition = if has_none { None } else { Some(self.joined("or")?) };
-        let (mut group_by, mut paging) = (None, Vec::new());
+        let mut group_by = None;
+        let mut paging = Vec::new();
         while !self.eat("}") {
             if self.eat("group by") {
                 group_by = Some([vec![json!("group_by")], self.series(Self::output)?].concat().into());
@@ -150,7 +151,8 @@ impl<'a> Parser<'a> {
 
     /// A backslash stays, unless it is before the quote.
     fn quoted(&mut self, quote: char) -> Result<Value> {
-        let (mut text, mut characters) = (String::new(), self.rest.char_indices().skip(1));
+        let mut text = String::new();
+        let mut characters = self.rest.char_indices().skip(1);
         while let Some((at, character)) = characters.next() {
             match character {
                 '\\' => text.extend(

@@ -10,7 +10,8 @@ fn read(text: &str) -> Result<Query> {
 
 fn ask(text: &str) -> Value {
     let query = read(text).unwrap();
-    let (mut answer, mut row) = (Answer::new(&query), Row::for_query(&query));
+    let mut answer = Answer::new(&query);
+    let mut row = Row::for_query(&query);
     for (name, environment, facts) in [
         ("a", json!("production"), json!({ "os": { "family": "Debian" }, "cores": 2, "disks": ["sda", "sdb"] })),
         ("b", json!("production"), json!({ "os": { "family": "RedHat" }, "cores": 16, "a.b": true })),

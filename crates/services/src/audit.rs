@@ -22,7 +22,8 @@ impl Services {
     }
 
     pub async fn audit_csv(&self, actor: &Actor, filter: &AuditFilter) -> Result<Vec<u8>> {
-        let (mut csv, mut paging) = (Csv::new(COLUMNS)?, Paging::first(MAX_LIMIT));
+        let mut csv = Csv::new(COLUMNS)?;
+        let mut paging = Paging::first(MAX_LIMIT);
         loop {
             let page = self.audit(actor, filter, &paging).await?;
             page.items.into_iter().try_for_each(|entry| csv.row(row(entry)))?;

@@ -23,7 +23,8 @@ pub struct Restored {
 
 impl Services {
     pub async fn note_backup(&self, actor: &Actor, file: &str, made_at: DateTime<Utc>) -> Result<()> {
-        let (who, mut write) = (actor.require(Permission::Administer)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Administer)?;
+        let mut write = self.write_for(actor).await?;
         write.setting_put(LAST_BACKUP, &made_at).await?;
         write
             .events_append(
@@ -45,9 +46,11 @@ impl Services {
 
     /// The fleet has moved on since `made_at`, so nothing goes on until a person has looked.
     pub async fn hold_after_restore(&self, actor: &Actor, file: &str, made_at: DateTime<Utc>) -> Result<Restored> {
-        let (who, services) = (actor.require(Permission::Administer)?, self.acting_for(actor));
+        let who = actor.require(Permission::Administer)?;
+        let services = self.acting_for(actor);
         let mut driver = Driver::begin(&services, Some(RESTORE)).await?;
-        let (write, when) = (&mut driver.write, made_at.format("%F %T UTC"));
+        let write = &mut driver.write;
+        let when = made_at.format("%F %T UTC");
         let event = Happening::new(
             Subject::Backup,
             "restored",
@@ -61,7 +64,8 @@ impl Services {
         // What had gathered has most likely been acted on since.
         automation::discard_gathered(write).await?;
 
-        let (open, can_resume) = (write.executions_open().await?, write.now() - made_at < LONGEST_TO_RESUME);
+        let open = write.executions_open().await?;
+        let can_resume = write.now() - made_at < LONGEST_TO_RESUME;
         let control = if can_resume { Control::Pause } else { Control::Abandon };
         for (id, _) in &open {
             // One that is being cancelled refuses, and only cleans up.

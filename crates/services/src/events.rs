@@ -67,9 +67,11 @@ impl Services {
     }
 
     pub async fn event_chain(&self, actor: &Actor, id: i64) -> Result<Chain> {
-        let (sight, mut db) = (self.sight(actor).await?, self.store.read());
+        let sight = self.sight(actor).await?;
+        let mut db = self.store.read();
         let event = db.event(id, sight.as_ref()).await?.ok_or_else(|| Error::no_such("event", id))?;
-        let (mut effects, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut effects = Vec::new();
+        let mut seen = BTreeSet::new();
         let mut open: Vec<_> =
             db.effects_of_event(id).await?.into_iter().rev().map(|execution| (execution, 1)).collect();
         while let Some((execution, distance)) = open.pop().filter(|_| effects.len() < MAX_LINKS) {
@@ -107,7 +109,8 @@ impl Services {
     ) -> Result<List<Event>> {
         let sight = self.sight(actor).await?;
         check_patterns(filter.patterns())?;
-        let (mut db, (cursor, size)) = (self.store.read(), numbered_page(paging)?);
+        let mut db = self.store.read();
+        let (cursor, size) = numbered_page(paging)?;
         let items = db.events(filter, sight.as_ref(), order(cursor), size + 1).await?;
         Ok(List::page(items, size, db.events_count(filter, sight.as_ref(), after).await?, |event| event.id.to_string()))
     }

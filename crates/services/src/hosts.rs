@@ -18,8 +18,11 @@ impl Services {
     /// By name.
     pub async fn hosts(&self, actor: &Actor, paging: &Paging) -> Result<List<HostStatus>> {
         actor.require(Permission::Read)?;
-        let (mut db, (start, size)) = (self.store.read(), sliced_page(paging)?);
-        let (hosts, keys, fleet) = (db.hosts().await?, db.host_keys().await?, self.fleet(&[]).await?);
+        let mut db = self.store.read();
+        let (start, size) = sliced_page(paging)?;
+        let hosts = db.hosts().await?;
+        let keys = db.host_keys().await?;
+        let fleet = self.fleet(&[]).await?;
         let errors = &lock(&self.sightings).host_errors;
         Ok(List::slice(hosts, start, size).map(|host| HostStatus {
             presence: fleet.named(&host.name).map_or(Presence::Unknown, |row| row.node.presence),
@@ -34,11 +37,13 @@ impl Services {
     }
 
     pub async fn put_host(&self, actor: &Actor, name: &str, asked: HostRequest) -> Result<Host> {
-        let (who, name) = (actor.require(Permission::Administer)?, name.trim().to_ascii_lowercase());
+        let who = actor.require(Permission::Administer)?;
+        let name = name.trim().to_ascii_lowercase();
         NameKind::Node.check(&name)?;
-        let (HostRequest { address, login, role, host_key }, mut pin) = (asked, Choice::default());
-        let (address, login) =
-            (address.map_or_else(|| name.parse(), Ok).map_err(Error::Invalid)?, login.unwrap_or(DEFAULT_LOGIN.into()));
+        let HostRequest { address, login, role, host_key } = asked;
+        let mut pin = Choice::default();
+        let address = address.map_or_else(|| name.parse(), Ok).map_err(Error::Invalid)?;
+        let login = login.unwrap_or(DEFAULT_LOGIN.into());
         if !self.settings.logins.contains(&login) {
             return Err(Error::Invalid(format!("The config file has no [ssh.{}]", shorten(&login, 64))));
         }
@@ -53,7 +58,8 @@ impl Services {
         pin.role.clone_from(&role);
         thenward_pki::policy::check_grant(&pin).map_err(Error::Invalid)?;
 
-        let (host, mut write) = (Host { name, address, login, role }, self.write_for(actor).await?);
+        let host = Host { name, address, login, role };
+        let mut write = self.write_for(actor).await?;
         let saved = event("saved", &host.name, format!("is reached by SSH at {}", host.address));
         let after = serde_json::json!({ "host": host, "host_key": host_key });
         let mut events = vec![saved.changing(&host.name, write.host(&host.name).await?, after)];
@@ -79,7 +85,8 @@ impl Services {
 
     /// Its node and its pinned key stay.
     pub async fn delete_host(&self, actor: &Actor, name: &str) -> Result<()> {
-        let (who, mut write) = (actor.require(Permission::Administer)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Administer)?;
+        let mut write = self.write_for(actor).await?;
         let before = write.host(name).await?.ok_or_else(|| Error::no_such("host", name))?;
         write.host_delete(name).await?;
         let deleted = event("deleted", name, "is no longer reached by SSH".into());
@@ -89,8 +96,8 @@ impl Services {
 
     /// The next key that the address shows is pinned.
     pub async fn forget_host_key(&self, actor: &Actor, address: &str) -> Result<()> {
-        let (who, address) =
-            (actor.require(Permission::Administer)?, address.parse::<Address>().map_err(Error::Invalid)?);
+        let who = actor.require(Permission::Administer)?;
+        let address = address.parse::<Address>().map_err(Error::Invalid)?;
         let mut write = self.write_for(actor).await?;
         let before = write.host_keys().await?.remove(&address.to_string());
         if !write.host_key_delete(&address).await? {

@@ -62,8 +62,8 @@ impl Services {
 
     async fn node_metrics(&self) -> Result<Vec<Metric>> {
         let fleet = self.fleet(&[]).await?;
-        let (states, presences) =
-            (fleet.active().map(|row| (row.node.state, 1)), fleet.active().map(|row| (row.node.presence, 1)));
+        let states = fleet.active().map(|row| (row.node.state, 1));
+        let presences = fleet.active().map(|row| (row.node.presence, 1));
         let last_run = fleet.active().filter_map(|row| row.node.last_run_at).max();
         Ok(vec![
             counted("nodes", "Nodes, by state.", "state", NodeState::VARIANTS, states),
@@ -93,13 +93,14 @@ impl Services {
     }
 
     async fn work_metrics(&self, actor: &Actor) -> Result<Vec<Metric>> {
-        let (mut db, automation) = (self.store.read(), self.automation(actor).await?);
+        let mut db = self.store.read();
+        let automation = self.automation(actor).await?;
         let executions = db.executions_open().await?.into_iter().map(|(_, state)| (state, 1));
         let triggers = self.triggers(actor).await?.into_iter().map(|trigger| (trigger.state, 1));
         let failing = db.deliveries_next().await?.into_iter().filter(|next| next.outcome.is_some()).count();
         let types: Vec<_> = thenward_model::event::patterns().into_iter().filter(|kind| !kind.ends_with('*')).collect();
-        let (open_jobs, open) =
-            ([JobState::Queued, JobState::Running], [ExecutionState::Running, ExecutionState::Paused]);
+        let open_jobs = [JobState::Queued, JobState::Running];
+        let open = [ExecutionState::Running, ExecutionState::Paused];
         Ok(vec![
             counted("jobs", "Jobs that have not ended.", "state", &open_jobs, db.jobs_open_by_state().await?),
             counted("executions", "Executions that have not ended.", "state", &open, executions),
@@ -122,7 +123,8 @@ impl Services {
     }
 
     async fn expiry_metrics(&self) -> Result<Vec<Metric>> {
-        let (mut db, mut soonest) = (self.store.read(), BTreeMap::<ExpiryKind, _>::new());
+        let mut db = self.store.read();
+        let mut soonest = BTreeMap::<ExpiryKind, _>::new();
         let alarms = self.alarms().await?;
         for expiry in self.infrastructure().await?.iter().chain(&alarms).filter(|it| it.renewal != Renewal::Automatic) {
             let Some(at) = expiry.expires_at else { continue };

@@ -20,8 +20,11 @@ const SHOWN: u32 = 6;
 impl Services {
     pub async fn overview(&self, actor: &Actor) -> Result<Overview> {
         let sight = self.sight(actor).await?;
-        let (mut roles, mut states, mut conflicts) = (BTreeMap::new(), BTreeMap::new(), List::default());
-        let (fleet, mut offline) = (self.fleet_for(actor, &[]).await?, 0);
+        let mut roles = BTreeMap::new();
+        let mut states = BTreeMap::new();
+        let mut conflicts = List::default();
+        let fleet = self.fleet_for(actor, &[]).await?;
+        let mut offline = 0;
         for row in fleet.active() {
             let node = &row.node;
             let role = roles.entry(node.role.as_deref());
@@ -36,7 +39,8 @@ impl Services {
             }
         }
 
-        let (roles, causes): (Vec<_>, _) = (roles.into_values().collect(), causes(&fleet));
+        let roles: Vec<_> = roles.into_values().collect();
+        let causes = causes(&fleet);
         drop(fleet);
 
         let mut db = self.store.read();
@@ -77,7 +81,8 @@ impl Services {
     }
 
     async fn add_fleet_wide(&self, actor: &Actor, overview: &mut Overview) -> Result<()> {
-        let (mut db, waiting) = (self.store.read(), CertificateFilter::in_state(CertificateState::Requested));
+        let mut db = self.store.read();
+        let waiting = CertificateFilter::in_state(CertificateState::Requested);
         overview.requests = db.certificates(&waiting, (None, SHOWN)).await?;
         overview.expiries = List { next: None, ..List::slice(self.alarms().await?, 0, SHOWN) };
         overview.suggestions = self.subscribers().await?;
@@ -107,7 +112,8 @@ fn causes(fleet: &Fleet<'_>) -> List<Cause> {
             nodes: List::default(),
         });
         if trouble.since < cause.first_seen_at {
-            (cause.first_seen_at, cause.code_version) = (trouble.since, trouble.code_version.clone());
+            cause.first_seen_at = trouble.since;
+            cause.code_version = trouble.code_version.clone();
         }
         cause.compiler.take_if(|compiler| Some(&*compiler) != trouble.compiler.as_ref());
         cause.nodes.sample(SHOWN as usize, || row.node.name.clone());

@@ -12,7 +12,8 @@ const LONGEST_IN_A_QUEUE: chrono::TimeDelta = chrono::TimeDelta::days(15);
 
 impl Services {
     pub async fn forget_old_data(&self) -> Result<()> {
-        let (before, mut write) = (thenward_store::now() - self.settings.retention, self.store.write().await?);
+        let before = thenward_store::now() - self.settings.retention;
+        let mut write = self.store.write().await?;
         write.requests_forget(REJECTIONS_KEPT).await?;
         write.group_samples_forget(thenward_store::now() - self.settings.retention).await?;
         write.notices_forget(thenward_store::now() - LONGEST_IN_A_QUEUE).await?;
@@ -54,7 +55,8 @@ impl Services {
 
     /// Each is looked for under the lock, since a failed one can be resumed at any moment.
     async fn forget_old_executions(&self) -> Result<()> {
-        let (before, mut after) = (thenward_store::now() - self.settings.event_retention, 0);
+        let before = thenward_store::now() - self.settings.event_retention;
+        let mut after = 0;
         loop {
             let mut write = self.store.write().await?;
             let Some(execution) = write.execution_expired(before, after).await? else { return Ok(()) };
@@ -67,7 +69,9 @@ impl Services {
 
     /// Marks and sweeps. Catalogs that arrive meanwhile are marked under the lock, before each deletion.
     async fn forget_unused_resources(&self) -> Result<()> {
-        let (mut used, mut cursor, mut after) = (HashSet::new(), Cursor::default(), i64::MIN);
+        let mut used = HashSet::new();
+        let mut cursor = Cursor::default();
+        let mut after = i64::MIN;
         mark(&mut self.store.read(), &mut cursor, &mut used).await?;
         loop {
             let mut ids = self.store.read().resource_ids_after(after).await?;

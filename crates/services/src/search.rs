@@ -13,7 +13,8 @@ const LATEST_EXECUTIONS: u32 = 3;
 impl Services {
     /// Whole names first, then those that start with `text`, then those that hold it. Case does not matter.
     pub async fn search(&self, actor: &Actor, text: &str, paging: &Paging) -> Result<List<Find>> {
-        let (text, (start, size)) = (text.trim().to_lowercase(), sliced_page(paging)?);
+        let text = text.trim().to_lowercase();
+        let (start, size) = sliced_page(paging)?;
         if text.chars().count() > MAX_TEXT_CHARS {
             return Err(Error::Invalid(format!("A search may have at most {MAX_TEXT_CHARS} characters")));
         }

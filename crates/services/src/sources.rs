@@ -13,7 +13,8 @@ impl Services {
     pub async fn sources(&self, actor: &Actor) -> Result<Sources> {
         actor.require(Permission::Read)?;
         let following = self.following(actor).await?;
-        let (chef_tokens, fleet) = (self.store.read().chef_tokens().await?, self.fleet(&[]).await?);
+        let chef_tokens = self.store.read().chef_tokens().await?;
+        let fleet = self.fleet(&[]).await?;
         let count = |tool| fleet.active().filter(|row| row.node.tool == Some(tool)).count() as u64;
         Ok(Sources {
             compilers: self.settings.compilers.clone(),
@@ -31,7 +32,8 @@ impl Services {
     pub async fn create_chef_token(&self, actor: &Actor, node: Option<&str>) -> Result<ChefToken> {
         let who = actor.require(Permission::Administer)?;
         node.map(crate::ingest::check_name).transpose()?;
-        let (token, mut write) = (format!("{TOKEN_PREFIX}{}", secret::generate()), self.write_for(actor).await?);
+        let token = format!("{TOKEN_PREFIX}{}", secret::generate());
+        let mut write = self.write_for(actor).await?;
         let created = write.chef_token_create(&secret::digest(&token), node, who).await?;
         let message =
             format!("Chef token {} was made for {}", created.id, node.unwrap_or("any node with none of its own"));

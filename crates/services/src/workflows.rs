@@ -26,7 +26,8 @@ impl Services {
             if let Some(last) = summary.last_execution
                 && !self.sees_execution(actor, last).await?
             {
-                (summary.last_execution, summary.last_state) = (None, None);
+                summary.last_execution = None;
+                summary.last_state = None;
             }
         }
         Ok(list)
@@ -42,7 +43,8 @@ impl Services {
         actor.require_for(Permission::ReadOwn, name)?;
         match (self.workflow(actor, name).await, built_in::source(name)) {
             (Err(Error::NotFound(_)), Some(source)) => {
-                let (name, source) = (name.to_owned(), source.to_owned());
+                let name = name.to_owned();
+                let source = source.to_owned();
                 Ok(WorkflowFile { name, version: 0, source, saved_by: "Thenward".into(), saved_at: Default::default() })
             }
             (found, _) => found,
@@ -74,16 +76,18 @@ impl Services {
 
     pub async fn check_workflow(&self, actor: &Actor, name: Option<&str>, source: &str) -> Result<Checked> {
         actor.require(Permission::ReadOwn)?;
-        let (library, name, source) =
-            (self.library_for(actor, name, source).await?, name.map(str::to_owned), source.to_owned());
+        let library = self.library_for(actor, name, source).await?;
+        let name = name.map(str::to_owned);
+        let source = source.to_owned();
         off_thread(move || checker::check(&source, name.as_deref(), &library)).await
     }
 
     /// The text after an edit of the graph. Nothing is stored.
     pub async fn edit_workflow(&self, actor: &Actor, name: &str, source: &str, edit: Edit) -> Result<String> {
         actor.require(Permission::Write)?;
-        let (library, name, source) =
-            (self.library_for(actor, Some(name), source).await?, name.to_owned(), source.to_owned());
+        let library = self.library_for(actor, Some(name), source).await?;
+        let name = name.to_owned();
+        let source = source.to_owned();
         off_thread(move || checker::edit(&source, &name, &library, &edit)).await?.map_err(Error::Conflict)
     }
 
@@ -141,7 +145,8 @@ impl Services {
     }
 
     pub async fn delete_workflow(&self, actor: &Actor, name: &str) -> Result<()> {
-        let (who, mut write) = (actor.require_for(Permission::Write, name)?, self.write_for(actor).await?);
+        let who = actor.require_for(Permission::Write, name)?;
+        let mut write = self.write_for(actor).await?;
         check_ownership(&mut write, actor, name).await?;
         let before = write.workflow(name).await?.ok_or_else(|| Error::no_such("workflow", name))?;
         write.workflow_delete(name).await?;
@@ -215,7 +220,8 @@ impl Services {
 
     /// A limited user's text may name only their own workflows, and those that the stored text of `name` already does.
     async fn library_for(&self, actor: &Actor, name: Option<&str>, source: &str) -> Result<Library> {
-        let (mut library, mut wanted) = (Library::default(), Library::named_in(source));
+        let mut library = Library::default();
+        let mut wanted = Library::named_in(source);
         if let Some(rights) = actor.limit() {
             let stored =
                 self.store.read().workflow(name.filter(|name| rights.cover_workflow(name)).unwrap_or_default()).await?;

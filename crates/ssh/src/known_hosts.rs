@@ -20,7 +20,8 @@ pub(crate) fn read(path: &Path, address: &Address) -> anyhow::Result<Vec<PublicK
 fn keys_for(text: &str, address: &Address) -> Vec<PublicKey> {
     let host = address.host.to_lowercase();
     let name = if address.port == 22 { host } else { format!("[{host}]:{}", address.port) };
-    let (mut listed, mut revoked) = (Vec::new(), Vec::new());
+    let mut listed = Vec::new();
+    let mut revoked = Vec::new();
     for line in text.trim_start_matches('\u{feff}').lines() {
         let fields: Vec<_> = line.split_whitespace().collect();
         let (keys, hosts, key) = match fields[..] {

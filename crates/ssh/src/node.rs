@@ -69,15 +69,17 @@ impl Node {
         name: &str,
     ) -> anyhow::Result<(Self, mpsc::UnboundedReceiver<FromAgent>)> {
         let (surveyed, survey) = watch::channel(survey(&connection, name).await?);
-        let ((outbox, messages), (chores, asked), mut tasks) =
-            (mpsc::unbounded_channel(), mpsc::unbounded_channel(), JoinSet::new());
+        let (outbox, messages) = mpsc::unbounded_channel();
+        let (chores, asked) = mpsc::unbounded_channel();
+        let mut tasks = JoinSet::new();
         tasks.spawn(keep_house(connection.clone(), name.to_owned(), surveyed, outbox.clone(), asked));
         let probes = Semaphore::new(PROBES_AT_ONCE).into();
         Ok((Self { connection, survey, outbox, chores, cancels: HashMap::new(), probes, tasks }, messages))
     }
 
     pub fn start(&mut self, assignment: Assignment) {
-        let (job, action) = (assignment.order.job, assignment.order.action.as_ref().ok());
+        let job = assignment.order.job;
+        let action = assignment.order.action.as_ref().ok();
         let chore = match action {
             Some(Action::Converge(_) | Action::Reboot) => Some(Chore::Survey),
             Some(Action::Disable { .. } | Action::Enable { .. }) => Some(Chore::Glance),
@@ -89,7 +91,9 @@ impl Node {
             cancelled: self.cancels.entry(job).or_default().clone(),
             ..Remote::new(self.connection.clone(), assignment.order.finish_within)
         };
-        let (tools, outbox, chores) = (self.survey.borrow().tools.clone(), self.outbox.clone(), self.chores.clone());
+        let tools = self.survey.borrow().tools.clone();
+        let outbox = self.outbox.clone();
+        let chores = self.chores.clone();
         self.spawn(async move {
             let outcome = work(Arc::new(remote), tools, assignment, &outbox).await;
             outbox.send(FromAgent::Finished { job, outcome }).ok();
@@ -108,8 +112,10 @@ impl Node {
     }
 
     pub fn probe(&mut self, name: String, check: Option<Check>) {
-        let (connection, tools) = (self.connection.clone(), self.survey.borrow().tools.clone());
-        let (outbox, probes) = (self.outbox.clone(), self.probes.clone());
+        let connection = self.connection.clone();
+        let tools = self.survey.borrow().tools.clone();
+        let outbox = self.outbox.clone();
+        let probes = self.probes.clone();
         self.spawn(async move {
             let _turn = probes.acquire().await;
             let reading = actions::probe(Arc::new(Remote::new(connection, PROBE_LIMIT)), tools, check).await;
@@ -164,13 +170,16 @@ async fn work(remote: Arc<Remote>, tools: actions::Tools, assignment: Assignment
         remote.started.cancel();
     }
 
-    let (job, sent, boot_id_file) = (order.job, output_from.unwrap_or(0), tools.boot_id_file.clone());
+    let job = order.job;
+    let sent = output_from.unwrap_or(0);
+    let boot_id_file = tools.boot_id_file.clone();
     let mut output = Output::after(Relay { job, sent, outbox: outbox.clone() }, sent);
     if is_resumed && sent > 0 {
         output.say("\n[The connection was lost. This is the output again, from its start.]");
     }
     let mut doing = Job::new(remote.clone(), tools, output, remote.deadline);
-    (doing.is_resumed, doing.bootstrap) = (is_resumed, bootstrap);
+    doing.is_resumed = is_resumed;
+    doing.bootstrap = bootstrap;
     let announcing = async {
         remote.started.cancelled().await;
         outbox.send(FromAgent::Started { job }).ok();
@@ -210,8 +219,10 @@ async fn keep_house(
     outbox: Outbox,
     mut asked: mpsc::UnboundedReceiver<Chore>,
 ) {
-    let (remote, mut told) = (Remote::new(connection.clone(), GLANCE), None);
-    let (mut survey_at, mut recorded) = (Instant::now() + facts::REFRESH, Vec::new());
+    let remote = Remote::new(connection.clone(), GLANCE);
+    let mut told = None;
+    let mut survey_at = Instant::now() + facts::REFRESH;
+    let mut recorded = Vec::new();
     loop {
         if Instant::now() >= survey_at {
             survey_at = Instant::now() + facts::REFRESH;
@@ -220,7 +231,8 @@ async fn keep_house(
                 Err(error) => tracing::warn!(node = name, "{error:#}"),
             }
         }
-        let (tools, facts) = (surveyed.borrow().tools.clone(), surveyed.borrow().facts.clone());
+        let tools = surveyed.borrow().tools.clone();
+        let facts = surveyed.borrow().facts.clone();
         let disabled = tools.switch.read(&remote).await.map(Into::into);
         let hello = Hello { version: AGENT_VERSION.into(), facts, tasks: tasks::list(&tools.tasks), disabled };
         if told.replace(hello.clone()).as_ref() != Some(&hello) {
@@ -251,7 +263,8 @@ async fn keep_house(
 
 impl io::Write for Relay {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let (from, text) = (self.sent, String::from_utf8_lossy(bytes).into_owned());
+        let from = self.sent;
+        let text = String::from_utf8_lossy(bytes).into_owned();
         self.sent += bytes.len() as u64;
         self.outbox.send(FromAgent::Output { job: self.job, from, to: self.sent, text }).ok();
         Ok(bytes.len())

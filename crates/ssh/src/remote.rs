@@ -48,7 +48,8 @@ impl Remote {
 
     /// Its exit status, and what it printed on each stream.
     pub async fn capture(&self, program: Program) -> anyhow::Result<(ExitStatus, [String; 2])> {
-        let ((sender, mut chunks), mut printed) = (mpsc::channel(4), [Vec::new(), Vec::new()]);
+        let (sender, mut chunks) = mpsc::channel(4);
+        let mut printed = [Vec::new(), Vec::new()];
         let running =
             self.run(program, sender, Box::pin(tokio::time::sleep_until(self.deadline).map(|()| Stop::TimedOut)));
         let reading = async {
@@ -107,21 +108,24 @@ impl Remote {
 impl Host for Remote {
     async fn run(&self, program: Program, chunks: Chunks, mut stop: BoxFuture<'_, Stop>) -> Result<Ended, Stop> {
         let scratch = || self.connection.login.data.join(format!("tries/{}", uuid::Uuid::new_v4()));
-        let (folder, executable) = (self.journal.clone().unwrap_or_else(scratch), program.arguments[0].clone());
+        let folder = self.journal.clone().unwrap_or_else(scratch);
+        let executable = program.arguments[0].clone();
         let mut answer = match self.request(program, &folder) {
             Ok(request) => request.send(&self.connection).await,
             Err(why) => return Ok(Err(why)),
         };
-        let (mut may_stop, mut stopped) = (false, None);
+        let mut may_stop = false;
+        let mut stopped = None;
         let status = loop {
             let line = tokio::select! {
-                line = answer.next_line() => line,
-                why = &mut stop, if may_stop => {
-                    // It may have ended in time, while we were away.
-                    (may_stop, stopped) = (false, Request::new("stop", &folder).ask(&self.connection).await.ok().map(|_| why));
-                    continue;
-                }
-            };
+                            line = answer.next_line() => line,
+                            why = &mut stop, if may_stop => {
+                                // It may have ended in time, while we were away.
+                                may_stop = false;
+            stopped = Request::new("stop", &folder).ask(&self.connection).await.ok().map(|_| why);
+                                continue;
+                            }
+                        };
             let Some(line) = line else {
                 return if self.started.is_cancelled() && self.journal.is_some() {
                     Err(Stop::Lost)

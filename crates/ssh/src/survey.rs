@@ -23,7 +23,8 @@ pub struct Survey {
 }
 
 pub async fn survey(connection: &Arc<Connection>, name: &str) -> anyhow::Result<Survey> {
-    let (login, remote) = (&connection.login, Remote::new(connection.clone(), PATIENCE));
+    let login = &connection.login;
+    let remote = Remote::new(connection.clone(), PATIENCE);
     let found = String::from_utf8_lossy(&Request::new("survey", &login.data).ask(connection).await?).into_owned();
     let [puppet, facter, chef, cinc, systemd, cores, uname, release] = parts(&found, '\n');
     let program = |path: &str| (!path.is_empty()).then(|| PathBuf::from(path));

@@ -102,8 +102,8 @@ impl Write {
         self.insert_many("INSERT INTO resources (id, type, title, body)", rows, "").await?;
 
         let list: Vec<u8> = ids.into_iter().flat_map(i64::to_le_bytes).collect();
-        let (row, tail) =
-            (params![node, self.revision, list, edges], or_update("node_id", "changed, resources, edges"));
+        let row = params![node, self.revision, list, edges];
+        let tail = or_update("node_id", "changed, resources, edges");
         self.insert_many("INSERT INTO catalogs (node_id, changed, resources, edges)", vec![row], &tail).await?;
 
         self.execute("DELETE FROM exports WHERE node_id = $1", params![node]).await?;

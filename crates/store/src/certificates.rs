@@ -203,7 +203,8 @@ impl Write {
 }
 
 fn in_state(state: Option<CertificateState>) -> Filter {
-    let (all, now) = (Filter::default(), Some(crate::now()));
+    let all = Filter::default();
+    let now = Some(crate::now());
     match state {
         Some(CertificateState::Signed) => all.and("state = 'signed' AND (expires_at IS NULL OR expires_at > ?)", now),
         Some(CertificateState::Expired) => all.and("state = 'signed' AND expires_at <= ?", now),

@@ -17,7 +17,8 @@ pub fn now() -> DateTime<Utc> {
 
 /// Takes a reading of [`POSTGRES`]. A slow answer says little, so it moves our estimate only as far as it must.
 pub(crate) fn set(asked_at: DateTime<Utc>, reading: i64) -> DateTime<Utc> {
-    let (least, most) = (reading - Utc::now().timestamp_micros(), reading - asked_at.timestamp_micros());
+    let least = reading - Utc::now().timestamp_micros();
+    let most = reading - asked_at.timestamp_micros();
     AHEAD.store(AHEAD.load(Relaxed).max(least).min(most), Relaxed);
     DateTime::from_timestamp_micros(reading).unwrap_or_else(now)
 }

@@ -96,7 +96,8 @@ impl Write {
         digest: &str,
         exporter: NodeId,
     ) -> Result<Vec<Option<String>>> {
-        let (those, params) = ("type = $1 AND digest = $2 AND node_id <> $3", params![kind, digest, exporter]);
+        let those = "type = $1 AND digest = $2 AND node_id <> $3";
+        let params = params![kind, digest, exporter];
         self.execute(format!("UPDATE collections SET lag = 1 WHERE {those} AND lag <> 1"), params.clone()).await?;
         let sql = format!("SELECT DISTINCT role FROM collections JOIN nodes ON id = node_id WHERE {those}");
         self.all(sql, params, |row| row.get("role")).await

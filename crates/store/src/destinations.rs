@@ -84,10 +84,8 @@ impl Write {
         &mut self,
         DestinationRow { destination, since, sealed }: &DestinationRow,
     ) -> Result<()> {
-        let (row, tail) = (
-            params![destination.name, Json(destination), since, sealed],
-            or_update("name", "definition, since, sealed"),
-        );
+        let row = params![destination.name, Json(destination), since, sealed];
+        let tail = or_update("name", "definition, since, sealed");
         self.definitions_changed().await?;
         self.insert_many("INSERT INTO destinations (name, definition, since, sealed)", vec![row], &tail).await
     }

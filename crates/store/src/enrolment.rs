@@ -73,7 +73,9 @@ impl Write {
 }
 
 fn read(row: &Row) -> Result<EnrolmentToken> {
-    let (uses, used, expires_at) = (row.get("uses")?, row.get("used")?, row.get("expires_at")?);
+    let uses = row.get("uses")?;
+    let used = row.get("used")?;
+    let expires_at = row.get("expires_at")?;
     let state = match row.get("revoked")? {
         true => TokenState::Revoked,
         false if used >= uses => TokenState::UsedUp,

@@ -95,7 +95,8 @@ impl Write {
                 self.audit_append(&event.kind, &event.message, change).await?;
             }
         }
-        let (now, first) = (self.now(), self.last_event + 1);
+        let now = self.now();
+        let first = self.last_event + 1;
         let row = |(id, event): (i64, Happening)| {
             let details = Some(Json(&event.details)).filter(|_| !event.details.is_empty());
             params![id, now, event.kind, event.node, event.execution, actor, event.message, details]

@@ -33,7 +33,8 @@ impl FactDocuments {
     /// The agent's facts fill in only what the others lack, so that the two cannot take turns.
     pub fn read<T>(&self, look: impl FnOnce(&Facts<'_>) -> T) -> Result<T> {
         let json = |packed: &Option<Packed<_>>| packed.as_ref().map_or_else(|| Ok("{}".to_owned()), Packed::json);
-        let (reported, agent) = (json(&self.reported)?, json(&self.agent)?);
+        let reported = json(&self.reported)?;
+        let agent = json(&self.agent)?;
         Ok(look(&Facts::skim(&reported).map_err(unreadable)?.or(Facts::skim(&agent).map_err(unreadable)?)))
     }
 }
@@ -114,7 +115,8 @@ impl Db {
 
 impl Write {
     pub async fn facts_put_reported(&mut self, node: NodeId, facts: &NewFacts) -> Result<()> {
-        let (row, columns) = (params![node, self.revision, facts.shape, facts.packed], "changed, shape, reported");
+        let row = params![node, self.revision, facts.shape, facts.packed];
+        let columns = "changed, shape, reported";
         self.insert_many(
             &format!("INSERT INTO node_facts (node_id, {columns})"),
             vec![row],
@@ -124,10 +126,8 @@ impl Write {
     }
 
     pub async fn facts_put_agent(&mut self, node: NodeId, facts: &NewFacts, tasks: &[Task]) -> Result<()> {
-        let (row, columns) = (
-            params![node, self.revision, facts.shape, facts.packed, Json(tasks)],
-            "changed, agent_shape, agent, tasks",
-        );
+        let row = params![node, self.revision, facts.shape, facts.packed, Json(tasks)];
+        let columns = "changed, agent_shape, agent, tasks";
         self.insert_many(
             &format!("INSERT INTO node_facts (node_id, {columns})"),
             vec![row],

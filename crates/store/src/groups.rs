@@ -51,7 +51,8 @@ impl Db {
 
 impl Write {
     pub async fn group_put(&mut self, GroupRow { name, definition, course }: &GroupRow) -> Result<()> {
-        let (row, tail) = (params![name, Json(definition), Json(course)], or_update("name", "definition, course"));
+        let row = params![name, Json(definition), Json(course)];
+        let tail = or_update("name", "definition, course");
         self.insert_many("INSERT INTO machine_groups (name, definition, course)", vec![row], &tail).await
     }
 

@@ -42,7 +42,9 @@ impl Db {
     pub async fn health(&mut self, check: Option<&str>, node: Option<&str>) -> Result<Vec<HealthRow>> {
         let filter = Filter::default().and("check_name = ?", check).and("node = ?", node);
         let read = |row: &Row| {
-            let (check, node, since) = (row.get("check_name")?, row.get("node")?, row.get("since")?);
+            let check = row.get("check_name")?;
+            let node = row.get("node")?;
+            let since = row.get("since")?;
             Ok(HealthRow { check, node, since, message: row.get("message")?, patient: row.json("patient")? })
         };
         self.all(format!("SELECT * FROM health {}", filter.sql()), filter.params, read).await
@@ -88,6 +90,8 @@ impl Write {
 }
 
 fn read_check(row: &Row) -> Result<CheckRow> {
-    let (name, definition, probe) = (row.get("name")?, row.json("definition")?, row.json("probe")?);
+    let name = row.get("name")?;
+    let definition = row.json("definition")?;
+    let probe = row.json("probe")?;
     Ok(CheckRow { name, definition, probe, healer: row.json("healer")?, last_execution: row.get("execution_id")? })
 }

@@ -43,7 +43,8 @@ impl Write {
     }
 
     pub async fn host_key_put(&mut self, address: &Address, fingerprint: &str) -> Result<()> {
-        let (row, tail) = (params![address.to_string(), fingerprint], or_update("address", "fingerprint"));
+        let row = params![address.to_string(), fingerprint];
+        let tail = or_update("address", "fingerprint");
         self.insert_many("INSERT INTO host_keys (address, fingerprint)", vec![row], &tail).await
     }
 

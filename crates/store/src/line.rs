@@ -82,7 +82,9 @@ impl Store {
 impl Line {
     /// Says that `server` is alive, with no wait for the writer lock. Fails if the database is no longer the one that we know.
     pub async fn beat(&mut self, server: ServerId) -> Result<()> {
-        let (time, asked_at, known) = (clock::POSTGRES, Utc::now(), self.store.note_revision(0));
+        let time = clock::POSTGRES;
+        let asked_at = Utc::now();
+        let known = self.store.note_revision(0);
         let sql = format!(
             "WITH beat AS (UPDATE servers SET seen_at = {time} / 1000 WHERE id = $1 AND {RUNNING})
              SELECT {time}, revision, last_event, (SELECT max(version) FROM _sqlx_migrations) FROM writer"
@@ -144,7 +146,8 @@ impl Line {
 /// A JSON list of payloads. Each has its sender, how many follow it, and its piece of the text.
 pub(crate) fn parts(sender: &str, bulletins: &[Bulletin]) -> String {
     let text = to_json(&bulletins);
-    let (mut rest, mut pieces) = (text.as_str(), Vec::new());
+    let mut rest = text.as_str();
+    let mut pieces = Vec::new();
     while !rest.is_empty() {
         let (piece, after) = rest.split_at(rest.floor_char_boundary(PART_BYTES));
         pieces.push(piece);
@@ -171,7 +174,8 @@ mod tests {
     #[tokio::test]
     async fn a_bulletin_of_any_size_is_heard_by_others_and_only_if_it_commits() {
         let (one, other) = pair().await;
-        let (mut line, large) = (other.open_line().await.unwrap(), Bulletin::Sightings("é\0".repeat(20_000).into()));
+        let mut line = other.open_line().await.unwrap();
+        let large = Bulletin::Sightings("é\0".repeat(20_000).into());
         line.send(&[Bulletin::Events(1)]).await.unwrap();
         one.write().await.unwrap().announce(Bulletin::Events(2));
         let mut write = one.write().await.unwrap();

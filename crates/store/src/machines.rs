@@ -111,7 +111,8 @@ impl Db {
 
 impl Write {
     pub async fn machine_put(&mut self, row: &MachineRow) -> Result<()> {
-        let (Machine { name, mark, provider, role, state, .. }, (execution, step)) = (&row.machine, row.step);
+        let Machine { name, mark, provider, role, state, .. } = &row.machine;
+        let (execution, step) = row.step;
         let values = params![name, mark, provider, role, state, execution, step, Json(row)];
         let head = "INSERT INTO machines (name, mark, provider, role, state, execution_id, step, record)";
         self.insert_many(head, vec![values], &or_update("name", "state, execution_id, step, record")).await

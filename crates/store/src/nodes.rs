@@ -86,7 +86,8 @@ impl Write {
         let state = record.last_run.map(|run| run.state);
         let [last, last_good] = [record.last_run, record.last_good_run].map(|run| run.map(|run| run.id));
         let report = record.report.as_ref().map(|report| report.id);
-        let (role, instance) = (&record.placement.role, &record.instance);
+        let role = &record.placement.role;
+        let instance = &record.instance;
         self.execute(sql, params![node, last, last_good, report, self.revision, Json(record), state, role, instance])
             .await
             .map(drop)

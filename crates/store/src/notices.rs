@@ -26,8 +26,8 @@ impl Db {
 
 impl Write {
     pub async fn notice_put(&mut self, instance: &str, state: MachineState, said_at: DateTime<Utc>) -> Result<()> {
-        let (row, tail) =
-            (params![instance, state, said_at, self.now()], or_update("instance", "state, said_at, heard_at"));
+        let row = params![instance, state, said_at, self.now()];
+        let tail = or_update("instance", "state, said_at, heard_at");
         self.insert_many("INSERT INTO notices (instance, state, said_at, heard_at)", vec![row], &tail).await
     }
 

@@ -89,7 +89,8 @@ impl Db {
         let terms = order_by.iter().map(term).collect::<Option<Vec<_>>>().filter(|_| search.is_exact);
         // Ties go the same way, or no index would serve.
         let is_descending = order_by.first().is_some_and(|order| order.descending);
-        let (mut filter, ties) = (search.filter.clone(), if is_descending { "DESC" } else { "ASC" });
+        let mut filter = search.filter.clone();
+        let ties = if is_descending { "DESC" } else { "ASC" };
         let tail = match terms.zip(limit) {
             Some((terms, limit)) if terms.is_empty() => format!("ORDER BY r.id LIMIT {}", filter.bind(limit.param())),
             Some((terms, limit)) => {
@@ -163,7 +164,8 @@ impl ReportSearch {
                 Some(format!("{column} {operator} {}", self.filter.bind(param(column, value)?)))
             }
             Condition::Among(fields, members) => {
-                let (column, values) = (self.column(&fields[0]).filter(|_| fields.len() == 1)?, members.values());
+                let column = self.column(&fields[0]).filter(|_| fields.len() == 1)?;
+                let values = members.values();
                 if values.is_empty() || values.len() + self.filter.params.len() > MAX_VALUES {
                     return None;
                 }

@@ -73,7 +73,8 @@ impl RunRow {
     }
 
     fn params(&self) -> Vec<Param> {
-        let (report, (execution, job)) = (&self.report, self.job.unzip());
+        let report = &self.report;
+        let (execution, job) = self.job.unzip();
         params![
             self.node,
             self.role,
@@ -164,12 +165,16 @@ impl Db {
         let read = |row: &Row| {
             let resource =
                 thenward_model::catalog::reference(&row.get::<String>("type")?, &row.get::<String>("title")?);
-            let (times, last_at, last_run) = (row.get("times")?, row.get("last_at")?, row.get("last_run")?);
-            let (node, run_before) = (row.get("name")?, row.get("run_before")?);
+            let times = row.get("times")?;
+            let last_at = row.get("last_at")?;
+            let last_run = row.get("last_run")?;
+            let node = row.get("name")?;
+            let run_before = row.get("run_before")?;
             Ok((row.get::<u64>("total")?, ResourceHistory { node, resource, times, last_at, last_run, run_before }))
         };
         let (totals, items): (Vec<_>, Vec<_>) = self.all(sql, filter.params, read).await?.into_iter().unzip();
-        let (total, end) = (totals.first().copied().unwrap_or_default(), (skip + items.len()) as u64);
+        let total = totals.first().copied().unwrap_or_default();
+        let end = (skip + items.len()) as u64;
         Ok(List { items, total, next: (end < total).then(|| end.to_string()) })
     }
 }

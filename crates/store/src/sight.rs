@@ -40,8 +40,8 @@ impl Db {
     /// On `events`: what happened to the user's nodes, and in the user's executions.
     pub(crate) fn on_events_in(&self, mut filter: Filter, sight: Option<&Sight>) -> Filter {
         let Some(Sight { rights, nodes }) = sight else { return filter };
-        let (nodes, executions) =
-            (self.integers_in(&filter.bind(Json(nodes).param())), executions_seen_by(&mut filter, rights));
+        let nodes = self.integers_in(&filter.bind(Json(nodes).param()));
+        let executions = executions_seen_by(&mut filter, rights);
         filter.also(format!(
             "((node IN (SELECT name FROM nodes WHERE id IN {nodes}) AND type NOT LIKE 'job.%')
               OR execution_id IN (SELECT id FROM executions WHERE {executions}))"

@@ -47,7 +47,8 @@ impl Pool {
     }
 
     pub async fn read(self: &Arc<Self>, sql: String, params: Vec<Param>) -> Result<Vec<Row>> {
-        let (lease, until) = (self.lease().await?, Instant::now() + BRIEF);
+        let lease = self.lease().await?;
+        let until = Instant::now() + BRIEF;
         let tried = lease.with(|connection| {
             connection.progress_handler(STEPS_BETWEEN_GLANCES, Some(move || Instant::now() > until))?;
             let rows = all(connection, &sql, &params);
@@ -68,7 +69,8 @@ impl Pool {
 
     /// Waits for any other process that is writing.
     pub async fn begin_writing(self: &Arc<Self>) -> Result<Lease> {
-        let (lease, since) = (self.lease().await?, Instant::now());
+        let lease = self.lease().await?;
+        let since = Instant::now();
         let is_busy = |error: &rusqlite::Error| error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
         loop {
             match lease.run("BEGIN IMMEDIATE", &[]).await {
@@ -112,7 +114,8 @@ impl Lease {
 
     /// For more rows than memory holds.
     pub fn stream(&self, sql: String) -> impl Stream<Item = Result<Row>> + use<> {
-        let (lease, (sender, mut receiver)) = (self.clone(), mpsc::channel(64));
+        let lease = self.clone();
+        let (sender, mut receiver) = mpsc::channel(64);
         tokio::task::spawn_blocking(move || {
             let sent =
                 lease.with(|connection| each(connection, &sql, &[], |row| sender.blocking_send(Ok(row)).is_ok()));

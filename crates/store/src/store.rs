@@ -89,7 +89,8 @@ impl Store {
             Pool::Sqlite(pool) => (Link::Sqlite(pool.begin_writing().await?), "NULL"),
             Pool::Postgres(pool) => (Link::Postgres(unless(&cut, pool.begin()).await?), clock::POSTGRES),
         };
-        let (mut db, asked_at) = (Db(link, cut), Utc::now());
+        let mut db = Db(link, cut);
+        let asked_at = Utc::now();
         let lock = format!(
             "UPDATE writer SET revision = revision + 1 RETURNING revision, last_event, defined, {time} AS clock"
         );

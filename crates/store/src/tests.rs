@@ -130,7 +130,8 @@ async fn a_certificate_expires_with_no_write(store: Store) {
         let content = CertificateContent { bytes: serial.into(), digests: Some([serial; 3].map(String::from)) };
         write.certificate_save(&mut certificate, Some(content)).await.unwrap();
         certificate.decide(CertificateState::Signed, "ops", write.now());
-        (certificate.serial, certificate.expires_at) = (Some(serial.into()), Some(Utc::now() + TimeDelta::days(days)));
+        certificate.serial = Some(serial.into());
+        certificate.expires_at = Some(Utc::now() + TimeDelta::days(days));
         write.certificate_save(&mut certificate, None).await.unwrap();
     }
     let live = write.certificate_named("db", CertificateState::Signed).await.unwrap().unwrap();
@@ -142,7 +143,8 @@ async fn a_certificate_expires_with_no_write(store: Store) {
 }
 
 async fn an_ended_session_stays_ended(store: Store) {
-    let (mut write, later) = (store.write().await.unwrap(), Utc::now() + TimeDelta::hours(1));
+    let mut write = store.write().await.unwrap();
+    let later = Utc::now() + TimeDelta::hours(1);
     write.session_create("s", "{}", later).await.unwrap();
     assert!(write.session("s", Utc::now()).await.unwrap().is_some());
     assert!(write.session("s", later).await.unwrap().is_none());
@@ -152,13 +154,15 @@ async fn an_ended_session_stays_ended(store: Store) {
 }
 
 async fn facts_are_followed_by_their_change_number(store: Store) {
-    let (mut cursor, mut node) = (Cursor::default(), None);
+    let mut cursor = Cursor::default();
+    let mut node = None;
     for value in ["old", "nul\0"] {
         let mut write = store.write().await.unwrap();
         if node.is_none() {
             node = Some(add_node(&mut write, "db").await.id);
         }
-        let (reported, agent) = (json!({ "a": value }).to_string(), r#"{"a": "overruled", "b": 1}"#);
+        let reported = json!({ "a": value }).to_string();
+        let agent = r#"{"a": "overruled", "b": 1}"#;
         let new = |json: &str| NewFacts::new(json, &Facts::skim(json).unwrap());
         write.facts_put_reported(node.unwrap(), &new(&reported)).await.unwrap();
         write.facts_put_agent(node.unwrap(), &new(agent), &[]).await.unwrap();
@@ -196,7 +200,8 @@ async fn the_engine_s_rows_come_back_as_they_went_in(store: Store) {
 async fn a_node_has_one_holder(store: Store) {
     let mut write = store.write().await.unwrap();
     let node = [add_node(&mut write, "db").await];
-    let (mut first, mut second) = (queue(&mut write, &node).await, queue(&mut write, &node).await);
+    let mut first = queue(&mut write, &node).await;
+    let mut second = queue(&mut write, &node).await;
     assert_eq!(write.turns_on_free_nodes(&[node[0].id]).await.unwrap().len(), 2);
     hold_all(&mut write, &mut first).await.unwrap();
     assert_eq!(write.turns_on_free_nodes(&[node[0].id]).await.unwrap(), []);

@@ -80,7 +80,8 @@ impl Db {
             self.integers_in("$1")
         );
         let read = |row: &Row| {
-            let (from, to) = (row.get("started_at")?, row.get("finished_at")?);
+            let from = row.get("started_at")?;
+            let to = row.get("finished_at")?;
             Ok((
                 row.get("node_id")?,
                 JobSpan { execution: row.get("execution_id")?, state: row.get("state")?, from, to },
@@ -104,7 +105,8 @@ impl Db {
             .page("started_at DESC", limit - 1);
         let sql = format!("SELECT id, workflow, state, started_at, finished_at FROM executions {page}");
         let read = |row: &Row| {
-            let (from, to) = (row.get("started_at")?, row.get("finished_at")?);
+            let from = row.get("started_at")?;
+            let to = row.get("finished_at")?;
             Ok(ExecutionSpan { id: row.get("id")?, workflow: row.get("workflow")?, state: row.get("state")?, from, to })
         };
         self.all(sql, params, read).await

@@ -190,7 +190,8 @@ impl Write {
                 wake_at,
                 job,
             } = turn;
-            let (job, holds) = (job.as_ref().map(|job| job.id), state.holds_node().then_some(node.id));
+            let job = job.as_ref().map(|job| job.id);
+            let holds = state.holds_node().then_some(node.id);
             let standing = params![
                 state,
                 since,
@@ -244,7 +245,8 @@ fn read(row: &Row) -> Result<Turn> {
 }
 
 fn read_step_node(row: &Row) -> Result<(String, NodeId, StepNode)> {
-    let (state, since) = (row.get("state")?, row.get::<DateTime<Utc>>("since")?);
+    let state = row.get("state")?;
+    let since = row.get::<DateTime<Utc>>("since")?;
     let was_done_by =
         |at| matches!(state, TurnState::Succeeded | TurnState::Failed) && since <= at || state == TurnState::Skipped;
     let item = StepNode {

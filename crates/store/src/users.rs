@@ -79,8 +79,8 @@ impl Write {
     pub async fn user_save(&mut self, user: &UserRow) -> Result<()> {
         let sql = "UPDATE users SET rights = $2, password_hash = $3, subject = $4, epoch = $5, signed_in_at = $6,
                    link_digest = $7, link_expires_at = $8 WHERE id = $1";
-        let (UserRow { id, rights, password_hash, subject, epoch, signed_in_at, .. }, (digest, expires_at)) =
-            (user, user.link.clone().unzip());
+        let UserRow { id, rights, password_hash, subject, epoch, signed_in_at, .. } = user;
+        let (digest, expires_at) = user.link.clone().unzip();
         self.execute(sql, params![id, Json(rights), password_hash, subject, epoch, signed_in_at, digest, expires_at])
             .await
             .map(drop)

@@ -51,7 +51,8 @@ pub fn catalog(mut row: Value) -> Result<Submission, Malformed> {
         let edges: Value = take_list(&mut row, "edges").into_iter().map(edge).collect();
         Graph { resources: Value::from(resources).to_string(), edges: edges.to_string() }
     });
-    let (header, hash): (CatalogHeader, _) = (convert(row.clone(), "")?, convert(row["hash"].clone(), "hash")?);
+    let header: CatalogHeader = convert(row.clone(), "")?;
+    let hash = convert(row["hash"].clone(), "hash")?;
     submission(row, Content::Catalog(Box::new(Catalog { header, hash, graph })))
 }
 
@@ -66,8 +67,8 @@ pub fn report(row: Value) -> Result<Submission, Malformed> {
     for list in ["logs", "metrics"] {
         row[list] = take_list(&mut row, list).into();
     }
-    let (hash, received_at) =
-        (convert(row["hash"].take(), "hash")?, convert(row["receive_time"].take(), "receive_time")?);
+    let hash = convert(row["hash"].take(), "hash")?;
+    let received_at = convert(row["receive_time"].take(), "receive_time")?;
     let mut submission = convert::<RawReport>(row, "")?.submission();
     submission.envelope.received_at = received_at;
     if let Content::Run(run) = &mut submission.content

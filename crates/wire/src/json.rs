@@ -14,7 +14,8 @@ pub fn repair(bytes: &[u8]) -> Cow<'_, str> {
     // The strict check is several times faster than the lossy one.
     let mut text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
     let unit = |text: &str, at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    let (mut paired_until, mut lone) = (0, Vec::new());
+    let mut paired_until = 0;
+    let mut lone = Vec::new();
     for at in memchr::memmem::find_iter(text.as_bytes(), b"\\u") {
         let is_escape = || text.as_bytes()[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 0;
         match unit(&text, at).filter(|_| at >= paired_until && is_escape()) {
@@ -47,7 +48,8 @@ fn fault(within: &str, path: &str, cause: &serde_json::Error) -> Malformed {
         (Some((before, _)), Some((_, after))) => format!("{before}string, expected{after}"),
         _ => cause,
     };
-    let (path, cause) = (path.trim_matches(['.', '?']), shorten(&cause, 300));
+    let path = path.trim_matches(['.', '?']);
+    let cause = shorten(&cause, 300);
     let dot = if within.is_empty() || path.is_empty() || path.starts_with('[') { "" } else { "." };
     match format!("{within}{dot}{path}").as_str() {
         "" => Malformed(format!("In the body: {cause}")),

@@ -70,7 +70,8 @@ impl Status {
             authorization: self.authorization_extensions.clone(),
             ..record.claims.clone()
         };
-        (record.state, record.fingerprint) = (self.state, self.fingerprint.clone());
+        record.state = self.state;
+        record.fingerprint = self.fingerprint.clone();
         record.serial = self.serial_number.map(|number| serial_spelling(&format!("{number:X}")));
         [record.valid_from, record.expires_at] =
             [&self.not_before, &self.not_after].map(|at| read_time(at.as_deref()?));

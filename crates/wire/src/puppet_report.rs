@@ -130,7 +130,9 @@ impl<Statuses> RawReport<Statuses> {
 
 impl From<RawLog> for LogLine {
     fn from(RawLog { level, source, message, time, tags, file, line }: RawLog) -> Self {
-        let (message, time, tags) = (message.unwrap_or_default(), time.unwrap_or_default(), tags.unwrap_or_default());
+        let message = message.unwrap_or_default();
+        let time = time.unwrap_or_default();
+        let tags = tags.unwrap_or_default();
         Self { level: level.trim_start_matches(':').to_owned(), source, message, time, tags, file, line }
     }
 }

@@ -60,7 +60,8 @@ fn gather(bytes: &[u8], depth: usize, facts: &mut Facts) -> Result<(), Malformed
     {
         let message = mailparse::parse_mail(bytes).map_err(unreadable)?;
         for part in message.parts().filter(|part| part.subparts.is_empty()) {
-            let (body, kind) = (part.get_body_raw().map_err(unreadable)?, part.ctype.mimetype.as_str());
+            let body = part.get_body_raw().map_err(unreadable)?;
+            let kind = part.ctype.mimetype.as_str();
             match kind.contains("cloud-") || kind.contains("shellscript") || kind.contains("jinja") {
                 true if !body.starts_with(&[0x1f, 0x8b]) => take_choices(&String::from_utf8_lossy(&body), facts),
                 _ => gather(&body, depth + 1, facts)?,
@@ -94,7 +95,8 @@ fn choice(line: &str) -> Option<(String, String)> {
 
 fn pair(line: &str, mark: char) -> Option<(String, String)> {
     let (name, value) = line.split_once(mark)?;
-    let (name, value) = (name.trim().to_ascii_lowercase(), value.trim());
+    let name = name.trim().to_ascii_lowercase();
+    let value = value.trim();
     let quoted = ['"', '\''].into_iter().find_map(|quote| Some(value.strip_prefix(quote)?.split_once(quote)?.0));
     let uncommented = value.match_indices('#').map(|(at, _)| &value[..at]).find(|rest| rest.ends_with([' ', '\t']));
     let value = quoted.unwrap_or(uncommented.unwrap_or(value).trim_end());

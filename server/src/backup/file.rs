@@ -90,8 +90,8 @@ impl Writer {
 
 impl Reader {
     pub fn open(path: &Path) -> anyhow::Result<(Self, Header)> {
-        let (mut reader, mut start) =
-            (Self { lines: BufReader::new(zstd::Decoder::new(File::open(path)?)?), rows: 0 }, [0; FORMAT.len()]);
+        let mut reader = Self { lines: BufReader::new(zstd::Decoder::new(File::open(path)?)?), rows: 0 };
+        let mut start = [0; FORMAT.len()];
         let is_ours = reader.lines.read_exact(&mut start).is_ok() && start == FORMAT.as_bytes();
         ensure!(is_ours, "it is not a file that `thenward backup` wrote, or it is damaged");
         reader.line().map(|header| (reader, header))

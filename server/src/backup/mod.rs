@@ -24,7 +24,8 @@ const HARMLESS: [&str; 2] = ["lost+found", "serve.lock"];
 pub async fn make(data: &Data, path: &Path) -> anyhow::Result<()> {
     data.require_in_use()?;
     let store = data.open_store(0).await?;
-    let (made_at, mut snapshot) = (Utc::now(), store.snapshot().await?);
+    let made_at = Utc::now();
+    let mut snapshot = store.snapshot().await?;
     let schema = snapshot.schema().await?;
     ensure!(schema > 0, "The database at {} is empty, so it is not this server's", data.location()?);
     let header =

@@ -81,7 +81,8 @@ impl UserCommand {
         let Self::Recover { name, data } = self;
         let (data, _) = data.read()?;
         data.require_in_use()?;
-        let ((services, _), usual) = (data.open().await?, Settings::default());
+        let (services, _) = data.open().await?;
+        let usual = Settings::default();
         let url = LastStart::read(&data).map_or(usual.url.clone(), |start| start.url);
         let user = services.with_settings(Settings { url, ..usual }).recover_admin(&Actor::CommandLine, &name).await?;
         Ok(print(&format!(

@@ -39,8 +39,8 @@ impl Command {
             Self::Import { from, data, replace } => import(&from, &data.read()?.0, replace).await,
             Self::Extend { data, root_key } => {
                 let (data, _) = data.read()?;
-                let (root_key, (services, _)) =
-                    (root_key.map(|path| data.read_key(&path)).transpose()?, data.open().await?);
+                let root_key = root_key.map(|path| data.read_key(&path)).transpose()?;
+                let (services, _) = data.open().await?;
                 services.extend_ca(&Actor::CommandLine, root_key.as_ref()).await?;
                 data.publish_chain(&services.authority())?;
                 println!("The CA is extended. Run the workflow refresh-crl to give its certificate to Puppet 7 nodes");
@@ -52,8 +52,8 @@ impl Command {
 
 async fn import(from: &Path, data: &Data, replace: bool) -> anyhow::Result<()> {
     let import = read_folder(from, data)?;
-    let (key, (services, store)) =
-        (import.authority.key().clone(), data.open_or_start_with(Some(&import.authority)).await?);
+    let key = import.authority.key().clone();
+    let (services, store) = data.open_or_start_with(Some(&import.authority)).await?;
     let is_another = services.authority().key().fingerprint() != key.fingerprint();
     let _sole_user = is_another.then(|| data.lock().map_err(|error| anyhow!("{error}. Stop it first"))).transpose()?;
     if is_another {
@@ -72,7 +72,8 @@ fn read_folder(from: &Path, data: &Data) -> anyhow::Result<CaImport> {
     let [chain, key, lists, inventory] =
         ["ca_crt.pem", "ca_key.pem", "ca_crl.pem", "inventory.txt"].map(|name| from.join(name));
     ensure!(chain.exists(), "{} has no ca_crt.pem. `puppet config print cadir` names the folder", from.display());
-    let (chain, lists) = (read_text(&chain)?, read_text(&lists)?);
+    let chain = read_text(&chain)?;
+    let lists = read_text(&lists)?;
     let unusable = |error| anyhow!("Cannot use the CA in {}: {error}", from.display());
     let authority = Authority::new(data.read_key(&key)?.into(), &chain, &lists).map_err(unusable)?;
     let revoked = Revocations::read(authority.chain(), &lists).map_err(unusable)?.of_signing_ca().cloned();

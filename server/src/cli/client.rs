@@ -86,7 +86,8 @@ impl Client {
 
     /// Every page of a list.
     pub async fn all<T: DeserializeOwned>(&self, path: &str, filter: &impl Serialize) -> anyhow::Result<Vec<T>> {
-        let (mut items, mut paging) = (Vec::new(), Paging::first(MAX_LIMIT));
+        let mut items = Vec::new();
+        let mut paging = Paging::first(MAX_LIMIT);
         loop {
             let page: List<T> =
                 self.read(self.send(Method::GET, path, |request| request.query(filter).query(&paging)).await?).await?;

@@ -81,7 +81,8 @@ impl Options {
 
     async fn ask(&self, server: &str) -> anyhow::Result<Answer> {
         let http = outbound::client([&self.ca_file, &self.cert, &self.key].map(Option::as_deref), PATIENCE)?;
-        let (server, name) = (server.trim_end_matches('/'), utf8_percent_encode(&self.name, NON_ALPHANUMERIC));
+        let server = server.trim_end_matches('/');
+        let name = utf8_percent_encode(&self.name, NON_ALPHANUMERIC);
         let request = match self.token.as_ref().filter(|_| self.cert.is_none()) {
             Some(token) => http.get(format!("{server}/api/v1/nodes/{name}/classification")).bearer_auth(token.trim()),
             None => http.get(format!("{server}{CLASSIFIER_PATH}/{name}")),

@@ -41,7 +41,8 @@ impl Command {
         match self {
             Self::List { selector, columns, sort } => {
                 let view = View { q: selector, columns, sort };
-                let (nodes, facts) = (client.all::<ListedNode>("nodes", &view).await?, view.column_paths());
+                let nodes = client.all::<ListedNode>("nodes", &view).await?;
+                let facts = view.column_paths();
                 let row = |listed: &ListedNode| {
                     let fact = |path: &&str| {
                         listed.columns.get(path.trim_start_matches("facts.")).map(as_text).unwrap_or_default()

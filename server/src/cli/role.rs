@@ -62,7 +62,8 @@ impl Command {
             }
             Self::Export => Ok(print(&client.send(Method::GET, "roles.yaml", |request| request).await?.text().await?)?),
             Self::Apply { file, preview, replace } => {
-                let (path, text) = (format!("roles.yaml?preview={preview}&replace={replace}"), read_text(&file)?);
+                let path = format!("roles.yaml?preview={preview}&replace={replace}");
+                let text = read_text(&file)?;
                 let saved = client.send(Method::PUT, &path, |request| {
                     request.header(header::CONTENT_TYPE, "application/yaml").body(text)
                 });
@@ -73,7 +74,8 @@ impl Command {
                 report(&client.read(deleted).await?, false, format)
             }
             Self::Pin { node, role, environment } => {
-                let (path, pin) = (format!("nodes/{}/pin", part(&node)), Choice { role, environment });
+                let path = format!("nodes/{}/pin", part(&node));
+                let pin = Choice { role, environment };
                 let detail: NodeDetail =
                     client.read(client.send(Method::PUT, &path, |request| request.json(&pin)).await?).await?;
                 format.print(&detail, || {
@@ -90,7 +92,8 @@ fn report(change: &RoleChange, is_preview: bool, format: Format) -> anyhow::Resu
     };
     let moves =
         if change.moves.total == 0 { String::new() } else { headed(&["NODE", "FROM", "TO"], &change.moves.items, row) };
-    let (verb, roles) = (if is_preview { "Would change" } else { "Changed" }, count(change.roles.len(), "role"));
+    let verb = if is_preview { "Would change" } else { "Changed" };
+    let roles = count(change.roles.len(), "role");
     format.print(change, || {
         format!(
             "{verb} {roles}, moving {} and reclassifying {}\n{moves}",

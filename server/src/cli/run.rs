@@ -104,7 +104,8 @@ fn planned(step: &StepPreview) -> Vec<String> {
 }
 
 async fn follow(mut execution: Execution, client: &Client) -> anyhow::Result<Execution> {
-    let (mut progress, mut heard_at) = (Progress::default(), Instant::now());
+    let mut progress = Progress::default();
+    let mut heard_at = Instant::now();
     loop {
         progress.show(&execution);
         if execution.state.has_ended() {

@@ -181,7 +181,8 @@ pub struct Length<const SHORTEST_MS: u64 = 1000>(pub Duration);
 impl Config {
     /// With the environment laid over it. Paths are relative to the file's folder.
     pub fn read(path: Option<&Path>) -> anyhow::Result<Self> {
-        let (text, path) = (path.map(read_text).transpose()?, path.unwrap_or("thenward.toml".as_ref()));
+        let text = path.map(read_text).transpose()?;
+        let path = path.unwrap_or("thenward.toml".as_ref());
         let variables =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let mut config: Self = source::read(path, &text.unwrap_or_default(), variables)?;
@@ -254,8 +255,10 @@ impl Config {
     }
 
     pub fn automation(&self) -> anyhow::Result<AutomationSettings> {
-        let (mut settings, Self { subscriptions, presence, events, .. }) = (AutomationSettings::default(), self);
-        let (pace, patience) = (&mut settings.subscriptions, &mut settings.patience);
+        let mut settings = AutomationSettings::default();
+        let Self { subscriptions, presence, events, .. } = self;
+        let pace = &mut settings.subscriptions;
+        let patience = &mut settings.patience;
         pace.debounce = subscriptions.debounce.map_or(pace.debounce, |length| length.0);
         pace.longest_wait =
             subscriptions.longest_wait.map_or(pace.longest_wait.max(pace.debounce * 5), |length| length.0);

@@ -52,7 +52,8 @@ fn put(table: &mut Table, key: &str, text: String) -> Option<()> {
 }
 
 fn offset_of(text: &str, path: &serde_path_to_error::Path) -> Option<usize> {
-    let (root, mut offset) = (DeValue::Table(DeTable::parse(text).ok()?.into_inner()), None);
+    let root = DeValue::Table(DeTable::parse(text).ok()?.into_inner());
+    let mut offset = None;
     let mut value = &root;
     for segment in path {
         let found = match segment {
@@ -61,7 +62,8 @@ fn offset_of(text: &str, path: &serde_path_to_error::Path) -> Option<usize> {
             Segment::Enum { .. } | Segment::Unknown => None,
         };
         let Some(found) = found else { break };
-        (value, offset) = (found.get_ref(), Some(found.span().start));
+        value = found.get_ref();
+        offset = Some(found.span().start);
     }
     offset
 }

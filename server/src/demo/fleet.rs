@@ -52,7 +52,8 @@ impl Fleet {
         }
         let mut agents = Vec::new();
         for machine @ (host, role, rack) in ADMITTED.into_iter().chain(ASKING) {
-            let (name, home) = (format!("{host}.demo.test"), folder.join(host));
+            let name = format!("{host}.demo.test");
+            let home = folder.join(host);
             if ADMITTED.contains(&machine) && !home.exists() {
                 crate::cli::issue_into(&server.services, &name, &[], None, &home).await?;
             }

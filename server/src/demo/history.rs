@@ -33,7 +33,8 @@ const NO_PACKAGE: &str = "change from '2.7.1' to '2.8.0' failed: Version '2.8.0'
 
 /// Does nothing if there are nodes already.
 pub async fn make_up(services: &Services) -> anyhow::Result<()> {
-    let (actor, now) = (Actor::CommandLine, Utc::now());
+    let actor = Actor::CommandLine;
+    let now = Utc::now();
     if services.nodes(&actor, &Default::default(), &Paging::first(1)).await?.total > 0 {
         return Ok(());
     }
@@ -41,7 +42,8 @@ pub async fn make_up(services: &Services) -> anyhow::Result<()> {
         let mut random = fastrand::Rng::with_seed(seed);
         let first = if machine.role == "shop" && machine.number > 10 { SCALE_OUT } else { HOURS };
         let last = if machine.role == "worker" && machine.number == 8 { 70 } else { 0 };
-        let (phase, mut submissions) = (TimeDelta::seconds(random.i64(60..3540)), Vec::new());
+        let phase = TimeDelta::seconds(random.i64(60..3540));
+        let mut submissions = Vec::new();
         for hours in (last..first).rev() {
             let age = TimeDelta::hours(hours) + phase;
             if hours == first - 1 || hours % 24 == 0 {
@@ -62,7 +64,8 @@ pub async fn make_up(services: &Services) -> anyhow::Result<()> {
 }
 
 fn run(machine: &Machine, hours: i64, is_first: bool, at: DateTime<Utc>, random: &mut fastrand::Rng) -> ReportedRun {
-    let (role, number) = (machine.role, machine.number);
+    let role = machine.role;
+    let number = machine.number;
     let deployment = |hours| DEPLOYMENTS.into_iter().rfind(|(since, _)| hours < *since).unwrap_or(DEPLOYMENTS[0]);
     let (since, changed_roles) = deployment(hours);
     let event = |kind: &str, title: &str, property: &str, status, message: &str| ResourceEvent {

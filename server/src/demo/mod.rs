@@ -54,7 +54,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let link_secret = secret::generate();
     let data = Data { folder: folder.clone(), database_url: None, key_passphrase_file: None };
     let mut config = Config::default();
-    (config.server.listen, config.server.fleet_listen) = (Some(options.listen), Some(options.fleet_listen));
+    config.server.listen = Some(options.listen);
+    config.server.fleet_listen = Some(options.fleet_listen);
     let server =
         Server::start(data, config, Some(Demo { secret: link_secret.clone(), user: USER, banner: BANNER })).await?;
     history::make_up(&server.services).await?;

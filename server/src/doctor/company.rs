@@ -12,7 +12,8 @@ const QUIET: TimeDelta = TimeDelta::seconds(10);
 pub async fn check_servers(services: &Services, chart: &mut Chart) -> anyhow::Result<()> {
     let servers = services.servers(&Actor::CommandLine).await?;
     for server in servers.iter().filter(|_| servers.len() > 1) {
-        let (name, is_quiet) = (&server.profile.name, thenward_store::now() - server.seen_at > QUIET);
+        let name = &server.profile.name;
+        let is_quiet = thenward_store::now() - server.seen_at > QUIET;
         match server.state {
             ServerState::Active if !is_quiet => chart
                 .ok(SUBJECT, format!("{name} is active, with {}", thenward_model::text::count(server.agents, "agent"))),

@@ -51,7 +51,8 @@ impl Options {
             server::check_clock(&store, &mut chart).await?;
             match data.open().await {
                 Ok((services, _)) => {
-                    let (compilers, dns) = (start.compilers.clone(), crate::dns::settings(&config)?);
+                    let compilers = start.compilers.clone();
+                    let dns = crate::dns::settings(&config)?;
                     let services = services.with_settings(Settings { compilers, dns, ..Settings::default() });
                     company::check_servers(&services, &mut chart).await?;
                     company::check_dns(&services, &mut chart).await?;

@@ -68,7 +68,8 @@ pub fn check_files(given: Option<PathBuf>, config: &Config, start: &LastStart, c
 fn check_wiring(confdir: &Path, config: &Config, start: &LastStart, chart: &mut Chart) -> anyhow::Result<()> {
     let optional =
         |name: &str| Some(confdir.join(name)).filter(|path| path.exists()).map(|path| read_ini(&path)).transpose();
-    let (puppet, terminus) = (read_ini(&confdir.join("puppet.conf"))?, optional("puppetdb.conf")?.unwrap_or_default());
+    let puppet = read_ini(&confdir.join("puppet.conf"))?;
+    let terminus = optional("puppetdb.conf")?.unwrap_or_default();
     let setting = |name| {
         let sections = [Some("server"), Some("master"), Some("main"), None];
         sections.into_iter().find_map(|section| puppet.get_from(section, name)).unwrap_or_default()
@@ -80,8 +81,9 @@ fn check_wiring(confdir: &Path, config: &Config, start: &LastStart, chart: &mut 
     };
     let lists_us = |name| terminus.get_from(Some("main"), name).is_some_and(|urls| urls.split(',').any(is_ours));
     let reports_to = |processor| setting("reports").split(',').any(|name| name.trim() == processor);
-    let (is_only, is_beside, ours) =
-        (lists_us("server_urls"), lists_us("submit_only_server_urls"), format!("https://{}:{port}", start.names[0]));
+    let is_only = lists_us("server_urls");
+    let is_beside = lists_us("submit_only_server_urls");
+    let ours = format!("https://{}:{port}", start.names[0]);
     let routes = read_text(&confdir.join("routes.yaml"))
         .ok()
         .and_then(|text| thenward_wire::yaml::read(&text).ok())

@@ -25,10 +25,11 @@ const NO_ROOM: u64 = 16 << 20;
 const SKEW: TimeDelta = TimeDelta::seconds(30);
 
 pub fn check_disk(data: &Data, chart: &mut Chart) -> anyhow::Result<()> {
-    let (disk, folder) = (rustix::fs::statvfs(&data.folder)?, data.folder.display());
+    let disk = rustix::fs::statvfs(&data.folder)?;
+    let folder = data.folder.display();
     let free = disk.f_bavail * disk.f_frsize;
-    let (message, fix) =
-        (format!("{folder} has {} MiB free", free >> 20), "Make room, or shorten runs under [retention]");
+    let message = format!("{folder} has {} MiB free", free >> 20);
+    let fix = "Make room, or shorten runs under [retention]";
     match free {
         ..NO_ROOM => chart.problem("disk", message, fix),
         NO_ROOM..LITTLE_ROOM => chart.warning("disk", message, fix),
@@ -130,8 +131,8 @@ pub async fn check_clock(store: &Store, chart: &mut Chart) -> anyhow::Result<()>
     let wrong: Vec<_> =
         others.into_iter().filter_map(|(whose, by)| Some((whose, by.filter(|by| by.abs() > SKEW)?))).collect();
     for (whose, by) in &wrong {
-        let (length, side) =
-            (duration(by.abs().to_std()?), if *by > TimeDelta::zero() { "ahead of" } else { "behind" });
+        let length = duration(by.abs().to_std()?);
+        let side = if *by > TimeDelta::zero() { "ahead of" } else { "behind" };
         chart.problem(
             "clock",
             format!("{whose} is {length} {side} this machine"),

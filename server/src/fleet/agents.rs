@@ -32,7 +32,8 @@ pub async fn connect(
 ) -> Result<Response, Refusal> {
     let offered = headers.get(VERSION_HEADER).map_or("1", |versions| versions.to_str().unwrap_or_default());
     let version = protocol::agree(offered).ok_or_else(|| {
-        let (ours, theirs) = (protocol::offer(), thenward_model::text::shorten(offered, 40));
+        let ours = protocol::offer();
+        let theirs = thenward_model::text::shorten(offered, 40);
         Refusal::invalid(format!(
             "This server speaks protocol {ours}, and the agent {theirs}. Upgrade the older of the two"
         ))
@@ -70,7 +71,9 @@ async fn relay(
     let mut greeting = timeout(LONGEST_WAIT_TO_GREET, fleet.greetings.acquire()).await.ok();
     let mut heartbeat = tokio::time::interval(fleet.heartbeat);
     heartbeat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    let (mut heard_at, mut told, greet_by) = (Instant::now(), None, Instant::now() + TIME_TO_GREET);
+    let mut heard_at = Instant::now();
+    let mut told = None;
+    let greet_by = Instant::now() + TIME_TO_GREET;
     loop {
         tokio::select! {
             received = socket.recv() => {

@@ -59,9 +59,12 @@ pub async fn read<'a>(headers: &HeaderMap, body: Body, limit: usize, room: &'a R
         .or_else(|| text(header::CONTENT_LENGTH.as_str()))
         .and_then(|size| size.parse().ok());
     let bytes = Vec::with_capacity(expected.filter(|_| place.is_some()).unwrap_or(0).min(LARGE_BYTES));
-    let (mut sink, mut permit, mut fault) = (Bounded { bytes, limit, is_exceeded: false }, None, overload);
+    let mut sink = Bounded { bytes, limit, is_exceeded: false };
+    let mut permit = None;
+    let mut fault = overload;
     let encoding = text(header::CONTENT_ENCODING.as_str()).filter(|encoding| encoding != "identity");
-    let (mut chunks, mut sent) = (body.into_data_stream(), 0);
+    let mut chunks = body.into_data_stream();
+    let mut sent = 0;
     let mut writer = match encoding.as_deref() {
         Some("gzip") => Writer::Gzip(Box::new(MultiGzDecoder::new(&mut sink))),
         other => {

@@ -60,8 +60,8 @@ impl Identities {
         let Some(SiteCa { ca_file, crl_file, cert_file, key_file, .. }) = &self.site_ca else { return Ok(()) };
         let files =
             SiteFiles { chain: read_text(ca_file)?, lists: read_text(crl_file)?, certificate: read_text(cert_file)? };
-        let (authorities, mut chain) =
-            (certificates(ca_file, &files.chain)?, certificates(cert_file, &files.certificate)?);
+        let authorities = certificates(ca_file, &files.chain)?;
+        let mut chain = certificates(cert_file, &files.certificate)?;
         let text = [files.certificate.as_str(), &files.chain].concat();
         self.services.trust_site(files).map_err(|why| anyhow!("Cannot use {}: {why}", crl_file.display()))?;
         if lock(&self.site).as_ref().is_some_and(|(known, _)| *known == text) {
@@ -87,8 +87,9 @@ impl Identities {
 
 impl Own {
     fn issue(services: &Services) -> anyhow::Result<Self> {
-        let (authority, (key, issued), now) =
-            (services.authority(), services.server_certificate()?, thenward_store::now());
+        let authority = services.authority();
+        let (key, issued) = services.server_certificate()?;
+        let now = thenward_store::now();
         let chain =
             CertificateDer::pem_slice_iter((issued.pem + authority.chain()).as_bytes()).collect::<Result<_, _>>()?;
         let identity =
@@ -104,7 +105,8 @@ impl ResolvesServerCert for Identities {
             let certificate = ParsedCertificate::try_from(identity.end_entity_cert().ok()?).ok()?;
             rustls::client::verify_server_name(&certificate, &ServerName::try_from(name).ok()?).ok()
         };
-        let (own, site) = (self.own(), lock(&self.site).as_ref().map(|(_, site)| site.clone()));
+        let own = self.own();
+        let site = lock(&self.site).as_ref().map(|(_, site)| site.clone());
         let is_own_alone = |site: &CertifiedKey| {
             hello.server_name().is_some_and(|name| covers(site, name).is_none() && covers(&own, name).is_some())
         };

@@ -85,7 +85,8 @@ macro_rules! ask {
 
 impl Visit {
     async fn add_fleet_wide(&self, viewer: &mut Viewer) -> Result<()> {
-        let (services, waiting) = (&self.site.services, CertificateFilter::in_state(CertificateState::Requested));
+        let services = &self.site.services;
+        let waiting = CertificateFilter::in_state(CertificateState::Requested);
         viewer.waiting_requests = ask!(self.certificates(&waiting, &Paging::first(1)))?.total;
         viewer.automation = ask!(self.automation())?;
         viewer.banners.extend(services.following(&self.actor).await.map_err(failure)?.and_then(import_banner));
@@ -104,8 +105,8 @@ impl Backend for Visit {
     async fn viewer(&self) -> Result<Viewer> {
         let Actor::Known { identity, .. } = self.actor.clone() else { return Err(Failure::new(401, "Sign in")) };
         let banners = [self.site.demo.as_ref().map(|demo| demo.banner), (!ASSETS.has_bundle).then_some(NO_BUNDLE)];
-        let (banners, fleet_url) =
-            (banners.into_iter().flatten().map(str::to_owned).collect(), self.site.fleet_url.clone());
+        let banners = banners.into_iter().flatten().map(str::to_owned).collect();
+        let fleet_url = self.site.fleet_url.clone();
         let mut viewer =
             Viewer { identity, fleet_url, banners, waiting_requests: 0, automation: Automation::default() };
         if self.actor.may(Permission::Read) {

@@ -70,7 +70,8 @@ impl Site {
 
 pub fn door(site: Site, store: Store, web: &Web) -> anyhow::Result<Door> {
     any_spawner::Executor::init_tokio().ok();
-    let (site, patience) = (Arc::new(site), web.patience.map_or(PATIENCE, |length| length.0));
+    let site = Arc::new(site);
+    let patience = web.patience.map_or(PATIENCE, |length| length.0);
     let router = routes()
         .layer(sessions::layer(store, site.is_secure))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))

@@ -75,7 +75,8 @@ impl openidconnect::AdditionalClaims for OtherClaims {}
 
 pub async fn start(State(site): Shared, credentials: Credentials, Query(given): Query<Parameters>) -> Response {
     as_page(async {
-        let (provider, session) = (provider(&site, &credentials)?, &credentials.session);
+        let provider = provider(&site, &credentials)?;
+        let session = &credentials.session;
         let (url, attempt) = provider.begin(thenward_app::own_page(&given.next)).await.map_err(upstream)?;
         session.insert(ATTEMPT, attempt).await?;
         if session.id().is_none() {
@@ -88,7 +89,8 @@ pub async fn start(State(site): Shared, credentials: Credentials, Query(given): 
 
 pub async fn finish(State(site): Shared, credentials: Credentials, Query(given): Query<Parameters>) -> Response {
     as_page(async {
-        let (provider, session) = (provider(&site, &credentials)?, &credentials.session);
+        let provider = provider(&site, &credentials)?;
+        let session = &credentials.session;
         let attempt = session.get::<Attempt>(ATTEMPT).await?.filter(|attempt| attempt.state == given.state);
         let attempt = attempt
             .ok_or(Error::Unauthenticated("This browser did not start that sign-in, or took too long. Try again"))?;
@@ -145,7 +147,8 @@ impl Provider {
     }
 
     async fn redeem(&self, code: String, attempt: &Attempt) -> anyhow::Result<Vouched> {
-        let (client, http) = (self.client(self.discover().await?), |request| send(self.http.clone(), request));
+        let client = self.client(self.discover().await?);
+        let http = |request| send(self.http.clone(), request);
         let exchange = client.exchange_code(AuthorizationCode::new(code))?;
         let tokens =
             exchange.set_pkce_verifier(PkceCodeVerifier::new(attempt.verifier.clone())).request_async(&http).await?;
@@ -214,7 +217,8 @@ async fn send(http: reqwest::Client, request: HttpRequest) -> std::io::Result<Ht
     let unreachable = |error| std::io::Error::other(outbound::cause(error));
     let mut response = http.execute(request.try_into().map_err(unreachable)?).await.map_err(unreachable)?;
     let mut answer = HttpResponse::default();
-    (*answer.status_mut(), *answer.headers_mut()) = (response.status(), response.headers().clone());
+    *answer.status_mut() = response.status();
+    *answer.headers_mut() = response.headers().clone();
     while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
         answer.body_mut().extend(chunk);
         if answer.body().len() > MAX_ANSWER_BYTES {

@@ -83,7 +83,8 @@ impl FromRequestParts<Arc<Site>> for Visit {
 
     async fn from_request_parts(parts: &mut Parts, site: &Arc<Site>) -> Result<Self, ApiError> {
         let credentials = Credentials::from_request_parts(parts, site).await?;
-        let (actor, Credentials { session, address, .. }) = (credentials.actor(site).await?, credentials);
+        let actor = credentials.actor(site).await?;
+        let Credentials { session, address, .. } = credentials;
         Ok(Self { site: site.clone(), actor, session, address })
     }
 }

@@ -60,7 +60,8 @@ impl Hosts {
 impl Provider for Hosts {
     async fn create(&self, order: &Order) -> Result<Instance, Failure> {
         let mut unreached = String::new();
-        let (mut hosts, used_at) = (self.templates.of(&order.role).hosts.clone(), self.used_at.lock().await.clone());
+        let mut hosts = self.templates.of(&order.role).hosts.clone();
+        let used_at = self.used_at.lock().await.clone();
         hosts.sort_by_key(|address| used_at.get(address).copied());
         for address in &hosts {
             self.used_at.lock().await.insert(address.clone(), Instant::now());
@@ -96,8 +97,8 @@ impl Provider for Hosts {
             .map(crate::config::read_text)
             .transpose()
             .map_err(|why| Failure::Refused(why.to_string()))?;
-        let (address, wipe) =
-            (instance.id.parse().map_err(Failure::Refused)?, wipe.unwrap_or_default().replace("\r\n", "\n"));
+        let address = instance.id.parse().map_err(Failure::Refused)?;
+        let wipe = wipe.unwrap_or_default().replace("\r\n", "\n");
         self.used_at.lock().await.insert(Address::clone(&address), Instant::now());
         // One that is dead keeps its mark. If it comes back a list finds it, and it is destroyed then.
         let Ok(ran) = self.run(&address, &["release", &instance.mark], wipe.into()).await else { return Ok(()) };

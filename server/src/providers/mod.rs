@@ -54,16 +54,19 @@ impl Table<'_> {
         let (kind, provider): (_, Arc<dyn Provider>) = match self.need::<String>("kind")?.to_ascii_lowercase().as_str()
         {
             "ec2" => {
-                let (region, endpoint) = (self.need("region")?, self.find::<String>("endpoint")?);
+                let region = self.need("region")?;
+                let endpoint = self.find::<String>("endpoint")?;
                 let keys = Keys { file: self.path("credentials_file")?, profile: self.find("profile")? };
                 ("ec2", Arc::new(Ec2::new(region, endpoint.as_deref(), keys, Templates::read(self.keys)?)?))
             }
             "cloudstack" => {
-                let (endpoint, secrets) = (self.need::<String>("endpoint")?, Secrets(self.path("credentials_file")?));
+                let endpoint = self.need::<String>("endpoint")?;
+                let secrets = Secrets(self.path("credentials_file")?);
                 ("cloudstack", Arc::new(CloudStack::new(&endpoint, secrets, Templates::read(self.keys)?)?))
             }
             "openstack" => {
-                let (endpoint, secrets) = (self.need::<String>("endpoint")?, Secrets(self.path("credentials_file")?));
+                let endpoint = self.need::<String>("endpoint")?;
+                let secrets = Secrets(self.path("credentials_file")?);
                 (
                     "openstack",
                     Arc::new(OpenStack::new(&endpoint, self.find("region")?, secrets, Templates::read(self.keys)?)?),

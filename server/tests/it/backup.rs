@@ -19,8 +19,9 @@ fn lose_data(site: &mut Site, database_url: Option<String>) {
 
 async fn comes_back_from_a_backup_under_load(mut site: Site, new_database: Option<String>) {
     site.gated_task();
-    let (_agent, compiler, browser) =
-        (site.node("db1").await, site.compiler(), site.user("ops", json!({ "access": "viewer" })).await);
+    let _agent = site.node("db1").await;
+    let compiler = site.compiler();
+    let browser = site.user("ops", json!({ "access": "viewer" })).await;
     site.api.save("inner", "steps: { a: { nodes: name = 'db1', do: { task: gated } } }").await;
     let gone = site.user("gone", json!({ "access": "operator", "nodes": "role = 'none'" })).await;
     gone.save("theirs", "steps: { a: { nodes: name = 'db1', do: { task: gated } } }").await;
@@ -28,7 +29,8 @@ async fn comes_back_from_a_backup_under_load(mut site: Site, new_database: Optio
     let execution = site.api.start(STEPS).await;
     site.until_file_has("runs", "db1").await;
 
-    let (sent, is_done) = (AtomicI64::new(0), AtomicBool::new(false));
+    let sent = AtomicI64::new(0);
+    let is_done = AtomicBool::new(false);
     let load = async {
         while !is_done.load(SeqCst) {
             let node = format!("web{}", sent.load(SeqCst));
@@ -44,7 +46,8 @@ async fn comes_back_from_a_backup_under_load(mut site: Site, new_database: Optio
     };
     let backing_up = async {
         until("there is load", async || (sent.load(SeqCst) >= 5).then_some(())).await;
-        let (before, mut command) = (sent.load(SeqCst), site.on_data(&["backup", "backup"]));
+        let before = sent.load(SeqCst);
+        let mut command = site.on_data(&["backup", "backup"]);
         assert!(tokio::task::spawn_blocking(move || command.output().unwrap()).await.unwrap().status.success());
         is_done.store(true, SeqCst);
         before

@@ -46,7 +46,8 @@ async fn a_node_with_no_policy_does_not_lag_behind_puppet_s_code() {
 }
 
 async fn chef_s_nodes_share_the_inventory_and_the_timeline(site: Site) {
-    let (chef, token) = (site.stranger(), token(&site, None).await);
+    let chef = site.stranger();
+    let token = token(&site, None).await;
     let reboot = changed(
         SUCCESS,
         json!({ "status": "failure", "error": { "class": "Chef::Exceptions::Reboot", "message": "Rebooting" } }),
@@ -81,7 +82,9 @@ async fn chef_s_nodes_share_the_inventory_and_the_timeline(site: Site) {
 #[tokio::test]
 async fn a_token_reports_only_for_the_nodes_that_it_may() {
     let site = Site::start().await;
-    let (chef, shared, own) = (site.stranger(), token(&site, None).await, token(&site, Some("own")).await);
+    let chef = site.stranger();
+    let shared = token(&site, None).await;
+    let own = token(&site, Some("own")).await;
     let certified = site.holder("certified");
     site.compiler().submit(facts("puppets", 0, json!({}))).await;
     for (client, token, node, status) in [
@@ -133,7 +136,8 @@ async fn a_new_machine_id_is_a_rebuild_and_a_shared_one_is_a_clone() {
         );
     }
     assert_eq!(column(&site.api.ok("nodes").await["items"], "name"), ["a", "b", "c"]);
-    let (a, b) = (site.api.page("/nodes/a").await, site.api.page("/nodes/b").await);
+    let a = site.api.page("/nodes/a").await;
+    let b = site.api.page("/nodes/b").await;
     assert!(
         a.contains("Rebuilt: ")
             && !a.contains("probably clones")

@@ -83,8 +83,8 @@ async fn a_node_is_admitted_given_a_role_converged_and_decommissioned() {
 #[tokio::test]
 async fn the_exit_code_says_what_kind_of_trouble_it_was() {
     let site = Site::start().await;
-    let (viewer, nowhere) =
-        (site.token("v", json!({ "access": "viewer" })).await.0, Client::new(free_port(), Some("x".into())));
+    let viewer = site.token("v", json!({ "access": "viewer" })).await.0;
+    let nowhere = Client::new(free_port(), Some("x".into()));
     for (client, words, code) in [
         (&viewer, "nodes list rol=1", 1),
         (&viewer, "run converge", 2),

@@ -34,7 +34,8 @@ struct Work {
 
 async fn survive(mut site: Site, kills: usize, seed: u64) {
     site.task("note", "echo $PT_what $NODE >>runs; sleep 0.05");
-    let (mut agents, token) = (site.nodes(NODES).await, site.api.enrolment_token(json!({ "uses": 100_000 })).await);
+    let mut agents = site.nodes(NODES).await;
+    let token = site.api.enrolment_token(json!({ "uses": 100_000 })).await;
     let work = Work {
         operator: site.api.clone(),
         compiler: site.compiler(),
@@ -155,7 +156,8 @@ impl Work {
 /// None if the server was dead, or died on it.
 async fn attempt(request: RequestBuilder) -> Option<(u16, Value)> {
     let response = request.send().await.ok()?;
-    let (status, text) = (response.status().as_u16(), response.text().await.ok()?);
+    let status = response.status().as_u16();
+    let text = response.text().await.ok()?;
     Some((status, serde_json::from_str(&text).unwrap_or(text.into())))
 }
 

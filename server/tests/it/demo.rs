@@ -16,9 +16,11 @@ fn processes_in(folder: &str) -> Vec<String> {
 
 #[tokio::test]
 async fn the_demo_runs_from_one_file_and_leaves_nothing_behind() {
-    let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
-    let (installed, scratch, stdout) =
-        (folder.path().join("thenward"), folder.path().join("tmp"), folder.path().join("stdout"));
+    let folder = tempfile::tempdir().unwrap();
+    let port = free_port();
+    let installed = folder.path().join("thenward");
+    let scratch = folder.path().join("tmp");
+    let stdout = folder.path().join("stdout");
     assert!(Command::new("cp").arg(BINARY).arg(&installed).status().unwrap().success());
     std::fs::create_dir(&scratch).unwrap();
     let mut command = Command::new(&installed);
@@ -29,7 +31,8 @@ async fn the_demo_runs_from_one_file_and_leaves_nothing_behind() {
     let link = async || {
         Some(format!("/demo?{}", std::fs::read_to_string(&stdout).ok()?.split_once("/demo?")?.1.split_once('\n')?.0))
     };
-    let (link, browser) = (until("the link is printed", link).await, Client::new(port, None));
+    let link = until("the link is printed", link).await;
+    let browser = Client::new(port, None);
     assert_eq!((browser.get("/demo?guess").await.0, browser.get(&link).await.0), (404, 303));
     assert!(browser.get("/").await.1.as_str().unwrap().contains("scripts stand in"));
     browser.until_state("executions/1", "succeeded").await;

@@ -29,7 +29,8 @@ fn log(site: &Site) -> String {
 
 #[tokio::test]
 async fn the_web_stack_comes_up_in_order_and_goes_down_in_reverse() {
-    let (site, mysql) = (Site::start().await, TcpListener::bind(("127.0.0.1", free_port())).unwrap());
+    let site = Site::start().await;
+    let mysql = TcpListener::bind(("127.0.0.1", free_port())).unwrap();
     // Another server's health route stands in for Tomcat's.
     let mut tomcat = Site::start().await;
     prepare(&site, "web-stack", mysql.local_addr().unwrap().port(), tomcat.ports.0).await;

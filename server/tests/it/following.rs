@@ -29,7 +29,8 @@ async fn an_import_keeps_up_is_checked_and_blames_no_node_when_puppetdb_is_down(
     site.configure(&following).await;
     until_status(&site, "all is imported", |status| status["with_history"] == 3 && status["synced_at"].is_string())
         .await;
-    let (everything, ours) = ("reports { order by hash }", site.holder("bolt"));
+    let everything = "reports { order by hash }";
+    let ours = site.holder("bolt");
     assert_eq!(ours.pql(everything).await, puppet.pql(everything).await);
     assert_eq!(ours.collect("lb", "Member", "web").await, ["gone", "web1", "web2"]);
     assert!(!column(&site.api.ok("events").await["items"], "type").contains(&"node.joined"), "an import is not news");
@@ -76,7 +77,8 @@ async fn an_import_keeps_up_is_checked_and_blames_no_node_when_puppetdb_is_down(
 /// Thenward never expires or purges a node, so a list of nodes stands in for a PuppetDB that does.
 #[tokio::test]
 async fn only_a_node_that_never_reported_here_goes_when_puppetdb_expires_or_drops_it() {
-    let (mut site, nodes) = (Site::start().await, std::sync::Arc::new(std::sync::Mutex::new(Vec::new())));
+    let mut site = Site::start().await;
+    let nodes = std::sync::Arc::new(std::sync::Mutex::new(Vec::new()));
     let listed = nodes.clone();
     let answer = move |axum::Json(body): axum::Json<Value>| {
         let factset = |node: &Value| {

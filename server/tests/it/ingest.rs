@@ -46,7 +46,9 @@ async fn a_deactivated_node_s_exports_go_until_it_reports_again(site: Site) {
 }
 
 async fn odd_names_keys_bytes_and_clocks_are_kept_and_shown_as_text(site: Site) {
-    let (puppet, name, path) = (site.compiler(), "Büro <b>/1?", "B%C3%BCro%20%3Cb%3E%2F1%3F");
+    let puppet = site.compiler();
+    let name = "Büro <b>/1?";
+    let path = "B%C3%BCro%20%3Cb%3E%2F1%3F";
     let sent = facts(
         name,
         1,
@@ -105,7 +107,8 @@ async fn what_was_acknowledged_survives_a_kill(mut site: Site) {
 
 #[tokio::test]
 async fn only_compilers_submit_and_only_they_and_readers_query() {
-    let (site, payload) = (Site::start().await, facts("web1", 0, json!({})));
+    let site = Site::start().await;
+    let payload = facts("web1", 0, json!({}));
     for (who, submitting, querying) in [
         (site.stranger(), 403, 403),
         (site.holder("web1"), 403, 403),
@@ -181,7 +184,8 @@ async fn a_malformed_command_is_refused_by_its_field_and_harms_nothing() {
 #[tokio::test]
 async fn a_huge_fact_and_a_huge_title_are_kept_whole_and_shown_cut() {
     let site = Site::start().await;
-    let (puppet, title) = (site.compiler(), "x".repeat(1 << 20));
+    let puppet = site.compiler();
+    let title = "x".repeat(1 << 20);
     let homes: serde_json::Map<_, _> =
         (0..20_000).map(|number| (format!("user{number}"), format!("/home/user{number}").into())).collect();
     puppet.submit(facts("big", 0, json!({ "homes": homes, "motd": title, "kernel": "Linux" }))).await;

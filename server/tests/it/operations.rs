@@ -25,7 +25,8 @@ on_both_databases!(
 
 async fn metrics_count_what_happens_and_the_alerts_name_only_those(site: Site) {
     site.script("converge", "exit 1");
-    let (_agent, compiler) = (site.node("web1").await, site.compiler());
+    let _agent = site.node("web1").await;
+    let compiler = site.compiler();
     compiler.submit(report("web2", 1, json!({}))).await;
     compiler.command_bytes("store_report", "web3", b"{").await;
     site.api.run("steps: { a: { nodes: name = 'web1', do: converge } }", "failed").await;
@@ -117,7 +118,8 @@ async fn a_full_disk_refuses_writes_and_recovers_when_there_is_room() {
     let _mount = Mount(site.path("data"));
     site.start_again().await;
     site.gated_task();
-    let (_agent, compiler) = (site.node("db1").await, site.compiler());
+    let _agent = site.node("db1").await;
+    let compiler = site.compiler();
     let execution = site.api.start("steps: { a: { nodes: name = 'db1', do: { task: gated } } }").await;
     site.until_file_has("runs", "db1").await;
 

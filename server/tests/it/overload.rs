@@ -13,7 +13,8 @@ use crate::harness::{Process, Site, until};
 async fn what_finds_no_room_is_shed_while_pages_queries_and_jobs_go_on() {
     let site = Site::start().await;
     site.task("quick", "");
-    let (puppet, _agent) = (site.compiler(), site.node("web1").await);
+    let puppet = site.compiler();
+    let _agent = site.node("web1").await;
     let stalled: Vec<_> = (0..32).map(|_| stall(&site)).collect();
 
     let address = [("command", "replace_facts"), ("version", "5"), ("certname", "late")];

@@ -33,7 +33,8 @@ async fn it_wires_a_puppet_server_and_sets_an_agent_up() {
     site.write("confdir/puppet.conf", "[main]\n# Ours\nenvironment = test\n");
     site.task("drain", "true");
     site.write("agent/tasks/stale.sh", "");
-    let (url, folder) = (site.fleet_url(), site.folder.path().display());
+    let url = site.fleet_url();
+    let folder = site.folder.path().display();
     let agent = format!(
         "server => '{url}', config_dir => '{folder}/agent', tasks_dir => '{folder}/agent/tasks', tasks => ['{folder}/tasks']"
     );

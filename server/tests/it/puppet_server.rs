@@ -11,8 +11,9 @@ const MANIFEST: &str = "lab/code/environments/production/manifests/more.pp";
 async fn a_load_balancer_collects_its_web_nodes_and_the_classifier_sets_class_and_environment() {
     let mut site = Site::start().await;
     let (lab, url, ssl) = (Lab(site.path("lab")), site.fleet_url(), site.path("lab/server/ssl"));
-    let (ca, cert, key) =
-        (ssl.join("certs/ca.pem"), ssl.join("certs/puppet.lab.test.pem"), ssl.join("private_keys/puppet.lab.test.pem"));
+    let ca = ssl.join("certs/ca.pem");
+    let cert = ssl.join("certs/puppet.lab.test.pem");
+    let key = ssl.join("private_keys/puppet.lab.test.pem");
     let enc = format!(
         "#!/bin/sh\nexec {BINARY} enc --server {url} --ca-file {ca:?} --cert {cert:?} --key {key:?} --cache {:?} \"$1\"\n",
         site.path("cache")

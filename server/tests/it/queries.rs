@@ -11,7 +11,9 @@ on_both_databases!(each_entity_answers, a_compile_s_collections_are_remembered_u
 #[tokio::test]
 async fn facts_from_memory_are_whole_and_current_and_never_the_agent_s() {
     let site = Site::start().await;
-    let (puppet, _agent, long) = (site.compiler(), site.node_with("a", "rack=r1").await, "x".repeat(5000));
+    let puppet = site.compiler();
+    let _agent = site.node_with("a", "rack=r1").await;
+    let long = "x".repeat(5000);
     puppet.submit(facts("a", 9, json!({ "os": { "motd": long, "disks": ["sda"] }, "nothing": null }))).await;
     puppet.submit(facts("b", 9, json!({ "os": "plain", "trusted": { "domain": "test" } }))).await;
     puppet.submit(facts("c", 9, json!({ "os": { "motd": "short" }, "rack": "r1" }))).await;

@@ -155,7 +155,8 @@ async fn the_classifier_answers_from_its_last_good_answer_or_fails() {
     assert!(!refused.status.success() && refused.stdout.is_empty(), "a conflict is an answer: {refused:?}");
 
     site.server.kill();
-    let (known, unknown) = (enc(&site, "web1"), enc(&site, "web2"));
+    let known = enc(&site, "web1");
+    let unknown = enc(&site, "web2");
     assert!(known.status.success() && known.stdout == expected.as_bytes(), "{known:?}");
     assert!(!unknown.status.success() && unknown.stdout.is_empty(), "{unknown:?}");
 }

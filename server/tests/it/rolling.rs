@@ -32,7 +32,8 @@ async fn a_frozen_preview_runs_on_exactly_the_nodes_that_it_showed(site: Site) {
         (&json!({ "a": [["app3", "app2"], ["app1"]] }), &json!("online"))
     );
 
-    let (_late, start) = (site.node("app4").await, json!({ "frozen": preview["frozen"], "digest": preview["digest"] }));
+    let _late = site.node("app4").await;
+    let start = json!({ "frozen": preview["frozen"], "digest": preview["digest"] });
     site.api.until_state(&site.api.start_saved("w", start.clone()).await, "succeeded").await;
     assert!(site.read("log").lines().count() == 3 && site.read("log").ends_with("app1\n"));
     site.api.save("w", &file.replace("converge", "reboot")).await;
@@ -112,7 +113,9 @@ async fn stragglers_are_shown_as_late(site: Site) {
 async fn overlaps_are_queued_or_refused(site: Site) {
     let file =
         "overlap: queue\nsteps: { ask: { approval: Go?, second_person: true }, rest: { after: ask, wait: 10ms } }";
-    let (first, second, other) = (site.api.start(file).await, site.api.start(file).await, site.client("operator"));
+    let first = site.api.start(file).await;
+    let second = site.api.start(file).await;
+    let other = site.client("operator");
     assert_eq!(
         column(&site.api.get("executions").await.1["items"], "reason"),
         ["Queued behind execution #1", "“ask” waits for approval"]

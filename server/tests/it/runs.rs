@@ -15,7 +15,8 @@ on_both_databases!(
 #[tokio::test]
 async fn states_are_honest_whatever_the_status_says() {
     let site = Site::start().await;
-    let (puppet, unchanged) = (site.compiler(), json!({ "status": "unchanged" }));
+    let puppet = site.compiler();
+    let unchanged = json!({ "status": "unchanged" });
     let cached = |why: &str| {
         with(
             with(failing("Could not retrieve catalog from remote server: Syntax error"), unchanged.clone()),
@@ -102,7 +103,8 @@ async fn one_run_by_several_routes_is_one_run(site: Site) {
 }
 
 async fn retention_keeps_the_last_run_and_the_last_good_one(mut site: Site) {
-    let (puppet, day) = (site.compiler(), 24 * 60);
+    let puppet = site.compiler();
+    let day = 24 * 60;
     for (age, fields) in [(9, changing("/old")), (8, changing("/good")), (7, failing("no")), (6, failing("no"))] {
         puppet
             .submit(report("stuck", age * day, with(fields, json!({ "configuration_version": format!("v{age}") }))))
@@ -156,7 +158,8 @@ async fn retention_takes_events_and_executions_but_none_that_is_awaited(mut site
 #[tokio::test]
 async fn a_viewer_sees_no_parameter_value_or_diff() {
     let site = Site::start().await;
-    let (puppet, viewer) = (site.compiler(), site.client("viewer"));
+    let puppet = site.compiler();
+    let viewer = site.client("viewer");
     puppet.submit(catalog("web1", 0, json!([export("web1", "web")]))).await;
     puppet.submit(report("web1", 0, changing("/etc/secret"))).await;
     for path in [

@@ -20,7 +20,8 @@ async fn its_compilers_and_nodes_are_trusted_by_its_chain_and_its_crl() {
 
     let holder =
         |ca: &Ca, name, serial| Client::secure(site.fleet_url(), &root.pem(), Some(identity(ca, name, serial)));
-    let (puppet, payload) = (holder(&ca, COMPILER, 200), facts("web1", 0, json!({})));
+    let puppet = holder(&ca, COMPILER, 200);
+    let payload = facts("web1", 0, json!({}));
     puppet.submit(payload.clone()).await;
     assert_eq!(holder(&ca, COMPILER, 5).command("replace_facts", &payload).await.0, 403);
     assert_eq!(holder(&ca, "web1", 6).get("/pdb/query/v4/nodes").await.0, 403);

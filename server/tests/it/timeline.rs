@@ -23,7 +23,8 @@ async fn every_zoom_counts_the_same_runs(site: Site) {
     for minutes in [25, 200, 1440, 20_160] {
         for (selector, nodes) in [("", 2), ("name~'1'", 1)] {
             let timeline = site.api.ok(&format!("timeline?from={}&q={selector}&open=web", minutes_ago(minutes))).await;
-            let (web, member) = (&timeline["lanes"][1], &timeline["lanes"][1]["members"]["items"][0]);
+            let web = &timeline["lanes"][1];
+            let member = &timeline["lanes"][1]["members"]["items"][0];
             assert_eq!(column(&timeline["lanes"], "role"), ["db", "web"]);
             assert_eq!(
                 [runs_in(&web["slots"], "unchanged"), runs_in(&web["slots"], "failed")],
@@ -89,8 +90,8 @@ async fn changes_to_a_resource_are_found(site: Site) {
         site.api.ok("restless-resources").await["items"],
         json!([{ "resource": "File[/etc/flaps]", "nodes": 1, "runs": 3 }])
     );
-    let (latest, runs) =
-        (site.api.ok("resource-changes?resource=File[/etc/30]").await, site.api.ok("nodes/never/runs").await);
+    let latest = site.api.ok("resource-changes?resource=File[/etc/30]").await;
+    let runs = site.api.ok("nodes/never/runs").await;
     assert_eq!(
         [&latest["items"][0]["run_before"], &found["items"][0]["run_before"]],
         [&runs["items"][1]["id"], &Value::Null]

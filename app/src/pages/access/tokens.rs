@@ -20,7 +20,8 @@ async fn make_api_token(
     workflows: Option<String>,
     expires_in: Option<String>,
 ) -> Result<Notice> {
-    let (name, rights) = (name.trim().to_owned(), super::typed_rights(access, nodes, workflows));
+    let name = name.trim().to_owned();
+    let rights = super::typed_rights(access, nodes, workflows);
     let made = backend()
         .create_token(&thenward_model::account::ApiTokenRequest { name, rights, expires_in: typed(expires_in) })
         .await?;
@@ -37,8 +38,9 @@ async fn revoke_api_token(id: i64) -> Result<()> {
 
 #[component]
 pub fn ApiTokensPage() -> impl IntoView {
-    let (cursor, making, revoking) =
-        (query::<String>("cursor"), ServerAction::<MakeApiToken>::new(), ServerAction::<RevokeApiToken>::new());
+    let cursor = query::<String>("cursor");
+    let making = ServerAction::<MakeApiToken>::new();
+    let revoking = ServerAction::<RevokeApiToken>::new();
     let content = move |tokens: List<ApiToken>| {
         let rows = tokens.items.iter().map(|token| row(token.clone(), revoking)).collect();
         let list = match tokens.total {

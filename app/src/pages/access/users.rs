@@ -42,8 +42,9 @@ fn announce(User { name, rights, link, .. }: User) -> Notice {
 
 #[component]
 pub fn UsersPage() -> impl IntoView {
-    let (chosen, saving, dismissing) =
-        (query::<String>("user"), ServerAction::<SaveUser>::new(), ServerAction::<DismissUser>::new());
+    let chosen = query::<String>("user");
+    let saving = ServerAction::<SaveUser>::new();
+    let dismissing = ServerAction::<DismissUser>::new();
     let list = move |users: Vec<User>| {
         let rows = users.into_iter().map(|user| row(user, dismissing)).collect();
         view! { <Card>{table(&["User", "Rights", "Signs in", "Last time", ">Action"], rows)}</Card> }.into_any()

@@ -139,7 +139,8 @@ fn row(Destination { name, origin, events, nodes, format, .. }: Destination, act
         ),
     };
     let buttons = actions.map(|actions| {
-        let (tested, deleted) = (hidden("name", &name), hidden("name", &name));
+        let tested = hidden("name", &name);
+let deleted = hidden("name", &name);
         view! {
             <div class="actions">
                 <ActionForm action=actions.testing>{tested} <button>"Test"</button></ActionForm>

@@ -42,10 +42,12 @@ async fn end_partition() -> Result<()> {
 
 #[component]
 pub fn TriggersPage() -> impl IntoView {
-    let (pausing, resuming, ending) =
-        (ServerAction::<Pause>::new(), ServerAction::<Resume>::new(), ServerAction::<EndPartition>::new());
+    let pausing = ServerAction::<Pause>::new();
+    let resuming = ServerAction::<Resume>::new();
+    let ending = ServerAction::<EndPartition>::new();
     let content = move |(viewer, triggers): (Viewer, Vec<TriggerStatus>)| {
-        let (may_act, Automation { paused, partition, .. }) = (viewer.may(Permission::Operate), viewer.automation);
+        let may_act = viewer.may(Permission::Operate);
+        let Automation { paused, partition, .. } = viewer.automation;
         let switch = may_act.then(|| match paused {
             Some(_) => resumption(None, triggers.iter().map(|trigger| trigger.pending).sum(), resuming),
             None => {
@@ -90,8 +92,8 @@ fn head() -> AnyView {
 }
 
 fn resumption(name: Option<String>, pending: u64, action: ServerAction<Resume>) -> AnyView {
-    let (label, field) =
-        (if name.is_some() { "Resume" } else { "Resume automation" }, name.map(|name| hidden("name", name)));
+    let label = if name.is_some() { "Resume" } else { "Resume automation" };
+    let field = name.map(|name| hidden("name", name));
     view! {
         <Confirm label question=format!("{} gathered meanwhile.", count(pending, "event"))>
             <ActionForm action attr:class="actions">

@@ -40,7 +40,8 @@ async fn draft(name: String, kind: Option<String>, role: Option<String>) -> Resu
 
 #[component]
 pub fn SubscriptionsPage() -> impl IntoView {
-    let (subscribing, drafting) = (ServerAction::<Subscribe>::new(), ServerAction::<Draft>::new());
+    let subscribing = ServerAction::<Subscribe>::new();
+    let drafting = ServerAction::<Draft>::new();
     let content =
         move |(viewer, SubscriptionMap { subscribers, flows, uncollected, is_blind }): (Viewer, SubscriptionMap)| {
             let may_draft = viewer.may(Permission::Operate).then_some(drafting);
@@ -110,9 +111,11 @@ fn picture(flows: &[Flow], drafting: Option<ServerAction<Draft>>) -> AnyView {
 }
 
 fn row(subscriber: &Subscriber, subscribing: Option<ServerAction<Subscribe>>) -> AnyView {
-    let (current, role) = (subscriber.subscriptions, subscriber.role.clone());
+    let current = subscriber.subscriptions;
+    let role = subscriber.role.clone();
     let switch = subscribing.map_or_else(|| current.to_string().into_any(), |action| {
-        let (field, name) = (hidden("role", role.as_deref().unwrap_or(BASE)), format!("Subscriptions of {}", label(role.as_ref())));
+        let field = hidden("role", role.as_deref().unwrap_or(BASE));
+let name = format!("Subscriptions of {}", label(role.as_ref()));
         let choice = move |mode: &Subscriptions| view! { <button name="subscriptions" value=mode.to_string() aria-pressed=(*mode == current).to_string()>{mode.to_string()}</button> };
         view! { <ActionForm action attr:class="switch" attr:aria-label=name>{field} {Subscriptions::VARIANTS.iter().map(choice).collect_view()}</ActionForm> }.into_any()
     });
@@ -131,10 +134,8 @@ fn unseen(is_blind: bool, uncollected: Vec<String>, drafting: Option<ServerActio
             shorten(&uncollected.join(", "), 200)
         ),
     };
-    let (first, options) = (
-        uncollected.first().cloned(),
-        uncollected.into_iter().map(|kind| view! { <option value=kind /> }).collect_view(),
-    );
+    let first = uncollected.first().cloned();
+    let options = uncollected.into_iter().map(|kind| view! { <option value=kind /> }).collect_view();
     let form = drafting.map(|action| view! {
         <ActionForm action attr:class="fields">
             <label>"When exports change of the type" <input name="kind" list="kinds" value=first required autocomplete="off" /></label>

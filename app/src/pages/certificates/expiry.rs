@@ -25,8 +25,9 @@ async fn extend_ca() -> Result<()> {
 
 #[component]
 pub fn ExpiryPage() -> impl IntoView {
-    let (renewal, [month, cursor], extending) =
-        (query("renewal"), ["month", "cursor"].map(query::<String>), ServerAction::<ExtendCa>::new());
+    let renewal = query("renewal");
+    let [month, cursor] = ["month", "cursor"].map(query::<String>);
+    let extending = ServerAction::<ExtendCa>::new();
     let filter = move || ExpiryFilter { renewal: renewal.get(), month: month.get() };
     let data = load(move || (filter(), cursor.get()), |(filter, cursor)| read_expiries(filter, cursor));
     let content = move |(viewer, status, expiries): (Viewer, CaStatus, List<Expiry>)| {
@@ -89,7 +90,8 @@ fn calendar(months: &BTreeMap<String, BTreeMap<Renewal, u64>>, filter: &ExpiryFi
     years.dedup();
     let cell = |month: String| {
         let Some(counts) = months.get(&month) else { return view! { <td /> }.into_any() };
-        let (total, is_chosen) = (counts.values().sum::<u64>(), filter.month.as_ref() == Some(&month));
+        let total = counts.values().sum::<u64>();
+        let is_chosen = filter.month.as_ref() == Some(&month);
         let path = here_with(&[("month", if is_chosen { "" } else { &month })]);
         view! { <td><a href=path data-noscroll aria-current=is_chosen.then_some("true") aria-label=format!("{total} in {month}")>{total} {share_bar(counts.clone())}</a></td> }.into_any()
     };

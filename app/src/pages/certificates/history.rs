@@ -32,7 +32,8 @@ pub fn section(
             tabs("state", filter.state.map_or("", Into::into), states.map(|state| (state.to_string(), state.label())))
         }
     };
-    let (mut rows, mut newer_key) = (Vec::new(), None);
+    let mut rows = Vec::new();
+    let mut newer_key = None;
     for certificate in listed.items.iter().filter(|certificate| certificate.state != Requested) {
         // An imported one whose file had gone has no key on record, and was not the present one's.
         let key = (filter.name.is_some() && certificate.serial.is_some()).then_some(&certificate.key_fingerprint);
@@ -54,7 +55,8 @@ pub fn section(
         false => (table(&["Name", "State", "Serial", "Role", "Decided", "Expires", ">Action"], rows), pager(&listed))
             .into_any(),
     };
-    let (search, title) = (filter.search.clone(), filter.name.as_ref().map(|name| format!("History of {name}")));
+    let search = filter.search.clone();
+    let title = filter.name.as_ref().map(|name| format!("History of {name}"));
     view! {
         <div class="toolbar">
             {tabs}

@@ -29,7 +29,8 @@ async fn declare_image(
 
 #[component]
 pub fn ImagesPage() -> impl IntoView {
-    let (declaring, revoking) = (ServerAction::<DeclareImage>::new(), ServerAction::<Revoke>::new());
+    let declaring = ServerAction::<DeclareImage>::new();
+    let revoking = ServerAction::<Revoke>::new();
     let content = move |(viewer, images): (Viewer, Vec<ImageStatus>)| {
         let may_declare = viewer.may(Permission::Administer);
         let form = may_declare.then(|| {

@@ -37,7 +37,8 @@ pub struct CertificatesView {
 async fn read_certificates(filter: CertificateFilter, cursor: Option<String>) -> Result<CertificatesView> {
     use thenward_model::certificate::CertificateState;
 
-    let (backend, in_state) = (backend(), |state| CertificateFilter { state, ..filter.clone() });
+    let backend = backend();
+    let in_state = |state| CertificateFilter { state, ..filter.clone() };
     let is_narrowed = in_state(None) != CertificateFilter::default();
     let waiting = match is_narrowed {
         true => backend.certificates(&in_state(Some(CertificateState::Requested)), Paging::default()).await?,
@@ -57,12 +58,13 @@ async fn read_certificates(filter: CertificateFilter, cursor: Option<String>) ->
 
 #[component]
 pub fn CertificatesPage() -> impl IntoView {
-    let (state, [name, search, source, cursor]) =
-        (query("state"), ["name", "search", "source", "cursor"].map(query::<String>));
+    let state = query("state");
+    let [name, search, source, cursor] = ["name", "search", "source", "cursor"].map(query::<String>);
     let filter =
         move || CertificateFilter { state: state.get(), name: name.get(), search: search.get(), source: source.get() };
     let data = load(move || (filter(), cursor.get()), |(filter, cursor)| read_certificates(filter, cursor));
-    let (actions, revoking) = (queue::Actions::new(), ServerAction::<history::Revoke>::new());
+    let actions = queue::Actions::new();
+    let revoking = ServerAction::<history::Revoke>::new();
     let content = move |CertificatesView { viewer, filter, waiting, sources, listed }| {
         let may_sign = viewer.may(Permission::Sign);
         let queue = (waiting.total > 0 || (filter.name.is_none() && filter.search.is_none()))

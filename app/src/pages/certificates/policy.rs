@@ -31,8 +31,8 @@ async fn save_policy(#[server(default)] source: String, trial: bool) -> Result<N
         format!("{}{}", verdict.action, grant.map(|words| format!(" as {words}")).unwrap_or_default())
     };
     let line = |Retrial { request, verdict }: &Retrial| {
-        let (source, was) =
-            (request.source.as_deref().unwrap_or_default(), request.verdict.as_ref().map(said).unwrap_or_default());
+        let source = request.source.as_deref().unwrap_or_default();
+        let was = request.verdict.as_ref().map(said).unwrap_or_default();
         format!("{} from {source}: {was} → {}. {}\n", request.name, said(verdict), verdict.reason)
     };
     let past = count(signed + held + rejected, "past request");

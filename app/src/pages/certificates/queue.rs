@@ -51,8 +51,8 @@ async fn decide_several(
     let seen = |line: &str| {
         line.split_once(' ').map(|(fingerprint, name)| Seen { name: name.into(), fingerprint: fingerprint.into() })
     };
-    let (requests, decision): (Vec<_>, _) =
-        (lines.into_iter().filter_map(seen).collect(), decision.unwrap_or(Decision::Sign));
+    let requests: Vec<_> = lines.into_iter().filter_map(seen).collect();
+    let decision = decision.unwrap_or(Decision::Sign);
     if requests.is_empty() {
         return Err(crate::Failure::new(400, "Tick some requests first"));
     }
@@ -137,10 +137,8 @@ fn several(requests: &[Certificate], actions: Actions) -> AnyView {
 }
 
 fn crowd(RequestSource { address, waiting }: &RequestSource, actions: Option<Actions>) -> AnyView {
-    let (field, question) = (
-        hidden("address", address),
-        format!("This rejects every request that is waiting from {address}. Their keys may ask again."),
-    );
+    let field = hidden("address", address);
+    let question = format!("This rejects every request that is waiting from {address}. Their keys may ask again.");
     let reject = actions.map(|actions| {
         view! { <Confirm label="Reject all…" question><ActionForm action=actions.source>{field} <button class="danger">"Reject them"</button></ActionForm></Confirm> }
     });
@@ -148,7 +146,9 @@ fn crowd(RequestSource { address, waiting }: &RequestSource, actions: Option<Act
 }
 
 fn request(request: Certificate, actions: Option<Actions>) -> AnyView {
-    let (claims, name, warnings) = (&request.claims, &request.name, warnings(&request));
+    let claims = &request.claims;
+    let name = &request.name;
+    let warnings = warnings(&request);
     let allowances = [
         (!claims.alt_names.is_empty(), "allow_alt_names", "Allow those names"),
         (!claims.authorization.is_empty(), "allow_authorization", "Allow that power"),

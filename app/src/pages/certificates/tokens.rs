@@ -24,7 +24,8 @@ async fn make_token(
     let made = backend()
         .create_enrolment_token(&thenward_model::enrolment::TokenRequest { role, environment, names, uses, expires_in })
         .await?;
-    let (url, token) = (backend().viewer().await?.fleet_url, made.token);
+    let url = backend().viewer().await?.fleet_url;
+    let token = made.token;
     let agent = format!(
         "THENWARD_TOKEN={token} thenward-agent --server {url} \\\n  --ca-file ca.pem --data /var/lib/thenward-agent --name \"$(hostname -f)\""
     );
@@ -46,8 +47,9 @@ async fn revoke_token(id: i64) -> Result<()> {
 
 #[component]
 pub fn TokensPage() -> impl IntoView {
-    let (cursor, making, revoking) =
-        (query::<String>("cursor"), ServerAction::<MakeToken>::new(), ServerAction::<RevokeToken>::new());
+    let cursor = query::<String>("cursor");
+    let making = ServerAction::<MakeToken>::new();
+    let revoking = ServerAction::<RevokeToken>::new();
     let content = move |(viewer, tokens): (Viewer, List<EnrolmentToken>)| {
         let may_sign = viewer.may(Permission::Sign);
         let form = may_sign.then(|| {

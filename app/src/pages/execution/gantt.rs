@@ -15,13 +15,15 @@ pub fn gantt(execution: &Execution, workflow: &Workflow) -> AnyView {
         .filter_map(|step| step.finished_at.or(step.started_at))
         .max()
         .unwrap_or(execution.started_at);
-    let (from, finished_at) = (execution.started_at, execution.finished_at);
+    let from = execution.started_at;
+    let finished_at = execution.finished_at;
     let axis = move || Axis { from, to: finished_at.unwrap_or_else(|| now.get().max(latest)) };
     let critical = critical_path(&execution.steps, workflow);
     let row = |(position, step): (usize, &StepProgress)| {
         let counts: Vec<_> =
             tally_counts(step.nodes).map(|(state, number)| format!("{number} {}", state.label())).collect();
-        let (is_critical, finished_at) = (critical.contains(&position), step.finished_at);
+        let is_critical = critical.contains(&position);
+        let finished_at = step.finished_at;
         let bar = step.started_at.map(|started_at| {
             let place = move || axis().place(started_at, finished_at.unwrap_or(axis().to));
             view! { <i class=format!("bar {}", step.state.class()) class:critical=is_critical style=place role="img" aria-label={if is_critical { "on the critical path" } else { "off the critical path" }} /> }

@@ -27,7 +27,8 @@ pub struct ExecutionView {
 #[server(prefix = "/actions", endpoint = "execution")]
 async fn read_execution(id: ExecutionId) -> Result<ExecutionView> {
     let backend = backend();
-    let (execution, workflow) = (backend.execution(id).await?, backend.execution_workflow(id).await?);
+    let execution = backend.execution(id).await?;
+    let workflow = backend.execution_workflow(id).await?;
     // The workflow may have been deleted, and in reverse its arrows would point backwards.
     let layout =
         backend.workflow_layout(&workflow.name).await.ok().filter(|_| !execution.mode.reverse).unwrap_or_default();
@@ -56,8 +57,9 @@ async fn answer_step(id: ExecutionId, step: String, approved: bool, note: String
 pub fn ExecutionPage() -> impl IntoView {
     let part = path_part("id");
     let id = Memo::new(move |_| part.read().parse().unwrap_or(ExecutionId(0)));
-    let (step, control, answer) =
-        (query::<String>("step"), ServerAction::<ControlExecution>::new(), ServerAction::<AnswerStep>::new());
+    let step = query::<String>("step");
+    let control = ServerAction::<ControlExecution>::new();
+    let answer = ServerAction::<AnswerStep>::new();
     let content = move |ExecutionView { viewer, execution, workflow, layout, causes, frozen }| {
         let may_act = viewer.may(Permission::Run);
         let controls = may_act.then(|| controls(&execution, &workflow, control));
@@ -75,7 +77,8 @@ pub fn ExecutionPage() -> impl IntoView {
                 }
             })
             .collect();
-        let (summary, gantt) = (summary(&execution, &causes), gantt::gantt(&execution, &workflow));
+        let summary = summary(&execution, &causes);
+        let gantt = gantt::gantt(&execution, &workflow);
         let Execution { id, workflow: name, state, reason, mode, .. } = execution;
         let reason = reason.filter(|_| questions.is_empty() || state != ExecutionState::Running);
         view! {

@@ -41,9 +41,12 @@ struct Powers {
 
 #[component]
 pub fn StepNodes(id: Memo<ExecutionId>) -> impl IntoView {
-    let (step, state, cursor, job) =
-        (query::<String>("step"), query("state"), query::<String>("cursor"), query::<JobId>("job"));
-    let (settle, remedy) = (ServerAction::<SettleJob>::new(), ServerAction::<RemedyNode>::new());
+    let step = query::<String>("step");
+    let state = query("state");
+    let cursor = query::<String>("cursor");
+    let job = query::<JobId>("job");
+    let settle = ServerAction::<SettleJob>::new();
+    let remedy = ServerAction::<RemedyNode>::new();
     let key = move || (id.get(), step.get(), state.get(), cursor.get());
     let data = load(key, |(id, step, state, cursor)| read_step_nodes(id, step, state, cursor));
     let content = move |(may_act, nodes): (bool, List<StepNode>)| {
@@ -106,8 +109,8 @@ fn row(node: StepNode, chosen: Option<JobId>, may_act: Option<Powers>) -> AnyVie
 }
 
 fn remedies(node: &StepNode, Powers { id, remedy: action, .. }: Powers) -> AnyView {
-    let (can_retry, fields) =
-        (node.state.allows(Remedy::Retry), (hidden("id", id), hidden("step", &node.step), hidden("node", &node.node)));
+    let can_retry = node.state.allows(Remedy::Retry);
+    let fields = (hidden("id", id), hidden("step", &node.step), hidden("node", &node.node));
     let question = match can_retry {
         true => format!("Retry {} alone, from the action that failed, or go on without it.", node.node),
         false => format!("“{}” will go on without {}.", node.step, node.node),

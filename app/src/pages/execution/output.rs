@@ -31,8 +31,9 @@ pub fn Output(execution: ExecutionId, job: JobId) -> impl IntoView {
 }
 
 fn follow(execution: ExecutionId, job: JobId, first: JobOutput) -> AnyView {
-    let (output, is_asking, element) =
-        (RwSignal::new(first), StoredValue::new(false), NodeRef::<leptos::html::Pre>::new());
+    let output = RwSignal::new(first);
+    let is_asking = StoredValue::new(false);
+    let element = NodeRef::<leptos::html::Pre>::new();
     let append = move |more: JobOutput| {
         let following = element
             .get_untracked()

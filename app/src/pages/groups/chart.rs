@@ -17,9 +17,11 @@ pub fn chart(group: &Group, history: &[Sample], axis: Axis) -> AnyView {
                 is_stepped: bool,
                 value: &dyn Fn(&Sample) -> Option<f64>| {
         let known = || history.iter().filter_map(value).chain(limits.iter().map(|(_, limit)| *limit));
-        let (bottom, top) = (known().fold(0.0, f64::min), known().fold(f64::EPSILON, f64::max));
+        let bottom = known().fold(0.0, f64::min);
+        let top = known().fold(f64::EPSILON, f64::max);
         let height = |value: f64| 92.0 - (value - bottom) / (top - bottom) * 76.0;
-        let (mut path, mut last) = (String::new(), None);
+        let mut path = String::new();
+        let mut last = None;
         for (at, value) in history.iter().map(|sample| (sample.at, value(sample))) {
             let is_joined = std::mem::replace(&mut last, value.map(|_| at)).is_some_and(|last| at - last <= gap);
             let Some((x, y)) = value.map(|value| (axis.percent(at), height(value))) else { continue };

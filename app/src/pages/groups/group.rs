@@ -31,8 +31,10 @@ struct Known {
 
 #[server(prefix = "/actions", endpoint = "group")]
 async fn read_group(name: String, minutes: Option<u32>, cursor: Option<String>) -> Result<GroupView> {
-    let (backend, minutes) = (backend(), minutes.unwrap_or(60).clamp(1, 20_160));
-    let (viewer, groups) = (backend.viewer().await?, backend.groups().await?);
+    let backend = backend();
+    let minutes = minutes.unwrap_or(60).clamp(1, 20_160);
+    let viewer = backend.viewer().await?;
+    let groups = backend.groups().await?;
     let Some(group) = groups.into_iter().find(|group| group.name == name) else {
         let provider = backend.providers()?.into_iter().next().map_or("east".into(), |provider| provider.name);
         let source = format!(
@@ -41,7 +43,8 @@ async fn read_group(name: String, minutes: Option<u32>, cursor: Option<String>) 
         return Ok(GroupView { viewer, source, known: None });
     };
     let definition = thenward_model::group::GroupDefinition { wanted: None, ..group.definition.clone() };
-    let (kinds, detail) = (Some("group.*".into()), Some(format!("group={name}")));
+    let kinds = Some("group.*".into());
+    let detail = Some(format!("group={name}"));
     let known = Known {
         history: backend.group_history(&name, minutes).await?,
         span: (Utc::now() - chrono::TimeDelta::minutes(minutes.into()), Utc::now()),
@@ -85,11 +88,16 @@ async fn delete_group(name: String) -> Result<()> {
 #[component]
 pub fn GroupPage() -> impl IntoView {
     crate::live::keep_refreshing();
-    let (name, minutes, cursor) = (path_part("name"), query::<u32>("minutes"), query::<String>("cursor"));
-    let (saving, deleting) = (ServerAction::<SaveGroup>::new(), ServerAction::<DeleteGroup>::new());
+    let name = path_part("name");
+    let minutes = query::<u32>("minutes");
+    let cursor = query::<String>("cursor");
+    let saving = ServerAction::<SaveGroup>::new();
+    let deleting = ServerAction::<DeleteGroup>::new();
     let content = move |GroupView { viewer, source, known }| {
-        let (name, may_act) = (name.get_untracked(), viewer.may(Permission::Operate));
-        let (deleted, saved) = (hidden("name", &name), hidden("name", &name));
+        let name = name.get_untracked();
+        let may_act = viewer.may(Permission::Operate);
+        let deleted = hidden("name", &name);
+        let saved = hidden("name", &name);
         let delete = (may_act && known.is_some()).then(|| view! {
             <Confirm label="Delete" question="Its machines stay, and are no longer scaled."><ActionForm action=deleting>{deleted} <button class="danger">"Delete it"</button></ActionForm></Confirm>
         });
@@ -130,7 +138,8 @@ pub fn GroupPage() -> impl IntoView {
 
 /// What stands above the columns, and what is in the first.
 fn parts(Known { group, history, span: (from, to), decisions, machines }: Known, minutes: &str) -> (AnyView, AnyView) {
-    let (definition, chart) = (group.definition.clone(), super::chart::chart(&group, &history, Axis { from, to }));
+    let definition = group.definition.clone();
+    let chart = super::chart::chart(&group, &history, Axis { from, to });
     let summary = facts(vec![
         ("Size", format!("{} of {} wanted", group.size, definition.wanted.unwrap_or_default()).into_any()),
         ("Range", format!("{} to {}", definition.min, definition.max).into_any()),

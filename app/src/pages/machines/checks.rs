@@ -14,7 +14,8 @@ async fn read_checks(
     check: Option<String>,
     cursor: Option<String>,
 ) -> Result<(Viewer, Vec<HealthCheck>, String, List<NodeHealth>)> {
-    let (backend, checks) = (backend(), backend().health_checks().await?);
+    let backend = backend();
+    let checks = backend().health_checks().await?;
     let chosen = checks.iter().find(|it| Some(&it.name) == check.as_ref());
     let source = chosen.map_or(EXAMPLE.into(), |it| backend.write_yaml(&serde_json::json!(it.definition)));
     Ok((backend.viewer().await?, checks, source, backend.health(check.as_deref(), None, Paging::at(cursor)).await?))
@@ -33,13 +34,12 @@ async fn change_check(name: String, delete: bool) -> Result<()> {
 #[component]
 pub fn ChecksPage() -> impl IntoView {
     crate::live::keep_refreshing();
-    let ([chosen, cursor], saving, changing) = (
-        ["check", "cursor"].map(query::<String>),
-        ServerAction::<SaveCheck>::new(),
-        ServerAction::<ChangeCheck>::new(),
-    );
+    let [chosen, cursor] = ["check", "cursor"].map(query::<String>);
+    let saving = ServerAction::<SaveCheck>::new();
+    let changing = ServerAction::<ChangeCheck>::new();
     let content = move |(viewer, checks, source, health): (Viewer, Vec<HealthCheck>, String, List<NodeHealth>)| {
-        let (may_act, chosen) = (viewer.may(Permission::Operate), chosen.get_untracked());
+        let may_act = viewer.may(Permission::Operate);
+        let chosen = chosen.get_untracked();
         let list = match checks.is_empty() {
             true => empty(
                 "No health checks yet",
@@ -104,7 +104,8 @@ fn row(
         let last = last_execution.map(|id| view! { ". Last: " {execution_link(id)} });
         view! { {stopped} {rungs.join(" → ")} <span class="cause">{format!("At most {} in {}", heal.budget, heal.period)} {last}</span> }
     });
-    let (resumed, deleted) = (hidden("name", &name), hidden("name", &name));
+    let resumed = hidden("name", &name);
+    let deleted = hidden("name", &name);
     let buttons = changing.map(|action| view! {
         <div class="actions">
             {is_stopped.then(|| view! { <ActionForm action>{resumed} <button name="delete" value="false">"Resume healing"</button></ActionForm> })}

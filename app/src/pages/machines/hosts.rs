@@ -39,10 +39,12 @@ async fn forget(name: Option<String>, address: Option<String>) -> Result<()> {
 #[component]
 pub fn HostsPage() -> impl IntoView {
     crate::live::keep_refreshing();
-    let (cursor, saving, forgetting) =
-        (query::<String>("cursor"), ServerAction::<SaveHost>::new(), ServerAction::<Forget>::new());
+    let cursor = query::<String>("cursor");
+    let saving = ServerAction::<SaveHost>::new();
+    let forgetting = ServerAction::<Forget>::new();
     let content = move |(viewer, logins, hosts): (Viewer, Vec<String>, List<HostStatus>)| {
-        let (is_admin, has_logins) = (viewer.may(Permission::Administer), !logins.is_empty());
+        let is_admin = viewer.may(Permission::Administer);
+        let has_logins = !logins.is_empty();
         let form = (is_admin && has_logins).then(|| view! {
             <Card title="A new host">
                 <ActionForm action=saving attr:class="fields thirds">
@@ -74,7 +76,8 @@ fn row(
     HostStatus { host, presence, host_key, error }: HostStatus,
     forgetting: Option<ServerAction<Forget>>,
 ) -> AnyView {
-    let (name, address) = (hidden("name", &host.name), hidden("address", &host.address));
+    let name = hidden("name", &host.name);
+    let address = hidden("address", &host.address);
     let is_refused = host_key.is_some() && error.as_ref().is_some_and(|why| why.contains("host key"));
     let buttons = forgetting.map(|action| {
         let forget = is_refused.then(|| view! {

@@ -35,16 +35,15 @@ pub async fn destroy(name: String) -> Result<()> {
 #[component]
 pub fn MachinesPage() -> impl IntoView {
     crate::live::keep_refreshing();
-    let (state, cursor, destroying) =
-        (query::<Phase>("state"), query::<String>("cursor"), ServerAction::<Destroy>::new());
+    let state = query::<Phase>("state");
+    let cursor = query::<String>("cursor");
+    let destroying = ServerAction::<Destroy>::new();
     let content = move |(viewer, providers, machines): (Viewer, Vec<ProviderStatus>, List<Machine>)| {
         if providers.is_empty() && machines.total == 0 && state.get_untracked().is_none() {
             return view! { <Card>{empty("No providers yet", "Add EC2, CloudStack, OpenStack, your own hosts or a program to the config file:", Some(EXAMPLE.into()))}</Card> }.into_any();
         }
-        let (states, destroying) = (
-            state_tabs(state.get_untracked(), &[Phase::Ready, Phase::Stranded, Phase::Gone]),
-            viewer.may(Permission::Operate).then_some(destroying),
-        );
+        let states = state_tabs(state.get_untracked(), &[Phase::Ready, Phase::Stranded, Phase::Gone]);
+        let destroying = viewer.may(Permission::Operate).then_some(destroying);
         view! {
             <Card>{table(&["Provider", "Kind", "Last listed"], providers.into_iter().map(provider).collect())}</Card>
             {states} <Card>{list(machines, destroying)}</Card>

@@ -9,7 +9,8 @@ use crate::pages::prelude::*;
 pub fn search(facts: &thenward_model::JsonObject, search: &str, cursor: Option<String>) -> List<(String, String)> {
     const ON_A_PAGE: u32 = 300;
     const MAX_CHARS: usize = 500;
-    let (search, mut found) = (search.trim().to_lowercase(), Vec::new());
+    let search = search.trim().to_lowercase();
+    let mut found = Vec::new();
     thenward_model::facts::each_leaf(facts, &mut |path, value| {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         if path.to_lowercase().contains(&search) || text.to_lowercase().contains(&search) {

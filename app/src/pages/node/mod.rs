@@ -53,8 +53,10 @@ async fn read_node(
     cursor: Option<String>,
 ) -> Result<NodeView> {
     let backend = backend();
-    let (mut detail, search) = (backend.node(&name).await?, search.unwrap_or_default());
-    let (name, all_facts) = (&detail.node.name, std::mem::take(&mut detail.facts));
+    let mut detail = backend.node(&name).await?;
+    let search = search.unwrap_or_default();
+    let name = &detail.node.name;
+    let all_facts = std::mem::take(&mut detail.facts);
     let tab = match tab.as_deref() {
         Some("facts") => Tab::Facts(facts::search(&all_facts, &search, cursor)),
         Some("changes") => Tab::Changes(backend.fact_changes(name, Paging { limit: Some(20), cursor }).await?),
@@ -63,7 +65,8 @@ async fn read_node(
         }
         Some("exports") => Tab::Exports(resources::cut_all(backend.node_exchange(name).await?)),
         Some("health") => {
-            let (kinds, node) = (Some("check.*,healing.*,machine.*,host.*".into()), Some(name.clone()));
+            let kinds = Some("check.*,healing.*,machine.*,host.*".into());
+            let node = Some(name.clone());
             let history = backend
                 .events(&thenward_model::event::EventFilter { kinds, node, ..Default::default() }, Paging::at(cursor))
                 .await?;
@@ -87,8 +90,9 @@ async fn pin_node(name: String, role: Option<String>, environment: Option<String
 
 #[component]
 pub fn NodePage() -> impl IntoView {
-    let (name, [tab, search, cursor], pinning) =
-        (path_part("name"), ["tab", "search", "cursor"].map(query::<String>), ServerAction::<PinNode>::new());
+    let name = path_part("name");
+    let [tab, search, cursor] = ["tab", "search", "cursor"].map(query::<String>);
+    let pinning = ServerAction::<PinNode>::new();
     let data = load(
         move || (name.get(), tab.get(), search.get(), cursor.get()),
         |(name, tab, search, cursor)| read_node(name, tab, search, cursor),
@@ -101,7 +105,8 @@ fn content(
     current: String,
     pinning: ServerAction<PinNode>,
 ) -> AnyView {
-    let (name, path) = (detail.node.name.clone(), node_path(&detail.node.name));
+    let name = detail.node.name.clone();
+    let path = node_path(&detail.node.name);
     let tab_link = |(value, label): (&str, &'static str)| view! { <a href=link(&path, &[("tab", value)]) data-noscroll aria-current=(value == current).then_some("true")>{label}</a> };
     let body = match tab {
         Tab::Runs(list) => runs::list(list, detail.last_good_run, detail.rebuilt_at),
@@ -111,8 +116,9 @@ fn content(
         Tab::Resources(list) => resources::list(list),
         Tab::Exports(exchange) => resources::exchange(exchange),
     };
-    let (buttons, notices, summary) =
-        (actions(&viewer, &detail, pinning), notices(&detail), summary(detail, certificate));
+    let buttons = actions(&viewer, &detail, pinning);
+    let notices = notices(&detail);
+    let summary = summary(detail, certificate);
     view! {
         <PageHead title=name within=("Nodes", "/nodes")>{buttons}</PageHead>
         {refusal(pinning.value())}
@@ -129,8 +135,9 @@ fn actions(
     NodeDetail { node, pin, tombstone, .. }: &NodeDetail,
     pinning: ServerAction<PinNode>,
 ) -> AnyView {
-    let (selector, name, Choice { role, environment }) =
-        (selector_for("name", Some(&node.name)), node.name.clone(), pin.clone());
+    let selector = selector_for("name", Some(&node.name));
+    let name = node.name.clone();
+    let Choice { role, environment } = pin.clone();
     let open = node.role.as_deref().unwrap_or(thenward_model::timeline::NO_ROLE);
     let may_act = viewer.may(Permission::Run) && tombstone.is_none();
     let decommission = may_act
@@ -153,7 +160,8 @@ fn actions(
 
 fn notices(detail: &NodeDetail) -> AnyView {
     let is_recent = |at| crate::live::Live::get().now.get_untracked() - at < RECENT;
-    let (placement, clones) = (&detail.placement, List::whole(detail.clones.clone()));
+    let placement = &detail.placement;
+    let clones = List::whole(detail.clones.clone());
     let conflict = (!placement.conflict.is_empty()).then(|| {
         format!("The rules of {} all match this node, so it has no role and its compiles fail. Narrow a rule, or pin the node.", placement.conflict.join(" and "))
     });

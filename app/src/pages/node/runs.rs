@@ -9,8 +9,8 @@ pub fn list(runs: List<Run>, last_good: Option<i64>, rebuilt_at: Option<DateTime
     if runs.total == 0 {
         return view! { <Card>{empty("No runs yet", "A run appears here when Puppet or Chef reports one, or when a workflow converges this node.", None)}</Card> }.into_any();
     }
-    let (newest, is_unfolded) =
-        (runs.items.first().map(|run| run.id), query::<String>("quiet").get_untracked().is_some());
+    let newest = runs.items.first().map(|run| run.id);
+    let is_unfolded = query::<String>("quiet").get_untracked().is_some();
     let is_quiet = |run: &Run| {
         run.report.state == RunState::Unchanged
             && run.execution.is_none()
@@ -31,7 +31,8 @@ pub fn list(runs: List<Run>, last_good: Option<i64>, rebuilt_at: Option<DateTime
     let rebuild = rebuilt_at.filter(|_| !former.is_empty()).map(|at| {
         view! { <tr class="folded"><td colspan="6">{format!("Rebuilt at {}: what is below was another machine", exact(at))}</td></tr> }.into_any()
     });
-    let (rows, pager) = (rows(present).into_iter().chain(rebuild).chain(rows(former)).collect(), pager(&runs));
+    let rows = rows(present).into_iter().chain(rebuild).chain(rows(former)).collect();
+    let pager = pager(&runs);
     view! { <Card>{table(&["Result", "What happened", "Code", "Execution", ">Took", ">When"], rows)} {pager}</Card> }
         .into_any()
 }
@@ -64,7 +65,8 @@ fn row(Run { id, node, at, report, execution }: &Run, is_last_good: bool, to_com
 }
 
 fn folded(stretch: &[Run]) -> AnyView {
-    let (newest, oldest) = (stretch[0].at, stretch[stretch.len() - 1].at);
+    let newest = stretch[0].at;
+    let oldest = stretch[stretch.len() - 1].at;
     let cursor = query::<String>("cursor").get_untracked().unwrap_or_default();
     view! {
         <tr class="folded">

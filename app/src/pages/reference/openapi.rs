@@ -16,8 +16,8 @@ pub fn read(document: &Value, subject: Option<String>) -> Reference {
     let operations: Vec<_> = all.filter(|(.., it)| it["tags"][0] == shown).map(operation).collect();
 
     let named = |fields: &[Field]| fields.iter().filter_map(|field| field.schema.clone()).collect::<Vec<_>>();
-    let (mut schemas, mut wanted) =
-        (BTreeMap::new(), operations.iter().flat_map(|it| named(&it.fields)).collect::<Vec<_>>());
+    let mut schemas = BTreeMap::new();
+    let mut wanted = operations.iter().flat_map(|it| named(&it.fields)).collect::<Vec<_>>();
     while let Some(name) = wanted.pop() {
         schemas.entry(name).or_insert_with_key(|name| {
             let schema = &document["components"]["schemas"][name];

@@ -86,7 +86,8 @@ fn role(Lane { role, nodes, slots, members }: &Lane, grid: Grid) -> AnyView {
 
 fn node(lane: &NodeLane, grid: Grid) -> AnyView {
     // Markup, as in a histogram. The name is in it only as an encoded part of a path.
-    let (mut bars, axis) = (String::new(), grid.axis);
+    let mut bars = String::new();
+    let axis = grid.axis;
     let mut bar = |class: String, href: String, style: String, words: String, is_quiet: bool| {
         let tab = if is_quiet { -1 } else { 0 };
         write!(bars, r#"<a class="bar {class}" href="{href}" style="{style}" title="{words}" aria-label="{words}" tabindex="{tab}" draggable="false"></a>"#).ok();

@@ -27,11 +27,9 @@ async fn read_timeline(window: Window, minutes: Option<u16>) -> Result<Timeline>
 
 #[component]
 pub fn TimelinePage() -> impl IntoView {
-    let ([q, open, cursor], [from, to], minutes) = (
-        ["q", "open", "cursor"].map(query::<String>),
-        ["from", "to"].map(query::<DateTime<Utc>>),
-        query::<u16>("minutes"),
-    );
+    let [q, open, cursor] = ["q", "open", "cursor"].map(query::<String>);
+    let [from, to] = ["from", "to"].map(query::<DateTime<Utc>>);
+    let minutes = query::<u16>("minutes");
     let key = move || {
         (Window { q: q.get(), from: from.get(), to: to.get(), open: open.get(), cursor: cursor.get() }, minutes.get())
     };
@@ -49,7 +47,8 @@ pub fn TimelinePage() -> impl IntoView {
             "/api/v1/timeline.csv",
             &[("q", &q.get_untracked().unwrap_or_default()), ("from", &from), ("to", &to)],
         );
-        let (controls, chart) = (zoom::controls(Grid::of(&timeline).axis), lanes::chart(timeline, dragged));
+        let controls = zoom::controls(Grid::of(&timeline).axis);
+        let chart = lanes::chart(timeline, dragged);
         view! { <section class="card"><header><div class="tabs">{SPANS.map(span)}</div> {controls} <a class="button" href=export rel="external" download>"CSV"</a></header> {chart}</section> }.into_any()
     };
     view! { {head()} <SelectorBox /> {show(load(key, |(window, minutes)| read_timeline(window, minutes)), content)} }

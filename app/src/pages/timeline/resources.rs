@@ -30,7 +30,8 @@ async fn list_affected(
     from: Option<DateTime<Utc>>,
     to: Option<DateTime<Utc>>,
 ) -> Result<()> {
-    let (window, most) = (Window { q, from, to, ..Window::default() }, thenward_model::list::MAX_LIMIT);
+    let window = Window { q, from, to, ..Window::default() };
+    let most = thenward_model::list::MAX_LIMIT;
     let changes = backend().resource_history(&search, &window, Paging::first(most)).await?;
     if changes.next.is_some() {
         return Err(crate::Failure::new(400, format!("At most {most} can be listed. Narrow the selector")));
@@ -42,8 +43,8 @@ async fn list_affected(
 
 #[component]
 pub fn ResourceChangesPage() -> impl IntoView {
-    let ([resource, q, cursor], [from, to]) =
-        (["search", "q", "cursor"].map(query::<String>), ["from", "to"].map(query::<DateTime<Utc>>));
+    let [resource, q, cursor] = ["search", "q", "cursor"].map(query::<String>);
+    let [from, to] = ["from", "to"].map(query::<DateTime<Utc>>);
     let key = move || {
         (resource.get(), Window { q: q.get(), from: from.get(), to: to.get(), open: None, cursor: cursor.get() })
     };

@@ -25,8 +25,8 @@ fn address(axis: Axis, start: f64, end: f64) -> String {
     let at = |share: f64| {
         axis.from + TimeDelta::milliseconds(((axis.to - axis.from).num_milliseconds() as f64 * share) as i64)
     };
-    let (from, cursor) =
-        (at(start), leptos_router::hooks::use_location().query.read_untracked().get("cursor").unwrap_or_default());
+    let from = at(start);
+    let cursor = leptos_router::hooks::use_location().query.read_untracked().get("cursor").unwrap_or_default();
     here_with(&[
         ("minutes", ""),
         ("from", &instant(from)),
@@ -53,7 +53,8 @@ pub fn surface(axis: Axis, dragged: Drag, lanes: AnyView) -> AnyView {
             .map(|(one, other)| (one.min(other), one.max(other)))
             .filter(|(start, end)| end - start > LEAST_DRAG)
     };
-    let (navigate, owner) = (use_navigate(), Owner::current());
+    let navigate = use_navigate();
+    let owner = Owner::current();
     let release = move |_| {
         if let Some(((start, end), owner)) = chosen().zip(owner.as_ref()) {
             navigate(

@@ -30,9 +30,12 @@ pub enum Wanted {
 }
 
 pub async fn watch(job: &mut Job, watch: &Watch, wanted: Wanted) -> Result<Outcome, Stop> {
-    let (check, word) = (&watch.check, if wanted == Wanted::Ready { "ready" } else { "gone" });
+    let check = &watch.check;
+    let word = if wanted == Wanted::Ready { "ready" } else { "gone" };
     job.deadline = watch.within.map_or(job.deadline, |within| job.deadline.min(Instant::now() + within));
-    let (mut pause, mut passes, mut last) = (FIRST_PAUSE, 0, String::new());
+    let mut pause = FIRST_PAUSE;
+    let mut passes = 0;
+    let mut last = String::new();
     let stop = loop {
         let obstacle = match (look(job, check).await.map(|reading| reading.finding), wanted) {
             (Err(stop), _) => break stop,

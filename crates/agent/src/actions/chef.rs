@@ -22,7 +22,8 @@ pub async fn run(job: &mut Job, program: &Path, converge: &Converge) -> Result<O
         .with(converge.noop.then_some("--why-run"))
         .with(converge.environment.as_ref().map(|environment| format!("--environment={environment}")));
 
-    let (started_at, mut tail) = (Utc::now(), Vec::new());
+    let started_at = Utc::now();
+    let mut tail = Vec::new();
     let status = process::run(job, program, |output, _, bytes| {
         output.write(bytes);
         tail.extend(bytes);

@@ -37,7 +37,8 @@ impl Mask {
     }
 
     fn release(&mut self, is_end: bool) -> Vec<u8> {
-        let (mut shown, mut at) = (Vec::with_capacity(self.held.len()), 0);
+        let mut shown = Vec::with_capacity(self.held.len());
+        let mut at = 0;
         while let rest @ [first, ..] = &self.held[at..] {
             match self.secrets.iter().find(|secret| rest.starts_with(secret) || (!is_end && secret.starts_with(rest))) {
                 Some(secret) if secret.len() > rest.len() => break,

@@ -76,7 +76,8 @@ impl Job {
 
     /// No outcome means that a reboot is under way, which the caller judges by the boot id.
     pub async fn perform(mut self, Order { action, secrets, execution, started_by, .. }: Order) -> Option<Outcome> {
-        (self.execution, self.started_by) = (execution, started_by);
+        self.execution = execution;
+        self.started_by = started_by;
         secrets.iter().for_each(|secret| self.mask.add(secret));
         let mut outcome = self.act(action).await.unwrap_or_else(|stop| Some(stop.into()))?;
         let reported = outcome.report.iter_mut().flat_map(|report| &mut report.message);
@@ -105,7 +106,8 @@ impl Job {
 
     /// Ends when the job should stop.
     fn stopped(&self) -> impl Future<Output = Stop> + use<> {
-        let (host, deadline) = (self.host.clone(), self.deadline);
+        let host = self.host.clone();
+        let deadline = self.deadline;
         async move {
             while !host.is_cancelled() {
                 if Instant::now() >= deadline {

@@ -14,9 +14,10 @@ pub async fn run(
     program: Program,
     mut read: impl FnMut(&mut Output, Stream, &[u8]),
 ) -> Result<Ended, Stop> {
-    let ((sender, mut chunks), host) = (mpsc::channel(4), job.host.clone());
-    let (mut running, mut masks) =
-        (host.run(program, sender, Box::pin(job.stopped())), [job.mask.clone(), job.mask.clone()]);
+    let (sender, mut chunks) = mpsc::channel(4);
+    let host = job.host.clone();
+    let mut running = host.run(program, sender, Box::pin(job.stopped()));
+    let mut masks = [job.mask.clone(), job.mask.clone()];
     let mut pass_on =
         |(stream, bytes): (Stream, Vec<u8>)| read(&mut job.output, stream, &masks[stream as usize].feed(&bytes));
     let ended = loop {

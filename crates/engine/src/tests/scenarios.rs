@@ -80,8 +80,8 @@ fn a_batch_is_a_wave_and_a_percentage_rounds_up() {
 #[test]
 fn a_step_with_no_nodes_fails_unless_it_allows_that() {
     let mut world = World::default();
-    let (strict, lax) =
-        (world.start(&one_step("do: converge")), world.start(&one_step("do: converge, allow_empty: true")));
+    let strict = world.start(&one_step("do: converge"));
+    let lax = world.start(&one_step("do: converge, allow_empty: true"));
     assert_eq!(world.step(strict, 0), (StepState::Failed, "No node matches role = \"app\""));
     assert_eq!(world.step(lax, 0).0, StepState::Succeeded);
 }

@@ -71,8 +71,8 @@ fn random_workflow(rng: &mut Rng, may_call: bool) -> String {
         };
         let after: Vec<_> = (0..number).filter(|_| rng.bool()).map(|earlier| format!("s{earlier}")).collect();
         if !after.is_empty() {
-            (step["when"], step["after"]) =
-                (pick(rng, &["success", "success", "success", "failure", "always"]).into(), after.into());
+            step["when"] = pick(rng, &["success", "success", "success", "failure", "always"]).into();
+            step["after"] = after.into();
         }
         steps.insert(format!("s{number}"), step);
     }
@@ -105,7 +105,8 @@ fn random_rollout(rng: &mut Rng) -> Value {
 fn disturb(world: &mut World, rng: &mut Rng) {
     let node = NodeId(rng.i64(0..world.roles.len() as i64));
     let id = ExecutionId(rng.i64(1..=world.executions.len() as i64));
-    let (step, turn) = (rng.usize(..world.executions[&id].1.len()), rng.choice(world.turns.keys().copied()));
+    let step = rng.usize(..world.executions[&id].1.len());
+    let turn = rng.choice(world.turns.keys().copied());
     // Mostly an open job; otherwise any, which makes a late or repeated message.
     let jobs = if rng.u8(..5) > 0 { world.open_jobs() } else { world.made.clone() };
     match (rng.u8(..48), rng.choice(jobs).filter(|job| world.jobs[job].1.offered), turn) {
@@ -188,7 +189,8 @@ impl Referee {
             let is_same_turn = |other: &&_| world.jobs[*other].0 == (*id, *step, *node);
             let open = world.open_jobs().iter().filter(is_same_turn).count();
             assert!(open <= 1, "a job was made while an earlier one may be running");
-            let (turn, definition) = (world.turn((*id, *step, *node)), &world.execution(*id).workflow.steps[*step]);
+            let turn = world.turn((*id, *step, *node));
+            let definition = &world.execution(*id).workflow.steps[*step];
             let is_again = world.turn_of(*job).is_some() && self.done.contains(&(*id, *step, *node, turn.action));
             assert!(!is_again || definition.when != When::Success, "an action that had succeeded runs twice");
         }

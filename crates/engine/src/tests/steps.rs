@@ -11,7 +11,8 @@ use crate::Refusal;
 fn an_approval_can_need_a_second_person_and_can_expire() {
     let mut world = World::default();
     let source = "steps: { ask: { approval: Go?, second_person: true, timeout: 1m }, rest: { after: ask, wait: 2m } }";
-    let (answered, ignored) = (world.start(source), world.start(source));
+    let answered = world.start(source);
+    let ignored = world.start(source);
     assert_eq!(world.execution(answered).reason.as_deref(), Some("“ask” waits for approval"));
     assert_eq!(
         world.input(answered, |machine| machine.handle_approval(0, true, "starter", None)),
@@ -32,7 +33,8 @@ fn an_approval_can_need_a_second_person_and_can_expire() {
 fn a_child_follows_its_parent_through_failure_resume_pause_and_cancel() {
     let mut world = World::with_roles(&["db", "app"]);
     world.library.0.insert("stack".into(), (1, STACK.into()));
-    let (parent, child) = (world.start("steps: { all: { workflow: stack } }"), ExecutionId(2));
+    let parent = world.start("steps: { all: { workflow: stack } }");
+    let child = ExecutionId(2);
     world.finish_oldest(Ending::Failed);
     assert_eq!(world.step(parent, 0), (StepState::Failed, "Execution #2 failed. “mysql” failed. db0: boom"));
     world.control(parent, Control::Resume).unwrap();

@@ -200,7 +200,8 @@ impl World {
     }
 
     fn settle(&mut self, mut machine: Machine) {
-        let (id, workflow) = (machine.execution().id, machine.execution().workflow.clone());
+        let id = machine.execution().id;
+        let workflow = machine.execution().workflow.clone();
         let had_ended = machine.execution().state.has_ended();
         loop {
             let need = machine.poll_need();
@@ -267,7 +268,8 @@ impl World {
             if let Some(errand) = self.errands.pop_front() {
                 self.run(errand);
             } else if let Some((&key, _)) = in_line {
-                let (turn, members) = (self.turn(key), self.members(key.0, key.1));
+                let turn = self.turn(key);
+                let members = self.members(key.0, key.1);
                 self.feed(key.0, |machine| machine.handle_holds(vec![turn], &members));
             } else if let Some((&key, _)) = capped.filter(|_| self.cap.is_none_or(|cap| self.slots_taken() < cap)) {
                 let turn = self.turn(key);

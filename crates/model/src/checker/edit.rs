@@ -16,7 +16,8 @@ pub fn edit(source: &str, name: &str, library: &Library, edit: &Edit) -> Result<
     let base = extends::base_of(&mut Reader::default(), &own, &mut Nesting::new(library))
         .map(|base| Reader::default().json(&base));
     let checked = check(&source, Some(name), library);
-    let (workflow, mut wanted) = (checked.workflow, checked.document);
+    let workflow = checked.workflow;
+    let mut wanted = checked.document;
     if !wanted.is_object() || !(wanted["steps"].is_object() || wanted["steps"].is_null()) {
         return Err("Mend the YAML first: it must be a map, whose “steps” are a map too".into());
     }

@@ -43,8 +43,8 @@ fn overlay(reader: &mut Reader, base: &Yaml, own: &Yaml, path: &[&str]) -> Yaml 
     if !merges(path) || !matches!((&base.content, &own.content), (Content::Map(_), Content::Map(_))) {
         return own.clone();
     }
-    let (inherited, given) =
-        (reader.entries(base, "").unwrap_or_default(), reader.entries(own, "").unwrap_or_default());
+    let inherited = reader.entries(base, "").unwrap_or_default();
+    let given = reader.entries(own, "").unwrap_or_default();
     let mut merged = Vec::new();
     for entry in &inherited {
         match given.iter().find(|other| other.key == entry.key) {

@@ -25,7 +25,8 @@ pub fn describe(steps: &[Step], cycle: &[usize]) -> String {
 
 /// The shortest chain from `from` to `to` in which each step waits for the next.
 pub fn path(steps: &[Step], from: usize, to: usize) -> Option<Vec<usize>> {
-    let (mut chains, mut seen) = (std::collections::VecDeque::from([vec![from]]), vec![false; steps.len()]);
+    let mut chains = std::collections::VecDeque::from([vec![from]]);
+    let mut seen = vec![false; steps.len()];
     while let Some(chain) = chains.pop_front() {
         let last = chain[chain.len() - 1];
         if last == to {

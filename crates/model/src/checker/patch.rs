@@ -71,7 +71,8 @@ impl Patcher<'_> {
     }
 
     fn in_map(&self, node: &Yaml, wanted: &JsonObject, path: &[&str]) -> Option<Patch> {
-        let (pairs, present) = (node.pairs(), meaning(node));
+        let pairs = node.pairs();
+        let present = meaning(node);
         let position = |name: &str| pairs.iter().position(|(key, _)| key.text() == Some(name));
         let spans: Vec<_> = pairs.iter().map(|(key, value)| key.span.start..self.end_of(key, value)).collect();
         // Additions before removals, so that a map is never left empty on the way.
@@ -108,12 +109,13 @@ impl Patcher<'_> {
         match present.len().cmp(&wanted.len()) {
             std::cmp::Ordering::Greater => Some(self.remove(node, &spans, first)),
             std::cmp::Ordering::Less => {
-                let (block, flow) =
-                    (render::item(&wanted[first], column), render::inline(&wanted[first], Context::Flow));
+                let block = render::item(&wanted[first], column);
+                let flow = render::inline(&wanted[first], Context::Flow);
                 Some(self.insert(node, &spans, Some(first).filter(|at| *at < items.len()), block, flow))
             }
             std::cmp::Ordering::Equal => {
-                let (old, new) = (items.get(first)?, &wanted[first]);
+                let old = items.get(first)?;
+                let new = &wanted[first];
                 let whole = if node.style == Style::Flow {
                     render::inline(new, Context::Flow)
                 } else {
@@ -126,7 +128,8 @@ impl Patcher<'_> {
 
     fn replace_value(&self, map: &Yaml, key: &Yaml, old: &Yaml, new: &Value, path: &[&str]) -> Option<Patch> {
         let column = (map.style != Style::Flow).then(|| self.column(key.span.start));
-        let (rendered, range) = (render::value(new, path, column), self.after_colon(key)?..self.end_of(key, old));
+        let rendered = render::value(new, path, column);
+        let range = self.after_colon(key)?..self.end_of(key, old);
         let line_end = self.line_end(range.end);
         if rendered.starts_with('\n') && line_end == self.line_end(range.start) {
             // A comment stays on the key's line.
@@ -202,7 +205,8 @@ impl Patcher<'_> {
 
     /// The start of the line, or of the comments directly above it. Those at the top are the file's own.
     fn with_comments_above(&self, at: usize) -> usize {
-        let (mut start, column) = (self.line_start(at), self.column(at));
+        let mut start = self.line_start(at);
+        let column = self.column(at);
         while column > 0 && start > 0 && self.text[self.line_start(start - 1)..start].trim_start().starts_with('#') {
             start = self.line_start(start - 1);
         }

@@ -100,7 +100,8 @@ impl Reader {
             return self.refuse(yaml.place.problem(format!("{what} must be a map of “key: value” lines")));
         };
         let mut lines = HashMap::new();
-        let (mut entries, mut merged) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut merged = Vec::new();
         for (key, value) in pairs {
             let Content::Scalar { text, plain } = &key.content else {
                 self.report(

@@ -98,7 +98,8 @@ pub fn parse_selector(reader: &mut Reader, place: Place, text: &str) {
 fn check_call(scope: &Scope<'_>, call: &Call) -> Result<(), String> {
     let mut given = call.parameters.clone();
     for (name, value) in &mut given {
-        let (takes_secrets, mut is_template) = (call.workflow.is_secret(name), false);
+        let takes_secrets = call.workflow.is_secret(name);
+        let mut is_template = false;
         template::fill_value(value, &mut |reference| {
             is_template = true;
             match reference {

@@ -20,7 +20,8 @@ static ORDER: LazyLock<Vec<&str>> = LazyLock::new(|| {
         actions::ACTIONS.iter().chain(&checks::CHECKS).map(|keys| keys[0]).filter(|key| *key != "ready").collect();
     let trailing = actions::ACTIONS.iter().chain(&checks::CHECKS).flat_map(|keys| &keys[1..]).copied().collect();
     let top = [&super::KEYS[..1], &parameters::KEYS, &super::KEYS[1..]].concat();
-    let (on, pace) = (vec!["event", "cron", "zone"], super::triggers::keys());
+    let on = vec!["event", "cron", "zone"];
+    let pace = super::triggers::keys();
     [top, on, leading, step::keys(), pace, trailing, actions::CONVERGE_KEYS.into(), checks::COMMON.into()].concat()
 });
 

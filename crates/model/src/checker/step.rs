@@ -127,8 +127,8 @@ fn read_provision(reader: &mut Reader, fields: &Fields<'_>) -> Provision {
     if let Some(count) = fields.get("count").filter(|_| is_total) {
         reader.report(count.place.problem("Give “count”, of new machines, or “total”, and not both"));
     }
-    let (default, is_label) =
-        (Provision::default(), |text: &&str| !text.is_empty() && crate::machine::prefix_for(text) == *text);
+    let default = Provision::default();
+    let is_label = |text: &&str| !text.is_empty() && crate::machine::prefix_for(text) == *text;
     Provision {
         provider: fields.read(reader, "provision", Reader::string).unwrap_or_default(),
         role: fields.read(reader, "role", Reader::string).unwrap_or_default(),

@@ -98,8 +98,8 @@ fn on_events(reader: &mut Reader, fields: &Fields<'_>, common: Trigger) -> Optio
         Some(text)
     });
     let debounce = fields.read(reader, "debounce", read_debounce).unwrap_or(common.debounce);
-    let (quorum, deadline) =
-        (fields.read(reader, "quorum", rollout::some_nodes), fields.read(reader, "deadline", Reader::duration));
+    let quorum = fields.read(reader, "quorum", rollout::some_nodes);
+    let deadline = fields.read(reader, "deadline", Reader::duration);
     let longest_wait =
         fields.read(reader, "longest_wait", Reader::duration).unwrap_or(common.longest_wait.max(debounce * 5));
     Some(Trigger { events, nodes, conditions, debounce, longest_wait, quorum: quorum.zip(deadline), ..common })
@@ -110,7 +110,8 @@ fn read_debounce(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Duratio
 }
 
 fn read_kind(reader: &mut Reader, yaml: &Yaml) -> Option<String> {
-    let (kind, known) = (reader.string(yaml, "An event")?.to_ascii_lowercase(), event::patterns());
+    let kind = reader.string(yaml, "An event")?.to_ascii_lowercase();
+    let known = event::patterns();
     if known.contains(&kind) {
         return Some(kind);
     }

@@ -61,7 +61,8 @@ pub fn parse(source: &str) -> Result<Yaml, Problem> {
     let source = source.trim_start_matches('\u{feff}');
     for event in Parser::new_from_str(source) {
         let (event, span) = event.map_err(|error| syntax_problem(source, Place::of(error.marker()), &error.info()))?;
-        let (place, bytes) = (Place::of(&span.start), span.byte_range().unwrap_or_default());
+        let place = Place::of(&span.start);
+        let bytes = span.byte_range().unwrap_or_default();
         let written = source.get(bytes.clone()).unwrap_or_default().trim_end();
         let is_left_out = matches!(&event, Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } if value.is_empty() || (value == "~" && written != "~"));
         let span = bytes.start..bytes.start + if is_left_out { 0 } else { written.len() };

@@ -17,7 +17,8 @@ impl Rulebook {
     /// `fact` is given a position in `fact_paths`, and answers with the node's value there.
     pub fn place<'a>(&self, name: &str, evidence: &Evidence, fact: &dyn Fn(usize) -> Option<&'a Value>) -> Placement {
         let word = |position| Some(shorten(fact(position)?.as_str()?.trim(), 200)).filter(|word| !word.is_empty());
-        let (own_role, own_environment) = (word(0), word(1).or_else(|| word(2)));
+        let own_role = word(0);
+        let own_environment = word(1).or_else(|| word(2));
         let certified = evidence.issued.role.clone().or_else(|| evidence.trusted.role.clone());
         // A pin goes with a name, and so is worth no more than that.
         let is_claimed = |source| source == Fact || (source == Pin && evidence.is_name_claimed);
@@ -52,8 +53,9 @@ impl Rulebook {
         if rivals.len() > 1 {
             placement.conflict = rivals;
         } else if let Some(best) = offers.first() {
-            (placement.role, placement.source, placement.is_claimed) =
-                (Some(best.role.clone()), Some(best.source), best.is_claimed);
+            placement.role = Some(best.role.clone());
+            placement.source = Some(best.source);
+            placement.is_claimed = best.is_claimed;
             let overruled = offers.iter().filter(|offer| offer.role != best.role);
             placement.notes.extend(overruled.map(|offer| format!("{}, which is overruled.", offer.words())));
         }

@@ -239,7 +239,8 @@ impl Work {
 impl Workflow {
     /// For each step, whether it comes before `step`, however indirectly.
     pub fn ancestors(&self, step: usize) -> Vec<bool> {
-        let (mut found, mut open) = (vec![false; self.steps.len()], self.steps[step].after.clone());
+        let mut found = vec![false; self.steps.len()];
+        let mut open = self.steps[step].after.clone();
         while let Some(earlier) = open.pop() {
             if !std::mem::replace(&mut found[earlier], true) {
                 open.extend(&self.steps[earlier].after);

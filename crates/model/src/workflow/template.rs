@@ -68,7 +68,8 @@ pub fn fill_value(value: &mut Value, lookup: Lookup<'_>) -> Result<(), String> {
 }
 
 pub fn fill_text(text: &str, lookup: Lookup<'_>) -> Result<String, String> {
-    let (mut filled, mut done) = (String::new(), 0);
+    let mut filled = String::new();
+    let mut done = 0;
     for span in spans(text) {
         filled += &text[done..span.start];
         filled += &as_text(&lookup(&Reference::parse(&text[span.clone()])?)?);
@@ -79,7 +80,8 @@ pub fn fill_text(text: &str, lookup: Lookup<'_>) -> Result<String, String> {
 
 /// Each value goes in as one literal, whatever it holds.
 pub fn fill_selector(text: &str, lookup: Lookup<'_>) -> Result<String, String> {
-    let (mut filled, mut done) = (String::new(), 0);
+    let mut filled = String::new();
+    let mut done = 0;
     for span in spans(text) {
         let is_quoted = ["\"", "'"]
             .iter()

@@ -24,7 +24,8 @@ impl Workflow {
         for step in &mut self.steps {
             match &mut step.work {
                 Work::Nodes(rollout) => {
-                    (rollout.nodes, rollout.allow_empty) = (format!("({}) and ({selector})", rollout.nodes), true);
+                    rollout.nodes = format!("({}) and ({selector})", rollout.nodes);
+                    rollout.allow_empty = true;
                 }
                 Work::Provision(_) => step.work = Work::Nothing("It is limited to nodes that exist".into()),
                 Work::Decommission(removal) | Work::Destroy(removal) => {
@@ -57,7 +58,8 @@ fn reverse(work: Work, when: When) -> Work {
                 rollout.actions.push(Action::Gone(watch));
             }
             // All of them must stop before what they depend on does.
-            (rollout.min_healthy, rollout.quorum) = (None, None);
+            rollout.min_healthy = None;
+            rollout.quorum = None;
             Work::Nodes(rollout)
         }
         Work::Workflow(mut call) => {
@@ -78,7 +80,8 @@ fn noop(work: Work) -> Work {
     match work {
         Work::Nodes(mut rollout) => {
             rollout.actions = rollout.actions.into_iter().filter_map(harmless).collect();
-            (rollout.min_healthy, rollout.window) = (None, None);
+            rollout.min_healthy = None;
+            rollout.window = None;
             if rollout.actions.is_empty() {
                 Work::Nothing("None of its actions can be a noop".into())
             } else {

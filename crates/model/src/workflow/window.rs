@@ -31,7 +31,8 @@ impl Window {
         let mut days = Vec::new();
         for range in words[..at].iter().flat_map(|word| word.split(',')).filter(|range| !range.is_empty()) {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
-            let (first, last) = (day(first)?, day(last)?);
+            let first = day(first)?;
+            let last = day(last)?;
             days.extend((0..=(last + 7 - first) % 7).map(|offset| (first + offset) % 7));
         }
         let zone = match words[at + 1..] {
@@ -47,7 +48,8 @@ impl Window {
     pub fn is_open(&self, now: chrono::DateTime<chrono::Utc>) -> bool {
         use chrono::{Datelike, Timelike};
         let local = now.with_timezone(&self.zone.parse().unwrap_or(chrono_tz::UTC));
-        let (minute, today) = (local.hour() * 60 + local.minute(), local.weekday());
+        let minute = local.hour() * 60 + local.minute();
+        let today = local.weekday();
         let opens_on = |day: chrono::Weekday| self.days.is_empty() || self.days.contains(&day.num_days_from_monday());
         if self.opens < self.closes {
             return opens_on(today) && (self.opens..self.closes).contains(&minute);

@@ -86,7 +86,8 @@ fn a_faulty_rule_is_named_with_its_fault() {
         (json!({ "token": true, "role": "base" }), "every node"),
     ] {
         let mut rule = fields;
-        (rule["name"], rule["action"]) = (json!("mine"), json!("sign"));
+        rule["name"] = json!("mine");
+        rule["action"] = json!("sign");
         let said = check(&policy(json!([rule])), &[]).unwrap_err();
         assert!(said.starts_with("In the rule “mine”") && said.contains(fault), "{said}");
     }

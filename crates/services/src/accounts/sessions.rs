@@ -38,7 +38,8 @@ impl Services {
         if !self.needs_setup().await? {
             return Ok(None);
         }
-        let (secret, mut write) = (secret::generate(), self.store.write().await?);
+        let secret = secret::generate();
+        let mut write = self.store.write().await?;
         write.setting_put(SETUP_DIGEST, &secret::digest(&secret)).await?;
         write.commit().await?;
         Ok(Some(secret))
@@ -61,7 +62,8 @@ impl Services {
         if self.store.read().setting(SETUP_DIGEST).await? != Some(secret::digest(setup_secret)) {
             return Err(spent());
         }
-        let (name, hash) = (user_name(name)?, password::choose(password).await?);
+        let name = user_name(name)?;
+        let hash = password::choose(password).await?;
         let mut write = self.write_as(&name, ActorKind::User, address).await?;
         if write.users_count().await? > 0 {
             return Err(spent());
@@ -126,7 +128,8 @@ impl Services {
     }
 
     pub async fn choose_password(&self, address: IpAddr, link_secret: &str, password: String) -> Result<Ticket> {
-        let (name, hash) = (self.invitee(link_secret).await?, password::choose(password).await?);
+        let name = self.invitee(link_secret).await?;
+        let hash = password::choose(password).await?;
         let mut write = self.write_as(&name, ActorKind::User, address).await?;
         let user =
             write.user_with_link(&secret::digest(link_secret), thenward_store::now()).await?.ok_or_else(spent_link)?;
@@ -143,7 +146,8 @@ impl Services {
         let old = self.store.read().user(id).await?.and_then(|user| user.password_hash);
         let wrong = || Error::Invalid("That is not your current password".into());
         password::verify(current, old.clone()).await?.then_some(()).ok_or_else(wrong)?;
-        let (hash, mut write) = (password::choose(password).await?, self.write_for(actor).await?);
+        let hash = password::choose(password).await?;
+        let mut write = self.write_for(actor).await?;
         let user = write.user(id).await?.filter(|user| user.password_hash == old).ok_or_else(wrong)?;
         admit(write, UserRow { password_hash: Some(hash), epoch: user.epoch + 1, ..user }, "with a new password").await
     }

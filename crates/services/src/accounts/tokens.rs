@@ -29,7 +29,8 @@ impl Services {
         NameKind::Token.check(&asked.name)?;
         check_rights(&asked.rights)?;
         let lifetime = secret::lifetime(asked.expires_in.as_deref().unwrap_or("365d"))?;
-        let (token, mut write) = (format!("{PREFIX}{}", secret::generate()), self.write_for(actor).await?);
+        let token = format!("{PREFIX}{}", secret::generate());
+        let mut write = self.write_for(actor).await?;
         let made = write.token_create(&secret::digest(&token), asked, write.now() + lifetime, who).await?;
         let message = format!("The token “{}” has {} access", made.name, made.rights.access);
         write
@@ -44,7 +45,8 @@ impl Services {
 
     /// Its streams end, and the triggers that it saved stop at their next start. Doing it again is no error.
     pub async fn revoke_token(&self, actor: &Actor, id: i64) -> Result<ApiToken> {
-        let (who, mut write) = (actor.require(Permission::Administer)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Administer)?;
+        let mut write = self.write_for(actor).await?;
         let before = write.token(id).await?.ok_or_else(|| Error::no_such("token", id))?;
         let after = write.token_revoke(id).await?;
         let event = Happening::new(Subject::Token, "revoked", format!("The token “{}” was revoked", after.name));

@@ -22,7 +22,8 @@ impl Services {
 
     /// A new user comes with a link. New rights hold from the user's next request.
     pub async fn put_user(&self, actor: &Actor, name: &str, rights: Rights) -> Result<User> {
-        let (who, name) = (actor.require(Permission::Administer)?, user_name(name)?);
+        let who = actor.require(Permission::Administer)?;
+        let name = user_name(name)?;
         check_rights(&rights)?;
         let mut write = self.write_for(actor).await?;
         let (user, link) = match write.user_named(&name).await? {
@@ -47,14 +48,16 @@ impl Services {
 
     /// Ends the user's sessions, forgets their password, and gives a link for choosing another.
     pub async fn reset_user(&self, actor: &Actor, name: &str) -> Result<User> {
-        let (who, mut write) = (actor.require(Permission::Administer)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Administer)?;
+        let mut write = self.write_for(actor).await?;
         let user = find(&mut write, name).await?;
         self.reset(write, who, user).await
     }
 
     /// Makes an admin of that name, or makes that user an admin and resets them.
     pub async fn recover_admin(&self, actor: &Actor, name: &str) -> Result<User> {
-        let (who, name) = (actor.require(Permission::Administer)?, user_name(name)?);
+        let who = actor.require(Permission::Administer)?;
+        let name = user_name(name)?;
         let mut write = self.write_for(actor).await?;
         let mut user = match write.user_named(&name).await? {
             Some(user) => user,
@@ -66,7 +69,8 @@ impl Services {
 
     /// Their sessions and streams end, and the triggers that they saved stop at their next start.
     pub async fn remove_user(&self, actor: &Actor, name: &str) -> Result<()> {
-        let (who, mut write) = (actor.require(Permission::Administer)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Administer)?;
+        let mut write = self.write_for(actor).await?;
         let user = find(&mut write, name).await?;
         refuse_last_admin(&mut write, &user).await?;
         remove(&mut write, who, &user).await?;
@@ -77,7 +81,8 @@ impl Services {
         if user.subject.is_some() {
             return Err(comes_by_oidc(&user.name));
         }
-        (user.password_hash, user.epoch) = (None, user.epoch + 1);
+        user.password_hash = None;
+        user.epoch = user.epoch + 1;
         let link = self.new_link(&write, &mut user);
         write.user_save(&user).await?;
         write

@@ -57,7 +57,10 @@ impl Conductor {
 async fn conduct(services: Services, mut inbox: mpsc::Receiver<(Arc<Link>, Input)>) {
     let mut ticks = tokio::time::interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let (mut batch, mut unstored, mut was_away, mut ticked_at) = (Vec::new(), Vec::new(), false, Instant::now());
+    let mut batch = Vec::new();
+    let mut unstored = Vec::new();
+    let mut was_away = false;
+    let mut ticked_at = Instant::now();
     loop {
         tokio::select! {
             received = inbox.recv_many(&mut batch, BATCH) => match received {
@@ -137,7 +140,8 @@ async fn hello(services: &Services, driver: &mut Driver<'_>, link: &Arc<Link>, s
         }
         checked => checked?,
     };
-    let (host, has_agent) = (driver.write.host(&link.node).await?, link.peer.is_some());
+    let host = driver.write.host(&link.node).await?;
+    let has_agent = link.peer.is_some();
     let mut entry = Entry::open(services, &mut driver.write, &link.node).await?;
     // One that could not be revoked is still connected, and has not come back.
     let was_cut_off = entry.record.tombstone.as_ref().is_some_and(|tombstone| tombstone.is_revoked);
@@ -154,7 +158,8 @@ async fn hello(services: &Services, driver: &mut Driver<'_>, link: &Arc<Link>, s
         Some(disabled) => entry.tell("disabled", &format!("has Puppet disabled: {disabled}")),
         None => entry.tell("enabled", "has Puppet enabled again"),
     }
-    (entry.record.agent_version, entry.record.disabled) = (Some(said.version.clone()), said.disabled.clone());
+    entry.record.agent_version = Some(said.version.clone());
+    entry.record.disabled = said.disabled.clone();
     entry.put_agent_facts(&said.facts, &said.tasks).await?;
     // Within the grace there is no other event, and its subscription may have skipped it.
     let is_back = entry.record.is_told_online && entry.node.presence != Presence::Online;
@@ -162,7 +167,8 @@ async fn hello(services: &Services, driver: &mut Driver<'_>, link: &Arc<Link>, s
         entry.tell("returned", "is back, and exports that it collects have changed");
     }
     entry.tell_presence(Presence::Online);
-    let (node, events) = (entry.node.clone(), entry.save().await?);
+    let node = entry.node.clone();
+    let events = entry.save().await?;
     driver.write.events_append(None, events).await?;
     if driver.write.node_connect(node.id, server).await? && node.presence == Presence::Online {
         driver.write.announce(Bulletin::Moved(node.id));

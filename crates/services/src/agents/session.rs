@@ -133,8 +133,9 @@ impl AgentSession {
         if job.recalled && told_to_stop != Some(true) {
             orders.push(FromServer::Cancel { job: job.id });
         }
-        let (is_new, has_started, has_agent) =
-            (told_to_stop.is_none(), job.started_at.is_some(), self.link.peer.is_some());
+        let is_new = told_to_stop.is_none();
+        let has_started = job.started_at.is_some();
+        let has_agent = self.link.peer.is_some();
         if is_new && has_started {
             orders.push(FromServer::Follow { job: job.id, output_from: output_length });
         }

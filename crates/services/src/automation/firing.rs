@@ -110,7 +110,8 @@ impl Services {
         new: NewExecution<'_>,
         before: i64,
     ) -> Result<Result<ExecutionId, String>> {
-        let (uuid, depth) = (Uuid::new_v4(), row.pace.burst.map_or(0, |burst| burst.depth) + 1);
+        let uuid = Uuid::new_v4();
+        let depth = row.pace.burst.map_or(0, |burst| burst.depth) + 1;
         let origin = Origin { trigger: Some(row.name.clone()), depth, ..new.origin };
         let new = NewExecution {
             uuid,
@@ -123,7 +124,8 @@ impl Services {
             Ok(execution) => execution,
             Err(why) => return Ok(Err(why)),
         };
-        let (id, trigger) = (execution.id, self.pace_of(row).clone());
+        let id = execution.id;
+        let trigger = self.pace_of(row).clone();
         driver.write.causes_credit(&row.name, before, id).await?;
         row.pace.count_start(&trigger, driver.write.now());
         row.last_execution = Some(id);
@@ -216,7 +218,8 @@ impl Services {
         row: &mut TriggerRow,
         Runnable { workflow, version, limited_to, .. }: Runnable,
     ) -> Result<Result<(), String>> {
-        let (waiting, mut bytes) = (driver.write.causes_nodes(&row.name).await?, 0);
+        let waiting = driver.write.causes_nodes(&row.name).await?;
+        let mut bytes = 0;
         let fits = |(node, _): &&(String, i64)| {
             bytes += thenward_model::text::quoted(node).len() + ", ".len();
             bytes <= MAX_NODES_BYTES
@@ -224,8 +227,8 @@ impl Services {
         let nodes: Vec<_> = waiting.iter().take_while(fits).map(|(node, _)| node.clone()).collect();
         let before = waiting.get(nodes.len()).map_or(i64::MAX, |(_, event)| *event);
 
-        let (first, mut given) =
-            (driver.write.cause_waiting_longest(&row.name).await?, self.pace_of(row).parameters.clone());
+        let first = driver.write.cause_waiting_longest(&row.name).await?;
+        let mut given = self.pace_of(row).parameters.clone();
         given.insert("nodes".into(), nodes.into());
         given.extend(
             first

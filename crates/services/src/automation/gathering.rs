@@ -25,10 +25,8 @@ impl Services {
 
         // After the events, so that whoever began to listen before one of them is known.
         let listeners = self.listeners().await?;
-        let (triggers, webhooks) = (
-            self.audiences(&listeners.triggers, &events).await?,
-            self.audiences(&listeners.destinations, &events).await?,
-        );
+        let triggers = self.audiences(&listeners.triggers, &events).await?;
+        let webhooks = self.audiences(&listeners.destinations, &events).await?;
         let roles = self.subscribers_to(&events).await?;
         // Even one that a selector turned down: read again after a restart, it might match.
         let mut everyone = listeners.triggers.iter().chain(&listeners.destinations);

@@ -20,7 +20,9 @@ type Role = Option<String>;
 impl Services {
     pub async fn subscription_map(&self, actor: &Actor) -> Result<SubscriptionMap> {
         actor.require(Permission::Read)?;
-        let (mut db, mut wishes, mut flows) = (self.store.read(), BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        let mut db = self.store.read();
+        let mut wishes = BTreeMap::<_, Vec<_>>::new();
+        let mut flows = Vec::new();
         for (role, kind, condition) in db.wishes_by_role().await? {
             wishes.entry((role, kind)).or_default().push(condition);
         }
@@ -56,13 +58,15 @@ impl Services {
     }
 
     pub(crate) async fn subscribers(&self) -> Result<Vec<Subscriber>> {
-        let (mut db, book) = (self.store.read(), self.rulebook().await?);
+        let mut db = self.store.read();
+        let book = self.rulebook().await?;
         let subscriber = |(role, collectors): (Role, u64)| {
             let subscriptions = book.subscriptions(role.as_deref());
             (role.clone(), Subscriber { role, subscriptions, collectors, behind: List::default() })
         };
         let mut found: BTreeMap<_, _> = db.collectors_by_role().await?.into_iter().map(subscriber).collect();
-        let (behind, fleet) = (db.collectors_behind().await?, self.fleet(&[]).await?);
+        let behind = db.collectors_behind().await?;
+        let fleet = self.fleet(&[]).await?;
         for collector in
             behind.into_iter().filter(|it| fleet.named(&it.name).is_some_and(|row| row.record.deactivated_at.is_none()))
         {
@@ -84,7 +88,8 @@ impl Services {
             Some(&json!(["extract", ["certname"], all, ["group_by", "certname"]])),
         )?;
         query.default_to_active_nodes();
-        let (rows, mut found) = (self.answer(query, false).await?, BTreeMap::new());
+        let rows = self.answer(query, false).await?;
+        let mut found = BTreeMap::new();
         let fleet = self.fleet(&[]).await?;
         for row in rows.into_values().filter_map(|row| fleet.named(row["certname"].as_str()?)) {
             *found.entry(row.node.role.clone()).or_default() += 1;
@@ -100,7 +105,8 @@ fn in_order(edges: &BTreeSet<(Role, Role)>) -> String {
         edges.iter().flat_map(|(from, to)| [from, to]).collect::<BTreeSet<_>>().into_iter().collect();
     let names: BTreeMap<_, _> =
         left.iter().enumerate().map(|(position, role)| (*role, step_name(role, &left[..position]))).collect();
-    let (mut first, mut again) = (String::new(), String::new());
+    let mut first = String::new();
+    let mut again = String::new();
     let awaited = |role: &Role, left: &[&Role]| {
         sources(role).into_iter().filter(|from| *from != role && left.contains(from)).count()
     };

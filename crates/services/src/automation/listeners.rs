@@ -61,8 +61,8 @@ impl Services {
             named.chain(always).cloned().collect::<std::collections::BTreeSet<_>>()
         };
         let settings = &self.settings.automation;
-        let (facts, resources) =
-            (watched("fact", &settings.watched_facts), watched("resource", &settings.watched_resources));
+        let facts = watched("fact", &settings.watched_facts);
+        let resources = watched("resource", &settings.watched_resources);
         all.facts = facts.iter().filter_map(|path| FactPath::parse(&format!("facts.{path}"))).collect();
         all.resources = resources.into_iter().collect();
         // A destination of every event has not asked for one more for each run.

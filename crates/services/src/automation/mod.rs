@@ -58,13 +58,15 @@ impl Services {
     pub async fn automation(&self, actor: &Actor) -> Result<Automation> {
         actor.require(Permission::Read)?;
         let mut db = self.store.read();
-        let (paused, partition) = (pause(&mut db).await?, crate::departures::partition(&mut db).await?);
+        let paused = pause(&mut db).await?;
+        let partition = crate::departures::partition(&mut db).await?;
         Ok(Automation { paused, partition, stopped: db.triggers_stopped().await? })
     }
 
     /// Events go on gathering. What is under way goes on too.
     pub async fn pause_automation(&self, actor: &Actor) -> Result<Automation> {
-        let (who, mut write) = (actor.require(Permission::Operate)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Operate)?;
+        let mut write = self.write_for(actor).await?;
         begin_pause(&mut write, who).await?;
         write.commit().await?;
         self.automation(actor).await
@@ -72,7 +74,8 @@ impl Services {
 
     /// With `discard`, the events that have gathered start nothing.
     pub async fn resume_automation(&self, actor: &Actor, discard: bool) -> Result<Automation> {
-        let (who, mut write) = (actor.require(Permission::Operate)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Operate)?;
+        let mut write = self.write_for(actor).await?;
         if let Some(before) = pause(&mut write).await? {
             if discard {
                 discard_gathered(&mut write).await?;
@@ -91,7 +94,8 @@ impl Services {
     }
 
     pub async fn keep_reacting(&self) -> ! {
-        let (mut changes, mut skipped_to) = (self.store.watch_events(), 0);
+        let mut changes = self.store.watch_events();
+        let mut skipped_to = 0;
         loop {
             let round = async { Ok((self.gather(&mut skipped_to).await?, self.fire_due().await?)) };
             let rest = match round.await.inspect_err(Error::log) {

@@ -54,7 +54,8 @@ impl Services {
         &self,
         events: &'a [Event],
     ) -> Result<BTreeMap<Option<String>, Vec<&'a Event>>> {
-        let (book, mut found) = (self.rulebook().await?, BTreeMap::<_, Vec<_>>::new());
+        let book = self.rulebook().await?;
+        let mut found = BTreeMap::<_, Vec<_>>::new();
         if book.roles().values().all(|role| role.subscriptions != Some(Subscriptions::On)) {
             return Ok(found);
         }
@@ -100,7 +101,8 @@ impl Services {
             .burst
             .map(|burst| burst.first_at + self.pace_of(row).longest_wait)
             .filter(|at| *at > thenward_store::now());
-        let (exporters, fleet) = (db.causes_nodes(&row.name).await?, self.fleet(&[]).await?);
+        let exporters = db.causes_nodes(&row.name).await?;
+        let fleet = self.fleet(&[]).await?;
         let are_running =
             exporters.iter().all(|(node, _)| fleet.named(node).is_some_and(|row| is_in_mid_run(&row.record)));
         let reason = "Waits for an exporter to finish its run".to_owned();
@@ -134,7 +136,8 @@ impl Services {
         if self.rulebook().await?.subscriptions(role) != Subscriptions::On {
             return Ok(laggards);
         }
-        let (behind, busy) = (db.collectors_behind().await?, HashSet::<_>::from_iter(db.nodes_busy_with(name).await?));
+        let behind = db.collectors_behind().await?;
+        let busy = HashSet::<_>::from_iter(db.nodes_busy_with(name).await?);
         let fleet = self.fleet(&[]).await?;
         let behind = behind
             .iter()

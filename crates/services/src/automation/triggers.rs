@@ -22,7 +22,8 @@ impl Services {
     /// By name.
     pub async fn triggers(&self, actor: &Actor) -> Result<Vec<TriggerStatus>> {
         actor.require(Permission::Read)?;
-        let (mut db, mut all) = (self.store.read(), Vec::new());
+        let mut db = self.store.read();
+        let mut all = Vec::new();
         for row in db.triggers().await? {
             let (state, reason) = match (&row.stopped, row.pace.burst) {
                 (Some(why), _) => (TriggerState::Stopped, Some(why.clone())),
@@ -49,7 +50,8 @@ impl Services {
 
     /// Lets a stopped one go on. With `forget`, the events that any has gathered start nothing.
     pub async fn resume_trigger(&self, actor: &Actor, name: &str, forget: bool) -> Result<()> {
-        let (who, mut write) = (actor.require(Permission::Operate)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Operate)?;
+        let mut write = self.write_for(actor).await?;
         let mut row = write.trigger(name).await?.ok_or_else(|| Error::no_such("trigger", name))?;
         let before = json!({ "stopped": row.stopped });
         restart(&mut row);
@@ -87,8 +89,8 @@ impl Services {
     }
 
     async fn try_on_events(&self, trigger: Trigger) -> Result<TriggerTrial> {
-        let (mut db, filter) =
-            (self.store.read(), EventFilter { kinds: Some(trigger.events.join(",")), ..EventFilter::default() });
+        let mut db = self.store.read();
+        let filter = EventFilter { kinds: Some(trigger.events.join(",")), ..EventFilter::default() };
         let mut events = db.events(&filter, None, EventOrder::Before(None), EVENTS_TRIED).await?;
         events.reverse();
         let oldest = if events.len() == EVENTS_TRIED as usize {
@@ -96,7 +98,8 @@ impl Services {
         } else {
             db.events_after(0, 1).await?.pop()
         };
-        let (electorate, listener) = (self.electorate(&trigger).await?, Listener::new(String::new(), trigger)?);
+        let electorate = self.electorate(&trigger).await?;
+        let listener = Listener::new(String::new(), trigger)?;
         let heard: Vec<Event> = self.heard_by(&listener, &events).await?.into_iter().cloned().collect();
 
         let trying = move || {
@@ -144,7 +147,8 @@ pub fn heard_within(trigger: Trigger, own_nodes: Option<&str>) -> Trigger {
 
 /// One that stays in its place with the same events keeps what it has gathered.
 pub async fn replace_triggers(write: &mut Write, workflow: &str, triggers: &[Trigger], overlap: Overlap) -> Result<()> {
-    let (earlier, mut rows) = (write.triggers_of(workflow).await?, Vec::new());
+    let earlier = write.triggers_of(workflow).await?;
+    let mut rows = Vec::new();
     for (position, trigger) in (1..).zip(triggers) {
         let name = format!("workflow:{workflow}:{position}");
         let refuses_overlap = overlap == Overlap::Refuse;
@@ -167,7 +171,8 @@ pub async fn replace_triggers(write: &mut Write, workflow: &str, triggers: &[Tri
 
 pub(super) async fn discard(write: &mut Write, row: &mut TriggerRow) -> Result<()> {
     // Also what is in the log and has not been given out yet.
-    (row.pace.burst, row.since) = (None, write.last_event());
+    row.pace.burst = None;
+    row.since = write.last_event();
     write.causes_forget(&row.name, i64::MAX).await?;
     Ok(write.trigger_put(row).await?)
 }
@@ -180,7 +185,8 @@ fn restart(row: &mut TriggerRow) {
 
 /// Over the last week.
 fn try_schedule(trigger: &Trigger) -> TriggerTrial {
-    let (now, mut starts) = (thenward_store::now(), List::default());
+    let now = thenward_store::now();
+    let mut starts = List::default();
     let since = now - chrono::TimeDelta::weeks(1);
     let ticks = std::iter::successors(Some(since), |last| trigger.schedule.as_ref()?.next_after(*last));
     let ticks: Vec<_> = ticks.skip(1).take_while(|at| *at <= now).take(EVENTS_TRIED as usize).collect();

@@ -55,7 +55,8 @@ impl OwnCa {
             }
             None => {
                 // The CRLs of any CAs above it are in the same text.
-                let (authority, secret) = (Authority::new(key, chain, chain).map_err(unusable)?, secret::generate());
+                let authority = Authority::new(key, chain, chain).map_err(unusable)?;
+                let secret = secret::generate();
                 record(&mut write, &authority, secret.as_bytes()).await?;
                 (authority, secret.into_bytes())
             }
@@ -79,7 +80,8 @@ impl Services {
 
     /// Takes up what another process may have done to the chain.
     pub async fn refresh_authority(&self) -> Result<Arc<Authority>> {
-        let (current, stored) = (self.authority(), self.store.read().setting::<Record>(RECORD).await?);
+        let current = self.authority();
+        let stored = self.store.read().setting::<Record>(RECORD).await?;
         let differs = |stored: &Record| stored.chain != current.chain() || stored.upper_lists != current.upper_lists();
         if let Some(Record { chain, upper_lists, .. }) = stored.filter(differs) {
             let newer = Authority::new(current.key().clone(), &chain, &upper_lists).map_err(Error::internal)?;
@@ -105,7 +107,8 @@ impl Services {
     /// A key in PEM form and its certificate for the fleet listener, which asks again before it expires. They last
     /// no longer than the process, and are not recorded.
     pub fn server_certificate(&self) -> Result<(String, Issued)> {
-        let (names, length) = (&self.settings.ca.server_names, self.settings.ca.lifetime.min(SERVER_LIFETIME));
+        let names = &self.settings.ca.server_names;
+        let length = self.settings.ca.lifetime.min(SERVER_LIFETIME);
         let name = names.first().map_or("localhost", String::as_str);
         let issued = self.authority().issue(name, names, Term { now: thenward_store::now(), length });
         let (key, issued) = issued.map_err(|error| Error::Invalid(format!("A server name is not valid: {error}")))?;

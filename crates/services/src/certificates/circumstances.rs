@@ -50,7 +50,8 @@ impl Services {
 
     /// Notes whatever makes its names a matter for a person.
     pub(super) async fn note_doubts(&self, db: &mut Db, request: &mut Certificate) -> Result<()> {
-        let (name, mut warnings) = (&request.name, Vec::new());
+        let name = &request.name;
+        let mut warnings = Vec::new();
         if let Some(reserved) = self.reserved_name(db, request).await? {
             warnings.push(format!("{reserved} is a server's name, so its holder could pass for that server"));
         }

@@ -23,7 +23,8 @@ impl Services {
 
     /// With a fingerprint, only if that request is still the one waiting.
     pub async fn reject_request(&self, actor: &Actor, name: &str, fingerprint: Option<&str>) -> Result<Certificate> {
-        let (who, mut write) = (actor.require(Permission::Sign)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Sign)?;
+        let mut write = self.write_for(actor).await?;
         let mut request = waiting(&mut write, name, fingerprint).await?;
         if request.ca == Ca::Site {
             drop(write);
@@ -70,7 +71,8 @@ impl Services {
 
     /// Clears a flood. Its keys may ask again, since an honest machine may share that address.
     pub async fn reject_source(&self, actor: &Actor, address: &str) -> Result<Decided> {
-        let (who, mut decided) = (actor.require(Permission::Sign)?, Decided::default());
+        let who = actor.require(Permission::Sign)?;
+        let mut decided = Decided::default();
         let filter = CertificateFilter { source: Some(address.into()), ..CertificateFilter::in_state(Requested) };
         let mut before = None;
         loop {
@@ -141,7 +143,8 @@ async fn withdraw_grant(mut write: Write, mut request: Certificate, token: Vouch
     let why = format!("Its {token} {}, and grants it nothing", token.fault.as_deref().unwrap_or_default());
     request.circumstances.voucher = Some(token);
     if let Some(verdict) = &mut request.verdict {
-        (verdict.grant, verdict.warning) = (Choice::default(), Some(why.clone()));
+        verdict.grant = Choice::default();
+        verdict.warning = Some(why.clone());
     }
     write.certificate_save(&mut request, None).await?;
     write.events_append(None, [event_for(&request, Some(&why))]).await?;
@@ -151,8 +154,8 @@ async fn withdraw_grant(mut write: Write, mut request: Certificate, token: Vouch
 
 /// What its token or rule gave, where it asks for nothing else: the person saw what it asks for.
 fn grant(request: &Certificate) -> Choice {
-    let (given, asked) =
-        (request.verdict.clone().map(|verdict| verdict.grant).unwrap_or_default(), &request.circumstances.asked);
+    let given = request.verdict.clone().map(|verdict| verdict.grant).unwrap_or_default();
+    let asked = &request.circumstances.asked;
     Choice {
         role: given.role.filter(|_| asked.role.is_none()),
         environment: given.environment.filter(|_| asked.environment.is_none()),

@@ -25,7 +25,8 @@ impl Services {
         for expiry in self.certificate_expiries(None).await? {
             *months.entry(expiry.month().unwrap_or_default()).or_default().entry(expiry.renewal).or_default() += 1;
         }
-        let (infrastructure, authority) = (self.infrastructure().await?, self.authority());
+        let infrastructure = self.infrastructure().await?;
+        let authority = self.authority();
         Ok(CaStatus {
             fingerprint: authority.fingerprint().to_owned(),
             is_root: authority.is_root(),
@@ -38,7 +39,8 @@ impl Services {
     /// Certificates, the soonest first, and last those whose expiry is not known.
     pub async fn expiries(&self, actor: &Actor, filter: &ExpiryFilter, paging: &Paging) -> Result<List<Expiry>> {
         actor.require(Permission::Read)?;
-        let (mut all, (start, size)) = (self.certificate_expiries(None).await?, sliced_page(paging)?);
+        let mut all = self.certificate_expiries(None).await?;
+        let (start, size) = sliced_page(paging)?;
         all.retain(|it| filter.renewal.is_none_or(|renewal| it.renewal == renewal));
         all.retain(|it| filter.month.is_none() || it.month() == filter.month);
         Ok(List::slice(all, start, size))
@@ -46,7 +48,8 @@ impl Services {
 
     /// Records an event for each that has come within 90, 30, 7 or 0 days since the last time.
     pub async fn announce_expiries(&self) -> Result<()> {
-        let (alarms, mut write) = (self.alarms().await?, self.store.write().await?);
+        let alarms = self.alarms().await?;
+        let mut write = self.store.write().await?;
         let warned: BTreeMap<String, Option<u32>> = write.setting(WARNED).await?.unwrap_or_default();
         let key = |it: &Expiry| {
             format!("{} {} {} {}", it.ca, it.kind, it.name, it.expires_at.unwrap_or_default().timestamp())
@@ -93,7 +96,8 @@ impl Services {
         if certificates.is_empty() {
             return Ok(Vec::new());
         }
-        let (images, fleet) = (db.images().await?, self.fleet(&[]).await?);
+        let images = db.images().await?;
+        let fleet = self.fleet(&[]).await?;
 
         let weigh = |certificate: Certificate| {
             let kind = match &certificate.name {

@@ -44,7 +44,8 @@ impl Services {
 
     /// With no `image`, the certificate is an ordinary one again.
     pub async fn put_image(&self, actor: &Actor, name: &str, image: Option<&Image>) -> Result<()> {
-        let (who, mut write) = (actor.require(Permission::Administer)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Administer)?;
+        let mut write = self.write_for(actor).await?;
         if let Some(image) = image {
             check_name(name)?;
             check_scope(&image.grant(), image.names.as_deref())?;
@@ -74,7 +75,8 @@ impl Services {
 
     /// Tells an agent whether to work under its image certificate, or to enrol with it.
     pub async fn image_use(&self, peer: Option<&Peer>) -> Result<ImageUse> {
-        let (peer, mut db) = (peers::required(peer)?, self.store.read());
+        let peer = peers::required(peer)?;
+        let mut db = self.store.read();
         self.check_certificate(&mut db, peer).await?;
         let undeclared = || Error::Forbidden(format!("{} has not been declared an image certificate", peer.name));
         Ok(db.image(&peer.name).await?.ok_or_else(undeclared)?.usage)

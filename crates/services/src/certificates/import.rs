@@ -42,8 +42,10 @@ impl Services {
     /// If it has another key than our CA, this server must be opened again with that key. Ours is then given up, which
     /// needs `replace` if it has valid certificates.
     pub async fn import_ca(&self, actor: &Actor, import: CaImport, replace: bool) -> Result<Imported> {
-        let (who, mut write) = (actor.require(Permission::Administer)?, self.write_for(actor).await?);
-        let (ours, mut imported) = (self.authority(), Imported::default());
+        let who = actor.require(Permission::Administer)?;
+        let mut write = self.write_for(actor).await?;
+        let ours = self.authority();
+        let mut imported = Imported::default();
         if ours.key().fingerprint() != import.authority.key().fingerprint() {
             let is_alive = |server: &Server| {
                 server.state.is_running() && write.now() - server.seen_at < chrono::TimeDelta::seconds(5)
@@ -112,7 +114,8 @@ impl Services {
         let mut live = write.certificates(&CertificateFilter::in_state(Signed), (None, u32::MAX - 1)).await?.items;
         live.retain(|certificate| certificate.ca == Ca::Own);
         if !live.is_empty() && !replace {
-            let (valid, one) = (count(live.len(), "valid certificate"), &live[0].name);
+            let valid = count(live.len(), "valid certificate");
+            let one = &live[0].name;
             let why = format!(
                 "The present CA has {valid}, such as that of {one}. Their holders would have to enrol again. If that is meant, add --replace"
             );
@@ -155,8 +158,8 @@ fn records(import: &CaImport, now: DateTime<Utc>) -> Vec<(Certificate, Option<Ce
 
 impl std::fmt::Display for Imported {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (certificates, revocations) =
-            (count(self.certificates, "certificate"), count(self.revocations, "revocation"));
+        let certificates = count(self.certificates, "certificate");
+        let revocations = count(self.revocations, "revocation");
         write!(formatter, "{certificates}, {revocations} and {}", count(self.requests, "waiting request"))
     }
 }

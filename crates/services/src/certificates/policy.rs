@@ -47,7 +47,9 @@ impl Services {
     /// Judges the latest requests again, each in the circumstances that it came in. Nothing changes.
     pub async fn try_policy(&self, actor: &Actor, source: &str) -> Result<Trial> {
         actor.require(Permission::Read)?;
-        let (policy, book, mut trial) = (self.read_policy(source)?, self.rulebook().await?, Trial::default());
+        let policy = self.read_policy(source)?;
+        let book = self.rulebook().await?;
+        let mut trial = Trial::default();
         let requests = self.store.read().requests_judged(TRIED).await?;
         let trying = move || {
             for request in requests {
@@ -124,7 +126,8 @@ pub(super) fn verdict(policy: &Policy, book: &Rulebook, request: &Certificate) -
 
 /// A role's rule trusts a certificate's name and extensions, and a request chooses both.
 fn protected_role(book: &Rulebook, request: &Certificate) -> Option<String> {
-    let (name, extensions) = (&request.name, &request.claims.extensions);
+    let name = &request.name;
+    let extensions = &request.claims.extensions;
     let (hostname, domain) = name.split_once('.').map_or((name.as_str(), None), |(host, domain)| (host, Some(domain)));
     let trusted = json!({ "authenticated": "remote", "certname": name, "hostname": hostname, "domain": domain, "extensions": extensions });
     let facts = json!(BTreeMap::from([("trusted", trusted)])).to_string();

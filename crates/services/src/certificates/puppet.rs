@@ -38,7 +38,8 @@ impl Services {
     }
 
     pub async fn sign_by_name(&self, actor: &Actor, name: &str, lifetime: Option<TimeDelta>) -> Result<()> {
-        let (who, current) = (actor.require(Permission::Sign)?, self.existing(actor, name).await?);
+        let who = actor.require(Permission::Sign)?;
+        let current = self.existing(actor, name).await?;
         let request = current.iter().find(|it| it.state == Requested);
         let request = request.ok_or_else(|| Error::Conflict(format!("No request is waiting for {name}")))?;
         self.refuse_reserved(request).await?;
@@ -72,7 +73,8 @@ impl Services {
     /// Takes the name's request off this API, and with `certificate_too` its certificate. That revokes nothing, and
     /// history keeps both. Answers whether there was anything.
     pub async fn forget_by_name(&self, actor: &Actor, name: &str, certificate_too: bool) -> Result<bool> {
-        let (who, mut write) = (actor.require(Permission::Sign)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Sign)?;
+        let mut write = self.write_for(actor).await?;
         let mut found = write.certificates_current(Ca::Own, Some(name)).await?;
         found.retain(|(it, _)| certificate_too || it.state == Requested);
         for (certificate, _) in &mut found {

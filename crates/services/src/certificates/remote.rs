@@ -51,7 +51,8 @@ impl Services {
         if self.membership.is_on_duty() {
             return Ok(());
         }
-        let (remote, _turn) = (self.remote()?, self.site_ca.turn.lock().await);
+        let remote = self.remote()?;
+        let _turn = self.site_ca.turn.lock().await;
         self.trust_fetched_lists(remote.revocation_lists().await.map_err(Error::Upstream)?)
     }
 
@@ -67,7 +68,9 @@ impl Services {
         request: Certificate,
         state: CertificateState,
     ) -> Result<Certificate> {
-        let (remote, _turn, name) = (self.remote()?, self.site_ca.turn.lock().await, &request.name);
+        let remote = self.remote()?;
+        let _turn = self.site_ca.turn.lock().await;
+        let name = &request.name;
         let pem = remote.request(name).await.map_err(Error::Upstream)?.unwrap_or_default();
         if !requests::read(name, pem.as_bytes())
             .is_ok_and(|now| same_fingerprint(&now.fingerprint, &request.fingerprint))
@@ -81,7 +84,9 @@ impl Services {
     }
 
     pub(super) async fn revoke_remotely(&self, who: &str, certificate: Certificate) -> Result<Revocation> {
-        let (remote, _turn, name) = (self.remote()?, self.site_ca.turn.lock().await, &certificate.name);
+        let remote = self.remote()?;
+        let _turn = self.site_ca.turn.lock().await;
+        let name = &certificate.name;
         let is_there = async || {
             let status = remote.status(name).await.map_err(Error::Upstream)?;
             Ok::<_, Error>(status.is_some_and(|it| it.state == Signed && it.fingerprint == certificate.fingerprint))
@@ -107,7 +112,8 @@ impl Services {
     }
 
     async fn read_remote(&self, in_full: bool) -> Result<()> {
-        let (remote, _turn) = (self.remote()?, self.site_ca.turn.lock().await);
+        let remote = self.remote()?;
+        let _turn = self.site_ca.turn.lock().await;
         self.trust_fetched_lists(remote.revocation_lists().await.map_err(Error::Upstream)?)?;
         let known = self.mirrored(None).await?;
         if !in_full {
@@ -143,7 +149,9 @@ impl Services {
         let before: HashMap<_, _> = known.iter().map(|it| (it.id, it.state)).collect();
         let mut known: HashMap<_, _> =
             known.into_iter().map(|it| ((it.name.clone(), it.fingerprint.clone()), it)).collect();
-        let (mut changed, mut new, mut asked) = (Vec::new(), Vec::new(), Vec::new());
+        let mut changed = Vec::new();
+        let mut new = Vec::new();
+        let mut asked = Vec::new();
         for status in listed.into_iter().filter(|status| crate::ingest::check_name(&status.name).is_ok()) {
             match known.remove(&(status.name.clone(), status.fingerprint.clone())) {
                 Some(it) if it.state == status.state || (it.state == Expired && status.state == Signed) => {}

@@ -36,11 +36,13 @@ impl Services {
         if !is_vouched(&record) {
             self.throttles.certificate_request(sender.address)?;
         }
-        let (policy, book) = (self.stored_policy().await?.policy, self.rulebook().await?);
+        let policy = self.stored_policy().await?.policy;
+        let book = self.rulebook().await?;
         self.ask_programs(&policy, &mut record, pem).await;
 
         // Again under the lock, where nothing can spend the token or take the name meanwhile.
-        let (answers, mut write) = (record.circumstances.programs, self.store.write().await?);
+        let answers = record.circumstances.programs;
+        let mut write = self.store.write().await?;
         let Some(mut record) = self.examine(&mut write, sender, &request).await? else { return Ok(()) };
         record.circumstances.programs = answers;
         let verdict = super::policy::verdict(&policy, &book, &record);
@@ -54,7 +56,8 @@ impl Services {
 
     /// The name's certificate, waiting up to `patience` for it to be signed.
     pub async fn signed_certificate(&self, name: &str, patience: Duration) -> Result<String> {
-        let (mut changes, deadline) = (self.store.watch_events(), tokio::time::Instant::now() + patience);
+        let mut changes = self.store.watch_events();
+        let deadline = tokio::time::Instant::now() + patience;
         loop {
             let mut db = self.store.read();
             if let Some(signed) = db.certificate_named(name, Signed).await? {

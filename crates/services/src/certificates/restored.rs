@@ -16,13 +16,15 @@ impl Services {
     pub async fn recognise_certificate(&self, der: &[u8], since: DateTime<Utc>) -> Result<()> {
         let is_late = |it: &Issued| it.valid_from > since - LEEWAY && self.authority().is_issuer_of(&it.peer);
         let Some(issued) = Issued::from_der(der).ok().filter(is_late) else { return Ok(()) };
-        let (name, serial) = (&issued.peer.name, &issued.peer.serial);
+        let name = &issued.peer.name;
+        let serial = &issued.peer.serial;
         if self.store.read().certificate_by_serial(serial).await?.is_some() {
             return Ok(());
         }
         let mut write = self.store.write().await?;
         let has_this_key = |it: &Certificate| it.key_fingerprint.as_ref() == Some(&issued.key_fingerprint);
-        let (live, last) = (write.certificates_live(name).await?, write.certificate_last_issued(name).await?);
+        let live = write.certificates_live(name).await?;
+        let last = write.certificate_last_issued(name).await?;
         let is_known = write.certificate_by_serial(serial).await?.is_some();
         // A revoked key may have been renewed in the two days before.
         let is_barred =

@@ -19,7 +19,8 @@ impl Services {
     /// Revokes each valid certificate of the name, since one that was renewed is valid still. With the `serial` of such
     /// a superseded one, only that.
     pub async fn revoke_certificate(&self, actor: &Actor, name: &str, serial: Option<&str>) -> Result<Revocation> {
-        let (who, mut write) = (actor.require(Permission::Sign)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Sign)?;
+        let mut write = self.write_for(actor).await?;
         let mut live: Vec<_> =
             write.certificates_live(name).await?.into_iter().filter(|it| it.state == Signed).collect();
         if let Some(serial) = serial.map(serial_spelling) {

@@ -47,11 +47,13 @@ impl Services {
 
     /// A new certificate for the same key, in PEM form. The old one stays valid, since the answer may be lost.
     pub async fn renew_certificate(&self, peer: Option<&Peer>) -> Result<String> {
-        let (peer, authority) = (peers::required(peer)?, self.authority());
+        let peer = peers::required(peer)?;
+        let authority = self.authority();
         if !authority.is_issuer_of(peer) {
             return Err(Error::NotFound("Another CA signed this certificate, and only that one can renew it".into()));
         }
-        let (name, mut write) = (&peer.name, self.store.write().await?);
+        let name = &peer.name;
+        let mut write = self.store.write().await?;
         self.check_certificate(&mut write, peer).await?;
         if write.image(name).await?.is_some() {
             return Err(Error::Forbidden("An image certificate is not renewed: rotate to a new one".into()));
@@ -96,11 +98,13 @@ impl Services {
             let is_rebuilt = earlier.is_some_and(|key| key.as_ref() != Some(&issued.key_fingerprint));
             if is_rebuilt || entry.record.deactivated_at.is_some() {
                 // What a compiler vouched for was another machine's.
-                (entry.record.evidence.trusted, entry.record.evidence.is_trust_claimed) = (Choice::default(), true);
+                entry.record.evidence.trusted = Choice::default();
+                entry.record.evidence.is_trust_claimed = true;
             }
             if is_rebuilt {
-                (entry.record.rebuilt_at, entry.record.instance, entry.record.machine_state) =
-                    (record.decided_at, None, None);
+                entry.record.rebuilt_at = record.decided_at;
+                entry.record.instance = None;
+                entry.record.machine_state = None;
                 entry.tell("rebuilt", "has a new key, so it is taken for a new machine");
             }
             entry.read_certificate().await?;

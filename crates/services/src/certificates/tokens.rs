@@ -28,7 +28,8 @@ impl Services {
         let uses = uses.ok_or_else(|| Error::Invalid(format!("“uses” must be from 1 to {MAX_USES}")))?;
         let lifetime = secret::lifetime(asked.expires_in.as_deref().unwrap_or("24h"))?;
 
-        let (token, mut write) = (format!("{TOKEN_PREFIX}{}", secret::generate()), self.write_for(actor).await?);
+        let token = format!("{TOKEN_PREFIX}{}", secret::generate());
+        let mut write = self.write_for(actor).await?;
         let limits = (uses, write.now() + lifetime);
         let made = write.enrolment_token_create(&secret::digest(&token), asked, limits, who).await?;
         let role = grant.role.map(|role| format!(" with the role {role}")).unwrap_or_default();
@@ -43,7 +44,8 @@ impl Services {
 
     /// The certificates that it has obtained stay valid.
     pub async fn revoke_enrolment_token(&self, actor: &Actor, id: i64) -> Result<EnrolmentToken> {
-        let (who, mut write) = (actor.require(Permission::Sign)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Sign)?;
+        let mut write = self.write_for(actor).await?;
         let revoked = write.enrolment_token_revoke(id).await?.ok_or_else(|| Error::no_such("enrolment token", id))?;
         let event = Happening::new(Subject::Token, "revoked", format!("Enrolment token {id} was revoked")).changing(
             id,

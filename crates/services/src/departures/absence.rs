@@ -45,7 +45,8 @@ impl Services {
 
     /// Says that the nodes are really gone, so that what was held goes ahead.
     pub async fn end_partition(&self, actor: &Actor) -> Result<()> {
-        let (who, mut write) = (actor.require(Permission::Operate)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Operate)?;
+        let mut write = self.write_for(actor).await?;
         let before: Vigil = write.setting(VIGIL).await?.unwrap_or_default();
         let mut after = before.clone();
         after.partition.as_ref().ok_or_else(|| Error::Conflict("No partition is suspected".into()))?;
@@ -55,13 +56,15 @@ impl Services {
     }
 
     async fn look_for_absences(&self) -> Result<()> {
-        let (mut db, grace) = (self.store.read(), self.settings.automation.patience.grace);
+        let mut db = self.store.read();
+        let grace = self.settings.automation.patience.grace;
         let is_overdue = |at: DateTime<Utc>| thenward_store::now() - at >= HEARTBEAT.min(grace / 2);
         if db.setting(ALIVE_AT).await?.is_some_and(|at| !is_overdue(at)) && self.review(&mut db).await?.is_idle() {
             return Ok(());
         }
         let mut write = self.store.write().await?;
-        let (review, now) = (self.review(&mut write).await?, write.now());
+        let review = self.review(&mut write).await?;
+        let now = write.now();
         write.setting_put(ALIVE_AT, &now).await?;
         store_vigil(&mut write, &review.before, &review.after, None).await?;
         for name in &review.offline {
@@ -96,12 +99,17 @@ impl Services {
     }
 
     async fn review(&self, db: &mut Db) -> Result<Review> {
-        let (before, settings) = (db.setting::<Vigil>(VIGIL).await?.unwrap_or_default(), &self.settings.automation);
-        let (alive_at, is_paused) =
-            (db.setting::<DateTime<Utc>>(ALIVE_AT).await?, crate::automation::pause(db).await?.is_some());
-        let (book, fleet, now) = (self.rulebook().await?, self.fleet(&[]).await?, thenward_store::now());
+        let before = db.setting::<Vigil>(VIGIL).await?.unwrap_or_default();
+        let settings = &self.settings.automation;
+        let alive_at = db.setting::<DateTime<Utc>>(ALIVE_AT).await?;
+        let is_paused = crate::automation::pause(db).await?.is_some();
+        let book = self.rulebook().await?;
+        let fleet = self.fleet(&[]).await?;
+        let now = thenward_store::now();
 
-        let (mut census, mut lives, mut after) = (Census::default(), HashMap::new(), before.clone());
+        let mut census = Census::default();
+        let mut lives = HashMap::new();
+        let mut after = before.clone();
         // What its cloud has stopped is no mystery.
         for row in
             fleet.active().filter(|row| row.record.machine_state.is_none_or(|state| state == MachineState::Launched))

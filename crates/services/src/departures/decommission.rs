@@ -68,7 +68,8 @@ impl Services {
         write.chef_tokens_delete_for(name).await?;
         write.host_delete(name).await?;
         if let Some(mut row) = write.machine(name).await?.filter(|row| row.machine.state == Phase::Ready) {
-            (row.machine.state, row.machine.error) = (Phase::Stranded, Some("Its node was decommissioned".into()));
+            row.machine.state = Phase::Stranded;
+            row.machine.error = Some("Its node was decommissioned".into());
             write.machine_put(&row).await?;
         }
         // Those of the site's CA go when that is next read.

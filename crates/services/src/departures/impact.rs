@@ -17,7 +17,8 @@ impl Services {
 
     /// `workflow` is the one that would do it, which is meant to run out of nodes.
     pub(crate) async fn impact(&self, actor: &Actor, nodes: &[&Node], workflow: Option<&str>) -> Result<Impact> {
-        let (mut certificates, mut warnings) = (Vec::new(), BTreeMap::<_, List<_>>::new());
+        let mut certificates = Vec::new();
+        let mut warnings = BTreeMap::<_, List<_>>::new();
         for node in nodes {
             let revocable = self.revocable(&mut self.store.read(), &node.name).await?;
             for message in self.caveats(node, self.would_bar(&revocable)).await? {

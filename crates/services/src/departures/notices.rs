@@ -63,7 +63,8 @@ impl Services {
         let at = at.map_or(write.now(), |at| at.min(write.now()));
         let mut nodes = write.nodes_of_instance(&instance).await?;
         nodes.retain(|row| row.record.tombstone.is_none());
-        let (claims, node) = (nodes.len(), nodes.pop().filter(|_| nodes.is_empty()));
+        let claims = nodes.len();
+        let node = nodes.pop().filter(|_| nodes.is_empty());
         let name = node.as_ref().map(|row| row.node.name.clone());
 
         let earlier = write.notice(&instance).await?;
@@ -93,8 +94,10 @@ impl Services {
             write.events_append(who, [Happening { node: name.clone(), ..event }]).await?;
         }
         if let Some(row) = node.filter(|_| is_news) {
-            let (now, mut entry) = (write.now(), Entry::of(self, &mut write, row));
-            (entry.record.machine_state, entry.record.machine_state_at) = (Some(state), Some(now));
+            let now = write.now();
+            let mut entry = Entry::of(self, &mut write, row);
+            entry.record.machine_state = Some(state);
+            entry.record.machine_state_at = Some(now);
             entry.save().await?;
         }
         write.commit().await?;

@@ -38,8 +38,8 @@ impl Services {
     pub async fn put_destination(&self, actor: &Actor, name: &str, asked: DestinationRequest) -> Result<Destination> {
         let who = actor.require(Permission::Administer)?;
         check(name, &asked)?;
-        let (DestinationRequest { url, authorization, events, nodes, format }, mut write) =
-            (asked, self.write_for(actor).await?);
+        let DestinationRequest { url, authorization, events, nodes, format } = asked;
+        let mut write = self.write_for(actor).await?;
         let earlier = write.destination(name).await?;
         if earlier.is_none() && write.destinations().await?.len() >= MAX_DESTINATIONS {
             return Err(Error::Conflict(format!("There may be at most {MAX_DESTINATIONS} destinations")));
@@ -74,7 +74,8 @@ impl Services {
     }
 
     pub async fn delete_destination(&self, actor: &Actor, name: &str) -> Result<()> {
-        let (who, mut write) = (actor.require(Permission::Administer)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Administer)?;
+        let mut write = self.write_for(actor).await?;
         let before = write.destination(name).await?.ok_or_else(|| Error::no_such("destination", name))?.destination;
         write.destination_delete(name).await?;
         let event = Happening::new(Subject::Destination, "deleted", format!("The destination {name} was deleted"))
@@ -85,7 +86,8 @@ impl Services {
 
     /// Sends it an event of the type `destination.test`, once.
     pub async fn test_destination(&self, actor: &Actor, name: &str) -> Result<Delivery> {
-        let (who, mut write) = (actor.require(Permission::Administer)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Administer)?;
+        let mut write = self.write_for(actor).await?;
         let row = write.destination(name).await?.ok_or_else(|| Error::no_such("destination", name))?;
         write
             .audit_append(

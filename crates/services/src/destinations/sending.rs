@@ -52,7 +52,8 @@ pub trait Courier: Send + Sync {
 
 impl Services {
     pub async fn keep_delivering(&self) -> ! {
-        let (mut sending, mut under_way) = (JoinSet::new(), HashMap::new());
+        let mut sending = JoinSet::new();
+        let mut under_way = HashMap::new();
         loop {
             let mut next = self
                 .store
@@ -98,7 +99,8 @@ impl Services {
                 (DeliveryState::Failed, "The server stopped while sending it, so whether it arrived is not known")
             }
             Some(secrets) => {
-                (row.delivery.attempts, row.delivery.next_at) = (row.delivery.attempts + 1, Some(now + LEASE));
+                row.delivery.attempts = row.delivery.attempts + 1;
+                row.delivery.next_at = Some(now + LEASE);
                 driver.write.delivery_save(&row.delivery).await?;
                 driver.commit().await?;
                 let receipt = self.courier()?.send(letter(secrets, &row.request, now)).await;
@@ -138,7 +140,8 @@ impl Services {
             return conclude(driver, row, DeliveryState::Failed, outcome).await;
         };
         let pause = Duration::from_secs(1 << (row.delivery.attempts - 1).min(10)).max(asked).min(LONGEST_PAUSE);
-        (row.delivery.outcome, row.delivery.next_at) = (Some(outcome), Some(driver.write.now() + pause));
+        row.delivery.outcome = Some(outcome);
+        row.delivery.next_at = Some(driver.write.now() + pause);
         driver.write.delivery_save(&row.delivery).await?;
         driver.commit().await
     }
@@ -167,7 +170,8 @@ async fn conclude(
 }
 
 fn letter(secrets: Secrets, request: &Outgoing, now: DateTime<Utc>) -> Letter {
-    let (id, timestamp) = (request.key.to_string(), now.timestamp());
+    let id = request.key.to_string();
+    let timestamp = now.timestamp();
     let signature =
         webhook::signature(&secrets.signing_key, &id, timestamp, request.body.as_deref().unwrap_or_default());
     let mut headers =

@@ -69,7 +69,8 @@ async fn doomed(
     step: usize,
     removal: &Removal,
 ) -> Result<Result<Vec<String>, Deed>> {
-    let (services, execution) = (scope.services, scope.execution);
+    let services = scope.services;
+    let execution = scope.execution;
     if write.execution_origin(execution.id).await?.trigger.is_some()
         && let Some(why) = crate::automation::restraint(write).await?
     {
@@ -91,7 +92,8 @@ async fn doomed(
 }
 
 async fn remove(write: &mut Write, scope: &Scope<'_>, names: Vec<String>, revoked: &mut Vec<String>) -> Result<Deed> {
-    let (services, execution) = (scope.services, scope.execution);
+    let services = scope.services;
+    let execution = scope.execution;
     let reason = format!("By {} #{}", execution.workflow.name, execution.id);
     for name in &names {
         services.decommission(write, name, &execution.started_by, Some(&reason), Some(execution.id)).await?;

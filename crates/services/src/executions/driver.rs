@@ -56,8 +56,8 @@ impl<'a> Driver<'a> {
     }
 
     pub async fn start(&mut self, execution: ExecutionRow) -> Result<()> {
-        let (id, machine) =
-            (execution.id, Machine::start(execution.clone(), self.write.now()).with_cap(self.services.settings.cap));
+        let id = execution.id;
+        let machine = Machine::start(execution.clone(), self.write.now()).with_cap(self.services.settings.cap);
         self.machines.insert(id, Loaded { machine, execution, steps: Vec::new() });
         self.input(id, |_| ()).await
     }

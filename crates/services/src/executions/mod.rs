@@ -29,7 +29,8 @@ const MAX_NOTE_CHARS: usize = 1000;
 
 impl Services {
     pub async fn control_execution(&self, actor: &Actor, id: ExecutionId, control: Control) -> Result<Execution> {
-        let (who, services) = (self.require_in(actor, Permission::Run, id).await?, self.acting_for(actor));
+        let who = self.require_in(actor, Permission::Run, id).await?;
+        let services = self.acting_for(actor);
         if control == Control::Resume
             && let Some(sight) = self.sight(actor).await?
             && self.store.read().execution_is_unfinished_on(id, &NodeSet::Except(sight.nodes)).await?
@@ -59,8 +60,10 @@ impl Services {
         approved: bool,
         note: Option<&str>,
     ) -> Result<Execution> {
-        let (who, services) = (self.require_in(actor, Permission::Run, id).await?, self.acting_for(actor));
-        let (position, note) = (self.step_position(actor, id, step).await?, bounded(note)?);
+        let who = self.require_in(actor, Permission::Run, id).await?;
+        let services = self.acting_for(actor);
+        let position = self.step_position(actor, id, step).await?;
+        let note = bounded(note)?;
         let act = (if approved { "approval.given" } else { "approval.refused" }, json!({ "step": step, "note": note }));
         let driver = Driver::begin(&services, Some(who)).await?;
         steer(driver, id, act, |machine| machine.handle_approval(position, approved, who, note)).await?;
@@ -76,13 +79,15 @@ impl Services {
         remedy: Remedy,
         note: Option<&str>,
     ) -> Result<Execution> {
-        let (who, services) = (self.require_in(actor, Permission::Run, id).await?, self.acting_for(actor));
+        let who = self.require_in(actor, Permission::Run, id).await?;
+        let services = self.acting_for(actor);
         let place = JobPlace {
             execution: id,
             step: self.step_position(actor, id, step).await?,
             node: self.find_node(actor, node).await?.node.id,
         };
-        let (note, mut driver) = (bounded(note)?, Driver::begin(&services, Some(who)).await?);
+        let note = bounded(note)?;
+        let mut driver = Driver::begin(&services, Some(who)).await?;
         refuse_overlapping_revival(&mut driver, id).await?;
         let turn = driver
             .write
@@ -97,7 +102,8 @@ impl Services {
 
     /// Says how a job whose outcome is unknown ended.
     pub async fn settle_job(&self, actor: &Actor, id: ExecutionId, job: JobId, verdict: Verdict) -> Result<Execution> {
-        let (who, services) = (self.require_in(actor, Permission::Run, id).await?, self.acting_for(actor));
+        let who = self.require_in(actor, Permission::Run, id).await?;
+        let services = self.acting_for(actor);
         let (place, _) = self.find_job(id, job).await?;
         let mut driver = Driver::begin(&services, Some(who)).await?;
         let turn =

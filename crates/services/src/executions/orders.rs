@@ -29,7 +29,9 @@ impl Services {
     pub(crate) async fn order(&self, job: Job, place: JobPlace, node: &str) -> Result<Order> {
         let mut db = self.store.read();
         let (inputs, started_by) = db.execution_inputs(place.execution).await?;
-        let (parameters, mut action, mut secrets) = (self.unseal(&inputs)?, Ok(job.action.clone()), Vec::new());
+        let parameters = self.unseal(&inputs)?;
+        let mut action = Ok(job.action.clone());
+        let mut secrets = Vec::new();
         let wanted =
             references(|note| template::fill_action(&mut job.action.clone(), &mut |reference, _| note(reference)));
         if !wanted.is_empty() || !parameters.is_empty() {
@@ -58,7 +60,8 @@ impl Services {
             action =
                 Err(format!("With its templates filled, the action is larger than {} MiB", MAX_MESSAGE_BYTES >> 21));
         }
-        let (start_within, finish_within) = (until(job.start_by), until(job.finish_by));
+        let start_within = until(job.start_by);
+        let finish_within = until(job.finish_by);
         Ok(Order { job: job.id, action, secrets, execution: inputs.root, started_by, start_within, finish_within })
     }
 }

@@ -78,8 +78,9 @@ impl Services {
                         Ok(selector) => {
                             let nodes = self.matching(&selector).await?;
                             let names: Vec<_> = nodes.iter().map(|node| node.name.clone()).collect();
-                            (preview.warning, preview.is_resolved, preview.waves) =
-                                (super::deeds::objection(self, removal, &names), true, vec![nodes]);
+                            preview.warning = super::deeds::objection(self, removal, &names);
+                            preview.is_resolved = true;
+                            preview.waves = vec![nodes];
                             if preview.warning.is_none() && matches!(step.work, Work::Destroy(_)) {
                                 preview.warning = crate::machines::foreign(&mut self.store.read(), &names).await?;
                             }
@@ -139,7 +140,8 @@ impl Services {
         let waves = planned.chunk_by(|one, next| one.wave == next.wave);
         preview.waves =
             waves.map(|wave| wave.iter().map(|planned| by_id[&planned.node.id].clone()).collect()).collect();
-        (preview.warning, preview.is_resolved) = (infeasibility(rollout, &planned), true);
+        preview.warning = infeasibility(rollout, &planned);
+        preview.is_resolved = true;
         Ok(())
     }
 }

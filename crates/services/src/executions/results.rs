@@ -12,7 +12,8 @@ const COLUMNS: [&str; 10] =
 
 impl Services {
     pub async fn results_csv(&self, actor: &Actor, id: ExecutionId) -> Result<Vec<u8>> {
-        let (mut csv, mut paging) = (Csv::new(COLUMNS)?, Paging::first(MAX_LIMIT));
+        let mut csv = Csv::new(COLUMNS)?;
+        let mut paging = Paging::first(MAX_LIMIT);
         loop {
             let page = self.step_nodes(actor, id, None, None, &paging).await?;
             page.items.into_iter().try_for_each(|node| csv.row(row(node)))?;
@@ -28,8 +29,8 @@ fn row(StepNode { step, node, wave, state, late, jobs, reason, note, .. }: StepN
     let time =
         |at: Option<DateTime<Utc>>| at.map(|at| at.to_rfc3339_opts(SecondsFormat::Secs, true)).unwrap_or_default();
     let attempts = jobs.iter().map(|job| job.attempt).collect::<std::collections::BTreeSet<_>>().len();
-    let (started, finished) =
-        (time(jobs.first().and_then(|job| job.started_at)), time(jobs.last().and_then(|job| job.finished_at)));
+    let started = time(jobs.first().and_then(|job| job.started_at));
+    let finished = time(jobs.last().and_then(|job| job.finished_at));
     [
         step,
         node,

@@ -74,7 +74,8 @@ impl Services {
         }
         let uuid = Uuid::new_v4();
         let inputs = Inputs { mode: start.mode(), root: uuid, sealed: Vec::new() };
-        let (workflow, frozen) = (Arc::new(workflow), start.frozen);
+        let workflow = Arc::new(workflow);
+        let frozen = start.frozen;
         let new = NewExecution {
             uuid,
             workflow,
@@ -101,9 +102,11 @@ impl Services {
     }
 
     pub(crate) async fn runnable(&self, actor: &Actor, name: &str, start: &Start) -> Result<Runnable> {
-        let (file, mode) = (self.workflow_to_run(actor, name).await?, start.mode());
+        let file = self.workflow_to_run(actor, name).await?;
+        let mode = start.mode();
         let saver = crate::limits::saver(&mut self.store.read(), name, file.version).await?;
-        let (version, mut workflow) = (file.version, self.confined_workflow(file).await?);
+        let version = file.version;
+        let mut workflow = self.confined_workflow(file).await?;
         actor.own_nodes().into_iter().for_each(|own| workflow.limit(own));
         if let Some(only) = start.only.as_deref().filter(|only| !only.trim().is_empty()) {
             Selector::parse(only)?;
@@ -205,8 +208,8 @@ impl Services {
         for (name, waves) in frozen {
             let step = steps.iter().find(|step| step.name == *name);
             let step = step.ok_or_else(|| refuse("a step that the workflow does not have", name))?;
-            let (mut seen, matched) =
-                (HashSet::new(), step.waves.iter().flatten().map(|node| &node.name).collect::<HashSet<_>>());
+            let mut seen = HashSet::new();
+            let matched = step.waves.iter().flatten().map(|node| &node.name).collect::<HashSet<_>>();
             for node in waves.iter().flatten() {
                 if !known.contains(node) || !seen.insert(node) {
                     return Err(refuse("a node that is unknown, or is twice in one step", node));

@@ -37,8 +37,10 @@ impl Services {
                     ["extract", ["certname", "type", "title", "tags", "parameters"], wanted]
                 ]))
                 .await?;
-            let (ours, theirs) = (fingerprints(ours), fingerprints(theirs));
-            (check.ours, check.theirs) = (check.ours + ours.len() as u64, check.theirs + theirs.len() as u64);
+            let ours = fingerprints(ours);
+            let theirs = fingerprints(theirs);
+            check.ours = check.ours + ours.len() as u64;
+            check.theirs = check.theirs + theirs.len() as u64;
             for key @ [node, kind, title] in ours.keys().chain(theirs.keys()).collect::<BTreeSet<_>>() {
                 let difference = match (ours.get(key), theirs.get(key)) {
                     (None, _) => Difference::Missing,

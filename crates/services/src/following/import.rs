@@ -64,8 +64,8 @@ impl Services {
             pairs.extract_if(.., |pair| pair.theirs.deactivated.or(pair.theirs.expired).is_some()).collect();
         self.import_departures(route, &pairs, &gone).await?;
 
-        let (total, mut done) =
-            (pairs.len() as u64, pairs.iter().filter(|pair| pair.ours.is_some() || !pair.is_behind()).count() as u64);
+        let total = pairs.len() as u64;
+        let mut done = pairs.iter().filter(|pair| pair.ours.is_some() || !pair.is_behind()).count() as u64;
         self.update_following(|status| (status.nodes, status.imported) = (total, done));
         for behind in pairs.iter().filter(|pair| pair.is_behind()).collect::<Vec<_>>().chunks(NODES_AT_ONCE) {
             self.import_nodes(route, behind).await?;
@@ -156,7 +156,8 @@ impl Services {
     }
 
     async fn import_history(&self, waiting: Vec<String>, total: u64) -> Result<bool> {
-        let (began, mut left) = (Instant::now(), waiting.len() as u64);
+        let began = Instant::now();
+        let mut left = waiting.len() as u64;
         self.update_following(|status| status.with_history = total - left);
         for nodes in waiting.chunks(NODES_AT_ONCE / 4).take_while(|_| began.elapsed() < HISTORY_SHARE) {
             let kept =

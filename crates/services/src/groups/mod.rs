@@ -39,7 +39,8 @@ impl Services {
     /// Takes YAML or JSON.
     pub async fn put_group(&self, actor: &Actor, name: &str, source: &str) -> Result<Group> {
         let who = actor.require(Permission::Operate)?;
-        let (mut definition, mut write) = (self.read_group(name, source).await?, self.write_for(actor).await?);
+        let mut definition = self.read_group(name, source).await?;
+        let mut write = self.write_for(actor).await?;
         let (others, earlier): (Vec<_>, Vec<_>) = write.groups().await?.into_iter().partition(|row| row.name != name);
         let has_its_machines = |row: &&GroupRow| {
             (&row.definition.role, &row.definition.provider) == (&definition.role, &definition.provider)
@@ -52,7 +53,8 @@ impl Services {
         let size = write.machines_alive(&definition.provider, &definition.role).await?.len() as u32;
         let kept = earlier.iter().find(has_its_machines);
         let floor = kept.filter(|row| row.definition.schedule == definition.schedule).map_or(0, |row| row.course.floor);
-        let (kept, now) = (kept.map(|row| row.course.clone()), write.now());
+        let kept = kept.map(|row| row.course.clone());
+        let now = write.now();
         let wanted = definition
             .wanted
             .take()
@@ -78,7 +80,8 @@ impl Services {
     /// What saving it would start. Nothing changes.
     pub async fn preview_group(&self, actor: &Actor, name: &str, source: &str) -> Result<Vec<StepPreview>> {
         actor.require(Permission::Read)?;
-        let (definition, mut db) = (self.read_group(name, source).await?, self.store.read());
+        let definition = self.read_group(name, source).await?;
+        let mut db = self.store.read();
         let members = db.machines_alive(&definition.provider, &definition.role).await?;
         let wanted =
             definition.wanted.or(db.group(name).await?.map(|row| row.course.wanted)).unwrap_or(members.len() as u32);
@@ -90,7 +93,8 @@ impl Services {
 
     /// Its machines stay.
     pub async fn delete_group(&self, actor: &Actor, name: &str) -> Result<()> {
-        let (who, mut write) = (actor.require(Permission::Operate)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Operate)?;
+        let mut write = self.write_for(actor).await?;
         let row = write.group(name).await?.ok_or_else(|| Error::no_such("group", name))?;
         write.group_delete(name).await?;
         let deleted = event("deleted", name, "was deleted, and its machines stay");
@@ -114,7 +118,8 @@ impl Services {
 
     /// Oldest first.
     pub async fn group_history(&self, actor: &Actor, name: &str, minutes: u32) -> Result<Vec<Sample>> {
-        let (row, span) = (self.group_row(actor, name).await?, TimeDelta::minutes(minutes.clamp(1, 800 * 1440).into()));
+        let row = self.group_row(actor, name).await?;
+        let span = TimeDelta::minutes(minutes.clamp(1, 800 * 1440).into());
         Ok(self
             .store
             .read()

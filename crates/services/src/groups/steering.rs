@@ -77,10 +77,12 @@ impl Services {
 
     /// Says what the group is doing, or why it is doing nothing.
     async fn steer(&self, row: &GroupRow, helm: &mut Helm) -> Result<String> {
-        let (GroupRow { name, definition: group, course }, mut db, now) =
-            (row, self.store.read(), thenward_store::now());
+        let GroupRow { name, definition: group, course } = row;
+        let mut db = self.store.read();
+        let now = thenward_store::now();
         let members = db.machines_alive(&group.provider, &group.role).await?;
-        let (size, metrics) = (members.len() as u32, self.vitals.measures(name, &group.rules, &members));
+        let size = members.len() as u32;
+        let metrics = self.vitals.measures(name, &group.rules, &members);
         let steered = Some((group.clone(), course.clone(), members.len()));
         if helm.steered != steered {
             *helm = Helm { steered, ..Helm::default() };
@@ -172,7 +174,9 @@ impl Services {
     }
 
     async fn resize(&self, row: &GroupRow, course: Course, reason: String) -> Result<String> {
-        let (mut write, (from, to)) = (self.store.write().await?, (row.course.wanted, course.wanted));
+        let mut write = self.store.write().await?;
+        let from = row.course.wanted;
+        let to = course.wanted;
         if write.group(&row.name).await?.as_ref() == Some(row) {
             write.group_put(&GroupRow { course, ..row.clone() }).await?;
             let event = event("resized", &row.name, &format!("wants {to} in place of {from}: {reason}"))

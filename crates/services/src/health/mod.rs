@@ -57,7 +57,8 @@ impl Services {
         paging: &Paging,
     ) -> Result<List<NodeHealth>> {
         actor.require(Permission::ReadOwn)?;
-        let (mut rows, (start, size)) = (self.store.read().health(check, node).await?, sliced_page(paging)?);
+        let mut rows = self.store.read().health(check, node).await?;
+        let (start, size) = sliced_page(paging)?;
         if actor.own_nodes().is_some() {
             let fleet = self.fleet_for(actor, &[]).await?;
             rows.retain(|row| fleet.named(&row.node).is_some());
@@ -81,7 +82,8 @@ impl Services {
         let who = actor.require(Permission::Operate)?;
         NameKind::Check.check(name)?;
         let definition: CheckDefinition = thenward_wire::json::convert(thenward_wire::yaml::read(source)?, "")?;
-        let (probe, mut write) = (self.read_probe(name, &definition).await?, self.write_for(actor).await?);
+        let probe = self.read_probe(name, &definition).await?;
+        let mut write = self.write_for(actor).await?;
         let earlier = write.check(name).await?;
         if earlier.is_none() && write.checks().await?.len() >= MAX_CHECKS {
             return Err(Error::Conflict(format!("There may be at most {MAX_CHECKS} checks")));
@@ -95,7 +97,8 @@ impl Services {
     }
 
     pub async fn delete_health_check(&self, actor: &Actor, name: &str) -> Result<()> {
-        let (who, mut write) = (actor.require(Permission::Operate)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Operate)?;
+        let mut write = self.write_for(actor).await?;
         let row = write.check(name).await?.ok_or_else(|| Error::no_such("check", name))?;
         write.check_delete(name).await?;
         let deleted = Happening::new(Subject::Check, "deleted", format!("The check {name} was deleted"));
@@ -104,7 +107,8 @@ impl Services {
 
     /// With a whole budget, and every node at the foot of the ladder.
     pub async fn resume_healing(&self, actor: &Actor, name: &str) -> Result<HealthCheck> {
-        let (who, mut write) = (actor.require(Permission::Operate)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Operate)?;
+        let mut write = self.write_for(actor).await?;
         let row = write.check(name).await?.ok_or_else(|| Error::no_such("check", name))?;
         let resumed = Happening::new(Subject::Healing, "resumed", format!("Healing for {name} was resumed"));
         let resumed = resumed.changing(name, json!({ "stopped": row.healer.is_stopped }), json!({ "stopped": false }));

@@ -32,7 +32,8 @@ struct Ward {
 
 impl Services {
     pub async fn keep_checking(&self) -> ! {
-        let (mut wards, mut revision) = (HashMap::new(), 0);
+        let mut wards = HashMap::new();
+        let mut revision = 0;
         loop {
             if self.do_rounds(&mut wards, &mut revision).await.inspect_err(Error::log).is_err() {
                 wards.clear();
@@ -42,7 +43,8 @@ impl Services {
     }
 
     async fn do_rounds(&self, wards: &mut HashMap<String, Ward>, revision: &mut i64) -> Result<()> {
-        let (mut db, mut findings) = (self.store.read(), self.vitals.take_findings());
+        let mut db = self.store.read();
+        let mut findings = self.vitals.take_findings();
         let current = db.definitions_revision().await?;
         if std::mem::replace(revision, current) != current {
             wards.clear();
@@ -71,13 +73,16 @@ impl Services {
 
     /// Sends the probes, and gives the findings that need none.
     async fn visit(&self, check: &CheckRow, ward: &mut Ward) -> Result<Vec<(String, Finding)>> {
-        let (selector, mut db) = (Selector::parse(&check.definition.nodes)?, self.store.read());
+        let selector = Selector::parse(&check.definition.nodes)?;
+        let mut db = self.store.read();
         let held: HashSet<_> = db.nodes_held().await?.into_iter().collect();
         let coming: HashSet<_> = db.machines_of_open_executions().await?.into_iter().collect();
-        let (mut former, mut findings) = (std::mem::take(&mut ward.rows), Vec::new());
+        let mut former = std::mem::take(&mut ward.rows);
+        let mut findings = Vec::new();
         let fleet = self.fleet(selector.fact_paths()).await?;
         for row in fleet.matching(&selector).filter(|row| row.node.presence != Presence::Unknown) {
-            let (node, name) = (&row.node, &row.node.name);
+            let node = &row.node;
+            let name = &row.node.name;
             let fresh = || HealthRow { check: check.name.clone(), node: name.clone(), ..HealthRow::default() };
             let known = ward.rows.entry(name.clone()).or_insert(former.remove(name).unwrap_or_else(fresh));
             match node.presence {
@@ -109,14 +114,17 @@ impl Services {
         ward: &mut Ward,
         findings: Vec<(String, Finding)>,
     ) -> Result<()> {
-        let (now, mut changed, mut events) = (thenward_store::now(), Vec::new(), Vec::new());
+        let now = thenward_store::now();
+        let mut changed = Vec::new();
+        let mut events = Vec::new();
         for (node, finding) in findings {
             let Some(row) = ward.rows.get_mut(&node) else { continue };
             let before = row.clone();
             if let Finding::Up | Finding::Down(_) = finding {
                 row.patient.note(finding == Finding::Up, &check.definition, now);
             }
-            let (health, was) = (row.patient.health, before.patient.health);
+            let health = row.patient.health;
+            let was = before.patient.health;
             let message = match finding {
                 Finding::Unclear(why) => Some(format!("The check cannot tell. {why}")),
                 Finding::Down(why) if health != Health::Passing => Some(why),
@@ -126,7 +134,8 @@ impl Services {
             let is_first = row.since == chrono::DateTime::UNIX_EPOCH;
             // A message may differ each time, so only one that comes or goes is stored.
             if is_first || row.patient.differs_from(&before.patient) || message.is_some() != row.message.is_some() {
-                (row.message, row.since) = (message, if is_first || health != was { now } else { row.since });
+                row.message = message;
+                row.since = if is_first || health != was { now } else { row.since };
                 changed.push(row.clone());
             }
             if health != was && (was, health) != (Health::Unknown, Health::Passing) {
@@ -148,7 +157,8 @@ impl Services {
     }
 
     async fn heal(&self, check: &CheckRow, ward: &mut Ward) -> Result<()> {
-        let (mut db, definition) = (self.store.read(), &check.definition);
+        let mut db = self.store.read();
+        let definition = &check.definition;
         let Some(heal) = definition.heal.as_ref().filter(|_| !check.healer.is_stopped) else { return Ok(()) };
         let sick: Vec<_> = ward.rows.values_mut().filter(|row| row.patient.needs_treatment(definition)).collect();
         if sick.is_empty()
@@ -174,7 +184,8 @@ impl Services {
                 is_replaceable: machine.is_some(),
                 must_wait: is_busy || node.disabled.is_some(),
             };
-            let (mut next, mut patient) = (check.clone(), row.clone());
+            let mut next = check.clone();
+            let mut patient = row.clone();
             let Some(treatment) = next.healer.treat(&mut patient.patient, definition, thenward_store::now(), how)
             else {
                 continue;
@@ -205,7 +216,8 @@ impl Services {
             }
             // Or the group would make up for the machine that goes, too.
             if let Some(mut group) = group.cloned().filter(|_| treatment == Treatment::Try(Rung::Replace)) {
-                (group.course.last_execution, group.course.ruled_at) = (next.last_execution, None);
+                group.course.last_execution = next.last_execution;
+                group.course.ruled_at = None;
                 driver.write.group_put(&group).await?;
             }
             driver.write.check_put(&next).await?;
@@ -237,11 +249,10 @@ impl Services {
             ));
         };
         let alone = GroupDefinition { role, provider, ..GroupDefinition::default() };
-        let (is_alone, group) = (group.is_none(), group.map_or(alone, |group| group.definition.clone()));
-        let (old, group) = (
-            [node.to_owned()],
-            GroupDefinition { ready: Some(ready), environment: environment.or(group.environment), ..group },
-        );
+        let is_alone = group.is_none();
+        let group = group.map_or(alone, |group| group.definition.clone());
+        let old = [node.to_owned()];
+        let group = GroupDefinition { ready: Some(ready), environment: environment.or(group.environment), ..group };
         // A group must not pass its maximum, and makes up for a new one that fails. One that is alone is kept until then.
         let plan = match is_alone {
             true => plan.add(&group, 1, &[]).remove(&group, &old, false),

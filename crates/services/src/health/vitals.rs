@@ -46,7 +46,8 @@ struct Answer {
 
 impl Services {
     pub(crate) fn probe(&self, node: &Node, name: &str, check: Option<&Check>, interval: Duration) {
-        let (name, check) = (name.to_owned(), check.cloned());
+        let name = name.to_owned();
+        let check = check.cloned();
         match self.links.of(node.id) {
             _ if node.presence != Presence::Online => {}
             Some(link) => self.vitals.ask(&link, name, check, interval),
@@ -64,7 +65,9 @@ impl Services {
             Finding::Unclear(why) => Finding::Unclear(shorten(&why, 300)),
         };
         let metrics = metrics.into_iter().filter(|(label, _)| label.len() <= 200).take(MAX_METRICS).collect();
-        let (node, reading, fresh_for) = (node.to_owned(), Reading { finding, metrics }, interval * FRESH_FOR);
+        let node = node.to_owned();
+        let reading = Reading { finding, metrics };
+        let fresh_for = interval * FRESH_FOR;
         self.vitals.record(node.clone(), name.clone(), reading.clone(), fresh_for);
         self.announce_aside(Bulletin::Probed { node, name, reading, fresh_for });
     }
@@ -87,7 +90,8 @@ impl Vitals {
     }
 
     pub fn record(&self, node: String, name: String, Reading { finding, metrics }: Reading, fresh_for: Duration) {
-        let (answers, now) = (&mut lock(&self.0).answers, Instant::now());
+        let answers = &mut lock(&self.0).answers;
+        let now = Instant::now();
         if answers.len() == answers.capacity() {
             answers.retain(|_, answer| answer.stale_at > now);
             answers.reserve(answers.len());
@@ -118,7 +122,8 @@ impl Vitals {
 
     /// Of each rule that has anything fresh.
     pub fn measures(&self, group: &str, rules: &[ScalingRule], members: &[String]) -> BTreeMap<String, Measure> {
-        let (state, now) = (lock(&self.0), Instant::now());
+        let state = lock(&self.0);
+        let now = Instant::now();
         let measure = |rule: &ScalingRule| {
             if rule.is_posted() {
                 let (mean, stale_at) = *state.posted.get(&(group.to_owned(), rule.metric.clone()))?;

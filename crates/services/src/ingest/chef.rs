@@ -21,8 +21,8 @@ pub struct ChefSender {
 
 impl Services {
     pub async fn chef_sender(&self, token: Option<&str>, peer: Option<&Peer>) -> Result<ChefSender> {
-        let (mut db, mut sender) =
-            (self.store.read(), ChefSender { token_for: None, certificate_for: None, has_shared_token: false });
+        let mut db = self.store.read();
+        let mut sender = ChefSender { token_for: None, certificate_for: None, has_shared_token: false };
         if let Some(peer) = peer {
             self.check_certificate(&mut db, peer).await?;
             sender.certificate_for = db.image(&peer.name).await?.is_none().then(|| peer.name.clone());

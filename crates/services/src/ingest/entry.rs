@@ -115,11 +115,14 @@ impl<'a> Entry<'a> {
         if let Some(image) = image.as_ref().filter(|image| self.record.image.as_ref() != Some(image)) {
             self.tell("sharing", &format!("shares the certificate {image}"));
         }
-        (self.record.evidence.is_name_claimed, self.record.image, self.is_placed) = (image.is_some(), image, false);
+        self.record.evidence.is_name_claimed = image.is_some();
+        self.record.image = image;
+        self.is_placed = false;
     }
 
     pub fn pin(&mut self, choice: Choice) {
-        (self.record.evidence.pin, self.is_placed) = (choice, false);
+        self.record.evidence.pin = choice;
+        self.is_placed = false;
     }
 
     pub fn set_placement(&mut self, placement: Placement) {
@@ -127,7 +130,8 @@ impl<'a> Entry<'a> {
             let role = placement.role.as_deref().map_or("no role".to_owned(), |role| format!("the role {role}"));
             self.tell("role_changed", &format!("now has {role}"));
         }
-        (self.record.placement, self.is_placed) = (placement, true);
+        self.record.placement = placement;
+        self.is_placed = true;
     }
 
     pub async fn put_agent_facts(&mut self, facts: &PreparedFacts, tasks: &[Task]) -> Result<()> {
@@ -154,7 +158,8 @@ impl<'a> Entry<'a> {
                 matches!(route, Route::Import | Route::History(_)) && (is_first || self.record.is_imported);
             let is_name_claimed = *route == Route::Chef { is_name_claimed: true } || self.record.image.is_some();
             self.is_placed &= self.record.evidence.is_name_claimed == is_name_claimed;
-            (self.record.tool, self.record.evidence.is_name_claimed) = (Some(route.tool()), is_name_claimed);
+            self.record.tool = Some(route.tool());
+            self.record.evidence.is_name_claimed = is_name_claimed;
         }
         match change {
             Change::Facts(stamp, facts) => self.put_facts(*route, stamp, facts).await?,
@@ -254,7 +259,8 @@ impl<'a> Entry<'a> {
         if self.record.collects && route != Route::Import && stored_at != Some(stamp.produced_at) {
             self.record.collects = self.write.collections_close(self.node.id).await?;
         }
-        (self.record.catalog, self.record.catalog_hash) = (Some(stamp.clone()), Some(catalog.hash.clone()));
+        self.record.catalog = Some(stamp.clone());
+        self.record.catalog_hash = Some(catalog.hash.clone());
         self.record.catalog_header = catalog.header.clone();
         Ok(())
     }

@@ -30,15 +30,17 @@ impl Entry<'_> {
         }
         let stored = self.write.exports_of(self.node.id).await?;
         let in_force = |ids: &[i64], is_active| ids.iter().copied().filter(|_| is_active).collect::<HashSet<_>>();
-        let (before, now) =
-            (in_force(self.earlier_exports.as_ref().unwrap_or(&stored), self.was_active), in_force(&stored, is_active));
-        let (mut gone, mut new) = (self.meanings(&before - &now).await?, self.meanings(&now - &before).await?);
+        let before = in_force(self.earlier_exports.as_ref().unwrap_or(&stored), self.was_active);
+        let now = in_force(&stored, is_active);
+        let mut gone = self.meanings(&before - &now).await?;
+        let mut new = self.meanings(&now - &before).await?;
         gone.retain(|meaning, _| new.remove(meaning).is_none());
         if gone.is_empty() && new.is_empty() {
             return Ok(());
         }
 
-        let (mut by_type, mut roles) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
+        let mut by_type = BTreeMap::<_, Vec<_>>::new();
+        let mut roles = BTreeSet::new();
         gone.values()
             .chain(new.values())
             .for_each(|resource| by_type.entry(resource.kind.as_str()).or_default().push(resource));

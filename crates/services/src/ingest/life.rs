@@ -33,25 +33,38 @@ impl Entry<'_> {
             ),
         );
         let record = &mut self.record;
-        (record.catalog, record.catalog_hash, record.collects) = (None, None, false);
-        (record.agent_version, record.disabled, record.is_told_online) = (None, None, false);
-        (record.deactivated_at, record.tombstone) = (Some(tombstone.at), Some(Box::new(tombstone)));
+        record.catalog = None;
+        record.catalog_hash = None;
+        record.collects = false;
+        record.agent_version = None;
+        record.disabled = None;
+        record.is_told_online = false;
+        record.deactivated_at = Some(tombstone.at);
+        record.tombstone = Some(Box::new(tombstone));
         Ok(())
     }
 
     /// A decommissioned node's name has been heard from. Answers whether that is taken for a new machine.
     pub async fn admit_successor(&mut self, needs_certificate: bool) -> Result<bool> {
         let Some(tombstone) = self.record.tombstone.as_deref() else { return Ok(true) };
-        let (buried_at, is_barred) = (tombstone.at, tombstone.is_revoked && needs_certificate);
+        let buried_at = tombstone.at;
+        let is_barred = tombstone.is_revoked && needs_certificate;
         let live = self.write.certificates_live(&self.node.name).await?;
         if is_barred && !live.iter().any(|it| it.state == Signed && it.decided_at > Some(buried_at)) {
             return Ok(false);
         }
         let record = &mut self.record;
-        (record.tombstone, record.deactivated_at, record.rebuilt_at) = (None, None, Some(self.write.now()));
-        (record.joined_at, record.last_run, record.last_good_run, record.trouble) = (None, None, None, None);
-        (record.instance, record.machine_state) = (None, None);
-        (record.evidence.trusted, record.evidence.is_trust_claimed) = (Choice::default(), true);
+        record.tombstone = None;
+        record.deactivated_at = None;
+        record.rebuilt_at = Some(self.write.now());
+        record.joined_at = None;
+        record.last_run = None;
+        record.last_good_run = None;
+        record.trouble = None;
+        record.instance = None;
+        record.machine_state = None;
+        record.evidence.trusted = Choice::default();
+        record.evidence.is_trust_claimed = true;
         self.pin(Choice::default());
         self.tell("seen", "made its first contact, under the name of a decommissioned node");
         Ok(true)
@@ -67,8 +80,8 @@ impl Entry<'_> {
             .notice(instance)
             .await?
             .filter(|it| it.state != MachineState::Terminated || now - it.heard_at < LATE_FACTS);
-        (self.record.instance, self.record.machine_state) =
-            (Some(instance.clone()), machine.map(|machine| machine.state));
+        self.record.instance = Some(instance.clone());
+        self.record.machine_state = machine.map(|machine| machine.state);
         if machine.is_some() {
             let event =
                 Happening::new(Subject::Machine, "matched", format!("The machine {instance} is {}", self.node.name));

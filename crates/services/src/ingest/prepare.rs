@@ -95,8 +95,8 @@ impl Services {
         let change = match content {
             Content::Facts(json) => {
                 let earlier = self.store.read().facts_of_name(&node).await?.reported;
-                let (is_first, mut facts) =
-                    (earlier.is_none(), PreparedFacts::new(&node, json, earlier, &self.listeners().await?.facts)?);
+                let is_first = earlier.is_none();
+                let mut facts = PreparedFacts::new(&node, json, earlier, &self.listeners().await?.facts)?;
                 // A compiler may ask for any node's catalog.
                 facts.holder.take_if(|holder| *holder != node && self.settings.compilers.contains(holder));
                 if let Some(holder) = facts.holder.as_ref().filter(|holder| is_first || **holder != node)
@@ -195,7 +195,8 @@ fn watched_change(node: &str, path: &FactPath, before: &Facts<'_>, now: &Facts<'
 }
 
 fn resources(graph: &Graph, key: &str) -> Result<Vec<NewResource>> {
-    let (mut resources, mut seen) = (Vec::new(), HashSet::new());
+    let mut resources = Vec::new();
+    let mut seen = HashSet::new();
     for part in graph.parts()? {
         let mut digest = Context::new(&SHA256);
         digest.update(key.as_bytes());

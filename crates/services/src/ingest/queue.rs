@@ -80,7 +80,8 @@ impl Services {
     }
 
     async fn store_inputs(&self, inputs: &[Input]) -> Result<()> {
-        let (mut write, mut events) = (self.store.write().await?, Vec::new());
+        let mut write = self.store.write().await?;
+        let mut events = Vec::new();
         for inputs in inputs.chunk_by(|one, next| (&one.node, one.route) == (&next.node, next.route)) {
             let mut entry = Entry::open(self, &mut write, &inputs[0].node).await?;
             for input in inputs {

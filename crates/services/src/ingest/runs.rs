@@ -102,8 +102,8 @@ impl NewRun {
 impl Entry<'_> {
     pub async fn add_run(&mut self, new: &NewRun) -> Result<()> {
         let mut run = self.row_for(new).await?;
-        let (from, to) =
-            (run.report.started_at - START_UP, run.report.finished_at.max(run.report.started_at) + ROUNDING);
+        let from = run.report.started_at - START_UP;
+        let to = run.report.finished_at.max(run.report.started_at) + ROUNDING;
         let earlier = self
             .write
             .runs_started_between(self.node.id, from, to)
@@ -160,7 +160,8 @@ impl Entry<'_> {
     }
 
     async fn row_for(&mut self, new: &NewRun) -> Result<RunRow> {
-        let (report, now) = (&new.report, self.write.now());
+        let report = &new.report;
+        let now = self.write.now();
         let overtaken_by = self.run_after(report.started_at).filter(|_| new.detail != Detail::Command);
         let produced_at =
             overtaken_by.map_or(new.stamp.produced_at, |last| last.produced_at - (last.started_at - report.started_at));
@@ -263,7 +264,8 @@ impl Entry<'_> {
     }
 
     fn judge(&mut self, RunRow { report, at, job, .. }: &RunRow) {
-        let (name, earlier) = (&self.node.name, self.record.trouble.take());
+        let name = &self.node.name;
+        let earlier = self.record.trouble.take();
         let message = report.message.as_deref().unwrap_or_default();
         let event = if !report.state.is_good() {
             let cause = trouble::cause(name, message);
@@ -287,7 +289,9 @@ impl Entry<'_> {
 
     /// A quiet run is an event only if someone listens for that.
     async fn tell_watchers(&mut self, run: &RunRow, is_new: bool, touched: &[TouchedResource]) -> Result<()> {
-        let (listeners, name, report) = (self.listeners().await?, self.node.name.clone(), &run.report);
+        let listeners = self.listeners().await?;
+        let name = self.node.name.clone();
+        let report = &run.report;
         let mut events = Vec::new();
         if is_new && matches!(report.state, RunState::Changed | RunState::Corrected) {
             events.push(Happening::new(Subject::Run, "changed", format!("A run on {name} made changes")));
@@ -357,10 +361,12 @@ fn is_same(one: &RunRow, other: &RunRow) -> bool {
 
 /// The fuller account, with the worse outcome: the agent also knows the exit code.
 fn merge(earlier: RunRow, later: RunRow) -> RunRow {
-    let (id, role) = (earlier.id, earlier.role.clone());
+    let id = earlier.id;
+    let role = earlier.role.clone();
     let (mut fuller, other) = if later.detail > earlier.detail { (later, earlier) } else { (earlier, later) };
     if fuller.report.state.is_good() && !other.report.state.is_good() {
-        (fuller.report.state, fuller.report.message) = (other.report.state, other.report.message);
+        fuller.report.state = other.report.state;
+        fuller.report.message = other.report.message;
     }
     RunRow { id, role, job: fuller.job.or(other.job), ..fuller }
 }

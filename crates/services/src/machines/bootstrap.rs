@@ -67,10 +67,8 @@ impl Services {
         ];
         let values: String =
             values.iter().filter_map(|(key, value)| Some(format!(" THENWARD_{key}={}", quoted((*value)?)))).collect();
-        let (ca, url) = (
-            BASE64.encode(self.authority().chain()),
-            quoted(&format!("{}{BOOTSTRAP_PATH}/script", self.settings.bootstrap.url)),
-        );
+        let ca = BASE64.encode(self.authority().chain());
+        let url = quoted(&format!("{}{BOOTSTRAP_PATH}/script", self.settings.bootstrap.url));
         let fetch = format!("curl -fsS --noproxy '*' --retry 8 --retry-connrefused --cacert \"$ca\" {url}");
         format!(
             "#!/bin/sh\nexport{values}; ca=$(mktemp) && echo {ca} | base64 -d >\"$ca\" && script=$({fetch}) && rm \"$ca\" && sh -c \"$script\" </dev/null\n"

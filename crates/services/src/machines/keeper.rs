@@ -68,8 +68,8 @@ impl Keeper<'_> {
     async fn attend(&mut self) -> Result<()> {
         let rows = self.services.store.read().machines_of_provider(self.name, false).await?;
         for MachineRow { machine, asked_at, .. } in &rows {
-            let (name, is_free) =
-                (&machine.name, !self.busy.contains(&machine.name) && self.calls.len() < CALLS_AT_ONCE);
+            let name = &machine.name;
+            let is_free = !self.busy.contains(&machine.name) && self.calls.len() < CALLS_AT_ONCE;
             match machine.state {
                 Creating | Booting if self.is_online(name).await? => self.change(name, welcome).await.map(drop)?,
                 Wanted | Creating | Booting if asked_at.is_some() && machine.enrol_by <= thenward_store::now() => {
@@ -77,7 +77,8 @@ impl Keeper<'_> {
                 }
                 Wanted if is_free => self.create(name, machine.execution).await?,
                 Destroying if is_free && let Some(id) = machine.instance.clone() => {
-                    let (provider, name) = (self.provider.clone(), name.clone());
+                    let provider = self.provider.clone();
+                    let name = name.clone();
                     let instance =
                         Instance { id, mark: machine.mark.clone(), address: machine.address.clone(), fault: None };
                     self.busy.insert(name.clone());
@@ -95,7 +96,8 @@ impl Keeper<'_> {
     }
 
     fn list(&mut self) {
-        let (provider, began) = (self.provider.clone(), thenward_store::now());
+        let provider = self.provider.clone();
+        let began = thenward_store::now();
         self.listed_at = None;
         self.calls.spawn(async move { Answer::Listed(began, provider.list().await) });
     }
@@ -127,10 +129,8 @@ impl Keeper<'_> {
         // The steps after this one converge it, in their order.
         let user_data =
             self.services.user_data(&String::from_utf8_lossy(&token), Some(name), row.environment.as_deref(), false);
-        let (provider, order) = (
-            self.provider.clone(),
-            Order { mark: row.machine.mark, name: name.into(), role: row.machine.role, user_data },
-        );
+        let provider = self.provider.clone();
+        let order = Order { mark: row.machine.mark, name: name.into(), role: row.machine.role, user_data };
         self.busy.insert(name.into());
         self.calls.spawn(async move { Answer::Created(order.name.clone(), provider.create(&order).await) });
         Ok(())
@@ -155,8 +155,8 @@ impl Keeper<'_> {
                 self.change(&name, |row, now| created(row, made, now)).await?;
             }
             Answer::Destroyed(name, done) => {
-                let (rested, pause) =
-                    (name.clone(), if done.is_ok() { Duration::ZERO } else { SOON.min(self.settles_in) });
+                let rested = name.clone();
+                let pause = if done.is_ok() { Duration::ZERO } else { SOON.min(self.settles_in) };
                 self.calls.spawn(async move {
                     tokio::time::sleep(pause).await;
                     Answer::Rested(rested)
@@ -171,11 +171,14 @@ impl Keeper<'_> {
 
     /// A machine whose mark is not on record is not ours, and is never touched.
     async fn compare(&mut self, began: DateTime<Utc>, instances: Vec<Instance>) -> Result<()> {
-        let (mut db, mut by_mark, mut spare) = (self.services.store.read(), HashMap::<_, Vec<_>>::new(), Vec::new());
+        let mut db = self.services.store.read();
+        let mut by_mark = HashMap::<_, Vec<_>>::new();
+        let mut spare = Vec::new();
         instances.into_iter().for_each(|instance| by_mark.entry(instance.mark.clone()).or_default().push(instance));
         let may_bury = self.provider.sees_all() && crate::automation::restraint(&mut db).await?.is_none();
         for row in db.machines_of_provider(self.name, true).await? {
-            let (machine, mut found) = (&row.machine, by_mark.remove(&row.machine.mark).unwrap_or_default());
+            let machine = &row.machine;
+            let mut found = by_mark.remove(&row.machine.mark).unwrap_or_default();
             let is_settled = row.asked_at.is_none_or(|at| at + self.settles_in <= began);
             let is_being_made = machine.instance.is_none() && self.busy.contains(&machine.name);
             let own = found
@@ -246,7 +249,8 @@ impl Keeper<'_> {
     ) -> Result<MachineRow> {
         let mut driver = Driver::begin(self.services, None).await?;
         let mut row = driver.write.machine(name).await?.ok_or_else(|| Error::no_such("machine", name))?;
-        let (was_alive, (execution, step)) = (row.machine.state.is_alive(), row.step);
+        let was_alive = row.machine.state.is_alive();
+        let (execution, step) = row.step;
         let event = change(&mut row, driver.write.now()).map(|event| event.in_execution(execution));
         if row.machine.state >= Ready {
             row.sealed.clear();
@@ -283,7 +287,8 @@ fn sighted(row: &mut MachineRow, Instance { id, address, fault, .. }: Instance) 
     let is_new = machine.instance.replace(id.clone()).is_none();
     machine.address = address.or(machine.address.take());
     if machine.state < Booting {
-        (machine.state, machine.error) = (Booting, None);
+        machine.state = Booting;
+        machine.error = None;
     }
     match fault.filter(|_| machine.state == Booting) {
         Some(why) => fail(row, why, Destroying),
@@ -300,7 +305,8 @@ fn ask_again(row: &mut MachineRow, _: DateTime<Utc>) -> Option<Happening> {
 
 fn welcome(row: &mut MachineRow, _: DateTime<Utc>) -> Option<Happening> {
     matches!(row.machine.state, Creating | Booting).then(|| {
-        (row.machine.state, row.machine.error) = (Ready, None);
+        row.machine.state = Ready;
+        row.machine.error = None;
         event("ready", &row.machine, "has enrolled")
     })
 }
@@ -311,7 +317,8 @@ fn give_up(row: &mut MachineRow, _: DateTime<Utc>) -> Option<Happening> {
         let is_kept = machine.state != Wanted && row.overdue == Overdue::Keep;
         let cause = machine.error.take().map(|why| format!(". {why}")).unwrap_or_default();
         let words = format!("did not enrol in time, and is {}{cause}", if is_kept { "kept" } else { "destroyed" });
-        (machine.state, machine.error) = (if is_kept { Stranded } else { Destroying }, Some(format!("It {words}")));
+        machine.state = if is_kept { Stranded } else { Destroying };
+        machine.error = Some(format!("It {words}"));
         event("overdue", machine, &words)
     })
 }
@@ -328,7 +335,8 @@ fn find_again(row: &mut MachineRow, _: DateTime<Utc>) -> Option<Happening> {
 
 fn fail(row: &mut MachineRow, why: String, then: thenward_model::machine::Phase) -> Option<Happening> {
     let event = event("failed", &row.machine, &format!("is lost. {why}"));
-    (row.machine.state, row.machine.error) = (then, Some(why));
+    row.machine.state = then;
+    row.machine.error = Some(why);
     Some(event)
 }
 
@@ -337,6 +345,7 @@ fn destroyed(row: &mut MachineRow, done: Result<(), Failure>) -> Option<Happenin
         let was_there = std::mem::replace(&mut row.machine.state, Gone) != Gone && row.machine.instance.is_some();
         return was_there.then(|| event("destroyed", &row.machine, "was destroyed"));
     };
-    (row.is_refused, row.machine.error) = (matches!(failure, Failure::Refused(_)), Some(failure.to_string()));
+    row.is_refused = matches!(failure, Failure::Refused(_));
+    row.machine.error = Some(failure.to_string());
     None
 }

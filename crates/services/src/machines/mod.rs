@@ -60,8 +60,10 @@ impl Services {
 
     /// Also for one that has no node. It is gone a little later.
     pub async fn destroy_machine(&self, actor: &Actor, name: &str) -> Result<Machine> {
-        let (who, machine) = (actor.require(Permission::Operate)?, self.machine(actor, name).await?);
-        let (names, change) = ([machine.name.clone()], Change::new(name, machine, ()));
+        let who = actor.require(Permission::Operate)?;
+        let machine = self.machine(actor, name).await?;
+        let names = [machine.name.clone()];
+        let change = Change::new(name, machine, ());
         if self.is_server_name(name) {
             actor.require(Permission::Administer)?;
         }

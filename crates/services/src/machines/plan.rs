@@ -55,8 +55,8 @@ impl Plan {
     /// One that is offline cannot be drained. With `must_drain` false, nor need a broken one be.
     pub fn remove(self, group: &GroupDefinition, names: &[String], must_drain: bool) -> Self {
         let nodes = named(names);
-        let (online, tolerate) =
-            (format!("{nodes} and presence = \"online\""), if must_drain { 0 } else { names.len() });
+        let online = format!("{nodes} and presence = \"online\"");
+        let tolerate = if must_drain { 0 } else { names.len() };
         let drain = |actions| json!({ "nodes": online, "allow_empty": true, "tolerate": tolerate, "do": actions });
         let drained = group.drain.iter().fold(self, |plan, actions| plan.then("drain", drain(actions)));
         drained.then("destroy", json!({ "destroy": nodes, "at_most": names.len() }))
@@ -88,7 +88,8 @@ impl Services {
         if group.dependants.is_some() {
             return Ok(group.dependants.clone());
         }
-        let (book, map) = (self.rulebook().await?, self.subscription_map(&Actor::CommandLine).await?);
+        let book = self.rulebook().await?;
+        let map = self.subscription_map(&Actor::CommandLine).await?;
         let roles = map
             .flows
             .iter()
@@ -107,10 +108,9 @@ impl Services {
         trigger: String,
         why: Happening,
     ) -> Result<ExecutionId> {
-        let (uuid, origin) = (
-            Uuid::new_v4(),
-            Origin { trigger: Some(trigger), depth: 1, skips: self.disabled_nodes().await?, ..Origin::default() },
-        );
+        let uuid = Uuid::new_v4();
+        let origin =
+            Origin { trigger: Some(trigger), depth: 1, skips: self.disabled_nodes().await?, ..Origin::default() };
         let inputs = Inputs { root: uuid, ..Inputs::default() };
         let new = NewExecution {
             uuid,

@@ -74,7 +74,9 @@ impl Services {
             let Some(mut row) = write.machine(name).await?.filter(|row| row.machine.state != Phase::Gone) else {
                 continue;
             };
-            (row.machine.state, row.machine.error, row.is_refused) = (Phase::Destroying, None, false);
+            row.machine.state = Phase::Destroying;
+            row.machine.error = None;
+            row.is_refused = false;
             row.step = step.unwrap_or(row.step);
             write.machine_put(&row).await?;
             write.enrolment_token_revoke(row.token).await?;
@@ -99,7 +101,8 @@ impl Services {
                 break (name, format!("{MARK_PREFIX}{id}"));
             }
         };
-        let (created_at, enrol_by) = (write.now(), write.now() + asked.within);
+        let created_at = write.now();
+        let enrol_by = write.now() + asked.within;
         let (token, secret) = new_token(write, &name, grant.clone(), enrol_by + LONGEST_QUEUE).await?;
         let sealed =
             self.ca.sealer.seal(secret.into_bytes()).ok_or_else(|| Error::internal("A token cannot be encrypted"))?;

@@ -30,7 +30,8 @@ pub struct Catalogue {
 impl Services {
     /// Those that contain `search`, in order.
     pub async fn fact_paths(&self, actor: &Actor, search: &str, paging: &Paging) -> Result<List<String>> {
-        let (found, (start, size)) = (self.paths_with(actor, search.trim()).await?, sliced_page(paging)?);
+        let found = self.paths_with(actor, search.trim()).await?;
+        let (start, size) = sliced_page(paging)?;
         Ok(List::slice(found, start, size))
     }
 
@@ -66,7 +67,8 @@ impl Services {
             catalogue.paths.iter().filter(|path| path.to_lowercase().contains(&search)).cloned().collect()
         };
         let Some(sight) = self.sight(actor).await? else { return Ok(found(&*self.learn_fact_paths().await?)) };
-        let (mut own, stride) = (Catalogue::default(), sight.nodes.len().div_ceil(NODES_AT_ONCE).max(1));
+        let mut own = Catalogue::default();
+        let stride = sight.nodes.len().div_ceil(NODES_AT_ONCE).max(1);
         own.learn(&mut self.store.read(), &sight.nodes.into_iter().step_by(stride).collect::<Vec<_>>()).await?;
         Ok(found(&own))
     }
@@ -86,7 +88,8 @@ impl Services {
     }
 
     pub(super) async fn learn_fact_paths(&self) -> Result<MutexGuard<'_, Catalogue>> {
-        let (mut catalogue, mut db) = (self.index.catalogue.lock().await, self.store.read());
+        let mut catalogue = self.index.catalogue.lock().await;
+        let mut db = self.store.read();
         let unseen = db.fact_shapes().await?.into_iter().filter(|(shape, _)| !catalogue.shapes.contains(shape));
         let (shapes, nodes): (Vec<_>, Vec<_>) = unseen.take(NODES_AT_ONCE).unzip();
         if nodes.is_empty() || catalogue.paths.len() >= MAX_PATHS {

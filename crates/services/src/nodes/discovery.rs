@@ -17,7 +17,8 @@ impl Services {
     /// A node that lacks the fact for its address is left out.
     pub async fn discover(&self, actor: &Actor, asked: &Discovery) -> Result<Vec<TargetGroup>> {
         actor.require(Permission::ReadOwn)?;
-        let (selector, address) = (selector(asked.q.as_deref())?, asked.address.as_deref().map(fact_path).transpose()?);
+        let selector = selector(asked.q.as_deref())?;
+        let address = asked.address.as_deref().map(fact_path).transpose()?;
         let fleet = self.fleet_for(actor, &[selector.fact_paths(), address.as_slice()].concat()).await?;
         let groups = fleet.matching(&selector).filter_map(|row| {
             let host = address

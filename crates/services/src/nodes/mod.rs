@@ -28,7 +28,8 @@ const CLONES_SHOWN: usize = 10;
 
 impl Services {
     pub async fn node(&self, actor: &Actor, name: &str) -> Result<NodeDetail> {
-        let (NodeRow { node, record }, mut db) = (self.find_node(actor, name).await?, self.store.read());
+        let NodeRow { node, record } = self.find_node(actor, name).await?;
+        let mut db = self.store.read();
         let mut clones = Vec::new();
         if record.machine.is_some() {
             let fleet = self.fleet_for(actor, &[]).await?;
@@ -56,7 +57,8 @@ impl Services {
 
     /// By name. Where nodes differ on a task, the commonest description wins.
     pub async fn tasks(&self, actor: &Actor) -> Result<Vec<FleetTask>> {
-        let (among, mut found) = (Sight::node_set(self.sight(actor).await?.as_ref()), BTreeMap::new());
+        let among = Sight::node_set(self.sight(actor).await?.as_ref());
+        let mut found = BTreeMap::new();
         for (tasks, nodes) in self.store.read().task_sets(&among).await? {
             for task in tasks {
                 found.entry(task.name.clone()).or_insert(FleetTask { task, nodes: 0 }).nodes += nodes;
@@ -72,7 +74,8 @@ impl Services {
     }
 
     pub async fn run(&self, actor: &Actor, name: &str, id: i64) -> Result<RunDetail> {
-        let (node, mut db) = (self.find_node(actor, name).await?.node, self.store.read());
+        let node = self.find_node(actor, name).await?.node;
+        let mut db = self.store.read();
         let run = db.run(id).await?.filter(|run| run.node == node.id).ok_or_else(|| Error::no_such("run", id))?;
         let (header, mut content) = db.run_details(id).await?.map(|details| (details.header, details.content)).unzip();
         let is_redacted = !actor.may(Permission::ReadOutput);

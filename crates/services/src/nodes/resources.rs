@@ -25,15 +25,18 @@ impl Services {
         search: &str,
         paging: &Paging,
     ) -> Result<List<Resource>> {
-        let (node, (start, size)) = (self.find_node(actor, name).await?.node, sliced_page(paging)?);
+        let node = self.find_node(actor, name).await?.node;
+        let (start, size) = sliced_page(paging)?;
         let catalogs = self.store.read().catalogs_of(&[node.id]).await?;
-        let (mut resources, search) = (self.sorted_resources(catalogs).await?, search.trim().to_lowercase());
+        let mut resources = self.sorted_resources(catalogs).await?;
+        let search = search.trim().to_lowercase();
         resources.retain(|resource| reference(&resource.kind, &resource.title).to_lowercase().contains(&search));
         Ok(List::slice(resources, start, size).map(|resource| as_seen_by(actor, resource)))
     }
 
     pub async fn node_exchange(&self, actor: &Actor, name: &str) -> Result<Exchange> {
-        let (row, mut db) = (self.find_node(actor, name).await?, self.store.read());
+        let row = self.find_node(actor, name).await?;
+        let mut db = self.store.read();
         let mut exchange = Exchange { exports: Vec::new(), collections: Vec::new() };
         let exports = self.exports_with_collectors(vec![row.node.id]).await?;
         for (resource, mut wishing) in exports.into_iter().take(MAX_EXPORTS) {
@@ -60,7 +63,8 @@ impl Services {
         nodes: Vec<NodeId>,
     ) -> Result<Vec<(Resource, BTreeSet<NodeId>)>> {
         let catalogs = self.store.read().exports(None, &NodeSet::Only(nodes)).await?;
-        let (mut wishes, mut exports) = (HashMap::new(), Vec::new());
+        let mut wishes = HashMap::new();
+        let mut exports = Vec::new();
         for resource in self.sorted_resources(catalogs).await? {
             if !wishes.contains_key(&resource.kind) {
                 wishes.insert(resource.kind.clone(), self.wishes_for(&resource.kind).await?);

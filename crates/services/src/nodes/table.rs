@@ -73,7 +73,8 @@ impl Services {
     pub async fn nodes_csv(&self, actor: &Actor, view: &View) -> Result<Vec<u8>> {
         use Property::{CodeVersion, Environment, Name, Presence, Role, State};
         actor.require(Permission::ReadOwn)?;
-        let (table, own) = (Table::read(view)?, [Name, State, Role, Environment, Presence, CodeVersion]);
+        let table = Table::read(view)?;
+        let own = [Name, State, Role, Environment, Presence, CodeVersion];
         let headings = own.map(<&str>::from).into_iter().chain(["last_run"]).map(str::to_owned);
         let mut csv = Csv::new(headings.chain(table.columns.iter().map(|path| format!("facts.{path}"))))?;
         let fleet = self.fleet_for(actor, &[table.deciding_facts(), table.columns.clone()].concat()).await?;

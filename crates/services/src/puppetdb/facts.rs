@@ -30,7 +30,8 @@ impl Search<'_> {
         };
         for (nodes, excerpts) in nodes.chunks(CHUNK).zip(excerpts.chunks_mut(CHUNK)) {
             let unread = nodes.iter().zip(&*excerpts).filter(|(_, excerpt)| needs_documents && excerpt.is_none());
-            let (unread, mut documents) = (Vec::from_iter(unread.map(|(row, _)| row.node.id)), HashMap::new());
+            let unread = Vec::from_iter(unread.map(|(row, _)| row.node.id));
+            let mut documents = HashMap::new();
             if !unread.is_empty() {
                 documents.extend(self.services.store.read().facts_of_each(&unread).await?);
             }
@@ -59,7 +60,8 @@ impl Search<'_> {
                 nodes = standing.into_iter().collect();
             }
         }
-        let (mut names, mut paths) = (BTreeSet::new(), BTreeMap::new());
+        let mut names = BTreeSet::new();
+        let mut paths = BTreeMap::new();
         for nodes in nodes.chunks(CHUNK) {
             for (_, documents) in db.facts_of_each(nodes).await? {
                 documents.without_agent().read(|facts| match self.query.entity {

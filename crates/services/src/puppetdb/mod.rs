@@ -91,7 +91,8 @@ impl Services {
     }
 
     async fn begin_search<'a>(&'a self, query: &'a Query) -> Result<Search<'a>> {
-        let (fleet, mut row) = (self.fleet(&[]).await?, Row::for_query(query));
+        let fleet = self.fleet(&[]).await?;
+        let mut row = Row::for_query(query);
         let mut may_be_wanted = |node: &&Arc<NodeRow>| {
             describe_node(&mut row, node, None);
             node.record.is_in_puppetdb() && query.filter.may_hold(&row)
@@ -137,7 +138,9 @@ impl Search<'_> {
 
     fn nodes(&mut self) -> Result<()> {
         for node in std::mem::take(&mut self.nodes) {
-            let (row, record, report) = (&mut self.row, &node.record, node.record.report.as_ref());
+            let row = &mut self.row;
+            let record = &node.record;
+            let report = node.record.report.as_ref();
             describe_node(row, &node, None);
             row.set_time("deactivated", record.deactivated_at);
             row.set_time("facts_timestamp", record.facts.as_ref().map(|stamp| stamp.received_at));

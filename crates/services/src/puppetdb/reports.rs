@@ -26,14 +26,15 @@ const FROM_DETAILS: [&str; 11] = [
 
 impl Search<'_> {
     pub(super) async fn reports(mut self, with_total: bool) -> Result<Rows> {
-        let (query, mut db) = (self.query, self.services.store.read());
+        let query = self.query;
+        let mut db = self.services.store.read();
         let search = db.report_search(query, &self.node_set);
         if search.is_exact && query.only_counts() {
             return Ok(Answer::of_count(query, db.reports_count(&search).await?).finish());
         }
         let needed = query.limit.filter(|_| !query.summarizes()).map(|limit| limit.saturating_add(query.offset));
-        let (nodes, with_details) =
-            (std::mem::take(&mut self.nodes), query.entity == Entity::Events || query.uses(&FROM_DETAILS));
+        let nodes = std::mem::take(&mut self.nodes);
+        let with_details = query.entity == Entity::Events || query.uses(&FROM_DETAILS);
         let nodes = by_id(&nodes);
         for ids in db.reports_found(&search, &query.order_by, needed).await?.chunks(AT_ONCE) {
             for (run, details) in db.reports(ids, with_details).await? {
@@ -57,7 +58,9 @@ impl Search<'_> {
     }
 
     fn offer_run(&mut self, node: &NodeRow, run: &RunRow, RunDetails { header, content }: RunDetails) -> Result<()> {
-        let (row, header, hash) = (&mut self.row, header.unwrap_or_default(), run.hash.as_deref().unwrap_or_default());
+        let row = &mut self.row;
+        let header = header.unwrap_or_default();
+        let hash = run.hash.as_deref().unwrap_or_default();
         row.clear();
         describe_node(row, node, None);
         row.set("latest_report?", || node.record.report.as_ref().is_some_and(|latest| latest.id == run.id));

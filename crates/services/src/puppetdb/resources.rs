@@ -23,11 +23,14 @@ type Remembered = HashMap<i64, Option<Arc<Parsed>>>;
 
 impl Search<'_> {
     pub(super) async fn resources(&mut self) -> Result<()> {
-        let (query, mut db) = (self.query, self.services.store.read());
+        let query = self.query;
+        let mut db = self.services.store.read();
         let sole = |name| if let [value] = query.filter.required(name)?[..] { Some(value) } else { None };
-        let (kind, are_exports) = (sole("type").and_then(Value::as_str), sole("exported") == Some(&Value::Bool(true)));
+        let kind = sole("type").and_then(Value::as_str);
+        let are_exports = sole("exported") == Some(&Value::Bool(true));
         let nodes = self.narrow(|record| record.catalog.as_ref());
-        let (known, mut remembered) = (by_id(&nodes), Remembered::new());
+        let known = by_id(&nodes);
+        let mut remembered = Remembered::new();
         if are_exports {
             let mut exports = db.exports(kind, &self.node_set).await?;
             exports.retain(|catalog| known.contains_key(&catalog.node));
@@ -59,7 +62,9 @@ impl Search<'_> {
     pub(super) async fn catalogs(&mut self) -> Result<()> {
         let mut db = self.services.store.read();
         for node in self.narrow(|record| record.catalog.as_ref()) {
-            let (row, header, name) = (&mut self.row, &node.record.catalog_header, &node.node.name);
+            let row = &mut self.row;
+            let header = &node.record.catalog_header;
+            let name = &node.node.name;
             row.clear();
             describe_node(row, &node, node.record.catalog.as_ref());
             row.set("hash", || node.record.catalog_hash.clone());

@@ -68,7 +68,8 @@ impl Services {
         let before = write.roles().await?;
         let book = edit.applied_to(before.clone())?;
         let replaced = self.replaced(&book).await?;
-        let (change, mut events) = (self.summary(before.clone(), &book, &replaced).await?, Vec::new());
+        let change = self.summary(before.clone(), &book, &replaced).await?;
+        let mut events = Vec::new();
         for name in &change.roles {
             let role = book.roles().get(name);
             let what = if role.is_some() { "saved" } else { "deleted" };
@@ -122,8 +123,9 @@ impl Services {
                 to: to.clone(),
             });
         }
-        let (earlier, fleet, mut differs) =
-            (Rulebook::new(before).map_err(Error::internal)?, self.fleet(&[]).await?, HashMap::new());
+        let earlier = Rulebook::new(before).map_err(Error::internal)?;
+        let fleet = self.fleet(&[]).await?;
+        let mut differs = HashMap::new();
         let is_reclassified = |row: &&Arc<NodeRow>| {
             let compare = |role: &Option<String>| {
                 let placement = Placement { role: role.clone(), ..Placement::default() };

@@ -25,7 +25,8 @@ pub struct Cache(Mutex<Option<(i64, Arc<Rulebook>)>>);
 impl Services {
     /// By name, with those that nodes have and nobody has defined. The base counts every node.
     pub async fn roles(&self, actor: &Actor) -> Result<Vec<RoleStatus>> {
-        let (book, fleet) = (self.rulebook().await?, self.fleet_for(actor, &[]).await?);
+        let book = self.rulebook().await?;
+        let fleet = self.fleet_for(actor, &[]).await?;
         let mut found: BTreeMap<_, _> =
             book.roles().keys().map(String::as_str).chain([BASE]).map(|name| (name, RoleStatus::default())).collect();
         for row in fleet.active() {
@@ -69,7 +70,8 @@ impl Services {
             self.check_not_revoked(&mut db, name).await?;
         }
         let (book, placement) = loop {
-            let (book, row) = (self.rulebook().await?, db.node_named(name).await?);
+            let book = self.rulebook().await?;
+            let row = db.node_named(name).await?;
             // An edit between the two reads would give one role's name another's classes.
             if Arc::ptr_eq(&book, &self.rulebook().await?) {
                 break (book, row.map(|row| row.record.placement));

@@ -32,16 +32,15 @@ struct Site<'a> {
 
 impl Services {
     pub async fn discovery(&self, actor: &Actor) -> Result<Discovery> {
-        let (servers, compilers, dns) =
-            (self.servers(actor).await?, self.compilers(actor).await?, self.settings.dns.as_ref());
+        let servers = self.servers(actor).await?;
+        let compilers = self.compilers(actor).await?;
+        let dns = self.settings.dns.as_ref();
         let is_any_running = servers.iter().any(|server| server.state.is_running());
         let servers =
             servers.iter().filter(|server| server.state.is_running() || !is_any_running).map(|server| &server.profile);
         let domain = dns.map_or("example.com", |dns| &dns.srv_domain);
-        let (site, has_site_ca) = (
-            Site { domain, servers: servers.collect(), compilers: &compilers },
-            dns.is_some_and(|dns| dns.has_site_ca),
-        );
+        let site = Site { domain, servers: servers.collect(), compilers: &compilers };
+        let has_site_ca = dns.is_some_and(|dns| dns.has_site_ca);
         let mut findings = Vec::new();
         if let Some(DnsSettings { service, .. }) = dns {
             let names = [OWN_SERVICE, CA_SERVICE, PUPPET_SERVICE].map(|service| format!("{service}.{domain}"));

@@ -24,7 +24,9 @@ impl Services {
     pub async fn servers(&self, actor: &Actor) -> Result<Vec<Server>> {
         actor.require(Permission::Read)?;
         let mut db = self.store.read();
-        let (mut servers, agents, mut named) = (db.servers().await?, db.nodes_by_server().await?, HashSet::new());
+        let mut servers = db.servers().await?;
+        let agents = db.nodes_by_server().await?;
+        let mut named = HashSet::new();
         servers.sort_by(|one, other| (&one.profile.name, other.id).cmp(&(&other.profile.name, one.id)));
         servers.retain(|server| named.insert(server.profile.name.clone()) || server.state.is_running());
         servers.retain(|server| {
@@ -42,7 +44,8 @@ impl Services {
 
     /// A draining server sends its agents to the others and gives up its duty, until it is resumed or restarted.
     pub async fn set_draining(&self, actor: &Actor, name: &str, is_draining: bool) -> Result<Server> {
-        let (who, mut write) = (actor.require(Permission::Administer)?, self.write_for(actor).await?);
+        let who = actor.require(Permission::Administer)?;
+        let mut write = self.write_for(actor).await?;
         let running = write.servers().await?.into_iter().filter(|server| server.state.is_running());
         let (meant, others): (Vec<_>, Vec<_>) = running.partition(|server| server.profile.name == name);
         let (state, what, words) = match is_draining {

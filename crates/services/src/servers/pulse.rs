@@ -62,7 +62,8 @@ impl Services {
         if !self.store.can_be_shared() {
             return std::future::pending().await;
         }
-        let (mut heard_at, mut is_lost) = (Instant::now(), false);
+        let mut heard_at = Instant::now();
+        let mut is_lost = false;
         loop {
             match timeout(PATIENCE, self.store.open_line()).await.unwrap_or(Err(Error::Unreachable)) {
                 Ok(mut line) => {
@@ -92,7 +93,9 @@ impl Services {
     }
 
     async fn beat_on(&self, line: &mut Line, heard_at: &mut Instant) -> Result<Infallible, Error> {
-        let (mut beats, mut steady_since, mut shared) = (tokio::time::interval(BEAT), Instant::now(), None);
+        let mut beats = tokio::time::interval(BEAT);
+        let mut steady_since = Instant::now();
+        let mut shared = None;
         beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {

@@ -32,7 +32,8 @@ impl Services {
         paging: &Paging,
     ) -> Result<Convergence> {
         actor.require(Permission::ReadOwn)?;
-        let (mut db, (start, size)) = (self.store.read(), sliced_page(paging)?);
+        let mut db = self.store.read();
+        let (start, size) = sliced_page(paging)?;
         let code =
             db.code_version(environment, version).await?.ok_or_else(|| Error::no_such("code version", version))?;
         let since = db.code_versions(Some(environment), (Some(code.first_seen_at), None), u32::MAX - 1).await?;
@@ -42,7 +43,9 @@ impl Services {
             arrivals = sight.nodes.into_iter().filter_map(|node| Some((node, *arrivals.get(&node)?))).collect();
         }
 
-        let (fleet, mut lagging, mut passed) = (self.fleet_for(actor, &[]).await?, Vec::new(), 0);
+        let fleet = self.fleet_for(actor, &[]).await?;
+        let mut lagging = Vec::new();
+        let mut passed = 0;
         let others = fleet.active().filter(|row| {
             row.record.code_scope.as_deref() == Some(environment) && !arrivals.contains_key(&row.node.id)
         });

@@ -18,7 +18,8 @@ struct Line {
 impl Services {
     /// In order of time: each role's runs and joins by the slot, code versions, and executions.
     pub async fn timeline_csv(&self, actor: &Actor, window: &Window) -> Result<Vec<u8>> {
-        let (timeline, mut lines) = (self.timeline(actor, window).await?, Vec::new());
+        let timeline = self.timeline(actor, window).await?;
+        let mut lines = Vec::new();
         let edge = |index: i64| timeline.from + TimeDelta::seconds(timeline.slot_seconds * index);
         for (role, slot) in timeline.lanes.iter().flat_map(|lane| lane.slots.iter().map(|slot| (&lane.role, slot))) {
             let runs = slot.runs.iter().map(|(state, count)| ("runs", state.to_string(), *count));
@@ -29,11 +30,14 @@ impl Services {
             }));
         }
         lines.extend(timeline.versions.into_iter().map(|code| {
-            let (from, subject, what) = (code.first_seen_at, code.environment, code.version);
+            let from = code.first_seen_at;
+            let subject = code.environment;
+            let what = code.version;
             Line { from, to: None, kind: "code_version", subject, what, count: 1 }
         }));
         lines.extend(timeline.executions.into_iter().map(|span| {
-            let (subject, what) = (format!("{} #{}", span.workflow, span.id), span.state.to_string());
+            let subject = format!("{} #{}", span.workflow, span.id);
+            let what = span.state.to_string();
             Line { from: span.from, to: span.to, kind: "execution", subject, what, count: 1 }
         }));
         lines.sort_by_key(|line| line.from);

@@ -33,12 +33,16 @@ const MAX_SPANS: u32 = 5000;
 impl Services {
     pub async fn timeline(&self, actor: &Actor, window: &Window) -> Result<Timeline> {
         actor.require(Permission::ReadOwn)?;
-        let (slots, selector) = (slots(window.from, window.to)?, nodes::selector(window.q.as_deref())?);
-        let (mut lanes, mut members) = (BTreeMap::<String, (u64, BTreeMap<i64, Slot>)>::new(), Vec::new());
+        let slots = slots(window.from, window.to)?;
+        let selector = nodes::selector(window.q.as_deref())?;
+        let mut lanes = BTreeMap::<String, (u64, BTreeMap<i64, Slot>)>::new();
+        let mut members = Vec::new();
         let opened = window.open.as_deref().map(|role| if role == NO_ROLE { "" } else { role });
         let (among, has_whole_roles) = {
             let fleet = self.fleet_for(actor, selector.fact_paths()).await?;
-            let (is_matched, mut by_role, mut matched) = (fleet.test(&selector), BTreeMap::new(), Vec::new());
+            let is_matched = fleet.test(&selector);
+            let mut by_role = BTreeMap::new();
+            let mut matched = Vec::new();
             for row in fleet.active() {
                 let role = row.node.role.as_deref().unwrap_or_default();
                 let (all, nodes, lane) = by_role.entry(role).or_insert((0, 0, BTreeMap::new()));
@@ -55,7 +59,8 @@ impl Services {
             }
             // The counters are by role, so only a selector that splits one needs the runs themselves.
             let splits_a_role = by_role.values().any(|(all, nodes, _)| (1..*all).contains(nodes));
-            let (selected, roles) = (matched.len() as u64, by_role.len());
+            let selected = matched.len() as u64;
+            let roles = by_role.len();
             let shown = by_role.into_iter().filter(|(_, (_, nodes, _))| *nodes > 0);
             lanes.extend(shown.map(|(role, (_, nodes, lane))| (role.to_owned(), (nodes, lane))));
             match !splits_a_role && selected > 1 || window.q.as_deref().is_none_or(|text| text.trim().is_empty()) {
@@ -87,10 +92,8 @@ impl Services {
         };
         let mut members = Some(self.fill_members(slots, List::slice(members, start, size).map(bare)).await?);
 
-        let (mut versions, mut executions) = (
-            db.code_versions(None, (Some(slots.from), Some(slots.to)), MAX_MARKS).await?,
-            db.execution_spans(slots, actor.limit(), MAX_MARKS + 1).await?,
-        );
+        let mut versions = db.code_versions(None, (Some(slots.from), Some(slots.to)), MAX_MARKS).await?;
+        let mut executions = db.execution_spans(slots, actor.limit(), MAX_MARKS + 1).await?;
         let changes =
             EventFilter { kinds: Some("check.passing,check.failing,check.flapping".into()), ..EventFilter::default() };
         let mut health = db.events_between(&changes, slots, MAX_MARKS).await?;
@@ -122,7 +125,9 @@ impl Services {
 
     /// The last day in one lane, with the code versions.
     pub(crate) async fn last_day(&self, among: &NodeSet) -> Result<Timeline> {
-        let (slots, mut lane, mut db) = (slots(None, None)?, BTreeMap::new(), self.store.read());
+        let slots = slots(None, None)?;
+        let mut lane = BTreeMap::new();
+        let mut db = self.store.read();
         for (_, index, state, runs) in db.runs_by_role(slots, among).await?.into_iter().filter(|(.., runs)| *runs > 0) {
             *slot(&mut lane, index).runs.entry(state).or_default() += runs;
         }
@@ -141,9 +146,12 @@ impl Services {
     }
 
     async fn fill_members(&self, slots: Slots, mut members: List<(NodeId, NodeLane)>) -> Result<List<NodeLane>> {
-        let (ids, mut db) = (members.items.iter().map(|(id, _)| *id).collect::<Vec<_>>(), self.store.read());
+        let ids = members.items.iter().map(|(id, _)| *id).collect::<Vec<_>>();
+        let mut db = self.store.read();
         if !ids.is_empty() {
-            let (mut counts, mut runs, jobs) = (Vec::new(), Vec::new(), db.job_spans(slots, &ids, MAX_SPANS).await?);
+            let mut counts = Vec::new();
+            let mut runs = Vec::new();
+            let jobs = db.job_spans(slots, &ids, MAX_SPANS).await?;
             match slots.to - slots.from <= CLOSE_UP {
                 true => runs = db.run_spans(slots, &ids, MAX_SPANS).await?,
                 false => counts = db.runs_by_node(slots, &ids).await?,
@@ -174,7 +182,8 @@ fn slots(from: Option<DateTime<Utc>>, to: Option<DateTime<Utc>>) -> Result<Slots
     let refusal = || {
         Error::Invalid(format!("“from” must be before “to”, by at most {} days, and after 1970", MAX_SPAN.num_days()))
     };
-    let (from, to) = (from.ok_or_else(refusal)?.timestamp(), (to.timestamp_millis() + 999) / 1000);
+    let from = from.ok_or_else(refusal)?.timestamp();
+    let to = (to.timestamp_millis() + 999) / 1000;
     let length = SLOT_SECONDS.into_iter().find(|length| (to - from) / length <= MAX_SLOTS).ok_or_else(refusal)?;
     let at = |seconds: i64| DateTime::from_timestamp(seconds - seconds % length, 0).ok_or_else(refusal);
     Ok(Slots { from: at(from)?, to: at(to + length - 1)?, length: TimeDelta::seconds(length) })

@@ -53,16 +53,18 @@ impl Services {
         paging: &Paging,
     ) -> Result<List<RestlessResource>> {
         actor.require(Permission::ReadOwn)?;
-        let (selector, (start, size)) = (nodes::selector(among)?, sliced_page(paging)?);
-        let (fleet, mut found) =
-            (self.fleet_for(actor, selector.fact_paths()).await?, BTreeMap::<_, (u64, u32)>::new());
+        let selector = nodes::selector(among)?;
+        let (start, size) = sliced_page(paging)?;
+        let fleet = self.fleet_for(actor, selector.fact_paths()).await?;
+        let mut found = BTreeMap::<_, (u64, u32)>::new();
         let streaks = fleet
             .matching(&selector)
             .filter(|row| row.node.state != NodeState::Silent)
             .flat_map(|row| &row.record.streaks);
         for (resource, runs) in streaks.filter(|(_, runs)| **runs >= STREAK) {
             let (nodes, longest) = found.entry(resource).or_default();
-            (*nodes, *longest) = (*nodes + 1, *runs.max(longest));
+            *nodes = *nodes + 1;
+            *longest = *runs.max(longest);
         }
         let mut found: Vec<_> = found.into_iter().collect();
         found.sort_by_key(|(_, counts)| std::cmp::Reverse(*counts));

@@ -104,7 +104,8 @@ pub async fn delete_request(
 }
 
 async fn clean(State(fleet): State<Fleet>, Holder(actor): Holder, body: Bytes) -> Result<String, Refusal> {
-    let (Cleaning { certnames }, mut missing) = (read(&actor, &body)?, Vec::new());
+    let Cleaning { certnames } = read(&actor, &body)?;
+    let mut missing = Vec::new();
     if certnames.len() > MAX_NAMES {
         return Err(Refusal::invalid(format!("“certnames” may have at most {MAX_NAMES} names")));
     }

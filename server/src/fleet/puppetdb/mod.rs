@@ -63,7 +63,8 @@ async fn query(
 ) -> Result<Response, Refusal> {
     actor.require(Permission::Query)?;
     let body = body.map_err(unread)?;
-    let (services, route) = (&fleet.services, Route::read(&uri.path()[ROOT.len()..])?);
+    let services = &fleet.services;
+    let route = Route::read(&uri.path()[ROOT.len()..])?;
     let parameters =
         Parameters::read(uri.query(), &body, matches!(route.shape, Shape::Counts | Shape::AggregateCounts))?;
     let ast = parameters.ast(route.entity.is_none())?;
@@ -85,7 +86,8 @@ async fn query(
         query.default_to_active_nodes();
     }
     parameters.page(&mut query)?;
-    let (is_for_resources, with_total) = (query.entity == Entity::Resources, parameters.flag("include_total")?);
+    let is_for_resources = query.entity == Entity::Resources;
+    let with_total = parameters.flag("include_total")?;
     // Before the answer, so that a change which the answer misses outdates what is noted.
     if let Some(ast) = ast.filter(|_| is_for_resources) {
         // The compile must not fail for our bookkeeping.
@@ -128,11 +130,9 @@ async fn count_events(
         parameters.json("order_by")?.map(|orders| counts.order(&mut summaries, &orders)).transpose()?;
         results.extend(if is_aggregate { vec![counts.aggregate(&summaries)] } else { summaries });
     }
-    let (total, offset, limit) = (
-        parameters.flag("include_total")?.then_some(results.len()),
-        parameters.count("offset")?,
-        parameters.count("limit")?,
-    );
+    let total = parameters.flag("include_total")?.then_some(results.len());
+    let offset = parameters.count("offset")?;
+    let limit = parameters.count("limit")?;
     Ok(list(
         results
             .into_iter()

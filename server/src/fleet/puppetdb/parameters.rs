@@ -57,8 +57,8 @@ impl Parameters {
         let by_name = (query.entity == Entity::FactNames && query.order_by.is_empty() && !query.summarizes())
             .then(|| serde_json::json!([{ "field": "name" }]));
         self.json("order_by")?.or(by_name).map(|orders| query.order_as(&orders)).transpose()?;
-        (query.limit, query.offset) =
-            (self.count("limit")?.or(query.limit), self.count("offset")?.unwrap_or(query.offset));
+        query.limit = self.count("limit")?.or(query.limit);
+        query.offset = self.count("offset")?.unwrap_or(query.offset);
         Ok(())
     }
 

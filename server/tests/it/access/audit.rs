@@ -63,7 +63,8 @@ async fn each_change_is_recorded_with_who_where_before_and_after(site: Site) {
 #[tokio::test]
 async fn a_compiler_s_decisions_and_failed_sign_ins_are_recorded() {
     let site = Site::start().await;
-    let (compiler, stranger) = (site.compiler(), Client::new(site.ports.0, None));
+    let compiler = site.compiler();
+    let stranger = Client::new(site.ports.0, None);
     site.stranger().ask("new1", &request("new1", Wishes::default())).await;
     compiler.ca(Method::PUT, "certificate_status/new1", r#"{ "desired_state": "signed" }"#).await;
     stranger.send(stranger.form("sign-in", &[("name", "hunter2"), ("password", "x"), ("next", "/")])).await;

@@ -36,7 +36,9 @@ on_both_databases!(
 );
 
 async fn nothing_of_another_node_can_be_read(site: Site) {
-    let (_agents, compiler, team) = (fleet(&site).await, site.compiler(), site.user("team", web_team()).await);
+    let _agents = fleet(&site).await;
+    let compiler = site.compiler();
+    let team = site.user("team", web_team()).await;
     let mut stream = team.stream().await;
     for (node, role) in [("vault1", "vault"), ("web1", "web")] {
         compiler.submit(facts(node, 9, json!({ "role": role, "site": role, format!("{role}_only"): 1 }))).await;
@@ -50,7 +52,8 @@ async fn nothing_of_another_node_can_be_read(site: Site) {
     site.api.put("views/v", r#"{ "q": "name = 'vault1'" }"#).await;
     site.api.put("roles/vault", "parameters: { key: vault }").await;
     site.api.save("w", EVERYWHERE).await;
-    let (theirs, ours) = (run(&site.api, "w", json!({})).await, run(&team, "w", json!({})).await);
+    let theirs = run(&site.api, "w", json!({})).await;
+    let ours = run(&team, "w", json!({})).await;
 
     let lists = [
         "overview",
@@ -104,8 +107,8 @@ async fn nothing_of_another_node_can_be_read(site: Site) {
     );
     assert_eq!(team.ok("code-versions/production/v1").await["reached"], 1);
 
-    let (event, job) =
-        (site.api.ok("events?node=vault1").await["items"][0]["id"].take(), site.api.job(&theirs, 0).await);
+    let event = site.api.ok("events?node=vault1").await["items"][0]["id"].take();
+    let job = site.api.job(&theirs, 0).await;
     let parts = ["", "/runs", "/resources", "/exports", "/classification", "/fact-changes", "/decommission"]
         .map(|part| format!("nodes/vault1{part}"));
     for path in parts.into_iter().chain([
@@ -128,7 +131,8 @@ async fn nothing_of_another_node_can_be_read(site: Site) {
 }
 
 async fn a_node_that_has_left_the_limit_is_not_resumed_on(site: Site) {
-    let (_agent, (team, _)) = (site.node("web1").await, site.token("team", web_team()).await);
+    let _agent = site.node("web1").await;
+    let (team, _) = site.token("team", web_team()).await;
     site.task("mark", "exit 1");
     team.save("inner", EVERYWHERE).await;
     let (execution, _) = team.run("steps: { call: { workflow: inner } }", "failed").await;
@@ -169,7 +173,8 @@ async fn only_named_workflows_can_be_seen_and_run(site: Site) {
 #[tokio::test]
 async fn what_a_limited_operator_runs_or_writes_touches_only_their_nodes() {
     let site = Site::start().await;
-    let (_agents, (team, _)) = (fleet(&site).await, site.token("team", web_team()).await);
+    let _agents = fleet(&site).await;
+    let (team, _) = site.token("team", web_team()).await;
     site.api.save("w", EVERYWHERE).await;
     run(&team, "w", json!({ "only": "name = 'vault1' or name = 'web1'" })).await;
     assert_eq!(marked(&site), ["web1"]);
@@ -196,7 +201,8 @@ async fn what_a_limited_operator_runs_or_writes_touches_only_their_nodes() {
 #[tokio::test]
 async fn a_trigger_has_no_more_right_than_whoever_saved_it() {
     let site = Site::start().await;
-    let (_agents, team) = (fleet(&site).await, site.user("team", web_team()).await);
+    let _agents = fleet(&site).await;
+    let team = site.user("team", web_team()).await;
     let file = format!("{EVERYWHERE}triggers: [{{ event: node.pinned }}]\n");
     team.save("w", &file).await;
     let pin = async |node: &str| site.api.put(&format!("nodes/{node}/pin"), r#"{ "environment": "test" }"#).await;

@@ -9,7 +9,8 @@ on_both_databases!(a_user_is_invited_changed_reset_and_removed, a_token_expires_
 async fn a_user_is_invited_changed_reset_and_removed(site: Site) {
     let (_, invited) = site.api.put("users/Ops", r#"{ "access": "viewer" }"#).await;
     let link = invited["link"].as_str().unwrap();
-    let (browser, secret) = (site.follow_link(link).await, link.rsplit('=').next().unwrap());
+    let browser = site.follow_link(link).await;
+    let secret = link.rsplit('=').next().unwrap();
     assert_eq!(
         browser.send(browser.form("choose-password", &[("secret", secret), ("password", PASSWORD)])).await.0,
         403
@@ -56,7 +57,8 @@ async fn a_token_expires_or_is_revoked(site: Site) {
 #[tokio::test]
 async fn signing_out_or_changing_a_password_ends_what_was_open() {
     let site = Site::start().await;
-    let (here, elsewhere) = (site.user("ops", json!({ "access": "viewer" })).await, Client::new(site.ports.0, None));
+    let here = site.user("ops", json!({ "access": "viewer" })).await;
+    let elsewhere = Client::new(site.ports.0, None);
     elsewhere.send(elsewhere.form("sign-in", &[("name", "ops"), ("password", PASSWORD), ("next", "/")])).await;
     let change = async |current| {
         here.send(here.form("change-password", &[("current", current), ("password", "another one, longer")])).await.0

@@ -30,14 +30,17 @@ struct Caller {
 
 /// By "LISTENER METHOD PATH".
 fn expectations() -> BTreeMap<String, Expectation> {
-    let (mut all, mut heading) = (BTreeMap::new(), ("", ""));
+    let mut all = BTreeMap::new();
+    let mut heading = ("", "");
     for line in include_str!("routes.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         if let Some(inside) = line.strip_prefix('[') {
             heading = inside.trim_end_matches(']').split_once(": ").unwrap();
             continue;
         }
         let mut words = line.splitn(3, ' ');
-        let (methods, path, body) = (words.next().unwrap(), words.next().unwrap(), words.next().unwrap_or_default());
+        let methods = words.next().unwrap();
+        let path = words.next().unwrap();
+        let body = words.next().unwrap_or_default();
         for method in methods.split(',') {
             let expectation = Expectation { allowed: heading.1.split(' ').collect(), body };
             assert!(all.insert(format!("{} {method} {path}", heading.0), expectation).is_none(), "twice: {line}");
@@ -117,7 +120,8 @@ async fn every_route_has_a_stated_audience_and_serves_no_other() {
         site.user(name, rights.clone()).await;
     }
     site.api.put("images/image", r#"{ "use": "enrol" }"#).await;
-    let (token, web) = (site.api.token.clone(), site.secure_web().await);
+    let token = site.api.token.clone();
+    let web = site.secure_web().await;
 
     // The node's name is the one that stands in for every `{name}`.
     let strangers = || [Caller::new(&site, "nobody", None, None), Caller::new(&site, "node", Some("x"), None)];
@@ -141,7 +145,9 @@ async fn every_route_has_a_stated_audience_and_serves_no_other() {
     routes.sort_by_key(|(_, path)| {
         (path.ends_with("/sign-out"), path.contains("/certificate_status/") || path.ends_with("/clean"))
     });
-    let (mut expectations, mut faults, prober) = (expectations(), BTreeSet::new(), Caller::new(&site, "", None, None));
+    let mut expectations = expectations();
+    let mut faults = BTreeSet::new();
+    let prober = Caller::new(&site, "", None, None);
     for (listener, path) in routes {
         let (callers, base) = if listener == "fleet" { (&fleets, site.fleet_url()) } else { (&operators, web.clone()) };
         let url = base + &sample(path);

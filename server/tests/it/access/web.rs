@@ -62,7 +62,8 @@ async fn only_a_page_s_own_scripts_may_run() {
         let response = site.api.request(Method::GET, path).send().await.unwrap();
         (response.headers()["content-security-policy"].to_str().unwrap().to_owned(), response.text().await.unwrap())
     };
-    let ((first, page), (second, _)) = (policy("/nodes").await, policy("/nodes").await);
+    let (first, page) = policy("/nodes").await;
+    let (second, _) = policy("/nodes").await;
     let nonce = first.split("'nonce-").nth(1).unwrap().split('\'').next().unwrap();
     assert!(
         first.starts_with("default-src 'none'") && first != second && page.contains(&format!("nonce=\"{nonce}\"")),

@@ -6,12 +6,13 @@ use crate::harness::{Site, column};
 on_both_databases!(a_node_is_revoked_withdrawn_and_hidden_until_a_new_machine_takes_its_name);
 
 async fn a_node_is_revoked_withdrawn_and_hidden_until_a_new_machine_takes_its_name(site: Site) {
-    let (_agent, compiler) = (site.node("web1").await, Compiler::new(&site, LOAD_BALANCING));
+    let _agent = site.node("web1").await;
+    let compiler = Compiler::new(&site, LOAD_BALANCING);
     for node in ["web1", "lb1"] {
         compiler.run(node).await;
     }
-    let (impact, serial) =
-        (site.api.ok("nodes/web1/decommission").await, site.api.certificate("web1").await["serial"].take());
+    let impact = site.api.ok("nodes/web1/decommission").await;
+    let serial = site.api.certificate("web1").await["serial"].take();
     assert_eq!(
         json!([impact["certificates"], impact["exports"], impact["collectors"]["items"]]),
         json!([[serial], 1, ["lb1"]])

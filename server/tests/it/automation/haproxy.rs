@@ -33,8 +33,10 @@ async fn until_served_by(port: u16, wanted: &[&str]) {
 
 #[tokio::test]
 async fn it_serves_a_new_web_node_unasked_and_drops_a_decommissioned_one() {
-    let (site, port) = (Site::start().await, free_port());
-    let (lab, url) = (Lab(site.path("lab")), site.fleet_url());
+    let site = Site::start().await;
+    let port = free_port();
+    let lab = Lab(site.path("lab"));
+    let url = site.fleet_url();
     let options = ["--port", &free_port().to_string(), "--ca-url", &url, "--puppetdb-url", &url];
     let mut starting = Process(lab.command("up", &options).spawn().unwrap());
     let fingerprint = site.api.request_of("puppet.lab.test").await["fingerprint"].take();

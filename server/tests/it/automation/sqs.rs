@@ -61,7 +61,8 @@ async fn publish_and_crash(site: &mut Site, moto: &Moto, fixture: &str) {
 #[tokio::test]
 async fn notices_drive_join_and_leave_once_each_though_the_server_is_killed_before_it_deletes_them() {
     let mut site = Site::start().await;
-    let (moto, queue) = (Moto::start(&site).await, TOPIC.replace("sns", "sqs"));
+    let moto = Moto::start(&site).await;
+    let queue = TOPIC.replace("sns", "sqs");
     sqs(&moto, "CreateQueue", json!({ "QueueName": "fleet", "Attributes": { "VisibilityTimeout": "2" } })).await;
     moto.ask("sns", &[("Action", "CreateTopic"), ("Name", "fleet")]).await;
     moto.ask("sns", &[("Action", "Subscribe"), ("TopicArn", TOPIC), ("Protocol", "sqs"), ("Endpoint", &queue)]).await;

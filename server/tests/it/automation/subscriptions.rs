@@ -16,7 +16,8 @@ async fn prepare(site: &mut Site, debounce: &str, roles: &str) {
 
 async fn forty_nodes_give_the_load_balancer_at_most_two_runs(mut site: Site) {
     prepare(&mut site, "3s", "{ lb: { subscriptions: on }, web: {} }").await;
-    let (_agent, compiler) = (site.node("lb1").await, Compiler::new(&site, LOAD_BALANCING));
+    let _agent = site.node("lb1").await;
+    let compiler = Compiler::new(&site, LOAD_BALANCING);
     compiler.run("lb1").await;
     let joining = async {
         compiler.compile("web0").await;
@@ -86,7 +87,8 @@ async fn two_roles_that_keep_changing_each_other_are_stopped(mut site: Site) {
         collects: |role| Some(if role == "ping" { "pongs" } else { "pings" }),
         exports: |node, collected| Some((if node == "ping1" { "pings" } else { "pongs" }, collected.concat() + "!")),
     };
-    let (_agents, compiler) = (site.nodes(["ping1", "pong1"]).await, Compiler::new(&site, manifest));
+    let _agents = site.nodes(["ping1", "pong1"]).await;
+    let compiler = Compiler::new(&site, manifest);
     compiler.run("ping1").await;
     compiler.run("pong1").await;
     compiler.serving(site.api.until_settled()).await;
@@ -105,7 +107,8 @@ async fn two_roles_that_keep_changing_each_other_are_stopped(mut site: Site) {
 async fn a_role_is_only_advised_until_it_is_switched_on() {
     let mut site = Site::start().await;
     prepare(&mut site, "50ms", "{ lb: {}, web: {} }").await;
-    let (_agents, compiler) = (site.nodes(["lb1", "lb2", "web1"]).await, Compiler::new(&site, LOAD_BALANCING));
+    let _agents = site.nodes(["lb1", "lb2", "web1"]).await;
+    let compiler = Compiler::new(&site, LOAD_BALANCING);
     for node in ["lb1", "lb2", "web1"] {
         compiler.run(node).await;
     }
@@ -142,7 +145,8 @@ async fn a_role_is_only_advised_until_it_is_switched_on() {
 async fn a_collector_that_was_away_for_a_moment_is_caught_up() {
     let mut site = Site::start().await;
     prepare(&mut site, "50ms", "lb: { subscriptions: on }").await;
-    let (mut agent, compiler) = (site.node("lb1").await, Compiler::new(&site, LOAD_BALANCING));
+    let mut agent = site.node("lb1").await;
+    let compiler = Compiler::new(&site, LOAD_BALANCING);
     compiler.run("lb1").await;
     agent.process.kill();
     site.until_presence("lb1", "offline").await;

@@ -114,7 +114,8 @@ async fn a_schedule_comes_round_and_keeps_to_its_rate() {
 
 #[tokio::test]
 async fn facts_resources_failures_and_recoveries_start_what_watches_them() {
-    let (site, node) = (Site::start().await, "web1");
+    let site = Site::start().await;
+    let node = "web1";
     let watches = "[{ event: fact.changed, where: { fact: os.release }, debounce: 0 }, { event: resource.changed, where: { resource: 'file[/etc/nginx/*]' }, debounce: 0 }, { event: run.failed, debounce: 0 }, { event: run.recovered, debounce: 0 }]";
     save(&site, watches).await;
     let os = |release: u8, uptime: u8| now(facts(node, 0, json!({ "os": { "release": release }, "uptime": uptime })));

@@ -69,7 +69,8 @@ async fn a_webhook_is_signed_and_tried_again_across_a_restart(mut site: Site) {
 
 #[tokio::test]
 async fn a_redirect_is_not_followed_and_a_node_cannot_call_a_whole_channel() {
-    let (site, receiver) = (Site::start().await, Receiver::start(&[307]).await);
+    let site = Site::start().await;
+    let receiver = Receiver::start(&[307]).await;
     add(&site, "chat", json!({ "url": receiver.url, "events": ["run.*"], "format": "chat" })).await;
     site.compiler().submit(report("web1", 0, failing("<!channel> look"))).await;
     let failed = until_last_delivery(&site, "state", "failed").await;
@@ -88,7 +89,8 @@ async fn a_redirect_is_not_followed_and_a_node_cannot_call_a_whole_channel() {
 
 #[tokio::test]
 async fn a_step_sends_its_values_as_text_and_fails_with_the_answer() {
-    let (site, receiver) = (Site::start().await, Receiver::start(&[500, 200, 404]).await);
+    let site = Site::start().await;
+    let receiver = Receiver::start(&[500, 200, 404]).await;
     let file = r#"
 parameters: { host: { default: '../a b"?' } }
 steps:

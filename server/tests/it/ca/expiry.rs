@@ -69,7 +69,8 @@ async fn the_agent_and_the_server_outlive_their_first_certificates() {
 #[tokio::test]
 async fn a_workflow_renews_and_says_where_there_is_no_crl_to_refresh() {
     let site = Site::start().await;
-    let (_agent, before) = (site.node("web1").await, site.read("web1/cert.pem"));
+    let _agent = site.node("web1").await;
+    let before = site.read("web1/cert.pem");
     site.script("converge", "exit 0");
     site.api.until_state(&site.api.start_saved("renew", json!({})).await, "succeeded").await;
     let served = site.stranger().page("/puppet-ca/v1/certificate/web1").await;
@@ -81,7 +82,8 @@ async fn a_workflow_renews_and_says_where_there_is_no_crl_to_refresh() {
 #[tokio::test]
 async fn an_extended_ca_keeps_its_key_and_its_certificates() {
     let mut site = Site::start().await;
-    let (node, before) = (site.holder("web1"), site.read("data/ca.pem"));
+    let node = site.holder("web1");
+    let before = site.read("data/ca.pem");
     assert_eq!(site.client("signer").post("ca/extend", json!({})).await.0, 403);
     assert_eq!(site.api.post("ca/extend", json!({})).await.0, 200);
     until("ca.pem is written", async || (site.read("data/ca.pem") != before).then_some(())).await;

@@ -63,7 +63,9 @@ async fn three_agents_on_one_certificate_are_three_nodes_and_rotate_to_the_next(
 async fn a_shared_certificate_never_takes_over_a_node_that_has_its_own() {
     let site = Site::start().await;
     declare(&site, "image", json!({ "use": "shared", "names": "*1" })).await;
-    let (image, compiler, _own) = (site.holder("image"), site.compiler(), site.node("db1").await);
+    let image = site.holder("image");
+    let compiler = site.compiler();
+    let _own = site.node("db1").await;
     let seen = |node, holder| facts(node, 0, json!({ "trusted": { "authenticated": "remote", "certname": holder } }));
     compiler.submit(seen("old1", "old1")).await;
     for (name, why) in

@@ -10,9 +10,8 @@ on_both_databases!(a_ca_is_taken_over_with_its_history_and_again_with_what_is_ne
 
 /// Writes a CA's folder, whose root's CRL runs out in `days`. In it web1 has been rebuilt, and 7 is only a serial.
 fn write_folder(site: &Site, days: i64) -> (Ca, Ca) {
-    let ([root_key, key], saved) = ([(); 2].map(|()| KeyPair::generate().unwrap()), |text: String| {
-        format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"))
-    });
+    let [root_key, key] = [(); 2].map(|()| KeyPair::generate().unwrap());
+    let saved = |text: String| format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"));
     site.write("old/root_key.pem", &root_key.serialize_pem());
     site.write("old/ca_key.pem", &saved(key.serialize_pem()));
     let root = Ca::self_signed(params("Root", 1, true), root_key).unwrap();

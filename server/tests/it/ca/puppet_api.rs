@@ -27,8 +27,8 @@ async fn a_compiler_lists_signs_revokes_and_cleans(site: Site) {
         (vec!["web2", "bolt"], &json!(["DNS:web2", "DNS:www"]))
     );
     assert_eq!(waiting[0]["fingerprints"]["SHA256"], waiting[0]["fingerprint"]);
-    let (status, ours) =
-        (compiler.ok("/puppet-ca/v1/certificate_status/web1").await, site.api.certificate("web1").await);
+    let status = compiler.ok("/puppet-ca/v1/certificate_status/web1").await;
+    let ours = site.api.certificate("web1").await;
     assert_eq!(status["fingerprints"]["SHA256"], ours["fingerprint"]);
     assert_eq!(status["not_after"], ours["expires_at"].as_str().unwrap().replace('Z', "UTC"));
     assert_eq!(site.api.ok("overview").await["expiries"]["items"][0]["name"], "web1");
@@ -47,7 +47,8 @@ async fn a_compiler_lists_signs_revokes_and_cleans(site: Site) {
 }
 
 async fn deleting_does_not_revoke(site: Site) {
-    let (compiler, old) = (site.compiler(), site.holder("web1"));
+    let compiler = site.compiler();
+    let old = site.holder("web1");
     assert_eq!(compiler.ca(Method::DELETE, "certificate_status/web1", "").await.0, 204);
     assert_eq!(compiler.ca(Method::GET, "certificate_status/web1", "").await.0, 404);
     assert_eq!(old.connect_as("web1").await.0, 101);

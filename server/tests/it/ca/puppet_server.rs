@@ -29,7 +29,8 @@ async fn give_token(site: &Site, name: &str) {
 #[tokio::test]
 async fn it_is_the_ca_of_a_puppet_server_whose_own_is_off() {
     let site = Site::start().await;
-    let (lab, url) = (Lab(site.path("lab")), site.fleet_url());
+    let lab = Lab(site.path("lab"));
+    let url = site.fleet_url();
     // As a site must, where a certificate stands for other names.
     let rules = std::fs::read_to_string("/etc/puppet/puppetserver/conf.d/auth.conf").unwrap();
     site.write("lab/server/conf.d/auth.conf", &rules.replace(r#"allow: "$1""#, r#"allow: ["$1", "image"]"#));
@@ -140,7 +141,8 @@ async fn puppet_s_own_ca_is_driven_from_the_page_and_then_taken_over() {
     let (is_done, said) = site.said(&["ca", "import", "lab/server/ca"]);
     assert!(is_done && said == "Imported 3 certificates, 1 revocation and 0 waiting requests\n", "{said}");
     site.configure("").await;
-    let (url, before) = (site.fleet_url(), site.read("lab/nodes/web1/ssl/certs/web1.pem"));
+    let url = site.fleet_url();
+    let before = site.read("lab/nodes/web1/ssl/certs/web1.pem");
     site.write("lab/server/ssl/crl.pem", &site.stranger().page("/puppet-ca/v1/certificate_revocation_list/ca").await);
     lab.expect(0, "up", &["--port", &port, "--ca-url", &url, "--puppetdb-url", &url]);
     lab.expect(0, "agent", &["web1"]);

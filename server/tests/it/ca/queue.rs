@@ -30,7 +30,9 @@ async fn an_agent_waits_until_its_own_fingerprint_is_approved(site: Site) {
 }
 
 async fn a_second_key_never_replaces_the_first(site: Site) {
-    let (machine, first, second) = (site.stranger(), plain("db1"), plain("db1"));
+    let machine = site.stranger();
+    let first = plain("db1");
+    let second = plain("db1");
     assert_eq!((machine.ask("db1", &first).await.0, machine.ask("db1", &first).await.0), (200, 200));
     assert!(machine.ask("db1", &second).await.1.contains("reject that first"));
     assert_eq!(site.api.post("certificates/db1/reject", json!({})).await.0, 200);
@@ -40,7 +42,8 @@ async fn a_second_key_never_replaces_the_first(site: Site) {
 }
 
 async fn a_rebuilt_machine_replaces_its_certificate_only_when_told_to(site: Site) {
-    let (_old, token) = (site.node("db1").await, site.api.enrolment_token(json!({})).await);
+    let _old = site.node("db1").await;
+    let token = site.api.enrolment_token(json!({})).await;
     site.compiler().submit(report("db1", 60, json!({}))).await;
     let (status, why) = site.stranger().ask("db1", &request("db1", with_token(&token))).await;
     assert!(status == 400 && why.contains("waits for a person"), "{why}");
@@ -142,7 +145,8 @@ async fn an_agent_connects_only_as_the_node_that_its_certificate_names() {
 #[tokio::test]
 async fn revoking_disconnects_the_agent_and_is_honoured_on_every_route() {
     let site = Site::start().await;
-    let (_agent, compiler) = (site.node("db1").await, site.compiler());
+    let _agent = site.node("db1").await;
+    let compiler = site.compiler();
     assert_eq!(site.api.post("certificates/db1/revoke", json!({})).await.1["state"], "revoked");
     site.until_presence("db1", "offline").await;
     site.until_file_has("db1.log", "403").await;
@@ -177,7 +181,8 @@ async fn openssl_accepts_a_certificate_until_the_crl_names_it() {
 
 #[tokio::test]
 async fn a_waiting_key_may_correct_its_request() {
-    let (site, key) = (Site::start().await, rcgen::KeyPair::generate().unwrap());
+    let site = Site::start().await;
+    let key = rcgen::KeyPair::generate().unwrap();
     for alt_names in [&[][..], &["www"], &["www"]] {
         let pem = request_for(&key, "web1", Wishes { alt_names, ..Wishes::default() });
         assert_eq!(site.stranger().ask("web1", &pem).await.0, 200);

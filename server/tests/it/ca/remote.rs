@@ -49,14 +49,16 @@ fn routes(lists: String) -> Router {
 }
 
 async fn serve(listener: TcpListener, identity: String, routes: Router) {
-    let (chain, key) =
-        (CertificateDer::from_pem_slice(identity.as_bytes()), PrivateKeyDer::from_pem_slice(identity.as_bytes()));
+    let chain = CertificateDer::from_pem_slice(identity.as_bytes());
+    let key = PrivateKeyDer::from_pem_slice(identity.as_bytes());
     let config = rustls::ServerConfig::builder_with_provider(thenward_agent::crypto_provider())
         .with_safe_default_protocol_versions();
     let config = config.unwrap().with_no_client_auth().with_single_cert(vec![chain.unwrap()], key.unwrap()).unwrap();
-    let (tls, mut connections) = (tokio_rustls::TlsAcceptor::from(Arc::new(config)), tokio::task::JoinSet::new());
+    let tls = tokio_rustls::TlsAcceptor::from(Arc::new(config));
+    let mut connections = tokio::task::JoinSet::new();
     while let Ok((stream, _)) = listener.accept().await {
-        let (stream, routes) = (hyper_util::rt::TokioIo::new(tls.accept(stream).await.unwrap()), routes.clone());
+        let stream = hyper_util::rt::TokioIo::new(tls.accept(stream).await.unwrap());
+        let routes = routes.clone();
         let service = hyper::service::service_fn(move |request| routes.clone().oneshot(request));
         connections.spawn(hyper::server::conn::http1::Builder::new().serve_connection(stream, service));
     }
@@ -65,8 +67,10 @@ async fn serve(listener: TcpListener, identity: String, routes: Router) {
 on_both_databases!(odd_dates_and_failures_of_a_site_s_ca_are_told_as_they_are);
 
 async fn odd_dates_and_failures_of_a_site_s_ca_are_told_as_they_are(mut site: Site) {
-    let ((root, ca), listener) = (authorities(), TcpListener::bind("127.0.0.1:0").await.unwrap());
-    let (lists, port) = (crl(&ca, &[]) + &crl(&root, &[]), listener.local_addr().unwrap().port());
+    let (root, ca) = authorities();
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let lists = crl(&ca, &[]) + &crl(&root, &[]);
+    let port = listener.local_addr().unwrap().port();
     for (name, text) in [
         ("chain.pem", ca.pem() + &root.pem()),
         ("crl.pem", lists.clone()),

@@ -14,7 +14,8 @@ on_both_databases!(
 );
 
 async fn fifty_requests_racing_for_a_single_use_yield_one_certificate(site: Site) {
-    let (token, machine) = (site.api.enrolment_token(json!({ "uses": 1 })).await, site.stranger());
+    let token = site.api.enrolment_token(json!({ "uses": 1 })).await;
+    let machine = site.stranger();
     let requests: Vec<_> =
         (0..50).map(|number| format!("web{number}")).map(|name| (request(&name, with_token(&token)), name)).collect();
     let answers = join_all(requests.iter().map(|(pem, name)| machine.ask(name, pem))).await;
@@ -57,7 +58,8 @@ async fn an_agent_takes_its_token_from_the_user_data_and_its_role_from_the_token
     site.write("web1.user-data", made["user_data"].as_str().unwrap());
     let _agent = site.agent("web1", &["--fact=role=vault"]);
     site.until_presence("web1", "online").await;
-    let (node, token) = (site.api.ok("nodes/web1").await, made["token"].as_str().unwrap());
+    let node = site.api.ok("nodes/web1").await;
+    let token = made["token"].as_str().unwrap();
     assert_eq!(json!([node["role"], node["role_source"]]), json!(["web", "certificate"]));
     assert!(
         !node.to_string().contains(token)
@@ -129,7 +131,8 @@ async fn a_flood_neither_buries_the_queue_nor_blocks_a_token() {
 
 #[tokio::test]
 async fn a_key_that_is_waiting_is_signed_once_it_brings_a_token() {
-    let (site, key) = (Site::start().await, KeyPair::generate().unwrap());
+    let site = Site::start().await;
+    let key = KeyPair::generate().unwrap();
     let token = site.api.enrolment_token(json!({})).await;
     for wishes in [Wishes::default(), with_token(&token), with_token(&token)] {
         assert_eq!(site.stranger().ask("web1", &request_for(&key, "web1", wishes)).await.0, 200);

@@ -16,7 +16,8 @@ impl Site {
     }
 
     pub async fn follow_link(&self, link: &str) -> Client {
-        let (browser, secret) = (Client::new(self.ports.0, None), link.trim().rsplit('=').next().unwrap());
+        let browser = Client::new(self.ports.0, None);
+        let secret = link.trim().rsplit('=').next().unwrap();
         let chosen = browser.send(browser.form("choose-password", &[("secret", secret), ("password", PASSWORD)])).await;
         assert_eq!(chosen.0, 303, "{chosen:?}");
         browser

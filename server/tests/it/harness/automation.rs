@@ -58,8 +58,8 @@ impl Client {
     /// Until nothing runs, and no trigger has anything to act on unless it is stopped.
     pub async fn until_settled(&self) {
         let look = async || {
-            let (mut triggers, running) =
-                (self.ok("triggers").await["items"].take(), self.ok("executions?state=running").await);
+            let mut triggers = self.ok("triggers").await["items"].take();
+            let running = self.ok("executions?state=running").await;
             triggers.as_array_mut().unwrap().retain(|trigger| trigger["workflow"] != "barrier");
             (running["total"] == 0 && !super::column(&triggers, "state").contains(&"waiting")).then_some(triggers)
         };

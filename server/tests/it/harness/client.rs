@@ -43,7 +43,8 @@ impl Client {
     /// The status, and the body as JSON or else as one string.
     pub async fn send(&self, request: RequestBuilder) -> (u16, Value) {
         let response = request.send().await.unwrap();
-        let (status, text) = (response.status().as_u16(), response.text().await.unwrap());
+        let status = response.status().as_u16();
+        let text = response.text().await.unwrap();
         (status, serde_json::from_str(&text).unwrap_or(text.into()))
     }
 

@@ -20,7 +20,8 @@ impl Site {
     }
 
     pub async fn another_on(&self, database_url: String) -> Self {
-        let (folder, ports) = (tempfile::tempdir().unwrap(), (free_port(), free_port()));
+        let folder = tempfile::tempdir().unwrap();
+        let ports = (free_port(), free_port());
         self.compiler();
         let files = ["data", "config.toml", "tasks", super::compiler::COMPILER]
             .map(|name| self.path(name))
@@ -28,7 +29,8 @@ impl Site {
             .filter(|path| path.exists());
         assert!(Command::new("cp").arg("-r").args(files).arg(folder.path()).status().unwrap().success());
         let server = serve(folder.path(), ports, Some(&database_url), (&[], &[])).await;
-        let (api, (options, variables)) = (Client::new(ports.0, self.api.token.clone()), Default::default());
+        let api = Client::new(ports.0, self.api.token.clone());
+        let (options, variables) = Default::default();
         Self { server, api, ports, database_url: Some(database_url), options, variables, folder }
     }
 
@@ -52,7 +54,8 @@ impl Site {
     }
 
     pub async fn until_sees(&self, other: &Self, field: &str, value: impl Into<Value>) -> Value {
-        let (what, value) = (format!("{field} of the server on {}", other.ports.1), value.into());
+        let what = format!("{field} of the server on {}", other.ports.1);
+        let value = value.into();
         until(&format!("{what} is {value}"), async || Some(self.view_of(other).await).filter(|it| it[field] == value))
             .await
     }
@@ -88,9 +91,11 @@ impl Postgres {
 
     /// On a thread of its own, since tests block theirs.
     pub fn cable(&self) -> Cable {
-        let (listener, is_cut, port) =
-            (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), watch::Sender::new(false), self.port);
-        let (url, mut state) = (url_at(listener.local_addr().unwrap().port()), is_cut.subscribe());
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let is_cut = watch::Sender::new(false);
+        let port = self.port;
+        let url = url_at(listener.local_addr().unwrap().port());
+        let mut state = is_cut.subscribe();
         listener.set_nonblocking(true).unwrap();
         let carry = async move {
             let listener = tokio::net::TcpListener::from_std(listener).unwrap();
@@ -149,7 +154,8 @@ fn url_at(port: u16) -> String {
 async fn splice(near: TcpStream, port: u16, is_cut: watch::Receiver<bool>) -> std::io::Result<()> {
     let far = TcpStream::connect(("127.0.0.1", port)).await?;
     near.set_nodelay(true).and(far.set_nodelay(true))?;
-    let ((from_near, to_near), (from_far, to_far)) = (near.into_split(), far.into_split());
+    let (from_near, to_near) = near.into_split();
+    let (from_far, to_far) = far.into_split();
     tokio::join!(pass(from_near, to_far, is_cut.clone()), pass(from_far, to_near, is_cut));
     Ok(())
 }

@@ -74,7 +74,8 @@ impl Site {
     }
 
     pub async fn start_on(database_url: Option<String>) -> Self {
-        let (folder, ports) = (tempfile::tempdir().unwrap(), (free_port(), free_port()));
+        let folder = tempfile::tempdir().unwrap();
+        let ports = (free_port(), free_port());
         fs::create_dir(folder.path().join("tasks")).unwrap();
         let server = serve(folder.path(), ports, database_url.as_deref(), (&[], &[])).await;
         let mut site = Self {

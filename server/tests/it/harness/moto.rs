@@ -28,15 +28,18 @@ pub struct Trap {
 impl Moto {
     /// Writes the file `keys` too.
     pub async fn start(site: &Site) -> Self {
-        let (port, python) = (free_port(), std::env::var("PEERS_VENV").expect("`make test` sets PEERS_VENV"));
+        let port = free_port();
+        let python = std::env::var("PEERS_VENV").expect("`make test` sets PEERS_VENV");
         let mut command = Command::new(format!("{python}/bin/moto_server"));
         command.args(["-H", "127.0.0.1", "-p", &port.to_string()]).env("AWS_EC2_METADATA_DISABLED", "true");
         let _process = Process(command.stderr(append_to(&site.path("moto.out"))).spawn().unwrap());
-        let (client, trap) = (Client::new(port, None), Arc::<Mutex<Option<Trap>>>::default());
+        let client = Client::new(port, None);
+        let trap = Arc::<Mutex<Option<Trap>>>::default();
         until("moto answers", async || client.request(Method::GET, "/moto-api/").send().await.ok()).await;
         site.write("keys", &format!("[default]\naws_access_key_id = dummy\naws_secret_access_key = {SECRET}\n"));
 
-        let (moto, set) = (client.clone(), trap.clone());
+        let moto = client.clone();
+        let set = trap.clone();
         let pass_on = move |headers: HeaderMap, body: String| async move {
             let trap = set.lock().unwrap().filter(|trap| format!("{headers:?}{body}").contains(trap.action));
             let mut answer = None;

@@ -31,8 +31,8 @@ pub async fn serve(routes: axum::Router) -> u16 {
 impl Receiver {
     /// Answers with each of `statuses`, and then with 200.
     pub async fn start(statuses: &[u16]) -> Self {
-        let (received, statuses) =
-            (Arc::<Mutex<Vec<_>>>::default(), Arc::new(Mutex::new(VecDeque::from(statuses.to_vec()))));
+        let received = Arc::<Mutex<Vec<_>>>::default();
+        let statuses = Arc::new(Mutex::new(VecDeque::from(statuses.to_vec())));
         let kept = received.clone();
         let keep = move |method: Method, uri: Uri, headers: HeaderMap, body: String| async move {
             kept.lock().unwrap().push(Received { line: format!("{method} {uri}"), headers, body });

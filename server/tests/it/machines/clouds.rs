@@ -14,13 +14,15 @@ use crate::harness::receiver::serve;
 
 /// `image` and `size` are the cloud's names for those.
 fn templates<T: serde::de::DeserializeOwned>(image: &str, size: &str, mut more: Value) -> Templates<T> {
-    (more[image], more[size]) = (IMAGE.into(), "small".into());
+    more[image] = IMAGE.into();
+    more[size] = "small".into();
     more["roles"] = json!({ "db": { size: "large" }, "odd": { image: "absent" } });
     Templates::read(more.as_object().unwrap().clone()).unwrap()
 }
 
 async fn suite<P: Provider>(routes: fn(Shared) -> axum::Router, credentials: &str, open: impl Fn(&str, &Path) -> P) {
-    let (world, file) = (Shared::default(), tempfile::NamedTempFile::new().unwrap());
+    let world = Shared::default();
+    let file = tempfile::NamedTempFile::new().unwrap();
     let url = format!("http://127.0.0.1:{}", serve(routes(world.clone())).await);
     let order = |role: &str| Order {
         mark: format!("thenward-{role}"),
@@ -51,9 +53,13 @@ async fn suite<P: Provider>(routes: fn(Shared) -> axum::Router, credentials: &st
             ..Machine::default()
         };
         world.machines.extend((0..2000).map(filler));
-        (world.is_full, world.throttled, world.pending, world.token) = (false, 2, 2, 99);
+        world.is_full = false;
+        world.throttled = 2;
+        world.pending = 2;
+        world.token = 99;
     }
-    let (web, db) = (provider.create(&order("web")).await.unwrap(), provider.create(&order("db")).await.unwrap());
+    let web = provider.create(&order("web")).await.unwrap();
+    let db = provider.create(&order("db")).await.unwrap();
     let made = world.lock().unwrap().machines[2000..].to_vec();
     assert_eq!(
         made.iter().map(|it| (&*it.size, &*it.user_data)).collect::<Vec<_>>(),

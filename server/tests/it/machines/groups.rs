@@ -67,7 +67,8 @@ async fn a_change_can_be_previewed_approved_and_paused_and_collectors_follow_it(
     site.api.post("executions/2/steps/approve/approve", json!({})).await;
     assert_eq!(site.api.until_state("executions/2", "succeeded").await["trigger"], "group:web");
 
-    let (_lb, web) = (site.node("lb1").await, site.until_machines("web", 1).await.remove(0));
+    let _lb = site.node("lb1").await;
+    let web = site.until_machines("web", 1).await.remove(0);
     let compiler = Compiler::new(&site, LOAD_BALANCING);
     for node in [&web, "lb1"] {
         compiler.run(node).await;

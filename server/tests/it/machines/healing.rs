@@ -48,7 +48,8 @@ async fn it_holds_off_a_disabled_node_a_held_one_and_a_partition() {
     let mut site = Site::start().await;
     site.with_cloud("[presence]\ngrace = \"3s\"").await;
     site.gated_task();
-    let (mut crowd, _web) = (site.nodes(["db1", "db2", "db3"]).await, site.nodes(["web1", "web2", "web3"]).await);
+    let mut crowd = site.nodes(["db1", "db2", "db3"]).await;
+    let _web = site.nodes(["web1", "web2", "web3"]).await;
     site.api.run("steps: { it: { nodes: name = 'web1', do: { disable: Mine } } }", "succeeded").await;
     until("it is disabled", async || site.api.ok("nodes/web1").await["disabled"].is_object().then_some(())).await;
     site.api.start("steps: { it: { nodes: name = 'web2', do: { task: gated } } }").await;

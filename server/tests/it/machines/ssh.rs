@@ -33,7 +33,8 @@ async fn until_error(site: &Site, words: &str) -> Value {
 #[tokio::test]
 async fn every_action_and_check_works_through_a_jump_host_with_sudo_and_an_ssh_agent() {
     let mut site = Site::start().await;
-    let (hosts, socket) = (Hosts::up(&site, 1, 2), site.path("agent.socket"));
+    let hosts = Hosts::up(&site, 1, 2);
+    let socket = site.path("agent.socket");
     let _agent =
         Process(Command::new("ssh-agent").arg("-Da").arg(&socket).stdout(std::process::Stdio::null()).spawn().unwrap());
     let add_key = async || {

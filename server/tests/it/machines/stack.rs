@@ -33,7 +33,10 @@ impl Stack {
     /// Hosts 1 to 5 are a provider's, and the sixth is left over.
     async fn start() -> Self {
         let mut site = Site::start().await;
-        let (hosts, lab, port, url) = (Hosts::up(&site, 5, 6), Lab(site.path("lab")), free_port(), site.fleet_url());
+        let hosts = Hosts::up(&site, 5, 6);
+        let lab = Lab(site.path("lab"));
+        let port = free_port();
+        let url = site.fleet_url();
         let pool: Vec<_> = (1..=5).map(|host| hosts.address(host)).collect();
         site.write("wipe", "service tomcat stop; rm -rf /var/lib/lab");
         site.options.push("--server-name=thenward.lab.test");

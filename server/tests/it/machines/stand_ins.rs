@@ -102,7 +102,8 @@ fn status(code: u16) -> StatusCode {
 }
 
 async fn answer_as_cloudstack(State(world): State<Shared>, Form(mut fields): Form<Fields>) -> Response {
-    let (mut world, signature) = (world.lock().unwrap(), fields.remove("signature").unwrap());
+    let mut world = world.lock().unwrap();
+    let signature = fields.remove("signature").unwrap();
     let reply = |code, body: Value| {
         (status(code), Json(json!({ format!("{}response", fields["command"].to_lowercase()): body }))).into_response()
     };
@@ -179,7 +180,8 @@ async fn answer_as_openstack(
     Query(query): Query<Fields>,
     body: String,
 ) -> Response {
-    let (mut world, body) = (world.lock().unwrap(), serde_json::from_str::<Value>(&body).unwrap_or_default());
+    let mut world = world.lock().unwrap();
+    let body = serde_json::from_str::<Value>(&body).unwrap_or_default();
     let refuse =
         |code, text: &str| (status(code), Json(json!({ "error": { "code": code, "message": text } }))).into_response();
     if uri.path() == "/v3/auth/tokens" {
@@ -224,8 +226,8 @@ async fn answer_as_openstack(
                 .get("marker")
                 .map_or(0, |marker| world.machines.iter().position(|it| it.id == *marker).unwrap() + 1);
             let describe = |it: &Machine| {
-                let (status, addresses) =
-                    (if it.is_broken { "ERROR" } else { "ACTIVE" }, json!({ "private": [{ "addr": "192.0.2.9" }] }));
+                let status = if it.is_broken { "ERROR" } else { "ACTIVE" };
+                let addresses = json!({ "private": [{ "addr": "192.0.2.9" }] });
                 json!({ "id": it.id, "tags": ["thenward", it.mark], "status": status, "addresses": addresses, "fault": { "message": "No valid host" } })
             };
             let page: Vec<_> = world.machines[after..]
@@ -247,7 +249,8 @@ async fn answer_as_openstack(
 
 /// For what moto never does. It takes the key's id for the secret.
 async fn answer_as_ec2(State(world): State<Shared>, headers: HeaderMap, Form(fields): Form<Fields>) -> Response {
-    let (mut world, action) = (world.lock().unwrap(), &fields["Action"]);
+    let mut world = world.lock().unwrap();
+    let action = &fields["Action"];
     let refuse = |code, kind: &str, text: &str| {
         (
             status(code),

@@ -18,8 +18,10 @@ fn config(name: &str, dns: &Dnsmasq) -> String {
 
 #[tokio::test]
 async fn an_agent_follows_priorities_and_changes_in_dns() {
-    let ((mut first, mut second), mut dns) = (pair().await, Dnsmasq::at(([127, 0, 0, 1], free_port())));
-    let (one, two) = ((OWN, "one", first.ports.1, 1), (OWN, "two", second.ports.1, 2));
+    let (mut first, mut second) = pair().await;
+    let mut dns = Dnsmasq::at(([127, 0, 0, 1], free_port()));
+    let one = (OWN, "one", first.ports.1, 1);
+    let two = (OWN, "two", second.ports.1, 2);
     dns.serve(&[two, one, (OWN, "nowhere", 1, 0)]).await;
     second.configure(&config("two", &dns)).await;
     // Its certificate is from our CA and has the record's target, as any node's might.
@@ -43,7 +45,8 @@ async fn an_agent_follows_priorities_and_changes_in_dns() {
 
 #[tokio::test]
 async fn the_page_and_the_doctor_compare_dns_with_the_certificates() {
-    let (mut site, mut dns) = (Site::start().await, Dnsmasq::at(([127, 0, 0, 1], free_port())));
+    let mut site = Site::start().await;
+    let mut dns = Dnsmasq::at(([127, 0, 0, 1], free_port()));
     assert_eq!(site.api.ok("discovery").await["findings"], json!([]));
     site.options = vec!["--compiler=east"];
     site.configure(&config("one", &dns)).await;
@@ -70,11 +73,9 @@ async fn the_page_and_the_doctor_compare_dns_with_the_certificates() {
 
     let port = site.ports.1;
     dns.serve(&[(OWN, "one", port, 0), ("_x-puppet", "pool", 8140, 0), ("_x-puppet", "nowhere", 8140, 0)]).await;
-    let (found, page, (is_well, said)) = (
-        site.api.ok("discovery").await,
-        site.api.page("/servers").await,
-        site.said(&["doctor", "--config=config.toml"]),
-    );
+    let found = site.api.ok("discovery").await;
+    let page = site.api.page("/servers").await;
+    let (is_well, said) = site.said(&["doctor", "--config=config.toml"]);
     let mut messages = column(&found["findings"], "message");
     assert!(
         !is_well && messages.iter().all(|message| said.contains(message)) && page.contains("which has no address"),

@@ -10,7 +10,8 @@ const PASSING: [&str; 4] = ["/servers", "/timeline", "/tokens", "/ca"];
 
 /// Every route that takes no name, and those of one node, one workflow and one execution.
 async fn answers(site: &Site) -> Vec<(String, (u16, Value))> {
-    let (document, mut answers) = (site.api.ok("openapi.json").await, Vec::new());
+    let document = site.api.ok("openapi.json").await;
+    let mut answers = Vec::new();
     for (path, _) in document["paths"].as_object().unwrap().iter().filter(|(_, methods)| methods.get("get").is_some()) {
         let name = if path.contains("/workflows/") { "w" } else { "web1" };
         let path = path.replace("{name}", name).replace("{id}", "1").replace("{version}", "1");
@@ -41,13 +42,15 @@ async fn a_moved_store_gives_the_same_answers_and_goes_on() {
             site.compiler().submit(payload).await;
         }
     }
-    let (mut agent, browser) = (site.node("db1").await, site.user("ops", json!({ "access": "viewer" })).await);
+    let mut agent = site.node("db1").await;
+    let browser = site.user("ops", json!({ "access": "viewer" })).await;
     site.api.run("steps: { a: { nodes: name = 'db1', do: { task: hello } } }", "succeeded").await;
     agent.process.kill();
     site.until_presence("db1", "offline").await;
     // So that no absence is announced between the two readings.
     site.configure("[presence]\ngrace = '1h'").await;
-    let (before, url) = (answers(&site).await, thenward_store::testing::new_postgres_database().await);
+    let before = answers(&site).await;
+    let url = thenward_store::testing::new_postgres_database().await;
 
     assert!(site.said(&["migrate-store", "--to", &url]).1.contains("Stop it first"));
     site.server.kill();

@@ -11,7 +11,8 @@ async fn without_its_database_it_says_503_and_then_goes_on_by_itself() {
     let cable = postgres.cable();
     let site = Site::start_on(Some(cable.url.clone())).await;
     site.gated_task();
-    let (_agent, compiler) = (site.node("db1").await, site.compiler());
+    let _agent = site.node("db1").await;
+    let compiler = site.compiler();
     let command = [("command", "store_report"), ("version", "8"), ("certname", "web1")];
 
     for (round, is_silent) in [false, true].into_iter().enumerate() {

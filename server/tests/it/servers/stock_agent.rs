@@ -28,7 +28,8 @@ async fn enrol_and_converge(folder: &Site, server: &Site, name: &str) {
 
 #[tokio::test]
 async fn it_enrols_and_converges_with_one_of_each_stopped() {
-    let ((mut first, mut second), mut dns) = (pair().await, Dnsmasq::at(([127, 53, 9, 1], 53)));
+    let (mut first, mut second) = pair().await;
+    let mut dns = Dnsmasq::at(([127, 53, 9, 1], 53));
     let ports = [free_port(), free_port()];
     let own = ["_thenward", "_x-puppet-ca"]
         .map(|service| [(service, "one", first.ports.1, 0), (service, "two", second.ports.1, 1)]);
@@ -43,8 +44,8 @@ async fn it_enrols_and_converges_with_one_of_each_stopped() {
     }
     first.write("resolv.conf", "nameserver 127.53.9.1\n");
 
-    let (labs, urls) =
-        (["east", "west"].map(|name| Lab(first.path(name))), crate::harness::company::urls([&first, &second]));
+    let labs = ["east", "west"].map(|name| Lab(first.path(name)));
+    let urls = crate::harness::company::urls([&first, &second]);
     for ((lab, name), port) in labs.iter().zip(COMPILERS).zip(ports) {
         let options = [
             "--port",

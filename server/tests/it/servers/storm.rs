@@ -30,9 +30,11 @@ async fn five_hundred_agents() {
 
 async fn weather(size: usize) {
     let postgres = Postgres::start();
-    let (cable, mut first) = (postgres.cable(), Site::start_on(Some(postgres.url())).await);
+    let cable = postgres.cable();
+    let mut first = Site::start_on(Some(postgres.url())).await;
     first.configure("[presence]\nheartbeat = '2s'").await;
-    let (second, third) = (first.another().await, first.another_on(cable.url.clone()).await);
+    let second = first.another().await;
+    let third = first.another_on(cable.url.clone()).await;
     let mut sites = [first, second, third];
     sites[0].task(
         "first",
@@ -40,7 +42,8 @@ async fn weather(size: usize) {
     );
     sites[0].task("second", "echo $NODE second >>runs");
 
-    let (token, mut agents) = (sites[0].api.enrolment_token(json!({ "uses": size })).await, Vec::new());
+    let token = sites[0].api.enrolment_token(json!({ "uses": size })).await;
+    let mut agents = Vec::new();
     for wave in 0..WAVES {
         agents.extend(
             (0..size / WAVES)
@@ -50,7 +53,8 @@ async fn weather(size: usize) {
         until("the wave is online", async || (online().await == agents.len()).then_some(())).await;
     }
 
-    let (compilers, acknowledged) = (sites.each_ref().map(Site::compiler), RefCell::default());
+    let compilers = sites.each_ref().map(Site::compiler);
+    let acknowledged = RefCell::default();
     let execution = sites[0].api.start(ROLLING).await;
     tokio::select! {
         () = make_trouble(&mut sites, &postgres, &cable, size / WAVES) => {}
@@ -59,7 +63,8 @@ async fn weather(size: usize) {
     sites[1].api.until_state(&execution, "succeeded").await;
 
     assert_journals_agree(&sites[0], &execution, size).await;
-    let (stored, acknowledged) = (compilers[1].pql("reports[certname] {}").await, acknowledged.take());
+    let stored = compilers[1].pql("reports[certname] {}").await;
+    let acknowledged = acknowledged.take();
     let stored = BTreeSet::from_iter(column(&stored, "certname"));
     assert!(acknowledged.len() > 50 && acknowledged.iter().all(|node| stored.contains(&**node)));
 }
@@ -135,7 +140,8 @@ async fn assert_journals_agree(site: &Site, execution: &str, size: usize) {
         .zip(column(&jobs["items"], "id"))
         .for_each(|(node, id)| by_node.entry(node).or_default().push(id));
 
-    let (runs, mut wave_ends) = (site.read("runs"), [SystemTime::UNIX_EPOCH; WAVES + 1]);
+    let runs = site.read("runs");
+    let mut wave_ends = [SystemTime::UNIX_EPOCH; WAVES + 1];
     for (node, ids) in by_node {
         assert_eq!(
             runs.lines().filter_map(|line| line.strip_prefix(&format!("{node} "))).collect::<Vec<_>>(),

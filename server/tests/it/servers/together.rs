@@ -13,7 +13,8 @@ use crate::harness::{Client, Site, column, until};
 async fn jobs_output_events_and_revocations_cross_servers() {
     let (first, second) = pair().await;
     second.gated_task();
-    let (_agent, mut stream) = (second.node("db1").await, first.api.stream().await);
+    let _agent = second.node("db1").await;
+    let mut stream = first.api.stream().await;
     let execution = first.api.start("steps: { a: { nodes: role = 'db', do: { task: gated } } }").await;
     until("output streams", async || (first.api.output(&execution, 0).await == "before\n").then_some(())).await;
     second.touch("go");
@@ -33,7 +34,8 @@ async fn jobs_output_events_and_revocations_cross_servers() {
 #[tokio::test]
 async fn automation_acts_once_and_goes_on_when_the_server_on_duty_dies() {
     let (mut first, second) = pair().await;
-    let (third, receiver) = (first.another().await, Receiver::start(&[]).await);
+    let third = first.another().await;
+    let receiver = Receiver::start(&[]).await;
     first.define("destinations/pager", &json!({ "url": receiver.url, "events": ["run.failed"] }).to_string()).await;
     first
         .api
