@@ -3,7 +3,7 @@
 use leptos::server_fn::codec::JsonEncoding;
 use leptos::server_fn::error::{FromServerFnError, ServerFnErrorErr};
 use serde::{Deserialize, Serialize};
-use thenward_model::workflow::Problem;
+use thenward_model::executions::workflow::Problem;
 
 pub type Result<T> = std::result::Result<T, Failure>;
 

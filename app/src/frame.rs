@@ -3,8 +3,8 @@
 use leptos::prelude::*;
 use leptos_router::components::{A, Outlet};
 use serde::{Deserialize, Serialize};
-use thenward_model::access::{Identity, Permission};
-use thenward_model::automation::Automation;
+use thenward_model::automation::trigger::Automation;
+use thenward_model::core::rights::{Identity, Permission};
 
 use crate::failure::Result;
 use crate::live::{Connection, Live, load};

@@ -11,10 +11,10 @@ use harness::ca::{request_for, with_token};
 use harness::{Site, until};
 use serde_json::json;
 use thenward_agent::{Agent, Backoff, Directory, Identity, Lead, Outbox, Worker};
-use thenward_model::execution::JobId;
-use thenward_model::health::Reading;
-use thenward_model::protocol::{FromAgent, Hello, Order, Outcome};
-use thenward_model::workflow::Check;
+use thenward_model::executions::execution::JobId;
+use thenward_model::executions::protocol::{FromAgent, Hello, Order, Outcome};
+use thenward_model::executions::workflow::Check;
+use thenward_model::machines::health::Reading;
 
 const AGENTS: usize = 10_000;
 const PROCESSES: usize = 200;

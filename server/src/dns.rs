@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use anyhow::anyhow;
-use thenward_model::server::{SrvRecord, read_domain};
+use thenward_model::core::server::{SrvRecord, read_domain};
 use thenward_services::{DnsSettings, NameService};
 
 use crate::config::Config;

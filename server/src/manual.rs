@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
-use thenward_model::checker::{self, Library};
+use thenward_model::executions::checker::{self, Library};
 
 /// Each with its text.
 fn pages() -> Vec<(PathBuf, String)> {

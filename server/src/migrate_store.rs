@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
 use futures_util::TryStreamExt;
-use thenward_model::text::count;
+use thenward_model::core::text::count;
 use thenward_store::dump::{Snapshot, Table};
 use thenward_store::{Location, Param, Store, Write};
 

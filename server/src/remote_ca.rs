@@ -8,8 +8,8 @@ use reqwest::header::ACCEPT;
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use thenward_model::certificate::CertificateState;
-use thenward_model::text::shorten;
+use thenward_model::ca::certificate::CertificateState;
+use thenward_model::core::text::shorten;
 use thenward_services::RemoteCa;
 use thenward_wire::puppet_ca::Status;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use thenward_model::server::{Profile, shared_name};
+use thenward_model::core::server::{Profile, shared_name};
 use thenward_services::{Actor, CaSettings, Conductor, Services, Settings};
 use thenward_store::Store;
 use tokio::net::TcpListener;

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use thenward_agent::Backoff;
-use thenward_model::protocol::{FromAgent, FromServer};
-use thenward_model::ssh::{Address, Host};
-use thenward_model::workflow::Action;
+use thenward_model::executions::protocol::{FromAgent, FromServer};
+use thenward_model::executions::ssh::{Address, Host};
+use thenward_model::executions::workflow::Action;
 use thenward_services::{AgentSession, Conductor, Error, Services};
 use thenward_ssh::{Assignment, Connection, HostKeys, Login, Node};
 use tokio::sync::{Semaphore, mpsc};

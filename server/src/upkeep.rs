@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use thenward_cloud::sqs::Queue;
-use thenward_model::server::Profile;
+use thenward_model::core::server::Profile;
 use thenward_services::{Conductor, Error, Services};
 use tokio::time::{Instant, sleep};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use reqwest::Url;
 use serde_json::{Value, json};
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
 use thenward_services::Upstream;
 
 use crate::{config, outbound};

@@ -2,8 +2,8 @@
 
 use leptos::prelude::*;
 use serde_json::{Value, json};
-use thenward_model::task::Task;
-use thenward_model::workflow::as_text;
+use thenward_model::executions::task::Task;
+use thenward_model::executions::workflow::as_text;
 
 use super::Editor;
 use super::fields::{Shape, adder, flag, icon_button, pair, select, suggested, text};
@@ -166,7 +166,7 @@ fn task(editor: Editor, name: Lens, with: Lens) -> AnyView {
         Some(known) => format!(
             "{} On {}.",
             known.task.description.unwrap_or_default(),
-            thenward_model::text::count(known.nodes, "node")
+            thenward_model::core::text::count(known.nodes, "node")
         ),
         None => "No agent has this task.".to_owned(),
     };

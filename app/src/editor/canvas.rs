@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use leptos::wasm_bindgen::JsCast;
-use thenward_model::workflow::{Edit, Point, When};
+use thenward_model::executions::workflow::{Edit, Point, When};
 use web_sys::{DragEvent, HtmlElement, PointerEvent, WheelEvent};
 
 use super::{Editor, keys, palette};
@@ -149,7 +149,7 @@ impl Canvas {
         };
         let flag = move || {
             (faults.get() > 0).then(
-                || view! { <small class="badge bad">{thenward_model::text::count(faults.get(), "problem")}</small> },
+                || view! { <small class="badge bad">{thenward_model::core::text::count(faults.get(), "problem")}</small> },
             )
         };
         view! {

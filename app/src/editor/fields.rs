@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use serde_json::Value;
-use thenward_model::workflow::{as_text, from_text};
+use thenward_model::executions::workflow::{as_text, from_text};
 
 use super::lens::Lens;
 use crate::ui::icon::Icon;

@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use leptos::wasm_bindgen::JsCast;
-use thenward_model::workflow::Point;
+use thenward_model::executions::workflow::Point;
 use web_sys::KeyboardEvent;
 
 use super::canvas::{GRID, focus};

@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use serde_json::Value;
-use thenward_model::workflow::{Edit, set_at};
+use thenward_model::executions::workflow::{Edit, set_at};
 
 use super::Editor;
 

@@ -22,8 +22,8 @@ use std::collections::{BTreeSet, VecDeque};
 use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use thenward_model::task::FleetTask;
-use thenward_model::workflow::{Checked, Layout, Point, Step};
+use thenward_model::executions::task::FleetTask;
+use thenward_model::executions::workflow::{Checked, Layout, Point, Step};
 
 pub use self::queue::Change;
 use self::viewport::Viewport;

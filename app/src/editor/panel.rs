@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use leptos::prelude::*;
-use thenward_model::list::List;
-use thenward_model::node::Node;
-use thenward_model::task::{Task, TaskParameter};
-use thenward_model::text::count;
-use thenward_model::workflow::{Edit, Work, as_text};
+use thenward_model::core::list::List;
+use thenward_model::core::text::count;
+use thenward_model::executions::task::{Task, TaskParameter};
+use thenward_model::executions::workflow::{Edit, Work, as_text};
+use thenward_model::fleet::node::Node;
 
 use super::fields::{Shape, adder, flag, icon_button, pair, section, suggested, text, word};
 use super::lens::Lens;
@@ -39,8 +39,11 @@ enum Subject {
 
 #[server(prefix = "/actions", endpoint = "match-nodes")]
 async fn match_nodes(selector: String) -> Result<List<Node>> {
-    let view = thenward_model::inventory::View { q: Some(selector), ..Default::default() };
-    Ok(crate::backend::backend().nodes(&view, thenward_model::list::Paging::first(6)).await?.map(|listed| listed.node))
+    let view = thenward_model::fleet::inventory::View { q: Some(selector), ..Default::default() };
+    Ok(crate::backend::backend()
+        .nodes(&view, thenward_model::core::list::Paging::first(6))
+        .await?
+        .map(|listed| listed.node))
 }
 
 pub fn panel(editor: Editor) -> AnyView {
@@ -249,7 +252,7 @@ fn declared_by_call(editor: Editor, name: Memo<String>) -> Memo<Task> {
         let Some(Work::Workflow(call)) = editor.step(&name.read()).map(|step| step.work) else {
             return Task::default();
         };
-        let describe = |parameter: thenward_model::workflow::Parameter| {
+        let describe = |parameter: thenward_model::executions::workflow::Parameter| {
             (
                 parameter.name,
                 TaskParameter {

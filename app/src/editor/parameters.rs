@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use serde_json::{Value, json};
-use thenward_model::workflow::set_at;
+use thenward_model::executions::workflow::set_at;
 
 use super::fields::{Shape, adder, icon_button, pair, section, suggested, text, word};
 use super::lens::Lens;

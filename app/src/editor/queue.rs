@@ -3,7 +3,7 @@
 use leptos::prelude::*;
 use leptos::server_fn::codec::Json;
 use serde_json::Value;
-use thenward_model::workflow::{Checked, Edit, Layout, Point, set_at};
+use thenward_model::executions::workflow::{Checked, Edit, Layout, Point, set_at};
 
 use super::{Editor, Snapshot, Stored};
 #[cfg(feature = "ssr")]

@@ -2,9 +2,9 @@
 
 use leptos::prelude::*;
 use serde_json::{Value, json};
-use thenward_model::automation::{TrialStart, TriggerTrial};
-use thenward_model::text::count;
-use thenward_model::workflow::{EVENT_PARAMETERS, as_text};
+use thenward_model::automation::trigger::{TrialStart, TriggerTrial};
+use thenward_model::core::text::count;
+use thenward_model::executions::workflow::{EVENT_PARAMETERS, as_text};
 
 use super::Editor;
 use super::fields::{Shape, adder, icon_button, pair, suggested, text};
@@ -103,7 +103,7 @@ fn trigger(editor: Editor, list: Lens, position: usize) -> AnyView {
 
 fn conditions(all: Lens) -> AnyView {
     let pattern = move |detail: String| text(format!("Where {detail} is"), all.key(&detail), Shape::Text, "");
-    let options = thenward_model::event::DETAILS.map(|detail| view! { <option value=detail /> });
+    let options = thenward_model::core::event::DETAILS.map(|detail| view! { <option value=detail /> });
     view! {
         <For each=move || all.keys() key=Clone::clone children=pattern />
         {adder("Add a condition", Some("details"), move |detail| all.key(&detail).set("*".into()))}

@@ -2,7 +2,7 @@
 
 use leptos::html::Div;
 use leptos::prelude::*;
-use thenward_model::workflow::Point;
+use thenward_model::executions::workflow::Point;
 
 use crate::graph::layout::{HEIGHT, WIDTH, bounds};
 

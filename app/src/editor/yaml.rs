@@ -43,7 +43,7 @@ pub fn source(editor: Editor) -> AnyView {
         (chosen.get().into_iter().map(|lines| band("chosen", lines)).collect_view(), faulty)
     };
     let problems = move || {
-        let entry = |problem: &thenward_model::workflow::Problem| {
+        let entry = |problem: &thenward_model::executions::workflow::Problem| {
             let line = problem.line;
             let step = problem.step.clone();
             let go = move |_| {

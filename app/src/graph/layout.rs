@@ -1,7 +1,7 @@
 //! Where boxes go, and how arrows run between them. Time flows from left to right.
 
-pub use thenward_model::workflow::Point;
-use thenward_model::workflow::{Layout, Step};
+pub use thenward_model::executions::workflow::Point;
+use thenward_model::executions::workflow::{Layout, Step};
 
 /// The stylesheet has the same two.
 pub const WIDTH: i32 = 216;

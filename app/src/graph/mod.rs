@@ -3,7 +3,7 @@
 pub mod layout;
 
 use leptos::prelude::*;
-use thenward_model::workflow::{Action, Layout, Rollout, Step, When, Work};
+use thenward_model::executions::workflow::{Action, Layout, Rollout, Step, When, Work};
 
 use self::layout::{Point, arrange, bounds, route};
 

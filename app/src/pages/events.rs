@@ -1,8 +1,8 @@
 //! `/events`: what happened, who or what caused it, and what did it start?
 
 use leptos_router::components::Form;
-use thenward_model::event::{self, Chain, Event, EventFilter, Link};
-use thenward_model::workflow::as_text;
+use thenward_model::core::event::{self, Chain, Event, EventFilter, Link};
+use thenward_model::executions::workflow::as_text;
 
 use super::prelude::*;
 use crate::failure::Result;
@@ -141,7 +141,7 @@ pub fn event_rows(events: Vec<Event>) -> AnyView {
 }
 
 fn row(event: Event) -> AnyView {
-    let tone = match event.what.kind.split_once('.').unwrap_or_default().1 {
+    let tone = match event.what.kind.verb() {
         "failed" | "failing" | "abandoned" | "stopped" | "unknown" | "expired" | "lost" | "refused" => "tag bad",
         "flapping" | "overdue" | "offline" | "silent" | "suspected" | "skipped" | "expiring" | "paused" => {
             "tag warning"
@@ -151,7 +151,7 @@ fn row(event: Event) -> AnyView {
     view! {
         <tr>
             <td>{ago(event.at)}</td>
-            <td><a class=tone href=here_with(&[("type", &event.what.kind)])>{event.what.kind.clone()}</a></td>
+            <td><a class=tone href=here_with(&[("type", event.what.kind.as_str())])>{event.what.kind.as_str()}</a></td>
             <td class="wide prose">{event_link(&event)} <span class="quiet">{event.actor.map(|actor| format!(" · {}", who(&actor)))}</span></td>
             <td>{event.what.execution.map(execution_link)}</td>
         </tr>

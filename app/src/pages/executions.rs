@@ -1,7 +1,7 @@
 //! `/executions`: what is running, and what has run?
 
 use strum::VariantArray;
-use thenward_model::execution::{Execution, ExecutionState, Mode};
+use thenward_model::executions::execution::{Execution, ExecutionState, Mode};
 
 use super::prelude::*;
 use crate::failure::Result;

@@ -1,7 +1,7 @@
 //! `/facts`: which facts are there, and how is each spread over the fleet?
 
-use thenward_model::facts::shown;
-use thenward_model::inventory::{Distribution, ValueCount};
+use thenward_model::fleet::facts::shown;
+use thenward_model::fleet::inventory::{Distribution, ValueCount};
 
 use super::prelude::*;
 use crate::failure::Result;

@@ -1,6 +1,6 @@
 //! `/workflows/{name}/history`: who changed what, and a way back.
 
-use thenward_model::workflow::Version;
+use thenward_model::executions::workflow::Version;
 
 use super::prelude::*;
 use crate::failure::Result;

@@ -66,11 +66,11 @@ pub use self::workflows::WorkflowsPage as Workflows;
 pub(crate) mod prelude {
     pub use leptos::prelude::*;
     pub use serde::{Deserialize, Serialize};
-    pub use thenward_model::access::Permission;
-    pub use thenward_model::list::List;
+    pub use thenward_model::core::list::List;
     #[cfg(feature = "ssr")]
-    pub use thenward_model::list::Paging;
-    pub use thenward_model::text::{count, shorten};
+    pub use thenward_model::core::list::Paging;
+    pub use thenward_model::core::rights::Permission;
+    pub use thenward_model::core::text::{count, shorten};
 
     pub use crate::Viewer;
     #[cfg(feature = "ssr")]

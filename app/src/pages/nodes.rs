@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use leptos_router::components::Form;
-use thenward_model::facts::shown;
-use thenward_model::inventory::{ListedNode, SavedView, View};
-use thenward_model::node::Presence;
+use thenward_model::fleet::facts::shown;
+use thenward_model::fleet::inventory::{ListedNode, SavedView, View};
+use thenward_model::fleet::node::Presence;
 
 use super::prelude::*;
 use crate::failure::Result;

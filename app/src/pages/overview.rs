@@ -1,13 +1,13 @@
 //! `/`: what needs me now?
 
-use thenward_model::certificate::Certificate;
-use thenward_model::event::Event;
-use thenward_model::expiry::Expiry;
-use thenward_model::node::NodeState;
+use thenward_model::ca::certificate::Certificate;
+use thenward_model::ca::expiry::Expiry;
+use thenward_model::core::event::Event;
+use thenward_model::fleet::node::NodeState;
+use thenward_model::fleet::run::RunState;
+use thenward_model::fleet::subscription::Subscriber;
+use thenward_model::fleet::timeline::Timeline;
 use thenward_model::overview::{Cause, Overview, RoleHealth};
-use thenward_model::run::RunState;
-use thenward_model::subscription::Subscriber;
-use thenward_model::timeline::Timeline;
 
 use super::prelude::*;
 use crate::failure::Result;

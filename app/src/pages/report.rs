@@ -1,7 +1,7 @@
 //! `/nodes/{name}/runs/{id}`: what one run changed, logged and spent its time on.
 
-use thenward_model::catalog::reference;
-use thenward_model::report::{LogLine, Metric, ResourceEvent, RunContent, RunDetail};
+use thenward_model::fleet::catalog::reference;
+use thenward_model::fleet::report::{LogLine, Metric, ResourceEvent, RunContent, RunDetail};
 
 use super::prelude::*;
 use crate::failure::Result;
@@ -30,7 +30,7 @@ async fn read_report(node: String, id: String) -> Result<(RunDetail, Option<Stri
         [&mut event.old_value, &mut event.new_value]
             .into_iter()
             .filter(|value| !value.is_null())
-            .for_each(|value| *value = thenward_model::facts::shown(value).into());
+            .for_each(|value| *value = thenward_model::fleet::facts::shown(value).into());
         let texts = [&mut event.message, &mut event.diff].into_iter().flatten().chain([&mut event.resource_title]);
         texts.for_each(|text| *text = shorten(text, MAX_CHARS));
         event.containment_path = None;

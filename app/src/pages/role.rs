@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use leptos_router::components::Form;
-use thenward_model::facts::shown;
-use thenward_model::role::{BASE, Gift, GiftKind, Move, Placement, RoleChange, RoleStatus};
+use thenward_model::fleet::facts::shown;
+use thenward_model::fleet::role::{BASE, Gift, GiftKind, Move, Placement, RoleChange, RoleStatus};
 
 use super::prelude::*;
 use crate::failure::Result;
@@ -38,7 +38,7 @@ async fn read_role(name: String) -> Result<RoleView> {
     use serde_json::json;
     let backend = backend();
     let status = status_of(&name).await?;
-    let thenward_model::role::Role { classes, parameters, .. } = status.definition.clone().unwrap_or_default();
+    let thenward_model::fleet::role::Role { classes, parameters, .. } = status.definition.clone().unwrap_or_default();
     let yaml = |is_empty, value| if is_empty { String::new() } else { backend.write_yaml(&value) };
     let is_a_list = classes.values().all(|parameters| parameters.is_empty());
     let classes =

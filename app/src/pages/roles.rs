@@ -1,7 +1,7 @@
 //! `/roles`: what does each role give, who has it, and how healthy is it?
 
-use thenward_model::role::{BASE, GiftKind, RoleStatus};
-use thenward_model::workflow::as_text;
+use thenward_model::executions::workflow::as_text;
+use thenward_model::fleet::role::{BASE, GiftKind, RoleStatus};
 
 use super::prelude::*;
 use crate::failure::{Notice, Result};
@@ -26,7 +26,7 @@ async fn read_roles() -> Result<(Viewer, Vec<RoleStatus>)> {
 /// Stores nothing: a role exists from its first save.
 #[server(prefix = "/actions", endpoint = "name-role")]
 async fn name_role(name: String) -> Result<()> {
-    thenward_model::name::NameKind::Role
+    thenward_model::core::name::NameKind::Role
         .check(name.trim())
         .map_err(|error| crate::Failure::new(400, error.to_string()))?;
     leptos_axum::redirect(&format!("/roles/{}", name.trim()));
@@ -43,7 +43,7 @@ async fn import_roles(yaml: String, preview: bool) -> Result<Notice> {
         count(change.reclassified, "node")
     );
     let notice = format!("{} {effect}", if preview { "There would be" } else { "Imported:" });
-    let line = |one: &thenward_model::role::Move| {
+    let line = |one: &thenward_model::fleet::role::Move| {
         format!("{}: {} → {}\n", one.node, super::role::place(&one.from), super::role::place(&one.to))
     };
     Ok(Notice::with(notice, change.moves.items.iter().map(line).collect()))

@@ -4,10 +4,10 @@
 use std::collections::BTreeMap;
 
 use leptos_router::hooks::use_query_map;
-use thenward_model::execution::Mode;
-use thenward_model::node::{Node, NodeState, Presence};
-use thenward_model::start::{Preview, StepPreview};
-use thenward_model::workflow::{Parameter, ParameterKind, When, as_text};
+use thenward_model::executions::execution::Mode;
+use thenward_model::executions::start::{Preview, StepPreview};
+use thenward_model::executions::workflow::{Parameter, ParameterKind, When, as_text};
+use thenward_model::fleet::node::{Node, NodeState, Presence};
 
 use super::prelude::*;
 use crate::failure::Result;
@@ -86,10 +86,10 @@ async fn run_workflow(
 
 /// An empty field is one that was not given.
 #[cfg(feature = "ssr")]
-fn start(given: Given, Mode { noop, reverse }: Mode, only: Option<String>) -> thenward_model::start::Start {
+fn start(given: Given, Mode { noop, reverse }: Mode, only: Option<String>) -> thenward_model::executions::start::Start {
     let parameters =
         given.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name, value.into())).collect();
-    thenward_model::start::Start { parameters, noop, reverse, only, ..Default::default() }
+    thenward_model::executions::start::Start { parameters, noop, reverse, only, ..Default::default() }
 }
 
 /// This page with these choices. Secrets are never among them.

@@ -1,7 +1,7 @@
 //! `/servers`: our servers, the Puppet Servers, and whether DNS leads to them.
 
-use thenward_model::server::{Compiler, Discovery, DnsFinding, Server, ServerState};
-use thenward_model::text::quoted;
+use thenward_model::core::server::{Compiler, Discovery, DnsFinding, Server, ServerState};
+use thenward_model::core::text::quoted;
 
 use super::prelude::*;
 use crate::failure::Result;

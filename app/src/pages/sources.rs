@@ -1,6 +1,6 @@
 //! `/sources`: where the fleet's data comes from, and how to add more.
 
-use thenward_model::source::{ChefToken, CutOverCheck, ExportDifference, Following, QueueStatus, Sources};
+use thenward_model::fleet::source::{ChefToken, CutOverCheck, ExportDifference, Following, QueueStatus, Sources};
 
 use super::prelude::*;
 use crate::failure::{Notice, Result};

@@ -25,7 +25,7 @@ async fn read_workflow(name: String) -> Result<Opening> {
         Err(other) => return Err(other),
     };
     let others = backend
-        .workflows(Paging::first(thenward_model::list::MAX_LIMIT))
+        .workflows(Paging::first(thenward_model::core::list::MAX_LIMIT))
         .await?
         .items
         .into_iter()
@@ -36,7 +36,7 @@ async fn read_workflow(name: String) -> Result<Opening> {
             .await?
             .into_iter()
             .map(|role| role.name)
-            .filter(|role| role != thenward_model::role::BASE)
+            .filter(|role| role != thenward_model::fleet::role::BASE)
             .collect(),
         tasks: backend.tasks().await?,
         workflows: others.filter(|other| *other != name).collect(),

@@ -1,6 +1,6 @@
 //! `/workflows`: the saved workflows, and a way to start a new one.
 
-use thenward_model::workflow::WorkflowSummary;
+use thenward_model::executions::workflow::WorkflowSummary;
 
 use super::prelude::*;
 use crate::failure::Result;
@@ -14,7 +14,7 @@ async fn read_workflows(cursor: Option<String>) -> Result<(Viewer, List<Workflow
 #[server(prefix = "/actions", endpoint = "name-workflow")]
 async fn name_workflow(name: String) -> Result<()> {
     let name = name.trim();
-    thenward_model::name::NameKind::Workflow
+    thenward_model::core::name::NameKind::Workflow
         .check(name)
         .map_err(|error| crate::Failure::new(400, error.to_string()))?;
     leptos_axum::redirect(&format!("/workflows/{name}"));

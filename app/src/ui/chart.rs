@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use leptos::prelude::*;
-use thenward_model::run::RunState;
-use thenward_model::timeline::{Slot, Timeline};
+use thenward_model::fleet::run::RunState;
+use thenward_model::fleet::timeline::{Slot, Timeline};
 
 use super::{Axis, State, exact};
 
@@ -57,8 +57,8 @@ impl Grid {
                         direction * height
                     )
                     .ok();
-                    edge = edge + direction * height;
-                    left = left - height;
+                    edge += direction * height;
+                    left -= height;
                 }
             }
             if slot.joins > 0 {

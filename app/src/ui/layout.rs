@@ -2,10 +2,10 @@
 
 use leptos::prelude::*;
 use leptos_meta::Title;
-use thenward_model::execution::ExecutionId;
-use thenward_model::list::List;
-use thenward_model::text::shorten;
-use thenward_model::workflow::Problem;
+use thenward_model::core::list::List;
+use thenward_model::core::text::shorten;
+use thenward_model::executions::execution::ExecutionId;
+use thenward_model::executions::workflow::Problem;
 
 use super::{close_if_repurposed, link, node_path};
 use crate::failure::{Failure, Notice, Result};

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use leptos::prelude::*;
 use leptos_router::hooks::{use_location, use_params_map, use_query_map};
-use thenward_model::list::List;
+use thenward_model::core::list::List;
 
 /// A query parameter, if it is there and makes sense.
 pub fn query<T: FromStr + PartialEq + Send + Sync + 'static>(name: &'static str) -> Memo<Option<T>> {
@@ -40,13 +40,13 @@ pub fn here_with(changes: &[(&str, &str)]) -> String {
 pub fn selector_for(field: &str, value: Option<&str>) -> String {
     value.map_or_else(
         || format!("{field} is null"),
-        |value| format!("{field} = {}", thenward_model::text::quoted(value)),
+        |value| format!("{field} = {}", thenward_model::core::text::quoted(value)),
     )
 }
 
 /// A selector that matches these nodes.
 pub fn selector_of<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
-    let names: Vec<_> = names.into_iter().map(|name| thenward_model::text::quoted(name)).collect();
+    let names: Vec<_> = names.into_iter().map(|name| thenward_model::core::text::quoted(name)).collect();
     format!("name in [{}]", names.join(", "))
 }
 

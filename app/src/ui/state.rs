@@ -1,22 +1,22 @@
 //! States, each with a word, a shape and a colour, so that none is told by colour alone.
 
 use leptos::prelude::*;
-use thenward_model::account::ApiTokenState;
-use thenward_model::automation::TriggerState;
-use thenward_model::certificate::CertificateState;
+use thenward_model::access::account::ApiTokenState;
+use thenward_model::automation::destination::DeliveryState;
+use thenward_model::automation::trigger::TriggerState;
+use thenward_model::ca::certificate::CertificateState;
+use thenward_model::ca::enrolment::TokenState;
+use thenward_model::ca::expiry::Renewal;
+use thenward_model::ca::policy::Ruling;
+use thenward_model::core::server::{ServerState, Severity};
 use thenward_model::departure::MachineState;
-use thenward_model::destination::DeliveryState;
-use thenward_model::enrolment::TokenState;
-use thenward_model::execution::{ExecutionState, JobState, StepState, Tally, TurnState};
-use thenward_model::expiry::Renewal;
-use thenward_model::health::Health;
-use thenward_model::machine::Phase;
-use thenward_model::node::{NodeState, Presence};
-use thenward_model::policy::Ruling;
-use thenward_model::report::EventStatus;
-use thenward_model::run::RunState;
-use thenward_model::server::{ServerState, Severity};
-use thenward_model::source::Difference;
+use thenward_model::executions::execution::{ExecutionState, JobState, StepState, Tally, TurnState};
+use thenward_model::fleet::node::{NodeState, Presence};
+use thenward_model::fleet::report::EventStatus;
+use thenward_model::fleet::run::RunState;
+use thenward_model::fleet::source::Difference;
+use thenward_model::machines::health::Health;
+use thenward_model::machines::machine::Phase;
 
 /// A CSS class, which gives the shape and the colour.
 #[derive(Debug, Clone, Copy, PartialEq, strum::IntoStaticStr)]

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Datelike, TimeDelta, Timelike, Utc};
 use leptos::prelude::*;
-use thenward_model::text;
+use thenward_model::core::text;
 
 use crate::live::Live;
 

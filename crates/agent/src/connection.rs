@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use futures_util::{SinkExt, StreamExt};
 
-use thenward_model::execution::JobId;
-use thenward_model::protocol::{self, FromAgent, FromServer, Hello, Pace};
+use thenward_model::executions::execution::JobId;
+use thenward_model::executions::protocol::{self, FromAgent, FromServer, Hello, Pace};
 use tokio::net::TcpStream;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use thenward_model::node::Disabled;
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
+use thenward_model::fleet::node::Disabled;
 use uuid::Uuid;
 
 use crate::actions::Host;

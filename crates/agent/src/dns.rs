@@ -10,7 +10,7 @@ use hickory_resolver::config::{LookupIpStrategy, NameServerConfig, ResolverConfi
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::proto::rr::RData;
 use hickory_resolver::proto::rr::rdata::SRV;
-use thenward_model::server::SrvRecord;
+use thenward_model::core::server::SrvRecord;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 const MAX_RECORDS: usize = 100;

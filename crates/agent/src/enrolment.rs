@@ -10,8 +10,8 @@ use rcgen::{Attribute, CertificateParams, DistinguishedName, DnType, KeyPair};
 use rustls::ClientConfig;
 use rustls::pki_types::CertificateSigningRequestDer;
 use rustls::pki_types::pem::PemObject;
-use thenward_model::enrolment::ImageUse;
-use thenward_model::protocol::IMAGE_PATH;
+use thenward_model::ca::enrolment::ImageUse;
+use thenward_model::executions::protocol::IMAGE_PATH;
 use x509_cert::der::Encode;
 use x509_cert::der::asn1::{SetOfVec, Utf8StringRef};
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use thenward_model::JsonObject;
-use thenward_model::protocol::{Hello, MAX_MESSAGE_BYTES};
+use thenward_model::executions::protocol::{Hello, MAX_MESSAGE_BYTES};
 use tokio::process::Command;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;

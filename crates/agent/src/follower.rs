@@ -4,8 +4,8 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use thenward_model::execution::JobId;
-use thenward_model::protocol::{Ending, FromAgent, Order, Outcome};
+use thenward_model::executions::execution::JobId;
+use thenward_model::executions::protocol::{Ending, FromAgent, Order, Outcome};
 use tokio::process::Child;
 use tokio::sync::mpsc;
 

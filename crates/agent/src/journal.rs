@@ -14,8 +14,8 @@ use std::time::Duration;
 use anyhow::Context;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use thenward_model::execution::JobId;
-use thenward_model::protocol::{Ending, Outcome};
+use thenward_model::executions::execution::JobId;
+use thenward_model::executions::protocol::{Ending, Outcome};
 
 use crate::files::{sync_folder_of, write_durably};
 

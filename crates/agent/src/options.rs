@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use thenward_model::name::NameKind;
+use thenward_model::core::name::NameKind;
 
 use crate::servers::Lead;
 

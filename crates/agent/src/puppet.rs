@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
-use thenward_model::workflow::as_text;
+use thenward_model::executions::workflow::as_text;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 

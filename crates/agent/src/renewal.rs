@@ -133,8 +133,11 @@ async fn ask(method: Method, origin: &Server, route: &str, tls: &Arc<ClientConfi
     let request = Request::builder().method(method).uri(url).header("accept", "text/plain").body(String::new())?;
     let sending = tokio::time::timeout(PATIENCE, origin.send(request, tls, MAX_ANSWER_BYTES));
     let answer = sending.await.with_context(|| format!("{origin} does not answer"))??;
-    let refusal =
-        format!("{origin} answered {}: {}", answer.status(), thenward_model::text::shorten(answer.body().trim(), 300));
+    let refusal = format!(
+        "{origin} answered {}: {}",
+        answer.status(),
+        thenward_model::core::text::shorten(answer.body().trim(), 300)
+    );
     match answer.status() {
         StatusCode::OK => Ok(answer.into_body()),
         StatusCode::NOT_FOUND if is_renewal => Err(NotRenewed(refusal).into()),

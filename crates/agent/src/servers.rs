@@ -10,7 +10,7 @@ use anyhow::{Context, anyhow};
 use http::{Request, Response, Uri};
 use rustls::ClientConfig;
 use serde::{Deserialize, Serialize};
-use thenward_model::server::{CA_SERVICE, OWN_SERVICE, SrvRecord, read_domain, shared_name};
+use thenward_model::core::server::{CA_SERVICE, OWN_SERVICE, SrvRecord, read_domain, shared_name};
 use tokio::net::TcpStream;
 use tokio_rustls::client::TlsStream;
 

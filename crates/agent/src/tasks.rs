@@ -5,8 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use thenward_model::name::NameKind;
-use thenward_model::task::Task;
+use thenward_model::core::name::NameKind;
+use thenward_model::executions::task::Task;
 
 const NEVER_TASKS: [&str; 3] = ["json", "md", "conf"];
 /// What editors and package managers leave beside a file.
@@ -19,7 +19,7 @@ pub struct Metadata {
     pub description: Option<String>,
     pub supports_noop: bool,
     pub input_method: Option<String>,
-    pub parameters: Option<BTreeMap<String, thenward_model::task::TaskParameter>>,
+    pub parameters: Option<BTreeMap<String, thenward_model::executions::task::TaskParameter>>,
     private: bool,
 }
 

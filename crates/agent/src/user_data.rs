@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use thenward_model::enrolment::USER_DATA_KEY;
+use thenward_model::ca::enrolment::USER_DATA_KEY;
 pub use thenward_wire::user_data::Facts;
 
 use crate::files::write_durably;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use thenward_model::execution::JobId;
-use thenward_model::health::Reading;
-use thenward_model::protocol::{FromAgent, Order};
-use thenward_model::workflow::{Action, Check};
+use thenward_model::executions::execution::JobId;
+use thenward_model::executions::protocol::{FromAgent, Order};
+use thenward_model::executions::workflow::{Action, Check};
+use thenward_model::machines::health::Reading;
 use tokio::sync::mpsc;
 
 use crate::facts::Gatherer;

@@ -10,8 +10,8 @@ use reqwest::{StatusCode, Url};
 use ring::hmac;
 use serde::Deserialize;
 use serde_json::Value;
-use thenward_model::machine::MARK_PREFIX;
-use thenward_model::workflow::as_text;
+use thenward_model::executions::workflow::as_text;
+use thenward_model::machines::machine::MARK_PREFIX;
 
 use crate::provider::{Failure, Instance, Order, Provider, Secrets, Templates};
 use crate::{Result, http};

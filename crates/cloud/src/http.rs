@@ -48,7 +48,7 @@ pub async fn patiently<T, F: Future<Output = Result<T, Failure>>>(ask: impl Fn()
 
 /// A server's own fault leaves open whether it did as it was asked.
 pub fn failure(status: StatusCode, words: String) -> Failure {
-    let words = thenward_model::text::shorten(words.lines().next().unwrap_or_default().trim(), 500);
+    let words = thenward_model::core::text::shorten(words.lines().next().unwrap_or_default().trim(), 500);
     match status.as_u16() {
         429 => Failure::Throttled(words),
         408 | 500.. => Failure::Unknown(words),

@@ -6,7 +6,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use thenward_model::machine::MARK_PREFIX;
+use thenward_model::machines::machine::MARK_PREFIX;
 use tokio::sync::Mutex;
 
 use crate::provider::{Failure, Instance, Order, Provider, Secrets, Templates};
@@ -191,8 +191,12 @@ async fn send(
 fn instance(server: &Value) -> Option<Instance> {
     let mark = items(&server["tags"]).filter_map(Value::as_str).find(|tag| tag.starts_with(MARK_PREFIX))?;
     let first_address = || server["addresses"].as_object()?.values().next()?[0]["addr"].as_str().map(str::to_owned);
-    let fault =
-        || thenward_model::text::shorten(server["fault"]["message"].as_str().unwrap_or("Nova could not start it"), 500);
+    let fault = || {
+        thenward_model::core::text::shorten(
+            server["fault"]["message"].as_str().unwrap_or("Nova could not start it"),
+            500,
+        )
+    };
     let id = server["id"].as_str()?.to_owned();
     let status = server["status"].as_str()?;
     (!status.ends_with("DELETED")).then(|| Instance {

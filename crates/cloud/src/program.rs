@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::provider::{Failure, Instance, Order, Provider, Templates};

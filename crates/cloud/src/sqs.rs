@@ -3,7 +3,7 @@
 use reqwest::{StatusCode, Url};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
 
 use crate::aws::{Client, Keys};
 use crate::{Error, Result};

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
-use thenward_model::workflow::Trigger;
+use thenward_model::executions::workflow::Trigger;
 
 use crate::rows::Time;
 
@@ -32,7 +32,7 @@ pub struct Burst {
 
 /// What a start waits for.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Brake {
+pub enum Delay {
     Debounce,
     Quorum,
     Rate,
@@ -42,23 +42,23 @@ impl Pace {
     pub fn note(&mut self, at: Time, depth: u32) {
         let burst = self.burst.get_or_insert(Burst { first_at: at, last_at: at, events: 0, depth });
         burst.last_at = burst.last_at.max(at);
-        burst.events = burst.events + 1;
+        burst.events += 1;
         burst.depth = burst.depth.min(depth);
     }
 
     /// When to start, unless another event comes first.
-    pub fn due(&self, trigger: &Trigger, has_quorum: bool) -> Option<(Time, Brake)> {
+    pub fn due(&self, trigger: &Trigger, has_quorum: bool) -> Option<(Time, Delay)> {
         let Burst { first_at, last_at, .. } = self.burst?;
         let settled_at = (last_at + trigger.debounce).min(first_at + trigger.longest_wait);
         let wanted = match trigger.quorum {
-            Some((_, deadline)) if !has_quorum => (first_at + deadline, Brake::Quorum),
-            Some((_, deadline)) => (settled_at.min(first_at + deadline), Brake::Debounce),
-            None => (settled_at, Brake::Debounce),
+            Some((_, deadline)) if !has_quorum => (first_at + deadline, Delay::Quorum),
+            Some((_, deadline)) => (settled_at.min(first_at + deadline), Delay::Debounce),
+            None => (settled_at, Delay::Debounce),
         };
         let counted =
             self.starts.len().checked_sub(trigger.rate.starts as usize).and_then(|oldest| self.starts.get(oldest));
         let allowed_at = counted.map(|start| *start + trigger.rate.period).filter(|at| *at > wanted.0);
-        Some(allowed_at.map_or(wanted, |at| (at, Brake::Rate)))
+        Some(allowed_at.map_or(wanted, |at| (at, Delay::Rate)))
     }
 
     pub fn is_looping(&self) -> bool {
@@ -98,7 +98,7 @@ pub fn replay(
 mod tests {
     use std::time::Duration;
 
-    use thenward_model::workflow::{Rate, Share};
+    use thenward_model::executions::workflow::{Rate, Share};
 
     use super::*;
 

@@ -1,11 +1,13 @@
 //! What people do to an execution.
 
-use thenward_model::event::{Happening, Subject};
-use thenward_model::execution::{Control, ExecutionId, ExecutionState, Remedy, StepState, TurnState, Verdict};
-use thenward_model::protocol::Ending;
-use thenward_model::workflow::{When, Work};
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::executions::execution::{
+    Control, ExecutionId, ExecutionState, Remedy, StepState, TurnState, Verdict,
+};
+use thenward_model::executions::protocol::Ending;
+use thenward_model::executions::workflow::{When, Work};
 
-use crate::machine::Machine;
+use crate::engine::Engine;
 use crate::rows::{Memory, Revival, StepRow, Turn};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -28,7 +30,7 @@ pub enum Refusal {
     SamePerson,
 }
 
-impl Machine {
+impl Engine {
     /// Asking for what already holds is no error, so that a request can be repeated.
     pub fn handle_control(&mut self, control: Control, who: &str) -> Result<(), Refusal> {
         match (control, self.execution.state) {
@@ -43,8 +45,7 @@ impl Machine {
             (Control::Cancel | Control::Abandon, _) => {
                 if !self.is_cancelling() {
                     self.record(
-                        Subject::Execution,
-                        "cancelling",
+                        EventKind::ExecutionCancelling,
                         format!("{} is being cancelled", self.execution.workflow.name),
                     );
                 }
@@ -100,13 +101,13 @@ impl Machine {
             Work::Approval(_) => {}
             _ => return Err(Refusal::NotAsking),
         }
-        let (state, what, verb) = if approved {
-            (StepState::Succeeded, "given", "Approved")
+        let (state, kind, verb) = if approved {
+            (StepState::Succeeded, EventKind::ApprovalGiven, "Approved")
         } else {
-            (StepState::Failed, "refused", "Refused")
+            (StepState::Failed, EventKind::ApprovalRefused, "Refused")
         };
         let reason = format!("{verb} by {}", signed(who, note));
-        self.record(Subject::Approval, what, format!("“{}”: {reason}", self.step(step).name));
+        self.record(kind, format!("“{}”: {reason}", self.step(step).name));
         self.end_step(step, state, Some(reason));
         Ok(())
     }
@@ -136,10 +137,12 @@ impl Machine {
             (_, Some(other)) => return Err(Refusal::Busy(self.step(other).name.clone())),
             (_, None) => {}
         }
-        let (what, verb) = if remedy == Remedy::Retry { ("retried", "Retried") } else { ("skipped", "Skipped") };
+        let (kind, verb) = match remedy {
+            Remedy::Retry => (EventKind::NodeRetried, "Retried"),
+            Remedy::Skip => (EventKind::NodeSkipped, "Skipped"),
+        };
         let note = format!("{verb} by {}", signed(who, note));
-        let event =
-            Happening::new(Subject::Node, what, format!("{} in “{}”: {note}", turn.node.name, self.step(step).name));
+        let event = NewEvent::new(kind, format!("{} in “{}”: {note}", turn.node.name, self.step(step).name));
         self.changes.events.push(event.on_node(&turn.node.name).in_execution(turn.execution));
 
         let row = &mut self.steps[step];
@@ -183,12 +186,12 @@ impl Machine {
 
     /// Lets whatever follows a reopened step have another chance.
     fn reopen(&mut self, pause_for: Option<&str>) {
-        let follows_open_step = |machine: &Self, step: usize| {
+        let follows_open_step = |engine: &Self, step: usize| {
             // A step that failed by itself is tried again only by a resume.
-            let has_run = matches!(machine.steps[step].state, StepState::Succeeded | StepState::Failed);
-            let stays = has_run && machine.step(step).when == When::Success;
-            let is_open = |earlier: &usize| !machine.steps[*earlier].state.has_ended();
-            machine.steps[step].state.has_ended() && !stays && machine.step(step).after.iter().any(is_open)
+            let has_run = matches!(engine.steps[step].state, StepState::Succeeded | StepState::Failed);
+            let stays = has_run && engine.step(step).when == When::Success;
+            let is_open = |earlier: &usize| !engine.steps[*earlier].state.has_ended();
+            engine.steps[step].state.has_ended() && !stays && engine.step(step).after.iter().any(is_open)
         };
         while let Some(step) = (0..self.steps.len()).find(|step| follows_open_step(self, *step)) {
             self.reset_step(step);

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use thenward_model::health::{CheckDefinition, Healing, Health, Rung};
+use thenward_model::machines::health::{CheckDefinition, Healing, Health, Rung};
 
 use crate::rows::Time;
 
@@ -15,7 +15,7 @@ const SHORTEST_MEMORY: Duration = Duration::from_secs(600);
 /// One check on one node. It is stored as JSON.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Patient {
+pub struct CheckState {
     pub health: Health,
     pub is_given_up: bool,
     /// Whether that was only because it could not be reached.
@@ -33,7 +33,7 @@ pub struct Patient {
 /// One check's budget. It is stored as JSON.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Healer {
+pub struct HealingState {
     pub is_stopped: bool,
     tries: VecDeque<Time>,
 }
@@ -47,14 +47,14 @@ pub struct Circumstances {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Treatment {
+pub enum HealingDecision {
     Try(Rung),
     /// The ladder has no more for this node.
     GiveUp,
     OutOfBudget,
 }
 
-impl Patient {
+impl CheckState {
     pub fn note(&mut self, is_up: bool, check: &CheckDefinition, now: Time) {
         self.streak = (is_up, if self.streak.0 == is_up { self.streak.1.saturating_add(1) } else { 1 });
         let is_sure = self.streak.1 >= if is_up { check.passes } else { check.fails };
@@ -84,7 +84,7 @@ impl Patient {
         self.streak.1 = 0;
     }
 
-    pub fn needs_treatment(&self, check: &CheckDefinition) -> bool {
+    pub fn needs_healing(&self, check: &CheckDefinition) -> bool {
         !self.is_given_up && !self.streak.0 && self.streak.1 >= check.fails
     }
 
@@ -106,40 +106,40 @@ impl Patient {
     }
 }
 
-impl Healer {
-    pub fn treat(
+impl HealingState {
+    pub fn decide(
         &mut self,
-        patient: &mut Patient,
+        state: &mut CheckState,
         check: &CheckDefinition,
         now: Time,
         how: Circumstances,
-    ) -> Option<Treatment> {
+    ) -> Option<HealingDecision> {
         let Healing { ladder, budget, period, .. } = check.heal.as_ref()?;
-        if self.is_stopped || how.must_wait || !patient.needs_treatment(check) {
+        if self.is_stopped || how.must_wait || !state.needs_healing(check) {
             return None;
         }
         let is_possible =
             |(_, rung): &(_, &Rung)| if **rung == Rung::Replace { how.is_replaceable } else { how.is_reachable };
-        let Some((position, rung)) = ladder.iter().enumerate().skip(patient.rung).find(is_possible) else {
-            patient.is_given_up = true;
-            patient.was_unreachable = !how.is_reachable;
-            return Some(Treatment::GiveUp);
+        let Some((position, rung)) = ladder.iter().enumerate().skip(state.rung).find(is_possible) else {
+            state.is_given_up = true;
+            state.was_unreachable = !how.is_reachable;
+            return Some(HealingDecision::GiveUp);
         };
         self.tries.retain(|at| *at + period.0 > now);
         if self.tries.len() >= *budget as usize {
             self.is_stopped = true;
-            return Some(Treatment::OutOfBudget);
+            return Some(HealingDecision::OutOfBudget);
         }
         self.tries.push_back(now);
-        patient.rung = position + 1;
-        patient.forget_answers();
-        Some(Treatment::Try(rung.clone()))
+        state.rung = position + 1;
+        state.forget_answers();
+        Some(HealingDecision::Try(rung.clone()))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use thenward_model::span::Span;
+    use thenward_model::core::span::Span;
 
     use super::*;
 
@@ -159,61 +159,64 @@ mod tests {
     }
 
     /// What is tried on a node that gives these answers, as `+` and `-`, and each health that it has.
-    fn course(answers: &str, check: &CheckDefinition, how: Circumstances) -> (Vec<Treatment>, Vec<Health>) {
-        let mut patient = Patient::default();
-        let mut healer = Healer::default();
-        let mut course = (Vec::new(), Vec::new());
+    fn scaling(answers: &str, check: &CheckDefinition, how: Circumstances) -> (Vec<HealingDecision>, Vec<Health>) {
+        let mut state = CheckState::default();
+        let mut healing = HealingState::default();
+        let mut scaling = (Vec::new(), Vec::new());
         for (tick, answer) in answers.chars().enumerate() {
-            patient.note(answer == '+', check, at(tick));
-            course.0.extend(healer.treat(&mut patient, check, at(tick), how));
-            course.1.push(patient.health);
+            state.note(answer == '+', check, at(tick));
+            scaling.0.extend(healing.decide(&mut state, check, at(tick), how));
+            scaling.1.push(state.health);
         }
-        course.1.dedup();
-        course
+        scaling.1.dedup();
+        scaling
     }
 
     #[test]
     fn the_ladder_is_climbed_once_and_a_dead_host_gets_only_its_top() {
         let check = check(9);
         let down = "-".repeat(30);
-        let ladder = check.heal.clone().unwrap().ladder.into_iter().map(Treatment::Try);
-        assert_eq!(course(&down, &check, FREE).0, ladder.chain([Treatment::GiveUp]).collect::<Vec<_>>());
+        let ladder = check.heal.clone().unwrap().ladder.into_iter().map(HealingDecision::Try);
+        assert_eq!(scaling(&down, &check, FREE).0, ladder.chain([HealingDecision::GiveUp]).collect::<Vec<_>>());
         let dead = Circumstances { is_reachable: false, ..FREE };
-        assert_eq!(course(&down, &check, dead).0, [Treatment::Try(Rung::Replace), Treatment::GiveUp]);
-        assert_eq!(course(&down, &check, Circumstances { is_replaceable: false, ..dead }).0, [Treatment::GiveUp]);
+        assert_eq!(scaling(&down, &check, dead).0, [HealingDecision::Try(Rung::Replace), HealingDecision::GiveUp]);
+        assert_eq!(
+            scaling(&down, &check, Circumstances { is_replaceable: false, ..dead }).0,
+            [HealingDecision::GiveUp]
+        );
     }
 
     #[test]
     fn a_host_that_comes_back_with_its_service_down_is_restarted() {
         let check = check(9);
-        let mut patient = Patient::default();
-        let mut healer = Healer::default();
-        let mut fail = |patient: &mut Patient, how| {
-            (0..3).for_each(|tick| patient.note(false, &check, at(tick)));
-            healer.treat(patient, &check, at(3), how)
+        let mut state = CheckState::default();
+        let mut healing = HealingState::default();
+        let mut fail = |state: &mut CheckState, how| {
+            (0..3).for_each(|tick| state.note(false, &check, at(tick)));
+            healing.decide(state, &check, at(3), how)
         };
-        assert_eq!(fail(&mut patient, Circumstances::default()), Some(Treatment::GiveUp));
-        patient.note_reachable();
-        assert_eq!(fail(&mut patient, FREE), Some(Treatment::Try(Rung::Restart("tomcat".into()))));
+        assert_eq!(fail(&mut state, Circumstances::default()), Some(HealingDecision::GiveUp));
+        state.note_reachable();
+        assert_eq!(fail(&mut state, FREE), Some(HealingDecision::Try(Rung::Restart("tomcat".into()))));
     }
 
     #[test]
     fn a_blip_is_nothing_and_flapping_is_one_state_until_it_calms() {
         use Health::*;
-        assert_eq!(course(&"++--".repeat(20), &check(9), FREE), (vec![], vec![Unknown, Passing]));
+        assert_eq!(scaling(&"++--".repeat(20), &check(9), FREE), (vec![], vec![Unknown, Passing]));
         let answers = "++---".repeat(20) + &"+".repeat(70);
         assert_eq!(
-            course(&answers, &check(9), FREE).1,
+            scaling(&answers, &check(9), FREE).1,
             [Unknown, Passing, Failing, Passing, Failing, Flapping, Passing]
         );
     }
 
     #[test]
     fn a_fault_that_returns_soon_gets_the_next_rung_and_one_that_returns_late_the_first() {
-        let tried = |calm| course(&format!("++---{}---", "+".repeat(calm)), &check(9), FREE).0.pop();
+        let tried = |calm| scaling(&format!("++---{}---", "+".repeat(calm)), &check(9), FREE).0.pop();
         assert_eq!(
             [tried(5), tried(70)],
-            [Rung::Converge, Rung::Restart("tomcat".into())].map(|rung| Some(Treatment::Try(rung)))
+            [Rung::Converge, Rung::Restart("tomcat".into())].map(|rung| Some(HealingDecision::Try(rung)))
         );
     }
 
@@ -225,25 +228,25 @@ mod tests {
             let budget = random.u32(1..8);
             let fragility = random.u32(50..3000);
             let check = check(budget);
-            let mut healer = Healer::default();
+            let mut healing = HealingState::default();
             let mut tries = Vec::new();
-            let mut nodes = vec![(Patient::default(), true); 5];
+            let mut nodes = vec![(CheckState::default(), true); 5];
             for tick in 0..2000 {
-                for (patient, is_up) in &mut nodes {
+                for (state, is_up) in &mut nodes {
                     *is_up &= random.u32(0..fragility) > 0;
-                    patient.note(*is_up, &check, at(tick));
+                    state.note(*is_up, &check, at(tick));
                     let how =
                         Circumstances { must_wait: random.u8(0..4) == 0, is_reachable: random.u8(0..9) > 0, ..FREE };
-                    let was_stopped = healer.is_stopped;
-                    let treatment = healer.treat(patient, &check, at(tick), how);
+                    let was_stopped = healing.is_stopped;
+                    let treatment = healing.decide(state, &check, at(tick), how);
                     assert!(treatment.is_none() || !(was_stopped || how.must_wait || *is_up), "seed {seed}");
-                    if let Some(Treatment::Try(_)) = treatment {
+                    if let Some(HealingDecision::Try(_)) = treatment {
                         tries.push(at(tick));
                         *is_up = random.bool();
                     }
                 }
             }
-            stops += u32::from(healer.is_stopped);
+            stops += u32::from(healing.is_stopped);
             let is_spread = |run: &[Time]| (run[run.len() - 1] - run[0]).num_seconds() >= 3600;
             assert!(tries.windows(budget as usize + 1).all(is_spread), "seed {seed}");
         }

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use thenward_model::execution::TurnState;
-use thenward_model::node::NodeId;
+use thenward_model::executions::execution::TurnState;
+use thenward_model::fleet::node::NodeId;
 
-use crate::machine::Machine;
+use crate::engine::Engine;
 use crate::rows::Turn;
 
 /// Health changes outside this execution too, so a deferred turn asks again.
@@ -21,9 +21,9 @@ pub struct Member {
     pub is_healthy: bool,
 }
 
-impl Machine {
+impl Engine {
     /// Whether `handle_holds` must be given the step's members.
-    pub fn minds_health(&self, step: usize) -> bool {
+    pub fn needs_member_health(&self, step: usize) -> bool {
         self.rollout(step).min_healthy.is_some()
     }
 
@@ -34,8 +34,8 @@ impl Machine {
         let mut groups = BTreeMap::<&str, (u32, u32)>::new();
         for member in members {
             let (up, size) = groups.entry(&member.group).or_default();
-            *up = *up + u32::from(member.is_healthy);
-            *size = *size + 1;
+            *up += u32::from(member.is_healthy);
+            *size += 1;
         }
         for mut turn in turns {
             // The window may have closed since it was queued, and the next poll sweeps it.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use thenward_model::text::count;
-use thenward_model::workflow::Rollout;
+use thenward_model::core::text::count;
+use thenward_model::executions::workflow::Rollout;
 
 use crate::rows::Target;
 
@@ -49,7 +49,7 @@ pub fn plan(rollout: &Rollout, mut candidates: Vec<Candidate>) -> Vec<Planned> {
 }
 
 /// Why a step could never succeed on these nodes.
-pub fn infeasibility(rollout: &Rollout, planned: &[Planned]) -> Option<String> {
+pub fn why_infeasible(rollout: &Rollout, planned: &[Planned]) -> Option<String> {
     let total = planned.len() as u32;
     if total == 0 {
         return (!rollout.allow_empty).then(|| format!("No node matches {}", rollout.nodes));

@@ -1,13 +1,13 @@
 //! A running step that acts on nodes: its waves, its quorum, and when it is lost.
 
 use chrono::{DurationRound, TimeDelta};
-use thenward_model::event::{Happening, Subject};
-use thenward_model::execution::{StepState, TurnState};
-use thenward_model::text::count;
-use thenward_model::workflow::{AtDeadline, Rollout};
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::text::count;
+use thenward_model::executions::execution::{StepState, TurnState};
+use thenward_model::executions::workflow::{AtDeadline, Rollout};
 
-use crate::machine::{Machine, Need};
-use crate::plan::{Planned, infeasibility};
+use crate::engine::{Engine, Need};
+use crate::plan::{Planned, why_infeasible};
 use crate::rows::{Revival, Turn};
 
 /// What happens to all of a step's turns in one state.
@@ -27,12 +27,12 @@ const SWEPT: [TurnState; 13] = {
     ]
 };
 
-impl Machine {
+impl Engine {
     /// Starts a step on its nodes, or fails it with why they cannot be had.
     pub fn handle_nodes(&mut self, step: usize, planned: Result<Vec<Planned>, String>) {
         self.steps[step].started_at = Some(self.now);
         let rollout = self.rollout(step);
-        let planned = match planned.and_then(|planned| infeasibility(rollout, &planned).map_or(Ok(planned), Err)) {
+        let planned = match planned.and_then(|planned| why_infeasible(rollout, &planned).map_or(Ok(planned), Err)) {
             Err(why) => return self.end_step(step, StepState::Failed, Some(why)),
             Ok(none) if none.is_empty() => {
                 return self.end_step(step, StepState::Succeeded, Some(format!("No node matches {}", rollout.nodes)));
@@ -46,7 +46,7 @@ impl Machine {
             *self.steps[step].tally.get_mut(turn.state) += 1;
             if let Some(why) = &turn.reason {
                 let message = format!("{} in “{}”: Skipped. {why}", turn.node.name, self.step(step).name);
-                let event = Happening::new(Subject::Node, "skipped", message);
+                let event = NewEvent::new(EventKind::NodeSkipped, message);
                 self.changes.events.push(event.on_node(&turn.node.name).in_execution(turn.execution));
             }
             self.changes.turns.push(turn);
@@ -159,8 +159,7 @@ impl Machine {
             if tally.succeeded >= needed || (is_due && goes_on) {
                 self.steps[step].released_at = Some(self.now);
                 self.record(
-                    Subject::Step,
-                    "released",
+                    EventKind::StepReleased,
                     format!("“{}” lets its dependants start: {standing}", self.step(step).name),
                 );
             } else if is_due {

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use thenward_model::execution::{Control, ExecutionId, ExecutionState, JobId, JobState, StepState, Tally, TurnState};
-use thenward_model::node::NodeId;
-use thenward_model::workflow::{Action, Workflow};
+use thenward_model::executions::execution::{
+    Control, ExecutionId, ExecutionState, JobId, JobState, StepState, Tally, TurnState,
+};
+use thenward_model::executions::workflow::{Action, Workflow};
+use thenward_model::fleet::node::NodeId;
 use uuid::Uuid;
 
 use crate::plan::Planned;

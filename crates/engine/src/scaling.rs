@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use thenward_model::group::{GroupDefinition, ScalingRule, rounded};
+use thenward_model::machines::group::{GroupDefinition, ScalingRule, rounded};
 
 use crate::rows::Time;
 
@@ -14,7 +14,7 @@ pub struct Measure {
 }
 
 /// A group that is at its wanted size, with no change under way.
-pub struct Standing<'a> {
+pub struct GroupStatus<'a> {
     pub group: &'a GroupDefinition,
     pub size: u32,
     /// What its schedule last asked for.
@@ -43,8 +43,8 @@ struct Streak {
 
 impl Scaler {
     /// It grows when any rule says so, and shrinks only when all do. Otherwise it says why not.
-    pub fn observe(&mut self, standing: &Standing<'_>, now: Time) -> Result<Decision, String> {
-        let Standing { group, size, metrics, .. } = *standing;
+    pub fn observe(&mut self, standing: &GroupStatus<'_>, now: Time) -> Result<Decision, String> {
+        let GroupStatus { group, size, metrics, .. } = *standing;
         for (position, rule) in group.rules.iter().enumerate() {
             self.note(position, rule, metrics.get(&rule.metric).copied(), now);
         }
@@ -80,8 +80,8 @@ impl Scaler {
     }
 }
 
-fn shrink(standing: &Standing<'_>, falling: &[(&ScalingRule, Streak)], now: Time) -> Result<Decision, String> {
-    let Standing { group, size, floor, metrics, .. } = *standing;
+fn shrink(standing: &GroupStatus<'_>, falling: &[(&ScalingRule, Streak)], now: Time) -> Result<Decision, String> {
+    let GroupStatus { group, size, floor, metrics, .. } = *standing;
     // With no node left, only a metric that is posted could make it grow again.
     let least = group.min.max(floor).max(u32::from(!group.rules.iter().any(ScalingRule::is_posted)));
     if size <= least {
@@ -103,7 +103,7 @@ fn shrink(standing: &Standing<'_>, falling: &[(&ScalingRule, Streak)], now: Time
 }
 
 /// Why a streak is to be acted on, or why not yet.
-fn ripe(standing: &Standing<'_>, rule: &ScalingRule, streak: Streak, now: Time) -> Result<String, String> {
+fn ripe(standing: &GroupStatus<'_>, rule: &ScalingRule, streak: Streak, now: Time) -> Result<String, String> {
     let (side, threshold) =
         if streak.is_above { ("above", rule.above) } else { ("below", rule.below.unwrap_or_default()) };
     let metric = &rule.metric;
@@ -121,7 +121,7 @@ fn ripe(standing: &Standing<'_>, rule: &ScalingRule, streak: Streak, now: Time) 
 
 #[cfg(test)]
 mod tests {
-    use thenward_model::span::Span;
+    use thenward_model::core::span::Span;
 
     use super::*;
 
@@ -161,7 +161,7 @@ mod tests {
                         (name.to_owned(), Measure { mean: work / f64::from(size), is_complete })
                     };
                     let metrics = ["load", "memory"].into_iter().zip(work).map(measure).collect();
-                    let standing = Standing { group: &group, size, floor: 0, changed_at, metrics: &metrics };
+                    let standing = GroupStatus { group: &group, size, floor: 0, changed_at, metrics: &metrics };
                     let Ok(Decision { wanted, .. }) = scaler.observe(&standing, now) else { continue };
                     assert!((group.min..=group.max).contains(&wanted) && wanted != size, "seed {seed}");
                     assert!(wanted > size || is_complete, "seed {seed}");
@@ -186,7 +186,7 @@ mod tests {
         let group = GroupDefinition { min: 1, max: 9, ..group(&mut fastrand::Rng::with_seed(1)) };
         let idle = ["load", "memory"].map(|name| (name.to_owned(), Measure { mean: 0.0, is_complete: true })).into();
         let after_a_day = |metrics, floor| {
-            let standing = Standing { group: &group, size: 5, floor, changed_at: Time::UNIX_EPOCH, metrics };
+            let standing = GroupStatus { group: &group, size: 5, floor, changed_at: Time::UNIX_EPOCH, metrics };
             let mut scaler = Scaler::default();
             scaler.observe(&standing, Time::UNIX_EPOCH).unwrap_err();
             scaler.observe(&standing, Time::UNIX_EPOCH + chrono::TimeDelta::days(1)).map(|decision| decision.wanted)

@@ -1,11 +1,11 @@
 //! When a step starts and how it ends. Steps that act on nodes go on in `rollout`.
 
-use thenward_model::event::Subject;
-use thenward_model::execution::{Control, ExecutionId, ExecutionState, StepState};
-use thenward_model::text;
-use thenward_model::workflow::{Step, When, Work};
+use thenward_model::core::event::EventKind;
+use thenward_model::core::text;
+use thenward_model::executions::execution::{Control, ExecutionId, ExecutionState, StepState};
+use thenward_model::executions::workflow::{Step, When, Work};
 
-use crate::machine::{Machine, Need};
+use crate::engine::{Engine, Need};
 
 /// How things stand with the execution that a step runs.
 #[derive(Debug, Clone, PartialEq)]
@@ -14,7 +14,7 @@ pub enum Child {
     Refused(String),
 }
 
-impl Machine {
+impl Engine {
     /// Answers [`Need::Child`], and tells of the child's end.
     pub fn handle_child(&mut self, step: usize, child: Child) {
         let row = &mut self.steps[step];
@@ -58,7 +58,7 @@ impl Machine {
             (StepState::Running, _) if self.is_called_off(step) => {
                 self.end_step(step, StepState::Cancelled, Some("The execution was cancelled".into()));
             }
-            (StepState::Running, work) if work.is_deed() => return self.advance_deed(step),
+            (StepState::Running, work) if work.is_server_step() => return self.advance_server_step(step),
             (StepState::Running, Work::Approval(_)) if self.is_due(step) => {
                 self.end_step(step, StepState::Failed, Some("Nobody approved it in time".into()));
             }
@@ -73,6 +73,7 @@ impl Machine {
     }
 
     fn advance_waiting(&mut self, step: usize) -> Option<Need> {
+        self.steps[step].wake_at = None;
         let needs_success = self.step(step).when == When::Success;
         let mut lost = Vec::new();
         let mut awaited = Vec::new();
@@ -135,8 +136,7 @@ impl Machine {
                 };
                 self.steps[step].reason = Some(format!("Waits for approval{by}"));
                 self.record(
-                    Subject::Approval,
-                    "requested",
+                    EventKind::ApprovalRequested,
                     format!("“{}” asks: {}", workflow.steps[step].name, gate.message),
                 );
             }
@@ -149,7 +149,7 @@ impl Machine {
     }
 
     pub(crate) fn run_step(&mut self, step: usize, what: &str, due_in: Option<std::time::Duration>) {
-        self.record(Subject::Step, "started", format!("“{}” {what}", self.step(step).name));
+        self.record(EventKind::StepStarted, format!("“{}” {what}", self.step(step).name));
         let row = &mut self.steps[step];
         let due_at = due_in.map(|length| self.now + length);
         row.state = StepState::Running;
@@ -181,7 +181,14 @@ impl Machine {
 
     pub(crate) fn end_step(&mut self, step: usize, state: StepState, reason: Option<String>) {
         let because = reason.as_ref().map(|reason| format!(". {reason}")).unwrap_or_default();
-        self.record(Subject::Step, state, format!("“{}” {state}{because}", self.step(step).name));
+        let kind = match state {
+            StepState::Succeeded => EventKind::StepSucceeded,
+            StepState::Failed => EventKind::StepFailed,
+            StepState::Skipped => EventKind::StepSkipped,
+            StepState::Cancelled => EventKind::StepCancelled,
+            StepState::Waiting | StepState::Running => unreachable!("a step cannot end as {state}"),
+        };
+        self.record(kind, format!("“{}” {state}{because}", self.step(step).name));
         let row = &mut self.steps[step];
         row.state = state;
         row.reason = reason;

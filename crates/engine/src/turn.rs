@@ -2,21 +2,21 @@
 
 use std::time::Duration;
 
-use thenward_model::event::{Happening, Subject};
-use thenward_model::execution::{JobId, JobState, TurnState};
-use thenward_model::protocol::Ending;
-use thenward_model::text;
-use thenward_model::workflow::Action;
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::text;
+use thenward_model::executions::execution::{JobId, JobState, TurnState};
+use thenward_model::executions::protocol::Ending;
+use thenward_model::executions::workflow::Action;
 use uuid::Uuid;
 
-use crate::machine::Machine;
+use crate::engine::Engine;
 use crate::rows::{Job, Time, Turn};
 
 /// How long past a deadline a node has to report, before its job's outcome counts as unknown.
 pub const GRACE: Duration = Duration::from_secs(30);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 
-impl Machine {
+impl Engine {
     /// The turn may make its Puppet run. The wait does not count against its timeout.
     pub fn handle_slot(&mut self, mut turn: Turn) {
         let is_untouched = turn.action == 0 && turn.retries == 0 && turn.note.is_none();
@@ -153,8 +153,8 @@ impl Machine {
             let pause = (rollout.backoff * 2_u32.pow(turn.retries.min(20))).min(LONGEST_BACKOFF.max(rollout.backoff));
             let reason =
                 format!("Retry {} of {} after {}. {reason}", turn.retries + 1, rollout.retries, text::duration(pause));
-            turn.retries = turn.retries + 1;
-            turn.attempt = turn.attempt + 1;
+            turn.retries += 1;
+            turn.attempt += 1;
             turn.wake_at = Some(self.now + pause);
             return self.put_turn(turn, TurnState::Retrying, Some(reason));
         }
@@ -201,10 +201,15 @@ impl Machine {
 
     fn move_job(&mut self, turn: &mut Turn, state: JobState, reason: Option<String>) {
         let Some(job) = &mut turn.job else { return };
-        let what = if state == JobState::Running { "started" } else { state.into() };
+        let kind = match state {
+            JobState::Queued | JobState::Running => EventKind::JobStarted,
+            JobState::Succeeded => EventKind::JobSucceeded,
+            JobState::Failed => EventKind::JobFailed,
+            JobState::Cancelled => EventKind::JobCancelled,
+            JobState::Unknown => EventKind::JobUnknown,
+        };
         let because = reason.as_ref().map(|reason| format!(". {reason}")).unwrap_or_default();
-        let event =
-            Happening::new(Subject::Job, what, format!("{} on {}: {what}{because}", job.action, turn.node.name));
+        let event = NewEvent::new(kind, format!("{} on {}: {}{because}", job.action, turn.node.name, kind.verb()));
         self.changes.events.push(event.on_node(&turn.node.name).in_execution(turn.execution));
         job.state = state;
         job.reason = reason;

@@ -6,11 +6,11 @@
 mod tests;
 
 use serde_json::{Value, json};
-use thenward_model::checker::{self, Library};
-use thenward_model::facts::Facts;
-use thenward_model::protocol::FromAgent;
-use thenward_model::selector::{self, Selector};
-use thenward_model::workflow::{Edit, set_at};
+use thenward_model::executions::checker::{self, Library};
+use thenward_model::executions::protocol::FromAgent;
+use thenward_model::executions::workflow::{Edit, set_at};
+use thenward_model::fleet::facts::Facts;
+use thenward_model::fleet::selector::{self, Selector};
 use thenward_query::{Answer, Collector, Query, Row};
 use thenward_wire::command::Command;
 use thenward_wire::{Content, chef, nagios, notice, puppet_report, user_data, yaml};
@@ -64,7 +64,7 @@ fn command(input: &[u8]) -> bool {
         Content::Catalog(catalog) => catalog.graph.is_some_and(|graph| {
             let Ok(parts) = graph.parts() else { return false };
             for part in parts {
-                serde_json::from_str::<thenward_model::catalog::Resource>(part.json)
+                serde_json::from_str::<thenward_model::fleet::catalog::Resource>(part.json)
                     .expect("what is stored can be read");
             }
             true
@@ -77,7 +77,7 @@ fn facts(json: &str) {
     let facts = Facts::skim(json).expect("what is stored can be read");
     let earlier = sample().to_string();
     facts.changes_since(&Facts::skim(&earlier).unwrap_or_default());
-    thenward_model::facts::each_leaf(&facts.to_object(), &mut |_, _| {});
+    thenward_model::fleet::facts::each_leaf(&facts.to_object(), &mut |_, _| {});
 }
 
 /// In PQL, or in the JSON form.

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::list::List;
+use crate::core::list::List;
 
 words! {
     pub enum MachineState {

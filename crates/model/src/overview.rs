@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::certificate::Certificate;
-use crate::event::Event;
-use crate::execution::Execution;
-use crate::expiry::Expiry;
-use crate::list::List;
-use crate::node::NodeState;
-use crate::run::RunState;
-use crate::timeline::Timeline;
+use crate::ca::certificate::Certificate;
+use crate::ca::expiry::Expiry;
+use crate::core::event::Event;
+use crate::core::list::List;
+use crate::executions::execution::Execution;
+use crate::fleet::node::NodeState;
+use crate::fleet::run::RunState;
+use crate::fleet::timeline::Timeline;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -33,9 +33,9 @@ pub struct Overview {
     /// What needs a person within 90 days, the soonest first.
     pub expiries: List<Expiry>,
     /// The roles whose nodes are behind on exports, and wait for a person to converge them.
-    pub suggestions: Vec<crate::subscription::Subscriber>,
+    pub suggestions: Vec<crate::fleet::subscription::Subscriber>,
     /// The first few that are failing or flapping.
-    pub unwell: Vec<crate::health::NodeHealth>,
+    pub unwell: Vec<crate::machines::health::NodeHealth>,
     /// The checks whose healing has used up its budget.
     pub stopped_healing: Vec<String>,
     /// The destinations whose next delivery is failing.

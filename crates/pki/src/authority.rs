@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Datelike, TimeDelta, Utc};
-use thenward_model::role::Choice;
+use thenward_model::fleet::role::Choice;
 use x509_cert::attr::AttributeTypeAndValue;
 use x509_cert::crl::{CertificateList, RevokedCert, TbsCertList};
 use x509_cert::der::asn1::{GeneralizedTime, OctetString, Uint, UtcTime};

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256, SHA512};
-use thenward_model::expiry::ExpiryKind;
+use thenward_model::ca::expiry::ExpiryKind;
 use x509_cert::Certificate;
 use x509_cert::crl::CertificateList;
 use x509_cert::der::Decode;

@@ -2,8 +2,8 @@
 
 use std::net::IpAddr;
 
-use thenward_model::certificate::Claims;
-use thenward_model::role::Choice;
+use thenward_model::ca::certificate::Claims;
+use thenward_model::fleet::role::Choice;
 use x509_cert::der::asn1::{Ia5String, OctetString, Utf8StringRef};
 use x509_cert::der::oid::{AssociatedOid, ObjectIdentifier};
 use x509_cert::der::{self, Any, Decode, Encode};

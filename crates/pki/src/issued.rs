@@ -1,7 +1,7 @@
 //! Certificates that have been signed, by us or by another CA.
 
 use chrono::{DateTime, Utc};
-use thenward_model::certificate::{Certificate, Claims};
+use thenward_model::ca::certificate::{Certificate, Claims};
 use x509_cert::der::{Decode, Encode};
 
 use crate::bundle::{self, CERTIFICATE};

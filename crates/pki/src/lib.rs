@@ -17,7 +17,7 @@ mod tests;
 use chrono::{DateTime, Utc};
 use ring::digest::{self, Algorithm};
 use ring::rand::{SecureRandom, SystemRandom};
-use thenward_model::certificate::serial_spelling;
+use thenward_model::ca::certificate::serial_spelling;
 use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
 use x509_cert::name::Name;
 use x509_cert::serial_number::SerialNumber;

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use thenward_model::certificate::Certificate;
-use thenward_model::name::NameKind;
-use thenward_model::policy::{Policy, Rule, Ruling, Verdict, Voucher};
-use thenward_model::role::{BASE, Choice};
-use thenward_model::text::shorten;
+use thenward_model::ca::certificate::Certificate;
+use thenward_model::ca::policy::{Policy, Rule, Ruling, Verdict, Voucher};
+use thenward_model::core::name::NameKind;
+use thenward_model::core::text::shorten;
+use thenward_model::fleet::role::{BASE, Choice};
 use wildmatch::WildMatch;
 
 use crate::extensions::is_trusted_fact_name;

@@ -1,7 +1,7 @@
 //! Certificate requests, read with suspicion.
 
 use ring::signature::{self, UnparsedPublicKey, VerificationAlgorithm};
-use thenward_model::certificate::Claims;
+use thenward_model::ca::certificate::Claims;
 use x509_cert::der::asn1::{AnyRef, UintRef};
 use x509_cert::der::oid::db::rfc5912;
 use x509_cert::der::oid::{AssociatedOid, ObjectIdentifier};

@@ -1,6 +1,6 @@
 use chrono::{TimeDelta, Utc};
 use rcgen::{CertificateParams, CustomExtension, DistinguishedName, DnType, KeyPair};
-use thenward_model::role::Choice;
+use thenward_model::fleet::role::Choice;
 use x509_cert::der::Decode;
 
 use crate::*;

@@ -1,7 +1,7 @@
 //! Recognises the query by which a compile collects exports.
 
 use serde_json::{Value, json};
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
 
 /// `Type <<| condition |>>`, asked for on behalf of a node.
 #[derive(Debug, Clone, PartialEq)]

@@ -1,6 +1,6 @@
 //! What can be queried, and the fields of each.
 
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
 
 use crate::{Field, Refused, Result};
 

@@ -1,7 +1,7 @@
 //! A field of an entity, or a place inside one, such as `facts.os.family`.
 
 use serde_json::Value;
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
 
 use crate::entity::Kind;
 use crate::{Entity, Refused, Result, refuse};

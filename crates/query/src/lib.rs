@@ -17,7 +17,7 @@ mod row;
 #[cfg(test)]
 mod tests;
 
-use thenward_model::selector::FactPath;
+use thenward_model::fleet::selector::FactPath;
 
 pub use self::answer::{Answer, MAX_ANSWER_BYTES, Rows};
 pub use self::collector::Collector;
@@ -156,5 +156,5 @@ fn refuse<T>(why: impl Into<String>) -> Result<T> {
 
 /// A part of a query, to quote in a refusal.
 fn excerpt(value: &serde_json::Value) -> String {
-    thenward_model::text::shorten(&value.to_string(), 120)
+    thenward_model::core::text::shorten(&value.to_string(), 120)
 }

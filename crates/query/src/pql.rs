@@ -1,7 +1,7 @@
 //! Turns PQL into the JSON form, by recursive descent. `!` binds tightest, then `and`, then `or`.
 
 use serde_json::{Value, json};
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
 
 use crate::{MAX_DEPTH, Result, refuse};
 

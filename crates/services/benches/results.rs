@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use thenward_model::protocol::{FromAgent, FromServer, Hello, Outcome};
+use thenward_model::executions::protocol::{FromAgent, FromServer, Hello, Outcome};
 use thenward_pki::{Authority, Issued};
 use thenward_services::{Actor, AgentSession, Conductor, Services};
 use thenward_store::{Location, Store};

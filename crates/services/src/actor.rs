@@ -2,9 +2,9 @@
 
 use std::net::IpAddr;
 
-use thenward_model::access::{Identity, Permission, Rights};
-use thenward_model::account::AccountId;
-use thenward_model::audit::{ActorKind, Author};
+use thenward_model::access::account::AccountId;
+use thenward_model::core::audit::{ActorKind, Author};
+use thenward_model::core::rights::{Identity, Permission, Rights};
 
 use crate::{Error, Result};
 

@@ -2,9 +2,9 @@
 
 use chrono::SecondsFormat;
 use serde_json::Value;
-use thenward_model::access::Permission;
-use thenward_model::audit::{AuditEntry, AuditFilter};
-use thenward_model::list::{List, MAX_LIMIT, Paging};
+use thenward_model::core::audit::{AuditEntry, AuditFilter};
+use thenward_model::core::list::{List, MAX_LIMIT, Paging};
+use thenward_model::core::rights::Permission;
 use thenward_store::Write;
 
 use crate::csv::Csv;

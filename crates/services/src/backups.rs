@@ -1,9 +1,9 @@
 //! What making a backup and restoring one leave behind. The file itself is the command line's business.
 
 use chrono::{DateTime, TimeDelta, Utc};
-use thenward_model::access::Permission;
-use thenward_model::event::{Happening, Subject};
-use thenward_model::execution::Control;
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::rights::Permission;
+use thenward_model::executions::execution::Control;
 
 use crate::executions::Driver;
 use crate::{Actor, Result, Services, automation};
@@ -29,7 +29,7 @@ impl Services {
         write
             .events_append(
                 Some(who),
-                [Happening::new(Subject::Backup, "made", "A backup was made").changing(file, (), ())],
+                [NewEvent::new(EventKind::BackupMade, "A backup was made").changing(file, (), ())],
             )
             .await?;
         Ok(write.commit().await?)
@@ -51,9 +51,8 @@ impl Services {
         let mut driver = Driver::begin(&services, Some(RESTORE)).await?;
         let write = &mut driver.write;
         let when = made_at.format("%F %T UTC");
-        let event = Happening::new(
-            Subject::Backup,
-            "restored",
+        let event = NewEvent::new(
+            EventKind::BackupRestored,
             format!("The backup of {when} was restored. Later revocations are lost"),
         );
         write.events_append(Some(who), [event.changing(file, (), made_at)]).await?;

@@ -1,9 +1,9 @@
 //! Why a use case did not happen. Messages are for the person who asked.
 
-use thenward_model::name::InvalidName;
-use thenward_model::selector::SelectorError;
-use thenward_model::text::{count, shorten};
-use thenward_model::workflow::Problem;
+use thenward_model::core::name::InvalidName;
+use thenward_model::core::text::{count, shorten};
+use thenward_model::executions::workflow::Problem;
+use thenward_model::fleet::selector::SelectorError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use thenward_model::access::Permission;
-use thenward_model::event::{self, Chain, Event, EventFilter, Link};
-use thenward_model::execution::ExecutionId;
-use thenward_model::list::{List, MAX_LIMIT, Paging};
-use thenward_model::text::shorten;
+use thenward_model::core::event::{self, Chain, Event, EventFilter, Link};
+use thenward_model::core::list::{List, MAX_LIMIT, Paging};
+use thenward_model::core::rights::Permission;
+use thenward_model::core::text::shorten;
+use thenward_model::executions::execution::ExecutionId;
 use thenward_store::{Db, EventOrder};
 
 use crate::{Actor, Error, Result, Services, numbered_page};
@@ -54,8 +54,9 @@ impl Services {
         if last <= *after {
             return Ok(Vec::new());
         }
-        let sight = self.sight(actor).await?;
-        let events = self.store.read().events(filter, sight.as_ref(), EventOrder::After(*after), MAX_LIMIT).await?;
+        let visibility = self.visibility(actor).await?;
+        let events =
+            self.store.read().events(filter, visibility.as_ref(), EventOrder::After(*after), MAX_LIMIT).await?;
         *after = events.last().map_or(last, |event| event.id);
         Ok(events)
     }
@@ -67,9 +68,9 @@ impl Services {
     }
 
     pub async fn event_chain(&self, actor: &Actor, id: i64) -> Result<Chain> {
-        let sight = self.sight(actor).await?;
+        let visibility = self.visibility(actor).await?;
         let mut db = self.store.read();
-        let event = db.event(id, sight.as_ref()).await?.ok_or_else(|| Error::no_such("event", id))?;
+        let event = db.event(id, visibility.as_ref()).await?.ok_or_else(|| Error::no_such("event", id))?;
         let mut effects = Vec::new();
         let mut seen = BTreeSet::new();
         let mut open: Vec<_> =
@@ -107,12 +108,14 @@ impl Services {
         paging: &Paging,
         order: impl FnOnce(Option<i64>) -> EventOrder,
     ) -> Result<List<Event>> {
-        let sight = self.sight(actor).await?;
+        let visibility = self.visibility(actor).await?;
         check_patterns(filter.patterns())?;
         let mut db = self.store.read();
         let (cursor, size) = numbered_page(paging)?;
-        let items = db.events(filter, sight.as_ref(), order(cursor), size + 1).await?;
-        Ok(List::page(items, size, db.events_count(filter, sight.as_ref(), after).await?, |event| event.id.to_string()))
+        let items = db.events(filter, visibility.as_ref(), order(cursor), size + 1).await?;
+        Ok(List::page(items, size, db.events_count(filter, visibility.as_ref(), after).await?, |event| {
+            event.id.to_string()
+        }))
     }
 }
 

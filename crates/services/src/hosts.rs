@@ -1,13 +1,13 @@
 //! Hosts that are reached by SSH. Only admins say where this server signs in.
 
-use thenward_model::access::Permission;
-use thenward_model::event::{Happening, Subject};
-use thenward_model::list::{List, Paging};
-use thenward_model::name::NameKind;
-use thenward_model::node::Presence;
-use thenward_model::role::Choice;
-use thenward_model::ssh::{AGENT_VERSION, Address, DEFAULT_LOGIN, Host, HostRequest, HostStatus};
-use thenward_model::text::shorten;
+use thenward_model::core::event::{EventKind, NewEvent, Subject};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::name::NameKind;
+use thenward_model::core::rights::Permission;
+use thenward_model::core::text::shorten;
+use thenward_model::executions::ssh::{AGENT_VERSION, Address, DEFAULT_LOGIN, Host, HostRequest, HostStatus};
+use thenward_model::fleet::node::Presence;
+use thenward_model::fleet::role::Choice;
 
 use crate::ingest::Entry;
 use crate::{Actor, Error, Result, Services, Sightings, lock, sliced_page};
@@ -103,8 +103,11 @@ impl Services {
         if !write.host_key_delete(&address).await? {
             return Err(Error::no_such("host key for", address));
         }
-        let event = Happening::new(Subject::Host, "saved", format!("The host key of {address} was forgotten"))
-            .changing(&address, before, ());
+        let event = NewEvent::new(EventKind::HostSaved, format!("The host key of {address} was forgotten")).changing(
+            &address,
+            before,
+            (),
+        );
         write.events_append(Some(who), [event]).await?;
         Ok(write.commit().await?)
     }
@@ -154,8 +157,8 @@ impl Sightings {
     }
 }
 
-pub(crate) fn event(what: &str, name: &str, predicate: String) -> Happening {
-    Happening::new(Subject::Host, what, format!("{name} {predicate}")).on_node(name)
+pub(crate) fn event(what: &str, name: &str, predicate: String) -> NewEvent {
+    NewEvent::of(Subject::Host, what, format!("{name} {predicate}")).on_node(name)
 }
 
 #[cfg(test)]

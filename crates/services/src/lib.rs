@@ -42,10 +42,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use chrono::TimeDelta;
-use thenward_model::expiry::RemoteStatus;
-use thenward_model::machine::ProviderStatus;
-use thenward_model::node::SILENT_AFTER;
-use thenward_model::source::{Following, QueueStatus};
+use thenward_model::ca::expiry::RemoteStatus;
+use thenward_model::fleet::node::SILENT_AFTER;
+use thenward_model::fleet::source::{Following, QueueStatus};
+use thenward_model::machines::machine::ProviderStatus;
 use thenward_pki::Key;
 use thenward_store::Store;
 
@@ -188,13 +188,13 @@ impl Services {
 }
 
 /// The number in a page's cursor, and the page's size.
-fn numbered_page(paging: &thenward_model::list::Paging) -> Result<(Option<i64>, u32)> {
+fn numbered_page(paging: &thenward_model::core::list::Paging) -> Result<(Option<i64>, u32)> {
     let cursor = paging.cursor.as_deref().filter(|cursor| !cursor.is_empty());
     Ok((cursor.map(str::parse).transpose().map_err(|_| Error::bad_cursor())?, paging.size()))
 }
 
 /// The position in a page's cursor, and the page's size.
-fn sliced_page(paging: &thenward_model::list::Paging) -> Result<(usize, u32)> {
+fn sliced_page(paging: &thenward_model::core::list::Paging) -> Result<(usize, u32)> {
     let (start, size) = numbered_page(paging)?;
     Ok((start.unwrap_or(0).try_into().map_err(|_| Error::bad_cursor())?, size))
 }

@@ -1,12 +1,12 @@
 //! How a limit on nodes and workflows is held: in what is read, and in what a workflow touches.
 
-use thenward_model::access::{Permission, Rights};
-use thenward_model::account::{AccountId, ApiTokenState};
-use thenward_model::checker::Library;
-use thenward_model::execution::ExecutionId;
-use thenward_model::selector::FactPath;
-use thenward_model::workflow::{Work, Workflow};
-use thenward_store::{Db, Sight};
+use thenward_model::access::account::{AccountId, ApiTokenState};
+use thenward_model::core::rights::{Permission, Rights};
+use thenward_model::executions::checker::Library;
+use thenward_model::executions::execution::ExecutionId;
+use thenward_model::executions::workflow::{Work, Workflow};
+use thenward_model::fleet::selector::FactPath;
+use thenward_store::{Db, Visibility};
 
 use crate::nodes::{Fleet, selector};
 use crate::{Actor, Error, Result, Services};
@@ -29,10 +29,10 @@ impl Services {
     }
 
     /// None for an actor with no limit.
-    pub(crate) async fn sight(&self, actor: &Actor) -> Result<Option<Sight>> {
+    pub(crate) async fn visibility(&self, actor: &Actor) -> Result<Option<Visibility>> {
         actor.require(Permission::ReadOwn)?;
         let Some(rights) = actor.limit().cloned() else { return Ok(None) };
-        Ok(Some(Sight { rights, nodes: self.fleet_for(actor, &[]).await?.all().map(|row| row.node.id).collect() }))
+        Ok(Some(Visibility { rights, nodes: self.fleet_for(actor, &[]).await?.all().map(|row| row.node.id).collect() }))
     }
 
     pub(crate) async fn sees_node(&self, actor: &Actor, name: &str) -> Result<bool> {

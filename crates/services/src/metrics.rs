@@ -5,12 +5,12 @@ use std::sync::Mutex;
 
 use chrono::{DateTime, Utc};
 use strum::VariantArray;
-use thenward_model::access::Permission;
-use thenward_model::automation::TriggerState;
-use thenward_model::execution::{ExecutionState, JobState};
-use thenward_model::expiry::{ExpiryKind, Renewal};
-use thenward_model::node::{NodeState, Presence};
-use thenward_model::server::ServerState;
+use thenward_model::automation::trigger::TriggerState;
+use thenward_model::ca::expiry::{ExpiryKind, Renewal};
+use thenward_model::core::rights::Permission;
+use thenward_model::core::server::ServerState;
+use thenward_model::executions::execution::{ExecutionState, JobState};
+use thenward_model::fleet::node::{NodeState, Presence};
 
 use crate::{Actor, Result, Services, lock};
 
@@ -98,7 +98,7 @@ impl Services {
         let executions = db.executions_open().await?.into_iter().map(|(_, state)| (state, 1));
         let triggers = self.triggers(actor).await?.into_iter().map(|trigger| (trigger.state, 1));
         let failing = db.deliveries_next().await?.into_iter().filter(|next| next.outcome.is_some()).count();
-        let types: Vec<_> = thenward_model::event::patterns().into_iter().filter(|kind| !kind.ends_with('*')).collect();
+        let types: Vec<_> = thenward_model::core::event::EventKind::logged().collect();
         let open_jobs = [JobState::Queued, JobState::Running];
         let open = [ExecutionState::Running, ExecutionState::Paused];
         Ok(vec![

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use thenward_model::access::Permission;
-use thenward_model::certificate::{CertificateFilter, CertificateState};
-use thenward_model::destination::Delivery;
-use thenward_model::execution::ExecutionState;
-use thenward_model::list::List;
-use thenward_model::node::{NodeState, Presence};
+use thenward_model::automation::destination::Delivery;
+use thenward_model::ca::certificate::{CertificateFilter, CertificateState};
+use thenward_model::core::list::List;
+use thenward_model::core::rights::Permission;
+use thenward_model::executions::execution::ExecutionState;
+use thenward_model::fleet::node::{NodeState, Presence};
+use thenward_model::fleet::role::Subscriptions;
 use thenward_model::overview::{Cause, Overview, RoleHealth};
-use thenward_model::role::Subscriptions;
-use thenward_store::{ExecutionFilter, Sight};
+use thenward_store::{ExecutionFilter, Visibility};
 
 use crate::nodes::Fleet;
 use crate::{Actor, Result, Services};
@@ -19,7 +19,7 @@ const SHOWN: u32 = 6;
 
 impl Services {
     pub async fn overview(&self, actor: &Actor) -> Result<Overview> {
-        let sight = self.sight(actor).await?;
+        let visibility = self.visibility(actor).await?;
         let mut roles = BTreeMap::new();
         let mut states = BTreeMap::new();
         let mut conflicts = List::default();
@@ -54,8 +54,8 @@ impl Services {
         }
         executions.truncate(SHOWN as usize);
 
-        let mut unwell = self.health(actor, None, None, &thenward_model::list::Paging::first(8)).await?.items;
-        unwell.retain(|it| it.state <= thenward_model::health::Health::Flapping);
+        let mut unwell = self.health(actor, None, None, &thenward_model::core::list::Paging::first(8)).await?.items;
+        unwell.retain(|it| it.state <= thenward_model::machines::health::Health::Flapping);
         let mut overview = Overview {
             nodes: states.values().sum(),
             online: roles.iter().map(|role| role.online).sum(),
@@ -66,8 +66,8 @@ impl Services {
             conflicts,
             unwell,
             executions,
-            runs: self.last_day(&Sight::node_set(sight.as_ref())).await?,
-            events: db.events_recent(sight.as_ref(), 10).await?,
+            runs: self.last_day(&Visibility::node_set(visibility.as_ref())).await?,
+            events: db.events_recent(visibility.as_ref(), 10).await?,
             requests: List::default(),
             expiries: List::default(),
             suggestions: Vec::new(),

@@ -1,9 +1,9 @@
 //! What a client certificate is worth. TLS has already checked that our CA, or the site's, signed it.
 
-use thenward_model::certificate::Certificate;
-use thenward_model::certificate::CertificateState::{Expired, Revoked, Signed};
-use thenward_model::event::{EventFilter, Subject};
-use thenward_model::text::shorten;
+use thenward_model::ca::certificate::Certificate;
+use thenward_model::ca::certificate::CertificateState::{Expired, Revoked, Signed};
+use thenward_model::core::event::EventFilter;
+use thenward_model::core::text::shorten;
 use thenward_pki::Peer;
 use thenward_store::Db;
 
@@ -88,7 +88,7 @@ impl Services {
         let mut db = self.store.read();
         let last = db.event_last_id().await?;
         let after = after.unwrap_or(last);
-        self.review_agents(&db.event_nodes(Subject::Certificate, after, last).await?).await?;
+        self.review_agents(&db.certificate_event_nodes(after, last).await?).await?;
         let of_sharers = EventFilter { kinds: Some("image.*,node.decommissioned".into()), ..EventFilter::default() };
         if db.events_count(&of_sharers, None, after).await? > 0 {
             self.review_links(|link| link.peer.as_ref().is_some_and(|peer| peer.name != link.node)).await?;

@@ -1,7 +1,7 @@
 //! One search over the names of nodes, roles, workflows and executions.
 
-use thenward_model::execution::{Execution, ExecutionId};
-use thenward_model::list::{List, MAX_LIMIT, Paging};
+use thenward_model::core::list::{List, MAX_LIMIT, Paging};
+use thenward_model::executions::execution::{Execution, ExecutionId};
 use thenward_model::search::{Find, FindKind};
 
 use crate::{Actor, Error, Result, Services, sliced_page};

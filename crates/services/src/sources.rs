@@ -1,9 +1,9 @@
 //! Who sends the fleet's data, and the tokens that Chef sends it with.
 
-use thenward_model::access::Permission;
-use thenward_model::event::{Happening, Subject};
-use thenward_model::node::Tool;
-use thenward_model::source::{ChefToken, Sources};
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::node::Tool;
+use thenward_model::fleet::source::{ChefToken, Sources};
 
 use crate::{Actor, Error, Result, Services, secret};
 
@@ -40,7 +40,7 @@ impl Services {
         write
             .events_append(
                 Some(who),
-                [Happening::new(Subject::Token, "created", message).changing(created.id, (), &created)],
+                [NewEvent::new(EventKind::TokenCreated, message).changing(created.id, (), &created)],
             )
             .await?;
         write.commit().await?;
@@ -54,7 +54,7 @@ impl Services {
         write
             .events_append(
                 Some(who),
-                [Happening::new(Subject::Token, "deleted", format!("Chef token {id} was deleted")).changing(
+                [NewEvent::new(EventKind::TokenDeleted, format!("Chef token {id} was deleted")).changing(
                     id,
                     before,
                     (),

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use thenward_model::access::Permission;
-use thenward_model::checker::{self, Library, MAX_LIBRARY_FILES, MAX_STEPS};
-use thenward_model::event::{Happening, Subject};
-use thenward_model::list::{List, Paging};
-use thenward_model::name::NameKind;
-use thenward_model::workflow::{Checked, Edit, Layout, Version, Work, Workflow, WorkflowFile, WorkflowSummary};
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::name::NameKind;
+use thenward_model::core::rights::Permission;
+use thenward_model::executions::checker::{self, Library, MAX_LIBRARY_FILES, MAX_STEPS};
+use thenward_model::executions::workflow::{
+    Checked, Edit, Layout, Version, Work, Workflow, WorkflowFile, WorkflowSummary,
+};
 
 use thenward_store::Db;
 
@@ -131,7 +133,7 @@ impl Services {
         let file = write.workflow_save(&workflow, &source, who, actor.account()).await?;
         let triggers: Vec<_> = workflow.triggers.into_iter().map(|it| heard_within(it, actor.own_nodes())).collect();
         replace_triggers(&mut write, name, &triggers, workflow.overlap).await?;
-        let event = Happening::new(Subject::Workflow, "saved", format!("Version {} of {name} was saved", file.version));
+        let event = NewEvent::new(EventKind::WorkflowSaved, format!("Version {} of {name} was saved", file.version));
         write.events_append(Some(who), [event.with("workflow", name).changing(name, &before, &source)]).await?;
         write.commit().await?;
         Ok((file, before.is_none()))
@@ -154,7 +156,7 @@ impl Services {
         write
             .events_append(
                 Some(who),
-                [Happening::new(Subject::Workflow, "deleted", format!("{name} was deleted")).changing(
+                [NewEvent::new(EventKind::WorkflowDeleted, format!("{name} was deleted")).changing(
                     name,
                     before.source,
                     (),

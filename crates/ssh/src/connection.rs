@@ -12,8 +12,8 @@ use russh::keys::agent::client::AgentClient;
 use russh::keys::{HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate};
 use russh::{Channel, ChannelOpenFailure};
 use thenward_agent::actions::Duplex;
-use thenward_model::protocol::HEARTBEAT;
-use thenward_model::ssh::Address;
+use thenward_model::executions::protocol::HEARTBEAT;
+use thenward_model::executions::ssh::Address;
 use tokio::net::TcpStream;
 use tokio_util::sync::{CancellationToken, DropGuard};
 

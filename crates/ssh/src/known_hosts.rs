@@ -6,13 +6,13 @@ use anyhow::{Context, anyhow};
 use ring::hmac;
 use russh::keys::PublicKey;
 use russh::keys::ssh_key::known_hosts::HostPatterns;
-use thenward_model::ssh::Address;
+use thenward_model::executions::ssh::Address;
 use wildmatch::WildMatch;
 
 /// The keys that the file lists for `address` and does not revoke.
 pub(crate) fn read(path: &Path, address: &Address) -> anyhow::Result<Vec<PublicKey>> {
     let bytes = std::fs::read(path).with_context(|| format!("Cannot read {}", path.display()))?;
-    let text = thenward_model::text::decode(&bytes)
+    let text = thenward_model::core::text::decode(&bytes)
         .map_err(|line| anyhow!("Line {line} of {} is not UTF-8 text", path.display()))?;
     Ok(keys_for(&text, address))
 }

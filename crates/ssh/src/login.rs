@@ -62,7 +62,7 @@ impl Login {
         self.key_file.as_deref().map(crate::connection::read_key).transpose().map(drop)
     }
 
-    pub(crate) fn jump_host(&self) -> anyhow::Result<Option<(&str, thenward_model::ssh::Address)>> {
+    pub(crate) fn jump_host(&self) -> anyhow::Result<Option<(&str, thenward_model::executions::ssh::Address)>> {
         let Some(jump) = &self.jump else { return Ok(None) };
         let (user, address) = jump.split_once('@').unwrap_or((&self.user, jump));
         Ok(Some((user, address.parse().map_err(anyhow::Error::msg)?)))

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use thenward_agent::actions::{self, Host, Job, Output, Stop};
 use thenward_agent::{facts, tasks};
-use thenward_model::execution::JobId;
-use thenward_model::protocol::{Ending, FromAgent, Hello, Order, Outcome, PROBE_LIMIT};
-use thenward_model::ssh::AGENT_VERSION;
-use thenward_model::workflow::{Action, Check};
+use thenward_model::executions::execution::JobId;
+use thenward_model::executions::protocol::{Ending, FromAgent, Hello, Order, Outcome, PROBE_LIMIT};
+use thenward_model::executions::ssh::AGENT_VERSION;
+use thenward_model::executions::workflow::{Action, Check};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;

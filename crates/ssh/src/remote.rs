@@ -16,7 +16,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use thenward_agent::actions::{Chunks, Duplex, Ended, Host, Program, Stop, Stream, describe};
 use thenward_agent::puppet::Paths;
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;

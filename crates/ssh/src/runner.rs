@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use russh::client::Msg;
 use russh::{Channel, ChannelMsg};
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
 
 use crate::Connection;
 

@@ -83,6 +83,7 @@ fn parts<const N: usize>(text: &str, separator: char) -> [&str; N] {
 /// Facter exits with 1 when any one fact fails, and still prints the others.
 async fn json_from<T: DeserializeOwned>(remote: &Remote, program: Program) -> anyhow::Result<T> {
     let (_, [out, err]) = remote.capture(program).await?;
-    serde_json::from_str(&out)
-        .with_context(|| thenward_model::text::shorten(err.trim().lines().last().unwrap_or("It printed no JSON"), 300))
+    serde_json::from_str(&out).with_context(|| {
+        thenward_model::core::text::shorten(err.trim().lines().last().unwrap_or("It printed no JSON"), 300)
+    })
 }

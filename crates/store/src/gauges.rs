@@ -1,7 +1,7 @@
 //! Figures for monitoring.
 
 use chrono::{DateTime, TimeDelta, Utc};
-use thenward_model::execution::{ExecutionId, ExecutionState, JobState};
+use thenward_model::executions::execution::{ExecutionId, ExecutionState, JobState};
 
 use crate::{Db, Result};
 
@@ -21,10 +21,7 @@ impl Db {
     pub async fn reports_skew(&mut self) -> Result<Option<TimeDelta>> {
         let sql = "SELECT max(produced_at - received_at) AS value FROM (SELECT produced_at, received_at FROM runs
                    WHERE hash IS NOT NULL AND received_at > $1 ORDER BY received_at DESC LIMIT 200) AS newest";
-        Ok(self
-            .value::<Option<i64>>(sql, params![crate::now() - TimeDelta::days(1)])
-            .await?
-            .map(TimeDelta::milliseconds))
+        Ok(self.value::<Option<i64>>(sql, params![self.now() - TimeDelta::days(1)]).await?.map(TimeDelta::milliseconds))
     }
 
     pub async fn clock(&mut self) -> Result<DateTime<Utc>> {

@@ -2,9 +2,9 @@
 
 use chrono::{DateTime, Utc};
 
-use thenward_model::execution::ExecutionId;
+use thenward_model::executions::execution::ExecutionId;
 
-use crate::value::Json;
+use crate::database::value::Json;
 use crate::{Db, Result, Write};
 
 const BATCH: u32 = 200;

@@ -18,3 +18,13 @@ pub async fn new_postgres_database() -> String {
         .expect("a new database");
     options.database(&name).to_url_lossy().into()
 }
+
+impl crate::Store {
+    /// Runs any statement under the writer lock, so that a test can damage or repair a row.
+    pub async fn execute_for_test(&self, sql: &str) -> crate::Result<u64> {
+        let mut write = self.write().await?;
+        let changed = write.execute(sql, params![]).await?;
+        write.commit().await?;
+        Ok(changed)
+    }
+}

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use chrono::{TimeDelta, Utc};
 use serde_json::json;
 use thenward_engine::{Machine, Planned, Target};
-use thenward_model::certificate::{Ca, Certificate, CertificateFilter, CertificateState};
-use thenward_model::checker;
-use thenward_model::event::{Happening, Subject};
-use thenward_model::execution::TurnState;
-use thenward_model::facts::Facts;
-use thenward_model::workflow::Workflow;
+use thenward_model::ca::certificate::{Ca, Certificate, CertificateFilter, CertificateState};
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::executions::checker;
+use thenward_model::executions::execution::TurnState;
+use thenward_model::executions::workflow::Workflow;
+use thenward_model::fleet::facts::Facts;
 
 use crate::*;
 
@@ -88,7 +88,7 @@ async fn event_ids_have_no_gaps(store: Store) {
         let store = store.clone();
         writers.spawn(async move {
             let mut write = store.write().await.unwrap();
-            write.events_append(None, vec![Happening::new(Subject::Node, "seen", ""); 5]).await.unwrap();
+            write.events_append(None, vec![NewEvent::new(EventKind::NodeSeen, ""); 5]).await.unwrap();
             if writer % 3 > 0 {
                 write.commit().await.unwrap();
             }
@@ -117,7 +117,7 @@ async fn names_sort_by_their_bytes(store: Store) {
 async fn odd_text_is_kept_as_text(store: Store) {
     let mut write = store.write().await.unwrap();
     write
-        .events_append(None, [Happening::new(Subject::Node, "seen", "'; DROP TABLE events; -- $1 ? \0 é")])
+        .events_append(None, [NewEvent::new(EventKind::NodeSeen, "'; DROP TABLE events; -- $1 ? \0 é")])
         .await
         .unwrap();
     assert_eq!(write.events_recent(None, 1).await.unwrap()[0].what.message, "'; DROP TABLE events; -- $1 ? \u{fffd} é");
@@ -181,7 +181,7 @@ async fn the_engine_s_rows_come_back_as_they_went_in(store: Store) {
     for number in 10..47 {
         nodes.push(add_node(&mut write, &format!("n{number}")).await);
     }
-    write.node_connect(nodes[0].id, thenward_model::server::ServerId(1)).await.unwrap();
+    write.node_connect(nodes[0].id, thenward_model::core::server::ServerId(1)).await.unwrap();
     let mut machine = queue(&mut write, &nodes).await;
     let id = machine.execution().id;
     assert_eq!(write.step_rows(id).await.unwrap(), machine.steps());

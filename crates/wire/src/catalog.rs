@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use ring::digest::{Context, SHA256};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use thenward_model::catalog::{CatalogHeader, MAX_TITLE_CHARS};
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
+use thenward_model::fleet::catalog::{CatalogHeader, MAX_TITLE_CHARS};
 
 use crate::Malformed;
 use crate::json::{self, SoundObject};

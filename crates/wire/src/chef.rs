@@ -4,11 +4,11 @@ use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use serde_json::Value;
 use thenward_model::JsonObject;
-use thenward_model::report::{EventStatus, LogLine, Metric, ResourceEvent, RunContent};
-use thenward_model::role::BASE;
-use thenward_model::run::{Report, ResourceCounts, RunState};
-use thenward_model::text::shorten;
-use thenward_model::workflow::as_text;
+use thenward_model::core::text::shorten;
+use thenward_model::executions::workflow::as_text;
+use thenward_model::fleet::report::{EventStatus, LogLine, Metric, ResourceEvent, RunContent};
+use thenward_model::fleet::role::BASE;
+use thenward_model::fleet::run::{Report, ResourceCounts, RunState};
 
 use crate::json::{self, or_default};
 use crate::puppet_run::MAX_MESSAGE_CHARS;

@@ -4,10 +4,10 @@ use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use thenward_model::catalog::CatalogHeader;
-use thenward_model::report::{EventStatus, LogLine, Metric, PuppetHeader, ResourceEvent, RunContent};
-use thenward_model::text::shorten;
-use thenward_model::workflow::as_text;
+use thenward_model::core::text::shorten;
+use thenward_model::executions::workflow::as_text;
+use thenward_model::fleet::catalog::CatalogHeader;
+use thenward_model::fleet::report::{EventStatus, LogLine, Metric, PuppetHeader, ResourceEvent, RunContent};
 
 use crate::catalog::{Catalog, Graph};
 use crate::json::{self, SoundObject, or_default};

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use thenward_model::JsonObject;
-use thenward_model::catalog::CatalogHeader;
+use thenward_model::fleet::catalog::CatalogHeader;
 
 use crate::catalog::{Catalog, Graph};
 use crate::command::RawReport;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
 
 use crate::Malformed;
 

@@ -16,8 +16,8 @@ pub mod user_data;
 pub mod yaml;
 
 use chrono::{DateTime, Utc};
-use thenward_model::report::{PuppetHeader, RunContent};
-use thenward_model::run::Report;
+use thenward_model::fleet::report::{PuppetHeader, RunContent};
+use thenward_model::fleet::run::Report;
 
 use self::catalog::Catalog;
 

@@ -1,7 +1,7 @@
 //! What a Nagios plugin prints.
 
-use thenward_model::health::{MAX_METRICS, Metrics};
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
+use thenward_model::machines::health::{MAX_METRICS, Metrics};
 
 pub const MAX_BYTES: usize = 16 << 10;
 

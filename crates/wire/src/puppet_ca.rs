@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, NaiveDateTime, Utc};
 use serde::{Deserialize, Serialize};
-use thenward_model::certificate::{Certificate, CertificateState, Claims, serial_spelling};
+use thenward_model::ca::certificate::{Certificate, CertificateState, Claims, serial_spelling};
 
 /// An entry of `certificate_statuses`. Older servers leave out all but the first three fields.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -104,7 +104,7 @@ fn read_time(text: &str) -> Option<DateTime<Utc>> {
 
 #[cfg(test)]
 mod tests {
-    use thenward_model::certificate::Ca;
+    use thenward_model::ca::certificate::Ca;
 
     use super::*;
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use thenward_model::report::{LogLine, Metric, PuppetHeader, ResourceEvent, RunContent};
-use thenward_model::run::Report;
+use thenward_model::fleet::report::{LogLine, Metric, PuppetHeader, ResourceEvent, RunContent};
+use thenward_model::fleet::run::Report;
 
 use crate::command::RawStatus;
 use crate::json::or_default;
@@ -139,7 +139,7 @@ impl From<RawLog> for LogLine {
 
 #[cfg(test)]
 mod tests {
-    use thenward_model::run::RunState;
+    use thenward_model::fleet::run::RunState;
 
     use super::*;
 

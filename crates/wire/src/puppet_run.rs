@@ -2,9 +2,9 @@
 
 use chrono::{DateTime, Utc};
 use serde_json::json;
-use thenward_model::report::{LogLine, PuppetHeader, RunContent};
-use thenward_model::run::{Report, ResourceCounts, RunState};
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
+use thenward_model::fleet::report::{LogLine, PuppetHeader, RunContent};
+use thenward_model::fleet::run::{Report, ResourceCounts, RunState};
 
 use crate::{Content, Envelope, ReportedRun, Submission, puppetdb_hash, puppetdb_time};
 

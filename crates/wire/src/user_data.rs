@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 
-use thenward_model::enrolment::USER_DATA_KEY;
-use thenward_model::text::decode;
+use thenward_model::ca::enrolment::USER_DATA_KEY;
+use thenward_model::core::text::decode;
 
 use crate::Malformed;
 

@@ -1,7 +1,7 @@
 //! YAML that people write for roles, and YAML that Puppet reads.
 
 use serde_json::Value;
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
 
 use crate::Malformed;
 

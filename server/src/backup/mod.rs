@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, anyhow, bail, ensure};
 use chrono::Utc;
 use futures_util::TryStreamExt;
-use thenward_model::text::count;
+use thenward_model::core::text::count;
 use thenward_services::{Actor, Restored, Services};
 use thenward_store::Store;
 

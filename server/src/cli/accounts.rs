@@ -1,8 +1,8 @@
 //! `thenward token` and `thenward user`. They work on the server's data, so they need no token themselves.
 
-use thenward_model::access::{Access, Rights};
-use thenward_model::account::{ApiToken, ApiTokenRequest};
-use thenward_model::list::{MAX_LIMIT, Paging};
+use thenward_model::access::account::{ApiToken, ApiTokenRequest};
+use thenward_model::core::list::{MAX_LIMIT, Paging};
+use thenward_model::core::rights::{Access, Rights};
 use thenward_services::{Actor, Settings};
 
 use super::output::{headed, print, time};

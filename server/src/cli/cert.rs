@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use serde_json::json;
-use thenward_model::certificate::{Approval, Certificate, CertificateFilter, CertificateState, Revocation};
+use thenward_model::ca::certificate::{Approval, Certificate, CertificateFilter, CertificateState, Revocation};
 use thenward_services::{Actor, Services};
 
 use super::client::{Client, part};

@@ -4,10 +4,10 @@ use std::process::ExitCode;
 
 use reqwest::Method;
 use serde::de::DeserializeOwned;
-use thenward_model::automation::Automation;
-use thenward_model::list::List;
-use thenward_model::node::Node;
-use thenward_model::text::count;
+use thenward_model::automation::trigger::Automation;
+use thenward_model::core::list::List;
+use thenward_model::core::text::count;
+use thenward_model::fleet::node::Node;
 
 use super::client::Client;
 

@@ -9,8 +9,8 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, RequestBuilder, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use thenward_model::list::{List, MAX_LIMIT, Paging};
-use thenward_model::workflow::Problem;
+use thenward_model::core::list::{List, MAX_LIMIT, Paging};
+use thenward_model::executions::workflow::Problem;
 
 use crate::outbound;
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{anyhow, bail};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
-use thenward_model::role::Classification;
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
+use thenward_model::fleet::role::Classification;
 use thenward_services::secret;
 
 use crate::config::read_text;

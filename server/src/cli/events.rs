@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use reqwest::Method;
-use thenward_model::event::{Event, EventFilter};
-use thenward_model::list::List;
+use thenward_model::core::event::{Event, EventFilter};
+use thenward_model::core::list::List;
 
 use super::client::{Client, is_passing};
 use super::output::{print, printable, time};

@@ -1,10 +1,10 @@
 //! `thenward nodes`.
 
-use thenward_model::inventory::{ListedNode, View};
-use thenward_model::list::List;
-use thenward_model::node::{Node, NodeDetail};
-use thenward_model::run::Run;
-use thenward_model::workflow::as_text;
+use thenward_model::core::list::List;
+use thenward_model::executions::workflow::as_text;
+use thenward_model::fleet::inventory::{ListedNode, View};
+use thenward_model::fleet::node::{Node, NodeDetail};
+use thenward_model::fleet::run::Run;
 
 use super::client::{Client, part};
 use super::output::{Format, headed, print, table, time};

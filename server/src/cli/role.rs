@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use reqwest::{Method, header};
 use serde_json::json;
-use thenward_model::node::{NodeDetail, NodeState};
-use thenward_model::role::{Choice, Move, RoleChange, RoleStatus};
-use thenward_model::text::count;
+use thenward_model::core::text::count;
+use thenward_model::fleet::node::{NodeDetail, NodeState};
+use thenward_model::fleet::role::{Choice, Move, RoleChange, RoleStatus};
 
 use super::client::{Client, part};
 use super::output::{Format, headed, print, printable};

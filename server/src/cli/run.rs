@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use reqwest::Method;
-use thenward_model::execution::{Execution, ExecutionState, StepProgress};
-use thenward_model::start::{Preview, Start, StepPreview};
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
+use thenward_model::executions::execution::{Execution, ExecutionState, StepProgress};
+use thenward_model::executions::start::{Preview, Start, StepPreview};
 
 use super::client::{Client, is_passing, part};
 use super::output::{Format, headed, print, printable, table};

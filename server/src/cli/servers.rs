@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use thenward_model::server::{Discovery, Server, ServerState};
+use thenward_model::core::server::{Discovery, Server, ServerState};
 
 use super::client::{Client, part};
 use super::output::{Format, headed, printable, time};

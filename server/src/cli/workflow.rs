@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail};
 use reqwest::{Method, header};
-use thenward_model::checker::{self, Library, MAX_FILE_BYTES};
-use thenward_model::execution::{Execution, ExecutionId};
-use thenward_model::name::NameKind;
-use thenward_model::workflow::{Problem, WorkflowSummary, as_text};
+use thenward_model::core::name::NameKind;
+use thenward_model::executions::checker::{self, Library, MAX_FILE_BYTES};
+use thenward_model::executions::execution::{Execution, ExecutionId};
+use thenward_model::executions::workflow::{Problem, WorkflowSummary, as_text};
 
 use super::client::{Client, Refusal};
 use super::output::{Format, headed, print, time};
@@ -85,7 +85,7 @@ impl Command {
             Self::Executions { workflow } => {
                 let newest =
                     client.send(Method::GET, "executions", |request| request.query(&[("workflow", workflow)])).await?;
-                let newest: thenward_model::list::List<Execution> = client.read(newest).await?;
+                let newest: thenward_model::core::list::List<Execution> = client.read(newest).await?;
                 format.print(&newest.items, || executions(&newest.items))?;
             }
             Self::Pause { execution } => control(execution, "pause").await?,
@@ -114,7 +114,7 @@ fn executions(all: &[Execution]) -> String {
     headed(&["ID", "WORKFLOW", "STATE", "STARTED", "BY"], all, row)
 }
 
-fn name(text: &str) -> Result<String, thenward_model::name::InvalidName> {
+fn name(text: &str) -> Result<String, thenward_model::core::name::InvalidName> {
     NameKind::Workflow.check(text).map(|()| text.to_owned())
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use serde::{Deserialize, Deserializer};
-use thenward_model::selector::FactPath;
+use thenward_model::fleet::selector::FactPath;
 use thenward_services::AutomationSettings;
 
 /// With every section, and a comment on each.
@@ -236,7 +236,9 @@ impl Config {
         ];
         let mut settings: BTreeMap<_, _> =
             known.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
-        settings.extend(puppet.iter().map(|(name, value)| (name.clone(), thenward_model::workflow::as_text(value))));
+        settings.extend(
+            puppet.iter().map(|(name, value)| (name.clone(), thenward_model::executions::workflow::as_text(value))),
+        );
         let is_plain = |(name, value): (&String, &String)| {
             name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') && !value.contains(char::is_control)
         };
@@ -263,8 +265,8 @@ impl Config {
         pace.longest_wait =
             subscriptions.longest_wait.map_or(pace.longest_wait.max(pace.debounce * 5), |length| length.0);
         patience.grace = presence.grace.map_or(patience.grace, Into::into);
-        patience.crowd_nodes = presence.partition_nodes.map_or(patience.crowd_nodes, |nodes| nodes as usize);
-        patience.crowd_percent = presence.partition_percent.map_or(patience.crowd_percent, Into::into);
+        patience.partition_nodes = presence.partition_nodes.map_or(patience.partition_nodes, |nodes| nodes as usize);
+        patience.partition_percent = presence.partition_percent.map_or(patience.partition_percent, Into::into);
         if let Some(path) = events.facts.iter().find(|path| FactPath::parse(&format!("facts.{path}")).is_none()) {
             anyhow::bail!("Under [events], “{path}” is not the path of a fact, such as os.release.full");
         }
@@ -307,7 +309,7 @@ pub fn read_text(path: &Path) -> anyhow::Result<String> {
     let reading = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
     let size = reading.map_err(|error| anyhow!("Cannot read {}: {error}", path.display()))?;
     ensure!(size as u64 <= MAX_FILE_BYTES, "{} is larger than {} MiB", path.display(), MAX_FILE_BYTES >> 20);
-    let text = thenward_model::text::decode(&bytes)
+    let text = thenward_model::core::text::decode(&bytes)
         .map_err(|line| anyhow!("Cannot read {}: line {line} is not UTF-8 text. Save it as UTF-8", path.display()))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

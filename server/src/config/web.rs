@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use serde::Deserialize;
-use thenward_model::access::{Access, Rights};
+use thenward_model::core::rights::{Access, Rights};
 
 use super::Length;
 

@@ -1,7 +1,7 @@
 //! Certificates for the made-up machines, with a policy, a token and an image to go with them.
 
 use chrono::TimeDelta;
-use thenward_model::enrolment::{Image, ImageUse, TokenRequest};
+use thenward_model::ca::enrolment::{Image, ImageUse, TokenRequest};
 use thenward_services::{Actor, Services};
 
 use super::sample::machines;

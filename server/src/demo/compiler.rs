@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use chrono::Utc;
 use serde_json::json;
-use thenward_model::event::EventFilter;
-use thenward_model::inventory::View;
-use thenward_model::list::Paging;
+use thenward_model::core::event::EventFilter;
+use thenward_model::core::list::Paging;
+use thenward_model::fleet::inventory::View;
 use thenward_services::{Actor, Services};
 use thenward_wire::command::Command;
 

@@ -1,10 +1,10 @@
 //! Two made-up weeks of hourly runs: deployments, a bad merge, a scale-out, drift, and a few things still wrong.
 
 use chrono::{DateTime, TimeDelta, Utc};
-use thenward_model::list::Paging;
-use thenward_model::node::Tool;
-use thenward_model::report::{EventStatus, LogLine, Metric, PuppetHeader, ResourceEvent, RunContent};
-use thenward_model::run::{Report, ResourceCounts, RunState};
+use thenward_model::core::list::Paging;
+use thenward_model::fleet::node::Tool;
+use thenward_model::fleet::report::{EventStatus, LogLine, Metric, PuppetHeader, ResourceEvent, RunContent};
+use thenward_model::fleet::run::{Report, ResourceCounts, RunState};
 use thenward_services::{Actor, Services, secret};
 use thenward_wire::{Content, ReportedRun};
 

@@ -9,8 +9,8 @@ mod sample;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use thenward_model::inventory::View;
-use thenward_model::list::Paging;
+use thenward_model::core::list::Paging;
+use thenward_model::fleet::inventory::View;
 use thenward_services::{Actor, RoleEdit, Services, secret};
 
 use self::fleet::Fleet;

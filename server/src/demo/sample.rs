@@ -2,8 +2,8 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
-use thenward_model::catalog::CatalogHeader;
-use thenward_model::node::Tool;
+use thenward_model::fleet::catalog::CatalogHeader;
+use thenward_model::fleet::node::Tool;
 use thenward_query::Collector;
 use thenward_wire::catalog::{Catalog, Graph};
 use thenward_wire::{Content, Envelope, Submission};

@@ -1,7 +1,7 @@
 //! The doctor's checks of all the servers together, and of the SRV records that lead to them.
 
 use chrono::TimeDelta;
-use thenward_model::server::{DnsFinding, ServerState};
+use thenward_model::core::server::{DnsFinding, ServerState};
 use thenward_services::{Actor, Services};
 
 use super::{Chart, Finding};
@@ -15,8 +15,10 @@ pub async fn check_servers(services: &Services, chart: &mut Chart) -> anyhow::Re
         let name = &server.profile.name;
         let is_quiet = thenward_store::now() - server.seen_at > QUIET;
         match server.state {
-            ServerState::Active if !is_quiet => chart
-                .ok(SUBJECT, format!("{name} is active, with {}", thenward_model::text::count(server.agents, "agent"))),
+            ServerState::Active if !is_quiet => chart.ok(
+                SUBJECT,
+                format!("{name} is active, with {}", thenward_model::core::text::count(server.agents, "agent")),
+            ),
             ServerState::Draining if !is_quiet => chart.warning(
                 SUBJECT,
                 format!("{name} is draining"),

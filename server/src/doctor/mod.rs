@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde::Serialize;
-use thenward_model::server::Severity as Verdict;
+use thenward_model::core::server::Severity as Verdict;
 use thenward_services::Settings;
 use thenward_store::Store;
 

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use chrono::{TimeDelta, Utc};
 use ini::Ini;
-use thenward_model::certificate::{CertificateFilter, CertificateState};
-use thenward_model::list::Paging;
+use thenward_model::ca::certificate::{CertificateFilter, CertificateState};
+use thenward_model::core::list::Paging;
 use thenward_services::{Actor, Services};
 
 use super::Chart;

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
 use thenward_agent::dns;
-use thenward_model::expiry::{Expiry, ExpiryKind};
-use thenward_model::server::{read_domain, shared_name};
-use thenward_model::text::{count, duration};
+use thenward_model::ca::expiry::{Expiry, ExpiryKind};
+use thenward_model::core::server::{read_domain, shared_name};
+use thenward_model::core::text::{count, duration};
 use thenward_pki::Issued;
 use thenward_services::{Actor, Services};
 use thenward_store::Store;

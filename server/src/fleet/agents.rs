@@ -7,7 +7,7 @@ use axum::extract::ws::{CloseFrame, Message, WebSocket, close_code};
 use axum::extract::{Path, State, WebSocketUpgrade};
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
-use thenward_model::protocol::{
+use thenward_model::executions::protocol::{
     self, FromServer, MAX_MESSAGE_BYTES, Pace, SILENCE_LIMIT, SOCKET_BUFFER_BYTES, VERSION_HEADER,
 };
 use thenward_services::AgentSession;
@@ -33,7 +33,7 @@ pub async fn connect(
     let offered = headers.get(VERSION_HEADER).map_or("1", |versions| versions.to_str().unwrap_or_default());
     let version = protocol::agree(offered).ok_or_else(|| {
         let ours = protocol::offer();
-        let theirs = thenward_model::text::shorten(offered, 40);
+        let theirs = thenward_model::core::text::shorten(offered, 40);
         Refusal::invalid(format!(
             "This server speaks protocol {ours}, and the agent {theirs}. Upgrade the older of the two"
         ))

@@ -7,7 +7,7 @@ use axum::response::Response;
 use axum::routing::post;
 use axum::{Extension, Json, Router};
 use serde_json::{Value, json};
-use thenward_model::access::Permission;
+use thenward_model::core::rights::Permission;
 use thenward_services::Error;
 use thenward_wire::command::Command;
 use thenward_wire::{chef, puppet_report};
@@ -57,7 +57,7 @@ async fn command(State(fleet): State<Fleet>, Holder(actor): Holder, request: Req
     };
     if let Err(error) = storing.await {
         if is_the_sender_s_fault(&error) {
-            let command = thenward_model::text::shorten(&address.command, 40);
+            let command = thenward_model::core::text::shorten(&address.command, 40);
             fleet
                 .services
                 .note_refusal(&actor, &address.certname, &format!("Its {command} was refused. {}", error.detail))

@@ -18,8 +18,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use futures_util::FutureExt;
-use thenward_model::protocol;
-use thenward_model::role::Classification;
+use thenward_model::executions::protocol;
+use thenward_model::fleet::role::Classification;
 use thenward_services::{Actor, Conductor, Error, Services};
 
 use self::body::Room;

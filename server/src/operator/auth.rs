@@ -63,7 +63,7 @@ impl FromRequestParts<Arc<Site>> for Who {
 
     async fn from_request_parts(parts: &mut Parts, site: &Arc<Site>) -> Result<Self, ApiError> {
         let actor = Credentials::from_request_parts(parts, site).await?.actor(site).await?;
-        actor.require(thenward_model::access::Permission::ReadOwn)?;
+        actor.require(thenward_model::core::rights::Permission::ReadOwn)?;
         Ok(Self(actor))
     }
 }

@@ -5,43 +5,43 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use thenward_app::{Backend, Failure, Viewer};
-use thenward_model::access::{Permission, Rights};
-use thenward_model::account::{ApiToken, ApiTokenRequest, User};
-use thenward_model::audit::{AuditEntry, AuditFilter};
-use thenward_model::automation::{Automation, TriggerStatus, TriggerTrial};
-use thenward_model::catalog::{Exchange, Resource};
-use thenward_model::certificate::{
+use thenward_model::access::account::{ApiToken, ApiTokenRequest, User};
+use thenward_model::automation::destination::{Delivery, Destination, DestinationRequest};
+use thenward_model::automation::trigger::{Automation, TriggerStatus, TriggerTrial};
+use thenward_model::ca::certificate::{
     Approval, Certificate, CertificateFilter, CertificateState, Decided, Decision, RequestSource, Revocation, Seen,
 };
+use thenward_model::ca::enrolment::{EnrolmentToken, Image, ImageStatus, NewToken, TokenRequest};
+use thenward_model::ca::expiry::{CaStatus, Expiry, ExpiryFilter};
+use thenward_model::ca::policy::{PolicyFile, Trial};
+use thenward_model::core::audit::{AuditEntry, AuditFilter};
+use thenward_model::core::event::{Chain, Event, EventFilter};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::{Permission, Rights};
+use thenward_model::core::server::{Compiler, Discovery, Server};
 use thenward_model::departure::Impact;
-use thenward_model::destination::{Delivery, Destination, DestinationRequest};
-use thenward_model::enrolment::{EnrolmentToken, Image, ImageStatus, NewToken, TokenRequest};
-use thenward_model::event::{Chain, Event, EventFilter};
-use thenward_model::execution::{
+use thenward_model::executions::execution::{
     Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, Remedy, StepNode, TurnState, Verdict,
 };
-use thenward_model::expiry::{CaStatus, Expiry, ExpiryFilter};
-use thenward_model::facts::FactChanges;
-use thenward_model::group::{Group, Sample};
-use thenward_model::health::{HealthCheck, NodeHealth};
-use thenward_model::inventory::{Distribution, ListedNode, SavedView, View};
-use thenward_model::list::{List, Paging};
-use thenward_model::machine::{Machine, Phase, ProviderStatus};
-use thenward_model::node::NodeDetail;
+use thenward_model::executions::ssh::{Host, HostRequest, HostStatus};
+use thenward_model::executions::start::{Frozen, Preview, Start, StepPreview};
+use thenward_model::executions::task::FleetTask;
+use thenward_model::executions::workflow::{Checked, Edit, Layout, Version, Workflow, WorkflowFile, WorkflowSummary};
+use thenward_model::fleet::catalog::{Exchange, Resource};
+use thenward_model::fleet::facts::FactChanges;
+use thenward_model::fleet::inventory::{Distribution, ListedNode, SavedView, View};
+use thenward_model::fleet::node::NodeDetail;
+use thenward_model::fleet::report::{ResourceHistory, RestlessResource, RunDetail};
+use thenward_model::fleet::role::{Choice, RoleChange, RoleStatus};
+use thenward_model::fleet::run::Run;
+use thenward_model::fleet::source::{ChefToken, CutOverCheck, Following, Sources};
+use thenward_model::fleet::subscription::SubscriptionMap;
+use thenward_model::fleet::timeline::{CodeVersion, Convergence, Timeline, Window};
+use thenward_model::machines::group::{Group, Sample};
+use thenward_model::machines::health::{HealthCheck, NodeHealth};
+use thenward_model::machines::machine::{Machine, Phase, ProviderStatus};
 use thenward_model::overview::Overview;
-use thenward_model::policy::{PolicyFile, Trial};
-use thenward_model::report::{ResourceHistory, RestlessResource, RunDetail};
-use thenward_model::role::{Choice, RoleChange, RoleStatus};
-use thenward_model::run::Run;
 use thenward_model::search::Find;
-use thenward_model::server::{Compiler, Discovery, Server};
-use thenward_model::source::{ChefToken, CutOverCheck, Following, Sources};
-use thenward_model::ssh::{Host, HostRequest, HostStatus};
-use thenward_model::start::{Frozen, Preview, Start, StepPreview};
-use thenward_model::subscription::SubscriptionMap;
-use thenward_model::task::FleetTask;
-use thenward_model::timeline::{CodeVersion, Convergence, Timeline, Window};
-use thenward_model::workflow::{Checked, Edit, Layout, Version, Workflow, WorkflowFile, WorkflowSummary};
 use thenward_services::{Actor, RoleEdit};
 use tower_sessions::Session;
 

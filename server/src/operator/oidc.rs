@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use thenward_app::Failure;
 use thenward_model::JsonObject;
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
 use thenward_services::{Error, Vouched};
 use tower_sessions::Expiry;
 

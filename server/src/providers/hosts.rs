@@ -8,8 +8,8 @@ use futures_util::future::join_all;
 use serde::Deserialize;
 use thenward_agent::actions::Program;
 use thenward_cloud::provider::{Failure, Instance, Order, Provider, Templates};
-use thenward_model::ssh::Address;
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
+use thenward_model::executions::ssh::Address;
 use thenward_ssh::Remote;
 use tokio::sync::Mutex;
 

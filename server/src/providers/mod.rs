@@ -16,8 +16,8 @@ use thenward_cloud::openstack::OpenStack;
 use thenward_cloud::program::Program;
 use thenward_cloud::provider::{Provider, Secrets, Templates};
 use thenward_model::JsonObject;
-use thenward_model::name::NameKind;
-use thenward_model::ssh::DEFAULT_LOGIN;
+use thenward_model::core::name::NameKind;
+use thenward_model::executions::ssh::DEFAULT_LOGIN;
 use thenward_services::ProviderSettings;
 
 use self::hosts::Hosts;

@@ -1,7 +1,7 @@
 //! `/access/audit`: who did what, to what, from where, with before and after.
 
 use leptos_router::components::Form;
-use thenward_model::audit::{ActorKind, AuditEntry};
+use thenward_model::core::audit::{ActorKind, AuditEntry};
 
 use super::head;
 use crate::failure::Result;
@@ -16,7 +16,7 @@ async fn read_audit(
     search: Option<String>,
     cursor: Option<String>,
 ) -> Result<List<(AuditEntry, String)>> {
-    let filter = thenward_model::audit::AuditFilter { actor, action, search, ..Default::default() };
+    let filter = thenward_model::core::audit::AuditFilter { actor, action, search, ..Default::default() };
     let backend = backend();
     let text = |value: serde_json::Value| match value {
         serde_json::Value::Null => String::new(),

@@ -6,7 +6,7 @@ mod tokens;
 mod users;
 
 use strum::VariantArray;
-use thenward_model::access::{Access, Rights};
+use thenward_model::core::rights::{Access, Rights};
 
 pub use self::account::AccountPage;
 pub use self::audit::AuditPage;

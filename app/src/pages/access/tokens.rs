@@ -1,7 +1,7 @@
 //! `/access/tokens`: what scripts sign in with.
 
-use thenward_model::access::Access;
-use thenward_model::account::{ApiToken, ApiTokenState};
+use thenward_model::access::account::{ApiToken, ApiTokenState};
+use thenward_model::core::rights::Access;
 
 use super::{head, rights_fields, rights_view};
 use crate::failure::{Notice, Result};
@@ -23,7 +23,7 @@ async fn make_api_token(
     let name = name.trim().to_owned();
     let rights = super::typed_rights(access, nodes, workflows);
     let made = backend()
-        .create_token(&thenward_model::account::ApiTokenRequest { name, rights, expires_in: typed(expires_in) })
+        .create_token(&thenward_model::access::account::ApiTokenRequest { name, rights, expires_in: typed(expires_in) })
         .await?;
     Ok(Notice::with(
         format!("The token “{}” is not shown again.", made.name),

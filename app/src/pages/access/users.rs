@@ -1,7 +1,7 @@
 //! `/access`: who may sign in, and with which rights.
 
-use thenward_model::access::Access;
-use thenward_model::account::{SignIn, User};
+use thenward_model::access::account::{SignIn, User};
+use thenward_model::core::rights::Access;
 
 use super::{head, rights_fields, rights_view};
 use crate::failure::{Notice, Result};

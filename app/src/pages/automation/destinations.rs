@@ -1,6 +1,6 @@
 //! `/automation/destinations`: where webhooks and HTTP steps go, and what became of each request.
 
-use thenward_model::destination::{Delivery, DeliveryState, Destination, Format};
+use thenward_model::automation::destination::{Delivery, DeliveryState, Destination, Format};
 
 use super::head;
 use crate::failure::{Notice, Result};
@@ -41,7 +41,8 @@ async fn save_destination(
     let [url, authorization, nodes] = [url, authorization, nodes].map(typed);
     let events =
         events.unwrap_or_default().split([',', ' ']).filter(|word| !word.is_empty()).map(str::to_owned).collect();
-    let asked = thenward_model::destination::DestinationRequest { url, authorization, events, nodes, format };
+    let asked =
+        thenward_model::automation::destination::DestinationRequest { url, authorization, events, nodes, format };
     Ok(match backend().put_destination(name.trim(), asked).await?.secret {
         Some(secret) => {
             Notice::with("Saved. Its requests are signed with this secret, which is not shown again.", secret)

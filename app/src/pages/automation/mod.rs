@@ -3,7 +3,7 @@
 mod destinations;
 mod subscriptions;
 
-use thenward_model::automation::{Automation, TriggerState, TriggerStatus};
+use thenward_model::automation::trigger::{Automation, TriggerState, TriggerStatus};
 
 pub use self::destinations::DestinationsPage;
 pub use self::subscriptions::{SubscriptionsPage, catch_up};

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use strum::VariantArray;
-use thenward_model::role::{BASE, Subscriptions};
-use thenward_model::subscription::{Flow, Subscriber, SubscriptionMap};
-use thenward_model::text::quoted;
-use thenward_model::workflow::{Layout, Step};
+use thenward_model::core::text::quoted;
+use thenward_model::executions::workflow::{Layout, Step};
+use thenward_model::fleet::role::{BASE, Subscriptions};
+use thenward_model::fleet::subscription::{Flow, Subscriber, SubscriptionMap};
 
 use super::head;
 use crate::failure::Result;

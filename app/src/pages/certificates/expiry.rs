@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use thenward_model::certificate::Ca;
-use thenward_model::expiry::{CaStatus, Expiry, ExpiryFilter, ExpiryKind, Renewal};
+use thenward_model::ca::certificate::Ca;
+use thenward_model::ca::expiry::{CaStatus, Expiry, ExpiryFilter, ExpiryKind, Renewal};
 
 use super::{head, history_link, tag};
 use crate::failure::Result;

@@ -1,8 +1,8 @@
 //! What has been decided, by serial. One name's history is split wherever its key changed.
 
 use leptos_router::components::Form;
-use thenward_model::certificate::CertificateState::{Expired, Rejected, Requested, Revoked, Signed};
-use thenward_model::certificate::{Ca, Certificate, CertificateFilter};
+use thenward_model::ca::certificate::CertificateState::{Expired, Rejected, Requested, Revoked, Signed};
+use thenward_model::ca::certificate::{Ca, Certificate, CertificateFilter};
 
 use super::{grant_words, history_link, tag};
 use crate::failure::Result;
@@ -88,9 +88,9 @@ fn row(mut certificate: Certificate, revoking: Option<ServerAction<Revoke>>) -> 
         (certificate.ca == Ca::Site, "site CA"),
         (certificate.superseded && certificate.state == Signed, "superseded"),
     ];
-    let is_by_policy = certificate.decided_by.as_deref() == Some(thenward_model::policy::DECIDER);
+    let is_by_policy = certificate.decided_by.as_deref() == Some(thenward_model::ca::policy::DECIDER);
     let why = match (is_by_policy, certificate.verdict, certificate.decided_by) {
-        (true, Some(verdict), _) if verdict.action != thenward_model::policy::Ruling::Hold => Some(verdict.reason),
+        (true, Some(verdict), _) if verdict.action != thenward_model::ca::policy::Ruling::Hold => Some(verdict.reason),
         (_, _, who) => who.map(|who| format!("by {}", who.trim_matches(['(', ')']))),
     };
     let [role, environment] = ["pp_role", "pp_environment"].map(|name| certificate.claims.extensions.remove(name));

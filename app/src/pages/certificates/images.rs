@@ -1,6 +1,6 @@
 //! `/certificates/images`: the certificates that are baked into machine images, and who still uses each.
 
-use thenward_model::enrolment::{Image, ImageStatus, ImageUse};
+use thenward_model::ca::enrolment::{Image, ImageStatus, ImageUse};
 
 use super::history::{self, Revoke};
 use super::{field, grant_words, head, history_link};
@@ -81,7 +81,7 @@ fn row(
         .zip(revoking)
         .map(|(certificate, revoking)| history::revoke_button(certificate, consequence, revoking));
     let is_dead =
-        certificate.as_ref().is_none_or(|it| it.state != thenward_model::certificate::CertificateState::Signed);
+        certificate.as_ref().is_none_or(|it| it.state != thenward_model::ca::certificate::CertificateState::Signed);
     let change = definition
         .clone()
         .zip(declaring)

@@ -7,7 +7,7 @@ mod policy;
 mod queue;
 mod tokens;
 
-use thenward_model::certificate::{Certificate, CertificateFilter, RequestSource};
+use thenward_model::ca::certificate::{Certificate, CertificateFilter, RequestSource};
 
 pub use self::expiry::{ExpiryPage, due};
 pub use self::images::ImagesPage;
@@ -35,7 +35,7 @@ pub struct CertificatesView {
 
 #[server(prefix = "/actions", endpoint = "certificates", input = leptos::server_fn::codec::Json)]
 async fn read_certificates(filter: CertificateFilter, cursor: Option<String>) -> Result<CertificatesView> {
-    use thenward_model::certificate::CertificateState;
+    use thenward_model::ca::certificate::CertificateState;
 
     let backend = backend();
     let in_state = |state| CertificateFilter { state, ..filter.clone() };

@@ -1,6 +1,6 @@
 //! `/certificates/policy`: what is signed with nobody watching, and what a change would have done.
 
-use thenward_model::policy::{PolicyFile, Rule, Ruling};
+use thenward_model::ca::policy::{PolicyFile, Rule, Ruling};
 
 use super::{grant_words, head};
 use crate::failure::{Notice, Result};
@@ -15,7 +15,7 @@ async fn read_policy() -> Result<(Viewer, PolicyFile)> {
 
 #[server(prefix = "/actions", endpoint = "save-policy")]
 async fn save_policy(#[server(default)] source: String, trial: bool) -> Result<Notice> {
-    use thenward_model::policy::{Retrial, Verdict};
+    use thenward_model::ca::policy::{Retrial, Verdict};
     if !trial {
         let rules = count(backend().save_policy(&source).await?.policy.rules.len(), "rule");
         return Ok(Notice::with(

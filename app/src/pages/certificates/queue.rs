@@ -1,7 +1,7 @@
 //! The requests that wait for a person.
 
 use leptos::tachys::view::keyed::keyed;
-use thenward_model::certificate::{Ca, Certificate, Decision, RequestSource};
+use thenward_model::ca::certificate::{Ca, Certificate, Decision, RequestSource};
 
 use super::{grant_words, history_link, tag};
 use crate::failure::{Notice, Result};
@@ -30,8 +30,12 @@ async fn decide(
 ) -> Result<Certificate> {
     match decision {
         Decision::Sign => {
-            let approval =
-                thenward_model::certificate::Approval { fingerprint, allow_alt_names, allow_authorization, replace };
+            let approval = thenward_model::ca::certificate::Approval {
+                fingerprint,
+                allow_alt_names,
+                allow_authorization,
+                replace,
+            };
             backend().sign_request(&name, approval).await
         }
         Decision::Reject => backend().reject_request(&name, &fingerprint).await,
@@ -45,7 +49,7 @@ async fn decide_several(
     #[server(default)] ticked: std::collections::BTreeMap<String, String>,
     #[server(default)] plain: String,
 ) -> Result<Notice> {
-    use thenward_model::certificate::Seen;
+    use thenward_model::ca::certificate::Seen;
     let lines: Vec<_> =
         if decision.is_some() { ticked.values().map(String::as_str).collect() } else { plain.split(',').collect() };
     let seen = |line: &str| {

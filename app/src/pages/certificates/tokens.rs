@@ -1,6 +1,6 @@
 //! `/certificates/tokens`: enrolment tokens, and what to paste for one.
 
-use thenward_model::enrolment::{EnrolmentToken, TokenState};
+use thenward_model::ca::enrolment::{EnrolmentToken, TokenState};
 
 use super::{field, grant_words, head};
 use crate::failure::{Notice, Result};
@@ -22,7 +22,13 @@ async fn make_token(
     let [role, environment, names, uses, expires_in] = [role, environment, names, uses, expires_in].map(typed);
     let uses = uses.map(|uses| uses.parse().unwrap_or(0));
     let made = backend()
-        .create_enrolment_token(&thenward_model::enrolment::TokenRequest { role, environment, names, uses, expires_in })
+        .create_enrolment_token(&thenward_model::ca::enrolment::TokenRequest {
+            role,
+            environment,
+            names,
+            uses,
+            expires_in,
+        })
         .await?;
     let url = backend().viewer().await?.fleet_url;
     let token = made.token;

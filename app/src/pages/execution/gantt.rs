@@ -1,8 +1,8 @@
 //! The steps on one axis of time, with what each waits for, and the chain that decided how long it all took.
 
 use chrono::{DateTime, Utc};
-use thenward_model::execution::{Execution, StepProgress};
-use thenward_model::workflow::{When, Workflow};
+use thenward_model::executions::execution::{Execution, StepProgress};
+use thenward_model::executions::workflow::{When, Workflow};
 
 use crate::live::Live;
 use crate::pages::prelude::*;

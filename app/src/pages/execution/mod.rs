@@ -4,10 +4,10 @@ mod gantt;
 mod nodes;
 mod output;
 
-use thenward_model::event::Event;
-use thenward_model::execution::{Control, Execution, ExecutionId, ExecutionState, StepProgress};
-use thenward_model::start::Frozen;
-use thenward_model::workflow::{Gate, Layout, Step, When, Work, Workflow, as_text};
+use thenward_model::core::event::Event;
+use thenward_model::executions::execution::{Control, Execution, ExecutionId, ExecutionState, StepProgress};
+use thenward_model::executions::start::Frozen;
+use thenward_model::executions::workflow::{Gate, Layout, Step, When, Work, Workflow, as_text};
 
 use super::prelude::*;
 use crate::failure::Result;
@@ -105,7 +105,7 @@ fn summary(execution: &Execution, causes: &List<Event>) -> AnyView {
         0 => view! { {workflow} <span class="quiet">" built in"</span> }.into_any(),
         _ => view! { <a href=format!("/workflows/{workflow}")>{workflow.clone()}</a> <span class="quiet">{format!(" v{version}")}</span> }.into_any(),
     };
-    let given = parameters.iter().map(|(name, value)| view! { <code>{format!("{name} = {}", thenward_model::text::shorten(&as_text(value), 80))}</code> }).collect_view();
+    let given = parameters.iter().map(|(name, value)| view! { <code>{format!("{name} = {}", thenward_model::core::text::shorten(&as_text(value), 80))}</code> }).collect_view();
     let mut pairs = vec![
         ("Workflow", named),
         ("Started", view! { {exact(started_at)} <span class="quiet">{format!(" by {started_by}")}</span> }.into_any()),

@@ -1,6 +1,8 @@
 //! Each node's part in an execution, with its jobs.
 
-use thenward_model::execution::{ExecutionId, JobId, JobState, JobSummary, Remedy, StepNode, TurnState, Verdict};
+use thenward_model::executions::execution::{
+    ExecutionId, JobId, JobState, JobSummary, Remedy, StepNode, TurnState, Verdict,
+};
 
 use super::output::Output;
 use crate::failure::Result;
@@ -13,7 +15,7 @@ async fn read_step_nodes(
     state: Option<TurnState>,
     cursor: Option<String>,
 ) -> Result<(bool, List<StepNode>)> {
-    use thenward_model::execution::ExecutionState::{Cancelled, Succeeded};
+    use thenward_model::executions::execution::ExecutionState::{Cancelled, Succeeded};
     let is_over = matches!(backend().execution(id).await?.state, Succeeded | Cancelled);
     Ok((
         backend().viewer().await?.may(Permission::Run) && !is_over,

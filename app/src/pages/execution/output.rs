@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use thenward_model::execution::{ExecutionId, JobId, JobOutput};
+use thenward_model::executions::execution::{ExecutionId, JobId, JobOutput};
 
 use crate::failure::Result;
 use crate::live::every;

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use chrono::TimeDelta;
-use thenward_model::group::{Group, Sample, ScalingRule, rounded};
+use thenward_model::machines::group::{Group, Sample, ScalingRule, rounded};
 
 use crate::pages::prelude::*;
 

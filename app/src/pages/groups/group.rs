@@ -1,9 +1,9 @@
 //! `/groups/{name}`: its size beside its metrics, each decision with its reason, and its definition.
 
 use chrono::{DateTime, Utc};
-use thenward_model::event::Event;
-use thenward_model::group::{Group, Sample};
-use thenward_model::machine::Machine;
+use thenward_model::core::event::Event;
+use thenward_model::machines::group::{Group, Sample};
+use thenward_model::machines::machine::Machine;
 
 use crate::failure::{Notice, Result};
 use crate::pages::events::event_rows;
@@ -42,14 +42,17 @@ async fn read_group(name: String, minutes: Option<u32>, cursor: Option<String>) 
         );
         return Ok(GroupView { viewer, source, known: None });
     };
-    let definition = thenward_model::group::GroupDefinition { wanted: None, ..group.definition.clone() };
+    let definition = thenward_model::machines::group::GroupDefinition { wanted: None, ..group.definition.clone() };
     let kinds = Some("group.*".into());
     let detail = Some(format!("group={name}"));
     let known = Known {
         history: backend.group_history(&name, minutes).await?,
         span: (Utc::now() - chrono::TimeDelta::minutes(minutes.into()), Utc::now()),
         decisions: backend
-            .events(&thenward_model::event::EventFilter { kinds, detail, ..Default::default() }, Paging::first(12))
+            .events(
+                &thenward_model::core::event::EventFilter { kinds, detail, ..Default::default() },
+                Paging::first(12),
+            )
             .await?
             .items,
         machines: backend
@@ -66,7 +69,7 @@ async fn save_group(name: String, source: String, wanted: Option<String>, previe
     if !preview {
         return backend().put_group(&name, &source).await.map(|_| Notice::with("Saved.", String::new()));
     }
-    let line = |step: &thenward_model::start::StepPreview| {
+    let line = |step: &thenward_model::executions::start::StepPreview| {
         let nodes: Vec<_> = step.waves.iter().flatten().map(|node| node.name.as_str()).collect();
         let note = step.warning.clone().unwrap_or_else(|| shorten(&nodes.join(", "), 300));
         format!("{}: {}{}{note}\n", step.name, step.work, if note.is_empty() { "" } else { " · " })

@@ -4,7 +4,7 @@ mod chart;
 mod group;
 
 use leptos_router::components::Form;
-use thenward_model::group::Group;
+use thenward_model::machines::group::Group;
 
 pub use self::group::GroupPage;
 use super::prelude::*;

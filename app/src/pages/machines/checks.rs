@@ -1,6 +1,6 @@
 //! `/machines/checks`: is each service up, and what is healing doing about those that are not?
 
-use thenward_model::health::{HealthCheck, NodeHealth};
+use thenward_model::machines::health::{HealthCheck, NodeHealth};
 
 use super::head;
 use crate::failure::{Notice, Result};

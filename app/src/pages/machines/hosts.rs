@@ -1,7 +1,7 @@
 //! `/machines/hosts`: the nodes that are reached by SSH, and the keys that they are pinned to.
 
-use thenward_model::node::Presence;
-use thenward_model::ssh::HostStatus;
+use thenward_model::executions::ssh::HostStatus;
+use thenward_model::fleet::node::Presence;
 
 use super::head;
 use crate::failure::Result;
@@ -22,8 +22,12 @@ async fn save_host(
 ) -> Result<()> {
     let address =
         typed(address).map(|text| text.parse()).transpose().map_err(|why: String| crate::Failure::new(400, why))?;
-    let asked =
-        thenward_model::ssh::HostRequest { address, login: Some(login), role: typed(role), host_key: typed(host_key) };
+    let asked = thenward_model::executions::ssh::HostRequest {
+        address,
+        login: Some(login),
+        role: typed(role),
+        host_key: typed(host_key),
+    };
     backend().put_host(&name, asked).await.map(drop)
 }
 

@@ -3,7 +3,7 @@
 mod checks;
 mod hosts;
 
-use thenward_model::machine::{Machine, Phase, ProviderStatus};
+use thenward_model::machines::machine::{Machine, Phase, ProviderStatus};
 
 pub use self::checks::{ChecksPage, health_table};
 pub use self::hosts::HostsPage;

@@ -1,7 +1,7 @@
 //! How a node stands with each check, and how it has stood.
 
-use thenward_model::event::Event;
-use thenward_model::health::NodeHealth;
+use thenward_model::core::event::Event;
+use thenward_model::machines::health::NodeHealth;
 
 use crate::pages::events::event_rows;
 use crate::pages::machines::health_table;

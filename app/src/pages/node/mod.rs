@@ -6,11 +6,11 @@ mod resources;
 mod runs;
 
 use chrono::TimeDelta;
-use thenward_model::catalog::{Exchange, Resource};
-use thenward_model::certificate::Certificate;
-use thenward_model::node::{Disabled, NodeDetail, Presence};
-use thenward_model::role::{Choice, RoleSource};
-use thenward_model::run::Run;
+use thenward_model::ca::certificate::Certificate;
+use thenward_model::fleet::catalog::{Exchange, Resource};
+use thenward_model::fleet::node::{Disabled, NodeDetail, Presence};
+use thenward_model::fleet::role::{Choice, RoleSource};
+use thenward_model::fleet::run::Run;
 
 use super::prelude::*;
 use crate::failure::Result;
@@ -39,10 +39,10 @@ pub struct NodeView {
 enum Tab {
     Runs(List<Run>),
     Facts(List<(String, String)>),
-    Changes(List<thenward_model::facts::FactChanges>),
+    Changes(List<thenward_model::fleet::facts::FactChanges>),
     Resources(List<Resource>),
     Exports(Exchange),
-    Health(Vec<thenward_model::health::NodeHealth>, List<thenward_model::event::Event>),
+    Health(Vec<thenward_model::machines::health::NodeHealth>, List<thenward_model::core::event::Event>),
 }
 
 #[server(prefix = "/actions", endpoint = "node")]
@@ -68,14 +68,17 @@ async fn read_node(
             let kinds = Some("check.*,healing.*,machine.*,host.*".into());
             let node = Some(name.clone());
             let history = backend
-                .events(&thenward_model::event::EventFilter { kinds, node, ..Default::default() }, Paging::at(cursor))
+                .events(
+                    &thenward_model::core::event::EventFilter { kinds, node, ..Default::default() },
+                    Paging::at(cursor),
+                )
                 .await?;
             Tab::Health(backend.health(None, Some(name), Paging::first(200)).await?.items, history)
         }
         _ => Tab::Runs(backend.runs(name, Paging { limit: Some(200), cursor }).await?),
     };
     // Anyone can add a request to its history.
-    let named = thenward_model::certificate::CertificateFilter::named(detail.node.image.as_ref().unwrap_or(name));
+    let named = thenward_model::ca::certificate::CertificateFilter::named(detail.node.image.as_ref().unwrap_or(name));
     let history = backend.certificates(&named, Paging::default()).await?.items;
     let certificate = history.into_iter().min_by_key(|it| (it.expires_at.is_none(), it.superseded));
     Ok(NodeView { viewer: backend.viewer().await?, detail, certificate, tab })
@@ -138,7 +141,7 @@ fn actions(
     let selector = selector_for("name", Some(&node.name));
     let name = node.name.clone();
     let Choice { role, environment } = pin.clone();
-    let open = node.role.as_deref().unwrap_or(thenward_model::timeline::NO_ROLE);
+    let open = node.role.as_deref().unwrap_or(thenward_model::fleet::timeline::NO_ROLE);
     let may_act = viewer.may(Permission::Run) && tombstone.is_none();
     let decommission = may_act
         .then(|| view! { <a class="button" href=format!("{}/decommission", node_path(&name))>"Decommission…"</a> });
@@ -214,7 +217,7 @@ fn summary(
     let certificate = certificate.map(|certificate| {
         let state =
             view! { <a href=super::certificates::history_path(&certificate.name)>{badge(certificate.state)}</a> };
-        let is_valid = certificate.state == thenward_model::certificate::CertificateState::Signed;
+        let is_valid = certificate.state == thenward_model::ca::certificate::CertificateState::Signed;
         with_note(
             state.into_any(),
             certificate.expires_at.filter(|_| is_valid).map(|at| format!(" until {}", date(at))),

@@ -1,7 +1,7 @@
 //! A node's catalog, its exports and its collections.
 
-use thenward_model::catalog::{Collection, Exchange, Export, Resource};
-use thenward_model::workflow::as_text;
+use thenward_model::executions::workflow::as_text;
+use thenward_model::fleet::catalog::{Collection, Exchange, Export, Resource};
 
 use crate::pages::prelude::*;
 

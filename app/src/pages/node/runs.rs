@@ -1,7 +1,7 @@
 //! A node's runs, with each stretch of quiet ones folded into a line.
 
 use chrono::{DateTime, Utc};
-use thenward_model::run::{Run, RunState};
+use thenward_model::fleet::run::{Run, RunState};
 
 use crate::pages::prelude::*;
 

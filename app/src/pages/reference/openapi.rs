@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use thenward_model::workflow::as_text;
+use thenward_model::executions::workflow::as_text;
 
 use super::{Field, Operation, Reference, Schema};
 

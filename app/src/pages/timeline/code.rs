@@ -1,8 +1,8 @@
 //! `/timeline/code`: how long did a code version take to reach the fleet, and who lags?
 
 use chrono::TimeDelta;
-use thenward_model::node::Node;
-use thenward_model::timeline::{CodeVersion, Convergence};
+use thenward_model::fleet::node::Node;
+use thenward_model::fleet::timeline::{CodeVersion, Convergence};
 
 use super::zoom::instant;
 use crate::failure::Result;

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use thenward_model::run::RunState;
-use thenward_model::timeline::{CodeVersion, ExecutionSpan, Lane, NO_ROLE, NodeLane, Timeline};
+use thenward_model::fleet::run::RunState;
+use thenward_model::fleet::timeline::{CodeVersion, ExecutionSpan, Lane, NO_ROLE, NodeLane, Timeline};
 
 use crate::pages::prelude::*;
 
@@ -64,9 +64,8 @@ fn execution(ExecutionSpan { id, workflow, state, from, to }: &ExecutionSpan, ax
     view! { <a class=format!("bar job {}", state.class()) href=format!("/executions/{id}") draggable="false" style=axis.place(*from, to.unwrap_or(axis.to)) title=words.clone() aria-label=words /> }.into_any()
 }
 
-fn health(event: &thenward_model::event::Event, axis: Axis) -> AnyView {
-    let state =
-        event.what.kind.trim_start_matches("check.").parse::<thenward_model::health::Health>().unwrap_or_default();
+fn health(event: &thenward_model::core::event::Event, axis: Axis) -> AnyView {
+    let state = event.what.kind.verb().parse::<thenward_model::machines::health::Health>().unwrap_or_default();
     let words = format!("{}: {}", exact(event.at), event.what.message);
     view! { <a class=format!("mark pinned {}", state.class()) href=format!("/events/{}", event.id) draggable="false" style=format!("left:{:.2}%", axis.percent(event.at)) title=words.clone() aria-label=words /> }.into_any()
 }

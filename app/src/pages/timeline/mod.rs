@@ -6,7 +6,7 @@ mod resources;
 mod zoom;
 
 use chrono::{DateTime, Utc};
-use thenward_model::timeline::{Timeline, Window};
+use thenward_model::fleet::timeline::{Timeline, Window};
 
 pub use self::code::CodePage;
 pub use self::lanes::versions as version_flags;

@@ -1,8 +1,8 @@
 //! `/timeline/resources`: where did a resource change, and which ones change in every run?
 
 use chrono::{DateTime, Utc};
-use thenward_model::report::{ResourceHistory, RestlessResource};
-use thenward_model::timeline::Window;
+use thenward_model::fleet::report::{ResourceHistory, RestlessResource};
+use thenward_model::fleet::timeline::Window;
 
 use crate::failure::Result;
 use crate::pages::prelude::*;
@@ -31,7 +31,7 @@ async fn list_affected(
     to: Option<DateTime<Utc>>,
 ) -> Result<()> {
     let window = Window { q, from, to, ..Window::default() };
-    let most = thenward_model::list::MAX_LIMIT;
+    let most = thenward_model::core::list::MAX_LIMIT;
     let changes = backend().resource_history(&search, &window, Paging::first(most)).await?;
     if changes.next.is_some() {
         return Err(crate::Failure::new(400, format!("At most {most} can be listed. Narrow the selector")));

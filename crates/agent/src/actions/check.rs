@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use rustls::{ClientConfig, RootCertStore};
-use thenward_model::health::{Finding, Reading};
-use thenward_model::protocol::{Ending, Outcome};
-use thenward_model::workflow::{Check, Watch};
+use thenward_model::executions::protocol::{Ending, Outcome};
+use thenward_model::executions::workflow::{Check, Watch};
+use thenward_model::machines::health::{Finding, Reading};
 use thenward_wire::nagios;
 use tokio::time::{Instant, sleep, timeout};
 

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use chrono::Utc;
-use thenward_model::protocol::Outcome;
-use thenward_model::run::{Report, ResourceCounts, RunState};
-use thenward_model::text::shorten;
-use thenward_model::workflow::Converge;
+use thenward_model::core::text::shorten;
+use thenward_model::executions::protocol::Outcome;
+use thenward_model::executions::workflow::Converge;
+use thenward_model::fleet::run::{Report, ResourceCounts, RunState};
 
 use super::{Job, Program, Stop, process};
 

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use chrono::Utc;
 use serde::{Deserialize, Serialize};
-use thenward_model::node::Disabled;
-use thenward_model::protocol::{Ending, Outcome};
-use thenward_model::run::{Report, RunState};
-use thenward_model::text::shorten;
-use thenward_model::workflow::{Converge, is_plain_word};
+use thenward_model::core::text::shorten;
+use thenward_model::executions::protocol::{Ending, Outcome};
+use thenward_model::executions::workflow::{Converge, is_plain_word};
+use thenward_model::fleet::node::Disabled;
+use thenward_model::fleet::run::{Report, RunState};
 use thenward_wire::puppet_report;
 
 use super::{Ended, Host, Job, Program, Stop, Stream, process};

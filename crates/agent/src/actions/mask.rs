@@ -1,6 +1,6 @@
 //! Hides secrets in a stream, even where one is split between two reads.
 
-use thenward_model::workflow::HIDDEN;
+use thenward_model::executions::workflow::HIDDEN;
 
 #[derive(Clone, Default)]
 pub struct Mask {

@@ -16,8 +16,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use thenward_model::protocol::{Ending, Order, Outcome};
-use thenward_model::workflow::Action;
+use thenward_model::executions::protocol::{Ending, Order, Outcome};
+use thenward_model::executions::workflow::Action;
 use tokio::time::Instant;
 
 use self::check::Wanted;

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use thenward_model::protocol::MAX_OUTPUT_BYTES;
+use thenward_model::executions::protocol::MAX_OUTPUT_BYTES;
 
 pub struct Output {
     file: Box<dyn Write + Send + Sync>,

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use thenward_model::health::{Finding, Metrics, Reading};
-use thenward_model::protocol::PROBE_LIMIT;
-use thenward_model::workflow::Check;
+use thenward_model::executions::protocol::PROBE_LIMIT;
+use thenward_model::executions::workflow::Check;
+use thenward_model::machines::health::{Finding, Metrics, Reading};
 use tokio::time::Instant;
 
 use super::{Host, Job, Output, Tools, check};

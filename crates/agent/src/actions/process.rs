@@ -3,7 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
-use thenward_model::protocol::Outcome;
+use thenward_model::executions::protocol::Outcome;
 use tokio::sync::mpsc;
 
 use super::{Ended, Job, Output, Program, Stop, Stream};

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use chrono::Utc;
-use thenward_model::node::Disabled;
-use thenward_model::protocol::{Ending, Outcome};
-use thenward_model::workflow::is_plain_word;
+use thenward_model::executions::protocol::{Ending, Outcome};
+use thenward_model::executions::workflow::is_plain_word;
+use thenward_model::fleet::node::Disabled;
 use tokio::time::Instant;
 
 use super::{Job, Program, Stop, converge, process};

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use serde_json::Value;
 use thenward_model::JsonObject;
-use thenward_model::protocol::{Ending, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Outcome};
-use thenward_model::text::shorten;
-use thenward_model::workflow::{HIDDEN, TaskCall, as_text};
+use thenward_model::core::text::shorten;
+use thenward_model::executions::protocol::{Ending, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Outcome};
+use thenward_model::executions::workflow::{HIDDEN, TaskCall, as_text};
 
 use super::{Job, Mask, Output, Program, Stop, Stream, process};
 use crate::tasks::{self, Metadata};

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use thenward_model::execution::{Control, ExecutionState, StepState};
-use thenward_model::node::NodeId;
-use thenward_model::protocol::Ending;
+use thenward_model::executions::execution::{Control, ExecutionState, StepState};
+use thenward_model::executions::protocol::Ending;
+use thenward_model::fleet::node::NodeId;
 
 use super::scenarios::{MINUTE, one_step};
 use super::world::World;

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
-use thenward_model::execution::{Control, ExecutionState, JobState, StepState, TurnState, Verdict};
-use thenward_model::node::NodeId;
-use thenward_model::protocol::Ending;
+use thenward_model::executions::execution::{Control, ExecutionState, JobState, StepState, TurnState, Verdict};
+use thenward_model::executions::protocol::Ending;
+use thenward_model::fleet::node::NodeId;
 
 use super::world::World;
 use crate::{GRACE, Refusal};
@@ -121,7 +121,7 @@ fn a_person_settles_an_unknown_job() {
     let id = world.start(&one_step("do: converge"));
     world.finish_oldest(Ending::Unknown);
     let turn = world.turns_in(id, 0, TurnState::Unknown).remove(0);
-    world.input(id, |machine| machine.handle_verdict(turn, Verdict::Failed, "ops")).unwrap();
+    world.input(id, |engine| engine.handle_verdict(turn, Verdict::Failed, "ops")).unwrap();
     assert_eq!(world.step(id, 0), (StepState::Failed, "app0: Settled as failed by ops"));
 }
 

@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use thenward_model::execution::{Control, ExecutionId, ExecutionState, Remedy, StepState, Tally, TurnState, Verdict};
-use thenward_model::node::NodeId;
-use thenward_model::protocol::Ending;
-use thenward_model::workflow::{Rollout, Step, When};
+use thenward_model::executions::execution::{
+    Control, ExecutionId, ExecutionState, Remedy, StepState, Tally, TurnState, Verdict,
+};
+use thenward_model::executions::protocol::Ending;
+use thenward_model::executions::workflow::{Rollout, Step, When};
+use thenward_model::fleet::node::NodeId;
 
 use super::world::World;
 use crate::{StepRow, Turn};
@@ -120,7 +122,7 @@ fn disturb(world: &mut World, rng: &mut Rng) {
         (36..39, ..) => drop(world.control(id, Control::Resume)),
         (39, ..) => drop(world.control(id, pick(rng, &[Control::Cancel, Control::Cancel, Control::Abandon]))),
         (40..44, _, Some(key)) => drop(world.remedy(key, pick(rng, &[Remedy::Retry, Remedy::Retry, Remedy::Skip]))),
-        (44..46, ..) => drop(world.input(id, |machine| machine.handle_approval(step, rng.bool(), "ops", None))),
+        (44..46, ..) => drop(world.input(id, |engine| engine.handle_approval(step, rng.bool(), "ops", None))),
         _ => world.pass(Duration::from_secs(pick(rng, &[1, 1, 3, 10, 45]))),
     }
 }
@@ -132,7 +134,7 @@ fn calm_down(world: &mut World) {
     let paused = world.executions.values().map(|(row, _)| row).find(|row| row.paused_by.is_some()).map(|row| row.id);
     if let Some(key) = first_in(world, TurnState::Unknown) {
         let turn = world.turn(key);
-        world.input(key.0, |machine| machine.handle_verdict(turn, Verdict::Succeeded, "ops")).unwrap();
+        world.input(key.0, |engine| engine.handle_verdict(turn, Verdict::Succeeded, "ops")).unwrap();
     } else if let Some(id) = paused {
         world.control(id, Control::Resume).unwrap();
     } else if let Some(job) =

@@ -1,7 +1,7 @@
 //! Steps that have no nodes, and other ways to run a workflow.
 
-use thenward_model::execution::{Control, ExecutionId, ExecutionState, StepState};
-use thenward_model::protocol::Ending;
+use thenward_model::executions::execution::{Control, ExecutionId, ExecutionState, StepState};
+use thenward_model::executions::protocol::Ending;
 
 use super::scenarios::{MINUTE, STACK, one_step};
 use super::world::World;
@@ -15,10 +15,10 @@ fn an_approval_can_need_a_second_person_and_can_expire() {
     let ignored = world.start(source);
     assert_eq!(world.execution(answered).reason.as_deref(), Some("“ask” waits for approval"));
     assert_eq!(
-        world.input(answered, |machine| machine.handle_approval(0, true, "starter", None)),
+        world.input(answered, |engine| engine.handle_approval(0, true, "starter", None)),
         Err(Refusal::SamePerson)
     );
-    world.input(answered, |machine| machine.handle_approval(0, true, "other", Some("fine"))).unwrap();
+    world.input(answered, |engine| engine.handle_approval(0, true, "other", Some("fine"))).unwrap();
     world.pass(MINUTE);
     assert_eq!(
         (world.step(answered, 0).1, world.step(answered, 1)),

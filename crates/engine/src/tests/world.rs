@@ -6,11 +6,13 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use thenward_model::checker::{self, Library};
-use thenward_model::execution::{Control, ExecutionId, ExecutionState, JobId, JobState, Remedy, StepState, TurnState};
-use thenward_model::node::NodeId;
-use thenward_model::protocol::Ending;
-use thenward_model::workflow::{Overlap, Rollout, Work, Workflow};
+use thenward_model::executions::checker::{self, Library};
+use thenward_model::executions::execution::{
+    Control, ExecutionId, ExecutionState, JobId, JobState, Remedy, StepState, TurnState,
+};
+use thenward_model::executions::protocol::Ending;
+use thenward_model::executions::workflow::{Overlap, Rollout, Work, Workflow};
+use thenward_model::fleet::node::NodeId;
 use uuid::Uuid;
 
 use crate::*;
@@ -63,7 +65,7 @@ impl World {
         id
     }
 
-    pub fn input<T>(&mut self, id: ExecutionId, feed: impl FnOnce(&mut Machine) -> T) -> T {
+    pub fn input<T>(&mut self, id: ExecutionId, feed: impl FnOnce(&mut Engine) -> T) -> T {
         let answer = self.feed(id, feed);
         self.share_out();
         answer
@@ -71,11 +73,11 @@ impl World {
 
     pub fn remedy(&mut self, key: TurnKey, remedy: Remedy) -> Result<(), Refusal> {
         let turn = self.turn(key);
-        self.input(key.0, |machine| machine.handle_remedy(turn, remedy, "ops", Some("a note")))
+        self.input(key.0, |engine| engine.handle_remedy(turn, remedy, "ops", Some("a note")))
     }
 
     pub fn control(&mut self, id: ExecutionId, control: Control) -> Result<(), Refusal> {
-        self.input(id, |machine| machine.handle_control(control, "ops"))
+        self.input(id, |engine| engine.handle_control(control, "ops"))
     }
 
     /// The turn whose latest job this is.
@@ -85,14 +87,14 @@ impl World {
 
     pub fn started(&mut self, job: JobId) {
         if let Some(turn) = self.turn_of(job) {
-            self.input(turn.execution, |machine| machine.handle_started(turn));
+            self.input(turn.execution, |engine| engine.handle_started(turn));
         }
     }
 
     pub fn finished(&mut self, job: JobId, ending: Ending) {
         let reason = (ending != Ending::Succeeded).then(|| "boom".to_owned());
         if let Some(turn) = self.turn_of(job) {
-            self.input(turn.execution, |machine| machine.handle_finished(turn, ending, reason));
+            self.input(turn.execution, |engine| engine.handle_finished(turn, ending, reason));
         }
     }
 
@@ -107,7 +109,7 @@ impl World {
             let Some((at, id, key)) = turns.chain(steps).min().filter(|(at, ..)| *at <= until) else { break };
             self.now = self.now.max(at);
             let turn = key.map(|key| self.turn(key));
-            self.input(id, |machine| turn.into_iter().for_each(|turn| machine.handle_wake(turn)));
+            self.input(id, |engine| turn.into_iter().for_each(|turn| engine.handle_wake(turn)));
         }
         self.now = until;
     }
@@ -191,36 +193,36 @@ impl World {
             .map(|(id, _)| *id)
     }
 
-    fn feed<T>(&mut self, id: ExecutionId, feed: impl FnOnce(&mut Machine) -> T) -> T {
+    fn feed<T>(&mut self, id: ExecutionId, feed: impl FnOnce(&mut Engine) -> T) -> T {
         let (execution, steps) = self.executions[&id].clone();
-        let mut machine = Machine::load(execution, steps, self.now).with_cap(self.cap);
-        let answer = feed(&mut machine);
-        self.settle(machine);
+        let mut engine = Engine::load(execution, steps, self.now).with_cap(self.cap);
+        let answer = feed(&mut engine);
+        self.settle(engine);
         answer
     }
 
-    fn settle(&mut self, mut machine: Machine) {
-        let id = machine.execution().id;
-        let workflow = machine.execution().workflow.clone();
-        let had_ended = machine.execution().state.has_ended();
+    fn settle(&mut self, mut engine: Engine) {
+        let id = engine.execution().id;
+        let workflow = engine.execution().workflow.clone();
+        let had_ended = engine.execution().state.has_ended();
         loop {
-            let need = machine.poll_need();
-            self.store(id, machine.take_changes());
+            let need = engine.poll_need();
+            self.store(id, engine.take_changes());
             match need {
                 Some(Need::Nodes { step }) => {
-                    machine.handle_nodes(step, Ok(self.matching(workflow.steps[step].rollout().unwrap())))
+                    engine.handle_nodes(step, Ok(self.matching(workflow.steps[step].rollout().unwrap())))
                 }
                 Some(Need::NextWave { step }) => {
                     let mut turns = self.turns_in(id, step, TurnState::Waiting);
                     let lowest = turns.iter().map(|turn| turn.wave).min().unwrap();
                     turns.retain(|turn| turn.wave == lowest);
-                    machine.handle_wave(turns);
+                    engine.handle_wave(turns);
                 }
-                Some(Need::Turns { step, state }) => machine.handle_turns(self.turns_in(id, step, state)),
+                Some(Need::Turns { step, state }) => engine.handle_turns(self.turns_in(id, step, state)),
                 Some(Need::Child { step }) => {
                     let Work::Workflow(call) = &workflow.steps[step].work else { unreachable!() };
                     let (child, state) =
-                        match machine.steps()[step].child.map(|child| (child, self.execution(child).state)) {
+                        match engine.steps()[step].child.map(|child| (child, self.execution(child).state)) {
                             None | Some((_, ExecutionState::Cancelled)) => {
                                 (self.create(call.workflow.clone(), Some((id, step))), ExecutionState::Running)
                             }
@@ -230,14 +232,16 @@ impl World {
                                 (child, ExecutionState::Running)
                             }
                         };
-                    machine.handle_child(step, Child::Is { id: child, state, reason: None });
+                    engine.handle_child(step, Child::Is { id: child, state, reason: None });
                 }
-                Some(Need::Deed { step }) => machine.handle_deed(step, crate::Deed::Awaited(1, "Under way".into())),
+                Some(Need::ServerStep { step }) => {
+                    engine.handle_server_step(step, crate::ServerStepStatus::Awaited(1, "Under way".into()))
+                }
                 None => break,
             }
         }
-        self.errands.extend((machine.execution().state.has_ended() && !had_ended).then_some(Errand::Ended(id)));
-        self.executions.insert(id, (machine.execution().clone(), machine.steps().to_vec()));
+        self.errands.extend((engine.execution().state.has_ended() && !had_ended).then_some(Errand::Ended(id)));
+        self.executions.insert(id, (engine.execution().clone(), engine.steps().to_vec()));
     }
 
     fn store(&mut self, id: ExecutionId, changes: Changes) {
@@ -270,10 +274,10 @@ impl World {
             } else if let Some((&key, _)) = in_line {
                 let turn = self.turn(key);
                 let members = self.members(key.0, key.1);
-                self.feed(key.0, |machine| machine.handle_holds(vec![turn], &members));
+                self.feed(key.0, |engine| engine.handle_holds(vec![turn], &members));
             } else if let Some((&key, _)) = capped.filter(|_| self.cap.is_none_or(|cap| self.slots_taken() < cap)) {
                 let turn = self.turn(key);
-                self.feed(key.0, |machine| machine.handle_slot(turn));
+                self.feed(key.0, |engine| engine.handle_slot(turn));
             } else {
                 return;
             }
@@ -282,18 +286,18 @@ impl World {
 
     fn run(&mut self, errand: Errand) {
         match errand {
-            Errand::Start(row) => self.settle(Machine::start(row, self.now).with_cap(self.cap)),
-            Errand::Control(id, control) => drop(self.feed(id, |machine| machine.handle_control(control, "ops"))),
+            Errand::Start(row) => self.settle(Engine::start(row, self.now).with_cap(self.cap)),
+            Errand::Control(id, control) => drop(self.feed(id, |engine| engine.handle_control(control, "ops"))),
             Errand::Ended(id) => {
                 let ExecutionRow { parent, state, reason, workflow, .. } = self.execution(id).clone();
                 if let Some((parent, step)) = parent {
-                    self.feed(parent, |machine| machine.handle_child(step, Child::Is { id, state, reason }));
+                    self.feed(parent, |engine| engine.handle_child(step, Child::Is { id, state, reason }));
                 }
                 let queued: Vec<_> =
                     self.executions.iter().filter(|(_, (row, _))| row.behind == Some(id)).map(|(id, _)| *id).collect();
                 for queued in queued {
                     let next = self.open_before(queued, &workflow.name);
-                    self.feed(queued, |machine| machine.handle_queue_moved(next));
+                    self.feed(queued, |engine| engine.handle_queue_moved(next));
                 }
             }
         }

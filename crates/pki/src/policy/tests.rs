@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use thenward_model::certificate::Ca;
+use thenward_model::ca::certificate::Ca;
 
 use super::*;
 

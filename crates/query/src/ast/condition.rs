@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 use regex::{Regex, RegexBuilder};
 use serde_json::{Value, json};
-use thenward_model::selector::MAX_COMPILED_PATTERN_BYTES;
+use thenward_model::fleet::selector::MAX_COMPILED_PATTERN_BYTES;
 
 use super::{few, field, malformed, one_or_many, split};
 use crate::comparison::Key;

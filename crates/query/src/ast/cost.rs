@@ -1,7 +1,7 @@
 //! Refuses a query that would cost too much, before any of it is compiled.
 
 use serde_json::Value;
-use thenward_model::selector::Classes;
+use thenward_model::fleet::selector::Classes;
 
 use crate::{Refused, Result, refuse};
 

@@ -6,9 +6,9 @@ mod sessions;
 mod tokens;
 mod users;
 
-use thenward_model::access::{Access, Rights};
-use thenward_model::name::NameKind;
-use thenward_model::selector::Selector;
+use thenward_model::core::name::NameKind;
+use thenward_model::core::rights::{Access, Rights};
+use thenward_model::fleet::selector::Selector;
 
 pub use self::sessions::{Ticket, Vouched};
 use crate::{Error, Result};

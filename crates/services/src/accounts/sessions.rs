@@ -3,10 +3,10 @@
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
-use thenward_model::access::{Access, Identity, Permission, Rights};
-use thenward_model::account::AccountId;
-use thenward_model::audit::{ActorKind, Author, Change};
-use thenward_model::text::shorten;
+use thenward_model::access::account::AccountId;
+use thenward_model::core::audit::{ActorKind, Author, Change};
+use thenward_model::core::rights::{Access, Identity, Permission, Rights};
+use thenward_model::core::text::shorten;
 use thenward_store::{UserRow, Write};
 
 use super::{password, secret, user_name, users};

@@ -3,11 +3,11 @@
 use std::net::IpAddr;
 
 use chrono::TimeDelta;
-use thenward_model::access::{Identity, Permission};
-use thenward_model::account::{AccountId, ApiToken, ApiTokenRequest, ApiTokenState};
-use thenward_model::event::{Happening, Subject};
-use thenward_model::list::{List, Paging};
-use thenward_model::name::NameKind;
+use thenward_model::access::account::{AccountId, ApiToken, ApiTokenRequest, ApiTokenState};
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::name::NameKind;
+use thenward_model::core::rights::{Identity, Permission};
 
 use super::{check_rights, secret};
 use crate::{Actor, Error, Result, Services, numbered_page};
@@ -34,10 +34,7 @@ impl Services {
         let made = write.token_create(&secret::digest(&token), asked, write.now() + lifetime, who).await?;
         let message = format!("The token “{}” has {} access", made.name, made.rights.access);
         write
-            .events_append(
-                Some(who),
-                [Happening::new(Subject::Token, "created", message).changing(&made.name, (), &made)],
-            )
+            .events_append(Some(who), [NewEvent::new(EventKind::TokenCreated, message).changing(&made.name, (), &made)])
             .await?;
         write.commit().await?;
         Ok(ApiToken { token: Some(token), ..made })
@@ -49,7 +46,7 @@ impl Services {
         let mut write = self.write_for(actor).await?;
         let before = write.token(id).await?.ok_or_else(|| Error::no_such("token", id))?;
         let after = write.token_revoke(id).await?;
-        let event = Happening::new(Subject::Token, "revoked", format!("The token “{}” was revoked", after.name));
+        let event = NewEvent::new(EventKind::TokenRevoked, format!("The token “{}” was revoked", after.name));
         write.events_append(Some(who), (before != after).then(|| event.changing(&after.name, &before, &after))).await?;
         write.commit().await?;
         Ok(after)

@@ -1,9 +1,9 @@
 //! Adding, changing and removing users. Nobody chooses another's password: they are given a link.
 
 use chrono::TimeDelta;
-use thenward_model::access::{Access, Permission, Rights};
-use thenward_model::account::User;
-use thenward_model::event::{Happening, Subject};
+use thenward_model::access::account::User;
+use thenward_model::core::event::{NewEvent, Subject};
+use thenward_model::core::rights::{Access, Permission, Rights};
 use thenward_store::{UserRow, Write};
 
 use super::{check_rights, secret, user_name};
@@ -82,7 +82,7 @@ impl Services {
             return Err(comes_by_oidc(&user.name));
         }
         user.password_hash = None;
-        user.epoch = user.epoch + 1;
+        user.epoch += 1;
         let link = self.new_link(&write, &mut user);
         write.user_save(&user).await?;
         write
@@ -141,6 +141,6 @@ fn comes_by_oidc(name: &str) -> Error {
     ))
 }
 
-fn event(what: &str, name: &str, predicate: &str) -> Happening {
-    Happening::new(Subject::User, what, format!("The user {name} {predicate}"))
+fn event(what: &str, name: &str, predicate: &str) -> NewEvent {
+    NewEvent::of(Subject::User, what, format!("The user {name} {predicate}"))
 }

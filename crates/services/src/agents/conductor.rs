@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use thenward_engine::GRACE;
-use thenward_model::execution::JobId;
-use thenward_model::node::{Disabled, Presence};
-use thenward_model::protocol::Outcome;
-use thenward_model::role::Choice;
-use thenward_model::task::Task;
-use thenward_model::workflow::Action;
-use thenward_store::{Bulletin, Packed, Write};
+use thenward_model::executions::execution::JobId;
+use thenward_model::executions::protocol::Outcome;
+use thenward_model::executions::task::Task;
+use thenward_model::executions::workflow::Action;
+use thenward_model::fleet::node::{Disabled, Presence};
+use thenward_model::fleet::role::Choice;
+use thenward_store::{ClusterMessage, Packed, Write};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior};
 
@@ -171,7 +171,7 @@ async fn hello(services: &Services, driver: &mut Driver<'_>, link: &Arc<Link>, s
     let events = entry.save().await?;
     driver.write.events_append(None, events).await?;
     if driver.write.node_connect(node.id, server).await? && node.presence == Presence::Online {
-        driver.write.announce(Bulletin::Moved(node.id));
+        driver.write.broadcast(ClusterMessage::Moved(node.id));
     }
     driver.write.jobs_offer(node.id).await?;
     services.links.attach(node.id, link);
@@ -186,7 +186,7 @@ async fn admit(services: &Services, write: &mut Write, link: &Link) -> Result<Op
         return Ok(image);
     }
     if let Some(row) = write.node_named(&link.node).await?
-        && write.jobs_open_on(row.node.id).await?.iter().any(|open| open.job.offered)
+        && !write.jobs_open_on(row.node.id).await?.is_empty()
     {
         return Err(Error::Forbidden("A job is under way over SSH".into()));
     }

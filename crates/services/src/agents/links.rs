@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use thenward_model::execution::JobId;
-use thenward_model::node::NodeId;
-use thenward_model::workflow::Check;
+use thenward_model::executions::execution::JobId;
+use thenward_model::executions::workflow::Check;
+use thenward_model::fleet::node::NodeId;
 use thenward_pki::Peer;
 use tokio::sync::mpsc;
 

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use thenward_model::execution::JobId;
-use thenward_model::name::NameKind;
-use thenward_model::node::Disabled;
-use thenward_model::protocol::{FromAgent, FromServer, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Order, Outcome};
-use thenward_model::text::shorten;
+use thenward_model::core::name::NameKind;
+use thenward_model::core::text::shorten;
+use thenward_model::executions::execution::JobId;
+use thenward_model::executions::protocol::{FromAgent, FromServer, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Order, Outcome};
+use thenward_model::fleet::node::Disabled;
 use thenward_pki::Peer;
 use thenward_store::{OpenJob, Packed};
 use tokio::sync::mpsc;
@@ -110,7 +110,7 @@ impl AgentSession {
         match signal {
             Signal::Orders(node) => {
                 let open = self.services.store.read().jobs_open_on(node).await?;
-                self.told.retain(|job, _| open.iter().any(|open| open.job.id == *job));
+                self.told.retain(|job, _| open.iter().any(|open| open.id == *job));
                 let mut orders = Vec::new();
                 for open in open {
                     orders.extend(self.orders_for(open).await?);
@@ -127,7 +127,8 @@ impl AgentSession {
         self.conductor.submit(&self.link, Input::Gone).await;
     }
 
-    async fn orders_for(&mut self, OpenJob { job, place, output_length }: OpenJob) -> Result<Vec<FromServer>> {
+    async fn orders_for(&mut self, OpenJob { job, place, output_length, .. }: OpenJob) -> Result<Vec<FromServer>> {
+        let job = job?;
         let told_to_stop = self.told.insert(job.id, job.recalled);
         let mut orders = Vec::new();
         if job.recalled && told_to_stop != Some(true) {

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use thenward_engine::burst::{Brake, LONGEST_CHAIN};
-use thenward_model::automation::AUTOMATION;
-use thenward_model::event::{Happening, Subject};
-use thenward_model::execution::ExecutionId;
-use thenward_model::selector::Selector;
-use thenward_model::start::Start;
-use thenward_model::text::duration;
-use thenward_model::workflow::Trigger;
+use thenward_engine::burst::{Delay, LONGEST_CHAIN};
+use thenward_model::automation::trigger::AUTOMATION;
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::text::duration;
+use thenward_model::executions::execution::ExecutionId;
+use thenward_model::executions::start::Start;
+use thenward_model::executions::workflow::Trigger;
+use thenward_model::fleet::selector::Selector;
 use thenward_store::{Db, Inputs, NewExecution, Origin, Reaction, TriggerRow, Write};
 use uuid::Uuid;
 
@@ -40,7 +40,7 @@ impl Services {
     /// Gives when the next is due.
     pub(super) async fn fire_due(&self) -> Result<Option<DateTime<Utc>>> {
         let mut next = None;
-        for row in self.store.read().triggers_stirred(thenward_store::now()).await? {
+        for row in self.store.read().triggers_pending(thenward_store::now()).await? {
             // One trigger's trouble must not hold up the others.
             let until = self.attend(row).await.inspect_err(Error::log).ok().flatten();
             next = next.into_iter().chain(until).min();
@@ -61,9 +61,9 @@ impl Services {
         if let Some((until, brake)) = row.pace.due(trigger, has_quorum).filter(|(at, _)| *at > thenward_store::now()) {
             let (arrived, needed) = standing.unwrap_or_default();
             let reason = match brake {
-                Brake::Debounce => format!("Waits for {} of quiet", duration(trigger.debounce)),
-                Brake::Quorum => format!("Waits for {needed} nodes or its deadline, and has {arrived}"),
-                Brake::Rate => format!("It has reached its rate of {}", trigger.rate),
+                Delay::Debounce => format!("Waits for {} of quiet", duration(trigger.debounce)),
+                Delay::Quorum => format!("Waits for {needed} nodes or its deadline, and has {arrived}"),
+                Delay::Rate => format!("It has reached its rate of {}", trigger.rate),
             };
             return Ok(Some(Wait { reason, until: Some(until) }));
         }
@@ -71,7 +71,9 @@ impl Services {
             Reaction::Subscription { role } => return self.subscription_wait(db, row, role.as_deref()).await,
             Reaction::Start { workflow, refuses_overlap, .. } => (workflow, *refuses_overlap),
         };
-        if ABSENCES.iter().any(|kind| trigger.listens_for(kind)) && crate::departures::partition(db).await?.is_some() {
+        if ABSENCES.iter().any(|kind| trigger.listens_for(kind.parse().expect("a kind")))
+            && crate::departures::partition(db).await?.is_some()
+        {
             return Ok(Wait::for_now("A partition is suspected"));
         }
         let last = match row.last_execution {
@@ -112,7 +114,8 @@ impl Services {
     ) -> Result<Result<ExecutionId, String>> {
         let uuid = Uuid::new_v4();
         let depth = row.pace.burst.map_or(0, |burst| burst.depth) + 1;
-        let origin = Origin { trigger: Some(row.name.clone()), depth, ..new.origin };
+        let origin =
+            Origin { initiator: Some(thenward_store::Initiator::Trigger(row.name.clone())), depth, ..new.origin };
         let new = NewExecution {
             uuid,
             started_by: AUTOMATION,
@@ -160,7 +163,7 @@ impl Services {
             (None, _) => self.converge_collectors(&mut driver, &mut fresh).await.map(|()| None)?,
         };
         if let Some(why) = refusal {
-            let mut event = Happening::new(Subject::Trigger, "stopped", format!("{} was stopped. {why}", fresh.name));
+            let mut event = NewEvent::new(EventKind::TriggerStopped, format!("{} was stopped. {why}", fresh.name));
             event.execution =
                 driver.write.cause_waiting_longest(&fresh.name).await?.and_then(|cause| cause.what.execution);
             driver.write.events_append(Some(AUTOMATION), [event.with("trigger", fresh.name.as_str())]).await?;
@@ -177,7 +180,7 @@ impl Services {
         let Some(mut row) = write.trigger(name).await?.filter(|row| row.tick_at.is_some_and(|at| at <= now)) else {
             return Ok(());
         };
-        let event = Happening::new(Subject::Trigger, "due", format!("{name} is due by its {}", self.pace_of(&row)));
+        let event = NewEvent::new(EventKind::TriggerDue, format!("{name} is due by its {}", self.pace_of(&row)));
         write.events_append(None, [event.with("trigger", name)]).await?;
         let id = write.last_event();
         write.causes_add(name, [id]).await?;
@@ -221,7 +224,7 @@ impl Services {
         let waiting = driver.write.causes_nodes(&row.name).await?;
         let mut bytes = 0;
         let fits = |(node, _): &&(String, i64)| {
-            bytes += thenward_model::text::quoted(node).len() + ", ".len();
+            bytes += thenward_model::core::text::quoted(node).len() + ", ".len();
             bytes <= MAX_NODES_BYTES
         };
         let nodes: Vec<_> = waiting.iter().take_while(fits).map(|(node, _)| node.clone()).collect();
@@ -230,11 +233,9 @@ impl Services {
         let first = driver.write.cause_waiting_longest(&row.name).await?;
         let mut given = self.pace_of(row).parameters.clone();
         given.insert("nodes".into(), nodes.into());
-        given.extend(
-            first
-                .into_iter()
-                .flat_map(|first| [("event_id".into(), first.id.into()), ("event".into(), first.what.kind.into())]),
-        );
+        given.extend(first.into_iter().flat_map(|first| {
+            [("event_id".into(), first.id.into()), ("event".into(), first.what.kind.as_str().into())]
+        }));
         let parameters = match workflow.bind(&given) {
             Ok(parameters) => parameters,
             Err(why) => return Ok(Err(why)),

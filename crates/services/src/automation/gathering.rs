@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use thenward_model::event::Event;
-use thenward_model::execution::ExecutionId;
-use thenward_model::list::MAX_LIMIT;
+use thenward_model::core::event::Event;
+use thenward_model::core::list::MAX_LIMIT;
+use thenward_model::executions::execution::ExecutionId;
 use thenward_store::{Reaction, TriggerRow, Write};
 
 use super::listeners::Listener;

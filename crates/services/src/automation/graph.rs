@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use thenward_model::access::Permission;
-use thenward_model::list::List;
-use thenward_model::subscription::{Flow, Subscriber, SubscriptionMap};
+use thenward_model::core::list::List;
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::subscription::{Flow, Subscriber, SubscriptionMap};
 use thenward_query::{Entity, Query};
 
 use super::subscriptions::selector;
@@ -23,7 +23,7 @@ impl Services {
         let mut db = self.store.read();
         let mut wishes = BTreeMap::<_, Vec<_>>::new();
         let mut flows = Vec::new();
-        for (role, kind, condition) in db.wishes_by_role().await? {
+        for (role, kind, condition) in db.collector_queries_by_role().await? {
             wishes.entry((role, kind)).or_default().push(condition);
         }
         for ((to, kind), conditions) in &wishes {
@@ -148,7 +148,7 @@ fn step(name: &str, role: &Role, after: &[&str]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use thenward_model::checker::{Library, check};
+    use thenward_model::executions::checker::{Library, check};
 
     #[test]
     fn a_circle_is_broken_by_going_again() {
@@ -156,7 +156,7 @@ mod tests {
         let yaml = super::in_order(&edges.map(|(from, to)| (Some(from.into()), Some(to.into()))).into());
         let checked = check(&yaml, Some("w"), &Library::default());
         let steps = &checked.workflow.steps;
-        let describe = |step: &thenward_model::workflow::Step| {
+        let describe = |step: &thenward_model::executions::workflow::Step| {
             step.after
                 .iter()
                 .fold(format!("{}:", step.name), |text, earlier| format!("{text} {}", steps[*earlier].name))

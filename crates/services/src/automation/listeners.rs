@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use thenward_model::event::{Event, is_of};
-use thenward_model::selector::{FactPath, Selector};
-use thenward_model::workflow::Trigger;
+use thenward_model::core::event::{Event, EventKind};
+use thenward_model::executions::workflow::Trigger;
+use thenward_model::fleet::selector::{FactPath, Selector};
 use thenward_store::{Db, Reaction};
 
 use crate::{Result, Services, lock};
@@ -67,7 +67,7 @@ impl Services {
         all.resources = resources.into_iter().collect();
         // A destination of every event has not asked for one more for each run.
         let mut patterns = all.triggers.iter().chain(&all.destinations).flat_map(|listener| &listener.wish.events);
-        all.wants_good_runs = patterns.any(|pattern| pattern != "*" && is_of("run.succeeded", pattern));
+        all.wants_good_runs = patterns.any(|pattern| pattern != "*" && EventKind::RunSucceeded.matches(pattern));
 
         let all = Arc::new(all);
         *lock(&self.listeners.0) = Some((revision, all.clone()));

@@ -12,11 +12,11 @@ mod triggers;
 
 use std::time::Duration;
 
-use thenward_engine::vigil::Patience;
-use thenward_model::access::Permission;
-use thenward_model::automation::{Automation, Pause};
-use thenward_model::event::{Happening, Subject};
-use thenward_model::workflow::Trigger;
+use thenward_engine::absence::AbsenceSettings;
+use thenward_model::automation::trigger::{Automation, Pause};
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::rights::Permission;
+use thenward_model::executions::workflow::Trigger;
 use thenward_store::{Db, Write};
 
 pub use self::listeners::{Cache, Listeners};
@@ -32,7 +32,7 @@ const BREATH: Duration = Duration::from_millis(25);
 pub struct AutomationSettings {
     /// The pace of every subscription.
     pub subscriptions: Trigger,
-    pub patience: Patience,
+    pub patience: AbsenceSettings,
     /// Those whose changes are events, beside the ones that triggers name.
     pub watched_facts: Vec<String>,
     pub watched_resources: Vec<String>,
@@ -45,7 +45,7 @@ impl Default for AutomationSettings {
     fn default() -> Self {
         Self {
             subscriptions: Trigger { debounce: Duration::from_secs(3), ..Trigger::default() },
-            patience: Patience::default(),
+            patience: AbsenceSettings::default(),
             watched_facts: Vec::new(),
             watched_resources: Vec::new(),
             decommissions_terminated: true,
@@ -85,7 +85,7 @@ impl Services {
             write
                 .events_append(
                     Some(who),
-                    [Happening::new(Subject::Automation, "resumed", message).changing("automation", before, ())],
+                    [NewEvent::new(EventKind::AutomationResumed, message).changing("automation", before, ())],
                 )
                 .await?;
         }
@@ -118,7 +118,7 @@ pub async fn begin_pause(write: &mut Write, who: &str) -> Result<()> {
     if pause(write).await?.is_none() {
         let pause = Pause { by: who.to_owned(), at: write.now() };
         write.setting_put(PAUSE, &pause).await?;
-        let event = Happening::new(Subject::Automation, "paused", "All automation was paused");
+        let event = NewEvent::new(EventKind::AutomationPaused, "All automation was paused");
         write.events_append(Some(who), [event.changing("automation", (), pause)]).await?;
     }
     Ok(())

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use thenward_model::automation::AUTOMATION;
-use thenward_model::event::{Event, Happening, Subject};
-use thenward_model::node::{Node, Presence};
-use thenward_model::role::Subscriptions;
-use thenward_model::text::{count, quoted};
-use thenward_model::workflow::{Action, Converge, Rollout, Share, Step, Work, Workflow};
+use thenward_model::automation::trigger::AUTOMATION;
+use thenward_model::core::event::{Event, EventKind, NewEvent};
+use thenward_model::core::text::{count, quoted};
+use thenward_model::executions::workflow::{Action, Converge, Rollout, Share, Step, Work, Workflow};
+use thenward_model::fleet::node::{Node, Presence};
+use thenward_model::fleet::role::Subscriptions;
 use thenward_store::record::Record;
 use thenward_store::{Db, NewExecution, Reaction, TriggerRow};
 
@@ -60,7 +60,7 @@ impl Services {
             return Ok(found);
         }
         let may_free_some =
-            |event: &Event| event.what.kind == "role.saved" || RETURNS.contains(&event.what.kind.as_str());
+            |event: &Event| event.what.kind.as_str() == "role.saved" || RETURNS.contains(&event.what.kind.as_str());
         let mut behind =
             if events.iter().any(may_free_some) { self.store.read().collectors_behind().await? } else { Vec::new() };
         behind.retain(|collector| collector.is_untried);
@@ -124,7 +124,7 @@ impl Services {
             };
             execution = Some(self.launch(driver, row, new, i64::MAX).await?.map_err(Error::internal)?);
         }
-        let skips = skips(&row.name, &unreachable).into_iter().map(|event| Happening { execution, ..event });
+        let skips = skips(&row.name, &unreachable).into_iter().map(|event| NewEvent { execution, ..event });
         driver.write.events_append(Some(AUTOMATION), skips.collect::<Vec<_>>()).await?;
         driver.write.causes_forget(&row.name, i64::MAX).await?;
         row.pace.burst = None;
@@ -172,10 +172,10 @@ fn workflow(role: Option<&str>) -> Arc<Workflow> {
     Arc::new(Workflow { name: "subscription".into(), steps: vec![step], ..Workflow::default() })
 }
 
-fn skips(name: &str, unreachable: &[Node]) -> Vec<Happening> {
+fn skips(name: &str, unreachable: &[Node]) -> Vec<NewEvent> {
     let (disabled, away): (Vec<_>, Vec<_>) = unreachable.iter().partition(|node| node.disabled.is_some());
     let skip = |message: String| {
-        Happening::new(Subject::Trigger, "skipped", format!("{name} skipped {message}")).with("trigger", name)
+        NewEvent::new(EventKind::TriggerSkipped, format!("{name} skipped {message}")).with("trigger", name)
     };
     let one = |node: &&Node| {
         let why = node

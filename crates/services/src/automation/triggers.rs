@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 use thenward_engine::burst::replay;
-use thenward_model::access::Permission;
-use thenward_model::automation::{TrialStart, TriggerState, TriggerStatus, TriggerTrial};
-use thenward_model::event::{Event, EventFilter, Happening, Subject};
-use thenward_model::list::List;
-use thenward_model::workflow::{Overlap, Trigger};
+use thenward_model::automation::trigger::{TrialStart, TriggerState, TriggerStatus, TriggerTrial};
+use thenward_model::core::event::{Event, EventFilter, EventKind, NewEvent};
+use thenward_model::core::list::List;
+use thenward_model::core::rights::Permission;
+use thenward_model::executions::workflow::{Overlap, Trigger};
 use thenward_store::{EventOrder, Reaction, TriggerRow, Write};
 
 use super::listeners::Listener;
@@ -63,7 +63,7 @@ impl Services {
         write
             .events_append(
                 Some(who),
-                [Happening::new(Subject::Trigger, "resumed", message).with("trigger", name).changing(
+                [NewEvent::new(EventKind::TriggerResumed, message).with("trigger", name).changing(
                     name,
                     before,
                     json!({ "stopped": null }),

@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
-use thenward_model::access::Permission;
-use thenward_model::event::{Happening, Subject};
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::rights::Permission;
 use thenward_pki::{Authority, Issued, Key, Sealer, Term};
 use thenward_store::{CertificateContent, Db, Store, Write};
 use tokio::sync::Semaphore;
@@ -97,7 +97,7 @@ impl Services {
         let extended = extended.map_err(|error| Error::Conflict(format!("The CA cannot be extended: {error}")))?;
         let mut write = self.write_for(actor).await?;
         self.record_authority(&mut write, &extended).await?;
-        let event = Happening::new(Subject::Ca, "extended", "The CA's certificate was extended, with the same key")
+        let event = NewEvent::new(EventKind::CaExtended, "The CA's certificate was extended, with the same key")
             .changing("ca", self.authority().fingerprint(), extended.fingerprint());
         write.events_append(Some(who), [event]).await?;
         write.commit().await?;

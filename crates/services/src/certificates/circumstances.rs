@@ -2,11 +2,11 @@
 
 use std::net::IpAddr;
 
-use thenward_model::certificate::CertificateState::Signed;
-use thenward_model::certificate::{Ca, Certificate};
-use thenward_model::enrolment::{TOKEN_PREFIX, TokenState};
-use thenward_model::policy::Voucher;
-use thenward_model::role::Choice;
+use thenward_model::ca::certificate::CertificateState::Signed;
+use thenward_model::ca::certificate::{Ca, Certificate};
+use thenward_model::ca::enrolment::{TOKEN_PREFIX, TokenState};
+use thenward_model::ca::policy::Voucher;
+use thenward_model::fleet::role::Choice;
 use thenward_pki::policy::name_matches;
 use thenward_pki::{Peer, Request};
 use thenward_store::Db;
@@ -101,7 +101,7 @@ impl Services {
 /// Such a token is for one name, and was handed to that very node.
 async fn is_bootstrap(db: &mut Db, request: &Certificate) -> Result<bool> {
     match request.circumstances.voucher.as_ref().filter(|voucher| voucher.is_good()).and_then(|voucher| voucher.token) {
-        Some(token) => Ok(db.enrolment_token_maker(token).await? == thenward_model::machine::BOOTSTRAP),
+        Some(token) => Ok(db.enrolment_token_maker(token).await? == thenward_model::machines::machine::BOOTSTRAP),
         None => Ok(false),
     }
 }

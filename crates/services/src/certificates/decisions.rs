@@ -1,14 +1,14 @@
 //! What a person decides of waiting requests. A decision holds only for the fingerprint that they saw.
 
 use chrono::TimeDelta;
-use thenward_model::access::Permission;
-use thenward_model::certificate::CertificateState::{Rejected, Requested, Signed};
-use thenward_model::certificate::{
+use thenward_model::ca::certificate::CertificateState::{Rejected, Requested, Signed};
+use thenward_model::ca::certificate::{
     Approval, Ca, Certificate, CertificateFilter, Decided, Decision, Seen, same_fingerprint,
 };
-use thenward_model::list::MAX_LIMIT;
-use thenward_model::policy::Voucher;
-use thenward_model::role::Choice;
+use thenward_model::ca::policy::Voucher;
+use thenward_model::core::list::MAX_LIMIT;
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::role::Choice;
 use thenward_pki::Request;
 use thenward_store::{Db, Write};
 
@@ -62,7 +62,7 @@ impl Services {
                 Ok(_) => decided.done += 1,
                 Err(error) => {
                     error.log();
-                    decided.refused.insert(thenward_model::text::shorten(name, 253), error.to_string());
+                    decided.refused.insert(thenward_model::core::text::shorten(name, 253), error.to_string());
                 }
             }
         }

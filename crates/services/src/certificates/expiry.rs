@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use thenward_model::access::Permission;
-use thenward_model::certificate::{Ca, Certificate};
-use thenward_model::event::{Happening, Subject};
-use thenward_model::expiry::{CaStatus, Expiry, ExpiryFilter, ExpiryKind, Renewal, WARNING_DAYS};
-use thenward_model::list::{List, Paging};
-use thenward_model::node::{NodeState, Presence};
+use thenward_model::ca::certificate::{Ca, Certificate};
+use thenward_model::ca::expiry::{CaStatus, Expiry, ExpiryFilter, ExpiryKind, Renewal, WARNING_DAYS};
+use thenward_model::core::event::{NewEvent, Subject};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::node::{NodeState, Presence};
 use thenward_pki::{Deadline, Issued};
 use thenward_store::NodeRow;
 
@@ -154,7 +154,7 @@ fn alarm(at: DateTime<Utc>) -> Option<u32> {
     WARNING_DAYS.into_iter().rfind(|days| at <= thenward_store::now() + TimeDelta::days((*days).into()))
 }
 
-fn warning(expiry: &Expiry) -> Happening {
+fn warning(expiry: &Expiry) -> NewEvent {
     let date = expiry.expires_at.unwrap_or_default().date_naive();
     let (what, predicate) = match expiry.alarm {
         Some(days @ 1..) => ("expiring", format!("expires within {days} days, on {date}")),
@@ -162,7 +162,7 @@ fn warning(expiry: &Expiry) -> Happening {
     };
     let message = format!("{} {predicate}", expiry.subject());
     match expiry.kind {
-        ExpiryKind::Ca | ExpiryKind::Crl => Happening::new(Subject::Ca, what, message),
-        _ => Happening::new(Subject::Certificate, what, message).on_node(&expiry.name),
+        ExpiryKind::Ca | ExpiryKind::Crl => NewEvent::of(Subject::Ca, what, message),
+        _ => NewEvent::of(Subject::Certificate, what, message).on_node(&expiry.name),
     }
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use thenward_model::access::Permission;
-use thenward_model::certificate::{Ca, Certificate};
-use thenward_model::enrolment::{Image, ImageStatus, ImageUse};
-use thenward_model::event::{Happening, Subject};
-use thenward_model::node::Tool;
-use thenward_model::text::shorten;
+use thenward_model::ca::certificate::{Ca, Certificate};
+use thenward_model::ca::enrolment::{Image, ImageStatus, ImageUse};
+use thenward_model::core::event::{NewEvent, Subject};
+use thenward_model::core::rights::Permission;
+use thenward_model::core::text::shorten;
+use thenward_model::fleet::node::Tool;
 use thenward_pki::Peer;
 use thenward_pki::policy::name_matches;
 use thenward_store::Db;
@@ -67,7 +67,7 @@ impl Services {
             None => ("removed", format!("{name} is no longer an image certificate")),
         };
         write
-            .events_append(Some(who), [Happening::new(Subject::Image, what, message).changing(name, before, image)])
+            .events_append(Some(who), [NewEvent::of(Subject::Image, what, message).changing(name, before, image)])
             .await?;
         write.commit().await?;
         self.review_agents(&[name.to_owned()]).await

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use chrono::{DateTime, Utc};
-use thenward_model::access::Permission;
-use thenward_model::certificate::CertificateState::{Requested, Revoked, Signed};
-use thenward_model::certificate::{Ca, Certificate, CertificateFilter};
-use thenward_model::event::{Happening, Subject};
-use thenward_model::server::Server;
-use thenward_model::text::count;
+use thenward_model::ca::certificate::CertificateState::{Requested, Revoked, Signed};
+use thenward_model::ca::certificate::{Ca, Certificate, CertificateFilter};
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::rights::Permission;
+use thenward_model::core::server::Server;
+use thenward_model::core::text::count;
 use thenward_pki::{Authority, Issued, Request};
 use thenward_store::{CertificateContent, Write};
 use thenward_wire::puppet_ca::InventoryLine;
@@ -99,7 +99,7 @@ impl Services {
         write
             .events_append(
                 Some(who),
-                [Happening::new(Subject::Ca, "imported", format!("A CA was imported: {imported}")).changing(
+                [NewEvent::new(EventKind::CaImported, format!("A CA was imported: {imported}")).changing(
                     "ca",
                     ours.fingerprint(),
                     import.authority.fingerprint(),

@@ -25,11 +25,11 @@ use std::path::PathBuf;
 
 use chrono::TimeDelta;
 use serde_json::json;
-use thenward_model::access::Permission;
-use thenward_model::certificate::CertificateState::{Requested, Revoked, Signed};
-use thenward_model::certificate::{Certificate, CertificateFilter, RequestSource};
-use thenward_model::event::{Happening, Subject};
-use thenward_model::list::{DEFAULT_LIMIT, List, Paging};
+use thenward_model::ca::certificate::CertificateState::{Requested, Revoked, Signed};
+use thenward_model::ca::certificate::{Certificate, CertificateFilter, RequestSource};
+use thenward_model::core::event::{NewEvent, Subject};
+use thenward_model::core::list::{DEFAULT_LIMIT, List, Paging};
+use thenward_model::core::rights::Permission;
 
 pub use self::authority::{OwnCa, recorded_key};
 pub use self::import::{CaImport, Imported};
@@ -102,18 +102,18 @@ impl Services {
 }
 
 /// That it has come into the state that it is in.
-fn event(certificate: &Certificate) -> Happening {
+fn event(certificate: &Certificate) -> NewEvent {
     event_for(certificate, None)
 }
 
 fn event_for(
     Certificate { name, state, serial, fingerprint, claims, .. }: &Certificate,
     reason: Option<&str>,
-) -> Happening {
+) -> NewEvent {
     let before = json!({ "state": if *state == Revoked { Signed } else { Requested } });
     let after = json!({ "state": state, "serial": serial, "fingerprint": fingerprint, "claims": claims });
     let reason = reason.map(|reason| format!(". {reason}")).unwrap_or_default();
-    Happening::new(Subject::Certificate, state, format!("A certificate for {name} was {state}{reason}"))
+    NewEvent::of(Subject::Certificate, state, format!("A certificate for {name} was {state}{reason}"))
         .on_node(name)
         .changing(name, before, after)
 }

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
-use thenward_model::access::Permission;
-use thenward_model::certificate::Certificate;
-use thenward_model::event::{Happening, Subject};
-use thenward_model::facts::Facts;
-use thenward_model::policy::{Policy, PolicyFile, Retrial, Ruling, Trial, Verdict};
-use thenward_model::role::Evidence;
-use thenward_model::rulebook::Rulebook;
-use thenward_model::text::count;
+use thenward_model::ca::certificate::Certificate;
+use thenward_model::ca::policy::{Policy, PolicyFile, Retrial, Ruling, Trial, Verdict};
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::rights::Permission;
+use thenward_model::core::text::count;
+use thenward_model::fleet::facts::Facts;
+use thenward_model::fleet::role::Evidence;
+use thenward_model::fleet::role_rules::RoleRules;
 use thenward_pki::policy::{self, Ask};
 use thenward_wire::{json, yaml};
 
@@ -37,7 +37,7 @@ impl Services {
         let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let mut write = self.write_for(actor).await?;
         let before = write.setting::<PolicyFile>(POLICY).await?.map(|file| file.source);
-        let event = Happening::new(Subject::Policy, "changed", message).changing("signing policy", before, &source);
+        let event = NewEvent::new(EventKind::PolicyChanged, message).changing("signing policy", before, &source);
         write.setting_put(POLICY, &PolicyFile { source, policy, programs: Vec::new() }).await?;
         write.events_append(Some(who), [event]).await?;
         write.commit().await?;
@@ -103,7 +103,7 @@ impl Services {
 }
 
 /// Asks no program: one whose answer is not among the request's circumstances leaves it in doubt.
-pub(super) fn verdict(policy: &Policy, book: &Rulebook, request: &Certificate) -> Verdict {
+pub(super) fn verdict(policy: &Policy, book: &RoleRules, request: &Certificate) -> Verdict {
     let verdict = policy::judge(policy, request).unwrap_or_else(|Ask(name)| Verdict {
         action: Ruling::Hold,
         rule: None,
@@ -125,7 +125,7 @@ pub(super) fn verdict(policy: &Policy, book: &Rulebook, request: &Certificate) -
 }
 
 /// A role's rule trusts a certificate's name and extensions, and a request chooses both.
-fn protected_role(book: &Rulebook, request: &Certificate) -> Option<String> {
+fn protected_role(book: &RoleRules, request: &Certificate) -> Option<String> {
     let name = &request.name;
     let extensions = &request.claims.extensions;
     let (hostname, domain) = name.split_once('.').map_or((name.as_str(), None), |(host, domain)| (host, Some(domain)));

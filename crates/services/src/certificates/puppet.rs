@@ -1,10 +1,10 @@
 //! Our CA as `puppetserver ca` knows it: one entry for a name, and no fingerprint to a decision.
 
 use chrono::TimeDelta;
-use thenward_model::access::Permission;
-use thenward_model::certificate::CertificateState::{self, Rejected, Requested, Revoked, Signed};
-use thenward_model::certificate::{Approval, Ca, Certificate};
-use thenward_model::event::{Happening, Subject};
+use thenward_model::ca::certificate::CertificateState::{self, Rejected, Requested, Revoked, Signed};
+use thenward_model::ca::certificate::{Approval, Ca, Certificate};
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::rights::Permission;
 use thenward_pki::Request;
 use thenward_store::Digests;
 use thenward_wire::puppet_ca::Status;
@@ -84,7 +84,7 @@ impl Services {
             certificate.superseded = true;
             write.certificate_save(certificate, None).await?;
             let what = if certificate.serial.is_some() { "certificate" } else { "request" };
-            let event = Happening::new(Subject::Certificate, "deleted", format!("The {what} of {name} was deleted"));
+            let event = NewEvent::new(EventKind::CertificateDeleted, format!("The {what} of {name} was deleted"));
             write.events_append(Some(who), [event.on_node(name).changing(name, &certificate.fingerprint, ())]).await?;
         }
         write.commit().await?;

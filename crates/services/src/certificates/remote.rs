@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use thenward_model::certificate::CertificateState::{self, Expired, Rejected, Requested, Revoked, Signed};
-use thenward_model::certificate::{Ca, Certificate, Revocation, same_fingerprint};
-use thenward_model::expiry::RemoteStatus;
+use thenward_model::ca::certificate::CertificateState::{self, Expired, Rejected, Requested, Revoked, Signed};
+use thenward_model::ca::certificate::{Ca, Certificate, Revocation, same_fingerprint};
+use thenward_model::ca::expiry::RemoteStatus;
 use thenward_store::Write;
 use thenward_wire::puppet_ca::Status;
 
@@ -35,7 +35,7 @@ impl Services {
         let reading = async {
             self.read_remote(in_full).await?;
             for certificate in self.outlived(self.mirrored(None).await?).await? {
-                self.revoke_remotely(thenward_model::automation::AUTOMATION, certificate).await?;
+                self.revoke_remotely(thenward_model::automation::trigger::AUTOMATION, certificate).await?;
             }
             Ok(())
         };

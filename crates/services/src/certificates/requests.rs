@@ -4,12 +4,12 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use chrono::TimeDelta;
-use thenward_model::certificate::CertificateState::{Expired, Rejected, Requested, Revoked, Signed};
-use thenward_model::certificate::{Ca, Certificate};
-use thenward_model::name::NameKind;
-use thenward_model::policy::{Circumstances, DECIDER as POLICY, Ruling, Verdict, Voucher};
-use thenward_model::role::Choice;
-use thenward_model::text::shorten;
+use thenward_model::ca::certificate::CertificateState::{Expired, Rejected, Requested, Revoked, Signed};
+use thenward_model::ca::certificate::{Ca, Certificate};
+use thenward_model::ca::policy::{Circumstances, DECIDER as POLICY, Ruling, Verdict, Voucher};
+use thenward_model::core::name::NameKind;
+use thenward_model::core::text::shorten;
+use thenward_model::fleet::role::Choice;
 use thenward_pki::{Peer, Request};
 use thenward_store::{Db, Write};
 

@@ -1,8 +1,8 @@
 //! Takes back the certificates that were signed after a backup was made, as their holders connect.
 
 use chrono::{DateTime, TimeDelta, Utc};
-use thenward_model::certificate::CertificateState::{Requested, Signed};
-use thenward_model::certificate::{Ca, Certificate};
+use thenward_model::ca::certificate::CertificateState::{Requested, Signed};
+use thenward_model::ca::certificate::{Ca, Certificate};
 use thenward_pki::Issued;
 
 use crate::backups::RESTORE;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, NaiveTime, TimeDelta, Utc};
-use thenward_model::access::Permission;
-use thenward_model::certificate::CertificateState::{Revoked, Signed};
-use thenward_model::certificate::{Ca, Certificate, Revocation, serial_spelling};
+use thenward_model::ca::certificate::CertificateState::{Revoked, Signed};
+use thenward_model::ca::certificate::{Ca, Certificate, Revocation, serial_spelling};
+use thenward_model::core::rights::Permission;
 use thenward_store::{Db, Write};
 
 use super::event;

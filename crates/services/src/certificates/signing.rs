@@ -3,12 +3,12 @@
 use std::net::IpAddr;
 
 use chrono::TimeDelta;
-use thenward_model::access::Permission;
-use thenward_model::certificate::CertificateState::{Requested, Signed};
-use thenward_model::certificate::{Ca, Certificate};
-use thenward_model::event::{Happening, Subject};
-use thenward_model::name::NameKind;
-use thenward_model::role::Choice;
+use thenward_model::ca::certificate::CertificateState::{Requested, Signed};
+use thenward_model::ca::certificate::{Ca, Certificate};
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::name::NameKind;
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::role::Choice;
 use thenward_pki::{Issued, KeyAndCertificate, Peer, Request, Term};
 use thenward_store::{CertificateContent, Write};
 
@@ -68,7 +68,7 @@ impl Services {
         let issued = authority.renew(&pem, self.term(current.claims.renews, None)).map_err(Error::internal)?;
         let mut renewed = Certificate { claims: current.claims, ..Certificate::request(Ca::Own, name, write.now()) };
         put_in_force(&mut write, &mut renewed, &issued, name).await?;
-        let event = Happening::new(Subject::Certificate, "renewed", format!("{name} renewed its certificate"));
+        let event = NewEvent::new(EventKind::CertificateRenewed, format!("{name} renewed its certificate"));
         write.events_append(None, [event.on_node(name)]).await?;
         write.commit().await?;
         Ok(issued.pem)

@@ -1,11 +1,11 @@
 //! Enrolment tokens.
 
-use thenward_model::access::Permission;
-use thenward_model::enrolment::{EnrolmentToken, NewToken, TOKEN_PREFIX, TokenRequest};
-use thenward_model::event::{Happening, Subject};
-use thenward_model::list::{List, Paging};
-use thenward_model::role::Choice;
-use thenward_model::text::count;
+use thenward_model::ca::enrolment::{EnrolmentToken, NewToken, TOKEN_PREFIX, TokenRequest};
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Permission;
+use thenward_model::core::text::count;
+use thenward_model::fleet::role::Choice;
 use thenward_pki::policy;
 
 use crate::{Actor, Error, Result, Services, numbered_page, secret};
@@ -35,7 +35,7 @@ impl Services {
         let role = grant.role.map(|role| format!(" with the role {role}")).unwrap_or_default();
         let message = format!("Enrolment token {} was made for {}{role}", made.id, count(uses, "node"));
         write
-            .events_append(Some(who), [Happening::new(Subject::Token, "created", message).changing(made.id, (), &made)])
+            .events_append(Some(who), [NewEvent::new(EventKind::TokenCreated, message).changing(made.id, (), &made)])
             .await?;
         write.commit().await?;
         let bootstrap = self.user_data(&token, None, asked.environment.as_deref(), true);
@@ -47,7 +47,7 @@ impl Services {
         let who = actor.require(Permission::Sign)?;
         let mut write = self.write_for(actor).await?;
         let revoked = write.enrolment_token_revoke(id).await?.ok_or_else(|| Error::no_such("enrolment token", id))?;
-        let event = Happening::new(Subject::Token, "revoked", format!("Enrolment token {id} was revoked")).changing(
+        let event = NewEvent::new(EventKind::TokenRevoked, format!("Enrolment token {id} was revoked")).changing(
             id,
             (),
             &revoked,

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use thenward_engine::vigil::{Absentee, Census, Findings, Vigil};
-use thenward_model::access::Permission;
-use thenward_model::automation::AUTOMATION;
+use thenward_engine::absence::{AbsenceDetector, AbsentNode, Findings, FleetPresence};
+use thenward_model::automation::trigger::AUTOMATION;
+use thenward_model::core::event::{NewEvent, Subject};
+use thenward_model::core::rights::Permission;
+use thenward_model::core::text::duration;
 use thenward_model::departure::{MachineState, Partition};
-use thenward_model::event::{Happening, Subject};
-use thenward_model::node::{NodeId, NodeState, Presence};
-use thenward_model::text::duration;
+use thenward_model::fleet::node::{NodeId, NodeState, Presence};
 use thenward_store::{Db, NodeRow, Write};
 
 use crate::ingest::Entry;
@@ -26,8 +26,8 @@ const AT_ONCE: usize = 200;
 
 /// What one look at the fleet calls for.
 struct Review {
-    before: Vigil,
-    after: Vigil,
+    before: AbsenceDetector,
+    after: AbsenceDetector,
     offline: Vec<String>,
     silent: Vec<String>,
     expired: Vec<String>,
@@ -47,7 +47,7 @@ impl Services {
     pub async fn end_partition(&self, actor: &Actor) -> Result<()> {
         let who = actor.require(Permission::Operate)?;
         let mut write = self.write_for(actor).await?;
-        let before: Vigil = write.setting(VIGIL).await?.unwrap_or_default();
+        let before: AbsenceDetector = write.setting(VIGIL).await?.unwrap_or_default();
         let mut after = before.clone();
         after.partition.as_ref().ok_or_else(|| Error::Conflict("No partition is suspected".into()))?;
         after.confirm_losses(write.now());
@@ -99,7 +99,7 @@ impl Services {
     }
 
     async fn review(&self, db: &mut Db) -> Result<Review> {
-        let before = db.setting::<Vigil>(VIGIL).await?.unwrap_or_default();
+        let before = db.setting::<AbsenceDetector>(VIGIL).await?.unwrap_or_default();
         let settings = &self.settings.automation;
         let alive_at = db.setting::<DateTime<Utc>>(ALIVE_AT).await?;
         let is_paused = crate::automation::pause(db).await?.is_some();
@@ -107,7 +107,7 @@ impl Services {
         let fleet = self.fleet(&[]).await?;
         let now = thenward_store::now();
 
-        let mut census = Census::default();
+        let mut census = FleetPresence::default();
         let mut lives = HashMap::new();
         let mut after = before.clone();
         // What its cloud has stopped is no mystery.
@@ -120,7 +120,7 @@ impl Services {
             }
             let life = lives.entry(row.node.role.as_deref()).or_insert_with_key(|role| book.time_to_live(*role));
             let life = life.filter(|_| !is_paused && !self.is_server_name(&row.node.name));
-            census.absentees.push(absentee(row, life.and_then(|life| TimeDelta::from_std(life).ok())));
+            census.absent.push(absentee(row, life.and_then(|life| TimeDelta::from_std(life).ok())));
         }
         let away = alive_at
             .map(|at| now - at)
@@ -173,7 +173,12 @@ pub async fn partition(db: &mut Db) -> Result<Option<Partition>> {
     Ok(db.setting(PARTITION).await?.flatten())
 }
 
-async fn store_vigil(write: &mut Write, before: &Vigil, after: &Vigil, who: Option<&str>) -> Result<()> {
+async fn store_vigil(
+    write: &mut Write,
+    before: &AbsenceDetector,
+    after: &AbsenceDetector,
+    who: Option<&str>,
+) -> Result<()> {
     if before == after {
         return Ok(());
     }
@@ -188,7 +193,7 @@ async fn store_vigil(write: &mut Write, before: &Vigil, after: &Vigil, who: Opti
     Ok(write
         .events_append(
             who,
-            [Happening::new(Subject::Partition, what, message).changing(
+            [NewEvent::of(Subject::Partition, what, message).changing(
                 "partition",
                 &before.partition,
                 &after.partition,
@@ -197,12 +202,12 @@ async fn store_vigil(write: &mut Write, before: &Vigil, after: &Vigil, who: Opti
         .await?)
 }
 
-fn absentee(row: &NodeRow, time_to_live: Option<TimeDelta>) -> Absentee {
+fn absentee(row: &NodeRow, time_to_live: Option<TimeDelta>) -> AbsentNode {
     let NodeRow { node, record } = row;
     let left_at = (node.presence == Presence::Offline).then_some(node.presence_since);
     let contacts = record.stamps().map(|stamp| stamp.received_at).chain(node.last_run_at).chain(left_at);
     let fresh_starts = record.rebuilt_at.into_iter().chain(record.machine_state_at);
-    Absentee {
+    AbsentNode {
         node: node.id,
         last_contact: contacts.chain(fresh_starts).max().unwrap_or(node.first_seen_at),
         left_at: left_at.filter(|_| record.is_told_online),

@@ -1,14 +1,14 @@
 //! Revokes a node, withdraws its exports and hides it, all at once.
 
-use thenward_model::access::Permission;
-use thenward_model::audit::Change;
-use thenward_model::certificate::CertificateState::Signed;
-use thenward_model::certificate::{Ca, Certificate};
+use thenward_model::ca::certificate::CertificateState::Signed;
+use thenward_model::ca::certificate::{Ca, Certificate};
+use thenward_model::core::audit::Change;
+use thenward_model::core::event::NewEvent;
+use thenward_model::core::rights::Permission;
 use thenward_model::departure::Tombstone;
-use thenward_model::event::Happening;
-use thenward_model::execution::ExecutionId;
-use thenward_model::machine::Phase;
-use thenward_model::node::NodeDetail;
+use thenward_model::executions::execution::ExecutionId;
+use thenward_model::fleet::node::NodeDetail;
+use thenward_model::machines::machine::Phase;
 use thenward_store::{Db, Write};
 
 use crate::ingest::Entry;
@@ -63,7 +63,7 @@ impl Services {
         }
         let mut entry = Entry::of(self, write, row);
         entry.bury(tombstone).await?;
-        let events: Vec<_> = entry.save().await?.into_iter().map(|event| Happening { execution, ..event }).collect();
+        let events: Vec<_> = entry.save().await?.into_iter().map(|event| NewEvent { execution, ..event }).collect();
         write.events_append(Some(who), events).await?;
         write.chef_tokens_delete_for(name).await?;
         write.host_delete(name).await?;

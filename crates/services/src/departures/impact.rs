@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use thenward_model::core::list::List;
 use thenward_model::departure::{Caveat, Impact};
-use thenward_model::list::List;
-use thenward_model::node::{Node, Presence};
+use thenward_model::fleet::node::{Node, Presence};
 
 use crate::{Actor, Result, Services};
 

@@ -1,10 +1,10 @@
 //! What clouds say of their machines. Notices come twice and out of order, so each machine's last state is kept.
 
-use thenward_model::access::Permission;
+use thenward_model::core::event::{NewEvent, Subject};
+use thenward_model::core::rights::Permission;
+use thenward_model::core::text::shorten;
 use thenward_model::departure::{MachineNotice, MachineState, NoticeReceipt};
-use thenward_model::event::{Happening, Subject};
-use thenward_model::source::QueueStatus;
-use thenward_model::text::shorten;
+use thenward_model::fleet::source::QueueStatus;
 
 use crate::ingest::Entry;
 use crate::{Actor, Error, Result, Services, lock};
@@ -88,10 +88,10 @@ impl Services {
                 (None, 0) => String::new(),
                 (None, several) => format!(", which {several} nodes claim to be, so that none is touched,"),
             };
-            let event = Happening::new(Subject::Machine, state, format!("The machine {instance}{whose} was {state}"));
+            let event = NewEvent::of(Subject::Machine, state, format!("The machine {instance}{whose} was {state}"));
             let event = event.changing(&instance, earlier.map(|earlier| earlier.state), state);
             let event = event.with("instance", instance).with("group", group.map(|group| shorten(&group, 255)));
-            write.events_append(who, [Happening { node: name.clone(), ..event }]).await?;
+            write.events_append(who, [NewEvent { node: name.clone(), ..event }]).await?;
         }
         if let Some(row) = node.filter(|_| is_news) {
             let now = write.now();
@@ -106,7 +106,7 @@ impl Services {
 
     async fn note_source(&self, what: &str, message: String) -> Result<()> {
         let mut write = self.store.write().await?;
-        write.events_append(None, [Happening::new(Subject::Source, what, message)]).await?;
+        write.events_append(None, [NewEvent::of(Subject::Source, what, message)]).await?;
         Ok(write.commit().await?)
     }
 }

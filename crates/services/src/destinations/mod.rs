@@ -4,13 +4,13 @@ mod sending;
 mod webhook;
 
 use serde::{Deserialize, Serialize};
-use thenward_model::access::Permission;
-use thenward_model::audit::Change;
-use thenward_model::destination::{Delivery, DeliveryState, Destination, DestinationRequest};
-use thenward_model::event::{Event, Happening, Subject};
-use thenward_model::list::{List, Paging};
-use thenward_model::name::NameKind;
-use thenward_model::selector::Selector;
+use thenward_model::automation::destination::{Delivery, DeliveryState, Destination, DestinationRequest};
+use thenward_model::core::audit::Change;
+use thenward_model::core::event::{Event, EventKind, NewEvent};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::name::NameKind;
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::selector::Selector;
 use thenward_store::{DestinationRow, NewDelivery};
 
 pub use self::sending::{Courier, Letter, Receipt};
@@ -66,7 +66,7 @@ impl Services {
         write
             .events_append(
                 Some(who),
-                [Happening::new(Subject::Destination, "saved", message).changing(name, before, &row.destination)],
+                [NewEvent::new(EventKind::DestinationSaved, message).changing(name, before, &row.destination)],
             )
             .await?;
         write.commit().await?;
@@ -78,7 +78,7 @@ impl Services {
         let mut write = self.write_for(actor).await?;
         let before = write.destination(name).await?.ok_or_else(|| Error::no_such("destination", name))?.destination;
         write.destination_delete(name).await?;
-        let event = Happening::new(Subject::Destination, "deleted", format!("The destination {name} was deleted"))
+        let event = NewEvent::new(EventKind::DestinationDeleted, format!("The destination {name} was deleted"))
             .changing(name, before, ());
         write.events_append(Some(who), [event]).await?;
         Ok(write.commit().await?)
@@ -96,9 +96,9 @@ impl Services {
                 &Change::new(name, (), ()),
             )
             .await?;
-        let what = Happening {
-            kind: "destination.test".into(),
-            ..Happening::new(Subject::Destination, "saved", "A test from Thenward")
+        let what = NewEvent {
+            kind: EventKind::DestinationTest,
+            ..NewEvent::new(EventKind::DestinationSaved, "A test from Thenward")
         };
         let event = Event { id: 0, at: write.now(), actor: Some(who.to_owned()), what };
         let request = thenward_store::Outgoing { most_attempts: 1, ..webhook::request(&event, row.destination.format) };

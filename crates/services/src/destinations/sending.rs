@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use thenward_engine::Deed;
-use thenward_model::destination::{Delivery, DeliveryState};
-use thenward_model::workflow::HttpMethod;
+use thenward_engine::ServerStepStatus;
+use thenward_model::automation::destination::{Delivery, DeliveryState};
+use thenward_model::executions::workflow::HttpMethod;
 use thenward_store::{DeliveryRow, Outgoing};
 use tokio::task::JoinSet;
 
@@ -99,7 +99,7 @@ impl Services {
                 (DeliveryState::Failed, "The server stopped while sending it, so whether it arrived is not known")
             }
             Some(secrets) => {
-                row.delivery.attempts = row.delivery.attempts + 1;
+                row.delivery.attempts += 1;
                 row.delivery.next_at = Some(now + LEASE);
                 driver.write.delivery_save(&row.delivery).await?;
                 driver.commit().await?;
@@ -160,9 +160,15 @@ async fn conclude(
 ) -> Result<()> {
     if let Some((execution, step)) = delivery.execution.zip(step) {
         let words = format!("{}: {outcome}", delivery.destination);
-        let deed = if state == DeliveryState::Delivered { Deed::Done(words) } else { Deed::Failed(words) };
+        let deed = if state == DeliveryState::Delivered {
+            ServerStepStatus::Done(words)
+        } else {
+            ServerStepStatus::Failed(words)
+        };
         driver
-            .input(execution, |machine| machine.awaits(step, delivery.id).then(|| machine.handle_deed(step, deed)))
+            .input(execution, |machine| {
+                machine.awaits(step, delivery.id).then(|| machine.handle_server_step(step, deed))
+            })
             .await?;
     }
     driver.write.delivery_save(&Delivery { state, outcome: Some(outcome), next_at: None, ..delivery }).await?;

@@ -4,10 +4,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use ring::hmac;
 use serde_json::json;
-use thenward_model::destination::Format;
-use thenward_model::event::Event;
-use thenward_model::text::shorten;
-use thenward_model::workflow::HttpMethod;
+use thenward_model::automation::destination::Format;
+use thenward_model::core::event::Event;
+use thenward_model::core::text::shorten;
+use thenward_model::executions::workflow::HttpMethod;
 use thenward_store::{NewDelivery, Outgoing, Write};
 use uuid::Uuid;
 

@@ -2,10 +2,10 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
-use thenward_engine::{Deed, ExecutionRow};
-use thenward_model::selector::Selector;
-use thenward_model::text::count;
-use thenward_model::workflow::{HttpCall, Removal, Work, as_text, template};
+use thenward_engine::{ExecutionRow, ServerStepStatus};
+use thenward_model::core::text::count;
+use thenward_model::executions::workflow::{HttpCall, Removal, Work, as_text, template};
+use thenward_model::fleet::selector::Selector;
 use thenward_store::{NewDelivery, Outgoing, Write};
 use uuid::Uuid;
 
@@ -24,7 +24,7 @@ impl Services {
         execution: &ExecutionRow,
         step: usize,
         revoked: &mut Vec<String>,
-    ) -> Result<Deed> {
+    ) -> Result<ServerStepStatus> {
         let parameters = self.unseal(&write.execution_inputs(execution.id).await?.0)?;
         let scope = Scope { services: self, execution, parameters, is_noop: false, node: None };
         match &execution.workflow.steps[step].work {
@@ -36,7 +36,7 @@ impl Services {
             Work::Provision(provision) => {
                 match provision.filled(&mut |reference| targets::parameter(&scope.parameters, reference)) {
                     Ok((provision, count)) => self.provision(write, (execution.id, step), &provision, count).await,
-                    Err(why) => Ok(Deed::Failed(why)),
+                    Err(why) => Ok(ServerStepStatus::Failed(why)),
                 }
             }
             Work::Destroy(removal) => {
@@ -46,9 +46,14 @@ impl Services {
                         Err(hindrance) => return Ok(hindrance),
                     };
                     if let Some(why) = crate::machines::foreign(write, &names).await? {
-                        return Ok(Deed::Failed(why));
+                        return Ok(ServerStepStatus::Failed(why));
                     }
-                    let trigger = write.execution_origin(execution.id).await?.trigger.unwrap_or_default();
+                    let trigger = write
+                        .execution_origin(execution.id)
+                        .await?
+                        .initiator
+                        .map(|it| it.to_string())
+                        .unwrap_or_default();
                     if let Some(hindrance) = crate::machines::second_thoughts(write, &trigger, &names).await? {
                         return Ok(hindrance);
                     }
@@ -68,13 +73,13 @@ async fn doomed(
     scope: &Scope<'_>,
     step: usize,
     removal: &Removal,
-) -> Result<Result<Vec<String>, Deed>> {
+) -> Result<Result<Vec<String>, ServerStepStatus>> {
     let services = scope.services;
     let execution = scope.execution;
-    if write.execution_origin(execution.id).await?.trigger.is_some()
+    if write.execution_origin(execution.id).await?.initiator.is_some()
         && let Some(why) = crate::automation::restraint(write).await?
     {
-        return Ok(Err(Deed::PutOff(why.into())));
+        return Ok(Err(ServerStepStatus::Postponed(why.into())));
     }
     let frozen = write.execution_frozen(execution.id).await?.remove(&execution.workflow.steps[step].name);
     let names: Vec<_> = match (frozen, targets::selector(&removal.nodes, &scope.parameters)) {
@@ -86,19 +91,24 @@ async fn doomed(
         (None, Ok::<Selector, _>(selector)) => {
             services.matching(&selector).await?.into_iter().map(|node| node.name).collect()
         }
-        (None, Err(why)) => return Ok(Err(Deed::Failed(why))),
+        (None, Err(why)) => return Ok(Err(ServerStepStatus::Failed(why))),
     };
-    Ok(objection(services, removal, &names).map_or(Ok(names), |why| Err(Deed::Failed(why))))
+    Ok(objection(services, removal, &names).map_or(Ok(names), |why| Err(ServerStepStatus::Failed(why))))
 }
 
-async fn remove(write: &mut Write, scope: &Scope<'_>, names: Vec<String>, revoked: &mut Vec<String>) -> Result<Deed> {
+async fn remove(
+    write: &mut Write,
+    scope: &Scope<'_>,
+    names: Vec<String>,
+    revoked: &mut Vec<String>,
+) -> Result<ServerStepStatus> {
     let services = scope.services;
     let execution = scope.execution;
     let reason = format!("By {} #{}", execution.workflow.name, execution.id);
     for name in &names {
         services.decommission(write, name, &execution.started_by, Some(&reason), Some(execution.id)).await?;
     }
-    let done = Deed::Done(format!("Decommissioned {}", count(names.len(), "node")));
+    let done = ServerStepStatus::Done(format!("Decommissioned {}", count(names.len(), "node")));
     revoked.extend(names);
     Ok(done)
 }
@@ -112,10 +122,10 @@ pub(super) fn objection(services: &Services, removal: &Removal, names: &[String]
     Some(format!("{server} is a server, which only an admin may decommission"))
 }
 
-async fn send(write: &mut Write, scope: &Scope<'_>, step: usize, call: &HttpCall) -> Result<Deed> {
+async fn send(write: &mut Write, scope: &Scope<'_>, step: usize, call: &HttpCall) -> Result<ServerStepStatus> {
     let name = &call.destination;
     if write.destination(name).await?.is_none() {
-        return Ok(Deed::Failed(format!("There is no destination “{name}”. An admin can add it")));
+        return Ok(ServerStepStatus::Failed(format!("There is no destination “{name}”. An admin can add it")));
     }
     let mut body = json!(call.body);
     let wanted = references(|note| template::fill_value(&mut json!([call.path, call.body]), note));
@@ -126,10 +136,10 @@ async fn send(write: &mut Write, scope: &Scope<'_>, step: usize, call: &HttpCall
         .and_then(|()| template::fill_text(&call.path, &mut |reference| values[reference].clone().map(encoded)));
     let (path, body) = match filled {
         Ok(path) => (path, call.body.as_ref().map(|_| body.to_string())),
-        Err(why) => return Ok(Deed::Failed(why)),
+        Err(why) => return Ok(ServerStepStatus::Failed(why)),
     };
     if path.len() + body.as_ref().map_or(0, String::len) > MAX_REQUEST_BYTES {
-        return Ok(Deed::Failed(format!(
+        return Ok(ServerStepStatus::Failed(format!(
             "With its templates filled, the request is larger than {} MiB",
             MAX_REQUEST_BYTES >> 20
         )));
@@ -138,5 +148,5 @@ async fn send(write: &mut Write, scope: &Scope<'_>, step: usize, call: &HttpCall
     let ticket = write
         .delivery_add(NewDelivery { destination: name, event: None, step: Some((scope.execution.id, step)), request })
         .await?;
-    Ok(Deed::Awaited(ticket, format!("Waits for {name} to answer")))
+    Ok(ServerStepStatus::Awaited(ticket, format!("Waits for {name} to answer")))
 }

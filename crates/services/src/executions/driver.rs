@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use thenward_engine::{Child, ExecutionRow, Machine, Need, StepRow, Turn};
-use thenward_model::execution::{Control, ExecutionId, ExecutionState, JobState, TurnState};
-use thenward_model::node::NodeId;
-use thenward_store::{Bulletin, Write};
+use thenward_engine::{Child, Engine, ExecutionRow, Need, StepRow, Turn};
+use thenward_model::executions::execution::{Control, ExecutionId, ExecutionState, JobState, TurnState};
+use thenward_model::fleet::node::NodeId;
+use thenward_store::{ClusterMessage, Write};
 
 use crate::{Error, Result, Services};
 
@@ -27,7 +27,7 @@ pub struct Driver<'a> {
 
 /// A machine, and its rows as they are stored, so that only changes are written.
 struct Loaded {
-    machine: Machine,
+    machine: Engine,
     execution: ExecutionRow,
     steps: Vec<StepRow>,
 }
@@ -57,13 +57,13 @@ impl<'a> Driver<'a> {
 
     pub async fn start(&mut self, execution: ExecutionRow) -> Result<()> {
         let id = execution.id;
-        let machine = Machine::start(execution.clone(), self.write.now()).with_cap(self.services.settings.cap);
+        let machine = Engine::start(execution.clone(), self.write.now()).with_cap(self.services.settings.cap);
         self.machines.insert(id, Loaded { machine, execution, steps: Vec::new() });
         self.input(id, |_| ()).await
     }
 
     /// Gives a machine one input, and lets it settle.
-    pub async fn input<T>(&mut self, id: ExecutionId, feed: impl FnOnce(&mut Machine) -> T) -> Result<T> {
+    pub async fn input<T>(&mut self, id: ExecutionId, feed: impl FnOnce(&mut Engine) -> T) -> Result<T> {
         let mut loaded = match self.machines.remove(&id) {
             Some(loaded) => loaded,
             None => self.load(id).await?,
@@ -97,7 +97,7 @@ impl<'a> Driver<'a> {
             self.write.steps_put(execution, &changed.collect::<Vec<_>>()).await?;
         }
         if !self.ordered.is_empty() {
-            self.write.announce(Bulletin::Orders(self.ordered.iter().copied().collect()));
+            self.write.broadcast(ClusterMessage::Orders(self.ordered.iter().copied().collect()));
         }
         self.write.commit().await?;
         self.services.links.wake(self.ordered);
@@ -113,11 +113,11 @@ impl<'a> Driver<'a> {
         let execution = self.write.execution_row(id).await?.ok_or_else(|| Error::no_such("execution", id))?;
         let steps = self.write.step_rows(id).await?;
         let machine =
-            Machine::load(execution.clone(), steps.clone(), self.write.now()).with_cap(self.services.settings.cap);
+            Engine::load(execution.clone(), steps.clone(), self.write.now()).with_cap(self.services.settings.cap);
         Ok(Loaded { machine, execution, steps })
     }
 
-    async fn settle(&mut self, machine: &mut Machine) -> Result<()> {
+    async fn settle(&mut self, machine: &mut Engine) -> Result<()> {
         let id = machine.execution().id;
         loop {
             let need = machine.poll_need();
@@ -133,11 +133,11 @@ impl<'a> Driver<'a> {
                 Some(Need::Turns { step, state }) => {
                     machine.handle_turns(counted(self.write.turns_in_state(id, step, state).await?)?)
                 }
-                Some(Need::Deed { step }) => {
+                Some(Need::ServerStep { step }) => {
                     let deed =
                         self.services.do_deed(&mut self.write, machine.execution(), step, &mut self.revoked).await?;
                     self.has_done_deeds = true;
-                    machine.handle_deed(step, deed);
+                    machine.handle_server_step(step, deed);
                 }
                 Some(Need::Child { step }) => {
                     let child = self.child(machine.execution(), step, machine.steps()[step].child).await?;
@@ -147,7 +147,7 @@ impl<'a> Driver<'a> {
         }
     }
 
-    async fn store_changes(&mut self, machine: &mut Machine) -> Result<()> {
+    async fn store_changes(&mut self, machine: &mut Engine) -> Result<()> {
         let changes = machine.take_changes();
         let leaves_node_free = |turn: &&Turn| turn.state != TurnState::Waiting && !turn.state.holds_node();
         self.contested.extend(changes.turns.iter().filter(leaves_node_free).map(|turn| turn.node.id));
@@ -221,8 +221,8 @@ impl<'a> Driver<'a> {
         let (turns, others): (Vec<_>, Vec<_>) =
             in_line.into_iter().partition(|turn| (turn.execution, turn.step) == (id, step));
         self.contested.extend(others.iter().map(|turn| turn.node.id));
-        let minds_health = self.machine(id).await?.minds_health(step);
-        let members = if minds_health { self.write.step_members(id, step).await? } else { Vec::new() };
+        let needs_member_health = self.machine(id).await?.needs_member_health(step);
+        let members = if needs_member_health { self.write.step_members(id, step).await? } else { Vec::new() };
         self.input(id, |machine| machine.handle_holds(turns, &members)).await?;
         Ok(true)
     }
@@ -236,7 +236,7 @@ impl<'a> Driver<'a> {
         Ok(true)
     }
 
-    async fn machine(&mut self, id: ExecutionId) -> Result<&Machine> {
+    async fn machine(&mut self, id: ExecutionId) -> Result<&Engine> {
         if !self.machines.contains_key(&id) {
             let loaded = self.load(id).await?;
             self.machines.insert(id, loaded);

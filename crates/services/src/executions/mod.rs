@@ -11,14 +11,14 @@ mod targets;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use thenward_model::access::Permission;
-use thenward_model::audit::Change;
-use thenward_model::execution::{
+use thenward_model::core::audit::Change;
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Permission;
+use thenward_model::executions::execution::{
     Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, JobSummary, Remedy, StepNode, TurnState, Verdict,
 };
-use thenward_model::list::{List, Paging};
-use thenward_model::start::Frozen;
-use thenward_model::workflow::Workflow;
+use thenward_model::executions::start::Frozen;
+use thenward_model::executions::workflow::Workflow;
 use thenward_store::{ExecutionFilter, JobPlace, NodeSet, StepNodeFilter};
 
 pub(crate) use self::driver::Driver;
@@ -32,8 +32,8 @@ impl Services {
         let who = self.require_in(actor, Permission::Run, id).await?;
         let services = self.acting_for(actor);
         if control == Control::Resume
-            && let Some(sight) = self.sight(actor).await?
-            && self.store.read().execution_is_unfinished_on(id, &NodeSet::Except(sight.nodes)).await?
+            && let Some(visibility) = self.visibility(actor).await?
+            && self.store.read().execution_is_unfinished_on(id, &NodeSet::Except(visibility.nodes)).await?
         {
             return Err(Error::Forbidden("Some of its nodes are no longer yours, so you may not resume it".into()));
         }
@@ -181,7 +181,11 @@ impl Services {
         self.execution_workflow(actor, id).await?.position(step).ok_or_else(|| Error::no_such("step", step))
     }
 
-    async fn find_job(&self, id: ExecutionId, job: JobId) -> Result<(JobPlace, thenward_model::execution::JobState)> {
+    async fn find_job(
+        &self,
+        id: ExecutionId,
+        job: JobId,
+    ) -> Result<(JobPlace, thenward_model::executions::execution::JobState)> {
         let found = self.store.read().job(job).await?.filter(|(place, _)| place.execution == id);
         found.ok_or_else(|| Error::no_such("job", job))
     }
@@ -192,7 +196,7 @@ async fn steer(
     mut driver: Driver<'_>,
     id: ExecutionId,
     (action, mut after): (&str, Value),
-    input: impl FnOnce(&mut thenward_engine::Machine) -> Result<(), thenward_engine::Refusal>,
+    input: impl FnOnce(&mut thenward_engine::Engine) -> Result<(), thenward_engine::Refusal>,
 ) -> Result<()> {
     let before = driver.input(id, |machine| {
         let state = machine.execution().state;

@@ -6,10 +6,10 @@ use chrono::{DateTime, Utc};
 use serde_json::Value;
 use thenward_engine::{ExecutionRow, Job, Target};
 use thenward_model::JsonObject;
-use thenward_model::protocol::{MAX_MESSAGE_BYTES, Order};
-use thenward_model::role::Placement;
-use thenward_model::workflow::as_text;
-use thenward_model::workflow::template::{self, Detail, Reference};
+use thenward_model::executions::protocol::{MAX_MESSAGE_BYTES, Order};
+use thenward_model::executions::workflow::as_text;
+use thenward_model::executions::workflow::template::{self, Detail, Reference};
+use thenward_model::fleet::role::Placement;
 use thenward_store::{Db, JobPlace};
 
 use crate::{Error, Result, Services};

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use thenward_engine::{infeasibility, plan};
+use thenward_engine::{plan, why_infeasible};
 use thenward_model::JsonObject;
-use thenward_model::list::{MAX_LIMIT, Paging};
-use thenward_model::node::NodeId;
-use thenward_model::start::{Preview, Start, StepPreview};
-use thenward_model::workflow::{ParameterKind, Rollout, Step, Work, Workflow, template};
+use thenward_model::core::list::{MAX_LIMIT, Paging};
+use thenward_model::executions::start::{Preview, Start, StepPreview};
+use thenward_model::executions::workflow::{ParameterKind, Rollout, Step, Work, Workflow, template};
+use thenward_model::fleet::node::NodeId;
 
 use super::{start, targets};
 use crate::{Actor, Error, Result, Services};
@@ -140,7 +140,7 @@ impl Services {
         let waves = planned.chunk_by(|one, next| one.wave == next.wave);
         preview.waves =
             waves.map(|wave| wave.iter().map(|planned| by_id[&planned.node.id].clone()).collect()).collect();
-        preview.warning = infeasibility(rollout, &planned);
+        preview.warning = why_infeasible(rollout, &planned);
         preview.is_resolved = true;
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! An execution's results as CSV: a row for each node of each step.
 
 use chrono::{DateTime, SecondsFormat, Utc};
-use thenward_model::execution::{ExecutionId, StepNode};
-use thenward_model::list::{MAX_LIMIT, Paging};
+use thenward_model::core::list::{MAX_LIMIT, Paging};
+use thenward_model::executions::execution::{ExecutionId, StepNode};
 
 use crate::csv::Csv;
 use crate::{Actor, Result, Services};

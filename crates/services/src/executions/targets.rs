@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use thenward_engine::{Candidate, ExecutionRow, Planned, Target, plan};
 use thenward_model::JsonObject;
-use thenward_model::node::Node;
-use thenward_model::selector::{Attribute, Selector};
-use thenward_model::workflow::template::{self, Reference};
-use thenward_model::workflow::{Action, Rollout, as_text};
+use thenward_model::executions::workflow::template::{self, Reference};
+use thenward_model::executions::workflow::{Action, Rollout, as_text};
+use thenward_model::fleet::node::Node;
+use thenward_model::fleet::selector::{Attribute, Selector};
 use thenward_store::Db;
 
 use crate::{Error, Result, Services};

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use thenward_model::access::Permission;
-use thenward_model::catalog::reference;
-use thenward_model::event::{Happening, Subject};
-use thenward_model::list::List;
-use thenward_model::source::{CutOverCheck, Difference, ExportDifference};
-use thenward_model::text::count;
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::list::List;
+use thenward_model::core::rights::Permission;
+use thenward_model::core::text::count;
+use thenward_model::fleet::catalog::reference;
+use thenward_model::fleet::source::{CutOverCheck, Difference, ExportDifference};
 use thenward_query::Query;
 
 use crate::{Actor, Result, Services, secret};
@@ -39,8 +39,8 @@ impl Services {
                 .await?;
             let ours = fingerprints(ours);
             let theirs = fingerprints(theirs);
-            check.ours = check.ours + ours.len() as u64;
-            check.theirs = check.theirs + theirs.len() as u64;
+            check.ours += ours.len() as u64;
+            check.theirs += theirs.len() as u64;
             for key @ [node, kind, title] in ours.keys().chain(theirs.keys()).collect::<BTreeSet<_>>() {
                 let difference = match (ours.get(key), theirs.get(key)) {
                     (None, _) => Difference::Missing,
@@ -64,7 +64,7 @@ impl Services {
         );
         let mut write = self.store.write().await?;
         write.setting_put(super::LAST_CHECK, &(self.update_following(|status| status.url.clone()), &check)).await?;
-        write.events_append(Some(who), [Happening::new(Subject::Source, "checked", message)]).await?;
+        write.events_append(Some(who), [NewEvent::new(EventKind::SourceChecked, message)]).await?;
         write.commit().await?;
         Ok(check)
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
-use thenward_model::node::Tool;
+use thenward_model::fleet::node::Tool;
 use thenward_store::NodeRow;
 use thenward_store::record::{Record, Stamp};
 use thenward_wire::import::{self, Sighting};

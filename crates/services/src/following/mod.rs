@@ -5,9 +5,9 @@ mod import;
 
 use chrono::{DateTime, Utc};
 use serde_json::Value;
-use thenward_model::access::Permission;
-use thenward_model::event::{Happening, Subject};
-use thenward_model::source::Following;
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::source::Following;
 
 use crate::{Actor, Error, Result, Services, lock};
 
@@ -55,9 +55,9 @@ impl Services {
         });
         let event = match error {
             Some(error) if !was_down => {
-                Some(Happening::new(Subject::Source, "lost", format!("PuppetDB cannot be followed. {error}")))
+                Some(NewEvent::new(EventKind::SourceLost, format!("PuppetDB cannot be followed. {error}")))
             }
-            None if was_down => Some(Happening::new(Subject::Source, "regained", "PuppetDB is being followed again")),
+            None if was_down => Some(NewEvent::new(EventKind::SourceRegained, "PuppetDB is being followed again")),
             _ => None,
         };
         let mut write = self.store.write().await?;

@@ -3,15 +3,15 @@
 mod steering;
 
 use chrono::TimeDelta;
-use thenward_model::access::Permission;
-use thenward_model::event::{Happening, Subject};
-use thenward_model::group::{Group, GroupDefinition, Sample};
-use thenward_model::health::Metrics;
-use thenward_model::name::NameKind;
-use thenward_model::start::StepPreview;
-use thenward_model::text::shorten;
-use thenward_model::workflow::Provision;
-use thenward_store::{Course, GroupRow};
+use thenward_model::core::event::{NewEvent, Subject};
+use thenward_model::core::name::NameKind;
+use thenward_model::core::rights::Permission;
+use thenward_model::core::text::shorten;
+use thenward_model::executions::start::StepPreview;
+use thenward_model::executions::workflow::Provision;
+use thenward_model::machines::group::{Group, GroupDefinition, Sample};
+use thenward_model::machines::health::Metrics;
+use thenward_store::{GroupRow, ScalingState};
 
 use crate::machines::Plan;
 use crate::{Actor, Error, Result, Services, lock};
@@ -52,8 +52,9 @@ impl Services {
         }
         let size = write.machines_alive(&definition.provider, &definition.role).await?.len() as u32;
         let kept = earlier.iter().find(has_its_machines);
-        let floor = kept.filter(|row| row.definition.schedule == definition.schedule).map_or(0, |row| row.course.floor);
-        let kept = kept.map(|row| row.course.clone());
+        let floor =
+            kept.filter(|row| row.definition.schedule == definition.schedule).map_or(0, |row| row.scaling.floor);
+        let kept = kept.map(|row| row.scaling.clone());
         let now = write.now();
         let wanted = definition
             .wanted
@@ -61,7 +62,7 @@ impl Services {
             .or(kept.as_ref().map(|it| it.wanted))
             .unwrap_or(size)
             .clamp(definition.min, definition.max);
-        let course = Course {
+        let scaling = ScalingState {
             wanted,
             floor: floor.min(wanted),
             scheduled_until: now,
@@ -69,7 +70,7 @@ impl Services {
             ruled_at: None,
             ..kept.unwrap_or_default()
         };
-        let row = GroupRow { name: name.to_owned(), definition, course };
+        let row = GroupRow { name: name.to_owned(), definition, scaling };
         write.group_put(&row).await?;
         let saved = event("saved", name, &format!("was saved, and wants {wanted}"));
         write.events_append(Some(who), [saved.changing(name, earlier.first().map(as_saved), as_saved(&row))]).await?;
@@ -84,7 +85,7 @@ impl Services {
         let mut db = self.store.read();
         let members = db.machines_alive(&definition.provider, &definition.role).await?;
         let wanted =
-            definition.wanted.or(db.group(name).await?.map(|row| row.course.wanted)).unwrap_or(members.len() as u32);
+            definition.wanted.or(db.group(name).await?.map(|row| row.scaling.wanted)).unwrap_or(members.len() as u32);
         match self.change_of_size(name, &definition, &members, wanted.clamp(definition.min, definition.max)).await? {
             Some((workflow, _)) => self.preview_steps(&workflow, &Default::default()).await,
             None => Ok(Vec::new()),
@@ -132,14 +133,14 @@ impl Services {
         self.store.read().group(name).await?.ok_or_else(|| Error::no_such("group", name))
     }
 
-    async fn describe_group(&self, GroupRow { name, definition, course }: GroupRow) -> Result<Group> {
+    async fn describe_group(&self, GroupRow { name, definition, scaling }: GroupRow) -> Result<Group> {
         let members = self.store.read().machines_alive(&definition.provider, &definition.role).await?;
         Ok(Group {
             size: members.len() as u32,
             metrics: steering::means(&self.vitals.measures(&name, &definition.rules, &members)),
             status: lock(&self.sightings).groups.get(&name).cloned().unwrap_or_default(),
-            last_execution: course.last_execution,
-            definition: GroupDefinition { wanted: Some(course.wanted), ..definition },
+            last_execution: scaling.last_execution,
+            definition: GroupDefinition { wanted: Some(scaling.wanted), ..definition },
             name,
         })
     }
@@ -148,7 +149,7 @@ impl Services {
         NameKind::Group.check(name)?;
         let group: GroupDefinition = thenward_wire::json::convert(thenward_wire::yaml::read(source)?, "")?;
         NameKind::Provider.check(&group.provider)?;
-        let grant = thenward_model::role::Choice { role: Some(group.role.clone()), environment: None };
+        let grant = thenward_model::fleet::role::Choice { role: Some(group.role.clone()), environment: None };
         let checked = thenward_pki::policy::check_grant(&grant)
             .and(self.provider_settings(&group.provider))
             .and_then(|_| check(&group));
@@ -162,7 +163,7 @@ impl Services {
 }
 
 fn as_saved(row: &GroupRow) -> GroupDefinition {
-    GroupDefinition { wanted: Some(row.course.wanted), ..row.definition.clone() }
+    GroupDefinition { wanted: Some(row.scaling.wanted), ..row.definition.clone() }
 }
 
 fn check(group: &GroupDefinition) -> Result<(), String> {
@@ -196,6 +197,6 @@ fn check(group: &GroupDefinition) -> Result<(), String> {
     })
 }
 
-fn event(what: &str, name: &str, predicate: &str) -> Happening {
-    Happening::new(Subject::Group, what, format!("The group {name} {predicate}")).with("group", name)
+fn event(what: &str, name: &str, predicate: &str) -> NewEvent {
+    NewEvent::of(Subject::Group, what, format!("The group {name} {predicate}")).with("group", name)
 }

@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use thenward_engine::scaling::{Decision, Measure, Scaler, Standing};
-use thenward_model::automation::AUTOMATION;
-use thenward_model::execution::ExecutionState;
-use thenward_model::group::{GroupDefinition, OWN_METRICS, Sample, rounded};
-use thenward_model::health::Metrics;
-use thenward_model::machine::Phase;
-use thenward_model::node::Presence;
-use thenward_model::text::count;
-use thenward_model::workflow::{Provision, Workflow};
-use thenward_store::{Course, GroupRow};
+use thenward_engine::scaling::{Decision, GroupStatus, Measure, Scaler};
+use thenward_model::automation::trigger::AUTOMATION;
+use thenward_model::core::text::count;
+use thenward_model::executions::execution::ExecutionState;
+use thenward_model::executions::workflow::{Provision, Workflow};
+use thenward_model::fleet::node::Presence;
+use thenward_model::machines::group::{GroupDefinition, OWN_METRICS, Sample, rounded};
+use thenward_model::machines::health::Metrics;
+use thenward_model::machines::machine::Phase;
+use thenward_store::{GroupRow, ScalingState};
 use tokio::time::Instant;
 
 use super::event;
@@ -30,7 +30,7 @@ const AFTER_A_FAILURE: TimeDelta = TimeDelta::minutes(5);
 struct Helm {
     scaler: Scaler,
     /// Any change to these starts its windows afresh.
-    steered: Option<(GroupDefinition, Course, usize)>,
+    steered: Option<(GroupDefinition, ScalingState, usize)>,
     sampled_at: Option<Instant>,
 }
 
@@ -63,7 +63,7 @@ impl Services {
         let words = match (more, leavers.len()) {
             (0, 0) if unfinished.is_empty() => return Ok(None),
             (0, 0) => format!("converges {} that a failed change left", count(unfinished.len(), "machine")),
-            (0, _) => format!("loses {}", thenward_model::text::shorten(&leavers.join(", "), 300)),
+            (0, _) => format!("loses {}", thenward_model::core::text::shorten(&leavers.join(", "), 300)),
             _ => format!("gets {}", count(more, "new machine")),
         };
         let plan = Plan::new(group.approval.then(|| format!("The group {name} {words}. Go ahead?")));
@@ -77,19 +77,19 @@ impl Services {
 
     /// Says what the group is doing, or why it is doing nothing.
     async fn steer(&self, row: &GroupRow, helm: &mut Helm) -> Result<String> {
-        let GroupRow { name, definition: group, course } = row;
+        let GroupRow { name, definition: group, scaling } = row;
         let mut db = self.store.read();
         let now = thenward_store::now();
         let members = db.machines_alive(&group.provider, &group.role).await?;
         let size = members.len() as u32;
         let metrics = self.vitals.measures(name, &group.rules, &members);
-        let steered = Some((group.clone(), course.clone(), members.len()));
+        let steered = Some((group.clone(), scaling.clone(), members.len()));
         if helm.steered != steered {
             *helm = Helm { steered, ..Helm::default() };
         }
         if helm.sampled_at.is_none_or(|at| at.elapsed() >= group.pulse()) {
             helm.sampled_at = Some(Instant::now());
-            self.sample(row, &members, Sample { at: now, size, wanted: course.wanted, metrics: means(&metrics) })
+            self.sample(row, &members, Sample { at: now, size, wanted: scaling.wanted, metrics: means(&metrics) })
                 .await?;
         }
         // A window counts only while the group is at rest.
@@ -97,23 +97,24 @@ impl Services {
         if crate::automation::pause(&mut db).await?.is_some() {
             return Ok("Automation is paused".into());
         }
-        if let Some((wanted, cron)) = last_time_due(group, course.scheduled_until, now) {
-            let course = Course { wanted, floor: wanted, scheduled_until: now, ruled_at: None, ..course.clone() };
-            return self.resize(row, course, format!("its schedule says so, at {cron}")).await;
+        if let Some((wanted, cron)) = last_time_due(group, scaling.scheduled_until, now) {
+            let scaling =
+                ScalingState { wanted, floor: wanted, scheduled_until: now, ruled_at: None, ..scaling.clone() };
+            return self.resize(row, scaling, format!("its schedule says so, at {cron}")).await;
         }
-        let last = match course.last_execution {
+        let last = match scaling.last_execution {
             Some(id) => db.execution_row(id).await?,
             None => None,
         };
         let changed_at = last.as_ref().and_then(|last| last.finished_at).unwrap_or_default();
         let has_failed =
             last.as_ref().is_some_and(|last| last.state.has_ended() && last.state != ExecutionState::Succeeded);
-        if has_failed && course.ruled_at.is_some_and(|at| at < changed_at) {
+        if has_failed && scaling.ruled_at.is_some_and(|at| at < changed_at) {
             return self.lapse(row, size, "the change failed").await;
         }
         match last {
             Some(last) if !last.state.has_ended() => return Ok(format!("Waits for execution #{} to end", last.id)),
-            Some(last) if has_failed && course.saved_at < changed_at && now < changed_at + AFTER_A_FAILURE => {
+            Some(last) if has_failed && scaling.saved_at < changed_at && now < changed_at + AFTER_A_FAILURE => {
                 return Ok(format!(
                     "Execution #{} {}. It waits five minutes, or until the group is saved",
                     last.id, last.state
@@ -128,8 +129,8 @@ impl Services {
         }
         let partition =
             crate::departures::partition(&mut db).await?.map(|_| "It will not shrink while a partition is suspected");
-        if size != course.wanted || !self.unfinished(group).await?.is_empty() {
-            let started = match partition.filter(|_| size > course.wanted) {
+        if size != scaling.wanted || !self.unfinished(group).await?.is_empty() {
+            let started = match partition.filter(|_| size > scaling.wanted) {
                 Some(why) => Err(why),
                 None => self
                     .reach_wanted(row, &members)
@@ -137,17 +138,17 @@ impl Services {
                     .ok_or("It is too large, and each of its nodes is disabled or held"),
             };
             return match started {
-                Err(_) if course.ruled_at.is_some() => self.lapse(row, size, "it cannot shrink just now").await,
+                Err(_) if scaling.ruled_at.is_some() => self.lapse(row, size, "it cannot shrink just now").await,
                 status => Ok(status.unwrap_or_else(str::to_owned)),
             };
         }
         let verdict =
-            scaler.observe(&Standing { group, size, floor: course.floor, changed_at, metrics: &metrics }, now);
+            scaler.observe(&GroupStatus { group, size, floor: scaling.floor, changed_at, metrics: &metrics }, now);
         helm.scaler = scaler;
         match (verdict, partition) {
             (Ok(Decision { wanted, .. }), Some(why)) if wanted < size => Ok(why.into()),
             (Ok(Decision { wanted, reason }), _) => {
-                self.resize(row, Course { wanted, ruled_at: Some(now), ..course.clone() }, reason).await
+                self.resize(row, ScalingState { wanted, ruled_at: Some(now), ..scaling.clone() }, reason).await
             }
             (Err(why), _) => Ok(why),
         }
@@ -173,12 +174,12 @@ impl Services {
         Ok(write.commit().await?)
     }
 
-    async fn resize(&self, row: &GroupRow, course: Course, reason: String) -> Result<String> {
+    async fn resize(&self, row: &GroupRow, scaling: ScalingState, reason: String) -> Result<String> {
         let mut write = self.store.write().await?;
-        let from = row.course.wanted;
-        let to = course.wanted;
+        let from = row.scaling.wanted;
+        let to = scaling.wanted;
         if write.group(&row.name).await?.as_ref() == Some(row) {
-            write.group_put(&GroupRow { course, ..row.clone() }).await?;
+            write.group_put(&GroupRow { scaling, ..row.clone() }).await?;
             let event = event("resized", &row.name, &format!("wants {to} in place of {from}: {reason}"))
                 .with("from", from)
                 .with("to", to);
@@ -190,8 +191,8 @@ impl Services {
 
     /// What a rule wanted is dropped, so that the rules judge afresh.
     async fn lapse(&self, row: &GroupRow, size: u32, reason: &str) -> Result<String> {
-        let wanted = size.max(row.course.floor).clamp(row.definition.min, row.definition.max);
-        self.resize(row, Course { wanted, ruled_at: None, ..row.course.clone() }, reason.into()).await
+        let wanted = size.max(row.scaling.floor).clamp(row.definition.min, row.definition.max);
+        self.resize(row, ScalingState { wanted, ruled_at: None, ..row.scaling.clone() }, reason.into()).await
     }
 
     /// Those that a failed change made, and that have never had a good run.
@@ -206,8 +207,8 @@ impl Services {
     }
 
     async fn reach_wanted(&self, row: &GroupRow, members: &[String]) -> Result<Option<String>> {
-        let GroupRow { name, definition: group, course } = row;
-        let Some((workflow, words)) = self.change_of_size(name, group, members, course.wanted).await? else {
+        let GroupRow { name, definition: group, scaling } = row;
+        let Some((workflow, words)) = self.change_of_size(name, group, members, scaling.wanted).await? else {
             return Ok(None);
         };
         let mut driver = Driver::begin(self, Some(AUTOMATION)).await?;
@@ -215,11 +216,11 @@ impl Services {
             && driver.write.machines_alive(&group.provider, &group.role).await? == members;
         if is_as_seen {
             let why =
-                event("scaling", name, &format!("has {} and wants {}, so it {words}", members.len(), course.wanted));
+                event("scaling", name, &format!("has {} and wants {}, so it {words}", members.len(), scaling.wanted));
             let last_execution = Some(self.start_plan(&mut driver, workflow, format!("group:{name}"), why).await?);
             driver
                 .write
-                .group_put(&GroupRow { course: Course { last_execution, ..course.clone() }, ..row.clone() })
+                .group_put(&GroupRow { scaling: ScalingState { last_execution, ..scaling.clone() }, ..row.clone() })
                 .await?;
         }
         driver.commit().await?;

@@ -4,13 +4,13 @@ mod rounds;
 mod vitals;
 
 use serde_json::json;
-use thenward_model::access::Permission;
-use thenward_model::event::{Happening, Subject};
-use thenward_model::health::{CheckDefinition, Healing, HealthCheck, NodeHealth, Rung};
-use thenward_model::list::{List, Paging};
-use thenward_model::name::NameKind;
-use thenward_model::selector::Selector;
-use thenward_model::workflow::{Action, Check, template};
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::name::NameKind;
+use thenward_model::core::rights::Permission;
+use thenward_model::executions::workflow::{Action, Check, template};
+use thenward_model::fleet::selector::Selector;
+use thenward_model::machines::health::{CheckDefinition, Healing, HealthCheck, NodeHealth, Rung};
 use thenward_store::{CheckRow, HealthRow, Write};
 
 pub use self::vitals::{STRAIN, Vitals};
@@ -26,13 +26,13 @@ impl Services {
         actor.require(Permission::Read)?;
         let mut db = self.store.read();
         let counts = db.health_counts().await?;
-        let describe = |CheckRow { name, definition, healer, last_execution, .. }| HealthCheck {
+        let describe = |CheckRow { name, definition, healing, last_execution, .. }| HealthCheck {
             states: counts
                 .iter()
                 .filter(|(check, ..)| *check == name)
                 .map(|(_, state, nodes)| (*state, *nodes))
                 .collect(),
-            is_stopped: healer.is_stopped,
+            is_stopped: healing.is_stopped,
             name,
             definition,
             last_execution,
@@ -64,15 +64,15 @@ impl Services {
             rows.retain(|row| fleet.named(&row.node).is_some());
         }
         rows.sort_by(|one, other| {
-            (one.patient.health, &one.node, &one.check).cmp(&(other.patient.health, &other.node, &other.check))
+            (one.state.health, &one.node, &one.check).cmp(&(other.state.health, &other.node, &other.check))
         });
-        let describe = |HealthRow { check, node, since, message, patient }| NodeHealth {
+        let describe = |HealthRow { check, node, since, message, state }| NodeHealth {
             check,
             node,
-            state: patient.health,
+            state: state.health,
             since,
             message,
-            is_given_up: patient.is_given_up,
+            is_given_up: state.is_given_up,
         };
         Ok(List::slice(rows, start, size).map(describe))
     }
@@ -88,10 +88,10 @@ impl Services {
         if earlier.is_none() && write.checks().await?.len() >= MAX_CHECKS {
             return Err(Error::Conflict(format!("There may be at most {MAX_CHECKS} checks")));
         }
-        let saved = Happening::new(Subject::Check, "saved", format!("The check {name} was saved"));
+        let saved = NewEvent::new(EventKind::CheckSaved, format!("The check {name} was saved"));
         let saved = saved.changing(name, earlier.as_ref().map(|row| &row.definition), &definition);
-        let (healer, last_execution) = earlier.map(|row| (row.healer, row.last_execution)).unwrap_or_default();
-        write.check_put(&CheckRow { name: name.to_owned(), definition, probe, healer, last_execution }).await?;
+        let (healing, last_execution) = earlier.map(|row| (row.healing, row.last_execution)).unwrap_or_default();
+        write.check_put(&CheckRow { name: name.to_owned(), definition, probe, healing, last_execution }).await?;
         self.start_over(write, who, name, saved).await?;
         self.health_check(actor, name).await
     }
@@ -101,7 +101,7 @@ impl Services {
         let mut write = self.write_for(actor).await?;
         let row = write.check(name).await?.ok_or_else(|| Error::no_such("check", name))?;
         write.check_delete(name).await?;
-        let deleted = Happening::new(Subject::Check, "deleted", format!("The check {name} was deleted"));
+        let deleted = NewEvent::new(EventKind::CheckDeleted, format!("The check {name} was deleted"));
         self.start_over(write, who, name, deleted.changing(name, row.definition, ())).await
     }
 
@@ -110,16 +110,16 @@ impl Services {
         let who = actor.require(Permission::Operate)?;
         let mut write = self.write_for(actor).await?;
         let row = write.check(name).await?.ok_or_else(|| Error::no_such("check", name))?;
-        let resumed = Happening::new(Subject::Healing, "resumed", format!("Healing for {name} was resumed"));
-        let resumed = resumed.changing(name, json!({ "stopped": row.healer.is_stopped }), json!({ "stopped": false }));
-        write.check_put(&CheckRow { healer: Default::default(), ..row }).await?;
+        let resumed = NewEvent::new(EventKind::HealingResumed, format!("Healing for {name} was resumed"));
+        let resumed = resumed.changing(name, json!({ "stopped": row.healing.is_stopped }), json!({ "stopped": false }));
+        write.check_put(&CheckRow { healing: Default::default(), ..row }).await?;
         self.start_over(write, who, name, resumed).await?;
         self.health_check(actor, name).await
     }
 
-    async fn start_over(&self, mut write: Write, who: &str, name: &str, event: Happening) -> Result<()> {
+    async fn start_over(&self, mut write: Write, who: &str, name: &str, event: NewEvent) -> Result<()> {
         let mut rows = write.health(Some(name), None).await?;
-        rows.iter_mut().for_each(|row| row.patient.start_over());
+        rows.iter_mut().for_each(|row| row.state.start_over());
         write.health_put(&rows).await?;
         write.definitions_changed().await?;
         write.events_append(Some(who), [event.with("check", name)]).await?;

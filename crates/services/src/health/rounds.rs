@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use serde_json::json;
-use thenward_engine::healing::{Circumstances, Treatment};
-use thenward_model::automation::AUTOMATION;
-use thenward_model::event::{Happening, Subject};
-use thenward_model::execution::ExecutionId;
-use thenward_model::group::GroupDefinition;
-use thenward_model::health::{Finding, Healing, Health, Rung};
-use thenward_model::machine::{Machine, Phase};
-use thenward_model::node::Presence;
-use thenward_model::selector::Selector;
-use thenward_model::text::{count, quoted};
+use thenward_engine::healing::{Circumstances, HealingDecision};
+use thenward_model::automation::trigger::AUTOMATION;
+use thenward_model::core::event::{NewEvent, Subject};
+use thenward_model::core::text::{count, quoted};
+use thenward_model::executions::execution::ExecutionId;
+use thenward_model::fleet::node::Presence;
+use thenward_model::fleet::selector::Selector;
+use thenward_model::machines::group::GroupDefinition;
+use thenward_model::machines::health::{Finding, Healing, Health, Rung};
+use thenward_model::machines::machine::{Machine, Phase};
 use thenward_store::{CheckRow, Db, GroupRow, HealthRow, MachineRow};
 use tokio::time::Instant;
 
@@ -87,14 +87,14 @@ impl Services {
             let known = ward.rows.entry(name.clone()).or_insert(former.remove(name).unwrap_or_else(fresh));
             match node.presence {
                 // A workflow may well have stopped the service, or not yet started it.
-                _ if held.contains(&node.id) || coming.contains(name) => known.patient.forget_answers(),
+                _ if held.contains(&node.id) || coming.contains(name) => known.state.forget_answers(),
                 Presence::Online => {
-                    known.patient.note_reachable();
+                    known.state.note_reachable();
                     self.probe(node, &check.name, Some(&check.probe), check.definition.interval.0);
                 }
                 // Only after the grace period, and not while a partition hides it.
                 _ if !row.record.is_told_online => findings.push((name.clone(), Finding::Down("It is offline".into()))),
-                _ => known.patient.forget_answers(),
+                _ => known.state.forget_answers(),
             }
         }
         drop(fleet);
@@ -121,10 +121,10 @@ impl Services {
             let Some(row) = ward.rows.get_mut(&node) else { continue };
             let before = row.clone();
             if let Finding::Up | Finding::Down(_) = finding {
-                row.patient.note(finding == Finding::Up, &check.definition, now);
+                row.state.note(finding == Finding::Up, &check.definition, now);
             }
-            let health = row.patient.health;
-            let was = before.patient.health;
+            let health = row.state.health;
+            let was = before.state.health;
             let message = match finding {
                 Finding::Unclear(why) => Some(format!("The check cannot tell. {why}")),
                 Finding::Down(why) if health != Health::Passing => Some(why),
@@ -133,15 +133,14 @@ impl Services {
             };
             let is_first = row.since == chrono::DateTime::UNIX_EPOCH;
             // A message may differ each time, so only one that comes or goes is stored.
-            if is_first || row.patient.differs_from(&before.patient) || message.is_some() != row.message.is_some() {
+            if is_first || row.state.differs_from(&before.state) || message.is_some() != row.message.is_some() {
                 row.message = message;
                 row.since = if is_first || health != was { now } else { row.since };
                 changed.push(row.clone());
             }
             if health != was && (was, health) != (Health::Unknown, Health::Passing) {
                 let why = row.message.as_ref().map(|why| format!(". {why}")).unwrap_or_default();
-                let event =
-                    Happening::new(Subject::Check, health, format!("{} is {health} on {node}{why}", check.name));
+                let event = NewEvent::of(Subject::Check, health, format!("{} is {health} on {node}{why}", check.name));
                 events.push(event.on_node(&node).with("check", &*check.name));
             }
         }
@@ -159,8 +158,8 @@ impl Services {
     async fn heal(&self, check: &CheckRow, ward: &mut Ward) -> Result<()> {
         let mut db = self.store.read();
         let definition = &check.definition;
-        let Some(heal) = definition.heal.as_ref().filter(|_| !check.healer.is_stopped) else { return Ok(()) };
-        let sick: Vec<_> = ward.rows.values_mut().filter(|row| row.patient.needs_treatment(definition)).collect();
+        let Some(heal) = definition.heal.as_ref().filter(|_| !check.healing.is_stopped) else { return Ok(()) };
+        let sick: Vec<_> = ward.rows.values_mut().filter(|row| row.state.needs_healing(definition)).collect();
         if sick.is_empty()
             || is_open(&mut db, check.last_execution).await?
             || crate::automation::restraint(&mut db).await?.is_some()
@@ -178,20 +177,19 @@ impl Services {
             };
             let group = groups.iter().find(has_it);
             let is_busy = db.holder_of(node.id).await?.is_some()
-                || is_open(&mut db, group.and_then(|it| it.course.last_execution)).await?;
+                || is_open(&mut db, group.and_then(|it| it.scaling.last_execution)).await?;
             let how = Circumstances {
                 is_reachable: node.presence == Presence::Online,
                 is_replaceable: machine.is_some(),
                 must_wait: is_busy || node.disabled.is_some(),
             };
             let mut next = check.clone();
-            let mut patient = row.clone();
-            let Some(treatment) = next.healer.treat(&mut patient.patient, definition, thenward_store::now(), how)
-            else {
+            let mut state = row.clone();
+            let Some(treatment) = next.healing.decide(&mut state.state, definition, thenward_store::now(), how) else {
                 continue;
             };
             let workflow = match &treatment {
-                Treatment::Try(rung) => Some(
+                HealingDecision::Try(rung) => Some(
                     self.workflow_of(
                         &format!("heal-{}", check.name),
                         self.cure(check, heal, rung, (&node.name, machine), group).await?,
@@ -215,15 +213,15 @@ impl Services {
                 None => driver.write.events_append(Some(AUTOMATION), [event]).await?,
             }
             // Or the group would make up for the machine that goes, too.
-            if let Some(mut group) = group.cloned().filter(|_| treatment == Treatment::Try(Rung::Replace)) {
-                group.course.last_execution = next.last_execution;
-                group.course.ruled_at = None;
+            if let Some(mut group) = group.cloned().filter(|_| treatment == HealingDecision::Try(Rung::Replace)) {
+                group.scaling.last_execution = next.last_execution;
+                group.scaling.ruled_at = None;
                 driver.write.group_put(&group).await?;
             }
             driver.write.check_put(&next).await?;
-            driver.write.health_put(std::slice::from_ref(&patient)).await?;
+            driver.write.health_put(std::slice::from_ref(&state)).await?;
             driver.commit().await?;
-            *row = patient;
+            *row = state;
             break;
         }
         Ok(())
@@ -262,15 +260,15 @@ impl Services {
     }
 }
 
-fn announcement(treatment: &Treatment, check: &str, node: &str, heal: &Healing) -> Happening {
+fn announcement(treatment: &HealingDecision, check: &str, node: &str, heal: &Healing) -> NewEvent {
     let (what, words) = match treatment {
-        Treatment::Try(rung) => ("started", format!("so healing tries “{rung}”")),
-        Treatment::GiveUp => ("abandoned", "and healing has nothing left to try".into()),
-        Treatment::OutOfBudget => {
+        HealingDecision::Try(rung) => ("started", format!("so healing tries “{rung}”")),
+        HealingDecision::GiveUp => ("abandoned", "and healing has nothing left to try".into()),
+        HealingDecision::OutOfBudget => {
             ("stopped", format!("and healing has stopped, after {} in {}", count(heal.budget, "attempt"), heal.period))
         }
     };
-    Happening::new(Subject::Healing, what, format!("{check} is failing on {node}, {words}"))
+    NewEvent::of(Subject::Healing, what, format!("{check} is failing on {node}, {words}"))
         .on_node(node)
         .with("check", check)
 }

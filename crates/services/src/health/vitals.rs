@@ -7,13 +7,13 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use thenward_engine::scaling::Measure;
-use thenward_model::group::ScalingRule;
-use thenward_model::health::{Finding, MAX_METRICS, Metrics, Reading};
-use thenward_model::node::{Node, Presence};
-use thenward_model::protocol::PROBE_LIMIT;
-use thenward_model::text::shorten;
-use thenward_model::workflow::Check;
-use thenward_store::Bulletin;
+use thenward_model::core::text::shorten;
+use thenward_model::executions::protocol::PROBE_LIMIT;
+use thenward_model::executions::workflow::Check;
+use thenward_model::fleet::node::{Node, Presence};
+use thenward_model::machines::group::ScalingRule;
+use thenward_model::machines::health::{Finding, MAX_METRICS, Metrics, Reading};
+use thenward_store::ClusterMessage;
 use tokio::time::Instant;
 
 use crate::agents::{Link, Signal};
@@ -51,7 +51,7 @@ impl Services {
         match self.links.of(node.id) {
             _ if node.presence != Presence::Online => {}
             Some(link) => self.vitals.ask(&link, name, check, interval),
-            None => self.announce_aside(Bulletin::Probe { node: node.id, name, check, interval }),
+            None => self.announce_aside(ClusterMessage::Probe { node: node.id, name, check, interval }),
         }
     }
 
@@ -69,12 +69,17 @@ impl Services {
         let reading = Reading { finding, metrics };
         let fresh_for = interval * FRESH_FOR;
         self.vitals.record(node.clone(), name.clone(), reading.clone(), fresh_for);
-        self.announce_aside(Bulletin::Probed { node, name, reading, fresh_for });
+        self.announce_aside(ClusterMessage::Probed { node, name, reading, fresh_for });
     }
 
     pub(crate) fn post_metric(&self, group: &str, metric: &str, value: f64, fresh_for: Duration) {
         self.vitals.post(group.to_owned(), metric.to_owned(), value, fresh_for);
-        self.announce_aside(Bulletin::Posted { group: group.to_owned(), metric: metric.to_owned(), value, fresh_for });
+        self.announce_aside(ClusterMessage::Posted {
+            group: group.to_owned(),
+            metric: metric.to_owned(),
+            value,
+            fresh_for,
+        });
     }
 }
 

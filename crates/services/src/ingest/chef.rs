@@ -1,8 +1,8 @@
 //! Who may report for a Chef node.
 
-use thenward_model::certificate::CertificateState;
-use thenward_model::node::Tool;
-use thenward_model::text::shorten;
+use thenward_model::ca::certificate::CertificateState;
+use thenward_model::core::text::shorten;
+use thenward_model::fleet::node::Tool;
 use thenward_pki::Peer;
 use thenward_wire::chef::{self, Message};
 

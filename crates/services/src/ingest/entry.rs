@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use thenward_model::certificate::CertificateState;
-use thenward_model::event::{Happening, Subject, is_of};
-use thenward_model::facts::Facts;
-use thenward_model::node::{Node, Refusal, Tool};
-use thenward_model::role::{Choice, Placement};
-use thenward_model::task::Task;
-use thenward_model::text::shorten;
+use thenward_model::ca::certificate::CertificateState;
+use thenward_model::core::event::{NewEvent, Subject};
+use thenward_model::core::text::shorten;
+use thenward_model::executions::task::Task;
+use thenward_model::fleet::facts::Facts;
+use thenward_model::fleet::node::{Node, Refusal, Tool};
+use thenward_model::fleet::role::{Choice, Placement};
 use thenward_store::record::{Record, Stamp};
 use thenward_store::{NodeRow, Write};
 
@@ -26,7 +26,7 @@ pub struct Entry<'a> {
     /// As it was when it was opened.
     pub node: Node,
     pub record: Record,
-    pub(super) events: Vec<Happening>,
+    pub(super) events: Vec<NewEvent>,
     pub(super) was_active: bool,
     /// Those that were stored before its catalog was replaced.
     pub(super) earlier_exports: Option<Vec<i64>>,
@@ -65,7 +65,7 @@ impl<'a> Entry<'a> {
     }
 
     /// Gives the events, for the caller to append.
-    pub async fn save(mut self) -> Result<Vec<Happening>> {
+    pub async fn save(mut self) -> Result<Vec<NewEvent>> {
         if !self.is_placed {
             self.place(None).await?;
         }
@@ -86,7 +86,7 @@ impl<'a> Entry<'a> {
 
     /// What a run does while a job holds its node is that job's doing.
     async fn credit_job(&mut self) -> Result<()> {
-        let is_a_run_s = |event: &&mut Happening| EFFECTS_OF_RUNS.iter().any(|pattern| is_of(&event.kind, pattern));
+        let is_a_run_s = |event: &&mut NewEvent| EFFECTS_OF_RUNS.iter().any(|pattern| event.kind.matches(pattern));
         let effects: Vec<_> =
             self.events.iter_mut().filter(is_a_run_s).filter(|event| event.execution.is_none()).collect();
         if !effects.is_empty() && self.record.agent_version.is_some() {
@@ -98,7 +98,7 @@ impl<'a> Entry<'a> {
 
     pub fn tell(&mut self, what: &str, predicate: &str) {
         let name = &self.node.name;
-        self.events.push(Happening::new(Subject::Node, what, format!("{name} {predicate}")).on_node(name));
+        self.events.push(NewEvent::of(Subject::Node, what, format!("{name} {predicate}")).on_node(name));
     }
 
     /// Takes the role and environment in the certificate that our CA holds for this name, if any.

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde_json::json;
-use thenward_model::catalog::Resource;
-use thenward_model::event::{Happening, Subject};
-use thenward_model::text::shorten;
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::text::shorten;
+use thenward_model::fleet::catalog::Resource;
 use thenward_query::{Entity, Query, Row};
 
 use super::Entry;
@@ -45,7 +45,7 @@ impl Entry<'_> {
             .chain(new.values())
             .for_each(|resource| by_type.entry(resource.kind.as_str()).or_default().push(resource));
         for (kind, changed) in &by_type {
-            for wish in self.write.wishes(kind).await? {
+            for wish in self.write.collector_queries(kind).await? {
                 if is_collected(&wish.condition, changed) {
                     roles.extend(self.write.collections_outdate(kind, &wish.digest, self.node.id).await?);
                 }
@@ -60,7 +60,7 @@ impl Entry<'_> {
             shorten(&kinds.join(", "), 300)
         );
         let event =
-            Happening::new(Subject::Exports, "changed", message).with("type", kinds).with("collected_by", json!(roles));
+            NewEvent::new(EventKind::ExportsChanged, message).with("type", kinds).with("collected_by", json!(roles));
         self.events.push(event.on_node(&self.node.name));
         Ok(())
     }

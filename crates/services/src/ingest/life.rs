@@ -1,11 +1,11 @@
 //! The turns in a node's life: its agent coming and going, its machine, its end, and a successor under its name.
 
 use chrono::TimeDelta;
-use thenward_model::certificate::CertificateState::Signed;
+use thenward_model::ca::certificate::CertificateState::Signed;
+use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::departure::{MachineState, Tombstone};
-use thenward_model::event::{Happening, Subject};
-use thenward_model::node::Presence;
-use thenward_model::role::Choice;
+use thenward_model::fleet::node::Presence;
+use thenward_model::fleet::role::Choice;
 
 use super::Entry;
 use crate::Result;
@@ -84,7 +84,7 @@ impl Entry<'_> {
         self.record.machine_state = machine.map(|machine| machine.state);
         if machine.is_some() {
             let event =
-                Happening::new(Subject::Machine, "matched", format!("The machine {instance} is {}", self.node.name));
+                NewEvent::new(EventKind::MachineMatched, format!("The machine {instance} is {}", self.node.name));
             self.events.push(event.on_node(&self.node.name).with("instance", instance.as_str()));
         }
         Ok(())

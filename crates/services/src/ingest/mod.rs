@@ -12,8 +12,8 @@ mod queue;
 mod runs;
 mod trouble;
 
-use thenward_model::access::Permission;
-use thenward_model::node::Tool;
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::node::Tool;
 use thenward_query::Collector;
 use thenward_wire::{Malformed, Submission};
 

@@ -5,12 +5,12 @@ use std::sync::OnceLock;
 
 use chrono::{DateTime, Utc};
 use ring::digest::{Context, SHA256};
-use thenward_model::catalog::CatalogHeader;
-use thenward_model::event::{Happening, Subject};
-use thenward_model::facts::{FactChange, Facts};
-use thenward_model::selector::FactPath;
-use thenward_model::text::shorten;
-use thenward_model::workflow::as_text;
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::text::shorten;
+use thenward_model::executions::workflow::as_text;
+use thenward_model::fleet::catalog::CatalogHeader;
+use thenward_model::fleet::facts::{FactChange, Facts};
+use thenward_model::fleet::selector::FactPath;
 use thenward_query::Collector;
 use thenward_store::record::Stamp;
 use thenward_store::{NewFacts, NewResource, Packed};
@@ -54,7 +54,7 @@ pub struct PreparedFacts {
     /// Its id at its cloud.
     pub(super) instance: Option<String>,
     /// An event for each watched fact that has changed.
-    pub(super) watched: Vec<Happening>,
+    pub(super) watched: Vec<NewEvent>,
     pub(super) stored: NewFacts,
     pub(super) changes: Option<Packed<Vec<FactChange>>>,
 }
@@ -187,10 +187,10 @@ impl PreparedFacts {
     }
 }
 
-fn watched_change(node: &str, path: &FactPath, before: &Facts<'_>, now: &Facts<'_>) -> Option<Happening> {
+fn watched_change(node: &str, path: &FactPath, before: &Facts<'_>, now: &Facts<'_>) -> Option<NewEvent> {
     let values = Some([before, now].map(|facts| path.pick(facts))).filter(|[from, to]| from != to)?;
     let [from, to] = values.map(|value| shorten(&as_text(&value.unwrap_or_default()), MAX_WORD_CHARS));
-    let event = Happening::new(Subject::Fact, "changed", format!("On {node}, {path} changed from “{from}” to “{to}”"));
+    let event = NewEvent::new(EventKind::FactChanged, format!("On {node}, {path} changed from “{from}” to “{to}”"));
     Some(event.with("fact", path.to_string()).with("from", from).with("to", to))
 }
 

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use thenward_model::catalog::{MAX_TITLE_CHARS, reference};
-use thenward_model::event::{Happening, Subject};
-use thenward_model::execution::{ExecutionId, JobId};
-use thenward_model::node::Tool;
-use thenward_model::report::{EventStatus, PuppetHeader};
-use thenward_model::run::{Report, RunState};
-use thenward_model::text::shorten;
-use thenward_model::timeline::CodeVersion;
-use thenward_model::workflow::fits_pattern;
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::text::shorten;
+use thenward_model::executions::execution::{ExecutionId, JobId};
+use thenward_model::executions::workflow::fits_pattern;
+use thenward_model::fleet::catalog::{MAX_TITLE_CHARS, reference};
+use thenward_model::fleet::node::Tool;
+use thenward_model::fleet::report::{EventStatus, PuppetHeader};
+use thenward_model::fleet::run::{Report, RunState};
+use thenward_model::fleet::timeline::CodeVersion;
 use thenward_store::record::{LatestReport, RunMark, Stamp, Trouble};
 use thenward_store::{Detail, Packed, RunDetails, RunRow, TouchedResource};
 use thenward_wire::ReportedRun;
@@ -278,13 +278,13 @@ impl Entry<'_> {
             };
             self.record.trouble =
                 Some(earlier.filter(|earlier| earlier.cause == cause).unwrap_or_else(|| Box::new(fresh(cause))));
-            Happening::new(Subject::Run, "failed", format!("A run on {name} failed. {message}"))
+            NewEvent::new(EventKind::RunFailed, format!("A run on {name} failed. {message}"))
         } else if earlier.is_some() {
-            Happening::new(Subject::Run, "recovered", format!("{name} had a good run again"))
+            NewEvent::new(EventKind::RunRecovered, format!("{name} had a good run again"))
         } else {
             return;
         };
-        self.events.push(Happening { execution: job.map(|(execution, _)| execution), ..event.on_node(name) });
+        self.events.push(NewEvent { execution: job.map(|(execution, _)| execution), ..event.on_node(name) });
     }
 
     /// A quiet run is an event only if someone listens for that.
@@ -294,10 +294,10 @@ impl Entry<'_> {
         let report = &run.report;
         let mut events = Vec::new();
         if is_new && matches!(report.state, RunState::Changed | RunState::Corrected) {
-            events.push(Happening::new(Subject::Run, "changed", format!("A run on {name} made changes")));
+            events.push(NewEvent::new(EventKind::RunChanged, format!("A run on {name} made changes")));
         }
         if is_new && listeners.wants_good_runs && report.state.is_good() && !report.noop {
-            events.push(Happening::new(Subject::Run, "succeeded", format!("{name} had a good run")));
+            events.push(NewEvent::new(EventKind::RunSucceeded, format!("{name} had a good run")));
         }
         let changed = touched
             .iter()
@@ -306,11 +306,11 @@ impl Entry<'_> {
         let watched =
             changed.filter(|resource| listeners.resources.iter().any(|pattern| fits_pattern(resource, pattern)));
         events.extend(watched.take(MAX_WATCHED).map(|resource| {
-            Happening::new(Subject::Resource, "changed", format!("{resource} changed on {name}"))
+            NewEvent::new(EventKind::ResourceChanged, format!("{resource} changed on {name}"))
                 .with("resource", resource)
         }));
         let execution = run.job.map(|(execution, _)| execution);
-        self.events.extend(events.into_iter().map(|event| Happening { execution, ..event.on_node(&name) }));
+        self.events.extend(events.into_iter().map(|event| NewEvent { execution, ..event.on_node(&name) }));
         Ok(())
     }
 

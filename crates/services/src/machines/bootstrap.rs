@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use chrono::{DateTime, TimeDelta, Utc};
-use thenward_model::enrolment::{TOKEN_PREFIX, TokenRequest};
-use thenward_model::machine::BOOTSTRAP;
-use thenward_model::protocol::BOOTSTRAP_PATH;
-use thenward_model::role::Choice;
+use thenward_model::ca::enrolment::{TOKEN_PREFIX, TokenRequest};
+use thenward_model::executions::protocol::BOOTSTRAP_PATH;
+use thenward_model::fleet::role::Choice;
+use thenward_model::machines::machine::BOOTSTRAP;
 use thenward_store::Write;
 
 use crate::{Error, Result, Services, secret};

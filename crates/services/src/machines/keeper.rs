@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use thenward_cloud::provider::{Failure, Instance, Order, Provider};
-use thenward_model::automation::AUTOMATION;
-use thenward_model::event::Happening;
-use thenward_model::execution::ExecutionState;
-use thenward_model::machine::Phase::{Booting, Creating, Destroying, Gone, Ready, Stranded, Wanted};
-use thenward_model::node::Presence;
-use thenward_model::workflow::Overdue;
+use thenward_model::automation::trigger::AUTOMATION;
+use thenward_model::core::event::NewEvent;
+use thenward_model::executions::execution::ExecutionState;
+use thenward_model::executions::workflow::Overdue;
+use thenward_model::fleet::node::Presence;
+use thenward_model::machines::machine::Phase::{Booting, Creating, Destroying, Gone, Ready, Stranded, Wanted};
 use thenward_store::MachineRow;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -103,7 +103,11 @@ impl Keeper<'_> {
     }
 
     /// That it is being asked for is on the disk before the provider hears of it.
-    async fn create(&mut self, name: &str, execution: thenward_model::execution::ExecutionId) -> Result<()> {
+    async fn create(
+        &mut self,
+        name: &str,
+        execution: thenward_model::executions::execution::ExecutionId,
+    ) -> Result<()> {
         let state = self.services.store.read().execution_row(execution).await?.map(|row| row.state);
         if state == Some(ExecutionState::Paused) {
             return Ok(());
@@ -245,7 +249,7 @@ impl Keeper<'_> {
     async fn change(
         &self,
         name: &str,
-        change: impl FnOnce(&mut MachineRow, DateTime<Utc>) -> Option<Happening>,
+        change: impl FnOnce(&mut MachineRow, DateTime<Utc>) -> Option<NewEvent>,
     ) -> Result<MachineRow> {
         let mut driver = Driver::begin(self.services, None).await?;
         let mut row = driver.write.machine(name).await?.ok_or_else(|| Error::no_such("machine", name))?;
@@ -261,14 +265,14 @@ impl Keeper<'_> {
             driver.write.enrolment_token_revoke(row.token).await?;
             self.services.decommission(&mut driver.write, name, AUTOMATION, row.machine.error.as_deref(), None).await?;
         }
-        driver.input(execution, |machine| machine.handle_deed_news(step)).await?;
+        driver.input(execution, |machine| machine.recheck_server_step(step)).await?;
         driver.commit().await?;
         self.services.review_agents(&[name.to_owned()]).await?;
         Ok(row)
     }
 }
 
-fn created(row: &mut MachineRow, made: Result<Instance, Failure>, now: DateTime<Utc>) -> Option<Happening> {
+fn created(row: &mut MachineRow, made: Result<Instance, Failure>, now: DateTime<Utc>) -> Option<NewEvent> {
     row.asked_at = Some(now);
     match made {
         Ok(instance) => sighted(row, instance),
@@ -282,7 +286,7 @@ fn created(row: &mut MachineRow, made: Result<Instance, Failure>, now: DateTime<
 }
 
 /// A fault condemns only a machine that has never enrolled. One that has may still be running, and is healing's concern.
-fn sighted(row: &mut MachineRow, Instance { id, address, fault, .. }: Instance) -> Option<Happening> {
+fn sighted(row: &mut MachineRow, Instance { id, address, fault, .. }: Instance) -> Option<NewEvent> {
     let machine = &mut row.machine;
     let is_new = machine.instance.replace(id.clone()).is_none();
     machine.address = address.or(machine.address.take());
@@ -296,14 +300,14 @@ fn sighted(row: &mut MachineRow, Instance { id, address, fault, .. }: Instance) 
     }
 }
 
-fn ask_again(row: &mut MachineRow, _: DateTime<Utc>) -> Option<Happening> {
+fn ask_again(row: &mut MachineRow, _: DateTime<Utc>) -> Option<NewEvent> {
     if row.machine.state == Creating {
         row.machine.state = Wanted;
     }
     None
 }
 
-fn welcome(row: &mut MachineRow, _: DateTime<Utc>) -> Option<Happening> {
+fn welcome(row: &mut MachineRow, _: DateTime<Utc>) -> Option<NewEvent> {
     matches!(row.machine.state, Creating | Booting).then(|| {
         row.machine.state = Ready;
         row.machine.error = None;
@@ -311,7 +315,7 @@ fn welcome(row: &mut MachineRow, _: DateTime<Utc>) -> Option<Happening> {
     })
 }
 
-fn give_up(row: &mut MachineRow, _: DateTime<Utc>) -> Option<Happening> {
+fn give_up(row: &mut MachineRow, _: DateTime<Utc>) -> Option<NewEvent> {
     let machine = &mut row.machine;
     (machine.state < Ready).then(|| {
         let is_kept = machine.state != Wanted && row.overdue == Overdue::Keep;
@@ -323,24 +327,24 @@ fn give_up(row: &mut MachineRow, _: DateTime<Utc>) -> Option<Happening> {
     })
 }
 
-fn presume_gone(row: &mut MachineRow, _: DateTime<Utc>) -> Option<Happening> {
+fn presume_gone(row: &mut MachineRow, _: DateTime<Utc>) -> Option<NewEvent> {
     row.is_presumed_gone = row.machine.state != Destroying;
     fail(row, "Its provider no longer has it".into(), Gone)
 }
 
-fn find_again(row: &mut MachineRow, _: DateTime<Utc>) -> Option<Happening> {
+fn find_again(row: &mut MachineRow, _: DateTime<Utc>) -> Option<NewEvent> {
     row.is_presumed_gone = false;
     fail(row, "Its provider has it after all, and its node was decommissioned".into(), Stranded)
 }
 
-fn fail(row: &mut MachineRow, why: String, then: thenward_model::machine::Phase) -> Option<Happening> {
+fn fail(row: &mut MachineRow, why: String, then: thenward_model::machines::machine::Phase) -> Option<NewEvent> {
     let event = event("failed", &row.machine, &format!("is lost. {why}"));
     row.machine.state = then;
     row.machine.error = Some(why);
     Some(event)
 }
 
-fn destroyed(row: &mut MachineRow, done: Result<(), Failure>) -> Option<Happening> {
+fn destroyed(row: &mut MachineRow, done: Result<(), Failure>) -> Option<NewEvent> {
     let Err(failure) = done else {
         let was_there = std::mem::replace(&mut row.machine.state, Gone) != Gone && row.machine.instance.is_some();
         return was_there.then(|| event("destroyed", &row.machine, "was destroyed"));

@@ -7,11 +7,11 @@ mod steps;
 
 use std::time::Duration;
 
-use thenward_model::access::Permission;
-use thenward_model::audit::Change;
-use thenward_model::event::{Happening, Subject};
-use thenward_model::list::{List, Paging};
-use thenward_model::machine::{Machine, Phase, ProviderStatus};
+use thenward_model::core::audit::Change;
+use thenward_model::core::event::{NewEvent, Subject};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Permission;
+use thenward_model::machines::machine::{Machine, Phase, ProviderStatus};
 use thenward_store::MachineFilter;
 
 pub use self::bootstrap::Bootstrap;
@@ -80,8 +80,8 @@ impl Services {
     }
 }
 
-fn event(what: &str, machine: &Machine, predicate: &str) -> Happening {
-    let event = Happening::new(Subject::Machine, what, format!("The machine {} {predicate}", machine.name))
+fn event(what: &str, machine: &Machine, predicate: &str) -> NewEvent {
+    let event = NewEvent::of(Subject::Machine, what, format!("The machine {} {predicate}", machine.name))
         .on_node(&machine.name);
     event.with("provider", &*machine.provider).with("role", &*machine.role).with("instance", machine.instance.clone())
 }

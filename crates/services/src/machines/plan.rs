@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use thenward_model::JsonObject;
-use thenward_model::automation::AUTOMATION;
-use thenward_model::event::Happening;
-use thenward_model::execution::ExecutionId;
-use thenward_model::group::GroupDefinition;
-use thenward_model::machine::prefix_for;
-use thenward_model::role::Subscriptions;
-use thenward_model::text::quoted;
-use thenward_model::workflow::Workflow;
+use thenward_model::automation::trigger::AUTOMATION;
+use thenward_model::core::event::NewEvent;
+use thenward_model::core::text::quoted;
+use thenward_model::executions::execution::ExecutionId;
+use thenward_model::executions::workflow::Workflow;
+use thenward_model::fleet::role::Subscriptions;
+use thenward_model::machines::group::GroupDefinition;
+use thenward_model::machines::machine::prefix_for;
 use thenward_store::{Inputs, NewExecution, Origin};
 use uuid::Uuid;
 
@@ -106,11 +106,15 @@ impl Services {
         driver: &mut Driver<'_>,
         workflow: Workflow,
         trigger: String,
-        why: Happening,
+        why: NewEvent,
     ) -> Result<ExecutionId> {
         let uuid = Uuid::new_v4();
-        let origin =
-            Origin { trigger: Some(trigger), depth: 1, skips: self.disabled_nodes().await?, ..Origin::default() };
+        let origin = Origin {
+            initiator: trigger.parse().ok(),
+            depth: 1,
+            skips: self.disabled_nodes().await?,
+            ..Origin::default()
+        };
         let inputs = Inputs { root: uuid, ..Inputs::default() };
         let new = NewExecution {
             uuid,

@@ -1,11 +1,11 @@
 //! The steps `provision` and `destroy`. Each is asked again and again, and goes by what is on record.
 
-use thenward_engine::Deed;
-use thenward_model::execution::ExecutionId;
-use thenward_model::machine::{MARK_PREFIX, Machine, Phase, prefix_for};
-use thenward_model::role::Choice;
-use thenward_model::text::{count, shorten};
-use thenward_model::workflow::Provision;
+use thenward_engine::ServerStepStatus;
+use thenward_model::core::text::{count, shorten};
+use thenward_model::executions::execution::ExecutionId;
+use thenward_model::executions::workflow::Provision;
+use thenward_model::fleet::role::Choice;
+use thenward_model::machines::machine::{MARK_PREFIX, Machine, Phase, prefix_for};
 use thenward_store::{Db, MachineRow, Write};
 use uuid::Uuid;
 
@@ -24,24 +24,24 @@ impl Services {
         step: Place,
         asked: &Provision,
         wanted: u32,
-    ) -> Result<Deed> {
+    ) -> Result<ServerStepStatus> {
         let grant = Choice { role: Some(asked.role.clone()), environment: asked.environment.clone() };
         let domain = match thenward_pki::policy::check_grant(&grant).and(self.provider_settings(&asked.provider)) {
             Ok(settings) => settings.domain.as_ref().map(|domain| format!(".{domain}")).unwrap_or_default(),
-            Err(why) => return Ok(Deed::Failed(why)),
+            Err(why) => return Ok(ServerStepStatus::Failed(why)),
         };
         let mut own = write.machines_of_step(step).await?;
         own.retain(|row| !row.is_written_off);
         let coming: Vec<_> = own.iter().filter(|row| row.machine.state < Phase::Ready).collect();
         if !coming.is_empty() {
-            return Ok(Deed::PutOff(waiting(&coming, "enrol")));
+            return Ok(ServerStepStatus::Postponed(waiting(&coming, "enrol")));
         }
         let lost: Vec<_> = own.iter().filter(|row| !row.machine.state.is_alive()).collect();
         if let Some(MachineRow { machine: first, .. }) = lost.first() {
             for row in &lost {
                 write.machine_put(&MachineRow { is_written_off: true, ..(*row).clone() }).await?;
             }
-            return Ok(Deed::Failed(format!(
+            return Ok(ServerStepStatus::Failed(format!(
                 "{}: {}",
                 first.name,
                 first.error.as_deref().unwrap_or("It was destroyed")
@@ -51,7 +51,7 @@ impl Services {
             if asked.is_total { write.machines_alive(&asked.provider, &asked.role).await?.len() } else { own.len() };
         let Some(missing) = (wanted as usize).checked_sub(present).filter(|missing| *missing > 0) else {
             let names: Vec<_> = own.iter().map(|row| row.machine.name.as_str()).collect();
-            return Ok(Deed::Done(shorten(
+            return Ok(ServerStepStatus::Done(shorten(
                 format!("Made {}. {}", count(names.len(), "machine"), names.join(", ")).trim_end(),
                 500,
             )));
@@ -59,7 +59,7 @@ impl Services {
         for _ in 0..missing {
             self.want_machine(write, step, asked, (&grant, &domain)).await?;
         }
-        Ok(Deed::PutOff(format!("Waits for {} to enrol", count(missing, "machine"))))
+        Ok(ServerStepStatus::Postponed(format!("Waits for {} to enrol", count(missing, "machine"))))
     }
 
     /// Decommissions their nodes at once. Once this is committed, their agents must be reviewed.
@@ -148,33 +148,37 @@ pub async fn foreign(db: &mut Db, names: &[String]) -> Result<Option<String>> {
 }
 
 /// A group or a check chose these some time ago, before an approval or a drain. Why they may not go after all.
-pub async fn second_thoughts(db: &mut Db, trigger: &str, names: &[String]) -> Result<Option<Deed>> {
+pub async fn second_thoughts(db: &mut Db, trigger: &str, names: &[String]) -> Result<Option<ServerStepStatus>> {
     let Some((kind @ ("group" | "check"), chooser)) = trigger.split_once(':') else { return Ok(None) };
     for name in names {
         let Some(row) = db.node_named(name).await? else { continue };
         if let Some(disabled) = row.node.disabled {
-            return Ok(Some(Deed::Failed(format!("{name} has been disabled meanwhile: {disabled}"))));
+            return Ok(Some(ServerStepStatus::Failed(format!("{name} has been disabled meanwhile: {disabled}"))));
         } else if let Some(holder) = db.holder_of(row.node.id).await? {
-            return Ok(Some(Deed::PutOff(format!("Waits for execution #{holder} to let go of {name}"))));
+            return Ok(Some(ServerStepStatus::Postponed(format!("Waits for execution #{holder} to let go of {name}"))));
         }
     }
     let Some(group) = db.group(chooser).await?.filter(|_| kind == "group") else { return Ok(None) };
     let size = db.machines_alive(&group.definition.provider, &group.definition.role).await?.len();
-    Ok((size < group.course.wanted as usize + names.len())
-        .then(|| Deed::Failed("The group is no longer too large by so many".into())))
+    Ok((size < group.scaling.wanted as usize + names.len())
+        .then(|| ServerStepStatus::Failed("The group is no longer too large by so many".into())))
 }
 
 /// How far a step has come with those that it condemned.
-pub async fn destruction(write: &mut Write, step: Place) -> Result<Deed> {
+pub async fn destruction(write: &mut Write, step: Place) -> Result<ServerStepStatus> {
     let own = write.machines_of_step(step).await?;
     let left: Vec<_> = own.iter().filter(|row| row.machine.state != Phase::Gone).collect();
     Ok(match left.iter().find(|row| row.is_refused) {
         Some(row) => {
             write.machine_put(&MachineRow { is_refused: false, ..(*row).clone() }).await?;
-            Deed::Failed(format!("{}: {}", row.machine.name, row.machine.error.as_deref().unwrap_or_default()))
+            ServerStepStatus::Failed(format!(
+                "{}: {}",
+                row.machine.name,
+                row.machine.error.as_deref().unwrap_or_default()
+            ))
         }
-        None if left.is_empty() => Deed::Done(format!("Destroyed {}", count(own.len(), "machine"))),
-        None => Deed::PutOff(waiting(&left, "go")),
+        None if left.is_empty() => ServerStepStatus::Done(format!("Destroyed {}", count(own.len(), "machine"))),
+        None => ServerStepStatus::Postponed(waiting(&left, "go")),
     })
 }
 

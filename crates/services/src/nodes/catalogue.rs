@@ -3,11 +3,11 @@
 use std::collections::{BTreeSet, HashSet};
 
 use strum::VariantArray;
-use thenward_model::access::Permission;
-use thenward_model::facts::each_leaf;
-use thenward_model::list::{List, Paging};
-use thenward_model::node::NodeId;
-use thenward_model::selector::{self, Attribute, Property, Wanted};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::facts::each_leaf;
+use thenward_model::fleet::node::NodeId;
+use thenward_model::fleet::selector::{self, Attribute, Property, Wanted};
 use tokio::sync::MutexGuard;
 
 use thenward_store::Db;
@@ -66,10 +66,12 @@ impl Services {
         let found = |catalogue: &Catalogue| {
             catalogue.paths.iter().filter(|path| path.to_lowercase().contains(&search)).cloned().collect()
         };
-        let Some(sight) = self.sight(actor).await? else { return Ok(found(&*self.learn_fact_paths().await?)) };
+        let Some(visibility) = self.visibility(actor).await? else {
+            return Ok(found(&*self.learn_fact_paths().await?));
+        };
         let mut own = Catalogue::default();
-        let stride = sight.nodes.len().div_ceil(NODES_AT_ONCE).max(1);
-        own.learn(&mut self.store.read(), &sight.nodes.into_iter().step_by(stride).collect::<Vec<_>>()).await?;
+        let stride = visibility.nodes.len().div_ceil(NODES_AT_ONCE).max(1);
+        own.learn(&mut self.store.read(), &visibility.nodes.into_iter().step_by(stride).collect::<Vec<_>>()).await?;
         Ok(found(&own))
     }
 
@@ -77,7 +79,7 @@ impl Services {
         if let Attribute::Own(property) = attribute
             && let Some(words) = property.words()
         {
-            return Ok(words.into_iter().map(thenward_model::text::quoted).collect());
+            return Ok(words.into_iter().map(thenward_model::core::text::quoted).collect());
         }
         let (counts, _) = self.count_values(actor, attribute, &selector::Selector::everything()).await?;
         Ok(counts

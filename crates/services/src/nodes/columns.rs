@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
-use thenward_model::facts::Facts;
-use thenward_model::node::NodeId;
-use thenward_model::selector::FactPath;
-use thenward_model::text::shorten;
+use thenward_model::core::text::shorten;
+use thenward_model::fleet::facts::Facts;
+use thenward_model::fleet::node::NodeId;
+use thenward_model::fleet::selector::FactPath;
 use thenward_store::{Cursor, FactDocuments, Store};
 
 use crate::Result;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use thenward_model::access::Permission;
-use thenward_model::inventory::{Discovery, TargetGroup};
-use thenward_model::selector::Property::{Environment, Name, Presence, Role, State};
-use thenward_model::workflow::as_text;
+use thenward_model::core::rights::Permission;
+use thenward_model::executions::workflow::as_text;
+use thenward_model::fleet::inventory::{Discovery, TargetGroup};
+use thenward_model::fleet::selector::Property::{Environment, Name, Presence, Role, State};
 
 use super::selector;
 use super::table::fact_path;
@@ -25,7 +25,7 @@ impl Services {
                 .as_ref()
                 .map_or(Some(row.node.name.clone()), |path| fleet.column(path).get(&row.node.id).map(as_text))?;
             let host = if host.contains(':') { format!("[{host}]") } else { host };
-            let label = |own: thenward_model::selector::Property| {
+            let label = |own: thenward_model::fleet::selector::Property| {
                 Some((format!("__meta_thenward_{}", <&str>::from(own)), own.of(&row.node)?.to_owned()))
             };
             let labels: BTreeMap<_, _> =

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value;
-use thenward_model::node::{NodeId, NodeState};
-use thenward_model::selector::{FactPath, Selector};
+use thenward_model::fleet::node::{NodeId, NodeState};
+use thenward_model::fleet::selector::{FactPath, Selector};
 use thenward_store::{Cursor, NodeRow, NodeSet, Store};
 use tokio::sync::{Mutex, MutexGuard};
 

@@ -10,15 +10,15 @@ mod views;
 
 use std::collections::BTreeMap;
 
-use thenward_model::access::Permission;
-use thenward_model::facts::FactChanges;
-use thenward_model::list::{List, Paging};
-use thenward_model::node::NodeDetail;
-use thenward_model::report::RunDetail;
-use thenward_model::run::Run;
-use thenward_model::selector::Selector;
-use thenward_model::task::FleetTask;
-use thenward_store::{NodeRow, Sight};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Permission;
+use thenward_model::executions::task::FleetTask;
+use thenward_model::fleet::facts::FactChanges;
+use thenward_model::fleet::node::NodeDetail;
+use thenward_model::fleet::report::RunDetail;
+use thenward_model::fleet::run::Run;
+use thenward_model::fleet::selector::Selector;
+use thenward_store::{NodeRow, Visibility};
 
 pub use self::columns::pick;
 pub use self::index::{Fleet, Index};
@@ -57,7 +57,7 @@ impl Services {
 
     /// By name. Where nodes differ on a task, the commonest description wins.
     pub async fn tasks(&self, actor: &Actor) -> Result<Vec<FleetTask>> {
-        let among = Sight::node_set(self.sight(actor).await?.as_ref());
+        let among = Visibility::node_set(self.visibility(actor).await?.as_ref());
         let mut found = BTreeMap::new();
         for (tasks, nodes) in self.store.read().task_sets(&among).await? {
             for task in tasks {

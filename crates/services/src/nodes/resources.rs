@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use serde_json::json;
-use thenward_model::access::Permission;
-use thenward_model::catalog::{Collection, Exchange, Export, Resource, reference};
-use thenward_model::list::{List, Paging};
-use thenward_model::node::NodeId;
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::catalog::{Collection, Exchange, Export, Resource, reference};
+use thenward_model::fleet::node::NodeId;
 use thenward_query::{Collector, Entity, Query, Row};
 use thenward_store::{NodeSet, StoredCatalog};
 

@@ -5,13 +5,13 @@ use std::collections::HashMap;
 
 use chrono::SecondsFormat;
 use serde_json::Value;
-use thenward_model::access::Permission;
-use thenward_model::inventory::{Distribution, ListedNode, ValueCount, View};
-use thenward_model::list::{List, Paging};
-use thenward_model::node::Node;
-use thenward_model::selector::{Attribute, FactPath, Property, Selector, literal};
-use thenward_model::text::shorten;
-use thenward_model::workflow::as_text;
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Permission;
+use thenward_model::core::text::shorten;
+use thenward_model::executions::workflow::as_text;
+use thenward_model::fleet::inventory::{Distribution, ListedNode, ValueCount, View};
+use thenward_model::fleet::node::Node;
+use thenward_model::fleet::selector::{Attribute, FactPath, Property, Selector, literal};
 
 use super::{Fleet, pick, selector};
 use crate::csv::Csv;

@@ -1,9 +1,9 @@
 //! Saved views of the nodes, which everyone shares.
 
-use thenward_model::access::Permission;
-use thenward_model::event::{Happening, Subject};
-use thenward_model::inventory::{SavedView, View};
-use thenward_model::name::NameKind;
+use thenward_model::core::event::{NewEvent, Subject};
+use thenward_model::core::name::NameKind;
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::inventory::{SavedView, View};
 
 use super::table::Table;
 use crate::{Actor, Error, Result, Services};
@@ -34,7 +34,7 @@ impl Services {
         write
             .events_append(
                 Some(who),
-                [Happening::new(Subject::View, what, format!("The view “{name}” was {what}"))
+                [NewEvent::of(Subject::View, what, format!("The view “{name}” was {what}"))
                     .changing(name, before, view)],
             )
             .await?;

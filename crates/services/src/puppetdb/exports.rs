@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::json;
-use thenward_model::catalog::Resource;
+use thenward_model::fleet::catalog::Resource;
 use thenward_query::Row;
 use thenward_store::Db;
 use thenward_wire::puppetdb_hash;

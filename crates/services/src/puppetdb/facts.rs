@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::{Value, json};
 use thenward_model::JsonObject;
-use thenward_model::facts::Facts;
-use thenward_model::selector::FactPath;
+use thenward_model::fleet::facts::Facts;
+use thenward_model::fleet::selector::FactPath;
 use thenward_query::Entity;
 use thenward_store::NodeRow;
 use thenward_wire::puppetdb_hash;

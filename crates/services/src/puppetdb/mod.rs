@@ -11,8 +11,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use thenward_model::access::Permission;
-use thenward_model::node::NodeId;
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::node::NodeId;
 use thenward_query::{Answer, Collector, Entity, Filter, Query, Row, Rows};
 use thenward_store::record::{Record, Stamp};
 use thenward_store::{NodeRow, NodeSet};

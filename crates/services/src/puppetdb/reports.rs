@@ -1,7 +1,7 @@
 //! Reports and their events.
 
 use serde_json::{Value, json};
-use thenward_model::report::{PuppetHeader, ResourceEvent};
+use thenward_model::fleet::report::{PuppetHeader, ResourceEvent};
 use thenward_query::{Answer, Entity, Row, Rows};
 use thenward_store::{NodeRow, RunDetails, RunRow};
 use thenward_wire::puppetdb_time;

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use thenward_model::catalog::{MAX_TITLE_CHARS, Resource};
-use thenward_model::node::NodeId;
+use thenward_model::fleet::catalog::{MAX_TITLE_CHARS, Resource};
+use thenward_model::fleet::node::NodeId;
 use thenward_query::{Entity, Row};
 use thenward_store::{NodeRow, StoredCatalog};
 use thenward_wire::catalog::Edge;

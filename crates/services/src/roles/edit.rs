@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
-use thenward_model::access::Permission;
-use thenward_model::event::{Happening, Subject};
-use thenward_model::list::List;
-use thenward_model::role::{Move, Placement, Role, RoleChange, Roles};
-use thenward_model::rulebook::Rulebook;
+use thenward_model::core::event::{NewEvent, Subject};
+use thenward_model::core::list::List;
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::role::{Move, Placement, Role, RoleChange, Roles};
+use thenward_model::fleet::role_rules::RoleRules;
 use thenward_store::NodeRow;
 use thenward_wire::{json, yaml};
 
@@ -42,13 +42,13 @@ impl RoleEdit {
         Ok(json::convert::<Option<_>>(yaml::read(text)?, "")?.unwrap_or_default())
     }
 
-    fn applied_to(&self, mut roles: Roles) -> Result<Rulebook> {
+    fn applied_to(&self, mut roles: Roles) -> Result<RoleRules> {
         match self {
             Self::Put(some) => roles.extend(some.clone()),
             Self::ReplaceAll(all) => roles = all.clone(),
             Self::Delete(name) => drop(roles.remove(name).ok_or_else(|| Error::no_such("role", name))?),
         }
-        Rulebook::new(roles).map_err(Error::Invalid)
+        RoleRules::new(roles).map_err(Error::Invalid)
     }
 }
 
@@ -74,7 +74,7 @@ impl Services {
             let role = book.roles().get(name);
             let what = if role.is_some() { "saved" } else { "deleted" };
             write.role_put(name, role).await?;
-            events.push(Happening::new(Subject::Role, what, format!("The role {name} was {what}")).changing(
+            events.push(NewEvent::of(Subject::Role, what, format!("The role {name} was {what}")).changing(
                 name,
                 before.get(name),
                 role,
@@ -91,7 +91,7 @@ impl Services {
     }
 
     /// The nodes that `book` places in any way differently.
-    async fn replaced(&self, book: &Rulebook) -> Result<Vec<(Arc<NodeRow>, Placement)>> {
+    async fn replaced(&self, book: &RoleRules) -> Result<Vec<(Arc<NodeRow>, Placement)>> {
         let fleet = self.fleet(book.fact_paths()).await?;
         let columns: Vec<_> = book.fact_paths().iter().map(|path| fleet.column(path)).collect();
         let place = |row: &NodeRow| {
@@ -107,7 +107,7 @@ impl Services {
     async fn summary(
         &self,
         before: Roles,
-        book: &Rulebook,
+        book: &RoleRules,
         replaced: &[(Arc<NodeRow>, Placement)],
     ) -> Result<RoleChange> {
         let names: BTreeSet<_> = before.keys().chain(book.roles().keys()).collect();
@@ -123,7 +123,7 @@ impl Services {
                 to: to.clone(),
             });
         }
-        let earlier = Rulebook::new(before).map_err(Error::internal)?;
+        let earlier = RoleRules::new(before).map_err(Error::internal)?;
         let fleet = self.fleet(&[]).await?;
         let mut differs = HashMap::new();
         let is_reclassified = |row: &&Arc<NodeRow>| {

@@ -5,13 +5,13 @@ mod edit;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use thenward_model::access::Permission;
-use thenward_model::audit::Change;
-use thenward_model::certificate::CertificateState;
+use thenward_model::ca::certificate::CertificateState;
+use thenward_model::core::audit::Change;
+use thenward_model::core::rights::Permission;
 
-use thenward_model::node::NodeDetail;
-use thenward_model::role::{BASE, Choice, Classification, Evidence, RoleStatus};
-use thenward_model::rulebook::Rulebook;
+use thenward_model::fleet::node::NodeDetail;
+use thenward_model::fleet::role::{BASE, Choice, Classification, Evidence, RoleStatus};
+use thenward_model::fleet::role_rules::RoleRules;
 use thenward_store::Db;
 
 pub use self::edit::RoleEdit;
@@ -20,7 +20,7 @@ use crate::{Actor, Error, Result, Services, lock};
 
 /// The rulebook of one revision.
 #[derive(Default)]
-pub struct Cache(Mutex<Option<(i64, Arc<Rulebook>)>>);
+pub struct Cache(Mutex<Option<(i64, Arc<RoleRules>)>>);
 
 impl Services {
     /// By name, with those that nodes have and nobody has defined. The base counts every node.
@@ -110,17 +110,17 @@ impl Services {
         self.node(actor, &name).await
     }
 
-    pub(crate) async fn rulebook(&self) -> Result<Arc<Rulebook>> {
+    pub(crate) async fn rulebook(&self) -> Result<Arc<RoleRules>> {
         let mut db = self.store.read();
         let revision = db.definitions_revision().await?;
         self.rulebook_at(&mut db, revision).await
     }
 
-    pub(crate) async fn rulebook_at(&self, db: &mut Db, revision: i64) -> Result<Arc<Rulebook>> {
+    pub(crate) async fn rulebook_at(&self, db: &mut Db, revision: i64) -> Result<Arc<RoleRules>> {
         if let Some((_, book)) = lock(&self.rulebooks.0).as_ref().filter(|(cached, _)| *cached == revision) {
             return Ok(book.clone());
         }
-        let book = Arc::new(Rulebook::new(db.roles().await?).map_err(Error::internal)?);
+        let book = Arc::new(RoleRules::new(db.roles().await?).map_err(Error::internal)?);
         *lock(&self.rulebooks.0) = Some((revision, book.clone()));
         Ok(book)
     }

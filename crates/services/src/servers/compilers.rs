@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use thenward_model::access::Permission;
-use thenward_model::node::NodeState;
-use thenward_model::server::{Compiler, CompilerCertificate};
+use thenward_model::core::rights::Permission;
+use thenward_model::core::server::{Compiler, CompilerCertificate};
+use thenward_model::fleet::node::NodeState;
 use thenward_store::NodeRow;
 
 use crate::{Actor, Result, Services};

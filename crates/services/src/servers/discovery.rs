@@ -1,8 +1,8 @@
 //! The SRV records that the site should have, and how those that it has compare with its certificates.
 
-use thenward_model::certificate::CertificateState;
-use thenward_model::server::Severity::{Ok as Fine, Problem, Warning};
-use thenward_model::server::{
+use thenward_model::ca::certificate::CertificateState;
+use thenward_model::core::server::Severity::{Ok as Fine, Problem, Warning};
+use thenward_model::core::server::{
     CA_SERVICE, Compiler, Discovery, DnsFinding, OWN_SERVICE, PUPPET_SERVICE, Profile, Severity, SrvRecord, shared_name,
 };
 

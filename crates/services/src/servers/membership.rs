@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use chrono::TimeDelta;
 use thenward_engine::GRACE;
-use thenward_model::server::ServerState::{Active, Draining, Lost, Stopped};
-use thenward_model::server::{Profile, Server, ServerId, ServerState};
+use thenward_model::core::server::ServerState::{Active, Draining, Lost, Stopped};
+use thenward_model::core::server::{Profile, Server, ServerId, ServerState};
 use thenward_store::Write;
 use tokio::sync::watch;
 

@@ -10,9 +10,9 @@ mod pulse;
 use std::collections::HashSet;
 
 use serde_json::json;
-use thenward_model::access::Permission;
-use thenward_model::event::{Happening, Subject};
-use thenward_model::server::{Server, ServerState};
+use thenward_model::core::event::{NewEvent, Subject};
+use thenward_model::core::rights::Permission;
+use thenward_model::core::server::{Server, ServerState};
 
 pub use self::discovery::{DnsSettings, NameService};
 pub use self::membership::{Membership, dismiss_all};
@@ -69,6 +69,6 @@ impl Services {
     }
 }
 
-fn event(what: &str, server: &Server, predicate: &str) -> Happening {
-    Happening::new(Subject::Server, what, format!("The server {} {predicate}", server.profile.name))
+fn event(what: &str, server: &Server, predicate: &str) -> NewEvent {
+    NewEvent::of(Subject::Server, what, format!("The server {} {predicate}", server.profile.name))
 }

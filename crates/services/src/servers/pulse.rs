@@ -6,8 +6,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use thenward_model::server::ServerId;
-use thenward_store::{Bulletin, Error, Line};
+use thenward_model::core::server::ServerId;
+use thenward_store::{ClusterConnection, ClusterMessage, Error};
 use tokio::sync::Notify;
 use tokio::time::{Instant, MissedTickBehavior, timeout};
 
@@ -24,7 +24,7 @@ const MAX_WAITING: usize = 100_000;
 
 #[derive(Default)]
 pub struct Pulse {
-    outgoing: Mutex<Vec<Bulletin>>,
+    outgoing: Mutex<Vec<ClusterMessage>>,
     has_outgoing: Notify,
     lapsed: Mutex<Vec<ServerId>>,
     /// Whether some node that is connected here may have connected elsewhere since.
@@ -49,10 +49,10 @@ impl Pulse {
 
 impl Services {
     /// For the other servers, outside any transaction.
-    pub(crate) fn announce_aside(&self, bulletin: Bulletin) {
+    pub(crate) fn announce_aside(&self, message: ClusterMessage) {
         let mut outgoing = lock(&self.pulse.outgoing);
         if self.membership.has_company() && outgoing.len() < MAX_WAITING {
-            outgoing.push(bulletin);
+            outgoing.push(message);
             self.pulse.has_outgoing.notify_one();
         }
     }
@@ -65,7 +65,7 @@ impl Services {
         let mut heard_at = Instant::now();
         let mut is_lost = false;
         loop {
-            match timeout(PATIENCE, self.store.open_line()).await.unwrap_or(Err(Error::Unreachable)) {
+            match timeout(PATIENCE, self.store.open_cluster_connection()).await.unwrap_or(Err(Error::Unreachable)) {
                 Ok(mut line) => {
                     self.store.reconnect();
                     if std::mem::take(&mut is_lost) {
@@ -92,7 +92,7 @@ impl Services {
         }
     }
 
-    async fn beat_on(&self, line: &mut Line, heard_at: &mut Instant) -> Result<Infallible, Error> {
+    async fn beat_on(&self, line: &mut ClusterConnection, heard_at: &mut Instant) -> Result<Infallible, Error> {
         let mut beats = tokio::time::interval(BEAT);
         let mut steady_since = Instant::now();
         let mut shared = None;
@@ -112,10 +112,10 @@ impl Services {
                     self.share_sightings(&mut shared);
                 }
                 () = self.pulse.has_outgoing.notified() => {
-                    let bulletins = std::mem::take(&mut *lock(&self.pulse.outgoing));
-                    promptly(line.send(&bulletins)).await?;
+                    let messages = std::mem::take(&mut *lock(&self.pulse.outgoing));
+                    promptly(line.send(&messages)).await?;
                 }
-                bulletins = line.receive() => bulletins?.into_iter().for_each(|bulletin| self.heed(bulletin)),
+                messages = line.receive() => messages?.into_iter().for_each(|message| self.heed(message)),
             }
         }
     }
@@ -132,27 +132,31 @@ impl Services {
             let seen = serde_json::json!(*lock(&self.sightings));
             if shared.as_ref().is_none_or(|(at, earlier)| at.elapsed() > REPEAT || *earlier != seen) {
                 *shared = Some((Instant::now(), seen.clone()));
-                self.announce_aside(Bulletin::Sightings(seen));
+                self.announce_aside(ClusterMessage::Statuses(seen));
             }
         }
     }
 
-    fn heed(&self, bulletin: Bulletin) {
-        match bulletin {
-            Bulletin::Events(last) => self.store.note_event(last),
-            Bulletin::Orders(nodes) => self.links.wake(nodes),
-            Bulletin::Moved(node) if self.links.of(node).is_some() => self.pulse.doubt(),
-            Bulletin::Probe { node, name, check, interval } => {
+    fn heed(&self, message: ClusterMessage) {
+        match message {
+            ClusterMessage::Events(last) => self.store.note_event(last),
+            ClusterMessage::Orders(nodes) => self.links.wake(nodes),
+            ClusterMessage::Moved(node) if self.links.of(node).is_some() => self.pulse.doubt(),
+            ClusterMessage::Probe { node, name, check, interval } => {
                 self.links.of(node).inspect(|link| self.vitals.ask(link, name, check, interval));
             }
-            Bulletin::Probed { node, name, reading, fresh_for } => self.vitals.record(node, name, reading, fresh_for),
-            Bulletin::Posted { group, metric, value, fresh_for } => self.vitals.post(group, metric, value, fresh_for),
-            Bulletin::Sightings(seen) if !self.membership.is_on_duty() => {
+            ClusterMessage::Probed { node, name, reading, fresh_for } => {
+                self.vitals.record(node, name, reading, fresh_for)
+            }
+            ClusterMessage::Posted { group, metric, value, fresh_for } => {
+                self.vitals.post(group, metric, value, fresh_for)
+            }
+            ClusterMessage::Statuses(seen) if !self.membership.is_on_duty() => {
                 if let Ok(seen) = serde_json::from_value(seen) {
                     *lock(&self.sightings) = seen;
                 }
             }
-            Bulletin::Moved(_) | Bulletin::Sightings(_) => {}
+            ClusterMessage::Moved(_) | ClusterMessage::Statuses(_) => {}
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use thenward_model::access::Permission;
-use thenward_model::list::{List, MAX_LIMIT, Paging};
-use thenward_model::timeline::{CodeVersion, Convergence, Progress};
+use thenward_model::core::list::{List, MAX_LIMIT, Paging};
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::timeline::{CodeVersion, Convergence, Progress};
 
 use crate::{Actor, Error, Result, Services, sliced_page};
 
@@ -39,8 +39,8 @@ impl Services {
         let since = db.code_versions(Some(environment), (Some(code.first_seen_at), None), u32::MAX - 1).await?;
         let since: HashSet<_> = since.into_iter().map(|later| later.version).collect();
         let mut arrivals: HashMap<_, _> = db.arrivals(&code).await?.into_iter().collect();
-        if let Some(sight) = self.sight(actor).await? {
-            arrivals = sight.nodes.into_iter().filter_map(|node| Some((node, *arrivals.get(&node)?))).collect();
+        if let Some(visibility) = self.visibility(actor).await? {
+            arrivals = visibility.nodes.into_iter().filter_map(|node| Some((node, *arrivals.get(&node)?))).collect();
         }
 
         let fleet = self.fleet_for(actor, &[]).await?;

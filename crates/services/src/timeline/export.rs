@@ -1,7 +1,7 @@
 //! The timeline as a spreadsheet.
 
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
-use thenward_model::timeline::Window;
+use thenward_model::fleet::timeline::Window;
 
 use crate::csv::Csv;
 use crate::{Actor, Result, Services};

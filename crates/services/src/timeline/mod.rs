@@ -7,11 +7,11 @@ mod resources;
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use thenward_model::access::Permission;
-use thenward_model::event::EventFilter;
-use thenward_model::list::{List, Paging};
-use thenward_model::node::NodeId;
-use thenward_model::timeline::{Lane, NO_ROLE, NodeLane, Slot, Timeline, Window};
+use thenward_model::core::event::EventFilter;
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::node::NodeId;
+use thenward_model::fleet::timeline::{Lane, NO_ROLE, NodeLane, Slot, Timeline, Window};
 use thenward_store::{NodeSet, Slots};
 
 use crate::{Actor, Error, Result, Services, nodes, sliced_page};

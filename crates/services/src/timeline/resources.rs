@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use thenward_model::access::Permission;
-use thenward_model::catalog::MAX_TITLE_CHARS;
-use thenward_model::list::{List, Paging};
-use thenward_model::node::NodeState;
-use thenward_model::report::{ResourceHistory, RestlessResource};
-use thenward_model::text::shorten;
-use thenward_model::timeline::Window;
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Permission;
+use thenward_model::core::text::shorten;
+use thenward_model::fleet::catalog::MAX_TITLE_CHARS;
+use thenward_model::fleet::node::NodeState;
+use thenward_model::fleet::report::{ResourceHistory, RestlessResource};
+use thenward_model::fleet::timeline::Window;
 
 use crate::{Actor, Error, Result, Services, nodes, sliced_page};
 
@@ -63,7 +63,7 @@ impl Services {
             .flat_map(|row| &row.record.streaks);
         for (resource, runs) in streaks.filter(|(_, runs)| **runs >= STREAK) {
             let (nodes, longest) = found.entry(resource).or_default();
-            *nodes = *nodes + 1;
+            *nodes += 1;
             *longest = *runs.max(longest);
         }
         let mut found: Vec<_> = found.into_iter().collect();

@@ -14,7 +14,7 @@ use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use chrono::{DateTime, SubsecRound, TimeDelta};
 use serde_json::{Value, json};
-use thenward_model::expiry::ExpiryKind;
+use thenward_model::ca::expiry::ExpiryKind;
 use thenward_pki::{MAX_REQUEST_BYTES, RequestError};
 use thenward_services::{Actor, Error, Sender};
 use thenward_wire::puppet_ca::write_time;

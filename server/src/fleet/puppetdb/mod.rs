@@ -13,7 +13,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
-use thenward_model::access::Permission;
+use thenward_model::core::rights::Permission;
 use thenward_query::{Entity, EventCounts, Query};
 use thenward_services::{Actor, Services};
 

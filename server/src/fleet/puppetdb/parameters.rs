@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 use thenward_model::JsonObject;
-use thenward_model::text::shorten;
-use thenward_model::workflow::as_text;
+use thenward_model::core::text::shorten;
+use thenward_model::executions::workflow::as_text;
 use thenward_query::{Entity, Query, pql};
 use thenward_wire::json;
 

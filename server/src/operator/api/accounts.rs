@@ -1,9 +1,9 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use thenward_model::access::{Identity, Rights};
-use thenward_model::account::{ApiToken, ApiTokenRequest, User};
-use thenward_model::list::{List, Paging};
+use thenward_model::access::account::{ApiToken, ApiTokenRequest, User};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::{Identity, Rights};
 use thenward_services::Actor;
 use utoipa_axum::routes;
 

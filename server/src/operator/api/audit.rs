@@ -1,8 +1,8 @@
 use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
-use thenward_model::audit::{AuditEntry, AuditFilter};
-use thenward_model::list::{List, Paging};
+use thenward_model::core::audit::{AuditEntry, AuditFilter};
+use thenward_model::core::list::{List, Paging};
 use utoipa_axum::routes;
 
 use super::extract::Query;

@@ -2,10 +2,10 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use thenward_model::automation::{Automation, Resumption, TriggerStatus, TriggerTrial};
-use thenward_model::checker;
-use thenward_model::list::List;
-use thenward_model::subscription::SubscriptionMap;
+use thenward_model::automation::trigger::{Automation, Resumption, TriggerStatus, TriggerTrial};
+use thenward_model::core::list::List;
+use thenward_model::executions::checker;
+use thenward_model::fleet::subscription::SubscriptionMap;
 use thenward_services::Error;
 use utoipa_axum::routes;
 

@@ -1,8 +1,8 @@
 use axum::Json;
 use axum::extract::State;
-use thenward_model::expiry::{CaStatus, Expiry, ExpiryFilter};
-use thenward_model::list::{List, Paging};
-use thenward_model::policy::{PolicyFile, Trial};
+use thenward_model::ca::expiry::{CaStatus, Expiry, ExpiryFilter};
+use thenward_model::ca::policy::{PolicyFile, Trial};
+use thenward_model::core::list::{List, Paging};
 use utoipa_axum::routes;
 
 use super::extract::{Body, Query};
@@ -50,13 +50,13 @@ async fn find_policy(State(site): Shared, Who(actor): Who) -> Result<Json<Policy
 }
 
 /// Replace the signing policy.
-#[utoipa::path(put, path = "/signing-policy", request_body(content((Object = "application/yaml"), (thenward_model::policy::Policy = "application/json"))), responses((status = OK, body = PolicyFile)))]
+#[utoipa::path(put, path = "/signing-policy", request_body(content((Object = "application/yaml"), (thenward_model::ca::policy::Policy = "application/json"))), responses((status = OK, body = PolicyFile)))]
 async fn put_policy(State(site): Shared, Who(actor): Who, body: Body) -> Result<Json<PolicyFile>> {
     Ok(Json(site.services.save_policy(&actor, &body.text()?).await?))
 }
 
 /// What a policy would have said of the last 5,000 requests. Nothing changes, and no program runs.
-#[utoipa::path(post, path = "/signing-policy/trial", request_body(content((Object = "application/yaml"), (thenward_model::policy::Policy = "application/json"))), responses((status = OK, body = Trial)))]
+#[utoipa::path(post, path = "/signing-policy/trial", request_body(content((Object = "application/yaml"), (thenward_model::ca::policy::Policy = "application/json"))), responses((status = OK, body = Trial)))]
 async fn try_policy(State(site): Shared, Who(actor): Who, body: Body) -> Result<Json<Trial>> {
     Ok(Json(site.services.try_policy(&actor, &body.text()?).await?))
 }

@@ -1,10 +1,10 @@
 use axum::Json;
 use axum::extract::State;
-use thenward_model::access::Permission;
-use thenward_model::certificate::{
+use thenward_model::ca::certificate::{
     Approval, Certificate, CertificateFilter, Decided, Decision, RequestSource, Revocation, Seen,
 };
-use thenward_model::list::{List, Paging};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Permission;
 use utoipa_axum::routes;
 
 use super::extract::{Body, Path, Query};

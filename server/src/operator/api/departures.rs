@@ -2,7 +2,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use thenward_model::departure::{Impact, MachineNotice, NoticeReceipt};
-use thenward_model::node::NodeDetail;
+use thenward_model::fleet::node::NodeDetail;
 use utoipa_axum::routes;
 
 use super::extract::{Body, Path};

@@ -1,9 +1,9 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use thenward_model::access::Permission;
-use thenward_model::destination::{Delivery, Destination, DestinationRequest};
-use thenward_model::list::{List, Paging};
+use thenward_model::automation::destination::{Delivery, Destination, DestinationRequest};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Permission;
 use utoipa_axum::routes;
 
 use super::extract::{Body, Path, Query};

@@ -2,7 +2,7 @@
 
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use thenward_model::workflow::Problem;
+use thenward_model::executions::workflow::Problem;
 use thenward_services::Error;
 
 use crate::operator::MAX_BODY_BYTES;

@@ -6,9 +6,9 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use thenward_model::event::{Chain, Event, EventFilter};
-use thenward_model::execution::ExecutionId;
-use thenward_model::list::{List, Paging};
+use thenward_model::core::event::{Chain, Event, EventFilter};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::executions::execution::ExecutionId;
 use utoipa_axum::routes;
 
 use super::extract::{Path, Query};

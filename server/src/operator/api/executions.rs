@@ -2,11 +2,11 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
-use thenward_model::execution::{
+use thenward_model::core::list::{List, Paging};
+use thenward_model::executions::execution::{
     Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, JobSummary, StepNode, TurnState, Verdict,
 };
-use thenward_model::list::{List, Paging};
-use thenward_model::start::{Frozen, Preview, Start};
+use thenward_model::executions::start::{Frozen, Preview, Start};
 use utoipa_axum::routes;
 
 use super::extract::{Body, Path, Query};

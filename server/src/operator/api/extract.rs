@@ -5,7 +5,7 @@ use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use serde::de::DeserializeOwned;
-use thenward_model::text::{decode, shorten};
+use thenward_model::core::text::{decode, shorten};
 
 use super::ApiError;
 

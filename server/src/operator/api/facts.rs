@@ -1,8 +1,8 @@
 use axum::Json;
 use axum::extract::State;
-use thenward_model::facts::FactChanges;
-use thenward_model::inventory::Distribution;
-use thenward_model::list::{List, Paging};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::fleet::facts::FactChanges;
+use thenward_model::fleet::inventory::Distribution;
 use utoipa_axum::routes;
 
 use super::extract::{Path, Query};

@@ -1,9 +1,9 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use thenward_model::group::{Group, GroupDefinition, Sample};
-use thenward_model::list::List;
-use thenward_model::start::StepPreview;
+use thenward_model::core::list::List;
+use thenward_model::executions::start::StepPreview;
+use thenward_model::machines::group::{Group, GroupDefinition, Sample};
 use utoipa_axum::routes;
 
 use super::extract::{Body, Path, Query};

@@ -1,8 +1,8 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use thenward_model::health::{CheckDefinition, HealthCheck, NodeHealth};
-use thenward_model::list::{List, Paging};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::machines::health::{CheckDefinition, HealthCheck, NodeHealth};
 use utoipa_axum::routes;
 
 use super::extract::{Body, Path, Query};

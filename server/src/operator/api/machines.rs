@@ -1,10 +1,10 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use thenward_model::access::Permission;
-use thenward_model::list::{List, Paging};
-use thenward_model::machine::{Machine, Phase, ProviderStatus};
-use thenward_model::ssh::{Host, HostRequest, HostStatus};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Permission;
+use thenward_model::executions::ssh::{Host, HostRequest, HostStatus};
+use thenward_model::machines::machine::{Machine, Phase, ProviderStatus};
 use utoipa_axum::routes;
 
 use super::extract::{Body, Path, Query};

@@ -2,9 +2,9 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use thenward_model::list::List;
-use thenward_model::node::NodeDetail;
-use thenward_model::role::{Choice, Classification, Role, RoleChange, RoleStatus};
+use thenward_model::core::list::List;
+use thenward_model::fleet::node::NodeDetail;
+use thenward_model::fleet::role::{Choice, Classification, Role, RoleChange, RoleStatus};
 use thenward_services::{Actor, RoleEdit};
 use utoipa_axum::routes;
 

@@ -1,6 +1,6 @@
 use axum::Json;
 use axum::extract::State;
-use thenward_model::list::{List, Paging};
+use thenward_model::core::list::{List, Paging};
 use thenward_model::search::Find;
 use utoipa_axum::routes;
 

@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::extract::State;
-use thenward_model::list::List;
-use thenward_model::server::{Compiler, Discovery, Server};
+use thenward_model::core::list::List;
+use thenward_model::core::server::{Compiler, Discovery, Server};
 use utoipa_axum::routes;
 
 use super::extract::Path;

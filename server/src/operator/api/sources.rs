@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use thenward_model::source::{ChefToken, CutOverCheck, Sources};
+use thenward_model::fleet::source::{ChefToken, CutOverCheck, Sources};
 use utoipa_axum::routes;
 
 use super::extract::{Body, Path};

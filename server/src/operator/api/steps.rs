@@ -1,6 +1,6 @@
 use axum::Json;
 use axum::extract::State;
-use thenward_model::execution::{Execution, ExecutionId, Remedy};
+use thenward_model::executions::execution::{Execution, ExecutionId, Remedy};
 use utoipa_axum::routes;
 
 use super::extract::{Body, Path};

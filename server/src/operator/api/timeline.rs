@@ -2,9 +2,9 @@ use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
 use chrono::{DateTime, Utc};
-use thenward_model::list::{List, Paging};
-use thenward_model::report::{ResourceHistory, RestlessResource};
-use thenward_model::timeline::{CodeVersion, Convergence, Timeline, Window};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::fleet::report::{ResourceHistory, RestlessResource};
+use thenward_model::fleet::timeline::{CodeVersion, Convergence, Timeline, Window};
 use utoipa_axum::routes;
 
 use super::extract::{Path, Query};

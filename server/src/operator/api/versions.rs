@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::extract::State;
-use thenward_model::list::{List, Paging};
-use thenward_model::workflow::{Version, WorkflowFile};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::executions::workflow::{Version, WorkflowFile};
 use utoipa_axum::routes;
 
 use super::extract::{Path, Query};

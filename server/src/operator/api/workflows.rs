@@ -2,9 +2,9 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use thenward_model::checker;
-use thenward_model::list::{List, Paging};
-use thenward_model::workflow::{Edit, Layout, Point, Problem, WorkflowFile, WorkflowSummary};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::executions::checker;
+use thenward_model::executions::workflow::{Edit, Layout, Point, Problem, WorkflowFile, WorkflowSummary};
 use thenward_services::Error;
 use utoipa_axum::routes;
 

@@ -1,0 +1,3 @@
+//! Users and API tokens.
+
+pub mod account;

@@ -1,0 +1,4 @@
+//! Triggers, and the destinations of notifications.
+
+pub mod destination;
+pub mod trigger;

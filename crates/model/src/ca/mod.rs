@@ -1,0 +1,6 @@
+//! Certificates, enrolment and the signing policy.
+
+pub mod certificate;
+pub mod enrolment;
+pub mod expiry;
+pub mod policy;

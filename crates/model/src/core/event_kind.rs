@@ -1,0 +1,213 @@
+//! The types of event, as the log, triggers and webhooks spell them.
+
+use strum::VariantArray;
+
+/// Declares [`EventKind`] with one spelling for JSON, the database and pages.
+macro_rules! event_kinds {
+    ($($(#[$meta:meta])* $variant:ident = $text:literal,)*) => {
+        /// What an event says has happened. Its text is `SUBJECT.WHAT_HAPPENED`, such as `node.joined`.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
+        #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
+        pub enum EventKind {
+            $($(#[$meta])* #[serde(rename = $text)] #[strum(serialize = $text)] $variant,)*
+        }
+    };
+}
+
+event_kinds! {
+    NodeSeen = "node.seen",
+    NodeJoined = "node.joined",
+    NodeOnline = "node.online",
+    NodeOffline = "node.offline",
+    NodeSilent = "node.silent",
+    NodeExpired = "node.expired",
+    NodeDecommissioned = "node.decommissioned",
+    NodeDeactivated = "node.deactivated",
+    NodeReactivated = "node.reactivated",
+    NodeRebuilt = "node.rebuilt",
+    NodeRoleChanged = "node.role_changed",
+    NodeDisabled = "node.disabled",
+    NodeEnabled = "node.enabled",
+    NodePinned = "node.pinned",
+    NodeUnpinned = "node.unpinned",
+    NodeSharing = "node.sharing",
+    NodeReturned = "node.returned",
+    NodeRefused = "node.refused",
+    NodeRetried = "node.retried",
+    NodeSkipped = "node.skipped",
+
+    RunSucceeded = "run.succeeded",
+    RunChanged = "run.changed",
+    RunFailed = "run.failed",
+    RunRecovered = "run.recovered",
+
+    ResourceChanged = "resource.changed",
+
+    FactChanged = "fact.changed",
+
+    ExportsChanged = "exports.changed",
+
+    MachineLaunched = "machine.launched",
+    MachineMatched = "machine.matched",
+    MachineParked = "machine.parked",
+    MachineTerminated = "machine.terminated",
+    MachineCreated = "machine.created",
+    MachineReady = "machine.ready",
+    MachineOverdue = "machine.overdue",
+    MachineFailed = "machine.failed",
+    MachineDestroyed = "machine.destroyed",
+
+    PartitionSuspected = "partition.suspected",
+    PartitionEnded = "partition.ended",
+
+    CertificateRequested = "certificate.requested",
+    CertificateSigned = "certificate.signed",
+    CertificateRejected = "certificate.rejected",
+    CertificateRevoked = "certificate.revoked",
+    CertificateRenewed = "certificate.renewed",
+    CertificateDeleted = "certificate.deleted",
+    CertificateExpiring = "certificate.expiring",
+    CertificateExpired = "certificate.expired",
+
+    ExecutionStarted = "execution.started",
+    ExecutionPaused = "execution.paused",
+    ExecutionResumed = "execution.resumed",
+    ExecutionCancelling = "execution.cancelling",
+    ExecutionSucceeded = "execution.succeeded",
+    ExecutionFailed = "execution.failed",
+    ExecutionCancelled = "execution.cancelled",
+
+    StepStarted = "step.started",
+    StepReleased = "step.released",
+    StepSucceeded = "step.succeeded",
+    StepFailed = "step.failed",
+    StepSkipped = "step.skipped",
+    StepCancelled = "step.cancelled",
+
+    JobStarted = "job.started",
+    JobSucceeded = "job.succeeded",
+    JobFailed = "job.failed",
+    JobCancelled = "job.cancelled",
+    JobUnknown = "job.unknown",
+
+    ApprovalRequested = "approval.requested",
+    ApprovalGiven = "approval.given",
+    ApprovalRefused = "approval.refused",
+
+    TriggerDue = "trigger.due",
+    TriggerSkipped = "trigger.skipped",
+    TriggerStopped = "trigger.stopped",
+    TriggerResumed = "trigger.resumed",
+
+    AutomationPaused = "automation.paused",
+    AutomationResumed = "automation.resumed",
+
+    DestinationSaved = "destination.saved",
+    DestinationDeleted = "destination.deleted",
+
+    WorkflowSaved = "workflow.saved",
+    WorkflowDeleted = "workflow.deleted",
+
+    RoleSaved = "role.saved",
+    RoleDeleted = "role.deleted",
+
+    ViewSaved = "view.saved",
+    ViewDeleted = "view.deleted",
+
+    SourceLost = "source.lost",
+    SourceRegained = "source.regained",
+    SourceChecked = "source.checked",
+    SourceRefused = "source.refused",
+
+    CaImported = "ca.imported",
+    CaExtended = "ca.extended",
+    CaExpiring = "ca.expiring",
+    CaExpired = "ca.expired",
+
+    PolicyChanged = "policy.changed",
+
+    ImageDeclared = "image.declared",
+    ImageRemoved = "image.removed",
+
+    UserCreated = "user.created",
+    UserChanged = "user.changed",
+    UserReset = "user.reset",
+    UserRemoved = "user.removed",
+
+    TokenCreated = "token.created",
+    TokenDeleted = "token.deleted",
+    TokenRevoked = "token.revoked",
+
+    HostSaved = "host.saved",
+    HostDeleted = "host.deleted",
+    HostRefused = "host.refused",
+
+    GroupSaved = "group.saved",
+    GroupDeleted = "group.deleted",
+    GroupResized = "group.resized",
+    GroupScaling = "group.scaling",
+
+    CheckSaved = "check.saved",
+    CheckDeleted = "check.deleted",
+    CheckPassing = "check.passing",
+    CheckFailing = "check.failing",
+    CheckFlapping = "check.flapping",
+
+    HealingStarted = "healing.started",
+    HealingAbandoned = "healing.abandoned",
+    HealingStopped = "healing.stopped",
+    HealingResumed = "healing.resumed",
+
+    BackupMade = "backup.made",
+    BackupRestored = "backup.restored",
+
+    ServerJoined = "server.joined",
+    ServerStopped = "server.stopped",
+    ServerLost = "server.lost",
+    ServerDraining = "server.draining",
+    ServerResumed = "server.resumed",
+
+    /// Sent to a destination when an admin tests it. It is never in the log.
+    DestinationTest = "destination.test",
+}
+
+impl EventKind {
+    /// Every kind that the log can hold, with those of one subject together.
+    pub fn logged() -> impl Iterator<Item = Self> {
+        Self::VARIANTS.iter().copied().filter(|kind| *kind != Self::DestinationTest)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+
+    /// The part before the dot, such as `node`.
+    pub fn subject(self) -> &'static str {
+        self.as_str().split_once('.').unwrap_or_default().0
+    }
+
+    /// The part after the dot, such as `joined`.
+    pub fn verb(self) -> &'static str {
+        self.as_str().split_once('.').unwrap_or_default().1
+    }
+
+    /// Whether `pattern` is this kind's text, or a prefix of it followed by `*`.
+    pub fn matches(self, pattern: &str) -> bool {
+        match pattern.strip_suffix('*') {
+            Some(prefix) => self.as_str().starts_with(prefix),
+            None => self.as_str() == pattern,
+        }
+    }
+}
+
+/// Every pattern that a filter or a trigger may name: for each subject, `SUBJECT.*` and then each of its kinds.
+pub fn patterns() -> Vec<String> {
+    let kinds: Vec<_> = EventKind::logged().collect();
+    let mut patterns = Vec::new();
+    for of_subject in kinds.chunk_by(|one, next| one.subject() == next.subject()) {
+        patterns.push(format!("{}.*", of_subject[0].subject()));
+        patterns.extend(of_subject.iter().map(EventKind::to_string));
+    }
+    patterns
+}

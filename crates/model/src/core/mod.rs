@@ -1,0 +1,13 @@
+//! What every area uses: events, rights, names, lists and text.
+
+pub mod audit;
+pub mod event;
+mod event_kind;
+pub mod list;
+pub mod name;
+pub mod rights;
+pub mod server;
+pub mod span;
+#[cfg(feature = "check")]
+pub(crate) mod suggest;
+pub mod text;

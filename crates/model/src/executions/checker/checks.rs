@@ -1,0 +1,61 @@
+//! Reads `ready` and `gone`.
+
+use super::actions::{plain_word, read_task};
+use super::reader::Reader;
+use super::yaml::Yaml;
+use crate::core::name::NameKind;
+use crate::executions::workflow::{Check, Watch, template};
+
+/// Each check's own key, and the others that go with it.
+pub const CHECKS: [&[&str]; 5] =
+    [&["tcp"], &["http", "status", "body"], &["service"], &["task", "with"], &["nagios", "args"]];
+pub const COMMON: [&str; 3] = ["interval", "passes", "within"];
+
+pub fn read_watch(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Watch> {
+    let (kind, value, fields) = reader.choice(yaml, what, &CHECKS, &COMMON)?;
+    let check = match kind {
+        "tcp" => reader.parsed(value, "“tcp”", "a port or HOST:PORT", tcp),
+        "http" => {
+            let status = fields.parse(reader, "status", "an HTTP status", |text| {
+                text.parse().ok().filter(|status| (100..600).contains(status))
+            });
+            let body = fields.read(reader, "body", Reader::string);
+            reader
+                .parsed(value, "“http”", "an http:// or https:// URL with no password in it", url)
+                .map(|url| Check::Http { url, status, body })
+        }
+        "service" => plain_word(reader, value, "“service”").map(|name| Check::Service { name }),
+        "task" => read_task(reader, value, &fields).map(Check::Task),
+        _ => {
+            let given = fields.get("args").map_or(&[][..], Yaml::one_or_many);
+            let arguments =
+                given.iter().filter_map(|argument| reader.text(argument, "An argument").map(str::to_owned)).collect();
+            reader.name(value, NameKind::Task).map(|plugin| Check::Nagios { plugin: plugin.to_owned(), arguments })
+        }
+    };
+    let passes = |text: &str| text.parse().ok().filter(|passes| (1..=1000).contains(passes));
+    Some(Watch {
+        interval: fields.read(reader, "interval", Reader::duration),
+        passes: fields.parse(reader, "passes", "a count from 1 to 1000", passes).unwrap_or(1),
+        within: fields.read(reader, "within", Reader::duration),
+        check: check?,
+    })
+}
+
+fn tcp(text: &str) -> Option<Check> {
+    let (host, port) = text.rsplit_once(':').unwrap_or(("localhost", text));
+    let host = host.trim_start_matches('[').trim_end_matches(']');
+    let is_host = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:".contains(c));
+    let port = port.parse().ok().filter(|port| *port > 0 && (is_host || template::has_any(host)))?;
+    Some(Check::Tcp { host: host.to_owned(), port })
+}
+
+fn url(text: &str) -> Option<String> {
+    // A template that cannot be read is reported with the others.
+    let sample = template::fill_text(text, &mut |_| Ok(1.into())).unwrap_or_else(|_| "http://sample/".into());
+    let uri: http::Uri = sample.parse().ok()?;
+    let authority = uri.authority()?;
+    let port_is_valid = authority.port().is_some() || authority.as_str() == authority.host();
+    let valid = matches!(uri.scheme_str()?, "http" | "https") && !authority.as_str().contains('@') && port_is_valid;
+    valid.then(|| text.to_owned())
+}

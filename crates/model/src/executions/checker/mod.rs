@@ -1,0 +1,113 @@
+//! Reads a workflow file and finds every problem in it.
+//!
+//! Reading goes on past a fault, so that the editor can draw a broken graph and mark all of them.
+
+mod actions;
+mod checks;
+mod edit;
+#[cfg(test)]
+mod edit_tests;
+mod extends;
+mod graph;
+mod library;
+mod parameters;
+mod patch;
+mod reader;
+mod references;
+mod render;
+mod rollout;
+mod step;
+#[cfg(test)]
+mod tests;
+mod triggers;
+mod yaml;
+
+pub use self::edit::edit;
+use self::library::Nesting;
+pub use self::library::{Library, MAX_LIBRARY_FILES};
+use self::reader::Reader;
+use self::yaml::{Place, Yaml};
+use crate::core::name::NameKind;
+use crate::executions::workflow::{Checked, Problem, Workflow};
+
+pub const MAX_FILE_BYTES: usize = 256 << 10;
+pub const MAX_STEPS: usize = 500;
+/// The file format, for editors and other tools.
+pub const SCHEMA: &str = include_str!("../../../../../docs/workflow.schema.json");
+const KEYS: [&str; 7] = ["name", "description", "extends", "overlap", "parameters", "steps", "triggers"];
+
+/// Checks a file that is to be stored as `name`, or under whatever name it gives itself.
+pub fn check(source: &str, name: Option<&str>, library: &Library) -> Checked {
+    check_within(source, name, &mut Nesting::new(library))
+}
+
+fn check_within(source: &str, stored_as: Option<&str>, nesting: &mut Nesting<'_>) -> Checked {
+    let own = match yaml::parse(source) {
+        Ok(own) => own,
+        Err(problem) => return Checked { problems: vec![problem], ..Checked::default() },
+    };
+    let mut reader = Reader::default();
+    let lines = own.get("steps").map(Yaml::lines_of_entries).unwrap_or_default();
+    nesting.open.push(stored_as.or(own.get("name").and_then(Yaml::text)).unwrap_or_default().to_owned());
+    let root = extends::resolve(&mut reader, own, nesting);
+    let workflow = read_workflow(&mut reader, &root, stored_as, nesting);
+    nesting.open.pop();
+
+    let mut problems = reader.problems;
+    problems.sort_by_key(|problem| (problem.line, problem.column));
+    problems.dedup();
+    Checked { workflow, problems, document: Reader::default().json(&root), lines }
+}
+
+/// The same document as JSON.
+pub fn to_json(source: &str) -> Result<serde_json::Value, Problem> {
+    Ok(Reader::default().json(&yaml::parse(source)?))
+}
+
+/// The text as it is stored. A browser sends CRLF, which would make every line differ from a script's.
+pub fn normalize(source: &str) -> String {
+    source.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
+/// A file's text, from UTF-8 or from the UTF-16 that Windows tools save.
+pub fn decode(bytes: &[u8]) -> Result<String, Problem> {
+    crate::core::text::decode(bytes).map_err(|line| {
+        Place { line, column: 1 }.problem("This line is not UTF-8 text").suggesting("Save the file as UTF-8.")
+    })
+}
+
+fn read_workflow(reader: &mut Reader, root: &Yaml, stored_as: Option<&str>, nesting: &mut Nesting<'_>) -> Workflow {
+    let Some(fields) = reader.fields(root, "A workflow", &KEYS) else {
+        return Workflow::default();
+    };
+    let name = match (fields.get("name"), stored_as) {
+        (Some(given), _) => read_name(reader, given, stored_as),
+        (None, Some(stored_as)) => Some(stored_as),
+        (None, None) => reader.missing(&fields, "The workflow has no “name”"),
+    };
+    let mut workflow = Workflow {
+        name: name.unwrap_or_default().to_owned(),
+        description: fields.read(reader, "description", Reader::remark),
+        overlap: fields.read(reader, "overlap", Reader::word).unwrap_or_default(),
+        parameters: fields.read(reader, "parameters", parameters::read_all).unwrap_or_default(),
+        ..Workflow::default()
+    };
+    if let Some(given) = fields.get("triggers") {
+        triggers::read_all(reader, given, &mut workflow);
+    }
+    match fields.get("steps") {
+        Some(steps) => step::read_all(reader, steps, &mut workflow, nesting),
+        None if fields.get("extends").is_some() => {}
+        None => drop(reader.missing::<()>(&fields, "The workflow has no “steps”")),
+    }
+    workflow
+}
+
+fn read_name<'a>(reader: &mut Reader, given: &'a Yaml, stored_as: Option<&str>) -> Option<&'a str> {
+    let name = reader.name(given, NameKind::Workflow)?;
+    match stored_as {
+        Some(stored_as) if stored_as != name => reader
+            .refuse(given.place.problem(format!("The file is named “{name}”, but is being saved as “{stored_as}”"))),
+        _ => Some(name),
+    }
+}

@@ -1,0 +1,166 @@
+//! Checks a step's selector and templates, which needs the whole workflow to have been read.
+
+use serde_json::{Value, json};
+
+use super::reader::{Entry, Reader};
+use super::yaml::Place;
+use crate::core::suggest::did_you_mean;
+use crate::core::text::shorten;
+use crate::executions::workflow::template::{self, Reference};
+use crate::executions::workflow::{Call, ParameterKind, Problem, Work, Workflow};
+use crate::fleet::selector::Selector;
+
+/// What the templates of one step may name.
+#[derive(Clone, Copy)]
+struct Scope<'a> {
+    is_stop: bool,
+    workflow: &'a Workflow,
+    step: usize,
+}
+
+pub fn check(reader: &mut Reader, workflow: &Workflow, step: usize, entry: &Entry<'_>) {
+    let scope = Scope { workflow, step, is_stop: false };
+    match &workflow.steps[step].work {
+        Work::Nodes(rollout) => {
+            check_selector(reader, &scope, ("nodes", &rollout.nodes), entry);
+            let is_stop = std::iter::repeat_n(false, rollout.actions.len()).chain(std::iter::repeat(true));
+            for (mut action, is_stop) in rollout.actions.iter().chain(&rollout.stop).cloned().zip(is_stop) {
+                let scope = Scope { is_stop, ..scope };
+                if let Err(why) = template::fill_action(&mut action, &mut |reference, takes_secrets| {
+                    scope.sample(reference, takes_secrets)
+                }) {
+                    let fails_so = |text: &str| {
+                        [true, false].into_iter().any(|takes_secrets| {
+                            template::fill_text(text, &mut |reference| scope.sample(reference, takes_secrets))
+                                == Err(why.clone())
+                        })
+                    };
+                    reader.report(entry.value.find_text(&fails_so).unwrap_or(entry.place).problem(why));
+                }
+            }
+        }
+        Work::Decommission(removal) => check_selector(reader, &scope, ("decommission", &removal.nodes), entry),
+        Work::Destroy(removal) => check_selector(reader, &scope, ("destroy", &removal.nodes), entry),
+        // What is missing has been reported already.
+        Work::Provision(provision) if !provision.provider.is_empty() && !provision.role.is_empty() => {
+            let filled = provision.filled(&mut |reference| match reference {
+                Reference::Parameter(_) => scope.sample(reference, false),
+                _ => Err("A step that provisions can name only parameters".into()),
+            });
+            if let Err(why) = filled {
+                reader.report(entry.place.problem(why));
+            }
+        }
+        Work::Http(call) => {
+            for (key, mut value) in [("path", json!(call.path)), ("body", json!(call.body))] {
+                let filled = template::fill_value(&mut value, &mut |reference| match reference {
+                    Reference::Node(_) => Err("An HTTP step has no “node”".into()),
+                    _ => scope.sample(reference, false),
+                });
+                if let Err(why) = filled {
+                    reader.report(entry.value.get(key).map_or(entry.place, |given| given.place).problem(why));
+                }
+            }
+        }
+        Work::Workflow(call) if !call.workflow.steps.is_empty() => {
+            if let Err(why) = check_call(&scope, call) {
+                reader.report(entry.value.get("with").map_or(entry.place, |with| with.place).problem(why));
+            }
+        }
+        _ => {}
+    }
+}
+
+fn check_selector(reader: &mut Reader, scope: &Scope<'_>, (key, selector): (&str, &str), entry: &Entry<'_>) {
+    let fields = Reader::default().entries(entry.value, "").unwrap_or_default();
+    let given = fields.iter().find(|field| field.key == key).map(|field| field.value);
+    // Anything but text has been reported already.
+    let Some(place) = given.filter(|given| given.text().is_some() && !given.is_null()).map(|given| given.place) else {
+        return;
+    };
+    let mut sample = |reference: &Reference| match reference {
+        Reference::Parameter(_) => scope.sample(reference, false),
+        _ => Err("A selector can name only parameters".into()),
+    };
+    match template::fill_selector(selector, &mut sample) {
+        Ok(text) => parse_selector(reader, place, &text),
+        Err(why) => reader.report(place.problem(why)),
+    }
+}
+
+pub fn parse_selector(reader: &mut Reader, place: Place, text: &str) {
+    if let Err(error) = Selector::parse_among(text, &mut reader.compiled_pattern_bytes) {
+        let message = format!("In the selector, at character {}: {}", error.column, error.message);
+        reader.report(Problem { suggestion: error.suggestion, ..place.problem(message) });
+    }
+}
+
+fn check_call(scope: &Scope<'_>, call: &Call) -> Result<(), String> {
+    let mut given = call.parameters.clone();
+    for (name, value) in &mut given {
+        let takes_secrets = call.workflow.is_secret(name);
+        let mut is_template = false;
+        template::fill_value(value, &mut |reference| {
+            is_template = true;
+            match reference {
+                Reference::Node(_) => Err("A step that runs a workflow has no “node”".into()),
+                _ => scope.sample(reference, takes_secrets),
+            }
+        })?;
+        // Its real value is checked when the step starts.
+        if let Some(parameter) = call.workflow.parameter(name).filter(|_| is_template) {
+            *value = parameter.choices.first().cloned().unwrap_or_else(|| sample_of(parameter.kind));
+        }
+    }
+    call.workflow.bind(&given).map(drop)
+}
+
+impl Scope<'_> {
+    /// A value of the right type, or why the reference can never have one.
+    fn sample(&self, reference: &Reference, takes_secrets: bool) -> Result<Value, String> {
+        let unknown = |what: &str, name: &str, known: Vec<&str>| {
+            let hint =
+                did_you_mean(name, known).map(|hint| format!(" ({})", hint.replacen('D', "d", 1))).unwrap_or_default();
+            format!("There is no {what} named “{}”{hint}", shorten(name, 64))
+        };
+        let Workflow { parameters, steps, .. } = self.workflow;
+        match reference {
+            Reference::Parameter(name) => match self.workflow.parameter(name) {
+                None => Err(unknown("parameter", name, parameters.iter().map(|known| known.name.as_str()).collect())),
+                Some(secret) if secret.kind == ParameterKind::Secret && !takes_secrets => Err(format!(
+                    "“{name}” is a secret, so it can go only to a task’s “with”, or to another workflow’s secret"
+                )),
+                Some(parameter) => Ok(parameter
+                    .default
+                    .iter()
+                    .chain(&parameter.choices)
+                    .next()
+                    .cloned()
+                    .unwrap_or_else(|| sample_of(parameter.kind))),
+            },
+            Reference::Node(_) => Ok(json!("sample")),
+            Reference::Step { .. } if self.is_stop => {
+                Err("“stop” runs before the earlier steps do, so it cannot use them".into())
+            }
+            Reference::Step { step, .. } => match self.workflow.position(step) {
+                None => Err(unknown("step", step, steps.iter().map(|known| known.name.as_str()).collect())),
+                Some(other) if steps[other].rollout().is_none() => {
+                    Err(format!("“{step}” has no nodes, so it has no facts or outputs"))
+                }
+                Some(other) if !self.workflow.ancestors(self.step)[other] => {
+                    Err(format!("This step uses “{step}”, so it must come after it"))
+                }
+                Some(_) => Ok(json!("sample")),
+            },
+        }
+    }
+}
+
+fn sample_of(kind: ParameterKind) -> Value {
+    match kind {
+        ParameterKind::String | ParameterKind::Secret => json!("sample"),
+        ParameterKind::Integer | ParameterKind::Number => json!(1),
+        ParameterKind::Boolean => json!(true),
+        ParameterKind::List => json!(["sample"]),
+    }
+}

@@ -1,0 +1,166 @@
+//! Reads `steps`.
+
+use super::library::Nesting;
+use super::reader::{Entry, Fields, Reader};
+use super::yaml::Yaml;
+use super::{MAX_STEPS, actions, graph, references, rollout};
+use crate::core::name::NameKind;
+use crate::core::suggest::did_you_mean;
+use crate::core::text::shorten;
+use crate::executions::workflow::{Call, Gate, HttpCall, Problem, Provision, Removal, Step, When, Work, Workflow};
+
+const COMMON: [&str; 2] = ["after", "when"];
+/// The keys of each kind of step. The first says that a step is of that kind, and the last kind is the default.
+const KINDS: [&[&str]; 8] = [
+    &["approval", "second_person", "timeout"],
+    &["wait"],
+    &["workflow", "with"],
+    &["http", "method", "path", "body", "retries"],
+    &["decommission", "at_most"],
+    &["destroy", "at_most"],
+    &["provision", "role", "environment", "count", "total", "prefix", "within", "overdue"],
+    &rollout::KEYS,
+];
+const DEFAULT_AT_MOST: u32 = 10;
+
+/// Every key that some step may have, in the order that they are best written.
+pub fn keys() -> Vec<&'static str> {
+    [&COMMON[..], &KINDS[0][..2], KINDS[1], KINDS[2], &KINDS[3][..4], &KINDS[5][..1], KINDS[4], KINDS[6], KINDS[7]]
+        .concat()
+}
+
+pub fn read_all(reader: &mut Reader, yaml: &Yaml, workflow: &mut Workflow, nesting: &mut Nesting<'_>) {
+    let entries = if yaml.is_null() { Some(Vec::new()) } else { reader.entries(yaml, "“steps”") };
+    let Some(entries) = entries else { return };
+    if entries.is_empty() {
+        return reader.report(yaml.place.problem("A workflow needs at least one step"));
+    }
+    if let Some(extra) = entries.get(MAX_STEPS) {
+        return reader.report(extra.place.problem(format!("A workflow may have at most {MAX_STEPS} steps")));
+    }
+    let names: Vec<&str> = entries.iter().map(|entry| entry.key).collect();
+    workflow.steps = entries.iter().map(|entry| read(reader, entry, &names, nesting)).collect();
+
+    for cycle in graph::cycles(&workflow.steps) {
+        let entry = &entries[cycle[0]];
+        reader.step = Some(entry.key.to_owned());
+        let place = entry.value.get("after").map_or(entry.place, |after| after.place);
+        reader.report(place.problem(format!(
+            "These steps wait for each other in a cycle: {}",
+            graph::describe(&workflow.steps, &cycle)
+        )));
+    }
+    for (position, entry) in entries.iter().enumerate() {
+        reader.step = Some(entry.key.to_owned());
+        references::check(reader, workflow, position, entry);
+    }
+    reader.step = None;
+}
+
+/// The step, with defaults in place of whatever is wrong.
+fn read(reader: &mut Reader, entry: &Entry<'_>, names: &[&str], nesting: &mut Nesting<'_>) -> Step {
+    reader.step = Some(entry.key.to_owned());
+    if let Err(error) = NameKind::Step.check(entry.key) {
+        reader.report(entry.place.problem(error.to_string()));
+    }
+    let mut step = Step { name: entry.key.to_owned(), ..Step::default() };
+    let Some(mut fields) = reader.fields(entry.value, "A step", &keys()) else { return step };
+    fields.place = entry.place;
+
+    step.after = fields.get("after").map(|after| read_after(reader, after, names)).unwrap_or_default();
+    step.when = fields.read(reader, "when", Reader::word).unwrap_or_default();
+    if let Some(when) = fields.get("when").filter(|_| {
+        step.when != When::Success && fields.get("after").is_none_or(|after| after.one_or_many().is_empty())
+    }) {
+        reader.report(when.place.problem("A step with “when” needs “after”, to say which steps it follows"));
+    }
+    let kind = KINDS.into_iter().find(|keys| fields.get(keys[0]).is_some()).unwrap_or(&rollout::KEYS);
+    fields.only(reader, &[&COMMON[..], kind].concat(), kind[0]);
+    step.work = match kind[0] {
+        "approval" => Work::Approval(Gate {
+            message: fields.read(reader, "approval", Reader::string).unwrap_or_default(),
+            second_person: fields.read(reader, "second_person", Reader::flag).unwrap_or_default(),
+            timeout: fields.read(reader, "timeout", Reader::duration),
+        }),
+        "wait" => Work::Wait(fields.read(reader, "wait", Reader::duration).unwrap_or_default()),
+        "workflow" => Work::Workflow(Box::new(read_call(reader, &fields, nesting).unwrap_or_default())),
+        "http" => Work::Http(Box::new(read_http(reader, &fields))),
+        "decommission" => Work::Decommission(read_removal(reader, &fields, "decommission")),
+        "destroy" => Work::Destroy(read_removal(reader, &fields, "destroy")),
+        "provision" => Work::Provision(Box::new(read_provision(reader, &fields))),
+        _ => Work::Nodes(Box::new(rollout::read(reader, &fields))),
+    };
+    step
+}
+
+fn read_after(reader: &mut Reader, yaml: &Yaml, names: &[&str]) -> Vec<usize> {
+    let mut after = Vec::new();
+    for item in yaml.one_or_many() {
+        let Some(name) = reader.text(item, "A step in “after”") else { continue };
+        match names.iter().position(|known| *known == name) {
+            Some(position) if after.contains(&position) => {}
+            Some(position) => after.push(position),
+            None if reader.has_enough() => break,
+            None => reader.report(Problem {
+                suggestion: did_you_mean(name, names.iter().copied()),
+                ..item.place.problem(format!("There is no step named “{}”", shorten(name, 64)))
+            }),
+        }
+    }
+    after
+}
+
+fn read_removal(reader: &mut Reader, fields: &Fields<'_>, key: &str) -> Removal {
+    Removal {
+        nodes: fields.read(reader, key, Reader::string).unwrap_or_default(),
+        at_most: fields
+            .parse(reader, "at_most", "a count of nodes", |text| text.parse().ok())
+            .unwrap_or(DEFAULT_AT_MOST),
+    }
+}
+
+fn read_provision(reader: &mut Reader, fields: &Fields<'_>) -> Provision {
+    if fields.get("role").is_none() {
+        reader.missing::<()>(fields, "A step that provisions needs a “role”");
+    }
+    let is_total = fields.get("total").is_some();
+    if let Some(count) = fields.get("count").filter(|_| is_total) {
+        reader.report(count.place.problem("Give “count”, of new machines, or “total”, and not both"));
+    }
+    let default = Provision::default();
+    let is_label = |text: &&str| !text.is_empty() && crate::machines::machine::prefix_for(text) == *text;
+    Provision {
+        provider: fields.read(reader, "provision", Reader::string).unwrap_or_default(),
+        role: fields.read(reader, "role", Reader::string).unwrap_or_default(),
+        environment: fields.read(reader, "environment", Reader::string),
+        count: fields.read(reader, if is_total { "total" } else { "count" }, Reader::string).unwrap_or(default.count),
+        is_total,
+        prefix: fields.parse(reader, "prefix", "up to 40 lower-case letters, digits and dashes", |text| {
+            Some(text).filter(is_label).map(str::to_owned)
+        }),
+        within: fields.read(reader, "within", Reader::duration).unwrap_or(default.within),
+        overdue: fields.read(reader, "overdue", Reader::word).unwrap_or_default(),
+    }
+}
+
+fn read_http(reader: &mut Reader, fields: &Fields<'_>) -> HttpCall {
+    let destination = "the name of a destination, which an admin gives its address";
+    let named = |name: &str| NameKind::Destination.check(name).ok().map(|()| name.to_owned());
+    HttpCall {
+        destination: fields.parse(reader, "http", destination, named).unwrap_or_default(),
+        method: fields.read(reader, "method", Reader::word).unwrap_or_default(),
+        path: fields.read(reader, "path", Reader::string).unwrap_or_default(),
+        body: fields.get("body").map(|body| reader.json(body)),
+        retries: rollout::read_retries(reader, fields),
+    }
+}
+
+fn read_call(reader: &mut Reader, fields: &Fields<'_>, nesting: &mut Nesting<'_>) -> Option<Call> {
+    let given = fields.get("workflow")?;
+    let (name, version, source) = nesting.include(reader, given)?;
+    let checked = super::check_within(source, Some(name), nesting);
+    if let Some(problem) = checked.problems.first() {
+        reader.report(given.place.problem(format!("In {name}: {}", problem.message)));
+    }
+    Some(Call { workflow: checked.workflow, version, parameters: actions::read_with(reader, fields)? })
+}

@@ -1,0 +1,10 @@
+//! Workflows, their executions, and the agent's protocol.
+
+#[cfg(feature = "check")]
+pub mod checker;
+pub mod execution;
+pub mod protocol;
+pub mod ssh;
+pub mod start;
+pub mod task;
+pub mod workflow;

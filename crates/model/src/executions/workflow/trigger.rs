@@ -1,0 +1,167 @@
+//! Triggers: the events, or the schedule, on which a workflow starts by itself.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Parameter, ParameterKind, Share};
+use crate::JsonObject;
+use crate::core::event::EventKind;
+use crate::core::text::duration;
+
+/// What a workflow with triggers is told of why it was started.
+pub const EVENT_PARAMETERS: [(&str, ParameterKind, &str); 3] = [
+    ("event", ParameterKind::String, "The type of the event that a trigger started it for"),
+    ("event_id", ParameterKind::Integer, "The id of that event"),
+    ("nodes", ParameterKind::List, "The nodes of the events that a trigger started it for"),
+];
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Trigger {
+    /// Types, or patterns such as `run.*`.
+    pub events: Vec<String>,
+    /// A selector that the event's node must match.
+    pub nodes: Option<String>,
+    /// A pattern for each of some of the event's details.
+    pub conditions: BTreeMap<String, String>,
+    pub schedule: Option<Schedule>,
+    /// The quiet that ends a burst.
+    pub debounce: Duration,
+    /// From a burst's first event, however long it goes on.
+    pub longest_wait: Duration,
+    /// How many of `nodes` must have had the event, and how long to wait for them.
+    pub quorum: Option<(Share, Duration)>,
+    pub rate: Rate,
+    pub parameters: JsonObject,
+}
+
+/// The most starts in any such period.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Rate {
+    pub starts: u32,
+    pub period: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Schedule {
+    pub cron: String,
+    pub zone: String,
+}
+
+impl Default for Trigger {
+    fn default() -> Self {
+        Self {
+            events: Vec::new(),
+            nodes: None,
+            conditions: BTreeMap::new(),
+            schedule: None,
+            debounce: Duration::from_secs(2),
+            longest_wait: Duration::from_secs(60),
+            quorum: None,
+            rate: Rate { starts: 120, period: Duration::from_secs(3600) },
+            parameters: JsonObject::new(),
+        }
+    }
+}
+
+impl Trigger {
+    pub fn listens_for(&self, kind: EventKind) -> bool {
+        self.events.iter().any(|pattern| kind.matches(pattern))
+    }
+
+    /// Apart from `nodes`. Where a detail is a list, one of its items must fit.
+    #[cfg(feature = "check")]
+    pub fn fits(&self, event: &crate::core::event::NewEvent) -> bool {
+        let holds = |(detail, pattern): (&String, &String)| {
+            let Some(value) = event.details.get(detail) else { return false };
+            let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+            values.iter().any(|value| fits_pattern(&super::as_text(value), pattern))
+        };
+        self.listens_for(event.kind) && self.conditions.iter().all(holds)
+    }
+}
+
+/// With `*` and `?`, in either letter case.
+#[cfg(feature = "check")]
+pub fn fits_pattern(text: &str, pattern: &str) -> bool {
+    wildmatch::WildMatch::new_case_insensitive(pattern).matches(text)
+}
+
+pub fn event_parameters() -> [Parameter; 3] {
+    EVENT_PARAMETERS.map(|(name, kind, description)| {
+        let default = match kind {
+            ParameterKind::List => serde_json::json!([]),
+            ParameterKind::Integer => 0.into(),
+            _ => "".into(),
+        };
+        Parameter {
+            name: name.into(),
+            kind,
+            description: Some(description.into()),
+            default: Some(default),
+            choices: Vec::new(),
+        }
+    })
+}
+
+#[cfg(feature = "check")]
+impl Schedule {
+    /// A time of day that a change of the clocks skips or repeats comes once.
+    pub fn next_after(&self, after: chrono::DateTime<chrono::Utc>) -> Option<chrono::DateTime<chrono::Utc>> {
+        use chrono::SubsecRound;
+        use croner::parser::{CronParser, FixedTimeRule};
+        let cron = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(&self.cron).ok()?;
+        let local = after.trunc_subsecs(0).with_timezone(&self.zone.parse::<chrono_tz::Tz>().ok()?);
+        Some(cron.find_next_occurrence(&local, false).ok()?.to_utc())
+    }
+}
+
+impl fmt::Display for Trigger {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(Schedule { cron, zone }) = &self.schedule {
+            return write!(formatter, "cron {cron} {zone}");
+        }
+        write!(formatter, "{}", self.events.join(" or "))?;
+        self.quorum.iter().try_for_each(|(share, _)| write!(formatter, " on {share} of"))?;
+        let joint = if self.quorum.is_some() { "" } else { " on" };
+        self.nodes.iter().try_for_each(|nodes| write!(formatter, "{joint} {nodes}"))?;
+        self.conditions.iter().try_for_each(|(detail, pattern)| write!(formatter, ", where {detail} is {pattern}"))
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} in {}", self.starts, duration(self.period))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::core::event::{NewEvent, Subject};
+
+    #[test]
+    fn half_past_two_comes_once_on_each_day_that_the_clocks_change() {
+        let schedule = Schedule { cron: "30 2 * * *".into(), zone: "Europe/Berlin".into() };
+        let ticks = |from: &str| {
+            let ticks = std::iter::successors(from.parse().ok(), |last| schedule.next_after(*last));
+            ticks.skip(1).take(3).map(|at| at.format("%d %R").to_string()).collect::<Vec<_>>()
+        };
+        assert_eq!(ticks("2026-03-28T00:00:00.5Z"), ["28 01:30", "29 01:00", "30 00:30"]);
+        assert_eq!(ticks("2026-10-24T00:00:00Z"), ["24 00:30", "25 00:30", "26 01:30"]);
+        assert_eq!(ticks("2026-10-25T00:30:00.2Z")[0], "26 01:30");
+    }
+
+    #[test]
+    fn a_condition_needs_its_detail_and_one_item_of_a_list() {
+        let conditions = [("type".to_owned(), "haproxy::*".to_owned())].into();
+        let trigger = Trigger { events: vec!["exports.*".into()], conditions, ..Trigger::default() };
+        let event = || NewEvent::new(EventKind::ExportsChanged, "");
+        let events =
+            [event().with("type", ["Sshkey", "Haproxy::Member"].as_slice()), event().with("type", "Sshkey"), event()];
+        assert_eq!(events.map(|event| trigger.fits(&event)), [true, false, false]);
+    }
+}

@@ -1,0 +1,17 @@
+//! Nodes, what they report, their roles, and the selectors that choose them.
+
+pub mod catalog;
+pub mod facts;
+pub mod inventory;
+pub mod node;
+pub mod report;
+pub mod role;
+#[cfg(feature = "check")]
+pub mod role_rules;
+pub mod run;
+#[cfg(feature = "check")]
+pub mod selector;
+pub mod selector_text;
+pub mod source;
+pub mod subscription;
+pub mod timeline;

@@ -1,0 +1,5 @@
+//! Machines from providers, scaling groups and health checks.
+
+pub mod group;
+pub mod health;
+pub mod machine;

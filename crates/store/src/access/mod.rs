@@ -1,0 +1,4 @@
+//! Users, sessions and API tokens.
+
+pub mod tokens;
+pub mod users;

@@ -1,0 +1,123 @@
+//! Tokens for the API, and for Chef. Only their digests are kept.
+
+use chrono::{DateTime, Utc};
+use thenward_model::access::account::{ApiToken, ApiTokenRequest, ApiTokenState};
+use thenward_model::core::list::List;
+use thenward_model::fleet::source::ChefToken;
+
+use crate::database::db::Filter;
+use crate::database::value::{Json, Row};
+use crate::{Db, Result, Write};
+
+impl Db {
+    /// Newest first.
+    pub async fn tokens(&mut self, (before, size): (Option<i64>, u32)) -> Result<List<ApiToken>> {
+        let total = self.value("SELECT count(*) AS value FROM tokens", params![]).await?;
+        let (page, params) = Filter::default().and("id < ?", before).page("id DESC", size);
+        let tokens = self.all(format!("SELECT * FROM tokens {page}"), params, read_token).await?;
+        Ok(List::page(tokens, size, total, |token| token.id.to_string()))
+    }
+
+    pub async fn token(&mut self, id: i64) -> Result<Option<ApiToken>> {
+        self.optional("SELECT * FROM tokens WHERE id = $1", params![id], read_token).await
+    }
+
+    pub async fn token_with_digest(&mut self, digest: &str) -> Result<Option<ApiToken>> {
+        self.optional("SELECT * FROM tokens WHERE digest = $1", params![digest], read_token).await
+    }
+
+    /// When the next expires of those that are valid and have been used.
+    pub async fn tokens_next_expiry(&mut self, now: DateTime<Utc>) -> Result<Option<DateTime<Utc>>> {
+        let sql =
+            "SELECT min(expires_at) AS value FROM tokens WHERE revoked = 0 AND used_at IS NOT NULL AND expires_at > $1";
+        self.value(sql, params![now]).await
+    }
+}
+
+impl Write {
+    pub async fn token_create(
+        &mut self,
+        digest: &str,
+        asked: &ApiTokenRequest,
+        expires_at: DateTime<Utc>,
+        by: &str,
+    ) -> Result<ApiToken> {
+        let sql = "INSERT INTO tokens (digest, name, rights, revoked, expires_at, created_by, created_at)
+                   VALUES ($1, $2, $3, 0, $4, $5, $6) RETURNING *";
+        let params = params![digest, asked.name, Json(&asked.rights), expires_at, by, self.now()];
+        self.one(sql, params, read_token).await
+    }
+
+    pub async fn token_revoke(&mut self, id: i64) -> Result<ApiToken> {
+        self.one("UPDATE tokens SET revoked = 1 WHERE id = $1 RETURNING *", params![id], read_token).await
+    }
+
+    pub async fn token_note_use(&mut self, id: i64) -> Result<()> {
+        self.execute("UPDATE tokens SET used_at = $2 WHERE id = $1", params![id, self.now()]).await.map(drop)
+    }
+}
+
+fn read_token(row: &Row) -> Result<ApiToken> {
+    let expires_at = row.get("expires_at")?;
+    Ok(ApiToken {
+        id: row.get("id")?,
+        name: row.get("name")?,
+        rights: row.json("rights")?,
+        state: match row.get("revoked")? {
+            true => ApiTokenState::Revoked,
+            false if expires_at <= row.read_at => ApiTokenState::Expired,
+            false => ApiTokenState::Active,
+        },
+        created_by: row.get("created_by")?,
+        created_at: row.get("created_at")?,
+        expires_at,
+        used_at: row.get("used_at")?,
+        token: None,
+    })
+}
+
+/// The tokens that Chef's data collector sends.
+impl Db {
+    /// Newest first.
+    pub async fn chef_tokens(&mut self) -> Result<Vec<ChefToken>> {
+        self.all("SELECT * FROM chef_tokens ORDER BY id DESC", params![], read_chef_token).await
+    }
+
+    pub async fn chef_token(&mut self, digest: &str) -> Result<Option<ChefToken>> {
+        self.optional("SELECT * FROM chef_tokens WHERE digest = $1", params![digest], read_chef_token).await
+    }
+
+    pub async fn chef_token_exists_for(&mut self, node: &str) -> Result<bool> {
+        self.value("SELECT count(*) AS value FROM chef_tokens WHERE node = $1", params![node]).await
+    }
+}
+
+impl Write {
+    pub async fn chef_token_create(&mut self, digest: &str, node: Option<&str>, by: &str) -> Result<ChefToken> {
+        let params = params![digest, node, by, self.now()];
+        self.one(
+            "INSERT INTO chef_tokens (digest, node, created_by, created_at) VALUES ($1, $2, $3, $4) RETURNING *",
+            params,
+            read_chef_token,
+        )
+        .await
+    }
+
+    pub async fn chef_tokens_delete_for(&mut self, node: &str) -> Result<()> {
+        self.execute("DELETE FROM chef_tokens WHERE node = $1", params![node]).await.map(drop)
+    }
+
+    pub async fn chef_token_delete(&mut self, id: i64) -> Result<Option<ChefToken>> {
+        self.optional("DELETE FROM chef_tokens WHERE id = $1 RETURNING *", params![id], read_chef_token).await
+    }
+}
+
+fn read_chef_token(row: &Row) -> Result<ChefToken> {
+    Ok(ChefToken {
+        id: row.get("id")?,
+        node: row.get("node")?,
+        created_by: row.get("created_by")?,
+        created_at: row.get("created_at")?,
+        token: None,
+    })
+}

@@ -1,0 +1,128 @@
+//! Users and their sessions. Only digests of their secrets are kept.
+
+use chrono::{DateTime, Utc};
+use thenward_model::access::account::{SignIn, User};
+use thenward_model::core::rights::Rights;
+
+use crate::database::value::{Json, Row};
+use crate::{Db, Result, Write};
+
+#[derive(Clone)]
+pub struct UserRow {
+    pub id: i64,
+    pub name: String,
+    pub rights: Rights,
+    pub password_hash: Option<String>,
+    /// The OIDC provider, and its own name for the user.
+    pub subject: Option<String>,
+    /// A session that began in an earlier one has ended.
+    pub epoch: u32,
+    /// The digest of the secret for choosing a password, and when it expires.
+    pub link: Option<(String, DateTime<Utc>)>,
+    pub created_at: DateTime<Utc>,
+    pub signed_in_at: Option<DateTime<Utc>>,
+}
+
+impl From<UserRow> for User {
+    fn from(UserRow { name, rights, password_hash, subject, created_at, signed_in_at, .. }: UserRow) -> Self {
+        let sign_in = match (subject, password_hash) {
+            (Some(_), _) => SignIn::Oidc,
+            (None, Some(_)) => SignIn::Password,
+            (None, None) => SignIn::Invited,
+        };
+        Self { name, rights, sign_in, created_at, signed_in_at, link: None }
+    }
+}
+
+impl Db {
+    /// By name.
+    pub async fn users(&mut self) -> Result<Vec<UserRow>> {
+        self.all("SELECT * FROM users ORDER BY name", params![], read).await
+    }
+
+    pub async fn user(&mut self, id: i64) -> Result<Option<UserRow>> {
+        self.optional("SELECT * FROM users WHERE id = $1", params![id], read).await
+    }
+
+    pub async fn user_named(&mut self, name: &str) -> Result<Option<UserRow>> {
+        self.optional("SELECT * FROM users WHERE name = $1", params![name], read).await
+    }
+
+    pub async fn user_of_subject(&mut self, subject: &str) -> Result<Option<UserRow>> {
+        self.optional("SELECT * FROM users WHERE subject = $1", params![subject], read).await
+    }
+
+    pub async fn user_with_link(&mut self, digest: &str, now: DateTime<Utc>) -> Result<Option<UserRow>> {
+        self.optional("SELECT * FROM users WHERE link_digest = $1 AND link_expires_at > $2", params![digest, now], read)
+            .await
+    }
+
+    pub async fn users_count(&mut self) -> Result<u64> {
+        self.value("SELECT count(*) AS value FROM users", params![]).await
+    }
+
+    /// Its data and when it expires.
+    pub async fn session(&mut self, digest: &str, now: DateTime<Utc>) -> Result<Option<(String, DateTime<Utc>)>> {
+        let sql = "SELECT data, expires_at FROM sessions WHERE digest = $1 AND expires_at > $2";
+        self.optional(sql, params![digest, now], |row| Ok((row.get("data")?, row.get("expires_at")?))).await
+    }
+}
+
+impl Write {
+    /// With no way to sign in yet.
+    pub async fn user_create(&mut self, name: &str, rights: &Rights) -> Result<UserRow> {
+        let sql = "INSERT INTO users (name, rights, epoch, created_at) VALUES ($1, $2, 0, $3) RETURNING *";
+        let params = params![name, Json(rights), self.now()];
+        self.one(sql, params, read).await
+    }
+
+    pub async fn user_save(&mut self, user: &UserRow) -> Result<()> {
+        let sql = "UPDATE users SET rights = $2, password_hash = $3, subject = $4, epoch = $5, signed_in_at = $6,
+                   link_digest = $7, link_expires_at = $8 WHERE id = $1";
+        let UserRow { id, rights, password_hash, subject, epoch, signed_in_at, .. } = user;
+        let (digest, expires_at) = user.link.clone().unzip();
+        self.execute(sql, params![id, Json(rights), password_hash, subject, epoch, signed_in_at, digest, expires_at])
+            .await
+            .map(drop)
+    }
+
+    pub async fn user_delete(&mut self, id: i64) -> Result<()> {
+        self.execute("DELETE FROM users WHERE id = $1", params![id]).await.map(drop)
+    }
+
+    /// Also drops the sessions that have expired.
+    pub async fn session_create(&mut self, digest: &str, data: &str, expires_at: DateTime<Utc>) -> Result<()> {
+        self.execute("DELETE FROM sessions WHERE expires_at <= $1", params![self.now()]).await?;
+        let sql = "INSERT INTO sessions (digest, data, expires_at) VALUES ($1, $2, $3)";
+        self.execute(sql, params![digest, data, expires_at]).await.map(drop)
+    }
+
+    /// Never prolongs a session, nor brings back one that has been ended.
+    pub async fn session_update(&mut self, digest: &str, data: &str) -> Result<()> {
+        self.execute("UPDATE sessions SET data = $2 WHERE digest = $1", params![digest, data]).await.map(drop)
+    }
+
+    pub async fn session_delete(&mut self, digest: &str) -> Result<()> {
+        self.execute("DELETE FROM sessions WHERE digest = $1", params![digest]).await.map(drop)
+    }
+
+    /// With the links for choosing a password.
+    pub async fn sessions_clear(&mut self) -> Result<()> {
+        self.execute("UPDATE users SET link_digest = NULL, link_expires_at = NULL", params![]).await?;
+        self.execute("DELETE FROM sessions", params![]).await.map(drop)
+    }
+}
+
+fn read(row: &Row) -> Result<UserRow> {
+    Ok(UserRow {
+        id: row.get("id")?,
+        name: row.get("name")?,
+        rights: row.json("rights")?,
+        password_hash: row.get("password_hash")?,
+        subject: row.get("subject")?,
+        epoch: row.get("epoch")?,
+        link: row.get::<Option<_>>("link_digest")?.zip(row.get("link_expires_at")?),
+        created_at: row.get("created_at")?,
+        signed_in_at: row.get("signed_in_at")?,
+    })
+}

@@ -1,0 +1,149 @@
+//! Destinations, and the requests that are or were on their way to them.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use thenward_model::automation::destination::{Delivery, DeliveryState, Destination};
+use thenward_model::core::list::List;
+use thenward_model::executions::execution::ExecutionId;
+use thenward_model::executions::workflow::HttpMethod;
+use uuid::Uuid;
+
+use crate::database::db::{Filter, or_update};
+use crate::database::value::{Json, Row};
+use crate::{Db, Result, Write};
+
+pub struct DestinationRow {
+    pub destination: Destination,
+    /// It hears only the events after this one.
+    pub since: i64,
+    pub sealed: Vec<u8>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Outgoing {
+    /// The same for each attempt, so that the receiver can tell a repeat.
+    pub key: Uuid,
+    pub method: HttpMethod,
+    pub path: String,
+    pub body: Option<String>,
+    pub most_attempts: u32,
+}
+
+pub struct NewDelivery<'a> {
+    pub destination: &'a str,
+    pub event: Option<i64>,
+    pub step: Option<(ExecutionId, usize)>,
+    pub request: Outgoing,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct DeliveryRow {
+    pub delivery: Delivery,
+    pub step: Option<usize>,
+    pub request: Outgoing,
+}
+
+impl Db {
+    /// By name.
+    pub async fn destinations(&mut self) -> Result<Vec<DestinationRow>> {
+        self.all("SELECT * FROM destinations ORDER BY name", params![], read_destination).await
+    }
+
+    pub async fn destination(&mut self, name: &str) -> Result<Option<DestinationRow>> {
+        self.optional("SELECT * FROM destinations WHERE name = $1", params![name], read_destination).await
+    }
+
+    /// Newest first.
+    pub async fn deliveries(
+        &mut self,
+        destination: Option<&str>,
+        (before, size): (Option<i64>, u32),
+    ) -> Result<List<Delivery>> {
+        let filter = Filter::default().and("destination = ?", destination);
+        let total = self
+            .value(format!("SELECT count(*) AS value FROM deliveries {}", filter.sql()), filter.params.clone())
+            .await?;
+        let (page, params) = filter.and("id < ?", before).page("id DESC", size);
+        let items = self.all(format!("SELECT * FROM deliveries {page}"), params, |row| Ok(read(row)?.delivery)).await?;
+        Ok(List::page(items, size, total, |delivery| delivery.id.to_string()))
+    }
+
+    pub async fn delivery(&mut self, id: i64) -> Result<Option<DeliveryRow>> {
+        self.optional("SELECT * FROM deliveries WHERE id = $1", params![id], read).await
+    }
+
+    /// The first in each lane.
+    pub async fn deliveries_next(&mut self) -> Result<Vec<Delivery>> {
+        let sql = "SELECT * FROM deliveries WHERE id IN (SELECT min(id) FROM deliveries WHERE state = 'pending' GROUP BY lane)";
+        self.all(sql, params![], |row| Ok(read(row)?.delivery)).await
+    }
+}
+
+impl Write {
+    pub async fn destination_put(
+        &mut self,
+        DestinationRow { destination, since, sealed }: &DestinationRow,
+    ) -> Result<()> {
+        let row = params![destination.name, Json(destination), since, sealed];
+        let tail = or_update("name", "definition, since, sealed");
+        self.definitions_changed().await?;
+        self.insert_many("INSERT INTO destinations (name, definition, since, sealed)", vec![row], &tail).await
+    }
+
+    /// Cancels its webhooks too.
+    pub async fn destination_delete(&mut self, name: &str) -> Result<bool> {
+        self.definitions_changed().await?;
+        self.deliveries_cut(name, 0, "Its destination was deleted").await?;
+        Ok(self.execute("DELETE FROM destinations WHERE name = $1", params![name]).await? > 0)
+    }
+
+    pub async fn delivery_add(
+        &mut self,
+        NewDelivery { destination, event, step, request }: NewDelivery<'_>,
+    ) -> Result<i64> {
+        let sql = "INSERT INTO deliveries (destination, lane, state, event_id, execution_id, step, request, attempts, created_at, next_at)
+                   VALUES ($1, $2, 'pending', $3, $4, $5, $6, 0, $7, $7) RETURNING id AS value";
+        // A step waits behind nothing.
+        let lane = if step.is_some() { format!("/{}", request.key) } else { destination.to_owned() };
+        let (execution, step) = step.unzip();
+        let params = params![destination, lane, event, execution, step, Json(request), self.now()];
+        self.value(sql, params).await
+    }
+
+    pub async fn delivery_save(&mut self, it: &Delivery) -> Result<()> {
+        let sql = "UPDATE deliveries SET state = $2, attempts = $3, outcome = $4, next_at = $5 WHERE id = $1";
+        self.execute(sql, params![it.id, it.state, it.attempts, it.outcome, it.next_at]).await.map(drop)
+    }
+
+    /// Cancels all but the newest `kept` of a destination's pending webhooks.
+    pub async fn deliveries_cut(&mut self, destination: &str, kept: u32, why: &str) -> Result<()> {
+        let sql = "UPDATE deliveries SET state = $4, outcome = $3, next_at = NULL WHERE state = 'pending' AND lane = $1 AND id <= (
+                       SELECT id FROM deliveries WHERE state = 'pending' AND lane = $1 ORDER BY id DESC LIMIT 1 OFFSET $2)";
+        self.execute(sql, params![destination, kept, why, DeliveryState::Cancelled]).await.map(drop)
+    }
+
+    /// Answers how many went.
+    pub async fn deliveries_forget(&mut self, before: DateTime<Utc>) -> Result<u64> {
+        let sql = "DELETE FROM deliveries WHERE id IN (SELECT id FROM deliveries WHERE state <> 'pending' AND created_at < $1 LIMIT 200)";
+        self.execute(sql, params![before]).await
+    }
+}
+
+fn read_destination(row: &Row) -> Result<DestinationRow> {
+    Ok(DestinationRow { destination: row.json("definition")?, since: row.get("since")?, sealed: row.get("sealed")? })
+}
+
+fn read(row: &Row) -> Result<DeliveryRow> {
+    let delivery = Delivery {
+        id: row.get("id")?,
+        destination: row.get("destination")?,
+        state: row.get("state")?,
+        event: row.get("event_id")?,
+        execution: row.get("execution_id")?,
+        attempts: row.get("attempts")?,
+        outcome: row.get("outcome")?,
+        created_at: row.get("created_at")?,
+        next_at: row.get("next_at")?,
+    };
+    Ok(DeliveryRow { delivery, step: row.get("step")?, request: row.json("request")? })
+}

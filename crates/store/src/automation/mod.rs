@@ -1,0 +1,4 @@
+//! Triggers, destinations and deliveries.
+
+pub mod destinations;
+pub mod triggers;

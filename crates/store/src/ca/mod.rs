@@ -1,0 +1,4 @@
+//! Certificates, requests and enrolment tokens.
+
+pub mod certificates;
+pub mod enrolment;

@@ -1,0 +1,66 @@
+//! Bulky values, as compressed JSON.
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use zstd::bulk::{Compressor, Decompressor};
+
+use crate::database::value::{Bind, Column, Param, to_json};
+use crate::{Error, Result};
+
+thread_local! {
+    // Making a context costs more than packing a small value with it.
+    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::new(Compressor::new(1).expect("1 is a level"));
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
+
+/// Pack it before taking the writer lock.
+#[derive(Debug, Clone)]
+pub struct Packed<T>(Vec<u8>, PhantomData<T>);
+
+impl<T> Packed<T> {
+    pub fn from_json(json: &str) -> Self {
+        let packed = COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(json.as_bytes()));
+        Self(packed.expect("compressing into memory does not fail"), PhantomData)
+    }
+
+    pub fn json(&self) -> Result<String> {
+        let size = zstd::zstd_safe::get_frame_content_size(&self.0).ok().flatten().unwrap_or_default() as usize;
+        let json = DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(&self.0, size));
+        String::from_utf8(json.map_err(unreadable)?).map_err(unreadable)
+    }
+}
+
+impl<T: Serialize> Packed<T> {
+    pub fn new(value: &T) -> Self {
+        Self::from_json(&to_json(value))
+    }
+}
+
+impl<T: DeserializeOwned> Packed<T> {
+    pub fn unpack(&self) -> Result<T> {
+        serde_json::from_str(&self.json()?).map_err(unreadable)
+    }
+}
+
+pub(crate) fn unreadable(cause: impl ToString) -> Error {
+    Error::Unreadable { column: "compressed value".into(), cause: cause.to_string() }
+}
+
+impl<T> Bind for Packed<T> {
+    const NULL: Param = Param::Bytes(None);
+
+    fn param(&self) -> Param {
+        self.0.param()
+    }
+}
+
+impl<T> Column for Packed<T> {
+    type Stored = Vec<u8>;
+
+    fn read(stored: Vec<u8>) -> Result<Self, String> {
+        Ok(Self(stored, PhantomData))
+    }
+}

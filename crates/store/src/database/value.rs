@@ -1,0 +1,190 @@
+//! How values go into columns and come out. Both databases see only integers, text and bytes.
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::Postgres;
+use sqlx::postgres::PgRow;
+use thenward_model::ca::certificate::{Ca, CertificateState};
+use thenward_model::core::audit::ActorKind;
+use thenward_model::core::server::{ServerId, ServerState};
+use thenward_model::executions::execution::{ExecutionId, ExecutionState, JobId, JobState, StepState, TurnState};
+use thenward_model::fleet::node::{NodeId, Presence};
+use thenward_model::fleet::run::RunState;
+
+use crate::Initiator;
+use crate::{Detail, Error, Packed, Result};
+
+macro_rules! params {
+    ($($value:expr),* $(,)?) => { vec![$($crate::database::value::Bind::param(&$value)),*] };
+}
+
+/// Even a NULL has its type, since PostgreSQL infers none.
+#[derive(Debug, Clone, Hash)]
+pub enum Param {
+    Integer(Option<i64>),
+    Text(Option<String>),
+    Bytes(Option<Vec<u8>>),
+}
+
+pub trait Bind {
+    const NULL: Param;
+    fn param(&self) -> Param;
+}
+
+pub trait Column: Sized {
+    type Stored: rusqlite::types::FromSql + for<'r> sqlx::Decode<'r, Postgres> + sqlx::Type<Postgres>;
+    fn read(stored: Self::Stored) -> Result<Self, String>;
+}
+
+pub struct Row {
+    pub cells: Cells,
+    /// The time of the query, for states that depend on it, such as whether a token has expired.
+    pub read_at: DateTime<Utc>,
+}
+
+pub enum Cells {
+    Sqlite(crate::database::sqlite::Row),
+    Postgres(PgRow),
+}
+
+/// A value kept as JSON text.
+pub struct Json<T>(pub T);
+
+impl Row {
+    pub fn get<T: Column>(&self, column: &str) -> Result<T> {
+        use sqlx::Row as _;
+        let stored = match &self.cells {
+            Cells::Sqlite(row) => row.get(column),
+            Cells::Postgres(row) => Ok(row.try_get(column)?),
+        };
+        stored.and_then(T::read).map_err(|cause| Error::Unreadable { column: column.to_owned(), cause })
+    }
+
+    pub fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
+        self.get(column).map(|Json(value)| value)
+    }
+
+    pub fn optional_json<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>> {
+        Ok(self.get::<Option<_>>(column)?.map(|Json(value)| value))
+    }
+
+    pub fn unpack<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
+        self.get::<Packed<T>>(column)?.unpack()
+    }
+}
+
+pub(crate) fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("stored types have only text for keys")
+}
+
+macro_rules! column {
+    ($($type:ty),+ as $kind:ident($stored:ty), |$value:ident| $write:expr, |$raw:ident| $read:expr) => {$(
+        impl Bind for $type {
+            const NULL: Param = Param::$kind(None);
+
+            fn param(&self) -> Param {
+                let $value = self;
+                Param::$kind(Some($write))
+            }
+        }
+
+        impl Column for $type {
+            type Stored = $stored;
+
+            fn read($raw: $stored) -> Result<Self, String> {
+                $read
+            }
+        }
+    )+};
+}
+
+column!(i64 as Integer(i64), |value| *value, |raw| Ok(raw));
+column!(u32, u64, usize as Integer(i64), |value| saturate(*value), |raw| raw
+    .try_into()
+    .map_err(|_| format!("{raw} is out of range")));
+column!(bool as Integer(i64), |value| (*value).into(), |raw| Ok(raw != 0));
+column!(NodeId, ExecutionId, ServerId as Integer(i64), |value| value.0, |raw| Ok(Self(raw)));
+column!(DateTime<Utc> as Integer(i64), |value| value.timestamp_millis(), |raw| Self::from_timestamp_millis(raw).ok_or_else(|| format!("{raw} is no time")));
+column!(Vec<u8> as Bytes(Vec<u8>), |value| value.clone(), |raw| Ok(raw));
+column!(String as Text(String), |value| without_nul(value), |raw| Ok(raw));
+column!(
+    uuid::Uuid,
+    JobId,
+    Initiator,
+    thenward_model::core::event::EventKind,
+    ActorKind,
+    Detail,
+    Ca,
+    CertificateState,
+    Presence,
+    ServerState,
+    RunState,
+    ExecutionState,
+    StepState,
+    TurnState,
+    JobState,
+    thenward_model::departure::MachineState,
+    thenward_model::machines::health::Health,
+    thenward_model::machines::machine::Phase,
+    thenward_model::automation::destination::DeliveryState as Text(String),
+    |value| value.to_string(),
+    |raw| raw.parse().map_err(|_| format!("“{raw}” is not known"))
+);
+
+fn saturate(number: impl TryInto<i64>) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+/// PostgreSQL's text cannot hold a NUL, and both databases must behave alike.
+fn without_nul(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}
+
+impl Bind for str {
+    const NULL: Param = Param::Text(None);
+
+    fn param(&self) -> Param {
+        Param::Text(Some(without_nul(self)))
+    }
+}
+
+impl<T: Bind + ?Sized> Bind for &T {
+    const NULL: Param = T::NULL;
+
+    fn param(&self) -> Param {
+        T::param(self)
+    }
+}
+
+impl<T: Bind> Bind for Option<T> {
+    const NULL: Param = T::NULL;
+
+    fn param(&self) -> Param {
+        self.as_ref().map_or(T::NULL, T::param)
+    }
+}
+
+impl<T: Column> Column for Option<T> {
+    type Stored = Option<T::Stored>;
+
+    fn read(stored: Self::Stored) -> Result<Self, String> {
+        stored.map(T::read).transpose()
+    }
+}
+
+impl<T: Serialize> Bind for Json<T> {
+    const NULL: Param = Param::Text(None);
+
+    fn param(&self) -> Param {
+        Param::Text(Some(to_json(&self.0)))
+    }
+}
+
+impl<T: DeserializeOwned> Column for Json<T> {
+    type Stored = String;
+
+    fn read(stored: String) -> Result<Self, String> {
+        serde_json::from_str(&stored).map(Json).map_err(|error| error.to_string())
+    }
+}

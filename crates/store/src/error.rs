@@ -1,0 +1,94 @@
+//! Why a query failed, and whether trying again can help.
+
+use rusqlite::ErrorCode;
+use thenward_model::executions::execution::ExecutionId;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Database(#[from] sqlx::Error),
+    #[error("{0}")]
+    Sqlite(#[from] rusqlite::Error),
+    #[error("{0}")]
+    Migration(#[from] sqlx::migrate::MigrateError),
+    #[error(
+        "It is from a newer release of Thenward. Install that release, or restore a backup from before the upgrade"
+    )]
+    Newer,
+    #[error("The stored “{column}” cannot be read: {cause}")]
+    Unreadable { column: String, cause: String },
+    /// A row of an execution cannot be read. A query may span executions, so the error says whose row it is.
+    #[error("{cause}")]
+    UnreadableExecution { execution: ExecutionId, cause: Box<Self> },
+    #[error("The connection to the database is lost")]
+    Unreachable,
+    #[error(
+        "It has lost writes that it had confirmed, as a replica that was behind would have. Start this server again"
+    )]
+    Rewound,
+    #[error("Another server is on duty now")]
+    OffDuty,
+}
+
+/// The classes of PostgreSQL's error codes that describe the server or the connection, and not the statement: a broken
+/// connection, a read-only or timed-out transaction, a refused sign-in, a missing database, a deadlock, exhausted
+/// resources, an unavailable lock, a shutdown, and a failure of its operating system.
+const TRANSIENT_CLASSES: [&str; 9] = ["08", "25", "28", "3D", "40", "53", "55", "57", "58"];
+
+impl Error {
+    /// Whether the same query may succeed later, with no change to the stored data.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Unreachable | Self::OffDuty | Self::Rewound | Self::Newer => true,
+            Self::Migration(_) | Self::Unreadable { .. } | Self::UnreadableExecution { .. } => false,
+            Self::Database(sqlx::Error::Database(error)) => {
+                error.code().is_some_and(|code| TRANSIENT_CLASSES.iter().any(|class| code.starts_with(class)))
+            }
+            Self::Database(error) => matches!(
+                error,
+                sqlx::Error::Io(_)
+                    | sqlx::Error::Tls(_)
+                    | sqlx::Error::Protocol(_)
+                    | sqlx::Error::PoolTimedOut
+                    | sqlx::Error::PoolClosed
+                    | sqlx::Error::WorkerCrashed
+                    | sqlx::Error::BeginFailed
+            ),
+            Self::Sqlite(error) => matches!(
+                error.sqlite_error_code(),
+                Some(
+                    ErrorCode::DatabaseBusy
+                        | ErrorCode::DatabaseLocked
+                        | ErrorCode::DiskFull
+                        | ErrorCode::SystemIoFailure
+                        | ErrorCode::CannotOpen
+                        | ErrorCode::OutOfMemory
+                        | ErrorCode::ReadOnly
+                        | ErrorCode::OperationInterrupted
+                        | ErrorCode::FileLockingProtocolFailed
+                )
+            ),
+        }
+    }
+
+    pub(crate) fn in_execution(self, execution: ExecutionId) -> Self {
+        match self {
+            Self::UnreadableExecution { .. } => self,
+            cause => Self::UnreadableExecution { execution, cause: Box::new(cause) },
+        }
+    }
+
+    /// Whether the database has no room for more.
+    pub fn is_disk_full(&self) -> bool {
+        use rusqlite::ffi::{SQLITE_FULL, SQLITE_IOERR_SHMSIZE};
+        match self {
+            Self::Sqlite(error) => {
+                error.sqlite_error().is_some_and(|it| matches!(it.extended_code, SQLITE_FULL | SQLITE_IOERR_SHMSIZE))
+            }
+            Self::Database(sqlx::Error::Database(error)) => error.code().is_some_and(|code| code == "53100"),
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! Jobs and their output.
+
+use std::collections::HashSet;
+
+use thenward_engine::Job;
+use thenward_model::JsonObject;
+use thenward_model::core::list::List;
+use thenward_model::executions::execution::{ExecutionId, JobId, JobOutput, JobState, JobSummary};
+use thenward_model::executions::workflow::Action;
+use thenward_model::fleet::node::NodeId;
+
+use crate::database::db::{Filter, or_update};
+use crate::database::value::{Json, Row};
+use crate::{Db, Packed, Result, Write};
+
+/// Named apart from a turn's columns, since the two are read together.
+pub const JOB_COLUMNS: &str = "j.id, j.action AS job_action, j.attempt AS job_attempt, j.state AS job_state, \
+    j.reason AS job_reason, j.offered, j.recalled, j.queued_at, j.start_by, j.finish_by, j.started_at, j.finished_at";
+const STATE: &str = "state, reason, recalled, started_at, finished_at";
+const SUMMARY: &str = "SELECT j.*, s.name AS step_name, n.name FROM jobs j JOIN nodes n ON n.id = j.node_id \
+    JOIN steps s ON s.execution_id = j.execution_id AND s.step = j.step";
+const OUTPUT_LENGTH: &str = "SELECT coalesce(max(to_byte), 0) AS value FROM job_output WHERE job_id =";
+
+/// The turn that a job belongs to.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct JobPlace {
+    pub execution: ExecutionId,
+    pub step: usize,
+    pub node: NodeId,
+}
+
+/// A job that its node has not finished, as far as is known.
+#[derive(Debug)]
+pub struct OpenJob {
+    pub id: JobId,
+    pub place: JobPlace,
+    pub has_started: bool,
+    /// Whether the node should stop it.
+    pub is_recalled: bool,
+    /// Whether its execution is parked, so that the job must not be started.
+    pub is_parked: bool,
+    pub output_length: u64,
+    /// The whole row. A job that cannot be read can still be followed and stopped.
+    pub job: Result<Job>,
+}
+
+impl Db {
+    pub async fn job(&mut self, id: JobId) -> Result<Option<(JobPlace, JobState)>> {
+        let sql = "SELECT execution_id, step, node_id, state FROM jobs WHERE id = $1";
+        self.optional(sql, params![id], |row| Ok((read_place(row)?, row.get("state")?))).await
+    }
+
+    /// None unless the job is this node's.
+    pub async fn execution_of_job(&mut self, job: JobId, node: &str) -> Result<Option<ExecutionId>> {
+        let sql = "SELECT execution_id FROM jobs j JOIN nodes n ON n.id = j.node_id WHERE j.id = $1 AND n.name = $2";
+        self.optional(sql, params![job, node], |row| row.get("execution_id")).await
+    }
+
+    /// Oldest first.
+    pub async fn jobs(
+        &mut self,
+        execution: ExecutionId,
+        (after, size): (Option<i64>, u32),
+    ) -> Result<List<JobSummary>> {
+        let total =
+            self.value("SELECT count(*) AS value FROM jobs WHERE execution_id = $1", params![execution]).await?;
+        let filter = Filter::default().and("j.execution_id = ?", Some(execution)).and("j.number > ?", after);
+        let (page, params) = filter.page("j.number", size);
+        let numbered = |row: &Row| Ok((row.get::<i64>("number")?, read_summary(row)?));
+        let page =
+            List::page(self.all(format!("{SUMMARY} {page}"), params, numbered).await?, size, total, |(number, _)| {
+                number.to_string()
+            });
+        Ok(List { items: page.items.into_iter().map(|(_, job)| job).collect(), total, next: page.next })
+    }
+
+    pub(crate) async fn jobs_on_nodes(
+        &mut self,
+        execution: ExecutionId,
+        step: Option<&str>,
+        nodes: &[NodeId],
+    ) -> Result<Vec<JobSummary>> {
+        let filter = Filter::default().and("j.execution_id = ?", Some(execution)).and("s.name = ?", step);
+        let filter = filter.and(&format!("j.node_id IN {}", self.integers_in("?")), Some(Json(nodes)));
+        self.all(format!("{SUMMARY} {} ORDER BY j.number", filter.sql()), filter.params, read_summary).await
+    }
+
+    /// Oldest first, and only those that the node may be told of.
+    pub async fn jobs_open_on(&mut self, node: NodeId) -> Result<Vec<OpenJob>> {
+        let sql = format!(
+            "SELECT j.execution_id, j.step, j.node_id, {JOB_COLUMNS}, ({OUTPUT_LENGTH} j.id) AS output_length,
+             (SELECT parked FROM executions WHERE id = j.execution_id) AS parked FROM jobs j
+             WHERE j.node_id = $1 AND j.finished_at IS NULL AND j.offered = 1 ORDER BY j.number"
+        );
+        let read_open = |row: &Row| {
+            let place = read_place(row)?;
+            Ok(OpenJob {
+                id: row.get("id")?,
+                place,
+                has_started: row.get::<Option<i64>>("started_at")?.is_some(),
+                is_recalled: row.get("recalled")?,
+                is_parked: row.get("parked")?,
+                output_length: row.get("output_length")?,
+                job: read(row).map_err(|error| error.in_execution(place.execution)),
+            })
+        };
+        self.all(sql, params![node], read_open).await
+    }
+
+    /// The nodes with a job that they have yet to start, or to stop.
+    pub async fn nodes_with_orders(&mut self) -> Result<Vec<NodeId>> {
+        let sql = "SELECT node_id AS value FROM jobs WHERE finished_at IS NULL AND offered = 1 AND (started_at IS NULL OR recalled = 1)";
+        Ok(self.integers(sql, params![]).await?.into_iter().map(NodeId).collect())
+    }
+
+    /// What the tasks of these nodes gave in a step, oldest first.
+    pub async fn job_results(
+        &mut self,
+        execution: ExecutionId,
+        step: usize,
+        nodes: &[NodeId],
+    ) -> Result<Vec<(NodeId, JsonObject)>> {
+        let sql = format!(
+            "SELECT node_id, result FROM jobs WHERE execution_id = $1 AND step = $2 AND node_id IN {}
+             AND state = 'succeeded' AND result IS NOT NULL ORDER BY number",
+            self.integers_in("$3")
+        );
+        self.all(sql, params![execution, step, Json(nodes)], |row| Ok((row.get("node_id")?, row.json("result")?))).await
+    }
+
+    pub async fn job_output(&mut self, job: JobId, from: u64, complete: bool) -> Result<JobOutput> {
+        let sql = "SELECT to_byte, text FROM job_output WHERE job_id = $1 AND from_byte >= $2 ORDER BY from_byte";
+        let pieces =
+            self.all(sql, params![job, from], |row| Ok((row.get("to_byte")?, row.unpack::<String>("text")?))).await?;
+        let next = pieces.last().map_or(from, |(to, _)| *to);
+        Ok(JobOutput { text: pieces.into_iter().map(|(_, text)| text).collect(), next, complete })
+    }
+}
+
+impl Write {
+    /// Stores jobs, each given with its step and node. A new job is offered if its node is online.
+    pub async fn jobs_put(&mut self, execution: ExecutionId, jobs: &[(usize, NodeId, Job)]) -> Result<()> {
+        let unoffered: Vec<_> = jobs.iter().filter(|(.., job)| !job.offered).map(|(_, node, _)| *node).collect();
+        let mut online = HashSet::new();
+        if !unoffered.is_empty() {
+            let sql = format!("SELECT id FROM nodes WHERE presence = 'online' AND id IN {}", self.integers_in("$1"));
+            online.extend(self.all(sql, params![Json(unoffered)], |row| row.get::<NodeId>("id")).await?);
+        }
+        let row = |(step, node, job): &(usize, NodeId, Job)| {
+            let Job {
+                id,
+                action,
+                attempt,
+                state,
+                reason,
+                offered,
+                recalled,
+                queued_at,
+                start_by,
+                finish_by,
+                started_at,
+                finished_at,
+            } = job;
+            let offered = *offered || online.contains(node);
+            let made =
+                params![id, execution, step, node, Json(action), attempt, offered, queued_at, start_by, finish_by];
+            [made, params![state, reason, recalled, started_at, finished_at]].concat()
+        };
+        let head = format!(
+            "INSERT INTO jobs (id, execution_id, step, node_id, action, attempt, offered, queued_at, start_by, finish_by, {STATE})"
+        );
+        self.insert_many(&head, jobs.iter().map(row).collect(), &or_update("id", STATE)).await
+    }
+
+    /// The node has come online. A job whose start-by time has passed stays unoffered, and so never starts.
+    pub async fn jobs_offer(&mut self, node: NodeId) -> Result<()> {
+        let sql =
+            "UPDATE jobs SET offered = 1 WHERE node_id = $1 AND finished_at IS NULL AND offered = 0 AND start_by > $2";
+        self.execute(sql, params![node, self.now()]).await.map(drop)
+    }
+
+    pub async fn job_put_result(&mut self, job: JobId, result: &JsonObject) -> Result<()> {
+        self.execute("UPDATE jobs SET result = $2 WHERE id = $1", params![job, Json(result)]).await.map(drop)
+    }
+
+    /// Records the late result of a job that its execution no longer waits for.
+    pub async fn job_close(&mut self, job: JobId, state: JobState, reason: Option<&str>) -> Result<()> {
+        let sql = "UPDATE jobs SET state = $2, reason = $3, finished_at = $4 WHERE id = $1 AND finished_at IS NULL";
+        self.execute(sql, params![job, state, reason, self.now()]).await.map(drop)
+    }
+
+    /// Takes a piece only if it starts where the stored output ends, so that a repeat does no harm.
+    pub async fn job_append_output(
+        &mut self,
+        job: JobId,
+        node: &str,
+        (from, to): (u64, u64),
+        text: &Packed<String>,
+    ) -> Result<()> {
+        let sql = format!(
+            "INSERT INTO job_output (job_id, from_byte, to_byte, text) SELECT id, $3, $4, $5 FROM jobs
+             WHERE id = $1 AND node_id = (SELECT id FROM nodes WHERE name = $2) AND $3 = ({OUTPUT_LENGTH} $1)"
+        );
+        self.execute(sql, params![job, node, from, to, text]).await.map(drop)
+    }
+}
+
+pub fn read(row: &Row) -> Result<Job> {
+    Ok(Job {
+        id: row.get("id")?,
+        action: row.json("job_action")?,
+        attempt: row.get("job_attempt")?,
+        state: row.get("job_state")?,
+        reason: row.get("job_reason")?,
+        offered: row.get("offered")?,
+        recalled: row.get("recalled")?,
+        queued_at: row.get("queued_at")?,
+        start_by: row.get("start_by")?,
+        finish_by: row.get("finish_by")?,
+        started_at: row.get("started_at")?,
+        finished_at: row.get("finished_at")?,
+    })
+}
+
+pub fn read_place(row: &Row) -> Result<JobPlace> {
+    Ok(JobPlace { execution: row.get("execution_id")?, step: row.get("step")?, node: row.get("node_id")? })
+}
+
+fn read_summary(row: &Row) -> Result<JobSummary> {
+    Ok(JobSummary {
+        id: row.get("id")?,
+        step: row.get("step_name")?,
+        node: row.get("name")?,
+        action: row.json::<Action>("action").map_or_else(|error| error.to_string(), |action| action.to_string()),
+        attempt: row.get("attempt")?,
+        state: row.get("state")?,
+        reason: row.get("reason")?,
+        queued_at: row.get("queued_at")?,
+        started_at: row.get("started_at")?,
+        finished_at: row.get("finished_at")?,
+    })
+}

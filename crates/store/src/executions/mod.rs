@@ -1,0 +1,9 @@
+//! Workflows, executions, jobs and SSH hosts.
+
+pub mod hosts;
+pub mod jobs;
+pub mod origin;
+pub mod parking;
+pub mod steps;
+pub mod turns;
+pub mod workflows;

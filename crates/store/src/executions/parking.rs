@@ -1,0 +1,119 @@
+//! Parked executions. These queries read no stored JSON, because that may be what is damaged.
+
+use std::collections::BTreeMap;
+
+use thenward_model::executions::execution::{ExecutionId, Tally, TurnState};
+use thenward_model::fleet::node::NodeId;
+
+use crate::database::value::{Json, Row};
+use crate::{Db, Result, Write};
+
+/// Follows an execution's id in a condition.
+pub(crate) const NOT_PARKED: &str = "NOT IN (SELECT id FROM executions WHERE parked = 1)";
+const TURN_IS_OPEN: &str = "state NOT IN ('succeeded', 'failed', 'cancelled', 'not_started', 'skipped')";
+
+/// What others must be told after a parked execution was cancelled.
+pub struct ForcedCancel {
+    pub workflow: String,
+    /// The execution, and the position of its step, that this one ran for.
+    pub parent: Option<(ExecutionId, usize)>,
+    /// The executions that its steps started, and that have not ended.
+    pub children: Vec<ExecutionId>,
+    /// The nodes that it no longer holds.
+    pub released: Vec<NodeId>,
+    /// The nodes that must stop a job.
+    pub recalled: Vec<NodeId>,
+}
+
+impl Db {
+    pub async fn execution_is_parked(&mut self, id: ExecutionId) -> Result<bool> {
+        self.value("SELECT count(*) AS value FROM executions WHERE id = $1 AND parked = 1", params![id]).await
+    }
+
+    /// The parked executions that have not ended, oldest first.
+    pub async fn executions_parked(&mut self) -> Result<Vec<ExecutionId>> {
+        let sql = "SELECT id FROM executions WHERE parked = 1 AND finished_at IS NULL ORDER BY id";
+        self.all(sql, params![], |row| row.get("id")).await
+    }
+}
+
+impl Write {
+    /// Parks an execution. If that pauses it, the answer is the name of its workflow.
+    pub async fn execution_park(&mut self, id: ExecutionId, reason: &str) -> Result<Option<String>> {
+        if self.execute("UPDATE executions SET parked = 1 WHERE id = $1 AND parked = 0", params![id]).await? == 0 {
+            return Ok(None);
+        }
+        let sql = "UPDATE executions SET state = 'paused', reason = $2 WHERE id = $1 AND finished_at IS NULL
+                   RETURNING workflow";
+        self.optional(sql, params![id, reason], |row| row.get("workflow")).await
+    }
+
+    /// Lets the engine drive an execution again. The answer is whether it was parked.
+    pub async fn execution_unpark(&mut self, id: ExecutionId) -> Result<bool> {
+        Ok(self.execute("UPDATE executions SET parked = 0 WHERE id = $1 AND parked = 1", params![id]).await? > 0)
+    }
+
+    /// Ends a parked execution without the engine, so no further step runs. The answer is `None` if it had ended.
+    pub async fn execution_force_cancel(
+        &mut self,
+        id: ExecutionId,
+        who: &str,
+        reason: &str,
+    ) -> Result<Option<ForcedCancel>> {
+        let now = self.now();
+        let sql = "UPDATE executions SET state = 'cancelled', reason = $2, cancelled_by = $3, abandoned = 1,
+                   paused_by = NULL, behind = NULL, finished_at = $4
+                   WHERE id = $1 AND parked = 1 AND finished_at IS NULL RETURNING workflow, parent_id, parent_step";
+        let read =
+            |row: &Row| Ok((row.get("workflow")?, row.get::<Option<_>>("parent_id")?.zip(row.get("parent_step")?)));
+        let Some((workflow, parent)) = self.optional(sql, params![id, reason, who, now], read).await? else {
+            return Ok(None);
+        };
+        let sql = "SELECT id FROM executions WHERE parent_id = $1 AND finished_at IS NULL";
+        let children = self.all(sql, params![id], |row| row.get("id")).await?;
+        let recalled = self.jobs_force_cancel(id).await?;
+        let released = self.turns_force_cancel(id).await?;
+        self.steps_force_cancel(id).await?;
+        Ok(Some(ForcedCancel { workflow, parent, children, released, recalled }))
+    }
+
+    /// Cancels the jobs that no node was told of, and recalls the other open ones. Gives the nodes of the recalled.
+    async fn jobs_force_cancel(&mut self, id: ExecutionId) -> Result<Vec<NodeId>> {
+        let sql = "UPDATE jobs SET state = 'cancelled', finished_at = $2
+                   WHERE execution_id = $1 AND finished_at IS NULL AND offered = 0";
+        self.execute(sql, params![id, self.now()]).await?;
+        let sql = "UPDATE jobs SET recalled = 1 WHERE execution_id = $1 AND finished_at IS NULL RETURNING node_id";
+        self.all(sql, params![id], |row| row.get("node_id")).await
+    }
+
+    /// Ends the open turns, and gives the nodes that they held.
+    async fn turns_force_cancel(&mut self, id: ExecutionId) -> Result<Vec<NodeId>> {
+        let sql = "SELECT holds FROM turns WHERE execution_id = $1 AND holds IS NOT NULL";
+        let released = self.all(sql, params![id], |row| row.get("holds")).await?;
+        let sql = format!(
+            "UPDATE turns SET state = CASE WHEN holds IS NULL THEN 'not_started' ELSE 'cancelled' END,
+             since = $2, holds = NULL, has_slot = 0, wake_at = NULL WHERE execution_id = $1 AND {TURN_IS_OPEN}"
+        );
+        self.execute(sql, params![id, self.now()]).await?;
+        Ok(released)
+    }
+
+    /// Ends the open steps, and counts each step's turns again.
+    async fn steps_force_cancel(&mut self, id: ExecutionId) -> Result<()> {
+        let sql = "UPDATE steps SET state = 'cancelled', reason = 'The execution was cancelled', memory = '{}',
+                   wake_at = NULL, finished_at = $2 WHERE execution_id = $1 AND finished_at IS NULL";
+        self.execute(sql, params![id, self.now()]).await?;
+
+        let sql = "SELECT step, state, count(*) AS turns FROM turns WHERE execution_id = $1 GROUP BY step, state";
+        let read = |row: &Row| Ok((row.get::<usize>("step")?, row.get::<TurnState>("state")?, row.get("turns")?));
+        let mut tallies = BTreeMap::<usize, Tally>::new();
+        for (step, state, turns) in self.all(sql, params![id], read).await? {
+            *tallies.entry(step).or_default().get_mut(state) = turns;
+        }
+        for (step, tally) in tallies {
+            let sql = "UPDATE steps SET tally = $3 WHERE execution_id = $1 AND step = $2";
+            self.execute(sql, params![id, step, Json(tally)]).await?;
+        }
+        Ok(())
+    }
+}

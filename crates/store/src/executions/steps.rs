@@ -1,0 +1,336 @@
+//! Executions and their steps.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use thenward_engine::{ExecutionRow, StepRow};
+use thenward_model::JsonObject;
+use thenward_model::core::list::List;
+use thenward_model::core::rights::Rights;
+use thenward_model::executions::execution::{Execution, ExecutionId, ExecutionState, Mode, StepProgress, StepState};
+use thenward_model::executions::start::Frozen;
+use thenward_model::executions::workflow::Workflow;
+use uuid::Uuid;
+
+use crate::database::db::{Filter, or_update};
+use crate::database::value::{Json, Row};
+use crate::executions::parking::NOT_PARKED;
+use crate::{Db, Origin, Result, Write};
+
+const SUMMARY: &str = "SELECT id, workflow, version, state, reason, noop, reverse, parameters, parent_id, cancelled_by, \
+    started_by, trigger_name, started_at, finished_at FROM executions";
+const STEP_STATE: &str = "state, reason, tally, child, memory, wake_at, released_at, started_at, finished_at";
+
+#[derive(Default)]
+pub struct NewExecution<'a> {
+    pub uuid: Uuid,
+    pub workflow: Arc<Workflow>,
+    pub version: u32,
+    pub started_by: &'a str,
+    pub idempotency_key: Option<&'a str>,
+    pub parent: Option<(ExecutionId, usize)>,
+    pub behind: Option<ExecutionId>,
+    /// With the secret ones hidden.
+    pub parameters: JsonObject,
+    pub inputs: Inputs,
+    pub frozen: Frozen,
+    pub origin: Origin,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Inputs {
+    pub mode: Mode,
+    /// The UUID of the outermost execution.
+    pub root: Uuid,
+    /// All of the parameters, encrypted.
+    pub sealed: Vec<u8>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct ExecutionStatus {
+    pub id: ExecutionId,
+    pub state: ExecutionState,
+    pub finished_at: Option<DateTime<Utc>>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct ExecutionFilter<'a> {
+    pub workflow: Option<&'a str>,
+    pub state: Option<ExecutionState>,
+    pub seen_by: Option<&'a Rights>,
+}
+
+impl Db {
+    /// Newest first.
+    pub async fn executions(
+        &mut self,
+        wanted: ExecutionFilter<'_>,
+        (before, size): (Option<i64>, u32),
+    ) -> Result<List<Execution>> {
+        let filter = Filter::default()
+            .and("workflow = ?", wanted.workflow)
+            .and("state = ?", wanted.state)
+            .on_executions_seen_by(wanted.seen_by);
+        let total = self
+            .value(format!("SELECT count(*) AS value FROM executions {}", filter.sql()), filter.params.clone())
+            .await?;
+        let (page, params) = filter.and("id < ?", before).page("id DESC", size);
+        let items = self.all(format!("{SUMMARY} {page}"), params, read_summary).await?;
+        let mut list = List::page(items, size, total, |execution| execution.id.to_string());
+        self.add_steps(&mut list.items).await?;
+        Ok(list)
+    }
+
+    pub async fn execution(&mut self, id: ExecutionId) -> Result<Option<Execution>> {
+        let mut found = self.optional(format!("{SUMMARY} WHERE id = $1"), params![id], read_summary).await?;
+        self.add_steps(found.as_mut_slice()).await?;
+        Ok(found)
+    }
+
+    pub async fn execution_is_seen_by(&mut self, id: ExecutionId, rights: &Rights) -> Result<bool> {
+        let filter = Filter::default().and("id = ?", Some(id)).on_executions_seen_by(Some(rights));
+        self.value(format!("SELECT count(*) AS value FROM executions {}", filter.sql()), filter.params).await
+    }
+
+    /// Whether it, or any execution below it, has yet to succeed on one of `nodes`.
+    pub async fn execution_is_unfinished_on(&mut self, id: ExecutionId, nodes: &crate::NodeSet) -> Result<bool> {
+        let family = "WITH RECURSIVE family (id) AS (SELECT id FROM executions WHERE id = ?
+                      UNION SELECT child.id FROM executions child JOIN family ON child.parent_id = family.id) SELECT id FROM family";
+        let filter = Filter::default()
+            .and(&format!("state <> 'succeeded' AND wave >= 0 AND execution_id IN ({family})"), Some(id));
+        let filter = self.on_nodes(filter, "node_id", nodes);
+        self.value(format!("SELECT count(*) AS value FROM turns {}", filter.sql()), filter.params).await
+    }
+
+    pub async fn execution_children(&mut self, parent: ExecutionId, step: usize) -> Result<u64> {
+        self.value(
+            "SELECT count(*) AS value FROM executions WHERE parent_id = $1 AND parent_step = $2",
+            params![parent, step],
+        )
+        .await
+    }
+
+    pub async fn execution_with_key(&mut self, workflow: &str, key: &str) -> Result<Option<ExecutionId>> {
+        let sql = "SELECT id FROM executions WHERE workflow = $1 AND idempotency_key = $2";
+        self.optional(sql, params![workflow, key], |row| row.get("id")).await
+    }
+
+    pub async fn execution_row(&mut self, id: ExecutionId) -> Result<Option<ExecutionRow>> {
+        self.optional("SELECT * FROM executions WHERE id = $1", params![id], read_row).await
+    }
+
+    /// The row of an execution for the engine to drive. It is `None` if the execution is parked or does not exist.
+    pub async fn execution_to_drive(&mut self, id: ExecutionId) -> Result<Option<ExecutionRow>> {
+        self.optional("SELECT * FROM executions WHERE id = $1 AND parked = 0", params![id], read_row).await
+    }
+
+    /// An execution's state and when it ended, which can be read even if its workflow cannot.
+    pub async fn execution_status(&mut self, id: ExecutionId) -> Result<Option<ExecutionStatus>> {
+        let read =
+            |row: &Row| Ok(ExecutionStatus { id, state: row.get("state")?, finished_at: row.get("finished_at")? });
+        self.optional("SELECT state, finished_at FROM executions WHERE id = $1", params![id], read).await
+    }
+
+    /// With who started it.
+    pub async fn execution_inputs(&mut self, id: ExecutionId) -> Result<(Inputs, String)> {
+        let sql = "SELECT noop, reverse, started_by, root, sealed FROM executions JOIN execution_inputs ON execution_id = id WHERE id = $1";
+        let read = |row: &Row| {
+            Ok((
+                Inputs { mode: read_mode(row)?, root: row.get("root")?, sealed: row.get("sealed")? },
+                row.get("started_by")?,
+            ))
+        };
+        self.one(sql, params![id], read).await
+    }
+
+    pub async fn execution_origin(&mut self, id: ExecutionId) -> Result<Origin> {
+        let sql = "SELECT trigger_name, depth, skips, root_workflow, limited_to FROM executions JOIN execution_inputs ON execution_id = id WHERE id = $1";
+        let read = |row: &Row| {
+            Ok(Origin {
+                initiator: row.get("trigger_name")?,
+                depth: row.get("depth")?,
+                skips: row.json("skips")?,
+                root_workflow: row.get("root_workflow")?,
+                limited_to: row.get("limited_to")?,
+            })
+        };
+        self.one(sql, params![id], read).await
+    }
+
+    pub async fn execution_frozen(&mut self, id: ExecutionId) -> Result<Frozen> {
+        self.one("SELECT frozen FROM execution_inputs WHERE execution_id = $1", params![id], |row| row.json("frozen"))
+            .await
+    }
+
+    /// The workflow's newest execution that has not ended, before `before` if that is given. A noop is in nobody's way.
+    pub async fn execution_open(&mut self, workflow: &str, before: Option<ExecutionId>) -> Result<Option<ExecutionId>> {
+        let filter = Filter::default()
+            .and("state IN ('running', 'paused') AND noop = 0 AND workflow = ?", Some(workflow))
+            .and("id < ?", before);
+        self.value(format!("SELECT max(id) AS value FROM executions {}", filter.sql()), filter.params).await
+    }
+
+    pub async fn executions_behind(&mut self, id: ExecutionId) -> Result<Vec<ExecutionId>> {
+        self.all("SELECT id FROM executions WHERE behind = $1 ORDER BY id", params![id], |row| row.get("id")).await
+    }
+
+    /// Those with a step whose `wake_at` has come.
+    pub async fn executions_due(&mut self, now: DateTime<Utc>) -> Result<Vec<ExecutionId>> {
+        let sql = format!("SELECT DISTINCT execution_id FROM steps WHERE wake_at <= $1 AND execution_id {NOT_PARKED}");
+        self.all(sql, params![now], |row| row.get("execution_id")).await
+    }
+
+    pub async fn step_rows(&mut self, id: ExecutionId) -> Result<Vec<StepRow>> {
+        self.all("SELECT * FROM steps WHERE execution_id = $1 ORDER BY step", params![id], read_step).await
+    }
+
+    async fn add_steps(&mut self, executions: &mut [Execution]) -> Result<()> {
+        let ids: Vec<_> = executions.iter().map(|execution| execution.id).collect();
+        let sql =
+            format!("SELECT * FROM steps WHERE execution_id IN {} ORDER BY execution_id, step", self.integers_in("$1"));
+        let read = |row: &Row| {
+            // One damaged row must not hide every execution. The driver parks its execution, which then says why.
+            let step = read_step(row).unwrap_or_else(|error| StepRow {
+                state: row.get("state").unwrap_or(StepState::Waiting),
+                reason: Some(error.to_string()),
+                ..StepRow::default()
+            });
+            Ok((row.get::<ExecutionId>("execution_id")?, row.get("name")?, step))
+        };
+        for (id, name, step) in self.all(sql, params![Json(&ids)], read).await? {
+            let awaits_approval = step.awaits_approval();
+            let StepRow { state, reason, tally, child, released_at, started_at, finished_at, .. } = step;
+            if let Some(execution) = executions.iter_mut().find(|execution| execution.id == id) {
+                execution.steps.push(StepProgress {
+                    name,
+                    state,
+                    reason,
+                    nodes: tally,
+                    awaits_approval,
+                    child,
+                    released_at,
+                    started_at,
+                    finished_at,
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Write {
+    pub async fn execution_create(&mut self, new: NewExecution<'_>) -> Result<ExecutionRow> {
+        let NewExecution {
+            uuid,
+            workflow,
+            version,
+            started_by,
+            idempotency_key,
+            parent,
+            behind,
+            parameters,
+            inputs,
+            frozen,
+            origin,
+        } = new;
+        let sql =
+            "INSERT INTO executions (state, abandoned, uuid, workflow, version, definition, started_by, started_at,
+                   idempotency_key, parent_id, parent_step, behind, noop, reverse, parameters, trigger_name, depth,
+             root_workflow, limited_to)
+             VALUES ('running', 0, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17) RETURNING id AS value";
+        let (parent_id, parent_step) = parent.unzip();
+        let what = params![uuid, workflow.name, version, Json(&*workflow), started_by, self.now(), idempotency_key];
+        let how = params![parent_id, parent_step, behind, inputs.mode.noop, inputs.mode.reverse, Json(parameters)];
+        let root_workflow = origin.root_workflow.as_ref().unwrap_or(&workflow.name);
+        let why = params![origin.initiator, origin.depth, root_workflow, origin.limited_to];
+        let id = self.value(sql, [what, how, why].concat()).await?;
+        let row = params![id, inputs.root, inputs.sealed, Json(frozen), Json(origin.skips)];
+        self.insert_many("INSERT INTO execution_inputs (execution_id, root, sealed, frozen, skips)", vec![row], "")
+            .await?;
+        Ok(ExecutionRow { parent, behind, ..ExecutionRow::new(id, uuid, workflow, started_by) })
+    }
+
+    pub async fn execution_update(&mut self, row: &ExecutionRow) -> Result<()> {
+        let sql = "UPDATE executions SET state = $2, reason = $3, behind = $4, paused_by = $5, cancelled_by = $6, abandoned = $7,
+                   finished_at = $8 WHERE id = $1";
+        let params = params![
+            row.id,
+            row.state,
+            row.reason,
+            row.behind,
+            row.paused_by,
+            row.cancelled_by,
+            row.abandoned,
+            row.finished_at
+        ];
+        self.execute(sql, params).await.map(drop)
+    }
+
+    /// Stores steps, each given with its position.
+    pub async fn steps_put(&mut self, execution: &ExecutionRow, steps: &[(usize, &StepRow)]) -> Result<()> {
+        let row = |(position, step): &(usize, &StepRow)| {
+            let name = &execution.workflow.steps[*position].name;
+            let StepRow { state, reason, tally, child, memory, wake_at, released_at, started_at, finished_at } = step;
+            let times = params![wake_at, released_at, started_at, finished_at];
+            [params![execution.id, position, name, state, reason, Json(tally), child, Json(memory)], times].concat()
+        };
+        let head = format!("INSERT INTO steps (execution_id, step, name, {STEP_STATE})");
+        self.insert_many(&head, steps.iter().map(row).collect(), &or_update("execution_id, step", STEP_STATE)).await
+    }
+}
+
+fn read_summary(row: &Row) -> Result<Execution> {
+    Ok(Execution {
+        id: row.get("id")?,
+        workflow: row.get("workflow")?,
+        version: row.get("version")?,
+        state: row.get("state")?,
+        reason: row.get("reason")?,
+        mode: read_mode(row)?,
+        // These are only shown. The sealed copy is the one that steps use.
+        parameters: row.json("parameters").unwrap_or_default(),
+        parent: row.get("parent_id")?,
+        cancelling: row.get::<Option<String>>("cancelled_by")?.is_some()
+            && !row.get::<ExecutionState>("state")?.has_ended(),
+        started_by: row.get("started_by")?,
+        trigger: row.get("trigger_name")?,
+        started_at: row.get("started_at")?,
+        finished_at: row.get("finished_at")?,
+        steps: Vec::new(),
+    })
+}
+
+fn read_mode(row: &Row) -> Result<Mode> {
+    Ok(Mode { noop: row.get("noop")?, reverse: row.get("reverse")? })
+}
+
+fn read_row(row: &Row) -> Result<ExecutionRow> {
+    Ok(ExecutionRow {
+        id: row.get("id")?,
+        uuid: row.get("uuid")?,
+        workflow: Arc::new(row.json("definition")?),
+        state: row.get("state")?,
+        reason: row.get("reason")?,
+        started_by: row.get("started_by")?,
+        parent: row.get::<Option<_>>("parent_id")?.zip(row.get("parent_step")?),
+        behind: row.get("behind")?,
+        abandoned: row.get("abandoned")?,
+        paused_by: row.get("paused_by")?,
+        cancelled_by: row.get("cancelled_by")?,
+        finished_at: row.get("finished_at")?,
+    })
+}
+
+fn read_step(row: &Row) -> Result<StepRow> {
+    Ok(StepRow {
+        state: row.get("state")?,
+        reason: row.get("reason")?,
+        tally: row.json("tally")?,
+        child: row.get("child")?,
+        memory: row.json("memory")?,
+        wake_at: row.get("wake_at")?,
+        released_at: row.get("released_at")?,
+        started_at: row.get("started_at")?,
+        finished_at: row.get("finished_at")?,
+    })
+}

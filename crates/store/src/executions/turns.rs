@@ -1,0 +1,280 @@
+//! Turns: each node's part in each step, and the holds that they take.
+
+use chrono::{DateTime, Utc};
+use thenward_engine::{Member, Target, Turn};
+use thenward_model::core::list::List;
+use thenward_model::executions::execution::{ExecutionId, JobId, StepNode, TurnState};
+use thenward_model::fleet::node::NodeId;
+
+use crate::database::db::{Filter, or_update};
+use crate::database::value::{Json, Row};
+use crate::executions::jobs::{self, JOB_COLUMNS};
+use crate::executions::parking::NOT_PARKED;
+use crate::{Db, JobPlace, Result, Write};
+
+const STATE: &str = "state, since, reason, note, action, attempt, retries, deadline, wake_at, job_id, holds, has_slot";
+
+/// Lets a query use `turns_by_state`: see that index.
+const OF_EXECUTION: &str = "t.wave >= 0 AND t.execution_id";
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct StepNodeFilter<'a> {
+    pub step: Option<&'a str>,
+    pub state: Option<TurnState>,
+}
+
+/// A query for turns with their latest jobs. It leaves out parked executions, whose rows may be unreadable.
+fn select(rest: &str) -> String {
+    format!(
+        "SELECT t.*, n.name, {JOB_COLUMNS} FROM turns t JOIN nodes n ON n.id = t.node_id
+         LEFT JOIN jobs j ON j.id = t.job_id WHERE t.execution_id {NOT_PARKED} AND {rest}"
+    )
+}
+
+impl Db {
+    pub async fn turn(&mut self, place: JobPlace) -> Result<Option<Turn>> {
+        let sql = select("t.execution_id = $1 AND t.step = $2 AND t.node_id = $3");
+        self.optional(sql, params![place.execution, place.step, place.node], read).await
+    }
+
+    /// The node's turn whose latest job this is.
+    pub async fn turn_of_job(&mut self, job: JobId, node: &str) -> Result<Option<Turn>> {
+        let sql = select(
+            "(t.node_id, t.execution_id, t.step) = (SELECT node_id, execution_id, step FROM jobs WHERE id = $1)
+             AND t.job_id = $1 AND n.name = $2",
+        );
+        self.optional(sql, params![job, node], read).await
+    }
+
+    /// Every turn of an execution that holds its node.
+    pub async fn turns_holding(&mut self, execution: ExecutionId) -> Result<Vec<Turn>> {
+        let sql = select(&format!("{OF_EXECUTION} = $1 AND t.holds IS NOT NULL ORDER BY t.step, t.place"));
+        self.all(sql, params![execution], read).await
+    }
+
+    pub async fn turns_in_state(&mut self, execution: ExecutionId, step: usize, state: TurnState) -> Result<Vec<Turn>> {
+        self.all(
+            select(&format!("{OF_EXECUTION} = $1 AND t.step = $2 AND t.state = $3 ORDER BY t.place")),
+            params![execution, step, state],
+            read,
+        )
+        .await
+    }
+
+    pub async fn turns_of_next_wave(&mut self, execution: ExecutionId, step: usize) -> Result<Vec<Turn>> {
+        let waiting = format!("{OF_EXECUTION} = $1 AND t.step = $2 AND t.state = 'waiting'");
+        let sql = select(&format!(
+            "{waiting} AND t.wave = (SELECT t.wave FROM turns t WHERE {waiting} ORDER BY t.wave LIMIT 1)"
+        ));
+        self.all(sql, params![execution, step], read).await
+    }
+
+    /// The queued turns on those of `nodes` that nothing holds, oldest execution first.
+    pub async fn turns_on_free_nodes(&mut self, nodes: &[NodeId]) -> Result<Vec<Turn>> {
+        let sql = select(&format!(
+            "t.state IN ('queued', 'requeued') AND t.node_id IN {}
+             AND NOT EXISTS (SELECT 1 FROM turns WHERE holds = t.node_id) ORDER BY t.execution_id, t.step, t.place",
+            self.integers_in("$1")
+        ));
+        self.all(sql, params![Json(nodes)], read).await
+    }
+
+    /// As many as there are free slots under `cap`, those that have waited longest first.
+    pub async fn turns_next_for_slots(&mut self, cap: Option<u32>) -> Result<Vec<Turn>> {
+        let free = match cap {
+            Some(cap) => cap
+                .saturating_sub(self.value("SELECT count(*) AS value FROM turns WHERE has_slot = 1", params![]).await?),
+            None => u32::MAX,
+        };
+        self.all(select("t.state = 'capped' ORDER BY t.since, t.place LIMIT $1"), params![free], read).await
+    }
+
+    /// A node is left down if the turn that last gave it a real job has not succeeded.
+    pub async fn step_members(&mut self, execution: ExecutionId, step: usize) -> Result<Vec<Member>> {
+        let sql = format!(
+            "SELECT t.node_id, t.per, CASE WHEN n.presence = 'online' AND coalesce(n.last_run_state, '') <> 'failed'
+               AND NOT EXISTS (SELECT 1 FROM turns WHERE holds = t.node_id)
+               AND 'succeeded' = coalesce((
+                 SELECT last.state FROM jobs j JOIN executions e ON e.id = j.execution_id JOIN turns last
+                 ON last.node_id = j.node_id AND last.execution_id = j.execution_id AND last.step = j.step
+                 WHERE j.node_id = t.node_id AND j.offered = 1 AND e.noop = 0 ORDER BY j.number DESC LIMIT 1
+               ), 'succeeded') THEN CAST(1 AS BIGINT) ELSE 0 END AS is_healthy
+             FROM turns t JOIN nodes n ON n.id = t.node_id WHERE {OF_EXECUTION} = $1 AND t.step = $2"
+        );
+        let read = |row: &Row| {
+            Ok(Member { node: row.get("node_id")?, group: row.get("per")?, is_healthy: row.get("is_healthy")? })
+        };
+        self.all(sql, params![execution, step], read).await
+    }
+
+    /// In the step's order.
+    pub async fn step_successes(&mut self, execution: ExecutionId, step: usize, limit: u32) -> Result<Vec<Target>> {
+        let sql = format!(
+            "SELECT n.id, n.name FROM turns t JOIN nodes n ON n.id = t.node_id
+             WHERE {OF_EXECUTION} = $1 AND t.step = $2 AND t.state = 'succeeded' ORDER BY t.place LIMIT $3"
+        );
+        self.all(sql, params![execution, step, limit], |row| Ok(Target { id: row.get("id")?, name: row.get("name")? }))
+            .await
+    }
+
+    pub async fn holder_of(&mut self, node: NodeId) -> Result<Option<ExecutionId>> {
+        self.optional("SELECT execution_id FROM turns WHERE holds = $1", params![node], |row| row.get("execution_id"))
+            .await
+    }
+
+    /// The nodes that the executions of this trigger are not yet done with.
+    pub async fn nodes_busy_with(&mut self, trigger: &str) -> Result<Vec<NodeId>> {
+        let sql = format!(
+            "SELECT t.node_id FROM executions e JOIN turns t ON {OF_EXECUTION} = e.id
+             WHERE e.state IN ('running', 'paused') AND e.trigger_name = $1
+             AND t.state NOT IN ('succeeded', 'failed', 'cancelled', 'not_started', 'skipped')"
+        );
+        self.all(sql, params![trigger], |row| row.get("node_id")).await
+    }
+
+    pub async fn nodes_held(&mut self) -> Result<Vec<NodeId>> {
+        self.all("SELECT holds FROM turns WHERE holds IS NOT NULL", params![], |row| row.get("holds")).await
+    }
+
+    pub async fn turns_due(&mut self, now: DateTime<Utc>, limit: u32) -> Result<Vec<JobPlace>> {
+        let sql = format!(
+            "SELECT execution_id, step, node_id FROM turns WHERE wake_at <= $1 AND execution_id {NOT_PARKED}
+             ORDER BY wake_at LIMIT $2"
+        );
+        self.all(sql, params![now, limit], jobs::read_place).await
+    }
+
+    /// By step and then in the step's order, each with its jobs. A cursor is the two positions, as `STEP/NODE`.
+    pub async fn step_nodes(
+        &mut self,
+        execution: ExecutionId,
+        wanted: StepNodeFilter<'_>,
+        (after, size): (Option<(u32, u32)>, u32),
+    ) -> Result<List<StepNode>> {
+        let from = "FROM turns t JOIN steps s ON s.execution_id = t.execution_id AND s.step = t.step JOIN nodes n ON n.id = t.node_id";
+        let mut filter = Filter::default().and(&format!("{OF_EXECUTION} = ?"), Some(execution));
+        filter = filter.and("s.name = ?", wanted.step).and("t.state = ?", wanted.state);
+        let total =
+            self.value(format!("SELECT count(*) AS value {from} {}", filter.sql()), filter.params.clone()).await?;
+        if let Some((step, node)) = after {
+            let step_parameter = filter.params.len() + 1;
+            filter = filter.and("t.step >= ?", Some(step));
+            filter = filter.and(&format!("(t.step > ${step_parameter} OR t.place > ?)"), Some(node));
+        }
+        let (page, params) = filter.page("t.step, t.place", size);
+        let sql = format!(
+            "SELECT t.*, s.name AS step_name, s.released_at, n.name,
+             (SELECT execution_id FROM turns WHERE holds = t.node_id AND t.state IN ('queued', 'requeued')) AS held_by {from} {page}"
+        );
+        let rows = self.all(sql, params, read_step_node).await?;
+        let page = List::page(rows, size, total, |(cursor, ..)| cursor.clone());
+
+        let nodes: Vec<_> = page.items.iter().map(|(_, node, _)| *node).collect();
+        let mut items: Vec<_> = page.items.into_iter().map(|(.., item)| item).collect();
+        for job in self.jobs_on_nodes(execution, wanted.step, &nodes).await? {
+            if let Some(item) = items.iter_mut().find(|item| item.node == job.node && item.step == job.step) {
+                item.jobs.push(job);
+            }
+        }
+        Ok(List { items, total, next: page.next })
+    }
+}
+
+impl Write {
+    pub async fn turns_put(&mut self, turns: &[Turn]) -> Result<()> {
+        let row = |turn: &Turn| {
+            let Turn {
+                execution,
+                step,
+                node,
+                position,
+                group,
+                wave,
+                state,
+                since,
+                reason,
+                note,
+                action,
+                attempt,
+                retries,
+                deadline,
+                wake_at,
+                job,
+            } = turn;
+            let job = job.as_ref().map(|job| job.id);
+            let holds = state.holds_node().then_some(node.id);
+            let standing = params![
+                state,
+                since,
+                reason,
+                note,
+                action,
+                attempt,
+                retries,
+                deadline,
+                wake_at,
+                job,
+                holds,
+                turn.has_slot()
+            ];
+            [params![execution, step, node.id, position, group, wave], standing].concat()
+        };
+        let head = format!("INSERT INTO turns (execution_id, step, node_id, place, per, wave, {STATE})");
+        self.insert_many(&head, turns.iter().map(row).collect(), &or_update("node_id, execution_id, step", STATE)).await
+    }
+
+    /// No job is judged overdue before `until`.
+    pub async fn turns_postpone(&mut self, until: DateTime<Utc>) -> Result<()> {
+        self.execute(
+            "UPDATE turns SET wake_at = $1 WHERE wake_at < $1 AND state IN ('running', 'stopping')",
+            params![until],
+        )
+        .await
+        .map(drop)
+    }
+}
+
+fn read(row: &Row) -> Result<Turn> {
+    let execution = row.get("execution_id")?;
+    read_turn_of(execution, row).map_err(|error| error.in_execution(execution))
+}
+
+fn read_turn_of(execution: ExecutionId, row: &Row) -> Result<Turn> {
+    Ok(Turn {
+        execution,
+        step: row.get("step")?,
+        node: Target { id: row.get("node_id")?, name: row.get("name")? },
+        position: row.get("place")?,
+        group: row.get("per")?,
+        wave: row.get("wave")?,
+        since: row.get("since")?,
+        note: row.get("note")?,
+        retries: row.get("retries")?,
+        state: row.get("state")?,
+        reason: row.get("reason")?,
+        action: row.get("action")?,
+        attempt: row.get("attempt")?,
+        deadline: row.get("deadline")?,
+        wake_at: row.get("wake_at")?,
+        job: row.get::<Option<JobId>>("job_id")?.map(|_| jobs::read(row)).transpose()?,
+    })
+}
+
+fn read_step_node(row: &Row) -> Result<(String, NodeId, StepNode)> {
+    let state = row.get("state")?;
+    let since = row.get::<DateTime<Utc>>("since")?;
+    let was_done_by =
+        |at| matches!(state, TurnState::Succeeded | TurnState::Failed) && since <= at || state == TurnState::Skipped;
+    let item = StepNode {
+        step: row.get("step_name")?,
+        node: row.get("name")?,
+        state,
+        wave: row.get::<u32>("wave")? + 1,
+        late: row.get::<Option<_>>("released_at")?.is_some_and(|at| !was_done_by(at)),
+        note: row.get("note")?,
+        reason: row.get("reason")?,
+        held_by: row.get("held_by")?,
+        jobs: Vec::new(),
+    };
+    Ok((format!("{}/{}", row.get::<u32>("step")?, row.get::<u32>("place")?), row.get("node_id")?, item))
+}

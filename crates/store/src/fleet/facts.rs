@@ -1,0 +1,152 @@
+//! Each node's facts, and how they changed.
+
+use chrono::{DateTime, Utc};
+use thenward_model::JsonObject;
+use thenward_model::core::list::List;
+use thenward_model::executions::task::Task;
+use thenward_model::fleet::facts::{FactChange, FactChanges, Facts};
+use thenward_model::fleet::node::NodeId;
+
+use crate::database::db::{Filter, or_update};
+use crate::database::packed::unreadable;
+use crate::database::value::{Json, Row};
+use crate::{Cursor, Db, Packed, Result, Write};
+
+/// What Puppet or Chef reported, and what our agent did.
+#[derive(Debug, Default)]
+pub struct FactDocuments {
+    pub reported: Option<Packed<JsonObject>>,
+    pub agent: Option<Packed<JsonObject>>,
+}
+
+pub struct NewFacts {
+    pub packed: Packed<JsonObject>,
+    shape: i64,
+}
+
+impl FactDocuments {
+    /// Without what our own agent says, which no compiler has seen.
+    pub fn without_agent(self) -> Self {
+        Self { agent: None, ..self }
+    }
+
+    /// The agent's facts fill in only what the others lack, so that the two cannot take turns.
+    pub fn read<T>(&self, look: impl FnOnce(&Facts<'_>) -> T) -> Result<T> {
+        let json = |packed: &Option<Packed<_>>| packed.as_ref().map_or_else(|| Ok("{}".to_owned()), Packed::json);
+        let reported = json(&self.reported)?;
+        let agent = json(&self.agent)?;
+        Ok(look(&Facts::skim(&reported).map_err(unreadable)?.or(Facts::skim(&agent).map_err(unreadable)?)))
+    }
+}
+
+impl NewFacts {
+    /// `facts` is `json`, skimmed.
+    pub fn new(json: &str, facts: &Facts<'_>) -> Self {
+        // FNV-1a, which stays the same from one release to the next.
+        let bytes = facts.names().flat_map(|name| name.bytes().chain([0]));
+        let shape =
+            bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+        Self { packed: Packed::from_json(json), shape: shape.cast_signed() }
+    }
+}
+
+impl Db {
+    pub async fn facts_of(&mut self, node: NodeId) -> Result<FactDocuments> {
+        let sql = "SELECT reported, agent FROM node_facts WHERE node_id = $1";
+        Ok(self.optional(sql, params![node], documents).await?.unwrap_or_default())
+    }
+
+    pub async fn facts_of_name(&mut self, name: &str) -> Result<FactDocuments> {
+        let sql = "SELECT reported, agent FROM node_facts WHERE node_id = (SELECT id FROM nodes WHERE name = $1)";
+        Ok(self.optional(sql, params![name], documents).await?.unwrap_or_default())
+    }
+
+    pub async fn facts_of_each(&mut self, nodes: &[NodeId]) -> Result<Vec<(NodeId, FactDocuments)>> {
+        let sql =
+            format!("SELECT node_id, reported, agent FROM node_facts WHERE node_id IN {}", self.integers_in("$1"));
+        self.all(sql, params![Json(nodes)], |row| Ok((row.get("node_id")?, documents(row)?))).await
+    }
+
+    /// The next few to have changed.
+    pub async fn facts_after(&mut self, cursor: Cursor) -> Result<Vec<(Cursor, NodeId, FactDocuments)>> {
+        let sql = "SELECT node_id, changed, reported, agent FROM node_facts WHERE (changed, node_id) > ($1, $2)
+                   ORDER BY changed, node_id LIMIT 200";
+        let read = |row: &Row| Ok((Cursor::of(row, "node_id")?, row.get("node_id")?, documents(row)?));
+        self.all(sql, params![cursor.changed, cursor.node], read).await
+    }
+
+    /// One node for each set of fact names, the commonest first.
+    pub async fn fact_shapes(&mut self) -> Result<Vec<([i64; 2], NodeId)>> {
+        let sql = "SELECT shape, agent_shape, max(node_id) AS node_id FROM node_facts GROUP BY shape, agent_shape ORDER BY count(*) DESC";
+        self.all(sql, params![], |row| Ok(([row.get("shape")?, row.get("agent_shape")?], row.get("node_id")?))).await
+    }
+
+    /// Newest first.
+    pub async fn fact_changes(
+        &mut self,
+        node: NodeId,
+        (before, size): (Option<i64>, u32),
+    ) -> Result<List<FactChanges>> {
+        let total = self.value("SELECT count(*) AS value FROM fact_changes WHERE node_id = $1", params![node]).await?;
+        let (page, params) =
+            Filter::default().and("node_id = ?", Some(node)).and("id < ?", before).page("id DESC", size);
+        let read = |row: &Row| {
+            Ok((row.get::<i64>("id")?, FactChanges { at: row.get("at")?, changes: row.unpack("changes")? }))
+        };
+        let items = self.all(format!("SELECT * FROM fact_changes {page}"), params, read).await?;
+        Ok(List::page(items, size, total, |(id, _)| id.to_string()).map(|(_, changes)| changes))
+    }
+
+    pub async fn tasks_of(&mut self, node: NodeId) -> Result<Vec<Task>> {
+        let sql = "SELECT tasks FROM node_facts WHERE node_id = $1 AND tasks IS NOT NULL";
+        Ok(self.optional(sql, params![node], |row| row.json("tasks")).await?.unwrap_or_default())
+    }
+
+    /// Each set of tasks that some nodes have, and how many have it.
+    pub async fn task_sets(&mut self, among: &crate::NodeSet) -> Result<Vec<(Vec<Task>, u64)>> {
+        let filter =
+            self.on_nodes(crate::database::db::Filter::default().also("tasks IS NOT NULL".into()), "node_id", among);
+        let sql = format!(
+            "SELECT tasks, count(*) AS nodes FROM node_facts {} GROUP BY tasks ORDER BY nodes DESC LIMIT 1000",
+            filter.sql()
+        );
+        self.all(sql, filter.params, |row| Ok((row.json("tasks")?, row.get("nodes")?))).await
+    }
+}
+
+impl Write {
+    pub async fn facts_put_reported(&mut self, node: NodeId, facts: &NewFacts) -> Result<()> {
+        let row = params![node, self.revision, facts.shape, facts.packed];
+        let columns = "changed, shape, reported";
+        self.insert_many(
+            &format!("INSERT INTO node_facts (node_id, {columns})"),
+            vec![row],
+            &or_update("node_id", columns),
+        )
+        .await
+    }
+
+    pub async fn facts_put_agent(&mut self, node: NodeId, facts: &NewFacts, tasks: &[Task]) -> Result<()> {
+        let row = params![node, self.revision, facts.shape, facts.packed, Json(tasks)];
+        let columns = "changed, agent_shape, agent, tasks";
+        self.insert_many(
+            &format!("INSERT INTO node_facts (node_id, {columns})"),
+            vec![row],
+            &or_update("node_id", columns),
+        )
+        .await
+    }
+
+    pub async fn fact_changes_add(
+        &mut self,
+        node: NodeId,
+        at: DateTime<Utc>,
+        changes: &Packed<Vec<FactChange>>,
+    ) -> Result<()> {
+        self.insert_many("INSERT INTO fact_changes (node_id, at, changes)", vec![params![node, at, changes]], "").await
+    }
+}
+
+fn documents(row: &Row) -> Result<FactDocuments> {
+    Ok(FactDocuments { reported: row.get("reported")?, agent: row.get("agent")? })
+}

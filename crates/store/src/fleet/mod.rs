@@ -1,0 +1,13 @@
+//! Nodes, with their facts, catalogs, runs and roles.
+
+pub mod catalogs;
+pub mod collections;
+pub mod facts;
+pub mod nodes;
+pub mod notices;
+pub mod record;
+pub mod reports;
+pub mod roles;
+pub mod runs;
+pub mod timeline;
+pub mod versions;

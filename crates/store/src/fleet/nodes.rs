@@ -1,0 +1,122 @@
+//! Nodes.
+
+use chrono::{DateTime, Utc};
+use thenward_model::fleet::node::{Node, NodeId, NodeState, SILENT_AFTER};
+
+use crate::database::db::Filter;
+use crate::database::value::{Json, Row};
+use crate::fleet::record::Record;
+use crate::{Db, Result, Write};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct NodeRow {
+    /// As of when the row was read. It does not follow changes to `record`.
+    pub node: Node,
+    pub record: Record,
+}
+
+/// A place in the order in which nodes, their facts or their catalogs changed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cursor {
+    pub(crate) changed: i64,
+    pub(crate) node: i64,
+}
+
+/// Some nodes, named by whichever list is the shorter.
+#[derive(Debug, Clone)]
+pub enum NodeSet {
+    Only(Vec<NodeId>),
+    Except(Vec<NodeId>),
+}
+
+impl NodeRow {
+    /// A node falls silent with no change to its row.
+    pub fn refresh_state(&mut self, silent_before: DateTime<Utc>) {
+        self.node.state = NodeState::of(self.record.last_run.map(|run| (run.state, run.heard_at)), silent_before);
+    }
+}
+
+impl Cursor {
+    pub(crate) fn of(row: &Row, node: &str) -> Result<Self> {
+        Ok(Self { changed: row.get("changed")?, node: row.get(node)? })
+    }
+}
+
+impl NodeSet {
+    pub const ALL: Self = Self::Except(Vec::new());
+}
+
+impl Db {
+    pub async fn node_named(&mut self, name: &str) -> Result<Option<NodeRow>> {
+        self.optional("SELECT * FROM nodes WHERE name = $1", params![name], read).await
+    }
+
+    /// Those that say that they are this machine, or that have its id for a name.
+    pub async fn nodes_of_instance(&mut self, instance: &str) -> Result<Vec<NodeRow>> {
+        self.all("SELECT * FROM nodes WHERE instance = $1 OR name = $1 ORDER BY name", params![instance], read).await
+    }
+
+    /// The next few to have changed.
+    pub async fn nodes_after(&mut self, cursor: Cursor) -> Result<Vec<(Cursor, NodeRow)>> {
+        let sql =
+            "SELECT * FROM nodes WHERE changed >= $1 AND (changed > $1 OR id > $2) ORDER BY changed, id LIMIT 1000";
+        self.all(sql, params![cursor.changed, cursor.node], |row| Ok((Cursor::of(row, "id")?, read(row)?))).await
+    }
+
+    pub(crate) fn on_nodes(&self, filter: Filter, column: &str, nodes: &NodeSet) -> Filter {
+        match nodes {
+            NodeSet::Only(ids) => filter.and(&format!("{column} IN {}", self.integers_in("?")), Some(Json(ids))),
+            NodeSet::Except(ids) if ids.is_empty() => filter,
+            NodeSet::Except(ids) => filter.and(&format!("{column} NOT IN {}", self.integers_in("?")), Some(Json(ids))),
+        }
+    }
+}
+
+impl Write {
+    pub async fn node_create(&mut self, name: &str) -> Result<NodeRow> {
+        let sql = "INSERT INTO nodes (name, presence, presence_since, first_seen_at, changed, record)
+                   VALUES ($1, 'unknown', $2, $2, $3, '{}') RETURNING *";
+        let params = params![name, self.now(), self.revision];
+        self.one(sql, params, read).await
+    }
+
+    pub async fn node_save(&mut self, node: NodeId, record: &Record) -> Result<()> {
+        let sql = "UPDATE nodes SET last_run = $2, last_good_run = $3, last_report = $4, changed = $5, record = $6,
+                   last_run_state = $7, role = $8, instance = $9 WHERE id = $1";
+        let state = record.last_run.map(|run| run.state);
+        let [last, last_good] = [record.last_run, record.last_good_run].map(|run| run.map(|run| run.id));
+        let report = record.report.as_ref().map(|report| report.id);
+        let role = &record.placement.role;
+        let instance = &record.instance;
+        self.execute(sql, params![node, last, last_good, report, self.revision, Json(record), state, role, instance])
+            .await
+            .map(drop)
+    }
+}
+
+fn read(row: &Row) -> Result<NodeRow> {
+    let record: Record = row.json("record")?;
+    let node = Node {
+        id: row.get("id")?,
+        name: row.get("name")?,
+        role: record.placement.role.clone(),
+        role_source: record.placement.source,
+        environment: record.placement.environment.clone().or_else(|| record.reported_environment.clone()),
+        tool: record.tool,
+        code_version: record.code_version.clone(),
+        cause: record.trouble.as_ref().map(|trouble| trouble.cause.clone()),
+        state: NodeState::New,
+        presence: row.get("presence")?,
+        presence_since: row.get("presence_since")?,
+        first_seen_at: row.get("first_seen_at")?,
+        last_run_at: record.last_run.map(|run| run.heard_at),
+        agent_version: record.agent_version.clone(),
+        disabled: record.disabled.clone(),
+        image: record.image.clone(),
+        // Facts come first, since they are sent even if the compile fails.
+        compiler: record.stamps().find_map(|stamp| stamp.producer.clone()),
+    };
+    let mut found = NodeRow { node, record };
+    found.refresh_state(row.read_at - SILENT_AFTER);
+    Ok(found)
+}
