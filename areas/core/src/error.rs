@@ -53,6 +53,11 @@ impl Error {
         matches!(self, Self::Store(error) if error.is_transient())
     }
 
+    /// Whether the server is at fault, and the same request would fail again: a row is damaged, or the code is wrong.
+    pub fn is_permanent_fault(&self) -> bool {
+        matches!(self, Self::Store(_) | Self::Internal(_)) && !self.is_transient()
+    }
+
     /// The cause of an error that is the server's fault, or else the message.
     pub fn cause(&self) -> String {
         std::error::Error::source(self).map_or_else(|| self.to_string(), ToString::to_string)

@@ -6,7 +6,8 @@ use thenward_model::executions::execution::{ExecutionId, Tally, TurnState};
 use thenward_model::fleet::node::NodeId;
 
 use crate::database::value::{Json, Row};
-use crate::{Db, Result, Write};
+use crate::executions::jobs::read_place;
+use crate::{Db, JobPlace, Result, Write};
 
 /// Follows an execution's id in a condition.
 pub(crate) const NOT_PARKED: &str = "NOT IN (SELECT id FROM executions WHERE parked = 1)";
@@ -28,6 +29,19 @@ pub struct ForcedCancel {
 impl Db {
     pub async fn execution_is_parked(&mut self, id: ExecutionId) -> Result<bool> {
         self.value("SELECT count(*) AS value FROM executions WHERE id = $1 AND parked = 1", params![id]).await
+    }
+
+    /// Every turn of an execution that holds its node.
+    pub async fn turns_holding(&mut self, id: ExecutionId) -> Result<Vec<JobPlace>> {
+        let sql = "SELECT execution_id, step, node_id FROM turns WHERE execution_id = $1 AND holds IS NOT NULL
+                   ORDER BY step, place";
+        self.all(sql, params![id], read_place).await
+    }
+
+    /// The nodes that an execution's turns are queued for.
+    pub async fn nodes_queued_for(&mut self, id: ExecutionId) -> Result<Vec<NodeId>> {
+        let sql = "SELECT node_id FROM turns WHERE execution_id = $1 AND state IN ('queued', 'requeued')";
+        self.all(sql, params![id], |row| row.get("node_id")).await
     }
 
     /// The parked executions that have not ended, oldest first.

@@ -46,12 +46,6 @@ impl Db {
         self.optional(sql, params![job, node], read).await
     }
 
-    /// Every turn of an execution that holds its node.
-    pub async fn turns_holding(&mut self, execution: ExecutionId) -> Result<Vec<Turn>> {
-        let sql = select(&format!("{OF_EXECUTION} = $1 AND t.holds IS NOT NULL ORDER BY t.step, t.place"));
-        self.all(sql, params![execution], read).await
-    }
-
     pub async fn turns_in_state(&mut self, execution: ExecutionId, step: usize, state: TurnState) -> Result<Vec<Turn>> {
         self.all(
             select(&format!("{OF_EXECUTION} = $1 AND t.step = $2 AND t.state = $3 ORDER BY t.place")),
