@@ -3,33 +3,13 @@
 use leptos::prelude::*;
 use serde_json::{Value, json};
 use thenward_model::executions::task::Task;
-use thenward_model::executions::workflow::as_text;
+use thenward_model::executions::workflow::{ActionKind, CheckKind, as_text};
 
 use super::Editor;
 use super::fields::{Shape, adder, flag, icon_button, pair, select, suggested, text};
 use super::lens::Lens;
 use crate::ui::icon;
 
-const ACTIONS: [(&str, &str); 11] = [
-    ("converge", "Converge"),
-    ("task", "Task"),
-    ("service", "Service"),
-    ("reboot", "Reboot"),
-    ("disable", "Disable Puppet"),
-    ("enable", "Enable Puppet"),
-    ("renew", "Renew the certificate"),
-    ("refresh-crl", "Refresh the CRL"),
-    ("bootstrap", "Install the agent, over SSH"),
-    ("ready", "Wait until ready"),
-    ("gone", "Wait until gone"),
-];
-const CHECKS: [(&str, &str); 5] = [
-    ("tcp", "TCP port"),
-    ("http", "HTTP"),
-    ("service", "Service state"),
-    ("task", "Task"),
-    ("nagios", "Nagios plugin"),
-];
 const SERVICE_ACTIONS: [(&str, &str); 4] =
     [("restart", "restart"), ("start", "start"), ("stop", "stop"), ("reload", "reload")];
 
@@ -38,7 +18,8 @@ pub fn sequence(editor: Editor, lens: Lens, add_label: &'static str) -> AnyView 
     let count = Memo::new(move |_| list.value.read().as_array().map_or(0, Vec::len));
     let add = move |_| {
         list.change_list(|actions| {
-            actions.push(new_action(editor, if actions.is_empty() { "converge" } else { "task" }))
+            let kind = if actions.is_empty() { ActionKind::Converge } else { ActionKind::Task };
+            actions.push(new_action(editor, kind))
         })
     };
     view! {
@@ -58,7 +39,7 @@ fn action(editor: Editor, list: Lens, position: usize, count: Memo<usize>) -> An
         };
     let item = list.item(position);
     let lens = item.seen_as(expand, shrink);
-    let kind = lens.kind(ACTIONS.into_iter().map(|(key, _)| key));
+    let kind = lens.kind(ActionKind::all().map(ActionKind::name));
     let swap_with = move |other: usize| {
         move || {
             list.change_list(|actions| {
@@ -70,8 +51,9 @@ fn action(editor: Editor, list: Lens, position: usize, count: Memo<usize>) -> An
     };
     let fields = move || {
         let own = lens.lasting_key(kind.get());
-        match kind.get() {
-            "converge" => (
+        let Some(kind) = ActionKind::named(kind.get()) else { return ().into_any() };
+        match kind {
+            ActionKind::Converge => (
                 pair(
                     text("Tags", own.key("tags"), Shape::List, ""),
                     text("Environment", own.key("environment"), Shape::Text, ""),
@@ -79,8 +61,8 @@ fn action(editor: Editor, list: Lens, position: usize, count: Memo<usize>) -> An
                 flag("Noop", own.key("noop")),
             )
                 .into_any(),
-            "task" => task(editor, own, lens.key("with")),
-            "service" => {
+            ActionKind::Task => task(editor, own, lens.key("with")),
+            ActionKind::Service => {
                 let wanted = lens.key("action");
                 let choice = select(
                     "Service action",
@@ -90,7 +72,7 @@ fn action(editor: Editor, list: Lens, position: usize, count: Memo<usize>) -> An
                 );
                 pair(text("Service", own, Shape::Text, ""), view! { <label>"To" {choice}</label> }.into_any())
             }
-            "disable" => (
+            ActionKind::Disable => (
                 text("Reason", own, Shape::Text, ""),
                 pair(
                     text("Owner", lens.key("owner"), Shape::Text, "who starts it"),
@@ -98,16 +80,22 @@ fn action(editor: Editor, list: Lens, position: usize, count: Memo<usize>) -> An
                 ),
             )
                 .into_any(),
-            "enable" => text("Disabled by", own, Shape::Text, "this execution"),
-            "ready" | "gone" => check(editor, own, "Check"),
-            _ => ().into_any(),
+            ActionKind::Enable => text("Disabled by", own, Shape::Text, "this execution"),
+            ActionKind::Ready | ActionKind::Gone => check(editor, own, "Check"),
+            ActionKind::Reboot | ActionKind::Renew | ActionKind::RefreshCrl | ActionKind::Bootstrap => ().into_any(),
+        }
+    };
+    let options = ActionKind::all().map(|kind| (kind.name(), kind.spec().label)).collect();
+    let choose = move |name: &str| {
+        if let Some(kind) = ActionKind::named(name) {
+            item.set(new_action(editor, kind));
         }
     };
     let number = position + 1;
     view! {
         <li>
             <header>
-                {select("Action", ACTIONS.into(), Signal::derive(move || kind.get().into()), move |kind| item.set(new_action(editor, kind)))}
+                {select("Action", options, Signal::derive(move || kind.get().into()), choose)}
                 {(position > 0).then(|| icon_button(icon::UP, format!("Move action {number} up"), swap_with(position.saturating_sub(1))))}
                 {move || (number < count.get()).then(|| icon_button(icon::DOWN, format!("Move action {number} down"), swap_with(number)))}
                 {icon_button(icon::CROSS, format!("Remove action {number}"), move || list.change_list(|actions| drop(actions.remove(position))))}
@@ -119,12 +107,13 @@ fn action(editor: Editor, list: Lens, position: usize, count: Memo<usize>) -> An
 }
 
 pub fn check(editor: Editor, lens: Lens, label: &'static str) -> AnyView {
-    let kind = lens.kind(CHECKS.into_iter().map(|(key, _)| key));
+    let kind = lens.kind(CheckKind::all().map(CheckKind::name));
     let fields = move || {
         let own = lens.lasting_key(kind.get());
-        let particular = match kind.get() {
-            "tcp" => text("Port", own, Shape::Any, "3306, or HOST:PORT"),
-            "http" => (
+        let Some(kind) = CheckKind::named(kind.get()) else { return ().into_any() };
+        let particular = match kind {
+            CheckKind::Tcp => text("Port", own, Shape::Any, "3306, or HOST:PORT"),
+            CheckKind::Http => (
                 text("URL", own, Shape::Text, ""),
                 pair(
                     text("Status", lens.key("status"), Shape::Any, "2xx or 3xx"),
@@ -132,14 +121,13 @@ pub fn check(editor: Editor, lens: Lens, label: &'static str) -> AnyView {
                 ),
             )
                 .into_any(),
-            "service" => text("Service", own, Shape::Text, ""),
-            "task" => task(editor, own, lens.key("with")),
-            "nagios" => (
+            CheckKind::Service => text("Service", own, Shape::Text, ""),
+            CheckKind::Task => task(editor, own, lens.key("with")),
+            CheckKind::Nagios => (
                 suggested("Plugin", own, Shape::Text, "", Some("tasks")),
                 text("Arguments", lens.key("args"), Shape::Any, r#"["-w", "5"]"#),
             )
                 .into_any(),
-            _ => return ().into_any(),
         };
         let pace = (
             text("Interval", lens.key("interval"), Shape::Text, "auto"),
@@ -148,10 +136,11 @@ pub fn check(editor: Editor, lens: Lens, label: &'static str) -> AnyView {
         );
         view! { {particular} <div class="pair">{pace}</div> }.into_any()
     };
-    let options = [("", "No check")].into_iter().chain(CHECKS).collect();
+    let checks = CheckKind::all().map(|kind| (kind.name(), kind.spec().label));
+    let options = [("", "No check")].into_iter().chain(checks).collect();
     (
-        select(label, options, Signal::derive(move || kind.get().into()), move |kind| {
-            lens.set(new_check(editor, kind))
+        select(label, options, Signal::derive(move || kind.get().into()), move |name| {
+            lens.set(CheckKind::named(name).map_or(Value::Null, |kind| new_check(editor, kind)))
         }),
         fields,
     )
@@ -192,23 +181,30 @@ pub fn arguments(with: Lens, declared: Memo<Task>) -> AnyView {
     view! { <For each=names key=Clone::clone children=field /> {adder("Pass a parameter", None, add)} }.into_any()
 }
 
-fn new_action(editor: Editor, kind: &str) -> Value {
+/// Returns what the file holds for an action that has just been chosen.
+fn new_action(editor: Editor, kind: ActionKind) -> Value {
     match kind {
-        "task" => new_check(editor, "task"),
-        "service" => json!({ "service": "nginx", "action": "restart" }),
-        "disable" => json!({ "disable": "Maintenance" }),
-        "ready" | "gone" => json!({ kind: new_check(editor, "tcp") }),
-        word => word.into(),
+        ActionKind::Task => new_check(editor, CheckKind::Task),
+        ActionKind::Service => json!({ "service": "nginx", "action": "restart" }),
+        ActionKind::Disable => json!({ "disable": "Maintenance" }),
+        ActionKind::Ready | ActionKind::Gone => json!({ kind.name(): new_check(editor, CheckKind::Tcp) }),
+        ActionKind::Converge
+        | ActionKind::Reboot
+        | ActionKind::Enable
+        | ActionKind::Renew
+        | ActionKind::RefreshCrl
+        | ActionKind::Bootstrap => kind.name().into(),
     }
 }
 
-fn new_check(editor: Editor, kind: &str) -> Value {
-    match kind {
-        "tcp" => json!({ "tcp": 80 }),
-        "http" => json!({ "http": "http://localhost/" }),
-        "service" => json!({ "service": "nginx" }),
-        "task" => json!({ "task": editor.catalog.read_value().tasks.first().map_or("name", |known| &known.task.name) }),
-        "nagios" => json!({ "nagios": "check_load" }),
-        _ => Value::Null,
-    }
+/// Returns what the file holds for a check that has just been chosen.
+fn new_check(editor: Editor, kind: CheckKind) -> Value {
+    let value = match kind {
+        CheckKind::Tcp => json!(80),
+        CheckKind::Http => json!("http://localhost/"),
+        CheckKind::Service => json!("nginx"),
+        CheckKind::Task => json!(editor.catalog.read_value().tasks.first().map_or("name", |known| &known.task.name)),
+        CheckKind::Nagios => json!("check_load"),
+    };
+    json!({ kind.name(): value })
 }

@@ -21,6 +21,7 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 use tokio_tungstenite::tungstenite::{Error as SocketError, Message};
 
 use crate::identity::Identity;
+use crate::messages::{self, Incoming};
 use crate::servers::{Directory, Server};
 use crate::worker::{Outbox, Worker};
 
@@ -182,10 +183,16 @@ impl<W: Worker> Agent<W> {
     fn obey(&self, json: &str, followers: &mut Followers) -> anyhow::Result<()> {
         let worker = self.worker.clone();
         let outbox = followers.outbox.clone();
-        // The error would quote the order, whose parameters may be secret.
-        let Ok(order) = serde_json::from_str(json) else {
-            tracing::warn!("An order cannot be read, and is ignored: is the server newer?");
-            return Ok(());
+        let order = match messages::read(json) {
+            Incoming::Message(message) => message,
+            Incoming::Unsupported(answer) => {
+                followers.tasks.spawn(async move { Ok(outbox.send(*answer).await?) });
+                return Ok(());
+            }
+            Incoming::Unreadable => {
+                tracing::warn!("An order cannot be read, and is ignored: is the server newer?");
+                return Ok(());
+            }
         };
         match order {
             FromServer::Run(order) if followers.jobs.insert(order.job) => {

@@ -16,7 +16,7 @@ use x509_cert::der::Encode;
 use x509_cert::der::asn1::{SetOfVec, Utf8StringRef};
 
 use crate::connection::Backoff;
-use crate::files::{replace_for_puppet, write_durably};
+use crate::files::{replace_for_puppet, write_private};
 use crate::http::MAX_BODY_BYTES;
 use crate::identity::{Identity, anonymous, read_text};
 use crate::options::Options;
@@ -124,7 +124,7 @@ impl Enrolment<'_> {
                 self.options.name
             );
         }
-        write_durably(&self.own.certificate, pem.as_bytes())?;
+        write_private(&self.own.certificate, pem.as_bytes())?;
         tracing::info!("The request was signed");
         // It may hold a token that has uses left.
         fs::remove_file(self.request_path()).ok();
@@ -159,7 +159,7 @@ impl Enrolment<'_> {
             };
             self.token.is_none_or(holds)
         };
-        let kept = fs::read_to_string(self.request_path()).ok().filter(|pem| self.own.key.exists() && has_token(pem));
+        let kept = read_text(&self.request_path()).ok().filter(|pem| self.own.key.exists() && has_token(pem));
         let request = kept.map_or_else(|| self.new_request(), Ok)?;
         let digest = ring::digest::digest(&ring::digest::SHA256, &der(&request)?);
         let fingerprint: Vec<_> = digest.as_ref().iter().map(|byte| format!("{byte:02X}")).collect();
@@ -169,7 +169,7 @@ impl Enrolment<'_> {
 
     fn new_request(&self) -> anyhow::Result<String> {
         if !self.own.key.exists() {
-            write_durably(&self.own.key, KeyPair::generate()?.serialize_pem().as_bytes())?;
+            write_private(&self.own.key, KeyPair::generate()?.serialize_pem().as_bytes())?;
         }
         let key = KeyPair::from_pem(&read_text(&self.own.key)?)
             .with_context(|| format!("Cannot use {}", self.own.key.display()))?;
@@ -183,7 +183,7 @@ impl Enrolment<'_> {
         let request = params
             .serialize_request_with_attributes(&key, attributes.map(attribute).collect::<Result<_, _>>()?)?
             .pem()?;
-        write_durably(&self.request_path(), request.as_bytes())?;
+        write_private(&self.request_path(), request.as_bytes())?;
         Ok(request)
     }
 

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use thenward_files::{key_value, read_text};
 use thenward_model::JsonObject;
-use thenward_model::executions::protocol::{Hello, MAX_MESSAGE_BYTES};
+use thenward_model::executions::protocol::{Capabilities, Hello, MAX_MESSAGE_BYTES};
 use tokio::process::Command;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
@@ -98,7 +99,13 @@ impl Sources {
     async fn hello(&self, facts: JsonObject) -> Hello {
         let tasks = crate::tasks::list(&self.tasks);
         let disabled = self.switch.read(&Local::default()).await.map(Into::into);
-        Hello { version: env!("CARGO_PKG_VERSION").into(), facts, tasks, disabled }
+        Hello {
+            version: env!("CARGO_PKG_VERSION").into(),
+            facts,
+            tasks,
+            disabled,
+            capabilities: Capabilities::current(),
+        }
     }
 
     async fn gather(&self, last: Option<JsonObject>) -> JsonObject {
@@ -125,7 +132,7 @@ fn basics() -> JsonObject {
     let uname =
         [system.sysname(), system.nodename(), system.release(), system.machine()].map(|it| it.to_string_lossy());
     let cores = std::thread::available_parallelism().ok().map(usize::from);
-    basics_of(uname.each_ref().map(AsRef::as_ref), cores, &fs::read_to_string("/etc/os-release").unwrap_or_default())
+    basics_of(uname.each_ref().map(AsRef::as_ref), cores, &read_text("/etc/os-release").unwrap_or_default())
 }
 
 /// The most used of Facter's facts, under Facter's names, from `uname -snrm` and `/etc/os-release`.
@@ -134,11 +141,7 @@ pub fn basics_of(
     cores: Option<usize>,
     release: &str,
 ) -> JsonObject {
-    let release: HashMap<_, _> = release
-        .lines()
-        .filter_map(|line| line.split_once('='))
-        .map(|(key, value)| (key, value.trim_matches('"')))
-        .collect();
+    let release: HashMap<_, _> = key_value::assignments(release).map(|line| (line.key, line.value)).collect();
     let field = |key: &str| release.get(key).copied().unwrap_or_default();
     let kin = format!("{} {}", field("ID"), field("ID_LIKE"));
     let families =

@@ -1,42 +1,24 @@
-//! Files that must survive a power cut, and programs on the PATH.
+//! Writes the agent's and Puppet's files, and finds programs.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-/// Replaces a file whole or not at all. Only its owner can read it.
-pub fn write_durably(path: &Path, content: &[u8]) -> io::Result<()> {
-    replace(path, content, |_| Ok(()))
+use anyhow::Context;
+
+/// Atomically creates or replaces a file that only its owner can read.
+pub fn write_private(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+    thenward_files::replace(path, content, 0o600)
 }
 
-/// The same, keeping its owner and mode, since a Puppet Server is not root. A new file gets `mode`.
-pub fn replace_for_puppet(path: &Path, content: &str, mode: u32) -> anyhow::Result<()> {
-    let like_the_old = |file: &File| match fs::metadata(path) {
-        Ok(old) => {
-            fchown(file, Some(old.uid()), Some(old.gid())).and_then(|()| file.set_permissions(old.permissions()))
+/// Atomically replaces one of Puppet's files. It keeps its owner and mode, since a Puppet Server does not run as root.
+pub fn replace_for_puppet(path: &Path, content: &str, new_mode: u32) -> anyhow::Result<()> {
+    let write = || {
+        if let Some(folder) = path.parent() {
+            fs::create_dir_all(folder)?;
         }
-        Err(_) => file.set_permissions(fs::Permissions::from_mode(mode)),
+        thenward_files::replace_keeping_access(path, content, new_mode)
     };
-    let writing =
-        path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| replace(path, content.as_bytes(), like_the_old));
-    anyhow::Context::with_context(writing, || format!("Cannot write {}", path.display()))
-}
-
-fn replace(path: &Path, content: &[u8], finish: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
-    let draft = path.with_extension(format!("{}.new", std::process::id()));
-    // Anew, so that no link which the folder's owner has left there is followed.
-    fs::remove_file(&draft).ok();
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
-    file.write_all(content)?;
-    finish(&file)?;
-    file.sync_all()?;
-    fs::rename(draft, path)?;
-    sync_folder_of(path)
-}
-
-pub fn sync_folder_of(path: &Path) -> io::Result<()> {
-    path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+    write().with_context(|| format!("Cannot write {}", path.display()))
 }
 
 /// Looks on the PATH, then where Puppet's and Chef's own packages install, and among the system's programs.

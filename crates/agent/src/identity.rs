@@ -1,6 +1,5 @@
 //! The node's certificate and key, wherever their files are.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -82,8 +81,7 @@ pub fn is_same_key(pem: &str, path: &Path) -> bool {
 }
 
 pub fn read_text(path: &Path) -> anyhow::Result<String> {
-    let text = fs::read_to_string(path).with_context(|| format!("Cannot read {}", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    thenward_files::read_text(path).with_context(|| format!("Cannot read {}", path.display()))
 }
 
 fn first_in(pem: &str) -> anyhow::Result<TbsCertificate> {

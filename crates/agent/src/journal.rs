@@ -14,10 +14,11 @@ use std::time::Duration;
 use anyhow::Context;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use thenward_files::sync_parent;
 use thenward_model::executions::execution::JobId;
 use thenward_model::executions::protocol::{Ending, Outcome};
 
-use crate::files::{sync_folder_of, write_durably};
+use crate::files::write_private;
 
 /// Longer than any job may take, so that no order can still be on its way.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
@@ -133,18 +134,18 @@ impl Entry {
         self.create()?;
         let marker = self.file("claimed");
         match File::create_new(&marker) {
-            Ok(_) => sync_folder_of(&marker).and_then(|()| sync_folder_of(&self.folder)).map(|()| true),
+            Ok(_) => sync_parent(&marker).and_then(|()| sync_parent(&self.folder)).map(|()| true),
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
             Err(error) => Err(error),
         }
     }
 
     pub fn expect(&self, reboot: &Reboot) -> io::Result<()> {
-        write_durably(&self.file("reboot.json"), &serde_json::to_vec(reboot)?)
+        write_private(&self.file("reboot.json"), serde_json::to_vec(reboot)?)
     }
 
     pub fn finish(&self, outcome: &Outcome) -> io::Result<()> {
-        write_durably(&self.file("result.json"), &serde_json::to_vec(outcome)?)
+        write_private(&self.file("result.json"), serde_json::to_vec(outcome)?)
     }
 
     /// Ends a job that has not started, so that it never will. Does nothing to one that has.

@@ -16,6 +16,7 @@ mod http;
 mod identity;
 mod journal;
 mod local;
+mod messages;
 mod options;
 pub mod puppet;
 mod renewal;

@@ -124,5 +124,5 @@ pub(crate) async fn json_from<T: serde::de::DeserializeOwned>(mut command: Comma
     // Facter exits with 1 when any one fact fails, and still prints the others.
     let complaint = String::from_utf8_lossy(&output.stderr);
     ensure!(!output.stdout.is_empty(), "{}", complaint.lines().last().unwrap_or("It printed nothing"));
-    Ok(serde_json::from_str(&String::from_utf8_lossy(&output.stdout))?)
+    Ok(serde_json::from_str(&thenward_files::decode_lossy(&output.stdout))?)
 }

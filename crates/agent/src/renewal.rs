@@ -11,7 +11,7 @@ use rustls::pki_types::CertificateRevocationListDer;
 use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
 
-use crate::files::{replace_for_puppet, write_durably};
+use crate::files::{replace_for_puppet, write_private};
 use crate::identity::{Identity, anonymous, is_same_key};
 use crate::puppet::Paths;
 use crate::servers::{Directory, Server};
@@ -53,7 +53,7 @@ impl Credentials {
             replace_for_puppet(path, &pem, 0o644)?;
         }
         if puppet_s != Some(&identity.certificate) {
-            write_durably(&identity.certificate, pem.as_bytes())?;
+            write_private(&identity.certificate, pem.as_bytes())?;
         }
         Ok(())
     }

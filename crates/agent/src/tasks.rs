@@ -38,7 +38,7 @@ pub fn list(folder: &Path) -> Vec<Task> {
 /// A broken file is an error, since it may be what says that a parameter is sensitive.
 pub fn metadata(folder: &Path, name: &str) -> Result<Metadata, String> {
     let Ok(json) = fs::read(folder.join(format!("{name}.json"))) else { return Ok(Metadata::default()) };
-    serde_json::from_str(String::from_utf8_lossy(&json).trim_start_matches('\u{feff}'))
+    serde_json::from_str(&thenward_files::decode_lossy(&json))
         .map_err(|error| format!("{name}.json cannot be read: {error}"))
 }
 

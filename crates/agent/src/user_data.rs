@@ -10,7 +10,7 @@ use anyhow::Context;
 use thenward_model::ca::enrolment::USER_DATA_KEY;
 pub use thenward_wire::user_data::Facts;
 
-use crate::files::write_durably;
+use crate::files::write_private;
 
 const FACTS_FILE: &str = "thenward_user_data.json";
 
@@ -35,14 +35,14 @@ pub fn publish(facts: &Facts, folder: &Path) -> io::Result<()> {
         return if path.exists() { fs::remove_file(path) } else { Ok(()) };
     }
     fs::create_dir_all(folder)?;
-    write_durably(&path, &serde_json::to_vec_pretty(facts)?)?;
+    write_private(&path, serde_json::to_vec_pretty(facts)?)?;
     fs::set_permissions(path, fs::Permissions::from_mode(0o644))
 }
 
 /// From cloud-init's `data/instance-id`, beside the `instance` folder that holds the user-data.
 pub fn instance_id(user_data: &std::path::Path) -> Option<String> {
     let folder = user_data.parent().filter(|folder| folder.ends_with("instance"))?;
-    let id = std::fs::read_to_string(folder.with_file_name("data").join("instance-id")).ok()?;
+    let id = thenward_files::read_text(folder.with_file_name("data").join("instance-id")).ok()?;
     // What cloud-init says where there is no cloud.
     Some(id.trim().to_owned()).filter(|id| !id.is_empty() && !id.starts_with("iid-") && id != "nocloud")
 }

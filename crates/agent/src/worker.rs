@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use thenward_model::executions::execution::JobId;
 use thenward_model::executions::protocol::{FromAgent, Order};
-use thenward_model::executions::workflow::{Action, Check};
+use thenward_model::executions::workflow::{Check, NodeChange};
 use thenward_model::machines::health::Reading;
 use tokio::sync::mpsc;
 
@@ -51,8 +51,8 @@ impl Journalled {
 
 impl Worker for Journalled {
     async fn run(self, order: Order, outbox: Outbox) -> anyhow::Result<()> {
-        let converges = matches!(order.action, Ok(Action::Converge(_)));
-        self.follower(order.job, outbox).run(order, &self.kit).await.inspect(|()| self.facts.job_ended(converges))
+        let changes_facts = order.action.as_ref().is_ok_and(|action| action.kind().spec().changes == NodeChange::Facts);
+        self.follower(order.job, outbox).run(order, &self.kit).await.inspect(|()| self.facts.job_ended(changes_facts))
     }
 
     async fn follow(self, job: JobId, output_from: u64, outbox: Outbox) -> anyhow::Result<()> {

@@ -50,8 +50,8 @@ impl Keys {
 
 fn read_file(path: &Path, profile: &str) -> Result<Credentials> {
     let fault = |why: String| Error(format!("Cannot use {}: {why}", path.display()));
-    let text = std::fs::read_to_string(path).map_err(|error| fault(error.to_string()))?;
-    let file = ini::Ini::load_from_str_noescape(text.trim_start_matches('\u{feff}'));
+    let text = thenward_files::read_text(path).map_err(|error| fault(error.to_string()))?;
+    let file = ini::Ini::load_from_str_noescape(&text);
     let file = file.map_err(|error| fault(format!("line {} is not as in ~/.aws/credentials", error.line)))?;
     let section = file.section(Some(profile)).ok_or_else(|| fault(format!("it has no [{profile}]")))?;
     let find =

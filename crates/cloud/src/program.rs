@@ -55,7 +55,7 @@ impl Program {
 
     async fn ask<T: DeserializeOwned>(&self, verb: &str, input: Value) -> Result<T, Failure> {
         let out = self.run(verb, input).await?;
-        serde_json::from_slice(out.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&out))
+        serde_json::from_str(&thenward_files::decode_lossy(&out))
             .map_err(|error| Failure::Unknown(shorten(&format!("In the answer to “{verb}”: {error}"), 300)))
     }
 }

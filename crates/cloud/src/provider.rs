@@ -94,15 +94,10 @@ pub struct Secrets(pub Option<PathBuf>);
 impl Secrets {
     pub fn find(&self, key: &str) -> Result<Option<String>> {
         let Some(path) = &self.0 else { return Ok(std::env::var(key).ok().filter(|value| !value.is_empty())) };
-        let text =
-            std::fs::read_to_string(path).map_err(|error| Error(format!("Cannot read {}: {error}", path.display())))?;
-        let value = |line: &str| {
-            let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
-            let unquoted =
-                ['"', '\''].into_iter().find_map(|quote| value.trim().strip_prefix(quote)?.strip_suffix(quote));
-            name.trim().eq_ignore_ascii_case(key).then(|| unquoted.unwrap_or(value.trim()).to_owned())
-        };
-        Ok(text.trim_start_matches('\u{feff}').lines().rev().find_map(value))
+        let text = thenward_files::read_text(path)
+            .map_err(|error| Error(format!("Cannot read {}: {error}", path.display())))?;
+        let last = thenward_files::key_value::assignments(&text).rfind(|line| line.key.eq_ignore_ascii_case(key));
+        Ok(last.map(|line| line.value.to_owned()))
     }
 
     pub fn need(&self, key: &str) -> Result<String> {

@@ -9,7 +9,7 @@ use crate::{MAX_DEPTH, Result, refuse};
 const OPERATORS: [&str; 9] = ["!=", "!~", "~>", "<=", ">=", "=", "~", "<", ">"];
 
 pub fn parse(text: &str) -> Result<Value> {
-    let mut parser = Parser { whole: text, rest: text.trim_start_matches('\u{feff}').trim_start(), depth: 0 };
+    let mut parser = Parser { whole: text, rest: text.trim_start(), depth: 0 };
     let query = parser.query()?;
     if parser.rest.is_empty() { Ok(query) } else { parser.expected("the end") }
 }

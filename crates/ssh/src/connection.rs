@@ -115,14 +115,13 @@ impl Connection {
 }
 
 pub(crate) fn read_key(path: &Path) -> anyhow::Result<PrivateKey> {
-    let text = std::fs::read_to_string(path).with_context(|| format!("Cannot read {}", path.display()))?;
-    russh::keys::decode_secret_key(&text.trim_start_matches('\u{feff}').trim_start().replace("\r\n", "\n"), None)
-        .map_err(|_| {
-            anyhow!(
-                "{} holds no private key without a passphrase. One with a passphrase goes into an SSH agent",
-                path.display()
-            )
-        })
+    let text = thenward_files::read_text(path).with_context(|| format!("Cannot read {}", path.display()))?;
+    russh::keys::decode_secret_key(&text.trim_start().replace("\r\n", "\n"), None).map_err(|_| {
+        anyhow!(
+            "{} holds no private key without a passphrase. One with a passphrase goes into an SSH agent",
+            path.display()
+        )
+    })
 }
 
 async fn dial(address: &Address) -> anyhow::Result<TcpStream> {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use ring::hmac;
 use russh::keys::PublicKey;
 use russh::keys::ssh_key::known_hosts::HostPatterns;
@@ -11,9 +11,7 @@ use wildmatch::WildMatch;
 
 /// The keys that the file lists for `address` and does not revoke.
 pub(crate) fn read(path: &Path, address: &Address) -> anyhow::Result<Vec<PublicKey>> {
-    let bytes = std::fs::read(path).with_context(|| format!("Cannot read {}", path.display()))?;
-    let text = thenward_model::core::text::decode(&bytes)
-        .map_err(|line| anyhow!("Line {line} of {} is not UTF-8 text", path.display()))?;
+    let text = thenward_files::read_text(path).with_context(|| format!("Cannot read {}", path.display()))?;
     Ok(keys_for(&text, address))
 }
 
@@ -22,7 +20,7 @@ fn keys_for(text: &str, address: &Address) -> Vec<PublicKey> {
     let name = if address.port == 22 { host } else { format!("[{host}]:{}", address.port) };
     let mut listed = Vec::new();
     let mut revoked = Vec::new();
-    for line in text.trim_start_matches('\u{feff}').lines() {
+    for line in text.lines() {
         let fields: Vec<_> = line.split_whitespace().collect();
         let (keys, hosts, key) = match fields[..] {
             ["@revoked", hosts, _, key, ..] => (&mut revoked, hosts, key),
@@ -61,7 +59,9 @@ mod tests {
     const HASHED: &str = "|1|xeAb22DeKeveoB9dj7uMZep/Qos=|QT7ibuParhYJttZcT13n+vs7iJE=";
 
     fn lists(text: &str, port: u16) -> bool {
-        !keys_for(&text.replace("KEY", KEY), &Address { host: "Web1.example.com".into(), port }).is_empty()
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text.replace("KEY", KEY)).unwrap();
+        !read(file.path(), &Address { host: "Web1.example.com".into(), port }).unwrap().is_empty()
     }
 
     #[test]

@@ -9,9 +9,9 @@ use std::time::Duration;
 use thenward_agent::actions::{self, Host, Job, Output, Stop};
 use thenward_agent::{facts, tasks};
 use thenward_model::executions::execution::JobId;
-use thenward_model::executions::protocol::{Ending, FromAgent, Hello, Order, Outcome, PROBE_LIMIT};
+use thenward_model::executions::protocol::{Capabilities, Ending, FromAgent, Hello, Order, Outcome, PROBE_LIMIT};
 use thenward_model::executions::ssh::AGENT_VERSION;
-use thenward_model::executions::workflow::{Action, Check};
+use thenward_model::executions::workflow::{Action, Check, NodeChange};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -79,14 +79,16 @@ impl Node {
 
     pub fn start(&mut self, assignment: Assignment) {
         let job = assignment.order.job;
-        let action = assignment.order.action.as_ref().ok();
-        let chore = match action {
-            Some(Action::Converge(_) | Action::Reboot) => Some(Chore::Survey),
-            Some(Action::Disable { .. } | Action::Enable { .. }) => Some(Chore::Glance),
-            _ => None,
-        };
+        let spec = assignment.order.action.as_ref().ok().map(|action| action.kind().spec());
+        let chore = spec.and_then(|spec| match spec.changes {
+            NodeChange::Facts => Some(Chore::Survey),
+            NodeChange::DisabledLock => Some(Chore::Glance),
+            NodeChange::Nothing => None,
+        });
         let remote = Remote {
-            journal: action.is_none_or(has_a_program).then(|| self.connection.login.data.join(folder_of(job))),
+            journal: spec
+                .is_none_or(|spec| spec.needs_ssh_journal)
+                .then(|| self.connection.login.data.join(folder_of(job))),
             puppet: self.survey.borrow().puppet.clone(),
             cancelled: self.cancels.entry(job).or_default().clone(),
             ..Remote::new(self.connection.clone(), assignment.order.finish_within)
@@ -133,14 +135,6 @@ fn folder_of(job: JobId) -> String {
     format!("jobs/{job}")
 }
 
-/// The others only look, or may be done twice.
-fn has_a_program(action: &Action) -> bool {
-    matches!(
-        action,
-        Action::Converge(_) | Action::Task(_) | Action::Service { .. } | Action::Reboot | Action::Bootstrap
-    )
-}
-
 async fn work(remote: Arc<Remote>, tools: actions::Tools, assignment: Assignment, outbox: &Outbox) -> Outcome {
     let Assignment { order, output_from, bootstrap } = assignment;
     let ask = async |verb| match &remote.journal {
@@ -154,7 +148,8 @@ async fn work(remote: Arc<Remote>, tools: actions::Tools, assignment: Assignment
         _ => None,
     };
     // A converge may be waiting for Puppet's own run, and has then started with nothing in the journal.
-    let starts_at_once = remote.journal.is_none() || matches!(order.action, Ok(Action::Converge(_)));
+    let starts_at_once =
+        remote.journal.is_none() || order.action.as_ref().is_ok_and(|action| action.kind().spec().waits_for_puppet);
     let is_resumed = match refusal {
         Some(outcome) if ask("decline").await != Some(false) => return outcome,
         Some(_) if order.action.is_err() => return Stop::Lost.into(),
@@ -234,7 +229,13 @@ async fn keep_house(
         let tools = surveyed.borrow().tools.clone();
         let facts = surveyed.borrow().facts.clone();
         let disabled = tools.switch.read(&remote).await.map(Into::into);
-        let hello = Hello { version: AGENT_VERSION.into(), facts, tasks: tasks::list(&tools.tasks), disabled };
+        let hello = Hello {
+            version: AGENT_VERSION.into(),
+            facts,
+            tasks: tasks::list(&tools.tasks),
+            disabled,
+            capabilities: Capabilities::current(),
+        };
         if told.replace(hello.clone()).as_ref() != Some(&hello) {
             outbox.send(FromAgent::Hello(hello)).ok();
         }

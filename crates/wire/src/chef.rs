@@ -110,7 +110,7 @@ pub fn read(body: &[u8], now: DateTime<Utc>) -> Result<Message, Malformed> {
 
 /// The node that a message is from, going by its beginning alone.
 pub fn sender(start: &[u8]) -> Option<String> {
-    let start = String::from_utf8_lossy(start);
+    let start = thenward_files::decode_lossy(start);
     let value_after = |text: &'_ str, key: &str| {
         let rest = text.split_once(&format!("\"{key}\""))?.1.trim_start().strip_prefix(':')?;
         serde_json::Deserializer::from_str(rest).into_iter::<String>().next()?.ok()

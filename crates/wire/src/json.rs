@@ -8,11 +8,12 @@ use thenward_model::core::text::shorten;
 
 use crate::Malformed;
 
-/// Drops a byte order mark, and replaces bytes and escapes that stand for no character.
+/// The deepest nesting that `serde_json` reads.
+const MAX_DEPTH: usize = 127;
+
+/// Decodes a JSON document, and replaces bytes and escapes that stand for no character.
 pub fn repair(bytes: &[u8]) -> Cow<'_, str> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    // The strict check is several times faster than the lossy one.
-    let mut text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
+    let mut text = thenward_files::decode_lossy(bytes);
     let unit = |text: &str, at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
     let mut paired_until = 0;
     let mut lone = Vec::new();
@@ -33,17 +34,48 @@ pub fn read<'a, T: Deserialize<'a>>(json: &'a str, within: &str) -> Result<T, Ma
     serde_json::from_str(json).map_err(|cause| {
         // Keeping track of the path is slow, so it is done only now.
         let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json));
-        fault(within, &tracked.err().map(|error| error.path().to_string()).unwrap_or_default(), &cause)
+        fault(within, &tracked.err().map(|error| error.path().to_string()).unwrap_or_default(), explain(json, &cause))
     })
 }
 
 pub fn convert<T: de::DeserializeOwned>(value: serde_json::Value, within: &str) -> Result<T, Malformed> {
-    serde_path_to_error::deserialize(value).map_err(|error| fault(within, &error.path().to_string(), error.inner()))
+    serde_path_to_error::deserialize(value)
+        .map_err(|error| fault(within, &error.path().to_string(), error.inner().to_string()))
 }
 
-fn fault(within: &str, path: &str, cause: &serde_json::Error) -> Malformed {
-    let cause = cause.to_string().replace("recursion limit exceeded", "it nests more than 127 levels deep");
-    // Serde quotes a string that it did not expect, which may be a secret.
+/// Says why `json` was not read. For nesting it names the limit, which the library's message does not.
+pub fn explain(json: &str, error: &serde_json::Error) -> String {
+    if error.is_syntax() && nests_too_deep(json) {
+        return format!(
+            "it nests more than {MAX_DEPTH} levels deep at line {} column {}",
+            error.line(),
+            error.column()
+        );
+    }
+    error.to_string()
+}
+
+fn nests_too_deep(json: &str) -> bool {
+    let mut depth = 0_usize;
+    let mut is_in_string = false;
+    let mut bytes = json.bytes();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' => _ = bytes.next(),
+            b'[' | b'{' if !is_in_string => depth += 1,
+            b']' | b'}' if !is_in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        if depth > MAX_DEPTH {
+            return true;
+        }
+    }
+    false
+}
+
+fn fault(within: &str, path: &str, cause: String) -> Malformed {
+    // Serde quotes a string that it did not expect, which may be a secret. Its error has no fields to go by.
     let cause = match (cause.split_once("string \""), cause.rsplit_once("\", expected")) {
         (Some((before, _)), Some((_, after))) => format!("{before}string, expected{after}"),
         _ => cause,
@@ -110,6 +142,14 @@ impl<'de> Visitor<'de> for Sound {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_brackets_outside_strings_count_as_nesting() {
+        let fault_of = |json: String| read::<serde_json::Value>(&json, "").unwrap_err().0;
+        assert!(fault_of("[".repeat(128)).contains("127 levels"));
+        assert!(!fault_of(format!(r#"["\"{}", x]"#, "[".repeat(200))).contains("127 levels"));
+        assert!(!fault_of("[".repeat(127) + "x").contains("127 levels"));
+    }
 
     #[test]
     fn what_is_no_character_is_replaced_and_the_rest_is_kept() {

@@ -7,7 +7,7 @@ pub const MAX_BYTES: usize = 16 << 10;
 
 /// Its first line's text, and its performance data without units. A value of `U` is left out.
 pub fn read(output: &str) -> (String, Metrics) {
-    let output = output.trim_start_matches('\u{feff}').trim_start();
+    let output = output.trim_start();
     let (first, rest) = output.split_once('\n').unwrap_or((output, ""));
     let (summary, data) = first.split_once('|').unwrap_or((first, ""));
     let more = rest.split_once('|').unwrap_or_default().1;
@@ -33,7 +33,7 @@ mod tests {
     #[test]
     fn data_follows_either_bar_and_unknown_is_not_zero() {
         let (summary, metrics) = super::read(
-            "\u{feff}OK - fine | 'queue''s depth'=12;50;80;0 wait=0.25s lost=U;1\r\nmore text\r\n| used=-3,5%\r\nc=7c\r\n",
+            "OK - fine | 'queue''s depth'=12;50;80;0 wait=0.25s lost=U;1\r\nmore text\r\n| used=-3,5%\r\nc=7c\r\n",
         );
         assert_eq!(summary, "OK - fine");
         let expected = [("c", 7.0), ("queue's depth", 12.0), ("used", -3.5), ("wait", 0.25)];

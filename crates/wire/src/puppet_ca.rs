@@ -89,7 +89,7 @@ pub fn read_inventory(text: &str) -> Vec<InventoryLine> {
         let name = subject.split('/').next()?.trim().to_owned();
         is_serial.then_some(InventoryLine { serial, name, valid_from, expires_at })
     };
-    text.trim_start_matches('\u{feff}').split(['\n', '\r']).filter_map(read).collect()
+    text.split(['\n', '\r']).filter_map(read).collect()
 }
 
 pub fn write_time(at: DateTime<Utc>) -> String {
@@ -126,6 +126,6 @@ mod tests {
         let read = read_inventory(clean);
         assert_eq!((read[0].serial.as_str(), read[1].name.as_str(), read[1].expires_at), ("05", "web2", None));
         assert_eq!(read[0].expires_at.map(write_time).unwrap(), "2040-01-01T00:00:00UTC");
-        assert_eq!(read_inventory(&format!("\u{feff}{}\r\n# SERIAL /CN=x", clean.replace('\n', " \r\n\r\n"))), read);
+        assert_eq!(read_inventory(&format!("{}\r\n# SERIAL /CN=x", clean.replace('\n', " \r\n\r\n"))), read);
     }
 }

@@ -47,9 +47,9 @@ fn read<Statuses: DeserializeOwned>(yaml: &[u8]) -> Result<RawReport<Statuses>, 
         with_snippet: false,
         ignore_binary_tag_for_string: true,
     };
-    serde_saphyr::from_str_with_options(&String::from_utf8_lossy(yaml), options).map_err(|error| {
+    serde_saphyr::from_str_with_options(&thenward_files::decode_lossy(yaml), options).map_err(|error| {
         let size = format!("{} MiB, with a million values from aliases", MAX_BYTES >> 20);
-        Malformed(format!("Puppet's report cannot be read: {}", crate::yaml::explain(&error.to_string(), &size)))
+        Malformed(format!("Puppet's report cannot be read: {}", crate::yaml::explain(&error, &size)))
     })
 }
 

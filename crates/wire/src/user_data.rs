@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 
+use thenward_files::{decode_lossy, key_value};
 use thenward_model::ca::enrolment::USER_DATA_KEY;
-use thenward_model::core::text::decode;
 
 use crate::Malformed;
 
 /// After decompression. Clouds allow a sixteenth of this or less.
 const MAX_BYTES: u64 = 1 << 20;
+/// How far into the user-data a MIME header is looked for.
+const MAX_HEADER_BYTES: usize = 4096;
 const MAX_NESTING: usize = 8;
 /// All that is taken from a script or a cloud-config, whose other settings are its own.
 const CHOICES: [&str; 3] = ["role", "env", USER_DATA_KEY];
@@ -44,35 +46,33 @@ fn gather(bytes: &[u8], depth: usize, facts: &mut Facts) -> Result<(), Malformed
     if bytes.starts_with(&[0x1f, 0x8b]) {
         return gather(&bounded(flate2::read::MultiGzDecoder::new(bytes))?, depth + 1, facts);
     }
-    if matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
-        && let Ok(text) = decode(bytes)
-    {
-        return gather(text.as_bytes(), depth + 1, facts);
-    }
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
-    let text = String::from_utf8_lossy(bytes);
+    let decoded = decode_lossy(bytes);
+    let text = decoded.trim_ascii_start();
     let first_line = text.split(['\r', '\n']).next().unwrap_or_default().to_ascii_lowercase();
     let is_for_cloud_init = ["#!", "#cloud-", "#include", "#part-handler", "## template:"]
         .iter()
         .any(|start| first_line.starts_with(start));
-    if !is_for_cloud_init
-        && String::from_utf8_lossy(&bytes[..bytes.len().min(4096)]).to_ascii_lowercase().contains("mime-version:")
-    {
-        let message = mailparse::parse_mail(bytes).map_err(unreadable)?;
+    let start = &text[..text.floor_char_boundary(MAX_HEADER_BYTES)];
+    if !is_for_cloud_init && start.to_ascii_lowercase().contains("mime-version:") {
+        // A part may be binary, which decoding would damage, so a message in UTF-8 is parsed from its own bytes.
+        let first_word = text.split(|character: char| !character.is_ascii_graphic()).next().unwrap_or_default();
+        let offset = memchr::memmem::find(bytes, first_word.as_bytes());
+        let message = offset.map_or(text.as_bytes(), |offset| &bytes[offset..]);
+        let message = mailparse::parse_mail(message).map_err(unreadable)?;
         for part in message.parts().filter(|part| part.subparts.is_empty()) {
             let body = part.get_body_raw().map_err(unreadable)?;
             let kind = part.ctype.mimetype.as_str();
             match kind.contains("cloud-") || kind.contains("shellscript") || kind.contains("jinja") {
-                true if !body.starts_with(&[0x1f, 0x8b]) => take_choices(&String::from_utf8_lossy(&body), facts),
+                true if !body.starts_with(&[0x1f, 0x8b]) => take_choices(&decode_lossy(&body), facts),
                 _ => gather(&body, depth + 1, facts)?,
             }
         }
     } else if is_for_cloud_init {
-        take_choices(&text, facts);
+        take_choices(text, facts);
     } else {
         // What is exported is a script's, so only its choices are taken.
-        let lines = text.split(['\r', '\n']).map(str::trim);
-        let pairs = lines.filter_map(|line| if line.starts_with("export ") { choice(line) } else { pair(line, '=') });
+        let pairs = key_value::assignments(text)
+            .filter_map(|line| fact(line.key, line.value).filter(|fact| !line.is_exported || is_choice(fact)));
         facts.extend(
             pairs.filter(|(name, _)| name == USER_DATA_KEY || !SECRET_WORDS.iter().any(|word| name.contains(word))),
         );
@@ -86,20 +86,23 @@ fn take_choices(text: &str, facts: &mut Facts) {
 
 /// `role=web`, `export ROLE=web`, `# role=web` or `role: web`, at the start of a line.
 fn choice(line: &str) -> Option<(String, String)> {
-    let assignment = ["export ", "# ", "#"].iter().find_map(|lead| line.strip_prefix(lead)).unwrap_or(line);
-    let (name, value) = pair(assignment, '=').or_else(|| pair(line, ':'))?;
-    // Anything else would have to be worked out by a shell or a template.
-    let is_literal = value.chars().all(|character| character.is_alphanumeric() || "._-:".contains(character));
-    (CHOICES.contains(&name.as_str()) && is_literal).then_some((name, value))
+    let uncommented = line.strip_prefix('#').unwrap_or(line);
+    // A line such as `# export role=db` is a script's own, commented out.
+    let assignment = key_value::assignment(uncommented).filter(|found| !(found.is_exported && line.starts_with('#')));
+    let assigned = assignment.and_then(|found| fact(found.key, found.value));
+    let in_yaml = || line.split_once(':').and_then(|(key, value)| fact(key.trim(), key_value::unquote(value)));
+    assigned.or_else(in_yaml).filter(is_choice)
 }
 
-fn pair(line: &str, mark: char) -> Option<(String, String)> {
-    let (name, value) = line.split_once(mark)?;
-    let name = name.trim().to_ascii_lowercase();
-    let value = value.trim();
-    let quoted = ['"', '\''].into_iter().find_map(|quote| Some(value.strip_prefix(quote)?.split_once(quote)?.0));
-    let uncommented = value.match_indices('#').map(|(at, _)| &value[..at]).find(|rest| rest.ends_with([' ', '\t']));
-    let value = quoted.unwrap_or(uncommented.unwrap_or(value).trim_end());
+fn is_choice((name, value): &(String, String)) -> bool {
+    // Anything else would have to be worked out by a shell or a template.
+    let is_literal = value.chars().all(|character| character.is_alphanumeric() || "._-:".contains(character));
+    CHOICES.contains(&name.as_str()) && is_literal
+}
+
+/// Returns the name and value of a fact, unless the key cannot be a fact's name or the value is empty.
+fn fact(key: &str, value: &str) -> Option<(String, String)> {
+    let name = key.to_ascii_lowercase();
     let is_name = name.starts_with(|c: char| c.is_ascii_lowercase())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     // Puppet reserves `environment` for itself.
@@ -132,21 +135,23 @@ mod tests {
             &gzip(b"role=web\n"),
             b"\n--X--\n",
         ];
-        let utf16: Vec<u8> = "\u{feff}role=web\r\nenv=staging\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
         for form in [
             &b"role=web\nenv=staging\n"[..],
             b"\xef\xbb\xbf\r\n# ours\r\n ROLE = \"web\" \r\n\r\nenvironment=staging # for now\r\napi_token=hunter2\r\n",
             &gzip(b"role=web\nenv=staging"),
             b"role=web\renv=staging\r",
-            &utf16,
+            &utf16("\u{feff}role=web\r\nenv=staging\r\n"),
             b"export role=web\nexport DB_URL=x\nenv=staging\t# for now\n",
-            b"#!/bin/sh\nrole=web\t# for now\nenv=staging\n",
+            b"#!/bin/sh\nrole=web\t# for now\nenv=staging\n# export role=db\n",
             b"#!/bin/sh\nexport ROLE='web'\nenv=staging\nDB_URL=x\nif true; then\n  role=db\nfi\nrole=$(hostname)\n",
             b"#cloud-config\nrole: web\nusers:\n  - name: a\n    role: admin\n# env=staging\n",
             b"## template: jinja\n#cloud-config\nrole: web\nenv: staging\nrole: {{ v1.region }}\n",
             b"#include\n#role=web\n#env=staging\nhttps://example.test/more\n",
             &multipart.concat(),
             &gzip(&multipart.concat()),
+            &[b"\xef\xbb\xbf\r\n", &multipart.concat()[..]].concat(),
+            &utf16("\u{feff}MIME-Version: 1.0\r\nContent-Type: text/plain\r\n\r\nrole=web\r\nenv=staging\r\n"),
         ] {
             assert_eq!(facts_in(form).unwrap(), "env=staging role=web ", "{}", String::from_utf8_lossy(form));
         }

@@ -1,6 +1,10 @@
 //! YAML that people write for roles, and YAML that Puppet reads.
 
+use serde::{Serialize, Serializer};
 use serde_json::Value;
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::granit_parser::ErrorKind;
+use serde_saphyr::{DoubleQuoted, Error, ExternalMessageSource, SingleQuoted};
 use thenward_model::core::text::shorten;
 
 use crate::Malformed;
@@ -19,76 +23,81 @@ pub fn read(text: &str) -> Result<Value, Malformed> {
         leading_zero_numbers_as_strings: true,
         with_snippet: false,
     };
-    serde_saphyr::from_str_with_options(text.trim_start_matches('\u{feff}'), options).map_err(|error| {
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let size = format!("{} MiB and {MAX_VALUES} values", MAX_TEXT_BYTES >> 20);
-        Malformed(format!("This is not valid YAML: {}", explain(&error.to_string(), &size)))
+        Malformed(format!("This is not valid YAML: {}", explain(&error, &size)))
     })
 }
 
-/// Names the limit, where the library names its own counters.
-pub(crate) fn explain(error: &str, size: &str) -> String {
-    let breach = error.trim_start_matches("budget breached: ");
-    let is_any_of = |starts: &[&str]| starts.iter().any(|start| breach.starts_with(*start));
-    if is_any_of(&["Depth {", "recursion limit exceeded"]) {
-        "it nests more than 64 levels deep".to_owned()
-    } else if is_any_of(&["Nodes {", "Events {", "ScalarBytes {", "RecordedAnchor", "alias replay limit"]) {
-        format!("once its aliases are written out, it is past the limit of {size}")
-    } else {
-        shorten(error, 200)
+/// Says why YAML was not read. It names our limit, which `size` describes, where the library names its own counters.
+pub(crate) fn explain(error: &Error, size: &str) -> String {
+    match exceeded_limit(error) {
+        Some(Limit::Depth) => "it nests more than 64 levels deep".to_owned(),
+        Some(Limit::Size) => format!("once its aliases are written out, it is past the limit of {size}"),
+        None => shorten(&error.to_string(), 200),
     }
 }
 
-/// Means the same to Ruby's reader, which takes `no`, `1:30` and `:a` for other things than text.
+enum Limit {
+    Depth,
+    Size,
+}
+
+fn exceeded_limit(error: &Error) -> Option<Limit> {
+    match error {
+        Error::AliasError { error, .. } => exceeded_limit(error),
+        Error::AliasReplayLimitExceeded { .. } => Some(Limit::Size),
+        Error::Budget { breach, .. } => match breach {
+            BudgetBreach::Depth { .. } => Some(Limit::Depth),
+            BudgetBreach::Nodes { .. }
+            | BudgetBreach::Events { .. }
+            | BudgetBreach::ScalarBytes { .. }
+            | BudgetBreach::RecordedAnchorEvents { .. }
+            | BudgetBreach::RecordedAnchorBytes { .. } => Some(Limit::Size),
+            _ => None,
+        },
+        Error::ExternalMessage { source, .. } => {
+            let ExternalMessageSource::Parser(fault) = &**source else { return None };
+            matches!(fault.kind(), ErrorKind::RecursionLimitExceeded).then_some(Limit::Depth)
+        }
+        _ => None,
+    }
+}
+
+/// Writes YAML that means the same to Ruby's reader as to ours.
 pub fn write(value: &Value) -> String {
-    let mut yaml = String::new();
-    write_block(value, 0, &mut yaml);
-    yaml
+    let options = serde_saphyr::ser_options! { compact_list_indent: false, prefer_block_scalars: false };
+    serde_saphyr::to_string_with_options(&ForRuby(value), options).expect("every JSON value can be written as YAML")
 }
 
-fn write_block(value: &Value, depth: usize, yaml: &mut String) {
-    let entries: Vec<(String, &Value)> = match value {
-        Value::Object(map) if !map.is_empty() => {
-            map.iter().map(|(key, value)| (format!("{}:", text(key)), value)).collect()
+/// Serializes a value with quotes around all text but plain words.
+///
+/// The library quotes what the YAML specification takes for another type. Ruby also takes `80,443` and `08:30` for
+/// numbers.
+struct ForRuby<'a>(&'a Value);
+
+impl Serialize for ForRuby<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Object(map) => serializer.collect_map(map.iter().map(|(key, value)| (key, ForRuby(value)))),
+            Value::Array(items) => serializer.collect_seq(items.iter().map(ForRuby)),
+            Value::String(text) if is_plain_word(text) => text.serialize(serializer),
+            Value::String(text) if text.chars().all(needs_no_escape) => SingleQuoted(text).serialize(serializer),
+            Value::String(text) => DoubleQuoted(text).serialize(serializer),
+            other => other.serialize(serializer),
         }
-        Value::Array(items) if !items.is_empty() => items.iter().map(|item| ("-".to_owned(), item)).collect(),
-        leaf => return *yaml += &format!("{}\n", scalar(leaf)),
-    };
-    for (lead, value) in entries {
-        let is_nested = value.as_object().is_some_and(|map| !map.is_empty())
-            || value.as_array().is_some_and(|items| !items.is_empty());
-        *yaml += &format!("{}{lead}{}", "  ".repeat(depth), if is_nested { "\n" } else { " " });
-        write_block(value, depth + 1, yaml);
     }
 }
 
-fn scalar(value: &Value) -> String {
-    match value {
-        Value::String(content) => text(content),
-        // Ruby reads `1e30` as text.
-        Value::Number(number) if number.is_f64() => {
-            let digits = number.as_f64().unwrap_or_default().to_string();
-            if digits.contains('.') { digits } else { digits + ".0" }
-        }
-        other => other.to_string(),
-    }
+fn is_plain_word(text: &str) -> bool {
+    const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+    text.starts_with(|first: char| first.is_ascii_alphabetic())
+        && text.chars().all(|character| character.is_ascii_alphanumeric() || "_-./:".contains(character))
+        && !KEYWORDS.iter().any(|keyword| keyword.eq_ignore_ascii_case(text))
 }
 
-fn text(content: &str) -> String {
-    let is_word = content.starts_with(|c: char| c.is_ascii_alphabetic())
-        && !content.ends_with(':')
-        && content.chars().all(|c| c.is_ascii_alphanumeric() || "_-./:".contains(c))
-        && !["y", "n", "yes", "no", "on", "off", "true", "false", "null", "nan", "inf", "infinity"]
-            .contains(&content.to_ascii_lowercase().as_str());
-    let is_awkward =
-        |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    if is_word {
-        content.to_owned()
-    } else if !content.contains(is_awkward) && !content.contains('\'') {
-        format!("'{content}'")
-    } else {
-        let escape = |c: char| if is_awkward(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
-        Value::from(content).to_string().chars().map(escape).collect()
-    }
+fn needs_no_escape(character: char) -> bool {
+    character != '\'' && (matches!(character, ' '..='~') || character.is_alphanumeric())
 }
 
 #[cfg(test)]
@@ -103,6 +112,13 @@ mod tests {
         let value =
             json!({ "words": words, "on": { "empty": {}, "none": null, "list": [[], { "a": [1, 0.5, 1e30, 1e-9] }] } });
         assert_eq!(read(&write(&value)), Ok(value));
+    }
+
+    #[test]
+    fn what_ruby_would_take_for_another_type_is_quoted() {
+        let value = json!({ "80,443": ["80,443", "08:30", "no", ":a", "ntp::server"], "empty": {} });
+        let expected = "\"80,443\":\n  - '80,443'\n  - '08:30'\n  - 'no'\n  - ':a'\n  - ntp::server\nempty: {}\n";
+        assert_eq!(write(&value), expected);
     }
 
     #[test]

@@ -128,7 +128,7 @@ async fn nagios(job: &mut Job, plugin: &str, arguments: &[String]) -> Result<Rea
         said.extend(bytes.iter().filter(|_| stream == Stream::Out).take(nagios::MAX_BYTES.saturating_sub(said.len())))
     };
     let status = process::run(job, program, keep).await?;
-    let (summary, metrics) = nagios::read(&String::from_utf8_lossy(&said));
+    let (summary, metrics) = nagios::read(&thenward_files::decode_lossy(&said));
     let finding = match status.map(|status| status.code()) {
         Ok(Some(0)) => Finding::Up,
         Ok(Some(2)) => Finding::Down(summary),

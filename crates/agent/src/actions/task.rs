@@ -79,8 +79,8 @@ pub fn program(job: &Job, name: &str) -> Result<(Program, Metadata), String> {
 /// Published tasks need not be executable, so then their first line is followed here.
 fn program_for(path: &Path) -> Program {
     let is_executable = path.metadata().is_ok_and(|file| file.permissions().mode() & 0o111 != 0);
-    let script = if is_executable { String::new() } else { std::fs::read_to_string(path).unwrap_or_default() };
-    let first_line = script.trim_start_matches('\u{feff}').lines().next().unwrap_or_default();
+    let script = if is_executable { String::new() } else { thenward_files::read_text(path).unwrap_or_default() };
+    let first_line = script.lines().next().unwrap_or_default();
     Program::default().with(first_line.strip_prefix("#!").unwrap_or_default().split_whitespace()).with([path])
 }
 

@@ -1,5 +1,6 @@
 //! Workflows, their executions, and the agent's protocol.
 
+mod capabilities;
 #[cfg(feature = "check")]
 pub mod checker;
 pub mod execution;

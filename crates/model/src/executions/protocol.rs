@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::JsonObject;
+pub use crate::executions::capabilities::Capabilities;
 use crate::executions::execution::{JobId, JobState};
 use crate::executions::task::Task;
 use crate::executions::workflow::{Action, Check};
@@ -69,6 +70,8 @@ pub struct Hello {
     pub facts: JsonObject,
     pub tasks: Vec<Task>,
     pub disabled: Option<Disabled>,
+    #[serde(default)]
+    pub capabilities: Capabilities,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

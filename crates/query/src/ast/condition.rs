@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 use regex::{Regex, RegexBuilder};
 use serde_json::{Value, json};
-use thenward_model::fleet::selector::MAX_COMPILED_PATTERN_BYTES;
+use thenward_model::fleet::selector::{MAX_COMPILED_PATTERN_BYTES, pattern_fault};
 
 use super::{few, field, malformed, one_or_many, split};
 use crate::comparison::Key;
@@ -195,5 +195,5 @@ fn pattern(source: &str) -> Result<Regex> {
         return Err(unusable("\\b, \\B, \\< and \\> mean other things to PuppetDB"));
     }
     let built = RegexBuilder::new(source).dot_matches_new_line(true).size_limit(MAX_COMPILED_PATTERN_BYTES).build();
-    built.map_err(|error| unusable(error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ")))
+    built.map_err(|error| unusable(&pattern_fault(source, &error)))
 }

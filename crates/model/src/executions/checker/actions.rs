@@ -1,27 +1,13 @@
 //! Reads a step's `do` and `stop`.
 
 use super::reader::{Fields, Reader, unknown_word};
-use super::yaml::Yaml;
+use super::yaml::{Place, Yaml};
 use super::{checks, parameters};
 use crate::JsonObject;
 use crate::core::name::NameKind;
-use crate::executions::workflow::{Action, Converge, TaskCall, is_plain_word, template};
+use crate::executions::workflow::{Action, ActionKind, Argument, Converge, TaskCall, is_plain_word, template};
 
 const MAX_ACTIONS: usize = 50;
-/// Each action's own key, and the others that go with it.
-pub const ACTIONS: [&[&str]; 11] = [
-    &["converge"],
-    &["task", "with"],
-    &["service", "action"],
-    &["reboot"],
-    &["disable", "owner", "for"],
-    &["enable"],
-    &["renew"],
-    &["refresh-crl"],
-    &["bootstrap"],
-    &["ready"],
-    &["gone"],
-];
 pub const CONVERGE_KEYS: [&str; 3] = ["noop", "tags", "environment"];
 
 pub fn read_sequence(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Vec<Action>> {
@@ -34,51 +20,53 @@ pub fn read_sequence(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Vec
 
 fn read_action(reader: &mut Reader, yaml: &Yaml) -> Option<Action> {
     if let Some(word) = yaml.text() {
-        let known = ACTIONS.map(|keys| keys[0]);
-        return match word {
-            "converge" => Some(Action::Converge(Converge::default())),
-            _ if bare(word).is_some() => bare(word),
-            "enable" => Some(Action::Enable { owner: None }),
-            _ if known.contains(&word) => reader.refuse(
-                yaml.place.problem(format!("“{word}” needs a value")).suggesting(format!("Write {{ {word}: … }}.")),
-            ),
-            _ => reader.refuse(unknown_word(yaml.place, "action", word, &known)),
-        };
+        return read_bare_word(reader, yaml.place, word);
     }
-    let (kind, value, fields) = reader.choice(yaml, "An action", &ACTIONS, &[])?;
+    let kinds: Vec<_> = ActionKind::all().map(|kind| (kind, kind.spec().keys)).collect();
+    let (kind, value, fields) = reader.choice(yaml, "An action", &kinds, &[])?;
+    if kind.spec().argument == Argument::None && !value.is_null() {
+        return reader.refuse(value.place.problem(format!("“{}” takes no value", kind.name())));
+    }
+    read_of_kind(reader, kind, value, &fields)
+}
+
+/// Reads an action that is written as its name alone, which means the same as its name with no value.
+fn read_bare_word(reader: &mut Reader, place: Place, word: &str) -> Option<Action> {
+    let Some(kind) = ActionKind::named(word) else {
+        let known: Vec<_> = ActionKind::all().map(ActionKind::name).collect();
+        return reader.refuse(unknown_word(place, "action", word, &known));
+    };
+    if kind.spec().argument == Argument::Required {
+        let problem = place.problem(format!("“{word}” needs a value"));
+        return reader.refuse(problem.suggesting(format!("Write {{ {word}: … }}.")));
+    }
+    read_of_kind(reader, kind, &Yaml::null(place), &Fields::empty(place))
+}
+
+/// Reads an action from the `value` that follows its name, and from the other keys in `fields`.
+fn read_of_kind(reader: &mut Reader, kind: ActionKind, value: &Yaml, fields: &Fields<'_>) -> Option<Action> {
     match kind {
-        "converge" => read_converge(reader, value).map(Action::Converge),
-        "task" => read_task(reader, value, &fields).map(Action::Task),
-        "service" => {
+        ActionKind::Converge => read_converge(reader, value).map(Action::Converge),
+        ActionKind::Task => read_task(reader, value, fields).map(Action::Task),
+        ActionKind::Service => {
             let name = plain_word(reader, value, "“service”");
             if fields.get("action").is_none() {
-                reader.missing::<()>(&fields, "A service needs an “action”: start, stop, restart or reload");
+                reader.missing::<()>(fields, "A service needs an “action”: start, stop, restart or reload");
             }
             Some(Action::Service { action: fields.read(reader, "action", Reader::word)?, name: name? })
         }
-        _ if bare(kind).is_some() && value.is_null() => bare(kind),
-        _ if bare(kind).is_some() => reader.refuse(value.place.problem(format!("“{kind}” takes no value"))),
-        "disable" => Some(Action::Disable {
+        ActionKind::Reboot => Some(Action::Reboot),
+        ActionKind::Disable => Some(Action::Disable {
             owner: fields.read(reader, "owner", Reader::string),
             lasting: fields.read(reader, "for", Reader::duration),
             reason: reader.string(value, "The reason for “disable”")?,
         }),
-        "enable" => Some(Action::Enable {
-            owner: Some(value).filter(|owner| !owner.is_null()).and_then(|owner| reader.string(owner, "The owner")),
-        }),
-        "ready" => checks::read_watch(reader, value, "“ready”").map(Action::Ready),
-        _ => checks::read_watch(reader, value, "“gone”").map(Action::Gone),
-    }
-}
-
-/// The actions that are one word and no more.
-fn bare(word: &str) -> Option<Action> {
-    match word {
-        "reboot" => Some(Action::Reboot),
-        "renew" => Some(Action::Renew),
-        "bootstrap" => Some(Action::Bootstrap),
-        "refresh-crl" => Some(Action::RefreshCrl),
-        _ => None,
+        ActionKind::Enable => Some(Action::Enable { owner: reader.remark(value, "The owner") }),
+        ActionKind::Renew => Some(Action::Renew),
+        ActionKind::RefreshCrl => Some(Action::RefreshCrl),
+        ActionKind::Bootstrap => Some(Action::Bootstrap),
+        ActionKind::Ready => checks::read_watch(reader, value, "“ready”").map(Action::Ready),
+        ActionKind::Gone => checks::read_watch(reader, value, "“gone”").map(Action::Gone),
     }
 }
 

@@ -4,18 +4,17 @@ use super::actions::{plain_word, read_task};
 use super::reader::Reader;
 use super::yaml::Yaml;
 use crate::core::name::NameKind;
-use crate::executions::workflow::{Check, Watch, template};
+use crate::executions::workflow::{Check, CheckKind, Watch, template};
 
-/// Each check's own key, and the others that go with it.
-pub const CHECKS: [&[&str]; 5] =
-    [&["tcp"], &["http", "status", "body"], &["service"], &["task", "with"], &["nagios", "args"]];
+/// The keys that go with every kind of check.
 pub const COMMON: [&str; 3] = ["interval", "passes", "within"];
 
 pub fn read_watch(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Watch> {
-    let (kind, value, fields) = reader.choice(yaml, what, &CHECKS, &COMMON)?;
+    let kinds: Vec<_> = CheckKind::all().map(|kind| (kind, kind.spec().keys)).collect();
+    let (kind, value, fields) = reader.choice(yaml, what, &kinds, &COMMON)?;
     let check = match kind {
-        "tcp" => reader.parsed(value, "“tcp”", "a port or HOST:PORT", tcp),
-        "http" => {
+        CheckKind::Tcp => reader.parsed(value, "“tcp”", "a port or HOST:PORT", tcp),
+        CheckKind::Http => {
             let status = fields.parse(reader, "status", "an HTTP status", |text| {
                 text.parse().ok().filter(|status| (100..600).contains(status))
             });
@@ -24,9 +23,9 @@ pub fn read_watch(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Watch>
                 .parsed(value, "“http”", "an http:// or https:// URL with no password in it", url)
                 .map(|url| Check::Http { url, status, body })
         }
-        "service" => plain_word(reader, value, "“service”").map(|name| Check::Service { name }),
-        "task" => read_task(reader, value, &fields).map(Check::Task),
-        _ => {
+        CheckKind::Service => plain_word(reader, value, "“service”").map(|name| Check::Service { name }),
+        CheckKind::Task => read_task(reader, value, &fields).map(Check::Task),
+        CheckKind::Nagios => {
             let given = fields.get("args").map_or(&[][..], Yaml::one_or_many);
             let arguments =
                 given.iter().filter_map(|argument| reader.text(argument, "An argument").map(str::to_owned)).collect();

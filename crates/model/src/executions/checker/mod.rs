@@ -2,6 +2,8 @@
 //!
 //! Reading goes on past a fault, so that the editor can draw a broken graph and mark all of them.
 
+#[cfg(test)]
+mod action_table_tests;
 mod actions;
 mod checks;
 mod edit;
@@ -64,16 +66,20 @@ pub fn to_json(source: &str) -> Result<serde_json::Value, Problem> {
     Ok(Reader::default().json(&yaml::parse(source)?))
 }
 
-/// The text as it is stored. A browser sends CRLF, which would make every line differ from a script's.
+/// Returns the text as it is stored, given a file that came in a form or a JSON string.
+///
+/// A browser sends CRLF, which would make every line differ from a script's.
 pub fn normalize(source: &str) -> String {
-    source.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+    thenward_files::without_bom(source).replace("\r\n", "\n")
 }
 
-/// A file's text, from UTF-8 or from the UTF-16 that Windows tools save.
+/// Decodes a file that came as bytes. Invalid text is a problem at its line, like any other.
 pub fn decode(bytes: &[u8]) -> Result<String, Problem> {
-    crate::core::text::decode(bytes).map_err(|line| {
-        Place { line, column: 1 }.problem("This line is not UTF-8 text").suggesting("Save the file as UTF-8.")
-    })
+    let text = thenward_files::decode(bytes).map_err(|error| {
+        let place = Place { line: error.line, column: 1 };
+        place.problem("This line is not UTF-8 text").suggesting("Save the file as UTF-8.")
+    })?;
+    Ok(text.into_owned())
 }
 
 fn read_workflow(reader: &mut Reader, root: &Yaml, stored_as: Option<&str>, nesting: &mut Nesting<'_>) -> Workflow {

@@ -41,6 +41,10 @@ pub struct Fields<'a> {
 }
 
 impl<'a> Fields<'a> {
+    pub fn empty(place: Place) -> Self {
+        Self { place, entries: Vec::new(), has_unknown_keys: false }
+    }
+
     pub fn get(&self, key: &str) -> Option<&'a Yaml> {
         self.entries.iter().find(|entry| entry.key == key).map(|entry| entry.value)
     }
@@ -135,23 +139,25 @@ impl Reader {
         Some(Fields { place: yaml.place, entries, has_unknown_keys: !unknown.is_empty() })
     }
 
-    /// Reads a map that is of exactly one of `kinds`, each a list of keys that starts with its own.
-    pub fn choice<'a>(
+    /// Reads a map that is of exactly one of `kinds`. Each kind comes with its keys, of which the first is its name.
+    pub fn choice<'a, Kind: Copy>(
         &mut self,
         yaml: &'a Yaml,
         what: &str,
-        kinds: &[&[&'static str]],
+        kinds: &[(Kind, &[&str])],
         common: &[&str],
-    ) -> Option<(&'static str, &'a Yaml, Fields<'a>)> {
-        let fields = self.fields(yaml, what, &[&kinds.concat(), common].concat())?;
-        let given: Vec<_> = kinds.iter().filter_map(|keys| Some((*keys, fields.get(keys[0])?))).collect();
-        let needs_one =
-            format!("{what} needs exactly one of: {}", kinds.iter().map(|keys| keys[0]).collect::<Vec<_>>().join(", "));
+    ) -> Option<(Kind, &'a Yaml, Fields<'a>)> {
+        let known: Vec<_> = kinds.iter().flat_map(|(_, keys)| *keys).chain(common).copied().collect();
+        let fields = self.fields(yaml, what, &known)?;
+        let given: Vec<_> =
+            kinds.iter().filter_map(|(kind, keys)| Some((*kind, *keys, fields.get(keys[0])?))).collect();
+        let names: Vec<_> = kinds.iter().map(|(_, keys)| keys[0]).collect();
+        let needs_one = format!("{what} needs exactly one of: {}", names.join(", "));
         match given[..] {
             [] => self.missing(&fields, &needs_one),
-            [(keys, value)] => {
+            [(kind, keys, value)] => {
                 fields.only(self, &[keys, common].concat(), keys[0]);
-                Some((keys[0], value, fields))
+                Some((kind, value, fields))
             }
             _ => self.refuse(yaml.place.problem(needs_one)),
         }

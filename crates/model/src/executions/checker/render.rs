@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{actions, checks, parameters, step};
 use crate::JsonObject;
+use crate::executions::workflow::{ActionKind, CheckKind};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Context {
@@ -16,9 +17,10 @@ pub enum Context {
 
 /// Each kind of map's keys, in their best order.
 static ORDER: LazyLock<Vec<&str>> = LazyLock::new(|| {
-    let leading =
-        actions::ACTIONS.iter().chain(&checks::CHECKS).map(|keys| keys[0]).filter(|key| *key != "ready").collect();
-    let trailing = actions::ACTIONS.iter().chain(&checks::CHECKS).flat_map(|keys| &keys[1..]).copied().collect();
+    let action_keys = ActionKind::all().map(|kind| kind.spec().keys);
+    let keys = action_keys.chain(CheckKind::all().map(|kind| kind.spec().keys));
+    let leading = keys.clone().map(|keys| keys[0]).filter(|key| *key != "ready").collect();
+    let trailing = keys.flat_map(|keys| &keys[1..]).copied().collect();
     let top = [&super::KEYS[..1], &parameters::KEYS, &super::KEYS[1..]].concat();
     let on = vec!["event", "cron", "zone"];
     let pace = super::triggers::keys();

@@ -262,8 +262,6 @@ fn the_schema_has_the_checker_s_keys() {
         (std::slice::from_ref(&schema), KEYS.to_vec()),
         (std::slice::from_ref(&definitions["step"]), step::keys()),
         (std::slice::from_ref(&definitions["parameter"]), parameters::KEYS.to_vec()),
-        (std::slice::from_ref(&definitions["check"]), [checks::CHECKS.concat(), checks::COMMON.to_vec()].concat()),
-        (definitions["action"]["anyOf"].as_array().unwrap(), actions::ACTIONS.concat()),
     ] {
         assert_eq!(sorted(&keys), keys_of(objects));
     }

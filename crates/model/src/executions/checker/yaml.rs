@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use granit_parser::{Event, Marker, Parser, ScalarStyle, StructureStyle};
+use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StructureStyle};
 
 use super::MAX_FILE_BYTES;
 use crate::executions::workflow::Problem;
@@ -58,9 +58,8 @@ pub fn parse(source: &str) -> Result<Yaml, Problem> {
         return Err(top.problem(format!("A workflow file may be at most {} KiB", MAX_FILE_BYTES >> 10)));
     }
     let mut builder = Builder::default();
-    let source = source.trim_start_matches('\u{feff}');
     for event in Parser::new_from_str(source) {
-        let (event, span) = event.map_err(|error| syntax_problem(source, Place::of(error.marker()), &error.info()))?;
+        let (event, span) = event.map_err(|error| syntax_problem(source, &error))?;
         let place = Place::of(&span.start);
         let bytes = span.byte_range().unwrap_or_default();
         let written = source.get(bytes.clone()).unwrap_or_default().trim_end();
@@ -78,12 +77,13 @@ fn too_deep(place: Place) -> Problem {
 }
 
 /// Names the faults that come from pasting, and that cannot be seen.
-fn syntax_problem(source: &str, place: Place, cause: &str) -> Problem {
+fn syntax_problem(source: &str, error: &ScanError) -> Problem {
+    let place = Place::of(error.marker());
     // The parser looks ahead through brackets, and so meets its own limit before ours.
-    if cause.contains("recursion limit exceeded") {
+    if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
         return too_deep(place);
     }
-    let problem = place.problem(format!("This is not valid YAML: {}", cause.trim_end_matches('.')));
+    let problem = place.problem(format!("This is not valid YAML: {}", error.info().trim_end_matches('.')));
     match source.lines().take(place.line).position(|line| line.contains('\u{a0}')) {
         _ if source.trim_start().starts_with("```") => problem.suggesting("Remove the ``` lines around it."),
         Some(line) => {
@@ -94,6 +94,12 @@ fn syntax_problem(source: &str, place: Place, cause: &str) -> Problem {
 }
 
 impl Yaml {
+    /// Makes a null to stand for a value that was left out at `place`.
+    pub fn null(place: Place) -> Self {
+        let content = Content::Scalar { text: String::new(), plain: true };
+        Self { place, last_line: place.line, span: 0..0, style: Style::Block, content }
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(&self.content, Content::Scalar { text, plain: true } if matches!(text.as_str(), "" | "~" | "null" | "Null" | "NULL"))
     }

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::JsonObject;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// One thing that a node does as one job. [`ActionKind::spec`] holds what is true of each kind.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, strum::EnumDiscriminants)]
+#[strum_discriminants(name(ActionKind), derive(strum::VariantArray), doc = "An [`Action`] without its fields.")]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Converge(Converge),
@@ -73,7 +75,8 @@ pub struct Watch {
 }
 
 /// A probe that the node's agent makes, so `localhost` is the node.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, strum::EnumDiscriminants)]
+#[strum_discriminants(name(CheckKind), derive(strum::VariantArray), doc = "A [`Check`] without its fields.")]
 #[serde(rename_all = "snake_case")]
 pub enum Check {
     Tcp { host: String, port: u16 },
@@ -84,13 +87,77 @@ pub enum Check {
 }
 
 impl Action {
+    pub fn kind(&self) -> ActionKind {
+        self.into()
+    }
+
+    /// Returns the check that the action repeats, if it has one.
+    pub fn check(&self) -> Option<&Check> {
+        match self {
+            Self::Ready(watch) | Self::Gone(watch) => Some(&watch.check),
+            Self::Converge(_)
+            | Self::Task(_)
+            | Self::Service { .. }
+            | Self::Reboot
+            | Self::Disable { .. }
+            | Self::Enable { .. }
+            | Self::Renew
+            | Self::RefreshCrl
+            | Self::Bootstrap => None,
+        }
+    }
+
+    /// Returns the form of the action that only says what it would change, if it has one.
+    pub fn into_noop(self) -> Option<Self> {
+        match self {
+            Self::Converge(converge) => Some(Self::Converge(Converge { noop: true, ..converge })),
+            Self::Task(call) => Some(Self::Task(TaskCall { noop: true, ..call })),
+            Self::Service { .. }
+            | Self::Reboot
+            | Self::Disable { .. }
+            | Self::Enable { .. }
+            | Self::Renew
+            | Self::RefreshCrl
+            | Self::Bootstrap
+            | Self::Ready(_)
+            | Self::Gone(_) => None,
+        }
+    }
+
+    /// Returns what follows a step's `stop` actions in reverse, given that this action is the last of its `do`.
+    pub fn into_reverse(self) -> Option<Self> {
+        match self {
+            // A service that was told to stop is not yet gone, just as one that was told to start is not yet ready.
+            Self::Ready(watch) => Some(Self::Gone(watch)),
+            Self::Converge(_)
+            | Self::Task(_)
+            | Self::Service { .. }
+            | Self::Reboot
+            | Self::Disable { .. }
+            | Self::Enable { .. }
+            | Self::Renew
+            | Self::RefreshCrl
+            | Self::Bootstrap
+            | Self::Gone(_) => None,
+        }
+    }
+
     /// The parameters that go to a task, where a template keeps its type and may be a secret.
     pub fn parameters_mut(&mut self) -> Option<&mut JsonObject> {
         match self {
-            Self::Task(call)
-            | Self::Ready(Watch { check: Check::Task(call), .. })
-            | Self::Gone(Watch { check: Check::Task(call), .. }) => Some(&mut call.parameters),
-            _ => None,
+            Self::Task(call) => Some(&mut call.parameters),
+            Self::Ready(watch) | Self::Gone(watch) => match &mut watch.check {
+                Check::Task(call) => Some(&mut call.parameters),
+                Check::Tcp { .. } | Check::Http { .. } | Check::Service { .. } | Check::Nagios { .. } => None,
+            },
+            Self::Converge(_)
+            | Self::Service { .. }
+            | Self::Reboot
+            | Self::Disable { .. }
+            | Self::Enable { .. }
+            | Self::Renew
+            | Self::RefreshCrl
+            | Self::Bootstrap => None,
         }
     }
 
@@ -112,6 +179,12 @@ impl Action {
     }
 }
 
+impl Check {
+    pub fn kind(&self) -> CheckKind {
+        self.into()
+    }
+}
+
 /// Whether text can be given to a program as a service, a tag or an environment without passing for an option.
 pub fn is_plain_word(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
@@ -125,12 +198,12 @@ impl fmt::Display for Action {
             Self::Converge(converge) => write!(formatter, "converge{}", noop(converge.noop)),
             Self::Task(call) => write!(formatter, "task {}{}", call.name, noop(call.noop)),
             Self::Service { name, action } => write!(formatter, "{action} {name}"),
-            Self::Reboot => write!(formatter, "reboot"),
-            Self::Renew => write!(formatter, "renew"),
-            Self::RefreshCrl => write!(formatter, "refresh-crl"),
-            Self::Bootstrap => write!(formatter, "bootstrap"),
-            Self::Disable { .. } => write!(formatter, "disable"),
-            Self::Enable { .. } => write!(formatter, "enable"),
+            Self::Reboot
+            | Self::Renew
+            | Self::RefreshCrl
+            | Self::Bootstrap
+            | Self::Disable { .. }
+            | Self::Enable { .. } => formatter.write_str(self.kind().name()),
             Self::Ready(watch) => write!(formatter, "ready: {}", watch.check),
             Self::Gone(watch) => write!(formatter, "gone: {}", watch.check),
         }

@@ -1,6 +1,7 @@
 //! Workflows as the checker leaves them: every default filled in, ready to run.
 
 mod action;
+mod action_table;
 mod file;
 mod parameter;
 #[cfg(feature = "check")]
@@ -14,6 +15,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::action::*;
+pub use self::action_table::*;
 pub use self::file::*;
 pub use self::parameter::*;
 pub use self::trigger::*;

@@ -1,6 +1,6 @@
 //! The same workflow, run in reverse, as a noop or on some nodes only. The engine knows of none of these.
 
-use super::{Action, Converge, Step, TaskCall, When, Work, Workflow};
+use super::{Action, ActionKind, Step, When, Work, Workflow};
 use crate::fleet::selector_text::SelectorText;
 
 impl Workflow {
@@ -32,7 +32,7 @@ impl Workflow {
                 Work::Provision(_) => step.work = Work::Nothing("It is limited to nodes that exist".into()),
                 Work::Decommission(removal) | Work::Destroy(removal) => removal.nodes = limited(&removal.nodes),
                 Work::Workflow(call) => call.workflow.limit(selector),
-                _ => {}
+                Work::Approval(_) | Work::Wait(_) | Work::Http(_) | Work::Nothing(_) => {}
             }
         }
     }
@@ -49,13 +49,10 @@ fn reverse(work: Work, when: When) -> Work {
         _ if when != When::Success => Work::Nothing("Clean-up is not run in reverse".into()),
         Work::Nodes(rollout) if rollout.stop.is_empty() => Work::Nothing("It has no stop actions".into()),
         Work::Nodes(mut rollout) => {
-            let ready = rollout.actions.pop();
+            let last = rollout.actions.pop();
             rollout.actions = std::mem::take(&mut rollout.stop);
-            // Stopped is not gone, as started is not ready.
-            if let Some(Action::Ready(watch)) =
-                ready.filter(|_| !rollout.actions.iter().any(|action| matches!(action, Action::Gone(_))))
-            {
-                rollout.actions.push(Action::Gone(watch));
+            if !rollout.actions.iter().any(|action| action.kind() == ActionKind::Gone) {
+                rollout.actions.extend(last.and_then(Action::into_reverse));
             }
             // All of them must stop before what they depend on does.
             rollout.min_healthy = None;
@@ -66,20 +63,17 @@ fn reverse(work: Work, when: When) -> Work {
             call.workflow = call.workflow.reversed();
             Work::Workflow(call)
         }
-        deed if deed.is_server_step() => Work::Nothing("It has no reverse".into()),
-        other => other,
+        Work::Http(_) | Work::Decommission(_) | Work::Provision(_) | Work::Destroy(_) => {
+            Work::Nothing("It has no reverse".into())
+        }
+        Work::Approval(_) | Work::Wait(_) | Work::Nothing(_) => work,
     }
 }
 
 fn noop(work: Work) -> Work {
-    let harmless = |action| match action {
-        Action::Converge(converge) => Some(Action::Converge(Converge { noop: true, ..converge })),
-        Action::Task(call) => Some(Action::Task(TaskCall { noop: true, ..call })),
-        _ => None,
-    };
     match work {
         Work::Nodes(mut rollout) => {
-            rollout.actions = rollout.actions.into_iter().filter_map(harmless).collect();
+            rollout.actions = rollout.actions.into_iter().filter_map(Action::into_noop).collect();
             rollout.min_healthy = None;
             rollout.window = None;
             if rollout.actions.is_empty() {

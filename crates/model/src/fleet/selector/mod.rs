@@ -16,7 +16,7 @@ use serde_json::Value;
 pub use self::attribute::{Attribute, Property};
 pub use self::completion::{Wanted, wanted};
 pub use self::lexer::{ends_inside_quotes, literal};
-pub use self::pattern::{Classes, MAX_COMPILED_PATTERN_BYTES};
+pub use self::pattern::{Classes, MAX_COMPILED_PATTERN_BYTES, pattern_fault};
 use crate::JsonObject;
 use crate::fleet::facts::{Facts, segment};
 use crate::fleet::node::Node;

@@ -41,6 +41,16 @@ fn may_ignore_case(source: &str) -> bool {
     source.split('?').skip(1).any(|rest| rest.chars().take_while(|c| "imsxuRU-".contains(*c)).any(|c| c == 'i'))
 }
 
+/// Says in one line why `source` did not compile. The library's own message draws the pattern and a caret too.
+pub fn pattern_fault(source: &str, error: &regex::Error) -> String {
+    let regex::Error::Syntax(_) = error else { return error.to_string() };
+    match regex_syntax::parse(source) {
+        Err(regex_syntax::Error::Parse(fault)) => fault.kind().to_string(),
+        Err(regex_syntax::Error::Translate(fault)) => fault.kind().to_string(),
+        _ => error.to_string(),
+    }
+}
+
 /// Adds the pattern's size to `spent`, whether or not it can be used.
 pub(super) fn compile(source: &str, classes: &mut Classes, spent: &mut usize) -> Result<Regex, String> {
     let caseless_before = classes.caseless;
@@ -56,10 +66,8 @@ pub(super) fn compile(source: &str, classes: &mut Classes, spent: &mut usize) ->
         }
         *spent += size;
         return built.map_err(|error| {
-            // The library draws the pattern and a caret first; the cause is its last line.
-            let error = error.to_string();
-            let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ").trim_end_matches('.');
-            format!("This regular expression cannot be used: {cause}")
+            let cause = pattern_fault(source, &error);
+            format!("This regular expression cannot be used: {}", cause.trim_end_matches('.'))
         });
     }
     *spent = MAX_COMPILED_BYTES_IN_ALL;

@@ -1,0 +1,151 @@
+//! The actions and checks that an agent can do, which it lists in its `Hello`.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::de::{SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::executions::workflow::{Action, ActionKind, CheckKind};
+
+/// What an agent of release 0.1.0 can do. That release sends no capabilities, so this list must never grow.
+const WITHOUT_A_LIST: [&str; 16] = [
+    "converge",
+    "task",
+    "service",
+    "reboot",
+    "disable",
+    "enable",
+    "renew",
+    "refresh-crl",
+    "bootstrap",
+    "ready",
+    "gone",
+    "check:tcp",
+    "check:http",
+    "check:service",
+    "check:task",
+    "check:nagios",
+];
+
+/// A set of names of actions and checks, written in JSON as a list.
+///
+/// The set keeps only names that this release knows. A newer agent's list is therefore accepted, and no list can make
+/// the set larger than [`Capabilities::current`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Capabilities(BTreeSet<&'static str>);
+
+impl Capabilities {
+    /// Returns everything that this release can do.
+    pub fn current() -> Self {
+        Self(known_names().collect())
+    }
+
+    /// Makes a set of `names`, leaving out those that this release does not know.
+    pub fn from_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
+        Self(names.into_iter().filter_map(known_name).collect())
+    }
+
+    /// Returns the name of the action, or of the check inside it, if the agent cannot do it.
+    pub fn missing_for(&self, action: &Action) -> Option<&'static str> {
+        let check = action.check().map(|check| check.kind().spec().capability);
+        let mut needed = std::iter::once(action.kind().name()).chain(check);
+        needed.find(|name| !self.0.contains(name))
+    }
+}
+
+/// The default is for a `Hello` with no capabilities, and is not [`Capabilities::current`].
+impl Default for Capabilities {
+    fn default() -> Self {
+        Self::from_names(WITHOUT_A_LIST)
+    }
+}
+
+impl<'de> Deserialize<'de> for Capabilities {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(NamesVisitor)
+    }
+}
+
+/// Reads names one at a time, so that those which are unknown or repeated are never collected.
+struct NamesVisitor;
+
+impl<'de> Visitor<'de> for NamesVisitor {
+    type Value = Capabilities;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a list of names")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Capabilities, A::Error> {
+        let mut names = BTreeSet::new();
+        while let Some(name) = list.next_element::<String>()? {
+            names.extend(known_name(&name));
+        }
+        Ok(Capabilities(names))
+    }
+}
+
+fn known_names() -> impl Iterator<Item = &'static str> {
+    let checks = CheckKind::all().map(|kind| kind.spec().capability);
+    ActionKind::all().map(ActionKind::name).chain(checks)
+}
+
+fn known_name(name: &str) -> Option<&'static str> {
+    known_names().find(|known| *known == name)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::executions::protocol::{FromAgent, Hello};
+    use crate::executions::workflow::{Check, Watch};
+
+    fn read_hello(capabilities: Option<Value>) -> Capabilities {
+        let mut message = json!({ "type": "hello", "version": "0.1.0", "facts": {}, "tasks": [], "disabled": null });
+        if let Some(capabilities) = capabilities {
+            message["capabilities"] = capabilities;
+        }
+        let FromAgent::Hello(hello) = serde_json::from_str(&message.to_string()).unwrap() else { unreachable!() };
+        hello.capabilities
+    }
+
+    #[test]
+    fn an_agent_that_sends_no_list_has_what_was_first_released() {
+        assert_eq!(read_hello(None).0, BTreeSet::from(WITHOUT_A_LIST));
+    }
+
+    #[test]
+    fn an_empty_list_means_nothing() {
+        assert_eq!(read_hello(Some(json!([]))).missing_for(&Action::Reboot), Some("reboot"));
+    }
+
+    #[test]
+    fn unknown_and_repeated_names_take_no_room() {
+        let names = (0..10_000).flat_map(|number| [format!("future-{number}"), "reboot".to_owned()]);
+        assert_eq!(read_hello(Some(names.collect())).0, BTreeSet::from(["reboot"]));
+    }
+
+    #[test]
+    fn what_is_sent_is_read_back() {
+        let hello = FromAgent::Hello(Hello { capabilities: Capabilities::from_names(["task"]), ..Hello::default() });
+        assert_eq!(json!(hello)["capabilities"], json!(["task"]));
+        assert_eq!(serde_json::from_value::<FromAgent>(json!(hello)).unwrap(), hello);
+    }
+
+    #[test]
+    fn the_action_or_the_check_inside_it_is_missed() {
+        let check = Check::Service { name: "nginx".into() };
+        let ready = Action::Ready(Watch { check, interval: None, passes: 1, within: None });
+        assert_eq!(Capabilities::from_names(["check:service"]).missing_for(&ready), Some("ready"));
+        assert_eq!(Capabilities::from_names(["ready", "service"]).missing_for(&ready), Some("check:service"));
+        assert_eq!(Capabilities::current().missing_for(&ready), None);
+    }
+
+    #[test]
+    fn no_two_capabilities_share_a_name() {
+        assert_eq!(Capabilities::current().0.len(), known_names().count());
+    }
+}
