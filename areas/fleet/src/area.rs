@@ -1,0 +1,123 @@
+//! Builds the fleet's types and connects them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::TimeDelta;
+use thenward_core::tasks::Task;
+use thenward_core::{Core, Result};
+use thenward_model::fleet::node::SILENT_AFTER;
+
+use crate::following::{CutOver, FollowedPuppetDb, ImportTask, Importer};
+use crate::index::{FactPaths, IndexTask};
+use crate::ingest::Intake;
+use crate::notices::Notices;
+use crate::puppetdb::QueryEngine;
+use crate::{
+    CertificateChecks, Collections, Ingest, NodeIndex, NodeWriter, Nodes, NoticeQueues, PuppetDb, Roles, Sources,
+    Timeline, Upstream,
+};
+
+pub struct FleetSettings {
+    /// How long runs are kept.
+    pub retention: TimeDelta,
+    /// A node is silent once it has had no run for this long.
+    pub silent_after: TimeDelta,
+    /// The PuppetDB to import from, if there is one.
+    pub upstream: Option<Box<dyn Upstream>>,
+    /// The wait between two rounds of importing.
+    pub follow_interval: Duration,
+    /// Whether compiles are known to ask another PuppetDB for exports.
+    pub is_beside_puppetdb: bool,
+}
+
+impl Default for FleetSettings {
+    fn default() -> Self {
+        Self {
+            retention: TimeDelta::days(14),
+            silent_after: SILENT_AFTER,
+            upstream: None,
+            follow_interval: Duration::from_secs(30),
+            is_beside_puppetdb: false,
+        }
+    }
+}
+
+/// The fleet's use cases, the types that higher areas use, and the fleet's background tasks.
+pub struct FleetArea {
+    pub index: Arc<NodeIndex>,
+    pub collections: Arc<Collections>,
+    pub notice_queues: Arc<NoticeQueues>,
+    pub nodes: Arc<Nodes>,
+    pub roles: Arc<Roles>,
+    pub timeline: Arc<Timeline>,
+    pub ingest: Arc<Ingest>,
+    pub puppetdb: Arc<PuppetDb>,
+    pub sources: Arc<Sources>,
+    fact_paths: Arc<FactPaths>,
+    /// The importer exists only if a PuppetDB is followed.
+    importer: Option<Arc<Importer>>,
+    follow_interval: Duration,
+}
+
+impl FleetArea {
+    /// Builds the area, and reads how far an earlier process got in following a PuppetDB.
+    pub async fn open(
+        core: Arc<Core>,
+        settings: FleetSettings,
+        node_writer: Arc<NodeWriter>,
+        certificates: Arc<dyn CertificateChecks>,
+    ) -> Result<Self> {
+        let FleetSettings { retention, silent_after, upstream, follow_interval, is_beside_puppetdb } = settings;
+        let followed = FollowedPuppetDb::new(core.clone(), upstream);
+        followed.load_status().await?;
+
+        let index = NodeIndex::new(core.clone(), followed.clone(), silent_after);
+        let fact_paths = FactPaths::new(core.clone(), index.clone());
+        let engine = QueryEngine::new(core.clone(), index.clone());
+        let intake = Intake::new(core.clone(), node_writer.clone(), certificates.clone());
+        let notices = Notices::new(core.clone(), node_writer.clone());
+        let notice_queues = NoticeQueues::new(core.clone(), notices.clone());
+        let collections = Collections::new(
+            core.clone(),
+            index.clone(),
+            node_writer.clone(),
+            engine.clone(),
+            followed.clone(),
+            is_beside_puppetdb,
+        );
+        let importer = followed
+            .is_configured()
+            .then(|| Importer::new(core.clone(), followed.clone(), index.clone(), intake.clone(), retention));
+        let cut_over = CutOver::new(core.clone(), followed.clone(), engine.clone());
+        let nodes = Nodes::new(core.clone(), index.clone(), fact_paths.clone(), collections.clone());
+
+        Ok(Self {
+            roles: Roles::new(core.clone(), index.clone(), node_writer, certificates.clone(), nodes.clone()),
+            timeline: Timeline::new(core.clone(), index.clone()),
+            ingest: Ingest::new(core.clone(), intake.clone(), notices, certificates),
+            puppetdb: PuppetDb::new(core.clone(), engine, intake),
+            sources: Sources::new(core, index.clone(), followed, cut_over, notice_queues.clone(), retention),
+            index,
+            collections,
+            notice_queues,
+            nodes,
+            fact_paths,
+            importer,
+            follow_interval,
+        })
+    }
+
+    /// The tasks that every server runs.
+    pub fn tasks(&self) -> Vec<Box<dyn Task>> {
+        vec![Box::new(IndexTask::new(self.index.clone(), self.fact_paths.clone()))]
+    }
+
+    /// The tasks that only the server on duty runs.
+    pub fn duty_tasks(&self) -> Vec<Box<dyn Task>> {
+        match &self.importer {
+            Some(importer) => vec![Box::new(ImportTask::new(importer.clone(), self.follow_interval))],
+            None => Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! A cache of the facts that have lately been asked for. A column holds one fact's value on every node.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+use thenward_core::Result;
+use thenward_model::core::text::shorten;
+use thenward_model::fleet::facts::Facts;
+use thenward_model::fleet::node::NodeId;
+use thenward_model::fleet::selector::FactPath;
+use thenward_store::{Cursor, Db, FactDocuments};
+
+/// This is more columns than one request can name, with room for those of the roles' rules beside them.
+const MAX_COLUMNS: usize = 128;
+/// A selector sees only this much of a fact's text.
+const MAX_TEXT_CHARS: usize = 1024;
+/// A larger list or map is kept as the start of its text.
+const MAX_STRUCTURE_BYTES: usize = 200;
+
+/// One fact's value on each node that has it.
+pub type FactValues = HashMap<NodeId, Value>;
+
+/// Which of a node's facts a column is read from.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum FactSource {
+    /// What Puppet or Chef reported, with the gaps filled in by our agent.
+    Any,
+    /// Only what Puppet or Chef reported, which is all that PuppetDB's API knows.
+    Reported,
+}
+
+/// The columns, with the most recently used last.
+#[derive(Default)]
+pub(super) struct Columns(Vec<Column>);
+
+pub(super) struct Column {
+    path: FactPath,
+    source: FactSource,
+    pub values: FactValues,
+    /// The nodes whose value was too large to be kept whole.
+    pub truncated: HashSet<NodeId>,
+    /// The last change to any node's facts that the column includes.
+    cursor: Cursor,
+}
+
+impl Columns {
+    pub fn get(&self, path: &FactPath, source: FactSource) -> Option<&Column> {
+        self.0.iter().rfind(|column| column.is_for(path, source))
+    }
+
+    /// Makes an empty column for each of `paths` that has none here.
+    pub fn missing(&self, paths: &[FactPath], source: FactSource) -> Self {
+        let mut missing = Self::default();
+        for path in paths {
+            if self.get(path, source).is_none() {
+                missing.mark_used(path, source);
+            }
+        }
+        missing
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Adds those of the new columns that are not here already.
+    pub fn add(&mut self, mut new: Self) {
+        new.0.retain(|column| self.get(&column.path, column.source).is_none());
+        self.0.append(&mut new.0);
+    }
+
+    /// Brings every column up to date.
+    pub async fn catch_up_all(&mut self, db: &mut Db) -> Result<()> {
+        catch_up(db, &mut self.0).await
+    }
+
+    /// Brings the columns for `paths` up to date, and evicts the least recently used columns to make room for them.
+    pub async fn catch_up(&mut self, db: &mut Db, paths: &[FactPath], source: FactSource) -> Result<()> {
+        for path in paths {
+            self.mark_used(path, source);
+        }
+        let excess = self.0.len().saturating_sub(MAX_COLUMNS);
+        self.0.drain(..excess);
+        let first_wanted = self.0.partition_point(|column| !paths.iter().any(|path| column.is_for(path, source)));
+        catch_up(db, &mut self.0[first_wanted..]).await
+    }
+
+    /// Moves a column to the end, or adds an empty one there.
+    fn mark_used(&mut self, path: &FactPath, source: FactSource) {
+        let column = match self.0.iter().position(|column| column.is_for(path, source)) {
+            Some(position) => self.0.remove(position),
+            None => Column::empty(path.clone(), source),
+        };
+        self.0.push(column);
+    }
+}
+
+impl Column {
+    fn empty(path: FactPath, source: FactSource) -> Self {
+        Self { path, source, values: FactValues::new(), truncated: HashSet::new(), cursor: Cursor::default() }
+    }
+
+    fn is_for(&self, path: &FactPath, source: FactSource) -> bool {
+        self.source == source && self.path == *path
+    }
+
+    fn update(&mut self, node: NodeId, facts: &Facts<'_>) {
+        self.truncated.remove(&node);
+        let Some(value) = self.path.pick(facts) else {
+            self.values.remove(&node);
+            return;
+        };
+        let truncated = truncate(&value);
+        if truncated.is_some() {
+            self.truncated.insert(node);
+        }
+        self.values.insert(node, truncated.unwrap_or(value));
+    }
+}
+
+/// Applies every change to facts since the oldest column's cursor.
+async fn catch_up(db: &mut Db, columns: &mut [Column]) -> Result<()> {
+    while let Some(cursor) = columns.iter().map(|column| column.cursor).min() {
+        let changes = db.facts_after(cursor).await?;
+        let Some(&(last, ..)) = changes.last() else { break };
+        for (_, node, documents) in changes {
+            update_columns(columns, FactSource::Any, node, &documents)?;
+            update_columns(columns, FactSource::Reported, node, &documents.without_agent())?;
+        }
+        for column in columns.iter_mut() {
+            column.cursor = column.cursor.max(last);
+        }
+    }
+    Ok(())
+}
+
+/// Updates one node's value in the columns of one source. The documents are parsed only if there is such a column.
+fn update_columns(columns: &mut [Column], source: FactSource, node: NodeId, documents: &FactDocuments) -> Result<()> {
+    if columns.iter().all(|column| column.source != source) {
+        return Ok(());
+    }
+    documents.read(|facts| {
+        for column in columns.iter_mut().filter(|column| column.source == source) {
+            column.update(node, facts);
+        }
+    })?;
+    Ok(())
+}
+
+/// The facts at `paths`, truncated as the index truncates them, so that a selector gives the same answer for either.
+pub fn pick(paths: &[FactPath], facts: &Facts<'_>) -> Vec<Option<Value>> {
+    let value_at = |path: &FactPath| {
+        let value = path.pick(facts)?;
+        Some(truncate(&value).unwrap_or(value))
+    };
+    paths.iter().map(value_at).collect()
+}
+
+/// The start of a value that is too large to keep, or `None` if the value is small enough.
+///
+/// A list or a map becomes a list of one text, since a selector can ask only whether such a value is there.
+fn truncate(value: &Value) -> Option<Value> {
+    match value {
+        Value::String(text) if text.len() > MAX_TEXT_CHARS => Some(shorten(text, MAX_TEXT_CHARS).into()),
+        Value::Array(_) | Value::Object(_) => {
+            let json = value.to_string();
+            (json.len() > MAX_STRUCTURE_BYTES).then(|| vec![shorten(&json, MAX_STRUCTURE_BYTES)].into())
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,229 @@
+//! The committed nodes in memory, with the facts that have lately been asked for.
+
+mod changes;
+mod columns;
+mod fact_paths;
+mod selection;
+mod snapshot;
+mod task;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use serde_json::Value;
+use thenward_core::{Actor, Core, Error, Result};
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::node::{NodeId, NodeState};
+use thenward_model::fleet::selector::{FactPath, Selector};
+use thenward_store::{Cursor, Db, NodeRow, Visibility};
+use tokio::sync::{Mutex, MutexGuard};
+
+pub(crate) use self::changes::{ChangedNode, nodes_changed_since};
+pub use self::columns::pick;
+use self::columns::{Column, Columns, FactSource, FactValues};
+pub(crate) use self::fact_paths::FactPaths;
+pub use self::selection::{SelectedNode, Selection};
+pub use self::snapshot::Snapshot;
+pub(crate) use self::task::IndexTask;
+use crate::following::FollowedPuppetDb;
+
+/// One node's value at each of some paths, in the order of the paths.
+pub(crate) type PickedFacts = Vec<Option<Value>>;
+
+/// Answers questions about many nodes from memory. Each call first catches up with what has been committed.
+///
+/// The index cannot see a transaction's own writes, so code that holds the writer lock must not call it. Such code
+/// takes a [`Selection`] beforehand.
+pub struct NodeIndex {
+    core: Arc<Core>,
+    followed: Arc<FollowedPuppetDb>,
+    silent_after: TimeDelta,
+    state: Mutex<State>,
+    /// This lock is held while new columns are filled, so that several requests for one fact read the fleet once.
+    filling: Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    nodes: BTreeMap<String, Arc<NodeRow>>,
+    /// The last change to a node's row that `nodes` includes.
+    cursor: Cursor,
+    /// The states in `nodes` count a node as silent if its last run was before this time.
+    silent_before: DateTime<Utc>,
+    columns: Columns,
+}
+
+impl NodeIndex {
+    pub(crate) fn new(core: Arc<Core>, followed: Arc<FollowedPuppetDb>, silent_after: TimeDelta) -> Arc<Self> {
+        Arc::new(Self { core, followed, silent_after, state: Mutex::default(), filling: Mutex::default() })
+    }
+
+    /// Every node, with the facts at `paths`.
+    pub async fn snapshot(&self, paths: &[FactPath]) -> Result<Snapshot<'_>> {
+        let mut state = self.current_state(paths, FactSource::Any).await?;
+        state.update_silence(self.silent_before());
+        Ok(Snapshot::new(state))
+    }
+
+    /// The nodes that the actor may see, with the facts at `paths`.
+    pub async fn snapshot_for(&self, actor: &Actor, paths: &[FactPath]) -> Result<Snapshot<'_>> {
+        actor.require(Permission::ReadOwn)?;
+        let Some(limit) = actor.own_nodes() else { return self.snapshot(paths).await };
+        let limit = parse_selector(Some(limit))?;
+        let paths = [paths, limit.fact_paths()].concat();
+        Ok(self.snapshot(&paths).await?.within(&limit))
+    }
+
+    /// The active nodes that `selector` matches, each with its facts at `extra`.
+    pub async fn select(&self, selector: Selector, extra: Vec<FactPath>) -> Result<Selection> {
+        let paths = [selector.fact_paths(), &extra].concat();
+        let snapshot = self.snapshot(&paths).await?;
+        Ok(Selection::new(&snapshot, selector, extra))
+    }
+
+    /// The actor's limit, with the nodes that it now covers. The answer is `None` for an actor with no limit.
+    pub async fn visibility(&self, actor: &Actor) -> Result<Option<Visibility>> {
+        actor.require(Permission::ReadOwn)?;
+        let Some(rights) = actor.limit().cloned() else { return Ok(None) };
+        let snapshot = self.snapshot_for(actor, &[]).await?;
+        let nodes = snapshot.all().map(|row| row.node.id).collect();
+        Ok(Some(Visibility { rights, nodes }))
+    }
+
+    /// Whether the node is inside the actor's limit. An actor with no limit on nodes sees any name.
+    pub async fn sees_node(&self, actor: &Actor, name: &str) -> Result<bool> {
+        if actor.own_nodes().is_none() {
+            return Ok(true);
+        }
+        Ok(self.snapshot_for(actor, &[]).await?.named(name).is_some())
+    }
+
+    /// Finds a node by its exact name, or else in lower case. A node outside the actor's limit is not found.
+    pub async fn find_node(&self, actor: &Actor, name: &str) -> Result<NodeRow> {
+        actor.require(Permission::ReadOwn)?;
+        for spelling in [name, &name.to_ascii_lowercase()] {
+            if let Some(mut row) = self.core.read().node_named(spelling).await?
+                && self.sees_node(actor, spelling).await?
+            {
+                row.refresh_state(self.silent_before());
+                return Ok(row);
+            }
+        }
+        Err(Error::no_such("node", name))
+    }
+
+    /// One fact's value on every node that has it.
+    pub async fn fact_of_all(&self, path: &FactPath) -> Result<FactValues> {
+        let snapshot = self.snapshot(std::slice::from_ref(path)).await?;
+        Ok(snapshot.column(path).clone())
+    }
+
+    /// The active nodes on which Puppet is disabled, by name, each with a sentence that says why.
+    pub async fn disabled_nodes(&self) -> Result<BTreeMap<String, String>> {
+        let snapshot = self.snapshot(&[]).await?;
+        let disabled = snapshot.active().filter_map(|row| {
+            let reason = row.node.disabled.as_ref()?;
+            Some((row.node.name.clone(), format!("It is disabled: {reason}")))
+        });
+        Ok(disabled.collect())
+    }
+
+    /// The time up to which this server would have heard of any run. It lags while a followed PuppetDB is down.
+    pub fn informed_until(&self) -> DateTime<Utc> {
+        self.followed.informed_until()
+    }
+
+    /// How long a node may go without a run before it is silent.
+    pub fn silent_after(&self) -> TimeDelta {
+        self.silent_after
+    }
+
+    /// What Puppet or Chef reported at `paths`, for each of `nodes` in turn.
+    ///
+    /// A node's entry is `None` if one of its values is too large for the index to keep whole.
+    pub(crate) async fn reported_facts(
+        &self,
+        paths: &[FactPath],
+        nodes: &[NodeId],
+    ) -> Result<Vec<Option<PickedFacts>>> {
+        let state = self.current_state(paths, FactSource::Reported).await?;
+        let columns: Vec<_> = paths.iter().map(|path| state.column(path, FactSource::Reported)).collect();
+        let whole_values = |node: &NodeId| {
+            if columns.iter().any(|column| column.truncated.contains(node)) {
+                return None;
+            }
+            Some(columns.iter().map(|column| column.values.get(node).cloned()).collect())
+        };
+        Ok(nodes.iter().map(whole_values).collect())
+    }
+
+    /// Brings the nodes and every column up to date.
+    async fn refresh(&self) -> Result<()> {
+        let mut state = self.state.lock().await;
+        state.catch_up_nodes(&mut self.core.read()).await?;
+        state.columns.catch_up_all(&mut self.core.read()).await
+    }
+
+    fn silent_before(&self) -> DateTime<Utc> {
+        self.informed_until() - self.silent_after
+    }
+
+    /// Locks the state, with the nodes and the columns for `paths` up to date.
+    async fn current_state(&self, paths: &[FactPath], source: FactSource) -> Result<MutexGuard<'_, State>> {
+        let mut state = self.state.lock().await;
+        if !state.columns.missing(paths, source).is_empty() {
+            // Filling a new column takes seconds in a large fleet, and no other request should wait for that.
+            drop(state);
+            let _filling = self.filling.lock().await;
+            let mut new_columns = self.state.lock().await.columns.missing(paths, source);
+            new_columns.catch_up_all(&mut self.core.read()).await?;
+            state = self.state.lock().await;
+            state.columns.add(new_columns);
+        }
+        // The nodes come first, so that no column is older than the cursor that a `Selection` is confirmed from.
+        state.catch_up_nodes(&mut self.core.read()).await?;
+        state.columns.catch_up(&mut self.core.read(), paths, source).await?;
+        Ok(state)
+    }
+}
+
+impl State {
+    fn column(&self, path: &FactPath, source: FactSource) -> &Column {
+        self.columns.get(path, source).expect("the fact was asked for")
+    }
+
+    /// Works out again which nodes are silent. That visits every node, so it is done at most once a second.
+    fn update_silence(&mut self, silent_before: DateTime<Utc>) {
+        if (silent_before - self.silent_before).abs() < TimeDelta::seconds(1) {
+            return;
+        }
+        self.silent_before = silent_before;
+        for row in self.nodes.values_mut() {
+            let last_run = row.record.last_run.map(|run| (run.state, run.heard_at));
+            if row.node.state != NodeState::of(last_run, silent_before) {
+                Arc::make_mut(row).refresh_state(silent_before);
+            }
+        }
+    }
+
+    async fn catch_up_nodes(&mut self, db: &mut Db) -> Result<()> {
+        loop {
+            let changes = db.nodes_after(self.cursor).await?;
+            let Some((last, _)) = changes.last() else { return Ok(()) };
+            self.cursor = *last;
+            for (_, mut row) in changes {
+                row.refresh_state(self.silent_before);
+                self.nodes.insert(row.node.name.clone(), Arc::new(row));
+            }
+        }
+    }
+}
+
+/// Parses a selector that a person has given. A missing or blank selector matches every node.
+pub fn parse_selector(text: Option<&str>) -> Result<Selector> {
+    match text {
+        Some(text) if !text.trim().is_empty() => Ok(Selector::parse(text)?),
+        _ => Ok(Selector::everything()),
+    }
+}

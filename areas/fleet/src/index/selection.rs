@@ -1,0 +1,79 @@
+//! The nodes that a selector matches, found outside the writer lock and confirmed under it.
+
+use std::collections::HashSet;
+
+use chrono::{DateTime, Utc};
+use serde_json::Value;
+use thenward_core::Result;
+use thenward_model::fleet::node::Node;
+use thenward_model::fleet::selector::{FactPath, Selector};
+use thenward_store::{Cursor, Write};
+
+use super::{ChangedNode, Snapshot, nodes_changed_since};
+
+/// The active nodes that a selector matched at one moment. A selection holds no lock.
+#[derive(Debug, Clone)]
+pub struct Selection {
+    selector: Selector,
+    /// The facts that each selected node carries.
+    extra: Vec<FactPath>,
+    nodes: Vec<SelectedNode>,
+    /// The last change to a node's row that the selection includes.
+    cursor: Cursor,
+    /// The selection counts a node as silent if its last run was before this time.
+    silent_before: DateTime<Utc>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct SelectedNode {
+    pub node: Node,
+    /// The node's value at each of the extra paths, in the order in which they were asked for.
+    pub facts: Vec<Option<Value>>,
+}
+
+impl Selection {
+    pub(super) fn new(snapshot: &Snapshot<'_>, selector: Selector, extra: Vec<FactPath>) -> Self {
+        let columns: Vec<_> = extra.iter().map(|path| snapshot.column(path)).collect();
+        let mut nodes = Vec::new();
+        for row in snapshot.matching(&selector) {
+            let facts = columns.iter().map(|column| column.get(&row.node.id).cloned()).collect();
+            nodes.push(SelectedNode { node: row.node.clone(), facts });
+        }
+        Self { selector, extra, nodes, cursor: snapshot.cursor(), silent_before: snapshot.silent_before() }
+    }
+
+    /// The nodes that matched when the selection was made, in order of name.
+    pub fn nodes(&self) -> &[SelectedNode] {
+        &self.nodes
+    }
+
+    /// The nodes that matched when the selection was made, in order of name.
+    pub fn into_nodes(self) -> Vec<SelectedNode> {
+        self.nodes
+    }
+
+    /// The nodes that the selector matches inside the transaction, in order of name.
+    ///
+    /// Only the nodes that have changed since the selection was made are read and tested again.
+    pub async fn confirm(self, write: &mut Write) -> Result<Vec<SelectedNode>> {
+        let Self { selector, extra, mut nodes, cursor, silent_before } = self;
+        let paths = [selector.fact_paths(), &extra].concat();
+        let changed = nodes_changed_since(write, cursor, &paths).await?;
+        if changed.is_empty() {
+            return Ok(nodes);
+        }
+
+        let changed_ids: HashSet<_> = changed.iter().map(|changed| changed.row.node.id).collect();
+        nodes.retain(|selected| !changed_ids.contains(&selected.node.id));
+        for ChangedNode { mut row, mut facts } in changed {
+            row.refresh_state(silent_before);
+            let extra_facts = facts.split_off(selector.fact_paths().len());
+            let is_active = row.record.deactivated_at.is_none();
+            if is_active && selector.matches(&row.node, &|position| facts[position].as_ref()) {
+                nodes.push(SelectedNode { node: row.node, facts: extra_facts });
+            }
+        }
+        nodes.sort_by(|one, other| one.node.name.cmp(&other.node.name));
+        Ok(nodes)
+    }
+}

@@ -1,0 +1,104 @@
+//! A locked view of the index.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use thenward_model::fleet::node::NodeId;
+use thenward_model::fleet::selector::{FactPath, Selector};
+use thenward_store::{Cursor, NodeRow, NodeSet};
+use tokio::sync::MutexGuard;
+
+use super::State;
+use super::columns::{FactSource, FactValues};
+
+/// The nodes as of the last commit, with the facts that were asked for when the snapshot was taken.
+///
+/// A method that is given a selector or a path panics if it needs any other fact.
+///
+/// Every other user of the index waits while a snapshot exists. Hold it across no slow work, and drop it before taking
+/// the writer lock or another snapshot.
+pub struct Snapshot<'a> {
+    state: MutexGuard<'a, State>,
+    /// For a limited user, the only nodes that the snapshot shows.
+    limit: Option<HashSet<NodeId>>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub(super) fn new(state: MutexGuard<'a, State>) -> Self {
+        Self { state, limit: None }
+    }
+}
+
+impl Snapshot<'_> {
+    /// Hides the nodes that `selector` does not match.
+    pub fn within(self, selector: &Selector) -> Self {
+        let inside = self.all().filter(self.test(selector)).map(|row| row.node.id).collect();
+        Self { limit: Some(inside), ..self }
+    }
+
+    /// The nodes in order of name, including those that are deactivated.
+    pub fn all(&self) -> impl Iterator<Item = &Arc<NodeRow>> {
+        self.state.nodes.values().filter(|row| self.shows(row))
+    }
+
+    /// The nodes that are not deactivated, in order of name.
+    pub fn active(&self) -> impl Iterator<Item = &Arc<NodeRow>> {
+        self.all().filter(|row| row.record.deactivated_at.is_none())
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Arc<NodeRow>> {
+        self.state.nodes.get(name).filter(|row| self.shows(row))
+    }
+
+    /// The active nodes that `selector` matches, in order of name.
+    pub fn matching<'a>(&'a self, selector: &'a Selector) -> impl Iterator<Item = &'a Arc<NodeRow>> {
+        self.active().filter(self.test(selector))
+    }
+
+    /// Whether `selector` matches the node, even if that is deactivated. An unknown name is tested as a name alone.
+    pub fn matches_named(&self, selector: &Selector, name: &str) -> bool {
+        match self.named(name) {
+            Some(row) => self.test(selector)(&row),
+            None => self.limit.is_none() && selector.matches_named(name, &|_| None),
+        }
+    }
+
+    /// Gives a function that says whether `selector` matches a row.
+    pub fn test<'a>(&'a self, selector: &'a Selector) -> impl Fn(&&Arc<NodeRow>) -> bool + 'a {
+        let columns: Vec<_> = selector.fact_paths().iter().map(|path| self.column(path)).collect();
+        move |row| selector.matches(&row.node, &|position| columns[position].get(&row.node.id))
+    }
+
+    /// One fact's value on every node that has it, including the nodes that a limit hides.
+    pub fn column(&self, path: &FactPath) -> &FactValues {
+        &self.state.column(path, FactSource::Any).values
+    }
+
+    /// Names some nodes for a database query, by listing either them or all the others, whichever is shorter.
+    pub fn set_of(&self, mut inside: Vec<NodeId>) -> NodeSet {
+        if inside.len() * 2 <= self.state.nodes.len() {
+            return NodeSet::Only(inside);
+        }
+        if inside.len() == self.state.nodes.len() {
+            return NodeSet::ALL;
+        }
+        inside.sort_unstable();
+        let everyone = self.state.nodes.values().map(|row| row.node.id);
+        NodeSet::Except(everyone.filter(|id| inside.binary_search(id).is_err()).collect())
+    }
+
+    /// The last change to a node's row that the snapshot includes.
+    pub(crate) fn cursor(&self) -> Cursor {
+        self.state.cursor
+    }
+
+    /// The snapshot shows a node as silent if its last run was before this time.
+    pub(super) fn silent_before(&self) -> DateTime<Utc> {
+        self.state.silent_before
+    }
+
+    fn shows(&self, row: &NodeRow) -> bool {
+        self.limit.as_ref().is_none_or(|inside| inside.contains(&row.node.id))
+    }
+}

@@ -1,0 +1,70 @@
+//! Helps a person to write a selector, with the paths of facts and the values that nodes have.
+
+use strum::VariantArray;
+use thenward_core::paging::sliced_page;
+use thenward_core::{Actor, Result};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Permission;
+use thenward_model::core::text::quoted;
+use thenward_model::fleet::selector::{self, Attribute, Property, Selector, Wanted};
+
+use super::Nodes;
+use super::distribution::is_scalar;
+
+const MAX_COMPLETIONS: usize = 20;
+
+impl Nodes {
+    /// Lists the paths of facts that contain `search`, in order.
+    pub async fn fact_paths(&self, actor: &Actor, search: &str, paging: &Paging) -> Result<List<String>> {
+        let paths = self.fact_paths.containing(actor, search.trim()).await?;
+        let (start, size) = sliced_page(paging)?;
+        Ok(List::slice(paths, start, size))
+    }
+
+    /// Suggests ways to go on from the start of a selector. Each suggestion includes what was typed before it.
+    pub async fn complete_selector(&self, actor: &Actor, typed: &str) -> Result<Vec<String>> {
+        actor.require(Permission::ReadOwn)?;
+        if typed.len() > selector::MAX_BYTES {
+            return Ok(Vec::new());
+        }
+        let (start, candidates) = match selector::wanted(typed) {
+            None => return Ok(Vec::new()),
+            Some(Wanted::Field { start }) => (start, self.field_candidates(actor).await?),
+            Some(Wanted::Value { start, of }) => (start, self.value_candidates(actor, &of).await?),
+        };
+        let (before, partial) = typed.split_at(start);
+        let partial = partial.trim_start_matches(['"', '\'']).to_lowercase();
+
+        // The nearer to a candidate's start the typed text appears, the better the candidate.
+        let mut matches = Vec::new();
+        for candidate in candidates {
+            if let Some(position) = candidate.to_lowercase().find(&partial) {
+                matches.push((position, candidate));
+            }
+        }
+        matches.sort_by_key(|(position, _)| *position);
+        matches.truncate(MAX_COMPLETIONS);
+        let space = if before.ends_with('=') { " " } else { "" };
+        Ok(matches.into_iter().map(|(_, candidate)| format!("{before}{space}{candidate}")).collect())
+    }
+
+    /// Each property of a node and each known fact, as the start of a comparison.
+    async fn field_candidates(&self, actor: &Actor) -> Result<Vec<String>> {
+        let paths = self.fact_paths.containing(actor, "").await?;
+        let properties = Property::VARIANTS.iter().map(|property| format!("{} = ", <&str>::from(property)));
+        let facts = paths.iter().map(|path| format!("facts.{path} = "));
+        Ok(properties.chain(facts).collect())
+    }
+
+    /// The values that an attribute can have, or else those that nodes have, each as a selector writes it.
+    async fn value_candidates(&self, actor: &Actor, attribute: &Attribute) -> Result<Vec<String>> {
+        if let Attribute::Own(property) = attribute
+            && let Some(words) = property.words()
+        {
+            return Ok(words.into_iter().map(quoted).collect());
+        }
+        let counts = self.count_values(actor, attribute, &Selector::everything()).await?;
+        let values = counts.values.iter().map(|(value, _)| value);
+        Ok(values.filter(|value| is_scalar(value)).map(selector::literal).collect())
+    }
+}

@@ -1,0 +1,138 @@
+//! Reading nodes, with their runs, facts and resources.
+
+mod completion;
+mod discovery;
+mod distribution;
+mod resources;
+mod table;
+mod views;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use thenward_core::paging::numbered_page;
+use thenward_core::{Actor, Core, Error, Result};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Permission;
+use thenward_model::core::text::shorten;
+use thenward_model::executions::task::FleetTask;
+use thenward_model::fleet::facts::FactChanges;
+use thenward_model::fleet::node::NodeDetail;
+use thenward_model::fleet::report::RunDetail;
+use thenward_model::fleet::run::Run;
+use thenward_model::fleet::selector::FactPath;
+use thenward_store::{NodeRow, Visibility};
+
+use crate::index::FactPaths;
+use crate::{Collections, NodeIndex};
+
+const MAX_CLONES_SHOWN: usize = 10;
+
+/// The use cases for reading nodes, and for the saved views of them.
+pub struct Nodes {
+    core: Arc<Core>,
+    index: Arc<NodeIndex>,
+    fact_paths: Arc<FactPaths>,
+    collections: Arc<Collections>,
+}
+
+impl Nodes {
+    pub(crate) fn new(
+        core: Arc<Core>,
+        index: Arc<NodeIndex>,
+        fact_paths: Arc<FactPaths>,
+        collections: Arc<Collections>,
+    ) -> Arc<Self> {
+        Arc::new(Self { core, index, fact_paths, collections })
+    }
+
+    /// Describes one node, with all of its facts.
+    pub async fn node(&self, actor: &Actor, name: &str) -> Result<NodeDetail> {
+        let row = self.index.find_node(actor, name).await?;
+        let clones = self.clones_of(actor, &row).await?;
+        let NodeRow { node, record } = row;
+        let mut db = self.core.read();
+        let facts = db.facts_of(node.id).await?.read(|facts| facts.to_object())?;
+        let tasks = db.tasks_of(node.id).await?.into_iter().map(|task| task.name).collect();
+        Ok(NodeDetail {
+            facts,
+            tasks,
+            node,
+            placement: record.placement,
+            pin: record.evidence.pin,
+            reported_environment: record.reported_environment,
+            last_good_run: record.last_good_run.map(|run| run.id),
+            deactivated_at: record.deactivated_at,
+            tombstone: record.tombstone.map(|tombstone| *tombstone),
+            instance: record.instance,
+            machine_state: record.machine_state,
+            rebuilt_at: record.rebuilt_at,
+            clones,
+            refusal: record.refusal.map(|refusal| *refusal),
+        })
+    }
+
+    /// Lists the tasks that nodes have, in order of name. Where nodes differ on a task, the commonest description wins.
+    pub async fn tasks(&self, actor: &Actor) -> Result<Vec<FleetTask>> {
+        let visibility = self.index.visibility(actor).await?;
+        let visible_nodes = Visibility::node_set(visibility.as_ref());
+        let mut found = BTreeMap::new();
+        for (tasks, nodes) in self.core.read().task_sets(&visible_nodes).await? {
+            for task in tasks {
+                found.entry(task.name.clone()).or_insert(FleetTask { task, nodes: 0 }).nodes += nodes;
+            }
+        }
+        Ok(found.into_values().collect())
+    }
+
+    /// Lists a node's runs, the newest first.
+    pub async fn runs(&self, actor: &Actor, name: &str, paging: &Paging) -> Result<List<Run>> {
+        let node = self.index.find_node(actor, name).await?.node;
+        let runs = self.core.read().runs_of(node.id, numbered_page(paging)?).await?;
+        Ok(runs.map(|run| run.into_run(&node.name)))
+    }
+
+    /// Describes one run. What it logged and changed is redacted for an actor who may not read output.
+    pub async fn run(&self, actor: &Actor, name: &str, id: i64) -> Result<RunDetail> {
+        let node = self.index.find_node(actor, name).await?.node;
+        let mut db = self.core.read();
+        let run = db.run(id).await?.filter(|run| run.node == node.id).ok_or_else(|| Error::no_such("run", id))?;
+        let is_redacted = !actor.may(Permission::ReadOutput);
+        let mut detail = RunDetail { run: run.into_run(&node.name), compiler: None, content: None, is_redacted };
+        if let Some(mut details) = db.run_details(id).await? {
+            if is_redacted {
+                details.content.redact();
+            }
+            detail.compiler = details.header.and_then(|header| header.producer);
+            detail.content = Some(details.content);
+        }
+        Ok(detail)
+    }
+
+    /// Lists the changes to a node's facts, the newest first.
+    pub async fn fact_changes(&self, actor: &Actor, name: &str, paging: &Paging) -> Result<List<FactChanges>> {
+        let node = self.index.find_node(actor, name).await?.node;
+        Ok(self.core.read().fact_changes(node.id, numbered_page(paging)?).await?)
+    }
+
+    /// Names a few other active nodes that report the same Chef id for their machine, as clones of one image do.
+    async fn clones_of(&self, actor: &Actor, row: &NodeRow) -> Result<Vec<String>> {
+        if row.record.machine.is_none() {
+            return Ok(Vec::new());
+        }
+        let snapshot = self.index.snapshot_for(actor, &[]).await?;
+        let clones = snapshot
+            .active()
+            .filter(|other| other.record.machine == row.record.machine && other.node.id != row.node.id);
+        Ok(clones.take(MAX_CLONES_SHOWN).map(|clone| clone.node.name.clone()).collect())
+    }
+}
+
+/// Parses the path of a fact, with or without `facts.` before it.
+fn parse_fact_path(text: &str) -> Result<FactPath> {
+    let bare = text.strip_prefix("facts.").unwrap_or(text);
+    FactPath::parse(&format!("facts.{bare}")).ok_or_else(|| {
+        let hint = "Write it as os.family, with quotes around a key that holds a dot or a slash";
+        Error::Invalid(format!("“{}” is not the path of a fact. {hint}", shorten(text, 80)))
+    })
+}

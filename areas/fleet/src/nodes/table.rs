@@ -1,0 +1,191 @@
+//! The table of nodes: filtered, sorted, with facts as columns, and as pages or CSV.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use chrono::SecondsFormat;
+use thenward_core::csv::Csv;
+use thenward_core::paging::sliced_page;
+use thenward_core::{Actor, Error, Result};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Permission;
+use thenward_model::core::text::shorten;
+use thenward_model::executions::workflow::as_text;
+use thenward_model::fleet::inventory::{ListedNode, View};
+use thenward_model::fleet::node::Node;
+use thenward_model::fleet::selector::{Attribute, FactPath, Property, Selector};
+
+use super::{Nodes, parse_fact_path};
+use crate::{Snapshot, parse_selector, pick};
+
+const MAX_COLUMNS: usize = 20;
+const CSV_PROPERTIES: [Property; 6] =
+    [Property::Name, Property::State, Property::Role, Property::Environment, Property::Presence, Property::CodeVersion];
+
+/// A [`View`] that has been parsed and checked.
+pub(super) struct Table {
+    selector: Selector,
+    columns: Vec<FactPath>,
+    /// Without an order, the nodes are listed by name.
+    order: Option<Order>,
+}
+
+struct Order {
+    key: SortKey,
+    is_descending: bool,
+}
+
+enum SortKey {
+    LastRun,
+    Attribute(Attribute),
+}
+
+/// What a node is sorted by. Numbers come before texts, and go by size even if a node sends them as text.
+#[derive(PartialEq, PartialOrd)]
+enum SortValue<'a> {
+    Number(f64),
+    Text(Cow<'a, str>),
+}
+
+impl Nodes {
+    /// Lists the active nodes that a view matches, in order of name unless the view says otherwise.
+    pub async fn nodes(&self, actor: &Actor, view: &View, paging: &Paging) -> Result<List<ListedNode>> {
+        actor.require(Permission::ReadOwn)?;
+        let table = Table::parse(view)?;
+        let mut page = {
+            let snapshot = self.index.snapshot_for(actor, &table.filter_and_sort_paths()).await?;
+            table.page(&snapshot, paging)?
+        };
+        self.fill_columns(&mut page.items, &table.columns).await?;
+        Ok(page)
+    }
+
+    /// Gives every node that a view matches, as CSV.
+    pub async fn nodes_csv(&self, actor: &Actor, view: &View) -> Result<Vec<u8>> {
+        actor.require(Permission::ReadOwn)?;
+        let table = Table::parse(view)?;
+        let mut headings = CSV_PROPERTIES.map(|property| <&str>::from(property).to_owned()).to_vec();
+        headings.push("last_run".to_owned());
+        headings.extend(table.columns.iter().map(|path| format!("facts.{path}")));
+        let mut csv = Csv::new(headings)?;
+
+        let paths = [table.filter_and_sort_paths(), table.columns.clone()].concat();
+        let snapshot = self.index.snapshot_for(actor, &paths).await?;
+        for node in table.rows(&snapshot) {
+            let properties = CSV_PROPERTIES.iter().map(|property| property.of(node).map(str::to_owned));
+            let last_run = node.last_run_at.map(|at| at.to_rfc3339_opts(SecondsFormat::Secs, true));
+            let facts = table.columns.iter().map(|path| snapshot.column(path).get(&node.id).map(as_text));
+            let cells = properties.chain([last_run]).chain(facts);
+            csv.row(cells.map(Option::unwrap_or_default))?;
+        }
+        csv.finish()
+    }
+
+    /// Reads the facts of one page's nodes, which is far quicker than filling a new column for the whole fleet.
+    async fn fill_columns(&self, page: &mut [ListedNode], columns: &[FactPath]) -> Result<()> {
+        if columns.is_empty() {
+            return Ok(());
+        }
+        let ids: Vec<_> = page.iter().map(|listed| listed.node.id).collect();
+        for (id, documents) in self.core.read().facts_of_each(&ids).await? {
+            let values = documents.read(|facts| pick(columns, facts))?;
+            let cells = columns.iter().zip(values).filter_map(|(path, value)| Some((path.to_string(), value?)));
+            if let Some(listed) = page.iter_mut().find(|listed| listed.node.id == id) {
+                listed.columns = cells.collect();
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Table {
+    pub(super) fn parse(view: &View) -> Result<Self> {
+        let columns = view.column_paths();
+        if columns.len() > MAX_COLUMNS {
+            return Err(Error::Invalid(format!("A table may have at most {MAX_COLUMNS} facts as columns")));
+        }
+        Ok(Self {
+            selector: parse_selector(view.q.as_deref())?,
+            columns: columns.into_iter().map(parse_fact_path).collect::<Result<_>>()?,
+            order: view.sort.as_deref().filter(|text| !text.is_empty()).map(Order::parse).transpose()?,
+        })
+    }
+
+    /// The facts that decide which nodes are listed, and in which order.
+    fn filter_and_sort_paths(&self) -> Vec<FactPath> {
+        let mut paths = self.selector.fact_paths().to_vec();
+        if let Some(Order { key: SortKey::Attribute(Attribute::Fact(path)), .. }) = &self.order {
+            paths.push(path.clone());
+        }
+        paths
+    }
+
+    /// The matching nodes, in the table's order.
+    fn rows<'a>(&'a self, snapshot: &'a Snapshot<'_>) -> Vec<&'a Node> {
+        let nodes = snapshot.matching(&self.selector).map(|row| &row.node);
+        let Some(order) = &self.order else { return nodes.collect() };
+        let mut keyed: Vec<_> = nodes.map(|node| (order.key.value_of(node, snapshot), node)).collect();
+        keyed.sort_by(|(one, _), (other, _)| order.compare(one.as_ref(), other.as_ref()));
+        keyed.into_iter().map(|(_, node)| node).collect()
+    }
+
+    /// One page of the rows, with their columns still empty.
+    fn page(&self, snapshot: &Snapshot<'_>, paging: &Paging) -> Result<List<ListedNode>> {
+        let nodes = self.rows(snapshot);
+        let page = if self.order.is_some() {
+            let (start, size) = sliced_page(paging)?;
+            List::slice(nodes, start, size)
+        } else {
+            // The cursor is the last name on the page before, since a name keeps its place while nodes come and go.
+            let start = nodes.partition_point(|node| Some(&node.name) <= paging.cursor.as_ref());
+            let mut page = List::slice(nodes, start, paging.size());
+            if page.next.is_some() {
+                page.next = page.items.last().map(|node| node.name.clone());
+            }
+            page
+        };
+        Ok(page.map(|node| ListedNode { node: node.clone(), columns: Default::default() }))
+    }
+}
+
+impl Order {
+    /// Parses a selector's field or `last_run`. A `-` before it makes the order descending.
+    fn parse(text: &str) -> Result<Self> {
+        let key = match text.trim_start_matches('-') {
+            "last_run" => Some(SortKey::LastRun),
+            field => Attribute::parse(field).map(SortKey::Attribute),
+        };
+        let Some(key) = key else {
+            let field = shorten(text, 80);
+            let message = format!("Nodes cannot be sorted by “{field}”. Use a selector's field, or last_run");
+            return Err(Error::Invalid(message));
+        };
+        Ok(Self { key, is_descending: text.starts_with('-') })
+    }
+
+    /// Nodes that have no value come last, in either direction.
+    fn compare(&self, one: Option<&SortValue<'_>>, other: Option<&SortValue<'_>>) -> Ordering {
+        let (Some(one), Some(other)) = (one, other) else { return one.is_none().cmp(&other.is_none()) };
+        let ascending = one.partial_cmp(other).unwrap_or(Ordering::Equal);
+        if self.is_descending { ascending.reverse() } else { ascending }
+    }
+}
+
+impl SortKey {
+    fn value_of<'a>(&self, node: &'a Node, snapshot: &Snapshot<'_>) -> Option<SortValue<'a>> {
+        Some(match self {
+            Self::LastRun => SortValue::Number(node.last_run_at?.timestamp_millis() as f64),
+            // The states are declared with the worst first.
+            Self::Attribute(Attribute::Own(Property::State)) => SortValue::Number(f64::from(node.state as u8)),
+            Self::Attribute(Attribute::Own(property)) => SortValue::Text(property.of(node)?.into()),
+            Self::Attribute(Attribute::Fact(path)) => {
+                let value = snapshot.column(path).get(&node.id).filter(|value| !value.is_null())?;
+                let text = as_text(value);
+                match text.parse::<f64>() {
+                    Ok(number) if number.is_finite() => SortValue::Number(number),
+                    _ => SortValue::Text(text.into()),
+                }
+            }
+        })
+    }
+}

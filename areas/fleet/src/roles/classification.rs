@@ -1,0 +1,51 @@
+//! Answers Puppet's external node classifier: which classes and environment a node gets.
+
+use std::sync::Arc;
+
+use thenward_core::{Actor, Error, Result};
+use thenward_model::ca::certificate::CertificateState;
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::role::{Classification, Evidence, Placement};
+use thenward_model::fleet::role_rules::RoleRules;
+use thenward_store::Db;
+
+use super::Roles;
+use crate::choice_in;
+
+impl Roles {
+    /// Classifies a node. Puppet asks before a node has sent anything, so a name that is not known has an answer too.
+    pub async fn classification(&self, actor: &Actor, name: &str) -> Result<Classification> {
+        if actor.limit().is_some() {
+            self.index.find_node(actor, name).await?;
+        } else {
+            actor.require(Permission::Classify)?;
+        }
+        let mut db = self.core.read();
+        if matches!(actor, Actor::Compiler(..)) {
+            self.certificates.check_not_revoked(&mut db, name).await?;
+        }
+        let (rules, row) = loop {
+            let rules = self.node_writer.role_rules().await?;
+            let row = db.node_named(name).await?;
+            // An edit between those two reads would give one role's name another role's classes.
+            if Arc::ptr_eq(&rules, &self.node_writer.role_rules().await?) {
+                break (rules, row);
+            }
+        };
+        let placement = match row {
+            Some(row) => row.record.placement,
+            None => self.place_unknown_node(&mut db, &rules, name).await?,
+        };
+        rules.classify(&placement).map_err(Error::Conflict)
+    }
+
+    /// Places a node that has sent nothing yet, by its name and its certificate alone.
+    async fn place_unknown_node(&self, db: &mut Db, rules: &RoleRules, name: &str) -> Result<Placement> {
+        let signed = db.certificate_named(name, CertificateState::Signed).await?;
+        let is_name_claimed = signed.is_none() && self.certificates.may_be_shared(db, name).await?;
+        let extensions = signed.map(|certificate| certificate.claims.extensions).unwrap_or_default();
+        let issued = choice_in(|extension| extensions.get(extension).map(String::as_str));
+        let evidence = Evidence { issued, is_name_claimed, ..Evidence::default() };
+        Ok(rules.place(name, &evidence, &|_| None))
+    }
+}

@@ -1,0 +1,116 @@
+//! Changing roles, and seeing beforehand which nodes that would move.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use thenward_core::{Actor, Error, Result};
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::role::{Role, RoleChange, Roles as Definitions};
+use thenward_model::fleet::role_rules::RoleRules;
+use thenward_store::Write;
+use thenward_wire::{json, yaml};
+
+use super::Roles;
+use super::plan::EditPlan;
+
+/// A change to the definitions of roles.
+pub enum RoleEdit {
+    /// Adds or replaces these roles, and keeps the others.
+    Put(Definitions),
+    /// Makes these the only roles.
+    ReplaceAll(Definitions),
+    Delete(String),
+}
+
+impl RoleEdit {
+    /// Reads a map of names to roles, in YAML or JSON.
+    pub fn read_all(actor: &Actor, text: &str) -> Result<Definitions> {
+        actor.require(Permission::Read)?;
+        let roles: BTreeMap<String, Option<Role>> = match yaml::read(text)? {
+            Value::Null => return Err(Error::Invalid("The file is empty. It must be a map of names to roles".into())),
+            value => json::convert(value, "")?,
+        };
+        Ok(roles.into_iter().map(|(name, role)| (name, role.unwrap_or_default())).collect())
+    }
+
+    /// Reads one role, in YAML or JSON.
+    pub fn read_one(actor: &Actor, text: &str) -> Result<Role> {
+        actor.require(Permission::Read)?;
+        let role: Option<Role> = json::convert(yaml::read(text)?, "")?;
+        Ok(role.unwrap_or_default())
+    }
+
+    /// The rules that the edit leaves, if those are valid.
+    fn apply_to(&self, mut roles: Definitions) -> Result<RoleRules> {
+        match self {
+            Self::Put(some) => roles.extend(some.clone()),
+            Self::ReplaceAll(all) => roles = all.clone(),
+            Self::Delete(name) => {
+                if roles.remove(name).is_none() {
+                    return Err(Error::no_such("role", name));
+                }
+            }
+        }
+        RoleRules::new(roles).map_err(Error::Invalid)
+    }
+}
+
+impl Roles {
+    /// Says what an edit would change, without making it.
+    pub async fn preview_roles(&self, actor: &Actor, edit: &RoleEdit) -> Result<RoleChange> {
+        actor.require(Permission::Read)?;
+        Ok(self.plan(edit).await?.summary())
+    }
+
+    /// Makes an edit, and moves the nodes that it affects in the same transaction.
+    pub async fn edit_roles(&self, actor: &Actor, edit: &RoleEdit) -> Result<RoleChange> {
+        let who = actor.require(Permission::Administer)?;
+        // The answer names nodes from the whole fleet, as a preview does.
+        actor.require(Permission::Read)?;
+        loop {
+            // Placing every node is slow and needs the index, so it is done before the writer lock is taken.
+            let mut plan = self.plan(edit).await?;
+            let mut write = self.core.write_for(actor).await?;
+            if write.roles().await? != *plan.before().roles() {
+                // Another edit was committed meanwhile, so this one is planned again on top of it.
+                continue;
+            }
+            plan.catch_up(&mut write).await?;
+            let change = plan.summary();
+            let mut events = store_definitions(&mut write, &plan, &change.roles).await?;
+            for (row, placement) in plan.into_new_placements() {
+                let mut update = self.node_writer.edit(&mut write, row);
+                update.set_placement(placement);
+                events.extend(update.save().await?);
+            }
+            write.events_append(Some(who), events).await?;
+            write.commit().await?;
+            return Ok(change);
+        }
+    }
+
+    /// Works out an edit's effect on the committed roles and nodes.
+    async fn plan(&self, edit: &RoleEdit) -> Result<EditPlan> {
+        let stored = self.core.read().roles().await?;
+        let after = edit.apply_to(stored.clone())?;
+        let before = RoleRules::new(stored).map_err(Error::internal)?;
+        let snapshot = self.index.snapshot(after.fact_paths()).await?;
+        Ok(EditPlan::new(before, after, &snapshot))
+    }
+}
+
+/// Saves or deletes each of the named roles as the plan has it, and gives an event for each.
+async fn store_definitions(write: &mut Write, plan: &EditPlan, names: &[String]) -> Result<Vec<NewEvent>> {
+    let mut events = Vec::new();
+    for name in names {
+        let role = plan.after().roles().get(name);
+        write.role_put(name, role).await?;
+        let event = match role {
+            Some(_) => NewEvent::new(EventKind::RoleSaved, format!("The role {name} was saved")),
+            None => NewEvent::new(EventKind::RoleDeleted, format!("The role {name} was deleted")),
+        };
+        events.push(event.changing(name, plan.before().roles().get(name), role));
+    }
+    Ok(events)
+}

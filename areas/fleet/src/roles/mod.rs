@@ -1,0 +1,111 @@
+//! Roles: reading and editing them, classifying nodes by them, and pinning a node to one.
+
+mod classification;
+mod edit;
+mod plan;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::json;
+use thenward_core::{Actor, Core, Error, Result};
+use thenward_model::core::audit::Change;
+use thenward_model::core::event::EventKind;
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::node::NodeDetail;
+use thenward_model::fleet::role::{BASE, Choice, RoleStatus};
+
+pub use self::edit::RoleEdit;
+use crate::{CertificateChecks, NodeIndex, NodeWriter, Nodes};
+
+/// The use cases for roles.
+pub struct Roles {
+    core: Arc<Core>,
+    index: Arc<NodeIndex>,
+    node_writer: Arc<NodeWriter>,
+    certificates: Arc<dyn CertificateChecks>,
+    nodes: Arc<Nodes>,
+}
+
+impl Roles {
+    pub(crate) fn new(
+        core: Arc<Core>,
+        index: Arc<NodeIndex>,
+        node_writer: Arc<NodeWriter>,
+        certificates: Arc<dyn CertificateChecks>,
+        nodes: Arc<Nodes>,
+    ) -> Arc<Self> {
+        Arc::new(Self { core, index, node_writer, certificates, nodes })
+    }
+
+    /// Lists the roles in order of name, including any that nodes have and nobody has defined.
+    ///
+    /// The base role counts every node. A user who is limited to some nodes sees only those nodes' roles.
+    pub async fn roles(&self, actor: &Actor) -> Result<Vec<RoleStatus>> {
+        let rules = self.node_writer.role_rules().await?;
+        let snapshot = self.index.snapshot_for(actor, &[]).await?;
+        let defined = rules.roles().keys().map(String::as_str).chain([BASE]);
+        let mut statuses: BTreeMap<_, _> = defined.map(|name| (name, RoleStatus::default())).collect();
+        for row in snapshot.active() {
+            let placement = &row.record.placement;
+            for role in placement.role.as_deref().into_iter().chain([BASE]) {
+                let status = statuses.entry(role).or_default();
+                *status.states.entry(row.node.state).or_default() += 1;
+                if let Some(source) = placement.source {
+                    *status.sources.entry(source).or_default() += 1;
+                }
+            }
+            for role in &placement.conflict {
+                statuses.entry(role).or_default().conflicts += 1;
+            }
+        }
+        if actor.own_nodes().is_some() {
+            statuses.retain(|_, status| !status.states.is_empty());
+        }
+        let roles = statuses.into_iter().map(|(name, counts)| RoleStatus {
+            name: name.to_owned(),
+            definition: rules.roles().get(name).cloned(),
+            gives: rules.gifts(name),
+            ..counts
+        });
+        Ok(roles.collect())
+    }
+
+    pub async fn role(&self, actor: &Actor, name: &str) -> Result<RoleStatus> {
+        let roles = self.roles(actor).await?;
+        roles.into_iter().find(|role| role.name == name).ok_or_else(|| Error::no_such("role", name))
+    }
+
+    /// Gives every role's definition as YAML, in the form that [`RoleEdit::read_all`] reads.
+    pub async fn export_roles(&self, actor: &Actor) -> Result<String> {
+        actor.require(Permission::Read)?;
+        let rules = self.node_writer.role_rules().await?;
+        Ok(thenward_wire::yaml::write(&json!(rules.roles())))
+    }
+
+    /// Pins a node to a role, an environment or both. An empty choice removes the pin.
+    pub async fn pin_node(&self, actor: &Actor, name: &str, pin: Choice) -> Result<NodeDetail> {
+        let who = actor.require(Permission::Administer)?;
+        thenward_pki::policy::check_grant(&pin).map_err(Error::Invalid)?;
+        let name = self.index.find_node(actor, name).await?.node.name;
+
+        let mut write = self.core.write_for(actor).await?;
+        let mut update = self.node_writer.open(&mut write, &name).await?;
+        let parts: Vec<_> = pin.role.iter().chain(&pin.environment).map(String::as_str).collect();
+        let target = parts.join(" in ");
+        if target.is_empty() {
+            update.add_event(EventKind::NodeUnpinned, "is no longer pinned");
+        } else {
+            update.add_event(EventKind::NodePinned, &format!("is pinned to {target}"));
+        }
+        let change = Change::new(&name, &update.record.evidence.pin, &pin);
+        update.pin(pin);
+        let mut events = update.save().await?;
+        if let Some(pin_event) = events.first_mut() {
+            pin_event.change = Some(change.into());
+        }
+        write.events_append(Some(who), events).await?;
+        write.commit().await?;
+        self.nodes.node(actor, &name).await
+    }
+}

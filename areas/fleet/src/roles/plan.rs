@@ -1,0 +1,124 @@
+//! Works out where each node belongs after an edit to the roles.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use thenward_core::Result;
+use thenward_model::core::list::List;
+use thenward_model::fleet::role::{Move, Placement, RoleChange};
+use thenward_model::fleet::role_rules::RoleRules;
+use thenward_store::{Cursor, NodeRow, Write};
+
+use crate::Snapshot;
+use crate::index::{ChangedNode, nodes_changed_since};
+
+const MAX_MOVES_SHOWN: usize = 200;
+
+/// The effect of an edit on every node. A plan is made from a snapshot, and then holds no lock.
+pub(super) struct EditPlan {
+    before: RoleRules,
+    after: RoleRules,
+    /// Every node, by name.
+    nodes: BTreeMap<String, PlannedNode>,
+    /// The last change to a node's row that the snapshot included.
+    cursor: Cursor,
+}
+
+struct PlannedNode {
+    row: Arc<NodeRow>,
+    /// The node's placement after the edit, if that differs in any way from its present one.
+    new_placement: Option<Placement>,
+}
+
+impl EditPlan {
+    /// The snapshot must have the facts that the rules in `after` need.
+    pub fn new(before: RoleRules, after: RoleRules, snapshot: &Snapshot<'_>) -> Self {
+        let columns: Vec<_> = after.fact_paths().iter().map(|path| snapshot.column(path)).collect();
+        let mut nodes = BTreeMap::new();
+        for row in snapshot.all() {
+            let fact = |position: usize| columns[position].get(&row.node.id);
+            let placement = after.place(&row.node.name, &row.record.evidence, &fact);
+            nodes.insert(row.node.name.clone(), PlannedNode::new(row.clone(), placement));
+        }
+        Self { before, after, nodes, cursor: snapshot.cursor() }
+    }
+
+    pub fn before(&self) -> &RoleRules {
+        &self.before
+    }
+
+    pub fn after(&self) -> &RoleRules {
+        &self.after
+    }
+
+    /// Places again the nodes that have changed since the snapshot, so that every row is current in the transaction.
+    pub async fn catch_up(&mut self, write: &mut Write) -> Result<()> {
+        for ChangedNode { row, facts } in nodes_changed_since(write, self.cursor, self.after.fact_paths()).await? {
+            let fact = |position: usize| facts[position].as_ref();
+            let placement = self.after.place(&row.node.name, &row.record.evidence, &fact);
+            self.nodes.insert(row.node.name.clone(), PlannedNode::new(Arc::new(row), placement));
+        }
+        Ok(())
+    }
+
+    pub fn summary(&self) -> RoleChange {
+        RoleChange { roles: self.changed_roles(), reclassified: self.count_reclassified(), moves: self.moves() }
+    }
+
+    /// The nodes whose placement changes, in order of name, each with its new placement.
+    pub fn into_new_placements(self) -> Vec<(NodeRow, Placement)> {
+        let changed = self.nodes.into_values().filter_map(|node| {
+            let placement = node.new_placement?;
+            Some((Arc::unwrap_or_clone(node.row), placement))
+        });
+        changed.collect()
+    }
+
+    /// The names of the roles that the edit adds, changes or deletes.
+    fn changed_roles(&self) -> Vec<String> {
+        let before = self.before.roles();
+        let after = self.after.roles();
+        let names: BTreeSet<_> = before.keys().chain(after.keys()).collect();
+        names.into_iter().filter(|name| before.get(*name) != after.get(*name)).cloned().collect()
+    }
+
+    /// Counts the active nodes whose present role gives another classification after the edit.
+    fn count_reclassified(&self) -> u64 {
+        let mut nodes_by_role = HashMap::<_, u64>::new();
+        for node in self.active_nodes() {
+            *nodes_by_role.entry(&node.row.node.role).or_default() += 1;
+        }
+        let mut count = 0;
+        for (role, nodes) in nodes_by_role {
+            let placement = Placement { role: role.clone(), ..Placement::default() };
+            if self.before.classify(&placement) != self.after.classify(&placement) {
+                count += nodes;
+            }
+        }
+        count
+    }
+
+    /// Counts the active nodes that the edit moves elsewhere, and lists the first of them.
+    fn moves(&self) -> List<Move> {
+        let mut moves = List::default();
+        for PlannedNode { row, new_placement } in self.active_nodes() {
+            let from = &row.record.placement;
+            if let Some(to) = new_placement.as_ref().filter(|to| to.is_elsewhere(from)) {
+                let describe = || Move { node: row.node.name.clone(), from: from.clone(), to: to.clone() };
+                moves.sample(MAX_MOVES_SHOWN, describe);
+            }
+        }
+        moves
+    }
+
+    fn active_nodes(&self) -> impl Iterator<Item = &PlannedNode> {
+        self.nodes.values().filter(|node| node.row.record.deactivated_at.is_none())
+    }
+}
+
+impl PlannedNode {
+    fn new(row: Arc<NodeRow>, placement: Placement) -> Self {
+        let new_placement = (placement != row.record.placement).then_some(placement);
+        Self { row, new_placement }
+    }
+}

@@ -1,0 +1,105 @@
+//! Where a resource has changed, and which resources change on every run.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use thenward_core::paging::sliced_page;
+use thenward_core::{Actor, Error, Result};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Permission;
+use thenward_model::core::text::shorten;
+use thenward_model::fleet::catalog::MAX_TITLE_CHARS;
+use thenward_model::fleet::node::NodeState;
+use thenward_model::fleet::report::{ResourceHistory, RestlessResource};
+use thenward_model::fleet::timeline::Window;
+
+use super::Timeline;
+use crate::parse_selector;
+
+/// A resource is restless once this many of a node's runs in a row have changed it.
+const MIN_RESTLESS_STREAK: u32 = 3;
+
+/// One resource, or all of one type whose titles start alike.
+struct ResourcePattern<'a> {
+    kind: &'a str,
+    title: String,
+    is_prefix: bool,
+}
+
+/// How widely and for how long a resource keeps changing. The order of the fields is the order of importance.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Streaks {
+    nodes: u64,
+    longest: u32,
+}
+
+impl Timeline {
+    /// Lists the nodes on which a resource changed, the latest first. A window with no span covers all that is kept.
+    ///
+    /// `resource` is `Type[title]`, where the title may end in `*`.
+    pub async fn resource_history(
+        &self,
+        actor: &Actor,
+        resource: &str,
+        window: &Window,
+        paging: &Paging,
+    ) -> Result<List<ResourceHistory>> {
+        actor.require(Permission::ReadOwn)?;
+        let ResourcePattern { kind, title, is_prefix } = ResourcePattern::parse(resource)?;
+        let selector = parse_selector(window.q.as_deref())?;
+        let nodes = {
+            let snapshot = self.index.snapshot_for(actor, selector.fact_paths()).await?;
+            snapshot.set_of(snapshot.matching(&selector).map(|row| row.node.id).collect())
+        };
+        let page = sliced_page(paging)?;
+        let span = (window.from, window.to);
+        Ok(self.core.read().resource_history((kind, &title, is_prefix), span, &nodes, page).await?)
+    }
+
+    /// Lists the resources that change on every run, with those on the most nodes first.
+    pub async fn restless_resources(
+        &self,
+        actor: &Actor,
+        among: Option<&str>,
+        paging: &Paging,
+    ) -> Result<List<RestlessResource>> {
+        actor.require(Permission::ReadOwn)?;
+        let selector = parse_selector(among)?;
+        let (start, size) = sliced_page(paging)?;
+        let snapshot = self.index.snapshot_for(actor, selector.fact_paths()).await?;
+        let mut by_resource = BTreeMap::<_, Streaks>::new();
+        for row in snapshot.matching(&selector).filter(|row| row.node.state != NodeState::Silent) {
+            for (resource, &runs) in &row.record.streaks {
+                if runs >= MIN_RESTLESS_STREAK {
+                    let streaks = by_resource.entry(resource).or_default();
+                    streaks.nodes += 1;
+                    streaks.longest = streaks.longest.max(runs);
+                }
+            }
+        }
+        let mut restless: Vec<_> = by_resource.into_iter().collect();
+        restless.sort_by_key(|(_, streaks)| Reverse(*streaks));
+        Ok(List::slice(restless, start, size).map(|(resource, streaks)| RestlessResource {
+            resource: resource.clone(),
+            nodes: streaks.nodes,
+            runs: streaks.longest,
+        }))
+    }
+}
+
+impl<'a> ResourcePattern<'a> {
+    /// Parses `Type[title]`. The title may be in quotes, and may end in `*`.
+    fn parse(text: &'a str) -> Result<Self> {
+        let Some((kind, title)) = text.trim().strip_suffix(']').and_then(|rest| rest.split_once('[')) else {
+            return Err(Error::Invalid("Write the resource as File[/etc/motd], or as File[/etc/*] for several".into()));
+        };
+        let unquoted = ['\'', '"'].into_iter().find_map(|quote| title.strip_prefix(quote)?.strip_suffix(quote));
+        let title = unquoted.unwrap_or(title);
+        let prefix = title.strip_suffix('*');
+        Ok(Self {
+            kind: kind.trim(),
+            title: shorten(prefix.unwrap_or(title), MAX_TITLE_CHARS),
+            is_prefix: prefix.is_some(),
+        })
+    }
+}
