@@ -1,4 +1,4 @@
-//! Tells a node that has gone from many that merely cannot be reached.
+//! Decides whether absent nodes are really gone, or are only cut off from the server by a network partition.
 
 use std::collections::BTreeSet;
 
@@ -10,18 +10,21 @@ use thenward_model::fleet::node::NodeId;
 
 use crate::rows::Time;
 
-const SMALLEST_CROWD: usize = 3;
-/// Nodes whose last runs lie this close went quiet together: twice Puppet's usual interval.
-const TOGETHER: TimeDelta = TimeDelta::hours(1);
-/// After a partition, time for every node to have run again.
-const RECOVERY: TimeDelta = TimeDelta::hours(2);
+/// Fewer absent nodes than this are never taken for a partition.
+const MIN_PARTITION_SIZE: usize = 3;
+/// Nodes whose last contacts lie this close count as having gone quiet together. It is twice Puppet's usual interval.
+const CORRELATION_WINDOW: TimeDelta = TimeDelta::hours(1);
+/// How long nodes are given to run again after a partition ends, before they can expire.
+const RECOVERY_PERIOD: TimeDelta = TimeDelta::hours(2);
 
+/// The limits that decide when a node is offline, and when many absences are a partition.
 #[derive(Debug, Clone, Copy)]
 pub struct AbsenceSettings {
-    /// How long an agent may be away before that is news.
+    /// How long an agent may be disconnected before its node is reported as offline.
     pub grace: TimeDelta,
-    /// So many nodes, or this percentage if it is fewer, are a crowd.
+    /// A partition is suspected when this many nodes disappear together.
     pub partition_nodes: usize,
+    /// A partition is also suspected when this percentage of the nodes disappears together.
     pub partition_percent: usize,
 }
 
@@ -30,38 +33,50 @@ pub struct AbsenceSettings {
 pub struct AbsentNode {
     pub node: NodeId,
     pub last_contact: Time,
-    /// When its agent left, if that has not been announced.
+    /// When the node's agent disconnected. It is `None` once that has been announced.
     pub left_at: Option<Time>,
-    /// Whether it is silent, and that has not been announced.
+    /// Whether the node has stopped reporting runs, and that has not been announced yet.
     pub fell_silent: bool,
+    /// How long the node may be out of contact before it expires. With `None` it never does.
     pub time_to_live: Option<TimeDelta>,
 }
 
+/// Which nodes have an agent connected, at the time of a review.
 #[derive(Debug, Default)]
 pub struct FleetPresence {
     pub absent: Vec<AbsentNode>,
+    /// The number of nodes that have an agent connected.
     pub online: usize,
 }
 
-/// What is remembered between reviews. It is stored as JSON.
+/// The state that is kept from one review of absent nodes to the next. It is stored as JSON.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AbsenceDetector {
+    /// The partition that is suspected now, if there is one.
     pub partition: Option<Partition>,
-    /// The nodes that the partition is thought to hide, each out of contact since `joined_at`.
+    /// The nodes that the partition is thought to cut off. Each has been out of contact since `last_suspected_at`.
     hidden: BTreeSet<NodeId>,
-    joined_at: Time,
-    /// With fewer hidden than this, it is over.
-    crowd: usize,
+    /// When the partition was last found to have begun or grown.
+    #[serde(rename = "joined_at")]
+    last_suspected_at: Time,
+    /// The partition ends when the number of hidden nodes that are still missing falls below this.
+    #[serde(rename = "crowd")]
+    threshold: usize,
+    /// When the last partition ended. The grace period and the times to live start again from then.
     healed_at: Time,
-    /// A person has said that whatever was gone by then is really gone.
+    /// When a person last confirmed that the nodes which were absent at the time are really gone.
     confirmed_at: Time,
 }
 
+/// What a review found. Nodes that a suspected partition cuts off are left out.
 #[derive(Debug, Default, PartialEq)]
 pub struct Findings {
+    /// The nodes whose agents have been disconnected for longer than the grace period.
     pub offline: Vec<NodeId>,
+    /// The nodes that have newly stopped reporting runs.
     pub silent: Vec<NodeId>,
+    /// The nodes whose time to live has run out. No node expires during a partition.
     pub expired: Vec<NodeId>,
 }
 
@@ -72,83 +87,113 @@ impl Default for AbsenceSettings {
 }
 
 impl AbsenceSettings {
-    fn crowd_among(&self, nodes: usize) -> usize {
-        (nodes * self.partition_percent).div_ceil(100).min(self.partition_nodes).max(SMALLEST_CROWD)
+    /// How many nodes, in a fleet of this size, must disappear together for a partition to be suspected.
+    fn partition_threshold(&self, nodes: usize) -> usize {
+        let by_percentage = (nodes * self.partition_percent).div_ceil(100);
+        by_percentage.min(self.partition_nodes).max(MIN_PARTITION_SIZE)
     }
 }
 
 impl AbsenceDetector {
+    /// Starts a suspected partition, or extends the current one, which keeps its first reason.
     pub fn suspect(&mut self, reason: String, now: Time) {
         if self.partition.is_none() {
             self.partition = Some(Partition { since: now, reason });
-            self.crowd = SMALLEST_CROWD;
+            self.threshold = MIN_PARTITION_SIZE;
         }
-        self.joined_at = now;
+        self.last_suspected_at = now;
     }
 
+    /// Ends the partition because a person has confirmed that the absent nodes are really gone.
     pub fn confirm_losses(&mut self, now: Time) {
         *self = Self { confirmed_at: now, ..Self::default() };
     }
 
-    /// `informed_until` is the time up to which we would have heard of a run.
+    /// Finds the nodes that are offline, silent or expired, and starts or ends a suspected partition.
+    ///
+    /// `informed_until` is the time up to which the server would have heard of any run.
     pub fn review(
         &mut self,
-        census: &FleetPresence,
-        patience: &AbsenceSettings,
+        presence: &FleetPresence,
+        settings: &AbsenceSettings,
         now: Time,
         informed_until: Time,
     ) -> Findings {
         let healed_at = self.healed_at;
-        let is_offline = |it: &AbsentNode| it.left_at.is_some_and(|at| at.max(healed_at) + patience.grace <= now);
-        let is_expired = |it: &AbsentNode| {
-            it.time_to_live
-                .is_some_and(|life| (it.last_contact + life).max(healed_at + life.min(RECOVERY)) <= informed_until)
+        let is_offline = |node: &AbsentNode| node.left_at.is_some_and(|at| at.max(healed_at) + settings.grace <= now);
+        let is_expired = |node: &AbsentNode| {
+            let Some(time_to_live) = node.time_to_live else { return false };
+            let recovered_at = healed_at + time_to_live.min(RECOVERY_PERIOD);
+            (node.last_contact + time_to_live).max(recovered_at) <= informed_until
         };
 
-        let is_unexplained = |it: &&AbsentNode| !self.hidden.contains(&it.node) && it.last_contact > self.confirmed_at;
-        let unexplained: Vec<_> = census.absent.iter().filter(is_unexplained).collect();
-        // One that has run since its agent left can be reached.
-        let vanished: Vec<_> = unexplained.iter().copied().filter(|it| it.left_at >= Some(it.last_contact)).collect();
-        if vanished.iter().any(|it| is_offline(it)) {
-            let crowd = patience.crowd_among(census.online + vanished.len());
-            self.weigh(&vanished, crowd, "agent", "vanished", now);
+        // An absence is unexplained if neither the current partition nor a person's confirmation accounts for it.
+        let is_unexplained =
+            |node: &&AbsentNode| !self.hidden.contains(&node.node) && node.last_contact > self.confirmed_at;
+        let unexplained: Vec<_> = presence.absent.iter().filter(is_unexplained).collect();
+
+        // A node that has reported a run since its agent disconnected is reachable, so it is no sign of a partition.
+        let vanished: Vec<_> =
+            unexplained.iter().copied().filter(|node| node.left_at >= Some(node.last_contact)).collect();
+        if vanished.iter().any(|node| is_offline(node)) {
+            let threshold = settings.partition_threshold(presence.online + vanished.len());
+            self.suspect_if_many(&vanished, threshold, "agent", "vanished", now);
         }
-        if let Some(lapsed_at) =
-            unexplained.iter().filter(|it| it.fell_silent || is_expired(it)).map(|it| it.last_contact).max()
+
+        let lapsed = unexplained.iter().filter(|node| node.fell_silent || is_expired(node));
+        if let Some(lapsed_at) = lapsed.map(|node| node.last_contact).max() {
+            let quiet = went_quiet_around(lapsed_at, &unexplained, informed_until);
+            let threshold = settings.partition_threshold(presence.online + presence.absent.len());
+            self.suspect_if_many(&quiet, threshold, "node", "went quiet", now);
+        }
+
+        let mut findings = Findings::default();
+        let mut still_missing = 0;
+        for node in &presence.absent {
+            if self.hidden.contains(&node.node) {
+                if node.last_contact <= self.last_suspected_at {
+                    still_missing += 1;
+                }
+                continue;
+            }
+            if is_offline(node) {
+                findings.offline.push(node.node);
+            }
+            if node.fell_silent {
+                findings.silent.push(node.node);
+            }
+            if self.partition.is_none() && is_expired(node) {
+                findings.expired.push(node.node);
+            }
+        }
+        if self.partition.is_some() && still_missing < self.threshold && self.last_suspected_at + settings.grace <= now
         {
-            let span = lapsed_at - TOGETHER..=lapsed_at + TOGETHER;
-            // Beside a short time to live, healthy nodes were last heard in that span too.
-            let is_overdue = |it: &AbsentNode| {
-                it.last_contact + it.time_to_live.map_or(TOGETHER, |life| TOGETHER.min(life / 2)) <= informed_until
-            };
-            let quiet: Vec<_> =
-                unexplained.iter().copied().filter(|it| span.contains(&it.last_contact) && is_overdue(it)).collect();
-            self.weigh(&quiet, patience.crowd_among(census.online + census.absent.len()), "node", "went quiet", now);
-        }
-
-        let is_hidden = |it: &&AbsentNode| self.hidden.contains(&it.node);
-        let missing = census.absent.iter().filter(is_hidden).filter(|it| it.last_contact <= self.joined_at).count();
-        let those = |is_so: &dyn Fn(&AbsentNode) -> bool| {
-            census.absent.iter().filter(|it| !is_hidden(it) && is_so(it)).map(|it| it.node).collect()
-        };
-        let findings = Findings {
-            offline: those(&is_offline),
-            silent: those(&|it| it.fell_silent),
-            expired: those(&|it| self.partition.is_none() && is_expired(it)),
-        };
-        if self.partition.is_some() && missing < self.crowd && self.joined_at + patience.grace <= now {
             *self = Self { healed_at: now, confirmed_at: self.confirmed_at, ..Self::default() };
         }
         findings
     }
 
-    fn weigh(&mut self, absent: &[&AbsentNode], crowd: usize, noun: &str, verb: &str, now: Time) {
-        if absent.len() >= crowd {
+    /// Adds the nodes to a suspected partition, if there are at least `threshold` of them.
+    ///
+    /// `noun` and `verb` make up the partition's reason, as in "30 agents vanished together".
+    fn suspect_if_many(&mut self, absent: &[&AbsentNode], threshold: usize, noun: &str, verb: &str, now: Time) {
+        if absent.len() >= threshold {
             self.suspect(format!("{} {verb} together", count(absent.len(), noun)), now);
-            self.crowd = if self.hidden.is_empty() { crowd } else { self.crowd.min(crowd) };
-            self.hidden.extend(absent.iter().map(|it| it.node));
+            self.threshold = if self.hidden.is_empty() { threshold } else { self.threshold.min(threshold) };
+            self.hidden.extend(absent.iter().map(|node| node.node));
         }
     }
+}
+
+/// The nodes whose last contact was close to `moment`, and that should have been heard from again by now.
+fn went_quiet_around<'a>(moment: Time, nodes: &[&'a AbsentNode], informed_until: Time) -> Vec<&'a AbsentNode> {
+    let window = moment - CORRELATION_WINDOW..=moment + CORRELATION_WINDOW;
+    // When a node with a short time to live expires, healthy nodes were last heard within the window too.
+    let is_overdue = |node: &AbsentNode| {
+        let allowed = node.time_to_live.map_or(CORRELATION_WINDOW, |length| CORRELATION_WINDOW.min(length / 2));
+        node.last_contact + allowed <= informed_until
+    };
+    nodes.iter().copied().filter(|node| window.contains(&node.last_contact) && is_overdue(node)).collect()
 }
 
 #[cfg(test)]
@@ -161,73 +206,75 @@ mod tests {
         Time::UNIX_EPOCH + TimeDelta::seconds(100 * DAY + seconds)
     }
 
-    /// Of 40 nodes that live for a day, these were last heard at these times.
-    fn census(last_contacts: &[i64], had_agents: bool) -> FleetPresence {
-        let absentee = |(node, seconds): (i64, &i64)| AbsentNode {
+    /// A fleet of 40 nodes with a time to live of one day. Each of `last_contacts` makes one of them absent.
+    fn fleet(last_contacts: &[i64], had_agents: bool) -> FleetPresence {
+        let absent_node = |(node, seconds): (i64, &i64)| AbsentNode {
             node: NodeId(node),
             last_contact: at(*seconds),
             left_at: had_agents.then(|| at(*seconds)),
             fell_silent: false,
             time_to_live: Some(TimeDelta::days(1)),
         };
-        FleetPresence { absent: (0..).zip(last_contacts).map(absentee).collect(), online: 40 - last_contacts.len() }
+        FleetPresence { absent: (0..).zip(last_contacts).map(absent_node).collect(), online: 40 - last_contacts.len() }
     }
 
-    /// How many are found offline and expired, and whether a partition is suspected.
-    fn review(absence: &mut AbsenceDetector, census: &FleetPresence, now: i64) -> (usize, usize, bool) {
-        let findings = absence.review(census, &AbsenceSettings::default(), at(now), at(now));
-        (findings.offline.len(), findings.expired.len(), absence.partition.is_some())
+    /// Returns how many nodes are offline, how many have expired, and whether a partition is suspected.
+    fn review(detector: &mut AbsenceDetector, presence: &FleetPresence, now: i64) -> (usize, usize, bool) {
+        let findings = detector.review(presence, &AbsenceSettings::default(), at(now), at(now));
+        (findings.offline.len(), findings.expired.len(), detector.partition.is_some())
     }
 
     #[test]
     fn a_few_are_offline_after_the_grace_and_expire_after_their_time() {
-        let mut absence = AbsenceDetector::default();
-        let few = census(&[0; 9], true);
+        let mut detector = AbsenceDetector::default();
+        let few = fleet(&[0; 9], true);
         assert_eq!(
-            [59, 60, DAY].map(|now| review(&mut absence, &few, now)),
+            [59, 60, DAY].map(|now| review(&mut detector, &few, now)),
             [(0, 0, false), (9, 0, false), (9, 9, false)]
         );
     }
 
     #[test]
-    fn a_crowd_is_one_partition_and_those_that_stay_away_get_a_fresh_grace() {
-        let mut absence = AbsenceDetector::default();
-        let many = census(&[0; 30], true);
-        let two = census(&[0; 2], true);
-        assert_eq!([60, 2 * DAY].map(|now| review(&mut absence, &many, now)), [(0, 0, true); 2]);
-        let after = [1, 60, 61, 7201].map(|later| review(&mut absence, &two, 2 * DAY + later));
+    fn many_absences_are_one_partition_and_nodes_that_stay_away_get_a_new_grace_period() {
+        let mut detector = AbsenceDetector::default();
+        let many = fleet(&[0; 30], true);
+        let two = fleet(&[0; 2], true);
+        assert_eq!([60, 2 * DAY].map(|now| review(&mut detector, &many, now)), [(0, 0, true); 2]);
+        let after = [1, 60, 61, 7201].map(|later| review(&mut detector, &two, 2 * DAY + later));
         assert_eq!(after, [(0, 0, false), (0, 0, false), (2, 0, false), (2, 2, false)]);
     }
 
     #[test]
-    fn nodes_that_stopped_reporting_over_one_interval_expire_only_on_a_person_s_word() {
-        let mut absence = AbsenceDetector::default();
-        let quiet = census(&Vec::from_iter((0..30).map(|node| node * 60)), false);
-        assert_eq!([DAY, 9 * DAY].map(|now| review(&mut absence, &quiet, now)), [(0, 0, true); 2]);
-        absence.confirm_losses(at(9 * DAY));
-        assert_eq!(review(&mut absence, &quiet, 9 * DAY), (0, 30, false));
+    fn nodes_that_stopped_reporting_together_expire_only_when_a_person_confirms_it() {
+        let mut detector = AbsenceDetector::default();
+        let quiet = fleet(&Vec::from_iter((0..30).map(|node| node * 60)), false);
+        assert_eq!([DAY, 9 * DAY].map(|now| review(&mut detector, &quiet, now)), [(0, 0, true); 2]);
+        detector.confirm_losses(at(9 * DAY));
+        assert_eq!(review(&mut detector, &quiet, 9 * DAY), (0, 30, false));
     }
 
     #[test]
     fn agents_that_have_stopped_on_nodes_that_still_run_are_only_offline() {
-        let mut running = census(&[0; 30], true);
-        running.absent.iter_mut().for_each(|it| it.last_contact = at(30));
+        let mut running = fleet(&[0; 30], true);
+        for node in &mut running.absent {
+            node.last_contact = at(30);
+        }
         assert_eq!(review(&mut AbsenceDetector::default(), &running, 60), (30, 0, false));
     }
 
     #[test]
     fn a_short_lived_node_expires_among_healthy_ones_with_no_agents() {
-        let mut fleet = census(&Vec::from_iter((0..30).map(|node| node * 60)), false);
-        fleet.absent[15].time_to_live = Some(TimeDelta::minutes(10));
-        assert_eq!(review(&mut AbsenceDetector::default(), &fleet, 1800), (0, 1, false));
+        let mut presence = fleet(&Vec::from_iter((0..30).map(|node| node * 60)), false);
+        presence.absent[15].time_to_live = Some(TimeDelta::minutes(10));
+        assert_eq!(review(&mut AbsenceDetector::default(), &presence, 1800), (0, 1, false));
     }
 
     #[test]
-    fn our_own_absence_expires_nobody_until_they_have_had_time_to_report() {
-        let mut absence = AbsenceDetector::default();
-        let one = census(&[0], false);
-        absence.suspect("This server was down".into(), at(2 * DAY));
-        let after = [0, 60, 3600, 7260].map(|later| review(&mut absence, &one, 2 * DAY + later));
+    fn after_the_server_was_down_no_node_expires_until_it_has_had_time_to_report() {
+        let mut detector = AbsenceDetector::default();
+        let one = fleet(&[0], false);
+        detector.suspect("This server was down".into(), at(2 * DAY));
+        let after = [0, 60, 3600, 7260].map(|later| review(&mut detector, &one, 2 * DAY + later));
         assert_eq!(after, [(0, 0, true), (0, 0, false), (0, 0, false), (0, 1, false)]);
     }
 }

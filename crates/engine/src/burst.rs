@@ -1,4 +1,4 @@
-//! When a trigger starts its workflow: once for a burst of events, and never faster than its rate.
+//! Decides when a trigger starts its workflow: once for each burst of events, and never faster than its rate limit.
 
 use std::collections::VecDeque;
 
@@ -10,12 +10,13 @@ use crate::rows::Time;
 /// A chain of this many executions, each started by what the one before it did, is taken for a loop.
 pub const LONGEST_CHAIN: u32 = 10;
 
-/// What a trigger remembers. It is stored as JSON.
+/// One trigger's pending events and recent starts. It is stored as JSON.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Pace {
+    /// The events that wait for a start, if there are any.
     pub burst: Option<Burst>,
-    /// As many of its last starts as its rate counts, oldest first.
+    /// The times of the trigger's latest starts, oldest first. Only as many are kept as its rate limit counts.
     starts: VecDeque<Time>,
 }
 
@@ -24,21 +25,27 @@ pub struct Pace {
 pub struct Burst {
     pub first_at: Time,
     pub last_at: Time,
+    /// The number of events in the burst.
     pub events: u64,
-    /// The shortest chain of automatic executions behind any of them. With the longest, nodes that keep
-    /// joining would look like a loop.
+    /// The length of the shortest chain of automatic executions that led to any of the events.
+    ///
+    /// If the longest chain were used, a steady stream of joining nodes would look like a loop.
     pub depth: u32,
 }
 
-/// What a start waits for.
+/// What a trigger with pending events is waiting for.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Delay {
+    /// More events may still arrive for the same burst.
     Debounce,
+    /// The trigger's quorum has not been reached, and its deadline has not passed.
     Quorum,
+    /// The trigger has used all the starts that its rate limit allows.
     Rate,
 }
 
 impl Pace {
+    /// Adds an event to the burst. `depth` is the number of automatic executions in the chain that led to it.
     pub fn note(&mut self, at: Time, depth: u32) {
         let burst = self.burst.get_or_insert(Burst { first_at: at, last_at: at, events: 0, depth });
         burst.last_at = burst.last_at.max(at);
@@ -46,32 +53,43 @@ impl Pace {
         burst.depth = burst.depth.min(depth);
     }
 
-    /// When to start, unless another event comes first.
+    /// When the trigger should start if no other event arrives, and why not sooner. It is `None` with no events.
     pub fn due(&self, trigger: &Trigger, has_quorum: bool) -> Option<(Time, Delay)> {
         let Burst { first_at, last_at, .. } = self.burst?;
         let settled_at = (last_at + trigger.debounce).min(first_at + trigger.longest_wait);
-        let wanted = match trigger.quorum {
+        let (wanted_at, delay) = match trigger.quorum {
             Some((_, deadline)) if !has_quorum => (first_at + deadline, Delay::Quorum),
             Some((_, deadline)) => (settled_at.min(first_at + deadline), Delay::Debounce),
             None => (settled_at, Delay::Debounce),
         };
-        let counted =
-            self.starts.len().checked_sub(trigger.rate.starts as usize).and_then(|oldest| self.starts.get(oldest));
-        let allowed_at = counted.map(|start| *start + trigger.rate.period).filter(|at| *at > wanted.0);
-        Some(allowed_at.map_or(wanted, |at| (at, Delay::Rate)))
+        match self.rate_allows_at(trigger) {
+            Some(allowed_at) if allowed_at > wanted_at => Some((allowed_at, Delay::Rate)),
+            _ => Some((wanted_at, delay)),
+        }
     }
 
+    /// The earliest time at which the rate limit allows another start. It is `None` if there are too few to limit.
+    fn rate_allows_at(&self, trigger: &Trigger) -> Option<Time> {
+        let oldest_counted = self.starts.len().checked_sub(trigger.rate.starts as usize)?;
+        Some(*self.starts.get(oldest_counted)? + trigger.rate.period)
+    }
+
+    /// Whether every pending event ends a chain of executions so long that it is taken for a loop.
     pub fn is_looping(&self) -> bool {
         self.burst.is_some_and(|burst| burst.depth >= LONGEST_CHAIN)
     }
 
+    /// Records a start, for the rate limit.
     pub fn count_start(&mut self, trigger: &Trigger, now: Time) {
         self.starts.push_back(now);
-        self.starts.drain(..self.starts.len().saturating_sub(trigger.rate.starts as usize));
+        let surplus = self.starts.len().saturating_sub(trigger.rate.starts as usize);
+        self.starts.drain(..surplus);
     }
 }
 
-/// The starts that events at these times would have led to, with the positions of each one's events.
+/// Simulates a trigger on events at the given times.
+///
+/// Returns the time of each start that would have happened, with the range of `times` that it would have been for.
 pub fn replay(
     trigger: &Trigger,
     times: &[Time],
@@ -102,6 +120,7 @@ mod tests {
 
     use super::*;
 
+    /// Replays events at these seconds, with a quorum of three. Returns each start's second and number of events.
     fn starts(trigger: &Trigger, seconds: impl IntoIterator<Item = i64>) -> Vec<(i64, usize)> {
         let times: Vec<_> = seconds.into_iter().map(|at| Time::from_timestamp(at, 0).unwrap()).collect();
         replay(trigger, &times, |events| events.len() >= 3)
@@ -127,13 +146,19 @@ mod tests {
         for seed in 0..200 {
             let mut random = fastrand::Rng::with_seed(seed);
             let rate = Rate { starts: random.u32(1..5), period: Duration::from_secs(100) };
-            let times = (0..80).scan(0, |at, _| Some(std::mem::replace(at, *at + random.i64(0..20))));
+            let mut times = Vec::new();
+            let mut second = 0;
+            for _ in 0..80 {
+                times.push(second);
+                second += random.i64(0..20);
+            }
             let starts = starts(&Trigger { rate, ..Trigger::default() }, times);
             assert_eq!(starts.iter().map(|(_, events)| events).sum::<usize>(), 80, "seed {seed}");
-            assert!(
-                starts.windows(rate.starts as usize + 1).all(|run| run[run.len() - 1].0 - run[0].0 >= 100),
-                "seed {seed}"
-            );
+            for window in starts.windows(rate.starts as usize + 1) {
+                let (first, _) = window[0];
+                let (last, _) = window[window.len() - 1];
+                assert!(last - first >= 100, "seed {seed}");
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What people do to an execution.
+//! The inputs that come from people: pause, resume, cancel, approvals, and decisions about single nodes.
 
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::executions::execution::{
@@ -8,8 +8,9 @@ use thenward_model::executions::protocol::Ending;
 use thenward_model::executions::workflow::{When, Work};
 
 use crate::engine::Engine;
-use crate::rows::{Memory, Revival, StepRow, Turn};
+use crate::rows::{Memory, Rerun, StepRow, Turn};
 
+/// Why the engine refused a person's request. The text is shown to that person.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     #[error("The execution has ended as {0}")]
@@ -31,25 +32,29 @@ pub enum Refusal {
 }
 
 impl Engine {
-    /// Asking for what already holds is no error, so that a request can be repeated.
+    /// Pauses, resumes, cancels or abandons the execution in the name of `who`.
+    ///
+    /// Asking for the state that the execution is already in is not an error, so a request can be repeated.
     pub fn handle_control(&mut self, control: Control, who: &str) -> Result<(), Refusal> {
         match (control, self.execution.state) {
             (Control::Resume, ExecutionState::Failed) => {
-                let failed: Vec<_> =
-                    (0..self.steps.len()).filter(|step| self.steps[*step].state == StepState::Failed).collect();
-                failed.into_iter().for_each(|step| self.reset_step(step));
+                for step in 0..self.steps.len() {
+                    if self.steps[step].state == StepState::Failed {
+                        self.reset_step(step);
+                    }
+                }
                 self.reopen(None);
             }
             (Control::Cancel | Control::Abandon, ExecutionState::Cancelled) => {}
             (_, state) if state.has_ended() => return Err(Refusal::Ended(state)),
             (Control::Cancel | Control::Abandon, _) => {
                 if !self.is_cancelling() {
-                    self.record(
+                    self.add_event(
                         EventKind::ExecutionCancelling,
                         format!("{} is being cancelled", self.execution.workflow.name),
                     );
                 }
-                // One that never left the queue has nothing to clean up.
+                // An execution that never left the queue has nothing to clean up.
                 self.execution.abandoned |= control == Control::Abandon || self.execution.behind.is_some();
                 self.execution.cancelled_by.get_or_insert_with(|| who.to_owned());
                 self.execution.paused_by = None;
@@ -64,12 +69,14 @@ impl Engine {
         Ok(())
     }
 
-    /// The execution that this one is queued behind has ended. `next` is any other that came earlier.
+    /// Reports that the execution which this one was queued behind has ended.
+    ///
+    /// `next` is another earlier execution that this one must now wait for, if there is one.
     pub fn handle_queue_moved(&mut self, next: Option<ExecutionId>) {
         self.execution.behind = next;
     }
 
-    /// A person has found out how the turn's unknown job ended.
+    /// Settles a job whose outcome is unknown, because a person has found out how it ended.
     pub fn handle_verdict(&mut self, turn: Turn, verdict: Verdict, who: &str) -> Result<(), Refusal> {
         if turn.state != TurnState::Unknown {
             return Err(Refusal::NotUnknown);
@@ -82,6 +89,7 @@ impl Engine {
         Ok(())
     }
 
+    /// Ends an approval step with a person's answer.
     pub fn handle_approval(
         &mut self,
         step: usize,
@@ -89,30 +97,25 @@ impl Engine {
         who: &str,
         note: Option<&str>,
     ) -> Result<(), Refusal> {
-        match &self.step(step).work {
-            Work::Approval(_) if self.steps[step].state != StepState::Running || self.is_due(step) => {
-                return Err(Refusal::NotAsking);
-            }
-            Work::Approval(gate)
-                if approved && gate.second_person && who.eq_ignore_ascii_case(&self.execution.started_by) =>
-            {
-                return Err(Refusal::SamePerson);
-            }
-            Work::Approval(_) => {}
-            _ => return Err(Refusal::NotAsking),
+        let Work::Approval(gate) = &self.step(step).work else { return Err(Refusal::NotAsking) };
+        if self.steps[step].state != StepState::Running || self.is_due(step) {
+            return Err(Refusal::NotAsking);
+        }
+        if approved && gate.second_person && who.eq_ignore_ascii_case(&self.execution.started_by) {
+            return Err(Refusal::SamePerson);
         }
         let (state, kind, verb) = if approved {
             (StepState::Succeeded, EventKind::ApprovalGiven, "Approved")
         } else {
             (StepState::Failed, EventKind::ApprovalRefused, "Refused")
         };
-        let reason = format!("{verb} by {}", signed(who, note));
-        self.record(kind, format!("“{}”: {reason}", self.step(step).name));
+        let reason = format!("{verb} by {}", name_with_note(who, note));
+        self.add_event(kind, format!("“{}”: {reason}", self.step(step).name));
         self.end_step(step, state, Some(reason));
         Ok(())
     }
 
-    /// Deals with one node alone. A failed execution becomes a paused one, so the rest waits for a resume.
+    /// Retries or skips one node of a step. A failed execution becomes paused, so its other nodes wait for a resume.
     pub fn handle_remedy(
         &mut self,
         mut turn: Turn,
@@ -120,28 +123,13 @@ impl Engine {
         who: &str,
         note: Option<&str>,
     ) -> Result<(), Refusal> {
+        self.check_remedy(&turn, remedy)?;
         let step = turn.step;
-        let is_cleaning_up = |other: &usize| {
-            self.steps[*other].state == StepState::Running
-                && self.step(*other).when != When::Success
-                && self.execution.workflow.ancestors(*other)[step]
-        };
-        match (self.execution.state, (0..self.steps.len()).find(is_cleaning_up)) {
-            (state @ (ExecutionState::Succeeded | ExecutionState::Cancelled), _) => return Err(Refusal::Ended(state)),
-            _ if self.is_called_off(step) => return Err(Refusal::Cancelling),
-            _ if !turn.state.allows(remedy)
-                || matches!(self.steps[step].state, StepState::Waiting | StepState::Skipped) =>
-            {
-                return Err(Refusal::NoRemedy(remedy, turn.state));
-            }
-            (_, Some(other)) => return Err(Refusal::Busy(self.step(other).name.clone())),
-            (_, None) => {}
-        }
         let (kind, verb) = match remedy {
             Remedy::Retry => (EventKind::NodeRetried, "Retried"),
             Remedy::Skip => (EventKind::NodeSkipped, "Skipped"),
         };
-        let note = format!("{verb} by {}", signed(who, note));
+        let note = format!("{verb} by {}", name_with_note(who, note));
         let event = NewEvent::new(kind, format!("{} in “{}”: {note}", turn.node.name, self.step(step).name));
         self.changes.events.push(event.on_node(&turn.node.name).in_execution(turn.execution));
 
@@ -150,30 +138,53 @@ impl Engine {
         turn.note = Some(note);
         let reason = turn.reason.clone();
         if row.state.has_ended() {
-            // Dependants of a step that had succeeded have started, or may.
+            // If the step had succeeded, its dependants have started or are free to, so it stays released.
             let released_at = row.released_at.or(row.finished_at.filter(|_| row.state == StepState::Succeeded));
             row.state = StepState::Running;
             row.released_at = released_at;
             row.finished_at = None;
-            row.memory.doom = None;
+            row.memory.certain_failure = None;
             row.memory.due_at = None;
             self.reopen(Some(who));
         }
         match remedy {
-            Remedy::Retry => self.revive_turn(turn, TurnState::Requeued),
-            Remedy::Skip => self.put_turn(turn, TurnState::Skipped, reason),
+            Remedy::Retry => self.rerun_turn(turn, TurnState::Requeued),
+            Remedy::Skip => self.set_turn_state(turn, TurnState::Skipped, reason),
         }
         Ok(())
     }
 
-    /// Makes a step wait to start again. What succeeded stays done, unless the step is clean-up.
+    /// Fails if the state of the execution, the step or the turn does not allow the remedy.
+    fn check_remedy(&self, turn: &Turn, remedy: Remedy) -> Result<(), Refusal> {
+        let step = turn.step;
+        if matches!(self.execution.state, ExecutionState::Succeeded | ExecutionState::Cancelled) {
+            return Err(Refusal::Ended(self.execution.state));
+        }
+        if self.is_cancelling_step(step) {
+            return Err(Refusal::Cancelling);
+        }
+        if !turn.state.allows(remedy) || matches!(self.steps[step].state, StepState::Waiting | StepState::Skipped) {
+            return Err(Refusal::NoRemedy(remedy, turn.state));
+        }
+        let is_cleaning_up_after_step = |other: &usize| {
+            self.steps[*other].state == StepState::Running
+                && self.step(*other).when != When::Success
+                && self.execution.workflow.ancestors(*other)[step]
+        };
+        match (0..self.steps.len()).find(is_cleaning_up_after_step) {
+            Some(other) => Err(Refusal::Busy(self.step(other).name.clone())),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes a step wait to start again.
+    ///
+    /// Work that succeeded is not repeated, except in a clean-up step: one that runs on failure, or always.
     fn reset_step(&mut self, step: usize) {
         let is_clean_up = self.step(step).when != When::Success;
         let row = &mut self.steps[step];
-        let memory = Memory {
-            revival: Some(if is_clean_up { Revival::Everything } else { Revival::Failures }),
-            ..Memory::default()
-        };
+        let memory =
+            Memory { rerun: Some(if is_clean_up { Rerun::Everything } else { Rerun::Failures }), ..Memory::default() };
         let started_at = row.started_at.filter(|_| !is_clean_up);
         *row = StepRow {
             tally: row.tally,
@@ -184,16 +195,11 @@ impl Engine {
         };
     }
 
-    /// Lets whatever follows a reopened step have another chance.
+    /// Resets the steps that follow a step which is open again, and turns a failed execution into a paused one.
+    ///
+    /// The pause is in the name of `pause_for`. With `None`, the execution runs on at the next poll.
     fn reopen(&mut self, pause_for: Option<&str>) {
-        let follows_open_step = |engine: &Self, step: usize| {
-            // A step that failed by itself is tried again only by a resume.
-            let has_run = matches!(engine.steps[step].state, StepState::Succeeded | StepState::Failed);
-            let stays = has_run && engine.step(step).when == When::Success;
-            let is_open = |earlier: &usize| !engine.steps[*earlier].state.has_ended();
-            engine.steps[step].state.has_ended() && !stays && engine.step(step).after.iter().any(is_open)
-        };
-        while let Some(step) = (0..self.steps.len()).find(|step| follows_open_step(self, *step)) {
+        while let Some(step) = (0..self.steps.len()).find(|step| self.needs_reset(*step)) {
             self.reset_step(step);
         }
         if self.execution.state == ExecutionState::Failed {
@@ -202,8 +208,22 @@ impl Engine {
             self.execution.finished_at = None;
         }
     }
+
+    /// Whether a step has ended, and must get another chance because a step before it is open again.
+    fn needs_reset(&self, step: usize) -> bool {
+        let state = self.steps[step].state;
+        // An ordinary step that has run keeps its result. If it failed, only a resume tries it again.
+        let has_run = matches!(state, StepState::Succeeded | StepState::Failed);
+        let keeps_result = has_run && self.step(step).when == When::Success;
+        let follows_open_step = self.step(step).after.iter().any(|earlier| !self.steps[*earlier].state.has_ended());
+        state.has_ended() && !keeps_result && follows_open_step
+    }
 }
 
-fn signed(who: &str, note: Option<&str>) -> String {
-    note.map(str::trim).filter(|note| !note.is_empty()).map_or_else(|| who.to_owned(), |note| format!("{who}: {note}"))
+/// Formats a person's name with their note, as "who: note". A blank note is left out.
+fn name_with_note(who: &str, note: Option<&str>) -> String {
+    match note.map(str::trim) {
+        Some(note) if !note.is_empty() => format!("{who}: {note}"),
+        _ => who.to_owned(),
+    }
 }

@@ -1,4 +1,4 @@
-//! One execution: what it needs next, and what it has changed.
+//! The state machine of one execution: what it needs from its driver next, and what it has changed.
 
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::text::count;
@@ -6,21 +6,24 @@ use thenward_model::executions::execution::{Control, ExecutionId, ExecutionState
 use thenward_model::fleet::node::NodeId;
 
 use crate::rows::{ExecutionRow, Job, StepRow, Time, Turn};
-use crate::server_step::ASK_AGAIN;
+use crate::server_step::NEED_RETRY_DELAY;
 
+/// The state machine of one execution. It is built from stored rows, and lives for one transaction.
+///
+/// The crate's documentation gives the order of calls. Everywhere, a `step` is a position in the workflow's steps.
 #[derive(Debug)]
 pub struct Engine {
     pub(crate) now: Time,
     pub(crate) execution: ExecutionRow,
     pub(crate) steps: Vec<StepRow>,
     pub(crate) changes: Changes,
-    /// Whether a converge must wait for a slot.
+    /// Whether Puppet runs are capped, so that each converge must wait for a slot.
     pub(crate) is_capped: bool,
-    /// The steps whose need the driver has put off until after its transaction.
+    /// The steps whose needs the driver has put off until after its transaction.
     deferred: Vec<usize>,
 }
 
-/// Rows that the machine must see before it can go on.
+/// What the driver must supply or do before the engine can go on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Need {
     /// The nodes that the step's selector matches, for [`Engine::handle_nodes`].
@@ -29,22 +32,22 @@ pub enum Need {
     NextWave { step: usize },
     /// The step's turns in one state, for [`Engine::handle_turns`].
     Turns { step: usize, state: TurnState },
-    /// An execution of the workflow that the step runs, for [`Engine::handle_child`]: its earlier child, resumed
-    /// if that failed, or else a new one.
+    /// An execution of the workflow that the step runs, for [`Engine::handle_child`]. This is the step's earlier child,
+    /// resumed if it failed, or else a new one.
     Child { step: usize },
-    /// That the server do what the step says, for [`Engine::handle_server_step`].
+    /// The server must carry out the step itself, and report to [`Engine::handle_server_step`].
     ServerStep { step: usize },
 }
 
-/// What to store, beside the machine's own rows.
+/// What the driver must store or pass on, apart from the execution's row and its steps' rows.
 #[derive(Debug, Default)]
 pub struct Changes {
-    /// No turn is here twice, provided that the changes are taken after each input to it.
+    /// New and changed turns. No turn appears twice, provided that the changes are taken after each input to it.
     pub turns: Vec<Turn>,
     /// New and changed jobs, each with the position of its step and its node.
     pub jobs: Vec<(usize, NodeId, Job)>,
     pub events: Vec<NewEvent>,
-    /// To be passed to child executions, each in a person's name.
+    /// Controls to pass on to child executions, each with the name of the person who asked.
     pub controls: Vec<(ExecutionId, Control, String)>,
 }
 
@@ -53,15 +56,16 @@ impl Engine {
     pub fn start(execution: ExecutionRow, now: Time) -> Self {
         let steps = vec![StepRow::default(); execution.workflow.steps.len()];
         let mut engine = Self::load(execution, steps, now);
-        engine.record(EventKind::ExecutionStarted, format!("{} started", engine.execution.workflow.name));
+        engine.add_event(EventKind::ExecutionStarted, format!("{} started", engine.execution.workflow.name));
         engine
     }
 
+    /// Continues an execution from its stored rows.
     pub fn load(execution: ExecutionRow, steps: Vec<StepRow>, now: Time) -> Self {
         Self { now, execution, steps, changes: Changes::default(), is_capped: false, deferred: Vec::new() }
     }
 
-    /// With a cap on Puppet runs, each converge waits for [`Engine::handle_slot`].
+    /// Sets the cap on Puppet runs. If there is one, each converge waits for [`Engine::handle_slot`].
     pub fn with_cap(self, cap: Option<u32>) -> Self {
         Self { is_capped: cap.is_some(), ..self }
     }
@@ -88,13 +92,14 @@ impl Engine {
             && self.steps[turn.step].tally.get(turn.state) > 0
     }
 
+    /// Returns what has changed since the last call.
     pub fn take_changes(&mut self) -> Changes {
         std::mem::take(&mut self.changes)
     }
 
-    /// Moves on as far as the counters allow, and says what it must see to go further.
+    /// Advances every step as far as its counters allow, and returns what the engine needs to go further.
     ///
-    /// Needs follow from the state and not from what happened last, so a restart has no path of its own.
+    /// Needs follow from the stored state and not from the last input, so a restart needs no code of its own.
     pub fn poll_need(&mut self) -> Option<Need> {
         if self.execution.state.has_ended() {
             return None;
@@ -103,25 +108,28 @@ impl Engine {
         loop {
             let mut moved = false;
             for step in 0..self.steps.len() {
-                let standing = |row: &StepRow| (row.state, row.released_at);
-                let before = standing(&self.steps[step]);
+                let progress = |row: &StepRow| (row.state, row.released_at);
+                let before = progress(&self.steps[step]);
                 match self.advance_step(step) {
-                    Some(_) if self.deferred.contains(&step) => self.steps[step].wake_at = Some(self.now + ASK_AGAIN),
+                    Some(_) if self.deferred.contains(&step) => {
+                        self.steps[step].wake_at = Some(self.now + NEED_RETRY_DELAY)
+                    }
                     Some(need) => return Some(need),
                     None => {}
                 }
-                moved |= standing(&self.steps[step]) != before;
+                moved |= progress(&self.steps[step]) != before;
             }
             if !moved {
                 break;
             }
         }
-        self.execution.reason = self.hindrance_of_all();
+        self.execution.reason = self.execution_wait_reason();
         self.end_if_done();
         None
     }
 
-    pub(crate) fn record(&mut self, kind: EventKind, message: String) {
+    /// Adds an event about the execution to the changes.
+    pub(crate) fn add_event(&mut self, kind: EventKind, message: String) {
         let event = NewEvent::new(kind, message).in_execution(self.execution.id);
         self.changes.events.push(event.with("workflow", self.execution.workflow.name.as_str()));
     }
@@ -134,40 +142,46 @@ impl Engine {
         self.execution.state == ExecutionState::Paused
     }
 
+    /// Counts the jobs whose outcome is unknown, in the steps that are not being cancelled.
     pub(crate) fn unknown_jobs(&self) -> u32 {
-        (0..self.steps.len()).filter(|step| !self.is_called_off(*step)).map(|step| self.steps[step].tally.unknown).sum()
+        (0..self.steps.len())
+            .filter(|step| !self.is_cancelling_step(*step))
+            .map(|step| self.steps[step].tally.unknown)
+            .sum()
     }
 
-    /// An execution is paused while a person wants that, and while any job's outcome is unknown.
+    /// Pauses or resumes the execution. It is paused while a person wants that, or while a job's outcome is unknown.
     fn update_pause(&mut self) {
-        let is_paused = self.execution.paused_by.is_some() || self.unknown_jobs() > 0;
+        let should_pause = self.execution.paused_by.is_some() || self.unknown_jobs() > 0;
         let name = &self.execution.workflow.name;
-        match (self.is_paused(), is_paused) {
-            (false, true) => self.record(
-                EventKind::ExecutionPaused,
-                format!("{name} paused. {}", self.hindrance_of_all().unwrap_or_default()),
-            ),
-            (true, false) if !self.is_cancelling() => {
-                self.record(EventKind::ExecutionResumed, format!("{name} resumed"))
-            }
-            _ => {}
+        if should_pause && !self.is_paused() {
+            let reason = self.execution_wait_reason().unwrap_or_default();
+            self.add_event(EventKind::ExecutionPaused, format!("{name} paused. {reason}"));
+        } else if !should_pause && self.is_paused() && !self.is_cancelling() {
+            self.add_event(EventKind::ExecutionResumed, format!("{name} resumed"));
         }
-        self.execution.state = if is_paused { ExecutionState::Paused } else { ExecutionState::Running };
+        self.execution.state = if should_pause { ExecutionState::Paused } else { ExecutionState::Running };
     }
 
-    fn hindrance_of_all(&self) -> Option<String> {
+    /// What the execution as a whole is waiting for, in words for the user. It is `None` if it is simply running.
+    fn execution_wait_reason(&self) -> Option<String> {
         let ExecutionRow { cancelled_by, paused_by, behind, workflow, .. } = &self.execution;
-        let mut steps = self.steps.iter().zip(&workflow.steps);
-        let asking = steps.find(|(row, _)| row.awaits_approval());
-        Some(match (self.unknown_jobs(), cancelled_by, paused_by, behind) {
-            (unknown @ 1.., ..) => format!("The outcome of {} is unknown", count(unknown, "job")),
-            (_, Some(who), ..) => format!("Cancelled by {who}; stopping jobs and cleaning up"),
-            (_, _, Some(who), _) => format!("Paused by {who}"),
-            (.., Some(earlier)) => format!("Queued behind execution #{earlier}"),
-            _ => format!("“{}” waits for approval", asking?.1.name),
-        })
+        let unknown = self.unknown_jobs();
+        if unknown > 0 {
+            Some(format!("The outcome of {} is unknown", count(unknown, "job")))
+        } else if let Some(who) = cancelled_by {
+            Some(format!("Cancelled by {who}; stopping jobs and cleaning up"))
+        } else if let Some(who) = paused_by {
+            Some(format!("Paused by {who}"))
+        } else if let Some(earlier) = behind {
+            Some(format!("Queued behind execution #{earlier}"))
+        } else {
+            let (_, step) = self.steps.iter().zip(&workflow.steps).find(|(row, _)| row.awaits_approval())?;
+            Some(format!("“{}” waits for approval", step.name))
+        }
     }
 
+    /// Ends the execution if all of its steps have ended.
     fn end_if_done(&mut self) {
         if !self.steps.iter().all(|step| step.state.has_ended()) {
             return;
@@ -184,7 +198,7 @@ impl Engine {
             }
             (None, None) => (ExecutionState::Succeeded, EventKind::ExecutionSucceeded, None),
         };
-        self.record(kind, format!("{} {state}", workflow.name));
+        self.add_event(kind, format!("{} {state}", workflow.name));
         self.execution.state = state;
         self.execution.reason = reason;
         self.execution.paused_by = None;

@@ -1,4 +1,6 @@
-//! Damps a check's answers into a node's health, and says what to try when it fails.
+//! Turns a health check's results into a node's health, and chooses what to try when the node is failing.
+//!
+//! A check's *ladder* lists its remedies in the order in which they are tried, and a *rung* is one of them.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -8,121 +10,155 @@ use thenward_model::machines::health::{CheckDefinition, Healing, Health, Rung};
 
 use crate::rows::Time;
 
-/// So many changes within its memory are flapping.
-const FLAPS: usize = 4;
-const SHORTEST_MEMORY: Duration = Duration::from_secs(600);
+/// A node is flapping when it has changed between up and down this many times within the flapping window.
+const FLAPPING_CHANGES: usize = 4;
+/// The flapping window is twenty of the check's intervals, but never shorter than this.
+const MIN_FLAPPING_WINDOW: Duration = Duration::from_secs(600);
 
-/// One check on one node. It is stored as JSON.
+/// The state of one check on one node. It is stored as JSON.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CheckState {
     pub health: Health,
+    /// Whether healing has run out of remedies for this node.
     pub is_given_up: bool,
-    /// Whether that was only because it could not be reached.
+    /// Whether healing gave up while the node could not be reached, so that it starts over when the node is back.
     was_unreachable: bool,
-    /// After damping.
+    /// Whether the node is up. This changes only when enough results in a row agree, and is `None` until they first do.
     is_up: Option<bool>,
-    /// The last answer, and how many in a row have agreed.
     #[serde(skip)]
-    streak: (bool, u32),
+    streak: Streak,
+    /// When `is_up` changed within the flapping window, oldest first.
     changes: VecDeque<Time>,
-    /// The next one to try.
-    rung: usize,
+    /// The position in the ladder of the next remedy to try.
+    #[serde(rename = "rung")]
+    next_rung: usize,
 }
 
-/// One check's budget. It is stored as JSON.
+/// A check's latest result on a node, and how many results in a row have been the same.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+struct Streak {
+    is_up: bool,
+    length: u32,
+}
+
+/// How much of its healing budget a check has used, over all of its nodes. It is stored as JSON.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HealingState {
+    /// Whether the budget has run out. No remedy is tried while this is set.
     pub is_stopped: bool,
+    /// When remedies were tried within the budget's period, oldest first.
     tries: VecDeque<Time>,
 }
 
+/// The facts about a node that decide which remedies can be tried on it.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Circumstances {
+    /// Whether jobs can be run on the node. Every remedy except replacement needs that.
     pub is_reachable: bool,
+    /// Whether the node's machine can be replaced by a new one.
     pub is_replaceable: bool,
-    /// It is disabled or held by a workflow, a partition is suspected, or automation is paused.
+    /// Whether the node is disabled or held by a workflow, a partition is suspected, or automation is paused.
     pub must_wait: bool,
 }
 
+/// What to do about a node that is failing its check.
 #[derive(Debug, Clone, PartialEq)]
 pub enum HealingDecision {
     Try(Rung),
-    /// The ladder has no more for this node.
+    /// The ladder has no further remedy that is possible for this node.
     GiveUp,
+    /// The check has tried as many remedies as its budget allows, so its healing has stopped.
     OutOfBudget,
 }
 
 impl CheckState {
+    /// Records one result of the check, and updates the node's health.
     pub fn note(&mut self, is_up: bool, check: &CheckDefinition, now: Time) {
-        self.streak = (is_up, if self.streak.0 == is_up { self.streak.1.saturating_add(1) } else { 1 });
-        let is_sure = self.streak.1 >= if is_up { check.passes } else { check.fails };
-        if is_sure && self.is_up.replace(is_up) == Some(!is_up) {
-            self.changes.push_back(now);
+        let length = if self.streak.is_up == is_up { self.streak.length.saturating_add(1) } else { 1 };
+        self.streak = Streak { is_up, length };
+        let needed = if is_up { check.passes } else { check.fails };
+        if length >= needed {
+            if self.is_up == Some(!is_up) {
+                self.changes.push_back(now);
+            }
+            self.is_up = Some(is_up);
         }
-        let memory = SHORTEST_MEMORY.max(check.interval.0 * 20);
-        self.changes.retain(|at| *at + memory > now);
-        self.changes.drain(..self.changes.len().saturating_sub(FLAPS));
+
+        let window = MIN_FLAPPING_WINDOW.max(check.interval.0 * 20);
+        self.changes.retain(|at| *at + window > now);
+        let surplus = self.changes.len().saturating_sub(FLAPPING_CHANGES);
+        self.changes.drain(..surplus);
+
         if self.is_up == Some(true) {
-            // A fault that comes back soon gets the next rung, or the last one again.
-            let last = check.heal.as_ref().map_or(0, |heal| heal.ladder.len().saturating_sub(1));
-            self.rung = if self.changes.is_empty() { 0 } else { self.rung.min(last) };
+            // A fault that comes back within the window gets the next remedy, or the last one again.
+            let last_rung = check.heal.as_ref().map_or(0, |heal| heal.ladder.len().saturating_sub(1));
+            self.next_rung = if self.changes.is_empty() { 0 } else { self.next_rung.min(last_rung) };
             self.is_given_up = false;
         }
-        let still_flaps = self.health == Health::Flapping && self.changes.len() >= FLAPS / 2;
+
+        let still_flaps = self.health == Health::Flapping && self.changes.len() >= FLAPPING_CHANGES / 2;
         self.health = match self.is_up {
-            _ if self.changes.len() >= FLAPS || still_flaps => Health::Flapping,
+            _ if self.changes.len() >= FLAPPING_CHANGES || still_flaps => Health::Flapping,
             Some(true) => Health::Passing,
             Some(false) => Health::Failing,
             None => Health::Unknown,
         };
     }
 
-    /// While something else is at work on the node, its answers so far say nothing.
+    /// Starts the count of equal results again. Results say nothing while something else is working on the node.
     pub fn forget_answers(&mut self) {
-        self.streak.1 = 0;
+        self.streak.length = 0;
     }
 
+    /// Whether the node has failed often enough in a row for a remedy, and healing has not given up on it.
     pub fn needs_healing(&self, check: &CheckDefinition) -> bool {
-        !self.is_given_up && !self.streak.0 && self.streak.1 >= check.fails
+        !self.is_given_up && !self.streak.is_up && self.streak.length >= check.fails
     }
 
-    /// Whether anything has changed that is stored.
+    /// Whether any stored field differs from `earlier`.
     pub fn differs_from(&self, earlier: &Self) -> bool {
         *self != Self { streak: self.streak, ..earlier.clone() }
     }
 
+    /// Records that the node can be reached. If healing gave up while it could not be, healing starts over.
     pub fn note_reachable(&mut self) {
-        if std::mem::take(&mut self.was_unreachable) {
+        if self.was_unreachable {
+            self.was_unreachable = false;
             self.start_over();
             self.forget_answers();
         }
     }
 
+    /// Makes healing begin again at the first remedy.
     pub fn start_over(&mut self) {
-        self.rung = 0;
+        self.next_rung = 0;
         self.is_given_up = false;
     }
 }
 
 impl HealingState {
+    /// Chooses what to do about one node, and counts a remedy against the budget. `None` means to do nothing now.
     pub fn decide(
         &mut self,
         state: &mut CheckState,
         check: &CheckDefinition,
         now: Time,
-        how: Circumstances,
+        circumstances: Circumstances,
     ) -> Option<HealingDecision> {
         let Healing { ladder, budget, period, .. } = check.heal.as_ref()?;
-        if self.is_stopped || how.must_wait || !state.needs_healing(check) {
+        if self.is_stopped || circumstances.must_wait || !state.needs_healing(check) {
             return None;
         }
-        let is_possible =
-            |(_, rung): &(_, &Rung)| if **rung == Rung::Replace { how.is_replaceable } else { how.is_reachable };
-        let Some((position, rung)) = ladder.iter().enumerate().skip(state.rung).find(is_possible) else {
+        let is_possible = |rung: &Rung| match rung {
+            Rung::Replace => circumstances.is_replaceable,
+            _ => circumstances.is_reachable,
+        };
+        let mut untried = ladder.iter().enumerate().skip(state.next_rung);
+        let Some((position, rung)) = untried.find(|(_, rung)| is_possible(rung)) else {
             state.is_given_up = true;
-            state.was_unreachable = !how.is_reachable;
+            state.was_unreachable = !circumstances.is_reachable;
             return Some(HealingDecision::GiveUp);
         };
         self.tries.retain(|at| *at + period.0 > now);
@@ -131,7 +167,7 @@ impl HealingState {
             return Some(HealingDecision::OutOfBudget);
         }
         self.tries.push_back(now);
-        state.rung = position + 1;
+        state.next_rung = position + 1;
         state.forget_answers();
         Some(HealingDecision::Try(rung.clone()))
     }
@@ -143,7 +179,7 @@ mod tests {
 
     use super::*;
 
-    const FREE: Circumstances = Circumstances { is_reachable: true, is_replaceable: true, must_wait: false };
+    const UNRESTRICTED: Circumstances = Circumstances { is_reachable: true, is_replaceable: true, must_wait: false };
 
     fn check(budget: u32) -> CheckDefinition {
         let ladder = vec![Rung::Restart("tomcat".into()), Rung::Converge, Rung::Reboot, Rung::Replace];
@@ -158,32 +194,42 @@ mod tests {
         Time::from_timestamp(tick as i64 * 10, 0).unwrap()
     }
 
-    /// What is tried on a node that gives these answers, as `+` and `-`, and each health that it has.
-    fn scaling(answers: &str, check: &CheckDefinition, how: Circumstances) -> (Vec<HealingDecision>, Vec<Health>) {
+    /// What happened to a simulated node.
+    struct History {
+        decisions: Vec<HealingDecision>,
+        /// The node's health over time, without repeats.
+        health: Vec<Health>,
+    }
+
+    /// Runs a check on a node that gives these results: `+` for a pass, and `-` for a failure.
+    fn simulate(results: &str, check: &CheckDefinition, circumstances: Circumstances) -> History {
         let mut state = CheckState::default();
         let mut healing = HealingState::default();
-        let mut scaling = (Vec::new(), Vec::new());
-        for (tick, answer) in answers.chars().enumerate() {
-            state.note(answer == '+', check, at(tick));
-            scaling.0.extend(healing.decide(&mut state, check, at(tick), how));
-            scaling.1.push(state.health);
+        let mut decisions = Vec::new();
+        let mut health = Vec::new();
+        for (tick, result) in results.chars().enumerate() {
+            state.note(result == '+', check, at(tick));
+            decisions.extend(healing.decide(&mut state, check, at(tick), circumstances));
+            health.push(state.health);
         }
-        scaling.1.dedup();
-        scaling
+        health.dedup();
+        History { decisions, health }
     }
 
     #[test]
-    fn the_ladder_is_climbed_once_and_a_dead_host_gets_only_its_top() {
+    fn each_remedy_is_tried_once_and_an_unreachable_node_can_only_be_replaced() {
         let check = check(9);
         let down = "-".repeat(30);
         let ladder = check.heal.clone().unwrap().ladder.into_iter().map(HealingDecision::Try);
-        assert_eq!(scaling(&down, &check, FREE).0, ladder.chain([HealingDecision::GiveUp]).collect::<Vec<_>>());
-        let dead = Circumstances { is_reachable: false, ..FREE };
-        assert_eq!(scaling(&down, &check, dead).0, [HealingDecision::Try(Rung::Replace), HealingDecision::GiveUp]);
-        assert_eq!(
-            scaling(&down, &check, Circumstances { is_replaceable: false, ..dead }).0,
-            [HealingDecision::GiveUp]
-        );
+        let all_then_give_up: Vec<_> = ladder.chain([HealingDecision::GiveUp]).collect();
+        assert_eq!(simulate(&down, &check, UNRESTRICTED).decisions, all_then_give_up);
+
+        let unreachable = Circumstances { is_reachable: false, ..UNRESTRICTED };
+        let replace_then_give_up = [HealingDecision::Try(Rung::Replace), HealingDecision::GiveUp];
+        assert_eq!(simulate(&down, &check, unreachable).decisions, replace_then_give_up);
+
+        let irreplaceable = Circumstances { is_replaceable: false, ..unreachable };
+        assert_eq!(simulate(&down, &check, irreplaceable).decisions, [HealingDecision::GiveUp]);
     }
 
     #[test]
@@ -191,33 +237,37 @@ mod tests {
         let check = check(9);
         let mut state = CheckState::default();
         let mut healing = HealingState::default();
-        let mut fail = |state: &mut CheckState, how| {
-            (0..3).for_each(|tick| state.note(false, &check, at(tick)));
-            healing.decide(state, &check, at(3), how)
+        let mut fail = |state: &mut CheckState, circumstances| {
+            for tick in 0..3 {
+                state.note(false, &check, at(tick));
+            }
+            healing.decide(state, &check, at(3), circumstances)
         };
         assert_eq!(fail(&mut state, Circumstances::default()), Some(HealingDecision::GiveUp));
         state.note_reachable();
-        assert_eq!(fail(&mut state, FREE), Some(HealingDecision::Try(Rung::Restart("tomcat".into()))));
+        assert_eq!(fail(&mut state, UNRESTRICTED), Some(HealingDecision::Try(Rung::Restart("tomcat".into()))));
     }
 
     #[test]
-    fn a_blip_is_nothing_and_flapping_is_one_state_until_it_calms() {
+    fn brief_failures_are_ignored_and_a_node_is_flapping_until_it_is_steady() {
         use Health::*;
-        assert_eq!(scaling(&"++--".repeat(20), &check(9), FREE), (vec![], vec![Unknown, Passing]));
-        let answers = "++---".repeat(20) + &"+".repeat(70);
-        assert_eq!(
-            scaling(&answers, &check(9), FREE).1,
-            [Unknown, Passing, Failing, Passing, Failing, Flapping, Passing]
-        );
+        let brief = simulate(&"++--".repeat(20), &check(9), UNRESTRICTED);
+        assert_eq!(brief.decisions, []);
+        assert_eq!(brief.health, [Unknown, Passing]);
+
+        let results = "++---".repeat(20) + &"+".repeat(70);
+        let flapping = simulate(&results, &check(9), UNRESTRICTED);
+        assert_eq!(flapping.health, [Unknown, Passing, Failing, Passing, Failing, Flapping, Passing]);
     }
 
     #[test]
     fn a_fault_that_returns_soon_gets_the_next_rung_and_one_that_returns_late_the_first() {
-        let tried = |calm| scaling(&format!("++---{}---", "+".repeat(calm)), &check(9), FREE).0.pop();
-        assert_eq!(
-            [tried(5), tried(70)],
-            [Rung::Converge, Rung::Restart("tomcat".into())].map(|rung| Some(HealingDecision::Try(rung)))
-        );
+        let remedy_after = |passes| {
+            let results = format!("++---{}---", "+".repeat(passes));
+            simulate(&results, &check(9), UNRESTRICTED).decisions.pop()
+        };
+        assert_eq!(remedy_after(5), Some(HealingDecision::Try(Rung::Converge)));
+        assert_eq!(remedy_after(70), Some(HealingDecision::Try(Rung::Restart("tomcat".into()))));
     }
 
     #[test]
@@ -235,12 +285,15 @@ mod tests {
                 for (state, is_up) in &mut nodes {
                     *is_up &= random.u32(0..fragility) > 0;
                     state.note(*is_up, &check, at(tick));
-                    let how =
-                        Circumstances { must_wait: random.u8(0..4) == 0, is_reachable: random.u8(0..9) > 0, ..FREE };
+                    let circumstances = Circumstances {
+                        must_wait: random.u8(0..4) == 0,
+                        is_reachable: random.u8(0..9) > 0,
+                        ..UNRESTRICTED
+                    };
                     let was_stopped = healing.is_stopped;
-                    let treatment = healing.decide(state, &check, at(tick), how);
-                    assert!(treatment.is_none() || !(was_stopped || how.must_wait || *is_up), "seed {seed}");
-                    if let Some(HealingDecision::Try(_)) = treatment {
+                    let decision = healing.decide(state, &check, at(tick), circumstances);
+                    assert!(decision.is_none() || !(was_stopped || circumstances.must_wait || *is_up), "seed {seed}");
+                    if let Some(HealingDecision::Try(_)) = decision {
                         tries.push(at(tick));
                         *is_up = random.bool();
                     }

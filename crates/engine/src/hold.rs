@@ -1,4 +1,4 @@
-//! Taking a node, unless that would leave too few healthy ones.
+//! Lets queued turns take hold of their nodes, unless that would leave fewer healthy nodes than `min_healthy`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -9,25 +9,29 @@ use thenward_model::fleet::node::NodeId;
 use crate::engine::Engine;
 use crate::rows::Turn;
 
-/// Health changes outside this execution too, so a deferred turn asks again.
-const RECONSIDER: Duration = Duration::from_secs(1);
+/// How long a deferred turn waits before it is queued again. It must poll, as health also changes outside its
+/// execution.
+const DEFERRED_RECHECK_DELAY: Duration = Duration::from_secs(1);
 
-/// One of a step's nodes.
+/// One of a step's nodes, as it counts towards the step's `min_healthy`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Member {
     pub node: NodeId,
+    /// The node's value of the step's `per`. The minimum applies to each group separately.
     pub group: String,
-    /// Online, with a good last run, and neither held nor left in mid-sequence by any execution.
+    /// Whether the node is online, its last run did not fail, and no execution holds it or left its actions unfinished.
     pub is_healthy: bool,
 }
 
 impl Engine {
-    /// Whether `handle_holds` must be given the step's members.
+    /// Whether [`Self::handle_holds`] must be given the step's members.
     pub fn needs_member_health(&self, step: usize) -> bool {
         self.rollout(step).min_healthy.is_some()
     }
 
-    /// The nodes of these turns, which are all of one step, are free to be held.
+    /// Starts queued turns whose nodes no other turn holds. All of the turns must belong to one step.
+    ///
+    /// A turn is deferred instead if starting it would leave too few healthy nodes in its group.
     pub fn handle_holds(&mut self, turns: Vec<Turn>, members: &[Member]) {
         let healthy: BTreeSet<_> =
             members.iter().filter(|member| member.is_healthy).map(|member| member.node).collect();
@@ -38,21 +42,19 @@ impl Engine {
             *size += 1;
         }
         for mut turn in turns {
-            // The window may have closed since it was queued, and the next poll sweeps it.
-            if !turn.state.is_in_line() || self.sweep(turn.step, turn.state).is_some() {
+            // The step may have stopped starting nodes since the turn was queued, for example because its window
+            // closed. The next poll then moves the turn.
+            if !turn.state.is_in_line() || self.bulk_transition(turn.step, turn.state).is_some() {
                 continue;
             }
-            // A node that is down already can be worked on at no cost.
+            // Working on a node that is already unhealthy does not reduce the number of healthy ones.
             let group = groups.get_mut(turn.group.as_str()).filter(|_| healthy.contains(&turn.node.id));
             if let Some(((up, size), minimum)) = group.zip(self.rollout(turn.step).min_healthy) {
                 let needed = minimum.at_least(*size);
                 if *up <= needed {
-                    turn.wake_at = Some(self.now + RECONSIDER);
-                    self.put_turn(
-                        turn,
-                        TurnState::Deferred,
-                        Some(format!("{up} of {size} are healthy, and {needed} must stay so")),
-                    );
+                    turn.wake_at = Some(self.now + DEFERRED_RECHECK_DELAY);
+                    let reason = format!("{up} of {size} are healthy, and {needed} must stay so");
+                    self.set_turn_state(turn, TurnState::Deferred, Some(reason));
                     continue;
                 }
                 *up -= 1;

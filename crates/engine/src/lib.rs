@@ -1,22 +1,26 @@
 //! The workflow engine: a state machine that knows no clock, database or network.
 //!
-//! A [`Engine`] is one execution's row and its steps' rows. It never holds all of a step's nodes:
-//! a step keeps counters, and each node's part in it is a [`Turn`] that is handed in when something
-//! happens to it. So the work for one job result does not grow with the number of nodes.
+//! An [`Engine`] is one execution's row and its steps' rows. It never holds all of a step's nodes. A step keeps
+//! counters, and each node's part in the step is a [`Turn`], which is handed in when something happens to it. So the
+//! work for one job result does not grow with the number of nodes.
 //!
-//! A driver does this, all in one transaction:
+//! The code that stores the rows and calls the engine is its *driver*. A driver does this, all in one transaction:
 //!
-//! 1. Make a machine from the stored rows, telling it the time.
-//! 2. Feed it inputs with the `handle_*` methods. One that comes twice, or late, is harmless.
-//! 3. Store what [`Engine::take_changes`] gives, and answer [`Engine::poll_need`], until it has no need.
-//! 4. Share out what executions compete for, and repeat 3: each free node to the oldest turn in line
-//!    for it ([`Engine::handle_holds`]), and each free slot to the turn that has been capped longest
-//!    ([`Engine::handle_slot`]).
+//! 1. Build an engine from the stored rows and the current time.
+//! 2. Feed it inputs with the `handle_*` methods. An input that comes twice, or late, is harmless.
+//! 3. Store what [`Engine::take_changes`] returns and answer [`Engine::poll_need`], until there is no need left.
+//! 4. Hand out what executions compete for, and repeat step 3. Each free node goes to the oldest turn that is queued
+//!    for it ([`Engine::handle_holds`]). Each free slot under the cap on Puppet runs goes to the turn that has waited
+//!    longest ([`Engine::handle_slot`]).
 //!
-//! A turn's `wake_at` says when to call [`Engine::handle_wake`] for it, and a step's when to poll again.
+//! A turn's `wake_at` says when to call [`Engine::handle_wake`] for it. A step's `wake_at` says when to poll again.
 //!
-//! Smaller machines are as pure: [`burst`] says when a trigger starts, [`absence`] which nodes are gone, [`scaling`] how
-//! large a group should be, and [`healing`] what to try on a node that fails its check.
+//! The public modules hold smaller decisions that are just as free of I/O:
+//!
+//! - [`burst`] decides when a trigger starts its workflow.
+//! - [`absence`] decides which absent nodes are gone.
+//! - [`scaling`] decides how large a group of machines should be.
+//! - [`healing`] decides what to try on a node that fails a health check.
 
 pub mod absence;
 pub mod burst;

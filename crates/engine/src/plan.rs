@@ -1,5 +1,6 @@
 //! Sorts a step's nodes into waves. A preview and an execution use the same plan.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use thenward_model::core::text::count;
@@ -7,32 +8,37 @@ use thenward_model::executions::workflow::Rollout;
 
 use crate::rows::Target;
 
-/// A node that a step's selector matched, with its values of the step's `per` and `order`.
+/// A node that a step's selector matched.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Candidate {
     pub node: Target,
+    /// The node's value of the step's `per`. Each group is split into batches separately.
     pub group: String,
+    /// The node's value of the step's `order`.
     pub rank: String,
 }
 
+/// A node's place in the plan of a step.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Planned {
     pub node: Target,
+    /// The node's value of the step's `per`.
     pub group: String,
+    /// The wave that the node is in, counted from 0.
     pub wave: u32,
-    /// Why the step goes on without it.
+    /// Why the step leaves this node alone, if it does.
     pub skip: Option<String>,
 }
 
-/// By wave, and in the step's order within one. Each wave takes a batch from every group.
+/// Assigns each node to a wave. Each wave takes one batch from every group.
+///
+/// The result is sorted by wave, and within a wave by the step's `order` and then by name.
 pub fn plan(rollout: &Rollout, mut candidates: Vec<Candidate>) -> Vec<Planned> {
     let descending = rollout.order.as_ref().is_some_and(|order| order.descending);
     candidates.sort_by(|left, right| {
-        let by_rank = match (left.rank.parse::<f64>(), right.rank.parse::<f64>()) {
-            (Ok(left), Ok(right)) => left.total_cmp(&right),
-            (one, other) => one.is_ok().cmp(&other.is_ok()).then_with(|| left.rank.cmp(&right.rank)),
-        };
-        if descending { by_rank.reverse() } else { by_rank }.then_with(|| left.node.name.cmp(&right.node.name))
+        let ascending = compare_ranks(&left.rank, &right.rank);
+        let by_rank = if descending { ascending.reverse() } else { ascending };
+        by_rank.then_with(|| left.node.name.cmp(&right.node.name))
     });
     let sizes = group_sizes(candidates.iter().map(|candidate| &candidate.group));
     let mut waves: BTreeMap<_, _> =
@@ -48,7 +54,7 @@ pub fn plan(rollout: &Rollout, mut candidates: Vec<Candidate>) -> Vec<Planned> {
     planned
 }
 
-/// Why a step could never succeed on these nodes.
+/// Explains why a step could never succeed on these nodes. It is `None` if the step could succeed.
 pub fn why_infeasible(rollout: &Rollout, planned: &[Planned]) -> Option<String> {
     let total = planned.len() as u32;
     if total == 0 {
@@ -64,8 +70,21 @@ pub fn why_infeasible(rollout: &Rollout, planned: &[Planned]) -> Option<String> 
     Some(format!("With min_healthy at {minimum}, none of the {}{place} may be taken down", count(size, "node")))
 }
 
+/// Compares two values of a step's `order`. Numbers compare as numbers, and sort after any other text.
+fn compare_ranks(left: &str, right: &str) -> Ordering {
+    match (left.parse::<f64>(), right.parse::<f64>()) {
+        (Ok(left), Ok(right)) => left.total_cmp(&right),
+        (Ok(_), Err(_)) => Ordering::Greater,
+        (Err(_), Ok(_)) => Ordering::Less,
+        (Err(_), Err(_)) => left.cmp(right),
+    }
+}
+
+/// Counts how often each group's name occurs.
 fn group_sizes<'a>(groups: impl Iterator<Item = &'a String>) -> BTreeMap<&'a String, u32> {
     let mut sizes = BTreeMap::new();
-    groups.for_each(|group| *sizes.entry(group).or_default() += 1);
+    for group in groups {
+        *sizes.entry(group).or_default() += 1;
+    }
     sizes
 }

@@ -1,4 +1,4 @@
-//! A running step that acts on nodes: its waves, its quorum, and when it is lost.
+//! Runs a step that acts on nodes: starts its waves, checks its quorum, and decides whether it has failed.
 
 use chrono::{DurationRound, TimeDelta};
 use thenward_model::core::event::{EventKind, NewEvent};
@@ -8,18 +8,26 @@ use thenward_model::executions::workflow::{AtDeadline, Rollout};
 
 use crate::engine::{Engine, Need};
 use crate::plan::{Planned, why_infeasible};
-use crate::rows::{Revival, Turn};
+use crate::rows::{Rerun, Time, Turn};
 
-/// What happens to all of a step's turns in one state.
+/// A change that applies to all of a step's turns that are in one state.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Sweep {
+pub(crate) enum BulkTransition {
+    /// The turns move to this state.
     To(TurnState),
+    /// The turns are cancelled, and their open jobs are stopped.
     Cancel,
-    Revive(Revival),
+    /// The turns have ended, and go back to waiting because the execution was resumed.
+    Rerun(Rerun),
 }
 
-/// The states that a sweep can apply to. Revivals come first, since they decide whether the step is lost.
-const SWEPT: [TurnState; 13] = {
+/// The states that a turn can be run again from.
+const RERUN_STATES: [TurnState; 3] = [TurnState::Failed, TurnState::Succeeded, TurnState::Skipped];
+
+/// The states that a [`BulkTransition`] can apply to, in the order in which they are handled.
+///
+/// The [`RERUN_STATES`] come first, because rerunning their turns decides whether the step can still succeed.
+const BULK_TRANSITION_STATES: [TurnState; 13] = {
     use TurnState::*;
     [
         Failed, Succeeded, Skipped, NotStarted, Waiting, Paused, Queued, Deferred, Requeued, Capped, Retrying, Running,
@@ -28,19 +36,23 @@ const SWEPT: [TurnState; 13] = {
 };
 
 impl Engine {
-    /// Starts a step on its nodes, or fails it with why they cannot be had.
+    /// Answers [`Need::Nodes`] and starts the step. If the nodes could not be selected, the step fails with that
+    /// reason.
     pub fn handle_nodes(&mut self, step: usize, planned: Result<Vec<Planned>, String>) {
         self.steps[step].started_at = Some(self.now);
         let rollout = self.rollout(step);
-        let planned = match planned.and_then(|planned| why_infeasible(rollout, &planned).map_or(Ok(planned), Err)) {
-            Err(why) => return self.end_step(step, StepState::Failed, Some(why)),
-            Ok(none) if none.is_empty() => {
-                return self.end_step(step, StepState::Succeeded, Some(format!("No node matches {}", rollout.nodes)));
-            }
+        let planned = match planned {
             Ok(planned) => planned,
+            Err(why) => return self.end_step(step, StepState::Failed, Some(why)),
         };
+        if let Some(why) = why_infeasible(rollout, &planned) {
+            return self.end_step(step, StepState::Failed, Some(why));
+        }
+        if planned.is_empty() {
+            return self.end_step(step, StepState::Succeeded, Some(format!("No node matches {}", rollout.nodes)));
+        }
         let deadline = rollout.quorum.as_ref().and_then(|quorum| quorum.deadline);
-        self.run_step(step, &format!("started on {}", count(planned.len(), "node")), deadline);
+        self.mark_step_running(step, &format!("started on {}", count(planned.len(), "node")), deadline);
         for (position, planned) in (0..).zip(planned) {
             let turn = Turn::new(self.execution.id, step, position, planned, self.now);
             *self.steps[step].tally.get_mut(turn.state) += 1;
@@ -53,117 +65,142 @@ impl Engine {
         }
     }
 
+    /// Answers [`Need::NextWave`], and queues each of the wave's turns for its node.
     pub fn handle_wave(&mut self, turns: Vec<Turn>) {
         for turn in turns {
-            self.put_turn(turn, TurnState::Queued, None);
+            self.set_turn_state(turn, TurnState::Queued, None);
         }
     }
 
+    /// Answers [`Need::Turns`], and applies the transition that is due. All turns must share one step and one state.
     pub fn handle_turns(&mut self, turns: Vec<Turn>) {
-        // Decided once, since the sweep itself changes the counters that call for it.
-        let Some(sweep) = turns.first().and_then(|turn| self.sweep(turn.step, turn.state)) else { return };
+        // The transition is chosen once, because applying it changes the counters that it depends on.
+        let Some(first) = turns.first() else { return };
+        let Some(transition) = self.bulk_transition(first.step, first.state) else { return };
         for mut turn in turns {
-            match sweep {
-                Sweep::To(state) => self.put_turn(turn, state, None),
-                Sweep::Cancel => self.cancel_turn(turn),
-                Sweep::Revive(revival) => {
-                    if revival == Revival::Everything {
+            match transition {
+                BulkTransition::To(state) => self.set_turn_state(turn, state, None),
+                BulkTransition::Cancel => self.cancel_turn(turn),
+                BulkTransition::Rerun(rerun) => {
+                    if rerun == Rerun::Everything {
                         turn.action = 0;
                     }
-                    self.revive_turn(turn, TurnState::Waiting);
+                    self.rerun_turn(turn, TurnState::Waiting);
                 }
             }
         }
     }
 
+    /// The definition of a step that acts on nodes. It panics for any other kind of step.
     pub(crate) fn rollout(&self, step: usize) -> &Rollout {
         self.step(step).rollout().expect("only a step that acts on nodes has turns")
     }
 
+    /// Advances a running step that acts on nodes, and returns what it needs next.
     pub(crate) fn advance_rollout(&mut self, step: usize) -> Option<Need> {
         let tally = self.steps[step].tally;
-        if self.steps[step].memory.revival.is_some() && !SWEPT[..3].iter().any(|state| self.needs_sweep(step, *state)) {
-            self.steps[step].memory.revival = None;
+        if self.steps[step].memory.rerun.is_some()
+            && !RERUN_STATES.iter().any(|state| self.needs_bulk_transition(step, *state))
+        {
+            self.steps[step].memory.rerun = None;
         }
-        if self.steps[step].memory.revival.is_none() {
-            self.weigh_quorum(step);
+        if self.steps[step].memory.rerun.is_none() {
+            self.check_quorum(step);
         }
-        if let Some(state) = SWEPT.into_iter().find(|state| self.needs_sweep(step, *state)) {
+        if let Some(state) = BULK_TRANSITION_STATES.into_iter().find(|state| self.needs_bulk_transition(step, *state)) {
             return Some(Need::Turns { step, state });
         }
         match (tally.under_way(), tally.waiting) {
-            (0, 0) => self.conclude(step),
+            (0, 0) => self.end_rollout(step),
             (0, _) if !self.is_halted(step) => return Some(Need::NextWave { step }),
             _ => {
-                // A window opens and closes on the minute, so looking each minute needs no arithmetic of time zones.
-                let minute = TimeDelta::minutes(1);
-                let next_minute =
-                    self.rollout(step).window.as_ref().and_then(|_| (self.now + minute).duration_trunc(minute).ok());
-                self.steps[step].wake_at = next_minute.into_iter().chain(self.steps[step].memory.due_at).min();
-                self.steps[step].reason = self.hindrance(step);
+                self.steps[step].wake_at = self.next_rollout_wake(step);
+                self.steps[step].reason = self.step_wait_reason(step);
             }
         }
         None
     }
 
-    fn needs_sweep(&self, step: usize, state: TurnState) -> bool {
-        self.steps[step].tally.get(state) > 0 && self.sweep(step, state).is_some()
+    /// When a step that is waiting must be polled again: at its quorum's deadline, or to check its window.
+    fn next_rollout_wake(&self, step: usize) -> Option<Time> {
+        // A window opens and closes on the minute, so checking each minute avoids arithmetic with time zones.
+        let minute = TimeDelta::minutes(1);
+        let has_window = self.rollout(step).window.is_some();
+        let next_minute = if has_window { (self.now + minute).duration_trunc(minute).ok() } else { None };
+        [next_minute, self.steps[step].memory.due_at].into_iter().flatten().min()
     }
 
-    pub(crate) fn sweep(&self, step: usize, state: TurnState) -> Option<Sweep> {
+    fn needs_bulk_transition(&self, step: usize, state: TurnState) -> bool {
+        self.steps[step].tally.get(state) > 0 && self.bulk_transition(step, state).is_some()
+    }
+
+    /// What must happen now to the step's turns that are in `state`. It is `None` if they stay as they are.
+    pub(crate) fn bulk_transition(&self, step: usize, state: TurnState) -> Option<BulkTransition> {
         use TurnState::*;
-        let is_called_off = self.is_called_off(step);
-        let revival = self.steps[step].memory.revival;
+        let is_cancelling_step = self.is_cancelling_step(step);
+        let rerun = self.steps[step].memory.rerun;
         match state {
-            Failed => revival.map(Sweep::Revive),
-            Succeeded | Skipped => revival.filter(|revival| *revival == Revival::Everything).map(Sweep::Revive),
-            NotStarted if !is_called_off && !self.is_lost(step) => Some(Sweep::To(Waiting)),
-            Waiting | Paused | Queued | Deferred if is_called_off || self.is_lost(step) => Some(Sweep::To(NotStarted)),
-            Requeued | Capped | Retrying | Running | Unknown if is_called_off => Some(Sweep::Cancel),
-            Queued | Deferred if self.is_halted(step) => Some(Sweep::To(Paused)),
-            Paused if !self.is_halted(step) => Some(Sweep::To(Queued)),
+            Failed => rerun.map(BulkTransition::Rerun),
+            Succeeded | Skipped => rerun.filter(|rerun| *rerun == Rerun::Everything).map(BulkTransition::Rerun),
+            NotStarted if !is_cancelling_step && !self.cannot_succeed(step) => Some(BulkTransition::To(Waiting)),
+            Waiting | Paused | Queued | Deferred if is_cancelling_step || self.cannot_succeed(step) => {
+                Some(BulkTransition::To(NotStarted))
+            }
+            Requeued | Capped | Retrying | Running | Unknown if is_cancelling_step => Some(BulkTransition::Cancel),
+            Queued | Deferred if self.is_halted(step) => Some(BulkTransition::To(Paused)),
+            Paused if !self.is_halted(step) => Some(BulkTransition::To(Queued)),
             _ => None,
         }
     }
 
-    /// Whether no further node may start just now.
+    /// Whether the step may start no further node for now, because the execution is paused or the window is closed.
     fn is_halted(&self, step: usize) -> bool {
         self.is_paused() || self.rollout(step).window.as_ref().is_some_and(|window| !window.is_open(self.now))
     }
 
-    /// How many nodes count, and how many of them make the quorum.
+    /// The number of nodes that count towards the step's quorum, and how many of them must succeed.
+    ///
+    /// Skipped nodes do not count. It is `None` if the step has no quorum.
     fn quorum(&self, step: usize) -> Option<(u32, u32)> {
+        let quorum = self.rollout(step).quorum.as_ref()?;
         let tally = self.steps[step].tally;
         let counted = tally.total() - tally.skipped;
-        Some((counted, self.rollout(step).quorum.as_ref()?.nodes.at_least(counted).min(counted)))
+        Some((counted, quorum.nodes.at_least(counted).min(counted)))
     }
 
-    /// Whether the step can no longer succeed. A quorum tolerates the nodes that it can do without.
-    fn is_lost(&self, step: usize) -> bool {
+    /// Whether the step has missed its quorum's deadline, or has more failed nodes than it tolerates.
+    ///
+    /// A step with a quorum tolerates the failure of as many nodes as the quorum can do without.
+    fn cannot_succeed(&self, step: usize) -> bool {
         let row = &self.steps[step];
-        let tolerate = self.rollout(step).tolerate;
-        let spare = self.quorum(step).map_or(tolerate.at_most(row.tally.total()), |(counted, needed)| counted - needed);
-        row.memory.doom.is_some() || row.tally.failed > spare
+        let tolerated = match self.quorum(step) {
+            Some((counted, needed)) => counted - needed,
+            None => self.rollout(step).tolerate.at_most(row.tally.total()),
+        };
+        row.memory.certain_failure.is_some() || row.tally.failed > tolerated
     }
 
-    fn weigh_quorum(&mut self, step: usize) {
+    /// Lets the step's dependants start once its quorum is reached. At the deadline, applies the step's `at_deadline`.
+    fn check_quorum(&mut self, step: usize) {
         let tally = self.steps[step].tally;
-        let is_undecided = self.steps[step].released_at.is_none() && !self.is_lost(step) && !self.is_called_off(step);
+        let is_undecided =
+            self.steps[step].released_at.is_none() && !self.cannot_succeed(step) && !self.is_cancelling_step(step);
         let is_due = self.is_due(step);
-        if let Some((counted, needed)) =
-            self.quorum(step).filter(|_| is_undecided && tally.under_way() + tally.waiting + tally.not_started > 0)
+        let has_unfinished_nodes = tally.under_way() + tally.waiting + tally.not_started > 0;
+        if is_undecided
+            && has_unfinished_nodes
+            && let Some((counted, needed)) = self.quorum(step)
         {
-            let goes_on =
+            let continues_at_deadline =
                 self.rollout(step).quorum.as_ref().is_some_and(|quorum| quorum.at_deadline == AtDeadline::Continue);
-            let standing = format!("{} of {} succeeded", tally.succeeded, count(counted, "node"));
-            if tally.succeeded >= needed || (is_due && goes_on) {
+            let progress = format!("{} of {} succeeded", tally.succeeded, count(counted, "node"));
+            if tally.succeeded >= needed || (is_due && continues_at_deadline) {
                 self.steps[step].released_at = Some(self.now);
-                self.record(
-                    EventKind::StepReleased,
-                    format!("“{}” lets its dependants start: {standing}", self.step(step).name),
-                );
+                let message = format!("“{}” lets its dependants start: {progress}", self.step(step).name);
+                self.add_event(EventKind::StepReleased, message);
             } else if is_due {
-                self.steps[step].memory.doom = Some(format!("By the deadline {standing}, and the quorum is {needed}"));
+                let reason = format!("By the deadline {progress}, and the quorum is {needed}");
+                self.steps[step].memory.certain_failure = Some(reason);
             }
         }
         if is_due {
@@ -171,44 +208,46 @@ impl Engine {
         }
     }
 
-    /// Why a running step is not simply running.
-    fn hindrance(&self, step: usize) -> Option<String> {
+    /// What a running step is waiting for, in words for the user. It is `None` if the step is simply running.
+    fn step_wait_reason(&self, step: usize) -> Option<String> {
         let tally = self.steps[step].tally;
         let nodes = |number: u32| count(number, "node");
-        let closed = self
-            .rollout(step)
-            .window
-            .as_ref()
-            .filter(|window| !window.is_open(self.now) && tally.paused + tally.waiting > 0);
-        Some(match closed {
-            _ if tally.unknown > 0 => format!("The outcome on {} is unknown", nodes(tally.unknown)),
-            _ if tally.stopping > 0 => format!("Stopping on {}", nodes(tally.stopping)),
-            Some(window) => format!("Waits for its window, {window}"),
-            _ if tally.queued + tally.requeued > 0 => {
-                format!("Waits for {} held by another step", nodes(tally.queued + tally.requeued))
-            }
-            _ if tally.capped > 0 => {
-                format!("Waits for a slot under the cap on Puppet runs, on {}", nodes(tally.capped))
-            }
-            _ if tally.deferred > 0 => format!("Holds back {} to keep enough healthy", nodes(tally.deferred)),
-            _ if tally.retrying > 0 => format!("Waits to try again on {}", nodes(tally.retrying)),
-            _ if tally.running == 0 => "Waits for the execution to be resumed".into(),
-            _ if self.steps[step].released_at.is_some() => {
-                format!("Dependants did not wait for {}", nodes(tally.running + tally.waiting))
-            }
-            _ => return None,
-        })
+        let window = self.rollout(step).window.as_ref();
+        let closed_window = window.filter(|window| !window.is_open(self.now) && tally.paused + tally.waiting > 0);
+        let reason = if tally.unknown > 0 {
+            format!("The outcome on {} is unknown", nodes(tally.unknown))
+        } else if tally.stopping > 0 {
+            format!("Stopping on {}", nodes(tally.stopping))
+        } else if let Some(window) = closed_window {
+            format!("Waits for its window, {window}")
+        } else if tally.queued + tally.requeued > 0 {
+            format!("Waits for {} held by another step", nodes(tally.queued + tally.requeued))
+        } else if tally.capped > 0 {
+            format!("Waits for a slot under the cap on Puppet runs, on {}", nodes(tally.capped))
+        } else if tally.deferred > 0 {
+            format!("Holds back {} to keep enough healthy", nodes(tally.deferred))
+        } else if tally.retrying > 0 {
+            format!("Waits to try again on {}", nodes(tally.retrying))
+        } else if tally.running == 0 {
+            "Waits for the execution to be resumed".into()
+        } else if self.steps[step].released_at.is_some() {
+            format!("Dependants did not wait for {}", nodes(tally.running + tally.waiting))
+        } else {
+            return None;
+        };
+        Some(reason)
     }
 
-    fn conclude(&mut self, step: usize) {
+    /// Ends a step that has no turn left to run, as failed, cancelled or succeeded.
+    fn end_rollout(&mut self, step: usize) {
         let row = &self.steps[step];
         let first = row.memory.first_failure.as_deref().unwrap_or_default();
         let failures = (row.tally.failed > 0).then(|| match row.tally.total() {
             1 => first.to_owned(),
             total => format!("{} of {total} nodes failed. {first}", row.tally.failed).trim_end().to_owned(),
         });
-        if self.is_lost(step) {
-            self.end_step(step, StepState::Failed, row.memory.doom.clone().or(failures));
+        if self.cannot_succeed(step) {
+            self.end_step(step, StepState::Failed, row.memory.certain_failure.clone().or(failures));
         } else if row.tally.cancelled + row.tally.not_started > 0 {
             self.end_step(step, StepState::Cancelled, Some("The execution was cancelled".into()));
         } else {

@@ -15,104 +15,126 @@ use crate::plan::Planned;
 
 pub type Time = DateTime<Utc>;
 
+/// The state of one execution, without its steps.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ExecutionRow {
     pub id: ExecutionId,
-    /// Job ids derive from this, so a restored database that reuses `id` reuses none of them.
+    /// Job ids derive from this UUID, so a restored database that reuses `id` does not reuse any job id.
     pub uuid: Uuid,
+    /// A copy of the checked workflow, which later edits to the workflow do not change.
     pub workflow: Arc<Workflow>,
     pub state: ExecutionState,
+    /// What the execution is waiting for, or why it ended, in words for the user.
     pub reason: Option<String>,
     pub started_by: String,
-    /// The execution, and the position of its step, that this one runs for.
+    /// The execution that started this one, and the position of the step that did.
     pub parent: Option<(ExecutionId, usize)>,
     /// An earlier execution of the same workflow that must end before this one starts anything.
     pub behind: Option<ExecutionId>,
+    /// Who paused the execution. An execution is also paused, with no name here, while a job's outcome is unknown.
     pub paused_by: Option<String>,
+    /// Who cancelled the execution. It is set from the request on, while jobs are still being stopped.
     pub cancelled_by: Option<String>,
     /// Whether the cancel also stops the steps that always run.
     pub abandoned: bool,
     pub finished_at: Option<Time>,
 }
 
+/// The state of one step of an execution.
 #[derive(Debug, Clone, PartialEq)]
 pub struct StepRow {
     pub state: StepState,
+    /// What the step is waiting for, or why it ended, in words for the user.
     pub reason: Option<String>,
+    /// How many of the step's turns are in each state.
     pub tally: Tally,
+    /// The execution that the step started, if the step runs another workflow.
     pub child: Option<ExecutionId>,
     pub memory: Memory,
+    /// When the driver must poll the execution again for this step.
     pub wake_at: Option<Time>,
-    /// When dependants were let go, if that was before the step ended.
+    /// When the step's dependants were allowed to start, if that was before the step ended.
     pub released_at: Option<Time>,
     pub started_at: Option<Time>,
     pub finished_at: Option<Time>,
 }
 
-/// What only the engine reads. It is stored as JSON.
+/// The part of a step's state that only the engine reads. It is stored as JSON.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {
-    /// What went wrong first, which is what the step says if it fails.
+    /// The first node that failed and why, as "node: reason". It becomes the step's reason if the step fails.
     pub(crate) first_failure: Option<String>,
-    /// Why the step has failed, however its remaining jobs end.
-    pub(crate) doom: Option<String>,
-    /// Set from a resume until the nodes concerned are waiting again.
-    pub(crate) revival: Option<Revival>,
-    /// The end of a wait, or the deadline of an approval or a quorum.
+    /// Why the step will fail however its remaining jobs end. It is set when a quorum misses its deadline.
+    #[serde(rename = "doom")]
+    pub(crate) certain_failure: Option<String>,
+    /// Which turns must run again. It is set by a resume, and cleared once those turns are waiting again.
+    #[serde(rename = "revival")]
+    pub(crate) rerun: Option<Rerun>,
+    /// The end of a wait step, the deadline of an approval or a quorum, or when to retry a postponed server step.
     pub(crate) due_at: Option<Time>,
-    /// Whether it has put its question to a person.
-    pub(crate) asks: bool,
-    /// The last thing asked of the child, once it is under way.
-    pub(crate) child_told: Option<Control>,
-    /// Under which its deed is being done.
+    /// Whether the step has asked a person for approval.
+    #[serde(rename = "asks")]
+    pub(crate) has_requested_approval: bool,
+    /// The last control that was passed on to the child execution. It is `None` until the child is running.
+    #[serde(rename = "child_told")]
+    pub(crate) last_child_control: Option<Control>,
+    /// The id of the request that a server step is waiting for, as given in `ServerStepStatus::Awaited`.
     pub(crate) ticket: Option<i64>,
 }
 
+/// Which of a step's turns run again when the step is reset.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Revival {
-    /// Each failed node, from the action that failed.
+pub(crate) enum Rerun {
+    /// Each failed node runs again, from the action that failed.
     Failures,
-    /// Every node, from the first action.
+    /// Every node runs again, from the first action.
     Everything,
 }
 
+/// A node that a step acts on.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Target {
     pub id: NodeId,
     pub name: String,
 }
 
-/// One node's part in one step.
+/// One node's part in one step: how far the node has come through the step's actions.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Turn {
     pub execution: ExecutionId,
+    /// The position of the step in the workflow.
     pub step: usize,
     pub node: Target,
-    /// In the step's order.
+    /// The node's position in the step's order of nodes.
     pub position: u32,
-    /// Its value of the step's `per`.
+    /// The node's value of the step's `per`.
     pub group: String,
+    /// The wave that the node is in, counted from 0.
     pub wave: u32,
     pub state: TurnState,
     /// When `state` last changed.
     pub since: Time,
+    /// Why the turn is in its state, in words for the user.
     pub reason: Option<String>,
+    /// Who retried or skipped this node, with their note.
     pub note: Option<String>,
-    /// A position in the step's actions.
+    /// The position of the current action in the step's actions.
     pub action: usize,
-    /// From 1.
+    /// The number of the current attempt, counted from 1. It is part of each job's id.
     pub attempt: u32,
-    /// How many of the step's `retries` it has used.
+    /// How many of the step's `retries` the turn has used.
     pub retries: u32,
     /// When the step's `timeout` runs out for this node.
     pub deadline: Option<Time>,
+    /// When the driver must call `Engine::handle_wake` for this turn.
     pub wake_at: Option<Time>,
-    /// The latest job.
+    /// The turn's latest job.
     pub job: Option<Job>,
 }
 
+/// One attempt at one action on one node.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Job {
     pub id: JobId,
@@ -120,19 +142,22 @@ pub struct Job {
     pub attempt: u32,
     pub state: JobState,
     pub reason: Option<String>,
-    /// Whether the node may have been told of it. The store sets this, once the node is online.
-    /// Only a job that was never offered is known not to have run.
+    /// Whether the job may have been sent to the node. The store sets this once the node is online. Only a job that was
+    /// never offered is known not to have run.
     pub offered: bool,
-    /// Whether the node should stop it.
+    /// Whether the node should stop the job.
     pub recalled: bool,
     pub queued_at: Time,
+    /// The job must not start after this time.
     pub start_by: Time,
+    /// When the step's `timeout` runs out for the job's node.
     pub finish_by: Time,
     pub started_at: Option<Time>,
     pub finished_at: Option<Time>,
 }
 
 impl ExecutionRow {
+    /// The row of a running execution that has no parent and is not queued.
     pub fn new(id: ExecutionId, uuid: Uuid, workflow: Arc<Workflow>, started_by: &str) -> Self {
         Self {
             id,
@@ -169,11 +194,12 @@ impl Default for StepRow {
 
 impl StepRow {
     pub fn awaits_approval(&self) -> bool {
-        self.state == StepState::Running && self.memory.asks
+        self.state == StepState::Running && self.memory.has_requested_approval
     }
 }
 
 impl Turn {
+    /// The turn of a planned node. It starts out waiting for its wave, or skipped if the plan says so.
     pub(crate) fn new(execution: ExecutionId, step: usize, position: u32, planned: Planned, now: Time) -> Self {
         let Planned { node, group, wave, skip } = planned;
         Self {
@@ -196,7 +222,7 @@ impl Turn {
         }
     }
 
-    /// Whether it takes a slot under the cap on Puppet runs.
+    /// Whether the turn occupies a slot under the cap on Puppet runs, which it does while it has an open converge.
     pub fn has_slot(&self) -> bool {
         self.state.holds_node()
             && self.job.as_ref().is_some_and(|job| !job.state.has_ended() && matches!(job.action, Action::Converge(_)))

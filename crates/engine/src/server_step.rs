@@ -1,4 +1,4 @@
-//! Steps that the server does itself.
+//! Server steps: the steps that the server carries out itself, which are HTTP, decommission, provision and destroy.
 
 use chrono::TimeDelta;
 use thenward_model::executions::execution::StepState;
@@ -6,25 +6,30 @@ use thenward_model::executions::execution::StepState;
 use crate::engine::{Engine, Need};
 
 /// How long a step waits before it repeats a need that could not be answered.
-pub(crate) const ASK_AGAIN: TimeDelta = TimeDelta::seconds(2);
+pub(crate) const NEED_RETRY_DELAY: TimeDelta = TimeDelta::seconds(2);
 
-/// How things stand with one.
+/// The driver's report on a server step. Each variant carries a text that becomes the step's reason.
 #[derive(Debug, Clone, PartialEq)]
 pub enum ServerStepStatus {
+    /// The step has succeeded.
     Done(String),
+    /// The step has failed.
     Failed(String),
-    /// It is under way elsewhere, under this ticket, and its end will be told.
+    /// The work goes on elsewhere, and the driver will report its end. The number is a *ticket*, which identifies the
+    /// request so that a late answer to an earlier one can be ignored.
     Awaited(i64, String),
-    /// It cannot be done, or finished, just now.
+    /// The step cannot be started or finished just now, so the engine asks again after a short delay.
     Postponed(String),
 }
 
 impl Engine {
-    /// Answers [`Need::ServerStep`], and tells of an awaited one's end.
-    pub fn handle_server_step(&mut self, step: usize, server_step: ServerStepStatus) {
+    /// Answers [`Need::ServerStep`], or reports the end of work that the step was waiting for.
+    pub fn handle_server_step(&mut self, step: usize, status: ServerStepStatus) {
         let row = &mut self.steps[step];
-        match server_step {
-            _ if row.state != StepState::Running => {}
+        if row.state != StepState::Running {
+            return;
+        }
+        match status {
             ServerStepStatus::Done(how) => self.end_step(step, StepState::Succeeded, Some(how)),
             ServerStepStatus::Failed(why) => self.end_step(step, StepState::Failed, Some(why)),
             ServerStepStatus::Awaited(ticket, why) => {
@@ -33,29 +38,30 @@ impl Engine {
                 row.wake_at = None;
             }
             ServerStepStatus::Postponed(why) => {
-                let again = Some(self.now + ASK_AGAIN);
-                row.memory.due_at = again;
-                row.wake_at = again;
+                let retry_at = Some(self.now + NEED_RETRY_DELAY);
+                row.memory.due_at = retry_at;
+                row.wake_at = retry_at;
                 row.reason = Some(why);
             }
         }
     }
 
-    /// What a deed was put off for may have happened, so it is asked for now.
+    /// Makes a postponed server step ask again at the next poll, because what it waited for may have happened.
     pub fn recheck_server_step(&mut self, step: usize) {
         self.steps[step].memory.due_at = None;
     }
 
-    /// False once the step has been cancelled, or tried again under another ticket.
+    /// Whether the step still waits for the request with this ticket. It does not after a cancel or a new attempt.
     pub fn awaits(&self, step: usize, ticket: i64) -> bool {
         self.steps[step].state == StepState::Running && self.steps[step].memory.ticket == Some(ticket)
     }
 
-    /// The ticket of the request that the step waits for, if it does.
+    /// The ticket of the request that the step is waiting for, if there is one.
     pub fn ticket(&self, step: usize) -> Option<i64> {
         self.steps[step].memory.ticket.filter(|_| self.steps[step].state == StepState::Running)
     }
 
+    /// Asks the driver to carry out a running server step, unless the step is paused, awaited or still postponed.
     pub(crate) fn advance_server_step(&mut self, step: usize) -> Option<Need> {
         let is_paused = self.is_paused();
         let is_due = self.is_due(step);
@@ -64,7 +70,12 @@ impl Engine {
             row.wake_at = None;
             return None;
         }
-        row.wake_at = row.memory.due_at.filter(|_| row.memory.ticket.is_none());
-        (row.memory.ticket.is_none() && (is_due || row.memory.due_at.is_none())).then_some(Need::ServerStep { step })
+        if row.memory.ticket.is_some() {
+            row.wake_at = None;
+            return None;
+        }
+        row.wake_at = row.memory.due_at;
+        let is_postponed = row.memory.due_at.is_some() && !is_due;
+        if is_postponed { None } else { Some(Need::ServerStep { step }) }
     }
 }

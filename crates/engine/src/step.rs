@@ -1,4 +1,4 @@
-//! When a step starts and how it ends. Steps that act on nodes go on in `rollout`.
+//! Starts and ends steps of every kind. What a step does on nodes in between is in `rollout`.
 
 use thenward_model::core::event::EventKind;
 use thenward_model::core::text;
@@ -7,30 +7,35 @@ use thenward_model::executions::workflow::{Step, When, Work};
 
 use crate::engine::{Engine, Need};
 
-/// How things stand with the execution that a step runs.
+/// The driver's report on the child execution of a step that runs another workflow.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Child {
+    /// The child exists, and is in this state.
     Is { id: ExecutionId, state: ExecutionState, reason: Option<String> },
+    /// No child could be started, for this reason.
     Refused(String),
 }
 
 impl Engine {
-    /// Answers [`Need::Child`], and tells of the child's end.
+    /// Answers [`Need::Child`], or reports that the child has ended.
     pub fn handle_child(&mut self, step: usize, child: Child) {
         let row = &mut self.steps[step];
+        if row.state != StepState::Running {
+            return;
+        }
         match child {
-            _ if row.state != StepState::Running => {}
             Child::Refused(why) => self.end_step(step, StepState::Failed, Some(why)),
-            Child::Is { id, .. } if row.memory.child_told.is_some() && row.child != Some(id) => {}
+            // A report about any other execution than the step's current child is ignored.
+            Child::Is { id, .. } if row.memory.last_child_control.is_some() && row.child != Some(id) => {}
             Child::Is { id, state, reason } => {
                 row.child = Some(id);
-                row.memory.child_told.get_or_insert(Control::Resume);
-                let reason =
-                    Some(format!("Execution #{id} {state}. {}", reason.unwrap_or_default()).trim_end().to_owned());
+                row.memory.last_child_control.get_or_insert(Control::Resume);
+                let summary = format!("Execution #{id} {state}. {}", reason.unwrap_or_default());
+                let reason = Some(summary.trim_end().to_owned());
                 match state {
                     ExecutionState::Running | ExecutionState::Paused => {}
                     ExecutionState::Succeeded => self.end_step(step, StepState::Succeeded, None),
-                    ExecutionState::Cancelled if self.is_called_off(step) => {
+                    ExecutionState::Cancelled if self.is_cancelling_step(step) => {
                         self.end_step(step, StepState::Cancelled, reason)
                     }
                     ExecutionState::Cancelled | ExecutionState::Failed => {
@@ -41,21 +46,23 @@ impl Engine {
         }
     }
 
+    /// The definition of the step at this position.
     pub(crate) fn step(&self, step: usize) -> &Step {
         &self.execution.workflow.steps[step]
     }
 
-    /// A cancel stops every step but those that always run.
-    pub(crate) fn is_called_off(&self, step: usize) -> bool {
+    /// Whether a cancel applies to this step. A cancel spares the steps that always run, and an abandon does not.
+    pub(crate) fn is_cancelling_step(&self, step: usize) -> bool {
         self.is_cancelling() && (self.execution.abandoned || self.step(step).when != When::Always)
     }
 
+    /// Advances one step as far as it can go, and returns what it needs next.
     pub(crate) fn advance_step(&mut self, step: usize) -> Option<Need> {
         match (self.steps[step].state, &self.step(step).work) {
             (StepState::Waiting, _) => return self.advance_waiting(step),
             (StepState::Running, Work::Nodes(_)) => return self.advance_rollout(step),
-            (StepState::Running, Work::Workflow(_)) => return self.advance_call(step),
-            (StepState::Running, _) if self.is_called_off(step) => {
+            (StepState::Running, Work::Workflow(_)) => return self.advance_child_step(step),
+            (StepState::Running, _) if self.is_cancelling_step(step) => {
                 self.end_step(step, StepState::Cancelled, Some("The execution was cancelled".into()));
             }
             (StepState::Running, work) if work.is_server_step() => return self.advance_server_step(step),
@@ -68,14 +75,16 @@ impl Engine {
         None
     }
 
+    /// Whether the step's timer, `Memory::due_at`, has run out.
     pub(crate) fn is_due(&self, step: usize) -> bool {
         self.steps[step].memory.due_at.is_some_and(|at| at <= self.now)
     }
 
+    /// Starts, skips or cancels a step that has not started, or else records what it is waiting for.
     fn advance_waiting(&mut self, step: usize) -> Option<Need> {
         self.steps[step].wake_at = None;
         let needs_success = self.step(step).when == When::Success;
-        let mut lost = Vec::new();
+        let mut unsuccessful = Vec::new();
         let mut awaited = Vec::new();
         for earlier in &self.step(step).after {
             let row = &self.steps[*earlier];
@@ -84,13 +93,17 @@ impl Engine {
                 StepState::Running if needs_success && row.released_at.is_some() => {}
                 StepState::Waiting | StepState::Running => awaited.push(name()),
                 StepState::Succeeded => {}
-                _ => lost.push(name()),
+                _ => unsuccessful.push(name()),
             }
         }
-        if self.is_called_off(step) {
+        if self.is_cancelling_step(step) {
             self.end_step(step, StepState::Cancelled, Some("Not started: the execution was cancelled".into()));
-        } else if needs_success && !lost.is_empty() {
-            self.end_step(step, StepState::Skipped, Some(format!("Not started: {} did not succeed", lost.join(", "))));
+        } else if needs_success && !unsuccessful.is_empty() {
+            self.end_step(
+                step,
+                StepState::Skipped,
+                Some(format!("Not started: {} did not succeed", unsuccessful.join(", "))),
+            );
         } else if !awaited.is_empty() {
             self.steps[step].reason = Some(format!("Waits for {}", awaited.join(", ")));
         } else if let Some(earlier) = self.execution.behind {
@@ -105,40 +118,42 @@ impl Engine {
         None
     }
 
+    /// Whether any step that this one depends on, directly or not, has failed.
     fn follows_a_failure(&self, step: usize) -> bool {
         let ancestors = self.execution.workflow.ancestors(step);
         self.steps.iter().zip(ancestors).any(|(row, is_ancestor)| is_ancestor && row.state == StepState::Failed)
     }
 
+    /// Starts a step that has nothing left to wait for. A step on nodes first needs its nodes.
     fn start_step(&mut self, step: usize) -> Option<Need> {
         let workflow = self.execution.workflow.clone();
         match &workflow.steps[step].work {
             // A step that is tried again keeps the nodes that it had.
             Work::Nodes(_) if self.steps[step].tally.total() == 0 => return Some(Need::Nodes { step }),
-            Work::Nodes(rollout) => {
-                self.run_step(step, "started again", rollout.quorum.as_ref().and_then(|quorum| quorum.deadline))
-            }
-            Work::Workflow(call) => self.run_step(step, &format!("started {}", call.workflow.name), None),
+            Work::Nodes(rollout) => self.mark_step_running(
+                step,
+                "started again",
+                rollout.quorum.as_ref().and_then(|quorum| quorum.deadline),
+            ),
+            Work::Workflow(call) => self.mark_step_running(step, &format!("started {}", call.workflow.name), None),
             Work::Http(_) | Work::Decommission(_) | Work::Provision(_) | Work::Destroy(_) => {
-                self.run_step(step, "started", None)
+                self.mark_step_running(step, "started", None)
             }
             Work::Wait(length) => {
-                self.run_step(step, "started", Some(*length));
+                self.mark_step_running(step, "started", Some(*length));
                 self.steps[step].reason = Some(format!("Waits {}", text::duration(*length)));
             }
             Work::Approval(gate) => {
-                self.run_step(step, "started", gate.timeout);
-                self.steps[step].memory.asks = true;
-                let by = if gate.second_person {
+                self.mark_step_running(step, "started", gate.timeout);
+                self.steps[step].memory.has_requested_approval = true;
+                let by_whom = if gate.second_person {
                     format!(" by someone other than {}", self.execution.started_by)
                 } else {
                     String::new()
                 };
-                self.steps[step].reason = Some(format!("Waits for approval{by}"));
-                self.record(
-                    EventKind::ApprovalRequested,
-                    format!("“{}” asks: {}", workflow.steps[step].name, gate.message),
-                );
+                self.steps[step].reason = Some(format!("Waits for approval{by_whom}"));
+                let message = format!("“{}” asks: {}", workflow.steps[step].name, gate.message);
+                self.add_event(EventKind::ApprovalRequested, message);
             }
             Work::Nothing(why) => {
                 self.steps[step].started_at = Some(self.now);
@@ -148,8 +163,9 @@ impl Engine {
         None
     }
 
-    pub(crate) fn run_step(&mut self, step: usize, what: &str, due_in: Option<std::time::Duration>) {
-        self.record(EventKind::StepStarted, format!("“{}” {what}", self.step(step).name));
+    /// Marks a step as running, and sets its timer if `due_in` is given. `what` follows its name in the event.
+    pub(crate) fn mark_step_running(&mut self, step: usize, what: &str, due_in: Option<std::time::Duration>) {
+        self.add_event(EventKind::StepStarted, format!("“{}” {what}", self.step(step).name));
         let row = &mut self.steps[step];
         let due_at = due_in.map(|length| self.now + length);
         row.state = StepState::Running;
@@ -159,26 +175,29 @@ impl Engine {
         row.started_at.get_or_insert(self.now);
     }
 
-    /// Passes on whatever a person has asked of this execution.
-    fn advance_call(&mut self, step: usize) -> Option<Need> {
-        let (Some(child), Some(told)) = (self.steps[step].child, self.steps[step].memory.child_told) else {
+    /// Advances a step that runs another workflow, and passes on to the child any pause, resume or cancel.
+    fn advance_child_step(&mut self, step: usize) -> Option<Need> {
+        let (Some(child), Some(last_control)) = (self.steps[step].child, self.steps[step].memory.last_child_control)
+        else {
             return Some(Need::Child { step });
         };
         let execution = &self.execution;
-        let (wanted, who) =
-            match (execution.cancelled_by.as_ref().filter(|_| self.is_called_off(step)), &execution.paused_by) {
-                (Some(who), _) => (if execution.abandoned { Control::Abandon } else { Control::Cancel }, who),
-                (None, Some(who)) => (Control::Pause, who),
-                (None, None) => (Control::Resume, &execution.started_by),
-            };
-        if wanted != told {
+        let cancelled_by = execution.cancelled_by.as_ref().filter(|_| self.is_cancelling_step(step));
+        let (wanted, who) = match (cancelled_by, &execution.paused_by) {
+            (Some(who), _) if execution.abandoned => (Control::Abandon, who),
+            (Some(who), _) => (Control::Cancel, who),
+            (None, Some(who)) => (Control::Pause, who),
+            (None, None) => (Control::Resume, &execution.started_by),
+        };
+        if wanted != last_control {
             self.changes.controls.push((child, wanted, who.clone()));
         }
-        self.steps[step].memory.child_told = Some(wanted);
+        self.steps[step].memory.last_child_control = Some(wanted);
         self.steps[step].reason = Some(format!("Waits for execution #{child}"));
         None
     }
 
+    /// Ends a step in `state`, which must be a final one, and adds the event for that.
     pub(crate) fn end_step(&mut self, step: usize, state: StepState, reason: Option<String>) {
         let because = reason.as_ref().map(|reason| format!(". {reason}")).unwrap_or_default();
         let kind = match state {
@@ -188,7 +207,7 @@ impl Engine {
             StepState::Cancelled => EventKind::StepCancelled,
             StepState::Waiting | StepState::Running => unreachable!("a step cannot end as {state}"),
         };
-        self.record(kind, format!("“{}” {state}{because}", self.step(step).name));
+        self.add_event(kind, format!("“{}” {state}{because}", self.step(step).name));
         let row = &mut self.steps[step];
         row.state = state;
         row.reason = reason;

@@ -1,4 +1,4 @@
-//! One node's way through a step's actions.
+//! Takes one node through a step's actions: its jobs, retries, timeouts and cancellation.
 
 use std::time::Duration;
 
@@ -14,16 +14,18 @@ use crate::rows::{Job, Time, Turn};
 
 /// How long past a deadline a node has to report, before its job's outcome counts as unknown.
 pub const GRACE: Duration = Duration::from_secs(30);
+/// The pause before a retry doubles each time up to this length, unless the step's own `backoff` is longer.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 
 impl Engine {
-    /// The turn may make its Puppet run. The wait does not count against its timeout.
+    /// Gives a turn a slot under the cap on Puppet runs. The time that it waited does not count against its timeout.
     pub fn handle_slot(&mut self, mut turn: Turn) {
         let is_untouched = turn.action == 0 && turn.retries == 0 && turn.note.is_none();
         match turn.state {
-            // The step has stopped starting nodes meanwhile, so this one gives up its hold and is swept with the rest.
-            TurnState::Capped if is_untouched && self.sweep(turn.step, TurnState::Queued).is_some() => {
-                self.put_turn(turn, TurnState::Queued, None)
+            // The step has stopped starting nodes, and nothing has been done on this one yet. So the turn releases its
+            // node, and the next poll treats it like the other queued turns.
+            TurnState::Capped if is_untouched && self.bulk_transition(turn.step, TurnState::Queued).is_some() => {
+                self.set_turn_state(turn, TurnState::Queued, None)
             }
             TurnState::Capped => {
                 turn.deadline = turn.deadline.map(|deadline| deadline + (self.now - turn.since));
@@ -33,68 +35,71 @@ impl Engine {
         }
     }
 
-    /// The node says that the turn's job has started.
+    /// Reports that the node has started the turn's job.
     pub fn handle_started(&mut self, mut turn: Turn) {
-        let Some(job) = turn.job.as_mut().filter(|job| matches!(job.state, JobState::Queued | JobState::Unknown))
-        else {
+        let Some(job) = &mut turn.job else { return };
+        if !matches!(job.state, JobState::Queued | JobState::Unknown) {
             return;
-        };
+        }
         let overdue_at = job.finish_by + GRACE;
+        // An unknown job counts as running again only if it is not overdue, and its turn still waits for it.
         if job.state == JobState::Unknown && (overdue_at <= self.now || turn.state != TurnState::Unknown) {
             return;
         }
         job.started_at.get_or_insert(self.now);
-        self.move_job(&mut turn, JobState::Running, None);
+        self.set_job_state(&mut turn, JobState::Running, None);
         if turn.state == TurnState::Stopping {
-            return self.put_turn(turn, TurnState::Stopping, None);
+            return self.set_turn_state(turn, TurnState::Stopping, None);
         }
         turn.wake_at = Some(overdue_at);
-        self.put_turn(turn, TurnState::Running, None);
+        self.set_turn_state(turn, TurnState::Running, None);
     }
 
-    /// The node says how the turn's job ended.
+    /// Reports how the turn's job ended, and moves on to the next action, a retry or the end of the turn.
     pub fn handle_finished(&mut self, mut turn: Turn, ending: Ending, reason: Option<String>) {
         let state = JobState::from(ending);
         if !turn.state.holds_node() || turn.job.as_ref().is_none_or(|job| job.state == state || job.state.has_ended()) {
             return;
         }
-        self.move_job(&mut turn, state, reason.clone());
+        self.set_job_state(&mut turn, state, reason.clone());
         let was_last = turn.action + 1 == self.rollout(turn.step).actions.len();
         match ending {
-            Ending::Succeeded if was_last => self.put_turn(turn, TurnState::Succeeded, None),
-            _ if turn.state == TurnState::Stopping => self.put_turn(turn, TurnState::Cancelled, reason),
+            Ending::Succeeded if was_last => self.set_turn_state(turn, TurnState::Succeeded, None),
+            _ if turn.state == TurnState::Stopping => self.set_turn_state(turn, TurnState::Cancelled, reason),
             Ending::Succeeded => {
                 turn.action += 1;
                 self.begin_action(turn);
             }
             Ending::Failed | Ending::Cancelled => self.fail_try(turn, reason),
-            Ending::Unknown => self.put_turn(turn, TurnState::Unknown, reason),
+            Ending::Unknown => self.set_turn_state(turn, TurnState::Unknown, reason),
         }
     }
 
-    /// The turn's `wake_at` has come.
+    /// Acts on a turn whose `wake_at` has come. A call that is early does nothing.
     pub fn handle_wake(&mut self, turn: Turn) {
+        if turn.wake_at.is_none_or(|at| at > self.now) {
+            return;
+        }
         match turn.state {
-            _ if turn.wake_at.is_none_or(|at| at > self.now) => {}
-            TurnState::Deferred => self.put_turn(turn, TurnState::Queued, None),
+            TurnState::Deferred => self.set_turn_state(turn, TurnState::Queued, None),
             TurnState::Retrying => self.begin_try(turn),
-            _ => self.judge_silence(turn),
+            _ => self.check_overdue_job(turn),
         }
     }
 
-    fn judge_silence(&mut self, turn: Turn) {
+    /// Deals with a job that has not been reported in time. It fails if it was never sent, and else becomes unknown.
+    fn check_overdue_job(&mut self, turn: Turn) {
         let Some(job) = &turn.job else { return };
         let (ending, reason) = match job.state {
             JobState::Queued if !job.offered => {
                 let waited = (job.start_by - job.queued_at).to_std().unwrap_or_default();
-                (
-                    Ending::Failed,
-                    format!("The node was offline for {}, so the job never started", text::duration(waited)),
-                )
+                let waited = text::duration(waited);
+                (Ending::Failed, format!("The node was offline for {waited}, so the job never started"))
             }
+            // The node may have started the job at the last moment, so it gets the grace period to say so.
             JobState::Queued if turn.state == TurnState::Running && self.now < job.start_by + GRACE => {
                 let wake_at = Some(job.start_by + GRACE);
-                return self.put_turn(Turn { wake_at, ..turn }, TurnState::Running, None);
+                return self.set_turn_state(Turn { wake_at, ..turn }, TurnState::Running, None);
             }
             JobState::Queued => (Ending::Unknown, "The job was sent, and the node has not answered".into()),
             _ => (Ending::Unknown, "The node has not said how the job ended".into()),
@@ -102,27 +107,28 @@ impl Engine {
         self.handle_finished(turn, ending, Some(reason));
     }
 
+    /// Cancels a turn. If its node may be running a job, the turn is `Stopping` until the node reports.
     pub(crate) fn cancel_turn(&mut self, mut turn: Turn) {
         let Some(job) = turn.job.as_mut().filter(|job| !job.state.has_ended()) else {
-            return self.put_turn(turn, TurnState::Cancelled, None);
+            return self.set_turn_state(turn, TurnState::Cancelled, None);
         };
         if !job.offered {
-            self.move_job(&mut turn, JobState::Cancelled, None);
-            return self.put_turn(turn, TurnState::Cancelled, None);
+            self.set_job_state(&mut turn, JobState::Cancelled, None);
+            return self.set_turn_state(turn, TurnState::Cancelled, None);
         }
         job.recalled = true;
         self.changes.jobs.push((turn.step, turn.node.id, job.clone()));
         if turn.state == TurnState::Unknown {
-            // Cancelling is a person's answer too: they no longer wait for this node.
+            // By cancelling, a person has decided not to wait for the unknown outcome any longer.
             let reason = turn.reason.take();
-            return self.put_turn(turn, TurnState::Cancelled, reason);
+            return self.set_turn_state(turn, TurnState::Cancelled, reason);
         }
         turn.wake_at = Some(self.now + GRACE);
-        self.put_turn(turn, TurnState::Stopping, None);
+        self.set_turn_state(turn, TurnState::Stopping, None);
     }
 
-    /// The one place where a turn changes state, so that the step's counters always agree.
-    pub(crate) fn put_turn(&mut self, mut turn: Turn, state: TurnState, reason: Option<String>) {
+    /// Moves a turn to `state`. This is the only place that does so, which keeps the step's counters right.
+    pub(crate) fn set_turn_state(&mut self, mut turn: Turn, state: TurnState, reason: Option<String>) {
         let tally = &mut self.steps[turn.step].tally;
         *tally.get_mut(turn.state) -= 1;
         *tally.get_mut(state) += 1;
@@ -135,33 +141,36 @@ impl Engine {
         self.changes.turns.push(Turn { state, reason, ..turn });
     }
 
-    /// Gives an ended turn another go, with new job ids and all of its retries.
-    pub(crate) fn revive_turn(&mut self, turn: Turn, state: TurnState) {
-        self.put_turn(Turn { attempt: turn.attempt + 1, retries: 0, ..turn }, state, None);
+    /// Runs an ended turn again, with new job ids and all of its retries.
+    pub(crate) fn rerun_turn(&mut self, turn: Turn, state: TurnState) {
+        self.set_turn_state(Turn { attempt: turn.attempt + 1, retries: 0, ..turn }, state, None);
     }
 
-    /// Each try has the step's whole timeout.
+    /// Begins a first try or a retry at the turn's current action. Each try has the step's whole timeout.
     pub(crate) fn begin_try(&mut self, mut turn: Turn) {
         turn.deadline = Some(self.now + self.rollout(turn.step).timeout);
         self.begin_action(turn);
     }
 
+    /// Schedules a retry after a failure, or fails the turn if it has no retry left.
     fn fail_try(&mut self, mut turn: Turn, reason: Option<String>) {
         let rollout = self.rollout(turn.step);
         let reason = reason.unwrap_or_else(|| "It gave no reason".into());
         if turn.retries < rollout.retries {
-            let pause = (rollout.backoff * 2_u32.pow(turn.retries.min(20))).min(LONGEST_BACKOFF.max(rollout.backoff));
+            let doubled = rollout.backoff * 2_u32.pow(turn.retries.min(20));
+            let pause = doubled.min(LONGEST_BACKOFF.max(rollout.backoff));
             let reason =
                 format!("Retry {} of {} after {}. {reason}", turn.retries + 1, rollout.retries, text::duration(pause));
             turn.retries += 1;
             turn.attempt += 1;
             turn.wake_at = Some(self.now + pause);
-            return self.put_turn(turn, TurnState::Retrying, Some(reason));
+            return self.set_turn_state(turn, TurnState::Retrying, Some(reason));
         }
         self.steps[turn.step].memory.first_failure.get_or_insert_with(|| format!("{}: {reason}", turn.node.name));
-        self.put_turn(turn, TurnState::Failed, Some(reason));
+        self.set_turn_state(turn, TurnState::Failed, Some(reason));
     }
 
+    /// Makes the job for the turn's current action, unless the timeout has run out or the turn must wait for a slot.
     fn begin_action(&mut self, turn: Turn) {
         let rollout = self.rollout(turn.step);
         match &rollout.actions[turn.action] {
@@ -169,14 +178,15 @@ impl Engine {
                 let reason = format!("The timeout of {} ran out before {action}", text::duration(rollout.timeout));
                 self.fail_try(turn, Some(reason));
             }
-            Action::Converge(_) if self.is_capped => self.put_turn(turn, TurnState::Capped, None),
+            Action::Converge(_) if self.is_capped => self.set_turn_state(turn, TurnState::Capped, None),
             _ => self.make_job(turn),
         }
     }
 
+    /// Makes the job for the turn's current action. Its id is derived, so that making it again gives the same id.
     fn make_job(&mut self, mut turn: Turn) {
-        let step = self.rollout(turn.step);
-        let action = step.actions[turn.action].clone();
+        let rollout = self.rollout(turn.step);
+        let action = rollout.actions[turn.action].clone();
         let finish_by: Time = turn.deadline.unwrap_or(self.now);
         let key = format!("{}/{}/{}/{}", turn.step, turn.node.id, turn.action, turn.attempt);
         let job = Job {
@@ -188,7 +198,7 @@ impl Engine {
             offered: false,
             recalled: false,
             queued_at: self.now,
-            start_by: finish_by.min(self.now + step.start_within),
+            start_by: finish_by.min(self.now + rollout.start_within),
             finish_by,
             started_at: None,
             finished_at: None,
@@ -196,10 +206,11 @@ impl Engine {
         turn.wake_at = Some(job.start_by);
         self.changes.jobs.push((turn.step, turn.node.id, job.clone()));
         turn.job = Some(job);
-        self.put_turn(turn, TurnState::Running, None);
+        self.set_turn_state(turn, TurnState::Running, None);
     }
 
-    fn move_job(&mut self, turn: &mut Turn, state: JobState, reason: Option<String>) {
+    /// Moves the turn's job to `state`, and adds the event for that.
+    fn set_job_state(&mut self, turn: &mut Turn, state: JobState, reason: Option<String>) {
         let Some(job) = &mut turn.job else { return };
         let kind = match state {
             JobState::Queued | JobState::Running => EventKind::JobStarted,

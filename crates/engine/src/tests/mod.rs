@@ -1,3 +1,5 @@
+//! Tests of the engine, which run whole executions against the in-memory driver in `world`.
+
 mod recovery;
 mod rolling;
 mod scenarios;

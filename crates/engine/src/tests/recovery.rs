@@ -1,4 +1,4 @@
-//! Retries, clean-up, and a person's remedies.
+//! Tests of retries, clean-up steps, and retrying or skipping single nodes.
 
 use std::time::Duration;
 
@@ -24,21 +24,21 @@ fn a_failed_action_is_tried_again_after_growing_pauses() {
     world.finish_oldest(Ending::Succeeded);
     for pause in [10, 20] {
         world.finish_oldest(Ending::Failed);
-        world.pass(Duration::from_secs(pause - 1));
-        assert!(world.open().is_empty() && world.turn((id, 0, NodeId(0))).state.holds_node());
-        world.pass(Duration::from_secs(1));
-        assert_eq!(world.open(), ["app0 converge"]);
+        world.advance_time(Duration::from_secs(pause - 1));
+        assert!(world.open_job_names().is_empty() && world.turn((id, 0, NodeId(0))).state.holds_node());
+        world.advance_time(Duration::from_secs(1));
+        assert_eq!(world.open_job_names(), ["app0 converge"]);
     }
     world.finish_oldest(Ending::Failed);
     assert_eq!(world.execution(id).state, ExecutionState::Failed);
 }
 
 #[test]
-fn clean_up_does_not_turn_a_failure_green_and_runs_again_after_a_resume() {
+fn clean_up_does_not_hide_a_failure_and_runs_again_after_a_resume() {
     let mut world = World::with_roles(&["app", "ops"]);
     let id = world.start(WITH_CLEAN_UP);
     world.finish_oldest(Ending::Failed);
-    assert_eq!(world.open(), ["ops1 task alert", "app0 enable"]);
+    assert_eq!(world.open_job_names(), ["ops1 task alert", "app0 enable"]);
     assert_eq!(world.remedy((id, 0, NodeId(0)), Remedy::Retry), Err(Refusal::Busy("alert".into())));
     world.finish_oldest(Ending::Succeeded);
     world.finish_oldest(Ending::Succeeded);
@@ -47,7 +47,8 @@ fn clean_up_does_not_turn_a_failure_green_and_runs_again_after_a_resume() {
     world.control(id, Control::Resume).unwrap();
     world.finish_oldest(Ending::Succeeded);
     world.finish_oldest(Ending::Succeeded);
-    assert_eq!((world.open(), world.step(id, 2).0), (vec!["app0 enable".to_owned()], StepState::Skipped));
+    assert_eq!(world.open_job_names(), ["app0 enable"]);
+    assert_eq!(world.step(id, 2).0, StepState::Skipped);
     world.finish_oldest(Ending::Succeeded);
     assert_eq!(world.execution(id).state, ExecutionState::Succeeded);
 }
@@ -59,7 +60,8 @@ fn a_cancel_still_cleans_up_unless_it_is_abandoned() {
     world.control(id, Control::Cancel).unwrap();
     world.finish_oldest(Ending::Cancelled);
     world.control(id, Control::Cancel).unwrap();
-    assert_eq!((world.open(), world.jobs[&world.open_jobs()[0]].1.recalled), (vec!["app0 enable".to_owned()], false));
+    assert_eq!(world.open_job_names(), ["app0 enable"]);
+    assert!(!world.job(world.open_jobs()[0]).recalled);
     world.control(id, Control::Abandon).unwrap();
     world.finish_oldest(Ending::Cancelled);
     assert_eq!(world.execution(id).state, ExecutionState::Cancelled);
@@ -75,11 +77,12 @@ fn one_node_is_retried_alone_and_the_rest_wait_for_a_resume() {
         Err(Refusal::NoRemedy(Remedy::Retry, TurnState::NotStarted))
     );
     world.remedy((id, 0, NodeId(0)), Remedy::Retry).unwrap();
-    assert_eq!(world.open(), ["app0 converge"]);
+    assert_eq!(world.open_job_names(), ["app0 converge"]);
     world.finish_oldest(Ending::Succeeded);
-    assert_eq!((world.execution(id).state, world.open().len()), (ExecutionState::Paused, 0));
+    assert_eq!(world.execution(id).state, ExecutionState::Paused);
+    assert!(world.open_jobs().is_empty());
     world.control(id, Control::Resume).unwrap();
-    assert_eq!(world.open(), ["app1 converge"]);
+    assert_eq!(world.open_job_names(), ["app1 converge"]);
 }
 
 #[test]
@@ -90,7 +93,8 @@ fn a_skipped_node_keeps_its_note_and_fails_nothing() {
     world.remedy((id, 0, NodeId(0)), Remedy::Skip).unwrap();
     world.control(id, Control::Resume).unwrap();
     world.finish_oldest(Ending::Succeeded);
-    assert_eq!((world.execution(id).state, world.made.len()), (ExecutionState::Succeeded, 2));
+    assert_eq!(world.execution(id).state, ExecutionState::Succeeded);
+    assert_eq!(world.job_order.len(), 2);
     assert_eq!(world.turn((id, 0, NodeId(0))).note.as_deref(), Some("Skipped by ops: a note"));
 }
 
@@ -103,5 +107,6 @@ fn a_remedy_in_one_step_does_not_run_another_that_failed() {
     world.finish_oldest(Ending::Failed);
     world.finish_oldest(Ending::Failed);
     world.remedy((id, 0, NodeId(0)), Remedy::Skip).unwrap();
-    assert_eq!((world.step(id, 1).0, world.made.len()), (StepState::Failed, 2));
+    assert_eq!(world.step(id, 1).0, StepState::Failed);
+    assert_eq!(world.job_order.len(), 2);
 }

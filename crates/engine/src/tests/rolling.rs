@@ -1,4 +1,4 @@
-//! The care that a step takes over many nodes.
+//! Tests of steps on many nodes: waves, `min_healthy`, windows, quorums and the cap on Puppet runs.
 
 use std::time::Duration;
 
@@ -9,16 +9,16 @@ use thenward_model::fleet::node::NodeId;
 use super::scenarios::{MINUTE, one_step};
 use super::world::World;
 
-/// The nodes of each wave, when all succeed.
+/// Runs a step on which every node succeeds. Returns the numbers of the nodes in each wave, such as "1 2".
 fn waves(nodes: usize, fields: &str) -> Vec<String> {
     let mut world = World::with_roles(&vec!["app"; nodes]);
     world.start(&one_step(&format!("do: converge, {fields}")));
-    let wave = || {
-        let open = world.open().join(" ").replace(" converge", "").replace("app", "");
-        world.open_jobs().into_iter().for_each(|job| world.finished(job, Ending::Succeeded));
-        Some(open).filter(|open| !open.is_empty())
-    };
-    std::iter::from_fn(wave).collect()
+    let mut waves = Vec::new();
+    while !world.open_jobs().is_empty() {
+        waves.push(world.open_job_names().join(" ").replace(" converge", "").replace("app", ""));
+        world.succeed_open_jobs();
+    }
+    waves
 }
 
 #[test]
@@ -33,8 +33,8 @@ fn a_healthy_minimum_counts_what_other_executions_have_taken_down() {
     let mut world = World::with_roles(&["app"; 3]);
     world.start(&one_step("do: { task: other }, batch: 1"));
     let id = world.start(&one_step("do: converge, min_healthy: 2"));
-    world.pass(MINUTE / 2);
-    assert_eq!(world.open(), ["app0 task other"]);
+    world.advance_time(MINUTE / 2);
+    assert_eq!(world.open_job_names(), ["app0 task other"]);
     assert_eq!(world.executions[&id].1[0].tally.deferred, 2);
 }
 
@@ -43,14 +43,12 @@ fn no_second_member_of_a_degraded_cluster_is_taken_down() {
     let mut world = World::with_roles(&["app"; 3]);
     let id = world.start(&one_step("do: converge, min_healthy: 2, tolerate: 1"));
     world.finish_oldest(Ending::Failed);
-    world.pass(MINUTE);
+    world.advance_time(MINUTE);
+    assert_eq!(world.step(id, 0), (StepState::Running, "Holds back 2 nodes to keep enough healthy"));
+    assert_eq!(world.job_order.len(), 1);
+    let infeasible = world.start(&one_step("do: converge, min_healthy: 3"));
     assert_eq!(
-        (world.step(id, 0), world.made.len()),
-        ((StepState::Running, "Holds back 2 nodes to keep enough healthy"), 1)
-    );
-    let hopeless = world.start(&one_step("do: converge, min_healthy: 3"));
-    assert_eq!(
-        world.step(hopeless, 0),
+        world.step(infeasible, 0),
         (StepState::Failed, "With min_healthy at 3, none of the 3 nodes may be taken down")
     );
 }
@@ -59,15 +57,15 @@ fn no_second_member_of_a_degraded_cluster_is_taken_down() {
 fn nodes_start_only_inside_the_window() {
     let mut world = World::with_roles(&["app"; 2]);
     let id = world.start(&one_step("do: converge, batch: 1, timeout: 2h, window: '01:00-02:00'"));
-    world.pass(MINUTE * 59);
+    world.advance_time(MINUTE * 59);
     assert_eq!(world.step(id, 0), (StepState::Running, "Waits for its window, 01:00-02:00 UTC"));
-    world.pass(MINUTE);
+    world.advance_time(MINUTE);
     world.started(world.open_jobs()[0]);
-    world.pass(MINUTE * 61);
+    world.advance_time(MINUTE * 61);
     world.finish_oldest(Ending::Succeeded);
-    assert!(world.open().is_empty());
-    world.pass(MINUTE * (23 * 60 - 1));
-    assert_eq!(world.open(), ["app1 converge"]);
+    assert!(world.open_job_names().is_empty());
+    world.advance_time(MINUTE * (23 * 60 - 1));
+    assert_eq!(world.open_job_names(), ["app1 converge"]);
 }
 
 const WITH_QUORUM: &str = r#"steps:
@@ -76,12 +74,12 @@ const WITH_QUORUM: &str = r#"steps:
 "#;
 
 #[test]
-fn a_quorum_lets_dependants_start_while_stragglers_finish() {
+fn a_quorum_lets_dependants_start_while_the_other_nodes_finish() {
     let mut world = World::with_roles(&["app", "app", "app", "lb"]);
     let id = world.start(WITH_QUORUM);
     world.finish_oldest(Ending::Succeeded);
     world.finish_oldest(Ending::Succeeded);
-    assert_eq!(world.open(), ["app2 converge", "lb3 converge"]);
+    assert_eq!(world.open_job_names(), ["app2 converge", "lb3 converge"]);
     assert_eq!(world.step(id, 0), (StepState::Running, "Dependants did not wait for 1 node"));
     world.finish_oldest(Ending::Failed);
     world.finish_oldest(Ending::Succeeded);
@@ -89,16 +87,20 @@ fn a_quorum_lets_dependants_start_while_stragglers_finish() {
 }
 
 #[test]
-fn at_its_deadline_a_quorum_fails_or_goes_on_as_told() {
-    for (source, open) in [(WITH_QUORUM.to_owned(), 2), (WITH_QUORUM.replace("10s", "10s, at_deadline: continue"), 3)] {
+fn at_its_deadline_a_quorum_fails_or_continues_as_configured() {
+    let missed = "By the deadline 1 of 3 nodes succeeded, and the quorum is 2";
+    let cases = [
+        (WITH_QUORUM.to_owned(), 2, (StepState::Failed, missed)),
+        (WITH_QUORUM.replace("10s", "10s, at_deadline: continue"), 3, (StepState::Succeeded, "")),
+    ];
+    for (source, open_at_deadline, outcome) in cases {
         let mut world = World::with_roles(&["app", "app", "app", "lb"]);
         let id = world.start(&source);
         world.finish_oldest(Ending::Succeeded);
-        world.pass(Duration::from_secs(10));
-        assert_eq!(world.open().len(), open);
-        world.open_jobs().into_iter().for_each(|job| world.finished(job, Ending::Succeeded));
-        let missed = "By the deadline 1 of 3 nodes succeeded, and the quorum is 2";
-        assert_eq!(world.step(id, 0), if open == 2 { (StepState::Failed, missed) } else { (StepState::Succeeded, "") });
+        world.advance_time(Duration::from_secs(10));
+        assert_eq!(world.open_jobs().len(), open_at_deadline);
+        world.succeed_open_jobs();
+        assert_eq!(world.step(id, 0), outcome);
     }
 }
 
@@ -108,14 +110,14 @@ fn the_cap_holds_across_executions_and_costs_no_timeout() {
     world.cap = Some(1);
     world.start(&one_step("do: converge"));
     let id = world.start(&one_step("do: [{ task: t }, converge], timeout: 1m").replace("app", "db"));
-    assert_eq!(world.open(), ["app0 converge", "db2 task t"]);
+    assert_eq!(world.open_job_names(), ["app0 converge", "db2 task t"]);
     world.started(world.open_jobs()[0]);
     world.finished(world.open_jobs()[1], Ending::Succeeded);
-    world.pass(MINUTE * 5);
+    world.advance_time(MINUTE * 5);
     assert_eq!(world.step(id, 0).1, "Waits for a slot under the cap on Puppet runs, on 1 node");
     world.finish_oldest(Ending::Succeeded);
     world.finish_oldest(Ending::Succeeded);
-    assert_eq!(world.jobs[&world.open_jobs()[0]].1.finish_by, world.now + MINUTE);
+    assert_eq!(world.job(world.open_jobs()[0]).finish_by, world.now + MINUTE);
     assert_eq!(world.turn((id, 0, NodeId(2))).action, 1);
 }
 
@@ -126,8 +128,9 @@ fn a_node_that_waits_for_a_slot_does_not_start_after_a_pause_or_a_failure() {
     let id = world.start(&one_step("do: converge"));
     world.control(id, Control::Pause).unwrap();
     world.finish_oldest(Ending::Succeeded);
-    assert!(world.open().is_empty());
+    assert!(world.open_job_names().is_empty());
     world.control(id, Control::Resume).unwrap();
     world.finish_oldest(Ending::Failed);
-    assert_eq!((world.execution(id).state, world.made.len()), (ExecutionState::Failed, 2));
+    assert_eq!(world.execution(id).state, ExecutionState::Failed);
+    assert_eq!(world.job_order.len(), 2);
 }

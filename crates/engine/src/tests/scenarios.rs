@@ -1,3 +1,5 @@
+//! Tests of the basic life of an execution: the order of steps, failures, timeouts, pausing and cancelling.
+
 use std::time::Duration;
 
 use thenward_model::executions::execution::{Control, ExecutionState, JobState, StepState, TurnState, Verdict};
@@ -7,12 +9,14 @@ use thenward_model::fleet::node::NodeId;
 use super::world::World;
 use crate::{GRACE, Refusal};
 
+/// A workflow that converges a database, waits for its port, and then converges an application server.
 pub const STACK: &str = r#"steps:
   mysql: { nodes: role = "db", do: converge, ready: { tcp: 3306 } }
   tomcat: { after: mysql, nodes: role = "app", do: converge }
 "#;
 pub const MINUTE: Duration = Duration::from_secs(60);
 
+/// A workflow with one step, on the nodes of the role `app`, that has these further fields.
 pub fn one_step(fields: &str) -> String {
     format!("steps:\n  roll: {{ nodes: role = \"app\", {fields} }}")
 }
@@ -21,12 +25,12 @@ pub fn one_step(fields: &str) -> String {
 fn a_dependant_starts_only_after_the_readiness_check() {
     let mut world = World::with_roles(&["db", "app"]);
     let id = world.start(STACK);
-    assert_eq!(world.open(), ["db0 converge"]);
+    assert_eq!(world.open_job_names(), ["db0 converge"]);
     world.finish_oldest(Ending::Succeeded);
-    assert_eq!(world.open(), ["db0 ready: tcp 3306"]);
+    assert_eq!(world.open_job_names(), ["db0 ready: tcp 3306"]);
     assert_eq!(world.step(id, 1), (StepState::Waiting, "Waits for “mysql”"));
     world.finish_oldest(Ending::Succeeded);
-    assert_eq!(world.open(), ["app1 converge"]);
+    assert_eq!(world.open_job_names(), ["app1 converge"]);
     world.finish_oldest(Ending::Succeeded);
     assert_eq!(world.execution(id).state, ExecutionState::Succeeded);
 }
@@ -35,7 +39,7 @@ fn a_dependant_starts_only_after_the_readiness_check() {
 fn independent_steps_run_at_once() {
     let mut world = World::with_roles(&["db", "app"]);
     world.start(&STACK.replace("after: mysql, ", ""));
-    assert_eq!(world.open(), ["db0 converge", "app1 converge"]);
+    assert_eq!(world.open_job_names(), ["db0 converge", "app1 converge"]);
 }
 
 #[test]
@@ -49,10 +53,11 @@ fn a_failure_skips_dependants_and_a_resume_repeats_only_what_failed() {
     assert_eq!(world.execution(id).reason.as_deref(), Some("“mysql” failed. db0: boom"));
 
     world.control(id, Control::Resume).unwrap();
-    assert_eq!(world.open(), ["db0 ready: tcp 3306"]);
+    assert_eq!(world.open_job_names(), ["db0 ready: tcp 3306"]);
     world.finish_oldest(Ending::Succeeded);
     world.finish_oldest(Ending::Succeeded);
-    assert_eq!((world.execution(id).state, world.made.len()), (ExecutionState::Succeeded, 4));
+    assert_eq!(world.execution(id).state, ExecutionState::Succeeded);
+    assert_eq!(world.job_order.len(), 4);
 }
 
 #[test]
@@ -61,19 +66,20 @@ fn after_a_failed_batch_the_other_nodes_are_not_started() {
     let id = world.start(&one_step("do: converge, batch: 1"));
     world.finish_oldest(Ending::Failed);
     assert_eq!(world.step(id, 0), (StepState::Failed, "1 of 3 nodes failed. app0: boom"));
-    assert_eq!((world.turns_in(id, 0, TurnState::NotStarted).len(), world.made.len()), (2, 1));
+    assert_eq!(world.turns_in(id, 0, TurnState::NotStarted).len(), 2);
+    assert_eq!(world.job_order.len(), 1);
 }
 
 #[test]
 fn a_batch_is_a_wave_and_a_percentage_rounds_up() {
     let mut world = World::with_roles(&["app"; 5]);
     let id = world.start(&one_step("do: converge, batch: 25%, tolerate: 1"));
-    let mut open = Vec::new();
+    let mut open_counts = Vec::new();
     for ending in [Ending::Failed].into_iter().chain([Ending::Succeeded; 4]) {
-        open.push(world.open().len());
+        open_counts.push(world.open_jobs().len());
         world.finish_oldest(ending);
     }
-    assert_eq!(open, [2, 1, 2, 1, 1]);
+    assert_eq!(open_counts, [2, 1, 2, 1, 1]);
     assert_eq!(world.step(id, 0), (StepState::Succeeded, "Tolerated: 1 of 5 nodes failed. app0: boom"));
 }
 
@@ -91,9 +97,9 @@ fn offline_nodes_fail_at_the_start_by_time() {
     let mut world = World::with_roles(&["app"; 2]);
     world.offline = [NodeId(0), NodeId(1)].into();
     let id = world.start(&one_step("do: converge"));
-    world.pass(MINUTE - Duration::from_secs(1));
+    world.advance_time(MINUTE - Duration::from_secs(1));
     assert_eq!(world.step(id, 0).0, StepState::Running);
-    world.pass(Duration::from_secs(1));
+    world.advance_time(Duration::from_secs(1));
     let reason = "2 of 2 nodes failed. app0: The node was offline for 1m, so the job never started";
     assert_eq!(world.step(id, 0), (StepState::Failed, reason));
 }
@@ -105,8 +111,9 @@ fn an_unknown_outcome_pauses_and_keeps_its_hold_until_the_node_reports() {
     let second = world.start(&one_step("do: converge"));
     let job = world.open_jobs()[0];
     world.started(job);
-    world.pass(MINUTE + GRACE);
-    assert_eq!((world.execution(first).state, world.jobs[&job].1.state), (ExecutionState::Paused, JobState::Unknown));
+    world.advance_time(MINUTE + GRACE);
+    assert_eq!(world.execution(first).state, ExecutionState::Paused);
+    assert_eq!(world.job(job).state, JobState::Unknown);
     assert_eq!(world.step(second, 0), (StepState::Running, "Waits for 1 node held by another step"));
     assert_eq!(world.control(first, Control::Resume), Err(Refusal::Unsettled));
 
@@ -131,11 +138,11 @@ fn a_pause_lets_a_node_finish_its_sequence_and_starts_no_other() {
     let id = world.start(&one_step("do: [{ task: drain }, { task: undrain }], batch: 1"));
     world.control(id, Control::Pause).unwrap();
     world.finish_oldest(Ending::Succeeded);
-    assert_eq!(world.open(), ["app0 task undrain"]);
+    assert_eq!(world.open_job_names(), ["app0 task undrain"]);
     world.finish_oldest(Ending::Succeeded);
-    assert!(world.open().is_empty());
+    assert!(world.open_job_names().is_empty());
     world.control(id, Control::Resume).unwrap();
-    assert_eq!(world.open(), ["app1 task drain"]);
+    assert_eq!(world.open_job_names(), ["app1 task drain"]);
 }
 
 #[test]
@@ -145,10 +152,11 @@ fn a_cancel_waits_for_running_jobs_to_stop() {
     let job = world.open_jobs()[0];
     world.started(job);
     world.control(id, Control::Cancel).unwrap();
-    assert!(world.jobs[&job].1.recalled);
+    assert!(world.job(job).recalled);
     assert_eq!(world.execution(id).state, ExecutionState::Running);
     world.finished(job, Ending::Cancelled);
-    assert_eq!((world.execution(id).state, world.made.len()), (ExecutionState::Cancelled, 1));
+    assert_eq!(world.execution(id).state, ExecutionState::Cancelled);
+    assert_eq!(world.job_order.len(), 1);
     assert_eq!(world.control(id, Control::Resume), Err(Refusal::Ended(ExecutionState::Cancelled)));
 }
 
@@ -157,7 +165,7 @@ fn the_timeout_covers_a_whole_sequence() {
     let mut world = World::with_roles(&["app"]);
     let id = world.start(&one_step("do: [{ task: slow }, converge], timeout: 1m"));
     world.started(world.open_jobs()[0]);
-    world.pass(MINUTE);
+    world.advance_time(MINUTE);
     world.finish_oldest(Ending::Succeeded);
     assert_eq!(world.step(id, 0), (StepState::Failed, "app0: The timeout of 1m ran out before converge"));
 }

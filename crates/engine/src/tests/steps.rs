@@ -1,4 +1,4 @@
-//! Steps that have no nodes, and other ways to run a workflow.
+//! Tests of approvals, waits and child workflows, and of queued, reversed and noop executions.
 
 use thenward_model::executions::execution::{Control, ExecutionId, ExecutionState, StepState};
 use thenward_model::executions::protocol::Ending;
@@ -19,13 +19,11 @@ fn an_approval_can_need_a_second_person_and_can_expire() {
         Err(Refusal::SamePerson)
     );
     world.input(answered, |engine| engine.handle_approval(0, true, "other", Some("fine"))).unwrap();
-    world.pass(MINUTE);
-    assert_eq!(
-        (world.step(answered, 0).1, world.step(answered, 1)),
-        ("Approved by other: fine", (StepState::Running, "Waits 2m"))
-    );
+    world.advance_time(MINUTE);
+    assert_eq!(world.step(answered, 0).1, "Approved by other: fine");
+    assert_eq!(world.step(answered, 1), (StepState::Running, "Waits 2m"));
     assert_eq!(world.step(ignored, 0), (StepState::Failed, "Nobody approved it in time"));
-    world.pass(MINUTE);
+    world.advance_time(MINUTE);
     assert_eq!(world.execution(answered).state, ExecutionState::Succeeded);
 }
 
@@ -38,7 +36,8 @@ fn a_child_follows_its_parent_through_failure_resume_pause_and_cancel() {
     world.finish_oldest(Ending::Failed);
     assert_eq!(world.step(parent, 0), (StepState::Failed, "Execution #2 failed. “mysql” failed. db0: boom"));
     world.control(parent, Control::Resume).unwrap();
-    assert_eq!((world.open(), world.executions.len()), (vec!["db0 converge".to_owned()], 2));
+    assert_eq!(world.open_job_names(), ["db0 converge"]);
+    assert_eq!(world.executions.len(), 2);
     world.control(parent, Control::Pause).unwrap();
     assert_eq!(world.execution(child).state, ExecutionState::Paused);
     world.control(parent, Control::Cancel).unwrap();
@@ -50,10 +49,13 @@ fn a_child_follows_its_parent_through_failure_resume_pause_and_cancel() {
 fn queued_executions_go_one_after_another() {
     let mut world = World::with_roles(&["app"; 2]);
     let source = format!("overlap: queue\n{}", one_step("do: converge, batch: 1"));
-    let [_, second, third] = [(); 3].map(|()| world.start(&source));
+    world.start(&source);
+    let second = world.start(&source);
+    let third = world.start(&source);
     world.control(second, Control::Cancel).unwrap();
     world.finish_oldest(Ending::Succeeded);
-    assert_eq!((world.open().len(), world.step(third, 0).1), (1, "Waits for execution #1 to end"));
+    assert_eq!(world.open_jobs().len(), 1);
+    assert_eq!(world.step(third, 0).1, "Waits for execution #1 to end");
     world.finish_oldest(Ending::Succeeded);
     assert_eq!(world.step(third, 0).0, StepState::Running);
 }
@@ -67,7 +69,7 @@ fn in_reverse_dependants_stop_first_and_are_seen_to_be_gone() {
       app: { after: between, nodes: role = "app", do: converge, stop: { task: halt } }"#;
     world.start_checked(world.check(source).reversed());
     for expected in ["app1 task halt", "db0 stop db", "db0 gone: tcp 1"] {
-        assert_eq!(world.open(), [expected]);
+        assert_eq!(world.open_job_names(), [expected]);
         world.finish_oldest(Ending::Succeeded);
     }
 }
@@ -78,11 +80,15 @@ fn a_noop_makes_no_job_that_could_change_anything() {
     world.library.0.insert("inner".into(), (1, one_step("do: [reboot, converge]")));
     let source = r#"steps:
       ask: { approval: Go? }
-      own: { after: ask, nodes: role = "app", do: [{ disable: why }, { task: t }, { service: s, action: stop }], ready: { tcp: 1 } }
+      own:
+        after: ask
+        nodes: role = "app"
+        do: [{ disable: why }, { task: t }, { service: s, action: stop }]
+        ready: { tcp: 1 }
       other: { after: own, workflow: inner }"#;
     let id = world.start_checked(world.check(source).noop());
     for expected in ["app0 task t (noop)", "app0 converge (noop)"] {
-        assert_eq!(world.open(), [expected]);
+        assert_eq!(world.open_job_names(), [expected]);
         world.finish_oldest(Ending::Succeeded);
     }
     assert_eq!(world.execution(id).state, ExecutionState::Succeeded);

@@ -1,6 +1,6 @@
-//! A driver that keeps its rows in memory and its time in a variable.
+//! A driver for tests, which keeps its rows in memory and its time in a variable.
 //!
-//! It makes a new machine for every input, as a server that restarted between any two would.
+//! It builds a new engine for every input, as if the server restarted between any two.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -17,36 +17,44 @@ use uuid::Uuid;
 
 use crate::*;
 
+/// Identifies a turn by its execution, the position of its step, and its node.
 pub type TurnKey = (ExecutionId, usize, NodeId);
 
+/// A simulated fleet, with everything that the store would hold about its executions.
 #[derive(Default)]
 pub struct World {
     pub now: Time,
-    /// Each node's role. A selector here is always `role = "NAME"`.
+    /// Each node's role, by the node's id. A node's name is its role and its id, and a selector is `role = "NAME"`.
     pub roles: Vec<String>,
     pub offline: BTreeSet<NodeId>,
     pub executions: BTreeMap<ExecutionId, (ExecutionRow, Vec<StepRow>)>,
     pub turns: BTreeMap<TurnKey, Turn>,
     pub jobs: BTreeMap<JobId, (TurnKey, Job)>,
-    /// Every job ever made, in order.
-    pub made: Vec<JobId>,
+    /// The id of every job that was ever made, oldest first.
+    pub job_order: Vec<JobId>,
+    /// The cap on Puppet runs.
     pub cap: Option<u32>,
+    /// The workflows that steps can run.
     pub library: Library,
-    /// What one execution has asked of another.
-    errands: VecDeque<Errand>,
+    /// The work that one execution has caused for another, oldest first.
+    requests: VecDeque<Request>,
 }
 
-enum Errand {
+/// Work on one execution that waits until the engine of another has been stored.
+enum Request {
     Start(ExecutionRow),
     Control(ExecutionId, Control),
+    /// An execution has ended, so its parent and the executions that are queued behind it must be told.
     Ended(ExecutionId),
 }
 
 impl World {
+    /// A fleet with one node for each of `roles`.
     pub fn with_roles(roles: &[&str]) -> Self {
         Self { roles: roles.iter().map(ToString::to_string).collect(), ..Self::default() }
     }
 
+    /// Checks a workflow's source, and panics if it has a problem.
     #[track_caller]
     pub fn check(&self, source: &str) -> Workflow {
         let checked = checker::check(source, Some("w"), &self.library);
@@ -54,6 +62,7 @@ impl World {
         checked.workflow
     }
 
+    /// Starts an execution of the workflow with this source.
     #[track_caller]
     pub fn start(&mut self, source: &str) -> ExecutionId {
         self.start_checked(self.check(source))
@@ -61,13 +70,14 @@ impl World {
 
     pub fn start_checked(&mut self, workflow: Workflow) -> ExecutionId {
         let id = self.create(workflow, None);
-        self.share_out();
+        self.run_until_idle();
         id
     }
 
+    /// Gives one input to an execution's engine, and then runs everything that follows from it.
     pub fn input<T>(&mut self, id: ExecutionId, feed: impl FnOnce(&mut Engine) -> T) -> T {
         let answer = self.feed(id, feed);
-        self.share_out();
+        self.run_until_idle();
         answer
     }
 
@@ -80,17 +90,19 @@ impl World {
         self.input(id, |engine| engine.handle_control(control, "ops"))
     }
 
-    /// The turn whose latest job this is.
+    /// The turn that the job belongs to. It is `None` if the turn has a later job.
     pub fn turn_of(&self, job: JobId) -> Option<Turn> {
         Some(self.turn(self.jobs[&job].0)).filter(|turn| turn.job.as_ref().is_some_and(|latest| latest.id == job))
     }
 
+    /// Reports that a job has started.
     pub fn started(&mut self, job: JobId) {
         if let Some(turn) = self.turn_of(job) {
             self.input(turn.execution, |engine| engine.handle_started(turn));
         }
     }
 
+    /// Reports that a job has ended. Unless it succeeded, its reason is "boom".
     pub fn finished(&mut self, job: JobId, ending: Ending) {
         let reason = (ending != Ending::Succeeded).then(|| "boom".to_owned());
         if let Some(turn) = self.turn_of(job) {
@@ -98,7 +110,8 @@ impl World {
         }
     }
 
-    pub fn pass(&mut self, time: Duration) {
+    /// Moves the clock forward, and wakes each turn and step that is due on the way, in order.
+    pub fn advance_time(&mut self, time: Duration) {
         let until = self.now + time;
         loop {
             let turns = self.turns.iter().filter_map(|(key, turn)| Some((turn.wake_at?, key.0, Some(*key))));
@@ -109,11 +122,16 @@ impl World {
             let Some((at, id, key)) = turns.chain(steps).min().filter(|(at, ..)| *at <= until) else { break };
             self.now = self.now.max(at);
             let turn = key.map(|key| self.turn(key));
-            self.input(id, |engine| turn.into_iter().for_each(|turn| engine.handle_wake(turn)));
+            self.input(id, |engine| {
+                if let Some(turn) = turn {
+                    engine.handle_wake(turn);
+                }
+            });
         }
         self.now = until;
     }
 
+    /// Brings a node online, and offers it its queued jobs.
     pub fn reconnect(&mut self, node: NodeId) {
         self.offline.remove(&node);
         for (_, job) in self.jobs.values_mut().filter(|(key, job)| key.2 == node && job.state == JobState::Queued) {
@@ -123,30 +141,44 @@ impl World {
 
     /// The jobs that have not ended, oldest first.
     pub fn open_jobs(&self) -> Vec<JobId> {
-        self.made.iter().copied().filter(|id| !self.jobs[id].1.state.has_ended()).collect()
+        self.job_order.iter().copied().filter(|id| !self.jobs[id].1.state.has_ended()).collect()
     }
 
-    /// Those jobs as "NODE ACTION".
-    pub fn open(&self) -> Vec<String> {
+    /// Describes each job that has not ended as "NODE ACTION", oldest first.
+    pub fn open_job_names(&self) -> Vec<String> {
         let describe = |(key, job): &(TurnKey, Job)| format!("{} {}", self.turns[key].node.name, job.action);
         self.open_jobs().iter().map(|id| describe(&self.jobs[id])).collect()
     }
 
+    /// Starts and ends the oldest open job.
     pub fn finish_oldest(&mut self, ending: Ending) {
         let job = self.open_jobs()[0];
         self.started(job);
         self.finished(job, ending);
     }
 
+    /// Reports success for every job that is open now.
+    pub fn succeed_open_jobs(&mut self) {
+        for job in self.open_jobs() {
+            self.finished(job, Ending::Succeeded);
+        }
+    }
+
+    pub fn job(&self, id: JobId) -> &Job {
+        &self.jobs[&id].1
+    }
+
     pub fn execution(&self, id: ExecutionId) -> &ExecutionRow {
         &self.executions[&id].0
     }
 
+    /// A step's state and its reason, which is empty if it has none.
     pub fn step(&self, id: ExecutionId, step: usize) -> (StepState, &str) {
         let row = &self.executions[&id].1[step];
         (row.state, row.reason.as_deref().unwrap_or_default())
     }
 
+    /// A turn with the current state of its latest job, as the store would load it.
     pub fn turn(&self, key: TurnKey) -> Turn {
         let turn = &self.turns[&key];
         Turn { job: turn.job.as_ref().map(|job| self.jobs[&job.id].1.clone()), ..turn.clone() }
@@ -157,6 +189,7 @@ impl World {
         keys.filter(|(_, turn)| turn.state == state).map(|(key, _)| self.turn(*key)).collect()
     }
 
+    /// A step's nodes, with whether each is healthy.
     pub fn members(&self, id: ExecutionId, step: usize) -> Vec<Member> {
         let is_down = |node| {
             self.offline.contains(&node)
@@ -173,35 +206,39 @@ impl World {
         self.turns.keys().filter(|key| self.turn(**key).has_slot()).count() as u32
     }
 
+    /// Adds an execution's row, and requests its start.
     fn create(&mut self, workflow: Workflow, parent: Option<(ExecutionId, usize)>) -> ExecutionId {
         let id = ExecutionId(self.executions.len() as i64 + 1);
-        let behind = self.open_before(id, &workflow.name).filter(|_| workflow.overlap == Overlap::Queue);
+        let behind = self.open_execution_before(id, &workflow.name).filter(|_| workflow.overlap == Overlap::Queue);
         let row = ExecutionRow {
             parent,
             behind,
             ..ExecutionRow::new(id, Uuid::from_u128(id.0 as u128), Arc::new(workflow), "starter")
         };
         self.executions.insert(id, (row.clone(), Vec::new()));
-        self.errands.push_back(Errand::Start(row));
+        self.requests.push_back(Request::Start(row));
         id
     }
 
-    fn open_before(&self, id: ExecutionId, name: &str) -> Option<ExecutionId> {
+    /// The newest execution of the workflow `name` that is older than `id` and has not ended.
+    fn open_execution_before(&self, id: ExecutionId, name: &str) -> Option<ExecutionId> {
         self.executions
             .range(..id)
             .rfind(|(_, (row, _))| !row.state.has_ended() && row.workflow.name == name)
             .map(|(id, _)| *id)
     }
 
+    /// Gives one input to an execution's engine, and answers its needs. Other executions are not touched.
     fn feed<T>(&mut self, id: ExecutionId, feed: impl FnOnce(&mut Engine) -> T) -> T {
         let (execution, steps) = self.executions[&id].clone();
         let mut engine = Engine::load(execution, steps, self.now).with_cap(self.cap);
         let answer = feed(&mut engine);
-        self.settle(engine);
+        self.answer_needs(engine);
         answer
     }
 
-    fn settle(&mut self, mut engine: Engine) {
+    /// Answers the engine's needs until it has none, and then stores its rows.
+    fn answer_needs(&mut self, mut engine: Engine) {
         let id = engine.execution().id;
         let workflow = engine.execution().workflow.clone();
         let had_ended = engine.execution().state.has_ended();
@@ -210,7 +247,7 @@ impl World {
             self.store(id, engine.take_changes());
             match need {
                 Some(Need::Nodes { step }) => {
-                    engine.handle_nodes(step, Ok(self.matching(workflow.steps[step].rollout().unwrap())))
+                    engine.handle_nodes(step, Ok(self.plan_step(workflow.steps[step].rollout().unwrap())))
                 }
                 Some(Need::NextWave { step }) => {
                     let mut turns = self.turns_in(id, step, TurnState::Waiting);
@@ -221,18 +258,8 @@ impl World {
                 Some(Need::Turns { step, state }) => engine.handle_turns(self.turns_in(id, step, state)),
                 Some(Need::Child { step }) => {
                     let Work::Workflow(call) = &workflow.steps[step].work else { unreachable!() };
-                    let (child, state) =
-                        match engine.steps()[step].child.map(|child| (child, self.execution(child).state)) {
-                            None | Some((_, ExecutionState::Cancelled)) => {
-                                (self.create(call.workflow.clone(), Some((id, step))), ExecutionState::Running)
-                            }
-                            Some((child, ExecutionState::Succeeded)) => (child, ExecutionState::Succeeded),
-                            Some((child, _)) => {
-                                self.errands.push_back(Errand::Control(child, Control::Resume));
-                                (child, ExecutionState::Running)
-                            }
-                        };
-                    engine.handle_child(step, Child::Is { id: child, state, reason: None });
+                    let child = self.start_child(&call.workflow, (id, step), engine.steps()[step].child);
+                    engine.handle_child(step, child);
                 }
                 Some(Need::ServerStep { step }) => {
                     engine.handle_server_step(step, crate::ServerStepStatus::Awaited(1, "Under way".into()))
@@ -240,38 +267,62 @@ impl World {
                 None => break,
             }
         }
-        self.errands.extend((engine.execution().state.has_ended() && !had_ended).then_some(Errand::Ended(id)));
+        if engine.execution().state.has_ended() && !had_ended {
+            self.requests.push_back(Request::Ended(id));
+        }
         self.executions.insert(id, (engine.execution().clone(), engine.steps().to_vec()));
     }
 
+    /// Resumes a step's earlier child, or creates a new one if there is none or it was cancelled.
+    fn start_child(
+        &mut self,
+        workflow: &Workflow,
+        parent: (ExecutionId, usize),
+        earlier: Option<ExecutionId>,
+    ) -> Child {
+        let (id, state) = match earlier.map(|child| (child, self.execution(child).state)) {
+            None | Some((_, ExecutionState::Cancelled)) => {
+                (self.create(workflow.clone(), Some(parent)), ExecutionState::Running)
+            }
+            Some((child, ExecutionState::Succeeded)) => (child, ExecutionState::Succeeded),
+            Some((child, _)) => {
+                self.requests.push_back(Request::Control(child, Control::Resume));
+                (child, ExecutionState::Running)
+            }
+        };
+        Child::Is { id, state, reason: None }
+    }
+
+    /// Stores an engine's changes. It panics if a job that has ended is changed.
     fn store(&mut self, id: ExecutionId, changes: Changes) {
         self.turns.extend(changes.turns.into_iter().map(|turn| ((id, turn.step, turn.node.id), turn)));
-        self.errands.extend(changes.controls.into_iter().map(|(child, control, _)| Errand::Control(child, control)));
+        self.requests.extend(changes.controls.into_iter().map(|(child, control, _)| Request::Control(child, control)));
         for (step, node, mut job) in changes.jobs {
             match self.jobs.get(&job.id) {
                 Some((_, before)) => assert!(!before.state.has_ended(), "{before:?} became {job:?}"),
                 None => {
                     job.offered = !self.offline.contains(&node);
-                    self.made.push(job.id);
+                    self.job_order.push(job.id);
                 }
             }
             self.jobs.insert(job.id, ((id, step, node), job));
         }
     }
 
-    fn share_out(&mut self) {
+    /// Handles requests, and hands out free nodes and free slots, until there is nothing left to do.
+    fn run_until_idle(&mut self) {
         loop {
             let held: BTreeSet<_> =
                 self.turns.values().filter(|turn| turn.state.holds_node()).map(|turn| turn.node.id).collect();
-            let in_line = self.turns.iter().find(|(key, turn)| turn.state.is_in_line() && !held.contains(&key.2));
+            let next_queued = self.turns.iter().find(|(key, turn)| turn.state.is_in_line() && !held.contains(&key.2));
             let capped = self
                 .turns
                 .iter()
                 .filter(|(_, turn)| turn.state == TurnState::Capped)
                 .min_by_key(|(_, turn)| turn.since);
-            if let Some(errand) = self.errands.pop_front() {
-                self.run(errand);
-            } else if let Some((&key, _)) = in_line {
+            if let Some(request) = self.requests.pop_front() {
+                self.handle_request(request);
+            } else if let Some((&key, _)) = next_queued {
                 let turn = self.turn(key);
                 let members = self.members(key.0, key.1);
                 self.feed(key.0, |engine| engine.handle_holds(vec![turn], &members));
@@ -284,11 +335,14 @@ impl World {
         }
     }
 
-    fn run(&mut self, errand: Errand) {
-        match errand {
-            Errand::Start(row) => self.settle(Engine::start(row, self.now).with_cap(self.cap)),
-            Errand::Control(id, control) => drop(self.feed(id, |engine| engine.handle_control(control, "ops"))),
-            Errand::Ended(id) => {
+    fn handle_request(&mut self, request: Request) {
+        match request {
+            Request::Start(row) => self.answer_needs(Engine::start(row, self.now).with_cap(self.cap)),
+            Request::Control(id, control) => {
+                // A child that has ended refuses the control, which does no harm.
+                self.feed(id, |engine| engine.handle_control(control, "ops")).ok();
+            }
+            Request::Ended(id) => {
                 let ExecutionRow { parent, state, reason, workflow, .. } = self.execution(id).clone();
                 if let Some((parent, step)) = parent {
                     self.feed(parent, |engine| engine.handle_child(step, Child::Is { id, state, reason }));
@@ -296,15 +350,15 @@ impl World {
                 let queued: Vec<_> =
                     self.executions.iter().filter(|(_, (row, _))| row.behind == Some(id)).map(|(id, _)| *id).collect();
                 for queued in queued {
-                    let next = self.open_before(queued, &workflow.name);
+                    let next = self.open_execution_before(queued, &workflow.name);
                     self.feed(queued, |engine| engine.handle_queue_moved(next));
                 }
             }
         }
     }
 
-    /// Any `per` splits the nodes into odd and even, and any `order` goes by their numbers.
-    fn matching(&self, rollout: &Rollout) -> Vec<Planned> {
+    /// Selects and plans a step's nodes. Any `per` splits them into odd and even, and any `order` sorts by their ids.
+    fn plan_step(&self, rollout: &Rollout) -> Vec<Planned> {
         let nodes = (0..).zip(&self.roles).filter(|(_, role)| rollout.nodes == format!("role = \"{role}\""));
         let candidate = |(id, role)| Candidate {
             node: Target { id: NodeId(id), name: format!("{role}{id}") },
