@@ -5,8 +5,10 @@ use thenward_model::executions::execution::ExecutionId;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// A failure of the store. The messages that begin with "It" speak of the database, which the caller names first.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// A query to PostgreSQL failed, or no connection to either database could be had.
     #[error("{0}")]
     Database(#[from] sqlx::Error),
     #[error("{0}")]
@@ -16,18 +18,22 @@ pub enum Error {
     #[error(
         "It is from a newer release of Thenward. Install that release, or restore a backup from before the upgrade"
     )]
+    /// The database has migrations that this release does not know.
     Newer,
     #[error("The stored “{column}” cannot be read: {cause}")]
     Unreadable { column: String, cause: String },
     /// A row of an execution cannot be read. A query may span executions, so the error says whose row it is.
     #[error("{cause}")]
     UnreadableExecution { execution: ExecutionId, cause: Box<Self> },
+    /// The query was abandoned, or never sent, because contact with PostgreSQL has been lost.
     #[error("The connection to the database is lost")]
     Unreachable,
     #[error(
         "It has lost writes that it had confirmed, as a replica that was behind would have. Start this server again"
     )]
+    /// The database's revision is lower than one that this process has seen committed.
     Rewound,
+    /// A write was refused, because it must be made by the server on duty and this server no longer is.
     #[error("Another server is on duty now")]
     OffDuty,
 }
@@ -73,6 +79,7 @@ impl Error {
         }
     }
 
+    /// Attributes the error to an execution, unless it already names one.
     pub(crate) fn in_execution(self, execution: ExecutionId) -> Self {
         match self {
             Self::UnreadableExecution { .. } => self,
@@ -80,13 +87,13 @@ impl Error {
         }
     }
 
-    /// Whether the database has no room for more.
+    /// Whether the query failed because the database's disk is full.
     pub fn is_disk_full(&self) -> bool {
         use rusqlite::ffi::{SQLITE_FULL, SQLITE_IOERR_SHMSIZE};
         match self {
-            Self::Sqlite(error) => {
-                error.sqlite_error().is_some_and(|it| matches!(it.extended_code, SQLITE_FULL | SQLITE_IOERR_SHMSIZE))
-            }
+            Self::Sqlite(error) => error
+                .sqlite_error()
+                .is_some_and(|error| matches!(error.extended_code, SQLITE_FULL | SQLITE_IOERR_SHMSIZE)),
             Self::Database(sqlx::Error::Database(error)) => error.code().is_some_and(|code| code == "53100"),
             _ => false,
         }

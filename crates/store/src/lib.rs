@@ -1,7 +1,16 @@
 //! Every query, written once for SQLite and PostgreSQL.
 //!
-//! Callers see domain operations and never a pool. Reads are methods of [`Db`]. Writes are methods
-//! of [`Write`], which holds the one writer lock, and which reads too. Names lead with their noun.
+//! A [`Store`] is the handle on a database. Callers see operations on the domain, and never SQL or a pool:
+//!
+//! - Reads are methods of [`Db`], which [`Store::read`] returns.
+//! - Writes are methods of [`Write`], a transaction that holds the one writer lock. It can also read.
+//! - A method's name begins with its subject, as in `token_create`, so that related methods sort together.
+//! - A method that ends in `_put` inserts or replaces. One that ends in `_forget` deletes what is no longer needed.
+//! - A list is paged by a cursor and a size. The cursor is the key of the last item of the page before.
+//!
+//! The `database` module holds what differs between the two databases. The queries are in one module for each area.
+//!
+//! This crate knows nothing of HTTP, and authorizes no one.
 
 #[macro_use]
 mod database;

@@ -1,4 +1,4 @@
-//! Deleting what is old, a small batch at a time.
+//! Deletes old data in small batches, so that the writer lock is never held for long.
 
 use chrono::{DateTime, Utc};
 
@@ -7,23 +7,29 @@ use thenward_model::executions::execution::ExecutionId;
 use crate::database::value::Json;
 use crate::{Db, Result, Write};
 
-const BATCH: u32 = 200;
-/// The id up to which events have been deleted, apart from those that a trigger has yet to act on.
-const EVENTS_FORGOTTEN: &str = "events_forgotten";
+const BATCH_SIZE: u32 = 200;
+/// The setting that holds the id up to which events are deleted, apart from those that a trigger has yet to act on.
+const EVENTS_DELETED_UP_TO: &str = "events_forgotten";
+/// A condition on `runs`: the run is not its node's last run, last good run or last report.
+const RUN_IS_UNREFERENCED: &str = "NOT EXISTS (SELECT 1 FROM nodes n WHERE n.id = runs.node_id
+    AND runs.id IN (n.last_run, n.last_good_run, n.last_report))";
 
 impl Db {
-    /// A batch of the runs that started before a time, apart from each node's last and last good ones.
+    /// The ids of a batch of runs that started before `before`, apart from those that a node's row refers to.
     pub async fn runs_expired(&mut self, before: DateTime<Utc>) -> Result<Vec<i64>> {
-        let select = format!("SELECT id AS value FROM runs WHERE at < $1 AND {NOT_KEPT} LIMIT $2");
-        self.integers(&select, params![before, BATCH]).await
+        let select = format!("SELECT id AS value FROM runs WHERE at < $1 AND {RUN_IS_UNREFERENCED} LIMIT $2");
+        self.integers(&select, params![before, BATCH_SIZE]).await
     }
 
-    pub(crate) async fn events_forgotten(&mut self) -> Result<i64> {
-        Ok(self.setting(EVENTS_FORGOTTEN).await?.unwrap_or(0))
+    /// The id up to which old events have been deleted, or 0. Above it, event ids have no gaps.
+    pub(crate) async fn events_deleted_up_to(&mut self) -> Result<i64> {
+        Ok(self.setting(EVENTS_DELETED_UP_TO).await?.unwrap_or(0))
     }
 
-    /// The next after `after` to have ended before a time. Spares what a page still points to: the one that made a
-    /// machine which is not gone, a check's last, a workflow's last, and those that a remaining one ran.
+    /// The first execution with an id above `after` that ended before `before` and can be deleted.
+    ///
+    /// An execution that a page still links to is kept. That is one that made a machine which is not gone, the last one
+    /// of a health check or of a workflow, and one whose parent still exists.
     pub async fn execution_expired(&mut self, before: DateTime<Utc>, after: i64) -> Result<Option<ExecutionId>> {
         let sql = "SELECT id FROM executions e WHERE id > $2 AND started_at < $1 AND finished_at < $1
             AND state NOT IN ('running', 'paused')
@@ -35,57 +41,56 @@ impl Db {
         self.optional(sql, params![before, after], |row| row.get("id")).await
     }
 
-    /// The next few, in order.
+    /// The next batch of resource ids above `after`, in ascending order.
     pub async fn resource_ids_after(&mut self, after: i64) -> Result<Vec<i64>> {
-        let mut ids = self
-            .integers("SELECT id AS value FROM resources WHERE id > $1 ORDER BY id LIMIT 2000", params![after])
-            .await?;
+        let select = "SELECT id AS value FROM resources WHERE id > $1 ORDER BY id LIMIT 2000";
+        let mut ids = self.integers(select, params![after]).await?;
         ids.sort_unstable();
         Ok(ids)
     }
 }
 
-const NOT_KEPT: &str = "NOT EXISTS (SELECT 1 FROM nodes n WHERE n.id = runs.node_id AND runs.id IN (n.last_run, n.last_good_run, n.last_report))";
-
 impl Write {
-    /// Spares any that a node has come to need meanwhile.
+    /// Deletes these runs with their details, apart from any that a node's row has come to refer to meanwhile.
     pub async fn runs_forget(&mut self, ids: &[i64]) -> Result<()> {
-        let among = self.integers_in("$1");
-        let sql = format!("DELETE FROM runs WHERE id IN {among} AND {NOT_KEPT} RETURNING id");
-        let gone: Vec<i64> = self.all(sql, params![Json(ids)], |row| row.get("id")).await?;
+        let id_list = self.integer_list_sql("$1");
+        let sql = format!("DELETE FROM runs WHERE id IN {id_list} AND {RUN_IS_UNREFERENCED} RETURNING id");
+        let deleted: Vec<i64> = self.all(sql, params![Json(ids)], |row| row.get("id")).await?;
         for table in ["run_details", "resource_events"] {
-            self.execute(format!("DELETE FROM {table} WHERE run_id IN {among}"), params![Json(&gone)]).await?;
+            self.execute(format!("DELETE FROM {table} WHERE run_id IN {id_list}"), params![Json(&deleted)]).await?;
         }
         Ok(())
     }
 
-    /// Answers how many went.
+    /// Deletes a batch of the fact changes from before `before`, and returns how many it deleted.
     pub async fn fact_changes_forget(&mut self, before: DateTime<Utc>) -> Result<u64> {
-        self.execute(
-            "DELETE FROM fact_changes WHERE id IN (SELECT id FROM fact_changes WHERE at < $1 LIMIT $2)",
-            params![before, BATCH],
-        )
-        .await
+        let sql = "DELETE FROM fact_changes WHERE id IN (SELECT id FROM fact_changes WHERE at < $1 LIMIT $2)";
+        self.execute(sql, params![before, BATCH_SIZE]).await
     }
 
-    /// The oldest few from before a time. Answers whether there were any.
+    /// Deletes the oldest batch of the events from before `before`, and returns whether there were any.
+    ///
+    /// Events that a trigger has yet to act on are kept.
     pub async fn events_forget(&mut self, before: DateTime<Utc>) -> Result<bool> {
-        let from = self.events_forgotten().await?;
+        let from = self.events_deleted_up_to().await?;
         let sql = "SELECT max(id) AS value FROM events WHERE id > $1 AND id <= $2 AND at < $3";
-        let to: Option<i64> = self.value(sql, params![from, from + 5 * i64::from(BATCH), before]).await?;
+        let to: Option<i64> = self.value(sql, params![from, from + 5 * i64::from(BATCH_SIZE), before]).await?;
         let Some(to) = to else { return Ok(false) };
         self.execute("DELETE FROM causes WHERE event_id <= $1 AND execution_id > 0", params![to]).await?;
         let sql = "DELETE FROM events WHERE id <= $1 AND NOT EXISTS (SELECT 1 FROM causes WHERE event_id = events.id)";
         self.execute(sql, params![to]).await?;
-        self.setting_put(EVENTS_FORGOTTEN, &to).await?;
+        self.setting_put(EVENTS_DELETED_UP_TO, &to).await?;
         Ok(true)
     }
 
-    /// Takes a batch of its output, which is the bulk of it, or else all the rest. Answers whether it has gone.
+    /// Deletes an execution in stages, and returns whether it is gone.
+    ///
+    /// Job output is the bulk of an execution, so each call deletes one batch of that. The call that finds less than a
+    /// batch deletes everything else too.
     pub async fn execution_forget(&mut self, id: ExecutionId) -> Result<bool> {
         let sql = "DELETE FROM job_output WHERE job_id IN (SELECT id FROM jobs j WHERE execution_id = $1
                    AND EXISTS (SELECT 1 FROM job_output WHERE job_id = j.id) LIMIT $2)";
-        if self.execute(sql, params![id, BATCH]).await? >= BATCH.into() {
+        if self.execute(sql, params![id, BATCH_SIZE]).await? >= BATCH_SIZE.into() {
             return Ok(false);
         }
         self.execute("DELETE FROM turns WHERE wave >= 0 AND execution_id = $1", params![id]).await?;
@@ -96,8 +101,10 @@ impl Write {
         Ok(true)
     }
 
+    /// Deletes these resources. The caller must make sure that no catalog lists them.
     pub async fn resources_forget(&mut self, ids: &[i64]) -> Result<()> {
-        let sql = format!("DELETE FROM resources WHERE id IN {}", self.integers_in("$1"));
-        self.execute(sql, params![Json(ids)]).await.map(drop)
+        let sql = format!("DELETE FROM resources WHERE id IN {}", self.integer_list_sql("$1"));
+        self.execute(sql, params![Json(ids)]).await?;
+        Ok(())
     }
 }

@@ -3,12 +3,12 @@
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions};
 
-const VARIABLE: &str = "THENWARD_TEST_POSTGRES_URL";
+const POSTGRES_URL_VARIABLE: &str = "THENWARD_TEST_POSTGRES_URL";
 
-/// Makes an empty database on the tests' PostgreSQL, and gives its URL.
+/// Creates an empty database on the tests' PostgreSQL server, and returns its URL.
 pub async fn new_postgres_database() -> String {
-    let url = std::env::var(VARIABLE)
-        .unwrap_or_else(|_| panic!("{VARIABLE} is not set: run this under scripts/with-postgres"));
+    let url = std::env::var(POSTGRES_URL_VARIABLE)
+        .unwrap_or_else(|_| panic!("{POSTGRES_URL_VARIABLE} is not set: run this under scripts/with-postgres"));
     let options: PgConnectOptions = url.parse().expect("a PostgreSQL URL");
     let name = format!("test_{}", uuid::Uuid::new_v4().simple());
     let mut connection = options.connect().await.expect("PostgreSQL answers");

@@ -1,10 +1,10 @@
-//! One suite, run on both databases.
+//! Tests of the store. Most run on both databases: on SQLite always, and on PostgreSQL with the `lab` feature.
 
 use std::sync::Arc;
 
 use chrono::{TimeDelta, Utc};
 use serde_json::json;
-use thenward_engine::{Machine, Planned, Target};
+use thenward_engine::{Engine, Planned, Target};
 use thenward_model::ca::certificate::{Ca, Certificate, CertificateFilter, CertificateState};
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::executions::checker;
@@ -14,6 +14,7 @@ use thenward_model::fleet::facts::Facts;
 
 use crate::*;
 
+/// Makes a test for each database out of each function, which is given an empty store.
 macro_rules! on_both_databases {
     ($($test:ident),* $(,)?) => {
         mod sqlite {$(
@@ -47,35 +48,33 @@ on_both_databases!(
     repeated_output_is_stored_once,
 );
 
+/// A workflow with one step that converges nodes.
 fn workflow(name: &str) -> Workflow {
     checker::check("steps: { a: { nodes: role = 'a', do: converge } }", Some(name), &Default::default()).workflow
 }
 
 /// Starts an execution on `nodes`, with every turn queued.
-async fn queue(write: &mut Write, nodes: &[Target]) -> Machine {
+async fn queue(write: &mut Write, nodes: &[Target]) -> Engine {
     let uuid = uuid::Uuid::new_v4();
     let new = NewExecution { uuid, workflow: Arc::new(workflow("w")), started_by: "ops", ..NewExecution::default() };
-    let mut machine = Machine::start(write.execution_create(new).await.unwrap(), write.now());
-    machine.handle_nodes(
-        0,
-        Ok(nodes
-            .iter()
-            .map(|node| Planned { skip: None, node: node.clone(), group: String::new(), wave: 0 })
-            .collect()),
-    );
-    write.turns_put(&machine.take_changes().turns).await.unwrap();
-    machine.handle_wave(write.turns_of_next_wave(machine.execution().id, 0).await.unwrap());
-    write.turns_put(&machine.take_changes().turns).await.unwrap();
-    write.steps_put(machine.execution(), &[(0, &machine.steps()[0])]).await.unwrap();
-    machine
+    let mut engine = Engine::start(write.execution_create(new).await.unwrap(), write.now());
+    let in_first_wave = |node: &Target| Planned { skip: None, node: node.clone(), group: String::new(), wave: 0 };
+    engine.handle_nodes(0, Ok(nodes.iter().map(in_first_wave).collect()));
+    write.turns_put(&engine.take_changes().turns).await.unwrap();
+    engine.handle_wave(write.turns_of_next_wave(engine.execution().id, 0).await.unwrap());
+    write.turns_put(&engine.take_changes().turns).await.unwrap();
+    write.steps_put(engine.execution(), &[(0, &engine.steps()[0])]).await.unwrap();
+    engine
 }
 
-async fn hold_all(write: &mut Write, machine: &mut Machine) -> Result<thenward_engine::Changes> {
-    let id = machine.execution().id;
-    machine.handle_holds(write.turns_in_state(id, 0, TurnState::Queued).await?, &[]);
-    let changes = machine.take_changes();
+/// Lets every queued turn of the first step take its node, and stores the result.
+async fn hold_all(write: &mut Write, engine: &mut Engine) -> Result<thenward_engine::Changes> {
+    let id = engine.execution().id;
+    engine.handle_holds(write.turns_in_state(id, 0, TurnState::Queued).await?, &[]);
+    let changes = engine.take_changes();
     write.jobs_put(id, &changes.jobs).await?;
-    write.turns_put(&changes.turns).await.map(|()| changes)
+    write.turns_put(&changes.turns).await?;
+    Ok(changes)
 }
 
 async fn add_node(write: &mut Write, name: &str) -> Target {
@@ -89,6 +88,7 @@ async fn event_ids_have_no_gaps(store: Store) {
         writers.spawn(async move {
             let mut write = store.write().await.unwrap();
             write.events_append(None, vec![NewEvent::new(EventKind::NodeSeen, ""); 5]).await.unwrap();
+            // A third of the writers roll back.
             if writer % 3 > 0 {
                 write.commit().await.unwrap();
             }
@@ -108,19 +108,17 @@ async fn names_sort_by_their_bytes(store: Store) {
     let rest = write.workflows(None, first.next.as_deref(), 3).await.unwrap();
     let found: Vec<_> =
         first.items.iter().chain(&rest.items).map(|item| format!("{} v{}", item.name, item.version)).collect();
-    assert_eq!(
-        (found, first.total, rest.next),
-        (["B v1", "a-2 v1", "a1 v1", "b v2"].map(String::from).into(), 4, None)
-    );
+    assert_eq!(found, ["B v1", "a-2 v1", "a1 v1", "b v2"]);
+    assert_eq!(first.total, 4);
+    assert_eq!(rest.next, None);
 }
 
 async fn odd_text_is_kept_as_text(store: Store) {
     let mut write = store.write().await.unwrap();
-    write
-        .events_append(None, [NewEvent::new(EventKind::NodeSeen, "'; DROP TABLE events; -- $1 ? \0 é")])
-        .await
-        .unwrap();
-    assert_eq!(write.events_recent(None, 1).await.unwrap()[0].what.message, "'; DROP TABLE events; -- $1 ? \u{fffd} é");
+    let event = NewEvent::new(EventKind::NodeSeen, "'; DROP TABLE events; -- $1 ? \0 é");
+    write.events_append(None, [event]).await.unwrap();
+    let stored = write.events_recent(None, 1).await.unwrap();
+    assert_eq!(stored[0].what.message, "'; DROP TABLE events; -- $1 ? \u{fffd} é");
 }
 
 async fn a_certificate_expires_with_no_write(store: Store) {
@@ -139,7 +137,8 @@ async fn a_certificate_expires_with_no_write(store: Store) {
     assert_eq!(write.certificates_current(Ca::Own, None).await.unwrap()[1].1.as_ref().unwrap(), &["09"; 3]);
     let expired =
         write.certificates(&CertificateFilter::in_state(CertificateState::Expired), (None, 10)).await.unwrap();
-    assert_eq!((expired.total, expired.items[0].state), (1, CertificateState::Expired));
+    assert_eq!(expired.total, 1);
+    assert_eq!(expired.items[0].state, CertificateState::Expired);
 }
 
 async fn an_ended_session_stays_ended(store: Store) {
@@ -168,9 +167,11 @@ async fn facts_are_followed_by_their_change_number(store: Store) {
         write.facts_put_agent(node.unwrap(), &new(agent), &[]).await.unwrap();
         write.commit().await.unwrap();
         let changes = store.read().facts_after(cursor).await.unwrap();
-        let merged = changes[0].2.read(|facts| json!(facts.to_object())).unwrap();
-        assert_eq!((changes.len(), merged), (1, json!({ "a": value, "b": 1 })));
-        cursor = changes[0].0;
+        assert_eq!(changes.len(), 1);
+        let (next_cursor, _, documents) = &changes[0];
+        let merged = documents.read(|facts| json!(facts.to_object())).unwrap();
+        assert_eq!(merged, json!({ "a": value, "b": 1 }));
+        cursor = *next_cursor;
     }
     assert!(store.read().facts_after(cursor).await.unwrap().is_empty());
 }
@@ -182,19 +183,23 @@ async fn the_engine_s_rows_come_back_as_they_went_in(store: Store) {
         nodes.push(add_node(&mut write, &format!("n{number}")).await);
     }
     write.node_connect(nodes[0].id, thenward_model::core::server::ServerId(1)).await.unwrap();
-    let mut machine = queue(&mut write, &nodes).await;
-    let id = machine.execution().id;
-    assert_eq!(write.step_rows(id).await.unwrap(), machine.steps());
-    assert_eq!(write.execution_row(id).await.unwrap().as_ref(), Some(machine.execution()));
+    let mut engine = queue(&mut write, &nodes).await;
+    let id = engine.execution().id;
+    assert_eq!(write.step_rows(id).await.unwrap(), engine.steps());
+    assert_eq!(write.execution_row(id).await.unwrap().as_ref(), Some(engine.execution()));
 
-    let mut expected = hold_all(&mut write, &mut machine).await.unwrap().turns;
+    let mut expected = hold_all(&mut write, &mut engine).await.unwrap().turns;
     let mut stored = write.turns_in_state(id, 0, TurnState::Running).await.unwrap();
-    [&mut expected, &mut stored].into_iter().for_each(|turns| turns.sort_by_key(|turn| turn.node.id));
+    expected.sort_by_key(|turn| turn.node.id);
+    stored.sort_by_key(|turn| turn.node.id);
+    // The first node is online, so the store has offered its job.
     expected[0].job.as_mut().unwrap().offered = true;
     assert_eq!(stored, expected);
 
     let page = write.step_nodes(id, StepNodeFilter::default(), (Some((0, 34)), 1)).await.unwrap();
-    assert_eq!((page.total, page.items[0].jobs.len(), page.next.as_deref()), (37, 1, Some("0/35")));
+    assert_eq!(page.total, 37);
+    assert_eq!(page.items[0].jobs.len(), 1);
+    assert_eq!(page.next.as_deref(), Some("0/35"));
 }
 
 async fn a_node_has_one_holder(store: Store) {
@@ -214,10 +219,11 @@ async fn repeated_output_is_stored_once(store: Store) {
     let mut write = store.write().await.unwrap();
     let node = add_node(&mut write, "db").await;
     add_node(&mut write, "other").await;
-    let mut machine = queue(&mut write, std::slice::from_ref(&node)).await;
-    let job = hold_all(&mut write, &mut machine).await.unwrap().jobs[0].2.id;
-    for (from, bytes, text) in [("db", (0, 2), "ab"), ("db", (0, 2), "ab"), ("other", (2, 3), "x"), ("db", (2, 3), "c")]
-    {
+    let mut engine = queue(&mut write, std::slice::from_ref(&node)).await;
+    let job = hold_all(&mut write, &mut engine).await.unwrap().jobs[0].2.id;
+    // The second piece is a repeat, and the third comes from a node that the job does not belong to.
+    let pieces = [("db", (0, 2), "ab"), ("db", (0, 2), "ab"), ("other", (2, 3), "x"), ("db", (2, 3), "c")];
+    for (from, bytes, text) in pieces {
         write.job_append_output(job, from, bytes, &Packed::new(&text.to_owned())).await.unwrap();
     }
     assert_eq!(write.job_output(job, 0, false).await.unwrap().text, "abc");
@@ -229,10 +235,11 @@ async fn a_database_from_a_newer_release_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let location = crate::Location::in_folder(folder.path());
     let mut write = Store::open(&location).await.unwrap().write().await.unwrap();
-    let sql = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) VALUES ($1, '', 1, x'00', 0)";
+    let sql = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
+               VALUES ($1, '', 1, x'00', 0)";
     write.execute(sql, params![Store::schema() + 1]).await.unwrap();
     write.commit().await.unwrap();
-    // Also for a backup, which migrates nothing.
+    // Schema 0 is what a backup opens with, since it migrates nothing. That must be refused too.
     for schema in [0, Store::schema()] {
         assert!(matches!(Store::open_at(&location, schema).await, Err(crate::Error::Newer)));
     }

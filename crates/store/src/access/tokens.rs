@@ -1,4 +1,4 @@
-//! Tokens for the API, and for Chef. Only their digests are kept.
+//! Tokens for the API and for Chef's data collector. Only the digests of their secrets are stored.
 
 use chrono::{DateTime, Utc};
 use thenward_model::access::account::{ApiToken, ApiTokenRequest, ApiTokenState};
@@ -10,7 +10,7 @@ use crate::database::value::{Json, Row};
 use crate::{Db, Result, Write};
 
 impl Db {
-    /// Newest first.
+    /// One page of the API tokens, newest first.
     pub async fn tokens(&mut self, (before, size): (Option<i64>, u32)) -> Result<List<ApiToken>> {
         let total = self.value("SELECT count(*) AS value FROM tokens", params![]).await?;
         let (page, params) = Filter::default().and("id < ?", before).page("id DESC", size);
@@ -26,7 +26,7 @@ impl Db {
         self.optional("SELECT * FROM tokens WHERE digest = $1", params![digest], read_token).await
     }
 
-    /// When the next expires of those that are valid and have been used.
+    /// The next time at which a valid API token expires, among those that have ever been used.
     pub async fn tokens_next_expiry(&mut self, now: DateTime<Utc>) -> Result<Option<DateTime<Utc>>> {
         let sql =
             "SELECT min(expires_at) AS value FROM tokens WHERE revoked = 0 AND used_at IS NOT NULL AND expires_at > $1";
@@ -38,13 +38,13 @@ impl Write {
     pub async fn token_create(
         &mut self,
         digest: &str,
-        asked: &ApiTokenRequest,
+        request: &ApiTokenRequest,
         expires_at: DateTime<Utc>,
-        by: &str,
+        created_by: &str,
     ) -> Result<ApiToken> {
         let sql = "INSERT INTO tokens (digest, name, rights, revoked, expires_at, created_by, created_at)
                    VALUES ($1, $2, $3, 0, $4, $5, $6) RETURNING *";
-        let params = params![digest, asked.name, Json(&asked.rights), expires_at, by, self.now()];
+        let params = params![digest, request.name, Json(&request.rights), expires_at, created_by, self.now()];
         self.one(sql, params, read_token).await
     }
 
@@ -52,8 +52,10 @@ impl Write {
         self.one("UPDATE tokens SET revoked = 1 WHERE id = $1 RETURNING *", params![id], read_token).await
     }
 
+    /// Records that an API token has been used just now.
     pub async fn token_note_use(&mut self, id: i64) -> Result<()> {
-        self.execute("UPDATE tokens SET used_at = $2 WHERE id = $1", params![id, self.now()]).await.map(drop)
+        self.execute("UPDATE tokens SET used_at = $2 WHERE id = $1", params![id, self.now()]).await?;
+        Ok(())
     }
 }
 
@@ -78,7 +80,7 @@ fn read_token(row: &Row) -> Result<ApiToken> {
 
 /// The tokens that Chef's data collector sends.
 impl Db {
-    /// Newest first.
+    /// All Chef tokens, newest first.
     pub async fn chef_tokens(&mut self) -> Result<Vec<ChefToken>> {
         self.all("SELECT * FROM chef_tokens ORDER BY id DESC", params![], read_chef_token).await
     }
@@ -87,26 +89,26 @@ impl Db {
         self.optional("SELECT * FROM chef_tokens WHERE digest = $1", params![digest], read_chef_token).await
     }
 
+    /// Whether any Chef token is tied to this node.
     pub async fn chef_token_exists_for(&mut self, node: &str) -> Result<bool> {
         self.value("SELECT count(*) AS value FROM chef_tokens WHERE node = $1", params![node]).await
     }
 }
 
 impl Write {
-    pub async fn chef_token_create(&mut self, digest: &str, node: Option<&str>, by: &str) -> Result<ChefToken> {
-        let params = params![digest, node, by, self.now()];
-        self.one(
-            "INSERT INTO chef_tokens (digest, node, created_by, created_at) VALUES ($1, $2, $3, $4) RETURNING *",
-            params,
-            read_chef_token,
-        )
-        .await
+    /// Stores a Chef token. With `node`, the token is tied to that node.
+    pub async fn chef_token_create(&mut self, digest: &str, node: Option<&str>, created_by: &str) -> Result<ChefToken> {
+        let sql = "INSERT INTO chef_tokens (digest, node, created_by, created_at) VALUES ($1, $2, $3, $4) RETURNING *";
+        let params = params![digest, node, created_by, self.now()];
+        self.one(sql, params, read_chef_token).await
     }
 
     pub async fn chef_tokens_delete_for(&mut self, node: &str) -> Result<()> {
-        self.execute("DELETE FROM chef_tokens WHERE node = $1", params![node]).await.map(drop)
+        self.execute("DELETE FROM chef_tokens WHERE node = $1", params![node]).await?;
+        Ok(())
     }
 
+    /// Deletes a Chef token, and returns it if it existed.
     pub async fn chef_token_delete(&mut self, id: i64) -> Result<Option<ChefToken>> {
         self.optional("DELETE FROM chef_tokens WHERE id = $1 RETURNING *", params![id], read_chef_token).await
     }

@@ -7,17 +7,18 @@ use thenward_model::core::rights::Rights;
 use crate::database::value::{Json, Row};
 use crate::{Db, Result, Write};
 
+/// A user as stored, including the credentials that the API never shows.
 #[derive(Clone)]
 pub struct UserRow {
     pub id: i64,
     pub name: String,
     pub rights: Rights,
     pub password_hash: Option<String>,
-    /// The OIDC provider, and its own name for the user.
+    /// The OIDC provider together with that provider's own name for the user.
     pub subject: Option<String>,
-    /// A session that began in an earlier one has ended.
+    /// A counter that is raised to end the user's sessions. A session is valid only in the epoch in which it began.
     pub epoch: u32,
-    /// The digest of the secret for choosing a password, and when it expires.
+    /// The digest of the secret in the user's link for choosing a password, and when the link expires.
     pub link: Option<(String, DateTime<Utc>)>,
     pub created_at: DateTime<Utc>,
     pub signed_in_at: Option<DateTime<Utc>>,
@@ -35,33 +36,34 @@ impl From<UserRow> for User {
 }
 
 impl Db {
-    /// By name.
+    /// All users, sorted by name.
     pub async fn users(&mut self) -> Result<Vec<UserRow>> {
-        self.all("SELECT * FROM users ORDER BY name", params![], read).await
+        self.all("SELECT * FROM users ORDER BY name", params![], read_user).await
     }
 
     pub async fn user(&mut self, id: i64) -> Result<Option<UserRow>> {
-        self.optional("SELECT * FROM users WHERE id = $1", params![id], read).await
+        self.optional("SELECT * FROM users WHERE id = $1", params![id], read_user).await
     }
 
     pub async fn user_named(&mut self, name: &str) -> Result<Option<UserRow>> {
-        self.optional("SELECT * FROM users WHERE name = $1", params![name], read).await
+        self.optional("SELECT * FROM users WHERE name = $1", params![name], read_user).await
     }
 
     pub async fn user_of_subject(&mut self, subject: &str) -> Result<Option<UserRow>> {
-        self.optional("SELECT * FROM users WHERE subject = $1", params![subject], read).await
+        self.optional("SELECT * FROM users WHERE subject = $1", params![subject], read_user).await
     }
 
+    /// The user whose link for choosing a password has this digest, unless the link has expired.
     pub async fn user_with_link(&mut self, digest: &str, now: DateTime<Utc>) -> Result<Option<UserRow>> {
-        self.optional("SELECT * FROM users WHERE link_digest = $1 AND link_expires_at > $2", params![digest, now], read)
-            .await
+        let sql = "SELECT * FROM users WHERE link_digest = $1 AND link_expires_at > $2";
+        self.optional(sql, params![digest, now], read_user).await
     }
 
     pub async fn users_count(&mut self) -> Result<u64> {
         self.value("SELECT count(*) AS value FROM users", params![]).await
     }
 
-    /// Its data and when it expires.
+    /// A session's data and when it expires. It is `None` if the session has expired or does not exist.
     pub async fn session(&mut self, digest: &str, now: DateTime<Utc>) -> Result<Option<(String, DateTime<Utc>)>> {
         let sql = "SELECT data, expires_at FROM sessions WHERE digest = $1 AND expires_at > $2";
         self.optional(sql, params![digest, now], |row| Ok((row.get("data")?, row.get("expires_at")?))).await
@@ -69,51 +71,57 @@ impl Db {
 }
 
 impl Write {
-    /// With no way to sign in yet.
+    /// Creates a user who has no way to sign in yet.
     pub async fn user_create(&mut self, name: &str, rights: &Rights) -> Result<UserRow> {
         let sql = "INSERT INTO users (name, rights, epoch, created_at) VALUES ($1, $2, 0, $3) RETURNING *";
         let params = params![name, Json(rights), self.now()];
-        self.one(sql, params, read).await
+        self.one(sql, params, read_user).await
     }
 
+    /// Stores every field of a user except the name and the time of creation.
     pub async fn user_save(&mut self, user: &UserRow) -> Result<()> {
         let sql = "UPDATE users SET rights = $2, password_hash = $3, subject = $4, epoch = $5, signed_in_at = $6,
                    link_digest = $7, link_expires_at = $8 WHERE id = $1";
         let UserRow { id, rights, password_hash, subject, epoch, signed_in_at, .. } = user;
         let (digest, expires_at) = user.link.clone().unzip();
-        self.execute(sql, params![id, Json(rights), password_hash, subject, epoch, signed_in_at, digest, expires_at])
-            .await
-            .map(drop)
+        let params = params![id, Json(rights), password_hash, subject, epoch, signed_in_at, digest, expires_at];
+        self.execute(sql, params).await?;
+        Ok(())
     }
 
     pub async fn user_delete(&mut self, id: i64) -> Result<()> {
-        self.execute("DELETE FROM users WHERE id = $1", params![id]).await.map(drop)
+        self.execute("DELETE FROM users WHERE id = $1", params![id]).await?;
+        Ok(())
     }
 
-    /// Also drops the sessions that have expired.
+    /// Stores a new session, and deletes the sessions that have expired.
     pub async fn session_create(&mut self, digest: &str, data: &str, expires_at: DateTime<Utc>) -> Result<()> {
         self.execute("DELETE FROM sessions WHERE expires_at <= $1", params![self.now()]).await?;
         let sql = "INSERT INTO sessions (digest, data, expires_at) VALUES ($1, $2, $3)";
-        self.execute(sql, params![digest, data, expires_at]).await.map(drop)
+        self.execute(sql, params![digest, data, expires_at]).await?;
+        Ok(())
     }
 
-    /// Never prolongs a session, nor brings back one that has been ended.
+    /// Replaces a session's data. This never prolongs a session, and never brings back one that has been ended.
     pub async fn session_update(&mut self, digest: &str, data: &str) -> Result<()> {
-        self.execute("UPDATE sessions SET data = $2 WHERE digest = $1", params![digest, data]).await.map(drop)
+        self.execute("UPDATE sessions SET data = $2 WHERE digest = $1", params![digest, data]).await?;
+        Ok(())
     }
 
     pub async fn session_delete(&mut self, digest: &str) -> Result<()> {
-        self.execute("DELETE FROM sessions WHERE digest = $1", params![digest]).await.map(drop)
+        self.execute("DELETE FROM sessions WHERE digest = $1", params![digest]).await?;
+        Ok(())
     }
 
-    /// With the links for choosing a password.
+    /// Ends every session, and revokes every link for choosing a password.
     pub async fn sessions_clear(&mut self) -> Result<()> {
         self.execute("UPDATE users SET link_digest = NULL, link_expires_at = NULL", params![]).await?;
-        self.execute("DELETE FROM sessions", params![]).await.map(drop)
+        self.execute("DELETE FROM sessions", params![]).await?;
+        Ok(())
     }
 }
 
-fn read(row: &Row) -> Result<UserRow> {
+fn read_user(row: &Row) -> Result<UserRow> {
     Ok(UserRow {
         id: row.get("id")?,
         name: row.get("name")?,

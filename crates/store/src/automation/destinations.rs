@@ -1,4 +1,4 @@
-//! Destinations, and the requests that are or were on their way to them.
+//! Destinations, and deliveries: the HTTP requests to them, from webhooks and from HTTP steps.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -8,43 +8,52 @@ use thenward_model::executions::execution::ExecutionId;
 use thenward_model::executions::workflow::HttpMethod;
 use uuid::Uuid;
 
-use crate::database::db::{Filter, or_update};
+use crate::database::db::{Filter, on_conflict_update};
 use crate::database::value::{Json, Row};
 use crate::{Db, Result, Write};
 
+/// A destination as stored.
 pub struct DestinationRow {
     pub destination: Destination,
-    /// It hears only the events after this one.
+    /// The destination is sent only the events with a higher id than this.
     pub since: i64,
+    /// The destination's address and secrets, encrypted.
     pub sealed: Vec<u8>,
 }
 
+/// The HTTP request that a delivery sends. It is stored as JSON.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Outgoing {
-    /// The same for each attempt, so that the receiver can tell a repeat.
+    /// A key that is the same for each attempt, so that the receiver can recognise a repeat.
     pub key: Uuid,
     pub method: HttpMethod,
     pub path: String,
     pub body: Option<String>,
+    /// How many attempts are made before the delivery fails.
     pub most_attempts: u32,
 }
 
+/// A delivery to be queued.
 pub struct NewDelivery<'a> {
     pub destination: &'a str,
+    /// The event that a webhook reports.
     pub event: Option<i64>,
+    /// The execution and the position of the HTTP step that the request is for.
     pub step: Option<(ExecutionId, usize)>,
     pub request: Outgoing,
 }
 
+/// A delivery as stored, with its request.
 #[derive(Debug, Clone, PartialEq)]
 pub struct DeliveryRow {
     pub delivery: Delivery,
+    /// The position of the HTTP step that waits for the delivery. It is `None` for a webhook.
     pub step: Option<usize>,
     pub request: Outgoing,
 }
 
 impl Db {
-    /// By name.
+    /// All destinations, sorted by name.
     pub async fn destinations(&mut self) -> Result<Vec<DestinationRow>> {
         self.all("SELECT * FROM destinations ORDER BY name", params![], read_destination).await
     }
@@ -53,29 +62,31 @@ impl Db {
         self.optional("SELECT * FROM destinations WHERE name = $1", params![name], read_destination).await
     }
 
-    /// Newest first.
+    /// One page of the deliveries to one destination or to all, newest first.
     pub async fn deliveries(
         &mut self,
         destination: Option<&str>,
         (before, size): (Option<i64>, u32),
     ) -> Result<List<Delivery>> {
         let filter = Filter::default().and("destination = ?", destination);
-        let total = self
-            .value(format!("SELECT count(*) AS value FROM deliveries {}", filter.sql()), filter.params.clone())
-            .await?;
+        let total = self.count_rows("deliveries", &filter).await?;
         let (page, params) = filter.and("id < ?", before).page("id DESC", size);
-        let items = self.all(format!("SELECT * FROM deliveries {page}"), params, |row| Ok(read(row)?.delivery)).await?;
+        let sql = format!("SELECT * FROM deliveries {page}");
+        let items = self.all(sql, params, |row| Ok(read_delivery(row)?.delivery)).await?;
         Ok(List::page(items, size, total, |delivery| delivery.id.to_string()))
     }
 
     pub async fn delivery(&mut self, id: i64) -> Result<Option<DeliveryRow>> {
-        self.optional("SELECT * FROM deliveries WHERE id = $1", params![id], read).await
+        self.optional("SELECT * FROM deliveries WHERE id = $1", params![id], read_delivery).await
     }
 
-    /// The first in each lane.
+    /// The oldest pending delivery of each *lane*, which is a queue whose deliveries are sent in order.
+    ///
+    /// A destination's webhooks share one lane. Each HTTP step has a lane of its own.
     pub async fn deliveries_next(&mut self) -> Result<Vec<Delivery>> {
-        let sql = "SELECT * FROM deliveries WHERE id IN (SELECT min(id) FROM deliveries WHERE state = 'pending' GROUP BY lane)";
-        self.all(sql, params![], |row| Ok(read(row)?.delivery)).await
+        let sql = "SELECT * FROM deliveries
+                   WHERE id IN (SELECT min(id) FROM deliveries WHERE state = 'pending' GROUP BY lane)";
+        self.all(sql, params![], |row| Ok(read_delivery(row)?.delivery)).await
     }
 }
 
@@ -85,46 +96,55 @@ impl Write {
         DestinationRow { destination, since, sealed }: &DestinationRow,
     ) -> Result<()> {
         let row = params![destination.name, Json(destination), since, sealed];
-        let tail = or_update("name", "definition, since, sealed");
+        let tail = on_conflict_update("name", "definition, since, sealed");
         self.definitions_changed().await?;
         self.insert_many("INSERT INTO destinations (name, definition, since, sealed)", vec![row], &tail).await
     }
 
-    /// Cancels its webhooks too.
+    /// Deletes a destination and cancels its pending webhooks. Returns whether it existed.
     pub async fn destination_delete(&mut self, name: &str) -> Result<bool> {
         self.definitions_changed().await?;
         self.deliveries_cut(name, 0, "Its destination was deleted").await?;
         Ok(self.execute("DELETE FROM destinations WHERE name = $1", params![name]).await? > 0)
     }
 
+    /// Queues a delivery, and returns its id.
     pub async fn delivery_add(
         &mut self,
         NewDelivery { destination, event, step, request }: NewDelivery<'_>,
     ) -> Result<i64> {
-        let sql = "INSERT INTO deliveries (destination, lane, state, event_id, execution_id, step, request, attempts, created_at, next_at)
+        let sql = "INSERT INTO deliveries
+                   (destination, lane, state, event_id, execution_id, step, request, attempts, created_at, next_at)
                    VALUES ($1, $2, 'pending', $3, $4, $5, $6, 0, $7, $7) RETURNING id AS value";
-        // A step waits behind nothing.
+        // A step's request gets a lane of its own, so that it never waits for another delivery.
         let lane = if step.is_some() { format!("/{}", request.key) } else { destination.to_owned() };
         let (execution, step) = step.unzip();
         let params = params![destination, lane, event, execution, step, Json(request), self.now()];
         self.value(sql, params).await
     }
 
-    pub async fn delivery_save(&mut self, it: &Delivery) -> Result<()> {
+    /// Stores a delivery's progress: its state, attempts, outcome and next attempt.
+    pub async fn delivery_save(&mut self, delivery: &Delivery) -> Result<()> {
         let sql = "UPDATE deliveries SET state = $2, attempts = $3, outcome = $4, next_at = $5 WHERE id = $1";
-        self.execute(sql, params![it.id, it.state, it.attempts, it.outcome, it.next_at]).await.map(drop)
+        let params = params![delivery.id, delivery.state, delivery.attempts, delivery.outcome, delivery.next_at];
+        self.execute(sql, params).await?;
+        Ok(())
     }
 
     /// Cancels all but the newest `kept` of a destination's pending webhooks.
     pub async fn deliveries_cut(&mut self, destination: &str, kept: u32, why: &str) -> Result<()> {
-        let sql = "UPDATE deliveries SET state = $4, outcome = $3, next_at = NULL WHERE state = 'pending' AND lane = $1 AND id <= (
-                       SELECT id FROM deliveries WHERE state = 'pending' AND lane = $1 ORDER BY id DESC LIMIT 1 OFFSET $2)";
-        self.execute(sql, params![destination, kept, why, DeliveryState::Cancelled]).await.map(drop)
+        let sql = "UPDATE deliveries SET state = $4, outcome = $3, next_at = NULL
+                   WHERE state = 'pending' AND lane = $1 AND id <= (
+                       SELECT id FROM deliveries WHERE state = 'pending' AND lane = $1
+                       ORDER BY id DESC LIMIT 1 OFFSET $2)";
+        self.execute(sql, params![destination, kept, why, DeliveryState::Cancelled]).await?;
+        Ok(())
     }
 
-    /// Answers how many went.
+    /// Deletes a batch of the ended deliveries that were created before `before`, and returns how many it deleted.
     pub async fn deliveries_forget(&mut self, before: DateTime<Utc>) -> Result<u64> {
-        let sql = "DELETE FROM deliveries WHERE id IN (SELECT id FROM deliveries WHERE state <> 'pending' AND created_at < $1 LIMIT 200)";
+        let sql = "DELETE FROM deliveries
+                   WHERE id IN (SELECT id FROM deliveries WHERE state <> 'pending' AND created_at < $1 LIMIT 200)";
         self.execute(sql, params![before]).await
     }
 }
@@ -133,7 +153,7 @@ fn read_destination(row: &Row) -> Result<DestinationRow> {
     Ok(DestinationRow { destination: row.json("definition")?, since: row.get("since")?, sealed: row.get("sealed")? })
 }
 
-fn read(row: &Row) -> Result<DeliveryRow> {
+fn read_delivery(row: &Row) -> Result<DeliveryRow> {
     let delivery = Delivery {
         id: row.get("id")?,
         destination: row.get("destination")?,

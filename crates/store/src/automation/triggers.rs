@@ -1,4 +1,6 @@
-//! Triggers, and the events that each automatic execution was started for.
+//! Triggers, and *causes*: the events that each automatic execution was started for.
+//!
+//! An event that a trigger has not yet acted on is stored as a cause of execution 0, and is said to be waiting.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -9,39 +11,38 @@ use thenward_model::executions::execution::ExecutionId;
 use thenward_model::executions::workflow::Trigger;
 
 use crate::core::events;
-use crate::database::db::or_update;
+use crate::database::db::on_conflict_update;
 use crate::database::value::{Json, Row};
 use crate::{Db, Result, Write};
 
-const STATE: &str = "workflow, reaction, since, pace, is_pending, stopped, tick_at, execution_id";
-const WAITING: &str = "c.execution_id = 0 AND c.trigger_name = $1";
+/// The columns of `triggers` other than the key.
+const UPDATED_COLUMNS: &str = "workflow, reaction, since, pace, is_pending, stopped, tick_at, execution_id";
+/// A condition on `causes c`: the event is waiting for the trigger whose name is `$1`.
+const CAUSE_IS_WAITING: &str = "c.execution_id = 0 AND c.trigger_name = $1";
 
+/// A workflow's trigger or a role's subscription, with its state.
 #[derive(Debug, Clone, PartialEq)]
 pub struct TriggerRow {
     pub name: String,
     pub reaction: Reaction,
-    /// It hears only the events after this one.
+    /// The trigger reacts only to the events with a higher id than this.
     pub since: i64,
     pub pace: Pace,
-    /// Why it waits for a person.
+    /// Why the trigger is stopped until a person resumes it, if it is.
     pub stopped: Option<String>,
-    /// When its schedule next comes round.
+    /// When the trigger's schedule is next due.
     pub tick_at: Option<DateTime<Utc>>,
     pub last_execution: Option<ExecutionId>,
 }
 
+/// What a trigger does when it fires. It is stored as JSON.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reaction {
-    Start {
-        workflow: String,
-        trigger: Box<Trigger>,
-        refuses_overlap: bool,
-    },
-    /// Converge the role's collectors that are behind.
-    Subscription {
-        role: Option<String>,
-    },
+    /// Start a workflow.
+    Start { workflow: String, trigger: Box<Trigger>, refuses_overlap: bool },
+    /// Converge those of the role's nodes whose collected resources are out of date.
+    Subscription { role: Option<String> },
 }
 
 impl TriggerRow {
@@ -49,68 +50,77 @@ impl TriggerRow {
         Self { name, reaction, since, pace: Pace::default(), stopped: None, tick_at: None, last_execution: None }
     }
 
+    /// The workflow that the trigger starts. It is `None` for a subscription.
     pub fn workflow(&self) -> Option<&str> {
         if let Reaction::Start { workflow, .. } = &self.reaction { Some(workflow) } else { None }
     }
 }
 
 impl Db {
-    /// By name.
+    /// All triggers, sorted by name.
     pub async fn triggers(&mut self) -> Result<Vec<TriggerRow>> {
-        self.all("SELECT * FROM triggers ORDER BY name", params![], read).await
+        self.all("SELECT * FROM triggers ORDER BY name", params![], read_trigger).await
     }
 
     pub async fn trigger(&mut self, name: &str) -> Result<Option<TriggerRow>> {
-        self.optional("SELECT * FROM triggers WHERE name = $1", params![name], read).await
+        self.optional("SELECT * FROM triggers WHERE name = $1", params![name], read_trigger).await
     }
 
     pub async fn triggers_of(&mut self, workflow: &str) -> Result<Vec<TriggerRow>> {
-        self.all("SELECT * FROM triggers WHERE workflow = $1", params![workflow], read).await
+        self.all("SELECT * FROM triggers WHERE workflow = $1", params![workflow], read_trigger).await
     }
 
-    /// Those with events to act on, or whose schedule has come round.
+    /// The triggers that have events to act on, or whose schedule is due.
     pub async fn triggers_pending(&mut self, now: DateTime<Utc>) -> Result<Vec<TriggerRow>> {
-        self.all("SELECT * FROM triggers WHERE is_pending = 1 OR tick_at <= $1", params![now], read).await
+        self.all("SELECT * FROM triggers WHERE is_pending = 1 OR tick_at <= $1", params![now], read_trigger).await
     }
 
+    /// The names of the triggers that are stopped until a person resumes them, sorted.
     pub async fn triggers_stopped(&mut self) -> Result<Vec<String>> {
-        self.all("SELECT name FROM triggers WHERE stopped IS NOT NULL ORDER BY name", params![], |row| row.get("name"))
-            .await
+        let sql = "SELECT name FROM triggers WHERE stopped IS NOT NULL ORDER BY name";
+        self.all(sql, params![], |row| row.get("name")).await
     }
 
-    /// The nodes of the events that a trigger has not acted on, each with its first such event, and in that order.
+    /// The nodes that a trigger's waiting events are about, each with the id of its first such event, in that order.
     pub async fn causes_nodes(&mut self, trigger: &str) -> Result<Vec<(String, i64)>> {
         let sql = format!(
             "SELECT e.node, min(e.id) AS earliest FROM causes c JOIN events e ON e.id = c.event_id
-             WHERE {WAITING} AND e.node IS NOT NULL GROUP BY e.node ORDER BY earliest"
+             WHERE {CAUSE_IS_WAITING} AND e.node IS NOT NULL GROUP BY e.node ORDER BY earliest"
         );
         self.all(sql, params![trigger], |row| Ok((row.get("node")?, row.get("earliest")?))).await
     }
 
+    /// The oldest of a trigger's waiting events.
     pub async fn cause_waiting_longest(&mut self, trigger: &str) -> Result<Option<Event>> {
-        let sql = format!("SELECT * FROM events WHERE id = (SELECT min(event_id) FROM causes c WHERE {WAITING})");
-        self.optional(sql, params![trigger], events::read).await
+        let sql =
+            format!("SELECT * FROM events WHERE id = (SELECT min(event_id) FROM causes c WHERE {CAUSE_IS_WAITING})");
+        self.optional(sql, params![trigger], events::read_event).await
     }
 
-    /// The first few, from the shortest chain to the longest.
+    /// Up to `limit` of the events that an execution was started for, with their total number.
+    ///
+    /// The events with the shortest chains of automatic executions behind them come first.
     pub async fn causes_of(&mut self, execution: ExecutionId, limit: u32) -> Result<List<Event>> {
-        let sql = "SELECT e.* FROM causes c JOIN events e ON e.id = c.event_id LEFT JOIN executions x ON x.id = e.execution_id
+        let sql = "SELECT e.* FROM causes c JOIN events e ON e.id = c.event_id
+                   LEFT JOIN executions x ON x.id = e.execution_id
                    WHERE c.execution_id = $1 ORDER BY coalesce(x.depth, 0), e.id LIMIT $2";
-        let items = self.all(sql, params![execution, limit], events::read).await?;
+        let items = self.all(sql, params![execution, limit], events::read_event).await?;
         let total =
             self.value("SELECT count(*) AS value FROM causes WHERE execution_id = $1", params![execution]).await?;
         Ok(List { items, total, next: None })
     }
 
+    /// The executions that were started for this event.
     pub async fn effects_of_event(&mut self, event: i64) -> Result<Vec<ExecutionId>> {
         let sql = "SELECT execution_id FROM causes WHERE event_id = $1 AND execution_id > 0 ORDER BY execution_id";
         self.all(sql, params![event], |row| row.get("execution_id")).await
     }
 
-    /// The executions that were started for what happened in this one, or in those that its steps ran.
+    /// The executions that were started for events of this execution, or of any execution that it ran.
     pub async fn effects_of_execution(&mut self, execution: ExecutionId) -> Result<Vec<ExecutionId>> {
         let sql = "WITH RECURSIVE family (id) AS (
-                       SELECT CAST($1 AS BIGINT) UNION ALL SELECT x.id FROM executions x JOIN family ON x.parent_id = family.id
+                       SELECT CAST($1 AS BIGINT)
+                       UNION ALL SELECT x.id FROM executions x JOIN family ON x.parent_id = family.id
                    )
                    SELECT DISTINCT c.execution_id FROM family JOIN events e ON e.execution_id = family.id
                    JOIN causes c ON c.event_id = e.id WHERE c.execution_id > 0 ORDER BY c.execution_id";
@@ -132,18 +142,21 @@ impl Write {
             tick_at,
             last_execution
         ];
-        self.insert_many(&format!("INSERT INTO triggers (name, {STATE})"), vec![values], &or_update("name", STATE))
-            .await
+        let head = format!("INSERT INTO triggers (name, {UPDATED_COLUMNS})");
+        self.insert_many(&head, vec![values], &on_conflict_update("name", UPDATED_COLUMNS)).await
     }
 
-    /// Makes these the workflow's only ones.
+    /// Replaces all of a workflow's triggers with `rows`.
+    ///
+    /// An old trigger's waiting events are kept only if a new row has the same name and still has its burst.
     pub async fn triggers_replace(&mut self, workflow: &str, rows: &[TriggerRow]) -> Result<()> {
         for old in self.triggers_of(workflow).await? {
             if rows.iter().all(|row| row.name != old.name || row.pace.burst.is_none()) {
                 self.causes_forget(&old.name, i64::MAX).await?;
             }
         }
-        if self.execute("DELETE FROM triggers WHERE workflow = $1", params![workflow]).await? > 0 || !rows.is_empty() {
+        let deleted = self.execute("DELETE FROM triggers WHERE workflow = $1", params![workflow]).await?;
+        if deleted > 0 || !rows.is_empty() {
             self.definitions_changed().await?;
         }
         for row in rows {
@@ -152,29 +165,33 @@ impl Write {
         Ok(())
     }
 
+    /// Adds events to those that are waiting for a trigger.
     pub async fn causes_add(&mut self, trigger: &str, events: impl IntoIterator<Item = i64>) -> Result<()> {
         let rows = events.into_iter().map(|event| params![0_i64, trigger, event]).collect();
-        self.insert_many("INSERT INTO causes (execution_id, trigger_name, event_id)", rows, "ON CONFLICT DO NOTHING")
-            .await
+        let head = "INSERT INTO causes (execution_id, trigger_name, event_id)";
+        self.insert_many(head, rows, "ON CONFLICT DO NOTHING").await
     }
 
-    /// Notes that the execution is for the trigger's waiting events before `before`. They go on waiting until forgotten.
+    /// Records the trigger's waiting events with ids below `before` as the causes of an execution.
+    ///
+    /// The events also go on waiting, until [`Self::causes_forget`] is called.
     pub async fn causes_credit(&mut self, trigger: &str, before: i64, execution: ExecutionId) -> Result<()> {
         let sql = format!(
             "INSERT INTO causes (execution_id, trigger_name, event_id)
-             SELECT $3, trigger_name, event_id FROM causes c WHERE {WAITING} AND event_id < $2"
+             SELECT $3, trigger_name, event_id FROM causes c WHERE {CAUSE_IS_WAITING} AND event_id < $2"
         );
-        self.execute(sql, params![trigger, before, execution]).await.map(drop)
+        self.execute(sql, params![trigger, before, execution]).await?;
+        Ok(())
     }
 
-    /// Answers how many went.
+    /// Stops a trigger's events with ids below `before` from waiting, and returns how many there were.
     pub async fn causes_forget(&mut self, trigger: &str, before: i64) -> Result<u64> {
-        self.execute(format!("DELETE FROM causes AS c WHERE {WAITING} AND event_id < $2"), params![trigger, before])
-            .await
+        let sql = format!("DELETE FROM causes AS c WHERE {CAUSE_IS_WAITING} AND event_id < $2");
+        self.execute(sql, params![trigger, before]).await
     }
 }
 
-fn read(row: &Row) -> Result<TriggerRow> {
+fn read_trigger(row: &Row) -> Result<TriggerRow> {
     Ok(TriggerRow {
         name: row.get("name")?,
         reaction: row.json("reaction")?,

@@ -1,4 +1,4 @@
-//! Certificates and the requests for them. `expired` is never stored: it follows from the time.
+//! Certificates and the requests for them. The state `expired` is never stored, but derived from the time of a read.
 
 use chrono::{DateTime, Utc};
 use thenward_model::ca::certificate::{
@@ -7,14 +7,16 @@ use thenward_model::ca::certificate::{
 use thenward_model::core::list::List;
 
 use crate::database::db::Filter;
-use crate::database::value::{Json, Row};
+use crate::database::value::{Bind, Json, Row};
 use crate::{Db, Result, Write};
 
-/// All but `id`, `digests` and `content`, in the order that `certificate_save` gives them.
+/// Every column except `id`, `digests` and `content`, in the order in which `certificate_save` binds them.
 const COLUMNS: &str = "ca, name, state, superseded, fingerprint, key_fingerprint, serial, claims, source, \
     circumstances, image, verdict, requested_at, decided_at, decided_by, valid_from, expires_at";
 
-/// SHA-1, SHA-256 and SHA-512. None where only a CA's inventory or API told of a certificate.
+/// The SHA-1, SHA-256 and SHA-512 digests of a certificate or a request.
+///
+/// They are `None` for a certificate that is known only from a CA's inventory or API.
 pub type Digests = Option<[String; 3]>;
 
 /// A certificate in PEM form, or an encrypted request.
@@ -24,7 +26,7 @@ pub struct CertificateContent {
 }
 
 impl Db {
-    /// Newest first.
+    /// One page of the certificates and requests that match a filter, newest first.
     pub async fn certificates(
         &mut self,
         CertificateFilter { state, name, search, source }: &CertificateFilter,
@@ -32,22 +34,22 @@ impl Db {
     ) -> Result<List<Certificate>> {
         let mut filter = in_state(*state, self.now()).and("name = ?", name.as_ref()).and("source = ?", source.as_ref());
         if let Some(search) = search.as_deref().map(str::trim) {
-            let [part, serial] =
-                [search.to_lowercase(), serial_spelling(search)].map(|text| filter.bind(params![text].remove(0)));
-            filter = filter.also(format!("(replace(name, {part}, '') <> name OR serial = {serial})"));
+            let part = filter.bind(search.to_lowercase().param());
+            let serial = filter.bind(serial_spelling(search).param());
+            // Removing a text changes a name only if the name contains it. This test works on both databases.
+            filter = filter.and_sql(format!("(replace(name, {part}, '') <> name OR serial = {serial})"));
         }
-        let total = self
-            .value(format!("SELECT count(*) AS value FROM certificates {}", filter.sql()), filter.params.clone())
-            .await?;
+        let total = self.count_rows("certificates", &filter).await?;
         let (page, params) = filter.and("id < ?", before).page("id DESC", size);
-        let items = self.all(format!("SELECT id, {COLUMNS} FROM certificates {page}"), params, read).await?;
+        let items =
+            self.all(format!("SELECT id, {COLUMNS} FROM certificates {page}"), params, read_certificate).await?;
         Ok(List::page(items, size, total, |certificate| certificate.id.to_string()))
     }
 
-    /// What our CA now has for the name in `state`.
+    /// The newest certificate or request in `state` that our own CA has for the name, unless it is superseded.
     pub async fn certificate_named(&mut self, name: &str, state: CertificateState) -> Result<Option<Certificate>> {
-        self.newest(in_state(Some(state), self.now()).and("name = ? AND ca = 'own' AND superseded = 0", Some(name)))
-            .await
+        let filter = in_state(Some(state), self.now()).and("name = ? AND ca = 'own' AND superseded = 0", Some(name));
+        self.newest_certificate(filter).await
     }
 
     /// The name's waiting requests and valid certificates at any CA, newest first.
@@ -56,65 +58,74 @@ impl Db {
             "SELECT id, {COLUMNS} FROM certificates WHERE name = $1 AND state IN ('requested', 'signed')
              AND (expires_at IS NULL OR expires_at > $2) ORDER BY id DESC"
         );
-        self.all(sql, params![name, self.now()], read).await
+        self.all(sql, params![name, self.now()], read_certificate).await
     }
 
-    /// The last that any CA signed for the name, whatever has become of it.
+    /// The last certificate that any CA signed for the name, even if it has been revoked or has expired.
     pub async fn certificate_last_issued(&mut self, name: &str) -> Result<Option<Certificate>> {
-        self.newest(Filter::default().and("name = ? AND state IN ('signed', 'revoked')", Some(name))).await
+        self.newest_certificate(Filter::default().and("name = ? AND state IN ('signed', 'revoked')", Some(name))).await
     }
 
+    /// The certificate that our own CA issued with this serial number.
     pub async fn certificate_by_serial(&mut self, serial: &str) -> Result<Option<Certificate>> {
-        self.newest(Filter::default().and("serial = ? AND ca = 'own'", Some(serial))).await
+        self.newest_certificate(Filter::default().and("serial = ? AND ca = 'own'", Some(serial))).await
     }
 
-    /// What became of the newest request for this name with this key.
+    /// The newest request to our own CA for this name with this key, or the certificate that it became.
     pub async fn certificate_for_key(&mut self, name: &str, key_fingerprint: &str) -> Result<Option<Certificate>> {
         let named = Filter::default().and("name = ? AND ca = 'own'", Some(name));
-        self.newest(named.and("key_fingerprint = ?", Some(key_fingerprint))).await
+        self.newest_certificate(named.and("key_fingerprint = ?", Some(key_fingerprint))).await
     }
 
+    /// The bytes of a [`CertificateContent`]. They are empty if none are stored.
     pub async fn certificate_content(&mut self, id: i64) -> Result<Vec<u8>> {
         let sql = "SELECT content FROM certificates WHERE id = $1";
-        Ok(self.optional(sql, params![id], |row| row.get::<Option<_>>("content")).await?.flatten().unwrap_or_default())
+        let content = self.optional(sql, params![id], |row| row.get::<Option<Vec<u8>>>("content")).await?;
+        Ok(content.flatten().unwrap_or_default())
     }
 
-    /// What Puppet's CA would list, oldest first.
+    /// The entries that Puppet's CA would list, oldest first: all that are neither superseded nor rejected.
     pub async fn certificates_current(&mut self, ca: Ca, name: Option<&str>) -> Result<Vec<(Certificate, Digests)>> {
         let filter = Filter::default().and("ca = ? AND superseded = 0 AND state <> 'rejected'", Some(ca));
         let filter = filter.and("name = ?", name);
         let sql = format!("SELECT id, {COLUMNS}, digests FROM certificates {} ORDER BY id", filter.sql());
-        self.all(sql, filter.params, |row| Ok((read(row)?, row.optional_json("digests")?))).await
+        self.all(sql, filter.params, |row| Ok((read_certificate(row)?, row.optional_json("digests")?))).await
     }
 
-    /// Each name's present certificate at each CA, expired or not, unless it is revoked.
+    /// Each name's current certificate at each CA, including expired ones but not revoked ones.
+    ///
+    /// With `before`, only the certificates that expire before that time are returned.
     pub async fn certificates_expiring(&mut self, before: Option<DateTime<Utc>>) -> Result<Vec<Certificate>> {
-        let filter = Filter::default().also("state = 'signed' AND superseded = 0".into()).and("expires_at < ?", before);
-        self.all(format!("SELECT id, {COLUMNS} FROM certificates {}", filter.sql()), filter.params, read).await
+        let filter =
+            Filter::default().and_sql("state = 'signed' AND superseded = 0".into()).and("expires_at < ?", before);
+        self.all(format!("SELECT id, {COLUMNS} FROM certificates {}", filter.sql()), filter.params, read_certificate)
+            .await
     }
 
-    /// The serials that our CA has revoked and when, without those that had expired by `since`.
+    /// The serials that our own CA has revoked, each with the time, apart from those that had expired by `since`.
     pub async fn certificates_revoked(&mut self, since: DateTime<Utc>) -> Result<Vec<(String, DateTime<Utc>)>> {
-        let sql =
-            "SELECT serial, decided_at FROM certificates WHERE state = 'revoked' AND ca = 'own' AND serial IS NOT NULL
+        let sql = "SELECT serial, decided_at FROM certificates
+                   WHERE state = 'revoked' AND ca = 'own' AND serial IS NOT NULL
                    AND (expires_at IS NULL OR expires_at > $1) ORDER BY id";
         self.all(sql, params![since], |row| Ok((row.get("serial")?, row.get("decided_at")?))).await
     }
 
-    /// How many are waiting in all, and from `source`.
+    /// How many requests are waiting in all, and how many of them came from the address `source`.
     pub async fn requests_count(&mut self, source: Option<&str>) -> Result<(u64, u64)> {
         let sql = "SELECT count(*) AS total, count(*) FILTER (WHERE source = $1) AS own
                    FROM certificates WHERE state = 'requested'";
         self.one(sql, params![source], |row| Ok((row.get("total")?, row.get("own")?))).await
     }
 
-    /// Each address's oldest request, then each one's second, and so on, so that no address crowds out another.
+    /// Up to `limit` waiting requests, newest first, chosen so that no address crowds out another.
+    ///
+    /// Each address's oldest request is chosen first, then each one's second oldest, and so on.
     pub async fn requests_in_turn(&mut self, limit: u32) -> Result<Vec<Certificate>> {
         let sql = format!(
             "SELECT id, {COLUMNS} FROM certificates WHERE id IN (SELECT id FROM certificates WHERE state = 'requested'
              ORDER BY row_number() OVER (PARTITION BY source ORDER BY id), id LIMIT $1) ORDER BY id DESC"
         );
-        self.all(sql, params![limit], read).await
+        self.all(sql, params![limit], read_certificate).await
     }
 
     /// The addresses with the most requests waiting.
@@ -126,47 +137,58 @@ impl Db {
         self.all(sql, params![limit], read).await
     }
 
-    /// The last requests that the policy judged, newest first.
+    /// The last requests that the signing policy judged, newest first.
     pub async fn requests_judged(&mut self, limit: u32) -> Result<Vec<Certificate>> {
         let sql = format!("SELECT id, {COLUMNS} FROM certificates WHERE verdict IS NOT NULL ORDER BY id DESC LIMIT $1");
-        self.all(sql, params![limit], read).await
+        self.all(sql, params![limit], read_certificate).await
     }
 
-    async fn newest(&mut self, filter: Filter) -> Result<Option<Certificate>> {
+    async fn newest_certificate(&mut self, filter: Filter) -> Result<Option<Certificate>> {
         let (page, params) = filter.page("id DESC", 0);
-        self.optional(format!("SELECT id, {COLUMNS} FROM certificates {page}"), params, read).await
+        self.optional(format!("SELECT id, {COLUMNS} FROM certificates {page}"), params, read_certificate).await
     }
 }
 
 impl Write {
-    /// Gives one that is new its id. With no `content`, what is stored stays.
-    pub async fn certificate_save(&mut self, it: &mut Certificate, content: Option<CertificateContent>) -> Result<()> {
+    /// Inserts a certificate whose id is 0 and sets that id, or else updates it.
+    ///
+    /// With no `content`, the stored content is kept. A rejected request's content is erased.
+    pub async fn certificate_save(
+        &mut self,
+        certificate: &mut Certificate,
+        content: Option<CertificateContent>,
+    ) -> Result<()> {
         let (bytes, digests) = content.map(|content| (content.bytes, content.digests)).unzip();
-        let state = if it.state == CertificateState::Expired { CertificateState::Signed } else { it.state };
-        let image = it.circumstances.voucher.as_ref().filter(|voucher| voucher.is_good() && it.serial.is_some());
+        let state = match certificate.state {
+            CertificateState::Expired => CertificateState::Signed,
+            state => state,
+        };
+        // An image is credited only with the certificates that were issued on its good voucher.
+        let voucher = certificate.circumstances.voucher.as_ref();
+        let voucher = voucher.filter(|voucher| voucher.is_good() && certificate.serial.is_some());
         let mut params = params![
-            it.ca,
-            it.name,
+            certificate.ca,
+            certificate.name,
             state,
-            it.superseded,
-            it.fingerprint,
-            it.key_fingerprint,
-            it.serial,
-            Json(&it.claims),
-            it.source,
-            Json(&it.circumstances),
-            image.and_then(|voucher| voucher.image.as_ref()),
-            it.verdict.as_ref().map(Json),
-            it.requested_at,
-            it.decided_at,
-            it.decided_by,
-            it.valid_from,
-            it.expires_at,
+            certificate.superseded,
+            certificate.fingerprint,
+            certificate.key_fingerprint,
+            certificate.serial,
+            Json(&certificate.claims),
+            certificate.source,
+            Json(&certificate.circumstances),
+            voucher.and_then(|voucher| voucher.image.as_ref()),
+            certificate.verdict.as_ref().map(Json),
+            certificate.requested_at,
+            certificate.decided_at,
+            certificate.decided_by,
+            certificate.valid_from,
+            certificate.expires_at,
             digests.flatten().map(Json),
             if state == CertificateState::Rejected { Some(Vec::new()) } else { bytes },
         ];
         let values = (1..=17).map(|position| format!("${position}")).collect::<Vec<_>>().join(", ");
-        let sql = match it.id {
+        let sql = match certificate.id {
             0 => format!("INSERT INTO certificates ({COLUMNS}, digests, content) VALUES ({values}, $18, $19)"),
             id => {
                 params.extend(params![id]);
@@ -176,33 +198,38 @@ impl Write {
                 )
             }
         };
-        it.id = self.value(format!("{sql} RETURNING id AS value"), params).await?;
+        certificate.id = self.value(format!("{sql} RETURNING id AS value"), params).await?;
         Ok(())
     }
 
-    /// Makes way for the name's next certificate at our CA.
+    /// Marks the name's certificates at our own CA as superseded, before its next one is stored.
     pub async fn certificates_supersede(&mut self, name: &str) -> Result<()> {
         let sql = "UPDATE certificates SET superseded = 1
                    WHERE name = $1 AND ca = 'own' AND state IN ('signed', 'revoked') AND superseded = 0";
-        self.execute(sql, params![name]).await.map(drop)
+        self.execute(sql, params![name]).await?;
+        Ok(())
     }
 
-    /// Clears the way for another CA's certificates. Ours stay as history, without serials, and the site's go.
+    /// Prepares for importing another CA's certificates.
+    ///
+    /// Our own CA's certificates stay as history, without their serials. The site CA's are deleted.
     pub async fn certificates_retire(&mut self) -> Result<()> {
         self.execute("DELETE FROM certificates WHERE ca = 'site'", params![]).await?;
-        self.execute("UPDATE certificates SET serial = NULL, superseded = 1 WHERE serial IS NOT NULL", params![])
-            .await
-            .map(drop)
+        let sql = "UPDATE certificates SET serial = NULL, superseded = 1 WHERE serial IS NOT NULL";
+        self.execute(sql, params![]).await?;
+        Ok(())
     }
 
-    /// Keeps the newest `kept` of the rejected requests, which anyone can cause.
+    /// Deletes all but the newest `kept` rejected requests. They must be bounded, because anyone can cause them.
     pub async fn requests_forget(&mut self, kept: u32) -> Result<()> {
         let sql = "DELETE FROM certificates WHERE state = 'rejected' AND id <=
                    (SELECT id FROM certificates WHERE state = 'rejected' ORDER BY id DESC LIMIT 1 OFFSET $1)";
-        self.execute(sql, params![kept]).await.map(drop)
+        self.execute(sql, params![kept]).await?;
+        Ok(())
     }
 }
 
+/// A filter for certificates in `state`, which tells signed ones from expired ones by `now`.
 fn in_state(state: Option<CertificateState>, now: DateTime<Utc>) -> Filter {
     let all = Filter::default();
     let now = Some(now);
@@ -213,7 +240,7 @@ fn in_state(state: Option<CertificateState>, now: DateTime<Utc>) -> Filter {
     }
 }
 
-fn read(row: &Row) -> Result<Certificate> {
+fn read_certificate(row: &Row) -> Result<Certificate> {
     let expires_at: Option<DateTime<Utc>> = row.get("expires_at")?;
     let state = match row.get("state")? {
         CertificateState::Signed if expires_at.is_some_and(|at| at <= row.read_at) => CertificateState::Expired,

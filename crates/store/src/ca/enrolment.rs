@@ -11,25 +11,27 @@ use crate::database::value::Row;
 use crate::{Db, Result, Write};
 
 impl Db {
-    /// Newest first.
+    /// One page of the enrolment tokens, newest first.
     pub async fn enrolment_tokens(&mut self, (before, size): (Option<i64>, u32)) -> Result<List<EnrolmentToken>> {
         let total = self.value("SELECT count(*) AS value FROM enrolment_tokens", params![]).await?;
         let (page, params) = Filter::default().and("id < ?", before).page("id DESC", size);
-        let items = self.all(format!("SELECT * FROM enrolment_tokens {page}"), params, read).await?;
+        let items = self.all(format!("SELECT * FROM enrolment_tokens {page}"), params, read_token).await?;
         Ok(List::page(items, size, total, |token| token.id.to_string()))
     }
 
     pub async fn enrolment_token(&mut self, digest: &str) -> Result<Option<EnrolmentToken>> {
-        self.optional("SELECT * FROM enrolment_tokens WHERE digest = $1", params![digest], read).await
+        self.optional("SELECT * FROM enrolment_tokens WHERE digest = $1", params![digest], read_token).await
     }
 
+    /// The name of whoever created an enrolment token.
     pub async fn enrolment_token_maker(&mut self, id: i64) -> Result<String> {
         self.value("SELECT created_by AS value FROM enrolment_tokens WHERE id = $1", params![id]).await
     }
 
+    /// The definition of an image certificate, by the name in the certificate.
     pub async fn image(&mut self, name: &str) -> Result<Option<Image>> {
-        self.optional("SELECT definition FROM images WHERE name = $1", params![name], |row| row.json("definition"))
-            .await
+        let sql = "SELECT definition FROM images WHERE name = $1";
+        self.optional(sql, params![name], |row| row.json("definition")).await
     }
 
     pub async fn images(&mut self) -> Result<BTreeMap<String, Image>> {
@@ -37,7 +39,7 @@ impl Db {
         Ok(images.await?.into_iter().collect())
     }
 
-    /// How many certificates it has obtained, and when it asked for the last.
+    /// How many certificates were obtained with an image certificate, and when the last of them was requested.
     pub async fn image_enrolments(&mut self, name: &str) -> Result<(u64, Option<DateTime<Utc>>)> {
         let sql = "SELECT count(*) AS total, max(requested_at) AS latest FROM certificates WHERE image = $1";
         self.one(sql, params![name], |row| Ok((row.get("total")?, row.get("latest")?))).await
@@ -48,31 +50,36 @@ impl Write {
     pub async fn enrolment_token_create(
         &mut self,
         digest: &str,
-        asked: &TokenRequest,
+        request: &TokenRequest,
         (uses, expires_at): (u32, DateTime<Utc>),
-        by: &str,
+        created_by: &str,
     ) -> Result<EnrolmentToken> {
-        let sql = "INSERT INTO enrolment_tokens (digest, role, environment, names, uses, used, revoked, expires_at, created_by, created_at)
+        let sql = "INSERT INTO enrolment_tokens
+                   (digest, role, environment, names, uses, used, revoked, expires_at, created_by, created_at)
                    VALUES ($1, $2, $3, $4, $5, 0, 0, $6, $7, $8) RETURNING *";
-        let params = params![digest, asked.role, asked.environment, asked.names, uses, expires_at, by, self.now()];
-        self.one(sql, params, read).await
+        let params =
+            params![digest, request.role, request.environment, request.names, uses, expires_at, created_by, self.now()];
+        self.one(sql, params, read_token).await
     }
 
+    /// Counts one use of an enrolment token.
     pub async fn enrolment_token_spend(&mut self, id: i64) -> Result<()> {
-        self.execute("UPDATE enrolment_tokens SET used = used + 1 WHERE id = $1", params![id]).await.map(drop)
+        self.execute("UPDATE enrolment_tokens SET used = used + 1 WHERE id = $1", params![id]).await?;
+        Ok(())
     }
 
     pub async fn enrolment_token_revoke(&mut self, id: i64) -> Result<Option<EnrolmentToken>> {
-        self.optional("UPDATE enrolment_tokens SET revoked = 1 WHERE id = $1 RETURNING *", params![id], read).await
+        self.optional("UPDATE enrolment_tokens SET revoked = 1 WHERE id = $1 RETURNING *", params![id], read_token)
+            .await
     }
 
-    /// Answers whether anything was written or deleted.
+    /// Stores an image certificate's definition, or deletes it with `None`. Returns whether a row was affected.
     pub async fn image_put(&mut self, name: &str, image: Option<&Image>) -> Result<bool> {
-        self.define("images", name, image).await
+        self.definition_put("images", name, image).await
     }
 }
 
-fn read(row: &Row) -> Result<EnrolmentToken> {
+fn read_token(row: &Row) -> Result<EnrolmentToken> {
     let uses = row.get("uses")?;
     let used = row.get("used")?;
     let expires_at = row.get("expires_at")?;

@@ -8,10 +8,11 @@ use crate::database::db::Filter;
 use crate::database::value::{Json, Row};
 use crate::{Db, Result, Write};
 
-const SEARCHED: &str = "(target || ' ' || message || ' ' || coalesce(address, '') || ' ' || was || ' ' || became)";
+/// The SQL for the text of an entry that a search looks in.
+const SEARCHED_TEXT: &str = "(target || ' ' || message || ' ' || coalesce(address, '') || ' ' || was || ' ' || became)";
 
 impl Db {
-    /// Newest first.
+    /// One page of the audit entries that match a filter, newest first. An action that ends in `*` is a prefix.
     pub async fn audit(
         &mut self,
         wanted: &AuditFilter,
@@ -25,19 +26,18 @@ impl Db {
             .and("at >= ?", wanted.from)
             .and("at < ?", wanted.to)
             .and(
-                &format!("length(replace(lower({SEARCHED}), lower(?), '')) < length(lower({SEARCHED}))"),
+                &format!("length(replace(lower({SEARCHED_TEXT}), lower(?), '')) < length(lower({SEARCHED_TEXT}))"),
                 wanted.search.as_ref().filter(|text| !text.is_empty()),
             );
-        let total =
-            self.value(format!("SELECT count(*) AS value FROM audit {}", filter.sql()), filter.params.clone()).await?;
+        let total = self.count_rows("audit", &filter).await?;
         let (page, params) = filter.and("id < ?", before).page("id DESC", size);
-        let entries = self.all(format!("SELECT * FROM audit {page}"), params, read).await?;
+        let entries = self.all(format!("SELECT * FROM audit {page}"), params, read_entry).await?;
         Ok(List::page(entries, size, total, |entry| entry.id.to_string()))
     }
 }
 
 impl Write {
-    /// Records nothing unless the store has an author: see [`crate::Store::acting_for`].
+    /// Adds an entry to the audit log, but only if the store has an author: see [`crate::Store::acting_for`].
     pub async fn audit_append(&mut self, action: &str, message: &str, change: &Change) -> Result<()> {
         let Some(author) = self.store.author.clone() else { return Ok(()) };
         let who = params![self.now(), author.name, author.kind, author.address.map(|address| address.to_string())];
@@ -46,14 +46,14 @@ impl Write {
         self.insert_many(head, vec![[who, what].concat()], "").await
     }
 
-    /// Answers how many went, which is at most a thousand.
+    /// Deletes up to a thousand audit entries from before `before`, and returns how many it deleted.
     pub async fn audit_forget(&mut self, before: DateTime<Utc>) -> Result<u64> {
-        self.execute("DELETE FROM audit WHERE id IN (SELECT id FROM audit WHERE at < $1 LIMIT 1000)", params![before])
-            .await
+        let sql = "DELETE FROM audit WHERE id IN (SELECT id FROM audit WHERE at < $1 LIMIT 1000)";
+        self.execute(sql, params![before]).await
     }
 }
 
-fn read(row: &Row) -> Result<AuditEntry> {
+fn read_entry(row: &Row) -> Result<AuditEntry> {
     Ok(AuditEntry {
         id: row.get("id")?,
         at: row.get("at")?,

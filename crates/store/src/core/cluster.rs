@@ -1,6 +1,6 @@
-//! How the servers of one PostgreSQL hear of each other: a connection for heartbeats and for `NOTIFY`.
+//! The connection on which servers that share a PostgreSQL database send heartbeats and exchange messages.
 //!
-//! It is the same one for both, so a heartbeat that is answered proves that no bulletin has been missed.
+//! One connection carries both, so a heartbeat that succeeds proves that no message has been missed.
 
 use std::time::Duration;
 
@@ -19,58 +19,45 @@ use crate::database::value::to_json;
 use crate::{Error, Result, Store};
 
 const CHANNEL: &str = "thenward";
-/// Takes what [`parts`] gives.
+/// A statement that sends a notification for each of the payloads that [`notification_payloads`] returns.
 pub(crate) const NOTIFY: &str = "SELECT pg_notify('thenward', part) FROM json_array_elements_text($1::json) AS part";
-/// A notification has room for 8,000.
-const PART_BYTES: usize = 7800;
+/// How much of the messages' text goes into one notification. PostgreSQL allows 8,000 bytes, including our header.
+const MAX_PIECE_BYTES: usize = 7800;
 
-/// Word for the other servers. None is stored, and each can be missed with no harm but delay.
+/// A message to the other servers. Messages are not stored, and missing one causes nothing worse than a delay.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ClusterMessage {
-    /// The log goes up to this one.
+    /// The event log now goes up to this id.
     Events(i64),
     /// These nodes' jobs have changed.
     Orders(Vec<NodeId>),
-    /// A node that seemed to be online has connected again.
+    /// A node that seemed to be online has connected again, perhaps to another server.
     Moved(NodeId),
-    /// For whichever server has the node. The reading is good for three times `interval`.
-    Probe {
-        node: NodeId,
-        name: String,
-        check: Option<Check>,
-        interval: Duration,
-    },
-    Probed {
-        node: String,
-        name: String,
-        reading: Reading,
-        fresh_for: Duration,
-    },
-    /// A group's metric.
-    Posted {
-        group: String,
-        metric: String,
-        value: f64,
-        fresh_for: Duration,
-    },
-    /// What the server on duty has last seen of other systems.
+    /// Asks the server that the node is connected to for a reading. The reading is valid for three times `interval`.
+    Probe { node: NodeId, name: String, check: Option<Check>, interval: Duration },
+    /// The reading that a probe produced.
+    Probed { node: String, name: String, reading: Reading, fresh_for: Duration },
+    /// A value that was posted for a group's metric.
+    Posted { group: String, metric: String, value: f64, fresh_for: Duration },
+    /// What the server on duty has last learned about external systems.
     Statuses(serde_json::Value),
 }
 
+/// A server's own connection to PostgreSQL for heartbeats and messages, outside the pools and the writer lock.
 pub struct ClusterConnection {
     store: Store,
     listener: PgListener,
-    /// The parts of a message so far. Those of one transaction come together.
+    /// The pieces of a list of messages that have arrived so far. The pieces of one transaction arrive together.
     partial: String,
 }
 
 impl Store {
     pub async fn open_cluster_connection(&self) -> Result<ClusterConnection> {
-        // A heartbeat is worth no trip to the disk.
+        // A heartbeat need not survive a crash, so its commit does not wait for the disk.
         let options =
             self.postgres.as_deref().ok_or(Error::Unreachable)?.clone().options([("synchronous_commit", "off")]);
-        // Not through a pool, which would try again until its timeout and then report only that.
+        // A direct connection is tried first. A pool would retry until its timeout, and then report only the timeout.
         options.connect().await?.close().await?;
         let pool = PgPoolOptions::new().max_connections(1).connect_lazy_with(options);
         let mut listener = PgListener::connect_with(&pool).await?;
@@ -81,11 +68,13 @@ impl Store {
 }
 
 impl ClusterConnection {
-    /// Says that `server` is alive, with no wait for the writer lock. Fails if the database is no longer the one that we know.
+    /// Sends a heartbeat for `server`, without waiting for the writer lock.
+    ///
+    /// It fails if a newer release has migrated the database, or if the database has lost writes that it had confirmed.
     pub async fn beat(&mut self, server: ServerId) -> Result<()> {
         let time = clock::POSTGRES;
         let asked_at = Utc::now();
-        let known = self.store.note_revision(0);
+        let known_revision = self.store.note_revision(0);
         let sql = format!(
             "WITH beat AS (UPDATE servers SET seen_at = {time} / 1000 WHERE id = $1 AND {RUNNING})
              SELECT {time}, revision, last_event, (SELECT max(version) FROM _sqlx_migrations) FROM writer"
@@ -95,47 +84,57 @@ impl ClusterConnection {
         self.store.clock().synchronize(asked_at, reading);
         self.store.note_event(last_event);
         self.store.note_revision(revision);
-        match () {
-            () if schema > Store::schema() => Err(Error::Newer),
-            () if revision < known => Err(Error::Rewound),
-            () => Ok(()),
+        if schema > Store::schema() {
+            return Err(Error::Newer);
         }
-    }
-
-    /// Gives the servers that have had no heartbeat for `lapse`, and ends their sessions, one of which may hold the writer lock.
-    pub async fn evict(&mut self, lapse: Duration) -> Result<Vec<ServerId>> {
-        let sql =
-            format!("SELECT id, session FROM servers WHERE {RUNNING} AND seen_at < {} / 1000 - $1", clock::POSTGRES);
-        let lapsed: Vec<(i64, String)> =
-            sqlx::query_as(AssertSqlSafe(sql)).bind(lapse.as_millis() as i64).fetch_all(&mut self.listener).await?;
-        for (_, session) in lapsed.iter().filter(|(_, session)| !session.is_empty() && *session != *self.store.session)
-        {
-            let sql = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-                       WHERE application_name = $1 AND datname = current_database() AND usename = current_user";
-            sqlx::query(sql).bind(session).execute(&mut self.listener).await?;
+        if revision < known_revision {
+            return Err(Error::Rewound);
         }
-        Ok(lapsed.into_iter().map(|(id, _)| ServerId(id)).collect())
-    }
-
-    pub async fn send(&mut self, messages: &[ClusterMessage]) -> Result<()> {
-        sqlx::query(NOTIFY).bind(parts(&self.store.session, messages)).execute(&mut self.listener).await?;
         Ok(())
     }
 
-    /// The next from another process. Safe to drop before it ends, as in a `select!`.
+    /// Returns the servers that have sent no heartbeat for `timeout`.
+    ///
+    /// It also ends their connections to PostgreSQL, because one of those may hold the writer lock.
+    pub async fn evict(&mut self, timeout: Duration) -> Result<Vec<ServerId>> {
+        let sql =
+            format!("SELECT id, session FROM servers WHERE {RUNNING} AND seen_at < {} / 1000 - $1", clock::POSTGRES);
+        let unresponsive: Vec<(i64, String)> =
+            sqlx::query_as(AssertSqlSafe(sql)).bind(timeout.as_millis() as i64).fetch_all(&mut self.listener).await?;
+        for (_, application_name) in &unresponsive {
+            if application_name.is_empty() || *application_name == *self.store.application_name {
+                continue;
+            }
+            let sql = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+                       WHERE application_name = $1 AND datname = current_database() AND usename = current_user";
+            sqlx::query(sql).bind(application_name).execute(&mut self.listener).await?;
+        }
+        Ok(unresponsive.into_iter().map(|(id, _)| ServerId(id)).collect())
+    }
+
+    /// Sends messages to the other servers at once, outside any transaction.
+    pub async fn send(&mut self, messages: &[ClusterMessage]) -> Result<()> {
+        sqlx::query(NOTIFY)
+            .bind(notification_payloads(&self.store.application_name, messages))
+            .execute(&mut self.listener)
+            .await?;
+        Ok(())
+    }
+
+    /// Waits for the next messages from another process. The future can safely be dropped, as in a `select!`.
     pub async fn receive(&mut self) -> Result<Vec<ClusterMessage>> {
         loop {
             let notification = self.listener.try_recv().await?.ok_or(Error::Unreachable)?;
             let mut fields = notification.payload().splitn(3, ' ');
-            let (Some(sender), Some(left), Some(text)) = (fields.next(), fields.next(), fields.next()) else {
+            let (Some(sender), Some(remaining), Some(text)) = (fields.next(), fields.next(), fields.next()) else {
                 continue;
             };
-            if sender == &*self.store.session {
+            if sender == &*self.store.application_name {
                 continue;
             }
             self.partial.push_str(text);
-            if left == "0" {
-                // Each by itself, since a newer release may have kinds that we do not know.
+            if remaining == "0" {
+                // Each message is parsed separately, since a newer release may send kinds that this one does not know.
                 let all: Vec<serde_json::Value> =
                     serde_json::from_str(&std::mem::take(&mut self.partial)).unwrap_or_default();
                 return Ok(all.into_iter().filter_map(|one| serde_json::from_value(one).ok()).collect());
@@ -144,17 +143,20 @@ impl ClusterConnection {
     }
 }
 
-/// A JSON list of payloads. Each has its sender, how many follow it, and its piece of the text.
-pub(crate) fn parts(sender: &str, messages: &[ClusterMessage]) -> String {
+/// Splits messages into the payloads of notifications, and returns those as a JSON array.
+///
+/// A payload is "SENDER REMAINING PIECE", where `REMAINING` is the number of payloads that follow it.
+pub(crate) fn notification_payloads(sender: &str, messages: &[ClusterMessage]) -> String {
     let text = to_json(&messages);
     let mut rest = text.as_str();
     let mut pieces = Vec::new();
     while !rest.is_empty() {
-        let (piece, after) = rest.split_at(rest.floor_char_boundary(PART_BYTES));
+        let (piece, after) = rest.split_at(rest.floor_char_boundary(MAX_PIECE_BYTES));
         pieces.push(piece);
         rest = after;
     }
-    let numbered = (0..pieces.len()).rev().zip(pieces).map(|(left, piece)| format!("{sender} {left} {piece}"));
+    let numbered =
+        (0..pieces.len()).rev().zip(pieces).map(|(remaining, piece)| format!("{sender} {remaining} {piece}"));
     to_json(&numbered.collect::<Vec<_>>())
 }
 
@@ -163,7 +165,8 @@ mod tests {
     use super::*;
     use crate::Location;
 
-    async fn pair() -> (Store, Store) {
+    /// Two stores on one new database, as two servers would have.
+    async fn two_stores() -> (Store, Store) {
         let location =
             Location::from_url(&crate::testing::new_postgres_database().await).expect("PostgreSQL is running");
         (
@@ -173,21 +176,21 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_bulletin_of_any_size_is_heard_by_others_and_only_if_it_commits() {
-        let (one, other) = pair().await;
-        let mut line = other.open_cluster_connection().await.unwrap();
+    async fn a_message_of_any_size_reaches_other_servers_only_if_it_commits() {
+        let (one, other) = two_stores().await;
+        let mut connection = other.open_cluster_connection().await.unwrap();
         let large = ClusterMessage::Statuses("é\0".repeat(20_000).into());
-        line.send(&[ClusterMessage::Events(1)]).await.unwrap();
+        connection.send(&[ClusterMessage::Events(1)]).await.unwrap();
         one.write().await.unwrap().broadcast(ClusterMessage::Events(2));
         let mut write = one.write().await.unwrap();
         write.broadcast(large.clone());
         write.commit().await.unwrap();
-        assert_eq!(line.receive().await.unwrap(), [large]);
+        assert_eq!(connection.receive().await.unwrap(), [large]);
     }
 
     #[tokio::test]
-    async fn a_server_that_has_lapsed_loses_the_lock_and_then_its_duty() {
-        let (frozen, other) = pair().await;
+    async fn a_server_without_heartbeats_loses_the_lock_and_then_its_duty() {
+        let (frozen, other) = two_stores().await;
         let mut write = frozen.write().await.unwrap();
         let id = write.server_add(&Default::default()).await.unwrap().id;
         write.server_set_duty(id, true).await.unwrap();

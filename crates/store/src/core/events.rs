@@ -6,19 +6,23 @@ use crate::database::db::Filter;
 use crate::database::value::{Bind, Json, Row};
 use crate::{Db, Result, Visibility, Write};
 
-/// Which way a list of events runs, and where it goes on from.
+/// The order of a list of events, and the id that it continues from.
 #[derive(Debug, Clone, Copy)]
 pub enum EventOrder {
+    /// Oldest first, from after this id.
     After(i64),
+    /// Newest first, from before this id, or from the newest event.
     Before(Option<i64>),
 }
 
 impl Db {
+    /// One event, unless it is outside a limited user's `visibility`.
     pub async fn event(&mut self, id: i64, visibility: Option<&Visibility>) -> Result<Option<Event>> {
-        let filter = self.on_events_in(Filter::default().and("id = ?", Some(id)), visibility);
-        self.optional(format!("SELECT * FROM events {}", filter.sql()), filter.params, read_in(visibility)).await
+        let filter = self.filter_visible_events(Filter::default().and("id = ?", Some(id)), visibility);
+        self.optional(format!("SELECT * FROM events {}", filter.sql()), filter.params, event_reader(visibility)).await
     }
 
+    /// Up to `limit` events that match a filter and are within a limited user's `visibility`.
     pub async fn events(
         &mut self,
         wanted: &EventFilter,
@@ -26,26 +30,27 @@ impl Db {
         order: EventOrder,
         limit: u32,
     ) -> Result<Vec<Event>> {
-        let filter = self.on_events_in(filter(wanted), visibility);
+        let filter = self.filter_visible_events(event_filter(wanted), visibility);
         let (clause, params) = match order {
             EventOrder::After(id) => filter.and("id > ?", Some(id)).page("id", limit - 1),
             EventOrder::Before(id) => filter.and("id < ?", id).page("id DESC", limit - 1),
         };
-        self.all(format!("SELECT * FROM events {clause}"), params, read_in(visibility)).await
+        self.all(format!("SELECT * FROM events {clause}"), params, event_reader(visibility)).await
     }
 
-    /// Newest first.
+    /// The events in a span of time that match a filter, newest first. There is one more than `limit` if more exist.
     pub async fn events_between(
         &mut self,
         wanted: &EventFilter,
         slots: crate::Slots,
         limit: u32,
     ) -> Result<Vec<Event>> {
-        let (page, params) =
-            filter(wanted).and("at >= ?", Some(slots.from)).and("at < ?", Some(slots.to)).page("id DESC", limit);
-        self.all(format!("SELECT * FROM events {page}"), params, read).await
+        let filter = event_filter(wanted).and("at >= ?", Some(slots.from)).and("at < ?", Some(slots.to));
+        let (page, params) = filter.page("id DESC", limit);
+        self.all(format!("SELECT * FROM events {page}"), params, read_event).await
     }
 
+    /// Counts the events with ids above `after` that match a filter and are within a limited user's `visibility`.
     pub async fn events_count(
         &mut self,
         wanted: &EventFilter,
@@ -53,33 +58,34 @@ impl Db {
         after: i64,
     ) -> Result<u64> {
         if *wanted == EventFilter::default() && visibility.is_none() {
-            // Ids have no gaps, past those that retention has been through.
-            let forgotten = self.events_forgotten().await?;
+            // Ids have no gaps above those that retention has deleted, so only the rows below that must be counted.
+            let deleted_up_to = self.events_deleted_up_to().await?;
             let sql = "SELECT count(*) AS value FROM events WHERE id > $1 AND id <= $2";
-            let spared: u64 = self.value(sql, params![after, forgotten]).await?;
-            return Ok(spared + u64::try_from(self.event_last_id().await? - after.max(forgotten)).unwrap_or(0));
+            let kept: u64 = self.value(sql, params![after, deleted_up_to]).await?;
+            let last_id = self.event_last_id().await?;
+            return Ok(kept + u64::try_from(last_id - after.max(deleted_up_to)).unwrap_or(0));
         }
-        let filter = self.on_events_in(filter(wanted), visibility).and("id > ?", Some(after));
+        let filter = self.filter_visible_events(event_filter(wanted), visibility).and("id > ?", Some(after));
         self.value(format!("SELECT count(*) AS value FROM events {}", filter.sql()), filter.params).await
     }
 
-    /// Oldest first.
+    /// Up to `limit` events with ids above `after`, oldest first.
     pub async fn events_after(&mut self, after: i64, limit: u32) -> Result<Vec<Event>> {
-        self.all("SELECT * FROM events WHERE id > $1 ORDER BY id LIMIT $2", params![after, limit], read).await
+        self.all("SELECT * FROM events WHERE id > $1 ORDER BY id LIMIT $2", params![after, limit], read_event).await
     }
 
-    /// Newest first, without those of single jobs, which would crowd out the rest.
+    /// The latest events, newest first. Events about single jobs are left out, since they would crowd out the rest.
     pub async fn events_recent(&mut self, visibility: Option<&Visibility>, limit: u32) -> Result<Vec<Event>> {
-        let filter = self.on_events_in(Filter::default().also("type NOT LIKE 'job.%'".into()), visibility);
+        let filter = self.filter_visible_events(Filter::default().and_sql("type NOT LIKE 'job.%'".into()), visibility);
         let (page, params) = filter.page("id DESC", limit - 1);
-        self.all(format!("SELECT * FROM events {page}"), params, read_in(visibility)).await
+        self.all(format!("SELECT * FROM events {page}"), params, event_reader(visibility)).await
     }
 
     pub async fn event_last_id(&mut self) -> Result<i64> {
         self.value("SELECT last_event AS value FROM writer", params![]).await
     }
 
-    /// The nodes that certificate events name, from the event after `after` up to `last`.
+    /// The nodes that certificate events name, among the events with ids above `after` and up to `last`.
     pub async fn certificate_event_nodes(&mut self, after: i64, last: i64) -> Result<Vec<String>> {
         let sql = "SELECT DISTINCT node FROM events WHERE id > $1 AND id <= $2 AND type LIKE $3 AND node IS NOT NULL";
         self.all(sql, params![after, last, "certificate.%"], |row| row.get("node")).await
@@ -87,6 +93,9 @@ impl Db {
 }
 
 impl Write {
+    /// Appends events to the log in the name of `actor`.
+    ///
+    /// If the actor is the store's author, each event that describes a change is written to the audit log too.
     pub async fn events_append(
         &mut self,
         actor: Option<&str>,
@@ -108,22 +117,23 @@ impl Write {
         };
         let rows: Vec<_> = (first..).zip(events).map(row).collect();
         self.last_event += rows.len() as i64;
-        self.insert_many("INSERT INTO events (id, at, type, node, execution_id, actor, message, details)", rows, "")
-            .await
+        let head = "INSERT INTO events (id, at, type, node, execution_id, actor, message, details)";
+        self.insert_many(head, rows, "").await
     }
 }
 
-fn filter(wanted: &EventFilter) -> Filter {
+/// Translates a filter from the API into conditions on `events`.
+fn event_filter(wanted: &EventFilter) -> Filter {
     let mut filter = Filter::default().and("node = ?", wanted.node.as_ref()).and("execution_id = ?", wanted.execution);
     if wanted.patterns().next().is_some() {
-        // Spelled out, so that the index serves them.
+        // Patterns are expanded into the kinds that they match, so that the index on `type` can be used.
         let kinds = EventKind::logged().filter(|kind| wanted.patterns().any(|pattern| kind.matches(pattern)));
         // The empty text keeps the list valid when no kind matches.
         let kinds = kinds.map(EventKind::as_str).chain([""]);
         let kinds: Vec<_> = kinds.map(|kind| filter.bind(kind.param())).collect();
-        filter = filter.also(format!("type IN ({})", kinds.join(", ")));
+        filter = filter.and_sql(format!("type IN ({})", kinds.join(", ")));
     }
-    // As the column's JSON spells it.
+    // A detail is found by searching the column's JSON text for its key and value, written as JSON writes them.
     let pair = |(key, value): (&str, &str)| format!("{}:{}", serde_json::json!(key), serde_json::json!(value));
     let detail = wanted.detail.as_ref().map(|text| pair(text.split_once('=').unwrap_or((text, ""))));
     filter = filter.and("length(replace(details, ?, '')) < length(details)", detail);
@@ -131,17 +141,19 @@ fn filter(wanted: &EventFilter) -> Filter {
     filter.and("length(replace(lower(message), ?, '')) < length(message)", search)
 }
 
-/// Without the roles of the other nodes that collect from a limited user's.
-fn read_in(visibility: Option<&Visibility>) -> impl Fn(&Row) -> Result<Event> + use<> {
+/// Returns a function that reads an event for a user.
+///
+/// A user who is limited to some nodes is not shown `collected_by`, which names the roles of other nodes.
+fn event_reader(visibility: Option<&Visibility>) -> impl Fn(&Row) -> Result<Event> + use<> {
     let is_limited = visibility.is_some_and(|visibility| visibility.rights.nodes.is_some());
     move |row| {
-        let mut event = read(row)?;
+        let mut event = read_event(row)?;
         event.what.details.retain(|detail, _| !is_limited || detail != "collected_by");
         Ok(event)
     }
 }
 
-pub(crate) fn read(row: &Row) -> Result<Event> {
+pub(crate) fn read_event(row: &Row) -> Result<Event> {
     let what = NewEvent {
         kind: row.get("type")?,
         node: row.get("node")?,

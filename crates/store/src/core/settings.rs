@@ -1,9 +1,9 @@
-//! Single values, by name.
+//! Settings: single values that are stored as JSON under a name.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::database::db::or_update;
+use crate::database::db::on_conflict_update;
 use crate::database::value::to_json;
 use crate::{Db, Result, Write};
 
@@ -16,6 +16,6 @@ impl Db {
 impl Write {
     pub async fn setting_put(&mut self, name: &str, value: &(impl Serialize + ?Sized)) -> Result<()> {
         let row = params![name, to_json(&value)];
-        self.insert_many("INSERT INTO settings (name, value)", vec![row], &or_update("name", "value")).await
+        self.insert_many("INSERT INTO settings (name, value)", vec![row], &on_conflict_update("name", "value")).await
     }
 }

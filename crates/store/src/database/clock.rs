@@ -1,4 +1,4 @@
-//! The clock that every deadline goes by.
+//! The clock that all stored times and deadlines are read from.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
@@ -58,7 +58,7 @@ impl Clock {
         self.offset.fetch_add(length.as_micros() as i64, Relaxed);
     }
 
-    /// Corrects the clock by a `reading` of [`POSTGRES`] that was requested at `asked_at`, and gives the time.
+    /// Corrects the clock by a `reading` of [`POSTGRES`] that was requested at `asked_at`, and returns the time.
     ///
     /// A slow answer says little about the offset, so the offset moves only as far as the reading requires.
     pub(crate) fn synchronize(&self, asked_at: DateTime<Utc>, reading: i64) -> DateTime<Utc> {

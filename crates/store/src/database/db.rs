@@ -1,4 +1,4 @@
-//! One way to run a query on either database.
+//! Runs queries on either database: [`Db`] reads, [`Write`] changes, and [`Filter`] builds conditions.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -17,87 +17,103 @@ use crate::database::sqlite;
 use crate::database::value::{Cells, Column, Param, Row};
 use crate::{ClusterMessage, Error, Result, Store};
 
+/// A pool of connections to either database.
 #[derive(Clone)]
 pub(crate) enum Pool {
     Sqlite(Arc<sqlite::Pool>),
     Postgres(PgPool),
 }
 
-/// Somewhere to read from. Outside a [`Write`] it holds no connection between queries.
+/// Runs queries that read. Outside a [`Write`], it holds no connection between queries.
 pub struct Db {
-    pub(crate) link: Link,
-    /// Cancelled when the database is out of reach, which fails every query.
-    pub(crate) cut: CancellationToken,
+    pub(crate) connection: Connection,
+    /// Cancelled when contact with the database is lost, which fails every query.
+    pub(crate) disconnected: CancellationToken,
     pub(crate) clock: Clock,
     pub(crate) lock_holder: LockHolder,
 }
 
-pub(crate) enum Link {
+/// What a [`Db`] sends its queries to.
+pub(crate) enum Connection {
+    /// Each query takes a connection from the pool, and sees what has been committed by then.
     Pool(Pool),
+    /// An open transaction on SQLite.
     Sqlite(sqlite::Lease),
+    /// An open transaction on PostgreSQL.
     Postgres(Transaction<'static, Postgres>),
 }
 
-/// A transaction that holds the writer lock. Dropping it undoes it.
+/// A transaction that holds the writer lock. Dropping it without a commit rolls it back.
 pub struct Write {
     pub(crate) db: Db,
     pub(crate) store: Store,
     pub(crate) now: DateTime<Utc>,
+    /// The number of this transaction. Each one that commits has a higher number than the one before.
     pub(crate) revision: i64,
     pub(crate) last_event: i64,
+    /// The revision at which roles, triggers or destinations had last changed when this transaction began.
     pub(crate) definitions_revision: i64,
-    /// The type of each event that it has appended.
+    /// The kind of each event that this transaction has appended.
     pub(crate) appended: Vec<EventKind>,
+    /// The messages to send to the other servers at the commit.
     pub(crate) messages: Vec<ClusterMessage>,
     pub(crate) _holding: Holding,
 }
 
 impl Write {
-    /// Read once the lock was taken, so that times follow the order of commits.
+    /// The time of the transaction. It was read after the lock was taken, so times follow the order of commits.
     pub fn now(&self) -> DateTime<Utc> {
         self.now
     }
 
-    /// Of the newest event, this transaction's own included.
+    /// The id of the newest event, including those that this transaction has appended.
     pub fn last_event(&self) -> i64 {
         self.last_event
     }
 
-    /// The other servers hear it if this commits.
+    /// Sends a message to the other servers if this transaction commits.
     pub fn broadcast(&mut self, message: ClusterMessage) {
         self.messages.push(message);
     }
 
+    /// Commits, releases the writer lock, and wakes whatever waits for new events.
     pub async fn commit(mut self) -> Result<()> {
         if !self.appended.is_empty() {
             self.execute("UPDATE writer SET last_event = $1", params![self.last_event]).await?;
             self.messages.push(ClusterMessage::Events(self.last_event));
         }
         if !self.messages.is_empty() && !self.is_sqlite() {
-            self.execute(cluster::NOTIFY, params![cluster::parts(&self.store.session, &self.messages)]).await?;
+            let payloads = cluster::notification_payloads(&self.store.application_name, &self.messages);
+            self.execute(cluster::NOTIFY, params![payloads]).await?;
         }
-        match self.db.link {
-            Link::Sqlite(transaction) => transaction.commit().await?,
-            Link::Postgres(transaction) => unless(&self.db.cut, transaction.commit()).await?,
-            Link::Pool(_) => {}
+        match self.db.connection {
+            Connection::Sqlite(transaction) => transaction.commit().await?,
+            Connection::Postgres(transaction) => {
+                until_disconnected(&self.db.disconnected, transaction.commit()).await?
+            }
+            Connection::Pool(_) => {}
         }
-        let count = |tally: &mut std::collections::BTreeMap<_, _>| {
-            self.appended.into_iter().for_each(|kind| *tally.entry(kind).or_default() += 1)
-        };
-        self.store.tally.send_modify(count);
+        self.store.event_counts.send_modify(|counts| {
+            for kind in self.appended {
+                *counts.entry(kind).or_default() += 1;
+            }
+        });
         self.store.note_revision(self.revision);
         self.store.note_event(self.last_event);
         Ok(())
     }
 
-    /// Gives the number of rows changed.
+    /// Runs a statement, and returns the number of rows that it changed.
     pub(crate) async fn execute(&mut self, sql: impl Into<String>, params: Vec<Param>) -> Result<u64> {
         self.db.execute(sql.into(), params).await
     }
 
-    /// Runs `{head} VALUES (…), (…) {tail}`, in a few sizes only so that the statements stay prepared.
+    /// Inserts rows with `{head} VALUES (…), (…) {tail}`.
+    ///
+    /// The rows go in batches of a few fixed sizes, so that few enough statements arise for all to stay prepared.
     pub(crate) async fn insert_many(&mut self, head: &str, mut rows: Vec<Vec<Param>>, tail: &str) -> Result<()> {
         let width = rows.first().map_or(0, Vec::len);
+        // Batches are drained from the end, which is cheap, so the rows are reversed to keep their order.
         rows.reverse();
         while let Some(size) = [32, 16, 8, 4, 2, 1].into_iter().find(|size| *size <= rows.len()) {
             let tuple = |row: usize| {
@@ -125,7 +141,9 @@ impl DerefMut for Write {
     }
 }
 
-/// SQL here is only ever made from this crate's own constants; values always travel as parameters.
+/// Binds parameters to a query for PostgreSQL.
+///
+/// The SQL is safe because it is only ever built from this crate's own constants. Values always go as parameters.
 fn query(sql: String, params: Vec<Param>) -> Query<'static, Postgres, PgArguments> {
     params.into_iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, param| match param {
         Param::Integer(value) => query.bind(value),
@@ -140,6 +158,7 @@ impl Db {
         self.clock.now()
     }
 
+    /// Runs a query, and converts each row with `read`.
     pub(crate) async fn all<T>(
         &mut self,
         sql: impl Into<String>,
@@ -149,6 +168,7 @@ impl Db {
         self.rows(sql.into(), params).await?.iter().map(read).collect()
     }
 
+    /// Runs a query, and converts its first row, if it has one.
     pub(crate) async fn optional<T>(
         &mut self,
         sql: impl Into<String>,
@@ -158,6 +178,7 @@ impl Db {
         self.rows(sql.into(), params).await?.first().map(read).transpose()
     }
 
+    /// Runs a query, and converts its first row. It is an error if there is none.
     pub(crate) async fn one<T>(
         &mut self,
         sql: impl Into<String>,
@@ -167,64 +188,89 @@ impl Db {
         self.optional(sql, params, read).await?.ok_or(sqlx::Error::RowNotFound.into())
     }
 
-    /// The column named `value` of the only row.
+    /// Runs a query, and returns the column named `value` of its only row.
     pub(crate) async fn value<T: Column>(&mut self, sql: impl Into<String>, params: Vec<Param>) -> Result<T> {
         self.one(sql, params, |row| row.get("value")).await
     }
 
-    /// The column named `value` of every row, in no order. They travel as one text, which is many times quicker.
+    /// Counts the rows that match a filter. `table` may carry an alias.
+    pub(crate) async fn count_rows(&mut self, table: &str, filter: &Filter) -> Result<u64> {
+        let sql = format!("SELECT count(*) AS value FROM {table} {}", filter.sql());
+        self.value(sql, filter.params.clone()).await
+    }
+
+    /// Runs a query, and returns the integers in the column named `value` of every row, in no particular order.
+    ///
+    /// The database joins them into one text, which is many times faster to fetch than a row for each. A `value` may
+    /// itself be several integers separated by commas, which stay next to each other.
     pub(crate) async fn integers(&mut self, select: &str, params: Vec<Param>) -> Result<Vec<i64>> {
         let sql = format!("SELECT string_agg(CAST(value AS TEXT), ',') AS value FROM ({select}) AS found");
         let list: Option<String> = self.value(sql, params).await?;
         Ok(list.unwrap_or_default().split(',').filter_map(|number| number.parse().ok()).collect())
     }
 
-    /// A subquery over the integers in a parameter that holds a JSON array.
-    pub(crate) fn integers_in(&self, parameter: &str) -> String {
-        match self.is_sqlite() {
-            true => format!("(SELECT value FROM json_each({parameter}))"),
-            // As an array, since the planner takes a JSON function for 100 rows, and then scans whole tables.
-            false => format!("(SELECT unnest(translate({parameter}, '[]', '{{}}')::bigint[]))"),
+    /// The SQL for a subquery that yields the integers in `parameter`, which must be bound to a JSON array.
+    pub(crate) fn integer_list_sql(&self, parameter: &str) -> String {
+        if self.is_sqlite() {
+            format!("(SELECT value FROM json_each({parameter}))")
+        } else {
+            // PostgreSQL gets an array. Its planner expects 100 rows from a JSON function, and then scans whole tables.
+            format!("(SELECT unnest(translate({parameter}, '[]', '{{}}')::bigint[]))")
         }
     }
 
     pub(crate) fn is_sqlite(&self) -> bool {
-        matches!(self.link, Link::Pool(Pool::Sqlite(_)) | Link::Sqlite(_))
+        matches!(self.connection, Connection::Pool(Pool::Sqlite(_)) | Connection::Sqlite(_))
     }
 
     async fn rows(&mut self, sql: String, params: Vec<Param>) -> Result<Vec<Row>> {
-        if let Link::Pool(_) = self.link {
+        if let Connection::Pool(_) = self.connection {
             self.lock_holder.assert_not_current_task();
         }
         let read_at = self.now();
         let sqlite = |rows: Vec<_>| rows.into_iter().map(|row| Row { cells: Cells::Sqlite(row), read_at }).collect();
         let postgres =
             |rows: Vec<_>| rows.into_iter().map(|row| Row { cells: Cells::Postgres(row), read_at }).collect();
-        Ok(match &mut self.link {
-            Link::Pool(Pool::Sqlite(pool)) => sqlite(pool.read(sql, params).await?),
-            Link::Pool(Pool::Postgres(pool)) => {
-                postgres(unless(&self.cut, query(sql, params).fetch_all(&*pool)).await?)
+        Ok(match &mut self.connection {
+            Connection::Pool(Pool::Sqlite(pool)) => sqlite(pool.read(sql, params).await?),
+            Connection::Pool(Pool::Postgres(pool)) => {
+                postgres(until_disconnected(&self.disconnected, query(sql, params).fetch_all(&*pool)).await?)
             }
-            Link::Sqlite(open) => sqlite(open.run(&sql, &params).await?),
-            Link::Postgres(open) => postgres(unless(&self.cut, query(sql, params).fetch_all(&mut **open)).await?),
+            Connection::Sqlite(transaction) => sqlite(transaction.run(&sql, &params).await?),
+            Connection::Postgres(transaction) => postgres(
+                until_disconnected(&self.disconnected, query(sql, params).fetch_all(&mut **transaction)).await?,
+            ),
         })
     }
 
     async fn execute(&mut self, sql: String, params: Vec<Param>) -> Result<u64> {
-        Ok(match &mut self.link {
-            Link::Sqlite(open) => open.run(&sql, &params).await.map(|_| open.changes())?,
-            Link::Postgres(open) => unless(&self.cut, query(sql, params).execute(&mut **open)).await?.rows_affected(),
-            Link::Pool(_) => unreachable!("only a Write executes, and it has a transaction"),
+        Ok(match &mut self.connection {
+            Connection::Sqlite(transaction) => {
+                transaction.run(&sql, &params).await?;
+                transaction.changes()
+            }
+            Connection::Postgres(transaction) => {
+                until_disconnected(&self.disconnected, query(sql, params).execute(&mut **transaction))
+                    .await?
+                    .rows_affected()
+            }
+            Connection::Pool(_) => unreachable!("only a Write executes, and it has a transaction"),
         })
     }
 }
 
-/// Gives up on `work` once the database is out of reach.
-pub(crate) async fn unless<T>(cut: &CancellationToken, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    Ok(cut.run_until_cancelled(work).await.ok_or(Error::Unreachable)??)
+/// Awaits `work`, but fails with [`Error::Unreachable`] as soon as `disconnected` is cancelled.
+pub(crate) async fn until_disconnected<T>(
+    disconnected: &CancellationToken,
+    work: impl Future<Output = sqlx::Result<T>>,
+) -> Result<T> {
+    let outcome = disconnected.run_until_cancelled(work).await.ok_or(Error::Unreachable)?;
+    Ok(outcome?)
 }
 
-/// A WHERE clause built from the conditions that apply, so that each form gets its own plan.
+/// A `WHERE` clause with its parameters.
+///
+/// It holds only the conditions that apply, so that the database plans each combination separately.
 #[derive(Default, Clone)]
 pub(crate) struct Filter {
     conditions: Vec<String>,
@@ -232,7 +278,7 @@ pub(crate) struct Filter {
 }
 
 impl Filter {
-    /// Adds `condition`, with `?` standing for `value`, if there is a value.
+    /// Adds `condition`, in which each `?` stands for `value`. With no value, the condition is left out.
     pub fn and(mut self, condition: &str, value: Option<impl crate::database::value::Bind>) -> Self {
         if let Some(value) = value {
             self.params.push(value.param());
@@ -241,23 +287,26 @@ impl Filter {
         self
     }
 
-    /// Adds a condition that has no `?`.
-    pub fn also(mut self, condition: String) -> Self {
+    /// Adds a condition that is complete SQL. Any placeholders in it must come from [`Self::bind`].
+    pub fn and_sql(mut self, condition: String) -> Self {
         self.conditions.push(condition);
         self
     }
 
-    /// Gives the placeholder for a further value.
+    /// Adds a parameter, and returns its placeholder, such as `$3`.
     pub fn bind(&mut self, value: Param) -> String {
         self.params.push(value);
         format!("${}", self.params.len())
     }
 
+    /// The `WHERE` clause, which is empty if there are no conditions.
     pub fn sql(&self) -> String {
         if self.conditions.is_empty() { String::new() } else { format!("WHERE {}", self.conditions.join(" AND ")) }
     }
 
-    /// The clause, then `order` and a limit that is one more than a page.
+    /// The `WHERE`, `ORDER BY` and `LIMIT` clauses for one page, with their parameters.
+    ///
+    /// The limit is `size + 1`, so that the caller can tell whether another page follows.
     pub fn page(mut self, order: &str, size: u32) -> (String, Vec<Param>) {
         let clause = self.sql();
         self.params.extend(params![size + 1]);
@@ -265,8 +314,8 @@ impl Filter {
     }
 }
 
-/// `ON CONFLICT (key) DO UPDATE` for the named columns.
-pub(crate) fn or_update(key: &str, columns: &str) -> String {
+/// The SQL `ON CONFLICT (key) DO UPDATE` that overwrites `columns`, which are separated by commas.
+pub(crate) fn on_conflict_update(key: &str, columns: &str) -> String {
     let assignments: Vec<_> =
         columns.split(',').map(str::trim).map(|column| format!("{column} = excluded.{column}")).collect();
     format!("ON CONFLICT ({key}) DO UPDATE SET {}", assignments.join(", "))

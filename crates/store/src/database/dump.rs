@@ -1,4 +1,4 @@
-//! Every row of every table, in a form that either database takes back.
+//! Reads and loads every row of every table, for backups. A dump from either database can be loaded into either.
 
 use std::collections::BTreeMap;
 
@@ -7,25 +7,27 @@ use futures_util::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use sqlx::AssertSqlSafe;
 
-use crate::database::db::{Link, Pool};
+use crate::database::db::{Connection, Pool};
 use crate::database::value::Cells;
 use crate::database::value::{Param, Row};
 use crate::{Db, Result, Store, Write};
 
-/// On PostgreSQL, each table that numbers its rows, with its sequence.
+/// A query for PostgreSQL that lists each table with generated ids, and the sequence that generates them.
 const SEQUENCES: &str =
     "SELECT table_name::text AS name, pg_get_serial_sequence(table_name, column_name)::regclass AS id
     FROM information_schema.columns WHERE table_schema = current_schema() AND is_identity = 'YES'";
 
-/// The last id that each table has given out. It may be a deleted row's, which other rows still name.
+/// The last id that each table has generated. It may belong to a deleted row that other rows still refer to.
 pub type Counters = BTreeMap<String, i64>;
 
+/// A table's name, and the name and type of each of its columns.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Table {
     pub name: String,
     pub columns: Vec<(String, Kind)>,
 }
 
+/// The type of a column.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -34,37 +36,39 @@ pub enum Kind {
     Bytes,
 }
 
+/// A stream of a table's rows, each with its values in the order of [`Table::columns`].
 pub type Rows<'a> = BoxStream<'a, Result<Vec<Param>>>;
 
-/// The database as it was at one moment. It holds up no writer.
+/// A read-only view of the database as it was at one moment. It does not block writers.
 pub struct Snapshot(Db);
 
 impl Store {
     pub async fn snapshot(&self) -> Result<Snapshot> {
         let pools = self.pools();
-        let link = match &pools.readers {
-            Pool::Sqlite(pool) => Link::Sqlite(pool.begin_reading().await?),
+        let connection = match &pools.readers {
+            Pool::Sqlite(pool) => Connection::Sqlite(pool.begin_reading().await?),
             Pool::Postgres(pool) => {
-                let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0";
-                Link::Postgres(pool.begin_with(begin).await?)
+                let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
+                             SET LOCAL idle_in_transaction_session_timeout = 0";
+                Connection::Postgres(pool.begin_with(begin).await?)
             }
         };
-        Ok(Snapshot(self.db(link, pools.cut)))
+        Ok(Snapshot(self.db(connection, pools.disconnected)))
     }
 }
 
 impl Snapshot {
-    /// The last migration, or 0.
+    /// The version of the last migration that was applied, or 0.
     pub async fn schema(&mut self) -> Result<i64> {
         self.0.value("SELECT coalesce(max(version), 0) AS value FROM _sqlx_migrations", params![]).await
     }
 
+    /// The last id that each table has generated. Tables that have generated none are left out.
     pub async fn counters(&mut self) -> Result<Counters> {
-        let sql = match self.0.is_sqlite() {
-            true => "SELECT name, seq FROM sqlite_sequence".into(),
-            false => {
-                format!("SELECT name, coalesce(pg_sequence_last_value(id), 0) AS seq FROM ({SEQUENCES}) AS numbered")
-            }
+        let sql = if self.0.is_sqlite() {
+            "SELECT name, seq FROM sqlite_sequence".into()
+        } else {
+            format!("SELECT name, coalesce(pg_sequence_last_value(id), 0) AS seq FROM ({SEQUENCES}) AS numbered")
         };
         let counters = self.0.all(sql, params![], |row| Ok((row.get("name")?, row.get("seq")?))).await?;
         Ok(counters.into_iter().filter(|(_, last)| *last > 0).collect())
@@ -74,7 +78,7 @@ impl Snapshot {
         self.0.tables().await
     }
 
-    /// `table` is one of [`Self::tables`].
+    /// Streams the rows of `table`, which must be one of [`Self::tables`].
     pub fn rows<'a>(&'a mut self, table: &'a Table) -> Rows<'a> {
         self.0.rows_of(table)
     }
@@ -88,15 +92,15 @@ impl Db {
     fn rows_of<'a>(&'a mut self, table: &'a Table) -> Rows<'a> {
         let sql = format!("SELECT * FROM {}", table.name);
         let read_at = self.now();
-        let cells = match &mut self.link {
-            Link::Sqlite(open) => open.stream(sql).map_ok(Cells::Sqlite).boxed(),
-            Link::Postgres(open) => {
-                sqlx::query(AssertSqlSafe(sql)).fetch(&mut **open).map_ok(Cells::Postgres).err_into().boxed()
+        let cells = match &mut self.connection {
+            Connection::Sqlite(transaction) => transaction.stream(sql).map_ok(Cells::Sqlite).boxed(),
+            Connection::Postgres(transaction) => {
+                sqlx::query(AssertSqlSafe(sql)).fetch(&mut **transaction).map_ok(Cells::Postgres).err_into().boxed()
             }
-            Link::Pool(_) => unreachable!("only a transaction is read whole"),
+            Connection::Pool(_) => unreachable!("only a transaction is read whole"),
         };
         let rows = cells.map_ok(move |cells| Row { cells, read_at });
-        let cells = |row: Result<Row>| {
+        let values_of = |row: Result<Row>| {
             let row = row?;
             let cell = |(column, kind): &(String, Kind)| match kind {
                 Kind::Integer => row.get(column).map(Param::Integer),
@@ -105,16 +109,19 @@ impl Db {
             };
             table.columns.iter().map(cell).collect()
         };
-        rows.map(cells).boxed()
+        rows.map(values_of).boxed()
     }
-    /// In the order in which they were made, so each comes after those that it refers to.
+
+    /// Every table except that of the migrations, in the order of creation, so each follows those that it refers to.
     pub async fn tables(&mut self) -> Result<Vec<Table>> {
-        let sql = match self.is_sqlite() {
-            true => "SELECT t.name AS relation, c.name AS field, lower(c.type) AS kind FROM sqlite_schema t, pragma_table_info(t.name) c
-                     WHERE t.type = 'table' AND t.name NOT LIKE 'sqlite%' ORDER BY t.rowid, c.cid",
-            false => "SELECT t.relname::text AS relation, c.attname::text AS field, c.atttypid::regtype::text AS kind
-                      FROM pg_class t JOIN pg_attribute c ON c.attrelid = t.oid AND c.attnum > 0 AND NOT c.attisdropped
-                      WHERE t.relkind = 'r' AND t.relnamespace = current_schema()::regnamespace ORDER BY t.oid, c.attnum",
+        let sql = if self.is_sqlite() {
+            "SELECT t.name AS relation, c.name AS field, lower(c.type) AS kind
+             FROM sqlite_schema t, pragma_table_info(t.name) c
+             WHERE t.type = 'table' AND t.name NOT LIKE 'sqlite%' ORDER BY t.rowid, c.cid"
+        } else {
+            "SELECT t.relname::text AS relation, c.attname::text AS field, c.atttypid::regtype::text AS kind
+             FROM pg_class t JOIN pg_attribute c ON c.attrelid = t.oid AND c.attnum > 0 AND NOT c.attisdropped
+             WHERE t.relkind = 'r' AND t.relnamespace = current_schema()::regnamespace ORDER BY t.oid, c.attnum"
         };
         let read = |row: &Row| {
             let kind = match row.get::<String>("kind")?.as_str() {
@@ -124,21 +131,22 @@ impl Db {
             };
             Ok((row.get::<String>("relation")?, (row.get("field")?, kind)))
         };
-        let columns = self.all(sql, params![], read).await?;
-        let table = |columns: &[(String, (String, Kind))]| Table {
-            name: columns[0].0.clone(),
-            columns: columns.iter().map(|(_, column)| column.clone()).collect(),
-        };
-        Ok(columns
-            .chunk_by(|one, next| one.0 == next.0)
-            .map(table)
-            .filter(|table| table.name != "_sqlx_migrations")
-            .collect())
+        let mut tables: Vec<Table> = Vec::new();
+        for (name, column) in self.all(sql, params![], read).await? {
+            match tables.last_mut() {
+                Some(table) if table.name == name => table.columns.push(column),
+                _ => tables.push(Table { name, columns: vec![column] }),
+            }
+        }
+        tables.retain(|table| table.name != "_sqlx_migrations");
+        Ok(tables)
     }
 }
 
 impl Write {
-    /// Readies a database that has only been migrated for [`Self::rows_load`], and gives its tables. None if it has been used.
+    /// Prepares a freshly migrated database for [`Self::rows_load`], and returns its tables.
+    ///
+    /// The answer is `None` if the database has ever been written to.
     pub async fn load_begin(&mut self) -> Result<Option<Vec<Table>>> {
         if self.revision > 1 {
             return Ok(None);
@@ -150,30 +158,29 @@ impl Write {
         self.tables().await.map(Some)
     }
 
-    /// `table` is one of those that [`Self::load_begin`] gave.
+    /// Inserts rows into `table`, which must be one of those that [`Self::load_begin`] returned.
     pub async fn rows_load(&mut self, table: &Table, rows: Vec<Vec<Param>>) -> Result<()> {
         let columns: Vec<_> = table.columns.iter().map(|(name, _)| name.as_str()).collect();
         self.insert_many(&format!("INSERT INTO {} ({})", table.name, columns.join(", ")), rows, "").await
     }
 
-    /// What has been loaded into `table`.
+    /// Streams the rows that have been loaded into `table` so far.
     pub fn rows_loaded<'a>(&'a mut self, table: &'a Table) -> Rows<'a> {
         self.db.rows_of(table)
     }
 
-    /// Commits.
+    /// Restores the tables' id counters, and commits the load.
     pub async fn load_end(mut self, counters: &Counters) -> Result<()> {
-        let sql = match self.is_sqlite() {
-            true => {
-                self.execute("DELETE FROM sqlite_sequence", params![]).await?;
-                "INSERT INTO sqlite_sequence (name, seq) VALUES ($1, $2)".into()
-            }
-            false => format!("SELECT setval(id, $2) FROM ({SEQUENCES}) AS numbered WHERE name = $1"),
+        let sql = if self.is_sqlite() {
+            self.execute("DELETE FROM sqlite_sequence", params![]).await?;
+            "INSERT INTO sqlite_sequence (name, seq) VALUES ($1, $2)".into()
+        } else {
+            format!("SELECT setval(id, $2) FROM ({SEQUENCES}) AS numbered WHERE name = $1")
         };
         for (table, last) in counters {
             self.execute(&sql, params![table, last]).await?;
         }
-        // Or PostgreSQL would plan for empty tables until it next looks.
+        // Without this, PostgreSQL would plan queries for empty tables until it next gathers statistics.
         if !self.is_sqlite() {
             for table in self.tables().await? {
                 self.execute(format!("ANALYZE {}", table.name), params![]).await?;

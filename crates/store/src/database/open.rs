@@ -1,6 +1,7 @@
 //! Connecting to a database and migrating it.
 
 use std::fmt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -17,12 +18,17 @@ use crate::{Error, Result, Store};
 static SQLITE: Migrator = sqlx::migrate!("../../migrations/sqlite");
 static POSTGRES: Migrator = sqlx::migrate!("../../migrations/postgres");
 
-const READERS: u32 = 4;
+const READ_CONNECTIONS: u32 = 4;
+/// How many prepared statements each connection keeps.
 const PREPARED_STATEMENTS: usize = 400;
-pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
-pub(crate) const TIME_FOR_A_CONNECTION: Duration = Duration::from_secs(30);
+/// How long to wait for another process to release its lock on an SQLite database.
+pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long to wait for the first connection to PostgreSQL.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a query waits for a free connection from a pool.
+pub(crate) const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Where a database is. Shown without its password.
+/// Where a database is. Its `Display` form leaves out the password.
 #[derive(Clone)]
 pub enum Location {
     Sqlite(PathBuf),
@@ -30,11 +36,12 @@ pub enum Location {
 }
 
 impl Location {
+    /// The SQLite database in a data folder.
     pub fn in_folder(folder: &Path) -> Self {
         Self::Sqlite(folder.join("thenward.db"))
     }
 
-    /// The error does not quote the URL, which may hold a password.
+    /// Parses a `postgres://` or `sqlite:` URL. The error does not quote the URL, which may hold a password.
     pub fn from_url(url: &str) -> Result<Self, String> {
         match url.split_once(':') {
             Some(("postgres" | "postgresql", _)) => {
@@ -59,16 +66,17 @@ impl fmt::Display for Location {
 }
 
 impl Store {
-    /// The last migration that this release has.
+    /// The version of the last migration that this release has.
     pub fn schema() -> i64 {
         SQLITE.iter().map(|migration| migration.version).max().unwrap_or_default()
     }
 
+    /// Opens a database, and applies any migrations that it lacks. An SQLite file is created if it is missing.
     pub async fn open(location: &Location) -> Result<Self> {
         Self::open_at(location, Self::schema()).await
     }
 
-    /// Migrates no further than `schema`, for loading what an earlier release dumped.
+    /// Opens a database and migrates it no further than `schema`, so that an earlier release's dump can be loaded.
     pub async fn open_at(location: &Location, schema: i64) -> Result<Self> {
         let opening = async {
             match location {
@@ -85,51 +93,51 @@ impl Store {
 }
 
 async fn open_sqlite(path: &Path, schema: i64) -> Result<Store> {
-    // SQLite gives its other files this one's permissions.
-    let mut private = std::fs::File::options();
-    std::os::unix::fs::OpenOptionsExt::mode(private.append(true).create(true), 0o600);
     if !path.exists() {
-        private.open(path).map_err(sqlx::Error::Io)?;
+        // The file is created here to make it private. SQLite gives its other files the same permissions.
+        std::fs::File::options().append(true).create(true).mode(0o600).open(path).map_err(sqlx::Error::Io)?;
     }
     let options = SqliteConnectOptions::new()
         .filename(path)
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
-        .busy_timeout(PATIENCE)
+        .busy_timeout(BUSY_TIMEOUT)
         .disable_statement_logging();
     let mut migrating = options.connect().await?;
     SQLITE.run_to(schema, &mut migrating).await?;
 
     let connect = |setting: &str| {
         let connection = rusqlite::Connection::open(path)?;
-        connection.busy_timeout(PATIENCE)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.execute_batch(&format!("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA {setting}"))?;
         connection.set_prepared_statement_cache_capacity(PREPARED_STATEMENTS);
         Ok::<_, Error>(connection)
     };
-    let readers = (0..READERS).map(|_| connect("query_only = ON")).collect::<Result<_>>()?;
-    // The writer waits for other processes itself, without holding up a thread.
-    let [readers, writer] = [readers, vec![connect("busy_timeout = 0")?]].map(sqlite::Pool::new).map(Pool::Sqlite);
+    let readers = (0..READ_CONNECTIONS).map(|_| connect("query_only = ON")).collect::<Result<_>>()?;
+    let readers = Pool::Sqlite(sqlite::Pool::new(readers));
+    // The writer has no busy timeout, which would block a thread. `Pool::begin_writing` retries instead.
+    let writer = Pool::Sqlite(sqlite::Pool::new(vec![connect("busy_timeout = 0")?]));
     migrating.close().await?;
-    Ok(Store::new(Pools { readers, writer, cut: Default::default() }, None))
+    Ok(Store::new(Pools { readers, writer, disconnected: Default::default() }, None))
 }
 
 async fn open_postgres(options: &PgConnectOptions, schema: i64) -> Result<Store> {
-    // Not through a pool, which would try again until its timeout and then report only that.
+    // The first connection is made directly. A pool would retry until its timeout, and then report only the timeout.
     let options = options.clone().disable_statement_logging();
-    let connecting = tokio::time::timeout(PATIENCE, options.connect());
+    let connecting = tokio::time::timeout(CONNECT_TIMEOUT, options.connect());
     let mut first = connecting.await.map_err(|_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()))??;
     POSTGRES.run_to(schema, &mut first).await?;
     first.close().await?;
-    // A frozen process must not keep the writer lock. A server's is taken sooner, by the others.
+    // This timeout takes the writer lock from a frozen process. A frozen server loses it sooner, to the other servers.
     let options = options.options([("idle_in_transaction_session_timeout", "5s")]);
-    let session = format!("thenward-{}", uuid::Uuid::new_v4().simple());
-    let options = options.statement_cache_capacity(PREPARED_STATEMENTS).application_name(&session);
+    let application_name = format!("thenward-{}", uuid::Uuid::new_v4().simple());
+    let options = options.statement_cache_capacity(PREPARED_STATEMENTS).application_name(&application_name);
     Ok(Store::new(postgres_pools(&options), Some(options)))
 }
 
+/// Makes pools for PostgreSQL, which connect when they are first used.
 pub(crate) fn postgres_pools(options: &PgConnectOptions) -> Pools {
-    let pool = PgPoolOptions::new().acquire_timeout(TIME_FOR_A_CONNECTION);
+    let pool = PgPoolOptions::new().acquire_timeout(ACQUIRE_TIMEOUT);
     let lazy = |size| Pool::Postgres(pool.clone().max_connections(size).connect_lazy_with(options.clone()));
-    Pools { readers: lazy(READERS), writer: lazy(1), cut: Default::default() }
+    Pools { readers: lazy(READ_CONNECTIONS), writer: lazy(1), disconnected: Default::default() }
 }

@@ -1,4 +1,4 @@
-//! Bulky values, as compressed JSON.
+//! Large values, which are stored as JSON compressed with zstd.
 
 use std::cell::RefCell;
 use std::marker::PhantomData;
@@ -11,21 +11,23 @@ use crate::database::value::{Bind, Column, Param, to_json};
 use crate::{Error, Result};
 
 thread_local! {
-    // Making a context costs more than packing a small value with it.
+    // The contexts are reused, because creating one costs more than compressing a small value.
     static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::new(Compressor::new(1).expect("1 is a level"));
     static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
 }
 
-/// Pack it before taking the writer lock.
+/// A `T` as compressed JSON. Compressing is slow, so do it before taking the writer lock.
 #[derive(Debug, Clone)]
 pub struct Packed<T>(Vec<u8>, PhantomData<T>);
 
 impl<T> Packed<T> {
+    /// Compresses text that is already the JSON of a `T`.
     pub fn from_json(json: &str) -> Self {
         let packed = COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(json.as_bytes()));
         Self(packed.expect("compressing into memory does not fail"), PhantomData)
     }
 
+    /// Decompresses the JSON without parsing it.
     pub fn json(&self) -> Result<String> {
         let size = zstd::zstd_safe::get_frame_content_size(&self.0).ok().flatten().unwrap_or_default() as usize;
         let json = DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(&self.0, size));
@@ -45,6 +47,7 @@ impl<T: DeserializeOwned> Packed<T> {
     }
 }
 
+/// The error for a compressed value that cannot be decompressed or parsed.
 pub(crate) fn unreadable(cause: impl ToString) -> Error {
     Error::Unreadable { column: "compressed value".into(), cause: cause.to_string() }
 }

@@ -1,7 +1,8 @@
-//! SQLite, called on the thread that asks.
+//! A pool of SQLite connections whose statements run on the calling thread.
 //!
-//! sqlx passes each statement and each row between threads, which costs several times what most of ours do. Here only
-//! what may be slow goes to another thread: a commit, a read that has proved long, and a whole table.
+//! sqlx passes each statement and each row between threads, which costs several times as much as most of our
+//! statements. Here only work that may be slow goes to another thread: a commit, a read that has turned out to be long,
+//! and the streaming of a whole table.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -11,30 +12,34 @@ use rusqlite::types::{FromSql, Value};
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use crate::database::open::{PATIENCE, TIME_FOR_A_CONNECTION};
+use crate::database::open::{ACQUIRE_TIMEOUT, BUSY_TIMEOUT};
 use crate::database::value::Param;
 use crate::{Error, Result};
 
-/// A read that takes longer starts again on another thread.
-const BRIEF: Duration = Duration::from_millis(5);
-const STEPS_BETWEEN_GLANCES: i32 = 1000;
+/// A read that takes longer than this is interrupted, and starts again on another thread.
+const INLINE_READ_LIMIT: Duration = Duration::from_millis(5);
+/// How many instructions SQLite runs between two checks of [`INLINE_READ_LIMIT`].
+const INSTRUCTIONS_PER_TIME_CHECK: i32 = 1000;
 
+/// A fixed number of connections.
 pub struct Pool {
     idle: Mutex<Vec<Connection>>,
-    places: Arc<Semaphore>,
+    /// One permit for each idle connection.
+    permits: Arc<Semaphore>,
     size: u32,
 }
 
-/// One of a pool's connections, until the last copy is dropped. That undoes any open transaction.
+/// A connection that is taken from a pool. Dropping the last clone rolls back any open transaction and returns it.
 #[derive(Clone)]
-pub struct Lease(Arc<Held>);
+pub struct Lease(Arc<LeasedConnection>);
 
-struct Held {
+struct LeasedConnection {
     connection: Mutex<Option<Connection>>,
     pool: Arc<Pool>,
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
+/// A row that has been copied out of SQLite, with the names of its columns.
 pub struct Row {
     names: Arc<[String]>,
     values: Vec<Value>,
@@ -43,100 +48,114 @@ pub struct Row {
 impl Pool {
     pub fn new(connections: Vec<Connection>) -> Arc<Self> {
         let size = connections.len();
-        Arc::new(Self { idle: connections.into(), places: Semaphore::new(size).into(), size: size as u32 })
+        Arc::new(Self { idle: connections.into(), permits: Semaphore::new(size).into(), size: size as u32 })
     }
 
+    /// Runs a query on the calling thread, or on another one if it exceeds [`INLINE_READ_LIMIT`].
     pub async fn read(self: &Arc<Self>, sql: String, params: Vec<Param>) -> Result<Vec<Row>> {
         let lease = self.lease().await?;
-        let until = Instant::now() + BRIEF;
-        let tried = lease.with(|connection| {
-            connection.progress_handler(STEPS_BETWEEN_GLANCES, Some(move || Instant::now() > until))?;
-            let rows = all(connection, &sql, &params);
+        let until = Instant::now() + INLINE_READ_LIMIT;
+        let tried = lease.with_connection(|connection| {
+            connection.progress_handler(INSTRUCTIONS_PER_TIME_CHECK, Some(move || Instant::now() > until))?;
+            let rows = fetch_all(connection, &sql, &params);
             connection.progress_handler(0, None::<fn() -> bool>).and(rows)
         });
         match tried {
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::OperationInterrupted) => {
-                lease.elsewhere(move |connection| all(connection, &sql, &params)).await
+                lease.on_blocking_thread(move |connection| fetch_all(connection, &sql, &params)).await
             }
             rows => Ok(rows?),
         }
     }
 
+    /// Begins a transaction that only reads.
     pub async fn begin_reading(self: &Arc<Self>) -> Result<Lease> {
         let lease = self.lease().await?;
-        lease.run("BEGIN", &[]).await.map(|_| lease)
+        lease.run("BEGIN", &[]).await?;
+        Ok(lease)
     }
 
-    /// Waits for any other process that is writing.
+    /// Begins a transaction that writes. It waits up to [`BUSY_TIMEOUT`] for any other process that is writing.
     pub async fn begin_writing(self: &Arc<Self>) -> Result<Lease> {
         let lease = self.lease().await?;
         let since = Instant::now();
         let is_busy = |error: &rusqlite::Error| error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
         loop {
             match lease.run("BEGIN IMMEDIATE", &[]).await {
-                Err(Error::Sqlite(error)) if is_busy(&error) && since.elapsed() < PATIENCE => {
+                Err(Error::Sqlite(error)) if is_busy(&error) && since.elapsed() < BUSY_TIMEOUT => {
                     tokio::time::sleep(Duration::from_millis(1)).await
                 }
-                begun => return begun.map(|_| lease),
+                Err(error) => return Err(error),
+                Ok(_) => return Ok(lease),
             }
         }
     }
 
-    /// Once every connection is back.
+    /// Waits until every connection has been returned, and closes them all.
     pub async fn close(&self) {
-        let _all = self.places.acquire_many(self.size).await;
-        self.places.close();
+        let _all_permits = self.permits.acquire_many(self.size).await;
+        self.permits.close();
         lock(&self.idle).clear();
     }
 
     async fn lease(self: &Arc<Self>) -> Result<Lease> {
-        let place = tokio::time::timeout(TIME_FOR_A_CONNECTION, self.places.clone().acquire_owned()).await;
-        let place = place.map_err(|_| sqlx::Error::PoolTimedOut)?.map_err(|_| sqlx::Error::PoolClosed)?;
-        Ok(Lease(Arc::new(Held { connection: lock(&self.idle).pop().into(), pool: self.clone(), _place: place })))
+        let permit = tokio::time::timeout(ACQUIRE_TIMEOUT, self.permits.clone().acquire_owned()).await;
+        let permit = permit.map_err(|_| sqlx::Error::PoolTimedOut)?.map_err(|_| sqlx::Error::PoolClosed)?;
+        Ok(Lease(Arc::new(LeasedConnection {
+            connection: lock(&self.idle).pop().into(),
+            pool: self.clone(),
+            _permit: permit,
+        })))
     }
 }
 
 impl Lease {
+    /// Runs one statement on the calling thread, and returns its rows.
     pub async fn run(&self, sql: &str, params: &[Param]) -> Result<Vec<Row>> {
-        // Or a long transaction would keep its thread from every other task.
+        // Yield now and then, or a long transaction would keep every other task off this thread.
         tokio::task::coop::consume_budget().await;
-        Ok(self.with(|connection| all(connection, sql, params))?)
+        Ok(self.with_connection(|connection| fetch_all(connection, sql, params))?)
     }
 
     /// How many rows the last statement changed.
     pub fn changes(&self) -> u64 {
-        self.with(|connection| connection.changes())
+        self.with_connection(|connection| connection.changes())
     }
 
     pub async fn commit(self) -> Result<()> {
-        self.elsewhere(|connection| all(connection, "COMMIT", &[])).await.map(drop)
+        self.on_blocking_thread(|connection| fetch_all(connection, "COMMIT", &[])).await?;
+        Ok(())
     }
 
-    /// For more rows than memory holds.
+    /// Streams a query's rows from another thread, for results that are too large for memory.
     pub fn stream(&self, sql: String) -> impl Stream<Item = Result<Row>> + use<> {
         let lease = self.clone();
         let (sender, mut receiver) = mpsc::channel(64);
         tokio::task::spawn_blocking(move || {
-            let sent =
-                lease.with(|connection| each(connection, &sql, &[], |row| sender.blocking_send(Ok(row)).is_ok()));
-            sent.or_else(|error| sender.blocking_send(Err(error.into()))).ok();
+            let send = |row| sender.blocking_send(Ok(row)).is_ok();
+            if let Err(error) = lease.with_connection(|connection| for_each_row(connection, &sql, &[], send)) {
+                // This fails only if the stream has been dropped, and then nobody needs the error.
+                sender.blocking_send(Err(error.into())).ok();
+            }
         });
         futures_util::stream::poll_fn(move |context| receiver.poll_recv(context))
     }
 
-    async fn elsewhere(
+    async fn on_blocking_thread(
         self,
         work: impl FnOnce(&mut Connection) -> rusqlite::Result<Vec<Row>> + Send + 'static,
     ) -> Result<Vec<Row>> {
-        Ok(tokio::task::spawn_blocking(move || self.with(work)).await.map_err(|_| sqlx::Error::WorkerCrashed)??)
+        let task = tokio::task::spawn_blocking(move || self.with_connection(work));
+        let rows = task.await.map_err(|_| sqlx::Error::WorkerCrashed)?;
+        Ok(rows?)
     }
 
-    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> T) -> T {
+    fn with_connection<T>(&self, work: impl FnOnce(&mut Connection) -> T) -> T {
         work(lock(&self.0.connection).as_mut().expect("there is a connection for each place"))
     }
 }
 
-impl Drop for Held {
+impl Drop for LeasedConnection {
     fn drop(&mut self) {
         let Some(connection) = lock(&self.connection).take() else { return };
         if !connection.is_autocommit() {
@@ -147,29 +166,31 @@ impl Drop for Held {
 }
 
 impl Row {
+    /// Reads a column by name. If several columns have the name, the last one counts.
     pub fn get<T: FromSql>(&self, column: &str) -> Result<T, String> {
         let position = self.names.iter().rposition(|name| name == column).ok_or("it was not selected")?;
         T::column_result((&self.values[position]).into()).map_err(|error| error.to_string())
     }
 }
 
-fn all(connection: &Connection, sql: &str, params: &[Param]) -> rusqlite::Result<Vec<Row>> {
+fn fetch_all(connection: &Connection, sql: &str, params: &[Param]) -> rusqlite::Result<Vec<Row>> {
     let mut rows = Vec::new();
     let keep = |row| {
         rows.push(row);
         true
     };
-    each(connection, sql, params, keep).map(|()| rows)
+    for_each_row(connection, sql, params, keep)?;
+    Ok(rows)
 }
 
-/// Until `take` answers false.
-fn each(
+/// Runs a statement, and passes each row to `accept` until that returns false.
+fn for_each_row(
     connection: &Connection,
     sql: &str,
     params: &[Param],
-    mut take: impl FnMut(Row) -> bool,
+    mut accept: impl FnMut(Row) -> bool,
 ) -> rusqlite::Result<()> {
-    // SQLite takes `$2` for a name, and `?2` for a position.
+    // Queries are written with PostgreSQL's `$2`. SQLite takes that for a name, and writes a position as `?2`.
     let mut statement = connection.prepare_cached(&sql.replace('$', "?"))?;
     for (position, param) in (1..=statement.parameter_count()).zip(params) {
         match param {
@@ -182,7 +203,7 @@ fn each(
     let mut rows = statement.raw_query();
     while let Some(row) = rows.next()? {
         let values = (0..names.len()).map(|position| row.get(position)).collect::<Result<_, _>>()?;
-        if !take(Row { names: names.clone(), values }) {
+        if !accept(Row { names: names.clone(), values }) {
             break;
         }
     }
@@ -198,9 +219,10 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_long_read_is_finished_elsewhere_and_a_dropped_transaction_is_undone() {
+    async fn a_long_read_finishes_on_another_thread_and_a_dropped_transaction_is_rolled_back() {
         let pool = Pool::new(vec![Connection::open_in_memory().unwrap()]);
-        let sql = "WITH RECURSIVE up (n) AS (SELECT $2 UNION ALL SELECT n + 1 FROM up WHERE n < $1) SELECT count(*) AS n FROM up";
+        let sql = "WITH RECURSIVE up (n) AS (SELECT $2 UNION ALL SELECT n + 1 FROM up WHERE n < $1)
+                   SELECT count(*) AS n FROM up";
         assert_eq!(pool.read(sql.into(), params![500_000_i64, 1_i64]).await.unwrap()[0].get::<i64>("n"), Ok(500_000));
 
         pool.begin_writing().await.unwrap().run("CREATE TABLE a (b)", &[]).await.unwrap();

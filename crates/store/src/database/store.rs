@@ -1,4 +1,4 @@
-//! The handle on a database, and taking the writer lock.
+//! The handle on a database, and how the writer lock is taken.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::database::clock::{self, Clock};
-use crate::database::db::{Link, Pool, unless};
+use crate::database::db::{Connection, Pool, until_disconnected};
 use crate::database::lock_holder::LockHolder;
 use crate::database::value::Row;
 use crate::{Db, Error, Result, Write};
@@ -31,30 +31,37 @@ pub async fn while_on_duty<T>(server: ServerId, work: impl Future<Output = T>) -
     DUTY.scope(server, work).await
 }
 
+/// The handle on a database. Its clones share their connections.
 #[derive(Clone)]
 pub struct Store {
     clock: Clock,
     lock_holder: LockHolder,
+    /// The current pools. They are in a channel only so that [`Self::reconnect`] can replace them for every clone.
     pools: watch::Sender<Pools>,
+    /// How to connect to PostgreSQL. It is `None` on SQLite.
     pub(crate) postgres: Option<Arc<PgConnectOptions>>,
-    /// This process's `application_name`.
-    pub(crate) session: Arc<str>,
+    /// The `application_name` that identifies this process's connections to PostgreSQL. It is empty on SQLite.
+    pub(crate) application_name: Arc<str>,
+    /// The id of the newest event that this process knows to be committed.
     last_event: watch::Sender<i64>,
+    /// The highest revision that this process knows to be committed.
     revision: Arc<AtomicI64>,
-    /// The events that this process has committed, by type.
-    pub(crate) tally: watch::Sender<BTreeMap<EventKind, u64>>,
+    /// How many events of each kind this process has committed.
+    pub(crate) event_counts: watch::Sender<BTreeMap<EventKind, u64>>,
+    /// Whom the audit log names for changes that are made through this handle.
     pub(crate) author: Option<Arc<Author>>,
     /// The server that must be on duty for a write to begin.
     duty: Option<ServerId>,
 }
 
+/// A store's connections.
 #[derive(Clone)]
 pub(crate) struct Pools {
     pub readers: Pool,
-    /// One connection, so that this server's writers queue here and not in the database.
+    /// A pool of one connection, so that this process's writers queue here and not in the database.
     pub writer: Pool,
-    /// Fails whatever is waiting for these, or would.
-    pub cut: CancellationToken,
+    /// Cancelling this fails every query on these pools, whether it is running or yet to come.
+    pub disconnected: CancellationToken,
 }
 
 impl Store {
@@ -63,17 +70,21 @@ impl Store {
             clock: Clock::system(),
             lock_holder: LockHolder::default(),
             pools: watch::Sender::new(pools),
-            session: postgres.as_ref().and_then(PgConnectOptions::get_application_name).unwrap_or_default().into(),
+            application_name: postgres
+                .as_ref()
+                .and_then(PgConnectOptions::get_application_name)
+                .unwrap_or_default()
+                .into(),
             postgres: postgres.map(Arc::new),
             last_event: watch::Sender::new(0),
             revision: Arc::default(),
-            tally: watch::Sender::default(),
+            event_counts: watch::Sender::default(),
             author: None,
             duty: None,
         }
     }
 
-    /// The same store, going by another clock than the system's.
+    /// Replaces the system's clock with another.
     pub fn with_clock(self, clock: Clock) -> Self {
         Self { clock, ..self }
     }
@@ -82,12 +93,12 @@ impl Store {
         &self.clock
     }
 
-    /// Whether several servers can use it.
+    /// Whether several servers can use this database, which is so only on PostgreSQL.
     pub fn can_be_shared(&self) -> bool {
         self.postgres.is_some()
     }
 
-    /// The same store, whose changes go into the audit log as the work of `author`.
+    /// A handle on the same database whose changes go into the audit log as the work of `author`.
     pub fn acting_for(&self, author: Option<Author>) -> Self {
         Self { author: author.map(Arc::new), ..self.clone() }
     }
@@ -101,28 +112,32 @@ impl Store {
         Self { duty: None, ..self.clone() }
     }
 
-    /// The events that this process has committed, by type.
+    /// How many events of each kind this process has committed.
     pub fn events_committed(&self) -> BTreeMap<EventKind, u64> {
-        self.tally.borrow().clone()
+        self.event_counts.borrow().clone()
     }
 
+    /// Reads what has been committed. A task that holds the writer lock must read through its [`Write`] instead.
     pub fn read(&self) -> Db {
-        let Pools { readers, cut, .. } = &*self.pools.borrow();
-        self.db(Link::Pool(readers.clone()), cut.clone())
+        let Pools { readers, disconnected, .. } = &*self.pools.borrow();
+        self.db(Connection::Pool(readers.clone()), disconnected.clone())
     }
 
-    pub(crate) fn db(&self, link: Link, cut: CancellationToken) -> Db {
-        Db { link, cut, clock: self.clock.clone(), lock_holder: self.lock_holder.clone() }
+    pub(crate) fn db(&self, connection: Connection, disconnected: CancellationToken) -> Db {
+        Db { connection, disconnected, clock: self.clock.clone(), lock_holder: self.lock_holder.clone() }
     }
 
+    /// Begins a transaction and takes the writer lock, by updating the one row of the table `writer`.
     pub async fn write(&self) -> Result<Write> {
         self.lock_holder.assert_not_current_task();
-        let Pools { writer, cut, .. } = self.pools();
-        let (link, time) = match &writer {
-            Pool::Sqlite(pool) => (Link::Sqlite(pool.begin_writing().await?), "NULL"),
-            Pool::Postgres(pool) => (Link::Postgres(unless(&cut, pool.begin()).await?), clock::POSTGRES),
+        let Pools { writer, disconnected, .. } = self.pools();
+        let (connection, time) = match &writer {
+            Pool::Sqlite(pool) => (Connection::Sqlite(pool.begin_writing().await?), "NULL"),
+            Pool::Postgres(pool) => {
+                (Connection::Postgres(until_disconnected(&disconnected, pool.begin()).await?), clock::POSTGRES)
+            }
         };
-        let mut db = self.db(link, cut);
+        let mut db = self.db(connection, disconnected);
         let asked_at = Utc::now();
         let lock = format!(
             "UPDATE writer SET revision = revision + 1 RETURNING revision, last_event, defined, {time} AS clock"
@@ -131,9 +146,12 @@ impl Store {
             Ok((row.get("revision")?, row.get("last_event")?, row.get("defined")?, row.get::<Option<_>>("clock")?))
         };
         let (revision, last_event, definitions_revision, reading) = db.one(lock, params![], read).await?;
-        let now = reading
-            .map_or_else(|| self.clock.now(), |reading| self.clock.synchronize(asked_at, reading))
-            .trunc_subsecs(3);
+        let now = match reading {
+            Some(reading) => self.clock.synchronize(asked_at, reading),
+            None => self.clock.now(),
+        };
+        // Times are stored to the millisecond.
+        let now = now.trunc_subsecs(3);
         if let Some(server) = self.duty.or(DUTY.try_get().ok())
             && !db
                 .value::<bool>(
@@ -157,37 +175,50 @@ impl Store {
         })
     }
 
-    /// Changes when an event is committed. On SQLite other processes' are not announced, so also look now and then.
+    /// Watches the id of the newest committed event.
+    ///
+    /// On SQLite, events that other processes commit are not announced, so a watcher must also poll.
     pub fn watch_events(&self) -> watch::Receiver<i64> {
         self.last_event.subscribe()
     }
 
-    /// Notes a revision that has been committed, and gives the highest so far.
+    /// Records that a revision has been committed, and returns the highest one so far.
     pub(crate) fn note_revision(&self, revision: i64) -> i64 {
         self.revision.fetch_max(revision, Relaxed).max(revision)
     }
 
+    /// Records that the events up to `id` have been committed, and wakes the watchers if that is new.
     pub fn note_event(&self, id: i64) {
-        self.last_event.send_if_modified(|last| std::mem::replace(last, id.max(*last)) < id);
+        self.last_event.send_if_modified(|last| {
+            let is_newer = id > *last;
+            if is_newer {
+                *last = id;
+            }
+            is_newer
+        });
     }
 
-    /// Fails every query, under way or to come, until [`Self::reconnect`]. One on a dead network would otherwise hang.
+    /// Fails every running and future query until [`Self::reconnect`]. A query on a dead network would otherwise hang.
     pub fn cut_off(&self) {
-        self.pools.borrow().cut.cancel();
+        self.pools.borrow().disconnected.cancel();
     }
 
+    /// Replaces the connections to PostgreSQL after [`Self::cut_off`]. Otherwise it does nothing.
     pub fn reconnect(&self) {
-        if let Some(options) = self.postgres.as_ref().filter(|_| self.pools.borrow().cut.is_cancelled()) {
+        if let Some(options) = &self.postgres
+            && self.pools.borrow().disconnected.is_cancelled()
+        {
             self.pools.send_replace(crate::database::open::postgres_pools(options));
         }
     }
 
+    /// Closes every connection, after waiting for those that are in use.
     pub async fn close(&self) {
-        let Pools { readers, writer, cut } = self.pools();
+        let Pools { readers, writer, disconnected } = self.pools();
         for pool in [readers, writer] {
             match pool {
                 Pool::Sqlite(pool) => pool.close().await,
-                Pool::Postgres(pool) => cut.run_until_cancelled(pool.close()).await.unwrap_or_default(),
+                Pool::Postgres(pool) => disconnected.run_until_cancelled(pool.close()).await.unwrap_or_default(),
             }
         }
     }

@@ -1,4 +1,4 @@
-//! How values go into columns and come out. Both databases see only integers, text and bytes.
+//! Converts between Rust values and columns. Both databases store only integers, text and bytes.
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
@@ -15,11 +15,12 @@ use thenward_model::fleet::run::RunState;
 use crate::Initiator;
 use crate::{Detail, Error, Packed, Result};
 
+/// Builds the list of a query's parameters from values that implement [`Bind`].
 macro_rules! params {
     ($($value:expr),* $(,)?) => { vec![$($crate::database::value::Bind::param(&$value)),*] };
 }
 
-/// Even a NULL has its type, since PostgreSQL infers none.
+/// A value for a query's parameter. Even a NULL has a type, because PostgreSQL does not infer one.
 #[derive(Debug, Clone, Hash)]
 pub enum Param {
     Integer(Option<i64>),
@@ -27,28 +28,35 @@ pub enum Param {
     Bytes(Option<Vec<u8>>),
 }
 
+/// A type that can be a query's parameter.
 pub trait Bind {
+    /// The NULL of this type's column.
     const NULL: Param;
     fn param(&self) -> Param;
 }
 
+/// A type that can be read from a column.
 pub trait Column: Sized {
+    /// The type that the database's driver returns for the column.
     type Stored: rusqlite::types::FromSql + for<'r> sqlx::Decode<'r, Postgres> + sqlx::Type<Postgres>;
+    /// Converts the stored value, or says why it is not valid.
     fn read(stored: Self::Stored) -> Result<Self, String>;
 }
 
+/// One row of a query's result.
 pub struct Row {
     pub cells: Cells,
     /// The time of the query, for states that depend on it, such as whether a token has expired.
     pub read_at: DateTime<Utc>,
 }
 
+/// A row as its database's driver returned it.
 pub enum Cells {
     Sqlite(crate::database::sqlite::Row),
     Postgres(PgRow),
 }
 
-/// A value kept as JSON text.
+/// Wraps a value that is stored as JSON text.
 pub struct Json<T>(pub T);
 
 impl Row {
@@ -61,14 +69,17 @@ impl Row {
         stored.and_then(T::read).map_err(|cause| Error::Unreadable { column: column.to_owned(), cause })
     }
 
+    /// Reads a column that holds JSON text.
     pub fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
         self.get(column).map(|Json(value)| value)
     }
 
+    /// Reads a column that holds JSON text or NULL.
     pub fn optional_json<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>> {
         Ok(self.get::<Option<_>>(column)?.map(|Json(value)| value))
     }
 
+    /// Reads a column that holds compressed JSON.
     pub fn unpack<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
         self.get::<Packed<T>>(column)?.unpack()
     }
@@ -78,6 +89,7 @@ pub(crate) fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("stored types have only text for keys")
 }
 
+/// Implements [`Bind`] and [`Column`] for types, given how they are stored, how to write one and how to read one.
 macro_rules! column {
     ($($type:ty),+ as $kind:ident($stored:ty), |$value:ident| $write:expr, |$raw:ident| $read:expr) => {$(
         impl Bind for $type {
@@ -100,12 +112,10 @@ macro_rules! column {
 }
 
 column!(i64 as Integer(i64), |value| *value, |raw| Ok(raw));
-column!(u32, u64, usize as Integer(i64), |value| saturate(*value), |raw| raw
-    .try_into()
-    .map_err(|_| format!("{raw} is out of range")));
+column!(u32, u64, usize as Integer(i64), |value| saturate(*value), |raw| read_unsigned(raw));
 column!(bool as Integer(i64), |value| (*value).into(), |raw| Ok(raw != 0));
 column!(NodeId, ExecutionId, ServerId as Integer(i64), |value| value.0, |raw| Ok(Self(raw)));
-column!(DateTime<Utc> as Integer(i64), |value| value.timestamp_millis(), |raw| Self::from_timestamp_millis(raw).ok_or_else(|| format!("{raw} is no time")));
+column!(DateTime<Utc> as Integer(i64), |value| value.timestamp_millis(), |raw| read_time(raw));
 column!(Vec<u8> as Bytes(Vec<u8>), |value| value.clone(), |raw| Ok(raw));
 column!(String as Text(String), |value| without_nul(value), |raw| Ok(raw));
 column!(
@@ -132,11 +142,20 @@ column!(
     |raw| raw.parse().map_err(|_| format!("“{raw}” is not known"))
 );
 
+fn read_unsigned<T: TryFrom<i64>>(raw: i64) -> Result<T, String> {
+    raw.try_into().map_err(|_| format!("{raw} is out of range"))
+}
+
+/// Times are stored as milliseconds since 1970.
+fn read_time(raw: i64) -> Result<DateTime<Utc>, String> {
+    DateTime::from_timestamp_millis(raw).ok_or_else(|| format!("{raw} is no time"))
+}
+
 fn saturate(number: impl TryInto<i64>) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
 
-/// PostgreSQL's text cannot hold a NUL, and both databases must behave alike.
+/// Replaces each NUL character. PostgreSQL's text cannot hold one, and both databases must behave alike.
 fn without_nul(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
 }

@@ -9,17 +9,19 @@ use thenward_model::executions::execution::{ExecutionId, JobId, JobOutput, JobSt
 use thenward_model::executions::workflow::Action;
 use thenward_model::fleet::node::NodeId;
 
-use crate::database::db::{Filter, or_update};
+use crate::database::db::{Filter, on_conflict_update};
 use crate::database::value::{Json, Row};
 use crate::{Db, Packed, Result, Write};
 
-/// Named apart from a turn's columns, since the two are read together.
+/// The columns of `jobs j` that [`read_job`] reads. Some are renamed, because they are selected with a turn's columns.
 pub const JOB_COLUMNS: &str = "j.id, j.action AS job_action, j.attempt AS job_attempt, j.state AS job_state, \
     j.reason AS job_reason, j.offered, j.recalled, j.queued_at, j.start_by, j.finish_by, j.started_at, j.finished_at";
-const STATE: &str = "state, reason, recalled, started_at, finished_at";
-const SUMMARY: &str = "SELECT j.*, s.name AS step_name, n.name FROM jobs j JOIN nodes n ON n.id = j.node_id \
+/// The columns that can change after a job has been stored.
+const UPDATED_COLUMNS: &str = "state, reason, recalled, started_at, finished_at";
+const SELECT_SUMMARY: &str = "SELECT j.*, s.name AS step_name, n.name FROM jobs j JOIN nodes n ON n.id = j.node_id \
     JOIN steps s ON s.execution_id = j.execution_id AND s.step = j.step";
-const OUTPUT_LENGTH: &str = "SELECT coalesce(max(to_byte), 0) AS value FROM job_output WHERE job_id =";
+/// A query for the length of a job's stored output. The job's id must follow it.
+const SELECT_OUTPUT_LENGTH: &str = "SELECT coalesce(max(to_byte), 0) AS value FROM job_output WHERE job_id =";
 
 /// The turn that a job belongs to.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -29,34 +31,36 @@ pub struct JobPlace {
     pub node: NodeId,
 }
 
-/// A job that its node has not finished, as far as is known.
+/// A job that, as far as the server knows, its node has not finished.
 #[derive(Debug)]
 pub struct OpenJob {
     pub id: JobId,
     pub place: JobPlace,
     pub has_started: bool,
-    /// Whether the node should stop it.
+    /// Whether the node should stop the job.
     pub is_recalled: bool,
-    /// Whether its execution is parked, so that the job must not be started.
+    /// Whether the job's execution is parked, so that the job must not be started.
     pub is_parked: bool,
+    /// How many bytes of the job's output are stored.
     pub output_length: u64,
-    /// The whole row. A job that cannot be read can still be followed and stopped.
+    /// The whole job, or why it cannot be read. A job that cannot be read can still be followed and stopped.
     pub job: Result<Job>,
 }
 
 impl Db {
+    /// The turn that a job belongs to, and the job's state.
     pub async fn job(&mut self, id: JobId) -> Result<Option<(JobPlace, JobState)>> {
         let sql = "SELECT execution_id, step, node_id, state FROM jobs WHERE id = $1";
         self.optional(sql, params![id], |row| Ok((read_place(row)?, row.get("state")?))).await
     }
 
-    /// None unless the job is this node's.
+    /// The execution that a job belongs to. It is `None` unless the job is for the node with this name.
     pub async fn execution_of_job(&mut self, job: JobId, node: &str) -> Result<Option<ExecutionId>> {
         let sql = "SELECT execution_id FROM jobs j JOIN nodes n ON n.id = j.node_id WHERE j.id = $1 AND n.name = $2";
         self.optional(sql, params![job, node], |row| row.get("execution_id")).await
     }
 
-    /// Oldest first.
+    /// One page of an execution's jobs, oldest first.
     pub async fn jobs(
         &mut self,
         execution: ExecutionId,
@@ -67,13 +71,11 @@ impl Db {
         let filter = Filter::default().and("j.execution_id = ?", Some(execution)).and("j.number > ?", after);
         let (page, params) = filter.page("j.number", size);
         let numbered = |row: &Row| Ok((row.get::<i64>("number")?, read_summary(row)?));
-        let page =
-            List::page(self.all(format!("{SUMMARY} {page}"), params, numbered).await?, size, total, |(number, _)| {
-                number.to_string()
-            });
-        Ok(List { items: page.items.into_iter().map(|(_, job)| job).collect(), total, next: page.next })
+        let jobs = self.all(format!("{SELECT_SUMMARY} {page}"), params, numbered).await?;
+        Ok(List::page(jobs, size, total, |(number, _)| number.to_string()).map(|(_, job)| job))
     }
 
+    /// An execution's jobs on these nodes, oldest first, optionally only those of the step with this name.
     pub(crate) async fn jobs_on_nodes(
         &mut self,
         execution: ExecutionId,
@@ -81,14 +83,14 @@ impl Db {
         nodes: &[NodeId],
     ) -> Result<Vec<JobSummary>> {
         let filter = Filter::default().and("j.execution_id = ?", Some(execution)).and("s.name = ?", step);
-        let filter = filter.and(&format!("j.node_id IN {}", self.integers_in("?")), Some(Json(nodes)));
-        self.all(format!("{SUMMARY} {} ORDER BY j.number", filter.sql()), filter.params, read_summary).await
+        let filter = filter.and(&format!("j.node_id IN {}", self.integer_list_sql("?")), Some(Json(nodes)));
+        self.all(format!("{SELECT_SUMMARY} {} ORDER BY j.number", filter.sql()), filter.params, read_summary).await
     }
 
-    /// Oldest first, and only those that the node may be told of.
+    /// A node's jobs that have not ended and may be sent to it, oldest first.
     pub async fn jobs_open_on(&mut self, node: NodeId) -> Result<Vec<OpenJob>> {
         let sql = format!(
-            "SELECT j.execution_id, j.step, j.node_id, {JOB_COLUMNS}, ({OUTPUT_LENGTH} j.id) AS output_length,
+            "SELECT j.execution_id, j.step, j.node_id, {JOB_COLUMNS}, ({SELECT_OUTPUT_LENGTH} j.id) AS output_length,
              (SELECT parked FROM executions WHERE id = j.execution_id) AS parked FROM jobs j
              WHERE j.node_id = $1 AND j.finished_at IS NULL AND j.offered = 1 ORDER BY j.number"
         );
@@ -101,19 +103,20 @@ impl Db {
                 is_recalled: row.get("recalled")?,
                 is_parked: row.get("parked")?,
                 output_length: row.get("output_length")?,
-                job: read(row).map_err(|error| error.in_execution(place.execution)),
+                job: read_job(row).map_err(|error| error.in_execution(place.execution)),
             })
         };
         self.all(sql, params![node], read_open).await
     }
 
-    /// The nodes with a job that they have yet to start, or to stop.
+    /// The nodes that have a job which they must start or stop.
     pub async fn nodes_with_orders(&mut self) -> Result<Vec<NodeId>> {
-        let sql = "SELECT node_id AS value FROM jobs WHERE finished_at IS NULL AND offered = 1 AND (started_at IS NULL OR recalled = 1)";
+        let sql = "SELECT node_id AS value FROM jobs WHERE finished_at IS NULL AND offered = 1
+                   AND (started_at IS NULL OR recalled = 1)";
         Ok(self.integers(sql, params![]).await?.into_iter().map(NodeId).collect())
     }
 
-    /// What the tasks of these nodes gave in a step, oldest first.
+    /// The results of the tasks that succeeded on these nodes in a step, oldest first.
     pub async fn job_results(
         &mut self,
         execution: ExecutionId,
@@ -123,11 +126,12 @@ impl Db {
         let sql = format!(
             "SELECT node_id, result FROM jobs WHERE execution_id = $1 AND step = $2 AND node_id IN {}
              AND state = 'succeeded' AND result IS NOT NULL ORDER BY number",
-            self.integers_in("$3")
+            self.integer_list_sql("$3")
         );
         self.all(sql, params![execution, step, Json(nodes)], |row| Ok((row.get("node_id")?, row.json("result")?))).await
     }
 
+    /// A job's output from the byte `from` on. `complete` is only passed through to the answer.
     pub async fn job_output(&mut self, job: JobId, from: u64, complete: bool) -> Result<JobOutput> {
         let sql = "SELECT to_byte, text FROM job_output WHERE job_id = $1 AND from_byte >= $2 ORDER BY from_byte";
         let pieces =
@@ -143,7 +147,8 @@ impl Write {
         let unoffered: Vec<_> = jobs.iter().filter(|(.., job)| !job.offered).map(|(_, node, _)| *node).collect();
         let mut online = HashSet::new();
         if !unoffered.is_empty() {
-            let sql = format!("SELECT id FROM nodes WHERE presence = 'online' AND id IN {}", self.integers_in("$1"));
+            let sql =
+                format!("SELECT id FROM nodes WHERE presence = 'online' AND id IN {}", self.integer_list_sql("$1"));
             online.extend(self.all(sql, params![Json(unoffered)], |row| row.get::<NodeId>("id")).await?);
         }
         let row = |(step, node, job): &(usize, NodeId, Job)| {
@@ -162,34 +167,42 @@ impl Write {
                 finished_at,
             } = job;
             let offered = *offered || online.contains(node);
-            let made =
+            let fixed =
                 params![id, execution, step, node, Json(action), attempt, offered, queued_at, start_by, finish_by];
-            [made, params![state, reason, recalled, started_at, finished_at]].concat()
+            [fixed, params![state, reason, recalled, started_at, finished_at]].concat()
         };
         let head = format!(
-            "INSERT INTO jobs (id, execution_id, step, node_id, action, attempt, offered, queued_at, start_by, finish_by, {STATE})"
+            "INSERT INTO jobs (id, execution_id, step, node_id, action, attempt, offered,
+             queued_at, start_by, finish_by, {UPDATED_COLUMNS})"
         );
-        self.insert_many(&head, jobs.iter().map(row).collect(), &or_update("id", STATE)).await
+        self.insert_many(&head, jobs.iter().map(row).collect(), &on_conflict_update("id", UPDATED_COLUMNS)).await
     }
 
-    /// The node has come online. A job whose start-by time has passed stays unoffered, and so never starts.
+    /// Offers its queued jobs to a node that has come online.
+    ///
+    /// A job whose `start_by` has passed stays unoffered, and so never starts.
     pub async fn jobs_offer(&mut self, node: NodeId) -> Result<()> {
         let sql =
             "UPDATE jobs SET offered = 1 WHERE node_id = $1 AND finished_at IS NULL AND offered = 0 AND start_by > $2";
-        self.execute(sql, params![node, self.now()]).await.map(drop)
+        self.execute(sql, params![node, self.now()]).await?;
+        Ok(())
     }
 
     pub async fn job_put_result(&mut self, job: JobId, result: &JsonObject) -> Result<()> {
-        self.execute("UPDATE jobs SET result = $2 WHERE id = $1", params![job, Json(result)]).await.map(drop)
+        self.execute("UPDATE jobs SET result = $2 WHERE id = $1", params![job, Json(result)]).await?;
+        Ok(())
     }
 
     /// Records the late result of a job that its execution no longer waits for.
     pub async fn job_close(&mut self, job: JobId, state: JobState, reason: Option<&str>) -> Result<()> {
         let sql = "UPDATE jobs SET state = $2, reason = $3, finished_at = $4 WHERE id = $1 AND finished_at IS NULL";
-        self.execute(sql, params![job, state, reason, self.now()]).await.map(drop)
+        self.execute(sql, params![job, state, reason, self.now()]).await?;
+        Ok(())
     }
 
-    /// Takes a piece only if it starts where the stored output ends, so that a repeat does no harm.
+    /// Appends the bytes `from..to` of a job's output, if the job belongs to the node with this name.
+    ///
+    /// A piece is stored only if it starts where the stored output ends, so a repeated piece does no harm.
     pub async fn job_append_output(
         &mut self,
         job: JobId,
@@ -199,13 +212,14 @@ impl Write {
     ) -> Result<()> {
         let sql = format!(
             "INSERT INTO job_output (job_id, from_byte, to_byte, text) SELECT id, $3, $4, $5 FROM jobs
-             WHERE id = $1 AND node_id = (SELECT id FROM nodes WHERE name = $2) AND $3 = ({OUTPUT_LENGTH} $1)"
+             WHERE id = $1 AND node_id = (SELECT id FROM nodes WHERE name = $2) AND $3 = ({SELECT_OUTPUT_LENGTH} $1)"
         );
-        self.execute(sql, params![job, node, from, to, text]).await.map(drop)
+        self.execute(sql, params![job, node, from, to, text]).await?;
+        Ok(())
     }
 }
 
-pub fn read(row: &Row) -> Result<Job> {
+pub fn read_job(row: &Row) -> Result<Job> {
     Ok(Job {
         id: row.get("id")?,
         action: row.json("job_action")?,

@@ -7,19 +7,19 @@ use std::str::FromStr;
 /// How an execution came about. The executions that its steps start have the same origin.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Origin {
-    /// What started it automatically. It is `None` if a person or a token did.
+    /// What started the execution automatically. It is `None` if a person or a token did.
     pub initiator: Option<Initiator>,
     /// The number of automatic executions in the chain that ends with this one.
     pub depth: u32,
-    /// The names of the nodes that it leaves alone, each with the reason.
+    /// The names of the nodes that the execution leaves alone, each with the reason.
     pub skips: BTreeMap<String, String>,
-    /// The outermost execution's workflow, where that is another.
+    /// The workflow of the outermost execution, if this execution was started by a step of another.
     pub root_workflow: Option<String>,
     /// The selector that the execution's starter is limited to.
     pub limited_to: Option<String>,
 }
 
-/// What starts executions with no person. Its text is the `trigger` of an execution in the API.
+/// What starts executions automatically. Its text form is the `trigger` of an execution in the API.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Initiator {
     /// A workflow's trigger or a role's subscription, by its full name, such as `workflow:nightly:1` or `role:web`.

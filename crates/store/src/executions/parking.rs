@@ -1,4 +1,7 @@
-//! Parked executions. These queries read no stored JSON, because that may be what is damaged.
+//! Parked executions. An execution is parked when one of its rows cannot be used, and nothing drives it until a person
+//! resumes or cancels it.
+//!
+//! These queries read no stored JSON, because that may be what is damaged.
 
 use std::collections::BTreeMap;
 
@@ -9,18 +12,18 @@ use crate::database::value::{Json, Row};
 use crate::executions::jobs::read_place;
 use crate::{Db, JobPlace, Result, Write};
 
-/// Follows an execution's id in a condition.
+/// The end of a condition that an execution is not parked. It must follow the column with the execution's id.
 pub(crate) const NOT_PARKED: &str = "NOT IN (SELECT id FROM executions WHERE parked = 1)";
 const TURN_IS_OPEN: &str = "state NOT IN ('succeeded', 'failed', 'cancelled', 'not_started', 'skipped')";
 
-/// What others must be told after a parked execution was cancelled.
+/// What the caller must follow up after a parked execution has been cancelled.
 pub struct ForcedCancel {
     pub workflow: String,
-    /// The execution, and the position of its step, that this one ran for.
+    /// The execution that started the cancelled one, and the position of the step that did.
     pub parent: Option<(ExecutionId, usize)>,
-    /// The executions that its steps started, and that have not ended.
+    /// The executions that the cancelled one's steps started, and that have not ended.
     pub children: Vec<ExecutionId>,
-    /// The nodes that it no longer holds.
+    /// The nodes that the cancelled execution no longer holds.
     pub released: Vec<NodeId>,
     /// The nodes that must stop a job.
     pub recalled: Vec<NodeId>,
@@ -91,7 +94,7 @@ impl Write {
         Ok(Some(ForcedCancel { workflow, parent, children, released, recalled }))
     }
 
-    /// Cancels the jobs that no node was told of, and recalls the other open ones. Gives the nodes of the recalled.
+    /// Cancels the jobs that were never offered, and recalls the other open ones. Returns the nodes of the recalled.
     async fn jobs_force_cancel(&mut self, id: ExecutionId) -> Result<Vec<NodeId>> {
         let sql = "UPDATE jobs SET state = 'cancelled', finished_at = $2
                    WHERE execution_id = $1 AND finished_at IS NULL AND offered = 0";
@@ -100,7 +103,7 @@ impl Write {
         self.all(sql, params![id], |row| row.get("node_id")).await
     }
 
-    /// Ends the open turns, and gives the nodes that they held.
+    /// Ends the open turns, and returns the nodes that they held.
     async fn turns_force_cancel(&mut self, id: ExecutionId) -> Result<Vec<NodeId>> {
         let sql = "SELECT holds FROM turns WHERE execution_id = $1 AND holds IS NOT NULL";
         let released = self.all(sql, params![id], |row| row.get("holds")).await?;

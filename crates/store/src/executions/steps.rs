@@ -12,31 +12,39 @@ use thenward_model::executions::start::Frozen;
 use thenward_model::executions::workflow::Workflow;
 use uuid::Uuid;
 
-use crate::database::db::{Filter, or_update};
+use crate::database::db::{Filter, on_conflict_update};
 use crate::database::value::{Json, Row};
 use crate::executions::parking::NOT_PARKED;
 use crate::{Db, Origin, Result, Write};
 
-const SUMMARY: &str = "SELECT id, workflow, version, state, reason, noop, reverse, parameters, parent_id, cancelled_by, \
-    started_by, trigger_name, started_at, finished_at FROM executions";
-const STEP_STATE: &str = "state, reason, tally, child, memory, wake_at, released_at, started_at, finished_at";
+const SELECT_SUMMARY: &str = "SELECT id, workflow, version, state, reason, noop, reverse, parameters, parent_id, \
+    cancelled_by, started_by, trigger_name, started_at, finished_at FROM executions";
+/// The columns of `steps` that can change after a step has been stored.
+const UPDATED_STEP_COLUMNS: &str = "state, reason, tally, child, memory, wake_at, released_at, started_at, finished_at";
 
+/// Everything that is stored when an execution is created.
 #[derive(Default)]
 pub struct NewExecution<'a> {
     pub uuid: Uuid,
     pub workflow: Arc<Workflow>,
+    /// The version of the workflow's file. It is 0 for a workflow that the server wrote itself.
     pub version: u32,
     pub started_by: &'a str,
+    /// A key from the client. A workflow has at most one execution with each key, so a request can be repeated.
     pub idempotency_key: Option<&'a str>,
+    /// The execution that starts this one, and the position of the step that does.
     pub parent: Option<(ExecutionId, usize)>,
+    /// An earlier execution that must end before this one starts anything.
     pub behind: Option<ExecutionId>,
-    /// With the secret ones hidden.
+    /// The parameters to show, with the secret ones hidden.
     pub parameters: JsonObject,
     pub inputs: Inputs,
+    /// The nodes of each step's waves, if they were fixed before the start.
     pub frozen: Frozen,
     pub origin: Origin,
 }
 
+/// What an execution was started with, as its steps need it.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Inputs {
     pub mode: Mode,
@@ -46,6 +54,7 @@ pub struct Inputs {
     pub sealed: Vec<u8>,
 }
 
+/// The part of an execution's row that can be read without parsing any JSON.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct ExecutionStatus {
     pub id: ExecutionId,
@@ -53,15 +62,17 @@ pub struct ExecutionStatus {
     pub finished_at: Option<DateTime<Utc>>,
 }
 
+/// The conditions for a list of executions. A field that is `None` does not restrict the list.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct ExecutionFilter<'a> {
     pub workflow: Option<&'a str>,
     pub state: Option<ExecutionState>,
+    /// The rights of a limited user, who must be able to see each execution.
     pub seen_by: Option<&'a Rights>,
 }
 
 impl Db {
-    /// Newest first.
+    /// One page of the executions that match a filter, newest first, each with its steps.
     pub async fn executions(
         &mut self,
         wanted: ExecutionFilter<'_>,
@@ -70,58 +81,57 @@ impl Db {
         let filter = Filter::default()
             .and("workflow = ?", wanted.workflow)
             .and("state = ?", wanted.state)
-            .on_executions_seen_by(wanted.seen_by);
-        let total = self
-            .value(format!("SELECT count(*) AS value FROM executions {}", filter.sql()), filter.params.clone())
-            .await?;
+            .and_execution_visible_to(wanted.seen_by);
+        let total = self.count_rows("executions", &filter).await?;
         let (page, params) = filter.and("id < ?", before).page("id DESC", size);
-        let items = self.all(format!("{SUMMARY} {page}"), params, read_summary).await?;
+        let items = self.all(format!("{SELECT_SUMMARY} {page}"), params, read_summary).await?;
         let mut list = List::page(items, size, total, |execution| execution.id.to_string());
         self.add_steps(&mut list.items).await?;
         Ok(list)
     }
 
     pub async fn execution(&mut self, id: ExecutionId) -> Result<Option<Execution>> {
-        let mut found = self.optional(format!("{SUMMARY} WHERE id = $1"), params![id], read_summary).await?;
+        let mut found = self.optional(format!("{SELECT_SUMMARY} WHERE id = $1"), params![id], read_summary).await?;
         self.add_steps(found.as_mut_slice()).await?;
         Ok(found)
     }
 
+    /// Whether a limited user with these rights may see the execution.
     pub async fn execution_is_seen_by(&mut self, id: ExecutionId, rights: &Rights) -> Result<bool> {
-        let filter = Filter::default().and("id = ?", Some(id)).on_executions_seen_by(Some(rights));
+        let filter = Filter::default().and("id = ?", Some(id)).and_execution_visible_to(Some(rights));
         self.value(format!("SELECT count(*) AS value FROM executions {}", filter.sql()), filter.params).await
     }
 
-    /// Whether it, or any execution below it, has yet to succeed on one of `nodes`.
+    /// Whether the execution, or any execution that it ran, has a turn on one of `nodes` that has not succeeded.
     pub async fn execution_is_unfinished_on(&mut self, id: ExecutionId, nodes: &crate::NodeSet) -> Result<bool> {
         let family = "WITH RECURSIVE family (id) AS (SELECT id FROM executions WHERE id = ?
-                      UNION SELECT child.id FROM executions child JOIN family ON child.parent_id = family.id) SELECT id FROM family";
+                      UNION SELECT child.id FROM executions child JOIN family ON child.parent_id = family.id)
+                      SELECT id FROM family";
         let filter = Filter::default()
             .and(&format!("state <> 'succeeded' AND wave >= 0 AND execution_id IN ({family})"), Some(id));
-        let filter = self.on_nodes(filter, "node_id", nodes);
+        let filter = self.filter_by_nodes(filter, "node_id", nodes);
         self.value(format!("SELECT count(*) AS value FROM turns {}", filter.sql()), filter.params).await
     }
 
+    /// Counts the executions that a step has started.
     pub async fn execution_children(&mut self, parent: ExecutionId, step: usize) -> Result<u64> {
-        self.value(
-            "SELECT count(*) AS value FROM executions WHERE parent_id = $1 AND parent_step = $2",
-            params![parent, step],
-        )
-        .await
+        let sql = "SELECT count(*) AS value FROM executions WHERE parent_id = $1 AND parent_step = $2";
+        self.value(sql, params![parent, step]).await
     }
 
+    /// The workflow's execution that was started with this idempotency key.
     pub async fn execution_with_key(&mut self, workflow: &str, key: &str) -> Result<Option<ExecutionId>> {
         let sql = "SELECT id FROM executions WHERE workflow = $1 AND idempotency_key = $2";
         self.optional(sql, params![workflow, key], |row| row.get("id")).await
     }
 
     pub async fn execution_row(&mut self, id: ExecutionId) -> Result<Option<ExecutionRow>> {
-        self.optional("SELECT * FROM executions WHERE id = $1", params![id], read_row).await
+        self.optional("SELECT * FROM executions WHERE id = $1", params![id], read_execution_row).await
     }
 
     /// The row of an execution for the engine to drive. It is `None` if the execution is parked or does not exist.
     pub async fn execution_to_drive(&mut self, id: ExecutionId) -> Result<Option<ExecutionRow>> {
-        self.optional("SELECT * FROM executions WHERE id = $1 AND parked = 0", params![id], read_row).await
+        self.optional("SELECT * FROM executions WHERE id = $1 AND parked = 0", params![id], read_execution_row).await
     }
 
     /// An execution's state and when it ended, which can be read even if its workflow cannot.
@@ -131,20 +141,20 @@ impl Db {
         self.optional("SELECT state, finished_at FROM executions WHERE id = $1", params![id], read).await
     }
 
-    /// With who started it.
+    /// What an execution was started with, and the name of whoever started it.
     pub async fn execution_inputs(&mut self, id: ExecutionId) -> Result<(Inputs, String)> {
-        let sql = "SELECT noop, reverse, started_by, root, sealed FROM executions JOIN execution_inputs ON execution_id = id WHERE id = $1";
+        let sql = "SELECT noop, reverse, started_by, root, sealed
+                   FROM executions JOIN execution_inputs ON execution_id = id WHERE id = $1";
         let read = |row: &Row| {
-            Ok((
-                Inputs { mode: read_mode(row)?, root: row.get("root")?, sealed: row.get("sealed")? },
-                row.get("started_by")?,
-            ))
+            let inputs = Inputs { mode: read_mode(row)?, root: row.get("root")?, sealed: row.get("sealed")? };
+            Ok((inputs, row.get("started_by")?))
         };
         self.one(sql, params![id], read).await
     }
 
     pub async fn execution_origin(&mut self, id: ExecutionId) -> Result<Origin> {
-        let sql = "SELECT trigger_name, depth, skips, root_workflow, limited_to FROM executions JOIN execution_inputs ON execution_id = id WHERE id = $1";
+        let sql = "SELECT trigger_name, depth, skips, root_workflow, limited_to
+                   FROM executions JOIN execution_inputs ON execution_id = id WHERE id = $1";
         let read = |row: &Row| {
             Ok(Origin {
                 initiator: row.get("trigger_name")?,
@@ -157,12 +167,15 @@ impl Db {
         self.one(sql, params![id], read).await
     }
 
+    /// The waves that were fixed for an execution before it started.
     pub async fn execution_frozen(&mut self, id: ExecutionId) -> Result<Frozen> {
-        self.one("SELECT frozen FROM execution_inputs WHERE execution_id = $1", params![id], |row| row.json("frozen"))
-            .await
+        let sql = "SELECT frozen FROM execution_inputs WHERE execution_id = $1";
+        self.one(sql, params![id], |row| row.json("frozen")).await
     }
 
-    /// The workflow's newest execution that has not ended, before `before` if that is given. A noop is in nobody's way.
+    /// The workflow's newest execution that has not ended, among those older than `before` if that is given.
+    ///
+    /// Noop executions are ignored, because they cannot conflict with another.
     pub async fn execution_open(&mut self, workflow: &str, before: Option<ExecutionId>) -> Result<Option<ExecutionId>> {
         let filter = Filter::default()
             .and("state IN ('running', 'paused') AND noop = 0 AND workflow = ?", Some(workflow))
@@ -170,24 +183,29 @@ impl Db {
         self.value(format!("SELECT max(id) AS value FROM executions {}", filter.sql()), filter.params).await
     }
 
+    /// The executions that are queued directly behind this one, oldest first.
     pub async fn executions_behind(&mut self, id: ExecutionId) -> Result<Vec<ExecutionId>> {
         self.all("SELECT id FROM executions WHERE behind = $1 ORDER BY id", params![id], |row| row.get("id")).await
     }
 
-    /// Those with a step whose `wake_at` has come.
+    /// The executions that are not parked and have a step whose `wake_at` has come.
     pub async fn executions_due(&mut self, now: DateTime<Utc>) -> Result<Vec<ExecutionId>> {
         let sql = format!("SELECT DISTINCT execution_id FROM steps WHERE wake_at <= $1 AND execution_id {NOT_PARKED}");
         self.all(sql, params![now], |row| row.get("execution_id")).await
     }
 
+    /// The rows of an execution's steps, in the workflow's order.
     pub async fn step_rows(&mut self, id: ExecutionId) -> Result<Vec<StepRow>> {
         self.all("SELECT * FROM steps WHERE execution_id = $1 ORDER BY step", params![id], read_step).await
     }
 
+    /// Fills in the `steps` of each execution.
     async fn add_steps(&mut self, executions: &mut [Execution]) -> Result<()> {
         let ids: Vec<_> = executions.iter().map(|execution| execution.id).collect();
-        let sql =
-            format!("SELECT * FROM steps WHERE execution_id IN {} ORDER BY execution_id, step", self.integers_in("$1"));
+        let sql = format!(
+            "SELECT * FROM steps WHERE execution_id IN {} ORDER BY execution_id, step",
+            self.integer_list_sql("$1")
+        );
         let read = |row: &Row| {
             // One damaged row must not hide every execution. The driver parks its execution, which then says why.
             let step = read_step(row).unwrap_or_else(|error| StepRow {
@@ -219,6 +237,7 @@ impl Db {
 }
 
 impl Write {
+    /// Stores a new execution. Its steps are stored later, by [`Self::steps_put`].
     pub async fn execution_create(&mut self, new: NewExecution<'_>) -> Result<ExecutionRow> {
         let NewExecution {
             uuid,
@@ -233,11 +252,11 @@ impl Write {
             frozen,
             origin,
         } = new;
-        let sql =
-            "INSERT INTO executions (state, abandoned, uuid, workflow, version, definition, started_by, started_at,
-                   idempotency_key, parent_id, parent_step, behind, noop, reverse, parameters, trigger_name, depth,
-             root_workflow, limited_to)
-             VALUES ('running', 0, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17) RETURNING id AS value";
+        let sql = "INSERT INTO executions (state, abandoned, uuid, workflow, version, definition, started_by,
+                   started_at, idempotency_key, parent_id, parent_step, behind, noop, reverse, parameters,
+                   trigger_name, depth, root_workflow, limited_to)
+                   VALUES ('running', 0, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
+                   RETURNING id AS value";
         let (parent_id, parent_step) = parent.unzip();
         let what = params![uuid, workflow.name, version, Json(&*workflow), started_by, self.now(), idempotency_key];
         let how = params![parent_id, parent_step, behind, inputs.mode.noop, inputs.mode.reverse, Json(parameters)];
@@ -245,14 +264,15 @@ impl Write {
         let why = params![origin.initiator, origin.depth, root_workflow, origin.limited_to];
         let id = self.value(sql, [what, how, why].concat()).await?;
         let row = params![id, inputs.root, inputs.sealed, Json(frozen), Json(origin.skips)];
-        self.insert_many("INSERT INTO execution_inputs (execution_id, root, sealed, frozen, skips)", vec![row], "")
-            .await?;
+        let head = "INSERT INTO execution_inputs (execution_id, root, sealed, frozen, skips)";
+        self.insert_many(head, vec![row], "").await?;
         Ok(ExecutionRow { parent, behind, ..ExecutionRow::new(id, uuid, workflow, started_by) })
     }
 
+    /// Stores the fields of an execution's row that the engine can change.
     pub async fn execution_update(&mut self, row: &ExecutionRow) -> Result<()> {
-        let sql = "UPDATE executions SET state = $2, reason = $3, behind = $4, paused_by = $5, cancelled_by = $6, abandoned = $7,
-                   finished_at = $8 WHERE id = $1";
+        let sql = "UPDATE executions SET state = $2, reason = $3, behind = $4, paused_by = $5, cancelled_by = $6,
+                   abandoned = $7, finished_at = $8 WHERE id = $1";
         let params = params![
             row.id,
             row.state,
@@ -263,7 +283,8 @@ impl Write {
             row.abandoned,
             row.finished_at
         ];
-        self.execute(sql, params).await.map(drop)
+        self.execute(sql, params).await?;
+        Ok(())
     }
 
     /// Stores steps, each given with its position.
@@ -274,8 +295,13 @@ impl Write {
             let times = params![wake_at, released_at, started_at, finished_at];
             [params![execution.id, position, name, state, reason, Json(tally), child, Json(memory)], times].concat()
         };
-        let head = format!("INSERT INTO steps (execution_id, step, name, {STEP_STATE})");
-        self.insert_many(&head, steps.iter().map(row).collect(), &or_update("execution_id, step", STEP_STATE)).await
+        let head = format!("INSERT INTO steps (execution_id, step, name, {UPDATED_STEP_COLUMNS})");
+        self.insert_many(
+            &head,
+            steps.iter().map(row).collect(),
+            &on_conflict_update("execution_id, step", UPDATED_STEP_COLUMNS),
+        )
+        .await
     }
 }
 
@@ -287,7 +313,7 @@ fn read_summary(row: &Row) -> Result<Execution> {
         state: row.get("state")?,
         reason: row.get("reason")?,
         mode: read_mode(row)?,
-        // These are only shown. The sealed copy is the one that steps use.
+        // These parameters are only for display, so unreadable ones are no error. Steps use the encrypted copy.
         parameters: row.json("parameters").unwrap_or_default(),
         parent: row.get("parent_id")?,
         cancelling: row.get::<Option<String>>("cancelled_by")?.is_some()
@@ -304,7 +330,7 @@ fn read_mode(row: &Row) -> Result<Mode> {
     Ok(Mode { noop: row.get("noop")?, reverse: row.get("reverse")? })
 }
 
-fn read_row(row: &Row) -> Result<ExecutionRow> {
+fn read_execution_row(row: &Row) -> Result<ExecutionRow> {
     Ok(ExecutionRow {
         id: row.get("id")?,
         uuid: row.get("uuid")?,

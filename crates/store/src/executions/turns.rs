@@ -1,4 +1,4 @@
-//! Turns: each node's part in each step, and the holds that they take.
+//! Turns, which are each node's part in each step, and the holds that turns take on their nodes.
 
 use chrono::{DateTime, Utc};
 use thenward_engine::{Member, Target, Turn};
@@ -6,25 +6,32 @@ use thenward_model::core::list::List;
 use thenward_model::executions::execution::{ExecutionId, JobId, StepNode, TurnState};
 use thenward_model::fleet::node::NodeId;
 
-use crate::database::db::{Filter, or_update};
+use crate::database::db::{Filter, on_conflict_update};
 use crate::database::value::{Json, Row};
 use crate::executions::jobs::{self, JOB_COLUMNS};
 use crate::executions::parking::NOT_PARKED;
 use crate::{Db, JobPlace, Result, Write};
 
-const STATE: &str = "state, since, reason, note, action, attempt, retries, deadline, wake_at, job_id, holds, has_slot";
+/// The columns that can change after a turn has been stored.
+const UPDATED_COLUMNS: &str =
+    "state, since, reason, note, action, attempt, retries, deadline, wake_at, job_id, holds, has_slot";
 
-/// Lets a query use `turns_by_state`: see that index.
-const OF_EXECUTION: &str = "t.wave >= 0 AND t.execution_id";
+/// Stands for `t.execution_id` in a query over a whole step or execution.
+///
+/// The added condition is always true, but lets the query use the partial index `turns_by_state`. Queries for one turn
+/// leave it out, so that PostgreSQL does not scan a whole step to find that turn.
+const INDEXED_EXECUTION_ID: &str = "t.wave >= 0 AND t.execution_id";
 
+/// The conditions for a list of an execution's turns. A field that is `None` does not restrict the list.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct StepNodeFilter<'a> {
+    /// The name of a step.
     pub step: Option<&'a str>,
     pub state: Option<TurnState>,
 }
 
 /// A query for turns with their latest jobs. It leaves out parked executions, whose rows may be unreadable.
-fn select(rest: &str) -> String {
+fn select_turns(rest: &str) -> String {
     format!(
         "SELECT t.*, n.name, {JOB_COLUMNS} FROM turns t JOIN nodes n ON n.id = t.node_id
          LEFT JOIN jobs j ON j.id = t.job_id WHERE t.execution_id {NOT_PARKED} AND {rest}"
@@ -33,57 +40,62 @@ fn select(rest: &str) -> String {
 
 impl Db {
     pub async fn turn(&mut self, place: JobPlace) -> Result<Option<Turn>> {
-        let sql = select("t.execution_id = $1 AND t.step = $2 AND t.node_id = $3");
-        self.optional(sql, params![place.execution, place.step, place.node], read).await
+        let sql = select_turns("t.execution_id = $1 AND t.step = $2 AND t.node_id = $3");
+        self.optional(sql, params![place.execution, place.step, place.node], read_turn).await
     }
 
-    /// The node's turn whose latest job this is.
+    /// The turn whose latest job is `job`, provided that it is a turn of the node with this name.
     pub async fn turn_of_job(&mut self, job: JobId, node: &str) -> Result<Option<Turn>> {
-        let sql = select(
+        let sql = select_turns(
             "(t.node_id, t.execution_id, t.step) = (SELECT node_id, execution_id, step FROM jobs WHERE id = $1)
              AND t.job_id = $1 AND n.name = $2",
         );
-        self.optional(sql, params![job, node], read).await
+        self.optional(sql, params![job, node], read_turn).await
     }
 
+    /// A step's turns in one state, in the step's order.
     pub async fn turns_in_state(&mut self, execution: ExecutionId, step: usize, state: TurnState) -> Result<Vec<Turn>> {
-        self.all(
-            select(&format!("{OF_EXECUTION} = $1 AND t.step = $2 AND t.state = $3 ORDER BY t.place")),
-            params![execution, step, state],
-            read,
-        )
-        .await
+        let sql =
+            select_turns(&format!("{INDEXED_EXECUTION_ID} = $1 AND t.step = $2 AND t.state = $3 ORDER BY t.place"));
+        self.all(sql, params![execution, step, state], read_turn).await
     }
 
+    /// A step's waiting turns that are in the lowest wave.
     pub async fn turns_of_next_wave(&mut self, execution: ExecutionId, step: usize) -> Result<Vec<Turn>> {
-        let waiting = format!("{OF_EXECUTION} = $1 AND t.step = $2 AND t.state = 'waiting'");
-        let sql = select(&format!(
+        let waiting = format!("{INDEXED_EXECUTION_ID} = $1 AND t.step = $2 AND t.state = 'waiting'");
+        let sql = select_turns(&format!(
             "{waiting} AND t.wave = (SELECT t.wave FROM turns t WHERE {waiting} ORDER BY t.wave LIMIT 1)"
         ));
-        self.all(sql, params![execution, step], read).await
+        self.all(sql, params![execution, step], read_turn).await
     }
 
     /// The queued turns on those of `nodes` that nothing holds, oldest execution first.
     pub async fn turns_on_free_nodes(&mut self, nodes: &[NodeId]) -> Result<Vec<Turn>> {
-        let sql = select(&format!(
+        let sql = select_turns(&format!(
             "t.state IN ('queued', 'requeued') AND t.node_id IN {}
              AND NOT EXISTS (SELECT 1 FROM turns WHERE holds = t.node_id) ORDER BY t.execution_id, t.step, t.place",
-            self.integers_in("$1")
+            self.integer_list_sql("$1")
         ));
-        self.all(sql, params![Json(nodes)], read).await
+        self.all(sql, params![Json(nodes)], read_turn).await
     }
 
-    /// As many as there are free slots under `cap`, those that have waited longest first.
+    /// As many capped turns as there are free slots under the cap on Puppet runs, longest waiting first.
     pub async fn turns_next_for_slots(&mut self, cap: Option<u32>) -> Result<Vec<Turn>> {
         let free = match cap {
-            Some(cap) => cap
-                .saturating_sub(self.value("SELECT count(*) AS value FROM turns WHERE has_slot = 1", params![]).await?),
+            Some(cap) => {
+                let taken = self.value("SELECT count(*) AS value FROM turns WHERE has_slot = 1", params![]).await?;
+                cap.saturating_sub(taken)
+            }
             None => u32::MAX,
         };
-        self.all(select("t.state = 'capped' ORDER BY t.since, t.place LIMIT $1"), params![free], read).await
+        let sql = select_turns("t.state = 'capped' ORDER BY t.since, t.place LIMIT $1");
+        self.all(sql, params![free], read_turn).await
     }
 
-    /// A node is left down if the turn that last gave it a real job has not succeeded.
+    /// A step's nodes, with whether each counts as healthy for `min_healthy`.
+    ///
+    /// A healthy node is online, is not held, and did not fail its last run. Also, the turn that last offered it a job
+    /// outside a noop must have succeeded, since otherwise that turn may have left the node out of service.
     pub async fn step_members(&mut self, execution: ExecutionId, step: usize) -> Result<Vec<Member>> {
         let sql = format!(
             "SELECT t.node_id, t.per, CASE WHEN n.presence = 'online' AND coalesce(n.last_run_state, '') <> 'failed'
@@ -93,7 +105,7 @@ impl Db {
                  ON last.node_id = j.node_id AND last.execution_id = j.execution_id AND last.step = j.step
                  WHERE j.node_id = t.node_id AND j.offered = 1 AND e.noop = 0 ORDER BY j.number DESC LIMIT 1
                ), 'succeeded') THEN CAST(1 AS BIGINT) ELSE 0 END AS is_healthy
-             FROM turns t JOIN nodes n ON n.id = t.node_id WHERE {OF_EXECUTION} = $1 AND t.step = $2"
+             FROM turns t JOIN nodes n ON n.id = t.node_id WHERE {INDEXED_EXECUTION_ID} = $1 AND t.step = $2"
         );
         let read = |row: &Row| {
             Ok(Member { node: row.get("node_id")?, group: row.get("per")?, is_healthy: row.get("is_healthy")? })
@@ -101,35 +113,38 @@ impl Db {
         self.all(sql, params![execution, step], read).await
     }
 
-    /// In the step's order.
+    /// Up to `limit` of the nodes on which a step has succeeded, in the step's order.
     pub async fn step_successes(&mut self, execution: ExecutionId, step: usize, limit: u32) -> Result<Vec<Target>> {
         let sql = format!(
             "SELECT n.id, n.name FROM turns t JOIN nodes n ON n.id = t.node_id
-             WHERE {OF_EXECUTION} = $1 AND t.step = $2 AND t.state = 'succeeded' ORDER BY t.place LIMIT $3"
+             WHERE {INDEXED_EXECUTION_ID} = $1 AND t.step = $2 AND t.state = 'succeeded' ORDER BY t.place LIMIT $3"
         );
-        self.all(sql, params![execution, step, limit], |row| Ok(Target { id: row.get("id")?, name: row.get("name")? }))
-            .await
+        let read = |row: &Row| Ok(Target { id: row.get("id")?, name: row.get("name")? });
+        self.all(sql, params![execution, step, limit], read).await
     }
 
+    /// The execution that holds a node, if any does.
     pub async fn holder_of(&mut self, node: NodeId) -> Result<Option<ExecutionId>> {
-        self.optional("SELECT execution_id FROM turns WHERE holds = $1", params![node], |row| row.get("execution_id"))
-            .await
+        let sql = "SELECT execution_id FROM turns WHERE holds = $1";
+        self.optional(sql, params![node], |row| row.get("execution_id")).await
     }
 
-    /// The nodes that the executions of this trigger are not yet done with.
+    /// The nodes that have an unfinished turn in an open execution of this trigger.
     pub async fn nodes_busy_with(&mut self, trigger: &str) -> Result<Vec<NodeId>> {
         let sql = format!(
-            "SELECT t.node_id FROM executions e JOIN turns t ON {OF_EXECUTION} = e.id
+            "SELECT t.node_id FROM executions e JOIN turns t ON {INDEXED_EXECUTION_ID} = e.id
              WHERE e.state IN ('running', 'paused') AND e.trigger_name = $1
              AND t.state NOT IN ('succeeded', 'failed', 'cancelled', 'not_started', 'skipped')"
         );
         self.all(sql, params![trigger], |row| row.get("node_id")).await
     }
 
+    /// The nodes that any execution holds.
     pub async fn nodes_held(&mut self) -> Result<Vec<NodeId>> {
         self.all("SELECT holds FROM turns WHERE holds IS NOT NULL", params![], |row| row.get("holds")).await
     }
 
+    /// Up to `limit` turns whose `wake_at` has come, earliest first. Parked executions are left out.
     pub async fn turns_due(&mut self, now: DateTime<Utc>, limit: u32) -> Result<Vec<JobPlace>> {
         let sql = format!(
             "SELECT execution_id, step, node_id FROM turns WHERE wake_at <= $1 AND execution_id {NOT_PARKED}
@@ -138,15 +153,18 @@ impl Db {
         self.all(sql, params![now, limit], jobs::read_place).await
     }
 
-    /// By step and then in the step's order, each with its jobs. A cursor is the two positions, as `STEP/NODE`.
+    /// One page of an execution's turns, each with its jobs, sorted by step and then in the step's order.
+    ///
+    /// A cursor is the position of a step and that of a node in it, written as `STEP/NODE`.
     pub async fn step_nodes(
         &mut self,
         execution: ExecutionId,
         wanted: StepNodeFilter<'_>,
         (after, size): (Option<(u32, u32)>, u32),
     ) -> Result<List<StepNode>> {
-        let from = "FROM turns t JOIN steps s ON s.execution_id = t.execution_id AND s.step = t.step JOIN nodes n ON n.id = t.node_id";
-        let mut filter = Filter::default().and(&format!("{OF_EXECUTION} = ?"), Some(execution));
+        let from = "FROM turns t JOIN steps s ON s.execution_id = t.execution_id AND s.step = t.step
+                    JOIN nodes n ON n.id = t.node_id";
+        let mut filter = Filter::default().and(&format!("{INDEXED_EXECUTION_ID} = ?"), Some(execution));
         filter = filter.and("s.name = ?", wanted.step).and("t.state = ?", wanted.state);
         let total =
             self.value(format!("SELECT count(*) AS value {from} {}", filter.sql()), filter.params.clone()).await?;
@@ -158,7 +176,8 @@ impl Db {
         let (page, params) = filter.page("t.step, t.place", size);
         let sql = format!(
             "SELECT t.*, s.name AS step_name, s.released_at, n.name,
-             (SELECT execution_id FROM turns WHERE holds = t.node_id AND t.state IN ('queued', 'requeued')) AS held_by {from} {page}"
+             (SELECT execution_id FROM turns WHERE holds = t.node_id AND t.state IN ('queued', 'requeued'))
+             AS held_by {from} {page}"
         );
         let rows = self.all(sql, params, read_step_node).await?;
         let page = List::page(rows, size, total, |(cursor, ..)| cursor.clone());
@@ -175,6 +194,7 @@ impl Db {
 }
 
 impl Write {
+    /// Stores new and changed turns. It fails if a node would get a second holder.
     pub async fn turns_put(&mut self, turns: &[Turn]) -> Result<()> {
         let row = |turn: &Turn| {
             let Turn {
@@ -197,7 +217,7 @@ impl Write {
             } = turn;
             let job = job.as_ref().map(|job| job.id);
             let holds = state.holds_node().then_some(node.id);
-            let standing = params![
+            let changing = params![
                 state,
                 since,
                 reason,
@@ -211,24 +231,27 @@ impl Write {
                 holds,
                 turn.has_slot()
             ];
-            [params![execution, step, node.id, position, group, wave], standing].concat()
+            [params![execution, step, node.id, position, group, wave], changing].concat()
         };
-        let head = format!("INSERT INTO turns (execution_id, step, node_id, place, per, wave, {STATE})");
-        self.insert_many(&head, turns.iter().map(row).collect(), &or_update("node_id, execution_id, step", STATE)).await
-    }
-
-    /// No job is judged overdue before `until`.
-    pub async fn turns_postpone(&mut self, until: DateTime<Utc>) -> Result<()> {
-        self.execute(
-            "UPDATE turns SET wake_at = $1 WHERE wake_at < $1 AND state IN ('running', 'stopping')",
-            params![until],
+        let head = format!("INSERT INTO turns (execution_id, step, node_id, place, per, wave, {UPDATED_COLUMNS})");
+        self.insert_many(
+            &head,
+            turns.iter().map(row).collect(),
+            &on_conflict_update("node_id, execution_id, step", UPDATED_COLUMNS),
         )
         .await
-        .map(drop)
+    }
+
+    /// Keeps every open job from being found overdue before `until`, to give its node time to reconnect and report.
+    pub async fn turns_postpone(&mut self, until: DateTime<Utc>) -> Result<()> {
+        let sql = "UPDATE turns SET wake_at = $1 WHERE wake_at < $1 AND state IN ('running', 'stopping')";
+        self.execute(sql, params![until]).await?;
+        Ok(())
     }
 }
 
-fn read(row: &Row) -> Result<Turn> {
+/// Reads a turn. An error names the turn's execution, so that the caller can park it.
+fn read_turn(row: &Row) -> Result<Turn> {
     let execution = row.get("execution_id")?;
     read_turn_of(execution, row).map_err(|error| error.in_execution(execution))
 }
@@ -250,15 +273,19 @@ fn read_turn_of(execution: ExecutionId, row: &Row) -> Result<Turn> {
         attempt: row.get("attempt")?,
         deadline: row.get("deadline")?,
         wake_at: row.get("wake_at")?,
-        job: row.get::<Option<JobId>>("job_id")?.map(|_| jobs::read(row)).transpose()?,
+        job: row.get::<Option<JobId>>("job_id")?.map(|_| jobs::read_job(row)).transpose()?,
     })
 }
 
+/// Reads a turn for display, without its jobs. It comes with its cursor and the id of its node.
 fn read_step_node(row: &Row) -> Result<(String, NodeId, StepNode)> {
     let state = row.get("state")?;
     let since = row.get::<DateTime<Utc>>("since")?;
-    let was_done_by =
-        |at| matches!(state, TurnState::Succeeded | TurnState::Failed) && since <= at || state == TurnState::Skipped;
+    let was_done_by = |at| match state {
+        TurnState::Succeeded | TurnState::Failed => since <= at,
+        TurnState::Skipped => true,
+        _ => false,
+    };
     let item = StepNode {
         step: row.get("step_name")?,
         node: row.get("name")?,
@@ -270,5 +297,6 @@ fn read_step_node(row: &Row) -> Result<(String, NodeId, StepNode)> {
         held_by: row.get("held_by")?,
         jobs: Vec::new(),
     };
-    Ok((format!("{}/{}", row.get::<u32>("step")?, row.get::<u32>("place")?), row.get("node_id")?, item))
+    let cursor = format!("{}/{}", row.get::<u32>("step")?, row.get::<u32>("place")?);
+    Ok((cursor, row.get("node_id")?, item))
 }

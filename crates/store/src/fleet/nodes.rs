@@ -1,4 +1,4 @@
-//! Nodes.
+//! The rows of nodes, and the cursor with which the index in memory follows their changes.
 
 use chrono::{DateTime, Utc};
 use thenward_model::fleet::node::{Node, NodeId, NodeState, SILENT_AFTER};
@@ -8,21 +8,24 @@ use crate::database::value::{Json, Row};
 use crate::fleet::record::Record;
 use crate::{Db, Result, Write};
 
+/// A node as stored.
 #[derive(Debug, Clone, PartialEq)]
 pub struct NodeRow {
-    /// As of when the row was read. It does not follow changes to `record`.
+    /// The node as the API shows it, derived when the row was read. It does not follow later changes to `record`.
     pub node: Node,
     pub record: Record,
 }
 
-/// A place in the order in which nodes, their facts or their catalogs changed.
+/// A position in the order in which nodes, their facts or their catalogs changed. The default is the beginning.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cursor {
+    /// The revision of the transaction that changed the row.
     pub(crate) changed: i64,
+    /// The node's id, which orders the rows that one transaction changed.
     pub(crate) node: i64,
 }
 
-/// Some nodes, named by whichever list is the shorter.
+/// A set of nodes, given by its members or by the nodes that it lacks, whichever list is shorter.
 #[derive(Debug, Clone)]
 pub enum NodeSet {
     Only(Vec<NodeId>),
@@ -30,13 +33,14 @@ pub enum NodeSet {
 }
 
 impl NodeRow {
-    /// A node falls silent with no change to its row.
+    /// Derives the node's state again. This is needed because a node falls silent without any change to its row.
     pub fn refresh_state(&mut self, silent_before: DateTime<Utc>) {
         self.node.state = NodeState::of(self.record.last_run.map(|run| (run.state, run.heard_at)), silent_before);
     }
 }
 
 impl Cursor {
+    /// The cursor at a row, whose column named `node` holds the id of its node.
     pub(crate) fn of(row: &Row, node: &str) -> Result<Self> {
         Ok(Self { changed: row.get("changed")?, node: row.get(node)? })
     }
@@ -48,53 +52,60 @@ impl NodeSet {
 
 impl Db {
     pub async fn node_named(&mut self, name: &str) -> Result<Option<NodeRow>> {
-        self.optional("SELECT * FROM nodes WHERE name = $1", params![name], read).await
+        self.optional("SELECT * FROM nodes WHERE name = $1", params![name], read_node).await
     }
 
-    /// Those that say that they are this machine, or that have its id for a name.
+    /// The nodes that report this cloud instance id, or that have it as their name, sorted by name.
     pub async fn nodes_of_instance(&mut self, instance: &str) -> Result<Vec<NodeRow>> {
-        self.all("SELECT * FROM nodes WHERE instance = $1 OR name = $1 ORDER BY name", params![instance], read).await
+        self.all("SELECT * FROM nodes WHERE instance = $1 OR name = $1 ORDER BY name", params![instance], read_node)
+            .await
     }
 
-    /// The next few to have changed.
+    /// The next batch of nodes that changed after `cursor`, each with the cursor to continue from.
     pub async fn nodes_after(&mut self, cursor: Cursor) -> Result<Vec<(Cursor, NodeRow)>> {
         let sql =
             "SELECT * FROM nodes WHERE changed >= $1 AND (changed > $1 OR id > $2) ORDER BY changed, id LIMIT 1000";
-        self.all(sql, params![cursor.changed, cursor.node], |row| Ok((Cursor::of(row, "id")?, read(row)?))).await
+        self.all(sql, params![cursor.changed, cursor.node], |row| Ok((Cursor::of(row, "id")?, read_node(row)?))).await
     }
 
-    pub(crate) fn on_nodes(&self, filter: Filter, column: &str, nodes: &NodeSet) -> Filter {
+    /// Adds the condition that `column` holds the id of one of `nodes`.
+    pub(crate) fn filter_by_nodes(&self, filter: Filter, column: &str, nodes: &NodeSet) -> Filter {
         match nodes {
-            NodeSet::Only(ids) => filter.and(&format!("{column} IN {}", self.integers_in("?")), Some(Json(ids))),
+            NodeSet::Only(ids) => filter.and(&format!("{column} IN {}", self.integer_list_sql("?")), Some(Json(ids))),
             NodeSet::Except(ids) if ids.is_empty() => filter,
-            NodeSet::Except(ids) => filter.and(&format!("{column} NOT IN {}", self.integers_in("?")), Some(Json(ids))),
+            NodeSet::Except(ids) => {
+                filter.and(&format!("{column} NOT IN {}", self.integer_list_sql("?")), Some(Json(ids)))
+            }
         }
     }
 }
 
 impl Write {
+    /// Creates a node about which nothing is known yet.
     pub async fn node_create(&mut self, name: &str) -> Result<NodeRow> {
         let sql = "INSERT INTO nodes (name, presence, presence_since, first_seen_at, changed, record)
                    VALUES ($1, 'unknown', $2, $2, $3, '{}') RETURNING *";
         let params = params![name, self.now(), self.revision];
-        self.one(sql, params, read).await
+        self.one(sql, params, read_node).await
     }
 
+    /// Stores a node's record, and copies the fields that queries need into their own columns.
     pub async fn node_save(&mut self, node: NodeId, record: &Record) -> Result<()> {
         let sql = "UPDATE nodes SET last_run = $2, last_good_run = $3, last_report = $4, changed = $5, record = $6,
                    last_run_state = $7, role = $8, instance = $9 WHERE id = $1";
         let state = record.last_run.map(|run| run.state);
-        let [last, last_good] = [record.last_run, record.last_good_run].map(|run| run.map(|run| run.id));
+        let last = record.last_run.map(|run| run.id);
+        let last_good = record.last_good_run.map(|run| run.id);
         let report = record.report.as_ref().map(|report| report.id);
         let role = &record.placement.role;
         let instance = &record.instance;
-        self.execute(sql, params![node, last, last_good, report, self.revision, Json(record), state, role, instance])
-            .await
-            .map(drop)
+        let params = params![node, last, last_good, report, self.revision, Json(record), state, role, instance];
+        self.execute(sql, params).await?;
+        Ok(())
     }
 }
 
-fn read(row: &Row) -> Result<NodeRow> {
+fn read_node(row: &Row) -> Result<NodeRow> {
     let record: Record = row.json("record")?;
     let node = Node {
         id: row.get("id")?,
@@ -113,7 +124,7 @@ fn read(row: &Row) -> Result<NodeRow> {
         agent_version: record.agent_version.clone(),
         disabled: record.disabled.clone(),
         image: record.image.clone(),
-        // Facts come first, since they are sent even if the compile fails.
+        // The stamp of the facts is tried first, since facts are sent even if the compile fails.
         compiler: record.stamps().find_map(|stamp| stamp.producer.clone()),
     };
     let mut found = NodeRow { node, record };

@@ -1,4 +1,4 @@
-//! What is known of a node now. It is one JSON column, read and written whole under the writer lock.
+//! What is currently known about a node. It is one JSON column, which is read and written whole under the writer lock.
 
 use std::collections::BTreeMap;
 
@@ -11,15 +11,18 @@ use thenward_model::fleet::node::{Disabled, Refusal, Tool};
 use thenward_model::fleet::role::{Evidence, Placement};
 use thenward_model::fleet::run::RunState;
 
+/// The current state of one node. Its field names are stored, so renaming one needs `#[serde(rename)]`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Record {
     pub tool: Option<Tool>,
     pub agent_version: Option<String>,
     pub disabled: Option<Disabled>,
-    /// The name in the certificate that it last used, where that is not its own.
+    /// The name in the certificate that the node last used, if that is not the node's own name.
     pub image: Option<String>,
+    /// The roles and environments that were requested for the node, by a pin or in a certificate.
     pub evidence: Evidence,
+    /// The role and environment that the node was given, and why.
     pub placement: Placement,
     pub reported_environment: Option<String>,
     pub joined_at: Option<DateTime<Utc>>,
@@ -27,68 +30,74 @@ pub struct Record {
     pub deactivated_at: Option<DateTime<Utc>>,
 
     pub tombstone: Option<Box<Tombstone>>,
-    /// Whether the last word in the event log is that it is online, and that it is silent.
+    /// Whether the event log last said that the node is online.
     pub is_told_online: bool,
+    /// Whether the event log last said that the node is silent.
     pub is_told_silent: bool,
-    /// Its id at its cloud, and what that cloud last said of it.
+    /// The node's instance id at its cloud.
     pub instance: Option<String>,
+    /// The state that the cloud last reported for the instance.
     pub machine_state: Option<MachineState>,
     pub machine_state_at: Option<DateTime<Utc>>,
     pub last_run: Option<RunMark>,
     pub last_good_run: Option<RunMark>,
-    /// The environment whose code it last ran, or for Chef the policy and its group.
+    /// The environment whose code the node last ran, or for Chef the policy and its group.
     pub code_scope: Option<String>,
-    /// Of its last good run that enforced anything.
+    /// The code version of the node's last good run that was not a noop.
     pub code_version: Option<String>,
     pub trouble: Option<Box<Trouble>>,
-    /// The resources that its last run changed, and in how many runs in a row.
+    /// The resources that the node's last run changed, each with the number of runs in a row that changed it.
     pub streaks: BTreeMap<String, u32>,
 
-    /// As PuppetDB's API knows them.
+    /// When and where the node's last facts were produced, for PuppetDB's API.
     pub facts: Option<Stamp>,
     pub catalog: Option<Stamp>,
     pub catalog_hash: Option<String>,
     pub catalog_header: CatalogHeader,
     pub report: Option<LatestReport>,
-    /// Whether it may have rows in `collections`.
+    /// Whether the node may have rows in the table `collections`.
     pub collects: bool,
-    /// Whether nothing has ever come for it but through an import.
+    /// Whether everything that is known about the node came from an import.
     pub is_imported: bool,
-    /// Whether its older runs have been imported.
+    /// Whether the node's older runs have been imported.
     pub has_history: bool,
 
     /// Chef's id for the machine.
     pub machine: Option<String>,
+    /// When the node's name was last taken over by a new machine.
     pub rebuilt_at: Option<DateTime<Utc>>,
+    /// The last time that something which was sent for the node was refused, and why.
     pub refusal: Option<Box<Refusal>>,
 }
 
+/// The id, state and times of one of a node's runs.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct RunMark {
     pub id: i64,
     pub state: RunState,
-    /// By the node's clock.
+    /// When the run started, by the node's clock.
     #[serde(with = "ts_milliseconds")]
     pub started_at: DateTime<Utc>,
-    /// By the compiler's, or ours.
+    /// When the run's report was produced, by the compiler's clock, or else by the server's.
     #[serde(with = "ts_milliseconds")]
     pub produced_at: DateTime<Utc>,
-    /// The same, unless that was in the future.
+    /// When the node counts as last heard from. This is `produced_at`, unless that was in the future.
     #[serde(with = "ts_milliseconds")]
     pub heard_at: DateTime<Utc>,
 }
 
-/// Why its runs are failing.
+/// Why a node's runs are failing.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Trouble {
     pub cause: String,
     pub message: String,
-    /// Of the first run in a row with this cause.
+    /// The time of the first of the consecutive runs that failed with this cause.
     pub since: DateTime<Utc>,
     pub code_version: Option<String>,
     pub compiler: Option<String>,
 }
 
+/// When and where a node's facts, catalog or report were produced, as PuppetDB's API gives that.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Stamp {
     #[serde(with = "ts_milliseconds")]
@@ -96,9 +105,11 @@ pub struct Stamp {
     #[serde(with = "ts_milliseconds")]
     pub received_at: DateTime<Utc>,
     pub environment: Option<String>,
+    /// The name of the compiler that sent the data.
     pub producer: Option<String>,
 }
 
+/// The fields of a node's latest report that PuppetDB's API gives with the node.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LatestReport {
     pub id: i64,
@@ -114,10 +125,12 @@ pub struct LatestReport {
 }
 
 impl Record {
+    /// The stamps of the node's facts, catalog and latest report, in that order, as far as it has them.
     pub fn stamps(&self) -> impl Iterator<Item = &Stamp> {
         self.facts.iter().chain(&self.catalog).chain(self.report.as_ref().map(|report| &report.stamp))
     }
 
+    /// Whether PuppetDB's API knows the node.
     pub fn is_in_puppetdb(&self) -> bool {
         self.stamps().next().is_some() || self.deactivated_at.is_some()
     }

@@ -1,4 +1,4 @@
-//! Finds the runs that a PuppetDB query for reports or events may want. There are too many to look at all.
+//! Narrows a PuppetDB query for reports or events down in SQL, because there are too many runs to check each one.
 
 use std::cmp::Ordering;
 
@@ -13,28 +13,32 @@ use crate::database::value::{Bind, Json, Param, Row};
 use crate::fleet::runs;
 use crate::{Db, NodeSet, Packed, Result, RunDetails, RunRow};
 
-/// Longer lists and conditions are left to be checked row by row.
+/// A list that would take a query beyond this many parameters is not translated, and is checked row by row.
 const MAX_VALUES: usize = 20_000;
+/// The conditions of a query with more tests than this are not translated, and are checked row by row.
 const MAX_TESTS: usize = 200;
-const LATEST: &str = "(SELECT last_report FROM nodes WHERE last_report IS NOT NULL)";
+const LATEST_REPORTS: &str = "(SELECT last_report FROM nodes WHERE last_report IS NOT NULL)";
 
+/// The part of a PuppetDB query that could be translated into SQL. It finds every run that the query may match.
 pub struct ReportSearch {
     entity: Entity,
     filter: Filter,
-    /// Whether the query keeps every run that this finds.
+    /// Whether the query matches every run that this search finds, so that no further check is needed.
     pub is_exact: bool,
 }
 
 impl Db {
-    /// `nodes` stands for the query's conditions on `certname` and `node_state` alone.
+    /// Translates as much of a query as SQL can express.
+    ///
+    /// `nodes` replaces the query's conditions that are only on `certname` and `node_state`.
     pub fn report_search(&self, query: &Query, nodes: &NodeSet) -> ReportSearch {
         let is_events = query.entity == Entity::Events;
-        // Not `IS NOT NULL`, for which SQLite would walk the index of hashes in place of a better one.
+        // This avoids `IS NOT NULL`, for which SQLite would scan the index of hashes instead of using a better one.
         let filter =
-            Filter::default().also("length(r.hash) > 0".into()).and("r.has_events = ?", is_events.then_some(true));
+            Filter::default().and_sql("length(r.hash) > 0".into()).and("r.has_events = ?", is_events.then_some(true));
         let mut search = ReportSearch {
             entity: query.entity,
-            filter: self.on_nodes(filter, "r.node_id", nodes),
+            filter: self.filter_by_nodes(filter, "r.node_id", nodes),
             is_exact: !is_events,
         };
         let is_short = query.fields().len() <= MAX_TESTS;
@@ -44,17 +48,19 @@ impl Db {
             if fields.iter().all(|field| ["certname", "node_state"].contains(&field.name)) {
                 continue;
             }
-            let bound = search.filter.params.len();
+            let bound_before = search.filter.params.len();
             match search.translate(condition).filter(|_| is_short) {
-                Some(sql) => search.filter = search.filter.also(sql),
+                Some(sql) => search.filter = search.filter.and_sql(sql),
                 None => {
-                    search.filter.params.truncate(bound);
+                    search.filter.params.truncate(bound_before);
                     search.is_exact = false;
                 }
             }
         }
-        if is_events && query.filter.required("status").is_some_and(|wanted| wanted.iter().all(|it| *it == "failure")) {
-            search.filter = search.filter.also("r.has_failures = 1".into());
+        if is_events
+            && query.filter.required("status").is_some_and(|wanted| wanted.iter().all(|status| *status == "failure"))
+        {
+            search.filter = search.filter.and_sql("r.has_failures = 1".into());
         }
         if let Some([Value::String(title)]) = query.filter.required("resource_title").as_deref() {
             search.filter = search.filter.and(
@@ -66,14 +72,13 @@ impl Db {
     }
 
     pub async fn reports_count(&mut self, search: &ReportSearch) -> Result<u64> {
-        self.value(
-            format!("SELECT count(*) AS value FROM runs r {}", search.filter.sql()),
-            search.filter.params.clone(),
-        )
-        .await
+        self.count_rows("runs r", &search.filter).await
     }
 
-    /// Their ids. With a limit, the first in that order, if the database can tell which those are, and else all.
+    /// The ids of the runs that a search finds. They are sorted by id, in the direction of the first of `order_by`.
+    ///
+    /// With a `limit`, only the first runs by `order_by` are returned, provided that the database can tell which those
+    /// are. Otherwise all are.
     pub async fn reports_found(
         &mut self,
         search: &ReportSearch,
@@ -88,7 +93,7 @@ impl Db {
             })
         };
         let terms = order_by.iter().map(term).collect::<Option<Vec<_>>>().filter(|_| search.is_exact);
-        // Ties go the same way, or no index would serve.
+        // Ties are broken in the same direction as the first term, or no index could serve the order.
         let is_descending = order_by.first().is_some_and(|order| order.descending);
         let mut filter = search.filter.clone();
         let ties = if is_descending { "DESC" } else { "ASC" };
@@ -105,7 +110,7 @@ impl Db {
         Ok(ids)
     }
 
-    /// In the order of `ids`, which rise or fall.
+    /// The runs with these ids, in the same order. `ids` must be sorted, in either direction.
     pub async fn reports(
         &mut self,
         ids: &[i64],
@@ -113,14 +118,17 @@ impl Db {
     ) -> Result<Vec<(RunRow, Option<Packed<RunDetails>>)>> {
         let body = if with_details { ", (SELECT body FROM run_details WHERE run_id = r.id) AS body" } else { "" };
         let direction = if ids.first() > ids.last() { "DESC" } else { "ASC" };
-        let sql =
-            format!("SELECT r.* {body} FROM runs r WHERE r.id IN {} ORDER BY r.id {direction}", self.integers_in("$1"));
-        let read = |row: &Row| Ok((runs::read(row)?, if with_details { row.get("body")? } else { None }));
+        let sql = format!(
+            "SELECT r.* {body} FROM runs r WHERE r.id IN {} ORDER BY r.id {direction}",
+            self.integer_list_sql("$1")
+        );
+        let read = |row: &Row| Ok((runs::read_run(row)?, if with_details { row.get("body")? } else { None }));
         self.all(sql, params![Json(ids)], read).await
     }
 }
 
 impl ReportSearch {
+    /// The column of `runs r` that holds a query's field, if there is one.
     fn column(&self, field: &Field) -> Option<&'static str> {
         Some(match (self.entity, field.name) {
             (_, "environment") => "r.environment",
@@ -137,17 +145,18 @@ impl ReportSearch {
         })
     }
 
+    /// Translates a condition into SQL and binds its values. It is `None` if any part cannot be translated.
     fn translate(&mut self, condition: &Condition) -> Option<String> {
-        let mut join = |parts: &[Condition], joint: &str| {
+        let mut join = |parts: &[Condition], operator: &str| {
             let parts = parts.iter().map(|part| self.translate(part)).collect::<Option<Vec<_>>>()?;
-            Some(format!("({})", parts.join(joint))).filter(|_| !parts.is_empty())
+            if parts.is_empty() { None } else { Some(format!("({})", parts.join(operator))) }
         };
         match condition {
             Condition::All(parts) => join(parts, " AND "),
             Condition::Any(parts) => join(parts, " OR "),
             Condition::Not(inner) => Some(format!("NOT ({})", self.translate(inner)?)),
             Condition::Test(field, Test::Equals(Value::Bool(is_latest))) if field.name == "latest_report?" => {
-                Some(format!("r.id {} {LATEST}", if *is_latest { "IN" } else { "NOT IN" }))
+                Some(format!("r.id {} {LATEST_REPORTS}", if *is_latest { "IN" } else { "NOT IN" }))
             }
             Condition::Test(field, test) => {
                 let column = self.column(field)?;
@@ -170,15 +179,16 @@ impl ReportSearch {
                 if values.is_empty() || values.len() + self.filter.params.len() > MAX_VALUES {
                     return None;
                 }
-                let places = values.into_iter().map(|value| Some(self.filter.bind(param(column, value)?)));
-                let places = places.chain(members.has_null().then(|| Some("NULL".to_owned())));
-                Some(format!("{column} IN ({})", places.collect::<Option<Vec<_>>>()?.join(", ")))
+                let placeholders = values.into_iter().map(|value| Some(self.filter.bind(param(column, value)?)));
+                let placeholders = placeholders.chain(members.has_null().then(|| Some("NULL".to_owned())));
+                Some(format!("{column} IN ({})", placeholders.collect::<Option<Vec<_>>>()?.join(", ")))
             }
             Condition::Subquery(..) => None,
         }
     }
 }
 
+/// Converts a value from a query into a parameter to compare with `column`, if that is possible.
 fn param(column: &str, value: &Value) -> Option<Param> {
     match value {
         Value::String(time) if column.ends_with("_at") => Some(time.parse::<DateTime<Utc>>().ok()?.param()),

@@ -1,10 +1,10 @@
-//! Roles, and saved views.
+//! Roles and saved views, and the revision that tells when cached definitions are out of date.
 
 use thenward_model::fleet::inventory::{SavedView, View};
 use thenward_model::fleet::role::{Role, Roles};
 
-use crate::database::db::or_update;
-use crate::database::value::Json;
+use crate::database::db::on_conflict_update;
+use crate::database::value::{Json, Row};
 use crate::{Db, Result, Write};
 
 impl Db {
@@ -13,41 +13,44 @@ impl Db {
         Ok(roles.await?.into_iter().collect())
     }
 
-    /// Differs whenever roles, triggers or destinations do.
+    /// A number that changes whenever roles, triggers or destinations do.
     pub async fn definitions_revision(&mut self) -> Result<i64> {
         self.value("SELECT defined AS value FROM writer", params![]).await
     }
 
-    /// By name.
+    /// All saved views, sorted by name.
     pub async fn views(&mut self) -> Result<Vec<SavedView>> {
-        self.all("SELECT * FROM views ORDER BY name", params![], |row| {
-            Ok(SavedView { name: row.get("name")?, view: row.json("definition")? })
-        })
-        .await
+        let read = |row: &Row| Ok(SavedView { name: row.get("name")?, view: row.json("definition")? });
+        self.all("SELECT * FROM views ORDER BY name", params![], read).await
     }
 }
 
 impl Write {
-    /// As `definitions_revision`, from when the lock was taken, and at no cost.
+    /// What [`Db::definitions_revision`] was when the lock was taken. This needs no query.
     pub fn definitions_revision_at_start(&self) -> i64 {
         self.definitions_revision
     }
 
+    /// Stores a role, or deletes it with `None`.
     pub async fn role_put(&mut self, name: &str, role: Option<&Role>) -> Result<()> {
         self.definitions_changed().await?;
-        self.define("roles", name, role).await.map(drop)
+        self.definition_put("roles", name, role).await?;
+        Ok(())
     }
 
-    /// Answers whether anything was written or deleted.
+    /// Stores a saved view, or deletes it with `None`. Returns whether a row was affected.
     pub async fn view_put(&mut self, name: &str, view: Option<&View>) -> Result<bool> {
-        self.define("views", name, view).await
+        self.definition_put("views", name, view).await
     }
 
+    /// Records that this transaction changes roles, triggers or destinations, so that caches of them are rebuilt.
     pub async fn definitions_changed(&mut self) -> Result<()> {
-        self.execute("UPDATE writer SET defined = revision", params![]).await.map(drop)
+        self.execute("UPDATE writer SET defined = revision", params![]).await?;
+        Ok(())
     }
 
-    pub(crate) async fn define(
+    /// Stores a definition by name in `table`, or deletes it with `None`. Returns whether a row was affected.
+    pub(crate) async fn definition_put(
         &mut self,
         table: &str,
         name: &str,
@@ -57,7 +60,7 @@ impl Write {
             Some(definition) => {
                 let sql = format!(
                     "INSERT INTO {table} (name, definition) VALUES ($1, $2) {}",
-                    or_update("name", "definition")
+                    on_conflict_update("name", "definition")
                 );
                 let params = params![name, Json(definition)];
                 self.execute(sql, params)

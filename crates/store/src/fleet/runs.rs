@@ -1,4 +1,4 @@
-//! Runs, what they did, and the resources that they touched.
+//! Runs of Puppet and Chef, with their details and the resources that they had events for.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -8,60 +8,72 @@ use thenward_model::fleet::node::NodeId;
 use thenward_model::fleet::report::{PuppetHeader, ResourceHistory, RunContent};
 use thenward_model::fleet::run::{Report, Run};
 
-use crate::database::db::{Filter, or_update};
-use crate::database::value::{Json, Param, Row};
+use crate::database::db::{Filter, on_conflict_update};
+use crate::database::value::{Bind, Json, Param, Row};
 use crate::{Db, NodeSet, Packed, Result, Write};
 
+/// Every column of `runs` except `id`, in the order of [`RunRow::params`].
 const COLUMNS: &str = "node_id, role, state, at, started_at, finished_at, produced_at, received_at, noop, environment, \
-    code_version, uuid, execution_id, job_id, hash, status, noop_pending, detail, has_events, has_failures, resources, message";
+    code_version, uuid, execution_id, job_id, hash, status, noop_pending, detail, has_events, has_failures, \
+    resources, message";
 
+/// A run as stored, without its details.
 #[derive(Debug, Clone, PartialEq)]
 pub struct RunRow {
-    /// 0 until it is stored.
+    /// The run's id, which is 0 until the run is stored.
     pub id: i64,
     pub node: NodeId,
-    /// The node's at the time, or empty.
+    /// The node's role at the time of the run, or empty if it had none.
     pub role: String,
+    /// When the run started, corrected if the node's clock was not plausible.
     pub at: DateTime<Utc>,
     pub produced_at: DateTime<Utc>,
     pub received_at: DateTime<Utc>,
+    /// The job that made the run, if an execution asked for it.
     pub job: Option<(ExecutionId, JobId)>,
+    /// PuppetDB's hash of the report. Only a run with a hash is a report in PuppetDB's API.
     pub hash: Option<String>,
+    /// The status as PuppetDB's API gives it.
     pub status: Option<String>,
     pub noop_pending: Option<bool>,
     pub detail: Detail,
+    /// Whether the run has any resource events.
     pub has_events: bool,
-    /// Among its events.
+    /// Whether any of the run's resource events is a failure.
     pub has_failures: bool,
     pub report: Report,
 }
 
-/// The fullest account of a run that has arrived, the least first.
+/// The fullest kind of report that has arrived for a run. The variants are ordered from least detail to most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum Detail {
-    /// From our agent.
+    /// A summary from Thenward's agent.
     Summary,
-    /// From the `http` report processor, or Chef.
+    /// A report from Puppet's `http` report processor, or from Chef.
     Upload,
-    /// From PuppetDB's terminus, or PuppetDB.
+    /// A command from PuppetDB's terminus, or a report that was imported from PuppetDB.
     Command,
 }
 
+/// The bulky part of a run, which is stored compressed in a table of its own.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct RunDetails {
     pub header: Option<PuppetHeader>,
     pub content: RunContent,
 }
 
+/// A resource that a run has events for.
 #[derive(Debug, Clone, PartialEq)]
 pub struct TouchedResource {
     pub kind: String,
     pub title: String,
+    /// Whether the run changed the resource.
     pub changed: bool,
 }
 
 impl RunRow {
+    /// Converts the row into the API's form. `node` is the name of the run's node.
     pub fn into_run(self, node: &str) -> Run {
         Run {
             id: self.id,
@@ -104,25 +116,25 @@ impl RunRow {
 
 impl Db {
     pub async fn run(&mut self, id: i64) -> Result<Option<RunRow>> {
-        self.optional("SELECT * FROM runs WHERE id = $1", params![id], read).await
+        self.optional("SELECT * FROM runs WHERE id = $1", params![id], read_run).await
     }
 
     pub async fn run_details(&mut self, id: i64) -> Result<Option<RunDetails>> {
         self.optional("SELECT body FROM run_details WHERE run_id = $1", params![id], |row| row.unpack("body")).await
     }
 
-    /// Newest first, from before the run with the id `before`.
+    /// One page of a node's runs, newest first. `before` is the id of the last run on the page before.
     pub async fn runs_of(&mut self, node: NodeId, (before, size): (Option<i64>, u32)) -> Result<List<RunRow>> {
         let total = self.value("SELECT count(*) AS value FROM runs WHERE node_id = $1", params![node]).await?;
         let filter = Filter::default()
             .and("node_id = ?", Some(node))
             .and("(produced_at, id) < (SELECT produced_at, id FROM runs WHERE id = ?)", before);
         let (page, params) = filter.page("produced_at DESC, id DESC", size);
-        let items = self.all(format!("SELECT * FROM runs {page}"), params, read).await?;
+        let items = self.all(format!("SELECT * FROM runs {page}"), params, read_run).await?;
         Ok(List::page(items, size, total, |run| run.id.to_string()))
     }
 
-    /// By the node's own clock.
+    /// Up to 50 of a node's runs that started between two times by the node's own clock, newest first.
     pub async fn runs_started_between(
         &mut self,
         node: NodeId,
@@ -131,10 +143,12 @@ impl Db {
     ) -> Result<Vec<RunRow>> {
         let sql =
             "SELECT * FROM runs WHERE node_id = $1 AND started_at BETWEEN $2 AND $3 ORDER BY started_at DESC LIMIT 50";
-        self.all(sql, params![node, from, to], read).await
+        self.all(sql, params![node, from, to], read_run).await
     }
 
-    /// Newest first. With `is_prefix`, of every resource whose title starts so.
+    /// One page of the nodes on which runs changed a resource, with the most recent change first.
+    ///
+    /// With `is_prefix`, every resource whose title starts with `title` counts. Pages go by an offset, `skip`.
     pub async fn resource_history(
         &mut self,
         (kind, title, is_prefix): (&str, &str, bool),
@@ -142,24 +156,26 @@ impl Db {
         nodes: &NodeSet,
         (skip, size): (usize, u32),
     ) -> Result<List<ResourceHistory>> {
-        let filter = match is_prefix {
-            true => {
-                Filter::default().and("title >= ?", Some(title)).and("title < ?", Some(format!("{title}{}", char::MAX)))
-            }
-            false => Filter::default().and("title = ?", Some(title)),
+        let filter = if is_prefix {
+            Filter::default().and("title >= ?", Some(title)).and("title < ?", Some(format!("{title}{}", char::MAX)))
+        } else {
+            Filter::default().and("title = ?", Some(title))
         };
         let filter =
             filter.and("lower(type) = lower(?) AND changed = 1", Some(kind)).and("at >= ?", from).and("at < ?", to);
-        let mut filter = self.on_nodes(filter, "node_id", nodes);
-        let [size_at, skip_at] =
-            [size as usize, skip].map(|number| filter.bind(crate::database::value::Bind::param(&number)));
+        let mut filter = self.filter_by_nodes(filter, "node_id", nodes);
+        let limit = filter.bind(size.param());
+        let offset = filter.bind(skip.param());
         let sql = format!(
-            "SELECT n.name, e.*, (SELECT max(run_id) FROM resource_events x WHERE x.title = e.title AND x.type = e.type AND x.changed = 1
-                                  AND x.at = e.last_at AND x.node_id = e.node_id) AS last_run,
+            "SELECT n.name, e.*,
+                    (SELECT max(run_id) FROM resource_events x WHERE x.title = e.title AND x.type = e.type
+                     AND x.changed = 1 AND x.at = e.last_at AND x.node_id = e.node_id) AS last_run,
                     (SELECT id FROM runs r WHERE r.node_id = e.node_id AND r.at < e.first_at
                      AND r.state NOT IN ('failed', 'stale_catalog') ORDER BY r.at DESC LIMIT 1) AS run_before
-             FROM (SELECT node_id, type, title, count(*) AS times, min(at) AS first_at, max(at) AS last_at, count(*) OVER () AS total FROM resource_events {}
-                   GROUP BY node_id, type, title ORDER BY last_at DESC, node_id, title LIMIT {size_at} OFFSET {skip_at}) AS e
+             FROM (SELECT node_id, type, title, count(*) AS times, min(at) AS first_at, max(at) AS last_at,
+                          count(*) OVER () AS total
+                   FROM resource_events {} GROUP BY node_id, type, title
+                   ORDER BY last_at DESC, node_id, title LIMIT {limit} OFFSET {offset}) AS e
              JOIN nodes n ON n.id = e.node_id ORDER BY last_at DESC, node_id, title",
             filter.sql()
         );
@@ -181,45 +197,44 @@ impl Db {
 }
 
 impl Write {
-    /// Gives its id.
+    /// Stores a new run and counts it for the timeline. Returns the run's id.
     pub async fn run_add(&mut self, run: &RunRow) -> Result<i64> {
-        self.run_count(run, 1).await?;
-        self.value(format!("INSERT INTO runs ({COLUMNS}) VALUES ({}) RETURNING id AS value", places()), run.params())
-            .await
+        self.run_counts_add(run, 1).await?;
+        let sql = format!("INSERT INTO runs ({COLUMNS}) VALUES ({}) RETURNING id AS value", placeholders());
+        self.value(sql, run.params()).await
     }
 
+    /// Overwrites the stored run `old` with `new`, which keeps the id, and corrects the timeline's counts.
     pub async fn run_replace(&mut self, old: &RunRow, new: &RunRow) -> Result<()> {
-        self.run_count(old, -1).await?;
-        self.run_count(new, 1).await?;
+        self.run_counts_add(old, -1).await?;
+        self.run_counts_add(new, 1).await?;
         let params = [new.params(), params![old.id]].concat();
-        self.execute(format!("UPDATE runs SET ({COLUMNS}) = ({}) WHERE id = ${}", places(), params.len()), params)
-            .await
-            .map(drop)
+        let sql = format!("UPDATE runs SET ({COLUMNS}) = ({}) WHERE id = ${}", placeholders(), params.len());
+        self.execute(sql, params).await?;
+        Ok(())
     }
 
     pub async fn run_put_details(&mut self, id: i64, details: &Packed<RunDetails>) -> Result<()> {
-        self.insert_many(
-            "INSERT INTO run_details (run_id, body)",
-            vec![params![id, details]],
-            &or_update("run_id", "body"),
-        )
-        .await
+        let tail = on_conflict_update("run_id", "body");
+        self.insert_many("INSERT INTO run_details (run_id, body)", vec![params![id, details]], &tail).await
     }
 
+    /// Records the resources that a run has events for, so that runs can be found by resource.
     pub async fn run_touch(&mut self, run: &RunRow, resources: &[TouchedResource]) -> Result<()> {
         let rows = resources
             .iter()
             .map(|touched| params![run.id, run.node, run.at, touched.changed, touched.kind, touched.title]);
-        self.insert_many("INSERT INTO resource_events (run_id, node_id, at, changed, type, title)", rows.collect(), "")
-            .await
+        let head = "INSERT INTO resource_events (run_id, node_id, at, changed, type, title)";
+        self.insert_many(head, rows.collect(), "").await
     }
 }
 
-fn places() -> String {
-    (1..=COLUMNS.split(',').count()).map(|place| format!("${place}")).collect::<Vec<_>>().join(", ")
+/// The placeholders `$1, $2, …` for [`COLUMNS`].
+fn placeholders() -> String {
+    (1..=COLUMNS.split(',').count()).map(|position| format!("${position}")).collect::<Vec<_>>().join(", ")
 }
 
-pub(crate) fn read(row: &Row) -> Result<RunRow> {
+pub(crate) fn read_run(row: &Row) -> Result<RunRow> {
     let report = Report {
         state: row.get("state")?,
         started_at: row.get("started_at")?,

@@ -1,4 +1,4 @@
-//! Runs, jobs and executions by time.
+//! The queries behind the timeline: runs, jobs and executions by time.
 
 use chrono::{DateTime, TimeDelta, Utc};
 use thenward_model::core::rights::Rights;
@@ -10,12 +10,14 @@ use crate::database::db::Filter;
 use crate::database::value::{Bind, Column, Json, Row};
 use crate::{Db, NodeSet, Result, RunRow, Write};
 
-/// In milliseconds, the coarsest first.
+/// The lengths, in milliseconds, of the periods for which `run_counts` counts runs. The longest comes first.
 const GRAINS: [i64; 3] = [3_600_000, 600_000, 60_000];
-/// How long before a span something may have started and still be drawn in it.
-const REACH: TimeDelta = TimeDelta::hours(6);
+/// How long before a span of time a run may have started, and still be drawn in it.
+const RUN_LOOKBACK: TimeDelta = TimeDelta::hours(6);
+/// How long before a span of time an execution may have started, and still be drawn in it.
+const EXECUTION_LOOKBACK: TimeDelta = TimeDelta::days(7);
 
-/// A span of time in equal parts. `from` is a whole number of them after 1970.
+/// A span of time that is divided into slots of equal `length`. `from` is a whole number of slots after 1970.
 #[derive(Debug, Clone, Copy)]
 pub struct Slots {
     pub from: DateTime<Utc>,
@@ -23,46 +25,36 @@ pub struct Slots {
     pub length: TimeDelta,
 }
 
-/// Who, in which slot, in which state, and how many runs.
-type Counted<K> = (K, i64, RunState, u64);
+/// A count of runs: the role or node, the slot's position, the runs' state, and their number.
+type SlotCount<K> = (K, i64, RunState, u64);
 
 impl Db {
-    /// By the role that the node had at the time, which is empty for none.
-    pub async fn runs_by_role(&mut self, slots: Slots, nodes: &NodeSet) -> Result<Vec<Counted<String>>> {
-        let is_everyone = matches!(nodes, NodeSet::Except(ids) if ids.is_empty());
-        match GRAINS.into_iter().find(|grain| slots.length.num_milliseconds() % grain == 0).filter(|_| is_everyone) {
-            Some(grain) => {
-                self.count(
-                    "role",
-                    "CAST(sum(runs) AS BIGINT)",
-                    "run_counts",
-                    slots,
-                    Filter::default().and("grain = ?", Some(grain)),
-                )
-                .await
-            }
-            None => {
-                self.count("role", "count(*)", "runs", slots, self.on_nodes(Filter::default(), "node_id", nodes)).await
-            }
+    /// Counts runs by slot, state and role. The role is the one that the node had at the time, or empty for none.
+    pub async fn runs_by_role(&mut self, slots: Slots, nodes: &NodeSet) -> Result<Vec<SlotCount<String>>> {
+        let is_all_nodes = matches!(nodes, NodeSet::Except(ids) if ids.is_empty());
+        let grain = GRAINS.into_iter().find(|grain| slots.length.num_milliseconds() % grain == 0);
+        // The stored counts are much faster to read than the runs, but they cannot be restricted to some nodes.
+        if is_all_nodes && let Some(grain) = grain {
+            let filter = Filter::default().and("grain = ?", Some(grain));
+            self.count_by_slot("role", "CAST(sum(runs) AS BIGINT)", "run_counts", slots, filter).await
+        } else {
+            let filter = self.filter_by_nodes(Filter::default(), "node_id", nodes);
+            self.count_by_slot("role", "count(*)", "runs", slots, filter).await
         }
     }
 
-    pub async fn runs_by_node(&mut self, slots: Slots, nodes: &[NodeId]) -> Result<Vec<Counted<NodeId>>> {
-        self.count(
-            "node_id",
-            "count(*)",
-            "runs",
-            slots,
-            self.on_nodes(Filter::default(), "node_id", &NodeSet::Only(nodes.into())),
-        )
-        .await
+    /// Counts the runs of these nodes by slot, state and node.
+    pub async fn runs_by_node(&mut self, slots: Slots, nodes: &[NodeId]) -> Result<Vec<SlotCount<NodeId>>> {
+        let filter = self.filter_by_nodes(Filter::default(), "node_id", &NodeSet::Only(nodes.into()));
+        self.count_by_slot("node_id", "count(*)", "runs", slots, filter).await
     }
 
+    /// Up to `limit` runs of these nodes that overlap the span of time, in no particular order.
     pub async fn run_spans(&mut self, slots: Slots, nodes: &[NodeId], limit: u32) -> Result<Vec<(NodeId, RunSpan)>> {
         let sql = format!(
             "SELECT id, node_id, state, at, at + finished_at - started_at AS until FROM runs
              WHERE node_id IN {} AND at BETWEEN $2 AND $4 AND at + finished_at - started_at >= $3 LIMIT $5",
-            self.integers_in("$1")
+            self.integer_list_sql("$1")
         );
         let read = |row: &Row| {
             Ok((
@@ -70,14 +62,16 @@ impl Db {
                 RunSpan { id: row.get("id")?, state: row.get("state")?, from: row.get("at")?, to: row.get("until")? },
             ))
         };
-        self.all(sql, params![Json(nodes), slots.from - REACH, slots.from, slots.to, limit], read).await
+        self.all(sql, params![Json(nodes), slots.from - RUN_LOOKBACK, slots.from, slots.to, limit], read).await
     }
 
+    /// Up to `limit` jobs of these nodes that overlap the span of time, newest first.
     pub async fn job_spans(&mut self, slots: Slots, nodes: &[NodeId], limit: u32) -> Result<Vec<(NodeId, JobSpan)>> {
         let sql = format!(
             "SELECT node_id, execution_id, state, started_at, finished_at FROM jobs
-             WHERE node_id IN {} AND started_at <= $3 AND coalesce(finished_at, $3) >= $2 ORDER BY number DESC LIMIT $4",
-            self.integers_in("$1")
+             WHERE node_id IN {} AND started_at <= $3 AND coalesce(finished_at, $3) >= $2
+             ORDER BY number DESC LIMIT $4",
+            self.integer_list_sql("$1")
         );
         let read = |row: &Row| {
             let from = row.get("started_at")?;
@@ -90,7 +84,7 @@ impl Db {
         self.all(sql, params![Json(nodes), slots.from, slots.to, limit], read).await
     }
 
-    /// Newest first.
+    /// Up to `limit` executions that overlap the span of time, newest first. Child executions are left out.
     pub async fn execution_spans(
         &mut self,
         slots: Slots,
@@ -98,10 +92,10 @@ impl Db {
         limit: u32,
     ) -> Result<Vec<ExecutionSpan>> {
         let (page, params) = Filter::default()
-            .and("parent_id IS NULL AND started_at >= ?", Some(slots.from - REACH * 28))
+            .and("parent_id IS NULL AND started_at >= ?", Some(slots.from - EXECUTION_LOOKBACK))
             .and("started_at <= ?", Some(slots.to))
             .and("coalesce(finished_at, ?) >= ?", Some(slots.from))
-            .on_executions_seen_by(seen_by)
+            .and_execution_visible_to(seen_by)
             .page("started_at DESC", limit - 1);
         let sql = format!("SELECT id, workflow, state, started_at, finished_at FROM executions {page}");
         let read = |row: &Row| {
@@ -112,44 +106,49 @@ impl Db {
         self.all(sql, params, read).await
     }
 
-    async fn count<K: Column>(
+    /// Groups the rows of `table` by the column `key`, by slot and by state. `runs` is the SQL that counts a group.
+    async fn count_by_slot<K: Column>(
         &mut self,
         key: &str,
         runs: &str,
         table: &str,
         slots: Slots,
         mut filter: Filter,
-    ) -> Result<Vec<Counted<K>>> {
-        let [from, to, length] = [slots.from.param(), slots.to.param(), slots.length.num_milliseconds().param()]
-            .map(|value| filter.bind(value));
-        let filter = filter.also(format!("at >= {from} AND at < {to}"));
+    ) -> Result<Vec<SlotCount<K>>> {
+        let from = filter.bind(slots.from.param());
+        let to = filter.bind(slots.to.param());
+        let length = filter.bind(slots.length.num_milliseconds().param());
+        let filter = filter.and_sql(format!("at >= {from} AND at < {to}"));
         let sql = format!(
-            "SELECT {key} AS who, (at - {from}) / {length} AS slot, state, {runs} AS runs FROM {table} {} GROUP BY 1, 2, 3",
+            "SELECT {key} AS who, (at - {from}) / {length} AS slot, state, {runs} AS runs
+             FROM {table} {} GROUP BY 1, 2, 3",
             filter.sql()
         );
-        self.all(sql, filter.params, |row| Ok((row.get("who")?, row.get("slot")?, row.get("state")?, row.get("runs")?)))
-            .await
+        let read = |row: &Row| Ok((row.get("who")?, row.get("slot")?, row.get("state")?, row.get("runs")?));
+        self.all(sql, filter.params, read).await
     }
 }
 
 impl Write {
-    pub(crate) async fn run_count(&mut self, run: &RunRow, change: i64) -> Result<()> {
+    /// Adds `change` to each of the timeline's counts that a run falls into.
+    pub(crate) async fn run_counts_add(&mut self, run: &RunRow, change: i64) -> Result<()> {
         let rows = GRAINS.map(|grain| format!("({grain}, $1 - $1 % {grain}, $2, $3, $4)")).join(", ");
         let sql = format!(
             "INSERT INTO run_counts (grain, at, role, state, runs) VALUES {rows}
              ON CONFLICT (grain, at, role, state) DO UPDATE SET runs = run_counts.runs + excluded.runs"
         );
-        self.execute(sql, params![run.at, run.role, run.report.state, change]).await.map(drop)
+        self.execute(sql, params![run.at, run.role, run.report.state, change]).await?;
+        Ok(())
     }
 
-    /// Answers how many rows went, which is at most a few thousand.
+    /// Deletes the oldest counts from before `before`. Returns how many rows it deleted: at most a few thousand.
     pub async fn run_counts_forget(&mut self, before: DateTime<Utc>) -> Result<u64> {
-        let mut gone = 0;
+        let mut deleted = 0;
         for grain in GRAINS {
             let sql = "DELETE FROM run_counts WHERE grain = $1 AND at <= $2 - $1
                        AND at <= (SELECT min(at) FROM run_counts WHERE grain = $1) + 60 * $1";
-            gone += self.execute(sql, params![grain, before]).await?;
+            deleted += self.execute(sql, params![grain, before]).await?;
         }
-        Ok(gone)
+        Ok(deleted)
     }
 }

@@ -1,4 +1,4 @@
-//! Health checks, and how each node stands with them.
+//! Health checks, and the health of each node under each check.
 
 use chrono::{DateTime, Utc};
 use thenward_engine::healing::{CheckState, HealingState};
@@ -6,31 +6,37 @@ use thenward_model::executions::execution::ExecutionId;
 use thenward_model::executions::workflow::Check;
 use thenward_model::machines::health::{CheckDefinition, Health};
 
-use crate::database::db::{Filter, or_update};
+use crate::database::db::{Filter, on_conflict_update};
 use crate::database::value::{Json, Row};
 use crate::{Db, Result, Write};
 
+/// A health check as stored.
 #[derive(Debug, Clone, PartialEq)]
 pub struct CheckRow {
     pub name: String,
     pub definition: CheckDefinition,
-    /// The definition's `check`, as the checker read it.
+    /// The definition's `check`, as parsed by the workflow checker.
     pub probe: Check,
+    /// How much of its healing budget the check has used. It is stored in the column `healer`.
     pub healing: HealingState,
+    /// The last execution that the check started to heal a node.
     pub last_execution: Option<ExecutionId>,
 }
 
+/// The health of one node under one check.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct HealthRow {
     pub check: String,
     pub node: String,
+    /// When the node's health last changed.
     pub since: DateTime<Utc>,
     pub message: Option<String>,
+    /// The engine's state for this node and check. It is stored in the column `patient`.
     pub state: CheckState,
 }
 
 impl Db {
-    /// By name.
+    /// All health checks, sorted by name.
     pub async fn checks(&mut self) -> Result<Vec<CheckRow>> {
         self.all("SELECT * FROM health_checks ORDER BY name", params![], read_check).await
     }
@@ -39,6 +45,7 @@ impl Db {
         self.optional("SELECT * FROM health_checks WHERE name = $1", params![name], read_check).await
     }
 
+    /// The health of nodes under checks, optionally for only one check or only one node.
     pub async fn health(&mut self, check: Option<&str>, node: Option<&str>) -> Result<Vec<HealthRow>> {
         let filter = Filter::default().and("check_name = ?", check).and("node = ?", node);
         let read = |row: &Row| {
@@ -50,6 +57,7 @@ impl Db {
         self.all(format!("SELECT * FROM health {}", filter.sql()), filter.params, read).await
     }
 
+    /// How many nodes have each health under each check, by the check's name.
     pub async fn health_counts(&mut self) -> Result<Vec<(String, Health, u64)>> {
         let sql = "SELECT check_name, state, count(*) AS nodes FROM health GROUP BY check_name, state";
         self.all(sql, params![], |row| Ok((row.get("check_name")?, row.get("state")?, row.get("nodes")?))).await
@@ -62,11 +70,12 @@ impl Write {
         CheckRow { name, definition, probe, healing, last_execution }: &CheckRow,
     ) -> Result<()> {
         let row = params![name, Json(definition), Json(probe), Json(healing), last_execution];
-        let tail = or_update("name", "definition, probe, healer, execution_id");
-        self.insert_many("INSERT INTO health_checks (name, definition, probe, healer, execution_id)", vec![row], &tail)
-            .await
+        let tail = on_conflict_update("name", "definition, probe, healer, execution_id");
+        let head = "INSERT INTO health_checks (name, definition, probe, healer, execution_id)";
+        self.insert_many(head, vec![row], &tail).await
     }
 
+    /// Deletes a check with the health of its nodes, and returns whether it existed.
     pub async fn check_delete(&mut self, name: &str) -> Result<bool> {
         self.execute("DELETE FROM health WHERE check_name = $1", params![name]).await?;
         Ok(self.execute("DELETE FROM health_checks WHERE name = $1", params![name]).await? > 0)
@@ -74,18 +83,15 @@ impl Write {
 
     pub async fn health_put(&mut self, rows: &[HealthRow]) -> Result<()> {
         let values =
-            |it: &HealthRow| params![it.check, it.node, it.state.health, it.since, it.message, Json(&it.state)];
-        let tail = or_update("check_name, node", "state, since, message, patient");
-        self.insert_many(
-            "INSERT INTO health (check_name, node, state, since, message, patient)",
-            rows.iter().map(values).collect(),
-            &tail,
-        )
-        .await
+            |row: &HealthRow| params![row.check, row.node, row.state.health, row.since, row.message, Json(&row.state)];
+        let head = "INSERT INTO health (check_name, node, state, since, message, patient)";
+        let tail = on_conflict_update("check_name, node", "state, since, message, patient");
+        self.insert_many(head, rows.iter().map(values).collect(), &tail).await
     }
 
     pub async fn health_delete(&mut self, check: &str, node: &str) -> Result<()> {
-        self.execute("DELETE FROM health WHERE check_name = $1 AND node = $2", params![check, node]).await.map(drop)
+        self.execute("DELETE FROM health WHERE check_name = $1 AND node = $2", params![check, node]).await?;
+        Ok(())
     }
 }
 

@@ -1,4 +1,4 @@
-//! The machines that providers have been, or are about to be, asked for.
+//! The machines that providers have been asked to create, or are about to be.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -7,31 +7,35 @@ use thenward_model::executions::execution::ExecutionId;
 use thenward_model::executions::workflow::Overdue;
 use thenward_model::machines::machine::{Machine, Phase};
 
-use crate::database::db::{Filter, or_update};
+use crate::database::db::{Filter, on_conflict_update};
 use crate::database::value::{Json, Row};
 use crate::{Db, Result, Write};
 
-/// It is stored as JSON.
+/// A machine, with what is needed to create and destroy it. It is stored as JSON.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct MachineRow {
     pub machine: Machine,
-    /// The step that made it, and later the one that destroys it.
+    /// The step that created the machine, and later the step that destroys it.
     pub step: (ExecutionId, usize),
-    /// Whether that step has failed for it, and so asks for another if it is resumed.
+    /// Whether that step has failed because of this machine, and so asks for another one if it is resumed.
     pub is_written_off: bool,
     pub environment: Option<String>,
+    /// What becomes of the machine if it does not enrol in time.
     pub overdue: Overdue,
-    /// Its enrolment token's id, and until it is ready the token itself, encrypted.
+    /// The id of the machine's enrolment token.
     pub token: i64,
+    /// The enrolment token itself, encrypted. It is kept only until the machine is ready.
     pub sealed: Vec<u8>,
-    /// Whether its provider has refused to destroy it.
+    /// Whether the provider has refused to destroy the machine.
     pub is_refused: bool,
-    /// Whether it is gone only by its absence from a list, which may have been another account's.
+    /// Whether the machine counts as gone only because the provider's list lacked it. That list may have come from
+    /// another account.
     pub is_presumed_gone: bool,
-    /// When a call to make it last began or ended.
+    /// When a call to create the machine last began or ended.
     pub asked_at: Option<DateTime<Utc>>,
 }
 
+/// The conditions for a list of machines. A field that is `None` does not restrict the list.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct MachineFilter<'a> {
     pub provider: Option<&'a str>,
@@ -41,14 +45,15 @@ pub struct MachineFilter<'a> {
 
 impl Db {
     pub async fn machine(&mut self, name: &str) -> Result<Option<MachineRow>> {
-        self.optional("SELECT record FROM machines WHERE name = $1", params![name], read).await
+        self.optional("SELECT record FROM machines WHERE name = $1", params![name], read_machine).await
     }
 
+    /// The machine with this mark, which is the tag or name by which it is recognised at its provider.
     pub async fn machine_marked(&mut self, mark: &str) -> Result<Option<MachineRow>> {
-        self.optional("SELECT record FROM machines WHERE mark = $1", params![mark], read).await
+        self.optional("SELECT record FROM machines WHERE mark = $1", params![mark], read_machine).await
     }
 
-    /// Newest first. Those that are gone only if they are asked for.
+    /// One page of the machines that match a filter, newest first. Gone ones are listed only if the filter asks.
     pub async fn machines(
         &mut self,
         wanted: MachineFilter<'_>,
@@ -57,55 +62,50 @@ impl Db {
         let filter = Filter::default().and("provider = ?", wanted.provider).and("role = ?", wanted.role);
         let filter =
             filter.and("state = ?", wanted.state).and("state <> ?", wanted.state.is_none().then_some(Phase::Gone));
-        let total = self
-            .value(format!("SELECT count(*) AS value FROM machines {}", filter.sql()), filter.params.clone())
-            .await?;
+        let total = self.count_rows("machines", &filter).await?;
         let (page, params) = filter.and("id < ?", before).page("id DESC", size);
-        let numbered = |row: &Row| Ok((row.get::<i64>("id")?, read(row)?.machine));
+        let numbered = |row: &Row| Ok((row.get::<i64>("id")?, read_machine(row)?.machine));
         let items = self.all(format!("SELECT id, record FROM machines {page}"), params, numbered).await?;
         Ok(List::page(items, size, total, |(id, _)| id.to_string()).map(|(_, machine)| machine))
     }
 
-    /// Those that are not gone, oldest first, and with `with_ready` false only those that are changing or stranded.
+    /// A provider's machines that are not gone, oldest first. Ready ones are included only with `with_ready`.
     pub async fn machines_of_provider(&mut self, provider: &str, with_ready: bool) -> Result<Vec<MachineRow>> {
         let states = format!(
             "'wanted', 'creating', 'booting', 'stranded', 'destroying'{}",
             if with_ready { ", 'ready'" } else { "" }
         );
-        self.all(
-            format!("SELECT record FROM machines WHERE provider = $1 AND state IN ({states}) ORDER BY id"),
-            params![provider],
-            read,
-        )
-        .await
+        let sql = format!("SELECT record FROM machines WHERE provider = $1 AND state IN ({states}) ORDER BY id");
+        self.all(sql, params![provider], read_machine).await
     }
 
-    /// The names of those that are alive, oldest first.
+    /// The names of a role's machines at a provider that are ready or on their way to it, oldest first.
     pub async fn machines_alive(&mut self, provider: &str, role: &str) -> Result<Vec<String>> {
-        let sql = "SELECT name FROM machines WHERE provider = $1 AND role = $2 AND state IN ('wanted', 'creating', 'booting', 'ready') ORDER BY id";
+        let sql = "SELECT name FROM machines WHERE provider = $1 AND role = $2
+                   AND state IN ('wanted', 'creating', 'booting', 'ready') ORDER BY id";
         self.all(sql, params![provider, role], |row| row.get("name")).await
     }
 
-    /// The names of those that an execution which is still under way has made.
+    /// The names of the machines that belong to executions which have not ended.
     pub async fn machines_of_open_executions(&mut self) -> Result<Vec<String>> {
-        let sql = "SELECT m.name FROM executions e JOIN machines m ON m.execution_id = e.id WHERE e.state IN ('running', 'paused')";
+        let sql = "SELECT m.name FROM executions e JOIN machines m ON m.execution_id = e.id
+                   WHERE e.state IN ('running', 'paused')";
         self.all(sql, params![], |row| row.get("name")).await
     }
 
-    /// The names of those that a group or healing made, in an execution that then did not succeed.
+    /// The names of the ready machines that a group or healing created, in an execution that then did not succeed.
     pub async fn machines_left_behind(&mut self, provider: &str, role: &str) -> Result<Vec<String>> {
+        // The workflows that groups and healing write for themselves have version 0.
         let sql = "SELECT m.name FROM machines m JOIN executions e ON e.id = m.execution_id
-                   WHERE m.provider = $1 AND m.state = 'ready' AND m.role = $2 AND e.version = 0 AND e.state IN ('failed', 'cancelled')";
+                   WHERE m.provider = $1 AND m.state = 'ready' AND m.role = $2
+                   AND e.version = 0 AND e.state IN ('failed', 'cancelled')";
         self.all(sql, params![provider, role], |row| row.get("name")).await
     }
 
+    /// The machines that a step creates or destroys, oldest first.
     pub async fn machines_of_step(&mut self, (execution, step): (ExecutionId, usize)) -> Result<Vec<MachineRow>> {
-        self.all(
-            "SELECT record FROM machines WHERE execution_id = $1 AND step = $2 ORDER BY id",
-            params![execution, step],
-            read,
-        )
-        .await
+        let sql = "SELECT record FROM machines WHERE execution_id = $1 AND step = $2 ORDER BY id";
+        self.all(sql, params![execution, step], read_machine).await
     }
 }
 
@@ -115,10 +115,10 @@ impl Write {
         let (execution, step) = row.step;
         let values = params![name, mark, provider, role, state, execution, step, Json(row)];
         let head = "INSERT INTO machines (name, mark, provider, role, state, execution_id, step, record)";
-        self.insert_many(head, vec![values], &or_update("name", "state, execution_id, step, record")).await
+        self.insert_many(head, vec![values], &on_conflict_update("name", "state, execution_id, step, record")).await
     }
 }
 
-fn read(row: &Row) -> Result<MachineRow> {
+fn read_machine(row: &Row) -> Result<MachineRow> {
     row.json("record")
 }
