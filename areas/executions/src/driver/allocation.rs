@@ -1,0 +1,54 @@
+//! Allocates what executions compete for: holds on nodes, and slots under the cap on Puppet runs.
+
+use thenward_core::Result;
+use thenward_engine::Engine;
+
+use super::{Driver, check_turns};
+
+impl Driver<'_> {
+    /// Gives free nodes to the oldest turns that are queued for them. The answer is whether there may be more to do.
+    ///
+    /// A turn takes one node only, so executions cannot deadlock.
+    pub(super) async fn grant_holds(&mut self) -> Result<bool> {
+        if self.nodes_to_allocate.is_empty() {
+            return Ok(false);
+        }
+        let nodes = Vec::from_iter(std::mem::take(&mut self.nodes_to_allocate));
+        let queued = self.write.turns_on_free_nodes(&nodes).await;
+        let queued = queued.map_err(|error| self.context.damaged.inspect(error))?;
+        let Some((id, step)) = queued.first().map(|turn| (turn.execution, turn.step)) else { return Ok(false) };
+
+        // One step is served at a time. The other turns are read again later, since these holds may change them.
+        let (turns, others): (Vec<_>, Vec<_>) =
+            queued.into_iter().partition(|turn| turn.execution == id && turn.step == step);
+        self.nodes_to_allocate.extend(others.iter().map(|turn| turn.node.id));
+        let needs_health = |engine: &mut Engine| {
+            check_turns(engine, &turns)?;
+            Ok(engine.needs_member_health(step))
+        };
+        let members = match self.try_input(id, needs_health).await? {
+            Some(true) => self.write.step_members(id, step).await?,
+            Some(false) | None => Vec::new(),
+        };
+        self.input(id, |engine| engine.handle_holds(turns, &members)).await?;
+        Ok(true)
+    }
+
+    /// Gives free slots to the turns that have waited longest. The answer is whether there may be more to do.
+    ///
+    /// A turn gets its slot only after its hold, so that no slot is kept by a turn that cannot use it.
+    pub(super) async fn grant_slots(&mut self) -> Result<bool> {
+        let waiting = self.write.turns_next_for_slots(self.context.cap).await;
+        let waiting = waiting.map_err(|error| self.context.damaged.inspect(error))?;
+        let Some(id) = waiting.first().map(|turn| turn.execution) else { return Ok(false) };
+        let turns: Vec<_> = waiting.into_iter().take_while(|turn| turn.execution == id).collect();
+        let grant = |engine: &mut Engine| {
+            check_turns(engine, &turns)?;
+            for turn in turns {
+                engine.handle_slot(turn);
+            }
+            Ok(())
+        };
+        Ok(self.try_input(id, grant).await?.is_some())
+    }
+}

@@ -1,0 +1,101 @@
+//! The driver's half of choosing a step's nodes: it asks in one transaction, and uses the answer in a later one.
+
+use thenward_core::{Error, Result};
+use thenward_engine::{Engine, ExecutionRow};
+use thenward_fleet::parse_selector;
+use thenward_model::JsonObject;
+use thenward_model::executions::execution::ExecutionId;
+use thenward_model::executions::workflow::{Action, Removal, Rollout};
+
+use super::Driver;
+use crate::targets::{Attributes, TargetRequest, TargetRules, Targets, fill_selector};
+
+/// How far a step that removes nodes has come in choosing them.
+pub(super) enum RemovalTargets {
+    Chosen(Vec<String>),
+    /// The step has asked for them, and goes on in a later transaction.
+    Requested,
+    /// The step's selector cannot be used, for this reason.
+    Invalid(String),
+}
+
+impl Driver<'_> {
+    /// Gives an execution the answers to its steps' requests. An answer that no step needs any more is dropped.
+    pub(crate) async fn give_targets(&mut self, execution: ExecutionId, answers: Vec<Targets>) -> Result<()> {
+        self.targets.extend(answers.into_iter().map(|targets| ((execution, targets.step), targets)));
+        self.input(execution, |_| ()).await?;
+        Ok(())
+    }
+
+    /// Starts a step that runs actions if its answer is at hand, and otherwise asks for its nodes.
+    pub(super) async fn choose_nodes(&mut self, engine: &mut Engine, step: usize) -> Result<()> {
+        let execution = engine.execution();
+        let rollout = execution.workflow.steps[step].rollout();
+        let rollout = rollout.ok_or_else(|| Error::internal("Only a step on nodes has targets"))?;
+        if let Some(targets) = self.targets.remove(&(execution.id, step)) {
+            let planned = targets.into_plan(&mut self.write, rollout).await?;
+            engine.handle_nodes(step, Ok(planned));
+            return Ok(());
+        }
+        match self.rollout_request(execution, step, rollout).await? {
+            Ok(request) => {
+                self.after_commit.target_requests.push(request);
+                engine.defer(step);
+            }
+            Err(why) => engine.handle_nodes(step, Err(why)),
+        }
+        Ok(())
+    }
+
+    /// Gives the nodes of a step that removes nodes if its answer is at hand, and otherwise asks for them.
+    pub(super) async fn removal_targets(
+        &mut self,
+        execution: &ExecutionRow,
+        step: usize,
+        removal: &Removal,
+    ) -> Result<RemovalTargets> {
+        if let Some(targets) = self.targets.remove(&(execution.id, step)) {
+            return Ok(RemovalTargets::Chosen(targets.into_names(&mut self.write).await?));
+        }
+        let selector = match fill_selector(&removal.nodes, &self.parameters(execution.id).await?) {
+            Ok(selector) => selector,
+            Err(why) => return Ok(RemovalTargets::Invalid(why)),
+        };
+        let rules = TargetRules { frozen: self.frozen_waves(execution, step).await?, ..TargetRules::default() };
+        self.after_commit.target_requests.push(TargetRequest { execution: execution.id, step, selector, rules });
+        Ok(RemovalTargets::Requested)
+    }
+
+    /// The request of a step that runs actions. The inner error is the step's reason to fail.
+    async fn rollout_request(
+        &mut self,
+        execution: &ExecutionRow,
+        step: usize,
+        rollout: &Rollout,
+    ) -> Result<Result<TargetRequest, String>> {
+        let frozen = self.frozen_waves(execution, step).await?;
+        let mut origin = self.write.execution_origin(execution.id).await?;
+        let selector = if frozen.is_some() {
+            // A frozen list replaces the selector, but its nodes may have left the starter's limit since the preview.
+            Ok(parse_selector(origin.limited_to.as_deref())?)
+        } else {
+            fill_selector(&rollout.nodes, &self.parameters(execution.id).await?)
+        };
+        // An automatic execution skips disabled nodes, unless the step is there to enable them.
+        if rollout.actions.iter().any(|action| matches!(action, Action::Enable { owner: Some(_) })) {
+            origin.skips.clear();
+        }
+        let rules = TargetRules { attributes: Attributes::of(rollout), frozen, skips: origin.skips };
+        Ok(selector.map(|selector| TargetRequest { execution: execution.id, step, selector, rules }))
+    }
+
+    async fn frozen_waves(&mut self, execution: &ExecutionRow, step: usize) -> Result<Option<Vec<Vec<String>>>> {
+        Ok(self.write.execution_frozen(execution.id).await?.remove(&execution.workflow.steps[step].name))
+    }
+
+    /// An execution's parameters, the secret ones included.
+    pub(super) async fn parameters(&mut self, execution: ExecutionId) -> Result<JsonObject> {
+        let (inputs, _) = self.write.execution_inputs(execution).await?;
+        self.context.core.unseal_json(&inputs.sealed)
+    }
+}

@@ -1,0 +1,187 @@
+//! What a person does to an execution that has started. Each of these is audited.
+
+use serde_json::{Value, json};
+use thenward_core::{Actor, Error, Result};
+use thenward_engine::Refusal;
+use thenward_model::core::audit::Change;
+use thenward_model::core::rights::Permission;
+use thenward_model::executions::execution::{Control, Execution, ExecutionId, ExecutionState, JobId, Remedy, Verdict};
+use thenward_store::{JobPlace, NodeSet};
+
+use super::Executions;
+use crate::Driver;
+use crate::driver::why_cannot_revive;
+
+const MAX_NOTE_CHARS: usize = 1000;
+
+/// One person's input to one execution, from taking the writer lock to the entry in the audit log.
+struct Intervention<'a> {
+    driver: Driver<'a>,
+    id: ExecutionId,
+    state_before: ExecutionState,
+}
+
+impl Executions {
+    /// Pauses, resumes, cancels or abandons an execution.
+    pub async fn control_execution(&self, actor: &Actor, id: ExecutionId, control: Control) -> Result<Execution> {
+        let who = self.authorize(actor, Permission::Run, id).await?;
+        if control == Control::Resume
+            && let Some(visibility) = self.index.visibility(actor).await?
+            && self.core.read().execution_is_unfinished_on(id, &NodeSet::Except(visibility.nodes)).await?
+        {
+            return Err(Error::Forbidden("Some of its nodes are no longer yours, so you may not resume it".into()));
+        }
+        let mut outcome = self.apply_control(actor, who, id, control).await;
+        // The first try may have found a damaged execution. The second begins by parking it, and can cancel it.
+        if outcome.as_ref().is_err_and(Error::is_permanent_fault) {
+            outcome = self.apply_control(actor, who, id, control).await;
+        }
+        match outcome {
+            Err(error) if error.is_permanent_fault() && self.core.read().execution_is_parked(id).await? => {
+                Err(Error::Conflict(format!("The execution stays parked. {}", error.cause())))
+            }
+            Err(error) => Err(error),
+            Ok(()) => self.execution(actor, id).await,
+        }
+    }
+
+    /// Approves or refuses a step that waits for approval.
+    pub async fn answer_step(
+        &self,
+        actor: &Actor,
+        id: ExecutionId,
+        step: &str,
+        approved: bool,
+        note: Option<&str>,
+    ) -> Result<Execution> {
+        let who = self.authorize(actor, Permission::Run, id).await?;
+        let position = self.step_position(actor, id, step).await?;
+        check_note(note)?;
+        let mut intervention = self.intervene(actor, who, id).await?;
+        intervention.refuse_parked().await?;
+        let answer = intervention.driver.input(id, |engine| engine.handle_approval(position, approved, who, note));
+        answer.await?.transpose()?;
+        let action = if approved { "approval.given" } else { "approval.refused" };
+        intervention.commit(action, json!({ "step": step, "note": note })).await?;
+        self.execution(actor, id).await
+    }
+
+    /// Retries or skips one node of a step.
+    pub async fn remedy_node(
+        &self,
+        actor: &Actor,
+        id: ExecutionId,
+        (step, node): (&str, &str),
+        remedy: Remedy,
+        note: Option<&str>,
+    ) -> Result<Execution> {
+        let who = self.authorize(actor, Permission::Run, id).await?;
+        let position = self.step_position(actor, id, step).await?;
+        let place = JobPlace { execution: id, step: position, node: self.index.find_node(actor, node).await?.node.id };
+        check_note(note)?;
+        let mut intervention = self.intervene(actor, who, id).await?;
+        intervention.refuse_parked().await?;
+        intervention.refuse_overlap().await?;
+        let turn = intervention.driver.turn(place).await?;
+        let turn = turn.ok_or_else(|| Error::NotFound(format!("{node} has no part in “{step}”")))?;
+        let answer = intervention.driver.input_turn(turn, |engine, turn| engine.handle_remedy(turn, remedy, who, note));
+        answer.await?.transpose()?;
+        let action = match remedy {
+            Remedy::Retry => "node.retried",
+            Remedy::Skip => "node.skipped",
+        };
+        intervention.commit(action, json!({ "step": step, "node": node, "note": note })).await?;
+        self.execution(actor, id).await
+    }
+
+    /// Says how a job ended whose outcome is unknown.
+    pub async fn settle_job(&self, actor: &Actor, id: ExecutionId, job: JobId, verdict: Verdict) -> Result<Execution> {
+        let who = self.authorize(actor, Permission::Run, id).await?;
+        let (place, _) = self.find_job(id, job).await?;
+        let mut intervention = self.intervene(actor, who, id).await?;
+        intervention.refuse_parked().await?;
+        let turn = intervention.driver.turn(place).await?;
+        let turn = turn.filter(|turn| turn.job.as_ref().is_some_and(|latest| latest.id == job));
+        let turn = turn.ok_or(Refusal::NotUnknown)?;
+        let details = json!({ "job": job, "node": turn.node.name, "verdict": verdict });
+        let answer = intervention.driver.input_turn(turn, |engine, turn| engine.handle_verdict(turn, verdict, who));
+        answer.await?.transpose()?;
+        intervention.commit("job.settled", details).await?;
+        self.execution(actor, id).await
+    }
+
+    async fn apply_control(&self, actor: &Actor, who: &str, id: ExecutionId, control: Control) -> Result<()> {
+        let mut intervention = self.intervene(actor, who, id).await?;
+        let action = match control {
+            Control::Pause => {
+                intervention.refuse_parked().await?;
+                "execution.paused"
+            }
+            Control::Resume => {
+                intervention.refuse_overlap().await?;
+                "execution.resumed"
+            }
+            Control::Cancel => "execution.cancelled",
+            Control::Abandon => "execution.abandoned",
+        };
+        let driver = &mut intervention.driver;
+        // What happened while it was parked can end the execution, after which there is nothing left to resume.
+        let was_parked = control == Control::Resume && driver.unpark(id).await?;
+        match driver.control(id, control, who).await? {
+            Err(_) if was_parked && !intervention.state_before.has_ended() => {}
+            answer => answer?,
+        }
+        intervention.commit(action, json!({})).await
+    }
+
+    async fn intervene<'a>(&'a self, actor: &Actor, who: &'a str, id: ExecutionId) -> Result<Intervention<'a>> {
+        let mut driver = self.executor.begin_for(actor, who).await?;
+        let status = driver.write.execution_status(id).await?.ok_or_else(|| Error::no_such("execution", id))?;
+        Ok(Intervention { driver, id, state_before: status.state })
+    }
+
+    async fn step_position(&self, actor: &Actor, id: ExecutionId, step: &str) -> Result<usize> {
+        self.execution_workflow(actor, id).await?.position(step).ok_or_else(|| Error::no_such("step", step))
+    }
+}
+
+impl Intervention<'_> {
+    async fn refuse_parked(&mut self) -> Result<()> {
+        if !self.driver.write.execution_is_parked(self.id).await? {
+            return Ok(());
+        }
+        if self.state_before.has_ended() {
+            return Err(Refusal::Ended(self.state_before).into());
+        }
+        Err(Error::Conflict("The execution is parked, so it can only be cancelled or resumed".into()))
+    }
+
+    /// Fails if the execution has failed, and bringing it back would break its workflow's rule on overlaps.
+    async fn refuse_overlap(&mut self) -> Result<()> {
+        let write = &mut self.driver.write;
+        let row = write.execution_row(self.id).await?.ok_or_else(|| Error::no_such("execution", self.id))?;
+        match why_cannot_revive(write, &row).await? {
+            Some(why) => Err(Error::Conflict(why)),
+            None => Ok(()),
+        }
+    }
+
+    /// Audits the intervention as `action`, such as `approval.given`, with its `details`, and commits.
+    async fn commit(mut self, action: &str, mut details: Value) -> Result<()> {
+        let id = self.id;
+        let execution = self.driver.write.execution(id).await?.ok_or_else(|| Error::no_such("execution", id))?;
+        details["state"] = json!(execution.state);
+        let words = action.replace('.', " ");
+        let message = format!("{}{} in {} #{id}", words[..1].to_uppercase(), &words[1..], execution.workflow);
+        let change = Change::new(id, json!({ "state": self.state_before }), details);
+        self.driver.write.audit_append(action, &message, &change).await?;
+        self.driver.commit().await
+    }
+}
+
+fn check_note(note: Option<&str>) -> Result<()> {
+    if note.is_some_and(|note| note.chars().count() > MAX_NOTE_CHARS) {
+        return Err(Error::Invalid(format!("A note may have at most {MAX_NOTE_CHARS} characters")));
+    }
+    Ok(())
+}

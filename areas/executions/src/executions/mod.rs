@@ -1,0 +1,152 @@
+//! The use cases for executions. This file reads them, `start` starts one, and `control` changes one.
+
+mod control;
+mod results;
+mod start;
+
+use std::sync::Arc;
+
+use thenward_core::paging::numbered_page;
+use thenward_core::{Actor, Core, Error, Result};
+use thenward_fleet::NodeIndex;
+use thenward_model::core::event::Event;
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Permission;
+use thenward_model::executions::execution::{
+    Execution, ExecutionId, ExecutionState, JobId, JobOutput, JobState, JobSummary, StepNode, TurnState,
+};
+use thenward_model::executions::start::Frozen;
+use thenward_model::executions::workflow::{Step, Work, Workflow};
+use thenward_store::{Db, ExecutionFilter, JobPlace, StepNodeFilter};
+
+use crate::chain::CAUSES_SHOWN;
+use crate::{Executor, Planner};
+
+pub struct Executions {
+    core: Arc<Core>,
+    index: Arc<NodeIndex>,
+    planner: Arc<Planner>,
+    executor: Arc<Executor>,
+}
+
+impl Executions {
+    pub(crate) fn new(
+        core: Arc<Core>,
+        index: Arc<NodeIndex>,
+        planner: Arc<Planner>,
+        executor: Arc<Executor>,
+    ) -> Arc<Self> {
+        Arc::new(Self { core, index, planner, executor })
+    }
+
+    /// Lists the executions, newest first.
+    pub async fn executions(
+        &self,
+        actor: &Actor,
+        workflow: Option<&str>,
+        state: Option<ExecutionState>,
+        paging: &Paging,
+    ) -> Result<List<Execution>> {
+        actor.require(Permission::ReadOwn)?;
+        let filter = ExecutionFilter { workflow, state, seen_by: actor.limit() };
+        Ok(self.core.read().executions(filter, numbered_page(paging)?).await?)
+    }
+
+    /// Lists the executions that are parked because their stored state cannot be used, oldest first.
+    pub async fn parked(&self, actor: &Actor) -> Result<Vec<ExecutionId>> {
+        actor.require(Permission::Read)?;
+        Ok(self.core.read().executions_parked().await?)
+    }
+
+    pub async fn execution(&self, actor: &Actor, id: ExecutionId) -> Result<Execution> {
+        self.authorize(actor, Permission::ReadOwn, id).await?;
+        self.core.read().execution(id).await?.ok_or_else(|| Error::no_such("execution", id))
+    }
+
+    /// Gives the workflow as it was when the execution started.
+    ///
+    /// If that copy is damaged, the answer has only the names of its steps, so that the page can still offer Cancel.
+    pub async fn execution_workflow(&self, actor: &Actor, id: ExecutionId) -> Result<Workflow> {
+        self.authorize(actor, Permission::ReadOwn, id).await?;
+        match self.core.read().execution_row(id).await {
+            Ok(Some(row)) => Ok(Arc::unwrap_or_clone(row.workflow)),
+            Ok(None) => Err(Error::no_such("execution", id)),
+            Err(thenward_store::Error::Unreadable { .. }) => Ok(outline_of(self.execution(actor, id).await?)),
+            Err(other) => Err(other.into()),
+        }
+    }
+
+    /// Gives the nodes that the execution's steps were frozen to at its start.
+    pub async fn execution_frozen(&self, actor: &Actor, id: ExecutionId) -> Result<Frozen> {
+        self.execution(actor, id).await?;
+        Ok(self.core.read().execution_frozen(id).await?)
+    }
+
+    /// Gives the first few of the events that an automatic execution was started for.
+    pub async fn execution_causes(&self, actor: &Actor, id: ExecutionId) -> Result<List<Event>> {
+        self.execution(actor, id).await?;
+        Ok(self.core.read().causes_of(id, CAUSES_SHOWN).await?)
+    }
+
+    /// Lists an execution's jobs, oldest first.
+    pub async fn jobs(&self, actor: &Actor, id: ExecutionId, paging: &Paging) -> Result<List<JobSummary>> {
+        self.execution(actor, id).await?;
+        Ok(self.core.read().jobs(id, numbered_page(paging)?).await?)
+    }
+
+    /// Lists each node's part in each step, by step and then in the step's order.
+    pub async fn step_nodes(
+        &self,
+        actor: &Actor,
+        id: ExecutionId,
+        step: Option<&str>,
+        state: Option<TurnState>,
+        paging: &Paging,
+    ) -> Result<List<StepNode>> {
+        self.execution(actor, id).await?;
+        let cursor = paging.cursor.as_deref().filter(|cursor| !cursor.is_empty());
+        let after = cursor.map(|cursor| parse_step_cursor(cursor).ok_or_else(Error::bad_cursor)).transpose()?;
+        Ok(self.core.read().step_nodes(id, StepNodeFilter { step, state }, (after, paging.size())).await?)
+    }
+
+    /// Gives what a job has printed from the byte `from` on.
+    pub async fn job_output(&self, actor: &Actor, id: ExecutionId, job: JobId, from: u64) -> Result<JobOutput> {
+        self.authorize(actor, Permission::ReadOutput, id).await?;
+        // The state is read first. Output is stored before the result, so none can follow once the job has ended.
+        let (_, state) = self.find_job(id, job).await?;
+        Ok(self.core.read().job_output(job, from, state.has_ended()).await?)
+    }
+
+    /// Like [`Actor::require`], for one execution. An execution outside the actor's limit is reported as not found.
+    async fn authorize<'a>(&self, actor: &'a Actor, permission: Permission, id: ExecutionId) -> Result<&'a str> {
+        let who = actor.require(permission)?;
+        if !sees_execution(&mut self.core.read(), actor, id).await? {
+            return Err(Error::no_such("execution", id));
+        }
+        Ok(who)
+    }
+
+    async fn find_job(&self, id: ExecutionId, job: JobId) -> Result<(JobPlace, JobState)> {
+        let found = self.core.read().job(job).await?.filter(|(place, _)| place.execution == id);
+        found.ok_or_else(|| Error::no_such("job", job))
+    }
+}
+
+/// Whether an execution is within the actor's limit, if the actor has one.
+pub async fn sees_execution(db: &mut Db, actor: &Actor, id: ExecutionId) -> Result<bool> {
+    let Some(rights) = actor.limit() else { return Ok(true) };
+    Ok(db.execution_is_seen_by(id, rights).await?)
+}
+
+/// Reads a cursor of the form `STEP/NODE`, which holds two positions.
+fn parse_step_cursor(cursor: &str) -> Option<(u32, u32)> {
+    let (step, node) = cursor.split_once('/')?;
+    Some((step.parse().ok()?, node.parse().ok()?))
+}
+
+/// A workflow that has only the names of an execution's steps.
+fn outline_of(execution: Execution) -> Workflow {
+    let outline = |name| Step { name, work: Work::Nothing("Its definition cannot be read".into()), ..Step::default() };
+    let steps = execution.steps.into_iter().map(|step| outline(step.name)).collect();
+    Workflow { name: execution.workflow, steps, ..Workflow::default() }
+}

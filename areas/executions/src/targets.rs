@@ -1,0 +1,141 @@
+//! Which nodes a step acts on, and in which waves.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde_json::Value;
+use thenward_core::Result;
+use thenward_engine::{Candidate, Planned, Target, plan};
+use thenward_fleet::{NodeIndex, SelectedNode, Selection};
+use thenward_model::JsonObject;
+use thenward_model::executions::execution::ExecutionId;
+use thenward_model::executions::workflow::template::{self, Reference};
+use thenward_model::executions::workflow::{Rollout, as_text};
+use thenward_model::fleet::selector::{Attribute, FactPath, Selector};
+use thenward_store::Write;
+
+/// A step's request for its nodes. It is made in one transaction, and answered outside the writer lock.
+pub struct TargetRequest {
+    pub execution: ExecutionId,
+    pub step: usize,
+    pub selector: Selector,
+    pub rules: TargetRules,
+}
+
+/// What decides a step's waves, beside its selector.
+#[derive(Default)]
+pub struct TargetRules {
+    pub attributes: Attributes,
+    /// The waves that the step was frozen to when its execution started, if it was.
+    pub frozen: Option<Vec<Vec<String>>>,
+    /// The names of the nodes that the step skips, each with the reason.
+    pub skips: BTreeMap<String, String>,
+}
+
+/// The answer to a [`TargetRequest`]. It may be out of date, so it can be read only through a transaction.
+pub struct Targets {
+    pub step: usize,
+    selection: Selection,
+    rules: TargetRules,
+}
+
+/// The attributes that a step groups its nodes by (`per`), and sorts them by (`order`).
+#[derive(Default)]
+pub struct Attributes {
+    group: Option<Attribute>,
+    rank: Option<Attribute>,
+}
+
+impl TargetRequest {
+    pub async fn answer(self, index: &NodeIndex) -> Result<Targets> {
+        let selection = index.select(self.selector, self.rules.attributes.fact_paths()).await?;
+        Ok(Targets { step: self.step, selection, rules: self.rules })
+    }
+}
+
+impl Targets {
+    /// The waves of a step that runs actions, from the nodes as this transaction sees them.
+    pub async fn into_plan(self, write: &mut Write, rollout: &Rollout) -> Result<Vec<Planned>> {
+        let TargetRules { attributes, frozen, mut skips } = self.rules;
+        let nodes = self.selection.confirm(write).await?;
+        let candidates = nodes.iter().map(|selected| attributes.candidate(selected));
+        if let Some(waves) = frozen {
+            return Ok(plan_frozen(waves, candidates));
+        }
+        let mut planned = plan(rollout, candidates.collect());
+        for entry in &mut planned {
+            entry.skip = skips.remove(&entry.node.name);
+        }
+        Ok(planned)
+    }
+
+    /// The nodes of a step that removes nodes, as this transaction sees them.
+    ///
+    /// A frozen list only narrows the selector. A node that has stopped matching since the preview is kept.
+    pub async fn into_names(self, write: &mut Write) -> Result<Vec<String>> {
+        let nodes = self.selection.confirm(write).await?;
+        let mut names: Vec<_> = nodes.into_iter().map(|selected| selected.node.name).collect();
+        if let Some(waves) = self.rules.frozen {
+            let frozen: HashSet<_> = waves.into_iter().flatten().collect();
+            names.retain(|name| frozen.contains(name));
+        }
+        Ok(names)
+    }
+}
+
+/// Keeps the frozen waves, without the nodes that are not among `candidates` any more.
+fn plan_frozen(waves: Vec<Vec<String>>, candidates: impl Iterator<Item = Candidate>) -> Vec<Planned> {
+    let mut by_name: HashMap<_, _> = candidates.map(|candidate| (candidate.node.name.clone(), candidate)).collect();
+    let mut planned = Vec::new();
+    for (wave, names) in (0..).zip(waves) {
+        let present = names.iter().filter_map(|name| by_name.remove(name));
+        planned.extend(present.map(|Candidate { node, group, .. }| Planned { node, group, wave, skip: None }));
+    }
+    planned
+}
+
+impl Attributes {
+    pub fn of(rollout: &Rollout) -> Self {
+        Self {
+            group: rollout.per.as_deref().and_then(Attribute::parse),
+            rank: rollout.order.as_ref().and_then(|order| Attribute::parse(&order.by)),
+        }
+    }
+
+    /// The facts that a selection must carry for [`Self::candidate`].
+    pub fn fact_paths(&self) -> Vec<FactPath> {
+        let paths = [&self.group, &self.rank].into_iter().filter_map(|attribute| match attribute {
+            Some(Attribute::Fact(path)) => Some(path.clone()),
+            Some(Attribute::Own(_)) | None => None,
+        });
+        paths.collect()
+    }
+
+    /// A node with its values of the two attributes. A value that the node lacks is empty.
+    pub fn candidate(&self, SelectedNode { node, facts }: &SelectedNode) -> Candidate {
+        // The facts are in the order of `fact_paths`.
+        let mut facts = facts.iter();
+        let mut value_of = |attribute: &Option<Attribute>| match attribute.as_ref()? {
+            Attribute::Own(property) => property.of(node).map(str::to_owned),
+            Attribute::Fact(_) => facts.next()?.as_ref().map(as_text),
+        };
+        let group = value_of(&self.group).unwrap_or_default();
+        let rank = value_of(&self.rank).unwrap_or_default();
+        Candidate { node: Target { id: node.id, name: node.name.clone() }, group, rank }
+    }
+}
+
+/// Parses a step's selector after putting the parameters into it. The error is the step's reason to fail.
+pub fn fill_selector(nodes: &str, parameters: &JsonObject) -> Result<Selector, String> {
+    let text = template::fill_selector(nodes, &mut |reference| parameter_value(parameters, reference))?;
+    Selector::parse(&text).map_err(|error| format!("In the selector, with its parameters: {error}"))
+}
+
+/// Looks up a template's reference in a place where only parameters can be known.
+pub fn parameter_value(parameters: &JsonObject, reference: &Reference) -> Result<Value, String> {
+    match reference {
+        Reference::Parameter(name) => {
+            parameters.get(name).cloned().ok_or_else(|| format!("Its nodes depend on the parameter “{name}”"))
+        }
+        Reference::Node(_) | Reference::Step { .. } => Err("It depends on an earlier step".into()),
+    }
+}

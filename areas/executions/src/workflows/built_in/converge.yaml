@@ -1,0 +1,2 @@
+steps:
+  converge: { nodes: name ~ ".", do: converge }

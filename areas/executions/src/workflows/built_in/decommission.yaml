@@ -1,0 +1,2 @@
+steps:
+  decommission: { decommission: name ~ ".", at_most: 1000 }

@@ -1,0 +1,2 @@
+steps:
+  refresh-crl: { nodes: name ~ ".", do: refresh-crl }

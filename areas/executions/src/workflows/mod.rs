@@ -1,0 +1,222 @@
+//! Workflow files. Only a file with no problems is stored, and every version is kept.
+
+pub(crate) mod built_in;
+pub(crate) mod checking;
+pub(crate) mod ownership;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use thenward_core::paging::numbered_page;
+use thenward_core::{Actor, Core, Error, Result, run_blocking};
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::name::NameKind;
+use thenward_model::core::rights::Permission;
+use thenward_model::executions::checker::{self, MAX_STEPS};
+use thenward_model::executions::workflow::{Checked, Edit, Layout, Version, Work, WorkflowFile, WorkflowSummary};
+use thenward_store::Db;
+
+use self::ownership::{check_ownership, saver};
+use crate::{WorkflowTriggers, sees_execution};
+
+/// How far from the origin a step's box may be in the editor.
+const MAX_COORDINATE: u32 = 1_000_000;
+/// After this, a diff settles for a longer answer.
+const DIFF_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// The use cases for workflow files.
+pub struct Workflows {
+    core: Arc<Core>,
+    triggers: Arc<dyn WorkflowTriggers>,
+}
+
+impl Workflows {
+    pub(crate) fn new(core: Arc<Core>, triggers: Arc<dyn WorkflowTriggers>) -> Arc<Self> {
+        Arc::new(Self { core, triggers })
+    }
+
+    /// Lists the saved workflows by name.
+    pub async fn workflows(&self, actor: &Actor, paging: &Paging) -> Result<List<WorkflowSummary>> {
+        actor.require(Permission::ReadOwn)?;
+        let mut db = self.core.read();
+        let mut list = visible_workflows(&mut db, actor, paging).await?;
+        for summary in &mut list.items {
+            if let Some(last) = summary.last_execution
+                && !sees_execution(&mut db, actor, last).await?
+            {
+                summary.last_execution = None;
+                summary.last_state = None;
+            }
+        }
+        Ok(list)
+    }
+
+    /// Gives the latest version of a saved workflow.
+    pub async fn workflow(&self, actor: &Actor, name: &str) -> Result<WorkflowFile> {
+        actor.require_for(Permission::ReadOwn, name)?;
+        self.core.read().workflow(name).await?.ok_or_else(|| Error::no_such("workflow", name))
+    }
+
+    /// Gives the saved workflow of that name, or else the built-in one.
+    pub async fn workflow_to_run(&self, actor: &Actor, name: &str) -> Result<WorkflowFile> {
+        file_to_run(&mut self.core.read(), actor, name).await
+    }
+
+    /// Lists a workflow's versions, newest first. A deleted workflow still has them.
+    pub async fn workflow_versions(&self, actor: &Actor, name: &str, paging: &Paging) -> Result<List<Version>> {
+        actor.require_for(Permission::ReadOwn, name)?;
+        let versions = self.core.read().workflow_versions(name, numbered_page(paging)?).await?;
+        if versions.total == 0 { Err(Error::no_such("workflow", name)) } else { Ok(versions) }
+    }
+
+    pub async fn workflow_version(&self, actor: &Actor, name: &str, version: u32) -> Result<WorkflowFile> {
+        actor.require_for(Permission::ReadOwn, name)?;
+        let file = self.core.read().workflow_version(name, version).await?;
+        file.ok_or_else(|| Error::no_such(&format!("version {version} of"), name))
+    }
+
+    /// Gives a unified diff from a stored version to `source`. Version 0 stands for an empty file.
+    pub async fn workflow_diff(&self, actor: &Actor, name: &str, from: u32, source: &str) -> Result<String> {
+        actor.require_for(Permission::ReadOwn, name)?;
+        let before = if from == 0 { String::new() } else { self.workflow_version(actor, name, from).await?.source };
+        Ok(diff(&before, &checker::normalize(source)))
+    }
+
+    /// Lists the problems of a text, without storing it.
+    pub async fn check_workflow(&self, actor: &Actor, name: Option<&str>, source: &str) -> Result<Checked> {
+        checking::check(&self.core, actor, name, source).await
+    }
+
+    /// Gives the text that results from an edit of the graph, without storing it.
+    pub async fn edit_workflow(&self, actor: &Actor, name: &str, source: &str, edit: Edit) -> Result<String> {
+        actor.require(Permission::Write)?;
+        let library = checking::library_for(&mut self.core.read(), actor, Some(name), source).await?;
+        let name = name.to_owned();
+        let source = source.to_owned();
+        run_blocking(move || checker::edit(&source, &name, &library, &edit)).await?.map_err(Error::Conflict)
+    }
+
+    /// Saves a new version, and gives it together with whether the workflow is new.
+    ///
+    /// The same text makes no new version, unless its last saver has lost their rights. With `based_on`, the save is
+    /// refused if the latest version is another one.
+    pub async fn save_workflow(
+        &self,
+        actor: &Actor,
+        name: &str,
+        source: &str,
+        based_on: Option<u32>,
+    ) -> Result<(WorkflowFile, bool)> {
+        let who = actor.require(Permission::Write)?;
+        NameKind::Workflow.check(name)?;
+        let source = checker::normalize(source);
+        let workflow = checking::sound_workflow(&self.core, actor, name, &source).await?;
+        // A destination's credentials reach beyond any limit.
+        if actor.limit().is_some() && workflow.steps.iter().any(|step| matches!(step.work, Work::Http(_))) {
+            let why = "With limited access you may not write an http step. Call a workflow that has it";
+            return Err(Error::Forbidden(why.into()));
+        }
+
+        let mut write = self.core.write_for(actor).await?;
+        check_ownership(&mut write, actor, name).await?;
+        let latest = write.workflow(name).await?;
+        if let Some(latest @ WorkflowFile { saved_by, version, .. }) = &latest {
+            if latest.source == source
+                && saver(&mut write, name, *version).await?.is_none_or(|saver| saver.still_authorized)
+            {
+                return Ok((latest.clone(), false));
+            }
+            if based_on.is_some_and(|based_on| based_on != *version) {
+                let why = format!("{saved_by} has saved version {version} of {name}, so yours was not saved");
+                return Err(Error::Conflict(why));
+            }
+        }
+        let before = latest.map(|latest| latest.source);
+        let file = write.workflow_save(&workflow, &source, who, actor.account()).await?;
+        self.triggers.replace(&mut write, name, workflow.triggers, workflow.overlap, actor.own_nodes()).await?;
+        let event = NewEvent::new(EventKind::WorkflowSaved, format!("Version {} of {name} was saved", file.version));
+        write.events_append(Some(who), [event.with("workflow", name).changing(name, &before, &source)]).await?;
+        write.commit().await?;
+        Ok((file, before.is_none()))
+    }
+
+    /// Saves an old version's text as the next version.
+    pub async fn restore_workflow(&self, actor: &Actor, name: &str, version: u32) -> Result<WorkflowFile> {
+        actor.require(Permission::Write)?;
+        let old = self.workflow_version(actor, name, version).await?;
+        let (file, _) = self.save_workflow(actor, name, &old.source, None).await?;
+        Ok(file)
+    }
+
+    /// Deletes a workflow and its triggers. Its versions and executions are kept.
+    pub async fn delete_workflow(&self, actor: &Actor, name: &str) -> Result<()> {
+        let who = actor.require_for(Permission::Write, name)?;
+        let mut write = self.core.write_for(actor).await?;
+        check_ownership(&mut write, actor, name).await?;
+        let before = write.workflow(name).await?.ok_or_else(|| Error::no_such("workflow", name))?;
+        write.workflow_delete(name).await?;
+        write.triggers_replace(name, &[]).await?;
+        let event = NewEvent::new(EventKind::WorkflowDeleted, format!("{name} was deleted"));
+        write.events_append(Some(who), [event.changing(name, before.source, ())]).await?;
+        Ok(write.commit().await?)
+    }
+
+    /// Gives the places of a workflow's boxes in the editor.
+    pub async fn workflow_layout(&self, actor: &Actor, name: &str) -> Result<Layout> {
+        actor.require_for(Permission::ReadOwn, name)?;
+        self.core.read().workflow_layout(name).await?.ok_or_else(|| Error::no_such("workflow", name))
+    }
+
+    /// Stores the places of a workflow's boxes. That makes no version and no event.
+    pub async fn save_layout(&self, actor: &Actor, name: &str, layout: &Layout) -> Result<()> {
+        actor.require_for(Permission::Write, name)?;
+        check_ownership(&mut self.core.read(), actor, name).await?;
+        let mut coordinates = layout.values().flat_map(|place| [place.x, place.y]);
+        if layout.len() > MAX_STEPS || coordinates.any(|coordinate| coordinate.unsigned_abs() > MAX_COORDINATE) {
+            let why = format!("A layout has at most {MAX_STEPS} boxes, each within {MAX_COORDINATE} of the origin");
+            return Err(Error::Invalid(why));
+        }
+        let mut write = self.core.write_for(actor).await?;
+        if !write.workflow_put_layout(name, layout).await? {
+            return Err(Error::no_such("workflow", name));
+        }
+        Ok(write.commit().await?)
+    }
+
+    /// Says whether the actor could save over the workflow, or create it.
+    pub async fn may_write_workflow(&self, actor: &Actor, name: &str) -> Result<bool> {
+        match check_ownership(&mut self.core.read(), actor, name).await {
+            Ok(()) => Ok(actor.may(Permission::Write)),
+            Err(Error::Forbidden(_)) => Ok(false),
+            Err(other) => Err(other),
+        }
+    }
+}
+
+/// The saved workflows within the actor's limit.
+pub(crate) async fn visible_workflows(db: &mut Db, actor: &Actor, paging: &Paging) -> Result<List<WorkflowSummary>> {
+    let named = actor.limit().and_then(|rights| rights.workflows.as_deref());
+    Ok(db.workflows(named, paging.cursor.as_deref(), paging.size()).await?)
+}
+
+/// The saved workflow of that name, or else the built-in one, which has the version 0.
+pub(crate) async fn file_to_run(db: &mut Db, actor: &Actor, name: &str) -> Result<WorkflowFile> {
+    actor.require_for(Permission::ReadOwn, name)?;
+    if let Some(saved) = db.workflow(name).await? {
+        return Ok(saved);
+    }
+    let source = built_in::source(name).ok_or_else(|| Error::no_such("workflow", name))?;
+    Ok(WorkflowFile {
+        name: name.to_owned(),
+        version: 0,
+        source: source.to_owned(),
+        saved_by: "Thenward".into(),
+        saved_at: Default::default(),
+    })
+}
+
+/// Compares two texts line by line, and gives the result in the unified format.
+pub fn diff(before: &str, after: &str) -> String {
+    similar::TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(before, after).unified_diff().to_string()
+}

@@ -1,0 +1,46 @@
+//! Who saved a workflow, and who may therefore change it and which nodes it may touch.
+
+use thenward_core::{Actor, Error, Result};
+use thenward_model::access::account::{AccountId, ApiTokenState};
+use thenward_model::core::rights::{Permission, Rights};
+use thenward_store::Db;
+
+use super::built_in;
+
+/// The user or token that saved a version of a workflow.
+pub struct Saver {
+    /// The saver's present rights, or those at the time of saving if they could not save the workflow today.
+    pub rights: Rights,
+    /// Whether they could save the workflow today, for the same nodes.
+    ///
+    /// A token that has merely expired still counts, so that tokens can be rotated.
+    pub still_authorized: bool,
+}
+
+/// Finds who saved a version. It is `None` for the command line, and for a built-in workflow.
+pub async fn saver(db: &mut Db, name: &str, version: u32) -> Result<Option<Saver>> {
+    let Some((account, rights_then)) = db.workflow_saver(name, version).await? else { return Ok(None) };
+    let rights_now = match account {
+        AccountId::User(id) => db.user(id).await?.map(|user| user.rights),
+        AccountId::Token(id) => {
+            db.token(id).await?.filter(|token| token.state != ApiTokenState::Revoked).map(|token| token.rights)
+        }
+    };
+    let rights_now = rights_now.filter(|rights| rights.allow(Permission::Write) && rights.cover_workflow(name));
+    let still_authorized = rights_now.as_ref().is_some_and(|rights| rights.nodes == rights_then.nodes);
+    Ok(Some(Saver { rights: rights_now.unwrap_or(rights_then), still_authorized }))
+}
+
+/// Fails if a limited operator would change a workflow that was not saved under the same limit.
+pub async fn check_ownership(db: &mut Db, actor: &Actor, name: &str) -> Result<()> {
+    let Some(rights) = actor.limit() else { return Ok(()) };
+    if rights.cover_workflow(name) && is_own_or_new(db, rights, name).await? {
+        return Ok(());
+    }
+    Err(Error::Forbidden(format!("With limited access you may write only your own workflows, and {name} is not one")))
+}
+
+async fn is_own_or_new(db: &mut Db, rights: &Rights, name: &str) -> Result<bool> {
+    let Some(latest) = db.workflow(name).await? else { return Ok(built_in::source(name).is_none()) };
+    Ok(saver(db, name, latest.version).await?.is_some_and(|saver| saver.rights.have_the_limit_of(rights)))
+}
