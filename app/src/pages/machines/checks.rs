@@ -15,7 +15,7 @@ async fn read_checks(
     cursor: Option<String>,
 ) -> Result<(Viewer, Vec<HealthCheck>, String, List<NodeHealth>)> {
     let backend = backend();
-    let checks = backend().health_checks().await?;
+    let checks = backend.health_checks().await?;
     let chosen = checks.iter().find(|it| Some(&it.name) == check.as_ref());
     let source = chosen.map_or(EXAMPLE.into(), |it| backend.write_yaml(&serde_json::json!(it.definition)));
     Ok((backend.viewer().await?, checks, source, backend.health(check.as_deref(), None, Paging::at(cursor)).await?))
