@@ -1,0 +1,137 @@
+//! Thenward's own CA. Its key is a file, and its chain is in the database, so that every process sees an extension.
+
+use std::sync::{Arc, Mutex};
+
+use chrono::{DateTime, NaiveTime, TimeDelta, Utc};
+use serde::{Deserialize, Serialize};
+use thenward_core::{Core, Error, Result, lock, secret};
+use thenward_pki::{Authority, Deadline, Key, Revocation, Sealer};
+use thenward_store::{Db, Store, Write};
+
+const CA_SETTING: &str = "ca";
+const CRL_CHANGED_AT_SETTING: &str = "crl_changed_at";
+/// How long an expired certificate stays in the CRL, for the sake of clocks that are behind.
+const LISTED_AFTER_EXPIRY: TimeDelta = TimeDelta::days(30);
+
+/// The key, chain and CRLs of Thenward's own CA.
+pub struct OwnCa {
+    authority: Mutex<Arc<Authority>>,
+    sealing_secret: Vec<u8>,
+    /// The CRLs as they were last signed, and their date.
+    signed_lists: Mutex<Option<(Arc<str>, DateTime<Utc>)>>,
+}
+
+/// What the database keeps of the CA.
+#[derive(Serialize, Deserialize)]
+struct StoredCa {
+    key_fingerprint: String,
+    chain: String,
+    /// The CRLs of the CAs above this one.
+    upper_lists: String,
+    /// The secret from which the sealing key is derived, encrypted under the CA's key. It outlives that key when
+    /// another CA is imported, and so does all that it seals.
+    sealing_secret: String,
+}
+
+/// Gives the fingerprint of the CA key that the database belongs with, if the database has been used.
+pub async fn recorded_key(db: &mut Db) -> Result<Option<String>> {
+    Ok(db.setting::<StoredCa>(CA_SETTING).await?.map(|stored| stored.key_fingerprint))
+}
+
+impl OwnCa {
+    /// Opens the CA. A new database records `chain`. One that has been used knows its chain, and takes no other key.
+    pub async fn open(store: &Store, key: Arc<Key>, chain: &str) -> Result<Arc<Self>> {
+        let unusable = |error: thenward_pki::Error| Error::Invalid(error.to_string());
+        let mut write = store.write().await?;
+        let (authority, sealing_secret) = match write.setting::<StoredCa>(CA_SETTING).await? {
+            Some(stored) => {
+                let opened = hex::decode(&stored.sealing_secret).ok().and_then(|sealed| key.sealer().open(&sealed));
+                let sealing_secret = opened.ok_or_else(|| unusable(thenward_pki::Error::KeyMismatch))?;
+                let authority = Authority::new(key, &stored.chain, &stored.upper_lists).map_err(unusable)?;
+                (authority, sealing_secret)
+            }
+            None => {
+                // The CRLs of any CAs above this one are in the same text as the chain.
+                let authority = Authority::new(key, chain, chain).map_err(unusable)?;
+                let sealing_secret = secret::generate().into_bytes();
+                store_ca(&mut write, &authority, &sealing_secret).await?;
+                (authority, sealing_secret)
+            }
+        };
+        write.commit().await?;
+        Ok(Arc::new(Self { authority: Mutex::new(authority.into()), sealing_secret, signed_lists: Mutex::default() }))
+    }
+
+    /// Makes the sealer for the secrets that are stored in this database.
+    pub fn sealer(&self) -> Sealer {
+        Sealer::derived_from(&self.sealing_secret)
+    }
+
+    /// The key and chain, as this process last read them.
+    pub fn authority(&self) -> Arc<Authority> {
+        lock(&self.authority).clone()
+    }
+
+    /// Reads the chain again, since another process may have changed it. An unchanged chain gives the same `Arc`.
+    pub(crate) async fn refresh(&self, db: &mut Db) -> Result<Arc<Authority>> {
+        let current = self.authority();
+        if let Some(stored) = db.setting::<StoredCa>(CA_SETTING).await?
+            && (stored.chain != current.chain() || stored.upper_lists != current.upper_lists())
+        {
+            let key = current.key().clone();
+            let newer = Authority::new(key, &stored.chain, &stored.upper_lists).map_err(Error::internal)?;
+            *lock(&self.authority) = newer.into();
+        }
+        Ok(self.authority())
+    }
+
+    /// Stores `authority` as the CA. This process goes on with the earlier one until [`Self::refresh`].
+    pub(crate) async fn save(&self, write: &mut Write, authority: &Authority) -> Result<()> {
+        store_ca(write, authority, &self.sealing_secret).await
+    }
+
+    /// Gives a CRL for each CA of the chain, in PEM form, and the time when they last changed.
+    pub(crate) async fn revocation_lists(&self, core: &Core) -> Result<(Arc<str>, DateTime<Utc>)> {
+        let mut db = core.read();
+        // The CRL is signed anew each day, so that it never expires at a site that revokes nothing.
+        let today = core.now().with_time(NaiveTime::MIN).single().unwrap_or_default();
+        let changed_at = db.setting(CRL_CHANGED_AT_SETTING).await?.unwrap_or(today).max(today);
+        let cached = lock(&self.signed_lists).clone();
+        if let Some(current) = cached.filter(|(_, date)| *date == changed_at) {
+            return Ok(current);
+        }
+
+        let revoked = db.certificates_revoked(today - LISTED_AFTER_EXPIRY).await?;
+        let revocations: Vec<_> = revoked.into_iter().map(|(serial, at)| Revocation { serial, at }).collect();
+        let authority = self.refresh(&mut db).await?;
+        let lists = Arc::<str>::from(authority.revocation_lists(&revocations, changed_at).map_err(Error::internal)?);
+        *lock(&self.signed_lists) = Some((lists.clone(), changed_at));
+        Ok((lists, changed_at))
+    }
+
+    /// Says when each certificate of the chain, and each of their CRLs, expires.
+    pub(crate) async fn deadlines(&self, core: &Core) -> Result<Vec<Deadline>> {
+        let (lists, _) = self.revocation_lists(core).await?;
+        thenward_pki::deadlines(self.authority().chain(), &lists).map_err(Error::internal)
+    }
+}
+
+/// Advances the CRL's date. The date is the CRL's number too, so it grows even if the clock does not.
+pub(crate) async fn mark_crl_changed(write: &mut Write) -> Result<()> {
+    let previous: DateTime<Utc> = write.setting(CRL_CHANGED_AT_SETTING).await?.unwrap_or_default();
+    let changed_at = write.now().max(previous + TimeDelta::milliseconds(1));
+    Ok(write.setting_put(CRL_CHANGED_AT_SETTING, &changed_at).await?)
+}
+
+async fn store_ca(write: &mut Write, authority: &Authority, sealing_secret: &[u8]) -> Result<()> {
+    let sealed = authority.key().sealer().seal(sealing_secret.to_vec());
+    let sealed = sealed.ok_or_else(|| Error::internal("A secret cannot be encrypted"))?;
+    let stored = StoredCa {
+        key_fingerprint: authority.key().fingerprint(),
+        chain: authority.chain().to_owned(),
+        upper_lists: authority.upper_lists().to_owned(),
+        sealing_secret: hex::encode(sealed),
+    };
+    write.setting_put(CA_SETTING, &stored).await?;
+    mark_crl_changed(write).await
+}
