@@ -1,0 +1,48 @@
+//! The changes to users that both an admin and a sign-in can cause, each with its event.
+
+use thenward_core::{Error, Result};
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::name::NameKind;
+use thenward_model::core::rights::Rights;
+use thenward_store::{UserRow, Write};
+
+const MAX_USERS: u64 = 5000;
+
+/// Turns a user's name as it was typed into the form that is stored, and checks it.
+pub(crate) fn parse_user_name(typed: &str) -> Result<String> {
+    let name = typed.trim().to_lowercase();
+    NameKind::User.check(&name)?;
+    Ok(name)
+}
+
+/// Adds a user, who as yet has no way to sign in.
+pub(crate) async fn create_user(write: &mut Write, who: &str, name: &str, rights: &Rights) -> Result<UserRow> {
+    if write.users_count().await? >= MAX_USERS {
+        return Err(Error::Conflict(format!("There may be at most {MAX_USERS} users")));
+    }
+    let event = user_event(EventKind::UserCreated, name, &format!("was added, with {} access", rights.access));
+    write.events_append(Some(who), [event.changing(name, (), rights)]).await?;
+    Ok(write.user_create(name, rights).await?)
+}
+
+/// Sets a user's rights, and records an event if they differ. The caller must then save the user.
+pub(crate) async fn change_rights(write: &mut Write, who: &str, user: &mut UserRow, rights: Rights) -> Result<()> {
+    if user.rights == rights {
+        return Ok(());
+    }
+    let predicate = format!("has new rights, with {} access", rights.access);
+    let event = user_event(EventKind::UserChanged, &user.name, &predicate).changing(&user.name, &user.rights, &rights);
+    user.rights = rights;
+    Ok(write.events_append(Some(who), [event]).await?)
+}
+
+pub(crate) async fn delete_user(write: &mut Write, who: &str, user: &UserRow) -> Result<()> {
+    write.user_delete(user.id).await?;
+    let event = user_event(EventKind::UserRemoved, &user.name, "was removed").changing(&user.name, &user.rights, ());
+    Ok(write.events_append(Some(who), [event]).await?)
+}
+
+/// Makes an event whose message is a sentence about the user, ending in `predicate`.
+pub(crate) fn user_event(kind: EventKind, name: &str, predicate: &str) -> NewEvent {
+    NewEvent::new(kind, format!("The user {name} {predicate}"))
+}
