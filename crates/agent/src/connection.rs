@@ -1,12 +1,11 @@
-//! The WebSocket to a server, made again whenever it breaks, and to another if there is one.
+//! Keeps a WebSocket open to a server, reconnects when it breaks, and moves to a better server if there is one.
 
 use std::collections::HashSet;
-
+use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use futures_util::{SinkExt, StreamExt};
-
 use thenward_model::executions::execution::JobId;
 use thenward_model::executions::protocol::{self, FromAgent, FromServer, Hello, Pace};
 use tokio::net::TcpStream;
@@ -20,16 +19,20 @@ use tokio_tungstenite::tungstenite::protocol::frame::Frame;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 use tokio_tungstenite::tungstenite::{Error as SocketError, Message};
 
+use crate::backoff::Backoff;
 use crate::identity::Identity;
-use crate::messages::{self, Incoming};
+use crate::incoming::{self, Incoming};
 use crate::servers::{Directory, Server};
 use crate::worker::{Outbox, Worker};
 
-/// For a server that is one of several, at first. It grows, in case they are only busy.
-const TIME_TO_GREET: Duration = Duration::from_secs(5);
+/// How long one of several servers has to accept a connection. It grows with each failure, in case they are only busy.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+/// A connection that lasts longer than this counts as a success, and resets the backoff.
+const MIN_GOOD_CONNECTION: Duration = Duration::from_secs(2);
 
 type Socket = tokio_tungstenite::WebSocketStream<TlsStream<TcpStream>>;
 
+/// A node's side of the agent protocol. It passes the server's orders to `worker`.
 pub struct Agent<W> {
     pub directory: Directory,
     pub name: String,
@@ -38,33 +41,32 @@ pub struct Agent<W> {
     pub worker: W,
 }
 
-/// The jobs that one connection reports on. They run on without it, and the next takes them up again.
-struct Followers {
+/// The state of one connection. Jobs keep running when it ends, and the next connection reports on them again.
+struct Session {
     outbox: Outbox,
+    /// The jobs that this connection is reporting on.
     jobs: HashSet<JobId>,
     tasks: JoinSet<anyhow::Result<()>>,
     pace: Pace,
 }
 
-/// Growing, random pauses, so that a fleet does not come back in one moment.
-#[derive(Default)]
-pub struct Backoff {
-    failures: u32,
-    /// The least that they are spread over.
-    spread: Duration,
-}
-
 impl<W: Worker> Agent<W> {
-    /// Ends when the node may need another certificate: its own has expired, or a shared one has failed.
+    /// Connects and reconnects. Returns when the node may need another certificate: its own has expired, or no server
+    /// accepts a shared one.
     pub async fn stay_connected(&self, backoff: &mut Backoff) {
-        let mut last = None;
+        let mut previous = None;
         loop {
             self.worker.tidy();
             let mut servers = self.directory.servers().await;
-            servers.sort_by_key(|server| Some(server) == last.as_ref());
-            let patience = if servers.len() > 1 { TIME_TO_GREET * (backoff.failures + 1) } else { Duration::MAX };
-            match self.connect_to_any(servers, patience.min(protocol::SILENCE_LIMIT)).await {
-                Some(connection) => last = Some(self.stay(connection, backoff).await),
+            // The server that was just lost is tried last.
+            servers.sort_by_key(|server| Some(server) == previous.as_ref());
+            let time_limit = if servers.len() > 1 {
+                protocol::SILENCE_LIMIT.min(HANDSHAKE_TIMEOUT * (backoff.failures + 1))
+            } else {
+                protocol::SILENCE_LIMIT
+            };
+            match self.connect_to_any(servers, time_limit).await {
+                Some((server, socket)) => previous = Some(self.run_until_disconnected(server, socket, backoff).await),
                 None if self.identity.is_shared || self.identity.has_expired() => return backoff.wait().await,
                 None => {}
             }
@@ -72,45 +74,46 @@ impl<W: Worker> Agent<W> {
         }
     }
 
-    /// Until the connection breaks. Gives the server that it was to by then.
-    async fn stay(&self, (mut server, mut socket): (Server, Socket), backoff: &mut Backoff) -> Server {
-        let since = Instant::now();
+    /// Serves a connection, and moves to any better server that appears. Returns the server whose connection broke.
+    async fn run_until_disconnected(&self, mut server: Server, mut socket: Socket, backoff: &mut Backoff) -> Server {
+        let connected_at = Instant::now();
         loop {
             tracing::info!("Connected to {server}");
-            let (outbox, pending) = mpsc::channel(4);
+            let (outbox, outgoing) = mpsc::channel(4);
             let pace = Pace { patience: protocol::SILENCE_LIMIT, spread: Duration::ZERO };
-            let mut followers = Followers { outbox, jobs: HashSet::new(), tasks: JoinSet::new(), pace };
+            let mut session = Session { outbox, jobs: HashSet::new(), tasks: JoinSet::new(), pace };
             (server, socket) = tokio::select! {
-                better = self.find_better(&server) => better,
-                Err(error) = self.converse(socket, &mut followers, pending) => {
+                better = self.connect_to_better(&server) => better,
+                Err(error) = self.exchange_messages(socket, &mut session, outgoing) => {
                     tracing::warn!("Disconnected: {error:#}");
-                    if since.elapsed() > Duration::from_secs(2) {
+                    if connected_at.elapsed() > MIN_GOOD_CONNECTION {
                         backoff.reset();
                     }
-                    backoff.spread = if followers.jobs.is_empty() { followers.pace.spread } else { Duration::ZERO };
+                    backoff.spread = if session.jobs.is_empty() { session.pace.spread } else { Duration::ZERO };
                     return server.clone();
                 }
             };
         }
     }
 
-    /// Once DNS has dropped `current`, or a server with a better priority takes us.
-    async fn find_better(&self, current: &Server) -> (Server, Socket) {
+    /// Waits until a server with a better priority accepts a connection, or any server once DNS has dropped `current`.
+    async fn connect_to_better(&self, current: &Server) -> (Server, Socket) {
         loop {
-            self.directory.outdated().await;
+            self.directory.wait_for_dns_expiry().await;
             let mut servers = self.directory.servers().await;
             if let Some(priority) = servers.iter().find(|server| *server == current).map(|server| server.priority) {
                 servers.retain(|server| server.priority < priority);
             }
-            if let Some(better) = self.connect_to_any(servers, TIME_TO_GREET).await {
+            if let Some(better) = self.connect_to_any(servers, HANDSHAKE_TIMEOUT).await {
                 return better;
             }
         }
     }
 
-    async fn connect_to_any(&self, servers: Vec<Server>, patience: Duration) -> Option<(Server, Socket)> {
+    /// Tries the servers in order, each for up to `time_limit`.
+    async fn connect_to_any(&self, servers: Vec<Server>, time_limit: Duration) -> Option<(Server, Socket)> {
         for server in servers {
-            match timeout(patience, self.connect(&server)).await.context("No answer").flatten() {
+            match timeout(time_limit, self.connect(&server)).await.context("No answer").flatten() {
                 Ok(socket) => return Some((server, socket)),
                 Err(error) => tracing::warn!("Cannot connect to {server}: {error:#}"),
             }
@@ -127,87 +130,93 @@ impl<W: Worker> Agent<W> {
             .write_buffer_size(protocol::SOCKET_BUFFER_BYTES)
             .max_message_size(Some(protocol::MAX_MESSAGE_BYTES));
         match tokio_tungstenite::client_async_with_config(request, stream, Some(config)).await {
-            Ok((socket, answer)) => {
-                let chosen = answer.headers().get(protocol::VERSION_HEADER).and_then(|version| version.to_str().ok());
-                chosen.and_then(protocol::agree).map(|_| socket).context("It names no protocol that this agent speaks")
+            Ok((socket, response)) => {
+                let version = response.headers().get(protocol::VERSION_HEADER).and_then(|value| value.to_str().ok());
+                version.and_then(protocol::agree).context("It names no protocol that this agent speaks")?;
+                Ok(socket)
             }
             Err(SocketError::Http(refusal)) => {
-                bail!(
-                    "{}: {}",
-                    refusal.status(),
-                    String::from_utf8_lossy(refusal.body().as_deref().unwrap_or_default())
-                )
+                let body = refusal.body().as_deref().unwrap_or_default();
+                bail!("{}: {}", refusal.status(), String::from_utf8_lossy(body))
             }
             Err(error) => Err(error.into()),
         }
     }
 
-    async fn converse(
+    /// Sends and receives messages until the connection fails.
+    async fn exchange_messages(
         &self,
         mut socket: Socket,
-        followers: &mut Followers,
-        mut pending: mpsc::Receiver<FromAgent>,
-    ) -> anyhow::Result<std::convert::Infallible> {
+        session: &mut Session,
+        mut outgoing: mpsc::Receiver<FromAgent>,
+    ) -> anyhow::Result<Infallible> {
         let mut hello = self.hello.clone();
         hello.mark_changed();
-        let mut heard_at = Instant::now();
+        let mut last_received_at = Instant::now();
         loop {
+            let silence_deadline = last_received_at + session.pace.patience;
             let message = tokio::select! {
                 biased;
                 Ok(()) = hello.changed() => FromAgent::Hello(hello.borrow_and_update().clone()),
                 // The server sends the heartbeats, and the socket answers them by itself.
                 received = socket.next() => {
-                    heard_at = Instant::now();
+                    last_received_at = Instant::now();
                     match received.context("The server hung up")?? {
-                        Message::Text(json) => self.obey(&json, followers)?,
+                        Message::Text(json) => self.handle_text(&json, session)?,
                         Message::Close(Some(frame)) => bail!("{}", frame.reason),
                         _ => {}
                     }
                     continue;
                 }
-                Some(message) = pending.recv() => message,
-                Some(ended) = followers.tasks.join_next() => {
+                Some(message) = outgoing.recv() => message,
+                Some(ended) = session.tasks.join_next() => {
                     ended?.context("Cannot keep the journal")?;
                     continue;
                 }
-                () = tokio::time::sleep_until(heard_at + followers.pace.patience) => bail!("The server has gone quiet"),
+                () = tokio::time::sleep_until(silence_deadline) => bail!("The server has gone quiet"),
             };
             if let FromAgent::Finished { job, .. } = &message {
-                followers.jobs.remove(job);
+                session.jobs.remove(job);
             }
-            let sending = send(&mut socket, serde_json::to_vec(&message)?);
+            let sending = send_in_frames(&mut socket, serde_json::to_vec(&message)?);
             timeout(protocol::SILENCE_LIMIT, sending).await.context("The server has stopped reading")??;
         }
     }
 
-    fn obey(&self, json: &str, followers: &mut Followers) -> anyhow::Result<()> {
-        let worker = self.worker.clone();
-        let outbox = followers.outbox.clone();
-        let order = match messages::read(json) {
-            Incoming::Message(message) => message,
+    fn handle_text(&self, json: &str, session: &mut Session) -> anyhow::Result<()> {
+        match incoming::read(json) {
+            Incoming::Message(message) => self.handle_message(message, session)?,
             Incoming::Unsupported(answer) => {
-                followers.tasks.spawn(async move { Ok(outbox.send(*answer).await?) });
-                return Ok(());
+                let outbox = session.outbox.clone();
+                session.tasks.spawn(async move { Ok(outbox.send(*answer).await?) });
             }
-            Incoming::Unreadable => {
-                tracing::warn!("An order cannot be read, and is ignored: is the server newer?");
-                return Ok(());
+            Incoming::Unreadable => tracing::warn!("An order cannot be read, and is ignored: is the server newer?"),
+        }
+        Ok(())
+    }
+
+    fn handle_message(&self, message: FromServer, session: &mut Session) -> anyhow::Result<()> {
+        let worker = self.worker.clone();
+        let outbox = session.outbox.clone();
+        match message {
+            FromServer::Run(order) => {
+                if session.jobs.insert(order.job) {
+                    session.tasks.spawn(worker.run(*order, outbox));
+                }
             }
-        };
-        match order {
-            FromServer::Run(order) if followers.jobs.insert(order.job) => {
-                followers.tasks.spawn(worker.run(*order, outbox));
+            FromServer::Follow { job, output_from } => {
+                if session.jobs.insert(job) {
+                    session.tasks.spawn(worker.follow(job, output_from, outbox));
+                }
             }
-            FromServer::Follow { job, output_from } if followers.jobs.insert(job) => {
-                followers.tasks.spawn(worker.follow(job, output_from, outbox));
-            }
-            FromServer::Run(_) | FromServer::Follow { .. } => {}
             FromServer::Probe { name, check } => {
-                let probing = worker.probe(check);
-                // It outlives its connection, so that a plugin which hangs is still stopped.
-                tokio::spawn(async move { outbox.send(FromAgent::Probed { name, reading: probing.await }).await.ok() });
+                // A probe outlives its connection, so that a plugin which hangs is still stopped.
+                tokio::spawn(async move {
+                    let reading = worker.probe(check).await;
+                    outbox.send(FromAgent::Probed { name, reading }).await.ok();
+                });
             }
-            FromServer::Pace(pace) => followers.pace = pace,
+            FromServer::Pace(pace) => session.pace = pace,
             FromServer::Cancel { job } => worker.cancel(job)?,
             FromServer::Recorded { job } => worker.recorded(job),
         }
@@ -215,8 +224,8 @@ impl<W: Worker> Agent<W> {
     }
 }
 
-/// In small frames, since the server keeps a buffer as large as the largest for as long as we are connected.
-async fn send(socket: &mut Socket, json: Vec<u8>) -> Result<(), SocketError> {
+/// Sends a message in small frames, because the server keeps a buffer as large as a connection's largest frame.
+async fn send_in_frames(socket: &mut Socket, json: Vec<u8>) -> Result<(), SocketError> {
     let pieces = json.chunks(protocol::SOCKET_BUFFER_BYTES / 2);
     let last = pieces.len() - 1;
     for (position, piece) in pieces.enumerate() {
@@ -224,19 +233,4 @@ async fn send(socket: &mut Socket, json: Vec<u8>) -> Result<(), SocketError> {
         socket.feed(Message::Frame(Frame::message(piece.to_vec(), kind, position == last))).await?;
     }
     socket.flush().await
-}
-
-impl Backoff {
-    const LONGEST: Duration = Duration::from_secs(30);
-
-    pub fn reset(&mut self) {
-        self.failures = 0;
-    }
-
-    pub async fn wait(&mut self) {
-        let ceiling = Self::LONGEST
-            .min(Duration::from_millis(500) * 2_u32.pow(self.failures.min(6)).max(self.spread.as_secs() as u32 * 2));
-        self.failures += 1;
-        tokio::time::sleep(ceiling.mul_f32(0.2 + 0.8 * fastrand::f32())).await;
-    }
 }

@@ -1,4 +1,4 @@
-//! Looking up SRV records.
+//! Looks up SRV records.
 
 use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
@@ -12,17 +12,18 @@ use hickory_resolver::proto::rr::RData;
 use hickory_resolver::proto::rr::rdata::SRV;
 use thenward_model::core::server::SrvRecord;
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_RECORDS: usize = 100;
 
+/// The SRV records of one name.
 #[derive(Debug, Clone)]
 pub struct Answer {
     pub records: Vec<SrvRecord>,
-    /// By the shortest TTL in it.
+    /// When the shortest TTL among the records and their addresses runs out.
     pub valid_until: Instant,
 }
 
-/// Each record with its target's addresses. With no `server`, it asks those of `/etc/resolv.conf`.
+/// Returns each SRV record with its target's addresses. With no `server`, it asks those in `/etc/resolv.conf`.
 pub async fn look_up(name: &str, server: Option<SocketAddr>) -> anyhow::Result<Answer> {
     let resolver = resolver(server)?;
     let found = match resolver.srv_lookup(format!("{name}.")).await {
@@ -36,41 +37,43 @@ pub async fn look_up(name: &str, server: Option<SocketAddr>) -> anyhow::Result<A
         RData::SRV(service) if !service.target.is_root() => Some(service),
         _ => None,
     });
-    let completed = join_all(services.take(MAX_RECORDS).map(|service| complete(&resolver, service))).await;
-    let valid_until = completed.iter().map(|(_, until)| *until).fold(found.valid_until(), Instant::min);
-    Ok(Answer { records: completed.into_iter().map(|(record, _)| record).collect(), valid_until })
+    let resolved = join_all(services.take(MAX_RECORDS).map(|service| resolve_target(&resolver, service))).await;
+    let valid_until = resolved.iter().map(|(_, until)| *until).fold(found.valid_until(), Instant::min);
+    Ok(Answer { records: resolved.into_iter().map(|(record, _)| record).collect(), valid_until })
 }
 
+/// Whether the DNS server at `server` gives an address for `name`.
 pub async fn has_address(name: &str, server: SocketAddr) -> bool {
     let Ok(resolver) = resolver(Some(server)) else { return false };
     resolver.lookup_ip(format!("{name}.")).await.is_ok()
 }
 
-/// An address, with or without a port.
+/// Parses a DNS server's address, with or without a port.
 pub fn read_server(text: &str) -> Result<SocketAddr, &'static str> {
-    let with_usual_port = || text.parse::<IpAddr>().map(|address| (address, 53).into());
+    let with_default_port = || text.parse::<IpAddr>().map(|address| (address, 53).into());
     text.parse()
-        .or_else(|_| with_usual_port())
+        .or_else(|_| with_default_port())
         .map_err(|_| "expected an address, such as 192.0.2.53 or 192.0.2.53:5353")
 }
 
-async fn complete(resolver: &TokioResolver, service: &SRV) -> (SrvRecord, Instant) {
+/// Looks up the addresses of a record's target. Returns the record with them, and when they expire.
+async fn resolve_target(resolver: &TokioResolver, service: &SRV) -> (SrvRecord, Instant) {
     let found = resolver.lookup_ip(service.target.clone()).await.ok();
     let &SRV { priority, weight, port, .. } = service;
     let target = service.target.to_ascii().trim_end_matches('.').to_ascii_lowercase();
     let addresses = found.iter().flat_map(|found| found.iter()).collect();
-    (
-        SrvRecord { priority, weight, port, target, addresses },
-        found.map_or_else(Instant::now, |found| found.valid_until()),
-    )
+    let valid_until = found.map_or_else(Instant::now, |found| found.valid_until());
+    (SrvRecord { priority, weight, port, target, addresses }, valid_until)
 }
 
-/// A new one each time, so that a change to `/etc/resolv.conf` is noticed.
+/// Builds a resolver. Each lookup has a new one, so that a change to `/etc/resolv.conf` is noticed.
 fn resolver(server: Option<SocketAddr>) -> anyhow::Result<TokioResolver> {
     let mut builder = match server {
         Some(address) => {
             let mut server = NameServerConfig::udp_and_tcp(address.ip());
-            server.connections.iter_mut().for_each(|connection| connection.port = address.port());
+            for connection in &mut server.connections {
+                connection.port = address.port();
+            }
             TokioResolver::builder_with_config(
                 ResolverConfig::from_name_servers(vec![server]),
                 TokioRuntimeProvider::default(),
@@ -79,7 +82,7 @@ fn resolver(server: Option<SocketAddr>) -> anyhow::Result<TokioResolver> {
         None => TokioResolver::builder_tokio().context("Cannot use /etc/resolv.conf")?,
     };
     let options = builder.options_mut();
-    options.timeout = PATIENCE;
+    options.timeout = QUERY_TIMEOUT;
     options.attempts = 1;
     options.ip_strategy = LookupIpStrategy::Ipv4thenIpv6;
     Ok(builder.build()?)

@@ -21,7 +21,12 @@ pub fn replace_for_puppet(path: &Path, content: &str, new_mode: u32) -> anyhow::
     write().with_context(|| format!("Cannot write {}", path.display()))
 }
 
-/// Looks on the PATH, then where Puppet's and Chef's own packages install, and among the system's programs.
+/// Returns the paths in a folder. A folder that cannot be read counts as empty.
+pub fn list_folder(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Finds a program on the PATH, where Puppet's and Chef's own packages install, or among the system's programs.
 pub fn find_program(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders = std::env::split_paths(&path)

@@ -10,11 +10,14 @@ use tokio::process::Child;
 use tokio::sync::mpsc;
 
 use crate::journal::{Entry, Progress};
-use crate::supervisor::{self, Kit};
+use crate::supervisor::{self, JobSettings};
 
 const CHUNK_BYTES: usize = 32 << 10;
-const SLOWEST_POLL: Duration = Duration::from_millis(200);
+/// The journal is polled quickly at first, so that a short job is reported at once, and then ever more slowly.
+const FIRST_POLL_INTERVAL: Duration = Duration::from_millis(1);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
+/// Reports one job's start, output and outcome to the server.
 pub struct Follower {
     pub job: JobId,
     pub entry: Entry,
@@ -23,74 +26,78 @@ pub struct Follower {
 
 impl Follower {
     /// Starts the job unless the journal has it, then follows it.
-    pub async fn run(self, order: Order, kit: &Kit) -> anyhow::Result<()> {
+    pub async fn run(self, order: Order, settings: &JobSettings) -> anyhow::Result<()> {
         let mut supervisor = None;
-        if let Err(why) = &order.action {
-            self.entry.decline(&Outcome::failed(why))?;
+        if let Err(reason) = &order.action {
+            self.entry.decline(&Outcome::failed(reason))?;
         } else if self.entry.progress() == Progress::NotStarted {
             tracing::info!(job = %self.job, "Starting a job");
-            match supervisor::spawn(&self.entry, order, kit).await {
+            match supervisor::spawn(&self.entry, order, settings).await {
                 Ok(child) => supervisor = Some(child),
                 Err(error) => self.entry.decline(&Outcome::failed(format!("The job cannot be started: {error}")))?,
             }
         }
-        self.report(0, supervisor).await
+        self.report_until_ended(0, supervisor).await
     }
 
     /// Follows a job that the server knows to have started.
     pub async fn follow(self, output_from: u64) -> anyhow::Result<()> {
-        self.entry
-            .decline(&Outcome::because(Ending::Unknown, "The job started, and the node's journal has lost it"))?;
-        self.report(output_from, None).await
+        let lost = Outcome::because(Ending::Unknown, "The job started, and the node's journal has lost it");
+        self.entry.decline(&lost)?;
+        self.report_until_ended(output_from, None).await
     }
 
-    async fn report(&self, mut sent: u64, mut supervisor: Option<Child>) -> anyhow::Result<()> {
+    async fn report_until_ended(&self, mut sent_bytes: u64, mut supervisor: Option<Child>) -> anyhow::Result<()> {
         let job = self.job;
-        let mut announced = false;
-        let mut pause = Duration::from_millis(1);
+        let mut has_reported_start = false;
+        let mut interval = FIRST_POLL_INTERVAL;
         loop {
-            // Before the output, so that a result is never sent ahead of the last lines.
+            // Progress is read before the output, so that an outcome is never sent ahead of the last lines.
             let progress = self.entry.progress();
-            if !announced && self.entry.output().exists() {
-                announced = true;
+            if !has_reported_start && self.entry.output_path().exists() {
+                has_reported_start = true;
                 self.outbox.send(FromAgent::Started { job }).await?;
             }
-            while let Some((text, to)) = self.read_output(sent, progress == Progress::Running) {
-                self.outbox.send(FromAgent::Output { job, from: sent, to, text }).await?;
-                sent = to;
+            while let Some((text, to)) = self.read_output(sent_bytes, progress == Progress::Running) {
+                self.outbox.send(FromAgent::Output { job, from: sent_bytes, to, text }).await?;
+                sent_bytes = to;
             }
             if let Progress::Ended(outcome) = progress {
                 tracing::info!(%job, ending = ?outcome.ending, "Job ended");
                 return Ok(self.outbox.send(FromAgent::Finished { job, outcome }).await?);
             }
             if let Some(child) = &mut supervisor {
-                if let Ok(status) = tokio::time::timeout(pause, child.wait()).await {
+                if let Ok(status) = tokio::time::timeout(interval, child.wait()).await {
                     supervisor = None;
-                    self.entry
-                        .decline(&Outcome::failed(format!("The job's supervisor did not start it ({})", status?)))?;
+                    let reason = format!("The job's supervisor did not start it ({})", status?);
+                    self.entry.decline(&Outcome::failed(reason))?;
                 }
             } else {
-                tokio::time::sleep(pause).await;
+                tokio::time::sleep(interval).await;
             }
-            pause = SLOWEST_POLL.min(pause * 2);
+            interval = MAX_POLL_INTERVAL.min(interval * 2);
         }
     }
 
-    /// The next piece of output, and where it ends.
-    fn read_output(&self, from: u64, more_to_come: bool) -> Option<(String, u64)> {
+    /// Returns the next piece of output, and the offset at which it ends.
+    fn read_output(&self, from: u64, is_running: bool) -> Option<(String, u64)> {
         let mut bytes = vec![0; CHUNK_BYTES];
-        let mut length = File::open(self.entry.output()).ok()?.read_at(&mut bytes, from).ok()?;
-        if more_to_come || length == CHUNK_BYTES {
+        let mut length = File::open(self.entry.output_path()).ok()?.read_at(&mut bytes, from).ok()?;
+        if is_running || length == CHUNK_BYTES {
             length -= unfinished_character(&bytes[..length]);
         }
-        (length > 0).then(|| (String::from_utf8_lossy(&bytes[..length]).into_owned(), from + length as u64))
+        if length == 0 {
+            return None;
+        }
+        Some((String::from_utf8_lossy(&bytes[..length]).into_owned(), from + length as u64))
     }
 }
 
-/// How many bytes at the end may be the start of a character.
+/// Counts the bytes at the end that may be the start of a UTF-8 character.
 fn unfinished_character(bytes: &[u8]) -> usize {
     let tail = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
-    if str::from_utf8(tail).is_err_and(|error| error.error_len().is_none()) { tail.len() } else { 0 }
+    let is_cut_short = str::from_utf8(tail).is_err_and(|error| error.error_len().is_none());
+    if is_cut_short { tail.len() } else { 0 }
 }
 
 #[cfg(test)]

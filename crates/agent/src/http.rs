@@ -1,4 +1,4 @@
-//! The little HTTP that the agent needs: one request on one connection.
+//! A minimal HTTP client, which sends one request on each connection.
 
 use std::sync::Arc;
 
@@ -12,7 +12,6 @@ use rustls::client::WantsClientCert;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore};
-
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
@@ -20,21 +19,25 @@ use crate::actions::Duplex;
 
 pub const MAX_BODY_BYTES: usize = 1 << 20;
 
+/// Returns the cryptography behind every TLS connection of the agent and the server.
 #[allow(deprecated, reason = "ring has no post-quantum exchange, but builds quickly and links statically")]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-pub fn trusting(roots: Arc<RootCertStore>) -> ConfigBuilder<ClientConfig, WantsClientCert> {
+/// Starts TLS settings that trust only `roots`.
+pub fn tls_config_builder(roots: Arc<RootCertStore>) -> ConfigBuilder<ClientConfig, WantsClientCert> {
     let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
     builder.expect("ring has cipher suites for the default versions").with_root_certificates(roots)
 }
 
-pub async fn secure<S: Duplex>(stream: S, name: &str, tls: &Arc<ClientConfig>) -> anyhow::Result<TlsStream<S>> {
-    Ok(TlsConnector::from(tls.clone()).connect(ServerName::try_from(name.to_owned())?, stream).await?)
+/// Does the TLS handshake on `stream`, with a server whose certificate must have `name`.
+pub async fn start_tls<S: Duplex>(stream: S, name: &str, tls: &Arc<ClientConfig>) -> anyhow::Result<TlsStream<S>> {
+    let name = ServerName::try_from(name.to_owned())?;
+    Ok(TlsConnector::from(tls.clone()).connect(name, stream).await?)
 }
 
-/// Sends a request whose URI is absolute. The answer's body is cut at `limit`.
+/// Sends a request whose URI is absolute, over TLS if that says `https`. The response's body is cut at `limit`.
 pub async fn send_on(
     stream: impl Duplex + 'static,
     request: Request<String>,
@@ -42,19 +45,22 @@ pub async fn send_on(
     limit: usize,
 ) -> anyhow::Result<Response<String>> {
     match request.uri().scheme_str() {
-        Some("https") => exchange(secure(stream, host(request.uri()), tls).await?, request, limit).await,
+        Some("https") => exchange(start_tls(stream, host(request.uri()), tls).await?, request, limit).await,
         _ => exchange(stream, request, limit).await,
     }
 }
 
+/// Returns the URI's port, or its scheme's default.
 pub fn port(uri: &Uri) -> u16 {
     uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 })
 }
 
+/// Returns the URI's host, without the brackets around an IPv6 address.
 pub fn host(uri: &Uri) -> &str {
     uri.host().unwrap_or_default().trim_matches(['[', ']'])
 }
 
+/// Sends a request on a stream that is ready for it. The response's body is cut at `limit`.
 pub async fn exchange(
     stream: impl Duplex + 'static,
     request: Request<String>,
@@ -67,10 +73,11 @@ pub async fn exchange(
     head.uri = format!("{}{query}", head.uri.path()).parse()?;
 
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-    // A set ends its tasks when it is dropped, so a request that times out leaves no connection behind.
+    // A `JoinSet` ends its tasks when it is dropped, so a request that times out leaves no connection behind.
     let mut driver = tokio::task::JoinSet::new();
     driver.spawn(connection);
-    let (head, body) = sender.send_request(Request::from_parts(head, Full::new(Bytes::from(body)))).await?.into_parts();
+    let request = Request::from_parts(head, Full::new(Bytes::from(body)));
+    let (head, body) = sender.send_request(request).await?.into_parts();
     let mut body = Limited::new(body, limit);
     let mut bytes = Vec::new();
     while let Some(frame) = body.frame().await {

@@ -1,6 +1,6 @@
 //! The record on disk that makes a job run once, whatever is restarted.
 //!
-//! Each job has a folder. Whoever creates `claimed` in it alone decides the job's fate, and writes
+//! Each job has a folder. Whoever creates `claimed` in it alone decides whether the job runs, and writes
 //! `result.json`. A supervisor holds `lock` for as long as it lives, so a job that is claimed,
 //! unlocked and without a result has lost its supervisor.
 
@@ -18,30 +18,46 @@ use thenward_files::sync_parent;
 use thenward_model::executions::execution::JobId;
 use thenward_model::executions::protocol::{Ending, Outcome};
 
-use crate::files::write_private;
+use crate::actions::Stop;
+use crate::files::{list_folder, write_private};
 
-/// Longer than any job may take, so that no order can still be on its way.
-const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
+/// How long an entry is kept. This is longer than any job may take, so that no order for it can still be on its way.
+const RETENTION: Duration = Duration::from_secs(30 * 86_400);
+const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(10);
+const MAX_CANCEL_POLLS: usize = 500;
 
+// The files in an entry's folder.
+const CLAIMED: &str = "claimed";
+const LOCK: &str = "lock";
+const OUTPUT: &str = "output";
+const RESULT: &str = "result.json";
+const REBOOT: &str = "reboot.json";
+const CANCEL: &str = "cancel";
+
+/// The folder of all jobs' entries.
 #[derive(Clone)]
 pub struct Journal {
     folder: PathBuf,
-    _sole_user: Arc<File>,
+    /// This file is locked while the journal is open, so that no second agent uses the same data folder.
+    _agent_lock: Arc<File>,
 }
 
+/// One job's folder in the journal.
 #[derive(Debug, Clone)]
 pub struct Entry {
     pub folder: PathBuf,
 }
 
-/// A job that is meant to outlive its supervisor, and ends when the boot id changes.
+/// The record of a reboot under way. Its job outlives its supervisor, and ends when the boot id changes.
 #[derive(Serialize, Deserialize)]
 pub struct Reboot {
     boot_id_file: PathBuf,
+    /// The boot id from before the reboot.
     boot_id: String,
     give_up_at: DateTime<Utc>,
 }
 
+/// How far a job has come, according to the journal.
 #[derive(Debug, PartialEq)]
 #[expect(clippy::large_enum_variant, reason = "one is made at a time, and never kept")]
 pub enum Progress {
@@ -51,27 +67,28 @@ pub enum Progress {
 }
 
 impl Journal {
+    /// Opens or creates the journal in the agent's data folder. It fails if another agent has it open.
     pub fn open(data: &Path) -> anyhow::Result<Self> {
         let folder = data.join("jobs");
-        let prepare = || {
+        let create = || {
             DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
             File::create(data.join("agent.lock"))
         };
-        let lock = prepare().with_context(|| format!("Cannot write to {}", data.display()))?;
+        let lock = create().with_context(|| format!("Cannot write to {}", data.display()))?;
         lock.try_lock().ok().with_context(|| format!("Another agent is using {}", data.display()))?;
-        Ok(Self { folder, _sole_user: Arc::new(lock) })
+        Ok(Self { folder, _agent_lock: Arc::new(lock) })
     }
 
     pub fn entry(&self, job: JobId) -> Entry {
         Entry { folder: self.folder.join(job.to_string()) }
     }
 
-    /// Drops the entries that are too old to matter.
+    /// Removes the entries that are older than [`RETENTION`].
     pub fn prune(&self) {
-        let is_old =
-            |entry: &Entry| Some(fs::metadata(&entry.folder).ok()?.modified().ok()?.elapsed().ok()? > KEPT_FOR);
-        for entry in self.entries().filter(|entry| is_old(entry) == Some(true)) {
-            fs::remove_dir_all(entry.folder).ok();
+        for entry in self.entries() {
+            if entry.age().is_some_and(|age| age > RETENTION) {
+                fs::remove_dir_all(entry.folder).ok();
+            }
         }
     }
 
@@ -81,17 +98,16 @@ impl Journal {
         for entry in &open {
             entry.cancel().ok();
         }
-        for _ in 0..500 {
+        for _ in 0..MAX_CANCEL_POLLS {
             if open.iter().all(|entry| entry.progress() != Progress::Running) {
                 break;
             }
-            tokio::time::sleep(Duration::from_millis(10)).await;
+            tokio::time::sleep(CANCEL_POLL_INTERVAL).await;
         }
     }
 
     fn entries(&self) -> impl Iterator<Item = Entry> {
-        let found = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        found.filter(|path| path.is_dir()).map(|folder| Entry { folder })
+        list_folder(&self.folder).filter(|path| path.is_dir()).map(|folder| Entry { folder })
     }
 }
 
@@ -100,52 +116,59 @@ impl Entry {
         self.folder.join(name)
     }
 
-    pub fn output(&self) -> PathBuf {
-        self.file("output")
+    pub fn output_path(&self) -> PathBuf {
+        self.file(OUTPUT)
     }
 
+    /// Reads how far the job has come. If that shows a reboot to have ended, its outcome is stored.
     pub fn progress(&self) -> Progress {
-        if !self.file("claimed").exists() {
+        if !self.file(CLAIMED).exists() {
             return Progress::NotStarted;
         }
-        // The lock before the result: a supervisor writes its result before it lets go.
-        let is_supervised = File::open(self.file("lock")).is_ok_and(|lock| lock.try_lock_shared().is_err());
-        match self.read("result.json") {
-            Some(outcome) => Progress::Ended(outcome),
-            None if is_supervised => Progress::Running,
-            None if let Some(reboot) = self.read::<Reboot>("reboot.json") => reboot
-                .outcome(self.is_cancelled())
-                .inspect(|outcome| drop(self.finish(outcome)))
-                .map_or(Progress::Running, Progress::Ended),
-            None => Progress::Ended(crate::actions::Stop::Lost.into()),
+        // The lock is tested before the result is read, because a supervisor writes its result before it unlocks.
+        let is_supervised = File::open(self.file(LOCK)).is_ok_and(|lock| lock.try_lock_shared().is_err());
+        if let Some(outcome) = self.read_json(RESULT) {
+            return Progress::Ended(outcome);
         }
+        if is_supervised {
+            return Progress::Running;
+        }
+        let Some(reboot) = self.read_json::<Reboot>(REBOOT) else { return Progress::Ended(Stop::Lost.into()) };
+        let Some(outcome) = reboot.outcome(self.is_cancelled()) else { return Progress::Running };
+        self.finish(&outcome).ok();
+        Progress::Ended(outcome)
     }
 
-    /// Blocks while another supervisor has the job.
+    /// Takes the supervisor's lock, which lasts as long as the file. It blocks while another supervisor has the job.
     pub fn lock(&self) -> io::Result<File> {
-        self.create()?;
-        let lock = File::create(self.file("lock"))?;
+        fs::create_dir_all(&self.folder)?;
+        let lock = File::create(self.file(LOCK))?;
         lock.lock()?;
         Ok(lock)
     }
 
-    /// Answers true to exactly one caller, ever.
+    /// Claims the job. It returns true to exactly one caller, ever.
     pub fn claim(&self) -> io::Result<bool> {
-        self.create()?;
-        let marker = self.file("claimed");
+        fs::create_dir_all(&self.folder)?;
+        let marker = self.file(CLAIMED);
         match File::create_new(&marker) {
-            Ok(_) => sync_parent(&marker).and_then(|()| sync_parent(&self.folder)).map(|()| true),
+            Ok(_) => {
+                sync_parent(&marker)?;
+                sync_parent(&self.folder)?;
+                Ok(true)
+            }
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
             Err(error) => Err(error),
         }
     }
 
-    pub fn expect(&self, reboot: &Reboot) -> io::Result<()> {
-        write_private(&self.file("reboot.json"), serde_json::to_vec(reboot)?)
+    pub fn record_reboot(&self, reboot: &Reboot) -> io::Result<()> {
+        write_private(&self.file(REBOOT), serde_json::to_vec(reboot)?)
     }
 
+    /// Stores the job's outcome.
     pub fn finish(&self, outcome: &Outcome) -> io::Result<()> {
-        write_private(&self.file("result.json"), serde_json::to_vec(outcome)?)
+        write_private(&self.file(RESULT), serde_json::to_vec(outcome)?)
     }
 
     /// Ends a job that has not started, so that it never will. Does nothing to one that has.
@@ -153,45 +176,54 @@ impl Entry {
         if self.claim()? { self.finish(outcome) } else { Ok(()) }
     }
 
+    /// Ends a job that has not started, and asks the supervisor of one that has to stop it.
     pub fn cancel(&self) -> io::Result<()> {
         self.decline(&Outcome::because(Ending::Cancelled, "Cancelled before it started"))?;
-        File::create(self.file("cancel")).map(drop)
+        File::create(self.file(CANCEL))?;
+        Ok(())
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.file("cancel").exists()
+        self.file(CANCEL).exists()
     }
 
-    /// Keeps only what stops the job from running again.
+    /// Removes every file but those that stop the job from running again.
     pub fn shrink(&self) {
-        for file in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
-            if file.file_name() != "claimed" && file.file_name() != "result.json" {
-                fs::remove_file(file.path()).ok();
+        for file in list_folder(&self.folder) {
+            if !file.ends_with(CLAIMED) && !file.ends_with(RESULT) {
+                fs::remove_file(file).ok();
             }
         }
     }
 
-    fn create(&self) -> io::Result<()> {
-        fs::create_dir_all(&self.folder)
+    fn age(&self) -> Option<Duration> {
+        let modified_at = fs::metadata(&self.folder).ok()?.modified().ok()?;
+        modified_at.elapsed().ok()
     }
 
-    fn read<T: serde::de::DeserializeOwned>(&self, name: &str) -> Option<T> {
-        serde_json::from_slice(&fs::read(self.file(name)).ok()?).ok()
+    fn read_json<T: serde::de::DeserializeOwned>(&self, name: &str) -> Option<T> {
+        let json = fs::read(self.file(name)).ok()?;
+        serde_json::from_slice(&json).ok()
     }
 }
 
 impl Reboot {
-    pub fn from_now(boot_id_file: &Path, give_up_at: DateTime<Utc>) -> io::Result<Self> {
+    /// Describes a reboot that is about to start, with the present boot id.
+    pub fn starting(boot_id_file: &Path, give_up_at: DateTime<Utc>) -> io::Result<Self> {
         Ok(Self { boot_id: fs::read_to_string(boot_id_file)?, boot_id_file: boot_id_file.to_owned(), give_up_at })
     }
 
+    /// Returns the job's outcome, or `None` while the reboot is still awaited.
     fn outcome(&self, is_cancelled: bool) -> Option<Outcome> {
-        if fs::read_to_string(&self.boot_id_file).is_ok_and(|boot_id| !boot_id.is_empty() && boot_id != self.boot_id) {
+        let boot_id = fs::read_to_string(&self.boot_id_file).unwrap_or_default();
+        if !boot_id.is_empty() && boot_id != self.boot_id {
             Some(Outcome::succeeded())
         } else if is_cancelled {
             Some(Outcome::because(Ending::Cancelled, "Cancelled, though the node has been told to reboot"))
+        } else if Utc::now() >= self.give_up_at {
+            Some(Outcome::failed("The node was told to reboot, and has not"))
         } else {
-            (Utc::now() >= self.give_up_at).then(|| Outcome::failed("The node was told to reboot, and has not"))
+            None
         }
     }
 }

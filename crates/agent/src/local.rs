@@ -1,4 +1,4 @@
-//! This machine, as actions see it.
+//! The [`Host`] for the agent's own machine.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -14,38 +14,60 @@ use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
-use crate::actions::{Chunks, Duplex, Ended, Host, Program, Stop, Stream};
+use crate::actions::{ChunkSender, Duplex, Host, Program, ProgramResult, Stop, Stream};
 use crate::files::find_program;
 use crate::journal::{Entry, Reboot};
 use crate::renewal::Credentials;
 
-/// Between SIGTERM and SIGKILL.
-const TIME_TO_TIDY: Duration = Duration::from_secs(10);
-/// A daemon that the program started may keep its pipes open for ever.
-const TIME_TO_DRAIN: Duration = Duration::from_millis(200);
+/// How long a program has to exit after SIGTERM, before it gets SIGKILL.
+const KILL_GRACE: Duration = Duration::from_secs(10);
+const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// How long output is still read after a program exits. A daemon that it started may keep its pipes open for ever.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 
-/// A probe is no job, and has neither.
+/// The machine that the agent runs on. The default is for probes and other work outside any job.
 #[derive(Default)]
-pub struct Local(pub Option<(Entry, Credentials)>);
+pub struct Local {
+    job: Option<LocalJob>,
+}
+
+struct LocalJob {
+    entry: Entry,
+    credentials: Credentials,
+}
+
+impl Local {
+    pub fn for_job(entry: Entry, credentials: Credentials) -> Self {
+        Self { job: Some(LocalJob { entry, credentials }) }
+    }
+}
 
 #[async_trait::async_trait]
 impl Host for Local {
-    async fn run(&self, program: Program, chunks: Chunks, stop: BoxFuture<'_, Stop>) -> Result<Ended, Stop> {
+    async fn run(
+        &self,
+        program: Program,
+        chunks: ChunkSender,
+        stop: BoxFuture<'_, Stop>,
+    ) -> Result<ProgramResult, Stop> {
         let Program { arguments, variables, input, .. } = program;
-        let found = arguments[0].to_str().filter(|name| !name.contains('/')).and_then(find_program);
-        let mut command = Command::new(found.unwrap_or_else(|| arguments[0].clone().into()));
+        let executable = &arguments[0];
+        let found = executable.to_str().filter(|name| !name.contains('/')).and_then(find_program);
+        let mut command = Command::new(found.unwrap_or_else(|| executable.into()));
         command.args(&arguments[1..]).envs(variables).env_remove("THENWARD_TOKEN").process_group(0);
         let mut child = match command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
             Ok(child) => child,
-            Err(error) => return Ok(Err(format!("Cannot run {}: {error}", arguments[0].display()))),
+            Err(error) => return Ok(Err(format!("Cannot run {}: {error}", executable.display()))),
         };
-        let out = child.stdout.take().map(|pipe| tokio::spawn(forward(pipe, Stream::Out, chunks.clone())));
-        let err = child.stderr.take().map(|pipe| tokio::spawn(forward(pipe, Stream::Err, chunks)));
-        // A program need not read its input.
-        child.stdin.take().map(|mut pipe| tokio::spawn(async move { pipe.write_all(&input).await }));
-        let ended = wait(&mut child, stop).await;
-        timeout(TIME_TO_DRAIN, join_all(out.into_iter().chain(err))).await.ok();
-        ended
+        let stdout = child.stdout.take().map(|pipe| tokio::spawn(forward(pipe, Stream::Out, chunks.clone())));
+        let stderr = child.stderr.take().map(|pipe| tokio::spawn(forward(pipe, Stream::Err, chunks)));
+        if let Some(mut stdin) = child.stdin.take() {
+            // The input is written in the background, since a program need not read it.
+            tokio::spawn(async move { stdin.write_all(&input).await });
+        }
+        let result = wait_or_kill(&mut child, stop).await;
+        timeout(DRAIN_TIMEOUT, join_all(stdout.into_iter().chain(stderr))).await.ok();
+        result
     }
 
     async fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
@@ -53,7 +75,10 @@ impl Host for Local {
     }
 
     async fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
-        path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, content))
+        if let Some(folder) = path.parent() {
+            fs::create_dir_all(folder)?;
+        }
+        fs::write(path, content)
     }
 
     async fn remove(&self, path: &Path) -> io::Result<()> {
@@ -64,55 +89,61 @@ impl Host for Local {
         Ok(Box::new(TcpStream::connect((host, port)).await?))
     }
 
-    fn scratch(&self, name: &str) -> PathBuf {
-        self.0.as_ref().map_or_else(|| "/dev/null".into(), |(entry, _)| entry.file(name))
+    fn scratch_path(&self, name: &str) -> PathBuf {
+        self.job.as_ref().map_or_else(|| "/dev/null".into(), |job| job.entry.file(name))
     }
 
     fn is_cancelled(&self) -> bool {
-        self.0.as_ref().is_some_and(|(entry, _)| entry.is_cancelled())
+        self.job.as_ref().is_some_and(|job| job.entry.is_cancelled())
     }
 
-    async fn note_boot_id(&self, file: &Path, give_up_at: DateTime<Utc>) -> io::Result<()> {
-        let (entry, _) = self.0.as_ref().ok_or(io::ErrorKind::Unsupported)?;
-        entry.expect(&Reboot::from_now(file, give_up_at)?)
+    async fn record_boot_id(&self, file: &Path, give_up_at: DateTime<Utc>) -> io::Result<()> {
+        let job = self.job.as_ref().ok_or(io::ErrorKind::Unsupported)?;
+        job.entry.record_reboot(&Reboot::starting(file, give_up_at)?)
     }
 
     async fn renew(&self) -> anyhow::Result<String> {
-        let (_, credentials) = self.0.as_ref().context("Only a job renews")?;
-        credentials.renew().await?;
-        Ok(format!("Renewed until {}", DateTime::<Utc>::from(credentials.identity.expires_at()?)))
+        let job = self.job.as_ref().context("Only a job renews")?;
+        job.credentials.renew().await?;
+        let expires_at = DateTime::<Utc>::from(job.credentials.identity.expires_at()?);
+        Ok(format!("Renewed until {expires_at}"))
     }
 
     async fn refresh_crl(&self) -> anyhow::Result<String> {
-        let (_, credentials) = self.0.as_ref().context("Only a job refreshes")?;
-        Ok(format!("Puppet has the chain and the CRL of {}", credentials.refresh_crl().await?))
+        let job = self.job.as_ref().context("Only a job refreshes")?;
+        let origin = job.credentials.refresh_crl().await?;
+        Ok(format!("Puppet has the chain and the CRL of {origin}"))
     }
 }
 
-async fn forward(mut pipe: impl AsyncRead + Unpin, stream: Stream, chunks: Chunks) {
+/// Sends what comes from `pipe` to `chunks`, until the pipe closes.
+async fn forward(mut pipe: impl AsyncRead + Unpin, stream: Stream, chunks: ChunkSender) {
     let mut buffer = vec![0; 16 << 10];
     while let Ok(length @ 1..) = pipe.read(&mut buffer).await {
-        // Reading goes on with no listener, so that the writer never blocks.
+        // Reading goes on even with no receiver, so that the program never blocks on a full pipe.
         chunks.send((stream, buffer[..length].to_vec())).await.ok();
     }
 }
 
-async fn wait(child: &mut Child, stopped: impl Future<Output = Stop>) -> Result<Ended, Stop> {
+/// Waits for `child` to exit. If `stopped` ends first, it terminates the child's whole process group.
+async fn wait_or_kill(child: &mut Child, stopped: impl Future<Output = Stop>) -> Result<ProgramResult, Stop> {
     let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
     let stop = tokio::select! {
         status = child.wait() => return Ok(status.map_err(|error| error.to_string())),
         stop = stopped => stop,
     };
     for signal in [Signal::TERM, Signal::KILL] {
-        group.map(|group| kill_process_group(group, signal));
-        let all_ended = async {
+        if let Some(group) = group {
+            kill_process_group(group, signal).ok();
+        }
+        let all_exited = async {
             child.wait().await.ok();
-            // A wrapper script dies at once, while what it started may still be tidying up.
+            // A wrapper script dies at once, while what it started may still be cleaning up.
             while signal == Signal::TERM && group.is_some_and(|group| test_kill_process_group(group).is_ok()) {
-                tokio::time::sleep(Duration::from_millis(50)).await;
+                tokio::time::sleep(EXIT_POLL_INTERVAL).await;
             }
         };
-        timeout(TIME_TO_TIDY, all_ended).await.ok();
+        timeout(KILL_GRACE, all_exited).await.ok();
     }
     Err(stop)
 }

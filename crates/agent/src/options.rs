@@ -10,50 +10,52 @@ use crate::servers::Lead;
 #[derive(Clone, clap::Parser)]
 #[command(name = crate::PROGRAM, version)]
 pub struct Options {
-    /// A server's fleet listener as https://HOST:PORT, or srv:DOMAIN for those that DNS names. Repeat it, or use commas
-    #[arg(long = "server", value_name = "URL", required = true, value_delimiter = ',', value_parser = Lead::read)]
+    /// A server's fleet listener as https://HOST:PORT, or srv:DOMAIN for those that DNS names.
+    /// Repeat it, or use commas
+    #[arg(long = "server", value_name = "URL", required = true, value_delimiter = ',', value_parser = Lead::parse)]
     pub servers: Vec<Lead>,
     /// Who is asked for SRV records [default: those of /etc/resolv.conf]
     #[arg(long, value_name = "ADDR", value_parser = crate::dns::read_server)]
     pub dns_server: Option<std::net::SocketAddr>,
     /// A folder for the agent's key, certificate and journal
-    #[arg(long, value_name = "DIR", value_parser = absolute)]
+    #[arg(long, value_name = "DIR", value_parser = parse_path)]
     pub data: PathBuf,
     /// This node's name: its Puppet certname
-    #[arg(long, value_parser = name)]
+    #[arg(long, value_parser = parse_name)]
     pub name: String,
     /// The CA's certificate: ca.pem in the server's data folder
-    #[arg(long, value_name = "FILE", value_parser = absolute)]
+    #[arg(long, value_name = "FILE", value_parser = parse_path)]
     pub ca_file: PathBuf,
     /// A certificate that is baked into this machine's image, to enrol with or to share
-    #[arg(long, value_name = "FILE", value_parser = absolute, requires = "image_key")]
+    #[arg(long, value_name = "FILE", value_parser = parse_path, requires = "image_key")]
     pub image_cert: Option<PathBuf>,
     /// The key of --image-cert
-    #[arg(long, value_name = "FILE", value_parser = absolute, requires = "image_cert")]
+    #[arg(long, value_name = "FILE", value_parser = parse_path, requires = "image_cert")]
     pub image_key: Option<PathBuf>,
     /// An enrolment token [default: thenward_token in the user-data]
     #[arg(long, env = "THENWARD_TOKEN", hide_env_values = true)]
     pub token: Option<String>,
     /// Adds or replaces a fact, such as role=web
-    #[arg(long = "fact", value_name = "KEY=VALUE", value_parser = fact)]
+    #[arg(long = "fact", value_name = "KEY=VALUE", value_parser = parse_fact)]
     pub facts: Vec<(String, String)>,
     /// The folder of tasks that this node may run [default: DIR/tasks]
-    #[arg(long, value_name = "DIR", value_parser = absolute)]
+    #[arg(long, value_name = "DIR", value_parser = parse_path)]
     pub tasks: Option<PathBuf>,
     /// Converge with this program, whose exit code is read as Puppet's detailed exit codes are
-    #[arg(long, value_name = "EXECUTABLE", value_parser = program)]
+    #[arg(long, value_name = "EXECUTABLE", value_parser = parse_program)]
     pub converge_command: Option<PathBuf>,
     /// Converge with `puppet apply` of this file or folder, instead of `puppet agent`
-    #[arg(long, value_name = "PATH", value_parser = absolute, conflicts_with_all = ["converge_command", "no_puppet"])]
+    #[arg(long, value_name = "PATH", value_parser = parse_path, conflicts_with_all = ["converge_command", "no_puppet"])]
     pub puppet_manifest: Option<PathBuf>,
     /// Puppet's executable [default: found on the PATH or in /opt/puppetlabs/bin]
-    #[arg(long, value_name = "EXECUTABLE", value_parser = program, conflicts_with = "no_puppet")]
+    #[arg(long, value_name = "EXECUTABLE", value_parser = parse_program, conflicts_with = "no_puppet")]
     pub puppet: Option<PathBuf>,
     /// Use neither Puppet nor Facter, even if they are installed
     #[arg(long)]
     pub no_puppet: bool,
     /// Converge with this chef-client or cinc-client [default: one that is found, if Puppet is not]
-    #[arg(long, value_name = "EXECUTABLE", value_parser = program, conflicts_with_all = ["converge_command", "puppet", "puppet_manifest"])]
+    #[arg(long, value_name = "EXECUTABLE", value_parser = parse_program)]
+    #[arg(conflicts_with_all = ["converge_command", "puppet", "puppet_manifest"])]
     pub chef: Option<PathBuf>,
     /// cloud-init's copy of the user-data, whose key=value lines become facts
     #[arg(long, value_name = "FILE", default_value = "/var/lib/cloud/instance/user-data.txt")]
@@ -64,14 +66,15 @@ pub struct Options {
     /// Let Facter contact the cloud's metadata address
     #[arg(long)]
     pub cloud_facts: bool,
-    /// Manage services with this program, called as EXECUTABLE NAME start|stop|restart|reload|status [default: systemctl or service]
-    #[arg(long, value_name = "EXECUTABLE", value_parser = program)]
+    /// Manage services with this program, called as EXECUTABLE NAME start|stop|restart|reload|status
+    /// [default: systemctl or service]
+    #[arg(long, value_name = "EXECUTABLE", value_parser = parse_program)]
     pub service_command: Option<PathBuf>,
     /// Reboot with this program [default: shutdown -r now]
-    #[arg(long, value_name = "EXECUTABLE", value_parser = program)]
+    #[arg(long, value_name = "EXECUTABLE", value_parser = parse_program)]
     pub reboot_command: Option<PathBuf>,
     /// Lets the demo and the tests stand in for a reboot.
-    #[arg(long, hide = true, value_parser = absolute, default_value = "/proc/sys/kernel/random/boot_id")]
+    #[arg(long, hide = true, value_parser = parse_path, default_value = "/proc/sys/kernel/random/boot_id")]
     pub boot_id_file: PathBuf,
     /// Stop, and stop all jobs, when standard input closes. For the demo and for tests.
     #[arg(long, hide = true)]
@@ -84,22 +87,23 @@ impl Options {
     }
 }
 
-fn name(text: &str) -> Result<String, String> {
+fn parse_name(text: &str) -> Result<String, String> {
     let name = text.to_ascii_lowercase();
-    NameKind::Node.check(&name).map(|()| name).map_err(|error| error.to_string())
+    NameKind::Node.check(&name).map_err(|error| error.to_string())?;
+    Ok(name)
 }
 
-fn fact(text: &str) -> Result<(String, String), &'static str> {
+fn parse_fact(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or("write it as KEY=VALUE")?;
     Ok((key.trim().to_owned(), value.to_owned()))
 }
 
-/// Jobs run from `/`, so that they hold no other folder busy.
-fn absolute(text: &str) -> std::io::Result<PathBuf> {
+/// Makes a path absolute, because jobs run from `/` so that they keep no other folder busy.
+fn parse_path(text: &str) -> std::io::Result<PathBuf> {
     std::path::absolute(text)
 }
 
-/// A bare name is left for the PATH.
-fn program(text: &str) -> std::io::Result<PathBuf> {
-    if text.contains('/') { absolute(text) } else { Ok(text.into()) }
+/// Makes a program's path absolute. A bare name stays as it is, to be found on the PATH.
+fn parse_program(text: &str) -> std::io::Result<PathBuf> {
+    if text.contains('/') { parse_path(text) } else { Ok(text.into()) }
 }

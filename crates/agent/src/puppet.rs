@@ -1,4 +1,4 @@
-//! Finding Puppet, and asking it where its files are.
+//! Finds Puppet, and asks it where its files are.
 
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -14,20 +14,38 @@ use crate::files::find_program;
 use crate::options::Options;
 use crate::servers::Server;
 
+/// The settings that `puppet config print` is asked for, which are the fields of [`PuppetConfig`].
+const SETTINGS: [&str; 10] = [
+    "hostcert",
+    "hostprivkey",
+    "agent_catalog_run_lockfile",
+    "agent_disabled_lockfile",
+    "localcacert",
+    "hostcrl",
+    "ca_server",
+    "ca_port",
+    "use_srv_records",
+    "srv_domain",
+];
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// The Puppet that is installed on this machine.
 pub(crate) struct Puppet {
     program: PathBuf,
-    paths: OnceCell<Paths>,
+    config: OnceCell<PuppetConfig>,
 }
 
-/// These differ between Debian's packages and Puppet's own, and a site may move them.
+/// Where Puppet keeps its files, and which CA it uses.
+///
+/// Puppet has to be asked, because paths differ between Debian's packages and Puppet's own, and a site may move them.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Paths {
+pub struct PuppetConfig {
     #[serde(rename = "localcacert")]
     pub chain: PathBuf,
     #[serde(rename = "hostcrl")]
-    pub lists: PathBuf,
+    pub crl: PathBuf,
     ca_server: String,
-    /// A number or text, depending on where it was set.
+    /// Puppet prints the port as a number or as text, depending on where it was set.
     ca_port: serde_json::Value,
     #[serde(default)]
     use_srv_records: serde_json::Value,
@@ -41,88 +59,80 @@ pub struct Paths {
     agent_disabled_lockfile: PathBuf,
 }
 
-/// What a supervisor needs in order to run Puppet.
+/// What a job needs in order to run Puppet.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Runner {
+pub struct RunSettings {
     pub program: PathBuf,
-    /// With one, `puppet apply`; without, `puppet agent`.
+    /// With a manifest the job runs `puppet apply`, and without one `puppet agent`.
     pub manifest: Option<PathBuf>,
     pub certname: String,
     pub run_lock: PathBuf,
     pub disabled_lock: PathBuf,
 }
 
-impl Paths {
-    /// The arguments that make Puppet print these.
-    pub fn question(certname: &str) -> impl Iterator<Item = &str> {
-        let files = ["hostcert", "hostprivkey", "agent_catalog_run_lockfile", "agent_disabled_lockfile"];
+impl PuppetConfig {
+    /// Returns the arguments that make Puppet print this configuration as JSON.
+    pub fn print_arguments(certname: &str) -> impl Iterator<Item = &str> {
         let command = ["config", "print", "--section", "agent", "--render-as", "json", "--certname", certname];
-        command.into_iter().chain(files).chain([
-            "localcacert",
-            "hostcrl",
-            "ca_server",
-            "ca_port",
-            "use_srv_records",
-            "srv_domain",
-        ])
+        command.into_iter().chain(SETTINGS)
     }
 
-    pub fn runner(&self, program: PathBuf, manifest: Option<PathBuf>, certname: String) -> Runner {
+    pub fn run_settings(&self, program: PathBuf, manifest: Option<PathBuf>, certname: String) -> RunSettings {
         let run_lock = self.agent_catalog_run_lockfile.clone();
         let disabled_lock = self.agent_disabled_lockfile.clone();
-        Runner { program, manifest, certname, run_lock, disabled_lock }
+        RunSettings { program, manifest, certname, run_lock, disabled_lock }
     }
 
-    /// As its settings name it. SRV records come before that.
+    /// Returns the CA that `ca_server` and `ca_port` name. Puppet tries SRV records first, if it uses them.
     pub(crate) fn ca(&self) -> Server {
         Server::at(&self.ca_server, as_text(&self.ca_port).parse().unwrap_or_default())
     }
 
-    /// With a slash at its end.
+    /// Returns the URL of Puppet's CA, with a slash at its end.
     pub fn ca_url(&self) -> String {
         self.ca().to_string()
     }
 
+    /// Returns the domain in which Puppet looks for SRV records, if it does.
     pub(crate) fn srv_domain(&self) -> Option<&str> {
         self.srv_domain.as_deref().filter(|_| as_text(&self.use_srv_records) == "true")
     }
 }
 
 impl Puppet {
+    /// Finds Puppet, unless the options say not to use it.
     pub fn find(options: &Options) -> Option<Self> {
-        let program = options
-            .puppet
-            .clone()
-            .or_else(|| find_program("puppet"))
-            .filter(|_| !options.no_puppet && options.chef.is_none())?;
-        Some(Self { program, paths: OnceCell::new() })
+        if options.no_puppet || options.chef.is_some() {
+            return None;
+        }
+        let program = options.puppet.clone().or_else(|| find_program("puppet"))?;
+        Some(Self { program, config: OnceCell::new() })
     }
 
-    pub async fn paths(&self, certname: &str) -> anyhow::Result<&Paths> {
-        let ask = || async {
+    /// Asks Puppet for its configuration. The first good answer is kept.
+    pub async fn config(&self, certname: &str) -> anyhow::Result<&PuppetConfig> {
+        let print_config = || async {
             let mut command = Command::new(&self.program);
-            command.args(Paths::question(certname));
-            json_from(command).await
+            command.args(PuppetConfig::print_arguments(certname));
+            run_for_json(command).await
         };
-        self.paths
-            .get_or_try_init(ask)
-            .await
-            .with_context(|| format!("`{} config print` failed", self.program.display()))
+        let config = self.config.get_or_try_init(print_config).await;
+        config.with_context(|| format!("`{} config print` failed", self.program.display()))
     }
 
-    /// `certname` is the node's name, unless it shares a certificate.
-    pub async fn runner(&self, options: &Options, certname: String) -> anyhow::Result<Runner> {
-        Ok(self.paths(&options.name).await?.runner(self.program.clone(), options.puppet_manifest.clone(), certname))
+    /// Returns the settings for runs under `certname`, which is the node's name unless it shares a certificate.
+    pub async fn run_settings(&self, options: &Options, certname: String) -> anyhow::Result<RunSettings> {
+        let config = self.config(&options.name).await?;
+        Ok(config.run_settings(self.program.clone(), options.puppet_manifest.clone(), certname))
     }
 }
 
-/// Runs Puppet or Facter for the JSON that it prints.
-pub(crate) async fn json_from<T: serde::de::DeserializeOwned>(mut command: Command) -> anyhow::Result<T> {
+/// Runs Puppet or Facter, and parses the JSON that it prints.
+pub(crate) async fn run_for_json<T: serde::de::DeserializeOwned>(mut command: Command) -> anyhow::Result<T> {
     let running = command.stdin(Stdio::null()).kill_on_drop(true).output();
-    let output =
-        tokio::time::timeout(Duration::from_secs(120), running).await.context("It took over two minutes")??;
-    // Facter exits with 1 when any one fact fails, and still prints the others.
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(!output.stdout.is_empty(), "{}", complaint.lines().last().unwrap_or("It printed nothing"));
+    let output = tokio::time::timeout(COMMAND_TIMEOUT, running).await.context("It took over two minutes")??;
+    // The exit status is ignored, because Facter exits with 1 when any one fact fails, and still prints the others.
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    ensure!(!output.stdout.is_empty(), "{}", stderr.lines().last().unwrap_or("It printed nothing"));
     Ok(serde_json::from_str(&thenward_files::decode_lossy(&output.stdout))?)
 }

@@ -1,154 +1,165 @@
-//! Keeps the node's certificate, and Puppet's copy of its CA, from running out.
+//! Renews the node's certificate, and refreshes Puppet's copy of its CA's chain and CRL.
 
 use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, bail, ensure};
-use http::{Method, Request, StatusCode};
+use anyhow::{Context, anyhow, bail, ensure};
+use http::{Method, Request, Response, StatusCode};
 use rustls::ClientConfig;
 use rustls::pki_types::CertificateRevocationListDer;
 use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
+use thenward_model::core::text::shorten;
 
 use crate::files::{replace_for_puppet, write_private};
-use crate::identity::{Identity, anonymous, is_same_key};
-use crate::puppet::Paths;
+use crate::identity::{Identity, anonymous_tls, is_same_key};
+use crate::puppet::PuppetConfig;
 use crate::servers::{Directory, Server};
 
-/// A CRL of a million serials fits.
-const MAX_ANSWER_BYTES: usize = 64 << 20;
-const PATIENCE: Duration = Duration::from_secs(60);
-const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
+/// The limit on a CA's response, which a CRL of a million serials fits in.
+const MAX_RESPONSE_BYTES: usize = 64 << 20;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+const MIN_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_CHECK_INTERVAL: Duration = Duration::from_secs(3600);
 
+/// The node's certificate, with the servers that may renew it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Credentials {
     pub directory: Directory,
     pub identity: Identity,
-    pub puppet: Option<Paths>,
+    pub puppet: Option<PuppetConfig>,
 }
 
-/// The CA that was asked does not renew this certificate, though another may.
-#[derive(Debug)]
-struct NotRenewed(String);
+/// A CA's answer to a request for renewal.
+enum Renewal {
+    /// The new certificate, in PEM form.
+    Granted(String),
+    /// This CA does not renew the certificate, so no other server of the same CA will. Another CA may.
+    NotOffered(anyhow::Error),
+}
 
 impl Credentials {
-    /// Gets a new certificate for the same key, from this server or else from Puppet's own CA.
+    /// Gets a new certificate for the same key, from a Thenward server or else from Puppet's own CA.
     pub async fn renew(&self) -> anyhow::Result<()> {
         let identity = &self.identity;
-        let tls = self.identity.tls()?;
+        let tls = identity.tls()?;
         ensure!(!identity.is_shared, "This node shares an image certificate, which is rotated and not renewed");
-        let renew_at = |server| renew_at(server, &tls);
-        let pem = match (self.directory.first(renew_at).await?, &self.puppet) {
-            (Err(_), Some(puppet))
-                if puppet.certificate == identity.certificate && !self.directory.has_ca_of(puppet).await =>
-            {
-                renew_at(puppet.ca()).await??
-            }
-            (answer, _) => answer?,
+        let mut renewal = self.directory.try_each(|server| request_renewal(server, &tls)).await?;
+        if let Renewal::NotOffered(_) = renewal
+            && let Some(puppet) = &self.puppet
+            && puppet.certificate == identity.certificate
+            && !self.directory.includes_ca_of(puppet).await
+        {
+            renewal = request_renewal(puppet.ca(), &tls).await?;
+        }
+        let pem = match renewal {
+            Renewal::Granted(pem) => pem,
+            Renewal::NotOffered(error) => return Err(error),
         };
         identity.tls_with(&pem).context("The CA gave a certificate for another key")?;
-        let puppet_s = self.puppet.as_ref().map(|puppet| &puppet.certificate).filter(|path| is_same_key(&pem, path));
-        if let Some(path) = puppet_s {
+
+        let puppet_copy = self.puppet.as_ref().map(|puppet| &puppet.certificate).filter(|path| is_same_key(&pem, path));
+        if let Some(path) = puppet_copy {
             replace_for_puppet(path, &pem, 0o644)?;
         }
-        if puppet_s != Some(&identity.certificate) {
-            write_private(&identity.certificate, pem.as_bytes())?;
+        if puppet_copy != Some(&identity.certificate) {
+            write_private(&identity.certificate, pem)?;
         }
         Ok(())
     }
 
-    /// Gives Puppet its CA's present chain and CRLs, from this server if that is its CA. Answers where from.
+    /// Gives Puppet its CA's present chain and CRLs, from a Thenward server if that is its CA. Returns the URL used.
     pub async fn refresh_crl(&self) -> anyhow::Result<String> {
         let puppet = self.puppet.as_ref().context("This node has no Puppet, and nothing else on it keeps a CRL")?;
         ensure!(puppet.chain.exists(), "Puppet has no CA yet: there is no {}", puppet.chain.display());
-        let from_ours = self.directory.first(|server| refresh_from(server, &self.identity.ca_file, puppet)).await?;
-        match from_ours {
-            Some(origin) => Ok(origin),
-            None => {
-                let from_its_own = refresh_from(puppet.ca(), &puppet.chain, puppet).await?;
-                from_its_own.with_context(|| format!("Puppet trusts another CA than this server and {}", puppet.ca()))
-            }
+        let refresh = |server| refresh_from(server, &self.identity.ca_file, puppet);
+        if let Some(url) = self.directory.try_each(refresh).await? {
+            return Ok(url);
         }
+        let url = refresh_from(puppet.ca(), &puppet.chain, puppet).await?;
+        url.with_context(|| format!("Puppet trusts another CA than this server and {}", puppet.ca()))
     }
 
-    /// Renews when two thirds of the time from the certificate's arrival to its expiry have passed.
-    pub async fn keep_renewed(&self) -> ! {
+    /// Renews the certificate whenever two thirds of the time from its arrival to its expiry have passed.
+    pub async fn renew_forever(&self) -> ! {
         loop {
             let pause = match self.renew_if_due().await {
-                Ok(pause) => pause,
-                Err(_) if self.identity.is_shared => LONGEST_SLEEP,
+                Ok(time_until_due) => time_until_due,
+                Err(_) if self.identity.is_shared => MAX_CHECK_INTERVAL,
                 Err(error) => {
                     tracing::warn!("Cannot renew the certificate: {error:#}");
-                    self.identity.expires_at().map_or(LONGEST_SLEEP, |at| until(at) / 4)
+                    self.identity.expires_at().map_or(MAX_CHECK_INTERVAL, |expires_at| time_until(expires_at) / 4)
                 }
             };
-            tokio::time::sleep(pause.clamp(Duration::from_secs(1), LONGEST_SLEEP)).await;
+            tokio::time::sleep(pause.clamp(MIN_CHECK_INTERVAL, MAX_CHECK_INTERVAL)).await;
         }
     }
 
-    /// Gives how long it is until it is due.
+    /// Returns the time until renewal is due, which is zero if the certificate has just been renewed.
     async fn renew_if_due(&self) -> anyhow::Result<Duration> {
         let arrived_at = fs::metadata(&self.identity.certificate)?.modified()?;
         let expires_at = self.identity.expires_at()?;
-        let left = until(expires_at - expires_at.duration_since(arrived_at).unwrap_or_default() / 3);
-        if left.is_zero() {
+        let lifetime = expires_at.duration_since(arrived_at).unwrap_or_default();
+        let time_until_due = time_until(expires_at - lifetime / 3);
+        if time_until_due.is_zero() {
             self.renew().await?;
             tracing::info!("The certificate was renewed");
         }
-        Ok(left)
+        Ok(time_until_due)
     }
 }
 
-fn until(at: SystemTime) -> Duration {
-    at.duration_since(SystemTime::now()).unwrap_or_default()
+fn time_until(time: SystemTime) -> Duration {
+    time.duration_since(SystemTime::now()).unwrap_or_default()
 }
 
-/// The inner error says that its CA does not renew this certificate, which no other server of ours would either.
-async fn renew_at(server: Server, tls: &Arc<ClientConfig>) -> anyhow::Result<anyhow::Result<String>> {
-    match ask(Method::POST, &server, "certificate_renewal", tls).await {
-        Err(error) if !error.is::<NotRenewed>() => Err(error),
-        answer => Ok(answer),
+async fn request_renewal(server: Server, tls: &Arc<ClientConfig>) -> anyhow::Result<Renewal> {
+    let response = call_ca(Method::POST, &server, "certificate_renewal", tls).await?;
+    match response.status() {
+        StatusCode::OK => Ok(Renewal::Granted(response.into_body())),
+        StatusCode::NOT_FOUND => Ok(Renewal::NotOffered(refusal(&server, &response))),
+        _ => Err(refusal(&server, &response)),
     }
 }
 
-/// Gives the server's address, unless its CA is not Puppet's.
-async fn refresh_from(server: Server, roots: &std::path::Path, puppet: &Paths) -> anyhow::Result<Option<String>> {
-    let tls = anonymous(roots)?;
-    let chain = ask(Method::GET, &server, "certificate/ca", &tls).await?;
+/// Replaces Puppet's chain and CRLs with those of `server`, and returns its URL. Returns `None` if it is another CA.
+async fn refresh_from(server: Server, roots: &Path, puppet: &PuppetConfig) -> anyhow::Result<Option<String>> {
+    let tls = anonymous_tls(roots)?;
+    let chain = download(&server, "certificate/ca", &tls).await?;
     if !is_same_key(&chain, &puppet.chain) {
         return Ok(None);
     }
-    let lists = ask(Method::GET, &server, "certificate_revocation_list/ca", &tls).await?;
-    let read = CertificateRevocationListDer::pem_slice_iter(lists.as_bytes()).collect::<Result<Vec<_>, _>>();
-    ensure!(read.is_ok_and(|read| !read.is_empty()), "{server} gave no CRL in PEM form");
+    let crls = download(&server, "certificate_revocation_list/ca", &tls).await?;
+    let parsed = CertificateRevocationListDer::pem_slice_iter(crls.as_bytes()).collect::<Result<Vec<_>, _>>();
+    ensure!(parsed.is_ok_and(|parsed| !parsed.is_empty()), "{server} gave no CRL in PEM form");
     replace_for_puppet(&puppet.chain, &chain, 0o644)?;
-    replace_for_puppet(&puppet.lists, &lists, 0o644)?;
+    replace_for_puppet(&puppet.crl, &crls, 0o644)?;
     Ok(Some(server.to_string()))
 }
 
-async fn ask(method: Method, origin: &Server, route: &str, tls: &Arc<ClientConfig>) -> anyhow::Result<String> {
-    let is_renewal = method == Method::POST;
-    let url = origin.url("https", &format!("/puppet-ca/v1/{route}"));
+async fn download(server: &Server, route: &str, tls: &Arc<ClientConfig>) -> anyhow::Result<String> {
+    let response = call_ca(Method::GET, server, route, tls).await?;
+    if response.status() != StatusCode::OK {
+        bail!(refusal(server, &response));
+    }
+    Ok(response.into_body())
+}
+
+/// Sends a request with no body to a route of Puppet's CA API.
+async fn call_ca(
+    method: Method,
+    server: &Server,
+    route: &str,
+    tls: &Arc<ClientConfig>,
+) -> anyhow::Result<Response<String>> {
+    let url = server.url("https", &format!("/puppet-ca/v1/{route}"));
     let request = Request::builder().method(method).uri(url).header("accept", "text/plain").body(String::new())?;
-    let sending = tokio::time::timeout(PATIENCE, origin.send(request, tls, MAX_ANSWER_BYTES));
-    let answer = sending.await.with_context(|| format!("{origin} does not answer"))??;
-    let refusal = format!(
-        "{origin} answered {}: {}",
-        answer.status(),
-        thenward_model::core::text::shorten(answer.body().trim(), 300)
-    );
-    match answer.status() {
-        StatusCode::OK => Ok(answer.into_body()),
-        StatusCode::NOT_FOUND if is_renewal => Err(NotRenewed(refusal).into()),
-        _ => bail!(refusal),
-    }
+    let sending = tokio::time::timeout(REQUEST_TIMEOUT, server.send(request, tls, MAX_RESPONSE_BYTES));
+    sending.await.with_context(|| format!("{server} does not answer"))?
 }
 
-impl std::fmt::Display for NotRenewed {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.fmt(formatter)
-    }
+fn refusal(server: &Server, response: &Response<String>) -> anyhow::Error {
+    anyhow!("{server} answered {}: {}", response.status(), shorten(response.body().trim(), 300))
 }
-
-impl std::error::Error for NotRenewed {}

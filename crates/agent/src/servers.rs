@@ -15,45 +15,50 @@ use tokio::net::TcpStream;
 use tokio_rustls::client::TlsStream;
 
 use crate::dns::{self, Answer};
-use crate::puppet::Paths;
+use crate::puppet::PuppetConfig;
 
-/// Some resolvers give every record a TTL of 0.
-const SHORTEST_TTL: Duration = Duration::from_secs(10);
-const TIME_TO_CONNECT: Duration = Duration::from_secs(10);
-/// After every priority that a record can have.
-const LISTED: u32 = 1 << 16;
+/// The least time between two lookups, because some resolvers give every record a TTL of 0.
+const MIN_TTL: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The priority of a server that is given by its URL. It is worse than any that an SRV record can have.
+const URL_PRIORITY: u32 = 1 << 16;
 
-/// One value of `--server`.
+/// One value of `--server`, which leads to one server or to several.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Lead {
+    /// One server's host and port.
     Origin(String, u16),
+    /// A domain whose SRV records name the servers.
     Domain(String),
 }
 
+/// The servers that an agent may connect to.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Directory {
-    leads: Vec<Lead>,
+    sources: Vec<Lead>,
     dns_server: Option<SocketAddr>,
-    /// By domain. One that has run out is still used while DNS gives nothing better.
+    /// The last good answer for each domain. An expired answer is still used while DNS gives nothing better.
     #[serde(skip)]
-    answers: Arc<Mutex<HashMap<String, Answer>>>,
+    dns_cache: Arc<Mutex<HashMap<String, Answer>>>,
 }
 
+/// One server's fleet listener. Two are equal if their hosts and ports are.
 #[derive(Debug, Clone)]
 pub struct Server {
     host: String,
     port: u16,
-    /// What its certificate must have.
-    name: String,
-    /// With none, the system looks `host` up.
+    /// The name that the server's certificate must have.
+    tls_name: String,
+    /// The addresses from DNS. If there are none, the system looks `host` up.
     addresses: Vec<IpAddr>,
-    /// The lowest is the best.
+    /// As in an SRV record, the lowest priority is tried first.
     pub priority: u32,
     weight: u16,
 }
 
 impl Lead {
-    pub fn read(text: &str) -> Result<Self, &'static str> {
+    /// Parses `https://HOST:PORT` or `srv:DOMAIN`.
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
         if let Some(domain) = text.trim().strip_prefix("srv:") {
             return read_domain(domain.trim_start_matches("//")).map(Self::Domain);
         }
@@ -64,119 +69,130 @@ impl Lead {
 }
 
 impl Directory {
-    pub fn new(leads: Vec<Lead>, dns_server: Option<SocketAddr>) -> Self {
-        Self { leads, dns_server, answers: Arc::default() }
+    pub fn new(sources: Vec<Lead>, dns_server: Option<SocketAddr>) -> Self {
+        Self { sources, dns_server, dns_cache: Arc::default() }
     }
 
-    /// The best first, and at random by weight among equals.
+    /// Returns the servers in the order to try them: by priority, and among equals at random by weight.
     pub async fn servers(&self) -> Vec<Server> {
         let mut servers = Vec::new();
-        for lead in &self.leads {
-            match lead {
+        for source in &self.sources {
+            match source {
                 Lead::Origin(host, port) => servers.push(Server::at(host, *port)),
-                Lead::Domain(domain) => servers.extend(self.records(domain).await.into_iter().map(|record| Server {
-                    host: record.target,
-                    port: record.port,
-                    name: shared_name(domain),
-                    addresses: record.addresses,
-                    priority: record.priority.into(),
-                    weight: record.weight,
-                })),
+                Lead::Domain(domain) => {
+                    let records = self.records(domain).await;
+                    servers.extend(records.into_iter().map(|record| Server::from_record(record, domain)));
+                }
             }
         }
-        arrange(servers, &mut fastrand::Rng::new())
+        sort_by_priority_and_weight(servers, &mut fastrand::Rng::new())
     }
 
-    /// Until DNS may say something else. Never, with only a list.
-    pub async fn outdated(&self) {
-        if self.leads.iter().all(|lead| matches!(lead, Lead::Origin(..))) {
+    /// Waits until DNS may give another answer. It never returns if all servers are given by their URLs.
+    pub async fn wait_for_dns_expiry(&self) {
+        if self.sources.iter().all(|source| matches!(source, Lead::Origin(..))) {
             return std::future::pending().await;
         }
-        let until = self.answers().values().map(|answer| answer.valid_until).min();
-        let left = until.map_or(Duration::ZERO, |until| until.saturating_duration_since(Instant::now()));
-        tokio::time::sleep(left.max(SHORTEST_TTL).mul_f32(1.0 + fastrand::f32() / 5.0)).await;
+        let expires_at = self.dns_cache().values().map(|answer| answer.valid_until).min();
+        let time_left = expires_at.map_or(Duration::ZERO, |time| time.saturating_duration_since(Instant::now()));
+        let jitter = 1.0 + fastrand::f32() / 5.0;
+        tokio::time::sleep(time_left.max(MIN_TTL).mul_f32(jitter)).await;
     }
 
-    /// The first answer. Where every server fails, it gives the last one's error.
-    pub async fn first<T, F: Future<Output = anyhow::Result<T>>>(
+    /// Calls `attempt` with each server until it succeeds. If it fails with all, this returns the last error.
+    pub async fn try_each<T, F: Future<Output = anyhow::Result<T>>>(
         &self,
-        ask: impl Fn(Server) -> F,
+        attempt: impl Fn(Server) -> F,
     ) -> anyhow::Result<T> {
-        let mut answer = Err(anyhow!("DNS names no server"));
+        let mut result = Err(anyhow!("DNS names no server"));
         for server in self.servers().await {
-            answer = ask(server).await;
-            if answer.is_ok() {
+            result = attempt(server).await;
+            if result.is_ok() {
                 break;
             }
         }
-        answer
+        result
     }
 
     /// Whether Puppet would ask one of these servers for its certificate.
-    pub async fn has_ca_of(&self, puppet: &Paths) -> bool {
-        let mut theirs = vec![puppet.ca()];
+    pub async fn includes_ca_of(&self, puppet: &PuppetConfig) -> bool {
+        let mut puppet_cas = vec![puppet.ca()];
         if let Some(domain) = puppet.srv_domain()
             && let Ok(Answer { records, .. }) = dns::look_up(&format!("{CA_SERVICE}.{domain}"), self.dns_server).await
             && !records.is_empty()
         {
-            theirs = records.iter().map(|record| Server::at(&record.target, record.port)).collect();
+            puppet_cas = records.iter().map(|record| Server::at(&record.target, record.port)).collect();
         }
-        self.servers().await.iter().any(|ours| theirs.contains(ours))
+        self.servers().await.iter().any(|server| puppet_cas.contains(server))
     }
 
+    /// Returns the domain's SRV records whose targets have an address, from the cache while that is valid.
     async fn records(&self, domain: &str) -> Vec<SrvRecord> {
-        let known = self.answers().get(domain).cloned();
-        if let Some(answer) = known.as_ref().filter(|answer| answer.valid_until > Instant::now()) {
+        let cached = self.dns_cache().get(domain).cloned();
+        if let Some(answer) = cached.as_ref().filter(|answer| answer.valid_until > Instant::now()) {
             return answer.records.clone();
         }
         let name = format!("{OWN_SERVICE}.{domain}");
         match dns::look_up(&name, self.dns_server).await {
             Ok(mut answer) if answer.records.iter().any(|record| !record.addresses.is_empty()) => {
                 answer.records.retain(|record| !record.addresses.is_empty());
-                self.answers().insert(domain.to_owned(), answer.clone());
+                self.dns_cache().insert(domain.to_owned(), answer.clone());
                 return answer.records;
             }
             Ok(_) => tracing::warn!("{name} has no SRV record whose target has an address"),
             Err(error) => tracing::warn!("Cannot look up {name}: {error:#}"),
         }
-        known.map(|answer| answer.records).unwrap_or_default()
+        cached.map(|answer| answer.records).unwrap_or_default()
     }
 
-    fn answers(&self) -> std::sync::MutexGuard<'_, HashMap<String, Answer>> {
-        self.answers.lock().unwrap_or_else(PoisonError::into_inner)
+    fn dns_cache(&self) -> std::sync::MutexGuard<'_, HashMap<String, Answer>> {
+        self.dns_cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Server {
     pub fn at(host: &str, port: u16) -> Self {
         let host = host.to_ascii_lowercase();
-        Self { name: host.clone(), host, port, addresses: Vec::new(), priority: LISTED, weight: 1 }
+        Self { tls_name: host.clone(), host, port, addresses: Vec::new(), priority: URL_PRIORITY, weight: 1 }
     }
 
-    /// `path` starts with a slash.
+    fn from_record(record: SrvRecord, domain: &str) -> Self {
+        Self {
+            host: record.target,
+            port: record.port,
+            tls_name: shared_name(domain),
+            addresses: record.addresses,
+            priority: record.priority.into(),
+            weight: record.weight,
+        }
+    }
+
+    /// Returns the URL of `path` on this server. `path` starts with a slash.
     pub fn url(&self, scheme: &str, path: &str) -> String {
-        format!("{scheme}://{}:{}{path}", bracketed(&self.name), self.port)
+        format!("{scheme}://{}:{}{path}", bracketed(&self.tls_name), self.port)
     }
 
     pub async fn connect(&self, tls: &Arc<ClientConfig>) -> anyhow::Result<TlsStream<TcpStream>> {
-        let known: Vec<_> = self.addresses.iter().map(|address| SocketAddr::new(*address, self.port)).collect();
-        let stream = match known.is_empty() {
-            true => TcpStream::connect((&*self.host, self.port)).await?,
-            false => TcpStream::connect(&*known).await?,
+        let addresses: Vec<_> = self.addresses.iter().map(|address| SocketAddr::new(*address, self.port)).collect();
+        let stream = if addresses.is_empty() {
+            TcpStream::connect((&*self.host, self.port)).await?
+        } else {
+            TcpStream::connect(&*addresses).await?
         };
         stream.set_nodelay(true)?;
-        crate::http::secure(stream, &self.name, tls).await
+        crate::http::start_tls(stream, &self.tls_name, tls).await
     }
 
-    /// Sends a request whose URI is from [`Self::url`]. The answer's body is cut at `limit`.
+    /// Sends a request whose URI is from [`Self::url`]. The response's body is cut at `limit`.
     pub async fn send(
         &self,
         request: Request<String>,
         tls: &Arc<ClientConfig>,
         limit: usize,
     ) -> anyhow::Result<Response<String>> {
-        let stream = tokio::time::timeout(TIME_TO_CONNECT, self.connect(tls)).await.context("No answer").flatten();
-        crate::http::exchange(stream.with_context(|| format!("Cannot reach {self}"))?, request, limit).await
+        let connected = tokio::time::timeout(CONNECT_TIMEOUT, self.connect(tls)).await.context("No answer").flatten();
+        let stream = connected.with_context(|| format!("Cannot reach {self}"))?;
+        crate::http::exchange(stream, request, limit).await
     }
 }
 
@@ -192,16 +208,23 @@ impl fmt::Display for Server {
     }
 }
 
+/// Puts an IPv6 address in the brackets that a URL needs.
 fn bracketed(host: &str) -> String {
     if host.contains(':') { format!("[{host}]") } else { host.to_owned() }
 }
 
-/// A race in which each runs at the speed of its weight, which gives the chances of RFC 2782. A weight of 0 rarely wins.
-fn arrange(servers: Vec<Server>, random: &mut fastrand::Rng) -> Vec<Server> {
-    let timed = |server: Server| (-(1.0 - random.f64()).ln() / f64::from(server.weight).max(0.001), server);
-    let mut race: Vec<_> = servers.into_iter().map(timed).collect();
-    race.sort_by(|(time, one), (other_time, other)| one.priority.cmp(&other.priority).then(time.total_cmp(other_time)));
-    race.into_iter().map(|(_, server)| server).collect()
+/// Orders servers as RFC 2782 asks: by priority, and then with a chance of being first in proportion to weight.
+///
+/// Each server draws a key from an exponential distribution whose rate is its weight. A weight of 0 is rarely first.
+fn sort_by_priority_and_weight(servers: Vec<Server>, random: &mut fastrand::Rng) -> Vec<Server> {
+    let with_key = |server: Server| {
+        let rate = f64::from(server.weight).max(0.001);
+        let key = -(1.0 - random.f64()).ln() / rate;
+        (key, server)
+    };
+    let mut keyed: Vec<_> = servers.into_iter().map(with_key).collect();
+    keyed.sort_by(|(key, one), (other_key, other)| one.priority.cmp(&other.priority).then(key.total_cmp(other_key)));
+    keyed.into_iter().map(|(_, server)| server).collect()
 }
 
 #[cfg(test)]
@@ -215,7 +238,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let mut firsts = [0; 4];
         for _ in 0..4000 {
-            let order = arrange(servers.to_vec(), &mut random);
+            let order = sort_by_priority_and_weight(servers.to_vec(), &mut random);
             assert_eq!(order[3].port, 3);
             firsts[usize::from(order[0].port)] += 1;
         }
@@ -223,12 +246,12 @@ mod tests {
     }
 
     #[test]
-    fn a_lead_is_an_origin_or_a_domain() {
-        assert_eq!(Lead::read("srv:Example.COM."), Ok(Lead::Domain("example.com".into())));
-        assert_eq!(Lead::read(" https://[::1]:8151"), Ok(Lead::Origin("::1".into(), 8151)));
+    fn a_server_is_given_by_an_origin_or_a_domain() {
+        assert_eq!(Lead::parse("srv:Example.COM."), Ok(Lead::Domain("example.com".into())));
+        assert_eq!(Lead::parse(" https://[::1]:8151"), Ok(Lead::Origin("::1".into(), 8151)));
         assert_eq!(Server::at("::1", 8151).url("wss", "/a"), "wss://[::1]:8151/a");
         for wrong in ["srv:", "srv:a..b", "srv:a/b", "http://a:1", "https://a:1/path", "a.example.com"] {
-            assert!(Lead::read(wrong).is_err(), "{wrong}");
+            assert!(Lead::parse(wrong).is_err(), "{wrong}");
         }
     }
 }

@@ -18,54 +18,63 @@ use crate::journal::Entry;
 use crate::local::Local;
 use crate::renewal::Credentials;
 
+/// The first argument of a process that is a supervisor. The second is its job's folder in the journal.
 pub const FLAG: &str = "--supervise";
+const RUN_LOCK_POLL_INTERVAL: Duration = Duration::from_millis(5);
 
-/// All that a supervisor is given beside its order.
+/// Everything that a supervisor is given besides its order.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Kit {
+pub struct JobSettings {
     pub tools: Tools,
     pub credentials: Credentials,
 }
 
-pub async fn spawn(entry: &Entry, order: Order, kit: &Kit) -> io::Result<Child> {
-    // This very program, even if an upgrade has replaced its file.
+/// Starts a supervisor for `order`.
+pub async fn spawn(entry: &Entry, order: Order, settings: &JobSettings) -> io::Result<Child> {
+    // This path runs the same program as the agent, even if an upgrade has replaced its file.
     let mut command = Command::new("/proc/self/exe");
     command.arg0(crate::PROGRAM).arg(FLAG).arg(&entry.folder).current_dir("/").env_remove("THENWARD_TOKEN");
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-    // Through a pipe, so that parameters never touch the disk.
+    // The order goes through a pipe, so that its parameters never touch the disk.
     if let Some(mut stdin) = child.stdin.take() {
-        stdin.write_all(&serde_json::to_vec(&(order, kit))?).await?;
+        stdin.write_all(&serde_json::to_vec(&(order, settings))?).await?;
     }
     Ok(child)
 }
 
+/// Runs as a supervisor: reads the order from standard input, does it once, and stores the outcome in `folder`.
 pub async fn run(folder: PathBuf) -> anyhow::Result<()> {
     rustix::process::setsid()?;
-    let (order, Kit { tools, credentials }): (Order, _) = serde_json::from_reader(io::stdin().lock())?;
-    let received = Instant::now();
+    let (order, settings): (Order, JobSettings) = serde_json::from_reader(io::stdin().lock())?;
+    let received_at = Instant::now();
     let entry = Entry { folder };
-    let _alive = entry.lock()?;
-    let Some(_turn) = wait_for_turn(&entry, received + order.start_within).await? else {
+    let _supervisor_lock = entry.lock()?;
+    let Some(_run_lock) = wait_for_run_lock(&entry, received_at + order.start_within).await? else {
         return Ok(entry.decline(&Outcome::failed("An earlier job was still running, so this one did not start"))?);
     };
     if !entry.claim()? {
         return Ok(());
     }
-    let host = Arc::new(Local(Some((entry.clone(), credentials))));
-    let output = Output::new(File::create(entry.output())?);
-    let outcome = Job::new(host, tools, output, received + order.finish_within).perform(order).await;
-    // The journal judges a reboot.
-    Ok(outcome.map_or(Ok(()), |outcome| entry.finish(&outcome))?)
+    let host = Arc::new(Local::for_job(entry.clone(), settings.credentials));
+    let output = Output::new(File::create(entry.output_path())?);
+    let job = Job::new(host, settings.tools, output, received_at + order.finish_within);
+    // A reboot has no outcome yet. The journal works that out from the boot id.
+    if let Some(outcome) = job.perform(order).await {
+        entry.finish(&outcome)?;
+    }
+    Ok(())
 }
 
-/// The server sends one job at a time, but may have given up on one that is still running.
-async fn wait_for_turn(entry: &Entry, start_by: Instant) -> io::Result<Option<File>> {
-    let turn = File::create(entry.folder.with_file_name("turn.lock"))?;
-    while turn.try_lock().is_err() {
+/// Takes the lock that lets one job run at a time. Returns `None` if `start_by` passes or the job is cancelled first.
+///
+/// The server sends one job at a time, but it may have given up on one that is still running.
+async fn wait_for_run_lock(entry: &Entry, start_by: Instant) -> io::Result<Option<File>> {
+    let lock = File::create(entry.folder.with_file_name("turn.lock"))?;
+    while lock.try_lock().is_err() {
         if Instant::now() >= start_by || entry.is_cancelled() {
             return Ok(None);
         }
-        tokio::time::sleep(Duration::from_millis(5)).await;
+        tokio::time::sleep(RUN_LOCK_POLL_INTERVAL).await;
     }
-    Ok(Some(turn))
+    Ok(Some(lock))
 }

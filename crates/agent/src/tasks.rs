@@ -6,59 +6,76 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use thenward_model::core::name::NameKind;
-use thenward_model::executions::task::Task;
+use thenward_model::executions::task::{Task, TaskParameter};
 
-const NEVER_TASKS: [&str; 3] = ["json", "md", "conf"];
-/// What editors and package managers leave beside a file.
-const LEFTOVERS: [&str; 5] = ["bak", "orig", "swp", "rpmsave", "dpkg-old"];
+use crate::files::list_folder;
 
-/// What `NAME.json` says.
+/// The extensions of metadata and documentation, which Bolt never takes for a task.
+const DATA_EXTENSIONS: [&str; 3] = ["json", "md", "conf"];
+/// The extensions of the copies that editors and package managers leave beside a file.
+const BACKUP_EXTENSIONS: [&str; 5] = ["bak", "orig", "swp", "rpmsave", "dpkg-old"];
+
+/// The content of a task's `NAME.json`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Metadata {
     pub description: Option<String>,
     pub supports_noop: bool,
     pub input_method: Option<String>,
-    pub parameters: Option<BTreeMap<String, thenward_model::executions::task::TaskParameter>>,
+    pub parameters: Option<BTreeMap<String, TaskParameter>>,
     private: bool,
 }
 
-/// As the server is told of them, without the defaults of sensitive parameters.
+/// Lists the tasks for the server, without private tasks and without the defaults of sensitive parameters.
 pub fn list(folder: &Path) -> Vec<Task> {
-    let describe = |name: String| {
+    let mut tasks = Vec::new();
+    for name in files_by_task(folder).into_keys() {
         let Metadata { description, supports_noop, parameters, private, .. } =
             metadata(folder, &name).unwrap_or_default();
+        if private {
+            continue;
+        }
         let mut parameters = parameters.unwrap_or_default();
-        parameters.values_mut().filter(|parameter| parameter.sensitive).for_each(|parameter| parameter.default = None);
-        (!private).then_some(Task { name, description, supports_noop, parameters })
-    };
-    scan(folder).into_keys().filter_map(describe).collect()
+        for parameter in parameters.values_mut().filter(|parameter| parameter.sensitive) {
+            parameter.default = None;
+        }
+        tasks.push(Task { name, description, supports_noop, parameters });
+    }
+    tasks
 }
 
-/// A broken file is an error, since it may be what says that a parameter is sensitive.
+/// Reads a task's metadata. A broken file is an error, since it may be what marks a parameter as sensitive.
 pub fn metadata(folder: &Path, name: &str) -> Result<Metadata, String> {
     let Ok(json) = fs::read(folder.join(format!("{name}.json"))) else { return Ok(Metadata::default()) };
     serde_json::from_str(&thenward_files::decode_lossy(&json))
         .map_err(|error| format!("{name}.json cannot be read: {error}"))
 }
 
-/// Only ever a file that is directly in the folder, whatever the name holds.
+/// Finds a task's file. The result is always directly in `folder`, whatever `name` holds.
 pub fn find(folder: &Path, name: &str) -> Option<PathBuf> {
-    scan(folder).remove(name)
+    files_by_task(folder).remove(name)
 }
 
-/// Each task's file. Where a task has several, the first in the alphabet.
-fn scan(folder: &Path) -> BTreeMap<String, PathBuf> {
-    let mut files: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    files.sort();
-    files.into_iter().rev().filter(|path| path.is_file()).filter_map(|path| Some((task_name(&path)?, path))).collect()
+/// Maps each task's name to its file. Where a task has several files, the first in the alphabet is used.
+fn files_by_task(folder: &Path) -> BTreeMap<String, PathBuf> {
+    let mut paths: Vec<_> = list_folder(folder).filter(|path| path.is_file()).collect();
+    paths.sort();
+    let mut files = BTreeMap::new();
+    for path in paths {
+        if let Some(name) = task_name(&path) {
+            files.entry(name).or_insert(path);
+        }
+    }
+    files
 }
 
+/// Returns the name of the task that a file holds, if it holds one.
 fn task_name(path: &Path) -> Option<String> {
     let extension = path.extension().unwrap_or_default().to_str()?.to_ascii_lowercase();
-    let is_other = NEVER_TASKS.iter().chain(&LEFTOVERS).any(|other| *other == extension) || extension.ends_with('~');
+    let is_data = DATA_EXTENSIONS.contains(&extension.as_str());
+    let is_backup = BACKUP_EXTENSIONS.contains(&extension.as_str()) || extension.ends_with('~');
     let name = path.file_stem()?.to_str()?;
-    (!is_other && NameKind::Task.check(name).is_ok()).then(|| name.to_owned())
+    (!is_data && !is_backup && NameKind::Task.check(name).is_ok()).then(|| name.to_owned())
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! What a connection needs of its node: something that does the jobs.
+//! The interface between a connection and the code that does the node's jobs.
 
 use std::sync::Arc;
 
@@ -8,51 +8,55 @@ use thenward_model::executions::workflow::{Check, NodeChange};
 use thenward_model::machines::health::Reading;
 use tokio::sync::mpsc;
 
-use crate::facts::Gatherer;
 use crate::follower::Follower;
+use crate::hello::{HelloUpdater, Refresh};
 use crate::journal::Journal;
 use crate::local::Local;
-use crate::supervisor::Kit;
+use crate::supervisor::JobSettings;
 
+/// The queue of messages to the server.
 pub type Outbox = mpsc::Sender<FromAgent>;
 
-/// A benchmark has its own, to fit thousands of connections into one process.
+/// Does a node's jobs and probes. A benchmark has its own worker, to fit thousands of connections into one process.
 pub trait Worker: Clone + Send + Sync + 'static {
-    /// Starts the job unless it has been, and reports on it until it ends.
+    /// Starts the job unless it has already started, and reports on it until it ends.
     fn run(self, order: Order, outbox: Outbox) -> impl Future<Output = anyhow::Result<()>> + Send;
 
     /// Reports on a job that the server knows to have started.
     fn follow(self, job: JobId, output_from: u64, outbox: Outbox) -> impl Future<Output = anyhow::Result<()>> + Send;
 
+    /// Runs a check once, or with no check reads the node's load.
     fn probe(self, check: Option<Check>) -> impl Future<Output = Reading> + Send;
 
     fn cancel(&self, job: JobId) -> anyhow::Result<()>;
 
-    /// The server has stored the job's outcome.
+    /// Notes that the server has stored the job's outcome, so that its output is no longer needed.
     fn recorded(&self, job: JobId);
 
-    /// Called before each connection.
+    /// Removes old records. It is called before each connection.
     fn tidy(&self);
 }
 
-/// Runs each job under a supervisor, by the journal.
+/// The agent's worker, which runs each job under a supervisor and records it in the journal.
 #[derive(Clone)]
-pub(crate) struct Journalled {
+pub(crate) struct JournalWorker {
     pub journal: Journal,
-    pub kit: Arc<Kit>,
-    pub facts: Gatherer,
+    pub settings: Arc<JobSettings>,
+    pub updater: HelloUpdater,
 }
 
-impl Journalled {
+impl JournalWorker {
     fn follower(&self, job: JobId, outbox: Outbox) -> Follower {
         Follower { job, entry: self.journal.entry(job), outbox }
     }
 }
 
-impl Worker for Journalled {
+impl Worker for JournalWorker {
     async fn run(self, order: Order, outbox: Outbox) -> anyhow::Result<()> {
         let changes_facts = order.action.as_ref().is_ok_and(|action| action.kind().spec().changes == NodeChange::Facts);
-        self.follower(order.job, outbox).run(order, &self.kit).await.inspect(|()| self.facts.job_ended(changes_facts))
+        self.follower(order.job, outbox).run(order, &self.settings).await?;
+        self.updater.request(if changes_facts { Refresh::FilesAndFacts } else { Refresh::Files });
+        Ok(())
     }
 
     async fn follow(self, job: JobId, output_from: u64, outbox: Outbox) -> anyhow::Result<()> {
@@ -60,7 +64,7 @@ impl Worker for Journalled {
     }
 
     async fn probe(self, check: Option<Check>) -> Reading {
-        crate::actions::probe(Arc::new(Local::default()), self.kit.tools.clone(), check).await
+        crate::actions::probe(Arc::new(Local::default()), self.settings.tools.clone(), check).await
     }
 
     fn cancel(&self, job: JobId) -> anyhow::Result<()> {

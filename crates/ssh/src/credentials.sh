@@ -1,9 +1,9 @@
 #!/bin/sh
-# Renews Puppet's certificate, or its copy of its CA, from the node: the key never leaves it.
+# Renews Puppet's certificate, or refreshes its CA's chain and CRL. It runs on the node, so the key never leaves that.
 set -eu
 ca=$1 chain=$2 lists=$3 certificate=$4 key=$5
 
-# replace FILE KIND ROUTE [CURL_OPTION...]. The file keeps its owner and its mode.
+# replace FILE KIND ROUTE [CURL_OPTION...]: downloads ROUTE into FILE, which keeps its owner and its mode.
 replace() {
   file=$1 kind=$2 route=$3
   shift 3

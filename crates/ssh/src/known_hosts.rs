@@ -1,4 +1,4 @@
-//! OpenSSH's `known_hosts`. russh's own reader passes over `@revoked`, patterns and tabs.
+//! Reads OpenSSH's `known_hosts`. russh's own reader ignores `@revoked`, patterns and tabs.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use russh::keys::ssh_key::known_hosts::HostPatterns;
 use thenward_model::executions::ssh::Address;
 use wildmatch::WildMatch;
 
-/// The keys that the file lists for `address` and does not revoke.
+/// Returns the keys that the file lists for `address` and does not revoke.
 pub(crate) fn read(path: &Path, address: &Address) -> anyhow::Result<Vec<PublicKey>> {
     let text = thenward_files::read_text(path).with_context(|| format!("Cannot read {}", path.display()))?;
     Ok(keys_for(&text, address))
@@ -27,8 +27,8 @@ fn keys_for(text: &str, address: &Address) -> Vec<PublicKey> {
             [hosts, _, key, ..] if !hosts.starts_with(['#', '@']) => (&mut listed, hosts, key),
             _ => continue,
         };
-        // As in OpenSSH, a key of a kind that we cannot use spoils no other line.
-        if covers(hosts, &name) {
+        // As in OpenSSH, a key of an unsupported kind is skipped, and the other lines still count.
+        if matches_host(hosts, &name) {
             keys.extend(russh::keys::parse_public_key_base64(key));
         }
     }
@@ -36,15 +36,17 @@ fn keys_for(text: &str, address: &Address) -> Vec<PublicKey> {
     listed
 }
 
-fn covers(hosts: &str, name: &str) -> bool {
-    let fits = |pattern: &str| WildMatch::new_case_insensitive(pattern).matches(name);
+/// Whether the hosts field of a line, which is a hash or a list of patterns, matches `name`.
+fn matches_host(hosts: &str, name: &str) -> bool {
+    let matches = |pattern: &str| WildMatch::new_case_insensitive(pattern).matches(name);
     match hosts.parse() {
         Ok(HostPatterns::HashedName { salt, hash }) => {
-            hmac::verify(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, &salt), name.as_bytes(), &hash).is_ok()
+            let key = hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, &salt);
+            hmac::verify(&key, name.as_bytes(), &hash).is_ok()
         }
         Ok(HostPatterns::Patterns(patterns)) => {
-            let is_excepted = patterns.iter().filter_map(|pattern| pattern.strip_prefix('!')).any(fits);
-            !is_excepted && patterns.iter().any(|pattern| fits(pattern))
+            let is_negated = patterns.iter().filter_map(|pattern| pattern.strip_prefix('!')).any(matches);
+            !is_negated && patterns.iter().any(|pattern| matches(pattern))
         }
         Err(_) => false,
     }

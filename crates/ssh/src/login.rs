@@ -1,25 +1,29 @@
-//! One `[ssh.NAME]` of the config file.
+//! The settings of one `[ssh.NAME]` table in the config file.
 
 use std::path::PathBuf;
 
 use serde::Deserialize;
+use thenward_model::executions::ssh::Address;
 
+use crate::handshake::read_private_key;
+
+/// How to sign in to a set of hosts, and how to run jobs on them.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Login {
     pub user: String,
-    /// Without one, the keys of the SSH agent at `agent_socket`, or else at `SSH_AUTH_SOCK`.
+    /// The private key. Without one, the SSH agent at `agent_socket`, or else at `SSH_AUTH_SOCK`, supplies the keys.
     pub key_file: Option<PathBuf>,
     pub agent_socket: Option<PathBuf>,
     pub sudo: bool,
-    /// `[USER@]HOST[:PORT]`, with the same keys.
+    /// A jump host, as `[USER@]HOST[:PORT]`. The same keys sign in to it.
     pub jump: Option<String>,
-    /// With one, it alone says which host keys are right. Without, the first that is seen is.
+    /// The only source of trusted host keys. Without this file, a host's first key is pinned.
     pub known_hosts: Option<PathBuf>,
-    /// On this server.
+    /// The tasks folder, on this server.
     pub tasks: PathBuf,
 
-    /// These are on the node, and are as the agent's options of the same names.
+    // The fields below are about the node, and mean the same as the agent's options of the same names.
     pub data: PathBuf,
     pub puppet: Option<PathBuf>,
     pub puppet_manifest: Option<PathBuf>,
@@ -55,14 +59,18 @@ impl Default for Login {
 }
 
 impl Login {
-    /// Finds at once what would otherwise fail each connection.
+    /// Checks the settings at start-up, so that a mistake does not show only as failed connections.
     pub fn check(&self) -> anyhow::Result<()> {
         anyhow::ensure!(self.data.is_absolute(), "“data” must be an absolute path");
         self.jump_host()?;
-        self.key_file.as_deref().map(crate::connection::read_key).transpose().map(drop)
+        if let Some(path) = &self.key_file {
+            read_private_key(path)?;
+        }
+        Ok(())
     }
 
-    pub(crate) fn jump_host(&self) -> anyhow::Result<Option<(&str, thenward_model::executions::ssh::Address)>> {
+    /// Returns the user and address for the jump host, if there is one.
+    pub(crate) fn jump_host(&self) -> anyhow::Result<Option<(&str, Address)>> {
         let Some(jump) = &self.jump else { return Ok(None) };
         let (user, address) = jump.split_once('@').unwrap_or((&self.user, jump));
         Ok(Some((user, address.parse().map_err(anyhow::Error::msg)?)))

@@ -1,5 +1,6 @@
-//! Another machine, as actions see it.
+//! The [`Host`] for a machine that is reached over SSH.
 
+use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
@@ -14,8 +15,8 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use chrono::{DateTime, Utc};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use thenward_agent::actions::{Chunks, Duplex, Ended, Host, Program, Stop, Stream, describe};
-use thenward_agent::puppet::Paths;
+use thenward_agent::actions::{ChunkSender, Duplex, Host, Program, ProgramResult, Stop, Stream, describe_exit};
+use thenward_agent::puppet::PuppetConfig;
 use thenward_model::core::text::shorten;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
@@ -25,112 +26,142 @@ use crate::Connection;
 use crate::runner::Request;
 
 const MAX_TASK_BYTES: u64 = 4 << 20;
-/// The node stops a program by itself only if we are not there to.
-const SLACK: Duration = Duration::from_secs(3);
-/// Those of `timeout`.
-const OUT_OF_TIME: [&str; 2] = ["124", "137"];
+/// The node's own timeout is this much later than the server's, so it stops a program only if the server is away.
+const NODE_TIMEOUT_MARGIN: Duration = Duration::from_secs(3);
+/// The exit statuses with which the `timeout` program reports that it stopped its child.
+const TIMEOUT_STATUSES: [&str; 2] = ["124", "137"];
 
+/// A host that is reached over SSH, as one job or probe sees it.
 pub struct Remote {
     pub(crate) connection: Arc<Connection>,
-    /// Where its one program is journaled. With none, programs may be repeated and leave nothing behind.
+    /// The folder on the host in which the job's one program is recorded. Without one, programs may be repeated, and
+    /// leave nothing behind.
     pub(crate) journal: Option<PathBuf>,
     pub(crate) deadline: Instant,
-    pub(crate) puppet: Option<Paths>,
+    pub(crate) puppet: Option<PuppetConfig>,
     pub(crate) cancelled: CancellationToken,
+    /// This token serves as a flag that can be awaited. It is cancelled once the job has started.
     pub(crate) started: CancellationToken,
 }
 
 impl Remote {
-    pub fn new(connection: Arc<Connection>, patience: Duration) -> Self {
-        let (cancelled, started) = Default::default();
-        Self { connection, journal: None, deadline: Instant::now() + patience, puppet: None, cancelled, started }
+    /// Makes a host with no journal, whose programs must end within `time_limit` from now.
+    pub fn new(connection: Arc<Connection>, time_limit: Duration) -> Self {
+        Self {
+            connection,
+            journal: None,
+            deadline: Instant::now() + time_limit,
+            puppet: None,
+            cancelled: CancellationToken::new(),
+            started: CancellationToken::new(),
+        }
     }
 
-    /// Its exit status, and what it printed on each stream.
+    /// Runs a program, and returns its exit status with its standard output and standard error.
     pub async fn capture(&self, program: Program) -> anyhow::Result<(ExitStatus, [String; 2])> {
         let (sender, mut chunks) = mpsc::channel(4);
+        let timed_out = tokio::time::sleep_until(self.deadline).map(|()| Stop::TimedOut);
+        let running = self.run(program, sender, Box::pin(timed_out));
         let mut printed = [Vec::new(), Vec::new()];
-        let running =
-            self.run(program, sender, Box::pin(tokio::time::sleep_until(self.deadline).map(|()| Stop::TimedOut)));
-        let reading = async {
+        let collecting = async {
             while let Some((stream, bytes)) = chunks.recv().await {
                 printed[stream as usize].extend::<Vec<u8>>(bytes);
             }
         };
-        let status = tokio::join!(running, reading).0.map_err(|_| anyhow!("It did not end in time"))?;
-        Ok((status.map_err(anyhow::Error::msg)?, printed.map(|bytes| String::from_utf8_lossy(&bytes).into_owned())))
+        let (ended, ()) = tokio::join!(running, collecting);
+        let status = ended.map_err(|_| anyhow!("It did not end in time"))?.map_err(anyhow::Error::msg)?;
+        Ok((status, printed.map(|bytes| thenward_files::decode_lossy(&bytes).into_owned())))
     }
 
-    /// What it printed, or else its last complaint.
-    pub async fn output_of(&self, program: Program) -> anyhow::Result<String> {
-        match self.capture(program).await? {
-            (status, [out, _]) if status.success() => Ok(out),
-            (status, [_, err]) => {
-                bail!("It {}. {}", describe(status), shorten(err.trim().lines().last().unwrap_or_default(), 300))
+    /// Calls a function of `credentials.sh` on the node, and returns the URL of the CA that it asked.
+    async fn call_credentials_script(&self, function: &str) -> anyhow::Result<String> {
+        let puppet = self.puppet.as_ref().context("This node has no Puppet, and so no certificate")?;
+        let program = Program::shell(format!("{}\n{function}", include_str!("credentials.sh")))
+            .with([puppet.ca_url()])
+            .with([&puppet.chain, &puppet.crl, &puppet.certificate, &puppet.key]);
+        let (status, [_, stderr]) = self.capture(program).await?;
+        if !status.success() {
+            let last_line = stderr.trim().lines().last().unwrap_or_default();
+            bail!("It {}. {}", describe_exit(status), shorten(last_line, 300));
+        }
+        Ok(puppet.ca_url())
+    }
+
+    /// Builds the request that runs `program`, with `folder` on the host for its files.
+    fn run_request(&self, program: Program, folder: &Path) -> Result<Request, String> {
+        let Program { mut arguments, variables, input, task } = program;
+        let verb = if self.journal.is_some() { "run" } else { "try" };
+        let time_limit = self.deadline.saturating_duration_since(Instant::now()) + NODE_TIMEOUT_MARGIN;
+        let mut request = Request::new(verb, folder).field(time_limit.as_secs().to_string());
+        if let Some(task) = &task {
+            // The copy's name has a dash, so it cannot be one of the runner's own files.
+            let copy = format!("task-{}", task.file_name().unwrap_or_default().display());
+            request = request.field("task").field(&copy).field(read_task(task)?);
+            for argument in arguments.iter_mut().filter(|argument| Path::new(argument) == task) {
+                *argument = folder.join(&copy).into();
             }
         }
-    }
-
-    /// Runs `script` with curl's options for Puppet's CA, that CA's URL, and Puppet's files.
-    async fn ask_the_ca(&self, script: &str) -> anyhow::Result<String> {
-        let paths = self.puppet.as_ref().context("This node has no Puppet, and so no certificate")?;
-        let program = Program::shell(format!("{}\n{script}", include_str!("credentials.sh"))).with([paths.ca_url()]);
-        self.output_of(program.with([&paths.chain, &paths.lists, &paths.certificate, &paths.key])).await?;
-        Ok(paths.ca_url())
-    }
-
-    fn request(
-        &self,
-        Program { arguments, variables, input, task }: Program,
-        folder: &Path,
-    ) -> Result<Request, String> {
-        let seconds = (self.deadline.saturating_duration_since(Instant::now()) + SLACK).as_secs();
-        let mut request =
-            Request::new(if self.journal.is_some() { "run" } else { "try" }, folder).and(seconds.to_string());
-        // With a dash, which none of the runner's own files has.
-        let copy = task.as_ref().map(|task| format!("task-{}", task.file_name().unwrap_or_default().display()));
-        if let Some((task, name)) = task.as_ref().zip(copy.as_ref()) {
-            request = request.and("task").and(name).and(read_task(task)?);
-        }
         for argument in arguments {
-            let copy = copy.as_ref().filter(|_| task.as_deref() == Some(argument.as_ref()));
-            request = request.and("argument").and(copy.map_or(argument, |name| folder.join(name).into()).as_bytes());
+            request = request.field("argument").field(argument.as_bytes());
         }
-        let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        for (name, value) in variables.into_iter().filter(|(name, _)| is_name(name)) {
-            request = request.and("variable").and(format!("{name}={value}"));
+        let is_shell_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        for (name, value) in variables.into_iter().filter(|(name, _)| is_shell_name(name)) {
+            request = request.field("variable").field(format!("{name}={value}"));
         }
-        Ok(request.and("input").and(input).and("end"))
+        Ok(request.field("input").field(input).field("end"))
+    }
+
+    /// Reads the status in the runner's `exit` line, which is a number or a word.
+    fn read_exit(&self, status: &str, executable: &OsStr) -> Result<ProgramResult, Stop> {
+        if TIMEOUT_STATUSES.contains(&status) && Instant::now() >= self.deadline {
+            return Err(Stop::TimedOut);
+        }
+        match (status, status.parse::<i32>()) {
+            ("missing", _) => Ok(Err(format!("Cannot run {}: the node has no such program", executable.display()))),
+            ("declined", _) => Ok(Err("The job was called off before it started".into())),
+            // A shell reports a signal as 128 plus its number.
+            (_, Ok(code @ 129..160)) => Ok(Ok(ExitStatus::from_raw(code - 128))),
+            (_, Ok(code)) => Ok(Ok(ExitStatus::from_raw((code & 0xff) << 8))),
+            (_, Err(_)) => Err(Stop::Lost),
+        }
     }
 }
 
 #[async_trait::async_trait]
 impl Host for Remote {
-    async fn run(&self, program: Program, chunks: Chunks, mut stop: BoxFuture<'_, Stop>) -> Result<Ended, Stop> {
-        let scratch = || self.connection.login.data.join(format!("tries/{}", uuid::Uuid::new_v4()));
-        let folder = self.journal.clone().unwrap_or_else(scratch);
+    async fn run(
+        &self,
+        program: Program,
+        chunks: ChunkSender,
+        mut stop: BoxFuture<'_, Stop>,
+    ) -> Result<ProgramResult, Stop> {
+        let temporary_folder = || self.connection.login.data.join(format!("tries/{}", uuid::Uuid::new_v4()));
+        let folder = self.journal.clone().unwrap_or_else(temporary_folder);
         let executable = program.arguments[0].clone();
-        let mut answer = match self.request(program, &folder) {
+        let mut response = match self.run_request(program, &folder) {
             Ok(request) => request.send(&self.connection).await,
-            Err(why) => return Ok(Err(why)),
+            Err(reason) => return Ok(Err(reason)),
         };
         let mut may_stop = false;
-        let mut stopped = None;
+        let mut stopped_by = None;
         let status = loop {
             let line = tokio::select! {
-                            line = answer.next_line() => line,
-                            why = &mut stop, if may_stop => {
-                                // It may have ended in time, while we were away.
-                                may_stop = false;
-            stopped = Request::new("stop", &folder).ask(&self.connection).await.ok().map(|_| why);
-                                continue;
-                            }
-                        };
+                line = response.next_line() => line,
+                cause = &mut stop, if may_stop => {
+                    may_stop = false;
+                    // Stopping fails if the program ended in time while the server was away. Its status then counts.
+                    if Request::new("stop", &folder).call(&self.connection).await.is_ok() {
+                        stopped_by = Some(cause);
+                    }
+                    continue;
+                }
+            };
             let Some(line) = line else {
-                return if self.started.is_cancelled() && self.journal.is_some() {
+                let has_started = self.started.is_cancelled();
+                return if has_started && self.journal.is_some() {
                     Err(Stop::Lost)
                 } else {
-                    Ok(Err(answer.complaint()))
+                    Ok(Err(response.last_error()))
                 };
             };
             match line.split_once(' ').unwrap_or((&line, "")) {
@@ -139,41 +170,37 @@ impl Host for Remote {
                     self.started.cancel();
                 }
                 ("exit", status) => break status.to_owned(),
-                (stream, text) => {
+                (stream, encoded) => {
                     let stream = if stream == "out" { Stream::Out } else { Stream::Err };
-                    chunks.send((stream, BASE64.decode(text).unwrap_or_default())).await.ok();
+                    chunks.send((stream, BASE64.decode(encoded).unwrap_or_default())).await.ok();
                 }
             }
         };
-        match (stopped, status.as_str(), status.parse::<i32>()) {
-            (Some(why), ..) => Err(why),
-            _ if OUT_OF_TIME.contains(&status.as_str()) && Instant::now() >= self.deadline => Err(Stop::TimedOut),
-            (_, "missing", _) => Ok(Err(format!("Cannot run {}: the node has no such program", executable.display()))),
-            (_, "declined", _) => Ok(Err("The job was called off before it started".into())),
-            // As a shell tells of a signal.
-            (.., Ok(code @ 129..160)) => Ok(Ok(ExitStatus::from_raw(code - 128))),
-            (.., Ok(code)) => Ok(Ok(ExitStatus::from_raw((code & 0xff) << 8))),
-            (.., Err(_)) => Err(Stop::Lost),
+        match stopped_by {
+            Some(cause) => Err(cause),
+            None => self.read_exit(&status, &executable),
         }
     }
 
     async fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
-        Request::new("read", path).ask(&self.connection).await
+        Request::new("read", path).call(&self.connection).await
     }
 
     async fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
-        Request::new("write", path).and(content).ask(&self.connection).await.map(drop)
+        Request::new("write", path).field(content).call(&self.connection).await?;
+        Ok(())
     }
 
     async fn remove(&self, path: &Path) -> io::Result<()> {
-        Request::new("remove", path).ask(&self.connection).await.map(drop)
+        Request::new("remove", path).call(&self.connection).await?;
+        Ok(())
     }
 
     async fn connect(&self, host: &str, port: u16) -> io::Result<Box<dyn Duplex>> {
         self.connection.connect(host, port).await
     }
 
-    fn scratch(&self, name: &str) -> PathBuf {
+    fn scratch_path(&self, name: &str) -> PathBuf {
         self.journal.as_ref().map_or_else(|| "/dev/null".into(), |folder| folder.join(name))
     }
 
@@ -181,17 +208,20 @@ impl Host for Remote {
         self.cancelled.is_cancelled()
     }
 
-    async fn note_boot_id(&self, file: &Path, _: DateTime<Utc>) -> io::Result<()> {
+    async fn record_boot_id(&self, file: &Path, _give_up_at: DateTime<Utc>) -> io::Result<()> {
         let folder = self.journal.as_ref().ok_or(io::ErrorKind::Unsupported)?;
-        Request::new("note", folder).and(file.as_os_str().as_bytes()).ask(&self.connection).await.map(drop)
+        Request::new("note", folder).field(file.as_os_str().as_bytes()).call(&self.connection).await?;
+        Ok(())
     }
 
     async fn renew(&self) -> anyhow::Result<String> {
-        Ok(format!("Renewed by {}", self.ask_the_ca("renew").await?))
+        let ca_url = self.call_credentials_script("renew").await?;
+        Ok(format!("Renewed by {ca_url}"))
     }
 
     async fn refresh_crl(&self) -> anyhow::Result<String> {
-        Ok(format!("Puppet has the chain and the CRL of {}", self.ask_the_ca("refresh").await?))
+        let ca_url = self.call_credentials_script("refresh").await?;
+        Ok(format!("Puppet has the chain and the CRL of {ca_url}"))
     }
 }
 

@@ -1,6 +1,6 @@
-//! Asks `runner.sh` for one thing.
+//! Sends requests to `runner.sh` on a host, and reads its responses.
 
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::LazyLock;
@@ -11,100 +11,132 @@ use thenward_model::core::text::shorten;
 
 use crate::Connection;
 
-/// All that a login shell, or sudo's log, ever sees.
+/// The only command that a login shell, or sudo's log, ever sees. It reads the runner from standard input.
 const COMMAND: &str = r#"sh -c 'IFS= read -r runner && eval "$(printf %b "$runner")"'"#;
+/// The line that the runner prints first.
 const READY: &[u8] = b"ready\n";
-const MAX_COMPLAINT_BYTES: usize = 4096;
-/// A host cannot make us hold more than its largest file.
-const MAX_HELD_BYTES: usize = 129 << 20;
+const MAX_STDERR_BYTES: usize = 4096;
+/// The most output that a host can make the server hold, which is just over the largest file that the runner sends.
+const MAX_STDOUT_BYTES: usize = 129 << 20;
 
-static SCRIPT: LazyLock<Vec<u8>> = LazyLock::new(|| Request(Vec::new()).and(include_str!("runner.sh")).0);
+/// The runner, escaped as the first line of every request.
+static SCRIPT: LazyLock<Vec<u8>> =
+    LazyLock::new(|| Request { lines: Vec::new() }.field(include_str!("runner.sh")).lines);
 
-pub struct Request(Vec<u8>);
+/// The standard input of one command: the runner itself, a verb, a path and the verb's other fields, a line each.
+pub struct Request {
+    lines: Vec<u8>,
+}
 
-/// The runner's answer, as it comes.
-pub struct Answer<'a> {
+/// The runner's response, read as it arrives.
+pub struct Response<'a> {
     connection: &'a Connection,
     channel: Channel<Msg>,
-    unread: Vec<u8>,
-    complaint: Vec<u8>,
-    status: Option<u32>,
+    /// The standard output that has arrived and has not been taken yet.
+    stdout: Vec<u8>,
+    stderr: Vec<u8>,
+    exit_status: Option<u32>,
 }
 
 impl Request {
     pub fn new(verb: &str, path: &Path) -> Self {
-        Self(SCRIPT.clone()).and(verb).and(path.as_os_str().as_bytes())
+        Self { lines: SCRIPT.clone() }.field(verb).field(path.as_os_str().as_bytes())
     }
 
-    pub fn and(mut self, field: impl AsRef<[u8]>) -> Self {
-        for byte in field.as_ref() {
-            match byte {
-                b' '..=b'~' if *byte != b'\\' => self.0.push(*byte),
-                _ => drop(write!(self.0, "\\0{byte:03o}")),
+    /// Appends a field as one line, escaped for `printf %b`.
+    pub fn field(mut self, field: impl AsRef<[u8]>) -> Self {
+        for &byte in field.as_ref() {
+            if matches!(byte, b' '..=b'~') && byte != b'\\' {
+                self.lines.push(byte);
+            } else {
+                let octal = [byte >> 6, (byte >> 3) & 7, byte & 7].map(|digit| b'0' + digit);
+                self.lines.extend(b"\\0");
+                self.lines.extend(octal);
             }
         }
-        self.0.push(b'\n');
+        self.lines.push(b'\n');
         self
     }
 
-    pub async fn send(self, connection: &Connection) -> Answer<'_> {
+    /// Sends the request, and waits until the runner is ready. If it never is, the connection is aborted.
+    pub async fn send(self, connection: &Connection) -> Response<'_> {
+        let sudo = if connection.login.sudo { "sudo -n " } else { "" };
         let sending = async {
-            let channel = connection.session().await?;
-            channel.exec(false, format!("{}{COMMAND}", if connection.login.sudo { "sudo -n " } else { "" })).await?;
-            channel.data_bytes(self.0).await?;
-            channel.eof().await.map(|()| channel)
+            let channel = connection.open_session().await?;
+            channel.exec(false, format!("{sudo}{COMMAND}")).await?;
+            channel.data_bytes(self.lines).await?;
+            channel.eof().await?;
+            Ok::<_, russh::Error>(channel)
         };
         let channel = match sending.await {
             Ok(channel) => channel,
-            Err(error) => connection.give_up(error).await,
+            Err(error) => connection.abort(error).await,
         };
-        let mut answer = Answer { connection, channel, unread: Vec::new(), complaint: Vec::new(), status: None };
-        // What comes before is a login script's.
-        while !answer.unread.windows(READY.len()).any(|part| part == READY) {
-            if !answer.read_more().await {
-                return connection.give_up(format!("No command can be run there. {}", answer.complaint())).await;
+        let mut response = Response { connection, channel, stdout: Vec::new(), stderr: Vec::new(), exit_status: None };
+        loop {
+            if let Some(start) = response.stdout.windows(READY.len()).position(|part| part == READY) {
+                // Anything before the runner's first line was printed by a login script.
+                response.stdout.drain(..start + READY.len());
+                return response;
+            }
+            if !response.read_more().await {
+                return connection.abort(format!("No command can be run there. {}", response.last_error())).await;
             }
         }
-        let end = answer.unread.windows(READY.len()).position(|part| part == READY).unwrap_or_default();
-        answer.unread.drain(..end + READY.len());
-        answer
     }
 
-    /// What it prints, if it succeeds.
-    pub async fn ask(self, connection: &Connection) -> io::Result<Vec<u8>> {
-        let mut answer = self.send(connection).await;
-        while answer.read_more().await {}
-        if answer.status == Some(0) { Ok(answer.unread) } else { Err(io::Error::other(answer.complaint())) }
+    /// Sends the request, and returns all that the runner prints. It fails if the runner does.
+    pub async fn call(self, connection: &Connection) -> io::Result<Vec<u8>> {
+        let mut response = self.send(connection).await;
+        while response.read_more().await {}
+        if response.exit_status == Some(0) { Ok(response.stdout) } else { Err(io::Error::other(response.last_error())) }
     }
 }
 
-impl Answer<'_> {
-    /// Safe to drop before it ends, as in a `select!`.
+impl Response<'_> {
+    /// Returns the next line, or `None` at the end. It is cancel-safe, so it may be used in `select!`.
     pub async fn next_line(&mut self) -> Option<String> {
         loop {
-            if let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {
-                return Some(String::from_utf8_lossy(&self.unread.drain(..=end).as_slice()[..end]).into_owned());
+            if let Some(end) = self.stdout.iter().position(|byte| *byte == b'\n') {
+                let line = String::from_utf8_lossy(&self.stdout[..end]).into_owned();
+                self.stdout.drain(..=end);
+                return Some(line);
             }
-            self.read_more().await.then_some(())?;
+            if !self.read_more().await {
+                return None;
+            }
         }
     }
 
-    pub fn complaint(&self) -> String {
-        shorten(String::from_utf8_lossy(&self.complaint).trim().lines().last().unwrap_or_default(), 300)
+    /// Returns the last line of standard error.
+    pub fn last_error(&self) -> String {
+        let stderr = String::from_utf8_lossy(&self.stderr);
+        shorten(stderr.trim().lines().last().unwrap_or_default(), 300)
     }
 
-    /// False at its end.
+    /// Takes in the channel's next message. Returns false once the runner has exited and the channel has closed.
     async fn read_more(&mut self) -> bool {
         match self.channel.wait().await {
-            Some(ChannelMsg::Data { data }) if self.unread.len() < MAX_HELD_BYTES => self.unread.extend(data),
-            Some(ChannelMsg::ExtendedData { data, .. }) if self.complaint.len() < MAX_COMPLAINT_BYTES => {
-                self.complaint.extend(data)
+            Some(ChannelMsg::Data { data }) if self.stdout.len() < MAX_STDOUT_BYTES => self.stdout.extend(data),
+            Some(ChannelMsg::ExtendedData { data, .. }) if self.stderr.len() < MAX_STDERR_BYTES => {
+                self.stderr.extend(data);
             }
-            Some(ChannelMsg::ExitStatus { exit_status }) => self.status = Some(exit_status),
-            Some(ChannelMsg::Close) | None if self.status.is_some() => return false,
-            Some(ChannelMsg::Close) | None => return self.connection.give_up("The connection was lost").await,
+            Some(ChannelMsg::ExitStatus { exit_status }) => self.exit_status = Some(exit_status),
+            Some(ChannelMsg::Close) | None if self.exit_status.is_some() => return false,
+            Some(ChannelMsg::Close) | None => return self.connection.abort("The connection was lost").await,
             Some(_) => {}
         }
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_is_one_line_of_printable_ascii() {
+        let request = Request { lines: Vec::new() }.field(b"a $b\\\n\0\xff");
+        assert_eq!(request.lines, b"a $b\\0134\\0012\\0000\\0377\n");
     }
 }

@@ -1,22 +1,26 @@
 #!/bin/sh
-# Does one thing for a Thenward server. Standard input has a verb and its fields, a line each, escaped for printf's %b.
-# They are only ever data. It prints "ready" first, so that a failure of sudo or of the connection is not taken for its own.
+# Serves one request from a Thenward server. Standard input has a verb and its fields, a line each, escaped for
+# printf's %b. The fields are data, and are never evaluated. The script prints "ready" first, so that a failure of sudo
+# or of the connection is not taken for its own.
 PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/sbin:/opt/puppetlabs/bin:/opt/chef/bin:/opt/cinc/bin
 umask 022
 
+# Reads the next field into "line", still escaped.
 raw() { IFS= read -r line || exit 70; }
 
+# Reads the next field into "line", and unescapes it. The x protects trailing newlines.
 field() {
   raw
   case $line in *\\*) line=$(printf '%bx' "$line") && line=${line%x} ;; esac
 }
 
+# Creates the request's folder for its owner alone, and changes into it.
 enter() {
   umask 077
   mkdir -p "$path" && cd "$path" || exit
 }
 
-# Succeeds for one caller only, ever.
+# Claims the job. This succeeds for one caller only, ever.
 claim() {
   set -C
   { true >claimed; } 2>/dev/null
@@ -25,7 +29,7 @@ claim() {
   [ "$1" = 0 ] && sync claimed . ..
 }
 
-# The supervisor holds the lock for as long as it lives.
+# Starts the program under a detached subshell, which holds the lock for as long as it lives.
 launch() {
   [ -z "$name" ] || { printf %b "$task" >"$name" && chmod 700 "$name"; }
   command -v "$1" >/dev/null || { echo missing >ending && return; }
@@ -38,7 +42,7 @@ launch() {
   ) </dev/null >/dev/null 2>&1 &
 }
 
-# send FILE FROM: prints what is new among its first 2 MiB, and sets "size".
+# send FILE FROM: prints the file from byte FROM, up to its first 2 MiB, and sets "size" to where that ends.
 send() {
   size=$2
   [ -s "$1" ] && size=$(wc -c <"$1")
@@ -49,6 +53,7 @@ send() {
   echo
 }
 
+# Prints the program's output until the lock is released, and then its exit status.
 follow() {
   out=0 err=0 ended=
   until [ "$ended" ]; do
@@ -61,6 +66,7 @@ follow() {
   echo "exit $status"
 }
 
+# Starts the program unless the job is already claimed, and follows it either way.
 run() {
   field && seconds=$line
   name='' input=''
@@ -95,7 +101,7 @@ case $verb in
     ;;
   stop) cd "$path" && ! flock -n -s lock true && kill "$(cat pid)" ;;
   started) [ -e "$path/claimed" ] ;;
-  # Fails if it has started.
+  # Declining fails if the job has already started.
   decline) enter && { { claim && echo declined >ending; } || grep -qs declined ending; } ;;
   note) enter && field && cat "$line" >boot ;;
   read) [ -e "$path" ] && head -c 134217728 "$path" ;;

@@ -1,4 +1,4 @@
-//! Repeats a check until it has given the wanted answer often enough.
+//! Runs checks, once for a probe, or repeatedly for `ready` and `gone`.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -13,80 +13,116 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{Host, Job, Stop, Stream, process, system, task};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
+/// A check with no `interval` is repeated after this long at first, and then ever more slowly.
+const FIRST_INTERVAL: Duration = Duration::from_millis(100);
+const MAX_INTERVAL: Duration = Duration::from_secs(2);
+const NETWORK_CHECK_TIMEOUT: Duration = Duration::from_secs(10);
 
-static SYSTEM_TRUST: LazyLock<Arc<ClientConfig>> = LazyLock::new(|| {
+/// The TLS settings for HTTPS checks, which trust the system's CAs.
+static SYSTEM_TLS: LazyLock<Arc<ClientConfig>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    Arc::new(crate::http::trusting(roots.into()).with_no_client_auth())
+    Arc::new(crate::http::tls_config_builder(roots.into()).with_no_client_auth())
 });
 
+/// The state that a repeated check waits for.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Wanted {
+pub enum Goal {
     Ready,
     Gone,
 }
 
-pub async fn watch(job: &mut Job, watch: &Watch, wanted: Wanted) -> Result<Outcome, Stop> {
-    let check = &watch.check;
-    let word = if wanted == Wanted::Ready { "ready" } else { "gone" };
-    job.deadline = watch.within.map_or(job.deadline, |within| job.deadline.min(Instant::now() + within));
-    let mut pause = FIRST_PAUSE;
-    let mut passes = 0;
-    let mut last = String::new();
-    let stop = loop {
-        let obstacle = match (look(job, check).await.map(|reading| reading.finding), wanted) {
-            (Err(stop), _) => break stop,
-            (Ok(Finding::Up), Wanted::Ready) | (Ok(Finding::Down(_)), Wanted::Gone) => None,
-            (Ok(Finding::Up), Wanted::Gone) => Some("It still answers".to_owned()),
-            (Ok(Finding::Down(why) | Finding::Unclear(why)), _) => Some(why),
-        };
-        passes = if obstacle.is_none() { passes + 1 } else { 0 };
-        if passes >= watch.passes {
-            job.output.say(&format!("{check}: {word}"));
-            return Ok(Outcome::succeeded());
+impl Goal {
+    fn word(self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::Gone => "gone",
         }
-        let why = obstacle.unwrap_or_else(|| format!("It has passed {passes} of {} times", watch.passes));
-        if why != last {
-            job.output.say(&format!("{check}: not {word}. {why}"));
-            last = why;
+    }
+
+    /// Says why `finding` falls short of the goal, or returns `None` if it meets it.
+    fn obstacle(self, finding: Finding) -> Option<String> {
+        match (self, finding) {
+            (Self::Ready, Finding::Up) | (Self::Gone, Finding::Down(_)) => None,
+            (Self::Gone, Finding::Up) => Some("It still answers".to_owned()),
+            (_, Finding::Down(reason) | Finding::Unclear(reason)) => Some(reason),
         }
-        if let Err(stop) = job.unless_stopped(sleep(watch.interval.unwrap_or(pause))).await {
-            break stop;
-        }
-        pause = LONGEST_PAUSE.min(pause.mul_f32(1.25));
-    };
-    match stop {
-        Stop::TimedOut => Ok(Outcome::failed(format!("{check} was not {word} in time. {last}").trim_end())),
-        _ => Err(stop),
     }
 }
 
-pub async fn look(job: &mut Job, check: &Check) -> Result<Reading, Stop> {
-    let of_outcome = |outcome: Outcome| match outcome.ending {
-        Ending::Succeeded => Finding::Up.into(),
-        _ if outcome.result.is_none() => Finding::Unclear(outcome.reason.unwrap_or_default()).into(),
-        _ => Finding::Down(outcome.reason.unwrap_or_default()).into(),
-    };
-    let answer = match check {
-        Check::Tcp { host, port } => job.unless_stopped(timeout(TIME_TO_ANSWER, tcp(&*job.host, host, *port))).await?,
-        Check::Http { url, status, body } => {
-            job.unless_stopped(timeout(TIME_TO_ANSWER, http(&*job.host, url, *status, body.as_deref()))).await?
+/// Repeats a check until it has met `goal` enough times in a row.
+pub async fn repeat_until(job: &mut Job, watch: &Watch, goal: Goal) -> Result<Outcome, Stop> {
+    let check = &watch.check;
+    let word = goal.word();
+    if let Some(within) = watch.within {
+        job.deadline = job.deadline.min(Instant::now() + within);
+    }
+    let mut interval = FIRST_INTERVAL;
+    let mut passes = 0;
+    let mut last_reason = String::new();
+    let stop = loop {
+        let obstacle = match run_once(job, check).await {
+            Ok(reading) => goal.obstacle(reading.finding),
+            Err(stop) => break stop,
+        };
+        passes = if obstacle.is_none() { passes + 1 } else { 0 };
+        if passes >= watch.passes {
+            job.output.write_line(&format!("{check}: {word}"));
+            return Ok(Outcome::succeeded());
         }
-        Check::Service { name } => return system::service(job, name, "status").await.map(of_outcome),
-        Check::Task(call) => return task::run(job, call).await.map(of_outcome),
-        Check::Nagios { plugin, arguments } => return nagios(job, plugin, arguments).await,
+        let reason = obstacle.unwrap_or_else(|| format!("It has passed {passes} of {} times", watch.passes));
+        if reason != last_reason {
+            job.output.write_line(&format!("{check}: not {word}. {reason}"));
+            last_reason = reason;
+        }
+        if let Err(stop) = job.unless_stopped(sleep(watch.interval.unwrap_or(interval))).await {
+            break stop;
+        }
+        interval = MAX_INTERVAL.min(interval.mul_f32(1.25));
     };
-    Ok(Reading::from(match answer.context("No answer").flatten() {
+    match stop {
+        Stop::TimedOut => Ok(Outcome::failed(format!("{check} was not {word} in time. {last_reason}").trim_end())),
+        Stop::Cancelled | Stop::Lost => Err(stop),
+    }
+}
+
+/// Runs a check one time, from the job's host.
+pub async fn run_once(job: &mut Job, check: &Check) -> Result<Reading, Stop> {
+    match check {
+        Check::Tcp { host, port } => run_network_check(job, check_tcp(&*job.host, host, *port)).await,
+        Check::Http { url, status, body } => {
+            run_network_check(job, check_http(&*job.host, url, *status, body.as_deref())).await
+        }
+        Check::Service { name } => system::service(job, name, "status").await.map(reading_of_program),
+        Check::Task(call) => task::run(job, call).await.map(reading_of_program),
+        Check::Nagios { plugin, arguments } => check_nagios(job, plugin, arguments).await,
+    }
+}
+
+/// Judges a check by its program's outcome. A program that never ran leaves no result, and proves nothing.
+fn reading_of_program(outcome: Outcome) -> Reading {
+    let reason = outcome.reason.unwrap_or_default();
+    let finding = if outcome.ending == Ending::Succeeded {
+        Finding::Up
+    } else if outcome.result.is_none() {
+        Finding::Unclear(reason)
+    } else {
+        Finding::Down(reason)
+    };
+    finding.into()
+}
+
+async fn run_network_check(job: &Job, check: impl Future<Output = anyhow::Result<()>>) -> Result<Reading, Stop> {
+    let answer = job.unless_stopped(timeout(NETWORK_CHECK_TIMEOUT, check)).await?;
+    let finding = match answer.context("No answer").flatten() {
         Ok(()) => Finding::Up,
         Err(error) if never_reached_the_service(&error) => Finding::Unclear(error.to_string()),
         Err(error) => Finding::Down(error.to_string()),
-    }))
+    };
+    Ok(finding.into())
 }
 
-/// As with a broken URL, a name that does not resolve, or a certificate that is not trusted.
+/// Whether the error says nothing about the service: a broken URL, an unknown name or an untrusted certificate.
 fn never_reached_the_service(error: &anyhow::Error) -> bool {
     use std::io::ErrorKind::*;
     match error.downcast_ref::<std::io::Error>().map(std::io::Error::kind) {
@@ -99,41 +135,53 @@ fn never_reached_the_service(error: &anyhow::Error) -> bool {
     }
 }
 
-async fn tcp(from: &dyn Host, host: &str, port: u16) -> anyhow::Result<()> {
-    Ok(from.connect(host, port).await.map(drop)?)
-}
-
-async fn http(from: &dyn Host, url: &str, wanted: Option<u16>, text: Option<&str>) -> anyhow::Result<()> {
-    let request = http::Request::get(url).body(String::new())?;
-    let stream = from.connect(crate::http::host(request.uri()), crate::http::port(request.uri())).await?;
-    let response = crate::http::send_on(stream, request, &SYSTEM_TRUST, crate::http::MAX_BODY_BYTES).await?;
-    let status = response.status();
-    ensure!(
-        wanted.map_or(status.is_success() || status.is_redirection(), |wanted| status == wanted),
-        "It answered {status}"
-    );
-    ensure!(text.is_none_or(|text| response.body().contains(text)), "Its answer lacks “{}”", text.unwrap_or_default());
+async fn check_tcp(from: &dyn Host, host: &str, port: u16) -> anyhow::Result<()> {
+    from.connect(host, port).await?;
     Ok(())
 }
 
-/// Only OK is up, and only CRITICAL is down.
-async fn nagios(job: &mut Job, plugin: &str, arguments: &[String]) -> Result<Reading, Stop> {
-    // From the tasks folder only: some stock plugins run any command that they are given.
-    let program = match task::program(job, plugin) {
-        Ok((program, _)) => program.with(arguments),
-        Err(why) => return Ok(Finding::Unclear(why).into()),
+async fn check_http(
+    from: &dyn Host,
+    url: &str,
+    expected_status: Option<u16>,
+    expected_text: Option<&str>,
+) -> anyhow::Result<()> {
+    let request = http::Request::get(url).body(String::new())?;
+    let stream = from.connect(crate::http::host(request.uri()), crate::http::port(request.uri())).await?;
+    let response = crate::http::send_on(stream, request, &SYSTEM_TLS, crate::http::MAX_BODY_BYTES).await?;
+    let status = response.status();
+    let is_expected = match expected_status {
+        Some(expected) => status == expected,
+        None => status.is_success() || status.is_redirection(),
     };
-    let mut said = Vec::new();
-    let keep = |_: &mut _, stream, bytes: &[u8]| {
-        said.extend(bytes.iter().filter(|_| stream == Stream::Out).take(nagios::MAX_BYTES.saturating_sub(said.len())))
+    ensure!(is_expected, "It answered {status}");
+    if let Some(text) = expected_text {
+        ensure!(response.body().contains(text), "Its answer lacks “{text}”");
+    }
+    Ok(())
+}
+
+/// Runs a Nagios plugin. Only OK is up, and only CRITICAL is down.
+async fn check_nagios(job: &mut Job, plugin: &str, arguments: &[String]) -> Result<Reading, Stop> {
+    // Plugins come from the tasks folder only, because some stock plugins run any command that they are given.
+    let program = match task::find_program(job, plugin) {
+        Ok((program, _metadata)) => program.with(arguments),
+        Err(reason) => return Ok(Finding::Unclear(reason).into()),
     };
-    let status = process::run(job, program, keep).await?;
-    let (summary, metrics) = nagios::read(&thenward_files::decode_lossy(&said));
+    let mut stdout = Vec::new();
+    let keep_stdout = |_: &mut _, stream, bytes: &[u8]| {
+        if stream == Stream::Out {
+            let room = nagios::MAX_BYTES.saturating_sub(stdout.len());
+            stdout.extend(bytes.iter().take(room));
+        }
+    };
+    let status = process::run(job, program, keep_stdout).await?;
+    let (summary, metrics) = nagios::read(&thenward_files::decode_lossy(&stdout));
     let finding = match status.map(|status| status.code()) {
         Ok(Some(0)) => Finding::Up,
         Ok(Some(2)) => Finding::Down(summary),
         Ok(_) => Finding::Unclear(summary),
-        Err(why) => Finding::Unclear(why),
+        Err(reason) => Finding::Unclear(reason),
     };
     Ok(Reading { finding, metrics })
 }

@@ -10,13 +10,22 @@ use thenward_model::fleet::run::{Report, ResourceCounts, RunState};
 
 use super::{Job, Program, Stop, process};
 
+/// How much of the end of Chef's output is kept, to find its summary in.
 const TAIL_BYTES: usize = 32 << 10;
+
+/// What Chef's exit code and output say about a run.
+struct Summary {
+    state: RunState,
+    /// Why a failed run failed, if Chef said.
+    cause: Option<String>,
+    resources: Option<ResourceCounts>,
+}
 
 pub async fn run(job: &mut Job, program: &Path, converge: &Converge) -> Result<Outcome, Stop> {
     if !converge.tags.is_empty() {
         return Ok(Outcome::failed("Chef takes no tags"));
     }
-    // A forked run turns every exit code into 1. It waits for Chef's own run, until the step's timeout.
+    // A forked run would turn every exit code into 1. Chef waits for its own scheduled run, until the step's timeout.
     let program = Program::new(program)
         .with(["--once", "--no-fork", "--no-color", "--force-formatter", "--splay", "0"])
         .with(converge.noop.then_some("--why-run"))
@@ -24,52 +33,56 @@ pub async fn run(job: &mut Job, program: &Path, converge: &Converge) -> Result<O
 
     let started_at = Utc::now();
     let mut tail = Vec::new();
-    let status = process::run(job, program, |output, _, bytes| {
+    let running = process::run(job, program, |output, _, bytes| {
         output.write(bytes);
         tail.extend(bytes);
         tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
     });
-    let status = match status.await? {
+    let status = match running.await? {
         Ok(status) => status,
-        Err(why) => return Ok(Outcome::failed(why)),
+        Err(reason) => return Ok(Outcome::failed(reason)),
     };
-    let (state, message, resources) = read(status.code(), &String::from_utf8_lossy(&tail), converge.noop);
-    let message = message.map(|why| shorten(&format!("Chef {}{why}", process::describe(status)), 2000));
+    let Summary { state, cause, resources } = summarize(status.code(), &String::from_utf8_lossy(&tail), converge.noop);
+    let message = (state == RunState::Failed).then(|| {
+        let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+        shorten(&format!("Chef {}{cause}", process::describe_exit(status)), 2000)
+    });
     let report = Report { noop: converge.noop, message, resources, ..Report::bare(state, started_at, Utc::now()) };
-    Ok(super::converge::judge(report, converge))
+    Ok(super::converge::outcome_of(report, converge))
 }
 
-fn read(code: Option<i32>, output: &str, is_noop: bool) -> (RunState, Option<String>, Option<ResourceCounts>) {
-    let counts = |line: &str| {
-        let before =
-            line.split_once(" resources updated in").or(line.split_once(" resources would have been updated"))?.0;
-        let (changed, total) = before.rsplit(' ').next()?.split_once('/')?;
-        Some(ResourceCounts { changed: changed.parse().ok()?, total: total.parse().ok()?, ..ResourceCounts::default() })
+fn summarize(code: Option<i32>, output: &str, is_noop: bool) -> Summary {
+    let resources = output.lines().rev().find_map(resource_counts);
+    // Chef exits with 35 after a run that succeeded and has scheduled a reboot.
+    if !matches!(code, Some(0 | 35)) {
+        return Summary { state: RunState::Failed, cause: failure_cause(code, output).map(str::to_owned), resources };
+    }
+    let state = match resources {
+        Some(counts) if counts.changed == 0 => RunState::Unchanged,
+        _ if is_noop => RunState::Pending,
+        _ => RunState::Changed,
     };
-    let resources = output.lines().rev().find_map(counts);
-    let why = match code {
-        // 35 follows a run that got through, and has scheduled a reboot.
-        Some(0 | 35) => {
-            let state = match resources {
-                Some(counts) if counts.changed == 0 => RunState::Unchanged,
-                _ if is_noop => RunState::Pending,
-                _ => RunState::Changed,
-            };
-            return (state, None, resources);
-        }
-        Some(2 | 3) => ": it was interrupted".to_owned(),
-        Some(37) => ": it stopped, since the node must be rebooted first".to_owned(),
-        Some(41) => ": the reboot failed".to_owned(),
-        Some(43) => ": its configuration is wrong".to_owned(),
-        Some(172..=174) => ": its licence is missing or not accepted".to_owned(),
-        Some(213) => ": it upgraded itself, and must be run again".to_owned(),
-        _ => output
-            .lines()
-            .rev()
-            .find_map(|line| Some(format!(": {}", line.split_once("FATAL: ")?.1)))
-            .unwrap_or_default(),
-    };
-    (RunState::Failed, Some(why), resources)
+    Summary { state, cause: None, resources }
+}
+
+/// Reads a line such as `Infra Phase complete, 2/9 resources updated in 02 seconds`.
+fn resource_counts(line: &str) -> Option<ResourceCounts> {
+    let (before, _) =
+        line.split_once(" resources updated in").or(line.split_once(" resources would have been updated"))?;
+    let (changed, total) = before.rsplit(' ').next()?.split_once('/')?;
+    Some(ResourceCounts { changed: changed.parse().ok()?, total: total.parse().ok()?, ..ResourceCounts::default() })
+}
+
+fn failure_cause(code: Option<i32>, output: &str) -> Option<&str> {
+    match code {
+        Some(2 | 3) => Some("it was interrupted"),
+        Some(37) => Some("it stopped, since the node must be rebooted first"),
+        Some(41) => Some("the reboot failed"),
+        Some(43) => Some("its configuration is wrong"),
+        Some(172..=174) => Some("its licence is missing or not accepted"),
+        Some(213) => Some("it upgraded itself, and must be run again"),
+        _ => output.lines().rev().find_map(|line| line.split_once("FATAL: ")).map(|(_, cause)| cause),
+    }
 }
 
 #[cfg(test)]
@@ -79,18 +92,26 @@ mod tests {
     #[test]
     fn exit_codes_are_never_read_as_puppet_s() {
         let finished = |changed| format!("Infra Phase complete, {changed}/9 resources updated in 02 seconds\n");
-        assert_eq!(read(Some(0), &finished(0), false).0, RunState::Unchanged);
-        assert_eq!(read(Some(0), &finished(2), false).0, RunState::Changed);
-        assert_eq!(read(Some(35), &finished(1), false).0, RunState::Changed);
-        assert_eq!(read(Some(37), "Infra Phase failed. 1 resources updated in 02 seconds", false).0, RunState::Failed);
-        assert_eq!(read(Some(2), &finished(2), false).0, RunState::Failed);
-        assert_eq!(
-            read(Some(0), "Infra Phase complete, 1/9 resources would have been updated", true).0,
-            RunState::Pending
-        );
-        assert_eq!(
-            read(Some(1), "[10:00] FATAL: Stacktrace dumped\n[10:00] FATAL: no mirror\n", false).1.as_deref(),
-            Some(": no mirror")
-        );
+        for (code, output, state) in [
+            (0, finished(0), RunState::Unchanged),
+            (0, finished(2), RunState::Changed),
+            (35, finished(1), RunState::Changed),
+            (37, "Infra Phase failed. 1 resources updated in 02 seconds".into(), RunState::Failed),
+            (2, finished(2), RunState::Failed),
+        ] {
+            assert_eq!(summarize(Some(code), &output, false).state, state, "{code}");
+        }
+    }
+
+    #[test]
+    fn a_why_run_with_changes_is_pending() {
+        let output = "Infra Phase complete, 1/9 resources would have been updated";
+        assert_eq!(summarize(Some(0), output, true).state, RunState::Pending);
+    }
+
+    #[test]
+    fn the_last_fatal_line_is_the_cause() {
+        let output = "[10:00] FATAL: Stacktrace dumped\n[10:00] FATAL: no mirror\n";
+        assert_eq!(summarize(Some(1), output, false).cause.as_deref(), Some("no mirror"));
     }
 }

@@ -1,4 +1,4 @@
-//! The little that actions need of a machine.
+//! The operations that actions need from a machine.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -12,47 +12,69 @@ use tokio::sync::mpsc;
 
 use super::Stop;
 
-pub type Chunks = mpsc::Sender<(Stream, Vec<u8>)>;
-/// The exit status, or why the program cannot be run.
-pub type Ended = Result<ExitStatus, String>;
+/// Carries a program's output, piece by piece, as it is printed.
+pub type ChunkSender = mpsc::Sender<(Stream, Vec<u8>)>;
+/// A program's exit status, or why the program cannot be run.
+pub type ProgramResult = Result<ExitStatus, String>;
 
+/// Standard output or standard error.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Stream {
     Out,
     Err,
 }
 
-/// Not `Debug`, since it may hold secrets.
+/// A program to run. It is not `Debug`, since it may hold secrets.
 #[derive(Default)]
 pub struct Program {
-    /// The executable comes first.
+    /// The command line, starting with the executable.
     pub arguments: Vec<OsString>,
+    /// Environment variables, in addition to the host's own.
     pub variables: Vec<(String, String)>,
+    /// The bytes for standard input.
     pub input: Vec<u8>,
-    /// The one of its arguments that is a file of the tasks folder, which another machine must be sent.
+    /// The argument that is a file in the tasks folder, if any. Over SSH, that file must be sent to the host.
     pub task: Option<PathBuf>,
 }
 
+/// A two-way byte stream, such as a socket or an SSH channel.
 pub trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
 
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
 
-/// One machine, for one job.
+/// A machine, as one job sees it.
 #[async_trait::async_trait]
 pub trait Host: Send + Sync {
-    /// When `stop` ends, so do the program and all that it started.
-    async fn run(&self, program: Program, chunks: Chunks, stop: BoxFuture<'_, Stop>) -> Result<Ended, Stop>;
+    /// Runs a program to its end. When `stop` ends first, the program and its children are killed.
+    async fn run(
+        &self,
+        program: Program,
+        chunks: ChunkSender,
+        stop: BoxFuture<'_, Stop>,
+    ) -> Result<ProgramResult, Stop>;
+
     async fn read(&self, path: &Path) -> io::Result<Vec<u8>>;
-    /// Makes its folder too. All may read it.
+
+    /// Writes a file that everyone may read, and creates its folder if need be.
     async fn write(&self, path: &Path, content: &[u8]) -> io::Result<()>;
+
     async fn remove(&self, path: &Path) -> io::Result<()>;
+
+    /// Opens a TCP connection from this machine.
     async fn connect(&self, host: &str, port: u16) -> io::Result<Box<dyn Duplex>>;
-    /// A path of this job's own.
-    fn scratch(&self, name: &str) -> PathBuf;
+
+    /// Returns a path for a file that belongs to this job alone.
+    fn scratch_path(&self, name: &str) -> PathBuf;
+
     fn is_cancelled(&self) -> bool;
-    async fn note_boot_id(&self, file: &Path, give_up_at: DateTime<Utc>) -> io::Result<()>;
-    /// Each says what it did.
+
+    /// Stores the boot id from `file` in the job's journal, so that a reboot can be recognised afterwards.
+    async fn record_boot_id(&self, file: &Path, give_up_at: DateTime<Utc>) -> io::Result<()>;
+
+    /// Renews the node's certificate, and returns a line for the job's output.
     async fn renew(&self) -> anyhow::Result<String>;
+
+    /// Refreshes Puppet's copy of its CA's chain and CRL, and returns a line for the job's output.
     async fn refresh_crl(&self) -> anyhow::Result<String>;
 }
 
@@ -61,12 +83,13 @@ impl Program {
         Self::default().with([executable])
     }
 
+    /// Appends arguments.
     pub fn with(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.arguments.extend(arguments.into_iter().map(|argument| argument.as_ref().to_owned()));
         self
     }
 
-    /// On standard input, where no list of processes shows it.
+    /// Runs a shell script. It goes in on standard input, where no list of processes shows it.
     pub fn shell(script: impl Into<Vec<u8>>) -> Self {
         Self { input: script.into(), ..Self::new("sh").with(["-s"]) }
     }

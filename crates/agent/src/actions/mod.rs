@@ -19,24 +19,25 @@ use serde::{Deserialize, Serialize};
 use thenward_model::executions::protocol::{Ending, Order, Outcome};
 use thenward_model::executions::workflow::Action;
 use tokio::time::Instant;
+use uuid::Uuid;
 
-use self::check::Wanted;
+use self::check::Goal;
 pub use self::converge::Converger;
-pub use self::host::{Chunks, Duplex, Ended, Host, Program, Stream};
+pub use self::host::{ChunkSender, Duplex, Host, Program, ProgramResult, Stream};
 use self::mask::Mask;
 pub use self::output::Output;
 pub use self::probe::probe;
-pub use self::process::describe;
-pub use crate::disabling::Switch;
+pub use self::process::describe_exit;
+pub use crate::disabled_lock::DisabledLockFile;
 
-const POLL: Duration = Duration::from_millis(50);
+const STOP_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// What a node runs jobs with.
+/// The programs and paths with which a node runs jobs.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Tools {
     pub converger: Option<Converger>,
-    pub switch: Switch,
-    /// On the machine that this code runs on.
+    pub disabled_lock: DisabledLockFile,
+    /// The tasks folder. It is on the machine that runs this code, which over SSH is the server.
     pub tasks: PathBuf,
     pub has_systemd: bool,
     pub service_command: Option<PathBuf>,
@@ -44,18 +45,18 @@ pub struct Tools {
     pub boot_id_file: PathBuf,
 }
 
-/// What an action has to work with.
+/// A job in progress, with everything that its action works with.
 pub struct Job {
     host: Arc<dyn Host>,
     tools: Tools,
     output: Output,
     mask: Mask,
     deadline: Instant,
-    execution: uuid::Uuid,
+    execution: Uuid,
     started_by: String,
-    /// Whether its program was started earlier, and is only to be followed.
+    /// Whether an earlier SSH connection started the job's program, which must now only be followed.
     pub is_resumed: bool,
-    /// What `bootstrap` runs. A node that has its agent needs none.
+    /// The script that `bootstrap` runs. A node that already has its agent needs none.
     pub bootstrap: Option<String>,
 }
 
@@ -64,47 +65,65 @@ pub struct Job {
 pub enum Stop {
     Cancelled,
     TimedOut,
-    /// Its program has gone, and left no exit status.
+    /// The job's program has gone, and left no exit status.
     Lost,
 }
 
 impl Job {
     pub fn new(host: Arc<dyn Host>, tools: Tools, output: Output, deadline: Instant) -> Self {
-        let (mask, execution, started_by) = Default::default();
-        Self { host, tools, output, mask, deadline, execution, started_by, is_resumed: false, bootstrap: None }
+        Self {
+            host,
+            tools,
+            output,
+            mask: Mask::default(),
+            deadline,
+            execution: Uuid::nil(),
+            started_by: String::new(),
+            is_resumed: false,
+            bootstrap: None,
+        }
     }
 
-    /// No outcome means that a reboot is under way, which the caller judges by the boot id.
-    pub async fn perform(mut self, Order { action, secrets, execution, started_by, .. }: Order) -> Option<Outcome> {
-        self.execution = execution;
-        self.started_by = started_by;
-        secrets.iter().for_each(|secret| self.mask.add(secret));
-        let mut outcome = self.act(action).await.unwrap_or_else(|stop| Some(stop.into()))?;
-        let reported = outcome.report.iter_mut().flat_map(|report| &mut report.message);
-        outcome.reason.iter_mut().chain(reported).for_each(|message| *message = self.mask.text(message));
+    /// Does the order's action, and returns its outcome with secrets hidden.
+    ///
+    /// `None` means that a reboot is under way, which the caller judges by the boot id.
+    pub async fn perform(mut self, order: Order) -> Option<Outcome> {
+        self.execution = order.execution;
+        self.started_by = order.started_by;
+        for secret in &order.secrets {
+            self.mask.add(secret);
+        }
+        let mut outcome = match &order.action {
+            Ok(action) => self.run_action(action).await.unwrap_or_else(|stop| Some(stop.into()))?,
+            Err(reason) => Outcome::failed(reason),
+        };
+        let report_message = outcome.report.as_mut().and_then(|report| report.message.as_mut());
+        for message in outcome.reason.iter_mut().chain(report_message) {
+            *message = self.mask.hide_in(message);
+        }
         Some(outcome)
     }
 
-    async fn act(&mut self, action: Result<Action, String>) -> Result<Option<Outcome>, Stop> {
-        Ok(Some(match &action {
-            Ok(Action::Converge(converge)) => converge::run(self, converge).await?,
-            Ok(Action::Task(call)) => task::run(self, call).await?,
-            Ok(Action::Service { name, action }) => system::service(self, name, action.into()).await?,
-            Ok(Action::Reboot) => return system::reboot(self).await,
-            Ok(Action::Disable { reason, owner, lasting }) => {
+    async fn run_action(&mut self, action: &Action) -> Result<Option<Outcome>, Stop> {
+        let outcome = match action {
+            Action::Converge(converge) => converge::run(self, converge).await?,
+            Action::Task(call) => task::run(self, call).await?,
+            Action::Service { name, action } => system::service(self, name, action.into()).await?,
+            Action::Reboot => return system::reboot(self).await,
+            Action::Disable { reason, owner, lasting } => {
                 system::disable(self, reason, owner.as_deref(), *lasting).await
             }
-            Ok(Action::Enable { owner }) => system::enable(self, owner.as_deref()).await,
-            Ok(Action::Renew) => system::renew(self).await?,
-            Ok(Action::RefreshCrl) => system::refresh_crl(self).await?,
-            Ok(Action::Bootstrap) => system::bootstrap(self).await?,
-            Ok(Action::Ready(watch)) => check::watch(self, watch, Wanted::Ready).await?,
-            Ok(Action::Gone(watch)) => check::watch(self, watch, Wanted::Gone).await?,
-            Err(why) => Outcome::failed(why),
-        }))
+            Action::Enable { owner } => system::enable(self, owner.as_deref()).await,
+            Action::Renew => system::renew(self).await?,
+            Action::RefreshCrl => system::refresh_crl(self).await?,
+            Action::Bootstrap => system::bootstrap(self).await?,
+            Action::Ready(watch) => check::repeat_until(self, watch, Goal::Ready).await?,
+            Action::Gone(watch) => check::repeat_until(self, watch, Goal::Gone).await?,
+        };
+        Ok(Some(outcome))
     }
 
-    /// Ends when the job should stop.
+    /// Returns a future that ends when the job is cancelled or reaches its deadline.
     fn stopped(&self) -> impl Future<Output = Stop> + use<> {
         let host = self.host.clone();
         let deadline = self.deadline;
@@ -113,7 +132,7 @@ impl Job {
                 if Instant::now() >= deadline {
                     return Stop::TimedOut;
                 }
-                tokio::time::sleep(POLL).await;
+                tokio::time::sleep(STOP_POLL_INTERVAL).await;
             }
             Stop::Cancelled
         }
@@ -129,11 +148,11 @@ impl Job {
 }
 
 impl Stop {
-    /// Says what the job was waiting for when its time ran out.
-    fn waiting_for(self, what: &str) -> Outcome {
+    /// Returns the outcome of a job that was stopped while it waited. After a timeout, the reason ends in `obstacle`.
+    fn while_waiting(self, obstacle: &str) -> Outcome {
         match self {
-            Self::TimedOut => Outcome::failed(format!("The step's timeout ran out. {what}")),
-            other => other.into(),
+            Self::TimedOut => Outcome::failed(format!("The step's timeout ran out. {obstacle}")),
+            Self::Cancelled | Self::Lost => self.into(),
         }
     }
 }

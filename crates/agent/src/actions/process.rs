@@ -1,52 +1,67 @@
-//! Runs a program for a job, with its secrets hidden.
+//! Runs a program for a job, and hides the job's secrets in what it prints.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
+use thenward_model::JsonObject;
 use thenward_model::executions::protocol::Outcome;
 use tokio::sync::mpsc;
 
-use super::{Ended, Job, Output, Program, Stop, Stream};
+use super::{Job, Output, Program, ProgramResult, Stop, Stream};
 
-/// `read` decides what reaches the output, and sees no secret.
+/// Runs a program, and gives what it prints to `on_chunk`, which sees no secret and decides what reaches the output.
 pub async fn run(
     job: &mut Job,
     program: Program,
-    mut read: impl FnMut(&mut Output, Stream, &[u8]),
-) -> Result<Ended, Stop> {
+    mut on_chunk: impl FnMut(&mut Output, Stream, &[u8]),
+) -> Result<ProgramResult, Stop> {
     let (sender, mut chunks) = mpsc::channel(4);
     let host = job.host.clone();
     let mut running = host.run(program, sender, Box::pin(job.stopped()));
+    // Each stream has its own mask, since a secret may be split across chunks of either.
     let mut masks = [job.mask.clone(), job.mask.clone()];
-    let mut pass_on =
-        |(stream, bytes): (Stream, Vec<u8>)| read(&mut job.output, stream, &masks[stream as usize].feed(&bytes));
-    let ended = loop {
+    let mut forward = |(stream, bytes): (Stream, Vec<u8>)| {
+        let masked = masks[stream as usize].feed(&bytes);
+        on_chunk(&mut job.output, stream, &masked);
+    };
+    let result = loop {
         tokio::select! {
-            Some(chunk) = chunks.recv() => pass_on(chunk),
-            ended = &mut running => break ended,
+            Some(chunk) = chunks.recv() => forward(chunk),
+            result = &mut running => break result,
         }
     };
-    std::iter::from_fn(|| chunks.try_recv().ok()).for_each(pass_on);
-    for stream in [Stream::Out, Stream::Err] {
-        read(&mut job.output, stream, &masks[stream as usize].finish());
+    while let Ok(chunk) = chunks.try_recv() {
+        forward(chunk);
     }
-    ended
+    for stream in [Stream::Out, Stream::Err] {
+        on_chunk(&mut job.output, stream, &masks[stream as usize].finish());
+    }
+    result
 }
 
-/// Judges a program by its exit status alone. A failure has a result, if an empty one, only if the program ran.
-pub async fn run_plainly(job: &mut Job, program: Program, what: &str) -> Result<Outcome, Stop> {
-    Ok(match run(job, program, |output, _, bytes| output.write(bytes)).await? {
+/// Runs a program, and writes all that it prints to the job's output.
+pub async fn run_to_output(job: &mut Job, program: Program) -> Result<ProgramResult, Stop> {
+    run(job, program, |output, _, bytes| output.write(bytes)).await
+}
+
+/// Runs a program, and judges it by its exit status alone. `subject` names it in the reason for a failure.
+///
+/// A failure has a result, which is empty, only if the program ran.
+pub async fn run_for_outcome(job: &mut Job, program: Program, subject: &str) -> Result<Outcome, Stop> {
+    Ok(match run_to_output(job, program).await? {
         Ok(status) if status.success() => Outcome::succeeded(),
         Ok(status) => {
-            Outcome { result: Some(Default::default()), ..Outcome::failed(format!("{what} {}", describe(status))) }
+            let reason = format!("{subject} {}", describe_exit(status));
+            Outcome { result: Some(JsonObject::new()), ..Outcome::failed(reason) }
         }
-        Err(why) => Outcome::failed(why),
+        Err(reason) => Outcome::failed(reason),
     })
 }
 
-pub fn describe(status: ExitStatus) -> String {
-    match (status.code(), status.signal()) {
-        (Some(code), _) => format!("exited with {code}"),
-        (None, signal) => format!("was killed by signal {}", signal.unwrap_or_default()),
+/// Says how a program ended, in words that follow its name.
+pub fn describe_exit(status: ExitStatus) -> String {
+    match status.code() {
+        Some(code) => format!("exited with {code}"),
+        None => format!("was killed by signal {}", status.signal().unwrap_or_default()),
     }
 }

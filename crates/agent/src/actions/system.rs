@@ -1,4 +1,4 @@
-//! Actions on the machine itself: its services, its Puppet's switch, its certificate, its agent, and a reboot.
+//! Actions on the machine itself: services, reboots, disabling Puppet, certificates, and installing the agent.
 
 use std::time::Duration;
 
@@ -9,9 +9,9 @@ use thenward_model::fleet::node::Disabled;
 use tokio::time::Instant;
 
 use super::{Job, Program, Stop, converge, process};
-use crate::disabling::Lock;
+use crate::disabled_lock::DisabledLock;
 
-/// `verb` is one of `service`'s own: start, stop, restart, reload or status.
+/// Controls or queries a service. `verb` is start, stop, restart, reload or status, as for the `service` program.
 pub async fn service(job: &mut Job, name: &str, verb: &str) -> Result<Outcome, Stop> {
     if !is_plain_word(name) {
         return Ok(Outcome::failed(format!("“{name}” cannot be the name of a service")));
@@ -19,89 +19,104 @@ pub async fn service(job: &mut Job, name: &str, verb: &str) -> Result<Outcome, S
     let program = match &job.tools.service_command {
         Some(program) => Program::new(program).with([name, verb]),
         None if job.tools.has_systemd => {
-            Program::new("systemctl").with([if verb == "status" { "is-active" } else { verb }, name])
+            let systemd_verb = if verb == "status" { "is-active" } else { verb };
+            Program::new("systemctl").with([systemd_verb, name])
         }
         None => Program::new("service").with([name, verb]),
     };
-    process::run_plainly(job, program, &format!("“{verb} {name}”")).await
+    process::run_for_outcome(job, program, &format!("“{verb} {name}”")).await
 }
 
-/// Gives no outcome once the reboot is under way.
+/// Reboots the node. Returns no outcome once the reboot is under way.
 pub async fn reboot(job: &mut Job) -> Result<Option<Outcome>, Stop> {
     let give_up_at = Utc::now() + job.deadline.saturating_duration_since(Instant::now());
-    // Before the command, which may well kill this process.
+    // The boot id is recorded first, because the reboot command may kill this process.
     if !job.is_resumed
-        && let Err(error) = job.host.note_boot_id(&job.tools.boot_id_file, give_up_at).await
+        && let Err(error) = job.host.record_boot_id(&job.tools.boot_id_file, give_up_at).await
     {
-        return Ok(Some(Outcome::failed(format!(
-            "The boot id cannot be noted, so the node was not rebooted: {error}"
-        ))));
+        let reason = format!("The boot id cannot be noted, so the node was not rebooted: {error}");
+        return Ok(Some(Outcome::failed(reason)));
     }
-    job.output.say("Rebooting");
-    let program =
-        job.tools.reboot_command.as_ref().map_or_else(|| Program::new("shutdown").with(["-r", "now"]), Program::new);
-    Ok(match process::run(job, program, |output, _, bytes| output.write(bytes)).await {
+    job.output.write_line("Rebooting");
+    let program = match &job.tools.reboot_command {
+        Some(program) => Program::new(program),
+        None => Program::new("shutdown").with(["-r", "now"]),
+    };
+    Ok(match process::run_to_output(job, program).await {
         // A signal is most likely the shutdown itself.
         Ok(Ok(status)) if status.code().is_none_or(|code| code == 0) => None,
         Err(Stop::Lost) => None,
-        Ok(Ok(status)) => Some(Outcome::failed(format!("The reboot command {}", process::describe(status)))),
-        Ok(Err(why)) => Some(Outcome::failed(why)),
+        Ok(Ok(status)) => Some(Outcome::failed(format!("The reboot command {}", process::describe_exit(status)))),
+        Ok(Err(reason)) => Some(Outcome::failed(reason)),
         Err(stop) => return Err(stop),
     })
 }
 
+/// Disables Puppet, and waits for a run that is under way. It fails if something else has already disabled Puppet.
 pub async fn disable(job: &mut Job, reason: &str, owner: Option<&str>, lasting: Option<Duration>) -> Outcome {
-    let earlier = job.tools.switch.read(&*job.host).await;
-    if let Some(theirs) = earlier.filter(|lock| lock.execution != Some(job.execution)) {
-        return Outcome::failed(format!("Puppet is already disabled on this node: {}", Disabled::from(theirs)));
+    if let Some(existing) = job.tools.disabled_lock.read(&*job.host).await
+        && existing.execution != Some(job.execution)
+    {
+        return Outcome::failed(format!("Puppet is already disabled on this node: {}", Disabled::from(existing)));
     }
-    let lock = Lock {
+    let lock = DisabledLock {
         disabled_message: Some(reason.to_owned()),
         owner: Some(owner.unwrap_or(&job.started_by).to_owned()),
         until: lasting.map(|lasting| Utc::now() + lasting),
         execution: Some(job.execution),
     };
-    if let Err(error) = job.tools.switch.set(&*job.host, &lock).await {
-        return Outcome::failed(format!("Cannot write {}: {error}", job.tools.switch.0.display()));
+    if let Err(error) = job.tools.disabled_lock.write(&*job.host, &lock).await {
+        return Outcome::failed(format!("Cannot write {}: {error}", job.tools.disabled_lock.path.display()));
     }
-    job.output.say(&format!("Puppet is disabled: {}", Disabled::from(lock)));
-    converge::await_idle(job).await.map_or_else(|outcome| *outcome, |()| Outcome::succeeded())
+    job.output.write_line(&format!("Puppet is disabled: {}", Disabled::from(lock)));
+    match converge::wait_for_scheduled_run(job).await {
+        Ok(()) => Outcome::succeeded(),
+        Err(outcome) => *outcome,
+    }
 }
 
-/// Someone else's lock stays, and that is no failure: clean-up runs on nodes that were never reached.
+/// Removes the lock that `owner` set, or with no owner the lock that this execution set.
+///
+/// Anyone else's lock stays. That is no failure, because clean-up also runs on nodes that were never disabled.
 pub async fn enable(job: &mut Job, owner: Option<&str>) -> Outcome {
-    let is_ours =
-        |lock: &Lock| owner.map_or(lock.execution == Some(job.execution), |owner| lock.owner.as_deref() == Some(owner));
-    match job.tools.switch.read(&*job.host).await {
-        None => Outcome::succeeded(),
-        Some(lock) if !is_ours(&lock) => {
-            Outcome::because(Ending::Succeeded, format!("Left disabled: {}", Disabled::from(lock)))
-        }
-        Some(_) => match job.host.remove(&job.tools.switch.0).await {
-            Ok(()) => Outcome::succeeded(),
-            Err(error) => Outcome::failed(format!("Cannot enable Puppet: {error}")),
-        },
+    let Some(lock) = job.tools.disabled_lock.read(&*job.host).await else { return Outcome::succeeded() };
+    let may_remove = match owner {
+        Some(owner) => lock.owner.as_deref() == Some(owner),
+        None => lock.execution == Some(job.execution),
+    };
+    if !may_remove {
+        return Outcome::because(Ending::Succeeded, format!("Left disabled: {}", Disabled::from(lock)));
+    }
+    match job.host.remove(&job.tools.disabled_lock.path).await {
+        Ok(()) => Outcome::succeeded(),
+        Err(error) => Outcome::failed(format!("Cannot enable Puppet: {error}")),
     }
 }
 
 pub async fn renew(job: &mut Job) -> Result<Outcome, Stop> {
     let renewed = job.unless_stopped(job.host.renew()).await?;
-    Ok(told(job, renewed))
+    Ok(outcome_of(job, renewed))
 }
 
 pub async fn refresh_crl(job: &mut Job) -> Result<Outcome, Stop> {
     let refreshed = job.unless_stopped(job.host.refresh_crl()).await?;
-    Ok(told(job, refreshed))
+    Ok(outcome_of(job, refreshed))
 }
 
 pub async fn bootstrap(job: &mut Job) -> Result<Outcome, Stop> {
     match job.bootstrap.take() {
-        Some(script) => process::run_plainly(job, Program::shell(script), "The bootstrap").await,
+        Some(script) => process::run_for_outcome(job, Program::shell(script), "The bootstrap").await,
         None => Ok(Outcome::because(Ending::Succeeded, "It has its agent already")),
     }
 }
 
-fn told(job: &mut Job, done: anyhow::Result<String>) -> Outcome {
-    done.map(|words| job.output.say(&words))
-        .map_or_else(|why| Outcome::failed(format!("{why:#}")), |()| Outcome::succeeded())
+/// Writes a success's line to the job's output, or makes an error the reason for a failure.
+fn outcome_of(job: &mut Job, result: anyhow::Result<String>) -> Outcome {
+    match result {
+        Ok(line) => {
+            job.output.write_line(&line);
+            Outcome::succeeded()
+        }
+        Err(error) => Outcome::failed(format!("{error:#}")),
+    }
 }

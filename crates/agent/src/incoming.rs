@@ -10,6 +10,7 @@ use thenward_model::machines::health::Finding;
 const UNKNOWN_ACTION: &str = "This node's agent does not know this action. Upgrade the agent";
 const UNKNOWN_CHECK: &str = "This node's agent does not know this check. Upgrade the agent";
 
+/// What the agent makes of a message from the server.
 pub enum Incoming {
     Message(FromServer),
     /// A request that this agent cannot meet, and the answer to send.
@@ -72,15 +73,18 @@ mod tests {
         let mut order = json!(FromServer::Run(Box::new(order_to_fail(JOB))));
         order["action"] = json!({ "Ok": action });
         let Incoming::Message(FromServer::Run(order)) = read(&order.to_string()) else { panic!("it was not read") };
-        let kit = json!({
-            "tools": { "switch": "lock", "tasks": "tasks", "has_systemd": false, "boot_id_file": "boot" },
+        let settings = json!({
+            "tools": { "disabled_lock": { "path": "lock" }, "tasks": "t", "has_systemd": false, "boot_id_file": "b" },
             "credentials": {
-                "directory": { "leads": [] },
+                "directory": { "sources": [] },
                 "identity": { "ca_file": "ca", "certificate": "cert", "key": "key", "is_shared": false },
             },
         });
         let (outbox, mut sent) = mpsc::channel(4);
-        Follower { job: order.job, entry, outbox }.run(*order, &serde_json::from_value(kit).unwrap()).await.unwrap();
+        Follower { job: order.job, entry, outbox }
+            .run(*order, &serde_json::from_value(settings).unwrap())
+            .await
+            .unwrap();
         let Some(FromAgent::Finished { job: JOB, outcome }) = sent.recv().await else { panic!("it did not end") };
         outcome
     }

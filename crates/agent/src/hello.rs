@@ -1,0 +1,148 @@
+//! Keeps the node's `Hello` up to date: its facts, its tasks, and whether Puppet is disabled.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use thenward_model::JsonObject;
+use thenward_model::executions::protocol::{Capabilities, Hello};
+use tokio::process::Command;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, timeout};
+
+use crate::disabled_lock::DisabledLockFile;
+use crate::files::find_program;
+use crate::local::Local;
+use crate::options::Options;
+use crate::{facts, tasks, user_data};
+
+/// How often the tasks and the disabled lock are read again, which costs only a few file reads.
+const FILE_POLL_INTERVAL: Duration = Duration::from_secs(5);
+
+/// A handle to the background task that updates the `Hello`. The task ends when the last handle is dropped.
+#[derive(Clone)]
+pub struct HelloUpdater {
+    pub hello: watch::Receiver<Hello>,
+    requests: mpsc::UnboundedSender<Refresh>,
+}
+
+/// How much of the `Hello` to read again.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Refresh {
+    /// The tasks and the disabled lock.
+    Files,
+    FilesAndFacts,
+}
+
+/// Where the content of the `Hello` comes from.
+struct Sources {
+    facter: Option<Facter>,
+    /// The facts from the user-data and from `--fact`, which replace Facter's.
+    given_facts: Vec<(String, String)>,
+    tasks: PathBuf,
+    disabled_lock: DisabledLockFile,
+}
+
+struct Facter {
+    program: PathBuf,
+    arguments: Vec<String>,
+}
+
+impl HelloUpdater {
+    /// Gathers the first `Hello`, and starts the task that updates it.
+    pub async fn start(
+        options: &Options,
+        has_puppet: bool,
+        user_facts: user_data::Facts,
+        disabled_lock: DisabledLockFile,
+    ) -> anyhow::Result<Self> {
+        let sources = Sources {
+            facter: Facter::find(options, has_puppet)?,
+            given_facts: user_facts.into_iter().chain(options.facts.clone()).collect(),
+            tasks: options.tasks_folder(),
+            disabled_lock,
+        };
+        let facts = sources.gather_facts(None).await;
+        let (sender, hello) = watch::channel(sources.read_hello(facts).await);
+        let (requests, received) = mpsc::unbounded_channel();
+        tokio::spawn(sources.update_until_dropped(sender, received));
+        Ok(Self { hello, requests })
+    }
+
+    /// Asks for a refresh now, instead of at the next interval.
+    pub fn request(&self, refresh: Refresh) {
+        self.requests.send(refresh).ok();
+    }
+}
+
+impl Sources {
+    async fn update_until_dropped(self, hello: watch::Sender<Hello>, mut requests: mpsc::UnboundedReceiver<Refresh>) {
+        let mut gathered_at = Instant::now();
+        while let Some(refresh) = timeout(FILE_POLL_INTERVAL, requests.recv()).await.unwrap_or(Some(Refresh::Files)) {
+            let mut new_facts = None;
+            if refresh == Refresh::FilesAndFacts || gathered_at.elapsed() >= facts::REFRESH_INTERVAL {
+                let previous = hello.borrow().facts.clone();
+                new_facts = Some(self.gather_facts(Some(previous)).await);
+                gathered_at = Instant::now();
+            }
+            let fresh = self.read_hello(JsonObject::new()).await;
+            hello.send_if_modified(|hello| {
+                let mut has_changed = hello.tasks != fresh.tasks || hello.disabled != fresh.disabled;
+                hello.tasks = fresh.tasks;
+                hello.disabled = fresh.disabled;
+                if let Some(facts) = new_facts {
+                    has_changed |= hello.facts != facts;
+                    hello.facts = facts;
+                }
+                has_changed
+            });
+        }
+    }
+
+    async fn read_hello(&self, facts: JsonObject) -> Hello {
+        Hello {
+            version: env!("CARGO_PKG_VERSION").into(),
+            facts,
+            tasks: tasks::list(&self.tasks),
+            disabled: self.disabled_lock.read(&Local::default()).await.map(Into::into),
+            capabilities: Capabilities::current(),
+        }
+    }
+
+    async fn gather_facts(&self, previous: Option<JsonObject>) -> JsonObject {
+        let mut facts = match &self.facter {
+            Some(facter) => facter.run().await.unwrap_or_else(|error| {
+                tracing::warn!("Facter failed: {error:#}");
+                // The previous facts stay, so that one failure does not take the node out of its role.
+                previous.unwrap_or_else(facts::local_basic_facts)
+            }),
+            None => facts::local_basic_facts(),
+        };
+        facts.extend(self.given_facts.iter().map(|(key, value)| (key.clone(), value.as_str().into())));
+        facts::cut_to_fit(&mut facts, facts::MAX_FACTS_BYTES);
+        facts
+    }
+}
+
+impl Facter {
+    /// Finds Facter, and writes the config file that keeps it from metadata addresses unless `--cloud-facts` is given.
+    fn find(options: &Options, has_puppet: bool) -> anyhow::Result<Option<Self>> {
+        let Some(program) = find_program("facter").filter(|_| !options.no_puppet) else { return Ok(None) };
+        let mut arguments = vec!["--json".to_owned()];
+        if has_puppet {
+            arguments.push("--puppet".to_owned());
+        }
+        if !options.cloud_facts {
+            let config = options.data.join("facter.conf");
+            fs::write(&config, facts::NO_CLOUD_CONFIG)?;
+            arguments.push(format!("--config={}", config.display()));
+        }
+        Ok(Some(Self { program, arguments }))
+    }
+
+    async fn run(&self) -> anyhow::Result<JsonObject> {
+        let mut command = Command::new(&self.program);
+        command.args(&self.arguments);
+        crate::puppet::run_for_json(command).await
+    }
+}
