@@ -1,0 +1,147 @@
+//! The two transactions of an attempt at a delivery: one before the request is sent, and one after.
+//!
+//! An attempt is counted before it is made, so a crash cannot repeat one for ever.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use thenward_core::{Core, Result};
+use thenward_executions::{Driver, Executor, delivery_status};
+use thenward_model::automation::destination::{Delivery, DeliveryState};
+use thenward_store::{DeliveryRow, Outgoing};
+
+use super::{HttpOutcome, HttpRequest, Secrets, webhook};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
+/// After this, the server that began an attempt is taken to have died, and any server may make the next.
+const LEASE: Duration = Duration::from_secs(25);
+const MAX_BACKOFF: Duration = Duration::from_secs(600);
+
+/// An attempt that has been counted, and whose request is to be sent.
+pub(super) struct Attempt {
+    /// The delivery as it was stored when the attempt was counted.
+    pub row: DeliveryRow,
+    pub request: HttpRequest,
+}
+
+/// What an attempt's outcome means for its delivery.
+enum Verdict {
+    Delivered,
+    Failed,
+    /// Another attempt may succeed. The destination has asked for at least this long a wait.
+    Retry(Duration),
+}
+
+/// Counts an attempt at a delivery. Gives `None` if the delivery is not due after all, or has ended unsent.
+pub(super) async fn begin(core: &Core, executor: &Executor, id: i64) -> Result<Option<Attempt>> {
+    let mut driver = executor.begin().await?;
+    let now = driver.write.now();
+    let is_due = |row: &DeliveryRow| row.delivery.next_at.is_some_and(|at| at <= now);
+    let Some(mut row) = driver.write.delivery(id).await?.filter(is_due) else { return Ok(None) };
+    if !is_awaited(&mut driver, &row).await? {
+        conclude(driver, row, DeliveryState::Cancelled, "Its step no longer waits for it").await?;
+        return Ok(None);
+    }
+    let Some(destination) = driver.write.destination(&row.delivery.destination).await? else {
+        conclude(driver, row, DeliveryState::Failed, "Its destination was deleted").await?;
+        return Ok(None);
+    };
+    if row.delivery.attempts >= row.request.most_attempts {
+        let why = "The server stopped while sending it, so whether it arrived is not known";
+        conclude(driver, row, DeliveryState::Failed, why).await?;
+        return Ok(None);
+    }
+    let request = signed_request(core.unseal_json(&destination.sealed)?, &row.request, now);
+    row.delivery.attempts += 1;
+    row.delivery.next_at = Some(now + LEASE);
+    driver.write.delivery_save(&row.delivery).await?;
+    driver.commit().await?;
+    Ok(Some(Attempt { row, request }))
+}
+
+/// Stores an attempt's outcome, unless the delivery has changed since the attempt began.
+pub(super) async fn finish(executor: &Executor, row: &DeliveryRow, outcome: &HttpOutcome) -> Result<()> {
+    let mut driver = executor.begin().await?;
+    let stored = driver.write.delivery(row.delivery.id).await?;
+    let Some(mut row) = stored.filter(|stored| stored == row) else { return Ok(()) };
+    let description = describe(outcome);
+    match judge(outcome) {
+        Verdict::Delivered => conclude(driver, row, DeliveryState::Delivered, &description).await,
+        Verdict::Retry(requested_wait) if row.delivery.attempts < row.request.most_attempts => {
+            let backoff = Duration::from_secs(1 << (row.delivery.attempts - 1).min(10));
+            row.delivery.outcome = Some(description);
+            row.delivery.next_at = Some(driver.write.now() + backoff.max(requested_wait).min(MAX_BACKOFF));
+            driver.write.delivery_save(&row.delivery).await?;
+            driver.commit().await
+        }
+        Verdict::Retry(_) | Verdict::Failed => conclude(driver, row, DeliveryState::Failed, &description).await,
+    }
+}
+
+fn judge(outcome: &HttpOutcome) -> Verdict {
+    match outcome {
+        HttpOutcome::Answered { status: 200..300, .. } => Verdict::Delivered,
+        HttpOutcome::Answered { status: 408 | 429 | 500.., retry_after } => {
+            Verdict::Retry(retry_after.unwrap_or_default())
+        }
+        HttpOutcome::Unreached(_) => Verdict::Retry(Duration::ZERO),
+        HttpOutcome::Answered { .. } | HttpOutcome::Refused(_) => Verdict::Failed,
+    }
+}
+
+fn describe(outcome: &HttpOutcome) -> String {
+    match outcome {
+        HttpOutcome::Answered { status: status @ 300..400, .. } => {
+            format!("It answered {status}, and no redirect is followed")
+        }
+        HttpOutcome::Answered { status, .. } => format!("It answered {status}"),
+        HttpOutcome::Unreached(why) | HttpOutcome::Refused(why) => why.clone(),
+    }
+}
+
+/// Whether a delivery is still wanted. A webhook always is, and so is the request of an execution that is parked.
+async fn is_awaited(driver: &mut Driver<'_>, row: &DeliveryRow) -> Result<bool> {
+    let Some((execution, step)) = row.delivery.execution.zip(row.step) else { return Ok(true) };
+    let is_awaited = driver.input(execution, |engine| engine.awaits(step, row.delivery.id)).await?;
+    Ok(is_awaited.unwrap_or(true))
+}
+
+/// Ends a delivery, and gives the result to the step that waits for it, if one does.
+async fn conclude(mut driver: Driver<'_>, row: DeliveryRow, state: DeliveryState, outcome: &str) -> Result<()> {
+    let delivery = Delivery { state, outcome: Some(outcome.to_owned()), next_at: None, ..row.delivery };
+    driver.write.delivery_save(&delivery).await?;
+    if let Some((execution, step)) = delivery.execution.zip(row.step)
+        && let Some(status) = delivery_status(&delivery)
+    {
+        let input = driver.input(execution, |engine| {
+            if engine.awaits(step, delivery.id) {
+                engine.handle_server_step(step, status);
+            }
+        });
+        input.await?;
+    }
+    driver.commit().await
+}
+
+fn signed_request(secrets: Secrets, request: &Outgoing, now: DateTime<Utc>) -> HttpRequest {
+    let id = request.key.to_string();
+    let timestamp = now.timestamp();
+    let body = request.body.as_deref().unwrap_or_default();
+    let signature = webhook::signature(&secrets.signing_key, &id, timestamp, body);
+    let mut headers =
+        vec![("webhook-id", id), ("webhook-timestamp", timestamp.to_string()), ("webhook-signature", signature)];
+    if request.body.is_some() {
+        headers.push(("content-type", "application/json".to_owned()));
+    }
+    if let Some(authorization) = secrets.authorization {
+        headers.push(("authorization", authorization.trim().to_owned()));
+    }
+    HttpRequest {
+        url: secrets.url,
+        path: request.path.clone(),
+        method: request.method,
+        headers,
+        body: request.body.clone(),
+        timeout: REQUEST_TIMEOUT,
+    }
+}

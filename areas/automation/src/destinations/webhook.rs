@@ -1,0 +1,70 @@
+//! Turns an event into a request, signed as the Standard Webhooks specification says.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use ring::hmac;
+use serde_json::json;
+use thenward_core::{Result, secret};
+use thenward_model::automation::destination::Format;
+use thenward_model::core::event::Event;
+use thenward_model::core::text::shorten;
+use thenward_model::executions::workflow::HttpMethod;
+use thenward_store::{NewDelivery, Outgoing, Write};
+use uuid::Uuid;
+
+const SIGNING_KEY_PREFIX: &str = "whsec_";
+/// With the backoff between them, this many attempts take about a day.
+const MAX_ATTEMPTS: u32 = 150;
+/// When a destination has more webhooks waiting than this, the oldest are given up.
+const MAX_PENDING: u32 = 10_000;
+/// These replacements stop text that came from a node from becoming a mention or a link in a chat.
+const CHAT_ESCAPES: [(&str, &str); 5] =
+    [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("@", "@\u{200b}"), ("](", "]\u{200b}(")];
+
+/// Queues a webhook to a destination for each of the events that is after `cursor`.
+pub(crate) async fn queue_webhooks(write: &mut Write, destination: &str, events: &[&Event], cursor: i64) -> Result<()> {
+    let Some(row) = write.destination(destination).await? else { return Ok(()) };
+    for event in events.iter().filter(|event| event.id > cursor.max(row.since)) {
+        let request = request(event, row.destination.format);
+        write.delivery_add(NewDelivery { destination, event: Some(event.id), step: None, request }).await?;
+    }
+    let why = format!("{MAX_PENDING} newer ones were waiting");
+    Ok(write.deliveries_cut(destination, MAX_PENDING, &why).await?)
+}
+
+pub(super) fn request(event: &Event, format: Format) -> Outgoing {
+    let body = match format {
+        Format::Json => json!(event),
+        Format::Chat => json!({ "text": chat_line(event) }),
+    };
+    Outgoing {
+        key: Uuid::new_v4(),
+        method: HttpMethod::Post,
+        path: String::new(),
+        body: Some(body.to_string()),
+        most_attempts: MAX_ATTEMPTS,
+    }
+}
+
+pub(super) fn new_signing_key() -> String {
+    format!("{SIGNING_KEY_PREFIX}{}", BASE64.encode(secret::generate()))
+}
+
+/// The value of the `webhook-signature` header.
+pub(super) fn signature(signing_key: &str, id: &str, timestamp: i64, body: &str) -> String {
+    let key_bytes = BASE64.decode(signing_key.trim_start_matches(SIGNING_KEY_PREFIX)).unwrap_or_default();
+    let key = hmac::Key::new(hmac::HMAC_SHA256, &key_bytes);
+    let tag = hmac::sign(&key, format!("{id}.{timestamp}.{body}").as_bytes());
+    format!("v1,{}", BASE64.encode(tag))
+}
+
+fn chat_line(event: &Event) -> String {
+    let mut line = shorten(&event.what.message, 2000);
+    if let Some(actor) = &event.actor {
+        line = format!("{line} · {actor}");
+    }
+    for (from, to) in CHAT_ESCAPES {
+        line = line.replace(from, to);
+    }
+    format!("`{}` {line}", event.what.kind)
+}

@@ -1,0 +1,187 @@
+//! Workflows' triggers and roles' subscriptions. Both are stored as triggers, which gather events until they start.
+//!
+//! `readiness` says what a trigger is waiting for, and `starter` starts the execution of one that waits for nothing.
+//! This file has the use cases.
+
+mod drafts;
+mod launch;
+mod pause;
+mod quorum;
+mod readiness;
+mod starter;
+mod subscriptions;
+mod table;
+mod task;
+mod trials;
+
+use std::sync::Arc;
+
+use serde_json::json;
+use thenward_core::{Actor, Core, Error, Result};
+use thenward_executions::{Planner, restraint};
+use thenward_fleet::{Collections, NodeIndex};
+use thenward_model::automation::trigger::{Automation, TriggerState, TriggerStatus, TriggerTrial};
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::rights::Permission;
+use thenward_model::fleet::subscription::SubscriptionMap;
+use thenward_store::{Reaction, TriggerRow};
+
+pub use self::pause::{begin_pause, discard_gathered};
+pub(crate) use self::readiness::Readiness;
+pub(crate) use self::starter::Starter;
+pub(crate) use self::subscriptions::{EventsByRole, Subscriptions, subscription_row};
+pub use self::table::TriggerTable;
+pub(crate) use self::task::TriggerTask;
+
+/// The use cases for triggers, subscriptions and the pause of all automation.
+pub struct Triggers {
+    core: Arc<Core>,
+    index: Arc<NodeIndex>,
+    collections: Arc<Collections>,
+    planner: Arc<Planner>,
+    readiness: Arc<Readiness>,
+}
+
+impl Triggers {
+    pub(crate) fn new(
+        core: Arc<Core>,
+        index: Arc<NodeIndex>,
+        collections: Arc<Collections>,
+        planner: Arc<Planner>,
+        readiness: Arc<Readiness>,
+    ) -> Arc<Self> {
+        Arc::new(Self { core, index, collections, planner, readiness })
+    }
+
+    /// Says what holds automation back: a pause, a suspected partition, and the triggers that are stopped.
+    pub async fn automation(&self, actor: &Actor) -> Result<Automation> {
+        actor.require(Permission::Read)?;
+        let mut db = self.core.read();
+        Ok(Automation {
+            paused: restraint::pause(&mut db).await?,
+            partition: restraint::partition(&mut db).await?,
+            stopped: db.triggers_stopped().await?,
+        })
+    }
+
+    /// Stops anything from starting automatically. Triggers go on gathering events, and running executions go on.
+    pub async fn pause_automation(&self, actor: &Actor) -> Result<Automation> {
+        let who = actor.require(Permission::Operate)?;
+        let mut write = self.core.write_for(actor).await?;
+        begin_pause(&mut write, who).await?;
+        write.commit().await?;
+        self.automation(actor).await
+    }
+
+    /// Ends the pause. With `discard`, the events that triggers have gathered start nothing.
+    pub async fn resume_automation(&self, actor: &Actor, discard: bool) -> Result<Automation> {
+        let who = actor.require(Permission::Operate)?;
+        let mut write = self.core.write_for(actor).await?;
+        if let Some(pause) = restraint::pause(&mut write).await? {
+            if discard {
+                discard_gathered(&mut write).await?;
+            }
+            restraint::set_pause(&mut write, None).await?;
+            let resumed = NewEvent::new(EventKind::AutomationResumed, describe_resumption("Automation", discard));
+            write.events_append(Some(who), [resumed.changing("automation", pause, ())]).await?;
+        }
+        write.commit().await?;
+        self.automation(actor).await
+    }
+
+    /// Lists the triggers by name, each with what it is waiting for.
+    pub async fn triggers(&self, actor: &Actor) -> Result<Vec<TriggerStatus>> {
+        actor.require(Permission::Read)?;
+        let mut statuses = Vec::new();
+        for row in self.core.read().triggers().await? {
+            statuses.push(self.describe(row).await?);
+        }
+        Ok(statuses)
+    }
+
+    /// Lets a stopped trigger go on. With `discard`, the events that it has gathered start nothing, stopped or not.
+    pub async fn resume_trigger(&self, actor: &Actor, name: &str, discard: bool) -> Result<()> {
+        let who = actor.require(Permission::Operate)?;
+        let mut write = self.core.write_for(actor).await?;
+        let mut row = write.trigger(name).await?.ok_or_else(|| Error::no_such("trigger", name))?;
+        let before = json!({ "stopped": row.stopped });
+        table::restart(&mut row);
+        if discard {
+            table::discard_events(&mut write, &mut row).await?;
+        }
+        write.trigger_put(&row).await?;
+        let resumed = NewEvent::new(EventKind::TriggerResumed, describe_resumption(name, discard))
+            .with("trigger", name)
+            .changing(name, before, json!({ "stopped": null }));
+        write.events_append(Some(who), [resumed]).await?;
+        Ok(write.commit().await?)
+    }
+
+    /// Says when the triggers of an unsaved workflow would have started it in the past. Nothing changes.
+    ///
+    /// Selectors are tried on the nodes as they are now, and executions are taken to end at once.
+    pub async fn try_triggers(&self, actor: &Actor, name: &str, source: &str) -> Result<Vec<TriggerTrial>> {
+        let own_nodes = actor.own_nodes();
+        actor.require(if own_nodes.is_some() { Permission::ReadOwn } else { Permission::Read })?;
+        let mut trials = Vec::new();
+        for trigger in self.planner.sound_workflow(actor, name, source).await?.triggers {
+            let trigger = table::limit_to(trigger, own_nodes);
+            if trigger.schedule.is_some() {
+                trials.push(trials::try_schedule(&trigger, self.core.now()));
+            } else {
+                trials.push(trials::try_on_events(&self.core, &self.index, trigger).await?);
+            }
+        }
+        Ok(trials)
+    }
+
+    /// Says which roles collect exported resources from which.
+    pub async fn subscription_map(&self, actor: &Actor) -> Result<SubscriptionMap> {
+        actor.require(Permission::Read)?;
+        self.collections.subscription_map().await
+    }
+
+    /// Drafts a workflow, as YAML, that converges each role after those that it collects from. Nothing is saved.
+    pub async fn draft_from_flows(&self, actor: &Actor) -> Result<String> {
+        actor.require(Permission::Read)?;
+        let flows = self.collections.flows().await?;
+        if flows.is_empty() {
+            return Err(Error::Conflict("No compile has collected anything here yet".into()));
+        }
+        let edges = flows.into_iter().map(|flow| (flow.from, flow.to)).collect();
+        Ok(drafts::converge_in_order(&edges))
+    }
+
+    /// Drafts a workflow, as YAML, that converges a role when exports of a type change. Nothing is saved.
+    pub fn draft_on_exports(&self, actor: &Actor, kind: &str, role: &str) -> Result<String> {
+        actor.require(Permission::Read)?;
+        Ok(drafts::converge_on_exports(kind.trim(), role.trim()))
+    }
+
+    async fn describe(&self, row: TriggerRow) -> Result<TriggerStatus> {
+        let (state, reason) = match (&row.stopped, row.pace.burst) {
+            (Some(why), _) => (TriggerState::Stopped, Some(why.clone())),
+            (None, Some(_)) => (TriggerState::Waiting, self.readiness.wait(&row).await?.map(|wait| wait.reason)),
+            (None, None) => (TriggerState::Idle, None),
+        };
+        let condition = match &row.reaction {
+            Reaction::Start { trigger, .. } => trigger.to_string(),
+            Reaction::Subscription { .. } => "a change to the exports that its nodes collect".into(),
+        };
+        Ok(TriggerStatus {
+            workflow: row.workflow().map(str::to_owned),
+            condition,
+            state,
+            reason,
+            pending: row.pace.burst.map_or(0, |burst| burst.events),
+            next_at: row.tick_at,
+            last_execution: row.last_execution,
+            name: row.name,
+        })
+    }
+}
+
+fn describe_resumption(subject: &str, has_discarded: bool) -> String {
+    let qualifier = if has_discarded { ", without what had gathered" } else { "" };
+    format!("{subject} was resumed{qualifier}")
+}
