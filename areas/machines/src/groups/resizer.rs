@@ -1,0 +1,127 @@
+//! Plans and starts the execution that takes a group towards its wanted size.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use thenward_core::{Core, Result};
+use thenward_executions::{Executor, restraint};
+use thenward_fleet::NodeIndex;
+use thenward_model::automation::trigger::AUTOMATION;
+use thenward_model::core::event::EventKind;
+use thenward_model::core::text::{count, shorten};
+use thenward_model::executions::workflow::{Provision, Workflow};
+use thenward_model::fleet::node::Presence;
+use thenward_model::machines::group::GroupDefinition;
+use thenward_store::{GroupRow, Initiator, NodeRow, Write};
+
+use super::event;
+use crate::plans::{Drain, Plan, Plans, PreparedExecution};
+
+pub(crate) struct Resizer {
+    core: Arc<Core>,
+    index: Arc<NodeIndex>,
+    executor: Arc<Executor>,
+    plans: Arc<Plans>,
+}
+
+/// A workflow that changes a group's machines.
+pub(super) struct SizeChange {
+    pub workflow: Workflow,
+    /// What the group does, such as “gets 2 new machines”.
+    predicate: String,
+}
+
+impl Resizer {
+    pub fn new(core: Arc<Core>, index: Arc<NodeIndex>, executor: Arc<Executor>, plans: Arc<Plans>) -> Arc<Self> {
+        Arc::new(Self { core, index, executor, plans })
+    }
+
+    /// Plans the change that takes a group towards `wanted`. Gives `None` if there is nothing that it may do.
+    pub(super) async fn plan_change(
+        &self,
+        name: &str,
+        group: &GroupDefinition,
+        members: &[String],
+        wanted: u32,
+    ) -> Result<Option<SizeChange>> {
+        let missing = wanted.saturating_sub(members.len() as u32).min(Provision::MAX_COUNT);
+        let leaving = self.choose_leaving(members, members.len().saturating_sub(wanted as usize)).await?;
+        let unconverged = self.unconverged(group).await?;
+        let predicate = if missing > 0 {
+            format!("gets {}", count(missing, "new machine"))
+        } else if !leaving.is_empty() {
+            format!("loses {}", shorten(&leaving.join(", "), 300))
+        } else if !unconverged.is_empty() {
+            format!("converges {} that a failed change left", count(unconverged.len(), "machine"))
+        } else {
+            return Ok(None);
+        };
+        let plan = Plan::new(group.approval.then(|| format!("The group {name} {predicate}. Go ahead?")));
+        let plan = if leaving.is_empty() {
+            plan.add_machines(group, missing, &unconverged)
+        } else {
+            plan.remove_machines(group, &leaving, Drain::MustSucceed)
+        };
+        let plan = plan.converge_dependants(self.plans.dependants_of(group).await?);
+        let workflow = self.plans.check(&format!("scale-{name}"), plan).await?;
+        Ok(Some(SizeChange { workflow, predicate }))
+    }
+
+    /// Starts the change that a group needs, and gives the group's status. Gives `None` if it may do nothing.
+    ///
+    /// If anything that the plan depends on has changed meanwhile, nothing starts, and the next round plans again.
+    pub(super) async fn start_change(&self, row: &GroupRow, members: &[String]) -> Result<Option<String>> {
+        let name = &row.name;
+        let wanted = row.scaling.wanted;
+        let Some(change) = self.plan_change(name, &row.definition, members, wanted).await? else { return Ok(None) };
+        let SizeChange { workflow, predicate } = change;
+        let skips = self.index.disabled_nodes().await?;
+        let execution = PreparedExecution { workflow, initiator: Initiator::Group(name.clone()), skips };
+
+        let mut driver = self.executor.begin_as(AUTOMATION).await?;
+        if may_still_change(&mut driver.write, row, members).await? {
+            let summary = format!("has {} and wants {wanted}, so it {predicate}", members.len());
+            let id = execution.start(&mut driver, event(EventKind::GroupScaling, name, &summary)).await?;
+            let mut changed = row.clone();
+            changed.scaling.last_execution = Some(id);
+            driver.write.group_put(&changed).await?;
+            driver.commit().await?;
+        }
+        Ok(Some(format!("It {predicate}")))
+    }
+
+    /// The machines that a failed change created, that have never had a good run, and that could be converged now.
+    pub(super) async fn unconverged(&self, group: &GroupDefinition) -> Result<Vec<String>> {
+        let mut names = self.core.read().machines_left_behind(&group.provider, &group.role).await?;
+        let snapshot = self.index.snapshot(&[]).await?;
+        let needs_converge = |row: &Arc<NodeRow>| {
+            row.record.joined_at.is_none() && row.node.presence == Presence::Online && row.node.disabled.is_none()
+        };
+        names.retain(|name| snapshot.named(name).is_some_and(needs_converge));
+        Ok(names)
+    }
+
+    /// Chooses up to `excess` machines to destroy: those that are offline, and then the newest.
+    ///
+    /// A node that is disabled, or that an execution holds, stays.
+    async fn choose_leaving(&self, members: &[String], excess: usize) -> Result<Vec<String>> {
+        let held: HashSet<_> = self.core.read().nodes_held().await?.into_iter().collect();
+        let snapshot = self.index.snapshot(&[]).await?;
+        let newest_first = members.iter().rev().filter_map(|name| snapshot.named(name)).map(|row| &row.node);
+        let mut candidates: Vec<_> =
+            newest_first.filter(|node| node.disabled.is_none() && !held.contains(&node.id)).collect();
+        candidates.sort_by_key(|node| node.presence == Presence::Online);
+        candidates.truncate(excess.min(Provision::MAX_COUNT as usize));
+        Ok(candidates.into_iter().map(|node| node.name.clone()).collect())
+    }
+}
+
+/// Checks under the lock that the group and its members are as they were planned for, and that nothing holds it back.
+async fn may_still_change(write: &mut Write, row: &GroupRow, members: &[String]) -> Result<bool> {
+    let is_shrinking = members.len() > row.scaling.wanted as usize;
+    if restraint::pause(write).await?.is_some() || (is_shrinking && restraint::partition(write).await?.is_some()) {
+        return Ok(false);
+    }
+    Ok(write.group(&row.name).await?.as_ref() == Some(row)
+        && write.machines_alive(&row.definition.provider, &row.definition.role).await? == members)
+}

@@ -1,0 +1,127 @@
+//! The calls to one provider that are in flight.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use chrono::{DateTime, Utc};
+use thenward_cloud::provider::{Failure, Instance, Order, Provider};
+use tokio::task::{JoinError, JoinSet};
+
+const MAX_CALLS_IN_FLIGHT: usize = 8;
+
+/// Makes calls to a provider in the background, and keeps their answers. Dropping it aborts the calls.
+pub(super) struct Calls {
+    provider: Arc<dyn Provider>,
+    in_flight: JoinSet<Answer>,
+    /// The answers that arrived between rounds.
+    arrived: VecDeque<Answer>,
+    /// The machines that have a call whose answer has not been taken yet.
+    busy: HashSet<String>,
+    /// When each machine whose last call failed may have its next.
+    retry_at: HashMap<String, Instant>,
+}
+
+/// How a call ended.
+pub(super) enum Answer {
+    Listed {
+        asked_at: DateTime<Utc>,
+        result: Result<Vec<Instance>, Failure>,
+    },
+    Created {
+        name: String,
+        result: Result<Instance, Failure>,
+    },
+    Destroyed {
+        name: String,
+        result: Result<(), Failure>,
+    },
+    /// A call to destroy a surplus instance has ended. If it failed, the next list finds the instance again.
+    SurplusHandled,
+}
+
+impl Calls {
+    pub fn new(provider: Arc<dyn Provider>) -> Self {
+        Self {
+            provider,
+            in_flight: JoinSet::new(),
+            arrived: VecDeque::new(),
+            busy: HashSet::new(),
+            retry_at: HashMap::new(),
+        }
+    }
+
+    /// How many more calls to create or destroy may be started now.
+    pub fn free_slots(&self) -> usize {
+        MAX_CALLS_IN_FLIGHT.saturating_sub(self.in_flight.len())
+    }
+
+    /// Whether a machine has a call in flight, or had one fail a moment ago.
+    pub fn is_busy_with(&self, name: &str) -> bool {
+        self.busy.contains(name) || self.retry_at.contains_key(name)
+    }
+
+    /// Counts a machine as busy until `retry_at`.
+    pub fn back_off(&mut self, name: &str, retry_at: Instant) {
+        self.retry_at.insert(name.to_owned(), retry_at);
+    }
+
+    /// Frees the machines whose backoff is over.
+    pub fn end_backoffs(&mut self, now: Instant) {
+        self.retry_at.retain(|_, at| *at > now);
+    }
+
+    pub fn list(&mut self, asked_at: DateTime<Utc>) {
+        let provider = self.provider.clone();
+        self.in_flight.spawn(async move { Answer::Listed { asked_at, result: provider.list().await } });
+    }
+
+    pub fn create(&mut self, order: Order) {
+        let provider = self.provider.clone();
+        self.busy.insert(order.name.clone());
+        self.in_flight.spawn(async move {
+            let result = provider.create(&order).await;
+            Answer::Created { name: order.name, result }
+        });
+    }
+
+    pub fn destroy(&mut self, name: &str, instance: Instance) {
+        let provider = self.provider.clone();
+        let name = name.to_owned();
+        self.busy.insert(name.clone());
+        self.in_flight.spawn(async move { Answer::Destroyed { name, result: provider.destroy(&instance).await } });
+    }
+
+    /// Destroys an instance that Thenward made, but that is no machine's own.
+    pub fn destroy_surplus(&mut self, instance: Instance) {
+        let provider = self.provider.clone();
+        self.in_flight.spawn(async move {
+            if let Err(why) = provider.destroy(&instance).await {
+                tracing::warn!("Cannot destroy the spare {}: {why}", instance.id);
+            }
+            Answer::SurplusHandled
+        });
+    }
+
+    /// Takes the answer of a call that has ended, if there is one. Its machine is then no longer busy.
+    pub fn next_answer(&mut self) -> Option<Answer> {
+        let answer = self.arrived.pop_front().or_else(|| self.in_flight.try_join_next().map(propagate_panic))?;
+        if let Answer::Created { name, .. } | Answer::Destroyed { name, .. } = &answer {
+            self.busy.remove(name);
+        }
+        Some(answer)
+    }
+
+    /// Waits until a call has ended. The answer is kept in the poll that receives it, so dropping this loses none.
+    pub async fn wait_for_answer(&mut self) {
+        match self.in_flight.join_next().await {
+            Some(joined) => self.arrived.push_back(propagate_panic(joined)),
+            None => std::future::pending().await,
+        }
+    }
+}
+
+/// No call is aborted while its set lives, so an error is a panic.
+fn propagate_panic(joined: Result<Answer, JoinError>) -> Answer {
+    joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}

@@ -1,0 +1,126 @@
+//! Compares a provider's list of instances with the records.
+//!
+//! An instance is known by the mark that it was created with. One whose mark is not on record is not Thenward's, and
+//! is never touched.
+
+use std::collections::HashMap;
+
+use chrono::{DateTime, Utc};
+use thenward_cloud::provider::Instance;
+use thenward_core::Result;
+use thenward_executions::restraint;
+use thenward_model::machines::machine::{Machine, Phase};
+use thenward_store::MachineRow;
+
+use super::ProviderTask;
+use crate::machines::transitions::Transition;
+use crate::round::RoundErrors;
+
+/// What holds for every machine that one list is compared with.
+struct ListContext {
+    asked_at: DateTime<Utc>,
+    /// Whether a machine that is missing from the list may be taken to be gone.
+    may_presume_gone: bool,
+}
+
+impl ProviderTask {
+    /// Updates the records from a list that was asked for at `asked_at`, and destroys surplus instances.
+    pub(super) async fn reconcile(&mut self, asked_at: DateTime<Utc>, instances: Vec<Instance>) -> Result<()> {
+        let mut by_mark = HashMap::<_, Vec<_>>::new();
+        for instance in instances {
+            by_mark.entry(instance.mark.clone()).or_default().push(instance);
+        }
+        let mut db = self.core.read();
+        let may_presume_gone = self.provider.client.sees_all() && restraint::reason(&mut db).await?.is_none();
+        let list = ListContext { asked_at, may_presume_gone };
+
+        let mut errors = RoundErrors::default();
+        let mut surplus = Vec::new();
+        for row in db.machines_of_provider(&self.provider.name, true).await? {
+            let marked = by_mark.remove(&row.machine.mark).unwrap_or_default();
+            let duplicates = errors.record(self.reconcile_machine(&row, marked, &list).await);
+            surplus.extend(duplicates.unwrap_or_default());
+        }
+        for (mark, marked) in by_mark {
+            let leftovers = errors.record(self.reconcile_gone(&mark, marked).await);
+            surplus.extend(leftovers.unwrap_or_default());
+        }
+        for instance in surplus.into_iter().take(self.calls.free_slots()) {
+            self.calls.destroy_surplus(instance);
+        }
+        errors.into_result()
+    }
+
+    /// Compares a machine with the instances that have its mark. Gives those that duplicate the machine's own.
+    async fn reconcile_machine(
+        &self,
+        row: &MachineRow,
+        mut marked: Vec<Instance>,
+        list: &ListContext,
+    ) -> Result<Vec<Instance>> {
+        let machine = &row.machine;
+        let is_being_created = machine.instance.is_none() && self.calls.is_busy_with(&machine.name);
+        if is_being_created {
+            return Ok(Vec::new());
+        }
+        let is_own = |instance: &Instance| machine.instance.as_ref().is_none_or(|id| *id == instance.id);
+        let Some(position) = marked.iter().position(is_own) else {
+            if let Some(transition) = self.explain_absence(row, list).await? {
+                self.writer.apply(&machine.name, transition).await?;
+            }
+            return Ok(Vec::new());
+        };
+        let own = marked.remove(position);
+        if has_news(machine, &own) {
+            self.writer.apply(&machine.name, Transition::Listed(own)).await?;
+        }
+        Ok(marked)
+    }
+
+    /// Says what it means that a machine is missing from the list, if it means anything yet.
+    async fn explain_absence(&self, row: &MachineRow, list: &ListContext) -> Result<Option<Transition>> {
+        let machine = &row.machine;
+        let has_settled = row.asked_at.is_none_or(|at| at + self.provider.settles_in <= list.asked_at);
+        if !has_settled {
+            return Ok(None);
+        }
+        Ok(match machine.state {
+            Phase::Creating => Some(Transition::NeverCreated),
+            Phase::Destroying => {
+                let is_surely_gone = machine.instance.is_none() || self.provider.client.sees_all();
+                is_surely_gone.then_some(Transition::Destroyed)
+            }
+            Phase::Booting | Phase::Ready | Phase::Stranded => {
+                let has_vanished = list.may_presume_gone && !self.is_presumed_online(&machine.name).await?;
+                has_vanished.then_some(Transition::Vanished)
+            }
+            Phase::Wanted | Phase::Gone => None,
+        })
+    }
+
+    /// Handles the instances whose mark belongs to no machine that exists. Gives those that are to be destroyed.
+    ///
+    /// Such an instance was created too late, or was out of reach when its machine was destroyed.
+    async fn reconcile_gone(&self, mark: &str, marked: Vec<Instance>) -> Result<Vec<Instance>> {
+        let is_gone = |row: &MachineRow| row.machine.provider == self.provider.name && row.machine.state == Phase::Gone;
+        let Some(row) = self.core.read().machine_marked(mark).await?.filter(is_gone) else { return Ok(Vec::new()) };
+        if row.is_presumed_gone {
+            self.writer.apply(&row.machine.name, Transition::Reappeared).await?;
+            return Ok(Vec::new());
+        }
+        Ok(marked)
+    }
+
+    /// Whether a node is online, or still in the grace period that also covers a restart of this server.
+    async fn is_presumed_online(&self, name: &str) -> Result<bool> {
+        let snapshot = self.index.snapshot(&[]).await?;
+        Ok(snapshot.named(name).is_some_and(|row| row.record.is_told_online))
+    }
+}
+
+/// Whether the provider says anything of a machine that would change its record.
+fn has_news(machine: &Machine, instance: &Instance) -> bool {
+    let has_new_address = instance.address.is_some() && instance.address != machine.address;
+    let has_failed_to_boot = instance.fault.is_some() && machine.state == Phase::Booting;
+    machine.instance.is_none() || has_new_address || has_failed_to_boot
+}
