@@ -102,7 +102,7 @@ impl Dispatcher {
         // Another server may have dispatched some of the batch since it was read.
         let cursor: i64 = write.setting(CURSOR).await?.unwrap_or(0);
         for Matches { listener, events } in recipients.triggers {
-            if let Some(row) = write.trigger(listener).await? {
+            if let Some(row) = write.trigger_if_readable(listener).await? {
                 add_causes(&mut write, row, &events, cursor).await?;
             }
         }

@@ -9,7 +9,6 @@
 mod destinations;
 mod dispatch;
 mod listeners;
-mod round;
 mod triggers;
 
 use std::sync::Arc;

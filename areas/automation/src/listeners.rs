@@ -44,21 +44,23 @@ impl ListenerCache {
     }
 
     /// The listeners at a revision of the definitions. They are read from `db` unless that revision is cached.
+    ///
+    /// Ingest depends on the listeners, so a damaged trigger or destination is left out instead of failing the call.
     pub(crate) async fn at_revision(&self, db: &mut Db, revision: i64) -> Result<Arc<Listeners>> {
         if let Some(cached) = lock(&self.cached).as_ref().filter(|cached| cached.revision == revision) {
             return Ok(cached.clone());
         }
         let mut triggers = Vec::new();
-        for row in db.triggers().await? {
+        for row in db.triggers_readable().await? {
             if let Reaction::Start { trigger, .. } = row.reaction {
-                triggers.push(Listener { name: row.name, matcher: EventMatcher::new(*trigger)? });
+                triggers.extend(Listener::if_valid(row.name, *trigger));
             }
         }
         let mut destinations = Vec::new();
-        for row in db.destinations().await? {
+        for row in db.destinations_readable().await? {
             let destination = row.destination;
             let trigger = Trigger { events: destination.events, nodes: destination.nodes, ..Trigger::default() };
-            destinations.push(Listener { name: destination.name, matcher: EventMatcher::new(trigger)? });
+            destinations.extend(Listener::if_valid(destination.name, trigger));
         }
         let watch_list = Arc::new(self.build_watch_list(&triggers, &destinations));
         let listeners = Arc::new(Listeners { revision, triggers, destinations, watch_list });
@@ -96,6 +98,19 @@ impl Listeners {
     pub fn may_want_any(&self, events: &[Event]) -> bool {
         let mut listeners = self.triggers.iter().chain(&self.destinations);
         listeners.any(|listener| events.iter().any(|event| listener.matcher.trigger.fits(&event.what)))
+    }
+}
+
+impl Listener {
+    /// Gives a listener for the trigger, or logs that its stored selector does not parse.
+    fn if_valid(name: String, trigger: Trigger) -> Option<Self> {
+        match EventMatcher::new(trigger) {
+            Ok(matcher) => Some(Self { name, matcher }),
+            Err(error) => {
+                tracing::error!("{name} hears no events, because its selector is damaged: {error}");
+                None
+            }
+        }
     }
 }
 

@@ -11,7 +11,6 @@ mod health;
 mod machines;
 mod plans;
 mod probes;
-mod round;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use thenward_core::tasks::Task;
+use thenward_core::tasks::{RoundErrors, Task};
 use thenward_core::{Core, Error, Result};
 use thenward_executions::Executor;
 use thenward_store::DeliveryRow;
@@ -12,7 +12,6 @@ use tokio::task::{JoinError, JoinSet};
 
 use super::attempts::{self, Attempt};
 use super::{HttpOutcome, Outbox};
-use crate::round::RoundErrors;
 
 /// Deliveries that other processes have queued are noticed this often.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);

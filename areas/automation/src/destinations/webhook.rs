@@ -23,7 +23,7 @@ const CHAT_ESCAPES: [(&str, &str); 5] =
 
 /// Queues a webhook to a destination for each of the events that is after `cursor`.
 pub(crate) async fn queue_webhooks(write: &mut Write, destination: &str, events: &[&Event], cursor: i64) -> Result<()> {
-    let Some(row) = write.destination(destination).await? else { return Ok(()) };
+    let Some(row) = write.destination_if_readable(destination).await? else { return Ok(()) };
     for event in events.iter().filter(|event| event.id > cursor.max(row.since)) {
         let request = request(event, row.destination.format);
         write.delivery_add(NewDelivery { destination, event: Some(event.id), step: None, request }).await?;

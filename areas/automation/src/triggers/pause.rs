@@ -21,7 +21,7 @@ pub async fn begin_pause(write: &mut Write, who: &str) -> Result<()> {
 
 /// Discards the events that every trigger has gathered, so that they start nothing.
 pub async fn discard_gathered(write: &mut Write) -> Result<()> {
-    for mut row in write.triggers().await? {
+    for mut row in write.triggers_readable().await? {
         discard_events(write, &mut row).await?;
     }
     Ok(())

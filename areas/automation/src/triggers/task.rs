@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use thenward_core::tasks::Task;
-use thenward_core::{Core, Result};
+use thenward_core::tasks::{RoundErrors, Task};
+use thenward_core::{Core, Error, Result};
 use tokio::sync::watch;
 
 use super::starter::Starter;
 use crate::dispatch::Dispatcher;
-use crate::round::RoundErrors;
 
 /// Schedules, and events that other processes write, are noticed this often.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -35,6 +34,7 @@ impl TriggerTask {
         let mut errors = RoundErrors::default();
         let mut due_times = Vec::new();
         for row in self.core.read().triggers_pending(self.core.now()).await? {
+            let Some(row) = errors.record(row.map_err(Error::from)) else { continue };
             let due_at = errors.record(self.starter.advance(&row).await);
             due_times.extend(due_at.flatten());
         }

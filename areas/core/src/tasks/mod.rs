@@ -4,6 +4,7 @@
 //! span, backoff, a record of the last success, and the end of the process after a panic.
 
 mod health;
+mod round;
 mod runner;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ mod tests;
 use std::time::Duration;
 
 pub use self::health::{TaskHealth, TaskStatus};
+pub use self::round::RoundErrors;
 pub use self::runner::Runner;
 use crate::Result;
 

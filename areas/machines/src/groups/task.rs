@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, TimeDelta, Utc};
-use thenward_core::tasks::Task;
+use thenward_core::tasks::{RoundErrors, Task};
 use thenward_core::{Core, Result, lock};
 use thenward_engine::scaling::{Decision, GroupStatus, Measure, Scaler};
 use thenward_executions::restraint;
@@ -20,7 +20,6 @@ use thenward_store::{ExecutionStatus, GroupRow, ScalingState};
 use super::{Resizer, SharedGroupStatuses, event, rounded_means};
 use crate::Probes;
 use crate::probes::NODE_METRICS_PROBE;
-use crate::round::RoundErrors;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// How long a group waits after an execution of its own has failed, unless a person saves the group.

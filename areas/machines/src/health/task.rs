@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use thenward_core::tasks::Task;
+use thenward_core::tasks::{RoundErrors, Task};
 use thenward_core::{Core, Result};
 use thenward_fleet::NodeIndex;
 use thenward_model::fleet::node::Presence;
@@ -16,7 +16,6 @@ use super::Healer;
 use super::findings::record_findings;
 use crate::Probes;
 use crate::probes::NodeFinding;
-use crate::round::RoundErrors;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 

@@ -58,6 +58,17 @@ impl Db {
         self.all("SELECT * FROM destinations ORDER BY name", params![], read_destination).await
     }
 
+    /// Every destination whose row is not damaged.
+    pub async fn destinations_readable(&mut self) -> Result<Vec<DestinationRow>> {
+        self.all_readable("SELECT * FROM destinations ORDER BY name", params![], read_destination).await
+    }
+
+    /// The destination of that name, unless its row is missing or damaged.
+    pub async fn destination_if_readable(&mut self, name: &str) -> Result<Option<DestinationRow>> {
+        let sql = "SELECT * FROM destinations WHERE name = $1";
+        Ok(self.all_readable(sql, params![name], read_destination).await?.pop())
+    }
+
     pub async fn destination(&mut self, name: &str) -> Result<Option<DestinationRow>> {
         self.optional("SELECT * FROM destinations WHERE name = $1", params![name], read_destination).await
     }

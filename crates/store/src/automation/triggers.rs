@@ -62,17 +62,29 @@ impl Db {
         self.all("SELECT * FROM triggers ORDER BY name", params![], read_trigger).await
     }
 
+    /// Every trigger whose row is not damaged.
+    pub async fn triggers_readable(&mut self) -> Result<Vec<TriggerRow>> {
+        self.all_readable("SELECT * FROM triggers ORDER BY name", params![], read_trigger).await
+    }
+
+    /// The trigger of that name, unless its row is missing or damaged.
+    pub async fn trigger_if_readable(&mut self, name: &str) -> Result<Option<TriggerRow>> {
+        Ok(self.all_readable("SELECT * FROM triggers WHERE name = $1", params![name], read_trigger).await?.pop())
+    }
+
     pub async fn trigger(&mut self, name: &str) -> Result<Option<TriggerRow>> {
         self.optional("SELECT * FROM triggers WHERE name = $1", params![name], read_trigger).await
     }
 
+    /// A workflow's triggers. Damaged rows are left out, so that saving the workflow again replaces them.
     pub async fn triggers_of(&mut self, workflow: &str) -> Result<Vec<TriggerRow>> {
-        self.all("SELECT * FROM triggers WHERE workflow = $1", params![workflow], read_trigger).await
+        self.all_readable("SELECT * FROM triggers WHERE workflow = $1", params![workflow], read_trigger).await
     }
 
-    /// The triggers that have events to act on, or whose schedule is due.
-    pub async fn triggers_pending(&mut self, now: DateTime<Utc>) -> Result<Vec<TriggerRow>> {
-        self.all("SELECT * FROM triggers WHERE is_pending = 1 OR tick_at <= $1", params![now], read_trigger).await
+    /// The triggers that have events to act on, or whose schedule is due. A damaged row is an error in the list.
+    pub async fn triggers_pending(&mut self, now: DateTime<Utc>) -> Result<Vec<Result<TriggerRow>>> {
+        let sql = "SELECT * FROM triggers WHERE is_pending = 1 OR tick_at <= $1";
+        self.all(sql, params![now], |row| Ok(read_trigger(row))).await
     }
 
     /// The names of the triggers that are stopped until a person resumes them, sorted.
@@ -150,9 +162,11 @@ impl Write {
     ///
     /// An old trigger's waiting events are kept only if a new row has the same name and still has its burst.
     pub async fn triggers_replace(&mut self, workflow: &str, rows: &[TriggerRow]) -> Result<()> {
-        for old in self.triggers_of(workflow).await? {
-            if rows.iter().all(|row| row.name != old.name || row.pace.burst.is_none()) {
-                self.causes_forget(&old.name, i64::MAX).await?;
+        let sql = "SELECT name FROM triggers WHERE workflow = $1";
+        let old_names: Vec<String> = self.all(sql, params![workflow], |row| row.get("name")).await?;
+        for old_name in old_names {
+            if rows.iter().all(|row| row.name != old_name || row.pace.burst.is_none()) {
+                self.causes_forget(&old_name, i64::MAX).await?;
             }
         }
         let deleted = self.execute("DELETE FROM triggers WHERE workflow = $1", params![workflow]).await?;

@@ -168,6 +168,24 @@ impl Db {
         self.rows(sql.into(), params).await?.iter().map(read).collect()
     }
 
+    /// Runs a query, and converts the rows that can be read. Each damaged row is logged and left out.
+    pub(crate) async fn all_readable<T>(
+        &mut self,
+        sql: impl Into<String>,
+        params: Vec<Param>,
+        read: impl Fn(&Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let sql = sql.into();
+        let mut readable = Vec::new();
+        for row in &self.rows(sql.clone(), params).await? {
+            match read(row) {
+                Ok(value) => readable.push(value),
+                Err(error) => tracing::error!(query = sql, "A damaged row is left out: {error}"),
+            }
+        }
+        Ok(readable)
+    }
+
     /// Runs a query, and converts its first row, if it has one.
     pub(crate) async fn optional<T>(
         &mut self,

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use thenward_ca::Bootstrap;
 use thenward_cloud::provider::{Instance, Order, Provider};
-use thenward_core::tasks::Task;
+use thenward_core::tasks::{RoundErrors, Task};
 use thenward_core::{Core, Result, lock};
 use thenward_fleet::NodeIndex;
 use thenward_model::executions::execution::ExecutionState;
@@ -21,7 +21,6 @@ use thenward_store::MachineRow;
 use self::calls::{Answer, Calls};
 use super::transitions::Transition;
 use super::{MachineWriter, SharedProviderStatuses};
-use crate::round::RoundErrors;
 
 /// How often the records are read.
 const POLL_INTERVAL: Duration = Duration::from_millis(300);

@@ -8,13 +8,13 @@ use std::collections::HashMap;
 use chrono::{DateTime, Utc};
 use thenward_cloud::provider::Instance;
 use thenward_core::Result;
+use thenward_core::tasks::RoundErrors;
 use thenward_executions::restraint;
 use thenward_model::machines::machine::{Machine, Phase};
 use thenward_store::MachineRow;
 
 use super::ProviderTask;
 use crate::machines::transitions::Transition;
-use crate::round::RoundErrors;
 
 /// What holds for every machine that one list is compared with.
 struct ListContext {

@@ -1,10 +1,10 @@
 //! Lets a task's round go on after one of its items has failed.
 
-use thenward_core::{Error, Result};
+use crate::{Error, Result};
 
 /// The errors of one round. The first becomes the round's result, and the others are logged.
 #[derive(Default)]
-pub(crate) struct RoundErrors {
+pub struct RoundErrors {
     first: Option<Error>,
 }
 
