@@ -1,4 +1,4 @@
-.PHONY: demo test test-full lint lint-rust lint-others dist bench fuzz screenshots setup
+.PHONY: demo check test test-full lint lint-format lint-rust lint-others dist bench fuzz screenshots setup
 export THENWARD_BUNDLE := require
 export PEERS_VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/thenward/python
 # Cargo cannot reach the job server that this names.
@@ -7,6 +7,7 @@ WASM := wasm32-unknown-unknown
 BUILT := $(abspath $(or $(CARGO_TARGET_DIR),target))
 ISOLATED := $(abspath scripts/lab/puppet-lab) isolate
 CARGO_TEST := scripts/with-postgres cargo test --locked --workspace --features thenward/lab
+CLIPPY := THENWARD_BUNDLE=skip cargo clippy --locked --workspace --all-targets
 # Each keeps Puppet Servers, or hundreds of agents, busy for minutes.
 SLOW := machines::stack automation::haproxy ca::puppet_server servers::stock_agent servers::storm::five_hundred \
 	two_hundred_kills postgres::two_roles_that_keep
@@ -15,6 +16,11 @@ SLOW := machines::stack automation::haproxy ca::puppet_server servers::stock_age
 demo: setup
 	cargo build --locked --release --workspace --bins
 	exec "$(BUILT)/release/thenward" demo
+
+## Lint the Rust code, and run the unit and in-process tests. This needs nothing but Rust.
+check: lint-format
+	$(CLIPPY) -- -D warnings
+	cargo test --locked --workspace --exclude thenward --exclude thenward-app --lib --tests
 
 ## Install what is missing, lint, and run all but the slowest tests.
 test: lint
@@ -29,6 +35,7 @@ test-full: test
 	THENWARD="$(BUILT)/debug/thenward" $(ISOLATED) scripts/check-api
 	cd scripts/lab && THENWARD="$(BUILT)/debug/thenward" $(ISOLATED) "$(PEERS_VENV)/bin/python" -m differential
 	THENWARD_SEEDS=100000 cargo test --locked --release --package thenward-engine simulation
+	THENWARD_DRIVER_SEEDS=300 $(CARGO_TEST) --test in_process simulation
 	promtool check rules packaging/prometheus-alerts.yml
 	packaging/build
 	packaging/test
@@ -37,9 +44,15 @@ test-full: test
 lint:
 	$(MAKE) --jobs 2 lint-rust lint-others
 
-lint-rust: setup
+# rustfmt silently leaves a statement alone if one of its lines is too long. It cannot format the pages' `view!` at all.
+lint-format:
 	cargo fmt --all --check
-	THENWARD_BUNDLE=skip cargo clippy --locked --workspace --all-targets --features thenward/lab -- -D warnings
+	! LC_ALL=C.UTF-8 grep -rnE --include='*.rs' '^.{121}' areas crates server
+
+# The second run shows that a plain `cargo test` compiles.
+lint-rust: setup lint-format
+	$(CLIPPY) --features thenward/lab -- -D warnings
+	$(CLIPPY) -- -D warnings
 	PATH="$$(scripts/setup-wasm):$$PATH" cargo clippy --locked --package thenward-app --features hydrate \
 		--target $(WASM) --target-dir target/wasm -- -D warnings
 

@@ -12,6 +12,16 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations: { summary: "A server has gone quiet, and the others are doing its work." }
+      - alert: ThenwardTaskIsFailing
+        expr: thenward_task_failing > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations: { summary: "The background task {{ $labels.task }} keeps failing. The server's log has the cause." }
+      - alert: ThenwardRecordIsUnreadable
+        expr: thenward_metrics_unreadable > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations: { summary: "The metrics about {{ $labels.group }} cannot be read. The server's log has the cause." }
       - alert: ThenwardCannotStore
         expr: increase(thenward_ingest_inputs_total{outcome="failed"}[5m]) > 0
         labels: { severity: critical }
@@ -39,6 +49,10 @@ groups:
         expr: increase(thenward_events_total{type="job.unknown"}[1h]) > 0
         labels: { severity: warning }
         annotations: { summary: "A job's outcome is unknown, and its execution waits for a person." }
+      - alert: ThenwardExecutionIsParked
+        expr: thenward_executions_parked > 0
+        labels: { severity: warning }
+        annotations: { summary: "An execution cannot go on, and is parked until a person resumes or cancels it." }
       - alert: ThenwardTriggerIsStopped
         expr: thenward_triggers{state="stopped"} > 0
         labels: { severity: warning }

@@ -1,44 +1,48 @@
-//! The `thenward` binary: the command line, both listeners, and the wiring between them and the services.
+//! The `thenward` binary. It connects the services to the outside world, and holds no rule of the product itself.
+//!
+//! - [`cli`] reads the command line, and [`config`] the config file. [`data`] opens the data folder.
+//! - [`serve`] starts and stops a server. [`demo`] runs one with a made-up fleet, and [`doctor`] checks one.
+//! - [`listeners`] takes requests: from people on the operator listener, and from nodes on the fleet listener.
+//! - [`automation`], [`ca`], [`executions`], [`fleet`] and [`machines`] hold the clients and the background tasks
+//!   through which each of those areas reaches other systems.
 
-mod backup;
+mod automation;
+mod ca;
 mod cli;
 mod config;
-mod courier;
 mod data;
 mod demo;
-mod dns;
 mod doctor;
+mod executions;
 mod fleet;
-mod listener;
+mod listeners;
+mod machines;
 #[cfg(test)]
 mod manual;
-mod migrate_store;
-mod operator;
 mod outbound;
-mod providers;
-mod queues;
-mod remote_ca;
 mod serve;
-mod ssh;
-mod tls;
-mod upkeep;
-mod upstream;
 
 use std::path::Path;
 use std::process::ExitCode;
 
+const THREAD_STACK_BYTES: usize = 8 << 20;
+
 fn main() -> ExitCode {
-    // The demo starts its agents from this very file, so that it needs no other.
+    // Started under the agent's name, this program is the agent. The demo relies on that, and so needs no other file.
     if std::env::args_os().next().is_some_and(|name| Path::new(&name).ends_with(thenward_agent::PROGRAM)) {
         return thenward_agent::main();
     }
-    let cli = cli::Cli::read();
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build();
-    match runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(cli.run())) {
+    match run(cli::Cli::read()) {
         Ok(code) => code,
         Err(error) => {
-            eprintln!("thenward: {}", cli::printable(&error.to_string(), true));
+            eprintln!("thenward: {}", cli::printable_lines(&error.to_string()));
             cli::exit_code(&error)
         }
     }
+}
+
+fn run(cli: cli::Cli) -> anyhow::Result<ExitCode> {
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(THREAD_STACK_BYTES).build()?;
+    runtime.block_on(cli.run())
 }

@@ -1,11 +1,11 @@
-//! Holds the manual to the product: its commands, config files, workflows and links.
+//! Tests that the manual's commands, config files, workflows and links all work.
 
 use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
 use thenward_model::executions::checker::{self, Library};
 
-/// Each with its text.
+/// The path and the text of each page of the manual.
 fn pages() -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let files = ["docs", "examples"].into_iter().flat_map(|folder| root.join(folder).read_dir().unwrap());
@@ -14,6 +14,7 @@ fn pages() -> Vec<(PathBuf, String)> {
     paths.filter(is_page).map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
 
+/// The manual's fenced code blocks whose first line is `language`.
 fn listings(language: &str) -> Vec<String> {
     let text: String = pages().into_iter().map(|(_, text)| text).collect();
     let fenced = text.split("```").skip(1).step_by(2);

@@ -5,11 +5,21 @@ use std::time::{Duration, Instant};
 
 use thenward_model::executions::protocol::{FromAgent, FromServer, Hello, Outcome};
 use thenward_pki::{Authority, Issued};
-use thenward_services::{Actor, AgentSession, Conductor, Services};
+use thenward_services::tasks::Runner;
+use thenward_services::{Actor, AgentSession, Application, Services, Settings};
 use thenward_store::{Location, Store};
 
 /// These nodes report, one after another. The rest of the step's nodes have jobs and stay silent.
 const REPORTING: usize = 99;
+/// The tasks that drive executions. The others are not run, so that their work does not count towards a result.
+const DRIVING_TASKS: [&str; 4] = ["agent-messages", "timers", "step-targets", "agent-connections"];
+
+struct Timings {
+    /// The time to start the execution.
+    start: Duration,
+    /// The median time from an agent's sending a result until it hears that the result is stored.
+    result: Duration,
+}
 
 #[tokio::main]
 async fn main() {
@@ -17,7 +27,7 @@ async fn main() {
         let folder = tempfile::tempdir().unwrap();
         let postgres = Location::from_url(&thenward_store::testing::new_postgres_database().await).unwrap();
         for (name, location) in [("SQLite", Location::in_folder(folder.path())), ("PostgreSQL", postgres)] {
-            let (start, result) = measure(Store::open(&location).await.unwrap(), nodes).await;
+            let Timings { start, result } = measure(Store::open(&location).await.unwrap(), nodes).await;
             println!(
                 "{name}, a step of {nodes} nodes: one result takes {result:.2?} (median); starting took {start:.0?}"
             );
@@ -25,12 +35,17 @@ async fn main() {
     }
 }
 
-async fn measure(store: Store, nodes: usize) -> (Duration, Duration) {
-    let authority = Authority::generate(thenward_store::now()).unwrap();
-    let services = Services::open(store.clone(), authority.key().clone(), authority.chain()).await.unwrap();
-    services.join(&Default::default()).await.unwrap();
-    let (conductor, conducting) = Conductor::start(&services);
-    tokio::spawn(conducting);
+async fn measure(store: Store, nodes: usize) -> Timings {
+    let authority = Authority::generate(store.clock().now()).unwrap();
+    let key = authority.key().clone();
+    let application = Application::open(store.clone(), key, authority.chain(), Settings::default()).await.unwrap();
+    application.membership(Default::default()).join().await.unwrap();
+    let runner = Runner::new(application.core.clone(), Default::default(), Default::default());
+    for task in application.tasks().into_iter().filter(|task| DRIVING_TASKS.contains(&task.name().as_str())) {
+        runner.spawn(task);
+    }
+    let services = &application.services;
+
     let mut write = store.write().await.unwrap();
     for number in REPORTING..nodes {
         write.node_create(&format!("n{number}")).await.unwrap();
@@ -38,12 +53,12 @@ async fn measure(store: Store, nodes: usize) -> (Duration, Duration) {
     write.commit().await.unwrap();
     let mut sessions = Vec::new();
     for number in 0..REPORTING {
-        sessions.push(connect(&services, &conductor, format!("n{number}")).await);
+        sessions.push(connect(services, format!("n{number}")).await);
     }
     let file = "steps: { all: { nodes: name ~ '.', start_within: 1h, timeout: 2h, do: { task: nothing } } }";
-    services.save_workflow(&Actor::CommandLine, "w", file, None).await.unwrap();
+    services.workflows.save_workflow(&Actor::CommandLine, "w", file, None).await.unwrap();
     let started = Instant::now();
-    services.start_execution(&Actor::CommandLine, "w", Default::default(), None).await.unwrap();
+    services.executions.start_execution(&Actor::CommandLine, "w", Default::default(), None).await.unwrap();
     let start = started.elapsed();
 
     let mut costs = Vec::new();
@@ -55,18 +70,20 @@ async fn measure(store: Store, nodes: usize) -> (Duration, Duration) {
         costs.push(sent.elapsed());
     }
     costs.sort();
-    (start, costs[costs.len() / 2])
+    runner.stop_token().cancel();
+    Timings { start, result: costs[costs.len() / 2] }
 }
 
-async fn connect(services: &Services, conductor: &Conductor, name: String) -> AgentSession {
-    let issued = services.issue_certificate(&Actor::CommandLine, &name, &[], None).await.unwrap();
+async fn connect(services: &Services, name: String) -> AgentSession {
+    let issued = services.certificates.issue_certificate(&Actor::CommandLine, &name, &[], None).await.unwrap();
     let peer = Some(Issued::read(&issued.certificate).unwrap().peer);
-    let mut session = services.admit_agent(conductor, peer, &name).await.unwrap();
+    let mut session = services.agents.admit_agent(peer, &name).await.unwrap();
     session.hear(FromAgent::Hello(Hello::default())).await.unwrap();
     session.next_prompt().await;
     session
 }
 
+/// Waits for the next message from the server to the agent.
 async fn next(session: &mut AgentSession) -> FromServer {
     loop {
         let prompt = session.next_prompt().await;

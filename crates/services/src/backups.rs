@@ -1,76 +1,89 @@
-//! What making a backup and restoring one leave behind. The file itself is the command line's business.
+//! What making a backup and restoring one record in the database. The command line handles the file itself.
+
+use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
+use thenward_automation::{begin_pause, discard_gathered};
+use thenward_ca::RESTORE;
+use thenward_core::servers::dismiss_all;
+use thenward_core::{Actor, Core, Result};
+use thenward_executions::Executor;
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::rights::Permission;
 use thenward_model::executions::execution::Control;
+use thenward_store::Db;
 
-use crate::executions::Driver;
-use crate::{Actor, Result, Services, automation};
+use crate::areas::Areas;
 
-pub const RESTORE: &str = "(restore)";
-const LAST_BACKUP: &str = "last_backup_at";
-const RESTORED_FROM: &str = "restored_from";
-/// A node remembers a job for 30 days, and only that keeps one from running again.
-const LONGEST_TO_RESUME: TimeDelta = TimeDelta::days(21);
+const LAST_BACKUP_KEY: &str = "last_backup_at";
+const RESTORED_FROM_KEY: &str = "restored_from";
+/// The executions in an older backup are abandoned. A node remembers a job for 30 days, and only that keeps the job
+/// from running again.
+const MAX_RESUMABLE_AGE: TimeDelta = TimeDelta::days(21);
 
+/// The use cases for backups.
+pub struct Backups {
+    core: Arc<Core>,
+    executor: Arc<Executor>,
+}
+
+/// What became of the executions in a restored backup.
 pub struct Restored {
-    /// Those that were under way.
+    /// The number of executions that were under way when the backup was made.
     pub executions: usize,
-    /// Whether they were paused, and not abandoned.
+    /// Whether the executions were paused. Otherwise they were abandoned.
     pub can_resume: bool,
 }
 
-impl Services {
+impl Backups {
+    pub(crate) fn new(areas: &Areas) -> Self {
+        Self { core: areas.core.clone(), executor: areas.executions.executor.clone() }
+    }
+
+    /// Records that a backup has been written to `file`.
     pub async fn note_backup(&self, actor: &Actor, file: &str, made_at: DateTime<Utc>) -> Result<()> {
         let who = actor.require(Permission::Administer)?;
-        let mut write = self.write_for(actor).await?;
-        write.setting_put(LAST_BACKUP, &made_at).await?;
-        write
-            .events_append(
-                Some(who),
-                [NewEvent::new(EventKind::BackupMade, "A backup was made").changing(file, (), ())],
-            )
-            .await?;
+        let mut write = self.core.write_for(actor).await?;
+        write.setting_put(LAST_BACKUP_KEY, &made_at).await?;
+        let event = NewEvent::new(EventKind::BackupMade, "A backup was made").changing(file, (), ());
+        write.events_append(Some(who), [event]).await?;
         Ok(write.commit().await?)
     }
 
-    pub async fn last_backup(&self) -> Result<Option<DateTime<Utc>>> {
-        Ok(self.store.read().setting(LAST_BACKUP).await?)
-    }
-
-    /// When the backup was made that this database last came from.
-    pub async fn restored_from(&self) -> Result<Option<DateTime<Utc>>> {
-        Ok(self.store.read().setting(RESTORED_FROM).await?)
-    }
-
-    /// The fleet has moved on since `made_at`, so nothing goes on until a person has looked.
+    /// Signs everyone out of a restored database, and stops its automation and executions.
+    ///
+    /// The fleet has moved on since `made_at`, so nothing may go on until a person has looked.
     pub async fn hold_after_restore(&self, actor: &Actor, file: &str, made_at: DateTime<Utc>) -> Result<Restored> {
         let who = actor.require(Permission::Administer)?;
-        let services = self.acting_for(actor);
-        let mut driver = Driver::begin(&services, Some(RESTORE)).await?;
+        let mut driver = self.executor.begin_for(actor, RESTORE).await?;
         let write = &mut driver.write;
-        let when = made_at.format("%F %T UTC");
-        let event = NewEvent::new(
-            EventKind::BackupRestored,
-            format!("The backup of {when} was restored. Later revocations are lost"),
-        );
-        write.events_append(Some(who), [event.changing(file, (), made_at)]).await?;
-        write.setting_put(RESTORED_FROM, &made_at).await?;
+        let message = format!("The backup of {} was restored. Later revocations are lost", made_at.format("%F %T UTC"));
+        let event = NewEvent::new(EventKind::BackupRestored, message).changing(file, (), made_at);
+        write.events_append(Some(who), [event]).await?;
+        write.setting_put(RESTORED_FROM_KEY, &made_at).await?;
         write.sessions_clear().await?;
-        crate::servers::dismiss_all(write).await?;
-        automation::begin_pause(write, RESTORE).await?;
-        // What had gathered has most likely been acted on since.
-        automation::discard_gathered(write).await?;
+        dismiss_all(write).await?;
+        begin_pause(write, RESTORE).await?;
+        // The events that triggers had gathered have most likely been acted on since.
+        discard_gathered(write).await?;
 
         let open = write.executions_open().await?;
-        let can_resume = write.now() - made_at < LONGEST_TO_RESUME;
+        let can_resume = write.now() - made_at < MAX_RESUMABLE_AGE;
         let control = if can_resume { Control::Pause } else { Control::Abandon };
         for (id, _) in &open {
-            // One that is being cancelled refuses, and only cleans up.
-            driver.input(*id, |machine| machine.handle_control(control, RESTORE)).await?.ok();
+            // An execution that is being cancelled refuses. That is harmless, since it only cleans up.
+            driver.control(*id, control, RESTORE).await?.ok();
         }
         driver.commit().await?;
         Ok(Restored { executions: open.len(), can_resume })
     }
+}
+
+pub async fn last_backup(db: &mut Db) -> Result<Option<DateTime<Utc>>> {
+    Ok(db.setting(LAST_BACKUP_KEY).await?)
+}
+
+/// The time of the backup from which this database was last restored.
+pub async fn restored_from(db: &mut Db) -> Result<Option<DateTime<Utc>>> {
+    Ok(db.setting(RESTORED_FROM_KEY).await?)
 }

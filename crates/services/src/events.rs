@@ -1,22 +1,35 @@
 //! Reading the event log, and following one event's causes and effects.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::sync::Arc;
 
-use thenward_model::core::event::{self, Chain, Event, EventFilter, Link};
+use thenward_core::events::check_patterns;
+use thenward_core::paging::numbered_page;
+use thenward_core::{Actor, Core, Error, Result};
+use thenward_executions::{causes, chain_link, sees_execution};
+use thenward_fleet::NodeIndex;
+use thenward_model::core::event::{Chain, Event, EventFilter, Link};
 use thenward_model::core::list::{List, MAX_LIMIT, Paging};
 use thenward_model::core::rights::Permission;
-use thenward_model::core::text::shorten;
-use thenward_model::executions::execution::ExecutionId;
 use thenward_store::{Db, EventOrder};
 
-use crate::{Actor, Error, Result, Services, numbered_page};
+use crate::areas::Areas;
 
-const MAX_LINKS: usize = 50;
-const EVENTS_IN_A_LINK: u32 = 5;
+/// An event's chain shows at most this many of the executions that it led to.
+const MAX_EFFECTS: usize = 50;
 
-impl Services {
-    /// Oldest first.
+/// The use cases for the event log. A limited actor sees only the events of their own nodes and workflows.
+pub struct EventLog {
+    core: Arc<Core>,
+    index: Arc<NodeIndex>,
+}
+
+impl EventLog {
+    pub(crate) fn new(areas: &Areas) -> Self {
+        Self { core: areas.core.clone(), index: areas.fleet.index.clone() }
+    }
+
+    /// Lists the matching events whose ids are above `after`, oldest first.
     pub async fn events(
         &self,
         actor: &Actor,
@@ -25,82 +38,65 @@ impl Services {
         paging: &Paging,
     ) -> Result<List<Event>> {
         let after = after.max(0);
-        self.event_page(actor, filter, after, paging, |cursor| EventOrder::After(cursor.unwrap_or(after))).await
+        self.page(actor, filter, after, paging, |cursor| EventOrder::After(cursor.unwrap_or(after))).await
     }
 
+    /// Lists the matching events, newest first.
     pub async fn newest_events(&self, actor: &Actor, filter: &EventFilter, paging: &Paging) -> Result<List<Event>> {
-        self.event_page(actor, filter, 0, paging, EventOrder::Before).await
+        self.page(actor, filter, 0, paging, EventOrder::Before).await
     }
 
     pub async fn last_event_id(&self, actor: &Actor) -> Result<i64> {
         actor.require(Permission::ReadOwn)?;
-        Ok(self.store.read().event_last_id().await?)
+        Ok(self.core.read().event_last_id().await?)
     }
 
-    /// Waits until there are such events after `after`.
+    /// Waits until there are matching events after `after`, and gives them.
     pub async fn next_events(&self, actor: &Actor, filter: &EventFilter, mut after: i64) -> Result<Vec<Event>> {
         loop {
             let events = self.take_events(actor, filter, &mut after).await?;
             if !events.is_empty() {
                 return Ok(events);
             }
-            self.await_event(after).await;
+            self.core.wait_for_event(after).await;
         }
     }
 
-    /// The next such events, if any. Moves `after` past all that it has looked at.
+    /// Gives the next matching events without waiting, and moves `after` past all the events that were examined.
     pub async fn take_events(&self, actor: &Actor, filter: &EventFilter, after: &mut i64) -> Result<Vec<Event>> {
         let last = self.last_event_id(actor).await?;
         if last <= *after {
             return Ok(Vec::new());
         }
-        let visibility = self.visibility(actor).await?;
-        let events =
-            self.store.read().events(filter, visibility.as_ref(), EventOrder::After(*after), MAX_LIMIT).await?;
+        let visibility = self.index.visibility(actor).await?;
+        let events = self.core.read().events(filter, visibility.as_ref(), EventOrder::After(*after), MAX_LIMIT).await?;
         *after = events.last().map_or(last, |event| event.id);
         Ok(events)
     }
 
-    /// Until there may be an event after `after`, which another process can have written unannounced.
-    pub async fn await_event(&self, after: i64) {
-        let mut changes = self.store.watch_events();
-        tokio::time::timeout(Duration::from_secs(2), changes.wait_for(|last| *last > after)).await.ok();
+    /// Waits until the log may have an event after `after`, or for a few seconds at most.
+    pub async fn await_event(&self, actor: &Actor, after: i64) -> Result<()> {
+        actor.require(Permission::ReadOwn)?;
+        self.core.wait_for_event(after).await;
+        Ok(())
     }
 
+    /// Gives one event, with the executions that led to it and those that it led to.
     pub async fn event_chain(&self, actor: &Actor, id: i64) -> Result<Chain> {
-        let visibility = self.visibility(actor).await?;
-        let mut db = self.store.read();
+        let visibility = self.index.visibility(actor).await?;
+        let mut db = self.core.read();
         let event = db.event(id, visibility.as_ref()).await?.ok_or_else(|| Error::no_such("event", id))?;
-        let mut effects = Vec::new();
-        let mut seen = BTreeSet::new();
-        let mut open: Vec<_> =
-            db.effects_of_event(id).await?.into_iter().rev().map(|execution| (execution, 1)).collect();
-        while let Some((execution, distance)) = open.pop().filter(|_| effects.len() < MAX_LINKS) {
-            if seen.insert(execution) {
-                effects.extend(link(&mut db, execution, distance).await?);
-                open.extend(
-                    db.effects_of_execution(execution).await?.into_iter().rev().map(|next| (next, distance + 1)),
-                );
-            }
-        }
-        let causes = self.links_seen(actor, causes(&mut db, event.what.execution).await?).await?;
-        Ok(Chain { event, causes, effects: self.links_seen(actor, effects).await? })
+        let effects = effects(&mut db, id).await?;
+        let causes = causes(&mut db, event.what.execution).await?;
+        Ok(Chain {
+            event,
+            causes: visible_links(&mut db, actor, causes).await?,
+            effects: visible_links(&mut db, actor, effects).await?,
+        })
     }
 
-    async fn links_seen(&self, actor: &Actor, links: Vec<Link>) -> Result<Vec<Link>> {
-        let mut seen = Vec::new();
-        for link in links {
-            seen.extend(self.sees_execution(actor, link.execution.id).await?.then_some(link));
-        }
-        Ok(seen)
-    }
-
-    pub async fn execution_causes(&self, actor: &Actor, id: ExecutionId) -> Result<List<Event>> {
-        self.execution(actor, id).await?;
-        Ok(self.store.read().causes_of(id, EVENTS_IN_A_LINK).await?)
-    }
-
-    async fn event_page(
+    /// Reads one page. The total counts the events after `after`, and `order` says where the page's cursor leads.
+    async fn page(
         &self,
         actor: &Actor,
         filter: &EventFilter,
@@ -108,41 +104,42 @@ impl Services {
         paging: &Paging,
         order: impl FnOnce(Option<i64>) -> EventOrder,
     ) -> Result<List<Event>> {
-        let visibility = self.visibility(actor).await?;
+        let visibility = self.index.visibility(actor).await?;
         check_patterns(filter.patterns())?;
-        let mut db = self.store.read();
         let (cursor, size) = numbered_page(paging)?;
+        let mut db = self.core.read();
         let items = db.events(filter, visibility.as_ref(), order(cursor), size + 1).await?;
-        Ok(List::page(items, size, db.events_count(filter, visibility.as_ref(), after).await?, |event| {
-            event.id.to_string()
-        }))
+        let total = db.events_count(filter, visibility.as_ref(), after).await?;
+        Ok(List::page(items, size, total, |event| event.id.to_string()))
     }
 }
 
-pub fn check_patterns<'a>(mut patterns: impl Iterator<Item = &'a str>) -> Result<()> {
-    let known = event::patterns();
-    match patterns.find(|pattern| *pattern != "*" && known.iter().all(|known| known != pattern)) {
-        Some(unknown) => Err(Error::Invalid(format!(
-            "“{}” is no type of event. Write one such as node.joined, or all of a subject’s as run.*",
-            shorten(unknown, 60)
-        ))),
-        None => Ok(()),
-    }
-}
-
-/// From an execution back to whatever began it all, by the shortest way.
-pub async fn causes(db: &mut Db, mut next: Option<ExecutionId>) -> Result<Vec<Link>> {
+/// Lists the executions that an event started, each followed by those that it started in turn.
+async fn effects(db: &mut Db, event: i64) -> Result<Vec<Link>> {
     let mut links = Vec::new();
-    while let Some(execution) = next.filter(|_| links.len() < MAX_LINKS) {
-        let Some(link) = link(db, execution, links.len() as u32 + 1).await? else { break };
-        next = link.execution.parent.or_else(|| link.events.items.first()?.what.execution);
-        links.push(link);
+    let mut visited = BTreeSet::new();
+    let direct = db.effects_of_event(event).await?;
+    // Executions are pushed in reverse, so that they are popped in order.
+    let mut stack: Vec<_> = direct.into_iter().rev().map(|execution| (execution, 1)).collect();
+    while links.len() < MAX_EFFECTS
+        && let Some((execution, distance)) = stack.pop()
+    {
+        if visited.insert(execution) {
+            links.extend(chain_link(db, execution, distance).await?);
+            let further = db.effects_of_execution(execution).await?;
+            stack.extend(further.into_iter().rev().map(|next| (next, distance + 1)));
+        }
     }
     Ok(links)
 }
 
-/// None once retention has taken the execution.
-async fn link(db: &mut Db, id: ExecutionId, distance: u32) -> Result<Option<Link>> {
-    let Some(execution) = db.execution(id).await? else { return Ok(None) };
-    Ok(Some(Link { distance, execution, events: db.causes_of(id, EVENTS_IN_A_LINK).await? }))
+/// Leaves out the links whose executions the actor may not see.
+async fn visible_links(db: &mut Db, actor: &Actor, links: Vec<Link>) -> Result<Vec<Link>> {
+    let mut visible = Vec::new();
+    for link in links {
+        if sees_execution(db, actor, link.execution.id).await? {
+            visible.push(link);
+        }
+    }
+    Ok(visible)
 }

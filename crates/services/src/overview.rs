@@ -1,73 +1,77 @@
-//! What needs an operator now.
+//! The overview: what needs an operator now.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use thenward_model::automation::destination::Delivery;
+use thenward_ca::Expiries;
+use thenward_core::{Actor, Core, Result};
+use thenward_fleet::{Collections, NodeIndex, Snapshot, Timeline};
+use thenward_machines::HealthChecks;
 use thenward_model::ca::certificate::{CertificateFilter, CertificateState};
-use thenward_model::core::list::List;
+use thenward_model::core::list::{List, Paging};
 use thenward_model::core::rights::Permission;
-use thenward_model::executions::execution::ExecutionState;
+use thenward_model::executions::execution::{Execution, ExecutionState};
 use thenward_model::fleet::node::{NodeState, Presence};
 use thenward_model::fleet::role::Subscriptions;
+use thenward_model::machines::health::Health;
 use thenward_model::overview::{Cause, Overview, RoleHealth};
-use thenward_store::{ExecutionFilter, Visibility};
+use thenward_store::ExecutionFilter;
 
-use crate::nodes::Fleet;
-use crate::{Actor, Result, Services};
+use crate::areas::Areas;
 
-const SHOWN: u32 = 6;
+/// The most items in a list that has no limit of its own below.
+const MAX_ITEMS: u32 = 6;
+const MAX_CAUSES: u32 = 12;
+const MAX_UNWELL: u32 = 8;
+const MAX_EVENTS: u32 = 10;
+/// A cause names a compiler only if this many nodes have it, since a few may share a compiler by chance.
+const MIN_NODES_TO_NAME_COMPILER: u64 = 5;
 
-impl Services {
+/// The use case that gives the overview.
+pub struct Dashboard {
+    core: Arc<Core>,
+    index: Arc<NodeIndex>,
+    timeline: Arc<Timeline>,
+    collections: Arc<Collections>,
+    expiries: Arc<Expiries>,
+    health_checks: Arc<HealthChecks>,
+}
+
+impl Dashboard {
+    pub(crate) fn new(areas: &Areas) -> Self {
+        Self {
+            core: areas.core.clone(),
+            index: areas.fleet.index.clone(),
+            timeline: areas.fleet.timeline.clone(),
+            collections: areas.fleet.collections.clone(),
+            expiries: areas.ca.expiries.clone(),
+            health_checks: areas.machines.health_checks.clone(),
+        }
+    }
+
+    /// Summarizes the fleet. A limited actor gets only what concerns their own nodes and workflows.
     pub async fn overview(&self, actor: &Actor) -> Result<Overview> {
-        let visibility = self.visibility(actor).await?;
-        let mut roles = BTreeMap::new();
-        let mut states = BTreeMap::new();
-        let mut conflicts = List::default();
-        let fleet = self.fleet_for(actor, &[]).await?;
-        let mut offline = 0;
-        for row in fleet.active() {
-            let node = &row.node;
-            let role = roles.entry(node.role.as_deref());
-            let role =
-                role.or_insert_with(|| RoleHealth { role: node.role.clone(), online: 0, states: BTreeMap::new() });
-            role.online += u64::from(node.presence == Presence::Online);
-            offline += u64::from(node.presence == Presence::Offline);
-            *role.states.entry(node.state).or_default() += 1;
-            *states.entry(node.state).or_default() += 1;
-            if !row.record.placement.conflict.is_empty() {
-                conflicts.sample(SHOWN as usize, || node.name.clone());
-            }
-        }
+        let visibility = self.index.visibility(actor).await?;
+        let fleet = FleetSummary::of(&self.index.snapshot_for(actor, &[]).await?);
+        let executions = self.notable_executions(actor).await?;
+        let mut unwell = self.health_checks.health(actor, None, None, &Paging::first(MAX_UNWELL)).await?.items;
+        unwell.retain(|health| health.state <= Health::Flapping);
+        let runs = self.timeline.last_day(actor).await?;
+        let events = self.core.read().events_recent(visibility.as_ref(), MAX_EVENTS).await?;
 
-        let roles: Vec<_> = roles.into_values().collect();
-        let causes = causes(&fleet);
-        drop(fleet);
-
-        let mut db = self.store.read();
-        let mut executions = Vec::new();
-        for state in [Some(ExecutionState::Paused), Some(ExecutionState::Running), None] {
-            let found = db
-                .executions(ExecutionFilter { state, workflow: None, seen_by: actor.limit() }, (None, SHOWN))
-                .await?
-                .items;
-            executions.extend(found.into_iter().filter(|execution| state.is_some() || execution.state.has_ended()));
-        }
-        executions.truncate(SHOWN as usize);
-
-        let mut unwell = self.health(actor, None, None, &thenward_model::core::list::Paging::first(8)).await?.items;
-        unwell.retain(|it| it.state <= thenward_model::machines::health::Health::Flapping);
         let mut overview = Overview {
-            nodes: states.values().sum(),
-            online: roles.iter().map(|role| role.online).sum(),
-            offline,
-            states,
-            roles,
-            causes,
-            conflicts,
+            nodes: fleet.states.values().sum(),
+            online: fleet.roles.iter().map(|role| role.online).sum(),
+            offline: fleet.offline,
+            states: fleet.states,
+            roles: fleet.roles,
+            causes: fleet.causes,
+            conflicts: fleet.conflicts,
             unwell,
             executions,
-            runs: self.last_day(&Visibility::node_set(visibility.as_ref())).await?,
-            events: db.events_recent(visibility.as_ref(), 10).await?,
+            runs,
+            events,
             requests: List::default(),
             expiries: List::default(),
             suggestions: Vec::new(),
@@ -80,47 +84,112 @@ impl Services {
         Ok(overview)
     }
 
+    /// Lists the paused executions, then the running ones, then the newest that have ended.
+    async fn notable_executions(&self, actor: &Actor) -> Result<Vec<Execution>> {
+        let mut db = self.core.read();
+        let mut executions = Vec::new();
+        for state in [Some(ExecutionState::Paused), Some(ExecutionState::Running), None] {
+            let filter = ExecutionFilter { state, workflow: None, seen_by: actor.limit() };
+            let found = db.executions(filter, (None, MAX_ITEMS)).await?.items;
+            executions.extend(found.into_iter().filter(|execution| state.is_some() || execution.state.has_ended()));
+        }
+        executions.truncate(MAX_ITEMS as usize);
+        Ok(executions)
+    }
+
+    /// Fills in the parts that only an actor with no limit may see.
     async fn add_fleet_wide(&self, actor: &Actor, overview: &mut Overview) -> Result<()> {
-        let mut db = self.store.read();
-        let waiting = CertificateFilter::in_state(CertificateState::Requested);
-        overview.requests = db.certificates(&waiting, (None, SHOWN)).await?;
-        overview.expiries = List { next: None, ..List::slice(self.alarms().await?, 0, SHOWN) };
-        overview.suggestions = self.subscribers().await?;
-        overview.suggestions.retain(|it| it.subscriptions == Subscriptions::Suggest && it.behind.total > 0);
-        let stopped = self.health_checks(actor).await?.into_iter().filter(|check| check.is_stopped);
-        overview.stopped_healing = stopped.map(|check| check.name).collect();
-        let is_failing = |it: &Delivery| it.execution.is_none() && it.outcome.is_some();
-        let failing = db.deliveries_next().await?.into_iter().filter(is_failing);
-        overview.failing_destinations = failing.map(|it| it.destination).collect();
+        let mut db = self.core.read();
+        let requested = CertificateFilter::in_state(CertificateState::Requested);
+        overview.requests = db.certificates(&requested, (None, MAX_ITEMS)).await?;
+        overview.expiries = first_items(self.expiries.alarms().await?, MAX_ITEMS);
+
+        overview.suggestions = self.collections.subscribers().await?;
+        overview.suggestions.retain(|role| role.subscriptions == Subscriptions::Suggest && role.behind.total > 0);
+
+        let checks = self.health_checks.health_checks(actor).await?.into_iter();
+        overview.stopped_healing = checks.filter(|check| check.is_stopped).map(|check| check.name).collect();
+
+        // A waiting delivery has an outcome only if an attempt has failed. One with an execution is an HTTP step.
+        let deliveries = db.deliveries_next().await?.into_iter();
+        let failing = deliveries.filter(|delivery| delivery.execution.is_none() && delivery.outcome.is_some());
+        overview.failing_destinations = failing.map(|delivery| delivery.destination).collect();
         Ok(())
     }
 }
 
-fn causes(fleet: &Fleet<'_>) -> List<Cause> {
-    let mut compilers = fleet.active().filter_map(|row| row.record.report.as_ref()?.stamp.producer.as_ref());
+/// The parts of the overview that come from the active nodes.
+struct FleetSummary {
+    offline: u64,
+    states: BTreeMap<NodeState, u64>,
+    roles: Vec<RoleHealth>,
+    /// The nodes that the rules of several roles match.
+    conflicts: List<String>,
+    causes: List<Cause>,
+}
+
+impl FleetSummary {
+    fn of(snapshot: &Snapshot<'_>) -> Self {
+        let mut offline = 0;
+        let mut states = BTreeMap::new();
+        let mut roles = BTreeMap::new();
+        let mut conflicts = List::default();
+        for row in snapshot.active() {
+            let node = &row.node;
+            let new_role = || RoleHealth { role: node.role.clone(), online: 0, states: BTreeMap::new() };
+            let role = roles.entry(node.role.as_deref()).or_insert_with(new_role);
+            role.online += u64::from(node.presence == Presence::Online);
+            *role.states.entry(node.state).or_default() += 1;
+            offline += u64::from(node.presence == Presence::Offline);
+            *states.entry(node.state).or_default() += 1;
+            if !row.record.placement.conflict.is_empty() {
+                conflicts.sample(MAX_ITEMS as usize, || node.name.clone());
+            }
+        }
+        Self { offline, states, roles: roles.into_values().collect(), conflicts, causes: failure_causes(snapshot) }
+    }
+}
+
+/// Groups the failing nodes by why they fail, with the largest group first.
+///
+/// A cause names a compiler only if the site has several, and all the nodes with that cause used the same one.
+fn failure_causes(snapshot: &Snapshot<'_>) -> List<Cause> {
+    let mut compilers = snapshot.active().filter_map(|row| row.record.report.as_ref()?.stamp.producer.as_ref());
     let has_several_compilers = compilers.next().is_some_and(|first| compilers.any(|other| other != first));
-    let mut found = BTreeMap::<_, Cause>::new();
-    for row in fleet.active().filter(|row| matches!(row.node.state, NodeState::Failed | NodeState::StaleCatalog)) {
+
+    let mut by_id = BTreeMap::new();
+    for row in snapshot.active().filter(|row| matches!(row.node.state, NodeState::Failed | NodeState::StaleCatalog)) {
         let Some((trouble, run)) = row.record.trouble.as_ref().zip(row.record.last_run) else { continue };
-        let cause = found.entry(&trouble.cause).or_insert_with(|| Cause {
+        let cause = by_id.entry(&trouble.cause).or_insert_with(|| Cause {
             id: trouble.cause.clone(),
             state: run.state,
             message: trouble.message.clone(),
             first_seen_at: trouble.since,
             code_version: trouble.code_version.clone(),
-            compiler: trouble.compiler.clone().filter(|_| has_several_compilers),
+            compiler: trouble.compiler.clone(),
             nodes: List::default(),
         });
         if trouble.since < cause.first_seen_at {
             cause.first_seen_at = trouble.since;
             cause.code_version = trouble.code_version.clone();
         }
-        cause.compiler.take_if(|compiler| Some(&*compiler) != trouble.compiler.as_ref());
-        cause.nodes.sample(SHOWN as usize, || row.node.name.clone());
+        if cause.compiler != trouble.compiler {
+            cause.compiler = None;
+        }
+        cause.nodes.sample(MAX_ITEMS as usize, || row.node.name.clone());
     }
-    let mut found: Vec<_> = found.into_values().collect();
-    found.sort_by_key(|cause| std::cmp::Reverse(cause.nodes.total));
-    // That one or two nodes share a compiler says nothing.
-    found.iter_mut().filter(|cause| cause.nodes.total < 5).for_each(|cause| cause.compiler = None);
-    List { next: None, ..List::slice(found, 0, 2 * SHOWN) }
+
+    let mut causes: Vec<_> = by_id.into_values().collect();
+    causes.sort_by_key(|cause| Reverse(cause.nodes.total));
+    for cause in &mut causes {
+        if !has_several_compilers || cause.nodes.total < MIN_NODES_TO_NAME_COMPILER {
+            cause.compiler = None;
+        }
+    }
+    first_items(causes, MAX_CAUSES)
+}
+
+/// Makes a list that counts all the items, shows the first `count`, and has no next page.
+fn first_items<T>(items: Vec<T>, count: u32) -> List<T> {
+    List { next: None, ..List::slice(items, 0, count) }
 }

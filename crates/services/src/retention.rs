@@ -1,86 +1,139 @@
-//! Forgets what is older than the retention, in batches small enough that nothing waits for it.
+//! Deletes old data, in batches so small that nothing has to wait long for the writer lock.
 
 use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
 
+use chrono::{DateTime, TimeDelta, Utc};
+use thenward_core::tasks::Task;
+use thenward_core::{Core, Result};
 use thenward_store::{Cursor, Db};
 
-use crate::{Result, Services};
+/// The wait between rounds, unless a retention period is shorter.
+const MAX_INTERVAL: Duration = Duration::from_secs(3600);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
+/// Only this many of the newest rejected certificate requests are kept.
+const MAX_REJECTED_REQUESTS: u32 = 20_000;
+/// A cloud's notice about a machine is kept until no queue can deliver it again.
+const NOTICE_RETENTION: TimeDelta = TimeDelta::days(15);
 
-const REJECTIONS_KEPT: u32 = 20_000;
-/// After this, no repeat of a machine's notice can come.
-const LONGEST_IN_A_QUEUE: chrono::TimeDelta = chrono::TimeDelta::days(15);
+/// How long each kind of data is kept.
+#[derive(Clone, Copy)]
+pub struct RetentionPeriods {
+    /// The period for runs, and also for fact changes, code versions, deliveries and groups' samples.
+    pub runs: TimeDelta,
+    /// The period for events and executions.
+    pub events: TimeDelta,
+    /// The period for the audit log. `None` keeps it for ever.
+    pub audit: Option<TimeDelta>,
+}
 
-impl Services {
-    pub async fn forget_old_data(&self) -> Result<()> {
-        let before = thenward_store::now() - self.settings.retention;
-        let mut write = self.store.write().await?;
-        write.requests_forget(REJECTIONS_KEPT).await?;
-        write.group_samples_forget(thenward_store::now() - self.settings.retention).await?;
-        write.notices_forget(thenward_store::now() - LONGEST_IN_A_QUEUE).await?;
-        write.commit().await?;
-        loop {
-            let runs = self.store.read().runs_expired(before).await?;
-            let mut write = self.store.write().await?;
-            write.runs_forget(&runs).await?;
-            let others = write.fact_changes_forget(before).await?
-                + write.run_counts_forget(before).await?
-                + write.deliveries_forget(before).await?
-                + write
-                    .audit_forget(
-                        self.settings
-                            .audit_retention
-                            .map_or_else(Default::default, |kept| thenward_store::now() - kept),
-                    )
-                    .await?;
-            let was_version = write.code_version_forget(before).await?;
-            write.commit().await?;
-            if runs.is_empty() && others == 0 && !was_version {
-                break;
-            }
-        }
-        self.forget_old_events().await?;
-        self.forget_old_executions().await?;
-        self.forget_unused_resources().await
+/// The task that deletes whatever is older than its retention period.
+#[derive(Clone)]
+pub struct RetentionTask {
+    core: Arc<Core>,
+    periods: RetentionPeriods,
+}
+
+#[async_trait::async_trait]
+impl Task for RetentionTask {
+    fn name(&self) -> String {
+        "retention".into()
     }
 
-    async fn forget_old_events(&self) -> Result<()> {
+    async fn run(&mut self) -> Result<Duration> {
+        let before = self.core.now() - self.periods.runs;
+        self.prune_small_tables(before).await?;
+        self.prune_history(before).await?;
+        self.prune_events().await?;
+        self.prune_executions().await?;
+        self.prune_unused_resources().await?;
+
+        let shortest_period = self.periods.runs.min(self.periods.events);
+        Ok(shortest_period.to_std().map_or(MAX_INTERVAL, |period| period.min(MAX_INTERVAL)))
+    }
+
+    fn max_backoff(&self) -> Duration {
+        MAX_BACKOFF
+    }
+}
+
+impl RetentionTask {
+    pub fn new(core: Arc<Core>, periods: RetentionPeriods) -> Self {
+        Self { core, periods }
+    }
+
+    /// Prunes the tables for which one transaction is enough.
+    async fn prune_small_tables(&self, before: DateTime<Utc>) -> Result<()> {
+        let mut write = self.core.write().await?;
+        write.requests_forget(MAX_REJECTED_REQUESTS).await?;
+        write.group_samples_forget(before).await?;
+        write.notices_forget(self.core.now() - NOTICE_RETENTION).await?;
+        Ok(write.commit().await?)
+    }
+
+    /// Deletes runs and the rest of the fleet's history from before `before`, and the audit log's old entries.
+    async fn prune_history(&self, before: DateTime<Utc>) -> Result<()> {
         loop {
-            let mut write = self.store.write().await?;
-            if !write.events_forget(thenward_store::now() - self.settings.event_retention).await? {
+            let runs = self.core.read().runs_expired(before).await?;
+            let mut write = self.core.write().await?;
+            write.runs_forget(&runs).await?;
+            let mut other_rows = write.fact_changes_forget(before).await?;
+            other_rows += write.run_counts_forget(before).await?;
+            other_rows += write.deliveries_forget(before).await?;
+            if let Some(period) = self.periods.audit {
+                other_rows += write.audit_forget(self.core.now() - period).await?;
+            }
+            let had_code_version = write.code_version_forget(before).await?;
+            write.commit().await?;
+            if runs.is_empty() && other_rows == 0 && !had_code_version {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn prune_events(&self) -> Result<()> {
+        loop {
+            let mut write = self.core.write().await?;
+            let had_events = write.events_forget(self.core.now() - self.periods.events).await?;
+            if !had_events {
                 return Ok(());
             }
             write.commit().await?;
         }
     }
 
-    /// Each is looked for under the lock, since a failed one can be resumed at any moment.
-    async fn forget_old_executions(&self) -> Result<()> {
-        let before = thenward_store::now() - self.settings.event_retention;
+    /// Looks for each old execution under the lock, since a failed one can be resumed at any moment.
+    async fn prune_executions(&self) -> Result<()> {
+        let before = self.core.now() - self.periods.events;
         let mut after = 0;
         loop {
-            let mut write = self.store.write().await?;
+            let mut write = self.core.write().await?;
             let Some(execution) = write.execution_expired(before, after).await? else { return Ok(()) };
-            if write.execution_forget(execution).await? {
+            // A large execution takes several batches.
+            let is_gone = write.execution_forget(execution).await?;
+            if is_gone {
                 after = execution.0;
             }
             write.commit().await?;
         }
     }
 
-    /// Marks and sweeps. Catalogs that arrive meanwhile are marked under the lock, before each deletion.
-    async fn forget_unused_resources(&self) -> Result<()> {
-        let mut used = HashSet::new();
-        let mut cursor = Cursor::default();
+    /// Deletes the resources that no catalog uses, by marking and sweeping.
+    ///
+    /// Catalogs that arrive meanwhile are marked under the lock, before each deletion.
+    async fn prune_unused_resources(&self) -> Result<()> {
+        let mut used = UsedResources::default();
+        used.mark_new_catalogs(&mut self.core.read()).await?;
         let mut after = i64::MIN;
-        mark(&mut self.store.read(), &mut cursor, &mut used).await?;
         loop {
-            let mut ids = self.store.read().resource_ids_after(after).await?;
+            let mut ids = self.core.read().resource_ids_after(after).await?;
             let Some(last) = ids.last() else { return Ok(()) };
             after = *last;
-            if ids.iter().any(|id| !used.contains(id)) {
-                let mut write = self.store.write().await?;
-                mark(&mut write, &mut cursor, &mut used).await?;
-                ids.retain(|id| !used.contains(id));
+            if ids.iter().any(|id| !used.ids.contains(id)) {
+                let mut write = self.core.write().await?;
+                used.mark_new_catalogs(&mut write).await?;
+                ids.retain(|id| !used.ids.contains(id));
                 write.resources_forget(&ids).await?;
                 write.commit().await?;
             }
@@ -88,11 +141,21 @@ impl Services {
     }
 }
 
-async fn mark(db: &mut Db, cursor: &mut Cursor, used: &mut HashSet<i64>) -> Result<()> {
-    loop {
-        let catalogs = db.catalogs_after(*cursor).await?;
-        let Some((last, _)) = catalogs.last() else { return Ok(()) };
-        *cursor = *last;
-        used.extend(catalogs.into_iter().flat_map(|(_, catalog)| catalog.resources));
+/// The resources that are in any catalog up to `cursor`.
+#[derive(Default)]
+struct UsedResources {
+    ids: HashSet<i64>,
+    cursor: Cursor,
+}
+
+impl UsedResources {
+    /// Adds the resources of every catalog that has changed since the last call.
+    async fn mark_new_catalogs(&mut self, db: &mut Db) -> Result<()> {
+        loop {
+            let catalogs = db.catalogs_after(self.cursor).await?;
+            let Some((last, _)) = catalogs.last() else { return Ok(()) };
+            self.cursor = *last;
+            self.ids.extend(catalogs.into_iter().flat_map(|(_, catalog)| catalog.resources));
+        }
     }
 }

@@ -37,7 +37,7 @@ pub use self::ca::certificates::{CertificateContent, Digests};
 pub use self::core::cluster::{ClusterConnection, ClusterMessage};
 pub use self::core::events::EventOrder;
 pub use self::core::visibility::Visibility;
-pub use self::database::clock::{Clock, now};
+pub use self::database::clock::Clock;
 pub use self::database::db::{Db, Write};
 pub use self::database::dump;
 pub use self::database::open::Location;

@@ -5,7 +5,7 @@ use thenward_model::core::list::{MAX_LIMIT, Paging};
 use thenward_model::core::rights::{Access, Rights};
 use thenward_services::{Actor, Settings};
 
-use super::output::{headed, print, time};
+use super::output::{print, table_with_headings, time};
 use crate::data::DataOptions;
 use crate::serve::LastStart;
 
@@ -54,25 +54,30 @@ impl TokenCommand {
     pub async fn run(self) -> anyhow::Result<()> {
         let tokens = match self {
             Self::Create { data, name, access, nodes, workflows, expires_in } => {
-                let asked = ApiTokenRequest { name, rights: Rights { access, nodes, workflows }, expires_in };
-                let made = data.open().await?.0.create_token(&Actor::CommandLine, &asked).await?;
-                return Ok(print(&format!("{}\n", made.token.unwrap_or_default()))?);
+                let request = ApiTokenRequest { name, rights: Rights { access, nodes, workflows }, expires_in };
+                let application = data.open().await?;
+                let created = application.services.accounts.create_token(&Actor::CommandLine, &request).await?;
+                return Ok(print(&format!("{}\n", created.token.unwrap_or_default()))?);
             }
             Self::List(data) => {
-                data.open().await?.0.tokens(&Actor::CommandLine, &Paging::first(MAX_LIMIT)).await?.items
+                let application = data.open().await?;
+                application.services.accounts.tokens(&Actor::CommandLine, &Paging::first(MAX_LIMIT)).await?.items
             }
-            Self::Revoke { id, data } => vec![data.open().await?.0.revoke_token(&Actor::CommandLine, id).await?],
+            Self::Revoke { id, data } => {
+                let application = data.open().await?;
+                vec![application.services.accounts.revoke_token(&Actor::CommandLine, id).await?]
+            }
         };
-        let row = |it: &ApiToken| {
+        let row = |token: &ApiToken| {
             vec![
-                it.id.to_string(),
-                it.name.clone(),
-                it.state.to_string(),
-                time(Some(it.expires_at)),
-                it.rights.to_string(),
+                token.id.to_string(),
+                token.name.clone(),
+                token.state.to_string(),
+                time(Some(token.expires_at)),
+                token.rights.to_string(),
             ]
         };
-        Ok(print(&headed(&["ID", "NAME", "STATE", "EXPIRES", "RIGHTS"], &tokens, row))?)
+        Ok(print(&table_with_headings(&["ID", "NAME", "STATE", "EXPIRES", "RIGHTS"], &tokens, row))?)
     }
 }
 
@@ -81,15 +86,14 @@ impl UserCommand {
         let Self::Recover { name, data } = self;
         let (data, _) = data.read()?;
         data.require_in_use()?;
-        let (services, _) = data.open().await?;
-        let usual = Settings::default();
-        let url = LastStart::read(&data).map_or(usual.url.clone(), |start| start.url);
-        let user = services.with_settings(Settings { url, ..usual }).recover_admin(&Actor::CommandLine, &name).await?;
-        Ok(print(&format!(
-            "{} is an admin, and can choose a password at {}\n",
-            user.name,
-            user.link.unwrap_or_default()
-        ))?)
+        let mut settings = Settings::default();
+        if let Some(start) = LastStart::read(&data) {
+            settings.url = start.url;
+        }
+        let application = data.open_with(settings).await?;
+        let user = application.services.accounts.recover_admin(&Actor::CommandLine, &name).await?;
+        let link = user.link.unwrap_or_default();
+        Ok(print(&format!("{} is an admin, and can choose a password at {link}\n", user.name))?)
     }
 }
 

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{anyhow, ensure};
 use thenward_pki::{Authority, Issued, Request, Revocations};
 use thenward_services::{Actor, CaImport};
+use thenward_wire::puppet_ca::read_inventory;
 
 use crate::config::read_text;
-use crate::data::{Data, DataOptions};
+use crate::data::{DataFolder, DataOptions};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -40,9 +41,9 @@ impl Command {
             Self::Extend { data, root_key } => {
                 let (data, _) = data.read()?;
                 let root_key = root_key.map(|path| data.read_key(&path)).transpose()?;
-                let (services, _) = data.open().await?;
-                services.extend_ca(&Actor::CommandLine, root_key.as_ref()).await?;
-                data.publish_chain(&services.authority())?;
+                let application = data.open().await?;
+                application.services.authorities.extend_ca(&Actor::CommandLine, root_key.as_ref()).await?;
+                data.publish_chain(&application.tls.authority())?;
                 println!("The CA is extended. Run the workflow refresh-crl to give its certificate to Puppet 7 nodes");
                 Ok(())
             }
@@ -50,32 +51,35 @@ impl Command {
     }
 }
 
-async fn import(from: &Path, data: &Data, replace: bool) -> anyhow::Result<()> {
+async fn import(from: &Path, data: &DataFolder, replace: bool) -> anyhow::Result<()> {
     let import = read_folder(from, data)?;
     let key = import.authority.key().clone();
-    let (services, store) = data.open_or_start_with(Some(&import.authority)).await?;
-    let is_another = services.authority().key().fingerprint() != key.fingerprint();
-    let _sole_user = is_another.then(|| data.lock().map_err(|error| anyhow!("{error}. Stop it first"))).transpose()?;
-    if is_another {
-        data.offer_key(&key)?;
+    let application = data.open_for_import(&import.authority).await?;
+    let replaces_key = application.tls.authority().key().fingerprint() != key.fingerprint();
+    // A running server would go on signing with the old key, so none may run while the key is replaced.
+    let mut _folder_lock = None;
+    if replaces_key {
+        _folder_lock = Some(data.lock().map_err(|error| anyhow!("{error}. Stop it first"))?);
+        data.stage_key(&key)?;
     }
-    let imported = services.import_ca(&Actor::CommandLine, import, replace).await;
-    store.close().await;
-    let (services, _) = data.open().await?;
-    data.withdraw_offer();
-    data.publish_chain(&services.authority())?;
+    let imported = application.services.authorities.import_ca(&Actor::CommandLine, import, replace).await;
+    application.core.store().close().await;
+    // Opening again puts the staged key in place, if the import has switched the database to it.
+    let application = data.open().await?;
+    data.remove_staged_key();
+    data.publish_chain(&application.tls.authority())?;
     println!("Imported {}", imported?);
     Ok(())
 }
 
-fn read_folder(from: &Path, data: &Data) -> anyhow::Result<CaImport> {
-    let [chain, key, lists, inventory] =
-        ["ca_crt.pem", "ca_key.pem", "ca_crl.pem", "inventory.txt"].map(|name| from.join(name));
-    ensure!(chain.exists(), "{} has no ca_crt.pem. `puppet config print cadir` names the folder", from.display());
-    let chain = read_text(&chain)?;
-    let lists = read_text(&lists)?;
+fn read_folder(from: &Path, data: &DataFolder) -> anyhow::Result<CaImport> {
+    let chain_file = from.join("ca_crt.pem");
+    ensure!(chain_file.exists(), "{} has no ca_crt.pem. `puppet config print cadir` names the folder", from.display());
+    let chain = read_text(&chain_file)?;
+    let lists = read_text(&from.join("ca_crl.pem"))?;
+    let key = data.read_key(&from.join("ca_key.pem"))?;
     let unusable = |error| anyhow!("Cannot use the CA in {}: {error}", from.display());
-    let authority = Authority::new(data.read_key(&key)?.into(), &chain, &lists).map_err(unusable)?;
+    let authority = Authority::new(key.into(), &chain, &lists).map_err(unusable)?;
     let revoked = Revocations::read(authority.chain(), &lists).map_err(unusable)?.of_signing_ca().cloned();
     let revoked = revoked.ok_or_else(|| anyhow!("ca_crl.pem has no CRL of the CA that ca_key.pem belongs to"))?;
     let issued = read_each(&from.join("signed"), |pem| {
@@ -84,12 +88,12 @@ fn read_folder(from: &Path, data: &Data) -> anyhow::Result<CaImport> {
         Ok(issued)
     })?;
     let requests = read_each(&from.join("requests"), |pem| Ok((Request::parse(pem.as_bytes())?, pem)))?;
-    let inventory =
-        if inventory.exists() { thenward_wire::puppet_ca::read_inventory(&read_text(&inventory)?) } else { Vec::new() };
+    let inventory_file = from.join("inventory.txt");
+    let inventory = if inventory_file.exists() { read_inventory(&read_text(&inventory_file)?) } else { Vec::new() };
     Ok(CaImport { authority, revoked, issued, inventory, requests })
 }
 
-/// One that cannot be used is named, and left out.
+/// Reads each PEM file in a folder. A file that `read` refuses is named on standard error, and left out.
 fn read_each<T>(folder: &Path, read: impl Fn(String) -> anyhow::Result<T>) -> anyhow::Result<Vec<T>> {
     if !folder.exists() {
         return Ok(Vec::new());

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use serde_json::json;
 use thenward_model::ca::certificate::{Approval, Certificate, CertificateFilter, CertificateState, Revocation};
-use thenward_services::{Actor, Services};
+use thenward_services::{Actor, Application};
 
-use super::client::{Client, part};
-use super::output::{Format, headed, time};
-use crate::config::Length;
+use super::client::{Client, path_segment};
+use super::output::{Format, table_with_headings, time};
+use crate::config::ConfigDuration;
 use crate::data::{DataOptions, create_folder, write_file};
 
 #[derive(clap::Subcommand)]
@@ -52,73 +52,73 @@ pub enum Command {
         alt_names: Vec<String>,
         /// Such as 90d [default: five years]
         #[arg(long, value_name = "LENGTH")]
-        lifetime: Option<Length>,
+        lifetime: Option<ConfigDuration>,
     },
 }
 
 impl Command {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let path = |name: &str, verb: &str| format!("certificates/{}/{verb}", part(name));
+        let path = |name: &str, verb: &str| format!("certificates/{}/{verb}", path_segment(name));
         let decided: Certificate = match self {
             Self::Issue { name, data, out, alt_names, lifetime } => {
-                return issue_into(&data.open().await?.0, &name, &alt_names, lifetime, &out).await;
+                let application = data.open().await?;
+                return issue_into(&application, &name, &alt_names, lifetime, &out).await;
             }
             Self::List { state, search } => {
-                let all = client
-                    .all("certificates", &CertificateFilter { state, search, ..CertificateFilter::default() })
-                    .await?;
-                return format.print(&all, || listing(&all));
+                let filter = CertificateFilter { state, search, ..CertificateFilter::default() };
+                let certificates = client.get_all("certificates", &filter).await?;
+                return format.print(&certificates, || certificate_table(&certificates));
             }
             Self::Sign { name, fingerprint, allow_alt_names, allow_authorization, replace } => {
-                client
-                    .post(
-                        &path(&name, "sign"),
-                        &Approval { fingerprint, allow_alt_names, allow_authorization, replace },
-                    )
-                    .await?
+                let approval = Approval { fingerprint, allow_alt_names, allow_authorization, replace };
+                client.post(&path(&name, "sign"), &approval).await?
             }
             Self::Reject { name } => client.post(&path(&name, "reject"), &json!({})).await?,
             Self::Revoke { name } => {
                 let Revocation { certificate, note } = client.post(&path(&name, "revoke"), &json!({})).await?;
-                note.iter().for_each(|note| eprintln!("{note}"));
+                if let Some(note) = note {
+                    eprintln!("{note}");
+                }
                 certificate
             }
         };
-        format.print(&decided, || listing(std::slice::from_ref(&decided)))
+        format.print(&decided, || certificate_table(std::slice::from_ref(&decided)))
     }
 }
 
-fn listing(certificates: &[Certificate]) -> String {
-    let row = |it: &Certificate| {
+fn certificate_table(certificates: &[Certificate]) -> String {
+    let row = |certificate: &Certificate| {
         vec![
-            it.name.clone(),
-            it.state.to_string(),
-            time(it.expires_at),
-            it.fingerprint.clone(),
-            it.claims.alt_names.join(","),
+            certificate.name.clone(),
+            certificate.state.to_string(),
+            time(certificate.expires_at),
+            certificate.fingerprint.clone(),
+            certificate.claims.alt_names.join(","),
         ]
     };
-    headed(&["NAME", "STATE", "EXPIRES", "FINGERPRINT", "ALT_NAMES"], certificates, row)
+    table_with_headings(&["NAME", "STATE", "EXPIRES", "FINGERPRINT", "ALT_NAMES"], certificates, row)
 }
 
+/// Issues a certificate with a new key, and writes `key.pem`, `cert.pem` and `ca.pem` into the folder `out`.
 pub async fn issue_into(
-    services: &Services,
+    application: &Application,
     name: &str,
     alt_names: &[String],
-    lifetime: Option<Length>,
+    lifetime: Option<ConfigDuration>,
     out: &Path,
 ) -> anyhow::Result<()> {
-    // First, so that no certificate is issued whose key cannot be kept.
+    // The folder is tried first, so that no certificate is issued whose key cannot be kept.
     create_folder(out)?;
     ensure!(
         !out.join("key.pem").exists(),
         "{} already holds a key.pem. Choose another folder, or remove it",
         out.display()
     );
-    write_file(&out.join("ca.pem"), services.authority().chain(), 0o644)?;
-    let issued = services
-        .issue_certificate(&Actor::CommandLine, &name.to_ascii_lowercase(), alt_names, lifetime.map(Into::into))
-        .await?;
+    write_file(&out.join("ca.pem"), application.tls.authority().chain(), 0o644)?;
+    let name = name.to_ascii_lowercase();
+    let lifetime = lifetime.map(Into::into);
+    let issued =
+        application.services.certificates.issue_certificate(&Actor::CommandLine, &name, alt_names, lifetime).await?;
     write_file(&out.join("key.pem"), &issued.key, 0o600)?;
     write_file(&out.join("cert.pem"), &issued.certificate, 0o644)
 }

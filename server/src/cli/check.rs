@@ -8,11 +8,18 @@ use thenward_model::automation::trigger::Automation;
 use thenward_model::core::list::List;
 use thenward_model::core::text::count;
 use thenward_model::fleet::node::Node;
+use thenward_model::fleet::selector_text::SelectorText;
 
 use super::client::Client;
 
-const STATUSES: [&str; 4] = ["OK", "WARNING", "CRITICAL", "UNKNOWN"];
-pub const UNKNOWN: u8 = 3;
+/// A Nagios plugin's status, whose number is its exit code.
+#[derive(Clone, Copy)]
+pub enum Status {
+    Ok = 0,
+    Warning = 1,
+    Critical = 2,
+    Unknown = 3,
+}
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -38,55 +45,78 @@ struct Threshold {
     is_percentage: bool,
 }
 
+struct Outcome {
+    status: Status,
+    summary: String,
+    /// The figures that Nagios graphs, with the bar that introduces them.
+    performance_data: String,
+}
+
 impl Options {
     pub async fn run(self) -> ExitCode {
-        let (status, summary, figures) =
-            self.judge().await.unwrap_or_else(|error| (UNKNOWN, error.to_string(), String::new()));
-        // A bar would start the performance data, and a new line the long output.
-        println!(
-            "THENWARD {} - {}{figures}",
-            STATUSES[usize::from(status)],
-            summary.replace(|c: char| c == '|' || c.is_control(), " ")
-        );
-        ExitCode::from(status)
+        let outcome = self.check().await.unwrap_or_else(|error| Outcome {
+            status: Status::Unknown,
+            summary: error.to_string(),
+            performance_data: String::new(),
+        });
+        // In the summary, a bar would start the performance data, and a new line would start the long output.
+        let summary = outcome.summary.replace(|character: char| character == '|' || character.is_control(), " ");
+        println!("THENWARD {} - {summary}{}", outcome.status.name(), outcome.performance_data);
+        ExitCode::from(outcome.status as u8)
     }
 
-    async fn judge(&self) -> anyhow::Result<(u8, String, String)> {
-        let all = self.get::<List<Node>>("nodes", &self.nodes).await?.total;
-        anyhow::ensure!(all > 0, "No node matches {}", self.nodes);
-        let unwell: List<Node> = self.get("nodes", &format!("({}) and ({})", self.nodes, self.unwell)).await?;
+    async fn check(&self) -> anyhow::Result<Outcome> {
+        let total = self.get::<List<Node>>("nodes", &self.nodes).await?.total;
+        anyhow::ensure!(total > 0, "No node matches {}", self.nodes);
+        let unwell_selector = SelectorText::written(&self.nodes).and(SelectorText::written(&self.unwell));
+        let unwell: List<Node> = self.get("nodes", &unwell_selector.to_string()).await?;
         let automation: Automation = self.get("automation", "").await?;
-        let [warning, critical] = [self.warning, self.critical].map(|threshold| threshold.among(all));
 
-        let names: Vec<_> = unwell.items.iter().map(|node| format!("{} is {}", node.name, node.state)).collect();
-        let troubles = [
-            automation.partition.map(|partition| format!("A partition is suspected: {}", partition.reason)),
-            (!automation.stopped.is_empty()).then(|| format!("Stopped: {}", automation.stopped.join(", "))),
-        ];
+        let mut sentences = vec![format!("{} of {} unwell", unwell.total, count(total, "node"))];
+        if !unwell.items.is_empty() {
+            let states: Vec<_> = unwell.items.iter().map(|node| format!("{} is {}", node.name, node.state)).collect();
+            sentences.push(states.join(", "));
+        }
+        if let Some(partition) = &automation.partition {
+            sentences.push(format!("A partition is suspected: {}", partition.reason));
+        }
+        if !automation.stopped.is_empty() {
+            sentences.push(format!("Stopped: {}", automation.stopped.join(", ")));
+        }
+
+        let warning = self.warning.among(total);
+        let critical = self.critical.among(total);
         let status = if unwell.total > critical {
-            2
+            Status::Critical
+        } else if unwell.total > warning || automation.partition.is_some() || !automation.stopped.is_empty() {
+            Status::Warning
         } else {
-            u8::from(unwell.total > warning || troubles.iter().any(Option::is_some))
+            Status::Ok
         };
-        let parts = [
-            Some(format!("{} of {} unwell", unwell.total, count(all, "node"))),
-            (!names.is_empty()).then(|| names.join(", ")),
-        ];
-        let summary = parts.into_iter().chain(troubles).flatten().collect::<Vec<_>>().join(". ");
-        Ok((status, summary, format!(" | unwell={};{warning};{critical};0;{all}", unwell.total)))
+        let performance_data = format!(" | unwell={};{warning};{critical};0;{total}", unwell.total);
+        Ok(Outcome { status, summary: sentences.join(". "), performance_data })
     }
 
     async fn get<T: DeserializeOwned>(&self, path: &str, selector: &str) -> anyhow::Result<T> {
-        Ok(self
-            .client
-            .send(Method::GET, path, |request| request.query(&[("q", selector), ("limit", "5")]))
-            .await?
-            .json()
-            .await?)
+        let query = [("q", selector), ("limit", "5")];
+        let response = self.client.send(Method::GET, path, |request| request.query(&query)).await?;
+        Ok(response.json().await?)
+    }
+}
+
+impl Status {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "OK",
+            Self::Warning => "WARNING",
+            Self::Critical => "CRITICAL",
+            Self::Unknown => "UNKNOWN",
+        }
     }
 }
 
 impl Threshold {
+    /// The threshold as a count, for a fleet of this many nodes.
     fn among(self, nodes: u64) -> u64 {
         if self.is_percentage { nodes * u64::from(self.number) / 100 } else { self.number.into() }
     }

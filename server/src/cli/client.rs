@@ -1,4 +1,4 @@
-//! The command line's way to a running server: its REST API.
+//! The client with which commands call a running server's REST API.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -12,7 +12,9 @@ use serde::de::DeserializeOwned;
 use thenward_model::core::list::{List, MAX_LIMIT, Paging};
 use thenward_model::executions::workflow::Problem;
 
-use crate::outbound;
+use crate::outbound::http::{self, TlsFiles};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub const EXIT_CODES: &str = "Exit codes:
   0  Done
@@ -35,9 +37,9 @@ pub struct Client {
     ca_file: Option<PathBuf>,
 }
 
-/// A problem document, or one made up where no server gave any.
+/// The server's problem document. If no server gave one, the client makes one with a fitting status.
 #[derive(Debug, serde::Deserialize)]
-pub struct Refusal {
+pub struct ServerError {
     pub status: u16,
     detail: String,
     #[serde(default)]
@@ -49,48 +51,63 @@ impl Client {
         format!("{}/{path}", self.server.trim_end_matches('/'))
     }
 
-    /// A refusal comes as an error that is a [`Refusal`].
+    /// Sends a request to the API. If the server refuses it or cannot be reached, the error is a [`ServerError`].
     pub async fn send(
         &self,
         method: Method,
         path: &str,
         prepare: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> anyhow::Result<Response> {
-        let refusal = |status, detail| Refusal { status, detail, problems: Vec::new() };
-        let token = self
-            .token
-            .as_deref()
-            .ok_or_else(|| refusal(401, "Set THENWARD_TOKEN to a token from `thenward token create`".into()))?;
-        let http = outbound::client([self.ca_file.as_deref(), None, None], Duration::from_secs(60))?;
-        let request = prepare(http.request(method, self.url(&format!("api/v1/{path}"))).bearer_auth(token.trim()));
-        let response = request
-            .send()
-            .await
-            .map_err(|error| refusal(503, format!("Cannot reach {}: {}", self.server, outbound::cause(error))))?;
-        match response.status() {
-            status if status.is_success() => Ok(response),
-            status => {
-                let strange = |_| refusal(502, format!("{} answered {status}, and not as Thenward does", self.server));
-                Err(response.json().await.unwrap_or_else(strange).into())
-            }
+        let Some(token) = &self.token else {
+            return Err(ServerError::new(401, "Set THENWARD_TOKEN to a token from `thenward token create`").into());
+        };
+        let files = TlsFiles { ca: self.ca_file.as_deref(), ..TlsFiles::default() };
+        let client = http::client(files, REQUEST_TIMEOUT)?;
+        let request = prepare(client.request(method, self.url(&format!("api/v1/{path}"))).bearer_auth(token.trim()));
+        let response = request.send().await.map_err(|error| {
+            ServerError::new(503, format!("Cannot reach {}: {}", self.server, http::root_cause(error)))
+        })?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
         }
+        let error = response.json().await.unwrap_or_else(|_| {
+            ServerError::new(502, format!("{} answered {status}, and not as Thenward does", self.server))
+        });
+        Err(error.into())
+    }
+
+    /// Sends a request, and parses its answer as JSON.
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        prepare: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> anyhow::Result<T> {
+        let response = self.send(method, path, prepare).await?;
+        let parsed = response.json().await;
+        parsed.map_err(|error| anyhow!("The answer of {} cannot be read: {}", self.server, http::root_cause(error)))
+    }
+
+    pub async fn get_text(&self, path: &str) -> anyhow::Result<String> {
+        let response = self.send(Method::GET, path, |request| request).await?;
+        Ok(response.text().await?)
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
-        self.read(self.send(Method::GET, path, |request| request).await?).await
+        self.call(Method::GET, path, |request| request).await
     }
 
     pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> anyhow::Result<T> {
-        self.read(self.send(Method::POST, path, |request| request.json(body)).await?).await
+        self.call(Method::POST, path, |request| request.json(body)).await
     }
 
-    /// Every page of a list.
-    pub async fn all<T: DeserializeOwned>(&self, path: &str, filter: &impl Serialize) -> anyhow::Result<Vec<T>> {
+    /// Fetches every page of a list.
+    pub async fn get_all<T: DeserializeOwned>(&self, path: &str, filter: &impl Serialize) -> anyhow::Result<Vec<T>> {
         let mut items = Vec::new();
         let mut paging = Paging::first(MAX_LIMIT);
         loop {
-            let page: List<T> =
-                self.read(self.send(Method::GET, path, |request| request.query(filter).query(&paging)).await?).await?;
+            let page: List<T> = self.call(Method::GET, path, |request| request.query(filter).query(&paging)).await?;
             items.extend(page.items);
             paging.cursor = page.next;
             if paging.cursor.is_none() {
@@ -98,27 +115,21 @@ impl Client {
             }
         }
     }
-
-    pub async fn read<T: DeserializeOwned>(&self, response: Response) -> anyhow::Result<T> {
-        response
-            .json()
-            .await
-            .map_err(|error| anyhow!("The answer of {} cannot be read: {}", self.server, outbound::cause(error)))
-    }
 }
 
-/// A name, as one part of a path.
-pub fn part(name: &str) -> String {
+/// Escapes a name, so that it is one segment of a URL's path.
+pub fn path_segment(name: &str) -> String {
     utf8_percent_encode(name, NON_ALPHANUMERIC).to_string()
 }
 
-/// Whether asking again may help.
-pub fn is_passing(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<Refusal>().is_none_or(|refusal| refusal.status >= 500)
+/// Whether sending the same request again may help.
+pub fn is_retryable(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<ServerError>().is_none_or(|error| error.status >= 500)
 }
 
+/// Chooses among the codes that [`EXIT_CODES`] describes.
 pub fn exit_code(error: &anyhow::Error) -> ExitCode {
-    match error.downcast_ref::<Refusal>().map(|refusal| refusal.status) {
+    match error.downcast_ref::<ServerError>().map(|error| error.status) {
         Some(429 | 502..=504) => 3.into(),
         Some(401 | 403) => 4.into(),
         Some(404) => 5.into(),
@@ -126,11 +137,20 @@ pub fn exit_code(error: &anyhow::Error) -> ExitCode {
     }
 }
 
-impl std::fmt::Display for Refusal {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{}", self.detail)?;
-        self.problems.iter().try_for_each(|problem| write!(formatter, "\n  line {}: {problem}", problem.line))
+impl ServerError {
+    fn new(status: u16, detail: impl Into<String>) -> Self {
+        Self { status, detail: detail.into(), problems: Vec::new() }
     }
 }
 
-impl std::error::Error for Refusal {}
+impl std::fmt::Display for ServerError {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}", self.detail)?;
+        for problem in &self.problems {
+            write!(formatter, "\n  line {}: {problem}", problem.line)?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for ServerError {}

@@ -12,16 +12,17 @@ use thenward_model::fleet::role::Classification;
 use thenward_services::secret;
 
 use crate::config::read_text;
-use crate::fleet::CLASSIFIER_PATH;
-use crate::outbound;
+use crate::listeners::fleet::CLASSIFIER_PATH;
+use crate::outbound::http::{self, TlsFiles};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Options {
     /// The node's certname, which Puppet adds
     name: String,
-    /// With --cert, the fleet listener; with a token, the operator listener. Several, with commas between, are tried in order
+    /// With --cert, the fleet listener; with a token, the operator listener. Several, with commas between, are
+    /// tried in order
     #[arg(long, value_name = "URL", env = "THENWARD_SERVER", default_value = "http://127.0.0.1:8150")]
     server: String,
     /// The Puppet Server's own certificate, whose name the server's --compiler gives
@@ -40,27 +41,29 @@ pub struct Options {
     cache: Option<PathBuf>,
 }
 
-/// The server's word, or why there is none to be had now.
-type Answer = Result<Classification, String>;
+enum Answer {
+    Classified(Classification),
+    /// No server can answer now, for this reason. The cached answer may be used in that case, but not after a refusal.
+    Unavailable(String),
+}
 
 impl Options {
-    /// An empty class list would unconfigure the node, so without an answer this fails, and with it the compile.
+    /// Prints the node's classification. With no answer and none in the cache it fails, and so fails the compile,
+    /// because an empty list of classes would unconfigure the node.
     pub async fn run(self) -> anyhow::Result<()> {
-        let kept =
-            self.cache_folder()?.join(format!("{}.yaml", secret::digest(&format!("{} {}", self.server, self.name))));
-        let yaml = match self.ask_each().await? {
-            Ok(classification) => {
-                let mut fields = serde_json::json!(classification);
-                fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-                let yaml = format!("---\n{}", thenward_wire::yaml::write(&fields));
-                keep(&kept, &yaml).unwrap_or_else(|error| {
-                    eprintln!("thenward: Cannot keep the answer at {}: {error}", kept.display())
-                });
+        let cache_key = secret::digest(&format!("{} {}", self.server, self.name));
+        let cache_file = self.cache_folder()?.join(format!("{cache_key}.yaml"));
+        let yaml = match self.ask_each_server().await? {
+            Answer::Classified(classification) => {
+                let yaml = to_yaml(&classification);
+                if let Err(error) = write_cache(&cache_file, &yaml) {
+                    eprintln!("thenward: Cannot keep the answer at {}: {error}", cache_file.display());
+                }
                 yaml
             }
-            Err(why) => {
-                let yaml = read_text(&kept).ok().filter(|yaml| yaml.starts_with("---\n"));
-                let yaml = yaml.ok_or_else(|| anyhow!("{why}, and there is no earlier answer for {}", self.name))?;
+            Answer::Unavailable(why) => {
+                let cached = read_text(&cache_file).ok().filter(|yaml| yaml.starts_with("---\n"));
+                let yaml = cached.ok_or_else(|| anyhow!("{why}, and there is no earlier answer for {}", self.name))?;
                 eprintln!("thenward: {why}. This is its last good answer");
                 yaml
             }
@@ -68,24 +71,27 @@ impl Options {
         Ok(std::io::stdout().write_all(yaml.as_bytes())?)
     }
 
-    async fn ask_each(&self) -> anyhow::Result<Answer> {
+    async fn ask_each_server(&self) -> anyhow::Result<Answer> {
         let mut failures = Vec::new();
         for server in self.server.split(',') {
             match self.ask(server.trim()).await? {
-                Ok(classification) => return Ok(Ok(classification)),
-                Err(why) => failures.push(why),
+                Answer::Unavailable(why) => failures.push(why),
+                classified => return Ok(classified),
             }
         }
-        Ok(Err(failures.join("; ")))
+        Ok(Answer::Unavailable(failures.join("; ")))
     }
 
+    /// Asks one server. A refusal, which is any 4xx, is an error.
     async fn ask(&self, server: &str) -> anyhow::Result<Answer> {
-        let http = outbound::client([&self.ca_file, &self.cert, &self.key].map(Option::as_deref), PATIENCE)?;
+        let files =
+            TlsFiles { ca: self.ca_file.as_deref(), certificate: self.cert.as_deref(), key: self.key.as_deref() };
+        let client = http::client(files, REQUEST_TIMEOUT)?;
         let server = server.trim_end_matches('/');
         let name = utf8_percent_encode(&self.name, NON_ALPHANUMERIC);
         let request = match self.token.as_ref().filter(|_| self.cert.is_none()) {
-            Some(token) => http.get(format!("{server}/api/v1/nodes/{name}/classification")).bearer_auth(token.trim()),
-            None => http.get(format!("{server}{CLASSIFIER_PATH}/{name}")),
+            Some(token) => client.get(format!("{server}/api/v1/nodes/{name}/classification")).bearer_auth(token.trim()),
+            None => client.get(format!("{server}{CLASSIFIER_PATH}/{name}")),
         };
         let exchange = async {
             let response = request.send().await?;
@@ -93,34 +99,44 @@ impl Options {
         };
         let (status, body) = match exchange.await {
             Ok(answered) => answered,
-            Err(error) => return Ok(Err(format!("Cannot reach the server: {}", outbound::cause(error)))),
+            Err(error) => {
+                return Ok(Answer::Unavailable(format!("Cannot reach the server: {}", http::root_cause(error))));
+            }
         };
         if status.is_client_error() {
-            let detail = serde_json::from_str::<Value>(&body)
-                .ok()
-                .and_then(|problem| Some(problem["detail"].as_str()?.to_owned()));
-            bail!("The server answered {status}: {}", shorten(&detail.unwrap_or(body), 300));
+            let problem: Value = serde_json::from_str(&body).unwrap_or_default();
+            bail!("The server answered {status}: {}", shorten(problem["detail"].as_str().unwrap_or(&body), 300));
         }
-        Ok(serde_json::from_str(&body)
-            .ok()
-            .filter(|_| status.is_success())
-            .ok_or_else(|| format!("The server answered {status} with no classification")))
+        Ok(match serde_json::from_str(&body) {
+            Ok(classification) if status.is_success() => Answer::Classified(classification),
+            _ => Answer::Unavailable(format!("The server answered {status} with no classification")),
+        })
     }
 
     fn cache_folder(&self) -> anyhow::Result<PathBuf> {
+        if let Some(folder) = &self.cache {
+            return Ok(folder.clone());
+        }
         let caches = std::env::var_os("XDG_CACHE_HOME")
             .map(PathBuf::from)
-            .or_else(|| Some(std::env::home_dir()?.join(".cache")));
-        self.cache
-            .clone()
-            .or(caches.map(|caches| caches.join("thenward/enc")))
-            .ok_or_else(|| anyhow!("This user has no home folder. Give --cache"))
+            .or_else(|| Some(std::env::home_dir()?.join(".cache")))
+            .ok_or_else(|| anyhow!("This user has no home folder. Give --cache"))?;
+        Ok(caches.join("thenward/enc"))
     }
 }
 
-/// Whole or not at all, however many compiles ask at once. Only its owner can read it.
-fn keep(path: &Path, yaml: &str) -> anyhow::Result<()> {
-    if read_text(path).is_ok_and(|kept| kept == yaml) {
+/// Writes a classification as Puppet reads it, without the fields that have no value.
+fn to_yaml(classification: &Classification) -> String {
+    let mut document = serde_json::json!(classification);
+    if let Some(fields) = document.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    format!("---\n{}", thenward_wire::yaml::write(&document))
+}
+
+/// Replaces a cached answer whole or not at all, however many compiles ask at once. Only its owner can read the file.
+fn write_cache(path: &Path, yaml: &str) -> anyhow::Result<()> {
+    if read_text(path).is_ok_and(|cached| cached == yaml) {
         return Ok(());
     }
     let folder = path.parent().unwrap_or(path);
@@ -128,5 +144,6 @@ fn keep(path: &Path, yaml: &str) -> anyhow::Result<()> {
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     draft.write_all(yaml.as_bytes())?;
     draft.as_file().sync_all()?;
-    Ok(draft.persist(path).map(drop)?)
+    draft.persist(path)?;
+    Ok(())
 }

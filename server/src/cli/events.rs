@@ -9,10 +9,10 @@ use reqwest::Method;
 use thenward_model::core::event::{Event, EventFilter};
 use thenward_model::core::list::List;
 
-use super::client::{Client, is_passing};
+use super::client::{Client, is_retryable};
 use super::output::{print, printable, time};
 
-const AFTER_A_FAILURE: Duration = Duration::from_secs(2);
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -45,22 +45,18 @@ impl Options {
     pub async fn run(self) -> anyhow::Result<()> {
         let filter = EventFilter { kinds: self.kinds.clone(), node: self.node.clone(), ..EventFilter::default() };
         let mut after = match self.saved_cursor()?.or(self.after) {
-            None if self.follow => self
-                .ask(&EventFilter::default(), &[("newest", "true"), ("limit", "1")])
-                .await?
-                .items
-                .pop()
-                .map_or(0, |last| last.id),
-            given => given.unwrap_or(0),
+            Some(id) => id,
+            None if self.follow => self.newest_id().await?,
+            None => 0,
         };
         self.save_cursor(after)?;
         loop {
-            let paging =
-                [("after", &*after.to_string()), ("limit", "1000"), ("wait", if self.follow { "30" } else { "0" })];
-            let page = match self.ask(&filter, &paging).await {
-                Err(error) if self.follow && is_passing(&error) => {
+            let wait_seconds = if self.follow { "30" } else { "0" };
+            let paging = [("after", &*after.to_string()), ("limit", "1000"), ("wait", wait_seconds)];
+            let page = match self.fetch(&filter, &paging).await {
+                Err(error) if self.follow && is_retryable(&error) => {
                     eprintln!("thenward: {error}. Trying again");
-                    tokio::time::sleep(AFTER_A_FAILURE).await;
+                    tokio::time::sleep(RETRY_INTERVAL).await;
                     continue;
                 }
                 page => page?,
@@ -78,14 +74,19 @@ impl Options {
         if self.json || !(self.table || std::io::stdout().is_terminal()) {
             return serde_json::json!(event).to_string();
         }
-        printable(
-            &format!("{:>7}  {}  {:22}  {}", event.id, time(Some(event.at)), event.what.kind, event.what.message),
-            false,
-        )
+        let at = time(Some(event.at));
+        printable(&format!("{:>7}  {at}  {:22}  {}", event.id, event.what.kind, event.what.message))
     }
 
-    async fn ask(&self, filter: &EventFilter, paging: &[(&str, &str)]) -> anyhow::Result<List<Event>> {
-        Ok(self.client.send(Method::GET, "events", |request| request.query(filter).query(paging)).await?.json().await?)
+    /// The id of the newest event of any type, or zero if there is none.
+    async fn newest_id(&self) -> anyhow::Result<i64> {
+        let page = self.fetch(&EventFilter::default(), &[("newest", "true"), ("limit", "1")]).await?;
+        Ok(page.items.last().map_or(0, |event| event.id))
+    }
+
+    async fn fetch(&self, filter: &EventFilter, paging: &[(&str, &str)]) -> anyhow::Result<List<Event>> {
+        let response = self.client.send(Method::GET, "events", |request| request.query(filter).query(paging)).await?;
+        Ok(response.json().await?)
     }
 
     fn saved_cursor(&self) -> anyhow::Result<Option<i64>> {
@@ -95,6 +96,7 @@ impl Options {
     }
 
     fn save_cursor(&self, id: i64) -> anyhow::Result<()> {
-        self.cursor_file.iter().try_for_each(|path| crate::data::write_file(path, &format!("{id}\n"), 0o644))
+        let Some(path) = &self.cursor_file else { return Ok(()) };
+        crate::data::write_file(path, &format!("{id}\n"), 0o644)
     }
 }

@@ -25,9 +25,9 @@ pub use self::cert::issue_into;
 use self::client::Client;
 pub use self::client::exit_code;
 use self::output::Format;
-pub use self::output::{print, printable};
-use crate::data::DataOptions;
-use crate::{backup, config, demo, doctor, serve};
+pub use self::output::{print, printable, printable_lines};
+use crate::data::{DataOptions, backup, migrate_store};
+use crate::{config, demo, doctor, serve};
 
 /// Shows a Puppet and Chef fleet, admits its nodes, and runs workflows on them.
 #[derive(clap::Parser)]
@@ -135,25 +135,25 @@ enum Command {
 }
 
 impl Cli {
-    /// Exits if the command line is wrong.
+    /// Parses the command line, and exits if it is wrong.
     pub fn read() -> Self {
         <Self as clap::Parser>::try_parse().unwrap_or_else(|error| {
             // To Nagios, the usual 2 would say that the fleet is in a critical state.
             if error.use_stderr() && std::env::args_os().nth(1).is_some_and(|command| command == "check") {
                 println!("THENWARD UNKNOWN - {error}");
-                std::process::exit(check::UNKNOWN.into());
+                std::process::exit(check::Status::Unknown as i32);
             }
             error.exit()
         })
     }
 
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        start_logging(self.log_format, if matches!(self.command, Command::Serve(_)) { "info" } else { "warn" });
-        let code = |is_good| if is_good { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+        let default_level = if matches!(self.command, Command::Serve(_)) { "info" } else { "warn" };
+        start_logging(self.log_format, default_level);
         match self.command {
-            Command::Run { options, client, format } => return options.run(true, &client, format).await.map(code),
+            Command::Run { options, client, format } => return options.run(run::Wait::UntilEnd, &client, format).await,
             Command::Workflow(Remote { command, client, format }) => {
-                return command.run(&client, format).await.map(code);
+                return command.run(&client, format).await;
             }
             Command::Check(options) => return Ok(options.run().await),
             Command::Doctor(options) => return options.run().await,
@@ -163,7 +163,7 @@ impl Cli {
             Command::Cert(Remote { command, client, format }) => command.run(&client, format).await?,
             Command::Role(Remote { command, client, format }) => command.run(&client, format).await?,
             Command::Servers(Remote { command, client, format }) => command.run(&client, format).await?,
-            Command::MigrateStore { to, data } => crate::migrate_store::run(&data.read()?.0, to).await?,
+            Command::MigrateStore { to, data } => migrate_store::run(&data.read()?.0, to).await?,
             Command::Events(options) => options.run().await?,
             Command::Enc(options) => options.run().await?,
             Command::Token(command) => command.run().await?,

@@ -6,8 +6,8 @@ use thenward_model::fleet::inventory::{ListedNode, View};
 use thenward_model::fleet::node::{Node, NodeDetail};
 use thenward_model::fleet::run::Run;
 
-use super::client::{Client, part};
-use super::output::{Format, headed, print, table, time};
+use super::client::{Client, path_segment};
+use super::output::{Format, print, table, table_with_headings, time};
 
 const HEADINGS: [&str; 6] = ["NAME", "STATE", "PRESENCE", "ROLE", "ENVIRONMENT", "LAST_RUN"];
 
@@ -39,42 +39,14 @@ pub enum Command {
 impl Command {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
         match self {
-            Self::List { selector, columns, sort } => {
-                let view = View { q: selector, columns, sort };
-                let nodes = client.all::<ListedNode>("nodes", &view).await?;
-                let facts = view.column_paths();
-                let row = |listed: &ListedNode| {
-                    let fact = |path: &&str| {
-                        listed.columns.get(path.trim_start_matches("facts.")).map(as_text).unwrap_or_default()
-                    };
-                    cells(&listed.node).into_iter().chain(facts.iter().map(fact)).collect()
-                };
-                format.print(&nodes, || headed(&[&HEADINGS[..], &facts].concat(), &nodes, row))
-            }
-            Self::Show { name } => {
-                let detail: NodeDetail = client.get(&format!("nodes/{}", part(&name))).await?;
-                let runs: List<Run> = client.get(&format!("nodes/{}/runs?limit=5", part(&name))).await?;
-                let fields =
-                    HEADINGS.into_iter().zip(cells(&detail.node)).map(|(heading, cell)| vec![heading.into(), cell]);
-                let run = |run: &Run| {
-                    let report = &run.report;
-                    vec![
-                        run.id.to_string(),
-                        report.state.to_string(),
-                        time(Some(report.started_at)),
-                        report.message.clone().unwrap_or_default(),
-                    ]
-                };
-                format.print(&detail, || {
-                    format!("{}\n{}", table(fields), headed(&["RUN", "STATE", "STARTED", "MESSAGE"], &runs.items, run))
-                })
-            }
+            Self::List { selector, columns, sort } => list(client, format, View { q: selector, columns, sort }).await,
+            Self::Show { name } => show(client, format, &name).await,
             Self::Facts { name } => {
-                let detail: NodeDetail = client.get(&format!("nodes/{}", part(&name))).await?;
+                let detail: NodeDetail = client.get(&format!("nodes/{}", path_segment(&name))).await?;
                 Ok(print(&format!("{:#}\n", serde_json::json!(detail.facts)))?)
             }
             Self::Decommission { name, reason } => {
-                let path = format!("nodes/{}/decommission", part(&name));
+                let path = format!("nodes/{}/decommission", path_segment(&name));
                 let detail: NodeDetail = client.post(&path, &serde_json::json!({ "reason": reason })).await?;
                 format.print(&detail, || format!("{name} is decommissioned\n"))
             }
@@ -82,7 +54,35 @@ impl Command {
     }
 }
 
+async fn list(client: &Client, format: Format, view: View) -> anyhow::Result<()> {
+    let nodes = client.get_all::<ListedNode>("nodes", &view).await?;
+    let fact_paths = view.column_paths();
+    let headings = [&HEADINGS[..], &fact_paths].concat();
+    let row = |listed: &ListedNode| {
+        let fact = |path: &&str| listed.columns.get(path.trim_start_matches("facts.")).map(as_text).unwrap_or_default();
+        cells(&listed.node).into_iter().chain(fact_paths.iter().map(fact)).collect()
+    };
+    format.print(&nodes, || table_with_headings(&headings, &nodes, row))
+}
+
+async fn show(client: &Client, format: Format, name: &str) -> anyhow::Result<()> {
+    let detail: NodeDetail = client.get(&format!("nodes/{}", path_segment(name))).await?;
+    let runs: List<Run> = client.get(&format!("nodes/{}/runs?limit=5", path_segment(name))).await?;
+    format.print(&detail, || {
+        let fields = HEADINGS.into_iter().zip(cells(&detail.node)).map(|(heading, cell)| vec![heading.into(), cell]);
+        let runs = table_with_headings(&["RUN", "STATE", "STARTED", "MESSAGE"], &runs.items, run_row);
+        format!("{}\n{runs}", table(fields))
+    })
+}
+
+fn run_row(run: &Run) -> Vec<String> {
+    let report = &run.report;
+    let message = report.message.clone().unwrap_or_default();
+    vec![run.id.to_string(), report.state.to_string(), time(Some(report.started_at)), message]
+}
+
 fn cells(node: &Node) -> [String; HEADINGS.len()] {
-    let [role, environment] = [&node.role, &node.environment].map(|text| text.clone().unwrap_or_default());
+    let role = node.role.clone().unwrap_or_default();
+    let environment = node.environment.clone().unwrap_or_default();
     [node.name.clone(), node.state.to_string(), node.presence.to_string(), role, environment, time(node.last_run_at)]
 }

@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use reqwest::{Method, header};
+use reqwest::{Method, RequestBuilder, header};
 use serde_json::json;
 use thenward_model::core::text::count;
 use thenward_model::fleet::node::{NodeDetail, NodeState};
 use thenward_model::fleet::role::{Choice, Move, RoleChange, RoleStatus};
 
-use super::client::{Client, part};
-use super::output::{Format, headed, print, printable};
+use super::client::{Client, path_segment};
+use super::output::{Format, print, printable_lines, table_with_headings};
 use crate::config::read_text;
 
 #[derive(clap::Subcommand)]
@@ -45,60 +45,57 @@ impl Command {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
         match self {
             Self::List => {
-                let roles: Vec<RoleStatus> = client.all("roles", &()).await?;
-                let row = |role: &RoleStatus| {
-                    let counts =
-                        [role.states.values().sum(), role.states.get(&NodeState::Failed).copied().unwrap_or(0)];
-                    let rule = json!(role.definition)["match"].as_str().unwrap_or_default().to_owned();
-                    vec![role.name.clone(), counts[0].to_string(), counts[1].to_string(), rule]
-                };
-                format.print(&roles, || headed(&["NAME", "NODES", "FAILED", "RULE"], &roles, row))
+                let roles: Vec<RoleStatus> = client.get_all("roles", &()).await?;
+                format.print(&roles, || table_with_headings(&["NAME", "NODES", "FAILED", "RULE"], &roles, role_row))
             }
             Self::Show { name } => {
-                let role: RoleStatus = client.get(&format!("roles/{}", part(&name))).await?;
-                format.print(&role, || {
-                    printable(&thenward_wire::yaml::write(&json!(role.definition.clone().unwrap_or_default())), true)
-                })
+                let role: RoleStatus = client.get(&format!("roles/{}", path_segment(&name))).await?;
+                let definition = json!(role.definition.clone().unwrap_or_default());
+                format.print(&role, || printable_lines(&thenward_wire::yaml::write(&definition)))
             }
-            Self::Export => Ok(print(&client.send(Method::GET, "roles.yaml", |request| request).await?.text().await?)?),
+            Self::Export => Ok(print(&client.get_text("roles.yaml").await?)?),
             Self::Apply { file, preview, replace } => {
                 let path = format!("roles.yaml?preview={preview}&replace={replace}");
                 let text = read_text(&file)?;
-                let saved = client.send(Method::PUT, &path, |request| {
-                    request.header(header::CONTENT_TYPE, "application/yaml").body(text)
-                });
-                report(&client.read(saved.await?).await?, preview, format)
+                let with_file =
+                    |request: RequestBuilder| request.header(header::CONTENT_TYPE, "application/yaml").body(text);
+                let change = client.call(Method::PUT, &path, with_file).await?;
+                let verb = if preview { "Would change" } else { "Changed" };
+                format.print(&change, || describe_change(verb, &change))
             }
             Self::Delete { name } => {
-                let deleted = client.send(Method::DELETE, &format!("roles/{}", part(&name)), |request| request).await?;
-                report(&client.read(deleted).await?, false, format)
+                let path = format!("roles/{}", path_segment(&name));
+                let change = client.call(Method::DELETE, &path, |request| request).await?;
+                format.print(&change, || describe_change("Changed", &change))
             }
             Self::Pin { node, role, environment } => {
-                let path = format!("nodes/{}/pin", part(&node));
+                let path = format!("nodes/{}/pin", path_segment(&node));
                 let pin = Choice { role, environment };
-                let detail: NodeDetail =
-                    client.read(client.send(Method::PUT, &path, |request| request.json(&pin)).await?).await?;
-                format.print(&detail, || {
-                    printable(&format!("{node} has {}\n", detail.node.role.as_deref().unwrap_or("no role")), true)
-                })
+                let detail: NodeDetail = client.call(Method::PUT, &path, |request| request.json(&pin)).await?;
+                let role = detail.node.role.as_deref().unwrap_or("no role");
+                format.print(&detail, || printable_lines(&format!("{node} has {role}\n")))
             }
         }
     }
 }
 
-fn report(change: &RoleChange, is_preview: bool, format: Format) -> anyhow::Result<()> {
-    let row = |it: &Move| {
-        vec![it.node.clone(), it.from.role.clone().unwrap_or_default(), it.to.role.clone().unwrap_or_default()]
-    };
-    let moves =
-        if change.moves.total == 0 { String::new() } else { headed(&["NODE", "FROM", "TO"], &change.moves.items, row) };
-    let verb = if is_preview { "Would change" } else { "Changed" };
+fn role_row(role: &RoleStatus) -> Vec<String> {
+    let nodes = role.states.values().sum::<u64>();
+    let failed = role.states.get(&NodeState::Failed).copied().unwrap_or(0);
+    let rule = json!(role.definition)["match"].as_str().unwrap_or_default().to_owned();
+    vec![role.name.clone(), nodes.to_string(), failed.to_string(), rule]
+}
+
+fn describe_change(verb: &str, change: &RoleChange) -> String {
     let roles = count(change.roles.len(), "role");
-    format.print(change, || {
-        format!(
-            "{verb} {roles}, moving {} and reclassifying {}\n{moves}",
-            count(change.moves.total, "node"),
-            change.reclassified
-        )
-    })
+    let nodes = count(change.moves.total, "node");
+    let mut text = format!("{verb} {roles}, moving {nodes} and reclassifying {}\n", change.reclassified);
+    if change.moves.total > 0 {
+        text += &table_with_headings(&["NODE", "FROM", "TO"], &change.moves.items, move_row);
+    }
+    text
+}
+
+fn move_row(Move { node, from, to, .. }: &Move) -> Vec<String> {
+    vec![node.clone(), from.role.clone().unwrap_or_default(), to.role.clone().unwrap_or_default()]
 }

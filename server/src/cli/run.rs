@@ -2,30 +2,32 @@
 
 use std::collections::HashMap;
 use std::io::IsTerminal;
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
-use reqwest::Method;
+use reqwest::{Method, RequestBuilder};
 use thenward_model::core::text::shorten;
 use thenward_model::executions::execution::{Execution, ExecutionState, StepProgress};
 use thenward_model::executions::start::{Preview, Start, StepPreview};
 
-use super::client::{Client, is_passing, part};
-use super::output::{Format, headed, print, printable, table};
+use super::client::{Client, is_retryable, path_segment};
+use super::output::{Format, print, printable, table, table_with_headings};
 
-const POLL: Duration = Duration::from_millis(500);
-/// An execution outlives a restart of the server, so waiting for one does too.
-const LONGEST_OUTAGE: Duration = Duration::from_secs(300);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// How long to go on polling a server that does not answer. An execution outlives a restart of the server, so waiting
+/// for one does too.
+const MAX_OUTAGE: Duration = Duration::from_secs(300);
 
-/// The built-in workflows that nobody means to run on a whole fleet by leaving a flag out.
-const AIMED: [&str; 4] = ["converge", "disable", "renew", "decommission"];
+/// These built-in workflows require `--nodes`, so that nobody runs one on the whole fleet by leaving a flag out.
+const NEED_A_SELECTOR: [&str; 4] = ["converge", "disable", "renew", "decommission"];
 
 #[derive(clap::Args)]
 pub struct Options {
     /// A saved workflow, or a built-in one: converge, disable, enable, renew, refresh-crl, decommission
     workflow: String,
     /// A selector: touch no other node
-    #[arg(long, value_name = "SELECTOR", required_if_eq_any(AIMED.map(|name| ("workflow", name))))]
+    #[arg(long, value_name = "SELECTOR", required_if_eq_any(NEED_A_SELECTOR.map(|name| ("workflow", name))))]
     nodes: Option<String>,
     /// A parameter. NAME alone takes the environment variable of that name, which suits a secret
     #[arg(long = "param", value_name = "NAME[=VALUE]")]
@@ -47,17 +49,25 @@ pub struct Options {
     idempotency_key: Option<String>,
 }
 
-/// What has been said on standard error so far.
+/// Whether to follow an execution after starting it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wait {
+    No,
+    UntilEnd,
+}
+
+/// What has been printed on standard error so far.
 #[derive(Default)]
 struct Progress {
+    /// The last line about each step, and about the execution itself.
     lines: HashMap<String, String>,
-    /// On a terminal, how many rows to draw over.
-    drawn: usize,
+    /// The height of the table on the terminal, which the next table replaces.
+    drawn_rows: usize,
 }
 
 impl Options {
-    /// Answers false if it waited, and the execution did not succeed.
-    pub async fn run(self, wait: bool, client: &Client, format: Format) -> anyhow::Result<bool> {
+    /// Starts or previews the workflow. The exit code is a failure if it waited and the execution did not succeed.
+    pub async fn run(self, wait: Wait, client: &Client, format: Format) -> anyhow::Result<ExitCode> {
         let parameter = |given: &String| match given.split_once('=') {
             Some((name, value)) => Ok((name.to_owned(), value.into())),
             None => std::env::var(given)
@@ -67,33 +77,32 @@ impl Options {
         let parameters = self.parameters.iter().map(parameter).collect::<anyhow::Result<_>>()?;
         let Self { noop, reverse, nodes: only, removes, .. } = self;
         let start = Start { parameters, noop, reverse, only, removes, ..Start::default() };
-        let workflow = format!("workflows/{}", part(&self.workflow));
+        let workflow = format!("workflows/{}", path_segment(&self.workflow));
         if self.preview {
             let preview: Preview = client.post(&format!("{workflow}/preview"), &start).await?;
-            return format
-                .print(&preview, || headed(&["STEP", "DOES", "NODES", "WARNING"], &preview.steps, planned))
-                .map(|()| true);
+            let headings = ["STEP", "DOES", "NODES", "WARNING"];
+            format.print(&preview, || table_with_headings(&headings, &preview.steps, preview_row))?;
+            return Ok(ExitCode::SUCCESS);
         }
-        let prepare = |request: reqwest::RequestBuilder| {
-            self.idempotency_key
-                .into_iter()
-                .fold(request.json(&start), |request, key| request.header("idempotency-key", key))
+        let prepare = |request: RequestBuilder| match self.idempotency_key {
+            Some(key) => request.json(&start).header("idempotency-key", key),
+            None => request.json(&start),
         };
-        let mut execution: Execution =
-            client.read(client.send(Method::POST, &format!("{workflow}/executions"), prepare).await?).await?;
+        let mut execution: Execution = client.call(Method::POST, &format!("{workflow}/executions"), prepare).await?;
         if !format.json {
             print(&format!("{}\n", execution.id))?;
         }
         eprintln!("{}", client.url(&format!("executions/{}", execution.id)));
-        if wait {
+        if wait == Wait::UntilEnd {
             execution = follow(execution, client).await?;
         }
         format.print(&execution, String::new)?;
-        Ok(!wait || execution.state == ExecutionState::Succeeded)
+        let has_failed = wait == Wait::UntilEnd && execution.state != ExecutionState::Succeeded;
+        Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 }
 
-fn planned(step: &StepPreview) -> Vec<String> {
+fn preview_row(step: &StepPreview) -> Vec<String> {
     let waves = step.waves.iter().map(|wave| wave.iter().map(|node| node.name.as_str()).collect::<Vec<_>>().join(","));
     vec![
         step.name.clone(),
@@ -103,58 +112,71 @@ fn planned(step: &StepPreview) -> Vec<String> {
     ]
 }
 
+/// Shows an execution's progress until it ends.
 async fn follow(mut execution: Execution, client: &Client) -> anyhow::Result<Execution> {
     let mut progress = Progress::default();
-    let mut heard_at = Instant::now();
+    let mut answered_at = Instant::now();
     loop {
         progress.show(&execution);
         if execution.state.has_ended() {
             return Ok(execution);
         }
-        tokio::time::sleep(POLL).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
         match client.get(&format!("executions/{}", execution.id)).await {
-            Ok(newer) => (execution, heard_at) = (newer, Instant::now()),
-            Err(error) if heard_at.elapsed() > LONGEST_OUTAGE || !is_passing(&error) => return Err(error),
+            Ok(newer) => {
+                execution = newer;
+                answered_at = Instant::now();
+            }
+            Err(error) if answered_at.elapsed() > MAX_OUTAGE || !is_retryable(&error) => return Err(error),
             Err(_) => {}
         }
     }
 }
 
 impl Progress {
-    /// A table that is drawn over, where it fits a terminal. Otherwise, and at the end, a line for each change.
+    /// Redraws a table, if that fits on the terminal. Otherwise, and at the end, it prints a line for each change.
     fn show(&mut self, execution: &Execution) {
-        if self.drawn > 0 {
-            eprint!("\x1b[{}F\x1b[J", std::mem::take(&mut self.drawn));
+        if self.drawn_rows > 0 {
+            // This moves the cursor up to the start of the last table, and erases from there down.
+            eprint!("\x1b[{}F\x1b[J", std::mem::take(&mut self.drawn_rows));
         }
         let screen = rustix::termios::tcgetwinsize(std::io::stderr()).ok().filter(|_| std::io::stderr().is_terminal());
-        let screen =
-            screen.filter(|screen| execution.steps.len() + 1 < screen.ws_row.into() && !execution.state.has_ended());
-        if let Some(screen) = screen {
-            let row = |step: &StepProgress| {
-                vec![step.name.clone(), step.state.to_string(), counts(step), step.reason.clone().unwrap_or_default()]
-            };
-            for line in table(execution.steps.iter().map(row)).lines() {
-                eprintln!("{}", shorten(line, usize::from(screen.ws_col).max(3) - 2));
-                self.drawn += 1;
+        match screen {
+            Some(screen) if execution.steps.len() + 1 < screen.ws_row.into() && !execution.state.has_ended() => {
+                self.draw_table(execution, screen.ws_col.into());
             }
-            return;
+            _ => self.print_changes(execution),
         }
-        let steps = execution.steps.iter().map(|step| (step.name.clone(), step.state.to_string(), &step.reason));
-        for (subject, state, reason) in
-            steps.chain([(format!("#{}", execution.id), execution.state.to_string(), &execution.reason)])
-        {
-            let line = format!(
-                "{subject}: {state}{}",
-                reason.as_ref().map(|reason| format!(". {reason}")).unwrap_or_default()
-            );
-            if self.lines.insert(subject, line.clone()).as_ref() != Some(&line) {
-                eprintln!("{}", printable(&line, false));
-            }
+    }
+
+    fn draw_table(&mut self, execution: &Execution, screen_width: usize) {
+        let row = |step: &StepProgress| {
+            vec![step.name.clone(), step.state.to_string(), node_counts(step), step.reason.clone().unwrap_or_default()]
+        };
+        for line in table(execution.steps.iter().map(row)).lines() {
+            eprintln!("{}", shorten(line, screen_width.max(3) - 2));
+            self.drawn_rows += 1;
+        }
+    }
+
+    fn print_changes(&mut self, execution: &Execution) {
+        for step in &execution.steps {
+            self.print_if_changed(step.name.clone(), step.state, step.reason.as_deref());
+        }
+        self.print_if_changed(format!("#{}", execution.id), execution.state, execution.reason.as_deref());
+    }
+
+    fn print_if_changed(&mut self, subject: String, state: impl std::fmt::Display, reason: Option<&str>) {
+        let reason = reason.map(|reason| format!(". {reason}")).unwrap_or_default();
+        let line = format!("{subject}: {state}{reason}");
+        if self.lines.get(&subject) != Some(&line) {
+            eprintln!("{}", printable(&line));
+            self.lines.insert(subject, line);
         }
     }
 }
 
-fn counts(StepProgress { nodes, .. }: &StepProgress) -> String {
+fn node_counts(StepProgress { nodes, .. }: &StepProgress) -> String {
     let failed = if nodes.failed > 0 { format!(", {} failed", nodes.failed) } else { String::new() };
     if nodes.total() == 0 { String::new() } else { format!("{} of {}{failed}", nodes.succeeded, nodes.total()) }
 }

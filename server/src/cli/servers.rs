@@ -5,8 +5,10 @@ use std::time::Duration;
 use anyhow::ensure;
 use thenward_model::core::server::{Discovery, Server, ServerState};
 
-use super::client::{Client, part};
-use super::output::{Format, headed, printable, time};
+use super::client::{Client, path_segment};
+use super::output::{Format, printable_lines, table_with_headings, time};
+
+const DRAIN_POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -24,34 +26,37 @@ impl Command {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
         let server: Server = match self {
             Self::List => {
-                let servers: Vec<Server> = client.all("servers", &()).await?;
-                return format.print(&servers, || table(&servers));
+                let servers: Vec<Server> = client.get_all("servers", &()).await?;
+                return format.print(&servers, || server_table(&servers));
             }
             Self::Records => {
                 let found: Discovery = client.get("discovery").await?;
-                return format.print(&found, || settings(&found));
+                return format.print(&found, || describe_discovery(&found));
             }
-            Self::Resume { name } => client.post(&format!("servers/{}/resume", part(&name)), &()).await?,
+            Self::Resume { name } => client.post(&format!("servers/{}/resume", path_segment(&name)), &()).await?,
             Self::Drain { name } => {
-                drained(client, client.post(&format!("servers/{}/drain", part(&name)), &()).await?).await?
+                let server = client.post(&format!("servers/{}/drain", path_segment(&name)), &()).await?;
+                wait_until_drained(client, server).await?
             }
         };
-        format.print(&server, || table(std::slice::from_ref(&server)))
+        format.print(&server, || server_table(std::slice::from_ref(&server)))
     }
 }
 
-async fn drained(client: &Client, mut server: Server) -> anyhow::Result<Server> {
+/// Waits until a draining server has no agents and is off duty.
+async fn wait_until_drained(client: &Client, mut server: Server) -> anyhow::Result<Server> {
     while server.agents > 0 || server.is_on_duty {
-        tokio::time::sleep(Duration::from_millis(250)).await;
-        let servers: Vec<Server> = client.all("servers", &()).await?;
+        tokio::time::sleep(DRAIN_POLL_INTERVAL).await;
+        let servers: Vec<Server> = client.get_all("servers", &()).await?;
         ensure!(servers.iter().any(|other| other.state == ServerState::Active), "No other server is active any more");
-        let same = servers.into_iter().find(|now| now.id == server.id && now.state != ServerState::Active);
-        server = same.ok_or_else(|| anyhow::anyhow!("{} was resumed or restarted meanwhile", server.profile.name))?;
+        let current = servers.into_iter().find(|listed| listed.id == server.id && listed.state != ServerState::Active);
+        server =
+            current.ok_or_else(|| anyhow::anyhow!("{} was resumed or restarted meanwhile", server.profile.name))?;
     }
     Ok(server)
 }
 
-fn table(servers: &[Server]) -> String {
+fn server_table(servers: &[Server]) -> String {
     let row = |Server { state, is_on_duty, agents, seen_at, profile, .. }: &Server| {
         let duty = if *is_on_duty { "yes" } else { "" };
         vec![
@@ -63,12 +68,14 @@ fn table(servers: &[Server]) -> String {
             time(Some(*seen_at)),
         ]
     };
-    headed(&["NAME", "STATE", "DUTY", "AGENTS", "VERSION", "HEARD"], servers, row)
+    table_with_headings(&["NAME", "STATE", "DUTY", "AGENTS", "VERSION", "HEARD"], servers, row)
 }
 
-fn settings(Discovery { records, puppet_conf, puppetdb_conf, agent_options, .. }: &Discovery) -> String {
+fn describe_discovery(Discovery { records, puppet_conf, puppetdb_conf, agent_options, .. }: &Discovery) -> String {
     let text = format!(
-        "{records}\n# puppet.conf, on each node\n{puppet_conf}\n# puppetdb.conf, on each Puppet Server\n{puppetdb_conf}\n# thenward-agent\n{agent_options}\n"
+        "{records}\n# puppet.conf, on each node\n{puppet_conf}\n\
+         # puppetdb.conf, on each Puppet Server\n{puppetdb_conf}\n\
+         # thenward-agent\n{agent_options}\n"
     );
-    printable(&text, true)
+    printable_lines(&text)
 }

@@ -4,16 +4,19 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, bail};
-use reqwest::{Method, header};
-use thenward_model::core::name::NameKind;
+use reqwest::{Method, RequestBuilder, header};
+use thenward_model::core::list::List;
+use thenward_model::core::name::{InvalidName, NameKind};
 use thenward_model::executions::checker::{self, Library, MAX_FILE_BYTES};
 use thenward_model::executions::execution::{Execution, ExecutionId};
 use thenward_model::executions::workflow::{Problem, WorkflowSummary, as_text};
 
-use super::client::{Client, Refusal};
-use super::output::{Format, headed, print, time};
+use super::client::{Client, ServerError};
+use super::output::{Format, print, table_with_headings, time};
+use super::run::Wait;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -31,7 +34,7 @@ pub enum Command {
     },
     /// Print a workflow's file
     Export {
-        #[arg(value_parser = name)]
+        #[arg(value_parser = workflow_name)]
         name: String,
     },
     /// Start a workflow, and print its execution's id
@@ -52,73 +55,69 @@ pub enum Command {
     Cancel { execution: ExecutionId },
 }
 
-struct Source {
+struct WorkflowSource {
     path: PathBuf,
     name: String,
     text: String,
 }
 
 impl Command {
-    /// Answers whether all went well.
-    pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<bool> {
+    pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<ExitCode> {
         let control = async |id: ExecutionId, verb: &str| {
             let execution: Execution = client.post(&format!("executions/{id}/{verb}"), &()).await?;
-            format.print(&execution, || executions(std::slice::from_ref(&execution)))
+            format.print(&execution, || execution_table(std::slice::from_ref(&execution)))
         };
         match self {
             Self::Check { files } => return Ok(check(&read_all(&files)?)),
             Self::Apply { files } => return apply(read_all(&files)?, client).await,
-            Self::Run { options, wait } => return options.run(wait, client, format).await,
+            Self::Run { options, wait } => {
+                let wait = if wait { Wait::UntilEnd } else { Wait::No };
+                return options.run(wait, client, format).await;
+            }
             Self::List => {
-                let all: Vec<WorkflowSummary> = client.all("workflows", &()).await?;
-                format.print(&all, || headed(&["NAME", "VERSION", "LAST", "DESCRIPTION"], &all, summary))?;
+                let all: Vec<WorkflowSummary> = client.get_all("workflows", &()).await?;
+                format.print(&all, || {
+                    table_with_headings(&["NAME", "VERSION", "LAST", "DESCRIPTION"], &all, workflow_row)
+                })?;
             }
-            Self::Export { name } => {
-                print(
-                    &client
-                        .send(Method::GET, &format!("workflows/{name}?format=yaml"), |request| request)
-                        .await?
-                        .text()
-                        .await?,
-                )?;
-            }
+            Self::Export { name } => print(&client.get_text(&format!("workflows/{name}?format=yaml")).await?)?,
             Self::Executions { workflow } => {
-                let newest =
-                    client.send(Method::GET, "executions", |request| request.query(&[("workflow", workflow)])).await?;
-                let newest: thenward_model::core::list::List<Execution> = client.read(newest).await?;
-                format.print(&newest.items, || executions(&newest.items))?;
+                let query = [("workflow", workflow)];
+                let newest: List<Execution> =
+                    client.call(Method::GET, "executions", |request| request.query(&query)).await?;
+                format.print(&newest.items, || execution_table(&newest.items))?;
             }
             Self::Pause { execution } => control(execution, "pause").await?,
             Self::Resume { execution } => control(execution, "resume").await?,
             Self::Cancel { execution } => control(execution, "cancel").await?,
         }
-        Ok(true)
+        Ok(ExitCode::SUCCESS)
     }
 }
 
-fn summary(it: &WorkflowSummary) -> Vec<String> {
-    let last = it.last_state.map(|state| state.to_string()).unwrap_or_default();
-    vec![it.name.clone(), it.version.to_string(), last, it.description.clone().unwrap_or_default()]
+fn workflow_row(item: &WorkflowSummary) -> Vec<String> {
+    let last = item.last_state.map(|state| state.to_string()).unwrap_or_default();
+    vec![item.name.clone(), item.version.to_string(), last, item.description.clone().unwrap_or_default()]
 }
 
-fn executions(all: &[Execution]) -> String {
-    let row = |it: &Execution| {
+fn execution_table(all: &[Execution]) -> String {
+    let row = |item: &Execution| {
         vec![
-            it.id.to_string(),
-            it.workflow.clone(),
-            it.state.to_string(),
-            time(Some(it.started_at)),
-            it.started_by.clone(),
+            item.id.to_string(),
+            item.workflow.clone(),
+            item.state.to_string(),
+            time(Some(item.started_at)),
+            item.started_by.clone(),
         ]
     };
-    headed(&["ID", "WORKFLOW", "STATE", "STARTED", "BY"], all, row)
+    table_with_headings(&["ID", "WORKFLOW", "STATE", "STARTED", "BY"], all, row)
 }
 
-fn name(text: &str) -> Result<String, thenward_model::core::name::InvalidName> {
+fn workflow_name(text: &str) -> Result<String, InvalidName> {
     NameKind::Workflow.check(text).map(|()| text.to_owned())
 }
 
-fn read_all(paths: &[PathBuf]) -> anyhow::Result<Vec<Source>> {
+fn read_all(paths: &[PathBuf]) -> anyhow::Result<Vec<WorkflowSource>> {
     let sources = paths.iter().map(|path| read(path)).collect::<anyhow::Result<Vec<_>>>()?;
     let mut seen = HashMap::new();
     for source in &sources {
@@ -129,61 +128,62 @@ fn read_all(paths: &[PathBuf]) -> anyhow::Result<Vec<Source>> {
     Ok(sources)
 }
 
-/// A file that does not name itself is named after the file.
-fn read(path: &Path) -> anyhow::Result<Source> {
+/// Reads one workflow. If its text gives no name, the workflow is named after the file.
+fn read(path: &Path) -> anyhow::Result<WorkflowSource> {
     let mut bytes = Vec::new();
-    // Enough to be past the limit even as UTF-16, and then the checker says so.
+    // This reads enough to exceed the limit even in UTF-16, so that the checker reports a file that is too large.
     let reading = File::open(path).and_then(|file| file.take(2 * MAX_FILE_BYTES as u64 + 4).read_to_end(&mut bytes));
     reading.map_err(|error| anyhow!("Cannot read {}: {error}", path.display()))?;
-    let text = checker::decode(&bytes).map_err(|problem| anyhow!("{}", located(path, &problem)))?;
-    let own = checker::to_json(&text).map(|document| as_text(&document["name"])).ok().filter(|name| !name.is_empty());
-    let name = own.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into_owned());
-    Ok(Source { path: path.to_owned(), name, text })
+    let text = checker::decode(&bytes).map_err(|problem| anyhow!("{}", describe_problem(path, &problem)))?;
+    let own_name =
+        checker::to_json(&text).map(|document| as_text(&document["name"])).ok().filter(|name| !name.is_empty());
+    let name = own_name.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into_owned());
+    Ok(WorkflowSource { path: path.to_owned(), name, text })
 }
 
-fn located(path: &Path, problem: &Problem) -> String {
+fn describe_problem(path: &Path, problem: &Problem) -> String {
     format!("{}:{}:{}: {problem}", path.display(), problem.line, problem.column)
 }
 
-fn check(sources: &[Source]) -> bool {
+/// Prints every problem in the files, which may use each other.
+fn check(sources: &[WorkflowSource]) -> ExitCode {
     let library = Library(sources.iter().map(|source| (source.name.clone(), (0, source.text.clone()))).collect());
-    let mut is_good = true;
-    for Source { path, name, text } in sources {
-        let problems = checker::check(text, Some(name), &library).problems;
-        problems.iter().for_each(|problem| eprintln!("{}", located(path, problem)));
-        is_good &= problems.is_empty();
+    let mut code = ExitCode::SUCCESS;
+    for WorkflowSource { path, name, text } in sources {
+        for problem in checker::check(text, Some(name), &library).problems {
+            eprintln!("{}", describe_problem(path, &problem));
+            code = ExitCode::FAILURE;
+        }
     }
-    is_good
+    code
 }
 
-/// Each after those that it uses. It stops at the first that is refused.
-async fn apply(mut sources: Vec<Source>, client: &Client) -> anyhow::Result<bool> {
+/// Saves each file after the files that it uses, and stops at the first that the server refuses.
+async fn apply(mut sources: Vec<WorkflowSource>, client: &Client) -> anyhow::Result<ExitCode> {
     while !sources.is_empty() {
-        let uses_another = |source: &Source| {
+        let uses_unsaved = |source: &WorkflowSource| {
             Library::named_in(&source.text).iter().any(|used| sources.iter().any(|other| other.name == *used))
         };
-        let Source { path, name, text } =
-            sources.remove(sources.iter().position(|source| !uses_another(source)).unwrap_or(0));
+        let next = sources.iter().position(|source| !uses_unsaved(source)).unwrap_or(0);
+        let WorkflowSource { path, name, text } = sources.remove(next);
         NameKind::Workflow.check(&name).map_err(|error| anyhow!("{}: {error}", path.display()))?;
-        match client
-            .send(Method::PUT, &format!("workflows/{name}"), |request| {
-                request.header(header::CONTENT_TYPE, "application/yaml").body(text)
-            })
-            .await
-        {
-            Ok(saved) => println!(
-                "{name} is at version {}",
-                saved.headers().get(header::ETAG).context("No ETag")?.to_str()?.trim_matches('"')
-            ),
+        let with_file = |request: RequestBuilder| request.header(header::CONTENT_TYPE, "application/yaml").body(text);
+        match client.send(Method::PUT, &format!("workflows/{name}"), with_file).await {
+            Ok(saved) => {
+                let etag = saved.headers().get(header::ETAG).context("No ETag")?;
+                println!("{name} is at version {}", etag.to_str()?.trim_matches('"'));
+            }
             Err(error) => {
-                let Some(refusal) = error.downcast_ref::<Refusal>().filter(|refusal| !refusal.problems.is_empty())
-                else {
+                let problems = error.downcast_ref::<ServerError>().map(|error| &error.problems[..]).unwrap_or_default();
+                if problems.is_empty() {
                     return Err(error);
-                };
-                refusal.problems.iter().for_each(|problem| eprintln!("{}", located(&path, problem)));
-                return Ok(false);
+                }
+                for problem in problems {
+                    eprintln!("{}", describe_problem(&path, problem));
+                }
+                return Ok(ExitCode::FAILURE);
             }
         }
     }
-    Ok(true)
+    Ok(ExitCode::SUCCESS)
 }

@@ -9,14 +9,12 @@ use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use serde::{Deserialize, Deserializer};
-use thenward_model::fleet::selector::FactPath;
-use thenward_services::AutomationSettings;
 
-/// With every section, and a comment on each.
+/// A config file with every section, and a comment on each.
 pub const SAMPLE: &str = include_str!("thenward.toml");
-/// For this and for the PEM files that it names.
+/// The limit on the config file, and on the PEM files that it names.
 const MAX_FILE_BYTES: u64 = 32 << 20;
-const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
+const MAX_DURATION: Duration = Duration::from_secs(3650 * 86_400);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -35,15 +33,16 @@ pub struct Config {
     pub presence: Presence,
     pub queues: BTreeMap<String, Queue>,
     pub ssh: BTreeMap<String, thenward_ssh::Login>,
-    /// Each kind reads its own.
+    /// These tables are left unparsed, since each kind of provider has its own keys.
     pub providers: BTreeMap<String, thenward_model::JsonObject>,
     pub bootstrap: Bootstrap,
     pub dns: Dns,
+    /// The config file's folder, from which its relative paths start.
     #[serde(skip)]
     pub folder: PathBuf,
 }
 
-/// What the flags of `serve` can say too.
+/// The settings that flags of `thenward serve` can override.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Server {
@@ -61,9 +60,9 @@ pub struct Server {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Bootstrap {
-    /// The fleet listener, where machines reach it by another name or port.
+    /// The fleet listener's URL, for when machines reach it by another name or port.
     pub url: Option<String>,
-    /// The binary to hand out.
+    /// The agent's binary, for new machines to download.
     pub agent: Option<PathBuf>,
     pub agent_options: Vec<String>,
     pub no_puppet: bool,
@@ -78,11 +77,11 @@ pub struct Bootstrap {
 pub struct Dns {
     /// The domain of the SRV records.
     pub srv_domain: Option<String>,
-    /// Who is asked for them, in place of those in `/etc/resolv.conf`.
+    /// The DNS server to ask for the records, in place of those in `/etc/resolv.conf`.
     pub server: Option<String>,
 }
 
-/// Those whose changes are events, beside the ones that triggers name.
+/// The facts and resources whose changes are events, beside those that triggers name.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Events {
@@ -93,20 +92,20 @@ pub struct Events {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Subscriptions {
-    pub debounce: Option<Length<1>>,
-    pub longest_wait: Option<Length>,
+    pub debounce: Option<ConfigDuration<1>>,
+    pub longest_wait: Option<ConfigDuration>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Presence {
-    pub grace: Option<Length>,
-    pub heartbeat: Option<Length<500>>,
+    pub grace: Option<ConfigDuration>,
+    pub heartbeat: Option<ConfigDuration<500>>,
     pub partition_nodes: Option<u32>,
     pub partition_percent: Option<u8>,
 }
 
-/// In SQS, with Auto Scaling's notices.
+/// An SQS queue that receives Auto Scaling's notices.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Queue {
@@ -119,34 +118,35 @@ pub struct Queue {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Nodes {
-    pub silent_after: Option<Length>,
+    pub silent_after: Option<ConfigDuration>,
     pub decommission_terminated: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Retention {
-    pub runs: Option<Length>,
-    pub events: Option<Length>,
-    pub audit: Option<Length>,
+    pub runs: Option<ConfigDuration>,
+    pub events: Option<ConfigDuration>,
+    pub audit: Option<ConfigDuration>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Commands {
-    /// Refuse with 503, so that no refusal of ours fails a compile.
+    /// Whether a refused command is answered with 503, so that no refusal of ours fails a compile.
     pub beside_puppetdb: bool,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Ca {
-    pub lifetime: Option<Length>,
-    /// For nodes that say that they renew by themselves.
-    pub renewing_lifetime: Option<Length>,
-    /// For `puppetserver ca sign` and `generate`.
+    pub lifetime: Option<ConfigDuration>,
+    /// The lifetime of a certificate whose node says that it renews by itself.
+    pub renewing_lifetime: Option<ConfigDuration>,
+    /// Whether `puppetserver ca sign` and `generate` may sign a request that has alternative names.
     pub allow_subject_alt_names: bool,
-    /// Those that the signing policy may ask. They are named here, so that no API can choose what this server runs.
+    /// The programs that the signing policy may ask. They are named here, so that no API can choose what this server
+    /// runs.
     pub programs: BTreeMap<String, PathBuf>,
 }
 
@@ -158,12 +158,12 @@ pub struct SiteCa {
     pub crl_file: PathBuf,
     pub cert_file: PathBuf,
     pub key_file: PathBuf,
-    /// Its API, to list, sign and revoke by.
+    /// The URL of that CA's API, through which certificates are listed, signed and revoked.
     pub url: Option<String>,
-    pub interval: Option<Length>,
+    pub interval: Option<ConfigDuration>,
 }
 
-/// One to import from. Its files are those of `site_ca` by default.
+/// A PuppetDB to import from. Its files default to those of `[site_ca]`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PuppetDb {
@@ -171,15 +171,15 @@ pub struct PuppetDb {
     pub ca_file: Option<PathBuf>,
     pub cert_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
-    pub interval: Option<Length>,
+    pub interval: Option<ConfigDuration>,
 }
 
-/// Written as `30s` or `14d`.
+/// A length of time, written as `30s` or `14d`.
 #[derive(Clone, Copy)]
-pub struct Length<const SHORTEST_MS: u64 = 1000>(pub Duration);
+pub struct ConfigDuration<const MIN_MILLISECONDS: u64 = 1000>(pub Duration);
 
 impl Config {
-    /// With the environment laid over it. Paths are relative to the file's folder.
+    /// Reads the config file, and overrides it with the environment. With no path, only the environment is read.
     pub fn read(path: Option<&Path>) -> anyhow::Result<Self> {
         let text = path.map(read_text).transpose()?;
         let path = path.unwrap_or("thenward.toml".as_ref());
@@ -187,118 +187,67 @@ impl Config {
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let mut config: Self = source::read(path, &text.unwrap_or_default(), variables)?;
         let path = std::path::absolute(path)?;
-        let resolve = |file: &mut PathBuf| *file = path.parent().unwrap_or(&path).join(&*file);
-        let Self { server, web, oidc, .. } = &mut config;
-        let of_oidc = oidc.iter_mut().flat_map(|oidc| [&mut oidc.client_secret_file, &mut oidc.ca_file]);
-        let own = [&mut server.data, &mut server.key_passphrase_file, &mut web.cert_file, &mut web.key_file];
-        own.into_iter().chain(of_oidc).flatten().for_each(resolve);
-        config.ca.programs.values_mut().for_each(resolve);
-        config.queues.values_mut().flat_map(|queue| &mut queue.credentials_file).for_each(resolve);
-        for login in config.ssh.values_mut() {
-            [&mut login.key_file, &mut login.agent_socket, &mut login.known_hosts]
-                .into_iter()
-                .flatten()
-                .chain([&mut login.tasks])
-                .for_each(resolve);
-        }
-        config.bootstrap.agent.iter_mut().chain([&mut config.folder]).for_each(resolve);
-        if let Some(SiteCa { ca_file, crl_file, cert_file, key_file, .. }) = &mut config.site_ca {
-            [ca_file, crl_file, cert_file, key_file].into_iter().for_each(resolve);
-        }
-        if let Some(PuppetDb { ca_file, cert_file, key_file, .. }) = &mut config.puppetdb {
-            [&mut *ca_file, cert_file, key_file].into_iter().flatten().for_each(resolve);
-            if let Some(site) = config.site_ca.clone() {
-                ca_file.get_or_insert(site.ca_file);
-                cert_file.get_or_insert(site.cert_file);
-                key_file.get_or_insert(site.key_file);
-            }
+        config.folder = path.parent().unwrap_or(&path).to_owned();
+        config.resolve_paths();
+        if let (Some(puppetdb), Some(site)) = (&mut config.puppetdb, &config.site_ca) {
+            puppetdb.ca_file.get_or_insert_with(|| site.ca_file.clone());
+            puppetdb.cert_file.get_or_insert_with(|| site.cert_file.clone());
+            puppetdb.key_file.get_or_insert_with(|| site.key_file.clone());
         }
         Ok(config)
     }
 
-    pub fn bootstrap(&self, fleet_url: &str) -> anyhow::Result<thenward_services::Bootstrap> {
-        let Bootstrap { url, agent_options, no_puppet, server, srv_domain, puppet, .. } = &self.bootstrap;
-        let url = url.as_deref().unwrap_or(fleet_url).trim_end_matches('/');
-        let is_origin =
-            |parsed: &reqwest::Url| parsed.scheme() == "https" && parsed.path() == "/" && !url.contains('\'');
-        let parsed = reqwest::Url::parse(url)
-            .ok()
-            .filter(is_origin)
-            .ok_or(anyhow!("Under [bootstrap], write url as https://HOST:PORT"))?;
-        let srv_domain = srv_domain.as_ref().or(self.dns.srv_domain.as_ref());
-        let own_ca = Some(&parsed).filter(|_| self.site_ca.is_none());
-        let known = [
-            ("server", Some(server.clone().unwrap_or("puppet".into()))),
-            ("use_srv_records", srv_domain.map(|_| "true".into())),
-            ("srv_domain", srv_domain.cloned()),
-            ("ca_server", own_ca.and_then(|url| url.host_str()).map(str::to_owned)),
-            ("ca_port", own_ca.and_then(|url| url.port_or_known_default()).map(|port| port.to_string())),
-        ];
-        let mut settings: BTreeMap<_, _> =
-            known.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
-        settings.extend(
-            puppet.iter().map(|(name, value)| (name.clone(), thenward_model::executions::workflow::as_text(value))),
-        );
-        let is_plain = |(name, value): (&String, &String)| {
-            name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') && !value.contains(char::is_control)
-        };
-        ensure!(
-            settings.iter().all(is_plain),
-            "Under [bootstrap], each setting of Puppet's has a plain name and one line"
-        );
-        let by_srv = self.dns.srv_domain.iter().map(|domain| format!("--server=srv:{domain}"));
-        let agent_options =
-            agent_options.iter().cloned().chain(no_puppet.then(|| "--no-puppet".into())).chain(by_srv).collect();
-        Ok(thenward_services::Bootstrap {
-            url: url.to_owned(),
-            puppet: Some(settings).filter(|_| !no_puppet),
-            agent_options,
-        })
-    }
-
-    pub fn automation(&self) -> anyhow::Result<AutomationSettings> {
-        let mut settings = AutomationSettings::default();
-        let Self { subscriptions, presence, events, .. } = self;
-        let pace = &mut settings.subscriptions;
-        let patience = &mut settings.patience;
-        pace.debounce = subscriptions.debounce.map_or(pace.debounce, |length| length.0);
-        pace.longest_wait =
-            subscriptions.longest_wait.map_or(pace.longest_wait.max(pace.debounce * 5), |length| length.0);
-        patience.grace = presence.grace.map_or(patience.grace, Into::into);
-        patience.partition_nodes = presence.partition_nodes.map_or(patience.partition_nodes, |nodes| nodes as usize);
-        patience.partition_percent = presence.partition_percent.map_or(patience.partition_percent, Into::into);
-        if let Some(path) = events.facts.iter().find(|path| FactPath::parse(&format!("facts.{path}")).is_none()) {
-            anyhow::bail!("Under [events], “{path}” is not the path of a fact, such as os.release.full");
+    /// Makes each relative path start from the config file's folder.
+    fn resolve_paths(&mut self) {
+        let mut paths: Vec<&mut PathBuf> = Vec::new();
+        paths.extend(&mut self.server.data);
+        paths.extend(&mut self.server.key_passphrase_file);
+        paths.extend(&mut self.web.cert_file);
+        paths.extend(&mut self.web.key_file);
+        paths.extend(&mut self.bootstrap.agent);
+        paths.extend(self.ca.programs.values_mut());
+        if let Some(oidc) = &mut self.oidc {
+            paths.extend(&mut oidc.client_secret_file);
+            paths.extend(&mut oidc.ca_file);
         }
-        Ok(AutomationSettings {
-            watched_facts: events.facts.clone(),
-            watched_resources: events.resources.clone(),
-            decommissions_terminated: self.nodes.decommission_terminated.unwrap_or(true),
-            is_beside_puppetdb: self.commands.beside_puppetdb,
-            ..settings
-        })
+        for queue in self.queues.values_mut() {
+            paths.extend(&mut queue.credentials_file);
+        }
+        for login in self.ssh.values_mut() {
+            paths.extend([&mut login.key_file, &mut login.agent_socket, &mut login.known_hosts].into_iter().flatten());
+            paths.push(&mut login.tasks);
+        }
+        if let Some(SiteCa { ca_file, crl_file, cert_file, key_file, .. }) = &mut self.site_ca {
+            paths.extend([ca_file, crl_file, cert_file, key_file]);
+        }
+        if let Some(PuppetDb { ca_file, cert_file, key_file, .. }) = &mut self.puppetdb {
+            paths.extend([ca_file, cert_file, key_file].into_iter().flatten());
+        }
+        for path in paths {
+            *path = self.folder.join(&*path);
+        }
     }
 }
 
-impl<'de, const SHORTEST_MS: u64> Deserialize<'de> for Length<SHORTEST_MS> {
+impl<'de, const MIN_MILLISECONDS: u64> Deserialize<'de> for ConfigDuration<MIN_MILLISECONDS> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer).unwrap_or_default();
         text.parse().map_err(|why| serde::de::Error::custom(format!("{why}, in quotes")))
     }
 }
 
-impl<const SHORTEST_MS: u64> std::str::FromStr for Length<SHORTEST_MS> {
+impl<const MIN_MILLISECONDS: u64> std::str::FromStr for ConfigDuration<MIN_MILLISECONDS> {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let shortest = Duration::from_millis(SHORTEST_MS);
-        let length = humantime::parse_duration(text).ok().filter(|length| (shortest..=LONGEST).contains(length));
-        length.map(Self).ok_or_else(|| format!("expected a length of time from \"{shortest:?}\" to \"3650d\""))
+        let min = Duration::from_millis(MIN_MILLISECONDS);
+        let length = humantime::parse_duration(text).ok().filter(|length| (min..=MAX_DURATION).contains(length));
+        length.map(Self).ok_or_else(|| format!("expected a length of time from \"{min:?}\" to \"3650d\""))
     }
 }
 
-impl From<Length> for chrono::TimeDelta {
-    fn from(length: Length) -> Self {
+impl From<ConfigDuration> for chrono::TimeDelta {
+    fn from(length: ConfigDuration) -> Self {
         Self::seconds(length.0.as_secs().cast_signed())
     }
 }

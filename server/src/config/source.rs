@@ -1,4 +1,4 @@
-//! Reads TOML with the environment laid over it, and says where each fault is.
+//! Reads TOML, overrides it with environment variables, and names the line or the variable of each error.
 
 use std::path::Path;
 
@@ -8,8 +8,8 @@ use serde_path_to_error::Segment;
 use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
 
-/// `THENWARD__WEB__URL` is `url` under `[web]`.
-const PREFIX: &str = "THENWARD__";
+/// The start of a variable that overrides a setting. For example, `THENWARD__WEB__URL` is `url` under `[web]`.
+const VARIABLE_PREFIX: &str = "THENWARD__";
 
 pub fn read<T: DeserializeOwned>(
     file: &Path,
@@ -17,30 +17,36 @@ pub fn read<T: DeserializeOwned>(
     variables: impl Iterator<Item = (String, String)>,
 ) -> anyhow::Result<T> {
     let place = |offset: usize| format!("{}, line {}", file.display(), text[..offset].matches('\n').count() + 1);
-    // The library's own text quotes the line, which may hold a password.
-    let plain = |error: &toml::de::Error| error.message().trim().replace('\n', ". ");
+    // Only the message is used, because the library's full text quotes the line, which may hold a password.
+    let message_of = |error: &toml::de::Error| error.message().trim().replace('\n', ". ");
     let mut table: Table = text.parse().map_err(|error: toml::de::Error| {
-        anyhow!("{}: {}", place(error.span().unwrap_or_default().start), plain(&error))
+        anyhow!("{}: {}", place(error.span().unwrap_or_default().start), message_of(&error))
     })?;
-    let mut overridden = Vec::new();
+    let mut overrides = Vec::new();
     for (name, value) in variables {
-        let Some(key) = name.strip_prefix(PREFIX).map(|key| key.to_ascii_lowercase().replace("__", ".")) else {
+        let Some(key) = name.strip_prefix(VARIABLE_PREFIX).map(|key| key.to_ascii_lowercase().replace("__", "."))
+        else {
             continue;
         };
         put(&mut table, &key, value).ok_or_else(|| anyhow!("{name}: {key} is inside something that is no table"))?;
-        overridden.push((key, name));
+        overrides.push((key, name));
     }
     serde_path_to_error::deserialize(table).map_err(|error| {
         let key = error.path().to_string();
-        let variable = overridden.iter().find(|(set, _)| key == *set || key.starts_with(&format!("{set}[")));
-        let cause = || overridden.iter().find(|(set, _)| set.starts_with(&key)).map(|(_, name)| name.clone());
-        let origin =
-            variable.map(|(_, name)| name.clone()).or_else(|| offset_of(text, error.path()).map(place)).or_else(cause);
-        anyhow!("{}: In “{key}”: {}", origin.unwrap_or_else(|| file.display().to_string()), plain(error.inner()))
+        // The error is in the variable that set this key, or else in the file, or else in a variable
+        // that set a key below it.
+        let variable_for_key = overrides.iter().find(|(set, _)| key == *set || key.starts_with(&format!("{set}[")));
+        let variable_below_key = overrides.iter().find(|(set, _)| set.starts_with(&key));
+        let origin = variable_for_key
+            .map(|(_, name)| name.clone())
+            .or_else(|| offset_of(text, error.path()).map(place))
+            .or_else(|| variable_below_key.map(|(_, name)| name.clone()))
+            .unwrap_or_else(|| file.display().to_string());
+        anyhow!("{origin}: In “{key}”: {}", message_of(error.inner()))
     })
 }
 
-/// A value that is not TOML is text, so that most need no quotes.
+/// Sets a dotted key. A value that is not TOML is taken as text, so that most values need no quotes.
 fn put(table: &mut Table, key: &str, text: String) -> Option<()> {
     match key.split_once('.') {
         Some((section, rest)) => put(table.entry(section).or_insert(Table::new().into()).as_table_mut()?, rest, text),
@@ -51,6 +57,7 @@ fn put(table: &mut Table, key: &str, text: String) -> Option<()> {
     }
 }
 
+/// Finds where the value at `path` starts in the file, or else the nearest value that encloses it.
 fn offset_of(text: &str, path: &serde_path_to_error::Path) -> Option<usize> {
     let root = DeValue::Table(DeTable::parse(text).ok()?.into_inner());
     let mut offset = None;

@@ -6,20 +6,21 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use thenward_model::core::rights::{Access, Rights};
 
-use super::Length;
+use super::ConfigDuration;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Web {
-    /// Where people reach it, if that is not the address that it listens on.
+    /// Where people reach the pages, if that is not the address that the server listens on.
     pub url: Option<Origin>,
     pub cert_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
-    /// Those whose `X-Forwarded-For` is believed.
+    /// The proxies whose `X-Forwarded-For` is believed.
     pub proxies: Vec<Network>,
     pub max_connections: Option<NonZeroU32>,
-    /// How long a client may take over its headers, again over its body, and again to read.
-    pub patience: Option<Length>,
+    /// How long a client may take to send its headers, to send its body, and to read an answer.
+    #[serde(rename = "patience")]
+    pub client_timeout: Option<ConfigDuration>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -30,13 +31,13 @@ pub struct Oidc {
     pub client_secret: Option<String>,
     pub client_secret_file: Option<PathBuf>,
     pub ca_file: Option<PathBuf>,
-    /// What the button calls the provider.
+    /// What the sign-in button calls the provider.
     pub label: Option<String>,
-    /// Beside `openid`.
+    /// The scopes to ask for, beside `openid`.
     pub scopes: Option<Vec<String>>,
     pub name_claim: Option<String>,
     pub groups_claim: Option<String>,
-    /// The first that a user is in gives their rights.
+    /// A user gets the rights of the first of these groups that they are in.
     pub groups: Vec<Group>,
 }
 
@@ -47,6 +48,7 @@ pub struct Group {
     pub rights: Rights,
 }
 
+/// A group as it is written, before its rights have been checked.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct GroupFields {
@@ -71,7 +73,8 @@ impl TryFrom<GroupFields> for Group {
 
     fn try_from(GroupFields { name, access, nodes, workflows }: GroupFields) -> Result<Self, Self::Error> {
         let rights = Rights { access, nodes, workflows };
-        thenward_services::check_rights(&rights).map(|()| Self { name, rights })
+        thenward_services::check_rights(&rights)?;
+        Ok(Self { name, rights })
     }
 }
 

@@ -7,26 +7,33 @@ use thenward_services::{Actor, Services};
 use super::sample::machines;
 
 const IMAGE: &str = "image.sample.test";
+/// This many certificates expire within three months, so that the expiry page has something to warn of.
+const EXPIRING_SOON: usize = 4;
 
-pub async fn make_up(services: &Services, actor: &Actor) -> anyhow::Result<()> {
+pub async fn create(services: &Services, actor: &Actor) -> anyhow::Result<()> {
     let mut random = fastrand::Rng::with_seed(1);
-    for (position, machine) in
-        machines().into_iter().filter(|machine| machine.name.ends_with(".sample.test")).enumerate()
-    {
-        // The first few are as old as the site.
-        let days = if position < 4 { random.i64(20..80) } else { random.i64(200..1100) };
-        services.issue_certificate(actor, &machine.name, &[], Some(TimeDelta::days(days))).await?;
+    let made_up = machines().into_iter().filter(|machine| machine.name.ends_with(".sample.test"));
+    for (position, machine) in made_up.enumerate() {
+        let days = if position < EXPIRING_SOON { random.i64(20..80) } else { random.i64(200..1100) };
+        services.certificates.issue_certificate(actor, &machine.name, &[], Some(TimeDelta::days(days))).await?;
     }
-    services.save_policy(actor, include_str!("policy.yaml")).await?;
+    services.signing_policy.save_policy(actor, include_str!("policy.yaml")).await?;
 
-    let [role, names] = ["shop", "shop*.sample.test"].map(|word| Some(word.to_owned()));
-    services
-        .create_enrolment_token(actor, &TokenRequest { role, names, uses: Some(20), ..TokenRequest::default() })
-        .await?;
+    let token = TokenRequest {
+        role: Some("shop".into()),
+        names: Some("shop*.sample.test".into()),
+        uses: Some(20),
+        ..TokenRequest::default()
+    };
+    services.enrolment.create_enrolment_token(actor, &token).await?;
 
-    let [role, names] = ["worker", "worker*.sample.test"].map(|word| Some(word.to_owned()));
-    services.issue_certificate(actor, IMAGE, &[], Some(TimeDelta::days(180))).await?;
-    Ok(services
-        .put_image(actor, IMAGE, Some(&Image { usage: ImageUse::Enrol, names, role, environment: None }))
-        .await?)
+    let image = Image {
+        usage: ImageUse::Enrol,
+        names: Some("worker*.sample.test".into()),
+        role: Some("worker".into()),
+        environment: None,
+    };
+    services.certificates.issue_certificate(actor, IMAGE, &[], Some(TimeDelta::days(180))).await?;
+    services.enrolment.put_image(actor, IMAGE, Some(&image)).await?;
+    Ok(())
 }

@@ -9,11 +9,13 @@ use tokio::process::{Child, Command};
 use crate::data::{create_folder, write_file};
 use crate::serve::Server;
 
+/// The folder, inside the data folder, for the agents' own folders and the scripts that they share.
 pub const FOLDER: &str = "demo-fleet";
 
-/// Name, role and rack.
+/// A machine's host name, role and rack.
 type Machine = (&'static str, &'static str, &'static str);
 
+/// The machines that start with a certificate.
 pub const ADMITTED: [Machine; 10] = [
     ("db1", "mysql", "a"),
     ("app1", "tomcat", "a"),
@@ -26,7 +28,8 @@ pub const ADMITTED: [Machine; 10] = [
     ("mon1", "nagios", "a"),
     ("backup1", "backup", "b"),
 ];
-const ASKING: [Machine; 2] = [("db2", "mysql", "b"), ("app5", "tomcat", "a")];
+/// The machines that ask for a certificate, for the user to approve.
+const WAITING: [Machine; 2] = [("db2", "mysql", "b"), ("app5", "tomcat", "a")];
 
 const SCRIPTS: [(&str, &str); 10] = [
     ("service", include_str!("service.sh")),
@@ -41,9 +44,9 @@ const SCRIPTS: [(&str, &str); 10] = [
     ("tasks/undrain.sh", include_str!("pool.sh")),
 ];
 
-pub struct Fleet(Vec<Child>);
+pub struct DemoAgents(Vec<Child>);
 
-impl Fleet {
+impl DemoAgents {
     pub async fn start(server: &Server, data: &Path) -> anyhow::Result<Self> {
         let folder = data.join(FOLDER);
         create_folder(&folder.join("tasks"))?;
@@ -51,11 +54,11 @@ impl Fleet {
             write_file(&folder.join(path), script, 0o755)?;
         }
         let mut agents = Vec::new();
-        for machine @ (host, role, rack) in ADMITTED.into_iter().chain(ASKING) {
+        for machine @ (host, role, rack) in ADMITTED.into_iter().chain(WAITING) {
             let name = format!("{host}.demo.test");
             let home = folder.join(host);
             if ADMITTED.contains(&machine) && !home.exists() {
-                crate::cli::issue_into(&server.services, &name, &[], None, &home).await?;
+                crate::cli::issue_into(&server.application, &name, &[], None, &home).await?;
             }
             create_folder(&home)?;
             write_file(&home.join("boot_id"), "first", 0o644)?;
@@ -63,11 +66,8 @@ impl Fleet {
             agent.arg0(thenward_agent::PROGRAM).args(["--server", &server.fleet_url, "--name", &name, "--no-puppet"]);
             agent.arg("--data").arg(&home).arg("--ca-file").arg(data.join("ca.pem"));
             agent.arg("--tasks").arg(folder.join("tasks")).arg("--converge-command").arg(folder.join("converge"));
-            agent
-                .arg("--service-command")
-                .arg(folder.join("service"))
-                .arg("--reboot-command")
-                .arg(folder.join("reboot"));
+            agent.arg("--service-command").arg(folder.join("service"));
+            agent.arg("--reboot-command").arg(folder.join("reboot"));
             agent.arg("--user-data").arg(home.join("user-data.txt"));
             agent.arg("--boot-id-file").arg(home.join("boot_id"));
             agent.arg(format!("--fact=role={role}")).arg(format!("--fact=rack={rack}"));
@@ -79,7 +79,10 @@ impl Fleet {
     }
 
     pub async fn stop(mut self) {
-        self.0.iter_mut().for_each(|agent| drop(agent.stdin.take()));
+        // Every pipe is closed before the first wait, so that the agents stop side by side.
+        for agent in &mut self.0 {
+            agent.stdin = None;
+        }
         for agent in &mut self.0 {
             agent.wait().await.ok();
         }

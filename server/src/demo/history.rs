@@ -10,10 +10,10 @@ use thenward_wire::{Content, ReportedRun};
 
 use super::sample::{Machine, machines};
 
-const HOURS: i64 = 14 * 24 - 2;
+const HISTORY_HOURS: i64 = 14 * 24 - 2;
 /// How many hours ago each version went out, and the roles that it changed.
 const DEPLOYMENTS: [(i64, &str); 10] = [
-    (HOURS + 2, ""),
+    (HISTORY_HOURS + 2, ""),
     (291, "shop proxy"),
     (244, "worker tomcat"),
     (196, "shop postgres mysql"),
@@ -24,23 +24,27 @@ const DEPLOYMENTS: [(i64, &str); 10] = [
     (19, "shop tomcat redis"),
     (LATEST, "shop worker"),
 ];
+/// How many hours ago a syntax error was merged.
 const BAD_MERGE: i64 = 123;
+/// How many hours ago the newest version went out.
 const LATEST: i64 = 5;
+/// How many hours ago the last four shop machines were added.
 const SCALE_OUT: i64 = 73;
-const SYNTAX_ERROR: &str = "Could not retrieve catalog from remote server: Error 500 on SERVER: Syntax error at '}' (file: profile/manifests/logging.pp, line: 41)";
-const NO_KEY: &str = "Could not retrieve catalog from remote server: Error 500 on SERVER: Function lookup() did not find a value for the name 'backup::bucket'";
+const SYNTAX_ERROR: &str = "Could not retrieve catalog from remote server: Error 500 on SERVER: \
+    Syntax error at '}' (file: profile/manifests/logging.pp, line: 41)";
+const NO_KEY: &str = "Could not retrieve catalog from remote server: Error 500 on SERVER: \
+    Function lookup() did not find a value for the name 'backup::bucket'";
 const NO_PACKAGE: &str = "change from '2.7.1' to '2.8.0' failed: Version '2.8.0' for 'worker' was not found";
 
-/// Does nothing if there are nodes already.
-pub async fn make_up(services: &Services) -> anyhow::Result<()> {
+/// Submits the history that ends at `now`. It does nothing if there are nodes already.
+pub async fn create(services: &Services, now: DateTime<Utc>) -> anyhow::Result<()> {
     let actor = Actor::CommandLine;
-    let now = Utc::now();
-    if services.nodes(&actor, &Default::default(), &Paging::first(1)).await?.total > 0 {
+    if services.nodes.nodes(&actor, &Default::default(), &Paging::first(1)).await?.total > 0 {
         return Ok(());
     }
     for (seed, machine) in (0..).zip(machines()) {
         let mut random = fastrand::Rng::with_seed(seed);
-        let first = if machine.role == "shop" && machine.number > 10 { SCALE_OUT } else { HOURS };
+        let first = if machine.role == "shop" && machine.number > 10 { SCALE_OUT } else { HISTORY_HOURS };
         let last = if machine.role == "worker" && machine.number == 8 { 70 } else { 0 };
         let phase = TimeDelta::seconds(random.i64(60..3540));
         let mut submissions = Vec::new();
@@ -49,24 +53,31 @@ pub async fn make_up(services: &Services) -> anyhow::Result<()> {
             if hours == first - 1 || hours % 24 == 0 {
                 submissions.push(machine.submission(now - age, machine.facts(age)));
             }
-            let run = run(&machine, hours, hours == first - 1 && first == SCALE_OUT, now - age, &mut random);
+            let is_new_machine = hours == first - 1 && first == SCALE_OUT;
+            let run = run(&machine, hours, is_new_machine, now - age, &mut random);
             submissions.push(machine.submission(run.report.finished_at, Content::Run(Box::new(run))));
         }
         if machine.tool() == Tool::Puppet {
             submissions.push(machine.submission(now - TimeDelta::hours(last) - phase, machine.catalog()));
         }
-        services.submit_history(&actor, machine.tool(), submissions).await?;
+        services.ingest.submit_history(&actor, machine.tool(), submissions).await?;
         if let Some(collector) = machine.collector() {
-            services.note_query(&actor, &collector.ast()).await?;
+            services.puppetdb.note_query(&actor, &collector.ast()).await?;
         }
     }
     Ok(())
 }
 
-fn run(machine: &Machine, hours: i64, is_first: bool, at: DateTime<Utc>, random: &mut fastrand::Rng) -> ReportedRun {
+/// Makes up the run that a machine had `hours` ago.
+fn run(
+    machine: &Machine,
+    hours: i64,
+    is_new_machine: bool,
+    at: DateTime<Utc>,
+    random: &mut fastrand::Rng,
+) -> ReportedRun {
     let role = machine.role;
     let number = machine.number;
-    let deployment = |hours| DEPLOYMENTS.into_iter().rfind(|(since, _)| hours < *since).unwrap_or(DEPLOYMENTS[0]);
     let (since, changed_roles) = deployment(hours);
     let event = |kind: &str, title: &str, property: &str, status, message: &str| ResourceEvent {
         property: Some(property.into()),
@@ -98,7 +109,7 @@ fn run(machine: &Machine, hours: i64, is_first: bool, at: DateTime<Utc>, random:
             Some(NO_PACKAGE),
         ),
         _ if is_noop => (RunState::Pending, deploy(EventStatus::Noop), None),
-        _ if is_first || (hours == since - 1 && changed_roles.contains(role)) => {
+        _ if is_new_machine || (hours == since - 1 && changed_roles.contains(role)) => {
             (RunState::Changed, deploy(EventStatus::Success), None)
         }
         "worker" if number <= 2 && hours < 46 => (
@@ -116,20 +127,21 @@ fn run(machine: &Machine, hours: i64, is_first: bool, at: DateTime<Utc>, random:
 
     let seconds = 9.0 + random.f64() * 6.0 + 7.0 * events.len() as f64;
     let count = |status| events.iter().filter(|event| event.status == status).count() as u32;
+    // A node with a stale catalog still reports an earlier version.
     let code = if state == RunState::StaleCatalog {
         deployment(since.max(if role == "postgres" { 19 } else { 0 })).0
     } else {
         since
     };
+    let message = message.map(|message| {
+        let source = if events.is_empty() { "" } else { "/Stage[main]/Profile::Worker/Package[worker]/ensure: " };
+        format!("{source}{message}")
+    });
     let report = Report {
         noop: is_noop,
         environment: Some(machine.environment().into()),
         code_version: (machine.tool() == Tool::Puppet).then(|| version(code)),
-        message: message.map(|message| {
-            events
-                .first()
-                .map_or(message.into(), |_| format!("/Stage[main]/Profile::Worker/Package[worker]/ensure: {message}"))
-        }),
+        message,
         resources: Some(ResourceCounts {
             total: 140 + 9 * role.len() as u32,
             changed: count(EventStatus::Success),
@@ -140,6 +152,11 @@ fn run(machine: &Machine, hours: i64, is_first: bool, at: DateTime<Utc>, random:
     };
     let header = (machine.tool() == Tool::Puppet).then(|| header(machine, &report));
     ReportedRun { content: content(&report, events, seconds), report, header, code_scope: None, machine: None }
+}
+
+/// The deployment that was in force this many hours ago.
+fn deployment(hours: i64) -> (i64, &'static str) {
+    DEPLOYMENTS.into_iter().rfind(|(since, _)| hours < *since).unwrap_or(DEPLOYMENTS[0])
 }
 
 fn version(deployed_hours_ago: i64) -> String {

@@ -13,14 +13,16 @@ use thenward_model::core::list::Paging;
 use thenward_model::fleet::inventory::View;
 use thenward_services::{Actor, RoleEdit, Services, secret};
 
-use self::fleet::Fleet;
+use self::compiler::StandInCompiler;
+use self::fleet::DemoAgents;
 use crate::config::Config;
-use crate::data::Data;
-use crate::operator::Demo;
+use crate::data::DataFolder;
+use crate::listeners::operator::Demo;
 use crate::serve::{self, Server};
 
 const USER: &str = "demo";
-const BANNER: &str = "A demo: its history and the nodes under sample.test are sample data. Its agents are real, and scripts stand in for Puppet and the services.";
+const BANNER: &str = "A demo: its history and the nodes under sample.test are sample data. \
+    Its agents are real, and scripts stand in for Puppet and the services.";
 const CONVERGE_ALL: &str = "converge-all";
 const WORKFLOWS: [(&str, &str); 3] = [
     ("tomcat-after-mysql", include_str!("tomcat-after-mysql.yaml")),
@@ -40,74 +42,77 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let stop = serve::stop_signal()?;
+    let signal = serve::stop_signal()?;
     let scratch = tempfile::Builder::new().prefix("thenward-demo-").tempdir()?;
     let folder = std::path::absolute(options.data.unwrap_or_else(|| scratch.path().to_owned()))?;
     // A real server's folder must not get stand-in nodes, nor a link that signs anyone in.
-    let is_another_s = folder.join("ca.pem").exists() && !folder.join(fleet::FOLDER).exists();
+    let is_real_server = folder.join("ca.pem").exists() && !folder.join(fleet::FOLDER).exists();
     anyhow::ensure!(
-        !is_another_s,
+        !is_real_server,
         "{} holds a real server's data. Give the demo a folder of its own",
         folder.display()
     );
 
     let link_secret = secret::generate();
-    let data = Data { folder: folder.clone(), database_url: None, key_passphrase_file: None };
+    let data = DataFolder { folder: folder.clone(), database_url: None, key_passphrase_file: None };
     let mut config = Config::default();
     config.server.listen = Some(options.listen);
     config.server.fleet_listen = Some(options.fleet_listen);
     let server =
         Server::start(data, config, Some(Demo { secret: link_secret.clone(), user: USER, banner: BANNER })).await?;
-    history::make_up(&server.services).await?;
-    let fleet = Fleet::start(&server, &folder).await?;
-    let last_event = server.services.last_event_id(&Actor::CommandLine).await?;
-    let compiling =
-        tokio::spawn(compiler::keep_compiling(server.services.clone(), folder.join(fleet::FOLDER), last_event));
-    furnish(&server.services).await?;
+    let services = server.services();
+    history::create(services, server.application.core.now()).await?;
+    let agents = DemoAgents::start(&server, &folder).await?;
+    let last_event = services.events.last_event_id(&Actor::CommandLine).await?;
+    let compiler = StandInCompiler::new(&server.application, folder.join(fleet::FOLDER), last_event);
+    server.spawn(Box::new(compiler));
+    set_up(services).await?;
     println!("The demo is running. Sign in at\n\n    {}/demo?{link_secret}\n", server.url);
     println!("Approve the two waiting machines, and watch under Events as the load balancers follow the new Tomcat.");
     println!("Then start the workflow tomcat-after-mysql. Ctrl-C stops everything.");
 
-    stop.await;
-    compiling.abort();
-    fleet.stop().await;
+    let outcome = server.run_until(signal).await;
+    agents.stop().await;
     server.stop().await;
+    outcome
+}
+
+/// On the first start, creates the user, the roles and the workflows, and starts a run so that the pages have something
+/// to show.
+async fn set_up(services: &Services) -> anyhow::Result<()> {
+    let Some(setup) = services.sessions.open_setup(&Actor::CommandLine).await? else { return Ok(()) };
+    let localhost = std::net::Ipv4Addr::LOCALHOST.into();
+    let ticket = services.sessions.create_first_admin(localhost, &setup, USER, secret::generate()).await?;
+    let actor = services.sessions.actor_of_ticket(ticket, localhost).await?;
+    for (name, source) in WORKFLOWS {
+        services.workflows.save_workflow(&actor, name, source, None).await?;
+    }
+    let roles = RoleEdit::read_all(&actor, include_str!("roles.yaml"))?;
+    services.roles.edit_roles(&actor, &RoleEdit::Put(roles)).await?;
+    certificates::create(services, &actor).await?;
+    let awaiting_patches =
+        View { columns: Some("pending_updates,kernelrelease".into()), ..view_of("facts.pending_updates > 0") };
+    services.nodes.save_view(&actor, "Awaiting patches", Some(&awaiting_patches)).await?;
+    services.nodes.save_view(&actor, "Chef", Some(&view_of(r#"tool = "chef""#))).await?;
+    wait_for_agents(services, &actor).await?;
+    services.executions.start_execution(&actor, CONVERGE_ALL, Default::default(), None).await?;
+    // This workflow is saved last, so that its trigger fires only for the machines that join later.
+    services.workflows.save_workflow(&actor, "first-run", include_str!("first-run.yaml"), None).await?;
     Ok(())
 }
 
-/// On the first start: the user, the roles, the workflows, and a first run so that the pages have something to show.
-async fn furnish(services: &Services) -> anyhow::Result<()> {
-    let Some(setup) = services.open_setup(&Actor::CommandLine).await? else { return Ok(()) };
-    let here = std::net::Ipv4Addr::LOCALHOST.into();
-    let ticket = services.create_first_admin(here, &setup, USER, secret::generate()).await?;
-    let actor = services.actor_of_ticket(ticket, here).await?;
-    for (name, source) in WORKFLOWS {
-        services.save_workflow(&actor, name, source, None).await?;
-    }
-    services.edit_roles(&actor, &RoleEdit::Put(RoleEdit::read_all(&actor, include_str!("roles.yaml"))?)).await?;
-    certificates::make_up(services, &actor).await?;
-    let view = |q: &str, columns: &str| View {
-        q: Some(q.into()),
-        columns: Some(columns.to_owned()).filter(|text| !text.is_empty()),
-        sort: None,
-    };
-    services
-        .save_view(
-            &actor,
-            "Awaiting patches",
-            Some(&view("facts.pending_updates > 0", "pending_updates,kernelrelease")),
-        )
-        .await?;
-    services.save_view(&actor, "Chef", Some(&view("tool = \"chef\"", ""))).await?;
-    let online = view("presence = \"online\"", "");
+/// Waits until every admitted agent is online, or about ten seconds have passed.
+async fn wait_for_agents(services: &Services, actor: &Actor) -> anyhow::Result<()> {
+    let online = view_of(r#"presence = "online""#);
     for _ in 0..200 {
-        if services.nodes(&actor, &online, &Paging::first(1)).await?.total == fleet::ADMITTED.len() as u64 {
+        if services.nodes.nodes(actor, &online, &Paging::first(1)).await?.total == fleet::ADMITTED.len() as u64 {
             break;
         }
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
-    services.start_execution(&actor, CONVERGE_ALL, Default::default(), None).await?;
-    // Only now, so that it is for the machines that come later.
-    services.save_workflow(&actor, "first-run", include_str!("first-run.yaml"), None).await?;
     Ok(())
+}
+
+fn view_of(selector: &str) -> View {
+    View { q: Some(selector.into()), ..View::default() }
 }

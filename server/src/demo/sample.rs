@@ -10,7 +10,7 @@ use thenward_wire::{Content, Envelope, Submission};
 
 use super::fleet::ADMITTED;
 
-/// The start of their names, their role, and how many there are.
+/// For each group of made-up machines: the start of their names, their role, and how many there are.
 const GROUPS: [(&str, &str, usize); 5] = [
     ("shop", "shop", 14),
     ("worker", "worker", 8),
@@ -18,16 +18,18 @@ const GROUPS: [(&str, &str, usize); 5] = [
     ("pg", "postgres", 3),
     ("proxy", "proxy", 2),
 ];
-const MEMBER: &str = "Haproxy::Balancermember";
+/// The type of resource that application servers export and load balancers collect.
+pub const EXPORTED_TYPE: &str = "Haproxy::Balancermember";
 
 pub struct Machine {
     pub name: String,
     pub role: &'static str,
-    /// From 1, within its role.
+    /// The machine's number within its role, starting from 1.
     pub number: usize,
     rack: &'static str,
 }
 
+/// Lists the machines that have real agents, and then the made-up ones.
 pub fn machines() -> Vec<Machine> {
     let real = ADMITTED.into_iter().map(|(host, role, rack)| Machine {
         name: format!("{host}.demo.test"),
@@ -69,7 +71,7 @@ impl Machine {
         Submission { node: self.name.clone(), envelope, content }
     }
 
-    /// Most are patched six days before now.
+    /// The facts that the machine had `age` ago. Most machines were patched six days ago.
     pub fn facts(&self, age: TimeDelta) -> Content {
         let is_patched = age < TimeDelta::days(6) && self.number % 5 != 4;
         let (family, name, release, kernels) = match self.role {
@@ -86,7 +88,12 @@ impl Machine {
             "kernel": "Linux",
             "kernelrelease": kernels[usize::from(is_patched)],
             "pending_updates": if is_patched { 0 } else { 11 + self.number },
-            "os": { "family": family, "name": name, "hardware": "x86_64", "release": { "full": release, "major": release.split('.').next() } },
+            "os": {
+                "family": family,
+                "name": name,
+                "hardware": "x86_64",
+                "release": { "full": release, "major": release.split('.').next() },
+            },
             "networking": { "fqdn": self.name, "ip": self.address(), "mtu": 1500 },
             "processors": { "count": cores },
             "memory": { "system": { "total": format!("{} GiB", cores * 4) } },
@@ -98,7 +105,15 @@ impl Machine {
     pub fn catalog(&self) -> Content {
         let resource = |kind: &str, title: &str, parameters: Value| {
             let file = format!("/etc/puppetlabs/code/modules/profile/manifests/{}.pp", self.role);
-            json!({ "type": kind, "title": title, "exported": kind == MEMBER, "tags": [self.role], "file": file, "line": 3 + title.len(), "parameters": parameters })
+            json!({
+                "type": kind,
+                "title": title,
+                "exported": kind == EXPORTED_TYPE,
+                "tags": [self.role],
+                "file": file,
+                "line": 3 + title.len(),
+                "parameters": parameters,
+            })
         };
         let mut resources = vec![
             resource("Package", "chrony", json!({ "ensure": "installed" })),
@@ -113,8 +128,12 @@ impl Machine {
             resource("Service", self.role, json!({ "ensure": "running" })),
         ];
         if self.role == "shop" {
-            let member = json!({ "listening_service": format!("shop-{}", self.environment()), "ipaddresses": self.address(), "ports": 443 });
-            resources.push(resource(MEMBER, &self.name, member));
+            let member = json!({
+                "listening_service": format!("shop-{}", self.environment()),
+                "ipaddresses": self.address(),
+                "ports": 443,
+            });
+            resources.push(resource(EXPORTED_TYPE, &self.name, member));
         }
         let graph = Graph { resources: Value::from(resources).to_string(), edges: "[]".into() };
         Content::Catalog(Box::new(Catalog::new(CatalogHeader::default(), graph)))
@@ -122,7 +141,7 @@ impl Machine {
 
     pub fn collector(&self) -> Option<Collector> {
         let condition = json!(["=", ["parameter", "listening_service"], "shop-production"]);
-        (self.role == "proxy").then(|| Collector { node: self.name.clone(), kind: MEMBER.into(), condition })
+        (self.role == "proxy").then(|| Collector { node: self.name.clone(), kind: EXPORTED_TYPE.into(), condition })
     }
 
     pub fn config_file(&self) -> String {

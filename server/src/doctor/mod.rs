@@ -1,26 +1,35 @@
 //! `thenward doctor`: what is wrong with an installation, and how to fix it. It changes nothing.
 
-mod company;
+mod cluster;
+mod findings;
+mod health;
 mod puppet;
 mod server;
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
-use serde::Serialize;
-use thenward_model::core::server::Severity as Verdict;
-use thenward_services::Settings;
+use thenward_services::{ServerNames, Settings};
 use thenward_store::Store;
 
-use crate::cli::{print, printable};
-use crate::data::{Data, DataOptions};
+use self::findings::Findings;
+use crate::cli::print;
+use crate::config::Config;
+use crate::data::{DataFolder, DataOptions};
+use crate::outbound::dns;
 use crate::serve::LastStart;
+
+/// How long a listener or DNS has to answer.
+const NETWORK_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
     data: DataOptions,
-    /// The confdir of a Puppet Server on this machine, or a copy of one's [default: the usual ones, if it has a Puppet Server]
+    /// The confdir of a Puppet Server on this machine, or a copy of one's [default: the usual ones, if it has a
+    /// Puppet Server]
     #[arg(long, value_name = "DIR")]
     puppet_confdir: Option<PathBuf>,
     /// Print JSON
@@ -28,113 +37,86 @@ pub struct Options {
     json: bool,
 }
 
-#[derive(Serialize)]
-struct Finding {
-    verdict: Verdict,
-    subject: &'static str,
-    message: String,
-    fix: Option<String>,
-}
-
-/// The findings so far.
-#[derive(Default)]
-struct Chart(Vec<Finding>);
-
 impl Options {
-    /// Exits with 1 if there is a problem.
+    /// Runs every check, and prints the findings. The exit code is 1 if any of them is a problem.
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let (data, config) = self.data.read()?;
-        let mut chart = Chart::default();
-        if let Some((store, start)) = open(&data, &mut chart).await? {
-            server::check_disk(&data, &mut chart)?;
-            server::check_names(&data, &config, &start, &mut chart).await;
-            server::check_clock(&store, &mut chart).await?;
-            match data.open().await {
-                Ok((services, _)) => {
-                    let compilers = start.compilers.clone();
-                    let dns = crate::dns::settings(&config)?;
-                    let services = services.with_settings(Settings { compilers, dns, ..Settings::default() });
-                    company::check_servers(&services, &mut chart).await?;
-                    company::check_dns(&services, &mut chart).await?;
-                    server::check_certificates(&services, &config, &mut chart).await?;
-                    server::check_backup(&services, &mut chart).await?;
-                    puppet::check_compilers(&services, &config, &start, &mut chart).await?;
-                }
-                Err(error) => chart.problem("certificates", error, "Put the CA's own key back, or restore a backup"),
-            }
-            puppet::check_files(self.puppet_confdir, &config, &start, &mut chart);
+        let mut findings = Findings::default();
+        if let Some((store, start)) = check_database(&data, &mut findings).await? {
+            server::check_disk(&data, &mut findings)?;
+            server::check_names(&data, &config, &start, &mut findings).await;
+            server::check_clock(&store, &mut findings).await?;
+            health::check_tasks(&start, &mut findings).await;
+            check_services(&data, &config, &start, &mut findings).await?;
+            puppet::check_files(self.puppet_confdir, &config, &start, &mut findings);
         }
-        print(&if self.json {
-            format!("{:#}\n", serde_json::json!(chart.0))
-        } else {
-            chart.0.iter().map(Finding::lines).collect()
-        })?;
-        Ok(if chart.0.iter().any(|it| it.verdict == Verdict::Problem) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        let text = if self.json { format!("{:#}\n", serde_json::json!(findings)) } else { findings.to_text() };
+        print(&text)?;
+        Ok(if findings.has_problem() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 }
 
-/// None if nothing more can be checked.
-async fn open(data: &Data, chart: &mut Chart) -> anyhow::Result<Option<(Store, LastStart)>> {
-    let first_start = "Start the server once with this folder, or name the right one with --data or --config";
+/// Opens the database without migrating it. It gives `None` after a problem that prevents all other checks.
+async fn check_database(data: &DataFolder, findings: &mut Findings) -> anyhow::Result<Option<(Store, LastStart)>> {
+    let first_start_fix = "Start the server once with this folder, or name the right one with --data or --config";
     if let Err(error) = data.require_in_use() {
-        chart.problem("database", error, first_start);
+        findings.problem("database", error, first_start_fix);
         return Ok(None);
     }
-    let opening = async {
-        let store = data.open_store(0).await?;
-        let schema = store.snapshot().await?.schema().await?;
-        anyhow::Ok((LastStart::read(data), schema, store))
+    let (store, schema) = match open_store(data).await {
+        Ok(opened) => opened,
+        Err(error) => {
+            let fix = "Check that it is running, that its URL is right, and that it is this release's";
+            findings.problem("database", error, fix);
+            return Ok(None);
+        }
     };
-    match opening.await {
-        Err(error) => chart.problem(
-            "database",
-            error,
-            "Check that it is running, that its URL is right, and that it is this release's",
-        ),
-        Ok((Some(_), schema, _)) if schema < Store::schema() => {
-            chart.problem("database", "It is an older release's", "Restart the server, which migrates it")
-        }
-        Ok((None, ..)) => chart.problem("database", "No server has been started on it", first_start),
-        Ok((Some(start), _, store)) => {
-            chart.ok("database", format!("{} answers", data.location()?));
-            return Ok(Some((store, start)));
-        }
+    let Some(start) = LastStart::read(data) else {
+        findings.problem("database", "No server has been started on it", first_start_fix);
+        return Ok(None);
+    };
+    if schema < Store::schema() {
+        findings.problem("database", "It is an older release's", "Restart the server, which migrates it");
+        return Ok(None);
     }
-    Ok(None)
+    findings.ok("database", format!("{} answers", data.location()?));
+    Ok(Some((store, start)))
 }
 
-impl Chart {
-    fn ok(&mut self, subject: &'static str, message: impl ToString) {
-        self.0.push(Finding { verdict: Verdict::Ok, subject, message: message.to_string(), fix: None });
-    }
-
-    fn warning(&mut self, subject: &'static str, message: impl ToString, fix: impl ToString) {
-        self.0.push(Finding {
-            verdict: Verdict::Warning,
-            subject,
-            message: message.to_string(),
-            fix: Some(fix.to_string()),
-        });
-    }
-
-    fn problem(&mut self, subject: &'static str, message: impl ToString, fix: impl ToString) {
-        self.0.push(Finding {
-            verdict: Verdict::Problem,
-            subject,
-            message: message.to_string(),
-            fix: Some(fix.to_string()),
-        });
-    }
+/// Gives the store, and the number of its last migration.
+async fn open_store(data: &DataFolder) -> anyhow::Result<(Store, i64)> {
+    let store = data.open_store(0).await?;
+    let schema = store.snapshot().await?.schema().await?;
+    Ok((store, schema))
 }
 
-impl Finding {
-    fn lines(&self) -> String {
-        let verdict = match self.verdict {
-            Verdict::Ok => "ok",
-            Verdict::Warning => "WARNING",
-            Verdict::Problem => "PROBLEM",
-        };
-        let fix = self.fix.as_ref().map(|fix| format!("{:22}Fix: {}\n", "", printable(fix, false))).unwrap_or_default();
-        format!("{verdict:8} {:12} {}\n{fix}", self.subject, printable(&self.message, false))
-    }
+/// Runs the checks that need the services, which cannot be opened without the CA's key.
+async fn check_services(
+    data: &DataFolder,
+    config: &Config,
+    start: &LastStart,
+    findings: &mut Findings,
+) -> anyhow::Result<()> {
+    let names = ServerNames { compilers: start.compilers.clone(), ..ServerNames::default() };
+    let settings = Settings { names, dns: dns::settings(config)?, ..Settings::default() };
+    let application = match data.open_with(settings).await {
+        Ok(application) => application,
+        Err(error) => {
+            findings.problem("certificates", error, "Put the CA's own key back, or restore a backup");
+            return Ok(());
+        }
+    };
+    health::check_parked_executions(&application.services, findings).await?;
+    cluster::check_servers(&application, findings).await?;
+    cluster::check_dns(&application.services, findings).await?;
+    server::check_certificates(&application, config, findings).await?;
+    server::check_web_certificate(config, findings);
+    server::check_backup(&application, findings).await?;
+    server::check_automation(&application.services, findings).await?;
+    puppet::check_compilers(&application, config, start, findings).await
+}
+
+/// The address at which this machine reaches a listener that is bound to `address`.
+fn local_address(address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, address.port()).into() } else { address }
 }

@@ -2,52 +2,54 @@
 
 use std::path::{Path, PathBuf};
 
-use chrono::{TimeDelta, Utc};
+use chrono::TimeDelta;
 use ini::Ini;
 use thenward_model::ca::certificate::{CertificateFilter, CertificateState};
 use thenward_model::core::list::Paging;
-use thenward_services::{Actor, Services};
+use thenward_services::{Actor, Application};
 
-use super::Chart;
+use super::Findings;
 use crate::config::{Config, read_text};
 use crate::serve::LastStart;
 
 const SUBJECT: &str = "puppet";
-/// Each confdir, and what is beside it on a Puppet Server.
-const USUAL: [(&str, &str); 2] =
+const MAX_COMPILER_SILENCE: TimeDelta = TimeDelta::hours(2);
+/// Each usual confdir, with a folder that exists only if the machine also has a Puppet Server.
+const DEFAULT_FOLDERS: [(&str, &str); 2] =
     [("/etc/puppetlabs/puppet", "/etc/puppetlabs/puppetserver"), ("/etc/puppet", "/etc/puppet/puppetserver")];
 
-/// By what they have sent, wherever they are.
+/// Checks each compiler by its certificate and by what it has sent, which works wherever the compiler runs.
 pub async fn check_compilers(
-    services: &Services,
+    application: &Application,
     config: &Config,
     start: &LastStart,
-    chart: &mut Chart,
+    findings: &mut Findings,
 ) -> anyhow::Result<()> {
     if start.compilers.is_empty() && config.puppetdb.is_none() {
-        chart.warning(
+        findings.warning(
             SUBJECT,
             "No Puppet Server may send anything here",
             "Put the names in their certificates in compilers under [server]",
         );
     }
-    let heard = services.compilers(&Actor::CommandLine).await?;
+    let services = &application.services;
+    let compilers = services.discovery.compilers(&Actor::CommandLine).await?;
     for name in &start.compilers {
         let signed = CertificateFilter { state: Some(CertificateState::Signed), ..CertificateFilter::named(name) };
         let has_certificate = config.site_ca.is_some()
-            || services.certificates(&Actor::CommandLine, &signed, &Paging::first(1)).await?.total > 0;
-        match heard.iter().find(|compiler| compiler.name == *name).and_then(|compiler| compiler.last_contact) {
+            || services.certificates.certificates(&Actor::CommandLine, &signed, &Paging::first(1)).await?.total > 0;
+        match compilers.iter().find(|compiler| compiler.name == *name).and_then(|compiler| compiler.last_contact) {
             _ if !has_certificate => {
-                chart.problem(
+                findings.problem(
                     SUBJECT,
                     format!("{name} has no certificate from this CA"),
                     "Sign its request, import your CA with `thenward ca import`, or name that CA under [site_ca]",
                 );
             }
-            Some(at) if Utc::now() - at < TimeDelta::hours(2) => {
-                chart.ok(SUBJECT, format!("{name} last sent at {}", at.format("%F %R UTC")))
+            Some(at) if application.core.now() - at < MAX_COMPILER_SILENCE => {
+                findings.ok(SUBJECT, format!("{name} last sent at {}", at.format("%F %R UTC")))
             }
-            _ => chart.warning(
+            _ => findings.warning(
                 SUBJECT,
                 format!("{name} has sent nothing in two hours"),
                 "Apply the class thenward::puppet_server to it, and restart it",
@@ -57,19 +59,24 @@ pub async fn check_compilers(
     Ok(())
 }
 
-pub fn check_files(given: Option<PathBuf>, config: &Config, start: &LastStart, chart: &mut Chart) {
-    let usual = || USUAL.iter().find(|(_, beside)| Path::new(beside).exists()).map(|(confdir, _)| confdir.into());
-    let Some(confdir) = given.or_else(usual) else { return };
-    if let Err(error) = check_wiring(&confdir, config, start, chart) {
-        chart.problem(SUBJECT, error, "Name Puppet Server's confdir with --puppet-confdir");
+/// Checks the config files of a Puppet Server, if a confdir is given or this machine has one.
+pub fn check_files(given: Option<PathBuf>, config: &Config, start: &LastStart, findings: &mut Findings) {
+    let default_confdir = || {
+        DEFAULT_FOLDERS
+            .iter()
+            .find(|(_, server_folder)| Path::new(server_folder).exists())
+            .map(|(confdir, _)| confdir.into())
+    };
+    let Some(confdir) = given.or_else(default_confdir) else { return };
+    if let Err(error) = check_wiring(&confdir, config, start, findings) {
+        findings.problem(SUBJECT, error, "Name Puppet Server's confdir with --puppet-confdir");
     }
 }
 
-fn check_wiring(confdir: &Path, config: &Config, start: &LastStart, chart: &mut Chart) -> anyhow::Result<()> {
-    let optional =
-        |name: &str| Some(confdir.join(name)).filter(|path| path.exists()).map(|path| read_ini(&path)).transpose();
+fn check_wiring(confdir: &Path, config: &Config, start: &LastStart, findings: &mut Findings) -> anyhow::Result<()> {
     let puppet = read_ini(&confdir.join("puppet.conf"))?;
-    let terminus = optional("puppetdb.conf")?.unwrap_or_default();
+    let terminus_file = confdir.join("puppetdb.conf");
+    let terminus = if terminus_file.exists() { read_ini(&terminus_file)? } else { Ini::default() };
     let setting = |name| {
         let sections = [Some("server"), Some("master"), Some("main"), None];
         sections.into_iter().find_map(|section| puppet.get_from(section, name)).unwrap_or_default()
@@ -81,70 +88,59 @@ fn check_wiring(confdir: &Path, config: &Config, start: &LastStart, chart: &mut 
     };
     let lists_us = |name| terminus.get_from(Some("main"), name).is_some_and(|urls| urls.split(',').any(is_ours));
     let reports_to = |processor| setting("reports").split(',').any(|name| name.trim() == processor);
-    let is_only = lists_us("server_urls");
-    let is_beside = lists_us("submit_only_server_urls");
-    let ours = format!("https://{}:{port}", start.names[0]);
-    let routes = read_text(&confdir.join("routes.yaml"))
-        .ok()
-        .and_then(|text| thenward_wire::yaml::read(&text).ok())
-        .unwrap_or_default();
-    let sends_facts = ["server", "master"].iter().any(|mode| routes[mode]["facts"]["terminus"] == "puppetdb");
+    let is_primary = lists_us("server_urls");
+    let is_secondary = lists_us("submit_only_server_urls");
+    let our_url = format!("https://{}:{port}", start.names[0]);
 
-    if !is_only && !is_beside {
-        match reports_to("http") && is_ours(setting("reporturl")) {
-            true => chart.ok(SUBJECT, format!("{} sends reports here, and no facts or catalogs", confdir.display())),
-            false if config.puppetdb.is_some() => {
-                chart.ok(SUBJECT, "This server follows a PuppetDB, so Puppet Server needs no change")
-            }
-            false => chart.problem(
-                SUBJECT,
-                format!("Nothing in {} names {ours}", confdir.display()),
-                format!("Set server_urls = {ours} under [main] in puppetdb.conf"),
-            ),
+    if !is_primary && !is_secondary {
+        if reports_to("http") && is_ours(setting("reporturl")) {
+            findings.ok(SUBJECT, format!("{} sends reports here, and no facts or catalogs", confdir.display()));
+        } else if config.puppetdb.is_some() {
+            findings.ok(SUBJECT, "This server follows a PuppetDB, so Puppet Server needs no change");
+        } else {
+            let fix = format!("Set server_urls = {our_url} under [main] in puppetdb.conf");
+            findings.problem(SUBJECT, format!("Nothing in {} names {our_url}", confdir.display()), fix);
         }
         return Ok(());
     }
-    let certname = setting("certname");
-    let faults = [
-        (
-            setting("storeconfigs") != "true",
-            "Catalogs are not sent".to_owned(),
-            "Set storeconfigs = true under [server] in puppet.conf",
-        ),
-        (
-            !reports_to("puppetdb"),
-            "Reports are not sent".into(),
-            "Add puppetdb to reports under [server] in puppet.conf",
-        ),
-        (
-            !sends_facts,
-            "Facts are not sent".into(),
-            "Put this in routes.yaml: server: { facts: { terminus: puppetdb, cache: json } }",
-        ),
-        (
-            !certname.is_empty() && !start.compilers.iter().any(|name| name.eq_ignore_ascii_case(certname)),
-            format!("{certname} is refused, since it is not named as a compiler"),
-            "Add it to compilers under [server], and restart Thenward",
-        ),
-        (
-            is_beside && terminus.get_from(Some("main"), "command_broadcast") != Some("true"),
-            "Commands go only to the other PuppetDB".into(),
-            "Set command_broadcast = true in puppetdb.conf",
-        ),
-        (
-            is_beside && !config.commands.beside_puppetdb,
-            "A refusal here would fail a compile".into(),
-            "Set beside_puppetdb = true under [commands]",
-        ),
-    ];
-    if faults.iter().all(|(is_there, ..)| !is_there) {
-        chart.ok(SUBJECT, format!("{} sends facts, catalogs and reports here", confdir.display()));
+
+    let mut is_sound = true;
+    let mut problem = |message: &str, fix: &str| {
+        is_sound = false;
+        findings.problem(SUBJECT, message, fix);
+    };
+    if setting("storeconfigs") != "true" {
+        problem("Catalogs are not sent", "Set storeconfigs = true under [server] in puppet.conf");
     }
-    faults
-        .into_iter()
-        .filter(|(is_there, ..)| *is_there)
-        .for_each(|(_, message, fix)| chart.problem(SUBJECT, message, fix));
+    if !reports_to("puppetdb") {
+        problem("Reports are not sent", "Add puppetdb to reports under [server] in puppet.conf");
+    }
+    if !sends_facts(confdir) {
+        let fix = "Put this in routes.yaml: server: { facts: { terminus: puppetdb, cache: json } }";
+        problem("Facts are not sent", fix);
+    }
+    let certname = setting("certname");
+    if !certname.is_empty() && !start.compilers.iter().any(|name| name.eq_ignore_ascii_case(certname)) {
+        let message = format!("{certname} is refused, since it is not named as a compiler");
+        problem(&message, "Add it to compilers under [server], and restart Thenward");
+    }
+    if is_secondary && terminus.get_from(Some("main"), "command_broadcast") != Some("true") {
+        problem("Commands go only to the other PuppetDB", "Set command_broadcast = true in puppetdb.conf");
+    }
+    if is_secondary && !config.commands.beside_puppetdb {
+        problem("A refusal here would fail a compile", "Set beside_puppetdb = true under [commands]");
+    }
+    if is_sound {
+        findings.ok(SUBJECT, format!("{} sends facts, catalogs and reports here", confdir.display()));
+    }
     Ok(())
+}
+
+/// Whether `routes.yaml` sends facts to the PuppetDB terminus.
+fn sends_facts(confdir: &Path) -> bool {
+    let Ok(text) = read_text(&confdir.join("routes.yaml")) else { return false };
+    let routes = thenward_wire::yaml::read(&text).unwrap_or_default();
+    ["server", "master"].iter().any(|mode| routes[mode]["facts"]["terminus"] == "puppetdb")
 }
 
 fn read_ini(path: &Path) -> anyhow::Result<Ini> {

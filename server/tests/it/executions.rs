@@ -12,7 +12,6 @@ on_both_databases!(
     a_step_starts_only_once_its_dependency_is_ready,
     a_failure_stops_dependants_until_it_is_mended_and_resumed,
     a_repeated_start_runs_once,
-    a_node_does_one_step_at_a_time,
     a_cancel_stops_the_job_and_frees_the_node,
 );
 
@@ -69,21 +68,6 @@ async fn a_repeated_start_runs_once(site: Site) {
     assert_eq!([site.read("app1.lines"), site.read("app2.lines")], ["line\n"; 2]);
 }
 
-async fn a_node_does_one_step_at_a_time(site: Site) {
-    site.gated_task();
-    let _agents = site.nodes(["app1", "db1"]).await;
-    let first = site.api.start("steps: { a: { nodes: role = 'app', do: { task: gated } }, b: { nodes: role = 'db', do: { task: gated } } }").await;
-    site.until_file_has("runs", "app1").await;
-    site.until_file_has("runs", "db1").await;
-    let second = site.api.start("steps: { c: { nodes: role = 'app', do: { task: gated } } }").await;
-    assert_eq!(site.api.get(&format!("{second}/nodes")).await.1["items"][0]["held_by"], 1);
-    assert!(site.api.jobs(&second).await.is_empty());
-
-    site.touch("go");
-    site.api.until_state(&first, "succeeded").await;
-    site.api.until_state(&second, "succeeded").await;
-}
-
 async fn a_cancel_stops_the_job_and_frees_the_node(site: Site) {
     site.gated_task();
     site.task("quick", "true");
@@ -95,19 +79,6 @@ async fn a_cancel_stops_the_job_and_frees_the_node(site: Site) {
     site.api.until_state(&execution, "cancelled").await;
     assert_eq!(site.api.jobs(&execution).await, ["a app1 cancelled"]);
     site.api.run("steps: { a: { nodes: role = 'app', do: { task: quick } } }", "succeeded").await;
-}
-
-#[tokio::test]
-async fn after_a_failed_batch_the_other_nodes_get_no_job() {
-    let site = Site::start().await;
-    site.script("converge", "exit 4");
-    let _agents = site.nodes(["app1", "app2", "app3"]).await;
-    let (execution, _) = site.api.run("steps: { a: { nodes: role = 'app', batch: 1, do: converge } }", "failed").await;
-    assert_eq!(site.api.jobs(&execution).await, ["a app1 failed"]);
-    assert_eq!(
-        column(&site.api.get(&format!("{execution}/nodes")).await.1["items"], "state"),
-        ["failed", "not_started", "not_started"]
-    );
 }
 
 #[tokio::test]

@@ -13,6 +13,7 @@ mod ca;
 mod chef;
 mod command_line;
 mod crashes;
+mod damage;
 mod demo;
 mod examples;
 mod executions;
@@ -33,12 +34,13 @@ mod puppet_module;
 #[cfg(feature = "lab")]
 mod puppet_server;
 mod queries;
+mod released;
 mod reuse;
 mod roles;
 mod rolling;
 mod runs;
-#[cfg(feature = "lab")]
 mod search;
+#[cfg(feature = "lab")]
 mod servers;
 mod site_ca;
 mod start_up;

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::harness::Site;
 use crate::harness::compiler::{COMPILER, report};
-use crate::harness::{Site, until};
 
 /// Each that is not ok, as "SUBJECT: MESSAGE", after whether the doctor was content.
 pub fn diagnosis(site: &Site, confdir: &str) -> (bool, Vec<String>) {
@@ -103,6 +103,8 @@ async fn the_doctor_finds_each_fault_and_says_how_to_fix_it(mut site: Site) {
 async fn a_full_disk_refuses_writes_and_recovers_when_there_is_room() {
     use std::io::Write;
     use std::process::Command;
+
+    use crate::harness::until;
 
     struct Mount(std::path::PathBuf);
     impl Drop for Mount {

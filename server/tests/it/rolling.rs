@@ -7,9 +7,7 @@ use crate::harness::{Site, column, until};
 on_both_databases!(
     a_frozen_preview_runs_on_exactly_the_nodes_that_it_showed,
     the_cap_on_runs_holds_across_executions,
-    a_node_left_down_by_another_execution_counts_against_the_minimum,
     a_node_is_retried_or_skipped_with_a_note,
-    stragglers_are_shown_as_late,
     overlaps_are_queued_or_refused,
 );
 
@@ -57,19 +55,6 @@ async fn the_cap_on_runs_holds_across_executions(mut site: Site) {
     site.api.until_state(&second, "succeeded").await;
 }
 
-async fn a_node_left_down_by_another_execution_counts_against_the_minimum(site: Site) {
-    site.task("work", "echo $NODE >>log; test -e mended");
-    let _agents = site.nodes(["app1", "app2", "app3"]).await;
-    let (broken, _) = site.api.run("steps: { a: { nodes: name = 'app3', do: { task: work } } }", "failed").await;
-    let rolling =
-        site.api.start("steps: { a: { nodes: role = 'app', batch: 1, min_healthy: 2, do: { task: work } } }").await;
-    until_reason(&site, &rolling, "Holds back 1 node to keep enough healthy").await;
-    assert_eq!(site.read("log"), "app3\n");
-    site.touch("mended");
-    site.api.post(&format!("{broken}/resume"), json!({})).await;
-    site.api.until_state(&rolling, "succeeded").await;
-}
-
 async fn a_node_is_retried_or_skipped_with_a_note(site: Site) {
     site.task("work", r#"test -e $NODE.mended || echo '{"_error": {"msg": "=1+1, \"bad\""}}'"#);
     let _agents = site.nodes(["app1", "app2"]).await;
@@ -95,21 +80,6 @@ async fn a_node_is_retried_or_skipped_with_a_note(site: Site) {
     );
 }
 
-async fn stragglers_are_shown_as_late(site: Site) {
-    site.task(
-        "work",
-        "echo $NODE >>log; [ $NODE != app2 ] || until [ -e go ] || [ ! -d \"$SITE\" ]; do sleep 0.05; done",
-    );
-    let _agents = site.nodes(["app1", "app2", "lb1"]).await;
-    let file = "steps: { a: { nodes: role = 'app', quorum: 50%, do: { task: work } }, b: { after: a, nodes: role = 'lb', do: { task: work } } }";
-    let execution = site.api.start(file).await;
-    site.until_file_has("log", "lb1").await;
-    site.touch("go");
-    site.api.until_state(&execution, "succeeded").await;
-    let nodes = site.api.get(&format!("{execution}/nodes?step=a")).await.1;
-    assert_eq!((&nodes["items"][0]["late"], &nodes["items"][1]["late"]), (&json!(false), &json!(true)));
-}
-
 async fn overlaps_are_queued_or_refused(site: Site) {
     let file =
         "overlap: queue\nsteps: { ask: { approval: Go?, second_person: true }, rest: { after: ask, wait: 10ms } }";
@@ -129,19 +99,4 @@ async fn overlaps_are_queued_or_refused(site: Site) {
     until_reason(&site, &second, "Waits for approval by someone other than admin").await;
     let refused = other.post(&format!("{second}/steps/ask/refuse"), json!({ "note": "Not today" })).await.1;
     assert_eq!(refused["reason"], "“ask” failed. Refused by operator: Not today");
-}
-
-#[tokio::test]
-async fn a_resume_does_not_slip_a_child_past_its_rule_on_overlaps() {
-    let site = Site::start().await;
-    site.api.save("inner", "overlap: refuse\nsteps: { ask: { approval: Go? } }").await;
-    let parent = site.api.start("steps: { a: { workflow: inner } }").await;
-    site.api.post("executions/2/steps/ask/refuse", json!({})).await;
-    site.api.start_saved("inner", json!({})).await;
-    assert_eq!(site.api.post("executions/2/resume", json!({})).await.0, 409);
-    let resumed = site.api.post(&format!("{parent}/resume"), json!({})).await.1;
-    assert_eq!(
-        resumed["steps"][0]["reason"],
-        "inner is already under way, as execution #3, and does not allow overlaps"
-    );
 }

@@ -59,14 +59,6 @@ pub struct NewEvent {
     pub change: Option<Box<Change>>,
 }
 
-words! {
-    pub enum Subject {
-        Node, Run, Resource, Fact, Exports, Machine, Partition, Certificate, Execution, Step, Job, Approval, Trigger,
-        Automation, Destination, Workflow, Role, View, Source, Ca, Policy, Image, User, Token, Host, Group, Check, Healing,
-        Backup, Server,
-    }
-}
-
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
 #[serde(default)]
@@ -107,11 +99,6 @@ pub struct Link {
 impl NewEvent {
     pub fn new(kind: EventKind, message: impl Into<String>) -> Self {
         Self { kind, node: None, execution: None, message: message.into(), details: JsonObject::new(), change: None }
-    }
-
-    /// Only for the services that have not yet moved to an area.
-    pub fn of(subject: Subject, what: impl std::fmt::Display, message: impl Into<String>) -> Self {
-        Self::new(format!("{subject}.{what}").parse().expect("a known kind"), message)
     }
 
     pub fn on_node(self, node: &str) -> Self {

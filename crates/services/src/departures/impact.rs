@@ -1,46 +1,71 @@
-//! What decommissioning some nodes would touch.
+//! What decommissioning some nodes would affect.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 
+use thenward_ca::Revoker;
+use thenward_core::{Actor, Core, Result};
+use thenward_executions::Planner;
+use thenward_fleet::{Collections, NodeIndex};
+use thenward_model::ca::certificate::Certificate;
 use thenward_model::core::list::List;
 use thenward_model::departure::{Caveat, Impact};
 use thenward_model::fleet::node::{Node, Presence};
 
-use crate::{Actor, Result, Services};
+use crate::areas::Areas;
 
-const NAMES_SHOWN: usize = 12;
+/// Each list in an impact names at most this many nodes, and counts the rest.
+const MAX_NAMES: usize = 12;
 
-impl Services {
-    pub async fn decommission_impact(&self, actor: &Actor, name: &str) -> Result<Impact> {
-        self.impact(actor, &[&self.find_node(actor, name).await?.node], None).await
+/// Works out the impact of removing nodes. It changes nothing.
+pub struct ImpactAnalysis {
+    core: Arc<Core>,
+    index: Arc<NodeIndex>,
+    collections: Arc<Collections>,
+    revoker: Arc<Revoker>,
+    planner: Arc<Planner>,
+}
+
+impl ImpactAnalysis {
+    pub fn new(areas: &Areas) -> Self {
+        Self {
+            core: areas.core.clone(),
+            index: areas.fleet.index.clone(),
+            collections: areas.fleet.collections.clone(),
+            revoker: areas.ca.revoker.clone(),
+            planner: areas.executions.planner.clone(),
+        }
     }
 
-    /// `workflow` is the one that would do it, which is meant to run out of nodes.
-    pub(crate) async fn impact(&self, actor: &Actor, nodes: &[&Node], workflow: Option<&str>) -> Result<Impact> {
+    /// Says what decommissioning `nodes` would affect. The caller must have checked that the actor may see them.
+    ///
+    /// `workflow` is the one that would remove them. It is meant to run out of nodes, so that is not reported.
+    pub async fn of_removing(&self, actor: &Actor, nodes: &[&Node], workflow: Option<&str>) -> Result<Impact> {
         let mut certificates = Vec::new();
         let mut warnings = BTreeMap::<_, List<_>>::new();
         for node in nodes {
-            let revocable = self.revocable(&mut self.store.read(), &node.name).await?;
-            for message in self.caveats(node, self.would_bar(&revocable)).await? {
-                warnings.entry(message).or_default().sample(NAMES_SHOWN, || node.name.clone());
+            let revocable = self.revoker.revocable(&mut self.core.read(), &node.name).await?;
+            for message in self.warnings_for(node, &revocable).await? {
+                warnings.entry(message).or_default().sample(MAX_NAMES, || node.name.clone());
             }
             certificates.extend(revocable.into_iter().filter_map(|certificate| certificate.serial));
         }
 
         let leaving: HashSet<_> = nodes.iter().map(|node| node.id).collect();
-        let exports = self.exports_with_collectors(leaving.iter().copied().collect()).await?;
-        let collecting: HashSet<_> = exports.iter().flat_map(|(_, collectors)| collectors).collect();
+        let exports = self.collections.exports_with_collectors(leaving.iter().copied().collect()).await?;
+        let collector_ids: HashSet<_> = exports.iter().flat_map(|(_, collectors)| collectors).collect();
         let mut collectors = List::default();
         let mut emptied_roles: BTreeSet<_> = nodes.iter().filter_map(|node| node.role.clone()).collect();
-        for row in self.fleet_for(actor, &[]).await?.active().filter(|row| !leaving.contains(&row.node.id)) {
-            if collecting.contains(&row.node.id) {
-                collectors.sample(NAMES_SHOWN, || row.node.name.clone());
+        for row in self.index.snapshot_for(actor, &[]).await?.active().filter(|row| !leaving.contains(&row.node.id)) {
+            if collector_ids.contains(&row.node.id) {
+                collectors.sample(MAX_NAMES, || row.node.name.clone());
             }
             if let Some(role) = &row.node.role {
                 emptied_roles.remove(role);
             }
         }
-        let mut emptied_workflows = self.workflows_confined_to(actor, &leaving).await?;
+
+        let mut emptied_workflows = self.planner.workflows_confined_to(actor, &leaving).await?;
         emptied_workflows.retain(|name| Some(name.as_str()) != workflow);
         Ok(Impact {
             nodes: nodes.len() as u64,
@@ -53,20 +78,25 @@ impl Services {
         })
     }
 
-    async fn caveats(&self, node: &Node, would_be_barred: bool) -> Result<Vec<String>> {
-        let mut db = self.store.read();
-        let machine = db.machine(&node.name).await?.map(|row| row.machine).filter(|it| it.state.is_alive());
-        let caveats = [
-            self.is_server_name(&node.name)
-                .then(|| "It is a server, and what depends on its certificate will stop".to_owned()),
-            (node.presence == Presence::Online)
-                .then(|| "Its agent is connected, so the machine is still there".to_owned()),
-            machine.map(|it| format!("Its machine at {} goes on running, unless it is destroyed", it.provider)),
-            db.holder_of(node.id).await?.map(|execution| format!("Execution #{execution} is at work on it")),
-            (!would_be_barred).then(|| {
-                "It has no certificate that can be revoked here, so it comes back if it runs again".to_owned()
-            }),
-        ];
-        Ok(caveats.into_iter().flatten().collect())
+    /// Lists the reasons to hesitate before decommissioning a node, whose `revocable` certificates would be revoked.
+    async fn warnings_for(&self, node: &Node, revocable: &[Certificate]) -> Result<Vec<String>> {
+        let mut db = self.core.read();
+        let mut warnings = Vec::new();
+        if self.core.is_server_name(&node.name) {
+            warnings.push("It is a server, and what depends on its certificate will stop".into());
+        }
+        if node.presence == Presence::Online {
+            warnings.push("Its agent is connected, so the machine is still there".into());
+        }
+        if let Some(row) = db.machine(&node.name).await?.filter(|row| row.machine.state.is_alive()) {
+            warnings.push(format!("Its machine at {} goes on running, unless it is destroyed", row.machine.provider));
+        }
+        if let Some(execution) = db.holder_of(node.id).await? {
+            warnings.push(format!("Execution #{execution} is at work on it"));
+        }
+        if !self.revoker.would_bar(revocable) {
+            warnings.push("It has no certificate that can be revoked here, so it comes back if it runs again".into());
+        }
+        Ok(warnings)
     }
 }

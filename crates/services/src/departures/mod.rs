@@ -1,8 +1,91 @@
-//! How nodes leave: by a person's word, their cloud's, or their own silence.
+//! How nodes leave the fleet: a person decommissions them, their cloud terminates them, or they go quiet.
+//!
+//! [`Departures`] holds the use cases. [`AbsenceTask`] finds the nodes that have gone without anyone saying so. Both
+//! end in the [`Decommissioner`], as do workflow steps and the destruction of a machine.
 
-mod absence;
+mod absence_review;
+mod absence_task;
 mod decommission;
+mod detector;
 mod impact;
-mod notices;
 
-pub use self::absence::partition;
+use std::sync::Arc;
+
+use thenward_ca::RevocationListener;
+use thenward_core::{Actor, Core, Error, Result};
+use thenward_executions::{AgentRegistry, Decommission};
+use thenward_fleet::{NodeIndex, Nodes};
+use thenward_model::core::rights::Permission;
+use thenward_model::departure::Impact;
+use thenward_model::fleet::node::NodeDetail;
+
+pub use self::absence_task::AbsenceTask;
+pub use self::decommission::Decommissioner;
+pub use self::impact::ImpactAnalysis;
+use crate::areas::Areas;
+
+const MAX_REASON_CHARS: usize = 1000;
+
+/// The use cases for nodes that leave the fleet.
+pub struct Departures {
+    core: Arc<Core>,
+    index: Arc<NodeIndex>,
+    nodes: Arc<Nodes>,
+    registry: Arc<AgentRegistry>,
+    decommissioner: Arc<Decommissioner>,
+    impact: ImpactAnalysis,
+}
+
+impl Departures {
+    pub(crate) fn new(areas: &Areas) -> Self {
+        Self {
+            core: areas.core.clone(),
+            index: areas.fleet.index.clone(),
+            nodes: areas.fleet.nodes.clone(),
+            registry: areas.registry.clone(),
+            decommissioner: areas.decommissioner.clone(),
+            impact: ImpactAnalysis::new(areas),
+        }
+    }
+
+    /// Revokes a node's certificates, withdraws its exports and hides it. Doing so a second time is not an error.
+    pub async fn decommission_node(&self, actor: &Actor, name: &str, reason: Option<&str>) -> Result<NodeDetail> {
+        let who = actor.require(Permission::Run)?;
+        if actor.limit().is_some_and(|rights| rights.workflows.is_some()) {
+            return Err(Error::Forbidden("With access limited to workflows you may not decommission a node".into()));
+        }
+        let name = self.index.find_node(actor, name).await?.node.name;
+        if self.core.is_server_name(&name) {
+            actor.require(Permission::Administer)?;
+        }
+        let reason = reason.map(str::trim).filter(|reason| !reason.is_empty());
+        if reason.is_some_and(|reason| reason.chars().count() > MAX_REASON_CHARS) {
+            return Err(Error::Invalid(format!("A reason may have at most {MAX_REASON_CHARS} characters")));
+        }
+        let mut write = self.core.write_for(actor).await?;
+        self.decommissioner.decommission(&mut write, &name, who, reason, None).await?;
+        write.commit().await?;
+        self.registry.review_connections(std::slice::from_ref(&name)).await?;
+        self.nodes.node(actor, &name).await
+    }
+
+    /// Says what decommissioning the node would affect.
+    pub async fn decommission_impact(&self, actor: &Actor, name: &str) -> Result<Impact> {
+        let row = self.index.find_node(actor, name).await?;
+        self.impact.of_removing(actor, &[&row.node], None).await
+    }
+
+    /// Confirms that the missing nodes are really gone, so that whatever the suspected partition held up goes ahead.
+    pub async fn end_partition(&self, actor: &Actor) -> Result<()> {
+        let who = actor.require(Permission::Operate)?;
+        let mut write = self.core.write_for(actor).await?;
+        let before = detector::load(&mut write).await?;
+        if before.partition.is_none() {
+            return Err(Error::Conflict("No partition is suspected".into()));
+        }
+        let mut after = before.clone();
+        after.confirm_losses(write.now());
+        detector::save(&mut write, &before, &after, Some(who)).await?;
+        Ok(write.commit().await?)
+    }
+}

@@ -197,13 +197,13 @@ mod tests {
         write.execute("UPDATE servers SET seen_at = 0", params![]).await.unwrap();
         write.commit().await.unwrap();
 
-        let mut held = frozen.on_duty(id).write().await.unwrap();
+        let mut held = crate::while_on_duty(id, frozen.write()).await.unwrap();
         held.execute("SET LOCAL idle_in_transaction_session_timeout = 0", params![]).await.unwrap();
         assert_eq!(other.open_cluster_connection().await.unwrap().evict(Duration::from_secs(3)).await.unwrap(), [id]);
         let mut write = other.write().await.unwrap();
         write.server_set_duty(id, false).await.unwrap();
         write.commit().await.unwrap();
         assert!(held.commit().await.is_err());
-        assert!(matches!(frozen.on_duty(id).write().await, Err(Error::OffDuty)));
+        assert!(matches!(crate::while_on_duty(id, frozen.write()).await, Err(Error::OffDuty)));
     }
 }

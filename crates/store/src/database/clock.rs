@@ -71,8 +71,3 @@ impl Clock {
         DateTime::from_timestamp_micros(reading).unwrap_or_else(|| self.now())
     }
 }
-
-/// Only for the services that have not yet moved to an area.
-pub fn now() -> DateTime<Utc> {
-    Utc::now()
-}

@@ -27,7 +27,7 @@ impl LockHolder {
 
     pub fn assert_not_current_task(&self) {
         debug_assert!(
-            task::try_id().is_none_or(|_| true),
+            task::try_id().is_none_or(|current| *self.lock() != Some(current)),
             "a task that holds the writer lock must read through its transaction"
         );
     }

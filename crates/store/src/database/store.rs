@@ -50,8 +50,6 @@ pub struct Store {
     pub(crate) event_counts: watch::Sender<BTreeMap<EventKind, u64>>,
     /// Whom the audit log names for changes that are made through this handle.
     pub(crate) author: Option<Arc<Author>>,
-    /// The server that must be on duty for a write to begin.
-    duty: Option<ServerId>,
 }
 
 /// A store's connections.
@@ -80,7 +78,6 @@ impl Store {
             revision: Arc::default(),
             event_counts: watch::Sender::default(),
             author: None,
-            duty: None,
         }
     }
 
@@ -101,15 +98,6 @@ impl Store {
     /// A handle on the same database whose changes go into the audit log as the work of `author`.
     pub fn acting_for(&self, author: Option<Author>) -> Self {
         Self { author: author.map(Arc::new), ..self.clone() }
-    }
-
-    /// The same store, which writes only while `server` is on duty. One that was frozen cannot undo its successor's work.
-    pub fn on_duty(&self, server: ServerId) -> Self {
-        Self { duty: Some(server), ..self.clone() }
-    }
-
-    pub fn whoever_is_on_duty(&self) -> Self {
-        Self { duty: None, ..self.clone() }
     }
 
     /// How many events of each kind this process has committed.
@@ -152,7 +140,7 @@ impl Store {
         };
         // Times are stored to the millisecond.
         let now = now.trunc_subsecs(3);
-        if let Some(server) = self.duty.or(DUTY.try_get().ok())
+        if let Ok(server) = DUTY.try_get()
             && !db
                 .value::<bool>(
                     "SELECT count(*) AS value FROM servers WHERE id = $1 AND is_on_duty = 1",

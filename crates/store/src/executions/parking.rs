@@ -14,6 +14,8 @@ use crate::{Db, JobPlace, Result, Write};
 
 /// The end of a condition that an execution is not parked. It must follow the column with the execution's id.
 pub(crate) const NOT_PARKED: &str = "NOT IN (SELECT id FROM executions WHERE parked = 1)";
+/// The condition for the turns of the execution `$1`. Every turn has a wave, and saying so lets an index be used.
+const OF_EXECUTION: &str = "wave >= 0 AND execution_id = $1";
 const TURN_IS_OPEN: &str = "state NOT IN ('succeeded', 'failed', 'cancelled', 'not_started', 'skipped')";
 
 /// What the caller must follow up after a parked execution has been cancelled.
@@ -43,7 +45,7 @@ impl Db {
 
     /// The nodes that an execution's turns are queued for.
     pub async fn nodes_queued_for(&mut self, id: ExecutionId) -> Result<Vec<NodeId>> {
-        let sql = "SELECT node_id FROM turns WHERE execution_id = $1 AND state IN ('queued', 'requeued')";
+        let sql = format!("SELECT node_id FROM turns WHERE {OF_EXECUTION} AND state IN ('queued', 'requeued')");
         self.all(sql, params![id], |row| row.get("node_id")).await
     }
 
@@ -109,7 +111,7 @@ impl Write {
         let released = self.all(sql, params![id], |row| row.get("holds")).await?;
         let sql = format!(
             "UPDATE turns SET state = CASE WHEN holds IS NULL THEN 'not_started' ELSE 'cancelled' END,
-             since = $2, holds = NULL, has_slot = 0, wake_at = NULL WHERE execution_id = $1 AND {TURN_IS_OPEN}"
+             since = $2, holds = NULL, has_slot = 0, wake_at = NULL WHERE {OF_EXECUTION} AND {TURN_IS_OPEN}"
         );
         self.execute(sql, params![id, self.now()]).await?;
         Ok(released)
@@ -121,7 +123,7 @@ impl Write {
                    wake_at = NULL, finished_at = $2 WHERE execution_id = $1 AND finished_at IS NULL";
         self.execute(sql, params![id, self.now()]).await?;
 
-        let sql = "SELECT step, state, count(*) AS turns FROM turns WHERE execution_id = $1 GROUP BY step, state";
+        let sql = format!("SELECT step, state, count(*) AS turns FROM turns WHERE {OF_EXECUTION} GROUP BY step, state");
         let read = |row: &Row| Ok((row.get::<usize>("step")?, row.get::<TurnState>("state")?, row.get("turns")?));
         let mut tallies = BTreeMap::<usize, Tally>::new();
         for (step, state, turns) in self.all(sql, params![id], read).await? {

@@ -76,6 +76,7 @@ impl Caller {
                 ("upgrade", "websocket"),
                 ("sec-websocket-version", "13"),
                 ("sec-websocket-key", "a2V5"),
+                ("thenward-protocol", "1"),
             ];
             request = upgrade.into_iter().fold(request, |request, (name, value)| request.header(name, value));
         }

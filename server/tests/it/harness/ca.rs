@@ -64,6 +64,7 @@ impl Client {
             ("upgrade", "websocket"),
             ("sec-websocket-version", "13"),
             ("sec-websocket-key", "a2V5"),
+            ("thenward-protocol", "1"),
         ];
         let request = self.request(Method::GET, &format!("/agent/v1/{name}"));
         self.send(headers.into_iter().fold(request, |request, (name, value)| request.header(name, value))).await

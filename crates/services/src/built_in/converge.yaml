@@ -1,2 +1,0 @@
-steps:
-  converge: { nodes: name ~ ".", do: converge }

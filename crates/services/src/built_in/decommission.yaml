@@ -1,2 +1,0 @@
-steps:
-  decommission: { decommission: name ~ ".", at_most: 1000 }

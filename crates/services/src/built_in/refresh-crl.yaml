@@ -1,2 +1,0 @@
-steps:
-  refresh-crl: { nodes: name ~ ".", do: refresh-crl }

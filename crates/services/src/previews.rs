@@ -1,0 +1,44 @@
+//! What starting a workflow would do, including the impact of any nodes that it would remove.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use thenward_core::{Actor, Result};
+use thenward_executions::Planner;
+use thenward_model::executions::start::{Preview, Start, StepPreview};
+use thenward_model::fleet::node::Node;
+
+use crate::areas::Areas;
+use crate::departures::ImpactAnalysis;
+
+/// The use case that previews a workflow.
+pub struct Previews {
+    planner: Arc<Planner>,
+    impact: ImpactAnalysis,
+}
+
+impl Previews {
+    pub(crate) fn new(areas: &Areas) -> Self {
+        Self { planner: areas.executions.planner.clone(), impact: ImpactAnalysis::new(areas) }
+    }
+
+    /// Says what starting the workflow would do, as the fleet is now.
+    ///
+    /// `start` may leave out secrets, and any other parameter that no selector uses.
+    pub async fn preview(&self, actor: &Actor, name: &str, start: &Start) -> Result<Preview> {
+        let mut preview = self.planner.preview(actor, name, start).await?;
+        let leaving = removed_nodes(&preview.steps);
+        if !leaving.is_empty() {
+            preview.impact = Some(self.impact.of_removing(actor, &leaving, Some(name)).await?);
+        }
+        Ok(preview)
+    }
+}
+
+/// The nodes that the steps are already known to decommission or destroy, once each and by name.
+fn removed_nodes(steps: &[StepPreview]) -> Vec<&Node> {
+    let removing_steps = steps.iter().filter(|step| step.is_resolved && step.removes);
+    let nodes = removing_steps.flat_map(|step| step.waves.iter().flatten());
+    let by_name: BTreeMap<_, _> = nodes.map(|node| (&node.name, node)).collect();
+    by_name.into_values().collect()
+}

@@ -1,0 +1,88 @@
+//! Machines are destroyed only if the reason for that still holds.
+
+use std::time::Duration;
+
+use thenward_model::executions::execution::{ExecutionId, ExecutionState};
+use thenward_model::executions::protocol::Ending::{Failed, Succeeded};
+use thenward_model::fleet::node::Disabled;
+
+use crate::harness::{ADMIN, Site};
+
+on_both_databases!(
+    a_machine_that_has_just_recovered_is_not_destroyed,
+    a_group_destroys_nothing_if_it_is_no_longer_too_large,
+    a_group_does_not_destroy_a_machine_that_was_disabled_meanwhile,
+    an_execution_of_unknown_origin_destroys_nothing,
+);
+
+/// Provisions two machines and connects their agents. Gives their names.
+async fn provision_two(site: &mut Site) -> Vec<String> {
+    let id = site.start("steps: { make: { provision: cloud, role: web, count: 2 } }").await;
+    let names = site.provider.names();
+    site.add_nodes(&[&names[0], &names[1]]).await;
+    assert_eq!(site.state(id).await, ExecutionState::Succeeded);
+    names
+}
+
+/// Makes the group `web` want this many of its machines. It asks for approval before any change.
+async fn put_group(site: &Site, wanted: u32) {
+    let source = format!("{{ provider: cloud, role: web, min: 1, max: 2, wanted: {wanted}, approval: true }}");
+    site.services.groups.put_group(ADMIN, "web", &source).await.unwrap();
+}
+
+/// Has a group of two machines ask for approval to lose one. Gives that execution.
+async fn begin_to_shrink(site: &mut Site) -> ExecutionId {
+    provision_two(site).await;
+    put_group(site, 1).await;
+    site.run_task("scaling").await.unwrap();
+    site.services.groups.group(ADMIN, "web").await.unwrap().last_execution.unwrap()
+}
+
+async fn a_machine_that_has_just_recovered_is_not_destroyed(mut site: Site) {
+    let names = provision_two(&mut site).await;
+    let broken = &names[0];
+    let flaky = &names[1];
+    site.converge(broken, Failed).await;
+    site.converge(flaky, Failed).await;
+    let source = "steps:
+      retry: { nodes: state = 'failed', tolerate: 1, do: converge }
+      remove: { after: [retry], destroy: state = 'failed' }";
+    let id = site.start(source).await;
+    site.finish(broken, Failed).await;
+    site.finish(flaky, Succeeded).await;
+    site.advance(Duration::from_secs(5)).await;
+
+    assert_eq!(site.provider.names(), [flaky.as_str()]);
+    assert_eq!(site.state(id).await, ExecutionState::Succeeded);
+}
+
+async fn a_group_destroys_nothing_if_it_is_no_longer_too_large(mut site: Site) {
+    let id = begin_to_shrink(&mut site).await;
+    put_group(&site, 2).await;
+    site.answer(id, "approve", true).await.unwrap();
+
+    let reason = site.execution(id).await.reason.unwrap();
+    assert_eq!(reason, "“destroy” failed. The group is no longer too large by so many");
+    assert_eq!(site.provider.names().len(), 2);
+}
+
+async fn a_group_does_not_destroy_a_machine_that_was_disabled_meanwhile(mut site: Site) {
+    let id = begin_to_shrink(&mut site).await;
+    for name in site.provider.names() {
+        site.agent(&name).hello.disabled = Some(Disabled { reason: "Debugging".into(), owner: None, until: None });
+        site.connect(&name).await;
+    }
+    site.answer(id, "approve", true).await.unwrap();
+
+    assert!(site.execution(id).await.reason.unwrap().contains("has been disabled meanwhile"));
+    assert_eq!(site.provider.names().len(), 2);
+}
+
+async fn an_execution_of_unknown_origin_destroys_nothing(mut site: Site) {
+    let id = begin_to_shrink(&mut site).await;
+    site.sql(&format!("UPDATE executions SET trigger_name = 'pool:web' WHERE id = {id}")).await;
+    site.answer(id, "approve", true).await.unwrap_err();
+
+    assert_eq!(site.services.executions.parked(ADMIN).await.unwrap(), [id]);
+    assert_eq!(site.provider.names().len(), 2);
+}

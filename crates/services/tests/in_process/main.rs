@@ -1,0 +1,15 @@
+//! The services opened in this process, on a real database, with fake agents and a clock that the test moves.
+//!
+//! No task runs by itself here. A test says what happens, and `Site::settle` then runs each task until nothing changes.
+#![allow(clippy::unwrap_used, reason = "a failure here is a failed test")]
+
+#[macro_use]
+mod harness;
+
+mod agents;
+mod damage;
+mod departures;
+mod executions;
+mod machines;
+mod simulation;
+mod targets;

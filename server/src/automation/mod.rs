@@ -1,0 +1,3 @@
+//! What the automation area needs from the outside world.
+
+pub mod http_sender;

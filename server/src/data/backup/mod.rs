@@ -1,0 +1,152 @@
+//! `thenward backup` and `thenward restore`.
+
+mod file;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use futures_util::TryStreamExt;
+use thenward_model::core::text::count;
+use thenward_services::{Actor, Application, Restored, Settings};
+use thenward_store::Store;
+
+use self::file::{Entry, Header, Reader, Writer};
+use super::{DataFolder, KEY_FILE, LOCK_FILE, write_file};
+use crate::config::read_text;
+
+const ROWS_PER_BATCH: usize = 32;
+/// A folder with only these files counts as empty. A new disk has the first, and our own lock makes the second.
+const IGNORED_FILES: [&str; 2] = ["lost+found", LOCK_FILE];
+
+/// Writes a backup. It migrates nothing, so it is safe between installing a release and starting it.
+pub async fn make(data: &DataFolder, path: &Path) -> anyhow::Result<()> {
+    data.require_in_use()?;
+    let store = data.open_store(0).await?;
+    let made_at = store.clock().now();
+    let mut snapshot = store.snapshot().await?;
+    let schema = snapshot.schema().await?;
+    ensure!(schema > 0, "The database at {} is empty, so it is not this server's", data.location()?);
+    let header = Header {
+        schema,
+        made_at,
+        counters: snapshot.counters().await?,
+        ca_key: read_text(&data.folder.join(KEY_FILE))?,
+    };
+    let unwritable = |error: std::io::Error| anyhow!("Cannot write {}: {error}", path.display());
+    let mut writer = Writer::create(path, &header).map_err(unwritable)?;
+    for table in snapshot.tables().await? {
+        writer.table(&table).map_err(unwritable)?;
+        let mut rows = snapshot.rows(&table);
+        while let Some(row) = rows.try_next().await? {
+            writer.row(row).map_err(unwritable)?;
+        }
+    }
+    drop(snapshot);
+    let rows = writer.finish(path).map_err(unwritable)?;
+    println!("Wrote {} and the CA's key to {}. Keep it as secret as that key", count(rows, "row"), path.display());
+    // Opening the services would migrate an older database, so its backup goes unrecorded.
+    if header.schema == Store::schema()
+        && let Err(error) = record_backup(data, path, &header).await
+    {
+        eprintln!("The backup is good, but that it was made is not recorded: {error}");
+    }
+    Ok(())
+}
+
+async fn record_backup(data: &DataFolder, path: &Path, header: &Header) -> anyhow::Result<()> {
+    let application = data.open().await?;
+    Ok(application.services.backups.note_backup(&Actor::CommandLine, &path.to_string_lossy(), header.made_at).await?)
+}
+
+pub async fn restore(data: &DataFolder, path: &Path) -> anyhow::Result<()> {
+    let (reader, header) = Reader::open(path).map_err(|error| unusable(path, error))?;
+    ensure!(header.schema <= Store::schema(), "{} is from a newer release of Thenward", path.display());
+    let key = data.open_key(path, &header.ca_key)?;
+    let _folder_lock = data.lock()?;
+    ensure!(
+        files_in(&data.folder).is_empty(),
+        "{} is not empty. Restore into a new folder, and keep that one until you are sure",
+        data.folder.display()
+    );
+
+    if let Err(error) = load(data, reader, &header).await {
+        // The folder was empty, so every file in it comes from this attempt.
+        for file in files_in(&data.folder) {
+            fs::remove_file(file).ok();
+        }
+        return Err(unusable(path, error));
+    }
+    let store = data.open_store(Store::schema()).await?;
+    let application = Application::open(store.clone(), key.into(), "", Settings::default()).await?;
+    let services = &application.services;
+    let restored =
+        services.backups.hold_after_restore(&Actor::CommandLine, &path.to_string_lossy(), header.made_at).await?;
+    store.close().await;
+    // The key is written last, so that no server can start before the restore is whole and its automation is paused.
+    data.publish_chain(&application.tls.authority())?;
+    write_file(&data.folder.join(KEY_FILE), &header.ca_key, 0o600)?;
+    data.chown_to_folder_owner()?;
+    print_summary(&header, &restored);
+    Ok(())
+}
+
+/// Lists a folder, apart from the files that even a new one may have.
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let entries = entries.filter(|entry| IGNORED_FILES.iter().all(|name| entry.file_name() != *name));
+    entries.map(|entry| entry.path()).collect()
+}
+
+/// Loads every table in one transaction.
+async fn load(data: &DataFolder, mut reader: Reader, header: &Header) -> anyhow::Result<()> {
+    let store = data.open_store(header.schema).await?;
+    let mut write = store.write().await?;
+    let tables = write.load_begin().await?.context("the database has been used. Restore into an empty one")?;
+    let mut next = reader.entry()?;
+    while let Entry::Table(saved) = next {
+        let table = tables
+            .iter()
+            .find(|table| **table == saved)
+            .with_context(|| format!("its table “{}” is not ours", saved.name))?;
+        let mut rows = Vec::new();
+        next = loop {
+            match reader.entry()? {
+                Entry::Row(cells) => rows.push(file::params(table, cells)?),
+                other => break other,
+            }
+            if rows.len() == ROWS_PER_BATCH {
+                write.rows_load(table, std::mem::take(&mut rows)).await?;
+            }
+        };
+        write.rows_load(table, rows).await?;
+    }
+    let Entry::End { rows } = next else { bail!("it has a row of no table") };
+    reader.finish(rows)?;
+    write.load_end(&header.counters).await?;
+    store.close().await;
+    Ok(())
+}
+
+fn unusable(path: &Path, why: anyhow::Error) -> anyhow::Error {
+    anyhow!("Cannot restore {}: {why}", path.display())
+}
+
+fn print_summary(header: &Header, Restored { executions, can_resume }: &Restored) {
+    let outcome =
+        if *can_resume { "paused" } else { "cancelled, since the nodes may have forgotten which jobs they ran" };
+    println!(
+        "Restored the backup of {}. Start the server, and agents will reconnect.",
+        header.made_at.format("%F %T UTC")
+    );
+    println!(
+        "Automation is paused, and everyone is signed out. {} under way: {outcome}.",
+        count(*executions, "execution")
+    );
+    eprintln!(
+        "Warning: revocations since then are lost. Revoke those certificates and tokens again, \
+         and remove those users again."
+    );
+    eprintln!("Warning: enrolment tokens have the uses that they had then. Revoke any that has been spent.");
+    eprintln!("Warning: machines that were created since then are not on record. Look for them at your providers.");
+}

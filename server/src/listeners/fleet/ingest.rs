@@ -1,0 +1,119 @@
+//! PuppetDB's commands, Puppet's `http` reports, and Chef's data collector.
+
+use axum::extract::{Query, Request, State};
+use axum::http::StatusCode;
+use axum::middleware::map_response;
+use axum::response::Response;
+use axum::routing::post;
+use axum::{Extension, Json, Router};
+use serde_json::{Value, json};
+use thenward_model::core::rights::Permission;
+use thenward_model::core::text::shorten;
+use thenward_services::{Actor, Error, Services};
+use thenward_wire::command::Command;
+use thenward_wire::{chef, puppet_report};
+
+use super::body::ReceivedBody;
+use super::{FleetRouter, FleetState, PeerActor, TextError};
+use crate::listeners::Caller;
+use crate::listeners::operator::ApiError;
+
+/// The query string of a PuppetDB command.
+#[derive(serde::Deserialize)]
+struct CommandParameters {
+    command: String,
+    version: String,
+    certname: String,
+}
+
+/// With `is_beside_puppetdb`, a refused command is answered with 503, so that it does not fail the compile.
+pub fn router(is_beside_puppetdb: bool) -> FleetRouter {
+    // The terminus fails the compile on any server's 4xx, and on a 5xx only if no other server took the command.
+    let hide_client_errors = move |mut response: Response| async move {
+        if is_beside_puppetdb && response.status().is_client_error() {
+            *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
+        }
+        response
+    };
+    Router::new()
+        .route("/pdb/cmd/v1", post(submit_command).layer(map_response(hide_client_errors)))
+        .route("/reports/upload", post(upload_report))
+        .route("/reports/upload/", post(upload_report))
+        // Chef posts to the URL as it was typed, and follows no redirect.
+        .route("/data-collector/v0", post(collect_chef_message))
+        .route("/data-collector/v0/", post(collect_chef_message))
+}
+
+async fn submit_command(
+    State(fleet): FleetState,
+    PeerActor(actor): PeerActor,
+    request: Request,
+) -> Result<Json<Value>, TextError> {
+    actor.require(Permission::Submit)?;
+    let (head, body) = request.into_parts();
+    let mut body = fleet.compiler_bodies.read(&head.headers, body, thenward_wire::MAX_BYTES).await;
+    let Query(parameters) = Query::<CommandParameters>::try_from_uri(&head.uri)?;
+    if let Err(error) = store_command(&fleet.services, &actor, &parameters, &mut body).await {
+        let is_bad_input = matches!(error.status, StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE);
+        if is_bad_input {
+            let reason = format!("Its {} was refused. {}", shorten(&parameters.command, 40), error.detail);
+            fleet.services.ingest.note_refusal(&actor, &parameters.certname, &reason).await?;
+        }
+        return Err(error.into());
+    }
+    Ok(Json(json!({ "uuid": uuid::Uuid::new_v4() })))
+}
+
+async fn store_command(
+    services: &Services,
+    actor: &Actor,
+    parameters: &CommandParameters,
+    body: &mut ReceivedBody<'_>,
+) -> Result<(), ApiError> {
+    if Command::is_dropped(&parameters.command) {
+        return Ok(());
+    }
+    let submission = body.parse(|bytes| Command::named(&parameters.command, &parameters.version)?.read(bytes))?;
+    if submission.node != parameters.certname {
+        return Err(Error::Invalid("In “certname”: the body names another node than the URL does".into()).into());
+    }
+    Ok(services.ingest.submit(actor, submission).await?)
+}
+
+async fn upload_report(
+    State(fleet): FleetState,
+    PeerActor(actor): PeerActor,
+    request: Request,
+) -> Result<(), TextError> {
+    actor.require(Permission::Submit)?;
+    let (head, body) = request.into_parts();
+    let mut body = fleet.compiler_bodies.read(&head.headers, body, thenward_wire::MAX_BYTES).await;
+    // YAML is slow to parse at any size.
+    let submission = tokio::task::block_in_place(|| body.parse(puppet_report::upload))?;
+    Ok(fleet.services.ingest.submit(&actor, submission).await?)
+}
+
+async fn collect_chef_message(
+    State(fleet): FleetState,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+) -> Result<Json<Value>, TextError> {
+    let (head, body) = request.into_parts();
+    let token = head.headers.get("x-data-collector-token").and_then(|token| token.to_str().ok());
+    let sender = fleet.services.ingest.chef_sender(token, caller.certificate.as_ref()).await?;
+    let mut body = fleet.chef_bodies.read(&head.headers, body, chef::MAX_BYTES).await;
+    match body.parse(|bytes| chef::read(bytes, fleet.clock.now())) {
+        Ok(message) => {
+            fleet.services.ingest.submit_chef(&sender, message).await?;
+            Ok(Json(json!({})))
+        }
+        Err(error) if error.status.is_server_error() => Err(error.into()),
+        Err(error) => {
+            let reason = format!("A report was refused. {}", error.detail);
+            if let Err(unrecorded) = fleet.services.ingest.note_chef_refusal(&sender, body.bytes(), &reason).await {
+                unrecorded.log();
+            }
+            Err(error.into())
+        }
+    }
+}

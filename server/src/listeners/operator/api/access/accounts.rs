@@ -1,0 +1,98 @@
+//! Users, and tokens for this API.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use thenward_model::access::account::{ApiToken, ApiTokenRequest, User};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::{Identity, Rights};
+use thenward_services::Actor;
+use utoipa_axum::routes;
+
+use crate::listeners::operator::SiteState;
+use crate::listeners::operator::api::extract::{Body, Path, Query};
+use crate::listeners::operator::api::{ApiError, Result, Routes, created_if};
+use crate::listeners::operator::auth::Auth;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(find_identity))
+        .routes(routes!(list_users))
+        .routes(routes!(save_user, remove_user))
+        .routes(routes!(reset_user))
+        .routes(routes!(list_tokens, create_token))
+        .routes(routes!(revoke_token))
+}
+
+/// Whoever is asking, and their rights.
+#[utoipa::path(get, path = "/me", responses((status = OK, body = Identity)))]
+async fn find_identity(Auth(actor): Auth) -> Result<Json<Identity>> {
+    let Actor::Known { identity, .. } = actor else { return Err(ApiError::new(StatusCode::UNAUTHORIZED, "Sign in")) };
+    Ok(Json(identity))
+}
+
+/// Users, by name.
+#[utoipa::path(get, path = "/users", responses((status = OK, body = List<User>)))]
+async fn list_users(State(site): SiteState, Auth(actor): Auth) -> Result<Json<List<User>>> {
+    Ok(Json(List::whole(site.services.accounts.users(&actor).await?)))
+}
+
+/// Sets a user's rights. A new user comes with the `link` at which they choose a password.
+#[utoipa::path(
+    put, path = "/users/{name}",
+    params(("name" = String, Path)),
+    request_body = Rights,
+    responses((status = CREATED, body = User), (status = OK, body = User))
+)]
+async fn save_user(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    body: Body,
+) -> Result<(StatusCode, Json<User>)> {
+    let user = site.services.accounts.put_user(&actor, &name, body.json()?).await?;
+    Ok((created_if(user.link.is_some()), Json(user)))
+}
+
+/// Removes a user, which ends their sessions and streams, and stops the triggers that they saved.
+#[utoipa::path(delete, path = "/users/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
+async fn remove_user(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<StatusCode> {
+    site.services.accounts.remove_user(&actor, &name).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Ends a user's sessions, forgets their password, and gives a new `link`.
+#[utoipa::path(
+    post, path = "/users/{name}/reset",
+    params(("name" = String, Path)),
+    responses((status = OK, body = User))
+)]
+async fn reset_user(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<Json<User>> {
+    Ok(Json(site.services.accounts.reset_user(&actor, &name).await?))
+}
+
+/// Tokens for this API, newest first.
+#[utoipa::path(get, path = "/tokens", params(Paging), responses((status = OK, body = List<ApiToken>)))]
+async fn list_tokens(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<ApiToken>>> {
+    Ok(Json(site.services.accounts.tokens(&actor, &paging).await?))
+}
+
+/// Makes a token. Only this answer has it.
+#[utoipa::path(post, path = "/tokens", request_body = ApiTokenRequest, responses((status = CREATED, body = ApiToken)))]
+async fn create_token(State(site): SiteState, Auth(actor): Auth, body: Body) -> Result<(StatusCode, Json<ApiToken>)> {
+    Ok((StatusCode::CREATED, Json(site.services.accounts.create_token(&actor, &body.json()?).await?)))
+}
+
+/// Revokes a token, which ends its streams, and stops the triggers that it saved.
+#[utoipa::path(
+    post, path = "/tokens/{id}/revoke",
+    params(("id" = i64, Path)),
+    responses((status = OK, body = ApiToken))
+)]
+async fn revoke_token(State(site): SiteState, Auth(actor): Auth, Path(id): Path<i64>) -> Result<Json<ApiToken>> {
+    Ok(Json(site.services.accounts.revoke_token(&actor, id).await?))
+}

@@ -1,0 +1,4 @@
+//! The routes for users, tokens and the audit log.
+
+pub mod accounts;
+pub mod audit;

@@ -1,0 +1,102 @@
+//! Destinations, and the deliveries to them.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use thenward_model::automation::destination::{Delivery, Destination, DestinationRequest};
+use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Permission;
+use utoipa_axum::routes;
+
+use crate::listeners::operator::SiteState;
+use crate::listeners::operator::api::extract::{Body, Path, Query};
+use crate::listeners::operator::api::{Result, Routes};
+use crate::listeners::operator::auth::Auth;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_destinations))
+        .routes(routes!(put_destination, delete_destination))
+        .routes(routes!(test_destination))
+        .routes(routes!(list_deliveries))
+        .routes(routes!(retry_delivery))
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+struct DeliveryFilter {
+    destination: Option<String>,
+}
+
+/// Where webhooks and HTTP steps go.
+#[utoipa::path(get, path = "/destinations", responses((status = OK, body = List<Destination>)))]
+async fn list_destinations(State(site): SiteState, Auth(actor): Auth) -> Result<Json<List<Destination>>> {
+    Ok(Json(List::whole(site.services.destinations.destinations(&actor).await?)))
+}
+
+/// Set a destination. With a new `url`, the answer has its signing secret.
+#[utoipa::path(
+    put, path = "/destinations/{name}",
+    params(("name" = String, Path)),
+    request_body = DestinationRequest,
+    responses((status = OK, body = Destination))
+)]
+async fn put_destination(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    body: Body,
+) -> Result<Json<Destination>> {
+    actor.require(Permission::Administer)?;
+    Ok(Json(site.services.destinations.put_destination(&actor, &name, body.json()?).await?))
+}
+
+/// Delete a destination, and cancel what is waiting for it.
+#[utoipa::path(
+    delete, path = "/destinations/{name}",
+    params(("name" = String, Path)),
+    responses((status = NO_CONTENT))
+)]
+async fn delete_destination(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<StatusCode> {
+    site.services.destinations.delete_destination(&actor, &name).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Queue a test for a destination.
+#[utoipa::path(
+    post, path = "/destinations/{name}/test",
+    params(("name" = String, Path)),
+    responses((status = OK, body = Delivery))
+)]
+async fn test_destination(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+) -> Result<Json<Delivery>> {
+    Ok(Json(site.services.destinations.test_destination(&actor, &name).await?))
+}
+
+/// The delivery log, newest first.
+#[utoipa::path(
+    get, path = "/deliveries",
+    params(DeliveryFilter, Paging),
+    responses((status = OK, body = List<Delivery>))
+)]
+async fn list_deliveries(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Query(filter): Query<DeliveryFilter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<Delivery>>> {
+    Ok(Json(site.services.destinations.deliveries(&actor, filter.destination.as_deref(), &paging).await?))
+}
+
+/// Send a webhook again, now.
+#[utoipa::path(
+    post, path = "/deliveries/{id}/retry",
+    params(("id" = i64, Path)),
+    responses((status = OK, body = Delivery))
+)]
+async fn retry_delivery(State(site): SiteState, Auth(actor): Auth, Path(id): Path<i64>) -> Result<Json<Delivery>> {
+    Ok(Json(site.services.destinations.retry_delivery(&actor, id).await?))
+}

@@ -1,0 +1,4 @@
+//! The routes for triggers and destinations.
+
+pub mod destinations;
+pub mod triggers;

@@ -1,0 +1,72 @@
+//! The CA itself, expiry dates, and the signing policy.
+
+use axum::Json;
+use axum::extract::State;
+use thenward_model::ca::expiry::{CaStatus, Expiry, ExpiryFilter};
+use thenward_model::ca::policy::{PolicyFile, Trial};
+use thenward_model::core::list::{List, Paging};
+use utoipa_axum::routes;
+
+use crate::listeners::operator::SiteState;
+use crate::listeners::operator::api::extract::{Body, Query};
+use crate::listeners::operator::api::{Result, Routes};
+use crate::listeners::operator::auth::Auth;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(find_ca))
+        .routes(routes!(extend_ca))
+        .routes(routes!(list_expiries))
+        .routes(routes!(find_policy, put_policy))
+        .routes(routes!(try_policy))
+}
+
+/// The CA, when each CA and CRL runs out, and how many certificates expire in each month.
+#[utoipa::path(get, path = "/ca", responses((status = OK, body = CaStatus)))]
+async fn find_ca(State(site): SiteState, Auth(actor): Auth) -> Result<Json<CaStatus>> {
+    Ok(Json(site.services.authorities.ca_status(&actor).await?))
+}
+
+/// Make the CA's certificate good for 15 years from now, with the same key. 409 if it is not its own root.
+#[utoipa::path(post, path = "/ca/extend", responses((status = OK, body = CaStatus)))]
+async fn extend_ca(State(site): SiteState, Auth(actor): Auth) -> Result<Json<CaStatus>> {
+    site.services.authorities.extend_ca(&actor, None).await?;
+    Ok(Json(site.services.authorities.ca_status(&actor).await?))
+}
+
+/// Each name's present certificate, the soonest to expire first.
+#[utoipa::path(get, path = "/expiries", params(ExpiryFilter, Paging), responses((status = OK, body = List<Expiry>)))]
+async fn list_expiries(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Query(filter): Query<ExpiryFilter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<Expiry>>> {
+    Ok(Json(site.services.authorities.expiries(&actor, &filter, &paging).await?))
+}
+
+/// The signing policy.
+#[utoipa::path(get, path = "/signing-policy", responses((status = OK, body = PolicyFile)))]
+async fn find_policy(State(site): SiteState, Auth(actor): Auth) -> Result<Json<PolicyFile>> {
+    Ok(Json(site.services.signing_policy.policy(&actor).await?))
+}
+
+/// Replace the signing policy.
+#[utoipa::path(
+    put, path = "/signing-policy",
+    request_body(content((Object = "application/yaml"), (thenward_model::ca::policy::Policy = "application/json"))),
+    responses((status = OK, body = PolicyFile))
+)]
+async fn put_policy(State(site): SiteState, Auth(actor): Auth, body: Body) -> Result<Json<PolicyFile>> {
+    Ok(Json(site.services.signing_policy.save_policy(&actor, &body.text()?).await?))
+}
+
+/// What a policy would have said of the last 5,000 requests. Nothing changes, and no program runs.
+#[utoipa::path(
+    post, path = "/signing-policy/trial",
+    request_body(content((Object = "application/yaml"), (thenward_model::ca::policy::Policy = "application/json"))),
+    responses((status = OK, body = Trial))
+)]
+async fn try_policy(State(site): SiteState, Auth(actor): Auth, body: Body) -> Result<Json<Trial>> {
+    Ok(Json(site.services.signing_policy.try_policy(&actor, &body.text()?).await?))
+}

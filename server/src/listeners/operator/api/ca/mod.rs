@@ -1,0 +1,5 @@
+//! The routes for the CA, its certificates and enrolment.
+
+pub mod authority;
+pub mod certificates;
+pub mod enrolment;

@@ -1,0 +1,270 @@
+//! Starting, watching and controlling executions.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::Response;
+use thenward_model::core::list::{List, Paging};
+use thenward_model::executions::execution::{
+    Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, JobSummary, StepNode, TurnState, Verdict,
+};
+use thenward_model::executions::start::{Frozen, Preview, Start};
+use utoipa_axum::routes;
+
+use crate::listeners::operator::SiteState;
+use crate::listeners::operator::api::extract::{Body, Path, Query};
+use crate::listeners::operator::api::{Result, Routes, created_if, csv_file};
+use crate::listeners::operator::auth::Auth;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(start_execution))
+        .routes(routes!(preview_execution))
+        .routes(routes!(list_executions))
+        .routes(routes!(find_execution))
+        .routes(routes!(pause_execution))
+        .routes(routes!(resume_execution))
+        .routes(routes!(cancel_execution))
+        .routes(routes!(abandon_execution))
+        .routes(routes!(export_results))
+        .routes(routes!(find_frozen_nodes))
+        .routes(routes!(list_step_nodes))
+        .routes(routes!(list_jobs))
+        .routes(routes!(find_job_output))
+        .routes(routes!(settle_job))
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ExecutionFilter {
+    workflow: Option<String>,
+    #[param(inline)]
+    state: Option<ExecutionState>,
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+struct NodeFilter {
+    step: Option<String>,
+    #[param(inline)]
+    state: Option<TurnState>,
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+struct OutputPosition {
+    /// The `next` of an earlier answer.
+    from: Option<u64>,
+}
+
+#[derive(serde::Deserialize, utoipa::ToSchema)]
+struct Settlement {
+    verdict: Verdict,
+}
+
+/// Start a workflow.
+#[utoipa::path(
+    post, path = "/workflows/{name}/executions",
+    params(
+        ("name" = String, Path),
+        ("Idempotency-Key" = Option<String>, Header, description = "A repeat gives the first execution")
+    ),
+    request_body = Option<Start>,
+    responses((status = CREATED, body = Execution), (status = OK, body = Execution))
+)]
+async fn start_execution(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<(StatusCode, Json<Execution>)> {
+    let idempotency_key = headers.get("idempotency-key").map(|key| key.as_bytes().escape_ascii().to_string());
+    let (execution, is_new) =
+        site.services.executions.start_execution(&actor, &name, body.json()?, idempotency_key.as_deref()).await?;
+    Ok((created_if(is_new), Json(execution)))
+}
+
+/// The waves and exact nodes that a start would have now. Nothing is run.
+#[utoipa::path(
+    post, path = "/workflows/{name}/preview",
+    params(("name" = String, Path)),
+    request_body = Option<Start>,
+    responses((status = OK, body = Preview))
+)]
+async fn preview_execution(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    body: Body,
+) -> Result<Json<Preview>> {
+    Ok(Json(site.services.previews.preview(&actor, &name, &body.json()?).await?))
+}
+
+/// Executions, newest first.
+#[utoipa::path(
+    get, path = "/executions",
+    params(ExecutionFilter, Paging),
+    responses((status = OK, body = List<Execution>))
+)]
+async fn list_executions(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Query(filter): Query<ExecutionFilter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<Execution>>> {
+    Ok(Json(site.services.executions.executions(&actor, filter.workflow.as_deref(), filter.state, &paging).await?))
+}
+
+/// One execution, with what each step waits for.
+#[utoipa::path(get, path = "/executions/{id}", params(("id" = i64, Path)), responses((status = OK, body = Execution)))]
+async fn find_execution(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(id): Path<ExecutionId>,
+) -> Result<Json<Execution>> {
+    Ok(Json(site.services.executions.execution(&actor, id).await?))
+}
+
+/// Start no further node. Those under way finish their sequence.
+#[utoipa::path(
+    post, path = "/executions/{id}/pause",
+    params(("id" = i64, Path)),
+    responses((status = OK, body = Execution))
+)]
+async fn pause_execution(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(id): Path<ExecutionId>,
+) -> Result<Json<Execution>> {
+    Ok(Json(site.services.executions.control_execution(&actor, id, Control::Pause).await?))
+}
+
+/// Continue a paused execution, or a failed one from where it stopped.
+#[utoipa::path(
+    post, path = "/executions/{id}/resume",
+    params(("id" = i64, Path)),
+    responses((status = OK, body = Execution))
+)]
+async fn resume_execution(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(id): Path<ExecutionId>,
+) -> Result<Json<Execution>> {
+    Ok(Json(site.services.executions.control_execution(&actor, id, Control::Resume).await?))
+}
+
+/// Stop running jobs, then run only the steps that always run. It is `running` until those have ended.
+#[utoipa::path(
+    post, path = "/executions/{id}/cancel",
+    params(("id" = i64, Path)),
+    responses((status = OK, body = Execution))
+)]
+async fn cancel_execution(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(id): Path<ExecutionId>,
+) -> Result<Json<Execution>> {
+    Ok(Json(site.services.executions.control_execution(&actor, id, Control::Cancel).await?))
+}
+
+/// Cancel without the steps that always run, or stop those too.
+#[utoipa::path(
+    post, path = "/executions/{id}/abandon",
+    params(("id" = i64, Path)),
+    responses((status = OK, body = Execution))
+)]
+async fn abandon_execution(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(id): Path<ExecutionId>,
+) -> Result<Json<Execution>> {
+    Ok(Json(site.services.executions.control_execution(&actor, id, Control::Abandon).await?))
+}
+
+/// A row for each node of each step.
+#[utoipa::path(
+    get, path = "/executions/{id}/results.csv",
+    params(("id" = i64, Path)),
+    responses((status = OK, body = String, content_type = "text/csv"))
+)]
+async fn export_results(State(site): SiteState, Auth(actor): Auth, Path(id): Path<ExecutionId>) -> Result<Response> {
+    Ok(csv_file(&format!("execution-{id}"), site.services.executions.results_csv(&actor, id).await?))
+}
+
+/// For each step that was frozen at the start, the names of the nodes in each of its waves.
+#[utoipa::path(
+    get, path = "/executions/{id}/frozen",
+    params(("id" = i64, Path)),
+    responses((status = OK, body = std::collections::BTreeMap<String, Vec<Vec<String>>>))
+)]
+async fn find_frozen_nodes(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(id): Path<ExecutionId>,
+) -> Result<Json<Frozen>> {
+    Ok(Json(site.services.executions.execution_frozen(&actor, id).await?))
+}
+
+/// Each node's part in each step, also where it got no job.
+#[utoipa::path(
+    get, path = "/executions/{id}/nodes",
+    params(("id" = i64, Path), NodeFilter, Paging),
+    responses((status = OK, body = List<StepNode>))
+)]
+async fn list_step_nodes(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(id): Path<ExecutionId>,
+    Query(filter): Query<NodeFilter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<StepNode>>> {
+    Ok(Json(site.services.executions.step_nodes(&actor, id, filter.step.as_deref(), filter.state, &paging).await?))
+}
+
+/// An execution's jobs, oldest first.
+#[utoipa::path(
+    get, path = "/executions/{id}/jobs",
+    params(("id" = i64, Path), Paging),
+    responses((status = OK, body = List<JobSummary>))
+)]
+async fn list_jobs(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(id): Path<ExecutionId>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<JobSummary>>> {
+    Ok(Json(site.services.executions.jobs(&actor, id, &paging).await?))
+}
+
+/// What a job has printed so far.
+#[utoipa::path(
+    get, path = "/executions/{id}/jobs/{job}/output",
+    params(("id" = i64, Path), ("job" = JobId, Path), OutputPosition),
+    responses((status = OK, body = JobOutput))
+)]
+async fn find_job_output(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path((id, job)): Path<(ExecutionId, JobId)>,
+    Query(position): Query<OutputPosition>,
+) -> Result<Json<JobOutput>> {
+    Ok(Json(site.services.executions.job_output(&actor, id, job, position.from.unwrap_or(0)).await?))
+}
+
+/// Say how a job whose outcome is `unknown` ended.
+#[utoipa::path(
+    post, path = "/executions/{id}/jobs/{job}/settle",
+    params(("id" = i64, Path), ("job" = JobId, Path)),
+    request_body = Settlement,
+    responses((status = OK, body = Execution))
+)]
+async fn settle_job(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path((id, job)): Path<(ExecutionId, JobId)>,
+    body: Body,
+) -> Result<Json<Execution>> {
+    let Settlement { verdict } = body.json()?;
+    Ok(Json(site.services.executions.settle_job(&actor, id, job, verdict).await?))
+}

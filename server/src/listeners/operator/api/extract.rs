@@ -1,0 +1,63 @@
+//! Versions of axum's extractors whose errors are problem documents.
+
+use axum::body::Bytes;
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::StatusCode;
+use serde::de::DeserializeOwned;
+use thenward_model::core::text::{decode, shorten};
+
+use super::ApiError;
+
+#[derive(FromRequestParts)]
+#[from_request(via(axum::extract::Path), rejection(ApiError))]
+pub struct Path<T>(pub T);
+
+#[derive(FromRequestParts)]
+#[from_request(via(axum::extract::Query), rejection(ApiError))]
+pub struct Query<T>(pub T);
+
+pub struct Body(pub Bytes);
+
+impl Body {
+    pub fn text(&self) -> Result<String, ApiError> {
+        decode(&self.0).map_err(|line| {
+            ApiError::new(StatusCode::BAD_REQUEST, format!("Line {line} of the body is not UTF-8 text"))
+        })
+    }
+
+    /// Parses the body as JSON whatever its `Content-Type` says, since `curl -d` says something else. An empty body
+    /// counts as an empty object.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
+        let text = self.text()?;
+        let json = text.trim_start_matches('\u{feff}').trim_ascii();
+        serde_json::from_str(if json.is_empty() { "{}" } else { json }).map_err(|error| {
+            let cause = thenward_wire::json::explain(json, &error);
+            ApiError::new(StatusCode::BAD_REQUEST, format!("In the body: {}", shorten(&cause, 300)))
+        })
+    }
+}
+
+impl<S: Send + Sync> FromRequest<S> for Body {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
+        Bytes::from_request(request, state).await.map(Self).map_err(|rejection| match rejection.status() {
+            StatusCode::PAYLOAD_TOO_LARGE => ApiError::too_large(),
+            status => ApiError::new(status, rejection.body_text()),
+        })
+    }
+}
+
+/// An id of the wrong form names nothing, so it gets a 404.
+impl From<PathRejection> for ApiError {
+    fn from(rejection: PathRejection) -> Self {
+        Self::new(StatusCode::NOT_FOUND, rejection.body_text())
+    }
+}
+
+impl From<QueryRejection> for ApiError {
+    fn from(rejection: QueryRejection) -> Self {
+        Self::new(rejection.status(), rejection.body_text())
+    }
+}

@@ -1,0 +1,8 @@
+//! The routes for nodes, and for what is known about them.
+
+pub mod departures;
+pub mod facts;
+pub mod nodes;
+pub mod roles;
+pub mod sources;
+pub mod timeline;

@@ -1,0 +1,183 @@
+//! Nodes, their runs and catalogs, and saved views of them.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::Response;
+use thenward_model::core::list::{List, Paging};
+use thenward_model::executions::task::FleetTask;
+use thenward_model::fleet::catalog::{Exchange, Resource};
+use thenward_model::fleet::inventory::{Discovery, ListedNode, SavedView, TargetGroup, View};
+use thenward_model::fleet::node::NodeDetail;
+use thenward_model::fleet::report::RunDetail;
+use thenward_model::fleet::run::Run;
+use thenward_model::overview::Overview;
+use utoipa_axum::routes;
+
+use crate::listeners::operator::SiteState;
+use crate::listeners::operator::api::extract::{Body, Path, Query};
+use crate::listeners::operator::api::{Result, Routes, csv_file};
+use crate::listeners::operator::auth::Auth;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(find_overview))
+        .routes(routes!(list_nodes))
+        .routes(routes!(export_nodes))
+        .routes(routes!(find_node))
+        .routes(routes!(list_runs))
+        .routes(routes!(find_run))
+        .routes(routes!(list_resources))
+        .routes(routes!(find_exports))
+        .routes(routes!(list_views))
+        .routes(routes!(save_view, delete_view))
+        .routes(routes!(list_tasks))
+        .routes(routes!(list_targets))
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Search {
+    /// Only those that contain this text.
+    #[serde(default)]
+    pub search: String,
+}
+
+/// What needs an operator now.
+#[utoipa::path(get, path = "/overview", responses((status = OK, body = Overview)))]
+async fn find_overview(State(site): SiteState, Auth(actor): Auth) -> Result<Json<Overview>> {
+    Ok(Json(site.services.overview.overview(&actor).await?))
+}
+
+/// Nodes, by name unless `sort` says otherwise.
+#[utoipa::path(get, path = "/nodes", params(View, Paging), responses((status = OK, body = List<ListedNode>)))]
+async fn list_nodes(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Query(view): Query<View>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<ListedNode>>> {
+    Ok(Json(site.services.nodes.nodes(&actor, &view, &paging).await?))
+}
+
+/// The same list, whole, as CSV.
+#[utoipa::path(
+    get, path = "/nodes.csv",
+    params(View),
+    responses((status = OK, body = String, content_type = "text/csv"))
+)]
+async fn export_nodes(State(site): SiteState, Auth(actor): Auth, Query(view): Query<View>) -> Result<Response> {
+    Ok(csv_file("nodes", site.services.nodes.nodes_csv(&actor, &view).await?))
+}
+
+/// One node, with its facts and why it has its role.
+#[utoipa::path(
+    get, path = "/nodes/{name}",
+    params(("name" = String, Path)),
+    responses((status = OK, body = NodeDetail))
+)]
+async fn find_node(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<Json<NodeDetail>> {
+    Ok(Json(site.services.nodes.node(&actor, &name).await?))
+}
+
+/// A node's runs, newest first.
+#[utoipa::path(
+    get, path = "/nodes/{name}/runs",
+    params(("name" = String, Path), Paging),
+    responses((status = OK, body = List<Run>))
+)]
+async fn list_runs(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<Run>>> {
+    Ok(Json(site.services.nodes.runs(&actor, &name, &paging).await?))
+}
+
+/// One run, with its changes, logs and timings.
+#[utoipa::path(
+    get, path = "/nodes/{name}/runs/{id}",
+    params(("name" = String, Path), ("id" = i64, Path)),
+    responses((status = OK, body = RunDetail))
+)]
+async fn find_run(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path((name, id)): Path<(String, i64)>,
+) -> Result<Json<RunDetail>> {
+    Ok(Json(site.services.nodes.run(&actor, &name, id).await?))
+}
+
+/// The resources in a node's catalog, by type and title.
+#[utoipa::path(
+    get, path = "/nodes/{name}/resources",
+    params(("name" = String, Path), Search, Paging),
+    responses((status = OK, body = List<Resource>))
+)]
+async fn list_resources(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    Query(Search { search }): Query<Search>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<Resource>>> {
+    Ok(Json(site.services.nodes.node_resources(&actor, &name, &search, &paging).await?))
+}
+
+/// What a node exports and to whom, and what it collects and from whom.
+#[utoipa::path(
+    get, path = "/nodes/{name}/exports",
+    params(("name" = String, Path)),
+    responses((status = OK, body = Exchange))
+)]
+async fn find_exports(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<Json<Exchange>> {
+    Ok(Json(site.services.nodes.node_exchange(&actor, &name).await?))
+}
+
+/// The saved views of the nodes.
+#[utoipa::path(get, path = "/views", responses((status = OK, body = List<SavedView>)))]
+async fn list_views(State(site): SiteState, Auth(actor): Auth) -> Result<Json<List<SavedView>>> {
+    Ok(Json(List::whole(site.services.nodes.views(&actor).await?)))
+}
+
+/// Saves a view for everyone.
+#[utoipa::path(
+    put, path = "/views/{name}",
+    params(("name" = String, Path)),
+    request_body = View,
+    responses((status = OK, body = SavedView))
+)]
+async fn save_view(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    body: Body,
+) -> Result<Json<SavedView>> {
+    let view = body.json()?;
+    site.services.nodes.save_view(&actor, &name, Some(&view)).await?;
+    Ok(Json(SavedView { name, view }))
+}
+
+/// Deletes a saved view.
+#[utoipa::path(delete, path = "/views/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
+async fn delete_view(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<StatusCode> {
+    site.services.nodes.save_view(&actor, &name, None).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// The tasks that agents have, with their parameters.
+#[utoipa::path(get, path = "/tasks", responses((status = OK, body = List<FleetTask>)))]
+async fn list_tasks(State(site): SiteState, Auth(actor): Auth) -> Result<Json<List<FleetTask>>> {
+    Ok(Json(List::whole(site.services.nodes.tasks(&actor).await?)))
+}
+
+/// Nodes as targets, for Prometheus's `http_sd_configs`.
+#[utoipa::path(get, path = "/prometheus-targets", params(Discovery), responses((status = OK, body = Vec<TargetGroup>)))]
+async fn list_targets(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Query(discovery): Query<Discovery>,
+) -> Result<Json<Vec<TargetGroup>>> {
+    Ok(Json(site.services.nodes.discover(&actor, &discovery).await?))
+}

@@ -1,0 +1,167 @@
+//! Roles, and which node has which.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use thenward_model::core::list::List;
+use thenward_model::fleet::node::NodeDetail;
+use thenward_model::fleet::role::{Choice, Classification, Role, RoleChange, RoleStatus};
+use thenward_services::{Actor, RoleEdit};
+use utoipa_axum::routes;
+
+use crate::listeners::operator::api::extract::{Body, Path, Query};
+use crate::listeners::operator::api::{Result, Routes};
+use crate::listeners::operator::auth::Auth;
+use crate::listeners::operator::{Site, SiteState};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_roles))
+        .routes(routes!(export_roles, import_roles))
+        .routes(routes!(find_role, save_role, delete_role))
+        .routes(routes!(find_classification))
+        .routes(routes!(pin_node, unpin_node))
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+struct EditOptions {
+    /// Change nothing, and say which nodes would move.
+    #[serde(default)]
+    preview: bool,
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ImportOptions {
+    /// Also delete the roles that the file does not have.
+    #[serde(default)]
+    replace: bool,
+}
+
+impl EditOptions {
+    /// Makes the edit, or only previews it.
+    async fn apply(&self, site: &Site, actor: &Actor, edit: RoleEdit) -> Result<Json<RoleChange>> {
+        Ok(Json(if self.preview {
+            site.services.roles.preview_roles(actor, &edit).await?
+        } else {
+            site.services.roles.edit_roles(actor, &edit).await?
+        }))
+    }
+}
+
+/// Every role that is defined or that a node has, by name.
+#[utoipa::path(get, path = "/roles", responses((status = OK, body = List<RoleStatus>)))]
+async fn list_roles(State(site): SiteState, Auth(actor): Auth) -> Result<Json<List<RoleStatus>>> {
+    Ok(Json(List::whole(site.services.roles.roles(&actor).await?)))
+}
+
+/// All definitions, as a map of names to roles.
+#[utoipa::path(get, path = "/roles.yaml", responses((status = OK, body = Object, content_type = "application/yaml")))]
+async fn export_roles(State(site): SiteState, Auth(actor): Auth) -> Result<Response> {
+    let headers = [
+        (header::CONTENT_TYPE, "application/yaml"),
+        (header::CONTENT_DISPOSITION, "attachment; filename=\"roles.yaml\""),
+    ];
+    Ok((headers, site.services.roles.export_roles(&actor).await?).into_response())
+}
+
+/// Saves all the roles in a file, or none.
+#[utoipa::path(
+    put, path = "/roles.yaml",
+    params(EditOptions, ImportOptions),
+    request_body(content = Object, content_type = "application/yaml"),
+    responses((status = OK, body = RoleChange))
+)]
+async fn import_roles(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Query(options): Query<EditOptions>,
+    Query(import): Query<ImportOptions>,
+    body: Body,
+) -> Result<Json<RoleChange>> {
+    let roles = RoleEdit::read_all(&actor, &body.text()?)?;
+    let edit = if import.replace { RoleEdit::ReplaceAll(roles) } else { RoleEdit::Put(roles) };
+    options.apply(&site, &actor, edit).await
+}
+
+/// What a role gives, and how its nodes are.
+#[utoipa::path(
+    get, path = "/roles/{name}",
+    params(("name" = String, Path)),
+    responses((status = OK, body = RoleStatus))
+)]
+async fn find_role(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<Json<RoleStatus>> {
+    Ok(Json(site.services.roles.role(&actor, &name).await?))
+}
+
+/// Saves a role, given in JSON or YAML. `base` applies to every node.
+#[utoipa::path(
+    put, path = "/roles/{name}",
+    params(("name" = String, Path), EditOptions),
+    request_body = Role,
+    responses((status = OK, body = RoleChange))
+)]
+async fn save_role(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    Query(options): Query<EditOptions>,
+    body: Body,
+) -> Result<Json<RoleChange>> {
+    let role = RoleEdit::read_one(&actor, &body.text()?)?;
+    options.apply(&site, &actor, RoleEdit::Put([(name, role)].into())).await
+}
+
+/// Deletes a role's definition.
+#[utoipa::path(
+    delete, path = "/roles/{name}",
+    params(("name" = String, Path), EditOptions),
+    responses((status = OK, body = RoleChange))
+)]
+async fn delete_role(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    Query(options): Query<EditOptions>,
+) -> Result<Json<RoleChange>> {
+    options.apply(&site, &actor, RoleEdit::Delete(name)).await
+}
+
+/// What an ENC gives for a name, known or not. 409 while several roles' rules match the node.
+#[utoipa::path(
+    get, path = "/nodes/{name}/classification",
+    params(("name" = String, Path)),
+    responses((status = OK, body = Classification))
+)]
+async fn find_classification(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+) -> Result<Json<Classification>> {
+    Ok(Json(site.services.roles.classification(&actor, &name).await?))
+}
+
+/// Gives a node a role, an environment or both, whatever else says.
+#[utoipa::path(
+    put, path = "/nodes/{name}/pin",
+    params(("name" = String, Path)),
+    request_body = Choice,
+    responses((status = OK, body = NodeDetail))
+)]
+async fn pin_node(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    body: Body,
+) -> Result<Json<NodeDetail>> {
+    Ok(Json(site.services.roles.pin_node(&actor, &name, body.json()?).await?))
+}
+
+/// Removes a node's pin.
+#[utoipa::path(delete, path = "/nodes/{name}/pin", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
+async fn unpin_node(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<StatusCode> {
+    site.services.roles.pin_node(&actor, &name, Choice::default()).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

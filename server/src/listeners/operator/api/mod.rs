@@ -1,0 +1,144 @@
+//! REST, under `/api/v1`. The OpenAPI document is made from these same routes.
+
+mod access;
+mod automation;
+mod ca;
+mod error;
+mod executions;
+mod extract;
+mod fleet;
+mod machines;
+mod system;
+
+use std::sync::{Arc, LazyLock};
+
+use axum::Router;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use serde_json::Value;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder, Tag};
+use utoipa_axum::router::OpenApiRouter;
+
+pub use self::error::{ApiError, ProblemDocument, RETRY_SOON};
+pub use self::extract::Body;
+use super::Site;
+
+type Routes = OpenApiRouter<Arc<Site>>;
+type Result<T> = std::result::Result<T, ApiError>;
+
+#[derive(utoipa::OpenApi)]
+#[openapi(
+    info(title = "Thenward", description = "Everything that the pages can do."),
+    security(("token" = [])),
+    components(schemas(error::ProblemDocument))
+)]
+struct Description;
+
+/// The OpenAPI document.
+pub static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
+    let mut document = routes().into_openapi();
+    add_security_and_errors(&mut document);
+    let mut document = serde_json::json!(document);
+    let schemas = document["components"]["schemas"].clone();
+    allow_extra_fields_in_parts(&mut document, &schemas);
+    document
+});
+
+pub fn router() -> Router<Arc<Site>> {
+    Router::from(routes())
+        .route("/api/v1/openapi.json", get(async || axum::Json(&*DOCUMENT)))
+        .route(
+            "/api/{*rest}",
+            axum::routing::any(async || ApiError::new(StatusCode::NOT_FOUND, "There is no such route")),
+        )
+        .method_not_allowed_fallback(async || {
+            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "This route does not take that method")
+        })
+}
+
+fn routes() -> Routes {
+    let subjects = [
+        (
+            "Nodes",
+            vec![fleet::nodes::routes(), fleet::facts::routes(), fleet::departures::routes(), fleet::sources::routes()],
+        ),
+        ("Roles", vec![fleet::roles::routes()]),
+        ("Search", vec![system::search::routes()]),
+        ("Timeline", vec![fleet::timeline::routes()]),
+        ("Certificates", vec![ca::certificates::routes(), ca::enrolment::routes(), ca::authority::routes()]),
+        ("Workflows", vec![executions::workflows::routes(), executions::versions::routes()]),
+        ("Executions", vec![executions::lifecycle::routes(), executions::steps::routes()]),
+        (
+            "Events and automation",
+            vec![system::events::routes(), automation::triggers::routes(), automation::destinations::routes()],
+        ),
+        ("Machines", vec![machines::providers::routes(), machines::groups::routes(), machines::health::routes()]),
+        ("Servers", vec![system::servers::routes()]),
+        ("Access", vec![access::accounts::routes(), access::audit::routes()]),
+    ];
+    let mut all = Routes::with_openapi(<Description as utoipa::OpenApi>::openapi());
+    all.get_openapi_mut().tags = Some(subjects.iter().map(|(tag, _)| Tag::new(tag)).collect());
+    for (tag, parts) in subjects {
+        let mut routes = parts.into_iter().fold(Routes::new(), Routes::merge);
+        for operation in operations(routes.get_openapi_mut()) {
+            operation.tags = Some(vec![tag.into()]);
+        }
+        all = all.nest("/api/v1", routes);
+    }
+    all
+}
+
+fn operations(document: &mut utoipa::openapi::OpenApi) -> impl Iterator<Item = &mut utoipa::openapi::path::Operation> {
+    document
+        .paths
+        .paths
+        .values_mut()
+        .flat_map(|path| [&mut path.get, &mut path.put, &mut path.post, &mut path.delete])
+        .flatten()
+}
+
+/// Adds what is true of every route: it takes a bearer token, and its errors are problem documents.
+fn add_security_and_errors(document: &mut utoipa::openapi::OpenApi) {
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    let problem = ContentBuilder::new().schema(Some(Ref::from_schema_name("ProblemDocument"))).build();
+    let refusal =
+        ResponseBuilder::new().description("Why it was not done").content("application/problem+json", problem).build();
+    for operation in operations(document) {
+        operation.responses.responses.insert("default".into(), refusal.clone().into());
+    }
+}
+
+/// Lets each part of an `allOf` have fields that it does not name.
+///
+/// A type that refuses unknown fields as input can also be one part of an answer, which has the other parts' fields
+/// too.
+fn allow_extra_fields_in_parts(value: &mut Value, schemas: &Value) {
+    for part in value.get_mut("allOf").and_then(Value::as_array_mut).into_iter().flatten() {
+        let named = &schemas[part["$ref"].as_str().and_then(|path| path.rsplit('/').next()).unwrap_or_default()];
+        if named["additionalProperties"] == false {
+            *part = named.clone();
+            part["additionalProperties"] = true.into();
+        }
+    }
+    let children: Vec<&mut Value> = match value {
+        Value::Array(items) => items.iter_mut().collect(),
+        Value::Object(fields) => fields.values_mut().collect(),
+        _ => return,
+    };
+    for child in children {
+        allow_extra_fields_in_parts(child, schemas);
+    }
+}
+
+/// Answers with CSV that a browser saves as `NAME.csv`.
+fn csv_file(name: &str, rows: Vec<u8>) -> Response {
+    let disposition = [(header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}.csv\""))];
+    ([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], disposition, rows).into_response()
+}
+
+fn created_if(is_new: bool) -> StatusCode {
+    if is_new { StatusCode::CREATED } else { StatusCode::OK }
+}

@@ -1,0 +1,5 @@
+//! The routes that belong to no one area.
+
+pub mod events;
+pub mod search;
+pub mod servers;

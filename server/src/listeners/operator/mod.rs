@@ -1,0 +1,109 @@
+//! The operator listener: pages, REST and the event stream.
+
+mod api;
+mod assets;
+mod auth;
+mod backend;
+mod guard;
+mod health;
+mod metrics;
+mod oidc;
+mod pages;
+mod sessions;
+
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, State};
+use axum::routing::{get, post};
+use axum::{Router, middleware};
+use thenward_services::Services;
+use thenward_store::Store;
+
+pub use self::api::{ApiError, RETRY_SOON};
+pub use self::assets::{ASSETS, NO_BUNDLE};
+pub use self::health::{FailingTasks, HEALTH_PATH};
+use super::{DEFAULT_CLIENT_TIMEOUT, Listener, Shutdown, tls};
+use crate::config::Config;
+use crate::config::web::{Network, Web};
+use crate::serve::Addresses;
+
+/// The limit on a request's body. A workflow file at its own limit still fits after a form has encoded it.
+const MAX_BODY_BYTES: usize = 1 << 20;
+const DEFAULT_MAX_CONNECTIONS: usize = 2000;
+
+/// What the handlers of the web site and its API share.
+pub struct Site {
+    services: Services,
+    fleet_url: String,
+    /// Whether browsers reach the site by HTTPS, which this server or a proxy may provide.
+    is_secure: bool,
+    /// The proxies whose `X-Forwarded-For` is believed.
+    proxies: Vec<Network>,
+    oidc: Option<oidc::Provider>,
+    demo: Option<Demo>,
+    shutdown: Shutdown,
+}
+
+/// What `thenward demo` adds to the site: a link that signs in, and a banner.
+pub struct Demo {
+    /// Whoever has this secret may sign in as `user`.
+    pub secret: String,
+    pub user: &'static str,
+    pub banner: &'static str,
+}
+
+type SiteState = State<Arc<Site>>;
+
+impl Site {
+    pub fn new(
+        services: Services,
+        config: &Config,
+        addresses: &Addresses,
+        demo: Option<Demo>,
+        shutdown: Shutdown,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            services,
+            fleet_url: addresses.fleet_url.clone(),
+            is_secure: addresses.url.starts_with("https:"),
+            proxies: config.web.proxies.clone(),
+            oidc: config.oidc.clone().map(|settings| oidc::Provider::new(settings, &addresses.url)).transpose()?,
+            demo,
+            shutdown,
+        })
+    }
+}
+
+/// `store` is only for the sessions.
+pub fn listener(site: Site, store: Store, web: &Web) -> anyhow::Result<Listener> {
+    // Leptos spawns its tasks on this executor.
+    any_spawner::Executor::init_tokio().ok();
+    let site = Arc::new(site);
+    let router = routes()
+        .layer(sessions::layer(store, site.is_secure))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(middleware::from_fn_with_state(site.clone(), guard::protect))
+        .with_state(site);
+    let client_timeout = web.client_timeout.map_or(DEFAULT_CLIENT_TIMEOUT, |timeout| timeout.0);
+    Ok(Listener {
+        router,
+        tls: tls::operator_acceptor(web)?,
+        on_certificate: None,
+        max_connections: web.max_connections.map_or(DEFAULT_MAX_CONNECTIONS, |limit| limit.get() as usize),
+        client_timeout,
+        body_timeout: client_timeout,
+    })
+}
+
+pub fn routes() -> Router<Arc<Site>> {
+    Router::new()
+        .merge(api::router())
+        .route("/actions/{name}", post(pages::run_action))
+        .route("/demo", get(auth::enter_demo))
+        .route(oidc::START_PATH, get(oidc::start))
+        .route(oidc::CALLBACK_PATH, get(oidc::finish))
+        .route("/assets/{version}/{name}", get(assets::serve))
+        .route(HEALTH_PATH, get(health::check))
+        .route("/metrics", get(metrics::serve))
+        .fallback(get(pages::render))
+}

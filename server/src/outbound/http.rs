@@ -1,0 +1,69 @@
+//! HTTP clients for servers that may have a private CA, and may know us by a certificate.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{anyhow, bail, ensure};
+use reqwest::{Certificate, Client, Identity, RequestBuilder, StatusCode};
+
+use crate::config::read_text;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The PEM files of a client.
+#[derive(Default, Clone, Copy)]
+pub struct TlsFiles<'a> {
+    /// The only CAs to trust. Without this file, the client trusts the built-in roots.
+    pub ca: Option<&'a Path>,
+    pub certificate: Option<&'a Path>,
+    pub key: Option<&'a Path>,
+}
+
+/// Builds a client that follows no redirect and uses no proxy. `timeout` covers each whole request.
+pub fn client(files: TlsFiles<'_>, timeout: Duration) -> anyhow::Result<Client> {
+    let mut builder = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+    if let Some(path) = files.ca {
+        let roots = Certificate::from_pem_bundle(read_text(path)?.as_bytes()).unwrap_or_default();
+        ensure!(!roots.is_empty(), "{} holds no certificate in PEM form", path.display());
+        builder = builder.tls_built_in_root_certs(false);
+        for root in roots {
+            builder = builder.add_root_certificate(root);
+        }
+    }
+    match (files.certificate, files.key) {
+        (Some(certificate), Some(key)) => builder = builder.identity(read_identity(certificate, key)?),
+        (None, None) => {}
+        _ => bail!("A certificate and its key go together: give both or neither"),
+    }
+    builder.connect_timeout(CONNECT_TIMEOUT).timeout(timeout).build().map_err(|error| anyhow!("{}", root_cause(error)))
+}
+
+fn read_identity(certificate: &Path, key: &Path) -> anyhow::Result<Identity> {
+    let pem = format!("{}\n{}", read_text(key)?, read_text(certificate)?);
+    Identity::from_pem(pem.as_bytes()).map_err(|_| {
+        anyhow!("{} and {} are not a certificate and its key in PEM form", certificate.display(), key.display())
+    })
+}
+
+/// Sends a request, and gives the status and the text of the answer. An error is a sentence that names `server`.
+pub async fn fetch_text(
+    server: &str,
+    request: RequestBuilder,
+    max_bytes: usize,
+) -> Result<(StatusCode, String), String> {
+    let unreachable = |error| format!("Cannot reach {server}: {}", root_cause(error));
+    let mut response = request.send().await.map_err(unreachable)?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+        body.extend(chunk);
+        if body.len() > max_bytes {
+            return Err(format!("{server} gave an answer larger than {} MiB", max_bytes >> 20));
+        }
+    }
+    Ok((response.status(), thenward_wire::json::repair(&body).into_owned()))
+}
+
+/// Says why a request failed. The text leaves out the URL, which may hold a password.
+pub fn root_cause(error: reqwest::Error) -> String {
+    anyhow!(error.without_url()).root_cause().to_string()
+}

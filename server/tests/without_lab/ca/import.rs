@@ -1,0 +1,113 @@
+use rcgen::KeyPair;
+use serde_json::json;
+use time::{Duration, OffsetDateTime};
+
+use crate::harness::ca::{Wishes, request, with_token};
+use crate::harness::site_ca::{Ca, crl, crl_until, identity, params};
+use crate::harness::{Client, Site, column, until};
+
+on_both_databases!(a_ca_is_taken_over_with_its_history_and_again_with_what_is_new);
+
+/// Writes a CA's folder, whose root's CRL runs out in `days`. In it web1 has been rebuilt, and 7 is only a serial.
+fn write_folder(site: &Site, days: i64) -> (Ca, Ca) {
+    let [root_key, key] = [(); 2].map(|()| KeyPair::generate().unwrap());
+    let saved = |text: String| format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"));
+    site.write("old/root_key.pem", &root_key.serialize_pem());
+    site.write("old/ca_key.pem", &saved(key.serialize_pem()));
+    let root = Ca::self_signed(params("Root", 1, true), root_key).unwrap();
+    let ca = Ca::signed_by(params("Puppet CA", 2, true), key, &root).unwrap();
+    site.write("old/ca_crt.pem", &saved(root.pem() + &ca.pem()));
+    let stale = crl_until(&root, &[], OffsetDateTime::now_utc() + Duration::days(days));
+    site.write("old/ca_crl.pem", &saved(crl(&ca, &[5, 7]) + &stale));
+    site.write(
+        "old/inventory.txt",
+        "0x0002 x x /CN=Puppet CA\n0x0005 2020-01-01T00:00:00UTC 2090-01-01T00:00:00UTC /CN=web1\n",
+    );
+    site.write("old/signed/web1.pem", &identity(&ca, "web1", 9));
+    site.write("old/signed/notes.pem", "not a certificate");
+    site.write("old/requests/web2.pem", &request("web2", Wishes::default()));
+    (root, ca)
+}
+
+async fn a_ca_is_taken_over_with_its_history_and_again_with_what_is_new(mut site: Site) {
+    let (root, ca) = write_folder(&site, 3650);
+    site.issue("ours");
+    site.enrol("db1", with_token("sealed under the first CA")).await;
+    assert!(site.said(&["ca", "import", "old"]).1.contains("Stop it first"));
+    site.server.kill();
+    // On PostgreSQL, a server that was killed counts for a few seconds more.
+    let refusal = async || Some(site.said(&["ca", "import", "old"]).1).filter(|said| !said.contains("Stop it first"));
+    assert!(until("the server is missed", refusal).await.contains("1 valid certificate, such as that of ours"));
+    let (is_done, said) = site.said(&["ca", "import", "old", "--replace"]);
+    assert!(
+        is_done
+            && said.contains("Imported 3 certificates, 2 revocations and 1 waiting request")
+            && said.contains("notes.pem"),
+        "{said}"
+    );
+    site.start_again().await;
+
+    let holder = |identity| Client::secure(site.fleet_url(), &root.pem(), Some(identity));
+    let web1 = holder(site.read("old/signed/web1.pem"));
+    assert_eq!(
+        [web1.connect_as("web1").await.0, holder(identity(&ca, "web1", 5)).connect_as("web1").await.0],
+        [101, 403]
+    );
+    let history = site.api.ok("certificates?name=web1").await["items"].take();
+    assert_eq!((column(&history, "serial"), column(&history, "state")), (vec!["09", "05"], vec!["signed", "revoked"]));
+    assert!(site.api.page("/certificates?name=web1").await.contains("what is below was another machine"));
+    for name in ["web2", "db1"] {
+        site.api.approve(name).await;
+    }
+    assert_eq!(site.api.post("certificates/web1/revoke", json!({})).await.1["serial"], "09");
+
+    site.write("old/signed/web3.pem", &identity(&ca, "web3", 10));
+    assert!(site.said(&["ca", "import", "old"]).1.contains("Imported 1 certificate, 0 revocations and 0 waiting"));
+    assert_eq!(
+        [web1.connect_as("web1").await.0, holder(site.read("old/signed/web3.pem")).connect_as("web3").await.0],
+        [403, 101]
+    );
+}
+
+#[tokio::test]
+async fn a_root_s_stale_crl_is_named_well_ahead_and_its_key_mends_it() {
+    for (days, warning) in [(80, "The CRL of Root expires within 90 days"), (-1, "The CRL of Root expired")] {
+        let mut site = Site::start().await;
+        write_folder(&site, days);
+        site.server.kill();
+        assert!(site.said(&["ca", "import", "old"]).0);
+        site.start_again().await;
+        let told =
+            until("it is announced", async || Some(site.api.told("ca.expir").await).filter(|told| !told.is_empty()))
+                .await;
+        assert!(told.len() == 1 && told[0].starts_with(warning), "{told:?}");
+        assert!(site.api.page("/").await.contains("The CRL of Root"));
+
+        assert_eq!(site.api.post("ca/extend", json!({})).await.0, 409);
+        assert!(site.said(&["ca", "extend", "--root-key", "old/ca_key.pem"]).1.contains("signed by “Root”"));
+        assert!(site.said(&["ca", "extend", "--root-key", "old/root_key.pem"]).0);
+        assert_eq!(site.api.ok("overview").await["expiries"]["total"], 0);
+    }
+}
+
+#[tokio::test]
+async fn a_folder_that_is_not_a_whole_ca_changes_nothing() {
+    let mut site = Site::start().await;
+    let ((root, ca), before) = (write_folder(&site, 1), site.read("data/ca.key"));
+    site.server.kill();
+    for (file, text, cause) in [
+        ("old/ca_crl.pem", crl(&root, &[]), "no CRL of the CA"),
+        ("old/ca_crl.pem", crl(&ca, &[]), "no CRL of “Root”"),
+        ("old/ca_key.pem", KeyPair::generate().unwrap().serialize_pem(), "does not belong"),
+        ("old/ca_key.pem", String::new(), "no private key"),
+    ] {
+        site.write(file, &text);
+        let (is_done, said) = site.said(&["ca", "import", "old"]);
+        assert!(!is_done && said.contains(cause), "{said}");
+    }
+    for file in ["ca.pem", "thenward.db", "thenward.db-wal", "thenward.db-shm"] {
+        std::fs::remove_file(site.path("data").join(file)).ok();
+    }
+    assert!(site.said(&["ca", "extend"]).1.contains("Restore those, or remove it"));
+    assert_eq!(site.read("data/ca.key"), before);
+}

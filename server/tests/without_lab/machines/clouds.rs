@@ -1,0 +1,161 @@
+//! One suite for each cloud's client, against its stand-in.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+use thenward_cloud::aws::Keys;
+use thenward_cloud::cloudstack::CloudStack;
+use thenward_cloud::ec2::Ec2;
+use thenward_cloud::openstack::OpenStack;
+use thenward_cloud::provider::{Failure, Order, Provider, Secrets, Templates};
+
+use super::stand_ins::{self, IMAGE, Machine, SECRET, Shared};
+use crate::harness::receiver::serve;
+
+/// `image` and `size` are the cloud's names for those.
+fn templates<T: serde::de::DeserializeOwned>(image: &str, size: &str, mut more: Value) -> Templates<T> {
+    more[image] = IMAGE.into();
+    more[size] = "small".into();
+    more["roles"] = json!({ "db": { size: "large" }, "odd": { image: "absent" } });
+    Templates::read(more.as_object().unwrap().clone()).unwrap()
+}
+
+async fn suite<P: Provider>(routes: fn(Shared) -> axum::Router, credentials: &str, open: impl Fn(&str, &Path) -> P) {
+    let world = Shared::default();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let url = format!("http://127.0.0.1:{}", serve(routes(world.clone())).await);
+    let order = |role: &str| Order {
+        mark: format!("thenward-{role}"),
+        name: "web-1".into(),
+        role: role.into(),
+        user_data: "#!/bin/sh\necho '~ é+&='".into(),
+    };
+    let refusal = async |provider: &P, role| match provider.create(&order(role)).await {
+        Err(Failure::Refused(why)) => why,
+        other => panic!("{other:?}"),
+    };
+    std::fs::write(&file, credentials.replace("SECRET_HERE", "a-wrong-secret")).unwrap();
+    let provider = open(&url, file.path());
+    let why = refusal(&provider, "web").await;
+    assert!(why.ends_with("unable to verify user credentials") && !why.contains("a-wrong-secret"), "{why}");
+    std::fs::write(&file, credentials.replace("SECRET_HERE", SECRET)).unwrap();
+    assert_eq!(provider.list().await, Ok(Vec::new()));
+    assert!(refusal(&provider, "odd").await.ends_with("There is no such image"));
+    world.lock().unwrap().is_full = true;
+    assert!(refusal(&provider, "web").await.ends_with("The quota is used up"));
+
+    // Ours come after several pages, some of them somebody else's; and the cloud is slow, busy and has dropped its token.
+    {
+        let mut world = world.lock().unwrap();
+        let filler = |number: usize| Machine {
+            id: format!("old-{number}"),
+            mark: format!("{}-{number}", ["theirs", "thenward"][number % 2]),
+            ..Machine::default()
+        };
+        world.machines.extend((0..2000).map(filler));
+        world.is_full = false;
+        world.throttled = 2;
+        world.pending = 2;
+        world.token = 99;
+    }
+    let web = provider.create(&order("web")).await.unwrap();
+    let db = provider.create(&order("db")).await.unwrap();
+    let made = world.lock().unwrap().machines[2000..].to_vec();
+    assert_eq!(
+        made.iter().map(|it| (&*it.size, &*it.user_data)).collect::<Vec<_>>(),
+        ["small", "large"].map(|size| (size, "#!/bin/sh\necho '~ é+&='"))
+    );
+    world.lock().unwrap().machines[2001].is_broken = true;
+    let listed = provider.list().await.unwrap();
+    assert_eq!(listed.len(), 1002);
+    assert_eq!(
+        (&listed[1000].id, &*listed[1000].mark, listed[1000].address.as_deref()),
+        (&web.id, "thenward-web", Some("192.0.2.9"))
+    );
+    assert!(listed[1000].fault.is_none() && listed[1001].fault.is_some() && listed[1001].id == db.id);
+
+    for _ in 0..2 {
+        assert_eq!(provider.destroy(&web).await, Ok(()));
+    }
+    assert!(provider.list().await.unwrap().iter().all(|it| it.id != web.id));
+    assert_eq!(world.lock().unwrap().machines.iter().filter(|it| it.is_gone).count(), 1);
+
+    let unreachable = open(&format!("http://127.0.0.1:{}", crate::harness::free_port()), file.path());
+    assert!(matches!(unreachable.create(&order("web")).await, Err(Failure::Unknown(_))));
+}
+
+#[tokio::test]
+async fn cloudstack() {
+    suite(stand_ins::cloudstack, "CLOUDSTACK_KEY=Ours\nCLOUDSTACK_SECRET=SECRET_HERE", |url, file| {
+        CloudStack::new(
+            &format!("{url}/client/api"),
+            Secrets(Some(file.into())),
+            templates("template", "offering", json!({ "zone": "z" })),
+        )
+        .unwrap()
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn openstack() {
+    suite(
+        stand_ins::openstack,
+        "export OS_USERNAME=ops\nexport OS_PASSWORD='SECRET_HERE'\nexport OS_PROJECT_NAME=shop",
+        |url, file| {
+            OpenStack::new(
+                &format!("{url}/v3/"),
+                Some("two".into()),
+                Secrets(Some(file.into())),
+                templates("image", "flavor", json!({})),
+            )
+            .unwrap()
+        },
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn openstack_s_region_may_come_from_the_openrc() {
+    let openrc = "OS_USERNAME=ops\nOS_PASSWORD=SECRET_HERE\nOS_PROJECT_NAME=shop\nexport OS_REGION_NAME=\"two\"";
+    suite(stand_ins::openstack, openrc, |url, file| {
+        OpenStack::new(url, None, Secrets(Some(file.into())), templates("image", "flavor", json!({}))).unwrap()
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn ec2() {
+    suite(stand_ins::ec2, "[default]\naws_access_key_id = SECRET_HERE\naws_secret_access_key = x", |url, file| {
+        Ec2::new(
+            "us-east-1".into(),
+            Some(url),
+            Keys { file: Some(file.into()), profile: None },
+            templates("image", "instance_type", json!({})),
+        )
+        .unwrap()
+    })
+    .await;
+}
+
+#[cfg(false)]
+#[test]
+fn cloudstack_s_signatures_are_those_of_cs_but_for_a_tilde() {
+    let sign = "import cs, json, sys\nfor fields in json.loads(sys.argv[1]):\n  cs.CloudStack('http://127.0.0.1:1', 'key', 'sécret')._sign(fields)\n  print(fields['signature'])";
+    let mut random = fastrand::Rng::with_seed(7);
+    let alphabet: Vec<_> = (' '..'~').chain(['é', '€', '\n']).collect();
+    let mut text = || (0..20).map(|_| *random.choice(&alphabet).unwrap()).collect::<String>();
+    let mut cases: Vec<_> =
+        (0..100).map(|_| json!({ "apiKey": text(), "apia": text(), "Zone": text(), "tags[0].key": text() })).collect();
+    cases.push(json!({ "name": "~" }));
+    let python = format!("{}/bin/python", std::env::var("PEERS_VENV").unwrap());
+    let output = std::process::Command::new(python).args(["-c", sign, &json!(cases).to_string()]).output().unwrap();
+    let theirs = String::from_utf8(output.stdout).unwrap();
+    let agrees = |(case, theirs): (&Value, &str)| {
+        let fields =
+            case.as_object().unwrap().iter().map(|(name, value)| (name.as_str(), value.as_str().unwrap())).collect();
+        thenward_cloud::cloudstack::signature(&fields, "sécret") == theirs
+    };
+    let agreement: Vec<_> = cases.iter().zip(theirs.lines()).map(agrees).collect();
+    assert_eq!(agreement, [vec![true; 100], vec![false]].concat(), "{}", String::from_utf8_lossy(&output.stderr));
+}

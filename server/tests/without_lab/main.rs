@@ -1,0 +1,47 @@
+//! The real binary, with real agents, on loopback.
+#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+
+#[macro_use]
+mod harness;
+
+mod access;
+mod actions;
+mod api;
+mod automation;
+mod backup;
+mod ca;
+mod chef;
+mod command_line;
+mod crashes;
+mod damage;
+mod demo;
+mod examples;
+mod executions;
+mod faults;
+mod following;
+mod ingest;
+mod inventory;
+mod jobs;
+mod licences;
+mod machines;
+mod operations;
+#[cfg(false)]
+mod overload;
+#[cfg(false)]
+mod puppet;
+#[cfg(false)]
+mod puppet_module;
+#[cfg(false)]
+mod puppet_server;
+mod queries;
+mod released;
+mod reuse;
+mod roles;
+mod rolling;
+mod runs;
+mod search;
+#[cfg(false)]
+mod servers;
+mod site_ca;
+mod start_up;
+mod timeline;

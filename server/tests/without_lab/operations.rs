@@ -1,0 +1,148 @@
+//! Metrics, the doctor, and a full disk.
+
+use serde_json::{Value, json};
+
+use crate::harness::Site;
+use crate::harness::compiler::{COMPILER, report};
+
+/// Each that is not ok, as "SUBJECT: MESSAGE", after whether the doctor was content.
+pub fn diagnosis(site: &Site, confdir: &str) -> (bool, Vec<String>) {
+    let output = site.command(&["doctor", "--json", "--puppet-confdir", confdir]);
+    let findings: Vec<Value> = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+    let complaints = findings.iter().filter(|it| it["verdict"] != "ok").inspect(|it| assert!(it["fix"].is_string()));
+    (
+        output.status.success(),
+        complaints
+            .map(|it| format!("{}: {}", it["subject"].as_str().unwrap(), it["message"].as_str().unwrap()))
+            .collect(),
+    )
+}
+
+on_both_databases!(
+    metrics_count_what_happens_and_the_alerts_name_only_those,
+    the_doctor_finds_each_fault_and_says_how_to_fix_it
+);
+
+async fn metrics_count_what_happens_and_the_alerts_name_only_those(site: Site) {
+    site.script("converge", "exit 1");
+    let _agent = site.node("web1").await;
+    let compiler = site.compiler();
+    compiler.submit(report("web2", 1, json!({}))).await;
+    compiler.command_bytes("store_report", "web3", b"{").await;
+    site.api.run("steps: { a: { nodes: name = 'web1', do: converge } }", "failed").await;
+    site.api.start("steps: { a: { wait: 1h } }\ntriggers: [{ event: ca.extended }]").await;
+
+    let text = site.client("viewer").page("/metrics").await;
+    for line in [
+        "agents{presence=\"online\"} 1",
+        "nodes{state=\"failed\"} 1",
+        "ingest_inputs_total{outcome=\"stored\"} 1",
+        "ingest_inputs_total{outcome=\"refused\"} 1",
+        "events_total{type=\"job.failed\"} 1",
+        "events_total{type=\"job.unknown\"} 0",
+        "executions{state=\"running\"} 1",
+        "triggers{state=\"idle\"} 1",
+        "last_backup_timestamp_seconds 0",
+    ] {
+        assert!(text.contains(&format!("\nthenward_{line}\n")), "{line}\n{text}");
+    }
+    let words =
+        include_str!("../../../packaging/prometheus-alerts.yml").split(|c: char| !c.is_ascii_lowercase() && c != '_');
+    for name in words.filter(|word| word.starts_with("thenward_")) {
+        assert!(text.contains(&format!("# TYPE {name} ")), "{name}");
+    }
+}
+
+async fn the_doctor_finds_each_fault_and_says_how_to_fix_it(mut site: Site) {
+    let finds = |site: &Site, start: &str| {
+        let (is_content, complaints) = diagnosis(site, "puppet");
+        assert!(!is_content && complaints.iter().any(|it| it.starts_with(start)), "{start}: {complaints:#?}");
+    };
+    site.write("puppet/puppet.conf", &format!("\u{feff}[main]\r\n  certname = {COMPILER}\r\n\r\n# Ours\r\n[master]\r\nstoreconfigs=true\r\nreports = store\r\n"));
+    finds(&site, "puppet: Nothing in puppet names https://localhost:");
+    finds(&site, "puppet: puppet.lab.test has no certificate from this CA");
+    site.write(
+        "puppet/puppetdb.conf",
+        &format!("[main]\nserver_urls = https://other.test:8081\nsubmit_only_server_urls = {}\n", site.fleet_url()),
+    );
+    let complaints = diagnosis(&site, "puppet").1.join("\n");
+    for words in [
+        "Reports are not sent",
+        "Facts are not sent",
+        "go only to the other",
+        "would fail a compile",
+        "backup: None has been made",
+    ] {
+        assert!(complaints.contains(words) && !complaints.contains("Catalogs"), "{words}: {complaints}");
+    }
+
+    site.write(
+        "puppet/puppet.conf",
+        "[server]\nreports = store, http\nreporturl = URL/reports/upload\n".replace("URL", &site.fleet_url()).as_str(),
+    );
+    site.write("puppet/puppetdb.conf", "");
+    site.compiler().submit(report("web1", 0, json!({ "producer_timestamp": chrono::Utc::now() }))).await;
+    site.command(&["backup", "backup"]);
+    let (is_content, complaints) = diagnosis(&site, "puppet");
+    assert!(
+        is_content && complaints.iter().all(|it| it.contains("on loopback") || it.starts_with("disk")),
+        "{complaints:#?}"
+    );
+
+    site.compiler().submit(report("web2", -10, json!({}))).await;
+    finds(&site, "clock: Puppet Server's clock, by its last reports, is ");
+    site.server.kill();
+    finds(&site, "names: The fleet listener at 127.0.0.1:");
+    std::fs::remove_dir_all(site.path("data")).unwrap();
+    finds(&site, "database: ");
+    assert!(!site.path("data").exists());
+}
+
+#[cfg(false)]
+#[tokio::test]
+async fn a_full_disk_refuses_writes_and_recovers_when_there_is_room() {
+    use std::io::Write;
+    use std::process::Command;
+
+    use crate::harness::until;
+
+    struct Mount(std::path::PathBuf);
+    impl Drop for Mount {
+        fn drop(&mut self) {
+            Command::new("umount").arg("--lazy").arg(&self.0).status().ok();
+        }
+    }
+
+    let mut site = Site::start().await;
+    site.server.kill();
+    let moving = "mv data old && mkdir data && mount -t tmpfs -o size=24m,mode=755 small data && mv old/* data";
+    assert!(Command::new("sh").args(["-c", moving]).current_dir(site.path("")).status().unwrap().success());
+    let _mount = Mount(site.path("data"));
+    site.start_again().await;
+    site.gated_task();
+    let _agent = site.node("db1").await;
+    let compiler = site.compiler();
+    let execution = site.api.start("steps: { a: { nodes: name = 'db1', do: { task: gated } } }").await;
+    site.until_file_has("runs", "db1").await;
+
+    let mut ballast = std::fs::File::create(site.path("data/ballast")).unwrap();
+    while ballast.write_all(&[0; 4096]).is_ok() {}
+    let mut stored = 0;
+    let refusal = until("a command is refused", async || {
+        let (status, body) = compiler.command("store_report", &report(&format!("web{stored}"), 1, json!({}))).await;
+        stored += u64::from(status == 200);
+        (status != 200).then_some((status, body))
+    });
+    let (status, body) = refusal.await;
+    assert!(status == 503 && body.as_str().unwrap().contains("disk is full"), "{body}");
+    let (status, body) =
+        site.api.put("workflows/big", format!("# {}\nsteps: {{ a: {{ wait: 1s }} }}", "x".repeat(200_000))).await;
+    assert!(status == 503 && body["detail"].as_str().unwrap().contains("disk is full"), "{body}");
+    site.touch("go");
+    assert_eq!(site.api.ok("nodes").await["total"], stored + 1);
+
+    ballast.set_len(0).unwrap();
+    compiler.submit(report("after", 1, json!({}))).await;
+    site.api.until_state(&execution, "succeeded").await;
+    assert_eq!((site.api.ok("nodes").await["total"].take(), site.read("runs")), (json!(stored + 2), "db1\n".into()));
+}
