@@ -1,4 +1,4 @@
-//! How machines come and go: their clouds' notices, and decommissioning.
+//! Nodes that leave the fleet: notices from clouds, decommissioning, and suspected network partitions.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -6,73 +6,80 @@ use serde::{Deserialize, Serialize};
 use crate::core::list::List;
 
 words! {
+    /// The state of a machine according to its cloud. A `parked` machine is stopped in a warm pool, and still exists.
     pub enum MachineState {
         Launched,
-        /// Stopped in a warm pool, and not gone.
+        /// The machine is stopped in a warm pool, and still exists.
         Parked,
         Terminated,
     }
 }
 
-/// What a cloud says of one of its machines.
+/// A cloud's notice that one of its machines has changed state.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct MachineNotice {
-    /// The machine's id at its cloud, or its node's name.
+    /// The machine's id at its cloud, or the name of its node.
     pub instance: String,
     pub state: MachineState,
-    /// Puts notices in order. Now, by default.
+    /// When the state changed, which decides the order of notices. The default is now.
     pub at: Option<DateTime<Utc>>,
-    /// Such as its Auto Scaling group.
+    /// The group that the machine belongs to at its cloud, such as an Auto Scaling group.
     pub group: Option<String>,
 }
 
+/// The response to a cloud's notice.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct NoticeReceipt {
-    /// False for a test, a repeat, or one that a later notice has overtaken.
+    /// Whether the notice changed anything. False for a test, a repeat, or a notice older than one already received.
     pub is_news: bool,
+    /// The node that the notice was matched to, if any.
     pub node: Option<String>,
 }
 
-/// What is left of a decommissioned node.
+/// The record of when, by whom and why a node was decommissioned.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Tombstone {
     pub at: DateTime<Utc>,
     pub by: String,
     pub reason: Option<String>,
-    /// Whether its certificate went with it, so that only a new one brings the name back.
+    /// Whether the node's certificate was revoked. If so, the name can return only with a new certificate.
     pub is_revoked: bool,
 }
 
-/// What decommissioning some nodes would touch.
+/// What decommissioning some nodes would affect.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Impact {
+    /// The number of nodes that would be decommissioned.
     pub nodes: u64,
-    /// The serials that would be revoked.
+    /// The serial numbers of the certificates that would be revoked.
     pub certificates: Vec<String>,
+    /// The number of exported resources that would be withdrawn.
     pub exports: u64,
-    /// The first few of the remaining nodes that collect those.
+    /// The first few of the remaining nodes that collect the withdrawn exports.
     pub collectors: List<String>,
     /// The roles that would lose their last node.
     pub emptied_roles: Vec<String>,
-    /// The workflows in which a step would, with their parameters' defaults.
+    /// The workflows in which a step would lose its last node, assuming the default parameters.
     pub emptied_workflows: Vec<String>,
     pub warnings: Vec<Caveat>,
 }
 
+/// A warning about some of the nodes that would be decommissioned.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Caveat {
     pub message: String,
-    /// The first few of which it is true.
+    /// The first few nodes that the warning applies to.
     pub nodes: List<String>,
 }
 
-/// Many nodes went quiet together, or this server was down. Nothing destructive is done automatically meanwhile.
+/// A suspected network partition: many nodes went missing together, or the server was down. Nothing destructive is done
+/// automatically while it lasts.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Partition {

@@ -1,7 +1,10 @@
 //! Thenward's vocabulary: nodes, certificates, runs, workflows, executions and events.
 //!
-//! This crate knows no I/O, and its types compile to wasm. Parsing, which only the server does,
-//! sits behind the `check` feature.
+//! Each area of the server has a module of the same name here. `departure`, `overview` and `search` span several areas.
+//! The doc comments of types that derive `ToSchema` or `IntoParams` become the API's reference.
+//!
+//! This crate does no I/O, and its types compile to wasm. Parsing selectors and workflow files, which only the server
+//! does, is behind the `check` feature.
 
 #[macro_use]
 mod macros;
@@ -17,4 +20,5 @@ pub mod machines;
 pub mod overview;
 pub mod search;
 
+/// A JSON object, such as a node's facts or a task's parameters.
 pub type JsonObject = serde_json::Map<String, serde_json::Value>;

@@ -1,4 +1,9 @@
-/// Declares an enum of plain words, spelled alike in JSON, in the database and on pages.
+//! Macros that declare the crate's simple enums and its identifiers.
+
+/// Declares an enum without fields, whose variants have one snake_case spelling in JSON, in the database and on pages.
+///
+/// The variants compare in the order in which they are declared. The OpenAPI document shows only the enum's own doc
+/// comment, so that is where a value is explained to API users.
 macro_rules! words {
     ($(#[$meta:meta])* pub enum $name:ident { $($body:tt)* }) => {
         $(#[$meta])*
@@ -12,7 +17,7 @@ macro_rules! words {
     };
 }
 
-/// Declares the identifier of a row, so that one kind cannot be passed for another.
+/// Declares a newtype for the id of a stored row, so that one kind of id cannot be passed for another.
 macro_rules! identifier {
     ($(#[$meta:meta])* $name:ident($inner:ty)) => {
         $(#[$meta])*

@@ -1,4 +1,4 @@
-//! What needs an operator now.
+//! The overview page's summary of the fleet, and of what needs an operator's attention.
 
 use std::collections::BTreeMap;
 
@@ -14,59 +14,68 @@ use crate::fleet::node::NodeState;
 use crate::fleet::run::RunState;
 use crate::fleet::timeline::Timeline;
 
+/// A summary of the fleet, and of what needs an operator's attention.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Overview {
+    /// The number of active nodes.
     pub nodes: u64,
+    /// The number of nodes whose agent is connected.
     pub online: u64,
-    /// The nodes that have an agent, which is not connected.
+    /// The number of nodes that have an agent which is not connected.
     pub offline: u64,
+    /// The number of nodes in each state.
     pub states: BTreeMap<NodeState, u64>,
     pub roles: Vec<RoleHealth>,
-    /// Why nodes are `failed` or on a `stale_catalog`, the commonest first.
+    /// Why nodes are `failed` or on a `stale_catalog`, with the most common cause first.
     pub causes: List<Cause>,
-    /// The nodes that several roles' rules match.
+    /// The nodes that match the rules of more than one role.
     pub conflicts: List<String>,
-    /// The last day, in one lane.
+    /// The runs of the last day, with all roles in one lane.
     pub runs: Timeline,
+    /// The certificate requests that are waiting for a decision.
     pub requests: List<Certificate>,
-    /// What needs a person within 90 days, the soonest first.
+    /// The certificates and CRLs that a person must renew within 90 days, soonest first.
     pub expiries: List<Expiry>,
     /// The roles whose nodes are behind on exports, and wait for a person to converge them.
     pub suggestions: Vec<crate::fleet::subscription::Subscriber>,
-    /// The first few that are failing or flapping.
+    /// The first few health checks on nodes that are failing or flapping.
     pub unwell: Vec<crate::machines::health::NodeHealth>,
-    /// The checks whose healing has used up its budget.
+    /// The names of the health checks whose healing has used up its budget.
     pub stopped_healing: Vec<String>,
-    /// The destinations whose next delivery is failing.
+    /// The names of the destinations whose next delivery is failing.
     pub failing_destinations: Vec<String>,
-    /// Those under way first, then the newest.
+    /// The executions that are under way, followed by the newest that have ended.
     pub executions: Vec<Execution>,
-    /// Newest first.
+    /// The latest events, newest first.
     pub events: Vec<Event>,
 }
 
+/// The states of the nodes that have one role.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct RoleHealth {
+    /// Null for the nodes that have no role.
     pub role: Option<String>,
+    /// The number of nodes whose agent is connected.
     pub online: u64,
+    /// The number of nodes in each state.
     pub states: BTreeMap<NodeState, u64>,
 }
 
-/// Failures whose messages differ only in names and numbers.
+/// A group of failed runs whose messages differ only in names and numbers.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Cause {
-    /// For the selector `cause = "ID"`.
+    /// The id with which the selector `cause = "ID"` finds the affected nodes.
     pub id: String,
     pub state: RunState,
-    /// As the first of the nodes has it.
+    /// The message of the first affected node.
     pub message: String,
     pub first_seen_at: DateTime<Utc>,
-    /// Of the first such run.
+    /// The code version of the earliest run in the group.
     pub code_version: Option<String>,
-    /// The compiler, if there are several and all these runs went through one.
+    /// The compiler that all of these runs went through, if the fleet has several.
     pub compiler: Option<String>,
     pub nodes: List<String>,
 }

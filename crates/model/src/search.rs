@@ -1,19 +1,21 @@
-//! Finding a thing by its name.
+//! The results of searching for a role, a workflow, an execution or a node by name.
 
 use serde::{Deserialize, Serialize};
 
 words! {
+    /// The kind of thing that a search found.
     pub enum FindKind { Role, Workflow, Execution, Node }
 }
 
+/// One search result.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Find {
     pub kind: FindKind,
-    /// An execution's is its id.
+    /// The name of what was found. For an execution, this is its id.
     pub name: String,
-    /// A few words that tell it from the others.
+    /// A few words that distinguish this result from the others.
     pub about: Option<String>,
-    /// Whether the text was its whole name.
+    /// Whether the search text was the whole name.
     pub is_exact: bool,
 }

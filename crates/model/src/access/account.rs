@@ -6,15 +6,16 @@ use serde::{Deserialize, Serialize};
 use crate::core::rights::Rights;
 
 words! {
-    /// How a user signs in. One who is `invited` has a link for choosing a password.
+    /// How a user signs in. An `invited` user has been given a link for choosing a password.
     pub enum SignIn { Password, Oidc, Invited }
 }
 
 words! {
+    /// Whether an API token can still be used.
     pub enum ApiTokenState { Active, Expired, Revoked }
 }
 
-/// A row of either table. Neither ever uses an id again.
+/// The id of a user or of an API token. Neither kind of id is ever reused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AccountId {
@@ -22,6 +23,7 @@ pub enum AccountId {
     Token(i64),
 }
 
+/// A person who can sign in.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct User {
@@ -29,12 +31,14 @@ pub struct User {
     pub rights: Rights,
     pub sign_in: SignIn,
     pub created_at: DateTime<Utc>,
+    /// When the user last signed in.
     pub signed_in_at: Option<DateTime<Utc>>,
-    /// Where to choose a password. Only the answer that made it has it.
+    /// The link at which the user chooses a password. Only the response that created the link includes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link: Option<String>,
 }
 
+/// A token with which a script calls the API.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ApiToken {
@@ -45,20 +49,21 @@ pub struct ApiToken {
     pub created_by: String,
     pub created_at: DateTime<Utc>,
     pub expires_at: DateTime<Utc>,
-    /// To within an hour.
+    /// When the token was last used, to within an hour.
     pub used_at: Option<DateTime<Utc>>,
-    /// Only the answer that made it has it.
+    /// The secret itself. Only the response that created the token includes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
 }
 
+/// The settings for a new API token.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct ApiTokenRequest {
-    /// What its actions are recorded under.
+    /// The name under which the token's actions are recorded.
     pub name: String,
     pub rights: Rights,
-    /// Such as `90d`. A year by default.
+    /// How long the token is valid, such as `90d`. The default is one year.
     pub expires_in: Option<String>,
 }

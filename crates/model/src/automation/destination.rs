@@ -1,4 +1,4 @@
-//! Where webhooks and HTTP steps go, and what became of each request.
+//! Destinations, which receive webhooks and the requests of HTTP steps, and the deliveries that are made to them.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -6,62 +6,72 @@ use serde::{Deserialize, Serialize};
 use crate::executions::execution::ExecutionId;
 
 words! {
+    /// The format of a webhook's body: the event as `json`, or a `chat` message for Slack, Mattermost or Google Chat.
     #[derive(Default)]
     pub enum Format {
-        /// The event, as the API gives it.
+        /// The body is the event, as the API returns it.
         #[default]
         Json,
-        /// `{"text": …}`, as Slack, Mattermost and Google Chat take it.
+        /// The body is `{"text": …}`.
         Chat,
     }
 }
 
-/// Not `Debug`, since an address may be a secret.
+/// The settings with which a destination is created or changed.
+// This type is not `Debug`, because the URL may be a secret.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct DestinationRequest {
-    /// Only its host is ever shown. A change that leaves it out keeps it, and the authorization.
+    /// The URL to send to. Only its origin is ever shown. A change that leaves this out keeps the current URL and
+    /// `authorization`.
     pub url: Option<String>,
-    /// The value of that header.
+    /// The value of the `Authorization` header to send.
     pub authorization: Option<String>,
-    /// Types or patterns. With none, it serves only HTTP steps.
+    /// The event types, or patterns such as `run.*`, to send. With none, the destination serves only HTTP steps.
     pub events: Vec<String>,
     /// A selector that an event's node must match.
     pub nodes: Option<String>,
     pub format: Format,
 }
 
+/// An HTTP endpoint that receives webhooks, or the requests of workflows' HTTP steps.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Destination {
     pub name: String,
-    /// Its scheme, host and port.
+    /// The scheme, host and port of the destination's URL. The rest of the URL may be a secret, and is never shown.
     pub origin: String,
+    /// The event types, or patterns such as `run.*`, that are sent to the destination.
     pub events: Vec<String>,
+    /// A selector that an event's node must match.
     pub nodes: Option<String>,
     pub format: Format,
-    /// Its requests are signed with this. It is only in the answer that set its address.
+    /// The key with which requests to the destination are signed. Only the response that set the URL includes it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret: Option<String>,
 }
 
 words! {
+    /// The progress of a request to a destination.
     pub enum DeliveryState { Pending, Delivered, Failed, Cancelled }
 }
 
+/// One request to a destination, with the result of the attempts to send it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Delivery {
     pub id: i64,
     pub destination: String,
     pub state: DeliveryState,
-    /// The event that it tells of, or the execution whose step it is.
+    /// The id of the event that is sent, if the request is a webhook.
     pub event: Option<i64>,
+    /// The execution that made the request, if the request is an HTTP step.
     pub execution: Option<ExecutionId>,
     pub attempts: u32,
-    /// Of the last attempt.
+    /// The result of the last attempt, in words.
     pub outcome: Option<String>,
     pub created_at: DateTime<Utc>,
+    /// When the next attempt is due.
     pub next_at: Option<DateTime<Utc>>,
 }

@@ -1,4 +1,4 @@
-//! What starts by itself, and what holds it back.
+//! The status of triggers, which start executions automatically, and the conditions that suspend them.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -7,18 +7,22 @@ use crate::core::list::List;
 use crate::departure::Partition;
 use crate::executions::execution::ExecutionId;
 
-/// What automatic actions are recorded under. No user or token can have this name.
+/// The name under which automatic actions are recorded. No user or token can have this name.
 pub const AUTOMATION: &str = "(automation)";
 
+/// Everything that currently keeps automatic actions from running.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Automation {
+    /// Who paused all automation, if it is paused.
     pub paused: Option<Pause>,
+    /// The suspected network partition, if there is one.
     pub partition: Option<Partition>,
-    /// The triggers that have been stopped, and wait for a person.
+    /// The names of the triggers that have been stopped, and wait for a person to resume them.
     pub stopped: Vec<String>,
 }
 
+/// Who paused automation, and when.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Pause {
@@ -26,33 +30,36 @@ pub struct Pause {
     pub at: DateTime<Utc>,
 }
 
+/// The options for resuming automatic actions.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Resumption {
-    /// Forget the events that have gathered meanwhile.
+    /// Whether to discard the events that have accumulated in the meantime, instead of acting on them.
     pub discard: bool,
 }
 
 words! {
+    /// Whether a trigger is `idle`, is `waiting` to act on events, or is `stopped` until a person resumes it.
     pub enum TriggerState { Idle, Waiting, Stopped }
 }
 
-/// A workflow's trigger, or a role's subscription.
+/// The status of a workflow's trigger, or of a role's subscription.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct TriggerStatus {
-    /// `workflow:NAME:POSITION`, or `role:NAME`.
+    /// The trigger's name: `workflow:NAME:POSITION`, or `role:NAME` for a subscription.
     pub name: String,
+    /// The workflow that the trigger starts.
     pub workflow: Option<String>,
-    /// What sets it off, in words.
+    /// The events or the schedule that the trigger reacts to, in words.
     pub condition: String,
     pub state: TriggerState,
-    /// What it waits for, or why it was stopped.
+    /// What the trigger is waiting for, or why it was stopped.
     pub reason: Option<String>,
-    /// The events that it has not yet acted on.
+    /// The number of events that the trigger has not yet acted on.
     pub pending: u64,
-    /// Of a schedule.
+    /// When the trigger is next due, if it has a schedule.
     pub next_at: Option<DateTime<Utc>>,
     pub last_execution: Option<ExecutionId>,
 }
@@ -61,17 +68,21 @@ pub struct TriggerStatus {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct TriggerTrial {
+    /// The events or the schedule that the trigger reacts to, in words.
     pub condition: String,
-    /// How far back the events go that were tried.
+    /// How far back the replayed events go.
     pub since: DateTime<Utc>,
-    /// The newest first.
+    /// The executions that the trigger would have started, newest first.
     pub starts: List<TrialStart>,
 }
 
+/// One execution that a trigger would have started.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct TrialStart {
     pub at: DateTime<Utc>,
+    /// The number of events that the execution would have been started for.
     pub events: u64,
+    /// The nodes of the events that the execution would have been started for.
     pub nodes: List<String>,
 }

@@ -8,14 +8,16 @@ use serde::{Deserialize, Serialize};
 use crate::ca::policy::{Circumstances, Verdict};
 
 words! {
+    /// The state of a certificate, or of the request for it.
     pub enum CertificateState { Requested, Signed, Rejected, Revoked, Expired }
 }
 
 words! {
-    /// Which CA a certificate is from: Thenward's, or one that the site keeps.
+    /// The CA that a certificate is from: Thenward's `own`, or one that the `site` runs.
     pub enum Ca { Own, Site }
 }
 
+/// A certificate request and, once the request is signed, its certificate.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Certificate {
@@ -23,21 +25,22 @@ pub struct Certificate {
     pub name: String,
     pub state: CertificateState,
     pub ca: Ca,
-    /// SHA-256 of the request until it is signed, then of the certificate, as Puppet prints it.
+    /// The SHA-256 fingerprint, as Puppet prints it, of the request until it is signed and then of the certificate.
     pub fingerprint: String,
-    /// The same across renewals, and another once the machine has been rebuilt.
+    /// The fingerprint of the public key. It stays the same across renewals, and changes when the machine is rebuilt.
     pub key_fingerprint: Option<String>,
-    /// In hexadecimal. Only a signed certificate has one.
+    /// The serial number in hexadecimal. Only a signed certificate has one.
     pub serial: Option<String>,
-    /// It was renewed, or deleted through Puppet's API. It is valid all the same, until it is revoked or expires.
+    /// Whether the certificate was renewed, or deleted through Puppet's API. A superseded certificate stays valid until
+    /// it is revoked or expires.
     pub superseded: bool,
     #[serde(flatten)]
     pub claims: Claims,
     /// The address that the request came from.
     pub source: Option<String>,
-    /// What was known of the request when it came.
+    /// What was known about the request when it arrived.
     pub circumstances: Circumstances,
-    /// What the signing policy said of it.
+    /// The signing policy's decision on the request.
     pub verdict: Option<Verdict>,
     pub requested_at: DateTime<Utc>,
     pub decided_at: Option<DateTime<Utc>>,
@@ -46,31 +49,33 @@ pub struct Certificate {
     pub expires_at: Option<DateTime<Utc>>,
 }
 
-/// What a request asks for beyond its name.
+/// What a certificate request asks for besides its name.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 pub struct Claims {
-    /// Other names that the certificate would be valid for.
+    /// The other names that the certificate would be valid for.
     pub alt_names: Vec<String>,
-    /// Puppet's trusted facts, such as `pp_role`.
+    /// The extensions that become Puppet's trusted facts, such as `pp_role`.
     pub extensions: BTreeMap<String, String>,
-    /// Extensions that give power over Puppet Server, such as `pp_cli_auth`.
+    /// The extensions that grant access to Puppet Server, such as `pp_cli_auth`.
     pub authorization: BTreeMap<String, String>,
-    /// Whether its holder says that it renews by itself, as Puppet 8 and Thenward's agent do.
+    /// Whether the requester says that it renews its own certificate, as Puppet 8 and Thenward's agent do.
     pub renews: bool,
-    /// Why this request can never be signed.
+    /// Why the request can never be signed, if that is the case.
     pub objection: Option<String>,
 }
 
+/// The conditions that listed certificates must meet.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
 pub struct CertificateFilter {
     #[cfg_attr(feature = "openapi", param(inline))]
     pub state: Option<CertificateState>,
+    /// The exact name in the certificate.
     pub name: Option<String>,
-    /// A part of a name, or a whole serial in hexadecimal.
+    /// Part of a name, or a whole serial number in hexadecimal.
     pub search: Option<String>,
     /// The address that the request came from.
     pub source: Option<String>,
@@ -82,22 +87,23 @@ pub struct CertificateFilter {
 pub struct Approval {
     /// The fingerprint that the operator saw. Colons, letter case and a `(SHA256)` prefix do not matter.
     pub fingerprint: String,
-    /// Needed for a request with alternative names.
+    /// Must be true to sign a request that has alternative names.
     #[serde(default)]
     pub allow_alt_names: bool,
-    /// Needed for a request with authorization extensions.
+    /// Must be true to sign a request that has authorization extensions.
     #[serde(default)]
     pub allow_authorization: bool,
-    /// Needed where the name has a certificate for another key, which is then revoked.
+    /// Must be true if the name already has a certificate for another key. That certificate is then revoked.
     #[serde(default)]
     pub replace: bool,
 }
 
 words! {
+    /// What an operator decides to do with certificate requests.
     pub enum Decision { Sign, Reject }
 }
 
-/// One waiting request, as an operator saw it.
+/// A waiting request, identified by the name and the fingerprint that the operator saw.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Seen {
@@ -105,25 +111,27 @@ pub struct Seen {
     pub fingerprint: String,
 }
 
-/// What became of several requests.
+/// The result of signing or rejecting several requests at once.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Decided {
+    /// The number of requests that were signed or rejected.
     pub done: u64,
-    /// Why not, by name.
+    /// For each request that could not be decided, its name and the reason.
     pub refused: BTreeMap<String, String>,
 }
 
+/// The result of revoking a certificate.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Revocation {
     #[serde(flatten)]
     pub certificate: Certificate,
-    /// Set if the site's CA had nothing left to revoke.
+    /// An explanation, if the site's CA had nothing left to revoke.
     pub note: Option<String>,
 }
 
-/// How many requests from one address are waiting.
+/// An address, and the number of requests from it that are waiting.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct RequestSource {
@@ -132,7 +140,7 @@ pub struct RequestSource {
 }
 
 impl Certificate {
-    /// A request that has not been stored yet.
+    /// Makes a request that has not been stored yet, and so has no real id.
     pub fn request(ca: Ca, name: &str, at: DateTime<Utc>) -> Self {
         Self {
             id: 0,
@@ -155,13 +163,14 @@ impl Certificate {
         }
     }
 
+    /// Moves the certificate to `state`, and records who decided that and when.
     pub fn decide(&mut self, state: CertificateState, by: &str, at: DateTime<Utc>) {
         self.state = state;
         self.decided_by = Some(by.to_owned());
         self.decided_at = Some(at);
     }
 
-    /// Whether a request may be approved among others, with nobody looking at it alone.
+    /// Whether the request may be approved in bulk, because nothing in it needs a person's attention.
     pub fn is_plain(&self) -> bool {
         let Claims { alt_names, authorization, objection, .. } = &self.claims;
         alt_names.is_empty()
@@ -182,7 +191,7 @@ impl CertificateFilter {
     }
 }
 
-/// Compares fingerprints as people paste them.
+/// Compares two fingerprints as people paste them, ignoring punctuation, letter case and a `SHA256` prefix.
 pub fn same_fingerprint(left: &str, right: &str) -> bool {
     let digits = |text: &str| {
         let text = text.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "");
@@ -191,7 +200,7 @@ pub fn same_fingerprint(left: &str, right: &str) -> bool {
     digits(left) == digits(right)
 }
 
-/// The one spelling of a serial in hexadecimal: whole bytes, in capitals.
+/// Returns the canonical form of a hexadecimal serial number: whole bytes, in capitals.
 pub fn serial_spelling(hex: &str) -> String {
     let digits = hex.trim().to_ascii_uppercase().replace(':', "");
     let digits = digits.trim_start_matches("0X").trim_start_matches('0');

@@ -1,4 +1,4 @@
-//! What lets a machine join with nobody watching: enrolment tokens and image certificates.
+//! Enrolment tokens and image certificates, which let a machine get its certificate without an operator's approval.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -7,122 +7,145 @@ use crate::ca::certificate::Certificate;
 use crate::core::list::List;
 use crate::fleet::role::Choice;
 
-/// Only of characters that a challenge password may hold.
+/// The start of every enrolment token. It uses only characters that a challenge password may hold.
 pub const TOKEN_PREFIX: &str = "thn-";
-/// What the token is called in user-data.
+/// The key under which a machine's user-data holds its enrolment token.
 pub const USER_DATA_KEY: &str = "thenward_token";
-/// Where Puppet's own packages, and Debian's, look for `csr_attributes.yaml`.
+/// The folders in which Puppet's own packages, and Debian's, look for `csr_attributes.yaml`.
 const PUPPET_FOLDERS: [&str; 2] = ["/etc/puppetlabs/puppet", "/etc/puppet"];
 
 words! {
+    /// Whether an enrolment token can still be used.
     pub enum TokenState { Active, UsedUp, Expired, Revoked }
 }
 
+/// The settings for a new enrolment token.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct TokenRequest {
+    /// The role to put into the certificates that the token obtains.
     pub role: Option<String>,
+    /// The environment to put into the certificates that the token obtains.
     pub environment: Option<String>,
-    /// A pattern, such as `web*.example.com`. Any name by default.
+    /// A pattern that node names must match, such as `web*.example.com`. By default any name is allowed.
     pub names: Option<String>,
-    /// 1 by default.
+    /// How many times the token may be used. The default is 1.
     pub uses: Option<u32>,
-    /// Such as `1h`. `24h` by default.
+    /// How long the token is valid, such as `1h`. The default is `24h`.
     pub expires_in: Option<String>,
 }
 
+/// An enrolment token, without its secret. A machine sends the secret with its certificate request.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct EnrolmentToken {
     pub id: i64,
     pub state: TokenState,
+    /// The role that goes into the certificates that the token obtains.
     pub role: Option<String>,
+    /// The environment that goes into the certificates that the token obtains.
     pub environment: Option<String>,
+    /// A pattern that node names must match. Without one, any name is allowed.
     pub names: Option<String>,
+    /// How many times the token may be used in total.
     pub uses: u32,
+    /// How many times the token has been used.
     pub used: u32,
     pub expires_at: DateTime<Utc>,
     pub created_by: String,
     pub created_at: DateTime<Utc>,
 }
 
-/// The only time that the token itself is given.
+/// A newly created enrolment token. No later response includes its secret.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct NewToken {
     #[serde(flatten)]
     pub details: EnrolmentToken,
-    /// For the agent's `--token`, or a request's challenge password.
+    /// The secret, for the agent's `--token` or a request's challenge password.
     pub token: String,
-    /// Puppet's `csr_attributes.yaml`.
+    /// The content of a `csr_attributes.yaml` that gives the token to Puppet.
     pub csr_attributes: String,
     /// A cloud-config that gives the token to Puppet and to Thenward's agent.
     pub user_data: String,
-    /// A script for a bare machine's user-data, which installs the agent and Puppet, enrols and converges.
+    /// A script for a bare machine's user-data. It installs the agent and Puppet, enrols the machine and runs Puppet.
     pub bootstrap: String,
 }
 
 words! {
+    /// How an image certificate is used: only to `enrol` nodes, which then get their own certificates, or `shared` by
+    /// nodes that state their own names.
     pub enum ImageUse {
-        /// It only obtains a node's own certificate.
+        /// A node uses the image certificate only to obtain its own certificate.
         Enrol,
-        /// Nodes work under it, and say their own names.
+        /// Nodes keep using the image certificate, and state their own names.
         Shared,
     }
 }
 
-/// What a certificate that is baked into a machine image is good for.
+/// The permitted uses of a certificate that is built into a machine image.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Image {
     #[serde(rename = "use")]
     pub usage: ImageUse,
-    /// A pattern of the node names that it may stand for. Any name by default.
+    /// A pattern of the node names that may use the image certificate. By default any name is allowed.
     pub names: Option<String>,
-    /// Goes into the certificates that it obtains.
+    /// The role that goes into the certificates that the image certificate obtains.
     pub role: Option<String>,
-    /// Goes into the certificates that it obtains.
+    /// The environment that goes into the certificates that the image certificate obtains.
     pub environment: Option<String>,
 }
 
+/// An image certificate, and how nodes are using it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ImageStatus {
-    /// The name in its certificate.
+    /// The name in the image certificate.
     pub name: String,
-    /// None for one that a compiler has seen shared, and that nobody has declared.
+    /// The permitted uses. Null if nobody has declared the image, and a compiler has only seen nodes share it.
     pub definition: Option<Image>,
     pub certificate: Option<Certificate>,
-    /// The nodes that work under it now.
+    /// The nodes that currently use the image certificate in place of their own.
     pub sharing: List<String>,
-    /// How many certificates it has obtained, and when the last.
+    /// The number of certificates that have been obtained with the image certificate.
     pub enrolled: u64,
+    /// When a certificate was last obtained with the image certificate.
     pub last_enrolled_at: Option<DateTime<Utc>>,
 }
 
 impl EnrolmentToken {
+    /// Returns the role and environment that go into a certificate obtained with this token.
     pub fn grant(&self) -> Choice {
         Choice { role: self.role.clone(), environment: self.environment.clone() }
     }
 }
 
 impl Image {
+    /// Returns the role and environment that go into a certificate obtained with this image's certificate.
     pub fn grant(&self) -> Choice {
         Choice { role: self.role.clone(), environment: self.environment.clone() }
     }
 }
 
 impl NewToken {
+    /// Adds to a token the files that deliver its secret to a machine.
     pub fn new(details: EnrolmentToken, token: String, bootstrap: String) -> Self {
+        // This OID is PKCS #9's challengePassword.
         let password = format!("1.2.840.113549.1.9.7: {token}");
-        let file = |folder| {
-            format!(
-                "  - path: {folder}/csr_attributes.yaml\n    permissions: \"0600\"\n    content: |\n      custom_attributes:\n        {password}\n"
-            )
+        let file_entry = |folder| {
+            let lines = [
+                format!("  - path: {folder}/csr_attributes.yaml\n"),
+                "    permissions: \"0600\"\n".to_owned(),
+                "    content: |\n".to_owned(),
+                "      custom_attributes:\n".to_owned(),
+                format!("        {password}\n"),
+            ];
+            lines.concat()
         };
-        let files = PUPPET_FOLDERS.map(file).concat();
+        let files = PUPPET_FOLDERS.map(file_entry).concat();
         Self {
             details,
             bootstrap,

@@ -8,22 +8,24 @@ use crate::ca::certificate::Certificate;
 use crate::core::list::List;
 use crate::fleet::role::Choice;
 
-/// What the policy's decisions are recorded under. No user or token can have this name.
+/// The name under which the policy's decisions are recorded. No user or token can have this name.
 pub const DECIDER: &str = "(policy)";
 
 words! {
+    /// What the signing policy does with a request. `hold` leaves the request for a person to decide.
     pub enum Ruling { Sign, Hold, Reject }
 }
 
+/// The signing policy, which decides on certificate requests as they arrive.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
-    /// The first whose conditions all hold decides.
+    /// The rules in order. The first rule whose conditions all hold decides.
     pub rules: Vec<Rule>,
 }
 
-/// In its patterns, `*` stands for any text and `?` for one character.
+/// One rule of the signing policy. In its patterns, `*` stands for any text and `?` for one character.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
@@ -31,33 +33,34 @@ pub struct Rule {
     pub name: String,
     pub action: Ruling,
 
-    /// Whether the request has a good enrolment token, or comes with an image certificate.
+    /// A condition on whether the request comes with a valid enrolment token or an image certificate.
     pub token: Option<bool>,
-    /// Patterns, one of which the name matches.
+    /// Patterns, of which the requested name must match one.
     #[serde(default)]
     pub names: Vec<String>,
-    /// Such as `10.0.0.0/8`, one of which the request came from.
+    /// Networks such as `10.0.0.0/8`, of which the request must have come from one.
     #[serde(default)]
     pub networks: Vec<String>,
-    /// A pattern for each extension that the request must have.
+    /// The extensions that the request must have, each with a pattern for its value.
     #[serde(default)]
     pub extensions: BTreeMap<String, String>,
-    /// One under `[ca.programs]` in the server's config file, which must exit with 0.
+    /// The name of a program under `[ca.programs]` in the server's config file. The program must exit with 0.
     pub program: Option<String>,
 
-    /// Goes into the certificate.
+    /// The role to put into the certificate.
     pub role: Option<String>,
-    /// Goes into the certificate.
+    /// The environment to put into the certificate.
     pub environment: Option<String>,
-    /// Patterns of the alternative names that it may sign.
+    /// Patterns of the alternative names that the rule may sign.
     #[serde(default)]
     pub alt_names: Vec<String>,
 }
 
+/// The signing policy, together with the text that it was read from.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct PolicyFile {
-    /// In YAML, as it was saved.
+    /// The policy in YAML, as it was saved.
     pub source: String,
     #[serde(flatten)]
     pub policy: Policy,
@@ -65,19 +68,20 @@ pub struct PolicyFile {
     pub programs: Vec<String>,
 }
 
-/// What a request is judged by, as it was when the request came.
+/// The facts by which the signing policy judges a request, as they were when the request arrived.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 pub struct Circumstances {
-    /// The role and environment that it asked for itself.
+    /// The role and environment that the request itself asked for.
     pub asked: Choice,
+    /// The enrolment token or the image certificate that the request came with.
     pub voucher: Option<Voucher>,
-    /// Whether the name had a valid certificate for another key.
+    /// Whether the name already had a valid certificate for another key.
     pub is_name_taken: bool,
-    /// Why only a person may sign for this name.
+    /// The reasons why only a person may sign for this name.
     pub warnings: Vec<String>,
-    /// Whether each program that was asked agreed, or null if it gave no answer.
+    /// For each program that was run, whether it agreed. Null means that the program gave no answer.
     pub programs: BTreeMap<String, Option<bool>>,
 }
 
@@ -86,35 +90,41 @@ pub struct Circumstances {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 pub struct Voucher {
+    /// The id of the enrolment token.
     pub token: Option<i64>,
+    /// The name in the image certificate.
     pub image: Option<String>,
+    /// The role and environment that the token or the image assigns.
     pub grant: Choice,
-    /// Why it is no good, such as "has expired".
+    /// Why the token or the certificate is not valid, such as "has expired".
     pub fault: Option<String>,
 }
 
+/// The signing policy's decision on one request, and the reason for it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Verdict {
     pub action: Ruling,
-    /// The rule that matched, if one did.
+    /// The name of the rule that matched, if one did.
     pub rule: Option<String>,
     pub reason: String,
     /// The role and environment that signing puts into the certificate.
     pub grant: Choice,
-    /// What else whoever signs it must know.
+    /// A warning for whoever signs the request.
     pub warning: Option<String>,
 }
 
-/// What a policy would have said of past requests.
+/// What a signing policy would have decided on past requests.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Trial {
+    /// The number of requests that would have had each decision.
     pub verdicts: BTreeMap<Ruling, u64>,
-    /// Those of which it says something else than was said then, newest first.
+    /// The requests on which the policy would have decided differently, newest first.
     pub changes: List<Retrial>,
 }
 
+/// A past request, and the decision that the policy under test would have made on it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Retrial {
@@ -123,6 +133,7 @@ pub struct Retrial {
 }
 
 impl Voucher {
+    /// Whether the token or the image certificate was valid for the request.
     pub fn is_good(&self) -> bool {
         self.fault.is_none()
     }

@@ -7,41 +7,48 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 words! {
+    /// The kind of caller in an audit entry. A `stranger` is someone whose attempt to sign in was refused.
     pub enum ActorKind { User, Token, Certificate, CommandLine, Stranger }
 }
 
+/// One entry of the audit log.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct AuditEntry {
     pub id: i64,
     pub at: DateTime<Utc>,
+    /// The name of whoever acted.
     pub actor: String,
     pub actor_kind: ActorKind,
+    /// The IP address that the request came from.
     pub address: Option<String>,
-    /// `SUBJECT.WHAT_HAPPENED`, as an event's type is.
+    /// What was done, in the form of an event's type, such as `role.saved`.
     pub action: String,
     pub message: String,
-    /// The name or the id of what it was done to.
+    /// The name or the id of the thing that was acted on.
     pub target: String,
-    /// Null where there was nothing.
+    /// The target before the action. Null if there was nothing.
     pub before: Value,
+    /// The target after the action. Null if nothing is left.
     pub after: Value,
 }
 
+/// The conditions that listed audit entries must meet.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
 #[serde(default)]
 pub struct AuditFilter {
+    /// The name of whoever acted.
     pub actor: Option<String>,
-    /// One such as `role.saved`, or all of a subject’s as `role.*`.
+    /// One action, such as `role.saved`, or all actions on one subject, such as `role.*`.
     pub action: Option<String>,
-    /// Part of the target, the message, the address, or what was there before or after.
+    /// Text to find in the target, the message, the address, or the values before and after.
     pub search: Option<String>,
     pub from: Option<DateTime<Utc>>,
     pub to: Option<DateTime<Utc>>,
 }
 
-/// Whom entries are recorded under.
+/// The caller under whose name audit entries are recorded.
 #[derive(Debug, Clone)]
 pub struct Author {
     pub name: String,
@@ -49,7 +56,7 @@ pub struct Author {
     pub address: Option<IpAddr>,
 }
 
-/// It must hold no secret.
+/// A change for the audit log: what was changed, and its values before and after. The values must hold no secret.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Change {
     pub target: String,
@@ -58,7 +65,7 @@ pub struct Change {
 }
 
 impl Change {
-    /// `()` stands for nothing.
+    /// Describes a change. Pass `()` as `before` or `after` where there is no value.
     pub fn new(target: impl ToString, before: impl Serialize, after: impl Serialize) -> Self {
         Self { target: target.to_string(), before: json!(before), after: json!(after) }
     }

@@ -1,4 +1,4 @@
-//! Events: what happened, in one gapless order.
+//! The event log, which records what happened in one order, with no gaps between ids.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,7 @@ use crate::core::audit::Change;
 use crate::core::list::List;
 use crate::executions::execution::{Execution, ExecutionId};
 
-/// Every key that some event's `details` has.
+/// Every key that can appear in an event's `details`.
 pub const DETAILS: [&str; 13] = [
     "check",
     "collected_by",
@@ -27,72 +27,77 @@ pub const DETAILS: [&str; 13] = [
     "workflow",
 ];
 
+/// An entry of the event log.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Event {
+    /// The event's position in the log. Ids have no gaps.
     pub id: i64,
     pub at: DateTime<Utc>,
-    /// The user or token that caused it, if one did.
+    /// The user or token that caused the event, if one did.
     pub actor: Option<String>,
     #[serde(flatten)]
     pub what: NewEvent,
 }
 
-/// An event before the log has given it a place.
+/// The content of an event, without the id and the time that the log gives it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct NewEvent {
-    /// `SUBJECT.WHAT_HAPPENED`, such as `node.joined`.
+    /// The event's type, in the form `SUBJECT.WHAT_HAPPENED`, such as `node.joined`.
     #[serde(rename = "type")]
     #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub kind: EventKind,
+    /// The name of the node that the event is about.
     pub node: Option<String>,
-    /// The one that it happened in, or whose job was running on its node.
+    /// The execution that the event happened in, or whose job was running on the event's node.
     pub execution: Option<ExecutionId>,
     pub message: String,
-    /// What a trigger's `where` can test.
+    /// Further values that depend on the event's type. A trigger's `where` can test them.
     #[serde(default)]
     #[cfg_attr(feature = "openapi", schema(value_type = Object))]
     pub details: JsonObject,
-    /// For the audit log alone.
+    /// The change to record in the audit log. It is not stored with the event.
     #[serde(skip)]
     pub change: Option<Box<Change>>,
 }
 
+/// The conditions that listed events must meet.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
 #[serde(default)]
 pub struct EventFilter {
-    /// Types such as `node.joined` or `run.*`, with commas between them.
+    /// Event types or patterns, such as `node.joined` or `run.*`, separated by commas.
     #[serde(rename = "type")]
     pub kinds: Option<String>,
     pub node: Option<String>,
     pub execution: Option<ExecutionId>,
-    /// Part of the message.
+    /// Text to find in the message.
     pub search: Option<String>,
-    /// One of `details`, as `group=web`.
+    /// A key and a value that the event's `details` must have, such as `group=web`.
     pub detail: Option<String>,
 }
 
-/// What led to an event, and what it led to.
+/// An event, with the executions that led to it and those that it led to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Chain {
     #[serde(flatten)]
     pub event: Event,
-    /// The nearest first.
+    /// The executions that led to the event, nearest first.
     pub causes: Vec<Link>,
-    /// Each is followed by those that it led to.
+    /// The executions that the event led to. Each one is followed by those that it led to in turn.
     pub effects: Vec<Link>,
 }
 
+/// One execution in an event's chain of causes or effects.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Link {
-    /// From the event, starting at 1.
+    /// How many links away from the event the execution is, starting at 1.
     pub distance: u32,
     pub execution: Execution,
-    /// The first few of the events that it was started for.
+    /// The first few of the events that the execution was started for.
     pub events: List<Event>,
 }
 
@@ -109,11 +114,13 @@ impl NewEvent {
         Self { execution: Some(execution), ..self }
     }
 
-    /// It is audited if a person or a token brings it about. `()` stands for nothing.
+    /// Attaches a change, which goes into the audit log if a person or a token caused the event. Pass `()` as `before`
+    /// or `after` where there is no value.
     pub fn changing(self, target: impl ToString, before: impl Serialize, after: impl Serialize) -> Self {
         Self { change: Some(Change::new(target, before, after).into()), ..self }
     }
 
+    /// Adds one key to the event's `details`.
     pub fn with(mut self, detail: &str, value: impl Into<Value>) -> Self {
         self.details.insert(detail.to_owned(), value.into());
         self
@@ -121,6 +128,7 @@ impl NewEvent {
 }
 
 impl EventFilter {
+    /// Returns each type or pattern in `kinds`.
     pub fn patterns(&self) -> impl Iterator<Item = &str> {
         self.kinds.iter().flat_map(|kinds| kinds.split(',')).map(str::trim).filter(|pattern| !pattern.is_empty())
     }

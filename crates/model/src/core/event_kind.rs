@@ -16,10 +16,13 @@ macro_rules! event_kinds {
 }
 
 event_kinds! {
+    /// The server heard of the node for the first time.
     NodeSeen = "node.seen",
+    /// The node had its first good run.
     NodeJoined = "node.joined",
     NodeOnline = "node.online",
     NodeOffline = "node.offline",
+    /// The node has had no run for longer than the configured time.
     NodeSilent = "node.silent",
     NodeExpired = "node.expired",
     NodeDecommissioned = "node.decommissioned",
@@ -31,10 +34,15 @@ event_kinds! {
     NodeEnabled = "node.enabled",
     NodePinned = "node.pinned",
     NodeUnpinned = "node.unpinned",
+    /// The node uses an image's certificate in place of its own.
     NodeSharing = "node.sharing",
+    /// A node that is behind on exports reconnected within the grace period.
     NodeReturned = "node.returned",
+    /// Something that was sent for the node was rejected.
     NodeRefused = "node.refused",
+    /// A person retried the node in a step.
     NodeRetried = "node.retried",
+    /// A person skipped the node in a step.
     NodeSkipped = "node.skipped",
 
     RunSucceeded = "run.succeeded",
@@ -49,7 +57,9 @@ event_kinds! {
     ExportsChanged = "exports.changed",
 
     MachineLaunched = "machine.launched",
+    /// The node of a machine that a cloud had launched reported for the first time.
     MachineMatched = "machine.matched",
+    /// A cloud stopped the machine and keeps it in a warm pool.
     MachineParked = "machine.parked",
     MachineTerminated = "machine.terminated",
     MachineCreated = "machine.created",
@@ -79,6 +89,7 @@ event_kinds! {
     ExecutionCancelled = "execution.cancelled",
 
     StepStarted = "step.started",
+    /// The step's quorum let its dependants start before the step ended.
     StepReleased = "step.released",
     StepSucceeded = "step.succeeded",
     StepFailed = "step.failed",
@@ -168,12 +179,12 @@ event_kinds! {
     ServerDraining = "server.draining",
     ServerResumed = "server.resumed",
 
-    /// Sent to a destination when an admin tests it. It is never in the log.
+    /// The event that is sent to a destination when an admin tests it. It is never in the log.
     DestinationTest = "destination.test",
 }
 
 impl EventKind {
-    /// Every kind that the log can hold, with those of one subject together.
+    /// Returns every kind that the log can hold. Kinds with the same subject are adjacent.
     pub fn logged() -> impl Iterator<Item = Self> {
         Self::VARIANTS.iter().copied().filter(|kind| *kind != Self::DestinationTest)
     }
@@ -182,12 +193,12 @@ impl EventKind {
         self.into()
     }
 
-    /// The part before the dot, such as `node`.
+    /// Returns the part before the dot, such as `node`.
     pub fn subject(self) -> &'static str {
         self.as_str().split_once('.').unwrap_or_default().0
     }
 
-    /// The part after the dot, such as `joined`.
+    /// Returns the part after the dot, such as `joined`.
     pub fn verb(self) -> &'static str {
         self.as_str().split_once('.').unwrap_or_default().1
     }
@@ -201,7 +212,7 @@ impl EventKind {
     }
 }
 
-/// Every pattern that a filter or a trigger may name: for each subject, `SUBJECT.*` and then each of its kinds.
+/// Returns every pattern that a filter or a trigger may name: for each subject, `SUBJECT.*` and then its kinds.
 pub fn patterns() -> Vec<String> {
     let kinds: Vec<_> = EventKind::logged().collect();
     let mut patterns = Vec::new();

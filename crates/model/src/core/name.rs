@@ -1,5 +1,6 @@
 //! The rules for names, which end up in URLs, file names and certificates.
 
+/// The kind of thing that a name is for. Each kind has its own alphabet and maximum length.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum NameKind {
     Node,
@@ -20,6 +21,7 @@ pub enum NameKind {
     Metric,
 }
 
+/// The error for a name that breaks the rules of its kind. The message states those rules.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("“{name}” is not a valid {kind} name: use up to {limit} {alphabet}, starting with a letter or digit")]
 pub struct InvalidName {
@@ -30,8 +32,9 @@ pub struct InvalidName {
 }
 
 impl NameKind {
+    /// Fails unless `name` is a valid name of this kind.
     pub fn check(self, name: &str) -> Result<(), InvalidName> {
-        let (kind, limit, marks, alphabet) = match self {
+        let (kind, limit, punctuation, alphabet) = match self {
             Self::Node => ("node", 253, "._-", "lower-case letters, digits, dots, dashes and underscores"),
             Self::Workflow => ("workflow", 64, "._-", "letters, digits, dots, dashes and underscores"),
             Self::Destination => ("destination", 64, "._-", "letters, digits, dots, dashes and underscores"),
@@ -54,7 +57,7 @@ impl NameKind {
         let valid = name.len() <= limit
             && !wrong_case
             && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c));
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c));
         if valid {
             return Ok(());
         }

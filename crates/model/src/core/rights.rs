@@ -1,20 +1,25 @@
-//! Who may do what.
+//! The rights of users and tokens, and the permissions that follow from them.
 
 use serde::{Deserialize, Serialize};
 
 words! {
-    /// What a user or a token is trusted with.
+    /// The access level of a user or a token. A `viewer` reads, an `operator` also runs workflows, a `signer` is a
+    /// viewer who also decides on certificates, and an `admin` also manages the server.
     pub enum Access { Viewer, Operator, Signer, Admin }
 }
 
-/// A limit takes away `Read` and `Operate`, so a use case serves a limited user only if it asks for the narrower one.
+/// Something that a use case requires of its caller. The text completes the sentence "You may not …".
+///
+/// A user who is limited to some nodes or workflows loses `Read` and `Operate`. A use case therefore serves such a user
+/// only if it asks for a narrower permission, such as `ReadOwn` or `Run`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
 pub enum Permission {
+    /// Reading only what is within the caller's limit.
     #[strum(to_string = "read nodes, workflows and executions")]
     ReadOwn,
     #[strum(to_string = "read what concerns the whole fleet")]
     Read,
-    /// Apart from the others because these can hold whatever a manifest or a task wrote.
+    /// This is separate from other reading because output can hold whatever a manifest or a task wrote.
     #[strum(to_string = "read job output, resource parameters and diffs")]
     ReadOutput,
     #[strum(to_string = "run workflows or act on nodes")]
@@ -35,15 +40,15 @@ pub enum Permission {
     Submit,
 }
 
-/// An access, which for a viewer or an operator may be limited.
+/// An access level. For a viewer or an operator, it may be limited to some nodes or some workflows.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Rights {
     pub access: Access,
-    /// A selector: only these nodes.
+    /// A selector. If it is set, the rights cover only the nodes that match it.
     pub nodes: Option<String>,
-    /// Only these workflows.
+    /// Names of workflows. If the list is set, the rights cover only those workflows.
     pub workflows: Option<Vec<String>>,
 }
 
@@ -56,31 +61,35 @@ pub struct Identity {
 }
 
 impl Rights {
+    /// Whether the rights cover only some nodes or some workflows.
     pub fn is_limited(&self) -> bool {
         self.nodes.is_some() || self.workflows.is_some()
     }
 
+    /// Whether these rights include `permission`.
     pub fn allow(&self, permission: Permission) -> bool {
-        let operates = matches!(self.access, Access::Operator | Access::Admin);
+        let is_operator = matches!(self.access, Access::Operator | Access::Admin);
         match permission {
             Permission::ReadOwn => true,
             Permission::Read | Permission::Classify => !self.is_limited(),
-            Permission::ReadOutput | Permission::Run => operates,
-            // Whoever could rewrite a workflow on every node would have no limit at all.
-            Permission::Write => operates && (self.nodes.is_some() || self.workflows.is_none()),
-            Permission::Operate => operates && !self.is_limited(),
+            Permission::ReadOutput | Permission::Run => is_operator,
+            // A user who is limited only by workflow could rewrite one to do anything on any node.
+            Permission::Write => is_operator && (self.nodes.is_some() || self.workflows.is_none()),
+            Permission::Operate => is_operator && !self.is_limited(),
             Permission::Sign => matches!(self.access, Access::Signer | Access::Admin),
             Permission::Administer => self.access == Access::Admin,
             Permission::Query | Permission::Submit => false,
         }
     }
 
+    /// Whether the workflow is within the limit, if there is one.
     pub fn cover_workflow(&self, name: &str) -> bool {
         self.workflows.as_ref().is_none_or(|names| names.iter().any(|named| named == name))
     }
 
+    /// Whether both sets of rights are limited to the same selector and the same workflows.
     pub fn have_the_limit_of(&self, other: &Self) -> bool {
-        (&self.nodes, &self.workflows) == (&other.nodes, &other.workflows)
+        self.nodes == other.nodes && self.workflows == other.workflows
     }
 }
 
@@ -93,10 +102,13 @@ impl From<Access> for Rights {
 impl std::fmt::Display for Rights {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(formatter, "{}", self.access)?;
-        self.nodes.iter().try_for_each(|nodes| write!(formatter, " of the nodes where {nodes}"))?;
-        self.workflows.iter().try_for_each(|names| match names.is_empty() {
-            true => write!(formatter, ", with no workflow"),
-            false => write!(formatter, ", with only the workflows {}", names.join(", ")),
-        })
+        if let Some(nodes) = &self.nodes {
+            write!(formatter, " of the nodes where {nodes}")?;
+        }
+        match &self.workflows {
+            None => Ok(()),
+            Some(names) if names.is_empty() => write!(formatter, ", with no workflow"),
+            Some(names) => write!(formatter, ", with only the workflows {}", names.join(", ")),
+        }
     }
 }

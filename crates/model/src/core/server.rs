@@ -1,4 +1,4 @@
-//! Our servers, the Puppet Servers beside them, and the DNS records that lead to both.
+//! Thenward's servers, the Puppet Servers that work with them, and the DNS records by which nodes find both.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,64 +8,72 @@ use serde::{Deserialize, Serialize};
 
 use crate::ca::certificate::CertificateState;
 
-/// What our agents look up, and what Puppet's do for a compiler and for the CA. Each is followed by a domain.
+/// The SRV name, without its domain, that Thenward's agents look up to find a server.
 pub const OWN_SERVICE: &str = "_thenward._tcp";
+/// The SRV name, without its domain, that Puppet agents look up to find a compiler.
 pub const PUPPET_SERVICE: &str = "_x-puppet._tcp";
+/// The SRV name, without its domain, that Puppet agents look up to find the CA.
 pub const CA_SERVICE: &str = "_x-puppet-ca._tcp";
 
 identifier!(
-    /// One server, from when it joins until it stops or is given up.
+    /// The id of one server process, from when it joins until it stops or is marked as lost.
     ServerId(i64)
 );
 
 words! {
+    /// The state of a Thenward server. A `draining` server is sending its agents to the others, and a `lost` server has
+    /// stopped sending heartbeats.
     pub enum ServerState { Active, Draining, Lost, Stopped }
 }
 
+/// One of the Thenward servers that share the database.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Server {
     pub id: ServerId,
     pub state: ServerState,
-    /// One server at a time polls other systems, follows triggers, and reaches the SSH hosts.
+    /// Whether this is the one server that polls other systems, runs triggers and connects to SSH hosts.
     pub is_on_duty: bool,
-    /// The nodes that are connected to it.
+    /// The number of nodes that are connected to the server.
     pub agents: u64,
     pub started_at: DateTime<Utc>,
+    /// When the server last sent a heartbeat.
     pub seen_at: DateTime<Utc>,
     #[serde(flatten)]
     pub profile: Profile,
 }
 
-/// What a server says of itself.
+/// The description that a server gives of itself.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Profile {
-    /// Its machine, and the port of its fleet listener.
+    /// The server's host name, and the port of its fleet listener.
     pub name: String,
     pub version: String,
-    /// Those in its certificate. The one to tell agents comes first.
+    /// The names in the server's certificate. The first is the one that agents should use.
     pub names: Vec<String>,
     pub fleet_port: u16,
     /// A digest of the settings that all servers must share.
     pub settings: String,
 }
 
-/// A Puppet Server.
+/// A Puppet Server, which compiles nodes' catalogs.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Compiler {
     pub name: String,
-    /// Those whose last compile it made, and those of them whose run failed or used a cached catalog.
+    /// The number of nodes whose last catalog this server compiled.
     pub nodes: u64,
+    /// The number of this server's nodes whose last run failed or used a cached catalog.
     pub failing: u64,
-    /// Of its newest catalog in each environment.
+    /// For each environment, the code version of the newest catalog that this server compiled.
     pub code_versions: BTreeMap<String, String>,
     pub last_contact: Option<DateTime<Utc>>,
-    /// Missing where a CA that we cannot see has signed it.
+    /// The server's certificate. Null if it was signed by a CA that Thenward cannot read.
     pub certificate: Option<CompilerCertificate>,
 }
 
+/// A summary of a Puppet Server's certificate.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct CompilerCertificate {
@@ -74,41 +82,48 @@ pub struct CompilerCertificate {
     pub expires_at: Option<DateTime<Utc>>,
 }
 
-/// How nodes find the servers.
+/// The DNS records and the settings with which nodes find the servers.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Discovery {
-    /// Without one, nothing is looked up, and the lines are for `example.com`.
+    /// The domain of the SRV records. If none is configured, nothing is looked up and the samples use `example.com`.
     pub srv_domain: Option<String>,
-    /// Lines for a zone file.
+    /// The records to add to a zone file.
     pub records: String,
-    /// For each node, for each Puppet Server, and for each of our agents.
+    /// The settings for each node's `puppet.conf`.
     pub puppet_conf: String,
+    /// The settings for each Puppet Server's `puppetdb.conf`.
     pub puppetdb_conf: String,
+    /// The options for each Thenward agent.
     pub agent_options: String,
-    /// What DNS says now, beside what the certificates do.
+    /// The results of comparing the current DNS records with the servers' certificates.
     pub findings: Vec<DnsFinding>,
 }
 
+/// One result of checking the DNS records.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct DnsFinding {
     pub severity: Severity,
     pub message: String,
+    /// What to do about the finding.
     pub fix: Option<String>,
 }
 
 words! {
+    /// How serious a finding is.
     pub enum Severity { Problem, Warning, Ok }
 }
 
+/// One SRV record from a DNS answer.
 #[derive(Debug, Clone, PartialEq)]
 pub struct SrvRecord {
     pub priority: u16,
     pub weight: u16,
     pub port: u16,
-    /// In lower case, with no dot at its end.
+    /// The target's host name in lower case, without a trailing dot.
     pub target: String,
+    /// The addresses that the target resolves to.
     pub addresses: Vec<std::net::IpAddr>,
 }
 
@@ -124,13 +139,15 @@ impl fmt::Display for SrvRecord {
     }
 }
 
-/// Anyone can forge a DNS answer, and every node's certificate is from our CA. So a server that was found by SRV must
-/// prove this name, and not its record's target.
+/// Returns the name that a server's certificate must have when the server was found by an SRV record of `domain`.
+///
+/// The record's target would prove nothing, because anyone can forge a DNS answer and every node has a certificate from
+/// the same CA.
 pub fn shared_name(domain: &str) -> String {
     format!("thenward.{domain}")
 }
 
-/// In lower case, with no dot at its end.
+/// Checks a domain name, and returns it in lower case without a trailing dot.
 pub fn read_domain(text: &str) -> Result<String, &'static str> {
     let domain = text.trim().trim_end_matches('.').to_ascii_lowercase();
     let is_label = |label: &str| {

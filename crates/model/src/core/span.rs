@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-const LONGEST: Duration = Duration::from_secs(7 * 86_400);
+const MAX_LENGTH: Duration = Duration::from_secs(7 * 86_400);
 
+/// A length of time from one second to seven days, such as `90s` or `5m`.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(value_type = String, example = "5m"))]
 #[serde(try_from = "String", into = "String")]
@@ -24,7 +25,7 @@ impl TryFrom<String> for Span {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let length = humantime::parse_duration(text.trim()).ok();
         length
-            .filter(|length| (Duration::from_secs(1)..=LONGEST).contains(length))
+            .filter(|length| (Duration::from_secs(1)..=MAX_LENGTH).contains(length))
             .map(Self)
             .ok_or("expected a length of time from 1s to 7d")
     }

@@ -17,7 +17,7 @@ pub fn decode(bytes: &[u8]) -> Result<String, usize> {
     }
 }
 
-/// Cuts `text` to `limit` characters, marking the cut.
+/// Cuts `text` to at most `limit` characters. Text that was cut ends in `…`.
 pub fn shorten(text: &str, limit: usize) -> String {
     if text.chars().nth(limit).is_none() {
         return text.to_owned();
@@ -25,12 +25,12 @@ pub fn shorten(text: &str, limit: usize) -> String {
     text.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
 }
 
-/// In quotes, as a selector reads it.
+/// Puts `text` in double quotes, with the escapes that a selector needs.
 pub fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
 }
 
-/// "1 node", "2 nodes".
+/// Writes a number with its noun in the singular or the plural, such as "1 node" or "2 nodes".
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     match number.try_into().unwrap_or_default() {
         1 => format!("1 {noun}"),
@@ -38,7 +38,7 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     }
 }
 
-/// A length of time in its two largest units, as a workflow file would spell it.
+/// Writes a length of time in its two largest units, such as `1h 2m`, as a workflow file would spell it.
 pub fn duration(length: Duration) -> String {
     let seconds = length.as_secs();
     let pair = |large: u64, large_unit: &str, small: u64, small_unit: &str| match small {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::executions::workflow::{Action, ActionKind, CheckKind};
 
 /// What an agent of release 0.1.0 can do. That release sends no capabilities, so this list must never grow.
-const WITHOUT_A_LIST: [&str; 16] = [
+const FIRST_RELEASE_CAPABILITIES: [&str; 16] = [
     "converge",
     "task",
     "service",
@@ -57,7 +57,7 @@ impl Capabilities {
 /// The default is for a `Hello` with no capabilities, and is not [`Capabilities::current`].
 impl Default for Capabilities {
     fn default() -> Self {
-        Self::from_names(WITHOUT_A_LIST)
+        Self::from_names(FIRST_RELEASE_CAPABILITIES)
     }
 }
 
@@ -114,11 +114,11 @@ mod tests {
 
     #[test]
     fn an_agent_that_sends_no_list_has_what_was_first_released() {
-        assert_eq!(read_hello(None).0, BTreeSet::from(WITHOUT_A_LIST));
+        assert_eq!(read_hello(None).0, BTreeSet::from(FIRST_RELEASE_CAPABILITIES));
     }
 
     #[test]
-    fn an_empty_list_means_nothing() {
+    fn an_empty_list_means_no_capabilities() {
         assert_eq!(read_hello(Some(json!([]))).missing_for(&Action::Reboot), Some("reboot"));
     }
 
@@ -136,7 +136,7 @@ mod tests {
     }
 
     #[test]
-    fn the_action_or_the_check_inside_it_is_missed() {
+    fn a_missing_action_or_a_missing_check_is_named() {
         let check = Check::Service { name: "nginx".into() };
         let ready = Action::Ready(Watch { check, interval: None, passes: 1, within: None });
         assert_eq!(Capabilities::from_names(["check:service"]).missing_for(&ready), Some("ready"));

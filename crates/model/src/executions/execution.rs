@@ -1,4 +1,4 @@
-//! Executions: one use of a workflow, with its steps and jobs.
+//! Executions. An execution is one run of a workflow, with its steps and their jobs.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -6,80 +6,88 @@ use serde::{Deserialize, Serialize};
 use crate::JsonObject;
 
 identifier! {
-    /// Short enough to say aloud. Job ids derive from the execution's UUID instead.
+    /// The id of an execution, which is a small number so that people can quote it. Job ids derive from the execution's
+    /// UUID instead.
     ExecutionId(i64)
 }
 
 identifier! {
-    /// Derived from execution, step, node, action and attempt, so that a job made twice is one job.
+    /// The id of a job. It derives from the execution, step, node, action and attempt, so a job that is created twice
+    /// has the same id and runs once.
     JobId(uuid::Uuid)
 }
 
 words! {
+    /// The state of an execution.
     pub enum ExecutionState { Running, Paused, Succeeded, Failed, Cancelled }
 }
 
 words! {
+    /// The state of one step of an execution.
     pub enum StepState { Waiting, Running, Succeeded, Failed, Skipped, Cancelled }
 }
 
 words! {
+    /// The state of a job. `unknown` means that the job may have run, but its outcome could not be learned.
     pub enum JobState { Queued, Running, Succeeded, Failed, Cancelled, Unknown }
 }
 
 words! {
-    /// Where one node stands in one step.
+    /// The state of one node in one step. A node is `waiting` for its wave, `queued` behind another step, `requeued`
+    /// after a person's retry, `deferred` by `min_healthy`, or `capped` by the limit on concurrent Puppet runs.
     pub enum TurnState {
-        /// Its wave has not come.
+        /// The node's wave has not started.
         Waiting,
-        /// Its wave has come, but the execution is paused.
+        /// The node's wave has started, but the execution is paused.
         Paused,
-        /// Its wave has come, and another step holds the node.
+        /// The node's wave has started, but another step holds the node.
         Queued,
-        /// A person has asked for it again, so it goes ahead even while the step starts no other node.
+        /// A person has retried the node, so it goes ahead even while the step starts no other node.
         Requeued,
-        /// Taking it down would leave too few healthy nodes.
+        /// Taking the node down would leave too few healthy nodes.
         Deferred,
-        /// It holds its node, and waits for a slot under the cap on Puppet runs.
+        /// The step holds the node, and waits for a slot under the cap on concurrent Puppet runs.
         Capped,
-        /// It holds its node, and waits to try a failed action again.
+        /// The step holds the node, and waits to try a failed action again.
         Retrying,
         Running,
-        /// Its job has been asked to stop.
+        /// The node's job has been asked to stop.
         Stopping,
-        /// Its job's outcome is not known. It keeps its hold until a person settles that.
+        /// The outcome of the node's job is not known. The step holds the node until a person records the outcome.
         Unknown,
         Succeeded,
         Failed,
         Cancelled,
+        /// The step stopped starting nodes before it reached this one.
         NotStarted,
-        /// A person has decided to go on without it.
+        /// A person has decided to continue without the node.
         Skipped,
     }
 }
 
 words! {
-    /// What a person may do to an execution.
+    /// What a person can do to an execution. `cancel` still runs the steps with `when: always`, and `abandon` does not.
     pub enum Control {
         Pause,
         Resume,
-        /// Stop, and then run the steps that always run.
+        /// Stops the execution, and then runs its steps with `when: always`.
         Cancel,
-        /// Stop, without those.
+        /// Stops the execution, without running its steps with `when: always`.
         Abandon,
     }
 }
 
 words! {
-    /// What a person may do about one node of a step.
+    /// What a person can do about one node of a step.
     pub enum Remedy { Retry, Skip }
 }
 
 words! {
-    /// What a person found that an `unknown` job did.
+    /// The outcome that a person records for a job whose state is `unknown`.
     pub enum Verdict { Succeeded, Failed }
 }
 
+/// One run of a workflow.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Execution {
@@ -88,24 +96,26 @@ pub struct Execution {
     /// The version of the workflow that was started.
     pub version: u32,
     pub state: ExecutionState,
+    /// Why the execution is in its current state.
     pub reason: Option<String>,
     #[serde(flatten)]
     pub mode: Mode,
-    /// Secret ones are hidden.
+    /// The parameters that the execution was started with. The values of secrets are hidden.
     #[cfg_attr(feature = "openapi", schema(value_type = Object))]
     pub parameters: JsonObject,
-    /// The execution that this one is a step of.
+    /// The execution that runs this one as one of its steps.
     pub parent: Option<ExecutionId>,
-    /// Whether it has been cancelled, and is stopping its jobs or cleaning up.
+    /// Whether the execution has been cancelled, and is still stopping its jobs or cleaning up.
     pub cancelling: bool,
     pub started_by: String,
-    /// The trigger or subscription that started it, if one did.
+    /// The trigger or subscription that started the execution, if one did.
     pub trigger: Option<String>,
     pub started_at: DateTime<Utc>,
     pub finished_at: Option<DateTime<Utc>>,
     pub steps: Vec<StepProgress>,
 }
 
+/// The progress of one step of an execution.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct StepProgress {
@@ -117,7 +127,7 @@ pub struct StepProgress {
     pub awaits_approval: bool,
     /// The execution of the workflow that this step runs.
     pub child: Option<ExecutionId>,
-    /// When its quorum let dependants start, if that was before it ended.
+    /// When the step's quorum let its dependants start, if that was before the step ended.
     pub released_at: Option<DateTime<Utc>>,
     pub started_at: Option<DateTime<Utc>>,
     pub finished_at: Option<DateTime<Utc>>,
@@ -128,9 +138,9 @@ pub struct StepProgress {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 pub struct Mode {
-    /// Run only what can say what it would change.
+    /// Whether to run only the actions that can report what they would change, without changing it.
     pub noop: bool,
-    /// Run each step's `stop` actions, dependants first.
+    /// Whether to run each step's `stop` actions, with dependants first.
     pub reverse: bool,
 }
 
@@ -156,26 +166,28 @@ pub struct Tally {
     pub skipped: u32,
 }
 
-/// One node's part in one step.
+/// The progress of one node in one step.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct StepNode {
     pub step: String,
     pub node: String,
     pub state: TurnState,
+    /// Why the node is in its current state.
     pub reason: Option<String>,
-    /// From 1.
+    /// The number of the node's wave, starting at 1.
     pub wave: u32,
-    /// Whether dependants started without waiting for it.
+    /// Whether the step's dependants started without waiting for this node.
     pub late: bool,
-    /// What a person said on retrying or skipping it.
+    /// The note that a person left when retrying or skipping the node.
     pub note: Option<String>,
     /// The execution that holds the node, while this one is queued behind it.
     pub held_by: Option<ExecutionId>,
-    /// Oldest first.
+    /// The node's jobs in this step, oldest first.
     pub jobs: Vec<JobSummary>,
 }
 
+/// A job, which is one attempt at one action on one node.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct JobSummary {
@@ -192,14 +204,14 @@ pub struct JobSummary {
     pub finished_at: Option<DateTime<Utc>>,
 }
 
-/// What a job has printed.
+/// The text that a job has printed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct JobOutput {
     pub text: String,
-    /// The `from` that gets only what is printed after this.
+    /// The `from` with which to ask for only the output that follows this text.
     pub next: u64,
-    /// Whether the job has ended, so that no more will come.
+    /// Whether the job has ended, so that no more output will come.
     pub complete: bool,
 }
 
@@ -216,23 +228,24 @@ impl StepState {
 }
 
 impl JobState {
-    /// An `unknown` job has not ended: its node may yet report.
+    /// Whether the job has ended. An `unknown` job has not, because its node may still report the outcome.
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled)
     }
 }
 
 impl TurnState {
-    /// Whether the node is held, so that no other step may use it.
+    /// Whether the step holds the node, so that no other step may use it.
     pub fn holds_node(self) -> bool {
         matches!(self, Self::Capped | Self::Retrying | Self::Running | Self::Stopping | Self::Unknown)
     }
 
-    /// Whether it takes its node as soon as that is free.
+    /// Whether the step is waiting to take the node as soon as the node is free.
     pub fn is_in_line(self) -> bool {
         matches!(self, Self::Queued | Self::Requeued)
     }
 
+    /// Whether a person may apply `remedy` to a node in this state.
     pub fn allows(self, remedy: Remedy) -> bool {
         let is_untouched =
             matches!(self, Self::NotStarted | Self::Waiting | Self::Paused | Self::Queued | Self::Deferred);
@@ -265,7 +278,7 @@ impl Tally {
         }
     }
 
-    /// The nodes of the current wave that have not finished.
+    /// Returns the number of nodes in the current wave that have not finished.
     pub fn under_way(self) -> u32 {
         let in_line = self.paused + self.queued + self.requeued + self.deferred;
         in_line + self.capped + self.retrying + self.running + self.stopping + self.unknown

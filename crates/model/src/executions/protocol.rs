@@ -1,7 +1,7 @@
-//! What an agent and the server say to each other, as JSON over one WebSocket.
+//! The messages between an agent and the server, which are sent as JSON over one WebSocket.
 //!
-//! The server repeats its orders after every reconnection, and the agent repeats its answers, so
-//! every message is harmless when it comes twice. Times are relative: the two clocks may differ.
+//! After every reconnection the server repeats its orders and the agent repeats its answers, so every message must be
+//! harmless when it arrives twice. Times are sent as durations, because the two clocks may differ.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -17,36 +17,42 @@ use crate::fleet::node::Disabled;
 use crate::fleet::run::Report;
 use crate::machines::health::Reading;
 
-/// The agent sends the versions that it speaks in this header, and the server answers with the newest of them that it does.
+/// The header in which the agent lists the protocol versions that it supports. The server answers in the same header
+/// with the newest of them that it supports too.
 pub const VERSION_HEADER: &str = "thenward-protocol";
+/// The protocol versions that this release supports.
 pub const VERSIONS: RangeInclusive<u32> = 1..=1;
-/// Followed by the node's name.
+/// The path of the agent's WebSocket. The node's name follows it.
 pub const PATH: &str = "/agent/v1";
-/// Tells the holder of an image certificate what that is good for.
+/// The path at which the holder of an image certificate learns how the certificate may be used.
 pub const IMAGE_PATH: &str = "/image/v1";
-/// Followed by `script` or `agent`.
+/// The path from which a new machine downloads its bootstrap files. `script` or `agent` follows it.
 pub const BOOTSTRAP_PATH: &str = "/bootstrap/v1";
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
-/// A job's output is cut here, with a line that says so.
+/// The size at which a job's output is cut off, with a line that says so.
 pub const MAX_OUTPUT_BYTES: u64 = 1 << 20;
-/// A task's result is passed on to later steps only up to this size.
+/// The largest result of a task that is passed on to later steps.
 pub const MAX_RESULT_BYTES: usize = 64 << 10;
-/// Small, because the server has a pair of them for every node.
+/// The size of a connection's read and write buffers. It is small because the server has both for every node.
 pub const SOCKET_BUFFER_BYTES: usize = 4096;
+/// How long a probe may take before its check counts as failed.
 pub const PROBE_LIMIT: Duration = Duration::from_secs(30);
+/// The usual interval between heartbeats on a connection.
 pub const HEARTBEAT: Duration = Duration::from_secs(15);
-/// The server hangs up after hearing nothing for this long, and so does an agent that has been told no [`Pace`].
+/// How long the server waits without hearing from an agent before it disconnects. An agent that has received no
+/// [`Pace`] waits as long for the server.
 pub const SILENCE_LIMIT: Duration = Duration::from_secs(45);
 
+/// A message from an agent to the server.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum FromAgent {
-    /// The first message, sent again whenever its content changes.
+    /// The agent's first message, which it sends again whenever the content changes.
     Hello(Hello),
     Started {
         job: JobId,
     },
-    /// The output from byte `from` up to `to`. `text` may differ in length, as bytes that are not
+    /// A job's output from byte `from` up to byte `to`. `text` may have another length, because bytes that are not
     /// UTF-8 are replaced.
     Output {
         job: JobId,
@@ -58,28 +64,34 @@ pub enum FromAgent {
         job: JobId,
         outcome: Outcome,
     },
+    /// The answer to the [`FromServer::Probe`] with the same name.
     Probed {
         name: String,
         reading: Reading,
     },
 }
 
+/// An agent's description of itself and its node.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Hello {
+    /// The agent's release.
     pub version: String,
     pub facts: JsonObject,
     pub tasks: Vec<Task>,
+    /// Why Puppet is disabled on the node, if it is.
     pub disabled: Option<Disabled>,
     #[serde(default)]
     pub capabilities: Capabilities,
 }
 
+/// A message from the server to an agent.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum FromServer {
-    /// Start this job unless the journal already has it, and report on it.
+    /// Tells the agent to start a job unless its journal already has it, and to report on the job.
     Run(Box<Order>),
-    /// Report on a job that has started. Never starts it, even if the journal has lost it.
+    /// Tells the agent to report on a job that has started, with its output from byte `output_from`. The agent never
+    /// starts the job, even if its journal has lost it.
     Follow {
         job: JobId,
         output_from: u64,
@@ -87,11 +99,12 @@ pub enum FromServer {
     Cancel {
         job: JobId,
     },
-    /// The outcome is stored, so the journal may drop the job's output.
+    /// Tells the agent that a job's outcome is stored, so its journal may drop the job's output.
     Recorded {
         job: JobId,
     },
-    /// Make a check once, or with none give the node's load. It is no job, and one that is lost is not repeated.
+    /// Tells the agent to run a check once or, if there is no check, to report the node's load. A probe is not a job,
+    /// and is not repeated if it is lost.
     Probe {
         name: String,
         check: Option<Check>,
@@ -99,39 +112,46 @@ pub enum FromServer {
     Pace(Pace),
 }
 
+/// The server's instructions on when an agent should reconnect.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Pace {
-    /// After hearing nothing for this long, the agent tries another server.
+    /// How long the agent waits without hearing from the server before it tries another server.
     pub patience: Duration,
-    /// With no job under way, it comes back at a random moment within this.
+    /// An agent with no job under way reconnects at a random moment within this time, so that not all agents reconnect
+    /// at once.
     pub spread: Duration,
 }
 
-/// Not `Debug`, since it may hold secrets.
+/// Everything that an agent needs to run one job. This type is not `Debug`, because it may hold secrets.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Order {
     pub job: JobId,
-    /// What to do, or why the job must fail unless it has already started.
+    /// The action to run, or the reason why the job must fail unless it has already started.
     pub action: Result<Action, String>,
-    /// To be hidden wherever they turn up.
+    /// The values that the agent must hide wherever they appear.
     pub secrets: Vec<String>,
-    /// The outermost execution, and who started it.
+    /// The UUID of the outermost execution that the job belongs to.
     pub execution: uuid::Uuid,
+    /// Who started the outermost execution.
     pub started_by: String,
+    /// The time after which the job must no longer be started.
     pub start_within: Duration,
+    /// The time that the job has to finish.
     pub finish_within: Duration,
 }
 
+/// The result of a job, as its agent reports it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
     pub ending: Ending,
     pub reason: Option<String>,
-    /// The report of the run that the job made, if it made one.
+    /// The report of the Puppet or Chef run that the job made, if it made one.
     pub report: Option<Report>,
-    /// What a task gave, for later steps.
+    /// The result that a task returned, for later steps to use.
     pub result: Option<JsonObject>,
 }
 
+/// How a job ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
@@ -141,12 +161,12 @@ pub enum Ending {
     Unknown,
 }
 
-/// The value of [`VERSION_HEADER`] that an agent sends.
+/// Returns the value of [`VERSION_HEADER`] that an agent sends.
 pub fn offer() -> String {
     VERSIONS.map(|version| version.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-/// The newest version in `offered` that this release speaks.
+/// Returns the newest version in `offered` that this release supports.
 pub fn agree(offered: &str) -> Option<u32> {
     offered
         .split(',')
@@ -156,6 +176,7 @@ pub fn agree(offered: &str) -> Option<u32> {
 }
 
 impl Order {
+    /// The reason that is given for a job that arrived after its `start_within`.
     pub const TOO_LATE: &str = "The job reached the node too late, and did not start";
 }
 
@@ -168,6 +189,7 @@ impl Outcome {
         Self::because(Ending::Failed, reason)
     }
 
+    /// Makes an outcome that has only an ending and the reason for it.
     pub fn because(ending: Ending, reason: impl Into<String>) -> Self {
         Self { ending, reason: Some(reason.into()), ..Self::succeeded() }
     }

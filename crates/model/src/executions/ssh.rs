@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::fleet::node::Presence;
 
-/// What such a node has for its agent's version.
+/// The `agent_version` of a node that is reached by SSH.
 pub const AGENT_VERSION: &str = "ssh";
+/// The `[ssh.NAME]` section of the config file that a host uses unless it names another.
 pub const DEFAULT_LOGIN: &str = "default";
 
-/// `HOST`, `HOST:PORT` or `[V6]:PORT`.
+/// The address of an SSH server, written as `HOST`, `HOST:PORT` or `[IPV6]:PORT`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Address {
@@ -18,37 +19,42 @@ pub struct Address {
     pub port: u16,
 }
 
+/// The settings with which an SSH host is added or changed.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct HostRequest {
-    /// Its name, by default.
+    /// The address to connect to, as `HOST` or `HOST:PORT`. The default is the host's name.
     #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub address: Option<Address>,
-    /// An `[ssh.NAME]` of the config file. `default` by default.
+    /// The name of an `[ssh.NAME]` section in the server's config file. The default is `default`.
     pub login: Option<String>,
-    /// Becomes its pin.
+    /// The role to pin the host's node to.
     pub role: Option<String>,
-    /// A fingerprint, as `SHA256:…`, in place of the one that is pinned.
+    /// The fingerprint of the host's key, as `SHA256:…`. It replaces the fingerprint that is pinned.
     pub host_key: Option<String>,
 }
 
+/// A host that is reached by SSH, in place of an agent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Host {
     pub name: String,
     #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub address: Address,
+    /// The name of the `[ssh.NAME]` section in the server's config file that is used to log in.
     pub login: String,
     pub role: Option<String>,
 }
 
+/// An SSH host, with the status of the connection to it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct HostStatus {
     #[serde(flatten)]
     pub host: Host,
     pub presence: Presence,
+    /// The pinned fingerprint of the host's key.
     pub host_key: Option<String>,
     /// Why the last connection failed.
     pub error: Option<String>,
@@ -59,14 +65,16 @@ impl std::str::FromStr for Address {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim().to_ascii_lowercase();
-        let split = text.rsplit_once(':').filter(|(host, _)| !host.contains(':') || host.ends_with(']'));
-        let (host, port) = split.unwrap_or((&text, "22"));
+        // The last colon of an IPv6 address starts a port only if the address is in brackets.
+        let host_and_port = text.rsplit_once(':').filter(|(host, _)| !host.contains(':') || host.ends_with(']'));
+        let (host, port) = host_and_port.unwrap_or((&text, "22"));
         let host = host.trim_matches(['[', ']']);
-        let is_host =
+        let is_valid_host =
             (1..=253).contains(&host.len()) && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:".contains(c));
-        let port = port.parse().ok().filter(|port| is_host && *port > 0);
-        let wrong = || format!("“{}” is not HOST or HOST:PORT", crate::core::text::shorten(&text, 80));
-        port.map(|port| Self { host: host.to_owned(), port }).ok_or_else(wrong)
+        match port.parse() {
+            Ok(port) if is_valid_host && port > 0 => Ok(Self { host: host.to_owned(), port }),
+            _ => Err(format!("“{}” is not HOST or HOST:PORT", crate::core::text::shorten(&text, 80))),
+        }
     }
 }
 

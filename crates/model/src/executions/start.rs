@@ -1,4 +1,4 @@
-//! Starting a workflow, and seeing beforehand what that would do.
+//! The options for starting a workflow, and the preview of what a start would do.
 
 use std::collections::BTreeMap;
 
@@ -10,60 +10,73 @@ use crate::executions::execution::Mode;
 use crate::executions::workflow::When;
 use crate::fleet::node::Node;
 
-/// For each step, the names of the nodes in each of its waves. A step of another workflow is `STEP/ITS_STEP`.
+/// For each step, the names of the nodes in each of its waves. A step of a nested workflow is named `STEP/ITS_STEP`.
 pub type Frozen = BTreeMap<String, Vec<Vec<String>>>;
 
-/// Not `Debug`, since its parameters may be secret.
+/// The options for starting a workflow.
+// This type is not `Debug`, because the parameters may be secret.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Start {
     #[cfg_attr(feature = "openapi", schema(value_type = Object))]
     pub parameters: JsonObject,
+    /// Whether to run only the actions that can report what they would change, without changing it.
     pub noop: bool,
+    /// Whether to run each step's `stop` actions, with dependants first.
     pub reverse: bool,
-    /// A selector: every step acts only on the nodes that match it too, and may have none.
+    /// A selector that limits every step to the nodes that also match it. A step may then have no nodes.
     pub only: Option<String>,
-    /// A preview's `digest`: start only if the workflow, and those that it uses, still are what was previewed.
+    /// A preview's `digest`. The execution starts only if the workflow, and those that it uses, have not changed since
+    /// the preview.
     pub digest: Option<String>,
-    /// A preview's `frozen`: run on exactly these nodes, whatever the selectors match by then.
+    /// A preview's `frozen`. The steps run on exactly these nodes, whatever their selectors match by then.
     #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, Vec<Vec<String>>>))]
     pub frozen: Frozen,
-    /// Start only if it would decommission or destroy this many nodes, and freeze those steps.
+    /// The number of nodes that the caller expects to be decommissioned or destroyed. The execution starts only if the
+    /// number is right, and the steps that remove nodes are then fixed to those nodes.
     pub removes: Option<u32>,
 }
 
+/// What starting a workflow would do.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Preview {
+    /// The version of the workflow that was previewed.
     pub version: u32,
+    /// A digest of the workflow and of those that it uses. Pass it to a start, to be sure that none has changed.
     pub digest: String,
-    /// Each comes after those that it waits for.
+    /// The steps, ordered so that each comes after those that it waits for.
     pub steps: Vec<StepPreview>,
+    /// For each step, the names of the nodes in each wave. Pass it to a start, to run on exactly these nodes.
     #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, Vec<Vec<String>>>))]
     pub frozen: Frozen,
-    /// Of the nodes that it would decommission or destroy, if there are any.
+    /// The effect of removing the nodes that the workflow would decommission or destroy, if there are any.
     pub impact: Option<Impact>,
 }
 
+/// What one step of a workflow would do.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct StepPreview {
     pub name: String,
+    /// The names of the steps that this one waits for.
     pub after: Vec<String>,
     pub when: When,
-    /// Whether it acts on nodes, and `waves` says which.
+    /// Whether the step acts on nodes, and `waves` lists them.
     pub is_resolved: bool,
-    /// Whether it decommissions or destroys them.
+    /// Whether the step decommissions or destroys its nodes.
     pub removes: bool,
-    /// What it does, in words.
+    /// What the step does, in words.
     pub work: String,
-    /// Why it would fail, or why its nodes cannot be known yet.
+    /// Why the step would fail, or why its nodes cannot be known yet.
     pub warning: Option<String>,
+    /// The step's nodes, grouped into the waves in which they would run.
     pub waves: Vec<Vec<Node>>,
 }
 
 impl StepPreview {
+    /// Returns the names of the nodes in each wave.
     pub fn names(&self) -> Vec<Vec<String>> {
         self.waves.iter().map(|wave| wave.iter().map(|node| node.name.clone()).collect()).collect()
     }

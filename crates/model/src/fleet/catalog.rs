@@ -6,9 +6,10 @@ use crate::JsonObject;
 use crate::core::list::List;
 use crate::core::text::shorten;
 
-/// Lists and searches see this much of a title.
+/// The number of characters of a resource's title that lists and searches use.
 pub const MAX_TITLE_CHARS: usize = 500;
 
+/// One resource in a node's catalog.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Resource {
@@ -19,14 +20,15 @@ pub struct Resource {
     pub exported: bool,
     #[serde(default)]
     pub tags: Vec<String>,
+    /// The manifest that declares the resource.
     pub file: Option<String>,
     pub line: Option<i64>,
-    /// Left out for viewers.
+    /// The resource's parameters. Null for viewers, who may not read them.
     #[cfg_attr(feature = "openapi", schema(value_type = Object))]
     pub parameters: Option<JsonObject>,
 }
 
-/// What a compile says of itself.
+/// The version and the ids that a compiler sends with a catalog.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CatalogHeader {
@@ -37,7 +39,7 @@ pub struct CatalogHeader {
     pub job_id: Option<String>,
 }
 
-/// What passes between one node and the others.
+/// The resources that one node exports, and those that it collects from other nodes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Exchange {
@@ -45,28 +47,31 @@ pub struct Exchange {
     pub collections: Vec<Collection>,
 }
 
+/// An exported resource, and the nodes that collect it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Export {
     pub resource: Resource,
-    /// The first few nodes whose last compile asked for it.
+    /// The first few nodes whose last compile collected the resource.
     pub collectors: List<String>,
 }
 
-/// One collector in a node's last compile.
+/// One collector expression in a node's last compile.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Collection {
+    /// The type of resource that is collected.
     #[serde(rename = "type")]
     pub kind: String,
-    /// As it would stand between `<<|` and `|>>`.
+    /// The collector's condition, as it would be written between `<<|` and `|>>`.
     pub condition: String,
+    /// The number of exported resources that match.
     pub resources: u64,
-    /// The first few nodes whose exports it gets.
+    /// The first few nodes that export a matching resource.
     pub exporters: List<String>,
 }
 
-/// `Type[title]`, of a bounded length.
+/// Writes a reference to a resource as `Type[title]`, shortening a very long type or title.
 pub fn reference(kind: &str, title: &str) -> String {
     format!("{}[{}]", shorten(kind, MAX_TITLE_CHARS), shorten(title, MAX_TITLE_CHARS))
 }

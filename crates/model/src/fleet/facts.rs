@@ -1,4 +1,4 @@
-//! A node's facts, read no further than they are asked for.
+//! A node's facts, which are parsed only as far as they are needed, and the changes between two sets of facts.
 
 use std::borrow::{Borrow, Cow};
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,8 +13,8 @@ use crate::core::text::shorten;
 
 const MAX_CHANGES: usize = 100;
 const MAX_SHOWN_CHARS: usize = 300;
-/// Facts that differ in every run, by the start of their names.
-const RESTLESS_FACTS: [&str; 10] = [
+/// The prefixes of the facts that differ in every run, and are therefore not reported as changes.
+const VOLATILE_FACT_PREFIXES: [&str; 10] = [
     "uptime",
     "system_uptime",
     "memoryfree",
@@ -26,8 +26,9 @@ const RESTLESS_FACTS: [&str; 10] = [
     "current_time",
     "_timestamp",
 ];
-/// Likewise, the keys that say how full a disk or the memory is.
-const RESTLESS_KEYS: [&str; 13] = [
+/// The nested keys that say how full a disk or the memory is. They differ in every run, so their changes are not
+/// reported.
+const VOLATILE_KEYS: [&str; 13] = [
     "available",
     "available_bytes",
     "used",
@@ -43,28 +44,32 @@ const RESTLESS_KEYS: [&str; 13] = [
     "cached",
 ];
 
-/// The top level of a document, with each value still in JSON.
+/// A node's facts, of which only the top level is parsed. Each value stays JSON text until it is asked for.
 #[derive(Debug, Default, Deserialize)]
 pub struct Facts<'a>(#[serde(borrow)] BTreeMap<Name<'a>, &'a RawValue>);
 
+/// The name of a fact. It borrows from the JSON text unless it contains escapes.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
+/// One fact whose value changed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct FactChange {
-    /// As a selector writes it after `facts.`.
+    /// The fact's path, as a selector writes it after `facts.`.
     pub path: String,
+    /// The old value as text, shortened if it is long. Null if the fact is new.
     pub before: Option<String>,
+    /// The new value as text, shortened if it is long. Null if the fact is gone.
     pub after: Option<String>,
 }
 
-/// What differed in one of a node's sets of facts from the set before.
+/// The differences between one set of a node's facts and the previous set.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct FactChanges {
     pub at: DateTime<Utc>,
-    /// At most 100.
+    /// The facts that changed, up to 100 of them.
     pub changes: Vec<FactChange>,
 }
 
@@ -75,6 +80,7 @@ impl Borrow<str> for Name<'_> {
 }
 
 impl<'a> Facts<'a> {
+    /// Parses the top level of a JSON object of facts.
     pub fn skim(json: &'a str) -> serde_json::Result<Self> {
         serde_json::from_str(json)
     }
@@ -91,61 +97,68 @@ impl<'a> Facts<'a> {
         self.0.keys().map(Name::borrow)
     }
 
+    /// Parses and returns the value of one top-level fact.
     pub fn get(&self, name: &str) -> Option<Value> {
-        // Only a number too large for any type fails here.
+        // Parsing fails only for a number that is too large for any type. Such a value is returned as text.
         self.raw(name).map(|json| serde_json::from_str(json).unwrap_or_else(|_| json.into()))
     }
 
-    /// A fact that is text and not blank.
+    /// Returns a fact's text, trimmed and shortened to 200 characters, or `None` if it is blank or is not text.
     pub fn word(&self, name: &str) -> Option<String> {
-        Some(shorten(self.get(name)?.as_str()?.trim(), 200)).filter(|word| !word.is_empty())
+        let value = self.get(name)?;
+        let text = shorten(value.as_str()?.trim(), 200);
+        (!text.is_empty()).then_some(text)
     }
 
+    /// Parses all of the facts.
     pub fn to_object(&self) -> JsonObject {
         self.names().filter_map(|name| Some((name.to_owned(), self.get(name)?))).collect()
     }
 
-    /// Apart from uptime, load and free space.
+    /// Lists how these facts differ from `earlier`, ignoring uptime, load and free space.
     pub fn changes_since(&self, earlier: &Facts<'_>) -> Vec<FactChange> {
         let mut changes = Vec::new();
-        let gone = earlier.names().filter(|name| self.raw(name).is_none());
-        for name in self.names().chain(gone).filter(|name| self.raw(name) != earlier.raw(name)) {
-            if !RESTLESS_FACTS.iter().any(|start| name.starts_with(start)) && name != "memory" {
-                compare(&[name], earlier.get(name).as_ref(), self.get(name).as_ref(), &mut changes);
-            } else if name == "memory" {
-                let total = |facts: &Facts<'_>| {
-                    let memory = facts.get(name)?;
-                    memory.pointer("/system/total").or(memory.get("total")).cloned()
-                };
-                compare(&[name], total(earlier).as_ref(), total(self).as_ref(), &mut changes);
+        let removed = earlier.names().filter(|name| self.raw(name).is_none());
+        for name in self.names().chain(removed).filter(|name| self.raw(name) != earlier.raw(name)) {
+            if name == "memory" {
+                add_changes(&[name], earlier.total_memory().as_ref(), self.total_memory().as_ref(), &mut changes);
+            } else if !VOLATILE_FACT_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) {
+                add_changes(&[name], earlier.get(name).as_ref(), self.get(name).as_ref(), &mut changes);
             }
         }
         changes
     }
 
+    /// Returns the size of the memory, which is the only part of the `memory` fact whose changes are reported.
+    fn total_memory(&self) -> Option<Value> {
+        let memory = self.get("memory")?;
+        memory.pointer("/system/total").or(memory.get("total")).cloned()
+    }
+
+    /// Returns the JSON text of one top-level fact.
     fn raw(&self, name: &str) -> Option<&'a str> {
         self.0.get(name).map(|value| value.get())
     }
 }
 
-fn compare(path: &[&str], before: Option<&Value>, after: Option<&Value>, changes: &mut Vec<FactChange>) {
-    match (before, after) {
-        _ if before == after || changes.len() == MAX_CHANGES => {}
-        (Some(Value::Object(before)), Some(Value::Object(after))) => {
-            let keys: BTreeSet<_> = before.keys().chain(after.keys()).map(String::as_str).collect();
-            for key in keys.into_iter().filter(|key| !RESTLESS_KEYS.contains(key)) {
-                compare(&[path, &[key]].concat(), before.get(key), after.get(key), changes);
-            }
+/// Adds the differences between two values at `path` to `changes`, descending into maps.
+fn add_changes(path: &[&str], before: Option<&Value>, after: Option<&Value>, changes: &mut Vec<FactChange>) {
+    if before == after || changes.len() == MAX_CHANGES {
+        return;
+    }
+    if let (Some(Value::Object(before)), Some(Value::Object(after))) = (before, after) {
+        let keys: BTreeSet<_> = before.keys().chain(after.keys()).map(String::as_str).collect();
+        for key in keys.into_iter().filter(|key| !VOLATILE_KEYS.contains(key)) {
+            add_changes(&[path, &[key]].concat(), before.get(key), after.get(key), changes);
         }
-        _ => changes.push(FactChange {
-            path: shorten(&path.iter().map(|key| segment(key)).collect::<Vec<_>>().join("."), MAX_SHOWN_CHARS),
-            before: before.map(shown),
-            after: after.map(shown),
-        }),
+    } else {
+        let segments: Vec<_> = path.iter().map(|key| segment(key)).collect();
+        let path = shorten(&segments.join("."), MAX_SHOWN_CHARS);
+        changes.push(FactChange { path, before: before.map(shown), after: after.map(shown) });
     }
 }
 
-/// Text as it is and anything else as JSON, cut to fit a table's cell.
+/// Writes a value for a table's cell: a string without quotes, and anything else as JSON. A long value is shortened.
 pub fn shown(value: &Value) -> String {
     match value {
         Value::String(text) => shorten(text, MAX_SHOWN_CHARS),
@@ -153,13 +166,13 @@ pub fn shown(value: &Value) -> String {
     }
 }
 
-/// A key as a selector writes it.
+/// Writes one key of a fact's path as a selector does, in quotes if it needs them.
 pub fn segment(key: &str) -> Cow<'_, str> {
     let is_bare = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     if is_bare { key.into() } else { crate::core::text::quoted(key).into() }
 }
 
-/// Visits each value that is not a map, with the path that a selector would name it by.
+/// Calls `visit` for each value that has no keys beneath it, with the path by which a selector would name the value.
 pub fn each_leaf(facts: &JsonObject, visit: &mut impl FnMut(&str, &Value)) {
     fn descend(path: &mut String, map: &JsonObject, visit: &mut impl FnMut(&str, &Value)) {
         let length = path.len();

@@ -1,4 +1,4 @@
-//! Looking through the nodes: tables of them, saved views, and how a fact is spread.
+//! Tables of nodes, saved views, the distribution of a fact's values, and targets for Prometheus.
 
 use std::collections::BTreeMap;
 
@@ -7,19 +7,20 @@ use serde_json::Value;
 
 use crate::fleet::node::Node;
 
-/// Which nodes, with which facts, in which order.
+/// A table of nodes: which nodes it lists, which facts it shows, and how it is sorted.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
 pub struct View {
-    /// A selector, such as `role = "web"`.
+    /// A selector for the nodes to list, such as `role = "web"`.
     pub q: Option<String>,
-    /// Facts to show, such as `os.family,kernelrelease`.
+    /// The facts to show, separated by commas, such as `os.family,kernelrelease`.
     pub columns: Option<String>,
-    /// A field as a selector names it, or `last_run`. A leading `-` turns the order round.
+    /// The field to sort by, as a selector names it, or `last_run`. A leading `-` reverses the order.
     pub sort: Option<String>,
 }
 
+/// A table of nodes that has been saved under a name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct SavedView {
@@ -28,45 +29,52 @@ pub struct SavedView {
     pub view: View,
 }
 
+/// One row in a table of nodes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ListedNode {
     #[serde(flatten)]
     pub node: Node,
-    /// The facts that `columns` asked for. A long one is cut, and ends in `…`.
+    /// The facts that the request's `columns` asked for. A long value is shortened, and ends in `…`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub columns: BTreeMap<String, Value>,
 }
 
-/// The values that one fact has.
+/// The values that one fact has across a set of nodes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Distribution {
+    /// The fact's path.
     pub path: String,
+    /// The number of nodes that were examined.
     pub nodes: u64,
-    /// How many of the nodes lack it.
+    /// The number of nodes that lack the fact.
     pub missing: u64,
+    /// The number of different values.
     pub distinct: u64,
-    /// The 100 commonest.
+    /// The 100 most common values.
     pub values: Vec<ValueCount>,
 }
 
+/// One value of a fact, and the number of nodes that have it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ValueCount {
     pub value: Value,
     pub nodes: u64,
-    /// Matches those nodes, if a selector can.
+    /// A selector for the nodes that have this value, if one can be written.
     pub selector: Option<String>,
 }
 
 impl View {
-    /// `columns`, split at the commas that are outside quotes.
+    /// Splits `columns` at the commas that are outside quotes, and removes any `facts.` prefix from each path.
     pub fn column_paths(&self) -> Vec<&str> {
         let mut is_quoted = false;
         let mut is_escaped = false;
         let is_boundary = |character| {
-            is_quoted ^= character == '"' && !is_escaped;
+            if character == '"' && !is_escaped {
+                is_quoted = !is_quoted;
+            }
             is_escaped = character == '\\' && !is_escaped;
             character == ',' && !is_quoted
         };
@@ -75,21 +83,22 @@ impl View {
     }
 }
 
+/// The options for listing nodes as targets for Prometheus.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
 pub struct Discovery {
-    /// A selector.
+    /// A selector for the nodes to list.
     pub q: Option<String>,
-    /// 9100 by default.
+    /// The port to scrape on each node. The default is 9100.
     pub port: Option<u16>,
-    /// The fact that holds a node's address, such as `networking.ip`. Its name by default.
+    /// The fact that holds a node's address, such as `networking.ip`. By default the node's name is used.
     pub address: Option<String>,
 }
 
-/// As Prometheus's HTTP service discovery has it.
+/// A group of targets, in the format of Prometheus's HTTP service discovery.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct TargetGroup {
     pub targets: Vec<String>,
-    pub labels: std::collections::BTreeMap<String, String>,
+    pub labels: BTreeMap<String, String>,
 }

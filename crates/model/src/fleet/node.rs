@@ -8,41 +8,45 @@ use crate::departure::{MachineState, Tombstone};
 use crate::fleet::role::{Choice, Placement, RoleSource};
 use crate::fleet::run::RunState;
 
-/// Unless configured otherwise, a node with no run for this long is `silent`, whatever its last run said.
+/// The default time without a run after which a node is `silent`, whatever the result of its last run.
 pub const SILENT_AFTER: TimeDelta = TimeDelta::hours(24);
 
 identifier! {
-    /// One machine's life. Never the name, which a later machine may take.
+    /// The id of a node. It stands for one machine's lifetime, unlike the name, which a later machine may take.
     NodeId(i64)
 }
 
 words! {
+    /// The result of a node's last run, with the same meanings as a run's state. A `silent` node has had no run for too
+    /// long (24 hours by default), and a `new` node has never had one.
     pub enum NodeState { Failed, StaleCatalog, Silent, Pending, Corrected, Changed, Unchanged, New }
 }
 
 words! {
-    /// Whether a node's agent is connected.
+    /// Whether a node's agent is connected. It is `unknown` for a node that has no agent.
     pub enum Presence { Online, Offline, Unknown }
 }
 
 words! {
-    /// What configures a node.
+    /// The configuration tool that manages a node.
     pub enum Tool { Puppet, Chef }
 }
 
+/// One machine of the fleet, in summary.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Node {
     pub id: NodeId,
     pub name: String,
     pub role: Option<String>,
+    /// Where the node's role comes from.
     pub role_source: Option<RoleSource>,
-    /// The one that it is assigned, or else the one that it last reported.
+    /// The environment that the node is assigned, or else the one that it last reported.
     pub environment: Option<String>,
     pub tool: Option<Tool>,
-    /// Of its last good run.
+    /// The code version of the node's last good run.
     pub code_version: Option<String>,
-    /// The same for all nodes that are failing for the same reason.
+    /// The id of the reason why the node is failing. Nodes that fail for the same reason have the same id.
     pub cause: Option<String>,
     pub state: NodeState,
     pub presence: Presence,
@@ -51,22 +55,26 @@ pub struct Node {
     pub first_seen_at: DateTime<Utc>,
     pub last_run_at: Option<DateTime<Utc>>,
     pub agent_version: Option<String>,
+    /// Why Puppet is disabled on the node, if it is.
     pub disabled: Option<Disabled>,
-    /// The image certificate that it shares with others, if it has none of its own.
+    /// The name of the image certificate that the node shares with others, if it has no certificate of its own.
     pub image: Option<String>,
-    /// The Puppet Server that it last asked for a catalog.
+    /// The Puppet Server that the node last asked for a catalog.
     pub compiler: Option<String>,
 }
 
-/// Why Puppet may not run on a node.
+/// The lock that keeps Puppet from running on a node.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Disabled {
     pub reason: String,
+    /// Who set the lock.
     pub owner: Option<String>,
+    /// When the lock expires.
     pub until: Option<DateTime<Utc>>,
 }
 
+/// A node, with its facts and everything else that is recorded about it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct NodeDetail {
@@ -74,26 +82,31 @@ pub struct NodeDetail {
     pub node: Node,
     #[cfg_attr(feature = "openapi", schema(value_type = Object))]
     pub facts: JsonObject,
-    /// The tasks in the agent's tasks folder when it last sent its facts.
+    /// The tasks that were in the agent's tasks folder when the agent last sent its facts.
     pub tasks: Vec<String>,
     pub placement: Placement,
+    /// The role and environment that an admin has set for the node.
     pub pin: Choice,
+    /// The environment that the node last reported.
     pub reported_environment: Option<String>,
+    /// The id of the node's last run that applied a current catalog without a failure.
     pub last_good_run: Option<i64>,
-    /// A deactivated node is in no list, and its exports are withdrawn.
+    /// When the node was deactivated. A deactivated node is in no list, and its exports are withdrawn.
     pub deactivated_at: Option<DateTime<Utc>>,
+    /// The record of the node's decommissioning, if it was decommissioned.
     pub tombstone: Option<Tombstone>,
-    /// Its id at its cloud, and what that cloud last said of it.
+    /// The machine's id at its cloud.
     pub instance: Option<String>,
+    /// The machine's state in its cloud's last notice.
     pub machine_state: Option<MachineState>,
     /// When another machine last took this name.
     pub rebuilt_at: Option<DateTime<Utc>>,
-    /// Some other nodes that report the same machine id.
+    /// Some of the other nodes that report the same machine id.
     pub clones: Vec<String>,
     pub refusal: Option<Refusal>,
 }
 
-/// The last time that something sent for a node was turned away.
+/// The most recent rejection of something that was sent for a node.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Refusal {
@@ -104,11 +117,15 @@ pub struct Refusal {
 impl std::fmt::Display for Disabled {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(formatter, "{}", self.reason)?;
-        self.owner.iter().try_for_each(|owner| write!(formatter, " (by {owner})"))
+        if let Some(owner) = &self.owner {
+            write!(formatter, " (by {owner})")?;
+        }
+        Ok(())
     }
 }
 
 impl NodeState {
+    /// Works out a node's state from the state and time of its last run. A run before `silent_before` is too old.
     pub fn of(last_run: Option<(RunState, DateTime<Utc>)>, silent_before: DateTime<Utc>) -> Self {
         match last_run {
             None => Self::New,

@@ -1,4 +1,4 @@
-//! What a run did, in full.
+//! The full report of a run: its resource events, log lines and metrics.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::fleet::run::Run;
 
+/// The resource events, log lines and metrics of one run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct RunContent {
@@ -14,24 +15,26 @@ pub struct RunContent {
     pub metrics: Vec<Metric>,
 }
 
+/// A run, with the content of its report.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct RunDetail {
     #[serde(flatten)]
     pub run: Run,
-    /// The Puppet Server that passed the report on.
+    /// The Puppet Server that forwarded the report.
     pub compiler: Option<String>,
-    /// Missing for a run that only Thenward's agent has reported.
+    /// The report's content. Null for a run that only Thenward's agent has reported.
     pub content: Option<RunContent>,
-    /// Whether values, diffs and the logs below warnings are left out, as they are for viewers.
+    /// Whether values, diffs and log lines below warnings were left out, as they are for viewers.
     pub is_redacted: bool,
 }
 
 words! {
+    /// The result of one resource event in a run.
     pub enum EventStatus { Failure, Success, Noop, Skipped, Audit }
 }
 
-/// One thing that a run changed, would have changed, or could not.
+/// One change to a resource that a run made, would have made, or failed to make.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ResourceEvent {
@@ -47,10 +50,13 @@ pub struct ResourceEvent {
     pub diff: Option<String>,
     pub file: Option<String>,
     pub line: Option<i64>,
+    /// The classes and resources that contain the resource, outermost first.
     pub containment_path: Option<Vec<String>>,
+    /// Whether the change repaired drift, instead of applying a change in the catalog.
     pub corrective: bool,
 }
 
+/// One line of a run's log.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
@@ -58,13 +64,14 @@ pub struct LogLine {
     pub level: String,
     pub source: String,
     pub message: String,
-    /// As the node wrote it.
+    /// The time of the line, exactly as the node wrote it.
     pub time: String,
     pub tags: Vec<String>,
     pub file: Option<String>,
     pub line: Option<i64>,
 }
 
+/// One measurement in a run's report, such as a count of resources or a duration.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Metric {
@@ -74,7 +81,7 @@ pub struct Metric {
     pub value: serde_json::Number,
 }
 
-/// What PuppetDB's API says of a report beyond its summary.
+/// The fields of a Puppet report that PuppetDB's API returns, and that a run's summary does not hold.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PuppetHeader {
@@ -91,32 +98,34 @@ pub struct PuppetHeader {
     pub cached_catalog_status: Option<String>,
 }
 
-/// The runs in which one resource changed on one node.
+/// A summary of the runs that changed one resource on one node.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ResourceHistory {
     pub node: String,
     pub resource: String,
+    /// How many times the resource was changed.
     pub times: u64,
     pub last_at: DateTime<Utc>,
-    /// The last that changed it.
+    /// The id of the last run that changed the resource.
     pub last_run: i64,
-    /// The node's last good run before the first of them, if one is still kept.
+    /// The id of the node's last good run before the first change, if that run is still stored.
     pub run_before: Option<i64>,
 }
 
-/// A resource that each of some nodes' recent runs has changed.
+/// A resource that is changed by every recent run on some nodes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct RestlessResource {
     pub resource: String,
+    /// The number of nodes on which the resource keeps changing.
     pub nodes: u64,
-    /// The most runs in a row on any of them.
+    /// The longest series of consecutive runs that changed the resource on any one node.
     pub runs: u32,
 }
 
 impl ResourceEvent {
-    /// An event that says nothing but what became of a resource.
+    /// Makes an event that has only a resource, a status and a time.
     pub fn bare(resource_type: &str, resource_title: &str, status: EventStatus, at: DateTime<Utc>) -> Self {
         Self {
             resource_type: resource_type.to_owned(),
@@ -144,14 +153,16 @@ impl LogLine {
 }
 
 impl RunContent {
-    /// Removes what may quote a file or a parameter. What went wrong stays.
+    /// Removes everything that may quote a file or a parameter. Errors, warnings and the messages of failures stay.
     pub fn redact(&mut self) {
         self.logs.retain(|line| line.is_error() || line.level == "warning");
         for event in &mut self.events {
             event.old_value = Value::Null;
             event.new_value = Value::Null;
             event.diff = None;
-            event.message.take_if(|_| event.status != EventStatus::Failure);
+            if event.status != EventStatus::Failure {
+                event.message = None;
+            }
         }
     }
 }

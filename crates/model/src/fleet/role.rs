@@ -1,4 +1,4 @@
-//! Roles: what a node is for, and why it has the one that it has.
+//! Roles, which give nodes their classes, parameters and environment, and the reasons why a node has its role.
 
 use std::collections::BTreeMap;
 
@@ -9,87 +9,102 @@ use crate::JsonObject;
 use crate::core::list::List;
 use crate::fleet::node::NodeState;
 
-/// The role that every node gets, beneath its own.
+/// The name of the role that applies to every node, beneath the node's own role.
 pub const BASE: &str = "base";
 
+/// Puppet classes by name, each with its parameters.
 pub type Classes = BTreeMap<String, JsonObject>;
+/// The definitions of roles, by name.
 pub type Roles = BTreeMap<String, Role>;
 
 words! {
-    /// Strongest first.
+    /// Where a node's role or environment comes from. From strongest to weakest: an admin's `pin`, the node's
+    /// `certificate`, a role's `rule`, and the node's own `fact`.
     pub enum RoleSource { Pin, Certificate, Rule, Fact }
 }
 
 words! {
-    /// Whether a role's nodes converge when the exports that they collect change.
+    /// Whether a role's nodes converge when the exports that they collect change. With `suggest`, they wait for a
+    /// person to converge them.
     #[derive(Default)]
     pub enum Subscriptions { Off, #[default] Suggest, On }
 }
 
+/// The definition of a role, which gives its nodes classes, parameters and an environment.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Role {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
+    /// The name of the role that this one builds on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inherits: Option<String>,
-    /// A selector over `name` and `facts`.
+    /// A selector for the nodes that get this role. It may use only `name` and `facts`.
     #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
-    /// Whether to ignore whatever a node merely claims.
+    /// Whether the role is denied to nodes that merely claim it, for example through a fact that they control.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub protected: bool,
+    /// The default environment of the role's nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub environment: Option<String>,
-    /// Those that a node may choose instead.
-    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
+    /// The environments that a node may choose in place of the default.
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
     pub environments: Vec<String>,
-    /// A list of names, or a map of names to their parameters.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "classes")]
+    /// The classes to apply: a list of names, or a map of names to their parameters.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "deserialize_classes")]
     #[cfg_attr(feature = "openapi", schema(value_type = Object))]
     pub classes: Classes,
-    #[serde(skip_serializing_if = "JsonObject::is_empty", deserialize_with = "or_default")]
+    /// The top-level parameters that the role's nodes get.
+    #[serde(skip_serializing_if = "JsonObject::is_empty", deserialize_with = "null_as_default")]
     #[cfg_attr(feature = "openapi", schema(value_type = Object))]
     pub parameters: JsonObject,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subscriptions: Option<Subscriptions>,
-    /// How long a node may go unheard before it is decommissioned, such as `7d`; or `never`.
+    /// How long a node may be out of contact before it is decommissioned, such as `7d`, or `never`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expire_after: Option<String>,
 }
 
-/// A role, whether it is defined or only named by some nodes.
+/// A role and a summary of its nodes. The role may be defined, or only named by some nodes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct RoleStatus {
     pub name: String,
+    /// Null if nodes name the role and nobody has defined it.
     pub definition: Option<Role>,
-    /// With all that it inherits.
+    /// The environment, classes and parameters that the role gives, including all that it inherits.
     pub gives: Vec<Gift>,
+    /// The number of the role's nodes in each state.
     pub states: BTreeMap<NodeState, u64>,
+    /// The number of nodes that got the role from each source.
     pub sources: BTreeMap<RoleSource, u64>,
-    /// The nodes that its rule shares with another role's.
+    /// The number of nodes that match both this role's rule and another role's.
     pub conflicts: u64,
 }
 
 words! {
+    /// The kind of setting that a role gives its nodes.
     pub enum GiftKind { Environment, Class, Parameter }
 }
 
+/// One setting that a role gives its nodes: the environment, a class or a parameter.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Gift {
     pub kind: GiftKind,
-    /// A class's own parameter is `CLASS::NAME`.
+    /// The name of the class or the parameter. A class's parameter is `CLASS::NAME`. Empty for the environment.
     pub name: String,
+    /// The parameter's value, or the environment's name. Null for a class.
     pub value: Value,
+    /// The role that defines the setting, which may be an inherited one.
     pub from: String,
-    /// The roles beneath that give another value.
+    /// The inherited roles whose different value this setting overrides.
     pub overrides: Vec<String>,
 }
 
-/// What an ENC prints.
+/// A node's classes, parameters and environment, as an external node classifier (ENC) prints them for Puppet.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Classification {
@@ -100,7 +115,7 @@ pub struct Classification {
     pub environment: Option<String>,
 }
 
-/// A role and an environment that one source asks for.
+/// A role and an environment, as a pin, a certificate or a token sets them. Either may be left out.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
@@ -111,40 +126,43 @@ pub struct Choice {
     pub environment: Option<String>,
 }
 
-/// All that is asked for one node, apart from rules.
+/// The pin and the certificate data that bear on one node's role, and how far the node's identity is proven.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Evidence {
+    /// The role and environment that an admin has set for the node.
     pub pin: Choice,
-    /// From the certificate that our CA signed.
+    /// The role and environment in the certificate that Thenward's CA signed.
     pub issued: Choice,
-    /// From the certificate that a compiler saw.
+    /// The role and environment in the certificate that a compiler saw.
     pub trusted: Choice,
-    /// Whether nothing but a shared token or certificate vouches for its name.
+    /// Whether only a shared token or a shared certificate vouches for the node's name.
     pub is_name_claimed: bool,
-    /// Whether it wrote its `trusted` fact itself, as under `puppet apply`.
+    /// Whether the node wrote its `trusted` fact itself, as it does under `puppet apply`.
     pub is_trust_claimed: bool,
 }
 
-/// A node's role and environment, and why.
+/// The role and environment that a node gets, and why.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 pub struct Placement {
     pub role: Option<String>,
+    /// Where the role comes from.
     pub source: Option<RoleSource>,
-    /// Whether the role rests on nothing but the node's own word.
+    /// Whether the role rests only on what the node says about itself.
     pub is_claimed: bool,
     pub environment: Option<String>,
-    /// `rule` stands for the role's own environment.
+    /// Where the environment comes from. `rule` means that it is the role's default environment.
     pub environment_source: Option<RoleSource>,
-    /// The roles whose rules all match. Such a node gets no classification until that is settled.
+    /// The roles whose rules match the node, if there are several. The node gets no classification until the conflict
+    /// is resolved.
     pub conflict: Vec<String>,
-    /// What was asked for and not given.
+    /// A sentence for each role or environment that was asked for and not given.
     pub notes: Vec<String>,
 }
 
-/// A node whose role or environment a change alters.
+/// A node whose role or environment is altered by a change to the roles.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Move {
@@ -153,40 +171,46 @@ pub struct Move {
     pub to: Placement,
 }
 
+/// The effect of a change to the roles.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct RoleChange {
-    /// The roles that differ.
+    /// The names of the roles whose definitions differ.
     pub roles: Vec<String>,
-    /// How many nodes have a role that would give other classes or parameters.
+    /// The number of nodes whose role would give different classes or parameters.
     pub reclassified: u64,
-    /// The first 200.
+    /// The first 200 nodes whose role or environment would change.
     pub moves: List<Move>,
 }
 
 impl Placement {
+    /// Whether the two placements differ in role, environment or conflict. Their sources and notes do not count.
     pub fn is_elsewhere(&self, other: &Self) -> bool {
-        (&self.role, &self.environment, &self.conflict) != (&other.role, &other.environment, &other.conflict)
+        self.role != other.role || self.environment != other.environment || self.conflict != other.conflict
     }
 }
 
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+/// Deserializes null as the default value, because a YAML key with nothing after it is null.
+fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
-fn classes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Classes, D::Error> {
-    let wrong = || serde::de::Error::custom("expected a list of names, or a map of names to their parameters");
-    let entry = |(name, parameters)| match parameters {
+/// Deserializes a role's classes from null, a list of names, or a map of names to their parameters.
+fn deserialize_classes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Classes, D::Error> {
+    let wrong_shape = || serde::de::Error::custom("expected a list of names, or a map of names to their parameters");
+    let from_list_item = |item| match item {
+        Value::String(name) => Ok((name, JsonObject::new())),
+        _ => Err(wrong_shape()),
+    };
+    let from_map_entry = |(name, parameters)| match parameters {
         Value::Null => Ok((name, JsonObject::new())),
         Value::Object(parameters) => Ok((name, parameters)),
-        _ => Err(wrong()),
+        _ => Err(wrong_shape()),
     };
     match Value::deserialize(deserializer)? {
         Value::Null => Ok(Classes::new()),
-        Value::Object(map) => map.into_iter().map(entry).collect(),
-        Value::Array(names) => {
-            names.iter().map(|name| entry((name.as_str().ok_or_else(wrong)?.to_owned(), Value::Null))).collect()
-        }
-        _ => Err(wrong()),
+        Value::Object(map) => map.into_iter().map(from_map_entry).collect(),
+        Value::Array(items) => items.into_iter().map(from_list_item).collect(),
+        _ => Err(wrong_shape()),
     }
 }

@@ -1,4 +1,4 @@
-//! Runs: one Puppet or Chef run on one node, in summary.
+//! The summary of one Puppet or Chef run on one node.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -6,33 +6,37 @@ use serde::{Deserialize, Serialize};
 use crate::executions::execution::ExecutionId;
 
 words! {
+    /// The result of a run. `corrected` means that it repaired drift, `pending` that it was a noop which would have
+    /// changed something, and `stale_catalog` that it applied the cached catalog because the compile failed.
     pub enum RunState { Unchanged, Changed, Corrected, Pending, Failed, StaleCatalog }
 }
 
 impl RunState {
-    /// Whether the run got through a current catalog without a failure.
+    /// Whether the run was good, which means that it applied a current catalog without a failure.
     pub fn is_good(self) -> bool {
         !matches!(self, Self::Failed | Self::StaleCatalog)
     }
 }
 
-/// What a run's own report says.
+/// The summary of a run, as the node reported it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Report {
     pub state: RunState,
     pub started_at: DateTime<Utc>,
     pub finished_at: DateTime<Utc>,
+    /// Whether the run only reported what it would change.
     pub noop: bool,
     pub environment: Option<String>,
     pub code_version: Option<String>,
-    /// Why the run is not a good one.
+    /// Why the run failed, or why it used a stale catalog.
     pub message: Option<String>,
     pub resources: Option<ResourceCounts>,
-    /// Puppet's transaction UUID or Chef's run id.
+    /// Puppet's transaction UUID, or Chef's run id.
     pub uuid: Option<String>,
 }
 
+/// How many resources a run managed, and what happened to them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ResourceCounts {
@@ -42,12 +46,13 @@ pub struct ResourceCounts {
     pub skipped: u32,
 }
 
+/// One Puppet or Chef run on one node.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Run {
     pub id: i64,
     pub node: String,
-    /// When it started, by the server's clock if the node's is more than an hour out.
+    /// When the run started. The server's clock is used if the node's clock is wrong by more than an hour.
     pub at: DateTime<Utc>,
     /// The execution that asked for this run.
     pub execution: Option<ExecutionId>,
@@ -56,7 +61,7 @@ pub struct Run {
 }
 
 impl Report {
-    /// A report that knows nothing but its outcome, as when there is only an exit code to go by.
+    /// Makes a report that has only a result and times, for when nothing but an exit code is known.
     pub fn bare(state: RunState, started_at: DateTime<Utc>, finished_at: DateTime<Utc>) -> Self {
         Self {
             state,

@@ -13,28 +13,28 @@ pub struct SelectorText {
 }
 
 impl SelectorText {
-    /// A selector that someone has written. The caller has checked that it parses by itself.
+    /// Wraps a selector that someone has written. The caller must have checked that it parses by itself.
     pub fn written(text: &str) -> Self {
         Self { text: text.to_owned(), is_comparison: false }
     }
 
-    /// The nodes whose `field` is `value`.
+    /// Selects the nodes whose `field` is `value`.
     pub fn equals(field: &'static str, value: &str) -> Self {
         Self::comparison(format!("{field} = {}", quoted(value)))
     }
 
-    /// The nodes whose `field` matches a regular expression.
+    /// Selects the nodes whose `field` matches a regular expression.
     pub fn matches(field: &'static str, pattern: &str) -> Self {
         Self::comparison(format!("{field} ~ {}", quoted(pattern)))
     }
 
-    /// The nodes whose `field` is one of `values`.
+    /// Selects the nodes whose `field` is one of `values`.
     pub fn one_of(field: &'static str, values: &[impl AsRef<str>]) -> Self {
         let values: Vec<_> = values.iter().map(|value| quoted(value.as_ref())).collect();
         Self::comparison(format!("{field} in [{}]", values.join(", ")))
     }
 
-    /// The nodes that have no value for `field`.
+    /// Selects the nodes that have no value for `field`.
     pub fn is_null(field: &'static str) -> Self {
         Self::comparison(format!("{field} is null"))
     }

@@ -1,39 +1,45 @@
-//! Who collects whose exports, by role.
+//! Which roles collect the exported resources of which other roles.
 
 use serde::{Deserialize, Serialize};
 
 use crate::core::list::List;
 use crate::fleet::role::Subscriptions;
 
+/// Which roles collect the exported resources of which other roles.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct SubscriptionMap {
     pub subscribers: Vec<Subscriber>,
     pub flows: Vec<Flow>,
-    /// The types that nodes export and no compile has asked us for.
+    /// The resource types that nodes export and that no compile has asked Thenward for.
     pub uncollected: Vec<String>,
-    /// Whether compiles ask another PuppetDB, so that we cannot see who collects.
+    /// Whether compiles query another PuppetDB, so that Thenward cannot see which nodes collect.
     pub is_blind: bool,
 }
 
-/// A role with nodes that collect.
+/// A role that has nodes which collect exported resources.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Subscriber {
+    /// Null for the nodes that have no role.
     pub role: Option<String>,
     pub subscriptions: Subscriptions,
+    /// The number of the role's nodes that collect.
     pub collectors: u64,
-    /// Those whose last compile got other exports than there are now.
+    /// The nodes whose last compile collected exports that have since changed.
     pub behind: List<String>,
 }
 
-/// Exports of one type, from one role to another.
+/// The exported resources of one type that one role collects from another.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Flow {
+    /// The role that exports. Null for the nodes that have no role.
     pub from: Option<String>,
+    /// The role that collects. Null for the nodes that have no role.
     pub to: Option<String>,
     #[serde(rename = "type")]
     pub kind: String,
+    /// The number of nodes that export these resources.
     pub exporters: u64,
 }

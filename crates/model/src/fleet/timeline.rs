@@ -1,4 +1,4 @@
-//! How the fleet converged.
+//! The timeline of the fleet's runs, and how a code version spread through the fleet.
 
 use std::collections::BTreeMap;
 
@@ -10,64 +10,72 @@ use crate::executions::execution::{ExecutionId, ExecutionState, JobState};
 use crate::fleet::node::Node;
 use crate::fleet::run::RunState;
 
-/// Stands for the nodes with no role, where a lane is named.
+/// The name of the lane for nodes that have no role.
 pub const NO_ROLE: &str = "-";
 
+/// The part of the timeline to return.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
 pub struct Window {
-    /// A selector.
+    /// A selector for the nodes to include.
     pub q: Option<String>,
-    /// A day before `to` by default.
+    /// The start of the period. The default is a day before `to`.
     pub from: Option<DateTime<Utc>>,
-    /// Now by default.
+    /// The end of the period. The default is now.
     pub to: Option<DateTime<Utc>>,
-    /// The role whose lane is opened into its nodes, or `-` for those with none.
+    /// The role whose lane is expanded into its nodes, or `-` for the nodes that have no role.
     pub open: Option<String>,
-    /// The `next` of the opened lane's `members`.
+    /// The `next` of the expanded lane's `members`, to get its next page.
     pub cursor: Option<String>,
 }
 
+/// The fleet's runs over a period, counted in time slots of equal length.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Timeline {
-    /// Widened to whole slots.
+    /// The start of the period, rounded down to a whole slot.
     pub from: DateTime<Utc>,
+    /// The end of the period, rounded up to a whole slot.
     pub to: DateTime<Utc>,
     pub slot_seconds: i64,
-    /// By role.
+    /// One lane for each role.
     pub lanes: Vec<Lane>,
-    /// Those first seen in the span.
+    /// The code versions that were first seen in the period.
     pub versions: Vec<CodeVersion>,
     pub executions: Vec<ExecutionSpan>,
-    /// Checks that began to fail, flap or pass again, newest first.
+    /// The events of health checks that began to fail, flap or pass again, newest first.
     pub health: Vec<crate::core::event::Event>,
-    /// Whether some lanes, versions or executions were left out to keep the answer small.
+    /// Whether some lanes, versions or executions were left out to keep the response small.
     pub cut: bool,
 }
 
+/// The timeline of one role.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Lane {
+    /// Null for the nodes that have no role.
     pub role: Option<String>,
+    /// The number of nodes in the lane.
     pub nodes: u64,
     pub slots: Vec<Slot>,
-    /// Only in the opened lane.
+    /// The timelines of the role's nodes. Only the lane that `open` names has them.
     pub members: Option<List<NodeLane>>,
 }
 
-/// The runs that started in one stretch of time, and the nodes that joined in it.
+/// The runs that started in one time slot, and the nodes that joined in it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Slot {
-    /// From 0, which starts at `from`.
+    /// The slot's position in the timeline. Slot 0 starts at the timeline's `from`.
     pub index: i64,
+    /// The number of runs in each state.
     pub runs: BTreeMap<RunState, u64>,
+    /// The number of nodes that joined.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub joins: u64,
 }
 
-/// In a long span it has slots, and in a short one the runs themselves.
+/// The timeline of one node. It has `slots` for a long period, and the individual `runs` for a short one.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct NodeLane {
@@ -78,6 +86,7 @@ pub struct NodeLane {
     pub jobs: Vec<JobSpan>,
 }
 
+/// One run on the timeline.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct RunSpan {
@@ -87,6 +96,7 @@ pub struct RunSpan {
     pub to: DateTime<Utc>,
 }
 
+/// One job on the timeline.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct JobSpan {
@@ -96,6 +106,7 @@ pub struct JobSpan {
     pub to: Option<DateTime<Utc>>,
 }
 
+/// One execution on the timeline.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ExecutionSpan {
@@ -106,6 +117,7 @@ pub struct ExecutionSpan {
     pub to: Option<DateTime<Utc>>,
 }
 
+/// One version of the code in one environment.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct CodeVersion {
@@ -120,20 +132,23 @@ pub struct CodeVersion {
 pub struct Convergence {
     #[serde(flatten)]
     pub code: CodeVersion,
-    /// The nodes that have had a good run of it.
+    /// The number of nodes that have had a good run of this version.
     pub reached: u64,
-    /// The nodes that went straight to a later version.
+    /// The number of nodes that skipped this version and went straight to a later one.
     pub passed: u64,
-    /// The nodes that are still on an earlier one.
+    /// The nodes that are still on an earlier version.
     pub lagging: List<Node>,
-    /// When half, nine in ten, and all of the nodes that did not pass it had reached it.
+    /// When half of the nodes had reached this version, not counting those that skipped it.
     pub half_at: Option<DateTime<Utc>>,
+    /// When 90% of the nodes had reached this version, not counting those that skipped it.
     pub most_at: Option<DateTime<Utc>>,
+    /// When all of the nodes had reached this version, not counting those that skipped it.
     pub all_at: Option<DateTime<Utc>>,
-    /// Up to 100 points.
+    /// The version's progress over time, in up to 100 points.
     pub curve: Vec<Progress>,
 }
 
+/// The number of nodes that had reached a code version by a given time.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Progress {

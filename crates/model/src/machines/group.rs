@@ -1,4 +1,4 @@
-//! Groups: a wanted number of machines of one role from one provider.
+//! Scaling groups. A group keeps a wanted number of machines that have one role and come from one provider.
 
 use std::time::Duration;
 
@@ -10,91 +10,102 @@ use crate::core::span::Span;
 use crate::executions::execution::ExecutionId;
 use crate::machines::health::Metrics;
 
-/// The metrics that every node gives.
+/// The metrics that every node reports, without a health check.
 pub const OWN_METRICS: [&str; 2] = ["load", "memory"];
 
+/// The settings of a scaling group, which consists of all machines of one role from one provider.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct GroupDefinition {
     pub role: String,
     pub provider: String,
+    /// The environment for the group's new machines.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub environment: Option<String>,
     #[serde(default)]
     pub min: u32,
     pub max: u32,
-    /// Left out, it stays as it is, or starts as the group's size.
+    /// The wanted number of machines. If it is left out, an existing group keeps its number and a new group starts at
+    /// its current size.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wanted: Option<u32>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<ScalingRule>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub schedule: Vec<ScheduledSize>,
-    /// Actions, as a step's `do`, for a node that is about to go.
+    /// The actions to run on a node before it is destroyed, written like a step's `do`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drain: Option<Value>,
-    /// A check, as a step's `ready`, that a new node must pass.
+    /// A check that a new node must pass, written like a step's `ready`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready: Option<Value>,
-    /// A selector for those that converge after a change. By default, the roles that collect this one's exports.
+    /// A selector for the nodes to converge after the group changes. The default is the roles that collect the exports
+    /// of the group's role.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dependants: Option<String>,
     /// How long a new machine has to enrol.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub within: Option<Span>,
-    /// Whether each change waits for a person.
+    /// Whether each change to the group waits for a person's approval.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub approval: bool,
 }
 
+/// A rule that grows or shrinks a group according to one metric.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct ScalingRule {
-    /// `load`, `memory`, `CHECK:LABEL` for a Nagios plugin's data, or the name of a value that is posted.
+    /// The metric: `load`, `memory`, `CHECK:LABEL` for a Nagios plugin's data, or the name of a posted value.
     pub metric: String,
+    /// The value above which the group grows.
     pub above: f64,
+    /// The value below which the group may shrink.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub below: Option<f64>,
-    /// How long it must stay past either.
+    /// How long the metric must stay above `above` or below `below`.
     #[serde(default = "five_minutes")]
     pub window: Span,
-    /// From the end of the last change.
+    /// How long to wait after the last change to the group has ended.
     #[serde(default = "five_minutes")]
     pub cooldown: Span,
-    /// How many machines come or go at once.
+    /// How many machines are added or removed at once.
     #[serde(default = "one")]
     pub step: u32,
 }
 
-/// Until the next one, rules do not go below it.
+/// A size that a group takes on a schedule. Until the next scheduled size, rules do not shrink the group below it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct ScheduledSize {
     pub cron: String,
+    /// The time zone of `cron`. The default is UTC.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
     pub wanted: u32,
 }
 
+/// A scaling group, with its current status.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Group {
     pub name: String,
-    /// With `wanted` as it is now.
+    /// The group's settings, in which `wanted` has its current value.
     #[serde(flatten)]
     pub definition: GroupDefinition,
+    /// The number of machines that the group has.
     pub size: u32,
-    /// The mean over its nodes, of those that are fresh.
+    /// The mean of each metric over the group's nodes, leaving out stale values.
     #[cfg_attr(feature = "openapi", schema(value_type = std::collections::BTreeMap<String, f64>))]
     pub metrics: Metrics,
-    /// What it is doing, or why it is doing nothing.
+    /// What the group is doing, or why it is doing nothing.
     pub status: String,
     pub last_execution: Option<ExecutionId>,
 }
 
+/// One point in the history of a group's size and metrics.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Sample {
@@ -106,14 +117,17 @@ pub struct Sample {
 }
 
 impl GroupDefinition {
-    /// How often its nodes are asked, and its history is written.
+    /// Returns how often the group's nodes are probed and its history is sampled. This is a quarter of the shortest
+    /// rule's window, kept between 1 and 30 seconds.
     pub fn pulse(&self) -> Duration {
-        let quarters = self.rules.iter().map(|rule| rule.window.0 / 4);
-        quarters.fold(Duration::from_secs(30), Duration::min).max(Duration::from_secs(1))
+        let longest = Duration::from_secs(30);
+        let shortest_window = self.rules.iter().map(|rule| rule.window.0).min();
+        shortest_window.map_or(longest, |window| window / 4).clamp(Duration::from_secs(1), longest)
     }
 }
 
 impl ScalingRule {
+    /// Whether the rule's metric is posted to the API, instead of being measured on the nodes.
     pub fn is_posted(&self) -> bool {
         !self.metric.contains(':') && !OWN_METRICS.contains(&self.metric.as_str())
     }
@@ -121,13 +135,15 @@ impl ScalingRule {
 
 #[cfg(feature = "check")]
 impl ScheduledSize {
+    /// Returns the first scheduled time after `after`, or `None` if there is none or the schedule is invalid.
     pub fn next_after(&self, after: DateTime<Utc>) -> Option<DateTime<Utc>> {
-        let zone = crate::executions::workflow::zone_named(self.zone.as_deref().unwrap_or("UTC"))?.to_owned();
-        crate::executions::workflow::Schedule { cron: self.cron.clone(), zone }.next_after(after)
+        use crate::executions::workflow::{Schedule, zone_named};
+        let zone = zone_named(self.zone.as_deref().unwrap_or("UTC"))?.to_owned();
+        Schedule { cron: self.cron.clone(), zone }.next_after(after)
     }
 }
 
-/// With no more digits than matter.
+/// Rounds a metric for display: to a whole number from 100 up, and otherwise to two decimal places.
 pub fn rounded(value: f64) -> f64 {
     let scale = if value.abs() >= 100.0 { 1.0 } else { 100.0 };
     (value * scale).round() / scale

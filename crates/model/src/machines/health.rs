@@ -1,4 +1,4 @@
-//! Checks that keep running, and what is done when they fail.
+//! Health checks, which run on nodes at intervals, and the healing that follows when one fails.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,19 +10,24 @@ use serde_json::Value;
 use crate::core::span::Span;
 use crate::executions::execution::ExecutionId;
 
+/// The largest number of metrics that are kept from one reading.
 pub const MAX_METRICS: usize = 50;
 
+/// Measured values, by the name of the metric.
 pub type Metrics = BTreeMap<String, f64>;
 
+/// The result of running a check once.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Finding {
     Up,
+    /// The check failed, for the given reason.
     Down(String),
-    /// The check itself is at fault, which proves neither.
+    /// The check itself could not be run, so the node counts as neither up nor down.
     Unclear(String),
 }
 
+/// A node's answer to one probe: the check's result, and any metrics that were measured.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
     pub finding: Finding,
@@ -30,76 +35,86 @@ pub struct Reading {
 }
 
 words! {
+    /// The state of one health check on one node. `flapping` means that the result keeps changing.
     #[derive(Default)]
     pub enum Health { Failing, Flapping, #[default] Unknown, Passing }
 }
 
+/// The settings of a health check.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct CheckDefinition {
-    /// A selector.
+    /// A selector for the nodes to check.
     pub nodes: String,
-    /// As a step's `ready`.
+    /// The check to run, written like a step's `ready`.
     pub check: Value,
     pub interval: Span,
-    /// How many answers in a row make it fail, and pass again.
+    /// How many bad results in a row make a node `failing`.
     pub fails: u32,
+    /// How many good results in a row make a node `passing` again.
     pub passes: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub heal: Option<Healing>,
 }
 
+/// How to repair a node on which a health check is failing.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Healing {
-    /// Tried in turn.
+    /// The repairs to try, in order, until the check passes.
     pub ladder: Vec<Rung>,
-    /// The most tries in any `period`, on all of the check's nodes together.
+    /// The largest number of repairs within any `period`, counted over all of the check's nodes.
     pub budget: u32,
     pub period: Span,
-    /// How long the check has to pass after each.
+    /// How long the check has to pass after each repair.
     pub within: Span,
-    /// Whether each waits for a person.
+    /// Whether each repair waits for a person's approval.
     pub approval: bool,
 }
 
+/// One repair in a health check's `ladder`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Rung {
-    /// The service of that name.
+    /// Restarts the service with the given name.
     Restart(String),
+    /// Runs Puppet or Chef.
     Converge,
+    /// Reboots the node.
     Reboot,
-    /// Only a machine that Thenward made.
+    /// Replaces the machine with a new one. This applies only to machines that Thenward provisioned.
     Replace,
 }
 
+/// A health check, with its current status.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct HealthCheck {
     pub name: String,
     #[serde(flatten)]
     pub definition: CheckDefinition,
+    /// The number of nodes in each state.
     pub states: BTreeMap<Health, u64>,
-    /// Whether healing has used up its budget, and waits for a person.
+    /// Whether healing has used up its budget, and waits for a person to resume it.
     pub is_stopped: bool,
     pub last_execution: Option<ExecutionId>,
 }
 
-/// One check on one node.
+/// The status of one health check on one node.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct NodeHealth {
     pub check: String,
     pub node: String,
     pub state: Health,
+    /// When `state` last changed.
     pub since: DateTime<Utc>,
-    /// What the check said when it did not pass.
+    /// The check's message, if it did not pass.
     pub message: Option<String>,
-    /// Whether healing has nothing left to try on it.
+    /// Whether healing has no repair left to try on this node.
     pub is_given_up: bool,
 }
 

@@ -5,66 +5,75 @@ use serde::{Deserialize, Serialize};
 
 use crate::executions::execution::ExecutionId;
 
-/// Whom the tokens of bootstraps are recorded under. No user or token can have this name.
+/// The name that is recorded as the creator of bootstrap tokens. No user or token can have this name.
 pub const BOOTSTRAP: &str = "(bootstrap)";
-/// How every mark starts.
+/// The start of every [`Machine::mark`].
 pub const MARK_PREFIX: &str = "thenward-";
 
 words! {
+    /// The stage that a provisioned machine has reached. A `wanted` machine has not been requested from its provider
+    /// yet. A `stranded` machine did not enrol in time, or its node was decommissioned, and it is kept for inspection.
     pub enum Phase {
-        /// It is on record, and its provider has not been asked.
+        /// The machine is recorded, and its provider has not been asked for it yet.
         Wanted,
-        /// Its provider has been asked, and may have made it.
+        /// The provider has been asked for the machine, and may have created it.
         Creating,
+        /// The machine exists, and its agent has not connected yet.
         Booting,
-        /// Its agent has connected.
+        /// The machine's agent has connected.
         Ready,
-        /// It did not enrol in time, or its node was decommissioned. It is kept for a person to look at.
+        /// The machine did not enrol in time, or its node was decommissioned. It is kept for a person to inspect.
         Stranded,
         Destroying,
         Gone,
     }
 }
 
+/// A machine that Thenward has asked a provider for.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Machine {
-    /// Its node's too.
+    /// The name of the machine, and of its node.
     pub name: String,
     pub provider: String,
     pub role: String,
     pub state: Phase,
-    /// What its provider knows it for ours by: a tag, or its name there.
+    /// A random label by which Thenward recognises the machine in its provider's list. The provider keeps it as a tag,
+    /// or as the machine's name.
     pub mark: String,
-    /// Its id at its provider.
+    /// The machine's id at its provider.
     pub instance: Option<String>,
     pub address: Option<String>,
-    /// What last went wrong, in its provider's words if it gave any.
+    /// The last error, in the provider's own words if it gave any.
     pub error: Option<String>,
-    /// The one that asked for it.
+    /// The execution that asked for the machine.
     pub execution: ExecutionId,
     pub created_at: DateTime<Utc>,
+    /// The deadline for the machine to enrol.
     pub enrol_by: DateTime<Utc>,
 }
 
+/// The status of a provider in the server's config file.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ProviderStatus {
     pub name: String,
+    /// The kind of provider, such as `ec2`.
     pub kind: String,
-    /// When its machines were last listed, and why the last try failed.
+    /// When the provider's machines were last listed.
     pub read_at: Option<DateTime<Utc>>,
+    /// Why the last attempt to list the machines failed.
     pub error: Option<String>,
 }
 
 impl Phase {
-    /// Whether it counts towards a total, or a group's size.
+    /// Whether a machine in this phase counts towards a step's `total` and a group's size.
     pub fn is_alive(self) -> bool {
         self <= Self::Ready
     }
 }
 
-/// A role such as `role::web` is no start of a host's name.
+/// Turns a role's name into the start of a valid host name, so that `role::web` becomes `role-web`.
 pub fn prefix_for(role: &str) -> String {
     let words: Vec<_> = role.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     words.join("-").to_ascii_lowercase().chars().take(40).collect()

@@ -1,4 +1,4 @@
-//! Holds the JSON Schema and the checker to the table of actions and checks.
+//! Tests that the JSON Schema and the checker agree with the table of actions and checks.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! Reads a step's `do` and `stop`.
+//! Reads the actions in a step's `do` and `stop`.
 
 use super::reader::{Fields, Reader, unknown_word};
 use super::yaml::{Place, Yaml};
@@ -8,8 +8,10 @@ use crate::core::name::NameKind;
 use crate::executions::workflow::{Action, ActionKind, Argument, Converge, TaskCall, is_plain_word, template};
 
 const MAX_ACTIONS: usize = 50;
+/// The keys of the options that may follow `converge:`.
 pub const CONVERGE_KEYS: [&str; 3] = ["noop", "tags", "environment"];
 
+/// Reads one action or a list of actions. `what` names the value in messages.
 pub fn read_sequence(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Vec<Action>> {
     let items = yaml.one_or_many();
     if items.is_empty() || items.len() > MAX_ACTIONS {
@@ -18,6 +20,7 @@ pub fn read_sequence(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Vec
     Some(items.iter().filter_map(|item| read_action(reader, item)).collect())
 }
 
+/// Reads one action, which is either a bare word or a map that has the action's name as a key.
 fn read_action(reader: &mut Reader, yaml: &Yaml) -> Option<Action> {
     if let Some(word) = yaml.text() {
         return read_bare_word(reader, yaml.place, word);
@@ -61,7 +64,7 @@ fn read_of_kind(reader: &mut Reader, kind: ActionKind, value: &Yaml, fields: &Fi
             lasting: fields.read(reader, "for", Reader::duration),
             reason: reader.string(value, "The reason for “disable”")?,
         }),
-        ActionKind::Enable => Some(Action::Enable { owner: reader.remark(value, "The owner") }),
+        ActionKind::Enable => Some(Action::Enable { owner: reader.optional_string(value, "The owner") }),
         ActionKind::Renew => Some(Action::Renew),
         ActionKind::RefreshCrl => Some(Action::RefreshCrl),
         ActionKind::Bootstrap => Some(Action::Bootstrap),
@@ -77,29 +80,29 @@ fn read_converge(reader: &mut Reader, yaml: &Yaml) -> Option<Converge> {
     let fields = reader.fields(yaml, "What follows “converge:”", &CONVERGE_KEYS)?;
     Some(Converge {
         noop: fields.read(reader, "noop", Reader::flag).unwrap_or_default(),
-        tags: fields
-            .get("tags")
-            .map_or(&[][..], Yaml::one_or_many)
-            .iter()
-            .filter_map(|tag| plain_word(reader, tag, "A tag"))
-            .collect(),
+        tags: fields.items("tags").iter().filter_map(|tag| plain_word(reader, tag, "A tag")).collect(),
         environment: fields.read(reader, "environment", plain_word),
     })
 }
 
+/// Reads a task's name, and its parameters from the `with` in `fields`.
 pub fn read_task(reader: &mut Reader, name: &Yaml, fields: &Fields<'_>) -> Option<TaskCall> {
     let name = reader.name(name, NameKind::Task);
     Some(TaskCall { parameters: read_with(reader, fields)?, name: name?.to_owned(), noop: false })
 }
 
+/// Reads the parameters under `with`. A missing or empty `with` gives no parameters.
 pub fn read_with(reader: &mut Reader, fields: &Fields<'_>) -> Option<JsonObject> {
     let Some(with) = fields.get("with").filter(|with| !with.is_null()) else { return Some(JsonObject::new()) };
     let entries = reader.entries(with, "“with”")?;
-    entries.iter().for_each(|entry| parameters::check_name(reader, entry));
+    for entry in &entries {
+        parameters::check_name(reader, entry);
+    }
     Some(entries.iter().map(|entry| (entry.key.to_owned(), reader.json(entry.value))).collect())
 }
 
-/// The agent checks again once any template is filled.
+/// Reads a service, a tag or an environment, which must be safe to pass to a program. Text with a template is accepted
+/// here, because the agent checks the value again once it is filled.
 pub fn plain_word(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<String> {
     reader.parsed(yaml, what, "a name of letters, digits and _ - . : @", |text| {
         (is_plain_word(text) || template::has_any(text)).then(|| text.to_owned())

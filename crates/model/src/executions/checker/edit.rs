@@ -1,14 +1,17 @@
-//! Turns an edit of the graph into the document that is wanted, for `patch` to bring the text to.
+//! Applies an edit from the graph editor to a workflow's text.
+//!
+//! This module works out the document that the edit should produce. `patch` then changes the text until it matches.
 
 use serde_json::Value;
 
 use super::library::{Library, Nesting};
 use super::reader::Reader;
 use super::{check, extends, graph, normalize, patch, to_json, yaml};
+use crate::JsonObject;
 use crate::core::name::NameKind;
 use crate::executions::workflow::{Edit, Workflow, as_text, set_at};
 
-/// The text after `edit`, with every line that the edit does not concern left as it was.
+/// Returns the text after `edit`. Every line that the edit does not concern is left as it was.
 pub fn edit(source: &str, name: &str, library: &Library, edit: &Edit) -> Result<String, String> {
     let mut source = normalize(source);
     let own = yaml::parse(&source)
@@ -24,18 +27,20 @@ pub fn edit(source: &str, name: &str, library: &Library, edit: &Edit) -> Result<
     let find = |step: &str| workflow.position(step).ok_or_else(|| format!("There is no step named “{step}”"));
 
     match edit {
-        // What is inherited changes with it, and must not be written into this file.
+        // Changing `extends` changes what is inherited, and inherited values must not be written into this file.
         Edit::Set { path, value } if path == &["extends"] => {
             let mut own = to_json(&source).unwrap_or_default();
             set_at(&mut own, path, value.clone());
-            return patch::bring_to(source, &own);
+            return patch::patch_to_match(source, &own);
         }
         Edit::Set { path, .. } if path.is_empty() || path.len() > 8 => return Err("A path has from 1 to 8 keys".into()),
         Edit::Set { path, value } => set_at(&mut wanted, path, value.clone()),
         Edit::Connect { earlier, later } => {
             refuse_cycle(&workflow, find(earlier)?, find(later)?)?;
             change_after(&mut wanted["steps"][later], |after| {
-                after.extend((!after.contains(earlier)).then(|| earlier.clone()))
+                if !after.contains(earlier) {
+                    after.push(earlier.clone());
+                }
             });
         }
         Edit::Disconnect { earlier, later } => {
@@ -46,7 +51,9 @@ pub fn edit(source: &str, name: &str, library: &Library, edit: &Edit) -> Result<
             for step in steps {
                 set_at(&mut wanted, &["steps".into(), step.clone()], Value::Null);
             }
-            each_step(&mut wanted, |step| change_after(step, |after| after.retain(|earlier| !steps.contains(earlier))));
+            for_each_step(&mut wanted, |step| {
+                change_after(step, |after| after.retain(|earlier| !steps.contains(earlier)))
+            });
         }
         Edit::Rename { step, to } => {
             find(step)?;
@@ -57,9 +64,11 @@ pub fn edit(source: &str, name: &str, library: &Library, edit: &Edit) -> Result<
             source = patch::rename_step(source, step, to);
             let content = wanted["steps"].as_object_mut().and_then(|steps| steps.remove(step));
             wanted["steps"][to] = content.unwrap_or_default();
-            each_step(&mut wanted, |other| {
+            for_each_step(&mut wanted, |other| {
                 change_after(other, |after| {
-                    after.iter_mut().filter(|earlier| *earlier == step).for_each(|earlier| earlier.clone_from(to))
+                    for earlier in after.iter_mut().filter(|earlier| *earlier == step) {
+                        earlier.clone_from(to);
+                    }
                 });
                 rename_in_templates(other, step, to);
             });
@@ -68,45 +77,53 @@ pub fn edit(source: &str, name: &str, library: &Library, edit: &Edit) -> Result<
     if let Some(base) = base {
         wanted = overrides(&base, &to_json(&source).unwrap_or_default(), wanted, &[]);
     }
-    patch::bring_to(source, &wanted)
+    patch::patch_to_match(source, &wanted)
 }
 
+/// Fails if making the step `later` wait for the step `earlier` would create a cycle.
 fn refuse_cycle(workflow: &Workflow, earlier: usize, later: usize) -> Result<(), String> {
-    match graph::path(&workflow.steps, earlier, later) {
-        Some(path) => Err(format!(
-            "That would close a cycle: {}",
-            graph::describe(&workflow.steps, &[&[later], &path[..path.len() - 1]].concat())
-        )),
-        None => Ok(()),
+    let Some(path) = graph::path(&workflow.steps, earlier, later) else { return Ok(()) };
+    // The path ends at `later`, which moves to the front to start the cycle.
+    let cycle = [&[later], &path[..path.len() - 1]].concat();
+    Err(format!("That would close a cycle: {}", graph::describe(&workflow.steps, &cycle)))
+}
+
+fn for_each_step(document: &mut Value, mut change: impl FnMut(&mut Value)) {
+    if let Some(Value::Object(steps)) = document.get_mut("steps") {
+        for step in steps.values_mut() {
+            change(step);
+        }
     }
 }
 
-fn each_step(document: &mut Value, change: impl FnMut(&mut Value)) {
-    document
-        .get_mut("steps")
-        .and_then(Value::as_object_mut)
-        .into_iter()
-        .flat_map(|steps| steps.values_mut())
-        .for_each(change);
-}
-
+/// Lets `change` edit the names in a step's `after`. The key is rewritten only if the names changed.
 fn change_after(step: &mut Value, change: impl FnOnce(&mut Vec<String>)) {
-    let before: Vec<_> = match &step["after"] {
+    let old_names: Vec<_> = match &step["after"] {
         Value::Null => Vec::new(),
         Value::Array(items) => items.iter().map(as_text).collect(),
-        one => vec![as_text(one)],
+        single => vec![as_text(single)],
     };
-    let mut after = before.clone();
-    change(&mut after);
-    if after != before {
-        set_at(step, &["after".into()], if after.is_empty() { Value::Null } else { after.into() });
+    let mut names = old_names.clone();
+    change(&mut names);
+    if names != old_names {
+        let value = if names.is_empty() { Value::Null } else { names.into() };
+        set_at(step, &["after".into()], value);
     }
 }
 
+/// Makes every template within `value` that names the step `from` name the step `to`.
 fn rename_in_templates(value: &mut Value, from: &str, to: &str) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| rename_in_templates(item, from, to)),
-        Value::Object(map) => map.values_mut().for_each(|item| rename_in_templates(item, from, to)),
+        Value::Array(items) => {
+            for item in items {
+                rename_in_templates(item, from, to);
+            }
+        }
+        Value::Object(map) => {
+            for item in map.values_mut() {
+                rename_in_templates(item, from, to);
+            }
+        }
         Value::String(text) => {
             for opening in ["{{ ", "{{"] {
                 *text = text.replace(&format!("{opening}steps.{from}."), &format!("{opening}steps.{to}."));
@@ -116,14 +133,24 @@ fn rename_in_templates(value: &mut Value, from: &str, to: &str) {
     }
 }
 
-/// What a file must say, over `base`, to come to `wanted`. It goes on saying what it `said` already.
-fn overrides(base: &Value, said: &Value, wanted: Value, path: &[&str]) -> Value {
-    let (Value::Object(inherited), Value::Object(map), true) = (base, &wanted, extends::merges(path)) else {
+/// Returns what a file that extends `base` must contain at `path` for the merged result to be `wanted`.
+///
+/// `current` is what the file contains now. A key that is already there stays, even if its value equals the base's.
+fn overrides(base: &Value, current: &Value, wanted: Value, path: &[&str]) -> Value {
+    if !extends::merges(path) {
         return wanted;
-    };
-    let removed = inherited.keys().filter(|key| !map.contains_key(*key)).map(|key| (key.clone(), Value::Null));
-    let differing = map.iter().filter(|(key, value)| said.get(key).is_some() || inherited.get(*key) != Some(value));
-    let kept = differing
-        .map(|(key, value)| (key.clone(), overrides(&base[key], &said[key], value.clone(), &[path, &[key]].concat())));
-    Value::Object(removed.chain(kept).collect())
+    }
+    let (Value::Object(inherited), Value::Object(wanted_map)) = (base, &wanted) else { return wanted };
+    let mut own = JsonObject::new();
+    for key in inherited.keys().filter(|key| !wanted_map.contains_key(*key)) {
+        // Null removes an inherited key.
+        own.insert(key.clone(), Value::Null);
+    }
+    for (key, value) in wanted_map {
+        if current.get(key).is_some() || inherited.get(key) != Some(value) {
+            let inner_path = [path, &[key]].concat();
+            own.insert(key.clone(), overrides(&base[key], &current[key], value.clone(), &inner_path));
+        }
+    }
+    Value::Object(own)
 }

@@ -1,3 +1,5 @@
+//! Tests that edits from the graph editor change a workflow's text as little as possible.
+
 use serde_json::{Value, json};
 
 use super::tests::library;
@@ -24,6 +26,7 @@ steps:
 # The end
 "#;
 
+/// Makes an edit that sets the value at a dotted path.
 fn set(path: &str, value: Value) -> Edit {
     Edit::Set { path: path.split('.').map(str::to_owned).collect(), value }
 }
@@ -32,6 +35,7 @@ fn connect(earlier: &str, later: &str) -> Edit {
     Edit::Connect { earlier: earlier.into(), later: later.into() }
 }
 
+/// Returns `source` after the edit, which must succeed.
 #[track_caller]
 fn edited(source: &str, change: &Edit) -> String {
     edit(source, "w", &library(), change).unwrap_or_else(|why| panic!("{why}\n{change:?}\n{source}"))
@@ -72,7 +76,7 @@ fn an_edit_changes_only_its_own_text() {
 }
 
 #[test]
-fn a_rename_and_a_removal_follow_the_step_s_uses() {
+fn renaming_or_removing_a_step_updates_the_references_to_it() {
     let file = FILE.replace("pool: web", "pool: '{{ steps.mysql.node }}'");
     let expected = file
         .replace("  mysql:", "  db:")
@@ -87,7 +91,7 @@ fn a_rename_and_a_removal_follow_the_step_s_uses() {
 }
 
 #[test]
-fn an_arrow_that_closes_a_cycle_is_refused_by_naming_it() {
+fn a_dependency_that_closes_a_cycle_is_refused_with_that_cycle() {
     let chain = edited(FILE, &connect("tomcat", "lb"));
     assert_eq!(
         edit(&chain, "w", &library(), &connect("lb", "mysql")).unwrap_err(),
@@ -139,7 +143,13 @@ fn any_series_of_edits_gives_the_wanted_document_in_any_layout() {
         FILE.replace("  ", "    ").replace("  with", "with"),
         format!("{:#}", to_json(FILE).unwrap()),
         "name: w\nsteps:".to_owned(),
-        "description: |\n  Größe\n  two\n\nsteps:\n  mysql:\n    ready:\n    do:\n    - converge:\n    - >-\n      reboot\n    after:\n      - x\n".to_owned(),
+        concat!(
+            "description: |\n  Größe\n  two\n\n",
+            "steps:\n  mysql:\n    ready:\n",
+            "    do:\n    - converge:\n    - >-\n      reboot\n",
+            "    after:\n      - x\n",
+        )
+        .to_owned(),
     ];
     for seed in 0..400 {
         let mut rng = fastrand::Rng::with_seed(seed);

@@ -1,10 +1,12 @@
-//! `extends`: a file laid over another. Steps merge key by key, parameters by name, and null removes.
+//! Resolves `extends`, by which a workflow file inherits from another.
+//!
+//! Steps are merged key by key, and parameters by name. A null value removes what would be inherited.
 
 use super::library::Nesting;
 use super::reader::Reader;
 use super::yaml::{self, Content, Yaml};
 
-/// The file with everything that it inherits.
+/// Returns the file `own`, merged with everything that it inherits.
 pub fn resolve(reader: &mut Reader, own: Yaml, nesting: &mut Nesting<'_>) -> Yaml {
     match base_of(reader, &own, nesting) {
         Some(base) => overlay(reader, &base, &own, &[]),
@@ -12,15 +14,18 @@ pub fn resolve(reader: &mut Reader, own: Yaml, nesting: &mut Nesting<'_>) -> Yam
     }
 }
 
-/// What the file inherits, all of it placed on the line that says `extends`. Not triggers, or one event would start both.
+/// Returns what the file `own` inherits, or `None` if it extends nothing or its base cannot be read.
+///
+/// All inherited values are positioned at the `extends` line, so that their problems are reported there. Triggers are
+/// not inherited, because one event would then start both workflows.
 pub fn base_of(reader: &mut Reader, own: &Yaml, nesting: &mut Nesting<'_>) -> Option<Yaml> {
     let given = own.get("extends")?;
     let (name, _, source) = nesting.include(reader, given)?;
-    let mut inner = Reader::default();
-    nesting.open.push(name.to_owned());
-    let base = yaml::parse(source).map(|base| resolve(&mut inner, base, nesting));
-    nesting.open.pop();
-    match (base, inner.problems.pop()) {
+    let mut base_reader = Reader::default();
+    nesting.stack.push(name.to_owned());
+    let base = yaml::parse(source).map(|base| resolve(&mut base_reader, base, nesting));
+    nesting.stack.pop();
+    match (base, base_reader.problems.pop()) {
         (Err(problem), _) | (_, Some(problem)) => {
             reader.refuse(given.place.problem(format!("In {name}: {}", problem.message)))
         }
@@ -34,11 +39,13 @@ pub fn base_of(reader: &mut Reader, own: &Yaml, nesting: &mut Nesting<'_>) -> Op
     }
 }
 
-/// Whether the map at `path` merges with its base, as against replacing it.
+/// Whether a map at `path` is merged with the inherited map. Anywhere else, a value replaces the inherited one.
 pub fn merges(path: &[&str]) -> bool {
     matches!(path, [] | ["parameters"] | ["steps"] | ["steps", _])
 }
 
+/// Merges `own` over `base`, which are the two files' values at `path`. Inherited keys keep their order, and new keys
+/// follow them.
 fn overlay(reader: &mut Reader, base: &Yaml, own: &Yaml, path: &[&str]) -> Yaml {
     if !merges(path) || !matches!((&base.content, &own.content), (Content::Map(_), Content::Map(_))) {
         return own.clone();
@@ -50,10 +57,11 @@ fn overlay(reader: &mut Reader, base: &Yaml, own: &Yaml, path: &[&str]) -> Yaml 
         match given.iter().find(|other| other.key == entry.key) {
             None => merged.push((entry.key_yaml.clone(), entry.value.clone())),
             Some(other) if other.value.is_null() => {}
-            Some(other) => merged.push((
-                other.key_yaml.clone(),
-                overlay(reader, entry.value, other.value, &[path, &[entry.key]].concat()),
-            )),
+            Some(other) => {
+                let inner_path = [path, &[entry.key]].concat();
+                let value = overlay(reader, entry.value, other.value, &inner_path);
+                merged.push((other.key_yaml.clone(), value));
+            }
         }
     }
     let added = given.iter().filter(|entry| inherited.iter().all(|other| other.key != entry.key));

@@ -1,7 +1,8 @@
-//! Finds the cycles among steps.
+//! Finds cycles and paths in the dependencies between a workflow's steps.
 
 use crate::executions::workflow::Step;
 
+/// How far the search has got with one step.
 #[derive(Clone, Copy, PartialEq)]
 enum Visit {
     NotYet,
@@ -9,7 +10,8 @@ enum Visit {
     Done,
 }
 
-/// One cycle for each edge that closes one, as positions: each step waits for the next, and the last for the first.
+/// Returns one cycle for each dependency that closes one, up to a limit. A cycle is a list of step indices, in which
+/// each step waits for the next and the last waits for the first.
 pub fn cycles(steps: &[Step]) -> Vec<Vec<usize>> {
     let mut search = Search { steps, visits: vec![Visit::NotYet; steps.len()], path: Vec::new(), cycles: Vec::new() };
     for step in 0..steps.len() {
@@ -18,12 +20,12 @@ pub fn cycles(steps: &[Step]) -> Vec<Vec<usize>> {
     search.cycles
 }
 
-/// As in “a after b after a”.
+/// Writes a cycle with its steps' names, such as “a after b after a”.
 pub fn describe(steps: &[Step], cycle: &[usize]) -> String {
     cycle.iter().chain(&cycle[..1]).map(|step| steps[*step].name.as_str()).collect::<Vec<_>>().join(" after ")
 }
 
-/// The shortest chain from `from` to `to` in which each step waits for the next.
+/// Returns the shortest chain of steps from `from` to `to` in which each step waits for the next.
 pub fn path(steps: &[Step], from: usize, to: usize) -> Option<Vec<usize>> {
     let mut chains = std::collections::VecDeque::from([vec![from]]);
     let mut seen = vec![false; steps.len()];
@@ -32,26 +34,32 @@ pub fn path(steps: &[Step], from: usize, to: usize) -> Option<Vec<usize>> {
         if last == to {
             return Some(chain);
         }
-        let unseen = steps[last].after.iter().filter(|earlier| !std::mem::replace(&mut seen[**earlier], true));
-        chains.extend(unseen.map(|earlier| [&chain[..], &[*earlier]].concat()));
+        for &earlier in &steps[last].after {
+            if !seen[earlier] {
+                seen[earlier] = true;
+                chains.push_back([&chain[..], &[earlier]].concat());
+            }
+        }
     }
     None
 }
 
+/// The state of a depth-first search for cycles.
 struct Search<'a> {
     steps: &'a [Step],
     visits: Vec<Visit>,
+    /// The steps that are being visited, each of which waits for the next.
     path: Vec<usize>,
     cycles: Vec<Vec<usize>>,
 }
 
 impl Search<'_> {
-    /// A dense tangle has thousands of cycles, and the first few say all that is useful.
-    const ENOUGH: usize = 20;
+    /// The most cycles that are reported. A dense graph has thousands, and the first few say all that is useful.
+    const MAX_CYCLES: usize = 20;
 
     fn visit(&mut self, step: usize) {
         match self.visits[step] {
-            Visit::OnPath if self.cycles.len() < Self::ENOUGH => {
+            Visit::OnPath if self.cycles.len() < Self::MAX_CYCLES => {
                 self.cycles.push(self.path.iter().copied().skip_while(|earlier| *earlier != step).collect());
             }
             Visit::OnPath | Visit::Done => {}

@@ -1,6 +1,10 @@
 //! Reads a workflow file and finds every problem in it.
 //!
-//! Reading goes on past a fault, so that the editor can draw a broken graph and mark all of them.
+//! `yaml` parses the text into a tree with positions, and `extends` merges in what the file inherits. `parameters`,
+//! `triggers` and `step` read their parts of the tree through a `Reader`, which collects the problems. Reading
+//! continues after a problem, so that the editor can draw a broken graph and mark every problem in it.
+//!
+//! `edit`, `patch` and `render` go the other way, and apply the graph editor's changes to the text.
 
 #[cfg(test)]
 mod action_table_tests;
@@ -34,26 +38,29 @@ use crate::executions::workflow::{Checked, Problem, Workflow};
 
 pub const MAX_FILE_BYTES: usize = 256 << 10;
 pub const MAX_STEPS: usize = 500;
-/// The file format, for editors and other tools.
+/// The JSON Schema of a workflow file, for editors and other tools.
 pub const SCHEMA: &str = include_str!("../../../../../docs/workflow.schema.json");
+/// The top-level keys of a workflow file.
 const KEYS: [&str; 7] = ["name", "description", "extends", "overlap", "parameters", "steps", "triggers"];
 
-/// Checks a file that is to be stored as `name`, or under whatever name it gives itself.
+/// Checks a file that is to be stored as `name`. With no `name`, the file must give its own.
 pub fn check(source: &str, name: Option<&str>, library: &Library) -> Checked {
-    check_within(source, name, &mut Nesting::new(library))
+    check_nested(source, name, &mut Nesting::new(library))
 }
 
-fn check_within(source: &str, stored_as: Option<&str>, nesting: &mut Nesting<'_>) -> Checked {
+/// Checks a file that may be included by the files in `nesting`.
+fn check_nested(source: &str, stored_as: Option<&str>, nesting: &mut Nesting<'_>) -> Checked {
     let own = match yaml::parse(source) {
         Ok(own) => own,
         Err(problem) => return Checked { problems: vec![problem], ..Checked::default() },
     };
     let mut reader = Reader::default();
     let lines = own.get("steps").map(Yaml::lines_of_entries).unwrap_or_default();
-    nesting.open.push(stored_as.or(own.get("name").and_then(Yaml::text)).unwrap_or_default().to_owned());
+    let name = stored_as.or(own.get("name").and_then(Yaml::text)).unwrap_or_default();
+    nesting.stack.push(name.to_owned());
     let root = extends::resolve(&mut reader, own, nesting);
     let workflow = read_workflow(&mut reader, &root, stored_as, nesting);
-    nesting.open.pop();
+    nesting.stack.pop();
 
     let mut problems = reader.problems;
     problems.sort_by_key(|problem| (problem.line, problem.column));
@@ -61,7 +68,7 @@ fn check_within(source: &str, stored_as: Option<&str>, nesting: &mut Nesting<'_>
     Checked { workflow, problems, document: Reader::default().json(&root), lines }
 }
 
-/// The same document as JSON.
+/// Converts a YAML document to JSON, without checking that it is a workflow.
 pub fn to_json(source: &str) -> Result<serde_json::Value, Problem> {
     Ok(Reader::default().json(&yaml::parse(source)?))
 }
@@ -93,7 +100,7 @@ fn read_workflow(reader: &mut Reader, root: &Yaml, stored_as: Option<&str>, nest
     };
     let mut workflow = Workflow {
         name: name.unwrap_or_default().to_owned(),
-        description: fields.read(reader, "description", Reader::remark),
+        description: fields.read(reader, "description", Reader::optional_string),
         overlap: fields.read(reader, "overlap", Reader::word).unwrap_or_default(),
         parameters: fields.read(reader, "parameters", parameters::read_all).unwrap_or_default(),
         ..Workflow::default()
@@ -104,16 +111,21 @@ fn read_workflow(reader: &mut Reader, root: &Yaml, stored_as: Option<&str>, nest
     match fields.get("steps") {
         Some(steps) => step::read_all(reader, steps, &mut workflow, nesting),
         None if fields.get("extends").is_some() => {}
-        None => drop(reader.missing::<()>(&fields, "The workflow has no “steps”")),
+        None => {
+            reader.missing::<()>(&fields, "The workflow has no “steps”");
+        }
     }
     workflow
 }
 
+/// Reads the workflow's `name`, which must equal `stored_as` if that is given.
 fn read_name<'a>(reader: &mut Reader, given: &'a Yaml, stored_as: Option<&str>) -> Option<&'a str> {
     let name = reader.name(given, NameKind::Workflow)?;
     match stored_as {
-        Some(stored_as) if stored_as != name => reader
-            .refuse(given.place.problem(format!("The file is named “{name}”, but is being saved as “{stored_as}”"))),
+        Some(stored_as) if stored_as != name => {
+            let message = format!("The file is named “{name}”, but is being saved as “{stored_as}”");
+            reader.refuse(given.place.problem(message))
+        }
         _ => Some(name),
     }
 }

@@ -1,10 +1,13 @@
-//! Reads `parameters`.
+//! Reads the declarations in a workflow's `parameters`.
+
+use serde_json::Value;
 
 use super::reader::{Entry, Reader};
 use super::yaml::Yaml;
 use crate::core::text::shorten;
 use crate::executions::workflow::{Parameter, ParameterKind};
 
+/// The keys of one parameter's declaration.
 pub const KEYS: [&str; 4] = ["type", "description", "default", "choices"];
 const MAX_PARAMETERS: usize = 100;
 
@@ -16,7 +19,8 @@ pub fn read_all(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Vec<Para
     Some(entries.iter().map(|entry| read(reader, entry)).collect())
 }
 
-/// Parameters become environment variables, and a leading underscore is the runner's own.
+/// Reports a key that cannot be a parameter's name. Parameters become environment variables, and names with a leading
+/// underscore are reserved for the task runner.
 pub fn check_name(reader: &mut Reader, entry: &Entry<'_>) {
     let name = entry.key;
     if !name.starts_with(|c: char| c.is_ascii_alphabetic())
@@ -27,27 +31,31 @@ pub fn check_name(reader: &mut Reader, entry: &Entry<'_>) {
     }
 }
 
+/// Reads one parameter's declaration, with defaults in place of whatever is invalid.
 fn read(reader: &mut Reader, entry: &Entry<'_>) -> Parameter {
     check_name(reader, entry);
     let mut parameter = Parameter { name: entry.key.to_owned(), ..Parameter::default() };
-    let fields =
-        Some(entry.value).filter(|value| !value.is_null()).and_then(|value| reader.fields(value, "A parameter", &KEYS));
-    let Some(fields) = fields else { return parameter };
+    if entry.value.is_null() {
+        return parameter;
+    }
+    let Some(fields) = reader.fields(entry.value, "A parameter", &KEYS) else { return parameter };
     parameter.kind = fields.read(reader, "type", Reader::word).unwrap_or_default();
-    parameter.description = fields.read(reader, "description", Reader::remark);
-    let mut typed = |parameter: &Parameter, given: &Yaml| match parameter.read(&reader.json(given)) {
-        _ if parameter.kind == ParameterKind::Secret => {
-            reader.refuse(given.place.problem("A secret cannot be written in the file, which every viewer can read"))
-        }
+    parameter.description = fields.read(reader, "description", Reader::optional_string);
+    let choices = fields.items("choices").iter();
+    parameter.choices = choices.filter_map(|choice| read_value(reader, &parameter, choice)).collect();
+    parameter.default = fields.get("default").and_then(|given| read_value(reader, &parameter, given));
+    parameter
+}
+
+/// Reads a default or a choice, which must be a valid value of `parameter`.
+fn read_value(reader: &mut Reader, parameter: &Parameter, given: &Yaml) -> Option<Value> {
+    let value = reader.json(given);
+    if parameter.kind == ParameterKind::Secret {
+        let message = "A secret cannot be written in the file, which every viewer can read";
+        return reader.refuse(given.place.problem(message));
+    }
+    match parameter.read(&value) {
         Ok(value) => Some(value),
         Err(why) => reader.refuse(given.place.problem(why)),
-    };
-    parameter.choices = fields
-        .get("choices")
-        .map_or(&[][..], Yaml::one_or_many)
-        .iter()
-        .filter_map(|choice| typed(&parameter, choice))
-        .collect();
-    parameter.default = fields.get("default").and_then(|given| typed(&parameter, given));
-    parameter
+    }
 }

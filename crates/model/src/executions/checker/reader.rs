@@ -1,4 +1,7 @@
-//! Typed values out of YAML. Each method records what is wrong and answers `None`.
+//! Reads typed values out of YAML, and collects the problems that it finds.
+//!
+//! A method that fails records the problem and returns `None`, so that its caller can continue with the next value. The
+//! argument `what` is the name of the value in messages, such as `“timeout”` or `A tag`.
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -16,25 +19,30 @@ use crate::core::text::shorten;
 use crate::executions::workflow::{Problem, from_text};
 
 const MAX_PROBLEMS: usize = 200;
-const LONGEST_DURATION: Duration = Duration::from_secs(7 * 86_400);
+const MAX_DURATION: Duration = Duration::from_secs(7 * 86_400);
 
+/// Reads the values of one workflow file, and collects its problems.
 #[derive(Default)]
 pub struct Reader {
     pub problems: Vec<Problem>,
-    /// The step being read, which problems are marked with.
+    /// The name of the step that is being read. Each problem is marked with it.
     pub step: Option<String>,
+    /// The total size of the regular expressions in the file's selectors so far, which is limited.
     pub compiled_pattern_bytes: usize,
 }
 
+/// One key of a YAML map, with its value.
 pub struct Entry<'a> {
     pub key: &'a str,
     pub key_yaml: &'a Yaml,
+    /// The position of the key.
     pub place: Place,
     pub value: &'a Yaml,
 }
 
-/// The known keys of a map.
+/// The entries of a YAML map whose keys are known to the checker.
 pub struct Fields<'a> {
+    /// The position at which a missing key is reported.
     pub place: Place,
     entries: Vec<Entry<'a>>,
     has_unknown_keys: bool,
@@ -49,7 +57,12 @@ impl<'a> Fields<'a> {
         self.entries.iter().find(|entry| entry.key == key).map(|entry| entry.value)
     }
 
-    /// Reads a key's value, if the key is there.
+    /// Returns the items under a key that takes one value or a list. A missing key has no items.
+    pub fn items(&self, key: &str) -> &'a [Yaml] {
+        self.get(key).map(Yaml::one_or_many).unwrap_or_default()
+    }
+
+    /// Reads a key's value with `read`, if the key is there.
     pub fn read<T>(
         &self,
         reader: &mut Reader,
@@ -59,6 +72,7 @@ impl<'a> Fields<'a> {
         read(reader, self.get(key)?, &format!("“{key}”"))
     }
 
+    /// Parses a key's scalar value with `parse`, if the key is there. A failure reports that it must be `expected`.
     pub fn parse<T>(
         &self,
         reader: &mut Reader,
@@ -69,8 +83,8 @@ impl<'a> Fields<'a> {
         self.read(reader, key, |reader, yaml, what| reader.parsed(yaml, what, expected, parse))
     }
 
-    /// Reports the keys that are known, but belong with another `kind`.
-    pub fn only(&self, reader: &mut Reader, allowed: &[&str], kind: &str) {
+    /// Reports each key that is not in `allowed`, as one that does not go with `kind`.
+    pub fn report_keys_outside(&self, reader: &mut Reader, allowed: &[&str], kind: &str) {
         for entry in self.entries.iter().filter(|entry| !allowed.contains(&entry.key)) {
             reader.report(entry.place.problem(format!("“{}” does not go with “{kind}”", entry.key)));
         }
@@ -78,58 +92,67 @@ impl<'a> Fields<'a> {
 }
 
 impl Reader {
+    /// Records a problem, unless the limit on problems has been reached.
     pub fn report(&mut self, problem: Problem) {
-        if !self.has_enough() {
+        if !self.is_full() {
             self.problems.push(Problem { step: self.step.clone(), ..problem });
         }
     }
 
-    pub fn has_enough(&self) -> bool {
+    /// Whether the limit on problems has been reached.
+    pub fn is_full(&self) -> bool {
         self.problems.len() >= MAX_PROBLEMS
     }
 
+    /// Records a problem and returns `None`, for use as the result of a failed read.
     pub fn refuse<T>(&mut self, problem: Problem) -> Option<T> {
         self.report(problem);
         None
     }
 
-    /// Reports a missing key, unless it is probably the misspelled one already reported.
+    /// Reports a missing key and returns `None`. Nothing is reported if the map has an unknown key, because that is
+    /// probably a misspelling of the missing one and has been reported already.
     pub fn missing<T>(&mut self, fields: &Fields<'_>, message: &str) -> Option<T> {
         if fields.has_unknown_keys { None } else { self.refuse(fields.place.problem(message)) }
     }
 
-    /// A map's entries, each key once, with those that `<<` merges in.
+    /// Returns a map's entries, followed by those that `<<` merges in. Each key appears once, and a key that is written
+    /// twice is reported.
     pub fn entries<'a>(&mut self, yaml: &'a Yaml, what: &str) -> Option<Vec<Entry<'a>>> {
         let Content::Map(pairs) = &yaml.content else {
             return self.refuse(yaml.place.problem(format!("{what} must be a map of “key: value” lines")));
         };
-        let mut lines = HashMap::new();
+        let mut line_of_key = HashMap::new();
         let mut entries = Vec::new();
         let mut merged = Vec::new();
         for (key, value) in pairs {
             let Content::Scalar { text, plain } = &key.content else {
-                self.report(
-                    key.place.problem("A key must be text").suggesting("A value that starts with {{ needs quotes."),
-                );
+                let problem = key.place.problem("A key must be text");
+                self.report(problem.suggesting("A value that starts with {{ needs quotes."));
                 continue;
             };
             if *plain && text == "<<" {
-                merged.extend(
-                    value.one_or_many().iter().filter_map(|map| self.entries(map, "What “<<” merges")).flatten(),
-                );
-            } else if let Some(first) = lines.get(text.as_str()) {
-                self.report(
-                    key.place.problem(format!("“{}” is given twice; the first is on line {first}", shorten(text, 40))),
-                );
+                for map in value.one_or_many() {
+                    merged.extend(self.entries(map, "What “<<” merges").unwrap_or_default());
+                }
+            } else if let Some(first) = line_of_key.get(text.as_str()) {
+                let message = format!("“{}” is given twice; the first is on line {first}", shorten(text, 40));
+                self.report(key.place.problem(message));
             } else {
-                lines.insert(text.as_str(), key.place.line);
+                line_of_key.insert(text.as_str(), key.place.line);
                 entries.push(Entry { key: text, key_yaml: key, place: key.place, value });
             }
         }
-        entries.extend(merged.into_iter().filter(|entry| lines.insert(entry.key, entry.place.line).is_none()));
+        for entry in merged {
+            let is_new_key = line_of_key.insert(entry.key, entry.place.line).is_none();
+            if is_new_key {
+                entries.push(entry);
+            }
+        }
         Some(entries)
     }
 
+    /// Reads a map, and reports each key that is not in `known`.
     pub fn fields<'a>(&mut self, yaml: &'a Yaml, what: &str, known: &[&str]) -> Option<Fields<'a>> {
         let (entries, unknown): (Vec<_>, Vec<_>) =
             self.entries(yaml, what)?.into_iter().partition(|entry| known.contains(&entry.key));
@@ -139,7 +162,9 @@ impl Reader {
         Some(Fields { place: yaml.place, entries, has_unknown_keys: !unknown.is_empty() })
     }
 
-    /// Reads a map that is of exactly one of `kinds`. Each kind comes with its keys, of which the first is its name.
+    /// Reads a map that must be of exactly one of `kinds`. Each kind comes with its keys, of which the first is its
+    /// name, and the keys in `common` go with every kind. Returns the kind, the value of its first key, and all of the
+    /// fields.
     pub fn choice<'a, Kind: Copy>(
         &mut self,
         yaml: &'a Yaml,
@@ -156,27 +181,30 @@ impl Reader {
         match given[..] {
             [] => self.missing(&fields, &needs_one),
             [(kind, keys, value)] => {
-                fields.only(self, &[keys, common].concat(), keys[0]);
+                fields.report_keys_outside(self, &[keys, common].concat(), keys[0]);
                 Some((kind, value, fields))
             }
             _ => self.refuse(yaml.place.problem(needs_one)),
         }
     }
 
+    /// Reads a scalar as trimmed text.
     pub fn string(&mut self, yaml: &Yaml, what: &str) -> Option<String> {
         self.text(yaml, what).map(|text| text.trim().to_owned())
     }
 
-    /// Text that may be left empty.
-    pub fn remark(&mut self, yaml: &Yaml, what: &str) -> Option<String> {
+    /// Reads a scalar as trimmed text. An empty value gives `None`, and is not a problem.
+    pub fn optional_string(&mut self, yaml: &Yaml, what: &str) -> Option<String> {
         if yaml.is_null() { None } else { self.string(yaml, what) }
     }
 
+    /// Reads the name of one of an enum's variants, in any letter case.
     pub fn word<T: FromStr + VariantArray + Display>(&mut self, yaml: &Yaml, what: &str) -> Option<T> {
         let words: Vec<_> = T::VARIANTS.iter().map(T::to_string).collect();
         self.parsed(yaml, what, &format!("one of {}", words.join(", ")), |text| text.to_ascii_lowercase().parse().ok())
     }
 
+    /// Reads a scalar's text without trimming it.
     pub fn text<'a>(&mut self, yaml: &'a Yaml, what: &str) -> Option<&'a str> {
         match &yaml.content {
             _ if yaml.is_null() => self.refuse(yaml.place.problem(format!("{what} has no value"))),
@@ -199,6 +227,7 @@ impl Reader {
         })
     }
 
+    /// Reads a name, which must follow the rules of its `kind`.
     pub fn name<'a>(&mut self, yaml: &'a Yaml, kind: NameKind) -> Option<&'a str> {
         let name = self.text(yaml, "The name")?;
         match kind.check(name) {
@@ -217,15 +246,17 @@ impl Reader {
 
     pub fn duration(&mut self, yaml: &Yaml, what: &str) -> Option<Duration> {
         self.parsed(yaml, what, "a time of up to 7 days with its unit, such as 30s, 10m or 2h", |text| {
-            humantime::parse_duration(text).ok().filter(|length| !length.is_zero() && *length <= LONGEST_DURATION)
+            humantime::parse_duration(text).ok().filter(|length| !length.is_zero() && *length <= MAX_DURATION)
         })
     }
 
+    /// Converts a map to a JSON object.
     pub fn object(&mut self, yaml: &Yaml, what: &str) -> Option<JsonObject> {
         let entries = self.entries(yaml, what)?;
         Some(entries.into_iter().map(|entry| (entry.key.to_owned(), self.json(entry.value))).collect())
     }
 
+    /// Converts any value to JSON. Only an unquoted scalar can become a number or a boolean.
     pub fn json(&mut self, yaml: &Yaml) -> Value {
         match &yaml.content {
             _ if yaml.is_null() => Value::Null,
@@ -237,6 +268,7 @@ impl Reader {
     }
 }
 
+/// Makes the problem for a word that is not in `known`. It suggests the nearest known word, or else lists them all.
 pub fn unknown_word(place: Place, what: &str, word: &str, known: &[&str]) -> Problem {
     let hint =
         did_you_mean(word, known.iter().copied()).unwrap_or_else(|| format!("Known here: {}.", known.join(", ")));

@@ -1,4 +1,6 @@
-//! Checks a step's selector and templates, which needs the whole workflow to have been read.
+//! Checks a step's selector and templates. This is a second pass, because a template may name any parameter or step.
+//!
+//! Each template is filled with a sample value of the right type, so the code that fills it at run time also checks it.
 
 use serde_json::{Value, json};
 
@@ -7,41 +9,35 @@ use super::yaml::Place;
 use crate::core::suggest::did_you_mean;
 use crate::core::text::shorten;
 use crate::executions::workflow::template::{self, Reference};
-use crate::executions::workflow::{Call, ParameterKind, Problem, Work, Workflow};
+use crate::executions::workflow::{Action, Call, ParameterKind, Problem, Work, Workflow};
 use crate::fleet::selector::Selector;
 
-/// What the templates of one step may name.
+/// The place in a workflow where a template stands, which decides what the template may name.
 #[derive(Clone, Copy)]
 struct Scope<'a> {
+    /// Whether the template is in the step's `stop` actions.
     is_stop: bool,
     workflow: &'a Workflow,
+    /// The index of the step that holds the template.
     step: usize,
 }
 
+/// Checks the selector and the templates of the step at index `step`. `entry` is that step in the YAML.
 pub fn check(reader: &mut Reader, workflow: &Workflow, step: usize, entry: &Entry<'_>) {
     let scope = Scope { workflow, step, is_stop: false };
     match &workflow.steps[step].work {
         Work::Nodes(rollout) => {
-            check_selector(reader, &scope, ("nodes", &rollout.nodes), entry);
-            let is_stop = std::iter::repeat_n(false, rollout.actions.len()).chain(std::iter::repeat(true));
-            for (mut action, is_stop) in rollout.actions.iter().chain(&rollout.stop).cloned().zip(is_stop) {
-                let scope = Scope { is_stop, ..scope };
-                if let Err(why) = template::fill_action(&mut action, &mut |reference, takes_secrets| {
-                    scope.sample(reference, takes_secrets)
-                }) {
-                    let fails_so = |text: &str| {
-                        [true, false].into_iter().any(|takes_secrets| {
-                            template::fill_text(text, &mut |reference| scope.sample(reference, takes_secrets))
-                                == Err(why.clone())
-                        })
-                    };
-                    reader.report(entry.value.find_text(&fails_so).unwrap_or(entry.place).problem(why));
-                }
+            check_selector(reader, &scope, "nodes", &rollout.nodes, entry);
+            for action in &rollout.actions {
+                check_action(reader, &scope, action, entry);
+            }
+            for action in &rollout.stop {
+                check_action(reader, &Scope { is_stop: true, ..scope }, action, entry);
             }
         }
-        Work::Decommission(removal) => check_selector(reader, &scope, ("decommission", &removal.nodes), entry),
-        Work::Destroy(removal) => check_selector(reader, &scope, ("destroy", &removal.nodes), entry),
-        // What is missing has been reported already.
+        Work::Decommission(removal) => check_selector(reader, &scope, "decommission", &removal.nodes, entry),
+        Work::Destroy(removal) => check_selector(reader, &scope, "destroy", &removal.nodes, entry),
+        // A missing provider or role has been reported already.
         Work::Provision(provision) if !provision.provider.is_empty() && !provision.role.is_empty() => {
             let filled = provision.filled(&mut |reference| match reference {
                 Reference::Parameter(_) => scope.sample(reference, false),
@@ -71,10 +67,25 @@ pub fn check(reader: &mut Reader, workflow: &Workflow, step: usize, entry: &Entr
     }
 }
 
-fn check_selector(reader: &mut Reader, scope: &Scope<'_>, (key, selector): (&str, &str), entry: &Entry<'_>) {
+fn check_action(reader: &mut Reader, scope: &Scope<'_>, action: &Action, entry: &Entry<'_>) {
+    let mut sample = |reference: &Reference, allows_secrets| scope.sample(reference, allows_secrets);
+    let Err(why) = template::fill_action(&mut action.clone(), &mut sample) else { return };
+    // An action has no position, so the problem is reported at the first text in the step that gives the same error.
+    let gives_same_error = |text: &str| {
+        [true, false].into_iter().any(|allows_secrets| {
+            let filled = template::fill_text(text, &mut |reference| scope.sample(reference, allows_secrets));
+            filled.is_err_and(|error| error == why)
+        })
+    };
+    let place = entry.value.find_text(&gives_same_error).unwrap_or(entry.place);
+    reader.report(place.problem(why));
+}
+
+/// Checks `selector`, which is the value of the step's `key`.
+fn check_selector(reader: &mut Reader, scope: &Scope<'_>, key: &str, selector: &str, entry: &Entry<'_>) {
     let fields = Reader::default().entries(entry.value, "").unwrap_or_default();
     let given = fields.iter().find(|field| field.key == key).map(|field| field.value);
-    // Anything but text has been reported already.
+    // A selector that is missing or is not text has been reported already.
     let Some(place) = given.filter(|given| given.text().is_some() && !given.is_null()).map(|given| given.place) else {
         return;
     };
@@ -88,6 +99,7 @@ fn check_selector(reader: &mut Reader, scope: &Scope<'_>, (key, selector): (&str
     }
 }
 
+/// Parses a selector that has no templates left in it, and reports any error at `place`.
 pub fn parse_selector(reader: &mut Reader, place: Place, text: &str) {
     if let Err(error) = Selector::parse_among(text, &mut reader.compiled_pattern_bytes) {
         let message = format!("In the selector, at character {}: {}", error.column, error.message);
@@ -95,48 +107,48 @@ pub fn parse_selector(reader: &mut Reader, place: Place, text: &str) {
     }
 }
 
+/// Checks the parameters that a step passes to another workflow.
 fn check_call(scope: &Scope<'_>, call: &Call) -> Result<(), String> {
     let mut given = call.parameters.clone();
     for (name, value) in &mut given {
-        let takes_secrets = call.workflow.is_secret(name);
+        let allows_secrets = call.workflow.is_secret(name);
         let mut is_template = false;
         template::fill_value(value, &mut |reference| {
             is_template = true;
             match reference {
                 Reference::Node(_) => Err("A step that runs a workflow has no “node”".into()),
-                _ => scope.sample(reference, takes_secrets),
+                _ => scope.sample(reference, allows_secrets),
             }
         })?;
-        // Its real value is checked when the step starts.
+        // A template's real value is checked when the step starts, so any valid value will do here.
         if let Some(parameter) = call.workflow.parameter(name).filter(|_| is_template) {
             *value = parameter.choices.first().cloned().unwrap_or_else(|| sample_of(parameter.kind));
         }
     }
-    call.workflow.bind(&given).map(drop)
+    call.workflow.bind(&given)?;
+    Ok(())
 }
 
 impl Scope<'_> {
-    /// A value of the right type, or why the reference can never have one.
-    fn sample(&self, reference: &Reference, takes_secrets: bool) -> Result<Value, String> {
+    /// Returns a sample value of the right type for `reference`, or the reason why it can never have a value here.
+    fn sample(&self, reference: &Reference, allows_secrets: bool) -> Result<Value, String> {
         let unknown = |what: &str, name: &str, known: Vec<&str>| {
-            let hint =
-                did_you_mean(name, known).map(|hint| format!(" ({})", hint.replacen('D', "d", 1))).unwrap_or_default();
+            // The suggestion goes inside the sentence, so it loses its capital letter.
+            let hint = did_you_mean(name, known).map(|hint| format!(" ({})", hint.replacen('D', "d", 1)));
+            let hint = hint.unwrap_or_default();
             format!("There is no {what} named “{}”{hint}", shorten(name, 64))
         };
         let Workflow { parameters, steps, .. } = self.workflow;
         match reference {
             Reference::Parameter(name) => match self.workflow.parameter(name) {
                 None => Err(unknown("parameter", name, parameters.iter().map(|known| known.name.as_str()).collect())),
-                Some(secret) if secret.kind == ParameterKind::Secret && !takes_secrets => Err(format!(
+                Some(secret) if secret.kind == ParameterKind::Secret && !allows_secrets => Err(format!(
                     "“{name}” is a secret, so it can go only to a task’s “with”, or to another workflow’s secret"
                 )),
-                Some(parameter) => Ok(parameter
-                    .default
-                    .iter()
-                    .chain(&parameter.choices)
-                    .next()
-                    .cloned()
-                    .unwrap_or_else(|| sample_of(parameter.kind))),
+                Some(parameter) => {
+                    let declared = parameter.default.as_ref().or(parameter.choices.first());
+                    Ok(declared.cloned().unwrap_or_else(|| sample_of(parameter.kind)))
+                }
             },
             Reference::Node(_) => Ok(json!("sample")),
             Reference::Step { .. } if self.is_stop => {

@@ -6,6 +6,7 @@ use super::{actions, checks};
 use crate::executions::workflow::{Action, Ordering, Quorum, Rollout, Share, Window};
 use crate::fleet::selector::Attribute;
 
+/// The keys of a step that acts on nodes, in the order in which they are conventionally written.
 pub const KEYS: [&str; 18] = [
     "nodes",
     "allow_empty",
@@ -27,8 +28,9 @@ pub const KEYS: [&str; 18] = [
     "stop",
 ];
 const MAX_RETRIES: u32 = 100;
-const ATTRIBUTE: &str = "name, role, environment or facts.PATH";
+const EXPECTED_ATTRIBUTE: &str = "name, role, environment or facts.PATH";
 
+/// Reads a step that acts on nodes, with defaults in place of whatever is missing or invalid.
 pub fn read(reader: &mut Reader, fields: &Fields<'_>) -> Rollout {
     if fields.get("nodes").is_none() {
         reader.missing::<()>(fields, "This step has no “nodes”, such as: nodes: role = \"web\"");
@@ -39,20 +41,25 @@ pub fn read(reader: &mut Reader, fields: &Fields<'_>) -> Rollout {
     let defaults = Rollout::default();
     let mut actions = fields.read(reader, "do", actions::read_sequence).unwrap_or_default();
     actions.extend(fields.read(reader, "ready", checks::read_watch).map(Action::Ready));
-    let window = "hours such as 22:00-04:00, with days before and a time zone after if wanted";
+    let expected_window = "hours such as 22:00-04:00, with days before and a time zone after if wanted";
     Rollout {
         nodes: fields.read(reader, "nodes", Reader::string).unwrap_or_default(),
         allow_empty: fields.read(reader, "allow_empty", Reader::flag).unwrap_or_default(),
         actions,
         stop: fields.read(reader, "stop", actions::read_sequence).unwrap_or_default(),
         batch: fields.read(reader, "batch", read_batch).unwrap_or_default(),
-        per: fields.parse(reader, "per", ATTRIBUTE, |text| Attribute::parse(text).map(|_| text.to_owned())),
-        order: fields.parse(reader, "order", &format!("{ATTRIBUTE}, with “desc” after it if wanted"), ordering),
+        per: fields.parse(reader, "per", EXPECTED_ATTRIBUTE, |text| Attribute::parse(text).map(|_| text.to_owned())),
+        order: fields.parse(
+            reader,
+            "order",
+            &format!("{EXPECTED_ATTRIBUTE}, with “desc” after it if wanted"),
+            parse_ordering,
+        ),
         tolerate: fields
-            .parse(reader, "tolerate", "a count of nodes, or a percentage", share)
+            .parse(reader, "tolerate", "a count of nodes, or a percentage", parse_share)
             .unwrap_or(defaults.tolerate),
-        min_healthy: fields.read(reader, "min_healthy", some_nodes),
-        window: fields.parse(reader, "window", window, Window::parse),
+        min_healthy: fields.read(reader, "min_healthy", read_nonzero_share),
+        window: fields.parse(reader, "window", expected_window, Window::parse),
         quorum: read_quorum(reader, fields),
         retries: read_retries(reader, fields),
         backoff: fields.read(reader, "backoff", Reader::duration).unwrap_or(defaults.backoff),
@@ -66,14 +73,16 @@ pub fn read_retries(reader: &mut Reader, fields: &Fields<'_>) -> u32 {
     fields.parse(reader, "retries", &format!("a count of up to {MAX_RETRIES}"), retries).unwrap_or_default()
 }
 
-/// An empty one is refused: whoever wrote the key did not mean all nodes at once.
+/// Reads the sizes of the waves. An empty list is refused, because whoever wrote `batch` did not mean all nodes at
+/// once.
 fn read_batch(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Vec<Share>> {
     match yaml.one_or_many() {
         [] => reader.refuse(yaml.place.problem(format!("{what} has no value"))),
-        sizes => Some(sizes.iter().filter_map(|size| some_nodes(reader, size, what)).collect()),
+        sizes => Some(sizes.iter().filter_map(|size| read_nonzero_share(reader, size, what)).collect()),
     }
 }
 
+/// Reads `quorum` with its deadline. Also reports each of the step's keys that lacks a key it depends on.
 fn read_quorum(reader: &mut Reader, fields: &Fields<'_>) -> Option<Quorum> {
     for (key, needed) in [("deadline", "quorum"), ("at_deadline", "deadline"), ("backoff", "retries")] {
         if let (Some(given), None) = (fields.get(key), fields.get(needed)) {
@@ -81,30 +90,31 @@ fn read_quorum(reader: &mut Reader, fields: &Fields<'_>) -> Option<Quorum> {
         }
     }
     if let (Some(given), Some(_)) = (fields.get("tolerate"), fields.get("quorum")) {
-        reader
-            .report(given.place.problem("“tolerate” does not go with “quorum”, which already says how many may fail"));
+        let message = "“tolerate” does not go with “quorum”, which already says how many may fail";
+        reader.report(given.place.problem(message));
     }
     Some(Quorum {
         deadline: fields.read(reader, "deadline", Reader::duration),
         at_deadline: fields.read(reader, "at_deadline", Reader::word).unwrap_or_default(),
-        nodes: fields.read(reader, "quorum", some_nodes)?,
+        nodes: fields.read(reader, "quorum", read_nonzero_share)?,
     })
 }
 
-pub fn some_nodes(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Share> {
+/// Reads a count of nodes or a percentage, which must not be zero.
+pub fn read_nonzero_share(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Share> {
     reader.parsed(yaml, what, "a count from 1, or a percentage from 1% to 100%", |text| {
-        share(text).filter(|share| share.at_least(100) > 0)
+        parse_share(text).filter(|share| share.at_least(100) > 0)
     })
 }
 
-fn share(text: &str) -> Option<Share> {
+fn parse_share(text: &str) -> Option<Share> {
     match text.strip_suffix('%') {
         Some(percent) => percent.trim().parse().ok().filter(|percent| *percent <= 100).map(Share::Percent),
         None => text.parse().ok().map(Share::Count),
     }
 }
 
-fn ordering(text: &str) -> Option<Ordering> {
+fn parse_ordering(text: &str) -> Option<Ordering> {
     let (by, descending) = match text.rsplit_once(' ') {
         Some((by, direction)) if direction.eq_ignore_ascii_case("desc") => (by, true),
         Some((by, direction)) if direction.eq_ignore_ascii_case("asc") => (by, false),

@@ -1,4 +1,4 @@
-//! Reads `steps`.
+//! Reads a workflow's `steps`.
 
 use super::library::Nesting;
 use super::reader::{Entry, Fields, Reader};
@@ -9,26 +9,46 @@ use crate::core::suggest::did_you_mean;
 use crate::core::text::shorten;
 use crate::executions::workflow::{Call, Gate, HttpCall, Problem, Provision, Removal, Step, When, Work, Workflow};
 
+/// The keys that go with every kind of step.
 const COMMON: [&str; 2] = ["after", "when"];
-/// The keys of each kind of step. The first says that a step is of that kind, and the last kind is the default.
+/// The keys of each kind of step. A step is of the first kind whose first key it has, and otherwise acts on nodes.
 const KINDS: [&[&str]; 8] = [
-    &["approval", "second_person", "timeout"],
-    &["wait"],
-    &["workflow", "with"],
-    &["http", "method", "path", "body", "retries"],
-    &["decommission", "at_most"],
-    &["destroy", "at_most"],
-    &["provision", "role", "environment", "count", "total", "prefix", "within", "overdue"],
+    APPROVAL_KEYS,
+    WAIT_KEYS,
+    WORKFLOW_KEYS,
+    HTTP_KEYS,
+    DECOMMISSION_KEYS,
+    DESTROY_KEYS,
+    PROVISION_KEYS,
     &rollout::KEYS,
 ];
+const APPROVAL_KEYS: &[&str] = &["approval", "second_person", "timeout"];
+const WAIT_KEYS: &[&str] = &["wait"];
+const WORKFLOW_KEYS: &[&str] = &["workflow", "with"];
+const HTTP_KEYS: &[&str] = &["http", "method", "path", "body", "retries"];
+const DECOMMISSION_KEYS: &[&str] = &["decommission", "at_most"];
+const DESTROY_KEYS: &[&str] = &["destroy", "at_most"];
+const PROVISION_KEYS: &[&str] = &["provision", "role", "environment", "count", "total", "prefix", "within", "overdue"];
 const DEFAULT_AT_MOST: u32 = 10;
 
-/// Every key that some step may have, in the order that they are best written.
+/// Returns every key that some step may have, in the order in which they are conventionally written.
 pub fn keys() -> Vec<&'static str> {
-    [&COMMON[..], &KINDS[0][..2], KINDS[1], KINDS[2], &KINDS[3][..4], &KINDS[5][..1], KINDS[4], KINDS[6], KINDS[7]]
-        .concat()
+    // The slices leave out `timeout`, `retries` and `at_most`, which come again in a later list.
+    let lists = [
+        &COMMON[..],
+        &APPROVAL_KEYS[..2],
+        WAIT_KEYS,
+        WORKFLOW_KEYS,
+        &HTTP_KEYS[..4],
+        &DESTROY_KEYS[..1],
+        DECOMMISSION_KEYS,
+        PROVISION_KEYS,
+        &rollout::KEYS,
+    ];
+    lists.concat()
 }
 
+/// Reads all steps into `workflow`, and then checks their dependencies, selectors and templates.
 pub fn read_all(reader: &mut Reader, yaml: &Yaml, workflow: &mut Workflow, nesting: &mut Nesting<'_>) {
     let entries = if yaml.is_null() { Some(Vec::new()) } else { reader.entries(yaml, "“steps”") };
     let Some(entries) = entries else { return };
@@ -57,7 +77,7 @@ pub fn read_all(reader: &mut Reader, yaml: &Yaml, workflow: &mut Workflow, nesti
     reader.step = None;
 }
 
-/// The step, with defaults in place of whatever is wrong.
+/// Reads one step, with defaults in place of whatever is invalid. `names` holds the names of all steps.
 fn read(reader: &mut Reader, entry: &Entry<'_>, names: &[&str], nesting: &mut Nesting<'_>) -> Step {
     reader.step = Some(entry.key.to_owned());
     if let Err(error) = NameKind::Step.check(entry.key) {
@@ -69,13 +89,15 @@ fn read(reader: &mut Reader, entry: &Entry<'_>, names: &[&str], nesting: &mut Ne
 
     step.after = fields.get("after").map(|after| read_after(reader, after, names)).unwrap_or_default();
     step.when = fields.read(reader, "when", Reader::word).unwrap_or_default();
-    if let Some(when) = fields.get("when").filter(|_| {
-        step.when != When::Success && fields.get("after").is_none_or(|after| after.one_or_many().is_empty())
-    }) {
+    let has_after = !fields.items("after").is_empty();
+    if let Some(when) = fields.get("when")
+        && step.when != When::Success
+        && !has_after
+    {
         reader.report(when.place.problem("A step with “when” needs “after”, to say which steps it follows"));
     }
     let kind = KINDS.into_iter().find(|keys| fields.get(keys[0]).is_some()).unwrap_or(&rollout::KEYS);
-    fields.only(reader, &[&COMMON[..], kind].concat(), kind[0]);
+    fields.report_keys_outside(reader, &[&COMMON[..], kind].concat(), kind[0]);
     step.work = match kind[0] {
         "approval" => Work::Approval(Gate {
             message: fields.read(reader, "approval", Reader::string).unwrap_or_default(),
@@ -93,6 +115,7 @@ fn read(reader: &mut Reader, entry: &Entry<'_>, names: &[&str], nesting: &mut Ne
     step
 }
 
+/// Reads a step's `after`, as indices into `names`.
 fn read_after(reader: &mut Reader, yaml: &Yaml, names: &[&str]) -> Vec<usize> {
     let mut after = Vec::new();
     for item in yaml.one_or_many() {
@@ -100,7 +123,7 @@ fn read_after(reader: &mut Reader, yaml: &Yaml, names: &[&str]) -> Vec<usize> {
         match names.iter().position(|known| *known == name) {
             Some(position) if after.contains(&position) => {}
             Some(position) => after.push(position),
-            None if reader.has_enough() => break,
+            None if reader.is_full() => break,
             None => reader.report(Problem {
                 suggestion: did_you_mean(name, names.iter().copied()),
                 ..item.place.problem(format!("There is no step named “{}”", shorten(name, 64)))
@@ -155,10 +178,11 @@ fn read_http(reader: &mut Reader, fields: &Fields<'_>) -> HttpCall {
     }
 }
 
+/// Reads a step that runs another workflow, and checks that workflow too.
 fn read_call(reader: &mut Reader, fields: &Fields<'_>, nesting: &mut Nesting<'_>) -> Option<Call> {
     let given = fields.get("workflow")?;
     let (name, version, source) = nesting.include(reader, given)?;
-    let checked = super::check_within(source, Some(name), nesting);
+    let checked = super::check_nested(source, Some(name), nesting);
     if let Some(problem) = checked.problems.first() {
         reader.report(given.place.problem(format!("In {name}: {}", problem.message)));
     }

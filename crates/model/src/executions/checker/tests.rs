@@ -1,3 +1,5 @@
+//! Tests of reading workflow files, and of the problems that are reported in them.
+
 use std::time::Duration;
 
 use serde_json::json;
@@ -25,19 +27,29 @@ steps:
     ready: { http: "http://localhost:8080/" }
 "#;
 
+/// Returns the files that a tested workflow named `w` may extend or run.
 pub(super) fn library() -> Library {
-    let base = "description: Base\nparameters: { size: { type: integer, default: 1 } }\nsteps:\n  a: { nodes: role = 'a', do: converge, batch: 1, tolerate: 1 }\n  b: { after: a, wait: 1m }\n  c: { wait: 2m }\n";
+    let base = concat!(
+        "description: Base\n",
+        "parameters: { size: { type: integer, default: 1 } }\n",
+        "steps:\n",
+        "  a: { nodes: role = 'a', do: converge, batch: 1, tolerate: 1 }\n",
+        "  b: { after: a, wait: 1m }\n",
+        "  c: { wait: 2m }\n",
+    );
     let files = [("base", base), ("calls-w", "steps: { a: { workflow: w } }"), ("extends-w", "extends: w")];
     Library(files.map(|(name, source)| (name.to_owned(), (1, source.to_owned()))).into())
 }
 
+/// Checks a file that must have no problems.
 #[track_caller]
-fn clean(source: &str) -> Workflow {
+fn check_valid(source: &str) -> Workflow {
     let checked = check(source, None, &Library::default());
     assert_eq!(checked.problems, []);
     checked.workflow
 }
 
+/// Checks a file as `w`, and returns each problem as `LINE: MESSAGE | SUGGESTION`.
 fn problems(source: &str) -> Vec<String> {
     let line = |problem: Problem| {
         let suggestion = problem.suggestion.map(|text| format!(" | {text}")).unwrap_or_default();
@@ -48,18 +60,20 @@ fn problems(source: &str) -> Vec<String> {
 
 #[test]
 fn reads_every_field() {
-    let workflow = clean(WEB_STACK);
+    let workflow = check_valid(WEB_STACK);
     let [mysql, tomcat] = workflow.steps.as_slice() else { panic!("{workflow:?}") };
-    assert_eq!((mysql.work.to_string().as_str(), tomcat.after.as_slice()), ("converge → ready: tcp 3306", &[0][..]));
+    assert_eq!(mysql.work.to_string(), "converge → ready: tcp 3306");
+    assert_eq!(tomcat.after, [0]);
     let tomcat = tomcat.rollout().unwrap();
-    assert_eq!((tomcat.batch.as_slice(), tomcat.tolerate), (&[Share::Percent(25)][..], Share::Count(1)));
+    assert_eq!(tomcat.batch, [Share::Percent(25)]);
+    assert_eq!(tomcat.tolerate, Share::Count(1));
     assert_eq!(tomcat.timeout, Duration::from_secs(600));
     let actions: Vec<_> = tomcat.actions.iter().map(ToString::to_string).collect();
     assert_eq!(actions, ["task drain", "converge", "task undrain", "ready: http://localhost:8080/"]);
 }
 
 #[test]
-fn files_as_people_save_them_read_like_clean_ones() {
+fn encoding_and_whitespace_do_not_change_a_workflow() {
     let utf16: Vec<u8> = format!("\u{feff}{WEB_STACK}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for variant in [
         format!("\u{feff}{WEB_STACK}"),
@@ -70,7 +84,7 @@ fn files_as_people_save_them_read_like_clean_ones() {
         WEB_STACK.replace("steps:", "description:\nsteps:"),
         decode(&utf16).unwrap(),
     ] {
-        assert_eq!(clean(&variant), clean(WEB_STACK), "{variant:?}");
+        assert_eq!(check_valid(&variant), check_valid(WEB_STACK), "{variant:?}");
     }
     assert_eq!(decode(b"name: a\n# caf\xe9\n").unwrap_err().line, 2);
 }
@@ -78,9 +92,9 @@ fn files_as_people_save_them_read_like_clean_ones() {
 #[test]
 fn json_is_the_same_workflow() {
     let document = to_json(WEB_STACK).unwrap();
-    assert_eq!(clean(&document.to_string()), clean(WEB_STACK));
+    assert_eq!(check_valid(&document.to_string()), check_valid(WEB_STACK));
     let with_tabs = format!("{document:#}").replace("  ", "\t");
-    assert_eq!(clean(&with_tabs), clean(WEB_STACK));
+    assert_eq!(check_valid(&with_tabs), check_valid(WEB_STACK));
 }
 
 #[test]
@@ -175,15 +189,16 @@ fn refuses_each_kind_of_fault() {
 }
 
 #[test]
-fn limits_are_refused_by_name() {
-    let bomb: String = (1..20).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))).collect();
-    let tower: String = (1..60).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
+fn a_file_over_a_limit_is_refused_with_that_limit() {
+    let wide_aliases: String =
+        (1..20).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))).collect();
+    let deep_aliases: String = (1..60).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
     let steps: String = (0..=MAX_STEPS).map(|n| format!("  s{n}: {{}}\n")).collect();
     for (source, expected) in [
         ("#".repeat(MAX_FILE_BYTES + 1), "at most 256 KiB"),
         (format!("{}{}", "[".repeat(100), "]".repeat(100)), "at most 32 levels"),
-        (format!("a0: &a0 x\n{tower}"), "at most 32 levels"),
-        (format!("a0: &a0 x\n{bomb}"), "at most 4 MiB"),
+        (format!("a0: &a0 x\n{deep_aliases}"), "at most 32 levels"),
+        (format!("a0: &a0 x\n{wide_aliases}"), "at most 4 MiB"),
         (format!("steps:\n{steps}"), "at most 500 steps"),
     ] {
         let found = problems(&source);
@@ -193,18 +208,21 @@ fn limits_are_refused_by_name() {
 
 #[test]
 fn a_step_can_merge_another() {
-    let workflow = clean(
+    let workflow = check_valid(
         "name: w\nsteps:\n  a: &a { nodes: role = 'a', do: converge, tolerate: 2 }\n  b: { <<: *a, tolerate: 3 }\n",
     );
     let merged = workflow.steps[1].rollout().unwrap();
-    assert_eq!((merged.nodes.as_str(), merged.tolerate), ("role = 'a'", Share::Count(3)));
+    assert_eq!(merged.nodes, "role = 'a'");
+    assert_eq!(merged.tolerate, Share::Count(3));
 }
 
 #[test]
 fn parameters_keep_what_was_written() {
     let document =
         to_json("{ version: 1.10, mode: 0644, country: no, port: 80, ratio: 0.5, on: true, text: '5' }").unwrap();
-    let expected = json!({ "version": "1.10", "mode": "0644", "country": "no", "port": 80, "ratio": 0.5, "on": true, "text": "5" });
+    let expected = json!({
+        "version": "1.10", "mode": "0644", "country": "no", "port": 80, "ratio": 0.5, "on": true, "text": "5",
+    });
     assert_eq!(document, expected);
 }
 
@@ -218,11 +236,12 @@ fn a_file_overrides_and_removes_parts_of_the_one_that_it_extends() {
     assert_eq!(checked.problems, []);
     assert_eq!(checked.workflow.steps.iter().map(|step| step.name.as_str()).collect::<String>(), "abd");
     assert_eq!(checked.document["steps"]["a"], json!({ "nodes": "role = 'a'", "do": "converge", "batch": 2 }));
-    assert_eq!((checked.workflow.name.as_str(), checked.workflow.parameters.len()), ("w", 1));
+    assert_eq!(checked.workflow.name, "w");
+    assert_eq!(checked.workflow.parameters.len(), 1);
 }
 
 #[test]
-fn workflows_that_multiply_each_other_are_refused() {
+fn nested_workflows_that_expand_exponentially_are_refused() {
     let level = |number: usize| {
         format!(
             "steps:\n{}",
@@ -236,9 +255,14 @@ fn workflows_that_multiply_each_other_are_refused() {
 
 #[test]
 fn parameters_are_read_in_their_types() {
-    let workflow = clean(
-        "name: w\nparameters:\n  n: { type: integer }\n  l: { type: list, default: [] }\n  c: { choices: [a, b], default: a }\nsteps: { a: { wait: 1s } }",
-    );
+    let workflow = check_valid(concat!(
+        "name: w\n",
+        "parameters:\n",
+        "  n: { type: integer }\n",
+        "  l: { type: list, default: [] }\n",
+        "  c: { choices: [a, b], default: a }\n",
+        "steps: { a: { wait: 1s } }",
+    ));
     let bind = |given: serde_json::Value| workflow.bind(given.as_object().unwrap()).map(serde_json::Value::from);
     assert_eq!(bind(json!({ "n": " 5", "l": "x, y" })), Ok(json!({ "n": 5, "l": ["x", "y"], "c": "a" })));
     let faults = "w has no parameter “m”. The parameter “n” must be given. “c” must be one of a, b, not “z”";
@@ -246,7 +270,7 @@ fn parameters_are_read_in_their_types() {
 }
 
 #[test]
-fn the_schema_has_the_checker_s_keys() {
+fn the_schema_has_the_same_keys_as_the_checker() {
     let schema: serde_json::Value = serde_json::from_str(SCHEMA).unwrap();
     let definitions = &schema["$defs"];
     let sorted =

@@ -1,4 +1,4 @@
-//! Reads `triggers`.
+//! Reads a workflow's `triggers`.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,20 +14,23 @@ use crate::core::suggest::did_you_mean;
 use crate::executions::workflow::{Rate, Schedule, Trigger, Workflow, event_parameters, zone_named};
 use crate::fleet::selector::FactPath;
 
-const ON_EVENTS: [&str; 7] = ["event", "nodes", "where", "debounce", "longest_wait", "quorum", "deadline"];
-const ON_SCHEDULE: [&str; 2] = ["cron", "zone"];
+const EVENT_KEYS: [&str; 7] = ["event", "nodes", "where", "debounce", "longest_wait", "quorum", "deadline"];
+const SCHEDULE_KEYS: [&str; 2] = ["cron", "zone"];
 const COMMON: [&str; 2] = ["rate", "with"];
 const MAX_TRIGGERS: usize = 20;
 const MAX_STARTS: u32 = 1000;
 const MAX_PATTERN_BYTES: usize = 500;
-/// Each of these is recorded only for what a trigger names in that detail.
-const WATCHED: [(EventKind, &str); 2] = [(EventKind::FactChanged, "fact"), (EventKind::ResourceChanged, "resource")];
+/// The event types for which a trigger's `where` must name a detail. Such events are recorded only for the facts and
+/// resources that some trigger names.
+const REQUIRED_DETAILS: [(EventKind, &str); 2] =
+    [(EventKind::FactChanged, "fact"), (EventKind::ResourceChanged, "resource")];
 
+/// Returns every key that some trigger may have.
 pub fn keys() -> Vec<&'static str> {
-    [&ON_EVENTS[..], &ON_SCHEDULE, &COMMON].concat()
+    [&EVENT_KEYS[..], &SCHEDULE_KEYS, &COMMON].concat()
 }
 
-/// Also gives the workflow the parameters that tell of the event.
+/// Reads all triggers into `workflow`. If there are any, this also adds the parameters that describe the event.
 pub fn read_all(reader: &mut Reader, yaml: &Yaml, workflow: &mut Workflow) {
     let items = yaml.one_or_many();
     if let Some(extra) = items.get(MAX_TRIGGERS) {
@@ -58,15 +61,15 @@ fn read(reader: &mut Reader, yaml: &Yaml) -> Option<Trigger> {
     let fields = reader.fields(yaml, "A trigger", &keys())?;
     let rate = format!("up to {MAX_STARTS} starts in a time, such as 10/h or 3/15m");
     let common = Trigger {
-        rate: fields.parse(reader, "rate", &rate, read_rate).unwrap_or(Trigger::default().rate),
+        rate: fields.parse(reader, "rate", &rate, parse_rate).unwrap_or(Trigger::default().rate),
         parameters: actions::read_with(reader, &fields).unwrap_or_default(),
         ..Trigger::default()
     };
     if fields.get("cron").is_none() {
-        fields.only(reader, &[&ON_EVENTS[..], &COMMON].concat(), "event");
-        return on_events(reader, &fields, common);
+        fields.report_keys_outside(reader, &[&EVENT_KEYS[..], &COMMON].concat(), "event");
+        return read_event_trigger(reader, &fields, common);
     }
-    fields.only(reader, &[ON_SCHEDULE, COMMON].concat(), "cron");
+    fields.report_keys_outside(reader, &[SCHEDULE_KEYS, COMMON].concat(), "cron");
     let zone = fields.parse(reader, "zone", "a time zone, such as Europe/Berlin", zone_named).unwrap_or("UTC");
     let schedule = fields.parse(reader, "cron", "a schedule that comes round, such as \"30 2 * * *\"", |cron| {
         let schedule = Schedule { cron: cron.to_owned(), zone: zone.to_owned() };
@@ -75,7 +78,8 @@ fn read(reader: &mut Reader, yaml: &Yaml) -> Option<Trigger> {
     Some(Trigger { schedule: Some(schedule?), debounce: Duration::ZERO, ..common })
 }
 
-fn on_events(reader: &mut Reader, fields: &Fields<'_>, common: Trigger) -> Option<Trigger> {
+/// Reads a trigger that reacts to events. `common` holds what was read from the keys that every trigger may have.
+fn read_event_trigger(reader: &mut Reader, fields: &Fields<'_>, common: Trigger) -> Option<Trigger> {
     for (key, needed) in [("quorum", "nodes"), ("quorum", "deadline"), ("deadline", "quorum")] {
         if let (Some(given), None) = (fields.get(key), fields.get(needed)) {
             reader.report(given.place.problem(format!("A trigger’s “{key}” needs “{needed}”")));
@@ -87,7 +91,7 @@ fn on_events(reader: &mut Reader, fields: &Fields<'_>, common: Trigger) -> Optio
         None => return reader.missing(fields, "A trigger needs “event” or “cron”"),
     };
     let conditions = fields.read(reader, "where", read_conditions).unwrap_or_default();
-    for (kind, detail) in WATCHED {
+    for (kind, detail) in REQUIRED_DETAILS {
         let is_named = |pattern: &String| kind.matches(pattern);
         if events.iter().any(is_named) && !conditions.contains_key(detail) {
             reader.report(fields.place.problem(format!("Say which {detail} to watch, as: where: {{ {detail}: … }}")));
@@ -99,17 +103,19 @@ fn on_events(reader: &mut Reader, fields: &Fields<'_>, common: Trigger) -> Optio
         Some(text)
     });
     let debounce = fields.read(reader, "debounce", read_debounce).unwrap_or(common.debounce);
-    let quorum = fields.read(reader, "quorum", rollout::some_nodes);
+    let quorum = fields.read(reader, "quorum", rollout::read_nonzero_share);
     let deadline = fields.read(reader, "deadline", Reader::duration);
     let longest_wait =
         fields.read(reader, "longest_wait", Reader::duration).unwrap_or(common.longest_wait.max(debounce * 5));
     Some(Trigger { events, nodes, conditions, debounce, longest_wait, quorum: quorum.zip(deadline), ..common })
 }
 
+/// Reads `debounce`, which unlike other durations may be zero.
 fn read_debounce(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Duration> {
     if matches!(yaml.text(), Some("0" | "0s")) { Some(Duration::ZERO) } else { reader.duration(yaml, what) }
 }
 
+/// Reads one event type, or a pattern such as `run.*`.
 fn read_kind(reader: &mut Reader, yaml: &Yaml) -> Option<String> {
     let kind = reader.string(yaml, "An event")?.to_ascii_lowercase();
     let known = event::patterns();
@@ -121,6 +127,7 @@ fn read_kind(reader: &mut Reader, yaml: &Yaml) -> Option<String> {
     reader.refuse(unknown_word(yaml.place, "event", &kind, &[]).suggesting(hint))
 }
 
+/// Reads `where`: a pattern for each of some event details. A `fact` must be one path, and is stored in canonical form.
 fn read_conditions(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<BTreeMap<String, String>> {
     let mut conditions = BTreeMap::new();
     for entry in reader.entries(yaml, what)? {
@@ -130,7 +137,8 @@ fn read_conditions(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<BTree
             }
             "fact" => {
                 reader.parsed(entry.value, "“fact”", "the path of one fact, such as os.release.full", |path| {
-                    Some(FactPath::parse(&format!("facts.{}", path.trim_start_matches("facts.")))?.to_string())
+                    let path = FactPath::parse(&format!("facts.{}", path.trim_start_matches("facts.")))?;
+                    Some(path.to_string())
                 })
             }
             _ => {
@@ -144,10 +152,11 @@ fn read_conditions(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<BTree
     Some(conditions)
 }
 
-fn read_rate(text: &str) -> Option<Rate> {
+/// Parses a rate limit such as `3/15m`. A period that is only a unit, as in `10/h`, means one of that unit.
+fn parse_rate(text: &str) -> Option<Rate> {
     let (starts, period) = text.split_once('/')?;
-    let one = if period.trim().starts_with(char::is_numeric) { "" } else { "1" };
-    let period = humantime::parse_duration(&format!("{one}{}", period.trim())).ok()?;
+    let implied_number = if period.trim().starts_with(char::is_numeric) { "" } else { "1" };
+    let period = humantime::parse_duration(&format!("{implied_number}{}", period.trim())).ok()?;
     let rate = Rate { starts: starts.trim().parse().ok()?, period };
     ((1..=MAX_STARTS).contains(&rate.starts) && (1..=31 * 86_400).contains(&period.as_secs())).then_some(rate)
 }

@@ -1,6 +1,6 @@
-//! YAML as a tree that remembers where everything was written.
+//! Parses YAML into a tree in which every value knows its position in the text.
 //!
-//! Serde would stop at the first fault and forget lines, so this builds on the parser's events.
+//! Serde would stop at the first problem and forget the lines, so this module builds the tree from the parser's events.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -11,47 +11,55 @@ use super::MAX_FILE_BYTES;
 use crate::executions::workflow::Problem;
 
 const MAX_DEPTH: usize = 32;
-/// Roughly the bytes that the tree may take, with every alias written out.
-const MAX_WEIGHT: usize = 4 << 20;
-const WEIGHT_OF_A_VALUE: usize = 32;
+/// Roughly the most memory that the copies made for anchors and aliases may take.
+const MAX_COPIED_BYTES: usize = 4 << 20;
+/// The size that each value is counted as, in addition to its text.
+const BYTES_PER_VALUE: usize = 32;
 
+/// A YAML value, and where it was written.
 #[derive(Debug, Clone)]
 pub struct Yaml {
+    /// The position at which the value starts.
     pub place: Place,
     pub last_line: usize,
-    /// In bytes. It is empty for a value that is left out.
+    /// The value's range of bytes in the text. The range is empty for an omitted value.
     pub span: Range<usize>,
     pub style: Style,
     pub content: Content,
 }
 
+/// How a value is written.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Style {
+    /// The value has no brackets or braces of its own.
     Block,
-    /// In brackets or braces.
+    /// The value is a list in brackets, or a map in braces.
     Flow,
-    /// The content is a copy of what is written elsewhere.
+    /// The value is an alias, so its content is a copy of what is written elsewhere.
     Alias,
 }
 
+/// The data of a YAML value.
 #[derive(Debug, Clone)]
 pub enum Content {
-    /// `plain` is true without quotes, where `5` is a number and `true` a flag.
+    /// A single value. `plain` means that it has no quotes and no tag, so that `5` is a number and `true` a boolean.
     Scalar {
         text: String,
         plain: bool,
     },
     List(Vec<Yaml>),
-    /// In the file's order, with any repeated keys.
+    /// A map's keys and values in the file's order, including any repeated keys.
     Map(Vec<(Yaml, Yaml)>),
 }
 
+/// A position in a file. Lines and columns start at 1.
 #[derive(Debug, Clone, Copy)]
 pub struct Place {
     pub line: usize,
     pub column: usize,
 }
 
+/// Parses a file that holds one YAML document, within the limits on size and depth.
 pub fn parse(source: &str) -> Result<Yaml, Problem> {
     let top = Place { line: 1, column: 1 };
     if source.len() > MAX_FILE_BYTES {
@@ -63,11 +71,18 @@ pub fn parse(source: &str) -> Result<Yaml, Problem> {
         let place = Place::of(&span.start);
         let bytes = span.byte_range().unwrap_or_default();
         let written = source.get(bytes.clone()).unwrap_or_default().trim_end();
-        let is_left_out = matches!(&event, Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } if value.is_empty() || (value == "~" && written != "~"));
-        let span = bytes.start..bytes.start + if is_left_out { 0 } else { written.len() };
+        // The parser may report an omitted value as `~`, although the text has none.
+        let is_omitted = match &event {
+            Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } => {
+                value.is_empty() || (value == "~" && written != "~")
+            }
+            _ => false,
+        };
+        let length = if is_omitted { 0 } else { written.len() };
+        let span = bytes.start..bytes.start + length;
         let last_line = place.line + written.matches('\n').count();
-        builder
-            .handle(event, Yaml { place, last_line, span, style: Style::Block, content: Content::List(Vec::new()) })?;
+        let positioned = Yaml { place, last_line, span, style: Style::Block, content: Content::List(Vec::new()) };
+        builder.handle(event, positioned)?;
     }
     builder.root.ok_or_else(|| top.problem("The file is empty"))
 }
@@ -76,16 +91,19 @@ fn too_deep(place: Place) -> Problem {
     place.problem(format!("A workflow file may nest at most {MAX_DEPTH} levels deep"))
 }
 
-/// Names the faults that come from pasting, and that cannot be seen.
+/// Turns a parser's error into a problem. It suggests a fix for two mistakes that come from pasting and are hard to
+/// see: a Markdown fence, and a no-break space.
 fn syntax_problem(source: &str, error: &ScanError) -> Problem {
     let place = Place::of(error.marker());
-    // The parser looks ahead through brackets, and so meets its own limit before ours.
+    // The parser looks ahead through brackets, and so can reach its own depth limit before `MAX_DEPTH` is checked.
     if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
         return too_deep(place);
     }
     let problem = place.problem(format!("This is not valid YAML: {}", error.info().trim_end_matches('.')));
+    if source.trim_start().starts_with("```") {
+        return problem.suggesting("Remove the ``` lines around it.");
+    }
     match source.lines().take(place.line).position(|line| line.contains('\u{a0}')) {
-        _ if source.trim_start().starts_with("```") => problem.suggesting("Remove the ``` lines around it."),
         Some(line) => {
             problem.suggesting(format!("Line {} has a no-break space: replace it with a plain one.", line + 1))
         }
@@ -101,22 +119,28 @@ impl Yaml {
     }
 
     pub fn is_null(&self) -> bool {
-        matches!(&self.content, Content::Scalar { text, plain: true } if matches!(text.as_str(), "" | "~" | "null" | "Null" | "NULL"))
+        match &self.content {
+            Content::Scalar { text, plain: true } => matches!(text.as_str(), "" | "~" | "null" | "Null" | "NULL"),
+            _ => false,
+        }
     }
 
+    /// Returns the text of a scalar.
     pub fn text(&self) -> Option<&str> {
         if let Content::Scalar { text, .. } = &self.content { Some(text) } else { None }
     }
 
-    /// A map's entries as they are written, or else none.
+    /// Returns a map's keys and values as they are written. Any other value has none.
     pub fn pairs(&self) -> &[(Yaml, Yaml)] {
         if let Content::Map(pairs) = &self.content { pairs } else { &[] }
     }
 
+    /// Returns the value of the first entry with this key. Entries that `<<` merges in are not searched.
     pub fn get(&self, key: &str) -> Option<&Yaml> {
         self.pairs().iter().find(|(found, _)| found.text() == Some(key)).map(|(_, value)| value)
     }
 
+    /// Returns the first and last line of each entry of a map, by its key.
     pub fn lines_of_entries(&self) -> BTreeMap<String, (usize, usize)> {
         let lines = |(key, value): &(Yaml, Yaml)| {
             Some((key.text()?.to_owned(), (key.place.line, value.last_line.max(key.place.line))))
@@ -124,18 +148,26 @@ impl Yaml {
         self.pairs().iter().filter_map(lines).collect()
     }
 
+    /// Gives this value and everything inside it the position `place`, so that their problems are reported there.
     pub fn move_to(&mut self, place: Place) {
         self.place = place;
         match &mut self.content {
             Content::Scalar { .. } => {}
-            Content::List(items) => items.iter_mut().for_each(|item| item.move_to(place)),
+            Content::List(items) => {
+                for item in items {
+                    item.move_to(place);
+                }
+            }
             Content::Map(pairs) => {
-                pairs.iter_mut().flat_map(|(key, value)| [key, value]).for_each(|part| part.move_to(place))
+                for (key, value) in pairs {
+                    key.move_to(place);
+                    value.move_to(place);
+                }
             }
         }
     }
 
-    /// Where the first text is that `wanted` answers true for.
+    /// Returns the position of the first scalar within this value for which `wanted` is true. Keys are not searched.
     pub fn find_text(&self, wanted: &dyn Fn(&str) -> bool) -> Option<Place> {
         match &self.content {
             Content::Scalar { text, .. } => wanted(text).then_some(self.place),
@@ -144,7 +176,7 @@ impl Yaml {
         }
     }
 
-    /// The items of a list, or else this one value.
+    /// Returns the items of a list. A null has no items, and any other value is its own only item.
     pub fn one_or_many(&self) -> &[Yaml] {
         match &self.content {
             Content::List(items) => items,
@@ -153,17 +185,17 @@ impl Yaml {
         }
     }
 
-    /// Its weight and its depth.
+    /// Returns the value's approximate size in bytes, and its depth.
     fn measure(&self) -> (usize, usize) {
-        let add = |(weight, depth): (usize, usize), child: &Yaml| {
-            let (child_weight, child_depth) = child.measure();
-            (weight + child_weight, depth.max(child_depth + 1))
+        let add = |(bytes, depth): (usize, usize), child: &Yaml| {
+            let (child_bytes, child_depth) = child.measure();
+            (bytes + child_bytes, depth.max(child_depth + 1))
         };
         match &self.content {
-            Content::Scalar { text, .. } => (WEIGHT_OF_A_VALUE + text.len(), 0),
-            Content::List(items) => items.iter().fold((WEIGHT_OF_A_VALUE, 1), add),
+            Content::Scalar { text, .. } => (BYTES_PER_VALUE + text.len(), 0),
+            Content::List(items) => items.iter().fold((BYTES_PER_VALUE, 1), add),
             Content::Map(entries) => {
-                entries.iter().flat_map(|(key, value)| [key, value]).fold((WEIGHT_OF_A_VALUE, 1), add)
+                entries.iter().flat_map(|(key, value)| [key, value]).fold((BYTES_PER_VALUE, 1), add)
             }
         }
     }
@@ -174,6 +206,7 @@ impl Place {
         Self { line: marker.line(), column: marker.col() + 1 }
     }
 
+    /// Makes a problem at this position.
     pub fn problem(self, message: impl Into<String>) -> Problem {
         Problem { line: self.line, column: self.column, step: None, message: message.into(), suggestion: None }
     }
@@ -185,69 +218,80 @@ impl Problem {
     }
 }
 
+/// Builds the tree from the parser's events.
 #[derive(Default)]
 struct Builder {
-    open: Vec<Open>,
+    /// The lists and maps that contain the current position, outermost first.
+    unclosed: Vec<Unclosed>,
+    /// A copy of each anchored value, by the parser's id for the anchor.
     anchors: HashMap<usize, Yaml>,
-    copied_weight: usize,
+    copied_bytes: usize,
     root: Option<Yaml>,
 }
 
-/// A list or map whose end has not come.
-struct Open {
+/// A list or a map whose end has not been reached yet.
+struct Unclosed {
     start: Yaml,
+    /// The parser's id for the value's anchor, or 0 if it has none.
     anchor: usize,
+    /// The items so far. For a map, keys and values alternate.
     children: Vec<Yaml>,
 }
 
 impl Builder {
-    /// `here` has the event's position, and no content yet.
-    fn handle(&mut self, event: Event<'_>, here: Yaml) -> Result<(), Problem> {
-        let place = here.place;
+    /// Adds one of the parser's events to the tree. `positioned` holds the event's position, and no content yet.
+    fn handle(&mut self, event: Event<'_>, positioned: Yaml) -> Result<(), Problem> {
+        let place = positioned.place;
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let plain = matches!(style, ScalarStyle::Plain { .. }) && tag.is_none();
-                self.add(Yaml { content: Content::Scalar { text: value.into_owned(), plain }, ..here }, anchor_id)
+                self.add(Yaml { content: Content::Scalar { text: value.into_owned(), plain }, ..positioned }, anchor_id)
             }
             Event::SequenceStart { anchor_id, style, .. } | Event::MappingStart { anchor_id, style, .. } => {
                 let style = if style == StructureStyle::Flow { Style::Flow } else { Style::Block };
-                self.open.push(Open { start: Yaml { style, ..here }, anchor: anchor_id, children: Vec::new() });
+                self.unclosed.push(Unclosed {
+                    start: Yaml { style, ..positioned },
+                    anchor: anchor_id,
+                    children: Vec::new(),
+                });
                 self.check_depth(0, place)
             }
-            Event::SequenceEnd { .. } => self.close(&here, Content::List),
-            Event::MappingEnd { .. } => self.close(&here, |children| {
+            Event::SequenceEnd { .. } => self.close(&positioned, Content::List),
+            Event::MappingEnd { .. } => self.close(&positioned, |children| {
                 let mut children = children.into_iter();
                 Content::Map(std::iter::from_fn(|| Some((children.next()?, children.next()?))).collect())
             }),
             Event::Alias { anchor_id, .. } => {
                 let anchored =
                     self.anchors.get(&anchor_id).ok_or_else(|| place.problem("This alias is inside its own anchor"))?;
-                let copy = Yaml { content: anchored.content.clone(), style: Style::Alias, ..here };
-                self.charge_for_copy(&copy)?;
+                let copy = Yaml { content: anchored.content.clone(), style: Style::Alias, ..positioned };
+                self.count_copy(&copy)?;
                 self.add(copy, 0)
             }
             _ => Ok(()),
         }
     }
 
+    /// Ends the innermost list or map at `closer`. `content` turns its children into its content.
     fn close(&mut self, closer: &Yaml, content: fn(Vec<Yaml>) -> Content) -> Result<(), Problem> {
-        let Some(Open { start, anchor, children }) = self.open.pop() else { return Ok(()) };
-        // A block's end is only noticed at whatever follows it, so it ends with its last member instead.
+        let Some(Unclosed { start, anchor, children }) = self.unclosed.pop() else { return Ok(()) };
+        // The parser reports a block's end at whatever follows the block, so its last member's end is used instead.
         let (end, last_line) = match children.as_slice() {
             _ if start.style == Style::Flow => (closer.span.start + 1, closer.place.line),
-            [.., key, left_out] if left_out.span.is_empty() => (key.span.end + 1, key.last_line),
+            [.., key, omitted] if omitted.span.is_empty() => (key.span.end + 1, key.last_line),
             [.., last] => (last.span.end, last.last_line),
             [] => (start.span.end, start.last_line),
         };
         self.add(Yaml { span: start.span.start..end, last_line, content: content(children), ..start }, anchor)
     }
 
+    /// Adds a finished value to the innermost list or map, or makes it the root. An `anchor` of 0 means none.
     fn add(&mut self, value: Yaml, anchor: usize) -> Result<(), Problem> {
         if anchor != 0 {
-            self.charge_for_copy(&value)?;
+            self.count_copy(&value)?;
             self.anchors.insert(anchor, value.clone());
         }
-        match self.open.last_mut() {
+        match self.unclosed.last_mut() {
             Some(parent) => parent.children.push(value),
             // A stray `---` at either end makes an empty document, which does no harm.
             None if value.is_null() => {}
@@ -259,17 +303,18 @@ impl Builder {
         Ok(())
     }
 
-    fn charge_for_copy(&mut self, value: &Yaml) -> Result<(), Problem> {
-        let (weight, depth) = value.measure();
-        self.copied_weight += weight;
-        if self.copied_weight > MAX_WEIGHT {
-            return Err(value.place.problem(format!("Aliases may expand to at most {} MiB", MAX_WEIGHT >> 20)));
+    /// Counts a copy of `value` towards the limits on size and depth, so that aliases cannot expand without bound.
+    fn count_copy(&mut self, value: &Yaml) -> Result<(), Problem> {
+        let (bytes, depth) = value.measure();
+        self.copied_bytes += bytes;
+        if self.copied_bytes > MAX_COPIED_BYTES {
+            return Err(value.place.problem(format!("Aliases may expand to at most {} MiB", MAX_COPIED_BYTES >> 20)));
         }
         self.check_depth(depth, value.place)
     }
 
-    fn check_depth(&self, below: usize, place: Place) -> Result<(), Problem> {
-        if self.open.len() + below > MAX_DEPTH {
+    fn check_depth(&self, extra_depth: usize, place: Place) -> Result<(), Problem> {
+        if self.unclosed.len() + extra_depth > MAX_DEPTH {
             return Err(too_deep(place));
         }
         Ok(())

@@ -12,29 +12,30 @@ use crate::JsonObject;
 #[strum_discriminants(name(ActionKind), derive(strum::VariantArray), doc = "An [`Action`] without its fields.")]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
+    /// Runs Puppet or Chef.
     Converge(Converge),
     Task(TaskCall),
     Service {
         name: String,
         action: ServiceAction,
     },
-    /// Done when the node is back with a new boot id.
+    /// Reboots the node. The action is done when the node is back with a new boot id.
     Reboot,
-    /// Stops Puppet's runs, and waits until the one under way has ended.
+    /// Disables Puppet's runs, and waits until any run that is under way has ended.
     Disable {
         reason: String,
         owner: Option<String>,
         lasting: Option<Duration>,
     },
-    /// Lifts what this execution disabled, or else what `owner` did.
+    /// Enables Puppet again if `owner` disabled it or, with no owner, if this execution did.
     Enable {
         owner: Option<String>,
     },
     /// Gets a new certificate for the node's key.
     Renew,
-    /// Gives Puppet its CA's present chain and CRL.
+    /// Gives Puppet the current chain and CRL of its CA.
     RefreshCrl,
-    /// Over SSH: installs and enrols the agent, sets Puppet up, and converges.
+    /// Installs and enrols the agent over SSH, sets Puppet up, and converges.
     Bootstrap,
     /// Repeats a check until it passes.
     Ready(Watch),
@@ -42,6 +43,7 @@ pub enum Action {
     Gone(Watch),
 }
 
+/// The options of a Puppet or Chef run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Converge {
@@ -50,31 +52,34 @@ pub struct Converge {
     pub environment: Option<String>,
 }
 
+/// A task to run, with its parameters.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TaskCall {
     pub name: String,
     pub parameters: JsonObject,
-    /// The task runs only if its metadata says that it supports this.
+    /// Whether to run the task as a noop. The task then runs only if its metadata says that it supports this.
     pub noop: bool,
 }
 
 words! {
+    /// What the `service` action does to a service.
     pub enum ServiceAction { Start, Stop, Restart, Reload }
 }
 
+/// A check that is repeated until it gives the wanted result.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Watch {
     pub check: Check,
-    /// Without one, tries start quick and slow down.
+    /// The time between attempts. Without one, attempts start quickly and then slow down.
     pub interval: Option<Duration>,
-    /// How many tries in a row must agree.
+    /// How many attempts in a row must give the wanted result.
     pub passes: u32,
-    /// Without one, whatever is left of the step's timeout.
+    /// How long to keep trying. The default is whatever is left of the step's timeout.
     pub within: Option<Duration>,
 }
 
-/// A probe that the node's agent makes, so `localhost` is the node.
+/// A test of whether something is up. It runs on the node, so `localhost` is the node itself.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, strum::EnumDiscriminants)]
 #[strum_discriminants(name(CheckKind), derive(strum::VariantArray), doc = "A [`Check`] without its fields.")]
 #[serde(rename_all = "snake_case")]
@@ -124,7 +129,8 @@ impl Action {
         }
     }
 
-    /// Returns what follows a step's `stop` actions in reverse, given that this action is the last of its `do`.
+    /// Returns the action that follows a step's `stop` actions in a reversed workflow, if this action is the last that
+    /// the step normally runs.
     pub fn into_reverse(self) -> Option<Self> {
         match self {
             // A service that was told to stop is not yet gone, just as one that was told to start is not yet ready.
@@ -142,7 +148,7 @@ impl Action {
         }
     }
 
-    /// The parameters that go to a task, where a template keeps its type and may be a secret.
+    /// Returns the parameters that go to a task. A template there keeps its value's type, and may name a secret.
     pub fn parameters_mut(&mut self) -> Option<&mut JsonObject> {
         match self {
             Self::Task(call) => Some(&mut call.parameters),
@@ -161,7 +167,7 @@ impl Action {
         }
     }
 
-    /// The other places where a template may stand.
+    /// Returns every string that may hold a template, apart from a task's parameters.
     pub fn texts_mut(&mut self) -> Vec<&mut String> {
         match self {
             Self::Converge(converge) => converge.tags.iter_mut().chain(&mut converge.environment).collect(),
@@ -185,7 +191,7 @@ impl Check {
     }
 }
 
-/// Whether text can be given to a program as a service, a tag or an environment without passing for an option.
+/// Whether `text` is safe to pass to a program as a service, a tag or an environment. It must not look like an option.
 pub fn is_plain_word(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.:@".contains(c))
@@ -215,7 +221,7 @@ impl fmt::Display for Check {
         match self {
             Self::Tcp { host, port } if host == "localhost" => write!(formatter, "tcp {port}"),
             Self::Tcp { host, port } => write!(formatter, "tcp {host}:{port}"),
-            // A query may hold a key, and this text reaches events and logs.
+            // The query string is left out, because it may hold a secret and this text reaches events and logs.
             Self::Http { url, .. } => write!(formatter, "{}", url.split('?').next().unwrap_or(url)),
             Self::Service { name } => write!(formatter, "service {name}"),
             Self::Task(call) => write!(formatter, "task {}", call.name),

@@ -21,6 +21,7 @@ pub struct ActionSpec {
     pub needs_ssh_journal: bool,
     /// Whether the action waits for a run that Puppet started by itself. It counts as started while it waits.
     pub waits_for_puppet: bool,
+    /// The part of the node's description that the action may change.
     pub changes: NodeChange,
 }
 
@@ -157,6 +158,7 @@ impl ActionKind {
         self.spec().keys[0]
     }
 
+    /// Returns the action that has this name in a workflow file.
     pub fn named(name: &str) -> Option<Self> {
         Self::all().find(|kind| kind.name() == name)
     }
@@ -183,6 +185,7 @@ impl CheckKind {
         self.spec().keys[0]
     }
 
+    /// Returns the check that has this name in a workflow file.
     pub fn named(name: &str) -> Option<Self> {
         Self::all().find(|kind| kind.name() == name)
     }

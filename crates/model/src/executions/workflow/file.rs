@@ -1,4 +1,4 @@
-//! Workflow files: their versions, their problems, and changes to them.
+//! Workflow files: their saved versions, the problems found in them, and the edits that the graph editor makes.
 
 use std::collections::BTreeMap;
 
@@ -9,54 +9,61 @@ use serde_json::Value;
 use super::Workflow;
 use crate::executions::execution::{ExecutionId, ExecutionState};
 
-/// One fault in a workflow file.
+/// One problem in a workflow file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Problem {
-    /// From 1.
+    /// The line of the problem, starting at 1.
     pub line: usize,
-    /// From 1.
+    /// The column of the problem, starting at 1.
     pub column: usize,
+    /// The name of the step that has the problem.
     pub step: Option<String>,
     pub message: String,
+    /// A sentence that says how to fix the problem.
     pub suggestion: Option<String>,
 }
 
-/// As much of a workflow as could be read, with every fault found on the way.
+/// The result of checking a file: as much of the workflow as could be read, and every problem that was found.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checked {
     pub workflow: Workflow,
     pub problems: Vec<Problem>,
-    /// The file as JSON, with what it extends merged in. Null if it is not YAML.
+    /// The file as JSON, merged with the file that it extends. Null if the file is not valid YAML.
     pub document: Value,
-    /// The first and last line of each step that the file itself writes.
+    /// The first and last line of each step that is written in the file itself, by the step's name.
     pub lines: BTreeMap<String, (usize, usize)>,
 }
 
-/// One version of a workflow's file.
+/// One saved version of a workflow's file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct WorkflowFile {
     pub name: String,
     pub version: u32,
+    /// The text of the file.
     pub source: String,
     pub saved_by: String,
     pub saved_at: DateTime<Utc>,
 }
 
+/// A workflow as it appears in a list.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct WorkflowSummary {
     pub name: String,
     pub description: Option<String>,
     pub version: u32,
+    /// The number of steps.
     pub steps: u32,
     pub saved_by: String,
     pub saved_at: DateTime<Utc>,
     pub last_execution: Option<ExecutionId>,
+    /// The state of the workflow's last execution.
     pub last_state: Option<ExecutionState>,
 }
 
+/// Who saved one version of a workflow, and when.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Version {
@@ -65,9 +72,11 @@ pub struct Version {
     pub saved_at: DateTime<Utc>,
 }
 
-/// Where each step's box is. It is kept beside the file, so that moving a box changes no line. Empty means tidy.
+/// The position of each step's box in the editor, by the step's name. An empty layout means automatic placement. The
+/// layout is stored apart from the file, so that moving a box changes no line.
 pub type Layout = BTreeMap<String, Point>;
 
+/// The position of a step's box in the editor.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Point {
@@ -75,48 +84,46 @@ pub struct Point {
     pub y: i32,
 }
 
-/// A change made in the graph, which becomes a patch to the text.
+/// A change made in the graph editor, which the server applies to the workflow's text.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(tag = "edit", rename_all = "snake_case")]
 pub enum Edit {
-    /// Sets the value at a path of keys, or removes it with null.
-    Set {
-        path: Vec<String>,
-        value: Value,
-    },
-    Rename {
-        step: String,
-        to: String,
-    },
-    Remove {
-        steps: Vec<String>,
-    },
-    Connect {
-        earlier: String,
-        later: String,
-    },
-    Disconnect {
-        earlier: String,
-        later: String,
-    },
+    /// Sets the value at a path of keys. Null removes the value.
+    Set { path: Vec<String>, value: Value },
+    /// Renames a step, and updates the references to it.
+    Rename { step: String, to: String },
+    /// Removes steps, and takes them out of other steps' `after`.
+    Remove { steps: Vec<String> },
+    /// Makes the step `later` wait for the step `earlier`.
+    Connect { earlier: String, later: String },
+    /// Stops the step `later` from waiting for the step `earlier`.
+    Disconnect { earlier: String, later: String },
 }
 
 impl std::fmt::Display for Problem {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(formatter, "{}.", self.message)?;
-        self.suggestion.iter().try_for_each(|suggestion| write!(formatter, " {suggestion}"))
+        if let Some(suggestion) = &self.suggestion {
+            write!(formatter, " {suggestion}")?;
+        }
+        Ok(())
     }
 }
 
-/// Sets or, with null, removes the value at `path`, making maps on the way.
+/// Sets the value at `path`, or removes it if `value` is null. Anything on the way that is not a map becomes one.
 pub fn set_at(document: &mut Value, path: &[String], value: Value) {
-    let Some((key, rest)) = path.split_first() else { return *document = value };
+    let Some((key, rest)) = path.split_first() else {
+        *document = value;
+        return;
+    };
     if !document.is_object() {
         *document = Value::Object(Default::default());
     }
     match document.as_object_mut() {
-        Some(map) if rest.is_empty() && value.is_null() => drop(map.remove(key)),
+        Some(map) if rest.is_empty() && value.is_null() => {
+            map.remove(key);
+        }
         _ => set_at(&mut document[key], rest, value),
     }
 }

@@ -1,4 +1,4 @@
-//! Workflows as the checker leaves them: every default filled in, ready to run.
+//! Checked workflows, which have every default filled in and are ready to run.
 
 mod action;
 mod action_table;
@@ -24,7 +24,7 @@ pub use self::window::Window;
 pub(crate) use self::window::zone_named;
 use crate::JsonObject;
 
-/// An execution stores its own copy of this, so the JSON form is a stored format.
+/// A checked workflow. Each execution stores its own copy, so the JSON form of this type must stay readable.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Workflow {
@@ -32,7 +32,7 @@ pub struct Workflow {
     pub description: Option<String>,
     pub overlap: Overlap,
     pub parameters: Vec<Parameter>,
-    /// In the file's order.
+    /// The steps, in the order in which the file lists them.
     pub steps: Vec<Step>,
     pub triggers: Vec<Trigger>,
 }
@@ -43,67 +43,81 @@ words! {
     pub enum Overlap { #[default] Allow, Queue, Refuse }
 }
 
+/// One step of a checked workflow.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Step {
     pub name: String,
-    /// The positions, in `Workflow::steps`, of the steps that come first.
+    /// The indices, in `Workflow::steps`, of the steps that this one waits for.
     pub after: Vec<usize>,
     pub when: When,
     pub work: Work,
 }
 
 words! {
-    /// How the steps before must have ended.
+    /// When a step runs: after the steps before it have succeeded (`success`), after one has failed (`failure`), or
+    /// `always`.
     #[derive(Default)]
     pub enum When { #[default] Success, Failure, Always }
 }
 
+/// What a step does.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Work {
+    /// Runs actions on the nodes that a selector matches.
     Nodes(Box<Rollout>),
+    /// Waits for a person's approval.
     Approval(Gate),
     Wait(Duration),
+    /// Runs another workflow, as an execution of its own.
     Workflow(Box<Call>),
     Http(Box<HttpCall>),
     Decommission(Removal),
     Provision(Box<Provision>),
+    /// Decommissions nodes, and destroys their machines.
     Destroy(Removal),
-    /// Succeeds at once, for this reason. It keeps the order among the steps around it.
+    /// Succeeds at once, with the given reason. This stands in for a step that does not apply, so that the steps around
+    /// it keep their order.
     Nothing(String),
 }
 
-/// Actions on nodes, and the care that is taken over them.
+/// The actions that a step runs on nodes, and the limits on how they are rolled out.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Rollout {
-    /// A selector, resolved when the step starts.
+    /// The selector for the step's nodes, which is resolved when the step starts.
     pub nodes: String,
+    /// Whether the step succeeds, instead of failing, when no node matches.
     pub allow_empty: bool,
-    /// What each node does, in order. The step's readiness check is the last.
+    /// The actions that each node runs, in order. The step's `ready` check is the last of them.
     pub actions: Vec<Action>,
-    /// What each node does when the workflow is run in reverse.
+    /// The actions that each node runs when the workflow is run in reverse.
     pub stop: Vec<Action>,
-    /// The sizes of the waves. The last repeats, and none means all at once.
+    /// The sizes of the waves. The last size repeats, and an empty list puts all nodes in one wave.
     pub batch: Vec<Share>,
-    /// An attribute, such as `facts.rack`, for each value of which `batch` and `min_healthy` hold.
+    /// An attribute, such as `facts.rack`. If it is set, `batch` and `min_healthy` apply to each of its values.
     pub per: Option<String>,
+    /// The order in which nodes are taken. The default is by name.
     pub order: Option<Ordering>,
+    /// How many nodes may fail before the step starts no more.
     pub tolerate: Share,
+    /// How many of the step's nodes must stay healthy while others are taken down.
     pub min_healthy: Option<Share>,
+    /// The hours in which nodes may start.
     pub window: Option<Window>,
     pub quorum: Option<Quorum>,
+    /// How many times a failed action is tried again.
     pub retries: u32,
-    /// Before the first retry. It doubles for each further one.
+    /// The wait before the first retry. It doubles for each further retry.
     pub backoff: Duration,
-    /// For each node's whole sequence.
+    /// The time limit for each node's whole sequence of actions.
     pub timeout: Duration,
-    /// How long an offline node has to come back for a job.
+    /// How long an offline node has to reconnect and start its job.
     pub start_within: Duration,
 }
 
-/// Some of a step's nodes.
+/// A number of nodes, given as a count or as a percentage.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Share {
@@ -111,36 +125,40 @@ pub enum Share {
     Percent(u32),
 }
 
+/// The order in which a step takes its nodes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Ordering {
-    /// An attribute, such as `facts.is_primary`.
+    /// The attribute to sort by, such as `facts.is_primary`.
     pub by: String,
     pub descending: bool,
 }
 
-/// Lets dependants start before every node has finished.
+/// A condition that lets a step's dependants start before all of its nodes have finished.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Quorum {
+    /// How many nodes must have succeeded.
     pub nodes: Share,
+    /// How long to wait for the quorum.
     pub deadline: Option<Duration>,
     pub at_deadline: AtDeadline,
 }
 
 words! {
+    /// What happens if a step misses its quorum's deadline: the step fails, or its dependants start anyway.
     #[derive(Default)]
     pub enum AtDeadline { #[default] Fail, Continue }
 }
 
-/// A question for a person.
+/// The question that an approval step puts to a person.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Gate {
     pub message: String,
-    /// Whoever started the execution may not answer yes.
+    /// Whether the approval must come from someone other than whoever started the execution.
     pub second_person: bool,
     pub timeout: Option<Duration>,
 }
 
-/// Another workflow, as it was when this one was checked.
+/// A call of another workflow. It holds a copy of that workflow as it was when the calling one was checked.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub workflow: Workflow,
@@ -153,38 +171,43 @@ pub struct Call {
 pub struct HttpCall {
     pub destination: String,
     pub method: HttpMethod,
-    /// Follows the destination's own.
+    /// The path to append to the destination's URL.
     pub path: String,
     pub body: Option<serde_json::Value>,
     pub retries: u32,
 }
 
 words! {
+    /// The method of an HTTP step's request.
     #[derive(Default)]
     pub enum HttpMethod { #[default] Post, Put, Patch, Delete, Get }
 }
 
+/// The nodes that a step decommissions or destroys.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Removal {
-    /// A selector.
+    /// The selector for the nodes to remove.
     pub nodes: String,
-    /// If more match, none is touched.
+    /// A safety limit. If more nodes than this match, none is removed.
     pub at_most: u32,
 }
 
-/// New machines. The step ends when their agents have connected.
+/// The machines that a step asks a provider for. The step ends when their agents have connected.
+///
+/// `provider`, `role`, `environment` and `count` may hold templates that name parameters.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Provision {
-    /// These four may hold templates of parameters.
+    /// The name of a provider in the server's config file.
     pub provider: String,
     pub role: String,
     pub environment: Option<String>,
     pub count: String,
-    /// Whether the role's machines from that provider already count towards `count`.
+    /// Whether the role's existing machines from that provider count towards `count`.
     pub is_total: bool,
-    /// How their names start. The role by default.
+    /// The start of the machines' names. The default is derived from the role.
     pub prefix: Option<String>,
+    /// How long each machine has to enrol.
     pub within: Duration,
     pub overdue: Overdue,
 }
@@ -197,16 +220,15 @@ words! {
 
 impl Default for Provision {
     fn default() -> Self {
-        let (provider, role, environment, is_total, prefix, overdue) = Default::default();
         Self {
-            provider,
-            role,
-            environment,
+            provider: String::new(),
+            role: String::new(),
+            environment: None,
             count: "1".into(),
-            is_total,
-            prefix,
+            is_total: false,
+            prefix: None,
             within: Duration::from_secs(900),
-            overdue,
+            overdue: Overdue::default(),
         }
     }
 }
@@ -215,48 +237,54 @@ impl Default for Provision {
 impl Provision {
     pub const MAX_COUNT: u32 = 500;
 
-    /// With its templates filled and checked, and its count.
+    /// Fills in the templates and checks the results. Returns the filled copy, and its `count` as a number.
     pub fn filled(&self, lookup: template::Lookup<'_>) -> Result<(Self, u32), String> {
         use crate::core::name::NameKind;
         let mut filled = self.clone();
-        let texts = [(&mut filled.provider, NameKind::Provider), (&mut filled.role, NameKind::Role)];
-        for (text, kind) in
-            texts.into_iter().chain(filled.environment.as_mut().map(|text| (text, NameKind::Environment)))
-        {
-            *text = template::fill_text(text, lookup)?;
-            kind.check(text).map_err(|error| error.to_string())?;
+        let mut names = vec![(&mut filled.provider, NameKind::Provider), (&mut filled.role, NameKind::Role)];
+        if let Some(environment) = &mut filled.environment {
+            names.push((environment, NameKind::Environment));
         }
-        let count = template::fill_text(&self.count, lookup)?.parse().ok().filter(|count| *count <= Self::MAX_COUNT);
-        Ok((filled, count.ok_or(format!("A step provisions from 0 to {} machines", Self::MAX_COUNT))?))
+        for (name, kind) in names {
+            *name = template::fill_text(name, lookup)?;
+            kind.check(name).map_err(|error| error.to_string())?;
+        }
+        match template::fill_text(&self.count, lookup)?.parse() {
+            Ok(count) if count <= Self::MAX_COUNT => Ok((filled, count)),
+            _ => Err(format!("A step provisions from 0 to {} machines", Self::MAX_COUNT)),
+        }
     }
 }
 
 impl Work {
-    /// Whether the server does it itself.
+    /// Whether the server carries out the step itself, without jobs on nodes.
     pub fn is_server_step(&self) -> bool {
         matches!(self, Self::Http(_) | Self::Decommission(_) | Self::Provision(_) | Self::Destroy(_))
     }
 }
 
 impl Workflow {
-    /// For each step, whether it comes before `step`, however indirectly.
+    /// Returns one flag for each step, which is true if `step` waits for that step, directly or through others.
     pub fn ancestors(&self, step: usize) -> Vec<bool> {
         let mut found = vec![false; self.steps.len()];
-        let mut open = self.steps[step].after.clone();
-        while let Some(earlier) = open.pop() {
-            if !std::mem::replace(&mut found[earlier], true) {
-                open.extend(&self.steps[earlier].after);
+        let mut to_visit = self.steps[step].after.clone();
+        while let Some(earlier) = to_visit.pop() {
+            if !found[earlier] {
+                found[earlier] = true;
+                to_visit.extend(&self.steps[earlier].after);
             }
         }
         found
     }
 
+    /// Returns the index of the step with this name.
     pub fn position(&self, step: &str) -> Option<usize> {
         self.steps.iter().position(|known| known.name == step)
     }
 }
 
 impl Step {
+    /// Returns the step's rollout, if it is a step that runs actions on nodes.
     pub fn rollout(&self) -> Option<&Rollout> {
         if let Work::Nodes(rollout) = &self.work { Some(rollout) } else { None }
     }
@@ -266,7 +294,8 @@ impl std::fmt::Display for Work {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Nodes(rollout) => {
-                write!(formatter, "{}", rollout.actions.iter().map(Action::to_string).collect::<Vec<_>>().join(" → "))
+                let actions: Vec<_> = rollout.actions.iter().map(Action::to_string).collect();
+                write!(formatter, "{}", actions.join(" → "))
             }
             Self::Approval(gate) if gate.second_person => write!(formatter, "a second person’s approval"),
             Self::Approval(_) => write!(formatter, "approval"),
@@ -274,15 +303,10 @@ impl std::fmt::Display for Work {
             Self::Workflow(call) => write!(formatter, "workflow {}", call.workflow.name),
             Self::Http(call) => write!(formatter, "{} to {}", call.method, call.destination),
             Self::Decommission(_) => write!(formatter, "decommission"),
-            Self::Provision(it) => {
-                write!(
-                    formatter,
-                    "provision {}{} {} on {}",
-                    if it.is_total { "up to " } else { "" },
-                    it.count,
-                    it.role,
-                    it.provider
-                )
+            Self::Provision(provision) => {
+                let Provision { count, role, provider, .. } = &**provision;
+                let up_to = if provision.is_total { "up to " } else { "" };
+                write!(formatter, "provision {up_to}{count} {role} on {provider}")
             }
             Self::Destroy(_) => write!(formatter, "destroy"),
             Self::Nothing(why) => write!(formatter, "nothing. {why}"),
@@ -319,18 +343,19 @@ impl Default for Rollout {
 }
 
 impl Rollout {
-    /// The wave of each of `nodes` nodes that are taken in order.
+    /// Divides a number of nodes into waves. Yields each node's wave, counted from 0, in the order of the nodes.
     pub fn waves(&self, nodes: u32) -> impl Iterator<Item = u32> {
-        let sizes =
-            self.batch.iter().chain(self.batch.last().into_iter().cycle()).map(move |share| share.at_least(nodes));
-        let waves =
-            (0..).zip(sizes.chain([nodes])).flat_map(|(wave, size)| std::iter::repeat_n(wave, size.max(1) as usize));
+        let last_batch_repeated = self.batch.last().into_iter().cycle();
+        let batch_sizes = self.batch.iter().chain(last_batch_repeated).map(move |share| share.at_least(nodes));
+        // The final size is reached only if `batch` is empty. It puts all nodes in one wave.
+        let sizes = batch_sizes.chain([nodes]);
+        let waves = (0..).zip(sizes).flat_map(|(wave, size)| std::iter::repeat_n(wave, size.max(1) as usize));
         waves.take(nodes as usize)
     }
 }
 
 impl Share {
-    /// A percentage rounds up.
+    /// Returns this share of `nodes` as a count, rounding a percentage up.
     pub fn at_least(self, nodes: u32) -> u32 {
         match self {
             Self::Count(count) => count,
@@ -338,7 +363,7 @@ impl Share {
         }
     }
 
-    /// A percentage rounds down.
+    /// Returns this share of `nodes` as a count, rounding a percentage down.
     pub fn at_most(self, nodes: u32) -> u32 {
         match self {
             Self::Count(count) => count,

@@ -7,39 +7,43 @@ use super::Workflow;
 use crate::JsonObject;
 use crate::core::text::shorten;
 
-/// What is shown in place of a secret.
+/// The text that is shown in place of a secret.
 pub const HIDDEN: &str = "(hidden)";
 const MAX_BYTES: usize = 64 << 10;
-/// Hiding anything shorter would garble ordinary output.
-const SHORTEST_SECRET: usize = 4;
+/// The shortest secret that is accepted. Hiding a shorter string wherever it appears would garble ordinary output.
+const MIN_SECRET_LENGTH: usize = 4;
 
+/// A parameter that a workflow declares.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Parameter {
     pub name: String,
     pub kind: ParameterKind,
     pub description: Option<String>,
-    /// Without one, the parameter must be given.
+    /// The value to use if none is given. A parameter without a default is required.
     pub default: Option<Value>,
+    /// The allowed values. An empty list allows any value.
     pub choices: Vec<Value>,
 }
 
 words! {
+    /// The type of a workflow's parameter.
     #[derive(Default)]
     pub enum ParameterKind { #[default] String, Integer, Number, Boolean, List, Secret }
 }
 
 impl Parameter {
-    /// The value in this parameter's type. Text is accepted for all, as forms and command lines have nothing else.
+    /// Converts `given` to this parameter's type, and checks it against `choices`. Text is accepted for every type,
+    /// because forms and command lines can send nothing else.
     pub fn read(&self, given: &Value) -> Result<Value, String> {
         use ParameterKind as Kind;
+        if given.to_string().len() > MAX_BYTES {
+            return Err(format!("“{}” may be at most {} KiB", self.name, MAX_BYTES >> 10));
+        }
         let value = match (self.kind, given) {
-            _ if given.to_string().len() > MAX_BYTES => {
-                return Err(format!("“{}” may be at most {} KiB", self.name, MAX_BYTES >> 10));
-            }
-            (Kind::Secret, Value::String(text)) if text.len() >= SHORTEST_SECRET => Some(given.clone()),
+            (Kind::Secret, Value::String(text)) if text.len() >= MIN_SECRET_LENGTH => Some(given.clone()),
             (Kind::Secret, _) => {
-                return Err(format!("“{}” must be text of at least {SHORTEST_SECRET} characters", self.name));
+                return Err(format!("“{}” must be text of at least {MIN_SECRET_LENGTH} characters", self.name));
             }
             (Kind::String, Value::String(_))
             | (Kind::Number, Value::Number(_))
@@ -60,27 +64,27 @@ impl Parameter {
             None => Err(format!("“{}” must be of the type {}, and “{shown}” is not", self.name, self.kind)),
             Some(value) if self.choices.is_empty() || self.choices.contains(&value) => Ok(value),
             Some(_) => {
-                Err(format!("“{}” must be one of {}, not “{shown}”", self.name, as_text(&self.choices.clone().into())))
+                let choices = as_text(&self.choices.clone().into());
+                Err(format!("“{}” must be one of {choices}, not “{shown}”", self.name))
             }
         }
     }
 }
 
 impl Workflow {
-    /// A value for every parameter, or everything that is wrong with those given.
+    /// Returns a value for each of the workflow's parameters, from `given` or from the defaults. The error lists
+    /// everything that is wrong with `given`.
     pub fn bind(&self, given: &JsonObject) -> Result<JsonObject, String> {
         let unknown = given.keys().filter(|name| self.parameter(name).is_none());
         let mut faults: Vec<_> =
             unknown.take(10).map(|name| format!("{} has no parameter “{}”", self.name, shorten(name, 40))).collect();
         let mut values = JsonObject::new();
         for parameter in &self.parameters {
-            match given
-                .get(&parameter.name)
-                .filter(|value| !value.is_null())
-                .or(parameter.default.as_ref())
-                .map(|value| parameter.read(value))
-            {
-                Some(Ok(value)) => drop(values.insert(parameter.name.clone(), value)),
+            let given_value = given.get(&parameter.name).filter(|value| !value.is_null());
+            match given_value.or(parameter.default.as_ref()).map(|value| parameter.read(value)) {
+                Some(Ok(value)) => {
+                    values.insert(parameter.name.clone(), value);
+                }
                 Some(Err(fault)) => faults.push(fault),
                 None => faults.push(format!("The parameter “{}” must be given", parameter.name)),
             }
@@ -97,7 +101,7 @@ impl Workflow {
     }
 }
 
-/// A value as someone would type it: text bare, and a list with commas.
+/// Writes a value as someone would type it: a string without quotes, a list with commas, and null as nothing.
 pub fn as_text(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
@@ -107,7 +111,8 @@ pub fn as_text(value: &Value) -> String {
     }
 }
 
-/// A number only if it reads back as written, so that `1.10` and `0644` reach a task unharmed.
+/// Reads unquoted text as a boolean, a number or a string. Text becomes a number only if the number would be written
+/// the same way again, so that `1.10` and `0644` reach a task unchanged.
 pub fn from_text(text: &str) -> Value {
     match text {
         "true" | "True" | "TRUE" => true.into(),

@@ -1,6 +1,6 @@
-//! `{{ … }}` in a workflow: a parameter, or something about a node or an earlier step.
+//! Templates, the `{{ … }}` in a workflow. Each names a parameter, or something about a node or an earlier step.
 //!
-//! A template is filled once, and what it is filled with is never read as a template or as a selector.
+//! A template is filled once. The value that replaces it is never read as a template or as a selector.
 
 use std::ops::Range;
 
@@ -11,34 +11,37 @@ use crate::JsonObject;
 use crate::core::text::shorten;
 use crate::fleet::selector::{FactPath, literal};
 
+/// What a template names.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Reference {
+    /// A parameter of the workflow, by its name.
     Parameter(String),
-    /// The node that the job is for.
+    /// A detail of the node that the job is for.
     Node(Detail),
-    /// Of the first node that succeeded in an earlier step, or a list for `all` of them.
-    Step {
-        step: String,
-        detail: Detail,
-        all: bool,
-    },
+    /// A detail of the first node that succeeded in an earlier step. With `all`, it is a list with the detail of every
+    /// node that succeeded.
+    Step { step: String, detail: Detail, all: bool },
 }
 
+/// What a template reads from a node.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Detail {
     Name,
     Fact(FactPath),
+    /// A value in the result that a task returned on the node.
     Output(FactPath),
 }
 
-/// Gives a reference's value, or why it has none.
+/// A function that returns the value of a reference, or the reason why it has none.
 pub type Lookup<'a> = &'a mut dyn FnMut(&Reference) -> Result<Value, String>;
 
+/// Whether `text` contains a template.
 pub fn has_any(text: &str) -> bool {
-    spans(text).next().is_some()
+    template_spans(text).next().is_some()
 }
 
-/// Fills an action. The flag says whether the place is one that a secret may go to.
+/// Fills every template in an action. The second argument of `lookup` says whether the place that is being filled may
+/// receive a secret.
 pub fn fill_action(
     action: &mut Action,
     lookup: &mut dyn FnMut(&Reference, bool) -> Result<Value, String>,
@@ -46,105 +49,127 @@ pub fn fill_action(
     for text in action.texts_mut() {
         *text = fill_text(text, &mut |reference| lookup(reference, false))?;
     }
-    action
-        .parameters_mut()
-        .map_or(Ok(()), |parameters| fill_object(parameters, &mut |reference| lookup(reference, true)))
+    if let Some(parameters) = action.parameters_mut() {
+        fill_object(parameters, &mut |reference| lookup(reference, true))?;
+    }
+    Ok(())
 }
 
+/// Fills the templates in each value of an object, as [`fill_value`] does.
 pub fn fill_object(object: &mut JsonObject, lookup: Lookup<'_>) -> Result<(), String> {
     object.values_mut().try_for_each(|value| fill_value(value, lookup))
 }
 
-/// Text that is one template and nothing else takes that value's type.
+/// Fills the templates in every string within `value`. A string that is exactly one template is replaced by the
+/// referenced value, which keeps its type.
 pub fn fill_value(value: &mut Value, lookup: Lookup<'_>) -> Result<(), String> {
     match value {
         Value::Array(items) => return items.iter_mut().try_for_each(|item| fill_value(item, lookup)),
         Value::Object(object) => return fill_object(object, lookup),
-        Value::String(text) if spans(text).next() == Some(0..text.len()) => *value = lookup(&Reference::parse(text)?)?,
+        Value::String(text) if template_spans(text).next() == Some(0..text.len()) => {
+            *value = lookup(&Reference::parse(text)?)?
+        }
         Value::String(text) => *text = fill_text(text, lookup)?,
         _ => {}
     }
     Ok(())
 }
 
+/// Replaces each template in `text` by its value, written as text.
 pub fn fill_text(text: &str, lookup: Lookup<'_>) -> Result<String, String> {
     let mut filled = String::new();
-    let mut done = 0;
-    for span in spans(text) {
-        filled += &text[done..span.start];
+    let mut copied_until = 0;
+    for span in template_spans(text) {
+        filled += &text[copied_until..span.start];
         filled += &as_text(&lookup(&Reference::parse(&text[span.clone()])?)?);
-        done = span.end;
+        copied_until = span.end;
     }
-    Ok(filled + &text[done..])
+    Ok(filled + &text[copied_until..])
 }
 
-/// Each value goes in as one literal, whatever it holds.
+/// Fills the templates in a selector. Each value becomes one literal, so no value can change the selector's logic.
 pub fn fill_selector(text: &str, lookup: Lookup<'_>) -> Result<String, String> {
     let mut filled = String::new();
-    let mut done = 0;
-    for span in spans(text) {
-        let is_quoted = ["\"", "'"]
-            .iter()
-            .any(|quote| text[done..span.start].ends_with(quote) && text[span.end..].starts_with(quote));
-        filled += &text[done..span.start - usize::from(is_quoted)];
+    let mut copied_until = 0;
+    for span in template_spans(text) {
+        let before = &text[copied_until..span.start];
+        let after = &text[span.end..];
+        // Quotes directly around a template are dropped, because the literal brings its own.
+        let is_quoted = ["\"", "'"].iter().any(|quote| before.ends_with(quote) && after.starts_with(quote));
+        let quote_length = usize::from(is_quoted);
+        filled += &before[..before.len() - quote_length];
         if crate::fleet::selector::ends_inside_quotes(&filled) {
             return Err("In a selector, a template must be a whole value, as in: role = {{ parameters.role }}".into());
         }
         filled += &literal(&lookup(&Reference::parse(&text[span.clone()])?)?);
-        done = span.end + usize::from(is_quoted);
+        copied_until = span.end + quote_length;
     }
-    Ok(filled + &text[done..])
+    Ok(filled + &text[copied_until..])
 }
 
-/// Only braces around `WORD.…` count, so that other tools' templates pass through.
-fn spans(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let mut from = 0;
+/// Returns the byte range of each template in `text`, including its braces. Only braces around `WORD.…` count, so that
+/// the templates of other tools pass through unchanged.
+fn template_spans(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let mut position = 0;
     std::iter::from_fn(move || {
         loop {
-            let end = from + text[from..].find("}}")? + 2;
-            let start = text[from..end].rfind("{{").map(|start| from + start);
-            from = end;
-            let root = start.and_then(|start| text[start + 2..end].trim_start().split_once('.'));
-            if root.is_some_and(|(root, _)| !root.is_empty() && root.chars().all(|c| c.is_ascii_alphabetic())) {
-                return Some(start?..end);
+            let search_start = position;
+            let end = search_start + text[search_start..].find("}}")? + 2;
+            position = end;
+            let Some(offset) = text[search_start..end].rfind("{{") else { continue };
+            let start = search_start + offset;
+            let Some((word, _)) = text[start + 2..end].trim_start().split_once('.') else { continue };
+            if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphabetic()) {
+                return Some(start..end);
             }
         }
     })
 }
 
 impl Reference {
+    /// Parses one template, including its braces.
     fn parse(braced: &str) -> Result<Self, String> {
         let text = braced[2..braced.len() - 2].trim();
-        let path = |rest: &str| FactPath::parse(&format!("facts.{rest}"));
-        let of_step = |rest: &str| {
-            let step = |step: &str, detail, all| Self::Step { step: step.to_owned(), detail, all };
-            let details: [(_, fn(_) -> _, _); 4] = [
-                (".facts.", Detail::Fact, false),
-                (".outputs.", Detail::Output, false),
-                (".all_facts.", Detail::Fact, true),
-                (".all_outputs.", Detail::Output, true),
-            ];
-            let marked =
-                details.into_iter().filter_map(|(mark, detail, all)| Some((rest.split_once(mark)?, detail, all)));
-            match marked.min_by_key(|((name, _), ..)| name.len()) {
-                Some(((name, rest), detail, all)) => Some(step(name, detail(path(rest)?), all)),
-                None => rest
-                    .strip_suffix(".nodes")
-                    .map(|name| step(name, Detail::Name, true))
-                    .or_else(|| Some(step(rest.strip_suffix(".node")?, Detail::Name, false))),
-            }
-        };
         let reference = match text.split_once('.') {
             Some(("parameters", name)) => Some(Self::Parameter(name.to_owned())),
             Some(("node", "name")) => Some(Self::Node(Detail::Name)),
-            Some(("node", rest)) => rest.strip_prefix("facts.").and_then(path).map(Detail::Fact).map(Self::Node),
-            Some(("steps", rest)) => of_step(rest),
+            Some(("node", rest)) => rest.strip_prefix("facts.").and_then(parse_path).map(Detail::Fact).map(Self::Node),
+            Some(("steps", rest)) => Self::parse_step(rest),
             _ => None,
         };
-        let forms = "parameters.NAME, node.name, node.facts.PATH, or steps.STEP with .node, .nodes, .facts.PATH or .outputs.PATH";
+        let forms = "parameters.NAME, node.name, node.facts.PATH, \
+                     or steps.STEP with .node, .nodes, .facts.PATH or .outputs.PATH";
         reference
             .ok_or_else(|| format!("“{}” is not something that a template can name: use {forms}", shorten(text, 60)))
     }
+
+    /// Parses what follows `steps.` in a template.
+    fn parse_step(text: &str) -> Option<Self> {
+        let forms: [(_, fn(_) -> _, _); 4] = [
+            (".facts.", Detail::Fact, false),
+            (".outputs.", Detail::Output, false),
+            (".all_facts.", Detail::Fact, true),
+            (".all_outputs.", Detail::Output, true),
+        ];
+        let splits = forms.into_iter().filter_map(|(separator, make_detail, all)| {
+            let (step, path) = text.split_once(separator)?;
+            Some((step, path, make_detail, all))
+        });
+        // Both a step's name and a path may contain dots, so the earliest separator ends the name.
+        if let Some((step, path, make_detail, all)) = splits.min_by_key(|(step, ..)| step.len()) {
+            return Some(Self::Step { step: step.to_owned(), detail: make_detail(parse_path(path)?), all });
+        }
+        if let Some(step) = text.strip_suffix(".nodes") {
+            return Some(Self::Step { step: step.to_owned(), detail: Detail::Name, all: true });
+        }
+        let step = text.strip_suffix(".node")?;
+        Some(Self::Step { step: step.to_owned(), detail: Detail::Name, all: false })
+    }
+}
+
+/// Parses the path of a fact or an output, which has the syntax that follows `facts.` in a selector.
+fn parse_path(path: &str) -> Option<FactPath> {
+    FactPath::parse(&format!("facts.{path}"))
 }
 
 #[cfg(test)]
@@ -168,10 +193,8 @@ mod tests {
     fn a_value_cannot_widen_a_selector() {
         let fill = |text: &str| fill_selector(text, &mut |_| Ok(json!(r#"a\" or name ~ ".' or name ~ '."#)));
         let expected = Ok(r#"role = "a\\\" or name ~ \".' or name ~ '.""#.to_owned());
-        assert_eq!(
-            (fill("role = {{ parameters.r }}"), fill("role = '{{ parameters.r }}'")),
-            (expected.clone(), expected)
-        );
+        assert_eq!(fill("role = {{ parameters.r }}"), expected);
+        assert_eq!(fill("role = '{{ parameters.r }}'"), expected);
         assert!(fill("role = 'web-{{ parameters.r }}'").is_err());
     }
 }

@@ -11,40 +11,43 @@ use crate::JsonObject;
 use crate::core::event::EventKind;
 use crate::core::text::duration;
 
-/// What a workflow with triggers is told of why it was started.
+/// The name, type and description of each parameter that tells a triggered workflow why it was started.
 pub const EVENT_PARAMETERS: [(&str, ParameterKind, &str); 3] = [
     ("event", ParameterKind::String, "The type of the event that a trigger started it for"),
     ("event_id", ParameterKind::Integer, "The id of that event"),
     ("nodes", ParameterKind::List, "The nodes of the events that a trigger started it for"),
 ];
 
+/// The events or the schedule that start a workflow automatically.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Trigger {
-    /// Types, or patterns such as `run.*`.
+    /// The event types, or patterns such as `run.*`, that the trigger reacts to.
     pub events: Vec<String>,
     /// A selector that the event's node must match.
     pub nodes: Option<String>,
-    /// A pattern for each of some of the event's details.
+    /// The details that an event must have, each with a pattern for its value. A file writes these under `where`.
     pub conditions: BTreeMap<String, String>,
     pub schedule: Option<Schedule>,
-    /// The quiet that ends a burst.
+    /// How long to wait after an event for further events, so that a burst starts only one execution.
     pub debounce: Duration,
-    /// From a burst's first event, however long it goes on.
+    /// The longest time from a burst's first event to the start, however long the burst continues.
     pub longest_wait: Duration,
-    /// How many of `nodes` must have had the event, and how long to wait for them.
+    /// How many of the nodes that match `nodes` must have had the event, and how long to wait for them.
     pub quorum: Option<(Share, Duration)>,
     pub rate: Rate,
+    /// The parameters with which the workflow is started.
     pub parameters: JsonObject,
 }
 
-/// The most starts in any such period.
+/// A rate limit: a trigger may start at most `starts` executions in any `period`.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Rate {
     pub starts: u32,
     pub period: Duration,
 }
 
+/// A cron expression, and the time zone in which it is read.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Schedule {
     pub cron: String,
@@ -68,11 +71,13 @@ impl Default for Trigger {
 }
 
 impl Trigger {
+    /// Whether one of the trigger's types or patterns matches `kind`.
     pub fn listens_for(&self, kind: EventKind) -> bool {
         self.events.iter().any(|pattern| kind.matches(pattern))
     }
 
-    /// Apart from `nodes`. Where a detail is a list, one of its items must fit.
+    /// Whether the event has a type and details that the trigger wants. The caller must check `nodes` itself. If a
+    /// detail is a list, one of its items must match.
     #[cfg(feature = "check")]
     pub fn fits(&self, event: &crate::core::event::NewEvent) -> bool {
         let holds = |(detail, pattern): (&String, &String)| {
@@ -84,12 +89,13 @@ impl Trigger {
     }
 }
 
-/// With `*` and `?`, in either letter case.
+/// Whether `text` matches a pattern with the wildcards `*` and `?`, ignoring letter case.
 #[cfg(feature = "check")]
 pub fn fits_pattern(text: &str, pattern: &str) -> bool {
     wildmatch::WildMatch::new_case_insensitive(pattern).matches(text)
 }
 
+/// Returns [`EVENT_PARAMETERS`] as parameters. They have empty defaults, so that a person can start the workflow too.
 pub fn event_parameters() -> [Parameter; 3] {
     EVENT_PARAMETERS.map(|(name, kind, description)| {
         let default = match kind {
@@ -109,7 +115,8 @@ pub fn event_parameters() -> [Parameter; 3] {
 
 #[cfg(feature = "check")]
 impl Schedule {
-    /// A time of day that a change of the clocks skips or repeats comes once.
+    /// Returns the first scheduled time after `after`, or `None` if there is none or the schedule is invalid. A time of
+    /// day that a daylight saving change skips or repeats occurs exactly once.
     pub fn next_after(&self, after: chrono::DateTime<chrono::Utc>) -> Option<chrono::DateTime<chrono::Utc>> {
         use chrono::SubsecRound;
         use croner::parser::{CronParser, FixedTimeRule};
@@ -125,10 +132,17 @@ impl fmt::Display for Trigger {
             return write!(formatter, "cron {cron} {zone}");
         }
         write!(formatter, "{}", self.events.join(" or "))?;
-        self.quorum.iter().try_for_each(|(share, _)| write!(formatter, " on {share} of"))?;
-        let joint = if self.quorum.is_some() { "" } else { " on" };
-        self.nodes.iter().try_for_each(|nodes| write!(formatter, "{joint} {nodes}"))?;
-        self.conditions.iter().try_for_each(|(detail, pattern)| write!(formatter, ", where {detail} is {pattern}"))
+        if let Some((share, _)) = &self.quorum {
+            write!(formatter, " on {share} of")?;
+        }
+        if let Some(nodes) = &self.nodes {
+            let preposition = if self.quorum.is_some() { "" } else { " on" };
+            write!(formatter, "{preposition} {nodes}")?;
+        }
+        for (detail, pattern) in &self.conditions {
+            write!(formatter, ", where {detail} is {pattern}")?;
+        }
+        Ok(())
     }
 }
 
@@ -141,7 +155,7 @@ impl fmt::Display for Rate {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::core::event::{NewEvent, Subject};
+    use crate::core::event::NewEvent;
 
     #[test]
     fn half_past_two_comes_once_on_each_day_that_the_clocks_change() {

@@ -1,26 +1,27 @@
-//! The same workflow, run in reverse, as a noop or on some nodes only. The engine knows of none of these.
+//! Transforms a checked workflow so that it runs in reverse, as a noop, or on some nodes only. The engine runs the
+//! result like any other workflow.
 
 use super::{Action, ActionKind, Step, When, Work, Workflow};
 use crate::fleet::selector_text::SelectorText;
 
 impl Workflow {
-    /// Every arrow turned round, and each step doing its `stop` actions.
+    /// Returns the workflow with every dependency reversed, and with each step running its `stop` actions.
     pub fn reversed(mut self) -> Self {
-        let mut after = vec![Vec::new(); self.steps.len()];
+        let mut dependants = vec![Vec::new(); self.steps.len()];
         for (later, step) in self.steps.iter().enumerate() {
-            step.after.iter().for_each(|earlier| after[*earlier].push(later));
+            for earlier in &step.after {
+                dependants[*earlier].push(later);
+            }
         }
-        let reverse = |(step, after): (Step, _)| Step {
-            work: reverse(step.work, step.when),
-            after,
-            when: When::Success,
-            name: step.name,
-        };
-        self.steps = self.steps.into_iter().zip(after).map(reverse).collect();
+        for (step, dependants) in self.steps.iter_mut().zip(dependants) {
+            step.work = reverse(std::mem::take(&mut step.work), step.when);
+            step.after = dependants;
+            step.when = When::Success;
+        }
         self
     }
 
-    /// Each step limited to the nodes that `selector` matches too.
+    /// Limits each step to the nodes that also match `selector`.
     pub fn limit(&mut self, selector: &str) {
         let limited = |nodes: &str| SelectorText::written(nodes).and(SelectorText::written(selector)).to_string();
         for step in &mut self.steps {
@@ -37,13 +38,14 @@ impl Workflow {
         }
     }
 
-    /// Only what can say what it would change without changing it.
+    /// Returns the workflow with only the actions that can report what they would change, without changing it.
     pub fn noop(mut self) -> Self {
         self.steps = self.steps.into_iter().map(|step| Step { work: noop(step.work), ..step }).collect();
         self
     }
 }
 
+/// Returns what a step does when its workflow is run in reverse.
 fn reverse(work: Work, when: When) -> Work {
     match work {
         _ if when != When::Success => Work::Nothing("Clean-up is not run in reverse".into()),
@@ -54,7 +56,7 @@ fn reverse(work: Work, when: When) -> Work {
             if !rollout.actions.iter().any(|action| action.kind() == ActionKind::Gone) {
                 rollout.actions.extend(last.and_then(Action::into_reverse));
             }
-            // All of them must stop before what they depend on does.
+            // Every node of this step must stop before the nodes that it depends on do.
             rollout.min_healthy = None;
             rollout.quorum = None;
             Work::Nodes(rollout)
@@ -70,6 +72,7 @@ fn reverse(work: Work, when: When) -> Work {
     }
 }
 
+/// Returns what a step does when its workflow is run as a noop.
 fn noop(work: Work) -> Work {
     match work {
         Work::Nodes(mut rollout) => {

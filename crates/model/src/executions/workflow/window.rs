@@ -4,47 +4,39 @@ use serde::{Deserialize, Serialize};
 
 const DAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 
+/// A maintenance window: the days and hours in which a step may start on nodes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Window {
-    /// The days on which it opens, from Monday as 0. None means every day.
+    /// The days on which the window opens, with Monday as 0. An empty list means every day.
     days: Vec<u32>,
-    /// Minutes after midnight. One that closes before it opens runs into the next day.
+    /// The time at which the window opens, in minutes after midnight.
     opens: u32,
+    /// The time at which the window closes, in minutes after midnight. If this is before `opens`, the window runs into
+    /// the next day.
     closes: u32,
     zone: String,
 }
 
 #[cfg(feature = "check")]
 impl Window {
-    /// Reads `[DAYS] HH:MM-HH:MM [ZONE]`, as in `mon-fri 22:00-04:00 Europe/Berlin`.
+    /// Parses `[DAYS] HH:MM-HH:MM [ZONE]`, as in `mon-fri 22:00-04:00 Europe/Berlin`.
     pub fn parse(text: &str) -> Option<Self> {
         let words: Vec<_> = text.split_whitespace().collect();
-        let at = words.iter().position(|word| word.contains(':'))?;
-        let (opens, closes) = words[at].split_once(['-', '–'])?;
-        let minutes = |time: &str| {
-            let (hour, minute) = time
-                .split_once(':')
-                .and_then(|(hour, minute)| hour.parse::<u8>().ok().zip(minute.parse::<u8>().ok()))?;
-            Some(u32::from(hour) * 60 + u32::from(minute)).filter(|total| minute < 60 && *total <= 24 * 60)
-        };
-        let day = |name: &str| name.parse::<chrono::Weekday>().ok().map(|day| day.num_days_from_monday());
-        let mut days = Vec::new();
-        for range in words[..at].iter().flat_map(|word| word.split(',')).filter(|range| !range.is_empty()) {
-            let (first, last) = range.split_once('-').unwrap_or((range, range));
-            let first = day(first)?;
-            let last = day(last)?;
-            days.extend((0..=(last + 7 - first) % 7).map(|offset| (first + offset) % 7));
-        }
-        let zone = match words[at + 1..] {
+        let hours_index = words.iter().position(|word| word.contains(':'))?;
+        let (opens, closes) = words[hours_index].split_once(['-', '–'])?;
+        let opens = parse_time_of_day(opens)?;
+        let closes = parse_time_of_day(closes)?;
+        let days = parse_days(&words[..hours_index])?;
+        let zone = match words[hours_index + 1..] {
             [] => "UTC",
             [name] => zone_named(name)?,
             _ => return None,
         };
-        Some(Self { days, opens: minutes(opens)?, closes: minutes(closes)?, zone: zone.into() })
-            .filter(|window| window.opens != window.closes)
+        (opens != closes).then(|| Self { days, opens, closes, zone: zone.into() })
     }
 
-    /// By the zone's wall clock, so a change of the clocks moves it as it moves everything else.
+    /// Whether the window is open at `now`. This goes by the zone's wall clock, so the window follows daylight saving
+    /// time.
     pub fn is_open(&self, now: chrono::DateTime<chrono::Utc>) -> bool {
         use chrono::{Datelike, Timelike};
         let local = now.with_timezone(&self.zone.parse().unwrap_or(chrono_tz::UTC));
@@ -58,7 +50,32 @@ impl Window {
     }
 }
 
-/// As the time zone database spells it.
+/// Parses `HH:MM`, up to `24:00`, into minutes after midnight.
+#[cfg(feature = "check")]
+fn parse_time_of_day(time: &str) -> Option<u32> {
+    let (hour, minute) = time.split_once(':')?;
+    let hour: u8 = hour.parse().ok()?;
+    let minute: u8 = minute.parse().ok()?;
+    let total = u32::from(hour) * 60 + u32::from(minute);
+    (minute < 60 && total <= 24 * 60).then_some(total)
+}
+
+/// Parses days and ranges of days, such as `fri-mon, wed`, into numbers with Monday as 0.
+#[cfg(feature = "check")]
+fn parse_days(words: &[&str]) -> Option<Vec<u32>> {
+    let day_number = |name: &str| name.parse::<chrono::Weekday>().ok().map(|day| day.num_days_from_monday());
+    let mut days = Vec::new();
+    for range in words.iter().flat_map(|word| word.split(',')).filter(|range| !range.is_empty()) {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let first = day_number(first)?;
+        let last = day_number(last)?;
+        let days_after_first = (last + 7 - first) % 7;
+        days.extend((0..=days_after_first).map(|offset| (first + offset) % 7));
+    }
+    Some(days)
+}
+
+/// Finds a time zone by its name in any letter case, and returns the name as the time zone database spells it.
 #[cfg(feature = "check")]
 pub(crate) fn zone_named(name: &str) -> Option<&'static str> {
     chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name()).find(|zone| zone.eq_ignore_ascii_case(name))
@@ -68,11 +85,10 @@ impl std::fmt::Display for Window {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let days: Vec<_> = self.days.iter().map(|day| DAYS[*day as usize % 7]).collect();
         let time = |minutes: u32| format!("{:02}:{:02}", minutes / 60, minutes % 60);
-        write!(
-            formatter,
-            "{}",
-            format!("{} {}-{} {}", days.join(","), time(self.opens), time(self.closes), self.zone).trim_start()
-        )
+        if !days.is_empty() {
+            write!(formatter, "{} ", days.join(","))?;
+        }
+        write!(formatter, "{}-{} {}", time(self.opens), time(self.closes), self.zone)
     }
 }
 

@@ -1,4 +1,4 @@
-//! All roles together, checked: what each gives, and which one a node gets.
+//! Checks the definitions of all roles together, and works out what each role gives and which role a node gets.
 
 mod placing;
 #[cfg(test)]
@@ -15,143 +15,176 @@ use crate::fleet::role::{BASE, Classification, Gift, GiftKind, Placement, Role, 
 use crate::fleet::selector::{FactPath, Selector};
 
 pub const MAX_ROLES: usize = 1000;
-/// Between all rules, since each such fact of every node is kept in memory.
+/// The most facts that all rules may use between them. Each such fact is kept in memory for every node.
 pub const MAX_RULE_FACTS: usize = 60;
 const MAX_ANCESTORS: usize = 16;
 const MAX_ROLE_BYTES: usize = 256 << 10;
 
+/// The checked definitions of all roles, with their `match` selectors parsed.
 #[derive(Debug)]
 pub struct RoleRules {
     roles: Roles,
     rules: Vec<Rule>,
+    /// The facts in [`FactPath::OWN_CHOICE`], followed by every other fact that some rule uses.
     fact_paths: Vec<FactPath>,
 }
 
+/// The parsed `match` selector of one role.
 #[derive(Debug)]
 struct Rule {
     role: String,
     selector: Selector,
-    /// Where each of the selector's facts is in `RoleRules::fact_paths`.
+    /// For each of the selector's facts, its index in `RoleRules::fact_paths`.
     positions: Vec<usize>,
 }
 
 impl RoleRules {
+    /// Checks the roles and parses their rules. The error describes the first problem, for the admin to read.
     pub fn new(roles: Roles) -> Result<Self, String> {
         if roles.len() > MAX_ROLES {
             return Err(format!("There may be at most {MAX_ROLES} roles"));
         }
-        let mut book = Self { roles, rules: Vec::new(), fact_paths: FactPath::OWN_CHOICE.map(FactPath::top).into() };
+        let fact_paths = FactPath::OWN_CHOICE.map(FactPath::top).into();
+        let mut checked = Self { roles, rules: Vec::new(), fact_paths };
         let mut compiled_bytes = 0;
-        for (name, role) in &book.roles {
+        for (name, role) in &checked.roles {
             NameKind::Role.check(name).map_err(|error| error.to_string())?;
             let in_role = |why| format!("In the role “{name}”: {why}");
-            book.check(name, role).map_err(in_role)?;
-            let rule = role.rule.as_deref().map(|text| read_rule(text, &mut compiled_bytes));
-            if let Some(selector) = rule.transpose().map_err(in_role)? {
-                let positions = selector.fact_paths().iter().map(|path| position_in(&mut book.fact_paths, path));
-                book.rules.push(Rule { role: name.clone(), positions: positions.collect(), selector });
+            checked.check(name, role).map_err(in_role)?;
+            if let Some(text) = &role.rule {
+                let selector = read_rule(text, &mut compiled_bytes).map_err(in_role)?;
+                let positions = selector.fact_paths().iter().map(|path| find_or_add(&mut checked.fact_paths, path));
+                checked.rules.push(Rule { role: name.clone(), positions: positions.collect(), selector });
             }
         }
-        if book.fact_paths.len() > MAX_RULE_FACTS {
+        if checked.fact_paths.len() > MAX_RULE_FACTS {
             return Err(format!("The rules of all roles may use at most {MAX_RULE_FACTS} facts between them"));
         }
-        Ok(book)
+        Ok(checked)
     }
 
     pub fn roles(&self) -> &Roles {
         &self.roles
     }
 
-    /// The facts that `place` needs.
+    /// Returns the facts that [`Self::place`] may ask for.
     pub fn fact_paths(&self) -> &[FactPath] {
         &self.fact_paths
     }
 
+    /// Merges the classes and parameters of a node's role with those that it inherits. The nearer role wins. Fails if
+    /// the node matches the rules of several roles.
     pub fn classify(&self, placement: &Placement) -> Result<Classification, String> {
         if !placement.conflict.is_empty() {
             let roles = placement.conflict.join(" and ");
             return Err(format!("The rules of {roles} all match this node. Narrow one, or pin the node"));
         }
-        let mut given = Classification { environment: placement.environment.clone(), ..Classification::default() };
-        for (_, role) in self.lineage(placement.role.as_deref()).into_iter().rev() {
-            given.parameters.extend(role.parameters.clone());
+        let mut classification =
+            Classification { environment: placement.environment.clone(), ..Classification::default() };
+        for (_, role) in self.inheritance_chain(placement.role.as_deref()).into_iter().rev() {
+            classification.parameters.extend(role.parameters.clone());
             for (class, parameters) in &role.classes {
-                given.classes.entry(class.clone()).or_default().extend(parameters.clone());
+                classification.classes.entry(class.clone()).or_default().extend(parameters.clone());
             }
         }
-        Ok(given)
+        Ok(classification)
     }
 
+    /// Lists every setting that a role gives, with the role that defines it and the roles that it overrides.
     pub fn gifts(&self, role: &str) -> Vec<Gift> {
-        let mut gifts = Vec::<Gift>::new();
-        for (from, role) in self.lineage(Some(role)) {
-            let mut give = |kind, name: String, value: Value| match gifts
-                .iter_mut()
-                .find(|gift| gift.kind == kind && gift.name == name)
-            {
-                Some(nearer) => nearer.overrides.extend((nearer.value != value).then(|| from.to_owned())),
-                None => gifts.push(Gift { kind, name, value, from: from.to_owned(), overrides: Vec::new() }),
-            };
-            role.environment.iter().for_each(|name| give(GiftKind::Environment, String::new(), name.as_str().into()));
-            for (class, parameters) in &role.classes {
-                give(GiftKind::Class, class.clone(), Value::Null);
-                parameters
-                    .iter()
-                    .for_each(|(key, value)| give(GiftKind::Parameter, format!("{class}::{key}"), value.clone()));
+        let mut settings = Vec::<Gift>::new();
+        for (from, role) in self.inheritance_chain(Some(role)) {
+            for (kind, name, value) in own_settings(role) {
+                match settings.iter_mut().find(|setting| setting.kind == kind && setting.name == name) {
+                    Some(nearer) if nearer.value != value => nearer.overrides.push(from.to_owned()),
+                    Some(_) => {}
+                    None => settings.push(Gift { kind, name, value, from: from.to_owned(), overrides: Vec::new() }),
+                }
             }
-            role.parameters.iter().for_each(|(key, value)| give(GiftKind::Parameter, key.clone(), value.clone()));
         }
-        gifts.sort_by(|one, other| (one.kind, &one.name).cmp(&(other.kind, &other.name)));
-        gifts
+        settings.sort_by(|one, other| (one.kind, &one.name).cmp(&(other.kind, &other.name)));
+        settings
     }
 
+    /// Returns a role's `subscriptions` setting, which may be inherited.
     pub fn subscriptions(&self, role: Option<&str>) -> Subscriptions {
-        self.lineage(role).iter().find_map(|(_, role)| role.subscriptions).unwrap_or_default()
+        self.inheritance_chain(role).iter().find_map(|(_, role)| role.subscriptions).unwrap_or_default()
     }
 
+    /// Returns how long a role's nodes may be out of contact before they expire, or `None` if they never do.
     pub fn time_to_live(&self, role: Option<&str>) -> Option<Duration> {
-        read_time_to_live(self.lineage(role).iter().find_map(|(_, role)| role.expire_after.as_deref())?).ok()?
+        let chain = self.inheritance_chain(role);
+        let expire_after = chain.iter().find_map(|(_, role)| role.expire_after.as_deref())?;
+        read_time_to_live(expire_after).ok().flatten()
     }
 
-    /// The role, those that it inherits from, and last the base.
-    fn lineage(&self, role: Option<&str>) -> Vec<(&str, &Role)> {
+    /// Returns the role, then the roles that it inherits from, and last the base role. Undefined roles are left out.
+    fn inheritance_chain(&self, role: Option<&str>) -> Vec<(&str, &Role)> {
         let find = |name: &str| self.roles.get_key_value(name).map(|(name, role)| (name.as_str(), role));
-        let line = std::iter::successors(role.and_then(find), |(_, role)| find(role.inherits.as_deref()?));
-        line.take(MAX_ANCESTORS + 2).filter(|(name, _)| *name != BASE).chain(find(BASE)).collect()
+        let ancestry = std::iter::successors(role.and_then(find), |(_, role)| find(role.inherits.as_deref()?));
+        // This takes one role more than is allowed, so that `check` can detect a cycle or a chain that is too long.
+        ancestry.take(MAX_ANCESTORS + 2).filter(|(name, _)| *name != BASE).chain(find(BASE)).collect()
     }
 
+    /// Checks everything in one role's definition except the text of its rule.
     fn check(&self, name: &str, role: &Role) -> Result<(), String> {
         if name == BASE && (role.rule.is_some() || role.inherits.is_some() || role.protected) {
             return Err("It applies to every node, so it takes no “match”, “inherits” or “protected”".into());
         }
         if let Some(parent) = role.inherits.as_deref().filter(|parent| !self.roles.contains_key(*parent)) {
             let hint = did_you_mean(parent, self.roles.keys().map(String::as_str)).unwrap_or_default();
-            return Err(format!("It inherits from “{}”, which would not exist. {hint}", shorten(parent, 80))
-                .trim()
-                .into());
+            let message = format!("It inherits from “{}”, which would not exist. {hint}", shorten(parent, 80));
+            return Err(message.trim().into());
         }
-        if self.lineage(Some(name)).iter().filter(|(name, _)| *name != BASE).count() > MAX_ANCESTORS + 1 {
+        if self.inheritance_chain(Some(name)).iter().filter(|(name, _)| *name != BASE).count() > MAX_ANCESTORS + 1 {
             return Err(format!("It inherits in a circle, or from more than {MAX_ANCESTORS} roles"));
         }
         if serde_json::to_vec(role).is_ok_and(|json| json.len() > MAX_ROLE_BYTES) {
             return Err(format!("A role may be at most {} KiB", MAX_ROLE_BYTES >> 10));
         }
-        role.expire_after.as_deref().map(read_time_to_live).transpose()?;
-        let classes = role.classes.keys().map(|class| NameKind::Class.check(class.trim_start_matches("::")));
-        let environments =
-            role.environment.iter().chain(&role.environments).map(|name| NameKind::Environment.check(name));
-        classes.chain(environments).collect::<Result<(), _>>().map_err(|error| error.to_string())
+        if let Some(expire_after) = &role.expire_after {
+            read_time_to_live(expire_after)?;
+        }
+        for class in role.classes.keys() {
+            NameKind::Class.check(class.trim_start_matches("::")).map_err(|error| error.to_string())?;
+        }
+        for environment in role.environment.iter().chain(&role.environments) {
+            NameKind::Environment.check(environment).map_err(|error| error.to_string())?;
+        }
+        Ok(())
     }
 }
 
+/// Lists the kind, name and value of each setting that a role defines itself.
+fn own_settings(role: &Role) -> Vec<(GiftKind, String, Value)> {
+    let mut settings = Vec::new();
+    if let Some(environment) = &role.environment {
+        settings.push((GiftKind::Environment, String::new(), environment.as_str().into()));
+    }
+    for (class, parameters) in &role.classes {
+        settings.push((GiftKind::Class, class.clone(), Value::Null));
+        for (key, value) in parameters {
+            settings.push((GiftKind::Parameter, format!("{class}::{key}"), value.clone()));
+        }
+    }
+    for (key, value) in &role.parameters {
+        settings.push((GiftKind::Parameter, key.clone(), value.clone()));
+    }
+    settings
+}
+
+/// Parses a role's `expire_after`. The word `never` gives `None`.
 fn read_time_to_live(text: &str) -> Result<Option<Duration>, String> {
+    if text.trim().eq_ignore_ascii_case("never") {
+        return Ok(None);
+    }
     match humantime::parse_duration(text.trim()) {
-        _ if text.trim().eq_ignore_ascii_case("never") => Ok(None),
         Ok(length) if (1..=3650 * 86_400).contains(&length.as_secs()) => Ok(Some(length)),
         _ => Err(format!("“expire_after” must be a time such as 7d, or never, and not “{}”", shorten(text, 40))),
     }
 }
 
+/// Parses a role's `match`, and adds the size of its regular expressions to `compiled_bytes`.
 fn read_rule(text: &str, compiled_bytes: &mut usize) -> Result<Selector, String> {
     let selector = Selector::parse_among(text, compiled_bytes).map_err(|error| format!("In “match”: {error}"))?;
     if selector.reads_more_than_name_and_facts() {
@@ -162,9 +195,11 @@ fn read_rule(text: &str, compiled_bytes: &mut usize) -> Result<Selector, String>
     Ok(selector)
 }
 
-fn position_in(paths: &mut Vec<FactPath>, path: &FactPath) -> usize {
-    paths.iter().position(|known| known == path).unwrap_or_else(|| {
-        paths.push(path.clone());
-        paths.len() - 1
-    })
+/// Returns the index of `path` in `paths`, appending it if it is not there yet.
+fn find_or_add(paths: &mut Vec<FactPath>, path: &FactPath) -> usize {
+    if let Some(position) = paths.iter().position(|known| known == path) {
+        return position;
+    }
+    paths.push(path.clone());
+    paths.len() - 1
 }

@@ -1,4 +1,4 @@
-//! Weighs pins, certificates, rules and a node's own word.
+//! Chooses a node's role and environment from its pin, its certificate, the roles' rules and its own facts.
 
 use serde_json::Value;
 
@@ -7,89 +7,113 @@ use crate::core::text::shorten;
 use crate::fleet::role::RoleSource::{self, Certificate, Fact, Pin, Rule};
 use crate::fleet::role::{BASE, Evidence, Placement};
 
-struct Offer {
+/// A role that one source proposes for a node.
+struct Candidate {
     role: String,
     source: RoleSource,
+    /// Whether the proposal rests only on what the node says about itself.
     is_claimed: bool,
 }
 
 impl RoleRules {
-    /// `fact` is given a position in `fact_paths`, and answers with the node's value there.
+    /// Chooses the role and environment of the node called `name`.
+    ///
+    /// `fact` is called with an index into [`Self::fact_paths`], and returns the node's value for that fact.
     pub fn place<'a>(&self, name: &str, evidence: &Evidence, fact: &dyn Fn(usize) -> Option<&'a Value>) -> Placement {
-        let word = |position| Some(shorten(fact(position)?.as_str()?.trim(), 200)).filter(|word| !word.is_empty());
-        let own_role = word(0);
-        let own_environment = word(1).or_else(|| word(2));
-        let certified = evidence.issued.role.clone().or_else(|| evidence.trusted.role.clone());
-        // A pin goes with a name, and so is worth no more than that.
-        let is_claimed = |source| source == Fact || (source == Pin && evidence.is_name_claimed);
-        let offer =
-            |role: Option<String>, source| role.map(|role| Offer { role, source, is_claimed: is_claimed(source) });
-        let matching =
-            self.rules.iter().filter(|rule| rule.selector.matches_named(name, &|at| fact(rule.positions[at])));
-        let ruled = matching.map(|rule| Offer {
-            role: rule.role.clone(),
-            source: Rule,
-            is_claimed: evidence.is_name_claimed
-                || !rule.selector.fact_paths().iter().all(|path| path.is_trusted() && !evidence.is_trust_claimed),
-        });
-        let offers = offer(evidence.pin.role.clone(), Pin).into_iter().chain(offer(certified, Certificate));
-        let offers = offers.chain(ruled).chain(offer(own_role, Fact)).filter(|offer| offer.role != BASE);
+        let text_of_fact = |position| {
+            let text = shorten(fact(position)?.as_str()?.trim(), 200);
+            (!text.is_empty()).then_some(text)
+        };
+        // The first three facts are always those of `FactPath::OWN_CHOICE`.
+        let requested_role = text_of_fact(0);
+        let requested_environment = text_of_fact(1).or_else(|| text_of_fact(2));
 
-        let mut placement = self.settle(offers.collect());
-        self.choose_environment(&mut placement, evidence, own_environment);
+        let mut candidates = Vec::new();
+        if let Some(role) = &evidence.pin.role {
+            // A pin belongs to a name, so it is no more trustworthy than the node's claim to that name.
+            candidates.push(Candidate { role: role.clone(), source: Pin, is_claimed: evidence.is_name_claimed });
+        }
+        if let Some(role) = evidence.issued.role.as_ref().or(evidence.trusted.role.as_ref()) {
+            candidates.push(Candidate { role: role.clone(), source: Certificate, is_claimed: false });
+        }
+        for rule in &self.rules {
+            if rule.selector.matches_named(name, &|position| fact(rule.positions[position])) {
+                let mut paths = rule.selector.fact_paths().iter();
+                let uses_claimed_fact = paths.any(|path| evidence.is_trust_claimed || !path.is_trusted());
+                let is_claimed = evidence.is_name_claimed || uses_claimed_fact;
+                candidates.push(Candidate { role: rule.role.clone(), source: Rule, is_claimed });
+            }
+        }
+        if let Some(role) = requested_role {
+            candidates.push(Candidate { role, source: Fact, is_claimed: true });
+        }
+        candidates.retain(|candidate| candidate.role != BASE);
+
+        let mut placement = self.choose_role(candidates);
+        self.choose_environment(&mut placement, evidence, requested_environment);
         placement
     }
 
+    /// Whether the role, or any role that it inherits from, is `protected`.
     pub fn is_protected(&self, role: &str) -> bool {
-        self.lineage(Some(role)).iter().any(|(_, role)| role.protected)
+        self.inheritance_chain(Some(role)).iter().any(|(_, role)| role.protected)
     }
 
-    fn settle(&self, offers: Vec<Offer>) -> Placement {
-        let (ignored, offers): (Vec<_>, Vec<_>) =
-            offers.into_iter().partition(|offer| offer.is_claimed && self.is_protected(&offer.role));
+    /// Chooses among `candidates`, which must be ordered from the strongest source to the weakest.
+    fn choose_role(&self, candidates: Vec<Candidate>) -> Placement {
+        let is_denied = |candidate: &Candidate| candidate.is_claimed && self.is_protected(&candidate.role);
+        let (denied, eligible): (Vec<_>, Vec<_>) = candidates.into_iter().partition(is_denied);
         let mut placement = Placement::default();
-        let rivals: Vec<_> =
-            offers.iter().take_while(|offer| offer.source == Rule).map(|offer| offer.role.clone()).collect();
-        if rivals.len() > 1 {
-            placement.conflict = rivals;
-        } else if let Some(best) = offers.first() {
+        // Several matching rules are a conflict only if no pin or certificate comes before them.
+        let leading_rules = eligible.iter().take_while(|candidate| candidate.source == Rule);
+        let competing_roles: Vec<_> = leading_rules.map(|candidate| candidate.role.clone()).collect();
+        if competing_roles.len() > 1 {
+            placement.conflict = competing_roles;
+        } else if let Some(best) = eligible.first() {
             placement.role = Some(best.role.clone());
             placement.source = Some(best.source);
             placement.is_claimed = best.is_claimed;
-            let overruled = offers.iter().filter(|offer| offer.role != best.role);
-            placement.notes.extend(overruled.map(|offer| format!("{}, which is overruled.", offer.words())));
+            for overruled in eligible.iter().filter(|candidate| candidate.role != best.role) {
+                placement.notes.push(format!("{}, which is overruled.", overruled.describe()));
+            }
         }
-        let ignored = ignored.iter().filter(|offer| placement.role.as_ref() != Some(&offer.role));
-        placement
-            .notes
-            .extend(ignored.map(|offer| format!("{}, a protected role that a node cannot claim.", offer.words())));
+        for candidate in denied {
+            if placement.role.as_ref() != Some(&candidate.role) {
+                placement.notes.push(format!("{}, a protected role that a node cannot claim.", candidate.describe()));
+            }
+        }
         placement
     }
 
-    fn choose_environment(&self, placement: &mut Placement, evidence: &Evidence, own: Option<String>) {
-        let lineage = self.lineage(placement.role.as_deref());
-        let allowed = lineage.iter().map(|(_, role)| &role.environments).find(|list| !list.is_empty());
-        // With a list and no default, the node's own setting would otherwise win unchecked.
-        let default =
-            lineage.iter().find_map(|(_, role)| role.environment.clone()).or_else(|| allowed?.first().cloned());
-        let candidates = [
+    /// Sets the environment of a placement whose role is chosen. `requested` is what the node itself asks for.
+    fn choose_environment(&self, placement: &mut Placement, evidence: &Evidence, requested: Option<String>) {
+        let chain = self.inheritance_chain(placement.role.as_deref());
+        let allowed = chain.iter().map(|(_, role)| &role.environments).find(|list| !list.is_empty());
+        // A role with a list and no default gets the first of the list. Otherwise Puppet would use the node's own
+        // setting, even if the list does not allow it.
+        let default = chain.iter().find_map(|(_, role)| role.environment.clone()).or_else(|| allowed?.first().cloned());
+        let strongest_first = [
             (Pin, evidence.pin.environment.clone()),
             (Certificate, evidence.issued.environment.clone().or_else(|| evidence.trusted.environment.clone())),
-            (Fact, own.clone().filter(|own| allowed.is_some_and(|list| list.contains(own)))),
+            (Fact, requested.clone().filter(|name| allowed.is_some_and(|list| list.contains(name)))),
             (Rule, default),
         ];
-        (placement.environment_source, placement.environment) =
-            candidates.into_iter().find_map(|(source, name)| Some((source, name?))).unzip();
-        if let Some(own) = own.filter(|own| placement.environment.as_ref().is_some_and(|given| given != own)) {
-            let why =
-                if placement.environment_source == Some(Rule) { "its role does not allow" } else { "is overruled" };
-            placement.notes.push(format!("It asks for the environment {own}, which {why}."));
+        let Some((source, chosen)) = strongest_first.into_iter().find_map(|(source, name)| Some((source, name?)))
+        else {
+            return;
+        };
+        if let Some(requested) = requested.filter(|name| *name != chosen) {
+            let why = if source == Rule { "its role does not allow" } else { "is overruled" };
+            placement.notes.push(format!("It asks for the environment {requested}, which {why}."));
         }
+        placement.environment_source = Some(source);
+        placement.environment = Some(chosen);
     }
 }
 
-impl Offer {
-    fn words(&self) -> String {
+impl Candidate {
+    /// Returns the start of a note about this candidate, such as "A pin says web".
+    fn describe(&self) -> String {
         let who = match self.source {
             Pin => "A pin",
             Certificate => "Its certificate",

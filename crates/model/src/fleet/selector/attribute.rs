@@ -1,15 +1,17 @@
-//! One thing about a node, by which nodes are grouped or sorted.
+//! The properties and facts of a node that a selector can name, and by which nodes are grouped or sorted.
 
 use super::{FactPath, Field, parser};
-use crate::fleet::node::Node;
+use crate::fleet::node::{Node, NodeState, Presence, Tool};
 
+/// A property or a fact of a node.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Attribute {
+    /// A property that the server records, such as the node's role.
     Own(Property),
     Fact(FactPath),
 }
 
-/// What a selector knows of a node apart from its facts.
+/// A field that a selector can test and that is not a fact.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Property {
@@ -27,9 +29,9 @@ pub enum Property {
 }
 
 impl Attribute {
-    /// Written as in a selector.
+    /// Parses a field as a selector writes it, such as `role` or `facts.os.family`.
     pub fn parse(text: &str) -> Option<Self> {
-        match parser::lone_field(text)? {
+        match parser::parse_field(text)? {
             (Field::Own(property), _) => Some(Self::Own(property)),
             (Field::Fact(_), mut paths) => paths.pop().map(Self::Fact),
         }
@@ -37,6 +39,7 @@ impl Attribute {
 }
 
 impl Property {
+    /// Returns the node's value for this property.
     pub fn of(self, node: &Node) -> Option<&str> {
         match self {
             Self::Name => Some(&node.name),
@@ -52,15 +55,15 @@ impl Property {
         }
     }
 
-    /// The values that it can have, where there is a fixed set.
+    /// Returns the values that the property can have, if they are a fixed set.
     pub fn words(self) -> Option<Vec<&'static str>> {
-        fn all<T: strum::VariantArray + Copy + Into<&'static str>>() -> Option<Vec<&'static str>> {
+        fn names_of<T: strum::VariantArray + Copy + Into<&'static str>>() -> Option<Vec<&'static str>> {
             Some(T::VARIANTS.iter().map(|word| (*word).into()).collect())
         }
         match self {
-            Self::State => all::<crate::fleet::node::NodeState>(),
-            Self::Presence => all::<crate::fleet::node::Presence>(),
-            Self::Tool => all::<crate::fleet::node::Tool>(),
+            Self::State => names_of::<NodeState>(),
+            Self::Presence => names_of::<Presence>(),
+            Self::Tool => names_of::<Tool>(),
             _ => None,
         }
     }

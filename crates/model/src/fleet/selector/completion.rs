@@ -1,33 +1,42 @@
-//! Finds what is being typed at the end of a selector.
+//! Finds the field or the value that is being typed at the end of a selector, so that it can be completed.
 
 use super::Attribute;
 use super::lexer::{Token, tokens};
 
-/// `start` is where, in bytes, the part to be completed begins.
+/// The part of a selector that is to be completed. `start` is the byte offset at which that part begins.
 #[derive(Debug, PartialEq)]
 pub enum Wanted {
+    /// The name of a field, or the path of a fact.
     Field { start: usize },
+    /// A value that is compared with the attribute `of`.
     Value { start: usize, of: Attribute },
 }
 
+/// Returns what is being typed at the end of `text`, or `None` if nothing there can be completed.
 pub fn wanted(text: &str) -> Option<Wanted> {
-    let closed = ["", "\"", "'"].iter().find_map(|quote| tokens(&format!("{text}{quote}")).ok())?;
-    let byte = |column: usize| text.char_indices().nth(column - 1).map_or(text.len(), |(byte, _)| byte);
-    let starts_term = |token: &Token| match token {
+    // The text may end inside a string, so each closing quote is tried.
+    let all_tokens = ["", "\"", "'"].iter().find_map(|quote| tokens(&format!("{text}{quote}")).ok())?;
+    let byte_offset = |column: usize| text.char_indices().nth(column - 1).map_or(text.len(), |(offset, _)| offset);
+    let precedes_term = |token: &Token| match token {
         Token::Word(word) => ["and", "or", "not"].contains(&word.to_lowercase().as_str()),
-        other => matches!(other, Token::Mark("(" | "!")),
+        other => matches!(other, Token::Symbol("(" | "!")),
     };
-    // A word that touches the end may yet become a longer one.
-    let settled = closed.len().saturating_sub(if text.ends_with([' ', '(', '!']) { 1 } else { 2 });
-    let term = &closed[closed[..settled].iter().rposition(|(_, token)| starts_term(token)).map_or(0, |at| at + 1)..];
-    let start = byte(term[0].0);
-    match term.iter().position(|(_, token)| matches!(token, Token::Mark("=" | "!="))) {
-        None => Some(Wanted::Field { start }),
-        Some(at) if term.len() <= at + 3 => {
-            Some(Wanted::Value { start: byte(term[at + 1].0), of: Attribute::parse(&text[start..byte(term[at].0)])? })
-        }
-        Some(_) => None,
+    // `Token::End` is never a keyword. Nor is a word at the very end, since it may still grow into a longer one.
+    let unfinished_count = if text.ends_with([' ', '(', '!']) { 1 } else { 2 };
+    let finished = &all_tokens[..all_tokens.len().saturating_sub(unfinished_count)];
+    let term_start = finished.iter().rposition(|(_, token)| precedes_term(token)).map_or(0, |index| index + 1);
+    let term = &all_tokens[term_start..];
+    let field_start = byte_offset(term[0].0);
+
+    let Some(operator) = term.iter().position(|(_, token)| matches!(token, Token::Symbol("=" | "!="))) else {
+        return Some(Wanted::Field { start: field_start });
+    };
+    // If more than a value and `Token::End` follow the operator, the value is already complete.
+    if term.len() > operator + 3 {
+        return None;
     }
+    let field = &text[field_start..byte_offset(term[operator].0)];
+    Some(Wanted::Value { start: byte_offset(term[operator + 1].0), of: Attribute::parse(field)? })
 }
 
 #[cfg(test)]

@@ -5,19 +5,22 @@ use std::str::Chars;
 
 use super::SelectorError;
 
-/// Longest first, so that `!=` is never read as `!`.
-const MARKS: [&str; 15] = ["!=", "!~", "<=", ">=", "=", "~", "<", ">", "!", "(", ")", "[", "]", ",", "."];
+/// The operators and punctuation. The longer ones come first, so that `!=` is never read as `!`.
+const SYMBOLS: [&str; 15] = ["!=", "!~", "<=", ">=", "=", "~", "<", ">", "!", "(", ")", "[", "]", ",", "."];
 
+/// One token of a selector.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Token {
     /// A keyword, a field, a segment of a path or part of a number.
     Word(String),
+    /// A quoted string, without its quotes and escapes.
     Text(String),
-    Mark(&'static str),
+    /// An operator or a punctuation mark.
+    Symbol(&'static str),
     End,
 }
 
-/// Tokens with their columns. The last is always `Token::End`.
+/// Splits `text` into tokens, each with its column, counted in characters from 1. The last is always `Token::End`.
 pub fn tokens(text: &str) -> Result<Vec<(usize, Token)>, SelectorError> {
     let mut characters = text.chars().enumerate().peekable();
     let mut tokens = Vec::new();
@@ -25,13 +28,13 @@ pub fn tokens(text: &str) -> Result<Vec<(usize, Token)>, SelectorError> {
         let column = index + 1;
         let token = match first {
             _ if first.is_whitespace() => continue,
-            '"' | '\'' => quoted(first, &mut characters)
+            '"' | '\'' => read_string(first, &mut characters)
                 .ok_or_else(|| SelectorError::new(column, format!("This text has no closing {first}")))?,
-            _ if is_word(first) => {
-                let rest = std::iter::from_fn(|| characters.next_if(|(_, c)| is_word(*c)));
+            _ if is_word_character(first) => {
+                let rest = std::iter::from_fn(|| characters.next_if(|(_, c)| is_word_character(*c)));
                 Token::Word(std::iter::once(first).chain(rest.map(|(_, c)| c)).collect())
             }
-            _ => mark(first, &mut characters).ok_or_else(|| stray(column, first))?,
+            _ => read_symbol(first, &mut characters).ok_or_else(|| unexpected_character(column, first))?,
         };
         tokens.push((column, token));
     }
@@ -39,32 +42,37 @@ pub fn tokens(text: &str) -> Result<Vec<(usize, Token)>, SelectorError> {
     Ok(tokens)
 }
 
-fn is_word(character: char) -> bool {
+fn is_word_character(character: char) -> bool {
     character.is_alphanumeric() || matches!(character, '_' | '-')
 }
 
-fn quoted(quote: char, characters: &mut Peekable<Enumerate<Chars<'_>>>) -> Option<Token> {
+/// Reads the rest of a string that was opened with `quote`. Returns `None` if the string is never closed.
+fn read_string(quote: char, characters: &mut Peekable<Enumerate<Chars<'_>>>) -> Option<Token> {
     let mut text = String::new();
     loop {
         match characters.next()?.1 {
             character if character == quote => return Some(Token::Text(text)),
-            // Any other backslash stays, so that a pattern can be written "\d+".
-            '\\' => text.push(characters.next_if(|(_, c)| *c == quote || *c == '\\').map_or('\\', |(_, c)| c)),
+            '\\' => match characters.next_if(|(_, next)| *next == quote || *next == '\\') {
+                Some((_, escaped)) => text.push(escaped),
+                // A backslash before any other character is kept, so that a pattern can be written "\d+".
+                None => text.push('\\'),
+            },
             character => text.push(character),
         }
     }
 }
 
-fn mark(first: char, characters: &mut Peekable<Enumerate<Chars<'_>>>) -> Option<Token> {
+/// Reads the symbol that starts with `first`, if there is one.
+fn read_symbol(first: char, characters: &mut Peekable<Enumerate<Chars<'_>>>) -> Option<Token> {
     let typed: String = std::iter::once(first).chain(characters.peek().map(|(_, c)| *c)).collect();
-    let mark = MARKS.into_iter().find(|mark| typed.starts_with(mark))?;
-    if mark.len() == 2 {
+    let symbol = SYMBOLS.into_iter().find(|symbol| typed.starts_with(symbol))?;
+    if symbol.len() == 2 {
         characters.next();
     }
-    Some(Token::Mark(mark))
+    Some(Token::Symbol(symbol))
 }
 
-fn stray(column: usize, character: char) -> SelectorError {
+fn unexpected_character(column: usize, character: char) -> SelectorError {
     let suggestion = match character {
         '&' => Some("Write “and”."),
         '|' => Some("Write “or”."),
@@ -76,7 +84,7 @@ fn stray(column: usize, character: char) -> SelectorError {
         .suggesting(suggestion.map(str::to_owned))
 }
 
-/// A value as a selector writes it, so that it is read back as that one value.
+/// Writes a value in a selector's syntax, quoted and escaped so that it is parsed as that one value.
 pub fn literal(value: &serde_json::Value) -> String {
     use serde_json::Value;
     match value {
@@ -86,7 +94,7 @@ pub fn literal(value: &serde_json::Value) -> String {
     }
 }
 
-/// Also true of a start that cannot be read at all.
+/// Whether the beginning of a selector ends inside a quoted string. This is also true if it has an invalid character.
 pub fn ends_inside_quotes(start: &str) -> bool {
     tokens(start).is_err()
 }

@@ -15,12 +15,13 @@ use crate::core::text::shorten;
 
 type Parsed<T> = Result<T, SelectorError>;
 
+/// Parses a selector. The size of its regular expressions is added to `compiled_bytes`, even if parsing fails.
 pub fn parse(text: &str, compiled_bytes: &mut usize) -> Parsed<Selector> {
     if text.len() > MAX_BYTES {
         return Err(SelectorError::new(1, format!("A selector may be at most {} KiB", MAX_BYTES >> 10)));
     }
     let mut parser = Parser { tokens: tokens(text)?, compiled_bytes: *compiled_bytes, ..Parser::default() };
-    let root = parser.any(0);
+    let root = parser.or_expression(0);
     *compiled_bytes = parser.compiled_bytes;
     let root = root?;
     if *parser.peek() != Token::End {
@@ -29,7 +30,8 @@ pub fn parse(text: &str, compiled_bytes: &mut usize) -> Parsed<Selector> {
     Ok(Selector { root, fact_paths: parser.fact_paths })
 }
 
-pub(super) fn lone_field(text: &str) -> Option<(Field, Vec<FactPath>)> {
+/// Parses text that is one field and nothing else. For a fact, the returned list holds its path.
+pub(super) fn parse_field(text: &str) -> Option<(Field, Vec<FactPath>)> {
     let mut parser = Parser { tokens: tokens(text).ok()?, ..Parser::default() };
     let field = parser.field().ok().filter(|_| *parser.peek() == Token::End)?;
     Some((field, parser.fact_paths))
@@ -45,28 +47,31 @@ impl SelectorError {
     }
 }
 
+/// The state of parsing one selector. Each method that is named after a part of the grammar consumes that part.
 #[derive(Default)]
 struct Parser {
+    /// The selector's tokens, each with its column.
     tokens: Vec<(usize, Token)>,
+    /// The index of the next token to consume.
     position: usize,
-    patterns: usize,
+    pattern_count: usize,
     classes: Classes,
     compiled_bytes: usize,
     fact_paths: Vec<FactPath>,
 }
 
 impl Parser {
-    fn any(&mut self, depth: usize) -> Parsed<Expression> {
-        let mut parts = vec![self.all(depth)?];
-        while self.eat("or") {
-            parts.push(self.all(depth)?);
+    fn or_expression(&mut self, depth: usize) -> Parsed<Expression> {
+        let mut parts = vec![self.and_expression(depth)?];
+        while self.accept("or") {
+            parts.push(self.and_expression(depth)?);
         }
         Ok(Expression::Any(parts))
     }
 
-    fn all(&mut self, depth: usize) -> Parsed<Expression> {
+    fn and_expression(&mut self, depth: usize) -> Parsed<Expression> {
         let mut parts = vec![self.term(depth)?];
-        while self.eat("and") {
+        while self.accept("and") {
             parts.push(self.term(depth)?);
         }
         Ok(Expression::All(parts))
@@ -76,11 +81,11 @@ impl Parser {
         if depth > MAX_DEPTH {
             return Err(self.error(format!("A selector may nest at most {MAX_DEPTH} levels deep")));
         }
-        if self.eat("not") || self.eat("!") {
+        if self.accept("not") || self.accept("!") {
             return Ok(Expression::Not(Box::new(self.term(depth + 1)?)));
         }
-        if self.eat("(") {
-            let inner = self.any(depth + 1)?;
+        if self.accept("(") {
+            let inner = self.or_expression(depth + 1)?;
             self.require(")")?;
             return Ok(inner);
         }
@@ -108,12 +113,13 @@ impl Parser {
         Ok(field)
     }
 
+    /// Parses `facts` and the path after it, and registers the path in `fact_paths`.
     fn fact(&mut self) -> Parsed<Field> {
         self.position += 1;
         let mut segments = Vec::new();
         loop {
-            let bracketed = self.eat("[");
-            if !bracketed && !self.eat(".") {
+            let bracketed = self.accept("[");
+            if !bracketed && !self.accept(".") {
                 break;
             }
             let (Token::Word(segment) | Token::Text(segment)) = self.peek() else {
@@ -139,33 +145,33 @@ impl Parser {
         Ok(Field::Fact(self.fact_paths.len() - 1))
     }
 
-    /// The test, and whether it is negated.
+    /// Parses the operator and the value that follow `field`. Returns whether the test is negated, and the test.
     fn test(&mut self, field: Field) -> Parsed<(bool, Test)> {
-        for (mark, negated) in [("=", false), ("!=", true)] {
-            if self.eat(mark) {
+        for (symbol, negated) in [("=", false), ("!=", true)] {
+            if self.accept(symbol) {
                 return Ok((negated, Test::OneOf(vec![self.literal(field)?])));
             }
         }
-        for (mark, negated) in [("~", false), ("!~", true)] {
-            if self.eat(mark) {
+        for (symbol, negated) in [("~", false), ("!~", true)] {
+            if self.accept(symbol) {
                 return Ok((negated, self.pattern()?));
             }
         }
-        for (mark, side) in
-            [("<", Ordering::Less), ("<=", Ordering::Less), (">", Ordering::Greater), (">=", Ordering::Greater)]
-        {
-            if self.eat(mark) {
+        let comparisons =
+            [("<", Ordering::Less), ("<=", Ordering::Less), (">", Ordering::Greater), (">=", Ordering::Greater)];
+        for (symbol, ordering) in comparisons {
+            if self.accept(symbol) {
                 let bound = self.number().ok_or_else(|| self.expected("a number"))?;
-                return Ok((false, Test::Compares { bound, side, or_equal: mark.ends_with('=') }));
+                return Ok((false, Test::Compares { bound, ordering, or_equal: symbol.ends_with('=') }));
             }
         }
-        if self.eat("is") {
-            let negated = self.eat("not");
+        if self.accept("is") {
+            let negated = self.accept("not");
             self.require("null")?;
             return Ok((negated, Test::IsNull));
         }
-        let negated = self.eat("not");
-        if self.eat("in") {
+        let negated = self.accept("not");
+        if self.accept("in") {
             return Ok((negated, self.list(field)?));
         }
         Err(self.expected("=, !=, ~, <, > or “in”"))
@@ -174,9 +180,9 @@ impl Parser {
     fn list(&mut self, field: Field) -> Parsed<Test> {
         self.require("[")?;
         let mut literals = Vec::new();
-        while !self.eat("]") {
+        while !self.accept("]") {
             literals.push(self.literal(field)?);
-            if !self.eat(",") {
+            if !self.accept(",") {
                 self.require("]")?;
                 break;
             }
@@ -185,8 +191,8 @@ impl Parser {
     }
 
     fn pattern(&mut self) -> Parsed<Test> {
-        self.patterns += 1;
-        if self.patterns > MAX_PATTERNS {
+        self.pattern_count += 1;
+        if self.pattern_count > MAX_PATTERNS {
             return Err(self.error(format!("A selector may hold at most {MAX_PATTERNS} patterns")));
         }
         let Token::Text(source) = self.peek() else {
@@ -201,29 +207,34 @@ impl Parser {
 
     fn literal(&mut self, field: Field) -> Parsed<Value> {
         if let Token::Text(text) = self.peek() {
-            self.check_word(field, text)?;
+            self.check_allowed_value(field, text)?;
             let literal = Value::from(text.as_str());
             self.position += 1;
             return Ok(literal);
         }
-        if let Some(flag) = [true, false].into_iter().find(|flag| self.eat(&flag.to_string())) {
-            return Ok(flag.into());
+        if self.accept("true") {
+            return Ok(true.into());
+        }
+        if self.accept("false") {
+            return Ok(false.into());
         }
         if let Some(number) = self.number() {
             return Ok(number.into());
         }
         let suggestion = match self.peek() {
             Token::Word(word) => Some(format!("Put text in quotes: \"{}\".", shorten(word, 40))),
-            Token::Mark("=") => Some("Write a single “=”.".to_owned()),
+            Token::Symbol("=") => Some("Write a single “=”.".to_owned()),
             _ => None,
         };
         Err(self.expected("a value").suggesting(suggestion))
     }
 
-    /// A misspelled state would quietly match no node, or every node after `!=`.
-    fn check_word(&self, field: Field, text: &str) -> Parsed<()> {
+    /// Fails if the field has a fixed set of values and `text` is not one of them. A misspelled state would otherwise
+    /// silently match no node, or every node after `!=`.
+    fn check_allowed_value(&self, field: Field, text: &str) -> Parsed<()> {
         let Field::Own(property) = field else { return Ok(()) };
-        let (what, Some(words)) = (<&str>::from(property), property.words()) else { return Ok(()) };
+        let Some(words) = property.words() else { return Ok(()) };
+        let what: &str = property.into();
         if words.contains(&text) {
             return Ok(());
         }
@@ -232,16 +243,17 @@ impl Parser {
         Err(self.error(format!("“{}” is not a {what}", shorten(text, 40))).suggesting(Some(hint)))
     }
 
+    /// Consumes a number, if one is next. The lexer splits a decimal such as `0.5` into three tokens.
     fn number(&mut self) -> Option<f64> {
-        let (digits, length) = match &self.tokens[self.position..] {
-            [(_, Token::Word(whole)), (_, Token::Mark(".")), (_, Token::Word(fraction)), ..] => {
+        let (digits, token_count) = match &self.tokens[self.position..] {
+            [(_, Token::Word(whole)), (_, Token::Symbol(".")), (_, Token::Word(fraction)), ..] => {
                 (format!("{whole}.{fraction}"), 3)
             }
             [(_, Token::Word(whole)), ..] => (whole.clone(), 1),
             _ => return None,
         };
         let number = digits.parse().ok().filter(|number: &f64| number.is_finite())?;
-        self.position += length;
+        self.position += token_count;
         Some(number)
     }
 
@@ -249,29 +261,35 @@ impl Parser {
         &self.tokens[self.position].1
     }
 
-    fn eat(&mut self, wanted: &str) -> bool {
+    /// Consumes the next token if it is the keyword or the symbol `wanted`, and returns whether it did.
+    fn accept(&mut self, wanted: &str) -> bool {
         let found = match self.peek() {
             Token::Word(word) => word.eq_ignore_ascii_case(wanted),
-            Token::Mark(mark) => *mark == wanted,
+            Token::Symbol(symbol) => *symbol == wanted,
             Token::Text(_) | Token::End => false,
         };
-        self.position += usize::from(found);
+        if found {
+            self.position += 1;
+        }
         found
     }
 
+    /// Consumes the keyword or the symbol `wanted`, or fails.
     fn require(&mut self, wanted: &str) -> Parsed<()> {
-        if self.eat(wanted) { Ok(()) } else { Err(self.expected(&format!("“{wanted}”"))) }
+        if self.accept(wanted) { Ok(()) } else { Err(self.expected(&format!("“{wanted}”"))) }
     }
 
+    /// Makes the error for when the next token is not `what`.
     fn expected(&self, what: &str) -> SelectorError {
         let found = match self.peek() {
             Token::Word(text) | Token::Text(text) => format!("“{}”", shorten(text, 40)),
-            Token::Mark(mark) => format!("“{mark}”"),
+            Token::Symbol(symbol) => format!("“{symbol}”"),
             Token::End => "the end".to_owned(),
         };
         self.error(format!("Expected {what}, but found {found}"))
     }
 
+    /// Makes an error that points at the next token.
     fn error(&self, message: String) -> SelectorError {
         SelectorError::new(self.tokens[self.position].0, message)
     }

@@ -1,18 +1,23 @@
-//! Bounds what regular expressions cost, before and while they are compiled.
+//! Limits the memory and time that a user's regular expressions can take, before and while they are compiled.
 
 use regex::{Regex, RegexBuilder};
 
+/// The largest size that one regular expression may compile to.
 pub const MAX_COMPILED_PATTERN_BYTES: usize = 1 << 20;
-/// The library tells a pattern's size only by refusing it, so these are tried in turn.
-const SIZES: [usize; 4] = [16 << 10, 64 << 10, 256 << 10, MAX_COMPILED_PATTERN_BYTES];
-const MAX_COMPILED_BYTES_IN_ALL: usize = 256 << 20;
+/// The size limits that are tried in turn. The `regex` crate reveals a pattern's size only by refusing to compile it.
+const SIZE_LIMITS: [usize; 4] = [16 << 10, 64 << 10, 256 << 10, MAX_COMPILED_PATTERN_BYTES];
+/// The limit on all patterns of one workflow, or of all roles, together.
+const MAX_TOTAL_COMPILED_BYTES: usize = 256 << 20;
 const MAX_CLASSES: usize = 2000;
 const MAX_CASELESS_CLASSES: usize = 100;
-/// Folding the case of a wide class takes about as long as compiling this much.
+/// The size that each case-insensitive class is counted as. Folding the case of a wide class takes about as long as
+/// compiling this many bytes.
 const CASELESS_CLASS_BYTES: usize = 256 << 10;
 
-/// The character classes in the patterns of one selector or query. The library writes each out before it looks at
-/// its size limit, which takes kilobytes, and milliseconds if case is ignored.
+/// A count of the character classes in the patterns of one selector or query.
+///
+/// The `regex` crate expands each class before it applies its size limit. That takes kilobytes for each class, and
+/// milliseconds if case is ignored, so the classes need a limit of their own.
 #[derive(Debug, Default)]
 pub struct Classes {
     all: usize,
@@ -20,13 +25,16 @@ pub struct Classes {
 }
 
 impl Classes {
-    /// May count too many, and never too few.
+    /// Counts the classes in one more pattern, and fails if there are now too many. The count is an estimate that may
+    /// be too high, and is never too low.
     pub fn add(&mut self, source: &str) -> Result<(), String> {
-        let count = |marks: &[&str]| marks.iter().map(|mark| source.matches(*mark).count()).sum::<usize>();
+        let count = |needles: &[&str]| needles.iter().map(|needle| source.matches(*needle).count()).sum::<usize>();
         let operations = if source.contains('[') { count(&["&&", "--", "~~"]) } else { 0 };
-        let folded = count(&["[", "\\p", "\\P"]) + operations;
-        self.all += folded + count(&["\\w", "\\W", "\\d", "\\D", "\\s", "\\S"]);
-        self.caseless += if may_ignore_case(source) { folded } else { 0 };
+        let foldable = count(&["[", "\\p", "\\P"]) + operations;
+        self.all += foldable + count(&["\\w", "\\W", "\\d", "\\D", "\\s", "\\S"]);
+        if may_ignore_case(source) {
+            self.caseless += foldable;
+        }
         if self.all > MAX_CLASSES {
             Err(format!("Patterns may hold at most {MAX_CLASSES} character classes between them"))
         } else if self.caseless > MAX_CASELESS_CLASSES {
@@ -37,11 +45,16 @@ impl Classes {
     }
 }
 
+/// Whether the pattern may set the `i` flag, as in `(?i)` or `(?si:…)`.
 fn may_ignore_case(source: &str) -> bool {
-    source.split('?').skip(1).any(|rest| rest.chars().take_while(|c| "imsxuRU-".contains(*c)).any(|c| c == 'i'))
+    source.split('?').skip(1).any(|after_question_mark| {
+        let mut flags = after_question_mark.chars().take_while(|character| "imsxuRU-".contains(*character));
+        flags.any(|flag| flag == 'i')
+    })
 }
 
-/// Says in one line why `source` did not compile. The library's own message draws the pattern and a caret too.
+/// Says in one line why `source` did not compile. The `regex` crate's own message takes several lines, because it also
+/// draws the pattern and a caret.
 pub fn pattern_fault(source: &str, error: &regex::Error) -> String {
     let regex::Error::Syntax(_) = error else { return error.to_string() };
     match regex_syntax::parse(source) {
@@ -51,29 +64,29 @@ pub fn pattern_fault(source: &str, error: &regex::Error) -> String {
     }
 }
 
-/// Adds the pattern's size to `spent`, whether or not it can be used.
-pub(super) fn compile(source: &str, classes: &mut Classes, spent: &mut usize) -> Result<Regex, String> {
+/// Compiles a pattern within the limits. Its size is added to `compiled_bytes`, even if the pattern is refused.
+pub(super) fn compile(source: &str, classes: &mut Classes, compiled_bytes: &mut usize) -> Result<Regex, String> {
     let caseless_before = classes.caseless;
     classes.add(source)?;
-    *spent += (classes.caseless - caseless_before) * CASELESS_CLASS_BYTES;
-    for size in SIZES {
-        if *spent + size > MAX_COMPILED_BYTES_IN_ALL {
+    *compiled_bytes += (classes.caseless - caseless_before) * CASELESS_CLASS_BYTES;
+    for size in SIZE_LIMITS {
+        if *compiled_bytes + size > MAX_TOTAL_COMPILED_BYTES {
             break;
         }
         let built = RegexBuilder::new(source).size_limit(size).build();
         if size < MAX_COMPILED_PATTERN_BYTES && matches!(built, Err(regex::Error::CompiledTooBig(_))) {
             continue;
         }
-        *spent += size;
+        *compiled_bytes += size;
         return built.map_err(|error| {
             let cause = pattern_fault(source, &error);
             format!("This regular expression cannot be used: {}", cause.trim_end_matches('.'))
         });
     }
-    *spent = MAX_COMPILED_BYTES_IN_ALL;
+    *compiled_bytes = MAX_TOTAL_COMPILED_BYTES;
     Err(format!(
         "The patterns of a workflow, or of all roles, may compile to at most {} MiB",
-        MAX_COMPILED_BYTES_IN_ALL >> 20
+        MAX_TOTAL_COMPILED_BYTES >> 20
     ))
 }
 
@@ -96,12 +109,12 @@ mod tests {
     }
 
     #[test]
-    fn selectors_that_belong_together_share_a_size() {
-        let mut spent = MAX_COMPILED_BYTES_IN_ALL - 2 * SIZES[0];
-        assert!(Selector::parse_among("name ~ 'a'", &mut spent).is_ok());
-        assert!(Selector::parse_among("name ~ 'b' and", &mut spent).is_err());
-        assert_eq!(spent, MAX_COMPILED_BYTES_IN_ALL);
-        assert!(Selector::parse_among("name ~ 'c'", &mut spent).unwrap_err().message.contains("256 MiB"));
-        assert!(Selector::parse_among("name = 'c'", &mut spent).is_ok());
+    fn selectors_that_are_parsed_together_share_a_size_limit() {
+        let mut compiled_bytes = MAX_TOTAL_COMPILED_BYTES - 2 * SIZE_LIMITS[0];
+        assert!(Selector::parse_among("name ~ 'a'", &mut compiled_bytes).is_ok());
+        assert!(Selector::parse_among("name ~ 'b' and", &mut compiled_bytes).is_err());
+        assert_eq!(compiled_bytes, MAX_TOTAL_COMPILED_BYTES);
+        assert!(Selector::parse_among("name ~ 'c'", &mut compiled_bytes).unwrap_err().message.contains("256 MiB"));
+        assert!(Selector::parse_among("name = 'c'", &mut compiled_bytes).is_ok());
     }
 }

@@ -1,9 +1,12 @@
+//! Tests of parsing selectors and matching nodes against them.
+
 use chrono::DateTime;
 use serde_json::json;
 
 use super::*;
 use crate::fleet::node::{NodeId, NodeState, Presence};
 
+/// Whether the selector `text` matches a sample web server.
 fn matches(text: &str) -> bool {
     let node = Node {
         id: NodeId(1),
@@ -34,7 +37,7 @@ fn matches(text: &str) -> bool {
 }
 
 #[test]
-fn these_match() {
+fn selectors_that_describe_the_node_match_it() {
     for text in [
         r#"role = "web" and facts.os.family = 'Debian'"#,
         r#"certname ~ "^web\d+\." AND presence != "offline""#,
@@ -55,7 +58,7 @@ fn these_match() {
 }
 
 #[test]
-fn these_do_not() {
+fn selectors_that_do_not_describe_the_node_do_not_match_it() {
     for text in [
         r#"(role = "web" or role = "db") and state = "failed""#,
         r#"role = "WEB""#,
@@ -91,7 +94,7 @@ fn errors_name_the_place_and_the_fix() {
 }
 
 #[test]
-fn limits_are_refused_by_name() {
+fn a_selector_over_a_limit_is_refused_with_that_limit() {
     let many = |term: &dyn Fn(usize) -> String| (0..40).map(term).collect::<Vec<_>>().join(" or ");
     for (text, expected) in [
         ("(".repeat(10_000), "32 levels"),
@@ -107,7 +110,7 @@ fn limits_are_refused_by_name() {
 }
 
 #[test]
-fn any_jumble_of_tokens_parses_or_points_inside_the_text() {
+fn random_tokens_parse_or_give_an_error_inside_the_text() {
     let pieces = [
         "role", "facts", ".", "[", "]", "(", ")", "=", "~", "<", "in", "not", "is", "and", "\"é\"", "'", "1", " ", ",",
     ];
