@@ -1,4 +1,7 @@
-//! Apache CloudStack. It takes no tags at creation, so a mark is the machine's name there.
+//! The provider for Apache CloudStack.
+//!
+//! CloudStack accepts no tags when it creates a machine, so the machine's [mark](Order::mark) is used as its name
+//! there.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -16,11 +19,17 @@ use thenward_model::machines::machine::MARK_PREFIX;
 use crate::provider::{Failure, Instance, Order, Provider, Secrets, Templates};
 use crate::{Result, http};
 
-/// As Java's `URLEncoder` has it, which is what the server signs with.
+/// The characters that Java's `URLEncoder` escapes. The server uses that encoder when it checks a signature.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'*');
-const PAGE: usize = 500;
-const LONGEST_JOB: Duration = Duration::from_secs(1800);
+const PAGE_SIZE: usize = 500;
+/// How long to wait for an asynchronous job to end.
+const JOB_TIMEOUT: Duration = Duration::from_secs(1800);
+/// The `jobstatus` of a job that has succeeded.
+const JOB_SUCCEEDED: u64 = 1;
+/// The `jobstatus` of a job that has failed.
+const JOB_FAILED: u64 = 2;
 
+/// The settings of a new machine. The zone, service offering, template and networks are given by their ids.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Template {
@@ -32,6 +41,7 @@ pub struct Template {
     key_name: Option<String>,
 }
 
+/// A client of one CloudStack API.
 pub struct CloudStack {
     http: reqwest::Client,
     endpoint: Url,
@@ -40,52 +50,59 @@ pub struct CloudStack {
 }
 
 impl CloudStack {
+    /// Makes a client. It fails at once if the API key or its secret is missing.
     pub fn new(endpoint: &str, secrets: Secrets, templates: Templates<Template>) -> Result<Self> {
         secrets.need("CLOUDSTACK_KEY").and(secrets.need("CLOUDSTACK_SECRET"))?;
         Ok(Self { http: http::client()?, endpoint: http::url(endpoint)?, secrets, templates })
     }
 
+    /// Sends a command, retrying while it is throttled, and returns the content of the answer.
     async fn call(&self, command: &str, fields: &[(&str, &str)]) -> Result<Value, Failure> {
-        http::patiently(|| async {
-            let expires = (chrono::Utc::now() + chrono::TimeDelta::minutes(10)).format("%FT%T%z").to_string();
-            let key = self.secrets.need("CLOUDSTACK_KEY")?;
-            let secret = self.secrets.need("CLOUDSTACK_SECRET")?;
-            let common = [
-                ("command", command),
-                ("apiKey", &key),
-                ("response", "json"),
-                ("signatureVersion", "3"),
-                ("expires", &expires),
-            ];
-            let mut fields: BTreeMap<_, _> = fields.iter().copied().chain(common).collect();
-            let signature = signature(&fields, &secret);
-            fields.insert("signature", &signature);
-            // By POST, which has room for the user-data.
-            let response = self.http.post(self.endpoint.clone()).form(&fields).send().await?;
-            let status = response.status();
-            let answer: Value = serde_json::from_slice(&http::body(response).await?).unwrap_or_default();
-            match answer.as_object().and_then(|answer| answer.values().next()) {
-                Some(answer) if status.is_success() && answer.get("errorcode").is_none() => Ok(answer.clone()),
-                answer => Err(failure(status, answer.unwrap_or_default())),
-            }
-        })
-        .await
+        http::retry_while_throttled(|| self.call_once(command, fields)).await
     }
 
-    async fn job(&self, command: &str, fields: &[(&str, &str)]) -> Result<Value, Failure> {
+    async fn call_once(&self, command: &str, fields: &[(&str, &str)]) -> Result<Value, Failure> {
+        let expires = (chrono::Utc::now() + chrono::TimeDelta::minutes(10)).format("%FT%T%z").to_string();
+        let key = self.secrets.need("CLOUDSTACK_KEY")?;
+        let secret = self.secrets.need("CLOUDSTACK_SECRET")?;
+        let common = [
+            ("command", command),
+            ("apiKey", &key),
+            ("response", "json"),
+            ("signatureVersion", "3"),
+            ("expires", &expires),
+        ];
+        let mut fields: BTreeMap<_, _> = fields.iter().copied().chain(common).collect();
+        let signature = signature(&fields, &secret);
+        fields.insert("signature", &signature);
+        // The request is a POST, because the user-data may not fit in a URL.
+        let response = self.http.post(self.endpoint.clone()).form(&fields).send().await?;
+        let status = response.status();
+        let answer: Value = serde_json::from_slice(&http::read_body(response).await?).unwrap_or_default();
+        // The content is under the answer's only key, which is named after the command.
+        match answer.as_object().and_then(|answer| answer.values().next()) {
+            Some(content) if status.is_success() && content.get("errorcode").is_none() => Ok(content.clone()),
+            content => Err(failure(status, content.unwrap_or_default())),
+        }
+    }
+
+    /// Sends a command that starts an asynchronous job, polls until the job ends, and returns its result.
+    async fn run_job(&self, command: &str, fields: &[(&str, &str)]) -> Result<Value, Failure> {
         let id = as_text(&self.call(command, fields).await?["jobid"]);
         let started = tokio::time::Instant::now();
         let mut pause = Duration::from_millis(250);
-        while started.elapsed() < LONGEST_JOB {
+        while started.elapsed() < JOB_TIMEOUT {
             tokio::time::sleep(pause).await;
-            // The job goes on, whatever becomes of this question.
+            // The job goes on even if this poll fails, so any failure here leaves its outcome unknown.
             let job = self
                 .call("queryAsyncJobResult", &[("jobid", &id)])
                 .await
                 .map_err(|why| Failure::Unknown(why.to_string()))?;
             match job["jobstatus"].as_u64() {
-                Some(1) => return Ok(job["jobresult"].clone()),
-                Some(2) => return Err(Failure::Refused(failure(StatusCode::OK, &job["jobresult"]).to_string())),
+                Some(JOB_SUCCEEDED) => return Ok(job["jobresult"].clone()),
+                Some(JOB_FAILED) => {
+                    return Err(Failure::Refused(failure(StatusCode::OK, &job["jobresult"]).to_string()));
+                }
                 _ => pause = Duration::from_secs(5).min(pause * 2),
             }
         }
@@ -110,18 +127,18 @@ impl Provider for CloudStack {
             ("keypair", template.key_name.as_deref().unwrap_or_default()),
         ];
         fields.retain(|(_, value)| !value.is_empty());
-        let made = instance(&self.job("deployVirtualMachine", &fields).await?["virtualmachine"]);
-        made.ok_or(Failure::Unknown("CloudStack named no machine".into()))
+        let result = self.run_job("deployVirtualMachine", &fields).await?;
+        read_instance(&result["virtualmachine"]).ok_or(Failure::Unknown("CloudStack named no machine".into()))
     }
 
     async fn list(&self) -> Result<Vec<Instance>, Failure> {
         let mut all = Vec::new();
         for page in 1..http::MAX_PAGES {
-            let fields = [("keyword", MARK_PREFIX), ("page", &page.to_string()), ("pagesize", &PAGE.to_string())];
+            let fields = [("keyword", MARK_PREFIX), ("page", &page.to_string()), ("pagesize", &PAGE_SIZE.to_string())];
             let answer = self.call("listVirtualMachines", &fields).await?;
-            let machines = answer["virtualmachine"].as_array().map_or(&[][..], Vec::as_slice);
-            all.extend(machines.iter().filter_map(instance));
-            if machines.len() < PAGE {
+            let machines = answer["virtualmachine"].as_array().map(Vec::as_slice).unwrap_or_default();
+            all.extend(machines.iter().filter_map(read_instance));
+            if machines.len() < PAGE_SIZE {
                 return Ok(all);
             }
         }
@@ -129,15 +146,18 @@ impl Provider for CloudStack {
     }
 
     async fn destroy(&self, instance: &Instance) -> Result<(), Failure> {
-        // Without `expunge`, which only an admin may ask for by default.
-        match self.job("destroyVirtualMachine", &[("id", &instance.id)]).await {
+        // The machine is not expunged, because by default only an admin may ask for that.
+        match self.run_job("destroyVirtualMachine", &[("id", &instance.id)]).await {
+            Ok(_) => Ok(()),
+            // A refusal is no failure if the machine is already gone.
             Err(Failure::Refused(_)) if self.list().await?.iter().all(|listed| listed.id != instance.id) => Ok(()),
-            ended => ended.map(drop),
+            Err(failure) => Err(failure),
         }
     }
 }
 
-/// Names are sorted as they are, and only then put into lower case.
+/// Signs a request's fields. CloudStack sorts the names in their own letter case, and only then puts the text in lower
+/// case.
 pub fn signature(fields: &BTreeMap<&str, &str>, secret: &str) -> String {
     let pairs: Vec<_> =
         fields.iter().map(|(name, value)| format!("{name}={}", utf8_percent_encode(value, ESCAPED))).collect();
@@ -145,7 +165,8 @@ pub fn signature(fields: &BTreeMap<&str, &str>, secret: &str) -> String {
     BASE64.encode(hmac::sign(&key, pairs.join("&").to_ascii_lowercase().as_bytes()))
 }
 
-fn instance(machine: &Value) -> Option<Instance> {
+/// Converts a machine in an answer. Returns `None` if it has no mark, or has been destroyed.
+fn read_instance(machine: &Value) -> Option<Instance> {
     let mark = machine["name"].as_str().filter(|name| name.starts_with(MARK_PREFIX))?;
     let state = machine["state"].as_str()?;
     (!matches!(state, "Destroyed" | "Expunging")).then(|| Instance {
@@ -156,10 +177,17 @@ fn instance(machine: &Value) -> Option<Instance> {
     })
 }
 
+/// Classifies an error answer. An error that comes with a successful HTTP status counts as a fault of the server.
 fn failure(status: StatusCode, answer: &Value) -> Failure {
     let code = answer["errorcode"].as_u64().unwrap_or(status.as_u16().into());
-    let words = format!("CloudStack answered {code}. {}", answer["errortext"].as_str().unwrap_or_default());
-    // Its own codes from 531 are for limits and capacity.
-    let status = if (531..540).contains(&code) { StatusCode::FORBIDDEN } else { status };
-    http::failure(if status.is_success() { StatusCode::BAD_GATEWAY } else { status }, words)
+    let message = format!("CloudStack answered {code}. {}", answer["errortext"].as_str().unwrap_or_default());
+    // CloudStack's own codes from 531 report limits and lack of capacity, so they are refusals.
+    let status = if (531..540).contains(&code) {
+        StatusCode::FORBIDDEN
+    } else if status.is_success() {
+        StatusCode::BAD_GATEWAY
+    } else {
+        status
+    };
+    http::failure(status, message)
 }

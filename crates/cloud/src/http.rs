@@ -1,4 +1,4 @@
-//! What every cloud's client does alike.
+//! The HTTP client, limits and error handling that the clouds' clients share.
 
 use std::time::Duration;
 
@@ -9,20 +9,23 @@ use crate::{Error, Result};
 
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 const TRIES_WHEN_THROTTLED: u32 = 6;
-/// With the largest pages, room for half a million machines.
+/// The most pages that are read of one list. With the largest pages, that is room for half a million machines.
 pub const MAX_PAGES: u32 = 1000;
 
+/// Builds an HTTP client that has timeouts and follows no redirects.
 pub fn client() -> Result<reqwest::Client> {
     let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
     Ok(builder.connect_timeout(Duration::from_secs(10)).timeout(Duration::from_secs(45)).build()?)
 }
 
+/// Parses an endpoint from the config file.
 pub fn url(text: &str) -> Result<Url> {
     let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or_else(|| Error("Write its endpoint as https://HOST/PATH".into()))
 }
 
-pub async fn body(mut response: Response) -> Result<Vec<u8>> {
+/// Reads an answer's body, and fails if it is larger than [`MAX_ANSWER_BYTES`].
+pub async fn read_body(mut response: Response) -> Result<Vec<u8>> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         body.extend(chunk);
@@ -33,25 +36,29 @@ pub async fn body(mut response: Response) -> Result<Vec<u8>> {
     Ok(body)
 }
 
-/// Asks again, after growing and random pauses, for as long as the provider says that it is asked too often.
-pub async fn patiently<T, F: Future<Output = Result<T, Failure>>>(ask: impl Fn() -> F) -> Result<T, Failure> {
+/// Calls `send` until it is not throttled, up to [`TRIES_WHEN_THROTTLED`] times, with exponential backoff and jitter.
+pub async fn retry_while_throttled<T, F: Future<Output = Result<T, Failure>>>(
+    send: impl Fn() -> F,
+) -> Result<T, Failure> {
     for tries in 1..TRIES_WHEN_THROTTLED {
-        match ask().await {
+        match send().await {
             Err(Failure::Throttled(_)) => {
-                tokio::time::sleep(Duration::from_millis(250 << tries).mul_f32(0.5 + fastrand::f32() / 2.0)).await
+                let jitter = 0.5 + fastrand::f32() / 2.0;
+                tokio::time::sleep(Duration::from_millis(250 << tries).mul_f32(jitter)).await;
             }
             answer => return answer,
         }
     }
-    ask().await
+    send().await
 }
 
-/// A server's own fault leaves open whether it did as it was asked.
-pub fn failure(status: StatusCode, words: String) -> Failure {
-    let words = thenward_model::core::text::shorten(words.lines().next().unwrap_or_default().trim(), 500);
+/// Classifies an error by its HTTP status. After a timeout or a fault of the server, the request may have taken effect.
+pub fn failure(status: StatusCode, message: String) -> Failure {
+    let first_line = message.lines().next().unwrap_or_default().trim();
+    let message = thenward_model::core::text::shorten(first_line, 500);
     match status.as_u16() {
-        429 => Failure::Throttled(words),
-        408 | 500.. => Failure::Unknown(words),
-        _ => Failure::Refused(words),
+        429 => Failure::Throttled(message),
+        408 | 500.. => Failure::Unknown(message),
+        _ => Failure::Refused(message),
     }
 }

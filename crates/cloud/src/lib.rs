@@ -1,4 +1,9 @@
-//! Clients for clouds. None of them contacts a metadata address: credentials come from files or the environment.
+//! Clients for clouds.
+//!
+//! [`provider`] defines how machines are created, listed and destroyed. [`ec2`], [`openstack`], [`cloudstack`] and
+//! [`program`] implement it. [`sqs`] reads a queue, and [`aws`] signs requests for it and for EC2.
+//!
+//! This crate knows no storage. No client contacts a metadata address: credentials come from files or the environment.
 
 pub mod aws;
 pub mod cloudstack;
@@ -11,7 +16,7 @@ pub mod sqs;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// For people to read. It holds no secret.
+/// An error message for people to read. It holds no secret.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(pub String);
@@ -21,6 +26,7 @@ impl From<reqwest::Error> for Error {
         let host = error.url().and_then(reqwest::Url::host_str).unwrap_or_default().to_owned();
         let error = error.without_url();
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-        Self(format!("Cannot reach {host}: {}", causes.last().map(ToString::to_string).unwrap_or_default()))
+        let root_cause = causes.last().map(ToString::to_string).unwrap_or_default();
+        Self(format!("Cannot reach {host}: {root_cause}"))
     }
 }

@@ -1,4 +1,6 @@
-//! OpenStack's Keystone and Nova. A mark is a tag.
+//! The provider for OpenStack. Keystone issues tokens, and Nova runs the machines, which it calls servers.
+//!
+//! A machine's [mark](Order::mark) is stored as one of its tags.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -6,21 +8,23 @@ use chrono::{DateTime, TimeDelta, Utc};
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use thenward_model::core::text::shorten;
 use thenward_model::machines::machine::MARK_PREFIX;
 use tokio::sync::Mutex;
 
 use crate::provider::{Failure, Instance, Order, Provider, Secrets, Templates};
 use crate::{Result, http};
 
-/// On all of ours, beside each one's mark, so that one question lists them.
-const TAG: &str = "thenward";
+/// A tag that every machine from Thenward has beside its mark, so that one query lists them all.
+const COMMON_TAG: &str = "thenward";
 
+/// The settings of a new server.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Template {
     image: String,
     flavor: String,
-    /// With none, Nova chooses.
+    /// The UUIDs of the networks to join. If there are none, Nova chooses.
     #[serde(default)]
     networks: Vec<String>,
     #[serde(default)]
@@ -28,23 +32,37 @@ pub struct Template {
     key_name: Option<String>,
 }
 
+/// A client of one OpenStack project.
 pub struct OpenStack {
     http: reqwest::Client,
+    /// Keystone's URL, without `/v3`.
     keystone: String,
     region: Option<String>,
     secrets: Secrets,
     templates: Templates<Template>,
+    /// The current session, which is reused until shortly before it expires.
     session: Mutex<Option<Session>>,
 }
 
+/// A token from Keystone, and the Nova endpoint that came with it.
 #[derive(Clone)]
 struct Session {
     token: String,
     expires_at: DateTime<Utc>,
+    /// Nova's URL, without a final slash.
     nova: String,
 }
 
+/// An answer from Keystone or Nova.
+struct Answer {
+    status: StatusCode,
+    /// The header `X-Subject-Token`, in which Keystone returns a new token. It is empty in other answers.
+    token: String,
+    body: Value,
+}
+
 impl OpenStack {
+    /// Makes a client for the Keystone at `endpoint`. It fails at once if the credentials are incomplete.
     pub fn new(
         endpoint: &str,
         region: Option<String>,
@@ -52,49 +70,52 @@ impl OpenStack {
         templates: Templates<Template>,
     ) -> Result<Self> {
         let keystone = http::url(endpoint)?.as_str().trim_end_matches('/').trim_end_matches("/v3").to_owned();
-        credentials(&secrets)?;
+        login_body(&secrets)?;
         Ok(Self { http: http::client()?, keystone, region, secrets, templates, session: Mutex::default() })
     }
 
+    /// Returns the current session, after logging in if there is none or it is about to expire.
     async fn session(&self) -> Result<Session, Failure> {
-        let mut kept = self.session.lock().await;
-        if let Some(session) = kept.as_ref().filter(|session| session.expires_at > Utc::now() + TimeDelta::minutes(2)) {
+        let mut cached = self.session.lock().await;
+        if let Some(session) = cached.as_ref().filter(|session| session.expires_at > Utc::now() + TimeDelta::minutes(2))
+        {
             return Ok(session.clone());
         }
-        let request = self.http.post(format!("{}/v3/auth/tokens", self.keystone)).json(&credentials(&self.secrets)?);
-        let (_, token, answer) = send("Keystone", request, &[]).await?;
+        let request = self.http.post(format!("{}/v3/auth/tokens", self.keystone)).json(&login_body(&self.secrets)?);
+        let Answer { token, body, .. } = send("Keystone", request, &[]).await?;
         let region = self.region.clone().or(self.secrets.find("OS_REGION_NAME")?).filter(|region| !region.is_empty());
-        let is_ours = |it: &&Value| {
-            it["interface"] == "public" && region.as_ref().is_none_or(|region| it["region_id"] == *region)
-        };
-        let compute = items(&answer["token"]["catalog"]).filter(|service| service["type"] == "compute");
-        let nova =
-            compute.flat_map(|service| items(&service["endpoints"])).find(is_ours).and_then(|it| it["url"].as_str());
-        let nova =
-            nova.ok_or(Failure::Refused("Keystone's catalog has no public compute endpoint in that region".into()))?;
-        let expires_at = answer["token"]["expires_at"].as_str().and_then(|at| at.parse().ok()).unwrap_or_default();
-        Ok(kept.insert(Session { token, expires_at, nova: nova.trim_end_matches('/').to_owned() }).clone())
+        let nova = nova_url(&body["token"]["catalog"], region.as_deref())
+            .ok_or(Failure::Refused("Keystone's catalog has no public compute endpoint in that region".into()))?;
+        let expires_at = body["token"]["expires_at"].as_str().and_then(|at| at.parse().ok()).unwrap_or_default();
+        let session = Session { token, expires_at, nova: nova.trim_end_matches('/').to_owned() };
+        *cached = Some(session.clone());
+        Ok(session)
     }
 
+    /// Sends a request to Nova, retrying while it is throttled, and returns the answer's body.
     async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, Failure> {
-        let ask = async |tolerated: &[StatusCode]| {
+        let send_to_nova = async |tolerated: &[StatusCode]| {
             let Session { token, nova, .. } = self.session().await?;
-            let request = self.http.request(method.clone(), format!("{nova}{path}")).header("x-auth-token", token);
-            send(
-                "Nova",
-                body.into_iter().fold(request.header("openstack-api-version", "compute 2.52"), RequestBuilder::json),
-                tolerated,
-            )
-            .await
-        };
-        let gone = if method == Method::DELETE { StatusCode::NOT_FOUND } else { StatusCode::OK };
-        http::patiently(|| async {
-            match ask(&[StatusCode::UNAUTHORIZED, gone]).await? {
-                // A token can be revoked before it expires.
-                (StatusCode::UNAUTHORIZED, ..) => drop(self.session.lock().await.take()),
-                (.., answer) => return Ok(answer),
+            let mut request = self
+                .http
+                .request(method.clone(), format!("{nova}{path}"))
+                .header("x-auth-token", token)
+                .header("openstack-api-version", "compute 2.52");
+            if let Some(body) = body {
+                request = request.json(body);
             }
-            Ok(ask(&[gone]).await?.2)
+            send("Nova", request, tolerated).await
+        };
+        // Deleting a server that is already gone is no failure.
+        let also_accepted = if method == Method::DELETE { StatusCode::NOT_FOUND } else { StatusCode::OK };
+        http::retry_while_throttled(|| async {
+            let answer = send_to_nova(&[StatusCode::UNAUTHORIZED, also_accepted]).await?;
+            if answer.status != StatusCode::UNAUTHORIZED {
+                return Ok(answer.body);
+            }
+            // A token can be revoked before it expires, so the request is tried once more with a new one.
+            *self.session.lock().await = None;
+            Ok(send_to_nova(&[also_accepted]).await?.body)
         })
         .await
     }
@@ -104,13 +125,18 @@ impl OpenStack {
 impl Provider for OpenStack {
     async fn create(&self, order: &Order) -> Result<Instance, Failure> {
         let Template { image, flavor, networks, security_groups, key_name } = self.templates.of(&order.role);
-        let each = |key: &str, values: &[String]| values.iter().map(|value| json!({ key: value })).collect::<Value>();
+        let objects =
+            |key: &str, values: &[String]| values.iter().map(|value| json!({ key: value })).collect::<Value>();
         let mut server = json!({
-            "name": order.name, "imageRef": image, "flavorRef": flavor, "tags": [TAG, order.mark], "user_data": BASE64.encode(&order.user_data),
-            "networks": if networks.is_empty() { "auto".into() } else { each("uuid", networks) },
+            "name": order.name,
+            "imageRef": image,
+            "flavorRef": flavor,
+            "tags": [COMMON_TAG, order.mark],
+            "user_data": BASE64.encode(&order.user_data),
+            "networks": if networks.is_empty() { "auto".into() } else { objects("uuid", networks) },
         });
         if !security_groups.is_empty() {
-            server["security_groups"] = each("name", security_groups);
+            server["security_groups"] = objects("name", security_groups);
         }
         if let Some(key_name) = key_name {
             server["key_name"] = key_name.as_str().into();
@@ -124,32 +150,41 @@ impl Provider for OpenStack {
         let mut all = Vec::new();
         let mut marker = String::new();
         for _ in 0..http::MAX_PAGES {
-            let answer = self.call(Method::GET, &format!("/servers/detail?tags={TAG}{marker}"), None).await?;
+            let answer = self.call(Method::GET, &format!("/servers/detail?tags={COMMON_TAG}{marker}"), None).await?;
             let servers =
                 answer["servers"].as_array().ok_or(Failure::Unknown("That is not how Nova answers".into()))?;
-            all.extend(servers.iter().filter_map(instance));
-            // By its marker, since the link itself may name a host that only Nova can reach.
+            all.extend(servers.iter().filter_map(read_instance));
+            // The next page is requested by a marker, because Nova's own link may name a host that only Nova can reach.
             let has_more = items(&answer["servers_links"]).any(|link| link["rel"] == "next");
             let Some(last) = servers.last().and_then(|last| last["id"].as_str()).filter(|_| has_more) else {
                 return Ok(all);
             };
-            marker = format!("&marker={}", encoded(last));
+            marker = format!("&marker={}", url_encode(last));
         }
         Err(Failure::Unknown("Nova's list has no end".into()))
     }
 
     async fn destroy(&self, instance: &Instance) -> Result<(), Failure> {
-        self.call(Method::DELETE, &format!("/servers/{}", encoded(&instance.id)), None).await.map(drop)
+        self.call(Method::DELETE, &format!("/servers/{}", url_encode(&instance.id)), None).await?;
+        Ok(())
     }
 }
 
-/// An application credential if there is one, and else a password.
-fn credentials(secrets: &Secrets) -> Result<Value> {
+/// Finds the first public compute endpoint in Keystone's catalog of services, within `region` if one is given.
+fn nova_url<'a>(catalog: &'a Value, region: Option<&str>) -> Option<&'a str> {
+    let compute_services = items(catalog).filter(|service| service["type"] == "compute");
+    let endpoint = compute_services.flat_map(|service| items(&service["endpoints"])).find(|endpoint| {
+        endpoint["interface"] == "public" && region.is_none_or(|region| endpoint["region_id"] == region)
+    })?;
+    endpoint["url"].as_str()
+}
+
+/// Builds the body of a login to Keystone, with an application credential if there is one, and else with a password.
+fn login_body(secrets: &Secrets) -> Result<Value> {
     if let Some(id) = secrets.find("OS_APPLICATION_CREDENTIAL_ID")? {
         let credential = json!({ "id": id, "secret": secrets.need("OS_APPLICATION_CREDENTIAL_SECRET")? });
-        return Ok(
-            json!({ "auth": { "identity": { "methods": ["application_credential"], "application_credential": credential } } }),
-        );
+        let identity = json!({ "methods": ["application_credential"], "application_credential": credential });
+        return Ok(json!({ "auth": { "identity": identity } }));
     }
     let domain = |whose: &str| -> Result<Value> {
         let find = |part: &str| secrets.find(&format!("OS_{whose}_DOMAIN_{part}"));
@@ -158,45 +193,40 @@ fn credentials(secrets: &Secrets) -> Result<Value> {
             (name, _) => json!({ "name": name.as_deref().unwrap_or("Default") }),
         })
     };
-    let user = json!({ "name": secrets.need("OS_USERNAME")?, "password": secrets.need("OS_PASSWORD")?, "domain": domain("USER")? });
+    let user = json!({
+        "name": secrets.need("OS_USERNAME")?,
+        "password": secrets.need("OS_PASSWORD")?,
+        "domain": domain("USER")?,
+    });
     let project = match secrets.find("OS_PROJECT_ID")? {
         Some(id) => json!({ "id": id }),
         None => json!({ "name": secrets.need("OS_PROJECT_NAME")?, "domain": domain("PROJECT")? }),
     };
-    Ok(
-        json!({ "auth": { "identity": { "methods": ["password"], "password": { "user": user } }, "scope": { "project": project } } }),
-    )
+    let identity = json!({ "methods": ["password"], "password": { "user": user } });
+    Ok(json!({ "auth": { "identity": identity, "scope": { "project": project } } }))
 }
 
-/// The status, the token in the answer's header, and its body.
-async fn send(
-    service: &str,
-    request: RequestBuilder,
-    tolerated: &[StatusCode],
-) -> Result<(StatusCode, String, Value), Failure> {
+/// Sends a request. An error status is a failure unless it is `tolerated`. `service` names the recipient in messages.
+async fn send(service: &str, request: RequestBuilder, tolerated: &[StatusCode]) -> Result<Answer, Failure> {
     let response = request.send().await?;
     let token =
         response.headers().get("x-subject-token").and_then(|token| token.to_str().ok()).unwrap_or_default().to_owned();
     let status = response.status();
-    let answer = serde_json::from_slice::<Value>(&http::body(response).await?).unwrap_or_default();
+    let body = serde_json::from_slice::<Value>(&http::read_body(response).await?).unwrap_or_default();
     if status.is_success() || tolerated.contains(&status) {
-        return Ok((status, token, answer));
+        return Ok(Answer { status, token, body });
     }
-    let message = answer.as_object().and_then(|fault| fault.values().next()?["message"].as_str()).unwrap_or_default();
-    // A request that does not validate is quoted, and its user-data holds a token.
+    let message = body.as_object().and_then(|fault| fault.values().next()?["message"].as_str()).unwrap_or_default();
+    // Nova quotes a request that does not validate. The quotation is cut off, because the user-data holds a token.
     let message = message.split(" Value: ").next().unwrap_or_default();
     Err(http::failure(status, format!("{service} answered {}. {message}", status.as_u16())))
 }
 
-fn instance(server: &Value) -> Option<Instance> {
+/// Converts a server in Nova's list. Returns `None` if it has no mark, or has been deleted.
+fn read_instance(server: &Value) -> Option<Instance> {
     let mark = items(&server["tags"]).filter_map(Value::as_str).find(|tag| tag.starts_with(MARK_PREFIX))?;
     let first_address = || server["addresses"].as_object()?.values().next()?[0]["addr"].as_str().map(str::to_owned);
-    let fault = || {
-        thenward_model::core::text::shorten(
-            server["fault"]["message"].as_str().unwrap_or("Nova could not start it"),
-            500,
-        )
-    };
+    let fault = || shorten(server["fault"]["message"].as_str().unwrap_or("Nova could not start it"), 500);
     let id = server["id"].as_str()?.to_owned();
     let status = server["status"].as_str()?;
     (!status.ends_with("DELETED")).then(|| Instance {
@@ -207,11 +237,12 @@ fn instance(server: &Value) -> Option<Instance> {
     })
 }
 
+/// Returns the items of an array. Any other value has none.
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn encoded(id: &str) -> String {
+fn url_encode(id: &str) -> String {
     form_urlencoded::byte_serialize(id.as_bytes()).collect()
 }
 
@@ -227,7 +258,7 @@ mod tests {
             ("OS_USER_DOMAIN_NAME=corp\nOS_PROJECT_DOMAIN_ID=7f", json!({ "name": "corp" }), json!({ "id": "7f" })),
         ] {
             std::fs::write(&file, format!("OS_USERNAME=ops\nOS_PASSWORD=x\nOS_PROJECT_NAME=shop\n{lines}")).unwrap();
-            let body = credentials(&Secrets(Some(file.path().into()))).unwrap();
+            let body = login_body(&Secrets(Some(file.path().into()))).unwrap();
             assert_eq!(body["auth"]["identity"]["password"]["user"]["domain"], of_user);
             assert_eq!(body["auth"]["scope"]["project"]["domain"], of_project);
         }

@@ -1,4 +1,4 @@
-//! A source of machines.
+//! The interface to a source of machines, and the templates and secrets with which a provider is configured.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -8,90 +8,106 @@ use serde::de::DeserializeOwned;
 
 use crate::{Error, Result};
 
-/// A caller records a mark before it asks for a machine. Whatever then becomes of the call, `list` finds the machine by it.
+/// A source of machines, such as a cloud.
+///
+/// The caller records a unique [mark](Order::mark) before it asks for a machine. Even if the call's outcome is lost,
+/// `list` then finds the machine by that mark.
 #[async_trait::async_trait]
 pub trait Provider: Send + Sync {
-    /// Ends once the provider has taken the order, which may be before the machine runs.
+    /// Asks for a machine. Returns once the provider has accepted the order, which may be before the machine runs.
     async fn create(&self, order: &Order) -> Result<Instance, Failure>;
-    /// Every machine that has a mark. A new one may be missing for a while.
+    /// Lists every machine that has a mark. A new machine may be missing for a while.
     async fn list(&self) -> Result<Vec<Instance>, Failure>;
-    /// One that is already gone is no failure.
+    /// Destroys a machine. This succeeds if the machine is already gone.
     async fn destroy(&self, instance: &Instance) -> Result<(), Failure>;
 
-    /// Whether a machine that stays out of the list is gone, and not merely out of reach.
+    /// Whether a machine that stays missing from `list` is gone, and not merely unreachable.
     fn sees_all(&self) -> bool {
         true
     }
 }
 
-/// Not `Debug`, since the user-data holds a token.
+/// A request for one machine. The type is not `Debug`, since the user-data holds an enrolment token.
 #[derive(Clone, serde::Serialize)]
 pub struct Order {
+    /// A unique label, which the provider stores with the machine so that `list` can identify it.
     pub mark: String,
     pub name: String,
+    /// The machine's role, which selects its template.
     pub role: String,
     pub user_data: String,
 }
 
+/// A machine as its provider reports it.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, serde::Serialize)]
 pub struct Instance {
+    /// The provider's own id for the machine.
     pub id: String,
+    /// The mark of the [`Order`] that created the machine.
     pub mark: String,
     pub address: Option<String>,
-    /// Why it will never run.
+    /// Why the machine will never run, if the provider failed to start it.
     pub fault: Option<String>,
 }
 
-/// In the provider's own words. It holds no secret.
+/// Why a call to a provider failed. The message is in the provider's own words, and holds no secret.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum Failure {
     /// Nothing was done, and asking again would not help.
     #[error("{0}")]
     Refused(String),
-    /// Nothing was done.
+    /// Nothing was done, because the provider is being asked too often.
     #[error("{0}")]
     Throttled(String),
-    /// It may have been done.
+    /// The request may or may not have taken effect.
     #[error("{0}")]
     Unknown(String),
 }
 
-/// A provider's own settings for a machine, and each role's changes to them.
+/// A provider's settings for new machines: a default template, and a template for each role that overrides part of it.
 pub struct Templates<T> {
     default: T,
     roles: BTreeMap<String, T>,
 }
 
 impl<T: DeserializeOwned> Templates<T> {
-    /// `table` has a template's keys, and `roles`.
+    /// Reads the templates from a table of the config file. The table has the default template's keys, and under
+    /// `roles` the keys that each role overrides.
     pub fn read(mut table: serde_json::Map<String, serde_json::Value>) -> Result<Self> {
-        let roles: BTreeMap<String, serde_json::Map<_, _>> = table
-            .remove("roles")
-            .map_or(Ok(BTreeMap::new()), serde_json::from_value)
-            .map_err(|error| Error(error.to_string()))?;
-        let merged = |changes| serde_json::from_value(table.clone().into_iter().chain(changes).collect());
-        let of_role = |(role, changes)| match merged(changes) {
-            Ok(template) => Ok((role, template)),
-            Err(error) => Err(Error(format!("for the role {role}: {error}"))),
+        let invalid = |error: serde_json::Error| Error(error.to_string());
+        let overrides_by_role: BTreeMap<String, serde_json::Map<_, _>> = match table.remove("roles") {
+            Some(roles) => serde_json::from_value(roles).map_err(invalid)?,
+            None => BTreeMap::new(),
         };
-        let default = merged(serde_json::Map::new()).map_err(|error| Error(error.to_string()))?;
-        Ok(Self { default, roles: roles.into_iter().map(of_role).collect::<Result<_>>()? })
+        let merged = |overrides| serde_json::from_value(table.clone().into_iter().chain(overrides).collect());
+        let default = merged(serde_json::Map::new()).map_err(invalid)?;
+        let mut roles = BTreeMap::new();
+        for (role, overrides) in overrides_by_role {
+            let template = merged(overrides).map_err(|error| Error(format!("for the role {role}: {error}")))?;
+            roles.insert(role, template);
+        }
+        Ok(Self { default, roles })
     }
 
+    /// Returns each role's template, and the default one.
     pub fn all(&self) -> impl Iterator<Item = &T> {
         self.roles.values().chain([&self.default])
     }
 
+    /// Returns a role's template, or the default one if the role has none.
     pub fn of(&self, role: &str) -> &T {
         self.roles.get(role).unwrap_or(&self.default)
     }
 }
 
-/// A file of `KEY=VALUE` lines, such as an `openrc`, or else the environment. It is read each time, so that it may be rotated.
+/// Where a provider's credentials are: in a file of `KEY=VALUE` lines such as an `openrc`, or else in the environment.
+///
+/// The file is read at each use, so that the credentials can be rotated without a restart.
 #[derive(Debug, Clone, Default)]
 pub struct Secrets(pub Option<PathBuf>);
 
 impl Secrets {
+    /// Returns a key's value, if it is set. In a file, the key's letter case is ignored and its last assignment counts.
     pub fn find(&self, key: &str) -> Result<Option<String>> {
         let Some(path) = &self.0 else { return Ok(std::env::var(key).ok().filter(|value| !value.is_empty())) };
         let text = thenward_files::read_text(path)
@@ -100,6 +116,7 @@ impl Secrets {
         Ok(last.map(|line| line.value.to_owned()))
     }
 
+    /// Returns a key's value, and fails if it is not set.
     pub fn need(&self, key: &str) -> Result<String> {
         let place = self.0.as_deref().unwrap_or(Path::new("The environment")).display();
         self.find(key)?.ok_or_else(|| Error(format!("{place} has no {key}")))

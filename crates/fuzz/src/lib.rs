@@ -1,6 +1,8 @@
-//! Each parser that we have written, with whatever reads its result next. None may panic, hang or contradict itself.
+//! Fuzz targets. Each runs one of Thenward's parsers, and then the code that uses the parser's result. No input may
+//! make a target panic, hang or fail one of its checks.
 //!
-//! `seeds/` has a folder of good inputs for each. The tests break those at random, and `scripts/fuzz` gives them to libFuzzer.
+//! `seeds/` has a folder of valid inputs for each target. The tests mutate those at random, and `scripts/fuzz` gives
+//! them to libFuzzer. This crate is not shipped.
 
 #[cfg(test)]
 mod tests;
@@ -9,28 +11,28 @@ use serde_json::{Value, json};
 use thenward_model::executions::checker::{self, Library};
 use thenward_model::executions::protocol::FromAgent;
 use thenward_model::executions::workflow::{Edit, set_at};
+use thenward_model::fleet::catalog::Resource;
 use thenward_model::fleet::facts::Facts;
 use thenward_model::fleet::selector::{self, Selector};
 use thenward_query::{Answer, Collector, Query, Row};
 use thenward_wire::command::Command;
 use thenward_wire::{Content, chef, nagios, notice, puppet_report, user_data, yaml};
 
+/// A parser to fuzz.
 pub struct Target {
+    /// The target's name, which is also the name of its folder in `seeds/`.
     pub name: &'static str,
-    /// Answers whether the input was accepted.
+    /// Runs the target on one input, and returns whether the input was accepted.
     pub feed: fn(&[u8]) -> bool,
 }
 
 pub const TARGETS: [Target; 10] = [
     Target { name: "agent-message", feed: agent_message },
-    Target {
-        name: "chef",
-        feed: |input| chef::read(input, Default::default()).is_ok() | chef::sender(input).is_some(),
-    },
+    Target { name: "chef", feed: chef_message },
     Target { name: "command", feed: command },
-    Target { name: "notice", feed: |input| notice::read(input).is_ok() | !nagios::read(&text(input)).1.is_empty() },
+    Target { name: "notice", feed: notice_or_nagios_output },
     Target { name: "query", feed: query },
-    Target { name: "report", feed: |input| puppet_report::parse(input).is_ok() & puppet_report::upload(input).is_ok() },
+    Target { name: "report", feed: report },
     Target { name: "role", feed: role },
     Target { name: "selector", feed: selector },
     Target { name: "user-data", feed: |input| user_data::read(input).is_ok_and(|facts| !facts.is_empty()) },
@@ -41,46 +43,70 @@ fn text(input: &[u8]) -> String {
     String::from_utf8_lossy(input).into_owned()
 }
 
-fn sample() -> Value {
+/// Returns a small set of facts for selectors and queries to run on.
+fn sample_facts() -> Value {
     json!({ "os": { "family": "Debian", "disks": ["sda", 1.5, null] }, "cores": 4, "a.b": true })
 }
 
 fn agent_message(input: &[u8]) -> bool {
     let Ok(message) = serde_json::from_slice::<FromAgent>(input) else { return false };
-    let said = json!(message);
+    let serialized = json!(message);
     if let FromAgent::Hello(hello) = message {
-        facts(&Value::from(hello.facts).to_string());
+        use_facts(&Value::from(hello.facts).to_string());
     }
-    said["type"].is_string()
+    serialized["type"].is_string()
 }
 
+fn chef_message(input: &[u8]) -> bool {
+    let is_message = chef::read(input, Default::default()).is_ok();
+    let has_sender = chef::sender(input).is_some();
+    is_message || has_sender
+}
+
+fn notice_or_nagios_output(input: &[u8]) -> bool {
+    let is_notice = notice::read(input).is_ok();
+    let (_, metrics) = nagios::read(&text(input));
+    is_notice || !metrics.is_empty()
+}
+
+fn report(input: &[u8]) -> bool {
+    let has_summary = puppet_report::parse(input).is_ok();
+    let is_upload = puppet_report::upload(input).is_ok();
+    has_summary && is_upload
+}
+
+/// Tries the input as the body of each PuppetDB command in turn, until one accepts it.
 fn command(input: &[u8]) -> bool {
     let commands = [Command::ReplaceFacts, Command::ReplaceCatalog, Command::StoreReport];
-    commands.into_iter().filter_map(|command| command.read(input).ok()).any(|submission| match submission.content {
-        Content::Facts(json) => {
-            facts(&json);
-            true
-        }
-        Content::Catalog(catalog) => catalog.graph.is_some_and(|graph| {
-            let Ok(parts) = graph.parts() else { return false };
-            for part in parts {
-                serde_json::from_str::<thenward_model::fleet::catalog::Resource>(part.json)
-                    .expect("what is stored can be read");
-            }
-            true
-        }),
-        _ => true,
-    })
+    let mut submissions = commands.into_iter().filter_map(|command| command.read(input).ok());
+    submissions.any(|submission| use_content(submission.content))
 }
 
-fn facts(json: &str) {
+/// Checks that content which would be stored can be read back. Returns whether the content would be stored.
+fn use_content(content: Content) -> bool {
+    match content {
+        Content::Facts(json) => use_facts(&json),
+        Content::Catalog(catalog) => {
+            let Some(graph) = catalog.graph else { return false };
+            let Ok(parts) = graph.parts() else { return false };
+            for part in parts {
+                serde_json::from_str::<Resource>(part.json).expect("what is stored can be read");
+            }
+        }
+        Content::Run(_) | Content::Deactivation => {}
+    }
+    true
+}
+
+/// Reads, compares and walks facts that a parser has accepted, as the server would.
+fn use_facts(json: &str) {
     let facts = Facts::skim(json).expect("what is stored can be read");
-    let earlier = sample().to_string();
+    let earlier = sample_facts().to_string();
     facts.changes_since(&Facts::skim(&earlier).unwrap_or_default());
     thenward_model::fleet::facts::each_leaf(&facts.to_object(), &mut |_, _| {});
 }
 
-/// In PQL, or in the JSON form.
+/// Reads the input as a query, in the JSON form or in PQL, and runs it on a few rows.
 fn query(input: &[u8]) -> bool {
     let Some(ast) = serde_json::from_slice(input).ok().or_else(|| thenward_query::pql::parse(&text(input)).ok()) else {
         return false;
@@ -90,26 +116,31 @@ fn query(input: &[u8]) -> bool {
     let mut answer = Answer::new(&query);
     let mut row = Row::for_query(&query);
     query.fact_paths();
-    for value in [sample(), json!(null), json!("a"), json!(2), json!(["os", 1])] {
-        query.fields().iter().for_each(|field| row.set(field.name, || value.clone()));
+    for value in [sample_facts(), json!(null), json!("a"), json!(2), json!(["os", 1])] {
+        for field in query.fields() {
+            row.set(field.name, || value.clone());
+        }
         answer.offer(&row).ok();
     }
     answer.finish().into_objects().count();
     true
 }
 
+/// Checks that any YAML which can be imported as a role survives an export and another import.
 fn role(input: &[u8]) -> bool {
     let Ok(value) = yaml::read(&text(input)) else { return false };
     assert_eq!(yaml::read(&yaml::write(&value)), Ok(value), "what is exported is imported unchanged");
     true
 }
 
+/// Completes, parses and evaluates a selector, and checks that each of its fact paths can be printed and parsed again.
 fn selector(input: &[u8]) -> bool {
     let typed = text(input);
     if let Some(selector::Wanted::Field { start } | selector::Wanted::Value { start, .. }) = selector::wanted(&typed) {
         assert!(typed.is_char_boundary(start));
     }
-    let (Ok(selector), facts) = (Selector::parse(&typed), sample()) else { return false };
+    let Ok(selector) = Selector::parse(&typed) else { return false };
+    let facts = sample_facts();
     selector.matches_named("web1", &|position| selector.fact_paths()[position].find(facts.as_object()?));
     for path in selector.fact_paths() {
         assert_eq!(selector::FactPath::parse(&format!("facts.{path}")).as_ref(), Some(path));
@@ -117,8 +148,10 @@ fn selector(input: &[u8]) -> bool {
     true
 }
 
+/// Runs the workflow checker and, if it finds no problem, edits, renames and removes a step.
 fn workflow(input: &[u8]) -> bool {
-    let (Ok(source), library) = (checker::decode(input), Library::default()) else { return false };
+    let Ok(source) = checker::decode(input) else { return false };
+    let library = Library::default();
     let source = checker::normalize(&source);
     let checked = checker::check(&source, None, &library);
     let name = &checked.workflow.name;

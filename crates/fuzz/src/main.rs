@@ -1,4 +1,4 @@
-//! libFuzzer, on the target that `THENWARD_FUZZ` names. `scripts/fuzz` builds and runs it.
+//! Runs libFuzzer on the target that `THENWARD_FUZZ` names. `scripts/fuzz` builds and runs this program.
 #![no_main]
 
 use std::sync::LazyLock;

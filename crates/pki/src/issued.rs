@@ -1,11 +1,11 @@
-//! Certificates that have been signed, by us or by another CA.
+//! Certificates that have been signed, by Thenward or by another CA.
 
 use chrono::{DateTime, Utc};
 use thenward_model::ca::certificate::{Certificate, Claims};
 use x509_cert::der::{Decode, Encode};
 
 use crate::bundle::{self, CERTIFICATE};
-use crate::{Error, Result, common_name, extensions, fingerprint, instant, serial_text};
+use crate::{Error, Result, common_name, extensions, fingerprint, serial_text, to_utc};
 
 /// Who a client certificate says its holder is. The TLS layer has already checked its signature.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,17 +17,20 @@ pub struct Peer {
     pub(crate) issuer: Vec<u8>,
 }
 
+/// A signed certificate, and what it says.
 #[derive(Debug, Clone)]
 pub struct Issued {
     pub peer: Peer,
     pub pem: String,
     pub fingerprint: String,
+    /// The fingerprint of the public key, which shows whether a request or another certificate is for the same key.
     pub key_fingerprint: String,
     pub claims: Claims,
     pub valid_from: DateTime<Utc>,
 }
 
 impl Peer {
+    /// Reads a certificate. Returns `None` if it is malformed, or does not have exactly one common name.
     pub fn from_der(der: &[u8]) -> Option<Self> {
         Self::of(&x509_cert::Certificate::from_der(der).ok()?)
     }
@@ -37,16 +40,17 @@ impl Peer {
         Some(Self {
             name: common_name(&content.subject)?,
             serial: serial_text(&content.serial_number),
-            expires_at: instant(content.validity.not_after),
+            expires_at: to_utc(content.validity.not_after),
             issuer: content.issuer.to_der().ok()?,
         })
     }
 }
 
 impl Issued {
-    /// The first certificate in `pem`.
+    /// Reads the first certificate in `pem`.
     pub fn read(pem: &str) -> Result<Self> {
-        Self::from_der(&bundle::blocks(pem, CERTIFICATE).next().ok_or(Error::Missing("certificate"))?)
+        let der = bundle::blocks(pem, CERTIFICATE).next().ok_or(Error::Missing("certificate"))?;
+        Self::from_der(&der)
     }
 
     pub fn from_der(der: &[u8]) -> Result<Self> {
@@ -58,12 +62,12 @@ impl Issued {
             fingerprint: fingerprint(der),
             key_fingerprint: fingerprint(&content.subject_public_key_info.to_der()?),
             claims: extensions::claims(&peer.name, content.extensions.as_deref().unwrap_or_default())?,
-            valid_from: instant(content.validity.not_before),
+            valid_from: to_utc(content.validity.not_before),
             peer,
         })
     }
 
-    /// Writes what the certificate says into its record.
+    /// Copies what the certificate says into its record. The record keeps `renews`, which only a request states.
     pub fn describe(&self, record: &mut Certificate) {
         record.serial = Some(self.peer.serial.clone());
         record.fingerprint = self.fingerprint.clone();

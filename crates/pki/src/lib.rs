@@ -1,4 +1,8 @@
-//! The certificate authority: reading requests, judging them by a policy, and issuing certificates and CRLs.
+//! The certificate authority.
+//!
+//! [`Request`] reads a certificate request, [`policy`] decides whether to sign it, and [`Authority`] issues
+//! certificates and CRLs. [`Revocations`] reads CRLs, and [`Sealer`] encrypts stored secrets under a key that is
+//! derived from the CA's [`Key`].
 //!
 //! This crate knows no files, database or clock.
 
@@ -33,6 +37,8 @@ pub use self::sealer::Sealer;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Why a key, a certificate or a CRL cannot be read or signed. Each message is written to follow the caller's own
+/// words.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the request can never be signed. {0}")]
@@ -61,27 +67,30 @@ pub enum Error {
     Signing,
 }
 
-/// SHA-256, as Puppet prints it.
+/// Returns the SHA-256 of `der`, as Puppet prints it.
 fn fingerprint(der: &[u8]) -> String {
     digest_text(&digest::SHA256, der)
 }
 
+/// Returns a digest in upper-case hexadecimal, with colons between the bytes.
 fn digest_text(algorithm: &'static Algorithm, der: &[u8]) -> String {
-    let digits = |byte: &u8| [byte >> 4, byte & 15].map(|half| char::from(b"0123456789ABCDEF"[usize::from(half)]));
-    digest::digest(algorithm, der)
-        .as_ref()
-        .iter()
-        .map(digits)
-        .flat_map(|[high, low]| [':', high, low])
-        .skip(1)
-        .collect()
+    const HEX_DIGITS: &[u8; 16] = b"0123456789ABCDEF";
+    let mut text = String::with_capacity(algorithm.output_len() * 3);
+    for byte in digest::digest(algorithm, der).as_ref() {
+        if !text.is_empty() {
+            text.push(':');
+        }
+        text.push(HEX_DIGITS[usize::from(byte >> 4)].into());
+        text.push(HEX_DIGITS[usize::from(byte & 0x0F)].into());
+    }
+    text
 }
 
 fn serial_text(serial: &SerialNumber) -> String {
     serial_spelling(&hex::encode(serial.as_bytes()))
 }
 
-fn instant(time: Time) -> DateTime<Utc> {
+fn to_utc(time: Time) -> DateTime<Utc> {
     DateTime::UNIX_EPOCH + time.to_unix_duration()
 }
 
@@ -91,13 +100,17 @@ fn random<const N: usize>() -> [u8; N] {
     bytes
 }
 
-/// The common name, if there is exactly one.
+/// Returns the common name in a distinguished name, if there is exactly one.
 fn common_name(name: &Name) -> Option<String> {
     let mut found = name.0.iter().flat_map(|part| part.0.iter()).filter(|attribute| attribute.oid == COMMON_NAME);
-    let only = found.next().filter(|_| found.next().is_none())?;
-    String::from_utf8(only.value.value().to_vec()).ok()
+    let first = found.next()?;
+    if found.next().is_some() {
+        return None;
+    }
+    String::from_utf8(first.value.value().to_vec()).ok()
 }
 
-fn label(name: &Name) -> String {
+/// Returns a name for people to read: the common name, or else the whole distinguished name.
+fn display_name(name: &Name) -> String {
     common_name(name).unwrap_or_else(|| name.to_string())
 }

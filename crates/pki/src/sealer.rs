@@ -1,29 +1,32 @@
-//! Encrypts what the database must keep but not reveal. Every key here leads back to the CA's, which is not in it.
+//! Encrypts secrets for storage in the database. Every key derives from the CA's key, which is not in the database.
 
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce};
 use ring::hkdf::{HKDF_SHA256, Salt};
 
+/// Encrypts (seals) and decrypts (opens) data with ChaCha20-Poly1305.
 pub struct Sealer(LessSafeKey);
 
 impl Sealer {
+    /// Derives the encryption key from `secret` with HKDF.
     pub fn derived_from(secret: &[u8]) -> Self {
         let material = Salt::new(HKDF_SHA256, b"thenward").extract(secret);
         let key = material.expand(&[b"sealing"], &CHACHA20_POLY1305).expect("a key is far below HKDF's limit");
         Self(LessSafeKey::new(key.into()))
     }
 
+    /// Returns a random nonce, followed by the ciphertext and its tag.
     pub fn seal(&self, mut plain: Vec<u8>) -> Option<Vec<u8>> {
         let nonce = crate::random::<NONCE_LEN>();
         self.0.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut plain).ok()?;
         Some([&nonce[..], &plain].concat())
     }
 
+    /// Decrypts the result of [`Self::seal`]. Returns `None` if it was sealed with another key, or has been altered.
     pub fn open(&self, sealed: &[u8]) -> Option<Vec<u8>> {
-        let (nonce, rest) = sealed.split_first_chunk()?;
-        self.0
-            .open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), &mut rest.to_vec())
-            .ok()
-            .map(|plain| plain.to_vec())
+        let (nonce, ciphertext) = sealed.split_first_chunk()?;
+        let mut buffer = ciphertext.to_vec();
+        let plain = self.0.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), &mut buffer).ok()?;
+        Some(plain.to_vec())
     }
 }
 

@@ -5,8 +5,10 @@ use x509_cert::der::Decode;
 
 use crate::*;
 
-const PP: [u64; 8] = [1, 3, 6, 1, 4, 1, 34380, 1];
+/// The OID prefix of all of Puppet's extensions.
+const PUPPET_OID_PREFIX: [u64; 8] = [1, 3, 6, 1, 4, 1, 34380, 1];
 
+/// Returns a request for db1.test in PEM form, after `change` has adjusted its parameters.
 fn request(change: impl FnOnce(&mut CertificateParams)) -> String {
     let mut params = CertificateParams::default();
     params.distinguished_name = DistinguishedName::new();
@@ -15,11 +17,15 @@ fn request(change: impl FnOnce(&mut CertificateParams)) -> String {
     params.serialize_request(&KeyPair::generate().unwrap()).unwrap().pem().unwrap()
 }
 
+/// Builds the Puppet extension whose OID ends in `tail`: `[1, 13]` is `pp_role`, `[1, 4]` is `pp_preshared_key`, and
+/// `[3, 39]` is `pp_cli_auth`.
 fn puppet_extension(tail: [u64; 2], text: &str) -> CustomExtension {
-    CustomExtension::from_oid_content(&[&PP[..], &tail].concat(), [&[0x0C, text.len() as u8], text.as_bytes()].concat())
+    let oid = [&PUPPET_OID_PREFIX[..], &tail].concat();
+    let utf8_string = [&[0x0C, text.len() as u8], text.as_bytes()].concat();
+    CustomExtension::from_oid_content(&oid, utf8_string)
 }
 
-fn authority() -> Authority {
+fn new_authority() -> Authority {
     Authority::generate(Utc::now()).unwrap()
 }
 
@@ -29,33 +35,35 @@ fn days(count: i64) -> Term {
 
 #[test]
 fn a_certificate_gets_trusted_facts_and_nothing_else_that_was_asked_for() {
-    let stray = CustomExtension::from_oid_content(&[1, 2, 3, 4], vec![5, 0]);
-    let wishes = vec![puppet_extension([1, 13], "mysql"), puppet_extension([1, 4], "s3cret"), stray];
-    let request = Request::parse(request(|params| params.custom_extensions = wishes).as_bytes()).unwrap();
+    let unknown = CustomExtension::from_oid_content(&[1, 2, 3, 4], vec![5, 0]);
+    let requested = vec![puppet_extension([1, 13], "mysql"), puppet_extension([1, 4], "s3cret"), unknown];
+    let request = Request::parse(request(|params| params.custom_extensions = requested).as_bytes()).unwrap();
     let shown: Vec<_> = request.claims.extensions.iter().map(|(name, value)| format!("{name}={value}")).collect();
     assert_eq!(shown, ["pp_preshared_key=(hidden)", "pp_role=mysql"]);
 
     let grant = Choice { role: None, environment: Some("staging".into()) };
-    let issued = authority().sign(&request, &grant, days(1)).unwrap();
+    let issued = new_authority().sign(&request, &grant, days(1)).unwrap();
     assert_eq!(issued.claims.extensions.values().collect::<Vec<_>>(), ["staging", "(hidden)", "mysql"]);
     let der = pem::parse(&issued.pem).unwrap().into_contents();
     let peer = Peer::from_der(&der).unwrap();
-    assert_eq!((peer.name.as_str(), &peer.serial), ("db1.test", &issued.peer.serial));
-    assert!(!authority().is_issuer_of(&peer), "each call makes another CA");
+    assert_eq!(peer.name, "db1.test");
+    assert_eq!(peer.serial, issued.peer.serial);
+    assert!(!new_authority().is_issuer_of(&peer), "each call makes another CA");
     let extensions = x509_cert::Certificate::from_der(&der).unwrap().tbs_certificate.extensions.unwrap();
     let has = |oid: &str| extensions.iter().any(|extension| extension.extn_id.to_string() == oid);
-    assert!(has("1.3.6.1.4.1.34380.1.1.13") && !has("1.2.3.4"));
+    assert!(has("1.3.6.1.4.1.34380.1.1.13"));
+    assert!(!has("1.2.3.4"));
 }
 
 #[test]
-fn requests_for_power_are_never_signed() {
-    let be_a_ca = CustomExtension::from_oid_content(&[2, 5, 29, 19], vec![0x30, 3, 1, 1, 0xFF]);
-    for (wishes, objection) in [
-        (vec![be_a_ca], "certificate authority"),
+fn a_request_to_be_a_ca_or_with_a_repeated_extension_is_never_signed() {
+    let ca_constraint = CustomExtension::from_oid_content(&[2, 5, 29, 19], vec![0x30, 3, 1, 1, 0xFF]);
+    for (requested, objection) in [
+        (vec![ca_constraint], "certificate authority"),
         (vec![puppet_extension([1, 13], "a"), puppet_extension([1, 13], "b")], "twice"),
     ] {
-        let request = Request::parse(request(|params| params.custom_extensions = wishes).as_bytes()).unwrap();
-        let error = authority().sign(&request, &Choice::default(), days(1)).unwrap_err().to_string();
+        let request = Request::parse(request(|params| params.custom_extensions = requested).as_bytes()).unwrap();
+        let error = new_authority().sign(&request, &Choice::default(), days(1)).unwrap_err().to_string();
         assert!(error.contains(objection), "{error}");
     }
 }
@@ -96,19 +104,24 @@ fn broken_requests_are_refused_with_the_cause() {
 
 #[test]
 fn a_key_from_another_authority_is_refused() {
-    assert!(matches!(Authority::new(authority().key().clone(), authority().chain(), ""), Err(Error::KeyMismatch)));
+    assert!(matches!(
+        Authority::new(new_authority().key().clone(), new_authority().chain(), ""),
+        Err(Error::KeyMismatch)
+    ));
 }
 
 #[test]
 fn a_renewal_differs_only_in_its_serial_and_dates() {
-    let ca = authority();
-    let wishes = vec![puppet_extension([1, 13], "mysql"), puppet_extension([3, 39], "true")];
-    let request = Request::parse(request(|params| params.custom_extensions = wishes).as_bytes()).unwrap();
+    let ca = new_authority();
+    let requested = vec![puppet_extension([1, 13], "mysql"), puppet_extension([3, 39], "true")];
+    let request = Request::parse(request(|params| params.custom_extensions = requested).as_bytes()).unwrap();
     let old = ca.sign(&request, &Choice::default(), days(1)).unwrap();
     let new = ca.renew(&old.pem, days(30 * 365)).unwrap();
-    assert_eq!((&new.claims, &new.key_fingerprint), (&old.claims, &request.key_fingerprint));
+    assert_eq!(new.claims, old.claims);
+    assert_eq!(new.key_fingerprint, request.key_fingerprint);
     assert_eq!(new.claims.authorization["pp_cli_auth"], "true");
-    assert!(new.peer.serial != old.peer.serial && new.peer.expires_at > old.peer.expires_at + TimeDelta::days(10_000));
+    assert_ne!(new.peer.serial, old.peer.serial);
+    assert!(new.peer.expires_at > old.peer.expires_at + TimeDelta::days(10_000));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Gathers the rows that a query keeps, then groups, orders and pages them.
+//! Collects the rows that match a query, and then groups, orders and pages them.
 
 use std::collections::BTreeMap;
 
@@ -8,38 +8,52 @@ use crate::comparison::{Key, first_difference};
 use crate::entity::Kind;
 use crate::{Entity, Field, Function, Output, Query, Result, Row, refuse};
 
+/// The most memory that an answer may take, by its own estimate.
 pub const MAX_ANSWER_BYTES: usize = 512 << 20;
-/// What a kept value is reckoned to cost beyond its text.
+/// The estimated memory that a stored value takes beyond its text.
 const OVERHEAD_BYTES: usize = 40;
 
+/// The answer to a query while it is being built. The caller offers each row, and then calls [`Answer::finish`].
 pub struct Answer<'q> {
     query: &'q Query,
-    kept: Vec<Kept>,
-    groups: BTreeMap<Vec<Key>, Vec<Tally>>,
+    /// The result rows that may still fall within the query's `offset` and `limit`.
+    kept: Vec<ResultRow>,
+    /// For a query with functions or `group_by`: one accumulator for each output, by the values that identify the
+    /// group.
+    groups: BTreeMap<Vec<Key>, Vec<Accumulator>>,
+    /// The number of result rows so far, including those that were not kept.
     total: usize,
+    /// The estimated memory that `kept` and `groups` take.
     bytes: usize,
 }
 
 /// A finished answer.
 #[derive(Debug)]
 pub struct Rows {
-    /// Before `offset` and `limit`.
+    /// The number of rows before `offset` and `limit` were applied.
     pub total: usize,
+    /// The name of each column, as a quoted JSON string.
     labels: Vec<String>,
-    /// Each value is in JSON, which is far smaller than a tree. An empty one is SQL's NULL.
+    /// Each row's values as JSON text, which is far smaller than a parsed tree. Empty text stands for SQL's NULL.
     rows: Vec<Box<[Box<str>]>>,
+    /// Whether each row is written as its one value and not as an object, which is how `fact_names` answers.
     is_bare: bool,
 }
 
-struct Kept {
-    order: Vec<Key>,
+/// A result row that has not been sorted or paged yet.
+struct ResultRow {
+    /// The row's value for each field of `order_by`.
+    sort_keys: Vec<Key>,
+    /// The row's outputs, as JSON text.
     values: Box<[Box<str>]>,
 }
 
+/// The running state of one aggregate function over one group.
 #[derive(Default, Clone)]
-struct Tally {
+struct Accumulator {
     count: u64,
     sum: f64,
+    /// The least value so far for `min`, or the greatest for `max`.
     extreme: Option<Key>,
 }
 
@@ -47,19 +61,23 @@ impl<'q> Answer<'q> {
     pub fn new(query: &'q Query) -> Self {
         let mut answer = Self { query, kept: Vec::new(), groups: BTreeMap::new(), total: 0, bytes: 0 };
         if query.summarizes() && query.group_by.is_empty() {
-            answer.groups.insert(Vec::new(), vec![Tally::default(); query.outputs.len()]);
+            // Functions without `group_by` give one row even if nothing matches, as in SQL.
+            answer.groups.insert(Vec::new(), vec![Accumulator::default(); query.outputs.len()]);
         }
         answer
     }
 
-    /// For a query that `only_counts`, where the count is known without the rows.
+    /// Answers a query that [only counts](Query::only_counts), when the caller knows the count without reading the
+    /// rows.
     pub fn of_count(query: &'q Query, count: u64) -> Self {
         let mut answer = Self::new(query);
-        answer.groups.values_mut().flatten().for_each(|tally| tally.count = count);
+        for accumulator in answer.groups.values_mut().flatten() {
+            accumulator.count = count;
+        }
         answer
     }
 
-    /// The row must have every field that the query uses.
+    /// Adds a row to the answer if it matches the filter. The row must have every field that the query uses.
     pub fn offer(&mut self, row: &Row) -> Result<()> {
         let query = self.query;
         if !query.filter.may_hold(row) {
@@ -69,19 +87,23 @@ impl<'q> Answer<'q> {
         let key = |field: &Field| Key(value(field).cloned());
         if query.summarizes() {
             let group: Vec<_> = query.group_by.iter().map(key).collect();
-            let tallies = self.groups.entry(group).or_insert_with_key(|group| {
-                self.bytes += group.iter().map(|key| text(key.0.as_ref()).len() + 4 * OVERHEAD_BYTES).sum::<usize>();
-                self.bytes += query.outputs.len() * size_of::<Tally>();
-                vec![Tally::default(); query.outputs.len()]
+            let accumulators = self.groups.entry(group).or_insert_with_key(|group| {
+                self.bytes +=
+                    group.iter().map(|key| json_text(key.0.as_ref()).len() + 4 * OVERHEAD_BYTES).sum::<usize>();
+                self.bytes += query.outputs.len() * size_of::<Accumulator>();
+                vec![Accumulator::default(); query.outputs.len()]
             });
-            for (tally, output) in tallies.iter_mut().zip(&query.outputs) {
+            for (accumulator, output) in accumulators.iter_mut().zip(&query.outputs) {
                 if let Output::Function(function, field) = output {
-                    tally.add(*function, field.as_ref(), field.as_ref().map_or(Some(&Value::Null), value))?;
+                    // `count()` has no field and counts every row, so it is given a value that is never missing.
+                    let argument = field.as_ref().map_or(Some(&Value::Null), value);
+                    accumulator.add(*function, field.as_ref(), argument)?;
                 }
             }
         } else {
-            let order = query.order_by.iter().map(|order| key(&order.field)).collect();
-            self.keep(order, || query.outputs.iter().map(|output| text(output.field().and_then(value))).collect());
+            let sort_keys = query.order_by.iter().map(|order| key(&order.field)).collect();
+            let values = || query.outputs.iter().map(|output| json_text(output.field().and_then(value))).collect();
+            self.keep(sort_keys, values);
         }
         if self.bytes > MAX_ANSWER_BYTES {
             return refuse(format!(
@@ -96,26 +118,16 @@ impl<'q> Answer<'q> {
     pub fn is_full(&self) -> bool {
         !self.query.summarizes()
             && self.query.order_by.is_empty()
-            && self.room().is_some_and(|room| self.kept.len() >= room)
+            && self.page_end().is_some_and(|end| self.kept.len() >= end)
     }
 
+    /// Computes each group's results, and returns the requested page of rows in order.
     pub fn finish(mut self) -> Rows {
         let query = self.query;
-        for (group, tallies) in std::mem::take(&mut self.groups) {
-            let grouped = |field: &Field| Some(group[query.group_by.iter().position(|known| known == field)?].clone());
-            let result = |(output, tally): (&Output, Tally)| match output {
-                Output::Field(field) => grouped(field).unwrap_or(Key(None)),
-                Output::Function(function, _) => tally.result(*function),
-            };
-            let results: Vec<_> = query.outputs.iter().zip(tallies).map(result).collect();
-            let labelled = |field: &Field| {
-                Some(results[query.outputs.iter().position(|output| output.label() == field.label)?].clone())
-            };
-            let order =
-                query.order_by.iter().filter_map(|order| grouped(&order.field).or_else(|| labelled(&order.field)));
-            self.keep(order.collect(), || results.iter().map(|key| text(key.0.as_ref())).collect());
+        for (group, accumulators) in std::mem::take(&mut self.groups) {
+            self.keep_group(&group, accumulators);
         }
-        self.trim();
+        self.sort_and_truncate();
         Rows {
             total: self.total,
             labels: query.outputs.iter().map(|output| Value::from(output.label()).to_string()).collect(),
@@ -124,51 +136,80 @@ impl<'q> Answer<'q> {
         }
     }
 
-    fn room(&self) -> Option<usize> {
+    /// Adds the result row of one group. `group` holds the group's value for each field of `group_by`.
+    fn keep_group(&mut self, group: &[Key], accumulators: Vec<Accumulator>) {
+        let query = self.query;
+        let group_value = |field: &Field| {
+            let position = query.group_by.iter().position(|grouped| grouped == field)?;
+            Some(group[position].clone())
+        };
+        let result = |(output, accumulator): (&Output, Accumulator)| match output {
+            Output::Field(field) => group_value(field).unwrap_or(Key(None)),
+            Output::Function(function, _) => accumulator.result(*function),
+        };
+        let results: Vec<_> = query.outputs.iter().zip(accumulators).map(result).collect();
+        let output_value = |field: &Field| {
+            let position = query.outputs.iter().position(|output| output.label() == field.label)?;
+            Some(results[position].clone())
+        };
+        let sort_key = |field: &Field| group_value(field).or_else(|| output_value(field));
+        let sort_keys = query.order_by.iter().filter_map(|order| sort_key(&order.field)).collect();
+        self.keep(sort_keys, || results.iter().map(|key| json_text(key.0.as_ref())).collect());
+    }
+
+    /// Returns how many rows are needed to fill the requested page, or `None` if the query has no limit.
+    fn page_end(&self) -> Option<usize> {
         self.query.limit.map(|limit| limit.saturating_add(self.query.offset))
     }
 
-    fn keep(&mut self, order: Vec<Key>, values: impl FnOnce() -> Box<[Box<str>]>) {
+    /// Counts a result row, and stores it unless the page is already full. `values` is called only if it is stored.
+    fn keep(&mut self, sort_keys: Vec<Key>, values: impl FnOnce() -> Box<[Box<str>]>) {
         self.total += 1;
         if !self.is_full() {
-            let kept = Kept { order, values: values() };
+            let kept = ResultRow { sort_keys, values: values() };
             self.bytes += kept.bytes();
             self.kept.push(kept);
         }
-        if self.room().is_some_and(|room| self.kept.len() > room.saturating_mul(2).max(256)) {
-            self.trim();
-            self.bytes = self.kept.iter().map(Kept::bytes).sum();
+        // Rows beyond the page are discarded in batches, which bounds memory without a sort for every row.
+        if self.page_end().is_some_and(|end| self.kept.len() > end.saturating_mul(2).max(256)) {
+            self.sort_and_truncate();
+            self.bytes = self.kept.iter().map(ResultRow::bytes).sum();
         }
     }
 
-    fn trim(&mut self) {
+    /// Sorts the stored rows, and discards those beyond the end of the requested page.
+    fn sort_and_truncate(&mut self) {
         let orders = &self.query.order_by;
-        self.kept.sort_by(|one, other| {
-            let pairs = one.order.iter().zip(&other.order).zip(orders);
-            first_difference(
-                pairs.map(|((one, other), order)| if order.descending { other.cmp(one) } else { one.cmp(other) }),
-            )
+        self.kept.sort_by(|left, right| {
+            let columns = left.sort_keys.iter().zip(&right.sort_keys).zip(orders);
+            let outcomes =
+                columns.map(|((left, right), order)| if order.descending { right.cmp(left) } else { left.cmp(right) });
+            first_difference(outcomes)
         });
-        self.kept.truncate(self.room().unwrap_or(usize::MAX));
+        self.kept.truncate(self.page_end().unwrap_or(usize::MAX));
     }
 }
-
-fn text(value: Option<&Value>) -> Box<str> {
+/// Returns a value as JSON text, or empty text for SQL's NULL.
+fn json_text(value: Option<&Value>) -> Box<str> {
     value.and_then(|value| serde_json::to_string(value).ok()).unwrap_or_default().into()
 }
 
-impl Kept {
+impl ResultRow {
+    /// Estimates the memory that the row takes.
     fn bytes(&self) -> usize {
         self.values.iter().map(|value| value.len() + OVERHEAD_BYTES).sum::<usize>()
-            + self.order.len() * 2 * OVERHEAD_BYTES
+            + self.sort_keys.len() * 2 * OVERHEAD_BYTES
     }
 }
 
-impl Tally {
+impl Accumulator {
+    /// Takes in one row's value of `field`. A missing value is skipped, as SQL skips NULL.
     fn add(&mut self, function: Function, field: Option<&Field>, value: Option<&Value>) -> Result<()> {
         let Some(value) = value else { return Ok(()) };
-        if let Some(field) =
-            field.filter(|field| field.kind == Kind::Value && function != Function::Count && !value.is_number())
+        if let Some(field) = field
+            && field.kind == Kind::Value
+            && function != Function::Count
+            && !value.is_number()
         {
             return refuse(format!("{}() met a “{}” that is not a number", <&str>::from(function), field.label));
         }
@@ -184,6 +225,7 @@ impl Tally {
     }
 
     fn result(self, function: Function) -> Key {
+        // A whole number that a float holds exactly is written without a fraction.
         let number = |number: f64| {
             if number.fract() == 0.0 && number.abs() < 9e15 { Value::from(number as i64) } else { number.into() }
         };
@@ -201,7 +243,7 @@ impl Rows {
         self.rows.is_empty()
     }
 
-    /// Each row as a JSON object.
+    /// Returns each row as JSON text: an object, or a plain value for `fact_names`.
     pub fn into_objects(self) -> impl Iterator<Item = String> {
         self.rows.into_iter().map(move |values| {
             if self.is_bare {
@@ -209,21 +251,20 @@ impl Rows {
             }
             let mut object = String::with_capacity(values.iter().map(|value| value.len() + 24).sum());
             for (label, value) in self.labels.iter().zip(values) {
-                object.extend([
-                    if object.is_empty() { "{" } else { "," },
-                    label,
-                    ":",
-                    if value.is_empty() { "null" } else { &value },
-                ]);
+                let separator = if object.is_empty() { "{" } else { "," };
+                let value = if value.is_empty() { "null" } else { &value };
+                object.extend([separator, label, ":", value]);
             }
             object + "}"
         })
     }
 
+    /// Returns each row as parsed JSON.
     pub fn into_values(self) -> impl Iterator<Item = Value> {
         self.into_objects().filter_map(|object| serde_json::from_str(&object).ok())
     }
 
+    /// Returns each row's values without their labels, as a subquery needs them.
     pub(crate) fn into_tuples(self) -> impl Iterator<Item = Vec<Key>> {
         self.rows.into_iter().map(|values| values.iter().map(|value| Key(serde_json::from_str(value).ok())).collect())
     }

@@ -1,18 +1,21 @@
-//! Recognises the query by which a compile collects exports.
+//! Recognises the query that Puppet Server sends when a compile collects exported resources.
 
 use serde_json::{Value, json};
 use thenward_model::core::text::shorten;
 
-/// `Type <<| condition |>>`, asked for on behalf of a node.
+/// A manifest's `Type <<| condition |>>`, queried on behalf of a node.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Collector {
+    /// The node whose catalog is being compiled. Its own exports are left out.
     pub node: String,
+    /// The type of resource that is collected.
     pub kind: String,
-    /// In the JSON form, or null.
+    /// The collector's condition in the JSON form, or null if it has none.
     pub condition: Value,
 }
 
 impl Collector {
+    /// Returns the collector that a query stands for, if the query has exactly the form of [`Self::ast`].
     pub fn recognise(ast: &Value) -> Option<Self> {
         let kind = ast[1][2].as_str()?;
         let node = ast[3][1][2].as_str()?;
@@ -20,33 +23,39 @@ impl Collector {
         (collector.ast() == *ast).then_some(collector)
     }
 
-    /// As the terminus writes it.
+    /// Returns the collector's query, as the PuppetDB terminus writes it.
     pub fn ast(&self) -> Value {
-        let fixed = [
+        let mut clauses = vec![
             json!("and"),
             json!(["=", "type", self.kind]),
             json!(["=", "exported", true]),
             json!(["not", ["=", "certname", self.node]]),
         ];
-        fixed.into_iter().chain(Some(self.condition.clone()).filter(|condition| !condition.is_null())).collect()
+        if !self.condition.is_null() {
+            clauses.push(self.condition.clone());
+        }
+        Value::Array(clauses)
     }
 
-    /// The condition, as a manifest would have it.
+    /// Returns the condition as a manifest would write it, shortened for display.
     pub fn words(&self) -> String {
-        shorten(&words(&self.condition), 500)
+        shorten(&manifest_text(&self.condition), 500)
     }
 }
 
-fn words(condition: &Value) -> String {
-    let name = |place: &Value| place.as_str().or(place[1].as_str()).unwrap_or_default().to_owned();
+/// Writes a condition in Puppet's syntax. A clause that Puppet's syntax cannot express is left as JSON.
+fn manifest_text(condition: &Value) -> String {
+    // A field is given by its name, or as `["parameter", NAME]`.
+    let name = |field: &Value| field.as_str().or(field[1].as_str()).unwrap_or_default().to_owned();
     let part = |inner: &Value| {
-        if inner[0] == "and" || inner[0] == "or" { format!("({})", words(inner)) } else { words(inner) }
+        let text = manifest_text(inner);
+        if inner[0] == "and" || inner[0] == "or" { format!("({text})") } else { text }
     };
     match (condition[0].as_str(), condition.as_array().map(Vec::as_slice)) {
         (Some("="), _) => format!("{} == {}", name(&condition[1]), condition[2]),
         (Some("not"), _) if condition[1][0] == "=" => format!("{} != {}", name(&condition[1][1]), condition[1][2]),
-        (Some(joint @ ("and" | "or")), Some([_, parts @ ..])) => {
-            parts.iter().map(part).collect::<Vec<_>>().join(&format!(" {joint} "))
+        (Some(operator @ ("and" | "or")), Some([_, parts @ ..])) => {
+            parts.iter().map(part).collect::<Vec<_>>().join(&format!(" {operator} "))
         }
         (None, _) => String::new(),
         _ => condition.to_string(),

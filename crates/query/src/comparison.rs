@@ -1,10 +1,10 @@
-//! How PostgreSQL, and so PuppetDB, compares JSON.
+//! Compares JSON values as PostgreSQL does, and so as PuppetDB does.
 
 use std::cmp::Ordering;
 
 use serde_json::Value;
 
-/// Values of different types are in the order null, text, number, flag, list, map.
+/// Orders two values as `jsonb` does. Different types are in the order null, string, number, boolean, array, object.
 pub fn compare(left: &Value, right: &Value) -> Ordering {
     match (left, right) {
         (Value::String(left), Value::String(right)) => left.cmp(right),
@@ -18,19 +18,21 @@ pub fn compare(left: &Value, right: &Value) -> Ordering {
             left.len().cmp(&right.len()).then_with(|| first_difference(items))
         }
         (Value::Object(left), Value::Object(right)) => {
-            let entries =
-                left.iter().zip(right).map(|(left, right)| left.0.cmp(right.0).then_with(|| compare(left.1, right.1)));
+            let entries = left.iter().zip(right).map(|((left_key, left), (right_key, right))| {
+                left_key.cmp(right_key).then_with(|| compare(left, right))
+            });
             left.len().cmp(&right.len()).then_with(|| first_difference(entries))
         }
-        _ => rank(left).cmp(&rank(right)),
+        _ => type_rank(left).cmp(&type_rank(right)),
     }
 }
 
+/// Returns the first outcome that is not `Equal`, or `Equal` if there is none.
 pub fn first_difference(mut outcomes: impl Iterator<Item = Ordering>) -> Ordering {
     outcomes.find(|outcome| outcome.is_ne()).unwrap_or(Ordering::Equal)
 }
 
-fn rank(value: &Value) -> u8 {
+fn type_rank(value: &Value) -> u8 {
     match value {
         Value::Null => 0,
         Value::String(_) => 1,
@@ -41,7 +43,7 @@ fn rank(value: &Value) -> u8 {
     }
 }
 
-/// The `@>` of `jsonb`, below the top level.
+/// Whether `whole` contains `part`, by the rules that the `@>` operator of `jsonb` uses below the top level.
 pub fn contains(whole: &Value, part: &Value) -> bool {
     match (whole, part) {
         (Value::Array(whole), Value::Array(part)) => {
@@ -54,7 +56,9 @@ pub fn contains(whole: &Value, part: &Value) -> bool {
     }
 }
 
-/// What a regular expression is matched against. PostgreSQL writes the shorter keys of a map first.
+/// Returns the text of a value that a regular expression is matched against.
+///
+/// The text is as PostgreSQL writes it, with spaces after separators and with an object's shorter keys first.
 pub fn as_text(value: &Value) -> String {
     let inner = |value: &Value| if value.is_string() { value.to_string() } else { as_text(value) };
     match value {
@@ -71,7 +75,7 @@ pub fn as_text(value: &Value) -> String {
     }
 }
 
-/// Values that sort and group as `compare` has it, with a missing one last.
+/// A value that sorts and groups by [`compare`]. `None` is SQL's NULL, which sorts last.
 #[derive(Debug, Clone)]
 pub struct Key(pub Option<Value>);
 

@@ -1,9 +1,10 @@
-//! What can be queried, and the fields of each.
+//! The entities that can be queried, and the fields of each.
 
 use thenward_model::core::text::shorten;
 
 use crate::{Field, Refused, Result};
 
+/// One of PuppetDB's entities, which is the kind of row that a query asks for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum Entity {
@@ -22,38 +23,42 @@ pub enum Entity {
     Environments,
 }
 
+/// The type of a field, which decides the operators and values that a query may use with it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Text,
     Number,
+    /// A boolean.
     Flag,
     Time,
-    /// A list of texts, which equals or matches whatever one of them does.
+    /// A list of strings. A test with `=` or `~` holds if it holds for any one of them.
     Tags,
-    /// The keys and positions that lead into a fact.
+    /// A list of the keys and array positions that lead to a value inside a fact.
     Path,
-    /// Any JSON.
+    /// A JSON value of any type.
     Value,
-    /// A map that dots lead into.
+    /// A JSON object, whose parts a query can name with dots, as in `facts.os.family`.
     Document,
-    /// Given in answers, and not to be searched.
+    /// A field that appears in answers, and cannot be used in a condition or for ordering.
     Opaque,
 }
 
 use Kind::{Document, Flag, Number, Opaque, Path, Tags, Text, Time, Value};
 
-/// These can be searched, and are in no answer.
-const HIDDEN: [&str; 3] = ["node_state", "latest_report?", "depth"];
+/// The fields that a condition can use, but that an answer leaves out by default.
+const HIDDEN_FIELDS: [&str; 3] = ["node_state", "latest_report?", "depth"];
 
+/// An entity's fields, in groups. Each group is a type, and the names of its fields separated by spaces.
 type Fields = &'static [(Kind, &'static str)];
 
 impl Entity {
+    /// Finds an entity by its name, written with hyphens or underscores.
     pub fn named(name: &str) -> Result<Self> {
         let unsupported = |_| Refused(format!("The entity “{}” is not supported", shorten(name, 60)));
         name.replace('-', "_").parse().map_err(unsupported)
     }
 
-    fn table(self) -> Fields {
+    fn field_groups(self) -> Fields {
         match self {
             Self::Nodes => &[
                 (Text, "certname node_state facts_environment catalog_environment report_environment"),
@@ -84,18 +89,14 @@ impl Entity {
                 &[(Text, "certname node_state relationship source_type source_title target_type target_title")]
             }
             Self::Catalogs => &[
-                (
-                    Text,
-                    "certname node_state environment version hash transaction_uuid catalog_uuid code_id job_id producer",
-                ),
+                (Text, "certname node_state environment version hash"),
+                (Text, "transaction_uuid catalog_uuid code_id job_id producer"),
                 (Time, "producer_timestamp"),
                 (Opaque, "resources edges"),
             ],
             Self::Reports => &[
-                (
-                    Text,
-                    "certname node_state environment hash status type puppet_version configuration_version producer",
-                ),
+                (Text, "certname node_state environment hash status type"),
+                (Text, "puppet_version configuration_version producer"),
                 (Text, "transaction_uuid catalog_uuid code_id job_id cached_catalog_status"),
                 (Time, "start_time end_time producer_timestamp receive_time"),
                 (Flag, "noop noop_pending corrective_change latest_report?"),
@@ -103,10 +104,8 @@ impl Entity {
                 (Opaque, "metrics logs resource_events"),
             ],
             Self::Events => &[
-                (
-                    Text,
-                    "certname node_state environment report configuration_version status resource_type resource_title",
-                ),
+                (Text, "certname node_state environment report configuration_version"),
+                (Text, "status resource_type resource_title"),
                 (Text, "name property message file containing_class"),
                 (Time, "timestamp run_start_time run_end_time report_receive_time"),
                 (Flag, "corrective_change latest_report?"),
@@ -118,26 +117,29 @@ impl Entity {
     }
 
     pub(crate) fn fields(self) -> impl Iterator<Item = (&'static str, Kind)> {
-        self.table().iter().flat_map(|(kind, names)| names.split(' ').map(|name| (name, *kind)))
+        self.field_groups().iter().flat_map(|(kind, names)| names.split(' ').map(|name| (name, *kind)))
     }
 
-    pub(crate) fn kind_of(self, name: &str) -> Option<(&'static str, Kind)> {
+    /// Looks up a field, and returns its name as a static string together with its type.
+    pub(crate) fn find_field(self, name: &str) -> Option<(&'static str, Kind)> {
         self.fields().find(|(known, _)| *known == name)
     }
 
-    pub(crate) fn shown_fields(self) -> impl Iterator<Item = Field> {
-        self.fields().filter(|(name, _)| !HIDDEN.contains(name)).map(|(name, kind)| Field::plain(name, kind))
+    /// Returns the fields of an answer to a query that has no `extract`.
+    pub(crate) fn default_fields(self) -> impl Iterator<Item = Field> {
+        self.fields().filter(|(name, _)| !HIDDEN_FIELDS.contains(name)).map(|(name, kind)| Field::plain(name, kind))
     }
 
-    /// For a name that this crate itself wrote.
-    pub(crate) fn own_field(self, name: &str) -> Field {
-        let (name, kind) = self.kind_of(name).expect("the entity has this field");
+    /// Returns a field that the entity is known to have. It panics otherwise, so the name must not come from a query.
+    pub(crate) fn known_field(self, name: &str) -> Field {
+        let (name, kind) = self.find_field(name).expect("the entity has this field");
         Field::plain(name, kind)
     }
 
-    /// The fields by which an implicit subquery joins this entity to `other`: ours, and theirs.
+    /// Returns the fields on which an implicit subquery joins two entities: first this entity's, and then those of
+    /// `other`.
     pub(crate) fn relation(self, other: Self) -> Option<[&'static [&'static str]; 2]> {
-        let has = |entity: Self, name| entity.kind_of(name).is_some();
+        let has = |entity: Self, name| entity.find_field(name).is_some();
         Some(match (self, other) {
             (Self::Facts, Self::FactContents) | (Self::FactContents, Self::Facts) => [&["certname", "name"]; 2],
             (Self::FactPaths, Self::Facts) => [&["name"]; 2],

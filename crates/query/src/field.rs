@@ -1,4 +1,4 @@
-//! A field of an entity, or a place inside one, such as `facts.os.family`.
+//! Reads the name of a field, which may go on with dots into the field's value, as in `facts.os.family`.
 
 use serde_json::Value;
 use thenward_model::core::text::shorten;
@@ -6,29 +6,36 @@ use thenward_model::core::text::shorten;
 use crate::entity::Kind;
 use crate::{Entity, Refused, Result, refuse};
 
+/// A field of an entity, or a part of that field's value.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Field {
+    /// The entity's own field, which is `facts` in `facts.os.family`.
     pub name: &'static str,
     pub(crate) kind: Kind,
+    /// The steps that follow the name. This is empty for the whole field.
     pub(crate) path: Vec<Segment>,
-    /// As the query wrote it.
+    /// The whole name as the query wrote it, which is also the field's key in an answer.
     pub(crate) label: String,
 }
 
+/// One step into a JSON value.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Segment {
+    /// A part after a dot.
     Key(String),
+    /// A position in an array, written as `[0]`.
     Index(usize),
 }
 
 impl Field {
+    /// Returns a whole field, with no path.
     pub(crate) fn plain(name: &'static str, kind: Kind) -> Self {
         Self { name, kind, path: Vec::new(), label: name.to_owned() }
     }
 
     pub(crate) fn read(entity: Entity, text: &str) -> Result<Self> {
         let (top, mut rest) = text.split_at(text.find('.').unwrap_or(text.len()));
-        let (name, kind) = entity.kind_of(top).ok_or_else(|| {
+        let (name, kind) = entity.find_field(top).ok_or_else(|| {
             let known: Vec<_> = entity.fields().map(|(name, _)| name).collect();
             Refused(format!("“{}” is not a field of {entity}. It has {}", shorten(top, 60), known.join(", ")))
         })?;
@@ -47,7 +54,7 @@ impl Field {
         if let Segment::Key(key) = self.path.first()? { Some(key) } else { None }
     }
 
-    /// Its path, up to the first part that may be a position in a list.
+    /// Returns the keys of the path, up to the first segment that may be a position in an array.
     pub(crate) fn leading_keys(&self) -> impl Iterator<Item = &str> {
         self.path.iter().map_while(|segment| match segment {
             Segment::Key(key) if key.parse::<usize>().is_err() => Some(key.as_str()),
@@ -55,15 +62,21 @@ impl Field {
         })
     }
 
-    /// Digits after a dot are a position in a list only for `=`, as in PuppetDB.
-    pub(crate) fn within<'a>(&self, top: &'a Value, digits_index: bool) -> Option<&'a Value> {
+    /// Follows the path into `top`, which is the value of the whole field.
+    ///
+    /// With `digits_are_positions`, digits after a dot also select a position in an array. PuppetDB allows that only
+    /// for `=`.
+    pub(crate) fn follow_path<'a>(&self, top: &'a Value, digits_are_positions: bool) -> Option<&'a Value> {
         self.path.iter().try_fold(top, |value, segment| match (segment, value) {
-            (Segment::Key(digits), Value::Array(items)) if digits_index => items.get(digits.parse::<usize>().ok()?),
+            (Segment::Key(digits), Value::Array(items)) if digits_are_positions => {
+                items.get(digits.parse::<usize>().ok()?)
+            }
             (Segment::Key(key), _) => value.get(key),
             (Segment::Index(index), _) => value.get(index),
         })
     }
 
+    /// Whether any segment of the path may be a position in an array.
     pub(crate) fn has_index(&self) -> bool {
         self.path.iter().any(|segment| match segment {
             Segment::Key(key) => key.bytes().all(|byte| byte.is_ascii_digit()),
@@ -72,7 +85,7 @@ impl Field {
     }
 }
 
-/// Gives what is left.
+/// Reads the segment at the start of `text` into `path`, and returns the rest. `key[0]` gives two segments.
 fn read_segment<'a>(text: &'a str, path: &mut Vec<Segment>) -> std::result::Result<&'a str, &'static str> {
     if text.starts_with("match(") {
         return Err("match() is not supported. Use fact_contents with ~>");

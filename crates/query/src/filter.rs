@@ -1,4 +1,4 @@
-//! Conditions, in SQL's logic, on rows that may be only partly known.
+//! Evaluates conditions with SQL's three-valued logic, on rows whose fields may not all be known yet.
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
@@ -10,40 +10,51 @@ use crate::comparison::{Key, as_text, compare, contains};
 use crate::entity::Kind;
 use crate::{Field, Query, Row, Rows};
 
+/// A query's condition.
 #[derive(Debug, Clone)]
 pub enum Filter {
+    /// Holds if every part holds. With no parts, it holds for every row.
     All(Vec<Filter>),
     Any(Vec<Filter>),
     Not(Box<Filter>),
     Test(Field, Test),
-    /// Must be answered, and replaced through `resolve`, before rows are offered.
+    /// Holds if the fields' values are a row of the subquery's answer. The caller must answer the subquery, and pass
+    /// the answer to [`Filter::resolve`], before it offers rows.
     Subquery(Vec<Field>, Box<Query>),
+    /// Holds if the fields' values are in a set, as with SQL's `IN`.
     Among(Vec<Field>, Members),
 }
 
+/// A test of one field's value.
 #[derive(Debug, Clone)]
 pub enum Test {
     Equals(Value),
-    /// For `["parameter", NAME]`, which is false and not NULL where there is none.
+    /// Equality for `["parameter", NAME]`. If the resource has no such parameter, the result is false and not NULL.
     HasExactly(Value),
+    /// `<`, `<=`, `>` or `>=`. `side` is how the value must compare with `bound`.
     Compares {
         bound: Value,
         side: Ordering,
         or_equal: bool,
     },
     Matches(Regex),
-    /// One for each part of a path: a pattern for a key, or a position.
+    /// `~>`, with one entry for each part of a path: `Ok` holds a pattern for a key, and `Err` a position in an array.
     PathMatches(Vec<Result<Regex, u64>>),
+    /// `null?`, with whether the value must be null or must not be.
     IsNull(bool),
 }
 
+/// The set on the right of an `in`.
 #[derive(Debug, Clone, Default)]
 pub struct Members {
+    /// The tuples that have no NULL.
     tuples: BTreeSet<Vec<Key>>,
+    /// Whether any tuple had a NULL. A failed lookup then gives NULL, and not false.
     has_null: bool,
 }
 
-/// What a condition may yet turn out to be. SQL's NULL is neither, and an unknown field allows both.
+/// The results that a condition may still have. SQL's NULL allows neither, and a field that is not yet known allows
+/// both.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Truth {
     pub may_hold: bool,
@@ -53,6 +64,7 @@ pub(crate) struct Truth {
 impl Truth {
     const UNKNOWN: Self = Self { may_hold: true, may_fail: true };
 
+    /// Converts a known outcome, in which `None` is SQL's NULL.
     fn of(outcome: Option<bool>) -> Self {
         Self { may_hold: outcome == Some(true), may_fail: outcome == Some(false) }
     }
@@ -61,6 +73,7 @@ impl Truth {
         Self { may_hold: self.may_fail, may_fail: self.may_hold }
     }
 
+    /// Combines parts with `and`, and stops at the first that makes the result false.
     fn all(parts: impl Iterator<Item = Self>) -> Self {
         let mut all = Self::of(Some(true));
         for part in parts {
@@ -78,20 +91,23 @@ impl Filter {
         Self::Test(field, Test::Equals(value.into()))
     }
 
-    /// Stays flat however often it is called, since filters are walked by recursion.
-    pub(crate) fn narrow(&mut self, more: Self) {
+    /// Adds a condition with `and`. Repeated calls do not deepen the filter, which matters since filters are walked by
+    /// recursion.
+    pub(crate) fn add_condition(&mut self, more: Self) {
         if let Self::All(parts) = self {
             parts.push(more);
         } else {
-            *self = Self::All(vec![std::mem::replace(self, Self::All(Vec::new())), more]);
+            let existing = std::mem::replace(self, Self::All(Vec::new()));
+            *self = Self::All(vec![existing, more]);
         }
     }
 
+    /// Whether the filter holds for the row, or could still hold once the row's unknown fields are set.
     pub fn may_hold(&self, row: &Row) -> bool {
         self.truth(row).may_hold
     }
 
-    /// The conditions that must all hold.
+    /// Returns the conditions that must all hold, with nested `and`s flattened.
     pub fn conjuncts(&self) -> Vec<&Self> {
         match self {
             Self::All(parts) => parts.iter().flat_map(Self::conjuncts).collect(),
@@ -99,21 +115,25 @@ impl Filter {
         }
     }
 
-    /// The only values of a field with which the filter can hold, if it names them.
+    /// Returns the values that the named field must be among for the filter to hold, or `None` if the filter gives no
+    /// such list.
     pub fn required(&self, name: &str) -> Option<Vec<&Value>> {
-        let is_it = |field: &Field| field.name == name && field.path.is_empty() && field.kind != Kind::Tags;
+        let is_named_field = |field: &Field| field.name == name && field.path.is_empty() && field.kind != Kind::Tags;
         match self {
             Self::All(parts) => parts.iter().filter_map(|part| part.required(name)).min_by_key(Vec::len),
             Self::Any(parts) => {
-                Some(parts.iter().map(|part| part.required(name)).collect::<Option<Vec<_>>>()?.concat())
+                let alternatives: Option<Vec<_>> = parts.iter().map(|part| part.required(name)).collect();
+                Some(alternatives?.concat())
             }
-            Self::Test(field, Test::Equals(value)) if is_it(field) => Some(vec![value]),
-            Self::Among(fields, members) if matches!(&fields[..], [field] if is_it(field)) => Some(members.values()),
+            Self::Test(field, Test::Equals(value)) if is_named_field(field) => Some(vec![value]),
+            Self::Among(fields, members) if matches!(&fields[..], [field] if is_named_field(field)) => {
+                Some(members.values())
+            }
             _ => None,
         }
     }
 
-    /// The first subquery that is still to be answered.
+    /// Returns the first subquery that has not been answered yet.
     pub fn next_subquery(&mut self) -> Option<&mut Self> {
         match self {
             Self::All(parts) | Self::Any(parts) => parts.iter_mut().find_map(Self::next_subquery),
@@ -123,19 +143,24 @@ impl Filter {
         }
     }
 
-    /// Puts a subquery's answer in its place.
+    /// Replaces this filter, if it is a subquery, with the set of rows that answered it.
     pub fn resolve(&mut self, rows: Rows) {
         if let Self::Subquery(fields, _) = self {
             *self = Self::Among(std::mem::take(fields), Members::new(rows.into_tuples()));
         }
     }
 
+    /// Appends every field that the filter reads to `fields`.
     pub fn add_fields<'a>(&'a self, fields: &mut Vec<&'a Field>) {
         match self {
-            Self::All(parts) | Self::Any(parts) => parts.iter().for_each(|part| part.add_fields(fields)),
+            Self::All(parts) | Self::Any(parts) => {
+                for part in parts {
+                    part.add_fields(fields);
+                }
+            }
             Self::Not(inner) => inner.add_fields(fields),
             Self::Test(field, _) => fields.push(field),
-            Self::Subquery(some, _) | Self::Among(some, _) => fields.extend(some),
+            Self::Subquery(compared, _) | Self::Among(compared, _) => fields.extend(compared),
         }
     }
 
@@ -148,6 +173,7 @@ impl Filter {
     fn truth(&self, row: &Row) -> Truth {
         match self {
             Self::All(parts) => Truth::all(parts.iter().map(|part| part.truth(row))),
+            // `a or b` is `not (not a and not b)`.
             Self::Any(parts) => Truth::all(parts.iter().map(|part| part.truth(row).not())).not(),
             Self::Not(inner) => inner.truth(row).not(),
             Self::Test(field, test) => {
@@ -163,9 +189,10 @@ impl Filter {
 }
 
 impl Field {
-    /// Its value, or none where SQL would have NULL.
+    /// Returns the value that this field names inside `top`, the value of the whole field, or `None` where SQL would
+    /// have NULL.
     pub(crate) fn value_in<'a>(&self, top: &'a Value) -> Option<&'a Value> {
-        if top.is_null() && self.kind != Kind::Value { None } else { self.within(top, false) }
+        if top.is_null() && self.kind != Kind::Value { None } else { self.follow_path(top, false) }
     }
 
     pub(crate) fn key_in(&self, top: &Value) -> Key {
@@ -179,7 +206,7 @@ impl Members {
         Self { tuples, has_null: !with_null.is_empty() }
     }
 
-    /// The first value of each.
+    /// Returns the first value of each tuple that has no NULL.
     pub fn values(&self) -> Vec<&Value> {
         self.tuples.iter().filter_map(|tuple| tuple.first()?.0.as_ref()).collect()
     }
@@ -188,14 +215,20 @@ impl Members {
         self.has_null
     }
 
+    /// Looks up a tuple as SQL's `IN` does. The result is `None`, for NULL, if there is no match and either side has a
+    /// NULL.
     fn has(&self, tuple: &[Key]) -> Option<bool> {
+        if self.tuples.contains(tuple) {
+            return Some(true);
+        }
         let is_empty = self.tuples.is_empty() && !self.has_null;
-        let is_in_doubt = self.has_null || tuple.iter().any(|key| key.0.is_none());
-        if self.tuples.contains(tuple) { Some(true) } else { (is_empty || !is_in_doubt).then_some(false) }
+        let involves_null = self.has_null || tuple.iter().any(|key| key.0.is_none());
+        if involves_null && !is_empty { None } else { Some(false) }
     }
 }
 
 impl Test {
+    /// Tests `field`, given the value of the whole field as `top`. Returns `None` where SQL would give NULL.
     fn apply(&self, field: &Field, top: &Value) -> Option<bool> {
         let value = field.value_in(top);
 
@@ -206,7 +239,7 @@ impl Test {
             (Self::IsNull(wanted), _) => Some(value.is_none() == *wanted),
 
             (Self::Equals(wanted), Kind::Document) if field.has_index() => {
-                Some(compare(field.within(top, true)?, wanted).is_eq())
+                Some(compare(field.follow_path(top, true)?, wanted).is_eq())
             }
 
             (Self::Equals(wanted), Kind::Document) => Some(value.is_some_and(|value| contains(value, wanted))),
@@ -227,11 +260,11 @@ impl Test {
             }
             (Self::Matches(pattern), _) => Some(pattern.is_match(&as_text(value.filter(|value| !value.is_null())?))),
             (Self::PathMatches(patterns), _) => {
-                let fits = |(part, pattern): (&Value, &Result<Regex, u64>)| match pattern {
+                let part_matches = |(part, pattern): (&Value, &Result<Regex, u64>)| match pattern {
                     Ok(pattern) => pattern.is_match(&as_text(part)),
                     Err(position) => part.as_u64() == Some(*position),
                 };
-                Some(items()?.len() == patterns.len() && items()?.zip(patterns).all(fits))
+                Some(items()?.len() == patterns.len() && items()?.zip(patterns).all(part_matches))
             }
         }
     }

@@ -1,8 +1,10 @@
-//! PuppetDB's query language, with PuppetDB's meaning.
+//! PuppetDB's query language, evaluated as PuppetDB evaluates it.
 //!
-//! [`pql`] turns text into the JSON form, and [`Query::read`] checks that against an [`Entity`]. Whoever
-//! has the data then offers [`Row`]s to an [`Answer`]. A row may be offered half filled, to learn whether
-//! the rest is worth fetching. This crate knows no storage.
+//! [`pql`] turns text into the JSON form, and [`Query::read`] checks that form against an [`Entity`]. The caller, which
+//! has the data, then offers [`Row`]s to an [`Answer`]. It can first try a partly filled row with [`Filter::may_hold`],
+//! to learn whether the rest is worth fetching.
+//!
+//! This crate knows no storage.
 
 mod answer;
 mod ast;
@@ -27,6 +29,7 @@ pub use self::field::Field;
 pub use self::filter::{Filter, Test};
 pub use self::row::Row;
 
+/// How deeply a query may nest.
 pub const MAX_DEPTH: usize = 64;
 
 pub type Result<T> = std::result::Result<T, Refused>;
@@ -36,10 +39,12 @@ pub type Result<T> = std::result::Result<T, Refused>;
 #[error("{0}")]
 pub struct Refused(pub String);
 
+/// A query that has been checked against its entity.
 #[derive(Debug, Clone)]
 pub struct Query {
     pub entity: Entity,
     pub filter: Filter,
+    /// The columns of the answer.
     outputs: Vec<Output>,
     group_by: Vec<Field>,
     pub order_by: Vec<Order>,
@@ -47,18 +52,22 @@ pub struct Query {
     pub offset: usize,
 }
 
+/// One item of `order_by`.
 #[derive(Debug, Clone)]
 pub struct Order {
     pub field: Field,
     pub descending: bool,
 }
 
+/// One column of an answer.
 #[derive(Debug, Clone)]
 enum Output {
     Field(Field),
+    /// An aggregate function and its argument. Only `count` may have no argument.
     Function(Function, Option<Field>),
 }
 
+/// An aggregate function.
 #[derive(Debug, Clone, Copy, PartialEq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 enum Function {
@@ -70,7 +79,7 @@ enum Function {
 }
 
 impl Query {
-    /// Every field that the answer depends on.
+    /// Returns every field that the answer depends on.
     pub fn fields(&self) -> Vec<&Field> {
         let outputs = self.outputs.iter().filter_map(Output::field);
         let mut fields: Vec<_> =
@@ -79,16 +88,17 @@ impl Query {
         fields
     }
 
+    /// Whether the answer depends on any of the named fields.
     pub fn uses(&self, names: &[&str]) -> bool {
         self.fields().iter().any(|field| names.contains(&field.name))
     }
 
-    /// The keys that it reads from a field that is a map, unless it reads the whole of it.
+    /// Returns the top-level keys that the query reads from the named field, or `None` if it reads the whole field.
     pub fn keys_of(&self, name: &str) -> Option<Vec<&str>> {
         self.fields().into_iter().filter(|field| field.name == name).map(Field::first_key).collect()
     }
 
-    /// The only places in a node's facts that the answer depends on, if it names them.
+    /// Returns the only parts of a node's facts that the answer depends on, or `None` if the query does not limit them.
     pub fn fact_paths(&self) -> Option<Vec<FactPath>> {
         let mut paths = match self.entity {
             Entity::Facts => {
@@ -96,12 +106,12 @@ impl Query {
                 names.map(FactPath::top).collect()
             }
             Entity::Inventory => {
-                let place = |field: &Field| match field.name {
+                let fact_path = |field: &Field| match field.name {
                     "facts" => Some(FactPath::of(field.leading_keys())),
                     "trusted" => Some(FactPath::of(std::iter::once("trusted").chain(field.leading_keys()))),
                     _ => None,
                 };
-                self.fields().into_iter().filter_map(place).collect::<Option<Vec<_>>>()?
+                self.fields().into_iter().filter_map(fact_path).collect::<Option<Vec<_>>>()?
             }
             _ => return None,
         };
@@ -110,26 +120,26 @@ impl Query {
         Some(paths)
     }
 
-    /// Whether it gives a row for each group of rows, or one for all.
+    /// Whether the query aggregates: it answers with one row for each group, or with one row for all.
     pub fn summarizes(&self) -> bool {
         !self.group_by.is_empty() || self.outputs.iter().any(|output| matches!(output, Output::Function(..)))
     }
 
-    /// Whether all that it asks is how many rows there are.
+    /// Whether the query asks only for the number of matching rows.
     pub fn only_counts(&self) -> bool {
         self.group_by.is_empty() && matches!(self.outputs[..], [Output::Function(Function::Count, None)])
     }
 
-    /// Leaves out deactivated nodes, unless the query says which it wants.
+    /// Leaves out deactivated nodes, unless the query has its own condition on `node_state`.
     pub fn default_to_active_nodes(&mut self) {
-        if !self.filter.mentions("node_state") && self.entity.kind_of("node_state").is_some() {
-            self.filter.narrow(Filter::equals(self.entity.own_field("node_state"), "active"));
+        if !self.filter.mentions("node_state") && self.entity.find_field("node_state").is_some() {
+            self.filter.add_condition(Filter::equals(self.entity.known_field("node_state"), "active"));
         }
     }
 
-    /// Adds a condition in the JSON form.
+    /// Adds a condition, in the JSON form, that rows must also meet.
     pub fn restrict(&mut self, condition: &serde_json::Value) -> Result<()> {
-        self.filter.narrow(ast::condition(self.entity, condition, 0)?);
+        self.filter.add_condition(ast::condition(self.entity, condition, 0)?);
         Ok(())
     }
 }
@@ -142,6 +152,7 @@ impl Output {
         }
     }
 
+    /// Returns the column's key in an answer.
     fn label(&self) -> &str {
         match self {
             Self::Field(field) => &field.label,
@@ -154,7 +165,7 @@ fn refuse<T>(why: impl Into<String>) -> Result<T> {
     Err(Refused(why.into()))
 }
 
-/// A part of a query, to quote in a refusal.
+/// Shortens a part of a query, for quoting in an error.
 fn excerpt(value: &serde_json::Value) -> String {
     thenward_model::core::text::shorten(&value.to_string(), 120)
 }

@@ -1,104 +1,140 @@
-//! Turns PQL into the JSON form, by recursive descent. `!` binds tightest, then `and`, then `or`.
+//! Turns PQL, the Puppet Query Language, into a query's JSON form by recursive descent.
+//!
+//! `!` binds tightest, then `and`, then `or`.
 
 use serde_json::{Value, json};
 use thenward_model::core::text::shorten;
 
 use crate::{MAX_DEPTH, Result, refuse};
 
-/// Longest first, so that `~>` is never read as `~`.
+/// The comparison operators. The longer ones come first, so that `~>` is never read as `~`.
 const OPERATORS: [&str; 9] = ["!=", "!~", "~>", "<=", ">=", "=", "~", "<", ">"];
 
+/// Parses a whole query. Only the syntax is checked here: [`crate::Query::read`] checks entities and fields.
 pub fn parse(text: &str) -> Result<Value> {
     let mut parser = Parser { whole: text, rest: text.trim_start(), depth: 0 };
     let query = parser.query()?;
     if parser.rest.is_empty() { Ok(query) } else { parser.expected("the end") }
 }
 
+/// The clauses between a query's braces.
+struct Body {
+    condition: Option<Value>,
+    group_by: Option<Value>,
+    /// The `order_by`, `limit` and `offset` clauses.
+    paging: Vec<Value>,
+}
+
 struct Parser<'a> {
+    /// The whole query, for working out the position of an error.
     whole: &'a str,
-    /// Never starts with a space.
+    /// The text that has not been read yet. It never starts with white space.
     rest: &'a str,
+    /// How many nested terms and lists are open.
     depth: usize,
 }
 
 impl<'a> Parser<'a> {
+    /// Reads `entity[outputs] { body }`, where the outputs are optional.
     fn query(&mut self) -> Result<Value> {
         let entity = self.word("an entity, such as nodes")?;
-        let outputs = if self.eat("[") { Some(self.list("]", Self::output)?) } else { None };
-        let (condition, group_by, paging) = self.braces()?;
-        let body: Vec<_> = condition.into_iter().chain(group_by).collect();
-        let body = match outputs.filter(|outputs| !outputs.is_empty()) {
-            Some(outputs) => vec![[vec![json!("extract"), outputs.into()], body].concat().into()],
-            None => body,
-        };
-        Ok([vec![json!("from"), json!(entity)], body, paging].concat().into())
+        let outputs = if self.consume("[") { Some(self.list("]", Self::output)?) } else { None };
+        let Body { condition, group_by, paging } = self.body()?;
+        let clauses = condition.into_iter().chain(group_by);
+        let mut query = vec![json!("from"), json!(entity)];
+        match outputs.filter(|outputs| !outputs.is_empty()) {
+            Some(outputs) => {
+                let mut extract = vec![json!("extract"), outputs.into()];
+                extract.extend(clauses);
+                query.push(extract.into());
+            }
+            None => query.extend(clauses),
+        }
+        query.extend(paging);
+        Ok(query.into())
     }
 
-    /// The condition, the grouping, and the clauses on order and paging.
-    fn braces(&mut self) -> Result<(Option<Value>, Option<Value>, Vec<Value>)> {
+    /// Reads a pair of braces and the clauses between them.
+    fn body(&mut self) -> Result<Body> {
         self.require("{")?;
-        let has_none = ["}", "group by", "order by", "limit", "offset"].iter().any(|word| self.after(word).is_some());
-        let condition = if has_none { None } else { Some(self.joined("or")?) };
+        let after_condition = ["}", "group by", "order by", "limit", "offset"];
+        let has_no_condition = after_condition.iter().any(|words| self.after(words).is_some());
+        let condition = if has_no_condition { None } else { Some(self.disjunction()?) };
         let mut group_by = None;
         let mut paging = Vec::new();
-        while !self.eat("}") {
-            if self.eat("group by") {
-                group_by = Some([vec![json!("group_by")], self.series(Self::output)?].concat().into());
-            } else if self.eat("order by") {
-                paging.push(json!(["order_by", self.series(Self::order)?]));
-            } else if let Some(word) = ["limit", "offset"].into_iter().find(|word| self.eat(word)) {
+        while !self.consume("}") {
+            if self.consume("group by") {
+                group_by = Some([vec![json!("group_by")], self.comma_separated(Self::output)?].concat().into());
+            } else if self.consume("order by") {
+                paging.push(json!(["order_by", self.comma_separated(Self::order)?]));
+            } else if let Some(word) = ["limit", "offset"].into_iter().find(|word| self.consume(word)) {
                 paging.push(json!([word, self.literal()?]));
             } else {
                 return self.expected("“and”, “or”, “group by”, “order by”, “limit”, “offset” or “}”");
             }
         }
-        Ok((condition, group_by, paging))
+        Ok(Body { condition, group_by, paging })
     }
 
-    fn joined(&mut self, joint: &'static str) -> Result<Value> {
-        let mut parts = vec![json!(joint)];
-        while parts.len() == 1 || self.eat(joint) {
-            parts.push(if joint == "or" { self.joined("and")? } else { self.deeper(Self::term)? });
+    /// Reads a whole condition: one or more conjunctions, joined by `or`.
+    fn disjunction(&mut self) -> Result<Value> {
+        self.joined("or", Self::conjunction)
+    }
+
+    /// Reads one or more terms, joined by `and`.
+    fn conjunction(&mut self) -> Result<Value> {
+        self.joined("and", |parser| parser.nested(Self::term))
+    }
+
+    /// Reads operands that are joined by `operator`. A single operand is returned as it is.
+    fn joined(&mut self, operator: &str, operand: impl Fn(&mut Self) -> Result<Value>) -> Result<Value> {
+        let mut clause = vec![json!(operator), operand(self)?];
+        while self.consume(operator) {
+            clause.push(operand(self)?);
         }
-        Ok(if parts.len() == 2 { parts.remove(1) } else { parts.into() })
+        Ok(if clause.len() == 2 { clause.remove(1) } else { clause.into() })
     }
 
+    /// Reads a negation, a condition in parentheses, an implicit subquery, or a test of a field.
     fn term(&mut self) -> Result<Value> {
-        if self.eat("!") {
-            return Ok(json!(["not", self.deeper(Self::term)?]));
+        if self.consume("!") {
+            return Ok(json!(["not", self.nested(Self::term)?]));
         }
-        if self.eat("(") {
-            let inner = self.joined("or")?;
-            return self.require(")").map(|()| inner);
+        if self.consume("(") {
+            let inner = self.disjunction()?;
+            self.require(")")?;
+            return Ok(inner);
         }
-        let field = if self.eat("[") { self.list("]", Self::field)?.into() } else { self.field()? };
+        let field = if self.consume("[") { self.list("]", Self::field)?.into() } else { self.field()? };
         if self.rest.starts_with('{') {
-            return match self.braces()? {
-                (condition, None, paging) if paging.is_empty() => {
-                    Ok([json!("subquery"), field].into_iter().chain(condition).collect())
-                }
-                _ => refuse("Grouping and paging are not supported in an implicit subquery. Use “in”"),
-            };
+            // This is an implicit subquery, so the name that was read is an entity's.
+            let body = self.body()?;
+            if body.group_by.is_some() || !body.paging.is_empty() {
+                return refuse("Grouping and paging are not supported in an implicit subquery. Use “in”");
+            }
+            return Ok([json!("subquery"), field].into_iter().chain(body.condition).collect());
         }
-        if let Some(words) = ["is null", "is not null"].into_iter().find(|words| self.eat(words)) {
+        if let Some(words) = ["is null", "is not null"].into_iter().find(|words| self.consume(words)) {
             return Ok(json!(["null?", field, words == "is null"]));
         }
-        if self.eat("in") {
+        if self.consume("in") {
             let source = if self.rest.starts_with('[') { json!(["array", self.literal()?]) } else { self.query()? };
             return Ok(json!(["in", field, source]));
         }
-        match OPERATORS.into_iter().find(|operator| self.eat(operator)) {
-            Some(operator) => match operator.strip_prefix('!') {
-                Some(operator) => Ok(json!(["not", [operator, field, self.literal()?]])),
-                None => Ok(json!([operator, field, self.literal()?])),
-            },
-            None => self.expected("an operator"),
+        let Some(operator) = OPERATORS.into_iter().find(|operator| self.consume(operator)) else {
+            return self.expected("an operator");
+        };
+        let operand = self.literal()?;
+        match operator.strip_prefix('!') {
+            Some(negated) => Ok(json!(["not", [negated, field, operand]])),
+            None => Ok(json!([operator, field, operand])),
         }
     }
 
+    /// Reads a field, or a call of a function such as `count()`.
     fn output(&mut self) -> Result<Value> {
         let name = self.field()?;
-        if !self.eat("(") {
+        if !self.consume("(") {
             return Ok(name);
         }
         let argument =
@@ -106,35 +142,29 @@ impl<'a> Parser<'a> {
         Ok([vec![json!("function"), name], self.list(")", argument)?].concat().into())
     }
 
+    /// Reads a field and an optional `asc` or `desc`.
     fn order(&mut self) -> Result<Value> {
         let field = self.field()?;
-        let direction = ["asc", "desc"].into_iter().find(|word| self.eat(word));
+        let direction = ["asc", "desc"].into_iter().find(|word| self.consume(word));
         Ok(json!([field, direction.unwrap_or("asc")]))
     }
 
-    /// A name with any dotted parts, as one text.
+    /// Reads a field's name with any dotted parts, and returns it as one string.
     fn field(&mut self) -> Result<Value> {
         let is_name = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '?');
         let mut end = self.rest.find(|c| !is_name(c)).unwrap_or(self.rest.len());
         while end > 0
             && let Some(part) = self.rest[end..].strip_prefix('.')
         {
-            let closed =
-                |open: &str, close: &str| Some(part.strip_prefix(open)?.find(close)? + open.len() + close.len());
-            let bare = part.find(|c: char| c.is_whitespace() || ".\",[]!<=>~(){}".contains(c)).unwrap_or(part.len());
-            let index = part[bare..]
-                .strip_prefix('[')
-                .and_then(|rest| rest.split_once(']'))
-                .filter(|(digits, _)| digits.parse::<u32>().is_ok());
-            let bare = bare + index.map_or(0, |(digits, _)| digits.len() + 2);
-            end += 1 + closed("\"", "\"").or(closed("match(", "\")")).unwrap_or(bare);
+            end += 1 + segment_length(part);
         }
         if end == 0 { self.expected("a field") } else { Ok(self.take(end).into()) }
     }
 
+    /// Reads a list, a quoted string, a number or a boolean.
     fn literal(&mut self) -> Result<Value> {
-        if self.eat("[") {
-            return Ok(self.list("]", |parser| parser.deeper(Self::literal))?.into());
+        if self.consume("[") {
+            return Ok(self.list("]", |parser| parser.nested(Self::literal))?.into());
         }
         if let Some(quote) = self.rest.chars().next().filter(|first| matches!(first, '"' | '\'')) {
             return self.quoted(quote);
@@ -149,18 +179,17 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// A backslash stays, unless it is before the quote.
+    /// Reads a quoted string. A backslash escapes only the quote, and is otherwise kept for regular expressions to use.
     fn quoted(&mut self, quote: char) -> Result<Value> {
         let mut text = String::new();
         let mut characters = self.rest.char_indices().skip(1);
         while let Some((at, character)) = characters.next() {
             match character {
-                '\\' => text.extend(
-                    characters
-                        .next()
-                        .into_iter()
-                        .flat_map(|(_, next)| (next != quote).then_some('\\').into_iter().chain([next])),
-                ),
+                '\\' => match characters.next() {
+                    Some((_, next)) if next == quote => text.push(quote),
+                    Some((_, next)) => text.extend(['\\', next]),
+                    None => break,
+                },
                 _ if character == quote => {
                     self.take(at + 1);
                     return Ok(text.into());
@@ -171,27 +200,34 @@ impl<'a> Parser<'a> {
         self.expected("text with a closing quote")
     }
 
+    /// Reads any number of items separated by commas, and then `close`. The opening bracket has been read already.
     fn list(&mut self, close: &str, item: impl Fn(&mut Self) -> Result<Value>) -> Result<Vec<Value>> {
-        let items = if self.rest.starts_with(close) { Vec::new() } else { self.series(item)? };
-        self.require(close).map(|()| items)
+        let items = if self.rest.starts_with(close) { Vec::new() } else { self.comma_separated(item)? };
+        self.require(close)?;
+        Ok(items)
     }
 
-    fn series(&mut self, item: impl Fn(&mut Self) -> Result<Value>) -> Result<Vec<Value>> {
+    /// Reads one or more items, separated by commas.
+    fn comma_separated(&mut self, item: impl Fn(&mut Self) -> Result<Value>) -> Result<Vec<Value>> {
         let mut items = vec![item(self)?];
-        while self.eat(",") {
+        while self.consume(",") {
             items.push(item(self)?);
         }
         Ok(items)
     }
 
-    fn deeper(&mut self, read: impl FnOnce(&mut Self) -> Result<Value>) -> Result<Value> {
+    /// Calls `read` one level of nesting nested. The limit keeps a query from overflowing the stack.
+    fn nested(&mut self, read: impl FnOnce(&mut Self) -> Result<Value>) -> Result<Value> {
         if self.depth == MAX_DEPTH {
             return refuse(format!("A query may nest at most {MAX_DEPTH} levels deep"));
         }
         self.depth += 1;
-        read(self).inspect(|_| self.depth -= 1)
+        let value = read(self)?;
+        self.depth -= 1;
+        Ok(value)
     }
 
+    /// Reads an identifier. `what` describes it for the error if there is none.
     fn word(&mut self, what: &str) -> Result<&'a str> {
         match self.rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(self.rest.len()) {
             0 => self.expected(what),
@@ -199,36 +235,61 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Consumes and returns the next `length` bytes, and skips the white space after them.
     fn take(&mut self, length: usize) -> &'a str {
         let (taken, rest) = self.rest.split_at(length);
         self.rest = rest.trim_start();
         taken
     }
 
-    /// What follows `words`, if they come next and are not the start of a longer name.
+    /// Returns the text that follows `words`, if they come next and are not the start of a longer name. Nothing is
+    /// consumed.
     fn after(&self, words: &str) -> Option<&'a str> {
         let is_name = |c: char| c.is_alphanumeric() || c == '_';
-        words.split(' ').try_fold(self.rest, |rest, word| {
-            Some(
-                rest.strip_prefix(word)
-                    .filter(|rest| !(word.ends_with(is_name) && rest.starts_with(is_name)))?
-                    .trim_start(),
-            )
-        })
+        let mut rest = self.rest;
+        for word in words.split(' ') {
+            rest = rest.strip_prefix(word)?;
+            if word.ends_with(is_name) && rest.starts_with(is_name) {
+                return None;
+            }
+            rest = rest.trim_start();
+        }
+        Some(rest)
     }
 
-    fn eat(&mut self, words: &str) -> bool {
-        self.after(words).map(|rest| self.rest = rest).is_some()
+    /// Consumes `words` if they come next, and returns whether they did.
+    fn consume(&mut self, words: &str) -> bool {
+        let Some(rest) = self.after(words) else { return false };
+        self.rest = rest;
+        true
     }
 
-    fn require(&mut self, mark: &str) -> Result<()> {
-        if self.eat(mark) { Ok(()) } else { self.expected(&format!("“{mark}”")) }
+    /// Consumes `token`, and fails if it does not come next.
+    fn require(&mut self, token: &str) -> Result<()> {
+        if self.consume(token) { Ok(()) } else { self.expected(&format!("“{token}”")) }
     }
 
+    /// Fails with a syntax error at the current position.
     fn expected<T>(&self, what: &str) -> Result<T> {
         let column = self.whole[..self.whole.len() - self.rest.len()].chars().count() + 1;
         let found =
             if self.rest.is_empty() { "the end".to_owned() } else { format!("“{}”", shorten(self.rest, 30)) };
         refuse(format!("In the PQL, at character {column}: expected {what}, but found {found}"))
+    }
+}
+
+/// Returns the length of the segment of a dotted field that starts `text`: `"a.b"`, `match("…")`, `key` or `key[0]`.
+fn segment_length(text: &str) -> usize {
+    let enclosed_length = |open: &str, close: &str| {
+        let inner_length = text.strip_prefix(open)?.find(close)?;
+        Some(open.len() + inner_length + close.len())
+    };
+    if let Some(length) = enclosed_length("\"", "\"").or_else(|| enclosed_length("match(", "\")")) {
+        return length;
+    }
+    let key_length = text.find(|c: char| c.is_whitespace() || ".\",[]!<=>~(){}".contains(c)).unwrap_or(text.len());
+    match text[key_length..].strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+        Some((digits, _)) if digits.parse::<u32>().is_ok() => key_length + digits.len() + "[]".len(),
+        _ => key_length,
     }
 }

@@ -1,4 +1,4 @@
-//! The language on a few rows. `scripts/lab/differential` compares it with PuppetDB itself.
+//! Tests of the query language on a few rows. `scripts/lab/differential` compares it with PuppetDB itself.
 
 use serde_json::{Value, json};
 
@@ -8,7 +8,8 @@ fn read(text: &str) -> Result<Query> {
     Query::read(None, Some(&pql::parse(text)?))
 }
 
-fn ask(text: &str) -> Value {
+/// Runs a PQL query on the inventory of three nodes, `a`, `b` and `c`.
+fn run_query(text: &str) -> Value {
     let query = read(text).unwrap();
     let mut answer = Answer::new(&query);
     let mut row = Row::for_query(&query);
@@ -40,24 +41,28 @@ fn conditions_keep_the_rows_that_puppetdb_would() {
         ("certname in ['c', 'a'] order by certname desc", "ca"),
         ("order by environment desc, certname limit 2 offset 1", "ab"),
     ] {
-        let rows = ask(&format!("inventory[certname] {{ {condition} }}"));
+        let rows = run_query(&format!("inventory[certname] {{ {condition} }}"));
         let names: String = rows.as_array().unwrap().iter().map(|row| row["certname"].as_str().unwrap()).collect();
         assert_eq!(names, expected, "{condition}");
     }
 }
 
 #[test]
-fn functions_summarize_groups_and_nothing() {
-    let grouped = ask("inventory[environment, count(), max(certname)] { group by environment order by count desc }");
+fn functions_aggregate_each_group_and_give_one_row_when_nothing_matches() {
+    let grouped =
+        run_query("inventory[environment, count(), max(certname)] { group by environment order by count desc }");
     assert_eq!(
         grouped,
-        json!([{ "environment": "production", "count": 2, "max": "b" }, { "environment": null, "count": 1, "max": "c" }])
+        json!([
+            { "environment": "production", "count": 2, "max": "b" },
+            { "environment": null, "count": 1, "max": "c" },
+        ])
     );
-    assert_eq!(ask("inventory[count(), min(certname)] { certname = 'x' }"), json!([{ "count": 0, "min": null }]));
+    assert_eq!(run_query("inventory[count(), min(certname)] { certname = 'x' }"), json!([{ "count": 0, "min": null }]));
 }
 
 #[test]
-fn a_partly_known_row_is_ruled_out_only_when_nothing_could_save_it() {
+fn a_partly_known_row_is_ruled_out_only_when_it_can_no_longer_match() {
     let query = read("facts { certname = 'a' and (name = 'x' or !(value = 1)) }").unwrap();
     let mut row = Row::for_query(&query);
     assert!(query.filter.may_hold(&row));
@@ -69,7 +74,7 @@ fn a_partly_known_row_is_ruled_out_only_when_nothing_could_save_it() {
 }
 
 #[test]
-fn what_is_wrong_or_unsupported_is_named() {
+fn an_error_names_the_wrong_or_unsupported_part() {
     for (text, expected) in [
         ("packages {}", "“packages” is not supported"),
         ("nodes { nmae = 'a' }", "“nmae” is not a field of nodes"),
@@ -92,7 +97,7 @@ fn what_is_wrong_or_unsupported_is_named() {
 }
 
 #[test]
-fn a_collector_is_known_by_its_exact_form() {
+fn a_collector_is_recognised_only_in_its_exact_form() {
     let mut ast = json!([
         "and",
         ["=", "type", "Host"],
@@ -101,13 +106,14 @@ fn a_collector_is_known_by_its_exact_form() {
         ["or", ["=", "tag", "a"], ["not", ["=", ["parameter", "ip"], "b"]]]
     ]);
     let collector = Collector::recognise(&ast).unwrap();
-    assert_eq!((collector.node.as_str(), collector.words().as_str()), ("lb", r#"tag == "a" or ip != "b""#));
+    assert_eq!(collector.node, "lb");
+    assert_eq!(collector.words(), r#"tag == "a" or ip != "b""#);
     ast[2][2] = false.into();
     assert_eq!(Collector::recognise(&ast), None);
 }
 
 #[test]
-fn clauses_side_by_side_do_not_nest() {
+fn many_top_level_clauses_do_not_deepen_the_filter() {
     let clauses = std::iter::repeat_n(json!(["=", "certname", "a"]), 50_000);
     let ast: Value = [json!("from"), json!("nodes")].into_iter().chain(clauses).collect();
     let query = Query::read(None, Some(&ast)).unwrap();
@@ -115,8 +121,8 @@ fn clauses_side_by_side_do_not_nest() {
 }
 
 #[test]
-fn what_is_costly_is_allowed_up_to_its_limit() {
-    for (start, part, joint, end, most, expected) in [
+fn each_expensive_construct_is_allowed_up_to_its_limit() {
+    for (start, part, separator, end, limit, expected) in [
         ("nodes {", "certname ~ 'a'", " or ", "}", 100, "100 regular expressions"),
         ("fact_contents { path ~> [", "'a'", ",", "] }", 100, "100 regular expressions"),
         ("nodes { certname ~ '(?i)", "[a-c]", "", "' }", 100, "100 character classes"),
@@ -126,9 +132,9 @@ fn what_is_costly_is_allowed_up_to_its_limit() {
         ("nodes { order by ", "certname", ",", " }", 500, "at most 500"),
         ("nodes[certname] { group by ", "certname", ",", " }", 500, "at most 500"),
     ] {
-        let with = |count: usize| read(&format!("{start}{}{end}", vec![part; count].join(joint)));
-        assert_eq!(with(most).err(), None, "{part}");
-        let error = with(most + 1).unwrap_err().0;
+        let repeated = |count: usize| read(&format!("{start}{}{end}", vec![part; count].join(separator)));
+        assert_eq!(repeated(limit).err(), None, "{part}");
+        let error = repeated(limit + 1).unwrap_err().0;
         assert!(error.contains(expected), "{part}: {error}");
     }
     assert!(read(&format!("nodes {{ certname ~ '{}' }}", "a".repeat(70_000))).unwrap_err().0.contains("64 KiB"));

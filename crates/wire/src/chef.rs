@@ -1,4 +1,6 @@
-//! The messages that Chef's data collector sends. Any field but a few may be missing or null.
+//! Reads the messages that Chef's data collector sends. Almost any field may be missing or null.
+
+use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
@@ -14,41 +16,43 @@ use crate::json::{self, or_default};
 use crate::puppet_run::MAX_MESSAGE_CHARS;
 use crate::{Content, Envelope, Malformed, ReportedRun, Submission};
 
-/// Eight times what Chef Automate takes.
+/// The size limit of a message, which is eight times what Chef Automate accepts.
 pub const MAX_BYTES: usize = 32 << 20;
-/// A run that asks for a reboot is reported a second time, as failing with this.
-const REBOOT: &str = "Chef::Exceptions::Reboot";
+/// Chef reports a run that asks for a reboot a second time, as having failed with this exception.
+const REBOOT_EXCEPTION: &str = "Chef::Exceptions::Reboot";
 
+/// A message from the data collector.
 #[derive(Debug)]
 pub enum Message {
-    Start {
-        node: String,
-    },
-    /// The node's facts, if the run got as far as having any, and then the run.
-    End {
-        node: String,
-        submissions: Vec<Submission>,
-    },
-    /// Such as a compliance report.
+    /// A run has started on the node.
+    Start { node: String },
+    /// A run has ended. `submissions` holds the node's facts, if the run got far enough to have any, and then the run.
+    End { node: String, submissions: Vec<Submission> },
+    /// A message that Thenward does not use, such as a compliance report.
     Other,
 }
 
+/// The fields that say what kind of message this is. Messages about runs have `message_type`, and others may have
+/// `type`.
 #[derive(Deserialize)]
-struct Kind {
+struct MessageKind {
     message_type: Option<String>,
     #[serde(rename = "type")]
     kind: Option<String>,
 }
 
+/// The body of a `run_start` message.
 #[derive(Deserialize)]
 struct RawStart {
     node_name: String,
 }
 
+/// The body of a `run_converge` message, which Chef sends when a run ends.
 #[derive(Deserialize)]
 struct RawEnd {
     node_name: String,
     run_id: Option<String>,
+    /// Chef's id for the machine.
     entity_uuid: Option<String>,
     status: Status,
     start_time: Option<DateTime<Utc>>,
@@ -58,6 +62,7 @@ struct RawEnd {
     error: Option<RawError>,
     total_resource_count: Option<u32>,
     updated_resource_count: Option<u32>,
+    /// The node object, which holds the run list and the attributes at each level of precedence.
     #[serde(default, deserialize_with = "or_default")]
     node: JsonObject,
     #[serde(default, deserialize_with = "or_default")]
@@ -79,53 +84,57 @@ struct RawError {
     message: Option<String>,
 }
 
+/// What a run did to one resource.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct RawResource {
     #[serde(rename = "type")]
     kind: Value,
     name: Value,
-    /// The action.
+    /// The action that was run, such as `create`.
     result: Value,
     status: Option<String>,
     before: Value,
     after: Value,
+    /// The diff of a file's content, with its line breaks written as `\n`.
     delta: Option<String>,
+    /// The time that the action took, in milliseconds.
     duration: Value,
     cookbook_name: Option<String>,
     recipe_name: Option<String>,
     error_message: Option<String>,
 }
 
+/// Reads one message. `now` is the end time of a run that gives none.
 pub fn read(body: &[u8], now: DateTime<Utc>) -> Result<Message, Malformed> {
     let body = json::repair(body);
-    let Kind { message_type, kind } = json::read(&body, "")?;
+    let MessageKind { message_type, kind } = json::read(&body, "")?;
     match message_type.as_deref() {
         Some("run_start") => Ok(Message::Start { node: json::read::<RawStart>(&body, "")?.node_name }),
-        Some("run_converge") => Ok(json::read::<RawEnd>(&body, "")?.message(now)),
+        Some("run_converge") => Ok(json::read::<RawEnd>(&body, "")?.into_message(now)),
         None if kind.is_none() => Err(Malformed("In the body: missing field `message_type`".into())),
         _ => Ok(Message::Other),
     }
 }
 
-/// The node that a message is from, going by its beginning alone.
+/// Finds the name of the node that sent a message, given only the first bytes of the message.
 pub fn sender(start: &[u8]) -> Option<String> {
     let start = thenward_files::decode_lossy(start);
     let value_after = |text: &'_ str, key: &str| {
         let rest = text.split_once(&format!("\"{key}\""))?.1.trim_start().strip_prefix(':')?;
         serde_json::Deserializer::from_str(rest).into_iter::<String>().next()?.ok()
     };
-    // `node_name` comes after the node, which may be the bulk of it.
+    // `node_name` comes after the node object, which may be most of the message, so the object's `name` is tried too.
     value_after(&start, "node_name").or_else(|| value_after(start.split_once("\"node\":")?.1, "name"))
 }
 
 impl RawEnd {
-    fn message(mut self, now: DateTime<Utc>) -> Message {
+    fn into_message(mut self, now: DateTime<Utc>) -> Message {
         let text = |value: Option<&Value>| value.and_then(Value::as_str).map(str::to_owned);
         let environment = self.policy_group.clone().or_else(|| text(self.node.get("chef_environment")));
         let facts = self.take_facts();
         let finished_at = self.end_time.unwrap_or(now);
-        let content = self.content(finished_at);
+        let content = self.take_content(finished_at);
         let count = |status| content.events.iter().filter(|event| event.status == status).count() as u32;
         let changed = self.updated_resource_count.unwrap_or(count(EventStatus::Success));
         let message = self.failure().map(|message| shorten(message.trim(), MAX_MESSAGE_CHARS));
@@ -154,18 +163,25 @@ impl RawEnd {
             let envelope = Envelope { environment: environment.clone(), produced_at, ..Envelope::default() };
             Submission { node: self.node_name.clone(), envelope, content }
         };
-        let facts = facts.map(|facts| submission(self.start_time, Content::Facts(Value::from(facts).to_string())));
-        let submissions = facts.into_iter().chain([submission(None, Content::Run(Box::new(run)))]).collect();
+        let mut submissions = Vec::new();
+        if let Some(facts) = facts {
+            submissions.push(submission(self.start_time, Content::Facts(Value::from(facts).to_string())));
+        }
+        submissions.push(submission(None, Content::Run(Box::new(run))));
         Message::End { submissions, node: self.node_name }
     }
 
+    /// Returns the error message of a failed run. A request for a reboot does not count as a failure.
     fn failure(&self) -> Option<&str> {
-        let is_reboot = self.error.as_ref().is_some_and(|error| error.class.as_deref() == Some(REBOOT));
+        let is_reboot = self.error.as_ref().is_some_and(|error| error.class.as_deref() == Some(REBOOT_EXCEPTION));
         let message = self.error.as_ref().and_then(|error| error.message.as_deref().or(error.class.as_deref()));
         (self.status == Status::Failure && !is_reboot).then(|| message.unwrap_or("The run failed and gave no error"))
     }
 
-    /// The attributes, merged as a recipe sees them. A run that failed before any resource may have stale ones.
+    /// Takes the node's attributes, merged as a recipe sees them.
+    ///
+    /// Returns `None` if Ohai gave no attributes, or if the run failed before any resource, since the attributes may
+    /// then be stale.
     fn take_facts(&mut self) -> Option<JsonObject> {
         let has_ohai = self.node.get("automatic").and_then(Value::as_object).is_some_and(|facts| !facts.is_empty());
         if !has_ohai || (self.status == Status::Failure && self.resources.is_empty()) {
@@ -177,7 +193,7 @@ impl RawEnd {
                 merge(&mut facts, attributes);
             }
         }
-        // Only a compiler may vouch for anything.
+        // Trusted facts may come only from a compiler, never from the node itself.
         facts.remove("trusted");
         let run_list = self.node.get("run_list").and_then(Value::as_array).into_iter().flatten();
         let mut roles = run_list.filter_map(|item| item.as_str()?.strip_prefix("role[")?.strip_suffix(']'));
@@ -187,7 +203,8 @@ impl RawEnd {
         Some(facts)
     }
 
-    fn content(&mut self, at: DateTime<Utc>) -> RunContent {
+    /// Takes the run's events, logs and metrics. Chef gives them no times, so each event and log line is dated `at`.
+    fn take_content(&mut self, at: DateTime<Utc>) -> RunContent {
         let line = |level: &str, message: String| LogLine {
             level: level.into(),
             source: "Chef".into(),
@@ -196,23 +213,33 @@ impl RawEnd {
             ..LogLine::default()
         };
         let warnings = self.deprecations.iter().map(|warning| line("warning", as_text(&warning["message"])));
-        let logs = warnings.chain(self.failure().map(|message| line("err", message.into()))).collect();
-        let mut milliseconds = std::collections::BTreeMap::<_, f64>::new();
+        let error = self.failure().map(|message| line("err", message.into()));
+        let logs = warnings.chain(error).collect();
+        let metrics = self.time_metrics();
+        let resources = self.resources.iter_mut().map(std::mem::take);
+        let events = resources.filter_map(|resource| resource.into_event(at)).collect();
+        RunContent { events, logs, metrics }
+    }
+
+    /// Returns the seconds that the run spent on each type of resource.
+    fn time_metrics(&self) -> Vec<Metric> {
+        let mut milliseconds_by_type = BTreeMap::<String, f64>::new();
         for resource in &self.resources {
-            *milliseconds.entry(as_text(&resource.kind)).or_default() +=
-                as_text(&resource.duration).parse().unwrap_or(0.0);
+            let milliseconds = as_text(&resource.duration).parse().unwrap_or(0.0);
+            *milliseconds_by_type.entry(as_text(&resource.kind)).or_default() += milliseconds;
         }
-        let metric = |(name, total): (_, f64)| {
-            Some(Metric { category: "time".into(), name, value: serde_json::Number::from_f64(total / 1000.0)? })
+        let to_metric = |(name, milliseconds): (String, f64)| {
+            let seconds = serde_json::Number::from_f64(milliseconds / 1000.0)?;
+            Some(Metric { category: "time".into(), name, value: seconds })
         };
-        let events = self.resources.iter_mut().filter_map(|resource| std::mem::take(resource).event(at)).collect();
-        RunContent { events, logs, metrics: milliseconds.into_iter().filter_map(metric).collect() }
+        milliseconds_by_type.into_iter().filter_map(to_metric).collect()
     }
 }
 
 impl RawResource {
-    fn event(self, at: DateTime<Utc>) -> Option<ResourceEvent> {
-        // Chef's own `skipped` is a guard doing its job, which Puppet would not report.
+    /// Returns the resource's event, or `None` if Puppet would have reported no event for it.
+    fn into_event(self, at: DateTime<Utc>) -> Option<ResourceEvent> {
+        // Chef's `skipped` means that a guard such as `not_if` stopped the action, which Puppet would not report.
         let status = match self.status.as_deref()? {
             "updated" => EventStatus::Success,
             "failed" => EventStatus::Failure,
@@ -231,11 +258,14 @@ impl RawResource {
     }
 }
 
+/// Merges `stronger` into `weaker`. Objects are merged key by key, and any other value is replaced.
 fn merge(weaker: &mut JsonObject, stronger: JsonObject) {
     for (key, value) in stronger {
         match (weaker.get_mut(&key), value) {
             (Some(Value::Object(inner)), Value::Object(value)) => merge(inner, value),
-            (_, value) => drop(weaker.insert(key, value)),
+            (_, value) => {
+                weaker.insert(key, value);
+            }
         }
     }
 }

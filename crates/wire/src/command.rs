@@ -1,4 +1,4 @@
-//! PuppetDB's commands, as the stock terminus sends them.
+//! Reads PuppetDB's commands, as the stock PuppetDB terminus of Puppet Server sends them.
 
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
@@ -10,10 +10,11 @@ use thenward_model::fleet::catalog::CatalogHeader;
 use thenward_model::fleet::report::{EventStatus, LogLine, Metric, PuppetHeader, ResourceEvent, RunContent};
 
 use crate::catalog::{Catalog, Graph};
-use crate::json::{self, SoundObject, or_default};
+use crate::json::{self, ValidObject, or_default};
 use crate::puppet_run::PuppetRun;
 use crate::{Content, Envelope, Malformed, Submission};
 
+/// A PuppetDB command that Thenward supports.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Command {
     ReplaceFacts,
@@ -23,13 +24,16 @@ pub enum Command {
 }
 
 impl Command {
-    /// Puppet Server sends this when it tracks lookups, and fails the compile if it is refused.
+    /// Whether the named command is to be acknowledged and then discarded.
+    ///
+    /// Puppet Server sends `replace_catalog_inputs` when it tracks lookups, and fails the compile if that is refused.
     pub fn is_dropped(name: &str) -> bool {
         name.replace(' ', "_") == "replace_catalog_inputs"
     }
 
+    /// Finds a command by its name, written with spaces or underscores. Each command is supported in one version only.
     pub fn named(name: &str, version: &str) -> Result<Self, Malformed> {
-        let (command, known) = match name.replace(' ', "_").as_str() {
+        let (command, supported_version) = match name.replace(' ', "_").as_str() {
             "replace_facts" => (Self::ReplaceFacts, "5"),
             "replace_catalog" => (Self::ReplaceCatalog, "9"),
             "store_report" => (Self::StoreReport, "8"),
@@ -39,18 +43,19 @@ impl Command {
                 return Err(Malformed(format!("In “command”: “{}” is not supported. Use {known}", shorten(name, 40))));
             }
         };
-        if version != known {
-            return Err(Malformed(format!("In “version”: only version {known} of {name} is supported")));
+        if version != supported_version {
+            return Err(Malformed(format!("In “version”: only version {supported_version} of {name} is supported")));
         }
         Ok(command)
     }
 
+    /// Reads the command's JSON body.
     pub fn read(self, body: &[u8]) -> Result<Submission, Malformed> {
         let body = json::repair(body);
         match self {
-            Self::ReplaceFacts => json::read::<RawFacts<'_>>(&body, "")?.submission(),
-            Self::ReplaceCatalog => Ok(json::read::<RawCatalog<'_>>(&body, "")?.submission()),
-            Self::StoreReport => Ok(json::read::<RawReport>(&body, "")?.submission()),
+            Self::ReplaceFacts => json::read::<RawFacts<'_>>(&body, "")?.into_submission(),
+            Self::ReplaceCatalog => Ok(json::read::<RawCatalog<'_>>(&body, "")?.into_submission()),
+            Self::StoreReport => Ok(json::read::<RawReport>(&body, "")?.into_submission()),
             Self::DeactivateNode => {
                 let RawDeactivation { certname, producer_timestamp } = json::read(&body, "")?;
                 let envelope = Envelope { produced_at: producer_timestamp, ..Envelope::default() };
@@ -60,12 +65,14 @@ impl Command {
     }
 }
 
+/// The body of `deactivate_node`.
 #[derive(Deserialize)]
 struct RawDeactivation {
     certname: String,
     producer_timestamp: Option<DateTime<Utc>>,
 }
 
+/// The body of `replace_facts`.
 #[derive(Deserialize)]
 struct RawFacts<'a> {
     certname: String,
@@ -76,6 +83,7 @@ struct RawFacts<'a> {
     values: &'a RawValue,
 }
 
+/// The body of `replace_catalog`.
 #[derive(Deserialize)]
 struct RawCatalog<'a> {
     certname: String,
@@ -92,7 +100,7 @@ struct RawCatalog<'a> {
     edges: &'a RawValue,
 }
 
-/// Also a report as PuppetDB's query API gives it, once its lists are unwrapped.
+/// The body of `store_report`. A report from PuppetDB's query API has this form too, once its lists are unwrapped.
 #[derive(Deserialize)]
 pub(crate) struct RawReport {
     certname: String,
@@ -114,16 +122,16 @@ pub(crate) struct RawReport {
     job_id: Option<String>,
     cached_catalog_status: Option<String>,
     #[serde(default, deserialize_with = "or_default")]
-    resources: Vec<RawStatus>,
+    resources: Vec<RawResourceStatus>,
     #[serde(default, deserialize_with = "or_default")]
     logs: Vec<LogLine>,
     #[serde(default, deserialize_with = "or_default")]
     metrics: Vec<Metric>,
 }
 
-/// What became of one resource. The aliases are the names in a YAML report.
+/// What a run did to one resource. The aliases are the names that a YAML report uses.
 #[derive(Deserialize)]
-pub(crate) struct RawStatus {
+pub(crate) struct RawResourceStatus {
     resource_type: String,
     #[serde(alias = "title")]
     resource_title: String,
@@ -138,6 +146,7 @@ pub(crate) struct RawStatus {
     events: Vec<RawEvent>,
 }
 
+/// What a run did to one property of a resource.
 #[derive(Deserialize)]
 struct RawEvent {
     status: EventStatus,
@@ -158,8 +167,8 @@ fn envelope(environment: Option<String>, producer: Option<String>, produced_at: 
 }
 
 impl RawFacts<'_> {
-    fn submission(self) -> Result<Submission, Malformed> {
-        json::read::<SoundObject>(self.values.get(), "values")?;
+    fn into_submission(self) -> Result<Submission, Malformed> {
+        json::read::<ValidObject>(self.values.get(), "values")?;
         Ok(Submission {
             node: self.certname,
             envelope: envelope(self.environment, self.producer, self.producer_timestamp),
@@ -169,7 +178,7 @@ impl RawFacts<'_> {
 }
 
 impl RawCatalog<'_> {
-    fn submission(self) -> Submission {
+    fn into_submission(self) -> Submission {
         let Self { transaction_uuid, catalog_uuid, code_id, job_id, .. } = self;
         let version = self.version.as_ref().map(as_text);
         let header = CatalogHeader { version, transaction_uuid, catalog_uuid, code_id, job_id };
@@ -183,8 +192,8 @@ impl RawCatalog<'_> {
 }
 
 impl RawReport {
-    pub fn submission(self) -> Submission {
-        let events = self.resources.into_iter().flat_map(RawStatus::events).collect();
+    pub fn into_submission(self) -> Submission {
+        let events = self.resources.into_iter().flat_map(RawResourceStatus::events).collect();
         let run = PuppetRun {
             started_at: self.start_time,
             finished_at: self.end_time,
@@ -207,34 +216,31 @@ impl RawReport {
                 cached_catalog_status: self.cached_catalog_status,
             },
         };
-        run.submission(self.certname, envelope(self.environment, self.producer, self.producer_timestamp))
+        run.into_submission(self.certname, envelope(self.environment, self.producer, self.producer_timestamp))
     }
 }
 
-impl RawStatus {
+impl RawResourceStatus {
+    /// Returns the resource's events. A skipped resource gives a single event that says so.
     pub fn events(self) -> Vec<ResourceEvent> {
-        let on_resource = |status, at| ResourceEvent {
+        let bare_event = |status, at| ResourceEvent {
             file: self.file.clone(),
             line: self.line,
             containment_path: self.containment_path.clone(),
             ..ResourceEvent::bare(&self.resource_type, &self.resource_title, status, at)
         };
         if self.skipped {
-            return vec![on_resource(EventStatus::Skipped, self.timestamp)];
+            return vec![bare_event(EventStatus::Skipped, self.timestamp)];
         }
-        let event =
-            |RawEvent { status, timestamp, name, property, old_value, new_value, message, corrective_change }| {
-                let corrective = corrective_change == Some(true);
-                ResourceEvent {
-                    name,
-                    property,
-                    old_value,
-                    new_value,
-                    message,
-                    corrective,
-                    ..on_resource(status, timestamp)
-                }
-            };
-        self.events.into_iter().map(event).collect()
+        let to_event = |event: RawEvent| ResourceEvent {
+            name: event.name,
+            property: event.property,
+            old_value: event.old_value,
+            new_value: event.new_value,
+            message: event.message,
+            corrective: event.corrective_change == Some(true),
+            ..bare_event(event.status, event.timestamp)
+        };
+        self.events.into_iter().map(to_event).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! Rows of another PuppetDB's query API, turned back into what was submitted to it.
+//! Turns rows from another PuppetDB's query API back into the submissions that produced them.
 
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
@@ -11,7 +11,7 @@ use crate::command::RawReport;
 use crate::json::convert;
 use crate::{Content, Envelope, Malformed, Submission};
 
-/// A row of `nodes`.
+/// A row of PuppetDB's `nodes` entity, which says how recent a node's facts, catalog and report are.
 #[derive(Debug, Deserialize)]
 pub struct Sighting {
     pub certname: String,
@@ -22,33 +22,40 @@ pub struct Sighting {
     pub latest_report_hash: Option<String>,
 }
 
+/// The fields that rows of `factsets` and `catalogs` use to name their node and fill an [`Envelope`].
 #[derive(Deserialize)]
-struct Head {
+struct RowHeader {
     certname: String,
     environment: Option<String>,
     producer: Option<String>,
     producer_timestamp: DateTime<Utc>,
+    /// When the other PuppetDB received the data.
     timestamp: Option<DateTime<Utc>>,
 }
 
+/// Converts a row of `factsets`.
 pub fn factset(mut row: Value) -> Result<Submission, Malformed> {
-    let pair = |mut fact: Value| Some((fact.get("name")?.as_str()?.to_owned(), fact.get_mut("value")?.take()));
-    let facts: JsonObject = take_list(&mut row, "facts").into_iter().filter_map(pair).collect();
+    let name_and_value = |mut fact: Value| {
+        let name = fact.get("name")?.as_str()?.to_owned();
+        Some((name, fact.get_mut("value")?.take()))
+    };
+    let facts: JsonObject = take_list(&mut row, "facts").into_iter().filter_map(name_and_value).collect();
     submission(row, Content::Facts(Value::from(facts).to_string()))
 }
 
-/// The row may lack its resources and edges.
+/// Converts a row of `catalogs`. A row without its resources and edges gives a catalog without a graph.
 pub fn catalog(mut row: Value) -> Result<Submission, Malformed> {
-    let edge = |edge: Value| {
+    let convert_edge = |edge: Value| {
         let end = |end: &str| json!({ "type": edge[format!("{end}_type")], "title": edge[format!("{end}_title")] });
         json!({ "source": end("source"), "target": end("target"), "relationship": edge["relationship"] })
     };
     let graph = row.get("resources").is_some().then(|| {
         let mut resources = take_list(&mut row, "resources");
         for resource in resources.iter_mut().filter_map(Value::as_object_mut) {
+            // `resource` is PuppetDB's hash of the resource, which was not part of the submission.
             resource.remove("resource");
         }
-        let edges: Value = take_list(&mut row, "edges").into_iter().map(edge).collect();
+        let edges: Value = take_list(&mut row, "edges").into_iter().map(convert_edge).collect();
         Graph { resources: Value::from(resources).to_string(), edges: edges.to_string() }
     });
     let header: CatalogHeader = convert(row.clone(), "")?;
@@ -56,20 +63,23 @@ pub fn catalog(mut row: Value) -> Result<Submission, Malformed> {
     submission(row, Content::Catalog(Box::new(Catalog { header, hash, graph })))
 }
 
+/// Converts a row of `reports`. The run keeps the hash and the time of receipt that the other PuppetDB gave it.
 pub fn report(row: Value) -> Result<Submission, Malformed> {
     let mut row = Value::from(convert::<JsonObject>(row, "")?);
-    let status = |event: Value| {
+    // A queried event also has its resource's fields, so each becomes the status of a resource with that one event.
+    let to_status = |event: Value| {
         let mut status = convert::<JsonObject>(event, "resource_events")?;
         status.insert("events".into(), json!([status]));
         Ok(Value::from(status))
     };
-    row["resources"] = take_list(&mut row, "resource_events").into_iter().map(status).collect::<Result<_, _>>()?;
+    let events = take_list(&mut row, "resource_events");
+    row["resources"] = events.into_iter().map(to_status).collect::<Result<_, _>>()?;
     for list in ["logs", "metrics"] {
         row[list] = take_list(&mut row, list).into();
     }
     let hash = convert(row["hash"].take(), "hash")?;
     let received_at = convert(row["receive_time"].take(), "receive_time")?;
-    let mut submission = convert::<RawReport>(row, "")?.submission();
+    let mut submission = convert::<RawReport>(row, "")?.into_submission();
     submission.envelope.received_at = received_at;
     if let Content::Run(run) = &mut submission.content
         && let Some(header) = &mut run.header
@@ -79,7 +89,8 @@ pub fn report(row: Value) -> Result<Submission, Malformed> {
     Ok(submission)
 }
 
-/// PuppetDB wraps each list as `{"href": …, "data": […]}`, with `null` for none.
+/// Takes the named list out of a row. PuppetDB wraps each list as `{"href": …, "data": […]}`, with `null` for an empty
+/// one.
 fn take_list(row: &mut Value, name: &str) -> Vec<Value> {
     match row.pointer_mut(&format!("/{name}/data")).map(Value::take) {
         Some(Value::Array(items)) => items,
@@ -88,7 +99,12 @@ fn take_list(row: &mut Value, name: &str) -> Vec<Value> {
 }
 
 fn submission(row: Value, content: Content) -> Result<Submission, Malformed> {
-    let Head { certname, environment, producer, producer_timestamp, timestamp } = convert(row, "")?;
-    let envelope = Envelope { environment, producer, produced_at: Some(producer_timestamp), received_at: timestamp };
-    Ok(Submission { node: certname, envelope, content })
+    let head: RowHeader = convert(row, "")?;
+    let envelope = Envelope {
+        environment: head.environment,
+        producer: head.producer,
+        produced_at: Some(head.producer_timestamp),
+        received_at: head.timestamp,
+    };
+    Ok(Submission { node: head.certname, envelope, content })
 }

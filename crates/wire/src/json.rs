@@ -1,4 +1,4 @@
-//! JSON as nodes really send it.
+//! Reads JSON as nodes really send it, with errors that name the faulty field and do not quote its text.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -29,18 +29,20 @@ pub fn repair(bytes: &[u8]) -> Cow<'_, str> {
     text
 }
 
-/// `within` is the path of `json` in what was sent.
+/// Parses JSON text. `within` is the path of `json` in the whole message, for errors, and is empty for the body itself.
 pub fn read<'a, T: Deserialize<'a>>(json: &'a str, within: &str) -> Result<T, Malformed> {
     serde_json::from_str(json).map_err(|cause| {
-        // Keeping track of the path is slow, so it is done only now.
+        // Tracking the path is slow, so it is done in a second pass, and only after an error.
         let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json));
-        fault(within, &tracked.err().map(|error| error.path().to_string()).unwrap_or_default(), explain(json, &cause))
+        let path = tracked.err().map(|error| error.path().to_string()).unwrap_or_default();
+        malformed(within, &path, explain(json, &cause))
     })
 }
 
+/// Converts JSON that is already parsed. `within` is the path of `value` in the whole message, for errors.
 pub fn convert<T: de::DeserializeOwned>(value: serde_json::Value, within: &str) -> Result<T, Malformed> {
     serde_path_to_error::deserialize(value)
-        .map_err(|error| fault(within, &error.path().to_string(), error.inner().to_string()))
+        .map_err(|error| malformed(within, &error.path().to_string(), error.inner().to_string()))
 }
 
 /// Says why `json` was not read. For nesting it names the limit, which the library's message does not.
@@ -62,7 +64,10 @@ fn nests_too_deep(json: &str) -> bool {
     while let Some(byte) = bytes.next() {
         match byte {
             b'"' => is_in_string = !is_in_string,
-            b'\\' => _ = bytes.next(),
+            b'\\' => {
+                // The escaped character cannot end the string.
+                bytes.next();
+            }
             b'[' | b'{' if !is_in_string => depth += 1,
             b']' | b'}' if !is_in_string => depth = depth.saturating_sub(1),
             _ => {}
@@ -74,8 +79,10 @@ fn nests_too_deep(json: &str) -> bool {
     false
 }
 
-fn fault(within: &str, path: &str, cause: String) -> Malformed {
-    // Serde quotes a string that it did not expect, which may be a secret. Its error has no fields to go by.
+/// Builds the error for the field at `path`, which is relative to `within`.
+fn malformed(within: &str, path: &str, cause: String) -> Malformed {
+    // Serde quotes a string that it did not expect, which may be a secret. Its error has no structured fields, so the
+    // string is cut out of the message.
     let cause = match (cause.split_once("string \""), cause.rsplit_once("\", expected")) {
         (Some((before, _)), Some((_, after))) => format!("{before}string, expected{after}"),
         _ => cause,
@@ -89,28 +96,30 @@ fn fault(within: &str, path: &str, cause: String) -> Malformed {
     }
 }
 
-/// For a field that may be `null` as well as missing.
+/// Deserializes `null` as the default value. `#[serde(default)]` alone covers only a missing field.
 pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
     Ok(Option::deserialize(from)?.unwrap_or_default())
 }
 
-/// An object that is checked as parsing would check it, and not kept.
-pub(crate) struct SoundObject;
+/// Deserializes any JSON object and keeps nothing. Unlike `IgnoredAny`, it refuses whatever a full parse would refuse.
+pub(crate) struct ValidObject;
 
-struct Sound;
+/// Checks and discards a JSON value of any type. It is its own visitor.
+struct ValidValue;
 
-impl<'de> Deserialize<'de> for SoundObject {
+impl<'de> Deserialize<'de> for ValidObject {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_map(Sound).map(|Sound| Self)
+        from.deserialize_map(ValidValue).map(|ValidValue| Self)
     }
 }
 
-impl<'de> Deserialize<'de> for Sound {
+impl<'de> Deserialize<'de> for ValidValue {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         from.deserialize_any(Self)
     }
 }
 
+/// Defines visitor methods that accept a scalar and discard it.
 macro_rules! accept {
     ($($method:ident($($type:ty)?)),+) => {$(
         fn $method<E>(self $(, _: $type)?) -> Result<Self, E> {
@@ -119,7 +128,7 @@ macro_rules! accept {
     )+};
 }
 
-impl<'de> Visitor<'de> for Sound {
+impl<'de> Visitor<'de> for ValidValue {
     type Value = Self;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -145,14 +154,14 @@ mod tests {
 
     #[test]
     fn only_brackets_outside_strings_count_as_nesting() {
-        let fault_of = |json: String| read::<serde_json::Value>(&json, "").unwrap_err().0;
-        assert!(fault_of("[".repeat(128)).contains("127 levels"));
-        assert!(!fault_of(format!(r#"["\"{}", x]"#, "[".repeat(200))).contains("127 levels"));
-        assert!(!fault_of("[".repeat(127) + "x").contains("127 levels"));
+        let error_of = |json: String| read::<serde_json::Value>(&json, "").unwrap_err().0;
+        assert!(error_of("[".repeat(128)).contains("127 levels"));
+        assert!(!error_of(format!(r#"["\"{}", x]"#, "[".repeat(200))).contains("127 levels"));
+        assert!(!error_of("[".repeat(127) + "x").contains("127 levels"));
     }
 
     #[test]
-    fn what_is_no_character_is_replaced_and_the_rest_is_kept() {
+    fn invalid_bytes_and_lone_surrogates_are_replaced() {
         let sent =
             b"\xef\xbb\xbf[\"caf\xe9\", \"\\ud83d\\ude00\", \"\\ud83d!\", \"\\ude00\", \"\\\\ud83d\", \"\\u0000\"]";
         let read: Vec<String> = read(&repair(sent), "").unwrap();
@@ -160,10 +169,10 @@ mod tests {
     }
 
     #[test]
-    fn a_fault_has_its_path_and_not_the_value() {
-        let error = read::<Vec<SoundObject>>(r#"[{}, "hunter2"]"#, "resources").err().unwrap().0;
+    fn an_error_names_the_path_and_not_the_value() {
+        let error = read::<Vec<ValidObject>>(r#"[{}, "hunter2"]"#, "resources").err().unwrap().0;
         assert!(error.starts_with("In “resources[1]”: invalid type: string, expected an object"), "{error}");
         let deep = format!("{{\"a\": {}", "[".repeat(200));
-        assert!(read::<SoundObject>(&deep, "values").err().unwrap().0.contains("127 levels"));
+        assert!(read::<ValidObject>(&deep, "values").err().unwrap().0.contains("127 levels"));
     }
 }

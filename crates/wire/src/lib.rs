@@ -1,6 +1,10 @@
-//! Other tools' formats, turned into Thenward's model at the edge.
+//! Reads other tools' formats into Thenward's model.
 //!
-//! This crate knows no I/O. Every route by which a node's data arrives ends in a [`Submission`].
+//! A node's data arrives as a PuppetDB [`command`], a [`puppet_report`], a [`chef`] message or an [`import`] from
+//! another PuppetDB, and each of these becomes a [`Submission`]. [`nagios`], [`notice`], [`puppet_ca`] and
+//! [`user_data`] each handle one further format. [`json`] and [`yaml`] hold what the readers share.
+//!
+//! This crate does no I/O.
 
 pub mod catalog;
 pub mod chef;
@@ -21,14 +25,15 @@ use thenward_model::fleet::run::Report;
 
 use self::catalog::Catalog;
 
-/// After decompression.
+/// The size limit of a PuppetDB command, after decompression.
 pub const MAX_BYTES: usize = 64 << 20;
 
-/// Names the field, and never quotes more than a few words, since viewers see it.
+/// Why an input cannot be read. The message names the field, and quotes at most a few words, since viewers see it.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct Malformed(pub String);
 
+/// One piece of data about a node, whichever format it arrived in.
 #[derive(Debug)]
 pub struct Submission {
     pub node: String,
@@ -36,42 +41,51 @@ pub struct Submission {
     pub content: Content,
 }
 
+/// Where and when a submission was produced.
 #[derive(Debug, Clone, Default)]
 pub struct Envelope {
     pub environment: Option<String>,
+    /// The name of the compiler that sent the submission.
     pub producer: Option<String>,
-    /// By the compiler's clock, which puts commands in order.
+    /// When the submission was produced, by the compiler's clock. A node's commands are ordered by this time.
     pub produced_at: Option<DateTime<Utc>>,
-    /// When another PuppetDB received it.
+    /// When another PuppetDB received the submission, if it was imported from one.
     pub received_at: Option<DateTime<Utc>>,
 }
 
+/// What a submission says about its node.
 #[derive(Debug)]
 pub enum Content {
-    /// A JSON object that is known to parse.
+    /// The node's facts, as the text of a JSON object that is known to parse.
     Facts(String),
     Catalog(Box<Catalog>),
     Run(Box<ReportedRun>),
     Deactivation,
 }
 
+/// A run of Puppet or Chef.
 #[derive(Debug, Clone)]
 pub struct ReportedRun {
+    /// The run's summary.
     pub report: Report,
+    /// The run's events, logs and metrics.
     pub content: RunContent,
+    /// The fields that only Puppet's reports have.
     pub header: Option<PuppetHeader>,
-    /// The nodes that share its code, where that is not just its environment.
+    /// Names the group of nodes that share this run's code, if that is not the environment. For Chef it is
+    /// `GROUP/POLICY`.
     pub code_scope: Option<String>,
     /// Chef's id for the machine.
     pub machine: Option<String>,
 }
 
-/// SHA-1 of a value with its keys in order, as PuppetDB identifies things.
+/// Returns the SHA-1 of a value with its keys sorted, which is how PuppetDB identifies things.
 pub fn puppetdb_hash(value: &serde_json::Value) -> String {
-    hex::encode(ring::digest::digest(&ring::digest::SHA1_FOR_LEGACY_USE_ONLY, value.to_string().as_bytes()))
+    let digest = ring::digest::digest(&ring::digest::SHA1_FOR_LEGACY_USE_ONLY, value.to_string().as_bytes());
+    hex::encode(digest)
 }
 
-/// A time as PuppetDB writes it.
+/// Formats a time as PuppetDB writes it.
 pub fn puppetdb_time(at: DateTime<Utc>) -> String {
     at.to_rfc3339_opts(chrono::SecondsFormat::Millis, true)
 }

@@ -1,4 +1,6 @@
-//! Notices of machines: AWS Auto Scaling's in each of their wrappings, and our own form.
+//! Reads notices that a machine was launched, parked or terminated.
+//!
+//! A notice is in Thenward's own form, or comes from AWS Auto Scaling: directly, through SNS or through EventBridge.
 
 use serde_json::Value;
 use thenward_model::departure::{MachineNotice, MachineState};
@@ -7,18 +9,21 @@ use crate::{Malformed, json};
 
 pub const MAX_BYTES: usize = 1 << 20;
 
-/// None for one that says nothing of a machine's life, such as a test or a launch that failed.
+/// Reads one notice. Returns `None` if it reports no change of a machine's state, as with a test or a failed launch.
 pub fn read(body: &[u8]) -> Result<Option<MachineNotice>, Malformed> {
     if body.len() > MAX_BYTES {
         return Err(Malformed(format!("A notice may be at most {} MiB", MAX_BYTES >> 20)));
     }
     let mut notice: Value = json::read(&json::repair(body), "")?;
+    // SNS wraps the notice as JSON text.
     if let Some(inner) = notice["Message"].as_str().filter(|_| notice["Type"] == "Notification") {
         notice = json::read(inner, "Message")?;
     }
+    // Only Thenward's own form has `instance`.
     if notice.get("instance").is_some() {
         return json::convert(notice, "").map(Some);
     }
+    // EventBridge puts the notice's fields under `detail`.
     let fields = notice.get("detail").unwrap_or(&notice);
     let names = [&fields["Event"], &fields["LifecycleTransition"], &notice["detail-type"]];
     let Some(name) = names.into_iter().find_map(Value::as_str) else {
@@ -30,11 +35,11 @@ pub fn read(body: &[u8]) -> Result<Option<MachineNotice>, Malformed> {
         _ => return Ok(None),
     };
     let text = |value: &Value| value.as_str().map(str::to_owned);
-    let is_parked =
-        [&fields["Destination"], &fields["Details"]["Destination"]].into_iter().any(|place| place == "WarmPool");
+    let instance =
+        text(&fields["EC2InstanceId"]).ok_or_else(|| Malformed("The notice has no “EC2InstanceId”".into()))?;
+    let is_parked = fields["Destination"] == "WarmPool" || fields["Details"]["Destination"] == "WarmPool";
     Ok(Some(MachineNotice {
-        instance: text(&fields["EC2InstanceId"])
-            .ok_or_else(|| Malformed("The notice has no “EC2InstanceId”".into()))?,
+        instance,
         state: if is_parked { MachineState::Parked } else { state },
         at: [&fields["Time"], &notice["time"]].into_iter().find_map(|time| time.as_str()?.parse().ok()),
         group: text(&fields["AutoScalingGroupName"]),
@@ -48,20 +53,29 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_wrapping_is_read_and_a_warm_pool_is_not_the_end() {
-        let bridged =
+    fn each_form_is_read_and_a_move_to_a_warm_pool_parks_the_machine() {
+        let event_bridge =
             |kind: &str, detail: Value| json!({ "source": "aws.autoscaling", "detail-type": kind, "detail": detail });
-        let hook = |to| json!({ "EC2InstanceId": "i-1", "LifecycleTransition": "autoscaling:EC2_INSTANCE_TERMINATING", "Destination": to });
+        let lifecycle_hook = |destination| {
+            json!({
+                "EC2InstanceId": "i-1",
+                "LifecycleTransition": "autoscaling:EC2_INSTANCE_TERMINATING",
+                "Destination": destination,
+            })
+        };
         let launch = json!({ "EC2InstanceId": "i-1", "Event": "autoscaling:EC2_INSTANCE_LAUNCH" });
         for (body, state) in [
             (json!({ "Type": "Notification", "Message": launch.to_string() }), Some(MachineState::Launched)),
-            (hook("EC2"), Some(MachineState::Terminated)),
-            (bridged("EC2 Instance-terminate Lifecycle Action", hook("WarmPool")), Some(MachineState::Parked)),
+            (lifecycle_hook("EC2"), Some(MachineState::Terminated)),
             (
-                bridged("EC2 Instance Terminate Successful", json!({ "EC2InstanceId": "i-1" })),
+                event_bridge("EC2 Instance-terminate Lifecycle Action", lifecycle_hook("WarmPool")),
+                Some(MachineState::Parked),
+            ),
+            (
+                event_bridge("EC2 Instance Terminate Successful", json!({ "EC2InstanceId": "i-1" })),
                 Some(MachineState::Terminated),
             ),
-            (bridged("EC2 Instance Terminate Unsuccessful", json!({ "EC2InstanceId": "i-1" })), None),
+            (event_bridge("EC2 Instance Terminate Unsuccessful", json!({ "EC2InstanceId": "i-1" })), None),
             (json!({ "Event": "autoscaling:EC2_INSTANCE_TERMINATE_ERROR", "EC2InstanceId": "i-1" }), None),
             (json!({ "instance": "vm-7", "state": "parked" }), Some(MachineState::Parked)),
         ] {

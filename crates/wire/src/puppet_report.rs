@@ -1,4 +1,4 @@
-//! The report that Puppet writes after a run, as YAML with Ruby's tags.
+//! Reads the report that Puppet writes after a run, which is YAML with Ruby's tags.
 
 use std::collections::BTreeMap;
 
@@ -8,29 +8,29 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use thenward_model::fleet::report::{LogLine, Metric, PuppetHeader, ResourceEvent, RunContent};
 use thenward_model::fleet::run::Report;
 
-use crate::command::RawStatus;
+use crate::command::RawResourceStatus;
 use crate::json::or_default;
 use crate::puppet_run::PuppetRun;
 use crate::{Envelope, Malformed, Submission};
 
 pub const MAX_BYTES: usize = 128 << 20;
 
-/// The summary alone, for the agent.
+/// Reads only the report's summary, which is what the agent needs. The resources' events are skipped.
 pub fn parse(yaml: &[u8]) -> Result<Report, Malformed> {
     let mut raw = read::<IgnoredAny>(yaml)?;
     let environment = raw.environment.take();
     Ok(raw.into_run(Vec::new()).summary(environment))
 }
 
-/// All of it, as the `http` report processor sends it.
+/// Reads a whole report, as Puppet's `http` report processor sends it.
 pub fn upload(yaml: &[u8]) -> Result<Submission, Malformed> {
-    let mut raw = read::<BTreeMap<String, RawStatus>>(yaml)?;
+    let mut raw = read::<BTreeMap<String, RawResourceStatus>>(yaml)?;
     let node = raw.host.take().ok_or_else(|| Malformed("Puppet's report has no “host”".into()))?;
     let envelope = Envelope { environment: raw.environment.take(), ..Envelope::default() };
     let statuses = raw.resource_statuses.take().unwrap_or_default().into_values();
-    let mut events: Vec<_> = statuses.flat_map(RawStatus::events).collect();
+    let mut events: Vec<_> = statuses.flat_map(RawResourceStatus::events).collect();
     events.sort_by_key(|event| event.at);
-    Ok(raw.into_run(events).submission(node, envelope))
+    Ok(raw.into_run(events).into_submission(node, envelope))
 }
 
 fn read<Statuses: DeserializeOwned>(yaml: &[u8]) -> Result<RawReport<Statuses>, Malformed> {
@@ -38,7 +38,8 @@ fn read<Statuses: DeserializeOwned>(yaml: &[u8]) -> Result<RawReport<Statuses>, 
         return Err(Malformed(format!("Puppet's report is larger than {} MiB", MAX_BYTES >> 20)));
     }
     let options = serde_saphyr::options! {
-        // The size limit bounds these. The defaults would refuse a catalog of a few thousand resources.
+        // The limit on the input's size is enough. The default budgets would refuse a report on a few thousand
+        // resources.
         budget: serde_saphyr::budget! {
             max_nodes: MAX_BYTES, max_events: MAX_BYTES, max_total_scalar_bytes: MAX_BYTES,
             max_aliases: MAX_BYTES, max_anchors: MAX_BYTES, enforce_alias_anchor_ratio: false,
@@ -53,9 +54,12 @@ fn read<Statuses: DeserializeOwned>(yaml: &[u8]) -> Result<RawReport<Statuses>, 
     })
 }
 
+/// Puppet's report. `Statuses` is the type of `resource_statuses`, which is `IgnoredAny` when only the summary is
+/// wanted.
 #[derive(Deserialize)]
 struct RawReport<Statuses> {
     host: Option<String>,
+    /// When the run started.
     time: DateTime<Utc>,
     status: String,
     environment: Option<String>,
@@ -74,6 +78,7 @@ struct RawReport<Statuses> {
     resource_statuses: Option<Statuses>,
     #[serde(default, deserialize_with = "or_default")]
     logs: Vec<RawLog>,
+    /// The metrics by category, such as `time` or `resources`.
     #[serde(default, deserialize_with = "or_default")]
     metrics: BTreeMap<String, RawMetrics>,
 }
@@ -89,9 +94,10 @@ struct RawLog {
     line: Option<i64>,
 }
 
+/// The metrics of one category.
 #[derive(Deserialize)]
 struct RawMetrics {
-    /// Name, label and value.
+    /// Each metric's name, label and value.
     values: Vec<(String, IgnoredAny, serde_json::Number)>,
 }
 
@@ -101,12 +107,13 @@ impl<Statuses> RawReport<Statuses> {
             metrics.values.into_iter().map(move |(name, _, value)| Metric { category: category.clone(), name, value })
         };
         let metrics: Vec<_> = self.metrics.into_iter().flat_map(in_category).collect();
+        // The report has no end time, so that is worked out from the run's total time.
         let total = metrics.iter().find(|metric| metric.category == "time" && metric.name == "total");
         let seconds = total.and_then(|total| total.value.as_f64()).unwrap_or_default();
-        let length = TimeDelta::milliseconds((seconds.clamp(0.0, 1e7) * 1000.0) as i64);
+        let duration = TimeDelta::milliseconds((seconds.clamp(0.0, 1e7) * 1000.0) as i64);
         PuppetRun {
             started_at: self.time,
-            finished_at: self.time.checked_add_signed(length).unwrap_or(self.time),
+            finished_at: self.time.checked_add_signed(duration).unwrap_or(self.time),
             uuid: self.transaction_uuid,
             noop: self.noop == Some(true),
             corrective: self.corrective_change == Some(true),
@@ -143,13 +150,15 @@ mod tests {
 
     use super::*;
 
+    /// Parses a report with the given `; `-separated YAML fields, and an error logged for each source and message.
     fn report(fields: &str, logs: &[(&str, &str)]) -> Report {
         let logs: Vec<_> = logs
             .iter()
             .map(|(source, text)| format!("{{ level: err, source: '{source}', message: '{text}' }}"))
             .collect();
         let yaml = format!(
-            "--- !ruby/object:Puppet::Transaction::Report\ntime: '2026-01-01T10:00:00.5+01:00'\nconfiguration_version: 17\n\
+            "--- !ruby/object:Puppet::Transaction::Report\ntime: '2026-01-01T10:00:00.5+01:00'\n\
+             configuration_version: 17\n\
              metrics:\n  time: {{ values: [[total, Total, 2.5]] }}\nlogs: [{}]\n{}",
             logs.join(", "),
             fields.replace("; ", "\n")
@@ -167,10 +176,8 @@ mod tests {
     #[test]
     fn an_unchanged_run_that_could_not_apply_its_catalog_failed() {
         let report = report("status: unchanged", &[("Puppet", "Failed to apply catalog: a cycle")]);
-        assert_eq!(
-            (report.state, report.message.as_deref()),
-            (RunState::Failed, Some("Failed to apply catalog: a cycle"))
-        );
+        assert_eq!(report.state, RunState::Failed);
+        assert_eq!(report.message.as_deref(), Some("Failed to apply catalog: a cycle"));
     }
 
     #[test]
@@ -187,7 +194,7 @@ mod tests {
     }
 
     #[test]
-    fn states_follow_more_than_the_status() {
+    fn the_state_depends_on_more_than_the_status_field() {
         let compile_error = [("Puppet", "Could not retrieve catalog from remote server: Syntax error")];
         for (fields, logs, state) in [
             ("status: unchanged; cached_catalog_status: on_failure", &compile_error[..], RunState::StaleCatalog),
@@ -210,7 +217,7 @@ mod tests {
     }
 
     #[test]
-    fn what_is_not_a_report_is_refused() {
+    fn yaml_that_is_not_a_report_is_refused() {
         assert!(parse(b"status: changed").unwrap_err().to_string().contains("time"));
     }
 }

@@ -1,4 +1,4 @@
-//! A machine's user-data, in each form that cloud-init takes, read as facts.
+//! Reads facts from a machine's user-data, in each form that cloud-init accepts.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -8,29 +8,32 @@ use thenward_model::ca::enrolment::USER_DATA_KEY;
 
 use crate::Malformed;
 
-/// After decompression. Clouds allow a sixteenth of this or less.
+/// The size limit of user-data, after decompression. Clouds allow a sixteenth of this or less.
 const MAX_BYTES: u64 = 1 << 20;
 /// How far into the user-data a MIME header is looked for.
 const MAX_HEADER_BYTES: usize = 4096;
+/// How many layers of gzip and MIME are unpacked.
 const MAX_NESTING: usize = 8;
-/// All that is taken from a script or a cloud-config, whose other settings are its own.
-const CHOICES: [&str; 3] = ["role", "env", USER_DATA_KEY];
-/// Every viewer can read facts.
+/// The only settings that are taken from a script or a cloud-config. Its other settings are not meant for Thenward.
+const SCRIPT_SETTINGS: [&str; 3] = ["role", "env", USER_DATA_KEY];
+/// A setting whose name contains one of these words does not become a fact, because every viewer can read facts.
 const SECRET_WORDS: [&str; 6] = ["token", "secret", "pass", "key", "credential", "auth"];
 
 pub type Facts = BTreeMap<String, String>;
 
-/// Any enrolment token is among them, under [`USER_DATA_KEY`].
+/// Reads the facts in user-data. If there is an enrolment token, it is returned among them, under [`USER_DATA_KEY`].
 pub fn read(source: impl Read) -> Result<Facts, Malformed> {
     let mut facts = Facts::new();
-    gather(&bounded(source)?, 0, &mut facts).map(|()| facts)
+    collect_facts(&read_bounded(source)?, 0, &mut facts)?;
+    Ok(facts)
 }
 
 fn unreadable(cause: impl ToString) -> Malformed {
     Malformed(cause.to_string())
 }
 
-fn bounded(source: impl Read) -> Result<Vec<u8>, Malformed> {
+/// Reads a source to its end, and fails if it holds more than [`MAX_BYTES`].
+fn read_bounded(source: impl Read) -> Result<Vec<u8>, Malformed> {
     let mut bytes = Vec::new();
     source.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
     if bytes.len() as u64 > MAX_BYTES {
@@ -39,12 +42,13 @@ fn bounded(source: impl Read) -> Result<Vec<u8>, Malformed> {
     Ok(bytes)
 }
 
-fn gather(bytes: &[u8], depth: usize, facts: &mut Facts) -> Result<(), Malformed> {
+/// Adds the facts in user-data, or in one part of it, to `facts`. `depth` counts the layers that are already unpacked.
+fn collect_facts(bytes: &[u8], depth: usize, facts: &mut Facts) -> Result<(), Malformed> {
     if depth > MAX_NESTING {
         return Err(Malformed(format!("it is packed more than {MAX_NESTING} times over")));
     }
     if bytes.starts_with(&[0x1f, 0x8b]) {
-        return gather(&bounded(flate2::read::MultiGzDecoder::new(bytes))?, depth + 1, facts);
+        return collect_facts(&read_bounded(flate2::read::MultiGzDecoder::new(bytes))?, depth + 1, facts);
     }
     let decoded = decode_lossy(bytes);
     let text = decoded.trim_ascii_start();
@@ -63,41 +67,50 @@ fn gather(bytes: &[u8], depth: usize, facts: &mut Facts) -> Result<(), Malformed
             let body = part.get_body_raw().map_err(unreadable)?;
             let kind = part.ctype.mimetype.as_str();
             match kind.contains("cloud-") || kind.contains("shellscript") || kind.contains("jinja") {
-                true if !body.starts_with(&[0x1f, 0x8b]) => take_choices(&decode_lossy(&body), facts),
-                _ => gather(&body, depth + 1, facts)?,
+                true if !body.starts_with(&[0x1f, 0x8b]) => collect_script_settings(&decode_lossy(&body), facts),
+                _ => collect_facts(&body, depth + 1, facts)?,
             }
         }
     } else if is_for_cloud_init {
-        take_choices(text, facts);
+        collect_script_settings(text, facts);
     } else {
-        // What is exported is a script's, so only its choices are taken.
-        let pairs = key_value::assignments(text)
-            .filter_map(|line| fact(line.key, line.value).filter(|fact| !line.is_exported || is_choice(fact)));
-        facts.extend(
-            pairs.filter(|(name, _)| name == USER_DATA_KEY || !SECRET_WORDS.iter().any(|word| name.contains(word))),
-        );
+        for line in key_value::assignments(text) {
+            let Some(fact) = fact(line.key, line.value) else { continue };
+            // An `export` marks a line of a script, from which only Thenward's own settings are taken.
+            if line.is_exported && !is_script_setting(&fact) {
+                continue;
+            }
+            let (name, value) = fact;
+            if name == USER_DATA_KEY || !SECRET_WORDS.iter().any(|word| name.contains(word)) {
+                facts.insert(name, value);
+            }
+        }
     }
     Ok(())
 }
 
-fn take_choices(text: &str, facts: &mut Facts) {
-    facts.extend(text.split(['\r', '\n']).filter(|line| !line.starts_with([' ', '\t'])).filter_map(choice));
+/// Adds the [`SCRIPT_SETTINGS`] that a script or a cloud-config sets. Indented lines are skipped, since they are
+/// inside a block.
+fn collect_script_settings(text: &str, facts: &mut Facts) {
+    let top_level_lines = text.split(['\r', '\n']).filter(|line| !line.starts_with([' ', '\t']));
+    facts.extend(top_level_lines.filter_map(script_setting));
 }
 
-/// `role=web`, `export ROLE=web`, `# role=web` or `role: web`, at the start of a line.
-fn choice(line: &str) -> Option<(String, String)> {
+/// Reads one of the [`SCRIPT_SETTINGS`] from a line such as `role=web`, `export ROLE=web`, `# role=web` or `role: web`.
+fn script_setting(line: &str) -> Option<(String, String)> {
     let uncommented = line.strip_prefix('#').unwrap_or(line);
-    // A line such as `# export role=db` is a script's own, commented out.
+    // A line such as `# export role=db` is code that was commented out, so it is ignored.
     let assignment = key_value::assignment(uncommented).filter(|found| !(found.is_exported && line.starts_with('#')));
     let assigned = assignment.and_then(|found| fact(found.key, found.value));
     let in_yaml = || line.split_once(':').and_then(|(key, value)| fact(key.trim(), key_value::unquote(value)));
-    assigned.or_else(in_yaml).filter(is_choice)
+    assigned.or_else(in_yaml).filter(is_script_setting)
 }
 
-fn is_choice((name, value): &(String, String)) -> bool {
-    // Anything else would have to be worked out by a shell or a template.
+/// Whether a fact is one of the [`SCRIPT_SETTINGS`], and has a literal value.
+fn is_script_setting((name, value): &(String, String)) -> bool {
+    // A value with any other character would have to be expanded by a shell or a template.
     let is_literal = value.chars().all(|character| character.is_alphanumeric() || "._-:".contains(character));
-    CHOICES.contains(&name.as_str()) && is_literal
+    SCRIPT_SETTINGS.contains(&name.as_str()) && is_literal
 }
 
 /// Returns the name and value of a fact, unless the key cannot be a fact's name or the value is empty.
@@ -130,7 +143,8 @@ mod tests {
     fn every_form_gives_the_role_and_the_environment() {
         let multipart = [
             &b"Content-Type: multipart/mixed; boundary=\"X\"\nmime-VERSION: 1.0\n\n"[..],
-            b"--X\nContent-Type: text/x-shellscript\nContent-Transfer-Encoding: base64\n\nZW52PXN0YWdpbmcKZGVidWc9MQo=\n",
+            b"--X\nContent-Type: text/x-shellscript\nContent-Transfer-Encoding: base64\n\n",
+            b"ZW52PXN0YWdpbmcKZGVidWc9MQo=\n",
             b"--X\nContent-Type: application/x-gzip\nContent-Transfer-Encoding: binary\n\n",
             &gzip(b"role=web\n"),
             b"\n--X--\n",
@@ -158,11 +172,10 @@ mod tests {
     }
 
     #[test]
-    fn nothing_gives_no_facts_and_too_much_is_refused() {
+    fn empty_user_data_has_no_facts_and_the_limits_are_enforced() {
         assert_eq!(facts_in(b"").unwrap(), "");
         assert!(facts_in(&gzip(&vec![b'#'; 2 << 20])).unwrap_err().to_string().contains("1 MiB"));
-        assert!(
-            facts_in(&(0..20).fold(Vec::new(), |bytes, _| gzip(&bytes))).unwrap_err().to_string().contains("8 times")
-        );
+        let gzipped_20_times = (0..20).fold(Vec::new(), |bytes, _| gzip(&bytes));
+        assert!(facts_in(&gzipped_20_times).unwrap_err().to_string().contains("8 times"));
     }
 }

@@ -1,4 +1,4 @@
-//! YAML that people write for roles, and YAML that Puppet reads.
+//! Reads the YAML in which people write roles, and writes YAML for Puppet to read.
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -12,10 +12,11 @@ use crate::Malformed;
 const MAX_TEXT_BYTES: usize = 4 << 20;
 const MAX_VALUES: usize = 250_000;
 
-/// JSON is YAML too. `0644`, `yes` and `off` are text.
+/// Reads YAML, which includes JSON. `0644`, `yes` and `off` are read as strings.
 pub fn read(text: &str) -> Result<Value, Malformed> {
     let options = serde_saphyr::options! {
-        // The ratio would refuse a hundred roles that share one anchor. The sizes bound what aliases can do.
+        // The limit on aliases per anchor would refuse a hundred roles that share one anchor. The limits on size
+        // already bound how far aliases can expand.
         budget: serde_saphyr::budget! {
             max_nodes: MAX_VALUES, max_total_scalar_bytes: MAX_TEXT_BYTES, enforce_alias_anchor_ratio: false,
         },
@@ -29,7 +30,8 @@ pub fn read(text: &str) -> Result<Value, Malformed> {
     })
 }
 
-/// Says why YAML was not read. It names our limit, which `size` describes, where the library names its own counters.
+/// Says why YAML was not read. If a limit was exceeded, the message names that limit and not the library's internal
+/// counters. `size` describes the caller's limit on size.
 pub(crate) fn explain(error: &Error, size: &str) -> String {
     match exceeded_limit(error) {
         Some(Limit::Depth) => "it nests more than 64 levels deep".to_owned(),
@@ -38,6 +40,7 @@ pub(crate) fn explain(error: &Error, size: &str) -> String {
     }
 }
 
+/// A limit that a YAML document can exceed.
 enum Limit {
     Depth,
     Size,
@@ -136,7 +139,7 @@ mod tests {
     }
 
     #[test]
-    fn modes_and_switches_stay_text() {
+    fn file_modes_and_on_or_off_are_read_as_strings() {
         assert_eq!(read("\u{feff}mode: 0644\r\nswitch: off\r\n"), Ok(json!({ "mode": "0644", "switch": "off" })));
     }
 }

@@ -6,24 +6,28 @@ use thenward_model::fleet::selector::Classes;
 use crate::{Refused, Result, refuse};
 
 const MAX_PATTERNS: usize = 100;
+/// The limit on the combined length of a query's regular expressions.
 const MAX_PATTERN_BYTES: usize = 64 << 10;
 const MAX_SUBQUERIES: usize = 200;
 const MAX_FIELDS: usize = 500;
 
+/// Running totals of the expensive parts of a query.
 #[derive(Default)]
 struct Cost {
     patterns: usize,
     pattern_bytes: usize,
+    /// The count of character classes in the regular expressions.
     classes: Classes,
     subqueries: usize,
 }
 
+/// Refuses a query that has too many subqueries, or too many or too large regular expressions.
 pub fn check(ast: &Value) -> Result<()> {
     Cost::default().add(ast)
 }
 
-/// Each field in such a list is copied for every row.
-pub fn few(fields: &[Value]) -> Result<&[Value]> {
+/// Returns a list of fields unless it is too long. There is a limit because each field is copied for every row.
+pub fn check_field_count(fields: &[Value]) -> Result<&[Value]> {
     if fields.len() > MAX_FIELDS {
         return refuse(format!("A list of fields may have at most {MAX_FIELDS}"));
     }
@@ -31,12 +35,15 @@ pub fn few(fields: &[Value]) -> Result<&[Value]> {
 }
 
 impl Cost {
+    /// Adds the cost of a clause and of everything inside it.
     fn add(&mut self, clause: &Value) -> Result<()> {
         let Some(items) = clause.as_array() else { return Ok(()) };
         match (clause[0].as_str(), &clause[2]) {
             (Some("~"), Value::String(source)) => self.add_pattern(source)?,
             (Some("~>"), Value::Array(parts)) => {
-                parts.iter().filter_map(Value::as_str).try_for_each(|source| self.add_pattern(source))?
+                for source in parts.iter().filter_map(Value::as_str) {
+                    self.add_pattern(source)?;
+                }
             }
             (Some("in"), source) if source[0] != "array" => self.subqueries += 1,
             (Some("subquery" | "fact"), _) => self.subqueries += 1,
@@ -44,10 +51,14 @@ impl Cost {
         }
         if self.subqueries > MAX_SUBQUERIES {
             return refuse(format!(
-                "A query may hold at most {MAX_SUBQUERIES} subqueries, counting each [\"fact\", NAME]. Use “in” with an array"
+                "A query may hold at most {MAX_SUBQUERIES} subqueries, counting each [\"fact\", NAME]. \
+                 Use “in” with an array"
             ));
         }
-        items.iter().try_for_each(|item| self.add(item))
+        for item in items {
+            self.add(item)?;
+        }
+        Ok(())
     }
 
     fn add_pattern(&mut self, source: &str) -> Result<()> {

@@ -1,4 +1,7 @@
-//! Reads and checks a query in its JSON form.
+//! Reads and checks a query in its JSON form, which PuppetDB calls the AST.
+//!
+//! A clause is a list that starts with an operator. This file reads the clauses that shape the answer, such as
+//! `extract` and `order_by`, and `condition.rs` reads those that filter rows.
 
 mod condition;
 mod cost;
@@ -6,27 +9,29 @@ mod cost;
 use serde_json::Value;
 
 pub(crate) use self::condition::condition;
-use self::cost::few;
+use self::cost::check_field_count;
 use crate::entity::Kind;
 use crate::{Entity, Field, Filter, Function, Order, Output, Query, Refused, Result, excerpt, refuse};
 
-/// A list's first item as a word, and the rest.
-fn split(clause: &Value) -> Result<(&str, &[Value])> {
+/// Splits a clause into its operator and its operands.
+fn split_clause(clause: &Value) -> Result<(&str, &[Value])> {
     match clause.as_array().and_then(|items| items.split_first()) {
         Some((Value::String(operator), rest)) => Ok((operator, rest)),
         _ => refuse(format!("{} is not a clause: expected a list that starts with an operator", excerpt(clause))),
     }
 }
 
+/// Refuses a clause whose operands do not suit its operator.
 fn malformed<T>(clause: &Value) -> Result<T> {
     refuse(format!("{} does not have the form that its operator takes", excerpt(clause)))
 }
 
 fn field(entity: Entity, name: &Value) -> Result<Field> {
-    Field::read(entity, name.as_str().ok_or_else(|| Refused(format!("{} is not the name of a field", excerpt(name))))?)
+    let name = name.as_str().ok_or_else(|| Refused(format!("{} is not the name of a field", excerpt(name))))?;
+    Field::read(entity, name)
 }
 
-/// One item stands for a list of one.
+/// Returns the items of a list. Any other value, and a `["function", …]` clause, is taken as a list of one.
 fn one_or_many(value: &Value) -> &[Value] {
     match value.as_array() {
         Some(items) if items.first().is_none_or(|first| first != "function") => items,
@@ -35,12 +40,17 @@ fn one_or_many(value: &Value) -> &[Value] {
 }
 
 impl Query {
-    /// `entity` is that of the route, and none for the root, where the query must start with `from`.
+    /// Reads and checks a query. With no `ast`, the query asks for every row.
+    ///
+    /// `entity` is the entity that the URL names. It is `None` for the root URL, where the query must start with
+    /// `from`.
     pub fn read(entity: Option<Entity>, ast: Option<&Value>) -> Result<Self> {
-        ast.map(cost::check).transpose()?;
+        if let Some(ast) = ast {
+            cost::check(ast)?;
+        }
         let query = match (entity, ast.filter(|ast| !ast.is_null())) {
-            (Some(entity), None) => Self::of(entity),
-            (_, Some(ast)) if split(ast)?.0 == "from" => Self::from_clause(ast, 0)?,
+            (Some(entity), None) => Self::all_rows(entity),
+            (_, Some(ast)) if split_clause(ast)?.0 == "from" => Self::from_clause(ast, 0)?,
             (Some(entity), Some(ast)) => Self::with_clauses(entity, std::slice::from_ref(ast), 0)?,
             (None, _) => return refuse("A query here must be PQL, or start with [\"from\", ENTITY]"),
         };
@@ -52,21 +62,23 @@ impl Query {
         }
     }
 
-    /// Takes `[{"field": …, "order": …}]`, as the parameter `order_by` has it.
+    /// Replaces the query's order with that of the URL parameter `order_by`, which is `[{"field": …, "order": …}]`.
     pub fn order_as(&mut self, orders: &Value) -> Result<()> {
-        let pair = |order: &Value| match (order.get("field"), order.get("order")) {
+        let to_clause = |order: &Value| match (order.get("field"), order.get("order")) {
             (Some(field), direction) => {
                 Ok(Value::from(vec![field.clone(), direction.cloned().unwrap_or("asc".into())]))
             }
             _ => refuse(format!("In “order_by”: {} has no “field”", excerpt(order))),
         };
         let orders = orders.as_array().ok_or_else(|| Refused("“order_by” must be a list".into()))?;
-        self.order_by = few(orders)?.iter().map(|order| self.order(&pair(order)?)).collect::<Result<_>>()?;
+        self.order_by =
+            check_field_count(orders)?.iter().map(|order| self.order(&to_clause(order)?)).collect::<Result<_>>()?;
         Ok(())
     }
 
-    fn of(entity: Entity) -> Self {
-        let outputs = entity.shown_fields().map(Output::Field).collect();
+    /// Returns the query for every row of an entity, with the entity's default fields.
+    fn all_rows(entity: Entity) -> Self {
+        let outputs = entity.default_fields().map(Output::Field).collect();
         Self {
             entity,
             filter: Filter::All(Vec::new()),
@@ -78,63 +90,75 @@ impl Query {
         }
     }
 
+    /// Reads `["from", ENTITY, CLAUSE…]`.
     fn from_clause(clause: &Value, depth: usize) -> Result<Self> {
-        match split(clause)?.1 {
+        match split_clause(clause)?.1 {
             [Value::String(entity), clauses @ ..] => Self::with_clauses(Entity::named(entity)?, clauses, depth),
             _ => malformed(clause),
         }
     }
 
     fn with_clauses(entity: Entity, clauses: &[Value], depth: usize) -> Result<Self> {
-        let mut query = Self::of(entity);
-        clauses.iter().try_for_each(|clause| query.apply(clause, depth))?;
-        let is_loose = |output: &&Output| matches!(output, Output::Field(field) if !query.group_by.contains(field));
-        match query.outputs.iter().find(is_loose).filter(|_| query.summarizes()) {
-            Some(loose) => {
-                refuse(format!("“{}” is extracted beside a function or a grouping, so group by it too", loose.label()))
+        let mut query = Self::all_rows(entity);
+        for clause in clauses {
+            query.apply(clause, depth)?;
+        }
+        let is_ungrouped = |output: &&Output| matches!(output, Output::Field(field) if !query.group_by.contains(field));
+        match query.outputs.iter().find(is_ungrouped) {
+            Some(ungrouped) if query.summarizes() => {
+                let label = ungrouped.label();
+                refuse(format!("“{label}” is extracted beside a function or a grouping, so group by it too"))
             }
-            None => Ok(query),
+            _ => Ok(query),
         }
     }
 
+    /// Adds one clause to the query. A null or empty clause changes nothing.
     fn apply(&mut self, clause: &Value, depth: usize) -> Result<()> {
         if clause.is_null() || clause.as_array().is_some_and(Vec::is_empty) {
             return Ok(());
         }
-        let count =
-            |number: &Value| number.as_u64().map(|number| number as usize).map_or_else(|| malformed(clause), Ok);
-        match split(clause)? {
+        let count = |number: &Value| match number.as_u64() {
+            Some(number) => Ok(number as usize),
+            None => malformed(clause),
+        };
+        match split_clause(clause)? {
             ("extract", [outputs, rest @ ..]) if !rest.iter().any(|inner| inner[0] == "extract") => {
-                let outputs: Vec<_> =
-                    few(one_or_many(outputs))?.iter().map(|output| self.output(output)).collect::<Result<_>>()?;
+                let outputs: Vec<_> = check_field_count(one_or_many(outputs))?
+                    .iter()
+                    .map(|output| self.output(output))
+                    .collect::<Result<_>>()?;
                 if !outputs.is_empty() {
                     self.outputs = outputs;
                 }
-                rest.iter().try_for_each(|clause| self.apply(clause, depth))?;
+                for clause in rest {
+                    self.apply(clause, depth)?;
+                }
             }
             ("group_by", fields) => {
                 let plain = |name| match self.output(name)? {
                     Output::Field(field) => Ok(field),
                     Output::Function(..) => refuse("Grouping by a function is not supported"),
                 };
-                self.group_by = few(fields)?.iter().map(plain).collect::<Result<_>>()?;
+                self.group_by = check_field_count(fields)?.iter().map(plain).collect::<Result<_>>()?;
             }
             ("order_by", [Value::Array(orders)]) => {
-                self.order_by = few(orders)?.iter().map(|order| self.order(order)).collect::<Result<_>>()?
+                self.order_by =
+                    check_field_count(orders)?.iter().map(|order| self.order(order)).collect::<Result<_>>()?
             }
             ("limit", [number]) => self.limit = Some(count(number)?),
             ("offset", [number]) => self.offset = count(number)?,
             ("extract" | "order_by" | "limit" | "offset", _) => return malformed(clause),
-            _ => self.filter.narrow(condition(self.entity, clause, depth)?),
+            _ => self.filter.add_condition(condition(self.entity, clause, depth)?),
         }
         Ok(())
     }
 
+    /// Reads one item of `extract`: the name of a field, or `["function", NAME, FIELD]`.
     fn output(&self, output: &Value) -> Result<Output> {
-        let Some([_, Value::String(name), arguments @ ..]) =
-            output.as_array().map(Vec::as_slice).filter(|_| output[0] == "function")
-        else {
-            return Ok(Output::Field(field(self.entity, output)?));
+        let (name, arguments) = match output.as_array().map(Vec::as_slice) {
+            Some([operator, Value::String(name), arguments @ ..]) if operator == "function" => (name, arguments),
+            _ => return Ok(Output::Field(field(self.entity, output)?)),
         };
         let function =
             name.parse().map_err(|_| Refused(format!("The function {} is not supported", excerpt(&output[1]))))?;
@@ -153,6 +177,7 @@ impl Query {
         }
     }
 
+    /// Reads one item of `order_by`: a name, or `[NAME, DIRECTION]`. The name is a field's, or an extracted function's.
     fn order(&self, order: &Value) -> Result<Order> {
         let (name, direction) = match one_or_many(order) {
             [name] => (name, "asc".to_owned()),
@@ -162,6 +187,7 @@ impl Query {
         let function =
             self.outputs.iter().find(|output| matches!(output, Output::Function(..)) && name == output.label());
         let field = match function {
+            // A function's result is not a field of any row, so it is found by its label alone.
             Some(function) => Field { label: function.label().to_owned(), ..Field::plain("", Kind::Number) },
             None => field(self.entity, name)?,
         };
