@@ -7,7 +7,7 @@ use thenward_model::access::account::{ApiToken, ApiTokenRequest, User};
 use thenward_model::automation::destination::{Delivery, Destination, DestinationRequest};
 use thenward_model::automation::trigger::{Automation, TriggerStatus, TriggerTrial};
 use thenward_model::ca::certificate::{
-    Approval, Certificate, CertificateFilter, Decided, Decision, RequestSource, Revocation, Seen,
+    Approval, BulkDecision, Certificate, CertificateFilter, Decision, RequestSource, ReviewedRequest, Revocation,
 };
 use thenward_model::ca::enrolment::{EnrolmentToken, Image, ImageStatus, NewToken, TokenRequest};
 use thenward_model::ca::expiry::{CaStatus, Expiry, ExpiryFilter};
@@ -19,17 +19,17 @@ use thenward_model::core::rights::Rights;
 use thenward_model::core::server::{Compiler, Discovery, Server};
 use thenward_model::departure::Impact;
 use thenward_model::executions::execution::{
-    Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, Remedy, StepNode, TurnState, Verdict,
+    Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, StepNode, StepNodeAction, TurnState, Verdict,
 };
 use thenward_model::executions::ssh::{Host, HostRequest, HostStatus};
 use thenward_model::executions::start::{Frozen, Preview, Start, StepPreview};
 use thenward_model::executions::task::FleetTask;
 use thenward_model::executions::workflow::{Checked, Edit, Layout, Version, Workflow, WorkflowFile, WorkflowSummary};
-use thenward_model::fleet::catalog::{Exchange, Resource};
+use thenward_model::fleet::catalog::{NodeExports, Resource};
 use thenward_model::fleet::facts::FactChanges;
 use thenward_model::fleet::inventory::{Distribution, ListedNode, SavedView, View};
 use thenward_model::fleet::node::NodeDetail;
-use thenward_model::fleet::report::{ResourceHistory, RestlessResource, RunDetail};
+use thenward_model::fleet::report::{AlwaysChangingResource, ResourceHistory, RunDetail};
 use thenward_model::fleet::role::{Choice, RoleChange, RoleStatus};
 use thenward_model::fleet::run::Run;
 use thenward_model::fleet::source::{ChefToken, CutOverCheck, Sources};
@@ -39,7 +39,7 @@ use thenward_model::machines::group::{Group, Sample};
 use thenward_model::machines::health::{HealthCheck, NodeHealth};
 use thenward_model::machines::machine::{Machine, Phase, ProviderStatus};
 use thenward_model::overview::Overview;
-use thenward_model::search::Find;
+use thenward_model::search::SearchResult;
 
 use crate::Viewer;
 use crate::failure::Result;
@@ -68,7 +68,7 @@ pub trait Backend: Send + Sync {
     fn diff(&self, before: &str, after: &str) -> String;
     fn openapi(&self) -> &'static Value;
 
-    async fn search(&self, text: &str, paging: Paging) -> Result<List<Find>>;
+    async fn search(&self, text: &str, paging: Paging) -> Result<List<SearchResult>>;
     async fn overview(&self) -> Result<Overview>;
     async fn nodes(&self, view: &View, paging: Paging) -> Result<List<ListedNode>>;
     async fn node(&self, name: &str) -> Result<NodeDetail>;
@@ -77,7 +77,7 @@ pub trait Backend: Send + Sync {
     async fn run(&self, node: &str, id: i64) -> Result<RunDetail>;
     async fn fact_changes(&self, node: &str, paging: Paging) -> Result<List<FactChanges>>;
     async fn node_resources(&self, node: &str, search: &str, paging: Paging) -> Result<List<Resource>>;
-    async fn node_exchange(&self, node: &str) -> Result<Exchange>;
+    async fn node_exchange(&self, node: &str) -> Result<NodeExports>;
     async fn views(&self) -> Result<Vec<SavedView>>;
     async fn save_view(&self, name: &str, view: Option<&View>) -> Result<()>;
     async fn complete_selector(&self, typed: &str) -> Result<Vec<String>>;
@@ -88,7 +88,7 @@ pub trait Backend: Send + Sync {
     async fn code_versions(&self, paging: Paging) -> Result<List<CodeVersion>>;
     async fn convergence(&self, environment: &str, version: &str, paging: Paging) -> Result<Convergence>;
     async fn resource_history(&self, resource: &str, window: &Window, paging: Paging) -> Result<List<ResourceHistory>>;
-    async fn restless_resources(&self, among: Option<&str>, paging: Paging) -> Result<List<RestlessResource>>;
+    async fn restless_resources(&self, among: Option<&str>, paging: Paging) -> Result<List<AlwaysChangingResource>>;
 
     async fn roles(&self) -> Result<Vec<RoleStatus>>;
     /// `roles` is a map of names to roles, in YAML or JSON.
@@ -113,8 +113,8 @@ pub trait Backend: Send + Sync {
     async fn request_sources(&self) -> Result<Vec<RequestSource>>;
     async fn sign_request(&self, name: &str, approval: Approval) -> Result<Certificate>;
     async fn reject_request(&self, name: &str, fingerprint: &str) -> Result<Certificate>;
-    async fn decide_requests(&self, decision: Decision, requests: &[Seen]) -> Result<Decided>;
-    async fn reject_source(&self, address: &str) -> Result<Decided>;
+    async fn decide_requests(&self, decision: Decision, requests: &[ReviewedRequest]) -> Result<BulkDecision>;
+    async fn reject_source(&self, address: &str) -> Result<BulkDecision>;
     async fn revoke_certificate(&self, name: &str, serial: Option<&str>) -> Result<Revocation>;
     async fn enrolment_tokens(&self, paging: Paging) -> Result<List<EnrolmentToken>>;
     async fn create_enrolment_token(&self, asked: &TokenRequest) -> Result<NewToken>;
@@ -146,7 +146,13 @@ pub trait Backend: Send + Sync {
     async fn preview(&self, workflow: &str, start: &Start) -> Result<Preview>;
     async fn start_execution(&self, workflow: &str, start: Start, key: &str) -> Result<Execution>;
     async fn answer_step(&self, id: ExecutionId, step: &str, approved: bool, note: &str) -> Result<Execution>;
-    async fn remedy_node(&self, id: ExecutionId, place: (&str, &str), remedy: Remedy, note: &str) -> Result<Execution>;
+    async fn remedy_node(
+        &self,
+        id: ExecutionId,
+        place: (&str, &str),
+        remedy: StepNodeAction,
+        note: &str,
+    ) -> Result<Execution>;
     async fn executions(
         &self,
         workflow: Option<&str>,

@@ -12,18 +12,18 @@ use crate::ui::icon::{self, Icon};
 
 /// Each is offered to those who may read it.
 const SECTIONS: [(&str, &str, Icon, Permission); 15] = [
-    ("/", "Overview", icon::OVERVIEW, Permission::ReadOwn),
-    ("/nodes", "Nodes", icon::NODES, Permission::ReadOwn),
-    ("/facts", "Facts", icon::FACTS, Permission::ReadOwn),
-    ("/roles", "Roles", icon::ROLES, Permission::ReadOwn),
+    ("/", "Overview", icon::OVERVIEW, Permission::ReadWithinLimit),
+    ("/nodes", "Nodes", icon::NODES, Permission::ReadWithinLimit),
+    ("/facts", "Facts", icon::FACTS, Permission::ReadWithinLimit),
+    ("/roles", "Roles", icon::ROLES, Permission::ReadWithinLimit),
     ("/certificates", "Certificates", icon::CERTIFICATES, Permission::Read),
-    ("/timeline", "Timeline", icon::TIMELINE, Permission::ReadOwn),
-    ("/workflows", "Workflows", icon::WORKFLOWS, Permission::ReadOwn),
-    ("/executions", "Executions", icon::PLAY, Permission::ReadOwn),
+    ("/timeline", "Timeline", icon::TIMELINE, Permission::ReadWithinLimit),
+    ("/workflows", "Workflows", icon::WORKFLOWS, Permission::ReadWithinLimit),
+    ("/executions", "Executions", icon::PLAY, Permission::ReadWithinLimit),
     ("/automation", "Automation", icon::AUTOMATION, Permission::Read),
     ("/groups", "Groups", icon::GROUPS, Permission::Read),
     ("/machines", "Machines", icon::CLOUD, Permission::Read),
-    ("/events", "Events", icon::EVENTS, Permission::ReadOwn),
+    ("/events", "Events", icon::EVENTS, Permission::ReadWithinLimit),
     ("/sources", "Sources", icon::SOURCES, Permission::Read),
     ("/servers", "Servers", icon::SERVERS, Permission::Read),
     ("/access", "Access", icon::APPROVAL, Permission::Administer),
@@ -74,7 +74,7 @@ pub fn Frame() -> impl IntoView {
         let link = move || view! { <A href=path exact={path == "/"}>{icon.view()} <span>{label}</span> {waiting}</A> };
         // `Show` draws it again only when the answer changes, so that it keeps the focus.
         let is_offered = move || {
-            needs == Permission::ReadOwn
+            needs == Permission::ReadWithinLimit
                 || viewer.get().is_some_and(|it| it.ok().is_none_or(|viewer| viewer.may(needs)))
         };
         view! { <Transition><Show when=is_offered>{link()}</Show></Transition> }

@@ -1,6 +1,6 @@
 //! `/nodes/{name}/decommission`: what removing a node would touch, and the button that does it.
 
-use thenward_model::departure::{Caveat, Impact};
+use thenward_model::departure::{DecommissionWarning, Impact};
 
 use super::prelude::*;
 use crate::failure::Result;
@@ -64,8 +64,9 @@ pub fn consequences(impact: Impact) -> AnyView {
         (!names.is_empty())
             .then(|| row(true, format!("Leaves {} without nodes:", count(names.len(), kind)), links.into_any()))
     });
-    let caveat =
-        |it: Caveat| row(true, format!("{}.", it.message), (nodes > 1).then(|| some_nodes(&it.nodes)).into_any());
+    let caveat = |it: DecommissionWarning| {
+        row(true, format!("{}.", it.message), (nodes > 1).then(|| some_nodes(&it.nodes)).into_any())
+    };
     view! {
         <ul class="rows">
             {row(false, revoked, ().into_any())}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use leptos_router::components::Form;
 use thenward_model::fleet::facts::shown;
-use thenward_model::fleet::role::{BASE, Gift, GiftKind, Move, Placement, RoleChange, RoleStatus};
+use thenward_model::fleet::role::{BASE, GiftKind, Move, Placement, RoleChange, RoleSetting, RoleStatus};
 
 use super::prelude::*;
 use crate::failure::Result;
@@ -109,7 +109,7 @@ pub fn RolePage() -> impl IntoView {
         });
         let who = (role.status.name != BASE).then(|| rule_form(&role, tried.get_untracked()));
         let standing = standing(&role.status);
-        let gives = gifts(&role.status);
+        let gives = settings_of(&role.status);
         let form = role.may_edit.then(|| gift_form(role, saving));
         view! {
             <PageHead title=name within=("Roles", "/roles")><div class="actions">{delete}</div></PageHead>
@@ -211,8 +211,8 @@ fn moves(
     .into_any()
 }
 
-fn gifts(role: &RoleStatus) -> AnyView {
-    let row = |Gift { kind, name, value, from, overrides }: &Gift| {
+fn settings_of(role: &RoleStatus) -> AnyView {
+    let row = |RoleSetting { kind, name, value, from, overrides }: &RoleSetting| {
         let overrides = (!overrides.is_empty())
             .then(|| view! { <small class="cause">{format!("overrides {}", overrides.join(", "))}</small> });
         let what = match kind {

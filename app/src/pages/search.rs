@@ -6,7 +6,7 @@ use leptos::wasm_bindgen::JsCast;
 use leptos_router::NavigateOptions;
 use leptos_router::components::{Form, Redirect};
 use leptos_router::hooks::use_location;
-use thenward_model::search::{Find, FindKind};
+use thenward_model::search::{FindKind, SearchResult};
 
 use super::prelude::*;
 use crate::failure::Result;
@@ -14,7 +14,7 @@ use crate::failure::Result;
 const SUGGESTED: usize = 8;
 
 #[server(prefix = "/actions", endpoint = "search")]
-async fn search(#[server(default)] text: String, cursor: Option<String>) -> Result<List<Find>> {
+async fn search(#[server(default)] text: String, cursor: Option<String>) -> Result<List<SearchResult>> {
     backend().search(&text, Paging { limit: Some(50), cursor }).await
 }
 
@@ -26,7 +26,7 @@ pub fn SearchPage() -> impl IntoView {
     view! { <PageHead title /> {show(Resource::new(key, |(text, cursor)| search(text, cursor)), content)} }
 }
 
-fn content(finds: List<Find>) -> AnyView {
+fn content(finds: List<SearchResult>) -> AnyView {
     let exact: Vec<_> = finds.items.iter().filter(|find| find.is_exact).collect();
     if let Some(only) =
         if exact.len() == 1 { exact.first().copied() } else { finds.items.first().filter(|_| finds.total == 1) }
@@ -50,7 +50,7 @@ fn content(finds: List<Find>) -> AnyView {
 /// Suggests as one types. `/` leads into it from anywhere but another field.
 pub fn jump_box() -> AnyView {
     let input = NodeRef::<Input>::new();
-    let finds = RwSignal::new(Vec::<Find>::new());
+    let finds = RwSignal::new(Vec::<SearchResult>::new());
     let pathname = use_location().pathname;
     let suggest = move |typed: String| {
         leptos::task::spawn_local(async move {
@@ -101,7 +101,7 @@ fn move_focus(event: &KeyboardEvent, neighbour: fn(&web_sys::Element) -> Option<
     }
 }
 
-fn entry(find: &Find) -> AnyView {
+fn entry(find: &SearchResult) -> AnyView {
     let (icon, name) = match find.kind {
         FindKind::Node => (icon::NODES, find.name.clone()),
         FindKind::Role => (icon::ROLES, find.name.clone()),
@@ -112,6 +112,6 @@ fn entry(find: &Find) -> AnyView {
     view! { <a href=path(find)>{icon.view()} <b>{name}</b> " " <span class="quiet clip">{format!("{}{about}", find.kind)}</span></a> }.into_any()
 }
 
-fn path(find: &Find) -> String {
+fn path(find: &SearchResult) -> String {
     format!("/{}s/{}", find.kind, encoded(&find.name))
 }

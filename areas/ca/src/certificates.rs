@@ -9,7 +9,8 @@ use thenward_core::{Actor, Core, Error, Result};
 use thenward_fleet::NodeIndex;
 use thenward_model::ca::certificate::CertificateState::{Rejected, Requested, Signed};
 use thenward_model::ca::certificate::{
-    Approval, Ca, Certificate, CertificateFilter, Decided, Decision, RequestSource, Revocation, Seen, serial_spelling,
+    Approval, BulkDecision, Ca, Certificate, CertificateFilter, Decision, RequestSource, ReviewedRequest, Revocation,
+    canonical_serial,
 };
 use thenward_model::core::list::{DEFAULT_LIMIT, List, MAX_LIMIT, Paging};
 use thenward_model::core::name::NameKind;
@@ -59,7 +60,7 @@ impl Certificates {
         filter: &CertificateFilter,
         paging: &Paging,
     ) -> Result<List<Certificate>> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         if let Some(name) = &filter.name {
             if !self.index.sees_node(actor, name).await? {
                 return Ok(List::default());
@@ -74,7 +75,7 @@ impl Certificates {
     pub async fn queue(&self, actor: &Actor) -> Result<List<Certificate>> {
         actor.require(Permission::Read)?;
         let mut db = self.core.read();
-        let items = db.requests_in_turn(DEFAULT_LIMIT).await?;
+        let items = db.requests_fair_share(DEFAULT_LIMIT).await?;
         let (total, _) = db.requests_count(None).await?;
         Ok(List { items, total, next: None })
     }
@@ -108,13 +109,18 @@ impl Certificates {
     }
 
     /// Signs or rejects several requests, each on its own, so that one refusal holds up no other.
-    pub async fn decide_requests(&self, actor: &Actor, decision: Decision, requests: &[Seen]) -> Result<Decided> {
+    pub async fn decide_requests(
+        &self,
+        actor: &Actor,
+        decision: Decision,
+        requests: &[ReviewedRequest],
+    ) -> Result<BulkDecision> {
         actor.require(Permission::Sign)?;
         if requests.len() > MAX_LIMIT as usize {
             return Err(Error::Invalid(format!("At most {MAX_LIMIT} requests can be decided at once")));
         }
-        let mut decided = Decided::default();
-        for Seen { name, fingerprint } in requests {
+        let mut decided = BulkDecision::default();
+        for ReviewedRequest { name, fingerprint } in requests {
             let outcome = if decision == Decision::Reject {
                 self.reject_request(actor, name, Some(fingerprint)).await
             } else {
@@ -134,10 +140,10 @@ impl Certificates {
     /// Rejects every waiting request from one address, to clear a flood.
     ///
     /// The same keys may ask again, since an honest machine may share that address.
-    pub async fn reject_source(&self, actor: &Actor, address: &str) -> Result<Decided> {
+    pub async fn reject_source(&self, actor: &Actor, address: &str) -> Result<BulkDecision> {
         let who = actor.require(Permission::Sign)?;
         let filter = CertificateFilter { source: Some(address.into()), ..CertificateFilter::in_state(Requested) };
-        let mut decided = Decided::default();
+        let mut decided = BulkDecision::default();
         let mut cursor = None;
         loop {
             let mut write = self.core.write_for(actor).await?;
@@ -223,7 +229,7 @@ impl Certificates {
 /// current certificate's serial chooses all that are from the same CA.
 fn choose_for_revocation(mut live: Vec<Certificate>, name: &str, serial: Option<&str>) -> Result<Vec<Certificate>> {
     live.retain(|certificate| certificate.state == Signed);
-    let Some(serial) = serial.map(serial_spelling) else { return Ok(live) };
+    let Some(serial) = serial.map(canonical_serial) else { return Ok(live) };
     let Some(named) = live.iter().find(|certificate| certificate.serial.as_ref() == Some(&serial)).cloned() else {
         return Err(Error::Conflict(format!("{name} has no valid certificate with that serial")));
     };

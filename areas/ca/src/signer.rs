@@ -8,7 +8,7 @@ use thenward_fleet::NodeWriter;
 use thenward_model::ca::certificate::{Certificate, CertificateState};
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::fleet::role::Choice;
-use thenward_pki::{Issued, Request, Term};
+use thenward_pki::{Issued, Request, ValidityPeriod};
 use thenward_store::{CertificateContent, Db, Write};
 
 use crate::events::state_event;
@@ -115,9 +115,9 @@ impl Signer {
         update.save().await
     }
 
-    fn term(&self, renews_itself: bool, asked: Option<TimeDelta>) -> Term {
+    fn term(&self, renews_itself: bool, asked: Option<TimeDelta>) -> ValidityPeriod {
         let renewing = self.lifetimes.renewing.filter(|_| renews_itself);
-        Term { now: self.core.now(), length: asked.or(renewing).unwrap_or(self.lifetimes.usual) }
+        ValidityPeriod { now: self.core.now(), length: asked.or(renewing).unwrap_or(self.lifetimes.usual) }
     }
 }
 

@@ -56,7 +56,7 @@ impl Actor {
     /// Like [`Self::require`], for one workflow. A workflow outside the actor's limit is reported as not found.
     pub fn require_for(&self, permission: Permission, workflow: &str) -> Result<&str> {
         let who = self.require(permission)?;
-        match self.limit().is_none_or(|rights| rights.cover_workflow(workflow)) {
+        match self.limit().is_none_or(|rights| rights.covers_workflow(workflow)) {
             true => Ok(who),
             false => Err(Error::no_such("workflow", workflow)),
         }

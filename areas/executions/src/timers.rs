@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use thenward_core::tasks::Task;
 use thenward_core::{Core, Result};
-use thenward_engine::GRACE;
+use thenward_engine::JOB_REPORT_GRACE;
 use tokio::time::Instant;
 
 use crate::Executor;
@@ -33,7 +33,7 @@ impl Timers {
         if self.was_away {
             // Agents need a moment to come back and report what happened meanwhile.
             let mut write = self.core.write().await?;
-            write.turns_postpone(write.now() + GRACE).await?;
+            write.turns_postpone(write.now() + JOB_REPORT_GRACE).await?;
             write.commit().await?;
             self.was_away = false;
         }

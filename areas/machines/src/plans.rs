@@ -16,7 +16,7 @@ use thenward_model::executions::workflow::Workflow;
 use thenward_model::fleet::role::Subscriptions;
 use thenward_model::fleet::selector_text::SelectorText;
 use thenward_model::machines::group::GroupDefinition;
-use thenward_model::machines::machine::prefix_for;
+use thenward_model::machines::machine::host_name_prefix;
 use thenward_store::{Initiator, Inputs, NewExecution, Origin};
 use uuid::Uuid;
 
@@ -57,7 +57,7 @@ impl Plan {
     /// Creates `count` machines, and converges them together with the earlier machines in `unconverged`.
     pub fn add_machines(self, group: &GroupDefinition, count: u32, unconverged: &[String]) -> Self {
         // The prefix is unique to this plan, so that the converge finds these machines and no others.
-        let role_prefix = prefix_for(&format!("{:.34}", group.role));
+        let role_prefix = host_name_prefix(&format!("{:.34}", group.role));
         let prefix = format!("{role_prefix}-{}", &Uuid::new_v4().simple().to_string()[..4]);
         let provision = json!({
             "provision": group.provider,

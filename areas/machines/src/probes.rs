@@ -12,7 +12,7 @@ use thenward_core::{Core, lock};
 use thenward_engine::scaling::Measure;
 use thenward_executions::{AgentRegistry, Connection, ProbeListener};
 use thenward_model::core::text::shorten;
-use thenward_model::executions::protocol::PROBE_LIMIT;
+use thenward_model::executions::protocol::PROBE_TIMEOUT;
 use thenward_model::executions::workflow::Check;
 use thenward_model::fleet::node::{Node, Presence};
 use thenward_model::machines::group::ScalingRule;
@@ -99,7 +99,7 @@ impl Probes {
         let mut findings = HashMap::<_, Vec<_>>::new();
         for ((node, check), reading) in &mut lock(&self.state).readings {
             if let Some(finding) = reading.finding.take()
-                && now < reading.stale_at + PROBE_LIMIT
+                && now < reading.stale_at + PROBE_TIMEOUT
             {
                 findings.entry(check.clone()).or_default().push(NodeFinding { node: node.clone(), finding });
             }
@@ -130,7 +130,7 @@ impl Probes {
         let now = self.core.instant();
         let mut state = lock(&self.state);
         let unanswered = state.unanswered.entry(connection.node.clone()).or_default();
-        if unanswered.get(name).is_none_or(|last| now > last.sent_at + PROBE_LIMIT * 2) {
+        if unanswered.get(name).is_none_or(|last| now > last.sent_at + PROBE_TIMEOUT * 2) {
             unanswered.insert(name.to_owned(), SentProbe { sent_at: now, interval });
             connection.send_probe(name.to_owned(), check.cloned());
         }

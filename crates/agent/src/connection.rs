@@ -61,9 +61,9 @@ impl<W: Worker> Agent<W> {
             // The server that was just lost is tried last.
             servers.sort_by_key(|server| Some(server) == previous.as_ref());
             let time_limit = if servers.len() > 1 {
-                protocol::SILENCE_LIMIT.min(HANDSHAKE_TIMEOUT * (backoff.failures + 1))
+                protocol::SILENCE_TIMEOUT.min(HANDSHAKE_TIMEOUT * (backoff.failures + 1))
             } else {
-                protocol::SILENCE_LIMIT
+                protocol::SILENCE_TIMEOUT
             };
             match self.connect_to_any(servers, time_limit).await {
                 Some((server, socket)) => previous = Some(self.run_until_disconnected(server, socket, backoff).await),
@@ -80,7 +80,7 @@ impl<W: Worker> Agent<W> {
         loop {
             tracing::info!("Connected to {server}");
             let (outbox, outgoing) = mpsc::channel(4);
-            let pace = Pace { patience: protocol::SILENCE_LIMIT, spread: Duration::ZERO };
+            let pace = Pace { patience: protocol::SILENCE_TIMEOUT, spread: Duration::ZERO };
             let mut session = Session { outbox, jobs: HashSet::new(), tasks: JoinSet::new(), pace };
             (server, socket) = tokio::select! {
                 better = self.connect_to_better(&server) => better,
@@ -179,7 +179,7 @@ impl<W: Worker> Agent<W> {
                 session.jobs.remove(job);
             }
             let sending = send_in_frames(&mut socket, serde_json::to_vec(&message)?);
-            timeout(protocol::SILENCE_LIMIT, sending).await.context("The server has stopped reading")??;
+            timeout(protocol::SILENCE_TIMEOUT, sending).await.context("The server has stopped reading")??;
         }
     }
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use thenward_model::executions::execution::JobId;
-use thenward_model::executions::protocol::{Ending, FromAgent, Order, Outcome};
+use thenward_model::executions::protocol::{FromAgent, JobEnding, Order, Outcome};
 use tokio::process::Child;
 use tokio::sync::mpsc;
 
@@ -42,7 +42,7 @@ impl Follower {
 
     /// Follows a job that the server knows to have started.
     pub async fn follow(self, output_from: u64) -> anyhow::Result<()> {
-        let lost = Outcome::because(Ending::Unknown, "The job started, and the node's journal has lost it");
+        let lost = Outcome::because(JobEnding::Unknown, "The job started, and the node's journal has lost it");
         self.entry.decline(&lost)?;
         self.report_until_ended(output_from, None).await
     }

@@ -16,7 +16,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use thenward_files::sync_parent;
 use thenward_model::executions::execution::JobId;
-use thenward_model::executions::protocol::{Ending, Outcome};
+use thenward_model::executions::protocol::{JobEnding, Outcome};
 
 use crate::actions::Stop;
 use crate::files::{list_folder, write_private};
@@ -178,7 +178,7 @@ impl Entry {
 
     /// Ends a job that has not started, and asks the supervisor of one that has to stop it.
     pub fn cancel(&self) -> io::Result<()> {
-        self.decline(&Outcome::because(Ending::Cancelled, "Cancelled before it started"))?;
+        self.decline(&Outcome::because(JobEnding::Cancelled, "Cancelled before it started"))?;
         File::create(self.file(CANCEL))?;
         Ok(())
     }
@@ -219,7 +219,7 @@ impl Reboot {
         if !boot_id.is_empty() && boot_id != self.boot_id {
             Some(Outcome::succeeded())
         } else if is_cancelled {
-            Some(Outcome::because(Ending::Cancelled, "Cancelled, though the node has been told to reboot"))
+            Some(Outcome::because(JobEnding::Cancelled, "Cancelled, though the node has been told to reboot"))
         } else if Utc::now() >= self.give_up_at {
             Some(Outcome::failed("The node was told to reboot, and has not"))
         } else {
@@ -256,7 +256,7 @@ mod tests {
         entry.claim().unwrap();
         assert_eq!(entry.progress(), Progress::Running);
         lock.unlock().unwrap();
-        assert!(matches!(entry.progress(), Progress::Ended(Outcome { ending: Ending::Unknown, .. })));
+        assert!(matches!(entry.progress(), Progress::Ended(Outcome { ending: JobEnding::Unknown, .. })));
     }
 
     #[test]

@@ -10,7 +10,7 @@ use anyhow::{Context, anyhow};
 use http::{Request, Response, Uri};
 use rustls::ClientConfig;
 use serde::{Deserialize, Serialize};
-use thenward_model::core::server::{CA_SERVICE, OWN_SERVICE, SrvRecord, read_domain, shared_name};
+use thenward_model::core::server::{CA_SERVICE, SrvRecord, THENWARD_SERVICE, parse_domain, srv_certificate_name};
 use tokio::net::TcpStream;
 use tokio_rustls::client::TlsStream;
 
@@ -60,7 +60,7 @@ impl Lead {
     /// Parses `https://HOST:PORT` or `srv:DOMAIN`.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         if let Some(domain) = text.trim().strip_prefix("srv:") {
-            return read_domain(domain.trim_start_matches("//")).map(Self::Domain);
+            return parse_domain(domain.trim_start_matches("//")).map(Self::Domain);
         }
         let is_origin = |uri: &Uri| uri.scheme_str() == Some("https") && uri.host().is_some() && uri.path() == "/";
         let uri = text.trim().parse().ok().filter(is_origin).ok_or("write it as https://HOST:PORT or srv:DOMAIN")?;
@@ -132,7 +132,7 @@ impl Directory {
         if let Some(answer) = cached.as_ref().filter(|answer| answer.valid_until > Instant::now()) {
             return answer.records.clone();
         }
-        let name = format!("{OWN_SERVICE}.{domain}");
+        let name = format!("{THENWARD_SERVICE}.{domain}");
         match dns::look_up(&name, self.dns_server).await {
             Ok(mut answer) if answer.records.iter().any(|record| !record.addresses.is_empty()) => {
                 answer.records.retain(|record| !record.addresses.is_empty());
@@ -160,7 +160,7 @@ impl Server {
         Self {
             host: record.target,
             port: record.port,
-            tls_name: shared_name(domain),
+            tls_name: srv_certificate_name(domain),
             addresses: record.addresses,
             priority: record.priority.into(),
             weight: record.weight,

@@ -8,7 +8,7 @@ use thenward_model::executions::workflow::Trigger;
 use crate::rows::Time;
 
 /// A chain of this many executions, each started by what the one before it did, is taken for a loop.
-pub const LONGEST_CHAIN: u32 = 10;
+pub const MAX_CHAIN_LENGTH: u32 = 10;
 
 /// One trigger's pending events and recent starts. It is stored as JSON.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -76,7 +76,7 @@ impl Pace {
 
     /// Whether every pending event ends a chain of executions so long that it is taken for a loop.
     pub fn is_looping(&self) -> bool {
-        self.burst.is_some_and(|burst| burst.depth >= LONGEST_CHAIN)
+        self.burst.is_some_and(|burst| burst.depth >= MAX_CHAIN_LENGTH)
     }
 
     /// Records a start, for the rate limit.

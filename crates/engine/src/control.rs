@@ -2,9 +2,9 @@
 
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::executions::execution::{
-    Control, ExecutionId, ExecutionState, Remedy, StepState, TurnState, Verdict,
+    Control, ExecutionId, ExecutionState, StepNodeAction, StepState, TurnState, Verdict,
 };
-use thenward_model::executions::protocol::Ending;
+use thenward_model::executions::protocol::JobEnding;
 use thenward_model::executions::workflow::{When, Work};
 
 use crate::engine::Engine;
@@ -18,15 +18,15 @@ pub enum Refusal {
     #[error("The execution is being cancelled")]
     Cancelling,
     #[error("Cannot resume while a job's outcome is unknown: settle that job, or cancel")]
-    Unsettled,
+    OutcomeUnknown,
     #[error("Only a job whose outcome is unknown can be settled")]
     NotUnknown,
     #[error("Cannot {0} a node that is {1}")]
-    NoRemedy(Remedy, TurnState),
+    RemedyNotAllowed(StepNodeAction, TurnState),
     #[error("Wait until “{0}” has ended")]
     Busy(String),
     #[error("That step is not waiting for approval")]
-    NotAsking,
+    NotAwaitingApproval,
     #[error("This step must be approved by someone other than whoever started the execution")]
     SamePerson,
 }
@@ -62,7 +62,7 @@ impl Engine {
             _ if self.is_cancelling() => return Err(Refusal::Cancelling),
             (Control::Pause, _) => self.execution.paused_by = Some(who.to_owned()),
             (Control::Resume, _) if self.execution.paused_by.is_none() && self.unknown_jobs() > 0 => {
-                return Err(Refusal::Unsettled);
+                return Err(Refusal::OutcomeUnknown);
             }
             (Control::Resume, _) => self.execution.paused_by = None,
         }
@@ -82,8 +82,8 @@ impl Engine {
             return Err(Refusal::NotUnknown);
         }
         let ending = match verdict {
-            Verdict::Succeeded => Ending::Succeeded,
-            Verdict::Failed => Ending::Failed,
+            Verdict::Succeeded => JobEnding::Succeeded,
+            Verdict::Failed => JobEnding::Failed,
         };
         self.handle_finished(turn, ending, Some(format!("Settled as {verdict} by {who}")));
         Ok(())
@@ -97,9 +97,9 @@ impl Engine {
         who: &str,
         note: Option<&str>,
     ) -> Result<(), Refusal> {
-        let Work::Approval(gate) = &self.step(step).work else { return Err(Refusal::NotAsking) };
+        let Work::Approval(gate) = &self.step(step).work else { return Err(Refusal::NotAwaitingApproval) };
         if self.steps[step].state != StepState::Running || self.is_due(step) {
-            return Err(Refusal::NotAsking);
+            return Err(Refusal::NotAwaitingApproval);
         }
         if approved && gate.second_person && who.eq_ignore_ascii_case(&self.execution.started_by) {
             return Err(Refusal::SamePerson);
@@ -119,15 +119,15 @@ impl Engine {
     pub fn handle_remedy(
         &mut self,
         mut turn: Turn,
-        remedy: Remedy,
+        remedy: StepNodeAction,
         who: &str,
         note: Option<&str>,
     ) -> Result<(), Refusal> {
         self.check_remedy(&turn, remedy)?;
         let step = turn.step;
         let (kind, verb) = match remedy {
-            Remedy::Retry => (EventKind::NodeRetried, "Retried"),
-            Remedy::Skip => (EventKind::NodeSkipped, "Skipped"),
+            StepNodeAction::Retry => (EventKind::NodeRetried, "Retried"),
+            StepNodeAction::Skip => (EventKind::NodeSkipped, "Skipped"),
         };
         let note = format!("{verb} by {}", name_with_note(who, note));
         let event = NewEvent::new(kind, format!("{} in “{}”: {note}", turn.node.name, self.step(step).name));
@@ -148,14 +148,14 @@ impl Engine {
             self.reopen(Some(who));
         }
         match remedy {
-            Remedy::Retry => self.rerun_turn(turn, TurnState::Requeued),
-            Remedy::Skip => self.set_turn_state(turn, TurnState::Skipped, reason),
+            StepNodeAction::Retry => self.rerun_turn(turn, TurnState::Requeued),
+            StepNodeAction::Skip => self.set_turn_state(turn, TurnState::Skipped, reason),
         }
         Ok(())
     }
 
     /// Fails if the state of the execution, the step or the turn does not allow the remedy.
-    fn check_remedy(&self, turn: &Turn, remedy: Remedy) -> Result<(), Refusal> {
+    fn check_remedy(&self, turn: &Turn, remedy: StepNodeAction) -> Result<(), Refusal> {
         let step = turn.step;
         if matches!(self.execution.state, ExecutionState::Succeeded | ExecutionState::Cancelled) {
             return Err(Refusal::Ended(self.execution.state));
@@ -164,7 +164,7 @@ impl Engine {
             return Err(Refusal::Cancelling);
         }
         if !turn.state.allows(remedy) || matches!(self.steps[step].state, StepState::Waiting | StepState::Skipped) {
-            return Err(Refusal::NoRemedy(remedy, turn.state));
+            return Err(Refusal::RemedyNotAllowed(remedy, turn.state));
         }
         let is_cleaning_up_after_step = |other: &usize| {
             self.steps[*other].state == StepState::Running

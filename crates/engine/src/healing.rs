@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use thenward_model::machines::health::{CheckDefinition, Healing, Health, Rung};
+use thenward_model::machines::health::{CheckDefinition, Healing, Health, Repair};
 
 use crate::rows::Time;
 
@@ -66,7 +66,7 @@ pub struct Circumstances {
 /// What to do about a node that is failing its check.
 #[derive(Debug, Clone, PartialEq)]
 pub enum HealingDecision {
-    Try(Rung),
+    Try(Repair),
     /// The ladder has no further remedy that is possible for this node.
     GiveUp,
     /// The check has tried as many remedies as its budget allows, so its healing has stopped.
@@ -108,7 +108,7 @@ impl CheckState {
     }
 
     /// Starts the count of equal results again. Results say nothing while something else is working on the node.
-    pub fn forget_answers(&mut self) {
+    pub fn reset_streak(&mut self) {
         self.streak.length = 0;
     }
 
@@ -127,7 +127,7 @@ impl CheckState {
         if self.was_unreachable {
             self.was_unreachable = false;
             self.start_over();
-            self.forget_answers();
+            self.reset_streak();
         }
     }
 
@@ -151,8 +151,8 @@ impl HealingState {
         if self.is_stopped || circumstances.must_wait || !state.needs_healing(check) {
             return None;
         }
-        let is_possible = |rung: &Rung| match rung {
-            Rung::Replace => circumstances.is_replaceable,
+        let is_possible = |rung: &Repair| match rung {
+            Repair::Replace => circumstances.is_replaceable,
             _ => circumstances.is_reachable,
         };
         let mut untried = ladder.iter().enumerate().skip(state.next_rung);
@@ -168,7 +168,7 @@ impl HealingState {
         }
         self.tries.push_back(now);
         state.next_rung = position + 1;
-        state.forget_answers();
+        state.reset_streak();
         Some(HealingDecision::Try(rung.clone()))
     }
 }
@@ -182,7 +182,7 @@ mod tests {
     const UNRESTRICTED: Circumstances = Circumstances { is_reachable: true, is_replaceable: true, must_wait: false };
 
     fn check(budget: u32) -> CheckDefinition {
-        let ladder = vec![Rung::Restart("tomcat".into()), Rung::Converge, Rung::Reboot, Rung::Replace];
+        let ladder = vec![Repair::Restart("tomcat".into()), Repair::Converge, Repair::Reboot, Repair::Replace];
         CheckDefinition {
             heal: Some(Healing { ladder, budget, ..Healing::default() }),
             interval: Span::seconds(10),
@@ -225,7 +225,7 @@ mod tests {
         assert_eq!(simulate(&down, &check, UNRESTRICTED).decisions, all_then_give_up);
 
         let unreachable = Circumstances { is_reachable: false, ..UNRESTRICTED };
-        let replace_then_give_up = [HealingDecision::Try(Rung::Replace), HealingDecision::GiveUp];
+        let replace_then_give_up = [HealingDecision::Try(Repair::Replace), HealingDecision::GiveUp];
         assert_eq!(simulate(&down, &check, unreachable).decisions, replace_then_give_up);
 
         let irreplaceable = Circumstances { is_replaceable: false, ..unreachable };
@@ -245,7 +245,7 @@ mod tests {
         };
         assert_eq!(fail(&mut state, Circumstances::default()), Some(HealingDecision::GiveUp));
         state.note_reachable();
-        assert_eq!(fail(&mut state, UNRESTRICTED), Some(HealingDecision::Try(Rung::Restart("tomcat".into()))));
+        assert_eq!(fail(&mut state, UNRESTRICTED), Some(HealingDecision::Try(Repair::Restart("tomcat".into()))));
     }
 
     #[test]
@@ -266,8 +266,8 @@ mod tests {
             let results = format!("++---{}---", "+".repeat(passes));
             simulate(&results, &check(9), UNRESTRICTED).decisions.pop()
         };
-        assert_eq!(remedy_after(5), Some(HealingDecision::Try(Rung::Converge)));
-        assert_eq!(remedy_after(70), Some(HealingDecision::Try(Rung::Restart("tomcat".into()))));
+        assert_eq!(remedy_after(5), Some(HealingDecision::Try(Repair::Converge)));
+        assert_eq!(remedy_after(70), Some(HealingDecision::Try(Repair::Restart("tomcat".into()))));
     }
 
     #[test]

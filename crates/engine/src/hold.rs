@@ -44,7 +44,7 @@ impl Engine {
         for mut turn in turns {
             // The step may have stopped starting nodes since the turn was queued, for example because its window
             // closed. The next poll then moves the turn.
-            if !turn.state.is_in_line() || self.bulk_transition(turn.step, turn.state).is_some() {
+            if !turn.state.is_waiting_for_hold() || self.bulk_transition(turn.step, turn.state).is_some() {
                 continue;
             }
             // Working on a node that is already unhealthy does not reduce the number of healthy ones.

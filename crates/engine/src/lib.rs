@@ -45,4 +45,4 @@ pub use self::plan::{Candidate, Planned, plan, why_infeasible};
 pub use self::rows::{ExecutionRow, Job, Memory, StepRow, Target, Time, Turn};
 pub use self::server_step::ServerStepStatus;
 pub use self::step::Child;
-pub use self::turn::GRACE;
+pub use self::turn::JOB_REPORT_GRACE;

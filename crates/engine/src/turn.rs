@@ -5,7 +5,7 @@ use std::time::Duration;
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::text;
 use thenward_model::executions::execution::{JobId, JobState, TurnState};
-use thenward_model::executions::protocol::Ending;
+use thenward_model::executions::protocol::JobEnding;
 use thenward_model::executions::workflow::Action;
 use uuid::Uuid;
 
@@ -13,7 +13,7 @@ use crate::engine::Engine;
 use crate::rows::{Job, Time, Turn};
 
 /// How long past a deadline a node has to report, before its job's outcome counts as unknown.
-pub const GRACE: Duration = Duration::from_secs(30);
+pub const JOB_REPORT_GRACE: Duration = Duration::from_secs(30);
 /// The pause before a retry doubles each time up to this length, unless the step's own `backoff` is longer.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 
@@ -41,7 +41,7 @@ impl Engine {
         if !matches!(job.state, JobState::Queued | JobState::Unknown) {
             return;
         }
-        let overdue_at = job.finish_by + GRACE;
+        let overdue_at = job.finish_by + JOB_REPORT_GRACE;
         // An unknown job counts as running again only if it is not overdue, and its turn still waits for it.
         if job.state == JobState::Unknown && (overdue_at <= self.now || turn.state != TurnState::Unknown) {
             return;
@@ -56,7 +56,7 @@ impl Engine {
     }
 
     /// Reports how the turn's job ended, and moves on to the next action, a retry or the end of the turn.
-    pub fn handle_finished(&mut self, mut turn: Turn, ending: Ending, reason: Option<String>) {
+    pub fn handle_finished(&mut self, mut turn: Turn, ending: JobEnding, reason: Option<String>) {
         let state = JobState::from(ending);
         if !turn.state.holds_node() || turn.job.as_ref().is_none_or(|job| job.state == state || job.state.has_ended()) {
             return;
@@ -64,14 +64,14 @@ impl Engine {
         self.set_job_state(&mut turn, state, reason.clone());
         let was_last = turn.action + 1 == self.rollout(turn.step).actions.len();
         match ending {
-            Ending::Succeeded if was_last => self.set_turn_state(turn, TurnState::Succeeded, None),
+            JobEnding::Succeeded if was_last => self.set_turn_state(turn, TurnState::Succeeded, None),
             _ if turn.state == TurnState::Stopping => self.set_turn_state(turn, TurnState::Cancelled, reason),
-            Ending::Succeeded => {
+            JobEnding::Succeeded => {
                 turn.action += 1;
                 self.begin_action(turn);
             }
-            Ending::Failed | Ending::Cancelled => self.fail_try(turn, reason),
-            Ending::Unknown => self.set_turn_state(turn, TurnState::Unknown, reason),
+            JobEnding::Failed | JobEnding::Cancelled => self.fail_try(turn, reason),
+            JobEnding::Unknown => self.set_turn_state(turn, TurnState::Unknown, reason),
         }
     }
 
@@ -94,15 +94,15 @@ impl Engine {
             JobState::Queued if !job.offered => {
                 let waited = (job.start_by - job.queued_at).to_std().unwrap_or_default();
                 let waited = text::duration(waited);
-                (Ending::Failed, format!("The node was offline for {waited}, so the job never started"))
+                (JobEnding::Failed, format!("The node was offline for {waited}, so the job never started"))
             }
             // The node may have started the job at the last moment, so it gets the grace period to say so.
-            JobState::Queued if turn.state == TurnState::Running && self.now < job.start_by + GRACE => {
-                let wake_at = Some(job.start_by + GRACE);
+            JobState::Queued if turn.state == TurnState::Running && self.now < job.start_by + JOB_REPORT_GRACE => {
+                let wake_at = Some(job.start_by + JOB_REPORT_GRACE);
                 return self.set_turn_state(Turn { wake_at, ..turn }, TurnState::Running, None);
             }
-            JobState::Queued => (Ending::Unknown, "The job was sent, and the node has not answered".into()),
-            _ => (Ending::Unknown, "The node has not said how the job ended".into()),
+            JobState::Queued => (JobEnding::Unknown, "The job was sent, and the node has not answered".into()),
+            _ => (JobEnding::Unknown, "The node has not said how the job ended".into()),
         };
         self.handle_finished(turn, ending, Some(reason));
     }
@@ -123,7 +123,7 @@ impl Engine {
             let reason = turn.reason.take();
             return self.set_turn_state(turn, TurnState::Cancelled, reason);
         }
-        turn.wake_at = Some(self.now + GRACE);
+        turn.wake_at = Some(self.now + JOB_REPORT_GRACE);
         self.set_turn_state(turn, TurnState::Stopping, None);
     }
 

@@ -100,10 +100,10 @@ fn use_content(content: Content) -> bool {
 
 /// Reads, compares and walks facts that a parser has accepted, as the server would.
 fn use_facts(json: &str) {
-    let facts = Facts::skim(json).expect("what is stored can be read");
+    let facts = Facts::parse_top_level(json).expect("what is stored can be read");
     let earlier = sample_facts().to_string();
-    facts.changes_since(&Facts::skim(&earlier).unwrap_or_default());
-    thenward_model::fleet::facts::each_leaf(&facts.to_object(), &mut |_, _| {});
+    facts.changes_since(&Facts::parse_top_level(&earlier).unwrap_or_default());
+    thenward_model::fleet::facts::for_each_leaf(&facts.to_object(), &mut |_, _| {});
 }
 
 /// Reads the input as a query, in the JSON form or in PQL, and runs it on a few rows.

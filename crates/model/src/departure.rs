@@ -66,13 +66,13 @@ pub struct Impact {
     pub emptied_roles: Vec<String>,
     /// The workflows in which a step would lose its last node, assuming the default parameters.
     pub emptied_workflows: Vec<String>,
-    pub warnings: Vec<Caveat>,
+    pub warnings: Vec<DecommissionWarning>,
 }
 
 /// A warning about some of the nodes that would be decommissioned.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Caveat {
+pub struct DecommissionWarning {
     pub message: String,
     /// The first few nodes that the warning applies to.
     pub nodes: List<String>,

@@ -10,7 +10,7 @@ words! {
 /// One search result.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Find {
+pub struct SearchResult {
     pub kind: FindKind,
     /// The name of what was found. For an execution, this is its id.
     pub name: String,

@@ -53,7 +53,7 @@ pub struct KeyAndCertificate {
 
 /// The period for which a certificate is issued: `length` from `now`.
 #[derive(Debug, Clone, Copy)]
-pub struct Term {
+pub struct ValidityPeriod {
     pub now: DateTime<Utc>,
     pub length: TimeDelta,
 }
@@ -69,7 +69,7 @@ impl Authority {
             to_extension(BasicConstraints { ca: true, path_len_constraint: None }, true)?,
             to_extension(KeyUsage(KeyUsages::KeyCertSign | KeyUsages::CRLSign), true)?,
         ];
-        let term = Term { now, length: AUTHORITY_LIFETIME };
+        let term = ValidityPeriod { now, length: AUTHORITY_LIFETIME };
         let unsigned = unsigned_certificate(&key, &name, name.clone(), &key.public, extensions, term)?;
         let chain = bundle::encode(CERTIFICATE, &sign_certificate(unsigned, &key)?);
         Self::new(key.into(), &chain, "")
@@ -95,7 +95,7 @@ impl Authority {
         for (_, ca) in &chain[1..] {
             let subject = &ca.tbs_certificate.subject;
             let found = crls.iter().find(|(_, crl)| crl.tbs_cert_list.issuer == *subject);
-            let (der, _) = found.ok_or_else(|| Error::NoList(display_name(subject)))?;
+            let (der, _) = found.ok_or_else(|| Error::MissingCrl(display_name(subject)))?;
             upper_lists += &bundle::encode(CRL, der);
         }
         Ok(Self {
@@ -140,7 +140,7 @@ impl Authority {
 
     /// Signs a request. The certificate gets the request's alternative names and Puppet extensions, and nothing else
     /// that it asked for. A role or an environment in `grant` replaces the one in the request.
-    pub fn sign(&self, request: &Request, grant: &Choice, term: Term) -> Result<Issued> {
+    pub fn sign(&self, request: &Request, grant: &Choice, term: ValidityPeriod) -> Result<Issued> {
         if let Some(objection) = &request.claims.objection {
             return Err(Error::Objection(objection.clone()));
         }
@@ -149,7 +149,7 @@ impl Authority {
     }
 
     /// Generates a key and a certificate for it. The key is returned in PEM form.
-    pub fn issue(&self, name: &str, alt_names: &[String], term: Term) -> Result<(String, Issued)> {
+    pub fn issue(&self, name: &str, alt_names: &[String], term: ValidityPeriod) -> Result<(String, Issued)> {
         let key = Key::generate()?;
         let key_pem = key.to_pem(None)?;
         let issued = self.certify(&key.public, name, alt_names, Vec::new(), term)?;
@@ -157,7 +157,7 @@ impl Authority {
     }
 
     /// Issues the first certificate in `pem` again, with a new serial and new dates.
-    pub fn renew(&self, pem: &str, term: Term) -> Result<Issued> {
+    pub fn renew(&self, pem: &str, term: ValidityPeriod) -> Result<Issued> {
         let old = bundle::certificates(pem)?.into_iter().next().ok_or(Error::Missing("certificate"))?.tbs_certificate;
         let unsigned = TbsCertificate { serial_number: random_serial()?, validity: term.validity()?, ..old };
         Issued::from_der(&sign_certificate(unsigned, &self.key)?)
@@ -215,7 +215,7 @@ impl Authority {
         name: &str,
         alt_names: &[String],
         mut extensions: Vec<Extension>,
-        term: Term,
+        term: ValidityPeriod,
     ) -> Result<Issued> {
         extensions.extend([
             to_extension(BasicConstraints { ca: false, path_len_constraint: None }, true)?,
@@ -230,7 +230,7 @@ impl Authority {
     }
 }
 
-impl Term {
+impl ValidityPeriod {
     fn validity(self) -> Result<Validity> {
         Ok(Validity { not_before: x509_time(self.now - BACKDATING)?, not_after: x509_time(self.now + self.length)? })
     }
@@ -243,7 +243,7 @@ fn unsigned_certificate(
     subject: Name,
     key: &SubjectPublicKeyInfoOwned,
     mut extensions: Vec<Extension>,
-    term: Term,
+    term: ValidityPeriod,
 ) -> Result<TbsCertificate> {
     extensions.push(to_extension(subject_key_identifier(key)?, false)?);
     Ok(TbsCertificate {

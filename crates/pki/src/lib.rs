@@ -21,13 +21,13 @@ mod tests;
 use chrono::{DateTime, Utc};
 use ring::digest::{self, Algorithm};
 use ring::rand::{SecureRandom, SystemRandom};
-use thenward_model::ca::certificate::serial_spelling;
+use thenward_model::ca::certificate::canonical_serial;
 use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
 use x509_cert::name::Name;
 use x509_cert::serial_number::SerialNumber;
 use x509_cert::time::Time;
 
-pub use self::authority::{Authority, KeyAndCertificate, Term};
+pub use self::authority::{Authority, KeyAndCertificate, ValidityPeriod};
 pub use self::bundle::{Deadline, deadlines, digests};
 pub use self::issued::{Issued, Peer};
 pub use self::key::Key;
@@ -58,7 +58,7 @@ pub enum Error {
     #[error("the CA is signed by “{0}”, whose key is needed too")]
     NeedsIssuerKey(String),
     #[error("there is no CRL of “{0}”, which is in the chain")]
-    NoList(String),
+    MissingCrl(String),
     #[error("it revokes “{0}”, which is in the chain")]
     ChainRevoked(String),
     #[error("it is malformed: {0}")]
@@ -87,7 +87,7 @@ fn digest_text(algorithm: &'static Algorithm, der: &[u8]) -> String {
 }
 
 fn serial_text(serial: &SerialNumber) -> String {
-    serial_spelling(&hex::encode(serial.as_bytes()))
+    canonical_serial(&hex::encode(serial.as_bytes()))
 }
 
 fn to_utc(time: Time) -> DateTime<Utc> {

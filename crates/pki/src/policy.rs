@@ -8,7 +8,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 use thenward_model::ca::certificate::Certificate;
-use thenward_model::ca::policy::{Policy, Rule, Ruling, Verdict, Voucher};
+use thenward_model::ca::policy::{EnrolmentCredential, Policy, Rule, Ruling, Verdict};
 use thenward_model::core::name::NameKind;
 use thenward_model::core::text::shorten;
 use thenward_model::fleet::role::{BASE, Choice};
@@ -136,7 +136,7 @@ fn check_rule(rule: &Rule, programs: &[String]) -> Result<(), String> {
 
 /// Whether a request meets all of a rule's conditions other than its program.
 fn rule_matches(rule: &Rule, request: &Certificate) -> bool {
-    let has_token = request.circumstances.voucher.as_ref().is_some_and(Voucher::is_good);
+    let has_token = request.circumstances.voucher.as_ref().is_some_and(EnrolmentCredential::is_good);
     let source = request.source.as_deref().and_then(|source| source.parse::<IpAddr>().ok());
     let contains_source =
         |text: &String| parse_network(text).zip(source).is_some_and(|(network, source)| network.contains(&source));

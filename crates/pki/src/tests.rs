@@ -29,8 +29,8 @@ fn new_authority() -> Authority {
     Authority::generate(Utc::now()).unwrap()
 }
 
-fn days(count: i64) -> Term {
-    Term { now: Utc::now(), length: TimeDelta::days(count) }
+fn days(count: i64) -> ValidityPeriod {
+    ValidityPeriod { now: Utc::now(), length: TimeDelta::days(count) }
 }
 
 #[test]

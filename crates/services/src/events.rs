@@ -47,7 +47,7 @@ impl EventLog {
     }
 
     pub async fn last_event_id(&self, actor: &Actor) -> Result<i64> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         Ok(self.core.read().event_last_id().await?)
     }
 
@@ -76,7 +76,7 @@ impl EventLog {
 
     /// Waits until the log may have an event after `after`, or for a few seconds at most.
     pub async fn await_event(&self, actor: &Actor, after: i64) -> Result<()> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         self.core.wait_for_event(after).await;
         Ok(())
     }
@@ -118,7 +118,7 @@ impl EventLog {
 async fn effects(db: &mut Db, event: i64) -> Result<Vec<Link>> {
     let mut links = Vec::new();
     let mut visited = BTreeSet::new();
-    let direct = db.effects_of_event(event).await?;
+    let direct = db.executions_caused_by_event(event).await?;
     // Executions are pushed in reverse, so that they are popped in order.
     let mut stack: Vec<_> = direct.into_iter().rev().map(|execution| (execution, 1)).collect();
     while links.len() < MAX_EFFECTS
@@ -126,7 +126,7 @@ async fn effects(db: &mut Db, event: i64) -> Result<Vec<Link>> {
     {
         if visited.insert(execution) {
             links.extend(chain_link(db, execution, distance).await?);
-            let further = db.effects_of_execution(execution).await?;
+            let further = db.executions_caused_by_execution(execution).await?;
             stack.extend(further.into_iter().rev().map(|next| (next, distance + 1)));
         }
     }

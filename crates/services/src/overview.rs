@@ -111,7 +111,7 @@ impl Dashboard {
         overview.stopped_healing = checks.filter(|check| check.is_stopped).map(|check| check.name).collect();
 
         // A waiting delivery has an outcome only if an attempt has failed. One with an execution is an HTTP step.
-        let deliveries = db.deliveries_next().await?.into_iter();
+        let deliveries = db.deliveries_first_in_lanes().await?.into_iter();
         let failing = deliveries.filter(|delivery| delivery.execution.is_none() && delivery.outcome.is_some());
         overview.failing_destinations = failing.map(|delivery| delivery.destination).collect();
         Ok(())

@@ -8,7 +8,7 @@ use thenward_executions::{Executions, Workflows};
 use thenward_fleet::{NodeIndex, Roles};
 use thenward_model::core::list::{List, MAX_LIMIT, Paging};
 use thenward_model::executions::execution::{Execution, ExecutionId};
-use thenward_model::search::{Find, FindKind};
+use thenward_model::search::{FindKind, SearchResult};
 
 use crate::areas::Areas;
 
@@ -35,7 +35,7 @@ impl Search {
     }
 
     /// Lists the names that equal `text`, then those that start with it, then those that contain it, ignoring case.
-    pub async fn search(&self, actor: &Actor, text: &str, paging: &Paging) -> Result<List<Find>> {
+    pub async fn search(&self, actor: &Actor, text: &str, paging: &Paging) -> Result<List<SearchResult>> {
         let text = text.trim().to_lowercase();
         let (start, size) = sliced_page(paging)?;
         if text.chars().count() > MAX_TEXT_CHARS {
@@ -86,7 +86,7 @@ enum Rank {
 struct Matches<'a> {
     /// The text that is searched for, in lower case.
     text: &'a str,
-    ranked: Vec<(Rank, Find)>,
+    ranked: Vec<(Rank, SearchResult)>,
 }
 
 impl Matches<'_> {
@@ -109,6 +109,6 @@ impl Matches<'_> {
     }
 
     fn add(&mut self, rank: Rank, kind: FindKind, name: String, about: Option<String>) {
-        self.ranked.push((rank, Find { kind, name, about, is_exact: rank == Rank::Exact }));
+        self.ranked.push((rank, SearchResult { kind, name, about, is_exact: rank == Rank::Exact }));
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use thenward_agent::actions::{Host, Job, Output, Stop, Tools};
 use thenward_model::executions::execution::JobId;
-use thenward_model::executions::protocol::{Ending, FromAgent, Order, Outcome};
+use thenward_model::executions::protocol::{FromAgent, JobEnding, Order, Outcome};
 use thenward_model::executions::workflow::Action;
 use tokio::time::Instant;
 
@@ -60,7 +60,7 @@ pub(crate) async fn run(remote: Arc<Remote>, tools: Tools, assignment: Assignmen
     if remote.journal.is_none() || waits_for_puppet {
         remote.started.cancel();
     } else if is_known_to_have_started && !is_resumed {
-        return Outcome::because(Ending::Unknown, "The job started, and the node's journal has lost it");
+        return Outcome::because(JobEnding::Unknown, "The job started, and the node's journal has lost it");
     }
 
     let id = order.job;
@@ -93,7 +93,7 @@ pub(crate) async fn run(remote: Arc<Remote>, tools: Tools, assignment: Assignmen
 
 async fn decide(remote: &Remote, order: &Order, is_known_to_have_started: bool) -> Decision {
     let refusal = match &order.action {
-        _ if remote.is_cancelled() => Some(Outcome::because(Ending::Cancelled, "Cancelled before it started")),
+        _ if remote.is_cancelled() => Some(Outcome::because(JobEnding::Cancelled, "Cancelled before it started")),
         Err(reason) => Some(Outcome::failed(reason)),
         Ok(_) if order.start_within.is_zero() && !is_known_to_have_started => Some(Outcome::failed(Order::TOO_LATE)),
         Ok(_) => None,
@@ -125,7 +125,7 @@ async fn wait_for_reboot(remote: &Remote, boot_id_file: &Path) -> Outcome {
             return Outcome::succeeded();
         }
         if remote.is_cancelled() {
-            return Outcome::because(Ending::Cancelled, "Cancelled, though the node has been told to reboot");
+            return Outcome::because(JobEnding::Cancelled, "Cancelled, though the node has been told to reboot");
         }
         if Instant::now() >= remote.deadline {
             return Outcome::failed("The node was told to reboot, and has not");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use thenward_agent::actions;
 use thenward_model::executions::execution::JobId;
-use thenward_model::executions::protocol::{FromAgent, PROBE_LIMIT};
+use thenward_model::executions::protocol::{FromAgent, PROBE_TIMEOUT};
 use thenward_model::executions::workflow::{Check, NodeChange};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
@@ -97,7 +97,7 @@ impl Node {
         let probe_slots = self.probe_slots.clone();
         self.spawn(async move {
             let _slot = probe_slots.acquire().await;
-            let reading = actions::probe(Arc::new(Remote::new(connection, PROBE_LIMIT)), tools, check).await;
+            let reading = actions::probe(Arc::new(Remote::new(connection, PROBE_TIMEOUT)), tools, check).await;
             outbox.send(FromAgent::Probed { name, reading }).ok();
         });
     }

@@ -32,7 +32,7 @@ pub enum Error {
         "It has lost writes that it had confirmed, as a replica that was behind would have. Start this server again"
     )]
     /// The database's revision is lower than one that this process has seen committed.
-    Rewound,
+    LostWrites,
     /// A write was refused, because it must be made by the server on duty and this server no longer is.
     #[error("Another server is on duty now")]
     OffDuty,
@@ -47,7 +47,7 @@ impl Error {
     /// Whether the same query may succeed later, with no change to the stored data.
     pub fn is_transient(&self) -> bool {
         match self {
-            Self::Unreachable | Self::OffDuty | Self::Rewound | Self::Newer => true,
+            Self::Unreachable | Self::OffDuty | Self::LostWrites | Self::Newer => true,
             Self::Migration(_) | Self::Unreadable { .. } | Self::UnreadableExecution { .. } => false,
             Self::Database(sqlx::Error::Database(error)) => {
                 error.code().is_some_and(|code| TRANSIENT_CLASSES.iter().any(|class| code.starts_with(class)))

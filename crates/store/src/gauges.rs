@@ -21,7 +21,7 @@ impl Db {
     /// Estimates how far the compilers' clocks are ahead of the server's.
     ///
     /// The estimate comes from the report that arrived fastest among the newest 200 of the last day.
-    pub async fn reports_skew(&mut self) -> Result<Option<TimeDelta>> {
+    pub async fn compiler_clock_skew(&mut self) -> Result<Option<TimeDelta>> {
         let sql = "SELECT max(produced_at - received_at) AS value FROM (SELECT produced_at, received_at FROM runs
                    WHERE hash IS NOT NULL AND received_at > $1 ORDER BY received_at DESC LIMIT 200) AS newest";
         let milliseconds: Option<i64> = self.value(sql, params![self.now() - TimeDelta::days(1)]).await?;

@@ -31,7 +31,7 @@ pub mod testing;
 mod tests;
 
 pub use self::access::users::UserRow;
-pub use self::automation::destinations::{DeliveryRow, DestinationRow, NewDelivery, Outgoing};
+pub use self::automation::destinations::{DeliveryRequest, DeliveryRow, DestinationRow, NewDelivery};
 pub use self::automation::triggers::{Reaction, TriggerRow};
 pub use self::ca::certificates::{CertificateContent, Digests};
 pub use self::core::cluster::{ClusterConnection, ClusterMessage};
@@ -44,7 +44,7 @@ pub use self::database::open::Location;
 pub use self::database::packed::Packed;
 pub use self::database::store::{Store, while_on_duty};
 pub use self::database::value::Param;
-pub use self::executions::jobs::{JobPlace, OpenJob};
+pub use self::executions::jobs::{OpenJob, TurnId};
 pub use self::executions::steps::{ExecutionFilter, ExecutionStatus, Inputs, NewExecution};
 pub use self::executions::turns::StepNodeFilter;
 pub use self::fleet::catalogs::{NewResource, StoredCatalog};

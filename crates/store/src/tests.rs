@@ -162,7 +162,7 @@ async fn facts_are_followed_by_their_change_number(store: Store) {
         }
         let reported = json!({ "a": value }).to_string();
         let agent = r#"{"a": "overruled", "b": 1}"#;
-        let new = |json: &str| NewFacts::new(json, &Facts::skim(json).unwrap());
+        let new = |json: &str| NewFacts::new(json, &Facts::parse_top_level(json).unwrap());
         write.facts_put_reported(node.unwrap(), &new(&reported)).await.unwrap();
         write.facts_put_agent(node.unwrap(), &new(agent), &[]).await.unwrap();
         write.commit().await.unwrap();

@@ -27,7 +27,7 @@ impl Command {
     /// Whether the named command is to be acknowledged and then discarded.
     ///
     /// Puppet Server sends `replace_catalog_inputs` when it tracks lookups, and fails the compile if that is refused.
-    pub fn is_dropped(name: &str) -> bool {
+    pub fn is_ignored(name: &str) -> bool {
         name.replace(' ', "_") == "replace_catalog_inputs"
     }
 

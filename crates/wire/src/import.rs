@@ -13,7 +13,7 @@ use crate::{Content, Envelope, Malformed, Submission};
 
 /// A row of PuppetDB's `nodes` entity, which says how recent a node's facts, catalog and report are.
 #[derive(Debug, Deserialize)]
-pub struct Sighting {
+pub struct PuppetDbNode {
     pub certname: String,
     pub deactivated: Option<DateTime<Utc>>,
     pub expired: Option<DateTime<Utc>>,

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use chrono::{DateTime, NaiveDateTime, Utc};
 use serde::{Deserialize, Serialize};
-use thenward_model::ca::certificate::{Certificate, CertificateState, Claims, serial_spelling};
+use thenward_model::ca::certificate::{Certificate, CertificateState, Claims, canonical_serial};
 
 /// An entry of the CA's `certificate_statuses` answer. Older Puppet Servers send only the first three fields.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -79,7 +79,7 @@ impl Status {
         };
         record.state = self.state;
         record.fingerprint = self.fingerprint.clone();
-        record.serial = self.serial_number.map(|number| serial_spelling(&format!("{number:X}")));
+        record.serial = self.serial_number.map(|number| canonical_serial(&format!("{number:X}")));
         record.valid_from = self.not_before.as_deref().and_then(read_time);
         record.expires_at = self.not_after.as_deref().and_then(read_time);
     }
@@ -90,7 +90,7 @@ pub fn read_inventory(text: &str) -> Vec<InventoryLine> {
     let read = |line: &str| {
         let (head, subject) = line.split_once("CN=")?;
         let mut words = head.split_whitespace();
-        let serial = serial_spelling(words.next()?.to_ascii_lowercase().strip_prefix("0x")?);
+        let serial = canonical_serial(words.next()?.to_ascii_lowercase().strip_prefix("0x")?);
         let is_serial = serial.len() <= 40 && serial.chars().all(|digit| digit.is_ascii_hexdigit());
         let valid_from = words.next().and_then(read_time);
         let expires_at = words.next().and_then(read_time);

@@ -98,7 +98,7 @@ fn run(
     };
     let is_noop = role == "proxy" && number == 2 && hours < 30;
     let (state, events, message) = match role {
-        "shop" | "worker" | "tomcat" if since == BAD_MERGE && number % 3 == 0 => {
+        "shop" | "worker" | "tomcat" if since == BAD_MERGE && number.is_multiple_of(3) => {
             (RunState::StaleCatalog, Vec::new(), Some(SYNTAX_ERROR))
         }
         "shop" | "worker" | "tomcat" if since == BAD_MERGE => (RunState::Failed, Vec::new(), Some(SYNTAX_ERROR)),

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use chrono::{TimeDelta, Utc};
 use thenward_agent::dns;
 use thenward_model::ca::expiry::{Expiry, ExpiryKind};
-use thenward_model::core::server::{read_domain, shared_name};
+use thenward_model::core::server::{parse_domain, srv_certificate_name};
 use thenward_model::core::text::{count, duration};
 use thenward_pki::Issued;
 use thenward_services::{Actor, Application, Services};
@@ -59,8 +59,8 @@ pub async fn check_names(data: &DataFolder, config: &Config, start: &LastStart, 
     let roots =
         [data.folder.join(CHAIN_FILE)].into_iter().chain(config.site_ca.iter().map(|site| site.ca_file.clone()));
     let roots: String = roots.filter_map(|path| read_text(&path).ok()).collect();
-    let srv_domain = config.dns.srv_domain.as_deref().and_then(|domain| read_domain(domain).ok());
-    let srv_name = srv_domain.map(|domain| shared_name(&domain));
+    let srv_domain = config.dns.srv_domain.as_deref().and_then(|domain| parse_domain(domain).ok());
+    let srv_name = srv_domain.map(|domain| srv_certificate_name(&domain));
     let is_host_name = |name: &&String| name.parse::<IpAddr>().is_err();
     for name in start.names.iter().filter(is_host_name) {
         if let Err(error) = fetch_ca_certificate(name, address, &roots).await {
@@ -131,7 +131,7 @@ pub async fn check_clock(store: &Store, findings: &mut Findings) -> anyhow::Resu
     let skews = [
         ("The database's clock", Some(db.clock().await? - Utc::now())),
         ("The newest event", event_skew),
-        ("Puppet Server's clock, by its last reports,", db.reports_skew().await?),
+        ("Puppet Server's clock, by its last reports,", db.compiler_clock_skew().await?),
     ];
     let mut all_agree = true;
     for (source, skew) in skews {

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use anyhow::anyhow;
-use thenward_model::core::server::{SrvRecord, read_domain};
+use thenward_model::core::server::{SrvRecord, parse_domain};
 use thenward_services::{DnsSettings, NameService};
 
 use crate::config::Config;
@@ -16,7 +16,7 @@ struct Resolver {
 /// Reads `[dns]`. There are no settings unless the config file names a domain.
 pub fn settings(config: &Config) -> anyhow::Result<Option<DnsSettings>> {
     let Some(domain) = &config.dns.srv_domain else { return Ok(None) };
-    let srv_domain = read_domain(domain).map_err(|why| anyhow!("In srv_domain under [dns]: {why}"))?;
+    let srv_domain = parse_domain(domain).map_err(|why| anyhow!("In srv_domain under [dns]: {why}"))?;
     let server = config.dns.server.as_deref().map(thenward_agent::dns::read_server).transpose();
     let server = server.map_err(|why| anyhow!("In server under [dns]: {why}"))?;
     Ok(Some(DnsSettings { srv_domain, service: Box::new(Resolver { server }), has_site_ca: config.site_ca.is_some() }))

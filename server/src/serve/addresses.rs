@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use thenward_model::core::server::shared_name;
+use thenward_model::core::server::srv_certificate_name;
 
 use crate::config::Config;
 
@@ -40,7 +40,7 @@ fn server_names(config: &Config, fleet: SocketAddr, srv_domain: Option<&str>) ->
     let host = Some(host_name()).filter(|host| host.is_ascii() && !fleet.ip().is_loopback());
     let loopback = LOOPBACK_NAMES.map(String::from);
     let own_address = Some(fleet.ip()).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string());
-    let shared = srv_domain.map(shared_name);
+    let shared = srv_domain.map(srv_certificate_name);
     let mut names = Vec::new();
     for name in configured.chain(host).chain(loopback).chain(own_address).chain(shared) {
         if !names.contains(&name) {

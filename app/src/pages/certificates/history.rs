@@ -88,7 +88,7 @@ fn row(mut certificate: Certificate, revoking: Option<ServerAction<Revoke>>) -> 
         (certificate.ca == Ca::Site, "site CA"),
         (certificate.superseded && certificate.state == Signed, "superseded"),
     ];
-    let is_by_policy = certificate.decided_by.as_deref() == Some(thenward_model::ca::policy::DECIDER);
+    let is_by_policy = certificate.decided_by.as_deref() == Some(thenward_model::ca::policy::POLICY_ACTOR);
     let why = match (is_by_policy, certificate.verdict, certificate.decided_by) {
         (true, Some(verdict), _) if verdict.action != thenward_model::ca::policy::Ruling::Hold => Some(verdict.reason),
         (_, _, who) => who.map(|who| format!("by {}", who.trim_matches(['(', ')']))),

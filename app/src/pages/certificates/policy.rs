@@ -15,7 +15,7 @@ async fn read_policy() -> Result<(Viewer, PolicyFile)> {
 
 #[server(prefix = "/actions", endpoint = "save-policy")]
 async fn save_policy(#[server(default)] source: String, trial: bool) -> Result<Notice> {
-    use thenward_model::ca::policy::{Retrial, Verdict};
+    use thenward_model::ca::policy::{ReplayedRequest, Verdict};
     if !trial {
         let rules = count(backend().save_policy(&source).await?.policy.rules.len(), "rule");
         return Ok(Notice::with(
@@ -30,7 +30,7 @@ async fn save_policy(#[server(default)] source: String, trial: bool) -> Result<N
         let grant = grant_words(verdict.grant.role.clone(), verdict.grant.environment.clone());
         format!("{}{}", verdict.action, grant.map(|words| format!(" as {words}")).unwrap_or_default())
     };
-    let line = |Retrial { request, verdict }: &Retrial| {
+    let line = |ReplayedRequest { request, verdict }: &ReplayedRequest| {
         let source = request.source.as_deref().unwrap_or_default();
         let was = request.verdict.as_ref().map(said).unwrap_or_default();
         format!("{} from {source}: {was} → {}. {}\n", request.name, said(verdict), verdict.reason)

@@ -49,11 +49,12 @@ async fn decide_several(
     #[server(default)] ticked: std::collections::BTreeMap<String, String>,
     #[server(default)] plain: String,
 ) -> Result<Notice> {
-    use thenward_model::ca::certificate::Seen;
+    use thenward_model::ca::certificate::ReviewedRequest;
     let lines: Vec<_> =
         if decision.is_some() { ticked.values().map(String::as_str).collect() } else { plain.split(',').collect() };
     let seen = |line: &str| {
-        line.split_once(' ').map(|(fingerprint, name)| Seen { name: name.into(), fingerprint: fingerprint.into() })
+        line.split_once(' ')
+            .map(|(fingerprint, name)| ReviewedRequest { name: name.into(), fingerprint: fingerprint.into() })
     };
     let requests: Vec<_> = lines.into_iter().filter_map(seen).collect();
     let decision = decision.unwrap_or(Decision::Sign);

@@ -7,7 +7,7 @@ mod output;
 use thenward_model::core::event::Event;
 use thenward_model::executions::execution::{Control, Execution, ExecutionId, ExecutionState, StepProgress};
 use thenward_model::executions::start::Frozen;
-use thenward_model::executions::workflow::{Gate, Layout, Step, When, Work, Workflow, as_text};
+use thenward_model::executions::workflow::{ApprovalPrompt, Layout, Step, When, Work, Workflow, as_text};
 
 use super::prelude::*;
 use crate::failure::Result;
@@ -146,7 +146,7 @@ fn controls(execution: &Execution, workflow: &Workflow, action: ServerAction<Con
     (cancel, main).into_any()
 }
 
-fn question(id: ExecutionId, step: &str, gate: &Gate, action: Option<ServerAction<AnswerStep>>) -> AnyView {
+fn question(id: ExecutionId, step: &str, gate: &ApprovalPrompt, action: Option<ServerAction<AnswerStep>>) -> AnyView {
     let fields = (hidden("id", id), hidden("step", step));
     let form = action.map(|action| {
         view! {

@@ -1,7 +1,7 @@
 //! Each node's part in an execution, with its jobs.
 
 use thenward_model::executions::execution::{
-    ExecutionId, JobId, JobState, JobSummary, Remedy, StepNode, TurnState, Verdict,
+    ExecutionId, JobId, JobState, JobSummary, StepNode, StepNodeAction, TurnState, Verdict,
 };
 
 use super::output::Output;
@@ -29,7 +29,7 @@ async fn settle_job(id: ExecutionId, job: JobId, verdict: Verdict) -> Result<()>
 }
 
 #[server(prefix = "/actions", endpoint = "remedy-node")]
-async fn remedy_node(id: ExecutionId, step: String, node: String, remedy: Remedy, note: String) -> Result<()> {
+async fn remedy_node(id: ExecutionId, step: String, node: String, remedy: StepNodeAction, note: String) -> Result<()> {
     backend().remedy_node(id, (&step, &node), remedy, &note).await.map(drop)
 }
 
@@ -88,7 +88,7 @@ fn row(node: StepNode, chosen: Option<JobId>, may_act: Option<Powers>) -> AnyVie
             </ActionForm>
         }
     });
-    let remedies = may_act.filter(|_| node.state.allows(Remedy::Skip)).map(|powers| remedies(&node, powers));
+    let remedies = may_act.filter(|_| node.state.allows(StepNodeAction::Skip)).map(|powers| remedies(&node, powers));
     let remark = node.reason.or_else(|| {
         node.jobs.iter().rev().filter(|job| job.state == JobState::Succeeded).find_map(|job| job.reason.clone())
     });
@@ -111,7 +111,7 @@ fn row(node: StepNode, chosen: Option<JobId>, may_act: Option<Powers>) -> AnyVie
 }
 
 fn remedies(node: &StepNode, Powers { id, remedy: action, .. }: Powers) -> AnyView {
-    let can_retry = node.state.allows(Remedy::Retry);
+    let can_retry = node.state.allows(StepNodeAction::Retry);
     let fields = (hidden("id", id), hidden("step", &node.step), hidden("node", &node.node));
     let question = match can_retry {
         true => format!("Retry {} alone, from the action that failed, or go on without it.", node.node),

@@ -10,7 +10,8 @@ use crate::pages::prelude::*;
 pub fn chart(group: &Group, history: &[Sample], axis: Axis) -> AnyView {
     let definition = &group.definition;
     // Further apart than this, the server was down.
-    let gap = ((axis.to - axis.from) / 100).max(TimeDelta::from_std(definition.pulse() * 3).unwrap_or_default());
+    let gap =
+        ((axis.to - axis.from) / 100).max(TimeDelta::from_std(definition.sample_interval() * 3).unwrap_or_default());
     let plot = |title: String,
                 now: String,
                 limits: Vec<(&'static str, f64)>,

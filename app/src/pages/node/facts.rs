@@ -11,7 +11,7 @@ pub fn search(facts: &thenward_model::JsonObject, search: &str, cursor: Option<S
     const MAX_CHARS: usize = 500;
     let search = search.trim().to_lowercase();
     let mut found = Vec::new();
-    thenward_model::fleet::facts::each_leaf(facts, &mut |path, value| {
+    thenward_model::fleet::facts::for_each_leaf(facts, &mut |path, value| {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         if path.to_lowercase().contains(&search) || text.to_lowercase().contains(&search) {
             found.push((shorten(path, MAX_CHARS), super::resources::marked_cut(&text, MAX_CHARS)));

@@ -7,7 +7,7 @@ mod runs;
 
 use chrono::TimeDelta;
 use thenward_model::ca::certificate::Certificate;
-use thenward_model::fleet::catalog::{Exchange, Resource};
+use thenward_model::fleet::catalog::{NodeExports, Resource};
 use thenward_model::fleet::node::{Disabled, NodeDetail, Presence};
 use thenward_model::fleet::role::{Choice, RoleSource};
 use thenward_model::fleet::run::Run;
@@ -41,7 +41,7 @@ enum Tab {
     Facts(List<(String, String)>),
     Changes(List<thenward_model::fleet::facts::FactChanges>),
     Resources(List<Resource>),
-    Exports(Exchange),
+    Exports(NodeExports),
     Health(Vec<thenward_model::machines::health::NodeHealth>, List<thenward_model::core::event::Event>),
 }
 

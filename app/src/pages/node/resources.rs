@@ -1,7 +1,7 @@
 //! A node's catalog, its exports and its collections.
 
 use thenward_model::executions::workflow::as_text;
-use thenward_model::fleet::catalog::{Collection, Exchange, Export, Resource};
+use thenward_model::fleet::catalog::{Collection, Export, NodeExports, Resource};
 
 use crate::pages::prelude::*;
 
@@ -31,8 +31,8 @@ pub fn cut(resource: Resource) -> Resource {
 }
 
 #[cfg(feature = "ssr")]
-pub fn cut_all(Exchange { exports, collections }: Exchange) -> Exchange {
-    Exchange {
+pub fn cut_all(NodeExports { exports, collections }: NodeExports) -> NodeExports {
+    NodeExports {
         exports: exports.into_iter().map(|export| Export { resource: cut(export.resource), ..export }).collect(),
         collections,
     }
@@ -54,7 +54,7 @@ pub fn list(resources: List<Resource>) -> AnyView {
     view! { {search_box("Search this node’s resources", "File[/etc/")} <Card>{body}</Card> }.into_any()
 }
 
-pub fn exchange(Exchange { exports, collections }: Exchange) -> AnyView {
+pub fn exchange(NodeExports { exports, collections }: NodeExports) -> AnyView {
     let whom = |nodes: &List<String>| {
         if nodes.total == 0 { view! { <span class="quiet">"nobody"</span> }.into_any() } else { some_nodes(nodes) }
     };

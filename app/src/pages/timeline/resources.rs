@@ -1,7 +1,7 @@
 //! `/timeline/resources`: where did a resource change, and which ones change in every run?
 
 use chrono::{DateTime, Utc};
-use thenward_model::fleet::report::{ResourceHistory, RestlessResource};
+use thenward_model::fleet::report::{AlwaysChangingResource, ResourceHistory};
 use thenward_model::fleet::timeline::Window;
 
 use crate::failure::Result;
@@ -10,7 +10,7 @@ use crate::pages::prelude::*;
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Found {
     History(List<ResourceHistory>),
-    Restless(List<RestlessResource>),
+    Restless(List<AlwaysChangingResource>),
 }
 
 #[server(prefix = "/actions", endpoint = "resource-changes", input = leptos::server_fn::codec::Json)]
@@ -86,8 +86,8 @@ fn history(list: List<ResourceHistory>, listing: ServerAction<ListAffected>) -> 
     view! { <section class="card"><header><h2>{format!("Where it changed ({})", list.total)}</h2> {act}</header> {body}</section> }.into_any()
 }
 
-fn restless(list: List<RestlessResource>) -> AnyView {
-    let row = |RestlessResource { resource, nodes, runs }: &RestlessResource| {
+fn restless(list: List<AlwaysChangingResource>) -> AnyView {
+    let row = |AlwaysChangingResource { resource, nodes, runs }: &AlwaysChangingResource| {
         view! { <tr><td class="wide">{resource_link(resource)}</td><td class="end">{*nodes}</td><td class="end">{*runs}</td></tr> }.into_any()
     };
     let body = match list.total {

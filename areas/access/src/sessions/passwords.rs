@@ -58,7 +58,7 @@ impl Sessions {
 
     /// Changes the actor's own password. That ends the user's sessions, so the answer is the ticket for a new one.
     pub async fn change_password(&self, actor: &Actor, current: String, password: String) -> Result<Ticket> {
-        let name = actor.require(Permission::ReadOwn)?;
+        let name = actor.require(Permission::ReadWithinLimit)?;
         let Actor::Known { account: AccountId::User(id), address, .. } = *actor else {
             return Err(Error::Conflict("A token has no password".into()));
         };

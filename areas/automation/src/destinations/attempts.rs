@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use thenward_core::{Core, Result};
 use thenward_executions::{Driver, Executor, delivery_status};
 use thenward_model::automation::destination::{Delivery, DeliveryState};
-use thenward_store::{DeliveryRow, Outgoing};
+use thenward_store::{DeliveryRequest, DeliveryRow};
 
 use super::{HttpOutcome, HttpRequest, Secrets, webhook};
 
@@ -123,7 +123,7 @@ async fn conclude(mut driver: Driver<'_>, row: DeliveryRow, state: DeliveryState
     driver.commit().await
 }
 
-fn signed_request(secrets: Secrets, request: &Outgoing, now: DateTime<Utc>) -> HttpRequest {
+fn signed_request(secrets: Secrets, request: &DeliveryRequest, now: DateTime<Utc>) -> HttpRequest {
     let id = request.key.to_string();
     let timestamp = now.timestamp();
     let body = request.body.as_deref().unwrap_or_default();

@@ -21,7 +21,7 @@ use thenward_model::core::list::{List, Paging};
 use thenward_model::core::name::NameKind;
 use thenward_model::core::rights::Permission;
 use thenward_model::fleet::selector::Selector;
-use thenward_store::{DestinationRow, NewDelivery, Outgoing, Write};
+use thenward_store::{DeliveryRequest, DestinationRow, NewDelivery, Write};
 
 pub(crate) use self::sender::Outbox;
 pub use self::sender::{HttpOutcome, HttpRequest, HttpSender};
@@ -110,7 +110,7 @@ impl Destinations {
         write.audit_append("destination.tested", &summary, &Change::new(name, (), ())).await?;
         let what = NewEvent::new(EventKind::DestinationTest, "A test from Thenward");
         let event = Event { id: 0, at: write.now(), actor: Some(who.to_owned()), what };
-        let request = Outgoing { most_attempts: 1, ..webhook::request(&event, row.destination.format) };
+        let request = DeliveryRequest { most_attempts: 1, ..webhook::request(&event, row.destination.format) };
         let id = write.delivery_add(NewDelivery { destination: name, event: None, step: None, request }).await?;
         self.commit_delivery(write, id).await
     }

@@ -80,7 +80,7 @@ impl DeliveryTask {
     /// Sends the deliveries that are due, and says how long it is until the next one is.
     async fn send_due(&mut self, errors: &mut RoundErrors) -> Result<Duration> {
         let mut wait = POLL_INTERVAL;
-        for delivery in self.core.read().deliveries_next().await? {
+        for delivery in self.core.read().deliveries_first_in_lanes().await? {
             let id = delivery.id;
             if self.in_flight.contains(&id) || self.retry_at.contains_key(&id) {
                 continue;

@@ -9,7 +9,7 @@ use thenward_model::automation::destination::Format;
 use thenward_model::core::event::Event;
 use thenward_model::core::text::shorten;
 use thenward_model::executions::workflow::HttpMethod;
-use thenward_store::{NewDelivery, Outgoing, Write};
+use thenward_store::{DeliveryRequest, NewDelivery, Write};
 use uuid::Uuid;
 
 const SIGNING_KEY_PREFIX: &str = "whsec_";
@@ -29,15 +29,15 @@ pub(crate) async fn queue_webhooks(write: &mut Write, destination: &str, events:
         write.delivery_add(NewDelivery { destination, event: Some(event.id), step: None, request }).await?;
     }
     let why = format!("{MAX_PENDING} newer ones were waiting");
-    Ok(write.deliveries_cut(destination, MAX_PENDING, &why).await?)
+    Ok(write.deliveries_cancel_oldest(destination, MAX_PENDING, &why).await?)
 }
 
-pub(super) fn request(event: &Event, format: Format) -> Outgoing {
+pub(super) fn request(event: &Event, format: Format) -> DeliveryRequest {
     let body = match format {
         Format::Json => json!(event),
         Format::Chat => json!({ "text": chat_line(event) }),
     };
-    Outgoing {
+    DeliveryRequest {
         key: Uuid::new_v4(),
         method: HttpMethod::Post,
         path: String::new(),

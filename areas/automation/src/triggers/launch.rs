@@ -75,7 +75,7 @@ pub(super) async fn start_execution(
         Err(why) => return Ok(Launch::Refused(why)),
     };
     let id = execution.id;
-    driver.write.causes_credit(&row.name, before_event, id).await?;
+    driver.write.causes_assign(&row.name, before_event, id).await?;
     row.pace.count_start(pacing, driver.write.now());
     row.last_execution = Some(id);
     driver.start(execution).await?;

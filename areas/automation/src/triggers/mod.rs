@@ -122,7 +122,7 @@ impl Triggers {
     /// Selectors are tried on the nodes as they are now, and executions are taken to end at once.
     pub async fn try_triggers(&self, actor: &Actor, name: &str, source: &str) -> Result<Vec<TriggerTrial>> {
         let own_nodes = actor.own_nodes();
-        actor.require(if own_nodes.is_some() { Permission::ReadOwn } else { Permission::Read })?;
+        actor.require(if own_nodes.is_some() { Permission::ReadWithinLimit } else { Permission::Read })?;
         let mut trials = Vec::new();
         for trigger in self.planner.sound_workflow(actor, name, source).await?.triggers {
             let trigger = table::limit_to(trigger, own_nodes);

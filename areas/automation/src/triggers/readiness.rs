@@ -96,7 +96,7 @@ pub(super) async fn workflow_wait(db: &mut Db, row: &TriggerRow) -> Result<Optio
         return Ok(Some(Wait::indefinitely("A partition is suspected")));
     }
     let overlapping = if *refuses_overlap {
-        db.execution_open(workflow, None).await?
+        db.execution_newest_open(workflow, None).await?
     } else if let Some(last) = row.last_execution {
         db.execution_status(last).await?.filter(|status| !status.state.has_ended()).map(|status| status.id)
     } else {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use thenward_core::{Actor, Core, Error, Result};
-use thenward_engine::burst::LONGEST_CHAIN;
+use thenward_engine::burst::MAX_CHAIN_LENGTH;
 use thenward_executions::{Driver, Executor, Planner, Runnable, causes, restraint};
 use thenward_fleet::NodeIndex;
 use thenward_model::automation::trigger::AUTOMATION;
@@ -170,7 +170,7 @@ async fn stop_loop(mut driver: Driver<'_>, row: TriggerRow) -> Result<()> {
     names.reverse();
     names.push(row.name.clone());
     let cycle = names.join(" → ");
-    let why = format!("It is in a loop: {LONGEST_CHAIN} executions in a row each started the next, as {cycle}");
+    let why = format!("It is in a loop: {MAX_CHAIN_LENGTH} executions in a row each started the next, as {cycle}");
     stop(driver, row, why).await
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use thenward_core::{Actor, Core, Error, Result, run_blocking};
 use thenward_fleet::NodeWriter;
 use thenward_model::ca::certificate::Certificate;
-use thenward_model::ca::policy::{Policy, PolicyFile, Retrial, Trial};
+use thenward_model::ca::policy::{Policy, PolicyFile, ReplayedRequest, Trial};
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::count;
@@ -96,7 +96,7 @@ fn run_trial(policy: &Policy, role_rules: &RoleRules, requests: Vec<Certificate>
         let earlier = request.verdict.as_ref();
         let is_same = earlier.is_some_and(|earlier| earlier.action == verdict.action && earlier.grant == verdict.grant);
         if !is_same {
-            trial.changes.sample(CHANGES_SHOWN, || Retrial { request, verdict });
+            trial.changes.sample(CHANGES_SHOWN, || ReplayedRequest { request, verdict });
         }
     }
     trial

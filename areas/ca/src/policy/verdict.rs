@@ -5,7 +5,7 @@ use thenward_fleet::{choice_in, pick};
 use thenward_model::ca::certificate::Certificate;
 use thenward_model::ca::policy::{Policy, Ruling, Verdict};
 use thenward_model::fleet::facts::Facts;
-use thenward_model::fleet::role::{Choice, Evidence};
+use thenward_model::fleet::role::{Choice, RoleEvidence};
 use thenward_model::fleet::role_rules::RoleRules;
 use thenward_pki::policy::{self, Ask};
 
@@ -61,9 +61,9 @@ fn protected_role(role_rules: &RoleRules, request: &Certificate) -> Option<Strin
         },
     });
     let facts = facts.to_string();
-    let values = pick(role_rules.fact_paths(), &Facts::skim(&facts).ok()?);
+    let values = pick(role_rules.fact_paths(), &Facts::parse_top_level(&facts).ok()?);
     let issued = choice_in(|extension| extensions.get(extension).map(String::as_str));
-    let evidence = Evidence { issued, ..Evidence::default() };
+    let evidence = RoleEvidence { issued, ..RoleEvidence::default() };
     let placement = role_rules.place(name, &evidence, &|position| values[position].as_ref());
     placement.role.into_iter().chain(placement.conflict).find(|role| role_rules.is_protected(role))
 }

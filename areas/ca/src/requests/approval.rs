@@ -6,7 +6,7 @@ use chrono::TimeDelta;
 use thenward_core::{Actor, Core, Error, Result};
 use thenward_model::ca::certificate::CertificateState::{Requested, Signed};
 use thenward_model::ca::certificate::{Approval, Ca, Certificate, CertificateFilter, same_fingerprint};
-use thenward_model::ca::policy::Voucher;
+use thenward_model::ca::policy::EnrolmentCredential;
 use thenward_model::core::rights::Permission;
 use thenward_model::fleet::role::Choice;
 use thenward_pki::Request;
@@ -131,7 +131,7 @@ fn grant_for(request: &Certificate) -> Choice {
 /// Takes the grant from a request whose token has gone bad while it waited, and gives the warning that says so.
 ///
 /// The person must see the request again without that grant.
-async fn withdraw_grant(write: &mut Write, mut request: Certificate, token: Voucher) -> Result<String> {
+async fn withdraw_grant(write: &mut Write, mut request: Certificate, token: EnrolmentCredential) -> Result<String> {
     let warning = format!("Its {token} {}, and grants it nothing", token.fault.as_deref().unwrap_or_default());
     request.circumstances.voucher = Some(token);
     if let Some(verdict) = &mut request.verdict {

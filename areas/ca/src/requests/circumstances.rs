@@ -5,7 +5,7 @@ use thenward_fleet::CertificateChecks;
 use thenward_model::ca::certificate::CertificateState::Signed;
 use thenward_model::ca::certificate::{Ca, Certificate};
 use thenward_model::ca::enrolment::{TOKEN_PREFIX, TokenState};
-use thenward_model::ca::policy::Voucher;
+use thenward_model::ca::policy::EnrolmentCredential;
 use thenward_model::fleet::role::Choice;
 use thenward_model::machines::machine::BOOTSTRAP;
 use thenward_pki::policy::name_matches;
@@ -22,7 +22,7 @@ pub(super) async fn find_voucher(
     db: &mut Db,
     peer: Option<&Peer>,
     request: &Request,
-) -> Result<Option<Voucher>> {
+) -> Result<Option<EnrolmentCredential>> {
     // Any other password is for a policy's program to judge.
     if let Some(token) = request.password.as_ref().filter(|password| password.starts_with(TOKEN_PREFIX)) {
         return Ok(Some(token_voucher(db, token, &request.name).await?));
@@ -34,12 +34,12 @@ pub(super) async fn find_voucher(
         Err(Error::Forbidden(_)) => Some("is no longer valid".into()),
         Err(other) => return Err(other),
     };
-    Ok(Some(Voucher { token: None, image: Some(peer.name.clone()), grant: image.grant(), fault }))
+    Ok(Some(EnrolmentCredential { token: None, image: Some(peer.name.clone()), grant: image.grant(), fault }))
 }
 
-async fn token_voucher(db: &mut Db, token: &str, name: &str) -> Result<Voucher> {
+async fn token_voucher(db: &mut Db, token: &str, name: &str) -> Result<EnrolmentCredential> {
     let Some(token) = db.enrolment_token(&secret::digest(token)).await? else {
-        return Ok(Voucher { fault: Some("is not known".into()), ..Voucher::default() });
+        return Ok(EnrolmentCredential { fault: Some("is not known".into()), ..EnrolmentCredential::default() });
     };
     let fault = match token.state {
         TokenState::Active => name_fault(token.names.as_deref(), name),
@@ -47,7 +47,7 @@ async fn token_voucher(db: &mut Db, token: &str, name: &str) -> Result<Voucher> 
         TokenState::Expired => Some("has expired".into()),
         TokenState::Revoked => Some("was revoked".into()),
     };
-    Ok(Voucher { token: Some(token.id), image: None, grant: token.grant(), fault })
+    Ok(EnrolmentCredential { token: Some(token.id), image: None, grant: token.grant(), fault })
 }
 
 /// Says why a voucher that is limited to `pattern` is no good for `name`, if it is not.
@@ -101,7 +101,7 @@ async fn existing_node_warning(db: &mut Db, request: &Certificate) -> Result<Opt
 /// Whether the request has a good bootstrap token. Such a token is for one name, and was handed to that very node.
 async fn has_bootstrap_token(db: &mut Db, request: &Certificate) -> Result<bool> {
     match good_token(request) {
-        Some(token) => Ok(db.enrolment_token_maker(token).await? == BOOTSTRAP),
+        Some(token) => Ok(db.enrolment_token_creator(token).await? == BOOTSTRAP),
         None => Ok(false),
     }
 }

@@ -9,7 +9,7 @@ use thenward_core::{Core, Error, RateLimit, Result};
 use thenward_fleet::NodeWriter;
 use thenward_model::ca::certificate::CertificateState::{Expired, Rejected, Requested, Revoked, Signed};
 use thenward_model::ca::certificate::{Ca, Certificate};
-use thenward_model::ca::policy::{DECIDER as POLICY, Ruling, Verdict};
+use thenward_model::ca::policy::{POLICY_ACTOR as POLICY, Ruling, Verdict};
 use thenward_pki::{Peer, Request};
 use thenward_store::{Db, Write};
 

@@ -10,7 +10,7 @@ mod intake;
 use chrono::{DateTime, Utc};
 use thenward_core::{Core, Error, Result};
 use thenward_model::ca::certificate::{Ca, Certificate};
-use thenward_model::ca::policy::{Circumstances, Voucher};
+use thenward_model::ca::policy::{Circumstances, EnrolmentCredential};
 use thenward_model::core::text::shorten;
 use thenward_model::fleet::role::Choice;
 use thenward_pki::Request;
@@ -49,7 +49,7 @@ pub(crate) fn new_record(request: &Request, ca: Ca, now: DateTime<Utc>) -> Certi
 
 /// Whether the request came with a good enrolment token or image certificate.
 pub(crate) fn has_good_voucher(record: &Certificate) -> bool {
-    record.circumstances.voucher.as_ref().is_some_and(Voucher::is_good)
+    record.circumstances.voucher.as_ref().is_some_and(EnrolmentCredential::is_good)
 }
 
 /// The id of the request's enrolment token, if that was good when the request came.

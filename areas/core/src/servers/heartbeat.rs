@@ -52,7 +52,7 @@ impl Heartbeat {
                     }
                     self.listeners.iter().for_each(|listener| listener.on_connect());
                     match self.serve(&mut connection).await {
-                        Err(why @ (Error::Newer | Error::Rewound)) => {
+                        Err(why @ (Error::Newer | Error::LostWrites)) => {
                             return format!("Cannot go on with the database: {why}");
                         }
                         Err(why) => tracing::warn!("A heartbeat failed: {why}"),
@@ -65,7 +65,7 @@ impl Heartbeat {
                 Err(_) => {}
             }
             // Whatever broke this connection may have left the pools' connections hanging.
-            store.cut_off();
+            store.disconnect_database();
             let cluster = self.core.cluster();
             cluster.take_outgoing();
             if self.answered_at.elapsed() > HEARTBEAT_TIMEOUT && cluster.has_peers() {

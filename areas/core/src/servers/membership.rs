@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use thenward_engine::GRACE;
+use thenward_engine::JOB_REPORT_GRACE;
 use thenward_model::core::event::EventKind;
 use thenward_model::core::server::{Profile, Server, ServerId, ServerState};
 use thenward_store::Write;
@@ -41,7 +41,7 @@ impl Membership {
         }
         write.servers_forget(write.now() - STOPPED_SERVER_RETENTION).await?;
         // Agents need a moment to come back and report what happened meanwhile.
-        write.turns_postpone(write.now() + GRACE).await?;
+        write.turns_postpone(write.now() + JOB_REPORT_GRACE).await?;
 
         let mut own = write.server_add(&self.profile).await?;
         if self.core.cluster().is_draining() {
@@ -79,7 +79,7 @@ impl Membership {
             let is_other = Some(server.id) != self.core.cluster().id();
             if is_other && lapsed.contains(&server.id) && server.seen_at + HEARTBEAT_TIMEOUT < write.now() {
                 dismiss(&mut write, &server, ServerState::Lost).await?;
-                write.turns_postpone(write.now() + GRACE).await?;
+                write.turns_postpone(write.now() + JOB_REPORT_GRACE).await?;
                 let lost = event(EventKind::ServerLost, &server, "has gone quiet, and the others take over");
                 write.events_append(None, [lost]).await?;
             }

@@ -204,7 +204,7 @@ async fn record_hello(update: &mut NodeUpdate<'_>, hello: &PreparedHello) -> Res
 async fn started(driver: &mut Driver<'_>, node: &str, job: JobId) -> Result<()> {
     let Some(turn) = driver.turn_of_job(job, node).await? else { return Ok(()) };
     if turn.job.as_ref().is_some_and(|job| job.started_at.is_none() && matches!(job.action, Action::Converge(_))) {
-        driver.write.collections_note_tried(turn.node.id).await?;
+        driver.write.collections_mark_converge_started(turn.node.id).await?;
     }
     driver.input_turn(turn, |engine, turn| engine.handle_started(turn)).await?;
     Ok(())

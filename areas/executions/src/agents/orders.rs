@@ -7,7 +7,7 @@ use thenward_model::JsonObject;
 use thenward_model::executions::protocol::{MAX_MESSAGE_BYTES, Order};
 use thenward_model::executions::workflow::template::{self, Reference};
 use thenward_model::executions::workflow::{Action, as_text};
-use thenward_store::{Db, JobPlace};
+use thenward_store::{Db, TurnId};
 
 use super::AgentContext;
 use crate::templates::{TemplateContext, references};
@@ -16,7 +16,7 @@ use crate::templates::{TemplateContext, references};
 const MAX_ACTION_BYTES: usize = MAX_MESSAGE_BYTES / 2;
 
 /// The order for a job. If the job must not run, the order's action is the reason, and the node reports a failure.
-pub(super) async fn make_order(context: &AgentContext, job: Job, place: JobPlace, node: &str) -> Result<Order> {
+pub(super) async fn make_order(context: &AgentContext, job: Job, place: TurnId, node: &str) -> Result<Order> {
     let mut db = context.core.read();
     let (inputs, started_by) = db.execution_inputs(place.execution).await?;
     let parameters: JsonObject = context.core.unseal_json(&inputs.sealed)?;

@@ -62,7 +62,7 @@ impl Task for ConnectionUpkeep {
         }
         self.rounds = (self.rounds + 1) % ROUNDS_BETWEEN_WAKE_UPS;
         if may_be_outdated || (self.rounds == 0 && self.core.store().can_be_shared()) {
-            self.registry.wake(self.core.read().nodes_with_orders().await?);
+            self.registry.wake(self.core.read().nodes_with_pending_jobs().await?);
         }
         Ok(UPKEEP_INTERVAL)
     }

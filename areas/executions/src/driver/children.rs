@@ -44,7 +44,7 @@ impl Driver<'_> {
     /// Stores a new execution with its parameters sealed. The inner error says that its workflow refuses an overlap.
     pub async fn create(&mut self, mut new: NewExecution<'_>) -> Result<Result<ExecutionRow, String>> {
         if new.workflow.overlap != Overlap::Allow && !new.inputs.mode.noop {
-            new.behind = self.write.execution_open(&new.workflow.name, None).await?;
+            new.behind = self.write.execution_newest_open(&new.workflow.name, None).await?;
         }
         if let Some(other) = new.behind.filter(|_| new.workflow.overlap == Overlap::Refuse) {
             return Ok(Err(describe_overlap(&new.workflow, other)));
@@ -76,8 +76,8 @@ impl Driver<'_> {
         if let Some((parent, step)) = parent {
             self.input(parent, |engine| engine.handle_child(step, Child::Is { id, state, reason })).await?;
         }
-        for queued in self.write.executions_behind(id).await? {
-            let ahead = self.write.execution_open(&workflow, Some(queued)).await?;
+        for queued in self.write.executions_queued_behind(id).await? {
+            let ahead = self.write.execution_newest_open(&workflow, Some(queued)).await?;
             self.input(queued, |engine| engine.handle_queue_moved(ahead)).await?;
         }
         Ok(())
@@ -133,7 +133,7 @@ impl Driver<'_> {
         let frozen = self.write.execution_frozen(parent.id).await?.into_iter();
         let frozen = frozen.filter_map(|(name, waves)| Some((name.strip_prefix(&prefix)?.to_owned(), waves)));
         // The UUID is derived, so that a restored database names the same jobs, which the nodes do not run again.
-        let earlier_children = self.write.execution_children(parent.id, step).await?;
+        let earlier_children = self.write.execution_children_count(parent.id, step).await?;
         let uuid = Uuid::new_v5(&parent.uuid, format!("child {step} {earlier_children}").as_bytes());
         let new = NewExecution {
             uuid,
@@ -156,7 +156,7 @@ pub(crate) async fn why_cannot_revive(write: &mut Write, row: &ExecutionRow) -> 
     if row.state != ExecutionState::Failed || row.workflow.overlap == Overlap::Allow {
         return Ok(None);
     }
-    let other = write.execution_open(&row.workflow.name, None).await?;
+    let other = write.execution_newest_open(&row.workflow.name, None).await?;
     Ok(other.map(|other| describe_overlap(&row.workflow, other)))
 }
 

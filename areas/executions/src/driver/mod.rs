@@ -14,7 +14,7 @@ use thenward_core::{Actor, Core, Error, Result};
 use thenward_engine::{Engine, ExecutionRow, Need, Refusal, StepRow, Turn};
 use thenward_model::executions::execution::{Control, ExecutionId, JobId, JobState, TurnState};
 use thenward_model::fleet::node::NodeId;
-use thenward_store::{ClusterMessage, JobPlace, Write};
+use thenward_store::{ClusterMessage, TurnId, Write};
 use tokio::sync::Notify;
 use tracing::Instrument;
 
@@ -201,7 +201,7 @@ impl<'a> Driver<'a> {
         self.after_commit.nodes_to_wake.insert(node);
     }
 
-    pub(crate) async fn turn(&mut self, place: JobPlace) -> Result<Option<Turn>> {
+    pub(crate) async fn turn(&mut self, place: TurnId) -> Result<Option<Turn>> {
         self.write.turn(place).await.map_err(|error| self.context.damaged.inspect(error))
     }
 

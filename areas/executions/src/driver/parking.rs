@@ -7,11 +7,11 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use thenward_core::{Error, Result, lock};
-use thenward_engine::{Child, GRACE};
+use thenward_engine::{Child, JOB_REPORT_GRACE};
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::text::shorten;
 use thenward_model::executions::execution::{Control, ExecutionId, ExecutionState, JobState, StepState, TurnState};
-use thenward_model::executions::protocol::Ending;
+use thenward_model::executions::protocol::JobEnding;
 use thenward_store::Write;
 
 use super::children::{Ended, FollowUp};
@@ -66,14 +66,14 @@ impl Driver<'_> {
             return Ok(false);
         }
         // Its agents need a moment to report, before their jobs count as overdue.
-        self.write.turns_postpone(self.write.now() + GRACE).await?;
+        self.write.turns_postpone(self.write.now() + JOB_REPORT_GRACE).await?;
         self.replay_job_results(id).await?;
         self.replay_step_results(id).await?;
         // Its turns could not take the nodes that became free, and the execution ahead of it may have ended.
         self.nodes_to_allocate.extend(self.write.nodes_queued_for(id).await?);
         let queued = self.write.execution_row(id).await?.filter(|row| row.behind.is_some());
         if let Some(row) = queued {
-            let ahead = self.write.execution_open(&row.workflow.name, Some(id)).await?;
+            let ahead = self.write.execution_newest_open(&row.workflow.name, Some(id)).await?;
             self.input(id, |engine| engine.handle_queue_moved(ahead)).await?;
         }
         Ok(true)
@@ -89,10 +89,10 @@ impl Driver<'_> {
                 continue;
             };
             let ending = match job.state {
-                JobState::Succeeded => Ending::Succeeded,
-                JobState::Failed => Ending::Failed,
-                JobState::Cancelled => Ending::Cancelled,
-                JobState::Unknown => Ending::Unknown,
+                JobState::Succeeded => JobEnding::Succeeded,
+                JobState::Failed => JobEnding::Failed,
+                JobState::Cancelled => JobEnding::Cancelled,
+                JobState::Unknown => JobEnding::Unknown,
                 JobState::Queued | JobState::Running => continue,
             };
             // The engine ignores a result for a job that has one.

@@ -6,8 +6,8 @@ use thenward_core::{Core, Error, Result};
 use thenward_engine::{Engine, ExecutionRow, ServerStepStatus};
 use thenward_model::automation::destination::{Delivery, DeliveryState};
 use thenward_model::core::text::count;
-use thenward_model::executions::workflow::{HttpCall, Provision, Removal, Work, as_text, template};
-use thenward_store::{Inputs, NewDelivery, Outgoing};
+use thenward_model::executions::workflow::{HttpCall, NodeRemoval, Provision, Work, as_text, template};
+use thenward_store::{DeliveryRequest, Inputs, NewDelivery};
 use uuid::Uuid;
 
 use super::Driver;
@@ -75,7 +75,7 @@ impl Driver<'_> {
         &mut self,
         execution: &ExecutionRow,
         step: usize,
-        removal: &Removal,
+        removal: &NodeRemoval,
     ) -> Result<Option<ServerStepStatus>> {
         let names = match self.clear_removal(execution, step, removal).await? {
             Clearance::Granted(names) => names,
@@ -96,7 +96,7 @@ impl Driver<'_> {
         &mut self,
         execution: &ExecutionRow,
         step: usize,
-        removal: &Removal,
+        removal: &NodeRemoval,
     ) -> Result<Option<ServerStepStatus>> {
         let step_ref = (execution.id, step);
         let machine_steps = &self.context.machine_steps;
@@ -117,7 +117,12 @@ impl Driver<'_> {
         Ok(Some(machine_steps.destroy_progress(&mut self.write, step_ref).await?))
     }
 
-    async fn clear_removal(&mut self, execution: &ExecutionRow, step: usize, removal: &Removal) -> Result<Clearance> {
+    async fn clear_removal(
+        &mut self,
+        execution: &ExecutionRow,
+        step: usize,
+        removal: &NodeRemoval,
+    ) -> Result<Clearance> {
         let is_automatic = self.write.execution_origin(execution.id).await?.initiator.is_some();
         if is_automatic && let Some(why) = restraint::reason(&mut self.write).await? {
             return Ok(Clearance::Withheld(Some(ServerStepStatus::Postponed(why.into()))));
@@ -156,7 +161,11 @@ impl Driver<'_> {
     }
 
     /// Fills the templates of an `http` step. The inner error is the step's reason to fail.
-    async fn fill_request(&mut self, execution: &ExecutionRow, call: &HttpCall) -> Result<Result<Outgoing, String>> {
+    async fn fill_request(
+        &mut self,
+        execution: &ExecutionRow,
+        call: &HttpCall,
+    ) -> Result<Result<DeliveryRequest, String>> {
         let (inputs, _) = self.write.execution_inputs(execution.id).await?;
         let wanted = references(|lookup| template::fill_value(&mut json!([call.path, call.body]), lookup));
         let values = self.template_context(execution, &inputs)?.values(&mut self.write, wanted).await?;
@@ -171,14 +180,20 @@ impl Driver<'_> {
                 let limit = MAX_REQUEST_BYTES >> 20;
                 return Err(format!("With its templates filled, the request is larger than {limit} MiB"));
             }
-            Ok(Outgoing { key: Uuid::new_v4(), method: call.method, path, body, most_attempts: call.retries + 1 })
+            Ok(DeliveryRequest {
+                key: Uuid::new_v4(),
+                method: call.method,
+                path,
+                body,
+                most_attempts: call.retries + 1,
+            })
         };
         Ok(fill())
     }
 }
 
 /// Why a step may remove none of these nodes, if it may not.
-pub(crate) fn why_cannot_remove(core: &Core, removal: &Removal, names: &[String]) -> Option<String> {
+pub(crate) fn why_cannot_remove(core: &Core, removal: &NodeRemoval, names: &[String]) -> Option<String> {
     if names.len() > removal.at_most as usize {
         return Some(format!("It matches {}, and “at_most” is {}", count(names.len(), "node"), removal.at_most));
     }

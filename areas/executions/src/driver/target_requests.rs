@@ -5,7 +5,7 @@ use thenward_engine::{Engine, ExecutionRow};
 use thenward_fleet::parse_selector;
 use thenward_model::JsonObject;
 use thenward_model::executions::execution::ExecutionId;
-use thenward_model::executions::workflow::{Action, Removal, Rollout};
+use thenward_model::executions::workflow::{Action, NodeRemoval, Rollout};
 
 use super::Driver;
 use crate::targets::{Attributes, TargetRequest, TargetRules, Targets, fill_selector};
@@ -52,7 +52,7 @@ impl Driver<'_> {
         &mut self,
         execution: &ExecutionRow,
         step: usize,
-        removal: &Removal,
+        removal: &NodeRemoval,
     ) -> Result<RemovalTargets> {
         if let Some(targets) = self.targets.remove(&(execution.id, step)) {
             return Ok(RemovalTargets::Chosen(targets.into_names(&mut self.write).await?));

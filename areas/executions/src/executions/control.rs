@@ -5,8 +5,10 @@ use thenward_core::{Actor, Error, Result};
 use thenward_engine::Refusal;
 use thenward_model::core::audit::Change;
 use thenward_model::core::rights::Permission;
-use thenward_model::executions::execution::{Control, Execution, ExecutionId, ExecutionState, JobId, Remedy, Verdict};
-use thenward_store::{JobPlace, NodeSet};
+use thenward_model::executions::execution::{
+    Control, Execution, ExecutionId, ExecutionState, JobId, StepNodeAction, Verdict,
+};
+use thenward_store::{NodeSet, TurnId};
 
 use super::Executions;
 use crate::Driver;
@@ -72,12 +74,12 @@ impl Executions {
         actor: &Actor,
         id: ExecutionId,
         (step, node): (&str, &str),
-        remedy: Remedy,
+        remedy: StepNodeAction,
         note: Option<&str>,
     ) -> Result<Execution> {
         let who = self.authorize(actor, Permission::Run, id).await?;
         let position = self.step_position(actor, id, step).await?;
-        let place = JobPlace { execution: id, step: position, node: self.index.find_node(actor, node).await?.node.id };
+        let place = TurnId { execution: id, step: position, node: self.index.find_node(actor, node).await?.node.id };
         check_note(note)?;
         let mut intervention = self.intervene(actor, who, id).await?;
         intervention.refuse_parked().await?;
@@ -87,8 +89,8 @@ impl Executions {
         let answer = intervention.driver.input_turn(turn, |engine, turn| engine.handle_remedy(turn, remedy, who, note));
         answer.await?.transpose()?;
         let action = match remedy {
-            Remedy::Retry => "node.retried",
-            Remedy::Skip => "node.skipped",
+            StepNodeAction::Retry => "node.retried",
+            StepNodeAction::Skip => "node.skipped",
         };
         intervention.commit(action, json!({ "step": step, "node": node, "note": note })).await?;
         self.execution(actor, id).await

@@ -17,7 +17,7 @@ use thenward_model::executions::execution::{
 };
 use thenward_model::executions::start::Frozen;
 use thenward_model::executions::workflow::{Step, Work, Workflow};
-use thenward_store::{Db, ExecutionFilter, JobPlace, StepNodeFilter};
+use thenward_store::{Db, ExecutionFilter, StepNodeFilter, TurnId};
 
 use crate::chain::CAUSES_SHOWN;
 use crate::{Executor, Planner};
@@ -47,7 +47,7 @@ impl Executions {
         state: Option<ExecutionState>,
         paging: &Paging,
     ) -> Result<List<Execution>> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         let filter = ExecutionFilter { workflow, state, seen_by: actor.limit() };
         Ok(self.core.read().executions(filter, numbered_page(paging)?).await?)
     }
@@ -59,7 +59,7 @@ impl Executions {
     }
 
     pub async fn execution(&self, actor: &Actor, id: ExecutionId) -> Result<Execution> {
-        self.authorize(actor, Permission::ReadOwn, id).await?;
+        self.authorize(actor, Permission::ReadWithinLimit, id).await?;
         self.core.read().execution(id).await?.ok_or_else(|| Error::no_such("execution", id))
     }
 
@@ -67,7 +67,7 @@ impl Executions {
     ///
     /// If that copy is damaged, the answer has only the names of its steps, so that the page can still offer Cancel.
     pub async fn execution_workflow(&self, actor: &Actor, id: ExecutionId) -> Result<Workflow> {
-        self.authorize(actor, Permission::ReadOwn, id).await?;
+        self.authorize(actor, Permission::ReadWithinLimit, id).await?;
         match self.core.read().execution_row(id).await {
             Ok(Some(row)) => Ok(Arc::unwrap_or_clone(row.workflow)),
             Ok(None) => Err(Error::no_such("execution", id)),
@@ -126,7 +126,7 @@ impl Executions {
         Ok(who)
     }
 
-    async fn find_job(&self, id: ExecutionId, job: JobId) -> Result<(JobPlace, JobState)> {
+    async fn find_job(&self, id: ExecutionId, job: JobId) -> Result<(TurnId, JobState)> {
         let found = self.core.read().job(job).await?.filter(|(place, _)| place.execution == id);
         found.ok_or_else(|| Error::no_such("job", job))
     }

@@ -8,7 +8,7 @@ use thenward_model::JsonObject;
 use thenward_model::core::list::{MAX_LIMIT, Paging};
 use thenward_model::core::rights::Permission;
 use thenward_model::executions::start::{Preview, Start, StepPreview};
-use thenward_model::executions::workflow::{Call, ParameterKind, Removal, Rollout, Step, Work, Workflow, template};
+use thenward_model::executions::workflow::{Call, NodeRemoval, ParameterKind, Rollout, Step, Work, Workflow, template};
 use thenward_model::fleet::node::NodeId;
 
 use super::{Planner, Runnable, digest};
@@ -33,7 +33,7 @@ impl Planner {
 
     /// Names the workflows that would fail without these nodes, because a step of theirs matches no others.
     pub async fn workflows_confined_to(&self, actor: &Actor, nodes: &HashSet<NodeId>) -> Result<Vec<String>> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         let mut db = self.core.read();
         let mut confined = Vec::new();
         for summary in visible_workflows(&mut db, actor, &Paging::first(MAX_LIMIT)).await?.items {
@@ -155,7 +155,7 @@ impl Planner {
 
     async fn preview_removal(
         &self,
-        removal: &Removal,
+        removal: &NodeRemoval,
         parameters: &JsonObject,
         preview: &mut StepPreview,
     ) -> Result<()> {

@@ -12,7 +12,7 @@ use super::ownership::saver;
 
 /// Reads as much of a workflow as can be read, and lists its problems.
 pub async fn check(core: &Core, actor: &Actor, name: Option<&str>, source: &str) -> Result<Checked> {
-    actor.require(Permission::ReadOwn)?;
+    actor.require(Permission::ReadWithinLimit)?;
     let library = library_for(&mut core.read(), actor, name, source).await?;
     let name = name.map(str::to_owned);
     let source = source.to_owned();
@@ -46,12 +46,12 @@ pub async fn confined_workflow(core: &Core, file: WorkflowFile) -> Result<Workfl
 pub async fn library_for(db: &mut Db, actor: &Actor, name: Option<&str>, source: &str) -> Result<Library> {
     let mut wanted = Library::named_in(source);
     if let Some(rights) = actor.limit() {
-        let stored = match name.filter(|name| rights.cover_workflow(name)) {
+        let stored = match name.filter(|name| rights.covers_workflow(name)) {
             Some(name) => db.workflow(name).await?,
             None => None,
         };
         let already_named = stored.map(|file| Library::named_in(&file.source)).unwrap_or_default();
-        wanted.retain(|other| rights.cover_workflow(other) || already_named.contains(other));
+        wanted.retain(|other| rights.covers_workflow(other) || already_named.contains(other));
     }
     let mut library = Library::default();
     while let Some(name) = wanted.pop() {

@@ -38,7 +38,7 @@ impl Workflows {
 
     /// Lists the saved workflows by name.
     pub async fn workflows(&self, actor: &Actor, paging: &Paging) -> Result<List<WorkflowSummary>> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         let mut db = self.core.read();
         let mut list = visible_workflows(&mut db, actor, paging).await?;
         for summary in &mut list.items {
@@ -54,7 +54,7 @@ impl Workflows {
 
     /// Gives the latest version of a saved workflow.
     pub async fn workflow(&self, actor: &Actor, name: &str) -> Result<WorkflowFile> {
-        actor.require_for(Permission::ReadOwn, name)?;
+        actor.require_for(Permission::ReadWithinLimit, name)?;
         self.core.read().workflow(name).await?.ok_or_else(|| Error::no_such("workflow", name))
     }
 
@@ -65,20 +65,20 @@ impl Workflows {
 
     /// Lists a workflow's versions, newest first. A deleted workflow still has them.
     pub async fn workflow_versions(&self, actor: &Actor, name: &str, paging: &Paging) -> Result<List<Version>> {
-        actor.require_for(Permission::ReadOwn, name)?;
+        actor.require_for(Permission::ReadWithinLimit, name)?;
         let versions = self.core.read().workflow_versions(name, numbered_page(paging)?).await?;
         if versions.total == 0 { Err(Error::no_such("workflow", name)) } else { Ok(versions) }
     }
 
     pub async fn workflow_version(&self, actor: &Actor, name: &str, version: u32) -> Result<WorkflowFile> {
-        actor.require_for(Permission::ReadOwn, name)?;
+        actor.require_for(Permission::ReadWithinLimit, name)?;
         let file = self.core.read().workflow_version(name, version).await?;
         file.ok_or_else(|| Error::no_such(&format!("version {version} of"), name))
     }
 
     /// Gives a unified diff from a stored version to `source`. Version 0 stands for an empty file.
     pub async fn workflow_diff(&self, actor: &Actor, name: &str, from: u32, source: &str) -> Result<String> {
-        actor.require_for(Permission::ReadOwn, name)?;
+        actor.require_for(Permission::ReadWithinLimit, name)?;
         let before = if from == 0 { String::new() } else { self.workflow_version(actor, name, from).await?.source };
         Ok(diff(&before, &checker::normalize(source)))
     }
@@ -164,7 +164,7 @@ impl Workflows {
 
     /// Gives the places of a workflow's boxes in the editor.
     pub async fn workflow_layout(&self, actor: &Actor, name: &str) -> Result<Layout> {
-        actor.require_for(Permission::ReadOwn, name)?;
+        actor.require_for(Permission::ReadWithinLimit, name)?;
         self.core.read().workflow_layout(name).await?.ok_or_else(|| Error::no_such("workflow", name))
     }
 
@@ -202,7 +202,7 @@ pub(crate) async fn visible_workflows(db: &mut Db, actor: &Actor, paging: &Pagin
 
 /// The saved workflow of that name, or else the built-in one, which has the version 0.
 pub(crate) async fn file_to_run(db: &mut Db, actor: &Actor, name: &str) -> Result<WorkflowFile> {
-    actor.require_for(Permission::ReadOwn, name)?;
+    actor.require_for(Permission::ReadWithinLimit, name)?;
     if let Some(saved) = db.workflow(name).await? {
         return Ok(saved);
     }

@@ -19,14 +19,14 @@ pub struct Saver {
 
 /// Finds who saved a version. It is `None` for the command line, and for a built-in workflow.
 pub async fn saver(db: &mut Db, name: &str, version: u32) -> Result<Option<Saver>> {
-    let Some((account, rights_then)) = db.workflow_saver(name, version).await? else { return Ok(None) };
+    let Some((account, rights_then)) = db.workflow_saved_by_account(name, version).await? else { return Ok(None) };
     let rights_now = match account {
         AccountId::User(id) => db.user(id).await?.map(|user| user.rights),
         AccountId::Token(id) => {
             db.token(id).await?.filter(|token| token.state != ApiTokenState::Revoked).map(|token| token.rights)
         }
     };
-    let rights_now = rights_now.filter(|rights| rights.allow(Permission::Write) && rights.cover_workflow(name));
+    let rights_now = rights_now.filter(|rights| rights.allow(Permission::Write) && rights.covers_workflow(name));
     let still_authorized = rights_now.as_ref().is_some_and(|rights| rights.nodes == rights_then.nodes);
     Ok(Some(Saver { rights: rights_now.unwrap_or(rights_then), still_authorized }))
 }
@@ -34,7 +34,7 @@ pub async fn saver(db: &mut Db, name: &str, version: u32) -> Result<Option<Saver
 /// Fails if a limited operator would change a workflow that was not saved under the same limit.
 pub async fn check_ownership(db: &mut Db, actor: &Actor, name: &str) -> Result<()> {
     let Some(rights) = actor.limit() else { return Ok(()) };
-    if rights.cover_workflow(name) && is_own_or_new(db, rights, name).await? {
+    if rights.covers_workflow(name) && is_own_or_new(db, rights, name).await? {
         return Ok(());
     }
     Err(Error::Forbidden(format!("With limited access you may write only your own workflows, and {name} is not one")))
@@ -42,5 +42,5 @@ pub async fn check_ownership(db: &mut Db, actor: &Actor, name: &str) -> Result<(
 
 async fn is_own_or_new(db: &mut Db, rights: &Rights, name: &str) -> Result<bool> {
     let Some(latest) = db.workflow(name).await? else { return Ok(built_in::source(name).is_none()) };
-    Ok(saver(db, name, latest.version).await?.is_some_and(|saver| saver.rights.have_the_limit_of(rights)))
+    Ok(saver(db, name, latest.version).await?.is_some_and(|saver| saver.rights.has_same_limit_as(rights)))
 }

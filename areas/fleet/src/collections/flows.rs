@@ -48,7 +48,7 @@ impl Collections {
             let subscriptions = rules.subscriptions(role.as_deref());
             subscribers.insert(role.clone(), Subscriber { role, subscriptions, collectors, behind: List::default() });
         }
-        let behind = db.collectors_behind().await?;
+        let behind = db.collectors_stale().await?;
         let snapshot = self.index.snapshot(&[]).await?;
         for collector in behind {
             let is_active = snapshot.named(&collector.name).is_some_and(|row| row.record.deactivated_at.is_none());

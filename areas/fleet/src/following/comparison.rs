@@ -5,11 +5,11 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use thenward_store::NodeRow;
 use thenward_store::record::{Record, Stamp};
-use thenward_wire::import::Sighting;
+use thenward_wire::import::PuppetDbNode;
 
 /// A node as PuppetDB lists it, and as we have it.
 pub(super) struct NodeComparison {
-    pub theirs: Sighting,
+    pub theirs: PuppetDbNode,
     pub ours: Option<Arc<NodeRow>>,
 }
 

@@ -8,7 +8,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
 use thenward_core::{Core, Error, Result};
 use thenward_model::fleet::node::Tool;
-use thenward_wire::import::{self, Sighting};
+use thenward_wire::import::{self, PuppetDbNode};
 use thenward_wire::{Content, Envelope, Malformed, Submission, puppetdb_time};
 
 use super::FollowedPuppetDb;
@@ -101,10 +101,10 @@ impl Importer {
     async fn compare_nodes(&self) -> Result<Vec<NodeComparison>> {
         let every_node = json!(["and", ["=", "node_state", "any"], ["null?", "certname", false]]);
         let rows = self.followed.query(json!(["from", "nodes", ["extract", NODE_FIELDS, every_node]])).await?;
-        let listed: Vec<Sighting> =
+        let listed: Vec<PuppetDbNode> =
             thenward_wire::json::convert(rows.into(), "nodes").map_err(|error| Error::Upstream(error.0))?;
         let snapshot = self.index.snapshot(&[]).await?;
-        let compare = |theirs: Sighting| NodeComparison { ours: snapshot.named(&theirs.certname).cloned(), theirs };
+        let compare = |theirs: PuppetDbNode| NodeComparison { ours: snapshot.named(&theirs.certname).cloned(), theirs };
         Ok(listed.into_iter().map(compare).collect())
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use thenward_core::{Actor, Core, Result};
 use thenward_model::JsonObject;
-use thenward_model::fleet::facts::each_leaf;
+use thenward_model::fleet::facts::for_each_leaf;
 use thenward_model::fleet::node::NodeId;
 use thenward_store::Db;
 use tokio::sync::{Mutex, MutexGuard};
@@ -81,7 +81,7 @@ impl KnownPaths {
         for (_, documents) in db.facts_of_each(nodes).await? {
             for fact in documents.read(|facts| facts.to_object())? {
                 let mut room = MAX_PATHS_PER_FACT;
-                each_leaf(&JsonObject::from_iter([fact]), &mut |path, _| {
+                for_each_leaf(&JsonObject::from_iter([fact]), &mut |path, _| {
                     if room > 0 && path.len() <= MAX_PATH_BYTES && self.paths.len() < MAX_PATHS {
                         room -= 1;
                         self.paths.insert(path.to_owned());

@@ -68,7 +68,7 @@ impl NodeIndex {
 
     /// The nodes that the actor may see, with the facts at `paths`.
     pub async fn snapshot_for(&self, actor: &Actor, paths: &[FactPath]) -> Result<Snapshot<'_>> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         let Some(limit) = actor.own_nodes() else { return self.snapshot(paths).await };
         let limit = parse_selector(Some(limit))?;
         let paths = [paths, limit.fact_paths()].concat();
@@ -84,7 +84,7 @@ impl NodeIndex {
 
     /// The actor's limit, with the nodes that it now covers. The answer is `None` for an actor with no limit.
     pub async fn visibility(&self, actor: &Actor) -> Result<Option<Visibility>> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         let Some(rights) = actor.limit().cloned() else { return Ok(None) };
         let snapshot = self.snapshot_for(actor, &[]).await?;
         let nodes = snapshot.all().map(|row| row.node.id).collect();
@@ -101,7 +101,7 @@ impl NodeIndex {
 
     /// Finds a node by its exact name, or else in lower case. A node outside the actor's limit is not found.
     pub async fn find_node(&self, actor: &Actor, name: &str) -> Result<NodeRow> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         for spelling in [name, &name.to_ascii_lowercase()] {
             if let Some(mut row) = self.core.read().node_named(spelling).await?
                 && self.sees_node(actor, spelling).await?

@@ -23,7 +23,7 @@ impl Nodes {
 
     /// Suggests ways to go on from the start of a selector. Each suggestion includes what was typed before it.
     pub async fn complete_selector(&self, actor: &Actor, typed: &str) -> Result<Vec<String>> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         if typed.len() > selector::MAX_BYTES {
             return Ok(Vec::new());
         }

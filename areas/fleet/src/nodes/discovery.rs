@@ -19,7 +19,7 @@ const LABELLED_PROPERTIES: [Property; 5] =
 impl Nodes {
     /// Gives a target for each matching node. If a fact gives the address, a node that lacks the fact is left out.
     pub async fn discover(&self, actor: &Actor, asked: &Discovery) -> Result<Vec<TargetGroup>> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         let selector = parse_selector(asked.q.as_deref())?;
         let address_fact = asked.address.as_deref().map(parse_fact_path).transpose()?;
         let port = asked.port.unwrap_or(NODE_EXPORTER_PORT);

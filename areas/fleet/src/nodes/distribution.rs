@@ -25,7 +25,7 @@ pub(super) struct ValueCounts {
 impl Nodes {
     /// Counts the values of one fact, on the nodes that the selector `among` matches.
     pub async fn distribution(&self, actor: &Actor, path: &str, among: Option<&str>) -> Result<Distribution> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         let path = parse_fact_path(path)?;
         let among = parse_selector(among)?;
         let ValueCounts { values, missing } = self.count_values(actor, &Attribute::Fact(path.clone()), &among).await?;

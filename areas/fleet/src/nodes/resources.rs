@@ -6,7 +6,7 @@ use thenward_core::paging::sliced_page;
 use thenward_core::{Actor, Result};
 use thenward_model::core::list::{List, Paging};
 use thenward_model::core::rights::Permission;
-use thenward_model::fleet::catalog::{Collection, Exchange, Export, Resource, reference};
+use thenward_model::fleet::catalog::{Collection, Export, NodeExports, Resource, reference};
 use thenward_model::fleet::node::NodeId;
 use thenward_query::Collector;
 use thenward_store::NodeRow;
@@ -37,14 +37,14 @@ impl Nodes {
     }
 
     /// Describes what a node exports and collects. Only the other nodes that the actor may see are named or counted.
-    pub async fn node_exchange(&self, actor: &Actor, name: &str) -> Result<Exchange> {
+    pub async fn node_exchange(&self, actor: &Actor, name: &str) -> Result<NodeExports> {
         let row = self.index.find_node(actor, name).await?;
         let exports = self.describe_exports(actor, &row).await?;
         let mut collections = Vec::new();
         for collector in self.core.read().collections_of(row.node.id).await? {
             collections.push(self.describe_collection(actor, &collector).await?);
         }
-        Ok(Exchange { exports, collections })
+        Ok(NodeExports { exports, collections })
     }
 
     async fn describe_exports(&self, actor: &Actor, exporter: &NodeRow) -> Result<Vec<Export>> {

@@ -50,7 +50,7 @@ enum SortValue<'a> {
 impl Nodes {
     /// Lists the active nodes that a view matches, in order of name unless the view says otherwise.
     pub async fn nodes(&self, actor: &Actor, view: &View, paging: &Paging) -> Result<List<ListedNode>> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         let table = Table::parse(view)?;
         let mut page = {
             let snapshot = self.index.snapshot_for(actor, &table.filter_and_sort_paths()).await?;
@@ -62,7 +62,7 @@ impl Nodes {
 
     /// Gives every node that a view matches, as CSV.
     pub async fn nodes_csv(&self, actor: &Actor, view: &View) -> Result<Vec<u8>> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         let table = Table::parse(view)?;
         let mut headings = CSV_PROPERTIES.map(|property| <&str>::from(property).to_owned()).to_vec();
         headings.push("last_run".to_owned());

@@ -14,7 +14,7 @@ const MAX_VIEWS: usize = 200;
 impl Nodes {
     /// Lists the saved views in order of name. A limited user gets none, since a view's selector may name any node.
     pub async fn views(&self, actor: &Actor) -> Result<Vec<SavedView>> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         if !actor.may(Permission::Read) {
             return Ok(Vec::new());
         }

@@ -43,7 +43,7 @@ impl Search<'_> {
         let nodes = std::mem::take(&mut self.nodes);
         let nodes = by_id(&nodes);
 
-        let candidates = self.db.reports_found(&search, &query.order_by, rows_needed).await?;
+        let candidates = self.db.report_ids(&search, &query.order_by, rows_needed).await?;
         for ids in candidates.chunks(REPORTS_PER_READ) {
             for (run, details) in self.db.reports(ids, with_details).await? {
                 let Some(node) = nodes.get(&run.node) else { continue };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use thenward_core::{Actor, Error, Result};
 use thenward_model::ca::certificate::CertificateState;
 use thenward_model::core::rights::Permission;
-use thenward_model::fleet::role::{Classification, Evidence, Placement};
+use thenward_model::fleet::role::{Classification, Placement, RoleEvidence};
 use thenward_model::fleet::role_rules::RoleRules;
 use thenward_store::Db;
 
@@ -45,7 +45,7 @@ impl Roles {
         let is_name_claimed = signed.is_none() && self.certificates.may_be_shared(db, name).await?;
         let extensions = signed.map(|certificate| certificate.claims.extensions).unwrap_or_default();
         let issued = choice_in(|extension| extensions.get(extension).map(String::as_str));
-        let evidence = Evidence { issued, is_name_claimed, ..Evidence::default() };
+        let evidence = RoleEvidence { issued, is_name_claimed, ..RoleEvidence::default() };
         Ok(rules.place(name, &evidence, &|_| None))
     }
 }

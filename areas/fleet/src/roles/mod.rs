@@ -65,7 +65,7 @@ impl Roles {
         let roles = statuses.into_iter().map(|(name, counts)| RoleStatus {
             name: name.to_owned(),
             definition: rules.roles().get(name).cloned(),
-            gives: rules.gifts(name),
+            gives: rules.settings_of(name),
             ..counts
         });
         Ok(roles.collect())

@@ -23,7 +23,7 @@ impl Timeline {
         environment: Option<&str>,
         paging: &Paging,
     ) -> Result<List<CodeVersion>> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         let (start, size) = sliced_page(paging)?;
         let versions = self.core.read().code_versions(environment, (None, None), MAX_VERSIONS_LISTED).await?;
         Ok(List::slice(versions, start, size))
@@ -37,7 +37,7 @@ impl Timeline {
         version: &str,
         paging: &Paging,
     ) -> Result<Convergence> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         let (start, size) = sliced_page(paging)?;
         let mut db = self.core.read();
         let code = db.code_version(environment, version).await?;

@@ -38,7 +38,7 @@ impl Timeline {
 
     /// Gives a lane of runs for each role, with the code versions, executions and changes of health in the same span.
     pub async fn timeline(&self, actor: &Actor, window: &Window) -> Result<TimelineData> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         let slots = divide_into_slots(window.from, window.to.unwrap_or_else(|| self.core.now()))?;
         let selector = parse_selector(window.q.as_deref())?;
         let mut lanes = {

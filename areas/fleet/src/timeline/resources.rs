@@ -10,7 +10,7 @@ use thenward_model::core::rights::Permission;
 use thenward_model::core::text::shorten;
 use thenward_model::fleet::catalog::MAX_TITLE_CHARS;
 use thenward_model::fleet::node::NodeState;
-use thenward_model::fleet::report::{ResourceHistory, RestlessResource};
+use thenward_model::fleet::report::{AlwaysChangingResource, ResourceHistory};
 use thenward_model::fleet::timeline::Window;
 
 use super::Timeline;
@@ -44,7 +44,7 @@ impl Timeline {
         window: &Window,
         paging: &Paging,
     ) -> Result<List<ResourceHistory>> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         let ResourcePattern { kind, title, is_prefix } = ResourcePattern::parse(resource)?;
         let selector = parse_selector(window.q.as_deref())?;
         let nodes = {
@@ -62,8 +62,8 @@ impl Timeline {
         actor: &Actor,
         among: Option<&str>,
         paging: &Paging,
-    ) -> Result<List<RestlessResource>> {
-        actor.require(Permission::ReadOwn)?;
+    ) -> Result<List<AlwaysChangingResource>> {
+        actor.require(Permission::ReadWithinLimit)?;
         let selector = parse_selector(among)?;
         let (start, size) = sliced_page(paging)?;
         let snapshot = self.index.snapshot_for(actor, selector.fact_paths()).await?;
@@ -79,7 +79,7 @@ impl Timeline {
         }
         let mut restless: Vec<_> = by_resource.into_iter().collect();
         restless.sort_by_key(|(_, streaks)| Reverse(*streaks));
-        Ok(List::slice(restless, start, size).map(|(resource, streaks)| RestlessResource {
+        Ok(List::slice(restless, start, size).map(|(resource, streaks)| AlwaysChangingResource {
             resource: resource.clone(),
             nodes: streaks.nodes,
             runs: streaks.longest,

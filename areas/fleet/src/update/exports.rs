@@ -67,7 +67,7 @@ impl NodeUpdate<'_> {
         for (kind, changed) in changed_by_type {
             for query in self.write.collector_queries(kind).await? {
                 if collects_any(&query.condition, changed) {
-                    roles.extend(self.write.collections_outdate(kind, &query.digest, self.node.id).await?);
+                    roles.extend(self.write.collections_mark_stale(kind, &query.digest, self.node.id).await?);
                 }
             }
         }

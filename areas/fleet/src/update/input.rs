@@ -156,7 +156,7 @@ impl NodeUpdate<'_> {
             self.record.reported_environment = stamp.environment.clone();
         }
 
-        let facts = Facts::skim(&prepared.json).map_err(Error::internal)?;
+        let facts = Facts::parse_top_level(&prepared.json).map_err(Error::internal)?;
         self.read_trusted_facts(&facts);
         if let Some(holder) = &prepared.certificate_name
             && route.tool() == Tool::Puppet

@@ -106,7 +106,7 @@ impl<'a> NodeUpdate<'a> {
         if self.record.agent_version.is_none() || !self.events.iter().any(is_unattributed_effect) {
             return Ok(());
         }
-        let execution = self.write.holder_of(self.node.id).await?;
+        let execution = self.write.execution_holding(self.node.id).await?;
         for event in &mut self.events {
             if is_unattributed_effect(event) {
                 event.execution = execution;

@@ -40,12 +40,12 @@ impl PreparedFacts {
         earlier: Option<Packed<JsonObject>>,
         watched: &[FactPath],
     ) -> Result<Self> {
-        let facts = Facts::skim(&json).map_err(Error::internal)?;
+        let facts = Facts::parse_top_level(&json).map_err(Error::internal)?;
         let mut changes = Vec::new();
         let mut watched_changes = Vec::new();
         if let Some(earlier) = earlier {
             let earlier_json = earlier.json()?;
-            let earlier = Facts::skim(&earlier_json).map_err(Error::internal)?;
+            let earlier = Facts::parse_top_level(&earlier_json).map_err(Error::internal)?;
             changes = facts.changes_since(&earlier);
             watched_changes.extend(watched.iter().filter_map(|path| change_event(node, path, &earlier, &facts)));
         }

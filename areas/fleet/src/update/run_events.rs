@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::text::shorten;
-use thenward_model::executions::workflow::fits_pattern;
+use thenward_model::executions::workflow::matches_wildcard;
 use thenward_model::fleet::catalog::reference;
 use thenward_model::fleet::run::RunState;
-use thenward_store::record::Trouble;
+use thenward_store::record::FailureStreak;
 use thenward_store::{RunRow, TouchedResource};
 
 use super::NodeUpdate;
@@ -45,7 +45,7 @@ impl NodeUpdate<'_> {
         if patterns.is_empty() {
             return;
         }
-        let is_watched = |resource: &String| patterns.iter().any(|pattern| fits_pattern(resource, pattern));
+        let is_watched = |resource: &String| patterns.iter().any(|pattern| matches_wildcard(resource, pattern));
         for resource in changed_resources(touched).filter(is_watched).take(MAX_RESOURCE_EVENTS) {
             let message = format!("{resource} changed on {}", self.node.name);
             self.add_run_event(run, NewEvent::new(EventKind::ResourceChanged, message).with("resource", resource));
@@ -65,7 +65,7 @@ impl NodeUpdate<'_> {
         let message = report.message.as_deref().unwrap_or_default();
         let cause = failure_cause(name, message);
         if self.record.trouble.as_ref().is_none_or(|earlier| earlier.cause != cause) {
-            self.record.trouble = Some(Box::new(Trouble {
+            self.record.trouble = Some(Box::new(FailureStreak {
                 cause,
                 message: shorten(message, MAX_FAILURE_MESSAGE_CHARS),
                 since: run.at,

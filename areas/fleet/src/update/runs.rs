@@ -4,7 +4,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use thenward_core::Result;
 use thenward_model::core::event::EventKind;
 use thenward_model::fleet::run::{Report, RunState};
-use thenward_store::record::{LatestReport, RunMark, Stamp};
+use thenward_store::record::{LatestReport, RunRef, Stamp};
 use thenward_store::{Detail, RunRow};
 
 use super::bounds::bounded_text;
@@ -58,7 +58,7 @@ impl NodeUpdate<'_> {
             self.record_latest_report(&run, new);
         }
         if additions.has_new_events {
-            self.write.run_touch(&run, &new.touched).await?;
+            self.write.run_put_resource_events(&run, &new.touched).await?;
         }
 
         let last_run = self.record.last_run;
@@ -76,7 +76,7 @@ impl NodeUpdate<'_> {
     ///
     /// Without a compiler's stamp, only the node's clock can order its runs. That clock is not believed if it has
     /// clearly been reset.
-    pub(super) fn later_run(&self, started_at: DateTime<Utc>) -> Option<RunMark> {
+    pub(super) fn later_run(&self, started_at: DateTime<Utc>) -> Option<RunRef> {
         let last = self.record.last_run?;
         let is_later = (ROUNDING_TOLERANCE..TimeDelta::days(1)).contains(&(last.started_at - started_at));
         let is_in_future = last.started_at > self.write.now() + ROUNDING_TOLERANCE;
@@ -155,7 +155,7 @@ impl NodeUpdate<'_> {
     fn record_run_marks(&mut self, run: &RunRow, is_latest: bool) {
         let report = &run.report;
         let heard_at = self.write.now().min(run.produced_at);
-        let mark = RunMark {
+        let mark = RunRef {
             id: run.id,
             state: report.state,
             started_at: report.started_at,

@@ -92,7 +92,7 @@ impl Resizer {
 
     /// The machines that a failed change created, that have never had a good run, and that could be converged now.
     pub(super) async fn unconverged(&self, group: &GroupDefinition) -> Result<Vec<String>> {
-        let mut names = self.core.read().machines_left_behind(&group.provider, &group.role).await?;
+        let mut names = self.core.read().machines_of_failed_executions(&group.provider, &group.role).await?;
         let snapshot = self.index.snapshot(&[]).await?;
         let needs_converge = |row: &Arc<NodeRow>| {
             row.record.joined_at.is_none() && row.node.presence == Presence::Online && row.node.disabled.is_none()

@@ -13,7 +13,7 @@ use thenward_fleet::NodeIndex;
 use thenward_model::automation::trigger::AUTOMATION;
 use thenward_model::core::event::EventKind;
 use thenward_model::executions::execution::ExecutionState;
-use thenward_model::machines::group::{GroupDefinition, OWN_METRICS, Sample};
+use thenward_model::machines::group::{BUILT_IN_METRICS, GroupDefinition, Sample};
 use thenward_model::machines::machine::Phase;
 use thenward_store::{ExecutionStatus, GroupRow, ScalingState};
 
@@ -85,7 +85,7 @@ impl ScalingTask {
         if memory.last_seen != seen {
             *memory = GroupMemory { last_seen: seen, ..GroupMemory::default() };
         }
-        if memory.sampled_at.is_none_or(|at| self.core.instant() >= at + definition.pulse()) {
+        if memory.sampled_at.is_none_or(|at| self.core.instant() >= at + definition.sample_interval()) {
             memory.sampled_at = Some(self.core.instant());
             self.sample(&group).await?;
         }
@@ -142,10 +142,10 @@ impl ScalingTask {
     /// Asks the members for their own metrics if a rule uses those, and adds a sample to the group's history.
     async fn sample(&self, group: &Observation<'_>) -> Result<()> {
         let GroupRow { name, definition, scaling } = group.row;
-        if definition.rules.iter().any(|rule| OWN_METRICS.contains(&rule.metric.as_str())) {
+        if definition.rules.iter().any(|rule| BUILT_IN_METRICS.contains(&rule.metric.as_str())) {
             let snapshot = self.index.snapshot(&[]).await?;
             for member in group.members.iter().filter_map(|name| snapshot.named(name)) {
-                self.probes.request(&member.node, NODE_METRICS_PROBE, None, definition.pulse());
+                self.probes.request(&member.node, NODE_METRICS_PROBE, None, definition.sample_interval());
             }
         }
         let metrics = rounded_means(&group.measures);

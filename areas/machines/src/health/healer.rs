@@ -15,7 +15,7 @@ use thenward_model::executions::execution::ExecutionId;
 use thenward_model::fleet::node::Presence;
 use thenward_model::fleet::selector_text::SelectorText;
 use thenward_model::machines::group::GroupDefinition;
-use thenward_model::machines::health::{Healing, Rung};
+use thenward_model::machines::health::{Healing, Repair};
 use thenward_model::machines::machine::Phase;
 use thenward_store::{CheckRow, Db, GroupRow, HealthRow, Initiator, MachineRow};
 
@@ -112,7 +112,7 @@ impl Healer {
         }
         // The group takes the execution for its own. Otherwise it too would make up for the machine that goes.
         if let Some(group) = target.group
-            && decision == HealingDecision::Try(Rung::Replace)
+            && decision == HealingDecision::Try(Repair::Replace)
         {
             let mut group = group.clone();
             group.scaling.last_execution = check.last_execution;
@@ -130,7 +130,7 @@ impl Healer {
         &self,
         check: &CheckRow,
         healing: &Healing,
-        rung: &Rung,
+        rung: &Repair,
         target: &Target<'_>,
     ) -> Result<PreparedExecution> {
         let question = healing.approval.then(|| format!("{} is failing on {}. Try “{rung}”?", check.name, target.name));
@@ -138,7 +138,7 @@ impl Healer {
         let mut ready = check.definition.check.clone();
         ready["within"] = healing.within.to_string().into();
         let plan = match &target.machine {
-            Some(machine) if *rung == Rung::Replace => {
+            Some(machine) if *rung == Repair::Replace => {
                 self.plan_replacement(plan, machine, target.group, ready).await?
             }
             _ => {
@@ -184,11 +184,11 @@ impl Healer {
 }
 
 /// The workflow action for a rung. Replacing a machine takes several steps, and so has none.
-pub(super) fn action_of(rung: &Rung) -> Option<Value> {
+pub(super) fn action_of(rung: &Repair) -> Option<Value> {
     match rung {
-        Rung::Restart(service) => Some(json!({ "service": service, "action": "restart" })),
-        Rung::Converge | Rung::Reboot => Some(rung.to_string().into()),
-        Rung::Replace => None,
+        Repair::Restart(service) => Some(json!({ "service": service, "action": "restart" })),
+        Repair::Converge | Repair::Reboot => Some(rung.to_string().into()),
+        Repair::Replace => None,
     }
 }
 
@@ -199,7 +199,7 @@ async fn read_target<'a>(db: &mut Db, name: &str, groups: &'a [GroupRow]) -> Res
     let group = machine.as_ref().and_then(|MachineRow { machine, .. }| {
         groups.iter().find(|row| row.definition.role == machine.role && row.definition.provider == machine.provider)
     });
-    let is_held = db.holder_of(node.id).await?.is_some();
+    let is_held = db.execution_holding(node.id).await?.is_some();
     let is_group_changing = is_open(db, group.and_then(|group| group.scaling.last_execution)).await?;
     let circumstances = Circumstances {
         is_reachable: node.presence == Presence::Online,

@@ -73,7 +73,7 @@ impl HealthChecks {
         node: Option<&str>,
         paging: &Paging,
     ) -> Result<List<NodeHealth>> {
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         let mut rows = self.core.read().health(check, node).await?;
         let (start, size) = sliced_page(paging)?;
         if actor.own_nodes().is_some() {
@@ -167,7 +167,7 @@ fn check_definition(definition: &CheckDefinition) -> Result<()> {
     if nodes.trim().is_empty() || !check.is_object() {
         return Err(Error::Invalid("A check needs “nodes”, and a “check” such as { tcp: 8080 }".into()));
     }
-    if template::has_any(&json!(definition).to_string()) {
+    if template::contains_template(&json!(definition).to_string()) {
         return Err(Error::Invalid("A check can hold no template".into()));
     }
     if !(1..=100).contains(fails) || !(1..=100).contains(passes) {

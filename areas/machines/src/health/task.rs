@@ -89,13 +89,13 @@ impl HealthTask {
                 });
                 if held.contains(&node.id) || being_set_up.contains(&node.name) {
                     // A workflow may well have stopped the service, or not yet started it.
-                    health.state.forget_answers();
+                    health.state.reset_streak();
                 } else if node.presence == Presence::Online {
                     health.state.note_reachable();
                     self.probes.request(node, &check.name, Some(&check.probe), check.definition.interval.0);
                 } else if row.record.is_told_online {
                     // The node is still in its grace period, or a partition may be hiding it.
-                    health.state.forget_answers();
+                    health.state.reset_streak();
                 } else {
                     let finding = Finding::Down("It is offline".into());
                     findings.push(NodeFinding { node: node.name.clone(), finding });

@@ -11,7 +11,7 @@ use thenward_model::automation::trigger::AUTOMATION;
 use thenward_model::core::text::{count, shorten};
 use thenward_model::executions::workflow::Provision;
 use thenward_model::fleet::role::Choice;
-use thenward_model::machines::machine::{MARK_PREFIX, Machine, Phase, prefix_for};
+use thenward_model::machines::machine::{MARK_PREFIX, Machine, Phase, host_name_prefix};
 use thenward_pki::policy::check_grant;
 use thenward_store::{Db, Initiator, MachineRow, Write};
 use uuid::Uuid;
@@ -82,7 +82,7 @@ impl Provisioner {
         provision: &Provision,
         settings: &ProviderSettings,
     ) -> Result<()> {
-        let prefix = provision.prefix.clone().unwrap_or_else(|| prefix_for(&provision.role));
+        let prefix = provision.prefix.clone().unwrap_or_else(|| host_name_prefix(&provision.role));
         let domain = settings.domain.as_ref().map(|domain| format!(".{domain}")).unwrap_or_default();
         let (name, mark) = loop {
             let id = Uuid::new_v4().simple().to_string();
@@ -238,7 +238,7 @@ async fn recheck_nodes(db: &mut Db, names: &[String]) -> Result<Option<ServerSte
         if let Some(disabled) = row.node.disabled {
             return Ok(Some(ServerStepStatus::Failed(format!("{name} has been disabled meanwhile: {disabled}"))));
         }
-        if let Some(holder) = db.holder_of(row.node.id).await? {
+        if let Some(holder) = db.execution_holding(row.node.id).await? {
             return Ok(Some(ServerStepStatus::Postponed(format!("Waits for execution #{holder} to let go of {name}"))));
         }
     }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use rustls::{ClientConfig, RootCertStore};
-use thenward_model::executions::protocol::{Ending, Outcome};
-use thenward_model::executions::workflow::{Check, Watch};
+use thenward_model::executions::protocol::{JobEnding, Outcome};
+use thenward_model::executions::workflow::{Check, RepeatedCheck};
 use thenward_model::machines::health::{Finding, Reading};
 use thenward_wire::nagios;
 use tokio::time::{Instant, sleep, timeout};
@@ -51,7 +51,7 @@ impl Goal {
 }
 
 /// Repeats a check until it has met `goal` enough times in a row.
-pub async fn repeat_until(job: &mut Job, watch: &Watch, goal: Goal) -> Result<Outcome, Stop> {
+pub async fn repeat_until(job: &mut Job, watch: &RepeatedCheck, goal: Goal) -> Result<Outcome, Stop> {
     let check = &watch.check;
     let word = goal.word();
     if let Some(within) = watch.within {
@@ -102,7 +102,7 @@ pub async fn run_once(job: &mut Job, check: &Check) -> Result<Reading, Stop> {
 /// Judges a check by its program's outcome. A program that never ran leaves no result, and proves nothing.
 fn reading_of_program(outcome: Outcome) -> Reading {
     let reason = outcome.reason.unwrap_or_default();
-    let finding = if outcome.ending == Ending::Succeeded {
+    let finding = if outcome.ending == JobEnding::Succeeded {
         Finding::Up
     } else if outcome.result.is_none() {
         Finding::Unclear(reason)

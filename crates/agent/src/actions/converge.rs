@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::Utc;
 use serde::{Deserialize, Serialize};
 use thenward_model::core::text::shorten;
-use thenward_model::executions::protocol::{Ending, Outcome};
+use thenward_model::executions::protocol::{JobEnding, Outcome};
 use thenward_model::executions::workflow::{Converge, is_plain_word};
 use thenward_model::fleet::node::Disabled;
 use thenward_model::fleet::run::{Report, RunState};
@@ -44,7 +44,7 @@ pub async fn run(job: &mut Job, converge: &Converge) -> Result<Outcome, Stop> {
         Some(Converger::Chef(program)) => super::chef::run(job, &program, converge).await,
         // A site's command knows nothing of noop, tags or environments, and would enforce everything.
         Some(Converger::Command(_)) if converge.noop => {
-            Ok(Outcome::because(Ending::Succeeded, "Not run: a --converge-command has no noop"))
+            Ok(Outcome::because(JobEnding::Succeeded, "Not run: a --converge-command has no noop"))
         }
         Some(Converger::Command(_)) if *converge != Converge::default() => {
             Ok(Outcome::failed("A --converge-command takes no tags or environment"))
@@ -144,7 +144,7 @@ fn first_error(stderr: &str) -> Option<String> {
 /// Judges a run. A noop run fails unless the step asked for one, since it enforced nothing.
 pub(super) fn outcome_of(report: Report, requested: &Converge) -> Outcome {
     let outcome = if !report.state.is_good() {
-        Outcome { ending: Ending::Failed, reason: report.message.clone(), report: None, result: None }
+        Outcome { ending: JobEnding::Failed, reason: report.message.clone(), report: None, result: None }
     } else if report.noop && !requested.noop {
         Outcome::failed("Puppet is set to noop on this node, so the run enforced nothing")
     } else {
@@ -165,19 +165,19 @@ async fn is_locked(host: &dyn Host, lock: &Path) -> bool {
 mod tests {
     use super::*;
 
-    fn ending(state: RunState, ran_noop: bool, asked_noop: bool) -> Ending {
+    fn ending(state: RunState, ran_noop: bool, asked_noop: bool) -> JobEnding {
         let report = Report { noop: ran_noop, ..Report::bare(state, Utc::now(), Utc::now()) };
         outcome_of(report, &Converge { noop: asked_noop, ..Converge::default() }).ending
     }
 
     #[test]
     fn a_noop_run_satisfies_only_a_step_that_asked_for_one() {
-        assert_eq!(ending(RunState::Unchanged, true, false), Ending::Failed);
-        assert_eq!(ending(RunState::Pending, true, true), Ending::Succeeded);
+        assert_eq!(ending(RunState::Unchanged, true, false), JobEnding::Failed);
+        assert_eq!(ending(RunState::Pending, true, true), JobEnding::Succeeded);
     }
 
     #[test]
     fn a_cached_catalog_releases_no_dependant() {
-        assert_eq!(ending(RunState::StaleCatalog, false, false), Ending::Failed);
+        assert_eq!(ending(RunState::StaleCatalog, false, false), JobEnding::Failed);
     }
 }

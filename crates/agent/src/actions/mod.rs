@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use thenward_model::executions::protocol::{Ending, Order, Outcome};
+use thenward_model::executions::protocol::{JobEnding, Order, Outcome};
 use thenward_model::executions::workflow::Action;
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -160,10 +160,10 @@ impl Stop {
 impl From<Stop> for Outcome {
     fn from(stop: Stop) -> Self {
         match stop {
-            Stop::Cancelled => Self::because(Ending::Cancelled, "Stopped by a cancel"),
+            Stop::Cancelled => Self::because(JobEnding::Cancelled, "Stopped by a cancel"),
             Stop::TimedOut => Self::failed("The step's timeout ran out, so the job was stopped"),
             Stop::Lost => Self::because(
-                Ending::Unknown,
+                JobEnding::Unknown,
                 "The job started and left no result: the node restarted, or the job's supervisor was killed",
             ),
         }

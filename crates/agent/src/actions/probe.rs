@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use thenward_model::executions::protocol::PROBE_LIMIT;
+use thenward_model::executions::protocol::PROBE_TIMEOUT;
 use thenward_model::executions::workflow::Check;
 use thenward_model::machines::health::{Finding, Metrics, Reading};
 use tokio::time::Instant;
@@ -18,10 +18,10 @@ pub async fn probe(host: Arc<dyn Host>, tools: Tools, check: Option<Check>) -> R
         let meminfo = read_or_empty(&*host, "/proc/meminfo").await;
         return Reading { finding: Finding::Up, metrics: load_metrics(&loadavg, &stat, &meminfo) };
     };
-    let mut job = Job::new(host, tools, Output::new(std::io::sink()), Instant::now() + PROBE_LIMIT);
+    let mut job = Job::new(host, tools, Output::new(std::io::sink()), Instant::now() + PROBE_TIMEOUT);
     match check::run_once(&mut job, &check).await {
         Ok(reading) => reading,
-        Err(_) => Finding::Down(format!("It took over {} s", PROBE_LIMIT.as_secs())).into(),
+        Err(_) => Finding::Down(format!("It took over {} s", PROBE_TIMEOUT.as_secs())).into(),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use chrono::Utc;
-use thenward_model::executions::protocol::{Ending, Outcome};
+use thenward_model::executions::protocol::{JobEnding, Outcome};
 use thenward_model::executions::workflow::is_plain_word;
 use thenward_model::fleet::node::Disabled;
 use tokio::time::Instant;
@@ -85,7 +85,7 @@ pub async fn enable(job: &mut Job, owner: Option<&str>) -> Outcome {
         None => lock.execution == Some(job.execution),
     };
     if !may_remove {
-        return Outcome::because(Ending::Succeeded, format!("Left disabled: {}", Disabled::from(lock)));
+        return Outcome::because(JobEnding::Succeeded, format!("Left disabled: {}", Disabled::from(lock)));
     }
     match job.host.remove(&job.tools.disabled_lock.path).await {
         Ok(()) => Outcome::succeeded(),
@@ -106,7 +106,7 @@ pub async fn refresh_crl(job: &mut Job) -> Result<Outcome, Stop> {
 pub async fn bootstrap(job: &mut Job) -> Result<Outcome, Stop> {
     match job.bootstrap.take() {
         Some(script) => process::run_for_outcome(job, Program::shell(script), "The bootstrap").await,
-        None => Ok(Outcome::because(Ending::Succeeded, "It has its agent already")),
+        None => Ok(Outcome::because(JobEnding::Succeeded, "It has its agent already")),
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::Value;
 use thenward_model::JsonObject;
 use thenward_model::core::text::shorten;
-use thenward_model::executions::protocol::{Ending, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Outcome};
+use thenward_model::executions::protocol::{JobEnding, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Outcome};
 use thenward_model::executions::workflow::{HIDDEN, TaskCall, as_text};
 
 use super::{Job, Mask, Output, Program, Stop, Stream, process};
@@ -24,7 +24,7 @@ pub async fn run(job: &mut Job, call: &TaskCall) -> Result<Outcome, Stop> {
         Err(reason) => return Ok(Outcome::failed(reason)),
     };
     if call.noop && !metadata.supports_noop {
-        return Ok(Outcome::because(Ending::Succeeded, "Not run: this task does not support noop"));
+        return Ok(Outcome::because(JobEnding::Succeeded, "Not run: this task does not support noop"));
     }
     let parameters = complete_parameters(call, &metadata, &mut job.mask);
     let input_method = metadata.input_method.as_deref();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use thenward_model::executions::execution::{Control, ExecutionState, StepState};
-use thenward_model::executions::protocol::Ending;
+use thenward_model::executions::protocol::JobEnding;
 use thenward_model::fleet::node::NodeId;
 
 use super::scenarios::{MINUTE, one_step};
@@ -42,7 +42,7 @@ fn a_healthy_minimum_counts_what_other_executions_have_taken_down() {
 fn no_second_member_of_a_degraded_cluster_is_taken_down() {
     let mut world = World::with_roles(&["app"; 3]);
     let id = world.start(&one_step("do: converge, min_healthy: 2, tolerate: 1"));
-    world.finish_oldest(Ending::Failed);
+    world.finish_oldest(JobEnding::Failed);
     world.advance_time(MINUTE);
     assert_eq!(world.step(id, 0), (StepState::Running, "Holds back 2 nodes to keep enough healthy"));
     assert_eq!(world.job_order.len(), 1);
@@ -62,7 +62,7 @@ fn nodes_start_only_inside_the_window() {
     world.advance_time(MINUTE);
     world.started(world.open_jobs()[0]);
     world.advance_time(MINUTE * 61);
-    world.finish_oldest(Ending::Succeeded);
+    world.finish_oldest(JobEnding::Succeeded);
     assert!(world.open_job_names().is_empty());
     world.advance_time(MINUTE * (23 * 60 - 1));
     assert_eq!(world.open_job_names(), ["app1 converge"]);
@@ -77,12 +77,12 @@ const WITH_QUORUM: &str = r#"steps:
 fn a_quorum_lets_dependants_start_while_the_other_nodes_finish() {
     let mut world = World::with_roles(&["app", "app", "app", "lb"]);
     let id = world.start(WITH_QUORUM);
-    world.finish_oldest(Ending::Succeeded);
-    world.finish_oldest(Ending::Succeeded);
+    world.finish_oldest(JobEnding::Succeeded);
+    world.finish_oldest(JobEnding::Succeeded);
     assert_eq!(world.open_job_names(), ["app2 converge", "lb3 converge"]);
     assert_eq!(world.step(id, 0), (StepState::Running, "Dependants did not wait for 1 node"));
-    world.finish_oldest(Ending::Failed);
-    world.finish_oldest(Ending::Succeeded);
+    world.finish_oldest(JobEnding::Failed);
+    world.finish_oldest(JobEnding::Succeeded);
     assert_eq!(world.execution(id).state, ExecutionState::Succeeded);
 }
 
@@ -96,7 +96,7 @@ fn at_its_deadline_a_quorum_fails_or_continues_as_configured() {
     for (source, open_at_deadline, outcome) in cases {
         let mut world = World::with_roles(&["app", "app", "app", "lb"]);
         let id = world.start(&source);
-        world.finish_oldest(Ending::Succeeded);
+        world.finish_oldest(JobEnding::Succeeded);
         world.advance_time(Duration::from_secs(10));
         assert_eq!(world.open_jobs().len(), open_at_deadline);
         world.succeed_open_jobs();
@@ -112,11 +112,11 @@ fn the_cap_holds_across_executions_and_costs_no_timeout() {
     let id = world.start(&one_step("do: [{ task: t }, converge], timeout: 1m").replace("app", "db"));
     assert_eq!(world.open_job_names(), ["app0 converge", "db2 task t"]);
     world.started(world.open_jobs()[0]);
-    world.finished(world.open_jobs()[1], Ending::Succeeded);
+    world.finished(world.open_jobs()[1], JobEnding::Succeeded);
     world.advance_time(MINUTE * 5);
     assert_eq!(world.step(id, 0).1, "Waits for a slot under the cap on Puppet runs, on 1 node");
-    world.finish_oldest(Ending::Succeeded);
-    world.finish_oldest(Ending::Succeeded);
+    world.finish_oldest(JobEnding::Succeeded);
+    world.finish_oldest(JobEnding::Succeeded);
     assert_eq!(world.job(world.open_jobs()[0]).finish_by, world.now + MINUTE);
     assert_eq!(world.turn((id, 0, NodeId(2))).action, 1);
 }
@@ -127,10 +127,10 @@ fn a_node_that_waits_for_a_slot_does_not_start_after_a_pause_or_a_failure() {
     world.cap = Some(1);
     let id = world.start(&one_step("do: converge"));
     world.control(id, Control::Pause).unwrap();
-    world.finish_oldest(Ending::Succeeded);
+    world.finish_oldest(JobEnding::Succeeded);
     assert!(world.open_job_names().is_empty());
     world.control(id, Control::Resume).unwrap();
-    world.finish_oldest(Ending::Failed);
+    world.finish_oldest(JobEnding::Failed);
     assert_eq!(world.execution(id).state, ExecutionState::Failed);
     assert_eq!(world.job_order.len(), 2);
 }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use serde_json::{Value, json};
 use thenward_model::executions::execution::{
-    Control, ExecutionId, ExecutionState, Remedy, StepState, Tally, TurnState, Verdict,
+    Control, ExecutionId, ExecutionState, StepNodeAction, StepState, Tally, TurnState, Verdict,
 };
-use thenward_model::executions::protocol::Ending;
+use thenward_model::executions::protocol::JobEnding;
 use thenward_model::executions::workflow::{Rollout, Step, When};
 use thenward_model::fleet::node::NodeId;
 
@@ -125,9 +125,9 @@ fn apply_random_input(world: &mut World, rng: &mut Rng) {
     // A person's random request is often refused, which is as much a part of the test.
     match (choice, job, turn) {
         (0..8, Some(job), _) => world.started(job),
-        (8..26, Some(job), _) => world.finished(job, Ending::Succeeded),
-        (26..30, Some(job), _) => world.finished(job, Ending::Failed),
-        (30, Some(job), _) => world.finished(job, Ending::Unknown),
+        (8..26, Some(job), _) => world.finished(job, JobEnding::Succeeded),
+        (26..30, Some(job), _) => world.finished(job, JobEnding::Failed),
+        (30, Some(job), _) => world.finished(job, JobEnding::Unknown),
         (31..33, ..) => {
             world.offline.insert(node);
         }
@@ -142,7 +142,7 @@ fn apply_random_input(world: &mut World, rng: &mut Rng) {
             world.control(id, pick(rng, &[Control::Cancel, Control::Cancel, Control::Abandon])).ok();
         }
         (40..44, _, Some(key)) => {
-            world.remedy(key, pick(rng, &[Remedy::Retry, Remedy::Retry, Remedy::Skip])).ok();
+            world.remedy(key, pick(rng, &[StepNodeAction::Retry, StepNodeAction::Retry, StepNodeAction::Skip])).ok();
         }
         (44..46, ..) => {
             world.input(id, |engine| engine.handle_approval(step, rng.bool(), "ops", None)).ok();
@@ -166,14 +166,14 @@ fn make_progress(world: &mut World) {
     } else if let Some(job) =
         world.open_jobs().into_iter().find(|job| world.turn_of(*job).is_some_and(|turn| turn.state.holds_node()))
     {
-        world.finished(job, Ending::Succeeded);
+        world.finished(job, JobEnding::Succeeded);
     } else {
         let seconds = if first_in(world, TurnState::Deferred).is_some() { 1 } else { 30 };
         world.advance_time(Duration::from_secs(seconds));
         // With nothing running, only failed nodes can keep a turn deferred. That never ends unless it is skipped.
         let is_idle = world.turns.values().all(|turn| !turn.state.holds_node());
         if is_idle && let Some(key) = first_in(world, TurnState::Deferred) {
-            world.remedy(key, Remedy::Skip).ok();
+            world.remedy(key, StepNodeAction::Skip).ok();
             world.advance_time(Duration::from_secs(5));
         }
     }

@@ -1,7 +1,7 @@
 //! Tests of approvals, waits and child workflows, and of queued, reversed and noop executions.
 
 use thenward_model::executions::execution::{Control, ExecutionId, ExecutionState, StepState};
-use thenward_model::executions::protocol::Ending;
+use thenward_model::executions::protocol::JobEnding;
 
 use super::scenarios::{MINUTE, STACK, one_step};
 use super::world::World;
@@ -33,7 +33,7 @@ fn a_child_follows_its_parent_through_failure_resume_pause_and_cancel() {
     world.library.0.insert("stack".into(), (1, STACK.into()));
     let parent = world.start("steps: { all: { workflow: stack } }");
     let child = ExecutionId(2);
-    world.finish_oldest(Ending::Failed);
+    world.finish_oldest(JobEnding::Failed);
     assert_eq!(world.step(parent, 0), (StepState::Failed, "Execution #2 failed. “mysql” failed. db0: boom"));
     world.control(parent, Control::Resume).unwrap();
     assert_eq!(world.open_job_names(), ["db0 converge"]);
@@ -41,7 +41,7 @@ fn a_child_follows_its_parent_through_failure_resume_pause_and_cancel() {
     world.control(parent, Control::Pause).unwrap();
     assert_eq!(world.execution(child).state, ExecutionState::Paused);
     world.control(parent, Control::Cancel).unwrap();
-    world.finish_oldest(Ending::Cancelled);
+    world.finish_oldest(JobEnding::Cancelled);
     assert_eq!([parent, child].map(|id| world.execution(id).state), [ExecutionState::Cancelled; 2]);
 }
 
@@ -53,10 +53,10 @@ fn queued_executions_go_one_after_another() {
     let second = world.start(&source);
     let third = world.start(&source);
     world.control(second, Control::Cancel).unwrap();
-    world.finish_oldest(Ending::Succeeded);
+    world.finish_oldest(JobEnding::Succeeded);
     assert_eq!(world.open_jobs().len(), 1);
     assert_eq!(world.step(third, 0).1, "Waits for execution #1 to end");
-    world.finish_oldest(Ending::Succeeded);
+    world.finish_oldest(JobEnding::Succeeded);
     assert_eq!(world.step(third, 0).0, StepState::Running);
 }
 
@@ -70,7 +70,7 @@ fn in_reverse_dependants_stop_first_and_are_seen_to_be_gone() {
     world.start_checked(world.check(source).reversed());
     for expected in ["app1 task halt", "db0 stop db", "db0 gone: tcp 1"] {
         assert_eq!(world.open_job_names(), [expected]);
-        world.finish_oldest(Ending::Succeeded);
+        world.finish_oldest(JobEnding::Succeeded);
     }
 }
 
@@ -89,7 +89,7 @@ fn a_noop_makes_no_job_that_could_change_anything() {
     let id = world.start_checked(world.check(source).noop());
     for expected in ["app0 task t (noop)", "app0 converge (noop)"] {
         assert_eq!(world.open_job_names(), [expected]);
-        world.finish_oldest(Ending::Succeeded);
+        world.finish_oldest(JobEnding::Succeeded);
     }
     assert_eq!(world.execution(id).state, ExecutionState::Succeeded);
 }
@@ -99,9 +99,9 @@ fn a_resume_reaches_a_child_that_has_an_unknown_job() {
     let mut world = World::with_roles(&["db", "app"]);
     world.library.0.insert("stack".into(), (1, STACK.into()));
     let parent = world.start("steps: { all: { workflow: stack } }");
-    world.finish_oldest(Ending::Unknown);
+    world.finish_oldest(JobEnding::Unknown);
     world.control(parent, Control::Pause).unwrap();
     world.control(parent, Control::Resume).unwrap();
-    world.finished(world.open_jobs()[0], Ending::Succeeded);
+    world.finished(world.open_jobs()[0], JobEnding::Succeeded);
     assert_eq!(world.execution(ExecutionId(2)).state, ExecutionState::Running);
 }

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use thenward_model::executions::checker::{self, Library};
 use thenward_model::executions::execution::{
-    Control, ExecutionId, ExecutionState, JobId, JobState, Remedy, StepState, TurnState,
+    Control, ExecutionId, ExecutionState, JobId, JobState, StepNodeAction, StepState, TurnState,
 };
-use thenward_model::executions::protocol::Ending;
+use thenward_model::executions::protocol::JobEnding;
 use thenward_model::executions::workflow::{Overlap, Rollout, Work, Workflow};
 use thenward_model::fleet::node::NodeId;
 use uuid::Uuid;
@@ -81,7 +81,7 @@ impl World {
         answer
     }
 
-    pub fn remedy(&mut self, key: TurnKey, remedy: Remedy) -> Result<(), Refusal> {
+    pub fn remedy(&mut self, key: TurnKey, remedy: StepNodeAction) -> Result<(), Refusal> {
         let turn = self.turn(key);
         self.input(key.0, |engine| engine.handle_remedy(turn, remedy, "ops", Some("a note")))
     }
@@ -103,8 +103,8 @@ impl World {
     }
 
     /// Reports that a job has ended. Unless it succeeded, its reason is "boom".
-    pub fn finished(&mut self, job: JobId, ending: Ending) {
-        let reason = (ending != Ending::Succeeded).then(|| "boom".to_owned());
+    pub fn finished(&mut self, job: JobId, ending: JobEnding) {
+        let reason = (ending != JobEnding::Succeeded).then(|| "boom".to_owned());
         if let Some(turn) = self.turn_of(job) {
             self.input(turn.execution, |engine| engine.handle_finished(turn, ending, reason));
         }
@@ -151,7 +151,7 @@ impl World {
     }
 
     /// Starts and ends the oldest open job.
-    pub fn finish_oldest(&mut self, ending: Ending) {
+    pub fn finish_oldest(&mut self, ending: JobEnding) {
         let job = self.open_jobs()[0];
         self.started(job);
         self.finished(job, ending);
@@ -160,7 +160,7 @@ impl World {
     /// Reports success for every job that is open now.
     pub fn succeed_open_jobs(&mut self) {
         for job in self.open_jobs() {
-            self.finished(job, Ending::Succeeded);
+            self.finished(job, JobEnding::Succeeded);
         }
     }
 
@@ -314,7 +314,8 @@ impl World {
         loop {
             let held: BTreeSet<_> =
                 self.turns.values().filter(|turn| turn.state.holds_node()).map(|turn| turn.node.id).collect();
-            let next_queued = self.turns.iter().find(|(key, turn)| turn.state.is_in_line() && !held.contains(&key.2));
+            let next_queued =
+                self.turns.iter().find(|(key, turn)| turn.state.is_waiting_for_hold() && !held.contains(&key.2));
             let capped = self
                 .turns
                 .iter()

@@ -106,7 +106,7 @@ words! {
 /// A waiting request, identified by the name and the fingerprint that the operator saw.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Seen {
+pub struct ReviewedRequest {
     pub name: String,
     pub fingerprint: String,
 }
@@ -114,7 +114,7 @@ pub struct Seen {
 /// The result of signing or rejecting several requests at once.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Decided {
+pub struct BulkDecision {
     /// The number of requests that were signed or rejected.
     pub done: u64,
     /// For each request that could not be decided, its name and the reason.
@@ -201,7 +201,7 @@ pub fn same_fingerprint(left: &str, right: &str) -> bool {
 }
 
 /// Returns the canonical form of a hexadecimal serial number: whole bytes, in capitals.
-pub fn serial_spelling(hex: &str) -> String {
+pub fn canonical_serial(hex: &str) -> String {
     let digits = hex.trim().to_ascii_uppercase().replace(':', "");
     let digits = digits.trim_start_matches("0X").trim_start_matches('0');
     format!("{digits:0>width$}", width = digits.len().max(1).next_multiple_of(2))
@@ -221,6 +221,6 @@ mod tests {
 
     #[test]
     fn a_serial_has_one_spelling() {
-        assert_eq!(["0x0005", "5", "00:c8", "1a0", "00"].map(serial_spelling), ["05", "05", "C8", "01A0", "00"]);
+        assert_eq!(["0x0005", "5", "00:c8", "1a0", "00"].map(canonical_serial), ["05", "05", "C8", "01A0", "00"]);
     }
 }

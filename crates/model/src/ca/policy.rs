@@ -9,7 +9,7 @@ use crate::core::list::List;
 use crate::fleet::role::Choice;
 
 /// The name under which the policy's decisions are recorded. No user or token can have this name.
-pub const DECIDER: &str = "(policy)";
+pub const POLICY_ACTOR: &str = "(policy)";
 
 words! {
     /// What the signing policy does with a request. `hold` leaves the request for a person to decide.
@@ -76,7 +76,7 @@ pub struct Circumstances {
     /// The role and environment that the request itself asked for.
     pub asked: Choice,
     /// The enrolment token or the image certificate that the request came with.
-    pub voucher: Option<Voucher>,
+    pub voucher: Option<EnrolmentCredential>,
     /// Whether the name already had a valid certificate for another key.
     pub is_name_taken: bool,
     /// The reasons why only a person may sign for this name.
@@ -89,7 +89,7 @@ pub struct Circumstances {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
-pub struct Voucher {
+pub struct EnrolmentCredential {
     /// The id of the enrolment token.
     pub token: Option<i64>,
     /// The name in the image certificate.
@@ -121,25 +121,25 @@ pub struct Trial {
     /// The number of requests that would have had each decision.
     pub verdicts: BTreeMap<Ruling, u64>,
     /// The requests on which the policy would have decided differently, newest first.
-    pub changes: List<Retrial>,
+    pub changes: List<ReplayedRequest>,
 }
 
 /// A past request, and the decision that the policy under test would have made on it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Retrial {
+pub struct ReplayedRequest {
     pub request: Certificate,
     pub verdict: Verdict,
 }
 
-impl Voucher {
+impl EnrolmentCredential {
     /// Whether the token or the image certificate was valid for the request.
     pub fn is_good(&self) -> bool {
         self.fault.is_none()
     }
 }
 
-impl std::fmt::Display for Voucher {
+impl std::fmt::Display for EnrolmentCredential {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match (self.token, &self.image) {
             (Some(id), _) => write!(formatter, "enrolment token {id}"),

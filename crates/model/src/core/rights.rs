@@ -11,12 +11,12 @@ words! {
 /// Something that a use case requires of its caller. The text completes the sentence "You may not …".
 ///
 /// A user who is limited to some nodes or workflows loses `Read` and `Operate`. A use case therefore serves such a user
-/// only if it asks for a narrower permission, such as `ReadOwn` or `Run`.
+/// only if it asks for a narrower permission, such as `ReadWithinLimit` or `Run`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
 pub enum Permission {
     /// Reading only what is within the caller's limit.
     #[strum(to_string = "read nodes, workflows and executions")]
-    ReadOwn,
+    ReadWithinLimit,
     #[strum(to_string = "read what concerns the whole fleet")]
     Read,
     /// This is separate from other reading because output can hold whatever a manifest or a task wrote.
@@ -70,7 +70,7 @@ impl Rights {
     pub fn allow(&self, permission: Permission) -> bool {
         let is_operator = matches!(self.access, Access::Operator | Access::Admin);
         match permission {
-            Permission::ReadOwn => true,
+            Permission::ReadWithinLimit => true,
             Permission::Read | Permission::Classify => !self.is_limited(),
             Permission::ReadOutput | Permission::Run => is_operator,
             // A user who is limited only by workflow could rewrite one to do anything on any node.
@@ -83,12 +83,12 @@ impl Rights {
     }
 
     /// Whether the workflow is within the limit, if there is one.
-    pub fn cover_workflow(&self, name: &str) -> bool {
+    pub fn covers_workflow(&self, name: &str) -> bool {
         self.workflows.as_ref().is_none_or(|names| names.iter().any(|named| named == name))
     }
 
     /// Whether both sets of rights are limited to the same selector and the same workflows.
-    pub fn have_the_limit_of(&self, other: &Self) -> bool {
+    pub fn has_same_limit_as(&self, other: &Self) -> bool {
         self.nodes == other.nodes && self.workflows == other.workflows
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::ca::certificate::CertificateState;
 
 /// The SRV name, without its domain, that Thenward's agents look up to find a server.
-pub const OWN_SERVICE: &str = "_thenward._tcp";
+pub const THENWARD_SERVICE: &str = "_thenward._tcp";
 /// The SRV name, without its domain, that Puppet agents look up to find a compiler.
 pub const PUPPET_SERVICE: &str = "_x-puppet._tcp";
 /// The SRV name, without its domain, that Puppet agents look up to find the CA.
@@ -143,12 +143,12 @@ impl fmt::Display for SrvRecord {
 ///
 /// The record's target would prove nothing, because anyone can forge a DNS answer and every node has a certificate from
 /// the same CA.
-pub fn shared_name(domain: &str) -> String {
+pub fn srv_certificate_name(domain: &str) -> String {
     format!("thenward.{domain}")
 }
 
 /// Checks a domain name, and returns it in lower case without a trailing dot.
-pub fn read_domain(text: &str) -> Result<String, &'static str> {
+pub fn parse_domain(text: &str) -> Result<String, &'static str> {
     let domain = text.trim().trim_end_matches('.').to_ascii_lowercase();
     let is_label = |label: &str| {
         (1..=63).contains(&label.len()) && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')

@@ -101,7 +101,7 @@ mod tests {
 
     use super::*;
     use crate::executions::protocol::{FromAgent, Hello};
-    use crate::executions::workflow::{Check, Watch};
+    use crate::executions::workflow::{Check, RepeatedCheck};
 
     fn read_hello(capabilities: Option<Value>) -> Capabilities {
         let mut message = json!({ "type": "hello", "version": "0.1.0", "facts": {}, "tasks": [], "disabled": null });
@@ -138,7 +138,7 @@ mod tests {
     #[test]
     fn a_missing_action_or_a_missing_check_is_named() {
         let check = Check::Service { name: "nginx".into() };
-        let ready = Action::Ready(Watch { check, interval: None, passes: 1, within: None });
+        let ready = Action::Ready(RepeatedCheck { check, interval: None, passes: 1, within: None });
         assert_eq!(Capabilities::from_names(["check:service"]).missing_for(&ready), Some("ready"));
         assert_eq!(Capabilities::from_names(["ready", "service"]).missing_for(&ready), Some("check:service"));
         assert_eq!(Capabilities::current().missing_for(&ready), None);

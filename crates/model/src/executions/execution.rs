@@ -79,7 +79,7 @@ words! {
 
 words! {
     /// What a person can do about one node of a step.
-    pub enum Remedy { Retry, Skip }
+    pub enum StepNodeAction { Retry, Skip }
 }
 
 words! {
@@ -241,15 +241,15 @@ impl TurnState {
     }
 
     /// Whether the step is waiting to take the node as soon as the node is free.
-    pub fn is_in_line(self) -> bool {
+    pub fn is_waiting_for_hold(self) -> bool {
         matches!(self, Self::Queued | Self::Requeued)
     }
 
     /// Whether a person may apply `remedy` to a node in this state.
-    pub fn allows(self, remedy: Remedy) -> bool {
+    pub fn allows(self, remedy: StepNodeAction) -> bool {
         let is_untouched =
             matches!(self, Self::NotStarted | Self::Waiting | Self::Paused | Self::Queued | Self::Deferred);
-        self == Self::Failed || (remedy == Remedy::Skip && is_untouched)
+        self == Self::Failed || (remedy == StepNodeAction::Skip && is_untouched)
     }
 }
 

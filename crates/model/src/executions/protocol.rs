@@ -36,12 +36,12 @@ pub const MAX_RESULT_BYTES: usize = 64 << 10;
 /// The size of a connection's read and write buffers. It is small because the server has both for every node.
 pub const SOCKET_BUFFER_BYTES: usize = 4096;
 /// How long a probe may take before its check counts as failed.
-pub const PROBE_LIMIT: Duration = Duration::from_secs(30);
+pub const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 /// The usual interval between heartbeats on a connection.
 pub const HEARTBEAT: Duration = Duration::from_secs(15);
 /// How long the server waits without hearing from an agent before it disconnects. An agent that has received no
 /// [`Pace`] waits as long for the server.
-pub const SILENCE_LIMIT: Duration = Duration::from_secs(45);
+pub const SILENCE_TIMEOUT: Duration = Duration::from_secs(45);
 
 /// A message from an agent to the server.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -143,7 +143,7 @@ pub struct Order {
 /// The result of a job, as its agent reports it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
-    pub ending: Ending,
+    pub ending: JobEnding,
     pub reason: Option<String>,
     /// The report of the Puppet or Chef run that the job made, if it made one.
     pub report: Option<Report>,
@@ -154,7 +154,7 @@ pub struct Outcome {
 /// How a job ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Ending {
+pub enum JobEnding {
     Succeeded,
     Failed,
     Cancelled,
@@ -182,26 +182,26 @@ impl Order {
 
 impl Outcome {
     pub fn succeeded() -> Self {
-        Self { ending: Ending::Succeeded, reason: None, report: None, result: None }
+        Self { ending: JobEnding::Succeeded, reason: None, report: None, result: None }
     }
 
     pub fn failed(reason: impl Into<String>) -> Self {
-        Self::because(Ending::Failed, reason)
+        Self::because(JobEnding::Failed, reason)
     }
 
     /// Makes an outcome that has only an ending and the reason for it.
-    pub fn because(ending: Ending, reason: impl Into<String>) -> Self {
+    pub fn because(ending: JobEnding, reason: impl Into<String>) -> Self {
         Self { ending, reason: Some(reason.into()), ..Self::succeeded() }
     }
 }
 
-impl From<Ending> for JobState {
-    fn from(ending: Ending) -> Self {
+impl From<JobEnding> for JobState {
+    fn from(ending: JobEnding) -> Self {
         match ending {
-            Ending::Succeeded => Self::Succeeded,
-            Ending::Failed => Self::Failed,
-            Ending::Cancelled => Self::Cancelled,
-            Ending::Unknown => Self::Unknown,
+            JobEnding::Succeeded => Self::Succeeded,
+            JobEnding::Failed => Self::Failed,
+            JobEnding::Cancelled => Self::Cancelled,
+            JobEnding::Unknown => Self::Unknown,
         }
     }
 }

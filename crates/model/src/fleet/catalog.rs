@@ -42,7 +42,7 @@ pub struct CatalogHeader {
 /// The resources that one node exports, and those that it collects from other nodes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Exchange {
+pub struct NodeExports {
     pub exports: Vec<Export>,
     pub collections: Vec<Collection>,
 }

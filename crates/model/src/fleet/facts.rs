@@ -81,7 +81,7 @@ impl Borrow<str> for Name<'_> {
 
 impl<'a> Facts<'a> {
     /// Parses the top level of a JSON object of facts.
-    pub fn skim(json: &'a str) -> serde_json::Result<Self> {
+    pub fn parse_top_level(json: &'a str) -> serde_json::Result<Self> {
         serde_json::from_str(json)
     }
 
@@ -173,7 +173,7 @@ pub fn segment(key: &str) -> Cow<'_, str> {
 }
 
 /// Calls `visit` for each value that has no keys beneath it, with the path by which a selector would name the value.
-pub fn each_leaf(facts: &JsonObject, visit: &mut impl FnMut(&str, &Value)) {
+pub fn for_each_leaf(facts: &JsonObject, visit: &mut impl FnMut(&str, &Value)) {
     fn descend(path: &mut String, map: &JsonObject, visit: &mut impl FnMut(&str, &Value)) {
         let length = path.len();
         for (key, value) in map {
@@ -201,7 +201,7 @@ mod tests {
                          "memory": {"system": {"total": "4 GiB", "used": 1}}}"#;
         let after = r#"{"uptime_days": 2, "os": {"same": 1, "a.b": "y"}, "mounts": {"/": {"used": 2}},
                         "memory": {"system": {"total": "8 GiB", "used": 2}}}"#;
-        let changes = Facts::skim(after).unwrap().changes_since(&Facts::skim(before).unwrap());
+        let changes = Facts::parse_top_level(after).unwrap().changes_since(&Facts::parse_top_level(before).unwrap());
         let found: Vec<_> = changes.iter().map(|change| (change.path.as_str(), change.after.as_deref())).collect();
         assert_eq!(found, [("memory", Some("8 GiB")), ("os.\"a.b\"", Some("y")), ("gone", None)]);
     }

@@ -116,7 +116,7 @@ pub struct ResourceHistory {
 /// A resource that is changed by every recent run on some nodes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct RestlessResource {
+pub struct AlwaysChangingResource {
     pub resource: String,
     /// The number of nodes on which the resource keeps changing.
     pub nodes: u64,

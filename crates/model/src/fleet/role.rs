@@ -75,7 +75,7 @@ pub struct RoleStatus {
     /// Null if nodes name the role and nobody has defined it.
     pub definition: Option<Role>,
     /// The environment, classes and parameters that the role gives, including all that it inherits.
-    pub gives: Vec<Gift>,
+    pub gives: Vec<RoleSetting>,
     /// The number of the role's nodes in each state.
     pub states: BTreeMap<NodeState, u64>,
     /// The number of nodes that got the role from each source.
@@ -92,7 +92,7 @@ words! {
 /// One setting that a role gives its nodes: the environment, a class or a parameter.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Gift {
+pub struct RoleSetting {
     pub kind: GiftKind,
     /// The name of the class or the parameter. A class's parameter is `CLASS::NAME`. Empty for the environment.
     pub name: String,
@@ -129,7 +129,7 @@ pub struct Choice {
 /// The pin and the certificate data that bear on one node's role, and how far the node's identity is proven.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Evidence {
+pub struct RoleEvidence {
     /// The role and environment that an admin has set for the node.
     pub pin: Choice,
     /// The role and environment in the certificate that Thenward's CA signed.

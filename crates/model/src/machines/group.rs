@@ -11,7 +11,7 @@ use crate::executions::execution::ExecutionId;
 use crate::machines::health::Metrics;
 
 /// The metrics that every node reports, without a health check.
-pub const OWN_METRICS: [&str; 2] = ["load", "memory"];
+pub const BUILT_IN_METRICS: [&str; 2] = ["load", "memory"];
 
 /// The settings of a scaling group, which consists of all machines of one role from one provider.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -119,7 +119,7 @@ pub struct Sample {
 impl GroupDefinition {
     /// Returns how often the group's nodes are probed and its history is sampled. This is a quarter of the shortest
     /// rule's window, kept between 1 and 30 seconds.
-    pub fn pulse(&self) -> Duration {
+    pub fn sample_interval(&self) -> Duration {
         let longest = Duration::from_secs(30);
         let shortest_window = self.rules.iter().map(|rule| rule.window.0).min();
         shortest_window.map_or(longest, |window| window / 4).clamp(Duration::from_secs(1), longest)
@@ -129,7 +129,7 @@ impl GroupDefinition {
 impl ScalingRule {
     /// Whether the rule's metric is posted to the API, instead of being measured on the nodes.
     pub fn is_posted(&self) -> bool {
-        !self.metric.contains(':') && !OWN_METRICS.contains(&self.metric.as_str())
+        !self.metric.contains(':') && !BUILT_IN_METRICS.contains(&self.metric.as_str())
     }
 }
 

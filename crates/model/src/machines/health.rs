@@ -64,7 +64,7 @@ pub struct CheckDefinition {
 #[serde(default, deny_unknown_fields)]
 pub struct Healing {
     /// The repairs to try, in order, until the check passes.
-    pub ladder: Vec<Rung>,
+    pub ladder: Vec<Repair>,
     /// The largest number of repairs within any `period`, counted over all of the check's nodes.
     pub budget: u32,
     pub period: Span,
@@ -78,7 +78,7 @@ pub struct Healing {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
-pub enum Rung {
+pub enum Repair {
     /// Restarts the service with the given name.
     Restart(String),
     /// Runs Puppet or Chef.
@@ -136,7 +136,7 @@ impl Default for Healing {
     }
 }
 
-impl fmt::Display for Rung {
+impl fmt::Display for Repair {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Restart(service) => write!(formatter, "restart {service}"),

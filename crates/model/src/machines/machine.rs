@@ -74,7 +74,7 @@ impl Phase {
 }
 
 /// Turns a role's name into the start of a valid host name, so that `role::web` becomes `role-web`.
-pub fn prefix_for(role: &str) -> String {
+pub fn host_name_prefix(role: &str) -> String {
     let words: Vec<_> = role.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     words.join("-").to_ascii_lowercase().chars().take(40).collect()
 }

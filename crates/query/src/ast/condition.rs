@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 use regex::{Regex, RegexBuilder};
 use serde_json::{Value, json};
-use thenward_model::fleet::selector::{MAX_COMPILED_PATTERN_BYTES, pattern_fault};
+use thenward_model::fleet::selector::{MAX_COMPILED_PATTERN_BYTES, describe_regex_error};
 
 use super::{check_field_count, field, malformed, one_or_many, split_clause};
 use crate::comparison::Key;
@@ -218,5 +218,5 @@ fn compile_pattern(source: &str) -> Result<Regex> {
         return Err(unusable("\\b, \\B, \\< and \\> mean other things to PuppetDB"));
     }
     let built = RegexBuilder::new(source).dot_matches_new_line(true).size_limit(MAX_COMPILED_PATTERN_BYTES).build();
-    built.map_err(|error| unusable(&pattern_fault(source, &error)))
+    built.map_err(|error| unusable(&describe_regex_error(source, &error)))
 }

@@ -9,7 +9,7 @@ use thenward_executions::Planner;
 use thenward_fleet::{Collections, NodeIndex};
 use thenward_model::ca::certificate::Certificate;
 use thenward_model::core::list::List;
-use thenward_model::departure::{Caveat, Impact};
+use thenward_model::departure::{DecommissionWarning, Impact};
 use thenward_model::fleet::node::{Node, Presence};
 
 use crate::areas::Areas;
@@ -74,7 +74,7 @@ impl ImpactAnalysis {
             collectors,
             emptied_roles: emptied_roles.into_iter().collect(),
             emptied_workflows,
-            warnings: warnings.into_iter().map(|(message, nodes)| Caveat { message, nodes }).collect(),
+            warnings: warnings.into_iter().map(|(message, nodes)| DecommissionWarning { message, nodes }).collect(),
         })
     }
 
@@ -91,7 +91,7 @@ impl ImpactAnalysis {
         if let Some(row) = db.machine(&node.name).await?.filter(|row| row.machine.state.is_alive()) {
             warnings.push(format!("Its machine at {} goes on running, unless it is destroyed", row.machine.provider));
         }
-        if let Some(execution) = db.holder_of(node.id).await? {
+        if let Some(execution) = db.execution_holding(node.id).await? {
             warnings.push(format!("Execution #{execution} is at work on it"));
         }
         if !self.revoker.would_bar(revocable) {

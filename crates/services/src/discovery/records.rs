@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use thenward_model::ca::certificate::CertificateState;
 use thenward_model::core::server::{
-    CA_SERVICE, Compiler, DnsFinding, OWN_SERVICE, PUPPET_SERVICE, Profile, Severity, SrvRecord, shared_name,
+    CA_SERVICE, Compiler, DnsFinding, PUPPET_SERVICE, Profile, Severity, SrvRecord, THENWARD_SERVICE,
+    srv_certificate_name,
 };
 
 use super::DnsSettings;
@@ -39,7 +40,7 @@ impl Site<'_> {
         let mut add_record = |service: &str, target: &str, port: u16| {
             zone += &format!("{service}.{}. 300 IN SRV 0 10 {port} {target}.\n", self.domain);
         };
-        let own_services: &[&str] = if has_site_ca { &[OWN_SERVICE] } else { &[OWN_SERVICE, CA_SERVICE] };
+        let own_services: &[&str] = if has_site_ca { &[THENWARD_SERVICE] } else { &[THENWARD_SERVICE, CA_SERVICE] };
         for service in own_services {
             for (target, port) in self.addresses() {
                 add_record(service, target, port);
@@ -54,7 +55,7 @@ impl Site<'_> {
 
     /// Looks up the site's records, and gives what is right and wrong with them, sorted by severity.
     pub async fn check(&self, dns: &DnsSettings) -> Vec<DnsFinding> {
-        let own_name = format!("{OWN_SERVICE}.{}", self.domain);
+        let own_name = format!("{THENWARD_SERVICE}.{}", self.domain);
         let ca_name = format!("{CA_SERVICE}.{}", self.domain);
         let puppet_name = format!("{PUPPET_SERVICE}.{}", self.domain);
         let service = &dns.service;
@@ -96,7 +97,7 @@ impl Site<'_> {
             let fix = "Start that server, add the name to its names under [server], or remove the record";
             return fault(severity, message, fix);
         };
-        let shared = shared_name(self.domain);
+        let shared = srv_certificate_name(self.domain);
         if client == Client::Agent && !server.names.contains(&shared) {
             let message = format!("{name} names {target}, whose certificate lacks {shared}");
             let fix = "Give that server the same srv_domain under [dns], and restart it";

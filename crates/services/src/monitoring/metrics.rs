@@ -113,7 +113,7 @@ impl Monitoring {
         let automation = self.triggers.automation(actor).await?;
         let triggers = self.triggers.triggers(actor).await?.into_iter().map(|trigger| (trigger.state, 1));
         // A waiting delivery has an outcome only if an attempt has failed.
-        let deliveries = self.core.read().deliveries_next().await?;
+        let deliveries = self.core.read().deliveries_first_in_lanes().await?;
         let failing = deliveries.iter().filter(|delivery| delivery.outcome.is_some()).count();
         let kinds: Vec<_> = EventKind::logged().collect();
         let events = self.core.store().events_committed();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use thenward_model::executions::execution::ExecutionState;
-use thenward_model::executions::protocol::{Capabilities, Ending};
+use thenward_model::executions::protocol::{Capabilities, JobEnding};
 
 use crate::harness::Site;
 
@@ -29,7 +29,7 @@ async fn a_result_from_while_the_agent_was_away_is_stored_when_it_returns(mut si
     site.add_nodes(&["web1"]).await;
     let id = site.start(CONVERGE).await;
     site.disconnect("web1").await;
-    site.finish("web1", Ending::Succeeded).await;
+    site.finish("web1", JobEnding::Succeeded).await;
     site.restart().await;
     assert_eq!(site.state(id).await, ExecutionState::Running);
 

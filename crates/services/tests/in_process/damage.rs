@@ -5,7 +5,7 @@ use std::time::Duration;
 use thenward_model::core::list::Paging;
 use thenward_model::executions::execution::ExecutionState::{Cancelled, Failed, Paused, Running, Succeeded};
 use thenward_model::executions::execution::{Control, ExecutionId};
-use thenward_model::executions::protocol::Ending;
+use thenward_model::executions::protocol::JobEnding;
 use thenward_services::Error;
 
 use crate::harness::{ADMIN, Site};
@@ -81,7 +81,7 @@ async fn cancelling_a_parked_execution_stops_its_job_and_frees_its_node(mut site
 
     assert_eq!(site.jobs(damaged).await, ["a web1 cancelled"]);
     assert_eq!(site.execution(damaged).await.steps[0].nodes.cancelled, 1);
-    site.finish("web1", Ending::Succeeded).await;
+    site.finish("web1", JobEnding::Succeeded).await;
     assert_eq!(site.state(waiting).await, Succeeded);
 }
 
@@ -91,7 +91,7 @@ async fn a_damaged_queued_turn_does_not_block_the_result_that_frees_its_node(mut
     let damaged = site.start(CONVERGE).await;
     let last = site.start(CONVERGE).await;
     site.sql(&format!("UPDATE turns SET attempt = -1 WHERE execution_id = {damaged}")).await;
-    site.finish("web1", Ending::Succeeded).await;
+    site.finish("web1", JobEnding::Succeeded).await;
 
     assert_eq!(site.state(first).await, Succeeded);
     assert_eq!(parked(&site).await, [damaged]);
@@ -103,13 +103,13 @@ async fn a_repaired_execution_resumes_with_the_results_that_came_meanwhile(mut s
     site.add_nodes(&["web1"]).await;
     let id = site.start("steps: { a: { nodes: name = 'web1', do: [converge, reboot] } }").await;
     damage(&site, id).await;
-    site.finish("web1", Ending::Succeeded).await;
+    site.finish("web1", JobEnding::Succeeded).await;
     assert_eq!(site.jobs(id).await, ["a web1 succeeded"]);
     assert!(site.agent("web1").journal[0].is_recorded);
 
     repair(&site, id).await;
     assert_eq!(site.control(id, Control::Resume).await.unwrap().state, Running);
-    site.finish("web1", Ending::Succeeded).await;
+    site.finish("web1", JobEnding::Succeeded).await;
     assert_eq!(site.state(id).await, Succeeded);
     assert_eq!(site.agent("web1").journal.len(), 2);
 }
@@ -144,7 +144,7 @@ async fn one_message_that_cannot_be_stored_hangs_up_on_its_agent_alone(mut site:
     let id = site.start("steps: { a: { nodes: name ~ '^web', do: converge } }").await;
     site.sql("UPDATE nodes SET record = '{' WHERE name = 'web2'").await;
     for name in ["web1", "web2", "web3"] {
-        site.agent(name).finish(Ending::Succeeded).await;
+        site.agent(name).finish(JobEnding::Succeeded).await;
     }
     site.settle().await;
 
@@ -160,7 +160,7 @@ async fn a_permanent_store_error_does_not_say_to_try_again(mut site: Site) {
     assert!(!error.is_transient());
     assert!(error.to_string().contains("trying again will not help"), "{error}");
 
-    site.store.cut_off();
+    site.store.disconnect_database();
     if site.store.can_be_shared() {
         let outage = site.services.nodes.node(ADMIN, "web1").await.unwrap_err();
         assert_eq!(outage.to_string(), "The database is not available. Try again shortly");
@@ -177,7 +177,7 @@ async fn a_damaged_trigger_stops_no_other_and_is_repaired_by_saving_its_workflow
     site.sql("UPDATE triggers SET reaction = '{' WHERE workflow = 'damaged'").await;
     site.restart().await;
     site.add_nodes(&["web1"]).await;
-    site.converge("web1", Ending::Failed).await;
+    site.converge("web1", JobEnding::Failed).await;
 
     site.store.clock().advance(60 * MINUTE);
     assert!(site.run_task("triggers").await.is_err());

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use thenward_model::core::event::EventKind;
-use thenward_model::executions::protocol::Ending;
+use thenward_model::executions::protocol::JobEnding;
 
 use crate::harness::Site;
 
@@ -20,7 +20,7 @@ async fn watch_for(site: &mut Site, length: Duration) {
 
 async fn a_node_that_returns_within_the_grace_is_never_called_offline(mut site: Site) {
     site.add_nodes(&["gone", "returns", "stays1", "stays2", "stays3"]).await;
-    site.converge("gone", Ending::Succeeded).await;
+    site.converge("gone", JobEnding::Succeeded).await;
     watch_for(&mut site, Duration::from_secs(10)).await;
     site.disconnect("gone").await;
     site.disconnect("returns").await;

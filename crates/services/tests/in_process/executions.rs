@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use thenward_model::core::list::Paging;
 use thenward_model::executions::execution::{Control, ExecutionId, ExecutionState, StepNode, TurnState};
-use thenward_model::executions::protocol::Ending::{Failed, Succeeded};
+use thenward_model::executions::protocol::JobEnding::{Failed, Succeeded};
 use thenward_model::executions::start::Start;
 use thenward_services::Error;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use thenward_model::executions::execution::{ExecutionId, ExecutionState};
-use thenward_model::executions::protocol::Ending::{Failed, Succeeded};
+use thenward_model::executions::protocol::JobEnding::{Failed, Succeeded};
 use thenward_model::fleet::node::Disabled;
 
 use crate::harness::{ADMIN, Site};

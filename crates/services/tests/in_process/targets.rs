@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use thenward_model::core::event::EventKind;
 use thenward_model::executions::execution::{Control, ExecutionState};
-use thenward_model::executions::protocol::Ending::{Failed, Succeeded};
+use thenward_model::executions::protocol::JobEnding::{Failed, Succeeded};
 use thenward_model::executions::start::Start;
 
 use crate::harness::{ADMIN, Site};

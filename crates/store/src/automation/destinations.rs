@@ -23,7 +23,7 @@ pub struct DestinationRow {
 
 /// The HTTP request that a delivery sends. It is stored as JSON.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Outgoing {
+pub struct DeliveryRequest {
     /// A key that is the same for each attempt, so that the receiver can recognise a repeat.
     pub key: Uuid,
     pub method: HttpMethod,
@@ -40,7 +40,7 @@ pub struct NewDelivery<'a> {
     pub event: Option<i64>,
     /// The execution and the position of the HTTP step that the request is for.
     pub step: Option<(ExecutionId, usize)>,
-    pub request: Outgoing,
+    pub request: DeliveryRequest,
 }
 
 /// A delivery as stored, with its request.
@@ -49,7 +49,7 @@ pub struct DeliveryRow {
     pub delivery: Delivery,
     /// The position of the HTTP step that waits for the delivery. It is `None` for a webhook.
     pub step: Option<usize>,
-    pub request: Outgoing,
+    pub request: DeliveryRequest,
 }
 
 impl Db {
@@ -94,7 +94,7 @@ impl Db {
     /// The oldest pending delivery of each *lane*, which is a queue whose deliveries are sent in order.
     ///
     /// A destination's webhooks share one lane. Each HTTP step has a lane of its own.
-    pub async fn deliveries_next(&mut self) -> Result<Vec<Delivery>> {
+    pub async fn deliveries_first_in_lanes(&mut self) -> Result<Vec<Delivery>> {
         let sql = "SELECT * FROM deliveries
                    WHERE id IN (SELECT min(id) FROM deliveries WHERE state = 'pending' GROUP BY lane)";
         self.all(sql, params![], |row| Ok(read_delivery(row)?.delivery)).await
@@ -115,7 +115,7 @@ impl Write {
     /// Deletes a destination and cancels its pending webhooks. Returns whether it existed.
     pub async fn destination_delete(&mut self, name: &str) -> Result<bool> {
         self.definitions_changed().await?;
-        self.deliveries_cut(name, 0, "Its destination was deleted").await?;
+        self.deliveries_cancel_oldest(name, 0, "Its destination was deleted").await?;
         Ok(self.execute("DELETE FROM destinations WHERE name = $1", params![name]).await? > 0)
     }
 
@@ -143,7 +143,7 @@ impl Write {
     }
 
     /// Cancels all but the newest `kept` of a destination's pending webhooks.
-    pub async fn deliveries_cut(&mut self, destination: &str, kept: u32, why: &str) -> Result<()> {
+    pub async fn deliveries_cancel_oldest(&mut self, destination: &str, kept: u32, why: &str) -> Result<()> {
         let sql = "UPDATE deliveries SET state = $4, outcome = $3, next_at = NULL
                    WHERE state = 'pending' AND lane = $1 AND id <= (
                        SELECT id FROM deliveries WHERE state = 'pending' AND lane = $1

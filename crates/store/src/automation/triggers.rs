@@ -123,13 +123,13 @@ impl Db {
     }
 
     /// The executions that were started for this event.
-    pub async fn effects_of_event(&mut self, event: i64) -> Result<Vec<ExecutionId>> {
+    pub async fn executions_caused_by_event(&mut self, event: i64) -> Result<Vec<ExecutionId>> {
         let sql = "SELECT execution_id FROM causes WHERE event_id = $1 AND execution_id > 0 ORDER BY execution_id";
         self.all(sql, params![event], |row| row.get("execution_id")).await
     }
 
     /// The executions that were started for events of this execution, or of any execution that it ran.
-    pub async fn effects_of_execution(&mut self, execution: ExecutionId) -> Result<Vec<ExecutionId>> {
+    pub async fn executions_caused_by_execution(&mut self, execution: ExecutionId) -> Result<Vec<ExecutionId>> {
         let sql = "WITH RECURSIVE family (id) AS (
                        SELECT CAST($1 AS BIGINT)
                        UNION ALL SELECT x.id FROM executions x JOIN family ON x.parent_id = family.id
@@ -189,7 +189,7 @@ impl Write {
     /// Records the trigger's waiting events with ids below `before` as the causes of an execution.
     ///
     /// The events also go on waiting, until [`Self::causes_forget`] is called.
-    pub async fn causes_credit(&mut self, trigger: &str, before: i64, execution: ExecutionId) -> Result<()> {
+    pub async fn causes_assign(&mut self, trigger: &str, before: i64, execution: ExecutionId) -> Result<()> {
         let sql = format!(
             "INSERT INTO causes (execution_id, trigger_name, event_id)
              SELECT $3, trigger_name, event_id FROM causes c WHERE {CAUSE_IS_WAITING} AND event_id < $2"

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use thenward_model::ca::certificate::{
-    Ca, Certificate, CertificateFilter, CertificateState, RequestSource, serial_spelling,
+    Ca, Certificate, CertificateFilter, CertificateState, RequestSource, canonical_serial,
 };
 use thenward_model::core::list::List;
 
@@ -35,7 +35,7 @@ impl Db {
         let mut filter = in_state(*state, self.now()).and("name = ?", name.as_ref()).and("source = ?", source.as_ref());
         if let Some(search) = search.as_deref().map(str::trim) {
             let part = filter.bind(search.to_lowercase().param());
-            let serial = filter.bind(serial_spelling(search).param());
+            let serial = filter.bind(canonical_serial(search).param());
             // Removing a text changes a name only if the name contains it. This test works on both databases.
             filter = filter.and_sql(format!("(replace(name, {part}, '') <> name OR serial = {serial})"));
         }
@@ -120,7 +120,7 @@ impl Db {
     /// Up to `limit` waiting requests, newest first, chosen so that no address crowds out another.
     ///
     /// Each address's oldest request is chosen first, then each one's second oldest, and so on.
-    pub async fn requests_in_turn(&mut self, limit: u32) -> Result<Vec<Certificate>> {
+    pub async fn requests_fair_share(&mut self, limit: u32) -> Result<Vec<Certificate>> {
         let sql = format!(
             "SELECT id, {COLUMNS} FROM certificates WHERE id IN (SELECT id FROM certificates WHERE state = 'requested'
              ORDER BY row_number() OVER (PARTITION BY source ORDER BY id), id LIMIT $1) ORDER BY id DESC"

@@ -24,7 +24,7 @@ impl Db {
     }
 
     /// The name of whoever created an enrolment token.
-    pub async fn enrolment_token_maker(&mut self, id: i64) -> Result<String> {
+    pub async fn enrolment_token_creator(&mut self, id: i64) -> Result<String> {
         self.value("SELECT created_by AS value FROM enrolment_tokens WHERE id = $1", params![id]).await
     }
 

@@ -88,7 +88,7 @@ impl ClusterConnection {
             return Err(Error::Newer);
         }
         if revision < known_revision {
-            return Err(Error::Rewound);
+            return Err(Error::LostWrites);
         }
         Ok(())
     }

@@ -187,11 +187,11 @@ impl Store {
     }
 
     /// Fails every running and future query until [`Self::reconnect`]. A query on a dead network would otherwise hang.
-    pub fn cut_off(&self) {
+    pub fn disconnect_database(&self) {
         self.pools.borrow().disconnected.cancel();
     }
 
-    /// Replaces the connections to PostgreSQL after [`Self::cut_off`]. Otherwise it does nothing.
+    /// Replaces the connections to PostgreSQL after [`Self::disconnect_database`]. Otherwise it does nothing.
     pub fn reconnect(&self) {
         if let Some(options) = &self.postgres
             && self.pools.borrow().disconnected.is_cancelled()

@@ -25,7 +25,7 @@ const SELECT_OUTPUT_LENGTH: &str = "SELECT coalesce(max(to_byte), 0) AS value FR
 
 /// The turn that a job belongs to.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct JobPlace {
+pub struct TurnId {
     pub execution: ExecutionId,
     pub step: usize,
     pub node: NodeId,
@@ -35,7 +35,7 @@ pub struct JobPlace {
 #[derive(Debug)]
 pub struct OpenJob {
     pub id: JobId,
-    pub place: JobPlace,
+    pub place: TurnId,
     pub has_started: bool,
     /// Whether the node should stop the job.
     pub is_recalled: bool,
@@ -49,7 +49,7 @@ pub struct OpenJob {
 
 impl Db {
     /// The turn that a job belongs to, and the job's state.
-    pub async fn job(&mut self, id: JobId) -> Result<Option<(JobPlace, JobState)>> {
+    pub async fn job(&mut self, id: JobId) -> Result<Option<(TurnId, JobState)>> {
         let sql = "SELECT execution_id, step, node_id, state FROM jobs WHERE id = $1";
         self.optional(sql, params![id], |row| Ok((read_place(row)?, row.get("state")?))).await
     }
@@ -110,7 +110,7 @@ impl Db {
     }
 
     /// The nodes that have a job which they must start or stop.
-    pub async fn nodes_with_orders(&mut self) -> Result<Vec<NodeId>> {
+    pub async fn nodes_with_pending_jobs(&mut self) -> Result<Vec<NodeId>> {
         let sql = "SELECT node_id AS value FROM jobs WHERE finished_at IS NULL AND offered = 1
                    AND (started_at IS NULL OR recalled = 1)";
         Ok(self.integers(sql, params![]).await?.into_iter().map(NodeId).collect())
@@ -236,8 +236,8 @@ pub fn read_job(row: &Row) -> Result<Job> {
     })
 }
 
-pub fn read_place(row: &Row) -> Result<JobPlace> {
-    Ok(JobPlace { execution: row.get("execution_id")?, step: row.get("step")?, node: row.get("node_id")? })
+pub fn read_place(row: &Row) -> Result<TurnId> {
+    Ok(TurnId { execution: row.get("execution_id")?, step: row.get("step")?, node: row.get("node_id")? })
 }
 
 fn read_summary(row: &Row) -> Result<JobSummary> {

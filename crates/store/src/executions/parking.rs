@@ -10,7 +10,7 @@ use thenward_model::fleet::node::NodeId;
 
 use crate::database::value::{Json, Row};
 use crate::executions::jobs::read_place;
-use crate::{Db, JobPlace, Result, Write};
+use crate::{Db, Result, TurnId, Write};
 
 /// The end of a condition that an execution is not parked. It must follow the column with the execution's id.
 pub(crate) const NOT_PARKED: &str = "NOT IN (SELECT id FROM executions WHERE parked = 1)";
@@ -37,7 +37,7 @@ impl Db {
     }
 
     /// Every turn of an execution that holds its node.
-    pub async fn turns_holding(&mut self, id: ExecutionId) -> Result<Vec<JobPlace>> {
+    pub async fn turns_holding(&mut self, id: ExecutionId) -> Result<Vec<TurnId>> {
         let sql = "SELECT execution_id, step, node_id FROM turns WHERE execution_id = $1 AND holds IS NOT NULL
                    ORDER BY step, place";
         self.all(sql, params![id], read_place).await

@@ -114,7 +114,7 @@ impl Db {
     }
 
     /// Counts the executions that a step has started.
-    pub async fn execution_children(&mut self, parent: ExecutionId, step: usize) -> Result<u64> {
+    pub async fn execution_children_count(&mut self, parent: ExecutionId, step: usize) -> Result<u64> {
         let sql = "SELECT count(*) AS value FROM executions WHERE parent_id = $1 AND parent_step = $2";
         self.value(sql, params![parent, step]).await
     }
@@ -176,7 +176,11 @@ impl Db {
     /// The workflow's newest execution that has not ended, among those older than `before` if that is given.
     ///
     /// Noop executions are ignored, because they cannot conflict with another.
-    pub async fn execution_open(&mut self, workflow: &str, before: Option<ExecutionId>) -> Result<Option<ExecutionId>> {
+    pub async fn execution_newest_open(
+        &mut self,
+        workflow: &str,
+        before: Option<ExecutionId>,
+    ) -> Result<Option<ExecutionId>> {
         let filter = Filter::default()
             .and("state IN ('running', 'paused') AND noop = 0 AND workflow = ?", Some(workflow))
             .and("id < ?", before);
@@ -184,7 +188,7 @@ impl Db {
     }
 
     /// The executions that are queued directly behind this one, oldest first.
-    pub async fn executions_behind(&mut self, id: ExecutionId) -> Result<Vec<ExecutionId>> {
+    pub async fn executions_queued_behind(&mut self, id: ExecutionId) -> Result<Vec<ExecutionId>> {
         self.all("SELECT id FROM executions WHERE behind = $1 ORDER BY id", params![id], |row| row.get("id")).await
     }
 

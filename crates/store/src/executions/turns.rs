@@ -10,7 +10,7 @@ use crate::database::db::{Filter, on_conflict_update};
 use crate::database::value::{Json, Row};
 use crate::executions::jobs::{self, JOB_COLUMNS};
 use crate::executions::parking::NOT_PARKED;
-use crate::{Db, JobPlace, Result, Write};
+use crate::{Db, Result, TurnId, Write};
 
 /// The columns that can change after a turn has been stored.
 const UPDATED_COLUMNS: &str =
@@ -39,7 +39,7 @@ fn select_turns(rest: &str) -> String {
 }
 
 impl Db {
-    pub async fn turn(&mut self, place: JobPlace) -> Result<Option<Turn>> {
+    pub async fn turn(&mut self, place: TurnId) -> Result<Option<Turn>> {
         let sql = select_turns("t.execution_id = $1 AND t.step = $2 AND t.node_id = $3");
         self.optional(sql, params![place.execution, place.step, place.node], read_turn).await
     }
@@ -124,7 +124,7 @@ impl Db {
     }
 
     /// The execution that holds a node, if any does.
-    pub async fn holder_of(&mut self, node: NodeId) -> Result<Option<ExecutionId>> {
+    pub async fn execution_holding(&mut self, node: NodeId) -> Result<Option<ExecutionId>> {
         let sql = "SELECT execution_id FROM turns WHERE holds = $1";
         self.optional(sql, params![node], |row| row.get("execution_id")).await
     }
@@ -145,7 +145,7 @@ impl Db {
     }
 
     /// Up to `limit` turns whose `wake_at` has come, earliest first. Parked executions are left out.
-    pub async fn turns_due(&mut self, now: DateTime<Utc>, limit: u32) -> Result<Vec<JobPlace>> {
+    pub async fn turns_due(&mut self, now: DateTime<Utc>, limit: u32) -> Result<Vec<TurnId>> {
         let sql = format!(
             "SELECT execution_id, step, node_id FROM turns WHERE wake_at <= $1 AND execution_id {NOT_PARKED}
              ORDER BY wake_at LIMIT $2"

@@ -57,7 +57,7 @@ impl Db {
     }
 
     /// The account that saved a version, with the rights that it had then. It is `None` for the command line.
-    pub async fn workflow_saver(&mut self, name: &str, version: u32) -> Result<Option<(AccountId, Rights)>> {
+    pub async fn workflow_saved_by_account(&mut self, name: &str, version: u32) -> Result<Option<(AccountId, Rights)>> {
         let sql = "SELECT account FROM workflow_versions WHERE name = $1 AND version = $2";
         Ok(self.optional(sql, params![name, version], |row| row.optional_json("account")).await?.flatten())
     }

@@ -50,7 +50,7 @@ impl Db {
     }
 
     /// The nodes whose collected resources are out of date, sorted by name.
-    pub async fn collectors_behind(&mut self) -> Result<Vec<CollectorRow>> {
+    pub async fn collectors_stale(&mut self) -> Result<Vec<CollectorRow>> {
         let sql = "SELECT n.id, n.name, n.role, behind.lag FROM nodes n
                    JOIN (SELECT node_id, min(lag) AS lag FROM collections WHERE lag > 0 GROUP BY node_id) behind
                    ON behind.node_id = n.id
@@ -107,7 +107,7 @@ impl Write {
     }
 
     /// Marks a query's answer as changed, for every node that made it except the exporter. Returns those nodes' roles.
-    pub async fn collections_outdate(
+    pub async fn collections_mark_stale(
         &mut self,
         kind: &str,
         digest: &str,
@@ -121,7 +121,7 @@ impl Write {
     }
 
     /// Records that a converge has started on a node, for each of its collections that is out of date.
-    pub async fn collections_note_tried(&mut self, node: NodeId) -> Result<()> {
+    pub async fn collections_mark_converge_started(&mut self, node: NodeId) -> Result<()> {
         self.execute("UPDATE collections SET lag = 2 WHERE lag = 1 AND node_id = $1", params![node]).await?;
         Ok(())
     }

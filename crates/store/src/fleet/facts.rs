@@ -41,14 +41,14 @@ impl FactDocuments {
         let json = |packed: &Option<Packed<_>>| packed.as_ref().map_or_else(|| Ok("{}".to_owned()), Packed::json);
         let reported = json(&self.reported)?;
         let agent = json(&self.agent)?;
-        let reported = Facts::skim(&reported).map_err(unreadable)?;
-        let agent = Facts::skim(&agent).map_err(unreadable)?;
+        let reported = Facts::parse_top_level(&reported).map_err(unreadable)?;
+        let agent = Facts::parse_top_level(&agent).map_err(unreadable)?;
         Ok(inspect(&reported.or(agent)))
     }
 }
 
 impl NewFacts {
-    /// Compresses a document of facts. `facts` must be the result of [`Facts::skim`] on `json`.
+    /// Compresses a document of facts. `facts` must be the result of [`Facts::parse_top_level`] on `json`.
     pub fn new(json: &str, facts: &Facts<'_>) -> Self {
         // The hash is FNV-1a, because it is stored and so must stay the same from one release to the next.
         let bytes = facts.names().flat_map(|name| name.bytes().chain([0]));

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use thenward_model::departure::{MachineState, Tombstone};
 use thenward_model::fleet::catalog::CatalogHeader;
 use thenward_model::fleet::node::{Disabled, Refusal, Tool};
-use thenward_model::fleet::role::{Evidence, Placement};
+use thenward_model::fleet::role::{Placement, RoleEvidence};
 use thenward_model::fleet::run::RunState;
 
 /// The current state of one node. Its field names are stored, so renaming one needs `#[serde(rename)]`.
@@ -21,7 +21,7 @@ pub struct Record {
     /// The name in the certificate that the node last used, if that is not the node's own name.
     pub image: Option<String>,
     /// The roles and environments that were requested for the node, by a pin or in a certificate.
-    pub evidence: Evidence,
+    pub evidence: RoleEvidence,
     /// The role and environment that the node was given, and why.
     pub placement: Placement,
     pub reported_environment: Option<String>,
@@ -39,13 +39,13 @@ pub struct Record {
     /// The state that the cloud last reported for the instance.
     pub machine_state: Option<MachineState>,
     pub machine_state_at: Option<DateTime<Utc>>,
-    pub last_run: Option<RunMark>,
-    pub last_good_run: Option<RunMark>,
+    pub last_run: Option<RunRef>,
+    pub last_good_run: Option<RunRef>,
     /// The environment whose code the node last ran, or for Chef the policy and its group.
     pub code_scope: Option<String>,
     /// The code version of the node's last good run that was not a noop.
     pub code_version: Option<String>,
-    pub trouble: Option<Box<Trouble>>,
+    pub trouble: Option<Box<FailureStreak>>,
     /// The resources that the node's last run changed, each with the number of runs in a row that changed it.
     pub streaks: BTreeMap<String, u32>,
 
@@ -72,7 +72,7 @@ pub struct Record {
 
 /// The id, state and times of one of a node's runs.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct RunMark {
+pub struct RunRef {
     pub id: i64,
     pub state: RunState,
     /// When the run started, by the node's clock.
@@ -88,7 +88,7 @@ pub struct RunMark {
 
 /// Why a node's runs are failing.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Trouble {
+pub struct FailureStreak {
     pub cause: String,
     pub message: String,
     /// The time of the first of the consecutive runs that failed with this cause.

@@ -79,7 +79,7 @@ impl Db {
     ///
     /// With a `limit`, only the first runs by `order_by` are returned, provided that the database can tell which those
     /// are. Otherwise all are.
-    pub async fn reports_found(
+    pub async fn report_ids(
         &mut self,
         search: &ReportSearch,
         order_by: &[Order],

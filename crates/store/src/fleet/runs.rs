@@ -220,7 +220,7 @@ impl Write {
     }
 
     /// Records the resources that a run has events for, so that runs can be found by resource.
-    pub async fn run_touch(&mut self, run: &RunRow, resources: &[TouchedResource]) -> Result<()> {
+    pub async fn run_put_resource_events(&mut self, run: &RunRow, resources: &[TouchedResource]) -> Result<()> {
         let rows = resources
             .iter()
             .map(|touched| params![run.id, run.node, run.at, touched.changed, touched.kind, touched.title]);

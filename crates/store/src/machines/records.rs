@@ -49,7 +49,7 @@ impl Db {
     }
 
     /// The machine with this mark, which is the tag or name by which it is recognised at its provider.
-    pub async fn machine_marked(&mut self, mark: &str) -> Result<Option<MachineRow>> {
+    pub async fn machine_with_mark(&mut self, mark: &str) -> Result<Option<MachineRow>> {
         self.optional("SELECT record FROM machines WHERE mark = $1", params![mark], read_machine).await
     }
 
@@ -94,7 +94,7 @@ impl Db {
     }
 
     /// The names of the ready machines that a group or healing created, in an execution that then did not succeed.
-    pub async fn machines_left_behind(&mut self, provider: &str, role: &str) -> Result<Vec<String>> {
+    pub async fn machines_of_failed_executions(&mut self, provider: &str, role: &str) -> Result<Vec<String>> {
         // The workflows that groups and healing write for themselves have version 0.
         let sql = "SELECT m.name FROM machines m JOIN executions e ON e.id = m.execution_id
                    WHERE m.provider = $1 AND m.state = 'ready' AND m.role = $2

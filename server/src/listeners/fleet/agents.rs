@@ -11,7 +11,7 @@ use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
 use thenward_model::core::text::shorten;
 use thenward_model::executions::protocol::{
-    self, FromServer, MAX_MESSAGE_BYTES, Pace, SILENCE_LIMIT, SOCKET_BUFFER_BYTES, VERSION_HEADER,
+    self, FromServer, MAX_MESSAGE_BYTES, Pace, SILENCE_TIMEOUT, SOCKET_BUFFER_BYTES, VERSION_HEADER,
 };
 use thenward_services::AgentSession;
 use tokio::time::{Instant, MissedTickBehavior, timeout};
@@ -149,7 +149,7 @@ impl AgentSocket {
     /// Pings the agent, after sending it the pace if that has changed. It fails if the agent has been silent too long.
     async fn ping(&mut self, fleet: &FleetContext) -> Result<(), String> {
         let allowed_silence = fleet.ping_interval * MAX_MISSED_PINGS;
-        if self.last_heard.elapsed() > SILENCE_LIMIT.max(allowed_silence) {
+        if self.last_heard.elapsed() > SILENCE_TIMEOUT.max(allowed_silence) {
             return Err("The agent has gone quiet".into());
         }
         let pace = Pace { patience: allowed_silence, spread: fleet.services.agents.time_to_reconnect() };
@@ -167,6 +167,6 @@ async fn send_json(socket: &mut WebSocket, message: &FromServer) -> Result<(), S
 }
 
 async fn send(socket: &mut WebSocket, message: Message) -> Result<(), String> {
-    let sent = timeout(SILENCE_LIMIT, socket.send(message)).await.map_err(|_| "The agent has stopped reading")?;
+    let sent = timeout(SILENCE_TIMEOUT, socket.send(message)).await.map_err(|_| "The agent has stopped reading")?;
     sent.map_err(|error| error.to_string())
 }

@@ -70,7 +70,7 @@ async fn store_command(
     parameters: &CommandParameters,
     body: &mut ReceivedBody<'_>,
 ) -> Result<(), ApiError> {
-    if Command::is_dropped(&parameters.command) {
+    if Command::is_ignored(&parameters.command) {
         return Ok(());
     }
     let submission = body.parse(|bytes| Command::named(&parameters.command, &parameters.version)?.read(bytes))?;

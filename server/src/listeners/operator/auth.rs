@@ -64,7 +64,7 @@ impl FromRequestParts<Arc<Site>> for Auth {
 
     async fn from_request_parts(parts: &mut Parts, site: &Arc<Site>) -> Result<Self, ApiError> {
         let actor = Credentials::from_request_parts(parts, site).await?.actor(site).await?;
-        actor.require(Permission::ReadOwn)?;
+        actor.require(Permission::ReadWithinLimit)?;
         Ok(Self(actor))
     }
 }

@@ -9,7 +9,8 @@ use thenward_model::access::account::{ApiToken, ApiTokenRequest, User};
 use thenward_model::automation::destination::{Delivery, Destination, DestinationRequest};
 use thenward_model::automation::trigger::{Automation, TriggerStatus, TriggerTrial};
 use thenward_model::ca::certificate::{
-    Approval, Certificate, CertificateFilter, CertificateState, Decided, Decision, RequestSource, Revocation, Seen,
+    Approval, BulkDecision, Certificate, CertificateFilter, CertificateState, Decision, RequestSource, ReviewedRequest,
+    Revocation,
 };
 use thenward_model::ca::enrolment::{EnrolmentToken, Image, ImageStatus, NewToken, TokenRequest};
 use thenward_model::ca::expiry::{CaStatus, Expiry, ExpiryFilter};
@@ -21,17 +22,17 @@ use thenward_model::core::rights::{Permission, Rights};
 use thenward_model::core::server::{Compiler, Discovery, Server};
 use thenward_model::departure::Impact;
 use thenward_model::executions::execution::{
-    Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, Remedy, StepNode, TurnState, Verdict,
+    Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, StepNode, StepNodeAction, TurnState, Verdict,
 };
 use thenward_model::executions::ssh::{Host, HostRequest, HostStatus};
 use thenward_model::executions::start::{Frozen, Preview, Start, StepPreview};
 use thenward_model::executions::task::FleetTask;
 use thenward_model::executions::workflow::{Checked, Edit, Layout, Version, Workflow, WorkflowFile, WorkflowSummary};
-use thenward_model::fleet::catalog::{Exchange, Resource};
+use thenward_model::fleet::catalog::{NodeExports, Resource};
 use thenward_model::fleet::facts::FactChanges;
 use thenward_model::fleet::inventory::{Distribution, ListedNode, SavedView, View};
 use thenward_model::fleet::node::NodeDetail;
-use thenward_model::fleet::report::{ResourceHistory, RestlessResource, RunDetail};
+use thenward_model::fleet::report::{AlwaysChangingResource, ResourceHistory, RunDetail};
 use thenward_model::fleet::role::{Choice, RoleChange, RoleStatus};
 use thenward_model::fleet::run::Run;
 use thenward_model::fleet::source::{ChefToken, CutOverCheck, Following, Sources};
@@ -41,7 +42,7 @@ use thenward_model::machines::group::{Group, Sample};
 use thenward_model::machines::health::{HealthCheck, NodeHealth};
 use thenward_model::machines::machine::{Machine, Phase, ProviderStatus};
 use thenward_model::overview::Overview;
-use thenward_model::search::Find;
+use thenward_model::search::SearchResult;
 use thenward_services::{Actor, RoleEdit};
 use tower_sessions::Session;
 
@@ -220,7 +221,7 @@ impl Backend for Visit {
         ask!(self.nodes.node_resources(node, search, &paging))
     }
 
-    async fn node_exchange(&self, node: &str) -> Result<Exchange> {
+    async fn node_exchange(&self, node: &str) -> Result<NodeExports> {
         ask!(self.nodes.node_exchange(node))
     }
 
@@ -232,7 +233,7 @@ impl Backend for Visit {
         ask!(self.nodes.save_view(name, view))
     }
 
-    async fn search(&self, text: &str, paging: Paging) -> Result<List<Find>> {
+    async fn search(&self, text: &str, paging: Paging) -> Result<List<SearchResult>> {
         ask!(self.search.search(text, &paging))
     }
 
@@ -264,7 +265,7 @@ impl Backend for Visit {
         ask!(self.timeline.resource_history(resource, window, &paging))
     }
 
-    async fn restless_resources(&self, among: Option<&str>, paging: Paging) -> Result<List<RestlessResource>> {
+    async fn restless_resources(&self, among: Option<&str>, paging: Paging) -> Result<List<AlwaysChangingResource>> {
         ask!(self.timeline.restless_resources(among, &paging))
     }
 
@@ -341,11 +342,11 @@ impl Backend for Visit {
         ask!(self.certificates.request_sources())
     }
 
-    async fn decide_requests(&self, decision: Decision, requests: &[Seen]) -> Result<Decided> {
+    async fn decide_requests(&self, decision: Decision, requests: &[ReviewedRequest]) -> Result<BulkDecision> {
         ask!(self.certificates.decide_requests(decision, requests))
     }
 
-    async fn reject_source(&self, address: &str) -> Result<Decided> {
+    async fn reject_source(&self, address: &str) -> Result<BulkDecision> {
         ask!(self.certificates.reject_source(address))
     }
 
@@ -469,7 +470,13 @@ impl Backend for Visit {
         ask!(self.executions.answer_step(id, step, approved, Some(note)))
     }
 
-    async fn remedy_node(&self, id: ExecutionId, place: (&str, &str), remedy: Remedy, note: &str) -> Result<Execution> {
+    async fn remedy_node(
+        &self,
+        id: ExecutionId,
+        place: (&str, &str),
+        remedy: StepNodeAction,
+        note: &str,
+    ) -> Result<Execution> {
         ask!(self.executions.remedy_node(id, place, remedy, Some(note)))
     }
 

@@ -30,7 +30,7 @@ pub(super) struct Collectors {
 
 impl StaleCollectors {
     pub async fn read(db: &mut Db, subscription: &TriggerRow, role: Option<&str>) -> Result<Self> {
-        let mut behind = db.collectors_behind().await?;
+        let mut behind = db.collectors_stale().await?;
         behind.retain(|collector| collector.is_untried && collector.role.as_deref() == role);
         // These are read before the turns, so that a step which starts between the two reads is seen by one of them.
         let about_to_run = match subscription.last_execution {

@@ -62,7 +62,7 @@ impl Subscriptions {
         }
         let mut untried = Vec::new();
         if events.iter().any(|event| RETRY_EVENTS.contains(&event.what.kind)) {
-            untried = self.core.read().collectors_behind().await?;
+            untried = self.core.read().collectors_stale().await?;
             untried.retain(|collector| collector.is_untried);
         }
         for event in events {

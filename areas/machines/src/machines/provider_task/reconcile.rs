@@ -103,7 +103,7 @@ impl ProviderTask {
     /// Such an instance was created too late, or was out of reach when its machine was destroyed.
     async fn reconcile_gone(&self, mark: &str, marked: Vec<Instance>) -> Result<Vec<Instance>> {
         let is_gone = |row: &MachineRow| row.machine.provider == self.provider.name && row.machine.state == Phase::Gone;
-        let Some(row) = self.core.read().machine_marked(mark).await?.filter(is_gone) else { return Ok(Vec::new()) };
+        let Some(row) = self.core.read().machine_with_mark(mark).await?.filter(is_gone) else { return Ok(Vec::new()) };
         if row.is_presumed_gone {
             self.writer.apply(&row.machine.name, Transition::Reappeared).await?;
             return Ok(Vec::new());

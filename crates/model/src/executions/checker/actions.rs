@@ -105,6 +105,6 @@ pub fn read_with(reader: &mut Reader, fields: &Fields<'_>) -> Option<JsonObject>
 /// here, because the agent checks the value again once it is filled.
 pub fn plain_word(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<String> {
     reader.parsed(yaml, what, "a name of letters, digits and _ - . : @", |text| {
-        (is_plain_word(text) || template::has_any(text)).then(|| text.to_owned())
+        (is_plain_word(text) || template::contains_template(text)).then(|| text.to_owned())
     })
 }

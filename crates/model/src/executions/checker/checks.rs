@@ -4,13 +4,13 @@ use super::actions::{plain_word, read_task};
 use super::reader::Reader;
 use super::yaml::Yaml;
 use crate::core::name::NameKind;
-use crate::executions::workflow::{Check, CheckKind, Watch, template};
+use crate::executions::workflow::{Check, CheckKind, RepeatedCheck, template};
 
 /// The keys that go with every kind of check.
 pub const COMMON: [&str; 3] = ["interval", "passes", "within"];
 
 /// Reads a check, with the keys that say how it is repeated. `what` names the value in messages.
-pub fn read_watch(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Watch> {
+pub fn read_watch(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<RepeatedCheck> {
     let kinds: Vec<_> = CheckKind::all().map(|kind| (kind, kind.spec().keys)).collect();
     let (kind, value, fields) = reader.choice(yaml, what, &kinds, &COMMON)?;
     let check = match kind {
@@ -34,7 +34,7 @@ pub fn read_watch(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Watch>
         }
     };
     let passes = |text: &str| text.parse().ok().filter(|passes| (1..=1000).contains(passes));
-    Some(Watch {
+    Some(RepeatedCheck {
         interval: fields.read(reader, "interval", Reader::duration),
         passes: fields.parse(reader, "passes", "a count from 1 to 1000", passes).unwrap_or(1),
         within: fields.read(reader, "within", Reader::duration),
@@ -47,7 +47,7 @@ fn parse_tcp(text: &str) -> Option<Check> {
     let (host, port) = text.rsplit_once(':').unwrap_or(("localhost", text));
     let host = host.trim_start_matches('[').trim_end_matches(']');
     let is_host = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:".contains(c));
-    let port = port.parse().ok().filter(|port| *port > 0 && (is_host || template::has_any(host)))?;
+    let port = port.parse().ok().filter(|port| *port > 0 && (is_host || template::contains_template(host)))?;
     Some(Check::Tcp { host: host.to_owned(), port })
 }
 

@@ -101,7 +101,7 @@ fn check_selector(reader: &mut Reader, scope: &Scope<'_>, key: &str, selector: &
 
 /// Parses a selector that has no templates left in it, and reports any error at `place`.
 pub fn parse_selector(reader: &mut Reader, place: Place, text: &str) {
-    if let Err(error) = Selector::parse_among(text, &mut reader.compiled_pattern_bytes) {
+    if let Err(error) = Selector::parse_sharing_limit(text, &mut reader.compiled_pattern_bytes) {
         let message = format!("In the selector, at character {}: {}", error.column, error.message);
         reader.report(Problem { suggestion: error.suggestion, ..place.problem(message) });
     }

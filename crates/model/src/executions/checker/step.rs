@@ -7,7 +7,9 @@ use super::{MAX_STEPS, actions, graph, references, rollout};
 use crate::core::name::NameKind;
 use crate::core::suggest::did_you_mean;
 use crate::core::text::shorten;
-use crate::executions::workflow::{Call, Gate, HttpCall, Problem, Provision, Removal, Step, When, Work, Workflow};
+use crate::executions::workflow::{
+    ApprovalPrompt, Call, HttpCall, NodeRemoval, Problem, Provision, Step, When, Work, Workflow,
+};
 
 /// The keys that go with every kind of step.
 const COMMON: [&str; 2] = ["after", "when"];
@@ -99,7 +101,7 @@ fn read(reader: &mut Reader, entry: &Entry<'_>, names: &[&str], nesting: &mut Ne
     let kind = KINDS.into_iter().find(|keys| fields.get(keys[0]).is_some()).unwrap_or(&rollout::KEYS);
     fields.report_keys_outside(reader, &[&COMMON[..], kind].concat(), kind[0]);
     step.work = match kind[0] {
-        "approval" => Work::Approval(Gate {
+        "approval" => Work::Approval(ApprovalPrompt {
             message: fields.read(reader, "approval", Reader::string).unwrap_or_default(),
             second_person: fields.read(reader, "second_person", Reader::flag).unwrap_or_default(),
             timeout: fields.read(reader, "timeout", Reader::duration),
@@ -133,8 +135,8 @@ fn read_after(reader: &mut Reader, yaml: &Yaml, names: &[&str]) -> Vec<usize> {
     after
 }
 
-fn read_removal(reader: &mut Reader, fields: &Fields<'_>, key: &str) -> Removal {
-    Removal {
+fn read_removal(reader: &mut Reader, fields: &Fields<'_>, key: &str) -> NodeRemoval {
+    NodeRemoval {
         nodes: fields.read(reader, key, Reader::string).unwrap_or_default(),
         at_most: fields
             .parse(reader, "at_most", "a count of nodes", |text| text.parse().ok())
@@ -151,7 +153,7 @@ fn read_provision(reader: &mut Reader, fields: &Fields<'_>) -> Provision {
         reader.report(count.place.problem("Give “count”, of new machines, or “total”, and not both"));
     }
     let default = Provision::default();
-    let is_label = |text: &&str| !text.is_empty() && crate::machines::machine::prefix_for(text) == *text;
+    let is_label = |text: &&str| !text.is_empty() && crate::machines::machine::host_name_prefix(text) == *text;
     Provision {
         provider: fields.read(reader, "provision", Reader::string).unwrap_or_default(),
         role: fields.read(reader, "role", Reader::string).unwrap_or_default(),

@@ -38,9 +38,9 @@ pub enum Action {
     /// Installs and enrols the agent over SSH, sets Puppet up, and converges.
     Bootstrap,
     /// Repeats a check until it passes.
-    Ready(Watch),
+    Ready(RepeatedCheck),
     /// Repeats a check until it fails.
-    Gone(Watch),
+    Gone(RepeatedCheck),
 }
 
 /// The options of a Puppet or Chef run.
@@ -69,7 +69,7 @@ words! {
 
 /// A check that is repeated until it gives the wanted result.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Watch {
+pub struct RepeatedCheck {
     pub check: Check,
     /// The time between attempts. Without one, attempts start quickly and then slow down.
     pub interval: Option<Duration>,

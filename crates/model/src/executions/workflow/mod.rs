@@ -68,15 +68,15 @@ pub enum Work {
     /// Runs actions on the nodes that a selector matches.
     Nodes(Box<Rollout>),
     /// Waits for a person's approval.
-    Approval(Gate),
+    Approval(ApprovalPrompt),
     Wait(Duration),
     /// Runs another workflow, as an execution of its own.
     Workflow(Box<Call>),
     Http(Box<HttpCall>),
-    Decommission(Removal),
+    Decommission(NodeRemoval),
     Provision(Box<Provision>),
     /// Decommissions nodes, and destroys their machines.
-    Destroy(Removal),
+    Destroy(NodeRemoval),
     /// Succeeds at once, with the given reason. This stands in for a step that does not apply, so that the steps around
     /// it keep their order.
     Nothing(String),
@@ -151,7 +151,7 @@ words! {
 
 /// The question that an approval step puts to a person.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Gate {
+pub struct ApprovalPrompt {
     pub message: String,
     /// Whether the approval must come from someone other than whoever started the execution.
     pub second_person: bool,
@@ -185,7 +185,7 @@ words! {
 
 /// The nodes that a step decommissions or destroys.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Removal {
+pub struct NodeRemoval {
     /// The selector for the nodes to remove.
     pub nodes: String,
     /// A safety limit. If more nodes than this match, none is removed.

@@ -36,7 +36,7 @@ pub enum Detail {
 pub type Lookup<'a> = &'a mut dyn FnMut(&Reference) -> Result<Value, String>;
 
 /// Whether `text` contains a template.
-pub fn has_any(text: &str) -> bool {
+pub fn contains_template(text: &str) -> bool {
     template_spans(text).next().is_some()
 }
 

@@ -83,7 +83,7 @@ impl Trigger {
         let holds = |(detail, pattern): (&String, &String)| {
             let Some(value) = event.details.get(detail) else { return false };
             let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-            values.iter().any(|value| fits_pattern(&super::as_text(value), pattern))
+            values.iter().any(|value| matches_wildcard(&super::as_text(value), pattern))
         };
         self.listens_for(event.kind) && self.conditions.iter().all(holds)
     }
@@ -91,7 +91,7 @@ impl Trigger {
 
 /// Whether `text` matches a pattern with the wildcards `*` and `?`, ignoring letter case.
 #[cfg(feature = "check")]
-pub fn fits_pattern(text: &str, pattern: &str) -> bool {
+pub fn matches_wildcard(text: &str, pattern: &str) -> bool {
     wildmatch::WildMatch::new_case_insensitive(pattern).matches(text)
 }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::core::name::NameKind;
 use crate::core::suggest::did_you_mean;
 use crate::core::text::shorten;
-use crate::fleet::role::{BASE, Classification, Gift, GiftKind, Placement, Role, Roles, Subscriptions};
+use crate::fleet::role::{BASE, Classification, GiftKind, Placement, Role, RoleSetting, Roles, Subscriptions};
 use crate::fleet::selector::{FactPath, Selector};
 
 pub const MAX_ROLES: usize = 1000;
@@ -25,7 +25,7 @@ const MAX_ROLE_BYTES: usize = 256 << 10;
 pub struct RoleRules {
     roles: Roles,
     rules: Vec<Rule>,
-    /// The facts in [`FactPath::OWN_CHOICE`], followed by every other fact that some rule uses.
+    /// The facts in [`FactPath::ROLE_AND_ENVIRONMENT_FACTS`], followed by every other fact that some rule uses.
     fact_paths: Vec<FactPath>,
 }
 
@@ -44,7 +44,7 @@ impl RoleRules {
         if roles.len() > MAX_ROLES {
             return Err(format!("There may be at most {MAX_ROLES} roles"));
         }
-        let fact_paths = FactPath::OWN_CHOICE.map(FactPath::top).into();
+        let fact_paths = FactPath::ROLE_AND_ENVIRONMENT_FACTS.map(FactPath::top).into();
         let mut checked = Self { roles, rules: Vec::new(), fact_paths };
         let mut compiled_bytes = 0;
         for (name, role) in &checked.roles {
@@ -91,14 +91,16 @@ impl RoleRules {
     }
 
     /// Lists every setting that a role gives, with the role that defines it and the roles that it overrides.
-    pub fn gifts(&self, role: &str) -> Vec<Gift> {
-        let mut settings = Vec::<Gift>::new();
+    pub fn settings_of(&self, role: &str) -> Vec<RoleSetting> {
+        let mut settings = Vec::<RoleSetting>::new();
         for (from, role) in self.inheritance_chain(Some(role)) {
             for (kind, name, value) in own_settings(role) {
                 match settings.iter_mut().find(|setting| setting.kind == kind && setting.name == name) {
                     Some(nearer) if nearer.value != value => nearer.overrides.push(from.to_owned()),
                     Some(_) => {}
-                    None => settings.push(Gift { kind, name, value, from: from.to_owned(), overrides: Vec::new() }),
+                    None => {
+                        settings.push(RoleSetting { kind, name, value, from: from.to_owned(), overrides: Vec::new() })
+                    }
                 }
             }
         }
@@ -186,7 +188,8 @@ fn read_time_to_live(text: &str) -> Result<Option<Duration>, String> {
 
 /// Parses a role's `match`, and adds the size of its regular expressions to `compiled_bytes`.
 fn read_rule(text: &str, compiled_bytes: &mut usize) -> Result<Selector, String> {
-    let selector = Selector::parse_among(text, compiled_bytes).map_err(|error| format!("In “match”: {error}"))?;
+    let selector =
+        Selector::parse_sharing_limit(text, compiled_bytes).map_err(|error| format!("In “match”: {error}"))?;
     if selector.reads_more_than_name_and_facts() {
         return Err(
             "“match” may use only name and facts, since the rest follows from the role or changes by itself".into()

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::RoleRules;
 use crate::core::text::shorten;
 use crate::fleet::role::RoleSource::{self, Certificate, Fact, Pin, Rule};
-use crate::fleet::role::{BASE, Evidence, Placement};
+use crate::fleet::role::{BASE, Placement, RoleEvidence};
 
 /// A role that one source proposes for a node.
 struct Candidate {
@@ -19,12 +19,17 @@ impl RoleRules {
     /// Chooses the role and environment of the node called `name`.
     ///
     /// `fact` is called with an index into [`Self::fact_paths`], and returns the node's value for that fact.
-    pub fn place<'a>(&self, name: &str, evidence: &Evidence, fact: &dyn Fn(usize) -> Option<&'a Value>) -> Placement {
+    pub fn place<'a>(
+        &self,
+        name: &str,
+        evidence: &RoleEvidence,
+        fact: &dyn Fn(usize) -> Option<&'a Value>,
+    ) -> Placement {
         let text_of_fact = |position| {
             let text = shorten(fact(position)?.as_str()?.trim(), 200);
             (!text.is_empty()).then_some(text)
         };
-        // The first three facts are always those of `FactPath::OWN_CHOICE`.
+        // The first three facts are always those of `FactPath::ROLE_AND_ENVIRONMENT_FACTS`.
         let requested_role = text_of_fact(0);
         let requested_environment = text_of_fact(1).or_else(|| text_of_fact(2));
 
@@ -86,7 +91,7 @@ impl RoleRules {
     }
 
     /// Sets the environment of a placement whose role is chosen. `requested` is what the node itself asks for.
-    fn choose_environment(&self, placement: &mut Placement, evidence: &Evidence, requested: Option<String>) {
+    fn choose_environment(&self, placement: &mut Placement, evidence: &RoleEvidence, requested: Option<String>) {
         let chain = self.inheritance_chain(placement.role.as_deref());
         let allowed = chain.iter().map(|(_, role)| &role.environments).find(|list| !list.is_empty());
         // A role with a list and no default gets the first of the list. Otherwise Puppet would use the node's own

@@ -4,13 +4,13 @@ use serde_json::json;
 
 use super::*;
 use crate::fleet::role::RoleSource::{Certificate, Fact, Pin, Rule};
-use crate::fleet::role::{Choice, Evidence};
+use crate::fleet::role::{Choice, RoleEvidence};
 
 fn rules_of(roles: Value) -> Result<RoleRules, String> {
     RoleRules::new(serde_json::from_value(roles).unwrap())
 }
 
-fn place(rules: &RoleRules, name: &str, evidence: &Evidence, facts: Value) -> Placement {
+fn place(rules: &RoleRules, name: &str, evidence: &RoleEvidence, facts: Value) -> Placement {
     rules.place(name, evidence, &|position| rules.fact_paths()[position].find(facts.as_object().unwrap()))
 }
 
@@ -21,13 +21,13 @@ fn choice(role: &str, environment: Option<&str>) -> Choice {
 #[test]
 fn a_pin_beats_a_certificate_beats_a_rule_beats_a_fact() {
     let rules = rules_of(json!({ "ruled": { "match": "name ~ '^r'" } })).unwrap();
-    let certified = Evidence { trusted: choice("certified", None), ..Evidence::default() };
-    let pinned = Evidence { pin: choice("pinned", None), ..certified.clone() };
+    let certified = RoleEvidence { trusted: choice("certified", None), ..RoleEvidence::default() };
+    let pinned = RoleEvidence { pin: choice("pinned", None), ..certified.clone() };
     for (name, evidence, role, source, overruled) in [
         ("r1", &pinned, "pinned", Pin, 3),
         ("r1", &certified, "certified", Certificate, 2),
-        ("r1", &Evidence::default(), "ruled", Rule, 1),
-        ("x1", &Evidence::default(), "own", Fact, 0),
+        ("r1", &RoleEvidence::default(), "ruled", Rule, 1),
+        ("x1", &RoleEvidence::default(), "own", Fact, 0),
     ] {
         let placed = place(&rules, name, evidence, json!({ "role": "own" }));
         assert_eq!(placed.role.as_deref(), Some(role));
@@ -45,27 +45,27 @@ fn a_node_cannot_claim_a_protected_role_or_one_that_inherits_from_it() {
         "named": { "protected": true, "match": "name ~ '^db' or facts.trusted.extensions.pp_zone = 'x'" },
     }))
     .unwrap();
-    let no_evidence = Evidence::default();
+    let no_evidence = RoleEvidence::default();
     for facts in [json!({ "role": "vault" }), json!({ "tier": "secret" }), json!({ "role": "child" })] {
         let placed = place(&rules, "x", &no_evidence, facts);
         assert!(placed.role.is_none() && placed.notes[0].contains("protected"), "{placed:?}");
     }
     assert_eq!(place(&rules, "db1", &no_evidence, json!({})).role.as_deref(), Some("named"));
-    let own_trusted_fact = Evidence { is_trust_claimed: true, ..Evidence::default() };
+    let own_trusted_fact = RoleEvidence { is_trust_claimed: true, ..RoleEvidence::default() };
     assert_eq!(
         place(&rules, "x", &own_trusted_fact, json!({ "trusted": { "extensions": { "pp_zone": "x" } } })).role,
         None
     );
-    assert_eq!(place(&rules, "db1", &Evidence { is_name_claimed: true, ..no_evidence }, json!({})).role, None);
+    assert_eq!(place(&rules, "db1", &RoleEvidence { is_name_claimed: true, ..no_evidence }, json!({})).role, None);
 }
 
 #[test]
 fn two_matching_rules_conflict_unless_a_pin_decides() {
     let rules = rules_of(json!({ "a": { "match": "name ~ 'x'" }, "b": { "match": "name ~ 'y'" } })).unwrap();
-    let placed = place(&rules, "xy", &Evidence::default(), json!({ "role": "a" }));
+    let placed = place(&rules, "xy", &RoleEvidence::default(), json!({ "role": "a" }));
     assert_eq!(placed.role, None);
     assert!(rules.classify(&placed).unwrap_err().contains("a and b"));
-    let pinned = Evidence { pin: choice("b", None), ..Evidence::default() };
+    let pinned = RoleEvidence { pin: choice("b", None), ..RoleEvidence::default() };
     assert!(place(&rules, "xy", &pinned, json!({})).conflict.is_empty());
 }
 
@@ -77,12 +77,12 @@ fn a_node_chooses_only_an_environment_that_its_role_allows() {
         "listed": { "environments": ["blue", "green"] },
     }))
     .unwrap();
-    let pinned = Evidence { pin: choice("web", Some("canary")), ..Evidence::default() };
+    let pinned = RoleEvidence { pin: choice("web", Some("canary")), ..RoleEvidence::default() };
     for (evidence, role, asked, given) in [
-        (&Evidence::default(), "web", "staging", "staging"),
-        (&Evidence::default(), "web", "mine", "production"),
-        (&Evidence::default(), "other", "staging", "production"),
-        (&Evidence::default(), "listed", "mine", "blue"),
+        (&RoleEvidence::default(), "web", "staging", "staging"),
+        (&RoleEvidence::default(), "web", "mine", "production"),
+        (&RoleEvidence::default(), "other", "staging", "production"),
+        (&RoleEvidence::default(), "listed", "mine", "blue"),
         (&pinned, "web", "staging", "canary"),
     ] {
         let placed = place(&rules, "x", evidence, json!({ "role": role, "env": asked }));
@@ -102,7 +102,8 @@ fn a_role_adds_to_its_parent_and_the_base_and_says_what_it_overrides() {
     let given = rules.classify(&Placement { role: Some("shop".into()), ..Placement::default() }).unwrap();
     let classes = json!({ "nginx": {}, "ntp": { "server": "b", "burst": true } });
     assert_eq!(json!(given), json!({ "classes": classes, "parameters": { "tier": 1 }, "environment": null }));
-    let overriding: Vec<_> = rules.gifts("shop").into_iter().filter(|setting| !setting.overrides.is_empty()).collect();
+    let overriding: Vec<_> =
+        rules.settings_of("shop").into_iter().filter(|setting| !setting.overrides.is_empty()).collect();
     assert_eq!(overriding.len(), 1);
     assert_eq!(overriding[0].name, "ntp::server");
     assert_eq!(overriding[0].overrides, [BASE]);

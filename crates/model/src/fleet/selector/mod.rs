@@ -16,7 +16,7 @@ use serde_json::Value;
 pub use self::attribute::{Attribute, Property};
 pub use self::completion::{Wanted, wanted};
 pub use self::lexer::{ends_inside_quotes, literal};
-pub use self::pattern::{Classes, MAX_COMPILED_PATTERN_BYTES, pattern_fault};
+pub use self::pattern::{Classes, MAX_COMPILED_PATTERN_BYTES, describe_regex_error};
 use crate::JsonObject;
 use crate::fleet::facts::{Facts, segment};
 use crate::fleet::node::Node;
@@ -96,7 +96,7 @@ impl Selector {
 
     /// Parses one of several selectors whose regular expressions share a size limit. `compiled_bytes` is their running
     /// total.
-    pub fn parse_among(text: &str, compiled_bytes: &mut usize) -> Result<Self, SelectorError> {
+    pub fn parse_sharing_limit(text: &str, compiled_bytes: &mut usize) -> Result<Self, SelectorError> {
         parser::parse(text, compiled_bytes)
     }
 
@@ -129,7 +129,7 @@ impl Selector {
 
 impl FactPath {
     /// The facts by which a node asks for a role (the first) and for an environment (the other two).
-    pub const OWN_CHOICE: [&str; 3] = ["role", "env", "agent_specified_environment"];
+    pub const ROLE_AND_ENVIRONMENT_FACTS: [&str; 3] = ["role", "env", "agent_specified_environment"];
 
     /// Makes the path of a top-level fact.
     pub fn top(name: &str) -> Self {

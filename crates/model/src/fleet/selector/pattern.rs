@@ -55,7 +55,7 @@ fn may_ignore_case(source: &str) -> bool {
 
 /// Says in one line why `source` did not compile. The `regex` crate's own message takes several lines, because it also
 /// draws the pattern and a caret.
-pub fn pattern_fault(source: &str, error: &regex::Error) -> String {
+pub fn describe_regex_error(source: &str, error: &regex::Error) -> String {
     let regex::Error::Syntax(_) = error else { return error.to_string() };
     match regex_syntax::parse(source) {
         Err(regex_syntax::Error::Parse(fault)) => fault.kind().to_string(),
@@ -79,7 +79,7 @@ pub(super) fn compile(source: &str, classes: &mut Classes, compiled_bytes: &mut 
         }
         *compiled_bytes += size;
         return built.map_err(|error| {
-            let cause = pattern_fault(source, &error);
+            let cause = describe_regex_error(source, &error);
             format!("This regular expression cannot be used: {}", cause.trim_end_matches('.'))
         });
     }
@@ -111,10 +111,12 @@ mod tests {
     #[test]
     fn selectors_that_are_parsed_together_share_a_size_limit() {
         let mut compiled_bytes = MAX_TOTAL_COMPILED_BYTES - 2 * SIZE_LIMITS[0];
-        assert!(Selector::parse_among("name ~ 'a'", &mut compiled_bytes).is_ok());
-        assert!(Selector::parse_among("name ~ 'b' and", &mut compiled_bytes).is_err());
+        assert!(Selector::parse_sharing_limit("name ~ 'a'", &mut compiled_bytes).is_ok());
+        assert!(Selector::parse_sharing_limit("name ~ 'b' and", &mut compiled_bytes).is_err());
         assert_eq!(compiled_bytes, MAX_TOTAL_COMPILED_BYTES);
-        assert!(Selector::parse_among("name ~ 'c'", &mut compiled_bytes).unwrap_err().message.contains("256 MiB"));
-        assert!(Selector::parse_among("name = 'c'", &mut compiled_bytes).is_ok());
+        assert!(
+            Selector::parse_sharing_limit("name ~ 'c'", &mut compiled_bytes).unwrap_err().message.contains("256 MiB")
+        );
+        assert!(Selector::parse_sharing_limit("name = 'c'", &mut compiled_bytes).is_ok());
     }
 }

@@ -2,7 +2,7 @@
 
 use futures_util::FutureExt;
 use thenward_model::executions::execution::JobId;
-use thenward_model::executions::protocol::{Ending, FromAgent, FromServer, Hello, Order, Outcome};
+use thenward_model::executions::protocol::{FromAgent, FromServer, Hello, JobEnding, Order, Outcome};
 use thenward_model::executions::workflow::Action;
 use thenward_model::fleet::run::{Report, RunState};
 use thenward_pki::Peer;
@@ -68,15 +68,15 @@ impl FakeAgent {
     }
 
     /// Ends the oldest job that is running. A converge also reports a run.
-    pub async fn finish(&mut self, ending: Ending) {
+    pub async fn finish(&mut self, ending: JobEnding) {
         let position = self.journal.iter().position(|entry| entry.outcome.is_none()).expect("a job is running");
         let is_converge = matches!(self.journal[position].action, Ok(Action::Converge(_)));
         let report = match ending {
-            Ending::Succeeded if is_converge => Some(self.report(RunState::Unchanged)),
-            Ending::Failed if is_converge => Some(self.report(RunState::Failed)),
+            JobEnding::Succeeded if is_converge => Some(self.report(RunState::Unchanged)),
+            JobEnding::Failed if is_converge => Some(self.report(RunState::Failed)),
             _ => None,
         };
-        let reason = (ending != Ending::Succeeded).then(|| "As the test said".to_owned());
+        let reason = (ending != JobEnding::Succeeded).then(|| "As the test said".to_owned());
         self.journal[position].outcome = Some(Outcome { ending, reason, report, result: None });
         self.report_on(position).await;
     }
@@ -122,7 +122,7 @@ impl FakeAgent {
             FromServer::Follow { job, .. } => self.report_on(self.position_of(job).unwrap()).await,
             FromServer::Cancel { job } => {
                 let Some(position) = self.position_of(job) else { return };
-                self.journal[position].outcome.get_or_insert(Outcome::because(Ending::Cancelled, "It was stopped"));
+                self.journal[position].outcome.get_or_insert(Outcome::because(JobEnding::Cancelled, "It was stopped"));
                 self.report_on(position).await;
             }
             FromServer::Recorded { job } => {

@@ -12,7 +12,7 @@ use futures_util::FutureExt;
 use thenward_model::core::event::{Event, EventKind};
 use thenward_model::core::list::{MAX_LIMIT, Paging};
 use thenward_model::executions::execution::{Control, Execution, ExecutionId, ExecutionState};
-use thenward_model::executions::protocol::Ending;
+use thenward_model::executions::protocol::JobEnding;
 use thenward_model::executions::start::Start;
 use thenward_pki::{Authority, Issued};
 use thenward_services::tasks::Task;
@@ -131,13 +131,13 @@ impl Site {
     }
 
     /// Ends the job that a node is running, and lets everything that follows happen.
-    pub async fn finish(&mut self, name: &str, ending: Ending) {
+    pub async fn finish(&mut self, name: &str, ending: JobEnding) {
         self.agent(name).finish(ending).await;
         self.settle().await;
     }
 
     /// Gives a node a run that ends as `ending` says, in an execution of its own.
-    pub async fn converge(&mut self, name: &str, ending: Ending) {
+    pub async fn converge(&mut self, name: &str, ending: JobEnding) {
         self.start(&format!("steps: {{ run: {{ nodes: name = '{name}', do: converge }} }}")).await;
         self.finish(name, ending).await;
     }

@@ -13,9 +13,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use thenward_model::core::list::{MAX_LIMIT, Paging};
 use thenward_model::executions::execution::{
-    Control, Execution, ExecutionId, ExecutionState, Remedy, StepNode, TurnState, Verdict,
+    Control, Execution, ExecutionId, ExecutionState, StepNode, StepNodeAction, TurnState, Verdict,
 };
-use thenward_model::executions::protocol::Ending;
+use thenward_model::executions::protocol::JobEnding;
 use thenward_services::Error;
 
 use self::rules::Rules;
@@ -58,7 +58,7 @@ async fn simulate(mut site: Site, mut rng: Rng) -> Vec<ExecutionState> {
     site.cap = rng.bool().then(|| rng.u32(1..4));
     site.restart().await;
     site.add_nodes(&NODES).await;
-    site.converge("a1", Ending::Failed).await;
+    site.converge("a1", JobEnding::Failed).await;
     site.save("inner", &random_workflow(&mut rng, None)).await;
     for _ in 0..rng.usize(1..4) {
         site.start(&random_workflow(&mut rng, Some("inner"))).await;
@@ -87,12 +87,12 @@ async fn disturb(site: &mut Site, rng: &mut Rng) {
     let busy = rng.choice(site.busy_nodes()).map(str::to_owned);
     let node = pick(rng, &NODES);
     match (rng.u8(..40), busy) {
-        (0..16, Some(busy)) => site.agent(&busy).finish(Ending::Succeeded).await,
-        (16..21, Some(busy)) => site.agent(&busy).finish(Ending::Failed).await,
-        (21, Some(busy)) => site.agent(&busy).finish(Ending::Unknown).await,
+        (0..16, Some(busy)) => site.agent(&busy).finish(JobEnding::Succeeded).await,
+        (16..21, Some(busy)) => site.agent(&busy).finish(JobEnding::Failed).await,
+        (21, Some(busy)) => site.agent(&busy).finish(JobEnding::Unknown).await,
         (22..24, Some(busy)) => {
             // The server stores the result, and crashes before it can start whatever follows.
-            site.agent(&busy).finish(Ending::Succeeded).await;
+            site.agent(&busy).finish(JobEnding::Succeeded).await;
             site.run_task("agent-messages").await.unwrap();
             site.restart().await;
         }
@@ -115,7 +115,7 @@ async fn interfere(site: &mut Site, rng: &mut Rng) {
     let use_cases = &site.services.executions;
     let answer = match (rng.u8(..8), rng.choice(turns(site, id).await)) {
         (0..3, Some(turn)) => {
-            let remedy = pick(rng, &[Remedy::Retry, Remedy::Skip]);
+            let remedy = pick(rng, &[StepNodeAction::Retry, StepNodeAction::Skip]);
             use_cases.remedy_node(ADMIN, id, (&turn.step, &turn.node), remedy, None).await
         }
         (3, _) => use_cases.answer_step(ADMIN, id, &pick(rng, &execution.steps).name, rng.bool(), None).await,
@@ -136,7 +136,7 @@ async fn recover(site: &mut Site, executions: &[Execution]) {
     }
     let busy: Vec<_> = site.busy_nodes().into_iter().map(str::to_owned).collect();
     for name in &busy {
-        site.finish(name, Ending::Succeeded).await;
+        site.finish(name, JobEnding::Succeeded).await;
     }
     if !busy.is_empty() {
         return;
@@ -150,7 +150,7 @@ async fn recover(site: &mut Site, executions: &[Execution]) {
             if turn.state == TurnState::Unknown {
                 use_cases.settle_job(ADMIN, id, turn.jobs.last().unwrap().id, Verdict::Succeeded).await.ok();
             } else if turn.state == TurnState::Deferred {
-                use_cases.remedy_node(ADMIN, id, (&turn.step, &turn.node), Remedy::Skip, None).await.ok();
+                use_cases.remedy_node(ADMIN, id, (&turn.step, &turn.node), StepNodeAction::Skip, None).await.ok();
             }
         }
         if site.state(id).await == ExecutionState::Paused {

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use thenward_model::ca::certificate::{
-    Approval, Certificate, CertificateFilter, Decided, Decision, RequestSource, Revocation, Seen,
+    Approval, BulkDecision, Certificate, CertificateFilter, Decision, RequestSource, ReviewedRequest, Revocation,
 };
 use thenward_model::core::list::{List, Paging};
 use thenward_model::core::rights::Permission;
@@ -41,7 +41,7 @@ struct RevocationRequest {
 #[serde(deny_unknown_fields)]
 struct Decisions {
     decision: Decision,
-    requests: Vec<Seen>,
+    requests: Vec<ReviewedRequest>,
 }
 
 /// Requests and certificates, newest first.
@@ -115,9 +115,9 @@ async fn revoke_certificate(
 #[utoipa::path(
     post, path = "/certificate-decisions",
     request_body = Decisions,
-    responses((status = OK, body = Decided))
+    responses((status = OK, body = BulkDecision))
 )]
-async fn decide_requests(State(site): SiteState, Auth(actor): Auth, body: Body) -> Result<Json<Decided>> {
+async fn decide_requests(State(site): SiteState, Auth(actor): Auth, body: Body) -> Result<Json<BulkDecision>> {
     actor.require(Permission::Sign)?;
     let Decisions { decision, requests } = body.json()?;
     Ok(Json(site.services.certificates.decide_requests(&actor, decision, &requests).await?))
@@ -133,12 +133,12 @@ async fn list_request_sources(State(site): SiteState, Auth(actor): Auth) -> Resu
 #[utoipa::path(
     post, path = "/request-sources/{address}/reject",
     params(("address" = String, Path)),
-    responses((status = OK, body = Decided))
+    responses((status = OK, body = BulkDecision))
 )]
 async fn reject_source(
     State(site): SiteState,
     Auth(actor): Auth,
     Path(address): Path<String>,
-) -> Result<Json<Decided>> {
+) -> Result<Json<BulkDecision>> {
     Ok(Json(site.services.certificates.reject_source(&actor, &address).await?))
 }

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
-use thenward_model::executions::execution::{Execution, ExecutionId, Remedy};
+use thenward_model::executions::execution::{Execution, ExecutionId, StepNodeAction};
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
@@ -68,7 +68,12 @@ async fn retry_node(
     body: Body,
 ) -> Result<Json<Execution>> {
     let Remark { note } = body.json()?;
-    Ok(Json(site.services.executions.remedy_node(&actor, id, (&step, &node), Remedy::Retry, note.as_deref()).await?))
+    Ok(Json(
+        site.services
+            .executions
+            .remedy_node(&actor, id, (&step, &node), StepNodeAction::Retry, note.as_deref())
+            .await?,
+    ))
 }
 
 /// Go on without one node. A failed execution becomes a paused one.
@@ -85,5 +90,7 @@ async fn skip_node(
     body: Body,
 ) -> Result<Json<Execution>> {
     let Remark { note } = body.json()?;
-    Ok(Json(site.services.executions.remedy_node(&actor, id, (&step, &node), Remedy::Skip, note.as_deref()).await?))
+    Ok(Json(
+        site.services.executions.remedy_node(&actor, id, (&step, &node), StepNodeAction::Skip, note.as_deref()).await?,
+    ))
 }

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use thenward_model::core::list::{List, Paging};
 use thenward_model::executions::task::FleetTask;
-use thenward_model::fleet::catalog::{Exchange, Resource};
+use thenward_model::fleet::catalog::{NodeExports, Resource};
 use thenward_model::fleet::inventory::{Discovery, ListedNode, SavedView, TargetGroup, View};
 use thenward_model::fleet::node::NodeDetail;
 use thenward_model::fleet::report::RunDetail;
@@ -129,9 +129,13 @@ async fn list_resources(
 #[utoipa::path(
     get, path = "/nodes/{name}/exports",
     params(("name" = String, Path)),
-    responses((status = OK, body = Exchange))
+    responses((status = OK, body = NodeExports))
 )]
-async fn find_exports(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<Json<Exchange>> {
+async fn find_exports(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+) -> Result<Json<NodeExports>> {
     Ok(Json(site.services.nodes.node_exchange(&actor, &name).await?))
 }
 

@@ -5,7 +5,7 @@ use axum::extract::State;
 use axum::response::Response;
 use chrono::{DateTime, Utc};
 use thenward_model::core::list::{List, Paging};
-use thenward_model::fleet::report::{ResourceHistory, RestlessResource};
+use thenward_model::fleet::report::{AlwaysChangingResource, ResourceHistory};
 use thenward_model::fleet::timeline::{CodeVersion, Convergence, Timeline, Window};
 use utoipa_axum::routes;
 
@@ -113,13 +113,13 @@ async fn list_resource_changes(
 #[utoipa::path(
     get, path = "/restless-resources",
     params(Selection, Paging),
-    responses((status = OK, body = List<RestlessResource>))
+    responses((status = OK, body = List<AlwaysChangingResource>))
 )]
 async fn list_restless_resources(
     State(site): SiteState,
     Auth(actor): Auth,
     Query(Selection { q }): Query<Selection>,
     Query(paging): Query<Paging>,
-) -> Result<Json<List<RestlessResource>>> {
+) -> Result<Json<List<AlwaysChangingResource>>> {
     Ok(Json(site.services.timeline.restless_resources(&actor, q.as_deref(), &paging).await?))
 }

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use thenward_model::core::list::{List, Paging};
-use thenward_model::search::Find;
+use thenward_model::search::SearchResult;
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
@@ -24,12 +24,12 @@ struct SearchQuery {
 }
 
 /// Nodes, roles, workflows and executions by name, the closest first.
-#[utoipa::path(get, path = "/search", params(SearchQuery, Paging), responses((status = OK, body = List<Find>)))]
+#[utoipa::path(get, path = "/search", params(SearchQuery, Paging), responses((status = OK, body = List<SearchResult>)))]
 async fn search(
     State(site): SiteState,
     Auth(actor): Auth,
     Query(query): Query<SearchQuery>,
     Query(paging): Query<Paging>,
-) -> Result<Json<List<Find>>> {
+) -> Result<Json<List<SearchResult>>> {
     Ok(Json(site.services.search.search(&actor, &query.text, &paging).await?))
 }
