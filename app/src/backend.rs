@@ -1,4 +1,4 @@
-//! All that the pages may ask of the server.
+//! The `Backend` trait, which lists every operation that the pages may ask of the server.
 
 use std::sync::Arc;
 
@@ -44,7 +44,7 @@ use thenward_model::search::SearchResult;
 use crate::Viewer;
 use crate::failure::Result;
 
-/// One is made for each request, and acts as whoever sent it.
+/// The server's operations, as the pages see them. A backend is made for each request and acts as its sender.
 #[async_trait::async_trait]
 pub trait Backend: Send + Sync {
     async fn viewer(&self) -> Result<Viewer>;
@@ -52,6 +52,7 @@ pub trait Backend: Send + Sync {
     async fn create_first_admin(&self, secret: &str, name: &str, password: String) -> Result<()>;
     async fn sign_in(&self, name: &str, password: String) -> Result<()>;
     fn oidc_label(&self) -> Option<String>;
+    /// Returns the name of the user whom the invitation link with this secret is for.
     async fn invitee(&self, secret: &str) -> Result<String>;
     async fn choose_password(&self, secret: &str, password: String) -> Result<()>;
     async fn change_password(&self, current: String, password: String) -> Result<()>;
@@ -79,6 +80,7 @@ pub trait Backend: Send + Sync {
     async fn node_resources(&self, node: &str, search: &str, paging: Paging) -> Result<List<Resource>>;
     async fn node_exchange(&self, node: &str) -> Result<NodeExports>;
     async fn views(&self) -> Result<Vec<SavedView>>;
+    /// Saves a view of the node list under `name`, or deletes the saved view if `view` is `None`.
     async fn save_view(&self, name: &str, view: Option<&View>) -> Result<()>;
     async fn complete_selector(&self, typed: &str) -> Result<Vec<String>>;
     async fn fact_paths(&self, search: &str, paging: Paging) -> Result<List<String>>;
@@ -88,10 +90,11 @@ pub trait Backend: Send + Sync {
     async fn code_versions(&self, paging: Paging) -> Result<List<CodeVersion>>;
     async fn convergence(&self, environment: &str, version: &str, paging: Paging) -> Result<Convergence>;
     async fn resource_history(&self, resource: &str, window: &Window, paging: Paging) -> Result<List<ResourceHistory>>;
+    /// Lists the resources that change in every run, on the nodes that the selector `among` matches.
     async fn restless_resources(&self, among: Option<&str>, paging: Paging) -> Result<List<AlwaysChangingResource>>;
 
     async fn roles(&self) -> Result<Vec<RoleStatus>>;
-    /// `roles` is a map of names to roles, in YAML or JSON.
+    /// Saves roles, or only previews the change. `roles` is a map of names to roles, in YAML or JSON.
     async fn put_roles(&self, roles: &str, is_preview: bool) -> Result<RoleChange>;
     async fn delete_role(&self, name: &str) -> Result<RoleChange>;
     async fn pin_node(&self, name: &str, pin: Choice) -> Result<NodeDetail>;
@@ -109,6 +112,7 @@ pub trait Backend: Send + Sync {
     async fn delete_chef_token(&self, id: i64) -> Result<()>;
 
     async fn certificates(&self, filter: &CertificateFilter, paging: Paging) -> Result<List<Certificate>>;
+    /// Lists the certificate requests that are waiting for a decision.
     async fn queue(&self) -> Result<List<Certificate>>;
     async fn request_sources(&self) -> Result<Vec<RequestSource>>;
     async fn sign_request(&self, name: &str, approval: Approval) -> Result<Certificate>;
@@ -146,6 +150,7 @@ pub trait Backend: Send + Sync {
     async fn preview(&self, workflow: &str, start: &Start) -> Result<Preview>;
     async fn start_execution(&self, workflow: &str, start: Start, key: &str) -> Result<Execution>;
     async fn answer_step(&self, id: ExecutionId, step: &str, approved: bool, note: &str) -> Result<Execution>;
+    /// Retries or skips one node of a step. `place` is the step's name and the node's name.
     async fn remedy_node(
         &self,
         id: ExecutionId,
@@ -160,6 +165,7 @@ pub trait Backend: Send + Sync {
         paging: Paging,
     ) -> Result<List<Execution>>;
     async fn execution(&self, id: ExecutionId) -> Result<Execution>;
+    /// Returns the nodes that were fixed in advance for each of an execution's steps.
     async fn execution_frozen(&self, id: ExecutionId) -> Result<Frozen>;
     async fn execution_workflow(&self, id: ExecutionId) -> Result<Workflow>;
     async fn step_nodes(
@@ -171,10 +177,11 @@ pub trait Backend: Send + Sync {
     ) -> Result<List<StepNode>>;
     async fn job_output(&self, id: ExecutionId, job: JobId, from: u64) -> Result<JobOutput>;
     async fn control_execution(&self, id: ExecutionId, control: Control) -> Result<Execution>;
+    /// Records an operator's verdict on a job whose outcome is unknown.
     async fn settle_job(&self, id: ExecutionId, job: JobId, verdict: Verdict) -> Result<Execution>;
     async fn execution_causes(&self, id: ExecutionId) -> Result<List<Event>>;
 
-    /// Newest first.
+    /// Lists the events that match `filter`, newest first.
     async fn events(&self, filter: &EventFilter, paging: Paging) -> Result<List<Event>>;
     async fn event_chain(&self, id: i64) -> Result<Chain>;
     async fn pause_automation(&self) -> Result<Automation>;
@@ -224,6 +231,7 @@ pub trait Backend: Send + Sync {
     async fn resume_healing(&self, name: &str) -> Result<HealthCheck>;
 }
 
+/// Returns the backend of the request that is being served.
 pub(crate) fn backend() -> Arc<dyn Backend> {
     leptos::prelude::expect_context()
 }

@@ -1,4 +1,4 @@
-//! The HTML around the pages.
+//! The HTML document around the pages, and the standalone documents that answer plain form posts.
 
 use leptos::prelude::*;
 use leptos_meta::MetaTags;
@@ -6,13 +6,14 @@ use leptos_meta::MetaTags;
 use crate::failure::Notice;
 use crate::{App, Failure};
 
-/// Where the embedded files are served.
+/// The location of the embedded static files, and whether the browser bundle is among them.
 #[derive(Debug, Clone, Copy)]
 pub struct Assets {
     pub folder: &'static str,
     pub has_bundle: bool,
 }
 
+/// Renders the HTML document that contains the app.
 pub fn document(assets: Assets) -> impl IntoView {
     view! {
         <!DOCTYPE html>
@@ -29,28 +30,30 @@ pub fn document(assets: Assets) -> impl IntoView {
     }
 }
 
-/// The answer to a plain form that was refused. Going back keeps what was typed.
+/// Renders the response to a plain form that was refused. It suggests the Back button, which keeps what was typed.
 pub fn failure_document(assets: Assets, failure: Failure) -> String {
-    answer(assets, "That was not done", (crate::ui::failure(failure), way_back()).into_any())
+    standalone_document(assets, "That was not done", (crate::ui::failure(failure), back_button_hint()).into_any())
 }
 
+/// Renders the response to a refused sign-in, with a link to try again.
 pub fn refused_sign_in_document(assets: Assets, failure: Failure) -> String {
-    answer(
+    standalone_document(
         assets,
         "You are not signed in",
         view! { {crate::ui::failure(failure)} <p><a href="/sign-in">"Try again"</a></p> }.into_any(),
     )
 }
 
+/// Renders the response to a plain form whose result is a notice.
 pub fn notice_document(assets: Assets, notice: Notice) -> String {
-    answer(assets, "The answer", (crate::ui::notice(notice), way_back()).into_any())
+    standalone_document(assets, "The answer", (crate::ui::notice(notice), back_button_hint()).into_any())
 }
 
-fn way_back() -> impl IntoView {
+fn back_button_hint() -> impl IntoView {
     view! { <p class="quiet">"Use the browser’s Back button to return to what you typed."</p> }
 }
 
-fn answer(assets: Assets, heading: &'static str, content: AnyView) -> String {
+fn standalone_document(assets: Assets, heading: &'static str, content: AnyView) -> String {
     let page = view! {
         <!DOCTYPE html>
         <html lang="en">

@@ -1,4 +1,4 @@
-//! What a server function says when it does not do what was asked.
+//! `Failure` and `Notice`, the error and the message that server functions return.
 
 use leptos::server_fn::codec::JsonEncoding;
 use leptos::server_fn::error::{FromServerFnError, ServerFnErrorErr};
@@ -7,9 +7,10 @@ use thenward_model::executions::workflow::Problem;
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
+/// The reason that a server function did not do what was asked.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
-    /// As HTTP would have it.
+    /// The HTTP status code.
     pub status: u16,
     pub message: String,
     pub problems: Vec<Problem>,
@@ -32,18 +33,18 @@ impl FromServerFnError for Failure {
     }
 }
 
-/// What a form's server function says when the answer itself is what was asked for.
+/// The result of a form whose purpose is to show something, such as a new token or a preview.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Notice {
     pub notice: String,
-    /// To be read or copied as they are, each under its title if it has one.
+    /// Pairs of a title, which may be empty, and text to be read or copied verbatim.
     pub listings: Vec<(String, String)>,
 }
 
 #[cfg(feature = "ssr")]
 impl Notice {
-    /// With one listing, unless that is empty.
+    /// Creates a notice with one untitled listing, or with none if `listing` is empty.
     pub fn with(notice: impl Into<String>, listing: String) -> Self {
         Self {
             notice: notice.into(),

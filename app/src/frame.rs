@@ -1,4 +1,4 @@
-//! What surrounds every page once someone has signed in.
+//! The frame around every page after sign-in: navigation, banners and the account menu.
 
 use leptos::prelude::*;
 use leptos_router::components::{A, Outlet};
@@ -10,7 +10,7 @@ use crate::failure::Result;
 use crate::live::{Connection, Live, load};
 use crate::ui::icon::{self, Icon};
 
-/// Each is offered to those who may read it.
+/// The navigation links. Each is offered only to users who have its permission.
 const SECTIONS: [(&str, &str, Icon, Permission); 15] = [
     ("/", "Overview", icon::OVERVIEW, Permission::ReadWithinLimit),
     ("/nodes", "Nodes", icon::NODES, Permission::ReadWithinLimit),
@@ -29,20 +29,20 @@ const SECTIONS: [(&str, &str, Icon, Permission); 15] = [
     ("/access", "Access", icon::APPROVAL, Permission::Administer),
 ];
 
-/// Who is looking, and at which server.
+/// The signed-in user, and the server state that every page shows.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Viewer {
     pub identity: Identity,
     pub waiting_requests: u64,
-    /// How an agent reaches this server.
+    /// The URL at which agents reach this server.
     pub fleet_url: String,
-    /// Something to say on every page.
+    /// Messages to show on every page.
     pub banners: Vec<String>,
     pub automation: Automation,
 }
 
 impl Viewer {
-    /// Only decides what is offered. The services decide what is allowed.
+    /// Returns whether to offer a control to this user. The services, not this check, decide what is allowed.
     pub(crate) fn may(&self, permission: Permission) -> bool {
         self.identity.rights.allow(permission)
     }
@@ -60,6 +60,7 @@ async fn sign_out() -> Result<()> {
     Ok(())
 }
 
+/// The layout of every signed-in page. It also starts live updates.
 #[component]
 pub fn Frame() -> impl IntoView {
     let live = Live::provide();
@@ -69,10 +70,11 @@ pub fn Frame() -> impl IntoView {
     };
     let connection = move || <&str>::from(live.connection.get());
     let link = move |(path, label, icon, needs): (&'static str, &'static str, Icon, Permission)| {
-        // With no `Transition` of its own: the server would number one inside another differently, and hydration break.
+        // The count has no `Transition` of its own: the server would number a nested one differently and break
+        // hydration.
         let waiting = move || viewer.get().and_then(Result::ok).filter(|_| path == "/certificates").map(waiting_count);
         let link = move || view! { <A href=path exact={path == "/"}>{icon.view()} <span>{label}</span> {waiting}</A> };
-        // `Show` draws it again only when the answer changes, so that it keeps the focus.
+        // `Show` redraws the link only when the condition changes, so that the link keeps the focus.
         let is_offered = move || {
             needs == Permission::ReadWithinLimit
                 || viewer.get().is_some_and(|it| it.ok().is_none_or(|viewer| viewer.may(needs)))

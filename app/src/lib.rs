@@ -29,11 +29,12 @@ pub use self::frame::Viewer;
 #[cfg(feature = "ssr")]
 pub use self::pages::own_page;
 
+/// The root component, which maps each route to its page.
 #[component]
 fn App() -> impl IntoView {
     leptos_meta::provide_meta_context();
     view! {
-        <Title formatter=|page: String| ui::inert(format!("{page} · Thenward")) />
+        <Title formatter=|page: String| ui::escape_raw_text(format!("{page} · Thenward")) />
         <Router>
             <Routes fallback=pages::NotFound>
                 <Route path=path!("sign-in") view=pages::SignIn />
@@ -86,6 +87,7 @@ fn App() -> impl IntoView {
     }
 }
 
+/// The browser bundle's entry point, which attaches the app to the server's HTML.
 #[cfg(feature = "hydrate")]
 #[wasm_bindgen::prelude::wasm_bindgen]
 pub fn hydrate() {

@@ -12,20 +12,22 @@ use web_sys::EventSource;
 
 use crate::failure::Result;
 
-/// A burst of events costs one reading.
-const GATHER: Duration = Duration::from_millis(150);
-/// A quiet run is no event, so pages are also read this often.
-const ANYWAY: Duration = Duration::from_secs(15);
+/// The delay before a refresh, so that a burst of events causes only one.
+const REFRESH_DEBOUNCE: Duration = Duration::from_millis(150);
+/// The interval at which pages refresh without an event, because a run that changes nothing emits none.
+const FALLBACK_REFRESH_INTERVAL: Duration = Duration::from_secs(15);
 
+/// The live-update state that the frame shares with every page.
 #[derive(Clone, Copy)]
 pub struct Live {
-    readings: RwSignal<u32>,
-    is_gathering: StoredValue<bool>,
+    refresh_count: RwSignal<u32>,
+    is_refresh_scheduled: StoredValue<bool>,
     pub connection: RwSignal<Connection>,
-    /// The server's time, since this machine's may be wrong.
+    /// The current time by the server's clock, since the browser's clock may be wrong.
     pub now: RwSignal<DateTime<Utc>>,
 }
 
+/// The state of the connection to the server's event stream.
 #[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Connection {
@@ -34,7 +36,7 @@ pub enum Connection {
     Lost,
 }
 
-/// Closes when it is dropped.
+/// An open event stream with its handlers. Dropping it closes the connection.
 struct Stream {
     source: EventSource,
     _handlers: [Closure<dyn Fn()>; 3],
@@ -44,8 +46,8 @@ impl Live {
     pub fn provide() -> Self {
         let rendered_at = SharedValue::new(Utc::now).into_inner();
         let live = Self {
-            readings: RwSignal::new(0),
-            is_gathering: StoredValue::new(false),
+            refresh_count: RwSignal::new(0),
+            is_refresh_scheduled: StoredValue::new(false),
             connection: RwSignal::new(Connection::Opening),
             now: RwSignal::new(rendered_at),
         };
@@ -58,26 +60,28 @@ impl Live {
         expect_context()
     }
 
+    /// Schedules a reload of all live data, unless one is already scheduled.
     pub fn refresh(self) {
-        if self.is_gathering.try_update_value(|gathering| std::mem::replace(gathering, true)) == Some(false) {
+        if self.is_refresh_scheduled.try_update_value(|scheduled| std::mem::replace(scheduled, true)) == Some(false) {
             let read = move || {
-                self.is_gathering.try_set_value(false);
-                self.readings.try_update(|count| *count += 1);
+                self.is_refresh_scheduled.try_set_value(false);
+                self.refresh_count.try_update(|count| *count += 1);
             };
-            set_timeout(read, GATHER);
+            set_timeout(read, REFRESH_DEBOUNCE);
         }
     }
 
+    /// Opens the event stream, and starts the timers that refresh, reconnect and advance `now`.
     fn follow(self, rendered_at: DateTime<Utc>) {
         let drift = rendered_at - Utc::now();
         let stream = StoredValue::new_local(self.open());
-        every(ANYWAY, move || {
+        every(FALLBACK_REFRESH_INTERVAL, move || {
             if self.connection.get_untracked() == Connection::Open && !document().hidden() {
                 self.refresh();
             }
         });
         every(Duration::from_secs(1), move || {
-            // A browser allows six connections to one server, so a hidden tab gives its own up.
+            // A browser allows six connections to one server, so a hidden tab closes its stream.
             let is_visible = !document().hidden();
             stream.update_value(|stream| match stream {
                 _ if !is_visible => *stream = None,
@@ -96,12 +100,12 @@ impl Live {
             self.connection.set(Connection::Open);
             self.refresh();
         });
-        let heard = Closure::<dyn Fn()>::new(move || self.refresh());
+        let on_message = Closure::<dyn Fn()>::new(move || self.refresh());
         let lost = Closure::<dyn Fn()>::new(move || self.connection.set(Connection::Lost));
         source.set_onopen(Some(opened.as_ref().unchecked_ref()));
-        source.set_onmessage(Some(heard.as_ref().unchecked_ref()));
+        source.set_onmessage(Some(on_message.as_ref().unchecked_ref()));
         source.set_onerror(Some(lost.as_ref().unchecked_ref()));
-        Some(Stream { source, _handlers: [opened, heard, lost] })
+        Some(Stream { source, _handlers: [opened, on_message, lost] })
     }
 }
 
@@ -111,7 +115,7 @@ impl Drop for Stream {
     }
 }
 
-/// Data that is read again whenever `key` changes or something happens on the server.
+/// Creates a resource that is fetched again whenever `key` changes or something happens on the server.
 pub fn load<K, T, F>(
     key: impl Fn() -> K + Send + Sync + 'static,
     fetch: impl Fn(K) -> F + Send + Sync + 'static,
@@ -121,18 +125,18 @@ where
     T: Serialize + DeserializeOwned + Send + Sync + 'static,
     F: Future<Output = Result<T>> + Send + 'static,
 {
-    let readings = Live::get().readings;
-    Resource::new(move || (key(), readings.get()), move |(key, _)| fetch(key))
+    let refresh_count = Live::get().refresh_count;
+    Resource::new(move || (key(), refresh_count.get()), move |(key, _)| fetch(key))
 }
 
-/// Repeats `action` for as long as the current effect or component lives. Only for the browser.
+/// Repeats `action` for as long as the current effect or component lives. Call this only in the browser.
 pub fn every(period: Duration, action: impl Fn() + 'static) {
     if let Ok(timer) = set_interval_with_handle(action, period) {
         on_cleanup(move || timer.clear());
     }
 }
 
-/// For a page that shows what changes with no event.
+/// Refreshes the page every few seconds, for data that changes without an event.
 pub fn keep_refreshing() {
     let live = Live::get();
     Effect::new(move || every(Duration::from_secs(3), move || live.refresh()));

@@ -13,6 +13,7 @@ use crate::ui::icon;
 const SERVICE_ACTIONS: [(&str, &str); 4] =
     [("restart", "restart"), ("start", "start"), ("stop", "stop"), ("reload", "reload")];
 
+/// Renders an editable list of actions, with a button that appends one.
 pub fn sequence(editor: Editor, lens: Lens, add_label: &'static str) -> AnyView {
     let list = lens.list();
     let count = Memo::new(move |_| list.value.read().as_array().map_or(0, Vec::len));
@@ -29,8 +30,9 @@ pub fn sequence(editor: Editor, lens: Lens, add_label: &'static str) -> AnyView 
     .into_any()
 }
 
+/// Renders the fields of the action at `position`, with buttons that move or remove it.
 fn action(editor: Editor, list: Lens, position: usize, count: Memo<usize>) -> AnyView {
-    // An action with nothing more to say is a bare word in the file.
+    // The file holds an action that has no settings as a bare word.
     let expand = |action: &Value| action.as_str().map_or_else(|| action.clone(), |word| json!({ word: null }));
     let shrink =
         |action: Value, _| match action.as_object().filter(|map| map.len() == 1).and_then(|map| map.iter().next()) {
@@ -38,7 +40,7 @@ fn action(editor: Editor, list: Lens, position: usize, count: Memo<usize>) -> An
             _ => action,
         };
     let item = list.item(position);
-    let lens = item.seen_as(expand, shrink);
+    let lens = item.mapped(expand, shrink);
     let kind = lens.kind(ActionKind::all().map(ActionKind::name));
     let swap_with = move |other: usize| {
         move || {
@@ -50,7 +52,7 @@ fn action(editor: Editor, list: Lens, position: usize, count: Memo<usize>) -> An
         }
     };
     let fields = move || {
-        let own = lens.lasting_key(kind.get());
+        let own = lens.retained_key(kind.get());
         let Some(kind) = ActionKind::named(kind.get()) else { return ().into_any() };
         match kind {
             ActionKind::Converge => (
@@ -106,10 +108,11 @@ fn action(editor: Editor, list: Lens, position: usize, count: Memo<usize>) -> An
     .into_any()
 }
 
+/// Renders a choice of check kind, and the fields of the chosen kind.
 pub fn check(editor: Editor, lens: Lens, label: &'static str) -> AnyView {
     let kind = lens.kind(CheckKind::all().map(CheckKind::name));
     let fields = move || {
-        let own = lens.lasting_key(kind.get());
+        let own = lens.retained_key(kind.get());
         let Some(kind) = CheckKind::named(kind.get()) else { return ().into_any() };
         let particular = match kind {
             CheckKind::Tcp => text("Port", own, Shape::Any, "3306, or HOST:PORT"),
@@ -147,6 +150,7 @@ pub fn check(editor: Editor, lens: Lens, label: &'static str) -> AnyView {
         .into_any()
 }
 
+/// Renders a task's name, its description and its arguments.
 fn task(editor: Editor, name: Lens, with: Lens) -> AnyView {
     let known = Memo::new(move |_| {
         editor.catalog.read_value().tasks.iter().find(|known| *name.value.read() == known.task.name).cloned()
@@ -163,7 +167,7 @@ fn task(editor: Editor, name: Lens, with: Lens) -> AnyView {
     view! { {suggested("Task", name, Shape::Text, "", Some("tasks"))} <small>{about}</small> {arguments(with, declared)} }.into_any()
 }
 
-/// A field for each parameter that is declared or given, and a way to give another.
+/// Renders a field for each parameter that is declared or given, and an input that adds another.
 pub fn arguments(with: Lens, declared: Memo<Task>) -> AnyView {
     let names =
         move || declared.get().parameters.into_keys().chain(with.keys()).collect::<std::collections::BTreeSet<_>>();
@@ -177,7 +181,7 @@ pub fn arguments(with: Lens, declared: Memo<Task>) -> AnyView {
         let input = text(name.clone(), with.key(&name), if is_text { Shape::Text } else { Shape::Any }, example);
         view! { <div class="argument" title=about.description>{input}</div> }
     };
-    let add = move |name: String| with.lasting_key(&name).set("".into());
+    let add = move |name: String| with.retained_key(&name).set("".into());
     view! { <For each=names key=Clone::clone children=field /> {adder("Pass a parameter", None, add)} }.into_any()
 }
 

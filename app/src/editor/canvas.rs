@@ -1,4 +1,4 @@
-//! The graph that is drawn on: its boxes, its arrows, and what the pointer does to them.
+//! The editor's canvas: a box for each step, an arrow for each dependency, and the pointer gestures on them.
 
 use leptos::prelude::*;
 use leptos::wasm_bindgen::JsCast;
@@ -9,12 +9,13 @@ use super::{Editor, keys, palette};
 use crate::graph::layout::{HEIGHT, WIDTH, curve, route};
 use crate::graph::{self, at};
 
-/// Boxes settle on this grid.
+/// The spacing of the grid that boxes snap to, in pixels.
 pub const GRID: i32 = 8;
 
+/// The pointer drag that is in progress.
 #[derive(Clone, Copy, PartialEq)]
 enum Gesture {
-    /// From the pointer's last place in the element.
+    /// The view is being panned. The values are the pointer's last position in the canvas element.
     Pan(f64, f64),
     Move {
         from: Point,
@@ -25,12 +26,13 @@ enum Gesture {
     },
 }
 
+/// The pointer state of the canvas.
 #[derive(Clone, Copy)]
 struct Canvas {
     editor: Editor,
     gesture: RwSignal<Option<Gesture>>,
     pointer: RwSignal<Point>,
-    /// How far the selection has been dragged. Only selected boxes and their arrows watch it.
+    /// The distance that the selection has been dragged. Only selected boxes and their arrows subscribe to it.
     dragged: RwSignal<Point>,
     has_moved: StoredValue<bool>,
 }
@@ -99,7 +101,7 @@ pub fn canvas(editor: Editor) -> AnyView {
     .into_any()
 }
 
-/// Once the box has been drawn.
+/// Focuses a step's box on the next frame, when the box has been drawn.
 pub fn focus_step(name: String) {
     request_animation_frame(move || focus(&format!("step-{name}")));
 }
@@ -112,6 +114,7 @@ pub fn focus(id: &str) {
 }
 
 impl Canvas {
+    /// Tracks the position of a step's box, including any drag in progress.
     fn place_of(self, name: String) -> Memo<Point> {
         let editor = self.editor;
         Memo::new(move |last| {
@@ -127,7 +130,7 @@ impl Canvas {
         let id = format!("step-{name}");
         let name = StoredValue::new(name);
         let step = Memo::new(move |_| editor.step(&name.read_value()).unwrap_or_default());
-        let faults = Memo::new(move |_| {
+        let problem_count = Memo::new(move |_| {
             editor
                 .checked
                 .read()
@@ -148,8 +151,8 @@ impl Canvas {
             (!earlier.is_empty()).then(|| format!("after {}", earlier.join(", ")))
         };
         let flag = move || {
-            (faults.get() > 0).then(
-                || view! { <small class="badge bad">{thenward_model::core::text::count(faults.get(), "problem")}</small> },
+            (problem_count.get() > 0).then(
+                || view! { <small class="badge bad">{thenward_model::core::text::count(problem_count.get(), "problem")}</small> },
             )
         };
         view! {
@@ -157,7 +160,7 @@ impl Canvas {
                 <div
                     id=id
                     class="step"
-                    class:bad=move || faults.get() != 0
+                    class:bad=move || problem_count.get() != 0
                     tabindex="0"
                     role="button"
                     aria-label=name.get_value()
@@ -211,13 +214,14 @@ impl Canvas {
         Some(format!("M{} {}{}", start.x, start.y, curve(start, self.pointer.get())))
     }
 
+    /// Returns the top left and bottom right corners of the selection rectangle, while one is being dragged.
     fn marquee(self) -> Option<(Point, Point)> {
         let Some(Gesture::Marquee { from }) = self.gesture.get() else { return None };
         let to = self.pointer.get();
         Some((Point { x: from.x.min(to.x), y: from.y.min(to.y) }, Point { x: from.x.max(to.x), y: from.y.max(to.y) }))
     }
 
-    /// The steps whose boxes touch a rectangle.
+    /// Returns the steps whose boxes touch a rectangle.
     fn steps_within(self, near: Point, far: Point) -> Vec<String> {
         let touches = |place: &Point| {
             place.x <= far.x && place.x + WIDTH >= near.x && place.y <= far.y && place.y + HEIGHT >= near.y
@@ -253,7 +257,7 @@ impl Canvas {
     fn press_step(self, name: &str, event: &PointerEvent) {
         let editor = self.editor;
         self.begin(Gesture::Move { from: editor.viewport.point(event) }, event);
-        // Before the selection changes, so that a field being typed in is saved to the step that it belongs to.
+        // The focus moves before the selection changes, so that a field being typed in is saved to its own step.
         focus(&format!("step-{name}"));
         if editor.linking.read_untracked().is_some() {
             editor.finish_link(Some(name.to_owned()));
@@ -264,8 +268,10 @@ impl Canvas {
         }
     }
 
+    /// Updates the current gesture for a movement of the pointer.
     fn follow(self, event: &PointerEvent) {
-        let (Some(gesture), viewport) = (self.gesture.get_untracked(), self.editor.viewport) else { return };
+        let Some(gesture) = self.gesture.get_untracked() else { return };
+        let viewport = self.editor.viewport;
         match gesture {
             Gesture::Pan(last_x, last_y) => {
                 let (x, y) = viewport.inside(event);
@@ -312,7 +318,7 @@ impl Canvas {
         self.dragged.set(Point::default());
     }
 
-    /// A pinch on a touchpad comes as a wheel with Ctrl.
+    /// Pans or zooms for a wheel event. A pinch on a touchpad arrives as a wheel event with Ctrl held.
     fn wheel(self, event: &WheelEvent) {
         event.prevent_default();
         let viewport = self.editor.viewport;
@@ -327,8 +333,8 @@ impl Canvas {
     fn drop_from_palette(self, event: &DragEvent) {
         event.prevent_default();
         let point = self.editor.viewport.point(event);
-        let carried = event.data_transfer().and_then(|data| data.get_data(palette::CARRIED).ok());
-        if let Some((name, content)) = carried.and_then(|json| serde_json::from_str(&json).ok()) {
+        let drag_data = event.data_transfer().and_then(|data| data.get_data(palette::DRAG_MEDIA_TYPE).ok());
+        if let Some((name, content)) = drag_data.and_then(|json| serde_json::from_str(&json).ok()) {
             let at = Point { x: (point.x - WIDTH / 2) / GRID * GRID, y: (point.y - HEIGHT / 2) / GRID * GRID };
             self.editor.change(super::Change::Add { name, content, at: Some(at) });
         }
@@ -352,7 +358,7 @@ impl Editor {
         } else if !steps.is_empty() {
             self.edit(Edit::Remove { steps });
         }
-        // What had the focus is about to go.
+        // The focused element is about to be removed, so the canvas takes the focus.
         self.viewport.element.get_untracked().map(|element| element.focus());
     }
 }

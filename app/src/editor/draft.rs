@@ -1,4 +1,4 @@
-//! Not losing work: an unsaved draft outlives the page, and a conflict keeps both sides.
+//! Protects unsaved work: a draft survives leaving the page, and a save conflict keeps both versions.
 
 use leptos::prelude::*;
 
@@ -6,13 +6,11 @@ use super::{Change, Editor, Stored};
 use crate::ui::{Tone, diff};
 
 impl Editor {
-    /// In the tab's own storage, with the version that it is based on.
+    /// Restores any draft from the tab's session storage, then keeps it there with the version that it is based on.
     pub(super) fn keep_draft(self) {
         Effect::new(move |first: Option<()>| {
-            let (Ok(Some(storage)), key) = (window().session_storage(), format!("draft/{}", self.name.read_value()))
-            else {
-                return;
-            };
+            let Ok(Some(storage)) = window().session_storage() else { return };
+            let key = format!("draft/{}", self.name.read_value());
             let kept =
                 storage.get_item(&key).ok().flatten().and_then(|json| serde_json::from_str::<Stored>(&json).ok());
             if let Some(Stored { version, snapshot }) =
@@ -21,10 +19,10 @@ impl Editor {
                 self.stored.write().version = version;
                 self.layout.set(snapshot.layout);
                 self.replace_text(snapshot.text);
-                self.say(Tone::Warning, "Your unsaved changes are back. Undo discards them");
+                self.show_message(Tone::Warning, "Your unsaved changes are back. Undo discards them");
             }
             let version = self.stored.read().version;
-            // Where storage is refused there is no draft, and nothing worse.
+            // If the browser refuses storage, the only consequence is that no draft is kept.
             if (self.text.get(), self.layout.get())
                 == self.stored.with(|stored| (stored.snapshot.text.clone(), stored.snapshot.layout.clone()))
             {
@@ -41,6 +39,7 @@ impl Editor {
     }
 }
 
+/// Renders the diff against someone else's newer version, with buttons that choose which version to keep.
 pub fn conflict(editor: Editor) -> AnyView {
     let resolve = move |keep_mine: bool| {
         let Some((theirs, _)) = editor.conflict.write().take() else { return };

@@ -1,4 +1,4 @@
-//! The panel's inputs. Each gives up its text when it loses the focus, or on Enter.
+//! The side panel's inputs. Each input commits its text when it loses the focus, or on Enter.
 
 use leptos::prelude::*;
 use serde_json::Value;
@@ -7,13 +7,13 @@ use thenward_model::executions::workflow::{as_text, from_text};
 use super::lens::Lens;
 use crate::ui::icon::Icon;
 
-/// How typed text becomes a value.
+/// The rule by which typed text is parsed into a value.
 #[derive(Clone, Copy)]
 pub enum Shape {
     Text,
-    /// A number, a flag, JSON, or else text.
+    /// The text is parsed as a number, a boolean or JSON, and otherwise stays text.
     Any,
-    /// With commas between.
+    /// The text is a comma-separated list.
     List,
 }
 
@@ -21,7 +21,7 @@ pub fn text(label: impl Into<String>, lens: Lens, shape: Shape, example: impl In
     suggested(label, lens, shape, example, None)
 }
 
-/// `options` is the id of a `datalist`.
+/// Renders a text input with suggestions. `options` is the id of the `datalist` that holds them.
 pub fn suggested(
     label: impl Into<String>,
     lens: Lens,
@@ -65,7 +65,7 @@ pub fn flag(label: &'static str, lens: Lens) -> AnyView {
     view! { <label class="check"><input type="checkbox" prop:checked=is_set on:change:target=move |event| change(event.target().checked()) /> {label}</label> }.into_any()
 }
 
-/// The first of the words is the default, which is left out of the file.
+/// Renders a choice among `words`, given as value and label. The first is the default, which the file omits.
 pub fn word(label: &'static str, lens: Lens, words: &'static [(&'static str, &'static str)]) -> AnyView {
     let current = move || {
         Some(as_text(&lens.value.read()).to_lowercase())
@@ -88,7 +88,7 @@ pub fn select(
     view! { <select aria-label=label on:change:target=move |event| choose(&event.target().value())>{options.into_iter().map(option).collect_view()}</select> }.into_any()
 }
 
-/// An input for the name of something new, which empties itself.
+/// Renders an input for the name of a new item. The input clears itself after each entry.
 pub fn adder(label: &'static str, options: Option<&'static str>, add: impl Fn(String) + 'static) -> AnyView {
     view! {
         <input class="adder" aria-label=label placeholder=format!("{label}…") list=options autocomplete="off" on:change:target=move |event| {
@@ -107,7 +107,7 @@ pub fn pair(left: AnyView, right: AnyView) -> AnyView {
     view! { <div class="pair">{left} {right}</div> }.into_any()
 }
 
-/// It starts open if it has anything to show, and says how much when closed.
+/// Renders a collapsible section that starts open if any of `lenses` has a value. Its summary counts those values.
 pub fn section(title: &'static str, is_open: bool, lenses: &[Lens], content: impl IntoAny) -> AnyView {
     let lenses = lenses.to_vec();
     let used = Memo::new(move |_| lenses.iter().filter(|lens| !lens.value.read().is_null()).count());

@@ -1,4 +1,4 @@
-//! A part of the document that a field can read and write.
+//! `Lens`, which lets a field read and write one part of the workflow document.
 
 use leptos::prelude::*;
 use serde_json::Value;
@@ -6,7 +6,7 @@ use thenward_model::executions::workflow::{Edit, set_at};
 
 use super::Editor;
 
-/// Null is "not there", both ways.
+/// A readable and writable part of the document. An absent value reads as null, and writing null removes the value.
 #[derive(Clone, Copy)]
 pub struct Lens {
     pub value: Memo<Value>,
@@ -29,8 +29,8 @@ impl Lens {
         }
     }
 
-    /// Another form of the same value. `write` is given the new one and the old.
-    pub fn seen_as(
+    /// Returns a lens on another form of this value. `write` receives the new value and the old one.
+    pub fn mapped(
         self,
         read: impl Fn(&Value) -> Value + Send + Sync + 'static,
         write: impl Fn(Value, Value) -> Value + Send + Sync + 'static,
@@ -41,7 +41,7 @@ impl Lens {
         }
     }
 
-    /// One key of a map, which goes when its last key does.
+    /// Returns a lens on one key of a map. The map is removed when its last key is removed.
     pub fn key(self, key: &str) -> Self {
         let read_key = key.to_owned();
         let path = [key.to_owned()];
@@ -49,20 +49,20 @@ impl Lens {
             set_at(&mut map, &path, value);
             if map.as_object().is_some_and(|map| map.is_empty()) { Value::Null } else { map }
         };
-        self.seen_as(move |map| map[&read_key].clone(), write)
+        self.mapped(move |map| map[&read_key].clone(), write)
     }
 
-    /// A key that stays, with no value, when it is emptied.
-    pub fn lasting_key(self, key: &str) -> Self {
+    /// Returns a lens on a key that stays in its map, with a null value, when it is emptied.
+    pub fn retained_key(self, key: &str) -> Self {
         let read_key = key.to_owned();
         let key = key.to_owned();
         let write = move |value, map: Value| {
             map.as_object().cloned().unwrap_or_default().into_iter().chain([(key.clone(), value)]).collect()
         };
-        self.seen_as(move |map| map[&read_key].clone(), write)
+        self.mapped(move |map| map[&read_key].clone(), write)
     }
 
-    /// Always a list, though the file may have one value bare.
+    /// Returns a lens that always reads a list, although the file may hold a single bare value.
     pub fn list(self) -> Self {
         let read = |value: &Value| match value {
             Value::Null => Value::Array(Vec::new()),
@@ -74,7 +74,7 @@ impl Lens {
             Some([one]) if !old.is_array() => one.clone(),
             Some(_) => new,
         };
-        self.seen_as(read, write)
+        self.mapped(read, write)
     }
 
     pub fn item(self, position: usize) -> Self {
@@ -84,7 +84,7 @@ impl Lens {
             }
             list
         };
-        self.seen_as(move |list| list[position].clone(), write)
+        self.mapped(move |list| list[position].clone(), write)
     }
 
     pub fn change_list(self, change: impl FnOnce(&mut Vec<Value>)) {
@@ -93,7 +93,7 @@ impl Lens {
         self.set(items.into());
     }
 
-    /// Which of `keys` the map has.
+    /// Tracks the first of `keys` that the map has, or the empty string if it has none.
     pub fn kind(self, keys: impl Iterator<Item = &'static str> + Clone + Send + Sync + 'static) -> Memo<&'static str> {
         Memo::new(move |_| keys.clone().find(|key| self.value.read().get(key).is_some()).unwrap_or_default())
     }

@@ -30,7 +30,7 @@ use self::viewport::Viewport;
 use crate::graph::layout::arrange;
 use crate::ui::Tone;
 
-/// What the editor opens with.
+/// The data that the editor opens with.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Opening {
     pub name: String,
@@ -40,20 +40,21 @@ pub struct Opening {
     pub may_edit: bool,
 }
 
-/// The file as the server has it. Its version is 0 until the first save.
+/// The workflow file as the server has it. The version is 0 until the first save.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Stored {
     pub version: u32,
     pub snapshot: Snapshot,
 }
 
+/// A workflow's text and box positions at one moment.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     pub text: String,
     pub layout: Layout,
 }
 
-/// What the fleet has to offer.
+/// The names and tasks that the editor offers as suggestions.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Catalog {
     pub roles: Vec<String>,
@@ -63,6 +64,7 @@ pub struct Catalog {
     pub providers: Vec<String>,
 }
 
+/// A copyable handle on all of the editor's reactive state.
 #[derive(Clone, Copy)]
 pub struct Editor {
     name: StoredValue<String>,
@@ -74,7 +76,7 @@ pub struct Editor {
     checked: RwSignal<Checked>,
     /// The checked document, with the panel's changes that are still in the queue.
     document: RwSignal<Value>,
-    /// Where every box is, whether a person placed it or not.
+    /// The position of every box, whether it was placed by hand or automatically.
     places: Memo<Layout>,
     selection: RwSignal<BTreeSet<String>>,
     /// The selected arrow, from its earlier step to its later one.
@@ -89,11 +91,12 @@ pub struct Editor {
     conflict: RwSignal<Option<(Stored, String)>>,
 }
 
+/// The undo and redo stacks.
 #[derive(Default)]
 struct History {
     past: Vec<Snapshot>,
     future: Vec<Snapshot>,
-    /// The text before whatever has been typed since the last check.
+    /// The text as it was before anything typed since the last check.
     settled: String,
 }
 
@@ -154,7 +157,8 @@ impl Editor {
         self.change(Change::Check);
     }
 
-    pub fn say(self, tone: Tone, message: impl Into<String>) {
+    /// Shows a status message over the canvas.
+    pub fn show_message(self, tone: Tone, message: impl Into<String>) {
         self.message.set(Some((tone, message.into())));
     }
 
@@ -175,7 +179,7 @@ impl Editor {
         });
     }
 
-    /// From now on every box stays where it is, until the next tidy.
+    /// Moves the selected boxes. This also pins every other box where it is, until the next tidy.
     fn move_selection(self, by: Point) {
         let mut layout = self.places.get_untracked();
         for (_, place) in layout.iter_mut().filter(|(name, _)| self.selection.read_untracked().contains(*name)) {
@@ -184,6 +188,7 @@ impl Editor {
         self.rearrange(layout);
     }
 
+    /// Discards the positions chosen by hand, so that every box is laid out automatically.
     fn tidy(self) {
         self.rearrange(Layout::new());
         self.fit();
@@ -191,7 +196,7 @@ impl Editor {
 
     fn rearrange(self, layout: Layout) {
         if self.may_edit && layout != *self.layout.read_untracked() {
-            self.remember();
+            self.push_undo();
             self.layout.set(layout);
         }
     }

@@ -1,4 +1,4 @@
-//! The bars around the canvas: what can be added, and how it is viewed.
+//! The toolbars around the canvas: the palette of steps to add, and the zoom controls.
 
 use leptos::prelude::*;
 use serde_json::{Value, json};
@@ -7,8 +7,8 @@ use super::{Change, Editor};
 use crate::ui::icon::{self, Icon};
 use crate::ui::selector_for;
 
-/// The type under which a drag carries a new step's name and content.
-pub const CARRIED: &str = "application/x-thenward-step";
+/// The media type under which a drag carries a new step's name and content.
+pub const DRAG_MEDIA_TYPE: &str = "application/x-thenward-step";
 
 pub fn palette(editor: Editor) -> AnyView {
     let catalog = editor.catalog.read_value();
@@ -31,9 +31,12 @@ pub fn palette(editor: Editor) -> AnyView {
         (icon::CLOUD, "Provision", "provision", json!({ "provision": provider, "role": role, "count": 1 })),
         (icon::CROSS, "Destroy", "destroy", json!({ "destroy": selector_for("name", Some("old1")) })),
     ];
-    let kinds = kinds.map(|(icon, label, name, content)| offer(editor, Some(icon), label, name, content));
-    let roles =
-        catalog.roles.iter().map(|role| offer(editor, None, role, &step_name(role), on_role(role))).collect_view();
+    let kinds = kinds.map(|(icon, label, name, content)| add_step_button(editor, Some(icon), label, name, content));
+    let roles = catalog
+        .roles
+        .iter()
+        .map(|role| add_step_button(editor, None, role, &step_name(role), on_role(role)))
+        .collect_view();
     let history = move |change: Change, icon: Icon, label: &'static str, is_empty: fn(&super::History) -> bool| {
         view! {
             <button class="plain" aria-label=label title=label disabled=move || is_empty(&editor.history.read()) on:click=move |_| editor.change(change.clone())>
@@ -52,9 +55,9 @@ pub fn palette(editor: Editor) -> AnyView {
     .into_any()
 }
 
-/// A button that adds a step, and can be dragged to where the step should be.
-fn offer(editor: Editor, icon: Option<Icon>, label: &str, name: &str, content: Value) -> AnyView {
-    let carried = json!([name, content]).to_string();
+/// Renders a button that adds a step, and that can be dragged to where the step should go.
+fn add_step_button(editor: Editor, icon: Option<Icon>, label: &str, name: &str, content: Value) -> AnyView {
+    let drag_data = json!([name, content]).to_string();
     let change = Change::Add { name: name.to_owned(), content, at: None };
     let description = if icon.is_some() { format!("Add step: {label}") } else { format!("Add role: {label}") };
     view! {
@@ -63,7 +66,7 @@ fn offer(editor: Editor, icon: Option<Icon>, label: &str, name: &str, content: V
             aria-label=description
             draggable="true"
             on:click=move |_| editor.change(change.clone())
-            on:dragstart=move |event| drop(event.data_transfer().map(|data| data.set_data(CARRIED, &carried)))
+            on:dragstart=move |event| drop(event.data_transfer().map(|data| data.set_data(DRAG_MEDIA_TYPE, &drag_data)))
         >
             {icon.map(Icon::view)} {label.to_owned()}
         </button>
@@ -71,7 +74,7 @@ fn offer(editor: Editor, icon: Option<Icon>, label: &str, name: &str, content: V
     .into_any()
 }
 
-/// A role such as `role::web` is no valid name for a step.
+/// Derives a step name from a role, because a role such as `role::web` is not a valid step name.
 fn step_name(role: &str) -> String {
     let words: Vec<_> = role.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     if words.is_empty() { "step".into() } else { words.join("-").chars().take(56).collect() }

@@ -22,6 +22,7 @@ const METHODS: [(&str, &str); 5] =
 const OVERDUE: [(&str, &str); 2] = [("keep", "keep it"), ("destroy", "destroy it")];
 const AT_DEADLINES: [(&str, &str); 2] = [("fail", "fail"), ("continue", "go on")];
 
+/// The thing that the panel is editing: the workflow, an arrow, several steps, or one step of some kind.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Subject {
     Workflow,
@@ -37,6 +38,7 @@ enum Subject {
     Destroy,
 }
 
+/// Returns the first few nodes that a selector matches, and their total.
 #[server(prefix = "/actions", endpoint = "match-nodes")]
 async fn match_nodes(selector: String) -> Result<List<Node>> {
     let view = thenward_model::fleet::inventory::View { q: Some(selector), ..Default::default() };
@@ -47,7 +49,7 @@ async fn match_nodes(selector: String) -> Result<List<Node>> {
 }
 
 pub fn panel(editor: Editor) -> AnyView {
-    // It keeps its last value while the panel is changing to something else.
+    // The name keeps its last value while the panel is switching to another subject.
     let name = Memo::new(move |last| editor.selection.read().first().or(last).cloned().unwrap_or_default());
     let subject =
         Memo::new(move |_| match (editor.selection.read().len(), editor.step(&name.read()).map(|step| step.work)) {
@@ -80,7 +82,7 @@ pub fn panel(editor: Editor) -> AnyView {
     let options = |id: &'static str, values: Vec<String>| view! { <datalist id=id>{values.into_iter().map(|value| view! { <option value=value /> }).collect_view()}</datalist> };
     view! {
         <aside class="panel" aria-label="Details" on:keydown=back_to_graph>
-            // Keyed, so that one subject's inputs are never reused for another's.
+            // The content is keyed, so that one subject's inputs are never reused for another's.
             <fieldset disabled=!editor.may_edit><For each=move || [subject.get()] key=|subject| *subject children=content /></fieldset>
             {options("tasks", catalog.tasks.iter().map(|known| known.task.name.clone()).collect())}
             {options("workflows", catalog.workflows.clone())}
@@ -105,12 +107,12 @@ fn step_panel(editor: Editor, name: Memo<String>, kind: Subject) -> AnyView {
         own.map(|problem| view! { <p class="notice bad">{problem.to_string()}</p> }).collect_view()
     };
     let rename = move |to: String| editor.edit(Edit::Rename { step: name.get_untracked(), to });
-    // The key that says what kind of step it is cannot be emptied.
-    let lasting = |key| field(key).seen_as(Clone::clone, |new, old| if new.is_null() { old } else { new });
+    // The key that identifies the kind of step cannot be emptied.
+    let required_field = |key| field(key).mapped(Clone::clone, |new, old| if new.is_null() { old } else { new });
     let own = match kind {
         Subject::Http => group((
             pair(
-                suggested("Destination", lasting("http"), Shape::Text, "", Some("destinations")),
+                suggested("Destination", required_field("http"), Shape::Text, "", Some("destinations")),
                 word("Method", field("method"), &METHODS),
             ),
             text("Path", field("path"), Shape::Text, "the destination’s own"),
@@ -118,13 +120,15 @@ fn step_panel(editor: Editor, name: Memo<String>, kind: Subject) -> AnyView {
             text("Retries", field("retries"), Shape::Any, "0"),
         )),
         Subject::Decommission => {
-            group((selector(lasting("decommission")), text("At most", field("at_most"), Shape::Any, "10")))
+            group((selector(required_field("decommission")), text("At most", field("at_most"), Shape::Any, "10")))
         }
-        Subject::Destroy => group((selector(lasting("destroy")), text("At most", field("at_most"), Shape::Any, "10"))),
+        Subject::Destroy => {
+            group((selector(required_field("destroy")), text("At most", field("at_most"), Shape::Any, "10")))
+        }
         Subject::Provision => group((
-            suggested("Provider", lasting("provision"), Shape::Text, "", Some("providers")),
+            suggested("Provider", required_field("provision"), Shape::Text, "", Some("providers")),
             pair(
-                text("Role", lasting("role"), Shape::Text, ""),
+                text("Role", required_field("role"), Shape::Text, ""),
                 text("Environment", field("environment"), Shape::Text, "its role’s"),
             ),
             pair(
@@ -138,14 +142,14 @@ fn step_panel(editor: Editor, name: Memo<String>, kind: Subject) -> AnyView {
             ),
         )),
         Subject::Approval => {
-            let question = lasting("approval");
+            let question = required_field("approval");
             group((
                 text("Question", question, Shape::Text, ""),
                 flag("Needs a second person", field("second_person")),
                 text("Timeout", field("timeout"), Shape::Text, "never"),
             ))
         }
-        Subject::Wait => group(text("Wait", lasting("wait"), Shape::Text, "5m")),
+        Subject::Wait => group(text("Wait", required_field("wait"), Shape::Text, "5m")),
         Subject::Call => group((
             suggested("Workflow", field("workflow"), Shape::Text, "", Some("workflows")),
             actions::arguments(field("with"), declared_by_call(editor, name)),
@@ -168,11 +172,23 @@ fn group(content: impl IntoAny) -> AnyView {
     view! { <div class="group">{content.into_any()}</div> }.into_any()
 }
 
+/// Renders the fields of a step that runs actions on nodes.
 fn rollout(editor: Editor, field: impl Fn(&'static str) -> Lens) -> AnyView {
-    let [batch, per, order, min_healthy, window] = ["batch", "per", "order", "min_healthy", "window"].map(&field);
-    let [tolerate, retries, backoff, timeout, start_within, allow_empty] =
-        ["tolerate", "retries", "backoff", "timeout", "start_within", "allow_empty"].map(&field);
-    let [quorum, deadline, at_deadline, stop] = ["quorum", "deadline", "at_deadline", "stop"].map(&field);
+    let batch = field("batch");
+    let per = field("per");
+    let order = field("order");
+    let min_healthy = field("min_healthy");
+    let window = field("window");
+    let tolerate = field("tolerate");
+    let retries = field("retries");
+    let backoff = field("backoff");
+    let timeout = field("timeout");
+    let start_within = field("start_within");
+    let allow_empty = field("allow_empty");
+    let quorum = field("quorum");
+    let deadline = field("deadline");
+    let at_deadline = field("at_deadline");
+    let stop = field("stop");
     let rolling = (
         pair(text("Batch", batch, Shape::List, "all; or 1, 10%"), text("Per", per, Shape::Text, "facts.rack")),
         pair(text("Order by", order, Shape::Text, "name"), text("Keep healthy", min_healthy, Shape::Any, "2, or 50%")),
@@ -196,7 +212,7 @@ fn rollout(editor: Editor, field: impl Fn(&'static str) -> Lens) -> AnyView {
         .into_any()
 }
 
-/// With the nodes that it matches, as it is typed.
+/// Renders a selector input, and lists the matching nodes as the user types.
 fn selector(lens: Lens) -> AnyView {
     let typed = RwSignal::new(String::new());
     let found = RwSignal::new(None::<Result<List<Node>>>);
@@ -233,6 +249,7 @@ fn selector(lens: Lens) -> AnyView {
     .into_any()
 }
 
+/// Renders the steps that this step comes after, with controls that add and remove them.
 fn after(editor: Editor, name: Memo<String>, list: Lens) -> AnyView {
     let chip = move |earlier: String| {
         let label = format!("Not after {earlier}");
@@ -246,7 +263,7 @@ fn after(editor: Editor, name: Memo<String>, list: Lens) -> AnyView {
     .into_any()
 }
 
-/// The parameters of the workflow that a step runs, in the form that a task's have.
+/// Tracks the parameters of the workflow that a step calls, converted to a task's parameters.
 fn declared_by_call(editor: Editor, name: Memo<String>) -> Memo<Task> {
     Memo::new(move |_| {
         let Some(Work::Workflow(call)) = editor.step(&name.read()).map(|step| step.work) else {

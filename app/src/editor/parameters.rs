@@ -1,4 +1,4 @@
-//! The panel for the workflow itself: what it is, and what it is started with.
+//! The side panel for the workflow as a whole: its description, triggers and parameters.
 
 use leptos::prelude::*;
 use serde_json::{Value, json};
@@ -41,7 +41,7 @@ pub fn workflow_panel(editor: Editor) -> AnyView {
 }
 
 fn parameter(all: Lens, name: String) -> AnyView {
-    let lens = all.lasting_key(&name);
+    let lens = all.retained_key(&name);
     let path = [name.clone()];
     let remove = move || {
         let mut rest = all.value.get_untracked();

@@ -1,4 +1,4 @@
-//! Changes to the text, done one at a time by the server, and the history of them.
+//! The queue of changes to the workflow's text, which the server applies one at a time, and their undo history.
 
 use leptos::prelude::*;
 use leptos::server_fn::codec::Json;
@@ -13,23 +13,25 @@ use crate::ui::Tone;
 
 const MAX_UNDOS: usize = 200;
 
+/// One operation in the editor's queue.
 #[derive(Clone)]
 pub enum Change {
     Edit(Edit),
-    /// A new step, under `name` or the first free name like it.
+    /// Adds a step, under `name` or the first free name like it.
     Add {
         name: String,
         content: Value,
         at: Option<Point>,
     },
-    /// Takes in what has been typed.
+    /// Checks the text that has been typed, and updates the graph from it.
     Check,
     Undo,
     Redo,
-    /// And then, if it was saved, this.
+    /// Saves the workflow, and runs the callback if the save succeeds.
     Save(Option<Callback<()>>),
 }
 
+/// Applies an edit to the text, if one is given, and returns the resulting text with the checker's result.
 #[server(prefix = "/actions", endpoint = "revise-workflow", input = Json)]
 async fn revise(name: String, source: String, edit: Option<Edit>) -> Result<(String, Checked)> {
     let source = match edit {
@@ -40,7 +42,7 @@ async fn revise(name: String, source: String, edit: Option<Edit>) -> Result<(Str
     Ok((source, checked))
 }
 
-/// Gives the new version, or else the newer one that is in the way and the difference from it.
+/// Saves the text and layout, and returns the new version. On a conflict, returns the newer file and a diff from it.
 #[server(prefix = "/actions", endpoint = "store-workflow", input = Json)]
 async fn store(
     name: String,
@@ -62,17 +64,18 @@ async fn store(
 }
 
 impl Editor {
+    /// Queues a change, and starts processing the queue if it was idle.
     pub fn change(self, change: Change) {
         if !self.may_edit {
             return;
         }
-        // The panel must show this at once, since its next change builds on what it shows.
+        // The panel must show this edit at once, since its next change builds on what it shows.
         if let Change::Edit(Edit::Set { path, value }) = &change {
             self.document.update(|document| set_at(document, path, value.clone()));
         }
         self.queue.write().push_back(change);
         if self.queue.read_untracked().len() == 1 {
-            leptos::task::spawn_local(self.work());
+            leptos::task::spawn_local(self.process_queue());
         }
     }
 
@@ -84,8 +87,8 @@ impl Editor {
         Snapshot { text: self.text.get_untracked(), layout: self.layout.get_untracked() }
     }
 
-    /// Makes what is there now the next thing that an undo returns to.
-    pub(super) fn remember(self) {
+    /// Pushes the current state onto the undo stack.
+    pub(super) fn push_undo(self) {
         let before =
             Snapshot { text: self.history.read_untracked().settled.clone(), layout: self.layout.get_untracked() };
         let mut history = self.history.write();
@@ -96,15 +99,16 @@ impl Editor {
         }
     }
 
-    async fn work(self) {
+    /// Performs the queued changes in order, until the queue is empty or the editor closes.
+    async fn process_queue(self) {
         while let Some(change) = self.queue.try_with_untracked(|queue| queue.front().cloned()).flatten() {
-            self.take_in_typing();
+            self.record_typing();
             let done = self.perform(change).await;
             if self.queue.try_update(|queue| queue.pop_front()).is_none() {
                 return;
             }
             if let Err(refusal) = done {
-                self.say(Tone::Bad, refusal.message);
+                self.show_message(Tone::Bad, refusal.message);
             }
             if self.queue.read_untracked().is_empty() {
                 self.document.set(self.checked.read_untracked().document.clone());
@@ -151,15 +155,16 @@ impl Editor {
         }
     }
 
-    fn take_in_typing(self) {
+    /// Makes any text typed since the last check an undo step of its own.
+    fn record_typing(self) {
         let text = self.text.get_untracked();
         if text != self.history.read_untracked().settled {
-            self.remember();
+            self.push_undo();
             self.history.write().settled = text;
         }
     }
 
-    /// Answers false if the editor has closed meanwhile.
+    /// Has the server apply `edit` and check the text. Returns false if the editor has closed meanwhile.
     async fn send(self, edit: Option<Edit>) -> Result<bool> {
         let (before, (text, checked)) = loop {
             let before = self.text.get_untracked();
@@ -167,12 +172,12 @@ impl Editor {
             match self.text.try_get_untracked() {
                 None => return Ok(false),
                 Some(now) if now == before => break (before, answer),
-                // Something was typed meanwhile, and the answer would undo it.
-                Some(_) => self.take_in_typing(),
+                // The user typed during the request, and applying the response would undo that.
+                Some(_) => self.record_typing(),
             }
         };
         if text != before {
-            self.remember();
+            self.push_undo();
             self.history.write().settled.clone_from(&text);
             self.text.set(text);
             self.message.set(None);
@@ -184,7 +189,7 @@ impl Editor {
         Ok(true)
     }
 
-    /// While the YAML cannot be read at all, the graph stays as it last was.
+    /// Displays a checker's result. While the YAML cannot be parsed at all, the graph stays as it last was.
     fn show(self, fresh: Checked) {
         let count = self.places.read_untracked().len();
         self.checked.update(|checked| {
@@ -199,8 +204,9 @@ impl Editor {
         }
     }
 
+    /// Applies a step's new name to the focus, the layout, the selection, the document and the queued changes.
     fn follow_rename(self, from: &str, to: &str) {
-        // The renamed step gets a new box.
+        // The renamed step gets a new box, so the focus has to move to it.
         if document().active_element().is_some_and(|focused| focused.id() == format!("step-{from}")) {
             super::canvas::focus_step(to.to_owned());
         }
@@ -237,7 +243,7 @@ impl Editor {
             Ok(version) => {
                 self.stored.set(Stored { version, snapshot });
                 self.conflict.set(None);
-                self.say(Tone::Good, format!("Saved as version {version}"));
+                self.show_message(Tone::Good, format!("Saved as version {version}"));
                 then.inspect(|then| then.run(()));
             }
             Err(conflict) => self.conflict.set(Some(conflict)),

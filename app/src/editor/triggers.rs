@@ -12,6 +12,7 @@ use super::lens::Lens;
 use crate::failure::Result;
 use crate::ui::{exact, failure, icon};
 
+/// Reports when the triggers in `source` would have fired on past events.
 #[server(prefix = "/actions", endpoint = "try-triggers")]
 async fn try_triggers(name: String, source: String) -> Result<Vec<TriggerTrial>> {
     crate::backend::backend().try_triggers(&name, &source).await
@@ -19,7 +20,7 @@ async fn try_triggers(name: String, source: String) -> Result<Vec<TriggerTrial>>
 
 pub fn triggers(editor: Editor, all: Lens) -> AnyView {
     let list = all.list();
-    // Written as a list even when there is one.
+    // Triggers are written as a list even when there is only one.
     let add = move |trigger: Value| {
         let mut items = list.value.get_untracked().as_array().cloned().unwrap_or_default();
         items.push(trigger);
@@ -57,11 +58,11 @@ fn trigger(editor: Editor, list: Lens, position: usize) -> AnyView {
     let is_schedule = Memo::new(move |_| lens.value.read().get("cron").is_some());
     let own = move || match is_schedule.get() {
         true => pair(
-            text("Cron", lens.lasting_key("cron"), Shape::Text, "30 2 * * *"),
+            text("Cron", lens.retained_key("cron"), Shape::Text, "30 2 * * *"),
             text("Time zone", lens.key("zone"), Shape::Text, "UTC"),
         ),
         false => (
-            suggested("Event", lens.lasting_key("event"), Shape::List, "node.joined", Some("types")),
+            suggested("Event", lens.retained_key("event"), Shape::List, "node.joined", Some("types")),
             text("Of these nodes", lens.key("nodes"), Shape::Text, "any"),
             conditions(lens.key("where")),
             pair(

@@ -1,4 +1,4 @@
-//! Which part of the sheet is in view: panning and zooming.
+//! Panning and zooming, which decide the visible part of the sheet that the graph is drawn on.
 
 use leptos::html::Div;
 use leptos::prelude::*;
@@ -6,15 +6,17 @@ use thenward_model::executions::workflow::Point;
 
 use crate::graph::layout::{HEIGHT, WIDTH, bounds};
 
-const SCALES: (f64, f64) = (0.1, 2.0);
+/// The smallest and largest zoom factors.
+const SCALE_LIMITS: (f64, f64) = (0.1, 2.0);
 
+/// The canvas element, with its current pan and zoom.
 #[derive(Clone, Copy)]
 pub struct Viewport {
     pub element: NodeRef<Div>,
     view: RwSignal<View>,
 }
 
-/// A point of the sheet is at `point * scale + (x, y)` in the element.
+/// A pan and zoom. A point of the sheet appears at `point * scale + (x, y)` in the element.
 #[derive(Clone, Copy, PartialEq)]
 struct View {
     x: f64,
@@ -36,14 +38,14 @@ impl Viewport {
         format!("{}%", (self.view.get().scale * 100.0).round() as i32)
     }
 
-    /// The point of the sheet under the pointer.
+    /// Returns the point of the sheet under the pointer.
     pub fn point(self, event: &web_sys::MouseEvent) -> Point {
         let (x, y) = self.inside(event);
         let view = self.view.get_untracked();
         Point { x: ((x - view.x) / view.scale) as i32, y: ((y - view.y) / view.scale) as i32 }
     }
 
-    /// The pointer's place in the element.
+    /// Returns the pointer's position relative to the canvas element.
     pub fn inside(self, event: &web_sys::MouseEvent) -> (f64, f64) {
         let corner = self.element.get_untracked().map(|element| element.get_bounding_client_rect());
         let (left, top) = corner.map_or((0.0, 0.0), |corner| (corner.left(), corner.top()));
@@ -54,12 +56,12 @@ impl Viewport {
         self.view.update(|view| (view.x, view.y) = (view.x + right, view.y + down));
     }
 
-    /// About a place in the element, or else its middle.
+    /// Zooms about a position in the element, or about its centre if none is given.
     pub fn zoom(self, factor: f64, about: Option<(f64, f64)>) {
         let (width, height) = self.size();
         let (x, y) = about.unwrap_or((width / 2.0, height / 2.0));
         self.view.update(|view| {
-            let scale = (view.scale * factor).clamp(SCALES.0, SCALES.1);
+            let scale = (view.scale * factor).clamp(SCALE_LIMITS.0, SCALE_LIMITS.1);
             *view = View { x: x - (x - view.x) * scale / view.scale, y: y - (y - view.y) * scale / view.scale, scale };
         });
     }
@@ -67,12 +69,13 @@ impl Viewport {
     pub fn fit(self, places: &[Point]) {
         let (width, height) = self.size();
         let (near, far) = bounds(places);
-        let scale = (width / f64::from(far.x - near.x)).min(height / f64::from(far.y - near.y)).clamp(SCALES.0, 1.0);
+        let scale =
+            (width / f64::from(far.x - near.x)).min(height / f64::from(far.y - near.y)).clamp(SCALE_LIMITS.0, 1.0);
         let centred = |room: f64, near: i32, far: i32| (room - f64::from(near + far) * scale) / 2.0;
         self.view.set(View { x: centred(width, near.x, far.x), y: centred(height, near.y, far.y), scale });
     }
 
-    /// Pans as little as brings a box into view.
+    /// Pans by the least amount that brings a box into view.
     pub fn reveal(self, place: Point) {
         let (right, down) = self.pan_needed(place, 16.0);
         self.pan(right, down);

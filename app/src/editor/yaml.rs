@@ -1,4 +1,4 @@
-//! The text itself: a plain textarea, over a copy that has colours, line numbers and marks.
+//! The YAML pane: a plain textarea laid over a copy of the text that has colours, line numbers and highlights.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use leptos::prelude::*;
 use super::{Change, Editor};
 use crate::ui::{hidden, problem_line};
 
-/// In pixels, as the stylesheet has them.
+/// The height of a line, in pixels. This and `PADDING` must match the stylesheet.
 const LINE_HEIGHT: usize = 20;
 const PADDING: usize = 8;
 
@@ -75,7 +75,7 @@ pub fn source(editor: Editor) -> AnyView {
                             check_soon(());
                         }
                     >
-                        {crate::ui::inert(editor.text.get_untracked())}
+                        {crate::ui::escape_raw_text(editor.text.get_untracked())}
                     </textarea>
                 </div>
             </div>
@@ -85,7 +85,7 @@ pub fn source(editor: Editor) -> AnyView {
     .into_any()
 }
 
-/// Only colours, so a wrong guess does no harm.
+/// Highlights one line of YAML. The parsing is approximate, which is harmless because it only chooses colours.
 fn coloured(line: &str) -> impl IntoView + use<> {
     let is_comment =
         |at: &usize| (*at == 0 || line[..*at].ends_with(' ')) && line[..*at].matches('"').count().is_multiple_of(2);

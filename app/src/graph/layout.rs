@@ -1,15 +1,15 @@
-//! Where boxes go, and how arrows run between them. Time flows from left to right.
+//! Positions a graph's boxes and routes the arrows between them. Time flows from left to right.
 
 pub use thenward_model::executions::workflow::Point;
 use thenward_model::executions::workflow::{Layout, Step};
 
-/// The stylesheet has the same two.
+/// The width of a box, in pixels. This and `HEIGHT` must match the stylesheet.
 pub const WIDTH: i32 = 216;
 pub const HEIGHT: i32 = 104;
 const GAP: Point = Point { x: 64, y: 32 };
 const MARGIN: i32 = 24;
 
-/// The boxes where a person put them, and any others in the first free place below where they would tidily be.
+/// Returns each step's position: the one in `layout`, or else the first free place at or below its automatic position.
 pub fn arrange(steps: &[Step], layout: &Layout) -> Vec<Point> {
     let mut taken: Vec<_> = steps.iter().filter_map(|step| layout.get(&step.name).copied()).collect();
     let place = |(step, mut place): (&Step, Point)| {
@@ -27,28 +27,29 @@ pub fn arrange(steps: &[Step], layout: &Layout) -> Vec<Point> {
     steps.iter().zip(tidy(steps)).map(place).collect()
 }
 
-/// Each step goes one column past the last that it waits for, as level with those as there is room.
+/// Lays out steps automatically. Each goes one column past its last dependency, as level with its dependencies as room
+/// allows.
 fn tidy(steps: &[Step]) -> Vec<Point> {
     let columns = columns(steps);
     let mut places = vec![Point::default(); steps.len()];
     for column in 0..=columns.iter().copied().max().unwrap_or(0) {
-        let wish = |step: usize| {
+        let preferred_y = |step: usize| {
             let earlier = steps[step].after.iter().filter(|earlier| columns[**earlier] < column);
             let heights: Vec<_> = earlier.map(|earlier| places[*earlier].y).collect();
             heights.iter().sum::<i32>() / heights.len().max(1) as i32
         };
         let mut members: Vec<_> =
-            (0..steps.len()).filter(|step| columns[*step] == column).map(|step| (wish(step), step)).collect();
+            (0..steps.len()).filter(|step| columns[*step] == column).map(|step| (preferred_y(step), step)).collect();
         members.sort_unstable();
         let mut lowest = i32::MIN;
         let mut pushed = 0;
-        for (wish, step) in &members {
-            let y = lowest.max(*wish);
+        for (preferred_y, step) in &members {
+            let y = lowest.max(*preferred_y);
             places[*step] = Point { x: MARGIN + column * (WIDTH + GAP.x), y };
             lowest = y + HEIGHT + GAP.y;
-            pushed = pushed + y - wish;
+            pushed = pushed + y - preferred_y;
         }
-        // Crowded boxes spread both ways from where they wanted to be.
+        // Crowded boxes spread both up and down from their preferred positions.
         for (_, step) in &members {
             places[*step].y -= pushed / members.len() as i32;
         }
@@ -57,7 +58,7 @@ fn tidy(steps: &[Step]) -> Vec<Point> {
     places.iter().map(|place| Point { x: place.x, y: place.y - top + MARGIN }).collect()
 }
 
-/// The top left and bottom right of the sheet that holds these boxes.
+/// Returns the top left and bottom right corners of the sheet that holds these boxes.
 pub fn bounds(places: &[Point]) -> (Point, Point) {
     let xs = places.iter().map(|place| place.x);
     let ys = places.iter().map(|place| place.y);
@@ -65,7 +66,7 @@ pub fn bounds(places: &[Point]) -> (Point, Point) {
     (near, Point { x: xs.max().unwrap_or(0) + WIDTH + MARGIN, y: ys.max().unwrap_or(0) + HEIGHT + MARGIN })
 }
 
-/// An SVG path from one box to another, passing below the boxes that are in its way.
+/// Returns an SVG path from one box to another, passing below the boxes that are in its way.
 pub fn route(from: Point, to: Point, places: &[Point]) -> String {
     let start = Point { x: from.x + WIDTH, y: from.y + HEIGHT / 2 };
     let end = Point { x: to.x, y: to.y + HEIGHT / 2 };
@@ -85,13 +86,13 @@ pub fn route(from: Point, to: Point, places: &[Point]) -> String {
     }
 }
 
-/// Leaves and arrives level.
+/// Returns an SVG curve segment that is horizontal at both ends.
 pub fn curve(from: Point, to: Point) -> String {
     let reach = ((to.x - from.x).abs() / 2).max(GAP.x * 5 / 8);
     format!("C{} {} {} {} {} {}", from.x + reach, from.y, to.x - reach, to.y, to.x, to.y)
 }
 
-/// A file being edited may have a cycle, whose closing edge is ignored.
+/// Returns each step's column. A file being edited may have a cycle, whose closing edge is ignored.
 fn columns(steps: &[Step]) -> Vec<i32> {
     fn column(steps: &[Step], known: &mut [Option<i32>], step: usize) -> i32 {
         if let Some(column) = known[step] {

@@ -1,4 +1,4 @@
-//! A workflow drawn as boxes and arrows.
+//! Draws a workflow as boxes and arrows.
 
 pub mod layout;
 
@@ -7,7 +7,7 @@ use thenward_model::executions::workflow::{Action, Layout, Rollout, Step, When, 
 
 use self::layout::{Point, arrange, bounds, route};
 
-/// A graph that is only looked at. `content` fills the box of the step at a position.
+/// Renders a read-only graph. `content` fills the box of the step at a position.
 pub fn picture(label: &'static str, steps: &[Step], layout: &Layout, content: impl Fn(usize) -> AnyView) -> AnyView {
     let places = arrange(steps, layout);
     let (near, far) = bounds(&places);
@@ -33,6 +33,7 @@ pub fn picture(label: &'static str, steps: &[Step], layout: &Layout, content: im
     .into_any()
 }
 
+/// Returns the inline style that puts a box at `place`.
 pub fn at(place: Point) -> String {
     format!("transform:translate({}px,{}px)", place.x, place.y)
 }
@@ -45,7 +46,7 @@ pub fn arrowhead() -> impl IntoView {
     }
 }
 
-/// What a step does, in the lines below its name.
+/// Renders the lines below a step's name, which say what the step does.
 pub fn summary(step: &Step) -> AnyView {
     let line = |text: String| view! { <span title=text.clone()>{text.clone()}</span> };
     let condition = match step.when {
@@ -62,7 +63,7 @@ pub fn summary(step: &Step) -> AnyView {
             };
             let words: Vec<_> =
                 actions.iter().map(|action| action.to_string().trim_start_matches("task ").to_owned()).collect();
-            let more = pace(rollout).into_iter().chain(ready.map(Action::to_string)).collect();
+            let more = batch_summary(rollout).into_iter().chain(ready.map(Action::to_string)).collect();
             view! { <code title=rollout.nodes.clone()>{rollout.nodes.clone()}</code> {line(words.join(" → "))} {details(more)} }.into_any()
         }
         Work::Approval(gate) => {
@@ -80,7 +81,7 @@ pub fn summary(step: &Step) -> AnyView {
     }
 }
 
-fn pace(rollout: &Rollout) -> Option<String> {
+fn batch_summary(rollout: &Rollout) -> Option<String> {
     let sizes: Vec<_> = rollout.batch.iter().map(ToString::to_string).collect();
     (!sizes.is_empty()).then(|| format!("batch {}", sizes.join(", ")))
 }

@@ -44,6 +44,7 @@ pub fn DecommissionPage() -> impl IntoView {
     show(Resource::new(move || name.get(), read_impact), content)
 }
 
+/// Lists what a decommissioning would revoke, withdraw and leave without nodes.
 pub fn consequences(impact: Impact) -> AnyView {
     let Impact { nodes, certificates, exports, collectors, emptied_roles, emptied_workflows, warnings } = impact;
     let row = |is_warning: bool, words: String, names: AnyView| {

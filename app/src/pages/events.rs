@@ -1,4 +1,4 @@
-//! `/events`: what happened, who or what caused it, and what did it start?
+//! `/events`: the event log, and each event's causes and effects.
 
 use leptos_router::components::Form;
 use thenward_model::core::event::{self, Chain, Event, EventFilter, Link};
@@ -7,7 +7,7 @@ use thenward_model::executions::workflow::as_text;
 use super::prelude::*;
 use crate::failure::Result;
 
-/// Executions' steps and jobs would crowd out the rest, so they have a tab of their own.
+/// The tabs, as event type patterns and labels. Steps and jobs have their own tab, since they would crowd out the rest.
 const GROUPS: [(&str, &str); 7] = [
     ("", "all"),
     ("node.*,host.*,partition.*,fact.*", "nodes"),
@@ -31,7 +31,11 @@ async fn read_chain(id: i64) -> Result<Chain> {
 #[component]
 pub fn EventsPage() -> impl IntoView {
     let execution = query("execution");
-    let [kinds, node, search, detail, cursor] = ["type", "node", "search", "detail", "cursor"].map(query::<String>);
+    let kinds = query::<String>("type");
+    let node = query::<String>("node");
+    let search = query::<String>("search");
+    let detail = query::<String>("detail");
+    let cursor = query::<String>("cursor");
     let filter = move || EventFilter {
         kinds: kinds.get(),
         node: node.get(),
@@ -74,6 +78,7 @@ pub fn EventsPage() -> impl IntoView {
     }
 }
 
+/// The page of one event, with the executions that led to it and those that it started.
 #[component]
 pub fn EventPage() -> impl IntoView {
     let id = path_part("id");
@@ -112,7 +117,7 @@ pub fn EventPage() -> impl IntoView {
     })
 }
 
-/// A `datalist` with the id `types`.
+/// Renders a `datalist` of event type patterns, with the id `types`.
 pub fn types_list() -> AnyView {
     view! { <datalist id="types">{event::patterns().into_iter().map(|pattern| view! { <option value=pattern /> }).collect_view()}</datalist> }.into_any()
 }
@@ -121,7 +126,7 @@ pub fn event_link(event: &Event) -> AnyView {
     view! { <a class="event" href=format!("/events/{}", event.id)>{shorten(&event.what.message, 300)}</a> }.into_any()
 }
 
-/// The first few, and how many more there are.
+/// Renders links to the first few events, and a count of the rest.
 pub fn some_events(events: &List<Event>) -> AnyView {
     let more = Some(events.total - events.items.len() as u64)
         .filter(|more| *more > 0)
@@ -129,12 +134,12 @@ pub fn some_events(events: &List<Event>) -> AnyView {
     view! { <ul class="causes">{events.items.iter().map(|event| view! { <li>{event_link(event)}</li> }).collect_view()} {more}</ul> }.into_any()
 }
 
-/// Without the brackets that keep our own actors' names apart from people's.
+/// Returns an actor's name without the brackets that distinguish Thenward's own actors from people.
 pub fn who(actor: &str) -> String {
     actor.trim_matches(['(', ')']).to_owned()
 }
 
-/// Each with its execution and its time.
+/// Renders a list of events, each with its execution and its time.
 pub fn event_rows(events: Vec<Event>) -> AnyView {
     let row = |event: Event| view! { <li><p>{event_link(&event)} " " {event.what.execution.map(execution_link)}</p> {ago(event.at)}</li> };
     view! { <ul class="rows">{events.into_iter().map(row).collect_view()}</ul> }.into_any()
@@ -159,6 +164,7 @@ fn row(event: Event) -> AnyView {
     .into_any()
 }
 
+/// Renders one execution in a chain of causes or effects.
 fn link_view(Link { execution, events, .. }: Link, indent: u32) -> AnyView {
     let by = match (execution.parent, execution.trigger) {
         (Some(parent), _) => format!("a step of #{parent}"),

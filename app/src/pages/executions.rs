@@ -1,4 +1,4 @@
-//! `/executions`: what is running, and what has run?
+//! `/executions`: the list of running and past executions.
 
 use strum::VariantArray;
 use thenward_model::executions::execution::{Execution, ExecutionState, Mode};
@@ -41,6 +41,7 @@ pub fn list(executions: Vec<Execution>) -> AnyView {
     table(&["Execution", "State", "Steps", ">Took", ">Started"], executions.into_iter().map(row).collect())
 }
 
+/// Returns the title suffix that marks a reverse or noop execution.
 pub fn mode_words(mode: Mode) -> String {
     [(mode.reverse, " in reverse"), (mode.noop, " (noop)")]
         .into_iter()

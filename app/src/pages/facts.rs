@@ -1,4 +1,4 @@
-//! `/facts`: which facts are there, and how is each spread over the fleet?
+//! `/facts`: the known facts, and the distribution of each one's values over the fleet.
 
 use thenward_model::fleet::facts::shown;
 use thenward_model::fleet::inventory::{Distribution, ValueCount};
@@ -19,7 +19,10 @@ async fn read_distribution(path: Option<String>, selector: Option<String>) -> Re
 
 #[component]
 pub fn FactsPage() -> impl IntoView {
-    let [search, cursor, path, selector] = ["search", "cursor", "path", "q"].map(query::<String>);
+    let search = query::<String>("search");
+    let cursor = query::<String>("cursor");
+    let path = query::<String>("path");
+    let selector = query::<String>("q");
     let key = move || (search.get(), cursor.get(), path.get(), selector.get());
     let paths = load(key, |(search, cursor, ..)| read_paths(search, cursor));
     let spread = load(move || (path.get(), selector.get()), |(path, selector)| read_distribution(path, selector));

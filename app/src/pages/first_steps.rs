@@ -1,4 +1,4 @@
-//! What the overview shows until a first workflow has run.
+//! The getting-started checklist, which the overview shows until a first workflow has run.
 
 use thenward_model::overview::Overview;
 

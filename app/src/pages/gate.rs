@@ -5,12 +5,13 @@ use leptos_meta::Title;
 use super::prelude::*;
 use crate::failure::Result;
 
-/// Whether there is no user yet, and what the OIDC provider is called if there is one.
+/// Returns whether the server has no user yet, and the OIDC provider's label if there is a provider.
 #[server(prefix = "/actions", endpoint = "ways-in")]
 async fn read_ways_in() -> Result<(bool, Option<String>)> {
     Ok((backend().needs_setup().await?, backend().oidc_label()))
 }
 
+/// Returns the name of the user whom an invitation link is for.
 #[server(prefix = "/actions", endpoint = "invitee")]
 async fn read_invitee(secret: String) -> Result<String> {
     backend().invitee(&secret).await
@@ -37,7 +38,8 @@ async fn create_first_admin(secret: String, name: String, password: String) -> R
     Ok(())
 }
 
-/// A link must not be able to send someone to another site once they have signed in.
+/// Returns `path` if it is on this site, and otherwise `/`, so that a link cannot send someone to another site once
+/// they have signed in.
 #[cfg(feature = "ssr")]
 pub fn own_page(path: &str) -> &str {
     let is_own = path.starts_with('/')
@@ -46,8 +48,9 @@ pub fn own_page(path: &str) -> &str {
     if is_own { path } else { "/" }
 }
 
+/// The layout of a page that is shown outside the frame.
 #[component]
-fn Gate(title: &'static str, children: Children) -> impl IntoView {
+fn StandalonePage(title: &'static str, children: Children) -> impl IntoView {
     view! {
         <Title text=title />
         <main class="gate">
@@ -70,7 +73,7 @@ pub fn SignInPage() -> impl IntoView {
         (is_new.then(|| view! { <p class="notice warning">{text}</p> }), provider).into_any()
     };
     view! {
-        <Gate title="Sign in">
+        <StandalonePage title="Sign in">
             {show(Resource::new(|| (), |()| read_ways_in()), hint)}
             {refusal(action.value())}
             <ActionForm action>
@@ -79,16 +82,17 @@ pub fn SignInPage() -> impl IntoView {
                 <label>"Password" <input name="password" type="password" autocomplete="current-password" required /></label>
                 <button class="primary">"Sign in"</button>
             </ActionForm>
-        </Gate>
+        </StandalonePage>
     }
 }
 
+/// The page on which a new server's first admin is created.
 #[component]
 pub fn SetupPage() -> impl IntoView {
     let action = ServerAction::<CreateFirstAdmin>::new();
     let secret = query::<String>("secret");
     view! {
-        <Gate title="Create the first admin">
+        <StandalonePage title="Create the first admin">
             {refusal(action.value())}
             <ActionForm action>
                 {hidden("secret", secret.get_untracked().unwrap_or_default())}
@@ -96,10 +100,11 @@ pub fn SetupPage() -> impl IntoView {
                 {new_password()}
                 <button class="primary">"Create admin"</button>
             </ActionForm>
-        </Gate>
+        </StandalonePage>
     }
 }
 
+/// The page on which an invited user chooses a password.
 #[component]
 pub fn WelcomePage() -> impl IntoView {
     let action = ServerAction::<ChoosePassword>::new();
@@ -117,7 +122,7 @@ pub fn WelcomePage() -> impl IntoView {
         }
         .into_any()
     };
-    view! { <Gate title="Choose a password">{refusal(action.value())} {show(invitee, form)}</Gate> }
+    view! { <StandalonePage title="Choose a password">{refusal(action.value())} {show(invitee, form)}</StandalonePage> }
 }
 
 fn new_password() -> impl IntoView {
@@ -132,7 +137,7 @@ fn new_password() -> impl IntoView {
 #[component]
 pub fn NotFoundPage() -> impl IntoView {
     set_status(404);
-    view! { <Gate title="There is no such page"><p><a href="/">"Go to the overview"</a></p></Gate> }
+    view! { <StandalonePage title="There is no such page"><p><a href="/">"Go to the overview"</a></p></StandalonePage> }
 }
 
 #[cfg(all(test, feature = "ssr"))]

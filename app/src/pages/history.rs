@@ -1,4 +1,4 @@
-//! `/workflows/{name}/history`: who changed what, and a way back.
+//! `/workflows/{name}/history`: a workflow's versions, what each changed, and a button that restores one.
 
 use thenward_model::executions::workflow::Version;
 

@@ -1,4 +1,4 @@
-//! A file for each page, with the server functions that it calls.
+//! The pages. Each has a module of its own, which also holds the server functions that it calls.
 
 mod access;
 mod automation;
@@ -62,7 +62,7 @@ pub use self::timeline::{CodePage as Code, ResourceChangesPage as ResourceChange
 pub use self::workflow::WorkflowPage as Workflow;
 pub use self::workflows::WorkflowsPage as Workflows;
 
-/// What nearly every page uses.
+/// The imports that nearly every page uses.
 pub(crate) mod prelude {
     pub use leptos::prelude::*;
     pub use serde::{Deserialize, Serialize};

@@ -1,4 +1,4 @@
-//! `/nodes`: which nodes match a selector, with which facts?
+//! `/nodes`: the nodes that match a selector, with chosen facts as columns.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use thenward_model::fleet::node::Presence;
 use super::prelude::*;
 use crate::failure::Result;
 
-/// The workflows that need no saving.
+/// The built-in workflows, which can be run without being saved, as name and label.
 const BUILT_IN: [(&str, &str); 5] = [
     ("converge", "Converge"),
     ("disable", "Disable Puppet"),
@@ -52,7 +52,7 @@ async fn save_view(
     backend().save_view(name.trim(), (!delete).then_some(&View { q, columns, sort })).await
 }
 
-/// Starts nothing: it leads to the preview.
+/// Redirects to a workflow's preview for the ticked nodes, or for the selector if none is ticked. This starts nothing.
 #[server(prefix = "/actions", endpoint = "act-on-nodes")]
 async fn act_on_nodes(
     workflow: String,
@@ -66,7 +66,11 @@ async fn act_on_nodes(
 
 #[component]
 pub fn NodesPage() -> impl IntoView {
-    let [q, columns, sort, added, cursor] = ["q", "columns", "sort", "add", "cursor"].map(query::<String>);
+    let q = query::<String>("q");
+    let columns = query::<String>("columns");
+    let sort = query::<String>("sort");
+    let added = query::<String>("add");
+    let cursor = query::<String>("cursor");
     let key = move || (View { q: q.get(), columns: columns.get(), sort: sort.get() }, added.get(), cursor.get());
     let data = load(key, |(view, added, cursor)| read_nodes(view, added, cursor));
     let saving = ServerAction::<SaveView>::new();
@@ -86,7 +90,7 @@ fn address(path: &str, View { q, columns, sort }: &View) -> String {
 fn toolbar(Listing { viewer, view, views, .. }: &Listing, saving: ServerAction<SaveView>) -> AnyView {
     let chip = |saved: &SavedView| view! { <a href=address("/nodes", &saved.view) aria-current=(saved.view == *view).then_some("true")>{saved.name.clone()}</a> };
     let (paths, ask) = completions("fact-paths", |text| text.trim_start_matches("facts.").trim_end_matches(" = "));
-    let fields = || carried(&[("q", &view.q), ("columns", &view.columns), ("sort", &view.sort)]);
+    let fields = || hidden_fields(&[("q", &view.q), ("columns", &view.columns), ("sort", &view.sort)]);
     let for_adding = fields();
     let for_saving = fields();
     let keeping = match views.iter().find(|saved| saved.view == *view).map(|saved| saved.name.clone()) {
@@ -155,7 +159,7 @@ fn list(Listing { viewer, view, nodes, workflows, .. }: Listing, acting: ServerA
             <button>{icon::PLAY.view()} "Preview"</button>
         </div>
     });
-    let selector = carried(&[("q", &view.q)]);
+    let selector = hidden_fields(&[("q", &view.q)]);
     let title = count(nodes.total, "node");
     let pager = pager(&nodes);
     view! {
@@ -178,7 +182,7 @@ fn heading(view: &View, label: &str, field: &str, extra: Option<AnyView>) -> Any
 
 fn row(ListedNode { node, columns }: &ListedNode, paths: &[&str], position: Option<usize>) -> AnyView {
     let tick = position.map(|position| view! { <td class="tick"><input type="checkbox" name=format!("ticked[{position}]") value=node.name.clone() aria-label=node.name.clone() use:untick_if_repurposed=node.name.clone() /></td> });
-    // The server writes a path in its own way, which may quote more or less than was typed.
+    // The server normalizes a fact path, so its quoting may differ from what was typed.
     let cell = |path: &&str| {
         let value =
             columns.iter().find(|(known, _)| known.replace('"', "") == path.replace(['"', ']'], "").replace('[', "."));

@@ -1,4 +1,4 @@
-//! `/`: what needs me now?
+//! `/`: the overview of the fleet, which leads with whatever needs attention.
 
 use thenward_model::ca::certificate::Certificate;
 use thenward_model::ca::expiry::Expiry;
@@ -27,7 +27,7 @@ pub fn OverviewPage() -> impl IntoView {
 
 fn content((viewer, overview): (Viewer, Overview)) -> AnyView {
     let steps = super::first_steps::first_steps(&viewer, &overview);
-    // Once there are nodes, their troubles come first.
+    // Once there are nodes, their problems come before the getting-started checklist.
     let (fleet, further_steps) = match overview.nodes {
         0 => (view! { {steps} <Card>{no_nodes_yet(&viewer.fleet_url)}</Card> }.into_any(), None),
         _ => ((tiles(&overview), last_day(&overview.runs)).into_any(), Some(steps)),
@@ -47,7 +47,7 @@ fn content((viewer, overview): (Viewer, Overview)) -> AnyView {
         ..
     } = overview;
     let suggestions = (!suggestions.is_empty()).then(|| {
-        let row = |it: &Subscriber| view! { <li><p>{role_link(it.role.clone())}</p> {super::automation::catch_up(it)}</li> };
+        let row = |it: &Subscriber| view! { <li><p>{role_link(it.role.clone())}</p> {super::automation::converge_link(it)}</li> };
         let rows = suggestions.iter().map(row).collect_view();
         view! { <Card title="Behind on exports" more=("Subscriptions", "/automation/subscriptions".into())><ul class="rows">{rows}</ul></Card> }
     });

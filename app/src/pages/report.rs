@@ -8,7 +8,7 @@ use crate::failure::Result;
 
 const TIMINGS_SHOWN: usize = 12;
 
-/// With a note of what was left out to keep the page small.
+/// Returns a run, trimmed to keep the page small, and a note of what was left out.
 #[server(prefix = "/actions", endpoint = "report")]
 async fn read_report(node: String, id: String) -> Result<(RunDetail, Option<String>)> {
     const MAX_LINES: usize = 1000;

@@ -16,7 +16,7 @@ const SUBSCRIPTIONS: [(&str, &str); 4] = [
     ("on", "on: converge them"),
 ];
 
-/// The same fields as a role has, as a form holds them.
+/// A role's fields as a form submits them, by name.
 type Fields = BTreeMap<String, String>;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ async fn read_role(name: String) -> Result<RoleView> {
     Ok(RoleView { may_edit: backend.viewer().await?.may(Permission::Administer), status, classes, parameters })
 }
 
-/// Changes the fields that are given, and keeps the others.
+/// Changes the given fields of a role and keeps the others. With `preview`, only reports the effect.
 #[server(prefix = "/actions", endpoint = "save-role")]
 async fn save_role(name: String, fields: Fields, #[server(default)] preview: bool) -> Result<RoleChange> {
     use serde_json::{Value, json};
@@ -81,7 +81,9 @@ async fn delete_role(name: String) -> Result<()> {
 #[component]
 pub fn RolePage() -> impl IntoView {
     let name = path_part("name");
-    let [rule, protected, trying] = ["match", "protected", "try"].map(query::<String>);
+    let rule = query::<String>("match");
+    let protected = query::<String>("protected");
+    let trying = query::<String>("try");
     let saving = ServerAction::<SaveRole>::new();
     let deleting = ServerAction::<DeleteRole>::new();
     let tried = Memo::new(move |_| {
@@ -92,7 +94,7 @@ pub fn RolePage() -> impl IntoView {
             )
         })
     });
-    // Not live, so that nothing typed is lost, and what is saved is what was looked at.
+    // The role does not update live, so that nothing typed is lost and the user saves what they reviewed.
     let data = Resource::new(move || (name.get(), saving.version().get()), |(name, _)| read_role(name));
     let trial = Resource::new(
         move || (name.get(), tried.get()),
@@ -108,12 +110,12 @@ pub fn RolePage() -> impl IntoView {
             </Confirm>
         });
         let who = (role.status.name != BASE).then(|| rule_form(&role, tried.get_untracked()));
-        let standing = standing(&role.status);
-        let gives = settings_of(&role.status);
-        let form = role.may_edit.then(|| gift_form(role, saving));
+        let status_card = status_card(&role.status);
+        let gives = settings_card(&role.status);
+        let form = role.may_edit.then(|| settings_form(role, saving));
         view! {
             <PageHead title=name within=("Roles", "/roles")><div class="actions">{delete}</div></PageHead>
-            {refusal(saving.value())} {refusal(deleting.value())} {standing} {who}
+            {refusal(saving.value())} {refusal(deleting.value())} {status_card} {who}
             <div class="columns role-parts"><div>{gives}</div><div>{form}</div></div>
         }
         .into_any()
@@ -124,6 +126,7 @@ pub fn RolePage() -> impl IntoView {
     view! { {show(data, content)} <div class="trial">{show(trial, outcome)}</div> }
 }
 
+/// Describes a node's role and environment, or its conflict between roles.
 pub fn place(placement: &Placement) -> String {
     let role = match &placement.conflict[..] {
         [] => placement.role.clone().unwrap_or_else(|| "no role".into()),
@@ -132,7 +135,7 @@ pub fn place(placement: &Placement) -> String {
     placement.environment.iter().fold(role, |role, environment| format!("{role} in {environment}"))
 }
 
-fn standing(RoleStatus { name, definition, states, sources, conflicts, .. }: &RoleStatus) -> AnyView {
+fn status_card(RoleStatus { name, definition, states, sources, conflicts, .. }: &RoleStatus) -> AnyView {
     let states_view =
         states.iter().map(|(state, nodes)| view! { <span>{*nodes} " " {badge(*state)}</span> }).collect_view();
     let sources: Vec<_> = sources.iter().map(|(source, nodes)| format!("{nodes} by {source}")).collect();
@@ -181,6 +184,7 @@ fn rule_form(role: &RoleView, tried: Option<Fields>) -> AnyView {
     .into_any()
 }
 
+/// Renders the nodes that a previewed rule would move, with a button that saves the rule.
 fn moves(
     name: String,
     fields: Fields,
@@ -211,7 +215,8 @@ fn moves(
     .into_any()
 }
 
-fn settings_of(role: &RoleStatus) -> AnyView {
+/// Renders the environment, classes and parameters that a role gives its nodes.
+fn settings_card(role: &RoleStatus) -> AnyView {
     let row = |RoleSetting { kind, name, value, from, overrides }: &RoleSetting| {
         let overrides = (!overrides.is_empty())
             .then(|| view! { <small class="cause">{format!("overrides {}", overrides.join(", "))}</small> });
@@ -233,14 +238,14 @@ fn settings_of(role: &RoleStatus) -> AnyView {
     view! { <Card title="What it gives">{body}</Card> }.into_any()
 }
 
-fn gift_form(RoleView { status, classes, parameters, .. }: RoleView, saving: ServerAction<SaveRole>) -> AnyView {
+fn settings_form(RoleView { status, classes, parameters, .. }: RoleView, saving: ServerAction<SaveRole>) -> AnyView {
     let role = status.definition.unwrap_or_default();
     let line = |field: &str, label: &'static str, value: Option<String>, hint: &'static str| {
         view! { <label>{label} <input name=format!("fields[{field}]") value=value placeholder=hint autocomplete="off" /></label> }.into_any()
     };
     let yaml = |field: &str, label: &'static str, text: String, hint: &'static str| {
         let rows = text.lines().count().clamp(3, 16);
-        view! { <label>{label} <textarea name=format!("fields[{field}]") class="code" rows=rows spellcheck="false" placeholder=hint>{inert(text)}</textarea></label> }.into_any()
+        view! { <label>{label} <textarea name=format!("fields[{field}]") class="code" rows=rows spellcheck="false" placeholder=hint>{escape_raw_text(text)}</textarea></label> }.into_any()
     };
     let chosen = role.subscriptions.map_or("", Into::into);
     let subscription = |(value, words): (&'static str, &'static str)| view! { <option value=value selected=value == chosen>{words}</option> };

@@ -1,4 +1,4 @@
-//! `/roles`: what does each role give, who has it, and how healthy is it?
+//! `/roles`: the list of roles, with what each gives, its nodes and their states.
 
 use thenward_model::executions::workflow::as_text;
 use thenward_model::fleet::role::{BASE, GiftKind, RoleStatus};
@@ -23,7 +23,7 @@ async fn read_roles() -> Result<(Viewer, Vec<RoleStatus>)> {
     Ok((backend().viewer().await?, roles))
 }
 
-/// Stores nothing: a role exists from its first save.
+/// Validates a new role's name and redirects to its page. Nothing is stored until the role's first save.
 #[server(prefix = "/actions", endpoint = "name-role")]
 async fn name_role(name: String) -> Result<()> {
     thenward_model::core::name::NameKind::Role

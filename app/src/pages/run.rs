@@ -1,4 +1,4 @@
-//! `/workflows/{name}/run`: its parameters, and exactly what starting it would touch.
+//! `/workflows/{name}/run`: a workflow's parameters, and a preview of exactly what starting it would touch.
 #![allow(clippy::too_many_arguments, reason = "a server function has one for each field of its form")]
 
 use std::collections::BTreeMap;
@@ -12,12 +12,15 @@ use thenward_model::fleet::node::{Node, NodeState, Presence};
 use super::prelude::*;
 use crate::failure::Result;
 
-/// Those with trouble are always shown.
+/// The number of nodes listed for a wave. Nodes with a problem are listed even beyond it.
 const NODES_SHOWN_IN_A_WAVE: usize = 60;
+/// The prefix that marks a workflow parameter in the page's query string.
 const IN_QUERY: &str = "p.";
 
+/// Form values, by name.
 type Given = BTreeMap<String, String>;
 
+/// The button that submitted the form. `Freeze` starts the workflow on exactly the nodes that were previewed.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Intent {
@@ -26,11 +29,12 @@ pub enum Intent {
     Freeze,
 }
 
+/// The data that the run form is built from.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Choices {
     parameters: Vec<Parameter>,
     may_start: bool,
-    /// Makes a second click on Start harmless.
+    /// The idempotency key, which makes a second click on Start harmless.
     key: String,
 }
 
@@ -51,6 +55,7 @@ async fn read_preview(name: String, given: Given, mode: Mode, only: Option<Strin
     backend().preview(&name, &start(given, mode, only)).await
 }
 
+/// Redirects to an updated preview, or starts the workflow and redirects to its execution.
 #[server(prefix = "/actions", endpoint = "run-workflow")]
 async fn run_workflow(
     name: String,
@@ -69,7 +74,7 @@ async fn run_workflow(
         return Ok(());
     }
     let mut start = start(open.into_iter().chain(secret).collect(), mode, only);
-    // With no number typed, it starts only if it removes nothing.
+    // If no number was typed, the workflow starts only if it removes no nodes.
     start.removes = Some(typed(removes).and_then(|count| count.parse().ok()).unwrap_or(0));
     if intent == Intent::Freeze {
         let frozen = previewed
@@ -84,7 +89,7 @@ async fn run_workflow(
     Ok(())
 }
 
-/// An empty field is one that was not given.
+/// Builds a start request from the form. An empty field counts as a parameter that was not given.
 #[cfg(feature = "ssr")]
 fn start(given: Given, Mode { noop, reverse }: Mode, only: Option<String>) -> thenward_model::executions::start::Start {
     let parameters =
@@ -92,7 +97,7 @@ fn start(given: Given, Mode { noop, reverse }: Mode, only: Option<String>) -> th
     thenward_model::executions::start::Start { parameters, noop, reverse, only, ..Default::default() }
 }
 
-/// This page with these choices. Secrets are never among them.
+/// Returns this page's URL for these choices. Secrets are never among them.
 fn address(name: &str, open: &Given, mode: Mode, only: &Option<String>) -> String {
     let keys: Vec<_> = open.keys().map(|key| format!("{IN_QUERY}{key}")).collect();
     let flags = [("noop", mode.noop), ("reverse", mode.reverse)].map(|(flag, is)| (flag, if is { "true" } else { "" }));
@@ -120,7 +125,7 @@ pub fn RunPage() -> impl IntoView {
         (given, Mode { noop: map.get_str("noop") == Some("true"), reverse: map.get_str("reverse") == Some("true") })
     });
     let only = query::<String>("only");
-    // Not live: what is frozen must be what was looked at.
+    // The preview does not update live, because the nodes that are frozen must be the ones that the user saw.
     let preview = Resource::new(
         move || (name.get(), chosen.get(), only.get(), action.version().get()),
         |(name, (given, mode), only, _)| read_preview(name, given, mode, only),
@@ -161,7 +166,7 @@ fn form(
             <label>"Only these nodes" <input name="only" class="code" value=only placeholder="A selector, or all" autocomplete="off" spellcheck="false" /></label>
             {flag("mode[noop]", mode.noop, "Noop", "Runs only what can say what it would change.")}
             {flag("mode[reverse]", mode.reverse, "In reverse", "Runs each step’s stop actions, dependants first.")}
-            // First, so that Enter in a field starts nothing.
+            // This button comes first, so that Enter in a field starts nothing.
             <button name="intent" value="preview" formnovalidate node_ref=update>"Update the preview"</button>
             <button name="intent" value="freeze" disabled=!may_start>"Freeze these nodes and start"</button>
             <button name="intent" value="start" class="primary" disabled=!may_start>{icon::PLAY.view()} "Start"</button>
@@ -188,8 +193,8 @@ fn field(given: Option<String>, Parameter { name, kind, description, default, ch
     view! { <label>{name} {input} <small>{description}</small></label> }.into_any()
 }
 
-/// Why a node may not do what is asked.
-fn trouble(node: &Node) -> Option<String> {
+/// Returns the reason that a node might not do what is asked, if there is one.
+fn node_problem(node: &Node) -> Option<String> {
     match &node.disabled {
         _ if node.presence == Presence::Unknown => Some("no agent".into()),
         _ if node.presence != Presence::Online => Some("offline".into()),
@@ -202,7 +207,7 @@ fn trouble(node: &Node) -> Option<String> {
 fn plan(Preview { version, digest, steps, frozen, impact }: Preview, address: String) -> AnyView {
     let nodes: BTreeMap<_, _> =
         steps.iter().flat_map(|step| step.waves.iter().flatten()).map(|node| (&node.name, node)).collect();
-    let troubled = nodes.values().filter(|node| trouble(node).is_some()).count();
+    let troubled = nodes.values().filter(|node| node_problem(node).is_some()).count();
     let title = format!("Version {version} would touch {}", count(nodes.len(), "node"));
     let warning = (troubled > 0)
         .then(|| view! { <span class="badge warning">{format!("{troubled} offline, disabled or failing")}</span> });
@@ -232,10 +237,10 @@ fn step(step: &StepPreview) -> AnyView {
         let shown: Vec<_> = nodes
             .iter()
             .enumerate()
-            .filter(|(position, node)| *position < NODES_SHOWN_IN_A_WAVE || trouble(node).is_some())
+            .filter(|(position, node)| *position < NODES_SHOWN_IN_A_WAVE || node_problem(node).is_some())
             .collect();
         let more = (shown.len() < nodes.len()).then(|| format!("and {} more", nodes.len() - shown.len()));
-        let chip = |(_, node): (usize, &Node)| view! { <a href=format!("/nodes/{}", node.name)>{node.name.clone()} {trouble(node).map(|why| view! { <span class="badge warning">{why}</span> })}</a> };
+        let chip = |(_, node): (usize, &Node)| view! { <a href=format!("/nodes/{}", node.name)>{node.name.clone()} {node_problem(node).map(|why| view! { <span class="badge warning">{why}</span> })}</a> };
         view! { <div class="wave"><span class="quiet">{format!("Wave {}", number + 1)}</span> <p class="chips">{shown.into_iter().map(chip).collect_view()} {more}</p></div> }
     };
     view! {

@@ -11,7 +11,7 @@ use thenward_model::search::{FindKind, SearchResult};
 use super::prelude::*;
 use crate::failure::Result;
 
-const SUGGESTED: usize = 8;
+const MAX_SUGGESTIONS: usize = 8;
 
 #[server(prefix = "/actions", endpoint = "search")]
 async fn search(#[server(default)] text: String, cursor: Option<String>) -> Result<List<SearchResult>> {
@@ -20,12 +20,14 @@ async fn search(#[server(default)] text: String, cursor: Option<String>) -> Resu
 
 #[component]
 pub fn SearchPage() -> impl IntoView {
-    let [text, cursor] = ["text", "cursor"].map(query::<String>);
+    let text = query::<String>("text");
+    let cursor = query::<String>("cursor");
     let key = move || (text.get().unwrap_or_default(), cursor.get());
     let title = Signal::derive(move || text.get().map_or("Search".into(), |text| format!("Search for “{text}”")));
     view! { <PageHead title /> {show(Resource::new(key, |(text, cursor)| search(text, cursor)), content)} }
 }
 
+/// Renders the results, or redirects if there is only one result or one exact match.
 fn content(finds: List<SearchResult>) -> AnyView {
     let exact: Vec<_> = finds.items.iter().filter(|find| find.is_exact).collect();
     if let Some(only) =
@@ -47,7 +49,7 @@ fn content(finds: List<SearchResult>) -> AnyView {
     view! { <Card title=format!("{} found", finds.total)>{body}</Card> }.into_any()
 }
 
-/// Suggests as one types. `/` leads into it from anywhere but another field.
+/// Renders the search box, which suggests as the user types. The `/` key focuses it from anywhere but another field.
 pub fn jump_box() -> AnyView {
     let input = NodeRef::<Input>::new();
     let finds = RwSignal::new(Vec::<SearchResult>::new());
@@ -76,7 +78,7 @@ pub fn jump_box() -> AnyView {
         });
         on_cleanup(move || listener.remove());
     });
-    let steer = move |event: KeyboardEvent| match event.key().as_str() {
+    let on_keydown = move |event: KeyboardEvent| match event.key().as_str() {
         "Escape" => clear(),
         "ArrowDown" => move_focus(&event, web_sys::Element::next_element_sibling),
         "ArrowUp" => move_focus(&event, web_sys::Element::previous_element_sibling),
@@ -84,10 +86,10 @@ pub fn jump_box() -> AnyView {
     };
     view! {
         <Form action="/search" attr:class="jump" attr:role="search" attr:aria-label="Everything">
-            <div on:keydown=steer>
+            <div on:keydown=on_keydown>
                 <input name="text" aria-label="Jump to" placeholder="Jump to…" aria-keyshortcuts="/" autocomplete="off" spellcheck="false"
                     node_ref=input on:input=move |event| suggest(event_target_value(&event)) />
-                {move || finds.read().iter().take(SUGGESTED).map(entry).collect_view()}
+                {move || finds.read().iter().take(MAX_SUGGESTIONS).map(entry).collect_view()}
             </div>
         </Form>
     }

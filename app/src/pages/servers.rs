@@ -1,4 +1,4 @@
-//! `/servers`: our servers, the Puppet Servers, and whether DNS leads to them.
+//! `/servers`: the Thenward servers, the Puppet Servers, and whether DNS leads to them.
 
 use thenward_model::core::server::{Compiler, Discovery, DnsFinding, Server, ServerState};
 use thenward_model::core::text::quoted;
@@ -18,6 +18,7 @@ async fn read_discovery() -> Result<Discovery> {
     backend().discovery().await
 }
 
+/// Starts or stops draining a server.
 #[server(prefix = "/actions", endpoint = "drain-server")]
 async fn drain(name: String, is_draining: bool) -> Result<()> {
     backend().set_draining(&name, is_draining).await.map(drop)
@@ -29,17 +30,18 @@ pub fn ServersPage() -> impl IntoView {
     let draining = ServerAction::<Drain>::new();
     let content = move |(viewer, servers, compilers): (Viewer, Vec<Server>, Vec<Compiler>)| {
         let draining = viewer.may(Permission::Administer).then_some(draining);
-        view! { {own(&servers, draining)} <Card title="Puppet Servers">{puppet(compilers)}</Card> }.into_any()
+        view! { {thenward_servers(&servers, draining)} <Card title="Puppet Servers">{puppet(compilers)}</Card> }
+            .into_any()
     };
-    // Once for each visit, since it asks DNS.
+    // Discovery is read once for each visit, since it queries DNS.
     let discovery = Resource::new(|| (), |()| read_discovery());
     view! { <PageHead title="Servers" /> {refusal(draining.value())} {show(load(|| (), |()| read_servers()), content)} {show(discovery, dns)} }
 }
 
-fn own(servers: &[Server], draining: Option<ServerAction<Drain>>) -> AnyView {
+fn thenward_servers(servers: &[Server], draining: Option<ServerAction<Drain>>) -> AnyView {
     let running: Vec<_> = servers.iter().filter(|server| server.state.is_running()).collect();
     let has_spare = running.iter().filter(|server| server.state == ServerState::Active).count() > 1;
-    let discord = running.windows(2).any(|pair| pair[0].profile.settings != pair[1].profile.settings).then(|| {
+    let config_mismatch = running.windows(2).any(|pair| pair[0].profile.settings != pair[1].profile.settings).then(|| {
         warning("These servers differ in their compilers, readers, cap, logins, providers or queues. Give each the same config file.")
     });
     let row = |Server { state, is_on_duty, agents, started_at, seen_at, profile, .. }: Server| {
@@ -73,7 +75,7 @@ fn own(servers: &[Server], draining: Option<ServerAction<Drain>>) -> AnyView {
         &["Server", "State", ">Agents", "Version", "Started", "Last heard", ">Action"],
         servers.iter().cloned().map(row).collect(),
     );
-    view! { {discord} <Card title="Thenward" more=("Their events", "/events?type=server.*".into())>{table}</Card> }
+    view! { {config_mismatch} <Card title="Thenward" more=("Their events", "/events?type=server.*".into())>{table}</Card> }
         .into_any()
 }
 
@@ -138,5 +140,5 @@ fn dns(Discovery { srv_domain, records, puppet_conf, puppetdb_conf, agent_option
         ("Each Puppet Server", "In puppetdb.conf.", puppetdb_conf),
         ("Each thenward-agent", "Among its options.", agent_options),
     ];
-    view! { <Card title="What DNS says">{check}</Card> <Card title="Records and settings for this site">{ways.map(way)}</Card> }.into_any()
+    view! { <Card title="What DNS says">{check}</Card> <Card title="Records and settings for this site">{ways.map(setup_snippet)}</Card> }.into_any()
 }

@@ -10,6 +10,7 @@ async fn read_sources() -> Result<(Viewer, Sources)> {
     Ok((backend().viewer().await?, backend().sources().await?))
 }
 
+/// Compares this server's exports with those of the PuppetDB that it follows.
 #[server(prefix = "/actions", endpoint = "check-cut-over")]
 async fn check_cut_over() -> Result<()> {
     backend().check_cut_over().await.map(drop)
@@ -91,9 +92,10 @@ fn puppet(viewer: &Viewer, sources: &Sources) -> AnyView {
             ),
         ),
     ];
-    view! { <Card title="Puppet">{summary} {ways.map(way)}</Card> }.into_any()
+    view! { <Card title="Puppet">{summary} {ways.map(setup_snippet)}</Card> }.into_any()
 }
 
+/// Renders the state of the PuppetDB that is being followed, and the cut-over check.
 fn following(viewer: &Viewer, status: Following, checking: ServerAction<CheckCutOver>) -> AnyView {
     let state = match (&status.error, status.synced_at) {
         (Some(_), _) => ("badge bad", "not answering"),
@@ -175,7 +177,7 @@ fn chef(
     making: ServerAction<MakeChefToken>,
     deleting: ServerAction<DeleteChefToken>,
 ) -> AnyView {
-    const SHOWN: usize = 200;
+    const MAX_TOKENS_SHOWN: usize = 200;
     let may_edit = viewer.may(Permission::Administer);
     let row = |token: ChefToken| {
         let delete = may_edit.then(|| view! {
@@ -184,7 +186,10 @@ fn chef(
         view! { <tr><td class="wide">{token.node.unwrap_or_else(|| "any node with none of its own".into())}</td><td>{ago(token.created_at)} <span class="quiet">{format!(" by {}", token.created_by)}</span></td><td class="end">{delete}</td></tr> }.into_any()
     };
     let tokens = (!sources.chef_tokens.is_empty()).then(|| {
-        table(&["Token for", "Made", ">Action"], sources.chef_tokens.iter().take(SHOWN).cloned().map(row).collect())
+        table(
+            &["Token for", "Made", ">Action"],
+            sources.chef_tokens.iter().take(MAX_TOKENS_SHOWN).cloned().map(row).collect(),
+        )
     });
     let summary = facts(vec![
         ("Nodes", view! { <a class="number" href=nodes_link(r#"tool = "chef""#)>{sources.chef_nodes}</a> }.into_any()),

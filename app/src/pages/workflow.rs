@@ -8,7 +8,7 @@ use super::prelude::*;
 use crate::editor::{Change, Editor, Opening};
 use crate::failure::Result;
 
-/// As UTF-16, a file at the checker's limit is this large.
+/// The largest file that can be imported, which is the size in UTF-16 of a file at the checker's limit.
 const MAX_IMPORT_BYTES: f64 = 512.0 * 1024.0;
 
 #[server(prefix = "/actions", endpoint = "workflow")]
@@ -47,7 +47,7 @@ async fn read_workflow(name: String) -> Result<Opening> {
     Ok(Opening { name, stored: Stored { version, snapshot: Snapshot { text, layout } }, checked, catalog, may_edit })
 }
 
-/// For the plain form, where there is no script.
+/// Saves a workflow from the plain form, for a browser that runs no script.
 #[server(prefix = "/actions", endpoint = "save-workflow")]
 async fn save_workflow(name: String, source: String, based_on: u32) -> Result<()> {
     backend().save_workflow(&name, &source, based_on).await.map(drop)
@@ -63,7 +63,7 @@ async fn delete_workflow(name: String) -> Result<()> {
 #[component]
 pub fn WorkflowPage() -> impl IntoView {
     let name = path_part("name");
-    // Not live: an event must never replace what someone is drawing.
+    // The workflow does not update live, because an event must never replace what someone is drawing.
     show(Resource::new(move || name.get(), read_workflow), |opening| untrack(|| content(opening)))
 }
 
@@ -85,14 +85,14 @@ fn content(opening: Opening) -> AnyView {
         }
     };
     let is_new = move || editor.stored.read().version == 0;
-    let standing = move || {
+    let save_status = move || {
         if editor.is_saved() { format!("Version {}", editor.stored.read().version) } else { "Not saved".into() }
     };
     let history = format!("/workflows/{name}/history");
     let export = format!("/api/v1/workflows/{name}?format=yaml");
     let file_name = format!("{name}.yaml");
-    let doomed = hidden("name", &name);
-    // Whoever may not start it can still preview it there.
+    let name_field = hidden("name", &name);
+    // A user who may not start the workflow can still preview it on the run page.
     let only_running =
         (!may_edit).then(|| view! { <a class="button primary" href=run_path.clone()>{icon::PLAY.view()} "Run…"</a> });
     let editing = may_edit.then(|| {
@@ -100,7 +100,7 @@ fn content(opening: Opening) -> AnyView {
             <label class="button plain import">"Import" <input type="file" accept=".yaml,.yml,.json" on:change:target=move |event| import(editor, &event.target()) /></label>
             <span class:absent=is_new>
                 <Confirm label="Delete" question="The workflow will be removed. Its versions and executions are kept.">
-                    <ActionForm action=delete>{doomed} <button class="danger">"Delete it"</button></ActionForm>
+                    <ActionForm action=delete>{name_field} <button class="danger">"Delete it"</button></ActionForm>
                 </Confirm>
             </span>
             <button form="source" on:click=save_then(None)>"Save"</button>
@@ -111,7 +111,7 @@ fn content(opening: Opening) -> AnyView {
     });
     view! {
         <PageHead title=name within=("Workflows", "/workflows")>
-            <span class="quiet" role="status" aria-label="Version">{standing}</span>
+            <span class="quiet" role="status" aria-label="Version">{save_status}</span>
             <div class="actions">
                 <a class="button plain" class:absent=is_new href=history>"History"</a>
                 <a class="button plain" class:absent=is_new href=export download=file_name>"Export"</a>
@@ -124,14 +124,14 @@ fn content(opening: Opening) -> AnyView {
     .into_any()
 }
 
-/// A `FileReader` heeds a byte-order mark, so UTF-16 is read too.
+/// Loads the chosen file into the editor. A `FileReader` honours a byte-order mark, so UTF-16 is read too.
 fn import(editor: Editor, input: &web_sys::HtmlInputElement) {
     let (Some(file), Ok(reader)) = (input.files().and_then(|files| files.get(0)), web_sys::FileReader::new()) else {
         return;
     };
     input.set_value("");
     if file.size() > MAX_IMPORT_BYTES {
-        return editor.say(Tone::Bad, "That file is too large to be a workflow");
+        return editor.show_message(Tone::Bad, "That file is too large to be a workflow");
     }
     let source = reader.clone();
     let loaded = Closure::once_into_js(move || {

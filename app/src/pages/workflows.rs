@@ -10,7 +10,7 @@ async fn read_workflows(cursor: Option<String>) -> Result<(Viewer, List<Workflow
     Ok((backend().viewer().await?, backend().workflows(Paging::at(cursor)).await?))
 }
 
-/// Stores nothing: a workflow exists from its first save.
+/// Validates a new workflow's name and redirects to the editor. Nothing is stored until the workflow's first save.
 #[server(prefix = "/actions", endpoint = "name-workflow")]
 async fn name_workflow(name: String) -> Result<()> {
     let name = name.trim();

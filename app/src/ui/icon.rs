@@ -2,6 +2,7 @@
 
 use leptos::prelude::*;
 
+/// An icon, held as the data of one SVG path.
 #[derive(Clone, Copy)]
 pub struct Icon(&'static str);
 

@@ -25,6 +25,7 @@ fn failed_page(cause: Failure) -> AnyView {
     failure(cause)
 }
 
+/// Sets the HTTP status of the page that the server is rendering. This does nothing in the browser.
 #[cfg_attr(not(feature = "ssr"), expect(unused_variables))]
 pub fn set_status(status: u16) {
     #[cfg(feature = "ssr")]
@@ -45,7 +46,7 @@ pub fn problem_line(problem: &Problem) -> String {
     format!("Line {}: {problem}", problem.line)
 }
 
-/// Why a form was refused, if it was.
+/// Renders the reason that a form was refused, if it was.
 pub fn refusal<T: Send + Sync + 'static>(answer: MappedSignal<Option<Result<T>>>) -> AnyView {
     (move || answer.read().as_ref().and_then(|answer| answer.as_ref().err().cloned()).map(failure)).into_any()
 }
@@ -55,7 +56,7 @@ pub fn notice(Notice { notice, listings }: Notice) -> AnyView {
     view! { <div class="notice good" role="status"><div>{notice} {listings.into_iter().map(listing).collect_view()}</div></div> }.into_any()
 }
 
-/// What a form was told, or why it was refused.
+/// Renders a form's result: its notice, or the reason that it was refused.
 pub fn reply(answer: MappedSignal<Option<Result<Notice>>>) -> AnyView {
     (move || answer.get().map(|answer| answer.map_or_else(failure, notice))).into_any()
 }
@@ -64,10 +65,11 @@ pub fn warning(content: impl IntoView + 'static) -> AnyView {
     view! { <div class="notice warning"><div>{content}</div></div> }.into_any()
 }
 
+/// A page's heading, which also sets the document's title. Children appear beside the heading.
 #[component]
 pub fn PageHead(
     #[prop(into)] title: Signal<String>,
-    /// The list that this page is an item of.
+    /// The label and path of the list that this page is an item of.
     #[prop(optional)]
     within: Option<(&'static str, &'static str)>,
     #[prop(optional)] children: Option<Children>,
@@ -83,10 +85,11 @@ pub fn PageHead(
     }
 }
 
+/// A boxed section of a page, with an optional title.
 #[component]
 pub fn Card(
     #[prop(optional, into)] title: Option<String>,
-    /// A link to the whole of what the card shows a part of.
+    /// The label and path of a link to the full list that the card shows a part of.
     #[prop(optional)]
     more: Option<(&'static str, String)>,
     children: Children,
@@ -100,7 +103,7 @@ pub fn Card(
     }
 }
 
-/// A heading that starts with `>` is for a column that is aligned to the right.
+/// Renders a table. A heading that starts with `>` marks a column that is aligned to the right.
 pub fn table(headings: &[&'static str], rows: Vec<AnyView>) -> AnyView {
     let heading =
         |text: &&'static str| view! { <th class:end=text.starts_with('>')>{text.trim_start_matches('>')}</th> };
@@ -115,14 +118,14 @@ pub fn table(headings: &[&'static str], rows: Vec<AnyView>) -> AnyView {
     .into_any()
 }
 
-/// Says how to fill an empty page.
+/// Renders an empty state, with advice on how to fill the page and an optional command to copy.
 pub fn empty(title: &'static str, advice: impl Into<String>, command: Option<String>) -> AnyView {
     let command = command.map(|command| view! { <pre class="command" tabindex="0">{command}</pre> });
     view! { <div class="empty"><b>{title}</b> <p>{advice.into()}</p> {command}</div> }.into_any()
 }
 
-/// One way to set something up: what it is for, where it goes, and the lines to copy.
-pub fn way((title, advice, text): (&'static str, &'static str, String)) -> AnyView {
+/// Renders one way to set something up: what it is for, where it goes, and the lines to copy.
+pub fn setup_snippet((title, advice, text): (&'static str, &'static str, String)) -> AnyView {
     view! { <div class="way"><b>{title}</b> <span class="cause">{advice}</span> <pre class="command" tabindex="0">{text}</pre></div> }.into_any()
 }
 
@@ -134,7 +137,7 @@ pub fn no_nodes_yet(fleet_url: &str) -> AnyView {
     empty("No nodes yet", advice, Some(command))
 }
 
-/// Labelled values in a row.
+/// Renders labelled values in a row.
 pub fn facts(pairs: Vec<(&'static str, AnyView)>) -> AnyView {
     let pair = |(label, value)| view! { <div><dt>{label}</dt><dd>{value}</dd></div> };
     view! { <dl class="facts">{pairs.into_iter().map(pair).collect_view()}</dl> }.into_any()
@@ -144,8 +147,8 @@ pub fn or_dash(value: Option<impl IntoView + 'static>) -> AnyView {
     value.map_or_else(|| view! { <span class="quiet">"–"</span> }.into_any(), IntoAny::into_any)
 }
 
-/// For a `title` or a `textarea`, whose text Leptos writes into the server's HTML as it is.
-pub fn inert(text: String) -> String {
+/// Escapes text for a `title` or a `textarea`, whose content Leptos writes into the server's HTML unescaped.
+pub fn escape_raw_text(text: String) -> String {
     if cfg!(feature = "ssr") { text.replace('&', "&amp;").replace('<', "&lt;") } else { text }
 }
 
@@ -157,7 +160,7 @@ pub fn node_link(name: &str) -> AnyView {
     view! { <a class="name" href=node_path(name)>{shorten(name, 100)}</a> }.into_any()
 }
 
-/// The first few of some nodes, and how many more there are.
+/// Renders links to the first few nodes, and a count of the rest.
 pub fn some_nodes(nodes: &List<String>) -> AnyView {
     let more = Some(nodes.total - nodes.items.len() as u64)
         .filter(|more| *more > 0)
@@ -170,13 +173,13 @@ pub fn role_link(role: Option<String>) -> AnyView {
     or_dash(role.map(|role| view! { <a href=format!("/roles/{}", super::encoded(&role))>{role.clone()}</a> }))
 }
 
-/// Leads to every node on which it changed.
+/// Renders a link to the list of nodes on which a resource changed.
 pub fn resource_link(reference: &str) -> AnyView {
     view! { <a class="code" href=link("/timeline/resources", &[("search", reference)])>{shorten(reference, 200)}</a> }
         .into_any()
 }
 
-/// A commit's hash is known by its start.
+/// Shortens a code version for display. A commit hash is cut to its first characters, which identify it.
 pub fn short_version(version: &str) -> String {
     if version.len() > 12 && version.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         version[..8].to_owned()
@@ -189,7 +192,7 @@ pub fn execution_link(id: ExecutionId) -> AnyView {
     view! { <a class="number" href=format!("/executions/{id}")>{format!("#{id}")}</a> }.into_any()
 }
 
-/// A button that first says what it will touch. It needs no script.
+/// A button that asks `question` before it reveals its children, which perform the action. It needs no script.
 #[component]
 pub fn Confirm(label: &'static str, #[prop(into)] question: String, children: Children) -> impl IntoView {
     view! {
@@ -200,7 +203,7 @@ pub fn Confirm(label: &'static str, #[prop(into)] question: String, children: Ch
     }
 }
 
-/// A unified diff, whose signs say what its colours do.
+/// Renders a unified diff. The signs are kept, so that colour is not the only mark of a change.
 pub fn diff(text: &str) -> AnyView {
     let line = |line: &str| {
         let class = [('+', "good"), ('-', "bad"), ('@', "quiet")].into_iter().find(|(sign, _)| line.starts_with(*sign));
@@ -214,13 +217,13 @@ pub fn field(label: &'static str, name: &'static str, placeholder: &'static str)
         .into_any()
 }
 
-/// What was typed into a field, unless that is nothing.
+/// Returns a form field's trimmed text, or `None` if it is blank.
 #[cfg(feature = "ssr")]
 pub fn typed(text: Option<String>) -> Option<String> {
     Some(text?.trim().to_owned()).filter(|text| !text.is_empty())
 }
 
-/// Links to the pages of one section.
+/// Renders tabs that link to the pages of one section.
 pub fn section_tabs(section: &'static str, tabs: &[(&'static str, &'static str)]) -> AnyView {
     let tab = |&(path, label): &(&'static str, &'static str)| view! { <leptos_router::components::A href=path exact=true>{label}</leptos_router::components::A> };
     view! { <nav class="tabs" aria-label=section>{tabs.iter().map(tab).collect_view()}</nav> }.into_any()

@@ -1,4 +1,4 @@
-//! Filters live in the URL, so that every view can be linked to.
+//! Reads and builds URLs. Filters live in the URL, so that every view can be linked to.
 
 use std::str::FromStr;
 
@@ -6,19 +6,19 @@ use leptos::prelude::*;
 use leptos_router::hooks::{use_location, use_params_map, use_query_map};
 use thenward_model::core::list::List;
 
-/// A query parameter, if it is there and makes sense.
+/// Tracks a query parameter. The value is `None` if the parameter is missing, empty or cannot be parsed.
 pub fn query<T: FromStr + PartialEq + Send + Sync + 'static>(name: &'static str) -> Memo<Option<T>> {
     let map = use_query_map();
     Memo::new(move |_| map.read().get_str(name).filter(|text| !text.is_empty())?.parse().ok())
 }
 
-/// A part of the path. It keeps its last value while the page is being left.
+/// Tracks a path parameter. The memo keeps its last value while the page is being left.
 pub fn path_part(name: &'static str) -> Memo<String> {
     let map = use_params_map();
     Memo::new(move |last| map.read().get(name).or_else(|| last.cloned()).unwrap_or_default())
 }
 
-/// `path` with a query, leaving out empty values.
+/// Returns `path` with a query string, leaving out empty values.
 pub fn link(path: &str, pairs: &[(&str, &str)]) -> String {
     let given = pairs.iter().filter(|(_, value)| !value.is_empty());
     match form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish() {
@@ -27,7 +27,7 @@ pub fn link(path: &str, pairs: &[(&str, &str)]) -> String {
     }
 }
 
-/// This page with some parameters changed, and back at the start of its list unless `cursor` is one.
+/// Returns this page's URL with some parameters changed. Paging restarts unless `cursor` is among the changes.
 pub fn here_with(changes: &[(&str, &str)]) -> String {
     let location = use_location();
     let current = location.query.get_untracked();
@@ -36,7 +36,7 @@ pub fn here_with(changes: &[(&str, &str)]) -> String {
     link(&location.pathname.get_untracked(), &kept.chain(changes.iter().copied()).collect::<Vec<_>>())
 }
 
-/// A selector that matches one value of a field.
+/// Returns a selector that matches one value of a field.
 pub fn selector_for(field: &str, value: Option<&str>) -> String {
     value.map_or_else(
         || format!("{field} is null"),
@@ -44,13 +44,13 @@ pub fn selector_for(field: &str, value: Option<&str>) -> String {
     )
 }
 
-/// A selector that matches these nodes.
+/// Returns a selector that matches the named nodes.
 pub fn selector_of<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     let names: Vec<_> = names.into_iter().map(|name| thenward_model::core::text::quoted(name)).collect();
     format!("name in [{}]", names.join(", "))
 }
 
-/// Any text, as one part of a path.
+/// Percent-encodes any text as one segment of a path.
 pub fn encoded(text: &str) -> String {
     form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
 }
@@ -71,7 +71,7 @@ pub fn nodes_link(selector: &str) -> String {
     link("/nodes", &[("q", selector)])
 }
 
-/// Links that each set one parameter. The empty value stands for no filter.
+/// Renders tabs that each set one query parameter. The empty value stands for no filter.
 pub fn tabs(parameter: &str, current: &str, choices: impl IntoIterator<Item = (String, String)>) -> AnyView {
     let tab = |(value, label): (String, String)| {
         view! { <a href=here_with(&[(parameter, &value)]) data-noscroll aria-current=(value == current).then_some("true")>{label}</a> }
@@ -84,6 +84,7 @@ pub fn state_tabs<S: super::State>(current: Option<S>, states: &[S]) -> AnyView 
     tabs("state", current.map_or("", Into::into), [(String::new(), "all".to_owned())].into_iter().chain(choices))
 }
 
+/// Renders links to a list's first and next pages, or nothing if the list fits on one page.
 pub fn pager<T>(list: &List<T>) -> AnyView {
     let is_first = use_location().query.read_untracked().get_str("cursor").is_none();
     let words = format!("{} of {}", list.items.len(), list.total);

@@ -1,14 +1,15 @@
-//! Rows are redrawn in place as a list changes, so what a person began in one could pass to another's subject.
+//! Directives that reset a control when its row is reused. Rows are redrawn in place as a list changes, so an open
+//! confirmation or a tick could otherwise pass to another item.
 
 use leptos::prelude::*;
 use leptos::wasm_bindgen::JsCast;
 use web_sys::{Element, HtmlFormElement, HtmlInputElement};
 
-const SUBJECT: &str = "data-subject";
+const SUBJECT_ATTRIBUTE: &str = "data-subject";
 
-/// For a `details`, whose hidden fields say what it would act on.
+/// Closes and resets a `details` element when its hidden fields, which identify what it acts on, have changed.
 pub fn close_if_repurposed(details: Element) {
-    // Its children are redrawn after it.
+    // The check is deferred, because the element's children are redrawn after the element itself.
     queue_microtask(move || {
         if !is_repurposed(&details, &hidden_values(&details).join("\n")) {
             return;
@@ -28,14 +29,16 @@ fn hidden_values(within: &Element) -> Vec<String> {
         .collect()
 }
 
+/// Clears a checkbox when it comes to stand for another subject.
 pub fn untick_if_repurposed(checkbox: Element, subject: String) {
     if is_repurposed(&checkbox, &subject) {
         checkbox.unchecked_into::<HtmlInputElement>().set_checked(false);
     }
 }
 
+/// Records `subject` on the element, and returns whether the element had a different one before.
 fn is_repurposed(element: &Element, subject: &str) -> bool {
-    let before = element.get_attribute(SUBJECT);
-    element.set_attribute(SUBJECT, subject).ok();
+    let before = element.get_attribute(SUBJECT_ATTRIBUTE);
+    element.set_attribute(SUBJECT_ATTRIBUTE, subject).ok();
     before.is_some_and(|before| before != subject)
 }

@@ -1,4 +1,4 @@
-//! Boxes that filter a page through its URL.
+//! Search and selector boxes, which filter a page through its URL.
 
 use leptos::prelude::*;
 use leptos_router::components::Form;
@@ -7,12 +7,13 @@ use leptos_router::hooks::use_query_map;
 use super::{hidden, query};
 use crate::failure::Result;
 
+/// Returns the completions of a partly typed selector.
 #[server(prefix = "/actions", endpoint = "complete")]
 async fn complete(#[server(default)] typed: String) -> Result<Vec<String>> {
     crate::backend::backend().complete_selector(&typed).await
 }
 
-/// The page's other parameters, so that a form keeps them.
+/// Renders the page's query parameters, apart from `except` and the cursor, as hidden fields so that a form keeps them.
 pub fn kept(except: &'static [&'static str]) -> AnyView {
     let map = use_query_map();
     let fields = move || {
@@ -25,16 +26,17 @@ pub fn kept(except: &'static [&'static str]) -> AnyView {
     fields.into_any()
 }
 
-/// A `datalist` with the id `id`, and what fills it from a selector's start. `shown` turns a completion into an option.
+/// Returns a `datalist` with the id `id`, and a function that fills it with the completions of a partly typed selector.
+/// `shown` turns a completion into an option.
 pub fn completions(id: &'static str, shown: fn(&str) -> &str) -> (AnyView, impl Fn(String) + Copy) {
     let options = RwSignal::new(Vec::<String>::new());
     let asked = StoredValue::new(0_u32);
     let ask = move |typed: String| {
         asked.update_value(|count| *count += 1);
-        let turn = asked.get_value();
+        let request_number = asked.get_value();
         leptos::task::spawn_local(async move {
             let found = complete(typed).await.unwrap_or_default();
-            if asked.try_get_value() == Some(turn) {
+            if asked.try_get_value() == Some(request_number) {
                 options.set(found);
             }
         });
@@ -44,6 +46,7 @@ pub fn completions(id: &'static str, shown: fn(&str) -> &str) -> (AnyView, impl 
     (view! { <datalist id=id>{list}</datalist> }.into_any(), ask)
 }
 
+/// A node selector input with completion, which sets the query parameter `q`.
 #[component]
 pub fn SelectorBox() -> impl IntoView {
     let selector = query::<String>("q");
@@ -69,7 +72,7 @@ pub fn SelectorBox() -> impl IntoView {
     }
 }
 
-/// Sets the parameter `search`.
+/// Renders a search form that sets the query parameter `search`.
 pub fn search_box(label: &'static str, placeholder: &'static str) -> AnyView {
     let search = query::<String>("search");
     view! {
@@ -82,7 +85,7 @@ pub fn search_box(label: &'static str, placeholder: &'static str) -> AnyView {
     .into_any()
 }
 
-/// Hidden fields for the values that are there.
-pub fn carried(pairs: &[(&'static str, &Option<String>)]) -> AnyView {
+/// Renders a hidden field for each pair that has a value.
+pub fn hidden_fields(pairs: &[(&'static str, &Option<String>)]) -> AnyView {
     pairs.iter().filter_map(|(name, value)| Some(hidden(name, value.as_ref()?))).collect_view().into_any()
 }

@@ -1,4 +1,4 @@
-//! States, each with a word, a shape and a colour, so that none is told by colour alone.
+//! Displays states. Each has a word, a shape and a colour, so that none is distinguished by colour alone.
 
 use leptos::prelude::*;
 use thenward_model::access::account::ApiTokenState;
@@ -18,7 +18,7 @@ use thenward_model::fleet::source::Difference;
 use thenward_model::machines::health::Health;
 use thenward_model::machines::machine::Phase;
 
-/// A CSS class, which gives the shape and the colour.
+/// The look of a state. Each tone names a CSS class, which gives the shape and the colour.
 #[derive(Debug, Clone, Copy, PartialEq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Tone {
@@ -31,6 +31,7 @@ pub enum Tone {
     Off,
 }
 
+/// A state that can be shown as a badge, a mark or part of a bar.
 pub trait State: Copy + Into<&'static str> + Send + 'static {
     fn tone(self) -> Tone;
 
@@ -85,13 +86,13 @@ pub fn badge(state: impl State) -> AnyView {
     view! { <span class=format!("badge {}", state.class())>{state.label()}</span> }.into_any()
 }
 
-/// The state's shape alone, for where its word would crowd.
+/// Renders a state's shape alone, for places that have no room for its word.
 pub fn mark(state: impl State) -> AnyView {
     view! { <span class=format!("mark {}", state.class()) role="img" aria-label=state.label() title=state.label() /> }
         .into_any()
 }
 
-/// One bar, split in proportion to the counts.
+/// Renders one bar, split in proportion to the counts.
 pub fn share_bar<S: State>(counts: impl IntoIterator<Item = (S, u64)>) -> AnyView {
     let counts: Vec<_> = counts.into_iter().filter(|(_, count)| *count > 0).collect();
     let words: Vec<_> = counts.iter().map(|(state, count)| format!("{count} {}", state.label())).collect();
@@ -100,7 +101,7 @@ pub fn share_bar<S: State>(counts: impl IntoIterator<Item = (S, u64)>) -> AnyVie
     view! { <span class="shares" role="img" aria-label=label>{counts.into_iter().zip(words).map(part).collect_view()}</span> }.into_any()
 }
 
-/// The states that a step's nodes are in, finished ones first.
+/// Returns the number of a step's nodes in each state that has any, in display order with finished states first.
 pub fn tally_counts(tally: Tally) -> impl Iterator<Item = (TurnState, u64)> {
     use TurnState::*;
     let order = [

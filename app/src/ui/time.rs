@@ -1,4 +1,4 @@
-//! Times. Every one is in UTC, and says so.
+//! Formats times and durations, and lays out time axes. Every time is in UTC, and is shown as such.
 
 use chrono::{DateTime, Datelike, TimeDelta, Timelike, Utc};
 use leptos::prelude::*;
@@ -22,7 +22,7 @@ pub fn length(span: TimeDelta) -> String {
     text::duration(span.to_std().unwrap_or_default())
 }
 
-/// "5m ago", kept current, with the exact time as its tooltip.
+/// Renders a relative time such as "5m ago", kept current, with the exact time as its tooltip.
 pub fn ago(at: DateTime<Utc>) -> AnyView {
     let now = Live::get().now;
     let words = move || match now.get() - at {
@@ -32,7 +32,7 @@ pub fn ago(at: DateTime<Utc>) -> AnyView {
     view! { <time title=exact(at)>{words}</time> }.into_any()
 }
 
-/// How long something took, or has taken so far.
+/// Renders how long something took, or has taken so far.
 pub fn took(from: Option<DateTime<Utc>>, to: Option<DateTime<Utc>>) -> AnyView {
     let now = Live::get().now;
     match (from, to) {
@@ -55,18 +55,18 @@ impl Axis {
         ((at - self.from).num_milliseconds() as f64 / whole as f64 * 100.0).clamp(0.0, 100.0)
     }
 
-    /// The style that puts a bar in its place.
+    /// Returns the inline style that makes a bar span `from` to `to`.
     pub fn place(self, from: DateTime<Utc>, to: DateTime<Utc>) -> String {
         format!("left:{:.2}%;width:{:.2}%", self.percent(from), self.percent(to) - self.percent(from))
     }
 
-    /// Labels at round times.
+    /// Renders the axis labels, at round times.
     pub fn ticks(self) -> AnyView {
         const STEPS: [i64; 19] = [
             1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400, 172_800, 604_800,
         ];
         let seconds = (self.to - self.from).num_seconds();
-        // Labels with seconds are wider.
+        // Labels with seconds are wider, so fewer of them fit.
         let fits = |step: &i64| seconds / step < if *step < 60 { 6 } else { 9 };
         let step = STEPS.into_iter().find(fits).unwrap_or(seconds / 4);
         let first = self.from.timestamp().div_euclid(step) * step + step;

@@ -1,4 +1,4 @@
-//! `/account`: one's own rights and password.
+//! `/account`: the signed-in user's own rights and password.
 
 use super::rights_view;
 use crate::failure::{Notice, Result};

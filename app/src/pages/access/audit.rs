@@ -8,7 +8,7 @@ use crate::failure::Result;
 use crate::pages::events::who;
 use crate::pages::prelude::*;
 
-/// Each with a diff in place of its before and after, which may be whole files.
+/// Lists audit entries, each with a diff in place of its before and after values, which may be whole files.
 #[server(prefix = "/actions", endpoint = "audit")]
 async fn read_audit(
     actor: Option<String>,

@@ -20,7 +20,7 @@ fn head() -> AnyView {
     view! { <PageHead title="Access" /> {section_tabs("Access", &TABS)} }.into_any()
 }
 
-/// The fields that [`typed_rights`] reads. The properties are for a form that goes from one user to another.
+/// Renders the fields that [`typed_rights`] reads. They set DOM properties too, for a form that switches between users.
 fn rights_fields(Rights { access, nodes, workflows }: Rights) -> AnyView {
     let option = |choice: &Access| view! { <option selected=*choice == access prop:selected=*choice == access>{choice.to_string()}</option> };
     let workflows = workflows.map(|names| if names.is_empty() { NO_WORKFLOW.into() } else { names.join(", ") });
@@ -32,9 +32,10 @@ fn rights_fields(Rights { access, nodes, workflows }: Rights) -> AnyView {
     .into_any()
 }
 
-/// An empty field is no limit, so an empty list needs a spelling.
+/// The text that stands for an empty list of workflows, since an empty field means no limit.
 const NO_WORKFLOW: &str = "-";
 
+/// Builds rights from the fields of [`rights_fields`].
 #[cfg(feature = "ssr")]
 fn typed_rights(access: Access, nodes: Option<String>, workflows: Option<String>) -> Rights {
     let names = |list: String| {

@@ -1,4 +1,4 @@
-//! `/access/tokens`: what scripts sign in with.
+//! `/access/tokens`: the API tokens that scripts sign in with.
 
 use thenward_model::access::account::{ApiToken, ApiTokenState};
 use thenward_model::core::rights::Access;

@@ -14,21 +14,23 @@ async fn read_users() -> Result<Vec<User>> {
 
 #[server(prefix = "/actions", endpoint = "save-user")]
 async fn save_user(name: String, access: Access, nodes: Option<String>, workflows: Option<String>) -> Result<Notice> {
-    backend().put_user(&name, super::typed_rights(access, nodes, workflows)).await.map(announce)
+    backend().put_user(&name, super::typed_rights(access, nodes, workflows)).await.map(user_notice)
 }
 
+/// Removes a user if `for_good` is set, and otherwise resets their password.
 #[server(prefix = "/actions", endpoint = "dismiss-user")]
 async fn dismiss_user(name: String, for_good: bool) -> Result<Notice> {
     match for_good {
         true => {
             backend().remove_user(&name).await.map(|()| Notice::with(format!("{name} was removed."), String::new()))
         }
-        false => backend().reset_user(&name).await.map(announce),
+        false => backend().reset_user(&name).await.map(user_notice),
     }
 }
 
+/// Builds the notice for a changed user, with their link for choosing a password if there is one.
 #[cfg(feature = "ssr")]
-fn announce(User { name, rights, link, .. }: User) -> Notice {
+fn user_notice(User { name, rights, link, .. }: User) -> Notice {
     match link {
         Some(link) => Notice::with(
             format!(
@@ -54,7 +56,7 @@ pub fn UsersPage() -> impl IntoView {
     };
     view! {
         {head()}
-        // Not live, which would undo what is being typed.
+        // The form does not update live, because that would undo what is being typed.
         {show(Resource::new(move || chosen.get(), |_| read_users()), form)}
         {reply(saving.value())} {reply(dismissing.value())} {show(load(|| (), |()| read_users()), list)}
     }

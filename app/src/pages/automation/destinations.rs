@@ -38,7 +38,9 @@ async fn save_destination(
     nodes: Option<String>,
     format: Format,
 ) -> Result<Notice> {
-    let [url, authorization, nodes] = [url, authorization, nodes].map(typed);
+    let url = typed(url);
+    let authorization = typed(authorization);
+    let nodes = typed(nodes);
     let events =
         events.unwrap_or_default().split([',', ' ']).filter(|word| !word.is_empty()).map(str::to_owned).collect();
     let asked =
@@ -68,14 +70,16 @@ async fn retry_delivery(id: i64) -> Result<()> {
 
 #[component]
 pub fn DestinationsPage() -> impl IntoView {
-    let [to, editing, cursor] = ["to", "edit", "cursor"].map(query::<String>);
+    let to = query::<String>("to");
+    let editing = query::<String>("edit");
+    let cursor = query::<String>("cursor");
     let actions = Actions {
         saving: ServerAction::new(),
         deleting: ServerAction::new(),
         testing: ServerAction::new(),
         retrying: ServerAction::new(),
     };
-    // A delivery is no event, or a webhook would tell of itself for ever.
+    // This page polls. A delivery emits no event, or a webhook would report its own deliveries for ever.
     crate::live::keep_refreshing();
 
     let content = move |(viewer, destinations, deliveries): (Viewer, Vec<Destination>, List<Delivery>)| {

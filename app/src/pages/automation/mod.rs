@@ -1,4 +1,4 @@
-//! `/automation`: what starts by itself, and what is holding it back? Its other tabs are the files beside this one.
+//! `/automation`: the triggers, and any pause or partition that holds them back. The submodules are the other tabs.
 
 mod destinations;
 mod subscriptions;
@@ -6,7 +6,7 @@ mod subscriptions;
 use thenward_model::automation::trigger::{Automation, TriggerState, TriggerStatus};
 
 pub use self::destinations::DestinationsPage;
-pub use self::subscriptions::{SubscriptionsPage, catch_up};
+pub use self::subscriptions::{SubscriptionsPage, converge_link};
 use super::prelude::*;
 use crate::failure::Result;
 
@@ -26,7 +26,7 @@ async fn pause() -> Result<()> {
     backend().pause_automation().await.map(drop)
 }
 
-/// One trigger, or with no `name` all automation.
+/// Resumes one trigger, or all automation if there is no `name`. `discard` drops the events that gathered meanwhile.
 #[server(prefix = "/actions", endpoint = "resume-automation")]
 async fn resume(name: Option<String>, discard: bool) -> Result<()> {
     match name {
@@ -49,7 +49,7 @@ pub fn TriggersPage() -> impl IntoView {
         let may_act = viewer.may(Permission::Operate);
         let Automation { paused, partition, .. } = viewer.automation;
         let switch = may_act.then(|| match paused {
-            Some(_) => resumption(None, triggers.iter().map(|trigger| trigger.pending).sum(), resuming),
+            Some(_) => resume_button(None, triggers.iter().map(|trigger| trigger.pending).sum(), resuming),
             None => {
                 view! { <ActionForm action=pausing><button>"Pause all automation"</button></ActionForm> }.into_any()
             }
@@ -91,7 +91,8 @@ fn head() -> AnyView {
     view! { <PageHead title="Automation" /> {section_tabs("Automation", &TABS)} }.into_any()
 }
 
-fn resumption(name: Option<String>, pending: u64, action: ServerAction<Resume>) -> AnyView {
+/// Renders a Resume button that asks whether to act on the pending events or discard them.
+fn resume_button(name: Option<String>, pending: u64, action: ServerAction<Resume>) -> AnyView {
     let label = if name.is_some() { "Resume" } else { "Resume automation" };
     let field = name.map(|name| hidden("name", name));
     view! {
@@ -116,7 +117,7 @@ fn row(trigger: TriggerStatus, resuming: Option<ServerAction<Resume>>) -> AnyVie
     let chain = stopped.then(
         || view! { " " <a href=link("/events", &[("type", "trigger.stopped"), ("search", &name)])>"See why"</a> },
     );
-    let resume = resuming.filter(|_| stopped).map(|action| resumption(Some(name.clone()), pending, action));
+    let resume = resuming.filter(|_| stopped).map(|action| resume_button(Some(name.clone()), pending, action));
     view! {
         <tr>
             <td><a class="name" href=path>{name}</a></td>

@@ -1,4 +1,4 @@
-//! `/automation/subscriptions`: which roles collect from which, and whether they follow by themselves.
+//! `/automation/subscriptions`: which roles collect which roles' exports, and whether they converge automatically.
 
 use std::collections::BTreeSet;
 
@@ -18,6 +18,7 @@ async fn read_map() -> Result<(Viewer, SubscriptionMap)> {
     Ok((backend().viewer().await?, backend().subscription_map().await?))
 }
 
+/// Sets what happens to a role's nodes when the exports that they collect change.
 #[server(prefix = "/actions", endpoint = "subscribe-role")]
 async fn subscribe(role: String, subscriptions: Subscriptions) -> Result<()> {
     let backend = backend();
@@ -27,7 +28,7 @@ async fn subscribe(role: String, subscriptions: Subscriptions) -> Result<()> {
     backend.put_roles(&backend.write_yaml(&serde_json::json!({ role: definition })), false).await.map(drop)
 }
 
-/// From the graph, or else from a type and a role.
+/// Saves and opens a new workflow, drafted from a resource type and a role if both are given, or else from the graph.
 #[server(prefix = "/actions", endpoint = "draft-workflow")]
 async fn draft(name: String, kind: Option<String>, role: Option<String>) -> Result<()> {
     let source = match kind.zip(role) {
@@ -62,8 +63,8 @@ pub fn SubscriptionsPage() -> impl IntoView {
     view! { {head()} {refusal(subscribing.value())} {refusal(drafting.value())} {show(load(|| (), |()| read_map()), content)} }
 }
 
-/// Leads to a converge of those that are behind.
-pub fn catch_up(subscriber: &Subscriber) -> AnyView {
+/// Renders a link to the preview of a converge of the subscriber's nodes that are behind on exports.
+pub fn converge_link(subscriber: &Subscriber) -> AnyView {
     let names: Vec<_> = subscriber.behind.items.iter().map(|name| quoted(name)).collect();
     let path = link("/workflows/converge/run", &[("only", &format!("name in [{}]", names.join(", ")))]);
     view! { <a href=path>{format!("Converge {}…", count(names.len(), "node"))}</a> }.into_any()
@@ -87,7 +88,7 @@ fn picture(flows: &[Flow], drafting: Option<ServerAction<Draft>>) -> AnyView {
             let kinds = Vec::from_iter(
                 flows.iter().filter(|flow| end(flow) == role).map(|flow| flow.kind.as_str()).collect::<BTreeSet<_>>(),
             );
-            // A type's last part says the most, and a box has little room.
+            // Only the last part of a type's name is shown, because it says the most and a box has little room.
             let short: Vec<_> = kinds.iter().filter_map(|kind| kind.rsplit("::").next()).collect();
             (!kinds.is_empty())
                 .then(|| view! { <span title=kinds.join(", ")>{format!("{verb} {}", short.join(", "))}</span> })
@@ -120,12 +121,13 @@ let name = format!("Subscriptions of {}", label(role.as_ref()));
         view! { <ActionForm action attr:class="switch" attr:aria-label=name>{field} {Subscriptions::VARIANTS.iter().map(choice).collect_view()}</ActionForm> }.into_any()
     });
     let shown = List { items: subscriber.behind.items.iter().take(4).cloned().collect(), ..subscriber.behind.clone() };
-    let behind =
-        (shown.total > 0).then(|| view! { {some_nodes(&shown)} <span class="cause">{catch_up(subscriber)}</span> });
+    let behind = (shown.total > 0)
+        .then(|| view! { {some_nodes(&shown)} <span class="cause">{converge_link(subscriber)}</span> });
     let members = nodes_link(&selector_for("role", role.as_deref()));
     view! { <tr><td>{role_link(role)}</td><td>{switch}</td><td class="wide">{or_dash(behind)}</td><td class="end"><a class="number" href=members>{subscriber.collectors}</a></td></tr> }.into_any()
 }
 
+/// Explains why some collectors cannot be seen, and offers to create a trigger for them.
 fn unseen(is_blind: bool, uncollected: Vec<String>, drafting: Option<ServerAction<Draft>>) -> AnyView {
     let why = match is_blind {
         true => "Compiles ask another PuppetDB for exports, so this server cannot see who collects them.".to_owned(),

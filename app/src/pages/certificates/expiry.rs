@@ -1,4 +1,4 @@
-//! `/certificates/expiry`: what runs out when, and which of it needs a person.
+//! `/certificates/expiry`: when certificates and CRLs expire, and which must be renewed by hand.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +26,8 @@ async fn extend_ca() -> Result<()> {
 #[component]
 pub fn ExpiryPage() -> impl IntoView {
     let renewal = query("renewal");
-    let [month, cursor] = ["month", "cursor"].map(query::<String>);
+    let month = query::<String>("month");
+    let cursor = query::<String>("cursor");
     let extending = ServerAction::<ExtendCa>::new();
     let filter = move || ExpiryFilter { renewal: renewal.get(), month: month.get() };
     let data = load(move || (filter(), cursor.get()), |(filter, cursor)| read_expiries(filter, cursor));
@@ -38,7 +39,7 @@ pub fn ExpiryPage() -> impl IntoView {
     view! { {head()} {refusal(extending.value())} {show(data, content)} }
 }
 
-/// Its date, and how near that is if it needs a person.
+/// Renders an expiry date, with the time remaining if someone needs to act.
 pub fn due(expiry: &Expiry) -> AnyView {
     let Some(at) = expiry.expires_at else { return view! { <span class="quiet">"unknown"</span> }.into_any() };
     let days = (at - Live::get().now.get_untracked()).num_days();
@@ -49,6 +50,7 @@ pub fn due(expiry: &Expiry) -> AnyView {
     view! { <span title=exact(at)>{date(at)}</span> " " {alarm.map(|(class, words)| view! { <span class=class>{words}</span> })} }.into_any()
 }
 
+/// Renders the expiry of the CA, the CRL and this server's certificate.
 fn authority(viewer: &Viewer, status: CaStatus, extending: ServerAction<ExtendCa>) -> AnyView {
     let row = |expiry: Expiry| {
         let kind = match expiry.kind {
@@ -84,7 +86,7 @@ fn authority(viewer: &Viewer, status: CaStatus, extending: ServerAction<ExtendCa
     .into_any()
 }
 
-/// A row for each year in which anything expires, and a cell for each month.
+/// Renders a calendar with a row for each year in which anything expires, and a cell for each month.
 fn calendar(months: &BTreeMap<String, BTreeMap<Renewal, u64>>, filter: &ExpiryFilter) -> AnyView {
     let mut years: Vec<_> = months.keys().filter_map(|month| Some(month.split_once('-')?.0)).collect();
     years.dedup();

@@ -1,4 +1,4 @@
-//! What has been decided, by serial. One name's history is split wherever its key changed.
+//! The list of decided certificates, by serial. One name's history is split wherever its key changed.
 
 use leptos_router::components::Form;
 use thenward_model::ca::certificate::CertificateState::{Expired, Rejected, Requested, Revoked, Signed};
@@ -8,7 +8,7 @@ use super::{grant_words, history_link, tag};
 use crate::failure::Result;
 use crate::pages::prelude::*;
 
-/// Gives a note if there was nothing left to revoke.
+/// Revokes a certificate. Returns a note if there was nothing left to revoke.
 #[server(prefix = "/actions", endpoint = "revoke-certificate")]
 pub async fn revoke(name: String, serial: Option<String>) -> Result<Option<String>> {
     Ok(backend().revoke_certificate(&name, typed(serial).as_deref()).await?.note)
@@ -35,7 +35,7 @@ pub fn section(
     let mut rows = Vec::new();
     let mut newer_key = None;
     for certificate in listed.items.iter().filter(|certificate| certificate.state != Requested) {
-        // An imported one whose file had gone has no key on record, and was not the present one's.
+        // An imported certificate whose file was missing has no key on record, and did not have the current one's key.
         let key = (filter.name.is_some() && certificate.serial.is_some()).then_some(&certificate.key_fingerprint);
         if key.is_some_and(|key| newer_key.replace(key).is_some_and(|newer| newer != key)) {
             rows.push(view! { <tr class="folded"><td colspan="7">"Rebuilt: what is below was another machine’s key"</td></tr> }.into_any());

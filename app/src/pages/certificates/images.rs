@@ -12,7 +12,7 @@ async fn read_images() -> Result<(Viewer, Vec<ImageStatus>)> {
     Ok((backend().viewer().await?, backend().images().await?))
 }
 
-/// With no `usage`, it is an image certificate no longer.
+/// Declares a certificate to be an image certificate, or removes the declaration if there is no `usage`.
 #[server(prefix = "/actions", endpoint = "declare-image")]
 async fn declare_image(
     name: String,
@@ -21,7 +21,9 @@ async fn declare_image(
     role: Option<String>,
     environment: Option<String>,
 ) -> Result<()> {
-    let [names, role, environment] = [names, role, environment].map(typed);
+    let names = typed(names);
+    let role = typed(role);
+    let environment = typed(environment);
     backend()
         .put_image(&name.trim().to_lowercase(), usage.map(|usage| Image { usage, names, role, environment }).as_ref())
         .await
@@ -80,12 +82,12 @@ fn row(
         .as_ref()
         .zip(revoking)
         .map(|(certificate, revoking)| history::revoke_button(certificate, consequence, revoking));
-    let is_dead =
+    let is_invalid =
         certificate.as_ref().is_none_or(|it| it.state != thenward_model::ca::certificate::CertificateState::Signed);
     let change = definition
         .clone()
         .zip(declaring)
-        .and_then(|(definition, declaring)| change(&name, definition, is_dead, declaring));
+        .and_then(|(definition, declaring)| change(&name, definition, is_invalid, declaring));
     let usage = definition.map_or_else(
         || view! { <span class="badge warning">"not declared"</span> }.into_any(),
         |Image { usage, names, role, environment }| {
@@ -93,14 +95,14 @@ fn row(
             view! { {if usage == ImageUse::Shared { "share it" } else { "only enrol" }} <small class="cause">{limits.collect::<Vec<_>>().join(", ")}</small> }.into_any()
         },
     );
-    let standing = certificate.map(|it| view! { {badge(it.state)} <span class="quiet">{it.expires_at.filter(|_| !is_dead).map(|at| format!(" until {}", date(at)))}</span> });
+    let certificate_status = certificate.map(|it| view! { {badge(it.state)} <span class="quiet">{it.expires_at.filter(|_| !is_invalid).map(|at| format!(" until {}", date(at)))}</span> });
     let sharers = (sharing.total > 0).then(|| {
         view! { <a class="number" href=nodes_link(&selector_for("image", Some(&name)))>{count(sharing.total, "node")}</a> <small class="cause">{some_nodes(&sharing)}</small> }
     });
     view! {
         <tr>
             <td>{history_link(&name)}</td>
-            <td>{or_dash(standing)}</td>
+            <td>{or_dash(certificate_status)}</td>
             <td>{usage}</td>
             <td class="value">{or_dash(sharers)}</td>
             <td>{or_dash(last_enrolled_at.map(|at| view! { {enrolled} <span class="quiet">", the last " {ago(at)}</span> }))}</td>
@@ -110,14 +112,14 @@ fn row(
     .into_any()
 }
 
-/// The next step in its life.
+/// Renders the button for an image certificate's next stage, if it has one: ending sharing, or removal.
 fn change(
     name: &str,
     Image { usage, names, role, environment }: Image,
-    is_dead: bool,
+    is_invalid: bool,
     declaring: ServerAction<DeclareImage>,
 ) -> Option<AnyView> {
-    let (label, question) = match (is_dead, usage) {
+    let (label, question) = match (is_invalid, usage) {
         (true, _) => ("Remove", "It will no longer be an image certificate."),
         (false, ImageUse::Shared) => (
             "End sharing",
@@ -127,7 +129,7 @@ fn change(
     };
     let kept = [
         ("name", Some(name.to_owned())),
-        ("usage", (!is_dead).then(|| "enrol".into())),
+        ("usage", (!is_invalid).then(|| "enrol".into())),
         ("names", names),
         ("role", role),
         ("environment", environment),

@@ -1,4 +1,4 @@
-//! `/certificates`: who is asking, and who has been let in? Its other tabs are the files beside this one.
+//! `/certificates`: waiting requests and decided certificates. The submodules hold its parts and the other tabs.
 
 mod expiry;
 mod history;
@@ -44,7 +44,7 @@ async fn read_certificates(filter: CertificateFilter, cursor: Option<String>) ->
         true => backend.certificates(&in_state(Some(CertificateState::Requested)), Paging::default()).await?,
         false => backend.queue().await?,
     };
-    // A search, and one name's history, are over every state.
+    // A search and a single name's history both cover every state.
     let filter = in_state(filter.state.or((!is_narrowed).then_some(CertificateState::Signed)));
     let listed = backend.certificates(&filter, Paging::at(cursor)).await?;
     Ok(CertificatesView {
@@ -59,7 +59,10 @@ async fn read_certificates(filter: CertificateFilter, cursor: Option<String>) ->
 #[component]
 pub fn CertificatesPage() -> impl IntoView {
     let state = query("state");
-    let [name, search, source, cursor] = ["name", "search", "source", "cursor"].map(query::<String>);
+    let name = query::<String>("name");
+    let search = query::<String>("search");
+    let source = query::<String>("source");
+    let cursor = query::<String>("cursor");
     let filter =
         move || CertificateFilter { state: state.get(), name: name.get(), search: search.get(), source: source.get() };
     let data = load(move || (filter(), cursor.get()), |(filter, cursor)| read_certificates(filter, cursor));
@@ -86,7 +89,7 @@ fn history_link(name: &str) -> AnyView {
     view! { <a class="name" href=history_path(name)>{shorten(name, 100)}</a> }.into_any()
 }
 
-/// "web in staging".
+/// Describes a granted role and environment, such as "web in staging".
 fn grant_words(role: Option<String>, environment: Option<String>) -> Option<String> {
     Some(role.into_iter().chain(environment.map(|name| format!("in {name}"))).collect::<Vec<_>>().join(" "))
         .filter(|words| !words.is_empty())

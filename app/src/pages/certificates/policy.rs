@@ -1,4 +1,4 @@
-//! `/certificates/policy`: what is signed with nobody watching, and what a change would have done.
+//! `/certificates/policy`: the rules that decide requests automatically, and a trial of new rules on past requests.
 
 use thenward_model::ca::policy::{PolicyFile, Rule, Ruling};
 
@@ -13,6 +13,7 @@ async fn read_policy() -> Result<(Viewer, PolicyFile)> {
     Ok((backend().viewer().await?, backend().policy().await?))
 }
 
+/// Saves the policy or, if `trial` is set, only reports how it would have decided past requests.
 #[server(prefix = "/actions", endpoint = "save-policy")]
 async fn save_policy(#[server(default)] source: String, trial: bool) -> Result<Notice> {
     use thenward_model::ca::policy::{ReplayedRequest, Verdict};
@@ -74,7 +75,7 @@ pub fn PolicyPage() -> impl IntoView {
                 <div>
                     <Card title="As YAML">
                         <ActionForm action=saving attr:class="choices">
-                            <textarea name="source" class="code" rows="16" spellcheck="false" aria-label="The policy" placeholder=EXAMPLE>{inert(source)}</textarea>
+                            <textarea name="source" class="code" rows="16" spellcheck="false" aria-label="The policy" placeholder=EXAMPLE>{escape_raw_text(source)}</textarea>
                             <small class="cause">{format!("Conditions: token, names, networks, extensions, program ({programs}). Grants: role, environment, alt_names.")}</small>
                             <div class="actions"><button name="trial" value="true">"Try on past requests"</button> {save}</div>
                         </ActionForm>

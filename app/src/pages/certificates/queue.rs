@@ -1,4 +1,4 @@
-//! The requests that wait for a person.
+//! The queue of certificate requests that wait for a person's decision.
 
 use leptos::tachys::view::keyed::keyed;
 use thenward_model::ca::certificate::{Ca, Certificate, Decision, RequestSource};
@@ -8,9 +8,9 @@ use crate::failure::{Notice, Result};
 use crate::pages::prelude::*;
 
 /// The id of the form that the tick boxes belong to.
-const SEVERAL: &str = "several";
-/// From this many, an address gets a line of its own.
-const MANY: u64 = 20;
+const BULK_FORM_ID: &str = "several";
+/// The number of waiting requests at which their source address gets a summary line of its own.
+const SOURCE_SUMMARY_THRESHOLD: u64 = 20;
 
 #[derive(Clone, Copy)]
 pub struct Actions {
@@ -19,6 +19,7 @@ pub struct Actions {
     source: ServerAction<RejectSource>,
 }
 
+/// Signs or rejects one request.
 #[server(prefix = "/actions", endpoint = "decide-certificate")]
 async fn decide(
     decision: Decision,
@@ -42,7 +43,8 @@ async fn decide(
     }
 }
 
-/// Each request is its fingerprint and its name, with a space between. With no `decision`, `plain` are signed.
+/// Applies `decision` to the `ticked` requests or, with no `decision`, signs the comma-separated requests in `plain`.
+/// Each request is given as its fingerprint, a space and its name.
 #[server(prefix = "/actions", endpoint = "decide-certificates")]
 async fn decide_several(
     decision: Option<Decision>,
@@ -106,18 +108,23 @@ pub fn card(
     }
     let advice = "A machine appears here when its agent, or Puppet, asks for a certificate and neither a token nor a rule signs it.";
     let nobody = (waiting.total == 0).then(|| empty("Nobody is waiting", advice, None));
-    let crowds: Vec<_> =
-        sources.iter().filter(|source| source.waiting >= MANY).map(|source| crowd(source, actions)).collect();
+    let source_summaries: Vec<_> = sources
+        .iter()
+        .filter(|source| source.waiting >= SOURCE_SUMMARY_THRESHOLD)
+        .map(|source| source_summary(source, actions))
+        .collect();
     let several = actions.filter(|_| waiting.total > 1).map(|actions| several(&waiting.items, actions));
-    // Oldest first, so that a new request never moves the one under the pointer. Keyed, so that no tick moves to another.
+    // Requests are listed oldest first, so that a new one never moves the one under the pointer. They are keyed, so
+    // that a tick never moves to another request.
     let requests = keyed(
         waiting.items.into_iter().rev().collect::<Vec<_>>(),
         |request| request.fingerprint.clone(),
         move |_, waiting| (drop, request(waiting, actions)),
     );
-    view! { <section class="card queue"><header><h2>{title}</h2> {several}</header> {nobody} {crowds} {requests}</section> }.into_any()
+    view! { <section class="card queue"><header><h2>{title}</h2> {several}</header> {nobody} {source_summaries} {requests}</section> }.into_any()
 }
 
+/// Returns the form value that identifies a request: its fingerprint, a space and its name.
 fn seen(request: &Certificate) -> String {
     format!("{} {}", request.fingerprint, request.name)
 }
@@ -132,7 +139,7 @@ fn several(requests: &[Certificate], actions: Actions) -> AnyView {
         view! { <Confirm label="Approve all…" question>{hidden("plain", plain.join(","))} <button class="primary">{format!("Approve {}", plain.len())}</button></Confirm> }
     });
     view! {
-        <ActionForm action=actions.several attr:id=SEVERAL attr:class="actions">
+        <ActionForm action=actions.several attr:id=BULK_FORM_ID attr:class="actions">
             <button name="decision" value="reject" class="when-ticked">"Reject ticked"</button>
             <button name="decision" value="sign" class="primary when-ticked">"Approve ticked"</button>
             <div class="when-none-ticked">{all}</div>
@@ -141,7 +148,8 @@ fn several(requests: &[Certificate], actions: Actions) -> AnyView {
     .into_any()
 }
 
-fn crowd(RequestSource { address, waiting }: &RequestSource, actions: Option<Actions>) -> AnyView {
+/// Renders the summary line for an address with many waiting requests.
+fn source_summary(RequestSource { address, waiting }: &RequestSource, actions: Option<Actions>) -> AnyView {
     let field = hidden("address", address);
     let question = format!("This rejects every request that is waiting from {address}. Their keys may ask again.");
     let reject = actions.map(|actions| {
@@ -173,7 +181,7 @@ fn request(request: Certificate, actions: Option<Actions>) -> AnyView {
         }
     });
     let tick = actions.map(|_| {
-        view! { <span class="tick"><input type="checkbox" form=SEVERAL name=format!("ticked[r{}]", request.id) value=seen(&request) aria-label=format!("Tick {name}") /></span> }
+        view! { <span class="tick"><input type="checkbox" form=BULK_FORM_ID name=format!("ticked[r{}]", request.id) value=seen(&request) aria-label=format!("Tick {name}") /></span> }
     });
     let extensions = claims
         .extensions

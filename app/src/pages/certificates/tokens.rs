@@ -19,7 +19,11 @@ async fn make_token(
     uses: Option<String>,
     expires_in: Option<String>,
 ) -> Result<Notice> {
-    let [role, environment, names, uses, expires_in] = [role, environment, names, uses, expires_in].map(typed);
+    let role = typed(role);
+    let environment = typed(environment);
+    let names = typed(names);
+    let uses = typed(uses);
+    let expires_in = typed(expires_in);
     let uses = uses.map(|uses| uses.parse().unwrap_or(0));
     let made = backend()
         .create_enrolment_token(&thenward_model::ca::enrolment::TokenRequest {

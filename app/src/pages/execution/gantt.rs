@@ -1,4 +1,4 @@
-//! The steps on one axis of time, with what each waits for, and the chain that decided how long it all took.
+//! The Gantt chart of an execution: its steps on one time axis, what each waits for, and the critical path.
 
 use chrono::{DateTime, Utc};
 use thenward_model::executions::execution::{Execution, StepProgress};
@@ -53,17 +53,18 @@ pub fn gantt(execution: &Execution, workflow: &Workflow) -> AnyView {
     .into_any()
 }
 
-/// From the step that ended last, or is still running, back through whichever let each one start.
+/// Returns the critical path backwards: from the step that ended last or is still running, through whichever step let
+/// each one start.
 fn critical_path(steps: &[StepProgress], workflow: &Workflow) -> Vec<usize> {
     let has_started = |step: &usize| steps[*step].started_at.is_some();
     let end = |step: usize| steps[step].finished_at.unwrap_or(DateTime::<Utc>::MAX_UTC);
     let last = (0..steps.len()).filter(has_started).max_by_key(|step| (end(*step), steps[*step].started_at));
     let before = |later: &usize| {
         let later = &workflow.steps[*later];
-        let let_go_at = |earlier: &usize| {
+        let release_time = |earlier: &usize| {
             steps[*earlier].released_at.filter(|_| later.when == When::Success).unwrap_or(end(*earlier))
         };
-        later.after.iter().copied().filter(has_started).max_by_key(let_go_at)
+        later.after.iter().copied().filter(has_started).max_by_key(release_time)
     };
     std::iter::successors(last, before).collect()
 }

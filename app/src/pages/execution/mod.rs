@@ -20,7 +20,7 @@ pub struct ExecutionView {
     workflow: Workflow,
     layout: Layout,
     causes: List<Event>,
-    /// Only while someone is asked to approve.
+    /// The frozen nodes, which are loaded only while a step awaits approval.
     frozen: Frozen,
 }
 
@@ -29,7 +29,8 @@ async fn read_execution(id: ExecutionId) -> Result<ExecutionView> {
     let backend = backend();
     let execution = backend.execution(id).await?;
     let workflow = backend.execution_workflow(id).await?;
-    // The workflow may have been deleted, and in reverse its arrows would point backwards.
+    // The saved layout is optional: the workflow may have been deleted, and in reverse its arrows would point
+    // backwards.
     let layout =
         backend.workflow_layout(&workflow.name).await.ok().filter(|_| !execution.mode.reverse).unwrap_or_default();
     let is_asking = execution.steps.iter().any(|step| step.awaits_approval);
@@ -48,6 +49,7 @@ async fn control_execution(id: ExecutionId, control: Control) -> Result<()> {
     backend().control_execution(id, control).await.map(drop)
 }
 
+/// Approves or refuses an approval step.
 #[server(prefix = "/actions", endpoint = "answer-step")]
 async fn answer_step(id: ExecutionId, step: String, approved: bool, note: String) -> Result<()> {
     backend().answer_step(id, &step, approved, &note).await.map(drop)
@@ -146,6 +148,7 @@ fn controls(execution: &Execution, workflow: &Workflow, action: ServerAction<Con
     (cancel, main).into_any()
 }
 
+/// Renders an approval step's question, with buttons if the user may answer it.
 fn question(id: ExecutionId, step: &str, gate: &ApprovalPrompt, action: Option<ServerAction<AnswerStep>>) -> AnyView {
     let fields = (hidden("id", id), hidden("step", step));
     let form = action.map(|action| {
@@ -168,7 +171,7 @@ fn question(id: ExecutionId, step: &str, gate: &ApprovalPrompt, action: Option<S
     view! { <section class="card request asking" aria-label="Approval"><div><b>{gate.message.clone()}</b> <span class="quiet">{format!("{who} “{step}”.")}</span></div> {form}</section> }.into_any()
 }
 
-/// What an approver is agreeing to.
+/// Renders the frozen nodes of each step, which are what an approver is agreeing to.
 fn frozen_nodes(frozen: &Frozen, workflow: &Workflow) -> AnyView {
     let wave = |(number, names): (usize, &Vec<String>)| {
         view! { <div class="wave"><span class="quiet">{format!("Wave {}", number + 1)}</span> {some_nodes(&List::whole(names.clone()))}</div> }
@@ -184,7 +187,7 @@ fn frozen_nodes(frozen: &Frozen, workflow: &Workflow) -> AnyView {
     (!steps.is_empty()).then(|| view! { <Card title="Frozen nodes">{steps}</Card> }).into_any()
 }
 
-/// Chooses a step, whose nodes are then the ones listed.
+/// Returns the URL that selects a step, so that the page lists that step's nodes.
 fn step_link(name: &str) -> String {
     here_with(&[("step", name), ("state", ""), ("job", "")])
 }

@@ -1,4 +1,4 @@
-//! Each node's part in an execution, with its jobs.
+//! The table of an execution's nodes, with each node's state and jobs.
 
 use thenward_model::executions::execution::{
     ExecutionId, JobId, JobState, JobSummary, StepNode, StepNodeAction, TurnState, Verdict,
@@ -8,6 +8,7 @@ use super::output::Output;
 use crate::failure::Result;
 use crate::pages::prelude::*;
 
+/// Returns whether the user may act on the execution, and a page of its nodes.
 #[server(prefix = "/actions", endpoint = "step-nodes")]
 async fn read_step_nodes(
     id: ExecutionId,
@@ -23,24 +24,27 @@ async fn read_step_nodes(
     ))
 }
 
+/// Records an operator's verdict on a job whose outcome is unknown.
 #[server(prefix = "/actions", endpoint = "settle-job")]
 async fn settle_job(id: ExecutionId, job: JobId, verdict: Verdict) -> Result<()> {
     backend().settle_job(id, job, verdict).await.map(drop)
 }
 
+/// Retries or skips one node of a step.
 #[server(prefix = "/actions", endpoint = "remedy-node")]
 async fn remedy_node(id: ExecutionId, step: String, node: String, remedy: StepNodeAction, note: String) -> Result<()> {
     backend().remedy_node(id, (&step, &node), remedy, &note).await.map(drop)
 }
 
-/// What an operator can do from a row.
+/// The actions that an operator can take from a row.
 #[derive(Clone, Copy)]
-struct Powers {
+struct RowActions {
     id: ExecutionId,
     settle: ServerAction<SettleJob>,
     remedy: ServerAction<RemedyNode>,
 }
 
+/// The nodes of an execution, filtered by the URL, and the output of the selected job.
 #[component]
 pub fn StepNodes(id: Memo<ExecutionId>) -> impl IntoView {
     let step = query::<String>("step");
@@ -52,7 +56,7 @@ pub fn StepNodes(id: Memo<ExecutionId>) -> impl IntoView {
     let key = move || (id.get(), step.get(), state.get(), cursor.get());
     let data = load(key, |(id, step, state, cursor)| read_step_nodes(id, step, state, cursor));
     let content = move |(may_act, nodes): (bool, List<StepNode>)| {
-        let may_act = may_act.then_some(Powers { id: id.get_untracked(), settle, remedy });
+        let may_act = may_act.then_some(RowActions { id: id.get_untracked(), settle, remedy });
         let rows = nodes.items.iter().map(|node| row(node.clone(), job.get(), may_act));
         let list = match nodes.total {
             0 => empty("No nodes here", "A step’s nodes are listed from when it starts.", None),
@@ -72,13 +76,13 @@ pub fn StepNodes(id: Memo<ExecutionId>) -> impl IntoView {
     }
 }
 
-fn row(node: StepNode, chosen: Option<JobId>, may_act: Option<Powers>) -> AnyView {
+fn row(node: StepNode, chosen: Option<JobId>, may_act: Option<RowActions>) -> AnyView {
     let unknown = node
         .jobs
         .last()
         .filter(|job| job.state == JobState::Unknown && node.state == TurnState::Unknown)
         .map(|job| job.id);
-    let settle = unknown.zip(may_act).map(|(job, Powers { id, settle: action, .. })| {
+    let settle = unknown.zip(may_act).map(|(job, RowActions { id, settle: action, .. })| {
         view! {
             <ActionForm action attr:class="actions">
                 {hidden("id", id)} {hidden("job", job)}
@@ -88,7 +92,8 @@ fn row(node: StepNode, chosen: Option<JobId>, may_act: Option<Powers>) -> AnyVie
             </ActionForm>
         }
     });
-    let remedies = may_act.filter(|_| node.state.allows(StepNodeAction::Skip)).map(|powers| remedies(&node, powers));
+    let remedies =
+        may_act.filter(|_| node.state.allows(StepNodeAction::Skip)).map(|row_actions| remedies(&node, row_actions));
     let remark = node.reason.or_else(|| {
         node.jobs.iter().rev().filter(|job| job.state == JobState::Succeeded).find_map(|job| job.reason.clone())
     });
@@ -110,7 +115,7 @@ fn row(node: StepNode, chosen: Option<JobId>, may_act: Option<Powers>) -> AnyVie
     .into_any()
 }
 
-fn remedies(node: &StepNode, Powers { id, remedy: action, .. }: Powers) -> AnyView {
+fn remedies(node: &StepNode, RowActions { id, remedy: action, .. }: RowActions) -> AnyView {
     let can_retry = node.state.allows(StepNodeAction::Retry);
     let fields = (hidden("id", id), hidden("step", &node.step), hidden("node", &node.node));
     let question = match can_retry {

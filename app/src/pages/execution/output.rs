@@ -8,10 +8,10 @@ use crate::failure::Result;
 use crate::live::every;
 use crate::pages::prelude::*;
 
-/// Output is no event, so it is asked for.
-const POLL: Duration = Duration::from_millis(400);
-/// A reader who is this near the end, in pixels, is following.
-const NEAR_THE_END: i32 = 40;
+/// The interval at which output is polled, since new output emits no event.
+const OUTPUT_POLL_INTERVAL: Duration = Duration::from_millis(400);
+/// The distance from the end, in pixels, within which the pane keeps scrolling to new output.
+const AUTOSCROLL_MARGIN_PIXELS: i32 = 40;
 
 #[server(prefix = "/actions", endpoint = "job-output")]
 async fn read_output(execution: ExecutionId, job: JobId, from: u64) -> Result<JobOutput> {
@@ -30,31 +30,32 @@ pub fn Output(execution: ExecutionId, job: JobId) -> impl IntoView {
     }
 }
 
+/// Renders a job's output, and polls for more until it is complete.
 fn follow(execution: ExecutionId, job: JobId, first: JobOutput) -> AnyView {
     let output = RwSignal::new(first);
-    let is_asking = StoredValue::new(false);
+    let is_fetching = StoredValue::new(false);
     let element = NodeRef::<leptos::html::Pre>::new();
     let append = move |more: JobOutput| {
         let following = element
             .get_untracked()
-            .filter(|pre| pre.scroll_height() - pre.scroll_top() - pre.client_height() < NEAR_THE_END);
+            .filter(|pre| pre.scroll_height() - pre.scroll_top() - pre.client_height() < AUTOSCROLL_MARGIN_PIXELS);
         output.update(|output| *output = JobOutput { text: std::mem::take(&mut output.text) + &more.text, ..more });
         request_animation_frame(move || following.iter().for_each(|pre| pre.set_scroll_top(pre.scroll_height())));
     };
     let ask = move || {
         let JobOutput { next, complete, .. } = *output.read_untracked();
-        if complete || is_asking.get_value() {
+        if complete || is_fetching.get_value() {
             return;
         }
-        is_asking.set_value(true);
+        is_fetching.set_value(true);
         leptos::task::spawn_local(async move {
             let answer = read_output(execution, job, next).await;
-            if let (None, Ok(more)) = (is_asking.try_set_value(false), answer) {
+            if let (None, Ok(more)) = (is_fetching.try_set_value(false), answer) {
                 append(more);
             }
         });
     };
-    Effect::new(move || every(POLL, ask));
+    Effect::new(move || every(OUTPUT_POLL_INTERVAL, ask));
     let text = move || match &*output.read() {
         JobOutput { text, complete: true, .. } if text.is_empty() => "The job printed nothing.".to_owned(),
         JobOutput { text, .. } if text.is_empty() => "Nothing yet…".to_owned(),

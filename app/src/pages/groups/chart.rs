@@ -1,4 +1,4 @@
-//! A group's size, and under it each rule's metric between its thresholds.
+//! The chart of a group's size over time and, below it, each rule's metric with its thresholds.
 
 use std::fmt::Write;
 
@@ -9,7 +9,7 @@ use crate::pages::prelude::*;
 
 pub fn chart(group: &Group, history: &[Sample], axis: Axis) -> AnyView {
     let definition = &group.definition;
-    // Further apart than this, the server was down.
+    // Samples further apart than this are not joined, because the server was down between them.
     let gap =
         ((axis.to - axis.from) / 100).max(TimeDelta::from_std(definition.sample_interval() * 3).unwrap_or_default());
     let plot = |title: String,

@@ -1,4 +1,4 @@
-//! `/groups/{name}`: its size beside its metrics, each decision with its reason, and its definition.
+//! `/groups/{name}`: a group's size and metrics, each scaling decision with its reason, and its definition.
 
 use chrono::{DateTime, Utc};
 use thenward_model::core::event::Event;
@@ -10,18 +10,19 @@ use crate::pages::events::event_rows;
 use crate::pages::prelude::*;
 
 const SPANS: [(&str, &str); 4] = [("5", "5 minutes"), ("", "hour"), ("1440", "day"), ("10080", "week")];
-const KEYS: &str = "role, provider, min, max; rules: metric, above, below, window, cooldown, step; schedule: cron, zone, wanted; drain, ready, dependants, within, approval";
+const YAML_KEYS_HINT: &str = "role, provider, min, max; rules: metric, above, below, window, cooldown, step; schedule: cron, zone, wanted; drain, ready, dependants, within, approval";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct GroupView {
     viewer: Viewer,
     source: String,
-    /// None until it is first saved.
-    known: Option<Known>,
+    /// The group's data, which is `None` until the group is first saved.
+    known: Option<SavedGroup>,
 }
 
+/// A saved group, with its recent history and its machines.
 #[derive(Clone, Serialize, Deserialize)]
-struct Known {
+struct SavedGroup {
     group: Group,
     history: Vec<Sample>,
     span: (DateTime<Utc>, DateTime<Utc>),
@@ -45,7 +46,7 @@ async fn read_group(name: String, minutes: Option<u32>, cursor: Option<String>) 
     let definition = thenward_model::machines::group::GroupDefinition { wanted: None, ..group.definition.clone() };
     let kinds = Some("group.*".into());
     let detail = Some(format!("group={name}"));
-    let known = Known {
+    let known = SavedGroup {
         history: backend.group_history(&name, minutes).await?,
         span: (Utc::now() - chrono::TimeDelta::minutes(minutes.into()), Utc::now()),
         decisions: backend
@@ -63,6 +64,7 @@ async fn read_group(name: String, minutes: Option<u32>, cursor: Option<String>) 
     Ok(GroupView { viewer, source: backend.write_yaml(&serde_json::json!(definition)), known: Some(known) })
 }
 
+/// Saves a group or, if `preview` is set, only reports what saving it would start.
 #[server(prefix = "/actions", endpoint = "save-group")]
 async fn save_group(name: String, source: String, wanted: Option<String>, preview: bool) -> Result<Notice> {
     let source = typed(wanted).into_iter().fold(source, |source, wanted| format!("{source}\nwanted: {wanted}\n"));
@@ -105,18 +107,18 @@ pub fn GroupPage() -> impl IntoView {
             <Confirm label="Delete" question="Its machines stay, and are no longer scaled."><ActionForm action=deleting>{deleted} <button class="danger">"Delete it"</button></ActionForm></Confirm>
         });
         let current = minutes.get_untracked().map(|minutes| minutes.to_string()).unwrap_or_default();
-        let (standing, story) = known.map(|known| parts(known, &current)).unzip();
+        let (status_view, activity) = known.map(|known| parts(known, &current)).unzip();
         view! {
             <PageHead title=name within=("Groups", "/groups")><div class="actions">{delete}</div></PageHead>
-            {refusal(deleting.value())} {standing}
+            {refusal(deleting.value())} {status_view}
             <div class="columns">
-                <div>{story}</div>
+                <div>{activity}</div>
                 <div>
                     <Card title="As YAML">
                         <ActionForm action=saving attr:class="choices">
                             {saved}
-                            <textarea name="source" class="code" rows="14" spellcheck="false" aria-label="The group">{inert(source)}</textarea>
-                            <small class="cause">{KEYS}</small>
+                            <textarea name="source" class="code" rows="14" spellcheck="false" aria-label="The group">{escape_raw_text(source)}</textarea>
+                            <small class="cause">{YAML_KEYS_HINT}</small>
                             <div class="actions">
                                 <input name="wanted" type="number" min="0" aria-label="Wanted" placeholder="Wanted" />
                                 <button name="preview" value="true">"Preview"</button>
@@ -139,8 +141,11 @@ pub fn GroupPage() -> impl IntoView {
     )
 }
 
-/// What stands above the columns, and what is in the first.
-fn parts(Known { group, history, span: (from, to), decisions, machines }: Known, minutes: &str) -> (AnyView, AnyView) {
+/// Returns the summary that goes above the columns, and the content of the first column.
+fn parts(
+    SavedGroup { group, history, span: (from, to), decisions, machines }: SavedGroup,
+    minutes: &str,
+) -> (AnyView, AnyView) {
     let definition = group.definition.clone();
     let chart = super::chart::chart(&group, &history, Axis { from, to });
     let summary = facts(vec![
@@ -152,10 +157,10 @@ fn parts(Known { group, history, span: (from, to), decisions, machines }: Known,
     ]);
     let spans = tabs("minutes", minutes, SPANS.map(|(value, label)| (value.to_owned(), label.to_owned())));
     let all = link("/events", &[("type", "group.*"), ("detail", &format!("group={}", group.name))]);
-    let standing = view! { <Card><p class="lead">{group.status}</p> {summary}</Card> {spans} <Card>{chart}</Card> };
-    let story = view! {
+    let status_view = view! { <Card><p class="lead">{group.status}</p> {summary}</Card> {spans} <Card>{chart}</Card> };
+    let activity = view! {
         <Card title="Decisions" more=("All of them", all)>{event_rows(decisions)}</Card>
         <Card title="Machines">{crate::pages::machines::list(machines, None)}</Card>
     };
-    (standing.into_any(), story.into_any())
+    (status_view.into_any(), activity.into_any())
 }

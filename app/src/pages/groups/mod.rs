@@ -1,4 +1,4 @@
-//! `/groups`: how many machines should there be, and how many are there?
+//! `/groups`: the scaling groups, each with its wanted and actual size.
 
 mod chart;
 mod group;
@@ -10,6 +10,7 @@ pub use self::group::GroupPage;
 use super::prelude::*;
 use crate::failure::Result;
 
+/// Lists the groups. If `new` holds a name, also redirects to that group's page.
 #[server(prefix = "/actions", endpoint = "groups")]
 async fn read_groups(new: Option<String>) -> Result<(Viewer, Vec<Group>)> {
     typed(new).inspect(|name| leptos_axum::redirect(&format!("/groups/{}", encoded(name))));
@@ -19,7 +20,8 @@ async fn read_groups(new: Option<String>) -> Result<(Viewer, Vec<Group>)> {
 #[component]
 pub fn GroupsPage() -> impl IntoView {
     crate::live::keep_refreshing();
-    let (new, content) = (query::<String>("new"), |(viewer, groups): (Viewer, Vec<Group>)| {
+    let new = query::<String>("new");
+    let content = |(viewer, groups): (Viewer, Vec<Group>)| {
         let form = viewer.may(Permission::Operate).then(|| view! {
             <Form action="" attr:class="actions"><input name="new" aria-label="Name of a new group" placeholder="web" required autocomplete="off" /> <button class="primary">"New group"</button></Form>
         });
@@ -35,7 +37,7 @@ pub fn GroupsPage() -> impl IntoView {
             ),
         };
         view! { <PageHead title="Groups">{form}</PageHead> <Card>{list}</Card> }.into_any()
-    });
+    };
     show(load(move || new.get(), read_groups), content)
 }
 

@@ -1,4 +1,4 @@
-//! `/machines/checks`: is each service up, and what is healing doing about those that are not?
+//! `/machines/checks`: the health checks, each node's health, and the state of healing.
 
 use thenward_model::machines::health::{HealthCheck, NodeHealth};
 
@@ -26,6 +26,7 @@ async fn save_check(name: String, source: String) -> Result<Notice> {
     backend().put_health_check(name.trim(), &source).await.map(|_| Notice::with("Saved.", String::new()))
 }
 
+/// Deletes a health check if `delete` is set, and otherwise resumes its healing.
 #[server(prefix = "/actions", endpoint = "change-check")]
 async fn change_check(name: String, delete: bool) -> Result<()> {
     if delete { backend().delete_health_check(&name).await } else { backend().resume_healing(&name).await.map(drop) }
@@ -34,7 +35,8 @@ async fn change_check(name: String, delete: bool) -> Result<()> {
 #[component]
 pub fn ChecksPage() -> impl IntoView {
     crate::live::keep_refreshing();
-    let [chosen, cursor] = ["check", "cursor"].map(query::<String>);
+    let chosen = query::<String>("check");
+    let cursor = query::<String>("cursor");
     let saving = ServerAction::<SaveCheck>::new();
     let changing = ServerAction::<ChangeCheck>::new();
     let content = move |(viewer, checks, source, health): (Viewer, Vec<HealthCheck>, String, List<NodeHealth>)| {
@@ -62,7 +64,7 @@ pub fn ChecksPage() -> impl IntoView {
                     <Card title>
                         <ActionForm action=saving attr:class="choices">
                             <input name="name" value=chosen aria-label="Name" placeholder="Name" required autocomplete="off" />
-                            <textarea name="source" class="code" rows="12" spellcheck="false" aria-label="The check">{inert(source)}</textarea>
+                            <textarea name="source" class="code" rows="12" spellcheck="false" aria-label="The check">{escape_raw_text(source)}</textarea>
                             <div class="actions"><button class="primary" disabled=!may_act>"Save"</button></div>
                         </ActionForm>
                     </Card>
@@ -99,10 +101,10 @@ fn row(
     changing: Option<ServerAction<ChangeCheck>>,
 ) -> AnyView {
     let healing = definition.heal.map(|heal| {
-        let rungs: Vec<_> = heal.ladder.iter().map(ToString::to_string).collect();
+        let healing_actions: Vec<_> = heal.ladder.iter().map(ToString::to_string).collect();
         let stopped = is_stopped.then(|| view! { <span class="tag bad">"stopped"</span> " " });
         let last = last_execution.map(|id| view! { ". Last: " {execution_link(id)} });
-        view! { {stopped} {rungs.join(" → ")} <span class="cause">{format!("At most {} in {}", heal.budget, heal.period)} {last}</span> }
+        view! { {stopped} {healing_actions.join(" → ")} <span class="cause">{format!("At most {} in {}", heal.budget, heal.period)} {last}</span> }
     });
     let resumed = hidden("name", &name);
     let deleted = hidden("name", &name);

@@ -31,7 +31,7 @@ async fn save_host(
     backend().put_host(&name, asked).await.map(drop)
 }
 
-/// A host, or else an address's key.
+/// Removes the host `name` or, with no `name`, forgets the host key pinned for `address`.
 #[server(prefix = "/actions", endpoint = "forget-host")]
 async fn forget(name: Option<String>, address: Option<String>) -> Result<()> {
     match name {

@@ -1,4 +1,4 @@
-//! `/machines`: what has Thenward asked providers for? Its other tabs are the files beside this one.
+//! `/machines`: the providers, and the machines provisioned from them. The submodules are the other tabs.
 
 mod checks;
 mod hosts;

@@ -4,20 +4,20 @@ use thenward_model::fleet::facts::{FactChange, FactChanges};
 
 use crate::pages::prelude::*;
 
-/// The paths and values that contain `search`.
+/// Returns a page of the facts whose path or value contains `search`.
 #[cfg(feature = "ssr")]
 pub fn search(facts: &thenward_model::JsonObject, search: &str, cursor: Option<String>) -> List<(String, String)> {
-    const ON_A_PAGE: u32 = 300;
+    const PAGE_SIZE: u32 = 300;
     const MAX_CHARS: usize = 500;
     let search = search.trim().to_lowercase();
     let mut found = Vec::new();
     thenward_model::fleet::facts::for_each_leaf(facts, &mut |path, value| {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         if path.to_lowercase().contains(&search) || text.to_lowercase().contains(&search) {
-            found.push((shorten(path, MAX_CHARS), super::resources::marked_cut(&text, MAX_CHARS)));
+            found.push((shorten(path, MAX_CHARS), super::resources::truncate_with_note(&text, MAX_CHARS)));
         }
     });
-    List::slice(found, cursor.and_then(|cursor| cursor.parse().ok()).unwrap_or(0), ON_A_PAGE)
+    List::slice(found, cursor.and_then(|cursor| cursor.parse().ok()).unwrap_or(0), PAGE_SIZE)
 }
 
 pub fn list(facts: List<(String, String)>) -> AnyView {

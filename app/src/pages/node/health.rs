@@ -1,4 +1,4 @@
-//! How a node stands with each check, and how it has stood.
+//! A node's Health tab: its current state in each check, and its health events.
 
 use thenward_model::core::event::Event;
 use thenward_model::machines::health::NodeHealth;

@@ -23,18 +23,19 @@ const TABS: [(&str, &str); 6] = [
     ("resources", "Resources"),
     ("exports", "Exports"),
 ];
-/// How long a refusal or a rebuild stays on the page.
-const RECENT: TimeDelta = TimeDelta::days(14);
+/// The time for which a refusal or a rebuild stays on the page.
+const NOTICE_LIFETIME: TimeDelta = TimeDelta::days(14);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct NodeView {
     viewer: Viewer,
-    /// Without its facts, which may be large.
+    /// The node's details without its facts, which may be large.
     detail: NodeDetail,
     certificate: Option<Certificate>,
     tab: Tab,
 }
 
+/// The data of the tab that is open.
 #[derive(Clone, Serialize, Deserialize)]
 enum Tab {
     Runs(List<Run>),
@@ -77,13 +78,14 @@ async fn read_node(
         }
         _ => Tab::Runs(backend.runs(name, Paging { limit: Some(200), cursor }).await?),
     };
-    // Anyone can add a request to its history.
+    // Anyone can add a request to a name's history, so an issued certificate is preferred to the newest entry.
     let named = thenward_model::ca::certificate::CertificateFilter::named(detail.node.image.as_ref().unwrap_or(name));
     let history = backend.certificates(&named, Paging::default()).await?.items;
     let certificate = history.into_iter().min_by_key(|it| (it.expires_at.is_none(), it.superseded));
     Ok(NodeView { viewer: backend.viewer().await?, detail, certificate, tab })
 }
 
+/// Pins a node's role and environment. Two empty values remove the pin.
 #[server(prefix = "/actions", endpoint = "pin-node")]
 async fn pin_node(name: String, role: Option<String>, environment: Option<String>) -> Result<()> {
     let [role, environment] =
@@ -94,7 +96,9 @@ async fn pin_node(name: String, role: Option<String>, environment: Option<String
 #[component]
 pub fn NodePage() -> impl IntoView {
     let name = path_part("name");
-    let [tab, search, cursor] = ["tab", "search", "cursor"].map(query::<String>);
+    let tab = query::<String>("tab");
+    let search = query::<String>("search");
+    let cursor = query::<String>("cursor");
     let pinning = ServerAction::<PinNode>::new();
     let data = load(
         move || (name.get(), tab.get(), search.get(), cursor.get()),
@@ -162,7 +166,7 @@ fn actions(
 }
 
 fn notices(detail: &NodeDetail) -> AnyView {
-    let is_recent = |at| crate::live::Live::get().now.get_untracked() - at < RECENT;
+    let is_recent = |at| crate::live::Live::get().now.get_untracked() - at < NOTICE_LIFETIME;
     let placement = &detail.placement;
     let clones = List::whole(detail.clones.clone());
     let conflict = (!placement.conflict.is_empty()).then(|| {

@@ -5,22 +5,26 @@ use thenward_model::fleet::catalog::{Collection, Export, NodeExports, Resource};
 
 use crate::pages::prelude::*;
 
+/// Shortens text to `limit`, noting its full size if anything was cut.
 #[cfg(feature = "ssr")]
-pub fn marked_cut(text: &str, limit: usize) -> String {
+pub fn truncate_with_note(text: &str, limit: usize) -> String {
     let short = shorten(text, limit);
     if short == text { short } else { format!("{short} (cut: {} bytes in all)", text.len()) }
 }
 
-/// Small enough for a page. The API has it whole.
+/// Trims a resource to a size that suits a page. The API returns it whole.
 #[cfg(feature = "ssr")]
 pub fn cut(resource: Resource) -> Resource {
     const MAX_PARAMETERS: usize = 200;
     let parameter = |(name, value): (String, serde_json::Value)| {
-        (shorten(&name, 200), marked_cut(&value.as_str().map_or_else(|| value.to_string(), str::to_owned), 2000).into())
+        (
+            shorten(&name, 200),
+            truncate_with_note(&value.as_str().map_or_else(|| value.to_string(), str::to_owned), 2000).into(),
+        )
     };
     Resource {
         kind: shorten(&resource.kind, 200),
-        title: marked_cut(&resource.title, 300),
+        title: truncate_with_note(&resource.title, 300),
         tags: Vec::new(),
         file: resource.file.map(|file| shorten(&file, 300)),
         parameters: resource

@@ -64,6 +64,7 @@ fn row(Run { id, node, at, report, execution }: &Run, is_last_good: bool, to_com
     .into_any()
 }
 
+/// Renders one row that stands for consecutive runs that changed nothing.
 fn folded(stretch: &[Run]) -> AnyView {
     let newest = stretch[0].at;
     let oldest = stretch[stretch.len() - 1].at;

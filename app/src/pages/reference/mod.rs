@@ -1,4 +1,4 @@
-//! `/reference`: the API, as its OpenAPI document has it.
+//! `/reference`: the API reference, rendered from the OpenAPI document.
 
 #[cfg(feature = "ssr")]
 mod openapi;
@@ -6,12 +6,13 @@ mod openapi;
 use super::prelude::*;
 use crate::failure::Result;
 
+/// The reference for one subject of the API, and the names of all subjects.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Reference {
     subjects: Vec<String>,
     shown: String,
     operations: Vec<Operation>,
-    /// Those that the operations use.
+    /// The schemas that the operations use.
     schemas: Vec<Schema>,
 }
 
@@ -20,7 +21,7 @@ struct Operation {
     method: String,
     path: String,
     summary: String,
-    /// Its parameters, its body and its answers.
+    /// The operation's parameters, request body and responses.
     fields: Vec<Field>,
 }
 
@@ -35,7 +36,7 @@ struct Schema {
 struct Field {
     name: String,
     kind: String,
-    /// The schema that its kind names.
+    /// The name of the schema that `kind` refers to, if any.
     schema: Option<String>,
     description: String,
 }
@@ -81,7 +82,7 @@ fn field_table(fields: Vec<Field>) -> Option<AnyView> {
     (!fields.is_empty()).then(|| table(&["Name", "Type", "Meaning"], fields.into_iter().map(row).collect()))
 }
 
-/// What stands between backticks is code.
+/// Renders text, with the parts between backticks as code.
 fn with_code(text: &str) -> AnyView {
     let part = |(position, part): (usize, &str)| match position % 2 {
         0 => view! { <span>{part.to_owned()}</span> }.into_any(),

@@ -1,4 +1,4 @@
-//! Reads as much of OpenAPI as our own document uses.
+//! Converts the OpenAPI document for the reference page. Only the features that Thenward's document uses are supported.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use thenward_model::executions::workflow::as_text;
 
 use super::{Field, Operation, Reference, Schema};
 
-/// The first subject, unless another is named.
+/// Builds the reference for `subject`, or for the first subject if that is missing or unknown.
 pub fn read(document: &Value, subject: Option<String>) -> Reference {
     let subjects: Vec<_> = items(&document["tags"]).map(|tag| as_text(&tag["name"])).collect();
     let shown = subject.filter(|subject| subjects.contains(subject)).or(subjects.first().cloned()).unwrap_or_default();
@@ -55,7 +55,7 @@ fn operation((path, method, it): (&String, &String, &Value)) -> Operation {
     Operation { method: method.to_uppercase(), path: path.clone(), summary: as_text(&it["summary"]), fields }
 }
 
-/// With those of the schemas that it is made of.
+/// Returns a schema's properties, including those of the schemas that it is composed of.
 fn properties(document: &Value, schema: &Value) -> Vec<Field> {
     if let Some(target) = schema["$ref"].as_str().and_then(|pointer| document.pointer(&pointer[1..])) {
         return properties(document, target);
@@ -70,7 +70,7 @@ fn field(name: String, schema: &Value, described: &Value) -> Field {
     Field { name, kind, schema, description: as_text(&described["description"]).replace('\n', " ") }
 }
 
-/// In words, and the schema that they name.
+/// Returns a schema's type in words, and the name of the schema that those words refer to, if any.
 fn kind(schema: &Value) -> (String, Option<String>) {
     let of = |container: &str, inner: &Value| {
         let (words, name) = kind(inner);

@@ -1,4 +1,4 @@
-//! `/timeline/code`: how long did a code version take to reach the fleet, and who lags?
+//! `/timeline/code`: how long a code version took to reach the fleet, and which nodes lag.
 
 use chrono::TimeDelta;
 use thenward_model::fleet::node::Node;
@@ -8,7 +8,8 @@ use super::zoom::instant;
 use crate::failure::Result;
 use crate::pages::prelude::*;
 
-/// With the chosen version, or else the newest, in production if there is one.
+/// Lists the code versions, with the convergence of the chosen one. The default is production's newest, or else the
+/// newest of all.
 #[server(prefix = "/actions", endpoint = "code-versions")]
 async fn read_versions(
     environment: Option<String>,
@@ -27,7 +28,9 @@ async fn read_versions(
 
 #[component]
 pub fn CodePage() -> impl IntoView {
-    let [environment, version, cursor] = ["environment", "version", "cursor"].map(query::<String>);
+    let environment = query::<String>("environment");
+    let version = query::<String>("version");
+    let cursor = query::<String>("cursor");
     let data = load(
         move || (environment.get(), version.get(), cursor.get()),
         |(environment, version, cursor)| read_versions(environment, version, cursor),

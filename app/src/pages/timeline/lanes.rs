@@ -1,4 +1,4 @@
-//! The lanes: code versions, executions, each role, and the nodes of the role that is open.
+//! The timeline's lanes: code versions, executions, each role, and the nodes of the role that is open.
 
 use std::fmt::Write;
 
@@ -8,7 +8,7 @@ use thenward_model::fleet::timeline::{CodeVersion, ExecutionSpan, Lane, NO_ROLE,
 use crate::pages::prelude::*;
 
 /// A version is labelled only if the next is at least this many percent of the axis away.
-const ROOM_FOR_A_LABEL: f64 = 7.5;
+const MIN_LABEL_GAP_PERCENT: f64 = 7.5;
 
 pub fn chart(timeline: Timeline, dragged: super::zoom::Drag) -> AnyView {
     if timeline.lanes.is_empty() && timeline.health.is_empty() {
@@ -43,18 +43,18 @@ pub fn chart(timeline: Timeline, dragged: super::zoom::Drag) -> AnyView {
     .into_any()
 }
 
-/// They come newest first.
+/// Renders a flag for each code version. `versions` must be ordered newest first.
 pub fn versions(versions: &[CodeVersion], axis: Axis) -> Vec<AnyView> {
     let mut next = 104.0;
     let flag = |CodeVersion { environment, version, first_seen_at }: &CodeVersion| {
         let place = axis.percent(*first_seen_at);
-        let label = (std::mem::replace(&mut next, place) - place >= ROOM_FOR_A_LABEL)
+        let label = (std::mem::replace(&mut next, place) - place >= MIN_LABEL_GAP_PERCENT)
             .then(|| shorten(&short_version(version), 9));
         let words = format!("{} in {environment}, first seen at {}", short_version(version), exact(*first_seen_at));
         view! { <a class="flag" href=code_path(environment, version) draggable="false" style=format!("left:{place:.2}%") title=words.clone() aria-label=words>{label}</a> }.into_any()
     };
     let mut flags: Vec<_> = versions.iter().map(flag).collect();
-    // So that no label lies under the flag before it.
+    // The flags are drawn oldest first, so that no label lies under the flag before it.
     flags.reverse();
     flags
 }
@@ -84,7 +84,7 @@ fn role(Lane { role, nodes, slots, members }: &Lane, grid: Grid) -> AnyView {
 }
 
 fn node(lane: &NodeLane, grid: Grid) -> AnyView {
-    // Markup, as in a histogram. The name is in it only as an encoded part of a path.
+    // The bars are raw markup, as in a histogram. The node's name appears in it only as an encoded path segment.
     let mut bars = String::new();
     let axis = grid.axis;
     let mut bar = |class: String, href: String, style: String, words: String, is_quiet: bool| {

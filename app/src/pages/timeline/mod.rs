@@ -1,4 +1,4 @@
-//! `/timeline`: how did the fleet converge?
+//! `/timeline`: the fleet's runs over time. The submodules hold its parts and the other tabs.
 
 mod code;
 mod lanes;
@@ -14,7 +14,7 @@ pub use self::resources::ResourceChangesPage;
 use super::prelude::*;
 use crate::failure::Result;
 
-const PARTS: [(&str, &str); 3] =
+const TABS: [(&str, &str); 3] =
     [("/timeline", "Runs"), ("/timeline/code", "Code versions"), ("/timeline/resources", "Resources")];
 const SPANS: [(&str, &str); 6] =
     [("5", "5 minutes"), ("60", "Hour"), ("360", "6 hours"), ("", "Day"), ("10080", "Week"), ("20160", "2 weeks")];
@@ -27,8 +27,11 @@ async fn read_timeline(window: Window, minutes: Option<u16>) -> Result<Timeline>
 
 #[component]
 pub fn TimelinePage() -> impl IntoView {
-    let [q, open, cursor] = ["q", "open", "cursor"].map(query::<String>);
-    let [from, to] = ["from", "to"].map(query::<DateTime<Utc>>);
+    let q = query::<String>("q");
+    let open = query::<String>("open");
+    let cursor = query::<String>("cursor");
+    let from = query::<DateTime<Utc>>("from");
+    let to = query::<DateTime<Utc>>("to");
     let minutes = query::<u16>("minutes");
     let key = move || {
         (Window { q: q.get(), from: from.get(), to: to.get(), open: open.get(), cursor: cursor.get() }, minutes.get())
@@ -42,7 +45,8 @@ pub fn TimelinePage() -> impl IntoView {
         let span = |(value, label): (&str, &'static str)| {
             view! { <a href=here_with(&[("minutes", value), ("from", ""), ("to", "")]) data-noscroll aria-current=(current.as_deref() == Some(value)).then_some("true")>{label}</a> }
         };
-        let [from, to] = [timeline.from, timeline.to].map(zoom::instant);
+        let from = zoom::instant(timeline.from);
+        let to = zoom::instant(timeline.to);
         let export = link(
             "/api/v1/timeline.csv",
             &[("q", &q.get_untracked().unwrap_or_default()), ("from", &from), ("to", &to)],
@@ -55,5 +59,5 @@ pub fn TimelinePage() -> impl IntoView {
 }
 
 fn head() -> AnyView {
-    view! { <PageHead title="Timeline" /> {section_tabs("Timeline", &PARTS)} }.into_any()
+    view! { <PageHead title="Timeline" /> {section_tabs("Timeline", &TABS)} }.into_any()
 }

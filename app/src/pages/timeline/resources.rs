@@ -1,4 +1,4 @@
-//! `/timeline/resources`: where did a resource change, and which ones change in every run?
+//! `/timeline/resources`: the nodes on which a resource changed, and the resources that change in every run.
 
 use chrono::{DateTime, Utc};
 use thenward_model::fleet::report::{AlwaysChangingResource, ResourceHistory};
@@ -7,6 +7,7 @@ use thenward_model::fleet::timeline::Window;
 use crate::failure::Result;
 use crate::pages::prelude::*;
 
+/// The page's data: the history of the resource that was searched for, or else the resources that change in every run.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Found {
     History(List<ResourceHistory>),
@@ -22,7 +23,7 @@ async fn read_changes(resource: Option<String>, window: Window) -> Result<Found>
     })
 }
 
-/// Leads to the list of the nodes on which it changed, where they can be acted on.
+/// Redirects to the list of the nodes on which a resource changed, where they can be acted on.
 #[server(prefix = "/actions", endpoint = "affected-nodes")]
 async fn list_affected(
     search: String,
@@ -43,15 +44,18 @@ async fn list_affected(
 
 #[component]
 pub fn ResourceChangesPage() -> impl IntoView {
-    let [resource, q, cursor] = ["search", "q", "cursor"].map(query::<String>);
-    let [from, to] = ["from", "to"].map(query::<DateTime<Utc>>);
+    let resource = query::<String>("search");
+    let q = query::<String>("q");
+    let cursor = query::<String>("cursor");
+    let from = query::<DateTime<Utc>>("from");
+    let to = query::<DateTime<Utc>>("to");
     let key = move || {
         (resource.get(), Window { q: q.get(), from: from.get(), to: to.get(), open: None, cursor: cursor.get() })
     };
     let listing = ServerAction::<ListAffected>::new();
     let content = move |found| match found {
         Found::History(list) => history(list, listing),
-        Found::Restless(list) => restless(list),
+        Found::Restless(list) => always_changing(list),
     };
     view! {
         {super::head()}
@@ -86,7 +90,7 @@ fn history(list: List<ResourceHistory>, listing: ServerAction<ListAffected>) -> 
     view! { <section class="card"><header><h2>{format!("Where it changed ({})", list.total)}</h2> {act}</header> {body}</section> }.into_any()
 }
 
-fn restless(list: List<AlwaysChangingResource>) -> AnyView {
+fn always_changing(list: List<AlwaysChangingResource>) -> AnyView {
     let row = |AlwaysChangingResource { resource, nodes, runs }: &AlwaysChangingResource| {
         view! { <tr><td class="wide">{resource_link(resource)}</td><td class="end">{*nodes}</td><td class="end">{*runs}</td></tr> }.into_any()
     };

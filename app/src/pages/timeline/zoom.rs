@@ -1,4 +1,4 @@
-//! Moving along the time axis: by links, or by dragging across the lanes.
+//! Pans and zooms the time axis, by links or by dragging across the lanes.
 
 use chrono::{DateTime, TimeDelta, Utc};
 use leptos::ev::PointerEvent;
@@ -8,19 +8,21 @@ use leptos_router::hooks::use_navigate;
 
 use crate::pages::prelude::*;
 
-const SHORTEST: TimeDelta = TimeDelta::seconds(10);
-/// Of the axis. Less than this is a click.
-const LEAST_DRAG: f64 = 0.008;
+const MIN_SPAN: TimeDelta = TimeDelta::seconds(10);
+/// The shortest drag that zooms, as a fraction of the axis. Anything shorter is a click.
+const MIN_DRAG_FRACTION: f64 = 0.008;
 const PARTS: u8 = 8;
 
-/// Where a drag began and is now, as shares of the axis. The page holds it, since new data may redraw the lanes meanwhile.
+/// The start and current position of a drag, as fractions of the axis. The page owns this signal, since new data may
+/// redraw the lanes during a drag.
 pub type Drag = RwSignal<Option<(f64, f64)>>;
 
+/// Formats a time for a query string, to the second.
 pub fn instant(at: DateTime<Utc>) -> String {
     format!("{}T{}Z", date(at), clock(at))
 }
 
-/// This page, from one share of the axis to another.
+/// Returns this page's URL for the span between two fractions of the axis.
 fn address(axis: Axis, start: f64, end: f64) -> String {
     let at = |share: f64| {
         axis.from + TimeDelta::milliseconds(((axis.to - axis.from).num_milliseconds() as f64 * share) as i64)
@@ -30,7 +32,7 @@ fn address(axis: Axis, start: f64, end: f64) -> String {
     here_with(&[
         ("minutes", ""),
         ("from", &instant(from)),
-        ("to", &instant(at(end).max(from + SHORTEST))),
+        ("to", &instant(at(end).max(from + MIN_SPAN))),
         ("cursor", &cursor),
     ])
 }
@@ -40,7 +42,7 @@ pub fn controls(axis: Axis) -> AnyView {
     view! { <div class="actions steps">{step("Earlier", "←", -0.5, 0.5)} {step("Zoom out", "−", -1.0, 2.0)} {step("Zoom in", "+", 1.0 / 3.0, 2.0 / 3.0)} {step("Later", "→", 0.5, 1.5)}</div> }.into_any()
 }
 
-/// Puts the axis above `lanes`. Each eighth of it is a link to itself.
+/// Renders the axis above `lanes`. Each eighth of the axis is a link that zooms in on that eighth.
 pub fn surface(axis: Axis, dragged: Drag, lanes: AnyView) -> AnyView {
     let ruler = NodeRef::<Div>::new();
     let share = move |event: &PointerEvent| {
@@ -51,7 +53,7 @@ pub fn surface(axis: Axis, dragged: Drag, lanes: AnyView) -> AnyView {
         dragged
             .get()
             .map(|(one, other)| (one.min(other), one.max(other)))
-            .filter(|(start, end)| end - start > LEAST_DRAG)
+            .filter(|(start, end)| end - start > MIN_DRAG_FRACTION)
     };
     let navigate = use_navigate();
     let owner = Owner::current();
