@@ -18,12 +18,12 @@ use thenward_model::machines::health::Reading;
 
 const AGENTS: usize = 10_000;
 const PROCESSES: usize = 200;
-/// Of about 60 bytes each, which makes as much as Facter finds on a small machine.
+/// The number of facts per node. At about 60 bytes each, they make as much as Facter finds on a small machine.
 const FACTS: usize = 200;
 
-/// Ends each job at once, and keeps no journal.
+/// A job runner that ends each job at once, and keeps no journal.
 #[derive(Clone)]
-struct Idler;
+struct NoopRunner;
 
 #[tokio::main]
 async fn main() {
@@ -31,8 +31,9 @@ async fn main() {
     let mut site = Site::start().await;
     site.task("empty", "");
     let token = site.api.enrolment_token(json!({ "uses": AGENTS })).await;
-    let _processes: Vec<_> = (0..PROCESSES).map(|number| site.lone_agent(&format!("p{number}"), &token)).collect();
-    let stranger = site.stranger();
+    let _processes: Vec<_> =
+        (0..PROCESSES).map(|number| site.standalone_agent(&format!("p{number}"), &token)).collect();
+    let stranger = site.anonymous();
     stream::iter(PROCESSES..AGENTS)
         .for_each_concurrent(16, |number| join(&site, &stranger, format!("n{number}"), &token))
         .await;
@@ -58,7 +59,7 @@ async fn main() {
     println!("{}", json!({ "resident_mb": resident_mb, "idle_cores": idle_cores, "task_s": tasks, "back_s": back }));
 }
 
-/// Enrols with a P-256 key, and stays connected by the agent's own code.
+/// Enrols a node with a P-256 key, and keeps it connected with the agent's own code.
 async fn join(site: &Site, stranger: &harness::Client, name: String, token: &str) {
     let key = rcgen::KeyPair::generate().unwrap();
     stranger.ask(&name, &request_for(&key, &name, with_token(token))).await;
@@ -69,12 +70,12 @@ async fn join(site: &Site, stranger: &harness::Client, name: String, token: &str
     let identity =
         Identity { ca_file: site.path("data/ca.pem"), certificate: file.clone(), key: file, is_shared: false };
     let fact = |number| (format!("fact_{number}"), json!(format!("{:032x} of {name}", fastrand::u128(..))));
-    let (keeper, hello) =
+    let (hello_sender, hello) =
         tokio::sync::watch::channel(Hello { facts: (0..FACTS).map(fact).collect(), ..Hello::default() });
     let directory = Directory::new(vec![Lead::Origin("127.0.0.1".into(), site.ports.1)], None);
     tokio::spawn(async move {
-        Agent { directory, name, identity, hello, worker: Idler }.stay_connected(&mut Backoff::default()).await;
-        drop(keeper);
+        Agent { directory, name, identity, hello, worker: NoopRunner }.stay_connected(&mut Backoff::default()).await;
+        drop(hello_sender);
     });
 }
 
@@ -96,7 +97,7 @@ async fn run_on_all(site: &Site) -> Duration {
     taken
 }
 
-impl Worker for Idler {
+impl Worker for NoopRunner {
     async fn run(self, Order { job, .. }: Order, outbox: Outbox) -> anyhow::Result<()> {
         outbox.send(FromAgent::Started { job }).await?;
         self.follow(job, 0, outbox).await

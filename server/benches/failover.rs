@@ -6,7 +6,7 @@ mod harness;
 
 use std::time::Duration;
 
-use harness::company::urls;
+use harness::cluster::urls;
 use harness::{Site, until};
 use rustix::process::Signal;
 
@@ -49,7 +49,8 @@ async fn start(config: &str) -> Site {
     site
 }
 
-/// The gaps between jobs, shortest first. Their two agents are on two servers, and `signal` strikes one halfway.
+/// Returns the gaps between jobs, shortest first. The two agents are on two servers, and one server is sent `signal`
+/// halfway.
 async fn chain(config: &str, signal: Option<Signal>) -> Vec<Duration> {
     let first = start(config).await;
     let mut second = first.another().await;
@@ -61,7 +62,7 @@ async fn chain(config: &str, signal: Option<Signal>) -> Vec<Duration> {
     second.start_again().await;
     let _on_second = first.agent_of(&second.fleet_url(), "n1", &[]);
     first.until_presence("n1", "online").await;
-    // As servers that have been up for a while, which are ready to judge each other.
+    // The pause makes these like servers that have been up for a while, and are ready to detect each other's failure.
     tokio::time::sleep(Duration::from_secs(4)).await;
 
     second.api.start(&harness::stamps::chain(STEPS)).await;
@@ -87,7 +88,7 @@ async fn duty() -> Duration {
     died_at.elapsed()
 }
 
-/// How long a server's agents take to move to another.
+/// Measures how long a server's agents take to move to another server.
 async fn fleet() {
     harness::allow_many_files();
     let mut first = start("").await;
@@ -97,7 +98,7 @@ async fn fleet() {
     let mut agents = Vec::new();
     while agents.len() < AGENTS {
         for _ in 0..50 {
-            agents.push(first.lone_agent_of(&urls([&first, &second]), &format!("n{}", agents.len()), &token));
+            agents.push(first.standalone_agent_of(&urls([&first, &second]), &format!("n{}", agents.len()), &token));
         }
         first.until_sees(&first, "agents", agents.len()).await;
     }

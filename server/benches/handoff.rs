@@ -10,7 +10,7 @@ use harness::{Site, until};
 use serde_json::json;
 
 const HAND_OFFS: usize = 400;
-/// A large workflow, and one ten times its size.
+/// The step counts of a large workflow, and of one ten times its size.
 const STEPS: [usize; 2] = [21, 201];
 
 #[tokio::main(flavor = "current_thread")]
@@ -23,7 +23,7 @@ async fn measure(database: &str, site: Site) {
     // The task's one reading of the clock is both its start and its end, so a gap includes starting a shell.
     site.task("stamp", "exec date +%s%N >>stamps");
     let token = site.api.enrolment_token(json!({ "uses": 2 })).await;
-    let agents = ["n0", "n1"].map(|name| site.lone_agent(name, &token));
+    let agents = ["n0", "n1"].map(|name| site.standalone_agent(name, &token));
     site.until_presence("n0", "online").await;
     site.until_presence("n1", "online").await;
     for steps in STEPS {

@@ -10,7 +10,7 @@ use chrono::{DateTime, Utc};
 use harness::Site;
 use harness::catalogs::{Compiler, LOAD_BALANCING};
 
-/// That many come first, so that the fleet has some size.
+/// The number of nodes that join before the measurement, so that the fleet has some size.
 const EARLIER_NODES: usize = 3000;
 const JOINS: usize = 100;
 const DEBOUNCE: Duration = Duration::from_millis(300);
@@ -48,6 +48,7 @@ async fn measure(database: &str, mut site: Site) {
     let median = delays[JOINS / 2];
     let most = delays[JOINS - 1];
     println!(
-        "{database}: the collector's job starts {median:.1?} (median), {most:.1?} (most) after the debounce, over {JOINS} joins"
+        "{database}: the collector's job starts {median:.1?} (median), \
+         {most:.1?} (most) after the debounce, over {JOINS} joins"
     );
 }

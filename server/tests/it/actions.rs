@@ -25,7 +25,13 @@ async fn a_service_is_stopped_and_seen_to_be_gone() {
     site.system();
     let _agent = site.node("app1").await;
     assert!(reason(&site, "{ gone: { service: db, within: 2s } }", "failed").await.contains("It still answers"));
-    reason(&site, "[{ service: db, action: stop }, { gone: { service: db } }, { service: db, action: start }, { ready: { service: db } }]", "succeeded").await;
+    reason(
+        &site,
+        "[{ service: db, action: stop }, { gone: { service: db } }, { service: db, action: start }, \
+         { ready: { service: db } }]",
+        "succeeded",
+    )
+    .await;
     assert_eq!(site.read("log"), "app1 stop db\napp1 start db\n");
 }
 

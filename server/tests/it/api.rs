@@ -1,3 +1,5 @@
+//! Tests the REST API: its OpenAPI document, paging, and saving workflows.
+
 use reqwest::Method;
 use serde_json::json;
 
@@ -57,7 +59,11 @@ async fn a_workflow_is_kept_as_written_and_versioned(site: Site) {
 #[tokio::test]
 async fn a_broken_workflow_is_refused_with_every_problem() {
     let site = Site::start().await;
-    let broken = "steps:\n  a: { after: b, nodes: role = , do: converge }\n  b: { after: [a, aa], nodes: role = 'x', doo: converge }\n";
+    let broken = concat!(
+        "steps:\n",
+        "  a: { after: b, nodes: role = , do: converge }\n",
+        "  b: { after: [a, aa], nodes: role = 'x', doo: converge }\n",
+    );
     let (status, refusal) = site.api.put("workflows/w", broken).await;
     let lines: Vec<_> =
         refusal["problems"].as_array().unwrap().iter().map(|problem| problem["line"].as_u64().unwrap()).collect();

@@ -8,9 +8,14 @@ use serde_json::json;
 use crate::harness::compiler::{catalog, export, facts, report};
 use crate::harness::{Site, column, until};
 
-const STEPS: &str = "steps:\n  first: { nodes: name = 'db1', do: { task: gated } }\n  second: { after: [first], nodes: name = 'db1', do: { task: gated } }\n  third: { after: [second], workflow: inner }\n";
+const STEPS: &str = concat!(
+    "steps:\n",
+    "  first: { nodes: name = 'db1', do: { task: gated } }\n",
+    "  second: { after: [first], nodes: name = 'db1', do: { task: gated } }\n",
+    "  third: { after: [second], workflow: inner }\n",
+);
 
-/// The server loses everything, and `database_url` is where it is to go.
+/// Kills the server and deletes its data. `database_url` is the database to restore into.
 fn lose_data(site: &mut Site, database_url: Option<String>) {
     site.server.kill();
     fs::remove_dir_all(site.path("data")).unwrap();
@@ -54,13 +59,13 @@ async fn comes_back_from_a_backup_under_load(mut site: Site, new_database: Optio
     };
     let ((), acknowledged) = tokio::join!(load, backing_up);
 
-    // Life goes on: the execution ends, a node joins, and one is revoked.
+    // After the backup, the execution ends, a node joins, and a node is revoked.
     site.touch("go");
     site.api.until_state(&execution, "succeeded").await;
     let _late_agent = site.node("late1").await;
     let late_serial = site.api.certificate("late1").await["serial"].take();
     lose_data(&mut site, new_database);
-    let (is_restored, said) = site.said(&["restore", "backup"]);
+    let (is_restored, said) = site.command_output(&["restore", "backup"]);
     assert!(
         is_restored
             && said.contains("1 execution under way: paused")
@@ -73,7 +78,10 @@ async fn comes_back_from_a_backup_under_load(mut site: Site, new_database: Optio
         site.until_presence(node, "online").await;
     }
     assert_eq!(
-        (site.api.told("certificate.requested").await.len(), site.api.certificate("late1").await["serial"].take()),
+        (
+            site.api.event_messages("certificate.requested").await.len(),
+            site.api.certificate("late1").await["serial"].take()
+        ),
         (0, late_serial)
     );
     assert!(compiler.collect("lb1", "Member", "shop").await.len() as i64 >= acknowledged);
@@ -116,11 +124,11 @@ async fn a_backup_moves_to_postgres_but_not_over_a_used_database() {
     site.command(&["backup", "backup"]);
     let url = thenward_store::testing::new_postgres_database().await;
     lose_data(&mut site, Some(url.clone()));
-    assert!(site.said(&["restore", "backup"]).0);
+    assert!(site.command_output(&["restore", "backup"]).0);
     site.start_again().await;
     assert_eq!(site.api.ok("nodes/web1").await["facts"]["é"], "\u{1f980}");
     lose_data(&mut site, Some(url));
-    assert!(site.said(&["restore", "backup"]).1.contains("the database has been used"));
+    assert!(site.command_output(&["restore", "backup"]).1.contains("the database has been used"));
 }
 
 #[tokio::test]
@@ -129,10 +137,10 @@ async fn a_bad_backup_or_a_full_folder_is_refused_and_nothing_is_left() {
     site.command(&["backup", "backup"]);
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&site.path("backup").metadata().unwrap()) & 0o077, 0);
     site.server.kill();
-    assert!(site.said(&["restore", "backup"]).1.contains("is not empty"));
+    assert!(site.command_output(&["restore", "backup"]).1.contains("is not empty"));
 
     lose_data(&mut site, None);
-    assert!(site.said(&["backup", "backup"]).1.contains("is no server's data folder"));
+    assert!(site.command_output(&["backup", "backup"]).1.contains("is no server's data folder"));
     let good = fs::read(site.path("backup")).unwrap();
     let text = String::from_utf8(zstd::decode_all(&good[..]).unwrap()).unwrap();
     let packed = |text: &str| zstd::encode_all(text.as_bytes(), 1).unwrap();
@@ -144,10 +152,10 @@ async fn a_bad_backup_or_a_full_folder_is_refused_and_nothing_is_left() {
         (b"\xef\xbb\xbfhello".to_vec(), "not a file that `thenward backup` wrote"),
     ] {
         fs::write(site.path("bad"), bytes).unwrap();
-        let (is_restored, said) = site.said(&["restore", "bad"]);
+        let (is_restored, said) = site.command_output(&["restore", "bad"]);
         assert!(!is_restored && said.contains(cause), "{said}");
     }
-    assert!(site.said(&["restore", "backup"]).0);
+    assert!(site.command_output(&["restore", "backup"]).0);
 }
 
 #[cfg(feature = "lab")]
@@ -156,7 +164,7 @@ async fn a_forgotten_database_url_makes_no_empty_backup() {
     let mut site = Site::start_on(Some(thenward_store::testing::new_postgres_database().await)).await;
     site.database_url = None;
     for command in [&["backup", "backup"][..], &["token", "list"]] {
-        assert!(site.said(command).1.contains("add --database-url"));
+        assert!(site.command_output(command).1.contains("add --database-url"));
     }
     assert!(!site.path("backup").exists() && !site.path("data/thenward.db").exists());
 }
@@ -169,7 +177,7 @@ async fn what_root_restores_belongs_to_the_folder_s_owner() {
     lose_data(&mut site, None);
     fs::create_dir(site.path("data")).unwrap();
     std::os::unix::fs::chown(site.path("data"), Some(4711), None).unwrap();
-    assert!(site.said(&["restore", "backup"]).0);
+    assert!(site.command_output(&["restore", "backup"]).0);
     let owner = |file: fs::DirEntry| std::os::unix::fs::MetadataExt::uid(&file.metadata().unwrap());
     assert!(fs::read_dir(site.path("data")).unwrap().flatten().map(owner).all(|owner| owner == 4711));
 }
@@ -186,7 +194,7 @@ async fn an_old_backup_s_executions_cannot_be_resumed() {
     )
     .unwrap();
     lose_data(&mut site, None);
-    assert!(site.said(&["restore", "backup"]).1.contains("under way: cancelled"));
+    assert!(site.command_output(&["restore", "backup"]).1.contains("under way: cancelled"));
     site.start_again().await;
     site.api.until_state(&execution, "cancelled").await;
 }

@@ -37,7 +37,7 @@ fn changed(message: &str, fields: Value) -> Value {
 async fn a_node_with_no_policy_does_not_lag_behind_puppet_s_code() {
     let site = Site::start().await;
     let run = changed(SUCCESS, json!({ "policy_name": null, "policy_group": null }));
-    assert_eq!(send(&site.stranger(), &token(&site, None).await, run).await.0, 200);
+    assert_eq!(send(&site.anonymous(), &token(&site, None).await, run).await.0, 200);
     let environment = site.api.ok(&format!("nodes/{NODE}")).await["environment"].as_str().unwrap().to_owned();
     site.compiler()
         .submit(report("db1", 5, json!({ "environment": environment, "configuration_version": "v1" })))
@@ -46,7 +46,7 @@ async fn a_node_with_no_policy_does_not_lag_behind_puppet_s_code() {
 }
 
 async fn chef_s_nodes_share_the_inventory_and_the_timeline(site: Site) {
-    let chef = site.stranger();
+    let chef = site.anonymous();
     let token = token(&site, None).await;
     let reboot = changed(
         SUCCESS,
@@ -66,7 +66,13 @@ async fn chef_s_nodes_share_the_inventory_and_the_timeline(site: Site) {
 
     let early = changed(
         FAILURE,
-        json!({ "run_id": "3", "node": {}, "resources": null, "entity_uuid": null, "start_time": "2026-03-02T10:00:00Z" }),
+        json!({
+            "run_id": "3",
+            "node": {},
+            "resources": null,
+            "entity_uuid": null,
+            "start_time": "2026-03-02T10:00:00Z",
+        }),
     );
     for message in [FAILURE, &early.to_string()] {
         assert_eq!(send(&chef, &token, message).await.0, 200);
@@ -82,10 +88,10 @@ async fn chef_s_nodes_share_the_inventory_and_the_timeline(site: Site) {
 #[tokio::test]
 async fn a_token_reports_only_for_the_nodes_that_it_may() {
     let site = Site::start().await;
-    let chef = site.stranger();
+    let chef = site.anonymous();
     let shared = token(&site, None).await;
     let own = token(&site, Some("own")).await;
-    let certified = site.holder("certified");
+    let certified = site.client_as("certified");
     site.compiler().submit(facts("puppets", 0, json!({}))).await;
     for (client, token, node, status) in [
         (&chef, "", "any", 401),
@@ -98,7 +104,7 @@ async fn a_token_reports_only_for_the_nodes_that_it_may() {
         (&chef, &shared, "puppets", 403),
         (&certified, "", "certified", 200),
         (&certified, "", "any", 403),
-        (&site.holder("puppets"), "", "puppets", 403),
+        (&site.client_as("puppets"), "", "puppets", 403),
     ] {
         assert_eq!(send(client, token, changed(SUCCESS, json!({ "node_name": node }))).await.0, status, "{node}");
     }
@@ -112,7 +118,7 @@ async fn a_token_reports_only_for_the_nodes_that_it_may() {
 async fn a_message_above_the_limit_is_refused_and_the_node_s_page_says_so() {
     let site = Site::start().await;
     let bulky = SUCCESS.replacen("\"hostname\"", &format!("\"bulk\": \"{}\", \"hostname\"", "x".repeat(33 << 20)), 1);
-    let (status, why) = send(&site.stranger(), &token(&site, None).await, bulky).await;
+    let (status, why) = send(&site.anonymous(), &token(&site, None).await, bulky).await;
     assert!(status == 413 && why.as_str().unwrap().contains("32 MiB"), "{why}");
     assert!(
         site.api.page(&format!("/nodes/{NODE}")).await.contains("A report was refused. The body is larger than 32 MiB")
@@ -126,7 +132,7 @@ async fn a_new_machine_id_is_a_rebuild_and_a_shared_one_is_a_clone() {
     for (run, node, machine) in [("1", "a", "first"), ("2", "a", "second"), ("3", "b", "image"), ("4", "c", "image")] {
         assert_eq!(
             send(
-                &site.stranger(),
+                &site.anonymous(),
                 &token,
                 changed(SUCCESS, json!({ "run_id": run, "node_name": node, "entity_uuid": machine }))
             )
@@ -149,9 +155,15 @@ async fn a_new_machine_id_is_a_rebuild_and_a_shared_one_is_a_clone() {
 #[tokio::test]
 async fn the_agent_converges_with_chef_and_its_run_is_the_one_that_chef_reports() {
     let site = Site::start().await;
-    let chef = site.script("chef-client", r#"echo "$@" >arguments; until [ -e go ]; do sleep 0.05; done; echo "Infra Phase complete, 2/5 resources updated in 03 seconds"; exit $(cat code)"#);
+    let chef = site.script(
+        "chef-client",
+        concat!(
+            r#"echo "$@" >arguments; until [ -e go ]; do sleep 0.05; done; "#,
+            r#"echo "Infra Phase complete, 2/5 resources updated in 03 seconds"; exit $(cat code)"#,
+        ),
+    );
     std::fs::write(site.path("code"), "0").unwrap();
-    let holder = site.holder(NODE);
+    let holder = site.client_as(NODE);
     let mut command = site.agent_command(BINARY, NODE);
     command.arg("--no-puppet").arg("--chef").arg(chef);
     let _agent = Agent::start(command);

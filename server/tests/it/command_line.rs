@@ -13,7 +13,11 @@ async fn files_are_checked_applied_and_run() {
     let site = Site::start().await;
     site.task("leave", "exit $PT_code");
     let _agent = site.node("app1").await;
-    let base = "parameters: { code: { default: 0 } }\nsteps:\n  a: { nodes: role = 'app', do: { task: leave, with: { code: '{{ parameters.code }}' } } }\n";
+    let base = concat!(
+        "parameters: { code: { default: 0 } }\n",
+        "steps:\n",
+        "  a: { nodes: role = 'app', do: { task: leave, with: { code: '{{ parameters.code }}' } } }\n",
+    );
     for (file, text) in
         [("base.yaml", base), ("derived.yaml", "# Ours\nextends: base\n"), ("bad.yaml", "steps:\n  a: { wiat: 1m }\n")]
     {

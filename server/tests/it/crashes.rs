@@ -1,4 +1,5 @@
-//! `kill -9` at random moments, of the server and of agents, while reports arrive, requests are signed and workflows run.
+//! Kills the server and agents with SIGKILL at random moments, while reports arrive, requests are signed and workflows
+//! run.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,7 +9,7 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
 use crate::harness::agent::Agent;
-use crate::harness::ca::{Wishes, request, with_token};
+use crate::harness::ca::{CsrOptions, request, with_token};
 use crate::harness::compiler::report;
 use crate::harness::{Client, Site, column, until};
 
@@ -24,7 +25,7 @@ async fn two_hundred_kills(site: Site) {
     survive(site, 200, 2).await;
 }
 
-/// What is done to the server, until the killing ends.
+/// The load that is put on the server until the killing ends.
 struct Work {
     operator: Client,
     compiler: Client,
@@ -39,7 +40,7 @@ async fn survive(mut site: Site, kills: usize, seed: u64) {
     let work = Work {
         operator: site.api.clone(),
         compiler: site.compiler(),
-        stranger: site.stranger(),
+        stranger: site.anonymous(),
         is_over: false.into(),
     };
     let killing = async {
@@ -61,7 +62,7 @@ async fn survive(mut site: Site, kills: usize, seed: u64) {
     expected.sort();
     assert_eq!(runs, expected);
 
-    // It would wait for ever for a node that had stayed held.
+    // This workflow would wait for ever for a node that had stayed held.
     site.api.run("steps: { all: { nodes: role = 'n', do: { task: note } } }", "succeeded").await;
 }
 
@@ -74,11 +75,11 @@ async fn kill_at_random(site: &mut Site, agents: &mut [Agent], kills: usize, see
             None => site.start_again().await,
         }
     }
-    // They have learned to wait for up to half a minute.
+    // The agents' reconnection backoff has grown to as much as half a minute, so they are restarted.
     agents.iter_mut().for_each(Agent::start_again);
 }
 
-/// Each that was handed out is still its name's only one, and no two share a serial.
+/// Asserts that each issued certificate is still its name's only one, and that no two share a serial.
 async fn assert_certificates_stand(work: &Work, signed: BTreeMap<String, String>) {
     let mut serials = BTreeSet::new();
     for (name, pem) in &signed {
@@ -91,7 +92,7 @@ async fn assert_certificates_stand(work: &Work, signed: BTreeMap<String, String>
 }
 
 impl Work {
-    /// Gives the nodes whose report was acknowledged. None is sent twice.
+    /// Submits reports, none of them twice, and returns the nodes whose report was acknowledged.
     async fn report(&self) -> Vec<String> {
         let mut acknowledged = Vec::new();
         for node in self.names("r") {
@@ -105,11 +106,11 @@ impl Work {
         acknowledged
     }
 
-    /// By a token and by an operator in turn. What was acknowledged is not asked for again.
+    /// Gets certificates signed, by a token and by an operator in turn. An acknowledged request is not repeated.
     async fn sign(&self, token: &str) -> BTreeMap<String, String> {
         let mut signed = BTreeMap::new();
         for (name, has_token) in self.names("c").zip([true, false].into_iter().cycle()) {
-            let pem = request(&name, if has_token { with_token(token) } else { Wishes::default() });
+            let pem = request(&name, if has_token { with_token(token) } else { CsrOptions::default() });
             let route = |method, route| self.stranger.request(method, &format!("/puppet-ca/v1/{route}/{name}"));
             insist(route(Method::PUT, "certificate_request").body(pem)).await;
             if !has_token {
@@ -125,13 +126,14 @@ impl Work {
         signed
     }
 
-    /// One workflow after another, each of three jobs on every node. Gives their names.
+    /// Runs one workflow after another, each with three jobs on every node, and returns their names.
     async fn execute(&self, prefix: &str) -> Vec<String> {
         let mut ran = Vec::new();
         for name in self.names(prefix) {
             let job = |number| format!("{{ task: note, with: {{ what: {name}-{number} }} }}");
             let steps = format!(
-                "steps:\n  first: {{ nodes: role = 'n', batch: 2, do: [{}, {}] }}\n  then: {{ after: first, nodes: role = 'n', do: {} }}",
+                "steps:\n  first: {{ nodes: role = 'n', batch: 2, do: [{}, {}] }}\
+                 \n  then: {{ after: first, nodes: role = 'n', do: {} }}",
                 job(1),
                 job(2),
                 job(3)
@@ -153,7 +155,7 @@ impl Work {
     }
 }
 
-/// None if the server was dead, or died on it.
+/// Sends a request. Returns `None` if the server was dead, or died while handling it.
 async fn attempt(request: RequestBuilder) -> Option<(u16, Value)> {
     let response = request.send().await.ok()?;
     let status = response.status().as_u16();

@@ -1,3 +1,5 @@
+//! Tests that the demo runs from one file and leaves nothing behind.
+
 use std::process::Command;
 
 use rustix::process::Signal;
@@ -5,7 +7,7 @@ use serde_json::json;
 
 use crate::harness::{BINARY, Client, Process, append_to, free_port, until};
 
-/// The command lines of the processes that name `folder`.
+/// Returns the command lines of the processes that name `folder`.
 fn processes_in(folder: &str) -> Vec<String> {
     let lines = std::fs::read_dir("/proc")
         .unwrap()

@@ -38,7 +38,8 @@ async fn the_web_stack_comes_up_in_order_and_goes_down_in_reverse() {
     site.api.put("roles/tomcat", "match: name ~ '^tomcat'").await;
     let up = site.api.start_saved("web-stack", json!({ "parameters": { "db_password": "s3cret" } })).await;
     site.api.until_state(&up, "succeeded").await;
-    let expected = "mysql1 converge, tomcat1 datasource host s3cret, tomcat1 converge, tomcat2 datasource host s3cret, tomcat2 converge, haproxy1 converge";
+    let expected = "mysql1 converge, tomcat1 datasource host s3cret, tomcat1 converge, \
+        tomcat2 datasource host s3cret, tomcat2 converge, haproxy1 converge";
     assert_eq!(log(&site), expected);
 
     let down =
@@ -103,7 +104,8 @@ async fn a_monitor_and_its_clients_follow_each_other_until_neither_changes() {
     for name in ["monitor-follows-clients", "clients-follow-monitor"] {
         prepare(&site, name, 0, 0).await;
     }
-    // As with Chef's search: each publishes what it has found of the others, and a client nothing without the key.
+    // As with Chef's search, each node publishes what it has found of the others. A client publishes nothing without
+    // the key.
     let search =
         "case $NODE in monitor*) touch key; found=$(cat client*.found);; *) found=$(test -e key && echo $NODE);; esac";
     site.script(

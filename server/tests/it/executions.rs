@@ -1,3 +1,5 @@
+//! Tests executions: dependencies between steps, failure and resuming, cancelling, and readiness checks.
+
 use reqwest::Method;
 use serde_json::json;
 

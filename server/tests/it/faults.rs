@@ -90,7 +90,8 @@ async fn an_offline_node_has_until_the_start_by_time_and_never_starts_later() {
     site.until_presence("db1", "offline").await;
     let step = |word, within| {
         format!(
-            "steps: {{ a: {{ nodes: role = 'db', start_within: {within}, do: {{ task: note, with: {{ word: {word} }} }} }} }}"
+            "steps: {{ a: {{ nodes: role = 'db', start_within: {within}, \
+             do: {{ task: note, with: {{ word: {word} }} }} }} }}"
         )
     };
     let (_, ended) = site.api.run(&step("late", "1s"), "failed").await;

@@ -21,7 +21,7 @@ async fn an_import_keeps_up_is_checked_and_blames_no_node_when_puppetdb_is_down(
             puppet.submit(report(node, age, changing("/a"))).await;
         }
     }
-    theirs.holder("bolt");
+    theirs.client_as("bolt");
     let files = ["ca", "cert", "key"]
         .map(|file| format!("{file}_file = {:?}\n", theirs.path(&format!("bolt/{file}.pem"))))
         .concat();
@@ -30,7 +30,7 @@ async fn an_import_keeps_up_is_checked_and_blames_no_node_when_puppetdb_is_down(
     until_status(&site, "all is imported", |status| status["with_history"] == 3 && status["synced_at"].is_string())
         .await;
     let everything = "reports { order by hash }";
-    let ours = site.holder("bolt");
+    let ours = site.client_as("bolt");
     assert_eq!(ours.pql(everything).await, puppet.pql(everything).await);
     assert_eq!(ours.collect("lb", "Member", "web").await, ["gone", "web1", "web2"]);
     assert!(!column(&site.api.ok("events").await["items"], "type").contains(&"node.joined"), "an import is not news");
@@ -97,7 +97,13 @@ async fn only_a_node_that_never_reported_here_goes_when_puppetdb_expires_or_drop
         axum::serve(listener, axum::Router::new().route("/pdb/query/v4", axum::routing::post(answer))).into_future(),
     );
 
-    let node = |name, expired: bool| json!({ "certname": name, "facts_timestamp": minutes_ago(60), "expired": expired.then(|| minutes_ago(1)) });
+    let node = |name, expired: bool| {
+        json!({
+            "certname": name,
+            "facts_timestamp": minutes_ago(60),
+            "expired": expired.then(|| minutes_ago(1)),
+        })
+    };
     *nodes.lock().unwrap() = ["expired", "moved", "purged", "staying"].map(|name| node(name, false)).into();
     site.configure(&config).await;
     until_status(&site, "all is imported", |status| status["synced_at"].is_string()).await;

@@ -110,9 +110,9 @@ async fn only_compilers_submit_and_only_they_and_readers_query() {
     let site = Site::start().await;
     let payload = facts("web1", 0, json!({}));
     for (who, submitting, querying) in [
-        (site.stranger(), 403, 403),
-        (site.holder("web1"), 403, 403),
-        (site.holder("bolt"), 403, 200),
+        (site.anonymous(), 403, 403),
+        (site.client_as("web1"), 403, 403),
+        (site.client_as("bolt"), 403, 200),
         (site.compiler(), 200, 200),
     ] {
         assert_eq!(who.command("replace_facts", &payload).await.0, submitting);
@@ -222,9 +222,11 @@ async fn beside_a_puppetdb_no_refusal_is_one_that_fails_the_compile() {
     let mut site = Site::start().await;
     assert_eq!(site.compiler().command("replace_catalog_inputs", &deactivation("web1", 0)).await.0, 200);
     site.configure("[commands]\nbeside_puppetdb = true\n").await;
-    for (who, values, status) in
-        [(site.holder("unnamed"), json!({}), 503), (site.compiler(), json!([]), 503), (site.compiler(), json!({}), 200)]
-    {
+    for (who, values, status) in [
+        (site.client_as("unnamed"), json!({}), 503),
+        (site.compiler(), json!([]), 503),
+        (site.compiler(), json!({}), 200),
+    ] {
         assert_eq!(who.command("replace_facts", &facts("web1", 0, values)).await.0, status);
     }
 }

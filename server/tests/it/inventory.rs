@@ -24,7 +24,10 @@ async fn facts_are_columns_to_sort_count_and_export(site: Site) {
     let csv = site.api.page("nodes.csv?q=name%3D'b'&columns=os.major,%22a,b%22").await;
     assert_eq!(
         csv,
-        "name,state,role,environment,presence,code_version,last_run,facts.os.major,\"facts.\"\"a,b\"\"\"\nb,new,web,production,unknown,,,9,b\n"
+        concat!(
+            "name,state,role,environment,presence,code_version,last_run,facts.os.major,\"facts.\"\"a,b\"\"\"\n",
+            "b,new,web,production,unknown,,,9,b\n",
+        )
     );
     let spread = site.api.ok("facts/os.major?q=name!%3D'c'").await;
     assert_eq!(
@@ -68,7 +71,13 @@ async fn a_selection_is_converged_or_limits_a_workflow() {
     site.api.until_state(&execution, "succeeded").await;
     assert_eq!(site.api.jobs(&execution).await, ["converge web1 succeeded", "converge web2 succeeded"]);
 
-    site.api.save("stack", "steps: { db: { nodes: role = 'db', do: converge }, web: { after: [db], nodes: role = 'web' or role = 'x', do: converge } }").await;
+    site.api
+        .save(
+            "stack",
+            "steps: { db: { nodes: role = 'db', do: converge }, \
+             web: { after: [db], nodes: role = 'web' or role = 'x', do: converge } }",
+        )
+        .await;
     let execution = site.api.start_saved("stack", json!({ "only": "name = 'web2'" })).await;
     site.api.until_state(&execution, "succeeded").await;
     assert_eq!(site.api.jobs(&execution).await, ["web web2 succeeded"]);

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::harness::Site;
 
-/// The step's reason, and the job's output.
+/// Runs `action`, expects the execution to end as `wanted`, and returns the step's reason and the job's output.
 async fn run(site: &Site, action: Value, wanted: &str) -> (String, String) {
     let workflow = json!({ "steps": { "a": { "nodes": "role = 'app'", "do": action } } });
     let (execution, ended) = site.api.run(&workflow.to_string(), wanted).await;
@@ -72,7 +72,13 @@ async fn a_timeout_stops_the_task_and_what_it_started() {
 async fn what_a_cancelled_task_started_gets_time_to_tidy_up() {
     let site = Site::start().await;
     let _agent = site.node("app1").await;
-    site.task("wrapper", r#"sh -c 'trap "sleep 0.5; echo tidy >>log; exit" TERM; echo up >>log; while [ -d "$SITE" ]; do sleep 0.05; done'; true"#);
+    site.task(
+        "wrapper",
+        concat!(
+            r#"sh -c 'trap "sleep 0.5; echo tidy >>log; exit" TERM; echo up >>log; while [ -d "$SITE" ]; "#,
+            r#"do sleep 0.05; done'; true"#,
+        ),
+    );
     let execution = site.api.start("steps: { a: { nodes: role = 'app', do: { task: wrapper } } }").await;
     site.until_file_has("log", "up").await;
     site.api.post(&format!("{execution}/cancel"), json!({})).await;

@@ -1,8 +1,10 @@
+//! Checks that every shipped crate has a permissive licence.
+
 use std::process::Command;
 
 use spdx::{Expression, ParseMode};
 
-/// Those that let a binary be given out under Apache-2.0, with no more than their notices.
+/// The licences that let a binary be distributed under Apache-2.0, with no more than their notices.
 const ALLOWED: [&str; 12] = [
     "0BSD",
     "Apache-2.0",

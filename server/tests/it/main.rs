@@ -1,4 +1,4 @@
-//! The real binary, with real agents, on loopback.
+//! Integration tests that run the real binary, with real agents, on loopback. `harness` starts and stops them.
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
 #[macro_use]

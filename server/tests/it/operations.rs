@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::harness::Site;
 use crate::harness::compiler::{COMPILER, report};
 
-/// Each that is not ok, as "SUBJECT: MESSAGE", after whether the doctor was content.
+/// Runs the doctor. Returns whether it succeeded, and each finding that is not ok as "SUBJECT: MESSAGE".
 pub fn diagnosis(site: &Site, confdir: &str) -> (bool, Vec<String>) {
     let output = site.command(&["doctor", "--json", "--puppet-confdir", confdir]);
     let findings: Vec<Value> = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
@@ -58,7 +58,13 @@ async fn the_doctor_finds_each_fault_and_says_how_to_fix_it(mut site: Site) {
         let (is_content, complaints) = diagnosis(site, "puppet");
         assert!(!is_content && complaints.iter().any(|it| it.starts_with(start)), "{start}: {complaints:#?}");
     };
-    site.write("puppet/puppet.conf", &format!("\u{feff}[main]\r\n  certname = {COMPILER}\r\n\r\n# Ours\r\n[master]\r\nstoreconfigs=true\r\nreports = store\r\n"));
+    site.write(
+        "puppet/puppet.conf",
+        &format!(
+            "\u{feff}[main]\r\n  certname = {COMPILER}\r\n\r\n# Ours\r\n[master]\r\nstoreconfigs=true\r\n\
+             reports = store\r\n"
+        ),
+    );
     finds(&site, "puppet: Nothing in puppet names https://localhost:");
     finds(&site, "puppet: puppet.lab.test has no certificate from this CA");
     site.write(

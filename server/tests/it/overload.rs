@@ -1,4 +1,4 @@
-//! More commands than there is room for.
+//! Tests a server that receives more commands than it has room for.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -31,7 +31,7 @@ async fn what_finds_no_room_is_shed_while_pages_queries_and_jobs_go_on() {
     puppet.submit(facts("late", 0, json!({}))).await;
 }
 
-/// A compiler that sends the start of a command, and no more.
+/// Starts a compiler that sends the start of a command, and no more.
 fn stall(site: &Site) -> Process {
     let mut client = Command::new("openssl");
     client.args(["s_client", "-quiet", "-cert", "cert.pem", "-key", "key.pem", "-connect"]);

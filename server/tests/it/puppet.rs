@@ -1,4 +1,4 @@
-//! With Debian's Puppet, confined to the scratch folder and kept away from cloud metadata.
+//! Tests the agent with Debian's Puppet, confined to the scratch folder and kept away from cloud metadata.
 
 use std::process::{Command, Stdio};
 
@@ -30,7 +30,7 @@ async fn applying_node(site: &Site) -> Agent {
     agent
 }
 
-/// The step's reason.
+/// Runs `action` on db1, expects the execution to end as `wanted`, and returns the step's reason.
 async fn converge(site: &Site, action: &str, wanted: &str) -> String {
     let (_, ended) = site.api.run(&format!("steps: {{ a: {{ nodes: name = 'db1', do: {action} }} }}"), wanted).await;
     ended["steps"][0]["reason"].as_str().unwrap_or_default().to_owned()
@@ -123,7 +123,7 @@ async fn puppet_s_lock_noop_setting_and_disabling_are_honoured() {
     let lock =
         String::from_utf8(puppet(&site, &["config", "print", "agent_catalog_run_lockfile"]).output().unwrap().stdout)
             .unwrap();
-    // Each lives until its input is closed.
+    // Each process lives until its input is closed.
     let [mut holder, mut bystander] = ["puppet", "cron"]
         .map(|name| Command::new("sh").args(["-c", "read line", name]).stdin(Stdio::piped()).spawn().unwrap());
     std::fs::write(lock.trim(), holder.id().to_string()).unwrap();
@@ -139,7 +139,7 @@ async fn puppet_s_lock_noop_setting_and_disabling_are_honoured() {
     })
     .await;
     assert!(!site.path("made").exists());
-    // A stale lock, whose number has gone to another program.
+    // The lock is now stale: its process id belongs to another program.
     std::fs::write(site.path("stale.lock"), bystander.id().to_string()).unwrap();
     std::fs::rename(site.path("stale.lock"), lock.trim()).unwrap();
     site.api.until_state(&execution, "succeeded").await;

@@ -10,7 +10,7 @@ use crate::operations::diagnosis;
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
-/// Gives Puppet's detailed exit code, and what it printed.
+/// Applies a manifest, and returns Puppet's detailed exit code and what it printed.
 fn apply(site: &Site, manifest: &str, options: &[&str]) -> (i32, String) {
     let mut puppet = Command::new(format!("{ROOT}/scripts/lab/puppet"));
     puppet.args([
@@ -36,11 +36,14 @@ async fn it_wires_a_puppet_server_and_sets_an_agent_up() {
     let url = site.fleet_url();
     let folder = site.folder.path().display();
     let agent = format!(
-        "server => '{url}', config_dir => '{folder}/agent', tasks_dir => '{folder}/agent/tasks', tasks => ['{folder}/tasks']"
+        "server => '{url}', config_dir => '{folder}/agent', tasks_dir => '{folder}/agent/tasks', \
+         tasks => ['{folder}/tasks']"
     );
     let manifest = format!(
-        "class {{ 'thenward::puppet_server': server => '{url}', confdir => '{folder}/confdir', terminus_package => false, service => false }}
-         class {{ 'thenward::agent': {agent}, options => ['--fact', 'rack=a'], manage_package => false, manage_service => false }}"
+        "class {{ 'thenward::puppet_server': server => '{url}', confdir => '{folder}/confdir', \
+             terminus_package => false, service => false }}
+         class {{ 'thenward::agent': {agent}, options => ['--fact', 'rack=a'], \
+             manage_package => false, manage_service => false }}"
     );
     for expected in [2, 0] {
         let (code, said) = apply(&site, &manifest, &[]);

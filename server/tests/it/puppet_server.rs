@@ -1,4 +1,5 @@
-//! With a real Puppet Server, its own CA, the stock terminus, real agents and the haproxy module. There is no PuppetDB.
+//! Tests the server with a real Puppet Server, its own CA, the stock terminus, real agents and the haproxy module.
+//! There is no PuppetDB.
 
 use serde_json::json;
 
@@ -10,12 +11,15 @@ const MANIFEST: &str = "lab/code/environments/production/manifests/more.pp";
 #[tokio::test]
 async fn a_load_balancer_collects_its_web_nodes_and_the_classifier_sets_class_and_environment() {
     let mut site = Site::start().await;
-    let (lab, url, ssl) = (Lab(site.path("lab")), site.fleet_url(), site.path("lab/server/ssl"));
+    let lab = Lab(site.path("lab"));
+    let url = site.fleet_url();
+    let ssl = site.path("lab/server/ssl");
     let ca = ssl.join("certs/ca.pem");
     let cert = ssl.join("certs/puppet.lab.test.pem");
     let key = ssl.join("private_keys/puppet.lab.test.pem");
     let enc = format!(
-        "#!/bin/sh\nexec {BINARY} enc --server {url} --ca-file {ca:?} --cert {cert:?} --key {key:?} --cache {:?} \"$1\"\n",
+        "#!/bin/sh\nexec {BINARY} enc --server {url} --ca-file {ca:?} --cert {cert:?} --key {key:?} \
+         --cache {:?} \"$1\"\n",
         site.path("cache")
     );
     std::fs::write(site.path("enc"), enc).unwrap();
@@ -38,7 +42,11 @@ async fn a_load_balancer_collects_its_web_nodes_and_the_classifier_sets_class_an
         ssl.join("crl.pem")
     ))
     .await;
-    let roles = "base: { environment: production }\nweb: { classes: [lab_web], environments: [staging] }\nlb: { match: name ~ '^lb', classes: { lab_lb: { pool: web } } }";
+    let roles = concat!(
+        "base: { environment: production }\n",
+        "web: { classes: [lab_web], environments: [staging] }\n",
+        "lb: { match: name ~ '^lb', classes: { lab_lb: { pool: web } } }",
+    );
     assert_eq!(site.api.put("roles.yaml", roles).await.0, 200);
 
     lab.expect(2, "agent", &["web1.lab.test", "role=web", "ip=192.0.2.1"]);
@@ -77,7 +85,7 @@ async fn a_load_balancer_collects_its_web_nodes_and_the_classifier_sets_class_an
         (&json!(2), &json!(1), &json!("content"))
     );
 
-    // A compile error: a run by Puppet's own schedule falls back to its cached catalog, and ours fails.
+    // After a compile error, a run on Puppet's own schedule falls back to its cached catalog, and ours fails.
     std::fs::write(
         site.path(MANIFEST),
         "fail(\"a bad merge, seen by ${puppetdb_query('nodes[count()] {}')[0]['count']}\")",

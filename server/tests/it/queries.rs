@@ -74,7 +74,8 @@ async fn each_entity_answers(site: Site) {
         ("reports[certname] { order by end_time desc limit 3 }", "a b a"),
         ("reports[certname] { latest_report? = true and !(status in ['failed']) }", "a"),
         (
-            "reports[certname] { puppet_version ~ '^8' and (status = 'changed' or noop = true) order by certname desc }",
+            "reports[certname] { puppet_version ~ '^8' and (status = 'changed' or noop = true) order by \
+             certname desc }",
             "b a",
         ),
         (&format!("reports[certname] {{ end_time < '{}' and code_id is null }}", minutes_ago(35)), "b"),
@@ -105,7 +106,7 @@ async fn a_compile_s_collections_are_remembered_until_it_stops_asking(site: Site
             puppet.submit(catalog("lb", age, json!([export("lb", "web")]))).await;
         }
     }
-    site.holder("bolt").collect("lb", "Member", "api").await;
+    site.client_as("bolt").collect("lb", "Member", "api").await;
     let collections = site.api.ok("nodes/lb/exports").await["collections"].take();
     assert_eq!(
         (column(&collections, "condition"), &collections[0]["exporters"]["items"]),

@@ -23,7 +23,7 @@ use crate::harness::{BINARY, Client, Site, column};
 /// The folders of `tests/fixtures/released`.
 const RELEASES: [&str; 1] = ["49c1f92"];
 /// This limit only ends a test that would otherwise hang.
-const PATIENCE: Duration = Duration::from_secs(120);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[tokio::test]
 #[cfg_attr(not(feature = "lab"), ignore = "needs libfaketime")]
@@ -269,7 +269,7 @@ impl<'a> Replay<'a> {
         self.socket = None;
         let opening = self
             .site
-            .holder("db1")
+            .client_as("db1")
             .request(Method::GET, recorded["path"].as_str().unwrap())
             .header("connection", "Upgrade")
             .header("upgrade", "websocket")
@@ -300,7 +300,7 @@ impl<'a> Replay<'a> {
         let is_new_job = recorded["type"] == "run";
         let is_counterpart =
             |message: &Value| (is_new_job || message["job"] == recorded["job"]) && has_shape(message, &shape(recorded));
-        let deadline = tokio::time::Instant::now() + PATIENCE;
+        let deadline = tokio::time::Instant::now() + WAIT_TIMEOUT;
         let message = loop {
             if let Some(position) = self.early.iter().position(is_counterpart) {
                 break self.early.remove(position);
@@ -386,7 +386,7 @@ async fn until_shown(api: &Client, path: &str, recorded: &Value) {
         if found.is_empty() {
             return;
         }
-        assert!(start.elapsed() < PATIENCE, "{found:#?}");
+        assert!(start.elapsed() < WAIT_TIMEOUT, "{found:#?}");
         tokio::time::sleep(Duration::from_millis(40)).await;
     }
 }

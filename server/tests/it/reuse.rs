@@ -23,7 +23,8 @@ steps:
   app:
     after: db
     nodes: role = 'app'
-    do: { task: note, with: { url: '{{ steps.db.facts.address }}:{{ steps.db.outputs.port }}', all: '{{ steps.db.all_facts.address }}' } }
+    do: { task: note, with: { url: '{{ steps.db.facts.address }}:{{ steps.db.outputs.port }}', \
+        all: '{{ steps.db.all_facts.address }}' } }
   rest: { after: app, workflow: inner, with: { role: app, port: '{{ steps.db.outputs.port }}' } }";
     let (_, ended) = site.api.run(outer, "succeeded").await;
     assert_eq!(
@@ -64,11 +65,18 @@ async fn versions_are_compared_and_restored(site: Site) {
 #[tokio::test]
 async fn a_secret_reaches_its_task_and_nowhere_else() {
     let site = Site::start().await;
-    let leak = r#"printf %s "$PT_password" >given; echo "login $PT_password refused" >&2; printf '{"_error": {"msg": "no"}, "input": %s}' "$(cat)""#;
+    let leak = concat!(
+        r#"printf %s "$PT_password" >given; echo "login $PT_password refused" >&2; "#,
+        r#"printf '{"_error": {"msg": "no"}, "input": %s}' "$(cat)""#,
+    );
     site.task("leak", leak);
     site.api.put("roles/app", "match: name ~ '^app'").await;
     let _agent = site.node("app1").await;
-    let file = "parameters: { key: { type: secret } }\nsteps: { a: { nodes: role = 'app', do: { task: leak, with: { password: '{{ parameters.key }}' } } } }";
+    let file = concat!(
+        "parameters: { key: { type: secret } }\n",
+        "steps: { a: { nodes: role = 'app', do: { task: leak, ",
+        "with: { password: '{{ parameters.key }}' } } } }",
+    );
     site.api.save("w", file).await;
     assert_eq!(
         site.api.post("workflows/w/executions", json!({})).await.1["detail"],

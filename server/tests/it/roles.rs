@@ -24,12 +24,19 @@ async fn an_edit_previews_and_then_moves_its_nodes(site: Site) {
     for (node, tier) in [("a", "front"), ("b", "back")] {
         site.compiler().submit(facts(node, 0, json!({ "tier": tier }))).await;
     }
-    let web = r#"{"match": "facts.tier = 'front'", "classes": ["nginx"], "parameters": {"port": 80}, "environment": "staging", "subscriptions": "on"}"#;
+    let web = concat!(
+        r#"{"match": "facts.tier = 'front'", "classes": ["nginx"], "parameters": {"port": 80}, "#,
+        r#""environment": "staging", "subscriptions": "on"}"#,
+    );
     assert_eq!(column(&put(&site, "roles/web?preview=true", web).await["moves"]["items"], "node"), ["a"]);
     assert_eq!((site.api.get("roles/web").await.0, site.client("operator").put("roles/web", web).await.0), (404, 403));
     put(&site, "roles/web", web).await;
     put(&site, "roles/base", "classes: { ntp: { mode: 0644 } }").await;
-    let given = json!({ "classes": { "nginx": {}, "ntp": { "mode": "0644" } }, "parameters": { "port": 80 }, "environment": "staging" });
+    let given = json!({
+        "classes": { "nginx": {}, "ntp": { "mode": "0644" } },
+        "parameters": { "port": 80 },
+        "environment": "staging",
+    });
     assert_eq!(site.api.ok("nodes/a/classification").await, given);
 
     assert_eq!(site.api.delete("roles/base?preview=true").await.1["reclassified"], 2);
@@ -87,7 +94,15 @@ async fn a_secret_goes_only_to_a_node_whose_role_is_more_than_its_own_word() {
     let site = Site::start().await;
     site.task("use", "echo $PT_key >got");
     let _agent = site.node("db1").await;
-    site.api.save("w", "parameters: { key: { type: secret } }\nsteps: { a: { nodes: role = 'db', do: { task: use, with: { key: '{{ parameters.key }}' } } } }").await;
+    site.api
+        .save(
+            "w",
+            concat!(
+                "parameters: { key: { type: secret } }\n",
+                "steps: { a: { nodes: role = 'db', do: { task: use, with: { key: '{{ parameters.key }}' } } } }",
+            ),
+        )
+        .await;
     let start = async |wanted| {
         site.api
             .until_state(&site.api.start_saved("w", json!({ "parameters": { "key": "hunter2" } })).await, wanted)

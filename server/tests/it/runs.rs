@@ -1,4 +1,4 @@
-//! What a report means, that a run is one run, and how long it is kept.
+//! Tests how reports are interpreted, that a run is recorded only once, and how long runs are kept.
 
 use reqwest::Method;
 use serde_json::json;
@@ -66,8 +66,10 @@ async fn one_run_by_several_routes_is_one_run(site: Site) {
     let puppet = site.compiler();
     let upload = async |node: &str| {
         let yaml = format!(
-            "--- !ruby/object:Puppet::Transaction::Report\nhost: {node}\ntime: '{0}'\ntransaction_uuid: {node}-5\nstatus: changed\nenvironment: production\n\
-             resource_statuses:\n  File[/a]:\n    title: /a\n    resource_type: File\n    time: '{0}'\n    events: [{{ status: success, time: '{0}' }}]\n",
+            "--- !ruby/object:Puppet::Transaction::Report\nhost: {node}\ntime: '{0}'\n\
+             transaction_uuid: {node}-5\nstatus: changed\nenvironment: production\n\
+             resource_statuses:\n  File[/a]:\n    title: /a\n    resource_type: File\n    time: '{0}'\
+             \n    events: [{{ status: success, time: '{0}' }}]\n",
             minutes_ago(6)
         );
         assert_eq!(puppet.send(puppet.request(Method::POST, "/reports/upload").body(yaml)).await, (200, json!("")));
@@ -85,7 +87,7 @@ async fn one_run_by_several_routes_is_one_run(site: Site) {
     assert_eq!(site.api.ok("resource-changes?resource=File[/a]").await["items"][1]["times"], 1);
     assert_eq!(site.api.ok("timeline").await["lanes"][0]["slots"][0]["runs"], json!({ "changed": 2 }));
 
-    // A command that wraps Puppet: the agent knows only when it ran, and its exit code.
+    // When a command wraps Puppet, the agent knows only when it ran, and its exit code.
     site.script("converge", "touch started; until [ -e go ]; do sleep 0.05; done; exit 4");
     let _agent = site.node("web1").await;
     let execution = site.api.start("steps: { a: { nodes: name = 'web1', do: converge } }").await;

@@ -1,3 +1,5 @@
+//! Tests the ranking and the limit of search results.
+
 use serde_json::json;
 
 use crate::harness::compiler::facts;

@@ -14,7 +14,7 @@ async fn its_compilers_and_nodes_are_trusted_by_its_chain_and_its_crl() {
     let write = |name: &str, text: String| std::fs::write(site.folder.path().join(name), text).unwrap();
     write("chain.pem", (ca.pem() + &root.pem()).replace('\n', "\r\n"));
     write("server.pem", identity(&ca, "thenward", 3));
-    // The root's serial 200 is another certificate than the intermediate's.
+    // Serial 200 under the root is a different certificate from serial 200 under the intermediate.
     write("crl.pem", crl(&ca, &[5]) + &crl(&root, &[200]));
     site.configure(CONFIG).await;
 

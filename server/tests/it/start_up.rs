@@ -1,3 +1,5 @@
+//! Tests the server's start-up errors, its files on disk, and its graceful stop.
+
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Output};
 

@@ -1,3 +1,5 @@
+//! Tests the timeline of runs, code versions and resource changes.
+
 use serde_json::{Value, json};
 
 use crate::harness::compiler::*;

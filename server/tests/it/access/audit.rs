@@ -1,7 +1,9 @@
+//! Tests what the audit log records, and how long it is kept.
+
 use reqwest::Method;
 use serde_json::json;
 
-use crate::harness::ca::{Wishes, request};
+use crate::harness::ca::{CsrOptions, request};
 use crate::harness::{Client, Site, column, until};
 
 on_both_databases!(each_change_is_recorded_with_who_where_before_and_after);
@@ -9,7 +11,7 @@ on_both_databases!(each_change_is_recorded_with_who_where_before_and_after);
 async fn each_change_is_recorded_with_who_where_before_and_after(site: Site) {
     let ops = site.user("ops", json!({ "access": "admin" })).await;
     let _agent = site.node("web1").await;
-    site.stranger().ask("new1", &request("new1", Wishes::default())).await;
+    site.anonymous().ask("new1", &request("new1", CsrOptions::default())).await;
     ops.put("roles/web", "classes: [nginx]").await;
     ops.put("roles/web", "classes: [apache]").await;
     ops.put("nodes/web1/pin", r#"{ "role": "db" }"#).await;
@@ -33,9 +35,10 @@ async fn each_change_is_recorded_with_who_where_before_and_after(site: Site) {
 
     let mut entries = site.api.ok("audit?actor=ops").await["items"].take();
     entries.as_array_mut().unwrap().reverse();
-    let actions = "session.started role.saved role.saved node.pinned certificate.signed certificate.revoked workflow.saved \
-        execution.started execution.cancelled workflow.deleted destination.saved token.created policy.changed check.saved \
-        automation.paused node.decommissioned certificate.revoked";
+    let actions = "session.started role.saved role.saved node.pinned certificate.signed certificate.revoked \
+        workflow.saved execution.started execution.cancelled workflow.deleted destination.saved \
+        token.created policy.changed check.saved automation.paused node.decommissioned \
+        certificate.revoked";
     assert_eq!(column(&entries, "action").join(" "), actions);
     let edit = &entries[2];
     assert_eq!([&edit["actor_kind"], &edit["address"], &edit["target"]], ["user", "127.0.0.1", "web"]);
@@ -65,7 +68,7 @@ async fn a_compiler_s_decisions_and_failed_sign_ins_are_recorded() {
     let site = Site::start().await;
     let compiler = site.compiler();
     let stranger = Client::new(site.ports.0, None);
-    site.stranger().ask("new1", &request("new1", Wishes::default())).await;
+    site.anonymous().ask("new1", &request("new1", CsrOptions::default())).await;
     compiler.ca(Method::PUT, "certificate_status/new1", r#"{ "desired_state": "signed" }"#).await;
     stranger.send(stranger.form("sign-in", &[("name", "hunter2"), ("password", "x"), ("next", "/")])).await;
     let entries = site.api.ok("audit?limit=2").await["items"].take();

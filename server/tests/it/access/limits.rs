@@ -1,3 +1,5 @@
+//! Tests users and tokens that are limited to some nodes or workflows.
+
 use serde_json::{Value, json};
 
 use crate::harness::agent::Agent;
@@ -10,7 +12,7 @@ fn web_team() -> Value {
     json!({ "access": "operator", "nodes": "role = 'web'" })
 }
 
-/// Everything of the other node's has "vault" in it.
+/// Starts two nodes. Everything that belongs to the node outside the limit has "vault" in it.
 async fn fleet(site: &Site) -> Vec<Agent> {
     site.task("mark", "echo $NODE >>marked; echo $NODE");
     site.nodes(["web1", "vault1"]).await
@@ -99,7 +101,8 @@ async fn nothing_of_another_node_can_be_read(site: Site) {
             .filter_map(Value::as_u64)
             .sum::<u64>()
     };
-    let (overview, whole) = (team.ok("overview").await, site.api.ok("overview").await);
+    let overview = team.ok("overview").await;
+    let whole = site.api.ok("overview").await;
     assert_eq!((&overview["nodes"], runs(&overview["runs"]), runs(&whole["runs"])), (&json!(1), 4, 8));
     assert_eq!(
         (&team.ok("tasks").await["items"][0]["nodes"], &team.ok("executions").await["total"]),
@@ -186,7 +189,7 @@ async fn what_a_limited_operator_runs_or_writes_touches_only_their_nodes() {
 
     assert_eq!(team.put("workflows/out", "steps: { a: { http: balancer, path: /drain } }").await.0, 403);
 
-    // Nor by way of an admin who runs it, calls it or extends it.
+    // The limit also holds when an admin runs, calls or extends the limited operator's workflow.
     team.save("theirs", EVERYWHERE).await;
     site.api.save("derived", "extends: theirs").await;
     site.api
@@ -217,11 +220,12 @@ async fn a_trigger_has_no_more_right_than_whoever_saved_it() {
 
     site.api.put("users/team", r#"{ "access": "operator", "nodes": "role = 'other'" }"#).await;
     pin("web1").await;
-    until("it stops", async || site.api.told("trigger.stopped").await.pop()).await;
+    until("it stops", async || site.api.event_messages("trigger.stopped").await.pop()).await;
     site.api.put("users/team", web_team().to_string()).await;
     site.api.delete("users/team").await;
     site.api.post("triggers/workflow:w:1/resume", json!({})).await;
-    let stopped = until("it stops again", async || site.api.told("trigger.stopped").await.get(1).cloned()).await;
+    let stopped =
+        until("it stops again", async || site.api.event_messages("trigger.stopped").await.get(1).cloned()).await;
     assert!(stopped.contains("Whoever saved it no longer has the right"), "{stopped}");
     site.api.save("w", &file).await;
     ended(2).await;

@@ -1,4 +1,4 @@
-//! Who may do what, and the record of it.
+//! Tests access control and the audit log.
 
 mod audit;
 mod limits;

@@ -1,3 +1,5 @@
+//! Tests the life cycle of users and API tokens.
+
 use reqwest::Method;
 use serde_json::json;
 
@@ -32,7 +34,7 @@ async fn a_user_is_invited_changed_reset_and_removed(site: Site) {
     let stream = browser.stream().await;
     assert_eq!(site.api.delete("users/ops").await.0, 204);
     assert!(!stream.text().await.unwrap().contains("user.removed"));
-    // The same name again is another user.
+    // A new user with the same name is a different user.
     site.user("ops", json!({ "access": "admin" })).await;
     assert_eq!(browser.get("me").await.0, 401);
 }
@@ -45,7 +47,8 @@ async fn a_token_expires_or_is_revoked(site: Site) {
     assert!(!stream.text().await.unwrap().contains("token.revoked"));
     assert_eq!(token.get("nodes").await.1["detail"], "That token has been revoked");
 
-    let brief = site.said(&["token", "create", "--name", "brief", "--access", "viewer", "--expires-in", "1ms"]).1;
+    let brief =
+        site.command_output(&["token", "create", "--name", "brief", "--access", "viewer", "--expires-in", "1ms"]).1;
     assert_eq!(
         Client::new(site.ports.0, Some(brief.trim().into())).get("nodes").await.1["detail"],
         "That token has expired"
@@ -79,7 +82,7 @@ async fn the_last_admin_stays_and_one_can_be_recovered() {
         (409, 409)
     );
     for name in ["ops", "other"] {
-        let (_, said) = site.said(&["user", "recover", name]);
+        let (_, said) = site.command_output(&["user", "recover", name]);
         assert!(said.contains(&format!("{}/welcome?secret=", site.api.url)), "{said}");
         assert_eq!(site.follow_link(&said).await.ok("me").await["rights"]["access"], "admin");
     }

@@ -1,4 +1,4 @@
-//! Every route that the routers have, as every kind of caller, against `routes.txt`.
+//! Calls every route as every kind of caller, and compares the outcomes with `routes.txt`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
@@ -11,11 +11,12 @@ use crate::harness::compiler::COMPILER;
 use crate::harness::{BINARY, Site};
 
 const METHODS: [Method; 5] = [Method::GET, Method::PUT, Method::POST, Method::PATCH, Method::DELETE];
-/// Enough for any server function to get as far as asking who is calling. Nothing that it names exists.
-const FORM: &str = "name=x&node=x&step=x&role=x&login=x&address=x&selector=name%3D'x'&source=x&yaml=x:&note=&key=k&id=999&execution=999\
-    &job=00000000-0000-0000-0000-000000000000&from=0&version=1&based_on=0&fingerprint=x&decision=reject&control=pause&approved=true\
-    &verdict=failed&remedy=skip&preview=false&trial=false&delete=true&discard=false&for_good=true&format=json&subscriptions=on\
-    &access=viewer&secret=x&password=x&current=x&next=/&workflow=x&path=x&kind=x";
+/// A form with enough fields for any server function to reach its authorization check. Nothing that it names exists.
+const FORM: &str = "name=x&node=x&step=x&role=x&login=x&address=x&selector=name%3D'x'&source=x&yaml=x:&note=&key=k\
+    &id=999&execution=999&job=00000000-0000-0000-0000-000000000000&from=0&version=1&based_on=0\
+    &fingerprint=x&decision=reject&control=pause&approved=true&verdict=failed&remedy=skip\
+    &preview=false&trial=false&delete=true&discard=false&for_good=true&format=json\
+    &subscriptions=on&access=viewer&secret=x&password=x&current=x&next=/&workflow=x&path=x&kind=x";
 
 struct Expectation {
     allowed: Vec<&'static str>,
@@ -28,7 +29,7 @@ struct Caller {
     token: Option<String>,
 }
 
-/// By "LISTENER METHOD PATH".
+/// Reads the expected outcomes, keyed by "LISTENER METHOD PATH".
 fn expectations() -> BTreeMap<String, Expectation> {
     let mut all = BTreeMap::new();
     let mut heading = ("", "");
@@ -57,14 +58,14 @@ impl Caller {
             .tls_built_in_root_certs(false)
             .add_root_certificate(Certificate::from_pem(site.read("data/ca.pem").as_bytes()).unwrap());
         let builder = holder.iter().fold(builder, |builder, name| {
-            site.holder(name);
+            site.client_as(name);
             let pem = site.read(&format!("{name}/key.pem")) + &site.read(&format!("{name}/cert.pem"));
             builder.identity(Identity::from_pem(pem.as_bytes()).unwrap())
         });
         Self { kind, http: builder.build().unwrap(), token }
     }
 
-    /// Its status, and whether the caller was turned away for who they are.
+    /// Sends a request, and returns its status and whether the caller was refused for who they are.
     async fn ask(&self, method: &Method, url: &str, body: &str) -> (u16, bool) {
         let is_form = url.contains("/actions/") && !body.starts_with('{');
         let body = if is_form && body.is_empty() { FORM } else { body };
@@ -142,7 +143,7 @@ async fn every_route_has_a_stated_audience_and_serves_no_other() {
 
     let listed = String::from_utf8(Command::new(BINARY).arg("routes").output().unwrap().stdout).unwrap();
     let mut routes: Vec<_> = listed.lines().map(|line| line.split_once(' ').unwrap()).collect();
-    // Those that change who a caller is.
+    // The routes that change who a caller is go last.
     routes.sort_by_key(|(_, path)| {
         (path.ends_with("/sign-out"), path.contains("/certificate_status/") || path.ends_with("/clean"))
     });

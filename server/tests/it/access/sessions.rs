@@ -1,3 +1,5 @@
+//! Tests signing in and out, the throttling of password guesses, and the refusal of cross-site requests.
+
 use reqwest::Method;
 
 use crate::harness::access::PASSWORD;

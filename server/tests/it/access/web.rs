@@ -1,3 +1,5 @@
+//! Tests the operator listener: TLS, trusted proxies, the content security policy and slow clients.
+
 use reqwest::Method;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

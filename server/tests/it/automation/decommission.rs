@@ -1,3 +1,5 @@
+//! Tests decommissioning nodes, and the limits on how many can go at once.
+
 use serde_json::json;
 
 use crate::harness::catalogs::{Compiler, LOAD_BALANCING};
@@ -25,14 +27,16 @@ async fn a_node_is_revoked_withdrawn_and_hidden_until_a_new_machine_takes_its_na
         assert_eq!((status, &node["tombstone"]["reason"]), (200, &json!("Replaced")), "{node:#}");
     }
     site.until_presence("web1", "offline").await;
-    assert_eq!(site.api.told("node.decommissioned").await, ["web1 was decommissioned. Replaced"]);
+    assert_eq!(site.api.event_messages("node.decommissioned").await, ["web1 was decommissioned. Replaced"]);
     assert_eq!(site.api.certificate("web1").await["state"], "revoked");
 
-    // A compiler whose CRL is old still serves it.
+    // A compiler whose CRL is old still serves the decommissioned node.
     compiler.run("web1").await;
     assert_eq!(column(&site.api.ok("nodes").await["items"], "name"), ["lb1"]);
     assert!(compiler.compile("lb1").await.is_empty());
-    assert!(site.api.told("node.refused").await.concat().contains("reported a run after it was decommissioned"));
+    assert!(
+        site.api.event_messages("node.refused").await.concat().contains("reported a run after it was decommissioned")
+    );
 
     std::fs::remove_dir_all(site.path("web1")).unwrap();
     site.issue("web1");

@@ -1,4 +1,4 @@
-//! With a real Puppet Server, real agents, the haproxy module and HAProxy itself.
+//! Tests automation with a real Puppet Server, real agents, the haproxy module and HAProxy itself.
 
 use std::collections::BTreeSet;
 use std::process::Command;
@@ -10,7 +10,7 @@ use crate::harness::{Client, Process, Site, append_to, free_port, receiver, unti
 
 const MANIFESTS: &str = "lab/code/environments/production/manifests";
 
-/// Its first run, with a token and nobody's help. It serves the page that the run writes.
+/// Gives a web node its first run, with a token and no operator's help. The node serves the page that the run writes.
 async fn join(site: &Site, lab: &Lab, name: &str) {
     let made = site.api.post("enrolment-tokens", json!({ "role": "web" })).await.1;
     site.write(&format!("lab/nodes/{name}/conf/csr_attributes.yaml"), made["csr_attributes"].as_str().unwrap());

@@ -1,4 +1,4 @@
-//! What starts by itself, what holds it back, and what is sent out.
+//! Tests automation: what starts workflows, what holds them back, and the notifications that are sent.
 
 mod absence;
 mod decommission;

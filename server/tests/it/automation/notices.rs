@@ -1,3 +1,5 @@
+//! Tests a cloud's notices about its instances, including repeated, reordered and late ones.
+
 use serde_json::json;
 
 use crate::harness::compiler::{facts, minutes_ago};
@@ -25,7 +27,7 @@ async fn repeats_disorder_and_a_warm_pool_do_no_harm(site: Site) {
     told("vm-1", "terminated", 5).await;
     assert_eq!(told("vm-1", "launched", 4).await["is_news"], false);
     assert_eq!(
-        site.api.until_told("node.decommissioned", 1).await,
+        site.api.until_events("node.decommissioned", 1).await,
         ["web1 was decommissioned. Its cloud terminated it"]
     );
     assert_eq!(column(&site.api.ok("nodes").await["items"], "name"), ["twin1", "twin2"]);

@@ -21,7 +21,7 @@ async fn sqs(moto: &Moto, action: &str, fields: Value) -> Value {
     body
 }
 
-/// SNS makes the envelope.
+/// Publishes a fixture's message through SNS, which adds the envelope.
 async fn publish(moto: &Moto, fixture: &str) {
     let envelope: Value = serde_json::from_str(fixture).unwrap_or_default();
     let message = envelope["Message"].as_str().unwrap_or(fixture);
@@ -35,7 +35,8 @@ async fn messages_counted(moto: &Moto) -> u32 {
     names.iter().map(|name| answer["Attributes"][name].as_str().unwrap().parse::<u32>().unwrap()).sum()
 }
 
-/// Moto takes its two counts one after the other, so a message that is changing sides can be in both or in neither.
+/// Counts the queue's messages, repeating until two readings agree. Moto takes its two counts one after the other, so a
+/// message that is moving between them can be in both or in neither.
 async fn messages_held(moto: &Moto) -> u32 {
     until("two counts agree", async || {
         let first = messages_counted(moto).await;
@@ -81,7 +82,7 @@ async fn notices_drive_join_and_leave_once_each_though_the_server_is_killed_befo
     assert_eq!(site.api.until_runs("join", 1).await[0]["parameters"]["nodes"], json!(["web1"]));
 
     publish_and_crash(&mut site, &moto, TERMINATE).await;
-    site.api.until_told("node.decommissioned", 1).await;
+    site.api.until_events("node.decommissioned", 1).await;
     for harmless in [TEST, HOOK, LAUNCH, "not JSON at all"] {
         publish(&moto, harmless).await;
     }

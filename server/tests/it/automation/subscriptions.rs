@@ -1,3 +1,5 @@
+//! Tests subscriptions, which converge a collector when the resources that it collects change.
+
 use serde_json::json;
 
 use crate::harness::catalogs::{Compiler, LOAD_BALANCING, Manifest};
@@ -28,7 +30,7 @@ async fn forty_nodes_give_the_load_balancer_at_most_two_runs(mut site: Site) {
     let converges = compiler.converges_of("lb1");
     assert!(converges.len() <= 2 && converges.last().unwrap().len() == 40, "{converges:?}");
 
-    // The same exports again are no news.
+    // Unchanged exports cause no further converge.
     compiler.run("web1").await;
     compiler.serving(site.api.until_settled()).await;
     assert_eq!(compiler.converges_of("lb1"), converges);
@@ -36,7 +38,10 @@ async fn forty_nodes_give_the_load_balancer_at_most_two_runs(mut site: Site) {
 
 async fn a_monitor_and_its_clients_settle_from_nothing_and_stay_quiet(mut site: Site) {
     prepare(&mut site, "200ms", "{ base: { subscriptions: on }, monitor: {}, client: {} }").await;
-    let first_run = "steps: { run: { nodes: 'name in {{ parameters.nodes }}', do: converge } }\ntriggers: { event: node.seen, debounce: 200ms }";
+    let first_run = concat!(
+        "steps: { run: { nodes: 'name in {{ parameters.nodes }}', do: converge } }\n",
+        "triggers: { event: node.seen, debounce: 200ms }",
+    );
     site.api.save("first-run", first_run).await;
     // A client offers its check only once it knows the monitor's key.
     let manifest = Manifest {
@@ -67,7 +72,7 @@ async fn a_monitor_and_its_clients_settle_from_nothing_and_stay_quiet(mut site: 
     compiler.serving(site.api.until_settled()).await;
     assert_eq!(site.api.executions_of("subscription").await, settled);
 
-    // The chain of causes, from each end.
+    // The chain of causes can be followed from either end.
     let seen = site.api.ok("events?type=node.seen&node=monitor1").await["items"][0]["id"].take();
     let effects = site.api.ok(&format!("events/{seen}")).await["effects"].take();
     let trigger_of = |link: &serde_json::Value| link["execution"]["trigger"].as_str().unwrap().to_owned();
@@ -95,7 +100,7 @@ async fn two_roles_that_keep_changing_each_other_are_stopped(mut site: Site) {
     assert_eq!(site.api.executions_of("subscription").await.len(), 10);
     assert_eq!(site.api.ok("automation").await["stopped"], json!(["role:ping"]));
     let why = "role:ping → role:pong → role:ping";
-    assert!(site.api.told("trigger.stopped").await[0].ends_with(why));
+    assert!(site.api.event_messages("trigger.stopped").await[0].ends_with(why));
     assert!(site.api.page("/automation").await.contains(why) && site.api.page("/").await.contains("role:ping"));
 
     assert_eq!(site.api.post("triggers/role:ping/resume", json!({})).await.0, 204);
@@ -128,7 +133,7 @@ async fn a_role_is_only_advised_until_it_is_switched_on() {
     site.api.put("roles/lb", "subscriptions: on").await;
     compiler.serving(site.api.until_settled()).await;
     assert_eq!([compiler.converges_of("lb1").len(), compiler.converges_of("lb2").len()], [1, 0]);
-    assert!(site.api.told("trigger.skipped").await[0].contains("lb2, which is disabled: Migrating"));
+    assert!(site.api.event_messages("trigger.skipped").await[0].contains("lb2, which is disabled: Migrating"));
     let enabling = async {
         site.api.run("steps: { free: { nodes: name = 'lb2', do: { enable: admin } } }", "succeeded").await;
         site.api.until_runs("subscription", 2).await;
@@ -151,7 +156,7 @@ async fn a_collector_that_was_away_for_a_moment_is_caught_up() {
     agent.process.kill();
     site.until_presence("lb1", "offline").await;
     compiler.run("web1").await;
-    assert!(site.api.until_told("trigger.skipped", 1).await[0].contains("lb1, which has no agent connected"));
+    assert!(site.api.until_events("trigger.skipped", 1).await[0].contains("lb1, which has no agent connected"));
     agent.start_again();
     compiler.serving(site.api.until_runs("subscription", 1)).await;
     assert_eq!(compiler.converges_of("lb1"), [["web1"]]);

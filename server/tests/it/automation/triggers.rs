@@ -1,3 +1,5 @@
+//! Tests triggers: debouncing, pauses, selectors and quorums.
+
 use serde_json::{Value, json};
 
 use crate::harness::catalogs::now;
@@ -26,7 +28,10 @@ fn nodes_of(executions: &[Value]) -> Value {
 async fn a_burst_gives_one_run_and_events_during_it_one_more_across_a_crash(mut site: Site) {
     site.gated_task();
     let _agent = site.node("lb1").await;
-    let file = "steps: { run: { nodes: name = 'lb1', do: { task: gated } } }\ntriggers: { event: node.joined, nodes: name ~ '^web', debounce: 100ms }";
+    let file = concat!(
+        "steps: { run: { nodes: name = 'lb1', do: { task: gated } } }\n",
+        "triggers: { event: node.joined, nodes: name ~ '^web', debounce: 100ms }",
+    );
     site.api.save("w", file).await;
     site.api.post("automation/pause", json!({})).await;
     join(&site, &["web1", "db1", "web2"]).await;
@@ -116,7 +121,9 @@ async fn a_schedule_comes_round_and_keeps_to_its_rate() {
 async fn facts_resources_failures_and_recoveries_start_what_watches_them() {
     let site = Site::start().await;
     let node = "web1";
-    let watches = "[{ event: fact.changed, where: { fact: os.release }, debounce: 0 }, { event: resource.changed, where: { resource: 'file[/etc/nginx/*]' }, debounce: 0 }, { event: run.failed, debounce: 0 }, { event: run.recovered, debounce: 0 }]";
+    let watches = "[{ event: fact.changed, where: { fact: os.release }, debounce: 0 }, \
+        { event: resource.changed, where: { resource: 'file[/etc/nginx/*]' }, debounce: 0 }, \
+        { event: run.failed, debounce: 0 }, { event: run.recovered, debounce: 0 }]";
     save(&site, watches).await;
     let os = |release: u8, uptime: u8| now(facts(node, 0, json!({ "os": { "release": release }, "uptime": uptime })));
     let steps = [
@@ -146,12 +153,15 @@ async fn a_disabled_node_is_skipped_and_reported() {
     let _agents = site.nodes(["web1", "web2"]).await;
     site.api.run("steps: { hold: { nodes: name = 'web2', do: { disable: Migrating } } }", "succeeded").await;
     until("it is disabled", async || site.api.ok("nodes/web2").await["disabled"].is_object().then_some(())).await;
-    let file = "steps: { run: { nodes: role = 'web', do: converge } }\ntriggers: { event: node.joined, nodes: name = 'db1', debounce: 0 }";
+    let file = concat!(
+        "steps: { run: { nodes: role = 'web', do: converge } }\n",
+        "triggers: { event: node.joined, nodes: name = 'db1', debounce: 0 }",
+    );
     site.api.save("clients", file).await;
     join(&site, &["db1"]).await;
     site.api.until_runs("clients", 1).await;
     assert_eq!(site.read("log"), "web1\n");
-    assert!(site.api.told("node.skipped").await.concat().contains("It is disabled: Migrating"));
+    assert!(site.api.event_messages("node.skipped").await.concat().contains("It is disabled: Migrating"));
 }
 
 #[tokio::test]
@@ -167,7 +177,10 @@ async fn a_workflow_that_starts_itself_is_stopped() {
 async fn a_trial_tells_what_would_have_started_and_starts_nothing() {
     let site = Site::start().await;
     join(&site, &["web1", "db1", "web2"]).await;
-    let file = "steps: { end: { wait: 1ms } }\ntriggers: [{ event: node.joined, nodes: name ~ '^web', debounce: 1h }, { cron: 0 3 * * * }]";
+    let file = concat!(
+        "steps: { end: { wait: 1ms } }\n",
+        "triggers: [{ event: node.joined, nodes: name ~ '^web', debounce: 1h }, { cron: 0 3 * * * }]",
+    );
     let request =
         site.api.request(reqwest::Method::POST, "workflows/w/trial").header("content-type", "application/yaml");
     let trials = site.api.send(request.body(file)).await.1["items"].take();

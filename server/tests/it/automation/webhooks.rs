@@ -1,3 +1,5 @@
+//! Tests webhooks, and the workflow step that sends an HTTP request.
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use ring::hmac;
@@ -34,7 +36,12 @@ fn is_signed(Received { headers, body, .. }: &Received, secret: &str) -> bool {
 
 async fn a_webhook_is_signed_and_tried_again_across_a_restart(mut site: Site) {
     let receiver = Receiver::start(&[503, 429]).await;
-    let asked = json!({ "url": format!("{}/hook/a-secret-path", receiver.url), "authorization": "Bearer a-secret-token", "events": ["run.failed"], "nodes": "name ~ '^web'" });
+    let asked = json!({
+        "url": format!("{}/hook/a-secret-path", receiver.url),
+        "authorization": "Bearer a-secret-token",
+        "events": ["run.failed"],
+        "nodes": "name ~ '^web'",
+    });
     assert_eq!(site.client("operator").put("destinations/pager", asked.to_string()).await.0, 403);
     let secret = add(&site, "pager", asked).await["secret"].as_str().unwrap().to_owned();
     for node in ["db1", "web1"] {
@@ -91,10 +98,13 @@ async fn a_redirect_is_not_followed_and_a_node_cannot_call_a_whole_channel() {
 async fn a_step_sends_its_values_as_text_and_fails_with_the_answer() {
     let site = Site::start().await;
     let receiver = Receiver::start(&[500, 200, 404]).await;
-    let file = r#"
+    let file = concat!(
+        r#"
 parameters: { host: { default: '../a b"?' } }
 steps:
-  tell: { http: cmdb, method: put, path: "/hosts/{{ parameters.host }}", body: { name: "{{ parameters.host }}" }, retries: 1 }"#;
+  tell: { http: cmdb, method: put, path: "/hosts/{{ parameters.host }}", "#,
+        r#"body: { name: "{{ parameters.host }}" }, retries: 1 }"#,
+    );
     assert!(site.api.run(file, "failed").await.1.to_string().contains("There is no destination “cmdb”"));
     add(&site, "cmdb", json!({ "url": format!("{}/api", receiver.url) })).await;
     site.api.run(file, "succeeded").await;

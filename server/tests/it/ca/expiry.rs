@@ -1,3 +1,5 @@
+//! Tests the expiry and renewal of certificates, the CA's own included.
+
 use reqwest::Method;
 use serde_json::json;
 
@@ -11,7 +13,7 @@ on_both_databases!(
 
 async fn the_calendar_tells_who_renews_who_needs_a_person_and_who_is_gone(mut site: Site) {
     for (name, lifetime) in [("agent", "20d"), ("old", "25d"), ("dead", "26d"), ("later", "80d"), ("fine", "400d")] {
-        assert!(site.said(&["cert", "issue", name, "--lifetime", lifetime, "--out", name]).0);
+        assert!(site.command_output(&["cert", "issue", name, "--lifetime", lifetime, "--out", name]).0);
     }
     let _agent = site.agent("agent", &[]);
     site.until_presence("agent", "online").await;
@@ -21,14 +23,18 @@ async fn the_calendar_tells_who_renews_who_needs_a_person_and_who_is_gone(mut si
     assert_eq!(column(&site.api.ok("expiries?renewal=unused").await["items"], "name"), ["dead"]);
     assert!(site.api.page("/certificates/expiry").await.contains("Renew the 1 with an agent"));
 
-    // They are announced at each start and each hour, and once only.
+    // Expiring certificates are looked for at each start and each hour, and each is announced only once.
     site.start_again().await;
-    until("they are announced", async || (site.api.told("certificate.expiring").await.len() == 2).then_some(())).await;
-    assert!(site.said(&["cert", "issue", "urgent", "--lifetime", "1d", "--out", "urgent"]).0);
+    until("they are announced", async || {
+        (site.api.event_messages("certificate.expiring").await.len() == 2).then_some(())
+    })
+    .await;
+    assert!(site.command_output(&["cert", "issue", "urgent", "--lifetime", "1d", "--out", "urgent"]).0);
     site.start_again().await;
-    let told =
-        until("the next is", async || Some(site.api.told("certificate.expiring").await).filter(|told| told.len() > 2))
-            .await;
+    let told = until("the next is", async || {
+        Some(site.api.event_messages("certificate.expiring").await).filter(|told| told.len() > 2)
+    })
+    .await;
     let told: Vec<_> = told.iter().map(|message| message.split(',').next().unwrap()).collect();
     let wanted = [("old", 30), ("later", 90), ("urgent", 7)]
         .map(|(name, days)| format!("The certificate of {name} expires within {days} days"));
@@ -36,11 +42,11 @@ async fn the_calendar_tells_who_renews_who_needs_a_person_and_who_is_gone(mut si
 }
 
 async fn revoking_a_name_revokes_what_it_renewed_too(site: Site) {
-    let old = site.holder("web1");
+    let old = site.client_as("web1");
     let renew = async |client: &Client| client.ca(Method::POST, "certificate_renewal", "").await;
     let identity = site.read("web1/key.pem") + renew(&old).await.1.as_str().unwrap();
     let new = Client::secure(site.fleet_url(), &site.read("data/ca.pem"), Some(identity));
-    assert_eq!([renew(&new).await.0, renew(&old).await.0, renew(&site.stranger()).await.0], [200, 200, 403]);
+    assert_eq!([renew(&new).await.0, renew(&old).await.0, renew(&site.anonymous()).await.0], [200, 200, 403]);
     assert_eq!(site.api.ok("expiries").await["total"], 1);
 
     let first = site.api.ok("certificates").await["items"][3].take();
@@ -62,8 +68,8 @@ async fn the_agent_and_the_server_outlive_their_first_certificates() {
     agent.start_again();
     site.task("nothing", "true");
     site.api.run("steps: { a: { nodes: name = 'web1', do: { task: nothing } } }", "succeeded").await;
-    assert_eq!(site.api.told("certificate.requested").await.len(), 0);
-    assert_eq!(site.stranger().get("/puppet-ca/v1/certificate/web1").await.0, 200);
+    assert_eq!(site.api.event_messages("certificate.requested").await.len(), 0);
+    assert_eq!(site.anonymous().get("/puppet-ca/v1/certificate/web1").await.0, 200);
 }
 
 #[tokio::test]
@@ -73,7 +79,7 @@ async fn a_workflow_renews_and_says_where_there_is_no_crl_to_refresh() {
     let before = site.read("web1/cert.pem");
     site.script("converge", "exit 0");
     site.api.until_state(&site.api.start_saved("renew", json!({})).await, "succeeded").await;
-    let served = site.stranger().page("/puppet-ca/v1/certificate/web1").await;
+    let served = site.anonymous().page("/puppet-ca/v1/certificate/web1").await;
     assert!(served != before && served == site.read("web1/cert.pem"));
     let failed = site.api.until_state(&site.api.start_saved("refresh-crl", json!({})).await, "failed").await;
     assert!(failed["steps"][0]["reason"].as_str().unwrap().contains("has no Puppet"), "{failed:#}");
@@ -82,12 +88,12 @@ async fn a_workflow_renews_and_says_where_there_is_no_crl_to_refresh() {
 #[tokio::test]
 async fn an_extended_ca_keeps_its_key_and_its_certificates() {
     let mut site = Site::start().await;
-    let node = site.holder("web1");
+    let node = site.client_as("web1");
     let before = site.read("data/ca.pem");
     assert_eq!(site.client("signer").post("ca/extend", json!({})).await.0, 403);
     assert_eq!(site.api.post("ca/extend", json!({})).await.0, 200);
     until("ca.pem is written", async || (site.read("data/ca.pem") != before).then_some(())).await;
-    assert!(site.said(&["ca", "extend"]).0);
+    assert!(site.command_output(&["ca", "extend"]).0);
     until("the server sees it", async || {
         (node.page("/puppet-ca/v1/certificate/ca").await == site.read("data/ca.pem")).then_some(())
     })
@@ -101,15 +107,15 @@ async fn an_extended_ca_keeps_its_key_and_its_certificates() {
 #[tokio::test]
 async fn the_key_can_be_encrypted_at_rest() {
     let mut site = Site::start().await;
-    let node = site.holder("web1");
+    let node = site.client_as("web1");
     site.write("passphrase", "\u{feff}open sesame\r\n");
     site.write("wrong", "open barley");
     site.options.push("--key-passphrase-file=passphrase");
     site.start_again().await;
     assert!(site.read("data/ca.key").contains("ENCRYPTED") && !site.has_leaked("open sesame").await);
     assert_eq!(node.ca(Method::POST, "certificate_renewal", "").await.0, 200);
-    assert!(site.said(&["ca", "extend"]).1.contains("needs its passphrase (--key-passphrase-file)"));
-    assert!(site.said(&["ca", "extend", "--key-passphrase-file=wrong"]).1.contains("does not open"));
+    assert!(site.command_output(&["ca", "extend"]).1.contains("needs its passphrase (--key-passphrase-file)"));
+    assert!(site.command_output(&["ca", "extend", "--key-passphrase-file=wrong"]).1.contains("does not open"));
     #[cfg(feature = "lab")]
     {
         let arguments = ["pkey", "-noout", "-in", "data/ca.key", "-passin", "pass:open sesame"];

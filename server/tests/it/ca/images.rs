@@ -1,3 +1,5 @@
+//! Tests certificates that are baked into a machine image and shared by its nodes.
+
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -6,7 +8,7 @@ use crate::harness::compiler::facts;
 use crate::harness::{Site, column, until};
 
 async fn declare(site: &Site, image: &str, definition: Value) {
-    site.holder(image);
+    site.client_as(image);
     assert_eq!(site.api.put(&format!("images/{image}"), definition.to_string()).await.0, 200);
 }
 
@@ -15,7 +17,7 @@ fn boot(site: &Site, name: &str, image: &str) -> Agent {
     site.agent(name, &["--image-cert", &file("cert.pem"), "--image-key", &file("key.pem")])
 }
 
-/// Each image's name, who shares it, and how many it has enrolled.
+/// Waits until `wanted` matches each image's name, the nodes that share it, and how many it has enrolled.
 async fn until_used(site: &Site, wanted: Value) {
     until(&format!("the images are used as {wanted}"), async || {
         let images = site.api.ok("images").await["items"].take();
@@ -51,7 +53,7 @@ async fn three_agents_on_one_certificate_are_three_nodes_and_rotate_to_the_next(
     let shared = facts("web1", 0, json!({ "trusted": { "authenticated": "remote", "certname": "image1" } }));
     assert_eq!(site.compiler().command("replace_facts", &shared).await.0, 400);
 
-    // The end of sharing: its agents get certificates of their own, which outlive the image's.
+    // When sharing ends, the image's agents get certificates of their own, which outlive the image's.
     declare(&site, "image2", json!({ "use": "enrol", "role": "web" })).await;
     until_used(&site, json!([["image1", ["web1"], 0], ["image2", [], 2]])).await;
     site.api.post("certificates/image2/revoke", json!({})).await;
@@ -63,7 +65,7 @@ async fn three_agents_on_one_certificate_are_three_nodes_and_rotate_to_the_next(
 async fn a_shared_certificate_never_takes_over_a_node_that_has_its_own() {
     let site = Site::start().await;
     declare(&site, "image", json!({ "use": "shared", "names": "*1" })).await;
-    let image = site.holder("image");
+    let image = site.client_as("image");
     let compiler = site.compiler();
     let _own = site.node("db1").await;
     let seen = |node, holder| facts(node, 0, json!({ "trusted": { "authenticated": "remote", "certname": holder } }));
@@ -95,8 +97,8 @@ async fn a_shared_certificate_never_takes_over_a_node_that_has_its_own() {
 async fn an_image_that_only_enrols_can_do_nothing_else() {
     let site = Site::start().await;
     declare(&site, "image", json!({ "use": "enrol" })).await;
-    let (image, own_facts) =
-        (site.holder("image"), json!({ "trusted": { "authenticated": "remote", "certname": "image" } }));
+    let image = site.client_as("image");
+    let own_facts = json!({ "trusted": { "authenticated": "remote", "certname": "image" } });
     assert_eq!([image.connect_as("web1").await.0, image.connect_as("image").await.0], [403; 2]);
     assert_eq!(image.ca(Method::POST, "certificate_renewal", "").await.0, 403);
     assert_eq!(image.post("/data-collector/v0", json!({})).await.0, 401);

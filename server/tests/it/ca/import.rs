@@ -1,14 +1,17 @@
+//! Tests importing an existing Puppet CA from its folder.
+
 use rcgen::KeyPair;
 use serde_json::json;
 use time::{Duration, OffsetDateTime};
 
-use crate::harness::ca::{Wishes, request, with_token};
+use crate::harness::ca::{CsrOptions, request, with_token};
 use crate::harness::site_ca::{Ca, crl, crl_until, identity, params};
 use crate::harness::{Client, Site, column, until};
 
 on_both_databases!(a_ca_is_taken_over_with_its_history_and_again_with_what_is_new);
 
-/// Writes a CA's folder, whose root's CRL runs out in `days`. In it web1 has been rebuilt, and 7 is only a serial.
+/// Writes a CA's folder, whose root's CRL expires in `days`. In that CA, web1 has been rebuilt, and certificate 7 is
+/// known only by its serial.
 fn write_folder(site: &Site, days: i64) -> (Ca, Ca) {
     let [root_key, key] = [(); 2].map(|()| KeyPair::generate().unwrap());
     let saved = |text: String| format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"));
@@ -25,7 +28,7 @@ fn write_folder(site: &Site, days: i64) -> (Ca, Ca) {
     );
     site.write("old/signed/web1.pem", &identity(&ca, "web1", 9));
     site.write("old/signed/notes.pem", "not a certificate");
-    site.write("old/requests/web2.pem", &request("web2", Wishes::default()));
+    site.write("old/requests/web2.pem", &request("web2", CsrOptions::default()));
     (root, ca)
 }
 
@@ -33,12 +36,13 @@ async fn a_ca_is_taken_over_with_its_history_and_again_with_what_is_new(mut site
     let (root, ca) = write_folder(&site, 3650);
     site.issue("ours");
     site.enrol("db1", with_token("sealed under the first CA")).await;
-    assert!(site.said(&["ca", "import", "old"]).1.contains("Stop it first"));
+    assert!(site.command_output(&["ca", "import", "old"]).1.contains("Stop it first"));
     site.server.kill();
-    // On PostgreSQL, a server that was killed counts for a few seconds more.
-    let refusal = async || Some(site.said(&["ca", "import", "old"]).1).filter(|said| !said.contains("Stop it first"));
+    // On PostgreSQL, a server that was killed counts as running for a few seconds more.
+    let refusal =
+        async || Some(site.command_output(&["ca", "import", "old"]).1).filter(|said| !said.contains("Stop it first"));
     assert!(until("the server is missed", refusal).await.contains("1 valid certificate, such as that of ours"));
-    let (is_done, said) = site.said(&["ca", "import", "old", "--replace"]);
+    let (is_done, said) = site.command_output(&["ca", "import", "old", "--replace"]);
     assert!(
         is_done
             && said.contains("Imported 3 certificates, 2 revocations and 1 waiting request")
@@ -62,7 +66,9 @@ async fn a_ca_is_taken_over_with_its_history_and_again_with_what_is_new(mut site
     assert_eq!(site.api.post("certificates/web1/revoke", json!({})).await.1["serial"], "09");
 
     site.write("old/signed/web3.pem", &identity(&ca, "web3", 10));
-    assert!(site.said(&["ca", "import", "old"]).1.contains("Imported 1 certificate, 0 revocations and 0 waiting"));
+    assert!(
+        site.command_output(&["ca", "import", "old"]).1.contains("Imported 1 certificate, 0 revocations and 0 waiting")
+    );
     assert_eq!(
         [web1.connect_as("web1").await.0, holder(site.read("old/signed/web3.pem")).connect_as("web3").await.0],
         [403, 101]
@@ -75,17 +81,18 @@ async fn a_root_s_stale_crl_is_named_well_ahead_and_its_key_mends_it() {
         let mut site = Site::start().await;
         write_folder(&site, days);
         site.server.kill();
-        assert!(site.said(&["ca", "import", "old"]).0);
+        assert!(site.command_output(&["ca", "import", "old"]).0);
         site.start_again().await;
-        let told =
-            until("it is announced", async || Some(site.api.told("ca.expir").await).filter(|told| !told.is_empty()))
-                .await;
+        let told = until("it is announced", async || {
+            Some(site.api.event_messages("ca.expir").await).filter(|told| !told.is_empty())
+        })
+        .await;
         assert!(told.len() == 1 && told[0].starts_with(warning), "{told:?}");
         assert!(site.api.page("/").await.contains("The CRL of Root"));
 
         assert_eq!(site.api.post("ca/extend", json!({})).await.0, 409);
-        assert!(site.said(&["ca", "extend", "--root-key", "old/ca_key.pem"]).1.contains("signed by “Root”"));
-        assert!(site.said(&["ca", "extend", "--root-key", "old/root_key.pem"]).0);
+        assert!(site.command_output(&["ca", "extend", "--root-key", "old/ca_key.pem"]).1.contains("signed by “Root”"));
+        assert!(site.command_output(&["ca", "extend", "--root-key", "old/root_key.pem"]).0);
         assert_eq!(site.api.ok("overview").await["expiries"]["total"], 0);
     }
 }
@@ -93,7 +100,8 @@ async fn a_root_s_stale_crl_is_named_well_ahead_and_its_key_mends_it() {
 #[tokio::test]
 async fn a_folder_that_is_not_a_whole_ca_changes_nothing() {
     let mut site = Site::start().await;
-    let ((root, ca), before) = (write_folder(&site, 1), site.read("data/ca.key"));
+    let (root, ca) = write_folder(&site, 1);
+    let before = site.read("data/ca.key");
     site.server.kill();
     for (file, text, cause) in [
         ("old/ca_crl.pem", crl(&root, &[]), "no CRL of the CA"),
@@ -102,12 +110,12 @@ async fn a_folder_that_is_not_a_whole_ca_changes_nothing() {
         ("old/ca_key.pem", String::new(), "no private key"),
     ] {
         site.write(file, &text);
-        let (is_done, said) = site.said(&["ca", "import", "old"]);
+        let (is_done, said) = site.command_output(&["ca", "import", "old"]);
         assert!(!is_done && said.contains(cause), "{said}");
     }
     for file in ["ca.pem", "thenward.db", "thenward.db-wal", "thenward.db-shm"] {
         std::fs::remove_file(site.path("data").join(file)).ok();
     }
-    assert!(site.said(&["ca", "extend"]).1.contains("Restore those, or remove it"));
+    assert!(site.command_output(&["ca", "extend"]).1.contains("Restore those, or remove it"));
     assert_eq!(site.read("data/ca.key"), before);
 }

@@ -1,3 +1,5 @@
+//! Tests the certificate authority.
+
 mod expiry;
 mod images;
 mod import;

@@ -1,17 +1,27 @@
+//! Tests the signing policy: its rules, its external programs, and protected roles.
+
 use reqwest::Method;
 use serde_json::json;
 
 use crate::harness::Site;
-use crate::harness::ca::{ROLE, Wishes, request, with_token};
+use crate::harness::ca::{CsrOptions, ROLE, request, with_token};
 
-const POLICY: &str = "\u{feff}# Ours.\r\nrules:\r\n\r\n  - { name: guests, action: reject, names: ['guest*'] }\r\n  - { name: web, action: sign, names: ['web*'], networks: [127.0.0.0/8], role: web }\r\n";
+const POLICY: &str = concat!(
+    "\u{feff}# Ours.\r\n",
+    "rules:\r\n",
+    "\r\n",
+    "  - { name: guests, action: reject, names: ['guest*'] }\r\n",
+    "  - { name: web, action: sign, names: ['web*'], networks: [127.0.0.0/8], role: web }\r\n",
+);
 
 on_both_databases!(rules_sign_hold_and_reject_and_can_be_tried_first);
 
 async fn rules_sign_hold_and_reject_and_can_be_tried_first(site: Site) {
     let token = site.api.enrolment_token(json!({ "role": "db" })).await;
-    for (name, wishes) in [("web1", Wishes::default()), ("guest1", Wishes::default()), ("db1", with_token(&token))] {
-        site.enrol(name, wishes).await;
+    for (name, csr_options) in
+        [("web1", CsrOptions::default()), ("guest1", CsrOptions::default()), ("db1", with_token(&token))]
+    {
+        site.enrol(name, csr_options).await;
     }
     let viewer = site.client("viewer");
     let trial = viewer.send(viewer.request(Method::POST, "signing-policy/trial").body(POLICY)).await.1;
@@ -27,24 +37,24 @@ async fn rules_sign_hold_and_reject_and_can_be_tried_first(site: Site) {
     assert_eq!(site.api.put("signing-policy", POLICY).await.0, 200);
     assert!(site.api.page("/certificates/policy").await.contains("# Ours."));
 
-    assert_eq!(site.enrol("web2", Wishes::default()).await, "signed: It matches the rule “web”");
+    assert_eq!(site.enrol("web2", CsrOptions::default()).await, "signed: It matches the rule “web”");
     assert_eq!(site.api.certificate("web2").await["extensions"]["pp_role"], "web");
     assert_eq!(site.api.certificate("web1").await["state"], "requested");
-    let guest = request("guest2", Wishes::default());
+    let guest = request("guest2", CsrOptions::default());
     for _ in 0..2 {
         assert_eq!(
-            site.stranger().ask("guest2", &guest).await,
+            site.anonymous().ask("guest2", &guest).await,
             (400, "The signing policy rejects this request".into())
         );
     }
     assert_eq!(
-        site.api.told("certificate.rejected").await,
+        site.api.event_messages("certificate.rejected").await,
         ["A certificate for guest2 was rejected. It matches the rule “guests”"]
     );
 
     assert_eq!(site.api.put("signing-policy", "# nothing\n").await.0, 400);
     site.api.put("signing-policy", "rules: []").await;
-    assert_eq!(site.stranger().ask("guest2", &guest).await.0, 200);
+    assert_eq!(site.anonymous().ask("guest2", &guest).await.0, 200);
 }
 
 #[tokio::test]
@@ -61,11 +71,11 @@ async fn a_program_gets_the_name_and_the_request_as_puppet_s_autosigner_does() {
     assert_eq!(site.api.put("signing-policy", policy).await.0, 200);
 
     let pem = request("yes1", with_token("hunter2"));
-    site.stranger().ask("yes1", &pem).await;
+    site.anonymous().ask("yes1", &pem).await;
     assert_eq!((site.read("yes1.csr"), &site.api.certificate("yes1").await["state"]), (pem, &json!("signed")));
-    assert!(site.enrol("no1", Wishes::default()).await.starts_with("requested: It has no enrolment token"));
-    assert_eq!(site.enrol("crash1", Wishes::default()).await, "requested: The program “cmdb” gave no answer");
-    assert_eq!(site.enrol("lost", Wishes::default()).await, "requested: The program “absent” gave no answer");
+    assert!(site.enrol("no1", CsrOptions::default()).await.starts_with("requested: It has no enrolment token"));
+    assert_eq!(site.enrol("crash1", CsrOptions::default()).await, "requested: The program “cmdb” gave no answer");
+    assert_eq!(site.enrol("lost", CsrOptions::default()).await, "requested: The program “absent” gave no answer");
     assert!(!site.has_leaked("hunter2").await);
 }
 
@@ -90,7 +100,10 @@ async fn a_protected_role_is_neither_signed_by_a_pattern_nor_approved_among_othe
     site.api.put("roles/vault", "{ protected: true, match: name ~ '^vault' }").await;
     site.api.put("signing-policy", "rules: [{ name: any role, action: sign, extensions: { pp_role: '*' } }]").await;
     for (name, extensions) in [("web1", &[(ROLE, "vault")][..]), ("vault1", &[(ROLE, "base")]), ("vault2", &[])] {
-        assert!(site.enrol(name, Wishes { extensions, ..Wishes::default() }).await.starts_with("requested"), "{name}");
+        assert!(
+            site.enrol(name, CsrOptions { extensions, ..CsrOptions::default() }).await.starts_with("requested"),
+            "{name}"
+        );
     }
     let requests = site.api.ok("certificates?state=requested").await["items"].take();
     let decided = site.api.post("certificate-decisions", json!({ "decision": "sign", "requests": requests })).await.1;

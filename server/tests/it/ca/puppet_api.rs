@@ -1,7 +1,9 @@
+//! Tests Puppet's CA API, as a compiler uses it.
+
 use reqwest::Method;
 use serde_json::json;
 
-use crate::harness::ca::{Wishes, request};
+use crate::harness::ca::{CsrOptions, request};
 use crate::harness::{Site, column, until};
 
 const SIGN: &str = r#"{"desired_state": "signed"}"#;
@@ -13,10 +15,10 @@ async fn a_compiler_lists_signs_revokes_and_cleans(site: Site) {
     let compiler = site.compiler();
     let put = async |name: &str, body| compiler.ca(Method::PUT, &format!("certificate_status/{name}"), body).await.0;
     for (name, alt_names) in [("web1", &[][..]), ("web2", &["www"]), ("bolt", &[])] {
-        site.enrol(name, Wishes { alt_names, ..Wishes::default() }).await;
+        site.enrol(name, CsrOptions { alt_names, ..CsrOptions::default() }).await;
     }
-    assert_eq!(site.holder("db1").ca(Method::PUT, "certificate_status/web1", SIGN).await.0, 403);
-    assert_eq!(site.stranger().ca(Method::GET, "certificate_statuses/any", "").await.0, 403);
+    assert_eq!(site.client_as("db1").ca(Method::PUT, "certificate_status/web1", SIGN).await.0, 403);
+    assert_eq!(site.anonymous().ca(Method::GET, "certificate_statuses/any", "").await.0, 403);
     assert_eq!([put("web1", REVOKE).await, put("web2", SIGN).await, put("bolt", SIGN).await], [409; 3]);
     assert_eq!([put("web9", SIGN).await, put("web1", "{}").await], [404, 400]);
     assert_eq!(put("web1", r#"{"desired_state": "signed", "cert_ttl": 86400}"#).await, 204);
@@ -48,14 +50,14 @@ async fn a_compiler_lists_signs_revokes_and_cleans(site: Site) {
 
 async fn deleting_does_not_revoke(site: Site) {
     let compiler = site.compiler();
-    let old = site.holder("web1");
+    let old = site.client_as("web1");
     assert_eq!(compiler.ca(Method::DELETE, "certificate_status/web1", "").await.0, 204);
     assert_eq!(compiler.ca(Method::GET, "certificate_status/web1", "").await.0, 404);
     assert_eq!(old.connect_as("web1").await.0, 101);
     assert_eq!(old.ca(Method::POST, "certificate_renewal", "").await.0, 403);
 
-    // Its successor does.
-    assert_eq!(site.stranger().ask("web1", &request("web1", Wishes::default())).await.0, 200);
+    // Deleting left the old certificate working, but signing a successor revokes it.
+    assert_eq!(site.anonymous().ask("web1", &request("web1", CsrOptions::default())).await.0, 200);
     assert_eq!(compiler.ca(Method::PUT, "certificate_status/web1", SIGN).await.0, 204);
     assert_eq!(old.connect_as("web1").await.0, 403);
 }
@@ -63,7 +65,7 @@ async fn deleting_does_not_revoke(site: Site) {
 #[tokio::test]
 async fn the_crl_is_sent_again_only_once_it_has_changed() {
     let site = Site::start().await;
-    let machine = site.holder("web1");
+    let machine = site.client_as("web1");
     let fetch = async |since: &str| {
         let request = machine.request(Method::GET, "/puppet-ca/v1/certificate_revocation_list/ca");
         let answer = request.header("if-modified-since", since).send().await.unwrap();

@@ -1,4 +1,4 @@
-//! With a real Puppet Server, stock agents and `puppetserver ca`.
+//! Tests the CA with a real Puppet Server, stock agents and `puppetserver ca`.
 
 use serde_json::json;
 
@@ -31,7 +31,7 @@ async fn it_is_the_ca_of_a_puppet_server_whose_own_is_off() {
     let site = Site::start().await;
     let lab = Lab(site.path("lab"));
     let url = site.fleet_url();
-    // As a site must, where a certificate stands for other names.
+    // A site must make this change to `auth.conf` wherever one certificate stands for other names.
     let rules = std::fs::read_to_string("/etc/puppet/puppetserver/conf.d/auth.conf").unwrap();
     site.write("lab/server/conf.d/auth.conf", &rules.replace(r#"allow: "$1""#, r#"allow: ["$1", "image"]"#));
     let mut starting = Process(
@@ -42,7 +42,7 @@ async fn it_is_the_ca_of_a_puppet_server_whose_own_is_off() {
     decide(&site, "sign", SERVER).await;
     assert!(starting.0.wait().unwrap().success());
 
-    // With a token and no person: a certificate, the role in it, and that role's catalog.
+    // With a token and no operator, a node gets a certificate, the role in it, and that role's catalog.
     give_token(&site, "web1").await;
     lab.expect(2, "agent", &["web1"]);
     assert_eq!(site.read("lab/nodes/web1/root/index.html"), "web1 in production\n");
@@ -52,7 +52,7 @@ async fn it_is_the_ca_of_a_puppet_server_whose_own_is_off() {
         json!(["certificate", { "pp_role": "web" }])
     );
 
-    // Without one it waits.
+    // Without a token, a node waits for approval.
     let mut waiting = Process(lab.command("agent", &["db1", "--", "--waitforcert", "1"]).spawn().unwrap());
     decide(&site, "sign", "db1").await;
     assert!(waiting.0.wait().unwrap().success());
@@ -66,7 +66,7 @@ async fn it_is_the_ca_of_a_puppet_server_whose_own_is_off() {
     lab.expect(0, "ca", &["generate", "--certname", "image"]);
     assert!(!lab.expect(0, "ca", &["list", "--all"]).contains("db2"));
 
-    // Three nodes on one image's certificate, and a fourth that tries to be web1.
+    // Three nodes share one image's certificate, and a fourth tries to be web1.
     for (name, code) in [("shared1", 0), ("shared2", 0), ("shared3", 0), ("web1", 1)] {
         for file in ["certs/image.pem", "private_keys/image.pem"] {
             site.write(&format!("lab/nodes/baked/ssl/{file}"), &site.read(&format!("lab/server/ssl/{file}")));
@@ -97,7 +97,7 @@ async fn it_is_the_ca_of_a_puppet_server_whose_own_is_off() {
     run("renew", "web2").await;
     assert_eq!(
         site.read("lab/nodes/web2/ssl/certs/web2.pem"),
-        site.stranger().page("/puppet-ca/v1/certificate/web2").await
+        site.anonymous().page("/puppet-ca/v1/certificate/web2").await
     );
     assert_eq!(site.read("lab/nodes/web2/root/index.html"), "web2 in production\n");
 
@@ -112,7 +112,9 @@ async fn it_is_the_ca_of_a_puppet_server_whose_own_is_off() {
 #[tokio::test]
 async fn puppet_s_own_ca_is_driven_from_the_page_and_then_taken_over() {
     let mut site = Site::start().await;
-    let (lab, port, ssl) = (Lab(site.path("lab")), free_port().to_string(), site.path("lab/server/ssl"));
+    let lab = Lab(site.path("lab"));
+    let port = free_port().to_string();
+    let ssl = site.path("lab/server/ssl");
     lab.expect(0, "up", &["--port", &port, "--no-autosign"]);
     let [chain, lists, cert, key] =
         ["certs/ca.pem", "crl.pem", "certs/puppet.lab.test.pem", "private_keys/puppet.lab.test.pem"]
@@ -138,12 +140,12 @@ async fn puppet_s_own_ca_is_driven_from_the_page_and_then_taken_over() {
 
     lab.expect(0, "down", &[]);
     site.server.kill();
-    let (is_done, said) = site.said(&["ca", "import", "lab/server/ca"]);
+    let (is_done, said) = site.command_output(&["ca", "import", "lab/server/ca"]);
     assert!(is_done && said == "Imported 3 certificates, 1 revocation and 0 waiting requests\n", "{said}");
     site.configure("").await;
     let url = site.fleet_url();
     let before = site.read("lab/nodes/web1/ssl/certs/web1.pem");
-    site.write("lab/server/ssl/crl.pem", &site.stranger().page("/puppet-ca/v1/certificate_revocation_list/ca").await);
+    site.write("lab/server/ssl/crl.pem", &site.anonymous().page("/puppet-ca/v1/certificate_revocation_list/ca").await);
     lab.expect(0, "up", &["--port", &port, "--ca-url", &url, "--puppetdb-url", &url]);
     lab.expect(0, "agent", &["web1"]);
     lab.expect(1, "agent", &["web2"]);
@@ -152,8 +154,8 @@ async fn puppet_s_own_ca_is_driven_from_the_page_and_then_taken_over() {
         (before, &json!("web"))
     );
 
-    // A new node, under the chain as it is once extended, beside a server that has the old one.
-    assert!(site.said(&["ca", "extend", "--root-key", "lab/server/ca/root_key.pem"]).0);
+    // A new node enrols under the extended chain, while the Puppet Server still has the old chain.
+    assert!(site.command_output(&["ca", "extend", "--root-key", "lab/server/ca/root_key.pem"]).0);
     for (name, is_valid) in [("web1", true), ("web2", false)] {
         assert_eq!(site.openssl_accepts(&format!("lab/nodes/{name}/ssl/certs/{name}.pem")).await, is_valid);
     }

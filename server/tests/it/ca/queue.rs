@@ -1,12 +1,14 @@
+//! Tests the queue of certificate requests that wait for an operator's decision.
+
 use reqwest::Method;
 use serde_json::json;
 
-use crate::harness::ca::{Wishes, request, request_for, with_token};
+use crate::harness::ca::{CsrOptions, request, request_for, with_token};
 use crate::harness::compiler::report;
 use crate::harness::{Site, column};
 
 fn plain(name: &str) -> String {
-    request(name, Wishes::default())
+    request(name, CsrOptions::default())
 }
 
 on_both_databases!(
@@ -30,7 +32,7 @@ async fn an_agent_waits_until_its_own_fingerprint_is_approved(site: Site) {
 }
 
 async fn a_second_key_never_replaces_the_first(site: Site) {
-    let machine = site.stranger();
+    let machine = site.anonymous();
     let first = plain("db1");
     let second = plain("db1");
     assert_eq!((machine.ask("db1", &first).await.0, machine.ask("db1", &first).await.0), (200, 200));
@@ -45,9 +47,9 @@ async fn a_rebuilt_machine_replaces_its_certificate_only_when_told_to(site: Site
     let _old = site.node("db1").await;
     let token = site.api.enrolment_token(json!({})).await;
     site.compiler().submit(report("db1", 60, json!({}))).await;
-    let (status, why) = site.stranger().ask("db1", &request("db1", with_token(&token))).await;
+    let (status, why) = site.anonymous().ask("db1", &request("db1", with_token(&token))).await;
     assert!(status == 400 && why.contains("waits for a person"), "{why}");
-    assert_eq!(site.stranger().page("/puppet-ca/v1/certificate/db1").await, site.read("db1/cert.pem"));
+    assert_eq!(site.anonymous().page("/puppet-ca/v1/certificate/db1").await, site.read("db1/cert.pem"));
     assert!(site.api.page("/certificates").await.contains("The name is in use"));
 
     let mut approval = json!({ "fingerprint": site.api.request_of("db1").await["fingerprint"] });
@@ -65,11 +67,14 @@ async fn a_rebuilt_machine_replaces_its_certificate_only_when_told_to(site: Site
 }
 
 async fn several_are_approved_at_once_but_none_that_needs_a_look(site: Site) {
-    let aliased = Wishes { alt_names: &["www"], ..Wishes::default() };
-    for (name, wishes) in
-        [("web1", Wishes::default()), ("web2", Wishes::default()), ("web3", aliased), ("bolt", Wishes::default())]
-    {
-        site.enrol(name, wishes).await;
+    let aliased = CsrOptions { alt_names: &["www"], ..CsrOptions::default() };
+    for (name, csr_options) in [
+        ("web1", CsrOptions::default()),
+        ("web2", CsrOptions::default()),
+        ("web3", aliased),
+        ("bolt", CsrOptions::default()),
+    ] {
+        site.enrol(name, csr_options).await;
     }
     let mut requests = site.api.ok("certificates?state=requested").await["items"].take();
     requests[2]["fingerprint"] = json!("AB:CD");
@@ -92,7 +97,7 @@ async fn bad_requests_are_refused_with_the_cause() {
         ("db1", "hello".into(), 400, "PEM"),
         ("db1", "x".repeat(20_000), 413, "16 KiB"),
     ] {
-        let answer = site.stranger().ask(name, &pem).await;
+        let answer = site.anonymous().ask(name, &pem).await;
         assert!(answer.0 == status && answer.1.contains(cause), "{answer:?}");
     }
 }
@@ -109,7 +114,7 @@ async fn a_weak_key_or_digest_is_refused() {
         let arguments = ["req", "-new", "-nodes", "-keyout", "/dev/null", "-subj", "/CN=db1", "-newkey", bits, digest];
         let pem =
             String::from_utf8(std::process::Command::new("openssl").args(arguments).output().unwrap().stdout).unwrap();
-        let answer = site.stranger().ask("db1", &pem).await;
+        let answer = site.anonymous().ask("db1", &pem).await;
         assert!(answer.0 == 400 && answer.1.contains(cause), "{answer:?}");
     }
 }
@@ -117,7 +122,7 @@ async fn a_weak_key_or_digest_is_refused() {
 #[tokio::test]
 async fn alternative_names_and_authorization_are_signed_only_when_allowed() {
     let site = Site::start().await;
-    site.enrol("db1", Wishes { alt_names: &["puppet"], extensions: &[([3, 39], "true")], token: None }).await;
+    site.enrol("db1", CsrOptions { alt_names: &["puppet"], extensions: &[([3, 39], "true")], token: None }).await;
     let mut approval = json!({ "fingerprint": site.api.request_of("db1").await["fingerprint"] });
     for allowance in ["allow_alt_names", "allow_authorization"] {
         assert_eq!(site.api.post("certificates/db1/sign", approval.clone()).await.0, 409);
@@ -131,7 +136,7 @@ async fn alternative_names_and_authorization_are_signed_only_when_allowed() {
 async fn an_agent_connects_only_as_the_node_that_its_certificate_names() {
     let site = Site::start().await;
     for (client, name, status) in
-        [(site.stranger(), "web1", 403), (site.holder("web1"), "db1", 403), (site.holder("web1"), "web1", 101)]
+        [(site.anonymous(), "web1", 403), (site.client_as("web1"), "db1", 403), (site.client_as("web1"), "web1", 101)]
     {
         assert_eq!(client.connect_as(name).await.0, status, "as {name}");
     }
@@ -184,9 +189,9 @@ async fn a_waiting_key_may_correct_its_request() {
     let site = Site::start().await;
     let key = rcgen::KeyPair::generate().unwrap();
     for alt_names in [&[][..], &["www"], &["www"]] {
-        let pem = request_for(&key, "web1", Wishes { alt_names, ..Wishes::default() });
-        assert_eq!(site.stranger().ask("web1", &pem).await.0, 200);
+        let pem = request_for(&key, "web1", CsrOptions { alt_names, ..CsrOptions::default() });
+        assert_eq!(site.anonymous().ask("web1", &pem).await.0, 200);
     }
     assert_eq!(site.api.request_of("web1").await["alt_names"], json!(["www"]));
-    assert_eq!(site.api.told("certificate.requested").await.len(), 2);
+    assert_eq!(site.api.event_messages("certificate.requested").await.len(), 2);
 }

@@ -15,10 +15,16 @@ use tower::ServiceExt;
 use crate::harness::site_ca::{CONFIG, authorities, crl, identity};
 use crate::harness::{Site, until};
 
-/// It answers 500 to every revocation, and loses the certificate `vanishing` as it does.
+/// Builds a fake CA that answers 500 to every revocation, and loses the certificate `vanishing` as it does.
 fn routes(lists: String) -> Router {
     let listed = Arc::new(Mutex::new(vec![
-        json!({ "name": "vanishing", "state": "signed", "fingerprint": "AA", "serial_number": 5, "not_after": "2040-01-01T00:00:00UTC" }),
+        json!({
+            "name": "vanishing",
+            "state": "signed",
+            "fingerprint": "AA",
+            "serial_number": 5,
+            "not_after": "2040-01-01T00:00:00UTC",
+        }),
         json!({ "name": "stuck", "state": "signed", "fingerprint": "BB" }),
     ]));
     let [all, one, changed] = [(); 3].map(|()| listed.clone());

@@ -1,10 +1,12 @@
+//! Tests enrolment tokens: their limits, their secrecy, and races for them.
+
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use rcgen::KeyPair;
 use reqwest::Method;
 use serde_json::json;
 
-use crate::harness::ca::{ROLE, Wishes, request, request_for, with_token};
+use crate::harness::ca::{CsrOptions, ROLE, request, request_for, with_token};
 use crate::harness::compiler::facts;
 use crate::harness::{Site, column, until};
 
@@ -15,7 +17,7 @@ on_both_databases!(
 
 async fn fifty_requests_racing_for_a_single_use_yield_one_certificate(site: Site) {
     let token = site.api.enrolment_token(json!({ "uses": 1 })).await;
-    let machine = site.stranger();
+    let machine = site.anonymous();
     let requests: Vec<_> =
         (0..50).map(|number| format!("web{number}")).map(|name| (request(&name, with_token(&token)), name)).collect();
     let answers = join_all(requests.iter().map(|(pem, name)| machine.ask(name, pem))).await;
@@ -36,7 +38,7 @@ async fn a_token_is_good_only_within_its_limits(site: Site) {
         json!({ "pp_role": "web", "pp_environment": "staging" })
     );
     assert_eq!(site.enrol("db1", with_token(&token)).await, "requested: Its enrolment token 1 is only for web?");
-    let greedy = Wishes { extensions: &[(ROLE, "vault")], ..with_token(&token) };
+    let greedy = CsrOptions { extensions: &[(ROLE, "vault")], ..with_token(&token) };
     assert_eq!(site.enrol("web2", greedy).await, "requested: It asks for the role “vault”, which it was not granted");
     assert_eq!(site.enrol("web3", with_token("thn-0")).await, "requested: Its enrolment token is not known");
 
@@ -72,10 +74,10 @@ async fn an_agent_takes_its_token_from_the_user_data_and_its_role_from_the_token
 async fn a_token_in_a_waiting_request_is_shown_to_nobody() {
     let site = Site::start().await;
     let token = site.api.enrolment_token(json!({ "role": "web" })).await;
-    let pem = request("web1", Wishes { alt_names: &["www"], ..with_token(&token) });
-    site.stranger().ask("web1", &pem).await;
+    let pem = request("web1", CsrOptions { alt_names: &["www"], ..with_token(&token) });
+    site.anonymous().ask("web1", &pem).await;
     assert!(!site.has_leaked(&token).await && !site.has_leaked(pem.lines().nth(2).unwrap()).await);
-    assert_eq!(site.stranger().ca(Method::GET, "certificate_request/web1", "").await.0, 403);
+    assert_eq!(site.anonymous().ca(Method::GET, "certificate_request/web1", "").await.0, 403);
     assert_eq!(site.compiler().ca(Method::GET, "certificate_request/web1", "").await.1, pem);
 
     let approval = json!({ "fingerprint": site.api.request_of("web1").await["fingerprint"], "allow_alt_names": true });
@@ -89,7 +91,10 @@ async fn no_token_signs_a_name_that_is_a_server_s_or_in_use_or_leads_to_a_protec
     let token = site.api.enrolment_token(json!({ "uses": 99 })).await;
     site.command(&["cert", "issue", "puppet.lab.test", "--alt-name", "compile.lab.test", "--out", "puppet.lab.test"]);
     site.compiler().submit(facts("old1", 0, json!({}))).await;
-    let roles = "vault: { protected: true, match: name ~ '^vault' }\nkeys: { protected: true, match: facts.trusted.extensions.pp_service = 'keys' }";
+    let roles = concat!(
+        "vault: { protected: true, match: name ~ '^vault' }\n",
+        "keys: { protected: true, match: facts.trusted.extensions.pp_service = 'keys' }",
+    );
     site.api.put("roles.yaml", roles).await;
     for (name, extensions, doubt) in [
         ("bolt", &[][..], "a server's name"),
@@ -100,7 +105,7 @@ async fn no_token_signs_a_name_that_is_a_server_s_or_in_use_or_leads_to_a_protec
         ("vault1", &[], "protected role vault"),
         ("web1", &[([1, 9], "keys")], "protected role keys"),
     ] {
-        let verdict = site.enrol(name, Wishes { extensions, ..with_token(&token) }).await;
+        let verdict = site.enrol(name, CsrOptions { extensions, ..with_token(&token) }).await;
         assert!(verdict.starts_with("requested") && verdict.contains(doubt), "{name}: {verdict}");
     }
 }
@@ -111,15 +116,15 @@ async fn a_flood_neither_buries_the_queue_nor_blocks_a_token() {
     let ca = reqwest::Certificate::from_pem(site.read("data/ca.pem").as_bytes()).unwrap();
     let builder = reqwest::Client::builder().no_proxy().tls_built_in_root_certs(false).add_root_certificate(ca);
     let flooder = builder.local_address(Some([127, 0, 0, 2].into())).build().unwrap();
-    let ask = async |name: String, wishes| {
+    let ask = async |name: String, csr_options| {
         let url = format!("https://127.0.0.1:{}/puppet-ca/v1/certificate_request/{name}", site.ports.1);
-        flooder.put(url).body(request(&name, wishes)).send().await.unwrap().status().as_u16()
+        flooder.put(url).body(request(&name, csr_options)).send().await.unwrap().status().as_u16()
     };
     let answers: Vec<_> =
-        stream::iter(0..2010).map(|n| ask(format!("n{n}"), Wishes::default())).buffered(4).collect().await;
+        stream::iter(0..2010).map(|n| ask(format!("n{n}"), CsrOptions::default())).buffered(4).collect().await;
     assert_eq!(answers.iter().filter(|status| **status == 429).count(), 10);
 
-    site.enrol("honest", Wishes::default()).await;
+    site.enrol("honest", CsrOptions::default()).await;
     assert!(site.api.page("/certificates").await.contains("aria-label=\"honest\""));
     let token = site.api.enrolment_token(json!({ "uses": 2 })).await;
     for name in ["fresh", "n7"] {
@@ -134,11 +139,11 @@ async fn a_key_that_is_waiting_is_signed_once_it_brings_a_token() {
     let site = Site::start().await;
     let key = KeyPair::generate().unwrap();
     let token = site.api.enrolment_token(json!({})).await;
-    for wishes in [Wishes::default(), with_token(&token), with_token(&token)] {
-        assert_eq!(site.stranger().ask("web1", &request_for(&key, "web1", wishes)).await.0, 200);
+    for csr_options in [CsrOptions::default(), with_token(&token), with_token(&token)] {
+        assert_eq!(site.anonymous().ask("web1", &request_for(&key, "web1", csr_options)).await.0, 200);
     }
-    // As Puppet does, a moment after our agent on the same machine.
-    assert!(site.stranger().ask("web1", &request("web1", with_token(&token))).await.1.contains("from the same token"));
+    // Puppet sends such a request a moment after our agent on the same machine.
+    assert!(site.anonymous().ask("web1", &request("web1", with_token(&token))).await.1.contains("from the same token"));
     assert_eq!(column(&site.api.ok("certificates").await["items"], "state"), ["signed"]);
 }
 

@@ -4,16 +4,17 @@ use serde_json::Value;
 
 use super::{Client, until};
 
+/// A workflow that runs whenever a view is saved, to show how far triggers have read the events.
 const BARRIER: &str = "{ steps: { end: { wait: 1ms } }, triggers: { event: view.saved, debounce: 0, rate: 1000/1s } }";
 
 impl Client {
-    /// Oldest first.
+    /// Returns a workflow's executions, oldest first.
     pub async fn executions_of(&self, workflow: &str) -> Vec<Value> {
         let all = self.ok(&format!("executions?workflow={workflow}&limit=1000")).await;
         all["items"].as_array().unwrap().iter().rev().cloned().collect()
     }
 
-    /// Waits for so many to have succeeded, and expects no others.
+    /// Waits until `count` executions of the workflow have succeeded, and asserts that there are no others.
     pub async fn until_runs(&self, workflow: &str, count: usize) -> Vec<Value> {
         until(&format!("{workflow} has run {count} times"), async || {
             let all = self.executions_of(workflow).await;
@@ -23,11 +24,13 @@ impl Client {
         .await
     }
 
+    /// Returns the named trigger's status, or null if there is no such trigger.
     pub async fn trigger(&self, name: &str) -> Value {
         let all = self.ok("triggers").await;
         all["items"].as_array().unwrap().iter().find(|it| it["name"] == name).cloned().unwrap_or_default()
     }
 
+    /// Waits until the trigger's reason for not running contains `reason`.
     pub async fn until_held(&self, trigger: &str, reason: &str) -> Value {
         until(&format!("{trigger} says {reason:?}"), async || {
             Some(self.trigger(trigger).await).filter(|it| it["reason"].as_str().is_some_and(|why| why.contains(reason)))
@@ -35,6 +38,7 @@ impl Client {
         .await
     }
 
+    /// Waits until the trigger has `count` pending events.
     pub async fn until_events_are_gathered(&self, trigger: &str, count: u64) {
         until(&format!("{trigger} has {count}"), async || {
             (self.trigger(trigger).await["pending"] == count).then_some(())
@@ -42,12 +46,16 @@ impl Client {
         .await;
     }
 
-    pub async fn until_told(&self, kind: &str, count: usize) -> Vec<String> {
-        until(&format!("{count} of {kind}"), async || Some(self.told(kind).await).filter(|all| all.len() >= count))
-            .await
+    /// Waits for at least `count` events whose type starts with `kind`, and returns their messages.
+    pub async fn until_events(&self, kind: &str, count: usize) -> Vec<String> {
+        until(&format!("{count} of {kind}"), async || {
+            Some(self.event_messages(kind).await).filter(|all| all.len() >= count)
+        })
+        .await
     }
 
-    /// Events are given out in order. So once a trigger has acted on a new one, all before it have been seen.
+    /// Waits until triggers have seen every event so far. Events are delivered in order, so once a trigger has acted on
+    /// a new event, all earlier ones have been seen.
     pub async fn until_events_are_read(&self) {
         self.save("barrier", BARRIER).await;
         let before = self.executions_of("barrier").await.len();
@@ -55,7 +63,7 @@ impl Client {
         self.until_runs("barrier", before + 1).await;
     }
 
-    /// Until nothing runs, and no trigger has anything to act on unless it is stopped.
+    /// Waits until no execution is running, and no trigger has anything to act on unless it is stopped.
     pub async fn until_settled(&self) {
         let look = async || {
             let mut triggers = self.ok("triggers").await["items"].take();

@@ -6,28 +6,31 @@ use serde_json::Value;
 
 use super::{Client, Site};
 
-/// What a request asks for. Each extension is the end of its number under Puppet's arc, and its text.
+/// The optional contents of a certificate signing request.
 #[derive(Default, Clone, Copy)]
-pub struct Wishes<'a> {
+pub struct CsrOptions<'a> {
     pub token: Option<&'a str>,
     pub alt_names: &'a [&'a str],
+    /// Each extension is the end of its OID under Puppet's arc, and its text.
     pub extensions: &'a [([u64; 2], &'a str)],
 }
 
+/// The end of the OID of the `pp_role` extension.
 pub const ROLE: [u64; 2] = [1, 13];
 
-/// With a new key.
-pub fn request(name: &str, wishes: Wishes) -> String {
-    request_for(&KeyPair::generate().unwrap(), name, wishes)
+/// Builds a certificate signing request in PEM, with a new key.
+pub fn request(name: &str, csr_options: CsrOptions) -> String {
+    request_for(&KeyPair::generate().unwrap(), name, csr_options)
 }
 
-pub fn request_for(key: &KeyPair, name: &str, wishes: Wishes) -> String {
+/// Builds a certificate signing request in PEM for `key`. An enrolment token goes in the challenge password.
+pub fn request_for(key: &KeyPair, name: &str, csr_options: CsrOptions) -> String {
     let tagged = |tag: u8, content: &[u8]| [&[tag, content.len() as u8], content].concat();
     let mut params =
-        CertificateParams::new(wishes.alt_names.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap();
+        CertificateParams::new(csr_options.alt_names.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap();
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
-    for (end, text) in wishes.extensions {
+    for (end, text) in csr_options.extensions {
         let oid = [&[1, 3, 6, 1, 4, 1, 34380, 1][..], end].concat();
         params.custom_extensions.push(CustomExtension::from_oid_content(&oid, tagged(0x0C, text.as_bytes())));
     }
@@ -36,28 +39,29 @@ pub fn request_for(key: &KeyPair, name: &str, wishes: Wishes) -> String {
         values: tagged(0x31, &tagged(0x13, token.as_bytes())),
     };
     params
-        .serialize_request_with_attributes(key, wishes.token.map(password).into_iter().collect())
+        .serialize_request_with_attributes(key, csr_options.token.map(password).into_iter().collect())
         .unwrap()
         .pem()
         .unwrap()
 }
 
-pub fn with_token(token: &str) -> Wishes<'_> {
-    Wishes { token: Some(token), ..Wishes::default() }
+pub fn with_token(token: &str) -> CsrOptions<'_> {
+    CsrOptions { token: Some(token), ..CsrOptions::default() }
 }
 
 impl Client {
-    /// A route under `/puppet-ca/v1`.
+    /// Calls a route under `/puppet-ca/v1`.
     pub async fn ca(&self, method: Method, route: &str, body: &str) -> (u16, Value) {
         self.send(self.request(method, &format!("/puppet-ca/v1/{route}")).body(body.to_owned())).await
     }
 
+    /// Submits a certificate signing request, and returns the response's status and text.
     pub async fn ask(&self, name: &str, pem: &str) -> (u16, String) {
         let (status, body) = self.ca(Method::PUT, &format!("certificate_request/{name}"), pem).await;
         (status, body.as_str().unwrap().to_owned())
     }
 
-    /// Opens an agent's connection, and says nothing on it.
+    /// Opens an agent's WebSocket connection, and sends nothing on it.
     pub async fn connect_as(&self, name: &str) -> (u16, Value) {
         let headers = [
             ("connection", "upgrade"),
@@ -70,19 +74,20 @@ impl Client {
         self.send(headers.into_iter().fold(request, |request, (name, value)| request.header(name, value))).await
     }
 
+    /// Creates an enrolment token, and returns its secret.
     pub async fn enrolment_token(&self, asked: Value) -> String {
         let (status, made) = self.post("enrolment-tokens", asked).await;
         assert_eq!(status, 201, "{made}");
         made["token"].as_str().unwrap().to_owned()
     }
 
-    /// The name's newest request or certificate.
+    /// Returns the newest request or certificate for `name`.
     pub async fn certificate(&self, name: &str) -> Value {
         self.ok(&format!("certificates?name={name}")).await["items"][0].take()
     }
 
-    /// Each event's message, where its type starts with `kind`.
-    pub async fn told(&self, kind: &str) -> Vec<String> {
+    /// Returns the message of each event whose type starts with `kind`.
+    pub async fn event_messages(&self, kind: &str) -> Vec<String> {
         let events = self.ok("events?limit=1000").await;
         let wanted = events["items"]
             .as_array()
@@ -94,14 +99,14 @@ impl Client {
 }
 
 impl Site {
-    /// Asks with a new key, and gives the state and the policy's reason.
-    pub async fn enrol(&self, name: &str, wishes: Wishes<'_>) -> String {
-        self.stranger().ask(name, &request(name, wishes)).await;
+    /// Requests a certificate with a new key, and returns "STATE: REASON", where the reason is the policy's.
+    pub async fn enrol(&self, name: &str, csr_options: CsrOptions<'_>) -> String {
+        self.anonymous().ask(name, &request(name, csr_options)).await;
         let found = self.api.certificate(name).await;
         format!("{}: {}", found["state"].as_str().unwrap(), found["verdict"]["reason"].as_str().unwrap())
     }
 
-    /// Whether any file of the server's, its database included, or any event holds `secret`.
+    /// Returns whether any of the server's files, its database included, or any event contains `secret`.
     pub async fn has_leaked(&self, secret: &str) -> bool {
         let files = std::fs::read_dir(self.path("data"))
             .unwrap()
@@ -115,13 +120,13 @@ impl Site {
         texts.iter().any(|text| text.contains(secret))
     }
 
-    /// Whether OpenSSL accepts the certificate in a file, under the chain and all the CRLs that the server now gives.
+    /// Returns whether OpenSSL accepts the certificate in `file`, under the chain and all the CRLs now served.
     #[cfg(feature = "lab")]
     pub async fn openssl_accepts(&self, file: &str) -> bool {
         for (route, file) in
             [("certificate/ca", "served-chain.pem"), ("certificate_revocation_list/ca", "served-crl.pem")]
         {
-            std::fs::write(self.path(file), self.stranger().page(&format!("/puppet-ca/v1/{route}")).await).unwrap();
+            std::fs::write(self.path(file), self.anonymous().page(&format!("/puppet-ca/v1/{route}")).await).unwrap();
         }
         let arguments = [
             "verify",

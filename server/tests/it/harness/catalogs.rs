@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::compiler::{catalog, export, facts, report, with};
 use super::{Client, Site};
 
-/// What a role, which is a node's name without the digits, collects and exports.
+/// The rules for what each node collects and exports. A node's role is its name without the digits.
 pub struct Manifest {
     pub collects: fn(role: &str) -> Option<&'static str>,
     pub exports: fn(node: &str, collected: &[String]) -> Option<PoolAndTitle>,
@@ -18,12 +18,13 @@ pub struct Manifest {
 
 type PoolAndTitle = (&'static str, String);
 
-/// Each `web` exports itself, and each `lb` collects those.
+/// A manifest in which each `web` node exports itself, and each `lb` node collects those exports.
 pub const LOAD_BALANCING: Manifest = Manifest {
     collects: |role| (role == "lb").then_some("web"),
     exports: |node, _| node.starts_with("web").then(|| ("web", node.to_owned())),
 };
 
+/// A fake Puppet Server that submits facts, catalogs and reports according to a [`Manifest`].
 pub struct Compiler<'a> {
     site: &'a Site,
     client: Client,
@@ -33,7 +34,7 @@ pub struct Compiler<'a> {
 }
 
 impl<'a> Compiler<'a> {
-    /// Makes every agent's converge wait for its compile.
+    /// Creates the compiler, and makes every agent's converge wait until [`Compiler::serving`] has compiled for it.
     pub fn new(site: &'a Site, manifest: Manifest) -> Self {
         let waiting = "touch asking/$NODE; while [ -e asking/$NODE ]; do sleep 0.02; done";
         site.script("converge", &format!("date +%s%N >>stamps; {waiting}"));
@@ -41,7 +42,7 @@ impl<'a> Compiler<'a> {
         Self { site, client: site.compiler(), manifest, converged: RefCell::default() }
     }
 
-    /// The first half of a run. Gives what the node collected.
+    /// Performs the first half of a run, by submitting facts and a catalog. Returns what the node collected.
     pub async fn compile(&self, node: &str) -> Vec<String> {
         let role = node.trim_end_matches(char::is_numeric);
         self.client.submit(now(facts(node, 0, json!({ "role": role })))).await;
@@ -54,13 +55,14 @@ impl<'a> Compiler<'a> {
         collected
     }
 
+    /// Performs the second half of a run, by submitting its report.
     pub async fn finish(&self, node: &str) {
         let at = Utc::now();
         let own = json!({ "start_time": at, "end_time": at, "transaction_uuid": format!("{node}-{at}") });
         self.client.submit(now(report(node, 0, own))).await;
     }
 
-    /// A run by Puppet's own schedule.
+    /// Performs a whole run, as if Puppet's own schedule had started it.
     pub async fn run(&self, node: &str) {
         self.compile(node).await;
         self.finish(node).await;
@@ -74,7 +76,7 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// What it collected in each of the converges that its agent ran.
+    /// Returns what the node collected in each converge that its agent ran.
     pub fn converges_of(&self, node: &str) -> Vec<Vec<String>> {
         self.converged.borrow().iter().filter(|(name, _)| name == node).map(|(_, got)| got.clone()).collect()
     }
@@ -92,6 +94,7 @@ impl<'a> Compiler<'a> {
     }
 }
 
+/// Sets a payload's `producer_timestamp` to the current time.
 pub fn now(payload: Value) -> Value {
     with(payload, json!({ "producer_timestamp": Utc::now() }))
 }

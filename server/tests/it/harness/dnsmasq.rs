@@ -1,4 +1,4 @@
-//! A real DNS server for `lab.test`, in which every name is this machine's. It asks nobody else.
+//! A real DNS server for `lab.test`, in which every name resolves to this machine. No query is forwarded.
 
 use std::net::SocketAddr;
 use std::process::{Command, Stdio};
@@ -15,7 +15,8 @@ impl Dnsmasq {
         Self { address: address.into(), process: None }
     }
 
-    /// Each record is a service, a target's first label, a port and a priority. The target `nowhere` has no address.
+    /// Restarts dnsmasq with these SRV records. Each record is a service, a target's first label, a port and a
+    /// priority. The target `nowhere` has no address.
     pub async fn serve(&mut self, records: &[(&str, &str, u16, u16)]) {
         self.stop();
         let mut command = Command::new("/usr/sbin/dnsmasq");

@@ -10,26 +10,26 @@ use super::Site;
 
 const HOSTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/lab/hosts");
 
-/// Ends them when dropped.
+/// A set of sshd hosts that are shut down when it is dropped.
 pub struct Hosts {
     folder: PathBuf,
     network: u8,
 }
 
 impl Hosts {
-    /// Each test has a network of its own. `hosts/key` signs in.
+    /// Starts `count` hosts on `network`, which no other test may use. The hosts accept the SSH key `hosts/key`.
     pub fn up(site: &Site, network: u8, count: u8) -> Self {
         let hosts = Self { folder: site.path("hosts"), network };
         hosts.expect("up", &[&network.to_string(), &count.to_string()]);
         hosts
     }
 
-    /// Host 0 is this machine.
+    /// Returns a host's IP address. Host 0 is this machine.
     pub fn address(&self, host: u8) -> String {
         format!("198.18.{}.{}", self.network, host + 1)
     }
 
-    /// Gives what it printed.
+    /// Runs a shell script on a host, and returns what it printed.
     #[track_caller]
     pub fn run(&self, host: u8, script: &str) -> String {
         self.expect("run", &[&host.to_string(), script])
@@ -43,7 +43,7 @@ impl Hosts {
         self.expect("start", &[&host.to_string()]);
     }
 
-    /// Has the server reach it by SSH, as that node, whose role is its name without the digits.
+    /// Registers a host as the SSH node `name`. The node's role is its name without the digits.
     pub async fn add(&self, site: &Site, host: u8, name: &str, login: &str) {
         let asked =
             json!({ "address": self.address(host), "login": login, "role": name.trim_end_matches(char::is_numeric) });
@@ -51,7 +51,7 @@ impl Hosts {
         assert_eq!(status, 200, "{body}");
     }
 
-    /// Lets the hosts reach what listens on our loopback.
+    /// Lets the hosts reach a port on this machine's loopback address.
     pub async fn share(&self, port: u16) {
         let listener = TcpListener::bind((self.address(0), port)).await.unwrap();
         tokio::spawn(async move {

@@ -8,7 +8,7 @@ use super::{BINARY, Site};
 
 pub const LAB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/lab/puppet-lab");
 
-/// Stops its server when dropped.
+/// The folder of a Puppet lab. Dropping the lab stops its Puppet Server.
 pub struct Lab(pub PathBuf);
 
 impl Lab {
@@ -18,7 +18,7 @@ impl Lab {
         lab
     }
 
-    /// Gives what it printed.
+    /// Runs a lab command, asserts its exit code, and returns what it printed.
     #[track_caller]
     pub fn expect(&self, code: i32, command: &str, arguments: &[&str]) -> String {
         let Output { status, stdout, stderr } = self.command(command, arguments).output().unwrap();
@@ -33,7 +33,7 @@ impl Lab {
         said
     }
 
-    /// Our agent, beside the Puppet of one of the lab's nodes.
+    /// Starts a Thenward agent that uses the Puppet of one of the lab's nodes.
     pub fn agent(&self, site: &Site, name: &str, arguments: &[&str]) -> Agent {
         let puppet = site.script(&format!("{name}.puppet"), &format!("exec {LAB} puppet {:?} {name} \"$@\"", self.0));
         let mut command = site.agent_command(BINARY, name);

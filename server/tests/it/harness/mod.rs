@@ -8,7 +8,7 @@ pub mod catalogs;
 mod client;
 pub mod cloud;
 #[cfg_attr(not(feature = "lab"), allow(dead_code, reason = "its tests need PostgreSQL"))]
-pub mod company;
+pub mod cluster;
 pub mod compiler;
 #[cfg(feature = "lab")]
 pub mod dnsmasq;
@@ -53,26 +53,32 @@ macro_rules! on_both_databases {
     };
 }
 
-/// Killed when dropped.
+/// A child process that is killed when dropped.
 pub struct Process(pub Child);
 
+/// One server under test, with its scratch folder and an API client. A test that panics prints the folder's logs.
 pub struct Site {
     pub server: Process,
-    /// With an admin's token.
+    /// A client of the operator listener, with an admin's token.
     pub api: Client,
+    /// The ports of the operator listener and of the fleet listener, in that order.
     pub ports: (u16, u16),
+    /// The URL of the PostgreSQL database, or `None` for SQLite.
     pub database_url: Option<String>,
-    /// For the server's next start.
+    /// Extra command-line options for the server's next start.
     pub options: Vec<&'static str>,
+    /// Extra environment variables for the server's next start.
     pub variables: Vec<(&'static str, String)>,
     pub folder: tempfile::TempDir,
 }
 
 impl Site {
+    /// Starts a server on SQLite.
     pub async fn start() -> Self {
         Self::start_on(None).await
     }
 
+    /// Starts a server on the given PostgreSQL database, or on SQLite if there is none.
     pub async fn start_on(database_url: Option<String>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let ports = (free_port(), free_port());
@@ -91,12 +97,14 @@ impl Site {
         site
     }
 
+    /// Kills the server, and starts it again with the same data and ports.
     pub async fn start_again(&mut self) {
         self.server.kill();
         self.server =
             serve(self.folder.path(), self.ports, self.database_url.as_deref(), (&self.options, &self.variables)).await;
     }
 
+    /// Replaces the config file, and restarts the server.
     pub async fn configure(&mut self, toml: &str) {
         fs::write(self.path("config.toml"), toml).unwrap();
         self.start_again().await;
@@ -106,11 +114,12 @@ impl Site {
         self.folder.path().join(name)
     }
 
+    /// Reads a file in the scratch folder. A missing file reads as empty.
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 
-    /// Makes its folder too.
+    /// Writes a file in the scratch folder, and creates its parent folders.
     pub fn write(&self, name: &str, text: &str) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), text).unwrap();
@@ -122,7 +131,7 @@ impl Site {
 
     /// Writes a shell script, in which `$SITE` is the scratch folder and `$NODE` the node's name.
     pub fn script(&self, name: &str, body: &str) -> PathBuf {
-        // By another process: a file that this one has open when a test thread forks cannot be run.
+        // Another process writes the script: a file that this process has open when a test thread forks cannot be run.
         let path = self.path(name);
         let writing = ["-c", r#"printf '#!/bin/sh\ncd "$SITE" || exit 9\n%s\n' "$1" >"$2""#, "sh", body];
         assert!(Command::new("sh").args(writing).arg(&path).status().unwrap().success());
@@ -130,11 +139,12 @@ impl Site {
         path
     }
 
+    /// Writes a shell script that agents offer as the task `name`.
     pub fn task(&self, name: &str, body: &str) {
         self.script(&format!("tasks/{name}.sh"), body);
     }
 
-    /// A task that notes its node in `runs`, prints, and waits for the file `go`.
+    /// Writes the task `gated`, which appends its node's name to `runs`, prints, and waits for the file `go`.
     pub fn gated_task(&self) {
         self.task(
             "gated",
@@ -142,9 +152,13 @@ impl Site {
         );
     }
 
-    /// Stand-ins for a service manager, which keeps a file for each stopped service, and for a reboot. Both write to `log`.
+    /// Writes scripts that stand in for a service manager and for a reboot. The service manager keeps a file for each
+    /// stopped service. Both scripts append to `log`.
     pub fn system(&self) {
-        let manager = r#"[ $2 = status ] && exec test ! -e $NODE.$1.stopped; echo "$NODE $2 $1" >>log; rm -f $NODE.$1.stopped; [ $2 != stop ] || touch $NODE.$1.stopped"#;
+        let manager = concat!(
+            r#"[ $2 = status ] && exec test ! -e $NODE.$1.stopped; echo "$NODE $2 $1" >>log; "#,
+            r#"rm -f $NODE.$1.stopped; [ $2 != stop ] || touch $NODE.$1.stopped"#,
+        );
         self.script("service", manager);
         self.script("reboot", "echo $NODE reboot >>log; echo $$ >$NODE.boot");
     }
@@ -154,17 +168,18 @@ impl Site {
         self.on_data(arguments).output().unwrap()
     }
 
+    /// Builds a subcommand on this site's data, without running it.
     pub fn on_data(&self, arguments: &[&str]) -> Command {
         on_data(self.folder.path(), arguments, self.database_url.as_deref())
     }
 
-    /// What a subcommand prints, on either stream, after whether it succeeded.
-    pub fn said(&self, arguments: &[&str]) -> (bool, String) {
+    /// Runs a subcommand, and returns whether it succeeded and what it printed on both streams.
+    pub fn command_output(&self, arguments: &[&str]) -> (bool, String) {
         let Output { status, stdout, stderr } = self.command(arguments);
         (status.success(), String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned())
     }
 
-    /// The exit code of a command that asks the server, and what it printed on both streams.
+    /// Runs a subcommand that calls the server's API, and returns its exit code and what it printed on both streams.
     pub fn ask(&self, token: &Client, arguments: &[&str]) -> (i32, String) {
         let mut command = Command::new(BINARY);
         command.args(arguments).current_dir(self.path("")).env("code", "3").env("THENWARD_SERVER", &token.url);
@@ -172,6 +187,7 @@ impl Site {
         (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     }
 
+    /// Creates an API token with the given access level, and returns a client that uses it.
     pub fn client(&self, access: &str) -> Client {
         let output = self.command(&["token", "create", "--name", access, "--access", access]);
         assert!(output.status.success(), "{output:?}");
@@ -218,7 +234,7 @@ impl Drop for Process {
     }
 }
 
-/// Waits for a condition. The limit only ends a test that would otherwise hang.
+/// Polls `probe` until it returns a value. The time limit only ends a test that would otherwise hang.
 pub async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
@@ -230,7 +246,7 @@ pub async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> 
     }
 }
 
-/// Below the range that outgoing connections use, so that it is still free when a server starts again.
+/// Finds a free port below the range that outgoing connections use, so that it is still free when a server restarts.
 pub fn free_port() -> u16 {
     static NEXT: std::sync::atomic::AtomicU16 = std::sync::atomic::AtomicU16::new(0);
     let base = 10_000 + (std::process::id() % 40) as u16 * 500;
@@ -238,7 +254,7 @@ pub fn free_port() -> u16 {
     candidates.take(500).find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
-/// For hundreds of agents, or thousands of connections.
+/// Raises the limit on open files, for tests with hundreds of agents or thousands of connections.
 #[cfg_attr(not(feature = "lab"), allow(dead_code, reason = "its tests need PostgreSQL"))]
 pub fn allow_many_files() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -262,6 +278,7 @@ fn on_data(folder: &Path, arguments: &[&str], database_url: Option<&str>) -> Com
     command
 }
 
+/// Starts `thenward serve`, and waits until it accepts connections.
 async fn serve(
     folder: &Path,
     ports: (u16, u16),
@@ -281,7 +298,7 @@ async fn serve(
         Process(command.stdout(append_to(&folder.join("stdout"))).stderr(append_to(&log)).spawn().unwrap());
     until("the server answers", async || {
         assert!(server.0.try_wait().unwrap().is_none(), "{}", fs::read_to_string(&log).unwrap());
-        // Even a refusal shows that it is accepting, where the listener wants TLS.
+        // Where the listener wants TLS, even a refused request shows that the server is accepting connections.
         let answer = Client::new(ports.0, None).request(reqwest::Method::GET, "/healthz").send().await;
         (!answer.is_err_and(|error| error.is_connect())).then_some(())
     })

@@ -10,23 +10,25 @@ use super::{Client, Process, Site, append_to, free_port, receiver, until};
 
 pub const SECRET: &str = "a-dummy-secret";
 
+/// A running moto server, and a relay in front of it that can leave a request unanswered.
 pub struct Moto {
     pub client: Client,
-    /// What the server under test is to use. It passes everything on, unless a trap is set.
+    /// The endpoint for the server under test. The relay forwards every request, unless a trap is set.
     pub relay: String,
     trap: Arc<Mutex<Option<Trap>>>,
     _process: Process,
 }
 
-/// The next request that names `action` is never answered.
+/// A fault to inject: the next request that names `action` is never answered.
 #[derive(Clone, Copy)]
 pub struct Trap {
     pub action: &'static str,
+    /// Whether moto still carries out the unanswered request.
     pub is_done_anyway: bool,
 }
 
 impl Moto {
-    /// Writes the file `keys` too.
+    /// Starts moto and the relay, and writes dummy credentials to the file `keys`.
     pub async fn start(site: &Site) -> Self {
         let port = free_port();
         let python = std::env::var("PEERS_VENV").expect("`make test` sets PEERS_VENV");
@@ -60,7 +62,7 @@ impl Moto {
         Self { client, relay, trap, _process }
     }
 
-    /// Sets the trap, does `cause`, and kills the server once it has fallen in.
+    /// Sets the trap, runs `cause`, and kills the server once its request has been trapped.
     pub async fn crash_at(&self, site: &mut Site, trap: Trap, cause: impl AsyncFnOnce(&Site)) {
         *self.trap.lock().unwrap() = Some(trap);
         cause(site).await;
@@ -68,13 +70,13 @@ impl Moto {
         site.server.kill();
     }
 
-    /// Moto tells services apart by a signature's scope, and checks no more of it.
+    /// Builds a request to an AWS service. Moto picks the service by the signature's scope, and checks nothing else.
     pub fn request(&self, service: &str) -> reqwest::RequestBuilder {
         let scope = format!("AWS4-HMAC-SHA256 Credential=dummy/20260101/us-east-1/{service}/aws4_request, Signature=0");
         self.client.request(Method::POST, "/").header("authorization", scope)
     }
 
-    /// By the query protocol. Gives the XML.
+    /// Calls an AWS service by the query protocol, and returns the XML response.
     pub async fn ask(&self, service: &str, fields: &[(&str, &str)]) -> String {
         let (status, body) = self.client.send(self.request(service).form(fields)).await;
         assert_eq!(status, 200, "{body}");

@@ -7,20 +7,22 @@ use axum::http::{HeaderMap, Method, StatusCode, Uri};
 
 use super::until;
 
+/// One recorded request.
 #[derive(Debug, Clone)]
 pub struct Received {
-    /// Such as `POST /hook`.
+    /// The method and URI, such as `POST /hook`.
     pub line: String,
     pub headers: HeaderMap,
     pub body: String,
 }
 
+/// An HTTP server that records every request, for webhooks and HTTP steps to call.
 pub struct Receiver {
     pub url: String,
     received: Arc<Mutex<Vec<Received>>>,
 }
 
-/// Serves until the test ends. Gives its port.
+/// Serves `routes` on loopback until the test ends, and returns the port.
 pub async fn serve(routes: axum::Router) -> u16 {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let port = listener.local_addr().unwrap().port();
@@ -29,7 +31,7 @@ pub async fn serve(routes: axum::Router) -> u16 {
 }
 
 impl Receiver {
-    /// Answers with each of `statuses`, and then with 200.
+    /// Starts a receiver that answers with each of `statuses` in turn, and then with 200.
     pub async fn start(statuses: &[u16]) -> Self {
         let received = Arc::<Mutex<Vec<_>>>::default();
         let statuses = Arc::new(Mutex::new(VecDeque::from(statuses.to_vec())));

@@ -7,7 +7,14 @@ use rcgen::{
 
 pub type Ca = CertifiedIssuer<'static, KeyPair>;
 
-pub const CONFIG: &str = "\u{feff}[site_ca]\r\nca_file = 'chain.pem'\r\ncrl_file = 'crl.pem'\r\ncert_file = 'server.pem'\r\nkey_file = 'server.pem'\r\n";
+/// The config for a site's own CA, with a byte order mark and CRLF line endings.
+pub const CONFIG: &str = concat!(
+    "\u{feff}[site_ca]\r\n",
+    "ca_file = 'chain.pem'\r\n",
+    "crl_file = 'crl.pem'\r\n",
+    "cert_file = 'server.pem'\r\n",
+    "key_file = 'server.pem'\r\n",
+);
 
 pub fn params(name: &str, serial: u64, is_ca: bool) -> CertificateParams {
     let mut params = CertificateParams::new(["localhost".to_owned()]).unwrap();
@@ -17,19 +24,20 @@ pub fn params(name: &str, serial: u64, is_ca: bool) -> CertificateParams {
     params
 }
 
-/// The root, and the one that signs for nodes.
+/// Creates the root CA, and the intermediate CA that signs for nodes.
 pub fn authorities() -> (Ca, Ca) {
     let root = Ca::self_signed(params("Root", 1, true), KeyPair::generate().unwrap()).unwrap();
     let ca = Ca::signed_by(params("Puppet CA", 2, true), KeyPair::generate().unwrap(), &root).unwrap();
     (root, ca)
 }
 
-/// A key and its certificate.
+/// Returns a new key and its certificate, in PEM.
 pub fn identity(ca: &Ca, name: &str, serial: u64) -> String {
     let key = KeyPair::generate().unwrap();
     key.serialize_pem() + &params(name, serial, false).signed_by(&key, ca).unwrap().pem()
 }
 
+/// Returns a CRL in PEM that revokes `serials` and is valid for ten years.
 pub fn crl(ca: &Ca, serials: &[u64]) -> String {
     crl_until(ca, serials, time::OffsetDateTime::now_utc() + time::Duration::days(3650))
 }

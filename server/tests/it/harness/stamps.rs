@@ -1,4 +1,4 @@
-//! For benchmarks: a chain of jobs that each note the time, and what a process has used.
+//! Helpers for benchmarks: a chain of jobs that each record the time, and a process's memory and CPU use.
 #![allow(dead_code, reason = "only benchmarks measure")]
 
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::agent::Agent;
 use super::{BINARY, Process, Site};
 
-/// A workflow whose steps run the task `stamp` on `n0` and `n1` in turn.
+/// Builds a workflow whose steps run the task `stamp` on `n0` and `n1` in turn.
 pub fn chain(steps: usize) -> String {
     let step = |number: usize| {
         let after = number.checked_sub(1).map(|earlier| format!("s{earlier}")).unwrap_or_default();
@@ -16,7 +16,7 @@ pub fn chain(steps: usize) -> String {
 }
 
 impl Site {
-    /// Between the times in the file `stamps`, shortest first.
+    /// Returns the intervals between the times in the file `stamps`, shortest first.
     pub fn gaps(&self) -> Vec<Duration> {
         let stamps: Vec<u64> = self.read("stamps").lines().map(|line| line.parse().unwrap()).collect();
         let mut gaps: Vec<_> = stamps.windows(2).map(|pair| Duration::from_nanos(pair[1] - pair[0])).collect();
@@ -24,12 +24,12 @@ impl Site {
         gaps
     }
 
-    /// From the agent's own binary, which is far smaller than the server's.
-    pub fn lone_agent(&self, name: &str, token: &str) -> Agent {
-        self.lone_agent_of(&self.fleet_url(), name, token)
+    /// Starts an agent from the agent's own binary, which is far smaller than the server's.
+    pub fn standalone_agent(&self, name: &str, token: &str) -> Agent {
+        self.standalone_agent_of(&self.fleet_url(), name, token)
     }
 
-    pub fn lone_agent_of(&self, servers: &str, name: &str, token: &str) -> Agent {
+    pub fn standalone_agent_of(&self, servers: &str, name: &str, token: &str) -> Agent {
         let program = std::path::Path::new(BINARY).with_file_name("thenward-agent");
         let mut command = self.agent_command_for(servers, program.to_str().unwrap(), name);
         command.args(["--no-puppet", "--token", token]);

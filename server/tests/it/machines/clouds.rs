@@ -12,7 +12,7 @@ use thenward_cloud::provider::{Failure, Order, Provider, Secrets, Templates};
 use super::stand_ins::{self, IMAGE, Machine, SECRET, Shared};
 use crate::harness::receiver::serve;
 
-/// `image` and `size` are the cloud's names for those.
+/// Builds a provider's templates. `image` and `size` are the names that the cloud uses for those two settings.
 fn templates<T: serde::de::DeserializeOwned>(image: &str, size: &str, mut more: Value) -> Templates<T> {
     more[image] = IMAGE.into();
     more[size] = "small".into();
@@ -44,7 +44,8 @@ async fn suite<P: Provider>(routes: fn(Shared) -> axum::Router, credentials: &st
     world.lock().unwrap().is_full = true;
     assert!(refusal(&provider, "web").await.ends_with("The quota is used up"));
 
-    // Ours come after several pages, some of them somebody else's; and the cloud is slow, busy and has dropped its token.
+    // Our machines come after several pages of others, some of them somebody else's. The cloud is also slow and busy,
+    // and has dropped its token.
     {
         let mut world = world.lock().unwrap();
         let filler = |number: usize| Machine {
@@ -141,7 +142,12 @@ async fn ec2() {
 #[cfg(feature = "lab")]
 #[test]
 fn cloudstack_s_signatures_are_those_of_cs_but_for_a_tilde() {
-    let sign = "import cs, json, sys\nfor fields in json.loads(sys.argv[1]):\n  cs.CloudStack('http://127.0.0.1:1', 'key', 'sécret')._sign(fields)\n  print(fields['signature'])";
+    let sign = concat!(
+        "import cs, json, sys\n",
+        "for fields in json.loads(sys.argv[1]):\n",
+        "  cs.CloudStack('http://127.0.0.1:1', 'key', 'sécret')._sign(fields)\n",
+        "  print(fields['signature'])",
+    );
     let mut random = fastrand::Rng::with_seed(7);
     let alphabet: Vec<_> = (' '..'~').chain(['é', '€', '\n']).collect();
     let mut text = || (0..20).map(|_| *random.choice(&alphabet).unwrap()).collect::<String>();

@@ -22,7 +22,14 @@ async fn running(moto: &Moto) -> String {
 async fn a_kill_around_the_call_leaves_neither_a_duplicate_nor_an_orphan() {
     let mut site = Site::start().await;
     let moto = Moto::start(&site).await;
-    let provider = "kind = 'ec2'\nregion = 'us-east-1'\nimage = 'ami-12c6146b'\ninstance_type = 't3.small'\ncredentials_file = 'keys'\nsettles_in = '2s'";
+    let provider = concat!(
+        "kind = 'ec2'\n",
+        "region = 'us-east-1'\n",
+        "image = 'ami-12c6146b'\n",
+        "instance_type = 't3.small'\n",
+        "credentials_file = 'keys'\n",
+        "settles_in = '2s'",
+    );
     site.configure(&format!(
         "[providers.east]\n{provider}\nendpoint = {:?}\nroles.db.instance_type = 'r5.large'",
         moto.relay
@@ -41,7 +48,7 @@ async fn a_kill_around_the_call_leaves_neither_a_duplicate_nor_an_orphan() {
         let booting = async || site.api.ok("machines?state=booting").await["items"].get(0).cloned();
         let machine = until("it is found, or made", booting).await;
 
-        // It boots, as far as a test can: an agent with the name and the token in its user-data.
+        // The test simulates the instance's boot: it starts an agent with the name and the token from the user-data.
         let asked = [
             ("Action", "DescribeInstanceAttribute"),
             ("Attribute", "userData"),

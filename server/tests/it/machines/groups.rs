@@ -1,3 +1,5 @@
+//! Tests groups of machines, which scale by metrics and by schedules.
+
 use serde_json::json;
 
 use crate::harness::catalogs::{Compiler, LOAD_BALANCING};
@@ -5,7 +7,7 @@ use crate::harness::{Site, column, until};
 
 on_both_databases!(a_posted_metric_scales_it_out_and_in_and_silence_does_not);
 
-/// Goes on posting until `work` is done.
+/// Posts the `queue` metric repeatedly until `work` is done.
 async fn posting<T>(site: &Site, queue: f64, work: impl Future<Output = T>) -> T {
     let post = async || (site.api.post("groups/web/metrics", json!({ "queue": queue })).await.0 != 204).then_some(());
     tokio::select! {
@@ -18,7 +20,15 @@ async fn a_posted_metric_scales_it_out_and_in_and_silence_does_not(mut site: Sit
     site.with_cloud("").await;
     site.task("drain", "echo $NODE drain >>log");
     let _lb = site.node("lb1").await;
-    let group = "role: web\nprovider: lab\nmin: 1\nmax: 2\ndrain: { task: drain }\ndependants: role = 'lb'\nrules: [{ metric: queue, above: 10, below: 2, window: 2s, cooldown: 1s }]";
+    let group = concat!(
+        "role: web\n",
+        "provider: lab\n",
+        "min: 1\n",
+        "max: 2\n",
+        "drain: { task: drain }\n",
+        "dependants: role = 'lb'\n",
+        "rules: [{ metric: queue, above: 10, below: 2, window: 2s, cooldown: 1s }]",
+    );
     site.define("groups/web", group).await;
     site.api.until_runs("scale-web", 1).await;
     posting(&site, 50.0, site.until_status("web", "it is at its maximum")).await;
@@ -35,7 +45,7 @@ async fn a_posted_metric_scales_it_out_and_in_and_silence_does_not(mut site: Sit
         "{first} converge\nlb1 converge\n{second} converge\nlb1 converge\n{second} drain\ndestroy\nlb1 converge\n"
     );
     assert_eq!(site.read("log"), expected);
-    let reasons = site.api.told("group.resized").await;
+    let reasons = site.api.event_messages("group.resized").await;
     assert_eq!(reasons[0], "The group web wants 2 in place of 1: queue is 50, and has been above 10 for 2s");
     assert!(site.api.page("/groups/web").await.contains(&reasons[1]));
     let history = site.api.ok("groups/web/history?minutes=1").await["items"].take();
@@ -84,7 +94,14 @@ async fn a_schedule_sets_the_size_a_lost_machine_is_made_again_and_nodes_give_th
     let mut site = Site::start().await;
     site.with_cloud("[presence]\ngrace = '1s'").await;
     let rules = "[{ metric: memory, above: 101, window: 1s }, { metric: load, above: 9999 }]";
-    site.define("groups/web", &format!("{{ role: web, provider: lab, max: 3, schedule: [{{ cron: '0 0 29 2 *', wanted: 2 }}, {{ cron: '* * * * * *', wanted: 1 }}], rules: {rules} }}")).await;
+    site.define(
+        "groups/web",
+        &format!(
+            "{{ role: web, provider: lab, max: 3, schedule: [{{ cron: '0 0 29 2 *', wanted: 2 }}, \
+             {{ cron: '* * * * * *', wanted: 1 }}], rules: {rules} }}"
+        ),
+    )
+    .await;
     let first = site.until_machines("web", 1).await;
     let metrics = until("it has its load", async || {
         Some(site.api.ok("groups/web").await["metrics"].take()).filter(|it| it["load"].is_number())
@@ -96,12 +113,12 @@ async fn a_schedule_sets_the_size_a_lost_machine_is_made_again_and_nodes_give_th
     std::fs::rename(site.path("cloud"), site.path("elsewhere")).unwrap();
     site.api.until_runs("scale-web", 2).await;
     assert_ne!(site.until_machines("web", 1).await, first);
-    assert!(site.api.told("machine.failed").await[0].ends_with("Its provider no longer has it"));
+    assert!(site.api.event_messages("machine.failed").await[0].ends_with("Its provider no longer has it"));
 
-    // Had that been a wrong list, the machine is left for a person.
+    // In case the provider's list was wrong, a machine that reappears is left for an operator.
     let listed = std::fs::read_dir(site.path("elsewhere")).unwrap().next().unwrap().unwrap();
     std::fs::rename(listed.path(), site.path("cloud").join(listed.file_name())).unwrap();
-    site.api.until_told("machine.failed", 2).await;
+    site.api.until_events("machine.failed", 2).await;
     assert_eq!(
         (site.api.ok(&format!("machines/{}", first[0])).await["state"].take(), site.instances()),
         (json!("stranded"), 2)

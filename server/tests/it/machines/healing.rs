@@ -1,3 +1,5 @@
+//! Tests healing: the ladder of remedies, its budget, and when healing holds off.
+
 use serde_json::json;
 
 use crate::harness::{Site, column, until};
@@ -20,20 +22,21 @@ async fn it_climbs_the_ladder_within_its_budget_and_then_tells_a_person(site: Si
     let _agent = site.node("web1").await;
     let heal = |budget| {
         format!(
-            "{CHECK}heal: {{ ladder: [{{ restart: tomcat }}, converge, reboot, replace], budget: {budget}, within: 1s }}"
+            "{CHECK}heal: {{ ladder: [{{ restart: tomcat }}, converge, reboot, replace], budget: {budget}, \
+             within: 1s }}"
         )
     };
     site.define("checks/tomcat", &heal(4)).await;
     until_health(&site, "web1", "passing").await;
     site.touch("down");
     assert_eq!(
-        site.api.until_told("healing.abandoned", 1).await,
+        site.api.until_events("healing.abandoned", 1).await,
         ["tomcat is failing on web1, and healing has nothing left to try"]
     );
     assert_eq!(site.read("log"), "restart\nconverge\nreboot\n");
 
     site.define("checks/tomcat", &heal(4)).await;
-    assert!(site.api.until_told("healing.stopped", 1).await[0].ends_with("after 4 attempts in 1h"));
+    assert!(site.api.until_events("healing.stopped", 1).await[0].ends_with("after 4 attempts in 1h"));
     assert!(site.api.page("/").await.contains("Healing has used up its budget for tomcat"));
     site.touch("mendable");
     assert_eq!(site.api.post("checks/tomcat/resume", json!({})).await.1["is_stopped"], false);
@@ -55,7 +58,7 @@ async fn it_holds_off_a_disabled_node_a_held_one_and_a_partition() {
     site.api.start("steps: { it: { nodes: name = 'web2', do: { task: gated } } }").await;
     site.until_file_has("runs", "web2").await;
     crowd.iter_mut().for_each(|agent| agent.process.kill());
-    site.api.until_told("partition.suspected", 1).await;
+    site.api.until_events("partition.suspected", 1).await;
     ["web1", "web2", "web3"].into_iter().for_each(|node| site.touch(&format!("{node}.tomcat.stopped")));
     site.define("checks/tomcat", &format!("{CHECK}heal: {{ ladder: [{{ restart: tomcat }}] }}")).await;
     for node in ["web1", "web3"] {

@@ -8,7 +8,7 @@ use crate::harness::hosts::Hosts;
 use crate::harness::{Process, Site, until};
 
 const PLAIN: &str = "[ssh.default]\nkey_file = 'hosts/key'\nno_puppet = true\n";
-/// Ends every session, and leaves sshd itself and what was detached.
+/// A command that ends every SSH session, and leaves sshd itself and detached processes running.
 const HANG_UP: &str = "pkill -KILL -f '^sshd(-session)?: (root|deploy)'";
 
 fn task(site: &Site, name: &str, body: &str) {
@@ -48,7 +48,7 @@ async fn every_action_and_check_works_through_a_jump_host_with_sudo_and_an_ssh_a
             .then_some(())
     };
     until("the SSH agent has the key", add_key).await;
-    // Only the jump host can reach it.
+    // Only the jump host can reach host 2.
     hosts.run(2, &format!("ip route add unreachable {}; echo first >/run/boot", hosts.address(0)));
     let scripts = [
         ("converge", "echo converge >>/run/log; exit 2"),
@@ -63,8 +63,18 @@ async fn every_action_and_check_works_through_a_jump_host_with_sudo_and_an_ssh_a
             ),
         );
     }
-    let commands = "converge_command = 'lab-converge'\nreboot_command = 'lab-reboot'\nservice_command = 'lab-service'\nboot_id_file = '/run/boot'";
-    site.configure(&format!("[ssh.far]\nuser = 'deploy'\nsudo = true\njump = 'root@{}'\nagent_socket = {socket:?}\nno_puppet = true\n{commands}", hosts.address(1))).await;
+    let commands = concat!(
+        "converge_command = 'lab-converge'\n",
+        "reboot_command = 'lab-reboot'\n",
+        "service_command = 'lab-service'\n",
+        "boot_id_file = '/run/boot'",
+    );
+    site.configure(&format!(
+        "[ssh.far]\nuser = 'deploy'\nsudo = true\njump = 'root@{}'\nagent_socket = {socket:?}\n\
+         no_puppet = true\n{commands}",
+        hosts.address(1)
+    ))
+    .await;
     assert_eq!(site.client("operator").put("hosts/web1", "{}").await.0, 403);
     hosts.add(&site, 2, "web1", "far").await;
     site.until_presence("web1", "online").await;
@@ -78,14 +88,31 @@ async fn every_action_and_check_works_through_a_jump_host_with_sudo_and_an_ssh_a
     task(
         &site,
         "echo",
-        r#"printf %s "$PT_text" >/run/variable; cat >/run/input; echo "{\"user\": \"$(id -un)\", \"key\": \"$PT_key\"}""#,
+        concat!(
+            r#"printf %s "$PT_text" >/run/variable; cat >/run/input; "#,
+            r#"echo "{\"user\": \"$(id -un)\", \"key\": \"$PT_key\"}""#,
+        ),
     );
     task(&site, "load", "echo 'OK | load=1'");
-    let file = json!({ "parameters": { "key": { "type": "secret" } }, "steps": { "it": { "nodes": "role = 'web'", "do": [
-        { "task": "echo", "with": { "text": awkward, "key": "{{ parameters.key }}" } }, "converge", { "service": "tomcat", "action": "restart" },
-        { "disable": "Patching" }, "reboot", "enable", { "ready": { "tcp": 22 } }, { "gone": { "tcp": 23 } }, { "ready": { "service": "tomcat" } },
-        { "ready": { "nagios": "load" } }, { "ready": { "task": "load" } }, { "gone": { "http": "http://localhost:23/" } }, "converge",
-    ] } } });
+    let actions = json!([
+        { "task": "echo", "with": { "text": awkward, "key": "{{ parameters.key }}" } },
+        "converge",
+        { "service": "tomcat", "action": "restart" },
+        { "disable": "Patching" },
+        "reboot",
+        "enable",
+        { "ready": { "tcp": 22 } },
+        { "gone": { "tcp": 23 } },
+        { "ready": { "service": "tomcat" } },
+        { "ready": { "nagios": "load" } },
+        { "ready": { "task": "load" } },
+        { "gone": { "http": "http://localhost:23/" } },
+        "converge",
+    ]);
+    let file = json!({
+        "parameters": { "key": { "type": "secret" } },
+        "steps": { "it": { "nodes": "role = 'web'", "do": actions } },
+    });
     site.api.save("w", &file.to_string()).await;
     let execution = site.api.start_saved("w", json!({ "parameters": { "key": "hunter2" } })).await;
     site.api.until_state(&execution, "succeeded").await;
@@ -167,7 +194,14 @@ async fn a_changed_host_key_is_refused_until_an_admin_accepts_it() {
             .unwrap()
             .success()
     );
-    let others = "[ssh.listed]\nkey_file = 'hosts/key'\nknown_hosts = 'known_hosts'\nno_puppet = true\n[ssh.other]\nkey_file = 'other'";
+    let others = concat!(
+        "[ssh.listed]\n",
+        "key_file = 'hosts/key'\n",
+        "known_hosts = 'known_hosts'\n",
+        "no_puppet = true\n",
+        "[ssh.other]\n",
+        "key_file = 'other'",
+    );
     site.configure(&format!("{PLAIN}{others}")).await;
     for (name, login) in [("web1", "default"), ("web2", "listed"), ("web3", "other")] {
         hosts.add(&site, 1, name, login).await;
@@ -184,7 +218,7 @@ async fn a_changed_host_key_is_refused_until_an_admin_accepts_it() {
     let fingerprint = hosts.run(1, "ssh-keygen -lf /etc/ssh/lab_key | cut -d' ' -f2");
     assert_eq!(until_error(&site, &format!("and is now {}", fingerprint.trim())).await["presence"], "offline");
     assert_eq!(until_error(&site, "known_hosts does not list").await["name"], "web2");
-    assert_eq!(site.api.until_told("host.refused", 2).await.len(), 2);
+    assert_eq!(site.api.until_events("host.refused", 2).await.len(), 2);
     assert!(!site.read("hosts/1/log").contains("Accepted"));
     assert_eq!(site.api.delete(&format!("host-keys/{}", hosts.address(1))).await.0, 204);
     site.until_presence("web1", "online").await;

@@ -1,4 +1,5 @@
-//! From bare hosts to a stack that scales and heals, with real sshd, Puppet Server, agents, MariaDB, Tomcat and HAProxy.
+//! Takes bare hosts to a stack that scales and heals, with real sshd, Puppet Server, agents, MariaDB, Tomcat and
+//! HAProxy.
 
 use std::collections::BTreeSet;
 use std::net::TcpStream;
@@ -30,7 +31,7 @@ struct Stack {
 }
 
 impl Stack {
-    /// Hosts 1 to 5 are a provider's, and the sixth is left over.
+    /// Starts the site and six hosts. Hosts 1 to 5 belong to a provider, and the sixth is spare.
     async fn start() -> Self {
         let mut site = Site::start().await;
         let hosts = Hosts::up(&site, 5, 6);
@@ -120,8 +121,13 @@ async fn bare_hosts_become_a_stack_that_scales_and_heals() {
     let second = site.until_machines("tomcat", 1).await;
     assert_ne!(second, first);
     stack.until_served_by(&second).await;
-    let tried: Vec<_> =
-        site.api.told("healing").await.iter().map(|words| words.split('“').nth(1).unwrap().to_owned()).collect();
+    let tried: Vec<_> = site
+        .api
+        .event_messages("healing")
+        .await
+        .iter()
+        .map(|words| words.split('“').nth(1).unwrap().to_owned())
+        .collect();
     assert_eq!(
         (tried, site.api.executions_of("scale-tomcat").await.len()),
         (vec!["restart tomcat”".to_owned(), "replace”".to_owned()], 2)
@@ -136,9 +142,15 @@ async fn bare_hosts_become_a_stack_that_scales_and_heals() {
     bootstrap_over_ssh(&stack).await;
 }
 
-/// On a host with no Puppet, whose package manager is a stand-in.
+/// Bootstraps a host that has no Puppet, and whose package manager is a stand-in.
 async fn bootstrap_over_ssh(Stack { site, hosts, .. }: &Stack) {
-    hosts.run(6, r"mv /usr/bin/puppet /usr/puppet; printf '#!/bin/sh\n[ $1 != install ] || mv /usr/puppet /usr/bin\n' >/usr/bin/apt-get");
+    hosts.run(
+        6,
+        concat!(
+            r"mv /usr/bin/puppet /usr/puppet; ",
+            r"printf '#!/bin/sh\n[ $1 != install ] || mv /usr/puppet /usr/bin\n' >/usr/bin/apt-get",
+        ),
+    );
     hosts.add(site, 6, "lb9", "default").await;
     site.until_presence("lb9", "online").await;
     let run = async |actions| {
@@ -150,20 +162,20 @@ async fn bootstrap_over_ssh(Stack { site, hosts, .. }: &Stack) {
     until("its agent has taken over", async || (site.api.ok("hosts").await["total"] == 0).then_some(())).await;
     run("bootstrap, renew").await;
 
-    // The same from a token's user-data, again, on a host that needs none of it.
+    // The bootstrap runs again from a token's user-data, on a host that needs none of it.
     let line = site.api.post("enrolment-tokens", json!({})).await.1["bootstrap"].take();
     let before = hosts.run(6, "cat /etc/puppet/puppet.conf /run/thenward-agent.pid");
     hosts.run(6, &format!("export THENWARD_NAME=lb9 PATH=$PATH:/usr/local/bin\n{}", line.as_str().unwrap()));
     assert_eq!(hosts.run(6, "cat /etc/puppet/puppet.conf /run/thenward-agent.pid"), before);
     assert_eq!(column(&site.api.ok("nodes/lb9/runs").await["items"], "state"), ["unchanged", "changed"]);
 
-    // Puppet's certificate and CRL, over SSH.
+    // Puppet's certificate and CRL are also handled over SSH.
     hosts.run(6, "kill $(cat /run/thenward-agent.pid)");
     site.until_presence("lb9", "offline").await;
     hosts.add(site, 6, "lb9", "default").await;
     run("renew, refresh-crl, converge").await;
     assert_eq!(
         hosts.run(6, "cat $(puppet config print hostcert)").trim(),
-        site.stranger().page("/puppet-ca/v1/certificate/lb9").await.trim()
+        site.anonymous().page("/puppet-ca/v1/certificate/lb9").await.trim()
     );
 }

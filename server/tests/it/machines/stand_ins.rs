@@ -1,4 +1,5 @@
-//! Three clouds' APIs over one small world, written from their references. Each pages, throttles, lags and refuses.
+//! Fakes of three clouds' APIs over one shared state, written from their references. Each fake pages, throttles, lags
+//! and refuses.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -22,9 +23,9 @@ type Fields = BTreeMap<String, String>;
 pub struct World {
     pub machines: Vec<Machine>,
     pub is_full: bool,
-    /// So many requests are turned away before the next is served.
+    /// The number of requests to refuse before the next is served.
     pub throttled: u32,
-    /// For so many more questions, a job is pending.
+    /// The number of further polls for which a job stays pending.
     pub pending: u32,
     /// The token that Keystone last gave.
     pub token: u32,
@@ -34,7 +35,7 @@ pub struct World {
 #[derive(Clone, Default)]
 pub struct Machine {
     pub id: String,
-    /// Its tag, or its name.
+    /// The machine's tag or name.
     pub mark: String,
     pub size: String,
     pub user_data: String,
@@ -191,13 +192,24 @@ async fn answer_as_openstack(
             return refuse(401, "unable to verify user credentials");
         }
         world.token += 1;
-        let endpoint = |interface, region, path| json!({ "interface": interface, "region_id": region, "url": format!("http://{}/{path}", headers["host"].to_str().unwrap()) });
+        let endpoint = |interface, region, path| {
+            json!({
+                "interface": interface,
+                "region_id": region,
+                "url": format!("http://{}/{path}", headers["host"].to_str().unwrap()),
+            })
+        };
         let endpoints = [
             endpoint("internal", "two", "wrong"),
             endpoint("public", "one", "wrong"),
             endpoint("public", "two", "nova/"),
         ];
-        let token = json!({ "token": { "expires_at": "2999-01-01T00:00:00.000000Z", "catalog": [{ "type": "compute", "endpoints": endpoints }] } });
+        let token = json!({
+            "token": {
+                "expires_at": "2999-01-01T00:00:00.000000Z",
+                "catalog": [{ "type": "compute", "endpoints": endpoints }],
+            },
+        });
         return (status(201), [("x-subject-token", world.token.to_string())], Json(token)).into_response();
     } else if headers["x-auth-token"] != world.token.to_string() {
         return refuse(401, "The token is not valid");
@@ -228,7 +240,13 @@ async fn answer_as_openstack(
             let describe = |it: &Machine| {
                 let status = if it.is_broken { "ERROR" } else { "ACTIVE" };
                 let addresses = json!({ "private": [{ "addr": "192.0.2.9" }] });
-                json!({ "id": it.id, "tags": ["thenward", it.mark], "status": status, "addresses": addresses, "fault": { "message": "No valid host" } })
+                json!({
+                    "id": it.id,
+                    "tags": ["thenward", it.mark],
+                    "status": status,
+                    "addresses": addresses,
+                    "fault": { "message": "No valid host" },
+                })
             };
             let page: Vec<_> = world.machines[after..]
                 .iter()
@@ -247,7 +265,7 @@ async fn answer_as_openstack(
     })
 }
 
-/// For what moto never does. It takes the key's id for the secret.
+/// Answers as EC2, for the cases that moto never produces. This fake uses the key's id as the secret.
 async fn answer_as_ec2(State(world): State<Shared>, headers: HeaderMap, Form(fields): Form<Fields>) -> Response {
     let mut world = world.lock().unwrap();
     let action = &fields["Action"];
@@ -273,7 +291,8 @@ async fn answer_as_ec2(State(world): State<Shared>, headers: HeaderMap, Form(fie
             "<instanceState><name>{state}</name></instanceState><stateReason><message>{reason}</message></stateReason>"
         );
         format!(
-            "<instancesSet><item><instanceId>{}</instanceId><privateIpAddress>192.0.2.9</privateIpAddress>{rest}{tags}</item></instancesSet>",
+            "<instancesSet><item><instanceId>{}</instanceId>\
+             <privateIpAddress>192.0.2.9</privateIpAddress>{rest}{tags}</item></instancesSet>",
             it.id
         )
     };

@@ -1,3 +1,5 @@
+//! Tests the workflow steps that provision and destroy machines.
+
 use serde_json::json;
 
 use crate::harness::{Site, column, until};
@@ -14,7 +16,12 @@ async fn reason(site: &Site, step: &str) -> String {
 async fn machines_are_made_signed_used_and_destroyed(mut site: Site) {
     site.with_cloud("domain = \"Lab.Test\"").await;
     site.define("roles/web", "protected: true").await;
-    let file = "parameters: { where: { default: lab } }\nsteps:\n  make: { provision: '{{ parameters.where }}', role: web, total: 2 }\n  run: { after: make, nodes: role = 'web', do: converge }";
+    let file = concat!(
+        "parameters: { where: { default: lab } }\n",
+        "steps:\n",
+        "  make: { provision: '{{ parameters.where }}', role: web, total: 2 }\n",
+        "  run: { after: make, nodes: role = 'web', do: converge }",
+    );
     site.api.save("w", file).await;
     let preview = site.api.post("workflows/w/preview", json!({})).await.1;
     assert_eq!(preview["frozen"], json!({}), "{preview:#}");
@@ -74,7 +81,7 @@ async fn a_machine_that_never_enrols_is_reported_and_destroyed_only_if_asked() {
         reason(&site, "provision: lab, role: web, within: 2s, overdue: destroy").await.ends_with("and is destroyed")
     );
     site.until_machines("web", 0).await;
-    assert_eq!((site.instances(), site.api.told("machine.overdue").await.len()), (2, 2));
+    assert_eq!((site.instances(), site.api.event_messages("machine.overdue").await.len()), (2, 2));
     assert!(!column(&site.api.ok("enrolment-tokens").await["items"], "state").contains(&"active"));
 
     let kept = site.api.ok("machines?state=stranded").await["items"][0].take();
@@ -82,7 +89,8 @@ async fn a_machine_that_never_enrols_is_reported_and_destroyed_only_if_asked() {
     assert_eq!([site.client("viewer").delete(&path).await.0, site.api.delete(&path).await.0], [403, 202]);
     site.until_machines("kept", 0).await;
 
-    // One that turns up again after it was thought gone goes too, and one whose mark is not on record never does.
+    // A machine that reappears after it was thought gone is destroyed too. A machine whose mark is not on record never
+    // is.
     site.write(
         &format!("cloud/{}", kept["mark"].as_str().unwrap()),
         &format!("{}\n", json!({ "id": "late", "mark": kept["mark"] })),
@@ -100,7 +108,13 @@ async fn a_fault_in_a_provider_s_settings_is_named_and_quotes_no_secret() {
         ("kind = 'ec2'\nimage = 'a'", "it needs “region”"),
         ("kind = 'ec2'\nregion = 'r'\nimage = 'a'\ninstance_typ = 'b'", "unknown field `instance_typ`"),
         (
-            "kind = 'openstack'\nendpoint = 'http://127.0.0.1:1'\ncredentials_file = 'openrc'\nimage = 'a'\nflavor = 'b'",
+            concat!(
+                "kind = 'openstack'\n",
+                "endpoint = 'http://127.0.0.1:1'\n",
+                "credentials_file = 'openrc'\n",
+                "image = 'a'\n",
+                "flavor = 'b'",
+            ),
             "has no OS_PROJECT_NAME",
         ),
         ("kind = 'hosts'\nhosts = []", "there is no [ssh.default]"),

@@ -1,4 +1,4 @@
-//! SRV records, from a real DNS server.
+//! Tests how agents find servers by SRV records, from a real DNS server.
 
 use serde_json::json;
 
@@ -24,7 +24,7 @@ async fn an_agent_follows_priorities_and_changes_in_dns() {
     let two = (OWN, "two", second.ports.1, 2);
     dns.serve(&[two, one, (OWN, "nowhere", 1, 0)]).await;
     second.configure(&config("two", &dns)).await;
-    // Its certificate is from our CA and has the record's target, as any node's might.
+    // The server's certificate is from our CA and names the record's target, as any node's might.
     first.configure("[server]\nnames = ['one.lab.test']").await;
     let token = first.api.enrolment_token(json!({})).await;
     let _agent = first.agent_of("srv:lab.test", "db1", &["--token", &token, "--dns-server", &dns.address.to_string()]);
@@ -55,7 +55,7 @@ async fn the_page_and_the_doctor_compare_dns_with_the_certificates() {
         [("a", "east", failing("No")), ("b", "east", json!({})), ("c", "puppet.lab.test", json!({}))]
     {
         for payload in [facts(node, 1, json!({})), catalog(node, 1, json!([])), report(node, 0, outcome)] {
-            site.holder(producer).submit(with(payload, json!({ "producer": producer }))).await;
+            site.client_as(producer).submit(with(payload, json!({ "producer": producer }))).await;
         }
     }
     let east = site.api.ok("compilers").await["items"][0].take();
@@ -75,7 +75,7 @@ async fn the_page_and_the_doctor_compare_dns_with_the_certificates() {
     dns.serve(&[(OWN, "one", port, 0), ("_x-puppet", "pool", 8140, 0), ("_x-puppet", "nowhere", 8140, 0)]).await;
     let found = site.api.ok("discovery").await;
     let page = site.api.page("/servers").await;
-    let (is_well, said) = site.said(&["doctor", "--config=config.toml"]);
+    let (is_well, said) = site.command_output(&["doctor", "--config=config.toml"]);
     let mut messages = column(&found["findings"], "message");
     assert!(
         !is_well && messages.iter().all(|message| said.contains(message)) && page.contains("which has no address"),

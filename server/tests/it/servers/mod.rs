@@ -9,7 +9,7 @@ mod together;
 
 use crate::harness::Site;
 
-/// The first is on duty.
+/// Starts two servers on one database. The first server is on duty.
 async fn pair() -> (Site, Site) {
     let first = Site::start_on(Some(thenward_store::testing::new_postgres_database().await)).await;
     let second = first.another().await;

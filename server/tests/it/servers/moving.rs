@@ -5,17 +5,17 @@ use serde_json::{Value, json};
 use crate::harness::compiler::{catalog, changing, export, facts, failing, report};
 use crate::harness::{Site, until};
 
-/// These say what time it is, or which process answers.
-const PASSING: [&str; 4] = ["/servers", "/timeline", "/tokens", "/ca"];
+/// The routes whose answers depend on the time, or on which process answers.
+const VOLATILE_ROUTES: [&str; 4] = ["/servers", "/timeline", "/tokens", "/ca"];
 
-/// Every route that takes no name, and those of one node, one workflow and one execution.
+/// Reads every route that takes no name, and the routes of one node, one workflow and one execution.
 async fn answers(site: &Site) -> Vec<(String, (u16, Value))> {
     let document = site.api.ok("openapi.json").await;
     let mut answers = Vec::new();
     for (path, _) in document["paths"].as_object().unwrap().iter().filter(|(_, methods)| methods.get("get").is_some()) {
         let name = if path.contains("/workflows/") { "w" } else { "web1" };
         let path = path.replace("{name}", name).replace("{id}", "1").replace("{version}", "1");
-        if !path.contains('{') && !PASSING.iter().any(|end| path == format!("/api/v1{end}")) {
+        if !path.contains('{') && !VOLATILE_ROUTES.iter().any(|end| path == format!("/api/v1{end}")) {
             answers.push((path.clone(), site.api.get(&path).await));
         }
     }
@@ -47,16 +47,16 @@ async fn a_moved_store_gives_the_same_answers_and_goes_on() {
     site.api.run("steps: { a: { nodes: name = 'db1', do: { task: hello } } }", "succeeded").await;
     agent.process.kill();
     site.until_presence("db1", "offline").await;
-    // So that no absence is announced between the two readings.
+    // The long grace period keeps an absence from being announced between the two readings.
     site.configure("[presence]\ngrace = '1h'").await;
     let before = answers(&site).await;
     let url = thenward_store::testing::new_postgres_database().await;
 
-    assert!(site.said(&["migrate-store", "--to", &url]).1.contains("Stop it first"));
+    assert!(site.command_output(&["migrate-store", "--to", &url]).1.contains("Stop it first"));
     site.server.kill();
-    let (is_moved, said) = site.said(&["migrate-store", "--to", &url]);
+    let (is_moved, said) = site.command_output(&["migrate-store", "--to", &url]);
     assert!(is_moved && said.contains("nodes: 4 rows copied and verified") && said.contains("100%"), "{said}");
-    assert!(site.said(&["migrate-store", "--to", &url]).1.contains("has been used"));
+    assert!(site.command_output(&["migrate-store", "--to", &url]).1.contains("has been used"));
     site.database_url = Some(url);
     site.start_again().await;
 

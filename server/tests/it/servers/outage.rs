@@ -1,15 +1,17 @@
+//! Tests a server that loses its database and gets it back.
+
 use reqwest::Method;
 use serde_json::json;
 
-use crate::harness::company::Postgres;
+use crate::harness::cluster::Postgres;
 use crate::harness::compiler::report;
 use crate::harness::{Site, until};
 
 #[tokio::test]
 async fn without_its_database_it_says_503_and_then_goes_on_by_itself() {
     let postgres = Postgres::start();
-    let cable = postgres.cable();
-    let site = Site::start_on(Some(cable.url.clone())).await;
+    let proxy = postgres.proxy();
+    let site = Site::start_on(Some(proxy.url.clone())).await;
     site.gated_task();
     let _agent = site.node("db1").await;
     let compiler = site.compiler();
@@ -22,14 +24,14 @@ async fn without_its_database_it_says_503_and_then_goes_on_by_itself() {
         until("output streams", async || (site.api.output(&execution, 0).await == "before\n").then_some(())).await;
         let result = format!("db1/jobs/{}/result.json", site.api.job(&execution, 0).await.rsplit('/').next().unwrap());
         if is_silent {
-            cable.set_cut(true)
+            proxy.set_cut(true)
         } else {
-            postgres.tell("stop")
+            postgres.control("stop")
         }
 
         for request in [
             compiler.request(Method::POST, "/pdb/cmd/v1").query(&command).json(&report("web1", 0, json!({}))),
-            site.stranger().request(Method::GET, "/puppet-ca/v1/certificate_revocation_list/ca"),
+            site.anonymous().request(Method::GET, "/puppet-ca/v1/certificate_revocation_list/ca"),
             site.api.request(Method::POST, "workflows/w/executions").json(&json!({})),
             site.api.request(Method::GET, "/nodes"),
             site.api.request(Method::GET, "/healthz"),
@@ -41,9 +43,9 @@ async fn without_its_database_it_says_503_and_then_goes_on_by_itself() {
         site.until_file_has(&result, "succeeded").await;
 
         if is_silent {
-            cable.set_cut(false)
+            proxy.set_cut(false)
         } else {
-            postgres.tell("start")
+            postgres.control("start")
         }
         until("it is well", async || (site.api.get("/healthz").await.0 == 200).then_some(())).await;
         site.api.until_state(&execution, "succeeded").await;

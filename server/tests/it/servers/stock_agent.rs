@@ -11,7 +11,8 @@ use crate::harness::{Process, Site, column, free_port};
 
 const COMPILERS: [&str; 2] = ["east.lab.test", "west.lab.test"];
 
-/// Ruby asks only those of `/etc/resolv.conf`, so the agent gets its own.
+/// Enrols and converges a stock agent. Ruby asks only the name servers in `/etc/resolv.conf`, so the agent gets its own
+/// copy of that file.
 async fn enrol_and_converge(folder: &Site, server: &Site, name: &str) {
     let made = server.api.post("enrolment-tokens", json!({ "role": "web" })).await.1;
     folder.write(&format!("east/nodes/{name}/conf/csr_attributes.yaml"), made["csr_attributes"].as_str().unwrap());
@@ -45,7 +46,7 @@ async fn it_enrols_and_converges_with_one_of_each_stopped() {
     first.write("resolv.conf", "nameserver 127.53.9.1\n");
 
     let labs = ["east", "west"].map(|name| Lab(first.path(name)));
-    let urls = crate::harness::company::urls([&first, &second]);
+    let urls = crate::harness::cluster::urls([&first, &second]);
     for ((lab, name), port) in labs.iter().zip(COMPILERS).zip(ports) {
         let options = [
             "--port",

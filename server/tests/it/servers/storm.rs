@@ -8,7 +8,7 @@ use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::harness::company::{Cable, Postgres, urls};
+use crate::harness::cluster::{Postgres, TcpProxy, urls};
 use crate::harness::compiler::report;
 use crate::harness::{Client, Site, column, until};
 
@@ -30,11 +30,11 @@ async fn five_hundred_agents() {
 
 async fn weather(size: usize) {
     let postgres = Postgres::start();
-    let cable = postgres.cable();
+    let proxy = postgres.proxy();
     let mut first = Site::start_on(Some(postgres.url())).await;
     first.configure("[presence]\nheartbeat = '2s'").await;
     let second = first.another().await;
-    let third = first.another_on(cable.url.clone()).await;
+    let third = first.another_on(proxy.url.clone()).await;
     let mut sites = [first, second, third];
     sites[0].task(
         "first",
@@ -57,7 +57,7 @@ async fn weather(size: usize) {
     let acknowledged = RefCell::default();
     let execution = sites[0].api.start(ROLLING).await;
     tokio::select! {
-        () = make_trouble(&mut sites, &postgres, &cable, size / WAVES) => {}
+        () = inject_faults(&mut sites, &postgres, &proxy, size / WAVES) => {}
         _ = futures_util::future::join_all(compilers.iter().enumerate().map(|it| send_reports(it, &acknowledged))) => {}
     }
     sites[1].api.until_state(&execution, "succeeded").await;
@@ -69,8 +69,9 @@ async fn weather(size: usize) {
     assert!(acknowledged.len() > 50 && acknowledged.iter().all(|node| stored.contains(&**node)));
 }
 
-/// Each fault begins in the middle of a wave, and lasts until the wave after the next has begun, so work must go on without it.
-async fn make_trouble(sites: &mut [Site; 3], postgres: &Postgres, cable: &Cable, width: usize) {
+/// Injects each fault in turn. A fault begins in the middle of a wave, and lasts until the wave after the next has
+/// begun, so work must go on without the failed part.
+async fn inject_faults(sites: &mut [Site; 3], postgres: &Postgres, proxy: &TcpProxy, width: usize) {
     let folder = sites[0].path("");
     let open = |wave: usize| std::fs::write(folder.join(format!("go.w{wave}")), "").unwrap();
     let begun = async |wave: usize| {
@@ -94,19 +95,19 @@ async fn make_trouble(sites: &mut [Site; 3], postgres: &Postgres, cable: &Cable,
     sites[1].server.signal(Signal::CONT);
     sites[0].until_sees(&sites[1], "state", "active").await;
 
-    cable.set_cut(true);
+    proxy.set_cut(true);
     advance(4).await;
     sites[0].until_sees(&sites[2], "state", "lost").await;
-    cable.set_cut(false);
+    proxy.set_cut(false);
     sites[0].until_sees(&sites[2], "state", "active").await;
 
-    postgres.tell("crash");
+    postgres.control("crash");
     open(6);
     until("no server has a database", async || (sites[1].api.get("/healthz").await.0 == 503).then_some(())).await;
-    postgres.tell("start");
+    postgres.control("start");
     advance(6).await;
 
-    // Too briefly for anyone to give up on them.
+    // The servers are paused too briefly for anyone to give up on them.
     (8..WAVES).for_each(open);
     for site in sites.iter().cycle().take(9) {
         site.server.signal(Signal::STOP);
@@ -130,7 +131,8 @@ async fn send_reports((server, compiler): (usize, &Client), acknowledged: &RefCe
     }
 }
 
-/// Each node's journal has its two jobs and no other. Each began after the one before it, and the wave before it, had ended.
+/// Asserts that each node's journal has its two jobs and no other, and that each job began after the previous job and
+/// the previous wave had ended.
 async fn assert_journals_agree(site: &Site, execution: &str, size: usize) {
     let jobs = site.api.ok(&format!("{execution}/jobs?limit=1000")).await;
     assert_eq!(jobs["total"], 2 * size);

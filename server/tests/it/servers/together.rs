@@ -1,10 +1,12 @@
+//! Tests two servers that share jobs, events and automation, and take over from each other.
+
 use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::json;
 
 use super::pair;
 use crate::harness::ca::with_token;
-use crate::harness::company::{psql, urls};
+use crate::harness::cluster::{psql, urls};
 use crate::harness::compiler::{failing, report};
 use crate::harness::receiver::Receiver;
 use crate::harness::{Client, Site, column, until};
@@ -55,7 +57,7 @@ async fn automation_acts_once_and_goes_on_when_the_server_on_duty_dies() {
         third.api.until_runs("react", round + 1).await;
     }
     second.touch("web1.tomcat.stopped");
-    third.api.until_told("check.failing", 1).await;
+    third.api.until_events("check.failing", 1).await;
     receiver.until_it_has(3).await;
     until("each is on record", async || {
         (column(&third.api.ok("deliveries").await["items"], "state") == ["delivered"; 3]).then_some(())
@@ -68,11 +70,11 @@ async fn automation_acts_once_and_goes_on_when_the_server_on_duty_dies() {
     let servers = format!("--server={},{}", first.api.url, second.api.url);
     assert!(second.ask(&second.api, &["enc", &servers, "--cache=enc", "web1"]).1.starts_with("---\n"));
     third.api.until_runs("react", 4).await;
-    third.api.until_told("check.passing", 1).await;
+    third.api.until_events("check.passing", 1).await;
     third.api.until_events_are_read().await;
     assert_eq!((receiver.until_it_has(4).await.len(), third.api.executions_of("react").await.len()), (4, 4));
     assert_eq!(
-        (third.api.told("check.failing").await.len(), third.view_of(&first).await["state"].take()),
+        (third.api.event_messages("check.failing").await.len(), third.view_of(&first).await["state"].take()),
         (1, json!("lost"))
     );
 }
@@ -82,7 +84,13 @@ async fn a_metric_that_is_posted_to_any_server_scales_a_group_once() {
     let mut first = Site::start_on(Some(thenward_store::testing::new_postgres_database().await)).await;
     first.with_cloud("").await;
     let second = first.another().await;
-    second.define("groups/web", "{ role: web, provider: lab, min: 1, max: 2, rules: [{ metric: queue, above: 10, window: 2s, cooldown: 1s }] }").await;
+    second
+        .define(
+            "groups/web",
+            "{ role: web, provider: lab, min: 1, max: 2, rules: [{ metric: queue, above: 10, window: 2s, \
+             cooldown: 1s }] }",
+        )
+        .await;
     until("it has grown, and both servers say so", async || {
         second.api.post("groups/web/metrics", json!({ "queue": 50 })).await;
         second.api.ok("groups/web").await["status"].as_str().unwrap().contains("it is at its maximum").then_some(())
@@ -109,7 +117,7 @@ async fn a_drained_server_hands_over_its_agents_and_its_duty_in_the_middle_of_a_
 
     let (code, said) = first.ask(&first.api, &["servers", "drain", &name]);
     assert!(code == 0 && said.contains("draining"), "{said}");
-    assert_eq!((first.api.get("/healthz").await.0, first.holder("db1").connect_as("db1").await.0), (503, 503));
+    assert_eq!((first.api.get("/healthz").await.0, first.client_as("db1").connect_as("db1").await.0), (503, 503));
     assert!(second.api.page("/servers").await.contains("safe to stop"));
     first.compiler().submit(report("web1", 0, json!({}))).await;
     first.server.signal(Signal::TERM);
@@ -117,7 +125,7 @@ async fn a_drained_server_hands_over_its_agents_and_its_duty_in_the_middle_of_a_
     second.until_sees(&second, "is_on_duty", true).await;
     first.touch("go");
     second.api.until_state(&execution, "succeeded").await;
-    assert_eq!((first.read("runs"), second.api.told("node.offline").await), ("db1\n".into(), vec![]));
+    assert_eq!((first.read("runs"), second.api.event_messages("node.offline").await), ("db1\n".into(), vec![]));
 
     first.start_again().await;
     assert_eq!(column(&second.api.ok("servers").await["items"], "state"), ["active", "active"]);
@@ -162,14 +170,14 @@ async fn no_token_gets_another_server_s_name_and_a_difference_in_settings_is_sho
     assert!(!first.api.page("/servers").await.contains("These servers differ"));
     second.options = vec!["--server-name=second.lab.test", "--max-runs=5"];
     second.start_again().await;
-    // It has read the list of servers since, by the time that it has drained.
+    // By the time that the server has drained, it has read the list of servers again.
     let name = first.view_of(&first).await["name"].take();
     assert_eq!(first.ask(&second.api, &["servers", "drain", name.as_str().unwrap()]).0, 0);
     let token = first.api.enrolment_token(json!({})).await;
     assert!(first.enrol("second.lab.test", with_token(&token)).await.starts_with("requested"));
     assert!(
         first.api.page("/servers").await.contains("These servers differ")
-            && first.said(&["doctor"]).1.contains("differ in their compilers")
+            && first.command_output(&["doctor"]).1.contains("differ in their compilers")
     );
 }
 
@@ -199,8 +207,8 @@ async fn an_agent_and_a_database_from_the_future_are_refused_by_name() {
             .await
             .unwrap()
     };
-    assert_eq!(offer(&first.holder("db1"), "1, 7").await.headers()["thenward-protocol"], "1");
-    let refusal = offer(&first.holder("db1"), "7").await.text().await.unwrap();
+    assert_eq!(offer(&first.client_as("db1"), "1, 7").await.headers()["thenward-protocol"], "1");
+    let refusal = offer(&first.client_as("db1"), "7").await.text().await.unwrap();
     assert_eq!(refusal, "This server speaks protocol 1, and the agent 7. Upgrade the older of the two");
 
     psql(

@@ -1,4 +1,4 @@
-//! Several servers on one PostgreSQL, a PostgreSQL that can be stopped, and a cable to it that can be cut.
+//! Several servers on one PostgreSQL, a PostgreSQL that can be stopped, and a proxy that can cut the network to it.
 
 use std::process::Command;
 
@@ -14,11 +14,12 @@ use super::{BINARY, Client, Site, free_port, serve, until};
 const POSTGRES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/lab/postgres");
 
 impl Site {
-    /// A further server, from a copy of this one's folder and config file, that takes the same token.
+    /// Starts another server from a copy of this site's folder and config file. Both accept the same API token.
     pub async fn another(&self) -> Self {
         self.another_on(self.database_url.clone().unwrap()).await
     }
 
+    /// Starts another server as [`Site::another`] does, but connects it through `database_url`.
     pub async fn another_on(&self, database_url: String) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let ports = (free_port(), free_port());
@@ -30,18 +31,19 @@ impl Site {
         assert!(Command::new("cp").arg("-r").args(files).arg(folder.path()).status().unwrap().success());
         let server = serve(folder.path(), ports, Some(&database_url), (&[], &[])).await;
         let api = Client::new(ports.0, self.api.token.clone());
-        let (options, variables) = Default::default();
+        let options = Vec::new();
+        let variables = Vec::new();
         Self { server, api, ports, database_url: Some(database_url), options, variables, folder }
     }
 
-    /// An agent with its files in this site's folder, and `servers` for its `--server`.
+    /// Starts an agent with its files in this site's folder, and `servers` as its `--server`.
     pub fn agent_of(&self, servers: &str, name: &str, arguments: &[&str]) -> Agent {
         let mut command = self.agent_command_for(servers, BINARY, name);
         command.arg("--no-puppet").arg("--converge-command").arg(self.path("converge")).args(arguments);
         Agent::start(command)
     }
 
-    /// What this server says of `other`.
+    /// Returns the entry for `other` in this server's list of servers, or null if there is none.
     pub async fn view_of(&self, other: &Self) -> Value {
         let all = self.api.get("servers").await.1;
         all["items"]
@@ -53,6 +55,7 @@ impl Site {
             .unwrap_or_default()
     }
 
+    /// Waits until this server's entry for `other` has `value` in `field`.
     pub async fn until_sees(&self, other: &Self, field: &str, value: impl Into<Value>) -> Value {
         let what = format!("{field} of the server on {}", other.ports.1);
         let value = value.into();
@@ -61,11 +64,12 @@ impl Site {
     }
 }
 
+/// Joins the sites' fleet URLs into a value for an agent's `--server`.
 pub fn urls<'a>(sites: impl IntoIterator<Item = &'a Site>) -> String {
     sites.into_iter().map(Site::fleet_url).collect::<Vec<_>>().join(",")
 }
 
-/// Ends when dropped.
+/// A private PostgreSQL server that is killed when dropped.
 pub struct Postgres {
     folder: tempfile::TempDir,
     port: u16,
@@ -74,14 +78,14 @@ pub struct Postgres {
 impl Postgres {
     pub fn start() -> Self {
         let postgres = Self { folder: tempfile::tempdir().unwrap(), port: free_port() };
-        postgres.tell("init");
-        postgres.tell("start");
+        postgres.control("init");
+        postgres.control("start");
         postgres
     }
 
-    /// To `start`, `stop` or `crash`.
+    /// Runs a command of the lab's PostgreSQL script, such as `start`, `stop` or `crash`.
     #[track_caller]
-    pub fn tell(&self, command: &str) {
+    pub fn control(&self, command: &str) {
         assert!(self.command(command).status().unwrap().success());
     }
 
@@ -89,8 +93,8 @@ impl Postgres {
         url_at(self.port)
     }
 
-    /// On a thread of its own, since tests block theirs.
-    pub fn cable(&self) -> Cable {
+    /// Starts a proxy to this PostgreSQL. The proxy has a thread of its own, since tests block theirs.
+    pub fn proxy(&self) -> TcpProxy {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let is_cut = watch::Sender::new(false);
         let port = self.port;
@@ -101,7 +105,9 @@ impl Postgres {
             let listener = tokio::net::TcpListener::from_std(listener).unwrap();
             loop {
                 tokio::select! {
-                    Ok((near, _)) = listener.accept() => drop(tokio::spawn(splice(near, port, state.clone()))),
+                    Ok((near, _)) = listener.accept() => {
+                        tokio::spawn(splice(near, port, state.clone()));
+                    }
                     changed = state.changed() => if changed.is_err() { return },
                 }
             }
@@ -109,7 +115,7 @@ impl Postgres {
         std::thread::spawn(|| {
             tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(carry)
         });
-        Cable { url, is_cut }
+        TcpProxy { url, is_cut }
     }
 
     fn command(&self, command: &str) -> Command {
@@ -125,19 +131,20 @@ impl Drop for Postgres {
     }
 }
 
-pub struct Cable {
+/// A TCP proxy to PostgreSQL that can simulate a network partition.
+pub struct TcpProxy {
     pub url: String,
     is_cut: watch::Sender<bool>,
 }
 
-impl Cable {
-    /// Nothing passes meanwhile, not even word that a connection has closed.
+impl TcpProxy {
+    /// Cuts or restores the link. While it is cut nothing passes, not even the closing of a connection.
     pub fn set_cut(&self, is_cut: bool) {
         self.is_cut.send_replace(is_cut);
     }
 }
 
-/// Gives what it printed.
+/// Runs SQL with `psql`, and returns what it printed.
 pub fn psql(url: &str, sql: &str) -> String {
     let output = Command::new("psql")
         .args(["--no-psqlrc", "--tuples-only", "--no-align", "--command", sql, url.split('?').next().unwrap()])
@@ -151,6 +158,7 @@ fn url_at(port: u16) -> String {
     format!("postgres://postgres@127.0.0.1:{port}/postgres")
 }
 
+/// Forwards one connection to PostgreSQL, in both directions.
 async fn splice(near: TcpStream, port: u16, is_cut: watch::Receiver<bool>) -> std::io::Result<()> {
     let far = TcpStream::connect(("127.0.0.1", port)).await?;
     near.set_nodelay(true).and(far.set_nodelay(true))?;
@@ -160,6 +168,7 @@ async fn splice(near: TcpStream, port: u16, is_cut: watch::Receiver<bool>) -> st
     Ok(())
 }
 
+/// Copies bytes in one direction, and holds them back while the link is cut.
 async fn pass(mut from: OwnedReadHalf, mut to: OwnedWriteHalf, mut is_cut: watch::Receiver<bool>) {
     let mut buffer = vec![0; 16 << 10];
     loop {
