@@ -44,46 +44,54 @@ impl Bootstrap {
         let grant = Choice { role: placement.role.filter(|_| !placement.is_claimed), environment: None };
         let expires_at = write.now() + SSH_TOKEN_LIFETIME;
         let (_, token) = new_bootstrap_token(&mut write, name, grant, expires_at).await?;
+        let script = self.user_data(&token, Some(name), placement.environment.as_deref(), true)?;
         write.commit().await?;
-        let script = self.user_data(&token, Some(name), placement.environment.as_deref(), true);
         Ok(HostBootstrap { script, token })
     }
 
     /// Writes a one-line script that fetches and runs the bootstrap script, trusting only Thenward's CA.
     ///
     /// With `converges`, the machine runs Puppet as soon as it is enrolled.
-    pub fn user_data(&self, token: &str, name: Option<&str>, environment: Option<&str>, converges: bool) -> String {
+    pub fn user_data(
+        &self,
+        token: &str,
+        name: Option<&str>,
+        environment: Option<&str>,
+        converges: bool,
+    ) -> Result<String> {
         let wait = if converges { None } else { Some("yes") };
         let mut variables = String::new();
         for (variable, value) in [("TOKEN", Some(token)), ("NAME", name), ("ENVIRONMENT", environment), ("WAIT", wait)]
         {
             if let Some(value) = value {
-                variables += &format!(" THENWARD_{variable}={}", shell_quote(value));
+                variables += &format!(" THENWARD_{variable}={}", shell_quote(value)?);
             }
         }
         let chain = BASE64.encode(self.own_ca.authority().chain());
-        let url = shell_quote(&format!("{}{BOOTSTRAP_PATH}/script", self.settings.url));
+        let url = shell_quote(&format!("{}{BOOTSTRAP_PATH}/script", self.settings.url))?;
         let save_chain = format!("ca=$(mktemp) && echo {chain} | base64 -d >\"$ca\"");
         let fetch = format!("curl -fsS --noproxy '*' --retry 8 --retry-connrefused --cacert \"$ca\" {url}");
         let run = "rm \"$ca\" && sh -c \"$script\" </dev/null";
-        format!("#!/bin/sh\nexport{variables}; {save_chain} && script=$({fetch}) && {run}\n")
+        Ok(format!("#!/bin/sh\nexport{variables}; {save_chain} && script=$({fetch}) && {run}\n"))
     }
 
     /// Writes the bootstrap script itself. Anyone may fetch it, so it holds no secret.
-    pub(crate) fn script(&self) -> String {
+    pub(crate) fn script(&self) -> Result<String> {
         let BootstrapSettings { url, puppet, agent_options } = &self.settings;
         let puppet_settings: String =
             puppet.iter().flatten().map(|(name, value)| format!("{name} {value}\n")).collect();
-        let agent_options: Vec<_> = agent_options.iter().map(|option| shell_quote(option)).collect();
-        let assignments = [
+        let agent_options = agent_options.iter().map(|option| shell_quote(option)).collect::<Result<Vec<_>>>()?;
+        let mut assignments = String::new();
+        for (name, value) in [
             ("server", url.as_str()),
             ("download", &format!("{url}{BOOTSTRAP_PATH}/agent")),
             ("ca", self.own_ca.authority().chain()),
             ("puppet_settings", &puppet_settings),
             ("agent_options", &agent_options.join(" ")),
-        ]
-        .map(|(name, value)| format!("{name}={}\n", shell_quote(value)));
-        include_str!("bootstrap.sh").replacen("# VALUES\n", &assignments.concat(), 1)
+        ] {
+            assignments += &format!("{name}={}\n", shell_quote(value)?);
+        }
+        Ok(include_str!("bootstrap.sh").replacen("# VALUES\n", &assignments, 1))
     }
 }
 
@@ -105,6 +113,35 @@ pub async fn new_bootstrap_token(
     Ok((created.id, token))
 }
 
-fn shell_quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
+/// Quotes `text` as one word of a shell script.
+///
+/// A word that needs no quotes gets them too. An agent that finds the one-line script in its user-data reads the token
+/// from between them.
+fn shell_quote(text: &str) -> Result<String> {
+    let quoted = shlex::try_quote(text)
+        .map_err(|_| Error::Invalid("A value for the bootstrap script holds a NUL character".into()))?;
+    Ok(if quoted == text { format!("'{text}'") } else { quoted.into_owned() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::shell_quote;
+
+    #[test]
+    fn a_shell_reads_back_what_was_quoted() {
+        for text in ["", "plain", "it's $(echo run) `echo run` \\ \"", "two\nlines!", "^größe"] {
+            let script = format!("printf %s {}", shell_quote(text).unwrap());
+            let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+            assert_eq!(output.stdout, text.as_bytes(), "{script}");
+        }
+        assert!(shell_quote("a\0b").is_err());
+    }
+
+    #[test]
+    fn an_agent_finds_a_quoted_token_in_its_user_data() {
+        let token = shell_quote("thw_abc").unwrap();
+        let script = format!("#!/bin/sh\nexport THENWARD_TOKEN={token} THENWARD_NAME='web1'; sh </dev/null\n");
+        let facts = thenward_wire::user_data::read(script.as_bytes()).unwrap();
+        assert_eq!(facts[thenward_model::ca::enrolment::USER_DATA_KEY], "thw_abc");
+    }
 }

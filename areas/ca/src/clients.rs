@@ -133,7 +133,7 @@ impl Clients {
     }
 
     /// Gives the script that installs and enrols the agent. Anyone may fetch it, so it holds no secret.
-    pub fn bootstrap_script(&self) -> String {
+    pub fn bootstrap_script(&self) -> Result<String> {
         self.bootstrap.script()
     }
 

@@ -42,7 +42,8 @@ fn write_draft(path: &Path, content: &[u8], mode: u32) -> io::Result<NamedTempFi
     Ok(draft)
 }
 
-fn persist(draft: NamedTempFile, path: &Path) -> io::Result<()> {
+/// Flushes `draft`, and moves it to `path`, which must be in the same folder. This is for content that is streamed.
+pub fn persist(draft: NamedTempFile, path: &Path) -> io::Result<()> {
     draft.as_file().sync_all()?;
     draft.persist(path)?;
     sync_parent(path)

@@ -8,5 +8,5 @@ mod atomic;
 pub mod key_value;
 mod text;
 
-pub use self::atomic::{replace, replace_keeping_access, sync_parent};
+pub use self::atomic::{persist, replace, replace_keeping_access, sync_parent};
 pub use self::text::{NotText, decode, decode_lossy, read_text, without_bom};

@@ -141,9 +141,5 @@ fn write_cache(path: &Path, yaml: &str) -> anyhow::Result<()> {
     }
     let folder = path.parent().unwrap_or(path);
     std::fs::create_dir_all(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(yaml.as_bytes())?;
-    draft.as_file().sync_all()?;
-    draft.persist(path)?;
-    Ok(())
+    Ok(thenward_files::replace(path, yaml, 0o600)?)
 }

@@ -252,13 +252,13 @@ impl From<ConfigDuration> for chrono::TimeDelta {
     }
 }
 
+/// Reads a text file of limited size, with errors that name the file.
 pub fn read_text(path: &Path) -> anyhow::Result<String> {
     use std::io::Read;
     let mut bytes = Vec::new();
     let reading = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
     let size = reading.map_err(|error| anyhow!("Cannot read {}: {error}", path.display()))?;
     ensure!(size as u64 <= MAX_FILE_BYTES, "{} is larger than {} MiB", path.display(), MAX_FILE_BYTES >> 20);
-    let text = thenward_model::core::text::decode(&bytes)
-        .map_err(|line| anyhow!("Cannot read {}: line {line} is not UTF-8 text. Save it as UTF-8", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let text = thenward_files::decode(&bytes).map_err(|error| anyhow!("Cannot read {}: {error}", path.display()))?;
+    Ok(text.into_owned())
 }

@@ -4,8 +4,7 @@ pub mod backup;
 pub mod migrate_store;
 
 use std::fs::{self, DirBuilder, File};
-use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, lchown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -263,18 +262,9 @@ pub fn create_folder(folder: &Path) -> anyhow::Result<()> {
     DirBuilder::new().recursive(true).mode(0o755).create(folder).map_err(|error| unwritable(folder, error))
 }
 
-/// Replaces a file whole or not at all.
+/// Replaces a file whole or not at all, with an error that names the file.
 pub fn write_file(path: &Path, content: &str, mode: u32) -> anyhow::Result<()> {
-    let draft = path.with_added_extension(format!("{}.new", std::process::id()));
-    let write = || {
-        fs::remove_file(&draft).ok();
-        let mut file = File::options().write(true).create_new(true).mode(mode).open(&draft)?;
-        file.write_all(content.as_bytes())?;
-        file.sync_all()?;
-        fs::rename(&draft, path)?;
-        std::path::absolute(path)?.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
-    };
-    write().map_err(|error| unwritable(path, error))
+    thenward_files::replace(path, content, mode).map_err(|error| unwritable(path, error))
 }
 
 fn unwritable(path: &Path, error: std::io::Error) -> anyhow::Error {

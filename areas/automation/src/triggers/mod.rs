@@ -149,13 +149,13 @@ impl Triggers {
             return Err(Error::Conflict("No compile has collected anything here yet".into()));
         }
         let edges = flows.into_iter().map(|flow| (flow.from, flow.to)).collect();
-        Ok(drafts::converge_in_order(&edges))
+        drafts::converge_in_order(&edges)
     }
 
     /// Drafts a workflow, as YAML, that converges a role when exports of a type change. Nothing is saved.
     pub fn draft_on_exports(&self, actor: &Actor, kind: &str, role: &str) -> Result<String> {
         actor.require(Permission::Read)?;
-        Ok(drafts::converge_on_exports(kind.trim(), role.trim()))
+        drafts::converge_on_exports(kind.trim(), role.trim())
     }
 
     async fn describe(&self, row: TriggerRow) -> Result<TriggerStatus> {

@@ -33,6 +33,7 @@ impl Enrolment {
         let lifetime = secret::lifetime(request.expires_in.as_deref().unwrap_or(DEFAULT_LIFETIME))?;
 
         let token = format!("{TOKEN_PREFIX}{}", secret::generate());
+        let script = self.bootstrap.user_data(&token, None, request.environment.as_deref(), true)?;
         let mut write = self.core.write_for(actor).await?;
         let expires_at = write.now() + lifetime;
         let created = write.enrolment_token_create(&secret::digest(&token), request, (uses, expires_at), who).await?;
@@ -42,7 +43,6 @@ impl Enrolment {
         write.events_append(Some(who), [event]).await?;
         write.commit().await?;
 
-        let script = self.bootstrap.user_data(&token, None, request.environment.as_deref(), true);
         Ok(NewToken::new(created, token, script))
     }
 

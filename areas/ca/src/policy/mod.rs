@@ -49,7 +49,7 @@ impl SigningPolicy {
         let who = actor.require(Permission::Administer)?;
         let policy = self.parse(source)?;
         let message = format!("The signing policy now has {}", count(policy.rules.len(), "rule"));
-        let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let source = thenward_files::without_bom(source).replace("\r\n", "\n");
 
         let mut write = self.core.write_for(actor).await?;
         let before = write.setting::<PolicyFile>(POLICY_SETTING).await?.map(|file| file.source);

@@ -2,21 +2,6 @@
 
 use std::time::Duration;
 
-/// A file's text, from UTF-8 or from the UTF-16 that Windows tools save. The error is the line that is neither.
-pub fn decode(bytes: &[u8]) -> Result<String, usize> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = rest.as_chunks();
-        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok().filter(|_| odd.is_empty()).ok_or(1)
-    };
-    let line_of = |offset: usize| bytes[..offset].iter().filter(|byte| **byte == b'\n').count() + 1;
-    match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => str::from_utf8(bytes).map(str::to_owned).map_err(|error| line_of(error.valid_up_to())),
-    }
-}
-
 /// Cuts `text` to at most `limit` characters. Text that was cut ends in `…`.
 pub fn shorten(text: &str, limit: usize) -> String {
     if text.chars().nth(limit).is_none() {

@@ -79,9 +79,7 @@ impl Writer {
     pub fn finish(mut self, path: &Path) -> io::Result<u64> {
         self.line(&Entry::End { rows: self.rows })?;
         let draft = self.out.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?;
-        draft.as_file().sync_all()?;
-        draft.persist(path)?;
-        File::open(folder_of(path)?)?.sync_all()?;
+        thenward_files::persist(draft, path)?;
         Ok(self.rows)
     }
 

@@ -17,14 +17,16 @@ const CHUNK_BYTES: usize = 64 << 10;
 pub fn router(agent: Option<PathBuf>) -> FleetRouter {
     // Failing all else, this program is handed out, since it is an agent when it runs under the agent's name.
     let path = agent.or_else(agent_beside_this_program).unwrap_or_else(|| "/proc/self/exe".into());
-    Router::new()
-        .route("/script", get(async |State(fleet): FleetState| fleet.services.clients.bootstrap_script()))
-        .route("/agent", get(async move || download_agent(&path).await))
+    Router::new().route("/script", get(download_script)).route("/agent", get(async move || download_agent(&path).await))
 }
 
 fn agent_beside_this_program() -> Option<PathBuf> {
     let path = std::env::current_exe().ok()?.with_file_name(thenward_agent::PROGRAM);
     path.is_file().then_some(path)
+}
+
+async fn download_script(State(fleet): FleetState) -> Result<String, TextError> {
+    Ok(fleet.services.clients.bootstrap_script()?)
 }
 
 async fn download_agent(path: &Path) -> Result<Body, TextError> {

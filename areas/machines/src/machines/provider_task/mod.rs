@@ -163,7 +163,7 @@ impl ProviderTask {
         let token = String::from_utf8_lossy(&token);
         // The machine does not converge as it boots, because the steps after this one converge it in their order.
         let converges = false;
-        let user_data = self.bootstrap.user_data(&token, Some(&machine.name), row.environment.as_deref(), converges);
+        let user_data = self.bootstrap.user_data(&token, Some(&machine.name), row.environment.as_deref(), converges)?;
         let Machine { mark, name, role, .. } = row.machine;
         self.calls.create(Order { mark, name, role, user_data });
         Ok(())

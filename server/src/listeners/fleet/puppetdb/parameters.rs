@@ -47,7 +47,7 @@ impl Parameters {
     pub fn ast(&self, takes_pql: bool) -> Result<Option<Value>, TextError> {
         match self.0.get("query") {
             Some(Value::String(text)) if takes_pql && !text.trim_start().starts_with('[') => {
-                Ok(Some(pql::parse(text)?))
+                Ok(Some(pql::parse(thenward_files::without_bom(text))?))
             }
             _ => self.json("query"),
         }

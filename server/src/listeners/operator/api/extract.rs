@@ -5,7 +5,7 @@ use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use serde::de::DeserializeOwned;
-use thenward_model::core::text::{decode, shorten};
+use thenward_model::core::text::shorten;
 
 use super::ApiError;
 
@@ -21,16 +21,17 @@ pub struct Body(pub Bytes);
 
 impl Body {
     pub fn text(&self) -> Result<String, ApiError> {
-        decode(&self.0).map_err(|line| {
-            ApiError::new(StatusCode::BAD_REQUEST, format!("Line {line} of the body is not UTF-8 text"))
-        })
+        let text = thenward_files::decode(&self.0).map_err(|error| {
+            ApiError::new(StatusCode::BAD_REQUEST, format!("Line {} of the body is not UTF-8 text", error.line))
+        })?;
+        Ok(text.into_owned())
     }
 
     /// Parses the body as JSON whatever its `Content-Type` says, since `curl -d` says something else. An empty body
     /// counts as an empty object.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         let text = self.text()?;
-        let json = text.trim_start_matches('\u{feff}').trim_ascii();
+        let json = text.trim_ascii();
         serde_json::from_str(if json.is_empty() { "{}" } else { json }).map_err(|error| {
             let cause = thenward_wire::json::explain(json, &error);
             ApiError::new(StatusCode::BAD_REQUEST, format!("In the body: {}", shorten(&cause, 300)))
