@@ -240,7 +240,7 @@ fn step(step: &StepPreview) -> AnyView {
             .filter(|(position, node)| *position < NODES_SHOWN_IN_A_WAVE || node_problem(node).is_some())
             .collect();
         let more = (shown.len() < nodes.len()).then(|| format!("and {} more", nodes.len() - shown.len()));
-        let chip = |(_, node): (usize, &Node)| view! { <a href=format!("/nodes/{}", node.name)>{node.name.clone()} {node_problem(node).map(|why| view! { <span class="badge warning">{why}</span> })}</a> };
+        let chip = |(_, node): (usize, &Node)| view! { <a href=crate::ui::node_path(&node.name)>{node.name.clone()} {node_problem(node).map(|why| view! { <span class="badge warning">{why}</span> })}</a> };
         view! { <div class="wave"><span class="quiet">{format!("Wave {}", number + 1)}</span> <p class="chips">{shown.into_iter().map(chip).collect_view()} {more}</p></div> }
     };
     view! {
