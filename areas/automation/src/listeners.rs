@@ -50,6 +50,9 @@ impl ListenerCache {
         if let Some(cached) = lock(&self.cached).as_ref().filter(|cached| cached.revision == revision) {
             return Ok(cached.clone());
         }
+        for damaged in db.triggers_damaged().await?.into_iter().chain(db.destinations_damaged().await?) {
+            tracing::error!("{} hears no events, because its row is damaged. {}", damaged.name, damaged.cause);
+        }
         let mut triggers = Vec::new();
         for row in db.triggers_readable().await? {
             if let Reaction::Start { trigger, .. } = row.reaction {

@@ -205,7 +205,7 @@ impl Certificates {
                 return Err(Error::Conflict(why));
             }
         }
-        let record = Certificate::request(Ca::Own, name, write.now());
+        let record = Certificate::new_request(Ca::Own, name, write.now());
         self.signer.commit_signature(write, record, &issued, who, None).await?;
         Ok(KeyAndCertificate { key, certificate: issued.pem })
     }
@@ -215,7 +215,7 @@ impl Certificates {
         let mut db = self.core.read();
         let request = find_waiting(&mut db, name, Some(fingerprint)).await?;
         refuse_reserved_name(&self.core, &mut db, &request).await?;
-        if !request.is_plain() {
+        if !request.can_be_approved_in_bulk() {
             return Err(Error::Conflict("It has a warning, so approve it by itself".into()));
         }
         let approval = Approval { fingerprint: fingerprint.to_owned(), ..Approval::default() };

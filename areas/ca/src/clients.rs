@@ -98,7 +98,8 @@ impl Clients {
         }
 
         let issued = self.signer.renew(&mut write, &current).await?;
-        let mut renewed = Certificate { claims: current.claims, ..Certificate::request(Ca::Own, name, write.now()) };
+        let mut renewed =
+            Certificate { claims: current.claims, ..Certificate::new_request(Ca::Own, name, write.now()) };
         save_as_current(&mut write, &mut renewed, &issued, name).await?;
         let event = NewEvent::new(EventKind::CertificateRenewed, format!("{name} renewed its certificate"));
         write.events_append(None, [event.on_node(name)]).await?;

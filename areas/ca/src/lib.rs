@@ -53,8 +53,8 @@ use self::requests::{Approver, RequestIntake};
 pub use self::revoker::{RevocationListener, Revoker};
 pub use self::settings::{BootstrapSettings, CaSettings};
 use self::signer::{Lifetimes, Signer};
-pub use self::site::{RemoteCa, SiteFiles};
 use self::site::{SiteCa, SiteCaTask, SiteCrlTask};
+pub use self::site::{SiteCaApi, SiteFiles};
 pub use self::tls::{RESTORE, TlsIdentity};
 pub use self::verifier::{Verifier, require_peer};
 

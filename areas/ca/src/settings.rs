@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use chrono::TimeDelta;
 
-use crate::RemoteCa;
+use crate::SiteCaApi;
 
 /// How certificates are signed, and how the site's CA is reached.
 pub struct CaSettings {
@@ -19,7 +19,7 @@ pub struct CaSettings {
     /// The programs that a rule of the signing policy may ask, by name.
     pub programs: BTreeMap<String, PathBuf>,
     /// The API of the site's CA, if Thenward drives that CA.
-    pub remote: Option<Box<dyn RemoteCa>>,
+    pub remote: Option<Box<dyn SiteCaApi>>,
     /// How often the requests and CRLs of the site's CA are read through its API.
     pub remote_interval: Duration,
     pub bootstrap: BootstrapSettings,

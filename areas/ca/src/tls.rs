@@ -92,7 +92,7 @@ impl TlsIdentity {
             return Ok(());
         }
         let request = live.into_iter().find(|other| other.state == Requested && has_this_key(other));
-        let record = request.unwrap_or_else(|| Certificate::request(Ca::Own, name, write.now()));
+        let record = request.unwrap_or_else(|| Certificate::new_request(Ca::Own, name, write.now()));
         let reason = "That was after the backup was made";
         self.signer.commit_signature(write, record, &issued, RESTORE, Some(reason)).await?;
         Ok(())

@@ -26,7 +26,7 @@ pub use thenward_access::{Accounts, Audit, OidcIdentity, Sessions, Ticket, check
 pub use thenward_automation::{AutomationSettings, Destinations, HttpOutcome, HttpRequest, HttpSender, Triggers};
 pub use thenward_ca::{
     Authorities, BootstrapSettings, CaImport, CaSettings, Certificates, Clients, Enrolment, Expiries, HostBootstrap,
-    Imported, PuppetCaApi, RemoteCa, Sender, SigningPolicy, SiteFiles, TlsIdentity, recorded_key,
+    Imported, PuppetCaApi, Sender, SigningPolicy, SiteCaApi, SiteFiles, TlsIdentity, recorded_key,
 };
 pub use thenward_core::servers::{Heartbeat, Membership, ServerNames, Servers, dismiss_all};
 pub use thenward_core::{Actor, Core, Error, Result, secret, tasks};

@@ -38,6 +38,13 @@ pub enum Error {
     OffDuty,
 }
 
+/// A named row that cannot be read.
+#[derive(Debug, Clone)]
+pub struct DamagedRow {
+    pub name: String,
+    pub cause: String,
+}
+
 /// The classes of PostgreSQL's error codes that describe the server or the connection, and not the statement: a broken
 /// connection, a read-only or timed-out transaction, a refused sign-in, a missing database, a deadlock, exhausted
 /// resources, an unavailable lock, a shutdown, and a failure of its operating system.

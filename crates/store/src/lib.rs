@@ -60,6 +60,6 @@ pub use self::machines::groups::{GroupRow, ScalingState};
 pub use self::machines::health::{CheckRow, HealthRow};
 pub use self::machines::records::{MachineFilter, MachineRow};
 
-pub use self::error::{Error, Result};
+pub use self::error::{DamagedRow, Error, Result};
 pub use self::executions::origin::{Initiator, Origin};
 pub use self::executions::parking::ForcedCancel;

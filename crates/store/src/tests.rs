@@ -124,7 +124,7 @@ async fn odd_text_is_kept_as_text(store: Store) {
 async fn a_certificate_expires_with_no_write(store: Store) {
     let mut write = store.write().await.unwrap();
     for (serial, days) in [("05", -1), ("09", 1)] {
-        let mut certificate = Certificate::request(Ca::Own, "db", write.now());
+        let mut certificate = Certificate::new_request(Ca::Own, "db", write.now());
         let content = CertificateContent { bytes: serial.into(), digests: Some([serial; 3].map(String::from)) };
         write.certificate_save(&mut certificate, Some(content)).await.unwrap();
         certificate.decide(CertificateState::Signed, "ops", write.now());

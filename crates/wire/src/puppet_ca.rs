@@ -128,7 +128,7 @@ mod tests {
             "not_after": "2040-01-01T00:00:00UTC"},
             {"name": "b", "state": "signed", "fingerprint": "BB"}]"#;
         let read = serde_json::from_str::<[Status; 2]>(listed).unwrap().map(|status| {
-            let mut record = Certificate::request(Ca::Site, &status.name, DateTime::UNIX_EPOCH);
+            let mut record = Certificate::new_request(Ca::Site, &status.name, DateTime::UNIX_EPOCH);
             status.describe(&mut record);
             (record.serial, record.expires_at.map(write_time))
         });

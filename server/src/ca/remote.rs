@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use thenward_model::ca::certificate::CertificateState;
 use thenward_model::core::text::shorten;
-use thenward_services::RemoteCa;
+use thenward_services::SiteCaApi;
 use thenward_wire::puppet_ca::Status;
 
 use crate::config::SiteCa;
@@ -69,21 +69,21 @@ impl PuppetCa {
 }
 
 #[async_trait::async_trait]
-impl RemoteCa for PuppetCa {
+impl SiteCaApi for PuppetCa {
     fn url(&self) -> String {
         self.origin.clone()
     }
 
-    async fn statuses(&self, state: Option<CertificateState>) -> Result<Vec<Status>, String> {
+    async fn list_statuses(&self, state: Option<CertificateState>) -> Result<Vec<Status>, String> {
         let request = self.build_request(Method::GET, "certificate_statuses", "any").query(&[("state", state)]);
         self.fetch_json(request).await?.ok_or_else(|| self.not_found())
     }
 
-    async fn status(&self, name: &str) -> Result<Option<Status>, String> {
+    async fn fetch_status(&self, name: &str) -> Result<Option<Status>, String> {
         self.fetch_json(self.build_request(Method::GET, "certificate_status", name)).await
     }
 
-    async fn request(&self, name: &str) -> Result<Option<String>, String> {
+    async fn fetch_request(&self, name: &str) -> Result<Option<String>, String> {
         self.fetch_text(self.build_request(Method::GET, "certificate_request", name)).await
     }
 
@@ -96,7 +96,7 @@ impl RemoteCa for PuppetCa {
         let request = match state {
             // The stock auth.conf lets nobody delete only a request. The route that it allows deletes the name's
             // certificate too, so it is used only if there is none.
-            CertificateState::Rejected => match self.status(name).await? {
+            CertificateState::Rejected => match self.fetch_status(name).await? {
                 Some(status) if status.state == CertificateState::Signed => {
                     return Err(format!("{name} has a certificate too, which would be deleted with the request"));
                 }

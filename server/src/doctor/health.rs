@@ -38,9 +38,22 @@ pub async fn check_parked_executions(services: &Services, findings: &mut Finding
         let reason = execution.ok().and_then(|execution| execution.reason).unwrap_or_default();
         findings.problem(
             "executions",
-            format!("Execution #{id} is parked. {reason}").trim_end(),
+            format!("Execution #{id} needs a person. {reason}").trim_end(),
             format!("Repair its row and run `thenward workflow resume {id}`, or run `thenward workflow cancel {id}`"),
         );
+    }
+    Ok(())
+}
+
+/// Reports each trigger and destination whose row cannot be read.
+pub async fn check_damaged_automation(services: &Services, findings: &mut Findings) -> anyhow::Result<()> {
+    for damaged in services.triggers.damaged_triggers(&Actor::CommandLine).await? {
+        let problem = format!("The trigger {} starts nothing. {}", damaged.name, damaged.cause);
+        findings.problem("automation", &problem, "Save its workflow again".to_owned());
+    }
+    for damaged in services.destinations.damaged_destinations(&Actor::CommandLine).await? {
+        let problem = format!("The destination {} is sent nothing. {}", damaged.name, damaged.cause);
+        findings.problem("automation", &problem, "Save it again with its URL, or delete it".to_owned());
     }
     Ok(())
 }

@@ -113,6 +113,7 @@ async fn check_services(
     server::check_web_certificate(config, findings);
     server::check_backup(&application, findings).await?;
     server::check_automation(&application.services, findings).await?;
+    health::check_damaged_automation(&application.services, findings).await?;
     puppet::check_compilers(&application, config, start, findings).await
 }
 

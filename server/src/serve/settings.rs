@@ -10,7 +10,7 @@ use thenward_model::executions::workflow::as_text;
 use thenward_model::fleet::selector::FactPath;
 use thenward_services::{
     AbsenceSettings, AutomationSettings, BootstrapSettings, CaSettings, DnsSettings, ExecutionSettings, FleetSettings,
-    Providers, RemoteCa, ServerNames, Settings, Upstream, secret,
+    Providers, ServerNames, Settings, SiteCaApi, Upstream, secret,
 };
 
 use super::addresses::{Addresses, host_name};
@@ -101,7 +101,7 @@ fn ca(config: &Config, fleet_url: &str) -> anyhow::Result<CaSettings> {
         renewing_lifetime: config.ca.renewing_lifetime.map(Into::into),
         allow_alt_names: config.ca.allow_subject_alt_names,
         programs: config.ca.programs.clone(),
-        remote: remote.map(|remote| Box::new(remote) as Box<dyn RemoteCa>),
+        remote: remote.map(|remote| Box::new(remote) as Box<dyn SiteCaApi>),
         remote_interval: remote_interval.map_or(default.remote_interval, |interval| interval.0),
         bootstrap: bootstrap(config, fleet_url)?,
     })

@@ -1,5 +1,6 @@
 //! What an operator sees when a stored row is damaged. The in-process tests cover what parking does.
 
+use reqwest::Method;
 use serde_json::json;
 use thenward_store::{Location, Store};
 
@@ -15,7 +16,7 @@ async fn damage(site: &Site, statement: &str) {
         None => Location::in_folder(&site.path("data")),
     };
     let store = Store::open(&location).await.unwrap();
-    assert_eq!(store.execute_for_test(statement).await.unwrap(), 1);
+    store.execute_for_test(statement).await.unwrap();
 }
 
 fn doctor_says(site: &Site, words: &str) -> bool {
@@ -42,22 +43,44 @@ async fn a_damaged_execution_is_shown_and_can_be_cancelled(site: Site) {
 }
 
 #[tokio::test]
+async fn a_damaged_trigger_or_destination_is_named_and_can_be_replaced() {
+    let site = Site::start().await;
+    let workflow = "steps: { a: { wait: 1s } }\ntriggers: [{ event: ca.extended }]";
+    let destination = r#"{ "url": "https://chat.invalid/hook" }"#;
+    site.api.save("w", workflow).await;
+    for name in ["chat", "pager"] {
+        assert!(site.api.put(&format!("destinations/{name}"), destination).await.0 < 300);
+    }
+    damage(&site, "UPDATE triggers SET pace = '{', is_pending = 1").await;
+    damage(&site, "UPDATE destinations SET definition = '{'").await;
+
+    assert!(doctor_says(&site, "workflow:w:1") && doctor_says(&site, "destination chat"));
+    assert_eq!(site.api.ok("triggers").await["items"][0]["state"], "stopped");
+    assert_eq!(site.api.post("triggers/workflow:w:1/resume", json!({})).await.0, 409);
+
+    site.api.save("w", workflow).await;
+    assert!(site.api.put("destinations/chat", destination).await.0 < 300);
+    site.api.send(site.api.request(Method::DELETE, "destinations/pager")).await;
+    assert_eq!(site.api.ok("triggers").await["items"][0]["state"], "idle");
+    assert!(!doctor_says(&site, "cannot be read"));
+}
+
+#[tokio::test]
 async fn a_task_that_keeps_failing_shows_in_healthz_metrics_and_the_doctor() {
     let site = Site::start().await;
-    site.api.save("w", "steps: { a: { wait: 1s } }\ntriggers: [{ event: ca.extended }]").await;
-    damage(&site, "UPDATE triggers SET pace = '{', is_pending = 1").await;
-    let (status, problem) = site.api.get("triggers").await;
+    damage(&site, "ALTER TABLE deliveries RENAME TO lost_deliveries").await;
+    let (status, problem) = site.api.get("deliveries").await;
     assert_eq!(status, 500);
     assert!(problem["detail"].as_str().unwrap().contains("trying again will not help"), "{problem}");
 
     let (_, text) =
         until("/healthz fails", async || Some(site.api.get("/healthz").await).filter(|it| it.0 == 503)).await;
-    assert!(text.to_string().contains("triggers"), "{text}");
-    assert!(doctor_says(&site, "triggers"));
+    assert!(text.to_string().contains("deliveries"), "{text}");
+    assert!(doctor_says(&site, "deliveries"));
     let metrics = site.api.page("/metrics").await;
-    assert!(metrics.contains("\nthenward_task_failing{task=\"triggers\"} 1\n"), "{metrics}");
+    assert!(metrics.contains("\nthenward_task_failing{task=\"deliveries\"} 1\n"), "{metrics}");
     assert!(metrics.contains("\nthenward_metrics_unreadable{group=\"automation\"} 1\n"), "{metrics}");
 
-    damage(&site, "UPDATE triggers SET pace = '{}', is_pending = 0").await;
+    damage(&site, "ALTER TABLE lost_deliveries RENAME TO deliveries").await;
     until("/healthz recovers", async || (site.api.get("/healthz").await.0 == 200).then_some(())).await;
 }

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use futures_util::{SinkExt, StreamExt};
 use reqwest::Method;
 use serde_json::{Value, json};
+use thenward_wire::yaml;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::Role;
@@ -374,6 +375,12 @@ fn differences(place: &str, recorded: &Value, found: &Value) -> Vec<String> {
             .flat_map(|(index, (value, other))| differences(&format!("{place}[{index}]"), value, other))
             .collect(),
         _ if recorded == found => Vec::new(),
+        // A YAML file may be quoted differently, if it means the same.
+        (Value::String(recorded), Value::String(found))
+            if place.ends_with(".yaml") && yaml::read(recorded).unwrap() == yaml::read(found).unwrap() =>
+        {
+            Vec::new()
+        }
         _ => vec![format!("{place} was {recorded}, and is {found}")],
     }
 }

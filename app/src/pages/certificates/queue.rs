@@ -130,7 +130,7 @@ fn seen(request: &Certificate) -> String {
 }
 
 fn several(requests: &[Certificate], actions: Actions) -> AnyView {
-    let plain: Vec<_> = requests.iter().filter(|request| request.is_plain()).map(seen).collect();
+    let plain: Vec<_> = requests.iter().filter(|request| request.can_be_approved_in_bulk()).map(seen).collect();
     let question = format!(
         "This approves the {} shown with no warning, each by the fingerprint shown.",
         count(plain.len(), "request")

@@ -21,6 +21,7 @@ use thenward_model::core::list::{List, Paging};
 use thenward_model::core::name::NameKind;
 use thenward_model::core::rights::Permission;
 use thenward_model::fleet::selector::Selector;
+use thenward_store::DamagedRow;
 use thenward_store::{DeliveryRequest, DestinationRow, NewDelivery, Write};
 
 pub(crate) use self::sender::Outbox;
@@ -51,11 +52,17 @@ impl Destinations {
         Arc::new(Self { core, outbox })
     }
 
-    /// Lists the destinations by name.
+    /// Lists the destinations by name. Those whose rows are damaged are left out.
     pub async fn destinations(&self, actor: &Actor) -> Result<Vec<Destination>> {
         actor.require(Permission::Read)?;
-        let rows = self.core.read().destinations().await?;
+        let rows = self.core.read().destinations_readable().await?;
         Ok(rows.into_iter().map(|row| row.destination).collect())
+    }
+
+    /// Lists the destinations whose rows cannot be read. Each can be saved again with its URL, or deleted.
+    pub async fn damaged_destinations(&self, actor: &Actor) -> Result<Vec<DamagedRow>> {
+        actor.require(Permission::Read)?;
+        Ok(self.core.read().destinations_damaged().await?)
     }
 
     /// Adds or changes a destination. A new URL gets a new signing secret, which only this answer shows.
@@ -64,8 +71,8 @@ impl Destinations {
         check_request(name, &request)?;
         let DestinationRequest { url, authorization, events, nodes, format } = request;
         let mut write = self.core.write_for(actor).await?;
-        let earlier = write.destination(name).await?;
-        if earlier.is_none() && write.destinations().await?.len() >= MAX_DESTINATIONS {
+        let earlier = write.destination_if_readable(name).await?;
+        if earlier.is_none() && write.destinations_readable().await?.len() >= MAX_DESTINATIONS {
             return Err(Error::Conflict(format!("There may be at most {MAX_DESTINATIONS} destinations")));
         }
 
@@ -94,10 +101,12 @@ impl Destinations {
     pub async fn delete_destination(&self, actor: &Actor, name: &str) -> Result<()> {
         let who = actor.require(Permission::Administer)?;
         let mut write = self.core.write_for(actor).await?;
-        let row = write.destination(name).await?.ok_or_else(|| Error::no_such("destination", name))?;
-        write.destination_delete(name).await?;
+        let before = write.destination_if_readable(name).await?.map(|row| row.destination);
+        if !write.destination_delete(name).await? {
+            return Err(Error::no_such("destination", name));
+        }
         let deleted = NewEvent::new(EventKind::DestinationDeleted, format!("The destination {name} was deleted"));
-        write.events_append(Some(who), [deleted.changing(name, row.destination, ())]).await?;
+        write.events_append(Some(who), [deleted.changing(name, before, ())]).await?;
         Ok(write.commit().await?)
     }
 

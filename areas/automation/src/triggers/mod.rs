@@ -24,7 +24,7 @@ use thenward_model::automation::trigger::{Automation, TriggerState, TriggerStatu
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::rights::Permission;
 use thenward_model::fleet::subscription::SubscriptionMap;
-use thenward_store::{Reaction, TriggerRow};
+use thenward_store::{DamagedRow, Reaction, TriggerRow};
 
 pub use self::pause::{begin_pause, discard_gathered};
 pub(crate) use self::readiness::Readiness;
@@ -93,16 +93,27 @@ impl Triggers {
     pub async fn triggers(&self, actor: &Actor) -> Result<Vec<TriggerStatus>> {
         actor.require(Permission::Read)?;
         let mut statuses = Vec::new();
-        for row in self.core.read().triggers().await? {
+        for row in self.core.read().triggers_readable().await? {
             statuses.push(self.describe(row).await?);
         }
+        statuses.extend(self.core.read().triggers_damaged().await?.into_iter().map(describe_damaged));
+        statuses.sort_by(|one, other| one.name.cmp(&other.name));
         Ok(statuses)
+    }
+
+    /// Lists the triggers whose rows cannot be read.
+    pub async fn damaged_triggers(&self, actor: &Actor) -> Result<Vec<DamagedRow>> {
+        actor.require(Permission::Read)?;
+        Ok(self.core.read().triggers_damaged().await?)
     }
 
     /// Lets a stopped trigger go on. With `discard`, the events that it has gathered start nothing, stopped or not.
     pub async fn resume_trigger(&self, actor: &Actor, name: &str, discard: bool) -> Result<()> {
         let who = actor.require(Permission::Operate)?;
         let mut write = self.core.write_for(actor).await?;
+        if let Some(damaged) = write.triggers_damaged().await?.iter().find(|damaged| damaged.name == name) {
+            return Err(Error::Conflict(damage_advice(damaged)));
+        }
         let mut row = write.trigger(name).await?.ok_or_else(|| Error::no_such("trigger", name))?;
         let before = json!({ "stopped": row.stopped });
         table::restart(&mut row);
@@ -184,4 +195,22 @@ impl Triggers {
 fn describe_resumption(subject: &str, has_discarded: bool) -> String {
     let qualifier = if has_discarded { ", without what had gathered" } else { "" };
     format!("{subject} was resumed{qualifier}")
+}
+
+/// A trigger whose row cannot be read starts nothing, so it is shown as stopped.
+fn describe_damaged(damaged: DamagedRow) -> TriggerStatus {
+    TriggerStatus {
+        reason: Some(damage_advice(&damaged)),
+        name: damaged.name,
+        workflow: None,
+        condition: "unknown".into(),
+        state: TriggerState::Stopped,
+        pending: 0,
+        next_at: None,
+        last_execution: None,
+    }
+}
+
+fn damage_advice(damaged: &DamagedRow) -> String {
+    format!("Its row is damaged. {}. Saving a workflow again replaces its triggers", damaged.cause)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use thenward_core::tasks::{RoundErrors, Task};
-use thenward_core::{Core, Error, Result};
+use thenward_core::{Core, Result};
 use tokio::sync::watch;
 
 use super::starter::Starter;
@@ -34,7 +34,6 @@ impl TriggerTask {
         let mut errors = RoundErrors::default();
         let mut due_times = Vec::new();
         for row in self.core.read().triggers_pending(self.core.now()).await? {
-            let Some(row) = errors.record(row.map_err(Error::from)) else { continue };
             let due_at = errors.record(self.starter.advance(&row).await);
             due_times.extend(due_at.flatten());
         }

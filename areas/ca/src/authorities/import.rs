@@ -194,7 +194,7 @@ fn list_certificates(import: &CaImport, now: DateTime<Utc>) -> Vec<ImportedCerti
 
 /// Makes the record of a signed certificate that is not known to be its name's current one.
 fn superseded_record(name: &str, serial: &str, valid_from: Option<DateTime<Utc>>, now: DateTime<Utc>) -> Certificate {
-    let mut record = Certificate::request(Ca::Own, name, valid_from.unwrap_or(now));
+    let mut record = Certificate::new_request(Ca::Own, name, valid_from.unwrap_or(now));
     record.decide(Signed, IMPORT, record.requested_at);
     Certificate { serial: Some(serial.to_owned()), valid_from, superseded: true, ..record }
 }

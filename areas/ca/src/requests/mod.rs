@@ -43,7 +43,7 @@ pub(crate) fn new_record(request: &Request, ca: Ca, now: DateTime<Utc>) -> Certi
         key_fingerprint: Some(request.key_fingerprint.clone()),
         claims: request.claims.clone(),
         circumstances: Circumstances { asked: Choice { role, environment }, ..Circumstances::default() },
-        ..Certificate::request(ca, &request.name, now)
+        ..Certificate::new_request(ca, &request.name, now)
     }
 }
 

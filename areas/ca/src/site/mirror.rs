@@ -46,7 +46,7 @@ impl SiteCa {
         self.fetch_revocation_lists().await?;
         let mirrored = self.mirrored(None).await?;
         if scope == ReadScope::Requests {
-            let listed = remote.statuses(Some(Requested)).await.map_err(Error::Upstream)?;
+            let listed = remote.list_statuses(Some(Requested)).await.map_err(Error::Upstream)?;
             let waiting: Vec<_> = mirrored.iter().filter(|record| record.state == Requested).cloned().collect();
             let is_listed = |record: &Certificate| listed.iter().any(|status| status.fingerprint == record.fingerprint);
             let is_newly_revoked = |record: &Certificate| record.state == Signed && self.is_in_crl(record);
@@ -55,13 +55,13 @@ impl SiteCa {
                 return self.reconcile(waiting, listed, Decider::SITE).await;
             }
         }
-        let listed = remote.statuses(None).await.map_err(Error::Upstream)?;
+        let listed = remote.list_statuses(None).await.map_err(Error::Upstream)?;
         self.reconcile(mirrored, listed, Decider::SITE).await
     }
 
     /// Brings the mirror up to date for one name. The caller holds the API lock.
     pub(super) async fn mirror_name(&self, name: &str, decider: Decider<'_>) -> Result<()> {
-        let listed = self.remote()?.status(name).await.map_err(Error::Upstream)?;
+        let listed = self.remote()?.fetch_status(name).await.map_err(Error::Upstream)?;
         let mirrored = self.mirrored(Some(name)).await?;
         self.reconcile(mirrored, listed.into_iter().collect(), decider).await
     }
@@ -114,12 +114,12 @@ impl SiteCa {
 
     /// Fetches a request in full, because the CA's list leaves out trusted facts, which nobody should sign unseen.
     async fn fetch_request(&self, status: &Status) -> Result<Certificate> {
-        let pem = self.remote()?.request(&status.name).await.map_err(Error::Upstream)?.unwrap_or_default();
+        let pem = self.remote()?.fetch_request(&status.name).await.map_err(Error::Upstream)?.unwrap_or_default();
         let now = self.core.now();
         let mut record = match parse_request(&status.name, pem.as_bytes()) {
             Ok(request) => new_record(&request, Ca::Site, now),
             Err(why) => {
-                let mut unreadable = Certificate::request(Ca::Site, &status.name, now);
+                let mut unreadable = Certificate::new_request(Ca::Site, &status.name, now);
                 unreadable.claims.objection = Some(why.to_string());
                 unreadable
             }
@@ -173,7 +173,7 @@ impl Differences {
                 unmatched.extract_if(|(name, _), record| *name == status.name && record.state == Requested).next();
             let record = match request {
                 Some((_, request)) => request,
-                None => Certificate::request(Ca::Site, &status.name, now),
+                None => Certificate::new_request(Ca::Site, &status.name, now),
             };
             changed.push((record, status));
         }

@@ -1,7 +1,8 @@
-//! A Puppet CA that the site keeps.
+//! A Puppet CA that the site runs itself.
 //!
-//! Its files alone let this server [`trust`] its certificates. With its API, Thenward also signs and revokes there, and
-//! keeps a [`mirror`] of its list in the store, so that pages never wait for it. The [`tasks`] keep both up to date.
+//! The CA's files are enough to [`trust`] its certificates. Given the CA's API, Thenward also signs and revokes there,
+//! and stores a [`mirror`] of the CA's certificates, so that pages never wait for the CA. The [`tasks`] refresh the
+//! mirror and the CRLs.
 
 mod mirror;
 mod tasks;
@@ -26,25 +27,25 @@ use crate::requests::parse_request;
 use crate::{RevocationListener, Verifier};
 
 /// The name under which the site CA's own decisions are recorded.
-const SITE_CA: &str = "(site CA)";
+const SITE_CA_DECIDER: &str = "(site CA)";
 
 /// The API of the site's CA. Each error is a message for people to read.
 #[async_trait::async_trait]
-pub trait RemoteCa: Send + Sync {
+pub trait SiteCaApi: Send + Sync {
     fn url(&self) -> String;
 
     /// Lists the CA's certificates and requests, or only those in `state`.
-    async fn statuses(&self, state: Option<CertificateState>) -> Result<Vec<Status>, String>;
+    async fn list_statuses(&self, state: Option<CertificateState>) -> Result<Vec<Status>, String>;
 
-    async fn status(&self, name: &str) -> Result<Option<Status>, String>;
+    async fn fetch_status(&self, name: &str) -> Result<Option<Status>, String>;
 
     /// Fetches the name's waiting request, in PEM form.
-    async fn request(&self, name: &str) -> Result<Option<String>, String>;
+    async fn fetch_request(&self, name: &str) -> Result<Option<String>, String>;
 
     /// Fetches the CRLs, in PEM form.
     async fn revocation_lists(&self) -> Result<String, String>;
 
-    /// Signs the name's request, revokes its certificate, or for `Rejected` deletes its request.
+    /// `Signed` signs the name's request, `Rejected` deletes it, and `Revoked` revokes the name's certificate.
     async fn decide(&self, name: &str, state: CertificateState) -> Result<(), String>;
 }
 
@@ -59,43 +60,45 @@ pub(crate) struct Decider<'a> {
 
 impl<'a> Decider<'a> {
     /// The site's CA made the change without Thenward.
-    const SITE: Self = Self { name: SITE_CA, actor: None };
+    const SITE: Self = Self { name: SITE_CA_DECIDER, actor: None };
     /// Thenward made the change unprompted.
     const AUTOMATION: Self = Self { name: AUTOMATION, actor: None };
 
-    /// An actor asked for the change. `name` is the answer of [`Actor::require`].
+    /// An actor asked for the change. `name` is the name to record it under, which [`Actor::require`] returns.
     pub fn actor(actor: &'a Actor, name: &'a str) -> Self {
         Self { name, actor: Some(actor) }
     }
 }
 
-/// Drives the site's CA. No method may be called under the writer lock.
+/// Signs, revokes and mirrors at the site's CA. Do not call it under the store's writer lock, which it takes itself.
 pub(crate) struct SiteCa {
     core: Arc<Core>,
-    remote: Option<Box<dyn RemoteCa>>,
+    /// The CA's API, if the config file gives its URL.
+    remote: Option<Box<dyn SiteCaApi>>,
     verifier: Arc<Verifier>,
     index: Arc<NodeIndex>,
-    listener: Arc<dyn RevocationListener>,
+    revocation_listener: Arc<dyn RevocationListener>,
     /// This lock is held from a call to the API until its answer is stored, so that an older answer never overwrites a
     /// newer one. It is taken before the writer lock.
     api_lock: tokio::sync::Mutex<()>,
-    /// How the last reading by the server on duty went.
+    /// The outcome of the last synchronization with the CA. One server does it, and shares the outcome with the others.
     status: Arc<Mutex<RemoteStatus>>,
 }
 
 impl SiteCa {
     pub fn new(
         core: Arc<Core>,
-        remote: Option<Box<dyn RemoteCa>>,
+        remote: Option<Box<dyn SiteCaApi>>,
         verifier: Arc<Verifier>,
         index: Arc<NodeIndex>,
-        listener: Arc<dyn RevocationListener>,
+        revocation_listener: Arc<dyn RevocationListener>,
     ) -> Arc<Self> {
         let status = core.cluster().shared_status("remote_ca");
-        Arc::new(Self { core, remote, verifier, index, listener, api_lock: tokio::sync::Mutex::default(), status })
+        let api_lock = tokio::sync::Mutex::default();
+        Arc::new(Self { core, remote, verifier, index, revocation_listener, api_lock, status })
     }
 
-    /// Says how the last reading went. The answer is `None` unless the CA's API is used.
+    /// Gives the outcome of the last synchronization, or `None` if the CA's API is not configured.
     pub fn status(&self) -> Option<RemoteStatus> {
         let url = self.remote.as_ref()?.url();
         Some(RemoteStatus { url, ..lock(&self.status).clone() })
@@ -106,7 +109,8 @@ impl SiteCa {
         self.update_trust(TrustUpdate::Files(files))
     }
 
-    /// Signs or rejects a waiting request. The API takes only a name, so the fingerprint is compared just before.
+    /// Signs or rejects a waiting request. The API takes only a name, so this first checks that the request which
+    /// waits under that name still has the same fingerprint.
     pub async fn decide(
         &self,
         decider: Decider<'_>,
@@ -116,7 +120,7 @@ impl SiteCa {
         let remote = self.remote()?;
         let _api_guard = self.api_lock.lock().await;
         let name = &request.name;
-        let pem = remote.request(name).await.map_err(Error::Upstream)?.unwrap_or_default();
+        let pem = remote.fetch_request(name).await.map_err(Error::Upstream)?.unwrap_or_default();
         let is_still_waiting = parse_request(name, pem.as_bytes())
             .is_ok_and(|waiting| same_fingerprint(&waiting.fingerprint, &request.fingerprint));
         if !is_still_waiting {
@@ -190,7 +194,7 @@ impl SiteCa {
         Ok(certificates)
     }
 
-    fn remote(&self) -> Result<&dyn RemoteCa> {
+    fn remote(&self) -> Result<&dyn SiteCaApi> {
         let no_api = || Error::Conflict("That is the site CA's, and [site_ca] has no url to reach it by".into());
         self.remote.as_deref().ok_or_else(no_api)
     }
@@ -204,7 +208,7 @@ impl SiteCa {
     fn update_trust(&self, update: TrustUpdate) -> Result<()> {
         let has_changed = self.verifier.site_trust().update(update)?;
         if has_changed {
-            self.listener.on_site_revocations();
+            self.revocation_listener.on_site_revocations();
         }
         Ok(())
     }
@@ -212,26 +216,28 @@ impl SiteCa {
     /// Reads a certificate's record again, after the mirror has been updated.
     async fn reload(&self, certificate: &Certificate) -> Result<Certificate> {
         // The list is newest first, so the first record before the next id is this one.
-        let page = (Some(certificate.id + 1), 1);
+        let before_id = Some(certificate.id + 1);
+        let page_size = 1;
+        let page = (before_id, page_size);
         let mut found = self.core.read().certificates(&CertificateFilter::default(), page).await?.items;
         found.pop().ok_or_else(|| Error::no_such("certificate for", &certificate.name))
     }
 }
 
 /// Revokes a certificate if the CA still lists it as signed, and says whether it did so.
-async fn revoke_if_listed(remote: &dyn RemoteCa, certificate: &Certificate) -> Result<bool> {
+async fn revoke_if_listed(remote: &dyn SiteCaApi, certificate: &Certificate) -> Result<bool> {
     if !is_listed_as_signed(remote, certificate).await? {
         return Ok(false);
     }
     match remote.decide(&certificate.name, Revoked).await {
         Ok(()) => Ok(true),
         Err(why) if is_listed_as_signed(remote, certificate).await? => Err(Error::Upstream(why)),
-        // The CA answers 500 for a certificate that has just been cleaned.
+        // The CA answers 500 if the certificate has just been deleted, as by `puppetserver ca clean`.
         Err(_) => Ok(false),
     }
 }
 
-async fn is_listed_as_signed(remote: &dyn RemoteCa, certificate: &Certificate) -> Result<bool> {
-    let status = remote.status(&certificate.name).await.map_err(Error::Upstream)?;
+async fn is_listed_as_signed(remote: &dyn SiteCaApi, certificate: &Certificate) -> Result<bool> {
+    let status = remote.fetch_status(&certificate.name).await.map_err(Error::Upstream)?;
     Ok(status.is_some_and(|status| status.state == Signed && status.fingerprint == certificate.fingerprint))
 }

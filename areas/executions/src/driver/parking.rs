@@ -47,7 +47,10 @@ impl DamagedExecutions {
     pub(super) async fn park_all(&self, mut write: Write) -> Result<()> {
         let damaged = std::mem::take(&mut *lock(&self.0));
         for (id, cause) in damaged {
-            let reason = format!("Parked, because its stored state cannot be used. {cause}");
+            let reason = format!(
+                "Parked, because its stored state cannot be used. {cause}. Its steps and nodes are shown as they were \
+                 when it was parked. Cancelling it runs no clean-up step"
+            );
             let Some(workflow) = write.execution_park(id, &reason).await? else { continue };
             tracing::error!(execution = %id, "{reason}");
             let event = NewEvent::new(EventKind::ExecutionPaused, format!("{workflow} paused. {reason}"));

@@ -65,13 +65,15 @@ impl Executions {
 
     /// Gives the workflow as it was when the execution started.
     ///
-    /// If that copy is damaged, the answer has only the names of its steps, so that the page can still offer Cancel.
+    /// If that copy is damaged, or a step's row is missing, the answer has only the names of the steps that have rows.
+    /// The page can then still offer Cancel.
     pub async fn execution_workflow(&self, actor: &Actor, id: ExecutionId) -> Result<Workflow> {
-        self.authorize(actor, Permission::ReadWithinLimit, id).await?;
+        let execution = self.execution(actor, id).await?;
         match self.core.read().execution_row(id).await {
+            Ok(Some(row)) if row.workflow.steps.len() != execution.steps.len() => Ok(outline_of(execution)),
             Ok(Some(row)) => Ok(Arc::unwrap_or_clone(row.workflow)),
             Ok(None) => Err(Error::no_such("execution", id)),
-            Err(thenward_store::Error::Unreadable { .. }) => Ok(outline_of(self.execution(actor, id).await?)),
+            Err(thenward_store::Error::Unreadable { .. }) => Ok(outline_of(execution)),
             Err(other) => Err(other.into()),
         }
     }

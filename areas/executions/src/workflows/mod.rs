@@ -124,6 +124,7 @@ impl Workflows {
         if let Some(latest @ WorkflowFile { saved_by, version, .. }) = &latest {
             if latest.source == source
                 && saver(&mut write, name, *version).await?.is_none_or(|saver| saver.still_authorized)
+                && !write.workflow_has_damaged_trigger(name).await?
             {
                 return Ok((latest.clone(), false));
             }

@@ -24,7 +24,7 @@ pub(crate) async fn nodes_changed_since(
 ) -> Result<Vec<ChangedNode>> {
     let mut changed = Vec::new();
     loop {
-        let rows = write.nodes_after(cursor).await?;
+        let rows = write.nodes_changed_after(cursor).await?;
         let Some((last, _)) = rows.last() else { return Ok(changed) };
         cursor = *last;
 

@@ -209,7 +209,7 @@ impl State {
 
     async fn catch_up_nodes(&mut self, db: &mut Db) -> Result<()> {
         loop {
-            let changes = db.nodes_after(self.cursor).await?;
+            let changes = db.nodes_changed_after(self.cursor).await?;
             let Some((last, _)) = changes.last() else { return Ok(()) };
             self.cursor = *last;
             for (_, mut row) in changes {

@@ -25,7 +25,7 @@ pub struct Certificate {
     pub name: String,
     pub state: CertificateState,
     pub ca: Ca,
-    /// The SHA-256 fingerprint, as Puppet prints it, of the request until it is signed and then of the certificate.
+    /// The SHA-256 fingerprint, as Puppet prints it. It is the request's until that is signed, then the certificate's.
     pub fingerprint: String,
     /// The fingerprint of the public key. It stays the same across renewals, and changes when the machine is rebuilt.
     pub key_fingerprint: Option<String>,
@@ -44,6 +44,7 @@ pub struct Certificate {
     pub verdict: Option<Verdict>,
     pub requested_at: DateTime<Utc>,
     pub decided_at: Option<DateTime<Utc>>,
+    /// The name of whoever last signed, rejected or revoked the certificate.
     pub decided_by: Option<String>,
     pub valid_from: Option<DateTime<Utc>>,
     pub expires_at: Option<DateTime<Utc>>,
@@ -127,7 +128,7 @@ pub struct BulkDecision {
 pub struct Revocation {
     #[serde(flatten)]
     pub certificate: Certificate,
-    /// An explanation, if the site's CA had nothing left to revoke.
+    /// A message for the operator, if the certificate was already gone from the site's CA.
     pub note: Option<String>,
 }
 
@@ -141,7 +142,7 @@ pub struct RequestSource {
 
 impl Certificate {
     /// Makes a request that has not been stored yet, and so has no real id.
-    pub fn request(ca: Ca, name: &str, at: DateTime<Utc>) -> Self {
+    pub fn new_request(ca: Ca, name: &str, requested_at: DateTime<Utc>) -> Self {
         Self {
             id: 0,
             name: name.to_owned(),
@@ -155,7 +156,7 @@ impl Certificate {
             source: None,
             circumstances: Circumstances::default(),
             verdict: None,
-            requested_at: at,
+            requested_at,
             decided_at: None,
             decided_by: None,
             valid_from: None,
@@ -171,7 +172,7 @@ impl Certificate {
     }
 
     /// Whether the request may be approved in bulk, because nothing in it needs a person's attention.
-    pub fn is_plain(&self) -> bool {
+    pub fn can_be_approved_in_bulk(&self) -> bool {
         let Claims { alt_names, authorization, objection, .. } = &self.claims;
         alt_names.is_empty()
             && authorization.is_empty()

@@ -9,7 +9,7 @@ fn policy(rules: Value) -> Policy {
 
 /// Builds a request for web1.test from 10.0.0.1, with `fields` laid over it.
 fn request(fields: Value) -> Certificate {
-    let mut request = json!(Certificate::request(Ca::Own, "web1.test", Default::default()));
+    let mut request = json!(Certificate::new_request(Ca::Own, "web1.test", Default::default()));
     request["source"] = json!("10.0.0.1");
     request.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
     serde_json::from_value(request).unwrap()

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use crate::database::db::{Filter, on_conflict_update};
 use crate::database::value::{Json, Row};
-use crate::{Db, Result, Write};
+use crate::{DamagedRow, Db, Result, Write};
 
 /// A destination as stored.
 pub struct DestinationRow {
@@ -53,9 +53,9 @@ pub struct DeliveryRow {
 }
 
 impl Db {
-    /// All destinations, sorted by name.
-    pub async fn destinations(&mut self) -> Result<Vec<DestinationRow>> {
-        self.all("SELECT * FROM destinations ORDER BY name", params![], read_destination).await
+    /// The destinations whose rows cannot be read. They are sent nothing.
+    pub async fn destinations_damaged(&mut self) -> Result<Vec<DamagedRow>> {
+        self.damaged_rows("destinations", read_destination).await
     }
 
     /// Every destination whose row is not damaged.

@@ -13,7 +13,7 @@ use thenward_model::executions::workflow::Trigger;
 use crate::core::events;
 use crate::database::db::on_conflict_update;
 use crate::database::value::{Json, Row};
-use crate::{Db, Result, Write};
+use crate::{DamagedRow, Db, Result, Write};
 
 /// The columns of `triggers` other than the key.
 const UPDATED_COLUMNS: &str = "workflow, reaction, since, pace, is_pending, stopped, tick_at, execution_id";
@@ -57,9 +57,9 @@ impl TriggerRow {
 }
 
 impl Db {
-    /// All triggers, sorted by name.
-    pub async fn triggers(&mut self) -> Result<Vec<TriggerRow>> {
-        self.all("SELECT * FROM triggers ORDER BY name", params![], read_trigger).await
+    /// The triggers whose rows cannot be read. They start nothing.
+    pub async fn triggers_damaged(&mut self) -> Result<Vec<DamagedRow>> {
+        self.damaged_rows("triggers", read_trigger).await
     }
 
     /// Every trigger whose row is not damaged.
@@ -81,16 +81,26 @@ impl Db {
         self.all_readable("SELECT * FROM triggers WHERE workflow = $1", params![workflow], read_trigger).await
     }
 
-    /// The triggers that have events to act on, or whose schedule is due. A damaged row is an error in the list.
-    pub async fn triggers_pending(&mut self, now: DateTime<Utc>) -> Result<Vec<Result<TriggerRow>>> {
+    /// The triggers that have events to act on, or whose schedule is due. Damaged rows are left out.
+    pub async fn triggers_pending(&mut self, now: DateTime<Utc>) -> Result<Vec<TriggerRow>> {
         let sql = "SELECT * FROM triggers WHERE is_pending = 1 OR tick_at <= $1";
-        self.all(sql, params![now], |row| Ok(read_trigger(row))).await
+        self.all_readable(sql, params![now], read_trigger).await
     }
 
-    /// The names of the triggers that are stopped until a person resumes them, sorted.
+    /// The names of the triggers that are stopped or damaged, and so wait for a person, sorted.
     pub async fn triggers_stopped(&mut self) -> Result<Vec<String>> {
-        let sql = "SELECT name FROM triggers WHERE stopped IS NOT NULL ORDER BY name";
-        self.all(sql, params![], |row| row.get("name")).await
+        let name_if_stopped = |row: &Row| {
+            let is_running = read_trigger(row).is_ok_and(|trigger| trigger.stopped.is_none());
+            if is_running { Ok(None) } else { row.get("name").map(Some) }
+        };
+        let names = self.all("SELECT * FROM triggers ORDER BY name", params![], name_if_stopped).await?;
+        Ok(names.into_iter().flatten().collect())
+    }
+
+    /// Whether one of a workflow's triggers has a damaged row.
+    pub async fn workflow_has_damaged_trigger(&mut self, workflow: &str) -> Result<bool> {
+        let sql = "SELECT * FROM triggers WHERE workflow = $1";
+        Ok(self.all(sql, params![workflow], |row| Ok(read_trigger(row).is_err())).await?.contains(&true))
     }
 
     /// The nodes that a trigger's waiting events are about, each with the id of its first such event, in that order.

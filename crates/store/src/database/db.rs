@@ -10,6 +10,7 @@ use sqlx::{AssertSqlSafe, PgPool, Postgres, Transaction};
 use thenward_model::core::event::EventKind;
 use tokio_util::sync::CancellationToken;
 
+use crate::DamagedRow;
 use crate::core::cluster;
 use crate::database::clock::Clock;
 use crate::database::lock_holder::{Holding, LockHolder};
@@ -168,22 +169,29 @@ impl Db {
         self.rows(sql.into(), params).await?.iter().map(read).collect()
     }
 
-    /// Runs a query, and converts the rows that can be read. Each damaged row is logged and left out.
+    /// Runs a query, and converts the rows that can be read. Damaged rows are left out.
     pub(crate) async fn all_readable<T>(
         &mut self,
         sql: impl Into<String>,
         params: Vec<Param>,
         read: impl Fn(&Row) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let sql = sql.into();
-        let mut readable = Vec::new();
-        for row in &self.rows(sql.clone(), params).await? {
-            match read(row) {
-                Ok(value) => readable.push(value),
-                Err(error) => tracing::error!(query = sql, "A damaged row is left out: {error}"),
+        Ok(self.rows(sql.into(), params).await?.iter().filter_map(|row| read(row).ok()).collect())
+    }
+
+    /// Finds the rows of a table that `read` cannot convert, sorted by their column `name`.
+    pub(crate) async fn damaged_rows<T>(
+        &mut self,
+        table: &str,
+        read: impl Fn(&Row) -> Result<T>,
+    ) -> Result<Vec<DamagedRow>> {
+        let mut damaged = Vec::new();
+        for row in &self.rows(format!("SELECT * FROM {table} ORDER BY name"), Vec::new()).await? {
+            if let Err(error) = read(row) {
+                damaged.push(DamagedRow { name: row.get("name")?, cause: error.to_string() });
             }
         }
-        Ok(readable)
+        Ok(damaged)
     }
 
     /// Runs a query, and converts its first row, if it has one.

@@ -38,8 +38,10 @@ impl Db {
     pub async fn catalogs_after(&mut self, cursor: Cursor) -> Result<Vec<(Cursor, StoredCatalog)>> {
         let sql = "SELECT node_id, changed, resources FROM catalogs WHERE (changed, node_id) > ($1, $2)
                    ORDER BY changed, node_id LIMIT 200";
-        self.all(sql, params![cursor.changed, cursor.node], |row| Ok((Cursor::of(row, "node_id")?, read_catalog(row)?)))
-            .await
+        self.all(sql, params![cursor.changed, cursor.node], |row| {
+            Ok((Cursor::at_row(row, "node_id")?, read_catalog(row)?))
+        })
+        .await
     }
 
     /// The edges of a node's catalog, as the JSON in which they were sent.

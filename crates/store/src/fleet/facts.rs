@@ -79,7 +79,7 @@ impl Db {
     pub async fn facts_after(&mut self, cursor: Cursor) -> Result<Vec<(Cursor, NodeId, FactDocuments)>> {
         let sql = "SELECT node_id, changed, reported, agent FROM node_facts WHERE (changed, node_id) > ($1, $2)
                    ORDER BY changed, node_id LIMIT 200";
-        let read = |row: &Row| Ok((Cursor::of(row, "node_id")?, row.get("node_id")?, read_documents(row)?));
+        let read = |row: &Row| Ok((Cursor::at_row(row, "node_id")?, row.get("node_id")?, read_documents(row)?));
         self.all(sql, params![cursor.changed, cursor.node], read).await
     }
 

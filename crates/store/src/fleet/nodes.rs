@@ -1,4 +1,4 @@
-//! The rows of nodes, and the cursor with which the index in memory follows their changes.
+//! Reads and writes the rows of nodes. The in-memory index of nodes follows their changes with a cursor.
 
 use chrono::{DateTime, Utc};
 use thenward_model::fleet::node::{Node, NodeId, NodeState, SILENT_AFTER};
@@ -13,6 +13,7 @@ use crate::{Db, Result, Write};
 pub struct NodeRow {
     /// The node as the API shows it, derived when the row was read. It does not follow later changes to `record`.
     pub node: Node,
+    /// The node's present state, which the row stores as JSON.
     pub record: Record,
 }
 
@@ -34,15 +35,16 @@ pub enum NodeSet {
 
 impl NodeRow {
     /// Derives the node's state again. This is needed because a node falls silent without any change to its row.
+    /// A node is silent if its last run was heard of before `silent_before`.
     pub fn refresh_state(&mut self, silent_before: DateTime<Utc>) {
         self.node.state = NodeState::of(self.record.last_run.map(|run| (run.state, run.heard_at)), silent_before);
     }
 }
 
 impl Cursor {
-    /// The cursor at a row, whose column named `node` holds the id of its node.
-    pub(crate) fn of(row: &Row, node: &str) -> Result<Self> {
-        Ok(Self { changed: row.get("changed")?, node: row.get(node)? })
+    /// Gives the cursor at a row. `node_id_column` names the column that holds the node's id.
+    pub(crate) fn at_row(row: &Row, node_id_column: &str) -> Result<Self> {
+        Ok(Self { changed: row.get("changed")?, node: row.get(node_id_column)? })
     }
 }
 
@@ -62,10 +64,11 @@ impl Db {
     }
 
     /// The next batch of nodes that changed after `cursor`, each with the cursor to continue from.
-    pub async fn nodes_after(&mut self, cursor: Cursor) -> Result<Vec<(Cursor, NodeRow)>> {
+    pub async fn nodes_changed_after(&mut self, cursor: Cursor) -> Result<Vec<(Cursor, NodeRow)>> {
         let sql =
             "SELECT * FROM nodes WHERE changed >= $1 AND (changed > $1 OR id > $2) ORDER BY changed, id LIMIT 1000";
-        self.all(sql, params![cursor.changed, cursor.node], |row| Ok((Cursor::of(row, "id")?, read_node(row)?))).await
+        self.all(sql, params![cursor.changed, cursor.node], |row| Ok((Cursor::at_row(row, "id")?, read_node(row)?)))
+            .await
     }
 
     /// Adds the condition that `column` holds the id of one of `nodes`.
@@ -93,13 +96,23 @@ impl Write {
     pub async fn node_save(&mut self, node: NodeId, record: &Record) -> Result<()> {
         let sql = "UPDATE nodes SET last_run = $2, last_good_run = $3, last_report = $4, changed = $5, record = $6,
                    last_run_state = $7, role = $8, instance = $9 WHERE id = $1";
-        let state = record.last_run.map(|run| run.state);
-        let last = record.last_run.map(|run| run.id);
-        let last_good = record.last_good_run.map(|run| run.id);
-        let report = record.report.as_ref().map(|report| report.id);
+        let last_run_state = record.last_run.map(|run| run.state);
+        let last_run = record.last_run.map(|run| run.id);
+        let last_good_run = record.last_good_run.map(|run| run.id);
+        let last_report = record.report.as_ref().map(|report| report.id);
         let role = &record.placement.role;
         let instance = &record.instance;
-        let params = params![node, last, last_good, report, self.revision, Json(record), state, role, instance];
+        let params = params![
+            node,
+            last_run,
+            last_good_run,
+            last_report,
+            self.revision,
+            Json(record),
+            last_run_state,
+            role,
+            instance
+        ];
         self.execute(sql, params).await?;
         Ok(())
     }
@@ -116,6 +129,7 @@ fn read_node(row: &Row) -> Result<NodeRow> {
         tool: record.tool,
         code_version: record.code_version.clone(),
         cause: record.trouble.as_ref().map(|trouble| trouble.cause.clone()),
+        // `refresh_state` replaces this below.
         state: NodeState::New,
         presence: row.get("presence")?,
         presence_since: row.get("presence_since")?,
@@ -124,7 +138,8 @@ fn read_node(row: &Row) -> Result<NodeRow> {
         agent_version: record.agent_version.clone(),
         disabled: record.disabled.clone(),
         image: record.image.clone(),
-        // The stamp of the facts is tried first, since facts are sent even if the compile fails.
+        // The compiler is the server that sent the node's data. The sender of the facts is tried first, since facts
+        // are sent even if the compile fails.
         compiler: record.stamps().find_map(|stamp| stamp.producer.clone()),
     };
     let mut found = NodeRow { node, record };

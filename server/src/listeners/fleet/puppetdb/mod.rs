@@ -146,8 +146,8 @@ async fn count_events(
         results.extend(if is_aggregate { vec![counts.aggregate(&summaries)] } else { summaries });
     }
     let total = parameters.flag("include_total")?.then_some(results.len());
-    let offset = parameters.count("offset")?.unwrap_or(0);
-    let limit = parameters.count("limit")?.unwrap_or(usize::MAX);
+    let offset = parameters.whole_number("offset")?.unwrap_or(0);
+    let limit = parameters.whole_number("limit")?.unwrap_or(usize::MAX);
     let page = results.into_iter().skip(offset).take(limit);
     Ok(stream_list(page.map(|result| result.to_string()), total))
 }

@@ -9,7 +9,7 @@ use thenward_wire::json;
 
 use crate::listeners::fleet::TextError;
 
-/// The parameters that any query may have. The last four are accepted, and change nothing in an answer.
+/// The parameters that any query may have.
 const QUERY_PARAMETERS: [&str; 10] = [
     "query",
     "order_by",
@@ -17,28 +17,36 @@ const QUERY_PARAMETERS: [&str; 10] = [
     "offset",
     "include_total",
     "ast_only",
+    // The rest are accepted, and change nothing in an answer.
     "pretty",
     "origin",
     "timeout",
     "optimize_drop_unused_joins",
 ];
-const COUNT_PARAMETERS: [&str; 3] = ["summarize_by", "count_by", "counts_filter"];
+/// The further parameters that a query for event counts may have.
+const EVENT_COUNT_PARAMETERS: [&str; 3] = ["summarize_by", "count_by", "counts_filter"];
+/// An error shows this much of a parameter's name.
+const MAX_SHOWN_NAME: usize = 60;
 
+/// The parameters of one PuppetDB query, by name. Every name is a supported one.
 pub struct Parameters(JsonObject);
 
 impl Parameters {
-    /// Merges the URL's parameters with the body's. One that is null, false or empty counts as absent.
-    pub fn read(in_url: Option<&str>, body: &[u8], is_for_counts: bool) -> Result<Self, TextError> {
-        let pairs = form_urlencoded::parse(in_url.unwrap_or_default().as_bytes());
+    /// Merges the URL's parameters with the body's, which take precedence. A null, false or empty value is absent.
+    pub fn read(query_string: Option<&str>, body: &[u8], counts_events: bool) -> Result<Self, TextError> {
+        let pairs = form_urlencoded::parse(query_string.unwrap_or_default().as_bytes());
         let mut given: JsonObject = pairs.map(|(name, value)| (name.into_owned(), value.into())).collect();
         if !body.trim_ascii().is_empty() {
             given.extend(json::read::<JsonObject>(&json::repair(body), "")?);
         }
         given.retain(|_, value| !value.is_null() && value != false && value != "false" && value != "");
         let is_supported =
-            |name: &str| QUERY_PARAMETERS.contains(&name) || (is_for_counts && COUNT_PARAMETERS.contains(&name));
+            |name: &str| QUERY_PARAMETERS.contains(&name) || (counts_events && EVENT_COUNT_PARAMETERS.contains(&name));
         match given.keys().find(|name| !is_supported(name)) {
-            Some(name) => Err(TextError::invalid(format!("The parameter “{}” is not supported", shorten(name, 60)))),
+            Some(name) => {
+                let name = shorten(name, MAX_SHOWN_NAME);
+                Err(TextError::invalid(format!("The parameter “{name}” is not supported")))
+            }
             None => Ok(Self(given)),
         }
     }
@@ -55,13 +63,14 @@ impl Parameters {
 
     /// Sets a query's order, limit and offset. These parameters override what the query itself says.
     pub fn apply_paging(&self, query: &mut Query) -> Result<(), TextError> {
+        // PuppetDB sorts fact names by name, unless the query gives an order.
         let needs_default_order = query.entity == Entity::FactNames && query.order_by.is_empty() && !query.summarizes();
         let default_order = needs_default_order.then(|| serde_json::json!([{ "field": "name" }]));
         if let Some(orders) = self.json("order_by")?.or(default_order) {
             query.order_as(&orders)?;
         }
-        query.limit = self.count("limit")?.or(query.limit);
-        query.offset = self.count("offset")?.unwrap_or(query.offset);
+        query.limit = self.whole_number("limit")?.or(query.limit);
+        query.offset = self.whole_number("offset")?.unwrap_or(query.offset);
         Ok(())
     }
 
@@ -77,11 +86,12 @@ impl Parameters {
         }
     }
 
+    /// Reads a parameter that is true or false. An absent one is false.
     pub fn flag(&self, name: &str) -> Result<bool, TextError> {
         self.parsed(name, "true or false").map(Option::unwrap_or_default)
     }
 
-    pub fn count(&self, name: &str) -> Result<Option<usize>, TextError> {
+    pub fn whole_number(&self, name: &str) -> Result<Option<usize>, TextError> {
         self.parsed(name, "a whole number")
     }
 
