@@ -42,7 +42,7 @@ fn main() -> Result<()> {
     embed(&out, &files, is_release)
 }
 
-/// By name.
+/// Reads the files in a folder, as pairs of name and content, sorted by name.
 fn read_folder(folder: &Path) -> Result<Vec<(String, Vec<u8>)>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(folder)? {
@@ -60,7 +60,7 @@ struct Toolchain {
     rustc: PathBuf,
 }
 
-/// The one that is building this, or else the one that `scripts/setup-wasm` installs.
+/// Finds a toolchain with the wasm target: the one that is building this, or the one from `scripts/setup-wasm`.
 fn find_toolchain() -> Option<Toolchain> {
     let current = Toolchain { cargo: env::var_os("CARGO")?.into(), rustc: env::var_os("RUSTC")?.into() };
     let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
@@ -74,7 +74,7 @@ fn find_toolchain() -> Option<Toolchain> {
 
 fn build_bundle(root: &Path, out: &Path, toolchain: &Toolchain, is_release: bool) -> Result<Vec<(String, Vec<u8>)>> {
     let profile = if is_release { "bundle" } else { "bundle-dev" };
-    // Beside the outer build's folders, whose lock is held, and shared by all of its configurations.
+    // The outer build holds the lock on its own folder, so the bundle gets one beside it, for all configurations.
     let folder = out.ancestors().nth(4).context("OUT_DIR is not inside a target folder")?.join("wasm");
     let mut cargo = Command::new(&toolchain.cargo);
     cargo.current_dir(root).args(["rustc", "--package", "thenward-app", "--lib", "--features", "hydrate"]);
@@ -95,7 +95,7 @@ fn build_bundle(root: &Path, out: &Path, toolchain: &Toolchain, is_release: bool
     read_folder(&bound)
 }
 
-/// The smallest first. Browsers ask for Brotli only over HTTPS.
+/// Compresses a file in each encoding, the smallest first. Browsers ask for Brotli only over HTTPS.
 fn encodings(content: &[u8]) -> Result<[(&'static str, Vec<u8>); 2]> {
     let mut brotli = brotli::CompressorWriter::new(Vec::new(), 1 << 16, 11, 24);
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
@@ -104,6 +104,7 @@ fn encodings(content: &[u8]) -> Result<[(&'static str, Vec<u8>); 2]> {
     Ok([("br", brotli.into_inner()), ("gzip", gzip.finish()?)])
 }
 
+/// Writes the files to `out`, with an `assets.rs` that includes them. Their URL changes with their content.
 fn embed(out: &Path, files: &[(String, Vec<u8>)], compress: bool) -> Result<()> {
     let mut hasher = DefaultHasher::new();
     files.hash(&mut hasher);

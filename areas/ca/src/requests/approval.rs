@@ -12,7 +12,7 @@ use thenward_model::fleet::role::Choice;
 use thenward_pki::Request;
 use thenward_store::{Db, Write};
 
-use super::circumstances::{find_voucher, is_signed_for_another_key};
+use super::circumstances::{find_credential, is_signed_for_another_key};
 use super::{good_token, read_request_pem};
 use crate::events::state_event;
 use crate::signer::Signer;
@@ -65,7 +65,7 @@ impl Approver {
             return Err(Error::Conflict(format!("The request for {name} has just been decided")));
         }
         if good_token(&record).is_some()
-            && let Some(token) = find_voucher(&self.verifier, &mut write, None, &request).await?
+            && let Some(token) = find_credential(&self.verifier, &mut write, None, &request).await?
             && !token.is_good()
         {
             let why = withdraw_grant(&mut write, record, token).await?;

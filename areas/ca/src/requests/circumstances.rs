@@ -16,8 +16,8 @@ use super::good_token;
 use crate::Verifier;
 use crate::names::find_reserved_name;
 
-/// Finds what vouches for a request: its enrolment token, or else the image certificate that it was sent with.
-pub(super) async fn find_voucher(
+/// Finds a request's credential: its enrolment token, or else the image certificate that it was sent with.
+pub(super) async fn find_credential(
     verifier: &Verifier,
     db: &mut Db,
     peer: Option<&Peer>,
@@ -25,7 +25,7 @@ pub(super) async fn find_voucher(
 ) -> Result<Option<EnrolmentCredential>> {
     // Any other password is for a policy's program to judge.
     if let Some(token) = request.password.as_ref().filter(|password| password.starts_with(TOKEN_PREFIX)) {
-        return Ok(Some(token_voucher(db, token, &request.name).await?));
+        return Ok(Some(token_credential(db, token, &request.name).await?));
     }
     let Some(peer) = peer else { return Ok(None) };
     let Some(image) = db.image(&peer.name).await? else { return Ok(None) };
@@ -37,7 +37,7 @@ pub(super) async fn find_voucher(
     Ok(Some(EnrolmentCredential { token: None, image: Some(peer.name.clone()), grant: image.grant(), fault }))
 }
 
-async fn token_voucher(db: &mut Db, token: &str, name: &str) -> Result<EnrolmentCredential> {
+async fn token_credential(db: &mut Db, token: &str, name: &str) -> Result<EnrolmentCredential> {
     let Some(token) = db.enrolment_token(&secret::digest(token)).await? else {
         return Ok(EnrolmentCredential { fault: Some("is not known".into()), ..EnrolmentCredential::default() });
     };
@@ -50,7 +50,7 @@ async fn token_voucher(db: &mut Db, token: &str, name: &str) -> Result<Enrolment
     Ok(EnrolmentCredential { token: Some(token.id), image: None, grant: token.grant(), fault })
 }
 
-/// Says why a voucher that is limited to `pattern` is no good for `name`, if it is not.
+/// Says why a credential that is limited to `pattern` is no good for `name`, if it is not.
 fn name_fault(pattern: Option<&str>, name: &str) -> Option<String> {
     pattern.filter(|pattern| !name_matches(pattern, name)).map(|pattern| format!("is only for {pattern}"))
 }

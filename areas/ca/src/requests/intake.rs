@@ -13,7 +13,7 @@ use thenward_model::ca::policy::{POLICY_ACTOR as POLICY, Ruling, Verdict};
 use thenward_pki::{Peer, Request};
 use thenward_store::{Db, Write};
 
-use super::circumstances::{add_name_warnings, find_voucher};
+use super::circumstances::{add_name_warnings, find_credential};
 use super::{has_good_voucher, new_record, parse_request, seal_request};
 use crate::Verifier;
 use crate::events::state_event;
@@ -90,7 +90,7 @@ impl RequestIntake {
     async fn examine(&self, db: &mut Db, sender: Sender<'_>, request: &Request) -> Result<Option<Certificate>> {
         let mut record = new_record(request, Ca::Own, self.core.now());
         record.source = Some(sender.address.to_string());
-        record.circumstances.voucher = find_voucher(&self.verifier, db, sender.certificate, request).await?;
+        record.circumstances.voucher = find_credential(&self.verifier, db, sender.certificate, request).await?;
         if let Some(earlier) = db.certificate_for_key(&request.name, &request.key_fingerprint).await? {
             match earlier.state {
                 Requested if is_amended(&record, &earlier) => record.id = earlier.id,

@@ -28,7 +28,7 @@ pub(crate) enum Route {
     Puppet,
     /// Chef sent it. The node's name is only a claim if the sender used a shared token.
     Chef { is_name_claimed: bool },
-    /// It was imported from another PuppetDB.
+    /// The input was imported from another PuppetDB.
     Import,
     /// It happened some time ago, and so makes no events.
     History(Tool),

@@ -9,7 +9,7 @@ use crate::{Db, Result, Visibility, Write};
 /// The order of a list of events, and the id that it continues from.
 #[derive(Debug, Clone, Copy)]
 pub enum EventOrder {
-    /// Oldest first, from after this id.
+    /// The events come oldest first, from after this id.
     After(i64),
     /// Newest first, from before this id, or from the newest event.
     Before(Option<i64>),

@@ -85,7 +85,7 @@ async fn a_compiler_s_decisions_and_failed_sign_ins_are_recorded() {
 }
 
 #[tokio::test]
-async fn it_outlives_ordinary_retention_and_has_its_own() {
+async fn the_audit_log_outlives_ordinary_retention_and_has_its_own() {
     let mut site = Site::start().await;
     site.configure("[retention]\nruns = \"1s\"").await;
     let compiler = site.compiler();

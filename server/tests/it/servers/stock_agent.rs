@@ -28,7 +28,7 @@ async fn enrol_and_converge(folder: &Site, server: &Site, name: &str) {
 }
 
 #[tokio::test]
-async fn it_enrols_and_converges_with_one_of_each_stopped() {
+async fn a_stock_agent_enrols_and_converges_with_one_server_and_one_compiler_stopped() {
     let (mut first, mut second) = pair().await;
     let mut dns = Dnsmasq::at(([127, 53, 9, 1], 53));
     let ports = [free_port(), free_port()];

@@ -27,7 +27,7 @@ async fn list_audit(
     Ok(Json(site.services.audit.audit(&actor, &filter, &paging).await?))
 }
 
-/// The same list, whole, as CSV.
+/// Export the whole audit log, or its matching entries, as CSV.
 #[utoipa::path(
     get, path = "/audit.csv",
     params(AuditFilter),

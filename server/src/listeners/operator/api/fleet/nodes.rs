@@ -60,7 +60,7 @@ async fn list_nodes(
     Ok(Json(site.services.nodes.nodes(&actor, &view, &paging).await?))
 }
 
-/// The same list, whole, as CSV.
+/// Export every matching node as CSV.
 #[utoipa::path(
     get, path = "/nodes.csv",
     params(View),

@@ -52,7 +52,7 @@ async fn find_timeline(
     Ok(Json(site.services.timeline.timeline(&actor, &window).await?))
 }
 
-/// The same as CSV, in order of time.
+/// Export the timeline as CSV, in order of time.
 #[utoipa::path(
     get, path = "/timeline.csv",
     params(Window),

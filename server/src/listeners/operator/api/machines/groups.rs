@@ -29,7 +29,7 @@ struct HistoryLength {
     minutes: Option<u32>,
 }
 
-/// By name.
+/// List the groups by name.
 #[utoipa::path(get, path = "/groups", responses((status = OK, body = List<Group>)))]
 async fn list_groups(State(site): SiteState, Auth(actor): Auth) -> Result<Json<List<Group>>> {
     Ok(Json(List::whole(site.services.groups.groups(&actor).await?)))

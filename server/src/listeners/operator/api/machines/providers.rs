@@ -33,7 +33,7 @@ struct MachineFilter {
     state: Option<Phase>,
 }
 
-/// Those of the config file.
+/// List the providers that the config file defines.
 #[utoipa::path(get, path = "/providers", responses((status = OK, body = List<ProviderStatus>)))]
 async fn list_providers(State(site): SiteState, Auth(actor): Auth) -> Result<Json<List<ProviderStatus>>> {
     Ok(Json(List::whole(site.services.machines.providers(&actor)?)))
