@@ -1,4 +1,4 @@
-//! The pages' face of the services.
+//! Implements the pages' [`Backend`] trait, by calling the services as the visitor.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -35,7 +35,7 @@ use thenward_model::fleet::node::NodeDetail;
 use thenward_model::fleet::report::{AlwaysChangingResource, ResourceHistory, RunDetail};
 use thenward_model::fleet::role::{Choice, RoleChange, RoleStatus};
 use thenward_model::fleet::run::Run;
-use thenward_model::fleet::source::{ChefToken, CutOverCheck, Following, Sources};
+use thenward_model::fleet::source::{ChefToken, CutOverCheck, Sources};
 use thenward_model::fleet::subscription::SubscriptionMap;
 use thenward_model::fleet::timeline::{CodeVersion, Convergence, Timeline, Window};
 use thenward_model::machines::group::{Group, Sample};
@@ -47,6 +47,7 @@ use thenward_services::{Actor, RoleEdit};
 use tower_sessions::Session;
 
 use super::auth::{begin_session, end_session};
+use super::banners;
 use super::{ASSETS, ApiError, NO_BUNDLE, Site};
 
 type Result<T> = std::result::Result<T, Failure>;
@@ -64,19 +65,6 @@ fn failure(error: impl Into<ApiError>) -> Failure {
     Failure { status: status.as_u16(), message: detail, problems }
 }
 
-/// What every page must say while the fleet shown is not the fleet as it is.
-fn import_banner(following: Following) -> Option<String> {
-    let as_of =
-        following.synced_at.map(|at| format!(" Its nodes are shown as they were at {}.", at.format("%F %T UTC")));
-    match (following.error, as_of) {
-        (Some(error), as_of) => Some(format!("PuppetDB is not answering.{} {error}", as_of.unwrap_or_default())),
-        (None, None) => {
-            Some(format!("Importing from PuppetDB: {} of {} nodes so far.", following.imported, following.nodes))
-        }
-        (None, Some(_)) => None,
-    }
-}
-
 /// Calls a service as this visit's actor.
 macro_rules! ask {
     ($visit:ident.$area:ident.$method:ident($($argument:expr),*)) => {
@@ -85,17 +73,22 @@ macro_rules! ask {
 }
 
 impl Visit {
+    /// Adds what the frame of every page shows about the whole fleet.
     async fn add_fleet_wide(&self, viewer: &mut Viewer) -> Result<()> {
         let services = &self.site.services;
         let waiting = CertificateFilter::in_state(CertificateState::Requested);
         viewer.waiting_requests = ask!(self.certificates.certificates(&waiting, &Paging::first(1)))?.total;
         viewer.automation = ask!(self.triggers.automation())?;
-        viewer.banners.extend(services.sources.following(&self.actor).await.map_err(failure)?.and_then(import_banner));
-        let trouble = services.authorities.remote_status(&self.actor).map_err(failure)?.and_then(|remote| remote.error);
-        viewer.banners.extend(trouble.map(|error| format!("The site’s CA cannot be read. {error}")));
+        viewer
+            .banners
+            .extend(services.sources.following(&self.actor).await.map_err(failure)?.and_then(banners::for_import));
+        let site_ca_error =
+            services.authorities.remote_status(&self.actor).map_err(failure)?.and_then(|remote| remote.error);
+        viewer.banners.extend(site_ca_error.as_deref().map(banners::for_site_ca));
         Ok(())
     }
 
+    /// Begins the browser's session, if the sign-in succeeded.
     async fn admit(&self, ticket: thenward_services::Result<thenward_services::Ticket>) -> Result<()> {
         begin_session(&self.session, ticket.map_err(failure)?).await.map_err(failure)
     }

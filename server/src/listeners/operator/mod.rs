@@ -4,6 +4,7 @@ mod api;
 mod assets;
 mod auth;
 mod backend;
+mod banners;
 mod guard;
 mod health;
 mod metrics;
