@@ -34,7 +34,7 @@ use thenward_model::fleet::role::{Choice, RoleChange, RoleStatus};
 use thenward_model::fleet::run::Run;
 use thenward_model::fleet::source::{ChefToken, CutOverCheck, Sources};
 use thenward_model::fleet::subscription::SubscriptionMap;
-use thenward_model::fleet::timeline::{CodeVersion, Convergence, Timeline, Window};
+use thenward_model::fleet::timeline::{CodeVersion, Convergence, ConvergenceQuery, Timeline, Window};
 use thenward_model::machines::group::{Group, Sample};
 use thenward_model::machines::health::{HealthCheck, NodeHealth};
 use thenward_model::machines::machine::{Machine, Phase, ProviderStatus};
@@ -83,20 +83,27 @@ pub trait Backend: Send + Sync {
     /// Saves a view of the node list under `name`, or deletes the saved view if `view` is `None`.
     async fn save_view(&self, name: &str, view: Option<&View>) -> Result<()>;
     async fn complete_selector(&self, typed: &str) -> Result<Vec<String>>;
+    async fn selector_warnings(&self, selector: &str) -> Result<Vec<String>>;
     async fn fact_paths(&self, search: &str, paging: Paging) -> Result<List<String>>;
     async fn distribution(&self, path: &str, among: Option<&str>) -> Result<Distribution>;
 
     async fn timeline(&self, window: &Window) -> Result<Timeline>;
     async fn code_versions(&self, paging: Paging) -> Result<List<CodeVersion>>;
-    async fn convergence(&self, environment: &str, version: &str, paging: Paging) -> Result<Convergence>;
+    async fn convergence(
+        &self,
+        environment: &str,
+        version: &str,
+        query: ConvergenceQuery,
+        paging: Paging,
+    ) -> Result<Convergence>;
     async fn resource_history(&self, resource: &str, window: &Window, paging: Paging) -> Result<List<ResourceHistory>>;
     /// Lists the resources that change in every run, on the nodes that the selector `among` matches.
     async fn restless_resources(&self, among: Option<&str>, paging: Paging) -> Result<List<AlwaysChangingResource>>;
 
     async fn roles(&self) -> Result<Vec<RoleStatus>>;
     /// Saves roles, or only previews the change. `roles` is a map of names to roles, in YAML or JSON.
-    async fn put_roles(&self, roles: &str, is_preview: bool) -> Result<RoleChange>;
-    async fn delete_role(&self, name: &str) -> Result<RoleChange>;
+    async fn put_roles(&self, roles: &str, is_preview: bool, force: bool) -> Result<RoleChange>;
+    async fn delete_role(&self, name: &str, force: bool) -> Result<RoleChange>;
     async fn pin_node(&self, name: &str, pin: Choice) -> Result<NodeDetail>;
     fn read_yaml(&self, text: &str) -> Result<Value>;
     fn write_yaml(&self, value: &Value) -> String;
@@ -139,7 +146,7 @@ pub trait Backend: Send + Sync {
     async fn check_workflow(&self, name: &str, source: &str) -> Result<Checked>;
     async fn save_workflow(&self, name: &str, source: &str, based_on: u32) -> Result<WorkflowFile>;
     async fn edit_workflow(&self, name: &str, source: &str, edit: Edit) -> Result<String>;
-    async fn delete_workflow(&self, name: &str) -> Result<()>;
+    async fn delete_workflow(&self, name: &str, force: bool) -> Result<()>;
     async fn workflow_layout(&self, name: &str) -> Result<Layout>;
     async fn save_layout(&self, name: &str, layout: &Layout) -> Result<()>;
     async fn workflow_versions(&self, name: &str, paging: Paging) -> Result<List<Version>>;
@@ -184,6 +191,7 @@ pub trait Backend: Send + Sync {
     /// Lists the events that match `filter`, newest first.
     async fn events(&self, filter: &EventFilter, paging: Paging) -> Result<List<Event>>;
     async fn event_chain(&self, id: i64) -> Result<Chain>;
+    async fn automation(&self) -> Result<Automation>;
     async fn pause_automation(&self) -> Result<Automation>;
     async fn resume_automation(&self, discard: bool) -> Result<Automation>;
     async fn end_partition(&self) -> Result<()>;

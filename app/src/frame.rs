@@ -107,7 +107,7 @@ fn waiting_count(viewer: Viewer) -> AnyView {
 }
 
 fn banners(viewer: Viewer) -> AnyView {
-    let Automation { paused, partition, stopped } = viewer.automation;
+    let Automation { paused, partition, stopped, .. } = viewer.automation;
     let holds = [
         partition.map(|partition| {
             format!("A partition is suspected, so nothing is decommissioned automatically. {}.", partition.reason)

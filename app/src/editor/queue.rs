@@ -54,7 +54,9 @@ async fn store(
     match backend.save_workflow(&name, &source, based_on).await {
         Ok(file) => backend.save_layout(&name, &layout).await.map(|()| Ok(file.version)),
         Err(refusal) if refusal.status == 409 => {
-            let theirs = backend.workflow(&name).await?;
+            // A save is also refused if it would break another workflow, or replace a built-in one.
+            let theirs =
+                backend.workflow(&name).await.ok().filter(|theirs| theirs.version != based_on).ok_or(refusal)?;
             let layout = backend.workflow_layout(&name).await?;
             let diff = backend.workflow_diff(&name, theirs.version, &source).await?;
             Ok(Err((Stored { version: theirs.version, snapshot: Snapshot { text: theirs.source, layout } }, diff)))

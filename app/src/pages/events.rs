@@ -176,6 +176,7 @@ fn link_view(Link { execution, events, .. }: Link, indent: u32) -> AnyView {
             {mark(execution.state)}
             <div>
                 <a class="name" href=format!("/executions/{}", execution.id)>{format!("{} #{}", execution.workflow, execution.id)}</a>
+                {(execution.failed_nodes > 0).then(|| format!(" ({} failed)", count(execution.failed_nodes, "node")))}
                 <span class="quiet">{format!(" {by}{}", if events.total > 0 { ", for" } else { "" })}</span>
                 {some_events(&events)}
             </div>

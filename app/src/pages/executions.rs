@@ -59,7 +59,7 @@ fn row(execution: Execution) -> AnyView {
                 </a>
                 {execution.trigger.map(|trigger| view! { " " <span class="tag" title=trigger>"automatic"</span> })}
             </td>
-            <td title=execution.reason>{badge(execution.state)} " " {asks.then(|| view! { <span class="badge warning">"needs approval"</span> })}</td>
+            <td title=execution.reason>{execution_badge(execution.state, execution.failed_nodes)} " " {asks.then(|| view! { <span class="badge warning">"needs approval"</span> })}</td>
             <td class="wide">{share_bar(execution.steps.iter().map(|step| (step.state, 1)))}</td>
             <td class="end">{took(Some(execution.started_at), execution.finished_at)}</td>
             <td class="end" title=format!("by {}", execution.started_by)>{ago(execution.started_at)}</td>

@@ -129,7 +129,9 @@ fn request(request: Certificate) -> AnyView {
 fn last_day(runs: &Timeline) -> AnyView {
     let grid = Grid::of(runs);
     let slots = runs.lanes.first().map_or(&[][..], |lane| &lane.slots);
-    let flags = super::timeline::version_flags(&runs.versions, grid.axis);
+    // There is room for one environment's versions, which is production if it has any.
+    let flags = super::timeline::versions_by_environment(&runs.versions, grid.axis).into_iter().next();
+    let flags = flags.map(|(_, flags)| flags).unwrap_or_default();
     let chart = grid.histogram(slots, 110);
     view! {
         <section class="card">

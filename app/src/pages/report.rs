@@ -64,9 +64,8 @@ pub fn ReportPage() -> impl IntoView {
 
 fn content((RunDetail { run, compiler, content, is_redacted }, note): (RunDetail, Option<String>)) -> AnyView {
     let report = run.report;
-    let counts = report.resources.map(|counts| {
-        format!("{} of {} changed, {} failed, {} skipped", counts.changed, counts.total, counts.failed, counts.skipped)
-    });
+    let counts = (report.describe_changes().zip(report.resources))
+        .map(|(changes, counts)| format!("{changes}, {} failed, {} skipped", counts.failed, counts.skipped));
     let clock = ((report.started_at - run.at).num_minutes().abs() > 5)
         .then(|| format!(" (its own clock said {})", exact(report.started_at)));
     let always = [

@@ -49,7 +49,12 @@ async fn read_role(name: String) -> Result<RoleView> {
 
 /// Changes the given fields of a role and keeps the others. With `preview`, only reports the effect.
 #[server(prefix = "/actions", endpoint = "save-role")]
-async fn save_role(name: String, fields: Fields, #[server(default)] preview: bool) -> Result<RoleChange> {
+async fn save_role(
+    name: String,
+    fields: Fields,
+    #[server(default)] preview: bool,
+    #[server(default)] force: bool,
+) -> Result<RoleChange> {
     use serde_json::{Value, json};
     let backend = backend();
     let mut role = json!(status_of(&name).await?.definition.unwrap_or_default());
@@ -64,7 +69,7 @@ async fn save_role(name: String, fields: Fields, #[server(default)] preview: boo
             _ => text.trim().into(),
         };
     }
-    let change = backend.put_roles(&backend.write_yaml(&json!({ &name: role })), preview).await?;
+    let change = backend.put_roles(&backend.write_yaml(&json!({ &name: role })), preview, force).await?;
     if !preview {
         leptos_axum::redirect(&format!("/roles/{}", encoded(&name)));
     }
@@ -72,8 +77,8 @@ async fn save_role(name: String, fields: Fields, #[server(default)] preview: boo
 }
 
 #[server(prefix = "/actions", endpoint = "delete-role")]
-async fn delete_role(name: String) -> Result<()> {
-    backend().delete_role(&name).await?;
+async fn delete_role(name: String, #[server(default)] force: bool) -> Result<()> {
+    backend().delete_role(&name, force).await?;
     leptos_axum::redirect("/roles");
     Ok(())
 }
@@ -100,13 +105,13 @@ pub fn RolePage() -> impl IntoView {
         move || (name.get(), tried.get()),
         async |(name, tried)| {
             let Some(fields) = tried else { return Ok(None) };
-            Ok(Some((fields.clone(), save_role(name, fields, true).await?)))
+            Ok(Some((fields.clone(), save_role(name, fields, true, false).await?)))
         },
     );
     let content = move |role: RoleView| {
         let delete = (role.may_edit && role.status.definition.is_some()).then(|| view! {
             <Confirm label="Delete" question="Its nodes lose what it gives at their next run, and those that had it by its rule lose the role.">
-                <ActionForm action=deleting>{hidden("name", name.get_untracked())} <button class="danger">"Delete the role"</button></ActionForm>
+                <ActionForm action=deleting attr:class="actions">{hidden("name", name.get_untracked())} {force_box("Even if nodes have it")} <button class="danger">"Delete the role"</button></ActionForm>
             </Confirm>
         });
         let who = (role.status.name != BASE).then(|| rule_form(&role, tried.get_untracked()));
@@ -188,7 +193,7 @@ fn rule_form(role: &RoleView, tried: Option<Fields>) -> AnyView {
 fn moves(
     name: String,
     fields: Fields,
-    RoleChange { moves, .. }: RoleChange,
+    RoleChange { moves, objections, warnings, .. }: RoleChange,
     saving: ServerAction<SaveRole>,
 ) -> AnyView {
     let row = |Move { node, from, to }| {
@@ -203,11 +208,13 @@ fn moves(
         .into_iter()
         .map(|(field, text)| view! { <input type="hidden" name=format!("fields[{field}]") value=text /> })
         .collect_view();
+    let force = (!objections.is_empty()).then(|| force_box("Even though compiles will fail"));
     view! {
+        {objections.into_iter().chain(warnings).map(warning).collect_view()}
         <section class="card asking">
             <header>
                 <h2>{format!("This rule would move {}", count(moves.total, "node"))}</h2>
-                <ActionForm action=saving>{hidden("name", name)} {fields} <button class="primary">"Save this rule"</button></ActionForm>
+                <ActionForm action=saving attr:class="actions">{hidden("name", name)} {fields} {force} <button class="primary">"Save this rule"</button></ActionForm>
             </header>
             {list} {rest}
         </section>

@@ -34,15 +34,17 @@ async fn name_role(name: String) -> Result<()> {
 }
 
 #[server(prefix = "/actions", endpoint = "import-roles")]
-async fn import_roles(yaml: String, preview: bool) -> Result<Notice> {
-    let change = backend().put_roles(&yaml, preview).await?;
+async fn import_roles(yaml: String, preview: bool, #[server(default)] force: bool) -> Result<Notice> {
+    let change = backend().put_roles(&yaml, preview, force).await?;
     let roles = count(change.roles.len(), "role");
     let nodes = count(change.moves.total, "node");
     let effect = format!(
         "{roles} changed, {nodes} moved, and {} with other classes or parameters.",
         count(change.reclassified, "node")
     );
-    let notice = format!("{} {effect}", if preview { "There would be" } else { "Imported:" });
+    let remarks = change.objections.iter().map(|objection| format!(" {objection}."));
+    let remarks: String = remarks.chain(change.warnings.iter().map(|warning| format!(" {warning}"))).collect();
+    let notice = format!("{} {effect}{remarks}", if preview { "There would be" } else { "Imported:" });
     let line = |one: &thenward_model::fleet::role::Move| {
         format!("{}: {} → {}\n", one.node, super::role::place(&one.from), super::role::place(&one.to))
     };
@@ -70,6 +72,7 @@ pub fn RolesPage() -> impl IntoView {
                     <label>"A map of names to roles. Roles that it does not name are kept."
                         <textarea name="yaml" class="code" rows="10" spellcheck="false" required placeholder="web:\n  match: name ~ '^web'\n  classes: [nginx]" />
                     </label>
+                    {force_box("Even if it puts nodes in conflict")}
                     <div class="actions"><button name="preview" value="true">"Preview"</button> <button name="preview" value="false" class="primary">"Import"</button></div>
                 </ActionForm>
             </details>

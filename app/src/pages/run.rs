@@ -204,13 +204,13 @@ fn node_problem(node: &Node) -> Option<String> {
     }
 }
 
-fn plan(Preview { version, digest, steps, frozen, impact }: Preview, address: String) -> AnyView {
+fn plan(Preview { version, digest, steps, frozen, impact, warnings }: Preview, address: String) -> AnyView {
     let nodes: BTreeMap<_, _> =
         steps.iter().flat_map(|step| step.waves.iter().flatten()).map(|node| (&node.name, node)).collect();
     let troubled = nodes.values().filter(|node| node_problem(node).is_some()).count();
     let title = format!("Version {version} would touch {}", count(nodes.len(), "node"));
     let warning = (troubled > 0)
-        .then(|| view! { <span class="badge warning">{format!("{troubled} offline, disabled or failing")}</span> });
+        .then(|| view! { <span class="badge warning">{format!("{troubled} unreachable, disabled or failing")}</span> });
     let impact = impact.map(|impact| {
         let title = format!("It removes {}", count(impact.nodes, "node"));
         view! {
@@ -222,6 +222,7 @@ fn plan(Preview { version, digest, steps, frozen, impact }: Preview, address: St
         }
     });
     view! {
+        {warnings.into_iter().map(crate::ui::warning).collect_view()}
         {impact}
         {hidden("previewed[address]", address)} {hidden("previewed[digest]", digest)}
         {hidden("previewed[frozen]", serde_json::to_string(&frozen).unwrap_or_default())}
@@ -246,7 +247,7 @@ fn step(step: &StepPreview) -> AnyView {
     view! {
         <article class="planned" aria-label=step.name.clone()>
             <p><b>{step.name.clone()}</b> <span class="quiet">{after}</span> <span class="cause">{step.work.clone()}</span></p>
-            {step.warning.clone().map(|warning| view! { <p class="notice warning">{warning}</p> })}
+            {step.warning.iter().chain(&step.notes).map(|warning| view! { <p class="notice warning">{warning.clone()}</p> }).collect_view()}
             {step.waves.iter().enumerate().map(wave).collect_view()}
         </article>
     }

@@ -75,7 +75,7 @@ fn puppet(viewer: &Viewer, sources: &Sources) -> AnyView {
     let ways = [
         (
             "Beside your PuppetDB",
-            "In puppetdb.conf, once this server’s config has beside_puppetdb = true under [commands].",
+            "In puppetdb.conf.",
             format!("submit_only_server_urls = {url}\ncommand_broadcast = true"),
         ),
         (

@@ -54,8 +54,8 @@ async fn save_workflow(name: String, source: String, based_on: u32) -> Result<()
 }
 
 #[server(prefix = "/actions", endpoint = "delete-workflow")]
-async fn delete_workflow(name: String) -> Result<()> {
-    backend().delete_workflow(&name).await?;
+async fn delete_workflow(name: String, #[server(default)] force: bool) -> Result<()> {
+    backend().delete_workflow(&name, force).await?;
     leptos_axum::redirect("/workflows");
     Ok(())
 }
@@ -100,7 +100,7 @@ fn content(opening: Opening) -> AnyView {
             <label class="button plain import">"Import" <input type="file" accept=".yaml,.yml,.json" on:change:target=move |event| import(editor, &event.target()) /></label>
             <span class:absent=is_new>
                 <Confirm label="Delete" question="The workflow will be removed. Its versions and executions are kept.">
-                    <ActionForm action=delete>{name_field} <button class="danger">"Delete it"</button></ActionForm>
+                    <ActionForm action=delete attr:class="actions">{name_field} {force_box("Even if other workflows use it")} <button class="danger">"Delete it"</button></ActionForm>
                 </Confirm>
             </span>
             <button form="source" on:click=save_then(None)>"Save"</button>

@@ -65,6 +65,12 @@ pub fn warning(content: impl IntoView + 'static) -> AnyView {
     view! { <div class="notice warning"><div>{content}</div></div> }.into_any()
 }
 
+/// Renders the checkbox with which a form forces a change that would otherwise be refused.
+pub fn force_box(label: &'static str) -> AnyView {
+    view! { <label class="check"><input type="checkbox" name="force" value="true" /> <span>{label}</span></label> }
+        .into_any()
+}
+
 /// A page's heading, which also sets the document's title. Children appear beside the heading.
 #[component]
 pub fn PageHead(

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use leptos::prelude::*;
 use leptos_router::hooks::{use_location, use_params_map, use_query_map};
 use thenward_model::core::list::List;
+use thenward_model::fleet::timeline::CodeVersion;
 
 /// Tracks a query parameter. The value is `None` if the parameter is missing, empty or cannot be parsed.
 pub fn query<T: FromStr + PartialEq + Send + Sync + 'static>(name: &'static str) -> Memo<Option<T>> {
@@ -63,8 +64,9 @@ pub fn run_path(node: &str, id: i64) -> String {
     format!("{}/runs/{id}", node_path(node))
 }
 
-pub fn code_path(environment: &str, version: &str) -> String {
-    link("/timeline/code", &[("environment", environment), ("version", version)])
+pub fn code_path(code: &CodeVersion) -> String {
+    let arrival = code.arrival.to_string();
+    link("/timeline/code", &[("environment", &code.environment), ("version", &code.version), ("arrival", &arrival)])
 }
 
 pub fn nodes_link(selector: &str) -> String {

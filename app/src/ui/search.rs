@@ -4,13 +4,19 @@ use leptos::prelude::*;
 use leptos_router::components::Form;
 use leptos_router::hooks::use_query_map;
 
-use super::{hidden, query};
+use super::{hidden, query, warning};
 use crate::failure::Result;
 
 /// Returns the completions of a partly typed selector.
 #[server(prefix = "/actions", endpoint = "complete")]
 async fn complete(#[server(default)] typed: String) -> Result<Vec<String>> {
     crate::backend::backend().complete_selector(&typed).await
+}
+
+/// Returns a sentence for each part of a selector that is probably a mistake.
+#[server(prefix = "/actions", endpoint = "selector-warnings")]
+async fn read_warnings(#[server(default)] selector: String) -> Result<Vec<String>> {
+    crate::backend::backend().selector_warnings(&selector).await
 }
 
 /// Renders the page's query parameters, apart from `except` and the cursor, as hidden fields so that a form keeps them.
@@ -51,6 +57,14 @@ pub fn completions(id: &'static str, shown: fn(&str) -> &str) -> (AnyView, impl 
 pub fn SelectorBox() -> impl IntoView {
     let selector = query::<String>("q");
     let (list, ask) = completions("selectors", |text| text);
+    // The page itself reports a selector that cannot be parsed.
+    let warnings = Resource::new(
+        move || selector.get(),
+        async |selector| match selector {
+            Some(selector) => read_warnings(selector).await.unwrap_or_default(),
+            None => Vec::new(),
+        },
+    );
     view! {
         <Form action="" attr:class="search" attr:role="search">
             <input
@@ -69,6 +83,7 @@ pub fn SelectorBox() -> impl IntoView {
             {kept(&["q"])}
             <button>"Filter"</button>
         </Form>
+        <Transition>{move || Suspend::new(async move { warnings.await.into_iter().map(warning).collect_view() })}</Transition>
     }
 }
 

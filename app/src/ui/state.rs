@@ -63,7 +63,7 @@ tones! {
     CertificateState { Signed => Good, Requested => Warning, Revoked => Bad, Rejected | Expired => Off }
     TriggerState { Idle => Idle, Waiting => Busy, Stopped => Bad }
     DeliveryState { Pending => Busy, Delivered => Good, Failed => Bad, Cancelled => Off }
-    MachineState { Launched => Good, Parked => Idle, Terminated => Off }
+    MachineState { Launched => Good, Parked => Idle, Terminating => Warning, Terminated => Off }
     Phase { Wanted => Idle, Creating | Booting | Destroying => Busy, Ready => Good, Stranded => Warning, Gone => Off }
     Health { Passing => Good, Flapping => Warning, Failing => Bad, Unknown => Idle }
     ServerState { Active => Good, Draining => Warning, Lost => Bad, Stopped => Off }
@@ -84,6 +84,16 @@ tones! {
 
 pub fn badge(state: impl State) -> AnyView {
     view! { <span class=format!("badge {}", state.class())>{state.label()}</span> }.into_any()
+}
+
+/// Renders an execution's state. A success is not shown as a plain one if nodes failed in it.
+pub fn execution_badge(state: ExecutionState, failed_nodes: u32) -> AnyView {
+    view! { <span class=format!("badge {}", execution_class(state, failed_nodes))>{state.describe(failed_nodes)}</span> }
+        .into_any()
+}
+
+pub fn execution_class(state: ExecutionState, failed_nodes: u32) -> &'static str {
+    if state == ExecutionState::Succeeded && failed_nodes > 0 { Tone::Warning.into() } else { state.class() }
 }
 
 /// Renders a state's shape alone, for places that have no room for its word.

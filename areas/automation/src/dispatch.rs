@@ -79,7 +79,12 @@ impl Dispatcher {
         };
         // An event that only a selector rejected moves the cursor too. Read again after a restart, it might match.
         if listeners.may_want_any(&events) || !recipients.roles.is_empty() || last_event - cursor > MAX_CURSOR_LAG {
-            self.store(recipients, last_event).await?;
+            let write = self.core.write().await?;
+            // A trigger's name holds its position, so after an edit the name may be another trigger's.
+            if write.definitions_revision_at_start() != revision {
+                return Ok(Progress { last_event: last_read, has_more: true });
+            }
+            Self::store(write, recipients, last_event).await?;
             self.outbox.notify();
         }
         Ok(Progress { last_event, has_more: events.len() == MAX_LIMIT as usize })
@@ -97,8 +102,7 @@ impl Dispatcher {
     }
 
     /// Stores the events with their recipients, and moves the cursor, in one transaction.
-    async fn store(&self, recipients: Recipients<'_>, last_event: i64) -> Result<()> {
-        let mut write = self.core.write().await?;
+    async fn store(mut write: Write, recipients: Recipients<'_>, last_event: i64) -> Result<()> {
         // Another server may have dispatched some of the batch since it was read.
         let cursor: i64 = write.setting(CURSOR).await?.unwrap_or(0);
         for Matches { listener, events } in recipients.triggers {
@@ -132,7 +136,7 @@ async fn add_causes(write: &mut Write, mut row: TriggerRow, events: &[&Event], c
             };
             depths.insert(execution, depth);
         }
-        row.pace.note(event.at, depth);
+        row.pace.note(event.at.min(write.now()), depth);
         ids.push(event.id);
     }
     write.causes_add(&row.name, ids).await?;

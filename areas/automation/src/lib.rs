@@ -25,7 +25,7 @@ pub use self::destinations::{Destinations, HttpOutcome, HttpRequest, HttpSender}
 use self::dispatch::Dispatcher;
 pub use self::listeners::ListenerCache;
 use self::triggers::{Readiness, Starter, Subscriptions, TriggerTask};
-pub use self::triggers::{TriggerTable, Triggers, begin_pause, discard_gathered};
+pub use self::triggers::{TriggerTable, Triggers, begin_pause, discard_gathered, end_pause};
 
 pub struct AutomationSettings {
     /// The debounce, longest wait and rate of every subscription.

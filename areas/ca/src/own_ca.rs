@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use chrono::{DateTime, NaiveTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 use thenward_core::{Core, Error, Result, lock, secret};
+use thenward_model::core::clock::is_ahead;
 use thenward_pki::{Authority, Deadline, Key, Revocation, Sealer};
 use thenward_store::{Db, Store, Write};
 
@@ -95,7 +96,9 @@ impl OwnCa {
         let mut db = core.read();
         // The CRL is signed anew each day, so that it never expires at a site that revokes nothing.
         let today = core.now().with_time(NaiveTime::MIN).single().unwrap_or_default();
-        let changed_at = db.setting(CRL_CHANGED_AT_SETTING).await?.unwrap_or(today).max(today);
+        let changed_at: DateTime<Utc> = db.setting(CRL_CHANGED_AT_SETTING).await?.unwrap_or(today);
+        // A date from a clock that ran ahead would make the CRL not yet valid, and Puppet would trust no certificate.
+        let changed_at = if is_ahead(changed_at, core.now()) { today } else { changed_at.max(today) };
         let cached = lock(&self.signed_lists).clone();
         if let Some(current) = cached.filter(|(_, date)| *date == changed_at) {
             return Ok(current);
@@ -116,10 +119,11 @@ impl OwnCa {
     }
 }
 
-/// Advances the CRL's date. The date is the CRL's number too, so it grows even if the clock does not.
+/// Advances the CRL's date. The date is the CRL's number too, so it grows even if the clock stands or slips.
 pub(crate) async fn mark_crl_changed(write: &mut Write) -> Result<()> {
     let previous: DateTime<Utc> = write.setting(CRL_CHANGED_AT_SETTING).await?.unwrap_or_default();
-    let changed_at = write.now().max(previous + TimeDelta::milliseconds(1));
+    let now = write.now();
+    let changed_at = if is_ahead(previous, now) { now } else { now.max(previous + TimeDelta::milliseconds(1)) };
     Ok(write.setting_put(CRL_CHANGED_AT_SETTING, &changed_at).await?)
 }
 

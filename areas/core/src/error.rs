@@ -121,3 +121,9 @@ impl From<thenward_engine::Refusal> for Error {
         Self::Conflict(refusal.to_string())
     }
 }
+
+impl From<thenward_model::yaml::InvalidYaml> for Error {
+    fn from(error: thenward_model::yaml::InvalidYaml) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}

@@ -26,7 +26,7 @@ use std::sync::Arc;
 use thenward_ca::{Bootstrap, Verifier};
 use thenward_core::Core;
 use thenward_core::tasks::Task;
-use thenward_fleet::{NodeIndex, NodeWriter};
+use thenward_fleet::{NodeIndex, NodeWriter, SelectorAdvisor};
 
 use self::agents::{AgentContext, CertificateReview, ConnectionUpkeep, Inbox, MessageWriter};
 pub use self::agents::{AgentRegistry, AgentSession, Agents, Connection, Prompt};
@@ -40,7 +40,7 @@ pub use self::hooks::{Decommission, MachineSteps, ProbeListener, StepRef, Workfl
 pub use self::hosts::{HostContact, Hosts, SshHosts};
 pub use self::planner::{Planner, Runnable};
 use self::timers::Timers;
-pub use self::workflows::{Workflows, diff};
+pub use self::workflows::{SaveOptions, Workflows, diff};
 
 #[derive(Default, Clone)]
 pub struct ExecutionSettings {
@@ -55,6 +55,7 @@ pub struct Dependencies {
     pub core: Arc<Core>,
     pub settings: ExecutionSettings,
     pub index: Arc<NodeIndex>,
+    pub advisor: Arc<SelectorAdvisor>,
     pub node_writer: Arc<NodeWriter>,
     pub verifier: Arc<Verifier>,
     pub bootstrap: Arc<Bootstrap>,
@@ -88,7 +89,7 @@ impl ExecutionsArea {
             machine_steps.clone(),
         );
         let executor = Executor::new(driver_context, index.clone());
-        let planner = Planner::new(core.clone(), index.clone(), machine_steps);
+        let planner = Planner::new(core.clone(), index.clone(), dependencies.advisor, machine_steps);
         let agent_context = Arc::new(AgentContext {
             core: core.clone(),
             index: index.clone(),

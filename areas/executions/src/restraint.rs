@@ -7,12 +7,19 @@ use thenward_model::automation::trigger::Pause;
 use thenward_model::departure::Partition;
 use thenward_store::{Db, Write};
 
+/// The reason that a step gives while the pause holds it back.
+pub const HELD_BY_PAUSE: &str = "Held while automation is paused";
 const PAUSE_SETTING: &str = "automation_paused";
 const PARTITION_SETTING: &str = "partition";
 
 /// Who paused all automation, and when, if it is paused.
 pub async fn pause(db: &mut Db) -> Result<Option<Pause>> {
     Ok(db.setting(PAUSE_SETTING).await?.flatten())
+}
+
+/// Whether the pause is the one that a restore began, which also holds webhooks.
+pub async fn is_paused_by_restore(db: &mut Db) -> Result<bool> {
+    Ok(pause(db).await?.is_some_and(|pause| pause.by == thenward_ca::RESTORE))
 }
 
 pub async fn set_pause(write: &mut Write, pause: Option<&Pause>) -> Result<()> {
@@ -33,5 +40,5 @@ pub async fn reason(db: &mut Db) -> Result<Option<&'static str>> {
     if partition(db).await?.is_some() {
         return Ok(Some("Held while a partition is suspected"));
     }
-    Ok(pause(db).await?.map(|_| "Held while automation is paused"))
+    Ok(pause(db).await?.map(|_| HELD_BY_PAUSE))
 }

@@ -11,6 +11,7 @@ use thenward_model::executions::execution::ExecutionId;
 use thenward_model::executions::workflow::template::{self, Reference};
 use thenward_model::executions::workflow::{Rollout, as_text};
 use thenward_model::fleet::selector::{Attribute, FactPath, Selector};
+use thenward_model::fleet::value::SortKey;
 use thenward_store::Write;
 
 /// A step's request for its nodes. It is made in one transaction, and answered outside the writer lock.
@@ -110,16 +111,16 @@ impl Attributes {
         paths.collect()
     }
 
-    /// A node with its values of the two attributes. A value that the node lacks is empty.
+    /// A node with its values of the two attributes.
     pub fn candidate(&self, SelectedNode { node, facts }: &SelectedNode) -> Candidate {
         // The facts are in the order of `fact_paths`.
         let mut facts = facts.iter();
         let mut value_of = |attribute: &Option<Attribute>| match attribute.as_ref()? {
-            Attribute::Own(property) => property.of(node).map(str::to_owned),
-            Attribute::Fact(_) => facts.next()?.as_ref().map(as_text),
+            Attribute::Own(property) => property.of(node).map(Value::from),
+            Attribute::Fact(_) => facts.next()?.clone(),
         };
-        let group = value_of(&self.group).unwrap_or_default();
-        let rank = value_of(&self.rank).unwrap_or_default();
+        let group = value_of(&self.group).as_ref().map(as_text).unwrap_or_default();
+        let rank = value_of(&self.rank).as_ref().and_then(SortKey::of);
         Candidate { node: Target { id: node.id, name: node.name.clone() }, group, rank }
     }
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use thenward_core::tasks::Task;
 use thenward_core::{Core, Result};
-use thenward_engine::JOB_REPORT_GRACE;
+use thenward_engine::{Engine, JOB_REPORT_GRACE};
+use thenward_model::core::clock::{self, ClockWatch};
 use tokio::time::Instant;
 
 use crate::Executor;
@@ -22,11 +23,12 @@ pub struct Timers {
     last_round: Instant,
     /// Whether this server or its database has been away, so that agents could not report.
     was_away: bool,
+    clock: ClockWatch,
 }
 
 impl Timers {
     pub fn new(core: Arc<Core>, executor: Arc<Executor>) -> Self {
-        Self { core, executor, last_round: Instant::now(), was_away: false }
+        Self { core, executor, last_round: Instant::now(), was_away: false, clock: ClockWatch::default() }
     }
 
     async fn wake_due(&mut self) -> Result<()> {
@@ -38,6 +40,10 @@ impl Timers {
             self.was_away = false;
         }
         let now = self.core.now();
+        if self.clock.may_have_gone_back(now) {
+            self.set_timers_back().await?;
+        }
+        self.clock.note(now);
         let turns = self.core.read().turns_due(now, MAX_TURNS_PER_ROUND).await?;
         let executions = self.core.read().executions_due(now).await?;
         if turns.is_empty() && executions.is_empty() && self.executor.context().damaged.is_empty() {
@@ -51,6 +57,26 @@ impl Timers {
             // Each turn is read just before it is woken, because waking one can end the others of its step.
             if let Some(turn) = driver.turn(place).await? {
                 driver.input_turn(turn, |engine, turn| engine.handle_wake(turn)).await?;
+            }
+        }
+        driver.commit_and_queue().await
+    }
+
+    /// Corrects the timers that were set while the clock ran ahead.
+    async fn set_timers_back(&self) -> Result<()> {
+        let far_ahead = self.core.now() + clock::TOLERANCE;
+        let executions = self.core.read().executions_due_after(far_ahead).await?;
+        let turns = self.core.read().turns_changed_after(far_ahead).await?;
+        if executions.is_empty() && turns.is_empty() {
+            return Ok(());
+        }
+        let mut driver = self.executor.begin().await?;
+        for execution in executions {
+            driver.input(execution, Engine::handle_clock_set_back).await?;
+        }
+        for place in turns {
+            if let Some(turn) = driver.turn(place).await? {
+                driver.input_turn(turn, Engine::handle_turn_ahead).await?;
             }
         }
         driver.commit_and_queue().await

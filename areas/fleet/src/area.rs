@@ -6,7 +6,6 @@ use std::time::Duration;
 use chrono::TimeDelta;
 use thenward_core::tasks::Task;
 use thenward_core::{Core, Result};
-use thenward_model::fleet::node::SILENT_AFTER;
 
 use crate::following::{CutOver, FollowedPuppetDb, ImportTask, Importer};
 use crate::index::{FactPaths, IndexTask};
@@ -14,15 +13,15 @@ use crate::ingest::Intake;
 use crate::notices::Notices;
 use crate::puppetdb::QueryEngine;
 use crate::{
-    CertificateChecks, Collections, Ingest, NodeIndex, NodeWriter, Nodes, NoticeQueues, PuppetDb, Roles, Sources,
-    Timeline, Upstream,
+    CertificateChecks, Collections, Ingest, NodeIndex, NodeWriter, Nodes, NoticeQueues, PuppetDb, Roles,
+    SelectorAdvisor, Sources, Timeline, Upstream,
 };
 
 pub struct FleetSettings {
     /// How long runs are kept.
     pub retention: TimeDelta,
-    /// A node is silent once it has had no run for this long.
-    pub silent_after: TimeDelta,
+    /// A node is silent once it has had no run for this long. With `None`, each node's own interval decides.
+    pub silent_after: Option<TimeDelta>,
     /// The PuppetDB to import from, if there is one.
     pub upstream: Option<Box<dyn Upstream>>,
     /// The wait between two rounds of importing.
@@ -35,7 +34,7 @@ impl Default for FleetSettings {
     fn default() -> Self {
         Self {
             retention: TimeDelta::days(14),
-            silent_after: SILENT_AFTER,
+            silent_after: None,
             upstream: None,
             follow_interval: Duration::from_secs(30),
             is_beside_puppetdb: false,
@@ -46,6 +45,7 @@ impl Default for FleetSettings {
 /// The fleet's use cases, the types that higher areas use, and the fleet's background tasks.
 pub struct FleetArea {
     pub index: Arc<NodeIndex>,
+    pub advisor: Arc<SelectorAdvisor>,
     pub collections: Arc<Collections>,
     pub notice_queues: Arc<NoticeQueues>,
     pub nodes: Arc<Nodes>,
@@ -74,6 +74,7 @@ impl FleetArea {
 
         let index = NodeIndex::new(core.clone(), followed.clone(), silent_after);
         let fact_paths = FactPaths::new(core.clone(), index.clone());
+        let advisor = SelectorAdvisor::new(index.clone(), fact_paths.clone());
         let engine = QueryEngine::new(core.clone(), index.clone());
         let intake = Intake::new(core.clone(), node_writer.clone(), certificates.clone());
         let notices = Notices::new(core.clone(), node_writer.clone());
@@ -90,15 +91,23 @@ impl FleetArea {
             .is_configured()
             .then(|| Importer::new(core.clone(), followed.clone(), index.clone(), intake.clone(), retention));
         let cut_over = CutOver::new(core.clone(), followed.clone(), engine.clone());
-        let nodes = Nodes::new(core.clone(), index.clone(), fact_paths.clone(), collections.clone());
+        let nodes = Nodes::new(core.clone(), index.clone(), fact_paths.clone(), advisor.clone(), collections.clone());
 
         Ok(Self {
-            roles: Roles::new(core.clone(), index.clone(), node_writer, certificates.clone(), nodes.clone()),
+            roles: Roles::new(
+                core.clone(),
+                index.clone(),
+                node_writer,
+                certificates.clone(),
+                advisor.clone(),
+                nodes.clone(),
+            ),
             timeline: Timeline::new(core.clone(), index.clone()),
             ingest: Ingest::new(core.clone(), intake.clone(), notices, certificates),
             puppetdb: PuppetDb::new(core.clone(), engine, intake),
             sources: Sources::new(core, index.clone(), followed, cut_over, notice_queues.clone(), retention),
             index,
+            advisor,
             collections,
             notice_queues,
             nodes,

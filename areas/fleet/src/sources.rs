@@ -73,6 +73,8 @@ impl Sources {
     /// Makes a token for one node, or a shared token. Only this answer has the token's text.
     pub async fn create_chef_token(&self, actor: &Actor, node: Option<&str>) -> Result<ChefToken> {
         let who = actor.require(Permission::Administer)?;
+        let node = node.map(str::to_ascii_lowercase);
+        let node = node.as_deref();
         if let Some(node) = node {
             check_node_name(node)?;
         }

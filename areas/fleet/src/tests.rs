@@ -118,7 +118,7 @@ async fn editing_a_role_moves_the_nodes_that_its_rule_matches() {
     let actor = Actor::CommandLine;
     let roles = RoleEdit::read_all(&actor, r#"{ "web": { "match": "facts.tier = \"web\"" } }"#).unwrap();
 
-    let change = fixture.fleet.roles.edit_roles(&actor, &RoleEdit::Put(roles)).await.unwrap();
+    let change = fixture.fleet.roles.edit_roles(&actor, &RoleEdit::Put(roles), false).await.unwrap();
 
     assert_eq!(change.roles, ["web"]);
     assert_eq!(change.moves.total, 1);

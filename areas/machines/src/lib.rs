@@ -8,6 +8,7 @@
 
 mod groups;
 mod health;
+pub mod held;
 mod machines;
 mod plans;
 mod probes;
@@ -90,9 +91,10 @@ impl MachinesArea {
                 probes.clone(),
                 plans.clone(),
                 resizer.clone(),
+                executor.clone(),
                 group_statuses.clone(),
             ),
-            health_checks: HealthChecks::new(core.clone(), index.clone(), plans.clone()),
+            health_checks: HealthChecks::new(core.clone(), index.clone(), executor.clone(), plans.clone()),
             machine_writer: MachineWriter::new(executor.clone(), provisioner.clone(), registry),
             healer: Healer::new(core.clone(), index.clone(), executor, plans),
             core,

@@ -177,6 +177,19 @@ impl PreparedExecution {
     }
 }
 
+/// The words that end the event for a deleted group or check, if that had executions under way.
+pub(crate) fn describe_cancelled(executions: &[ExecutionId]) -> String {
+    let numbers: Vec<_> = executions.iter().map(|id| format!("#{id}")).collect();
+    if numbers.is_empty() {
+        return String::new();
+    }
+    format!(
+        ". Execution {} was cancelled. A node that it had drained stays so, and one that it had decommissioned is \
+         still destroyed",
+        numbers.join(" and ")
+    )
+}
+
 fn only_online(nodes: SelectorText) -> SelectorText {
     nodes.and(SelectorText::equals("presence", "online"))
 }

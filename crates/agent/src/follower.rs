@@ -27,6 +27,10 @@ pub struct Follower {
 impl Follower {
     /// Starts the job unless the journal has it, then follows it.
     pub async fn run(self, order: Order, settings: &JobSettings) -> anyhow::Result<()> {
+        if let Err(error) = self.entry.reserve() {
+            let outcome = order.action.map_or_else(Outcome::failed, |_| supervisor::cannot_record(&self.entry, &error));
+            return Ok(self.outbox.send(FromAgent::Finished { job: self.job, outcome }).await?);
+        }
         let mut supervisor = None;
         if let Err(reason) = &order.action {
             self.entry.decline(&Outcome::failed(reason))?;

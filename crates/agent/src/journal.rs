@@ -23,6 +23,8 @@ use crate::files::{list_folder, write_private};
 
 /// How long an entry is kept. This is longer than any job may take, so that no order for it can still be on its way.
 const RETENTION: Duration = Duration::from_secs(30 * 86_400);
+/// The disk space that is set aside for a job's outcome before the job is claimed. Most outcomes are far smaller.
+const RESERVED_BYTES: usize = 16 << 10;
 const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(10);
 const MAX_CANCEL_POLLS: usize = 500;
 
@@ -33,6 +35,7 @@ const OUTPUT: &str = "output";
 const RESULT: &str = "result.json";
 const REBOOT: &str = "reboot.json";
 const CANCEL: &str = "cancel";
+const RESERVE: &str = "reserve";
 
 /// The folder of all jobs' entries.
 #[derive(Clone)]
@@ -84,9 +87,11 @@ impl Journal {
     }
 
     /// Removes the entries that are older than [`RETENTION`].
+    ///
+    /// An entry that still has its output stays. Its job may be under way, with a clock that has jumped ahead.
     pub fn prune(&self) {
         for entry in self.entries() {
-            if entry.age().is_some_and(|age| age > RETENTION) {
+            if entry.age().is_some_and(|age| age > RETENTION) && !entry.output_path().exists() {
                 fs::remove_dir_all(entry.folder).ok();
             }
         }
@@ -147,6 +152,16 @@ impl Entry {
         Ok(lock)
     }
 
+    /// Sets disk space aside for the job's outcome, unless the job is claimed or has that space already.
+    pub fn reserve(&self) -> io::Result<()> {
+        let reserve = self.file(RESERVE);
+        if self.file(CLAIMED).exists() || reserve.metadata().is_ok_and(|file| file.len() == RESERVED_BYTES as u64) {
+            return Ok(());
+        }
+        fs::create_dir_all(&self.folder)?;
+        fs::write(reserve, [0; RESERVED_BYTES])
+    }
+
     /// Claims the job. It returns true to exactly one caller, ever.
     pub fn claim(&self) -> io::Result<bool> {
         fs::create_dir_all(&self.folder)?;
@@ -168,11 +183,13 @@ impl Entry {
 
     /// Stores the job's outcome.
     pub fn finish(&self, outcome: &Outcome) -> io::Result<()> {
+        fs::remove_file(self.file(RESERVE)).ok();
         write_private(&self.file(RESULT), serde_json::to_vec(outcome)?)
     }
 
     /// Ends a job that has not started, so that it never will. Does nothing to one that has.
     pub fn decline(&self, outcome: &Outcome) -> io::Result<()> {
+        self.reserve()?;
         if self.claim()? { self.finish(outcome) } else { Ok(()) }
     }
 

@@ -21,6 +21,7 @@ use crate::renewal::Credentials;
 /// The first argument of a process that is a supervisor. The second is its job's folder in the journal.
 pub const FLAG: &str = "--supervise";
 const RUN_LOCK_POLL_INTERVAL: Duration = Duration::from_millis(5);
+const STORE_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Everything that a supervisor is given besides its order.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -55,14 +56,27 @@ pub async fn run(folder: PathBuf) -> anyhow::Result<()> {
     if !entry.claim()? {
         return Ok(());
     }
-    let host = Arc::new(Local::for_job(entry.clone(), settings.credentials));
-    let output = Output::new(File::create(entry.output_path())?);
-    let job = Job::new(host, settings.tools, output, received_at + order.finish_within);
+    let outcome = match File::create(entry.output_path()) {
+        Ok(file) => {
+            let host = Arc::new(Local::for_job(entry.clone(), settings.credentials));
+            Job::new(host, settings.tools, Output::new(file), received_at + order.finish_within).perform(order).await
+        }
+        Err(error) => Some(cannot_record(&entry, &error)),
+    };
     // A reboot has no outcome yet. The journal works that out from the boot id.
-    if let Some(outcome) = job.perform(order).await {
-        entry.finish(&outcome)?;
+    if let Some(outcome) = outcome {
+        // Only this process knows the outcome, so it lives on, and keeps its lock, until the disk has room for it.
+        while entry.finish(&outcome).is_err() && entry.folder.exists() {
+            tokio::time::sleep(STORE_RETRY_INTERVAL).await;
+        }
     }
     Ok(())
+}
+
+/// The outcome of a job that was not started because its entry in the journal cannot be written.
+pub fn cannot_record(entry: &Entry, error: &io::Error) -> Outcome {
+    let journal = entry.folder.parent().unwrap_or(&entry.folder).display();
+    Outcome::failed(format!("The job did not start, because the agent cannot write to {journal}: {error}"))
 }
 
 /// Takes the lock that lets one job run at a time. Returns `None` if `start_by` passes or the job is cancelled first.

@@ -9,6 +9,7 @@ use thenward_model::departure::Partition;
 use thenward_model::fleet::node::NodeId;
 
 use crate::rows::Time;
+use thenward_model::core::clock::is_ahead;
 
 /// Fewer absent nodes than this are never taken for a partition.
 const MIN_PARTITION_SIZE: usize = 3;
@@ -119,8 +120,10 @@ impl AbsenceDetector {
         now: Time,
         informed_until: Time,
     ) -> Findings {
+        self.set_back_to(now);
         let healed_at = self.healed_at;
-        let is_offline = |node: &AbsentNode| node.left_at.is_some_and(|at| at.max(healed_at) + settings.grace <= now);
+        let is_past_grace = |left_at: Time| left_at.max(healed_at) + settings.grace <= now || is_ahead(left_at, now);
+        let is_offline = |node: &AbsentNode| node.left_at.is_some_and(is_past_grace);
         let is_expired = |node: &AbsentNode| {
             let Some(time_to_live) = node.time_to_live else { return false };
             let recovered_at = healed_at + time_to_live.min(RECOVERY_PERIOD);
@@ -171,6 +174,20 @@ impl AbsenceDetector {
             *self = Self { healed_at: now, confirmed_at: self.confirmed_at, ..Self::default() };
         }
         findings
+    }
+
+    /// Brings back to `now` the times that were noted while the clock ran ahead.
+    fn set_back_to(&mut self, now: Time) {
+        if is_ahead(self.last_suspected_at, now) {
+            // The nodes only seemed to have gone quiet. Any that really have are found again.
+            self.hidden.clear();
+        }
+        let since = self.partition.as_mut().map(|partition| &mut partition.since);
+        for at in [&mut self.last_suspected_at, &mut self.healed_at, &mut self.confirmed_at].into_iter().chain(since) {
+            if is_ahead(*at, now) {
+                *at = now;
+            }
+        }
     }
 
     /// Adds the nodes to a suspected partition, if there are at least `threshold` of them.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use thenward_model::executions::workflow::Trigger;
 
 use crate::rows::Time;
+use thenward_model::core::clock::is_ahead;
 
 /// A chain of this many executions, each started by what the one before it did, is taken for a loop.
 pub const MAX_CHAIN_LENGTH: u32 = 10;
@@ -77,6 +78,15 @@ impl Pace {
     /// Whether every pending event ends a chain of executions so long that it is taken for a loop.
     pub fn is_looping(&self) -> bool {
         self.burst.is_some_and(|burst| burst.depth >= MAX_CHAIN_LENGTH)
+    }
+
+    /// Brings back to `now` the times that were noted while the clock ran ahead. Starts from then no longer count.
+    pub fn set_back_to(&mut self, now: Time) {
+        if let Some(burst) = &mut self.burst {
+            burst.first_at = burst.first_at.min(now);
+            burst.last_at = burst.last_at.min(now);
+        }
+        self.starts.retain(|at| !is_ahead(*at, now));
     }
 
     /// Records a start, for the rate limit.

@@ -116,6 +116,8 @@ impl Engine {
     }
 
     /// Retries or skips one node of a step. A failed execution becomes paused, so its other nodes wait for a resume.
+    ///
+    /// An execution that succeeded by tolerating the node's failure runs again until that node is dealt with.
     pub fn handle_remedy(
         &mut self,
         mut turn: Turn,
@@ -157,7 +159,7 @@ impl Engine {
     /// Fails if the state of the execution, the step or the turn does not allow the remedy.
     fn check_remedy(&self, turn: &Turn, remedy: StepNodeAction) -> Result<(), Refusal> {
         let step = turn.step;
-        if matches!(self.execution.state, ExecutionState::Succeeded | ExecutionState::Cancelled) {
+        if self.execution.state == ExecutionState::Cancelled {
             return Err(Refusal::Ended(self.execution.state));
         }
         if self.is_cancelling_step(step) {
@@ -195,15 +197,16 @@ impl Engine {
         };
     }
 
-    /// Resets the steps that follow a step which is open again, and turns a failed execution into a paused one.
+    /// Resets the steps that follow a step which is open again, and opens an execution that has ended.
     ///
-    /// The pause is in the name of `pause_for`. With `None`, the execution runs on at the next poll.
+    /// A failed execution is paused in the name of `pause_for`. With `None`, it runs on at the next poll.
     fn reopen(&mut self, pause_for: Option<&str>) {
         while let Some(step) = (0..self.steps.len()).find(|step| self.needs_reset(*step)) {
             self.reset_step(step);
         }
-        if self.execution.state == ExecutionState::Failed {
-            self.execution.paused_by = pause_for.map(str::to_owned);
+        if self.execution.state.has_ended() {
+            let has_failed = self.execution.state == ExecutionState::Failed;
+            self.execution.paused_by = pause_for.filter(|_| has_failed).map(str::to_owned);
             self.execution.state = ExecutionState::Paused;
             self.execution.finished_at = None;
         }

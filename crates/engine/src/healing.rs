@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use thenward_model::machines::health::{CheckDefinition, Healing, Health, Repair};
 
 use crate::rows::Time;
+use thenward_model::core::clock::is_ahead;
 
 /// A node is flapping when it has changed between up and down this many times within the flapping window.
 const FLAPPING_CHANGES: usize = 4;
@@ -87,7 +88,7 @@ impl CheckState {
         }
 
         let window = MIN_FLAPPING_WINDOW.max(check.interval.0 * 20);
-        self.changes.retain(|at| *at + window > now);
+        self.changes.retain(|at| *at + window > now && !is_ahead(*at, now));
         let surplus = self.changes.len().saturating_sub(FLAPPING_CHANGES);
         self.changes.drain(..surplus);
 
@@ -105,6 +106,15 @@ impl CheckState {
             Some(false) => Health::Failing,
             None => Health::Unknown,
         };
+    }
+
+    /// Records that the check could not be made. A node that was passing is no longer known to be.
+    pub fn note_unclear(&mut self) {
+        if self.health == Health::Passing {
+            self.health = Health::Unknown;
+            self.is_up = None;
+            self.reset_streak();
+        }
     }
 
     /// Starts the count of equal results again. Results say nothing while something else is working on the node.
@@ -161,7 +171,7 @@ impl HealingState {
             state.was_unreachable = !circumstances.is_reachable;
             return Some(HealingDecision::GiveUp);
         };
-        self.tries.retain(|at| *at + period.0 > now);
+        self.tries.retain(|at| *at + period.0 > now && !is_ahead(*at, now));
         if self.tries.len() >= *budget as usize {
             self.is_stopped = true;
             return Some(HealingDecision::OutOfBudget);

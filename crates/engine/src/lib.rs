@@ -24,6 +24,7 @@
 
 pub mod absence;
 pub mod burst;
+mod clock;
 mod control;
 mod engine;
 pub mod healing;

@@ -1,10 +1,10 @@
 //! Sorts a step's nodes into waves. A preview and an execution use the same plan.
 
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use thenward_model::core::text::count;
 use thenward_model::executions::workflow::Rollout;
+use thenward_model::fleet::value::SortKey;
 
 use crate::rows::Target;
 
@@ -14,8 +14,8 @@ pub struct Candidate {
     pub node: Target,
     /// The node's value of the step's `per`. Each group is split into batches separately.
     pub group: String,
-    /// The node's value of the step's `order`.
-    pub rank: String,
+    /// The node's value of the step's `order`. A node that has none comes first.
+    pub rank: Option<SortKey>,
 }
 
 /// A node's place in the plan of a step.
@@ -36,7 +36,7 @@ pub struct Planned {
 pub fn plan(rollout: &Rollout, mut candidates: Vec<Candidate>) -> Vec<Planned> {
     let descending = rollout.order.as_ref().is_some_and(|order| order.descending);
     candidates.sort_by(|left, right| {
-        let ascending = compare_ranks(&left.rank, &right.rank);
+        let ascending = left.rank.cmp(&right.rank);
         let by_rank = if descending { ascending.reverse() } else { ascending };
         by_rank.then_with(|| left.node.name.cmp(&right.node.name))
     });
@@ -68,16 +68,6 @@ pub fn why_infeasible(rollout: &Rollout, planned: &[Planned]) -> Option<String> 
     let (group, size) = sizes.into_iter().find(|(_, size)| minimum.at_least(*size) >= *size)?;
     let place = rollout.per.as_ref().map(|per| format!(" with {per} “{group}”")).unwrap_or_default();
     Some(format!("With min_healthy at {minimum}, none of the {}{place} may be taken down", count(size, "node")))
-}
-
-/// Compares two values of a step's `order`. Numbers compare as numbers, and sort after any other text.
-fn compare_ranks(left: &str, right: &str) -> Ordering {
-    match (left.parse::<f64>(), right.parse::<f64>()) {
-        (Ok(left), Ok(right)) => left.total_cmp(&right),
-        (Ok(_), Err(_)) => Ordering::Greater,
-        (Err(_), Ok(_)) => Ordering::Less,
-        (Err(_), Err(_)) => left.cmp(right),
-    }
 }
 
 /// Counts how often each group's name occurs.

@@ -251,7 +251,9 @@ impl Engine {
         } else if row.tally.cancelled + row.tally.not_started > 0 {
             self.end_step(step, StepState::Cancelled, Some("The execution was cancelled".into()));
         } else {
-            self.end_step(step, StepState::Succeeded, failures.map(|failures| format!("Tolerated: {failures}")));
+            let tolerated = failures.map(|failures| format!("Tolerated: {failures}"));
+            let remarks: Vec<_> = tolerated.into_iter().chain(self.rollout(step).describe_not_tried()).collect();
+            self.end_step(step, StepState::Succeeded, (!remarks.is_empty()).then(|| remarks.join(". ")));
         }
     }
 }

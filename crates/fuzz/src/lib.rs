@@ -128,8 +128,8 @@ fn query(input: &[u8]) -> bool {
 
 /// Checks that any YAML which can be imported as a role survives an export and another import.
 fn role(input: &[u8]) -> bool {
-    let Ok(value) = yaml::read(&text(input)) else { return false };
-    assert_eq!(yaml::read(&yaml::write(&value)), Ok(value), "what is exported is imported unchanged");
+    let Ok(value) = thenward_model::yaml::read::<serde_json::Value>(&text(input)) else { return false };
+    assert_eq!(thenward_model::yaml::read(&yaml::write(&value)), Ok(value), "what is exported is imported unchanged");
     true
 }
 

@@ -6,11 +6,13 @@ use serde::{Deserialize, Serialize};
 use crate::core::list::List;
 
 words! {
-    /// The state of a machine according to its cloud. A `parked` machine is stopped in a warm pool, and still exists.
+    /// The state of a machine according to its cloud. A `parked` machine is stopped in a warm pool, and still exists. A
+    /// `terminating` one still runs, while a lifecycle hook waits.
     pub enum MachineState {
         Launched,
         /// The machine is stopped in a warm pool, and still exists.
         Parked,
+        Terminating,
         Terminated,
     }
 }

@@ -3,7 +3,7 @@
 //! Each area of the server has a module of the same name here. `departure`, `overview` and `search` span several areas.
 //! The doc comments of types that derive `ToSchema` or `IntoParams` become the API's reference.
 //!
-//! This crate does no I/O, and its types compile to wasm. Parsing selectors and workflow files, which only the server
+//! This crate does no I/O, and its types compile to wasm. Parsing selectors and YAML files, which only the server
 //! does, is behind the `check` feature.
 
 #[macro_use]
@@ -19,6 +19,8 @@ pub mod fleet;
 pub mod machines;
 pub mod overview;
 pub mod search;
+#[cfg(feature = "check")]
+pub mod yaml;
 
 /// A JSON object, such as a node's facts or a task's parameters.
 pub type JsonObject = serde_json::Map<String, serde_json::Value>;

@@ -56,7 +56,7 @@ async fn measure(store: Store, nodes: usize) -> Timings {
         sessions.push(connect(services, format!("n{number}")).await);
     }
     let file = "steps: { all: { nodes: name ~ '.', start_within: 1h, timeout: 2h, do: { task: nothing } } }";
-    services.workflows.save_workflow(&Actor::CommandLine, "w", file, None).await.unwrap();
+    services.workflows.save_workflow(&Actor::CommandLine, "w", file, &Default::default()).await.unwrap();
     let started = Instant::now();
     services.executions.start_execution(&Actor::CommandLine, "w", Default::default(), None).await.unwrap();
     let start = started.elapsed();

@@ -16,11 +16,11 @@ use thenward_pki::Key;
 use thenward_store::Store;
 
 use crate::areas::{AreaSettings, Areas};
-use crate::departures::AbsenceTask;
+use crate::departures::{AbsenceTask, Reviewer};
 use crate::retention::{RetentionPeriods, RetentionTask};
 use crate::{
-    Backups, Dashboard, Departures, DnsSettings, EventLog, Monitoring, Previews, Search, ServiceDiscovery, Services,
-    Settings, UseCases, backups,
+    Backups, Dashboard, Departures, DnsSettings, EventLog, Monitoring, Pauses, Previews, Search, SelectorReview,
+    ServiceDiscovery, Services, Settings, UseCases, backups,
 };
 
 /// What the server's wiring, the command line and tests hold. A request handler gets only [`Self::services`], since
@@ -59,13 +59,14 @@ impl Application {
             providers: settings.providers,
         };
         let areas = Areas::open(core.clone(), own_ca, area_settings).await?;
+        let reviewer = Reviewer::new(&areas, settings.absence, settings.decommissions_terminated);
         Ok(Self {
-            services: Services::new(use_cases(&areas, settings.url, settings.dns)),
+            services: Services::new(use_cases(&areas, reviewer.clone(), settings.url, settings.dns)),
             tls: areas.ca.tls.clone(),
             expiries: areas.ca.expiries.clone(),
             ssh_hosts: areas.executions.ssh_hosts.clone(),
             notice_queues: areas.fleet.notice_queues.clone(),
-            absences: AbsenceTask::new(&areas, settings.absence, settings.decommissions_terminated),
+            absences: AbsenceTask::new(&areas, settings.absence, reviewer),
             retention: RetentionTask::new(core.clone(), periods),
             core,
             areas,
@@ -123,7 +124,7 @@ impl Application {
 }
 
 /// Collects the areas' use cases, and builds those that span areas. `url` is where people reach the pages.
-fn use_cases(areas: &Areas, url: String, dns: Option<DnsSettings>) -> UseCases {
+fn use_cases(areas: &Areas, reviewer: Reviewer, url: String, dns: Option<DnsSettings>) -> UseCases {
     let Areas { core, fleet, ca, executions, automation, machines, .. } = areas;
     UseCases {
         servers: areas.servers.clone(),
@@ -160,6 +161,8 @@ fn use_cases(areas: &Areas, url: String, dns: Option<DnsSettings>) -> UseCases {
 
         events: EventLog::new(areas),
         departures: Departures::new(areas),
+        pauses: Pauses::new(areas, reviewer),
+        selector_review: SelectorReview::new(areas),
         previews: Previews::new(areas),
         overview: Dashboard::new(areas),
         search: Search::new(areas),

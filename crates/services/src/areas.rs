@@ -66,6 +66,7 @@ impl Areas {
             core: core.clone(),
             settings: settings.executions,
             index: fleet.index.clone(),
+            advisor: fleet.advisor.clone(),
             node_writer: node_writer.clone(),
             verifier: verifier.clone(),
             bootstrap: ca.bootstrap.clone(),

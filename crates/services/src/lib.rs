@@ -16,9 +16,11 @@ mod discovery;
 mod events;
 mod monitoring;
 mod overview;
+mod pauses;
 mod previews;
 mod retention;
 mod search;
+mod selector_review;
 mod services;
 mod settings;
 
@@ -32,7 +34,8 @@ pub use thenward_core::servers::{Heartbeat, Membership, ServerNames, Servers, di
 pub use thenward_core::{Actor, Core, Error, Result, secret, tasks};
 pub use thenward_engine::absence::AbsenceSettings;
 pub use thenward_executions::{
-    AgentSession, Agents, ExecutionSettings, Executions, HostContact, Hosts, Prompt, SshHosts, Workflows, diff,
+    AgentSession, Agents, ExecutionSettings, Executions, HostContact, Hosts, Prompt, SaveOptions, SshHosts, Workflows,
+    diff,
 };
 pub use thenward_fleet::{
     ChefSender, FleetSettings, Ingest, IngestMetrics, Nodes, NoticeQueues, Parent, PuppetDb, RoleEdit, Roles, Sources,
@@ -47,7 +50,9 @@ pub use self::discovery::{DnsSettings, NameService, ServiceDiscovery};
 pub use self::events::EventLog;
 pub use self::monitoring::{Metric, Monitoring, Unhealthy};
 pub use self::overview::Dashboard;
+pub use self::pauses::Pauses;
 pub use self::previews::Previews;
 pub use self::search::Search;
+pub use self::selector_review::{ReviewedSelector, SelectorReview};
 pub use self::services::{Services, UseCases};
 pub use self::settings::Settings;

@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::{DateTime, TimeDelta, Utc};
 use thenward_core::tasks::Task;
 use thenward_core::{Core, Result};
+use thenward_model::core::clock::believed_time;
 use thenward_store::{Cursor, Db};
 
 /// The wait between rounds, unless a retention period is shorter.
@@ -16,6 +17,8 @@ const MAX_BACKOFF: Duration = Duration::from_secs(30);
 const MAX_REJECTED_REQUESTS: u32 = 20_000;
 /// A cloud's notice about a machine is kept until no queue can deliver it again.
 const NOTICE_RETENTION: TimeDelta = TimeDelta::days(15);
+/// The setting that holds the time, in milliseconds, by which the last round judged ages.
+const BELIEVED_TIME_KEY: &str = "retention_time";
 
 /// How long each kind of data is kept.
 #[derive(Clone, Copy)]
@@ -33,6 +36,8 @@ pub struct RetentionPeriods {
 pub struct RetentionTask {
     core: Arc<Core>,
     periods: RetentionPeriods,
+    /// When the believed time was last stored, by the monotonic clock.
+    believed_at: Option<Instant>,
 }
 
 #[async_trait::async_trait]
@@ -42,11 +47,11 @@ impl Task for RetentionTask {
     }
 
     async fn run(&mut self) -> Result<Duration> {
-        let before = self.core.now() - self.periods.runs;
-        self.prune_small_tables(before).await?;
-        self.prune_history(before).await?;
-        self.prune_events().await?;
-        self.prune_executions().await?;
+        let now = self.advance_believed_time().await?;
+        self.prune_small_tables(now).await?;
+        self.prune_history(now).await?;
+        self.prune_events(now).await?;
+        self.prune_executions(now).await?;
         self.prune_unused_resources().await?;
 
         let shortest_period = self.periods.runs.min(self.periods.events);
@@ -60,20 +65,35 @@ impl Task for RetentionTask {
 
 impl RetentionTask {
     pub fn new(core: Arc<Core>, periods: RetentionPeriods) -> Self {
-        Self { core, periods }
+        Self { core, periods, believed_at: None }
+    }
+
+    /// Gives the time by which ages are judged. It does not follow a clock that leaps ahead.
+    async fn advance_believed_time(&mut self) -> Result<DateTime<Utc>> {
+        let mut write = self.core.write().await?;
+        let instant = self.core.instant();
+        let elapsed = TimeDelta::from_std(instant - self.believed_at.unwrap_or(instant)).unwrap_or_default();
+        let earlier = write.setting(BELIEVED_TIME_KEY).await?.and_then(DateTime::from_timestamp_millis);
+        let believed = earlier.map_or(write.now(), |earlier| believed_time(earlier, elapsed, write.now()));
+        // A clock that is behind deletes nothing early, and the time that it shows must not be believed afterwards.
+        write.setting_put(BELIEVED_TIME_KEY, &believed.max(earlier.unwrap_or(believed)).timestamp_millis()).await?;
+        write.commit().await?;
+        self.believed_at = Some(instant);
+        Ok(believed)
     }
 
     /// Prunes the tables for which one transaction is enough.
-    async fn prune_small_tables(&self, before: DateTime<Utc>) -> Result<()> {
+    async fn prune_small_tables(&self, now: DateTime<Utc>) -> Result<()> {
         let mut write = self.core.write().await?;
         write.requests_forget(MAX_REJECTED_REQUESTS).await?;
-        write.group_samples_forget(before).await?;
-        write.notices_forget(self.core.now() - NOTICE_RETENTION).await?;
+        write.group_samples_forget(now - self.periods.runs).await?;
+        write.notices_forget(now - NOTICE_RETENTION).await?;
         Ok(write.commit().await?)
     }
 
-    /// Deletes runs and the rest of the fleet's history from before `before`, and the audit log's old entries.
-    async fn prune_history(&self, before: DateTime<Utc>) -> Result<()> {
+    /// Deletes runs and the rest of the fleet's history, and the audit log's old entries.
+    async fn prune_history(&self, now: DateTime<Utc>) -> Result<()> {
+        let before = now - self.periods.runs;
         loop {
             let runs = self.core.read().runs_expired(before).await?;
             let mut write = self.core.write().await?;
@@ -82,7 +102,7 @@ impl RetentionTask {
             other_rows += write.run_counts_forget(before).await?;
             other_rows += write.deliveries_forget(before).await?;
             if let Some(period) = self.periods.audit {
-                other_rows += write.audit_forget(self.core.now() - period).await?;
+                other_rows += write.audit_forget(now - period).await?;
             }
             let had_code_version = write.code_version_forget(before).await?;
             write.commit().await?;
@@ -92,10 +112,10 @@ impl RetentionTask {
         }
     }
 
-    async fn prune_events(&self) -> Result<()> {
+    async fn prune_events(&self, now: DateTime<Utc>) -> Result<()> {
         loop {
             let mut write = self.core.write().await?;
-            let had_events = write.events_forget(self.core.now() - self.periods.events).await?;
+            let had_events = write.events_forget(now - self.periods.events).await?;
             if !had_events {
                 return Ok(());
             }
@@ -104,8 +124,8 @@ impl RetentionTask {
     }
 
     /// Looks for each old execution under the lock, since a failed one can be resumed at any moment.
-    async fn prune_executions(&self) -> Result<()> {
-        let before = self.core.now() - self.periods.events;
+    async fn prune_executions(&self, now: DateTime<Utc>) -> Result<()> {
+        let before = now - self.periods.events;
         let mut after = 0;
         loop {
             let mut write = self.core.write().await?;

@@ -104,7 +104,7 @@ impl Matches<'_> {
     }
 
     fn add_execution(&mut self, execution: Execution, rank: Rank) {
-        let about = format!("{}, {}", execution.workflow, execution.state);
+        let about = format!("{}, {}", execution.workflow, execution.state.describe(execution.failed_nodes));
         self.add(rank, FindKind::Execution, execution.id.to_string(), Some(about));
     }
 

@@ -11,7 +11,9 @@ use thenward_executions::{Agents, Executions, Hosts, Workflows};
 use thenward_fleet::{Ingest, Nodes, PuppetDb, Roles, Sources, Timeline};
 use thenward_machines::{Groups, HealthChecks, Machines};
 
-use crate::{Backups, Dashboard, Departures, EventLog, Monitoring, Previews, Search, ServiceDiscovery};
+use crate::{
+    Backups, Dashboard, Departures, EventLog, Monitoring, Pauses, Previews, Search, SelectorReview, ServiceDiscovery,
+};
 
 /// A handle to the [`UseCases`] that is cheap to clone.
 #[derive(Clone)]
@@ -56,6 +58,8 @@ pub struct UseCases {
 
     pub events: EventLog,
     pub departures: Departures,
+    pub pauses: Pauses,
+    pub selector_review: SelectorReview,
     pub previews: Previews,
     pub overview: Dashboard,
     pub search: Search,

@@ -38,15 +38,15 @@ launch() {
     { printf %b "$input"; } 9>&- | (cd / && exec timeout -k 10 "$seconds" "$@") >out 2>err 9>&- &
     echo $! >pid
     wait $!
-    echo $? >ending
+    echo $? 1<>ending
   ) </dev/null >/dev/null 2>&1 &
 }
 
-# send FILE FROM: prints the file from byte FROM, up to its first 2 MiB, and sets "size" to where that ends.
+# send FILE FROM MIB: prints the file from byte FROM, up to its first MIB MiB, and sets "size" to where that ends.
 send() {
   size=$2
   [ -s "$1" ] && size=$(wc -c <"$1")
-  [ "$size" -le 2097152 ] || size=2097152
+  [ "$size" -le $(($3 << 20)) ] || size=$(($3 << 20))
   [ "$size" -gt "$2" ] || return 0
   printf '%s ' "$1"
   head -c "$size" "$1" | tail -c "+$(($2 + 1))" | base64 -w0
@@ -58,8 +58,9 @@ follow() {
   out=0 err=0 ended=
   until [ "$ended" ]; do
     flock -s -w 0.5 lock true && ended=yes
-    send out "$out" && out=$size
-    send err "$err" && err=$size
+    # A task's result is read up to 16 MiB, and one that is larger must be seen to be so.
+    send out "$out" 17 && out=$size
+    send err "$err" 2 && err=$size
   done
   status=lost
   [ ! -s ending ] || read -r status <ending
@@ -83,9 +84,10 @@ run() {
   done
   enter
   exec 9>>lock
-  flock -n 9 && claim && launch "$@"
+  # The exit status later overwrites this word in place, which works even if the disk is full by then.
+  flock -n 9 && { [ -e claimed ] || echo lost >ending; } && claim && launch "$@"
   exec 9>&-
-  [ -e claimed ] || { echo "Cannot write to $path" >&2 && exit 1; }
+  [ -e claimed ] || { echo "Cannot write to $path. Its disk may be full" >&2 && exit 1; }
   echo started
   follow
 }

@@ -24,6 +24,8 @@ mod executions;
 mod fleet;
 mod gauges;
 mod machines;
+#[cfg(test)]
+mod migration_tests;
 mod retention;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
@@ -56,6 +58,7 @@ pub use self::fleet::record;
 pub use self::fleet::reports::ReportSearch;
 pub use self::fleet::runs::{Detail, RunDetails, RunRow, TouchedResource};
 pub use self::fleet::timeline::Slots;
+pub use self::fleet::versions::CodeResult;
 pub use self::machines::groups::{GroupRow, ScalingState};
 pub use self::machines::health::{CheckRow, HealthRow};
 pub use self::machines::records::{MachineFilter, MachineRow};

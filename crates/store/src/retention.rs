@@ -73,7 +73,9 @@ impl Write {
     /// Events that a trigger has yet to act on are kept.
     pub async fn events_forget(&mut self, before: DateTime<Utc>) -> Result<bool> {
         let from = self.events_deleted_up_to().await?;
-        let sql = "SELECT max(id) AS value FROM events WHERE id > $1 AND id <= $2 AND at < $3";
+        // The batch ends before the first event that is not old. A later one can seem old if the clock was behind.
+        let sql = "SELECT max(id) AS value FROM events WHERE id > $1 AND id <= coalesce(
+                       (SELECT min(id) - 1 FROM events WHERE id > $1 AND id <= $2 AND at >= $3), $2)";
         let to: Option<i64> = self.value(sql, params![from, from + 5 * i64::from(BATCH_SIZE), before]).await?;
         let Some(to) = to else { return Ok(false) };
         self.execute("DELETE FROM causes WHERE event_id <= $1 AND execution_id > 0", params![to]).await?;

@@ -44,12 +44,14 @@ struct MessageKind {
 /// The body of a `run_start` message.
 #[derive(Deserialize)]
 struct RawStart {
+    #[serde(deserialize_with = "lower_case")]
     node_name: String,
 }
 
 /// The body of a `run_converge` message, which Chef sends when a run ends.
 #[derive(Deserialize)]
 struct RawEnd {
+    #[serde(deserialize_with = "lower_case")]
     node_name: String,
     run_id: Option<String>,
     /// Chef's id for the machine.
@@ -125,7 +127,13 @@ pub fn sender(start: &[u8]) -> Option<String> {
         serde_json::Deserializer::from_str(rest).into_iter::<String>().next()?.ok()
     };
     // `node_name` comes after the node object, which may be most of the message, so the object's `name` is tried too.
-    value_after(&start, "node_name").or_else(|| value_after(start.split_once("\"node\":")?.1, "name"))
+    let name = value_after(&start, "node_name").or_else(|| value_after(start.split_once("\"node\":")?.1, "name"))?;
+    Some(name.to_ascii_lowercase())
+}
+
+/// Reads a node's name. Chef keeps a host name's capitals, and certificates and our agent have it in lower case.
+fn lower_case<'de, D: serde::Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    Ok(String::deserialize(from)?.to_ascii_lowercase())
 }
 
 impl RawEnd {
@@ -151,6 +159,7 @@ impl RawEnd {
             resources: Some(ResourceCounts {
                 total,
                 changed,
+                pending: 0,
                 failed: count(EventStatus::Failure),
                 skipped: count(EventStatus::Skipped),
             }),

@@ -31,7 +31,8 @@ pub fn read(body: &[u8]) -> Result<Option<MachineNotice>, Malformed> {
     };
     let state = match name.trim_start_matches("autoscaling:EC2_INSTANCE_") {
         "LAUNCH" | "LAUNCHING" | "EC2 Instance Launch Successful" => MachineState::Launched,
-        "TERMINATE" | "TERMINATING" | "EC2 Instance Terminate Successful" => MachineState::Terminated,
+        "TERMINATING" => MachineState::Terminating,
+        "TERMINATE" | "EC2 Instance Terminate Successful" => MachineState::Terminated,
         _ => return Ok(None),
     };
     let text = |value: &Value| value.as_str().map(str::to_owned);
@@ -66,7 +67,7 @@ mod tests {
         let launch = json!({ "EC2InstanceId": "i-1", "Event": "autoscaling:EC2_INSTANCE_LAUNCH" });
         for (body, state) in [
             (json!({ "Type": "Notification", "Message": launch.to_string() }), Some(MachineState::Launched)),
-            (lifecycle_hook("EC2"), Some(MachineState::Terminated)),
+            (lifecycle_hook("EC2"), Some(MachineState::Terminating)),
             (
                 event_bridge("EC2 Instance-terminate Lifecycle Action", lifecycle_hook("WarmPool")),
                 Some(MachineState::Parked),

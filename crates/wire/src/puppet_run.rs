@@ -55,6 +55,7 @@ impl PuppetRun {
             resources: self.resource_count("total").map(|total| ResourceCounts {
                 total,
                 changed: count("changed"),
+                pending: count("out_of_sync").saturating_sub(count("changed")).saturating_sub(count("failed")),
                 failed: count("failed").saturating_add(count("failed_to_restart")),
                 skipped: count("skipped"),
             }),

@@ -1,4 +1,4 @@
-//! Reads the YAML in which people write roles, and writes YAML for Puppet to read.
+//! Writes YAML for Puppet to read, and explains why Puppet's own YAML was not read.
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -6,29 +6,6 @@ use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::granit_parser::ErrorKind;
 use serde_saphyr::{DoubleQuoted, Error, ExternalMessageSource, SingleQuoted};
 use thenward_model::core::text::shorten;
-
-use crate::Malformed;
-
-const MAX_TEXT_BYTES: usize = 4 << 20;
-const MAX_VALUES: usize = 250_000;
-
-/// Reads YAML, which includes JSON. `0644`, `yes` and `off` are read as strings.
-pub fn read(text: &str) -> Result<Value, Malformed> {
-    let options = serde_saphyr::options! {
-        // The limit on aliases per anchor would refuse a hundred roles that share one anchor. The limits on size
-        // already bound how far aliases can expand.
-        budget: serde_saphyr::budget! {
-            max_nodes: MAX_VALUES, max_total_scalar_bytes: MAX_TEXT_BYTES, enforce_alias_anchor_ratio: false,
-        },
-        strict_booleans: true,
-        leading_zero_numbers_as_strings: true,
-        with_snippet: false,
-    };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
-        let size = format!("{} MiB and {MAX_VALUES} values", MAX_TEXT_BYTES >> 20);
-        Malformed(format!("This is not valid YAML: {}", explain(&error, &size)))
-    })
-}
 
 /// Says why YAML was not read. If a limit was exceeded, the message names that limit and not the library's internal
 /// counters. `size` describes the caller's limit on size.
@@ -106,6 +83,7 @@ fn needs_no_escape(character: char) -> bool {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+    use thenward_model::yaml::read;
 
     use super::*;
 
@@ -122,24 +100,5 @@ mod tests {
         let value = json!({ "80,443": ["80,443", "08:30", "no", ":a", "ntp::server"], "empty": {} });
         let expected = "\"80,443\":\n  - '80,443'\n  - '08:30'\n  - 'no'\n  - ':a'\n  - ntp::server\nempty: {}\n";
         assert_eq!(write(&value), expected);
-    }
-
-    #[test]
-    fn one_anchor_may_be_used_often_within_the_limits() {
-        let shared = |text: &str| format!("- &a {text}\n{}", "- *a\n".repeat(499));
-        assert_eq!(read(&shared("x")), Ok(json!(vec!["x"; 500])));
-        for (text, expected) in [
-            (shared(&"x".repeat(10_000)), "limit of 4 MiB"),
-            ("[".repeat(1000), "64 levels"),
-            ("- ".repeat(1000) + "x", "64 levels"),
-        ] {
-            let error = read(&text).unwrap_err().0;
-            assert!(error.contains(expected), "{error}");
-        }
-    }
-
-    #[test]
-    fn file_modes_and_on_or_off_are_read_as_strings() {
-        assert_eq!(read("\u{feff}mode: 0644\r\nswitch: off\r\n"), Ok(json!({ "mode": "0644", "switch": "off" })));
     }
 }

@@ -1,13 +1,14 @@
 //! `thenward nodes`.
 
-use thenward_model::core::list::List;
+use reqwest::{Method, RequestBuilder};
+use thenward_model::core::list::{List, Paging};
 use thenward_model::executions::workflow::as_text;
-use thenward_model::fleet::inventory::{ListedNode, View};
+use thenward_model::fleet::inventory::{ListedNode, NodeList, View};
 use thenward_model::fleet::node::{Node, NodeDetail};
 use thenward_model::fleet::run::Run;
 
 use super::client::{Client, path_segment};
-use super::output::{Format, print, table, table_with_headings, time};
+use super::output::{Format, print, table, table_with_headings, time, warn};
 
 const HEADINGS: [&str; 6] = ["NAME", "STATE", "PRESENCE", "ROLE", "ENVIRONMENT", "LAST_RUN"];
 
@@ -56,6 +57,10 @@ impl Command {
 
 async fn list(client: &Client, format: Format, view: View) -> anyhow::Result<()> {
     let nodes = client.get_all::<ListedNode>("nodes", &view).await?;
+    if view.q.is_some() {
+        let with_view = |request: RequestBuilder| request.query(&view).query(&Paging::first(1));
+        warn(&client.call::<NodeList>(Method::GET, "nodes", with_view).await?.warnings);
+    }
     let fact_paths = view.column_paths();
     let headings = [&HEADINGS[..], &fact_paths].concat();
     let row = |listed: &ListedNode| {
@@ -77,7 +82,7 @@ async fn show(client: &Client, format: Format, name: &str) -> anyhow::Result<()>
 
 fn run_row(run: &Run) -> Vec<String> {
     let report = &run.report;
-    let message = report.message.clone().unwrap_or_default();
+    let message = report.message.clone().or_else(|| report.describe_changes()).unwrap_or_default();
     vec![run.id.to_string(), report.state.to_string(), time(Some(report.started_at)), message]
 }
 

@@ -31,6 +31,13 @@ pub fn print(text: &str) -> std::io::Result<()> {
     }
 }
 
+/// Prints warnings on standard error.
+pub fn warn(warnings: &[String]) {
+    for warning in warnings {
+        eprintln!("Warning: {}", printable(warning));
+    }
+}
+
 /// Replaces control characters with spaces, so that text from a node cannot control the terminal.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")

@@ -9,7 +9,7 @@ use thenward_model::fleet::node::{NodeDetail, NodeState};
 use thenward_model::fleet::role::{Choice, Move, RoleChange, RoleStatus};
 
 use super::client::{Client, path_segment};
-use super::output::{Format, print, printable_lines, table_with_headings};
+use super::output::{Format, print, printable_lines, table_with_headings, warn};
 use crate::config::read_text;
 
 #[derive(clap::Subcommand)]
@@ -29,9 +29,17 @@ pub enum Command {
         /// Delete the roles that the file lacks
         #[arg(long)]
         replace: bool,
+        /// Save it even if that deletes a role which nodes have, or puts nodes in conflict
+        #[arg(long)]
+        force: bool,
     },
     /// Delete a role, and say which nodes move
-    Delete { name: String },
+    Delete {
+        name: String,
+        /// Delete it even if nodes have it
+        #[arg(long)]
+        force: bool,
+    },
     /// Give a node a role whatever else says otherwise. With no role and no environment, remove its pin
     Pin {
         node: String,
@@ -54,17 +62,19 @@ impl Command {
                 format.print(&role, || printable_lines(&thenward_wire::yaml::write(&definition)))
             }
             Self::Export => Ok(print(&client.get_text("roles.yaml").await?)?),
-            Self::Apply { file, preview, replace } => {
-                let path = format!("roles.yaml?preview={preview}&replace={replace}");
+            Self::Apply { file, preview, replace, force } => {
+                let path = format!("roles.yaml?preview={preview}&replace={replace}&force={force}");
                 let text = read_text(&file)?;
                 let with_file =
                     |request: RequestBuilder| request.header(header::CONTENT_TYPE, "application/yaml").body(text);
-                let change = client.call(Method::PUT, &path, with_file).await?;
+                let change: RoleChange = client.call(Method::PUT, &path, with_file).await?;
+                warn(&change.warnings);
+                warn(&change.objections);
                 let verb = if preview { "Would change" } else { "Changed" };
                 format.print(&change, || describe_change(verb, &change))
             }
-            Self::Delete { name } => {
-                let path = format!("roles/{}", path_segment(&name));
+            Self::Delete { name, force } => {
+                let path = format!("roles/{}?force={force}", path_segment(&name));
                 let change = client.call(Method::DELETE, &path, |request| request).await?;
                 format.print(&change, || describe_change("Changed", &change))
             }

@@ -12,7 +12,7 @@ use thenward_model::executions::execution::{Execution, ExecutionState, StepProgr
 use thenward_model::executions::start::{Preview, Start, StepPreview};
 
 use super::client::{Client, is_retryable, path_segment};
-use super::output::{Format, print, printable, table, table_with_headings};
+use super::output::{Format, print, printable, table, table_with_headings, warn};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// How long to go on polling a server that does not answer. An execution outlives a restart of the server, so waiting
@@ -78,8 +78,9 @@ impl Options {
         let Self { noop, reverse, nodes: only, removes, .. } = self;
         let start = Start { parameters, noop, reverse, only, removes, ..Start::default() };
         let workflow = format!("workflows/{}", path_segment(&self.workflow));
+        let preview: Preview = client.post(&format!("{workflow}/preview"), &start).await?;
+        warn(&preview.warnings);
         if self.preview {
-            let preview: Preview = client.post(&format!("{workflow}/preview"), &start).await?;
             let headings = ["STEP", "DOES", "NODES", "WARNING"];
             format.print(&preview, || table_with_headings(&headings, &preview.steps, preview_row))?;
             return Ok(ExitCode::SUCCESS);
@@ -108,7 +109,7 @@ fn preview_row(step: &StepPreview) -> Vec<String> {
         step.name.clone(),
         step.work.clone(),
         waves.collect::<Vec<_>>().join(" then "),
-        step.warning.clone().unwrap_or_default(),
+        step.warning.iter().chain(&step.notes).cloned().collect::<Vec<_>>().join(". "),
     ]
 }
 

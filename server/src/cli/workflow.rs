@@ -14,7 +14,7 @@ use thenward_model::executions::checker::{self, Library, MAX_FILE_BYTES};
 use thenward_model::executions::execution::{Execution, ExecutionId};
 use thenward_model::executions::workflow::{Problem, WorkflowSummary, as_text};
 
-use super::client::{Client, ServerError};
+use super::client::{Client, ServerError, path_segment};
 use super::output::{Format, print, table_with_headings, time};
 use super::run::Wait;
 
@@ -31,6 +31,9 @@ pub enum Command {
     Apply {
         #[arg(required = true)]
         files: Vec<PathBuf>,
+        /// Save them even if that breaks other saved workflows, or replaces a built-in one
+        #[arg(long)]
+        force: bool,
     },
     /// Print a workflow's file
     Export {
@@ -51,6 +54,8 @@ pub enum Command {
     Pause { execution: ExecutionId },
     /// Continue a paused execution, or a failed one from where it stopped
     Resume { execution: ExecutionId },
+    /// Run a step again on one node that failed, even after the execution has ended
+    Retry { execution: ExecutionId, step: String, node: String },
     /// Stop an execution's jobs, and run its clean-up
     Cancel { execution: ExecutionId },
 }
@@ -64,12 +69,12 @@ struct WorkflowSource {
 impl Command {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<ExitCode> {
         let control = async |id: ExecutionId, verb: &str| {
-            let execution: Execution = client.post(&format!("executions/{id}/{verb}"), &()).await?;
+            let execution: Execution = client.post(&format!("executions/{id}/{verb}"), &serde_json::json!({})).await?;
             format.print(&execution, || execution_table(std::slice::from_ref(&execution)))
         };
         match self {
             Self::Check { files } => return Ok(check(&read_all(&files)?)),
-            Self::Apply { files } => return apply(read_all(&files)?, client).await,
+            Self::Apply { files, force } => return apply(read_all(&files)?, force, client).await,
             Self::Run { options, wait } => {
                 let wait = if wait { Wait::UntilEnd } else { Wait::No };
                 return options.run(wait, client, format).await;
@@ -89,6 +94,10 @@ impl Command {
             }
             Self::Pause { execution } => control(execution, "pause").await?,
             Self::Resume { execution } => control(execution, "resume").await?,
+            Self::Retry { execution, step, node } => {
+                control(execution, &format!("steps/{}/nodes/{}/retry", path_segment(&step), path_segment(&node)))
+                    .await?;
+            }
             Self::Cancel { execution } => control(execution, "cancel").await?,
         }
         Ok(ExitCode::SUCCESS)
@@ -96,7 +105,7 @@ impl Command {
 }
 
 fn workflow_row(item: &WorkflowSummary) -> Vec<String> {
-    let last = item.last_state.map(|state| state.to_string()).unwrap_or_default();
+    let last = item.last_state.map(|state| state.describe(item.last_failed_nodes)).unwrap_or_default();
     vec![item.name.clone(), item.version.to_string(), last, item.description.clone().unwrap_or_default()]
 }
 
@@ -108,9 +117,10 @@ fn execution_table(all: &[Execution]) -> String {
             item.state.to_string(),
             time(Some(item.started_at)),
             item.started_by.clone(),
+            item.failed_nodes.to_string(),
         ]
     };
-    table_with_headings(&["ID", "WORKFLOW", "STATE", "STARTED", "BY"], all, row)
+    table_with_headings(&["ID", "WORKFLOW", "STATE", "STARTED", "BY", "FAILED_NODES"], all, row)
 }
 
 fn workflow_name(text: &str) -> Result<String, InvalidName> {
@@ -159,7 +169,7 @@ fn check(sources: &[WorkflowSource]) -> ExitCode {
 }
 
 /// Saves each file after the files that it uses, and stops at the first that the server refuses.
-async fn apply(mut sources: Vec<WorkflowSource>, client: &Client) -> anyhow::Result<ExitCode> {
+async fn apply(mut sources: Vec<WorkflowSource>, force: bool, client: &Client) -> anyhow::Result<ExitCode> {
     while !sources.is_empty() {
         let uses_unsaved = |source: &WorkflowSource| {
             Library::named_in(&source.text).iter().any(|used| sources.iter().any(|other| other.name == *used))
@@ -167,7 +177,16 @@ async fn apply(mut sources: Vec<WorkflowSource>, client: &Client) -> anyhow::Res
         let next = sources.iter().position(|source| !uses_unsaved(source)).unwrap_or(0);
         let WorkflowSource { path, name, text } = sources.remove(next);
         NameKind::Workflow.check(&name).map_err(|error| anyhow!("{}: {error}", path.display()))?;
-        let with_file = |request: RequestBuilder| request.header(header::CONTENT_TYPE, "application/yaml").body(text);
+        let also_saving = sources
+            .iter()
+            .filter(|other| !Library::named_in(&other.text).is_empty())
+            .map(|other| &*other.name)
+            .collect::<Vec<_>>()
+            .join(",");
+        let with_file = |request: RequestBuilder| {
+            let request = request.query(&[("force", force.to_string()), ("also_saving", also_saving)]);
+            request.header(header::CONTENT_TYPE, "application/yaml").body(text)
+        };
         match client.send(Method::PUT, &format!("workflows/{name}"), with_file).await {
             Ok(saved) => {
                 let etag = saved.headers().get(header::ETAG).context("No ETag")?;

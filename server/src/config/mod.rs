@@ -133,8 +133,15 @@ pub struct Retention {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Commands {
-    /// Whether a refused command is answered with 503, so that no refusal of ours fails a compile.
-    pub beside_puppetdb: bool,
+    /// Whether Puppet Server sends its commands to a PuppetDB too, if the site has said so.
+    pub beside_puppetdb: Option<bool>,
+}
+
+impl Commands {
+    /// Whether a refused command is answered with 503, so that no refusal of ours fails a compile beside a PuppetDB.
+    pub fn hides_refusals(&self) -> bool {
+        self.beside_puppetdb != Some(false)
+    }
 }
 
 #[derive(Default, Deserialize)]

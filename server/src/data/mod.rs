@@ -71,11 +71,13 @@ impl DataOptions {
 
     /// Opens the services for a command. It refuses a folder that has a CA and no database.
     pub async fn open(self) -> anyhow::Result<Application> {
-        let (data, _) = self.read()?;
+        let (data, config) = self.read()?;
         if data.folder.join(KEY_FILE).exists() {
             data.require_in_use()?;
         }
-        data.open().await
+        let mut settings = Settings::default();
+        settings.ca.lifetime = config.ca.lifetime.map_or(settings.ca.lifetime, Into::into);
+        data.open_with(settings).await
     }
 }
 

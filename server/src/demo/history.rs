@@ -145,6 +145,7 @@ fn run(
         resources: Some(ResourceCounts {
             total: 140 + 9 * role.len() as u32,
             changed: count(EventStatus::Success),
+            pending: count(EventStatus::Noop),
             failed: count(EventStatus::Failure),
             skipped: 0,
         }),

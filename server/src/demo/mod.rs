@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use thenward_model::core::list::Paging;
 use thenward_model::fleet::inventory::View;
-use thenward_services::{Actor, RoleEdit, Services, secret};
+use thenward_services::{Actor, RoleEdit, SaveOptions, Services, secret};
 
 use self::compiler::StandInCompiler;
 use self::fleet::DemoAgents;
@@ -85,10 +85,10 @@ async fn set_up(services: &Services) -> anyhow::Result<()> {
     let ticket = services.sessions.create_first_admin(localhost, &setup, USER, secret::generate()).await?;
     let actor = services.sessions.actor_of_ticket(ticket, localhost).await?;
     for (name, source) in WORKFLOWS {
-        services.workflows.save_workflow(&actor, name, source, None).await?;
+        services.workflows.save_workflow(&actor, name, source, &SaveOptions::default()).await?;
     }
     let roles = RoleEdit::read_all(&actor, include_str!("roles.yaml"))?;
-    services.roles.edit_roles(&actor, &RoleEdit::Put(roles)).await?;
+    services.roles.edit_roles(&actor, &RoleEdit::Put(roles), false).await?;
     certificates::create(services, &actor).await?;
     let awaiting_patches =
         View { columns: Some("pending_updates,kernelrelease".into()), ..view_of("facts.pending_updates > 0") };
@@ -97,7 +97,8 @@ async fn set_up(services: &Services) -> anyhow::Result<()> {
     wait_for_agents(services, &actor).await?;
     services.executions.start_execution(&actor, CONVERGE_ALL, Default::default(), None).await?;
     // This workflow is saved last, so that its trigger fires only for the machines that join later.
-    services.workflows.save_workflow(&actor, "first-run", include_str!("first-run.yaml"), None).await?;
+    let first_run = include_str!("first-run.yaml");
+    services.workflows.save_workflow(&actor, "first-run", first_run, &SaveOptions::default()).await?;
     Ok(())
 }
 

@@ -4,6 +4,7 @@ mod cluster;
 mod findings;
 mod health;
 mod puppet;
+mod selectors;
 mod server;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -98,7 +99,8 @@ async fn check_services(
     findings: &mut Findings,
 ) -> anyhow::Result<()> {
     let names = ServerNames { compilers: start.compilers.clone(), ..ServerNames::default() };
-    let settings = Settings { names, dns: dns::settings(config)?, ..Settings::default() };
+    let mut settings = Settings { names, dns: dns::settings(config)?, ..Settings::default() };
+    settings.fleet.silent_after = config.nodes.silent_after.map(Into::into);
     let application = match data.open_with(settings).await {
         Ok(application) => application,
         Err(error) => {
@@ -114,6 +116,7 @@ async fn check_services(
     server::check_backup(&application, findings).await?;
     server::check_automation(&application.services, findings).await?;
     health::check_damaged_automation(&application.services, findings).await?;
+    selectors::list_with_nodes(&application.services, findings).await?;
     puppet::check_compilers(&application, config, start, findings).await
 }
 

@@ -127,8 +127,8 @@ fn check_wiring(confdir: &Path, config: &Config, start: &LastStart, findings: &m
     if is_secondary && terminus.get_from(Some("main"), "command_broadcast") != Some("true") {
         problem("Commands go only to the other PuppetDB", "Set command_broadcast = true in puppetdb.conf");
     }
-    if is_secondary && !config.commands.beside_puppetdb {
-        problem("A refusal here would fail a compile", "Set beside_puppetdb = true under [commands]");
+    if is_secondary && !config.commands.hides_refusals() {
+        problem("A refusal here would fail a compile", "Remove beside_puppetdb = false from [commands]");
     }
     if is_sound {
         findings.ok(SUBJECT, format!("{} sends facts, catalogs and reports here", confdir.display()));
@@ -139,7 +139,7 @@ fn check_wiring(confdir: &Path, config: &Config, start: &LastStart, findings: &m
 /// Whether `routes.yaml` sends facts to the PuppetDB terminus.
 fn sends_facts(confdir: &Path) -> bool {
     let Ok(text) = read_text(&confdir.join("routes.yaml")) else { return false };
-    let routes = thenward_wire::yaml::read(&text).unwrap_or_default();
+    let routes: serde_json::Value = thenward_model::yaml::read(&text).unwrap_or_default();
     ["server", "master"].iter().any(|mode| routes[mode]["facts"]["terminus"] == "puppetdb")
 }
 

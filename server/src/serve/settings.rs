@@ -85,10 +85,10 @@ fn fleet(config: &Config) -> anyhow::Result<FleetSettings> {
     let follow_interval = config.puppetdb.as_ref().and_then(|puppetdb| puppetdb.interval);
     Ok(FleetSettings {
         retention: config.retention.runs.map_or(default.retention, Into::into),
-        silent_after: config.nodes.silent_after.map_or(default.silent_after, Into::into),
+        silent_after: config.nodes.silent_after.map(Into::into),
         upstream: upstream.map(|upstream| Box::new(upstream) as Box<dyn Upstream>),
         follow_interval: follow_interval.map_or(default.follow_interval, |interval| interval.0),
-        is_beside_puppetdb: config.commands.beside_puppetdb,
+        is_beside_puppetdb: config.commands.beside_puppetdb == Some(true),
     })
 }
 

@@ -135,3 +135,14 @@ async fn a_noop_runs_only_the_tasks_that_support_it() {
     site.api.until_state(&site.api.start_saved("w", json!({ "noop": true })).await, "succeeded").await;
     assert_eq!(site.read("log"), "gentle true 3\n");
 }
+
+#[tokio::test]
+async fn the_built_in_renew_changes_only_the_certificate() {
+    let site = Site::start().await;
+    site.script("converge", "echo converge >>log");
+    let _agent = site.node("app1").await;
+    let before = site.read("app1/cert.pem");
+    site.api.until_state(&site.api.start_saved("renew", json!({})).await, "succeeded").await;
+    assert_ne!(site.read("app1/cert.pem"), before);
+    assert_eq!(site.read("log"), "");
+}

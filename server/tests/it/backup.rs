@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 use serde_json::json;
 
 use crate::harness::compiler::{catalog, export, facts, report};
+use crate::harness::receiver::Receiver;
 use crate::harness::{Site, column, until};
 
 const STEPS: &str = concat!(
@@ -102,6 +103,32 @@ async fn comes_back_from_a_backup_under_load(mut site: Site, new_database: Optio
     compiler.submit(report("later1", 1, json!({}))).await;
     let certificates = site.api.ok("certificates").await;
     assert_eq!(std::collections::BTreeSet::from_iter(column(&certificates["items"], "serial")).len(), 4);
+}
+
+#[tokio::test]
+async fn a_request_that_was_being_retried_waits_for_a_resume_and_keeps_its_id() {
+    let mut site = Site::start().await;
+    let receiver = Receiver::start(&[503; 20]).await;
+    site.api.put("destinations/cmdb", json!({ "url": receiver.url }).to_string()).await;
+    let execution = site.api.start("steps: { tell: { http: cmdb, retries: 10 } }").await;
+    receiver.until_it_has(1).await;
+    site.server.kill();
+    assert!(site.command(&["backup", "backup"]).status.success());
+    let sent = receiver.all().len();
+    lose_data(&mut site, None);
+    assert!(site.command(&["restore", "backup"]).status.success());
+    site.start_again().await;
+
+    // The request is due again before this longer wait ends.
+    let due_at = site.api.ok("deliveries").await["items"][0]["next_at"].take();
+    let due_at: chrono::DateTime<chrono::Utc> = serde_json::from_value(due_at).unwrap();
+    let seconds = (due_at - chrono::Utc::now()).num_seconds().max(0) + 2;
+    site.api.run(&format!("steps: {{ a: {{ wait: {seconds}s }} }}"), "succeeded").await;
+    assert_eq!((receiver.all().len(), site.api.ok(&execution).await["state"].take()), (sent, json!("paused")));
+
+    site.api.post(&format!("{execution}/resume"), json!({})).await;
+    let all = receiver.until_it_has(sent + 1).await;
+    assert_eq!(all[sent].headers["webhook-id"], all[0].headers["webhook-id"]);
 }
 
 #[tokio::test]

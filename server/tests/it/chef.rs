@@ -115,6 +115,16 @@ async fn a_token_reports_only_for_the_nodes_that_it_may() {
 }
 
 #[tokio::test]
+async fn a_name_in_capitals_is_the_node_that_the_agent_names_in_lower_case() {
+    let site = Site::start().await;
+    let _agent = site.node("app-07").await;
+    let own = token(&site, Some("APP-07")).await;
+    assert_eq!(send(&site.anonymous(), &own, changed(SUCCESS, json!({ "node_name": "APP-07" }))).await.0, 200);
+    let nodes = site.api.ok("nodes").await["items"].take();
+    assert_eq!(["name", "presence", "tool"].map(|field| column(&nodes, field)), [["app-07"], ["online"], ["chef"]]);
+}
+
+#[tokio::test]
 async fn a_message_above_the_limit_is_refused_and_the_node_s_page_says_so() {
     let site = Site::start().await;
     let bulky = SUCCESS.replacen("\"hostname\"", &format!("\"bulk\": \"{}\", \"hostname\"", "x".repeat(33 << 20)), 1);
@@ -181,4 +191,10 @@ async fn the_agent_converges_with_chef_and_its_run_is_the_one_that_chef_reports(
     std::fs::write(site.path("code"), "2").unwrap();
     let failed = site.api.until_state(&site.api.start_saved("converge", json!({})).await, "failed").await;
     assert!(failed["steps"][0]["reason"].as_str().unwrap().contains("interrupted"), "{failed:#}");
+
+    site.write("arguments", "");
+    let in_canary = "steps: { a: { nodes: name ~ '.', do: { converge: { environment: canary } } } }";
+    let (_, refused) = site.api.run(in_canary, "failed").await;
+    assert!(refused["steps"][0]["reason"].as_str().unwrap().contains("Chef takes no environment"), "{refused:#}");
+    assert_eq!(site.read("arguments"), "");
 }

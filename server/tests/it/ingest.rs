@@ -107,7 +107,8 @@ async fn what_was_acknowledged_survives_a_kill(mut site: Site) {
 
 #[tokio::test]
 async fn only_compilers_submit_and_only_they_and_readers_query() {
-    let site = Site::start().await;
+    let mut site = Site::start().await;
+    site.configure(PLAIN_REFUSALS).await;
     let payload = facts("web1", 0, json!({}));
     for (who, submitting, querying) in [
         (site.anonymous(), 403, 403),
@@ -131,7 +132,8 @@ async fn only_compilers_submit_and_only_they_and_readers_query() {
 
 #[tokio::test]
 async fn a_malformed_command_is_refused_by_its_field_and_harms_nothing() {
-    let site = Site::start().await;
+    let mut site = Site::start().await;
+    site.configure(PLAIN_REFUSALS).await;
     let puppet = site.compiler();
     puppet.submit(catalog("web1", 9, json!([export("web1", "web")]))).await;
     let deep = (0..130).fold(json!(1), |inner, _| json!({ "a": inner }));
@@ -219,9 +221,8 @@ async fn a_huge_fact_and_a_huge_title_are_kept_whole_and_shown_cut() {
 
 #[tokio::test]
 async fn beside_a_puppetdb_no_refusal_is_one_that_fails_the_compile() {
-    let mut site = Site::start().await;
+    let site = Site::start().await;
     assert_eq!(site.compiler().command("replace_catalog_inputs", &deactivation("web1", 0)).await.0, 200);
-    site.configure("[commands]\nbeside_puppetdb = true\n").await;
     for (who, values, status) in [
         (site.client_as("unnamed"), json!({}), 503),
         (site.compiler(), json!([]), 503),

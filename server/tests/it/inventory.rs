@@ -32,7 +32,7 @@ async fn facts_are_columns_to_sort_count_and_export(site: Site) {
     let spread = site.api.ok("facts/os.major?q=name!%3D'c'").await;
     assert_eq!(
         (&spread["missing"], column(&spread["values"], "selector")),
-        (&json!(1), vec!["facts.os.major = \"12\"", "facts.os.major = \"9\""])
+        (&json!(1), vec!["facts.os.major = \"9\"", "facts.os.major = \"12\""])
     );
     assert_eq!(site.api.ok("facts?search=MAJ").await["items"], json!(["os.major"]));
     for (typed, offered) in [

@@ -19,6 +19,8 @@ mod examples;
 mod executions;
 mod faults;
 mod following;
+#[cfg(feature = "lab")]
+mod full_disk;
 mod ingest;
 mod inventory;
 mod jobs;
@@ -40,6 +42,7 @@ mod roles;
 mod rolling;
 mod runs;
 mod search;
+mod selectors;
 #[cfg(feature = "lab")]
 mod servers;
 mod site_ca;

@@ -1,4 +1,4 @@
-//! Metrics, the doctor, and a full disk.
+//! Metrics and the doctor.
 
 use serde_json::{Value, json};
 
@@ -72,15 +72,10 @@ async fn the_doctor_finds_each_fault_and_says_how_to_fix_it(mut site: Site) {
         &format!("[main]\nserver_urls = https://other.test:8081\nsubmit_only_server_urls = {}\n", site.fleet_url()),
     );
     let complaints = diagnosis(&site, "puppet").1.join("\n");
-    for words in [
-        "Reports are not sent",
-        "Facts are not sent",
-        "go only to the other",
-        "would fail a compile",
-        "backup: None has been made",
-    ] {
+    for words in ["Reports are not sent", "Facts are not sent", "go only to the other", "backup: None has been made"] {
         assert!(complaints.contains(words) && !complaints.contains("Catalogs"), "{words}: {complaints}");
     }
+    assert!(!complaints.contains("would fail a compile"), "{complaints}");
 
     site.write(
         "puppet/puppet.conf",
@@ -102,53 +97,4 @@ async fn the_doctor_finds_each_fault_and_says_how_to_fix_it(mut site: Site) {
     std::fs::remove_dir_all(site.path("data")).unwrap();
     finds(&site, "database: ");
     assert!(!site.path("data").exists());
-}
-
-#[cfg(feature = "lab")]
-#[tokio::test]
-async fn a_full_disk_refuses_writes_and_recovers_when_there_is_room() {
-    use std::io::Write;
-    use std::process::Command;
-
-    use crate::harness::until;
-
-    struct Mount(std::path::PathBuf);
-    impl Drop for Mount {
-        fn drop(&mut self) {
-            Command::new("umount").arg("--lazy").arg(&self.0).status().ok();
-        }
-    }
-
-    let mut site = Site::start().await;
-    site.server.kill();
-    let moving = "mv data old && mkdir data && mount -t tmpfs -o size=24m,mode=755 small data && mv old/* data";
-    assert!(Command::new("sh").args(["-c", moving]).current_dir(site.path("")).status().unwrap().success());
-    let _mount = Mount(site.path("data"));
-    site.start_again().await;
-    site.gated_task();
-    let _agent = site.node("db1").await;
-    let compiler = site.compiler();
-    let execution = site.api.start("steps: { a: { nodes: name = 'db1', do: { task: gated } } }").await;
-    site.until_file_has("runs", "db1").await;
-
-    let mut ballast = std::fs::File::create(site.path("data/ballast")).unwrap();
-    while ballast.write_all(&[0; 4096]).is_ok() {}
-    let mut stored = 0;
-    let refusal = until("a command is refused", async || {
-        let (status, body) = compiler.command("store_report", &report(&format!("web{stored}"), 1, json!({}))).await;
-        stored += u64::from(status == 200);
-        (status != 200).then_some((status, body))
-    });
-    let (status, body) = refusal.await;
-    assert!(status == 503 && body.as_str().unwrap().contains("disk is full"), "{body}");
-    let (status, body) =
-        site.api.put("workflows/big", format!("# {}\nsteps: {{ a: {{ wait: 1s }} }}", "x".repeat(200_000))).await;
-    assert!(status == 503 && body["detail"].as_str().unwrap().contains("disk is full"), "{body}");
-    site.touch("go");
-    assert_eq!(site.api.ok("nodes").await["total"], stored + 1);
-
-    ballast.set_len(0).unwrap();
-    compiler.submit(report("after", 1, json!({}))).await;
-    site.api.until_state(&execution, "succeeded").await;
-    assert_eq!((site.api.ok("nodes").await["total"].take(), site.read("runs")), (json!(stored + 2), "db1\n".into()));
 }

@@ -85,6 +85,26 @@ async fn a_load_balancer_collects_its_web_nodes_and_the_classifier_sets_class_an
         (&json!(2), &json!(1), &json!("content"))
     );
 
+    // A job fails and applies nothing if its environment is missing, or if the classifier overrules it.
+    site.write(MANIFEST, &format!("file {{ {:?}: content => 'new' }}", site.path("applied")));
+    for environment in ["cannary", "staging"] {
+        let action = format!("{{ converge: {{ environment: {environment} }} }}");
+        let (_, ended) =
+            site.api.run(&format!("steps: {{ a: {{ nodes: role = 'lb', do: {action} }} }}"), "failed").await;
+        assert!(ended["steps"][0]["reason"].as_str().unwrap().contains(environment), "{ended:#}");
+        assert_eq!(site.read("applied"), "");
+    }
+
+    // A job gets a new catalog, even on a node that is set to use its cached one.
+    let use_cache = |value| {
+        let setting = ["lb1.lab.test", "config", "set", "use_cached_catalog", value, "--section", "agent"];
+        lab.expect(0, "puppet", &setting);
+    };
+    use_cache("true");
+    converge("succeeded").await;
+    assert_eq!(site.read("applied"), "new");
+    use_cache("false");
+
     // After a compile error, a run on Puppet's own schedule falls back to its cached catalog, and ours fails.
     std::fs::write(
         site.path(MANIFEST),

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use futures_util::{SinkExt, StreamExt};
 use reqwest::Method;
 use serde_json::{Value, json};
-use thenward_wire::yaml;
+use thenward_model::yaml;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::Role;
@@ -126,7 +126,11 @@ impl Recording {
     fn read(release: &str, database: &str) -> Self {
         let folder = fixture(release).join(database);
         let manifest: Value = read_json(&folder.join("manifest.json"));
-        let answers = read_json(&folder.join("answers.json"));
+        let mut answers: Answers = read_json(&folder.join("answers.json"));
+        // The checked node's agent is not started again, and a node that cannot be asked does not stay `passing`.
+        answers["checks"]["items"][0]["states"] = json!({ "unknown": 1 });
+        let health = &mut answers["health"]["items"][0];
+        *health = json!({ "check": health["check"], "node": health["node"], "state": "unknown" });
         let clock = clock_at(manifest["resume_at"].as_i64().unwrap());
         Self { folder, manifest, answers, clock }
     }
@@ -377,7 +381,8 @@ fn differences(place: &str, recorded: &Value, found: &Value) -> Vec<String> {
         _ if recorded == found => Vec::new(),
         // A YAML file may be quoted differently, if it means the same.
         (Value::String(recorded), Value::String(found))
-            if place.ends_with(".yaml") && yaml::read(recorded).unwrap() == yaml::read(found).unwrap() =>
+            if place.ends_with(".yaml")
+                && yaml::read::<Value>(recorded).unwrap() == yaml::read::<Value>(found).unwrap() =>
         {
             Vec::new()
         }

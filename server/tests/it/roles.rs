@@ -41,7 +41,14 @@ async fn an_edit_previews_and_then_moves_its_nodes(site: Site) {
 
     assert_eq!(site.api.delete("roles/base?preview=true").await.1["reclassified"], 2);
 
-    let change = put(&site, "roles/all", "match: name ~ '.'").await;
+    let (status, refusal) = site.api.put("roles.yaml", "all: { match: name ~ '.' }").await;
+    let why = "The rules of all and web would conflict, and fail the compiles of 1 node: a.";
+    assert!(status == 409 && refusal["detail"].as_str().unwrap().starts_with(why), "{refusal}");
+    let (code, said) = site.ask(&site.api, &["role", "delete", "web"]);
+    assert!(code != 0 && said.contains("The role web would be taken from 1 node: a."), "{said}");
+    assert_eq!(site.api.ok("nodes/a/classification").await, given);
+
+    let change = put(&site, "roles/all?force=true", "match: name ~ '.'").await;
     assert_eq!(change["moves"]["items"][0]["to"]["conflict"], json!(["all", "web"]));
     assert_eq!(
         (site.api.get("nodes/a/classification").await.0, &site.api.ok("overview").await["conflicts"]["items"]),
@@ -53,12 +60,14 @@ async fn an_edit_previews_and_then_moves_its_nodes(site: Site) {
     );
 
     let exported = site.api.page("roles.yaml").await;
-    assert_eq!(put(&site, "roles.yaml?replace=true", "other:").await["roles"], json!(["all", "base", "other", "web"]));
+    assert_eq!(site.api.put("roles.yaml?replace=true", "other:").await.0, 409);
+    let replace = "roles.yaml?replace=true&force=true";
+    assert_eq!(put(&site, replace, "other:").await["roles"], json!(["all", "base", "other", "web"]));
     assert_eq!(site.api.put("roles.yaml", format!("{exported}bad: {{ inherits: nobody }}")).await.0, 400);
     assert_eq!(role_of(&site, "b").await, json!([null, null, "production"]));
-    put(&site, "roles.yaml?replace=true", &format!("\u{feff}{}", exported.replace('\n', "\r\n"))).await;
+    put(&site, replace, &format!("\u{feff}{}", exported.replace('\n', "\r\n"))).await;
     assert_eq!(site.api.page("roles.yaml").await, exported);
-    assert_eq!(site.api.delete("roles/all").await.0, 200);
+    assert_eq!(site.api.delete("roles/all?force=true").await.0, 200);
     assert_eq!(site.api.ok("nodes/a/classification").await, given);
 }
 
@@ -118,6 +127,20 @@ async fn a_secret_goes_only_to_a_node_whose_role_is_more_than_its_own_word() {
 }
 
 #[tokio::test]
+async fn a_class_parameter_reaches_puppet_as_it_was_typed_and_survives_an_export() {
+    let site = Site::start().await;
+    site.compiler().submit(facts("n", 0, json!({}))).await;
+    let typed = "{ version: 1.20, commit: 4217e56, hash: 00e1234, phone: +4930123456, port: 80, share: 0.5 }";
+    put(&site, "roles/base", &format!("classes: {{ app: {typed} }}")).await;
+    put(&site, "roles/tiny", r#"{"parameters": {"small": 1e-9, "large": 1e+30}}"#).await;
+    let expected = json!({
+        "version": "1.20", "commit": "4217e56", "hash": "00e1234", "phone": "+4930123456", "port": 80, "share": 0.5,
+    });
+    assert_eq!(site.api.ok("nodes/n/classification").await["classes"]["app"], expected);
+    assert_eq!(put(&site, "roles.yaml", &site.api.page("roles.yaml").await).await["roles"], json!([]));
+}
+
+#[tokio::test]
 async fn user_data_gives_one_image_its_role_and_environment() {
     let site = Site::start().await;
     put(&site, "roles/web", "{ environment: production, environments: [staging] }").await;
@@ -165,7 +188,7 @@ async fn the_classifier_answers_from_its_last_good_answer_or_fails() {
         expected
     );
 
-    put(&site, "roles/rival", "match: name = 'web1'").await;
+    put(&site, "roles/rival?force=true", "match: name = 'web1'").await;
     let refused = enc(&site, "web1");
     assert!(!refused.status.success() && refused.stdout.is_empty(), "a conflict is an answer: {refused:?}");
 

@@ -8,6 +8,8 @@ use crate::harness::{Site, column};
 on_both_databases!(
     every_zoom_counts_the_same_runs,
     a_code_version_has_its_pace_and_its_laggards,
+    a_code_version_counts_its_failures_and_a_rollback_is_an_arrival,
+    a_noop_run_counts_what_would_change,
     changes_to_a_resource_are_found
 );
 
@@ -71,6 +73,43 @@ async fn a_code_version_has_its_pace_and_its_laggards(site: Site) {
     );
     assert_eq!(column(&new["lagging"]["items"], "name"), ["noop", "stuck"]);
     assert!(site.api.page("/timeline/code?environment=production&version=new").await.contains("2 nodes lagging"));
+}
+
+async fn a_code_version_counts_its_failures_and_a_rollback_is_an_arrival(site: Site) {
+    let puppet = site.compiler();
+    for (node, age, version, fields) in [
+        ("a", 90, "good", json!({})),
+        ("b", 90, "good", json!({})),
+        ("c", 90, "good", json!({})),
+        ("a", 60, "bad", json!({})),
+        ("b", 58, "bad", failing("no")),
+        ("c", 56, "bad", failing("no")),
+        ("a", 30, "good", json!({})),
+        ("b", 28, "good", json!({})),
+    ] {
+        puppet.submit(report(node, age, with(fields, json!({ "configuration_version": version })))).await;
+    }
+    let arrivals = site.api.ok("code-versions").await;
+    assert_eq!(column(&arrivals["items"], "version"), ["good", "bad", "good"]);
+
+    let bad = site.api.ok("code-versions/production/bad?list=failed").await;
+    assert_eq!(["ran", "reached", "failed", "current"].map(|count| &bad[count]), [3, 1, 2, 1]);
+    assert_eq!(column(&bad["listed"]["items"], "name"), ["b", "c"]);
+    let rollback = site.api.ok("code-versions/production/good").await;
+    assert_eq!(["arrival", "reached", "expected"].map(|count| &rollback[count]), [2, 2, 3]);
+    assert_eq!(column(&rollback["lagging"]["items"], "name"), ["c"]);
+    assert_eq!(site.api.ok("code-versions/production/good?arrival=1").await["reached"], 3);
+    let page = site.api.page("/timeline/code?environment=production&version=bad&list=current").await;
+    assert!(page.contains("It failed on 2 of the 3 nodes that ran it") && page.contains("1 node still on it"));
+}
+
+async fn a_noop_run_counts_what_would_change(site: Site) {
+    let mut noop = with(changing("/etc/motd"), json!({ "status": "unchanged", "noop": true, "noop_pending": true }));
+    noop["resources"][0]["events"][0]["status"] = "noop".into();
+    noop["metrics"] = json!([{ "category": "resources", "name": "total", "value": 9 }]);
+    site.compiler().submit(report("a", 1, noop)).await;
+    assert_eq!(site.api.ok("nodes/a/runs").await["items"][0]["resources"]["pending"], 1);
+    assert!(site.api.page("/nodes/a").await.contains("1 of 9 resources would change"));
 }
 
 async fn changes_to_a_resource_are_found(site: Site) {

@@ -18,7 +18,8 @@ const TABS: [(&str, &str); 3] = [
 
 #[server(prefix = "/actions", endpoint = "triggers")]
 async fn read_triggers() -> Result<(Viewer, Vec<TriggerStatus>)> {
-    Ok((backend().viewer().await?, backend().triggers().await?))
+    let viewer = Viewer { automation: backend().automation().await?, ..backend().viewer().await? };
+    Ok((viewer, backend().triggers().await?))
 }
 
 #[server(prefix = "/actions", endpoint = "pause-automation")]
@@ -47,9 +48,10 @@ pub fn TriggersPage() -> impl IntoView {
     let ending = ServerAction::<EndPartition>::new();
     let content = move |(viewer, triggers): (Viewer, Vec<TriggerStatus>)| {
         let may_act = viewer.may(Permission::Operate);
-        let Automation { paused, partition, .. } = viewer.automation;
+        let Automation { paused, partition, held, .. } = viewer.automation;
         let switch = may_act.then(|| match paused {
-            Some(_) => resume_button(None, triggers.iter().map(|trigger| trigger.pending).sum(), resuming),
+            Some(_) if held.is_empty() => resume_button(None, "The pause holds nothing back.".into(), resuming),
+            Some(_) => resume_button(None, format!("The pause holds these back. {}.", held.join(". ")), resuming),
             None => {
                 view! { <ActionForm action=pausing><button>"Pause all automation"</button></ActionForm> }.into_any()
             }
@@ -91,12 +93,12 @@ fn head() -> AnyView {
     view! { <PageHead title="Automation" /> {section_tabs("Automation", &TABS)} }.into_any()
 }
 
-/// Renders a Resume button that asks whether to act on the pending events or discard them.
-fn resume_button(name: Option<String>, pending: u64, action: ServerAction<Resume>) -> AnyView {
+/// Renders a Resume button that asks whether to act on what has been held back, or to forget it.
+fn resume_button(name: Option<String>, question: String, action: ServerAction<Resume>) -> AnyView {
     let label = if name.is_some() { "Resume" } else { "Resume automation" };
     let field = name.map(|name| hidden("name", name));
     view! {
-        <Confirm label question=format!("{} gathered meanwhile.", count(pending, "event"))>
+        <Confirm label question>
             <ActionForm action attr:class="actions">
                 {field}
                 <button name="discard" value="true">"Forget them"</button>
@@ -117,7 +119,8 @@ fn row(trigger: TriggerStatus, resuming: Option<ServerAction<Resume>>) -> AnyVie
     let chain = stopped.then(
         || view! { " " <a href=link("/events", &[("type", "trigger.stopped"), ("search", &name)])>"See why"</a> },
     );
-    let resume = resuming.filter(|_| stopped).map(|action| resume_button(Some(name.clone()), pending, action));
+    let gathered = format!("{} gathered meanwhile.", count(pending, "event"));
+    let resume = resuming.filter(|_| stopped).map(|action| resume_button(Some(name.clone()), gathered, action));
     view! {
         <tr>
             <td><a class="name" href=path>{name}</a></td>

@@ -25,7 +25,7 @@ async fn subscribe(role: String, subscriptions: Subscriptions) -> Result<()> {
     let mut definition =
         backend.roles().await?.into_iter().find(|it| it.name == role).and_then(|it| it.definition).unwrap_or_default();
     definition.subscriptions = Some(subscriptions);
-    backend.put_roles(&backend.write_yaml(&serde_json::json!({ role: definition })), false).await.map(drop)
+    backend.put_roles(&backend.write_yaml(&serde_json::json!({ role: definition })), false, false).await.map(drop)
 }
 
 /// Saves and opens a new workflow, drafted from a resource type and a role if both are given, or else from the graph.

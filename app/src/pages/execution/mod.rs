@@ -81,15 +81,18 @@ pub fn ExecutionPage() -> impl IntoView {
             .collect();
         let summary = summary(&execution, &causes);
         let gantt = gantt::gantt(&execution, &workflow);
-        let Execution { id, workflow: name, state, reason, mode, .. } = execution;
+        let has_own_failures = execution.steps.iter().any(|step| step.nodes.failed > 0);
+        let Execution { id, workflow: name, state, reason, mode, failed_nodes, .. } = execution;
         let reason = reason.filter(|_| questions.is_empty() || state != ExecutionState::Running);
+        let to_failures = has_own_failures
+            .then(|| view! { " " <a href=here_with(&[("state", "failed"), ("step", ""), ("job", "")])>"Show the failed nodes"</a> });
         view! {
             <PageHead title=format!("{name} #{id}{}", super::executions::mode_words(mode)) within=("Executions", "/executions")>
-                <span role="status" aria-label="State">{badge(state)}</span>
+                <span role="status" aria-label="State">{execution_badge(state, failed_nodes)}</span>
                 <div class="actions"><a class="button plain" href=format!("/events?execution={id}")>"Events"</a> <a class="button plain" href=format!("/api/v1/executions/{id}/results.csv") download>"Results as CSV"</a> {controls}</div>
             </PageHead>
             {refusal(control.value())} {refusal(answer.value())}
-            {reason.map(|reason| view! { <p class=format!("notice {}", state.class())>{reason}</p> })}
+            {reason.map(|reason| view! { <p class=format!("notice {}", execution_class(state, failed_nodes))><span>{reason} {to_failures}</span></p> })}
             {questions} {frozen_nodes(&frozen, &workflow)}
             <Card>{summary} {picture}</Card>
             {gantt}

@@ -16,10 +16,10 @@ async fn read_step_nodes(
     state: Option<TurnState>,
     cursor: Option<String>,
 ) -> Result<(bool, List<StepNode>)> {
-    use thenward_model::executions::execution::ExecutionState::{Cancelled, Succeeded};
-    let is_over = matches!(backend().execution(id).await?.state, Succeeded | Cancelled);
+    use thenward_model::executions::execution::ExecutionState;
+    let is_cancelled = backend().execution(id).await?.state == ExecutionState::Cancelled;
     Ok((
-        backend().viewer().await?.may(Permission::Run) && !is_over,
+        backend().viewer().await?.may(Permission::Run) && !is_cancelled,
         backend().step_nodes(id, step.as_deref(), state, Paging { limit: Some(50), cursor }).await?,
     ))
 }
@@ -139,9 +139,10 @@ fn remedies(node: &StepNode, RowActions { id, remedy: action, .. }: RowActions) 
 fn chip(job: JobSummary, chosen: Option<JobId>) -> AnyView {
     let cursor = query::<String>("cursor").get_untracked().unwrap_or_default();
     let path = here_with(&[("job", &job.id.to_string()), ("cursor", &cursor)]);
+    let mark = if job.not_tried { mark(TurnState::Skipped) } else { mark(job.state) };
     view! {
         <a href=path data-noscroll aria-current=(chosen == Some(job.id)).then_some("true")>
-            {mark(job.state)} {job.action} <span class="quiet">{took(job.started_at, job.finished_at)}</span>
+            {mark} {job.action} <span class="quiet">{took(job.started_at, job.finished_at)}</span>
         </a>
     }
     .into_any()

@@ -104,7 +104,7 @@ pub fn GroupPage() -> impl IntoView {
         let deleted = hidden("name", &name);
         let saved = hidden("name", &name);
         let delete = (may_act && known.is_some()).then(|| view! {
-            <Confirm label="Delete" question="Its machines stay, and are no longer scaled."><ActionForm action=deleting>{deleted} <button class="danger">"Delete it"</button></ActionForm></Confirm>
+            <Confirm label="Delete" question="Its machines stay, and are no longer scaled. A change that is under way is cancelled, but a node that it has already decommissioned is still destroyed."><ActionForm action=deleting>{deleted} <button class="danger">"Delete it"</button></ActionForm></Confirm>
         });
         let current = minutes.get_untracked().map(|minutes| minutes.to_string()).unwrap_or_default();
         let (status_view, activity) = known.map(|known| parts(known, &current)).unzip();

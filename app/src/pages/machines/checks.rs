@@ -111,7 +111,7 @@ fn row(
     let buttons = changing.map(|action| view! {
         <div class="actions">
             {is_stopped.then(|| view! { <ActionForm action>{resumed} <button name="delete" value="false">"Resume healing"</button></ActionForm> })}
-            <Confirm label="Delete" question="Its nodes are no longer checked or healed."><ActionForm action>{deleted} <button name="delete" value="true" class="danger">"Delete it"</button></ActionForm></Confirm>
+            <Confirm label="Delete" question="Its nodes are no longer checked or healed. Healing that is under way is cancelled."><ActionForm action>{deleted} <button name="delete" value="true" class="danger">"Delete it"</button></ActionForm></Confirm>
         </div>
     });
     let counts = states

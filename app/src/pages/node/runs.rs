@@ -41,13 +41,11 @@ fn row(Run { id, node, at, report, execution }: &Run, is_last_good: bool, to_com
     let compare = to_compare.map(
         |other| view! { " " <a class="button" href=format!("{}?beside={other}", run_path(node, *id))>"Compare"</a> },
     );
-    let counts =
-        report.resources.map(|counts| format!("{} of {} changed", counts.changed, count(counts.total, "resource")));
     let words = report
         .message
         .as_deref()
         .map(|message| shorten(message, 240))
-        .or(counts)
+        .or_else(|| report.describe_changes())
         .unwrap_or_else(|| "No details".into());
     let notes = [(report.noop, " (noop)"), (is_last_good, " (the last good run)")]
         .map(|(applies, note)| applies.then_some(note));

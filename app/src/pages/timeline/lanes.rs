@@ -9,6 +9,7 @@ use crate::pages::prelude::*;
 
 /// A version is labelled only if the next is at least this many percent of the axis away.
 const MIN_LABEL_GAP_PERCENT: f64 = 7.5;
+const MAX_CODE_ROWS: usize = 4;
 
 pub fn chart(timeline: Timeline, dragged: super::zoom::Drag) -> AnyView {
     if timeline.lanes.is_empty() && timeline.health.is_empty() {
@@ -19,15 +20,16 @@ pub fn chart(timeline: Timeline, dragged: super::zoom::Drag) -> AnyView {
         );
     }
     let grid = Grid::of(&timeline);
-    let marks = |label: &'static str, marks: Vec<AnyView>| {
+    let marks = |label: String, marks: Vec<AnyView>| {
         (!marks.is_empty()).then(
             || view! { <div class="lane"><span class="quiet">{label}</span> <div class="track">{marks}</div></div> },
         )
     };
+    let code = versions_by_environment(&timeline.versions, grid.axis);
     let lanes = view! {
-        {marks("Code", versions(&timeline.versions, grid.axis))}
-        {marks("Executions", timeline.executions.iter().map(|span| execution(span, grid.axis)).collect())}
-        {marks("Health", timeline.health.iter().rev().map(|event| health(event, grid.axis)).collect())}
+        {code.into_iter().map(|(environment, flags)| marks(environment, flags)).collect_view()}
+        {marks("Executions".into(), timeline.executions.iter().map(|span| execution(span, grid.axis)).collect())}
+        {marks("Health".into(), timeline.health.iter().rev().map(|event| health(event, grid.axis)).collect())}
         {timeline.lanes.iter().map(|lane| role(lane, grid)).collect_view()}
     };
     let words = format!(
@@ -43,15 +45,38 @@ pub fn chart(timeline: Timeline, dragged: super::zoom::Drag) -> AnyView {
     .into_any()
 }
 
-/// Renders a flag for each code version. `versions` must be ordered newest first.
-pub fn versions(versions: &[CodeVersion], axis: Axis) -> Vec<AnyView> {
+/// Gives each environment a row of flags with its label, so that no environment's flags cover another's.
+///
+/// Production comes first, and then those with the newest versions. The last row has all that are left.
+pub fn versions_by_environment(versions: &[CodeVersion], axis: Axis) -> Vec<(String, Vec<AnyView>)> {
+    let mut rows = Vec::<(&str, Vec<&CodeVersion>)>::new();
+    let (production, others): (Vec<_>, Vec<_>) = versions.iter().partition(|code| code.environment == "production");
+    for code in production.into_iter().chain(others) {
+        let is_full = rows.len() == MAX_CODE_ROWS;
+        match rows.iter().position(|(environment, _)| *environment == code.environment) {
+            Some(own) => rows[own].1.push(code),
+            None if is_full => rows[MAX_CODE_ROWS - 1].1.push(code),
+            None => rows.push((&code.environment, vec![code])),
+        }
+    }
+    let row = |(environment, versions): (&str, Vec<&CodeVersion>)| {
+        let is_mixed = versions.iter().any(|code| code.environment != environment);
+        (format!("Code in {}", if is_mixed { "others" } else { environment }), flags(&versions, axis))
+    };
+    rows.into_iter().map(row).collect()
+}
+
+/// Renders a flag for each arrival of a code version. `versions` must be ordered newest first.
+fn flags(versions: &[&CodeVersion], axis: Axis) -> Vec<AnyView> {
     let mut next = 104.0;
-    let flag = |CodeVersion { environment, version, first_seen_at }: &CodeVersion| {
+    let flag = |code: &&CodeVersion| {
+        let CodeVersion { environment, version, arrival, first_seen_at } = code;
+        let verb = if *arrival > 1 { "back again" } else { "first seen" };
         let place = axis.percent(*first_seen_at);
         let label = (std::mem::replace(&mut next, place) - place >= MIN_LABEL_GAP_PERCENT)
             .then(|| shorten(&short_version(version), 9));
-        let words = format!("{} in {environment}, first seen at {}", short_version(version), exact(*first_seen_at));
-        view! { <a class="flag" href=code_path(environment, version) draggable="false" style=format!("left:{place:.2}%") title=words.clone() aria-label=words>{label}</a> }.into_any()
+        let words = format!("{} in {environment}, {verb} at {}", short_version(version), exact(*first_seen_at));
+        view! { <a class="flag" href=code_path(code) draggable="false" style=format!("left:{place:.2}%") title=words.clone() aria-label=words>{label}</a> }.into_any()
     };
     let mut flags: Vec<_> = versions.iter().map(flag).collect();
     // The flags are drawn oldest first, so that no label lies under the flag before it.
@@ -59,9 +84,9 @@ pub fn versions(versions: &[CodeVersion], axis: Axis) -> Vec<AnyView> {
     flags
 }
 
-fn execution(ExecutionSpan { id, workflow, state, from, to }: &ExecutionSpan, axis: Axis) -> AnyView {
-    let words = format!("#{id} {workflow}: {}", state.label());
-    view! { <a class=format!("bar job {}", state.class()) href=format!("/executions/{id}") draggable="false" style=axis.place(*from, to.unwrap_or(axis.to)) title=words.clone() aria-label=words /> }.into_any()
+fn execution(ExecutionSpan { id, workflow, state, failed_nodes, from, to }: &ExecutionSpan, axis: Axis) -> AnyView {
+    let words = format!("#{id} {workflow}: {}", state.describe(*failed_nodes));
+    view! { <a class=format!("bar job {}", execution_class(*state, *failed_nodes)) href=format!("/executions/{id}") draggable="false" style=axis.place(*from, to.unwrap_or(axis.to)) title=words.clone() aria-label=words /> }.into_any()
 }
 
 fn health(event: &thenward_model::core::event::Event, axis: Axis) -> AnyView {

@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 use thenward_model::fleet::timeline::{Timeline, Window};
 
 pub use self::code::CodePage;
-pub use self::lanes::versions as version_flags;
+pub use self::lanes::versions_by_environment;
 pub use self::resources::ResourceChangesPage;
 use super::prelude::*;
 use crate::failure::Result;

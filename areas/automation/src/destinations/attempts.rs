@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use thenward_core::{Core, Result};
-use thenward_executions::{Driver, Executor, delivery_status};
+use thenward_executions::{Driver, Executor, delivery_status, restraint};
 use thenward_model::automation::destination::{Delivery, DeliveryState};
-use thenward_store::{DeliveryRequest, DeliveryRow};
+use thenward_model::core::clock::is_ahead;
+use thenward_model::executions::execution::ExecutionState;
+use thenward_store::{Db, DeliveryRequest, DeliveryRow};
 
 use super::{HttpOutcome, HttpRequest, Secrets, webhook};
 
@@ -36,8 +38,11 @@ enum Verdict {
 pub(super) async fn begin(core: &Core, executor: &Executor, id: i64) -> Result<Option<Attempt>> {
     let mut driver = executor.begin().await?;
     let now = driver.write.now();
-    let is_due = |row: &DeliveryRow| row.delivery.next_at.is_some_and(|at| at <= now);
+    let is_due = |row: &DeliveryRow| time_until_due(&row.delivery, now).is_some_and(|wait| wait.is_zero());
     let Some(mut row) = driver.write.delivery(id).await?.filter(is_due) else { return Ok(None) };
+    if is_held(&mut driver.write, &row.delivery).await? {
+        return Ok(None);
+    }
     if !is_awaited(&mut driver, &row).await? {
         conclude(driver, row, DeliveryState::Cancelled, "Its step no longer waits for it").await?;
         return Ok(None);
@@ -57,6 +62,22 @@ pub(super) async fn begin(core: &Core, executor: &Executor, id: i64) -> Result<O
     driver.write.delivery_save(&row.delivery).await?;
     driver.commit().await?;
     Ok(Some(Attempt { row, request }))
+}
+
+/// How long it is until a delivery's next attempt, or `None` if it has ended.
+pub(super) fn time_until_due(delivery: &Delivery, now: DateTime<Utc>) -> Option<Duration> {
+    let next_at = delivery.next_at?;
+    // No wait is this long, so the time was set while the clock ran ahead.
+    let wait = if is_ahead(next_at, now + MAX_BACKOFF) { None } else { (next_at - now).to_std().ok() };
+    Some(wait.unwrap_or_default())
+}
+
+/// Whether a delivery must wait for a person: a step's while its execution is paused, and a webhook after a restore.
+pub(super) async fn is_held(db: &mut Db, delivery: &Delivery) -> Result<bool> {
+    match delivery.execution {
+        Some(id) => Ok(db.execution_status(id).await?.is_some_and(|status| status.state == ExecutionState::Paused)),
+        None => Ok(delivery.event.is_some() && restraint::is_paused_by_restore(db).await?),
+    }
 }
 
 /// Stores an attempt's outcome, unless the delivery has changed since the attempt began.
@@ -99,7 +120,7 @@ fn describe(outcome: &HttpOutcome) -> String {
     }
 }
 
-/// Whether a delivery is still wanted. A webhook always is, and so is the request of an execution that is parked.
+/// Whether a delivery is still wanted. A webhook always is.
 async fn is_awaited(driver: &mut Driver<'_>, row: &DeliveryRow) -> Result<bool> {
     let Some((execution, step)) = row.delivery.execution.zip(row.step) else { return Ok(true) };
     let is_awaited = driver.input(execution, |engine| engine.awaits(step, row.delivery.id)).await?;

@@ -85,7 +85,10 @@ impl DeliveryTask {
             if self.in_flight.contains(&id) || self.retry_at.contains_key(&id) {
                 continue;
             }
-            let due_in = (delivery.next_at.unwrap_or_default() - self.core.now()).to_std().unwrap_or_default();
+            if attempts::is_held(&mut self.core.read(), &delivery).await? {
+                continue;
+            }
+            let due_in = attempts::time_until_due(&delivery, self.core.now()).unwrap_or_default();
             if !due_in.is_zero() {
                 wait = wait.min(due_in);
             } else if self.in_flight.len() < MAX_IN_FLIGHT {

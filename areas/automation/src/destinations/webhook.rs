@@ -37,8 +37,10 @@ pub(super) fn request(event: &Event, format: Format) -> DeliveryRequest {
         Format::Json => json!(event),
         Format::Chat => json!({ "text": chat_line(event) }),
     };
+    // The key is derived, so that a restored database repeats it. Such a database uses ids again, but at other times.
+    let identity = format!("{} {}", event.id, event.at.timestamp_micros());
     DeliveryRequest {
-        key: Uuid::new_v4(),
+        key: Uuid::new_v5(&Uuid::NAMESPACE_OID, identity.as_bytes()),
         method: HttpMethod::Post,
         path: String::new(),
         body: Some(body.to_string()),

@@ -26,14 +26,14 @@ use thenward_model::core::rights::Permission;
 use thenward_model::fleet::subscription::SubscriptionMap;
 use thenward_store::{DamagedRow, Reaction, TriggerRow};
 
-pub use self::pause::{begin_pause, discard_gathered};
+pub use self::pause::{begin_pause, discard_gathered, end_pause};
 pub(crate) use self::readiness::Readiness;
 pub(crate) use self::starter::Starter;
 pub(crate) use self::subscriptions::{EventsByRole, Subscriptions, subscription_row};
 pub use self::table::TriggerTable;
 pub(crate) use self::task::TriggerTask;
 
-/// The use cases for triggers, subscriptions and the pause of all automation.
+/// The use cases for triggers and subscriptions.
 pub struct Triggers {
     core: Arc<Core>,
     index: Arc<NodeIndex>,
@@ -61,32 +61,8 @@ impl Triggers {
             paused: restraint::pause(&mut db).await?,
             partition: restraint::partition(&mut db).await?,
             stopped: db.triggers_stopped().await?,
+            held: Vec::new(),
         })
-    }
-
-    /// Stops anything from starting automatically. Triggers go on gathering events, and running executions go on.
-    pub async fn pause_automation(&self, actor: &Actor) -> Result<Automation> {
-        let who = actor.require(Permission::Operate)?;
-        let mut write = self.core.write_for(actor).await?;
-        begin_pause(&mut write, who).await?;
-        write.commit().await?;
-        self.automation(actor).await
-    }
-
-    /// Ends the pause. With `discard`, the events that triggers have gathered start nothing.
-    pub async fn resume_automation(&self, actor: &Actor, discard: bool) -> Result<Automation> {
-        let who = actor.require(Permission::Operate)?;
-        let mut write = self.core.write_for(actor).await?;
-        if let Some(pause) = restraint::pause(&mut write).await? {
-            if discard {
-                discard_gathered(&mut write).await?;
-            }
-            restraint::set_pause(&mut write, None).await?;
-            let resumed = NewEvent::new(EventKind::AutomationResumed, describe_resumption("Automation", discard));
-            write.events_append(Some(who), [resumed.changing("automation", pause, ())]).await?;
-        }
-        write.commit().await?;
-        self.automation(actor).await
     }
 
     /// Lists the triggers by name, each with what it is waiting for.

@@ -19,6 +19,14 @@ pub async fn begin_pause(write: &mut Write, who: &str) -> Result<()> {
     Ok(write.events_append(Some(who), [paused.changing("automation", (), pause)]).await?)
 }
 
+/// Ends the pause, if there is one. `has_discarded` says whether what it held back has been forgotten.
+pub async fn end_pause(write: &mut Write, who: &str, has_discarded: bool) -> Result<()> {
+    let Some(pause) = restraint::pause(write).await? else { return Ok(()) };
+    restraint::set_pause(write, None).await?;
+    let resumed = NewEvent::new(EventKind::AutomationResumed, super::describe_resumption("Automation", has_discarded));
+    Ok(write.events_append(Some(who), [resumed.changing("automation", pause, ())]).await?)
+}
+
 /// Discards the events that every trigger has gathered, so that they start nothing.
 pub async fn discard_gathered(write: &mut Write) -> Result<()> {
     for mut row in write.triggers_readable().await? {

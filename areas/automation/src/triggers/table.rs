@@ -1,7 +1,9 @@
 //! Keeps the stored triggers in step with their workflows, and resets them when a person says so.
 
+use chrono::{DateTime, Utc};
 use thenward_core::Result;
 use thenward_executions::WorkflowTriggers;
+use thenward_model::core::clock;
 use thenward_model::executions::workflow::{Overlap, Trigger};
 use thenward_model::fleet::selector_text::SelectorText;
 use thenward_store::{Reaction, TriggerRow, Write};
@@ -11,7 +13,7 @@ pub struct TriggerTable;
 
 #[async_trait::async_trait]
 impl WorkflowTriggers for TriggerTable {
-    /// A trigger that keeps its position, its events and its schedule also keeps the events that it has gathered.
+    /// A trigger that keeps its events and its schedule also keeps its state, whatever its new position.
     async fn replace(
         &self,
         write: &mut Write,
@@ -20,12 +22,15 @@ impl WorkflowTriggers for TriggerTable {
         overlap: Overlap,
         own_nodes: Option<&str>,
     ) -> Result<()> {
-        let earlier_rows = write.triggers_of(workflow).await?;
+        let triggers: Vec<_> = triggers.into_iter().map(|trigger| limit_to(trigger, own_nodes)).collect();
+        let earlier_rows = pair_with_earlier(&triggers, write.triggers_of(workflow).await?);
         let mut rows = Vec::new();
-        for (position, trigger) in (1..).zip(triggers) {
+        for (position, (trigger, earlier)) in (1..).zip(triggers.into_iter().zip(earlier_rows)) {
             let name = format!("workflow:{workflow}:{position}");
-            let trigger = limit_to(trigger, own_nodes);
-            let earlier = earlier_rows.iter().find(|row| row.name == name && has_same_source(row, &trigger));
+            let waiting_events = match &earlier {
+                Some(earlier) => write.causes_waiting(&earlier.name).await?,
+                None => Vec::new(),
+            };
             let next_tick = trigger.schedule.as_ref().and_then(|schedule| schedule.next_after(write.now()));
             let reaction = Reaction::Start {
                 workflow: workflow.to_owned(),
@@ -33,24 +38,51 @@ impl WorkflowTriggers for TriggerTable {
                 refuses_overlap: overlap == Overlap::Refuse,
             };
             let mut row = match earlier {
-                Some(earlier) => TriggerRow { reaction, ..earlier.clone() },
+                Some(earlier) => TriggerRow { name, reaction, ..earlier },
                 None => TriggerRow::new(name, reaction, write.last_event()),
             };
             row.tick_at = row.tick_at.or(next_tick);
             restart(&mut row);
-            rows.push(row);
+            rows.push((row, waiting_events));
         }
         Ok(write.triggers_replace(workflow, &rows).await?)
     }
 }
 
-/// Whether a stored trigger listens for the same events, and has the same schedule, as `trigger`.
-fn has_same_source(row: &TriggerRow, trigger: &Trigger) -> bool {
-    match &row.reaction {
-        Reaction::Start { trigger: stored, .. } => {
-            stored.events == trigger.events && stored.schedule == trigger.schedule
+/// Finds, for each trigger, the stored one that it continues.
+///
+/// Triggers that have not changed are paired first. An edited one then continues the first that is left and has the
+/// same events and schedule.
+fn pair_with_earlier(triggers: &[Trigger], mut earlier: Vec<TriggerRow>) -> Vec<Option<TriggerRow>> {
+    earlier.sort_by(|one, other| (one.name.len(), &one.name).cmp(&(other.name.len(), &other.name)));
+    let likenesses: [fn(&Trigger, &Trigger) -> bool; 3] =
+        [Trigger::eq, |one, other| has_same_source(one, other) && one.nodes == other.nodes, has_same_source];
+    let mut paired = vec![None; triggers.len()];
+    for is_alike in likenesses {
+        for (trigger, pair) in triggers.iter().zip(&mut paired).filter(|(_, pair)| pair.is_none()) {
+            let is_its_row = |row: &TriggerRow| match &row.reaction {
+                Reaction::Start { trigger: stored, .. } => is_alike(stored, trigger),
+                Reaction::Subscription { .. } => false,
+            };
+            *pair = earlier.iter().position(is_its_row).map(|position| earlier.remove(position));
         }
-        Reaction::Subscription { .. } => false,
+    }
+    paired
+}
+
+fn has_same_source(one: &Trigger, other: &Trigger) -> bool {
+    one.events == other.events && one.schedule == other.schedule
+}
+
+/// Corrects the times that a trigger noted while the clock ran ahead.
+pub(super) fn set_back_to(row: &mut TriggerRow, now: DateTime<Utc>) {
+    row.pace.set_back_to(now);
+    if let Reaction::Start { trigger, .. } = &row.reaction
+        && let Some(schedule) = &trigger.schedule
+        && row.tick_at > schedule.next_after(now + clock::TOLERANCE)
+        && let Some(next_tick) = schedule.next_after(now)
+    {
+        row.tick_at = Some(next_tick);
     }
 }
 

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use thenward_core::tasks::{RoundErrors, Task};
 use thenward_core::{Core, Result};
+use thenward_model::core::clock::ClockWatch;
 use tokio::sync::watch;
 
 use super::starter::Starter;
+use super::table;
 use crate::dispatch::Dispatcher;
 
 /// Schedules, and events that other processes write, are noticed this often.
@@ -22,11 +24,36 @@ pub(crate) struct TriggerTask {
     new_events: watch::Receiver<i64>,
     /// The id of the last event that this task has read. It is ahead of the stored cursor after unwanted events.
     last_read: i64,
+    clock: ClockWatch,
 }
 
 impl TriggerTask {
     pub fn new(core: Arc<Core>, dispatcher: Arc<Dispatcher>, starter: Arc<Starter>) -> Self {
-        Self { new_events: core.store().watch_events(), core, dispatcher, starter, last_read: 0 }
+        Self {
+            new_events: core.store().watch_events(),
+            core,
+            dispatcher,
+            starter,
+            last_read: 0,
+            clock: ClockWatch::default(),
+        }
+    }
+
+    /// Corrects every trigger's times, if the clock may have been set back since they were noted.
+    async fn follow_clock(&mut self) -> Result<()> {
+        if self.clock.may_have_gone_back(self.core.now()) {
+            let mut write = self.core.write().await?;
+            for stored in write.triggers_readable().await? {
+                let mut row = stored.clone();
+                table::set_back_to(&mut row, write.now());
+                if row != stored {
+                    write.trigger_put(&row).await?;
+                }
+            }
+            write.commit().await?;
+        }
+        self.clock.note(self.core.now());
+        Ok(())
     }
 
     /// Advances every pending trigger, and says how long it is until the next is due.
@@ -50,6 +77,7 @@ impl Task for TriggerTask {
     }
 
     async fn run(&mut self) -> Result<Duration> {
+        self.follow_clock().await?;
         let progress = self.dispatcher.dispatch_after(self.last_read).await?;
         self.last_read = progress.last_event;
         let advanced = self.advance_triggers().await;

@@ -13,8 +13,8 @@ use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::count;
 use thenward_model::fleet::role_rules::RoleRules;
+use thenward_model::yaml;
 use thenward_store::Db;
-use thenward_wire::{json, yaml};
 
 pub(crate) use self::programs::PolicyPrograms;
 pub(crate) use self::verdict::judge;
@@ -73,7 +73,7 @@ impl SigningPolicy {
         if source.len() > MAX_POLICY_BYTES {
             return Err(Error::Invalid(format!("A policy may be at most {} KiB", MAX_POLICY_BYTES >> 10)));
         }
-        let Some(policy) = json::convert::<Option<Policy>>(yaml::read(source)?, "")? else {
+        let Some(policy) = yaml::read::<Option<Policy>>(source)? else {
             // The empty file from an export that failed would otherwise take away every rule, those that reject too.
             return Err(Error::Invalid("The policy is empty. For one with no rules, write “rules: []”".into()));
         };

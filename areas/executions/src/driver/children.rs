@@ -5,8 +5,10 @@ use std::sync::Arc;
 use thenward_core::{Error, Result};
 use thenward_engine::{Child, Engine, ExecutionRow};
 use thenward_model::executions::execution::{Control, ExecutionId, ExecutionState};
+use thenward_model::executions::protocol::JobEnding;
 use thenward_model::executions::workflow::{HIDDEN, Overlap, Work, Workflow};
-use thenward_store::{NewExecution, Write};
+use thenward_model::fleet::node::Presence;
+use thenward_store::{NewExecution, TurnId, Write};
 use uuid::Uuid;
 
 use super::Driver;
@@ -15,8 +17,14 @@ use crate::StepRef;
 /// What one execution needs done to another. Follow-ups are queued, so that only one engine is at work at a time.
 pub(super) enum FollowUp {
     Start(ExecutionRow),
-    Control { execution: ExecutionId, control: Control, who: String },
+    Control {
+        execution: ExecutionId,
+        control: Control,
+        who: String,
+    },
     Ended(Ended),
+    /// The turn has a new job, which its node has no way to receive.
+    FailUnreachable(TurnId),
 }
 
 /// An execution has ended, which its parent and the executions queued behind it must learn.
@@ -68,6 +76,13 @@ impl Driver<'_> {
                 self.control(execution, control, &who).await?.ok();
             }
             Some(FollowUp::Ended(ended)) => self.announce_end(ended).await?,
+            Some(FollowUp::FailUnreachable(place)) => {
+                if let Some(turn) = self.turn(place).await? {
+                    let reason = Some(Presence::UNREACHABLE.to_owned());
+                    self.input_turn(turn, |engine, turn| engine.handle_finished(turn, JobEnding::Failed, reason))
+                        .await?;
+                }
+            }
         }
         Ok(true)
     }
@@ -151,9 +166,11 @@ impl Driver<'_> {
     }
 }
 
-/// Why a failed execution may not go on, if it may not. Resuming one counts as a start for the rule on overlaps.
+/// Why an execution that has ended may not go on, if it may not. Resuming one counts as a start for the rule on overlaps.
 pub(crate) async fn why_cannot_revive(write: &mut Write, row: &ExecutionRow) -> Result<Option<String>> {
-    if row.state != ExecutionState::Failed || row.workflow.overlap == Overlap::Allow {
+    if !matches!(row.state, ExecutionState::Failed | ExecutionState::Succeeded)
+        || row.workflow.overlap == Overlap::Allow
+    {
         return Ok(None);
     }
     let other = write.execution_newest_open(&row.workflow.name, None).await?;

@@ -12,9 +12,10 @@ use std::sync::Arc;
 use thenward_ca::RevocationListener;
 use thenward_core::{Actor, Core, Error, Result};
 use thenward_engine::{Engine, ExecutionRow, Need, Refusal, StepRow, Turn};
+use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::executions::execution::{Control, ExecutionId, JobId, JobState, TurnState};
 use thenward_model::fleet::node::NodeId;
-use thenward_store::{ClusterMessage, TurnId, Write};
+use thenward_store::{ClusterMessage, Initiator, TurnId, Write};
 use tokio::sync::Notify;
 use tracing::Instrument;
 
@@ -148,6 +149,15 @@ impl<'a> Driver<'a> {
         Ok(Ok(()))
     }
 
+    /// Cancels the executions that `initiator` has under way, and gives their ids.
+    pub async fn cancel_started_by(&mut self, initiator: &Initiator, who: &str) -> Result<Vec<ExecutionId>> {
+        let open = self.write.executions_open_of(initiator).await?;
+        for id in &open {
+            self.control(*id, Control::Cancel, who).await??;
+        }
+        Ok(open)
+    }
+
     /// Commits, and then starts the steps that asked for their nodes.
     pub async fn commit(self) -> Result<()> {
         let executor = self.executor;
@@ -275,7 +285,8 @@ impl<'a> Driver<'a> {
     }
 
     async fn store_changes(&mut self, engine: &mut Engine) -> Result<()> {
-        let changes = engine.take_changes();
+        let id = engine.execution().id;
+        let mut changes = engine.take_changes();
         let leaves_node_free = |turn: &&Turn| turn.state != TurnState::Waiting && !turn.state.holds_node();
         self.nodes_to_allocate.extend(changes.turns.iter().filter(leaves_node_free).map(|turn| turn.node.id));
         let new_orders = changes.jobs.iter().filter(|(.., job)| job.state == JobState::Queued || job.recalled);
@@ -283,9 +294,34 @@ impl<'a> Driver<'a> {
         for (child, control, who) in changes.controls {
             self.follow_ups.push_back(FollowUp::Control { execution: child, control, who });
         }
-        self.write.jobs_put(engine.execution().id, &changes.jobs).await?;
+        let unreachable = self.write.jobs_put(id, &changes.jobs).await?;
+        self.follow_ups.extend(unreachable.into_iter().map(FollowUp::FailUnreachable));
         self.write.turns_put(&changes.turns).await?;
+        if let Some(success) = changes.events.iter_mut().find(|event| event.kind == EventKind::ExecutionSucceeded) {
+            self.add_tolerated_failures(engine, success).await?;
+        }
         Ok(self.write.events_append(self.who, changes.events).await?)
+    }
+
+    /// Makes the event of an execution's success say how many nodes failed, here or in a workflow that it ran.
+    async fn add_tolerated_failures(&mut self, engine: &Engine, success: &mut NewEvent) -> Result<()> {
+        if engine.steps().iter().all(|step| step.tally.failed == 0 && step.child.is_none()) {
+            return Ok(());
+        }
+        // The count reads the steps' rows, which would otherwise be stored only at the commit.
+        for loaded in self.loaded.values().map(|loaded| &loaded.engine).chain([engine]) {
+            let steps: Vec<_> = loaded.steps().iter().enumerate().collect();
+            self.write.steps_put(loaded.execution(), &steps).await?;
+        }
+        for loaded in self.loaded.values_mut() {
+            loaded.stored_steps = loaded.engine.steps().to_vec();
+        }
+        let ExecutionRow { id, workflow, state, .. } = engine.execution();
+        if let Some(failed_nodes) = self.write.failed_node_counts(&[*id]).await?.remove(id) {
+            success.message = format!("{} {}", workflow.name, state.describe(failed_nodes));
+            success.details.insert("failed_nodes".into(), failed_nodes.into());
+        }
+        Ok(())
     }
 }
 

@@ -150,7 +150,10 @@ impl Driver<'_> {
             let why = format!("There is no destination “{destination}”. An admin can add it");
             return Ok(ServerStepStatus::Failed(why));
         }
-        let request = match self.fill_request(execution, call).await? {
+        // The key is derived, so that a restored database repeats it and the receiver can tell.
+        let earlier = self.write.deliveries_count_of_step(destination, (execution.id, step)).await?;
+        let key = Uuid::new_v5(&execution.uuid, format!("http {step} {earlier}").as_bytes());
+        let request = match self.fill_request(execution, call, key).await? {
             Ok(request) => request,
             Err(why) => return Ok(ServerStepStatus::Failed(why)),
         };
@@ -165,6 +168,7 @@ impl Driver<'_> {
         &mut self,
         execution: &ExecutionRow,
         call: &HttpCall,
+        key: Uuid,
     ) -> Result<Result<DeliveryRequest, String>> {
         let (inputs, _) = self.write.execution_inputs(execution.id).await?;
         let wanted = references(|lookup| template::fill_value(&mut json!([call.path, call.body]), lookup));
@@ -180,13 +184,7 @@ impl Driver<'_> {
                 let limit = MAX_REQUEST_BYTES >> 20;
                 return Err(format!("With its templates filled, the request is larger than {limit} MiB"));
             }
-            Ok(DeliveryRequest {
-                key: Uuid::new_v4(),
-                method: call.method,
-                path,
-                body,
-                most_attempts: call.retries + 1,
-            })
+            Ok(DeliveryRequest { key, method: call.method, path, body, most_attempts: call.retries + 1 })
         };
         Ok(fill())
     }

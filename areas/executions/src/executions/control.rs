@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 use thenward_core::{Actor, Error, Result};
-use thenward_engine::Refusal;
+use thenward_engine::{ExecutionRow, Refusal};
 use thenward_model::core::audit::Change;
 use thenward_model::core::rights::Permission;
 use thenward_model::executions::execution::{
     Control, Execution, ExecutionId, ExecutionState, JobId, StepNodeAction, Verdict,
 };
+use thenward_model::executions::workflow::When;
 use thenward_store::{NodeSet, TurnId};
 
 use super::Executions;
@@ -27,11 +28,8 @@ impl Executions {
     /// Pauses, resumes, cancels or abandons an execution.
     pub async fn control_execution(&self, actor: &Actor, id: ExecutionId, control: Control) -> Result<Execution> {
         let who = self.authorize(actor, Permission::Run, id).await?;
-        if control == Control::Resume
-            && let Some(visibility) = self.index.visibility(actor).await?
-            && self.core.read().execution_is_unfinished_on(id, &NodeSet::Except(visibility.nodes)).await?
-        {
-            return Err(Error::Forbidden("Some of its nodes are no longer yours, so you may not resume it".into()));
+        if control == Control::Resume {
+            self.check_nodes_are_still_own(actor, id).await?;
         }
         let mut outcome = self.apply_control(actor, who, id, control).await;
         // The first try may have found a damaged execution. The second begins by parking it, and can cancel it.
@@ -81,6 +79,7 @@ impl Executions {
         let position = self.step_position(actor, id, step).await?;
         let place = TurnId { execution: id, step: position, node: self.index.find_node(actor, node).await?.node.id };
         check_note(note)?;
+        self.check_nodes_are_still_own(actor, id).await?;
         let mut intervention = self.intervene(actor, who, id).await?;
         intervention.refuse_parked().await?;
         intervention.refuse_overlap().await?;
@@ -110,6 +109,21 @@ impl Executions {
         answer.await?.transpose()?;
         intervention.commit("job.settled", details).await?;
         self.execution(actor, id).await
+    }
+
+    /// Fails if going on with an execution could run something on a node that has left the actor's limit.
+    async fn check_nodes_are_still_own(&self, actor: &Actor, id: ExecutionId) -> Result<()> {
+        let Some(visibility) = self.index.visibility(actor).await? else { return Ok(()) };
+        let mut db = self.core.read();
+        for found in db.steps_on_nodes(id, &NodeSet::Except(visibility.nodes)).await? {
+            // A clean-up step runs again on all of its nodes, even where it has succeeded.
+            let is_clean_up =
+                |row: ExecutionRow| row.workflow.steps.get(found.step).is_some_and(|step| step.when != When::Success);
+            if found.is_unfinished || db.execution_row(found.execution).await?.is_some_and(is_clean_up) {
+                return Err(Error::Forbidden("Some of its nodes are no longer yours, so you may not resume it".into()));
+            }
+        }
+        Ok(())
     }
 
     async fn apply_control(&self, actor: &Actor, who: &str, id: ExecutionId, control: Control) -> Result<()> {
@@ -158,7 +172,7 @@ impl Intervention<'_> {
         Err(Error::Conflict("The execution is parked, so it can only be cancelled or resumed".into()))
     }
 
-    /// Fails if the execution has failed, and bringing it back would break its workflow's rule on overlaps.
+    /// Fails if the execution has ended, and bringing it back would break its workflow's rule on overlaps.
     async fn refuse_overlap(&mut self) -> Result<()> {
         let write = &mut self.driver.write;
         let row = write.execution_row(self.id).await?.ok_or_else(|| Error::no_such("execution", self.id))?;

@@ -16,7 +16,7 @@ use thenward_model::executions::execution::{
     Execution, ExecutionId, ExecutionState, JobId, JobOutput, JobState, JobSummary, StepNode, TurnState,
 };
 use thenward_model::executions::start::Frozen;
-use thenward_model::executions::workflow::{Step, Work, Workflow};
+use thenward_model::executions::workflow::{NOT_TRIED, Step, Work, Workflow};
 use thenward_store::{Db, ExecutionFilter, StepNodeFilter, TurnId};
 
 use crate::chain::CAUSES_SHOWN;
@@ -105,10 +105,17 @@ impl Executions {
         state: Option<TurnState>,
         paging: &Paging,
     ) -> Result<List<StepNode>> {
-        self.execution(actor, id).await?;
+        let execution = self.execution(actor, id).await?;
         let cursor = paging.cursor.as_deref().filter(|cursor| !cursor.is_empty());
         let after = cursor.map(|cursor| parse_step_cursor(cursor).ok_or_else(Error::bad_cursor)).transpose()?;
-        Ok(self.core.read().step_nodes(id, StepNodeFilter { step, state }, (after, paging.size())).await?)
+        let mut page = self.core.read().step_nodes(id, StepNodeFilter { step, state }, (after, paging.size())).await?;
+        if execution.mode.noop {
+            let workflow = self.execution_workflow(actor, id).await?;
+            for node in page.items.iter_mut().filter(|node| node.state == TurnState::Succeeded) {
+                node.reason = describe_not_tried(&workflow, node);
+            }
+        }
+        Ok(page)
     }
 
     /// Gives what a job has printed from the byte `from` on.
@@ -138,6 +145,15 @@ impl Executions {
 pub async fn sees_execution(db: &mut Db, actor: &Actor, id: ExecutionId) -> Result<bool> {
     let Some(rights) = actor.limit() else { return Ok(true) };
     Ok(db.execution_is_seen_by(id, rights).await?)
+}
+
+/// Says what a noop did not try on a node: the tasks that the node passed over, and the actions that have no noop.
+fn describe_not_tried(workflow: &Workflow, node: &StepNode) -> Option<String> {
+    let passed_over = node.jobs.iter().filter(|job| job.not_tried).map(|job| job.action.trim_end_matches(" (noop)"));
+    let rollout = workflow.position(&node.step).and_then(|step| workflow.steps[step].rollout());
+    let left_out = rollout.iter().flat_map(|rollout| &rollout.not_tried).map(String::as_str);
+    let actions: Vec<_> = passed_over.chain(left_out).collect();
+    (!actions.is_empty()).then(|| format!("{NOT_TRIED}{}", actions.join(", ")))
 }
 
 /// Reads a cursor of the form `STEP/NODE`, which holds two positions.

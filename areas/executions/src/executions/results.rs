@@ -1,4 +1,4 @@
-//! An execution's results as CSV, with a row for each node of each step.
+//! An execution's results as CSV, with a row for each node of each step, and one for each step that has no nodes.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use thenward_core::csv::Csv;
 use thenward_core::{Actor, Result};
 use thenward_model::core::list::{MAX_LIMIT, Paging};
-use thenward_model::executions::execution::{ExecutionId, StepNode};
+use thenward_model::executions::execution::{ExecutionId, StepNode, StepProgress};
 
 use super::Executions;
 
@@ -16,18 +16,45 @@ const COLUMNS: [&str; 10] =
 impl Executions {
     pub async fn results_csv(&self, actor: &Actor, id: ExecutionId) -> Result<Vec<u8>> {
         let mut csv = Csv::new(COLUMNS)?;
-        let mut paging = Paging::first(MAX_LIMIT);
-        loop {
-            let page = self.step_nodes(actor, id, None, None, &paging).await?;
-            for node in page.items {
-                csv.row(cells(node))?;
+        self.add_rows(actor, id, "", &mut csv).await?;
+        csv.finish()
+    }
+
+    /// Adds an execution's rows. Those of a workflow that a step ran follow that step's, as `STEP/ITS_STEP`.
+    async fn add_rows(&self, actor: &Actor, id: ExecutionId, prefix: &str, csv: &mut Csv) -> Result<()> {
+        for step in self.execution(actor, id).await?.steps {
+            let name = format!("{prefix}{}", step.name);
+            if step.nodes.total() == 0 {
+                csv.row(step_cells(&name, &step))?;
             }
-            paging.cursor = page.next;
-            if paging.cursor.is_none() {
-                return csv.finish();
+            let mut paging = Paging::first(MAX_LIMIT);
+            loop {
+                let page = self.step_nodes(actor, id, Some(&step.name), None, &paging).await?;
+                for node in page.items {
+                    csv.row(cells(StepNode { step: name.clone(), ..node }))?;
+                }
+                paging.cursor = page.next;
+                if paging.cursor.is_none() {
+                    break;
+                }
+            }
+            if let Some(child) = step.child {
+                Box::pin(self.add_rows(actor, child, &format!("{name}/"), csv)).await?;
             }
         }
+        Ok(())
     }
+}
+
+fn step_cells(name: &str, step: &StepProgress) -> [String; COLUMNS.len()] {
+    COLUMNS.map(|column| match column {
+        "step" => name.to_owned(),
+        "state" => step.state.to_string(),
+        "started_at" => time_cell(step.started_at),
+        "finished_at" => time_cell(step.finished_at),
+        "reason" => step.reason.clone().unwrap_or_default(),
+        _ => String::new(),
+    })
 }
 
 fn cells(StepNode { step, node, wave, state, late, jobs, reason, note, .. }: StepNode) -> [String; COLUMNS.len()] {

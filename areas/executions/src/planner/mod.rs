@@ -1,11 +1,12 @@
 //! Prepares a workflow to be run. All of this reads the index or runs the checker, so it precedes the writer lock.
 
+mod notes;
 mod preview;
 
 use std::sync::Arc;
 
 use thenward_core::{Actor, Core, Error, Result, secret};
-use thenward_fleet::NodeIndex;
+use thenward_fleet::{NodeIndex, SelectorAdvisor};
 use thenward_model::executions::start::Start;
 use thenward_model::executions::workflow::Workflow;
 use thenward_model::fleet::selector::Selector;
@@ -17,6 +18,7 @@ use crate::workflows::{checking, file_to_run};
 pub struct Planner {
     core: Arc<Core>,
     index: Arc<NodeIndex>,
+    advisor: Arc<SelectorAdvisor>,
     machine_steps: Arc<dyn MachineSteps>,
 }
 
@@ -31,8 +33,13 @@ pub struct Runnable {
 }
 
 impl Planner {
-    pub(crate) fn new(core: Arc<Core>, index: Arc<NodeIndex>, machine_steps: Arc<dyn MachineSteps>) -> Arc<Self> {
-        Arc::new(Self { core, index, machine_steps })
+    pub(crate) fn new(
+        core: Arc<Core>,
+        index: Arc<NodeIndex>,
+        advisor: Arc<SelectorAdvisor>,
+        machine_steps: Arc<dyn MachineSteps>,
+    ) -> Arc<Self> {
+        Arc::new(Self { core, index, advisor, machine_steps })
     }
 
     pub async fn runnable(&self, actor: &Actor, name: &str, start: &Start) -> Result<Runnable> {

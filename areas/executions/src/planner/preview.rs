@@ -7,15 +7,19 @@ use thenward_engine::{plan, why_infeasible};
 use thenward_model::JsonObject;
 use thenward_model::core::list::{MAX_LIMIT, Paging};
 use thenward_model::core::rights::Permission;
+use thenward_model::core::text::shorten;
 use thenward_model::executions::start::{Preview, Start, StepPreview};
 use thenward_model::executions::workflow::{Call, NodeRemoval, ParameterKind, Rollout, Step, Work, Workflow, template};
 use thenward_model::fleet::node::NodeId;
+use thenward_model::fleet::selector::Selector;
 
-use super::{Planner, Runnable, digest};
+use super::{Planner, Runnable, digest, notes};
 use crate::driver::why_cannot_remove;
 use crate::targets::{Attributes, fill_selector, parameter_value};
 use crate::workflows::{checking, visible_workflows};
 
+/// Only the first selectors of a workflow are reviewed for mistakes, since each takes several passes over the nodes.
+const MAX_SELECTORS_REVIEWED: usize = 50;
 const NOT_YET_KNOWN: &str = "Its nodes are known once the new machines have come";
 
 impl Planner {
@@ -28,7 +32,17 @@ impl Planner {
         let steps = self.preview_steps(&workflow, &parameters).await?;
         let resolved = steps.iter().filter(|step| step.is_resolved);
         let frozen = resolved.map(|step| (step.name.clone(), step.names())).collect();
-        Ok(Preview { version, digest: digest(&workflow), steps, frozen, impact: None })
+        let mut warnings = Vec::new();
+        for selector in selectors(&workflow, &parameters).iter().take(MAX_SELECTORS_REVIEWED) {
+            let found = self.advisor.warnings(actor, selector).await?;
+            warnings.extend(Vec::from_iter(found.into_iter().filter(|warning| !warnings.contains(warning))));
+        }
+        if let Some(only) = start.only.as_deref().filter(|only| !only.trim().is_empty())
+            && steps.iter().all(|step| step.waves.iter().all(Vec::is_empty))
+        {
+            warnings.push(format!("No step has a node that matches {}, so no node is touched.", shorten(only, 200)));
+        }
+        Ok(Preview { version, digest: digest(&workflow), steps, frozen, impact: None, warnings })
     }
 
     /// Names the workflows that would fail without these nodes, because a step of theirs matches no others.
@@ -44,6 +58,14 @@ impl Planner {
             }
         }
         Ok(confined)
+    }
+
+    /// Gives the selectors of a saved workflow's steps and triggers, filled with its parameters' defaults.
+    pub async fn selectors_of(&self, actor: &Actor, name: &str, source: &str) -> Result<Vec<Selector>> {
+        let workflow = checking::check(&self.core, actor, Some(name), source).await?.workflow;
+        let mut found = selectors(&workflow, &known_parameters(&workflow, &JsonObject::new()).unwrap_or_default());
+        found.extend(workflow.triggers.iter().filter_map(|trigger| Selector::parse(trigger.nodes.as_ref()?).ok()));
+        Ok(found)
     }
 
     /// Previews each step, after the steps that it waits for. A call is followed by the steps of its workflow.
@@ -149,6 +171,8 @@ impl Planner {
             preview.waves.push(wave.iter().filter_map(|entry| by_id.remove(&entry.node.id)).collect());
         }
         preview.warning = why_infeasible(rollout, &planned);
+        let nodes: Vec<_> = preview.waves.iter().flatten().collect();
+        preview.notes = notes::for_rollout(&mut self.core.read(), rollout, &nodes).await?;
         preview.is_resolved = true;
         Ok(())
     }
@@ -171,6 +195,24 @@ impl Planner {
         }
         Ok(())
     }
+}
+
+/// The selectors of a workflow's steps and of those that it calls, as far as the parameters can fill them.
+fn selectors(workflow: &Workflow, parameters: &JsonObject) -> Vec<Selector> {
+    let mut found = Vec::new();
+    for step in &workflow.steps {
+        match &step.work {
+            Work::Nodes(rollout) => found.extend(fill_selector(&rollout.nodes, parameters)),
+            Work::Decommission(removal) | Work::Destroy(removal) => {
+                found.extend(fill_selector(&removal.nodes, parameters));
+            }
+            Work::Workflow(call) => {
+                found.extend(selectors(&call.workflow, &parameters_of_call(call, parameters).unwrap_or_default()));
+            }
+            Work::Approval(_) | Work::Wait(_) | Work::Http(_) | Work::Provision(_) | Work::Nothing(_) => {}
+        }
+    }
+    found
 }
 
 /// The steps that the step at `position` waits for, directly or through others.

@@ -2,6 +2,7 @@
 
 pub(crate) mod built_in;
 pub(crate) mod checking;
+mod dependants;
 pub(crate) mod ownership;
 
 use std::sync::Arc;
@@ -25,6 +26,17 @@ const MAX_COORDINATE: u32 = 1_000_000;
 /// After this, a diff settles for a longer answer.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(500);
 
+/// The conditions on which a workflow is saved.
+#[derive(Debug, Default)]
+pub struct SaveOptions {
+    /// The save is refused if the latest version is another one than this.
+    pub based_on: Option<u32>,
+    /// Whether to save even if that breaks other workflows, or replaces a built-in one.
+    pub force: bool,
+    /// The workflows that are about to be saved too, and so may break meanwhile.
+    pub also_saving: Vec<String>,
+}
+
 /// The use cases for workflow files.
 pub struct Workflows {
     core: Arc<Core>,
@@ -47,6 +59,8 @@ impl Workflows {
             {
                 summary.last_execution = None;
                 summary.last_state = None;
+                summary.last_failed_nodes = 0;
+                summary.last_was_noop = false;
             }
         }
         Ok(list)
@@ -99,14 +113,13 @@ impl Workflows {
 
     /// Saves a new version, and gives it together with whether the workflow is new.
     ///
-    /// The same text makes no new version, unless its last saver has lost their rights. With `based_on`, the save is
-    /// refused if the latest version is another one.
+    /// The same text makes no new version, unless its last saver has lost their rights.
     pub async fn save_workflow(
         &self,
         actor: &Actor,
         name: &str,
         source: &str,
-        based_on: Option<u32>,
+        options: &SaveOptions,
     ) -> Result<(WorkflowFile, bool)> {
         let who = actor.require(Permission::Write)?;
         NameKind::Workflow.check(name)?;
@@ -117,10 +130,17 @@ impl Workflows {
             let why = "With limited access you may not write an http step. Call a workflow that has it";
             return Err(Error::Forbidden(why.into()));
         }
+        let broken = if options.force { Vec::new() } else { dependants::broken_by(&self.core, name, &source).await? };
 
         let mut write = self.core.write_for(actor).await?;
         check_ownership(&mut write, actor, name).await?;
         let latest = write.workflow(name).await?;
+        if latest.is_none() && built_in::source(name).is_some() && !options.force {
+            return Err(Error::Conflict(format!(
+                "{name} is a built-in workflow, which pages and scripts start by that name. \
+                 Choose another name, or save with --force to replace it"
+            )));
+        }
         if let Some(latest @ WorkflowFile { saved_by, version, .. }) = &latest {
             if latest.source == source
                 && saver(&mut write, name, *version).await?.is_none_or(|saver| saver.still_authorized)
@@ -128,11 +148,12 @@ impl Workflows {
             {
                 return Ok((latest.clone(), false));
             }
-            if based_on.is_some_and(|based_on| based_on != *version) {
+            if options.based_on.is_some_and(|based_on| based_on != *version) {
                 let why = format!("{saved_by} has saved version {version} of {name}, so yours was not saved");
                 return Err(Error::Conflict(why));
             }
         }
+        dependants::refuse_breaking(actor, broken, &options.also_saving)?;
         let before = latest.map(|latest| latest.source);
         let file = write.workflow_save(&workflow, &source, who, actor.account()).await?;
         self.triggers.replace(&mut write, name, workflow.triggers, workflow.overlap, actor.own_nodes()).await?;
@@ -146,16 +167,21 @@ impl Workflows {
     pub async fn restore_workflow(&self, actor: &Actor, name: &str, version: u32) -> Result<WorkflowFile> {
         actor.require(Permission::Write)?;
         let old = self.workflow_version(actor, name, version).await?;
-        let (file, _) = self.save_workflow(actor, name, &old.source, None).await?;
+        let (file, _) = self.save_workflow(actor, name, &old.source, &SaveOptions::default()).await?;
         Ok(file)
     }
 
     /// Deletes a workflow and its triggers. Its versions and executions are kept.
-    pub async fn delete_workflow(&self, actor: &Actor, name: &str) -> Result<()> {
+    ///
+    /// Without `force`, a workflow that another calls or extends is not deleted.
+    pub async fn delete_workflow(&self, actor: &Actor, name: &str, force: bool) -> Result<()> {
         let who = actor.require_for(Permission::Write, name)?;
         let mut write = self.core.write_for(actor).await?;
         check_ownership(&mut write, actor, name).await?;
         let before = write.workflow(name).await?.ok_or_else(|| Error::no_such("workflow", name))?;
+        if !force {
+            dependants::refuse_deleting(&mut write, actor, name).await?;
+        }
         write.workflow_delete(name).await?;
         write.triggers_replace(name, &[]).await?;
         let event = NewEvent::new(EventKind::WorkflowDeleted, format!("{name} was deleted"));

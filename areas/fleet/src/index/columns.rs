@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 use thenward_core::Result;
-use thenward_model::core::text::shorten;
+use thenward_model::JsonObject;
 use thenward_model::fleet::facts::Facts;
 use thenward_model::fleet::node::NodeId;
 use thenward_model::fleet::selector::FactPath;
@@ -12,10 +12,8 @@ use thenward_store::{Cursor, Db, FactDocuments};
 
 /// This is more columns than one request can name, with room for those of the roles' rules beside them.
 const MAX_COLUMNS: usize = 128;
-/// A selector sees only this much of a fact's text.
-const MAX_TEXT_CHARS: usize = 1024;
-/// A larger list or map is kept as the start of its text.
-const MAX_STRUCTURE_BYTES: usize = 200;
+/// Only the first entries of a larger map are kept.
+const MAX_MAP_BYTES: usize = 200;
 
 /// One fact's value on each node that has it.
 pub type FactValues = HashMap<NodeId, Value>;
@@ -156,16 +154,32 @@ pub fn pick(paths: &[FactPath], facts: &Facts<'_>) -> Vec<Option<Value>> {
     paths.iter().map(value_at).collect()
 }
 
-/// The start of a value that is too large to keep, or `None` if the value is small enough.
+/// A value without the bulk of its large maps, or `None` if it has none.
 ///
-/// A list or a map becomes a list of one text, since a selector can ask only whether such a value is there.
+/// A selector can ask only whether a map is there. It tests every character of a text and every element of a list, so
+/// those are kept whole.
 fn truncate(value: &Value) -> Option<Value> {
     match value {
-        Value::String(text) if text.len() > MAX_TEXT_CHARS => Some(shorten(text, MAX_TEXT_CHARS).into()),
-        Value::Array(_) | Value::Object(_) => {
-            let json = value.to_string();
-            (json.len() > MAX_STRUCTURE_BYTES).then(|| vec![shorten(&json, MAX_STRUCTURE_BYTES)].into())
+        Value::Object(map) => truncate_map(map).map(Value::Object),
+        Value::Array(items) => {
+            let truncated: Vec<_> = items.iter().map(truncate).collect();
+            let keep = |(truncated, item): (Option<Value>, &Value)| truncated.unwrap_or_else(|| item.clone());
+            truncated.iter().any(Option::is_some).then(|| truncated.into_iter().zip(items).map(keep).collect())
         }
         _ => None,
     }
+}
+
+fn truncate_map(map: &JsonObject) -> Option<JsonObject> {
+    let mut kept = JsonObject::new();
+    let mut bytes = 0;
+    for (key, value) in map {
+        bytes += key.len() + value.to_string().len();
+        if bytes > MAX_MAP_BYTES {
+            kept.insert("…".into(), format!("{} more", map.len() - kept.len()).into());
+            return Some(kept);
+        }
+        kept.insert(key.clone(), value.clone());
+    }
+    None
 }

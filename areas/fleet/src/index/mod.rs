@@ -1,5 +1,6 @@
 //! The committed nodes in memory, with the facts that have lately been asked for.
 
+mod advice;
 mod changes;
 mod columns;
 mod fact_paths;
@@ -14,11 +15,13 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value;
 use thenward_core::{Actor, Core, Error, Result};
 use thenward_model::core::rights::Permission;
-use thenward_model::fleet::node::{NodeId, NodeState};
+use thenward_model::fleet::node::NodeId;
 use thenward_model::fleet::selector::{FactPath, Selector};
+use thenward_model::fleet::silence::SilenceRule;
 use thenward_store::{Cursor, Db, NodeRow, Visibility};
 use tokio::sync::{Mutex, MutexGuard};
 
+pub use self::advice::SelectorAdvisor;
 pub(crate) use self::changes::{ChangedNode, nodes_changed_since};
 pub use self::columns::pick;
 use self::columns::{Column, Columns, FactSource, FactValues};
@@ -38,7 +41,7 @@ pub(crate) type PickedFacts = Vec<Option<Value>>;
 pub struct NodeIndex {
     core: Arc<Core>,
     followed: Arc<FollowedPuppetDb>,
-    silent_after: TimeDelta,
+    silent_after: Option<TimeDelta>,
     state: Mutex<State>,
     /// This lock is held while new columns are filled, so that several requests for one fact read the fleet once.
     filling: Mutex<()>,
@@ -49,20 +52,20 @@ struct State {
     nodes: BTreeMap<String, Arc<NodeRow>>,
     /// The last change to a node's row that `nodes` includes.
     cursor: Cursor,
-    /// The states in `nodes` count a node as silent if its last run was before this time.
-    silent_before: DateTime<Utc>,
+    /// The rule by which the states in `nodes` were worked out.
+    silence: SilenceRule,
     columns: Columns,
 }
 
 impl NodeIndex {
-    pub(crate) fn new(core: Arc<Core>, followed: Arc<FollowedPuppetDb>, silent_after: TimeDelta) -> Arc<Self> {
+    pub(crate) fn new(core: Arc<Core>, followed: Arc<FollowedPuppetDb>, silent_after: Option<TimeDelta>) -> Arc<Self> {
         Arc::new(Self { core, followed, silent_after, state: Mutex::default(), filling: Mutex::default() })
     }
 
     /// Every node, with the facts at `paths`.
     pub async fn snapshot(&self, paths: &[FactPath]) -> Result<Snapshot<'_>> {
         let mut state = self.current_state(paths, FactSource::Any).await?;
-        state.update_silence(self.silent_before());
+        state.update_silence(self.silence());
         Ok(Snapshot::new(state))
     }
 
@@ -106,7 +109,7 @@ impl NodeIndex {
             if let Some(mut row) = self.core.read().node_named(spelling).await?
                 && self.sees_node(actor, spelling).await?
             {
-                row.refresh_state(self.silent_before());
+                row.refresh_state(self.silence());
                 return Ok(row);
             }
         }
@@ -134,9 +137,9 @@ impl NodeIndex {
         self.followed.informed_until()
     }
 
-    /// How long a node may go without a run before it is silent.
-    pub fn silent_after(&self) -> TimeDelta {
-        self.silent_after
+    /// The rule by which a node is silent now.
+    pub fn silence(&self) -> SilenceRule {
+        SilenceRule { informed_until: self.informed_until(), configured: self.silent_after }
     }
 
     /// What Puppet or Chef reported at `paths`, for each of `nodes` in turn.
@@ -165,10 +168,6 @@ impl NodeIndex {
         state.columns.catch_up_all(&mut self.core.read()).await
     }
 
-    fn silent_before(&self) -> DateTime<Utc> {
-        self.informed_until() - self.silent_after
-    }
-
     /// Locks the state, with the nodes and the columns for `paths` up to date.
     async fn current_state(&self, paths: &[FactPath], source: FactSource) -> Result<MutexGuard<'_, State>> {
         let mut state = self.state.lock().await;
@@ -194,15 +193,14 @@ impl State {
     }
 
     /// Works out again which nodes are silent. That visits every node, so it is done at most once a second.
-    fn update_silence(&mut self, silent_before: DateTime<Utc>) {
-        if (silent_before - self.silent_before).abs() < TimeDelta::seconds(1) {
+    fn update_silence(&mut self, silence: SilenceRule) {
+        if (silence.informed_until - self.silence.informed_until).abs() < TimeDelta::seconds(1) {
             return;
         }
-        self.silent_before = silent_before;
+        self.silence = silence;
         for row in self.nodes.values_mut() {
-            let last_run = row.record.last_run.map(|run| (run.state, run.heard_at));
-            if row.node.state != NodeState::of(last_run, silent_before) {
-                Arc::make_mut(row).refresh_state(silent_before);
+            if row.node.state != row.state_by(silence) {
+                Arc::make_mut(row).refresh_state(silence);
             }
         }
     }
@@ -213,7 +211,7 @@ impl State {
             let Some((last, _)) = changes.last() else { return Ok(()) };
             self.cursor = *last;
             for (_, mut row) in changes {
-                row.refresh_state(self.silent_before);
+                row.refresh_state(self.silence);
                 self.nodes.insert(row.node.name.clone(), Arc::new(row));
             }
         }

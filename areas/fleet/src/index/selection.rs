@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use chrono::{DateTime, Utc};
 use serde_json::Value;
 use thenward_core::Result;
 use thenward_model::fleet::node::Node;
 use thenward_model::fleet::selector::{FactPath, Selector};
+use thenward_model::fleet::silence::SilenceRule;
 use thenward_store::{Cursor, Write};
 
 use super::{ChangedNode, Snapshot, nodes_changed_since};
@@ -20,8 +20,8 @@ pub struct Selection {
     nodes: Vec<SelectedNode>,
     /// The last change to a node's row that the selection includes.
     cursor: Cursor,
-    /// The selection counts a node as silent if its last run was before this time.
-    silent_before: DateTime<Utc>,
+    /// The rule by which the selection counts a node as silent.
+    silence: SilenceRule,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -39,7 +39,7 @@ impl Selection {
             let facts = columns.iter().map(|column| column.get(&row.node.id).cloned()).collect();
             nodes.push(SelectedNode { node: row.node.clone(), facts });
         }
-        Self { selector, extra, nodes, cursor: snapshot.cursor(), silent_before: snapshot.silent_before() }
+        Self { selector, extra, nodes, cursor: snapshot.cursor(), silence: snapshot.silence() }
     }
 
     /// The nodes that matched when the selection was made, in order of name.
@@ -56,7 +56,7 @@ impl Selection {
     ///
     /// Only the nodes that have changed since the selection was made are read and tested again.
     pub async fn confirm(self, write: &mut Write) -> Result<Vec<SelectedNode>> {
-        let Self { selector, extra, mut nodes, cursor, silent_before } = self;
+        let Self { selector, extra, mut nodes, cursor, silence } = self;
         let paths = [selector.fact_paths(), &extra].concat();
         let changed = nodes_changed_since(write, cursor, &paths).await?;
         if changed.is_empty() {
@@ -66,7 +66,7 @@ impl Selection {
         let changed_ids: HashSet<_> = changed.iter().map(|changed| changed.row.node.id).collect();
         nodes.retain(|selected| !changed_ids.contains(&selected.node.id));
         for ChangedNode { mut row, mut facts } in changed {
-            row.refresh_state(silent_before);
+            row.refresh_state(silence);
             let extra_facts = facts.split_off(selector.fact_paths().len());
             let is_active = row.record.deactivated_at.is_none();
             if is_active && selector.matches(&row.node, &|position| facts[position].as_ref()) {

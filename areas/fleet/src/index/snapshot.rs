@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
 use thenward_model::fleet::node::NodeId;
 use thenward_model::fleet::selector::{FactPath, Selector};
+use thenward_model::fleet::silence::SilenceRule;
 use thenward_store::{Cursor, NodeRow, NodeSet};
 use tokio::sync::MutexGuard;
 
@@ -93,9 +93,9 @@ impl Snapshot<'_> {
         self.state.cursor
     }
 
-    /// The snapshot shows a node as silent if its last run was before this time.
-    pub(super) fn silent_before(&self) -> DateTime<Utc> {
-        self.state.silent_before
+    /// The rule by which the snapshot shows a node as silent.
+    pub(super) fn silence(&self) -> SilenceRule {
+        self.state.silence
     }
 
     fn shows(&self, row: &NodeRow) -> bool {

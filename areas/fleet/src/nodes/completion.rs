@@ -9,7 +9,7 @@ use thenward_model::core::text::quoted;
 use thenward_model::fleet::selector::{self, Attribute, Property, Selector, Wanted};
 
 use super::Nodes;
-use super::distribution::is_scalar;
+use super::distribution::is_nameable;
 
 const MAX_COMPLETIONS: usize = 20;
 
@@ -19,6 +19,12 @@ impl Nodes {
         let paths = self.fact_paths.containing(actor, search.trim()).await?;
         let (start, size) = sliced_page(paging)?;
         Ok(List::slice(paths, start, size))
+    }
+
+    /// Gives a sentence for each part of a selector that is probably a mistake.
+    pub async fn selector_warnings(&self, actor: &Actor, selector: Option<&str>) -> Result<Vec<String>> {
+        actor.require(Permission::ReadWithinLimit)?;
+        self.advisor.warnings(actor, &crate::parse_selector(selector)?).await
     }
 
     /// Suggests ways to go on from the start of a selector. Each suggestion includes what was typed before it.
@@ -65,6 +71,6 @@ impl Nodes {
         }
         let counts = self.count_values(actor, attribute, &Selector::everything()).await?;
         let values = counts.values.iter().map(|(value, _)| value);
-        Ok(values.filter(|value| is_scalar(value)).map(selector::literal).collect())
+        Ok(values.filter(|value| is_nameable(value)).map(selector::literal).collect())
     }
 }

@@ -1,5 +1,6 @@
 //! Reading nodes, with their runs, facts and resources.
 
+mod cells;
 mod completion;
 mod discovery;
 mod distribution;
@@ -24,7 +25,7 @@ use thenward_model::fleet::selector::FactPath;
 use thenward_store::{NodeRow, Visibility};
 
 use crate::index::FactPaths;
-use crate::{Collections, NodeIndex};
+use crate::{Collections, NodeIndex, SelectorAdvisor};
 
 const MAX_CLONES_SHOWN: usize = 10;
 
@@ -33,6 +34,7 @@ pub struct Nodes {
     core: Arc<Core>,
     index: Arc<NodeIndex>,
     fact_paths: Arc<FactPaths>,
+    advisor: Arc<SelectorAdvisor>,
     collections: Arc<Collections>,
 }
 
@@ -41,9 +43,10 @@ impl Nodes {
         core: Arc<Core>,
         index: Arc<NodeIndex>,
         fact_paths: Arc<FactPaths>,
+        advisor: Arc<SelectorAdvisor>,
         collections: Arc<Collections>,
     ) -> Arc<Self> {
-        Arc::new(Self { core, index, fact_paths, collections })
+        Arc::new(Self { core, index, fact_paths, advisor, collections })
     }
 
     /// Describes one node, with all of its facts.

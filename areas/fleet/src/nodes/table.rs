@@ -1,6 +1,5 @@
 //! The table of nodes: filtered, sorted, with facts as columns, and as pages or CSV.
 
-use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use chrono::SecondsFormat;
@@ -14,7 +13,9 @@ use thenward_model::executions::workflow::as_text;
 use thenward_model::fleet::inventory::{ListedNode, View};
 use thenward_model::fleet::node::Node;
 use thenward_model::fleet::selector::{Attribute, FactPath, Property, Selector};
+use thenward_model::fleet::value::SortKey;
 
+use super::cells::cut_for_cell;
 use super::{Nodes, parse_fact_path};
 use crate::{Snapshot, parse_selector, pick};
 
@@ -31,20 +32,13 @@ pub(super) struct Table {
 }
 
 struct Order {
-    key: SortKey,
+    key: SortField,
     is_descending: bool,
 }
 
-enum SortKey {
+enum SortField {
     LastRun,
     Attribute(Attribute),
-}
-
-/// What a node is sorted by. Numbers come before texts, and go by size even if a node sends them as text.
-#[derive(PartialEq, PartialOrd)]
-enum SortValue<'a> {
-    Number(f64),
-    Text(Cow<'a, str>),
 }
 
 impl Nodes {
@@ -89,7 +83,8 @@ impl Nodes {
         let ids: Vec<_> = page.iter().map(|listed| listed.node.id).collect();
         for (id, documents) in self.core.read().facts_of_each(&ids).await? {
             let values = documents.read(|facts| pick(columns, facts))?;
-            let cells = columns.iter().zip(values).filter_map(|(path, value)| Some((path.to_string(), value?)));
+            let shown = values.into_iter().map(|value| value.as_ref().and_then(cut_for_cell).or(value));
+            let cells = columns.iter().zip(shown).filter_map(|(path, value)| Some((path.to_string(), value?)));
             if let Some(listed) = page.iter_mut().find(|listed| listed.node.id == id) {
                 listed.columns = cells.collect();
             }
@@ -114,7 +109,7 @@ impl Table {
     /// The facts that decide which nodes are listed, and in which order.
     fn filter_and_sort_paths(&self) -> Vec<FactPath> {
         let mut paths = self.selector.fact_paths().to_vec();
-        if let Some(Order { key: SortKey::Attribute(Attribute::Fact(path)), .. }) = &self.order {
+        if let Some(Order { key: SortField::Attribute(Attribute::Fact(path)), .. }) = &self.order {
             paths.push(path.clone());
         }
         paths
@@ -152,8 +147,8 @@ impl Order {
     /// Parses a selector's field or `last_run`. A `-` before it makes the order descending.
     fn parse(text: &str) -> Result<Self> {
         let key = match text.trim_start_matches('-') {
-            "last_run" => Some(SortKey::LastRun),
-            field => Attribute::parse(field).map(SortKey::Attribute),
+            "last_run" => Some(SortField::LastRun),
+            field => Attribute::parse(field).map(SortField::Attribute),
         };
         let Some(key) = key else {
             let field = shorten(text, 80);
@@ -164,28 +159,21 @@ impl Order {
     }
 
     /// Nodes that have no value come last, in either direction.
-    fn compare(&self, one: Option<&SortValue<'_>>, other: Option<&SortValue<'_>>) -> Ordering {
+    fn compare(&self, one: Option<&SortKey>, other: Option<&SortKey>) -> Ordering {
         let (Some(one), Some(other)) = (one, other) else { return one.is_none().cmp(&other.is_none()) };
-        let ascending = one.partial_cmp(other).unwrap_or(Ordering::Equal);
+        let ascending = one.cmp(other);
         if self.is_descending { ascending.reverse() } else { ascending }
     }
 }
 
-impl SortKey {
-    fn value_of<'a>(&self, node: &'a Node, snapshot: &Snapshot<'_>) -> Option<SortValue<'a>> {
-        Some(match self {
-            Self::LastRun => SortValue::Number(node.last_run_at?.timestamp_millis() as f64),
+impl SortField {
+    fn value_of(&self, node: &Node, snapshot: &Snapshot<'_>) -> Option<SortKey> {
+        match self {
+            Self::LastRun => Some(SortKey::of_integer(node.last_run_at?.timestamp_millis())),
             // The states are declared with the worst first.
-            Self::Attribute(Attribute::Own(Property::State)) => SortValue::Number(f64::from(node.state as u8)),
-            Self::Attribute(Attribute::Own(property)) => SortValue::Text(property.of(node)?.into()),
-            Self::Attribute(Attribute::Fact(path)) => {
-                let value = snapshot.column(path).get(&node.id).filter(|value| !value.is_null())?;
-                let text = as_text(value);
-                match text.parse::<f64>() {
-                    Ok(number) if number.is_finite() => SortValue::Number(number),
-                    _ => SortValue::Text(text.into()),
-                }
-            }
-        })
+            Self::Attribute(Attribute::Own(Property::State)) => Some(SortKey::of_integer(node.state as i64)),
+            Self::Attribute(Attribute::Own(property)) => property.of(node).map(SortKey::of_text),
+            Self::Attribute(Attribute::Fact(path)) => SortKey::of(snapshot.column(path).get(&node.id)?),
+        }
     }
 }

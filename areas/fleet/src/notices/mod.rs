@@ -86,7 +86,7 @@ fn is_superseded(notice: &MachineNotice, said_at: DateTime<Utc>, stored: &Notice
         let may_follow_termination = is_by_name || has_lingered;
         !may_follow_termination || said_at <= stored.said_at
     } else {
-        let is_final = is_termination && !is_by_name;
+        let is_final = (is_termination || notice.state == MachineState::Terminating) && !is_by_name;
         !is_final && said_at < stored.said_at
     }
 }
@@ -102,6 +102,7 @@ fn notice_event(
     let kind = match state {
         MachineState::Launched => EventKind::MachineLaunched,
         MachineState::Parked => EventKind::MachineParked,
+        MachineState::Terminating => EventKind::MachineTerminating,
         MachineState::Terminated => EventKind::MachineTerminated,
     };
     let which_node = match &node {
@@ -109,7 +110,8 @@ fn notice_event(
         None if claims == 0 => String::new(),
         None => format!(", which {claims} nodes claim to be, so that none is touched,"),
     };
-    let event = NewEvent::new(kind, format!("The machine {instance}{which_node} was {state}"))
+    let verb = if *state == MachineState::Terminating { "is" } else { "was" };
+    let event = NewEvent::new(kind, format!("The machine {instance}{which_node} {verb} {state}"))
         .changing(instance, earlier_state, state)
         .with("instance", instance.as_str())
         .with("group", group.as_ref().map(|group| shorten(group, MAX_GROUP_CHARS)));

@@ -2,17 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
 use thenward_core::{Actor, Error, Result};
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::rights::Permission;
+use thenward_model::core::text::shorten;
 use thenward_model::fleet::role::{Role, RoleChange, Roles as Definitions};
 use thenward_model::fleet::role_rules::RoleRules;
+use thenward_model::yaml;
 use thenward_store::Write;
-use thenward_wire::{json, yaml};
 
 use super::Roles;
 use super::plan::EditPlan;
+use crate::parse_selector;
+
+const MAX_OBJECTION_CHARS: usize = 2000;
+/// Only the first rules of a large import are reviewed for mistakes, since each takes several passes over the nodes.
+const MAX_RULES_REVIEWED: usize = 50;
 
 /// A change to the definitions of roles.
 pub enum RoleEdit {
@@ -27,9 +32,8 @@ impl RoleEdit {
     /// Reads a map of names to roles, in YAML or JSON.
     pub fn read_all(actor: &Actor, text: &str) -> Result<Definitions> {
         actor.require(Permission::Read)?;
-        let roles: BTreeMap<String, Option<Role>> = match yaml::read(text)? {
-            Value::Null => return Err(Error::Invalid("The file is empty. It must be a map of names to roles".into())),
-            value => json::convert(value, "")?,
+        let Some(roles) = yaml::read::<Option<BTreeMap<String, Option<Role>>>>(text)? else {
+            return Err(Error::Invalid("The file is empty. It must be a map of names to roles".into()));
         };
         Ok(roles.into_iter().map(|(name, role)| (name, role.unwrap_or_default())).collect())
     }
@@ -37,7 +41,7 @@ impl RoleEdit {
     /// Reads one role, in YAML or JSON.
     pub fn read_one(actor: &Actor, text: &str) -> Result<Role> {
         actor.require(Permission::Read)?;
-        let role: Option<Role> = json::convert(yaml::read(text)?, "")?;
+        let role: Option<Role> = yaml::read(text)?;
         Ok(role.unwrap_or_default())
     }
 
@@ -60,24 +64,32 @@ impl Roles {
     /// Says what an edit would change, without making it.
     pub async fn preview_roles(&self, actor: &Actor, edit: &RoleEdit) -> Result<RoleChange> {
         actor.require(Permission::Read)?;
-        Ok(self.plan(edit).await?.summary())
+        let plan = self.plan(edit).await?;
+        Ok(RoleChange { warnings: self.warnings(actor, &plan).await?, ..plan.summary() })
     }
 
     /// Makes an edit, and moves the nodes that it affects in the same transaction.
-    pub async fn edit_roles(&self, actor: &Actor, edit: &RoleEdit) -> Result<RoleChange> {
+    ///
+    /// Without `force`, an edit that deletes a role which nodes have, or puts nodes in conflict, is refused.
+    pub async fn edit_roles(&self, actor: &Actor, edit: &RoleEdit, force: bool) -> Result<RoleChange> {
         let who = actor.require(Permission::Administer)?;
         // The answer names nodes from the whole fleet, as a preview does.
         actor.require(Permission::Read)?;
         loop {
             // Placing every node is slow and needs the index, so it is done before the writer lock is taken.
             let mut plan = self.plan(edit).await?;
+            let warnings = self.warnings(actor, &plan).await?;
             let mut write = self.core.write_for(actor).await?;
             if write.roles().await? != *plan.before().roles() {
                 // Another edit was committed meanwhile, so this one is planned again on top of it.
                 continue;
             }
             plan.catch_up(&mut write).await?;
-            let change = plan.summary();
+            let change = RoleChange { warnings, ..plan.summary() };
+            if !force && !change.objections.is_empty() {
+                let objections = shorten(&change.objections.join(". "), MAX_OBJECTION_CHARS);
+                return Err(Error::Conflict(format!("{objections}. Nothing was changed. To do it anyway, force it")));
+            }
             let mut events = store_definitions(&mut write, &plan, &change.roles).await?;
             for (row, placement) in plan.into_new_placements() {
                 let mut update = self.node_writer.edit(&mut write, row);
@@ -88,6 +100,18 @@ impl Roles {
             write.commit().await?;
             return Ok(change);
         }
+    }
+
+    /// Gives the warnings for the rules that an edit changes.
+    async fn warnings(&self, actor: &Actor, plan: &EditPlan) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
+        let earlier_rule = |name: &str| plan.before().roles().get(name).and_then(|role| role.rule.as_ref());
+        let changed = plan.after().roles().iter().filter(|(name, role)| role.rule.as_ref() != earlier_rule(name));
+        for (name, role) in changed.take(MAX_RULES_REVIEWED) {
+            let found = self.advisor.warnings(actor, &parse_selector(role.rule.as_deref())?).await?;
+            warnings.extend(found.into_iter().map(|warning| format!("In the role “{name}”: {warning}")));
+        }
+        Ok(warnings)
     }
 
     /// Works out an edit's effect on the committed roles and nodes.

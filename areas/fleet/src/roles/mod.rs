@@ -16,7 +16,7 @@ use thenward_model::fleet::node::NodeDetail;
 use thenward_model::fleet::role::{BASE, Choice, RoleStatus};
 
 pub use self::edit::RoleEdit;
-use crate::{CertificateChecks, NodeIndex, NodeWriter, Nodes};
+use crate::{CertificateChecks, NodeIndex, NodeWriter, Nodes, SelectorAdvisor};
 
 /// The use cases for roles.
 pub struct Roles {
@@ -24,6 +24,7 @@ pub struct Roles {
     index: Arc<NodeIndex>,
     node_writer: Arc<NodeWriter>,
     certificates: Arc<dyn CertificateChecks>,
+    advisor: Arc<SelectorAdvisor>,
     nodes: Arc<Nodes>,
 }
 
@@ -33,9 +34,10 @@ impl Roles {
         index: Arc<NodeIndex>,
         node_writer: Arc<NodeWriter>,
         certificates: Arc<dyn CertificateChecks>,
+        advisor: Arc<SelectorAdvisor>,
         nodes: Arc<Nodes>,
     ) -> Arc<Self> {
-        Arc::new(Self { core, index, node_writer, certificates, nodes })
+        Arc::new(Self { core, index, node_writer, certificates, advisor, nodes })
     }
 
     /// Lists the roles in order of name, including any that nodes have and nobody has defined.

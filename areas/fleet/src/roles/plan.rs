@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use thenward_core::Result;
 use thenward_model::core::list::List;
-use thenward_model::fleet::role::{Move, Placement, RoleChange};
+use thenward_model::core::text::{count, some_of};
+use thenward_model::fleet::role::{BASE, Move, Placement, RoleChange};
 use thenward_model::fleet::role_rules::RoleRules;
 use thenward_store::{Cursor, NodeRow, Write};
 
@@ -62,7 +63,13 @@ impl EditPlan {
     }
 
     pub fn summary(&self) -> RoleChange {
-        RoleChange { roles: self.changed_roles(), reclassified: self.count_reclassified(), moves: self.moves() }
+        RoleChange {
+            roles: self.changed_roles(),
+            reclassified: self.count_reclassified(),
+            moves: self.moves(),
+            objections: self.objections(),
+            warnings: Vec::new(),
+        }
     }
 
     /// The nodes whose placement changes, in order of name, each with its new placement.
@@ -72,6 +79,32 @@ impl EditPlan {
             Some((Arc::unwrap_or_clone(node.row), placement))
         });
         changed.collect()
+    }
+
+    /// Gives a sentence for each role that is deleted from under its nodes, and for each new conflict.
+    fn objections(&self) -> Vec<String> {
+        let is_deleted =
+            |role: &&str| self.before.roles().contains_key(*role) && !self.after.roles().contains_key(*role);
+        let mut members = BTreeMap::<&str, Vec<&str>>::new();
+        let mut conflicts = BTreeMap::<&[String], Vec<&str>>::new();
+        for PlannedNode { row, new_placement } in self.active_nodes() {
+            let placement = &row.record.placement;
+            for role in placement.role.as_deref().into_iter().chain([BASE]).filter(is_deleted) {
+                members.entry(role).or_default().push(&row.node.name);
+            }
+            if let Some(new) = new_placement.as_ref().filter(|new| !new.conflict.is_empty())
+                && placement.conflict.is_empty()
+            {
+                conflicts.entry(&new.conflict).or_default().push(&row.node.name);
+            }
+        }
+        let nodes = |names: &[&str]| format!("{}: {}", count(names.len(), "node"), some_of(names));
+        let deletions =
+            members.iter().map(|(role, names)| format!("The role {role} would be taken from {}", nodes(names)));
+        let conflicts = conflicts.iter().map(|(roles, names)| {
+            format!("The rules of {} would conflict, and fail the compiles of {}", roles.join(" and "), nodes(names))
+        });
+        deletions.chain(conflicts).collect()
     }
 
     /// The names of the roles that the edit adds, changes or deletes.

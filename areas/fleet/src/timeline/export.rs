@@ -35,7 +35,7 @@ impl Timeline {
             to: span.to,
             kind: "execution",
             subject: format!("{} #{}", span.workflow, span.id),
-            what: span.state.to_string(),
+            what: span.state.describe(span.failed_nodes),
             count: 1,
         }));
         lines.sort_by_key(|line| line.from);

@@ -44,12 +44,15 @@ enum RunSource {
 
 impl RoleLanes {
     /// Makes a lane for each role that has selected nodes, with the times at which those nodes joined.
+    ///
+    /// `roles_have_changed` says whether any node has changed its role since the start of `slots`.
     pub fn select(
         snapshot: &Snapshot<'_>,
         actor: &Actor,
         selector: &Selector,
         window: &Window,
         slots: Slots,
+        roles_have_changed: bool,
     ) -> Result<Self> {
         let opened_role = window.open.as_deref().map(|role| if role == NO_ROLE { "" } else { role });
         let is_selected = snapshot.test(selector);
@@ -78,7 +81,9 @@ impl RoleLanes {
         let has_selector = window.q.as_deref().is_some_and(|text| !text.trim().is_empty());
         let splits_a_role = by_role.values().any(|lane| (1..lane.active_nodes).contains(&lane.selected_nodes));
         let selects_whole_roles = !has_selector || (!splits_a_role && selected.len() > 1);
-        let run_source = if !selects_whole_roles || actor.own_nodes().is_some() {
+        // A node that has moved has runs under its earlier role. Only beyond the limit are those left out.
+        let follows_moves = has_selector && roles_have_changed && check_node_hours(selected.len(), slots).is_ok();
+        let run_source = if !selects_whole_roles || follows_moves || actor.own_nodes().is_some() {
             check_node_hours(selected.len(), slots)?;
             RunSource::Nodes(snapshot.set_of(selected))
         } else if by_role.values().any(|lane| lane.selected_nodes == 0) {

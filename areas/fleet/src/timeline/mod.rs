@@ -9,8 +9,9 @@ mod slots;
 
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use thenward_core::{Actor, Core, Result};
-use thenward_model::core::event::{Event, EventFilter};
+use thenward_model::core::event::{Event, EventFilter, EventKind};
 use thenward_model::core::rights::Permission;
 use thenward_model::fleet::selector::Selector;
 use thenward_model::fleet::timeline::{Lane, Timeline as TimelineData, Window};
@@ -41,11 +42,16 @@ impl Timeline {
         actor.require(Permission::ReadWithinLimit)?;
         let slots = divide_into_slots(window.from, window.to.unwrap_or_else(|| self.core.now()))?;
         let selector = parse_selector(window.q.as_deref())?;
+        let mut db = self.core.read();
+        let role_changes =
+            EventFilter { kinds: Some(EventKind::NodeRoleChanged.to_string()), ..EventFilter::default() };
+        let since_start = Slots { to: DateTime::<Utc>::MAX_UTC, ..slots };
+        let roles_have_changed =
+            window.q.is_some() && !db.events_between(&role_changes, since_start, 1).await?.is_empty();
         let mut lanes = {
             let snapshot = self.index.snapshot_for(actor, selector.fact_paths()).await?;
-            RoleLanes::select(&snapshot, actor, &selector, window, slots)?
+            RoleLanes::select(&snapshot, actor, &selector, window, slots, roles_have_changed)?
         };
-        let mut db = self.core.read();
         lanes.count_runs(&mut db, slots).await?;
         let members = members::page_of_lanes(&mut db, slots, lanes.members(), window.cursor.clone()).await?;
 

@@ -1,9 +1,10 @@
-//! Tracks which version of the code a node has, and when each version reached it.
+//! Tracks which version of the code a node has, when each version arrived, and how the node fared on it.
 
 use thenward_core::Result;
 use thenward_model::fleet::node::Tool;
+use thenward_model::fleet::run::RunState;
 use thenward_model::fleet::timeline::CodeVersion;
-use thenward_store::RunRow;
+use thenward_store::{CodeResult, RunRow};
 
 use super::runs::run_length;
 use super::{NewRun, NodeUpdate};
@@ -19,25 +20,68 @@ impl NodeUpdate<'_> {
         let scope = new.code_scope.clone().or(environment);
         let is_enforced = report.state.is_good() && !report.noop;
         let is_same_scope = scope == self.record.code_scope;
+        let has_failed = report.state == RunState::Failed && !report.noop;
 
-        let is_already_recorded = is_latest && is_same_scope && version == self.record.code_version;
-        if !is_already_recorded && let (Some(scope), Some(version)) = (&scope, &version) {
-            let code = CodeVersion { environment: scope.clone(), version: version.clone(), first_seen_at: run.at };
-            let arrival = is_enforced.then_some((self.node.id, run.at + run_length(report)));
-            self.write.code_version_seen(&code, arrival).await?;
+        let has_same_result = has_failed == self.record.failed_code_version.is_some();
+        let is_already_recorded =
+            is_latest && is_same_scope && has_same_result && version.as_deref() == self.record.last_code_version();
+        // A cached catalog is no sign of what the environment holds now.
+        if !is_already_recorded
+            && report.state != RunState::StaleCatalog
+            && let (Some(scope), Some(version)) = (&scope, &version)
+        {
+            let previous = self.record.last_code_version().filter(|_| is_latest && is_same_scope).map(str::to_owned);
+            let code = self.find_arrival(scope, version, previous.as_deref(), run).await?;
+            self.write.code_arrival_put(&code).await?;
+            if !report.noop {
+                let reached_at = is_enforced.then(|| run.at + run_length(report));
+                self.write.code_result_add(&code, self.node.id, CodeResult { reached_at, has_failed }).await?;
+            }
         }
 
         if is_latest && scope.is_some() {
-            if is_enforced {
-                self.record.code_version = version;
-            } else if !is_same_scope {
-                self.record.code_version = None;
+            if is_enforced || !is_same_scope {
+                self.record.code_version = version.clone().filter(|_| is_enforced);
+                self.record.failed_code_version = None;
+            }
+            if has_failed && version.is_some() {
+                self.record.failed_code_version = version;
             }
             self.record.code_scope = scope;
         } else if is_enforced && is_same_scope && !self.is_before_last_good_run(run.produced_at) {
             self.record.code_version = version;
         }
         Ok(())
+    }
+
+    /// Finds the arrival that a run belongs to, or makes the one that it starts.
+    ///
+    /// `previous` is the version that the node ran just before. If that arrived after `version` last did, the
+    /// environment has been rolled back.
+    async fn find_arrival(
+        &mut self,
+        scope: &str,
+        version: &str,
+        previous: Option<&str>,
+        run: &RunRow,
+    ) -> Result<CodeVersion> {
+        let arrivals = self.write.code_arrivals(scope, version).await?;
+        let starting = |arrival| CodeVersion {
+            environment: scope.to_owned(),
+            version: version.to_owned(),
+            arrival,
+            first_seen_at: run.at,
+        };
+        let Some(latest) = arrivals.first() else { return Ok(starting(1)) };
+        if let Some(previous) = previous.filter(|previous| *previous != version) {
+            let of_previous = self.write.code_arrivals(scope, previous).await?;
+            if of_previous.first().is_some_and(|code| (latest.first_seen_at..run.at).contains(&code.first_seen_at)) {
+                return Ok(starting(latest.arrival + 1));
+            }
+            return Ok(starting(latest.arrival));
+        }
+        let begun = arrivals.iter().find(|code| code.first_seen_at <= run.at).or(arrivals.last());
+        Ok(starting(begun.unwrap_or(latest).arrival))
     }
 }
 

@@ -73,6 +73,7 @@ impl NodeUpdate<'_> {
         record.joined_at = None;
         record.last_run = None;
         record.last_good_run = None;
+        record.recent_runs = Default::default();
         record.trouble = None;
         record.instance = None;
         record.machine_state = None;

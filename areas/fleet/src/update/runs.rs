@@ -57,6 +57,9 @@ impl NodeUpdate<'_> {
             self.write.run_put_details(run.id, details).await?;
             self.record_latest_report(&run, new);
         }
+        if additions.is_new_run {
+            self.record.recent_runs.add(run.at, self.write.now());
+        }
         if additions.has_new_events {
             self.write.run_put_resource_events(&run, &new.touched).await?;
         }

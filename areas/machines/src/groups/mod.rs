@@ -3,7 +3,9 @@
 //! `task` moves each group's wanted size by its rules and its schedule, and `resizer` starts the executions that reach
 //! that size. This file has the use cases.
 
+mod members;
 mod resizer;
+mod schedule;
 mod task;
 mod validation;
 
@@ -13,6 +15,7 @@ use std::sync::{Arc, Mutex};
 use chrono::{DateTime, TimeDelta, Utc};
 use thenward_core::{Actor, Core, Error, Result, lock};
 use thenward_engine::scaling::Measure;
+use thenward_executions::Executor;
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::name::NameKind;
 use thenward_model::core::rights::Permission;
@@ -22,11 +25,13 @@ use thenward_model::fleet::role::Choice;
 use thenward_model::machines::group::{Group, GroupDefinition, Sample, rounded};
 use thenward_model::machines::health::Metrics;
 use thenward_pki::policy::check_grant;
-use thenward_store::{GroupRow, ScalingState};
+use thenward_store::{GroupRow, Initiator, ScalingState};
 
+pub(crate) use self::members::Members;
 pub(crate) use self::resizer::Resizer;
+pub(crate) use self::schedule::due_size;
 pub(crate) use self::task::ScalingTask;
-use crate::plans::{Drain, Plan, Plans};
+use crate::plans::{Drain, Plan, Plans, describe_cancelled};
 use crate::{Probes, Provisioner};
 
 const MAX_GROUPS: usize = 200;
@@ -44,6 +49,7 @@ pub struct Groups {
     probes: Arc<Probes>,
     plans: Arc<Plans>,
     resizer: Arc<Resizer>,
+    executor: Arc<Executor>,
     statuses: SharedGroupStatuses,
 }
 
@@ -54,9 +60,10 @@ impl Groups {
         probes: Arc<Probes>,
         plans: Arc<Plans>,
         resizer: Arc<Resizer>,
+        executor: Arc<Executor>,
         statuses: SharedGroupStatuses,
     ) -> Arc<Self> {
-        Arc::new(Self { core, provisioner, probes, plans, resizer, statuses })
+        Arc::new(Self { core, provisioner, probes, plans, resizer, executor, statuses })
     }
 
     /// Lists the groups by name.
@@ -106,9 +113,11 @@ impl Groups {
         actor.require(Permission::Read)?;
         let definition = self.parse(name, source).await?;
         let mut db = self.core.read();
-        let members = db.machines_alive(&definition.provider, &definition.role).await?;
+        let unsaved = GroupRow { name: name.to_owned(), definition, scaling: ScalingState::default() };
+        let members = Members::read(&mut db, &unsaved, self.core.now()).await?;
+        let definition = unsaved.definition;
         let wanted_so_far = db.group(name).await?.map(|row| row.scaling.wanted);
-        let wanted = definition.wanted.or(wanted_so_far).unwrap_or(members.len() as u32);
+        let wanted = definition.wanted.or(wanted_so_far).unwrap_or(members.size());
         let wanted = wanted.clamp(definition.min, definition.max);
         match self.resizer.plan_change(name, &definition, &members, wanted).await? {
             Some(change) => self.plans.preview(&change.workflow).await,
@@ -116,15 +125,17 @@ impl Groups {
         }
     }
 
-    /// Deletes a group. Its machines stay.
+    /// Deletes a group, and cancels the change that it has under way. Its machines stay.
     pub async fn delete_group(&self, actor: &Actor, name: &str) -> Result<()> {
         let who = actor.require(Permission::Operate)?;
-        let mut write = self.core.write_for(actor).await?;
-        let row = write.group(name).await?.ok_or_else(|| Error::no_such("group", name))?;
-        write.group_delete(name).await?;
-        let deleted = event(EventKind::GroupDeleted, name, "was deleted, and its machines stay");
-        write.events_append(Some(who), [deleted.changing(name, shown_definition(&row), ())]).await?;
-        Ok(write.commit().await?)
+        let mut driver = self.executor.begin_for(actor, who).await?;
+        let row = driver.write.group(name).await?.ok_or_else(|| Error::no_such("group", name))?;
+        driver.write.group_delete(name).await?;
+        let cancelled = driver.cancel_started_by(&Initiator::Group(name.to_owned()), who).await?;
+        let predicate = format!("was deleted, and its machines stay{}", describe_cancelled(&cancelled));
+        let deleted = event(EventKind::GroupDeleted, name, &predicate).changing(name, shown_definition(&row), ());
+        driver.write.events_append(Some(who), [deleted]).await?;
+        driver.commit().await
     }
 
     /// Takes values for a group's posted metrics. Each value counts for as long as its rule's window.
@@ -159,8 +170,12 @@ impl Groups {
     }
 
     async fn describe(&self, row: GroupRow) -> Result<Group> {
-        let members = self.core.read().machines_alive(&row.definition.provider, &row.definition.role).await?;
-        let status = lock(&self.statuses).get(&row.name).cloned().unwrap_or_default();
+        let now = self.core.now();
+        let members = Members::read(&mut self.core.read(), &row, now).await?.names;
+        let mut status = lock(&self.statuses).get(&row.name).cloned().unwrap_or_default();
+        if let Some(entry) = row.definition.schedule.iter().find(|entry| entry.next_after(now).is_none()) {
+            status = format!("Its schedule “{}” is never due, and must be rewritten. {status}", entry.cron);
+        }
         Ok(Group {
             size: members.len() as u32,
             metrics: rounded_means(&self.probes.measures(&row.name, &row.definition.rules, &members)),
@@ -174,7 +189,7 @@ impl Groups {
     /// Parses and checks a definition.
     async fn parse(&self, name: &str, source: &str) -> Result<GroupDefinition> {
         NameKind::Group.check(name)?;
-        let group: GroupDefinition = thenward_wire::json::convert(thenward_wire::yaml::read(source)?, "")?;
+        let group: GroupDefinition = thenward_model::yaml::read(source)?;
         NameKind::Provider.check(&group.provider)?;
         check_grant(&Choice { role: Some(group.role.clone()), environment: None }).map_err(Error::Invalid)?;
         self.provisioner.provider_settings(&group.provider).map_err(Error::Invalid)?;
@@ -209,6 +224,7 @@ fn scaling_after_save(
         saved_at: now,
         ruled_at: None,
         last_execution: earlier.and_then(|row| row.scaling.last_execution),
+        last_removal: earlier.and_then(|row| row.scaling.last_removal),
     }
 }
 

@@ -8,13 +8,13 @@ use thenward_executions::{Executor, restraint};
 use thenward_fleet::NodeIndex;
 use thenward_model::automation::trigger::AUTOMATION;
 use thenward_model::core::event::EventKind;
-use thenward_model::core::text::{count, shorten};
+use thenward_model::core::text::{count, shorten, some_of};
 use thenward_model::executions::workflow::{Provision, Workflow};
 use thenward_model::fleet::node::Presence;
 use thenward_model::machines::group::GroupDefinition;
 use thenward_store::{GroupRow, Initiator, NodeRow, Write};
 
-use super::event;
+use super::{Members, event};
 use crate::plans::{Drain, Plan, Plans, PreparedExecution};
 
 pub(crate) struct Resizer {
@@ -41,13 +41,20 @@ impl Resizer {
         &self,
         name: &str,
         group: &GroupDefinition,
-        members: &[String],
+        members: &Members,
         wanted: u32,
     ) -> Result<Option<SizeChange>> {
-        let missing = wanted.saturating_sub(members.len() as u32).min(Provision::MAX_COUNT);
-        let leaving = self.choose_leaving(members, members.len().saturating_sub(wanted as usize)).await?;
-        let unconverged = self.unconverged(group).await?;
-        let predicate = if missing > 0 {
+        let missing = wanted.saturating_sub(members.size()).min(Provision::MAX_COUNT);
+        let (leaving, drain) = if members.unready.is_empty() {
+            let excess = members.size().saturating_sub(wanted) as usize;
+            (self.choose_leaving(&members.names, excess).await?, Drain::MustSucceed)
+        } else {
+            (members.unready.clone(), Drain::MayFail)
+        };
+        let unconverged = self.unconverged(group, members).await?;
+        let predicate = if !members.unready.is_empty() {
+            format!("destroys {}, which failed its ready check", some_of(&leaving))
+        } else if missing > 0 {
             format!("gets {}", count(missing, "new machine"))
         } else if !leaving.is_empty() {
             format!("loses {}", shorten(&leaving.join(", "), 300))
@@ -60,7 +67,7 @@ impl Resizer {
         let plan = if leaving.is_empty() {
             plan.add_machines(group, missing, &unconverged)
         } else {
-            plan.remove_machines(group, &leaving, Drain::MustSucceed)
+            plan.remove_machines(group, &leaving, drain)
         };
         let plan = plan.converge_dependants(self.plans.dependants_of(group).await?);
         let workflow = self.plans.check(&format!("scale-{name}"), plan).await?;
@@ -70,7 +77,7 @@ impl Resizer {
     /// Starts the change that a group needs, and gives the group's status. Gives `None` if it may do nothing.
     ///
     /// If anything that the plan depends on has changed meanwhile, nothing starts, and the next round plans again.
-    pub(super) async fn start_change(&self, row: &GroupRow, members: &[String]) -> Result<Option<String>> {
+    pub(super) async fn start_change(&self, row: &GroupRow, members: &Members) -> Result<Option<String>> {
         let name = &row.name;
         let wanted = row.scaling.wanted;
         let Some(change) = self.plan_change(name, &row.definition, members, wanted).await? else { return Ok(None) };
@@ -80,22 +87,28 @@ impl Resizer {
 
         let mut driver = self.executor.begin_as(AUTOMATION).await?;
         if may_still_change(&mut driver.write, row, members).await? {
-            let summary = format!("has {} and wants {wanted}, so it {predicate}", members.len());
+            let summary = format!("has {} and wants {wanted}, so it {predicate}", members.size());
             let id = execution.start(&mut driver, event(EventKind::GroupScaling, name, &summary)).await?;
             let mut changed = row.clone();
-            changed.scaling.last_execution = Some(id);
+            // The failed change stays the last, so that the group still waits before it makes new machines.
+            if members.unready.is_empty() {
+                changed.scaling.last_execution = Some(id);
+            } else {
+                changed.scaling.last_removal = Some(id);
+            }
             driver.write.group_put(&changed).await?;
             driver.commit().await?;
         }
         Ok(Some(format!("It {predicate}")))
     }
 
-    /// The machines that a failed change created, that have never had a good run, and that could be converged now.
-    pub(super) async fn unconverged(&self, group: &GroupDefinition) -> Result<Vec<String>> {
-        let mut names = self.core.read().machines_of_failed_executions(&group.provider, &group.role).await?;
+    /// The machines that a failed change left without a good run or a `ready` check, and that could have those now.
+    pub(super) async fn unconverged(&self, group: &GroupDefinition, members: &Members) -> Result<Vec<String>> {
+        let mut names = members.unproven.clone();
         let snapshot = self.index.snapshot(&[]).await?;
         let needs_converge = |row: &Arc<NodeRow>| {
-            row.record.joined_at.is_none() && row.node.presence == Presence::Online && row.node.disabled.is_none()
+            let is_proven_by_run = row.record.joined_at.is_some() && group.ready.is_none();
+            !is_proven_by_run && row.node.presence == Presence::Online && row.node.disabled.is_none()
         };
         names.retain(|name| snapshot.named(name).is_some_and(needs_converge));
         Ok(names)
@@ -117,11 +130,11 @@ impl Resizer {
 }
 
 /// Checks under the lock that the group and its members are as they were planned for, and that nothing holds it back.
-async fn may_still_change(write: &mut Write, row: &GroupRow, members: &[String]) -> Result<bool> {
-    let is_shrinking = members.len() > row.scaling.wanted as usize;
+async fn may_still_change(write: &mut Write, row: &GroupRow, members: &Members) -> Result<bool> {
+    let is_shrinking = members.size() > row.scaling.wanted || !members.unready.is_empty();
     if restraint::pause(write).await?.is_some() || (is_shrinking && restraint::partition(write).await?.is_some()) {
         return Ok(false);
     }
-    Ok(write.group(&row.name).await?.as_ref() == Some(row)
-        && write.machines_alive(&row.definition.provider, &row.definition.role).await? == members)
+    let now = write.now();
+    Ok(write.group(&row.name).await?.as_ref() == Some(row) && Members::read(write, row, now).await? == *members)
 }

@@ -11,22 +11,20 @@ use thenward_engine::scaling::{Decision, GroupStatus, Measure, Scaler};
 use thenward_executions::restraint;
 use thenward_fleet::NodeIndex;
 use thenward_model::automation::trigger::AUTOMATION;
+use thenward_model::core::clock::is_ahead;
 use thenward_model::core::event::EventKind;
 use thenward_model::executions::execution::ExecutionState;
 use thenward_model::machines::group::{BUILT_IN_METRICS, GroupDefinition, Sample};
 use thenward_model::machines::machine::Phase;
 use thenward_store::{ExecutionStatus, GroupRow, ScalingState};
 
-use super::{Resizer, SharedGroupStatuses, event, rounded_means};
+use super::{Members, Resizer, SharedGroupStatuses, due_size, event, rounded_means};
 use crate::Probes;
 use crate::probes::NODE_METRICS_PROBE;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// How long a group waits after an execution of its own has failed, unless a person saves the group.
 const FAILURE_COOLDOWN: TimeDelta = TimeDelta::minutes(5);
-/// Times in a schedule that were missed longer ago than this are ignored.
-const SCHEDULE_LOOKBACK: TimeDelta = TimeDelta::weeks(1);
-const MAX_MISSED_TIMES: usize = 20_000;
 const PARTITION_STATUS: &str = "It will not shrink while a partition is suspected";
 
 pub(crate) struct ScalingTask {
@@ -50,14 +48,14 @@ struct GroupMemory {
 /// One group as a round finds it.
 struct Observation<'a> {
     row: &'a GroupRow,
-    members: Vec<String>,
+    members: Members,
     measures: BTreeMap<String, Measure>,
     now: DateTime<Utc>,
 }
 
 impl Observation<'_> {
     fn size(&self) -> u32 {
-        self.members.len() as u32
+        self.members.size()
     }
 }
 
@@ -77,8 +75,8 @@ impl ScalingTask {
         let GroupRow { name, definition, scaling } = row;
         let mut db = self.core.read();
         let now = self.core.now();
-        let members = db.machines_alive(&definition.provider, &definition.role).await?;
-        let measures = self.probes.measures(name, &definition.rules, &members);
+        let members = Members::read(&mut db, row, now).await?;
+        let measures = self.probes.measures(name, &definition.rules, &members.names);
         let group = Observation { row, members, measures, now };
 
         let seen = Some((row.clone(), group.size()));
@@ -98,6 +96,9 @@ impl ScalingTask {
         if let Some(status) = self.follow_schedule(&group).await? {
             return Ok(status);
         }
+        if let Some(status) = self.remove_unready(&group).await? {
+            return Ok(status);
+        }
         let last_change = match scaling.last_execution {
             Some(id) => db.execution_status(id).await?,
             None => None,
@@ -114,7 +115,7 @@ impl ScalingTask {
         if is_partitioned && group.size() > scaling.wanted {
             return self.cannot_shrink(&group, PARTITION_STATUS).await;
         }
-        if group.size() != scaling.wanted || !self.resizer.unconverged(definition).await?.is_empty() {
+        if group.size() != scaling.wanted || !self.resizer.unconverged(definition, &group.members).await?.is_empty() {
             return match self.resizer.start_change(row, &group.members).await? {
                 Some(status) => Ok(status),
                 None => self.cannot_shrink(&group, "It is too large, and each of its nodes is disabled or held").await,
@@ -125,7 +126,7 @@ impl ScalingTask {
             group: definition,
             size: group.size(),
             floor: scaling.floor,
-            changed_at: last_change.and_then(|change| change.finished_at).unwrap_or_default(),
+            changed_at: last_change.map(|change| ended_at(change, now)).unwrap_or_default(),
             metrics: &group.measures,
         };
         let decision = scaler.observe(&at_rest, now);
@@ -144,7 +145,7 @@ impl ScalingTask {
         let GroupRow { name, definition, scaling } = group.row;
         if definition.rules.iter().any(|rule| BUILT_IN_METRICS.contains(&rule.metric.as_str())) {
             let snapshot = self.index.snapshot(&[]).await?;
-            for member in group.members.iter().filter_map(|name| snapshot.named(name)) {
+            for member in group.members.names.iter().filter_map(|name| snapshot.named(name)) {
                 self.probes.request(&member.node, NODE_METRICS_PROBE, None, definition.sample_interval());
             }
         }
@@ -159,24 +160,43 @@ impl ScalingTask {
 
     /// Takes the wanted size from the latest time in the schedule that has come, if any has since the last was taken.
     async fn follow_schedule(&self, group: &Observation<'_>) -> Result<Option<String>> {
-        let GroupRow { definition, scaling, .. } = group.row;
+        let scaling = &group.row.scaling;
         let now = group.now;
-        let after = scaling.scheduled_until.max(now - SCHEDULE_LOOKBACK);
-        let due = definition.schedule.iter().filter_map(|entry| {
-            let times = std::iter::successors(entry.next_after(after), |last| entry.next_after(*last));
-            let latest = times.take_while(|at| *at <= now).take(MAX_MISSED_TIMES).last()?;
-            Some((latest, entry))
-        });
-        let Some((_, entry)) = due.max_by_key(|(at, _)| *at) else { return Ok(None) };
+        if is_ahead(scaling.scheduled_until, now) {
+            let scaling = ScalingState { scheduled_until: now, saved_at: scaling.saved_at.min(now), ..scaling.clone() };
+            return Ok(Some(self.set_wanted(group.row, scaling, "the clock was set back").await?));
+        }
+        let Some(entry) = due_size(group.row, now) else { return Ok(None) };
         let wanted = entry.wanted;
         let scaling = ScalingState { wanted, floor: wanted, scheduled_until: now, ruled_at: None, ..scaling.clone() };
         let reason = format!("its schedule says so, at {}", entry.cron);
         Ok(Some(self.set_wanted(group.row, scaling, &reason).await?))
     }
 
+    /// Destroys the new machines that have failed `ready`, and gives a status for as long as there are any.
+    async fn remove_unready(&self, group: &Observation<'_>) -> Result<Option<String>> {
+        let scaling = &group.row.scaling;
+        for id in scaling.last_execution.into_iter().chain(scaling.last_removal) {
+            let Some(change) = self.core.read().execution_status(id).await? else { continue };
+            if !change.state.has_ended() {
+                return Ok(Some(format!("Waits for execution #{id} to end")));
+            }
+            if Some(id) == scaling.last_removal && !group.members.unready.is_empty() {
+                let status = self.follow_last_change(group, change).await?;
+                if status.is_some() {
+                    return Ok(status);
+                }
+            }
+        }
+        if group.members.unready.is_empty() {
+            return Ok(None);
+        }
+        self.resizer.start_change(group.row, &group.members).await
+    }
+
     /// Gives a status if the group's last execution is still running, or has failed and so holds the group back.
     async fn follow_last_change(&self, group: &Observation<'_>, change: ExecutionStatus) -> Result<Option<String>> {
-        let ExecutionStatus { id, state, finished_at } = change;
+        let ExecutionStatus { id, state, .. } = change;
         if !state.has_ended() {
             return Ok(Some(format!("Waits for execution #{id} to end")));
         }
@@ -184,7 +204,7 @@ impl ScalingTask {
             return Ok(None);
         }
         let scaling = &group.row.scaling;
-        let failed_at = finished_at.unwrap_or_default();
+        let failed_at = ended_at(change, group.now);
         if scaling.ruled_at.is_some_and(|at| at < failed_at) {
             return Ok(Some(self.drop_rule_decision(group, "the change failed").await?));
         }
@@ -229,6 +249,11 @@ impl ScalingTask {
         write.commit().await?;
         Ok(format!("It wants {to}: {reason}"))
     }
+}
+
+/// When an execution ended. A time from a clock that ran ahead counts as long ago, so that nothing waits for it.
+fn ended_at(change: ExecutionStatus, now: DateTime<Utc>) -> DateTime<Utc> {
+    change.finished_at.filter(|at| !is_ahead(*at, now)).unwrap_or_default()
 }
 
 #[async_trait::async_trait]

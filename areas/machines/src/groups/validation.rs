@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use thenward_core::{Error, Result};
 use thenward_model::core::name::NameKind;
 use thenward_model::core::text::shorten;
-use thenward_model::executions::workflow::Provision;
+use thenward_model::executions::workflow::{Provision, Schedule};
 use thenward_model::machines::group::{GroupDefinition, ScalingRule};
 
 use crate::probes::MAX_METRIC_NAME_BYTES;
@@ -27,6 +27,9 @@ pub(super) fn check_definition(group: &GroupDefinition, now: DateTime<Utc>) -> R
     }
     if let Some(time) = schedule.iter().find(|time| time.next_after(now).is_none()) {
         let cron = shorten(&time.cron, 80);
+        if let Some(why) = Schedule::why_foreign(&time.cron) {
+            return invalid(format!("In the schedule “{cron}”: {why}"));
+        }
         return invalid(format!("“{cron}” is no schedule that comes round, or its zone is not known"));
     }
     rules.iter().try_for_each(check_rule)

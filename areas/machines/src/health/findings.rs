@@ -45,7 +45,7 @@ fn apply_finding(row: &mut HealthRow, finding: Finding, check: &CheckDefinition,
     match finding {
         Finding::Up => row.state.note(true, check, now),
         Finding::Down(_) => row.state.note(false, check, now),
-        Finding::Unclear(_) => {}
+        Finding::Unclear(_) => row.state.note_unclear(),
     }
     let message = match finding {
         Finding::Unclear(why) => Some(format!("The check cannot tell. {why}")),
@@ -75,7 +75,7 @@ fn change_event(row: &HealthRow, earlier: Health) -> Option<NewEvent> {
         Health::Passing => EventKind::CheckPassing,
         Health::Failing => EventKind::CheckFailing,
         Health::Flapping => EventKind::CheckFlapping,
-        // A node's health is unknown only until it is first judged.
+        // That a check cannot be made says nothing of the node.
         Health::Unknown => return None,
     };
     let why = row.message.as_ref().map(|why| format!(". {why}")).unwrap_or_default();

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use serde_json::json;
 use thenward_core::paging::sliced_page;
 use thenward_core::{Actor, Core, Error, Result};
+use thenward_executions::Executor;
 use thenward_fleet::NodeIndex;
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::list::{List, Paging};
@@ -20,12 +21,12 @@ use thenward_model::core::rights::Permission;
 use thenward_model::executions::workflow::{Action, Check, template};
 use thenward_model::fleet::selector::Selector;
 use thenward_model::machines::health::{CheckDefinition, HealthCheck, NodeHealth};
-use thenward_store::{CheckRow, Write};
+use thenward_store::{CheckRow, Initiator, Write};
 
 pub(crate) use self::healer::Healer;
 use self::healer::action_of;
 pub(crate) use self::task::HealthTask;
-use crate::plans::{Plan, Plans};
+use crate::plans::{Plan, Plans, describe_cancelled};
 
 const MAX_CHECKS: usize = 200;
 const MAX_RUNGS: usize = 10;
@@ -34,12 +35,13 @@ const MAX_RUNGS: usize = 10;
 pub struct HealthChecks {
     core: Arc<Core>,
     index: Arc<NodeIndex>,
+    executor: Arc<Executor>,
     plans: Arc<Plans>,
 }
 
 impl HealthChecks {
-    pub(crate) fn new(core: Arc<Core>, index: Arc<NodeIndex>, plans: Arc<Plans>) -> Arc<Self> {
-        Arc::new(Self { core, index, plans })
+    pub(crate) fn new(core: Arc<Core>, index: Arc<NodeIndex>, executor: Arc<Executor>, plans: Arc<Plans>) -> Arc<Self> {
+        Arc::new(Self { core, index, executor, plans })
     }
 
     /// Lists the checks by name, each with the number of its nodes in each state.
@@ -97,7 +99,7 @@ impl HealthChecks {
     pub async fn put_health_check(&self, actor: &Actor, name: &str, source: &str) -> Result<HealthCheck> {
         let who = actor.require(Permission::Operate)?;
         NameKind::Check.check(name)?;
-        let definition: CheckDefinition = thenward_wire::json::convert(thenward_wire::yaml::read(source)?, "")?;
+        let definition: CheckDefinition = thenward_model::yaml::read(source)?;
         check_definition(&definition)?;
         let probe = self.parse_probe(name, &definition).await?;
         let mut write = self.core.write_for(actor).await?;
@@ -110,17 +112,22 @@ impl HealthChecks {
         let last_execution = earlier.as_ref().and_then(|row| row.last_execution);
         let healing = earlier.map(|row| row.healing).unwrap_or_default();
         write.check_put(&CheckRow { name: name.to_owned(), definition, probe, healing, last_execution }).await?;
-        commit_change(write, who, name, saved).await?;
+        record_change(&mut write, who, name, saved).await?;
+        write.commit().await?;
         self.health_check(actor, name).await
     }
 
+    /// Deletes a check, and cancels the healing that it has under way.
     pub async fn delete_health_check(&self, actor: &Actor, name: &str) -> Result<()> {
         let who = actor.require(Permission::Operate)?;
-        let mut write = self.core.write_for(actor).await?;
-        let row = write.check(name).await?.ok_or_else(|| Error::no_such("check", name))?;
-        write.check_delete(name).await?;
-        let deleted = NewEvent::new(EventKind::CheckDeleted, format!("The check {name} was deleted"));
-        commit_change(write, who, name, deleted.changing(name, row.definition, ())).await
+        let mut driver = self.executor.begin_for(actor, who).await?;
+        let row = driver.write.check(name).await?.ok_or_else(|| Error::no_such("check", name))?;
+        driver.write.check_delete(name).await?;
+        let cancelled = driver.cancel_started_by(&Initiator::Check(name.to_owned()), who).await?;
+        let message = format!("The check {name} was deleted{}", describe_cancelled(&cancelled));
+        let deleted = NewEvent::new(EventKind::CheckDeleted, message).changing(name, row.definition, ());
+        record_change(&mut driver.write, who, name, deleted).await?;
+        driver.commit().await
     }
 
     /// Lets a check heal again, with its whole budget, and with every node back at the first rung of the ladder.
@@ -131,7 +138,8 @@ impl HealthChecks {
         let resumed = NewEvent::new(EventKind::HealingResumed, format!("Healing for {name} was resumed"));
         let resumed = resumed.changing(name, json!({ "stopped": row.healing.is_stopped }), json!({ "stopped": false }));
         write.check_put(&CheckRow { healing: Default::default(), ..row }).await?;
-        commit_change(write, who, name, resumed).await?;
+        record_change(&mut write, who, name, resumed).await?;
+        write.commit().await?;
         self.health_check(actor, name).await
     }
 
@@ -149,16 +157,15 @@ impl HealthChecks {
     }
 }
 
-/// Commits a person's change to a check. Its nodes go back to the first rung, and the health task reloads them.
-async fn commit_change(mut write: Write, who: &str, name: &str, event: NewEvent) -> Result<()> {
+/// Records a person's change to a check. Its nodes go back to the first rung, and the health task reloads them.
+async fn record_change(write: &mut Write, who: &str, name: &str, event: NewEvent) -> Result<()> {
     let mut rows = write.health(Some(name), None).await?;
     for row in &mut rows {
         row.state.start_over();
     }
     write.health_put(&rows).await?;
     write.definitions_changed().await?;
-    write.events_append(Some(who), [event.with("check", name)]).await?;
-    Ok(write.commit().await?)
+    Ok(write.events_append(Some(who), [event.with("check", name)]).await?)
 }
 
 /// Checks the parts of a definition that the workflow checker does not see.

@@ -80,7 +80,7 @@ impl HealthTask {
         let mut findings = Vec::new();
         {
             let snapshot = self.index.snapshot(selector.fact_paths()).await?;
-            for row in snapshot.matching(&selector).filter(|row| row.node.presence != Presence::Unknown) {
+            for row in snapshot.matching(&selector) {
                 let node = &row.node;
                 let mut health = unselected.remove(&node.name).unwrap_or_else(|| HealthRow {
                     check: check.name.clone(),
@@ -93,9 +93,14 @@ impl HealthTask {
                 } else if node.presence == Presence::Online {
                     health.state.note_reachable();
                     self.probes.request(node, &check.name, Some(&check.probe), check.definition.interval.0);
+                } else if node.presence == Presence::Unknown {
+                    let finding = Finding::Unclear(Presence::UNREACHABLE.into());
+                    findings.push(NodeFinding { node: node.name.clone(), finding });
                 } else if row.record.is_told_online {
                     // The node is still in its grace period, or a partition may be hiding it.
                     health.state.reset_streak();
+                    let finding = Finding::Unclear("The node is not connected".into());
+                    findings.push(NodeFinding { node: node.name.clone(), finding });
                 } else {
                     let finding = Finding::Down("It is offline".into());
                     findings.push(NodeFinding { node: node.name.clone(), finding });

@@ -11,7 +11,8 @@ use thenward_model::machines::health::{Finding, Reading};
 use thenward_wire::nagios;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Host, Job, Stop, Stream, process, system, task};
+use super::service::{self, ServiceState};
+use super::{Host, Job, Stop, Stream, process, task};
 
 /// A check with no `interval` is repeated after this long at first, and then ever more slowly.
 const FIRST_INTERVAL: Duration = Duration::from_millis(100);
@@ -61,8 +62,12 @@ pub async fn repeat_until(job: &mut Job, watch: &RepeatedCheck, goal: Goal) -> R
     let mut passes = 0;
     let mut last_reason = String::new();
     let stop = loop {
-        let obstacle = match run_once(job, check).await {
-            Ok(reading) => goal.obstacle(reading.finding),
+        let obstacle = match run_once(job, check, goal).await.map(|reading| reading.finding) {
+            // Waiting cannot help here: a service that does not exist is most likely misspelt.
+            Ok(Finding::Unclear(reason)) if goal == Goal::Gone && matches!(check, Check::Service { .. }) => {
+                return Ok(Outcome::failed(format!("The check {check} cannot be run. {reason}")));
+            }
+            Ok(finding) => goal.obstacle(finding),
             Err(stop) => break stop,
         };
         passes = if obstacle.is_none() { passes + 1 } else { 0 };
@@ -87,15 +92,25 @@ pub async fn repeat_until(job: &mut Job, watch: &RepeatedCheck, goal: Goal) -> R
 }
 
 /// Runs a check one time, from the job's host.
-pub async fn run_once(job: &mut Job, check: &Check) -> Result<Reading, Stop> {
+pub async fn run_once(job: &mut Job, check: &Check, goal: Goal) -> Result<Reading, Stop> {
     match check {
         Check::Tcp { host, port } => run_network_check(job, check_tcp(&*job.host, host, *port)).await,
         Check::Http { url, status, body } => {
             run_network_check(job, check_http(&*job.host, url, *status, body.as_deref())).await
         }
-        Check::Service { name } => system::service(job, name, "status").await.map(reading_of_program),
+        Check::Service { name } => Ok(finding_of_service(service::state(job, name).await?, goal).into()),
         Check::Task(call) => task::run(job, call).await.map(reading_of_program),
         Check::Nagios { plugin, arguments } => check_nagios(job, plugin, arguments).await,
+    }
+}
+
+/// Judges a service's state. One that is changing falls short of either goal.
+fn finding_of_service(state: ServiceState, goal: Goal) -> Finding {
+    match state {
+        ServiceState::Running => Finding::Up,
+        ServiceState::Changing(_) if goal == Goal::Gone => Finding::Up,
+        ServiceState::Changing(reason) | ServiceState::Stopped(reason) => Finding::Down(reason),
+        ServiceState::Unknown(reason) => Finding::Unclear(reason),
     }
 }
 

@@ -25,11 +25,13 @@ pub async fn run(job: &mut Job, program: &Path, converge: &Converge) -> Result<O
     if !converge.tags.is_empty() {
         return Ok(Outcome::failed("Chef takes no tags"));
     }
+    if converge.environment.is_some() {
+        return Ok(Outcome::failed("Chef takes no environment here, because it would keep it for every later run"));
+    }
     // A forked run would turn every exit code into 1. Chef waits for its own scheduled run, until the step's timeout.
     let program = Program::new(program)
         .with(["--once", "--no-fork", "--no-color", "--force-formatter", "--splay", "0"])
-        .with(converge.noop.then_some("--why-run"))
-        .with(converge.environment.as_ref().map(|environment| format!("--environment={environment}")));
+        .with(converge.noop.then_some("--why-run"));
 
     let started_at = Utc::now();
     let mut tail = Vec::new();

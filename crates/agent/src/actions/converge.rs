@@ -43,9 +43,7 @@ pub async fn run(job: &mut Job, converge: &Converge) -> Result<Outcome, Stop> {
         Some(Converger::Puppet(puppet)) => run_puppet(job, &puppet, converge).await,
         Some(Converger::Chef(program)) => super::chef::run(job, &program, converge).await,
         // A site's command knows nothing of noop, tags or environments, and would enforce everything.
-        Some(Converger::Command(_)) if converge.noop => {
-            Ok(Outcome::because(JobEnding::Succeeded, "Not run: a --converge-command has no noop"))
-        }
+        Some(Converger::Command(_)) if converge.noop => Ok(Outcome::not_tried("a --converge-command has no noop")),
         Some(Converger::Command(_)) if *converge != Converge::default() => {
             Ok(Outcome::failed("A --converge-command takes no tags or environment"))
         }
@@ -124,7 +122,10 @@ fn puppet_command(puppet: &RunSettings, converge: &Converge, report_path: &Path)
         // A scheduled run may still take the lock first. The step's timeout ends that wait.
         None => Program::new(&puppet.program)
             .with(["agent", "--onetime", "--no-daemonize", "--no-splay", "--no-usecacheonfailure", "--verbose"])
-            .with(["--waitforlock", "1", "--maxwaitforlock", "unlimited", "--waitforcert", "0"]),
+            .with(["--waitforlock", "1", "--maxwaitforlock", "unlimited", "--waitforcert", "0"])
+            .with(["--no-use_cached_catalog"])
+            // Otherwise Puppet applies another environment if this one is missing, or the classifier names another.
+            .with(converge.environment.is_some().then_some("--strict_environment_mode")),
     };
     command
         .with(["--detailed-exitcodes", "--color", "false", "--report", "--certname", &puppet.certname])
@@ -147,6 +148,10 @@ pub(super) fn outcome_of(report: Report, requested: &Converge) -> Outcome {
         Outcome { ending: JobEnding::Failed, reason: report.message.clone(), report: None, result: None }
     } else if report.noop && !requested.noop {
         Outcome::failed("Puppet is set to noop on this node, so the run enforced nothing")
+    } else if let (Some(used), Some(wanted)) = (&report.environment, &requested.environment)
+        && used != wanted
+    {
+        Outcome::failed(format!("Puppet ran in the environment {used}, and not in {wanted}"))
     } else {
         Outcome::succeeded()
     };
@@ -174,6 +179,14 @@ mod tests {
     fn a_noop_run_satisfies_only_a_step_that_asked_for_one() {
         assert_eq!(ending(RunState::Unchanged, true, false), JobEnding::Failed);
         assert_eq!(ending(RunState::Pending, true, true), JobEnding::Succeeded);
+    }
+
+    #[test]
+    fn a_run_in_another_environment_than_was_asked_for_fails() {
+        let report = Report::bare(RunState::Changed, Utc::now(), Utc::now());
+        let in_production = Report { environment: Some("production".into()), ..report };
+        let asked = Converge { environment: Some("canary".into()), ..Converge::default() };
+        assert_eq!(outcome_of(in_production, &asked).ending, JobEnding::Failed);
     }
 
     #[test]

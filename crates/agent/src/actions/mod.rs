@@ -8,8 +8,10 @@ mod mask;
 mod output;
 mod probe;
 mod process;
+mod service;
 mod system;
 mod task;
+mod task_output;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -108,7 +110,7 @@ impl Job {
         let outcome = match action {
             Action::Converge(converge) => converge::run(self, converge).await?,
             Action::Task(call) => task::run(self, call).await?,
-            Action::Service { name, action } => system::service(self, name, action.into()).await?,
+            Action::Service { name, action } => service::control(self, name, *action).await?,
             Action::Reboot => return system::reboot(self).await,
             Action::Disable { reason, owner, lasting } => {
                 system::disable(self, reason, owner.as_deref(), *lasting).await

@@ -19,7 +19,7 @@ pub async fn probe(host: Arc<dyn Host>, tools: Tools, check: Option<Check>) -> R
         return Reading { finding: Finding::Up, metrics: load_metrics(&loadavg, &stat, &meminfo) };
     };
     let mut job = Job::new(host, tools, Output::new(std::io::sink()), Instant::now() + PROBE_TIMEOUT);
-    match check::run_once(&mut job, &check).await {
+    match check::run_once(&mut job, &check, check::Goal::Ready).await {
         Ok(reading) => reading,
         Err(_) => Finding::Down(format!("It took over {} s", PROBE_TIMEOUT.as_secs())).into(),
     }

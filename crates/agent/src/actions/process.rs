@@ -58,6 +58,11 @@ pub async fn run_for_outcome(job: &mut Job, program: Program, subject: &str) -> 
     })
 }
 
+/// Whether a program was killed, or a shell could not run it. Either says nothing of what the program was to find out.
+pub fn could_not_run(status: ExitStatus) -> bool {
+    matches!(status.code(), None | Some(126 | 127))
+}
+
 /// Says how a program ended, in words that follow its name.
 pub fn describe_exit(status: ExitStatus) -> String {
     match status.code() {

@@ -1,31 +1,14 @@
-//! Actions on the machine itself: services, reboots, disabling Puppet, certificates, and installing the agent.
+//! Actions on the machine itself: reboots, disabling Puppet, certificates, and installing the agent.
 
 use std::time::Duration;
 
 use chrono::Utc;
 use thenward_model::executions::protocol::{JobEnding, Outcome};
-use thenward_model::executions::workflow::is_plain_word;
 use thenward_model::fleet::node::Disabled;
 use tokio::time::Instant;
 
 use super::{Job, Program, Stop, converge, process};
 use crate::disabled_lock::DisabledLock;
-
-/// Controls or queries a service. `verb` is start, stop, restart, reload or status, as for the `service` program.
-pub async fn service(job: &mut Job, name: &str, verb: &str) -> Result<Outcome, Stop> {
-    if !is_plain_word(name) {
-        return Ok(Outcome::failed(format!("“{name}” cannot be the name of a service")));
-    }
-    let program = match &job.tools.service_command {
-        Some(program) => Program::new(program).with([name, verb]),
-        None if job.tools.has_systemd => {
-            let systemd_verb = if verb == "status" { "is-active" } else { verb };
-            Program::new("systemctl").with([systemd_verb, name])
-        }
-        None => Program::new("service").with([name, verb]),
-    };
-    process::run_for_outcome(job, program, &format!("“{verb} {name}”")).await
-}
 
 /// Reboots the node. Returns no outcome once the reboot is under way.
 pub async fn reboot(job: &mut Job) -> Result<Option<Outcome>, Stop> {

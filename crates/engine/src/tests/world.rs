@@ -364,7 +364,7 @@ impl World {
         let candidate = |(id, role)| Candidate {
             node: Target { id: NodeId(id), name: format!("{role}{id}") },
             group: rollout.per.as_ref().map(|_| (id % 2).to_string()).unwrap_or_default(),
-            rank: id.to_string(),
+            rank: Some(thenward_model::fleet::value::SortKey::of_text(&id.to_string())),
         };
         plan(rollout, nodes.map(candidate).collect())
     }

@@ -20,6 +20,9 @@ pub struct Automation {
     pub partition: Option<Partition>,
     /// The names of the triggers that have been stopped, and wait for a person to resume them.
     pub stopped: Vec<String>,
+    /// During a pause, a sentence for each thing that would happen on resuming without `discard`.
+    #[serde(default)]
+    pub held: Vec<String>,
 }
 
 /// Who paused automation, and when.
@@ -35,7 +38,7 @@ pub struct Pause {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Resumption {
-    /// Whether to discard the events that have accumulated in the meantime, instead of acting on them.
+    /// Whether to forget all that was held back in the meantime, instead of acting on it.
     pub discard: bool,
 }
 

@@ -11,10 +11,11 @@ use crate::core::list::List;
 use crate::executions::execution::{Execution, ExecutionId};
 
 /// Every key that can appear in an event's `details`.
-pub const DETAILS: [&str; 13] = [
+pub const DETAILS: [&str; 14] = [
     "check",
     "collected_by",
     "fact",
+    "failed_nodes",
     "from",
     "group",
     "instance",

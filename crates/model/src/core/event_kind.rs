@@ -61,6 +61,8 @@ event_kinds! {
     MachineMatched = "machine.matched",
     /// A cloud stopped the machine and keeps it in a warm pool.
     MachineParked = "machine.parked",
+    /// A cloud is about to terminate a machine, and waits for a lifecycle hook.
+    MachineTerminating = "machine.terminating",
     MachineTerminated = "machine.terminated",
     MachineCreated = "machine.created",
     MachineReady = "machine.ready",

@@ -1,6 +1,7 @@
 //! What every area uses: events, rights, names, lists and text.
 
 pub mod audit;
+pub mod clock;
 pub mod event;
 mod event_kind;
 pub mod list;
@@ -9,5 +10,5 @@ pub mod rights;
 pub mod server;
 pub mod span;
 #[cfg(feature = "check")]
-pub(crate) mod suggest;
+pub mod suggest;
 pub mod text;

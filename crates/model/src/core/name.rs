@@ -23,12 +23,13 @@ pub enum NameKind {
 
 /// The error for a name that breaks the rules of its kind. The message states those rules.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("“{name}” is not a valid {kind} name: use up to {limit} {alphabet}, starting with a letter or digit")]
+#[error("“{name}” is not a valid {kind} name: use up to {limit} {alphabet}, starting with a letter or digit{remark}")]
 pub struct InvalidName {
     name: String,
     kind: &'static str,
     limit: usize,
     alphabet: &'static str,
+    remark: &'static str,
 }
 
 impl NameKind {
@@ -54,14 +55,20 @@ impl NameKind {
         };
         // Puppet refuses certnames with capitals, and two spellings must not be two nodes.
         let wrong_case = self == Self::Node && name.contains(|c: char| c.is_ascii_uppercase());
-        let valid = name.len() <= limit
+        let is_label = matches!(self, Self::View | Self::Rule | Self::Token);
+        let is_letter_or_digit = |c: char| c.is_ascii_alphanumeric() || (is_label && c.is_alphanumeric());
+        // Some systems store an accented letter as a plain one and a combining mark.
+        let is_accent = |c: char| is_label && ('\u{300}'..='\u{36f}').contains(&c);
+        let valid = name.chars().count() <= limit
             && !wrong_case
-            && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c));
+            && name.starts_with(is_letter_or_digit)
+            && name.chars().all(|c| is_letter_or_digit(c) || is_accent(c) || punctuation.contains(c));
         if valid {
             return Ok(());
         }
-        Err(InvalidName { name: crate::core::text::shorten(name, 80), kind, limit, alphabet })
+        let has_other_letter = !is_label && name.contains(|c: char| c.is_alphabetic() && !c.is_ascii());
+        let remark = if has_other_letter { ". The letters are a to z, with no accents" } else { "" };
+        Err(InvalidName { name: crate::core::text::shorten(name, 80), kind, limit, alphabet, remark })
     }
 }
 
@@ -76,6 +83,17 @@ mod tests {
                 assert!(kind.check(name).is_err(), "{kind:?} {name:?}");
             }
         }
+    }
+
+    #[test]
+    fn a_label_may_have_any_letter_and_another_name_says_which_it_takes() {
+        for kind in [NameKind::Rule, NameKind::View, NameKind::Token] {
+            assert_eq!(
+                [kind.check("réseau invité"), kind.check("re\u{301}seau"), kind.check("東京")],
+                [Ok(()), Ok(()), Ok(())]
+            );
+        }
+        assert!(NameKind::Role.check("réseau").unwrap_err().to_string().ends_with("a to z, with no accents"));
     }
 
     #[test]

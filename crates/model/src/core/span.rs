@@ -27,7 +27,7 @@ impl TryFrom<String> for Span {
         length
             .filter(|length| (Duration::from_secs(1)..=MAX_LENGTH).contains(length))
             .map(Self)
-            .ok_or("expected a length of time from 1s to 7d")
+            .ok_or("Expected a length of time from 1s to 7d, with its unit")
     }
 }
 

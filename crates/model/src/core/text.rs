@@ -23,6 +23,13 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     }
 }
 
+/// Joins the first ten names with commas, and says how many more there are.
+pub fn some_of(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 10;
+    let first = names.iter().take(SHOWN).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    if names.len() > SHOWN { format!("{first} and {} more", names.len() - SHOWN) } else { first }
+}
+
 /// Writes a length of time in its two largest units, such as `1h 2m`, as a workflow file would spell it.
 pub fn duration(length: Duration) -> String {
     let seconds = length.as_secs();

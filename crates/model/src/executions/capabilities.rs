@@ -28,6 +28,9 @@ const FIRST_RELEASE_CAPABILITIES: [&str; 16] = [
     "check:nagios",
 ];
 
+/// An agent with this capability fails a converge that cannot run in the environment that its step names.
+const STRICT_ENVIRONMENT: &str = "converge:environment";
+
 /// A set of names of actions and checks, written in JSON as a list.
 ///
 /// The set keeps only names that this release knows. A newer agent's list is therefore accepted, and no list can make
@@ -46,10 +49,12 @@ impl Capabilities {
         Self(names.into_iter().filter_map(known_name).collect())
     }
 
-    /// Returns the name of the action, or of the check inside it, if the agent cannot do it.
+    /// Returns the name of the action, or of its check or its option, if the agent cannot do it.
     pub fn missing_for(&self, action: &Action) -> Option<&'static str> {
         let check = action.check().map(|check| check.kind().spec().capability);
-        let mut needed = std::iter::once(action.kind().name()).chain(check);
+        let names_environment = matches!(action, Action::Converge(converge) if converge.environment.is_some());
+        let option = names_environment.then_some(STRICT_ENVIRONMENT);
+        let mut needed = std::iter::once(action.kind().name()).chain(check).chain(option);
         needed.find(|name| !self.0.contains(name))
     }
 }
@@ -88,7 +93,7 @@ impl<'de> Visitor<'de> for NamesVisitor {
 
 fn known_names() -> impl Iterator<Item = &'static str> {
     let checks = CheckKind::all().map(|kind| kind.spec().capability);
-    ActionKind::all().map(ActionKind::name).chain(checks)
+    ActionKind::all().map(ActionKind::name).chain(checks).chain([STRICT_ENVIRONMENT])
 }
 
 fn known_name(name: &str) -> Option<&'static str> {
@@ -101,7 +106,7 @@ mod tests {
 
     use super::*;
     use crate::executions::protocol::{FromAgent, Hello};
-    use crate::executions::workflow::{Check, RepeatedCheck};
+    use crate::executions::workflow::{Check, Converge, RepeatedCheck};
 
     fn read_hello(capabilities: Option<Value>) -> Capabilities {
         let mut message = json!({ "type": "hello", "version": "0.1.0", "facts": {}, "tasks": [], "disabled": null });
@@ -142,6 +147,13 @@ mod tests {
         assert_eq!(Capabilities::from_names(["check:service"]).missing_for(&ready), Some("ready"));
         assert_eq!(Capabilities::from_names(["ready", "service"]).missing_for(&ready), Some("check:service"));
         assert_eq!(Capabilities::current().missing_for(&ready), None);
+    }
+
+    #[test]
+    fn an_agent_of_the_first_release_is_not_trusted_with_an_environment() {
+        let converge = |environment| Action::Converge(Converge { environment, ..Converge::default() });
+        assert_eq!(Capabilities::default().missing_for(&converge(None)), None);
+        assert_eq!(Capabilities::default().missing_for(&converge(Some("canary".into()))), Some(STRICT_ENVIRONMENT));
     }
 
     #[test]

@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::JsonObject;
+use crate::core::text::count;
 
 identifier! {
     /// The id of an execution, which is a small number so that people can quote it. Job ids derive from the execution's
@@ -98,6 +99,10 @@ pub struct Execution {
     pub state: ExecutionState,
     /// Why the execution is in its current state.
     pub reason: Option<String>,
+    /// The number of nodes that have failed, here or in a workflow that a step runs. An execution that tolerates them
+    /// still succeeds, and each can be retried.
+    #[serde(default)]
+    pub failed_nodes: u32,
     #[serde(flatten)]
     pub mode: Mode,
     /// The parameters that the execution was started with. The values of secrets are hidden.
@@ -199,6 +204,9 @@ pub struct JobSummary {
     pub attempt: u32,
     pub state: JobState,
     pub reason: Option<String>,
+    /// Whether a noop passed over the action, because it could not say what it would change.
+    #[serde(default)]
+    pub not_tried: bool,
     pub queued_at: DateTime<Utc>,
     pub started_at: Option<DateTime<Utc>>,
     pub finished_at: Option<DateTime<Utc>>,
@@ -216,6 +224,14 @@ pub struct JobOutput {
 }
 
 impl ExecutionState {
+    /// Writes the state for a list or a message. A success says how many nodes failed in it.
+    pub fn describe(self, failed_nodes: u32) -> String {
+        match self {
+            Self::Succeeded if failed_nodes > 0 => format!("succeeded, but {} failed", count(failed_nodes, "node")),
+            _ => self.to_string(),
+        }
+    }
+
     pub fn has_ended(self) -> bool {
         !matches!(self, Self::Running | Self::Paused)
     }

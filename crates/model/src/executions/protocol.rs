@@ -33,6 +33,8 @@ pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 pub const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 /// The largest result of a task that is passed on to later steps.
 pub const MAX_RESULT_BYTES: usize = 64 << 10;
+/// The reason of a job that a noop passed over starts with this.
+pub const NOT_TRIED_PREFIX: &str = "Not run: ";
 /// The size of a connection's read and write buffers. It is small because the server has both for every node.
 pub const SOCKET_BUFFER_BYTES: usize = 4096;
 /// How long a probe may take before its check counts as failed.
@@ -187,6 +189,11 @@ impl Outcome {
 
     pub fn failed(reason: impl Into<String>) -> Self {
         Self::because(JobEnding::Failed, reason)
+    }
+
+    /// Makes the outcome of an action that a noop passes over, because it could not say what it would change.
+    pub fn not_tried(why: &str) -> Self {
+        Self::because(JobEnding::Succeeded, format!("{NOT_TRIED_PREFIX}{why}"))
     }
 
     /// Makes an outcome that has only an ending and the reason for it.

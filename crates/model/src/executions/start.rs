@@ -53,6 +53,9 @@ pub struct Preview {
     pub frozen: Frozen,
     /// The effect of removing the nodes that the workflow would decommission or destroy, if there are any.
     pub impact: Option<Impact>,
+    /// A sentence for each part of a selector that is probably a mistake, such as a fact that no node has.
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 /// What one step of a workflow would do.
@@ -71,6 +74,10 @@ pub struct StepPreview {
     pub work: String,
     /// Why the step would fail, or why its nodes cannot be known yet.
     pub warning: Option<String>,
+    /// What the step would not do, or not on all of its nodes: the actions that a noop leaves out, and the nodes that
+    /// cannot be reached.
+    #[serde(default)]
+    pub notes: Vec<String>,
     /// The step's nodes, grouped into the waves in which they would run.
     pub waves: Vec<Vec<Node>>,
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::core::list::List;
 use crate::fleet::node::Node;
 
 /// A table of nodes: which nodes it lists, which facts it shows, and how it is sorted.
@@ -35,9 +36,20 @@ pub struct SavedView {
 pub struct ListedNode {
     #[serde(flatten)]
     pub node: Node,
-    /// The facts that the request's `columns` asked for. A long value is shortened, and ends in `…`.
+    /// The facts that the request's `columns` asked for. A long text, list or map is cut, and ends in `…`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub columns: BTreeMap<String, Value>,
+}
+
+/// One page of a table of nodes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct NodeList {
+    #[serde(flatten)]
+    pub nodes: List<ListedNode>,
+    /// A sentence for each part of the selector that is probably a mistake, such as a fact that no node has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// The values that one fact has across a set of nodes.
@@ -52,7 +64,7 @@ pub struct Distribution {
     pub missing: u64,
     /// The number of different values.
     pub distinct: u64,
-    /// The 100 most common values.
+    /// The 100 most common values. A node whose fact is a list counts under each of its elements.
     pub values: Vec<ValueCount>,
 }
 

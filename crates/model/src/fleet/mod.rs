@@ -12,6 +12,8 @@ pub mod run;
 #[cfg(feature = "check")]
 pub mod selector;
 pub mod selector_text;
+pub mod silence;
 pub mod source;
 pub mod subscription;
 pub mod timeline;
+pub mod value;

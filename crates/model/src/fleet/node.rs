@@ -1,15 +1,12 @@
 //! Nodes: the machines of the fleet.
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::JsonObject;
 use crate::departure::{MachineState, Tombstone};
 use crate::fleet::role::{Choice, Placement, RoleSource};
 use crate::fleet::run::RunState;
-
-/// The default time without a run after which a node is `silent`, whatever the result of its last run.
-pub const SILENT_AFTER: TimeDelta = TimeDelta::hours(24);
 
 identifier! {
     /// The id of a node. It stands for one machine's lifetime, unlike the name, which a later machine may take.
@@ -18,13 +15,18 @@ identifier! {
 
 words! {
     /// The result of a node's last run, with the same meanings as a run's state. A `silent` node has had no run for too
-    /// long (24 hours by default), and a `new` node has never had one.
+    /// long (by default four of its usual intervals), and a `new` node has never had one.
     pub enum NodeState { Failed, StaleCatalog, Silent, Pending, Corrected, Changed, Unchanged, New }
 }
 
 words! {
     /// Whether a node's agent is connected. It is `unknown` for a node that has no agent.
     pub enum Presence { Online, Offline, Unknown }
+}
+
+impl Presence {
+    /// Why nothing can be run on a node whose presence is `unknown`, and that is not an SSH host either.
+    pub const UNREACHABLE: &str = "The node has no agent and no SSH host";
 }
 
 words! {
@@ -142,13 +144,15 @@ impl NodeState {
 
 #[cfg(test)]
 mod tests {
+    use chrono::TimeDelta;
+
     use super::*;
 
     #[test]
     fn a_node_with_no_report_for_three_days_is_silent() {
         let now = DateTime::UNIX_EPOCH + TimeDelta::days(10);
         let ran = |ago| Some((RunState::Unchanged, now - ago));
-        let state = |last_run| NodeState::of(last_run, now - SILENT_AFTER);
+        let state = |last_run| NodeState::of(last_run, now - TimeDelta::days(1));
         assert_eq!(state(ran(TimeDelta::hours(1))), NodeState::Unchanged);
         assert_eq!(state(ran(TimeDelta::days(3))), NodeState::Silent);
         assert_eq!(state(None), NodeState::New);

@@ -181,6 +181,12 @@ pub struct RoleChange {
     pub reclassified: u64,
     /// The first 200 nodes whose role or environment would change.
     pub moves: List<Move>,
+    /// Why the change is refused unless it is forced: it deletes a role that nodes have, or puts nodes in conflict.
+    #[serde(default)]
+    pub objections: Vec<String>,
+    /// A sentence for each part of a changed rule that is probably a mistake, such as a fact that no node has.
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 impl Placement {
@@ -197,7 +203,7 @@ fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(des
 
 /// Deserializes a role's classes from null, a list of names, or a map of names to their parameters.
 fn deserialize_classes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Classes, D::Error> {
-    let wrong_shape = || serde::de::Error::custom("expected a list of names, or a map of names to their parameters");
+    let wrong_shape = || serde::de::Error::custom("Expected a list of names, or a map of names to their parameters");
     let from_list_item = |item| match item {
         Value::String(name) => Ok((name, JsonObject::new())),
         _ => Err(wrong_shape()),

@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use crate::core::text::count;
 use crate::executions::execution::ExecutionId;
 
 words! {
@@ -42,6 +43,9 @@ pub struct Report {
 pub struct ResourceCounts {
     pub total: u32,
     pub changed: u32,
+    /// The number of resources that would have changed, but for a noop.
+    #[serde(default)]
+    pub pending: u32,
     pub failed: u32,
     pub skipped: u32,
 }
@@ -61,6 +65,19 @@ pub struct Run {
 }
 
 impl Report {
+    /// Says how many resources the run changed, or as a noop would have, if that is known.
+    pub fn describe_changes(&self) -> Option<String> {
+        let ResourceCounts { total, changed, pending, .. } = self.resources?;
+        let total = count(total, "resource");
+        Some(match (self.noop, pending) {
+            // Chef counts what a why-run would update as changed.
+            (true, 0) => format!("{changed} of {total} would change"),
+            (true, _) if changed == 0 => format!("{pending} of {total} would change"),
+            (_, 0) => format!("{changed} of {total} changed"),
+            _ => format!("{changed} of {total} changed, and {pending} more would"),
+        })
+    }
+
     /// Makes a report that has only a result and times, for when nothing but an exit code is known.
     pub fn bare(state: RunState, started_at: DateTime<Utc>, finished_at: DateTime<Utc>) -> Self {
         Self {

@@ -40,7 +40,7 @@ pub struct Timeline {
     pub slot_seconds: i64,
     /// One lane for each role.
     pub lanes: Vec<Lane>,
-    /// The code versions that were first seen in the period.
+    /// The code versions that arrived in the period.
     pub versions: Vec<CodeVersion>,
     pub executions: Vec<ExecutionSpan>,
     /// The events of health checks that began to fail, flap or pass again, newest first.
@@ -113,31 +113,65 @@ pub struct ExecutionSpan {
     pub id: ExecutionId,
     pub workflow: String,
     pub state: ExecutionState,
+    /// The number of nodes that have failed, even if the execution succeeded.
+    #[serde(default)]
+    pub failed_nodes: u32,
     pub from: DateTime<Utc>,
     pub to: Option<DateTime<Utc>>,
 }
 
-/// One version of the code in one environment.
+/// One arrival of a version of the code in one environment. A rollback is another arrival of an earlier version.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct CodeVersion {
     pub environment: String,
     pub version: String,
+    /// Which of the version's arrivals this is, counted from 1.
+    pub arrival: u32,
+    /// When the first node ran the version in this arrival.
     pub first_seen_at: DateTime<Utc>,
 }
 
-/// How one code version spread through its environment.
+words! {
+    /// Some of a code version's nodes: those that `ran` it, `reached` it with a good run, `failed` on it, still have it
+    /// as their `current` version, `passed` it for a later one, or are `lagging` behind it.
+    #[derive(Default)]
+    pub enum CodeNodes { Ran, Reached, Failed, Current, Passed, #[default] Lagging }
+}
+
+/// Which arrival of a code version to describe, and which of its nodes to list.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
+pub struct ConvergenceQuery {
+    /// The number of the arrival. The default is the version's latest.
+    pub arrival: Option<u32>,
+    /// The nodes to give as `listed`. Without this, none are.
+    #[cfg_attr(feature = "openapi", param(inline))]
+    pub list: Option<CodeNodes>,
+}
+
+/// How one code version spread through its environment. Noop runs do not count.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Convergence {
     #[serde(flatten)]
     pub code: CodeVersion,
+    /// The number of nodes that have run this version, whatever the result.
+    pub ran: u64,
     /// The number of nodes that have had a good run of this version.
     pub reached: u64,
-    /// The number of nodes that skipped this version and went straight to a later one.
+    /// The number of nodes that have had a failed run of this version.
+    pub failed: u64,
+    /// The number of nodes whose last run of any version was of this one.
+    pub current: u64,
+    /// The number of nodes that never ran this version, and went straight to a later one.
     pub passed: u64,
-    /// The nodes that are still on an earlier version.
+    /// The number of nodes that have run this version, or lag behind it.
+    pub expected: u64,
+    /// The nodes that have had no good run of this version, and have not gone on to a later one.
     pub lagging: List<Node>,
+    /// The nodes that the request's `list` asked for.
+    pub listed: Option<List<Node>>,
     /// When half of the nodes had reached this version, not counting those that skipped it.
     pub half_at: Option<DateTime<Utc>>,
     /// When 90% of the nodes had reached this version, not counting those that skipped it.

@@ -3,7 +3,7 @@
 //! A review changes nothing. Each finding follows from the node's row and the time, and the detector keeps no record
 //! of it, so a finding that is not acted on comes up again in the next review if it still holds.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
@@ -63,6 +63,12 @@ pub struct Absences {
     pub terminated: Vec<Arc<NodeRow>>,
 }
 
+/// The names of the nodes whose decommissioning the pause of automation holds back.
+pub struct HeldDepartures {
+    pub expired: Vec<String>,
+    pub terminated: Vec<String>,
+}
+
 impl Reviewer {
     pub fn new(areas: &Areas, settings: AbsenceSettings, decommissions_terminated: bool) -> Self {
         Self {
@@ -106,7 +112,11 @@ impl Reviewer {
             offline: first_rows(&snapshot, findings.offline),
             silent: first_rows(&snapshot, findings.silent),
             expired: first_rows(&snapshot, findings.expired),
-            terminated: if may_decommission { self.terminated(&snapshot) } else { Vec::new() },
+            terminated: if may_decommission {
+                self.terminated(&snapshot, now).take(MAX_NODES_PER_KIND).cloned().collect()
+            } else {
+                Vec::new()
+            },
         };
         Ok(Review {
             reviewed_at: now,
@@ -114,7 +124,7 @@ impl Reviewer {
             definitions_revision,
             stored_detector,
             updated_detector: detector,
-            is_alive_at_due: since_last_review.is_none_or(|gap| gap >= ALIVE_INTERVAL.min(grace / 2)),
+            is_alive_at_due: since_last_review.is_none_or(|gap| gap.abs() >= ALIVE_INTERVAL.min(grace / 2)),
             absences,
         })
     }
@@ -141,9 +151,36 @@ impl Reviewer {
     }
 
     /// Finds the nodes whose machines have been terminated. A server is left out, since it needs an admin's decision.
-    fn terminated(&self, snapshot: &Snapshot<'_>) -> Vec<Arc<NodeRow>> {
-        let terminated = snapshot.active().filter(|row| row.record.machine_state == Some(MachineState::Terminated));
-        terminated.filter(|row| !self.core.is_server_name(&row.node.name)).take(MAX_NODES_PER_KIND).cloned().collect()
+    ///
+    /// A machine that is only terminating can still be drained, until its agent has been away for the grace period.
+    fn terminated<'a>(
+        &'a self,
+        snapshot: &'a Snapshot<'_>,
+        now: DateTime<Utc>,
+    ) -> impl Iterator<Item = &'a Arc<NodeRow>> {
+        let is_gone = move |row: &&Arc<NodeRow>| match (row.record.machine_state, row.node.presence) {
+            (Some(MachineState::Terminated), _) | (Some(MachineState::Terminating), Presence::Unknown) => true,
+            (Some(MachineState::Terminating), Presence::Offline) => {
+                row.node.presence_since + self.settings.grace <= now
+            }
+            _ => false,
+        };
+        snapshot.active().filter(is_gone).filter(|row| !self.core.is_server_name(&row.node.name))
+    }
+
+    /// Names the nodes that would be decommissioned, were automation not paused.
+    pub async fn held_departures(&self) -> Result<HeldDepartures> {
+        let rules = self.node_writer.role_rules().await?;
+        let snapshot = self.index.snapshot(&[]).await?;
+        let now = self.core.now();
+        let has_expired = |node: &&AbsentNode| node.time_to_live.is_some_and(|time| node.last_contact + time <= now);
+        let absent = self.presence(&snapshot, Some(&rules)).absent;
+        let expired: HashSet<_> = absent.iter().filter(has_expired).map(|node| node.node).collect();
+        let name = |row: &Arc<NodeRow>| row.node.name.clone();
+        Ok(HeldDepartures {
+            expired: snapshot.active().filter(|row| expired.contains(&row.node.id)).map(name).collect(),
+            terminated: self.terminated(&snapshot, now).filter(|_| self.decommissions_terminated).map(name).collect(),
+        })
     }
 }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::TimeDelta;
 use thenward_ca::RevocationListener;
 use thenward_core::tasks::Task;
 use thenward_core::{Core, Result};
@@ -32,8 +31,6 @@ pub struct AbsenceTask {
     node_writer: Arc<NodeWriter>,
     decommissioner: Arc<Decommissioner>,
     registry: Arc<AgentRegistry>,
-    /// How long a node may go without a run before it is silent.
-    silent_after: TimeDelta,
     interval: Duration,
 }
 
@@ -58,15 +55,14 @@ impl Task for AbsenceTask {
 }
 
 impl AbsenceTask {
-    pub fn new(areas: &Areas, settings: AbsenceSettings, decommissions_terminated: bool) -> Self {
+    pub fn new(areas: &Areas, settings: AbsenceSettings, reviewer: Reviewer) -> Self {
         let tenth_of_grace = (settings.grace / 10).to_std().unwrap_or_default();
         Self {
             core: areas.core.clone(),
-            reviewer: Reviewer::new(areas, settings, decommissions_terminated),
+            reviewer,
             node_writer: areas.node_writer.clone(),
             decommissioner: areas.decommissioner.clone(),
             registry: areas.registry.clone(),
-            silent_after: areas.fleet.index.silent_after(),
             interval: tenth_of_grace.clamp(MIN_INTERVAL, MAX_INTERVAL),
         }
     }
@@ -87,7 +83,8 @@ impl AbsenceTask {
             self.update_node(write, &row.node.name, |update| update.announce_offline()).await?;
         }
         for row in &absences.silent {
-            let predicate = format!("has had no run for {}", describe_length(self.silent_after));
+            let since_last_run = write.now() - row.node.last_run_at.unwrap_or(row.node.first_seen_at);
+            let predicate = format!("has had no run for {}", describe_length(since_last_run));
             let announce = |update: &mut NodeUpdate<'_>| {
                 update.record.is_told_silent = true;
                 update.add_event(EventKind::NodeSilent, &predicate);

@@ -19,6 +19,7 @@ use thenward_model::core::rights::Permission;
 use thenward_model::departure::Impact;
 use thenward_model::fleet::node::NodeDetail;
 
+pub use self::absence_review::Reviewer;
 pub use self::absence_task::AbsenceTask;
 pub use self::decommission::Decommissioner;
 pub use self::impact::ImpactAnalysis;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use thenward_model::executions::execution::{ExecutionId, ExecutionState};
+use thenward_model::executions::execution::{Control, ExecutionId, ExecutionState};
 use thenward_model::executions::protocol::JobEnding::{Failed, Succeeded};
 use thenward_model::fleet::node::Disabled;
 
@@ -13,6 +13,9 @@ on_both_databases!(
     a_group_destroys_nothing_if_it_is_no_longer_too_large,
     a_group_does_not_destroy_a_machine_that_was_disabled_meanwhile,
     an_execution_of_unknown_origin_destroys_nothing,
+    after_a_restore_an_overdue_machine_is_kept_until_someone_resumes,
+    deleting_a_group_cancels_the_change_that_it_has_under_way,
+    a_new_machine_that_fails_ready_is_no_member_and_is_destroyed,
 );
 
 /// Provisions two machines and connects their agents. Gives their names.
@@ -85,4 +88,44 @@ async fn an_execution_of_unknown_origin_destroys_nothing(mut site: Site) {
 
     assert_eq!(site.services.executions.parked(ADMIN).await.unwrap(), [id]);
     assert_eq!(site.provider.names().len(), 2);
+}
+
+async fn deleting_a_group_cancels_the_change_that_it_has_under_way(mut site: Site) {
+    let id = begin_to_shrink(&mut site).await;
+    site.services.groups.delete_group(ADMIN, "web").await.unwrap();
+    site.settle().await;
+
+    assert_eq!(site.state(id).await, ExecutionState::Cancelled);
+    assert_eq!(site.provider.names().len(), 2);
+}
+
+async fn a_new_machine_that_fails_ready_is_no_member_and_is_destroyed(mut site: Site) {
+    let source = "{ provider: cloud, role: web, max: 2, wanted: 2, ready: { service: tomcat } }";
+    site.services.groups.put_group(ADMIN, "web", source).await.unwrap();
+    site.run_task("scaling").await.unwrap();
+    site.settle().await;
+    let [good, bad] = site.provider.names().try_into().unwrap();
+    site.add_nodes(&[&good, &bad]).await;
+    for (node, ending) in [(&good, Succeeded), (&bad, Succeeded), (&good, Succeeded), (&bad, Failed)] {
+        site.finish(node, ending).await;
+    }
+    assert_eq!(site.services.groups.group(ADMIN, "web").await.unwrap().size, 1);
+
+    site.run_task("scaling").await.unwrap();
+    site.advance(Duration::from_secs(5)).await;
+    assert_eq!(site.provider.names(), [good]);
+}
+
+async fn after_a_restore_an_overdue_machine_is_kept_until_someone_resumes(mut site: Site) {
+    let id = site.start("steps: { make: { provision: cloud, role: web, count: 1, within: 10m } }").await;
+    site.control(id, Control::Pause).await.unwrap();
+    site.services.pauses.pause_automation(ADMIN).await.unwrap();
+    let as_restored = r#"'{"by":"(restore)","at":"2030-01-07T00:00:00Z"}'"#;
+    site.sql(&format!("UPDATE settings SET value = {as_restored} WHERE name = 'automation_paused'")).await;
+    site.advance(Duration::from_secs(3600)).await;
+    assert_eq!(site.provider.names().len(), 1);
+
+    site.services.pauses.resume_automation(ADMIN, false).await.unwrap();
+    site.advance(Duration::from_secs(5)).await;
+    assert!(site.provider.names().is_empty());
 }

@@ -7,9 +7,15 @@
 mod harness;
 
 mod agents;
+mod clock;
 mod damage;
 mod departures;
+mod dependants;
 mod executions;
+mod health;
 mod machines;
+mod pauses;
+mod results;
+mod reverse;
 mod simulation;
 mod targets;

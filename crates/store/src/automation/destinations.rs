@@ -91,6 +91,16 @@ impl Db {
         self.optional("SELECT * FROM deliveries WHERE id = $1", params![id], read_delivery).await
     }
 
+    /// Counts the deliveries that an HTTP step has made to its destination.
+    pub async fn deliveries_count_of_step(
+        &mut self,
+        destination: &str,
+        (execution, step): (ExecutionId, usize),
+    ) -> Result<u64> {
+        let sql = "SELECT count(*) AS value FROM deliveries WHERE destination = $1 AND execution_id = $2 AND step = $3";
+        self.value(sql, params![destination, execution, step]).await
+    }
+
     /// The oldest pending delivery of each *lane*, which is a queue whose deliveries are sent in order.
     ///
     /// A destination's webhooks share one lane. Each HTTP step has a lane of its own.

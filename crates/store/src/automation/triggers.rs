@@ -112,6 +112,12 @@ impl Db {
         self.all(sql, params![trigger], |row| Ok((row.get("node")?, row.get("earliest")?))).await
     }
 
+    /// The ids of a trigger's waiting events.
+    pub async fn causes_waiting(&mut self, trigger: &str) -> Result<Vec<i64>> {
+        self.integers(&format!("SELECT event_id AS value FROM causes c WHERE {CAUSE_IS_WAITING}"), params![trigger])
+            .await
+    }
+
     /// The oldest of a trigger's waiting events.
     pub async fn cause_waiting_longest(&mut self, trigger: &str) -> Result<Option<Event>> {
         let sql =
@@ -168,23 +174,20 @@ impl Write {
         self.insert_many(&head, vec![values], &on_conflict_update("name", UPDATED_COLUMNS)).await
     }
 
-    /// Replaces all of a workflow's triggers with `rows`.
-    ///
-    /// An old trigger's waiting events are kept only if a new row has the same name and still has its burst.
-    pub async fn triggers_replace(&mut self, workflow: &str, rows: &[TriggerRow]) -> Result<()> {
+    /// Replaces all of a workflow's triggers with `rows`, each of which comes with the ids of its waiting events.
+    pub async fn triggers_replace(&mut self, workflow: &str, rows: &[(TriggerRow, Vec<i64>)]) -> Result<()> {
         let sql = "SELECT name FROM triggers WHERE workflow = $1";
         let old_names: Vec<String> = self.all(sql, params![workflow], |row| row.get("name")).await?;
         for old_name in old_names {
-            if rows.iter().all(|row| row.name != old_name || row.pace.burst.is_none()) {
-                self.causes_forget(&old_name, i64::MAX).await?;
-            }
+            self.causes_forget(&old_name, i64::MAX).await?;
         }
         let deleted = self.execute("DELETE FROM triggers WHERE workflow = $1", params![workflow]).await?;
         if deleted > 0 || !rows.is_empty() {
             self.definitions_changed().await?;
         }
-        for row in rows {
+        for (row, waiting_events) in rows {
             self.trigger_put(row).await?;
+            self.causes_add(&row.name, waiting_events.iter().copied()).await?;
         }
         Ok(())
     }

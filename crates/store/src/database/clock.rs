@@ -15,6 +15,8 @@ pub(crate) const POSTGRES: &str = "CAST(extract(epoch FROM clock_timestamp()) * 
 pub struct Clock {
     /// The microseconds that are added to the source's time.
     offset: Arc<AtomicI64>,
+    /// The microseconds by which a manual clock has been set wrongly. They do not count in [`Clock::instant`].
+    error: Arc<AtomicI64>,
     source: Source,
 }
 
@@ -28,12 +30,12 @@ enum Source {
 impl Clock {
     /// This machine's clock. On PostgreSQL it is corrected to the database's, so that all servers agree.
     pub fn system() -> Self {
-        Self { offset: Arc::default(), source: Source::System }
+        Self { offset: Arc::default(), error: Arc::default(), source: Source::System }
     }
 
     /// A clock that stands at `start`, and moves only by [`Clock::advance`].
     pub fn manual(start: DateTime<Utc>) -> Self {
-        Self { offset: Arc::default(), source: Source::Manual(start, Instant::now()) }
+        Self { offset: Arc::default(), error: Arc::default(), source: Source::Manual(start, Instant::now()) }
     }
 
     pub fn now(&self) -> DateTime<Utc> {
@@ -41,7 +43,7 @@ impl Clock {
             Source::System => Utc::now(),
             Source::Manual(start, _) => start,
         };
-        base + TimeDelta::microseconds(self.offset.load(Relaxed))
+        base + TimeDelta::microseconds(self.offset.load(Relaxed) + self.error.load(Relaxed))
     }
 
     /// A monotonic reading, for intervals that are kept in memory.
@@ -56,6 +58,12 @@ impl Clock {
     pub fn advance(&self, length: Duration) {
         assert!(matches!(self.source, Source::Manual(..)), "only a manual clock can be moved");
         self.offset.fetch_add(length.as_micros() as i64, Relaxed);
+    }
+
+    /// Makes a manual clock wrong by `error`, with no time passing. An error of zero corrects it.
+    pub fn set_error(&self, error: TimeDelta) {
+        assert!(matches!(self.source, Source::Manual(..)), "only a manual clock can be moved");
+        self.error.store(error.num_microseconds().unwrap_or_default(), Relaxed);
     }
 
     /// Corrects the clock by a `reading` of [`POSTGRES`] that was requested at `asked_at`, and returns the time.

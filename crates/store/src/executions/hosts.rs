@@ -9,6 +9,10 @@ use crate::database::value::{Json, Row};
 use crate::{Db, Result, Write};
 
 impl Db {
+    pub async fn host_names(&mut self) -> Result<std::collections::HashSet<String>> {
+        Ok(self.all("SELECT name FROM ssh_hosts", params![], |row| row.get("name")).await?.into_iter().collect())
+    }
+
     /// All SSH hosts, sorted by name.
     pub async fn hosts(&mut self) -> Result<Vec<Host>> {
         self.all("SELECT definition FROM ssh_hosts ORDER BY name", params![], |row| row.json("definition")).await

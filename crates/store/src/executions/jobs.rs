@@ -6,8 +6,9 @@ use thenward_engine::Job;
 use thenward_model::JsonObject;
 use thenward_model::core::list::List;
 use thenward_model::executions::execution::{ExecutionId, JobId, JobOutput, JobState, JobSummary};
+use thenward_model::executions::protocol::NOT_TRIED_PREFIX;
 use thenward_model::executions::workflow::Action;
-use thenward_model::fleet::node::NodeId;
+use thenward_model::fleet::node::{NodeId, Presence};
 
 use crate::database::db::{Filter, on_conflict_update};
 use crate::database::value::{Json, Row};
@@ -17,7 +18,7 @@ use crate::{Db, Packed, Result, Write};
 pub const JOB_COLUMNS: &str = "j.id, j.action AS job_action, j.attempt AS job_attempt, j.state AS job_state, \
     j.reason AS job_reason, j.offered, j.recalled, j.queued_at, j.start_by, j.finish_by, j.started_at, j.finished_at";
 /// The columns that can change after a job has been stored.
-const UPDATED_COLUMNS: &str = "state, reason, recalled, started_at, finished_at";
+const UPDATED_COLUMNS: &str = "queued_at, start_by, finish_by, state, reason, recalled, started_at, finished_at";
 const SELECT_SUMMARY: &str = "SELECT j.*, s.name AS step_name, n.name FROM jobs j JOIN nodes n ON n.id = j.node_id \
     JOIN steps s ON s.execution_id = j.execution_id AND s.step = j.step";
 /// A query for the length of a job's stored output. The job's id must follow it.
@@ -143,13 +144,22 @@ impl Db {
 
 impl Write {
     /// Stores jobs, each given with its step and node. A new job is offered if its node is online.
-    pub async fn jobs_put(&mut self, execution: ExecutionId, jobs: &[(usize, NodeId, Job)]) -> Result<()> {
+    ///
+    /// The answer has the turns of the new jobs whose nodes have never had an agent, and are not SSH hosts.
+    pub async fn jobs_put(&mut self, execution: ExecutionId, jobs: &[(usize, NodeId, Job)]) -> Result<Vec<TurnId>> {
         let unoffered: Vec<_> = jobs.iter().filter(|(.., job)| !job.offered).map(|(_, node, _)| *node).collect();
         let mut online = HashSet::new();
+        let mut unreachable = HashSet::new();
         if !unoffered.is_empty() {
-            let sql =
-                format!("SELECT id FROM nodes WHERE presence = 'online' AND id IN {}", self.integer_list_sql("$1"));
-            online.extend(self.all(sql, params![Json(unoffered)], |row| row.get::<NodeId>("id")).await?);
+            let sql = format!(
+                "SELECT id, presence FROM nodes WHERE id IN {} AND (presence = 'online'
+                 OR (presence = 'unknown' AND NOT EXISTS (SELECT 1 FROM ssh_hosts h WHERE h.name = nodes.name)))",
+                self.integer_list_sql("$1")
+            );
+            let read = |row: &Row| Ok((row.get::<NodeId>("id")?, row.get::<Presence>("presence")?));
+            for (node, presence) in self.all(sql, params![Json(unoffered)], read).await? {
+                if presence == Presence::Online { &mut online } else { &mut unreachable }.insert(node);
+            }
         }
         let row = |(step, node, job): &(usize, NodeId, Job)| {
             let Job {
@@ -171,11 +181,11 @@ impl Write {
                 params![id, execution, step, node, Json(action), attempt, offered, queued_at, start_by, finish_by];
             [fixed, params![state, reason, recalled, started_at, finished_at]].concat()
         };
-        let head = format!(
-            "INSERT INTO jobs (id, execution_id, step, node_id, action, attempt, offered,
-             queued_at, start_by, finish_by, {UPDATED_COLUMNS})"
-        );
-        self.insert_many(&head, jobs.iter().map(row).collect(), &on_conflict_update("id", UPDATED_COLUMNS)).await
+        let head =
+            format!("INSERT INTO jobs (id, execution_id, step, node_id, action, attempt, offered, {UPDATED_COLUMNS})");
+        self.insert_many(&head, jobs.iter().map(row).collect(), &on_conflict_update("id", UPDATED_COLUMNS)).await?;
+        let stranded = jobs.iter().filter(|(_, node, job)| job.state == JobState::Queued && unreachable.contains(node));
+        Ok(stranded.map(|(step, node, _)| TurnId { execution, step: *step, node: *node }).collect())
     }
 
     /// Offers its queued jobs to a node that has come online.
@@ -241,14 +251,18 @@ pub fn read_place(row: &Row) -> Result<TurnId> {
 }
 
 fn read_summary(row: &Row) -> Result<JobSummary> {
+    let state = row.get("state")?;
+    let reason: Option<String> = row.get("reason")?;
+    let is_passed_over = reason.as_ref().is_some_and(|reason| reason.starts_with(NOT_TRIED_PREFIX));
     Ok(JobSummary {
         id: row.get("id")?,
         step: row.get("step_name")?,
         node: row.get("name")?,
         action: row.json::<Action>("action").map_or_else(|error| error.to_string(), |action| action.to_string()),
         attempt: row.get("attempt")?,
-        state: row.get("state")?,
-        reason: row.get("reason")?,
+        state,
+        reason,
+        not_tried: state == JobState::Succeeded && is_passed_over,
         queued_at: row.get("queued_at")?,
         started_at: row.get("started_at")?,
         finished_at: row.get("finished_at")?,

@@ -1,5 +1,6 @@
 //! Workflows, executions, jobs and SSH hosts.
 
+pub mod family;
 pub mod hosts;
 pub mod jobs;
 pub mod origin;

@@ -7,6 +7,7 @@ use thenward_engine::{ExecutionRow, StepRow};
 use thenward_model::JsonObject;
 use thenward_model::core::list::List;
 use thenward_model::core::rights::Rights;
+use thenward_model::core::text::count;
 use thenward_model::executions::execution::{Execution, ExecutionId, ExecutionState, Mode, StepProgress, StepState};
 use thenward_model::executions::start::Frozen;
 use thenward_model::executions::workflow::Workflow;
@@ -15,7 +16,7 @@ use uuid::Uuid;
 use crate::database::db::{Filter, on_conflict_update};
 use crate::database::value::{Json, Row};
 use crate::executions::parking::NOT_PARKED;
-use crate::{Db, Origin, Result, Write};
+use crate::{Db, Initiator, Origin, Result, Write};
 
 const SELECT_SUMMARY: &str = "SELECT id, workflow, version, state, reason, noop, reverse, parameters, parent_id, \
     cancelled_by, started_by, trigger_name, started_at, finished_at FROM executions";
@@ -102,17 +103,6 @@ impl Db {
         self.value(format!("SELECT count(*) AS value FROM executions {}", filter.sql()), filter.params).await
     }
 
-    /// Whether the execution, or any execution that it ran, has a turn on one of `nodes` that has not succeeded.
-    pub async fn execution_is_unfinished_on(&mut self, id: ExecutionId, nodes: &crate::NodeSet) -> Result<bool> {
-        let family = "WITH RECURSIVE family (id) AS (SELECT id FROM executions WHERE id = ?
-                      UNION SELECT child.id FROM executions child JOIN family ON child.parent_id = family.id)
-                      SELECT id FROM family";
-        let filter = Filter::default()
-            .and(&format!("state <> 'succeeded' AND wave >= 0 AND execution_id IN ({family})"), Some(id));
-        let filter = self.filter_by_nodes(filter, "node_id", nodes);
-        self.value(format!("SELECT count(*) AS value FROM turns {}", filter.sql()), filter.params).await
-    }
-
     /// Counts the executions that a step has started.
     pub async fn execution_children_count(&mut self, parent: ExecutionId, step: usize) -> Result<u64> {
         let sql = "SELECT count(*) AS value FROM executions WHERE parent_id = $1 AND parent_step = $2";
@@ -187,6 +177,21 @@ impl Db {
         self.value(format!("SELECT max(id) AS value FROM executions {}", filter.sql()), filter.params).await
     }
 
+    /// The executions that have not ended and that `initiator` started, without their children, oldest first.
+    pub async fn executions_open_of(&mut self, initiator: &Initiator) -> Result<Vec<ExecutionId>> {
+        let sql = "SELECT id FROM executions
+                   WHERE state IN ('running', 'paused') AND trigger_name = $1 AND parent_id IS NULL ORDER BY id";
+        self.all(sql, params![initiator], |row| row.get("id")).await
+    }
+
+    /// The automatic executions that have a step which waits with this reason, oldest first.
+    pub async fn executions_waiting_with(&mut self, reason: &str) -> Result<Vec<ExecutionId>> {
+        let sql = "SELECT DISTINCT e.id FROM executions e JOIN steps s ON s.execution_id = e.id
+                   WHERE e.state IN ('running', 'paused') AND e.trigger_name IS NOT NULL
+                   AND s.state = 'running' AND s.reason = $1 ORDER BY e.id";
+        self.all(sql, params![reason], |row| row.get("id")).await
+    }
+
     /// The executions that are queued directly behind this one, oldest first.
     pub async fn executions_queued_behind(&mut self, id: ExecutionId) -> Result<Vec<ExecutionId>> {
         self.all("SELECT id FROM executions WHERE behind = $1 ORDER BY id", params![id], |row| row.get("id")).await
@@ -196,6 +201,12 @@ impl Db {
     pub async fn executions_due(&mut self, now: DateTime<Utc>) -> Result<Vec<ExecutionId>> {
         let sql = format!("SELECT DISTINCT execution_id FROM steps WHERE wake_at <= $1 AND execution_id {NOT_PARKED}");
         self.all(sql, params![now], |row| row.get("execution_id")).await
+    }
+
+    /// The executions that are not parked and have a step whose `wake_at` is later than `time`.
+    pub async fn executions_due_after(&mut self, time: DateTime<Utc>) -> Result<Vec<ExecutionId>> {
+        let sql = format!("SELECT DISTINCT execution_id FROM steps WHERE wake_at > $1 AND execution_id {NOT_PARKED}");
+        self.all(sql, params![time], |row| row.get("execution_id")).await
     }
 
     /// The rows of an execution's steps, in the workflow's order.
@@ -234,6 +245,22 @@ impl Db {
                     started_at,
                     finished_at,
                 });
+            }
+        }
+        self.add_failed_nodes(executions).await
+    }
+
+    /// Fills in the `failed_nodes` of each execution whose `steps` are filled in.
+    async fn add_failed_nodes(&mut self, executions: &mut [Execution]) -> Result<()> {
+        let may_have_failures = |step: &StepProgress| step.nodes.failed > 0 || step.child.is_some();
+        let concerned = executions.iter().filter(|execution| execution.steps.iter().any(may_have_failures));
+        let ids: Vec<_> = concerned.map(|execution| execution.id).collect();
+        let counts = self.failed_node_counts(&ids).await?;
+        for execution in executions {
+            execution.failed_nodes = counts.get(&execution.id).copied().unwrap_or_default();
+            if execution.state == ExecutionState::Succeeded && execution.failed_nodes > 0 {
+                let nodes = count(execution.failed_nodes, "node");
+                execution.reason = Some(format!("{nodes} failed, which the workflow tolerates"));
             }
         }
         Ok(())
@@ -326,6 +353,7 @@ fn read_summary(row: &Row) -> Result<Execution> {
         trigger: row.get("trigger_name")?,
         started_at: row.get("started_at")?,
         finished_at: row.get("finished_at")?,
+        failed_nodes: 0,
         steps: Vec::new(),
     })
 }

@@ -153,6 +153,15 @@ impl Db {
         self.all(sql, params![now, limit], jobs::read_place).await
     }
 
+    /// The turns under way that entered their state after `time`. Parked executions are left out.
+    pub async fn turns_changed_after(&mut self, time: DateTime<Utc>) -> Result<Vec<TurnId>> {
+        let sql = format!(
+            "SELECT execution_id, step, node_id FROM turns
+             WHERE wake_at IS NOT NULL AND since > $1 AND execution_id {NOT_PARKED}"
+        );
+        self.all(sql, params![time], jobs::read_place).await
+    }
+
     /// One page of an execution's turns, each with its jobs, sorted by step and then in the step's order.
     ///
     /// A cursor is the position of a step and that of a node in it, written as `STEP/NODE`.

@@ -24,17 +24,27 @@ impl Db {
         let total = self.count_rows("workflows w", &filter).await?;
         let (page, params) = filter.and("w.name > ?", after).page("w.name", size);
         let sql = format!(
-            "SELECT v.name, v.version, v.description, v.steps, v.saved_by, v.saved_at, e.id, e.state
+            "SELECT v.name, v.version, v.description, v.steps, v.saved_by, v.saved_at, e.id, e.state, e.noop
              FROM {LATEST_VERSIONS}
              LEFT JOIN executions e ON e.id = (SELECT max(id) FROM executions WHERE workflow = w.name) {page}"
         );
-        let workflows = self.all(sql, params, read_summary).await?;
+        let mut workflows = self.all(sql, params, read_summary).await?;
+        let last_executions: Vec<_> = workflows.iter().filter_map(|workflow| workflow.last_execution).collect();
+        let failed = self.failed_node_counts(&last_executions).await?;
+        for workflow in &mut workflows {
+            workflow.last_failed_nodes = workflow.last_execution.and_then(|id| failed.get(&id).copied()).unwrap_or(0);
+        }
         Ok(List::page(workflows, size, total, |workflow| workflow.name.clone()))
     }
 
     /// The latest version of a workflow.
     pub async fn workflow(&mut self, name: &str) -> Result<Option<WorkflowFile>> {
         self.optional(format!("SELECT v.* FROM {LATEST_VERSIONS} WHERE w.name = $1"), params![name], read_file).await
+    }
+
+    /// The latest version of every workflow, sorted by name.
+    pub async fn workflow_files(&mut self) -> Result<Vec<WorkflowFile>> {
+        self.all(format!("SELECT v.* FROM {LATEST_VERSIONS} ORDER BY w.name"), params![], read_file).await
     }
 
     pub async fn workflow_version(&mut self, name: &str, version: u32) -> Result<Option<WorkflowFile>> {
@@ -130,5 +140,7 @@ fn read_summary(row: &Row) -> Result<WorkflowSummary> {
         saved_at: row.get("saved_at")?,
         last_execution: row.get("id")?,
         last_state: row.get("state")?,
+        last_failed_nodes: 0,
+        last_was_noop: row.get::<Option<bool>>("noop")?.unwrap_or_default(),
     })
 }

@@ -1,7 +1,7 @@
 //! Reads and writes the rows of nodes. The in-memory index of nodes follows their changes with a cursor.
 
-use chrono::{DateTime, Utc};
-use thenward_model::fleet::node::{Node, NodeId, NodeState, SILENT_AFTER};
+use thenward_model::fleet::node::{Node, NodeId, NodeState};
+use thenward_model::fleet::silence::SilenceRule;
 
 use crate::database::db::Filter;
 use crate::database::value::{Json, Row};
@@ -35,9 +35,13 @@ pub enum NodeSet {
 
 impl NodeRow {
     /// Derives the node's state again. This is needed because a node falls silent without any change to its row.
-    /// A node is silent if its last run was heard of before `silent_before`.
-    pub fn refresh_state(&mut self, silent_before: DateTime<Utc>) {
-        self.node.state = NodeState::of(self.record.last_run.map(|run| (run.state, run.heard_at)), silent_before);
+    pub fn refresh_state(&mut self, silence: SilenceRule) {
+        self.node.state = self.state_by(silence);
+    }
+
+    pub fn state_by(&self, silence: SilenceRule) -> NodeState {
+        let silent_before = silence.informed_until - silence.silent_after(&self.record.recent_runs);
+        NodeState::of(self.record.last_run.map(|run| (run.state, run.heard_at)), silent_before)
     }
 }
 
@@ -59,8 +63,8 @@ impl Db {
 
     /// The nodes that report this cloud instance id, or that have it as their name, sorted by name.
     pub async fn nodes_of_instance(&mut self, instance: &str) -> Result<Vec<NodeRow>> {
-        self.all("SELECT * FROM nodes WHERE instance = $1 OR name = $1 ORDER BY name", params![instance], read_node)
-            .await
+        let sql = "SELECT * FROM nodes WHERE instance = $1 OR name = $2 ORDER BY name";
+        self.all(sql, params![instance, instance.to_ascii_lowercase()], read_node).await
     }
 
     /// The next batch of nodes that changed after `cursor`, each with the cursor to continue from.
@@ -143,6 +147,6 @@ fn read_node(row: &Row) -> Result<NodeRow> {
         compiler: record.stamps().find_map(|stamp| stamp.producer.clone()),
     };
     let mut found = NodeRow { node, record };
-    found.refresh_state(row.read_at - SILENT_AFTER);
+    found.refresh_state(SilenceRule { informed_until: row.read_at, configured: None });
     Ok(found)
 }

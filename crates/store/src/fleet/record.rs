@@ -10,6 +10,7 @@ use thenward_model::fleet::catalog::CatalogHeader;
 use thenward_model::fleet::node::{Disabled, Refusal, Tool};
 use thenward_model::fleet::role::{Placement, RoleEvidence};
 use thenward_model::fleet::run::RunState;
+use thenward_model::fleet::silence::RecentRuns;
 
 /// The current state of one node. Its field names are stored, so renaming one needs `#[serde(rename)]`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -41,10 +42,13 @@ pub struct Record {
     pub machine_state_at: Option<DateTime<Utc>>,
     pub last_run: Option<RunRef>,
     pub last_good_run: Option<RunRef>,
+    pub recent_runs: RecentRuns,
     /// The environment whose code the node last ran, or for Chef the policy and its group.
     pub code_scope: Option<String>,
     /// The code version of the node's last good run that was not a noop.
     pub code_version: Option<String>,
+    /// The code version on which the node has failed since that good run, if it has.
+    pub failed_code_version: Option<String>,
     pub trouble: Option<Box<FailureStreak>>,
     /// The resources that the node's last run changed, each with the number of runs in a row that changed it.
     pub streaks: BTreeMap<String, u32>,
@@ -128,6 +132,11 @@ impl Record {
     /// The stamps of the node's facts, catalog and latest report, in that order, as far as it has them.
     pub fn stamps(&self) -> impl Iterator<Item = &Stamp> {
         self.facts.iter().chain(&self.catalog).chain(self.report.as_ref().map(|report| &report.stamp))
+    }
+
+    /// The code version that the node last ran outside a noop, whatever the result.
+    pub fn last_code_version(&self) -> Option<&str> {
+        self.failed_code_version.as_deref().or(self.code_version.as_deref())
     }
 
     /// Whether PuppetDB's API knows the node.

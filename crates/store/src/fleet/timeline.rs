@@ -101,9 +101,21 @@ impl Db {
         let read = |row: &Row| {
             let from = row.get("started_at")?;
             let to = row.get("finished_at")?;
-            Ok(ExecutionSpan { id: row.get("id")?, workflow: row.get("workflow")?, state: row.get("state")?, from, to })
+            Ok(ExecutionSpan {
+                id: row.get("id")?,
+                workflow: row.get("workflow")?,
+                state: row.get("state")?,
+                failed_nodes: 0,
+                from,
+                to,
+            })
         };
-        self.all(sql, params, read).await
+        let mut spans = self.all(sql, params, read).await?;
+        let failed = self.failed_node_counts(&Vec::from_iter(spans.iter().map(|span| span.id))).await?;
+        for span in &mut spans {
+            span.failed_nodes = failed.get(&span.id).copied().unwrap_or_default();
+        }
+        Ok(spans)
     }
 
     /// Groups the rows of `table` by the column `key`, by slot and by state. `runs` is the SQL that counts a group.

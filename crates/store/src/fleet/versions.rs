@@ -1,4 +1,4 @@
-//! Code versions, and *arrivals*: the end of each node's first good run of each version.
+//! The arrivals of code versions in their environments, and how each node fared on each.
 
 use chrono::{DateTime, Utc};
 use thenward_model::fleet::node::NodeId;
@@ -8,10 +8,19 @@ use crate::database::db::Filter;
 use crate::database::value::Row;
 use crate::{Db, Result, Write};
 
+/// A condition on either table: the row is of the arrival that `$1`, `$2` and `$3` name.
+const IS_ARRIVAL: &str = "environment = $1 AND version = $2 AND arrival = $3";
+
+/// How one node has fared on one arrival of a code version.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct CodeResult {
+    /// The end of the node's first good run.
+    pub reached_at: Option<DateTime<Utc>>,
+    pub has_failed: bool,
+}
+
 impl Db {
-    /// The code versions that were first seen in a span of time, newest first.
-    ///
-    /// There is one more than `limit` if more exist.
+    /// The arrivals in a span of time, newest first. There is one more than `limit` if more exist.
     pub async fn code_versions(
         &mut self,
         environment: Option<&str>,
@@ -23,53 +32,61 @@ impl Db {
             .and("first_seen_at >= ?", from)
             .and("first_seen_at < ?", to);
         let (page, params) = filter.page("first_seen_at DESC", limit);
-        self.all(format!("SELECT * FROM code_versions {page}"), params, read_code_version).await
+        self.all(format!("SELECT * FROM code_arrivals {page}"), params, read_code_version).await
     }
 
-    pub async fn code_version(&mut self, environment: &str, version: &str) -> Result<Option<CodeVersion>> {
-        let sql = "SELECT * FROM code_versions WHERE environment = $1 AND version = $2";
-        self.optional(sql, params![environment, version], read_code_version).await
+    /// The arrivals of one version, newest first.
+    pub async fn code_arrivals(&mut self, environment: &str, version: &str) -> Result<Vec<CodeVersion>> {
+        let sql = "SELECT * FROM code_arrivals WHERE environment = $1 AND version = $2 ORDER BY arrival DESC";
+        self.all(sql, params![environment, version], read_code_version).await
     }
 
-    /// The nodes that have reached a code version, each with the time, in no particular order.
-    pub async fn arrivals(&mut self, code: &CodeVersion) -> Result<Vec<(NodeId, DateTime<Utc>)>> {
-        let select = "SELECT CAST(node_id AS TEXT) || ',' || CAST(at AS TEXT) AS value FROM arrivals
-                      WHERE environment = $1 AND version = $2";
-        let integers = self.integers(select, params![code.environment, code.version]).await?;
-        let (pairs, _) = integers.as_chunks::<2>();
-        let arrival = |[node, at]: &[i64; 2]| Some((NodeId(*node), DateTime::from_timestamp_millis(*at)?));
-        Ok(pairs.iter().filter_map(arrival).collect())
+    /// The nodes that have run an arrival's code, in no particular order.
+    pub async fn code_results(&mut self, code: &CodeVersion) -> Result<Vec<(NodeId, CodeResult)>> {
+        let select = format!(
+            "SELECT CAST(node_id AS TEXT) || ',' || CAST(coalesce(reached_at, 0) AS TEXT) || ','
+             || CAST(has_failed AS TEXT) AS value FROM code_nodes WHERE {IS_ARRIVAL}"
+        );
+        let integers = self.integers(&select, params![code.environment, code.version, code.arrival]).await?;
+        let (rows, _) = integers.as_chunks::<3>();
+        let read = |&[node, at, has_failed]: &[i64; 3]| {
+            let reached_at = DateTime::from_timestamp_millis(at).filter(|_| at != 0);
+            (NodeId(node), CodeResult { reached_at, has_failed: has_failed != 0 })
+        };
+        Ok(rows.iter().map(read).collect())
     }
 }
 
 impl Write {
-    /// Records that a code version was seen, and optionally a node's arrival at it.
-    ///
-    /// Runs may be reported in any order, because the earliest times are kept.
-    pub async fn code_version_seen(
-        &mut self,
-        code: &CodeVersion,
-        arrival: Option<(NodeId, DateTime<Utc>)>,
-    ) -> Result<()> {
-        let sql = "INSERT INTO code_versions (environment, version, first_seen_at) VALUES ($1, $2, $3)
-                   ON CONFLICT (environment, version) DO UPDATE SET first_seen_at = excluded.first_seen_at
-                   WHERE excluded.first_seen_at < code_versions.first_seen_at";
-        self.execute(sql, params![code.environment, code.version, code.first_seen_at]).await?;
-        let rows = arrival.map(|(node, at)| params![code.environment, code.version, node, at]).into_iter().collect();
-        let earliest = "ON CONFLICT (environment, version, node_id) DO UPDATE SET at = excluded.at
-                        WHERE excluded.at < arrivals.at";
-        self.insert_many("INSERT INTO arrivals (environment, version, node_id, at)", rows, earliest).await
+    /// Stores an arrival. Runs may be reported in any order, because the earliest time is kept.
+    pub async fn code_arrival_put(&mut self, code: &CodeVersion) -> Result<()> {
+        let sql = "INSERT INTO code_arrivals (environment, version, arrival, first_seen_at) VALUES ($1, $2, $3, $4)
+                   ON CONFLICT (environment, version, arrival) DO UPDATE SET first_seen_at = excluded.first_seen_at
+                   WHERE excluded.first_seen_at < code_arrivals.first_seen_at";
+        self.execute(sql, params![code.environment, code.version, code.arrival, code.first_seen_at]).await?;
+        Ok(())
     }
 
-    /// Deletes the oldest version that another had replaced by `before`, and returns whether there was one.
+    /// Adds one run's result to what is known of its node. A failure, and the earliest good run, are kept.
+    pub async fn code_result_add(&mut self, code: &CodeVersion, node: NodeId, result: CodeResult) -> Result<()> {
+        let row = params![code.environment, code.version, code.arrival, node, result.reached_at, result.has_failed];
+        let merge = "ON CONFLICT (environment, version, arrival, node_id) DO UPDATE SET
+            has_failed = code_nodes.has_failed | excluded.has_failed,
+            reached_at = CASE WHEN excluded.reached_at < code_nodes.reached_at THEN excluded.reached_at
+                         ELSE coalesce(code_nodes.reached_at, excluded.reached_at) END";
+        let head = "INSERT INTO code_nodes (environment, version, arrival, node_id, reached_at, has_failed)";
+        self.insert_many(head, vec![row], merge).await
+    }
+
+    /// Deletes the oldest arrival that another had replaced by `before`, and returns whether there was one.
     pub async fn code_version_forget(&mut self, before: DateTime<Utc>) -> Result<bool> {
-        let sql = "SELECT * FROM code_versions v WHERE first_seen_at < (SELECT max(first_seen_at) FROM code_versions
+        let sql = "SELECT * FROM code_arrivals v WHERE first_seen_at < (SELECT max(first_seen_at) FROM code_arrivals
                    WHERE environment = v.environment AND first_seen_at < $1) AND first_seen_at < $1
                    ORDER BY first_seen_at LIMIT 1";
         let Some(old) = self.optional(sql, params![before], read_code_version).await? else { return Ok(false) };
-        for table in ["arrivals", "code_versions"] {
-            let sql = format!("DELETE FROM {table} WHERE environment = $1 AND version = $2");
-            self.execute(sql, params![old.environment, old.version]).await?;
+        for table in ["code_nodes", "code_arrivals"] {
+            let sql = format!("DELETE FROM {table} WHERE {IS_ARRIVAL}");
+            self.execute(sql, params![old.environment, old.version, old.arrival]).await?;
         }
         Ok(true)
     }
@@ -79,6 +96,7 @@ fn read_code_version(row: &Row) -> Result<CodeVersion> {
     Ok(CodeVersion {
         environment: row.get("environment")?,
         version: row.get("version")?,
+        arrival: row.get("arrival")?,
         first_seen_at: row.get("first_seen_at")?,
     })
 }

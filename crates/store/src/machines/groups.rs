@@ -31,6 +31,8 @@ pub struct ScalingState {
     pub ruled_at: Option<DateTime<Utc>>,
     /// The last execution that was started to change the group.
     pub last_execution: Option<ExecutionId>,
+    /// The last execution that was started to destroy new machines which had failed `ready`.
+    pub last_removal: Option<ExecutionId>,
     /// When a person last saved the group. Saving lets a change that failed be tried again at once.
     pub saved_at: DateTime<Utc>,
 }

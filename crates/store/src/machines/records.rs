@@ -35,6 +35,13 @@ pub struct MachineRow {
     pub asked_at: Option<DateTime<Utc>>,
 }
 
+/// A new machine that has not been both converged and found ready.
+pub struct UnprovenMachine {
+    pub name: String,
+    /// When the machine last failed its `ready` check, if it got that far.
+    pub failed_ready_at: Option<DateTime<Utc>>,
+}
+
 /// The conditions for a list of machines. A field that is `None` does not restrict the list.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct MachineFilter<'a> {
@@ -93,13 +100,25 @@ impl Db {
         self.all(sql, params![], |row| row.get("name")).await
     }
 
-    /// The names of the ready machines that a group or healing created, in an execution that then did not succeed.
-    pub async fn machines_of_failed_executions(&mut self, provider: &str, role: &str) -> Result<Vec<String>> {
-        // The workflows that groups and healing write for themselves have version 0.
-        let sql = "SELECT m.name FROM machines m JOIN executions e ON e.id = m.execution_id
-                   WHERE m.provider = $1 AND m.state = 'ready' AND m.role = $2
-                   AND e.version = 0 AND e.state IN ('failed', 'cancelled')";
-        self.all(sql, params![provider, role], |row| row.get("name")).await
+    /// The ready machines that a group or healing created in an execution that did not succeed, and on which no such
+    /// execution has completed its step `converge` since.
+    pub async fn machines_unproven(&mut self, provider: &str, role: &str) -> Result<Vec<UnprovenMachine>> {
+        // The workflows that groups and healing write for themselves have version 0. The step's second action is its
+        // `ready` check.
+        let own_turns = "FROM turns t JOIN nodes n ON n.id = t.node_id JOIN executions x ON x.id = t.execution_id
+                         JOIN steps s ON s.execution_id = t.execution_id AND s.step = t.step
+                         WHERE n.name = m.name AND s.name = 'converge' AND x.version = 0
+                         AND (x.trigger_name LIKE 'group:%' OR x.trigger_name LIKE 'check:%')";
+        let sql = format!(
+            "SELECT m.name, (SELECT max(t.since) {own_turns} AND t.state = 'failed' AND t.action > 0) AS failed_ready_at
+             FROM machines m JOIN executions e ON e.id = m.execution_id
+             WHERE m.provider = $1 AND m.state = 'ready' AND m.role = $2
+             AND e.version = 0 AND e.state IN ('failed', 'cancelled')
+             AND NOT EXISTS (SELECT 1 {own_turns} AND t.state IN ('succeeded', 'skipped')) ORDER BY m.id"
+        );
+        let read =
+            |row: &Row| Ok(UnprovenMachine { name: row.get("name")?, failed_ready_at: row.get("failed_ready_at")? });
+        self.all(sql, params![provider, role], read).await
     }
 
     /// The machines that a step creates or destroys, oldest first.

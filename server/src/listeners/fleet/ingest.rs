@@ -26,17 +26,17 @@ struct CommandParameters {
     certname: String,
 }
 
-/// With `is_beside_puppetdb`, a refused command is answered with 503, so that it does not fail the compile.
-pub fn router(is_beside_puppetdb: bool) -> FleetRouter {
+/// With `hides_refusals`, a refused command is answered with 503, so that it fails no compile that a PuppetDB took.
+pub fn router(hides_refusals: bool) -> FleetRouter {
     // The terminus fails the compile on any server's 4xx, and on a 5xx only if no other server took the command.
     let hide_client_errors = move |mut response: Response| async move {
-        if is_beside_puppetdb && response.status().is_client_error() {
+        if hides_refusals && response.status().is_client_error() {
             *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
         }
         response
     };
     Router::new()
-        .route("/pdb/cmd/v1", post(submit_command).layer(map_response(hide_client_errors)))
+        .route("/pdb/cmd/v1", post(submit_command).route_layer(map_response(hide_client_errors)))
         .route("/reports/upload", post(upload_report))
         .route("/reports/upload/", post(upload_report))
         // Chef posts to the URL as it was typed, and follows no redirect.

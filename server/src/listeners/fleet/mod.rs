@@ -98,7 +98,7 @@ pub fn routes(config: &Config) -> FleetRouter {
     Router::new()
         .nest("/puppet-ca/v1", puppet_ca::router())
         .nest(protocol::BOOTSTRAP_PATH, bootstrap::router(config.bootstrap.agent.clone()))
-        .merge(ingest::router(config.commands.beside_puppetdb))
+        .merge(ingest::router(config.commands.hides_refusals()))
         .merge(puppetdb::router())
         .route(&format!("{CLASSIFIER_PATH}/{{name}}"), get(classify))
         .route(&format!("{}/{{name}}", protocol::PATH), get(agents::connect))

@@ -10,6 +10,7 @@ use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert, WebPkiC
 use rustls::sign::CertifiedKey;
 use rustls::{RootCertStore, ServerConfig};
 use thenward_agent::crypto_provider;
+use thenward_model::core::clock::is_ahead;
 use thenward_pki::Authority;
 use thenward_services::{Application, Core, SiteFiles, TlsIdentity};
 use tokio_rustls::TlsAcceptor;
@@ -30,6 +31,7 @@ struct OwnCertificate {
     key: Arc<CertifiedKey>,
     /// The CA as it was when it signed this certificate.
     authority: Arc<Authority>,
+    issued_at: DateTime<Utc>,
     renew_at: DateTime<Utc>,
 }
 
@@ -89,7 +91,7 @@ impl ServerCertificates {
     fn own_key(&self) -> Arc<CertifiedKey> {
         let mut own = lock(&self.own);
         let now = self.core.now();
-        if now >= own.renew_at || !Arc::ptr_eq(&own.authority, &self.tls.authority()) {
+        if now >= own.renew_at || is_ahead(own.issued_at, now) || !Arc::ptr_eq(&own.authority, &self.tls.authority()) {
             match OwnCertificate::issue(&self.tls, now) {
                 Ok(renewed) => *own = renewed,
                 Err(error) => tracing::error!("Cannot renew this server's certificate: {error}"),
@@ -108,7 +110,7 @@ impl OwnCertificate {
         let chain = CertificateDer::pem_slice_iter(chain_pem.as_bytes()).collect::<Result<_, _>>()?;
         let private_key = PrivateKeyDer::from_pem_slice(key_pem.as_bytes())?;
         let key = Arc::new(CertifiedKey::from_der(chain, private_key, &crypto_provider())?);
-        Ok(Self { key, authority, renew_at: now + (issued.peer.expires_at - now) / 2 })
+        Ok(Self { key, authority, issued_at: now, renew_at: now + (issued.peer.expires_at - now) / 2 })
     }
 }
 

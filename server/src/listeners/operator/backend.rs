@@ -37,13 +37,13 @@ use thenward_model::fleet::role::{Choice, RoleChange, RoleStatus};
 use thenward_model::fleet::run::Run;
 use thenward_model::fleet::source::{ChefToken, CutOverCheck, Sources};
 use thenward_model::fleet::subscription::SubscriptionMap;
-use thenward_model::fleet::timeline::{CodeVersion, Convergence, Timeline, Window};
+use thenward_model::fleet::timeline::{CodeVersion, Convergence, ConvergenceQuery, Timeline, Window};
 use thenward_model::machines::group::{Group, Sample};
 use thenward_model::machines::health::{HealthCheck, NodeHealth};
 use thenward_model::machines::machine::{Machine, Phase, ProviderStatus};
 use thenward_model::overview::Overview;
 use thenward_model::search::SearchResult;
-use thenward_services::{Actor, RoleEdit};
+use thenward_services::{Actor, RoleEdit, SaveOptions};
 use tower_sessions::Session;
 
 use super::auth::{begin_session, end_session};
@@ -234,6 +234,10 @@ impl Backend for Visit {
         ask!(self.nodes.complete_selector(typed))
     }
 
+    async fn selector_warnings(&self, selector: &str) -> Result<Vec<String>> {
+        ask!(self.nodes.selector_warnings(Some(selector)))
+    }
+
     async fn fact_paths(&self, search: &str, paging: Paging) -> Result<List<String>> {
         ask!(self.nodes.fact_paths(search, &paging))
     }
@@ -250,8 +254,14 @@ impl Backend for Visit {
         ask!(self.timeline.code_versions(None, &paging))
     }
 
-    async fn convergence(&self, environment: &str, version: &str, paging: Paging) -> Result<Convergence> {
-        ask!(self.timeline.convergence(environment, version, &paging))
+    async fn convergence(
+        &self,
+        environment: &str,
+        version: &str,
+        query: ConvergenceQuery,
+        paging: Paging,
+    ) -> Result<Convergence> {
+        ask!(self.timeline.convergence(environment, version, query, &paging))
     }
 
     async fn resource_history(&self, resource: &str, window: &Window, paging: Paging) -> Result<List<ResourceHistory>> {
@@ -266,13 +276,13 @@ impl Backend for Visit {
         ask!(self.roles.roles())
     }
 
-    async fn put_roles(&self, roles: &str, is_preview: bool) -> Result<RoleChange> {
+    async fn put_roles(&self, roles: &str, is_preview: bool, force: bool) -> Result<RoleChange> {
         let edit = RoleEdit::Put(RoleEdit::read_all(&self.actor, roles).map_err(failure)?);
-        if is_preview { ask!(self.roles.preview_roles(&edit)) } else { ask!(self.roles.edit_roles(&edit)) }
+        if is_preview { ask!(self.roles.preview_roles(&edit)) } else { ask!(self.roles.edit_roles(&edit, force)) }
     }
 
-    async fn delete_role(&self, name: &str) -> Result<RoleChange> {
-        ask!(self.roles.edit_roles(&RoleEdit::Delete(name.to_owned())))
+    async fn delete_role(&self, name: &str, force: bool) -> Result<RoleChange> {
+        ask!(self.roles.edit_roles(&RoleEdit::Delete(name.to_owned()), force))
     }
 
     async fn pin_node(&self, name: &str, pin: Choice) -> Result<NodeDetail> {
@@ -280,7 +290,7 @@ impl Backend for Visit {
     }
 
     fn read_yaml(&self, text: &str) -> Result<Value> {
-        thenward_wire::yaml::read(text).map_err(failure)
+        thenward_model::yaml::read(text).map_err(|error| failure(thenward_services::Error::from(error)))
     }
 
     fn write_yaml(&self, value: &Value) -> String {
@@ -412,11 +422,12 @@ impl Backend for Visit {
     }
 
     async fn save_workflow(&self, name: &str, source: &str, based_on: u32) -> Result<WorkflowFile> {
-        Ok(ask!(self.workflows.save_workflow(name, source, Some(based_on)))?.0)
+        let options = SaveOptions { based_on: Some(based_on), ..SaveOptions::default() };
+        Ok(ask!(self.workflows.save_workflow(name, source, &options))?.0)
     }
 
-    async fn delete_workflow(&self, name: &str) -> Result<()> {
-        ask!(self.workflows.delete_workflow(name))
+    async fn delete_workflow(&self, name: &str, force: bool) -> Result<()> {
+        ask!(self.workflows.delete_workflow(name, force))
     }
 
     async fn tasks(&self) -> Result<Vec<FleetTask>> {
@@ -498,12 +509,16 @@ impl Backend for Visit {
         ask!(self.events.event_chain(id))
     }
 
+    async fn automation(&self) -> Result<Automation> {
+        ask!(self.pauses.automation())
+    }
+
     async fn pause_automation(&self) -> Result<Automation> {
-        ask!(self.triggers.pause_automation())
+        ask!(self.pauses.pause_automation())
     }
 
     async fn resume_automation(&self, discard: bool) -> Result<Automation> {
-        ask!(self.triggers.resume_automation(discard))
+        ask!(self.pauses.resume_automation(discard))
     }
 
     async fn end_partition(&self) -> Result<()> {

@@ -33,6 +33,7 @@ async fn run(client: &Client, name: &str, start: Value) -> String {
 
 on_both_databases!(
     a_node_that_has_left_the_limit_is_not_resumed_on,
+    clean_up_is_not_run_again_on_a_node_that_has_left_the_limit,
     nothing_of_another_node_can_be_read,
     only_named_workflows_can_be_seen_and_run
 );
@@ -143,6 +144,22 @@ async fn a_node_that_has_left_the_limit_is_not_resumed_on(site: Site) {
     team.until_state(&execution, "failed").await;
     site.api.put("nodes/web1/pin", r#"{ "role": "vault" }"#).await;
     assert_eq!(team.post(&format!("{execution}/resume"), json!({})).await.0, 403);
+}
+
+async fn clean_up_is_not_run_again_on_a_node_that_has_left_the_limit(site: Site) {
+    let _agents = site.nodes(["web1", "web2"]).await;
+    let (team, _) = site.token("team", web_team()).await;
+    site.task("mark", "echo $NODE >>marked");
+    site.task("fail", "exit 1");
+    let source = "steps:
+      work: { nodes: name = 'web1', do: { task: fail } }
+      tidy: { after: work, when: always, nodes: name = 'web2', do: { task: mark } }";
+    let (execution, _) = team.run(source, "failed").await;
+    assert_eq!(marked(&site), ["web2"]);
+    site.api.put("nodes/web2/pin", r#"{ "role": "vault" }"#).await;
+    for route in ["resume", "steps/work/nodes/web1/retry"] {
+        assert_eq!(team.post(&format!("{execution}/{route}"), json!({})).await.0, 403, "{route}");
+    }
 }
 
 async fn only_named_workflows_can_be_seen_and_run(site: Site) {

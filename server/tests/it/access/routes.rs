@@ -7,7 +7,7 @@ use reqwest::{Certificate, Identity, Method};
 use serde_json::json;
 
 use crate::harness::access::PASSWORD;
-use crate::harness::compiler::COMPILER;
+use crate::harness::compiler::{COMPILER, PLAIN_REFUSALS};
 use crate::harness::{BINARY, Site};
 
 const METHODS: [Method; 5] = [Method::GET, Method::PUT, Method::POST, Method::PATCH, Method::DELETE];
@@ -123,6 +123,7 @@ async fn every_route_has_a_stated_audience_and_serves_no_other() {
     }
     site.api.put("images/image", r#"{ "use": "enrol" }"#).await;
     let token = site.api.token.clone();
+    site.write("config.toml", PLAIN_REFUSALS);
     let web = site.secure_web().await;
 
     // The node's name is the one that stands in for every `{name}`.

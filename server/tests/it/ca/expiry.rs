@@ -129,3 +129,13 @@ async fn the_key_can_be_encrypted_at_rest() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_certificate_from_the_command_line_has_the_configured_lifetime() {
+    let site = Site::start().await;
+    site.write("short.toml", "[ca]\nlifetime = \"30d\"");
+    assert!(site.command(&["cert", "issue", "web1", "--out", "web1", "--config", "short.toml"]).status.success());
+    let expires_at = site.api.certificate("web1").await["expires_at"].take();
+    let expires_at: chrono::DateTime<chrono::Utc> = serde_json::from_value(expires_at).unwrap();
+    assert_eq!((expires_at - chrono::Utc::now()).num_days(), 29);
+}

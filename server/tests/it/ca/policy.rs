@@ -83,8 +83,8 @@ async fn a_program_gets_the_name_and_the_request_as_puppet_s_autosigner_does() {
 async fn a_faulty_policy_is_refused_with_the_place() {
     let site = Site::start().await;
     for (policy, cause) in [
-        ("rules: [{ name: a, action: sing }]", "rules[0].action"),
-        ("rules: [{ name: a, action: sign, network: [10.0.0.0/8] }]", "unknown field `network`"),
+        ("rules: [{ name: a, action: sing }]", "Line 1: In “rules.action”: Unknown value “sing”. Did you mean “sign”?"),
+        ("rules: [{ name: a, action: sign, network: [10.0.0.0/8] }]", "Unknown key “network”"),
         ("rules: [{ name: all, action: sign }]", "In the rule “all”: It would sign everything"),
         ("rules: [{ name: a, action: sign, program: /bin/true }]", "[ca.programs]"),
         (&"#".repeat(300_000), "256 KiB"),

@@ -170,7 +170,8 @@ async fn revoking_disconnects_the_agent_and_is_honoured_on_every_route() {
         (Method::POST, "/puppet-ca/v1/certificate_renewal"),
     ] {
         let answer = compiler.send(compiler.request(method, route)).await;
-        assert_eq!(answer, (403, json!("The certificate of puppet.lab.test is revoked")), "{route}");
+        let status = if route == "/pdb/cmd/v1" { 503 } else { 403 };
+        assert_eq!(answer, (status, json!("The certificate of puppet.lab.test is revoked")), "{route}");
     }
 }
 

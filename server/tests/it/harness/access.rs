@@ -35,7 +35,8 @@ impl Site {
     /// listener's URL.
     pub async fn secure_web(&mut self) -> String {
         assert!(self.command(&["cert", "issue", "web", "--alt-name", "localhost", "--out", "web"]).status.success());
-        self.configure("[web]\ncert_file = \"web/cert.pem\"\nkey_file = \"web/key.pem\"\n").await;
+        let web = "[web]\ncert_file = \"web/cert.pem\"\nkey_file = \"web/key.pem\"\n";
+        self.configure(&(self.read("config.toml") + web)).await;
         format!("https://localhost:{}", self.ports.0)
     }
 }

@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use super::{Client, Site};
 
 pub const COMPILER: &str = "puppet.lab.test";
+/// With this in its config file, the server gives each refused command its own status in place of 503.
+pub const PLAIN_REFUSALS: &str = "[commands]\nbeside_puppetdb = false\n";
 
 impl Site {
     /// Returns a fleet client with a certificate for `name` from the site's CA.

@@ -12,6 +12,7 @@ use thenward_ca::Bootstrap;
 use thenward_cloud::provider::{Instance, Order, Provider};
 use thenward_core::tasks::{RoundErrors, Task};
 use thenward_core::{Core, Result, lock};
+use thenward_executions::restraint;
 use thenward_fleet::NodeIndex;
 use thenward_model::executions::execution::ExecutionState;
 use thenward_model::fleet::node::Presence;
@@ -132,6 +133,7 @@ impl ProviderTask {
             Phase::Creating | Phase::Booting if self.is_online(name).await? => {
                 self.writer.apply(name, Transition::Enrolled).await?;
             }
+            _ if self.is_held_by_restore(row).await? => {}
             Phase::Wanted | Phase::Creating | Phase::Booting if is_overdue => {
                 self.writer.apply(name, Transition::Overdue).await?;
             }
@@ -145,6 +147,16 @@ impl ProviderTask {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Whether a machine waits for a person after a restore. It may have enrolled, or been kept, since the backup.
+    async fn is_held_by_restore(&self, row: &MachineRow) -> Result<bool> {
+        let mut db = self.core.read();
+        if !restraint::is_paused_by_restore(&mut db).await? {
+            return Ok(false);
+        }
+        let (execution, _) = row.step;
+        Ok(db.execution_status(execution).await?.is_none_or(|status| status.state != ExecutionState::Running))
     }
 
     /// Asks the provider for a machine. The request is on record before the provider hears of it.

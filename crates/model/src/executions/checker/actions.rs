@@ -1,11 +1,11 @@
 //! Reads the actions in a step's `do` and `stop`.
 
 use super::reader::{Fields, Reader, unknown_word};
-use super::yaml::{Place, Yaml};
 use super::{checks, parameters};
 use crate::JsonObject;
 use crate::core::name::NameKind;
 use crate::executions::workflow::{Action, ActionKind, Argument, Converge, TaskCall, is_plain_word, template};
+use crate::yaml::{Place, Yaml};
 
 const MAX_ACTIONS: usize = 50;
 /// The keys of the options that may follow `converge:`.

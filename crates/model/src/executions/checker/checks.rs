@@ -2,9 +2,9 @@
 
 use super::actions::{plain_word, read_task};
 use super::reader::Reader;
-use super::yaml::Yaml;
 use crate::core::name::NameKind;
 use crate::executions::workflow::{Check, CheckKind, RepeatedCheck, template};
+use crate::yaml::Yaml;
 
 /// The keys that go with every kind of check.
 pub const COMMON: [&str; 3] = ["interval", "passes", "within"];

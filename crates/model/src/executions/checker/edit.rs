@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::library::{Library, Nesting};
 use super::reader::Reader;
-use super::{check, extends, graph, normalize, patch, to_json, yaml};
+use super::{check, extends, graph, normalize, patch, to_json};
 use crate::JsonObject;
 use crate::core::name::NameKind;
 use crate::executions::workflow::{Edit, Workflow, as_text, set_at};
@@ -14,7 +14,7 @@ use crate::executions::workflow::{Edit, Workflow, as_text, set_at};
 /// Returns the text after `edit`. Every line that the edit does not concern is left as it was.
 pub fn edit(source: &str, name: &str, library: &Library, edit: &Edit) -> Result<String, String> {
     let mut source = normalize(source);
-    let own = yaml::parse(&source)
+    let own = super::parse(&source)
         .map_err(|problem| format!("Mend line {} of the YAML first: {}", problem.line, problem.message))?;
     let base = extends::base_of(&mut Reader::default(), &own, &mut Nesting::new(library))
         .map(|base| Reader::default().json(&base));

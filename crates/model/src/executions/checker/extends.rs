@@ -4,7 +4,7 @@
 
 use super::library::Nesting;
 use super::reader::Reader;
-use super::yaml::{self, Content, Yaml};
+use crate::yaml::{Content, Yaml};
 
 /// Returns the file `own`, merged with everything that it inherits.
 pub fn resolve(reader: &mut Reader, own: Yaml, nesting: &mut Nesting<'_>) -> Yaml {
@@ -23,7 +23,7 @@ pub fn base_of(reader: &mut Reader, own: &Yaml, nesting: &mut Nesting<'_>) -> Op
     let (name, _, source) = nesting.include(reader, given)?;
     let mut base_reader = Reader::default();
     nesting.stack.push(name.to_owned());
-    let base = yaml::parse(source).map(|base| resolve(&mut base_reader, base, nesting));
+    let base = super::parse(source).map(|base| resolve(&mut base_reader, base, nesting));
     nesting.stack.pop();
     match (base, base_reader.problems.pop()) {
         (Err(problem), _) | (_, Some(problem)) => {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::reader::Reader;
-use super::yaml::Yaml;
 use super::{MAX_FILE_BYTES, to_json};
 use crate::core::name::NameKind;
 use crate::executions::workflow::as_text;
+use crate::yaml::Yaml;
 
 /// The most files that should be loaded into one [`Library`].
 pub const MAX_LIBRARY_FILES: usize = 100;

@@ -1,6 +1,6 @@
 //! Reads a workflow file and finds every problem in it.
 //!
-//! `yaml` parses the text into a tree with positions, and `extends` merges in what the file inherits. `parameters`,
+//! [`crate::yaml`] parses the text into a tree with positions, and `extends` merges in what the file inherits. `parameters`,
 //! `triggers` and `step` read their parts of the tree through a `Reader`, which collects the problems. Reading
 //! continues after a problem, so that the editor can draw a broken graph and mark every problem in it.
 //!
@@ -26,15 +26,14 @@ mod step;
 #[cfg(test)]
 mod tests;
 mod triggers;
-mod yaml;
 
 pub use self::edit::edit;
 use self::library::Nesting;
 pub use self::library::{Library, MAX_LIBRARY_FILES};
 use self::reader::Reader;
-use self::yaml::{Place, Yaml};
 use crate::core::name::NameKind;
 use crate::executions::workflow::{Checked, Problem, Workflow};
+use crate::yaml::{self, Limits, Place, Yaml};
 
 pub const MAX_FILE_BYTES: usize = 256 << 10;
 pub const MAX_STEPS: usize = 500;
@@ -48,9 +47,15 @@ pub fn check(source: &str, name: Option<&str>, library: &Library) -> Checked {
     check_nested(source, name, &mut Nesting::new(library))
 }
 
+/// Parses a workflow file, within its limits.
+fn parse(source: &str) -> Result<Yaml, Problem> {
+    let limits = Limits { subject: "A workflow file", bytes: MAX_FILE_BYTES, depth: 32 };
+    yaml::parse(source, limits)?.ok_or_else(|| Place::TOP.problem("The file is empty"))
+}
+
 /// Checks a file that may be included by the files in `nesting`.
 fn check_nested(source: &str, stored_as: Option<&str>, nesting: &mut Nesting<'_>) -> Checked {
-    let own = match yaml::parse(source) {
+    let own = match parse(source) {
         Ok(own) => own,
         Err(problem) => return Checked { problems: vec![problem], ..Checked::default() },
     };
@@ -70,7 +75,7 @@ fn check_nested(source: &str, stored_as: Option<&str>, nesting: &mut Nesting<'_>
 
 /// Converts a YAML document to JSON, without checking that it is a workflow.
 pub fn to_json(source: &str) -> Result<serde_json::Value, Problem> {
-    Ok(Reader::default().json(&yaml::parse(source)?))
+    Ok(Reader::default().json(&parse(source)?))
 }
 
 /// Returns the text as it is stored, given a file that came in a form or a JSON string.

@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
-use super::reader::{Entry, Reader};
-use super::yaml::Yaml;
+use super::reader::Reader;
 use crate::core::text::shorten;
 use crate::executions::workflow::{Parameter, ParameterKind};
+use crate::yaml::Entry;
+use crate::yaml::Yaml;
 
 /// The keys of one parameter's declaration.
 pub const KEYS: [&str; 4] = ["type", "description", "default", "choices"];

@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::reader::Reader;
 use super::render::{self, Context};
-use super::yaml::{self, Content, Style, Yaml};
 use crate::JsonObject;
+use crate::yaml::{Content, Style, Yaml};
 
 /// The most patches that one edit may take. Removing every step of the largest file takes about this many.
 const MAX_PATCHES: usize = 1500;
@@ -24,7 +24,7 @@ pub fn patch_to_match(mut text: String, wanted: &Value) -> Result<String, String
         text.push('\n');
     }
     for _ in 0..MAX_PATCHES {
-        let Ok(root) = yaml::parse(&text) else { break };
+        let Ok(root) = super::parse(&text) else { break };
         if json_of(&root) == *wanted {
             return Ok(text);
         }
@@ -42,7 +42,7 @@ pub fn patch_to_match(mut text: String, wanted: &Value) -> Result<String, String
 
 /// Renames a step by changing only its key, so that the step keeps its position and its comments.
 pub fn rename_step(mut text: String, from: &str, to: &str) -> String {
-    let root = yaml::parse(&text).ok();
+    let root = super::parse(&text).ok();
     let key =
         root.as_ref().and_then(|root| root.get("steps")?.pairs().iter().find(|(key, _)| key.text() == Some(from)));
     if let Some((key, _)) = key {

@@ -3,7 +3,6 @@
 //! A method that fails records the problem and returns `None`, so that its caller can continue with the next value. The
 //! argument `what` is the name of the value in messages, such as `“timeout”` or `A tag`.
 
-use std::collections::HashMap;
 use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
@@ -11,12 +10,12 @@ use std::time::Duration;
 use serde_json::Value;
 use strum::VariantArray;
 
-use super::yaml::{Content, Place, Yaml};
 use crate::JsonObject;
 use crate::core::name::NameKind;
 use crate::core::suggest::did_you_mean;
 use crate::core::text::shorten;
 use crate::executions::workflow::{Problem, from_text};
+use crate::yaml::{Content, Entry, Place, Yaml};
 
 const MAX_PROBLEMS: usize = 200;
 const MAX_DURATION: Duration = Duration::from_secs(7 * 86_400);
@@ -29,15 +28,6 @@ pub struct Reader {
     pub step: Option<String>,
     /// The total size of the regular expressions in the file's selectors so far, which is limited.
     pub compiled_pattern_bytes: usize,
-}
-
-/// One key of a YAML map, with its value.
-pub struct Entry<'a> {
-    pub key: &'a str,
-    pub key_yaml: &'a Yaml,
-    /// The position of the key.
-    pub place: Place,
-    pub value: &'a Yaml,
 }
 
 /// The entries of a YAML map whose keys are known to the checker.
@@ -119,37 +109,10 @@ impl Reader {
     /// Returns a map's entries, followed by those that `<<` merges in. Each key appears once, and a key that is written
     /// twice is reported.
     pub fn entries<'a>(&mut self, yaml: &'a Yaml, what: &str) -> Option<Vec<Entry<'a>>> {
-        let Content::Map(pairs) = &yaml.content else {
+        if !matches!(yaml.content, Content::Map(_)) {
             return self.refuse(yaml.place.problem(format!("{what} must be a map of “key: value” lines")));
-        };
-        let mut line_of_key = HashMap::new();
-        let mut entries = Vec::new();
-        let mut merged = Vec::new();
-        for (key, value) in pairs {
-            let Content::Scalar { text, plain } = &key.content else {
-                let problem = key.place.problem("A key must be text");
-                self.report(problem.suggesting("A value that starts with {{ needs quotes."));
-                continue;
-            };
-            if *plain && text == "<<" {
-                for map in value.one_or_many() {
-                    merged.extend(self.entries(map, "What “<<” merges").unwrap_or_default());
-                }
-            } else if let Some(first) = line_of_key.get(text.as_str()) {
-                let message = format!("“{}” is given twice; the first is on line {first}", shorten(text, 40));
-                self.report(key.place.problem(message));
-            } else {
-                line_of_key.insert(text.as_str(), key.place.line);
-                entries.push(Entry { key: text, key_yaml: key, place: key.place, value });
-            }
         }
-        for entry in merged {
-            let is_new_key = line_of_key.insert(entry.key, entry.place.line).is_none();
-            if is_new_key {
-                entries.push(entry);
-            }
-        }
-        Some(entries)
+        Some(yaml.entries(&mut |problem| self.report(problem)))
     }
 
     /// Reads a map, and reports each key that is not in `known`.

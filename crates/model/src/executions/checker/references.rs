@@ -4,13 +4,14 @@
 
 use serde_json::{Value, json};
 
-use super::reader::{Entry, Reader};
-use super::yaml::Place;
+use super::reader::Reader;
 use crate::core::suggest::did_you_mean;
 use crate::core::text::shorten;
 use crate::executions::workflow::template::{self, Reference};
 use crate::executions::workflow::{Action, Call, ParameterKind, Problem, Work, Workflow};
 use crate::fleet::selector::Selector;
+use crate::yaml::Entry;
+use crate::yaml::Place;
 
 /// The place in a workflow where a template stands, which decides what the template may name.
 #[derive(Clone, Copy)]

@@ -1,10 +1,10 @@
 //! Reads a step that acts on nodes.
 
 use super::reader::{Fields, Reader};
-use super::yaml::Yaml;
 use super::{actions, checks};
 use crate::executions::workflow::{Action, Ordering, Quorum, Rollout, Share, Window};
 use crate::fleet::selector::Attribute;
+use crate::yaml::Yaml;
 
 /// The keys of a step that acts on nodes, in the order in which they are conventionally written.
 pub const KEYS: [&str; 18] = [
@@ -46,6 +46,7 @@ pub fn read(reader: &mut Reader, fields: &Fields<'_>) -> Rollout {
         nodes: fields.read(reader, "nodes", Reader::string).unwrap_or_default(),
         allow_empty: fields.read(reader, "allow_empty", Reader::flag).unwrap_or_default(),
         actions,
+        not_tried: Vec::new(),
         stop: fields.read(reader, "stop", actions::read_sequence).unwrap_or_default(),
         batch: fields.read(reader, "batch", read_batch).unwrap_or_default(),
         per: fields.parse(reader, "per", EXPECTED_ATTRIBUTE, |text| Attribute::parse(text).map(|_| text.to_owned())),

@@ -1,8 +1,7 @@
 //! Reads a workflow's `steps`.
 
 use super::library::Nesting;
-use super::reader::{Entry, Fields, Reader};
-use super::yaml::Yaml;
+use super::reader::{Fields, Reader};
 use super::{MAX_STEPS, actions, graph, references, rollout};
 use crate::core::name::NameKind;
 use crate::core::suggest::did_you_mean;
@@ -10,6 +9,8 @@ use crate::core::text::shorten;
 use crate::executions::workflow::{
     ApprovalPrompt, Call, HttpCall, NodeRemoval, Problem, Provision, Step, When, Work, Workflow,
 };
+use crate::yaml::Entry;
+use crate::yaml::Yaml;
 
 /// The keys that go with every kind of step.
 const COMMON: [&str; 2] = ["after", "when"];

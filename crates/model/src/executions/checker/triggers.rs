@@ -6,13 +6,13 @@ use std::time::Duration;
 use chrono::DateTime;
 
 use super::reader::{Fields, Reader, unknown_word};
-use super::yaml::Yaml;
 use super::{actions, references, rollout};
 use crate::core::event;
 use crate::core::event::EventKind;
 use crate::core::suggest::did_you_mean;
 use crate::executions::workflow::{Rate, Schedule, Trigger, Workflow, event_parameters, zone_named};
 use crate::fleet::selector::FactPath;
+use crate::yaml::Yaml;
 
 const EVENT_KEYS: [&str; 7] = ["event", "nodes", "where", "debounce", "longest_wait", "quorum", "deadline"];
 const SCHEDULE_KEYS: [&str; 2] = ["cron", "zone"];
@@ -71,6 +71,11 @@ fn read(reader: &mut Reader, yaml: &Yaml) -> Option<Trigger> {
     }
     fields.report_keys_outside(reader, &[SCHEDULE_KEYS, COMMON].concat(), "cron");
     let zone = fields.parse(reader, "zone", "a time zone, such as Europe/Berlin", zone_named).unwrap_or("UTC");
+    if let Some(given) = fields.get("cron")
+        && let Some(why) = given.text().and_then(Schedule::why_foreign)
+    {
+        return reader.refuse(given.place.problem(why));
+    }
     let schedule = fields.parse(reader, "cron", "a schedule that comes round, such as \"30 2 * * *\"", |cron| {
         let schedule = Schedule { cron: cron.to_owned(), zone: zone.to_owned() };
         schedule.next_after(DateTime::UNIX_EPOCH).map(|_| schedule)

@@ -61,6 +61,11 @@ pub struct WorkflowSummary {
     pub last_execution: Option<ExecutionId>,
     /// The state of the workflow's last execution.
     pub last_state: Option<ExecutionState>,
+    /// The number of nodes that failed in the last execution, even if that succeeded.
+    #[serde(default)]
+    pub last_failed_nodes: u32,
+    #[serde(default)]
+    pub last_was_noop: bool,
 }
 
 /// Who saved one version of a workflow, and when.

@@ -4,6 +4,7 @@ mod action;
 mod action_table;
 mod file;
 mod parameter;
+mod reverse;
 #[cfg(feature = "check")]
 pub mod template;
 mod trigger;
@@ -19,6 +20,7 @@ pub use self::action_table::*;
 pub use self::file::*;
 pub use self::parameter::*;
 pub use self::trigger::*;
+pub use self::variant::NOT_TRIED;
 pub use self::window::Window;
 #[cfg(feature = "check")]
 pub(crate) use self::window::zone_named;
@@ -94,6 +96,9 @@ pub struct Rollout {
     pub actions: Vec<Action>,
     /// The actions that each node runs when the workflow is run in reverse.
     pub stop: Vec<Action>,
+    /// The actions, in words, that were left out because the workflow is run as a noop.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub not_tried: Vec<String>,
     /// The sizes of the waves. The last size repeats, and an empty list puts all nodes in one wave.
     pub batch: Vec<Share>,
     /// An attribute, such as `facts.rack`. If it is set, `batch` and `min_healthy` apply to each of its values.
@@ -327,6 +332,7 @@ impl Default for Rollout {
             allow_empty: false,
             actions: Vec::new(),
             stop: Vec::new(),
+            not_tried: Vec::new(),
             batch: Vec::new(),
             per: None,
             order: None,

@@ -118,7 +118,8 @@ pub fn from_text(text: &str) -> Value {
         "true" | "True" | "TRUE" => true.into(),
         "false" | "False" | "FALSE" => false.into(),
         _ => match text.parse::<serde_json::Number>() {
-            Ok(number) if number.to_string() == text => number.into(),
+            // Ruby reads `1e-9` as text, so an exported file has `1.0e-9` for it.
+            Ok(number) if number.to_string() == text.replace(".0e", "e") => number.into(),
             _ => text.into(),
         },
     }

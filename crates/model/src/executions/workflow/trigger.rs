@@ -115,11 +115,32 @@ pub fn event_parameters() -> [Parameter; 3] {
 
 #[cfg(feature = "check")]
 impl Schedule {
+    /// Explains why a cron expression is refused, if it is written for Quartz or AWS and would mean another time here.
+    ///
+    /// Both mark themselves with `?`. They count the weekdays from Sunday as 1, and AWS's sixth field is the year.
+    pub fn why_foreign(cron: &str) -> Option<&'static str> {
+        let fields: Vec<_> = cron.split_whitespace().collect();
+        let day = if fields.len() == 5 { 2 } else { 3 };
+        let weekday = day + 2;
+        let is_numbered = |item: &str| item.starts_with(|first: char| first.is_ascii_digit()) || item == "L";
+        let has_numbered_weekday = fields.get(weekday).is_some_and(|field| field.split([',', '-']).any(is_numbered));
+        let is_misplaced =
+            |(position, field): (usize, &&str)| field.contains('?') && position != day && position != weekday;
+        let is_quartz = cron.contains('?') || fields.len() == 7;
+        ((is_quartz && has_numbered_weekday) || fields.iter().enumerate().any(is_misplaced)).then_some(
+            "This is the form of Quartz or AWS, which number the weekdays differently. Write minute, hour, day, month \
+             and weekday, with “*” for “?” and the weekday by name, as in \"0 3 * * TUE#2\"",
+        )
+    }
+
     /// Returns the first scheduled time after `after`, or `None` if there is none or the schedule is invalid. A time of
     /// day that a daylight saving change skips or repeats occurs exactly once.
     pub fn next_after(&self, after: chrono::DateTime<chrono::Utc>) -> Option<chrono::DateTime<chrono::Utc>> {
         use chrono::SubsecRound;
         use croner::parser::{CronParser, FixedTimeRule};
+        if Self::why_foreign(&self.cron).is_some() {
+            return None;
+        }
         let cron = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(&self.cron).ok()?;
         let local = after.trunc_subsecs(0).with_timezone(&self.zone.parse::<chrono_tz::Tz>().ok()?);
         Some(cron.find_next_occurrence(&local, false).ok()?.to_utc())
@@ -167,6 +188,20 @@ mod tests {
         assert_eq!(ticks("2026-03-28T00:00:00.5Z"), ["28 01:30", "29 01:00", "30 00:30"]);
         assert_eq!(ticks("2026-10-24T00:00:00Z"), ["24 00:30", "25 00:30", "26 01:30"]);
         assert_eq!(ticks("2026-10-25T00:30:00.2Z")[0], "26 01:30");
+    }
+
+    #[test]
+    fn a_quartz_expression_is_refused_if_it_would_mean_another_time() {
+        let next = |cron: &str| {
+            let schedule = Schedule { cron: cron.into(), zone: "UTC".into() };
+            schedule.next_after("2027-01-01T00:00:00Z".parse().unwrap()).map(|at| at.format("%a %d %R").to_string())
+        };
+        for cron in ["0 0 3 ? * 3#2", "0 0 3 ? * 2-6", "0 0 3 ? * L", "0 0 3 * * 3 *", "0 12 * * ? *", "0 3 ? * 3"] {
+            assert_eq!(next(cron), None, "{cron}");
+        }
+        for cron in ["0 3 * * TUE#2", "0 3 * * 2#2", "0 0 3 ? * TUE#2"] {
+            assert_eq!(next(cron).as_deref(), Some("Tue 12 03:00"), "{cron}");
+        }
     }
 
     #[test]

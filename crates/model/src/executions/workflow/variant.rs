@@ -1,26 +1,13 @@
-//! Transforms a checked workflow so that it runs in reverse, as a noop, or on some nodes only. The engine runs the
-//! result like any other workflow.
+//! Transforms a checked workflow so that it runs as a noop, or on some nodes only. The engine runs the result like
+//! any other workflow.
 
-use super::{Action, ActionKind, Step, When, Work, Workflow};
+use super::{Rollout, Step, Work, Workflow};
 use crate::fleet::selector_text::SelectorText;
 
-impl Workflow {
-    /// Returns the workflow with every dependency reversed, and with each step running its `stop` actions.
-    pub fn reversed(mut self) -> Self {
-        let mut dependants = vec![Vec::new(); self.steps.len()];
-        for (later, step) in self.steps.iter().enumerate() {
-            for earlier in &step.after {
-                dependants[*earlier].push(later);
-            }
-        }
-        for (step, dependants) in self.steps.iter_mut().zip(dependants) {
-            step.work = reverse(std::mem::take(&mut step.work), step.when);
-            step.after = dependants;
-            step.when = When::Success;
-        }
-        self
-    }
+/// These words go before the list of what a noop leaves out.
+pub const NOT_TRIED: &str = "Not tried in a noop: ";
 
+impl Workflow {
     /// Limits each step to the nodes that also match `selector`.
     pub fn limit(&mut self, selector: &str) {
         let limited = |nodes: &str| SelectorText::written(nodes).and(SelectorText::written(selector)).to_string();
@@ -45,44 +32,22 @@ impl Workflow {
     }
 }
 
-/// Returns what a step does when its workflow is run in reverse.
-fn reverse(work: Work, when: When) -> Work {
-    match work {
-        _ if when != When::Success => Work::Nothing("Clean-up is not run in reverse".into()),
-        Work::Nodes(rollout) if rollout.stop.is_empty() => Work::Nothing("It has no stop actions".into()),
-        Work::Nodes(mut rollout) => {
-            let last = rollout.actions.pop();
-            rollout.actions = std::mem::take(&mut rollout.stop);
-            if !rollout.actions.iter().any(|action| action.kind() == ActionKind::Gone) {
-                rollout.actions.extend(last.and_then(Action::into_reverse));
-            }
-            // Every node of this step must stop before the nodes that it depends on do.
-            rollout.min_healthy = None;
-            rollout.quorum = None;
-            Work::Nodes(rollout)
-        }
-        Work::Workflow(mut call) => {
-            call.workflow = call.workflow.reversed();
-            Work::Workflow(call)
-        }
-        Work::Http(_) | Work::Decommission(_) | Work::Provision(_) | Work::Destroy(_) => {
-            Work::Nothing("It has no reverse".into())
-        }
-        Work::Approval(_) | Work::Wait(_) | Work::Nothing(_) => work,
-    }
-}
-
 /// Returns what a step does when its workflow is run as a noop.
 fn noop(work: Work) -> Work {
     match work {
         Work::Nodes(mut rollout) => {
-            rollout.actions = rollout.actions.into_iter().filter_map(Action::into_noop).collect();
+            for action in std::mem::take(&mut rollout.actions) {
+                let description = action.to_string();
+                match action.into_noop() {
+                    Some(noop) => rollout.actions.push(noop),
+                    None => rollout.not_tried.push(description),
+                }
+            }
             rollout.min_healthy = None;
             rollout.window = None;
-            if rollout.actions.is_empty() {
-                Work::Nothing("None of its actions can be a noop".into())
-            } else {
-                Work::Nodes(rollout)
+            match rollout.describe_not_tried() {
+                Some(description) if rollout.actions.is_empty() => Work::Nothing(description),
+                _ => Work::Nodes(rollout),
             }
         }
         Work::Workflow(mut call) => {
@@ -91,8 +56,15 @@ fn noop(work: Work) -> Work {
         }
         Work::Approval(_) | Work::Wait(_) => Work::Nothing("A noop does not wait".into()),
         Work::Http(_) | Work::Decommission(_) | Work::Provision(_) | Work::Destroy(_) => {
-            Work::Nothing("It cannot be a noop".into())
+            Work::Nothing(format!("{NOT_TRIED}{work}"))
         }
         nothing @ Work::Nothing(_) => nothing,
+    }
+}
+
+impl Rollout {
+    /// Says which of the step's actions a noop leaves out, if it leaves out any.
+    pub fn describe_not_tried(&self) -> Option<String> {
+        (!self.not_tried.is_empty()).then(|| format!("{NOT_TRIED}{}", self.not_tried.join(", ")))
     }
 }

@@ -38,6 +38,15 @@ impl Attribute {
     }
 }
 
+impl std::fmt::Display for Attribute {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Own(property) => formatter.write_str(property.into()),
+            Self::Fact(path) => write!(formatter, "facts.{path}"),
+        }
+    }
+}
+
 impl Property {
     /// Returns the node's value for this property.
     pub fn of(self, node: &Node) -> Option<&str> {

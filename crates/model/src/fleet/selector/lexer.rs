@@ -77,7 +77,9 @@ fn unexpected_character(column: usize, character: char) -> SelectorError {
         '&' => Some("Write “and”."),
         '|' => Some("Write “or”."),
         '“' | '”' | '‘' | '’' => Some("Use straight quotes."),
-        '*' => Some("To match every node, write name ~ \".\"."),
+        '*' => Some("Write a regular expression in quotes, as in name ~ \"^web\". name ~ \".\" matches every node."),
+        '/' => Some("Write a regular expression in quotes, as in name ~ \"^web\"."),
+        '$' => Some("Write a fact with dots and no “$”, as in facts.os.family."),
         _ => None,
     };
     SelectorError::new(column, format!("“{character}” has no meaning in a selector"))

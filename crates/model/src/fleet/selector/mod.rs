@@ -2,24 +2,24 @@
 
 mod attribute;
 mod completion;
+mod condition;
 mod lexer;
 mod parser;
 mod pattern;
 #[cfg(test)]
 mod tests;
 
-use std::cmp::Ordering;
-
-use regex::Regex;
 use serde_json::Value;
 
 pub use self::attribute::{Attribute, Property};
 pub use self::completion::{Wanted, wanted};
+pub use self::condition::{Condition, Test};
 pub use self::lexer::{ends_inside_quotes, literal};
 pub use self::pattern::{Classes, MAX_COMPILED_PATTERN_BYTES, describe_regex_error};
 use crate::JsonObject;
 use crate::fleet::facts::{Facts, segment};
 use crate::fleet::node::Node;
+use crate::fleet::value::Scalar;
 
 /// The longest text that a selector may have.
 pub const MAX_BYTES: usize = 64 << 10;
@@ -75,20 +75,6 @@ enum Field {
     Fact(usize),
 }
 
-/// The operator and the right side of a comparison.
-#[derive(Debug, Clone)]
-enum Test {
-    OneOf(Vec<Value>),
-    Matches(Regex),
-    /// The value must be a number that has this `ordering` to `bound`, or with `or_equal` is equal to it.
-    Compares {
-        bound: f64,
-        ordering: Ordering,
-        or_equal: bool,
-    },
-    IsNull,
-}
-
 impl Selector {
     pub fn parse(text: &str) -> Result<Self, SelectorError> {
         parser::parse(text, &mut 0)
@@ -123,7 +109,21 @@ impl Selector {
     }
 
     pub fn reads_more_than_name_and_facts(&self) -> bool {
-        self.root.uses_field(&|field| matches!(field, Field::Own(property) if property != Property::Name))
+        let is_other_property = |attribute| matches!(attribute, Attribute::Own(property) if property != Property::Name);
+        self.conditions().into_iter().any(|condition| is_other_property(condition.attribute))
+    }
+
+    /// Lists the selector's comparisons in the order in which they are written, without any `not` around them.
+    pub fn conditions(&self) -> Vec<Condition<'_>> {
+        let mut conditions = Vec::new();
+        self.root.for_each_test(&mut |field, test| {
+            let attribute = match field {
+                Field::Own(property) => Attribute::Own(property),
+                Field::Fact(position) => Attribute::Fact(self.fact_paths[position].clone()),
+            };
+            conditions.push(Condition { attribute, test });
+        });
+        conditions
     }
 }
 
@@ -196,75 +196,22 @@ impl Expression {
             Self::All(parts) => parts.iter().all(|part| part.evaluate(property_value, fact)),
             Self::Any(parts) => parts.iter().any(|part| part.evaluate(property_value, fact)),
             Self::Not(inner) => !inner.evaluate(property_value, fact),
+            Self::Test(Field::Own(property), Test::IsNull) => property_value(*property).is_none(),
             Self::Test(Field::Own(property), test) => {
-                test.passes(property_value(*property).map_or(Scalar::Null, Scalar::Text))
+                property_value(*property).is_some_and(|text| test.passes(Scalar::Text(text)))
             }
-            Self::Test(Field::Fact(position), test) => test.passes(fact(*position).map_or(Scalar::Null, Scalar::of)),
+            Self::Test(Field::Fact(position), Test::IsNull) => fact(*position).is_none_or(Value::is_null),
+            Self::Test(Field::Fact(position), test) => {
+                fact(*position).into_iter().flat_map(Scalar::each_in).any(|value| test.passes(value))
+            }
         }
     }
 
-    /// Whether the expression tests any field for which `predicate` is true.
-    fn uses_field(&self, predicate: &dyn Fn(Field) -> bool) -> bool {
+    fn for_each_test<'a>(&'a self, visit: &mut impl FnMut(Field, &'a Test)) {
         match self {
-            Self::All(parts) | Self::Any(parts) => parts.iter().any(|part| part.uses_field(predicate)),
-            Self::Not(inner) => inner.uses_field(predicate),
-            Self::Test(field, _) => predicate(*field),
-        }
-    }
-}
-
-/// A node's value or a selector's literal, in the form in which the two are compared.
-#[derive(Debug, Clone, Copy, PartialEq)]
-enum Scalar<'a> {
-    Null,
-    Boolean(bool),
-    Number(f64),
-    Text(&'a str),
-    /// A list or a map, which is not null but is equal to no literal.
-    Structure,
-}
-
-impl<'a> Scalar<'a> {
-    fn of(value: &'a Value) -> Self {
-        match value {
-            Value::Null => Self::Null,
-            Value::Bool(flag) => Self::Boolean(*flag),
-            Value::Number(number) => number.as_f64().map_or(Self::Structure, Self::Number),
-            Value::String(text) => Self::Text(text),
-            Value::Array(_) | Value::Object(_) => Self::Structure,
-        }
-    }
-
-    /// Returns the value as a number. Text counts too, because Facter and `--fact` give many numbers as text, such as a
-    /// release's `"12"`.
-    fn number(self) -> Option<f64> {
-        match self {
-            Self::Number(number) => Some(number),
-            Self::Text(text) => text.parse().ok().filter(|number: &f64| number.is_finite()),
-            _ => None,
-        }
-    }
-
-    /// Whether this value of a node equals `literal`. Text is converted when the literal is a number or a boolean.
-    fn equals(self, literal: Scalar<'_>) -> bool {
-        match (self, literal) {
-            (_, Scalar::Number(wanted)) => self.number() == Some(wanted),
-            (Self::Text(text), Scalar::Boolean(wanted)) => text.parse() == Ok(wanted),
-            _ => self == literal,
-        }
-    }
-}
-
-impl Test {
-    fn passes(&self, value: Scalar<'_>) -> bool {
-        match self {
-            Self::OneOf(literals) => literals.iter().any(|literal| value.equals(Scalar::of(literal))),
-            Self::Matches(pattern) => matches!(value, Scalar::Text(text) if pattern.is_match(text)),
-            Self::Compares { bound, ordering, or_equal } => value
-                .number()
-                .and_then(|number| number.partial_cmp(bound))
-                .is_some_and(|found| found == *ordering || (*or_equal && found.is_eq())),
-            Self::IsNull => value == Scalar::Null,
+            Self::All(parts) | Self::Any(parts) => parts.iter().for_each(|part| part.for_each_test(visit)),
+            Self::Not(inner) => inner.for_each_test(visit),
+            Self::Test(field, test) => visit(*field, test),
         }
     }
 }

@@ -2,16 +2,17 @@
 
 use std::cmp::Ordering;
 
-use serde_json::Value;
 use strum::VariantArray;
 
+use super::condition::pattern_for_glob;
 use super::lexer::{Token, tokens};
 use super::pattern::{Classes, compile};
 use super::{Expression, FactPath, Field, Property, Selector, SelectorError, Test};
 use super::{MAX_BYTES, MAX_DEPTH, MAX_FACT_PATHS, MAX_PATTERNS};
 
 use crate::core::suggest::did_you_mean;
-use crate::core::text::shorten;
+use crate::core::text::{quoted, shorten};
+use crate::fleet::value::Literal;
 
 type Parsed<T> = Result<T, SelectorError>;
 
@@ -161,7 +162,7 @@ impl Parser {
             [("<", Ordering::Less), ("<=", Ordering::Less), (">", Ordering::Greater), (">=", Ordering::Greater)];
         for (symbol, ordering) in comparisons {
             if self.accept(symbol) {
-                let bound = self.number().ok_or_else(|| self.expected("a number"))?;
+                let bound = self.bound()?;
                 return Ok((false, Test::Compares { bound, ordering, or_equal: symbol.ends_with('=') }));
             }
         }
@@ -178,7 +179,7 @@ impl Parser {
     }
 
     fn list(&mut self, field: Field) -> Parsed<Test> {
-        self.require("[")?;
+        self.require("[").map_err(|error| error.suggesting(Some(r#"Write a list as ["a", "b"]."#.to_owned())))?;
         let mut literals = Vec::new();
         while !self.accept("]") {
             literals.push(self.literal(field)?);
@@ -200,30 +201,31 @@ impl Parser {
         };
         let source = source.clone();
         let compiled = compile(&source, &mut self.classes, &mut self.compiled_bytes);
-        let pattern = compiled.map_err(|why| self.error(why))?;
+        let as_pattern =
+            || format!("A wildcard is no regular expression. Write {}.", quoted(&pattern_for_glob(&source)));
+        let pattern = compiled.map_err(|why| self.error(why).suggesting(source.starts_with('*').then(as_pattern)))?;
         self.position += 1;
         Ok(Test::Matches(pattern))
     }
 
-    fn literal(&mut self, field: Field) -> Parsed<Value> {
+    fn literal(&mut self, field: Field) -> Parsed<Literal> {
         if let Token::Text(text) = self.peek() {
             self.check_allowed_value(field, text)?;
-            let literal = Value::from(text.as_str());
+            let literal = Literal::new(text);
             self.position += 1;
             return Ok(literal);
         }
-        if self.accept("true") {
-            return Ok(true.into());
+        if let Some(word) = ["true", "false"].into_iter().find(|word| self.accept(word)) {
+            return Ok(Literal::new(word));
         }
-        if self.accept("false") {
-            return Ok(false.into());
-        }
-        if let Some(number) = self.number() {
-            return Ok(number.into());
+        if let Some(quantity) = self.quantity() {
+            return Ok(quantity);
         }
         let suggestion = match self.peek() {
             Token::Word(word) => Some(format!("Put text in quotes: \"{}\".", shorten(word, 40))),
             Token::Symbol("=") => Some("Write a single “=”.".to_owned()),
+            Token::Symbol("~") => Some("For a regular expression, write “~” alone.".to_owned()),
+            Token::Symbol("[") => Some("For a list, write “in” in place of “=”.".to_owned()),
             _ => None,
         };
         Err(self.expected("a value").suggesting(suggestion))
@@ -243,18 +245,36 @@ impl Parser {
         Err(self.error(format!("“{}” is not a {what}", shorten(text, 40))).suggesting(Some(hint)))
     }
 
-    /// Consumes a number, if one is next. The lexer splits a decimal such as `0.5` into three tokens.
-    fn number(&mut self) -> Option<f64> {
-        let (digits, token_count) = match &self.tokens[self.position..] {
-            [(_, Token::Word(whole)), (_, Token::Symbol(".")), (_, Token::Word(fraction)), ..] => {
-                (format!("{whole}.{fraction}"), 3)
-            }
-            [(_, Token::Word(whole)), ..] => (whole.clone(), 1),
-            _ => return None,
-        };
-        let number = digits.parse().ok().filter(|number: &f64| number.is_finite())?;
-        self.position += token_count;
-        Some(number)
+    /// Parses the number or the version that follows `<` or `>`.
+    fn bound(&mut self) -> Parsed<Literal> {
+        if let Token::Text(text) = self.peek()
+            && let literal = Literal::new(text)
+            && literal.is_quantity()
+        {
+            self.position += 1;
+            return Ok(literal);
+        }
+        self.quantity().ok_or_else(|| self.expected("a number or a version"))
+    }
+
+    /// Consumes a number or a version that has no quotes, if one is next. The lexer splits `8.10` into three tokens.
+    fn quantity(&mut self) -> Option<Literal> {
+        let Token::Word(first) = self.peek() else { return None };
+        let mut text = first.clone();
+        let mut end = self.position + 1;
+        while let [(_, Token::Symbol(".")), (_, Token::Word(part)), ..] = &self.tokens[end..] {
+            text.extend([".", part]);
+            end += 2;
+        }
+        // A number with an exponent, such as `4e9`, is written out.
+        if text.contains(['e', 'E'])
+            && let Some(number) = text.parse::<f64>().ok().filter(|number| number.is_finite())
+        {
+            text = number.to_string();
+        }
+        let literal = Some(Literal::new(text)).filter(Literal::is_quantity)?;
+        self.position = end;
+        Some(literal)
     }
 
     fn peek(&self) -> &Token {

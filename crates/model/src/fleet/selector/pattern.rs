@@ -73,7 +73,7 @@ pub(super) fn compile(source: &str, classes: &mut Classes, compiled_bytes: &mut 
         if *compiled_bytes + size > MAX_TOTAL_COMPILED_BYTES {
             break;
         }
-        let built = RegexBuilder::new(source).size_limit(size).build();
+        let built = RegexBuilder::new(source).dot_matches_new_line(true).size_limit(size).build();
         if size < MAX_COMPILED_PATTERN_BYTES && matches!(built, Err(regex::Error::CompiledTooBig(_))) {
             continue;
         }

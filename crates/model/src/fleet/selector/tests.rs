@@ -30,6 +30,7 @@ fn matches(text: &str) -> bool {
     let facts = json!({
         "os": { "family": "Debian", "release": { "major": "12" } },
         "load": 0.5, "virtual": true, "canary": "true", "disks": ["sda", "sdb"],
+        "cpus": 4, "tags": ["web", "nopatch"], "ports": [80, "443"], "none": [], "motd": "one\ntwo",
         "interfaces": { "eth0.100": { "mtu": 1500 } },
     });
     let selector = Selector::parse(text).unwrap();
@@ -74,6 +75,67 @@ fn selectors_that_do_not_describe_the_node_do_not_match_it() {
 }
 
 #[test]
+fn a_test_of_a_list_holds_if_it_holds_for_any_element() {
+    for (text, expected) in [
+        (r#"facts.tags = "nopatch""#, true),
+        (r#"facts.tags ~ "^no""#, true),
+        (r#"facts.tags in ["db", "web"]"#, true),
+        ("facts.ports > 100 and facts.ports = 443 and facts.ports < 100", true),
+        (r#"facts.tags != "db" and facts.tags !~ "^db" and facts.none != "db""#, true),
+        ("facts.none is not null", true),
+        (r#"facts.tags != "nopatch""#, false),
+        (r#"facts.tags !~ "patch""#, false),
+        (r#"facts.tags not in ["web"]"#, false),
+        (r#"facts.os ~ "Debian""#, false),
+    ] {
+        assert_eq!(matches(text), expected, "{text}");
+    }
+}
+
+#[test]
+fn quotes_around_a_number_or_a_boolean_change_nothing() {
+    assert!(!matches(r#"facts.virtual != "true""#));
+    assert!(matches(r#"facts.cpus = "4" and facts.cpus ~ "^4$" and facts.virtual ~ "^true$" and facts.cpus < "16""#));
+    assert!(matches("facts.cpus = 4.0 and facts.load = 0.50 and facts.cpus < 4e9"));
+}
+
+#[test]
+fn dotted_text_compares_by_its_parts_and_a_number_as_a_number() {
+    let releases = json!(["7.9.2009", "8.1", "8.9", "8.10", "5.10.0-28-amd64", 8.7, "512.00 MiB"]);
+    let matching = |text: &str| {
+        let selector = Selector::parse(text).unwrap();
+        let all = releases.as_array().unwrap().iter();
+        json!(all.filter(|release| selector.matches_named("", &|_| Some(release))).collect::<Vec<_>>())
+    };
+    assert_eq!(matching("facts.release < 8.6"), json!(["7.9.2009", "8.1", "5.10.0-28-amd64"]));
+    assert_eq!(matching("facts.release >= 8.10"), json!(["8.10", 8.7]));
+    assert_eq!(matching("facts.release = 8.1"), json!(["8.1"]));
+    assert_eq!(matching("facts.release = 8.10"), json!(["8.10"]));
+    assert_eq!(
+        matching("facts.release > 5.9.16 and facts.release <= 7.9.2009"),
+        json!(["7.9.2009", "5.10.0-28-amd64"])
+    );
+}
+
+#[test]
+fn a_dot_in_a_pattern_matches_a_line_break_as_in_pql() {
+    assert!(matches(r#"facts.motd ~ "one.two""#));
+}
+
+#[test]
+fn a_condition_that_fits_no_node_says_what_was_probably_meant() {
+    let values = [Scalar::Text("web-1.example.test"), Scalar::Text("front")];
+    let warning = |text: &str| Selector::parse(text).unwrap().conditions()[0].warning(&values).unwrap_or_default();
+    assert_eq!(warning(r#"name = "*web*""#), r#"“=” knows no wildcards. Write name ~ "web"."#);
+    assert_eq!(warning(r#"name = "web-*.test""#), r#"“=” knows no wildcards. Write name ~ "^web-.*\\.test$"."#);
+    assert_eq!(warning(r#"name ~ "/web/""#), r#"Slashes in a pattern are matched too. Write name ~ "web"."#);
+    assert_eq!(warning(r#"role != "frnot""#), r#"No node has role = "frnot". Did you mean “front”?"#);
+    assert!(warning("facts.memory > 8").contains("not numbers or versions"));
+    assert_eq!(warning(r#"role = "front""#), "");
+    assert_eq!(warning(r#"role = "database""#), "");
+}
+
+#[test]
 fn errors_name_the_place_and_the_fix() {
     for (text, expected) in [
         (r#"rloe = "web""#, "“rloe” is not a field (at character 1). Did you mean “role”?"),
@@ -84,7 +146,13 @@ fn errors_name_the_place_and_the_fix() {
         (r#"role = "a" && role = "b""#, "Write “and”."),
         (r#"state = "faild""#, "Did you mean “failed”?"),
         (r#"name ~ "(""#, "unclosed group"),
-        (r#"facts.load < "1""#, "Expected a number"),
+        (r#"facts.load < "high""#, "Expected a number or a version"),
+        (r#"name =~ "web""#, "write “~” alone."),
+        ("name ~ /web/", r#"in quotes, as in name ~ "^web"."#),
+        (r#"name ~ "*web*""#, r#"Write "web"."#),
+        (r#"role in ("web", "db")"#, r#"Write a list as ["a", "b"]."#),
+        (r#"role = ["web"]"#, "write “in”"),
+        (r#"$facts['os']['family'] = "Debian""#, "as in facts.os.family."),
         (r#"(role = "a""#, "Expected “)”, but found the end"),
         ("", "Expected a field"),
     ] {

@@ -16,7 +16,7 @@ use thenward_model::executions::protocol::JobEnding;
 use thenward_model::executions::start::Start;
 use thenward_pki::{Authority, Issued};
 use thenward_services::tasks::Task;
-use thenward_services::{Actor, Application, ProviderSettings, Result, Services, Settings};
+use thenward_services::{Actor, Application, ProviderSettings, Result, SaveOptions, Services, Settings};
 use thenward_store::{Clock, Location, Store};
 
 pub use self::agent::FakeAgent;
@@ -172,8 +172,24 @@ impl Site {
         self.settle().await;
     }
 
+    /// Looks for absences after each of many small steps of the clock, so that the server never seems to have been down.
+    pub async fn watch_for(&mut self, length: Duration) {
+        let step = Duration::from_secs(10);
+        for _ in 0..length.as_secs() / step.as_secs() {
+            self.advance(step).await;
+            self.run_task("absences").await.unwrap();
+        }
+    }
+
+    /// Posts a cloud's notice about the machine that has a node's name.
+    pub async fn post_notice(&mut self, name: &str, state: &str) {
+        let notice = serde_json::json!({ "instance": name, "state": state }).to_string();
+        self.services.ingest.submit_notice(ADMIN, notice.as_bytes()).await.unwrap();
+        self.settle().await;
+    }
+
     pub async fn save(&self, name: &str, source: &str) {
-        self.services.workflows.save_workflow(ADMIN, name, source, None).await.unwrap();
+        self.services.workflows.save_workflow(ADMIN, name, source, &SaveOptions::default()).await.unwrap();
     }
 
     /// Saves a workflow as `w`, and starts it.
@@ -202,6 +218,13 @@ impl Site {
 
     pub async fn execution(&self, id: ExecutionId) -> Execution {
         self.services.executions.execution(ADMIN, id).await.unwrap()
+    }
+
+    /// A workflow's executions, newest first.
+    pub async fn executions_of(&self, workflow: &str) -> Vec<Execution> {
+        let paging = Paging::first(MAX_LIMIT);
+        let all = self.services.executions.executions(ADMIN, None, None, &paging).await.unwrap().items;
+        all.into_iter().filter(|execution| execution.workflow == workflow).collect()
     }
 
     pub async fn state(&self, id: ExecutionId) -> ExecutionState {

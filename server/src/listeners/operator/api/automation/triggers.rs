@@ -40,13 +40,13 @@ struct DraftOptions {
 /// Whether automation is paused, a partition is suspected, or any trigger is stopped.
 #[utoipa::path(get, path = "/automation", responses((status = OK, body = Automation)))]
 async fn find_automation(State(site): SiteState, Auth(actor): Auth) -> Result<Json<Automation>> {
-    Ok(Json(site.services.triggers.automation(&actor).await?))
+    Ok(Json(site.services.pauses.automation(&actor).await?))
 }
 
 /// Hold every trigger, subscription and expiry.
 #[utoipa::path(post, path = "/automation/pause", responses((status = OK, body = Automation)))]
 async fn pause_automation(State(site): SiteState, Auth(actor): Auth) -> Result<Json<Automation>> {
-    Ok(Json(site.services.triggers.pause_automation(&actor).await?))
+    Ok(Json(site.services.pauses.pause_automation(&actor).await?))
 }
 
 /// Let them go on.
@@ -56,7 +56,7 @@ async fn pause_automation(State(site): SiteState, Auth(actor): Auth) -> Result<J
     responses((status = OK, body = Automation))
 )]
 async fn resume_automation(State(site): SiteState, Auth(actor): Auth, body: Body) -> Result<Json<Automation>> {
-    Ok(Json(site.services.triggers.resume_automation(&actor, body.json::<Resumption>()?.discard).await?))
+    Ok(Json(site.services.pauses.resume_automation(&actor, body.json::<Resumption>()?.discard).await?))
 }
 
 /// Workflows' triggers and roles' subscriptions, and what each waits for.

@@ -7,7 +7,7 @@ use axum::response::{IntoResponse, Response};
 use thenward_model::core::list::{List, Paging};
 use thenward_model::executions::checker;
 use thenward_model::executions::workflow::{Edit, Layout, Point, Problem, WorkflowFile, WorkflowSummary};
-use thenward_services::Error;
+use thenward_services::{Error, SaveOptions};
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
@@ -24,6 +24,22 @@ pub fn routes() -> Routes {
         .routes(routes!(edit_workflow))
         .routes(routes!(find_layout, save_layout))
         .routes(routes!(find_schema))
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ForceOption {
+    /// Make the change even if it breaks workflows that use this one, or replaces a built-in one. Otherwise that is a
+    /// 409.
+    #[serde(default)]
+    force: bool,
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+struct BatchOption {
+    /// The workflows that you are about to save too, with commas between them. This change may break those.
+    also_saving: Option<String>,
 }
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]
@@ -78,7 +94,7 @@ async fn find_workflow(
 #[utoipa::path(
     put, path = "/workflows/{name}",
     params(
-        ("name" = String, Path),
+        ("name" = String, Path), ForceOption, BatchOption,
         ("If-Match" = Option<String>, Header, description = "Save only over this version; 409 otherwise")
     ),
     request_body(content((Object = "application/yaml"), (Object = "application/json"))),
@@ -88,19 +104,31 @@ async fn save_workflow(
     State(site): SiteState,
     Auth(actor): Auth,
     Path(name): Path<String>,
+    Query(ForceOption { force }): Query<ForceOption>,
+    Query(batch): Query<BatchOption>,
     headers: HeaderMap,
     Body(body): Body,
 ) -> Result<Response> {
     let source = checker::decode(&body).map_err(|problem| Error::Problems(vec![problem]))?;
-    let (file, is_new) =
-        site.services.workflows.save_workflow(&actor, &name, &source, expected_version(&headers)?).await?;
+    let also_saving = batch.also_saving.iter().flat_map(|names| names.split(',')).map(str::to_owned).collect();
+    let options = SaveOptions { based_on: expected_version(&headers)?, force, also_saving };
+    let (file, is_new) = site.services.workflows.save_workflow(&actor, &name, &source, &options).await?;
     Ok((created_if(is_new), file_response(file, wants_yaml(&headers))?).into_response())
 }
 
 /// Delete a workflow. Its executions stay.
-#[utoipa::path(delete, path = "/workflows/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
-async fn delete_workflow(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<StatusCode> {
-    site.services.workflows.delete_workflow(&actor, &name).await?;
+#[utoipa::path(
+    delete, path = "/workflows/{name}",
+    params(("name" = String, Path), ForceOption),
+    responses((status = NO_CONTENT))
+)]
+async fn delete_workflow(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    Query(ForceOption { force }): Query<ForceOption>,
+) -> Result<StatusCode> {
+    site.services.workflows.delete_workflow(&actor, &name, force).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -7,7 +7,7 @@ use axum::response::Response;
 use thenward_model::core::list::{List, Paging};
 use thenward_model::executions::task::FleetTask;
 use thenward_model::fleet::catalog::{NodeExports, Resource};
-use thenward_model::fleet::inventory::{Discovery, ListedNode, SavedView, TargetGroup, View};
+use thenward_model::fleet::inventory::{Discovery, NodeList, SavedView, TargetGroup, View};
 use thenward_model::fleet::node::NodeDetail;
 use thenward_model::fleet::report::RunDetail;
 use thenward_model::fleet::run::Run;
@@ -50,14 +50,16 @@ async fn find_overview(State(site): SiteState, Auth(actor): Auth) -> Result<Json
 }
 
 /// Nodes, by name unless `sort` says otherwise.
-#[utoipa::path(get, path = "/nodes", params(View, Paging), responses((status = OK, body = List<ListedNode>)))]
+#[utoipa::path(get, path = "/nodes", params(View, Paging), responses((status = OK, body = NodeList)))]
 async fn list_nodes(
     State(site): SiteState,
     Auth(actor): Auth,
     Query(view): Query<View>,
     Query(paging): Query<Paging>,
-) -> Result<Json<List<ListedNode>>> {
-    Ok(Json(site.services.nodes.nodes(&actor, &view, &paging).await?))
+) -> Result<Json<NodeList>> {
+    let nodes = site.services.nodes.nodes(&actor, &view, &paging).await?;
+    let warnings = site.services.nodes.selector_warnings(&actor, view.q.as_deref()).await?;
+    Ok(Json(NodeList { nodes, warnings }))
 }
 
 /// Export every matching node as CSV.

@@ -30,6 +30,9 @@ struct EditOptions {
     /// Change nothing, and say which nodes would move.
     #[serde(default)]
     preview: bool,
+    /// Make the change even if it deletes a role that nodes have, or puts nodes in conflict. Otherwise that is a 409.
+    #[serde(default)]
+    force: bool,
 }
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]
@@ -46,7 +49,7 @@ impl EditOptions {
         Ok(Json(if self.preview {
             site.services.roles.preview_roles(actor, &edit).await?
         } else {
-            site.services.roles.edit_roles(actor, &edit).await?
+            site.services.roles.edit_roles(actor, &edit, self.force).await?
         }))
     }
 }

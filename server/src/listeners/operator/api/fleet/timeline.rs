@@ -6,7 +6,7 @@ use axum::response::Response;
 use chrono::{DateTime, Utc};
 use thenward_model::core::list::{List, Paging};
 use thenward_model::fleet::report::{AlwaysChangingResource, ResourceHistory};
-use thenward_model::fleet::timeline::{CodeVersion, Convergence, Timeline, Window};
+use thenward_model::fleet::timeline::{CodeVersion, Convergence, ConvergenceQuery, Timeline, Window};
 use utoipa_axum::routes;
 
 use super::facts::Selection;
@@ -77,19 +77,20 @@ async fn list_code_versions(
     Ok(Json(site.services.timeline.code_versions(&actor, filter.environment.as_deref(), &paging).await?))
 }
 
-/// How long a code version took to reach its environment. The paging is for the nodes that lag.
+/// How a code version spread through its environment, and how nodes fared on it. The paging is for the lists of nodes.
 #[utoipa::path(
     get, path = "/code-versions/{environment}/{version}",
-    params(("environment" = String, Path), ("version" = String, Path), Paging),
+    params(("environment" = String, Path), ("version" = String, Path), ConvergenceQuery, Paging),
     responses((status = OK, body = Convergence))
 )]
 async fn find_convergence(
     State(site): SiteState,
     Auth(actor): Auth,
     Path((environment, version)): Path<(String, String)>,
+    Query(query): Query<ConvergenceQuery>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Convergence>> {
-    Ok(Json(site.services.timeline.convergence(&actor, &environment, &version, &paging).await?))
+    Ok(Json(site.services.timeline.convergence(&actor, &environment, &version, query, &paging).await?))
 }
 
 /// Every node on which a resource changed, the latest first.

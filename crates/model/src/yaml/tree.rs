@@ -7,10 +7,10 @@ use std::ops::Range;
 
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StructureStyle};
 
-use super::MAX_FILE_BYTES;
+use crate::core::text::shorten;
 use crate::executions::workflow::Problem;
 
-const MAX_DEPTH: usize = 32;
+const MAX_VALUES: usize = 250_000;
 /// Roughly the most memory that the copies made for anchors and aliases may take.
 const MAX_COPIED_BYTES: usize = 4 << 20;
 /// The size that each value is counted as, in addition to its text.
@@ -59,15 +59,32 @@ pub struct Place {
     pub column: usize,
 }
 
-/// Parses a file that holds one YAML document, within the limits on size and depth.
-pub fn parse(source: &str) -> Result<Yaml, Problem> {
-    let top = Place { line: 1, column: 1 };
-    if source.len() > MAX_FILE_BYTES {
-        return Err(top.problem(format!("A workflow file may be at most {} KiB", MAX_FILE_BYTES >> 10)));
+/// One key of a map, with its value.
+pub struct Entry<'a> {
+    pub key: &'a str,
+    pub key_yaml: &'a Yaml,
+    /// The position of the key.
+    pub place: Place,
+    pub value: &'a Yaml,
+}
+
+/// How large one kind of file may be.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    /// What messages call the file, such as `A workflow file`.
+    pub subject: &'static str,
+    pub bytes: usize,
+    pub depth: usize,
+}
+
+/// Parses a file that holds one YAML document. The answer is `None` if the file holds no value.
+pub fn parse(source: &str, limits: Limits) -> Result<Option<Yaml>, Problem> {
+    if source.len() > limits.bytes {
+        return Err(Place::TOP.problem(format!("{} may be at most {} KiB", limits.subject, limits.bytes >> 10)));
     }
-    let mut builder = Builder::default();
+    let mut builder = Builder::new(limits);
     for event in Parser::new_from_str(source) {
-        let (event, span) = event.map_err(|error| syntax_problem(source, &error))?;
+        let (event, span) = event.map_err(|error| syntax_problem(source, &error, limits))?;
         let place = Place::of(&span.start);
         let bytes = span.byte_range().unwrap_or_default();
         let written = source.get(bytes.clone()).unwrap_or_default().trim_end();
@@ -84,20 +101,20 @@ pub fn parse(source: &str) -> Result<Yaml, Problem> {
         let positioned = Yaml { place, last_line, span, style: Style::Block, content: Content::List(Vec::new()) };
         builder.handle(event, positioned)?;
     }
-    builder.root.ok_or_else(|| top.problem("The file is empty"))
+    Ok(builder.root)
 }
 
-fn too_deep(place: Place) -> Problem {
-    place.problem(format!("A workflow file may nest at most {MAX_DEPTH} levels deep"))
+fn too_deep(place: Place, limits: Limits) -> Problem {
+    place.problem(format!("{} may nest at most {} levels deep", limits.subject, limits.depth))
 }
 
 /// Turns a parser's error into a problem. It suggests a fix for two mistakes that come from pasting and are hard to
 /// see: a Markdown fence, and a no-break space.
-fn syntax_problem(source: &str, error: &ScanError) -> Problem {
+fn syntax_problem(source: &str, error: &ScanError, limits: Limits) -> Problem {
     let place = Place::of(error.marker());
-    // The parser looks ahead through brackets, and so can reach its own depth limit before `MAX_DEPTH` is checked.
+    // The parser looks ahead through brackets, and so can reach its own depth limit before ours is checked.
     if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
-        return too_deep(place);
+        return too_deep(place, limits);
     }
     let problem = place.problem(format!("This is not valid YAML: {}", error.info().trim_end_matches('.')));
     if source.trim_start().starts_with("```") {
@@ -138,6 +155,42 @@ impl Yaml {
     /// Returns the value of the first entry with this key. Entries that `<<` merges in are not searched.
     pub fn get(&self, key: &str) -> Option<&Yaml> {
         self.pairs().iter().find(|(found, _)| found.text() == Some(key)).map(|(_, value)| value)
+    }
+
+    /// Returns a map's entries, followed by those that `<<` merges in. Each key appears once.
+    ///
+    /// A key that is written twice, or is not text, is passed to `report`.
+    pub fn entries(&self, report: &mut dyn FnMut(Problem)) -> Vec<Entry<'_>> {
+        let mut line_of_key = HashMap::new();
+        let mut entries = Vec::new();
+        let mut merged = Vec::new();
+        for (key, value) in self.pairs() {
+            let Content::Scalar { text, plain } = &key.content else {
+                report(key.place.problem("A key must be text").suggesting("A value that starts with {{ needs quotes."));
+                continue;
+            };
+            if *plain && text == "<<" {
+                for map in value.one_or_many() {
+                    if !matches!(map.content, Content::Map(_)) {
+                        report(map.place.problem("What “<<” merges must be a map of “key: value” lines"));
+                    }
+                    merged.extend(map.entries(report));
+                }
+            } else if let Some(first) = line_of_key.get(text.as_str()) {
+                let message = format!("“{}” is given twice; the first is on line {first}", shorten(text, 40));
+                report(key.place.problem(message).suggesting("Keep one of them."));
+            } else {
+                line_of_key.insert(text.as_str(), key.place.line);
+                entries.push(Entry { key: text, key_yaml: key, place: key.place, value });
+            }
+        }
+        for entry in merged {
+            let is_new_key = line_of_key.insert(entry.key, entry.place.line).is_none();
+            if is_new_key {
+                entries.push(entry);
+            }
+        }
+        entries
     }
 
     /// Returns the first and last line of each entry of a map, by its key.
@@ -202,6 +255,8 @@ impl Yaml {
 }
 
 impl Place {
+    pub const TOP: Self = Self { line: 1, column: 1 };
+
     fn of(marker: &Marker) -> Self {
         Self { line: marker.line(), column: marker.col() + 1 }
     }
@@ -213,19 +268,20 @@ impl Place {
 }
 
 impl Problem {
-    pub(super) fn suggesting(self, suggestion: impl Into<String>) -> Self {
+    pub(crate) fn suggesting(self, suggestion: impl Into<String>) -> Self {
         Self { suggestion: Some(suggestion.into()), ..self }
     }
 }
 
 /// Builds the tree from the parser's events.
-#[derive(Default)]
 struct Builder {
+    limits: Limits,
     /// The lists and maps that contain the current position, outermost first.
     unclosed: Vec<Unclosed>,
     /// A copy of each anchored value, by the parser's id for the anchor.
     anchors: HashMap<usize, Yaml>,
     copied_bytes: usize,
+    values: usize,
     root: Option<Yaml>,
 }
 
@@ -239,6 +295,10 @@ struct Unclosed {
 }
 
 impl Builder {
+    fn new(limits: Limits) -> Self {
+        Self { limits, unclosed: Vec::new(), anchors: HashMap::new(), copied_bytes: 0, values: 0, root: None }
+    }
+
     /// Adds one of the parser's events to the tree. `positioned` holds the event's position, and no content yet.
     fn handle(&mut self, event: Event<'_>, positioned: Yaml) -> Result<(), Problem> {
         let place = positioned.place;
@@ -287,6 +347,10 @@ impl Builder {
 
     /// Adds a finished value to the innermost list or map, or makes it the root. An `anchor` of 0 means none.
     fn add(&mut self, value: Yaml, anchor: usize) -> Result<(), Problem> {
+        self.values += 1;
+        if self.values > MAX_VALUES {
+            return Err(value.place.problem(format!("{} may hold at most {MAX_VALUES} values", self.limits.subject)));
+        }
         if anchor != 0 {
             self.count_copy(&value)?;
             self.anchors.insert(anchor, value.clone());
@@ -296,7 +360,7 @@ impl Builder {
             // A stray `---` at either end makes an empty document, which does no harm.
             None if value.is_null() => {}
             None if self.root.is_some() => {
-                return Err(value.place.problem("A file holds one workflow, but a second document starts here"));
+                return Err(value.place.problem("A file holds one document, but a second starts here"));
             }
             None => self.root = Some(value),
         }
@@ -314,8 +378,8 @@ impl Builder {
     }
 
     fn check_depth(&self, extra_depth: usize, place: Place) -> Result<(), Problem> {
-        if self.unclosed.len() + extra_depth > MAX_DEPTH {
-            return Err(too_deep(place));
+        if self.unclosed.len() + extra_depth > self.limits.depth {
+            return Err(too_deep(place, self.limits));
         }
         Ok(())
     }

@@ -1,0 +1,94 @@
+//! Reviews a selector against the nodes, for mistakes that its syntax cannot show.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use thenward_core::{Actor, Result};
+use thenward_model::core::suggest::did_you_mean;
+use thenward_model::fleet::selector::{Attribute, FactPath, Selector, Test};
+use thenward_model::fleet::value::Scalar;
+
+use super::{FactPaths, NodeIndex, Snapshot};
+
+const MAX_WARNINGS: usize = 10;
+/// Only this many of a selector's conditions are reviewed, since each takes a pass over all nodes.
+const MAX_CONDITIONS: usize = 50;
+
+/// Warns of the parts of a selector that are probably not what its writer meant.
+pub struct SelectorAdvisor {
+    index: Arc<NodeIndex>,
+    fact_paths: Arc<FactPaths>,
+}
+
+impl SelectorAdvisor {
+    pub(crate) fn new(index: Arc<NodeIndex>, fact_paths: Arc<FactPaths>) -> Arc<Self> {
+        Arc::new(Self { index, fact_paths })
+    }
+
+    /// Gives a sentence for each such part. Only the nodes that the actor may see are considered.
+    pub async fn warnings(&self, actor: &Actor, selector: &Selector) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
+        let mut unknown_facts = Vec::new();
+        {
+            let snapshot = self.index.snapshot_for(actor, selector.fact_paths()).await?;
+            if snapshot.active().next().is_none() {
+                return Ok(warnings);
+            }
+            unknown_facts.extend(selector.fact_paths().iter().filter(|path| snapshot.values(path).next().is_none()));
+            for condition in selector.conditions().into_iter().take(MAX_CONDITIONS) {
+                let values: Vec<_> = match &condition.attribute {
+                    Attribute::Own(property) => {
+                        snapshot.active().filter_map(|row| property.of(&row.node)).map(Scalar::Text).collect()
+                    }
+                    Attribute::Fact(path) => snapshot.values(path).flat_map(Scalar::each_in).collect(),
+                };
+                let is_map = |path| values.is_empty() && snapshot.values(path).any(Value::is_object);
+                match &condition.attribute {
+                    Attribute::Fact(path) if is_map(path) && !matches!(condition.test, Test::IsNull) => {
+                        warnings.push(format!("facts.{path} is a map, which equals no value. Name one of its keys."));
+                    }
+                    _ => warnings.extend(condition.warning(&values)),
+                }
+            }
+        }
+        if !unknown_facts.is_empty() {
+            let known = self.fact_paths.containing(actor, "").await?;
+            warnings.splice(..0, unknown_facts.into_iter().map(|path| describe_unknown_fact(path, &known)));
+        }
+        warnings.dedup();
+        warnings.truncate(MAX_WARNINGS);
+        Ok(warnings)
+    }
+}
+
+impl Snapshot<'_> {
+    /// The facts that `selector` tests and that are a list or a dotted version on some node.
+    pub fn lists_and_versions(&self, selector: &Selector) -> Vec<FactPath> {
+        let mut found = Vec::new();
+        for condition in selector.conditions() {
+            let Attribute::Fact(path) = condition.attribute else { continue };
+            let is_concerned = |value: &Value| match condition.test {
+                Test::IsNull => false,
+                Test::Matches(_) => value.is_array(),
+                Test::OneOf(_) | Test::Compares { .. } => {
+                    value.is_array() || Scalar::of(value).is_some_and(Scalar::is_version)
+                }
+            };
+            if !found.contains(&path) && self.values(&path).any(is_concerned) {
+                found.push(path);
+            }
+        }
+        found
+    }
+
+    /// A fact's value on each active node that has it.
+    fn values(&self, path: &FactPath) -> impl Iterator<Item = &Value> {
+        let column = self.column(path);
+        self.active().filter_map(|row| column.get(&row.node.id)).filter(|value| !value.is_null())
+    }
+}
+
+fn describe_unknown_fact(path: &FactPath, known: &[String]) -> String {
+    let near_miss = did_you_mean(&path.to_string(), known.iter().map(String::as_str)).unwrap_or_default();
+    format!("No node has facts.{path}, so “!=” and “not” hold on every node. {near_miss}").trim_end().to_owned()
+}

@@ -1,0 +1,47 @@
+//! A workflow is not changed or deleted under the workflows that use it.
+
+use thenward_services::{Error, Result, SaveOptions};
+
+use crate::harness::{ADMIN, Site};
+
+const INNER: &str = "parameters: { rack: { default: a } }\nsteps: { a: { wait: 1s } }";
+const WITHOUT_PARAMETER: &str = "steps: { a: { wait: 1s } }";
+
+on_both_databases!(
+    a_workflow_or_a_parameter_that_another_uses_stays_unless_forced,
+    a_built_in_s_name_is_taken_only_by_force,
+);
+
+async fn save(site: &Site, name: &str, source: &str, force: bool) -> Result<()> {
+    let options = SaveOptions { force, ..SaveOptions::default() };
+    site.services.workflows.save_workflow(ADMIN, name, source, &options).await.map(drop)
+}
+
+fn refusal(outcome: Result<()>) -> String {
+    match outcome {
+        Err(Error::Conflict(why)) => why,
+        other => panic!("it was not refused as a conflict: {other:?}"),
+    }
+}
+
+async fn a_workflow_or_a_parameter_that_another_uses_stays_unless_forced(site: Site) {
+    site.save("inner", INNER).await;
+    site.save("caller", "steps: { call: { workflow: inner, with: { rack: b } } }").await;
+    site.save("heir", "extends: caller").await;
+    let workflows = &site.services.workflows;
+
+    let why = refusal(workflows.delete_workflow(ADMIN, "inner", false).await);
+    assert!(why.starts_with("inner is used by caller, heir,"), "{why}");
+    let why = refusal(save(&site, "inner", WITHOUT_PARAMETER, false).await);
+    assert!(why.starts_with("This change would break caller, heir.") && why.contains("rack"), "{why}");
+    save(&site, "inner", &INNER.replace("1s", "2s"), false).await.unwrap();
+
+    save(&site, "inner", WITHOUT_PARAMETER, true).await.unwrap();
+    workflows.delete_workflow(ADMIN, "inner", true).await.unwrap();
+}
+
+async fn a_built_in_s_name_is_taken_only_by_force(site: Site) {
+    assert!(refusal(save(&site, "converge", INNER, false).await).starts_with("converge is a built-in workflow"));
+    save(&site, "converge", INNER, true).await.unwrap();
+    save(&site, "converge", WITHOUT_PARAMETER, false).await.unwrap();
+}

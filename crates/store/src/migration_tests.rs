@@ -1,0 +1,45 @@
+//! Tests of what the migrations do to rows that an earlier schema held.
+
+use crate::{Location, Store};
+
+/// Rows of schema 2: Chef's nodes in several spellings, and a code version that one node has reached.
+const EARLIER_ROWS: [&str; 5] = [
+    "INSERT INTO events (id, at, type, message) VALUES (1, 5000, 'node.added', '')",
+    "INSERT INTO chef_tokens (digest, node, created_by, created_at) VALUES ('d', 'DB-01', 'admin', 0)",
+    "INSERT INTO code_versions VALUES ('production', 'v1', 1000)",
+    "INSERT INTO arrivals VALUES ('production', 'v1', 1, 2000)",
+    "INSERT INTO nodes (id, name, presence, presence_since, first_seen_at, changed, record)
+     SELECT column1, column2, 'unknown', 0, 0, column1, '{\"tool\":\"chef\",\"deactivated_at\":null}'
+     FROM (VALUES (1, 'APP-07'), (2, 'app-07'), (3, 'DB-01')) AS named",
+];
+
+async fn chef_s_names_become_lower_case_and_code_versions_become_arrivals(location: Location) {
+    let earlier = Store::open_at(&location, 2).await.unwrap();
+    for statement in EARLIER_ROWS {
+        earlier.execute_for_test(statement).await.unwrap();
+    }
+    let store = Store::open(&location).await.unwrap();
+    let mut db = store.read();
+
+    for (name, expected) in [("APP-07", Some((1, false))), ("app-07", Some((2, true))), ("db-01", Some((3, true)))] {
+        let row = db.node_named(name).await.unwrap();
+        assert_eq!(row.map(|row| (row.node.id.0, row.record.deactivated_at.is_none())), expected, "{name}");
+    }
+    assert_eq!(store.execute_for_test("DELETE FROM chef_tokens WHERE node = 'db-01'").await.unwrap(), 1);
+    let [arrival] = db.code_arrivals("production", "v1").await.unwrap().try_into().unwrap();
+    let [(node, result)] = db.code_results(&arrival).await.unwrap().try_into().unwrap();
+    assert_eq!((arrival.arrival, node.0, result.reached_at.unwrap().timestamp_millis()), (1, 1, 2000));
+}
+
+#[tokio::test]
+async fn schema_2_is_migrated_on_sqlite() {
+    let folder = tempfile::tempdir().unwrap();
+    chef_s_names_become_lower_case_and_code_versions_become_arrivals(Location::in_folder(folder.path())).await;
+}
+
+#[cfg(feature = "lab")]
+#[tokio::test]
+async fn schema_2_is_migrated_on_postgres() {
+    let location = Location::from_url(&crate::testing::new_postgres_database().await).unwrap();
+    chef_s_names_become_lower_case_and_code_versions_become_arrivals(location).await;
+}
