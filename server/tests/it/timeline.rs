@@ -106,7 +106,9 @@ async fn a_code_version_counts_its_failures_and_a_rollback_is_an_arrival(site: S
 async fn a_noop_run_counts_what_would_change(site: Site) {
     let mut noop = with(changing("/etc/motd"), json!({ "status": "unchanged", "noop": true, "noop_pending": true }));
     noop["resources"][0]["events"][0]["status"] = "noop".into();
-    noop["metrics"] = json!([{ "category": "resources", "name": "total", "value": 9 }]);
+    noop["metrics"] = [("total", 9), ("out_of_sync", 1)]
+        .map(|(name, value)| json!({ "category": "resources", "name": name, "value": value }))
+        .into();
     site.compiler().submit(report("a", 1, noop)).await;
     assert_eq!(site.api.ok("nodes/a/runs").await["items"][0]["resources"]["pending"], 1);
     assert!(site.api.page("/nodes/a").await.contains("1 of 9 resources would change"));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chrono::TimeDelta;
+use chrono::{DateTime, TimeDelta, Utc};
 use thenward_ca::new_bootstrap_token;
 use thenward_core::{Core, Result};
 use thenward_engine::ServerStepStatus;
@@ -16,6 +16,7 @@ use thenward_pki::policy::check_grant;
 use thenward_store::{Db, Initiator, MachineRow, Write};
 use uuid::Uuid;
 
+use crate::groups::Members;
 use crate::{ProviderSettings, Providers};
 
 /// How long a machine may wait for its provider to be asked.
@@ -174,7 +175,8 @@ impl MachineSteps for Provisioner {
         if let Some(why) = self.why_cannot_destroy(write, names).await? {
             return Ok(Some(ServerStepStatus::Failed(why)));
         }
-        if let Some(obstacle) = recheck_targets(write, initiator, names).await? {
+        let now = write.now();
+        if let Some(obstacle) = recheck_targets(write, initiator, names, now).await? {
             return Ok(Some(obstacle));
         }
         for name in names {
@@ -219,6 +221,7 @@ async fn recheck_targets(
     db: &mut Db,
     initiator: Option<&Initiator>,
     names: &[String],
+    now: DateTime<Utc>,
 ) -> Result<Option<ServerStepStatus>> {
     match initiator {
         // A person wrote or started the workflow, and its own selector chose the machines.
@@ -226,7 +229,7 @@ async fn recheck_targets(
         Some(Initiator::Check(_)) => recheck_nodes(db, names).await,
         Some(Initiator::Group(group)) => match recheck_nodes(db, names).await? {
             Some(obstacle) => Ok(Some(obstacle)),
-            None => recheck_group_size(db, group, names.len()).await,
+            None => recheck_group_size(db, group, names, now).await,
         },
     }
 }
@@ -245,11 +248,17 @@ async fn recheck_nodes(db: &mut Db, names: &[String]) -> Result<Option<ServerSte
     Ok(None)
 }
 
-/// Fails the step if losing `leaving` machines would make a group smaller than it wants to be.
-async fn recheck_group_size(db: &mut Db, group: &str, leaving: usize) -> Result<Option<ServerStepStatus>> {
+/// Fails the step if losing the members among `names` would make a group smaller than it wants to be.
+async fn recheck_group_size(
+    db: &mut Db,
+    group: &str,
+    names: &[String],
+    now: DateTime<Utc>,
+) -> Result<Option<ServerStepStatus>> {
     let Some(group) = db.group(group).await? else { return Ok(None) };
-    let size = db.machines_alive(&group.definition.provider, &group.definition.role).await?.len();
-    if size < group.scaling.wanted as usize + leaving {
+    let members = Members::read(db, &group, now).await?;
+    let leaving = names.iter().filter(|name| !members.unready.contains(name)).count();
+    if leaving > 0 && members.names.len() < group.scaling.wanted as usize + leaving {
         return Ok(Some(ServerStepStatus::Failed("The group is no longer too large by so many".into())));
     }
     Ok(None)

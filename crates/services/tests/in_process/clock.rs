@@ -46,18 +46,20 @@ async fn a_start_with_the_clock_ahead_deletes_no_history(mut site: Site) {
     site.run_task("retention").await.unwrap();
     let history = async |site: &Site| {
         let runs = site.services.nodes.runs(ADMIN, "web1", &Default::default()).await.unwrap().total;
-        (runs, site.executions_of("w").await.len(), site.events_after(0).await[0].id)
+        (runs, site.executions_of("w").await.len(), site.events_after(0).await.first().map(|event| event.id))
     };
-    assert_eq!(history(&site).await, (3, 3, 1));
+    assert_eq!(history(&site).await, (3, 3, Some(1)));
 
     site.store.clock().set_error(LEAP * 13);
     site.restart().await;
     site.run_task("retention").await.unwrap();
-    assert_eq!(history(&site).await, (3, 3, 1));
+    assert_eq!(history(&site).await, (3, 3, Some(1)));
 
     // Time that really passes is believed.
     set_error(&mut site, TimeDelta::zero()).await;
     site.advance(HOUR * 24 * 400).await;
     site.run_task("retention").await.unwrap();
-    assert_eq!(history(&site).await.0, 1);
+    let (runs, executions, first_event) = history(&site).await;
+    assert_eq!((runs, executions), (1, 1));
+    assert_ne!(first_event, Some(1));
 }

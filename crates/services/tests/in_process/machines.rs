@@ -117,7 +117,8 @@ async fn a_new_machine_that_fails_ready_is_no_member_and_is_destroyed(mut site: 
 }
 
 async fn after_a_restore_an_overdue_machine_is_kept_until_someone_resumes(mut site: Site) {
-    let id = site.start("steps: { make: { provision: cloud, role: web, count: 1, within: 10m } }").await;
+    let id =
+        site.start("steps: { make: { provision: cloud, role: web, count: 1, within: 10m, overdue: destroy } }").await;
     site.control(id, Control::Pause).await.unwrap();
     site.services.pauses.pause_automation(ADMIN).await.unwrap();
     let as_restored = r#"'{"by":"(restore)","at":"2030-01-07T00:00:00Z"}'"#;
