@@ -1,7 +1,7 @@
 //! `/executions`: the list of running and past executions.
 
 use strum::VariantArray;
-use thenward_model::executions::execution::{Execution, ExecutionState, Mode};
+use thenward_model::executions::execution::{Execution, ExecutionState};
 
 use super::prelude::*;
 use crate::failure::Result;
@@ -41,26 +41,18 @@ pub fn list(executions: Vec<Execution>) -> AnyView {
     table(&["Execution", "State", "Steps", ">Took", ">Started"], executions.into_iter().map(row).collect())
 }
 
-/// Returns the title suffix that marks a reverse or noop execution.
-pub fn mode_words(mode: Mode) -> String {
-    [(mode.reverse, " in reverse"), (mode.noop, " (noop)")]
-        .into_iter()
-        .filter_map(|(is, words)| is.then_some(words))
-        .collect()
-}
-
 fn row(execution: Execution) -> AnyView {
     let asks = execution.steps.iter().any(|step| step.awaits_approval);
     view! {
         <tr>
             <td>
                 <a class="name" href=format!("/executions/{}", execution.id)>
-                    {execution.workflow} <span class="quiet">{format!(" #{}{}", execution.id, mode_words(execution.mode))}</span>
+                    {execution.workflow} <span class="quiet">{format!(" #{}{}", execution.id, execution.mode.describe())}</span>
                 </a>
                 {execution.trigger.map(|trigger| view! { " " <span class="tag" title=trigger>"automatic"</span> })}
             </td>
             <td title=execution.reason>{execution_badge(execution.state, execution.failed_nodes)} " " {asks.then(|| view! { <span class="badge warning">"needs approval"</span> })}</td>
-            <td class="wide">{share_bar(execution.steps.iter().map(|step| (step.state, 1)))}</td>
+            <td class="wide">{share_bar(execution.steps.iter().map(|step| (ShownStep::of(step), 1)))}</td>
             <td class="end">{took(Some(execution.started_at), execution.finished_at)}</td>
             <td class="end" title=format!("by {}", execution.started_by)>{ago(execution.started_at)}</td>
         </tr>

@@ -74,6 +74,9 @@ fn distribution(
         view! { <tr><td class="code value">{label}</td><td class="wide">{meter(number as f64, most)}</td><td class="end">{number_view}</td><td class="end quiet">{share}</td></tr> }.into_any()
     };
     let rest = (distinct > values.len() as u64).then(|| view! { <footer class="pager">{format!("The {} commonest of {distinct} values are shown.", values.len())}</footer> });
+    let has_lists = values.iter().map(|value| value.nodes).sum::<u64>() + missing > nodes;
+    let lists =
+        has_lists.then(|| view! { <footer class="pager">"A node counts under each element of its list."</footer> });
     let absent = (missing > 0).then(|| {
         row(view! { <span class="quiet">"not set"</span> }.into_any(), missing, Some(format!("facts.{path} is null")))
     });
@@ -83,5 +86,5 @@ fn distribution(
         .chain(absent)
         .collect();
     let more = ("Show as a column", link("/nodes", &[("q", among.as_deref().unwrap_or_default()), ("columns", &path)]));
-    view! { <Card title=format!("{path}: {}", count(distinct, "value")) more>{table(&["Value", "Spread", ">Nodes", ">Share"], rows)} {rest}</Card> }.into_any()
+    view! { <Card title=format!("{path}: {}", count(distinct, "value")) more>{table(&["Value", "Spread", ">Nodes", ">Share"], rows)} {rest} {lists}</Card> }.into_any()
 }

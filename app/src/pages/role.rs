@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use leptos_router::components::Form;
 use thenward_model::fleet::facts::shown;
-use thenward_model::fleet::role::{BASE, GiftKind, Move, Placement, RoleChange, RoleSetting, RoleStatus};
+use thenward_model::fleet::role::{BASE, GiftKind, Move, RoleChange, RoleSetting, RoleStatus};
 
 use super::prelude::*;
 use crate::failure::Result;
@@ -111,7 +111,7 @@ pub fn RolePage() -> impl IntoView {
     let content = move |role: RoleView| {
         let delete = (role.may_edit && role.status.definition.is_some()).then(|| view! {
             <Confirm label="Delete" question="Its nodes lose what it gives at their next run, and those that had it by its rule lose the role.">
-                <ActionForm action=deleting attr:class="actions">{hidden("name", name.get_untracked())} {force_box("Even if nodes have it")} <button class="danger">"Delete the role"</button></ActionForm>
+                <ActionForm action=deleting attr:class="stack">{hidden("name", name.get_untracked())} {force_box("Force it, even if nodes have it")} <button class="danger">"Delete the role"</button></ActionForm>
             </Confirm>
         });
         let who = (role.status.name != BASE).then(|| rule_form(&role, tried.get_untracked()));
@@ -129,15 +129,6 @@ pub fn RolePage() -> impl IntoView {
         trial.map(|(fields, change)| moves(name.get_untracked(), fields, change, saving)).into_any()
     };
     view! { {show(data, content)} <div class="trial">{show(trial, outcome)}</div> }
-}
-
-/// Describes a node's role and environment, or its conflict between roles.
-pub fn place(placement: &Placement) -> String {
-    let role = match &placement.conflict[..] {
-        [] => placement.role.clone().unwrap_or_else(|| "no role".into()),
-        rivals => return format!("a conflict of {}", rivals.join(" and ")),
-    };
-    placement.environment.iter().fold(role, |role, environment| format!("{role} in {environment}"))
 }
 
 fn status_card(RoleStatus { name, definition, states, sources, conflicts, .. }: &RoleStatus) -> AnyView {
@@ -198,7 +189,7 @@ fn moves(
 ) -> AnyView {
     let row = |Move { node, from, to }| {
         let tone = (!to.conflict.is_empty()).then_some("badge bad");
-        view! { <tr><td>{node_link(&node)}</td><td class="quiet">{place(&from)}</td><td class="wide"><span class=tone>{place(&to)}</span></td></tr> }.into_any()
+        view! { <tr><td>{node_link(&node)}</td><td class="quiet">{from.to_string()}</td><td class="wide"><span class=tone>{to.to_string()}</span></td></tr> }.into_any()
     };
     let rest = (moves.total > moves.items.len() as u64)
         .then(|| view! { <footer class="pager">{format!("The first {} are shown.", moves.items.len())}</footer> });
@@ -208,16 +199,18 @@ fn moves(
         .into_iter()
         .map(|(field, text)| view! { <input type="hidden" name=format!("fields[{field}]") value=text /> })
         .collect_view();
-    let force = (!objections.is_empty()).then(|| force_box("Even though compiles will fail"));
+    let force = (!objections.is_empty()).then(|| force_box("Force it, though compiles will fail"));
     view! {
-        {objections.into_iter().chain(warnings).map(warning).collect_view()}
-        <section class="card asking">
-            <header>
-                <h2>{format!("This rule would move {}", count(moves.total, "node"))}</h2>
-                <ActionForm action=saving attr:class="actions">{hidden("name", name)} {fields} {force} <button class="primary">"Save this rule"</button></ActionForm>
-            </header>
-            {list} {rest}
-        </section>
+        <div class="stack">
+            {objections.into_iter().chain(warnings).map(warning).collect_view()}
+            <section class="card asking">
+                <header>
+                    <h2>{format!("This rule would move {}", count(moves.total, "node"))}</h2>
+                    <ActionForm action=saving attr:class="actions">{hidden("name", name)} {fields} {force} <button class="primary">"Save this rule"</button></ActionForm>
+                </header>
+                {list} {rest}
+            </section>
+        </div>
     }
     .into_any()
 }

@@ -45,9 +45,7 @@ async fn import_roles(yaml: String, preview: bool, #[server(default)] force: boo
     let remarks = change.objections.iter().map(|objection| format!(" {objection}."));
     let remarks: String = remarks.chain(change.warnings.iter().map(|warning| format!(" {warning}"))).collect();
     let notice = format!("{} {effect}{remarks}", if preview { "There would be" } else { "Imported:" });
-    let line = |one: &thenward_model::fleet::role::Move| {
-        format!("{}: {} → {}\n", one.node, super::role::place(&one.from), super::role::place(&one.to))
-    };
+    let line = |one: &thenward_model::fleet::role::Move| format!("{}: {} → {}\n", one.node, one.from, one.to);
     Ok(Notice::with(notice, change.moves.items.iter().map(line).collect()))
 }
 
@@ -72,7 +70,7 @@ pub fn RolesPage() -> impl IntoView {
                     <label>"A map of names to roles. Roles that it does not name are kept."
                         <textarea name="yaml" class="code" rows="10" spellcheck="false" required placeholder="web:\n  match: name ~ '^web'\n  classes: [nginx]" />
                     </label>
-                    {force_box("Even if it puts nodes in conflict")}
+                    {force_box("Force it, even if it puts nodes in conflict")}
                     <div class="actions"><button name="preview" value="true">"Preview"</button> <button name="preview" value="false" class="primary">"Import"</button></div>
                 </ActionForm>
             </details>

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use leptos_router::hooks::use_query_map;
 use thenward_model::executions::execution::Mode;
 use thenward_model::executions::start::{Preview, StepPreview};
+use thenward_model::executions::workflow::NOT_TRIED;
 use thenward_model::executions::workflow::{Parameter, ParameterKind, When, as_text};
 use thenward_model::fleet::node::{Node, NodeState, Presence};
 
@@ -208,7 +209,9 @@ fn plan(Preview { version, digest, steps, frozen, impact, warnings }: Preview, a
     let nodes: BTreeMap<_, _> =
         steps.iter().flat_map(|step| step.waves.iter().flatten()).map(|node| (&node.name, node)).collect();
     let troubled = nodes.values().filter(|node| node_problem(node).is_some()).count();
-    let title = format!("Version {version} would touch {}", count(nodes.len(), "node"));
+    // A built-in workflow has the version 0.
+    let subject = if version == 0 { "It".to_owned() } else { format!("Version {version}") };
+    let title = format!("{subject} would touch {}", count(nodes.len(), "node"));
     let warning = (troubled > 0)
         .then(|| view! { <span class="badge warning">{format!("{troubled} unreachable, disabled or failing")}</span> });
     let impact = impact.map(|impact| {
@@ -247,7 +250,7 @@ fn step(step: &StepPreview) -> AnyView {
     view! {
         <article class="planned" aria-label=step.name.clone()>
             <p><b>{step.name.clone()}</b> <span class="quiet">{after}</span> <span class="cause">{step.work.clone()}</span></p>
-            {step.warning.iter().chain(&step.notes).map(|warning| view! { <p class="notice warning">{warning.clone()}</p> }).collect_view()}
+            {step.warning.iter().chain(&step.notes).map(|note| view! { <p class={if note.starts_with(NOT_TRIED) { "quiet" } else { "notice warning" }}>{note.clone()}</p> }).collect_view()}
             {step.waves.iter().enumerate().map(wave).collect_view()}
         </article>
     }

@@ -100,7 +100,7 @@ fn content(opening: Opening) -> AnyView {
             <label class="button plain import">"Import" <input type="file" accept=".yaml,.yml,.json" on:change:target=move |event| import(editor, &event.target()) /></label>
             <span class:absent=is_new>
                 <Confirm label="Delete" question="The workflow will be removed. Its versions and executions are kept.">
-                    <ActionForm action=delete attr:class="actions">{name_field} {force_box("Even if other workflows use it")} <button class="danger">"Delete it"</button></ActionForm>
+                    <ActionForm action=delete attr:class="stack">{name_field} {force_box("Force it, even if others use it")} <button class="danger">"Delete it"</button></ActionForm>
                 </Confirm>
             </span>
             <button form="source" on:click=save_then(None)>"Save"</button>

@@ -52,8 +52,8 @@ pub fn WorkflowsPage() -> impl IntoView {
 
 fn row(workflow: WorkflowSummary) -> AnyView {
     let last = workflow.last_execution.zip(workflow.last_state).map(|(id, state)| {
-        let noop = workflow.last_was_noop.then(|| view! { <span class="quiet">" (noop)"</span> });
-        view! { {execution_badge(state, workflow.last_failed_nodes)} " " {execution_link(id)} {noop} }
+        let mode = view! { <span class="quiet">{workflow.last_mode.describe()}</span> };
+        view! { {execution_badge(state, workflow.last_failed_nodes)} " " {execution_link(id)} {mode} }
     });
     view! {
         <tr>

@@ -10,7 +10,7 @@ use thenward_model::ca::expiry::Renewal;
 use thenward_model::ca::policy::Ruling;
 use thenward_model::core::server::{ServerState, Severity};
 use thenward_model::departure::MachineState;
-use thenward_model::executions::execution::{ExecutionState, JobState, StepState, Tally, TurnState};
+use thenward_model::executions::execution::{ExecutionState, JobState, StepProgress, StepState, Tally, TurnState};
 use thenward_model::fleet::node::{NodeState, Presence};
 use thenward_model::fleet::report::EventStatus;
 use thenward_model::fleet::run::RunState;
@@ -94,6 +94,42 @@ pub fn execution_badge(state: ExecutionState, failed_nodes: u32) -> AnyView {
 
 pub fn execution_class(state: ExecutionState, failed_nodes: u32) -> &'static str {
     if state == ExecutionState::Succeeded && failed_nodes > 0 { Tone::Warning.into() } else { state.class() }
+}
+
+/// The state that a step is shown in.
+#[derive(Clone, Copy)]
+pub enum ShownStep {
+    Plain(StepState),
+    /// The step has succeeded, but nodes failed in it.
+    Tolerated,
+}
+
+impl ShownStep {
+    pub fn of(step: &StepProgress) -> Self {
+        if step.state == StepState::Succeeded && step.failed_nodes > 0 {
+            Self::Tolerated
+        } else {
+            Self::Plain(step.state)
+        }
+    }
+}
+
+impl From<ShownStep> for &'static str {
+    fn from(shown: ShownStep) -> Self {
+        match shown {
+            ShownStep::Plain(state) => state.into(),
+            ShownStep::Tolerated => StepState::Succeeded.into(),
+        }
+    }
+}
+
+impl State for ShownStep {
+    fn tone(self) -> Tone {
+        match self {
+            Self::Plain(state) => state.tone(),
+            Self::Tolerated => Tone::Warning,
+        }
+    }
 }
 
 /// Renders a state's shape alone, for places that have no room for its word.

@@ -11,7 +11,7 @@ use thenward_model::executions::execution::ExecutionId;
 use thenward_model::executions::workflow::template::{self, Reference};
 use thenward_model::executions::workflow::{Rollout, as_text};
 use thenward_model::fleet::selector::{Attribute, FactPath, Selector};
-use thenward_model::fleet::value::SortKey;
+use thenward_model::fleet::value::{SortKey, elements};
 use thenward_store::Write;
 
 /// A step's request for its nodes. It is made in one transaction, and answered outside the writer lock.
@@ -55,18 +55,23 @@ impl TargetRequest {
 
 impl Targets {
     /// The waves of a step that runs actions, from the nodes as this transaction sees them.
-    pub async fn into_plan(self, write: &mut Write, rollout: &Rollout) -> Result<Vec<Planned>> {
+    ///
+    /// The inner error is the step's reason to fail.
+    pub async fn into_plan(self, write: &mut Write, rollout: &Rollout) -> Result<Result<Vec<Planned>, String>> {
         let TargetRules { attributes, frozen, mut skips } = self.rules;
         let nodes = self.selection.confirm(write).await?;
-        let candidates = nodes.iter().map(|selected| attributes.candidate(selected));
+        let candidates = match attributes.candidates(&nodes) {
+            Ok(candidates) => candidates,
+            Err(why) => return Ok(Err(why)),
+        };
         if let Some(waves) = frozen {
-            return Ok(plan_frozen(waves, candidates));
+            return Ok(Ok(plan_frozen(waves, candidates.into_iter())));
         }
-        let mut planned = plan(rollout, candidates.collect());
+        let mut planned = plan(rollout, candidates);
         for entry in &mut planned {
             entry.skip = skips.remove(&entry.node.name);
         }
-        Ok(planned)
+        Ok(Ok(planned))
     }
 
     /// The nodes of a step that removes nodes, as this transaction sees them.
@@ -102,7 +107,7 @@ impl Attributes {
         }
     }
 
-    /// The facts that a selection must carry for [`Self::candidate`].
+    /// The facts that a selection must carry for [`Self::candidates`].
     pub fn fact_paths(&self) -> Vec<FactPath> {
         let paths = [&self.group, &self.rank].into_iter().filter_map(|attribute| match attribute {
             Some(Attribute::Fact(path)) => Some(path.clone()),
@@ -111,17 +116,25 @@ impl Attributes {
         paths.collect()
     }
 
-    /// A node with its values of the two attributes.
-    pub fn candidate(&self, SelectedNode { node, facts }: &SelectedNode) -> Candidate {
+    /// Gives each node with its values of the two attributes. The error is the step's reason to fail.
+    pub fn candidates(&self, nodes: &[SelectedNode]) -> Result<Vec<Candidate>, String> {
+        nodes.iter().map(|selected| self.candidate(selected)).collect()
+    }
+
+    fn candidate(&self, SelectedNode { node, facts }: &SelectedNode) -> Result<Candidate, String> {
         // The facts are in the order of `fact_paths`.
         let mut facts = facts.iter();
         let mut value_of = |attribute: &Option<Attribute>| match attribute.as_ref()? {
             Attribute::Own(property) => property.of(node).map(Value::from),
             Attribute::Fact(_) => facts.next()?.clone(),
         };
-        let group = value_of(&self.group).as_ref().map(as_text).unwrap_or_default();
+        let group = match value_of(&self.group).as_ref().map(elements).unwrap_or_default() {
+            [] => String::new(),
+            [value] => as_text(value),
+            _ => return Err(format!("“per” needs one value for each node, but {} has a list of several", node.name)),
+        };
         let rank = value_of(&self.rank).as_ref().and_then(SortKey::of);
-        Candidate { node: Target { id: node.id, name: node.name.clone() }, group, rank }
+        Ok(Candidate { node: Target { id: node.id, name: node.name.clone() }, group, rank })
     }
 }
 

@@ -17,12 +17,12 @@ pub async fn describe(db: &mut Db, now: DateTime<Utc>) -> Result<Vec<String>> {
         if wanted != size {
             let is_within_bounds = (row.definition.min..=row.definition.max).contains(&size);
             let remark = if is_within_bounds { "" } else { ". Its min and max apply even if this is forgotten" };
-            held.push(format!("The group {} goes from {size} machines to {wanted}{remark}", row.name));
+            held.push(format!("The group {} will go from {size} machines to {wanted}{remark}", row.name));
         }
     }
     for rows in awaiting_repair(db).await?.chunk_by(|one, next| one.check == next.check) {
         let nodes: Vec<_> = rows.iter().map(|row| &row.node).collect();
-        held.push(format!("The check {} heals {}", rows[0].check, some_of(&nodes)));
+        held.push(format!("The check {} will heal {}", rows[0].check, some_of(&nodes)));
     }
     Ok(held)
 }

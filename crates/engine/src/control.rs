@@ -135,19 +135,11 @@ impl Engine {
         let event = NewEvent::new(kind, format!("{} in “{}”: {note}", turn.node.name, self.step(step).name));
         self.changes.events.push(event.on_node(&turn.node.name).in_execution(turn.execution));
 
-        let row = &mut self.steps[step];
-        row.memory.first_failure.take_if(|first| first.starts_with(&format!("{}: ", turn.node.name)));
+        self.steps[step].memory.first_failure.take_if(|first| first.starts_with(&format!("{}: ", turn.node.name)));
         turn.note = Some(note);
         let reason = turn.reason.clone();
-        if row.state.has_ended() {
-            // If the step had succeeded, its dependants have started or are free to, so it stays released.
-            let released_at = row.released_at.or(row.finished_at.filter(|_| row.state == StepState::Succeeded));
-            row.state = StepState::Running;
-            row.released_at = released_at;
-            row.finished_at = None;
-            row.memory.certain_failure = None;
-            row.memory.due_at = None;
-            self.reopen(Some(who));
+        if self.steps[step].state.has_ended() {
+            self.reopen_step(step, who);
         }
         match remedy {
             StepNodeAction::Retry => self.rerun_turn(turn, TurnState::Requeued),
@@ -156,10 +148,33 @@ impl Engine {
         Ok(())
     }
 
+    /// Reports that a step's child, which had succeeded, runs again because `who` retries one of its nodes.
+    ///
+    /// The step waits for the child's new result. An execution that was cancelled stays so.
+    pub fn handle_child_reopened(&mut self, step: usize, child: ExecutionId, who: &str) {
+        let row = &self.steps[step];
+        if row.child == Some(child) && row.state == StepState::Succeeded && !self.is_cancelling() {
+            self.reopen_step(step, who);
+        }
+    }
+
+    /// Makes a step that has ended run again. If it had succeeded, its dependants stay free to start.
+    fn reopen_step(&mut self, step: usize, who: &str) {
+        let row = &mut self.steps[step];
+        row.released_at = row.released_at.or(row.finished_at.filter(|_| row.state == StepState::Succeeded));
+        row.state = StepState::Running;
+        row.finished_at = None;
+        row.memory.certain_failure = None;
+        row.memory.due_at = None;
+        self.reopen(Some(who));
+    }
+
     /// Fails if the state of the execution, the step or the turn does not allow the remedy.
     fn check_remedy(&self, turn: &Turn, remedy: StepNodeAction) -> Result<(), Refusal> {
         let step = turn.step;
-        if self.execution.state == ExecutionState::Cancelled {
+        // After a success nothing waits for the node, and a skip would only hide its failure.
+        let would_hide = remedy == StepNodeAction::Skip && self.execution.state == ExecutionState::Succeeded;
+        if self.execution.state == ExecutionState::Cancelled || would_hide {
             return Err(Refusal::Ended(self.execution.state));
         }
         if self.is_cancelling_step(step) {
@@ -218,8 +233,17 @@ impl Engine {
         // An ordinary step that has run keeps its result. If it failed, only a resume tries it again.
         let has_run = matches!(state, StepState::Succeeded | StepState::Failed);
         let keeps_result = has_run && self.step(step).when == When::Success;
-        let follows_open_step = self.step(step).after.iter().any(|earlier| !self.steps[*earlier].state.has_ended());
-        state.has_ended() && !keeps_result && follows_open_step
+        let is_open = |earlier: &usize| !self.steps[*earlier].state.has_ended();
+        state.has_ended() && !keeps_result && self.steps_before_rerun(step).iter().any(is_open)
+    }
+
+    /// The steps that must end before a step runs again. For a clean-up step those are all before it, however far.
+    pub(crate) fn steps_before_rerun(&self, step: usize) -> Vec<usize> {
+        if self.step(step).when == When::Success {
+            return self.step(step).after.clone();
+        }
+        let ancestors = self.execution.workflow.ancestors(step);
+        (0..self.steps.len()).filter(|earlier| ancestors[*earlier]).collect()
     }
 }
 

@@ -4,7 +4,7 @@ use chrono::{DurationRound, TimeDelta};
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::text::count;
 use thenward_model::executions::execution::{StepState, TurnState};
-use thenward_model::executions::workflow::{AtDeadline, Rollout};
+use thenward_model::executions::workflow::{AtDeadline, NOT_TRIED, Rollout};
 
 use crate::engine::{Engine, Need};
 use crate::plan::{Planned, why_infeasible};
@@ -252,8 +252,19 @@ impl Engine {
             self.end_step(step, StepState::Cancelled, Some("The execution was cancelled".into()));
         } else {
             let tolerated = failures.map(|failures| format!("Tolerated: {failures}"));
-            let remarks: Vec<_> = tolerated.into_iter().chain(self.rollout(step).describe_not_tried()).collect();
+            let remarks: Vec<_> = tolerated.into_iter().chain(self.describe_not_tried(step)).collect();
             self.end_step(step, StepState::Succeeded, (!remarks.is_empty()).then(|| remarks.join(". ")));
         }
+    }
+
+    /// Says what a noop did not try in a step: the actions that nodes passed over, and those that have no noop.
+    fn describe_not_tried(&self, step: usize) -> Option<String> {
+        let rollout = self.rollout(step);
+        let passed_over = self.steps[step].memory.passed_over.iter().filter_map(|(action, nodes)| {
+            let action = rollout.actions.get(*action)?.to_string();
+            Some(format!("{} on {}", action.trim_end_matches(" (noop)"), count(*nodes, "node")))
+        });
+        let actions: Vec<_> = passed_over.chain(rollout.not_tried.iter().cloned()).collect();
+        (!actions.is_empty()).then(|| format!("{NOT_TRIED}{}", actions.join(", ")))
     }
 }

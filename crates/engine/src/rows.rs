@@ -1,5 +1,6 @@
 //! The engine's state, as the store keeps it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -81,6 +82,9 @@ pub struct Memory {
     pub(crate) last_child_control: Option<Control>,
     /// The id of the request that a server step is waiting for, as given in `ServerStepStatus::Awaited`.
     pub(crate) ticket: Option<i64>,
+    /// For each action, by its position, the number of nodes that passed over it in a noop.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) passed_over: BTreeMap<usize, u32>,
 }
 
 /// Which of a step's turns run again when the step is reset.

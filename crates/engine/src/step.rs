@@ -86,7 +86,9 @@ impl Engine {
         let needs_success = self.step(step).when == When::Success;
         let mut unsuccessful = Vec::new();
         let mut awaited = Vec::new();
-        for earlier in &self.step(step).after {
+        let is_rerun = self.steps[step].memory.rerun.is_some();
+        let earlier_steps = if is_rerun { self.steps_before_rerun(step) } else { self.step(step).after.clone() };
+        for earlier in &earlier_steps {
             let row = &self.steps[*earlier];
             let name = || format!("“{}”", self.step(*earlier).name);
             match row.state {

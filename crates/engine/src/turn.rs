@@ -5,7 +5,7 @@ use std::time::Duration;
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::text;
 use thenward_model::executions::execution::{JobId, JobState, TurnState};
-use thenward_model::executions::protocol::JobEnding;
+use thenward_model::executions::protocol::{JobEnding, NOT_TRIED_PREFIX};
 use thenward_model::executions::workflow::Action;
 use uuid::Uuid;
 
@@ -62,6 +62,9 @@ impl Engine {
             return;
         }
         self.set_job_state(&mut turn, state, reason.clone());
+        if ending == JobEnding::Succeeded && reason.as_ref().is_some_and(|why| why.starts_with(NOT_TRIED_PREFIX)) {
+            *self.steps[turn.step].memory.passed_over.entry(turn.action).or_default() += 1;
+        }
         let was_last = turn.action + 1 == self.rollout(turn.step).actions.len();
         match ending {
             JobEnding::Succeeded if was_last => self.set_turn_state(turn, TurnState::Succeeded, None),

@@ -78,18 +78,18 @@ impl Pauses {
         let mut held = Vec::new();
         for row in db.triggers_readable().await? {
             if let Some(burst) = row.pace.burst {
-                held.push(format!("The trigger {} acts on {}", row.name, count(burst.events, "event")));
+                held.push(format!("The trigger {} will act on {}", row.name, count(burst.events, "event")));
             }
         }
         let departures = self.reviewer.held_departures().await?;
         for (names, cause) in [(departures.terminated, "its cloud terminated it"), (departures.expired, "it expired")] {
             if !names.is_empty() {
-                held.push(format!("Each of these is decommissioned, because {cause}: {}", some_of(&names)));
+                held.push(format!("Each of these will be decommissioned, because {cause}: {}", some_of(&names)));
             }
         }
         held.extend(held::describe(&mut db, self.core.now()).await?);
         for id in db.executions_waiting_with(restraint::HELD_BY_PAUSE).await? {
-            held.push(format!("Execution #{id} goes on to remove nodes"));
+            held.push(format!("Execution #{id} will go on to remove nodes"));
         }
         Ok(held)
     }

@@ -1,10 +1,10 @@
-//! Finds the stored selectors that test a list or a dotted version, whose nodes are worth a second look.
+//! Finds the stored selectors whose nodes are worth a second look.
 
 use std::sync::Arc;
 
 use thenward_core::{Actor, Core, Result};
 use thenward_executions::Planner;
-use thenward_fleet::NodeIndex;
+use thenward_fleet::{NodeIndex, SelectorAdvisor};
 use thenward_model::access::account::ApiTokenState;
 use thenward_model::core::rights::Permission;
 use thenward_model::fleet::selector::Selector;
@@ -15,6 +15,7 @@ use crate::areas::Areas;
 pub struct SelectorReview {
     core: Arc<Core>,
     index: Arc<NodeIndex>,
+    advisor: Arc<SelectorAdvisor>,
     planner: Arc<Planner>,
 }
 
@@ -31,7 +32,12 @@ pub struct ReviewedSelector {
 
 impl SelectorReview {
     pub(crate) fn new(areas: &Areas) -> Self {
-        Self { core: areas.core.clone(), index: areas.fleet.index.clone(), planner: areas.executions.planner.clone() }
+        Self {
+            core: areas.core.clone(),
+            index: areas.fleet.index.clone(),
+            advisor: areas.fleet.advisor.clone(),
+            planner: areas.executions.planner.clone(),
+        }
     }
 
     pub async fn lists_and_versions(&self, actor: &Actor) -> Result<Vec<ReviewedSelector>> {
@@ -47,6 +53,17 @@ impl SelectorReview {
             }
         }
         Ok(reviewed)
+    }
+
+    /// Gives a sentence for each fact that a stored selector tests and that no node has.
+    pub async fn unknown_facts(&self, actor: &Actor) -> Result<Vec<String>> {
+        actor.require(Permission::Administer)?;
+        let mut found = Vec::new();
+        for (owner, selector) in self.stored_selectors(actor).await? {
+            let warnings = self.advisor.unknown_facts(actor, selector.fact_paths()).await?;
+            found.extend(warnings.into_iter().map(|warning| format!("{owner} may have a mistake. {warning}")));
+        }
+        Ok(found)
     }
 
     async fn stored_selectors(&self, actor: &Actor) -> Result<Vec<(String, Selector)>> {

@@ -73,6 +73,9 @@ async fn list(client: &Client, format: Format, view: View) -> anyhow::Result<()>
 async fn show(client: &Client, format: Format, name: &str) -> anyhow::Result<()> {
     let detail: NodeDetail = client.get(&format!("nodes/{}", path_segment(name))).await?;
     let runs: List<Run> = client.get(&format!("nodes/{}/runs?limit=5", path_segment(name))).await?;
+    if !detail.placement.conflict.is_empty() {
+        warn(&[format!("Its compiles fail, because it is in {}", detail.placement)]);
+    }
     format.print(&detail, || {
         let fields = HEADINGS.into_iter().zip(cells(&detail.node)).map(|(heading, cell)| vec![heading.into(), cell]);
         let runs = table_with_headings(&["RUN", "STATE", "STARTED", "MESSAGE"], &runs.items, run_row);

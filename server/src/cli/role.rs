@@ -107,5 +107,5 @@ fn describe_change(verb: &str, change: &RoleChange) -> String {
 }
 
 fn move_row(Move { node, from, to, .. }: &Move) -> Vec<String> {
-    vec![node.clone(), from.role.clone().unwrap_or_default(), to.role.clone().unwrap_or_default()]
+    vec![node.clone(), from.to_string(), to.to_string()]
 }

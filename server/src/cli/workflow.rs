@@ -105,7 +105,10 @@ impl Command {
 }
 
 fn workflow_row(item: &WorkflowSummary) -> Vec<String> {
-    let last = item.last_state.map(|state| state.describe(item.last_failed_nodes)).unwrap_or_default();
+    let last = item
+        .last_state
+        .map(|state| state.describe(item.last_failed_nodes) + &item.last_mode.describe())
+        .unwrap_or_default();
     vec![item.name.clone(), item.version.to_string(), last, item.description.clone().unwrap_or_default()]
 }
 
@@ -118,9 +121,10 @@ fn execution_table(all: &[Execution]) -> String {
             time(Some(item.started_at)),
             item.started_by.clone(),
             item.failed_nodes.to_string(),
+            item.mode.describe().trim().to_owned(),
         ]
     };
-    table_with_headings(&["ID", "WORKFLOW", "STATE", "STARTED", "BY", "FAILED_NODES"], all, row)
+    table_with_headings(&["ID", "WORKFLOW", "STATE", "STARTED", "BY", "FAILED_NODES", "MODE"], all, row)
 }
 
 fn workflow_name(text: &str) -> Result<String, InvalidName> {

@@ -1,4 +1,4 @@
-//! The doctor's list of the stored selectors that test a list or a dotted version.
+//! The doctor's list of the stored selectors that test a list, a dotted version or a fact that no node has.
 
 use thenward_model::core::text::count;
 use thenward_services::{Actor, ReviewedSelector, Services};
@@ -14,6 +14,9 @@ pub async fn list_with_nodes(services: &Services, findings: &mut Findings) -> an
         let matched = count(nodes.len(), "node");
         let facts = facts.join(", ");
         findings.ok("selectors", format!("{owner} tests a list or a version ({facts}), and matches {matched}{names}"));
+    }
+    for warning in services.selector_review.unknown_facts(&Actor::CommandLine).await? {
+        findings.warning("selectors", warning, "Check the spelling. “!=” on a missing fact matches every node");
     }
     Ok(())
 }

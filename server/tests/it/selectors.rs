@@ -105,9 +105,14 @@ async fn lists_and_versions_compare_alike_in_every_place_and_the_doctor_lists_th
     let (team, _) = site.token("team", json!({ "access": "viewer", "nodes": "facts.tags = 'web'" })).await;
     assert_eq!(column(&team.ok("nodes").await["items"], "name"), ["b", "c"]);
     site.api.put("checks/up", "{ nodes: facts.release = 8.10, check: { service: sshd } }").await;
-    site.api.save("w", "steps: { a: { nodes: facts.tags != 'nopatch', order: facts.release, do: converge } }").await;
-    let preview = site.api.post("workflows/w/preview", json!({})).await.1;
+    site.api
+        .save("patch", "steps: { a: { nodes: facts.tags != 'nopatch', order: facts.release, do: converge } }")
+        .await;
+    let preview = site.api.post("workflows/patch/preview", json!({})).await.1;
     assert_eq!(column(&preview["steps"][0]["waves"][0], "name"), ["d", "b", "c"]);
+    let (_, per_list) =
+        site.api.run("steps: { a: { nodes: name ~ '.', per: facts.tags, do: converge } }", "failed").await;
+    assert_eq!(per_list["steps"][0]["reason"], "“per” needs one value for each node, but a has a list of several");
 
     let findings: Value = serde_json::from_slice(&site.command(&["doctor", "--json"]).stdout).unwrap();
     let listed = column(&findings, "message").into_iter().filter(|message| message.contains("a list or a version"));
@@ -117,7 +122,7 @@ async fn lists_and_versions_compare_alike_in_every_place_and_the_doctor_lists_th
             "The role old tests a list or a version (facts.release), and matches 2 nodes: b, d",
             "The limit of the token team tests a list or a version (facts.tags), and matches 2 nodes: b, c",
             "The check up tests a list or a version (facts.release), and matches 1 node: c",
-            "The workflow w tests a list or a version (facts.tags), and matches 3 nodes: b, c, d",
+            "The workflow patch tests a list or a version (facts.tags), and matches 3 nodes: b, c, d",
         ]
     );
 }
@@ -128,6 +133,7 @@ async fn a_fact_that_no_node_has_is_warned_of_in_the_box_the_preview_and_the_com
     add_tagged_nodes(&site).await;
     let misspelt = "facts.tgas != 'nopatch'";
     site.api.save("w", &format!("steps: {{ a: {{ nodes: {misspelt}, do: converge }} }}")).await;
+    site.api.save("ordered", "steps: { a: { nodes: name ~ '.', order: facts.tgas, do: converge } }").await;
     assert_eq!(select(&site, misspelt).await.len(), 4);
 
     for answer in [
@@ -136,8 +142,10 @@ async fn a_fact_that_no_node_has_is_warned_of_in_the_box_the_preview_and_the_com
         site.api.put("roles/web?preview=true", format!("match: {misspelt}")).await.1["warnings"].to_string(),
         site.ask(&site.api, &["nodes", "list", misspelt]).1,
         site.ask(&site.api, &["workflow", "run", "w", "--preview"]).1,
+        site.api.post("workflows/ordered/preview", json!({})).await.1["warnings"].to_string(),
+        site.command_output(&["doctor"]).1,
     ] {
-        assert!(answer.contains("No node has facts.tgas") && answer.contains("Did you mean “tags”?"), "{answer}");
+        assert!(answer.contains("No node has facts.tgas") && answer.contains("Did you mean “facts.tags”?"), "{answer}");
     }
 }
 

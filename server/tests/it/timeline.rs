@@ -98,7 +98,8 @@ async fn a_code_version_counts_its_failures_and_a_rollback_is_an_arrival(site: S
     let rollback = site.api.ok("code-versions/production/good").await;
     assert_eq!(["arrival", "reached", "expected"].map(|count| &rollback[count]), [2, 2, 3]);
     assert_eq!(column(&rollback["lagging"]["items"], "name"), ["c"]);
-    assert_eq!(site.api.ok("code-versions/production/good?arrival=1").await["reached"], 3);
+    let first = site.api.ok("code-versions/production/good?arrival=1").await;
+    assert_eq!(["reached", "current"].map(|count| &first[count]), [3, 0]);
     let page = site.api.page("/timeline/code?environment=production&version=bad&list=current").await;
     assert!(page.contains("It failed on 2 of the 3 nodes that ran it") && page.contains("1 node still on it"));
 }

@@ -50,8 +50,10 @@ pub fn TriggersPage() -> impl IntoView {
         let may_act = viewer.may(Permission::Operate);
         let Automation { paused, partition, held, .. } = viewer.automation;
         let switch = may_act.then(|| match paused {
-            Some(_) if held.is_empty() => resume_button(None, "The pause holds nothing back.".into(), resuming),
-            Some(_) => resume_button(None, format!("The pause holds these back. {}.", held.join(". ")), resuming),
+            Some(_) if held.is_empty() => {
+                resume_button(None, "The pause holds nothing back.".into(), Vec::new(), resuming)
+            }
+            Some(_) => resume_button(None, "If you act on what the pause has held:".into(), held, resuming),
             None => {
                 view! { <ActionForm action=pausing><button>"Pause all automation"</button></ActionForm> }.into_any()
             }
@@ -94,11 +96,14 @@ fn head() -> AnyView {
 }
 
 /// Renders a Resume button that asks whether to act on what has been held back, or to forget it.
-fn resume_button(name: Option<String>, question: String, action: ServerAction<Resume>) -> AnyView {
+fn resume_button(name: Option<String>, question: String, held: Vec<String>, action: ServerAction<Resume>) -> AnyView {
     let label = if name.is_some() { "Resume" } else { "Resume automation" };
     let field = name.map(|name| hidden("name", name));
+    let list = (!held.is_empty())
+        .then(|| view! { <ul>{held.into_iter().map(|what| view! { <li>{what}</li> }).collect_view()}</ul> });
     view! {
         <Confirm label question>
+            {list}
             <ActionForm action attr:class="actions">
                 {field}
                 <button name="discard" value="true">"Forget them"</button>
@@ -120,7 +125,8 @@ fn row(trigger: TriggerStatus, resuming: Option<ServerAction<Resume>>) -> AnyVie
         || view! { " " <a href=link("/events", &[("type", "trigger.stopped"), ("search", &name)])>"See why"</a> },
     );
     let gathered = format!("{} gathered meanwhile.", count(pending, "event"));
-    let resume = resuming.filter(|_| stopped).map(|action| resume_button(Some(name.clone()), gathered, action));
+    let resume =
+        resuming.filter(|_| stopped).map(|action| resume_button(Some(name.clone()), gathered, Vec::new(), action));
     view! {
         <tr>
             <td><a class="name" href=path>{name}</a></td>

@@ -26,12 +26,12 @@ pub fn gantt(execution: &Execution, workflow: &Workflow) -> AnyView {
         let finished_at = step.finished_at;
         let bar = step.started_at.map(|started_at| {
             let place = move || axis().place(started_at, finished_at.unwrap_or(axis().to));
-            view! { <i class=format!("bar {}", step.state.class()) class:critical=is_critical style=place role="img" aria-label={if is_critical { "on the critical path" } else { "off the critical path" }} /> }
+            view! { <i class=format!("bar {}", ShownStep::of(step).class()) class:critical=is_critical style=place role="img" aria-label={if is_critical { "on the critical path" } else { "off the critical path" }} /> }
         });
         view! {
             <tr>
                 <td><a class="name" href=super::step_link(&step.name) data-noscroll>{step.name.clone()}</a></td>
-                <td>{badge(step.state)}</td>
+                <td>{badge(ShownStep::of(step))}</td>
                 <td class="why">{step.reason.clone().unwrap_or_else(|| counts.join(", "))} " " {step.child.map(execution_link)}</td>
                 <td class="time"><div class="track">{bar}</div></td>
                 <td class="end">{took(step.started_at, step.finished_at)}</td>

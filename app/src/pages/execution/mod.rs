@@ -81,13 +81,15 @@ pub fn ExecutionPage() -> impl IntoView {
             .collect();
         let summary = summary(&execution, &causes);
         let gantt = gantt::gantt(&execution, &workflow);
-        let has_own_failures = execution.steps.iter().any(|step| step.nodes.failed > 0);
+        let failures_path = execution.steps.iter().find(|step| step.failed_nodes > 0).map(|step| match step.child {
+            Some(child) => format!("/executions/{child}?state=failed"),
+            None => here_with(&[("state", "failed"), ("step", ""), ("job", "")]),
+        });
         let Execution { id, workflow: name, state, reason, mode, failed_nodes, .. } = execution;
         let reason = reason.filter(|_| questions.is_empty() || state != ExecutionState::Running);
-        let to_failures = has_own_failures
-            .then(|| view! { " " <a href=here_with(&[("state", "failed"), ("step", ""), ("job", "")])>"Show the failed nodes"</a> });
+        let to_failures = failures_path.map(|path| view! { " · " <a href=path>"Show the failed nodes"</a> });
         view! {
-            <PageHead title=format!("{name} #{id}{}", super::executions::mode_words(mode)) within=("Executions", "/executions")>
+            <PageHead title=format!("{name} #{id}{}", mode.describe()) within=("Executions", "/executions")>
                 <span role="status" aria-label="State">{execution_badge(state, failed_nodes)}</span>
                 <div class="actions"><a class="button plain" href=format!("/events?execution={id}")>"Events"</a> <a class="button plain" href=format!("/api/v1/executions/{id}/results.csv") download>"Results as CSV"</a> {controls}</div>
             </PageHead>
@@ -203,8 +205,8 @@ fn step_box(step: &Step, progress: &StepProgress, chosen: Option<&str>) -> AnyVi
         .child
         .map_or_else(|| step_link(if is_chosen { "" } else { &step.name }), |child| format!("/executions/{child}"));
     view! {
-        <a class=format!("step {}", progress.state.class()) href=path title=progress.reason.clone() data-noscroll aria-current=is_chosen.then_some("true")>
-            <b>{mark(progress.state)} <span>{step.name.clone()}</span> <small>{done}</small></b>
+        <a class=format!("step {}", ShownStep::of(progress).class()) href=path title=progress.reason.clone() data-noscroll aria-current=is_chosen.then_some("true")>
+            <b>{mark(ShownStep::of(progress))} <span>{step.name.clone()}</span> <small>{done}</small></b>
             {graph::summary(step)}
             {step.rollout().map(|_| share_bar(tally_counts(nodes)))}
         </a>

@@ -1,25 +1,25 @@
 //! The table of an execution's nodes, with each node's state and jobs.
 
 use thenward_model::executions::execution::{
-    ExecutionId, JobId, JobState, JobSummary, StepNode, StepNodeAction, TurnState, Verdict,
+    ExecutionId, ExecutionState, JobId, JobState, JobSummary, StepNode, StepNodeAction, TurnState, Verdict,
 };
 
 use super::output::Output;
 use crate::failure::Result;
 use crate::pages::prelude::*;
 
-/// Returns whether the user may act on the execution, and a page of its nodes.
+/// Returns the execution's state if the user may act on it, and a page of its nodes.
 #[server(prefix = "/actions", endpoint = "step-nodes")]
 async fn read_step_nodes(
     id: ExecutionId,
     step: Option<String>,
     state: Option<TurnState>,
     cursor: Option<String>,
-) -> Result<(bool, List<StepNode>)> {
-    use thenward_model::executions::execution::ExecutionState;
-    let is_cancelled = backend().execution(id).await?.state == ExecutionState::Cancelled;
+) -> Result<(Option<ExecutionState>, List<StepNode>)> {
+    let execution_state = backend().execution(id).await?.state;
+    let may_act = backend().viewer().await?.may(Permission::Run) && execution_state != ExecutionState::Cancelled;
     Ok((
-        backend().viewer().await?.may(Permission::Run) && !is_cancelled,
+        may_act.then_some(execution_state),
         backend().step_nodes(id, step.as_deref(), state, Paging { limit: Some(50), cursor }).await?,
     ))
 }
@@ -40,6 +40,7 @@ async fn remedy_node(id: ExecutionId, step: String, node: String, remedy: StepNo
 #[derive(Clone, Copy)]
 struct RowActions {
     id: ExecutionId,
+    execution_state: ExecutionState,
     settle: ServerAction<SettleJob>,
     remedy: ServerAction<RemedyNode>,
 }
@@ -55,8 +56,13 @@ pub fn StepNodes(id: Memo<ExecutionId>) -> impl IntoView {
     let remedy = ServerAction::<RemedyNode>::new();
     let key = move || (id.get(), step.get(), state.get(), cursor.get());
     let data = load(key, |(id, step, state, cursor)| read_step_nodes(id, step, state, cursor));
-    let content = move |(may_act, nodes): (bool, List<StepNode>)| {
-        let may_act = may_act.then_some(RowActions { id: id.get_untracked(), settle, remedy });
+    let content = move |(execution_state, nodes): (Option<ExecutionState>, List<StepNode>)| {
+        let may_act = execution_state.map(|execution_state| RowActions {
+            id: id.get_untracked(),
+            execution_state,
+            settle,
+            remedy,
+        });
         let rows = nodes.items.iter().map(|node| row(node.clone(), job.get(), may_act));
         let list = match nodes.total {
             0 => empty("No nodes here", "A step’s nodes are listed from when it starts.", None),
@@ -115,21 +121,27 @@ fn row(node: StepNode, chosen: Option<JobId>, may_act: Option<RowActions>) -> An
     .into_any()
 }
 
-fn remedies(node: &StepNode, RowActions { id, remedy: action, .. }: RowActions) -> AnyView {
+fn remedies(node: &StepNode, RowActions { id, execution_state, remedy: action, .. }: RowActions) -> AnyView {
+    let can_skip = execution_state != ExecutionState::Succeeded;
     let can_retry = node.state.allows(StepNodeAction::Retry);
     let fields = (hidden("id", id), hidden("step", &node.step), hidden("node", &node.node));
-    let question = match can_retry {
-        true => format!("Retry {} alone, from the action that failed, or go on without it.", node.node),
-        false => format!("“{}” will go on without {}.", node.step, node.node),
+    let (label, question) = match (can_retry, can_skip) {
+        (true, true) => {
+            ("Retry or skip", format!("Retry {} alone, from the action that failed, or go on without it.", node.node))
+        }
+        (true, false) => {
+            ("Retry", format!("Retry {} alone, from the action that failed. Clean-up steps then run again.", node.node))
+        }
+        (false, _) => ("Skip", format!("“{}” will go on without {}.", node.step, node.node)),
     };
     view! {
-        <Confirm label={if can_retry { "Retry or skip" } else { "Skip" }} question>
+        <Confirm label question>
             <ActionForm action attr:class="actions">
                 {fields}
                 <button disabled hidden />
                 <input name="note" aria-label="Note" placeholder="A note" autocomplete="off" />
                 {can_retry.then(|| view! { <button name="remedy" value="retry" class="primary">"Retry it"</button> })}
-                <button name="remedy" value="skip">"Skip it"</button>
+                {can_skip.then(|| view! { <button name="remedy" value="skip">"Skip it"</button> })}
             </ActionForm>
         </Confirm>
     }

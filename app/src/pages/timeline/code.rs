@@ -127,6 +127,7 @@ fn details(spread: Convergence, listed: CodeNodes) -> AnyView {
         <Card title more=("On the timeline", around)>
             {summary}
             <div class="curve">
+                <small class="quiet">{format!("All {}", count(due, "node"))}</small>
                 <svg viewBox="0 0 100 100" preserveAspectRatio="none" role="img" aria-label="The share of nodes that had reached it, over time"><path d=format!("M0 100{steps}H100V100z") /></svg>
                 {axis.ticks()}
             </div>

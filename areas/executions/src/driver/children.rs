@@ -166,7 +166,7 @@ impl Driver<'_> {
     }
 }
 
-/// Why an execution that has ended may not go on, if it may not. Resuming one counts as a start for the rule on overlaps.
+/// Why an execution that has ended may not go on, if it may not. That counts as a start for the rule on overlaps.
 pub(crate) async fn why_cannot_revive(write: &mut Write, row: &ExecutionRow) -> Result<Option<String>> {
     if !matches!(row.state, ExecutionState::Failed | ExecutionState::Succeeded)
         || row.workflow.overlap == Overlap::Allow

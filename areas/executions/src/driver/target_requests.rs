@@ -34,7 +34,7 @@ impl Driver<'_> {
         let rollout = rollout.ok_or_else(|| Error::internal("Only a step on nodes has targets"))?;
         if let Some(targets) = self.targets.remove(&(execution.id, step)) {
             let planned = targets.into_plan(&mut self.write, rollout).await?;
-            engine.handle_nodes(step, Ok(planned));
+            engine.handle_nodes(step, planned);
             return Ok(());
         }
         match self.rollout_request(execution, step, rollout).await? {

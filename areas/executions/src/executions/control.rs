@@ -66,7 +66,7 @@ impl Executions {
         self.execution(actor, id).await
     }
 
-    /// Retries or skips one node of a step.
+    /// Retries or skips one node of a step. A step of a workflow that this one runs is named `STEP/ITS_STEP`.
     pub async fn remedy_node(
         &self,
         actor: &Actor,
@@ -75,14 +75,17 @@ impl Executions {
         remedy: StepNodeAction,
         note: Option<&str>,
     ) -> Result<Execution> {
+        let addressed = id;
+        let (id, step) = self.follow_step_path(actor, id, step).await?;
         let who = self.authorize(actor, Permission::Run, id).await?;
         let position = self.step_position(actor, id, step).await?;
         let place = TurnId { execution: id, step: position, node: self.index.find_node(actor, node).await?.node.id };
         check_note(note)?;
-        self.check_nodes_are_still_own(actor, id).await?;
+        self.check_nodes_are_still_own(actor, self.outermost_caller(id).await?).await?;
         let mut intervention = self.intervene(actor, who, id).await?;
         intervention.refuse_parked().await?;
         intervention.refuse_overlap().await?;
+        intervention.reopen_callers(who).await?;
         let turn = intervention.driver.turn(place).await?;
         let turn = turn.ok_or_else(|| Error::NotFound(format!("{node} has no part in “{step}”")))?;
         let answer = intervention.driver.input_turn(turn, |engine, turn| engine.handle_remedy(turn, remedy, who, note));
@@ -92,7 +95,7 @@ impl Executions {
             StepNodeAction::Skip => "node.skipped",
         };
         intervention.commit(action, json!({ "step": step, "node": node, "note": note })).await?;
-        self.execution(actor, id).await
+        self.execution(actor, addressed).await
     }
 
     /// Says how a job ended whose outcome is unknown.
@@ -156,6 +159,29 @@ impl Executions {
         Ok(Intervention { driver, id, state_before: status.state })
     }
 
+    /// Gives the execution and the step that a name such as `STEP/ITS_STEP` leads to.
+    async fn follow_step_path<'a>(
+        &self,
+        actor: &Actor,
+        mut id: ExecutionId,
+        mut path: &'a str,
+    ) -> Result<(ExecutionId, &'a str)> {
+        while let Some((call, rest)) = path.split_once('/') {
+            let step = self.execution(actor, id).await?.steps.into_iter().find(|step| step.name == call);
+            id = step.and_then(|step| step.child).ok_or_else(|| Error::no_such("step", path))?;
+            path = rest;
+        }
+        Ok((id, path))
+    }
+
+    /// The execution that ran this one through any number of others, or this one if no step ran it.
+    async fn outermost_caller(&self, mut id: ExecutionId) -> Result<ExecutionId> {
+        while let Some(parent) = self.core.read().execution(id).await?.and_then(|execution| execution.parent) {
+            id = parent;
+        }
+        Ok(id)
+    }
+
     async fn step_position(&self, actor: &Actor, id: ExecutionId, step: &str) -> Result<usize> {
         self.execution_workflow(actor, id).await?.position(step).ok_or_else(|| Error::no_such("step", step))
     }
@@ -180,6 +206,21 @@ impl Intervention<'_> {
             Some(why) => Err(Error::Conflict(why)),
             None => Ok(()),
         }
+    }
+
+    /// If the execution has succeeded, makes each caller that was told so wait for its new result.
+    async fn reopen_callers(&mut self, who: &str) -> Result<()> {
+        let mut child = self.driver.write.execution_row(self.id).await?;
+        while let Some(ExecutionRow { id, state: ExecutionState::Succeeded, parent: Some((parent, step)), .. }) = child
+        {
+            child = self.driver.write.execution_row(parent).await?;
+            let Some(row) = &child else { break };
+            if let Some(why) = why_cannot_revive(&mut self.driver.write, row).await? {
+                return Err(Error::Conflict(why));
+            }
+            self.driver.input(parent, |engine| engine.handle_child_reopened(step, id, who)).await?;
+        }
+        Ok(())
     }
 
     /// Audits the intervention as `action`, such as `approval.given`, with its `details`, and commits.

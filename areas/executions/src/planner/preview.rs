@@ -11,7 +11,7 @@ use thenward_model::core::text::shorten;
 use thenward_model::executions::start::{Preview, Start, StepPreview};
 use thenward_model::executions::workflow::{Call, NodeRemoval, ParameterKind, Rollout, Step, Work, Workflow, template};
 use thenward_model::fleet::node::NodeId;
-use thenward_model::fleet::selector::Selector;
+use thenward_model::fleet::selector::{FactPath, Selector};
 
 use super::{Planner, Runnable, digest, notes};
 use crate::driver::why_cannot_remove;
@@ -32,7 +32,7 @@ impl Planner {
         let steps = self.preview_steps(&workflow, &parameters).await?;
         let resolved = steps.iter().filter(|step| step.is_resolved);
         let frozen = resolved.map(|step| (step.name.clone(), step.names())).collect();
-        let mut warnings = Vec::new();
+        let mut warnings = self.advisor.unknown_facts(actor, &sorting_facts(&workflow)).await?;
         for selector in selectors(&workflow, &parameters).iter().take(MAX_SELECTORS_REVIEWED) {
             let found = self.advisor.warnings(actor, selector).await?;
             warnings.extend(Vec::from_iter(found.into_iter().filter(|warning| !warnings.contains(warning))));
@@ -165,7 +165,13 @@ impl Planner {
         };
         let attributes = Attributes::of(rollout);
         let nodes = self.index.select(selector, attributes.fact_paths()).await?.into_nodes();
-        let planned = plan(rollout, nodes.iter().map(|selected| attributes.candidate(selected)).collect());
+        let planned = match attributes.candidates(&nodes) {
+            Ok(candidates) => plan(rollout, candidates),
+            Err(why) => {
+                preview.warning = Some(why);
+                return Ok(());
+            }
+        };
         let mut by_id: HashMap<_, _> = nodes.into_iter().map(|selected| (selected.node.id, selected.node)).collect();
         for wave in planned.chunk_by(|one, next| one.wave == next.wave) {
             preview.waves.push(wave.iter().filter_map(|entry| by_id.remove(&entry.node.id)).collect());
@@ -213,6 +219,16 @@ fn selectors(workflow: &Workflow, parameters: &JsonObject) -> Vec<Selector> {
         }
     }
     found
+}
+
+/// The facts that a workflow's steps, and those that it calls, name in `per` and `order`.
+fn sorting_facts(workflow: &Workflow) -> Vec<FactPath> {
+    let of_step = |step: &Step| match &step.work {
+        Work::Workflow(call) => sorting_facts(&call.workflow),
+        _ => step.rollout().map(|rollout| Attributes::of(rollout).fact_paths()).unwrap_or_default(),
+    };
+    let distinct: HashSet<_> = workflow.steps.iter().flat_map(of_step).collect();
+    distinct.into_iter().take(MAX_SELECTORS_REVIEWED).collect()
 }
 
 /// The steps that the step at `position` waits for, directly or through others.

@@ -6,6 +6,8 @@ use thenward_model::executions::checker::{self, Library};
 use thenward_model::executions::workflow::{Problem, WorkflowFile};
 use thenward_store::Db;
 
+use super::HOW_TO_FORCE;
+
 /// A workflow that has no problem now, and would have one.
 pub struct Broken {
     name: String,
@@ -39,7 +41,7 @@ pub fn refuse_breaking(actor: &Actor, mut broken: Vec<Broken>, spared: &[String]
     let example = broken.iter().find(|workflow| is_visible(actor, &workflow.name));
     let example = example.map(|Broken { name, problem }| format!(" In {name}: {problem}")).unwrap_or_default();
     let names = describe(actor, broken.into_iter().map(|workflow| workflow.name).collect());
-    Err(Error::Conflict(format!("This change would break {names}.{example} Change that first, or save with --force")))
+    Err(Error::Conflict(format!("This change would break {names}.{example} Change that first. {HOW_TO_FORCE}")))
 }
 
 /// Fails if a saved workflow calls or extends `name`.
@@ -50,7 +52,7 @@ pub async fn refuse_deleting(db: &mut Db, actor: &Actor, name: &str) -> Result<(
     }
     let names = describe(actor, dependants);
     Err(Error::Conflict(format!(
-        "{name} is used by {names}, which could no longer run. Change that first, or force it"
+        "{name} is used by {names}, which could no longer run. Change that first, or use the force option"
     )))
 }
 

@@ -25,6 +25,7 @@ use crate::{WorkflowTriggers, sees_execution};
 const MAX_COORDINATE: u32 = 1_000_000;
 /// After this, a diff settles for a longer answer.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(500);
+const HOW_TO_FORCE: &str = "To save it anyway, use “thenward workflow apply --force”, or “?force=true” in the API";
 
 /// The conditions on which a workflow is saved.
 #[derive(Debug, Default)]
@@ -60,7 +61,7 @@ impl Workflows {
                 summary.last_execution = None;
                 summary.last_state = None;
                 summary.last_failed_nodes = 0;
-                summary.last_was_noop = false;
+                summary.last_mode = Default::default();
             }
         }
         Ok(list)
@@ -135,10 +136,9 @@ impl Workflows {
         let mut write = self.core.write_for(actor).await?;
         check_ownership(&mut write, actor, name).await?;
         let latest = write.workflow(name).await?;
-        if latest.is_none() && built_in::source(name).is_some() && !options.force {
+        if latest.is_none() && !options.force && built_in::has_name(&mut write, name).await? {
             return Err(Error::Conflict(format!(
-                "{name} is a built-in workflow, which pages and scripts start by that name. \
-                 Choose another name, or save with --force to replace it"
+                "{name} is a built-in workflow, which Thenward starts by that name. Choose another name. {HOW_TO_FORCE}"
             )));
         }
         if let Some(latest @ WorkflowFile { saved_by, version, .. }) = &latest {

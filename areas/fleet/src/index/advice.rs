@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use thenward_core::{Actor, Result};
-use thenward_model::core::suggest::did_you_mean;
+use thenward_model::core::suggest::nearest;
 use thenward_model::fleet::selector::{Attribute, FactPath, Selector, Test};
 use thenward_model::fleet::value::Scalar;
 
@@ -27,14 +27,12 @@ impl SelectorAdvisor {
 
     /// Gives a sentence for each such part. Only the nodes that the actor may see are considered.
     pub async fn warnings(&self, actor: &Actor, selector: &Selector) -> Result<Vec<String>> {
-        let mut warnings = Vec::new();
-        let mut unknown_facts = Vec::new();
+        let mut warnings = self.unknown_facts(actor, selector.fact_paths()).await?;
         {
             let snapshot = self.index.snapshot_for(actor, selector.fact_paths()).await?;
             if snapshot.active().next().is_none() {
                 return Ok(warnings);
             }
-            unknown_facts.extend(selector.fact_paths().iter().filter(|path| snapshot.values(path).next().is_none()));
             for condition in selector.conditions().into_iter().take(MAX_CONDITIONS) {
                 let values: Vec<_> = match &condition.attribute {
                     Attribute::Own(property) => {
@@ -51,13 +49,23 @@ impl SelectorAdvisor {
                 }
             }
         }
-        if !unknown_facts.is_empty() {
-            let known = self.fact_paths.containing(actor, "").await?;
-            warnings.splice(..0, unknown_facts.into_iter().map(|path| describe_unknown_fact(path, &known)));
-        }
         warnings.dedup();
         warnings.truncate(MAX_WARNINGS);
         Ok(warnings)
+    }
+
+    /// Gives a sentence for each of the facts that no node has, unless there are no nodes.
+    pub async fn unknown_facts(&self, actor: &Actor, paths: &[FactPath]) -> Result<Vec<String>> {
+        let unknown: Vec<_> = {
+            let snapshot = self.index.snapshot_for(actor, paths).await?;
+            let has_nodes = snapshot.active().next().is_some();
+            paths.iter().filter(|path| has_nodes && snapshot.values(path).next().is_none()).collect()
+        };
+        if unknown.is_empty() {
+            return Ok(Vec::new());
+        }
+        let known = self.fact_paths.containing(actor, "").await?;
+        Ok(unknown.into_iter().map(|path| describe_unknown_fact(path, &known)).collect())
     }
 }
 
@@ -89,6 +97,7 @@ impl Snapshot<'_> {
 }
 
 fn describe_unknown_fact(path: &FactPath, known: &[String]) -> String {
-    let near_miss = did_you_mean(&path.to_string(), known.iter().map(String::as_str)).unwrap_or_default();
-    format!("No node has facts.{path}, so “!=” and “not” hold on every node. {near_miss}").trim_end().to_owned()
+    let near_miss = nearest(&path.to_string(), known.iter().map(String::as_str));
+    let hint = near_miss.map(|near_miss| format!(" Did you mean “facts.{near_miss}”?")).unwrap_or_default();
+    format!("No node has facts.{path}.{hint}")
 }

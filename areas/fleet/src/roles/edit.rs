@@ -88,7 +88,9 @@ impl Roles {
             let change = RoleChange { warnings, ..plan.summary() };
             if !force && !change.objections.is_empty() {
                 let objections = shorten(&change.objections.join(". "), MAX_OBJECTION_CHARS);
-                return Err(Error::Conflict(format!("{objections}. Nothing was changed. To do it anyway, force it")));
+                return Err(Error::Conflict(format!(
+                    "{objections}. Nothing was changed. To do it anyway, use the force option"
+                )));
             }
             let mut events = store_definitions(&mut write, &plan, &change.roles).await?;
             for (row, placement) in plan.into_new_placements() {

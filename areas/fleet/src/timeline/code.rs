@@ -117,10 +117,11 @@ impl Spread {
         if record.deactivated_at.is_some() || record.code_scope.as_ref() != Some(&self.code.environment) {
             return Standing { result, ..Standing::default() };
         }
-        let is_current = record.last_code_version() == Some(&self.code.version);
+        // A version that has come back counts as a later one, so its nodes are on its latest arrival only.
         let has_later_version = record.last_code_version().is_some_and(|last| self.later_versions.contains(last));
+        let is_current = record.last_code_version() == Some(&self.code.version) && !has_later_version;
         // After a rollback, a node that never left this version has had it from the start.
-        if result.is_none() && is_current && !has_later_version {
+        if result.is_none() && is_current {
             let has_failed = record.failed_code_version.is_some();
             result = Some(CodeResult { reached_at: (!has_failed).then_some(self.code.first_seen_at), has_failed });
         }

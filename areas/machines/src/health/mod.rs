@@ -171,8 +171,11 @@ async fn record_change(write: &mut Write, who: &str, name: &str, event: NewEvent
 /// Checks the parts of a definition that the workflow checker does not see.
 fn check_definition(definition: &CheckDefinition) -> Result<()> {
     let CheckDefinition { nodes, check, fails, passes, heal, .. } = definition;
-    if nodes.trim().is_empty() || !check.is_object() {
-        return Err(Error::Invalid("A check needs “nodes”, and a “check” such as { tcp: 8080 }".into()));
+    if nodes.trim().is_empty() {
+        return Err(Error::Invalid("A check needs “nodes”, such as: nodes: role = \"web\"".into()));
+    }
+    if !check.is_object() {
+        return Err(Error::Invalid("“check” must be a map, such as { tcp: 8080 } or { http: URL }".into()));
     }
     if template::contains_template(&json!(definition).to_string()) {
         return Err(Error::Invalid("A check can hold no template".into()));

@@ -2,6 +2,11 @@
 
 /// Returns a sentence that suggests the candidate nearest to `typed`, if one is near enough to be a typo.
 pub fn did_you_mean<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    nearest(typed, candidates).map(|candidate| format!("Did you mean “{candidate}”?"))
+}
+
+/// Returns the candidate nearest to `typed`, if one is near enough to be a typo.
+pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     // Computing the edit distance takes quadratic time, and no name is this long.
     if typed.len() > 80 {
         return None;
@@ -14,5 +19,5 @@ pub fn did_you_mean<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a st
         .map(|candidate| (strsim::osa_distance(&typed, &candidate.to_lowercase()), candidate))
         .filter(|(distance, _)| *distance <= max_distance)
         .min()
-        .map(|(_, candidate)| format!("Did you mean “{candidate}”?"))
+        .map(|(_, candidate)| candidate)
 }

@@ -129,6 +129,9 @@ pub struct StepProgress {
     /// What the step waits for, or why it did not succeed.
     pub reason: Option<String>,
     pub nodes: Tally,
+    /// The number of nodes that have failed in the step, or in the workflow that it runs.
+    #[serde(default)]
+    pub failed_nodes: u32,
     pub awaits_approval: bool,
     /// The execution of the workflow that this step runs.
     pub child: Option<ExecutionId>,
@@ -221,6 +224,14 @@ pub struct JobOutput {
     pub next: u64,
     /// Whether the job has ended, so that no more output will come.
     pub complete: bool,
+}
+
+impl Mode {
+    /// The words that follow a workflow's name for this mode. They start with a space, unless there are none.
+    pub fn describe(self) -> String {
+        let words = [(self.reverse, " in reverse"), (self.noop, " (noop)")];
+        words.into_iter().filter_map(|(applies, words)| applies.then_some(words)).collect()
+    }
 }
 
 impl ExecutionState {

@@ -201,6 +201,17 @@ fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(des
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
+impl std::fmt::Display for Placement {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let role = self.role.as_deref().unwrap_or("no role");
+        match (&self.conflict[..], &self.environment) {
+            ([], None) => formatter.write_str(role),
+            ([], Some(environment)) => write!(formatter, "{role} in {environment}"),
+            (rivals, _) => write!(formatter, "a conflict of {}", rivals.join(" and ")),
+        }
+    }
+}
+
 /// Deserializes a role's classes from null, a list of names, or a map of names to their parameters.
 fn deserialize_classes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Classes, D::Error> {
     let wrong_shape = || serde::de::Error::custom("Expected a list of names, or a map of names to their parameters");

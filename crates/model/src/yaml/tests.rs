@@ -41,6 +41,9 @@ fn an_error_gives_the_line_the_cause_and_the_right_form() {
         error_of::<GroupDefinition>("role: a\nrules:\n  - { metric: load, above: high }\n"),
         "Line 3: In “rules.above”: Expected a number, but found “high”."
     );
+    for (text, first) in [("a: !vault abc", '!'), ("a: *.example.com", '*'), ("a: %{facts.x}", '%')] {
+        assert!(error_of::<Value>(text).ends_with(&format!("starts with “{first}” needs quotes.")), "{text}");
+    }
     assert_eq!(error_of::<Role>("\nclases: []"), "Line 2: Unknown key “clases”. Did you mean “classes”?");
     assert_eq!(error_of::<GroupDefinition>("role: a\nprovider: p"), "Line 1: “max” is missing.");
 }

@@ -108,8 +108,8 @@ fn too_deep(place: Place, limits: Limits) -> Problem {
     place.problem(format!("{} may nest at most {} levels deep", limits.subject, limits.depth))
 }
 
-/// Turns a parser's error into a problem. It suggests a fix for two mistakes that come from pasting and are hard to
-/// see: a Markdown fence, and a no-break space.
+/// Turns a parser's error into a problem. It suggests a fix for the mistakes that are hard to see: a Markdown fence,
+/// text that needs quotes, and a no-break space.
 fn syntax_problem(source: &str, error: &ScanError, limits: Limits) -> Problem {
     let place = Place::of(error.marker());
     // The parser looks ahead through brackets, and so can reach its own depth limit before ours is checked.
@@ -119,6 +119,10 @@ fn syntax_problem(source: &str, error: &ScanError, limits: Limits) -> Problem {
     let problem = place.problem(format!("This is not valid YAML: {}", error.info().trim_end_matches('.')));
     if source.trim_start().starts_with("```") {
         return problem.suggesting("Remove the ``` lines around it.");
+    }
+    let at_error = source.lines().nth(place.line.saturating_sub(1)).and_then(|line| line.chars().nth(place.column - 1));
+    if let Some(first @ ('*' | '%' | '@' | '`')) = at_error {
+        return problem.suggesting(format!("Text that starts with “{first}” needs quotes."));
     }
     match source.lines().take(place.line).position(|line| line.contains('\u{a0}')) {
         Some(line) => {
@@ -303,6 +307,9 @@ impl Builder {
     fn handle(&mut self, event: Event<'_>, positioned: Yaml) -> Result<(), Problem> {
         let place = positioned.place;
         match event {
+            Event::Scalar { tag: Some(tag), .. } if !tag.is_yaml_core_schema_tag("str") => {
+                Err(place.problem("A tag cannot be read here").suggesting("Text that starts with “!” needs quotes."))
+            }
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let plain = matches!(style, ScalarStyle::Plain { .. }) && tag.is_none();
                 self.add(Yaml { content: Content::Scalar { text: value.into_owned(), plain }, ..positioned }, anchor_id)

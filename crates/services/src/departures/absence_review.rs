@@ -177,9 +177,15 @@ impl Reviewer {
         let absent = self.presence(&snapshot, Some(&rules)).absent;
         let expired: HashSet<_> = absent.iter().filter(has_expired).map(|node| node.node).collect();
         let name = |row: &Arc<NodeRow>| row.node.name.clone();
+        // A machine that is only terminating is included, because its node is decommissioned as soon as it has gone.
+        let is_ending = |row: &&Arc<NodeRow>| {
+            matches!(row.record.machine_state, Some(MachineState::Terminating | MachineState::Terminated))
+                && self.decommissions_terminated
+                && !self.core.is_server_name(&row.node.name)
+        };
         Ok(HeldDepartures {
             expired: snapshot.active().filter(|row| expired.contains(&row.node.id)).map(name).collect(),
-            terminated: self.terminated(&snapshot, now).filter(|_| self.decommissions_terminated).map(name).collect(),
+            terminated: snapshot.active().filter(is_ending).map(name).collect(),
         })
     }
 }

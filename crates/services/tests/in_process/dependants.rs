@@ -42,6 +42,9 @@ async fn a_workflow_or_a_parameter_that_another_uses_stays_unless_forced(site: S
 
 async fn a_built_in_s_name_is_taken_only_by_force(site: Site) {
     assert!(refusal(save(&site, "converge", INNER, false).await).starts_with("converge is a built-in workflow"));
+    site.services.groups.put_group(ADMIN, "web", "{ provider: cloud, role: web, max: 1 }").await.unwrap();
+    refusal(save(&site, "scale-web", INNER, false).await);
+    save(&site, "scale-out", INNER, false).await.unwrap();
     save(&site, "converge", INNER, true).await.unwrap();
     save(&site, "converge", WITHOUT_PARAMETER, false).await.unwrap();
 }

@@ -18,18 +18,20 @@ async fn forgetting_covers_all_that_the_pause_held_and_names_it(mut site: Site) 
     site.services.pauses.pause_automation(ADMIN).await.unwrap();
     site.converge("db1", Failed).await;
     site.post_notice("db2", "terminated").await;
+    site.post_notice("db3", "terminating").await;
     site.services.groups.put_group(ADMIN, "web", "{ provider: cloud, role: web, max: 2, wanted: 2 }").await.unwrap();
 
     assert_eq!(
         site.services.pauses.automation(ADMIN).await.unwrap().held,
         [
-            "The trigger workflow:page:1 acts on 1 event",
-            "Each of these is decommissioned, because its cloud terminated it: db2",
-            "The group web goes from 0 machines to 2",
+            "The trigger workflow:page:1 will act on 1 event",
+            "Each of these will be decommissioned, because its cloud terminated it: db2, db3",
+            "The group web will go from 0 machines to 2",
         ]
     );
     site.services.pauses.resume_automation(ADMIN, true).await.unwrap();
     site.run_task("scaling").await.unwrap();
+    site.disconnect("db3").await;
     site.watch_for(Duration::from_secs(120)).await;
 
     assert!(site.executions_of("page").await.is_empty());

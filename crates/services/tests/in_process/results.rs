@@ -4,6 +4,7 @@ use thenward_model::core::event::EventKind;
 use thenward_model::core::list::Paging;
 use thenward_model::executions::execution::{ExecutionId, ExecutionState, StepNodeAction};
 use thenward_model::executions::protocol::JobEnding::{Failed, Succeeded};
+use thenward_model::executions::protocol::Outcome;
 use thenward_model::executions::start::Start;
 
 use crate::harness::{ADMIN, Site};
@@ -13,6 +14,7 @@ const TOLERANT: &str = "steps: { patch: { nodes: name ~ '^web', tolerate: 1, do:
 on_both_databases!(
     a_tolerated_failure_is_counted_everywhere_and_can_be_retried_after_the_end,
     a_failure_that_a_called_workflow_tolerated_is_counted_by_its_caller,
+    a_retry_in_a_called_workflow_reopens_its_caller_and_the_caller_s_clean_up,
     a_noop_says_what_it_did_not_try,
 );
 
@@ -42,6 +44,7 @@ async fn a_tolerated_failure_is_counted_everywhere_and_can_be_retried_after_the_
     assert_eq!(success_messages(&site).await, ["w succeeded, but 1 node failed"]);
     assert!(csv(&site, id).await.lines().any(|row| row.starts_with("patch,web2,") && row.contains(",failed,")));
 
+    site.services.executions.remedy_node(ADMIN, id, ("patch", "web2"), StepNodeAction::Skip, None).await.unwrap_err();
     site.services.executions.remedy_node(ADMIN, id, ("patch", "web2"), StepNodeAction::Retry, None).await.unwrap();
     site.settle().await;
     assert_eq!(site.state(id).await, ExecutionState::Running);
@@ -64,6 +67,28 @@ async fn a_failure_that_a_called_workflow_tolerated_is_counted_by_its_caller(mut
     assert!(csv(&site, id).await.contains("call/patch,web2,"));
 }
 
+async fn a_retry_in_a_called_workflow_reopens_its_caller_and_the_caller_s_clean_up(mut site: Site) {
+    site.add_nodes(&["lb1", "web1", "web2"]).await;
+    site.save("inner", TOLERANT).await;
+    let source = "steps:
+      call: { workflow: inner }
+      between: { after: call, nodes: name = 'web1', do: converge }
+      tidy: { after: between, when: always, nodes: name = 'lb1', do: { task: tidy } }";
+    let id = site.start(source).await;
+    fail_web2(&mut site).await;
+    site.finish("web1", Succeeded).await;
+    site.finish("lb1", Succeeded).await;
+    assert_eq!(site.step_reason(id, 0).await, "Tolerated: 1 node failed in its workflow");
+
+    site.services.executions.remedy_node(ADMIN, id, ("call/patch", "web2"), StepNodeAction::Retry, None).await.unwrap();
+    site.settle().await;
+    for (node, ending) in [("web2", Succeeded), ("lb1", Failed)] {
+        assert_eq!((site.state(id).await, site.busy_nodes()), (ExecutionState::Running, vec![node]));
+        site.finish(node, ending).await;
+    }
+    assert_eq!(site.state(id).await, ExecutionState::Failed);
+}
+
 async fn a_noop_says_what_it_did_not_try(mut site: Site) {
     site.add_nodes(&["web1"]).await;
     let source = "steps:
@@ -81,4 +106,11 @@ async fn a_noop_says_what_it_did_not_try(mut site: Site) {
     assert_eq!(nodes.items[0].reason.as_deref(), Some("Not tried in a noop: reboot"));
     assert_eq!(site.step_reason(id, 0).await, "Not tried in a noop: reboot");
     assert_eq!(csv(&site, id).await.matches("Not tried in a noop: ").count(), 2);
+
+    let id = site.start_saved("w", Start { noop: true, ..Start::default() }).await;
+    let agent = site.agent("web1");
+    agent.journal[1].outcome = Some(Outcome::not_tried("a --converge-command has no noop"));
+    agent.report_on(1).await;
+    site.settle().await;
+    assert_eq!(site.step_reason(id, 0).await, "Not tried in a noop: converge on 1 node, reboot");
 }

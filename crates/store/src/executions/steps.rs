@@ -239,6 +239,7 @@ impl Db {
                     state,
                     reason,
                     nodes: tally,
+                    failed_nodes: tally.failed,
                     awaits_approval,
                     child,
                     released_at,
@@ -254,9 +255,17 @@ impl Db {
     async fn add_failed_nodes(&mut self, executions: &mut [Execution]) -> Result<()> {
         let may_have_failures = |step: &StepProgress| step.nodes.failed > 0 || step.child.is_some();
         let concerned = executions.iter().filter(|execution| execution.steps.iter().any(may_have_failures));
-        let ids: Vec<_> = concerned.map(|execution| execution.id).collect();
+        let children = executions.iter().flat_map(|execution| &execution.steps).filter_map(|step| step.child);
+        let ids: Vec<_> = concerned.map(|execution| execution.id).chain(children).collect();
         let counts = self.failed_node_counts(&ids).await?;
         for execution in executions {
+            for step in &mut execution.steps {
+                let Some(&failed) = step.child.and_then(|child| counts.get(&child)) else { continue };
+                step.failed_nodes = failed;
+                if step.state == StepState::Succeeded {
+                    step.reason = Some(format!("Tolerated: {} failed in its workflow", count(failed, "node")));
+                }
+            }
             execution.failed_nodes = counts.get(&execution.id).copied().unwrap_or_default();
             if execution.state == ExecutionState::Succeeded && execution.failed_nodes > 0 {
                 let nodes = count(execution.failed_nodes, "node");

@@ -3,6 +3,7 @@
 use thenward_model::access::account::AccountId;
 use thenward_model::core::list::List;
 use thenward_model::core::rights::Rights;
+use thenward_model::executions::execution::Mode;
 use thenward_model::executions::workflow::{Layout, Version, Workflow, WorkflowFile, WorkflowSummary};
 
 use crate::database::db::{Filter, on_conflict_update};
@@ -24,7 +25,7 @@ impl Db {
         let total = self.count_rows("workflows w", &filter).await?;
         let (page, params) = filter.and("w.name > ?", after).page("w.name", size);
         let sql = format!(
-            "SELECT v.name, v.version, v.description, v.steps, v.saved_by, v.saved_at, e.id, e.state, e.noop
+            "SELECT v.name, v.version, v.description, v.steps, v.saved_by, v.saved_at, e.id, e.state, e.noop, e.reverse
              FROM {LATEST_VERSIONS}
              LEFT JOIN executions e ON e.id = (SELECT max(id) FROM executions WHERE workflow = w.name) {page}"
         );
@@ -141,6 +142,9 @@ fn read_summary(row: &Row) -> Result<WorkflowSummary> {
         last_execution: row.get("id")?,
         last_state: row.get("state")?,
         last_failed_nodes: 0,
-        last_was_noop: row.get::<Option<bool>>("noop")?.unwrap_or_default(),
+        last_mode: Mode {
+            noop: row.get::<Option<bool>>("noop")?.unwrap_or_default(),
+            reverse: row.get::<Option<bool>>("reverse")?.unwrap_or_default(),
+        },
     })
 }

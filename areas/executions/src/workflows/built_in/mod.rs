@@ -1,5 +1,8 @@
 //! The workflows that can be started without being saved. A start narrows them to some nodes with `only`.
 
+use thenward_core::Result;
+use thenward_store::Db;
+
 /// This workflow removes whatever it is pointed at, so a start must say how many nodes that is.
 pub const DECOMMISSION: &str = "decommission";
 
@@ -13,5 +16,14 @@ pub fn source(name: &str) -> Option<&'static str> {
         "refresh-crl" => include_str!("refresh-crl.yaml"),
         DECOMMISSION => include_str!("decommission.yaml"),
         _ => return None,
+    })
+}
+
+/// Whether a name is a built-in workflow's, or that of the executions which a subscription, a group or a check starts.
+pub async fn has_name(db: &mut Db, name: &str) -> Result<bool> {
+    Ok(match name.split_once('-') {
+        Some(("scale", group)) => db.group(group).await?.is_some(),
+        Some(("heal", check)) => db.check(check).await?.is_some(),
+        _ => name == "subscription" || source(name).is_some(),
     })
 }

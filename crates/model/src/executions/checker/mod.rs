@@ -1,8 +1,8 @@
 //! Reads a workflow file and finds every problem in it.
 //!
-//! [`crate::yaml`] parses the text into a tree with positions, and `extends` merges in what the file inherits. `parameters`,
-//! `triggers` and `step` read their parts of the tree through a `Reader`, which collects the problems. Reading
-//! continues after a problem, so that the editor can draw a broken graph and mark every problem in it.
+//! [`crate::yaml`] parses the text into a tree with positions, and `extends` merges in what the file inherits.
+//! `parameters`, `triggers` and `step` read their parts of the tree through a `Reader`, which collects the problems.
+//! Reading continues after a problem, so that the editor can draw a broken graph and mark every problem in it.
 //!
 //! `edit`, `patch` and `render` go the other way, and apply the graph editor's changes to the text.
 

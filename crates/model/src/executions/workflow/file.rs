@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Workflow;
-use crate::executions::execution::{ExecutionId, ExecutionState};
+use crate::executions::execution::{ExecutionId, ExecutionState, Mode};
 
 /// One problem in a workflow file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -64,8 +64,9 @@ pub struct WorkflowSummary {
     /// The number of nodes that failed in the last execution, even if that succeeded.
     #[serde(default)]
     pub last_failed_nodes: u32,
+    /// Whether the last execution was a noop, or ran in reverse.
     #[serde(default)]
-    pub last_was_noop: bool,
+    pub last_mode: Mode,
 }
 
 /// Who saved one version of a workflow, and when.

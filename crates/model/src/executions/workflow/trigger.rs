@@ -128,8 +128,8 @@ impl Schedule {
             |(position, field): (usize, &&str)| field.contains('?') && position != day && position != weekday;
         let is_quartz = cron.contains('?') || fields.len() == 7;
         ((is_quartz && has_numbered_weekday) || fields.iter().enumerate().any(is_misplaced)).then_some(
-            "This is the form of Quartz or AWS, which number the weekdays differently. Write minute, hour, day, month \
-             and weekday, with “*” for “?” and the weekday by name, as in \"0 3 * * TUE#2\"",
+            "This is the form of Quartz or AWS, whose fields and weekdays differ from cron's. Write minute, hour, day, \
+             month and weekday, with “*” for “?” and the weekday by name, as in \"0 3 * * TUE#2\"",
         )
     }
 

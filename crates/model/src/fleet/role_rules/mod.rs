@@ -135,7 +135,10 @@ impl RoleRules {
         }
         if let Some(parent) = role.inherits.as_deref().filter(|parent| !self.roles.contains_key(*parent)) {
             let hint = did_you_mean(parent, self.roles.keys().map(String::as_str)).unwrap_or_default();
-            let message = format!("It inherits from “{}”, which would not exist. {hint}", shorten(parent, 80));
+            let message = format!(
+                "It inherits from “{}”, which would not exist, so nothing was changed. {hint}",
+                shorten(parent, 80)
+            );
             return Err(message.trim().into());
         }
         if self.inheritance_chain(Some(name)).iter().filter(|(name, _)| *name != BASE).count() > MAX_ANCESTORS + 1 {

@@ -2,10 +2,10 @@
 
 use std::cmp::Ordering;
 
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
 
-use super::{Attribute, Property};
-use crate::core::suggest::did_you_mean;
+use super::{Attribute, MAX_COMPILED_PATTERN_BYTES, Property};
+use crate::core::suggest::nearest;
 use crate::core::text::{quoted, shorten};
 use crate::fleet::value::{Literal, Scalar};
 
@@ -60,7 +60,8 @@ impl Condition<'_> {
             }
             Test::Matches(pattern) if fits_no_node => {
                 let inner = pattern.as_str().strip_prefix('/')?.strip_suffix('/')?;
-                Some(format!("Slashes in a pattern are matched too. Write {attribute} ~ {}.", quoted(inner)))
+                self.is_likely_pattern(inner, values)
+                    .then(|| format!("Slashes in a pattern are matched too. Write it as {}.", quoted(inner)))
             }
             Test::Compares { .. } => {
                 let example = values.first()?.text();
@@ -77,8 +78,8 @@ impl Condition<'_> {
     /// The warning for a value that no node has.
     fn warning_for_value(&self, text: &str, values: &[Scalar<'_>]) -> Option<String> {
         let attribute = &self.attribute;
-        if text.contains('*') {
-            return Some(format!("“=” knows no wildcards. Write {attribute} ~ {}.", quoted(&pattern_for_glob(text))));
+        if let Some(pattern) = pattern_meant_by(text).filter(|pattern| self.is_likely_pattern(pattern, values)) {
+            return Some(format!("“=” and “!=” take no patterns. Use “~” or “!~” with {}.", quoted(&pattern)));
         }
         // A state that no node has now is no mistake, and nor is a version that differs from another in one digit.
         if matches!(attribute, Attribute::Own(property) if property.words().is_some() || *property == Property::Cause)
@@ -87,9 +88,33 @@ impl Condition<'_> {
             return None;
         }
         let known: Vec<_> = values.iter().map(|value| value.text()).collect();
-        let near_miss = did_you_mean(text, known.iter().map(AsRef::as_ref))?;
-        Some(format!("No node has {attribute} = {}. {near_miss}", quoted(&shorten(text, 80))))
+        let missing = format!("No node has {attribute} = {}.", quoted(&shorten(text, 80)));
+        // Pages show only the start of a code version.
+        if *attribute != Attribute::Own(Property::Name)
+            && let Some(longer) = known.iter().find(|value| !text.is_empty() && value.starts_with(text))
+        {
+            return Some(format!("{missing} That is only the start of “{}”.", shorten(longer, 80)));
+        }
+        // `web5` is another node than `web1`, and no misspelling of it.
+        let without_digits = |text: &str| text.replace(|character: char| character.is_ascii_digit(), "");
+        let near_miss = nearest(text, known.iter().map(AsRef::as_ref))?;
+        (without_digits(near_miss) != without_digits(text)).then(|| format!("{missing} Did you mean “{near_miss}”?"))
     }
+
+    /// Whether this regular expression was probably meant. A fact, unlike a property, may really hold `*` or `/`.
+    fn is_likely_pattern(&self, pattern: &str, values: &[Scalar<'_>]) -> bool {
+        let compiled = RegexBuilder::new(pattern).size_limit(MAX_COMPILED_PATTERN_BYTES).build();
+        let fits_a_node = |pattern: Regex| values.iter().any(|value| pattern.is_match(&value.text()));
+        matches!(self.attribute, Attribute::Own(_)) || compiled.is_ok_and(fits_a_node)
+    }
+}
+
+/// The regular expression that a text stands for, if it looks like one or has a shell's wildcard.
+fn pattern_meant_by(text: &str) -> Option<String> {
+    let between_slashes = text.strip_prefix('/').and_then(|rest| rest.strip_suffix('/'));
+    let anchored = (text.starts_with('^') || text.ends_with('$')).then_some(text);
+    let as_written = between_slashes.or(anchored).map(|pattern| shorten(pattern, 200));
+    as_written.or_else(|| text.contains('*').then(|| pattern_for_glob(text)))
 }
 
 /// Converts a pattern with `*`, as a shell reads it, to the regular expression that means the same.

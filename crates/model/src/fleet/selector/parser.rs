@@ -222,6 +222,7 @@ impl Parser {
             return Ok(quantity);
         }
         let suggestion = match self.peek() {
+            Token::Word(word) if word == "null" => Some("Write “is null” or “is not null”.".to_owned()),
             Token::Word(word) => Some(format!("Put text in quotes: \"{}\".", shorten(word, 40))),
             Token::Symbol("=") => Some("Write a single “=”.".to_owned()),
             Token::Symbol("~") => Some("For a regular expression, write “~” alone.".to_owned()),

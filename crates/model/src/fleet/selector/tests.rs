@@ -126,9 +126,17 @@ fn a_dot_in_a_pattern_matches_a_line_break_as_in_pql() {
 fn a_condition_that_fits_no_node_says_what_was_probably_meant() {
     let values = [Scalar::Text("web-1.example.test"), Scalar::Text("front")];
     let warning = |text: &str| Selector::parse(text).unwrap().conditions()[0].warning(&values).unwrap_or_default();
-    assert_eq!(warning(r#"name = "*web*""#), r#"“=” knows no wildcards. Write name ~ "web"."#);
-    assert_eq!(warning(r#"name = "web-*.test""#), r#"“=” knows no wildcards. Write name ~ "^web-.*\\.test$"."#);
-    assert_eq!(warning(r#"name ~ "/web/""#), r#"Slashes in a pattern are matched too. Write name ~ "web"."#);
+    assert_eq!(warning(r#"name = "*web*""#), r#"“=” and “!=” take no patterns. Use “~” or “!~” with "web"."#);
+    assert_eq!(
+        warning(r#"name = "web-*.test""#),
+        r#"“=” and “!=” take no patterns. Use “~” or “!~” with "^web-.*\\.test$"."#
+    );
+    assert_eq!(warning(r#"name ~ "/web/""#), r#"Slashes in a pattern are matched too. Write it as "web"."#);
+    assert!(warning(r#"name != "^web""#).ends_with(r#"with "^web"."#));
+    assert!(warning(r#"code_version = "fro""#).ends_with("only the start of “front”."));
+    for sound in [r#"name != "web-5.example.test""#, r#"facts.cron = "*/10 * * * *""#, r#"facts.path ~ "/opt/""#] {
+        assert_eq!(warning(sound), "", "{sound}");
+    }
     assert_eq!(warning(r#"role != "frnot""#), r#"No node has role = "frnot". Did you mean “front”?"#);
     assert!(warning("facts.memory > 8").contains("not numbers or versions"));
     assert_eq!(warning(r#"role = "front""#), "");

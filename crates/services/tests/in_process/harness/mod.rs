@@ -172,7 +172,7 @@ impl Site {
         self.settle().await;
     }
 
-    /// Looks for absences after each of many small steps of the clock, so that the server never seems to have been down.
+    /// Looks for absences after each small step of the clock, so that the server never seems to have been down.
     pub async fn watch_for(&mut self, length: Duration) {
         let step = Duration::from_secs(10);
         for _ in 0..length.as_secs() / step.as_secs() {
