@@ -14,13 +14,13 @@ SLOW := machines::stack automation::haproxy ca::puppet_server servers::stock_age
 
 ## Build, and run the server with a small fleet.
 demo: setup
-	cargo build --locked --release --workspace --bins
-	exec "$(BUILT)/release/thenward" demo
+	cargo build --locked --profile demo --package thenward --package thenward-agent
+	exec "$(BUILT)/demo/thenward" demo
 
 ## Lint the Rust code, and run the unit and in-process tests. This needs nothing but Rust.
 check: lint-format
 	$(CLIPPY) -- -D warnings
-	cargo test --locked --workspace --exclude thenward --exclude thenward-app --lib --tests
+	cargo test --locked --workspace --exclude thenward --lib --tests
 
 ## Install what is missing, lint, and run all but the slowest tests.
 test: lint
@@ -44,16 +44,16 @@ test-full: test
 lint:
 	$(MAKE) --jobs 2 lint-rust lint-others
 
-# rustfmt silently leaves a statement alone if one of its lines is too long. It cannot format the pages' `view!` at all.
+# rustfmt silently leaves a statement alone if one of its lines is too long. It cannot format `html!` or `view!` at all.
 lint-format:
 	cargo fmt --all --check
-	! LC_ALL=C.UTF-8 grep -rnE --include='*.rs' '^.{121}' areas crates server
+	! LC_ALL=C.UTF-8 grep -rnE --include='*.rs' '^.{121}' app areas crates editor server
 
 # The second run shows that a plain `cargo test` compiles.
 lint-rust: setup lint-format
 	$(CLIPPY) --features thenward/lab -- -D warnings
 	$(CLIPPY) -- -D warnings
-	PATH="$$(scripts/setup-wasm):$$PATH" cargo clippy --locked --package thenward-app --features hydrate \
+	PATH="$$(scripts/setup-wasm):$$PATH" RUSTFLAGS='--cfg erase_components' cargo clippy --locked --package thenward-editor \
 		--target $(WASM) --target-dir target/wasm -- -D warnings
 
 lint-others:

@@ -29,7 +29,7 @@ fn main() -> Result<()> {
     match (env::var("THENWARD_BUNDLE").as_deref(), find_toolchain()) {
         (Ok("skip"), _) => {}
         (_, Some(toolchain)) => {
-            ["app", "crates/model", "Cargo.toml", "Cargo.lock"].into_iter().for_each(watch);
+            ["editor", "crates/model", "crates/ui", "Cargo.toml", "Cargo.lock"].into_iter().for_each(watch);
             files.extend(build_bundle(&root, &out, &toolchain, is_release)?);
         }
         (Ok("require"), None) => bail!("Cannot build the browser bundle: {ADVICE}"),
@@ -77,20 +77,19 @@ fn build_bundle(root: &Path, out: &Path, toolchain: &Toolchain, is_release: bool
     // The outer build holds the lock on its own folder, so the bundle gets one beside it, for all configurations.
     let folder = out.ancestors().nth(4).context("OUT_DIR is not inside a target folder")?.join("wasm");
     let mut cargo = Command::new(&toolchain.cargo);
-    cargo.current_dir(root).args(["rustc", "--package", "thenward-app", "--lib", "--features", "hydrate"]);
+    cargo.current_dir(root).args(["rustc", "--package", "thenward-editor", "--lib"]);
     cargo.args(["--crate-type", "cdylib", "--target", TARGET, "--profile", profile]);
     cargo.env("CARGO_TARGET_DIR", &folder).env("CARGO_BUILD_BUILD_DIR", &folder).env("RUSTC", &toolchain.rustc);
     for inherited in ["RUSTC_WRAPPER", "RUSTC_WORKSPACE_WRAPPER", "CLIPPY_ARGS", "RUSTFLAGS", "LD_LIBRARY_PATH"] {
         cargo.env_remove(inherited);
     }
-    // Hydration breaks unless both sides agree on this.
-    let erases = env::var_os("CARGO_CFG_ERASE_COMPONENTS").is_some();
-    cargo.env("CARGO_ENCODED_RUSTFLAGS", if erases { "--cfg\x1ferase_components" } else { "" });
+    // This setting makes Leptos build several times faster, and into less code.
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", "--cfg\x1ferase_components");
     ensure!(cargo.status()?.success(), "The browser bundle did not build");
 
     let bound = out.join("bundle");
     let mut bindgen = wasm_bindgen_cli_support::Bindgen::new();
-    bindgen.input_path(folder.join(TARGET).join(profile).join("thenward_app.wasm")).out_name("thenward");
+    bindgen.input_path(folder.join(TARGET).join(profile).join("thenward_editor.wasm")).out_name("editor");
     bindgen.web(true)?.omit_default_module_path(false).typescript(false).generate(&bound)?;
     read_folder(&bound)
 }
@@ -122,5 +121,8 @@ fn embed(out: &Path, files: &[(String, Vec<u8>)], compress: bool) -> Result<()> 
     }
     let has_bundle = files.iter().any(|(name, _)| name.ends_with(".wasm"));
     writeln!(code, "];\nconst HAS_BUNDLE: bool = {has_bundle};")?;
+    let is_for_every_page = |name: &&String| name.ends_with(".js") && !name.contains("editor");
+    let modules: Vec<_> = files.iter().map(|(name, _)| name).filter(is_for_every_page).collect();
+    writeln!(code, "const MODULES: &[&str] = &{modules:?};")?;
     Ok(fs::write(out.join("assets.rs"), code)?)
 }

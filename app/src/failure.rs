@@ -1,54 +1,93 @@
-//! `Failure` and `Notice`, the error and the message that server functions return.
+//! Why a page or an action did not do what was asked.
 
-use leptos::server_fn::codec::JsonEncoding;
-use leptos::server_fn::error::{FromServerFnError, ServerFnErrorErr};
-use serde::{Deserialize, Serialize};
+use maud::{Markup, Render, html};
+use serde::Serialize;
 use thenward_model::executions::workflow::Problem;
+use thenward_services::Error;
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
-/// The reason that a server function did not do what was asked.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// A refusal or a fault, in a person's words.
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Failure {
     /// The HTTP status code.
     pub status: u16,
     pub message: String,
     pub problems: Vec<Problem>,
+    /// The address that shows what the refused action would apply to now, if that is not the form's own.
+    #[serde(skip)]
+    pub location: Option<String>,
 }
 
 impl Failure {
     pub fn new(status: u16, message: impl Into<String>) -> Self {
-        Self { status, message: message.into(), problems: Vec::new() }
+        Self { status, message: message.into(), problems: Vec::new(), location: None }
+    }
+
+    /// What was typed cannot be used.
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(400, message)
+    }
+
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Self::new(404, message)
+    }
+
+    /// What was on screen is no longer so.
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::new(409, message)
+    }
+
+    pub fn signed_out() -> Self {
+        Self::new(401, "You are signed out")
+    }
+
+    /// Makes the page move to `location` before it shows the failure.
+    pub fn shown_at(self, location: String) -> Self {
+        Self { location: Some(location), ..self }
     }
 }
 
-impl FromServerFnError for Failure {
-    type Encoder = JsonEncoding;
-
-    fn from_server_fn_error(error: ServerFnErrorErr) -> Self {
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        error.log();
+        let failure = Self::new(status_of(&error), error.to_string());
         match error {
-            ServerFnErrorErr::Request(_) => Self::new(503, "The server cannot be reached"),
-            other => Self::new(400, other.to_string()),
+            Error::Problems(problems) => Self { problems, ..failure },
+            _ => failure,
         }
     }
 }
 
-/// The result of a form whose purpose is to show something, such as a new token or a preview.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Notice {
-    pub notice: String,
-    /// Pairs of a title, which may be empty, and text to be read or copied verbatim.
-    pub listings: Vec<(String, String)>,
+/// Returns the HTTP status code for a use case's error.
+pub fn status_of(error: &Error) -> u16 {
+    match error {
+        Error::Invalid(_) => 400,
+        Error::Unauthenticated(_) => 401,
+        Error::Forbidden(_) => 403,
+        Error::NotFound(_) => 404,
+        Error::Conflict(_) => 409,
+        Error::Outdated(_) => 412,
+        Error::Problems(_) => 422,
+        Error::TooMany(_) => 429,
+        Error::Upstream(_) => 502,
+        Error::Draining => 503,
+        Error::Store(_) if error.is_transient() => 503,
+        Error::Store(_) | Error::Internal(_) => 500,
+    }
 }
 
-#[cfg(feature = "ssr")]
-impl Notice {
-    /// Creates a notice with one untitled listing, or with none if `listing` is empty.
-    pub fn with(notice: impl Into<String>, listing: String) -> Self {
-        Self {
-            notice: notice.into(),
-            listings: (!listing.is_empty()).then(|| (String::new(), listing)).into_iter().collect(),
+impl Render for Failure {
+    fn render(&self) -> Markup {
+        html! {
+            div.notice.bad role="alert" {
+                div {
+                    (self.message)
+                    @if !self.problems.is_empty() {
+                        ul { @for problem in &self.problems { li { "Line " (problem.line) ": " (problem) } } }
+                    }
+                }
+            }
         }
     }
 }

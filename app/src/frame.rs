@@ -1,133 +1,131 @@
-//! The frame around every page after sign-in: navigation, banners and the account menu.
+//! The frame around every page after sign-in: the menu, the search box, the banners and the account.
 
-use leptos::prelude::*;
-use leptos_router::components::{A, Outlet};
-use serde::{Deserialize, Serialize};
+use maud::{Markup, html};
 use thenward_model::automation::trigger::Automation;
+use thenward_model::ca::certificate::{CertificateFilter, CertificateState};
+use thenward_model::core::list::Paging;
 use thenward_model::core::rights::{Identity, Permission};
+use thenward_model::fleet::source::Following;
+use thenward_services::Actor;
+use thenward_ui::icon::BRAND;
 
+use crate::Visit;
 use crate::failure::Result;
-use crate::live::{Connection, Live, load};
-use crate::ui::icon::{self, Icon};
+use crate::menu::menu;
+use crate::ui::{Form, icon, link};
 
-/// The navigation links. Each is offered only to users who have its permission.
-const SECTIONS: [(&str, &str, Icon, Permission); 15] = [
-    ("/", "Overview", icon::OVERVIEW, Permission::ReadWithinLimit),
-    ("/nodes", "Nodes", icon::NODES, Permission::ReadWithinLimit),
-    ("/facts", "Facts", icon::FACTS, Permission::ReadWithinLimit),
-    ("/roles", "Roles", icon::ROLES, Permission::ReadWithinLimit),
-    ("/certificates", "Certificates", icon::CERTIFICATES, Permission::Read),
-    ("/timeline", "Timeline", icon::TIMELINE, Permission::ReadWithinLimit),
-    ("/workflows", "Workflows", icon::WORKFLOWS, Permission::ReadWithinLimit),
-    ("/executions", "Executions", icon::PLAY, Permission::ReadWithinLimit),
-    ("/automation", "Automation", icon::AUTOMATION, Permission::Read),
-    ("/groups", "Groups", icon::GROUPS, Permission::Read),
-    ("/machines", "Machines", icon::CLOUD, Permission::Read),
-    ("/events", "Events", icon::EVENTS, Permission::ReadWithinLimit),
-    ("/sources", "Sources", icon::SOURCES, Permission::Read),
-    ("/servers", "Servers", icon::SERVERS, Permission::Read),
-    ("/access", "Access", icon::APPROVAL, Permission::Administer),
-];
-
-/// The signed-in user, and the server state that every page shows.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Viewer {
-    pub identity: Identity,
-    pub waiting_requests: u64,
-    /// The URL at which agents reach this server.
-    pub fleet_url: String,
-    /// Messages to show on every page.
-    pub banners: Vec<String>,
-    pub automation: Automation,
+/// What every page shows about the whole fleet.
+#[derive(Default)]
+struct FleetStatus {
+    waiting_requests: u64,
+    automation: Automation,
+    following: Option<Following>,
+    site_ca_error: Option<String>,
 }
 
-impl Viewer {
-    /// Returns whether to offer a control to this user. The services, not this check, decide what is allowed.
-    pub(crate) fn may(&self, permission: Permission) -> bool {
-        self.identity.rights.allow(permission)
+pub async fn around(visit: &Visit, content: Markup) -> Markup {
+    let Actor::Known { identity, .. } = &visit.actor else { return content };
+    // A failure here would hide the page, which reports an outage itself.
+    let status = fleet_status(visit).await.unwrap_or_default();
+    html! {
+        div.frame data-user=(identity.name) {
+            a.skip href="#page" { "Skip to the page" }
+            header.side {
+                a.brand href="/" { (icon(BRAND)) "Thenward" }
+                (jump_box())
+                (menu(visit, status.waiting_requests))
+                (account(visit, identity))
+            }
+            main #page {
+                div.banners { (connection_banners(visit)) (banners(visit, &status)) }
+                (content)
+            }
+        }
     }
 }
 
-#[server(prefix = "/actions", endpoint = "viewer")]
-pub async fn read_viewer() -> Result<Viewer> {
-    crate::backend::backend().viewer().await
+async fn fleet_status(visit: &Visit) -> Result<FleetStatus> {
+    if !visit.may(Permission::Read) {
+        return Ok(FleetStatus::default());
+    }
+    let Visit { services, actor, .. } = visit;
+    let waiting = CertificateFilter::in_state(CertificateState::Requested);
+    Ok(FleetStatus {
+        waiting_requests: services.certificates.certificates(actor, &waiting, &Paging::first(1)).await?.total,
+        automation: services.triggers.automation(actor).await?,
+        following: services.sources.following(actor).await?,
+        site_ca_error: services.authorities.remote_status(actor)?.and_then(|remote| remote.error),
+    })
 }
 
-#[server(prefix = "/actions", endpoint = "sign-out")]
-async fn sign_out() -> Result<()> {
-    crate::backend::backend().sign_out().await?;
-    leptos_axum::redirect("/sign-in");
-    Ok(())
-}
-
-/// The layout of every signed-in page. It also starts live updates.
-#[component]
-pub fn Frame() -> impl IntoView {
-    let live = Live::provide();
-    let viewer = load(|| (), |()| read_viewer());
-    let with_viewer = move |render: fn(Viewer) -> AnyView| {
-        view! { <Transition>{move || viewer.get().and_then(Result::ok).map(render)}</Transition> }
-    };
-    let connection = move || <&str>::from(live.connection.get());
-    let link = move |(path, label, icon, needs): (&'static str, &'static str, Icon, Permission)| {
-        // The count has no `Transition` of its own: the server would number a nested one differently and break
-        // hydration.
-        let waiting = move || viewer.get().and_then(Result::ok).filter(|_| path == "/certificates").map(waiting_count);
-        let link = move || view! { <A href=path exact={path == "/"}>{icon.view()} <span>{label}</span> {waiting}</A> };
-        // `Show` redraws the link only when the condition changes, so that the link keeps the focus.
-        let is_offered = move || {
-            needs == Permission::ReadWithinLimit
-                || viewer.get().is_some_and(|it| it.ok().is_none_or(|viewer| viewer.may(needs)))
-        };
-        view! { <Transition><Show when=is_offered>{link()}</Show></Transition> }
-    };
-    view! {
-        <div class="frame" data-connection=connection>
-            <a class="skip" href="#page" rel="external">"Skip to the page"</a>
-            <header class="side">
-                <a class="brand" href="/">{icon::BRAND.view()} "Thenward"</a>
-                {crate::pages::jump_box()}
-                <nav aria-label="Sections">{SECTIONS.map(link)}</nav>
-                {with_viewer(account)}
-            </header>
-            <main id="page">
-                <Show when=move || live.connection.get() == Connection::Lost>
-                    <p class="banner lost" role="alert">"The connection to the server is lost, so this page may be out of date. Trying again…"</p>
-                </Show>
-                {with_viewer(banners)}
-                <Outlet />
-            </main>
-        </div>
+/// Renders the search box, which the script fills with suggestions.
+fn jump_box() -> Markup {
+    html! {
+        form.jump action="/search" role="search" aria-label="Everything" data-key="jump" data-keep {
+            div {
+                input name="text" aria-label="Jump to" placeholder="Jump to…" aria-keyshortcuts="/"
+                    autocomplete="off" spellcheck="false";
+            }
+        }
     }
 }
 
-fn waiting_count(viewer: Viewer) -> AnyView {
-    let count = viewer.waiting_requests;
-    (count > 0).then(|| view! { <b class="count" title="Requests waiting">{count}</b> }).into_any()
+/// Renders the banners that the stylesheet shows only while the script reports that state of the connection.
+fn connection_banners(visit: &Visit) -> Markup {
+    let sign_in = link("/sign-in", &[("next", &visit.same_page_with(&[]))]);
+    html! {
+        p.banner.lost role="alert" {
+            "The connection to the server is lost, so this page may be out of date. Trying again…"
+        }
+        p.banner.signed-out role="alert" {
+            "You are signed out. " a href=(sign_in) { "Sign in" } " to go on. What you have typed is kept."
+        }
+    }
 }
 
-fn banners(viewer: Viewer) -> AnyView {
-    let Automation { paused, partition, stopped, .. } = viewer.automation;
+fn banners(visit: &Visit, status: &FleetStatus) -> Markup {
+    let Automation { paused, partition, stopped, .. } = &status.automation;
+    let plain = [
+        visit.site.banner.map(str::to_owned),
+        status.following.as_ref().and_then(|following| import_banner(visit, following)),
+        status.site_ca_error.as_ref().map(|error| format!("The site’s CA cannot be read. {error}")),
+    ];
     let holds = [
-        partition.map(|partition| {
+        partition.as_ref().map(|partition| {
             format!("A partition is suspected, so nothing is decommissioned automatically. {}.", partition.reason)
         }),
-        paused.map(|pause| format!("{} has paused all automation.", pause.by)),
+        paused.as_ref().map(|pause| format!("{} has paused all automation.", pause.by)),
         (!stopped.is_empty()).then(|| format!("Stopped: {}.", stopped.join(", "))),
     ];
-    let hold = |text: String| view! { <p class="banner held">{text} " " <a href="/automation">"Review"</a></p> };
-    let plain = viewer.banners.into_iter().map(|text| view! { <p class="banner">{text}</p> });
-    (plain.collect_view(), holds.into_iter().flatten().map(hold).collect_view()).into_any()
+    html! {
+        @for text in plain.iter().flatten() { p.banner { (text) } }
+        @for text in holds.iter().flatten() { p.banner.held { (text) " " a href="/automation" { "Review" } } }
+    }
 }
 
-fn account(viewer: Viewer) -> AnyView {
-    let Identity { name, rights } = viewer.identity;
-    let access = format!("{}{}", if rights.is_limited() { "limited " } else { "" }, rights.access);
-    view! {
-        <form class="account" method="post" action="/actions/sign-out">
-            <a href="/account"><b>{name}</b> <small>{access}</small></a>
-            <button class="plain">"Sign out"</button>
-        </form>
+/// Gives the banner for an import from PuppetDB that is unfinished or failing.
+fn import_banner(visit: &Visit, following: &Following) -> Option<String> {
+    let as_of = following.synced_at.map(|at| format!(" Its nodes are shown as they were at {}.", visit.exact(at)));
+    match (&following.error, as_of) {
+        (Some(error), as_of) => Some(format!("PuppetDB is not answering.{} {error}", as_of.unwrap_or_default())),
+        (None, None) => {
+            Some(format!("Importing from PuppetDB: {} of {} nodes so far.", following.imported, following.nodes))
+        }
+        (None, Some(_)) => None,
     }
-    .into_any()
+}
+
+fn account(visit: &Visit, Identity { name, rights }: &Identity) -> Markup {
+    html! {
+        div.account {
+            a href="/account" {
+                b { (name) } " "
+                small { @if rights.is_limited() { "limited " } (rights.access) }
+            }
+            (Form::action("sign-out").around(html! { button.plain { "Sign out" } }))
+            button.plain.zone type="button" title="Switch between UTC and your own time zone" {
+                span { "Times in " } (visit.zone_name())
+            }
+        }
+    }
 }

@@ -42,6 +42,12 @@ async function end(child: ChildProcess): Promise<void> {
   if (child.exitCode === null && child.signalCode === null && child.kill()) await once(child, "exit");
 }
 
+/** The paths that the web site answers, as its router lists them. */
+export function operatorRoutes(): string[] {
+  const lines = execFileSync(join(BINARIES, "thenward"), ["routes"], { encoding: "utf8" }).split("\n");
+  return lines.flatMap((line) => line.match(/^operator (.+)/)?.[1] ?? []);
+}
+
 /** A server and its agents in a scratch folder. */
 export class Site {
   readonly folder = mkdtempSync(join(tmpdir(), "thenward-e2e-"));
@@ -82,6 +88,17 @@ export class Site {
 
   stopServer(): void {
     this.processes[0].kill();
+  }
+
+  /** Stops the server, waits for `whileDown`, and starts the server again as it was. */
+  async restartServer(whileDown: () => Promise<void>): Promise<void> {
+    const [server] = this.processes;
+    await end(server);
+    await whileDown();
+    this.launch("thenward", "server", server.spawnargs.slice(1), {});
+    this.processes.splice(0, 1, ...this.processes.splice(-1));
+    const isUp = (): Promise<boolean> => fetch(`${this.url}/healthz`).then(Boolean, () => false);
+    await expect.poll(isUp, { intervals: [100] }).toBe(true);
   }
 
   path(name: string): string {
@@ -144,7 +161,8 @@ export class Site {
       .toBe(count);
   }
 
-  async api<T>(path: string, method = "GET", body?: string): Promise<T> {
+  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- A test says what it expects of the JSON.
+  async api<T = any>(path: string, method = "GET", body?: string): Promise<T> {
     const response = await fetch(`${this.url}/api/v1/${path}`, {
       method,
       body,

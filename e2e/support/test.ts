@@ -12,7 +12,8 @@ export const test = base.extend<{ config: string; site: Site; demo: Site; cleanC
     try {
       await page.goto(await site.start("serve", config));
       await page.getByLabel("Name").fill("ops");
-      await page.getByLabel("Password").fill("correct horse battery");
+      await page.getByLabel(/^Password/).fill("correct horse battery");
+      await page.getByLabel("Once more").fill("correct horse battery");
       await page.getByRole("button", { name: "Create admin" }).click();
       await expect(page.getByRole("heading", { name: "Overview" })).toBeVisible();
       await use(site);
@@ -48,17 +49,18 @@ export const test = base.extend<{ config: string; site: Site; demo: Site; cleanC
   ],
 });
 
-/** Opens a page, and waits until the bundle has taken it over. */
+/** Opens a page, and waits until its scripts have taken it over. */
 export async function open(page: Page, site: Site, path: string): Promise<void> {
   await page.goto(site.url + path);
   await expect(page.locator("[data-connection=open]")).toBeVisible();
+  await expect(page.locator("#editor:not([data-ready])")).toHaveCount(0);
 }
 
 /** In both themes, and on a phone. With `picture`, also leaves those in test-results/ for looking at. */
 export async function expectAccessible(page: Page, picture?: string): Promise<void> {
   for (const [colorScheme, width] of [
     ["dark", 390],
-    ["light", 1440],
+    ["light", 1280],
   ] as const) {
     await page.emulateMedia({ colorScheme });
     await page.setViewportSize({ width, height: 900 });
@@ -73,6 +75,7 @@ export async function expectAccessible(page: Page, picture?: string): Promise<vo
       .toEqual([]);
     expect.soft(await page.evaluate(() => document.documentElement.scrollWidth), page.url()).toBeLessThanOrEqual(width);
   }
+  await page.setViewportSize({ width: 1440, height: 900 });
 }
 
 export async function expectState(page: Page, state: string): Promise<void> {

@@ -1,6 +1,6 @@
 //! Displays states. Each has a word, a shape and a colour, so that none is distinguished by colour alone.
 
-use leptos::prelude::*;
+use maud::{Markup, html};
 use thenward_model::access::account::ApiTokenState;
 use thenward_model::automation::destination::DeliveryState;
 use thenward_model::automation::trigger::TriggerState;
@@ -32,7 +32,7 @@ pub enum Tone {
 }
 
 /// A state that can be shown as a badge, a mark or part of a bar.
-pub trait State: Copy + Into<&'static str> + Send + 'static {
+pub trait State: Copy + Into<&'static str> {
     fn tone(self) -> Tone;
 
     fn class(self) -> &'static str {
@@ -55,7 +55,10 @@ macro_rules! tones {
 }
 
 tones! {
-    NodeState { Unchanged => Good, Changed | Corrected => Changed, Pending | StaleCatalog => Warning, Failed => Bad, Silent => Off, New => Idle }
+    NodeState {
+        Unchanged => Good, Changed | Corrected => Changed, Pending | StaleCatalog => Warning, Failed => Bad,
+        Silent => Off, New => Idle
+    }
     RunState { Unchanged => Good, Changed | Corrected => Changed, Pending | StaleCatalog => Warning, Failed => Bad }
     EventStatus { Success => Changed, Failure => Bad, Noop => Warning, Skipped => Off, Audit => Idle }
     Difference { Missing => Bad, Extra | Changed => Warning }
@@ -82,14 +85,13 @@ tones! {
     }
 }
 
-pub fn badge(state: impl State) -> AnyView {
-    view! { <span class=format!("badge {}", state.class())>{state.label()}</span> }.into_any()
+pub fn badge(state: impl State) -> Markup {
+    html! { span.badge.(state.class()) { (state.label()) } }
 }
 
 /// Renders an execution's state. A success is not shown as a plain one if nodes failed in it.
-pub fn execution_badge(state: ExecutionState, failed_nodes: u32) -> AnyView {
-    view! { <span class=format!("badge {}", execution_class(state, failed_nodes))>{state.describe(failed_nodes)}</span> }
-        .into_any()
+pub fn execution_badge(state: ExecutionState, failed_nodes: u32) -> Markup {
+    html! { span.badge.(execution_class(state, failed_nodes)) { (state.describe(failed_nodes)) } }
 }
 
 pub fn execution_class(state: ExecutionState, failed_nodes: u32) -> &'static str {
@@ -133,18 +135,22 @@ impl State for ShownStep {
 }
 
 /// Renders a state's shape alone, for places that have no room for its word.
-pub fn mark(state: impl State) -> AnyView {
-    view! { <span class=format!("mark {}", state.class()) role="img" aria-label=state.label() title=state.label() /> }
-        .into_any()
+pub fn mark(state: impl State) -> Markup {
+    html! { span.mark.(state.class()) role="img" aria-label=(state.label()) title=(state.label()) {} }
 }
 
 /// Renders one bar, split in proportion to the counts.
-pub fn share_bar<S: State>(counts: impl IntoIterator<Item = (S, u64)>) -> AnyView {
+pub fn share_bar<S: State>(counts: impl IntoIterator<Item = (S, u64)>) -> Markup {
     let counts: Vec<_> = counts.into_iter().filter(|(_, count)| *count > 0).collect();
     let words: Vec<_> = counts.iter().map(|(state, count)| format!("{count} {}", state.label())).collect();
-    let part = |((state, count), words): ((S, u64), String)| view! { <i class=state.class() style=format!("flex-grow:{count}") title=words /> };
     let label = if words.is_empty() { "none".to_owned() } else { words.join(", ") };
-    view! { <span class="shares" role="img" aria-label=label>{counts.into_iter().zip(words).map(part).collect_view()}</span> }.into_any()
+    html! {
+        span.shares role="img" aria-label=(label) {
+            @for ((state, count), words) in counts.iter().zip(&words) {
+                i class=(state.class()) style={ "flex-grow:" (count) } title=(words) {}
+            }
+        }
+    }
 }
 
 /// Returns the number of a step's nodes in each state that has any, in display order with finished states first.

@@ -1,44 +1,73 @@
-//! Formats times and durations, and lays out time axes. Every time is in UTC, and is shown as such.
+//! Formats times in the reader's zone, and lays out time axes.
 
-use chrono::{DateTime, Datelike, TimeDelta, Timelike, Utc};
-use leptos::prelude::*;
+use chrono::{DateTime, NaiveTime, Offset, SecondsFormat, TimeDelta, TimeZone, Utc};
+use chrono_tz::Tz;
+use maud::{Markup, html};
 use thenward_model::core::text;
 
-use crate::live::Live;
+use crate::Visit;
 
-pub fn date(at: DateTime<Utc>) -> String {
-    format!("{}-{:02}-{:02}", at.year(), at.month(), at.day())
+const DAY_SECONDS: i64 = 86_400;
+
+impl Visit {
+    pub(crate) fn date(&self, at: DateTime<Utc>) -> String {
+        at.with_timezone(&self.zone).format("%F").to_string()
+    }
+
+    /// Formats the time of day, with its zone.
+    pub(crate) fn clock(&self, at: DateTime<Utc>) -> String {
+        at.with_timezone(&self.zone).format("%T %Z").to_string()
+    }
+
+    /// Formats a date and a time, with its zone.
+    pub(crate) fn exact(&self, at: DateTime<Utc>) -> String {
+        at.with_timezone(&self.zone).format("%F %T %Z").to_string()
+    }
+
+    /// Returns the short name that the reader's zone has now, such as `CET`.
+    pub(crate) fn zone_name(&self) -> String {
+        self.now.with_timezone(&self.zone).format("%Z").to_string()
+    }
+
+    /// Returns the moment at which a day begins for the reader.
+    pub(crate) fn start_of(&self, day: chrono::NaiveDate) -> DateTime<Utc> {
+        // In a few zones, summer time skips midnight, and that day begins an hour later.
+        let midnight = day.and_time(NaiveTime::MIN);
+        let start = |local| self.zone.from_local_datetime(&local).earliest();
+        start(midnight).or_else(|| start(midnight + TimeDelta::hours(1))).map_or(midnight.and_utc(), |at| at.to_utc())
+    }
+
+    /// Renders a relative time such as "5m ago", with the exact time as its tooltip.
+    pub(crate) fn ago(&self, at: DateTime<Utc>) -> Markup {
+        html! { time datetime=(instant(at)) title=(self.exact(at)) { (age((self.now - at).num_seconds())) } }
+    }
+
+    /// Says how long something took, or has taken so far. It is empty if the thing has not started.
+    pub(crate) fn took(&self, from: Option<DateTime<Utc>>, to: Option<DateTime<Utc>>) -> String {
+        match (from, to) {
+            (Some(from), Some(to)) => length(to - from),
+            (Some(from), None) => length(TimeDelta::seconds((self.now - from).num_seconds().max(1))),
+            (None, _) => String::new(),
+        }
+    }
 }
 
-pub fn clock(at: DateTime<Utc>) -> String {
-    format!("{:02}:{:02}:{:02}", at.hour(), at.minute(), at.second())
-}
-
-pub fn exact(at: DateTime<Utc>) -> String {
-    format!("{} {} UTC", date(at), clock(at))
+/// Formats a time for a query string, to the second.
+pub fn instant(at: DateTime<Utc>) -> String {
+    at.to_rfc3339_opts(SecondsFormat::Secs, true)
 }
 
 pub fn length(span: TimeDelta) -> String {
     text::duration(span.to_std().unwrap_or_default())
 }
 
-/// Renders a relative time such as "5m ago", kept current, with the exact time as its tooltip.
-pub fn ago(at: DateTime<Utc>) -> AnyView {
-    let now = Live::get().now;
-    let words = move || match now.get() - at {
-        span if span.num_seconds() < 5 => "just now".to_owned(),
-        span => format!("{} ago", length(TimeDelta::seconds(span.num_seconds())).split(' ').next().unwrap_or_default()),
-    };
-    view! { <time title=exact(at)>{words}</time> }.into_any()
-}
-
-/// Renders how long something took, or has taken so far.
-pub fn took(from: Option<DateTime<Utc>>, to: Option<DateTime<Utc>>) -> AnyView {
-    let now = Live::get().now;
-    match (from, to) {
-        (Some(from), Some(to)) => length(to - from).into_any(),
-        (Some(from), None) => (move || length(TimeDelta::seconds((now.get() - from).num_seconds().max(1)))).into_any(),
-        (None, _) => ().into_any(),
+/// Says how long ago something was. A small number of hours or days keeps its next unit, which is a large part of it.
+fn age(seconds: i64) -> String {
+    let both_units = length(TimeDelta::seconds(seconds));
+    match seconds {
+        ..5 => "just now".to_owned(),
+        3600..36_000 | DAY_SECONDS..259_200 => format!("{both_units} ago"),
+        _ => format!("{} ago", both_units.split(' ').next().unwrap_or_default()),
     }
 }
 
@@ -60,8 +89,18 @@ impl Axis {
         format!("left:{:.2}%;width:{:.2}%", self.percent(from), self.percent(to) - self.percent(from))
     }
 
-    /// Renders the axis labels, at round times.
-    pub fn ticks(self) -> AnyView {
+    /// Renders the axis labels, at times that are round in the reader's zone.
+    pub fn ticks(self, visit: &Visit) -> Markup {
+        html! {
+            div.ticks aria-hidden="true" {
+                @for (at, label) in self.labels(visit.zone) {
+                    span style=(format!("left:{:.2}%", self.percent(at))) { (label) }
+                }
+            }
+        }
+    }
+
+    fn labels(self, zone: Tz) -> Vec<(DateTime<Utc>, String)> {
         const STEPS: [i64; 19] = [
             1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400, 172_800, 604_800,
         ];
@@ -69,17 +108,37 @@ impl Axis {
         // Labels with seconds are wider, so fewer of them fit.
         let fits = |step: &i64| seconds / step < if *step < 60 { 6 } else { 9 };
         let step = STEPS.into_iter().find(fits).unwrap_or(seconds / 4);
-        let first = self.from.timestamp().div_euclid(step) * step + step;
-        let times =
-            (0..).map_while(|count| DateTime::from_timestamp(first + count * step, 0).filter(|at| *at <= self.to));
-        let tick = |at: DateTime<Utc>| {
-            let label = match step {
-                ..60 => clock(at),
-                60..86_400 if at.timestamp() % 86_400 != 0 => clock(at)[..5].to_owned(),
-                _ => date(at)[5..].to_owned(),
+        // Local times are counted as if they were UTC, so that a step of a day always ends at midnight.
+        let offset = i64::from(zone.offset_from_utc_datetime(&self.from.naive_utc()).fix().local_minus_utc());
+        let first = (self.from.timestamp() + offset).div_euclid(step) * step + step;
+        let label = |local: DateTime<Utc>| {
+            let at = zone.from_local_datetime(&local.naive_utc()).earliest()?.to_utc();
+            let format = match step {
+                ..60 => "%T",
+                60..DAY_SECONDS if local.time() != NaiveTime::MIN => "%R",
+                _ => "%m-%d",
             };
-            view! { <span style=format!("left:{:.2}%", self.percent(at))>{label}</span> }
+            (self.from..=self.to).contains(&at).then(|| (at, local.format(format).to_string()))
         };
-        view! { <div class="ticks" aria-hidden="true">{times.map(tick).collect_view()}</div> }.into_any()
+        (0..=seconds / step + 1).filter_map(|count| label(DateTime::from_timestamp(first + count * step, 0)?)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_age_is_never_a_third_too_small() {
+        let ages = [2, 150, 10_680, 50_000, 169_200, 900_000].map(age);
+        assert_eq!(ages, ["just now", "2m ago", "2h 58m ago", "13h ago", "1d 23h ago", "10d ago"]);
+    }
+
+    #[test]
+    fn days_begin_at_the_reader_s_midnight_across_a_change_of_summer_time() {
+        let axis = Axis { from: "2026-03-27T12:00:00Z".parse().unwrap(), to: "2026-04-01T12:00:00Z".parse().unwrap() };
+        let labels = axis.labels(chrono_tz::Europe::Berlin);
+        let shown: Vec<_> = labels.iter().map(|(at, label)| format!("{label} {}", instant(*at))).collect();
+        assert_eq!(shown[1..3], ["03-29 2026-03-28T23:00:00Z", "03-30 2026-03-29T22:00:00Z"]);
     }
 }

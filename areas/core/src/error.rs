@@ -17,6 +17,9 @@ pub enum Error {
     NotFound(String),
     #[error("{0}")]
     Conflict(String),
+    /// The record is not the one that the caller read.
+    #[error("{0}")]
+    Outdated(String),
     #[error("{0}")]
     Invalid(String),
     #[error("The workflow has {}", count(.0.len(), "problem"))]

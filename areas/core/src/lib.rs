@@ -7,6 +7,7 @@ pub mod csv;
 mod error;
 pub mod events;
 pub mod paging;
+mod precondition;
 mod rate_limit;
 pub mod secret;
 pub mod servers;
@@ -23,6 +24,7 @@ use thenward_store::{Db, Store, Write};
 
 pub use self::actor::Actor;
 pub use self::error::{Error, Result};
+pub use self::precondition::{Precondition, version_of};
 pub use self::rate_limit::RateLimit;
 use self::servers::{Cluster, ServerNames};
 use self::tasks::TaskHealth;

@@ -26,10 +26,7 @@ pub fn manual(folder: Option<&Path>) -> anyhow::Result<()> {
 
 /// Prints every path that either listener answers. The paths come from the routers themselves.
 pub fn routes() -> std::io::Result<()> {
-    let pages = leptos_axum::generate_route_list(|| thenward_app::document(operator::ASSETS));
-    let mut operator_paths = paths_of(&operator::routes());
-    operator_paths.extend(pages.iter().map(|page| page.path().to_owned()));
-    operator_paths.extend(leptos::server_fn::axum::server_fn_paths().map(|(path, _)| path.to_owned()));
+    let operator_paths = paths_of(&operator::routes());
     let fleet_paths = paths_of(&fleet::routes(&Default::default()));
 
     let mut lines = BTreeSet::new();

@@ -47,6 +47,8 @@ async fn an_import_keeps_up_is_checked_and_blames_no_node_when_puppetdb_is_down(
     let check = site.api.post("sources/cut-over-check", json!({})).await.1;
     assert_eq!((&check["is_safe"], &check["theirs"]), (&json!(true), &json!(2)));
     site.compiler().submit(catalog("web1", 1, json!([export("other", "web")]))).await;
+    let answer = site.api.form("check-cut-over", &[]).send().await.unwrap().text().await.unwrap();
+    assert!(answer.contains("The exports have 2 differences."), "{answer}");
     let check = site.api.post("sources/cut-over-check", json!({})).await.1;
     assert_eq!(
         (&check["is_safe"], column(&check["differences"]["items"], "difference")),

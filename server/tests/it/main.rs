@@ -29,6 +29,7 @@ mod machines;
 mod operations;
 #[cfg(feature = "lab")]
 mod overload;
+mod pages;
 #[cfg(feature = "lab")]
 mod puppet;
 #[cfg(feature = "lab")]

@@ -7,9 +7,9 @@ use thenward_app::Assets;
 
 use super::guard::header_contains;
 
-pub const NO_BUNDLE: &str = "This build has no browser bundle, so pages do not update by themselves. \
+pub const NO_BUNDLE: &str = "This build has no browser bundle, so workflows can be edited only as YAML. \
     Run `rustup target add wasm32-unknown-unknown` and build again.";
-pub const ASSETS: Assets = Assets { folder: FOLDER, has_bundle: HAS_BUNDLE };
+pub const ASSETS: Assets = Assets { folder: FOLDER, modules: MODULES, has_bundle: HAS_BUNDLE };
 
 struct File {
     name: &'static str,

@@ -2,6 +2,7 @@
 //! sites.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::LazyLock;
 
 use axum::extract::{Request, State};
 use axum::http::header::{self, HeaderName};
@@ -17,6 +18,11 @@ use crate::listeners::Caller;
 /// `default-src` does not allow.
 const CONTENT_POLICY: &str = "default-src 'none'; style-src 'self'; style-src-attr 'unsafe-inline'; \
     img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+/// A page may also run this server's own script files, and the editor. No inline script runs.
+static PAGE_POLICY: LazyLock<HeaderValue> = LazyLock::new(|| {
+    format!("{CONTENT_POLICY}; script-src 'self' 'wasm-unsafe-eval'").try_into().expect("the policy is ASCII")
+});
 
 const DEFAULT_HEADERS: [(HeaderName, &str); 6] = [
     (header::CONTENT_SECURITY_POLICY, CONTENT_POLICY),
@@ -36,17 +42,15 @@ pub async fn protect(State(site): SiteState, mut request: Request, next: Next) -
         return ApiError::new(StatusCode::FORBIDDEN, "This request came from another site").into_response();
     }
     let mut response = next.run(request).await;
+    if header_contains(response.headers(), header::CONTENT_TYPE, "text/html") {
+        response.headers_mut().insert(header::CONTENT_SECURITY_POLICY, PAGE_POLICY.clone());
+    }
     let only_https = site.is_secure.then_some((header::STRICT_TRANSPORT_SECURITY, "max-age=15552000"));
     let retry_after = (response.status() == StatusCode::SERVICE_UNAVAILABLE).then_some(super::RETRY_SOON);
     for (name, value) in DEFAULT_HEADERS.into_iter().chain(only_https).chain(retry_after) {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     response
-}
-
-/// The content security policy for a page, whose data comes in scripts that carry `nonce`.
-pub fn policy_with_scripts(nonce: &str) -> String {
-    format!("{CONTENT_POLICY}; script-src 'self' 'nonce-{nonce}' 'wasm-unsafe-eval'")
 }
 
 /// The hops of `X-Forwarded-For`, from the first to the last. A hop that is not an address is `None`.

@@ -3,8 +3,6 @@
 mod api;
 mod assets;
 mod auth;
-mod backend;
-mod banners;
 mod guard;
 mod health;
 mod metrics;
@@ -15,7 +13,7 @@ mod sessions;
 use std::sync::Arc;
 
 use axum::extract::{DefaultBodyLimit, State};
-use axum::routing::{get, post};
+use axum::routing::get;
 use axum::{Router, middleware};
 use thenward_services::Services;
 use thenward_store::Store;
@@ -35,7 +33,7 @@ const DEFAULT_MAX_CONNECTIONS: usize = 2000;
 /// What the handlers of the web site and its API share.
 pub struct Site {
     services: Services,
-    fleet_url: String,
+    pages: Arc<thenward_app::Site>,
     /// Whether browsers reach the site by HTTPS, which this server or a proxy may provide.
     is_secure: bool,
     /// The proxies whose `X-Forwarded-For` is believed.
@@ -63,12 +61,21 @@ impl Site {
         demo: Option<Demo>,
         shutdown: Shutdown,
     ) -> anyhow::Result<Self> {
+        let oidc = config.oidc.clone().map(|settings| oidc::Provider::new(settings, &addresses.url)).transpose()?;
+        let pages = thenward_app::Site {
+            assets: ASSETS,
+            fleet_url: addresses.fleet_url.clone(),
+            oidc_label: oidc.as_ref().map(|provider| provider.label().to_owned()),
+            banner: demo.as_ref().map(|demo| demo.banner),
+            openapi: || &api::DOCUMENT,
+            repeats: Default::default(),
+        };
         Ok(Self {
             services,
-            fleet_url: addresses.fleet_url.clone(),
+            pages: Arc::new(pages),
             is_secure: addresses.url.starts_with("https:"),
             proxies: config.web.proxies.clone(),
-            oidc: config.oidc.clone().map(|settings| oidc::Provider::new(settings, &addresses.url)).transpose()?,
+            oidc,
             demo,
             shutdown,
         })
@@ -77,8 +84,6 @@ impl Site {
 
 /// `store` is only for the sessions.
 pub fn listener(site: Site, store: Store, web: &Web) -> anyhow::Result<Listener> {
-    // Leptos spawns its tasks on this executor.
-    any_spawner::Executor::init_tokio().ok();
     let site = Arc::new(site);
     let router = routes()
         .layer(sessions::layer(store, site.is_secure))
@@ -99,12 +104,11 @@ pub fn listener(site: Site, store: Store, web: &Web) -> anyhow::Result<Listener>
 pub fn routes() -> Router<Arc<Site>> {
     Router::new()
         .merge(api::router())
-        .route("/actions/{name}", post(pages::run_action))
+        .merge(pages::router())
         .route("/demo", get(auth::enter_demo))
         .route(oidc::START_PATH, get(oidc::start))
         .route(oidc::CALLBACK_PATH, get(oidc::finish))
         .route("/assets/{version}/{name}", get(assets::serve))
         .route(HEALTH_PATH, get(health::check))
         .route("/metrics", get(metrics::serve))
-        .fallback(get(pages::render))
 }

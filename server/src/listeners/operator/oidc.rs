@@ -278,7 +278,7 @@ async fn redirect_or_error_page(step: impl Future<Output = Result<Redirect, ApiE
     match step.await {
         Ok(redirect) => redirect.into_response(),
         Err(ApiError { status, detail, .. }) => {
-            let page = thenward_app::refused_sign_in_document(ASSETS, Failure::new(status.as_u16(), detail));
+            let page = thenward_app::refused_sign_in_document(ASSETS, &Failure::new(status.as_u16(), detail));
             (status, Html(page)).into_response()
         }
     }

@@ -129,6 +129,11 @@ async fn a_drained_server_hands_over_its_agents_and_its_duty_in_the_middle_of_a_
 
     first.start_again().await;
     assert_eq!(column(&second.api.ok("servers").await["items"], "state"), ["active", "active"]);
+
+    for (action, state) in [("drain-server", "draining"), ("resume-server", "active")] {
+        second.api.form(action, &[("name", &name)]).send().await.unwrap();
+        second.until_sees(&first, "state", state).await;
+    }
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ use thenward_services::Error;
 use tower_sessions::{session, session_store};
 
 use crate::listeners::operator::MAX_BODY_BYTES;
+use crate::listeners::operator::pages::status_code;
 
 /// The header that tells a client to try again in a few seconds.
 pub const RETRY_SOON: (header::HeaderName, &str) = (header::RETRY_AFTER, "5");
@@ -47,19 +48,7 @@ impl ApiError {
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         error.log();
-        let status = match &error {
-            Error::Unauthenticated(_) => StatusCode::UNAUTHORIZED,
-            Error::Forbidden(_) => StatusCode::FORBIDDEN,
-            Error::NotFound(_) => StatusCode::NOT_FOUND,
-            Error::Conflict(_) => StatusCode::CONFLICT,
-            Error::Invalid(_) => StatusCode::BAD_REQUEST,
-            Error::Problems(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            Error::TooMany(_) => StatusCode::TOO_MANY_REQUESTS,
-            Error::Upstream(_) => StatusCode::BAD_GATEWAY,
-            Error::Draining => StatusCode::SERVICE_UNAVAILABLE,
-            Error::Store(_) if error.is_transient() => StatusCode::SERVICE_UNAVAILABLE,
-            Error::Store(_) | Error::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
-        };
+        let status = status_code(thenward_app::status_of(&error));
         let detail = error.to_string();
         let problems = if let Error::Problems(problems) = error { problems } else { Vec::new() };
         Self { status, detail, problems }

@@ -1,0 +1,22 @@
+//! Search, sources and servers.
+
+mod search;
+mod servers;
+mod sources;
+
+use crate::Routes;
+
+pub fn add_routes(routes: &mut Routes) {
+    routes.page("/search", search::page);
+    routes.call("suggest", search::suggest);
+    routes.call("complete", search::complete);
+
+    routes.page("/servers", servers::page);
+    routes.action("drain-server", servers::drain);
+    routes.action("resume-server", servers::resume);
+
+    routes.page("/sources", sources::page);
+    routes.action("check-cut-over", sources::check_cut_over);
+    routes.action("make-chef-token", sources::make_chef_token);
+    routes.action("delete-chef-token", sources::delete_chef_token);
+}

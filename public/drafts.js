@@ -1,0 +1,97 @@
+// Keeps the unsaved text of each form in the tab's storage, so that it outlives a reload or a new sign-in.
+
+import { clearAnswer, notice } from "./answers.js";
+import { draftOf, reconcile, versionField } from "./conflicts.js";
+import { all, around, button, create, keyOf, nowAndAfterPatches } from "./dom.js";
+import { load } from "./page.js";
+import { changedNames, fieldsOf, fill, formOf, isEdited, keepsDraft, release, unsavedForms } from "./values.js";
+
+const PREFIX = "form ";
+
+/** @returns {void} */
+export function startDrafts() {
+  document.addEventListener("input", (event) => {
+    const form = formOf(event);
+    if (form) saveDraft(form);
+  });
+  nowAndAfterPatches(() => {
+    for (const form of all(HTMLFormElement, "form").filter(keepsDraft)) {
+      if (!isEdited(form) && !form.closest("#editor")) restoreDraft(form);
+    }
+  });
+
+  let isSigningIn = false;
+  document.addEventListener("click", (event) => {
+    isSigningIn = Boolean(around(HTMLAnchorElement, "a[href^='/sign-in']", event));
+  });
+  addEventListener("beforeunload", (event) => {
+    if (!isSigningIn && unsavedForms().length > 0) event.preventDefault();
+  });
+}
+
+/**
+ * Returns where a form's draft is stored. Another user of the same tab gets none of it.
+ * @param {HTMLFormElement} form
+ * @returns {string}
+ */
+function storageKey(form) {
+  return `${PREFIX}${document.querySelector(".frame")?.getAttribute("data-user")} ${keyOf(form)}`;
+}
+
+/**
+ * @param {HTMLFormElement} form
+ * @returns {void}
+ */
+export function saveDraft(form) {
+  if (!keepsDraft(form)) return;
+  const draft = draftOf(form);
+  for (const [name, field] of fieldsOf(form)) {
+    if (field.type === "password" || field.hasAttribute("data-secret")) delete draft.typed[name];
+  }
+  if (changedNames(draft.rendered, draft.typed).length === 0) return forgetDraft(form);
+  sessionStorage.setItem(storageKey(form), JSON.stringify(draft));
+}
+
+/**
+ * @param {HTMLFormElement} form
+ * @returns {void}
+ */
+export function forgetDraft(form) {
+  sessionStorage.removeItem(storageKey(form));
+}
+
+/** @returns {void} */
+export function forgetAllDrafts() {
+  all(HTMLFormElement, "form").forEach(release);
+  sessionStorage.clear();
+}
+
+/**
+ * Drops what was typed into a form, and shows its record as it is now.
+ * @param {HTMLFormElement} form
+ * @returns {void}
+ */
+export function discardDraft(form) {
+  forgetDraft(form);
+  clearAnswer(form);
+  form.reset();
+  release(form);
+  void load();
+}
+
+/**
+ * @param {HTMLFormElement} form
+ * @returns {void}
+ */
+function restoreDraft(form) {
+  /** @type {import("./conflicts.js").Draft | null} */
+  const draft = JSON.parse(sessionStorage.getItem(storageKey(form)) ?? "null");
+  if (!draft) return;
+  for (const details of all(HTMLDetailsElement, "details:not(.confirm)")) details.open ||= details.contains(form);
+  if (draft.version !== versionField(form)?.value) return reconcile(form, draft);
+  fill(form, draft.typed);
+  const discard = button("Discard it", () => discardDraft(form));
+  const message = notice("warning", "Your unsaved text is back.", create("div", { class: "actions" }, discard));
+  message.setAttribute("role", "status");
+  form.querySelector(":scope > .answer")?.replaceChildren(message);
+}
