@@ -58,3 +58,39 @@ test("events appear as they happen, and a destination is added and tested", asyn
   await page.getByRole("button", { name: "Test" }).click();
   await expect(page.getByRole("row", { name: /a test/ })).toContainText("It answered 401");
 });
+
+test("each destination's form holds its own values, and a new one replaces none", async ({ page, site }) => {
+  const url = `${site.url}/api/v1/notices`;
+  await site.api("destinations/chat", "PUT", JSON.stringify({ url, events: ["run.failed"], format: "chat" }));
+  await open(page, site, "/automation/destinations");
+  await page.getByLabel("Name").fill("chat");
+  await page.getByLabel("URL").fill(`${url}?secret`);
+  expect(await page.evaluate(() => JSON.stringify(sessionStorage))).not.toContain("secret");
+  await page.getByRole("button", { name: "Save" }).click();
+  await expect(page.getByText("The destination “chat” exists already")).toBeVisible();
+  await page.getByLabel("Name").fill("cmdb");
+  await page.getByRole("button", { name: "Save" }).click();
+  await expect(page.getByLabel("Name")).toHaveValue("");
+
+  await page.getByRole("row", { name: /^chat/ }).getByRole("link", { name: "Edit" }).click();
+  await expect(page.getByLabel("URL")).toHaveValue("");
+  await expect(page.getByLabel("Events")).toHaveValue("run.failed");
+  await page.getByLabel("Events").fill("ca.*");
+  await page.getByRole("button", { name: "Save" }).click();
+  await expect(page.getByRole("row", { name: /^chat/ })).toContainText("ca.*, as chat");
+  await expect(page.getByRole("row", { name: /^cmdb/ })).toContainText("only HTTP steps");
+});
+
+test("on a phone, events and triggers are read without scrolling sideways", async ({ page, site }) => {
+  const name = "patch-every-database-in-the-second-data-centre";
+  await site.api(`workflows/${name}`, "PUT", "steps: { a: { wait: 1s } }\ntriggers: { cron: 30 2 * * * }");
+  await page.setViewportSize({ width: 390, height: 800 });
+  for (const [path, text] of [
+    ["/automation", "Next at"],
+    ["/events?type=workflow.*", name],
+  ]) {
+    await open(page, site, path);
+    await expect(page.getByText(text)).toBeInViewport({ ratio: 1 });
+    expect(await page.locator(".scroll").evaluate((table) => table.scrollWidth - table.clientWidth)).toBe(0);
+  }
+});

@@ -37,7 +37,7 @@ pub struct Overview {
     pub requests: List<Certificate>,
     /// The certificates and CRLs that a person must renew within 90 days, soonest first.
     pub expiries: List<Expiry>,
-    /// The roles whose nodes are behind on exports, and wait for a person to converge them.
+    /// The roles whose nodes are behind on exports, and which no subscription is about to converge.
     pub suggestions: Vec<crate::fleet::subscription::Subscriber>,
     /// The first few health checks on nodes that are failing or flapping.
     pub unwell: Vec<crate::machines::health::NodeHealth>,
@@ -67,7 +67,7 @@ pub struct RoleHealth {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Cause {
-    /// The id with which the selector `cause = "ID"` finds the affected nodes.
+    /// The id with which the selector `cause = "ID"` finds the affected nodes, and any that have since gone silent.
     pub id: String,
     pub state: RunState,
     /// The message of the first affected node.

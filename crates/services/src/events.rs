@@ -1,5 +1,7 @@
 //! Reading the event log, and following one event's causes and effects.
 
+mod consequences;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -13,6 +15,7 @@ use thenward_model::core::list::{List, MAX_LIMIT, Paging};
 use thenward_model::core::rights::Permission;
 use thenward_store::{Db, EventOrder};
 
+use self::consequences::started_by;
 use crate::areas::Areas;
 
 /// An event's chain shows at most this many of the executions that it led to.
@@ -86,7 +89,7 @@ impl EventLog {
         let visibility = self.index.visibility(actor).await?;
         let mut db = self.core.read();
         let event = db.event(id, visibility.as_ref()).await?.ok_or_else(|| Error::no_such("event", id))?;
-        let effects = effects(&mut db, id).await?;
+        let effects = effects(&mut db, &event).await?;
         let causes = causes(&mut db, event.what.execution).await?;
         Ok(Chain {
             event,
@@ -115,10 +118,10 @@ impl EventLog {
 }
 
 /// Lists the executions that an event started, each followed by those that it started in turn.
-async fn effects(db: &mut Db, event: i64) -> Result<Vec<Link>> {
+async fn effects(db: &mut Db, event: &Event) -> Result<Vec<Link>> {
     let mut links = Vec::new();
     let mut visited = BTreeSet::new();
-    let direct = db.executions_caused_by_event(event).await?;
+    let direct = started_by(db, event).await?;
     // Executions are pushed in reverse, so that they are popped in order.
     let mut stack: Vec<_> = direct.into_iter().rev().map(|execution| (execution, 1)).collect();
     while links.len() < MAX_EFFECTS

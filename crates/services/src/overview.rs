@@ -4,16 +4,17 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use thenward_automation::Triggers;
 use thenward_ca::Expiries;
+use thenward_core::paging::sliced_page;
 use thenward_core::{Actor, Core, Result};
-use thenward_fleet::{Collections, NodeIndex, Snapshot, Timeline};
+use thenward_fleet::{NodeIndex, Snapshot, Timeline};
 use thenward_machines::HealthChecks;
 use thenward_model::ca::certificate::{CertificateFilter, CertificateState};
 use thenward_model::core::list::{List, Paging};
 use thenward_model::core::rights::Permission;
 use thenward_model::executions::execution::{Execution, ExecutionState};
 use thenward_model::fleet::node::{NodeState, Presence};
-use thenward_model::fleet::role::Subscriptions;
 use thenward_model::machines::health::Health;
 use thenward_model::overview::{Cause, Overview, RoleHealth};
 use thenward_store::ExecutionFilter;
@@ -33,7 +34,7 @@ pub struct Dashboard {
     core: Arc<Core>,
     index: Arc<NodeIndex>,
     timeline: Arc<Timeline>,
-    collections: Arc<Collections>,
+    triggers: Arc<Triggers>,
     expiries: Arc<Expiries>,
     health_checks: Arc<HealthChecks>,
 }
@@ -44,7 +45,7 @@ impl Dashboard {
             core: areas.core.clone(),
             index: areas.fleet.index.clone(),
             timeline: areas.fleet.timeline.clone(),
-            collections: areas.fleet.collections.clone(),
+            triggers: areas.automation.triggers.clone(),
             expiries: areas.ca.expiries.clone(),
             health_checks: areas.machines.health_checks.clone(),
         }
@@ -84,12 +85,19 @@ impl Dashboard {
         Ok(overview)
     }
 
+    /// Lists why nodes are failing, with the most common cause first. The overview has only the first few.
+    pub async fn failure_causes(&self, actor: &Actor, paging: &Paging) -> Result<List<Cause>> {
+        actor.require(Permission::ReadWithinLimit)?;
+        let (start, size) = sliced_page(paging)?;
+        Ok(List::slice(failure_causes(&self.index.snapshot_for(actor, &[]).await?), start, size))
+    }
+
     /// Lists the paused executions, then the running ones, then the newest that have ended.
     async fn notable_executions(&self, actor: &Actor) -> Result<Vec<Execution>> {
         let mut db = self.core.read();
         let mut executions = Vec::new();
         for state in [Some(ExecutionState::Paused), Some(ExecutionState::Running), None] {
-            let filter = ExecutionFilter { state, workflow: None, seen_by: actor.limit() };
+            let filter = ExecutionFilter { state, seen_by: actor.limit(), ..ExecutionFilter::default() };
             let found = db.executions(filter, (None, MAX_ITEMS)).await?.items;
             executions.extend(found.into_iter().filter(|execution| state.is_some() || execution.state.has_ended()));
         }
@@ -104,8 +112,7 @@ impl Dashboard {
         overview.requests = db.certificates(&requested, (None, MAX_ITEMS)).await?;
         overview.expiries = first_items(self.expiries.alarms().await?, MAX_ITEMS);
 
-        overview.suggestions = self.collections.subscribers().await?;
-        overview.suggestions.retain(|role| role.subscriptions == Subscriptions::Suggest && role.behind.total > 0);
+        overview.suggestions = self.triggers.left_behind(actor).await?;
 
         let checks = self.health_checks.health_checks(actor).await?.into_iter();
         overview.stopped_healing = checks.filter(|check| check.is_stopped).map(|check| check.name).collect();
@@ -146,14 +153,15 @@ impl FleetSummary {
                 conflicts.sample(MAX_ITEMS as usize, || node.name.clone());
             }
         }
-        Self { offline, states, roles: roles.into_values().collect(), conflicts, causes: failure_causes(snapshot) }
+        let causes = first_items(failure_causes(snapshot), MAX_CAUSES);
+        Self { offline, states, roles: roles.into_values().collect(), conflicts, causes }
     }
 }
 
 /// Groups the failing nodes by why they fail, with the largest group first.
 ///
 /// A cause names a compiler only if the site has several, and all the nodes with that cause used the same one.
-fn failure_causes(snapshot: &Snapshot<'_>) -> List<Cause> {
+fn failure_causes(snapshot: &Snapshot<'_>) -> Vec<Cause> {
     let mut compilers = snapshot.active().filter_map(|row| row.record.report.as_ref()?.stamp.producer.as_ref());
     let has_several_compilers = compilers.next().is_some_and(|first| compilers.any(|other| other != first));
 
@@ -186,7 +194,7 @@ fn failure_causes(snapshot: &Snapshot<'_>) -> List<Cause> {
             cause.compiler = None;
         }
     }
-    first_items(causes, MAX_CAUSES)
+    causes
 }
 
 /// Makes a list that counts all the items, shows the first `count`, and has no next page.

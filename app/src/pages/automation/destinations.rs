@@ -1,176 +1,189 @@
 //! `/automation/destinations`: where webhooks and HTTP steps go, and what became of each request.
 
-use thenward_model::automation::destination::{Delivery, DeliveryState, Destination, Format};
+use thenward_model::automation::destination::{Delivery, DeliveryState, Destination, DestinationRequest, Format};
+use thenward_services::Precondition;
 
-use super::head;
-use crate::failure::{Notice, Result};
-
-use crate::pages::events::types_list;
+use super::events::types_list;
 use crate::pages::prelude::*;
 
-#[derive(Clone, Copy)]
-struct Actions {
-    saving: ServerAction<SaveDestination>,
-    deleting: ServerAction<DeleteDestination>,
-    testing: ServerAction<TestDestination>,
-    retrying: ServerAction<RetryDelivery>,
+const PATH: &str = "/automation/destinations";
+const DELIVERIES_ON_A_PAGE: u32 = 50;
+
+pub async fn page(visit: &Visit) -> Result<Page> {
+    let destinations = visit.services.destinations.destinations(&visit.actor).await?;
+    let paging = visit.query.paging(DELIVERIES_ON_A_PAGE);
+    let deliveries = visit.services.destinations.deliveries(&visit.actor, visit.query.get("to"), &paging).await?;
+    let advice = "An admin can send events to a chat or a script, and give HTTP steps somewhere to go.";
+    let table = Table::new(&["Destination", "Host", "Gets", ">Action"], destinations.iter().map(|it| row(visit, it)))
+        .class("folding")
+        .or_empty(empty("No destinations yet", advice));
+    let content = html! {
+        @if visit.may(Permission::Administer) { (editor(visit, &destinations)) }
+        (titled_card("Destinations", table))
+        @if deliveries.total > 0 || visit.query.get("to").is_some() { (log(visit, &deliveries)) }
+    };
+    // A delivery emits no event, or a webhook would report its own deliveries for ever.
+    Ok(Page::new("Notifications", content).polled())
 }
 
-#[server(prefix = "/actions", endpoint = "destinations")]
-async fn read_destinations(
-    to: Option<String>,
-    cursor: Option<String>,
-) -> Result<(Viewer, Vec<Destination>, List<Delivery>)> {
-    let backend = backend();
-    Ok((
-        backend.viewer().await?,
-        backend.destinations().await?,
-        backend.deliveries(to.as_deref(), Paging { limit: Some(50), cursor }).await?,
-    ))
-}
-
-#[server(prefix = "/actions", endpoint = "save-destination")]
-async fn save_destination(
-    name: String,
-    url: Option<String>,
-    authorization: Option<String>,
-    events: Option<String>,
-    nodes: Option<String>,
-    format: Format,
-) -> Result<Notice> {
-    let url = typed(url);
-    let authorization = typed(authorization);
-    let nodes = typed(nodes);
-    let events =
-        events.unwrap_or_default().split([',', ' ']).filter(|word| !word.is_empty()).map(str::to_owned).collect();
-    let asked =
-        thenward_model::automation::destination::DestinationRequest { url, authorization, events, nodes, format };
-    Ok(match backend().put_destination(name.trim(), asked).await?.secret {
+pub async fn save(visit: &Visit, form: Fields) -> Result<Answer> {
+    let name = form.text("name");
+    let request = DestinationRequest {
+        url: form.owned("url"),
+        authorization: form.owned("authorization"),
+        events: form.words("events"),
+        nodes: form.owned("nodes"),
+        format: form.parse("format")?.unwrap_or_default(),
+    };
+    let saved = visit.services.destinations.put_destination(&visit.actor, name, request, &form.precondition()).await?;
+    let message = format!("The destination {name} is saved.");
+    Ok(match saved.secret {
         Some(secret) => {
-            Notice::with("Saved. Its requests are signed with this secret, which is not shown again.", secret)
+            Answer::done(format!("{message} Its requests are signed with this secret, which is not shown again."))
+                .with_listing("", &secret)
         }
-        None => Notice::with("Saved.", String::new()),
+        None => Answer::done(message),
     })
 }
 
-#[server(prefix = "/actions", endpoint = "delete-destination")]
-async fn delete_destination(name: String) -> Result<()> {
-    backend().delete_destination(&name).await
+pub async fn delete(visit: &Visit, form: Fields) -> Result<Answer> {
+    let name = form.text("name");
+    let shown = Precondition::Version(form.text("version").to_owned());
+    visit.services.destinations.delete_destination(&visit.actor, name, &shown).await?;
+    Ok(Answer::done(format!("The destination {name} is deleted.")).then_go(PATH))
 }
 
-#[server(prefix = "/actions", endpoint = "test-destination")]
-async fn test_destination(name: String) -> Result<()> {
-    backend().test_destination(&name).await.map(drop)
+pub async fn test(visit: &Visit, form: Fields) -> Result<Answer> {
+    visit.services.destinations.test_destination(&visit.actor, form.text("name")).await?;
+    Ok(Answer::done("A test is queued. Its outcome appears under Deliveries."))
 }
 
-#[server(prefix = "/actions", endpoint = "retry-delivery")]
-async fn retry_delivery(id: i64) -> Result<()> {
-    backend().retry_delivery(id).await.map(drop)
+pub async fn retry(visit: &Visit, form: Fields) -> Result<Answer> {
+    visit.actor.require(Permission::Administer)?;
+    let delivery = visit.services.destinations.retry_delivery(&visit.actor, form.require("id")?).await?;
+    Ok(Answer::done(format!("It is queued for {} again.", delivery.destination)))
 }
 
-#[component]
-pub fn DestinationsPage() -> impl IntoView {
-    let to = query::<String>("to");
-    let editing = query::<String>("edit");
-    let cursor = query::<String>("cursor");
-    let actions = Actions {
-        saving: ServerAction::new(),
-        deleting: ServerAction::new(),
-        testing: ServerAction::new(),
-        retrying: ServerAction::new(),
-    };
-    // This page polls. A delivery emits no event, or a webhook would report its own deliveries for ever.
-    crate::live::keep_refreshing();
-
-    let content = move |(viewer, destinations, deliveries): (Viewer, Vec<Destination>, List<Delivery>)| {
-        let actions = viewer.may(Permission::Administer).then_some(actions);
-        let edited = editing.with(|name| destinations.iter().find(|it| Some(&it.name) == name.as_ref()).cloned());
-        let form = actions.map(|actions| form(edited, actions.saving));
-        let list = match destinations.is_empty() {
-            true => empty(
-                "No destinations yet",
-                "An admin can send events to a chat or a script, and give HTTP steps somewhere to go.",
-                None,
-            ),
-            false => table(
-                &["Destination", "Host", "Gets", ">Action"],
-                destinations.into_iter().map(|it| row(it, actions)).collect(),
-            ),
-        };
-        let log = (deliveries.total > 0).then(|| {
-            let rows = deliveries.items.iter().map(|it| delivery(it.clone(), actions)).collect();
-            let title = to.get_untracked().map_or("Deliveries".to_owned(), |name| format!("Deliveries to {name}"));
-            view! { <Card title>{table(&["Queued", "To", "Of", "State", "Outcome", ">Action"], rows)} {pager(&deliveries)}</Card> }
-        });
-        view! { {form} {actions.map(|actions| reply(actions.saving.value()))} <Card>{list}</Card> {log} }.into_any()
-    };
-    view! {
-        {head()} {refusal(actions.deleting.value())} {refusal(actions.testing.value())} {refusal(actions.retrying.value())}
-        {show(load(move || (to.get(), cursor.get()), |(to, cursor)| read_destinations(to, cursor)), content)}
+/// Renders the form for the destination that `edit` names, or else for a new one.
+fn editor(visit: &Visit, destinations: &[Destination]) -> Markup {
+    let Some(name) = visit.query.get("edit") else { return new_form() };
+    let new = html! { a href=(visit.same_page_with(&[("edit", "")])) { "A new destination" } };
+    match destinations.iter().find(|destination| destination.name == name) {
+        Some(destination) => card_with(&format!("Edit {name}"), new, edit_form(destination)),
+        None => html! {
+            (visit.show_failure(Failure::not_found(format!("There is no destination “{}”", shorten(name, 100)))))
+            (new_form())
+        },
     }
 }
 
-fn form(edited: Option<Destination>, action: ServerAction<SaveDestination>) -> AnyView {
-    let (title, hints) = match &edited {
-        Some(it) => (format!("Edit {}", it.name), ("as it is", "as it is")),
-        None => ("A new destination".to_owned(), ("https://hooks.example.com/…", "none")),
+fn new_form() -> Markup {
+    let fields = html! {
+        (Input::text("Name", "name").placeholder("chat").required())
+        label { "URL " (url_input("https://hooks.example.com/…")) }
+        (Input::password("Authorization header", "authorization", "off").placeholder("none"))
+        (event_fields(&[], None, Format::default()))
     };
-    let is_chat = edited.as_ref().is_some_and(|it| it.format == Format::Chat);
-    let (name, events, nodes) =
-        edited.map(|it| (Some(it.name), Some(it.events.join(", ")), it.nodes)).unwrap_or_default();
-    view! {
-        <Card title>
-            <ActionForm action attr:class="fields thirds">
-                <label>"Name" <input name="name" value=name required placeholder="chat" autocomplete="off" /></label>
-                {field("URL", "url", hints.0)}
-                <label>"Authorization header" <input name="authorization" type="password" placeholder=hints.1 autocomplete="off" /></label>
-                <label>"Events" <input name="events" value=events list="types" placeholder="none, or run.failed, partition.*" autocomplete="off" /></label>
-                <label>"Only of these nodes" <input name="nodes" value=nodes placeholder="a selector" autocomplete="off" /></label>
-                <label class="short">"As" <select name="format"><option value="json">"JSON"</option> <option value="chat" selected=is_chat>"chat"</option></select></label>
-                <button class="primary">"Save"</button> {types_list()}
-            </ActionForm>
-        </Card>
-    }
-    .into_any()
+    titled_card("A new destination", Form::create("save-destination").class("fields thirds").around(fields))
 }
 
-fn row(Destination { name, origin, events, nodes, format, .. }: Destination, actions: Option<Actions>) -> AnyView {
-    let gets = match events.is_empty() {
-        true => "only HTTP steps".to_owned(),
-        false => format!(
-            "{}{}, as {format}",
-            events.join(", "),
-            nodes.map(|nodes| format!(" on {nodes}")).unwrap_or_default()
-        ),
+fn edit_form(destination: &Destination) -> Markup {
+    let Destination { name, events, nodes, format, version, .. } = destination;
+    let fields = html! {
+        label.half { "URL " (url_input("as it is")) }
+        (Input::password("Authorization header", "authorization", "off")
+            .placeholder("as it is, unless you give a URL")
+            .class("half"))
+        (event_fields(events, nodes.as_deref(), *format))
     };
-    let buttons = actions.map(|actions| {
-        let tested = hidden("name", &name);
-let deleted = hidden("name", &name);
-        view! {
-            <div class="actions">
-                <ActionForm action=actions.testing>{tested} <button>"Test"</button></ActionForm>
-                <a class="button" href=here_with(&[("edit", &name)])>"Edit"</a>
-                <Confirm label="Delete" question="What is waiting for it is cancelled, and steps that name it will fail.">
-                    <ActionForm action=actions.deleting>{deleted} <button class="danger">"Delete it"</button></ActionForm>
-                </Confirm>
-            </div>
+    Form::edit("save-destination", version.clone()).about("name", name).class("fields thirds").around(fields)
+}
+
+/// A URL is shown while it is typed, but it may be a secret, so no draft keeps it.
+fn url_input(placeholder: &str) -> Markup {
+    html! { input type="text" name="url" placeholder=(placeholder) autocomplete="off" spellcheck="false" data-secret; }
+}
+
+/// Renders the fields that say which events are sent and how, and the button.
+fn event_fields(events: &[String], nodes: Option<&str>, format: Format) -> Markup {
+    html! {
+        (Input::text("Events", "events")
+            .value(events.join(", "))
+            .list("types")
+            .placeholder("none, or run.failed, partition.*"))
+        (Input::selector("Only of these nodes", "nodes").optional_value(nodes).placeholder("a selector"))
+        (Input::choice("As", "format", [(Format::Json, "JSON"), (Format::Chat, "chat")]).value(format).class("short"))
+        button.primary { "Save" }
+        (types_list())
+    }
+}
+
+fn row(visit: &Visit, destination: &Destination) -> Row {
+    let Destination { name, origin, events, nodes, format, .. } = destination;
+    let cells = html! {
+        td.label { a.name href=(visit.here_with(&[("to", name)])) data-noscroll { (name) } }
+        td.label.code { span { (origin) } }
+        td.wide.prose {
+            @if events.is_empty() {
+                "only HTTP steps"
+            } @else {
+                (events.join(", ")) @if let Some(nodes) = nodes { " on " code { (nodes) } } ", as " (format)
+            }
         }
-    });
-    view! { <tr><td><a class="name" href=here_with(&[("to", &name)])>{name.clone()}</a></td><td class="code">{origin}</td><td class="wide prose">{gets}</td><td class="end">{buttons}</td></tr> }.into_any()
+        td.end { @if visit.may(Permission::Administer) { (buttons(visit, destination)) } }
+    };
+    Row::new(name, cells).current(visit.query.get("edit") == Some(name))
 }
 
-fn delivery(
-    Delivery { id, destination, state, event, execution, attempts, outcome, created_at, next_at }: Delivery,
-    actions: Option<Actions>,
-) -> AnyView {
-    let of = match (event, execution) {
-        (Some(event), _) => view! { <a href=format!("/events/{event}")>{format!("event {event}")}</a> }.into_any(),
-        (None, Some(execution)) => view! { "a step of " {execution_link(execution)} }.into_any(),
-        (None, None) => "a test".into_any(),
+fn buttons(visit: &Visit, Destination { name, version, .. }: &Destination) -> Markup {
+    let question = "What is waiting for it is cancelled, and steps that name it will fail.";
+    let delete = html! { (hidden("version", version.as_deref().unwrap_or_default())) button.danger { "Delete it" } };
+    html! {
+        div.actions {
+            (Form::action("test-destination").about("name", name).button("Test"))
+            a.button href=(visit.same_page_with(&[("edit", name)])) { "Edit" }
+            (Form::action("delete-destination").about("name", name).confirm("Delete", question, delete))
+        }
+    }
+}
+
+fn log(visit: &Visit, deliveries: &List<Delivery>) -> Markup {
+    let headings = ["Queued", "To", "Of", "State", "Outcome", ">Action"];
+    let table = Table::paged(visit, &headings, deliveries, |delivery| delivery_row(visit, delivery))
+        .class("folding")
+        .or_empty(empty("Nothing has been sent", "Webhooks, tests and the requests of HTTP steps appear here."));
+    let Some(name) = visit.query.get("to") else { return titled_card("Deliveries", table) };
+    let all = html! { a href=(visit.here_with(&[("to", "")])) data-noscroll { "All deliveries" } };
+    card_with(&format!("Deliveries to {}", shorten(name, 100)), all, table)
+}
+
+fn delivery_row(visit: &Visit, delivery: &Delivery) -> Row {
+    let has_failed = delivery.state != DeliveryState::Delivered && delivery.outcome.is_some();
+    let cells = html! {
+        td { (visit.ago(delivery.created_at)) }
+        td.label { span { (delivery.destination) } }
+        td {
+            @if let Some(event) = delivery.event {
+                a href={ "/events/" (event) } { "event " (event) }
+            } @else if let Some(execution) = delivery.execution {
+                "a step of " (execution_link(execution))
+            } @else {
+                "a test"
+            }
+        }
+        td { (badge(delivery.state)) }
+        td.wide.prose {
+            @if let Some(outcome) = &delivery.outcome {
+                (outcome)
+                @if delivery.attempts > 1 { span.quiet { " · " (delivery.attempts) " attempts" } }
+                @if let Some(at) = delivery.next_at { span.quiet { " · again at " (visit.clock(at)) } }
+            }
+        }
+        td.end {
+            @if has_failed && delivery.execution.is_none() && visit.may(Permission::Administer) {
+                (Form::action("retry-delivery").about("id", delivery.id).button("Send now"))
+            }
+        }
     };
-    let can_retry = execution.is_none() && state != DeliveryState::Delivered && outcome.is_some();
-    let retry = actions.filter(|_| can_retry).map(|actions| view! { <ActionForm action=actions.retrying>{hidden("id", id)} <button>"Send now"</button></ActionForm> });
-    let tries = (attempts > 1).then(|| format!(" · {attempts} attempts"));
-    let next = next_at.filter(|_| outcome.is_some()).map(|at| format!(" · again at {} UTC", clock(at)));
-    view! { <tr><td>{ago(created_at)}</td><td>{destination}</td><td>{of}</td><td>{badge(state)}</td><td class="wide prose">{outcome} <span class="quiet">{tries} {next}</span></td><td class="end">{retry}</td></tr> }.into_any()
+    Row::new(delivery.id, cells)
 }

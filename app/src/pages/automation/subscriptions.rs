@@ -3,149 +3,187 @@
 use std::collections::BTreeSet;
 
 use strum::VariantArray;
-use thenward_model::core::text::quoted;
 use thenward_model::executions::workflow::{Layout, Step};
-use thenward_model::fleet::role::{BASE, Subscriptions};
+use thenward_model::fleet::role::{BASE, Role, Subscriptions};
 use thenward_model::fleet::subscription::{Flow, Subscriber, SubscriptionMap};
+use thenward_services::{EditChecks, Precondition, RoleEdit, SaveOptions, version_of};
 
-use super::head;
-use crate::failure::Result;
-use crate::graph;
+use super::trigger_tabs;
 use crate::pages::prelude::*;
 
-#[server(prefix = "/actions", endpoint = "subscriptions")]
-async fn read_map() -> Result<(Viewer, SubscriptionMap)> {
-    Ok((backend().viewer().await?, backend().subscription_map().await?))
+const NODES_NAMED: usize = 4;
+
+pub async fn page(visit: &Visit) -> Result<Page> {
+    let map = visit.services.triggers.subscription_map(&visit.actor).await?;
+    let headings = ["Role", "When its exports change", "Behind", ">Collectors"];
+    let advice = "A role appears here once a compile for one of its nodes has collected exports from this server.";
+    let table = Table::new(&headings, map.subscribers.iter().map(|subscriber| row(visit, subscriber)))
+        .or_empty(empty("Nobody has collected yet", advice));
+    let content = html! {
+        (trigger_tabs(visit))
+        @if !map.flows.is_empty() { (flow_card(visit, &map.flows)) }
+        (card(table))
+        @if map.is_blind || !map.uncollected.is_empty() { (unseen(visit, &map)) }
+    };
+    Ok(Page::new("Triggers", content))
 }
 
 /// Sets what happens to a role's nodes when the exports that they collect change.
-#[server(prefix = "/actions", endpoint = "subscribe-role")]
-async fn subscribe(role: String, subscriptions: Subscriptions) -> Result<()> {
-    let backend = backend();
-    let mut definition =
-        backend.roles().await?.into_iter().find(|it| it.name == role).and_then(|it| it.definition).unwrap_or_default();
-    definition.subscriptions = Some(subscriptions);
-    backend.put_roles(&backend.write_yaml(&serde_json::json!({ role: definition })), false, false).await.map(drop)
+pub async fn subscribe(visit: &Visit, form: Fields) -> Result<Answer> {
+    visit.actor.require(Permission::Administer)?;
+    let name = form.text("role");
+    let mode: Subscriptions = form.require("subscriptions")?;
+    let stored = visit.services.roles.role(&visit.actor, name).await?.definition;
+    // The rest of the role is written back as it was read, so a save in between must not be undone.
+    let as_read = stored.as_ref().map(version_of).map_or(Precondition::Absent, Precondition::Version);
+    let definition = Role { subscriptions: Some(mode), ..stored.unwrap_or_default() };
+    let edit = RoleEdit::Put([(name.to_owned(), definition)].into());
+    visit.services.roles.edit_roles_if(&visit.actor, &edit, &EditChecks::for_role(name, as_read)).await?;
+    let others = if name == BASE { ", and so of every role with no setting of its own" } else { "" };
+    Ok(Answer::done(format!("“{mode}” is now the setting of {name}{others}.")))
 }
 
-/// Saves and opens a new workflow, drafted from a resource type and a role if both are given, or else from the graph.
-#[server(prefix = "/actions", endpoint = "draft-workflow")]
-async fn draft(name: String, kind: Option<String>, role: Option<String>) -> Result<()> {
-    let source = match kind.zip(role) {
-        Some((kind, role)) => backend().draft_on_exports(&kind, &role)?,
-        None => backend().draft_from_flows().await?,
+/// Saves and opens a new workflow that converges each role after those that it collects from.
+pub async fn draft_workflow(visit: &Visit, form: Fields) -> Result<Answer> {
+    visit.actor.require(Permission::Write)?;
+    let source = visit.services.triggers.draft_from_flows(&visit.actor).await?;
+    save_draft(visit, form.text("name"), &source).await
+}
+
+/// Saves and opens a new workflow that converges a role when the exports of a type change.
+pub async fn draft_trigger(visit: &Visit, form: Fields) -> Result<Answer> {
+    visit.actor.require(Permission::Write)?;
+    let source = visit.services.triggers.draft_on_exports(&visit.actor, form.text("kind"), form.text("role"))?;
+    save_draft(visit, form.text("name"), &source).await
+}
+
+async fn save_draft(visit: &Visit, name: &str, source: &str) -> Result<Answer> {
+    let only_if_new = SaveOptions { expected: Precondition::Absent, ..SaveOptions::default() };
+    visit.services.workflows.save_workflow(&visit.actor, name, source, &only_if_new).await?;
+    Ok(Answer::done(format!("The workflow {name} is created.")).then_go(workflow_path(name)))
+}
+
+/// Renders links to the first few of a role's nodes that are behind on exports, and to the rest.
+pub fn nodes_behind(Subscriber { behind, .. }: &Subscriber) -> Markup {
+    let first = List { items: behind.items.iter().take(NODES_NAMED).cloned().collect(), ..behind.clone() };
+    let all = (behind.items.len() as u64 == behind.total).then(|| selector_of(&behind.items));
+    some_nodes(&first, all.as_deref())
+}
+
+/// Renders a link to the preview of a converge of a role's nodes that are behind on exports.
+pub fn converge_link(visit: &Visit, Subscriber { behind, .. }: &Subscriber) -> Markup {
+    html! {
+        @if visit.may(Permission::Run) {
+            a href=(preview_path("converge", &selector_of(&behind.items))) {
+                "Converge " @if behind.total > behind.items.len() as u64 { "the first " }
+                (count(behind.items.len(), "node")) "…"
+            }
+        }
+    }
+}
+
+fn label(role: Option<&str>) -> &str {
+    role.unwrap_or("no role")
+}
+
+fn flow_card(visit: &Visit, flows: &[Flow]) -> Markup {
+    let roles: BTreeSet<_> = flows.iter().flat_map(|flow| [flow.from.as_deref(), flow.to.as_deref()]).collect();
+    let roles = Vec::from_iter(roles);
+    let steps: Vec<_> = roles.iter().map(|role| as_step(*role, &roles, flows)).collect();
+    let description = "Roles, with an arrow to each that collects from them";
+    let picture = graph::picture(description, &steps, &Layout::new(), |position| role_box(roles[position], flows));
+    let question = "It converges each role after those that it collects from, and starts only when you start it.";
+    let fields = html! {
+        div.actions {
+            input name="name" aria-label="Name of the workflow" value="in-order" required autocomplete="off";
+            button.primary { "Create" }
+        }
     };
-    leptos_axum::redirect(&format!("/workflows/{}", backend().save_workflow(name.trim(), &source, 0).await?.name));
-    Ok(())
-}
-
-#[component]
-pub fn SubscriptionsPage() -> impl IntoView {
-    let subscribing = ServerAction::<Subscribe>::new();
-    let drafting = ServerAction::<Draft>::new();
-    let content =
-        move |(viewer, SubscriptionMap { subscribers, flows, uncollected, is_blind }): (Viewer, SubscriptionMap)| {
-            let may_draft = viewer.may(Permission::Operate).then_some(drafting);
-            let row =
-                |subscriber: &Subscriber| row(subscriber, viewer.may(Permission::Administer).then_some(subscribing));
-            let advice =
-                "A role appears here once a compile for one of its nodes has collected exports from this server.";
-            let roles = match subscribers.is_empty() {
-                true => empty("Nobody has collected yet", advice, None),
-                false => table(
-                    &["Role", "When its exports change", "Behind", ">Collectors"],
-                    subscribers.iter().map(row).collect(),
-                ),
-            };
-            let unseen = (is_blind || !uncollected.is_empty()).then(|| unseen(is_blind, uncollected, may_draft));
-            view! { {(!flows.is_empty()).then(|| picture(&flows, may_draft))} <Card>{roles}</Card> {unseen} }.into_any()
-        };
-    view! { {head()} {refusal(subscribing.value())} {refusal(drafting.value())} {show(load(|| (), |()| read_map()), content)} }
-}
-
-/// Renders a link to the preview of a converge of the subscriber's nodes that are behind on exports.
-pub fn converge_link(subscriber: &Subscriber) -> AnyView {
-    let names: Vec<_> = subscriber.behind.items.iter().map(|name| quoted(name)).collect();
-    let path = link("/workflows/converge/run", &[("only", &format!("name in [{}]", names.join(", ")))]);
-    view! { <a href=path>{format!("Converge {}…", count(names.len(), "node"))}</a> }.into_any()
-}
-
-fn label(role: Option<&String>) -> String {
-    role.cloned().unwrap_or_else(|| "no role".into())
-}
-
-fn picture(flows: &[Flow], drafting: Option<ServerAction<Draft>>) -> AnyView {
-    let roles = Vec::from_iter(flows.iter().flat_map(|flow| [&flow.from, &flow.to]).collect::<BTreeSet<_>>());
-    let step = |role: &&Option<String>| {
-        let feeds_it = |from: &usize| {
-            roles[*from] != *role && flows.iter().any(|flow| (&flow.from, &flow.to) == (roles[*from], *role))
-        };
-        Step { name: label(role.as_ref()), after: (0..roles.len()).filter(feeds_it).collect(), ..Step::default() }
+    let form = html! {
+        @if visit.may(Permission::Write) {
+            (Form::create("draft-workflow").confirm("Turn into a workflow", question, fields))
+        }
     };
-    let boxed = |position: usize| {
-        let role = roles[position];
-        let line = |verb: &str, end: fn(&Flow) -> &Option<String>| {
-            let kinds = Vec::from_iter(
-                flows.iter().filter(|flow| end(flow) == role).map(|flow| flow.kind.as_str()).collect::<BTreeSet<_>>(),
-            );
-            // Only the last part of a type's name is shown, because it says the most and a box has little room.
-            let short: Vec<_> = kinds.iter().filter_map(|kind| kind.rsplit("::").next()).collect();
-            (!kinds.is_empty())
-                .then(|| view! { <span title=kinds.join(", ")>{format!("{verb} {}", short.join(", "))}</span> })
-        };
-        let path = nodes_link(&selector_for("role", role.as_deref()));
-        view! { <a class="step" href=path><b><span>{label(role.as_ref())}</span></b> {line("exports", |flow| &flow.from)} {line("collects", |flow| &flow.to)}</a> }.into_any()
-    };
-    let sheet = graph::picture(
-        "Roles, with an arrow to each that collects from them",
-        &roles.iter().map(step).collect::<Vec<_>>(),
-        &Layout::new(),
-        boxed,
-    );
-    let form = drafting.map(|action| view! {
-        <Confirm label="Turn into a workflow" question="It converges each role after those that it collects from, and starts only when you start it.">
-            <ActionForm action attr:class="actions"><input name="name" aria-label="Name of the workflow" value="in-order" required /> <button class="primary">"Create"</button></ActionForm>
-        </Confirm>
-    });
-    view! { <section class="card"><header><h2>"Who collects from whom"</h2> {form}</header> {sheet}</section> }
-        .into_any()
+    card_with("Who collects from whom", form, picture)
 }
 
-fn row(subscriber: &Subscriber, subscribing: Option<ServerAction<Subscribe>>) -> AnyView {
-    let current = subscriber.subscriptions;
-    let role = subscriber.role.clone();
-    let switch = subscribing.map_or_else(|| current.to_string().into_any(), |action| {
-        let field = hidden("role", role.as_deref().unwrap_or(BASE));
-let name = format!("Subscriptions of {}", label(role.as_ref()));
-        let choice = move |mode: &Subscriptions| view! { <button name="subscriptions" value=mode.to_string() aria-pressed=(*mode == current).to_string()>{mode.to_string()}</button> };
-        view! { <ActionForm action attr:class="switch" attr:aria-label=name>{field} {Subscriptions::VARIANTS.iter().map(choice).collect_view()}</ActionForm> }.into_any()
-    });
-    let shown = List { items: subscriber.behind.items.iter().take(4).cloned().collect(), ..subscriber.behind.clone() };
-    let behind = (shown.total > 0)
-        .then(|| view! { {some_nodes(&shown)} <span class="cause">{converge_link(subscriber)}</span> });
-    let members = nodes_link(&selector_for("role", role.as_deref()));
-    view! { <tr><td>{role_link(role)}</td><td>{switch}</td><td class="wide">{or_dash(behind)}</td><td class="end"><a class="number" href=members>{subscriber.collectors}</a></td></tr> }.into_any()
+/// Makes a step that comes after those of `roles` that `role` collects from.
+fn as_step(role: Option<&str>, roles: &[Option<&str>], flows: &[Flow]) -> Step {
+    let feeds_it = |other: Option<&str>| {
+        other != role && flows.iter().any(|flow| flow.from.as_deref() == other && flow.to.as_deref() == role)
+    };
+    let after = (0..roles.len()).filter(|position| feeds_it(roles[*position])).collect();
+    Step { name: label(role).to_owned(), after, ..Step::default() }
+}
+
+fn role_box(role: Option<&str>, flows: &[Flow]) -> Markup {
+    html! {
+        a.step href=(nodes_path(&selector_for("role", role))) {
+            b { span { (label(role)) } }
+            (types_line("exports", flows.iter().filter(|flow| flow.from.as_deref() == role)))
+            (types_line("collects", flows.iter().filter(|flow| flow.to.as_deref() == role)))
+        }
+    }
+}
+
+/// Only the last part of a type's name is shown, because it says the most and a box has little room.
+fn types_line<'a>(verb: &str, flows: impl Iterator<Item = &'a Flow>) -> Markup {
+    let kinds = Vec::from_iter(flows.map(|flow| flow.kind.as_str()).collect::<BTreeSet<_>>());
+    let short: Vec<_> = kinds.iter().filter_map(|kind| kind.rsplit("::").next()).collect();
+    html! { @if !kinds.is_empty() { " " span title=(kinds.join(", ")) { (verb) " " (short.join(", ")) } } }
+}
+
+fn row(visit: &Visit, subscriber: &Subscriber) -> Row {
+    let role = subscriber.role.as_deref();
+    let cells = html! {
+        td.label { (role_link(role)) }
+        td { @if visit.may(Permission::Administer) { (switch(subscriber)) } @else { (subscriber.subscriptions) } }
+        td.wide {
+            @if subscriber.behind.total > 0 {
+                (nodes_behind(subscriber)) " " span.cause { (converge_link(visit, subscriber)) }
+            } @else {
+                span.quiet { "–" }
+            }
+        }
+        td.end { (subscriber.collectors) }
+    };
+    Row::new(role.unwrap_or_default(), cells)
+}
+
+fn switch(subscriber: &Subscriber) -> Markup {
+    let role = subscriber.role.as_deref();
+    let buttons = html! {
+        div.switch {
+            @for mode in Subscriptions::VARIANTS {
+                button name="subscriptions" value=(mode) aria-pressed=(*mode == subscriber.subscriptions) { (mode) }
+            }
+        }
+    };
+    let form = Form::action("subscribe-role").about("role", role.unwrap_or(BASE));
+    form.label(format!("Subscriptions of {}", label(role))).around(buttons)
 }
 
 /// Explains why some collectors cannot be seen, and offers to create a trigger for them.
-fn unseen(is_blind: bool, uncollected: Vec<String>, drafting: Option<ServerAction<Draft>>) -> AnyView {
-    let why = match is_blind {
-        true => "Compiles ask another PuppetDB for exports, so this server cannot see who collects them.".to_owned(),
-        false => format!(
-            "No compile has asked this server for {}, so their collectors may be asking another PuppetDB.",
-            shorten(&uncollected.join(", "), 200)
-        ),
+fn unseen(visit: &Visit, map: &SubscriptionMap) -> Markup {
+    let kind = Input::text("When exports change of the type", "kind").list("kinds").required();
+    let fields = html! {
+        (kind.optional_value(map.uncollected.first()))
+        (datalist("kinds", &map.uncollected))
+        (Input::text("Converge the role", "role").placeholder("lb").required())
+        (Input::text("As the workflow", "name").value("follow-exports").required())
+        button.primary { "Create the trigger" }
     };
-    let first = uncollected.first().cloned();
-    let options = uncollected.into_iter().map(|kind| view! { <option value=kind /> }).collect_view();
-    let form = drafting.map(|action| view! {
-        <ActionForm action attr:class="fields">
-            <label>"When exports change of the type" <input name="kind" list="kinds" value=first required autocomplete="off" /></label>
-            <datalist id="kinds">{options}</datalist>
-            <label>"Converge the role" <input name="role" placeholder="lb" required autocomplete="off" /></label>
-            <label>"As the workflow" <input name="name" value="follow-exports" required autocomplete="off" /></label>
-            <button class="primary">"Create the trigger"</button>
-        </ActionForm>
-    });
-    view! { <Card title="Collectors that cannot be seen"><p class="lead quiet">{why} " A trigger on export changes does the same work."</p> {form}</Card> }.into_any()
+    let content = html! {
+        p.lead.quiet {
+            @if map.is_blind {
+                "Compiles ask another PuppetDB for exports, so this server cannot see who collects them."
+            } @else {
+                "No compile has asked this server for " (shorten(&map.uncollected.join(", "), 200))
+                ", so their collectors may be asking another PuppetDB."
+            }
+            " A trigger on export changes does the same work."
+        }
+        @if visit.may(Permission::Write) { (Form::create("draft-trigger").class("fields").around(fields)) }
+    };
+    titled_card("Collectors that cannot be seen", content)
 }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use thenward_core::events::check_patterns;
 use thenward_core::paging::numbered_page;
-use thenward_core::{Actor, Core, Error, Result};
+use thenward_core::{Actor, Core, Error, Precondition, Result, version_of};
 use thenward_model::automation::destination::{Delivery, DeliveryState, Destination, DestinationRequest};
 use thenward_model::core::audit::Change;
 use thenward_model::core::event::{Event, EventKind, NewEvent};
@@ -56,7 +56,13 @@ impl Destinations {
     pub async fn destinations(&self, actor: &Actor) -> Result<Vec<Destination>> {
         actor.require(Permission::Read)?;
         let rows = self.core.read().destinations_readable().await?;
-        Ok(rows.into_iter().map(|row| row.destination).collect())
+        Ok(rows.into_iter().map(with_version).collect())
+    }
+
+    pub async fn destination(&self, actor: &Actor, name: &str) -> Result<Destination> {
+        actor.require(Permission::Read)?;
+        let row = self.core.read().destination_if_readable(name).await?;
+        row.map(with_version).ok_or_else(|| Error::no_such("destination", name))
     }
 
     /// Lists the destinations whose rows cannot be read. Each can be saved again with its URL, or deleted.
@@ -66,12 +72,19 @@ impl Destinations {
     }
 
     /// Adds or changes a destination. A new URL gets a new signing secret, which only this answer shows.
-    pub async fn put_destination(&self, actor: &Actor, name: &str, request: DestinationRequest) -> Result<Destination> {
+    pub async fn put_destination(
+        &self,
+        actor: &Actor,
+        name: &str,
+        request: DestinationRequest,
+        expected: &Precondition,
+    ) -> Result<Destination> {
         let who = actor.require(Permission::Administer)?;
         check_request(name, &request)?;
         let DestinationRequest { url, authorization, events, nodes, format } = request;
         let mut write = self.core.write_for(actor).await?;
         let earlier = write.destination_if_readable(name).await?;
+        expected.check("destination", name, earlier.as_ref().map(version).as_deref())?;
         if earlier.is_none() && write.destinations_readable().await?.len() >= MAX_DESTINATIONS {
             return Err(Error::Conflict(format!("There may be at most {MAX_DESTINATIONS} destinations")));
         }
@@ -85,7 +98,8 @@ impl Destinations {
             Some(earlier) if earlier.destination.events == events => earlier.since,
             _ => write.last_event(),
         };
-        let destination = Destination { name: name.to_owned(), origin, events, nodes, format, secret: None };
+        let destination =
+            Destination { name: name.to_owned(), origin, events, nodes, format, secret: None, version: None };
         let row = DestinationRow { destination, since, sealed: self.core.seal_json(&secrets)? };
         write.destination_put(&row).await?;
 
@@ -95,13 +109,15 @@ impl Destinations {
         write.events_append(Some(who), [saved]).await?;
         write.commit().await?;
         let is_key_new = stored_key.as_ref() != Some(&secrets.signing_key);
-        Ok(Destination { secret: is_key_new.then_some(secrets.signing_key), ..row.destination })
+        Ok(Destination { secret: is_key_new.then_some(secrets.signing_key), ..with_version(row) })
     }
 
-    pub async fn delete_destination(&self, actor: &Actor, name: &str) -> Result<()> {
+    pub async fn delete_destination(&self, actor: &Actor, name: &str, expected: &Precondition) -> Result<()> {
         let who = actor.require(Permission::Administer)?;
         let mut write = self.core.write_for(actor).await?;
-        let before = write.destination_if_readable(name).await?.map(|row| row.destination);
+        let row = write.destination_if_readable(name).await?;
+        expected.check("destination", name, row.as_ref().map(version).as_deref())?;
+        let before = row.map(|row| row.destination);
         if !write.destination_delete(name).await? {
             return Err(Error::no_such("destination", name));
         }
@@ -158,6 +174,15 @@ impl Destinations {
         self.outbox.notify();
         Ok(row.delivery)
     }
+}
+
+/// The version covers the secrets in their encrypted form, so that a guess at them cannot be tested against it.
+fn version(row: &DestinationRow) -> String {
+    version_of(&(&row.destination, &row.sealed))
+}
+
+fn with_version(row: DestinationRow) -> Destination {
+    Destination { version: Some(version(&row)), ..row.destination }
 }
 
 /// Applies a request's URL and authorization to the stored secrets.

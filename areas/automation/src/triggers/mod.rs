@@ -17,18 +17,21 @@ mod trials;
 use std::sync::Arc;
 
 use serde_json::json;
-use thenward_core::{Actor, Core, Error, Result};
+use thenward_core::{Actor, Core, Error, Precondition, Result, version_of};
 use thenward_executions::{Planner, restraint};
 use thenward_fleet::{Collections, NodeIndex};
 use thenward_model::automation::trigger::{Automation, TriggerState, TriggerStatus, TriggerTrial};
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::rights::Permission;
-use thenward_model::fleet::subscription::SubscriptionMap;
+use thenward_model::core::text::count;
+use thenward_model::fleet::role::Subscriptions as Mode;
+use thenward_model::fleet::subscription::{Subscriber, SubscriptionMap};
 use thenward_store::{DamagedRow, Reaction, TriggerRow};
 
 pub use self::pause::{begin_pause, discard_gathered, end_pause};
 pub(crate) use self::readiness::Readiness;
 pub(crate) use self::starter::Starter;
+use self::subscriptions::subscription_name;
 pub(crate) use self::subscriptions::{EventsByRole, Subscriptions, subscription_row};
 pub use self::table::TriggerTable;
 pub(crate) use self::task::TriggerTask;
@@ -62,6 +65,7 @@ impl Triggers {
             partition: restraint::partition(&mut db).await?,
             stopped: db.triggers_stopped().await?,
             held: Vec::new(),
+            version: None,
         })
     }
 
@@ -69,12 +73,41 @@ impl Triggers {
     pub async fn triggers(&self, actor: &Actor) -> Result<Vec<TriggerStatus>> {
         actor.require(Permission::Read)?;
         let mut statuses = Vec::new();
+        let left_behind = self.left_behind(actor).await?;
         for row in self.core.read().triggers_readable().await? {
-            statuses.push(self.describe(row).await?);
+            statuses.push(self.describe(row, &left_behind).await?);
         }
         statuses.extend(self.core.read().triggers_damaged().await?.into_iter().map(describe_damaged));
         statuses.sort_by(|one, other| one.name.cmp(&other.name));
         Ok(statuses)
+    }
+
+    /// Lists the roles that have nodes which are behind on exports, and which no subscription is about to converge.
+    pub async fn left_behind(&self, actor: &Actor) -> Result<Vec<Subscriber>> {
+        actor.require(Permission::Read)?;
+        let mut roles = Vec::new();
+        for role in self.collections.subscribers().await?.into_iter().filter(|role| role.behind.total > 0) {
+            let needs_a_person = match role.subscriptions {
+                Mode::Off => false,
+                Mode::Suggest => true,
+                Mode::On => !self.is_at_work(&subscription_name(role.role.as_deref())).await?,
+            };
+            if needs_a_person {
+                roles.push(role);
+            }
+        }
+        Ok(roles)
+    }
+
+    /// Whether a trigger has events that it will act on, or an execution under way.
+    async fn is_at_work(&self, name: &str) -> Result<bool> {
+        let mut db = self.core.read();
+        let Some(row) = db.trigger_if_readable(name).await? else { return Ok(false) };
+        if row.pace.burst.is_some() && row.stopped.is_none() {
+            return Ok(true);
+        }
+        let Some(last) = row.last_execution else { return Ok(false) };
+        Ok(db.execution_status(last).await?.is_some_and(|status| !status.state.has_ended()))
     }
 
     /// Lists the triggers whose rows cannot be read.
@@ -84,13 +117,20 @@ impl Triggers {
     }
 
     /// Lets a stopped trigger go on. With `discard`, the events that it has gathered start nothing, stopped or not.
-    pub async fn resume_trigger(&self, actor: &Actor, name: &str, discard: bool) -> Result<()> {
+    pub async fn resume_trigger(
+        &self,
+        actor: &Actor,
+        name: &str,
+        discard: bool,
+        expected: &Precondition,
+    ) -> Result<()> {
         let who = actor.require(Permission::Operate)?;
         let mut write = self.core.write_for(actor).await?;
         if let Some(damaged) = write.triggers_damaged().await?.iter().find(|damaged| damaged.name == name) {
             return Err(Error::Conflict(damage_advice(damaged)));
         }
         let mut row = write.trigger(name).await?.ok_or_else(|| Error::no_such("trigger", name))?;
+        expected.check("trigger", name, Some(&version(&row)))?;
         let before = json!({ "stopped": row.stopped });
         table::restart(&mut row);
         if discard {
@@ -145,11 +185,16 @@ impl Triggers {
         drafts::converge_on_exports(kind.trim(), role.trim())
     }
 
-    async fn describe(&self, row: TriggerRow) -> Result<TriggerStatus> {
+    async fn describe(&self, row: TriggerRow, left_behind: &[Subscriber]) -> Result<TriggerStatus> {
+        let mut waits_until = None;
         let (state, reason) = match (&row.stopped, row.pace.burst) {
             (Some(why), _) => (TriggerState::Stopped, Some(why.clone())),
-            (None, Some(_)) => (TriggerState::Waiting, self.readiness.wait(&row).await?.map(|wait| wait.reason)),
-            (None, None) => (TriggerState::Idle, None),
+            (None, Some(_)) => {
+                let wait = self.readiness.wait(&row).await?;
+                waits_until = wait.as_ref().and_then(|wait| wait.until);
+                (TriggerState::Waiting, wait.map(|wait| wait.reason))
+            }
+            (None, None) => (TriggerState::Idle, describe_left_behind(&row.name, left_behind)),
         };
         let condition = match &row.reaction {
             Reaction::Start { trigger, .. } => trigger.to_string(),
@@ -160,12 +205,24 @@ impl Triggers {
             condition,
             state,
             reason,
+            waits_until,
+            version: Some(version(&row)),
             pending: row.pace.burst.map_or(0, |burst| burst.events),
             next_at: row.tick_at,
             last_execution: row.last_execution,
             name: row.name,
         })
     }
+}
+
+/// A trigger's name is only its position in a file, so its version says which trigger that is.
+fn version(row: &TriggerRow) -> String {
+    version_of(&(&row.reaction, &row.stopped))
+}
+
+fn describe_left_behind(trigger: &str, left_behind: &[Subscriber]) -> Option<String> {
+    let role = left_behind.iter().find(|role| subscription_name(role.role.as_deref()) == trigger)?;
+    Some(format!("It has left {} behind on exports", count(role.behind.total, "node")))
 }
 
 fn describe_resumption(subject: &str, has_discarded: bool) -> String {
@@ -181,6 +238,8 @@ fn describe_damaged(damaged: DamagedRow) -> TriggerStatus {
         workflow: None,
         condition: "unknown".into(),
         state: TriggerState::Stopped,
+        waits_until: None,
+        version: None,
         pending: 0,
         next_at: None,
         last_execution: None,

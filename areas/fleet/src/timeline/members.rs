@@ -6,6 +6,7 @@ use chrono::TimeDelta;
 use thenward_core::Result;
 use thenward_core::paging::sliced_page;
 use thenward_model::core::list::{List, Paging};
+use thenward_model::core::rights::Rights;
 use thenward_model::fleet::node::NodeId;
 use thenward_model::fleet::timeline::NodeLane;
 use thenward_store::{Db, NodeRow, Slots};
@@ -19,11 +20,14 @@ const MAX_SPAN_WITH_SINGLE_RUNS: TimeDelta = TimeDelta::hours(26);
 const MAX_BARS: u32 = 5000;
 
 /// Gives the lanes of the page of `members` that starts at `cursor`.
+///
+/// A limited user, whose rights are `seen_by`, is shown only the jobs of the executions that they may see.
 pub(super) async fn page_of_lanes(
     db: &mut Db,
     slots: Slots,
     members: &[Arc<NodeRow>],
     cursor: Option<String>,
+    seen_by: Option<&Rights>,
 ) -> Result<List<NodeLane>> {
     let (start, size) = sliced_page(&Paging { limit: Some(NODES_PER_PAGE), cursor })?;
     let page = List::slice(members.iter().collect(), start, size);
@@ -34,6 +38,11 @@ pub(super) async fn page_of_lanes(
     let mut counted_runs = Vec::new();
     if !ids.is_empty() {
         jobs = db.job_spans(slots, &ids, MAX_BARS).await?;
+        if let Some(rights) = seen_by {
+            let named: Vec<_> = jobs.iter().map(|(_, job)| job.execution).collect();
+            let visible = db.executions_seen_among(&named, rights).await?;
+            jobs.retain(|(_, job)| visible.contains(&job.execution));
+        }
         if slots.to - slots.from <= MAX_SPAN_WITH_SINGLE_RUNS {
             single_runs = db.run_spans(slots, &ids, MAX_BARS).await?;
         } else {

@@ -53,7 +53,8 @@ impl Timeline {
             RoleLanes::select(&snapshot, actor, &selector, window, slots, roles_have_changed)?
         };
         lanes.count_runs(&mut db, slots).await?;
-        let members = members::page_of_lanes(&mut db, slots, lanes.members(), window.cursor.clone()).await?;
+        let members =
+            members::page_of_lanes(&mut db, slots, lanes.members(), window.cursor.clone(), actor.limit()).await?;
 
         // Each of these reads one more than is shown, if there are more.
         let mut versions = db.code_versions(None, (Some(slots.from), Some(slots.to)), MAX_MARKS).await?;

@@ -1,4 +1,4 @@
-//! Where a resource has changed, and which resources change on every run.
+//! Where a resource has changed, where it fails, and which resources change on every run.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -8,10 +8,10 @@ use thenward_core::{Actor, Error, Result};
 use thenward_model::core::list::{List, Paging};
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::shorten;
-use thenward_model::fleet::catalog::MAX_TITLE_CHARS;
+use thenward_model::fleet::catalog::{MAX_TITLE_CHARS, reference};
 use thenward_model::fleet::node::NodeState;
-use thenward_model::fleet::report::{AlwaysChangingResource, ResourceHistory};
-use thenward_model::fleet::timeline::Window;
+use thenward_model::fleet::report::{AlwaysChangingResource, EventStatus, ResourceEvent, ResourceHistory};
+use thenward_model::fleet::timeline::{ResourceFailure, Window};
 
 use super::Timeline;
 use crate::parse_selector;
@@ -56,6 +56,34 @@ impl Timeline {
         Ok(self.core.read().resource_history((kind, &title, is_prefix), span, &nodes, page).await?)
     }
 
+    /// Lists by name the nodes whose last run failed at a resource, or skipped it because another had failed.
+    pub async fn resource_failures(
+        &self,
+        actor: &Actor,
+        resource: &str,
+        among: Option<&str>,
+        paging: &Paging,
+    ) -> Result<List<ResourceFailure>> {
+        actor.require(Permission::ReadWithinLimit)?;
+        let ResourcePattern { kind, title, is_prefix } = ResourcePattern::parse(resource)?;
+        let selector = parse_selector(among)?;
+        let page = sliced_page(paging)?;
+        let runs: Vec<_> = {
+            let snapshot = self.index.snapshot_for(actor, selector.fact_paths()).await?;
+            let last_runs = snapshot.matching(&selector).filter_map(|row| row.record.last_run);
+            last_runs.filter(|run| !run.state.is_good()).map(|run| run.id).collect()
+        };
+        let mut db = self.core.read();
+        let mut failures = db.resources_not_applied((kind, &title, is_prefix), &runs, page).await?;
+        for of_run in failures.items.chunk_by_mut(|one, next| one.run == next.run) {
+            let Some(details) = db.run_details(of_run[0].run).await? else { continue };
+            for failure in of_run {
+                failure.status = status_of(&failure.resource, &details.content.events);
+            }
+        }
+        Ok(failures)
+    }
+
     /// Lists the resources that change on every run, with those on the most nodes first.
     pub async fn restless_resources(
         &self,
@@ -85,6 +113,15 @@ impl Timeline {
             runs: streaks.longest,
         }))
     }
+}
+
+/// The status of a resource in a run. A failure of any of its properties makes it a failure.
+fn status_of(resource: &str, events: &[ResourceEvent]) -> Option<EventStatus> {
+    let is_its_own = |event: &&ResourceEvent| {
+        let [kind, title] = [&event.resource_type, &event.resource_title].map(|text| shorten(text, MAX_TITLE_CHARS));
+        reference(&kind, &title) == resource
+    };
+    events.iter().filter(is_its_own).map(|event| event.status).min_by_key(|status| *status != EventStatus::Failure)
 }
 
 impl<'a> ResourcePattern<'a> {

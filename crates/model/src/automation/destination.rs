@@ -50,6 +50,9 @@ pub struct Destination {
     /// The key with which requests to the destination are signed. Only the response that set the URL includes it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret: Option<String>,
+    /// The value for `If-Match`. It changes with every save, and reveals nothing of the URL or the header.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
 }
 
 words! {

@@ -23,6 +23,10 @@ pub struct Automation {
     /// During a pause, a sentence for each thing that would happen on resuming without `discard`.
     #[serde(default)]
     pub held: Vec<String>,
+    /// During a pause, the value for `If-Match` on resuming. It changes when the pause holds back something else, but
+    /// not when a trigger that is listed gathers another event.
+    #[serde(default)]
+    pub version: Option<String>,
 }
 
 /// Who paused automation, and when.
@@ -58,13 +62,18 @@ pub struct TriggerStatus {
     /// The events or the schedule that the trigger reacts to, in words.
     pub condition: String,
     pub state: TriggerState,
-    /// What the trigger is waiting for, or why it was stopped.
+    /// What the trigger is waiting for, why it was stopped, or how many nodes an idle subscription has left behind.
     pub reason: Option<String>,
+    /// When that wait ends, if it ends by the clock.
+    pub waits_until: Option<DateTime<Utc>>,
     /// The number of events that the trigger has not yet acted on.
     pub pending: u64,
     /// When the trigger is next due, if it has a schedule.
     pub next_at: Option<DateTime<Utc>>,
     pub last_execution: Option<ExecutionId>,
+    /// The value for `If-Match` on resuming. It covers the trigger's definition, and why it was stopped. It is null if
+    /// the trigger's row is damaged.
+    pub version: Option<String>,
 }
 
 /// What one trigger would have done with past events.

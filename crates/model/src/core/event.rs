@@ -51,7 +51,8 @@ pub struct NewEvent {
     pub kind: EventKind,
     /// The name of the node that the event is about.
     pub node: Option<String>,
-    /// The execution that the event happened in, or whose job was running on the event's node.
+    /// The execution that the event happened in, or whose job was running on the event's node. It is null for a user
+    /// who may not see that execution.
     pub execution: Option<ExecutionId>,
     pub message: String,
     /// Further values that depend on the event's type. A trigger's `where` can test them.
@@ -72,6 +73,8 @@ pub struct EventFilter {
     #[serde(rename = "type")]
     pub kinds: Option<String>,
     pub node: Option<String>,
+    /// Text to find in the node's name, in either case.
+    pub node_search: Option<String>,
     pub execution: Option<ExecutionId>,
     /// Text to find in the message.
     pub search: Option<String>,

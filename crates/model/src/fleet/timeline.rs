@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::core::list::List;
 use crate::executions::execution::{ExecutionId, ExecutionState, JobState};
 use crate::fleet::node::Node;
+use crate::fleet::report::EventStatus;
 use crate::fleet::run::RunState;
 
 /// The name of the lane for nodes that have no role.
@@ -188,6 +189,19 @@ pub struct Convergence {
 pub struct Progress {
     pub at: DateTime<Utc>,
     pub nodes: u64,
+}
+
+/// A resource that a node's last run, which had failures, did not apply.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ResourceFailure {
+    pub node: String,
+    pub resource: String,
+    /// Whether the resource was a `failure` itself, or was `skipped` for another's. Null if the run no longer says.
+    pub status: Option<EventStatus>,
+    /// The id of the run.
+    pub run: i64,
+    pub at: DateTime<Utc>,
 }
 
 fn is_zero(number: &u64) -> bool {

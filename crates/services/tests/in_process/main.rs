@@ -7,6 +7,8 @@
 mod harness;
 
 mod agents;
+mod chains;
+mod built_in;
 mod clock;
 mod damage;
 mod departures;
@@ -14,6 +16,7 @@ mod dependants;
 mod executions;
 mod health;
 mod machines;
+mod narrowing;
 mod pauses;
 mod results;
 mod reverse;

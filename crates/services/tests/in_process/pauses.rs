@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use thenward_model::core::event::EventKind;
 use thenward_model::executions::protocol::JobEnding::Failed;
+use thenward_services::Precondition;
 
 use crate::harness::{ADMIN, Site};
 
@@ -19,7 +20,11 @@ async fn forgetting_covers_all_that_the_pause_held_and_names_it(mut site: Site) 
     site.converge("db1", Failed).await;
     site.post_notice("db2", "terminated").await;
     site.post_notice("db3", "terminating").await;
-    site.services.groups.put_group(ADMIN, "web", "{ provider: cloud, role: web, max: 2, wanted: 2 }").await.unwrap();
+    site.services
+        .groups
+        .put_group(ADMIN, "web", "{ provider: cloud, role: web, max: 2, wanted: 2 }", &Precondition::None)
+        .await
+        .unwrap();
 
     assert_eq!(
         site.services.pauses.automation(ADMIN).await.unwrap().held,
@@ -29,7 +34,7 @@ async fn forgetting_covers_all_that_the_pause_held_and_names_it(mut site: Site) 
             "The group web will go from 0 machines to 2",
         ]
     );
-    site.services.pauses.resume_automation(ADMIN, true).await.unwrap();
+    site.services.pauses.resume_automation(ADMIN, true, &Precondition::None).await.unwrap();
     site.run_task("scaling").await.unwrap();
     site.disconnect("db3").await;
     site.watch_for(Duration::from_secs(120)).await;

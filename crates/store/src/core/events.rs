@@ -1,9 +1,11 @@
 //! The event log.
 
 use thenward_model::core::event::{Event, EventFilter, EventKind, NewEvent};
+use thenward_model::core::rights::Rights;
+use thenward_model::executions::execution::ExecutionId;
 
 use crate::database::db::Filter;
-use crate::database::value::{Bind, Json, Row};
+use crate::database::value::{Bind, Json, Param, Row};
 use crate::{Db, Result, Visibility, Write};
 
 /// The order of a list of events, and the id that it continues from.
@@ -19,7 +21,7 @@ impl Db {
     /// One event, unless it is outside a limited user's `visibility`.
     pub async fn event(&mut self, id: i64, visibility: Option<&Visibility>) -> Result<Option<Event>> {
         let filter = self.filter_visible_events(Filter::default().and("id = ?", Some(id)), visibility);
-        self.optional(format!("SELECT * FROM events {}", filter.sql()), filter.params, event_reader(visibility)).await
+        Ok(self.events_as_seen(&filter.sql(), filter.params, visibility).await?.pop())
     }
 
     /// Up to `limit` events that match a filter and are within a limited user's `visibility`.
@@ -35,7 +37,7 @@ impl Db {
             EventOrder::After(id) => filter.and("id > ?", Some(id)).page("id", limit - 1),
             EventOrder::Before(id) => filter.and("id < ?", id).page("id DESC", limit - 1),
         };
-        self.all(format!("SELECT * FROM events {clause}"), params, event_reader(visibility)).await
+        self.events_as_seen(&clause, params, visibility).await
     }
 
     /// The events in a span of time that match a filter, newest first. There is one more than `limit` if more exist.
@@ -78,7 +80,38 @@ impl Db {
     pub async fn events_recent(&mut self, visibility: Option<&Visibility>, limit: u32) -> Result<Vec<Event>> {
         let filter = self.filter_visible_events(Filter::default().and_sql("type NOT LIKE 'job.%'".into()), visibility);
         let (page, params) = filter.page("id DESC", limit - 1);
-        self.all(format!("SELECT * FROM events {page}"), params, event_reader(visibility)).await
+        self.events_as_seen(&page, params, visibility).await
+    }
+
+    /// Reads the events that `clause` selects, without what a limited user may not see in them.
+    ///
+    /// That is the id of another's execution, and `collected_by`, which names the roles of other nodes.
+    async fn events_as_seen(
+        &mut self,
+        clause: &str,
+        params: Vec<Param>,
+        visibility: Option<&Visibility>,
+    ) -> Result<Vec<Event>> {
+        let mut events = self.all(format!("SELECT * FROM events {clause}"), params, read_event).await?;
+        let Some(Visibility { rights, .. }) = visibility else { return Ok(events) };
+        let named: Vec<_> = events.iter().filter_map(|event| event.what.execution).collect();
+        let visible = self.executions_seen_among(&named, rights).await?;
+        for event in &mut events {
+            event.what.execution.take_if(|id| !visible.contains(id));
+            event.what.details.retain(|detail, _| rights.nodes.is_none() || detail != "collected_by");
+        }
+        Ok(events)
+    }
+
+    /// Those of the executions that a limited user may see.
+    pub async fn executions_seen_among(&mut self, ids: &[ExecutionId], rights: &Rights) -> Result<Vec<ExecutionId>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut filter = Filter::default();
+        let ids = self.integer_list_sql(&filter.bind(Json(ids).param()));
+        let filter = filter.and_sql(format!("id IN {ids}")).and_execution_visible_to(Some(rights));
+        self.all(format!("SELECT id FROM executions {}", filter.sql()), filter.params, |row| row.get("id")).await
     }
 
     pub async fn event_last_id(&mut self) -> Result<i64> {
@@ -137,20 +170,10 @@ fn event_filter(wanted: &EventFilter) -> Filter {
     let pair = |(key, value): (&str, &str)| format!("{}:{}", serde_json::json!(key), serde_json::json!(value));
     let detail = wanted.detail.as_ref().map(|text| pair(text.split_once('=').unwrap_or((text, ""))));
     filter = filter.and("length(replace(details, ?, '')) < length(details)", detail);
+    let node_search = wanted.node_search.as_ref().map(|text| text.to_ascii_lowercase());
+    filter = filter.and("length(replace(lower(node), ?, '')) < length(node)", node_search);
     let search = wanted.search.as_ref().map(|text| text.to_ascii_lowercase());
     filter.and("length(replace(lower(message), ?, '')) < length(message)", search)
-}
-
-/// Returns a function that reads an event for a user.
-///
-/// A user who is limited to some nodes is not shown `collected_by`, which names the roles of other nodes.
-fn event_reader(visibility: Option<&Visibility>) -> impl Fn(&Row) -> Result<Event> + use<> {
-    let is_limited = visibility.is_some_and(|visibility| visibility.rights.nodes.is_some());
-    move |row| {
-        let mut event = read_event(row)?;
-        event.what.details.retain(|detail, _| !is_limited || detail != "collected_by");
-        Ok(event)
-    }
 }
 
 pub(crate) fn read_event(row: &Row) -> Result<Event> {

@@ -1,10 +1,12 @@
 //! The queries behind the timeline: runs, jobs and executions by time.
 
 use chrono::{DateTime, TimeDelta, Utc};
+use thenward_model::core::list::List;
 use thenward_model::core::rights::Rights;
+use thenward_model::fleet::catalog::reference;
 use thenward_model::fleet::node::NodeId;
 use thenward_model::fleet::run::RunState;
-use thenward_model::fleet::timeline::{ExecutionSpan, JobSpan, RunSpan};
+use thenward_model::fleet::timeline::{ExecutionSpan, JobSpan, ResourceFailure, RunSpan};
 
 use crate::database::db::Filter;
 use crate::database::value::{Bind, Column, Json, Row};
@@ -116,6 +118,46 @@ impl Db {
             span.failed_nodes = failed.get(&span.id).copied().unwrap_or_default();
         }
         Ok(spans)
+    }
+
+    /// One page of the resources that `runs` have an event for and did not change, of the runs that had failures.
+    ///
+    /// With `is_prefix`, every resource whose title starts with `title` counts. The `status` is left empty.
+    pub async fn resources_not_applied(
+        &mut self,
+        (kind, title, is_prefix): (&str, &str, bool),
+        runs: &[i64],
+        (skip, size): (usize, u32),
+    ) -> Result<List<ResourceFailure>> {
+        let mut filter = if is_prefix {
+            Filter::default().and("title >= ?", Some(title)).and("title < ?", Some(format!("{title}{}", char::MAX)))
+        } else {
+            Filter::default().and("title = ?", Some(title))
+        };
+        let runs = self.integer_list_sql(&filter.bind(Json(runs).param()));
+        let mut filter = filter
+            .and("lower(type) = lower(?) AND changed = 0", Some(kind))
+            .and_sql(format!("run_id IN (SELECT id FROM runs WHERE has_failures = 1 AND id IN {runs})"));
+        let total = self.count_rows("resource_events", &filter).await?;
+        let limit = filter.bind(size.param());
+        let offset = filter.bind(skip.param());
+        let sql = format!(
+            "SELECT n.name, e.* FROM (SELECT * FROM resource_events {}) AS e JOIN nodes n ON n.id = e.node_id
+             ORDER BY n.name, e.title LIMIT {limit} OFFSET {offset}",
+            filter.sql()
+        );
+        let read = |row: &Row| {
+            Ok(ResourceFailure {
+                node: row.get("name")?,
+                resource: reference(&row.get::<String>("type")?, &row.get::<String>("title")?),
+                status: None,
+                run: row.get("run_id")?,
+                at: row.get("at")?,
+            })
+        };
+        let items = self.all(sql, filter.params, read).await?;
+        let end = (skip + items.len()) as u64;
+        Ok(List { items, total, next: (end < total).then(|| end.to_string()) })
     }
 
     /// Groups the rows of `table` by the column `key`, by slot and by state. `runs` is the SQL that counts a group.

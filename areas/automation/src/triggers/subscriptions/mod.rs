@@ -127,9 +127,14 @@ impl Subscriptions {
 
 /// The stored trigger of a role's subscription, or a new one if the role has had no event yet.
 pub(crate) async fn subscription_row(write: &mut Write, role: Option<String>) -> Result<TriggerRow> {
-    let name = format!("role:{}", role.as_deref().unwrap_or_default());
+    let name = subscription_name(role.as_deref());
     let stored = write.trigger(&name).await?;
     Ok(stored.unwrap_or_else(|| TriggerRow::new(name, Reaction::Subscription { role }, 0)))
+}
+
+/// The name of the trigger that stores a role's subscription.
+pub(super) fn subscription_name(role: Option<&str>) -> String {
+    format!("role:{}", role.unwrap_or_default())
 }
 
 /// The selector for a role's nodes, or for the nodes that have no role.

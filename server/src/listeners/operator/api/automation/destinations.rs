@@ -3,20 +3,21 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use thenward_model::automation::destination::{Delivery, Destination, DestinationRequest};
 use thenward_model::core::list::{List, Paging};
 use thenward_model::core::rights::Permission;
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
-use crate::listeners::operator::api::extract::{Body, Path, Query};
+use crate::listeners::operator::api::extract::{Body, Expected, ExpectedHeaders, Path, Query, etag};
 use crate::listeners::operator::api::{Result, Routes};
 use crate::listeners::operator::auth::Auth;
 
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_destinations))
-        .routes(routes!(put_destination, delete_destination))
+        .routes(routes!(find_destination, put_destination, delete_destination))
         .routes(routes!(test_destination))
         .routes(routes!(list_deliveries))
         .routes(routes!(retry_delivery))
@@ -34,10 +35,24 @@ async fn list_destinations(State(site): SiteState, Auth(actor): Auth) -> Result<
     Ok(Json(List::whole(site.services.destinations.destinations(&actor).await?)))
 }
 
+/// One destination. Its `ETag` is its version.
+#[utoipa::path(
+    get, path = "/destinations/{name}",
+    params(("name" = String, Path)),
+    responses((status = OK, body = Destination))
+)]
+async fn find_destination(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+) -> Result<impl IntoResponse> {
+    Ok(with_etag(site.services.destinations.destination(&actor, &name).await?))
+}
+
 /// Set a destination. With a new `url`, the answer has its signing secret.
 #[utoipa::path(
     put, path = "/destinations/{name}",
-    params(("name" = String, Path)),
+    params(("name" = String, Path), ExpectedHeaders),
     request_body = DestinationRequest,
     responses((status = OK, body = Destination))
 )]
@@ -45,20 +60,26 @@ async fn put_destination(
     State(site): SiteState,
     Auth(actor): Auth,
     Path(name): Path<String>,
+    Expected(expected): Expected,
     body: Body,
-) -> Result<Json<Destination>> {
+) -> Result<impl IntoResponse> {
     actor.require(Permission::Administer)?;
-    Ok(Json(site.services.destinations.put_destination(&actor, &name, body.json()?).await?))
+    Ok(with_etag(site.services.destinations.put_destination(&actor, &name, body.json()?, &expected).await?))
 }
 
 /// Delete a destination, and cancel what is waiting for it.
 #[utoipa::path(
     delete, path = "/destinations/{name}",
-    params(("name" = String, Path)),
+    params(("name" = String, Path), ExpectedHeaders),
     responses((status = NO_CONTENT))
 )]
-async fn delete_destination(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<StatusCode> {
-    site.services.destinations.delete_destination(&actor, &name).await?;
+async fn delete_destination(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    Expected(expected): Expected,
+) -> Result<StatusCode> {
+    site.services.destinations.delete_destination(&actor, &name, &expected).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -99,4 +120,8 @@ async fn list_deliveries(
 )]
 async fn retry_delivery(State(site): SiteState, Auth(actor): Auth, Path(id): Path<i64>) -> Result<Json<Delivery>> {
     Ok(Json(site.services.destinations.retry_delivery(&actor, id).await?))
+}
+
+fn with_etag(destination: Destination) -> impl IntoResponse {
+    (destination.version.as_deref().map(etag), Json(destination))
 }

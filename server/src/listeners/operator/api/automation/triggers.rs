@@ -12,7 +12,7 @@ use thenward_services::Error;
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
-use crate::listeners::operator::api::extract::{Body, Path, Query};
+use crate::listeners::operator::api::extract::{Body, Expected, ExpectedHeaders, Path, Query, etag};
 use crate::listeners::operator::api::{Result, Routes};
 use crate::listeners::operator::auth::Auth;
 
@@ -39,8 +39,9 @@ struct DraftOptions {
 
 /// Whether automation is paused, a partition is suspected, or any trigger is stopped.
 #[utoipa::path(get, path = "/automation", responses((status = OK, body = Automation)))]
-async fn find_automation(State(site): SiteState, Auth(actor): Auth) -> Result<Json<Automation>> {
-    Ok(Json(site.services.pauses.automation(&actor).await?))
+async fn find_automation(State(site): SiteState, Auth(actor): Auth) -> Result<impl IntoResponse> {
+    let automation = site.services.pauses.automation(&actor).await?;
+    Ok((automation.version.as_deref().map(etag), Json(automation)))
 }
 
 /// Hold every trigger, subscription and expiry.
@@ -52,11 +53,17 @@ async fn pause_automation(State(site): SiteState, Auth(actor): Auth) -> Result<J
 /// Let them go on.
 #[utoipa::path(
     post, path = "/automation/resume",
+    params(ExpectedHeaders),
     request_body = Option<Resumption>,
     responses((status = OK, body = Automation))
 )]
-async fn resume_automation(State(site): SiteState, Auth(actor): Auth, body: Body) -> Result<Json<Automation>> {
-    Ok(Json(site.services.pauses.resume_automation(&actor, body.json::<Resumption>()?.discard).await?))
+async fn resume_automation(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Expected(expected): Expected,
+    body: Body,
+) -> Result<Json<Automation>> {
+    Ok(Json(site.services.pauses.resume_automation(&actor, body.json::<Resumption>()?.discard, &expected).await?))
 }
 
 /// Workflows' triggers and roles' subscriptions, and what each waits for.
@@ -68,7 +75,7 @@ async fn list_triggers(State(site): SiteState, Auth(actor): Auth) -> Result<Json
 /// Let a stopped trigger go on.
 #[utoipa::path(
     post, path = "/triggers/{name}/resume",
-    params(("name" = String, Path)),
+    params(("name" = String, Path), ExpectedHeaders),
     request_body = Option<Resumption>,
     responses((status = NO_CONTENT))
 )]
@@ -76,9 +83,10 @@ async fn resume_trigger(
     State(site): SiteState,
     Auth(actor): Auth,
     Path(name): Path<String>,
+    Expected(expected): Expected,
     body: Body,
 ) -> Result<StatusCode> {
-    site.services.triggers.resume_trigger(&actor, &name, body.json::<Resumption>()?.discard).await?;
+    site.services.triggers.resume_trigger(&actor, &name, body.json::<Resumption>()?.discard, &expected).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

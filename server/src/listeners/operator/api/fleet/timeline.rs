@@ -1,4 +1,4 @@
-//! The timeline, code versions, and the history of resources.
+//! The timeline, code versions, the history of resources, and the causes of failures.
 
 use axum::Json;
 use axum::extract::State;
@@ -6,7 +6,8 @@ use axum::response::Response;
 use chrono::{DateTime, Utc};
 use thenward_model::core::list::{List, Paging};
 use thenward_model::fleet::report::{AlwaysChangingResource, ResourceHistory};
-use thenward_model::fleet::timeline::{CodeVersion, Convergence, ConvergenceQuery, Timeline, Window};
+use thenward_model::fleet::timeline::{CodeVersion, Convergence, ConvergenceQuery, ResourceFailure, Timeline, Window};
+use thenward_model::overview::Cause;
 use utoipa_axum::routes;
 
 use super::facts::Selection;
@@ -22,6 +23,8 @@ pub fn routes() -> Routes {
         .routes(routes!(list_code_versions))
         .routes(routes!(find_convergence))
         .routes(routes!(list_resource_changes))
+        .routes(routes!(list_resource_failures))
+        .routes(routes!(list_failure_causes))
         .routes(routes!(list_restless_resources))
 }
 
@@ -40,6 +43,15 @@ struct ResourceQuery {
     q: Option<String>,
     from: Option<DateTime<Utc>>,
     to: Option<DateTime<Utc>>,
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+struct FailureQuery {
+    /// Such as `File[/etc/motd]`. The title may end in `*`.
+    resource: String,
+    /// A selector.
+    q: Option<String>,
 }
 
 /// Runs, jobs, joins and code versions in a span of time, with a lane for each role.
@@ -123,4 +135,29 @@ async fn list_restless_resources(
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<AlwaysChangingResource>>> {
     Ok(Json(site.services.timeline.restless_resources(&actor, q.as_deref(), &paging).await?))
+}
+
+/// Every node whose last run failed at a resource, or skipped it because another had failed.
+#[utoipa::path(
+    get, path = "/resource-failures",
+    params(FailureQuery, Paging),
+    responses((status = OK, body = List<ResourceFailure>))
+)]
+async fn list_resource_failures(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Query(FailureQuery { resource, q }): Query<FailureQuery>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<ResourceFailure>>> {
+    Ok(Json(site.services.timeline.resource_failures(&actor, &resource, q.as_deref(), &paging).await?))
+}
+
+/// Why nodes are failing, with the most common cause first.
+#[utoipa::path(get, path = "/failure-causes", params(Paging), responses((status = OK, body = List<Cause>)))]
+async fn list_failure_causes(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<Cause>>> {
+    Ok(Json(site.services.overview.failure_causes(&actor, &paging).await?))
 }

@@ -1,0 +1,143 @@
+//! `/automation`: the triggers, and any pause or partition that holds them back.
+
+use thenward_model::automation::trigger::{Automation, TriggerState, TriggerStatus};
+use thenward_model::departure::Partition;
+use thenward_services::{Precondition, version_of};
+
+use super::trigger_tabs;
+use crate::pages::prelude::*;
+
+const EXAMPLE: &str = "triggers:\n  - event: node.joined\n    nodes: role = \"web\"";
+
+pub async fn page(visit: &Visit) -> Result<Page> {
+    let automation = visit.services.pauses.automation(&visit.actor).await?;
+    let triggers = visit.services.triggers.triggers(&visit.actor).await?;
+    let advice = "Add one in a workflow’s side panel, or to its file:";
+    let table = Table::new(&["Trigger", "State", "On", "Last", ">Action"], triggers.iter().map(|it| row(visit, it)))
+        .class("folding")
+        .or_empty(empty_with_example("No triggers yet", advice, EXAMPLE));
+    let content = html! {
+        (trigger_tabs(visit))
+        @if let Some(partition) = &automation.partition { (partition_card(visit, partition)) }
+        (card(table))
+    };
+    let switch = html! { @if visit.may(Permission::Operate) { div.actions { (pause_switch(&automation)) } } };
+    // A trigger gathers an event a moment after the event, and its wait ends by the clock.
+    Ok(Page::new("Triggers", content).beside_heading(switch).polled())
+}
+
+pub async fn pause(visit: &Visit, _: Fields) -> Result<Answer> {
+    visit.services.pauses.pause_automation(&visit.actor).await?;
+    Ok(Answer::done("All automation is paused. Executions that are under way go on."))
+}
+
+pub async fn resume(visit: &Visit, form: Fields) -> Result<Answer> {
+    visit.services.pauses.resume_automation(&visit.actor, form.flag("discard"), &shown(&form)).await?;
+    Ok(resumed("Automation", &form))
+}
+
+pub async fn resume_trigger(visit: &Visit, form: Fields) -> Result<Answer> {
+    let name = form.text("name");
+    visit.services.triggers.resume_trigger(&visit.actor, name, form.flag("discard"), &shown(&form)).await?;
+    Ok(resumed(name, &form))
+}
+
+/// Ends the partition that the form showed, and no later one.
+pub async fn end_partition(visit: &Visit, form: Fields) -> Result<Answer> {
+    visit.actor.require(Permission::Operate)?;
+    let current = visit.services.triggers.automation(&visit.actor).await?.partition;
+    if current.is_some_and(|partition| version_of(&partition) != form.text("version")) {
+        return Err(Failure::conflict("This is no longer the partition that was shown, so it was not ended"));
+    }
+    visit.services.departures.end_partition(&visit.actor).await?;
+    Ok(Answer::done("The partition is ended, and the missing nodes count as gone."))
+}
+
+/// Gives the version of what the form showed.
+fn shown(form: &Fields) -> Precondition {
+    Precondition::Version(form.text("version").to_owned())
+}
+
+fn resumed(subject: &str, form: &Fields) -> Answer {
+    let forgotten = if form.flag("discard") { ", and what was held back is forgotten" } else { "" };
+    Answer::done(format!("{subject} is resumed{forgotten}."))
+}
+
+fn pause_switch(automation: &Automation) -> Markup {
+    let Some(version) = &automation.version else {
+        return Form::action("pause-automation").button("Pause all automation");
+    };
+    let form = Form::action("resume-automation");
+    if automation.held.is_empty() {
+        return form.about("version", version).button("Resume automation");
+    }
+    let content = html! { ul { @for sentence in &automation.held { li { (sentence) } } } (resume_buttons(version)) };
+    form.confirm("Resume automation", "If you act on what the pause has held:", content)
+}
+
+fn resume_buttons(version: &str) -> Markup {
+    html! {
+        (hidden("version", version))
+        div.actions {
+            button name="discard" value="true" { "Forget them" }
+            button.primary name="discard" value="false" { "Act on them" }
+        }
+    }
+}
+
+fn partition_card(visit: &Visit, partition: &Partition) -> Markup {
+    let question = "They will be announced as offline, and expiries and decommissionings will go ahead.";
+    let end = html! { (hidden("version", version_of(partition))) button.danger { "End the partition" } };
+    html! {
+        section.card.request.asking aria-label="Partition" data-key="partition" {
+            div {
+                b { (partition.reason) "." } " "
+                span.quiet {
+                    "It began " (visit.ago(partition.since)) ", and ends by itself when they are back. "
+                    a href=(nodes_path(r#"presence = "offline" or state = "silent""#)) { "Who is missing" }
+                }
+            }
+            @if visit.may(Permission::Operate) {
+                (Form::action("end-partition").confirm("They are really gone", question, end))
+            }
+        }
+    }
+}
+
+fn row(visit: &Visit, trigger: &TriggerStatus) -> Row {
+    let path = trigger.workflow.as_deref().map_or_else(|| "/automation/subscriptions".into(), workflow_path);
+    let is_stopped = trigger.state == TriggerState::Stopped;
+    let cells = html! {
+        td.label { a.name href=(path) { (trigger.name) } }
+        td { (badge(trigger.state)) }
+        td.wide.prose {
+            (trigger.condition) " "
+            span.cause {
+                @for note in notes(visit, trigger) { (note.trim_end_matches('.')) ". " }
+                @if is_stopped {
+                    a href=(link("/events", &[("type", "trigger.stopped"), ("search", &trigger.name)])) { "See why" }
+                }
+            }
+        }
+        td { @if let Some(id) = trigger.last_execution { (execution_link(id)) } }
+        td.end { @if is_stopped && visit.may(Permission::Operate) { (resume_form(trigger)) } }
+    };
+    Row::new(&trigger.name, cells)
+}
+
+fn notes(visit: &Visit, trigger: &TriggerStatus) -> impl Iterator<Item = String> {
+    let notes = [
+        trigger.reason.clone(),
+        (trigger.pending > 0).then(|| format!("{} gathered", count(trigger.pending, "event"))),
+        trigger.waits_until.map(|at| format!("Due at {}", visit.exact(at))),
+        trigger.next_at.map(|at| format!("Next at {}", visit.exact(at))),
+    ];
+    notes.into_iter().flatten()
+}
+
+/// A trigger whose row is damaged has no version, and cannot be resumed.
+fn resume_form(trigger: &TriggerStatus) -> Markup {
+    let Some(version) = &trigger.version else { return html! {} };
+    let question = format!("{} gathered meanwhile.", count(trigger.pending, "event"));
+    Form::action("resume-trigger").about("name", &trigger.name).confirm("Resume", &question, resume_buttons(version))
+}
