@@ -18,8 +18,8 @@ test("patch night", async ({ page, site, browser }) => {
     await open(page, site, `/workflows/patch-night/run?p.canaries=${canaries}`);
     await expect(page.getByRole("region", { name: "Preview" })).toContainText("Wave 1");
     await page.getByRole("button", { name: "Freeze these nodes and start" }).click();
-    await page.getByRole("button", { name: "Approve" }).click();
-    await expect(page.getByRole("alert")).toBeVisible();
+    await expect(page.getByRole("region", { name: "Approval" })).toContainText("someone else must approve");
+    await expect(page.getByRole("button", { name: "Approve" })).toBeHidden();
     await open(lead, site, `/executions/${id}`);
     await lead.getByText("3 nodes in 3 waves").click();
     await expect(lead.locator("details[open] .wave").last()).toContainText("mysql002");
@@ -30,8 +30,10 @@ test("patch night", async ({ page, site, browser }) => {
   await test.step("the list says who is silent or disabled, and why", async () => {
     await open(page, site, "/");
     await previewOn(page, 'name = "tomcat200"', "disable");
-    await page.getByLabel("reason").fill("Heap dump under way");
-    await page.getByLabel("owner").last().fill("java-team");
+    await page.getByLabel(/^reason/).fill("Heap dump under way");
+    await page.getByLabel(/^owner/).fill("java-team");
+    await page.keyboard.press("Enter");
+    await expect(page).toHaveURL(/java-team/);
     await start(page);
     await expectState(page, "succeeded");
     await open(page, site, "/nodes");

@@ -9,6 +9,7 @@
 
 mod agents;
 mod chain;
+mod disable_expiry;
 mod driver;
 mod executions;
 mod executor;
@@ -31,6 +32,7 @@ use thenward_fleet::{NodeIndex, NodeWriter, SelectorAdvisor};
 use self::agents::{AgentContext, CertificateReview, ConnectionUpkeep, Inbox, MessageWriter};
 pub use self::agents::{AgentRegistry, AgentSession, Agents, Connection, Prompt};
 pub use self::chain::{causes, chain_link};
+use self::disable_expiry::DisableExpiry;
 use self::driver::DriverContext;
 pub use self::driver::{Driver, delivery_status};
 pub use self::executions::{Executions, sees_execution};
@@ -40,7 +42,7 @@ pub use self::hooks::{Decommission, MachineSteps, ProbeListener, StepRef, Workfl
 pub use self::hosts::{HostContact, Hosts, SshHosts};
 pub use self::planner::{Planner, Runnable};
 use self::timers::Timers;
-pub use self::workflows::{SaveOptions, Workflows, diff};
+pub use self::workflows::{DraftOutcome, NamedWorkflow, SaveOptions, Workflows, diff};
 
 #[derive(Default, Clone)]
 pub struct ExecutionSettings {
@@ -123,5 +125,11 @@ impl ExecutionsArea {
             Box::new(ConnectionUpkeep::new(core.clone(), registry.clone())),
             Box::new(CertificateReview::new(core.clone(), registry.clone())),
         ]
+    }
+
+    /// The tasks that only the server on duty runs.
+    pub fn duty_tasks(&self) -> Vec<Box<dyn Task>> {
+        let AgentContext { core, index, .. } = &*self.agent_context;
+        vec![Box::new(DisableExpiry::new(core.clone(), index.clone()))]
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 use thenward_core::Result;
-use thenward_engine::{Candidate, Planned, Target, plan};
+use thenward_engine::{Candidate, Peers, Planned, Target, peers_of, plan};
 use thenward_fleet::{NodeIndex, SelectedNode, Selection};
 use thenward_model::JsonObject;
 use thenward_model::executions::execution::ExecutionId;
@@ -30,12 +30,16 @@ pub struct TargetRules {
     pub frozen: Option<Vec<Vec<String>>>,
     /// The names of the nodes that the step skips, each with the reason.
     pub skips: BTreeMap<String, String>,
+    /// The selector that the step's `min_healthy` is counted over, if that is wider than its own.
+    pub whole: Option<Selector>,
 }
 
 /// The answer to a [`TargetRequest`]. It may be out of date, so it can be read only through a transaction.
 pub struct Targets {
     pub step: usize,
     selection: Selection,
+    /// The nodes of [`TargetRules::whole`].
+    whole: Option<Selection>,
     rules: TargetRules,
 }
 
@@ -47,31 +51,31 @@ pub struct Attributes {
 }
 
 impl TargetRequest {
-    pub async fn answer(self, index: &NodeIndex) -> Result<Targets> {
+    pub async fn answer(mut self, index: &NodeIndex) -> Result<Targets> {
         let selection = index.select(self.selector, self.rules.attributes.fact_paths()).await?;
-        Ok(Targets { step: self.step, selection, rules: self.rules })
+        let whole = match self.rules.whole.take() {
+            Some(selector) => Some(index.select(selector, self.rules.attributes.fact_paths()).await?),
+            None => None,
+        };
+        Ok(Targets { step: self.step, selection, whole, rules: self.rules })
     }
 }
 
 impl Targets {
-    /// The waves of a step that runs actions, from the nodes as this transaction sees them.
+    /// The waves and the peers of a step that runs actions, from the nodes as this transaction sees them.
     ///
     /// The inner error is the step's reason to fail.
-    pub async fn into_plan(self, write: &mut Write, rollout: &Rollout) -> Result<Result<Vec<Planned>, String>> {
-        let TargetRules { attributes, frozen, mut skips } = self.rules;
+    pub async fn into_plan(
+        self,
+        write: &mut Write,
+        rollout: &Rollout,
+    ) -> Result<Result<(Vec<Planned>, Peers), String>> {
         let nodes = self.selection.confirm(write).await?;
-        let candidates = match attributes.candidates(&nodes) {
-            Ok(candidates) => candidates,
-            Err(why) => return Ok(Err(why)),
+        let whole = match self.whole {
+            Some(selection) => selection.confirm(write).await?,
+            None => Vec::new(),
         };
-        if let Some(waves) = frozen {
-            return Ok(Ok(plan_frozen(waves, candidates.into_iter())));
-        }
-        let mut planned = plan(rollout, candidates);
-        for entry in &mut planned {
-            entry.skip = skips.remove(&entry.node.name);
-        }
-        Ok(Ok(planned))
+        Ok(self.rules.plan(rollout, &nodes, &whole))
     }
 
     /// The nodes of a step that removes nodes, as this transaction sees them.
@@ -85,6 +89,30 @@ impl Targets {
             names.retain(|name| frozen.contains(name));
         }
         Ok(names)
+    }
+}
+
+impl TargetRules {
+    /// Gives the waves of `nodes`, and their peers among `whole`. The error is the step's reason to fail.
+    pub fn plan(
+        mut self,
+        rollout: &Rollout,
+        nodes: &[SelectedNode],
+        whole: &[SelectedNode],
+    ) -> Result<(Vec<Planned>, Peers), String> {
+        let candidates = self.attributes.candidates(nodes)?;
+        let planned = match self.frozen {
+            Some(waves) => plan_frozen(waves, candidates.into_iter()),
+            None => {
+                let mut planned = plan(rollout, candidates);
+                for entry in &mut planned {
+                    entry.skip = self.skips.remove(&entry.node.name);
+                }
+                planned
+            }
+        };
+        let peers = peers_of(&planned, self.attributes.candidates(whole)?);
+        Ok((planned, peers))
     }
 }
 

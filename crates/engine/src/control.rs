@@ -148,6 +148,12 @@ impl Engine {
         Ok(())
     }
 
+    /// Reports a turn that still stands as failed after a remedy, so that its step can name a node and a cause.
+    pub fn handle_remaining_failure(&mut self, turn: &Turn) {
+        let reason = turn.reason.as_deref().unwrap_or_default();
+        self.steps[turn.step].memory.first_failure.get_or_insert_with(|| format!("{}: {reason}", turn.node.name));
+    }
+
     /// Reports that a step's child, which had succeeded, runs again because `who` retries one of its nodes.
     ///
     /// The step waits for the child's new result. An execution that was cancelled stays so.
@@ -200,8 +206,8 @@ impl Engine {
     fn reset_step(&mut self, step: usize) {
         let is_clean_up = self.step(step).when != When::Success;
         let row = &mut self.steps[step];
-        let memory =
-            Memory { rerun: Some(if is_clean_up { Rerun::Everything } else { Rerun::Failures }), ..Memory::default() };
+        let rerun = Some(if is_clean_up { Rerun::Everything } else { Rerun::Failures });
+        let memory = Memory { rerun, peers: std::mem::take(&mut row.memory.peers), ..Memory::default() };
         let started_at = row.started_at.filter(|_| !is_clean_up);
         *row = StepRow {
             tally: row.tally,

@@ -7,13 +7,13 @@ use thenward_model::executions::execution::TurnState;
 use thenward_model::fleet::node::NodeId;
 
 use crate::engine::Engine;
-use crate::rows::Turn;
+use crate::rows::{Peers, Turn};
 
 /// How long a deferred turn waits before it is queued again. It must poll, as health also changes outside its
 /// execution.
 const DEFERRED_RECHECK_DELAY: Duration = Duration::from_secs(1);
 
-/// One of a step's nodes, as it counts towards the step's `min_healthy`.
+/// One of a step's nodes or [`Peers`], as it counts towards the step's `min_healthy`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Member {
     pub node: NodeId,
@@ -24,6 +24,16 @@ pub struct Member {
 }
 
 impl Engine {
+    /// Gives a step its peers. This must come before [`Self::handle_nodes`].
+    pub fn handle_peers(&mut self, step: usize, peers: Peers) {
+        self.steps[step].memory.peers = peers;
+    }
+
+    /// The step's peers, which must be among the members that [`Self::handle_holds`] is given.
+    pub fn peers(&self, step: usize) -> &Peers {
+        &self.steps[step].memory.peers
+    }
+
     /// Whether [`Self::handle_holds`] must be given the step's members.
     pub fn needs_member_health(&self, step: usize) -> bool {
         self.rollout(step).min_healthy.is_some()

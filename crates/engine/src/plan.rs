@@ -1,12 +1,12 @@
 //! Sorts a step's nodes into waves. A preview and an execution use the same plan.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use thenward_model::core::text::count;
 use thenward_model::executions::workflow::Rollout;
 use thenward_model::fleet::value::SortKey;
 
-use crate::rows::Target;
+use crate::rows::{Peers, Target};
 
 /// A node that a step's selector matched.
 #[derive(Debug, Clone, PartialEq)]
@@ -54,8 +54,21 @@ pub fn plan(rollout: &Rollout, mut candidates: Vec<Candidate>) -> Vec<Planned> {
     planned
 }
 
+/// Returns the nodes of `whole` that the plan leaves alone, in the groups that it has nodes in.
+pub fn peers_of(planned: &[Planned], whole: Vec<Candidate>) -> Peers {
+    let nodes: BTreeSet<_> = planned.iter().map(|planned| planned.node.id).collect();
+    let groups: BTreeSet<_> = planned.iter().map(|planned| &planned.group).collect();
+    let mut peers = Peers::new();
+    for Candidate { node, group, .. } in whole {
+        if groups.contains(&group) && !nodes.contains(&node.id) {
+            peers.entry(group).or_default().push(node.id);
+        }
+    }
+    peers
+}
+
 /// Explains why a step could never succeed on these nodes. It is `None` if the step could succeed.
-pub fn why_infeasible(rollout: &Rollout, planned: &[Planned]) -> Option<String> {
+pub fn why_infeasible(rollout: &Rollout, planned: &[Planned], peers: &Peers) -> Option<String> {
     let total = planned.len() as u32;
     if total == 0 {
         return (!rollout.allow_empty).then(|| format!("No node matches {}", rollout.nodes));
@@ -64,7 +77,10 @@ pub fn why_infeasible(rollout: &Rollout, planned: &[Planned]) -> Option<String> 
         return Some(format!("A quorum of {} cannot be reached with {}", quorum.nodes, count(total, "node")));
     }
     let minimum = rollout.min_healthy?;
-    let sizes = group_sizes(planned.iter().map(|planned| &planned.group));
+    let mut sizes = group_sizes(planned.iter().map(|planned| &planned.group));
+    for (group, size) in &mut sizes {
+        *size += peers.get(*group).map_or(0, Vec::len) as u32;
+    }
     let (group, size) = sizes.into_iter().find(|(_, size)| minimum.at_least(*size) >= *size)?;
     let place = rollout.per.as_ref().map(|per| format!(" with {per} “{group}”")).unwrap_or_default();
     Some(format!("With min_healthy at {minimum}, none of the {}{place} may be taken down", count(size, "node")))

@@ -45,7 +45,7 @@ impl Engine {
             Ok(planned) => planned,
             Err(why) => return self.end_step(step, StepState::Failed, Some(why)),
         };
-        if let Some(why) = why_infeasible(rollout, &planned) {
+        if let Some(why) = why_infeasible(rollout, &planned, self.peers(step)) {
             return self.end_step(step, StepState::Failed, Some(why));
         }
         if planned.is_empty() {

@@ -85,7 +85,12 @@ pub struct Memory {
     /// For each action, by its position, the number of nodes that passed over it in a noop.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) passed_over: BTreeMap<usize, u32>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) peers: Peers,
 }
+
+/// The nodes that count towards a step's `min_healthy` although the step leaves them alone, by their value of `per`.
+pub type Peers = BTreeMap<String, Vec<NodeId>>;
 
 /// Which of a step's turns run again when the step is reset.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -96,6 +96,7 @@ impl Application {
     pub fn duty_tasks(&self) -> Vec<Box<dyn Task>> {
         let mut tasks = self.areas.fleet.duty_tasks();
         tasks.extend(self.areas.ca.duty_tasks());
+        tasks.extend(self.areas.executions.duty_tasks());
         tasks.extend(self.areas.automation.duty_tasks());
         tasks.extend(self.areas.machines.duty_tasks());
         tasks.push(Box::new(self.absences.clone()));

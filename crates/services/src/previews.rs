@@ -6,6 +6,7 @@ use std::sync::Arc;
 use thenward_core::{Actor, Result};
 use thenward_executions::Planner;
 use thenward_model::executions::start::{Preview, Start, StepPreview};
+use thenward_model::executions::workflow::Parameter;
 use thenward_model::fleet::node::Node;
 
 use crate::areas::Areas;
@@ -20,6 +21,11 @@ pub struct Previews {
 impl Previews {
     pub(crate) fn new(areas: &Areas) -> Self {
         Self { planner: areas.executions.planner.clone(), impact: ImpactAnalysis::new(areas) }
+    }
+
+    /// Gives the version of the workflow that a start would run, and the parameters that the actor may give it.
+    pub async fn parameters(&self, actor: &Actor, name: &str) -> Result<(u32, Vec<Parameter>)> {
+        self.planner.parameters(actor, name).await
     }
 
     /// Says what starting the workflow would do, as the fleet is now.

@@ -5,12 +5,11 @@ use thenward_core::{Error, Result};
 use thenward_engine::{ExecutionRow, Job, Target};
 use thenward_model::JsonObject;
 use thenward_model::executions::protocol::{MAX_MESSAGE_BYTES, Order};
-use thenward_model::executions::workflow::template::{self, Reference};
-use thenward_model::executions::workflow::{Action, as_text};
+use thenward_model::executions::workflow::{as_text, template};
 use thenward_store::{Db, TurnId};
 
 use super::AgentContext;
-use crate::templates::{TemplateContext, references};
+use crate::templates::{TemplateContext, references_of, secrets_used};
 
 /// Half of a message is left for the rest of the order.
 const MAX_ACTION_BYTES: usize = MAX_MESSAGE_BYTES / 2;
@@ -64,19 +63,13 @@ pub(super) async fn make_order(context: &AgentContext, job: Job, place: TurnId, 
     })
 }
 
-fn references_of(action: &Action) -> Vec<Reference> {
-    references(|lookup| template::fill_action(&mut action.clone(), &mut |reference, _| lookup(reference)))
-}
-
 /// The secrets that the node must hide in its output, and the only ones that it is sent.
 ///
 /// They are those of all the step's actions, since a later action may print what an earlier one wrote.
 fn secrets_of_step(execution: &ExecutionRow, step: usize, parameters: &JsonObject) -> Vec<String> {
     let rollout = execution.workflow.steps.get(step).and_then(|step| step.rollout());
-    let used: Vec<_> = rollout.iter().flat_map(|rollout| &rollout.actions).flat_map(references_of).collect();
-    let is_used_secret =
-        |name: &str| execution.workflow.is_secret(name) && used.contains(&Reference::Parameter(name.to_owned()));
-    parameters.iter().filter(|(name, _)| is_used_secret(name)).map(|(_, value)| as_text(value)).collect()
+    let used = rollout.map(|rollout| secrets_used(&execution.workflow, rollout)).unwrap_or_default();
+    parameters.iter().filter(|(name, _)| used.contains(name)).map(|(_, value)| as_text(value)).collect()
 }
 
 /// Why a node may be sent no secret, if it may not: a node that chose its own role could choose one that gets secrets.

@@ -22,14 +22,15 @@ impl Driver<'_> {
         let (turns, others): (Vec<_>, Vec<_>) =
             queued.into_iter().partition(|turn| turn.execution == id && turn.step == step);
         self.nodes_to_allocate.extend(others.iter().map(|turn| turn.node.id));
-        let needs_health = |engine: &mut Engine| {
+        let peers_if_needed = |engine: &mut Engine| {
             check_turns(engine, &turns)?;
-            Ok(engine.needs_member_health(step))
+            Ok(engine.needs_member_health(step).then(|| engine.peers(step).clone()))
         };
-        let members = match self.try_input(id, needs_health).await? {
-            Some(true) => self.write.step_members(id, step).await?,
-            Some(false) | None => Vec::new(),
-        };
+        let mut members = Vec::new();
+        if let Some(peers) = self.try_input(id, peers_if_needed).await?.flatten() {
+            members.extend(self.write.step_members(id, step).await?);
+            members.extend(self.write.peer_members(&peers).await?);
+        }
         self.input(id, |engine| engine.handle_holds(turns, &members)).await?;
         Ok(true)
     }

@@ -147,6 +147,7 @@ impl Driver<'_> {
         let prefix = format!("{}/", parent.workflow.steps[step].name);
         let frozen = self.write.execution_frozen(parent.id).await?.into_iter();
         let frozen = frozen.filter_map(|(name, waves)| Some((name.strip_prefix(&prefix)?.to_owned(), waves)));
+        let narrowing = self.write.execution_narrowing(parent.id).await?.unwrap_or_default();
         // The UUID is derived, so that a restored database names the same jobs, which the nodes do not run again.
         let earlier_children = self.write.execution_children_count(parent.id, step).await?;
         let uuid = Uuid::new_v5(&parent.uuid, format!("child {step} {earlier_children}").as_bytes());
@@ -160,6 +161,7 @@ impl Driver<'_> {
             parameters,
             inputs,
             frozen: frozen.collect(),
+            narrowing: narrowing.within(&parent.workflow.steps[step].name),
             ..NewExecution::default()
         };
         self.create(new).await

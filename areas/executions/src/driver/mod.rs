@@ -22,6 +22,7 @@ use tracing::Instrument;
 use self::children::FollowUp;
 pub(crate) use self::children::why_cannot_revive;
 use self::parking::DamagedExecutions;
+pub(crate) use self::parking::describe_damage;
 pub use self::server_steps::delivery_status;
 pub(crate) use self::server_steps::why_cannot_remove;
 use crate::targets::{TargetRequest, Targets};

@@ -9,15 +9,12 @@ use std::sync::Mutex;
 use thenward_core::{Error, Result, lock};
 use thenward_engine::{Child, JOB_REPORT_GRACE};
 use thenward_model::core::event::{EventKind, NewEvent};
-use thenward_model::core::text::shorten;
 use thenward_model::executions::execution::{Control, ExecutionId, ExecutionState, JobState, StepState, TurnState};
 use thenward_model::executions::protocol::JobEnding;
 use thenward_store::Write;
 
 use super::children::{Ended, FollowUp};
 use super::{Driver, delivery_status};
-
-const MAX_CAUSE_CHARS: usize = 300;
 
 /// The executions that were found damaged and are not yet parked, each with the cause.
 #[derive(Default)]
@@ -31,7 +28,10 @@ impl DamagedExecutions {
     /// Marks an execution as damaged, if `error` is a permanent fault and not an outage.
     pub fn report(&self, id: ExecutionId, error: &Error) {
         if error.is_permanent_fault() {
-            lock(&self.0).entry(id).or_insert_with(|| shorten(&error.cause(), MAX_CAUSE_CHARS));
+            lock(&self.0).entry(id).or_insert_with(|| {
+                tracing::error!(execution = %id, "{}", error.cause());
+                describe_damage(error)
+            });
         }
     }
 
@@ -57,6 +57,24 @@ impl DamagedExecutions {
             write.events_append(None, [event.in_execution(id).with("workflow", workflow)]).await?;
         }
         Ok(write.commit().await?)
+    }
+}
+
+/// Says in a person's words what is damaged. The error's own text may be a parser's, and belongs in the log.
+pub(crate) fn describe_damage(error: &Error) -> String {
+    if let Error::Store(error) = error
+        && let Some(column) = unreadable_column(error)
+    {
+        return format!("The stored “{column}” cannot be read, and the server’s log has the details");
+    }
+    "The server’s log has the details".into()
+}
+
+fn unreadable_column(error: &thenward_store::Error) -> Option<&str> {
+    match error {
+        thenward_store::Error::Unreadable { column, .. } => Some(column),
+        thenward_store::Error::UnreadableExecution { cause, .. } => unreadable_column(cause),
+        _ => None,
     }
 }
 

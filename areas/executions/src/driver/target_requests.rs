@@ -6,6 +6,7 @@ use thenward_fleet::parse_selector;
 use thenward_model::JsonObject;
 use thenward_model::executions::execution::ExecutionId;
 use thenward_model::executions::workflow::{Action, NodeRemoval, Rollout};
+use thenward_model::fleet::selector::Selector;
 
 use super::Driver;
 use crate::targets::{Attributes, TargetRequest, TargetRules, Targets, fill_selector};
@@ -33,8 +34,13 @@ impl Driver<'_> {
         let rollout = execution.workflow.steps[step].rollout();
         let rollout = rollout.ok_or_else(|| Error::internal("Only a step on nodes has targets"))?;
         if let Some(targets) = self.targets.remove(&(execution.id, step)) {
-            let planned = targets.into_plan(&mut self.write, rollout).await?;
-            engine.handle_nodes(step, planned);
+            match targets.into_plan(&mut self.write, rollout).await? {
+                Ok((planned, peers)) => {
+                    engine.handle_peers(step, peers);
+                    engine.handle_nodes(step, Ok(planned));
+                }
+                Err(why) => engine.handle_nodes(step, Err(why)),
+            }
             return Ok(());
         }
         match self.rollout_request(execution, step, rollout).await? {
@@ -85,8 +91,29 @@ impl Driver<'_> {
         if rollout.actions.iter().any(|action| matches!(action, Action::Enable { owner: Some(_) })) {
             origin.skips.clear();
         }
-        let rules = TargetRules { attributes: Attributes::of(rollout), frozen, skips: origin.skips };
+        let whole = match self.whole_selector(execution, step, rollout).await? {
+            Ok(whole) => whole,
+            Err(why) => return Ok(Err(why)),
+        };
+        let rules = TargetRules { attributes: Attributes::of(rollout), frozen, skips: origin.skips, whole };
         Ok(selector.map(|selector| TargetRequest { execution: execution.id, step, selector, rules }))
+    }
+
+    /// The selector that a step's `min_healthy` is counted over, if the start has narrowed the step.
+    async fn whole_selector(
+        &mut self,
+        execution: &ExecutionRow,
+        step: usize,
+        rollout: &Rollout,
+    ) -> Result<Result<Option<Selector>, String>> {
+        if rollout.min_healthy.is_none() {
+            return Ok(Ok(None));
+        }
+        let narrowing = self.write.execution_narrowing(execution.id).await?.unwrap_or_default();
+        let Some(text) = narrowing.whole_selectors.get(&execution.workflow.steps[step].name) else {
+            return Ok(Ok(None));
+        };
+        Ok(fill_selector(text, &self.parameters(execution.id).await?).map(Some))
     }
 
     async fn frozen_waves(&mut self, execution: &ExecutionRow, step: usize) -> Result<Option<Vec<Vec<String>>>> {

@@ -6,14 +6,14 @@ use thenward_engine::{ExecutionRow, Refusal};
 use thenward_model::core::audit::Change;
 use thenward_model::core::rights::Permission;
 use thenward_model::executions::execution::{
-    Control, Execution, ExecutionId, ExecutionState, JobId, StepNodeAction, Verdict,
+    Control, Execution, ExecutionId, ExecutionState, JobId, StepNodeAction, TurnState, Verdict,
 };
 use thenward_model::executions::workflow::When;
 use thenward_store::{NodeSet, TurnId};
 
 use super::Executions;
 use crate::Driver;
-use crate::driver::why_cannot_revive;
+use crate::driver::{describe_damage, why_cannot_revive};
 
 const MAX_NOTE_CHARS: usize = 1000;
 
@@ -38,7 +38,8 @@ impl Executions {
         }
         match outcome {
             Err(error) if error.is_permanent_fault() && self.core.read().execution_is_parked(id).await? => {
-                Err(Error::Conflict(format!("The execution stays parked. {}", error.cause())))
+                error.log_always();
+                Err(Error::Conflict(format!("The execution stays parked. {}", describe_damage(&error))))
             }
             Err(error) => Err(error),
             Ok(()) => self.execution(actor, id).await,
@@ -88,7 +89,15 @@ impl Executions {
         intervention.reopen_callers(who).await?;
         let turn = intervention.driver.turn(place).await?;
         let turn = turn.ok_or_else(|| Error::NotFound(format!("{node} has no part in “{step}”")))?;
-        let answer = intervention.driver.input_turn(turn, |engine, turn| engine.handle_remedy(turn, remedy, who, note));
+        let failed = intervention.driver.write.turns_in_state(id, position, TurnState::Failed).await?;
+        let remaining_failure = failed.into_iter().find(|other| other.node.id != place.node);
+        let answer = intervention.driver.input_turn(turn, |engine, turn| {
+            engine.handle_remedy(turn, remedy, who, note)?;
+            if let Some(other) = &remaining_failure {
+                engine.handle_remaining_failure(other);
+            }
+            Ok::<_, Refusal>(())
+        });
         answer.await?.transpose()?;
         let action = match remedy {
             StepNodeAction::Retry => "node.retried",

@@ -13,7 +13,7 @@ use thenward_model::core::event::Event;
 use thenward_model::core::list::{List, Paging};
 use thenward_model::core::rights::Permission;
 use thenward_model::executions::execution::{
-    Execution, ExecutionId, ExecutionState, JobId, JobOutput, JobState, JobSummary, StepNode, TurnState,
+    Execution, ExecutionId, ExecutionQuery, ExecutionState, JobId, JobOutput, JobState, JobSummary, StepNode, TurnState,
 };
 use thenward_model::executions::start::Frozen;
 use thenward_model::executions::workflow::{NOT_TRIED, Step, Work, Workflow};
@@ -47,8 +47,26 @@ impl Executions {
         state: Option<ExecutionState>,
         paging: &Paging,
     ) -> Result<List<Execution>> {
+        let query = ExecutionQuery { workflow: workflow.map(str::to_owned), state, ..ExecutionQuery::default() };
+        self.executions_matching(actor, &query, paging).await
+    }
+
+    /// Like [`Self::executions`], also by starter and time.
+    pub async fn executions_matching(
+        &self,
+        actor: &Actor,
+        query: &ExecutionQuery,
+        paging: &Paging,
+    ) -> Result<List<Execution>> {
         actor.require(Permission::ReadWithinLimit)?;
-        let filter = ExecutionFilter { workflow, state, seen_by: actor.limit() };
+        let filter = ExecutionFilter {
+            workflow: query.workflow.as_deref(),
+            state: query.state,
+            started_by: query.started_by.as_deref(),
+            from: query.from,
+            to: query.to,
+            seen_by: actor.limit(),
+        };
         Ok(self.core.read().executions(filter, numbered_page(paging)?).await?)
     }
 
@@ -108,7 +126,8 @@ impl Executions {
         let execution = self.execution(actor, id).await?;
         let cursor = paging.cursor.as_deref().filter(|cursor| !cursor.is_empty());
         let after = cursor.map(|cursor| parse_step_cursor(cursor).ok_or_else(Error::bad_cursor)).transpose()?;
-        let mut page = self.core.read().step_nodes(id, StepNodeFilter { step, state }, (after, paging.size())).await?;
+        let filter = StepNodeFilter { step, state, node: None };
+        let mut page = self.core.read().step_nodes(id, filter, (after, paging.size())).await?;
         if execution.mode.noop {
             let workflow = self.execution_workflow(actor, id).await?;
             for node in page.items.iter_mut().filter(|node| node.state == TurnState::Succeeded) {
@@ -116,6 +135,19 @@ impl Executions {
             }
         }
         Ok(page)
+    }
+
+    /// Gives one node's part in one step.
+    pub async fn step_node(&self, actor: &Actor, id: ExecutionId, step: &str, node: &str) -> Result<StepNode> {
+        self.authorize(actor, Permission::ReadWithinLimit, id).await?;
+        let filter = StepNodeFilter { step: Some(step), node: Some(node), state: None };
+        let found = self.core.read().step_nodes(id, filter, (None, 1)).await?.items.pop();
+        found.ok_or_else(|| Error::no_such("node of that step", node))
+    }
+
+    pub async fn job(&self, actor: &Actor, id: ExecutionId, job: JobId) -> Result<JobSummary> {
+        self.authorize(actor, Permission::ReadWithinLimit, id).await?;
+        self.core.read().job_summary(id, job).await?.ok_or_else(|| Error::no_such("job", job))
     }
 
     /// Gives what a job has printed from the byte `from` on.

@@ -9,7 +9,8 @@ use thenward_model::core::audit::Change;
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::{count, shorten};
 use thenward_model::executions::execution::{Execution, ExecutionId};
-use thenward_model::executions::start::{Frozen, Start, StepPreview};
+use thenward_model::executions::start::{Frozen, Narrowing, Start, StepPreview};
+use thenward_model::executions::workflow::HIDDEN;
 use thenward_store::{Inputs, NewExecution, Origin, Write};
 use uuid::Uuid;
 
@@ -34,7 +35,8 @@ impl Executions {
         if key.is_some_and(|key| key.is_empty() || key.len() > MAX_KEY_BYTES) {
             return Err(Error::Invalid(format!("An idempotency key has from 1 to {MAX_KEY_BYTES} bytes")));
         }
-        let Runnable { workflow, version, limited_to, .. } = self.planner.runnable(actor, name, &start).await?;
+        let Runnable { workflow, version, narrowing, limited_to, .. } =
+            self.planner.runnable(actor, name, &start).await?;
         let parameters = workflow.bind(&start.parameters).map_err(Error::Invalid)?;
         let steps = self.planner.preview_steps(&workflow, &parameters).await?;
         self.check_frozen(actor, &start.frozen, &steps).await?;
@@ -68,6 +70,7 @@ impl Executions {
             parameters,
             inputs: Inputs { mode: start.mode(), root: uuid, sealed: Vec::new() },
             frozen: std::mem::take(&mut start.frozen),
+            narrowing,
             origin: Origin { limited_to, ..Origin::default() },
             ..NewExecution::default()
         };
@@ -77,6 +80,20 @@ impl Executions {
         driver.start(row).await?;
         driver.commit().await?;
         Ok((self.execution(actor, id).await?, true))
+    }
+
+    /// Gives the options that would start an execution's workflow again, without its secrets.
+    ///
+    /// The answer is `None` if the execution's `only` is not recorded, since it could then run on more nodes.
+    pub async fn execution_start(&self, actor: &Actor, id: ExecutionId) -> Result<Option<Start>> {
+        let Execution { mut parameters, mode, .. } = self.execution(actor, id).await?;
+        let narrowing = match self.core.read().execution_narrowing(id).await {
+            Err(thenward_store::Error::Unreadable { .. }) => None,
+            other => other?,
+        };
+        let Some(Narrowing { only, .. }) = narrowing else { return Ok(None) };
+        parameters.retain(|_, value| value != HIDDEN);
+        Ok(Some(Start { parameters, noop: mode.noop, reverse: mode.reverse, only, ..Start::default() }))
     }
 
     /// Fails unless each frozen list is for a step of the workflow, and names only nodes that the actor may aim it at.

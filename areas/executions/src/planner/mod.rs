@@ -2,18 +2,20 @@
 
 mod notes;
 mod preview;
+mod selectors;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use thenward_core::{Actor, Core, Error, Result, secret};
 use thenward_fleet::{NodeIndex, SelectorAdvisor};
-use thenward_model::executions::start::Start;
-use thenward_model::executions::workflow::Workflow;
+use thenward_model::executions::start::{Narrowing, Start};
+use thenward_model::executions::workflow::{Parameter, Work, Workflow};
 use thenward_model::fleet::selector::Selector;
 
 use crate::MachineSteps;
 use crate::workflows::ownership::saver;
-use crate::workflows::{checking, file_to_run};
+use crate::workflows::{built_in, checking, file_to_run};
 
 pub struct Planner {
     core: Arc<Core>,
@@ -26,6 +28,7 @@ pub struct Planner {
 pub struct Runnable {
     pub workflow: Workflow,
     pub version: u32,
+    pub narrowing: Narrowing,
     /// The selector that its starter is limited to, or else that of whoever saved it.
     pub limited_to: Option<String>,
     /// Whether whoever saved it could still do so today.
@@ -48,6 +51,10 @@ impl Planner {
         let version = file.version;
         let saver = saver(&mut db, name, version).await?;
         let mut workflow = checking::confined_workflow(&self.core, file).await?;
+        if version == 0 {
+            built_in::options::apply(actor, &mut workflow, &start.parameters)?;
+        }
+        let mut narrowing = Narrowing::default();
         if let Some(own_nodes) = actor.own_nodes() {
             workflow.limit(own_nodes);
         }
@@ -56,6 +63,7 @@ impl Planner {
             if only.contains("{{") {
                 return Err(Error::Invalid("“only” cannot hold “{{”, which starts a template".into()));
             }
+            narrowing = Narrowing { only: Some(only.to_owned()), whole_selectors: whole_selectors(&workflow) };
             workflow.limit(only);
         }
         if start.reverse {
@@ -67,15 +75,38 @@ impl Planner {
         Ok(Runnable {
             workflow,
             version,
+            narrowing,
             saver_stands: saver.as_ref().is_none_or(|saver| saver.still_authorized),
             limited_to: actor.own_nodes().map(str::to_owned).or(saver.and_then(|saver| saver.rights.nodes)),
         })
+    }
+
+    /// Gives the version of the workflow that a start would run, and the parameters that the actor may give it.
+    pub async fn parameters(&self, actor: &Actor, name: &str) -> Result<(u32, Vec<Parameter>)> {
+        let file = file_to_run(&mut self.core.read(), actor, name).await?;
+        let mut parameters = checking::check(&self.core, actor, Some(name), &file.source).await?.workflow.parameters;
+        parameters.retain(|parameter| file.version > 0 || built_in::options::may_give(actor, &parameter.name));
+        Ok((file.version, parameters))
     }
 
     /// Reads a workflow's text, and fails if it has any problem.
     pub async fn sound_workflow(&self, actor: &Actor, name: &str, source: &str) -> Result<Workflow> {
         checking::sound_workflow(&self.core, actor, name, source).await
     }
+}
+
+/// The selector of each step that has `min_healthy`, also in the workflows that steps run.
+fn whole_selectors(workflow: &Workflow) -> BTreeMap<String, String> {
+    let mut found = BTreeMap::new();
+    for step in &workflow.steps {
+        if let Some(rollout) = step.rollout().filter(|rollout| rollout.min_healthy.is_some()) {
+            found.insert(step.name.clone(), rollout.nodes.clone());
+        } else if let Work::Workflow(call) = &step.work {
+            let inner = whole_selectors(&call.workflow).into_iter();
+            found.extend(inner.map(|(name, selector)| (format!("{}/{name}", step.name), selector)));
+        }
+    }
+    found
 }
 
 /// Identifies a runnable workflow, so that a start can prove that it is what was previewed.

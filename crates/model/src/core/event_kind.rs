@@ -31,6 +31,8 @@ event_kinds! {
     NodeRebuilt = "node.rebuilt",
     NodeRoleChanged = "node.role_changed",
     NodeDisabled = "node.disabled",
+    /// Puppet is disabled on the node for a set time, which is about to end.
+    NodeDisableExpiring = "node.disable_expiring",
     NodeEnabled = "node.enabled",
     NodePinned = "node.pinned",
     NodeUnpinned = "node.unpinned",

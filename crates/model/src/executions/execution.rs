@@ -120,6 +120,22 @@ pub struct Execution {
     pub steps: Vec<StepProgress>,
 }
 
+/// Which executions to list. A field that is not given does not restrict the list.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
+#[serde(default)]
+pub struct ExecutionQuery {
+    pub workflow: Option<String>,
+    #[cfg_attr(feature = "openapi", param(inline))]
+    pub state: Option<ExecutionState>,
+    /// An execution's `started_by`, or its `trigger`.
+    pub started_by: Option<String>,
+    /// Only those that started at this time or later.
+    pub from: Option<DateTime<Utc>>,
+    /// Only those that started before this time.
+    pub to: Option<DateTime<Utc>>,
+}
+
 /// The progress of one step of an execution.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]

@@ -38,6 +38,18 @@ pub struct Start {
     pub removes: Option<u32>,
 }
 
+/// How a start narrowed a workflow to some nodes. It is stored with the execution.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Narrowing {
+    /// The start's `only`.
+    pub only: Option<String>,
+    /// For each step with `min_healthy`, its selector without `only`. The minimum is counted among those nodes.
+    ///
+    /// The steps are named as in [`Frozen`].
+    pub whole_selectors: BTreeMap<String, String>,
+}
+
 /// What starting a workflow would do.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -75,11 +87,23 @@ pub struct StepPreview {
     /// Why the step would fail, or why its nodes cannot be known yet.
     pub warning: Option<String>,
     /// What the step would not do, or not on all of its nodes: the actions that a noop leaves out, and the nodes that
-    /// cannot be reached.
+    /// cannot be reached, lack a task, or may be sent no secret.
     #[serde(default)]
     pub notes: Vec<String>,
     /// The step's nodes, grouped into the waves in which they would run.
     pub waves: Vec<Vec<Node>>,
+}
+
+impl Narrowing {
+    /// Returns the part that concerns the workflow which `step` runs.
+    pub fn within(&self, step: &str) -> Self {
+        let prefix = format!("{step}/");
+        let inner = self
+            .whole_selectors
+            .iter()
+            .filter_map(|(name, selector)| Some((name.strip_prefix(&prefix)?.to_owned(), selector.clone())));
+        Self { only: self.only.clone(), whole_selectors: inner.collect() }
+    }
 }
 
 impl StepPreview {

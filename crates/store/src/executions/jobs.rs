@@ -55,6 +55,11 @@ impl Db {
         self.optional(sql, params![id], |row| Ok((read_place(row)?, row.get("state")?))).await
     }
 
+    pub async fn job_summary(&mut self, execution: ExecutionId, id: JobId) -> Result<Option<JobSummary>> {
+        let sql = format!("{SELECT_SUMMARY} WHERE j.id = $1 AND j.execution_id = $2");
+        self.optional(sql, params![id, execution], read_summary).await
+    }
+
     /// The execution that a job belongs to. It is `None` unless the job is for the node with this name.
     pub async fn execution_of_job(&mut self, job: JobId, node: &str) -> Result<Option<ExecutionId>> {
         let sql = "SELECT execution_id FROM jobs j JOIN nodes n ON n.id = j.node_id WHERE j.id = $1 AND n.name = $2";

@@ -3,8 +3,10 @@
 pub mod family;
 pub mod hosts;
 pub mod jobs;
+mod members;
 pub mod origin;
 pub mod parking;
+pub mod renaming;
 pub mod steps;
 pub mod turns;
 pub mod workflows;

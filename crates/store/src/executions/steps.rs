@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
 use thenward_engine::{ExecutionRow, StepRow};
 use thenward_model::JsonObject;
 use thenward_model::core::list::List;
 use thenward_model::core::rights::Rights;
 use thenward_model::core::text::count;
 use thenward_model::executions::execution::{Execution, ExecutionId, ExecutionState, Mode, StepProgress, StepState};
-use thenward_model::executions::start::Frozen;
+use thenward_model::executions::start::{Frozen, Narrowing};
 use thenward_model::executions::workflow::Workflow;
 use uuid::Uuid;
 
@@ -42,7 +43,21 @@ pub struct NewExecution<'a> {
     pub inputs: Inputs,
     /// The nodes of each step's waves, if they were fixed before the start.
     pub frozen: Frozen,
+    pub narrowing: Narrowing,
     pub origin: Origin,
+}
+
+/// The column `definition`, which has the workflow's fields and one more. Each reader takes only its own part.
+#[derive(Serialize)]
+struct Definition<'a> {
+    #[serde(flatten)]
+    workflow: &'a Workflow,
+    narrowing: &'a Narrowing,
+}
+
+#[derive(Deserialize)]
+struct NarrowingOfDefinition {
+    narrowing: Option<Narrowing>,
 }
 
 /// What an execution was started with, as its steps need it.
@@ -68,6 +83,12 @@ pub struct ExecutionStatus {
 pub struct ExecutionFilter<'a> {
     pub workflow: Option<&'a str>,
     pub state: Option<ExecutionState>,
+    /// The name of whoever started the execution, or of its trigger.
+    pub started_by: Option<&'a str>,
+    /// The earliest time of a start.
+    pub from: Option<DateTime<Utc>>,
+    /// The time before which an execution must have started.
+    pub to: Option<DateTime<Utc>>,
     /// The rights of a limited user, who must be able to see each execution.
     pub seen_by: Option<&'a Rights>,
 }
@@ -82,6 +103,9 @@ impl Db {
         let filter = Filter::default()
             .and("workflow = ?", wanted.workflow)
             .and("state = ?", wanted.state)
+            .and("(lower(started_by) = lower(?) OR trigger_name = ?)", wanted.started_by)
+            .and("started_at >= ?", wanted.from)
+            .and("started_at < ?", wanted.to)
             .and_execution_visible_to(wanted.seen_by);
         let total = self.count_rows("executions", &filter).await?;
         let (page, params) = filter.and("id < ?", before).page("id DESC", size);
@@ -163,6 +187,12 @@ impl Db {
         self.one(sql, params![id], |row| row.json("frozen")).await
     }
 
+    /// How an execution's start narrowed its workflow. It is `None` if that was not recorded.
+    pub async fn execution_narrowing(&mut self, id: ExecutionId) -> Result<Option<Narrowing>> {
+        let read = |row: &Row| Ok(row.json::<NarrowingOfDefinition>("definition")?.narrowing);
+        self.one("SELECT definition FROM executions WHERE id = $1", params![id], read).await
+    }
+
     /// The workflow's newest execution that has not ended, among those older than `before` if that is given.
     ///
     /// Noop executions are ignored, because they cannot conflict with another.
@@ -223,9 +253,9 @@ impl Db {
         );
         let read = |row: &Row| {
             // One damaged row must not hide every execution. The driver parks its execution, which then says why.
-            let step = read_step(row).unwrap_or_else(|error| StepRow {
+            let step = read_step(row).unwrap_or_else(|_| StepRow {
                 state: row.get("state").unwrap_or(StepState::Waiting),
-                reason: Some(error.to_string()),
+                reason: Some("Its stored state cannot be read".into()),
                 ..StepRow::default()
             });
             Ok((row.get::<ExecutionId>("execution_id")?, row.get("name")?, step))
@@ -290,6 +320,7 @@ impl Write {
             parameters,
             inputs,
             frozen,
+            narrowing,
             origin,
         } = new;
         let sql = "INSERT INTO executions (state, abandoned, uuid, workflow, version, definition, started_by,
@@ -298,7 +329,8 @@ impl Write {
                    VALUES ('running', 0, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
                    RETURNING id AS value";
         let (parent_id, parent_step) = parent.unzip();
-        let what = params![uuid, workflow.name, version, Json(&*workflow), started_by, self.now(), idempotency_key];
+        let definition = Definition { workflow: &workflow, narrowing: &narrowing };
+        let what = params![uuid, workflow.name, version, Json(definition), started_by, self.now(), idempotency_key];
         let how = params![parent_id, parent_step, behind, inputs.mode.noop, inputs.mode.reverse, Json(parameters)];
         let root_workflow = origin.root_workflow.as_ref().unwrap_or(&workflow.name);
         let why = params![origin.initiator, origin.depth, root_workflow, origin.limited_to];

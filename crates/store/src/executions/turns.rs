@@ -1,7 +1,7 @@
 //! Turns, which are each node's part in each step, and the holds that turns take on their nodes.
 
 use chrono::{DateTime, Utc};
-use thenward_engine::{Member, Target, Turn};
+use thenward_engine::{Target, Turn};
 use thenward_model::core::list::List;
 use thenward_model::executions::execution::{ExecutionId, JobId, StepNode, TurnState};
 use thenward_model::fleet::node::NodeId;
@@ -20,13 +20,15 @@ const UPDATED_COLUMNS: &str =
 ///
 /// The added condition is always true, but lets the query use the partial index `turns_by_state`. Queries for one turn
 /// leave it out, so that PostgreSQL does not scan a whole step to find that turn.
-const INDEXED_EXECUTION_ID: &str = "t.wave >= 0 AND t.execution_id";
+pub(super) const INDEXED_EXECUTION_ID: &str = "t.wave >= 0 AND t.execution_id";
 
 /// The conditions for a list of an execution's turns. A field that is `None` does not restrict the list.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct StepNodeFilter<'a> {
     /// The name of a step.
     pub step: Option<&'a str>,
+    /// The name of a node.
+    pub node: Option<&'a str>,
     pub state: Option<TurnState>,
 }
 
@@ -92,27 +94,6 @@ impl Db {
         self.all(sql, params![free], read_turn).await
     }
 
-    /// A step's nodes, with whether each counts as healthy for `min_healthy`.
-    ///
-    /// A healthy node is online, is not held, and did not fail its last run. Also, the turn that last offered it a job
-    /// outside a noop must have succeeded, since otherwise that turn may have left the node out of service.
-    pub async fn step_members(&mut self, execution: ExecutionId, step: usize) -> Result<Vec<Member>> {
-        let sql = format!(
-            "SELECT t.node_id, t.per, CASE WHEN n.presence = 'online' AND coalesce(n.last_run_state, '') <> 'failed'
-               AND NOT EXISTS (SELECT 1 FROM turns WHERE holds = t.node_id)
-               AND 'succeeded' = coalesce((
-                 SELECT last.state FROM jobs j JOIN executions e ON e.id = j.execution_id JOIN turns last
-                 ON last.node_id = j.node_id AND last.execution_id = j.execution_id AND last.step = j.step
-                 WHERE j.node_id = t.node_id AND j.offered = 1 AND e.noop = 0 ORDER BY j.number DESC LIMIT 1
-               ), 'succeeded') THEN CAST(1 AS BIGINT) ELSE 0 END AS is_healthy
-             FROM turns t JOIN nodes n ON n.id = t.node_id WHERE {INDEXED_EXECUTION_ID} = $1 AND t.step = $2"
-        );
-        let read = |row: &Row| {
-            Ok(Member { node: row.get("node_id")?, group: row.get("per")?, is_healthy: row.get("is_healthy")? })
-        };
-        self.all(sql, params![execution, step], read).await
-    }
-
     /// Up to `limit` of the nodes on which a step has succeeded, in the step's order.
     pub async fn step_successes(&mut self, execution: ExecutionId, step: usize, limit: u32) -> Result<Vec<Target>> {
         let sql = format!(
@@ -174,7 +155,7 @@ impl Db {
         let from = "FROM turns t JOIN steps s ON s.execution_id = t.execution_id AND s.step = t.step
                     JOIN nodes n ON n.id = t.node_id";
         let mut filter = Filter::default().and(&format!("{INDEXED_EXECUTION_ID} = ?"), Some(execution));
-        filter = filter.and("s.name = ?", wanted.step).and("t.state = ?", wanted.state);
+        filter = filter.and("s.name = ?", wanted.step).and("n.name = ?", wanted.node).and("t.state = ?", wanted.state);
         let total =
             self.value(format!("SELECT count(*) AS value {from} {}", filter.sql()), filter.params.clone()).await?;
         if let Some((step, node)) = after {

@@ -1,5 +1,7 @@
 //! The workflows that can be started without being saved. A start narrows them to some nodes with `only`.
 
+pub mod options;
+
 use thenward_core::Result;
 use thenward_store::Db;
 

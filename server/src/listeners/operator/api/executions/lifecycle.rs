@@ -6,9 +6,10 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use thenward_model::core::list::{List, Paging};
 use thenward_model::executions::execution::{
-    Control, Execution, ExecutionId, ExecutionState, JobId, JobOutput, JobSummary, StepNode, TurnState, Verdict,
+    Control, Execution, ExecutionId, ExecutionQuery, JobId, JobOutput, JobSummary, StepNode, TurnState, Verdict,
 };
 use thenward_model::executions::start::{Frozen, Preview, Start};
+use thenward_services::Error;
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
@@ -27,19 +28,12 @@ pub fn routes() -> Routes {
         .routes(routes!(cancel_execution))
         .routes(routes!(abandon_execution))
         .routes(routes!(export_results))
+        .routes(routes!(find_start))
         .routes(routes!(find_frozen_nodes))
         .routes(routes!(list_step_nodes))
         .routes(routes!(list_jobs))
         .routes(routes!(find_job_output))
         .routes(routes!(settle_job))
-}
-
-#[derive(serde::Deserialize, utoipa::IntoParams)]
-#[into_params(parameter_in = Query)]
-struct ExecutionFilter {
-    workflow: Option<String>,
-    #[param(inline)]
-    state: Option<ExecutionState>,
 }
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]
@@ -104,16 +98,16 @@ async fn preview_execution(
 /// Executions, newest first.
 #[utoipa::path(
     get, path = "/executions",
-    params(ExecutionFilter, Paging),
+    params(ExecutionQuery, Paging),
     responses((status = OK, body = List<Execution>))
 )]
 async fn list_executions(
     State(site): SiteState,
     Auth(actor): Auth,
-    Query(filter): Query<ExecutionFilter>,
+    Query(query): Query<ExecutionQuery>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<Execution>>> {
-    Ok(Json(site.services.executions.executions(&actor, filter.workflow.as_deref(), filter.state, &paging).await?))
+    Ok(Json(site.services.executions.executions_matching(&actor, &query, &paging).await?))
 }
 
 /// One execution, with what each step waits for.
@@ -190,6 +184,17 @@ async fn abandon_execution(
 )]
 async fn export_results(State(site): SiteState, Auth(actor): Auth, Path(id): Path<ExecutionId>) -> Result<Response> {
     Ok(csv_file(&format!("execution-{id}"), site.services.executions.results_csv(&actor, id).await?))
+}
+
+/// The body that would start its workflow again in the same way. Secret parameters are left out.
+#[utoipa::path(
+    get, path = "/executions/{id}/start",
+    params(("id" = i64, Path)),
+    responses((status = OK, body = Start))
+)]
+async fn find_start(State(site): SiteState, Auth(actor): Auth, Path(id): Path<ExecutionId>) -> Result<Json<Start>> {
+    let start = site.services.executions.execution_start(&actor, id).await?;
+    Ok(Json(start.ok_or_else(|| Error::NotFound(format!("How execution #{id} was started is not recorded")))?))
 }
 
 /// For each step that was frozen at the start, the names of the nodes in each of its waves.

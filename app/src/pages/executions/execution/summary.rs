@@ -1,0 +1,61 @@
+//! What an execution was started with, by whom, and why.
+
+use thenward_model::core::event::Event;
+use thenward_model::executions::execution::Execution;
+use thenward_model::executions::start::Start;
+use thenward_model::executions::workflow::as_text;
+
+use crate::pages::executions::list::starter;
+use crate::pages::prelude::*;
+
+/// A longer value is folded, and shown whole when it is opened.
+const MAX_UNFOLDED_CHARS: usize = 80;
+
+pub fn render(visit: &Visit, execution: &Execution, start: Option<&Start>, causes: &List<Event>) -> Markup {
+    let started = html! { (visit.exact(execution.started_at)) span.quiet { " by " (who(starter(execution))) } };
+    let values = execution.parameters.iter().map(|(name, value)| (name, as_text(value)));
+    let values: Vec<_> = values.filter(|(_, text)| !text.is_empty()).collect();
+    html! {
+        dl.facts {
+            (labelled("Workflow", workflow(visit, execution)))
+            (labelled("Started", started))
+            (labelled("Took", visit.took(Some(execution.started_at), execution.finished_at)))
+            @if causes.total > 0 { (labelled("For", some_events(causes))) }
+            @if let Some(parent) = execution.parent { (labelled("A step of", execution_link(parent))) }
+            @if let Some(only) = start.and_then(|start| start.only.as_ref()) {
+                (labelled("Only these nodes", html! { div.chips.given { (value("only", only)) } }))
+            }
+            @if !values.is_empty() {
+                (labelled("Parameters", html! {
+                    div.chips.given { @for (name, text) in &values { (value(name, &format!("{name} = {text}"))) } }
+                }))
+            }
+        }
+    }
+}
+
+/// Renders the workflow's name, which links to the version that was run.
+fn workflow(visit: &Visit, execution: &Execution) -> Markup {
+    let Execution { workflow: name, version, .. } = execution;
+    let may_open = visit.actor.require_for(Permission::ReadWithinLimit, name).is_ok();
+    html! {
+        @if *version == 0 {
+            (name) span.quiet { " built in" }
+        } @else if may_open {
+            a href={ (workflow_path(name)) "/history?version=" (version) } { (name) " v" (version) }
+        } @else {
+            (name) " v" (version)
+        }
+        span.quiet { " · " a href=(link("/executions", &[("workflow", name)])) { "its executions" } }
+    }
+}
+
+fn value(key: &str, text: &str) -> Markup {
+    html! {
+        @if text.chars().count() <= MAX_UNFOLDED_CHARS {
+            code { (text) }
+        } @else {
+            details data-key=(key) { summary { code { (shorten(text, MAX_UNFOLDED_CHARS)) } } pre { (text) } }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! `/executions`: the list of running and past executions.
+
+use chrono::NaiveDate;
+use strum::VariantArray;
+use thenward_model::executions::execution::{Execution, ExecutionQuery, ExecutionState};
+
+use crate::pages::prelude::*;
+
+const PAGE_SIZE: u32 = 50;
+const HEADINGS: [&str; 6] = ["Execution", "State", "Steps", "Started by", ">Took", ">Started"];
+/// The query parameters that the form above the list sets.
+const FILTERS: [&str; 4] = ["workflow", "started_by", "from", "to"];
+
+pub async fn page(visit: &Visit) -> Result<Page> {
+    let title = visit.query.get("workflow").map_or("Executions".into(), |name| format!("Executions of {name}"));
+    let state = visit.query.parse("state")?;
+    let workflows = visit.services.workflows.workflows(&visit.actor, &Paging::first(500)).await?;
+    let is_filtered = state.is_some() || FILTERS.iter().any(|name| visit.query.get(name).is_some());
+    let when_empty = match is_filtered {
+        true => empty("No execution matches", "Change or clear the filters."),
+        false => no_executions(),
+    };
+    let table = |executions: List<Execution>| {
+        card(Table::paged(visit, &HEADINGS, &executions, |execution| row(visit, execution)).or_empty(when_empty))
+    };
+    let content = html! {
+        div.execution-filters {
+            (filter_form(visit, &FILTERS, filters(visit, is_filtered)))
+            (datalist("workflow-names", workflows.items.iter().map(|workflow| &workflow.name)))
+        }
+        (state_tabs(visit, state, ExecutionState::VARIANTS))
+        (visit.show(matching(visit, state).await, table))
+    };
+    Ok(Page::new(title, content))
+}
+
+/// Renders a table of executions.
+pub fn list(visit: &Visit, executions: &[Execution]) -> Markup {
+    let rows = executions.iter().map(|execution| row(visit, execution));
+    html! { (Table::new(&HEADINGS, rows).or_empty(no_executions())) }
+}
+
+/// Returns who or what started an execution.
+pub(super) fn starter(execution: &Execution) -> &str {
+    execution.trigger.as_deref().unwrap_or(&execution.started_by)
+}
+
+async fn matching(visit: &Visit, state: Option<ExecutionState>) -> Result<List<Execution>> {
+    let first_day = day(visit, "from")?;
+    let last_day = day(visit, "to")?;
+    if first_day.zip(last_day).is_some_and(|(first, last)| first > last) {
+        return Err(Failure::invalid("The first day is after the last"));
+    }
+    let query = ExecutionQuery {
+        workflow: visit.query.owned("workflow"),
+        state,
+        started_by: visit.query.owned("started_by"),
+        from: first_day.map(|day| visit.start_of(day)),
+        to: last_day.and_then(|day| day.succ_opt()).map(|day| visit.start_of(day)),
+    };
+    Ok(visit.services.executions.executions_matching(&visit.actor, &query, &visit.query.paging(PAGE_SIZE)).await?)
+}
+
+fn day(visit: &Visit, name: &str) -> Result<Option<NaiveDate>> {
+    let Some(text) = visit.query.get(name) else { return Ok(None) };
+    match text.parse() {
+        Ok(day) if text.len() == "2026-01-31".len() => Ok(Some(day)),
+        _ => Err(Failure::invalid(format!("“{}” is not a day, such as 2026-01-31", shorten(text, 40)))),
+    }
+}
+
+fn filters(visit: &Visit, is_filtered: bool) -> Markup {
+    let query = &visit.query;
+    html! {
+        (Input::text("Workflow", "workflow").value(query.text("workflow")).list("workflow-names"))
+        (Input::text("Started by", "started_by").value(query.text("started_by")).placeholder("A user or a trigger"))
+        label { "First day " input type="date" name="from" value=(query.text("from")); }
+        label { "Last day " input type="date" name="to" value=(query.text("to")); }
+        button { "Filter" }
+        @if is_filtered { a.button.plain href="/executions" { "Clear" } }
+    }
+}
+
+fn no_executions() -> Markup {
+    empty("No executions", "Each run of a workflow is listed here.")
+}
+
+fn row(visit: &Visit, execution: &Execution) -> Row {
+    let starter = starter(execution);
+    let cells = html! {
+        td.execution-name {
+            a.name href={ "/executions/" (execution.id) } {
+                (execution.workflow) span.quiet { " #" (execution.id) (execution.mode.describe()) }
+            }
+            @if execution.trigger.is_some() { (tag("automatic")) }
+        }
+        td title=[&execution.reason] {
+            (execution_badge(execution.state, execution.failed_nodes))
+            @if execution.steps.iter().any(|step| step.awaits_approval) { " " span.badge.warning { "needs approval" } }
+        }
+        td.wide { (share_bar(execution.steps.iter().map(|step| (ShownStep::of(step), 1)))) }
+        td {
+            a.quiet href=(link("/executions", &[("started_by", starter)])) title=(starter) {
+                (shorten(who(starter), 28))
+            }
+        }
+        td.end { (visit.took(Some(execution.started_at), execution.finished_at)) }
+        td.end { (visit.ago(execution.started_at)) }
+    };
+    Row::new(execution.id, cells)
+}

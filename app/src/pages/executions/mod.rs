@@ -1,0 +1,14 @@
+//! Starting a workflow, and its executions.
+
+mod execution;
+mod list;
+mod run;
+
+pub use self::list::list;
+use crate::pages::prelude::*;
+
+pub fn add_routes(routes: &mut Routes) {
+    routes.page("/executions", list::page);
+    execution::add_routes(routes);
+    run::add_routes(routes);
+}

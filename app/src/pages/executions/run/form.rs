@@ -1,0 +1,61 @@
+//! The form with a workflow's parameters, and the buttons that preview and start it.
+
+use thenward_model::executions::workflow::{Parameter, ParameterKind, as_text};
+
+use super::choices::{Choices, field_name};
+use crate::pages::prelude::*;
+
+/// The form's id, by which the preview's fields belong to it.
+pub const FORM_ID: &str = "run";
+const NOOP_HINT: &str = "Runs only what can say what it would change.";
+const REVERSE_HINT: &str = "Runs each step’s stop actions, dependants first.";
+
+pub fn render(visit: &Visit, workflow: &str, parameters: &[Parameter], choices: &Choices) -> Markup {
+    let may_start = visit.may(Permission::Run);
+    let asked = parameters.iter().filter(|parameter| may_start || parameter.kind != ParameterKind::Secret);
+    let only = Input::selector("Only these nodes", "only").placeholder("All that its steps match");
+    let content = html! {
+        @for parameter in asked { (field(parameter, choices.value(&parameter.name))) }
+        (only.optional_value(choices.only.as_ref()))
+        (checkbox("Noop", "mode[noop]", choices.mode.noop, NOOP_HINT))
+        (checkbox("In reverse", "mode[reverse]", choices.mode.reverse, REVERSE_HINT))
+        // This button comes first, so that Enter in a field starts nothing.
+        button name="intent" value="preview" formnovalidate data-on-change { "Update the preview" }
+        @if may_start {
+            button name="intent" value="freeze" { "Freeze these nodes and start" }
+            button.primary name="intent" value="start" { (icon(icon::PLAY)) "Start" }
+            small { "Unless they are frozen, each step’s nodes are found when it starts." }
+        }
+    };
+    Form::simple("run-workflow").about("name", workflow).id(FORM_ID).class("card choices").around(content)
+}
+
+fn field(parameter: &Parameter, given: &str) -> Markup {
+    let Parameter { name: label, kind, description, default, .. } = parameter;
+    let name = field_name(parameter);
+    let placeholder = default.as_ref().map_or_else(|| kind.to_string(), as_text);
+    let input = match kind {
+        ParameterKind::Secret => Input::password(label, name, "off"),
+        _ if *kind == ParameterKind::Boolean || !parameter.choices.is_empty() => {
+            Input::choice(label, name, options(parameter)).value(given)
+        }
+        // A single line would drop the line breaks.
+        _ if given.contains('\n') => Input::area(label, name, 4).value(given),
+        _ => Input::text(label, name).value(given).placeholder(&placeholder),
+    };
+    let input = input.hint(description.as_deref().unwrap_or_default());
+    html! { @if default.is_none() { (input.required()) } @else { (input) } }
+}
+
+/// Returns the value and label of each option. The first one leaves the parameter out.
+fn options(parameter: &Parameter) -> Vec<(String, String)> {
+    let unchosen = match &parameter.default {
+        Some(default) => format!("{} (the default)", as_text(default)),
+        None => "Choose…".to_owned(),
+    };
+    let values = match parameter.choices.as_slice() {
+        [] => vec!["true".to_owned(), "false".to_owned()],
+        choices => choices.iter().map(as_text).collect(),
+    };
+    [(String::new(), unchosen)].into_iter().chain(values.into_iter().map(|value| (value.clone(), value))).collect()
+}
