@@ -151,6 +151,7 @@ test("the graph and the YAML follow each other, and comments survive", async ({ 
   await expect(yaml(page)).toHaveValue(COMMENTED);
   await page.getByRole("button", { name: "Redo" }).click();
   await expect(yaml(page)).toHaveValue(edited);
+  page.on("dialog", (dialog) => void dialog.accept());
   await page.reload();
   await expect(page.getByText("Your unsaved changes are back")).toBeVisible();
   await expect(yaml(page)).toHaveValue(edited);
@@ -248,4 +249,147 @@ test("a parameter is declared, passed to an offered task, previewed, frozen, app
   await page.getByRole("button", { name: "Skip it" }).click();
   await expectState(page, "succeeded");
   await expect(page.getByRole("row", { name: /^tomcat2/ })).toContainText("Skipped by ops: Being replaced");
+});
+
+const version = (page) => page.getByRole("status", { name: "Version" });
+const save = (page) => page.getByRole("button", { name: "Save", exact: true }).click();
+
+test("two tabs' changes to different lines and boxes are both saved", async ({ page, site }) => {
+  await openCommented(page, site);
+  const theirs = COMMENTED.replace("slow", "theirs");
+  await site.api("workflows/shop", "PUT", theirs);
+  await site.api("workflows/shop/layout", "PUT", '{ "mysql": { "x": 0, "y": 200 } }');
+  const start = await middle(box(page, "tomcat"));
+  await drag(page, start, { x: start.x, y: start.y + 80 });
+  await page.getByRole("button", { name: "Add step: Wait" }).click();
+  await save(page);
+  await expect(page.getByText("Saved as version 3, together with")).toBeVisible();
+  await expect(yaml(page)).toHaveValue(`${theirs}  wait:\n    wait: 5m\n`);
+  await expect(version(page)).toHaveText("Version 3");
+  expect(await site.api("workflows/shop/layout")).toMatchObject({ mysql: { y: 200 }, tomcat: { y: 104 } });
+});
+
+test("Run… in a tab without changes saves nothing, and a deleted workflow is saved only on request", async ({
+  page,
+  site,
+}) => {
+  await openCommented(page, site);
+  await site.api("workflows/shop/layout", "PUT", '{ "mysql": { "x": 0, "y": 200 } }');
+  await page.getByRole("link", { name: "Run…" }).click();
+  await expect(page).toHaveURL(/shop\/run/);
+  expect(await site.api("workflows/shop/layout")).toEqual({ mysql: { x: 0, y: 200 } });
+
+  await open(page, site, "/workflows/shop");
+  await site.api("workflows/shop", "DELETE");
+  await save(page);
+  await page.getByRole("button", { name: "Save it as a new workflow" }).click();
+  await expect(version(page)).toHaveText("Version 2");
+});
+
+test("leaving asks, and a field's text survives it, an outage and signing in again", async ({ page, site }) => {
+  await openCommented(page, site);
+  await page.getByLabel("Description").click();
+  await page.keyboard.type("Typed");
+  const questions: string[] = [];
+  page.on("dialog", (dialog) => {
+    questions.push(dialog.type());
+    void dialog.accept();
+  });
+  await page.reload();
+  await expect(yaml(page)).toHaveValue(/description: Typed/);
+  expect(questions).toEqual(["beforeunload"]);
+
+  await site.restartServer(async () => {
+    await page.getByLabel("Description").fill("Offline");
+    await page.keyboard.press("Enter");
+    await expect(page.getByText("The server cannot be reached")).toBeVisible();
+  });
+  await expect(yaml(page)).toHaveValue(/description: Offline/);
+
+  await page.context().clearCookies();
+  await save(page);
+  await page.locator("#editor").getByRole("link", { name: "Sign in" }).click();
+  await page.getByLabel("Name").fill("ops");
+  await page.getByLabel("Password").fill("correct horse battery");
+  await page.keyboard.press("Enter");
+  await expect(page.getByText("Your unsaved changes are back")).toBeVisible();
+  await save(page);
+  await expect(version(page)).toHaveText("Version 2");
+  expect(await site.api("workflows/shop")).toMatchObject({ description: "Offline" });
+  expect(questions).toHaveLength(1);
+});
+
+test("a draft does not hide a newer version, and is merged with it on request", async ({ page, site }) => {
+  page.on("dialog", (dialog) => void dialog.accept());
+  await openCommented(page, site);
+  await yaml(page).fill(`${COMMENTED}# Mine\n`);
+  const theirs = COMMENTED.replace("slow", "theirs");
+  await site.api("workflows/shop", "PUT", theirs);
+  await open(page, site, "/workflows/shop");
+  await expect(yaml(page)).toHaveValue(theirs);
+  await expect(version(page)).toHaveText("Version 2");
+  await page.getByRole("button", { name: "Bring them back" }).click();
+  await save(page);
+  await expect(yaml(page)).toHaveValue(`${theirs}# Mine\n`);
+});
+
+test("the panel overwrites nothing that exists, and keeps no refused name or stale message", async ({ page, site }) => {
+  await site.api("workflows/shop", "PUT", `parameters:\n  key: { type: secret }\n${COMMENTED}`);
+  await open(page, site, "/workflows/shop");
+  await page.getByLabel("Add a parameter").fill("key");
+  await page.keyboard.press("Enter");
+  await expect(page.getByText("“key” is there already")).toBeVisible();
+  await box(page, "tomcat").click();
+  await page.getByLabel("Step name").fill("mysql");
+  await page.keyboard.press("Enter");
+  await expect(page.getByText("There is already a step named “mysql”")).toBeVisible();
+  await expect(page.getByLabel("Step name")).toHaveValue("tomcat");
+  await expect(version(page)).toHaveText("Version 1");
+
+  await yaml(page).fill("steps: { a: { wiat: 1s } }");
+  await save(page);
+  await expect(page.getByText("Not saved, because of the problems")).toBeVisible();
+  await yaml(page).fill("steps: { a: { wait: 1s } }");
+  await expect(page.getByText("Not saved, because of the problems")).toBeHidden();
+});
+
+test("YAML that is typed while the editor loads is carried over, and can be saved before that", async ({
+  page,
+  site,
+}) => {
+  await site.api("workflows/shop", "PUT", COMMENTED);
+  const loading = Promise.withResolvers<void>();
+  await page.route("**/*.wasm", (route) => loading.promise.then(() => route.continue()));
+  await page.goto(`${site.url}/workflows/shop`, { waitUntil: "commit" });
+  await expect(page.locator("[data-connection=open]")).toBeVisible();
+  await yaml(page).fill(`${COMMENTED}# One\n`);
+  await save(page);
+  await expect(page.getByText("Saved as version 2")).toBeVisible();
+  await yaml(page).fill(`${COMMENTED}# Two\n`);
+  loading.resolve();
+  await expect(page.locator("#editor[data-ready]")).toBeVisible();
+  await expect(yaml(page)).toHaveValue(`${COMMENTED}# Two\n`);
+  await save(page);
+  await expect(version(page)).toHaveText("Version 3");
+});
+
+test("a new workflow is renamed after its first save, and a built-in one is only duplicated", async ({
+  page,
+  site,
+}) => {
+  await open(page, site, "/workflows/first");
+  await page.getByRole("button", { name: "Add step: Wait" }).click();
+  await save(page);
+  await page.getByText("Rename", { exact: true }).click();
+  await page.getByLabel("New name").fill("second");
+  await page.getByRole("button", { name: "Rename it" }).click();
+  await expect(yaml(page)).toHaveValue(/^name: second\n/);
+
+  await open(page, site, "/workflows/converge");
+  await expect(yaml(page)).not.toBeEditable();
+  await page.getByText("Duplicate", { exact: true }).click();
+  await page.getByLabel("Name of the copy").fill("mine");
+  await page.getByRole("button", { name: "Duplicate it" }).click();
+  await expect(version(page)).toHaveText("Version 1");
+  await expect(yaml(page)).toBeEditable();
 });

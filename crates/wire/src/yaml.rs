@@ -96,6 +96,12 @@ mod tests {
     }
 
     #[test]
+    fn an_item_starts_on_the_line_of_its_dash() {
+        let value = json!({ "rules": [{ "above": 1, "metric": "load" }, [1, 2]] });
+        assert_eq!(write(&value), "rules:\n  - above: 1\n    metric: load\n  - - 1\n    - 2\n");
+    }
+
+    #[test]
     fn what_ruby_would_take_for_another_type_is_quoted() {
         let value = json!({ "80,443": ["80,443", "08:30", "no", ":a", "ntp::server"], "empty": {} });
         let expected = "\"80,443\":\n  - '80,443'\n  - '08:30'\n  - 'no'\n  - ':a'\n  - ntp::server\nempty: {}\n";

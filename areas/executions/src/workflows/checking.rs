@@ -68,6 +68,15 @@ pub async fn library_for(db: &mut Db, actor: &Actor, name: Option<&str>, source:
     Ok(library)
 }
 
+/// Returns the names of the files that use another, and have a problem.
+pub fn broken_callers(files: Vec<WorkflowFile>) -> Vec<String> {
+    let library = Library(files.into_iter().map(|file| (file.name, (file.version, file.source))).collect());
+    let is_broken = |name: &str, source: &str| {
+        !Library::named_in(source).is_empty() && !checker::check(source, Some(name), &library).problems.is_empty()
+    };
+    library.0.iter().filter(|(name, (_, source))| is_broken(name, source)).map(|(name, _)| name.clone()).collect()
+}
+
 fn without_problems(Checked { workflow, problems, .. }: Checked) -> Result<Workflow> {
     if problems.is_empty() { Ok(workflow) } else { Err(Error::Problems(problems)) }
 }

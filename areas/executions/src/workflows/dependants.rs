@@ -80,6 +80,6 @@ fn describe(actor: &Actor, names: Vec<String>) -> String {
     visible.into_iter().chain(hidden).collect::<Vec<_>>().join(" and ")
 }
 
-fn is_visible(actor: &Actor, workflow: &str) -> bool {
+pub fn is_visible(actor: &Actor, workflow: &str) -> bool {
     actor.limit().is_none_or(|rights| rights.covers_workflow(workflow))
 }

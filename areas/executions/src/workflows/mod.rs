@@ -3,21 +3,27 @@
 pub(crate) mod built_in;
 pub(crate) mod checking;
 mod dependants;
+mod editing;
+mod merge;
 pub(crate) mod ownership;
+mod renaming;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use thenward_core::paging::numbered_page;
-use thenward_core::{Actor, Core, Error, Result, run_blocking};
+use thenward_core::{Actor, Core, Error, Precondition, Result, run_blocking};
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::list::{List, Paging};
 use thenward_model::core::name::NameKind;
 use thenward_model::core::rights::Permission;
 use thenward_model::executions::checker::{self, MAX_STEPS};
-use thenward_model::executions::workflow::{Checked, Edit, Layout, Version, Work, WorkflowFile, WorkflowSummary};
-use thenward_store::Db;
+use thenward_model::executions::workflow::{
+    Checked, Edit, Layout, LayoutChange, Version, Work, WorkflowFile, WorkflowSummary,
+};
+use thenward_store::{Db, Write};
 
+pub use self::editing::{DraftOutcome, NamedWorkflow};
 use self::ownership::{check_ownership, saver};
 use crate::{WorkflowTriggers, sees_execution};
 
@@ -30,8 +36,10 @@ const HOW_TO_FORCE: &str = "To save it anyway, use “thenward workflow apply --
 /// The conditions on which a workflow is saved.
 #[derive(Debug, Default)]
 pub struct SaveOptions {
-    /// The save is refused if the latest version is another one than this.
-    pub based_on: Option<u32>,
+    /// What the latest version must be. A workflow's version is its number.
+    pub expected: Precondition,
+    /// A change to the layout, which is saved together with the text.
+    pub layout: Option<LayoutChange>,
     /// Whether to save even if that breaks other workflows, or replaces a built-in one.
     pub force: bool,
     /// The workflows that are about to be saved too, and so may break meanwhile.
@@ -141,21 +149,20 @@ impl Workflows {
                 "{name} is a built-in workflow, which Thenward starts by that name. Choose another name. {HOW_TO_FORCE}"
             )));
         }
-        if let Some(latest @ WorkflowFile { saved_by, version, .. }) = &latest {
-            if latest.source == source
-                && saver(&mut write, name, *version).await?.is_none_or(|saver| saver.still_authorized)
-                && !write.workflow_has_damaged_trigger(name).await?
-            {
-                return Ok((latest.clone(), false));
-            }
-            if options.based_on.is_some_and(|based_on| based_on != *version) {
-                let why = format!("{saved_by} has saved version {version} of {name}, so yours was not saved");
-                return Err(Error::Conflict(why));
-            }
+        if let Some(latest) = latest.as_ref().filter(|_| options.expected != Precondition::Absent)
+            && latest.source == source
+            && saver(&mut write, name, latest.version).await?.is_none_or(|saver| saver.still_authorized)
+            && !write.workflow_has_damaged_trigger(name).await?
+        {
+            change_layout(&mut write, name, options.layout.as_ref()).await?;
+            write.commit().await?;
+            return Ok((latest.clone(), false));
         }
+        check_version(&options.expected, name, latest.as_ref())?;
         dependants::refuse_breaking(actor, broken, &options.also_saving)?;
         let before = latest.map(|latest| latest.source);
         let file = write.workflow_save(&workflow, &source, who, actor.account()).await?;
+        change_layout(&mut write, name, options.layout.as_ref()).await?;
         self.triggers.replace(&mut write, name, workflow.triggers, workflow.overlap, actor.own_nodes()).await?;
         let event = NewEvent::new(EventKind::WorkflowSaved, format!("Version {} of {name} was saved", file.version));
         write.events_append(Some(who), [event.with("workflow", name).changing(name, &before, &source)]).await?;
@@ -164,21 +171,31 @@ impl Workflows {
     }
 
     /// Saves an old version's text as the next version.
-    pub async fn restore_workflow(&self, actor: &Actor, name: &str, version: u32) -> Result<WorkflowFile> {
+    pub async fn restore_workflow(
+        &self,
+        actor: &Actor,
+        name: &str,
+        version: u32,
+        expected: Precondition,
+    ) -> Result<WorkflowFile> {
         actor.require(Permission::Write)?;
         let old = self.workflow_version(actor, name, version).await?;
-        let (file, _) = self.save_workflow(actor, name, &old.source, &SaveOptions::default()).await?;
+        // The workflow may have been renamed since that version.
+        let source = checker::with_name(&old.source, name).map_err(|problem| Error::Problems(vec![problem]))?;
+        let options = SaveOptions { expected, ..SaveOptions::default() };
+        let (file, _) = self.save_workflow(actor, name, &source, &options).await?;
         Ok(file)
     }
 
     /// Deletes a workflow and its triggers. Its versions and executions are kept.
     ///
     /// Without `force`, a workflow that another calls or extends is not deleted.
-    pub async fn delete_workflow(&self, actor: &Actor, name: &str, force: bool) -> Result<()> {
+    pub async fn delete_workflow(&self, actor: &Actor, name: &str, force: bool, expected: &Precondition) -> Result<()> {
         let who = actor.require_for(Permission::Write, name)?;
         let mut write = self.core.write_for(actor).await?;
         check_ownership(&mut write, actor, name).await?;
         let before = write.workflow(name).await?.ok_or_else(|| Error::no_such("workflow", name))?;
+        check_version(expected, name, Some(&before))?;
         if !force {
             dependants::refuse_deleting(&mut write, actor, name).await?;
         }
@@ -199,11 +216,7 @@ impl Workflows {
     pub async fn save_layout(&self, actor: &Actor, name: &str, layout: &Layout) -> Result<()> {
         actor.require_for(Permission::Write, name)?;
         check_ownership(&mut self.core.read(), actor, name).await?;
-        let mut coordinates = layout.values().flat_map(|place| [place.x, place.y]);
-        if layout.len() > MAX_STEPS || coordinates.any(|coordinate| coordinate.unsigned_abs() > MAX_COORDINATE) {
-            let why = format!("A layout has at most {MAX_STEPS} boxes, each within {MAX_COORDINATE} of the origin");
-            return Err(Error::Invalid(why));
-        }
+        check_layout(layout)?;
         let mut write = self.core.write_for(actor).await?;
         if !write.workflow_put_layout(name, layout).await? {
             return Err(Error::no_such("workflow", name));
@@ -219,6 +232,34 @@ impl Workflows {
             Err(other) => Err(other),
         }
     }
+}
+
+/// Fails unless the latest version of a workflow is the expected one.
+fn check_version(expected: &Precondition, name: &str, latest: Option<&WorkflowFile>) -> Result<()> {
+    let checked = expected.check("workflow", name, latest.map(|file| file.version.to_string()).as_deref());
+    match (expected, latest) {
+        (Precondition::Version(_), Some(WorkflowFile { saved_by, version, .. })) if checked.is_err() => {
+            Err(Error::Outdated(format!("{saved_by} has saved version {version} of {name}, so nothing was changed")))
+        }
+        _ => checked,
+    }
+}
+
+async fn change_layout(write: &mut Write, name: &str, change: Option<&LayoutChange>) -> Result<()> {
+    let Some(change) = change else { return Ok(()) };
+    let layout = change.apply_to(write.workflow_layout(name).await?.unwrap_or_default());
+    check_layout(&layout)?;
+    write.workflow_put_layout(name, &layout).await?;
+    Ok(())
+}
+
+fn check_layout(layout: &Layout) -> Result<()> {
+    let mut coordinates = layout.values().flat_map(|place| [place.x, place.y]);
+    if layout.len() > MAX_STEPS || coordinates.any(|coordinate| coordinate.unsigned_abs() > MAX_COORDINATE) {
+        let why = format!("A layout has at most {MAX_STEPS} boxes, each within {MAX_COORDINATE} of the origin");
+        return Err(Error::Invalid(why));
+    }
+    Ok(())
 }
 
 /// The saved workflows within the actor's limit.

@@ -3,8 +3,9 @@
 use std::fmt::Display;
 
 use serde::de::value::StrDeserializer;
-use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
+use serde::de::{self, DeserializeSeed, Deserializer, Expected, Unexpected, Visitor};
 
+use super::wording::{describe_expected, describe_found};
 use super::{Content, Entry, Place, Yaml};
 use crate::core::suggest::did_you_mean;
 use crate::core::text::shorten;
@@ -56,6 +57,22 @@ impl Error {
 impl de::Error for Error {
     fn custom<T: Display>(message: T) -> Self {
         Self::new(message.to_string(), None)
+    }
+
+    fn invalid_type(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        Self::custom(format!("Expected {}, but found {}", describe_expected(expected), describe_found(found)))
+    }
+
+    fn invalid_value(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        Self::invalid_type(found, expected)
+    }
+
+    fn invalid_length(length: usize, _: &dyn Expected) -> Self {
+        Self::custom(format!("The number of items cannot be {length} here"))
+    }
+
+    fn duplicate_field(key: &'static str) -> Self {
+        Self::new(format!("“{key}” is given twice, under two names"), Some("Keep one of them.".into()))
     }
 
     fn unknown_variant(word: &str, known: &'static [&'static str]) -> Self {
@@ -110,15 +127,25 @@ macro_rules! integers {
     )+};
 }
 
+/// Visits an unquoted value as the type that it looks like.
+fn visit_plain<'de, V: Visitor<'de>>(text: &str, visitor: V) -> Result<V::Value> {
+    let value = from_text(text);
+    match (value.as_bool(), value.as_u64(), value.as_i64(), value.as_f64()) {
+        (Some(flag), ..) => visitor.visit_bool(flag),
+        (_, Some(count), ..) => visitor.visit_u64(count),
+        (_, _, Some(negative), _) => visitor.visit_i64(negative),
+        (.., Some(fraction)) => visitor.visit_f64(fraction),
+        _ => visitor.visit_str(text),
+    }
+}
+
 impl<'de> Deserializer<'de> for &Yaml {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         match &self.content {
             _ if self.is_null() => visitor.visit_unit(),
-            Content::Scalar { text, plain: true } => {
-                from_text(text).deserialize_any(visitor).map_err(de::Error::custom)
-            }
+            Content::Scalar { text, plain: true } => visit_plain(text, visitor),
             Content::Scalar { text, plain: false } => visitor.visit_str(text),
             Content::List(_) => self.deserialize_seq(visitor),
             Content::Map(_) => self.deserialize_map(visitor),

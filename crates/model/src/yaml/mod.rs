@@ -2,14 +2,25 @@
 //!
 //! `tree` parses the text into values that know their lines. The workflow checker walks that tree itself, so that it
 //! can go on after a problem. Every other file is read into its type by [`read`], which stops at the first.
+//!
+//! [`update`] goes the other way, and changes a file to hold a value without losing its comments.
 
 mod deserializer;
+mod lines;
+mod matching;
+mod patch;
+mod render;
 #[cfg(test)]
 mod tests;
 mod tree;
+#[cfg(test)]
+mod update_tests;
+mod wording;
 
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::patch::patch_to_match;
+pub(crate) use self::render::{Context, Conventions};
 pub(crate) use self::tree::{Content, Entry, Limits, Place, Style, Yaml, parse};
 use crate::executions::workflow::Problem;
 
@@ -28,4 +39,12 @@ pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, InvalidYaml> {
     let root = parse(thenward_files::without_bom(text), LIMITS).map_err(InvalidYaml)?;
     let root = root.unwrap_or(Yaml::null(Place::TOP));
     T::deserialize(&root).map_err(|error| InvalidYaml(error.into_problem(root.place)))
+}
+
+/// Changes `source`, which may be empty, so that it reads as `wanted`. Its comments, order and layout are kept.
+///
+/// A new key goes last in its map. A comment goes only with the list item or the map that it is written on.
+pub fn update(source: &str, wanted: &serde_json::Value) -> Result<String, InvalidYaml> {
+    let text = thenward_files::without_bom(source).replace("\r\n", "\n");
+    patch_to_match(text, wanted, Conventions::GENERAL, LIMITS).map_err(InvalidYaml)
 }

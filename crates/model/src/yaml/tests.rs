@@ -49,6 +49,19 @@ fn an_error_gives_the_line_the_cause_and_the_right_form() {
 }
 
 #[test]
+fn an_error_has_no_name_of_a_rust_type() {
+    #[derive(serde::Deserialize)]
+    #[serde(tag = "kind")]
+    #[expect(dead_code, reason = "only its errors are looked at")]
+    enum Tagged {
+        Rule { above: f64 },
+    }
+    assert_eq!(error_of::<Tagged>("{ kind: Rule, above: high }"), "Line 1: Expected a number, but found “high”.");
+    assert_eq!(error_of::<f32>("true"), "Line 1: Expected a number, but found “true”.");
+    assert_eq!(error_of::<std::num::NonZeroU32>("0"), "Line 1: Expected a whole number, 1 or more, but found “0”.");
+}
+
+#[test]
 fn one_anchor_may_be_used_often_within_the_limits() {
     let shared = |text: &str| format!("- &a {text}\n{}", "- *a\n".repeat(499));
     assert_eq!(read(&shared("x")), Ok(json!(vec!["x"; 500])));

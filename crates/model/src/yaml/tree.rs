@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StructureStyle};
+use serde_json::Value;
 
 use crate::core::text::shorten;
-use crate::executions::workflow::Problem;
+use crate::executions::workflow::{Problem, from_text};
 
 const MAX_VALUES: usize = 250_000;
 /// Roughly the most memory that the copies made for anchors and aliases may take.
@@ -195,6 +196,17 @@ impl Yaml {
             }
         }
         entries
+    }
+
+    /// Converts the value to JSON. Only an unquoted scalar can become a number or a boolean.
+    pub fn to_json(&self) -> Value {
+        match &self.content {
+            _ if self.is_null() => Value::Null,
+            Content::Scalar { text, plain: true } => from_text(text),
+            Content::Scalar { text, plain: false } => text.as_str().into(),
+            Content::List(items) => items.iter().map(Self::to_json).collect(),
+            Content::Map(_) => self.entries(&mut drop).iter().map(|entry| (entry.key, entry.value.to_json())).collect(),
+        }
     }
 
     /// Returns the first and last line of each entry of a map, by its key.

@@ -1,6 +1,6 @@
 //! A workflow is not changed or deleted under the workflows that use it.
 
-use thenward_services::{Error, Result, SaveOptions};
+use thenward_services::{Error, Precondition, Result, SaveOptions};
 
 use crate::harness::{ADMIN, Site};
 
@@ -30,19 +30,23 @@ async fn a_workflow_or_a_parameter_that_another_uses_stays_unless_forced(site: S
     site.save("heir", "extends: caller").await;
     let workflows = &site.services.workflows;
 
-    let why = refusal(workflows.delete_workflow(ADMIN, "inner", false).await);
+    let why = refusal(workflows.delete_workflow(ADMIN, "inner", false, &Precondition::None).await);
     assert!(why.starts_with("inner is used by caller, heir,"), "{why}");
     let why = refusal(save(&site, "inner", WITHOUT_PARAMETER, false).await);
     assert!(why.starts_with("This change would break caller, heir.") && why.contains("rack"), "{why}");
     save(&site, "inner", &INNER.replace("1s", "2s"), false).await.unwrap();
 
     save(&site, "inner", WITHOUT_PARAMETER, true).await.unwrap();
-    workflows.delete_workflow(ADMIN, "inner", true).await.unwrap();
+    workflows.delete_workflow(ADMIN, "inner", true, &Precondition::None).await.unwrap();
 }
 
 async fn a_built_in_s_name_is_taken_only_by_force(site: Site) {
     assert!(refusal(save(&site, "converge", INNER, false).await).starts_with("converge is a built-in workflow"));
-    site.services.groups.put_group(ADMIN, "web", "{ provider: cloud, role: web, max: 1 }").await.unwrap();
+    site.services
+        .groups
+        .put_group(ADMIN, "web", "{ provider: cloud, role: web, max: 1 }", &Precondition::None)
+        .await
+        .unwrap();
     refusal(save(&site, "scale-web", INNER, false).await);
     save(&site, "scale-out", INNER, false).await.unwrap();
     save(&site, "converge", INNER, true).await.unwrap();

@@ -1,23 +1,24 @@
 //! Applies an edit from the graph editor to a workflow's text.
 //!
-//! This module works out the document that the edit should produce. `patch` then changes the text until it matches.
+//! This module works out the document that the edit should produce. [`yaml`] then changes the text to match.
 
 use serde_json::Value;
 
+use super::conventions::CONVENTIONS;
 use super::library::{Library, Nesting};
 use super::reader::Reader;
-use super::{check, extends, graph, normalize, patch, to_json};
+use super::{FILE_LIMITS, check, extends, graph, normalize, to_json};
 use crate::JsonObject;
 use crate::core::name::NameKind;
 use crate::executions::workflow::{Edit, Workflow, as_text, set_at};
+use crate::yaml::{self, Context};
 
 /// Returns the text after `edit`. Every line that the edit does not concern is left as it was.
 pub fn edit(source: &str, name: &str, library: &Library, edit: &Edit) -> Result<String, String> {
     let mut source = normalize(source);
     let own = super::parse(&source)
         .map_err(|problem| format!("Mend line {} of the YAML first: {}", problem.line, problem.message))?;
-    let base = extends::base_of(&mut Reader::default(), &own, &mut Nesting::new(library))
-        .map(|base| Reader::default().json(&base));
+    let base = extends::base_of(&mut Reader::default(), &own, &mut Nesting::new(library)).map(|base| base.to_json());
     let checked = check(&source, Some(name), library);
     let workflow = checked.workflow;
     let mut wanted = checked.document;
@@ -31,7 +32,7 @@ pub fn edit(source: &str, name: &str, library: &Library, edit: &Edit) -> Result<
         Edit::Set { path, value } if path == &["extends"] => {
             let mut own = to_json(&source).unwrap_or_default();
             set_at(&mut own, path, value.clone());
-            return patch::patch_to_match(source, &own);
+            return patch_to_match(source, &own);
         }
         Edit::Set { path, .. } if path.is_empty() || path.len() > 8 => return Err("A path has from 1 to 8 keys".into()),
         Edit::Set { path, value } => set_at(&mut wanted, path, value.clone()),
@@ -61,7 +62,7 @@ pub fn edit(source: &str, name: &str, library: &Library, edit: &Edit) -> Result<
             if find(to).is_ok() {
                 return Err(format!("There is already a step named “{to}”"));
             }
-            source = patch::rename_step(source, step, to);
+            source = rename_step(source, step, to);
             let content = wanted["steps"].as_object_mut().and_then(|steps| steps.remove(step));
             wanted["steps"][to] = content.unwrap_or_default();
             for_each_step(&mut wanted, |other| {
@@ -77,7 +78,26 @@ pub fn edit(source: &str, name: &str, library: &Library, edit: &Edit) -> Result<
     if let Some(base) = base {
         wanted = overrides(&base, &to_json(&source).unwrap_or_default(), wanted, &[]);
     }
-    patch::patch_to_match(source, &wanted)
+    patch_to_match(source, &wanted)
+}
+
+fn patch_to_match(source: String, wanted: &Value) -> Result<String, String> {
+    yaml::patch_to_match(source, wanted, CONVENTIONS, FILE_LIMITS).map_err(|_| {
+        "That cannot be changed from the graph, because of how the file is written (an anchor, perhaps) or its size. \
+         Change the YAML"
+            .to_owned()
+    })
+}
+
+/// Renames a step by changing only its key, so that the step keeps its position and its comments.
+fn rename_step(mut text: String, from: &str, to: &str) -> String {
+    let root = super::parse(&text).ok();
+    let key =
+        root.as_ref().and_then(|root| root.get("steps")?.pairs().iter().find(|(key, _)| key.text() == Some(from)));
+    if let Some((key, _)) = key {
+        text.replace_range(key.span.clone(), &CONVENTIONS.inline(&to.into(), Context::Flow));
+    }
+    text
 }
 
 /// Fails if making the step `later` wait for the step `earlier` would create a cycle.

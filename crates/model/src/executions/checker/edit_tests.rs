@@ -69,9 +69,31 @@ fn an_edit_changes_only_its_own_text() {
         (set("description", json!("yes")), "name: w\n", "name: w\ndescription: \"yes\"\n"),
         (connect("lb", "tomcat"), "[mysql]", "[mysql, lb]"),
         (connect("mysql", "lb"), "lb: { nodes", "lb: { after: [mysql], nodes"),
-        (Edit::Disconnect { earlier: "mysql".into(), later: "tomcat".into() }, "    after: [mysql] # needs it\n", ""),
+        (Edit::Disconnect { earlier: "mysql".into(), later: "tomcat".into() }, "after: [mysql] # needs", "# needs"),
     ] {
         assert_eq!(edited(FILE, &change), FILE.replacen(old, new, 1), "{change:?}");
+    }
+}
+
+#[test]
+fn a_comment_moves_with_its_action_and_goes_only_with_it() {
+    let drain = concat!(
+        "      # Out of the pool\n",
+        "      - task: drain\n",
+        "        with:\n",
+        "          # LB name\n",
+        "          pool: web\n",
+        "          force: false # NEVER true in prod\n",
+    );
+    let converge = "      # Then\n      - converge # slow\n";
+    let file = |actions: &[&str]| format!("steps:\n  a:\n    do:\n{}    nodes: x\n", actions.concat());
+    let task = json!({ "task": "drain", "with": { "pool": "web", "force": false } });
+    for (actions, expected) in [
+        (json!(["converge", task]), file(&[converge, drain])),
+        (json!(["converge"]), file(&[converge])),
+        (json!([task]), file(&[drain])),
+    ] {
+        assert_eq!(edited(&file(&[drain, converge]), &set("steps.a.do", actions)), expected);
     }
 }
 

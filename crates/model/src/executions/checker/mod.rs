@@ -4,12 +4,13 @@
 //! `parameters`, `triggers` and `step` read their parts of the tree through a `Reader`, which collects the problems.
 //! Reading continues after a problem, so that the editor can draw a broken graph and mark every problem in it.
 //!
-//! `edit`, `patch` and `render` go the other way, and apply the graph editor's changes to the text.
+//! `edit` goes the other way, and applies the graph editor's changes to the text.
 
 #[cfg(test)]
 mod action_table_tests;
 mod actions;
 mod checks;
+mod conventions;
 mod edit;
 #[cfg(test)]
 mod edit_tests;
@@ -17,10 +18,9 @@ mod extends;
 mod graph;
 mod library;
 mod parameters;
-mod patch;
 mod reader;
 mod references;
-mod render;
+mod rename;
 mod rollout;
 mod step;
 #[cfg(test)]
@@ -31,6 +31,7 @@ pub use self::edit::edit;
 use self::library::Nesting;
 pub use self::library::{Library, MAX_LIBRARY_FILES};
 use self::reader::Reader;
+pub use self::rename::{with_name, without_triggers};
 use crate::core::name::NameKind;
 use crate::executions::workflow::{Checked, Problem, Workflow};
 use crate::yaml::{self, Limits, Place, Yaml};
@@ -39,6 +40,7 @@ pub const MAX_FILE_BYTES: usize = 256 << 10;
 pub const MAX_STEPS: usize = 500;
 /// The JSON Schema of a workflow file, for editors and other tools.
 pub const SCHEMA: &str = include_str!("../../../../../docs/workflow.schema.json");
+const FILE_LIMITS: Limits = Limits { subject: "A workflow file", bytes: MAX_FILE_BYTES, depth: 32 };
 /// The top-level keys of a workflow file.
 const KEYS: [&str; 7] = ["name", "description", "extends", "overlap", "parameters", "steps", "triggers"];
 
@@ -49,8 +51,7 @@ pub fn check(source: &str, name: Option<&str>, library: &Library) -> Checked {
 
 /// Parses a workflow file, within its limits.
 fn parse(source: &str) -> Result<Yaml, Problem> {
-    let limits = Limits { subject: "A workflow file", bytes: MAX_FILE_BYTES, depth: 32 };
-    yaml::parse(source, limits)?.ok_or_else(|| Place::TOP.problem("The file is empty"))
+    yaml::parse(source, FILE_LIMITS)?.ok_or_else(|| Place::TOP.problem("The file is empty"))
 }
 
 /// Checks a file that may be included by the files in `nesting`.
@@ -70,12 +71,12 @@ fn check_nested(source: &str, stored_as: Option<&str>, nesting: &mut Nesting<'_>
     let mut problems = reader.problems;
     problems.sort_by_key(|problem| (problem.line, problem.column));
     problems.dedup();
-    Checked { workflow, problems, document: Reader::default().json(&root), lines }
+    Checked { workflow, problems, document: root.to_json(), lines }
 }
 
 /// Converts a YAML document to JSON, without checking that it is a workflow.
 pub fn to_json(source: &str) -> Result<serde_json::Value, Problem> {
-    Ok(Reader::default().json(&parse(source)?))
+    Ok(parse(source)?.to_json())
 }
 
 /// Returns the text as it is stored, given a file that came in a form or a JSON string.

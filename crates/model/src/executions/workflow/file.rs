@@ -78,18 +78,6 @@ pub struct Version {
     pub saved_at: DateTime<Utc>,
 }
 
-/// The position of each step's box in the editor, by the step's name. An empty layout means automatic placement. The
-/// layout is stored apart from the file, so that moving a box changes no line.
-pub type Layout = BTreeMap<String, Point>;
-
-/// The position of a step's box in the editor.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Point {
-    pub x: i32,
-    pub y: i32,
-}
-
 /// A change made in the graph editor, which the server applies to the workflow's text.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]

@@ -3,7 +3,9 @@
 mod action;
 mod action_table;
 mod file;
+mod layout;
 mod parameter;
+mod renaming;
 mod reverse;
 #[cfg(feature = "check")]
 pub mod template;
@@ -18,7 +20,9 @@ use serde::{Deserialize, Serialize};
 pub use self::action::*;
 pub use self::action_table::*;
 pub use self::file::*;
+pub use self::layout::*;
 pub use self::parameter::*;
+pub use self::renaming::*;
 pub use self::trigger::*;
 pub use self::variant::NOT_TRIED;
 pub use self::window::Window;

@@ -7,7 +7,7 @@ use thenward_model::executions::workflow::{Version, WorkflowFile};
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
-use crate::listeners::operator::api::extract::{Path, Query};
+use crate::listeners::operator::api::extract::{Expected, ExpectedHeaders, Path, Query};
 use crate::listeners::operator::api::{Result, Routes};
 use crate::listeners::operator::auth::Auth;
 
@@ -75,13 +75,14 @@ async fn diff_version(
 /// Save this version's text as the next version.
 #[utoipa::path(
     post, path = "/workflows/{name}/versions/{version}/restore",
-    params(("name" = String, Path), ("version" = u32, Path)),
+    params(("name" = String, Path), ("version" = u32, Path), ExpectedHeaders),
     responses((status = OK, body = WorkflowFile))
 )]
 async fn restore_version(
     State(site): SiteState,
     Auth(actor): Auth,
     Path((name, version)): Path<(String, u32)>,
+    Expected(expected): Expected,
 ) -> Result<Json<WorkflowFile>> {
-    Ok(Json(site.services.workflows.restore_workflow(&actor, &name, version).await?))
+    Ok(Json(site.services.workflows.restore_workflow(&actor, &name, version, expected).await?))
 }

@@ -7,12 +7,12 @@ use axum::response::{IntoResponse, Response};
 use thenward_model::core::list::{List, Paging};
 use thenward_model::executions::checker;
 use thenward_model::executions::workflow::{Edit, Layout, Point, Problem, WorkflowFile, WorkflowSummary};
-use thenward_services::{Error, SaveOptions};
+use thenward_services::{Error, Precondition, SaveOptions};
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
-use crate::listeners::operator::api::extract::{Body, Path, Query};
-use crate::listeners::operator::api::{ApiError, Result, Routes, created_if};
+use crate::listeners::operator::api::extract::{Body, Expected, ExpectedHeaders, Path, Query};
+use crate::listeners::operator::api::{Result, Routes, created_if};
 use crate::listeners::operator::auth::Auth;
 use crate::listeners::operator::guard::header_contains;
 
@@ -20,6 +20,8 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_workflows))
         .routes(routes!(find_workflow, save_workflow, delete_workflow))
+        .routes(routes!(rename_workflow))
+        .routes(routes!(duplicate_workflow))
         .routes(routes!(check_workflow))
         .routes(routes!(edit_workflow))
         .routes(routes!(find_layout, save_layout))
@@ -61,6 +63,13 @@ struct Revision {
     edit: Edit,
 }
 
+#[derive(serde::Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewWorkflowName {
+    /// The name that the workflow, or its copy, is to have.
+    to: String,
+}
+
 /// Workflows, by name.
 #[utoipa::path(get, path = "/workflows", params(Paging), responses((status = OK, body = List<WorkflowSummary>)))]
 async fn list_workflows(
@@ -95,7 +104,8 @@ async fn find_workflow(
     put, path = "/workflows/{name}",
     params(
         ("name" = String, Path), ForceOption, BatchOption,
-        ("If-Match" = Option<String>, Header, description = "Save only over this version; 409 otherwise")
+        ("If-Match" = Option<String>, Header, description = "Save only over this version; 409 otherwise"),
+        ("If-None-Match" = Option<String>, Header, description = "With `*`, save only a new workflow; 412 otherwise")
     ),
     request_body(content((Object = "application/yaml"), (Object = "application/json"))),
     responses((status = OK, body = Object), (status = CREATED, body = Object))
@@ -104,22 +114,32 @@ async fn save_workflow(
     State(site): SiteState,
     Auth(actor): Auth,
     Path(name): Path<String>,
-    Query(ForceOption { force }): Query<ForceOption>,
-    Query(batch): Query<BatchOption>,
+    (Query(ForceOption { force }), Query(batch)): (Query<ForceOption>, Query<BatchOption>),
+    Expected(expected): Expected,
     headers: HeaderMap,
     Body(body): Body,
 ) -> Result<Response> {
     let source = checker::decode(&body).map_err(|problem| Error::Problems(vec![problem]))?;
     let also_saving = batch.also_saving.iter().flat_map(|names| names.split(',')).map(str::to_owned).collect();
-    let options = SaveOptions { based_on: expected_version(&headers)?, force, also_saving };
-    let (file, is_new) = site.services.workflows.save_workflow(&actor, &name, &source, &options).await?;
+    let conditions = match expected {
+        Precondition::Version(tag) => {
+            let advice = "If-Match must be a workflow's ETag, such as \"3\"";
+            SaveOptions::over(tag.parse().map_err(|_| Error::Invalid(advice.into()))?)
+        }
+        expected => SaveOptions { expected, ..SaveOptions::default() },
+    };
+    let options = SaveOptions { force, also_saving, ..conditions };
+    let (file, is_new) = match site.services.workflows.save_workflow(&actor, &name, &source, &options).await {
+        Err(Error::Outdated(why)) if headers.contains_key(header::IF_MATCH) => return Err(Error::Conflict(why).into()),
+        saved => saved?,
+    };
     Ok((created_if(is_new), file_response(file, wants_yaml(&headers))?).into_response())
 }
 
 /// Delete a workflow. Its executions stay.
 #[utoipa::path(
     delete, path = "/workflows/{name}",
-    params(("name" = String, Path), ForceOption),
+    params(("name" = String, Path), ForceOption, ExpectedHeaders),
     responses((status = NO_CONTENT))
 )]
 async fn delete_workflow(
@@ -127,9 +147,47 @@ async fn delete_workflow(
     Auth(actor): Auth,
     Path(name): Path<String>,
     Query(ForceOption { force }): Query<ForceOption>,
+    Expected(expected): Expected,
 ) -> Result<StatusCode> {
-    site.services.workflows.delete_workflow(&actor, &name, force).await?;
+    site.services.workflows.delete_workflow(&actor, &name, force, &expected).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Rename a workflow. Its history, executions and triggers follow, and so do the workflows and limits that name it.
+#[utoipa::path(
+    post, path = "/workflows/{name}/rename",
+    params(("name" = String, Path), ExpectedHeaders),
+    request_body = NewWorkflowName,
+    responses((status = OK, body = WorkflowFile))
+)]
+async fn rename_workflow(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    Expected(expected): Expected,
+    body: Body,
+) -> Result<Json<WorkflowFile>> {
+    let NewWorkflowName { to } = body.json()?;
+    Ok(Json(site.services.workflows.rename_workflow(&actor, &name, &to, &expected).await?.file))
+}
+
+/// Save a copy of a saved or built-in workflow, with its layout and without its triggers.
+#[utoipa::path(
+    post, path = "/workflows/{name}/duplicate",
+    params(("name" = String, Path), ExpectedHeaders),
+    request_body = NewWorkflowName,
+    responses((status = CREATED, body = WorkflowFile))
+)]
+async fn duplicate_workflow(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    Expected(expected): Expected,
+    body: Body,
+) -> Result<(StatusCode, Json<WorkflowFile>)> {
+    let NewWorkflowName { to } = body.json()?;
+    let copy = site.services.workflows.duplicate_workflow(&actor, &name, &to, &expected).await?;
+    Ok((StatusCode::CREATED, Json(copy.file)))
 }
 
 /// Every problem in a file, with nothing saved.
@@ -212,13 +270,4 @@ fn file_response(file: WorkflowFile, as_yaml: bool) -> Result<Response> {
     let mut document = checker::to_json(&file.source).map_err(|problem| Error::Problems(vec![problem]))?;
     document["name"] = file.name.into();
     Ok((headers, Json(document)).into_response())
-}
-
-/// Reads `If-Match`, which gives the version that a save must replace.
-fn expected_version(headers: &HeaderMap) -> Result<Option<u32>> {
-    let Some(tag) = headers.get(header::IF_MATCH).filter(|tag| *tag != "*") else { return Ok(None) };
-    let version = tag.to_str().ok().and_then(|tag| tag.trim_start_matches("W/").trim_matches('"').parse().ok());
-    version
-        .map(Some)
-        .ok_or_else(|| ApiError::new(StatusCode::BAD_REQUEST, "If-Match must be a workflow's ETag, such as \"3\""))
 }
