@@ -1,4 +1,4 @@
-import { expect, expectAccessible, expectState, open, run, test } from "../support/test.js";
+import { expect, expectAccessible, expectState, open, test } from "../support/test.js";
 
 test("an admin invites a limited operator, who sees and touches only their own nodes", async ({ page, site }) => {
   site.script("converge", 'echo "$NODE" >>converged; exit 2');
@@ -36,13 +36,14 @@ test("an admin invites a limited operator, who sees and touches only their own n
   await expectAccessible(page, "reference");
 
   await page.goto(invitation);
-  await page.getByLabel("Password").fill("a password of their own");
+  await page.getByLabel(/^Password/).fill("a password of their own");
+  await page.getByLabel("Once more").fill("a password of their own");
   await page.getByRole("button", { name: "Sign in" }).click();
   await expect(page.getByRole("link", { name: "web-team limited operator" })).toBeVisible();
-  await expect(page.getByRole("navigation", { name: "Sections" }).getByRole("link")).toHaveCount(8);
+  await expect(page.getByRole("navigation", { name: "Sections" })).not.toContainText(/Certificates|Access/);
   await expectAccessible(page, "limited");
-  await open(page, site, "/workflows/all");
-  await run(page);
+  await open(page, site, "/workflows/all/run");
+  await page.getByRole("button", { name: "Start", exact: true }).click();
   await expectState(page, "succeeded");
   expect(site.read("converged")).toBe("web1\n");
   await open(page, site, "/account");
@@ -50,5 +51,42 @@ test("an admin invites a limited operator, who sees and touches only their own n
 
   await open(page, site, "/nodes");
   await site.api("users/web-team", "DELETE");
-  await expect(page.getByRole("alert").filter({ hasText: "Sign in" })).toBeVisible();
+  await expect(page.getByRole("alert").filter({ hasText: "You are signed out" })).toBeVisible();
+});
+
+test("a password is changed once by a double click, and then signs in", async ({ page, site }) => {
+  await open(page, site, "/account");
+  await page.getByLabel("Current password").fill("correct horse battery");
+  await page.getByLabel("New password").fill("another one, longer");
+  await page.getByLabel("Once more").fill("another one, langer");
+  await page.keyboard.press("Enter");
+  await expect(page.locator(".answer")).toContainText(["The two new passwords differ"]);
+  await page.getByLabel("Once more").fill("another one, longer");
+  await page.getByRole("button", { name: "Change it" }).dblclick();
+  await expect(page.getByRole("status")).toContainText("Your password is changed");
+  for (const field of await page.locator("[type=password]").all()) await expect(field).toHaveValue("");
+  await expect(page.getByText("You are signed out.")).toBeHidden();
+  expect((await site.api("audit?action=user.password_changed")).total).toBe(1);
+
+  await page.getByRole("button", { name: "Sign out" }).click();
+  await expect(page.getByRole("heading", { name: "Sign in" })).toBeVisible();
+  await page.goto(`${site.url}/access`);
+  await page.getByLabel("Name").fill("ops");
+  await page.getByLabel("Password").fill("correct horse battery");
+  await page.keyboard.press("Enter");
+  await expect(page.getByRole("alert")).toContainText("That name and password do not match");
+  await page.getByLabel("Password").fill("another one, longer");
+  await page.keyboard.press("Enter");
+  await expect(page.getByRole("heading", { name: "Access" })).toBeVisible();
+});
+
+test("a long name and an open question leave every button in view", async ({ page, site }) => {
+  const name = "firstname.a-rather-long-surname@operations.emea.example.com";
+  await site.api(`users/${name}`, "PUT", '{ "access": "operator", "workflows": ["converge", "renew"] }');
+  await page.setViewportSize({ width: 1280, height: 800 });
+  await open(page, site, "/access");
+  const row = page.getByRole("row", { name });
+  await row.getByText("Remove", { exact: true }).click();
+  await expect(row.getByRole("button", { name: "Remove the user" })).toBeInViewport({ ratio: 1 });
+  expect(await page.locator(".scroll").evaluate((table) => table.scrollWidth - table.clientWidth)).toBe(0);
 });

@@ -1,5 +1,6 @@
 import { mkdirSync, writeFileSync } from "node:fs";
-import { expect, open, test } from "../support/test.js";
+import { ask } from "../rules/certificates.js";
+import { expect, expectAccessible, open, test } from "../support/test.js";
 
 test("stock Puppet waits for a person, or brings a token from the page", async ({ page, site }) => {
   await open(page, site, "/certificates");
@@ -11,6 +12,8 @@ test("stock Puppet waits for a person, or brings a token from the page", async (
   await page.getByRole("link", { name: "Tokens" }).click();
   await page.getByLabel("Role").fill("web");
   await page.getByRole("button", { name: "Make a token" }).click();
+  await expect(page.getByRole("status")).toContainText("The role “web” is not defined");
+  await page.getByRole("button", { name: "Make it anyway" }).click();
   mkdirSync(site.path("web1-puppet/conf"), { recursive: true });
   const attributes = await page.locator("pre", { hasText: /^custom_attributes/ }).innerText();
   writeFileSync(site.path("web1-puppet/conf/csr_attributes.yaml"), attributes);
@@ -33,19 +36,43 @@ test("a rule is tried and saved, and the waiting are approved together", async (
   await expect(page.getByRole("heading", { name: "3 requests waiting" })).toBeVisible();
 
   await page.getByRole("link", { name: "Policy" }).click();
-  await page.getByLabel("The policy").fill("rules: [{ name: web, action: sign, names: ['web*'], role: web }]");
+  await site.api("roles/web", "PUT", "classes: [nginx]");
+  const rule = page.getByRole("group", { name: "A new rule" });
+  await rule.getByLabel("Name", { exact: true }).fill("web");
+  await rule.getByLabel("Action").selectOption("sign");
+  await rule.getByLabel("Names", { exact: true }).fill("web*");
+  await rule.getByLabel("Role").fill("web");
   await page.getByRole("button", { name: "Try on past requests" }).click();
   await expect(page.getByRole("status")).toContainText("it would sign 2, hold 1 and reject 0");
   await page.getByRole("button", { name: "Save" }).click();
   await expect(page.getByRole("row", { name: "web its name is web* sign web" })).toBeVisible();
+  await expect(rule.getByLabel("Name", { exact: true })).toHaveValue("");
+  await expectAccessible(page, "policy");
+  await page.getByRole("link", { name: "YAML" }).click();
+  await expect(page.getByLabel("The policy")).toHaveValue(/- name: web\n/);
   site.agent("web3", ["--no-puppet"]);
   await site.untilOnline(1);
 
   await page.getByRole("link", { name: "Requests and certificates" }).click();
   await page.getByRole("checkbox", { name: "Tick guest1" }).check();
   await page.getByRole("button", { name: "Reject ticked" }).click();
+  await page.getByRole("button", { name: "Reject 1 for good" }).click();
   await expect(page.getByRole("heading", { name: "2 requests waiting" })).toBeVisible();
   await page.getByText("Approve all…").click();
   await page.getByRole("button", { name: "Approve 2" }).click();
   await site.untilOnline(3);
+});
+
+test("Enter on a rebuilt node's request decides nothing", async ({ page, site }) => {
+  await ask(site, "db1");
+  await open(page, site, "/certificates");
+  await page.getByRole("button", { name: "Approve", exact: true }).click();
+  await expect(page.getByRole("row", { name: /^db1 signed/ })).toBeVisible();
+  site.agent("db1", ["--no-puppet"]);
+  await page.getByLabel("Revoke the old one").press("Space");
+  await page.keyboard.press("Enter");
+  await expectAccessible(page, "queue");
+  expect((await site.api("certificates?state=requested")).total).toBe(1);
+  await page.getByRole("button", { name: "Approve", exact: true }).click();
+  await site.untilOnline(1);
 });

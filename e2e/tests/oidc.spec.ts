@@ -50,12 +50,20 @@ test("groups at a real provider decide who gets in, and with which rights", asyn
 
   await signIn("tester", ["web-team", "platform"]);
   await expect(page.getByRole("link", { name: "tester admin" })).toBeVisible();
+  await page.goto(`${site.url}/account`);
+  await expect(page.getByText("Change it at Example ID")).toBeVisible();
+  await expect(page.getByLabel("Current password")).toHaveCount(0);
+  await signIn("Ann Lee", ["platform"]);
+  await expect(page.getByRole("link", { name: "ann_lee admin" })).toBeVisible();
+  await signIn("東京", ["platform"]);
+  await expect(page.getByRole("alert")).toContainText("cannot be made into a user name");
+  expect((await site.api("audit?action=session.refused")).items).toMatchObject([{ target: "東京" }]);
   for (const account of ["ops", "tester+another"]) {
     await signIn(account, ["platform"]);
     await expect(page.getByRole("alert")).toContainText("is another user's");
   }
   await signIn("tester", ["other"]);
   await expect(page.getByRole("alert")).toContainText("No group of tester has any access here");
-  expect((await site.api("users")).items.map((user) => user.name)).toEqual(["ops"]);
+  expect((await site.api("users")).items.map((user) => user.name)).toEqual(["ann_lee", "ops"]);
   expect(site.read("server.log") + JSON.stringify(await site.api("audit"))).not.toContain(CLIENT_SECRET);
 });

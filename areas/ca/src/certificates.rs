@@ -6,11 +6,11 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use thenward_core::paging::numbered_page;
 use thenward_core::{Actor, Core, Error, Result};
-use thenward_fleet::NodeIndex;
+use thenward_fleet::{NodeIndex, NodeWriter};
 use thenward_model::ca::certificate::CertificateState::{Rejected, Requested, Signed};
 use thenward_model::ca::certificate::{
     Approval, BulkDecision, Ca, Certificate, CertificateFilter, Decision, RequestSource, ReviewedRequest, Revocation,
-    canonical_serial,
+    WaitingRequest, canonical_serial,
 };
 use thenward_model::core::list::{DEFAULT_LIMIT, List, MAX_LIMIT, Paging};
 use thenward_model::core::name::NameKind;
@@ -20,7 +20,7 @@ use thenward_pki::KeyAndCertificate;
 
 use crate::events::state_event;
 use crate::names::{check_certificate_name, refuse_reserved_name};
-use crate::requests::{Approver, find_waiting};
+use crate::requests::{Approver, RequestReviewer, find_waiting};
 use crate::signer::Signer;
 use crate::site::{Decider, SiteCa};
 use crate::{RevocationListener, Revoker};
@@ -33,6 +33,7 @@ const REJECTION_BATCH_SIZE: u32 = 100;
 pub struct Certificates {
     core: Arc<Core>,
     index: Arc<NodeIndex>,
+    node_writer: Arc<NodeWriter>,
     signer: Arc<Signer>,
     approver: Arc<Approver>,
     revoker: Arc<Revoker>,
@@ -41,16 +42,18 @@ pub struct Certificates {
 }
 
 impl Certificates {
+    #[expect(clippy::too_many_arguments, reason = "each is a part of the area that the use cases call")]
     pub(crate) fn new(
         core: Arc<Core>,
         index: Arc<NodeIndex>,
+        node_writer: Arc<NodeWriter>,
         signer: Arc<Signer>,
         approver: Arc<Approver>,
         revoker: Arc<Revoker>,
         site_ca: Arc<SiteCa>,
         listener: Arc<dyn RevocationListener>,
     ) -> Arc<Self> {
-        Arc::new(Self { core, index, signer, approver, revoker, site_ca, listener })
+        Arc::new(Self { core, index, node_writer, signer, approver, revoker, site_ca, listener })
     }
 
     /// Lists certificates and requests, newest first. A limited actor must ask for one of their own nodes by name.
@@ -72,12 +75,25 @@ impl Certificates {
     }
 
     /// Lists one page of the waiting requests, newest first. They are taken from as many addresses as possible.
-    pub async fn queue(&self, actor: &Actor) -> Result<List<Certificate>> {
+    pub async fn queue(&self, actor: &Actor) -> Result<List<WaitingRequest>> {
         actor.require(Permission::Read)?;
         let mut db = self.core.read();
         let items = db.requests_fair_share(DEFAULT_LIMIT).await?;
         let (total, _) = db.requests_count(None).await?;
-        Ok(List { items, total, next: None })
+        self.review_all(List { items, total, next: None }).await
+    }
+
+    /// Lists the waiting requests that meet the filter's other conditions, newest first.
+    pub async fn waiting_requests(
+        &self,
+        actor: &Actor,
+        filter: &CertificateFilter,
+        paging: &Paging,
+    ) -> Result<List<WaitingRequest>> {
+        actor.require(Permission::Read)?;
+        let filter = CertificateFilter { state: Some(Requested), ..filter.clone() };
+        let requests = self.core.read().certificates(&filter, numbered_page(paging)?).await?;
+        self.review_all(requests).await
     }
 
     /// Lists the addresses with the most requests waiting.
@@ -119,12 +135,13 @@ impl Certificates {
         if requests.len() > MAX_LIMIT as usize {
             return Err(Error::Invalid(format!("At most {MAX_LIMIT} requests can be decided at once")));
         }
+        let reviewer = RequestReviewer::load(&mut self.core.read(), &self.node_writer).await?;
         let mut decided = BulkDecision::default();
         for ReviewedRequest { name, fingerprint } in requests {
             let outcome = if decision == Decision::Reject {
                 self.reject_request(actor, name, Some(fingerprint)).await
             } else {
-                self.sign_in_bulk(actor, name, fingerprint).await
+                self.sign_in_bulk(actor, &reviewer, name, fingerprint).await
             };
             match outcome {
                 Ok(_) => decided.done += 1,
@@ -210,13 +227,29 @@ impl Certificates {
         Ok(KeyAndCertificate { key, certificate: issued.pem })
     }
 
+    async fn review_all(&self, requests: List<Certificate>) -> Result<List<WaitingRequest>> {
+        let mut db = self.core.read();
+        let reviewer = RequestReviewer::load(&mut db, &self.node_writer).await?;
+        let mut items = Vec::new();
+        for request in requests.items {
+            items.push(reviewer.review(&mut db, request).await?);
+        }
+        Ok(List { items, total: requests.total, next: requests.next })
+    }
+
     /// Signs one request among many. A request with a warning or a server's name, or needing an allowance, is refused.
-    async fn sign_in_bulk(&self, actor: &Actor, name: &str, fingerprint: &str) -> Result<Certificate> {
+    async fn sign_in_bulk(
+        &self,
+        actor: &Actor,
+        reviewer: &RequestReviewer,
+        name: &str,
+        fingerprint: &str,
+    ) -> Result<Certificate> {
         let mut db = self.core.read();
         let request = find_waiting(&mut db, name, Some(fingerprint)).await?;
         refuse_reserved_name(&self.core, &mut db, &request).await?;
-        if !request.can_be_approved_in_bulk() {
-            return Err(Error::Conflict("It has a warning, so approve it by itself".into()));
+        if let Some(warning) = reviewer.review(&mut db, request).await?.warnings.first() {
+            return Err(Error::Conflict(format!("{warning} It has a warning, so approve it by itself")));
         }
         let approval = Approval { fingerprint: fingerprint.to_owned(), ..Approval::default() };
         self.approver.approve(actor, name, &approval, None).await

@@ -18,6 +18,7 @@ mod clients;
 mod enrolment;
 mod events;
 mod expiry;
+mod grants;
 mod names;
 mod own_ca;
 mod policy;
@@ -44,6 +45,7 @@ pub use self::clients::Clients;
 pub use self::enrolment::Enrolment;
 pub use self::expiry::Expiries;
 use self::expiry::ExpiryWarnings;
+use self::grants::GrantAdvisor;
 pub use self::own_ca::{OwnCa, recorded_key};
 use self::policy::PolicyPrograms;
 pub use self::policy::SigningPolicy;
@@ -90,6 +92,7 @@ impl CaArea {
         let lifetimes = Lifetimes { usual: settings.lifetime, renewing: settings.renewing_lifetime };
 
         let programs = PolicyPrograms::new(settings.programs);
+        let advisor = GrantAdvisor::new(node_writer.clone(), index.clone());
         let revoker = Revoker::new(verifier.clone(), node_writer.clone());
         let signer = Signer::new(core.clone(), own_ca.clone(), lifetimes, node_writer.clone(), listener.clone());
         let site_ca = SiteCa::new(core.clone(), settings.remote, verifier.clone(), index.clone(), listener.clone());
@@ -104,6 +107,7 @@ impl CaArea {
             certificates: Certificates::new(
                 core.clone(),
                 index.clone(),
+                node_writer.clone(),
                 signer.clone(),
                 approver.clone(),
                 revoker.clone(),
@@ -118,7 +122,7 @@ impl CaArea {
                 revoker.clone(),
                 node_writer.clone(),
             ),
-            signing_policy: SigningPolicy::new(core.clone(), programs, node_writer),
+            signing_policy: SigningPolicy::new(core.clone(), programs, node_writer, advisor.clone()),
             puppet_ca: PuppetCaApi::new(
                 core.clone(),
                 approver,
@@ -126,7 +130,7 @@ impl CaArea {
                 listener.clone(),
                 settings.allow_alt_names,
             ),
-            enrolment: Enrolment::new(core.clone(), index, bootstrap.clone(), listener),
+            enrolment: Enrolment::new(core.clone(), index, advisor, bootstrap.clone(), listener),
             clients: Clients::new(core.clone(), own_ca, verifier, signer, intake, bootstrap.clone()),
             revoker,
             bootstrap,

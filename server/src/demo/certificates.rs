@@ -2,7 +2,7 @@
 
 use chrono::TimeDelta;
 use thenward_model::ca::enrolment::{Image, ImageUse, TokenRequest};
-use thenward_services::{Actor, Services};
+use thenward_services::{Actor, Precondition, Services};
 
 use super::sample::machines;
 
@@ -17,7 +17,7 @@ pub async fn create(services: &Services, actor: &Actor) -> anyhow::Result<()> {
         let days = if position < EXPIRING_SOON { random.i64(20..80) } else { random.i64(200..1100) };
         services.certificates.issue_certificate(actor, &machine.name, &[], Some(TimeDelta::days(days))).await?;
     }
-    services.signing_policy.save_policy(actor, include_str!("policy.yaml")).await?;
+    services.signing_policy.save_policy(actor, include_str!("policy.yaml"), &Precondition::None).await?;
 
     let token = TokenRequest {
         role: Some("shop".into()),
@@ -34,6 +34,6 @@ pub async fn create(services: &Services, actor: &Actor) -> anyhow::Result<()> {
         environment: None,
     };
     services.certificates.issue_certificate(actor, IMAGE, &[], Some(TimeDelta::days(180))).await?;
-    services.enrolment.put_image(actor, IMAGE, Some(&image)).await?;
+    services.enrolment.put_image(actor, IMAGE, &image, &Precondition::None, false).await?;
     Ok(())
 }

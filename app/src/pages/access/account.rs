@@ -1,37 +1,43 @@
 //! `/account`: the signed-in user's own rights and password.
 
-use super::rights_view;
-use crate::failure::{Notice, Result};
+use thenward_model::access::account::SignIn;
+use thenward_services::Actor;
+
+use super::gate::{new_password, new_password_inputs};
+use super::rights::describe_rights;
+use crate::SessionChange;
 use crate::pages::prelude::*;
 
-#[server(prefix = "/actions", endpoint = "change-password")]
-async fn change_password(current: String, password: String) -> Result<Notice> {
-    backend().change_password(current, password).await?;
-    Ok(Notice::with("Your password is changed, and you are signed out everywhere else.", String::new()))
+pub async fn page(visit: &Visit) -> Result<Page> {
+    let Actor::Known { identity, .. } = &visit.actor else { return Err(Failure::signed_out()) };
+    let sign_in = visit.services.sessions.own_user(&visit.actor).await?.map(|user| user.sign_in);
+    let provider = visit.site.oidc_label.as_deref().unwrap_or("your OIDC provider");
+    let summary = html! {
+        dl.facts {
+            (labelled("Name", &identity.name))
+            (labelled("Rights", describe_rights(&identity.rights)))
+            @if sign_in == Some(SignIn::Oidc) { (labelled("Password", format!("Change it at {provider}"))) }
+            (labelled("For scripts", html! { a href="/reference" { "API reference" } }))
+        }
+    };
+    let fields = html! {
+        (Input::password("Current password", "current", "current-password").required())
+        (new_password_inputs("New password"))
+        div { button.primary { "Change it" } }
+    };
+    let content = html! {
+        (card(summary))
+        @if sign_in == Some(SignIn::Password) {
+            (titled_card("A new password", Form::create("change-password").class("choices passwords").around(fields)))
+        }
+    };
+    Ok(Page::new("Your account", content))
 }
 
-#[component]
-pub fn AccountPage() -> impl IntoView {
-    let action = ServerAction::<ChangePassword>::new();
-    let summary = |Viewer { identity, .. }| {
-        let reference = view! { <a href="/reference">"API reference"</a> }.into_any();
-        let pairs = vec![
-            ("Name", identity.name.into_any()),
-            ("Rights", rights_view(identity.rights)),
-            ("For scripts", reference),
-        ];
-        view! { <Card>{facts(pairs)}</Card> }.into_any()
-    };
-    view! {
-        <PageHead title="Your account" />
-        {show(Resource::new(|| (), |()| crate::frame::read_viewer()), summary)}
-        <Card title="A new password">
-            <ActionForm action attr:class="fields">
-                <label>"Current password" <input name="current" type="password" autocomplete="current-password" required /></label>
-                <label>"New password" <input name="password" type="password" autocomplete="new-password" minlength="10" required /></label>
-                <button class="primary">"Change it"</button>
-            </ActionForm>
-        </Card>
-        {reply(action.value())}
-    }
+pub async fn change_password(visit: &Visit, form: Fields) -> Result<Answer> {
+    let password = new_password(&form)?;
+    let current = form.exact("current").to_owned();
+    let ticket = visit.services.sessions.change_password(&visit.actor, current, password).await?;
+    let answer = Answer::done("Your password is changed, and you are signed out everywhere else.");
+    Ok(answer.with_session(SessionChange::Begin(ticket)))
 }

@@ -1,95 +1,78 @@
 //! `/access/audit`: who did what, to what, from where, with before and after.
 
-use leptos_router::components::Form;
-use thenward_model::core::audit::{ActorKind, AuditEntry};
+use serde_json::Value;
+use thenward_model::core::audit::{ActorKind, AuditEntry, AuditFilter};
 
-use super::head;
-use crate::failure::Result;
-use crate::pages::events::who;
+use super::tab_page;
 use crate::pages::prelude::*;
 
-/// Lists audit entries, each with a diff in place of its before and after values, which may be whole files.
-#[server(prefix = "/actions", endpoint = "audit")]
-async fn read_audit(
-    actor: Option<String>,
-    action: Option<String>,
-    search: Option<String>,
-    cursor: Option<String>,
-) -> Result<List<(AuditEntry, String)>> {
-    let filter = thenward_model::core::audit::AuditFilter { actor, action, search, ..Default::default() };
-    let backend = backend();
-    let text = |value: serde_json::Value| match value {
-        serde_json::Value::Null => String::new(),
-        serde_json::Value::String(text) => format!("{}\n", text.trim_end()),
-        other => backend.write_yaml(&other),
+const ENTRIES_SHOWN: u32 = 50;
+/// A value may be a whole file, so the difference between two is cut to this many characters.
+const MAX_DIFF_CHARACTERS: usize = 10_000;
+const FILTERS: [&str; 3] = ["actor", "action", "search"];
+
+pub async fn page(visit: &Visit) -> Result<Page> {
+    let query = &visit.query;
+    let filter = AuditFilter {
+        actor: query.owned("actor"),
+        action: query.owned("action"),
+        search: query.owned("search"),
+        ..AuditFilter::default()
     };
-    Ok(backend.audit(&filter, Paging { limit: Some(50), cursor }).await?.map(|mut entry| {
-        let change = backend.diff(&text(entry.before.take()), &text(entry.after.take()));
-        (entry, shorten(&change, 10_000))
-    }))
+    let entries = visit.services.audit.audit(&visit.actor, &filter, &query.paging(ENTRIES_SHOWN)).await?;
+    let export = link("/api/v1/audit.csv", &FILTERS.map(|name| (name, query.text(name))));
+    let inputs = html! {
+        (filter_input(visit, "actor", "Who", "Who"))
+        (filter_input(visit, "action", "Action, such as role.*", "Action, such as role.*"))
+        (filter_input(visit, "search", "Words", "Words"))
+        button { "Filter" }
+        a.button href=(export) download { "CSV" }
+    };
+    let advice = "Every change by a user, a token or the command line is here, and every sign-in.";
+    let table = Table::paged(visit, &["When", "Who", "From", "Action", "What"], &entries, |entry| row(visit, entry))
+        .or_empty(empty("No such entries", advice));
+    let content = html! {
+        div.audit-filter { (filter_form(visit, &FILTERS, inputs)) }
+        (card(table))
+    };
+    Ok(tab_page(visit, content))
 }
 
-#[component]
-pub fn AuditPage() -> impl IntoView {
-    let asked = ["actor", "action", "search", "cursor"].map(query::<String>);
-    let [actor, action, search, _] = asked;
-    let entries = Resource::new(
-        move || asked.map(|value| value.get()),
-        |[actor, action, search, cursor]| read_audit(actor, action, search, cursor),
-    );
-    let content = |entries: List<(AuditEntry, String)>| {
-        let body = match entries.total {
-            0 => empty(
-                "No such entries",
-                "Every change by a user, a token or the command line is here, and every sign-in.",
-                None,
-            ),
-            _ => (
-                table(&["When", "Who", "From", "Action", "What"], entries.items.iter().cloned().map(row).collect()),
-                pager(&entries),
-            )
-                .into_any(),
-        };
-        view! { <Card>{body}</Card> }.into_any()
-    };
-    let export = move || {
-        let [actor, action, search] = [actor, action, search].map(|value| value.get().unwrap_or_default());
-        link("/api/v1/audit.csv", &[("actor", &actor), ("action", &action), ("search", &search)])
-    };
-    view! {
-        {head()}
-        <Form action="" attr:class="search" attr:role="search">
-            {filter_field("actor", "Who", actor)} {filter_field("action", "Action, such as role.*", action)} {filter_field("search", "Words", search)}
-            <button>"Filter"</button>
-            <a class="button" href=export rel="external" download>"CSV"</a>
-        </Form>
-        {show(entries, content)}
-    }
-}
-
-fn filter_field(name: &'static str, label: &'static str, value: Memo<Option<String>>) -> AnyView {
-    view! { <input name=name aria-label=label placeholder=label autocomplete="off" spellcheck="false" value=value prop:value=move || value.get().unwrap_or_default() /> }.into_any()
-}
-
-fn row((entry, change): (AuditEntry, String)) -> AnyView {
-    let kind =
-        matches!(entry.actor_kind, ActorKind::Token | ActorKind::Certificate).then(|| format!(" {}", entry.actor_kind));
-    let what = match (change.is_empty(), entry.actor_kind) {
-        (true, ActorKind::Stranger) => format!("{}: {}", who(&entry.target), entry.message).into_any(),
-        (true, _) => entry.message.into_any(),
-        (false, _) => {
-            view! { <details class="change"><summary>{entry.message}</summary> {diff(&change)}</details> }.into_any()
+fn row(visit: &Visit, entry: &AuditEntry) -> Row {
+    let is_stranger = entry.actor_kind == ActorKind::Stranger;
+    let change = thenward_services::diff(&as_lines(&entry.before), &as_lines(&entry.after));
+    let cells = html! {
+        td { (visit.exact(entry.at)) }
+        td.account-name {
+            a.name href=(visit.here_with(&[("actor", &entry.actor)])) { (who(&entry.actor)) }
+            @if matches!(entry.actor_kind, ActorKind::Token | ActorKind::Certificate) {
+                span.quiet { " " (entry.actor_kind) }
+            }
+        }
+        td.code { (or_dash(entry.address.as_ref())) }
+        td { a.tag.bad[is_stranger] href=(visit.here_with(&[("action", &entry.action)])) { (entry.action) } }
+        td.wide.prose {
+            @if change.is_empty() {
+                @if is_stranger { (who(&entry.target)) ": " }
+                (entry.message)
+            } @else {
+                details.change data-key=(entry.id) {
+                    summary { (entry.message) }
+                    (diff(&shorten(&change, MAX_DIFF_CHARACTERS)))
+                    @if change.chars().count() > MAX_DIFF_CHARACTERS {
+                        small.cause { "This is cut short. The CSV file has both values in full." }
+                    }
+                }
+            }
         }
     };
-    let tone = if entry.actor_kind == ActorKind::Stranger { "tag bad" } else { "tag" };
-    view! {
-        <tr class="audited">
-            <td>{exact(entry.at)}</td>
-            <td><a class="name" href=here_with(&[("actor", &entry.actor)])>{who(&entry.actor)}</a> <span class="quiet">{kind}</span></td>
-            <td class="code">{or_dash(entry.address)}</td>
-            <td><a class=tone href=here_with(&[("action", &entry.action)])>{entry.action.clone()}</a></td>
-            <td class="wide prose">{what}</td>
-        </tr>
+    Row::new(entry.id, cells)
+}
+
+fn as_lines(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => format!("{}\n", text.trim_end()),
+        other => thenward_wire::yaml::write(other),
     }
-    .into_any()
 }

@@ -1,58 +1,50 @@
-//! `/access`: users, tokens, and the audit log.
+//! Users, tokens, the audit log, the API reference, and signing in.
 
 mod account;
 mod audit;
+mod confirmation;
+mod gate;
+mod reference;
+mod rights;
 mod tokens;
 mod users;
 
-use strum::VariantArray;
-use thenward_model::core::rights::{Access, Rights};
-
-pub use self::account::AccountPage;
-pub use self::audit::AuditPage;
-pub use self::tokens::ApiTokensPage;
-pub use self::users::UsersPage;
+pub use self::confirmation::{ask_about, warning_list};
+pub use self::gate::own_page;
 use crate::pages::prelude::*;
 
 const TABS: [(&str, &str); 3] = [("/access", "Users"), ("/access/tokens", "Tokens"), ("/access/audit", "Audit log")];
 
-fn head() -> AnyView {
-    view! { <PageHead title="Access" /> {section_tabs("Access", &TABS)} }.into_any()
+pub fn add_routes(routes: &mut Routes) {
+    routes.public_page("/sign-in", gate::sign_in_page);
+    routes.public_action("sign-in", gate::sign_in);
+    routes.public_action("sign-out", gate::sign_out);
+    routes.public_page("/setup", gate::setup_page);
+    routes.public_action("create-first-admin", gate::create_first_admin);
+    routes.public_page("/welcome", gate::welcome_page);
+    routes.public_action("choose-password", gate::choose_password);
+
+    routes.page("/account", account::page);
+    routes.action("change-password", account::change_password);
+
+    routes.page("/access", users::page);
+    routes.action("save-user", users::save);
+    routes.action("reset-user", users::reset);
+    routes.action("remove-user", users::remove);
+
+    routes.page("/access/tokens", tokens::page);
+    routes.action("make-token", tokens::make);
+    routes.action("revoke-token", tokens::revoke);
+
+    routes.page("/access/audit", audit::page);
+    routes.page("/reference", reference::page);
 }
 
-/// Renders the fields that [`typed_rights`] reads. They set DOM properties too, for a form that switches between users.
-fn rights_fields(Rights { access, nodes, workflows }: Rights) -> AnyView {
-    let option = |choice: &Access| view! { <option selected=*choice == access prop:selected=*choice == access>{choice.to_string()}</option> };
-    let workflows = workflows.map(|names| if names.is_empty() { NO_WORKFLOW.into() } else { names.join(", ") });
-    view! {
-        <label class="short">"Access" <select name="access">{Access::VARIANTS.iter().map(option).collect_view()}</select></label>
-        <label>"Only these nodes" <input name="nodes" value=nodes.clone() prop:value=nodes.unwrap_or_default() placeholder="such as role = \"web\"" autocomplete="off" spellcheck="false" /></label>
-        <label>"Only these workflows" <input name="workflows" value=workflows.clone() prop:value=workflows.unwrap_or_default() placeholder="such as deploy, converge" autocomplete="off" spellcheck="false" /></label>
-    }
-    .into_any()
+fn tab_page(visit: &Visit, content: Markup) -> Page {
+    Page::new("Access", html! { (section_tabs(visit, "Access", &TABS)) (content) })
 }
 
-/// The text that stands for an empty list of workflows, since an empty field means no limit.
-const NO_WORKFLOW: &str = "-";
-
-/// Builds rights from the fields of [`rights_fields`].
-#[cfg(feature = "ssr")]
-fn typed_rights(access: Access, nodes: Option<String>, workflows: Option<String>) -> Rights {
-    let names = |list: String| {
-        list.split([',', ' ']).filter(|name| !["", NO_WORKFLOW].contains(name)).map(str::to_owned).collect()
-    };
-    Rights { access, nodes: typed(nodes), workflows: typed(workflows).map(names) }
-}
-
-fn rights_view(Rights { access, nodes, workflows }: Rights) -> AnyView {
-    let nodes =
-        nodes.map(|selector| view! { " of " <a class="code" href=nodes_link(&selector)>{shorten(&selector, 200)}</a> });
-    let workflows = workflows.map(|names| {
-        if names.is_empty() {
-            ", with no workflow".into()
-        } else {
-            format!(", with only the workflows {}", names.join(", "))
-        }
-    });
-    view! { <span>{access.to_string()} {nodes} {workflows}</span> }.into_any()
+/// Renders a user's or a token's name, as a link to what it has done.
+fn actor_link(name: &str) -> Markup {
+    html! { a.name href=(link("/access/audit", &[("actor", name)])) { (name) } }
 }

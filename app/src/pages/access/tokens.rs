@@ -1,89 +1,65 @@
 //! `/access/tokens`: the API tokens that scripts sign in with.
 
-use thenward_model::access::account::{ApiToken, ApiTokenState};
+use thenward_model::access::account::{ApiToken, ApiTokenRequest, ApiTokenState};
+use thenward_model::core::list::DEFAULT_LIMIT;
 use thenward_model::core::rights::Access;
 
-use super::{head, rights_fields, rights_view};
-use crate::failure::{Notice, Result};
+use super::rights::{describe_rights, rights_inputs, rights_warnings, typed_rights};
+use super::{actor_link, ask_about, tab_page};
 use crate::pages::prelude::*;
 
-#[server(prefix = "/actions", endpoint = "tokens")]
-async fn read_api_tokens(cursor: Option<String>) -> Result<List<ApiToken>> {
-    backend().tokens(Paging::at(cursor)).await
-}
-
-#[server(prefix = "/actions", endpoint = "make-token")]
-async fn make_api_token(
-    name: String,
-    access: Access,
-    nodes: Option<String>,
-    workflows: Option<String>,
-    expires_in: Option<String>,
-) -> Result<Notice> {
-    let name = name.trim().to_owned();
-    let rights = super::typed_rights(access, nodes, workflows);
-    let made = backend()
-        .create_token(&thenward_model::access::account::ApiTokenRequest { name, rights, expires_in: typed(expires_in) })
-        .await?;
-    Ok(Notice::with(
-        format!("The token “{}” is not shown again.", made.name),
-        format!("export THENWARD_TOKEN={}", made.token.unwrap_or_default()),
-    ))
-}
-
-#[server(prefix = "/actions", endpoint = "revoke-token")]
-async fn revoke_api_token(id: i64) -> Result<()> {
-    backend().revoke_token(id).await.map(drop)
-}
-
-#[component]
-pub fn ApiTokensPage() -> impl IntoView {
-    let cursor = query::<String>("cursor");
-    let making = ServerAction::<MakeApiToken>::new();
-    let revoking = ServerAction::<RevokeApiToken>::new();
-    let content = move |tokens: List<ApiToken>| {
-        let rows = tokens.items.iter().map(|token| row(token.clone(), revoking)).collect();
-        let list = match tokens.total {
-            0 => empty("No tokens yet", "Scripts, the command line and Prometheus each sign in with one.", None),
-            _ => {
-                (table(&["Token", "State", "Rights", "Last used", "Expires", "Made", ">Action"], rows), pager(&tokens))
-                    .into_any()
-            }
-        };
-        view! { <Card>{list}</Card> }.into_any()
+pub async fn page(visit: &Visit) -> Result<Page> {
+    let tokens = visit.services.accounts.tokens(&visit.actor, &visit.query.paging(DEFAULT_LIMIT)).await?;
+    let fields = html! {
+        (Input::text("Name", "name").required().placeholder("ci"))
+        (rights_inputs(&Access::Viewer.into()))
+        (Input::text("Expires in", "expires_in").placeholder("365d").class("short"))
+        button.primary { "Make a token" }
     };
-    view! {
-        {head()}
-        <Card title="A new token" more=("API reference", "/reference".into())>
-            <ActionForm action=making attr:class="fields">
-                <label>"Name" <input name="name" required placeholder="ci" autocomplete="off" /></label>
-                {rights_fields(Access::Viewer.into())}
-                <label class="short">"Expires in" <input name="expires_in" placeholder="365d" autocomplete="off" /></label>
-                <button class="primary">"Make a token"</button>
-            </ActionForm>
-        </Card>
-        {reply(making.value())} {refusal(revoking.value())} {show(load(move || cursor.get(), read_api_tokens), content)}
-    }
+    let reference = html! { a href="/reference" { "API reference" } };
+    let headings = ["Token", "State", "Rights", "Last used", "Expires", "Made", ">Action"];
+    let table = Table::paged(visit, &headings, &tokens, |token| row(visit, token))
+        .class("accounts")
+        .or_empty(empty("No tokens yet", "Scripts, the command line and Prometheus each sign in with one."));
+    let content = html! {
+        (card_with("A new token", reference, Form::create("make-token").class("fields").around(fields)))
+        (card(table))
+    };
+    Ok(tab_page(visit, content))
 }
 
-fn row(token: ApiToken, revoking: ServerAction<RevokeApiToken>) -> AnyView {
-    let revoke = (token.state != ApiTokenState::Revoked).then(|| {
-        view! {
-            <Confirm label="Revoke" question="Whatever uses it is refused at once, and the triggers that it saved stop.">
-                <ActionForm action=revoking>{hidden("id", token.id)} <button class="danger">"Revoke the token"</button></ActionForm>
-            </Confirm>
-        }
-    });
-    view! {
-        <tr>
-            <td><a class="name" href=link("/access/audit", &[("actor", &token.name)])>{token.name.clone()}</a></td>
-            <td>{badge(token.state)}</td>
-            <td class="wide prose">{rights_view(token.rights)}</td>
-            <td>{or_dash(token.used_at.map(ago))}</td>
-            <td>{date(token.expires_at)}</td>
-            <td>{ago(token.created_at)} <span class="quiet">{format!(" by {}", token.created_by)}</span></td>
-            <td class="end">{revoke}</td>
-        </tr>
+pub async fn make(visit: &Visit, form: Fields) -> Result<Answer> {
+    let rights = typed_rights(&form)?;
+    if let Some(question) = ask_about(&form, &rights_warnings(visit, &rights).await?, "Make it anyway") {
+        return Ok(question);
     }
-    .into_any()
+    let request = ApiTokenRequest { name: form.text("name").to_owned(), rights, expires_in: form.owned("expires_in") };
+    let made = visit.services.accounts.create_token(&visit.actor, &request).await?;
+    let command = format!("export THENWARD_TOKEN={}", made.token.unwrap_or_default());
+    Ok(Answer::done(format!("The token “{}” (#{}) is not shown again.", made.name, made.id)).with_listing("", &command))
+}
+
+pub async fn revoke(visit: &Visit, form: Fields) -> Result<Answer> {
+    let token = visit.services.accounts.revoke_token(&visit.actor, form.require("id")?).await?;
+    Ok(Answer::done(format!("The token “{}” (#{}) is revoked.", token.name, token.id)))
+}
+
+fn row(visit: &Visit, token: &ApiToken) -> Row {
+    let question = "Whatever uses it is refused at once, and the triggers that it saved stop.";
+    let cells = html! {
+        td.account-name { (actor_link(&token.name)) span.quiet { " #" (token.id) } }
+        td { (badge(token.state)) }
+        td.wide { (describe_rights(&token.rights)) }
+        td { (or_dash(token.used_at.map(|at| visit.ago(at)))) }
+        td title=(visit.exact(token.expires_at)) { (visit.date(token.expires_at)) }
+        td.maker { (visit.ago(token.created_at)) span.quiet { " by " (who(&token.created_by)) } }
+        td.end {
+            @if token.state != ApiTokenState::Revoked {
+                (Form::action("revoke-token")
+                    .about("id", token.id)
+                    .confirm_danger("Revoke", question, "Revoke the token"))
+            }
+        }
+    };
+    Row::new(token.id, cells)
 }

@@ -2,140 +2,194 @@
 
 use std::collections::BTreeMap;
 
+use chrono::TimeDelta;
 use thenward_model::ca::certificate::Ca;
-use thenward_model::ca::expiry::{CaStatus, Expiry, ExpiryFilter, ExpiryKind, Renewal};
+use thenward_model::ca::expiry::{CaStatus, Expiry, ExpiryFilter, ExpiryKind, Renewal, WARNING_DAYS};
+use thenward_model::core::list::DEFAULT_LIMIT;
 
-use super::{head, history_link, tag};
-use crate::failure::Result;
-use crate::live::Live;
+use super::{due, history_link, tab_page};
 use crate::pages::prelude::*;
 
-const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+const CALENDAR_HEADINGS: [&str; 13] =
+    ["Year", "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+/// A certificate with at most this many days left counts as due.
+const DUE_DAYS: u32 = WARNING_DAYS[0];
 
-#[server(prefix = "/actions", endpoint = "expiries", input = leptos::server_fn::codec::Json)]
-async fn read_expiries(filter: ExpiryFilter, cursor: Option<String>) -> Result<(Viewer, CaStatus, List<Expiry>)> {
-    let backend = backend();
-    Ok((backend.viewer().await?, backend.ca_status().await?, backend.expiries(&filter, Paging::at(cursor)).await?))
-}
-
-#[server(prefix = "/actions", endpoint = "extend-ca")]
-async fn extend_ca() -> Result<()> {
-    backend().extend_ca().await
-}
-
-#[component]
-pub fn ExpiryPage() -> impl IntoView {
-    let renewal = query("renewal");
-    let month = query::<String>("month");
-    let cursor = query::<String>("cursor");
-    let extending = ServerAction::<ExtendCa>::new();
-    let filter = move || ExpiryFilter { renewal: renewal.get(), month: month.get() };
-    let data = load(move || (filter(), cursor.get()), |(filter, cursor)| read_expiries(filter, cursor));
-    let content = move |(viewer, status, expiries): (Viewer, CaStatus, List<Expiry>)| {
-        let filter = untrack(filter);
-        let calendar = calendar(&status.months, &filter);
-        view! { <div class="columns even"><div>{authority(&viewer, status, extending)}</div><div>{calendar}</div></div> {certificates(&viewer, &filter, expiries)} }.into_any()
+pub async fn page(visit: &Visit) -> Result<Page> {
+    let Visit { services, actor, query, .. } = visit;
+    let status = services.authorities.ca_status(actor).await?;
+    let filter = ExpiryFilter {
+        renewal: query.parse("renewal")?,
+        month: query.owned("month"),
+        within_days: query.parse("within_days")?,
     };
-    view! { {head()} {refusal(extending.value())} {show(data, content)} }
+    let expiries = services.authorities.expiries(actor, &filter, &query.paging(DEFAULT_LIMIT)).await?;
+    let headings = ["Name", "Expires", "Renewal", "Serial", ">Action"];
+    let table = Table::paged(visit, &headings, &expiries, |expiry| row(visit, expiry))
+        .or_empty(empty("None", "No certificate matches."));
+    let content = html! {
+        div.columns.even { div { (authority(visit, &status)) } div { (calendar(visit, &status.months)) } }
+        div.toolbar { (filters(visit)) (renew_shown(visit, &filter, &expiries.items)) }
+        (card(table))
+    };
+    Ok(tab_page(visit, content))
 }
 
-/// Renders an expiry date, with the time remaining if someone needs to act.
-pub fn due(expiry: &Expiry) -> AnyView {
-    let Some(at) = expiry.expires_at else { return view! { <span class="quiet">"unknown"</span> }.into_any() };
-    let days = (at - Live::get().now.get_untracked()).num_days();
-    let alarm = expiry.alarm.map(|within| match within {
-        0 => ("badge bad", "expired".to_owned()),
-        _ => (if within <= 7 { "badge bad" } else { "badge warning" }, format!("in {}", count(days.max(0), "day"))),
-    });
-    view! { <span title=exact(at)>{date(at)}</span> " " {alarm.map(|(class, words)| view! { <span class=class>{words}</span> })} }.into_any()
+pub async fn extend_ca(visit: &Visit, _: Fields) -> Result<Answer> {
+    visit.services.authorities.extend_ca(&visit.actor, None).await?;
+    Ok(Answer::done("The CA’s certificate is extended, and is good for 15 years from now."))
 }
 
 /// Renders the expiry of the CA, the CRL and this server's certificate.
-fn authority(viewer: &Viewer, status: CaStatus, extending: ServerAction<ExtendCa>) -> AnyView {
-    let row = |expiry: Expiry| {
-        let kind = match expiry.kind {
-            ExpiryKind::Ca => "CA",
-            ExpiryKind::Crl => "CRL",
-            _ => "This server",
-        };
-        let renewal = if expiry.renewal == Renewal::Automatic { "renews itself" } else { "" };
-        view! { <tr><td>{kind}</td><td class="prose">{expiry.name.clone()} {(expiry.ca == Ca::Site).then(|| tag("site CA"))}</td><td>{due(&expiry)} <span class="quiet">{renewal}</span></td></tr> }.into_any()
-    };
-    let extend = viewer.may(Permission::Administer).then(|| match status.is_root {
-        true => view! {
-            <Confirm label="Extend the CA" question="Its certificate will be good for 15 years from now. The key stays, so every certificate stays valid.">
-                <ActionForm action=extending><button class="primary">"Extend it"</button></ActionForm>
-            </Confirm>
+fn authority(visit: &Visit, status: &CaStatus) -> Markup {
+    let rows = status.infrastructure.iter().map(|expiry| infrastructure_row(visit, expiry));
+    let content = html! {
+        (Table::new(&["What", "Of", "Expires"], rows))
+        p.way { span.quiet { "Thenward’s CA has the fingerprint " } code.fingerprint { (status.fingerprint) } }
+        @if let Some(remote) = &status.remote {
+            p.way.quiet {
+                "The site’s CA is at " (remote.url)
+                @match remote.read_at {
+                    Some(at) => { ", and was read " (visit.ago(at)) "." }
+                    None => ", and has not been read yet.",
+                }
+            }
         }
-        .into_any(),
-        false => view! { <Confirm label="Extend the CA" question="It is signed by a root, whose key this server does not hold. On the server, run:"><code>"thenward ca extend --data DIR --root-key root_key.pem"</code></Confirm> }.into_any(),
-    });
-    let refresh = viewer
-        .may(Permission::Operate)
-        .then(|| view! { <a class="button" href="/workflows/refresh-crl/run">"Refresh CRLs on nodes…"</a> });
-    let remote = status.remote.map(|remote| view! { <p class="way quiet">"The site’s CA is at " {remote.url} ", and was read " {remote.read_at.map_or_else(|| "never".into_any(), ago)} "."</p> });
-    view! {
-        <section class="card">
-            <header><h2>"What every node depends on"</h2></header>
-            {table(&["What", "Of", "Expires"], status.infrastructure.into_iter().map(row).collect())}
-            <p class="way"><span class="quiet">"Thenward’s CA has the fingerprint "</span> <code class="fingerprint">{status.fingerprint}</code></p>
-            {remote}
-            {(refresh.is_some() || extend.is_some()).then(|| view! { <div class="way actions">{refresh} {extend}</div> })}
-        </section>
+        @if visit.may(Permission::Operate) {
+            div.way.actions {
+                a.button href=(preview_path("refresh-crl", "")) { "Refresh CRLs on nodes…" }
+                @if visit.may(Permission::Administer) { (extend_button(status.is_root)) }
+            }
+        }
+    };
+    titled_card("What every node depends on", content)
+}
+
+fn infrastructure_row(visit: &Visit, expiry: &Expiry) -> Row {
+    let kind = match expiry.kind {
+        ExpiryKind::Ca => "CA",
+        ExpiryKind::Crl => "CRL",
+        _ => "This server",
+    };
+    let cells = html! {
+        td { (kind) }
+        td.wide { (expiry.name) @if expiry.ca == Ca::Site { (tag("site CA")) } }
+        td {
+            @match expiry.expires_at.filter(|_| expiry.renewal == Renewal::Automatic) {
+                Some(at) => { (visit.date(at)) small.cause { "renews itself" } }
+                None => (due(visit, expiry)),
+            }
+        }
+    };
+    Row::new(format!("{} {} {}", expiry.ca, expiry.kind, expiry.name), cells)
+}
+
+fn extend_button(is_root: bool) -> Markup {
+    let question =
+        "Its certificate will be good for 15 years from now. The key stays, so every certificate stays valid.";
+    html! {
+        @if is_root {
+            (Form::action("extend-ca").confirm("Extend the CA", question, html! { button.primary { "Extend it" } }))
+        } @else {
+            details.confirm name="confirm" data-key="extend" {
+                summary.button { "Extend the CA" }
+                div {
+                    p { "It is signed by a root, whose key this server does not hold. On the server, run:" }
+                    code { "thenward ca extend --data DIR --root-key root_key.pem" }
+                }
+            }
+        }
     }
-    .into_any()
 }
 
 /// Renders a calendar with a row for each year in which anything expires, and a cell for each month.
-fn calendar(months: &BTreeMap<String, BTreeMap<Renewal, u64>>, filter: &ExpiryFilter) -> AnyView {
+fn calendar(visit: &Visit, months: &BTreeMap<String, BTreeMap<Renewal, u64>>) -> Markup {
     let mut years: Vec<_> = months.keys().filter_map(|month| Some(month.split_once('-')?.0)).collect();
     years.dedup();
-    let cell = |month: String| {
-        let Some(counts) = months.get(&month) else { return view! { <td /> }.into_any() };
-        let total = counts.values().sum::<u64>();
-        let is_chosen = filter.month.as_ref() == Some(&month);
-        let path = here_with(&[("month", if is_chosen { "" } else { &month })]);
-        view! { <td><a href=path data-noscroll aria-current=is_chosen.then_some("true") aria-label=format!("{total} in {month}")>{total} {share_bar(counts.clone())}</a></td> }.into_any()
-    };
     let row = |year: &str| {
-        view! { <tr><th scope="row">{year.to_owned()}</th> {(1..=12).map(|month| cell(format!("{year}-{month:02}"))).collect_view()}</tr> }.into_any()
+        let cells = html! {
+            th scope="row" { (year) }
+            @for number in 1..=12 {
+                @let month = format!("{year}-{number:02}");
+                td { @if let Some(counts) = months.get(&month) { (month_link(visit, &month, counts)) } }
+            }
+        };
+        Row::new(year, cells)
     };
-    let grid = match years.is_empty() {
-        true => empty("No certificates yet", "Each appears here in the month that it expires.", None),
-        false => table(&[&["Year"][..], &MONTHS].concat(), years.into_iter().map(row).collect()),
-    };
-    view! { <section class="card calendar"><header><h2>"Certificates, by the month that they expire"</h2></header> {grid}</section> }.into_any()
+    let table = Table::new(&CALENDAR_HEADINGS, years.into_iter().map(row))
+        .class("calendar")
+        .or_empty(empty("No certificates yet", "Each appears here in the month that it expires."));
+    titled_card("Certificates, by the month that they expire", table)
 }
 
-fn certificates(viewer: &Viewer, filter: &ExpiryFilter, expiries: List<Expiry>) -> AnyView {
-    let choices =
-        [Renewal::Manual, Renewal::Automatic, Renewal::Unused].map(|renewal| (renewal.to_string(), renewal.label()));
-    let tabs = tabs(
-        "renewal",
-        filter.renewal.map_or("", Into::into),
-        [(String::new(), "all".to_owned())].into_iter().chain(choices),
-    );
-    let is_renewable =
-        |expiry: &&Expiry| expiry.has_agent && expiry.renewal != Renewal::Unused && expiry.kind != ExpiryKind::Image;
-    let names: Vec<_> = expiries.items.iter().filter(is_renewable).map(|expiry| &expiry.name).collect();
-    let renew = (viewer.may(Permission::Operate) && !names.is_empty()).then(|| {
-        let path = link("/workflows/renew/run", &[("only", &selector_of(names.iter().copied()))]);
-        view! { <a class="button last" href=path>{format!("Renew the {} with an agent…", names.len())}</a> }
-    });
-    let row = |expiry: &Expiry| {
-        let tags = [
-            (expiry.kind != ExpiryKind::Node).then(|| tag(expiry.kind.to_string())),
-            (expiry.ca == Ca::Site).then(|| tag("site CA")),
-        ];
-        view! { <tr><td>{history_link(&expiry.name)} {tags}</td><td>{due(expiry)}</td><td>{badge(expiry.renewal)}</td><td class="code wide">{or_dash(expiry.serial.clone())}</td></tr> }.into_any()
+fn month_link(visit: &Visit, month: &str, counts: &BTreeMap<Renewal, u64>) -> Markup {
+    let total: u64 = counts.values().sum();
+    let is_chosen = visit.query.get("month") == Some(month);
+    html! {
+        a href=(link(&visit.path, &[("month", month)])) data-noscroll aria-current=[is_chosen.then_some("true")]
+            aria-label={ (total) " in " (month) } { (total) (share_bar(counts.clone())) }
+    }
+}
+
+fn filters(visit: &Visit) -> Markup {
+    let query = &visit.query;
+    let renewals =
+        [Renewal::Manual, Renewal::Automatic, Renewal::Unused].map(|renewal| (renewal.into(), renewal.into()));
+    let periods = [(String::new(), "any date".to_owned()), (DUE_DAYS.to_string(), format!("next {DUE_DAYS} days"))];
+    html! {
+        (tabs(visit, "renewal", query.text("renewal"), [("", "all")].into_iter().chain(renewals)))
+        @if let Some(month) = query.get("month") {
+            div.tabs {
+                a href=(visit.here_with(&[("month", "")])) data-noscroll { "any date" }
+                a href=(visit.here_with(&[])) data-noscroll aria-current="true" { "in " (shorten(month, 10)) }
+            }
+        } @else {
+            (tabs(visit, "within_days", query.text("within_days"), periods))
+        }
+    }
+}
+
+/// Renders the button that renews the shown certificates. With no date in the filter, it takes only those that are due.
+fn renew_shown(visit: &Visit, filter: &ExpiryFilter, shown: &[Expiry]) -> Markup {
+    let has_dates = filter.month.is_some() || filter.within_days.is_some();
+    let is_due = |expiry: &Expiry| expiry.expires_at <= Some(visit.now + TimeDelta::days(DUE_DAYS.into()));
+    let chosen = shown.iter().filter(|expiry| can_renew(visit, expiry) && (has_dates || is_due(expiry)));
+    let names: Vec<_> = chosen.map(|expiry| &expiry.name).collect();
+    html! {
+        @if !names.is_empty() {
+            a.button.last href=(preview_path("renew", &selector_of(&names))) {
+                "Renew the " (names.len())
+                @if has_dates { " shown with an agent…" } @else { " due in " (DUE_DAYS) " days…" }
+            }
+        }
+    }
+}
+
+/// Whether the visitor can tell the certificate's agent to renew it. An agent cannot connect once it has expired.
+fn can_renew(visit: &Visit, expiry: &Expiry) -> bool {
+    visit.may(Permission::Operate)
+        && expiry.has_agent
+        && expiry.renewal != Renewal::Unused
+        && expiry.kind != ExpiryKind::Image
+        && expiry.expires_at.is_none_or(|at| at > visit.now)
+}
+
+fn row(visit: &Visit, expiry: &Expiry) -> Row {
+    let Expiry { name, kind, ca, serial, .. } = expiry;
+    let cells = html! {
+        td.wide {
+            (history_link(name))
+            @if *kind != ExpiryKind::Node { (tag(kind.into())) }
+            @if *ca == Ca::Site { (tag("site CA")) }
+        }
+        td { (due(visit, expiry)) }
+        td { (badge(expiry.renewal)) }
+        td.code { (or_dash(serial.as_ref())) }
+        td.end {
+            @if can_renew(visit, expiry) {
+                a.button href=(preview_path("renew", &selector_for("name", Some(name)))) { "Renew…" }
+            }
+        }
     };
-    let list = match expiries.total {
-        0 => empty("None", "No certificate matches.", None),
-        _ => (
-            table(&["Name", "Expires", "Renewal", "Serial"], expiries.items.iter().map(row).collect()),
-            pager(&expiries),
-        )
-            .into_any(),
-    };
-    view! { <div class="toolbar">{tabs} {renew}</div> <Card>{list}</Card> }.into_any()
+    Row::new(format!("{ca} {name} {}", serial.as_deref().unwrap_or_default()), cells)
 }

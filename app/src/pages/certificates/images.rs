@@ -1,139 +1,175 @@
 //! `/certificates/images`: the certificates that are baked into machine images, and who still uses each.
 
+use thenward_model::ca::certificate::CertificateState;
 use thenward_model::ca::enrolment::{Image, ImageStatus, ImageUse};
+use thenward_services::{Precondition, version_of};
 
-use super::history::{self, Revoke};
-use super::{field, grant_words, head, history_link};
-use crate::failure::Result;
+use super::history::revoke_button;
+use super::{grant_words, history_link, tab_page};
+use crate::pages::access::ask_about;
 use crate::pages::prelude::*;
 
-#[server(prefix = "/actions", endpoint = "images")]
-async fn read_images() -> Result<(Viewer, Vec<ImageStatus>)> {
-    Ok((backend().viewer().await?, backend().images().await?))
-}
+const PATH: &str = "/certificates/images";
 
-/// Declares a certificate to be an image certificate, or removes the declaration if there is no `usage`.
-#[server(prefix = "/actions", endpoint = "declare-image")]
-async fn declare_image(
-    name: String,
-    usage: Option<ImageUse>,
-    names: Option<String>,
-    role: Option<String>,
-    environment: Option<String>,
-) -> Result<()> {
-    let names = typed(names);
-    let role = typed(role);
-    let environment = typed(environment);
-    backend()
-        .put_image(&name.trim().to_lowercase(), usage.map(|usage| Image { usage, names, role, environment }).as_ref())
-        .await
-}
-
-#[component]
-pub fn ImagesPage() -> impl IntoView {
-    let declaring = ServerAction::<DeclareImage>::new();
-    let revoking = ServerAction::<Revoke>::new();
-    let content = move |(viewer, images): (Viewer, Vec<ImageStatus>)| {
-        let may_declare = viewer.may(Permission::Administer);
-        let form = may_declare.then(|| {
-            view! {
-                <Card title="Declare an image certificate">
-                    <ActionForm action=declaring attr:class="fields">
-                        <label>"Its name" <input name="name" required placeholder="image-2031-04" autocomplete="off" /></label>
-                        <label>"Nodes may" <select name="usage"><option value="enrol">"only enrol with it"</option> <option value="shared">"share it"</option></select></label>
-                        {field("Node names", "names", "any, or web*")}
-                        {field("Role on enrolling", "role", "none")}
-                        {field("Environment on enrolling", "environment", "its role’s")}
-                        <button class="primary">"Declare"</button>
-                    </ActionForm>
-                </Card>
-            }
-        });
-        let advice = "Issue a certificate, declare it here, and bake it into the image. Start the agent with --image-cert and --image-key.";
-        let row =
-            |image| row(image, may_declare.then_some(declaring), viewer.may(Permission::Sign).then_some(revoking));
-        let list = match images.is_empty() {
-            true => empty(
-                "No image certificates",
-                advice,
-                Some("thenward cert issue image-2031-04 --data /var/lib/thenward --out image".into()),
-            ),
-            false => table(
-                &["Image", "Certificate", "Nodes may", "Sharing it now", "Enrolled with it", ">Action"],
-                images.into_iter().map(row).collect(),
-            ),
-        };
-        view! { {form} <Card>{list}</Card> }.into_any()
+pub async fn page(visit: &Visit) -> Result<Page> {
+    let images = visit.services.enrolment.images(&visit.actor).await?;
+    let chosen = images.iter().find(|image| Some(image.name.as_str()) == visit.query.get("image"));
+    let headings = ["Image", "Certificate", "Nodes may", "Sharing it now", "Enrolled with it", ">Action"];
+    let rows = images.iter().map(|image| row(visit, image).current(chosen == Some(image)));
+    let table = Table::new(&headings, rows).class("certificates").or_empty(empty_with_example(
+        "No image certificates",
+        "Issue a certificate, declare it here, and bake it into the image. \
+        Start the agent with --image-cert and --image-key.",
+        "thenward cert issue image-2031-04 --data /var/lib/thenward --out image",
+    ));
+    let content = html! {
+        @if visit.may(Permission::Administer) { (chosen.map_or_else(new_form, edit_form)) }
+        (card(table))
     };
-    view! { {head()} {refusal(declaring.value())} {history::reply(revoking)} {show(load(|| (), |()| read_images()), content)} }
+    Ok(tab_page(visit, content))
 }
 
-fn row(
-    image: ImageStatus,
-    declaring: Option<ServerAction<DeclareImage>>,
-    revoking: Option<ServerAction<Revoke>>,
-) -> AnyView {
+pub async fn declare(visit: &Visit, form: Fields) -> Result<Answer> {
+    let Visit { services, actor, .. } = visit;
+    actor.require(Permission::Administer)?;
+    let name = form.text("name").to_lowercase();
+    let image = Image {
+        usage: form.require("usage")?,
+        names: form.owned("names"),
+        role: form.owned("role"),
+        environment: form.owned("environment"),
+    };
+    let warnings = services.enrolment.image_warnings(actor, &name, &image).await?;
+    if let Some(question) = ask_about(&form, &warnings, "Declare it anyway") {
+        return Ok(question);
+    }
+    let has_accepted_warnings = !warnings.is_empty();
+    services.enrolment.put_image(actor, &name, &image, &form.precondition(), has_accepted_warnings).await?;
+    Ok(Answer::done(format!("{name} is an image certificate, and nodes may {}.", describe_use(image.usage))))
+}
+
+pub async fn end_sharing(visit: &Visit, form: Fields) -> Result<Answer> {
+    let Visit { services, actor, .. } = visit;
+    actor.require(Permission::Administer)?;
+    let name = form.exact("name");
+    let image = Image { usage: ImageUse::Enrol, ..services.enrolment.image(actor, name).await? };
+    services.enrolment.put_image(actor, name, &image, &seen(&form), false).await?;
+    Ok(Answer::done(format!("Nodes may now only enrol with {name}.")))
+}
+
+pub async fn remove(visit: &Visit, form: Fields) -> Result<Answer> {
+    let name = form.exact("name");
+    visit.services.enrolment.remove_image(&visit.actor, name, &seen(&form)).await?;
+    Ok(Answer::done(format!("{name} is no longer an image certificate.")))
+}
+
+/// Returns the version of the declaration that a row's button was shown beside.
+fn seen(form: &Fields) -> Precondition {
+    Precondition::Version(form.exact("seen").to_owned())
+}
+
+fn new_form() -> Markup {
+    let blank = Image { usage: ImageUse::Enrol, names: None, role: None, environment: None };
+    let fields = html! {
+        (Input::text("Its name", "name").required().placeholder("image-2031-04"))
+        (inputs(&blank))
+        button.primary { "Declare" }
+    };
+    titled_card("Declare an image certificate", Form::create("declare-image").class("fields").around(fields))
+}
+
+fn edit_form(ImageStatus { name, definition, .. }: &ImageStatus) -> Markup {
+    // An image that nobody has declared is listed because nodes share it.
+    let undeclared = Image { usage: ImageUse::Shared, names: None, role: None, environment: None };
+    let fields = html! {
+        (inputs(definition.as_ref().unwrap_or(&undeclared)))
+        button.primary { @if definition.is_some() { "Save" } @else { "Declare" } }
+    };
+    let form = Form::edit("declare-image", definition.as_ref().map(version_of)).about("name", name);
+    card_with(
+        &format!("The image certificate {name}"),
+        html! { a href=(PATH) { "Declare another instead" } },
+        form.class("fields").around(fields),
+    )
+}
+
+fn inputs(image: &Image) -> Markup {
+    let uses = [ImageUse::Enrol, ImageUse::Shared].map(|usage| (usage, describe_use(usage)));
+    html! {
+        (Input::choice("Nodes may", "usage", uses).value(image.usage))
+        (Input::text("Node names", "names").optional_value(image.names.as_ref()).placeholder("any, or web*"))
+        (Input::text("Role on enrolling", "role").optional_value(image.role.as_ref()).placeholder("none"))
+        (Input::text("Environment on enrolling", "environment")
+            .optional_value(image.environment.as_ref())
+            .placeholder("its role’s"))
+    }
+}
+
+fn describe_use(usage: ImageUse) -> &'static str {
+    match usage {
+        ImageUse::Enrol => "only enrol with it",
+        ImageUse::Shared => "share it",
+    }
+}
+
+fn row(visit: &Visit, image: &ImageStatus) -> Row {
     let ImageStatus { name, definition, certificate, sharing, enrolled, last_enrolled_at } = image;
+    let valid = certificate.as_ref().filter(|certificate| certificate.state == CertificateState::Signed);
+    let sharers = selector_for("image", Some(name));
     let consequence = format!(
         "{} will be disconnected. Nodes that have enrolled with it keep their own certificates.",
         count(sharing.total, "node")
     );
-    let revoke = certificate
-        .as_ref()
-        .zip(revoking)
-        .map(|(certificate, revoking)| history::revoke_button(certificate, consequence, revoking));
-    let is_invalid =
-        certificate.as_ref().is_none_or(|it| it.state != thenward_model::ca::certificate::CertificateState::Signed);
-    let change = definition
-        .clone()
-        .zip(declaring)
-        .and_then(|(definition, declaring)| change(&name, definition, is_invalid, declaring));
-    let usage = definition.map_or_else(
-        || view! { <span class="badge warning">"not declared"</span> }.into_any(),
-        |Image { usage, names, role, environment }| {
-            let limits = names.map(|names| format!("as {names}")).into_iter().chain(grant_words(role, environment).map(|words| format!("gives {words}")));
-            view! { {if usage == ImageUse::Shared { "share it" } else { "only enrol" }} <small class="cause">{limits.collect::<Vec<_>>().join(", ")}</small> }.into_any()
-        },
-    );
-    let certificate_status = certificate.map(|it| view! { {badge(it.state)} <span class="quiet">{it.expires_at.filter(|_| !is_invalid).map(|at| format!(" until {}", date(at)))}</span> });
-    let sharers = (sharing.total > 0).then(|| {
-        view! { <a class="number" href=nodes_link(&selector_for("image", Some(&name)))>{count(sharing.total, "node")}</a> <small class="cause">{some_nodes(&sharing)}</small> }
-    });
-    view! {
-        <tr>
-            <td>{history_link(&name)}</td>
-            <td>{or_dash(certificate_status)}</td>
-            <td>{usage}</td>
-            <td class="value">{or_dash(sharers)}</td>
-            <td>{or_dash(last_enrolled_at.map(|at| view! { {enrolled} <span class="quiet">", the last " {ago(at)}</span> }))}</td>
-            <td class="end"><div class="actions">{change} {revoke}</div></td>
-        </tr>
-    }
-    .into_any()
+    let cells = html! {
+        td.long-name { (history_link(name)) }
+        td {
+            (or_dash(certificate.as_ref().map(|certificate| badge(certificate.state))))
+            @if let Some(at) = valid.and_then(|valid| valid.expires_at) { small.cause { "until " (visit.date(at)) } }
+        }
+        td.wide {
+            @if let Some(definition) = definition {
+                (describe_use(definition.usage))
+                @if let Some(names) = &definition.names { small.cause { "as " (names) } }
+                @if let Some(grant) = grant_words(&definition.grant()) { small.cause { "gives " (grant) } }
+            } @else {
+                span.badge.warning { "not declared" }
+            }
+        }
+        td.maker {
+            (or_dash((sharing.total > 0).then(|| html! {
+                a.number href=(nodes_path(&sharers)) { (count(sharing.total, "node")) }
+                small.cause { (some_nodes(sharing, Some(&sharers))) }
+            })))
+        }
+        td { (or_dash(last_enrolled_at.map(|at| html! { (enrolled) small.cause { "the last " (visit.ago(at)) } }))) }
+        td.end {
+            div.actions {
+                @if visit.may(Permission::Administer) { (admin_buttons(image, valid.is_some())) }
+                @if let Some(valid) = valid { (revoke_button(visit, valid, &consequence)) }
+            }
+        }
+    };
+    Row::new(name, cells)
 }
 
-/// Renders the button for an image certificate's next stage, if it has one: ending sharing, or removal.
-fn change(
-    name: &str,
-    Image { usage, names, role, environment }: Image,
-    is_invalid: bool,
-    declaring: ServerAction<DeclareImage>,
-) -> Option<AnyView> {
-    let (label, question) = match (is_invalid, usage) {
-        (true, _) => ("Remove", "It will no longer be an image certificate."),
-        (false, ImageUse::Shared) => (
-            "End sharing",
-            "Its agents will obtain certificates of their own. A node with no agent will get no catalog until it has one.",
-        ),
-        (false, ImageUse::Enrol) => return None,
+fn admin_buttons(ImageStatus { name, definition, .. }: &ImageStatus, is_valid: bool) -> Markup {
+    let edit = link(PATH, &[("image", name)]);
+    let Some(definition) = definition else { return html! { a.button href=(edit) { "Declare…" } } };
+    let button = |action, label: &str, question| {
+        let content = html! { (hidden("seen", version_of(definition))) button.danger { (label) " now" } };
+        Form::action(action).about("name", name).confirm(label, question, content)
     };
-    let kept = [
-        ("name", Some(name.to_owned())),
-        ("usage", (!is_invalid).then(|| "enrol".into())),
-        ("names", names),
-        ("role", role),
-        ("environment", environment),
-    ];
-    let fields = kept.map(|(field, value)| value.map(|value| hidden(field, value)));
-    Some(view! { <Confirm label question><ActionForm action=declaring>{fields} <button class="danger">{label} " now"</button></ActionForm></Confirm> }.into_any())
+    let on_ending = "Its agents will obtain certificates of their own. \
+        A node with no agent will get no catalog until it has one.";
+    let on_removal = if is_valid {
+        "It becomes an ordinary certificate again, with which any holder can act as a node of that name. \
+        If it is in an image, revoke it first."
+    } else {
+        "It will no longer be an image certificate."
+    };
+    html! {
+        a.button href=(edit) { "Edit" }
+        @if is_valid && definition.usage == ImageUse::Shared { (button("end-image-sharing", "End sharing", on_ending)) }
+        (button("remove-image", "Remove", on_removal))
+    }
 }

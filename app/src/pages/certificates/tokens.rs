@@ -1,115 +1,85 @@
 //! `/certificates/tokens`: enrolment tokens, and what to paste for one.
 
-use thenward_model::ca::enrolment::{EnrolmentToken, TokenState};
+use thenward_model::ca::enrolment::{EnrolmentToken, TokenRequest, TokenState};
+use thenward_model::core::list::DEFAULT_LIMIT;
 
-use super::{field, grant_words, head};
-use crate::failure::{Notice, Result};
+use super::{grant_words, tab_page};
+use crate::pages::access::ask_about;
 use crate::pages::prelude::*;
 
-#[server(prefix = "/actions", endpoint = "enrolment-tokens")]
-async fn read_tokens(cursor: Option<String>) -> Result<(Viewer, List<EnrolmentToken>)> {
-    Ok((backend().viewer().await?, backend().enrolment_tokens(Paging::at(cursor)).await?))
-}
-
-#[server(prefix = "/actions", endpoint = "make-enrolment-token")]
-async fn make_token(
-    role: Option<String>,
-    environment: Option<String>,
-    names: Option<String>,
-    uses: Option<String>,
-    expires_in: Option<String>,
-) -> Result<Notice> {
-    let role = typed(role);
-    let environment = typed(environment);
-    let names = typed(names);
-    let uses = typed(uses);
-    let expires_in = typed(expires_in);
-    let uses = uses.map(|uses| uses.parse().unwrap_or(0));
-    let made = backend()
-        .create_enrolment_token(&thenward_model::ca::enrolment::TokenRequest {
-            role,
-            environment,
-            names,
-            uses,
-            expires_in,
-        })
-        .await?;
-    let url = backend().viewer().await?.fleet_url;
-    let token = made.token;
-    let agent = format!(
-        "THENWARD_TOKEN={token} thenward-agent --server {url} \\\n  --ca-file ca.pem --data /var/lib/thenward-agent --name \"$(hostname -f)\""
-    );
-    Ok(Notice {
-        notice: format!("Token {} is not shown again. Use whichever of these suits the machine.", made.details.id),
-        listings: vec![
-            ("User-data, for Puppet and for the agent".into(), made.user_data),
-            ("User-data for a bare machine, which installs both".into(), made.bootstrap),
-            ("csr_attributes.yaml, in Puppet’s confdir".into(), made.csr_attributes),
-            ("The agent alone".into(), agent),
-        ],
-    })
-}
-
-#[server(prefix = "/actions", endpoint = "revoke-enrolment-token")]
-async fn revoke_token(id: i64) -> Result<()> {
-    backend().revoke_enrolment_token(id).await.map(drop)
-}
-
-#[component]
-pub fn TokensPage() -> impl IntoView {
-    let cursor = query::<String>("cursor");
-    let making = ServerAction::<MakeToken>::new();
-    let revoking = ServerAction::<RevokeToken>::new();
-    let content = move |(viewer, tokens): (Viewer, List<EnrolmentToken>)| {
-        let may_sign = viewer.may(Permission::Sign);
-        let form = may_sign.then(|| {
-            view! {
-                <Card title="A new token">
-                    <ActionForm action=making attr:class="fields">
-                        {field("Role", "role", "none")}
-                        {field("Environment", "environment", "its role’s")}
-                        {field("Names", "names", "any, or web*.example.com")}
-                        <label class="short">"Uses" <input name="uses" type="number" min="1" placeholder="1" /></label>
-                        <label class="short">"Expires in" <input name="expires_in" placeholder="24h" autocomplete="off" /></label>
-                        <button class="primary">"Make a token"</button>
-                    </ActionForm>
-                </Card>
-            }
-        });
-        let advice = "A machine that sends one gets its certificate and its role with nobody watching.";
-        let rows = tokens.items.iter().map(|token| row(token.clone(), may_sign.then_some(revoking))).collect();
-        let list = match tokens.total {
-            0 => empty("No tokens yet", advice, None),
-            _ => (
-                table(&["Token", "State", "Gives", "Names", ">Used", "Expires", "Made", ">Action"], rows),
-                pager(&tokens),
-            )
-                .into_any(),
-        };
-        view! { {form} {reply(making.value())} <Card>{list}</Card> }.into_any()
+pub async fn page(visit: &Visit) -> Result<Page> {
+    let tokens = visit.services.enrolment.enrolment_tokens(&visit.actor, &visit.query.paging(DEFAULT_LIMIT)).await?;
+    let fields = html! {
+        (Input::text("Role", "role").placeholder("none"))
+        (Input::text("Environment", "environment").placeholder("its role’s"))
+        (Input::text("Names", "names").placeholder("any, or web*.example.com"))
+        (Input::number("Uses", "uses").placeholder("1").class("short"))
+        (Input::text("Expires in", "expires_in").placeholder("24h").class("short"))
+        button.primary { "Make a token" }
     };
-    view! { {head()} {refusal(revoking.value())} {show(load(move || cursor.get(), read_tokens), content)} }
+    let headings = ["Token", "State", "Gives", "Names", ">Used", "Expires", "Made", ">Action"];
+    let advice = "A machine that sends one gets its certificate and its role with nobody watching.";
+    let table = Table::paged(visit, &headings, &tokens, |token| row(visit, token))
+        .class("certificates")
+        .or_empty(empty("No tokens yet", advice));
+    let content = html! {
+        @if visit.may(Permission::Sign) {
+            (titled_card("A new token", Form::create("make-enrolment-token").class("fields").around(fields)))
+        }
+        (card(table))
+    };
+    Ok(tab_page(visit, content))
 }
 
-fn row(token: EnrolmentToken, revoking: Option<ServerAction<RevokeToken>>) -> AnyView {
-    let revoke = revoking.filter(|_| token.state == TokenState::Active).map(|revoking| {
-        view! {
-            <Confirm label="Revoke" question="Requests with it will wait for a person. The certificates that it has obtained stay valid.">
-                <ActionForm action=revoking>{hidden("id", token.id)} <button class="danger">"Revoke the token"</button></ActionForm>
-            </Confirm>
-        }
-    });
-    view! {
-        <tr>
-            <td><b>{token.id}</b></td>
-            <td>{badge(token.state)}</td>
-            <td>{or_dash(grant_words(token.role, token.environment))}</td>
-            <td class="code">{token.names.unwrap_or_else(|| "*".into())}</td>
-            <td class="end">{format!("{} of {}", token.used, token.uses)}</td>
-            <td>{exact(token.expires_at)}</td>
-            <td class="wide">{ago(token.created_at)} <span class="quiet">{format!(" by {}", token.created_by)}</span></td>
-            <td class="end">{revoke}</td>
-        </tr>
+pub async fn make(visit: &Visit, form: Fields) -> Result<Answer> {
+    let Visit { services, actor, .. } = visit;
+    let request = TokenRequest {
+        role: form.owned("role"),
+        environment: form.owned("environment"),
+        names: form.owned("names"),
+        uses: form.parse("uses")?,
+        expires_in: form.owned("expires_in"),
+    };
+    let warnings = services.enrolment.enrolment_token_warnings(actor, &request).await?;
+    if let Some(question) = ask_about(&form, &warnings, "Make it anyway") {
+        return Ok(question);
     }
-    .into_any()
+    let made = services.enrolment.create_enrolment_token(actor, &request).await?;
+    let agent = format!(
+        "THENWARD_TOKEN={} thenward-agent --server {} \\\n  \
+        --ca-file ca.pem --data /var/lib/thenward-agent --name \"$(hostname -f)\"",
+        made.token, visit.site.fleet_url
+    );
+    let message = format!("Token {} is not shown again. Use whichever of these suits the machine.", made.details.id);
+    Ok(Answer::done(message)
+        .with_listing("User-data, for Puppet and for the agent", &made.user_data)
+        .with_listing("User-data for a bare machine, which installs both", &made.bootstrap)
+        .with_listing("csr_attributes.yaml, in Puppet’s confdir", &made.csr_attributes)
+        .with_listing("The agent alone", &agent))
+}
+
+pub async fn revoke(visit: &Visit, form: Fields) -> Result<Answer> {
+    let token = visit.services.enrolment.revoke_enrolment_token(&visit.actor, form.require("id")?).await?;
+    Ok(Answer::done(format!("Token {} is revoked.", token.id)))
+}
+
+fn row(visit: &Visit, token: &EnrolmentToken) -> Row {
+    let question = "Requests with it will wait for a person. The certificates that it has obtained stay valid.";
+    let cells = html! {
+        td { b { (token.id) } }
+        td { (badge(token.state)) }
+        td.maker { (or_dash(grant_words(&token.grant()))) }
+        td.code.wide { (token.names.as_deref().unwrap_or("*")) }
+        td.end { (token.used) " of " (token.uses) }
+        td { (visit.exact(token.expires_at)) }
+        td.maker { (visit.ago(token.created_at)) span.quiet { " by " (who(&token.created_by)) } }
+        td.end {
+            @if token.state == TokenState::Active && visit.may(Permission::Sign) {
+                (Form::action("revoke-enrolment-token")
+                    .about("id", token.id)
+                    .confirm_danger("Revoke", question, "Revoke the token"))
+            }
+        }
+    };
+    Row::new(token.id, cells)
 }

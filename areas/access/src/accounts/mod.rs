@@ -1,5 +1,6 @@
-//! What an admin does with accounts, which are [`users`] and API [`tokens`].
+//! What an admin does with accounts, which are [`users`] and API [`tokens`], and [`advice`] on their limits.
 
+mod advice;
 mod tokens;
 mod users;
 

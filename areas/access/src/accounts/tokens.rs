@@ -31,6 +31,10 @@ impl Accounts {
         let token = format!("{TOKEN_PREFIX}{}", secret::generate());
 
         let mut write = self.core.write_for(actor).await?;
+        // The audit log, events and executions name whoever acted, so the token's actions would pass for the user's.
+        if write.user_named(&request.name.trim().to_lowercase()).await?.is_some() {
+            return Err(Error::Conflict(format!("“{}” is a user's name. Give the token another", request.name)));
+        }
         let expires_at = write.now() + lifetime;
         let created = write.token_create(&secret::digest(&token), request, expires_at, who).await?;
         let message = format!("The token “{}” has {} access", created.name, created.rights.access);

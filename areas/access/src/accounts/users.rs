@@ -1,7 +1,7 @@
 //! Adding, changing and removing users. Nobody chooses another's password: the user gets a link for choosing one.
 
 use chrono::{DateTime, TimeDelta, Utc};
-use thenward_core::{Actor, Error, Result, secret};
+use thenward_core::{Actor, Error, Precondition, Result, secret, version_of};
 use thenward_model::access::account::User;
 use thenward_model::core::event::EventKind;
 use thenward_model::core::rights::{Access, Permission, Rights};
@@ -20,13 +20,20 @@ impl Accounts {
         Ok(self.core.read().users().await?.into_iter().map(User::from).collect())
     }
 
+    pub async fn user(&self, actor: &Actor, name: &str) -> Result<User> {
+        actor.require(Permission::Administer)?;
+        Ok(find_user(&mut self.core.read(), name).await?.into())
+    }
+
     /// Adds a user, with a link for choosing a password, or changes a user's rights from their next request on.
-    pub async fn put_user(&self, actor: &Actor, name: &str, rights: Rights) -> Result<User> {
+    pub async fn put_user(&self, actor: &Actor, name: &str, rights: Rights, expected: &Precondition) -> Result<User> {
         let who = actor.require(Permission::Administer)?;
         let name = parse_user_name(name)?;
         check_rights(&rights)?;
         let mut write = self.core.write_for(actor).await?;
-        let (user, link) = match write.user_named(&name).await? {
+        let existing = write.user_named(&name).await?;
+        check_version(expected, &name, existing.as_ref())?;
+        let (user, link) = match existing {
             Some(mut user) => {
                 refuse_oidc_user(&user)?;
                 if rights.access != Access::Admin {
@@ -68,10 +75,11 @@ impl Accounts {
     }
 
     /// Removes a user. Their sessions and streams end, and the triggers that they saved stop at their next start.
-    pub async fn remove_user(&self, actor: &Actor, name: &str) -> Result<()> {
+    pub async fn remove_user(&self, actor: &Actor, name: &str, expected: &Precondition) -> Result<()> {
         let who = actor.require(Permission::Administer)?;
         let mut write = self.core.write_for(actor).await?;
         let user = find_user(&mut write, name).await?;
+        check_version(expected, &user.name, Some(&user))?;
         refuse_last_admin(&mut write, &user).await?;
         delete_user(&mut write, who, &user).await?;
         Ok(write.commit().await?)
@@ -100,6 +108,11 @@ impl Accounts {
 
 async fn find_user(db: &mut Db, name: &str) -> Result<UserRow> {
     db.user_named(&name.to_lowercase()).await?.ok_or_else(|| Error::no_such("user", name))
+}
+
+fn check_version(expected: &Precondition, name: &str, stored: Option<&UserRow>) -> Result<()> {
+    let version = stored.map(|user| version_of(&User::from(user.clone()).edited_part()));
+    expected.check("user", name, version.as_deref())
 }
 
 /// Fails if the user is the only admin.

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 use thenward_core::{Actor, Core, Error, Result, secret};
-use thenward_model::access::account::{AccountId, ApiTokenState};
+use thenward_model::access::account::{AccountId, ApiTokenState, User};
 use thenward_model::core::audit::{ActorKind, Author, Change};
 use thenward_model::core::rights::{Identity, Permission};
 use thenward_store::{UserRow, Write};
@@ -70,6 +70,13 @@ impl Sessions {
         }
         let identity = Identity { name: token.name, rights: token.rights };
         Ok(Actor::Known { account: AccountId::Token(token.id), identity, address })
+    }
+
+    /// Gives the user who is asking, or `None` if that is a token or the command line.
+    pub async fn own_user(&self, actor: &Actor) -> Result<Option<User>> {
+        actor.require(Permission::ReadWithinLimit)?;
+        let Actor::Known { account: AccountId::User(id), .. } = *actor else { return Ok(None) };
+        Ok(self.core.read().user(id).await?.map(User::from))
     }
 
     /// Gives an admin a ticket for any user. The demo's link signs its visitor in with one.

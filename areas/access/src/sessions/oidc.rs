@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use thenward_core::{Error, Result};
 use thenward_model::core::audit::ActorKind;
 use thenward_model::core::rights::Rights;
+use thenward_model::core::text::shorten;
 use thenward_store::Write;
 
 use super::{Sessions, Ticket, commit_sign_in};
@@ -30,9 +31,12 @@ impl Sessions {
     /// The user is created on the first sign-in, and gets new rights on each. A user who has lost them all is removed.
     pub async fn sign_in_by_oidc(&self, address: IpAddr, identity: OidcIdentity) -> Result<Ticket> {
         let OidcIdentity { subject, name, rights } = identity;
-        let name = match self.core.read().user_of_subject(&subject).await? {
-            Some(known) => known.name,
-            None => parse_user_name(&name)?,
+        let known = self.core.read().user_of_subject(&subject).await?;
+        let Some(name) = known.map(|known| known.name).or_else(|| user_name_for(&name)) else {
+            let name = shorten(&name, 100);
+            let why = format!("The provider calls you “{name}”, which cannot be made into a user name here");
+            self.audit_refusal(&name, address, &why).await?;
+            return Err(Error::Forbidden(why));
         };
 
         let mut write = self.write_as(&name, ActorKind::User, address).await?;
@@ -62,5 +66,23 @@ impl Sessions {
         write.commit().await?;
         self.audit_refusal(name, address, &why).await?;
         Err(Error::Forbidden(why))
+    }
+}
+
+/// Makes a user name from the provider's name for someone. Each character that a user name cannot have becomes `_`.
+fn user_name_for(provided: &str) -> Option<String> {
+    let is_allowed = |character: char| character.is_ascii_alphanumeric() || "._-@".contains(character);
+    parse_user_name(&provided.trim().replace(|character| !is_allowed(character), "_")).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::user_name_for;
+
+    #[test]
+    fn a_provider_s_name_is_made_into_a_user_name() {
+        assert_eq!(user_name_for("Ann+ops@example.com").as_deref(), Some("ann_ops@example.com"));
+        assert_eq!(user_name_for(" Ann Lee ").as_deref(), Some("ann_lee"));
+        assert_eq!(user_name_for("東京"), None);
     }
 }

@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use chrono::{DateTime, Utc};
 use thenward_core::{Actor, Error, Result, secret};
 use thenward_model::access::account::AccountId;
-use thenward_model::core::audit::ActorKind;
+use thenward_model::core::audit::{ActorKind, Change};
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::shorten;
 use thenward_store::{Db, UserRow};
@@ -64,7 +64,11 @@ impl Sessions {
         };
         self.throttle.count_attempt_for_name(address, name)?;
         let wrong_password = || Error::Invalid("That is not your current password".into());
-        let old_hash = self.core.read().user(id).await?.and_then(|user| user.password_hash);
+        let user = self.core.read().user(id).await?.ok_or_else(wrong_password)?;
+        if user.subject.is_some() {
+            return Err(Error::Conflict("You sign in through OIDC, so change your password at the provider".into()));
+        }
+        let old_hash = user.password_hash;
         if !password::verify(current, old_hash.clone()).await? {
             return Err(wrong_password());
         }
@@ -75,7 +79,11 @@ impl Sessions {
         let mut user = unchanged.ok_or_else(wrong_password)?;
         user.password_hash = Some(new_hash);
         user.epoch += 1;
-        commit_sign_in(write, user, "with a new password").await
+        write.user_save(&user).await?;
+        let message = format!("{name} changed their password");
+        write.audit_append("user.password_changed", &message, &Change::new(name, (), ())).await?;
+        write.commit().await?;
+        Ok(Ticket { user: user.id, epoch: user.epoch })
     }
 }
 

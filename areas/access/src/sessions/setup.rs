@@ -32,6 +32,15 @@ impl Sessions {
         Ok(self.core.read().users_count().await? == 0)
     }
 
+    /// Fails unless the secret is the latest from [`Self::open_setup`], and there is still no user.
+    pub async fn check_setup_link(&self, setup_secret: &str) -> Result<()> {
+        let expected_digest = self.core.read().setting(SETUP_DIGEST_SETTING).await?;
+        if expected_digest != Some(secret::digest(setup_secret)) || !self.needs_setup().await? {
+            return Err(invalid_setup_link());
+        }
+        Ok(())
+    }
+
     /// Creates the first admin for the holder of the secret from [`Self::open_setup`], and signs them in.
     pub async fn create_first_admin(
         &self,
@@ -40,10 +49,7 @@ impl Sessions {
         name: &str,
         password: String,
     ) -> Result<Ticket> {
-        let expected_digest = self.core.read().setting(SETUP_DIGEST_SETTING).await?;
-        if expected_digest != Some(secret::digest(setup_secret)) {
-            return Err(invalid_setup_link());
-        }
+        self.check_setup_link(setup_secret).await?;
         let name = parse_user_name(name)?;
         let hash = password::hash_new(password).await?;
 

@@ -5,6 +5,7 @@ mod import;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use chrono::TimeDelta;
 use thenward_core::paging::sliced_page;
 use thenward_core::{Actor, Core, Error, Result};
 use thenward_fleet::NodeWriter;
@@ -72,6 +73,10 @@ impl Authorities {
         let (start, size) = sliced_page(paging)?;
         expiries.retain(|expiry| filter.renewal.is_none_or(|renewal| expiry.renewal == renewal));
         expiries.retain(|expiry| filter.month.is_none() || expiry.month() == filter.month);
+        if let Some(days) = filter.within_days {
+            let horizon = self.core.now() + TimeDelta::days(days.into());
+            expiries.retain(|expiry| expiry.expires_at.is_some_and(|at| at <= horizon));
+        }
         Ok(List::slice(expiries, start, size))
     }
 

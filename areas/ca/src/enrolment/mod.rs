@@ -10,12 +10,14 @@ use thenward_fleet::NodeIndex;
 use thenward_model::fleet::role::Choice;
 use thenward_pki::policy;
 
+use crate::grants::GrantAdvisor;
 use crate::{Bootstrap, RevocationListener};
 
 /// The use cases for enrolment tokens and image certificates.
 pub struct Enrolment {
     core: Arc<Core>,
     index: Arc<NodeIndex>,
+    advisor: Arc<GrantAdvisor>,
     bootstrap: Arc<Bootstrap>,
     listener: Arc<dyn RevocationListener>,
 }
@@ -24,10 +26,11 @@ impl Enrolment {
     pub(crate) fn new(
         core: Arc<Core>,
         index: Arc<NodeIndex>,
+        advisor: Arc<GrantAdvisor>,
         bootstrap: Arc<Bootstrap>,
         listener: Arc<dyn RevocationListener>,
     ) -> Arc<Self> {
-        Arc::new(Self { core, index, bootstrap, listener })
+        Arc::new(Self { core, index, advisor, bootstrap, listener })
     }
 }
 

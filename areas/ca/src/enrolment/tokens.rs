@@ -7,7 +7,6 @@ use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::list::{List, Paging};
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::count;
-use thenward_model::fleet::role::Choice;
 
 use super::{Enrolment, check_scope};
 
@@ -21,11 +20,19 @@ impl Enrolment {
         Ok(self.core.read().enrolment_tokens(numbered_page(paging)?).await?)
     }
 
+    /// Gives a sentence for each part of a new token that is probably a mistake. Nothing changes.
+    pub async fn enrolment_token_warnings(&self, actor: &Actor, request: &TokenRequest) -> Result<Vec<String>> {
+        actor.require(Permission::Sign)?;
+        check_scope(&request.grant(), request.names.as_deref())?;
+        Ok(self.advisor.known().await?.warnings(&request.grant()))
+    }
+
     /// Makes an enrolment token. Only its digest is stored, so this answer is the one chance to read it.
     pub async fn create_enrolment_token(&self, actor: &Actor, request: &TokenRequest) -> Result<NewToken> {
         let who = actor.require(Permission::Sign)?;
-        let grant = Choice { role: request.role.clone(), environment: request.environment.clone() };
+        let grant = request.grant();
         check_scope(&grant, request.names.as_deref())?;
+        let warnings = self.advisor.known().await?.warnings(&grant);
         let uses = request.uses.unwrap_or(1);
         if !(1..=MAX_USES).contains(&uses) {
             return Err(Error::Invalid(format!("“uses” must be from 1 to {MAX_USES}")));
@@ -43,7 +50,7 @@ impl Enrolment {
         write.events_append(Some(who), [event]).await?;
         write.commit().await?;
 
-        Ok(NewToken::new(created, token, script))
+        Ok(NewToken { warnings, ..NewToken::new(created, token, script) })
     }
 
     /// Revokes an enrolment token. The certificates that it has obtained stay valid.

@@ -5,7 +5,7 @@ mod verdict;
 
 use std::sync::Arc;
 
-use thenward_core::{Actor, Core, Error, Result, run_blocking};
+use thenward_core::{Actor, Core, Error, Precondition, Result, run_blocking, version_of};
 use thenward_fleet::NodeWriter;
 use thenward_model::ca::certificate::Certificate;
 use thenward_model::ca::policy::{Policy, PolicyFile, ReplayedRequest, Trial};
@@ -18,6 +18,7 @@ use thenward_store::Db;
 
 pub(crate) use self::programs::PolicyPrograms;
 pub(crate) use self::verdict::judge;
+use crate::grants::{GrantAdvisor, KnownGrants};
 
 const POLICY_SETTING: &str = "signing_policy";
 const MAX_POLICY_BYTES: usize = 256 << 10;
@@ -30,11 +31,17 @@ pub struct SigningPolicy {
     core: Arc<Core>,
     programs: Arc<PolicyPrograms>,
     node_writer: Arc<NodeWriter>,
+    advisor: Arc<GrantAdvisor>,
 }
 
 impl SigningPolicy {
-    pub(crate) fn new(core: Arc<Core>, programs: Arc<PolicyPrograms>, node_writer: Arc<NodeWriter>) -> Arc<Self> {
-        Arc::new(Self { core, programs, node_writer })
+    pub(crate) fn new(
+        core: Arc<Core>,
+        programs: Arc<PolicyPrograms>,
+        node_writer: Arc<NodeWriter>,
+        advisor: Arc<GrantAdvisor>,
+    ) -> Arc<Self> {
+        Arc::new(Self { core, programs, node_writer, advisor })
     }
 
     /// Gives the policy, with the names of the programs that its rules may ask.
@@ -44,20 +51,38 @@ impl SigningPolicy {
         Ok(PolicyFile { programs: self.programs.names(), ..stored })
     }
 
+    /// Gives a sentence for each probable mistake that a draft has and the stored policy has not. Nothing changes.
+    pub async fn new_policy_warnings(&self, actor: &Actor, source: &str) -> Result<Vec<String>> {
+        actor.require(Permission::Administer)?;
+        let known = self.advisor.known().await?;
+        let earlier = rule_warnings(&stored_policy(&mut self.core.read()).await?.policy, &known);
+        let mut warnings = rule_warnings(&self.parse(source)?, &known);
+        warnings.retain(|warning| !earlier.contains(warning));
+        Ok(warnings)
+    }
+
     /// Saves the policy that judges requests from now on. The requests that are waiting go on waiting.
-    pub async fn save_policy(&self, actor: &Actor, source: &str) -> Result<PolicyFile> {
+    ///
+    /// The policy's version is that of its text.
+    pub async fn save_policy(&self, actor: &Actor, source: &str, expected: &Precondition) -> Result<PolicyFile> {
         let who = actor.require(Permission::Administer)?;
         let policy = self.parse(source)?;
         let message = format!("The signing policy now has {}", count(policy.rules.len(), "rule"));
         let source = thenward_files::without_bom(source).replace("\r\n", "\n");
+        let warnings = rule_warnings(&policy, &self.advisor.known().await?);
+        let saved = PolicyFile { source, policy, ..PolicyFile::default() };
 
         let mut write = self.core.write_for(actor).await?;
         let before = write.setting::<PolicyFile>(POLICY_SETTING).await?.map(|file| file.source);
-        let event = NewEvent::new(EventKind::PolicyChanged, message).changing("signing policy", before, &source);
-        write.setting_put(POLICY_SETTING, &PolicyFile { source, policy, programs: Vec::new() }).await?;
+        let version = version_of(&before.as_deref().unwrap_or_default());
+        if expected.check("policy", POLICY_SETTING, Some(&version)).is_err() {
+            return Err(Error::Outdated("Someone else has changed the signing policy since you read it".into()));
+        }
+        let event = NewEvent::new(EventKind::PolicyChanged, message).changing("signing policy", before, &saved.source);
+        write.setting_put(POLICY_SETTING, &saved).await?;
         write.events_append(Some(who), [event]).await?;
         write.commit().await?;
-        self.policy(actor).await
+        Ok(PolicyFile { programs: self.programs.names(), warnings, ..saved })
     }
 
     /// Judges the latest requests again by a draft, each in the circumstances that it came in. Nothing changes.
@@ -66,7 +91,8 @@ impl SigningPolicy {
         let policy = self.parse(source)?;
         let role_rules = self.node_writer.role_rules().await?;
         let requests = self.core.read().requests_judged(REQUESTS_IN_TRIAL).await?;
-        run_blocking(move || run_trial(&policy, &role_rules, requests)).await
+        let warnings = rule_warnings(&policy, &self.advisor.known().await?);
+        run_blocking(move || Trial { warnings, ..run_trial(&policy, &role_rules, requests) }).await
     }
 
     fn parse(&self, source: &str) -> Result<Policy> {
@@ -85,6 +111,15 @@ impl SigningPolicy {
 /// Reads the policy that was last saved, or gives the default one.
 pub(crate) async fn stored_policy(db: &mut Db) -> Result<PolicyFile> {
     Ok(db.setting(POLICY_SETTING).await?.unwrap_or_default())
+}
+
+fn rule_warnings(policy: &Policy, known: &KnownGrants) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for rule in &policy.rules {
+        let found = known.warnings(&rule.grant());
+        warnings.extend(found.into_iter().map(|warning| format!("In the rule “{}”: {warning}", rule.name)));
+    }
+    warnings
 }
 
 /// Counts the policy's verdicts on past requests, and samples those that differ from the verdict at the time.

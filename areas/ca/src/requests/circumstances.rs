@@ -4,7 +4,7 @@ use thenward_core::{Core, Error, Result, secret};
 use thenward_fleet::CertificateChecks;
 use thenward_model::ca::certificate::CertificateState::Signed;
 use thenward_model::ca::certificate::{Ca, Certificate};
-use thenward_model::ca::enrolment::{TOKEN_PREFIX, TokenState};
+use thenward_model::ca::enrolment::TOKEN_PREFIX;
 use thenward_model::ca::policy::EnrolmentCredential;
 use thenward_model::fleet::role::Choice;
 use thenward_model::machines::machine::BOOTSTRAP;
@@ -41,12 +41,7 @@ async fn token_credential(db: &mut Db, token: &str, name: &str) -> Result<Enrolm
     let Some(token) = db.enrolment_token(&secret::digest(token)).await? else {
         return Ok(EnrolmentCredential { fault: Some("is not known".into()), ..EnrolmentCredential::default() });
     };
-    let fault = match token.state {
-        TokenState::Active => name_fault(token.names.as_deref(), name),
-        TokenState::UsedUp => Some("is used up".into()),
-        TokenState::Expired => Some("has expired".into()),
-        TokenState::Revoked => Some("was revoked".into()),
-    };
+    let fault = token.state.fault().map(str::to_owned).or_else(|| name_fault(token.names.as_deref(), name));
     Ok(EnrolmentCredential { token: Some(token.id), image: None, grant: token.grant(), fault })
 }
 

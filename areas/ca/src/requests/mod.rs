@@ -1,11 +1,12 @@
 //! Certificate requests, from their arrival to their approval.
 //!
 //! [`intake`] takes a request, notes its [`circumstances`], and follows the policy's verdict. A request that the policy
-//! holds waits for a person's [`approval`].
+//! holds waits for a person's [`approval`], for which it gets a [`review`].
 
 mod approval;
 mod circumstances;
 mod intake;
+mod review;
 
 use chrono::{DateTime, Utc};
 use thenward_core::{Core, Error, Result};
@@ -20,6 +21,7 @@ pub(crate) use self::approval::{Approver, find_waiting};
 pub(crate) use self::circumstances::add_name_warnings;
 pub(crate) use self::intake::RequestIntake;
 pub use self::intake::Sender;
+pub(crate) use self::review::RequestReviewer;
 use crate::names::check_certificate_name;
 
 /// Parses a request in PEM form, and refuses it unless it is for `name`.

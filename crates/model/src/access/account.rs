@@ -36,6 +36,19 @@ pub struct User {
     /// The link at which the user chooses a password. Only the response that created the link includes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link: Option<String>,
+    /// When the link of an `invited` user stops working. It is left out if the user has no link.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link_expires_at: Option<DateTime<Utc>>,
+    /// What is probably a mistake in the user's limits. Only the response to a save includes it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+impl User {
+    /// The part that the user's version is made from. It tells a new user from a removed one with the same name.
+    pub fn edited_part(&self) -> impl Serialize {
+        (self.created_at, &self.rights)
+    }
 }
 
 /// A token with which a script calls the API.
@@ -54,6 +67,9 @@ pub struct ApiToken {
     /// The secret itself. Only the response that created the token includes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
+    /// What is probably a mistake in the token's limits. Only the response to its creation includes it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// The settings for a new API token.

@@ -50,6 +50,16 @@ pub struct Certificate {
     pub expires_at: Option<DateTime<Utc>>,
 }
 
+/// A waiting request, with what a person should know about it now.
+#[derive(Debug, Clone, PartialEq)]
+pub struct WaitingRequest {
+    pub request: Certificate,
+    /// Why the policy holds the request, unless a warning says so. The policy does not apply at the site's CA.
+    pub reason: Option<String>,
+    /// The sentences that say why the request needs a decision of its own. With none, it may be approved in bulk.
+    pub warnings: Vec<String>,
+}
+
 /// What a certificate request asks for besides its name.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -169,16 +179,6 @@ impl Certificate {
         self.state = state;
         self.decided_by = Some(by.to_owned());
         self.decided_at = Some(at);
-    }
-
-    /// Whether the request may be approved in bulk, because nothing in it needs a person's attention.
-    pub fn can_be_approved_in_bulk(&self) -> bool {
-        let Claims { alt_names, authorization, objection, .. } = &self.claims;
-        alt_names.is_empty()
-            && authorization.is_empty()
-            && objection.is_none()
-            && self.circumstances.warnings.is_empty()
-            && self.verdict.as_ref().is_none_or(|verdict| verdict.warning.is_none())
     }
 }
 

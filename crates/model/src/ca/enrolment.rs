@@ -71,6 +71,9 @@ pub struct NewToken {
     pub user_data: String,
     /// A script for a bare machine's user-data. It installs the agent and Puppet, enrols the machine and runs Puppet.
     pub bootstrap: String,
+    /// What is probably a mistake in the token's role or environment.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 words! {
@@ -116,6 +119,25 @@ pub struct ImageStatus {
     pub last_enrolled_at: Option<DateTime<Utc>>,
 }
 
+impl TokenRequest {
+    /// Returns the role and environment that would go into a certificate obtained with the token.
+    pub fn grant(&self) -> Choice {
+        Choice { role: self.role.clone(), environment: self.environment.clone() }
+    }
+}
+
+impl TokenState {
+    /// Says why a token in this state is no good, in words that follow "Its enrolment token".
+    pub fn fault(self) -> Option<&'static str> {
+        match self {
+            Self::Active => None,
+            Self::UsedUp => Some("is used up"),
+            Self::Expired => Some("has expired"),
+            Self::Revoked => Some("was revoked"),
+        }
+    }
+}
+
 impl EnrolmentToken {
     /// Returns the role and environment that go into a certificate obtained with this token.
     pub fn grant(&self) -> Choice {
@@ -152,6 +174,7 @@ impl NewToken {
             csr_attributes: format!("custom_attributes:\n  {password}\n"),
             user_data: format!("#cloud-config\n# {USER_DATA_KEY}={token}\nwrite_files:\n{files}"),
             token,
+            warnings: Vec::new(),
         }
     }
 }

@@ -54,6 +54,8 @@ pub struct ExpiryFilter {
     pub renewal: Option<Renewal>,
     /// The month of the expiry, such as `2031-04`.
     pub month: Option<String>,
+    /// The most days that may be left, such as `90`. What has expired is listed too.
+    pub within_days: Option<u16>,
 }
 
 /// The status of the CA, with a summary of what expires when.

@@ -66,6 +66,9 @@ pub struct PolicyFile {
     pub policy: Policy,
     /// The programs that a rule may name.
     pub programs: Vec<String>,
+    /// What is probably a mistake in the rules. Only the response to a save includes it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// The facts by which the signing policy judges a request, as they were when the request arrived.
@@ -122,6 +125,8 @@ pub struct Trial {
     pub verdicts: BTreeMap<Ruling, u64>,
     /// The requests on which the policy would have decided differently, newest first.
     pub changes: List<ReplayedRequest>,
+    /// What is probably a mistake in the rules, such as a role that is not defined.
+    pub warnings: Vec<String>,
 }
 
 /// A past request, and the decision that the policy under test would have made on it.
@@ -130,6 +135,13 @@ pub struct Trial {
 pub struct ReplayedRequest {
     pub request: Certificate,
     pub verdict: Verdict,
+}
+
+impl Rule {
+    /// Returns the role and environment that go into a certificate which this rule signs.
+    pub fn grant(&self) -> Choice {
+        Choice { role: self.role.clone(), environment: self.environment.clone() }
+    }
 }
 
 impl EnrolmentCredential {

@@ -75,6 +75,7 @@ fn read_token(row: &Row) -> Result<ApiToken> {
         expires_at,
         used_at: row.get("used_at")?,
         token: None,
+        warnings: Vec::new(),
     })
 }
 

@@ -25,13 +25,14 @@ pub struct UserRow {
 }
 
 impl From<UserRow> for User {
-    fn from(UserRow { name, rights, password_hash, subject, created_at, signed_in_at, .. }: UserRow) -> Self {
+    fn from(UserRow { name, rights, password_hash, subject, link, created_at, signed_in_at, .. }: UserRow) -> Self {
         let sign_in = match (subject, password_hash) {
             (Some(_), _) => SignIn::Oidc,
             (None, Some(_)) => SignIn::Password,
             (None, None) => SignIn::Invited,
         };
-        Self { name, rights, sign_in, created_at, signed_in_at, link: None }
+        let link_expires_at = link.map(|(_digest, expires_at)| expires_at);
+        Self { name, rights, sign_in, created_at, signed_in_at, link: None, link_expires_at, warnings: Vec::new() }
     }
 }
 

@@ -23,6 +23,10 @@ impl Db {
         self.optional("SELECT * FROM enrolment_tokens WHERE digest = $1", params![digest], read_token).await
     }
 
+    pub async fn enrolment_token_with_id(&mut self, id: i64) -> Result<Option<EnrolmentToken>> {
+        self.optional("SELECT * FROM enrolment_tokens WHERE id = $1", params![id], read_token).await
+    }
+
     /// The name of whoever created an enrolment token.
     pub async fn enrolment_token_creator(&mut self, id: i64) -> Result<String> {
         self.value("SELECT created_by AS value FROM enrolment_tokens WHERE id = $1", params![id]).await

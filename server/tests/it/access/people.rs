@@ -67,7 +67,7 @@ async fn signing_out_or_changing_a_password_ends_what_was_open() {
         here.send(here.form("change-password", &[("current", current), ("password", "another one, longer")])).await.0
     };
     assert_eq!((change("not the password").await, elsewhere.get("me").await.0), (400, 200));
-    assert_eq!((change(PASSWORD).await, here.get("me").await.0, elsewhere.get("me").await.0), (200, 200, 401));
+    assert_eq!((change(PASSWORD).await, here.get("me").await.0, elsewhere.get("me").await.0), (303, 200, 401));
     let stream = here.stream().await;
     here.send(here.form("sign-out", &[])).await;
     assert!(stream.text().await.is_ok());

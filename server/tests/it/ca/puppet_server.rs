@@ -13,12 +13,12 @@ async fn press(site: &Site, action: &str, fields: &[(&str, &str)]) {
     assert_eq!(status, 303, "{page}");
 }
 
-async fn decide(site: &Site, decision: &str, name: &str) {
+async fn decide(site: &Site, action: &str, name: &str) {
     let waiting = site.api.request_of(name).await;
     let fingerprint = waiting["fingerprint"].as_str().unwrap();
     assert!(site.api.page("/certificates").await.contains(fingerprint));
-    let fields = [("decision", decision), ("name", name), ("fingerprint", fingerprint), ("allow_alt_names", "true")];
-    press(site, "decide-certificate", &fields).await;
+    let fields = [("name", name), ("fingerprint", fingerprint), ("allow_alt_names", "true")];
+    press(site, action, &fields).await;
 }
 
 async fn give_token(site: &Site, name: &str) {
@@ -39,7 +39,7 @@ async fn it_is_the_ca_of_a_puppet_server_whose_own_is_off() {
             .spawn()
             .unwrap(),
     );
-    decide(&site, "sign", SERVER).await;
+    decide(&site, "approve-request", SERVER).await;
     assert!(starting.0.wait().unwrap().success());
 
     // With a token and no operator, a node gets a certificate, the role in it, and that role's catalog.
@@ -54,7 +54,7 @@ async fn it_is_the_ca_of_a_puppet_server_whose_own_is_off() {
 
     // Without a token, a node waits for approval.
     let mut waiting = Process(lab.command("agent", &["db1", "--", "--waitforcert", "1"]).spawn().unwrap());
-    decide(&site, "sign", "db1").await;
+    decide(&site, "approve-request", "db1").await;
     assert!(waiting.0.wait().unwrap().success());
 
     lab.expect(0, "puppet", &["db2", "ssl", "submit_request"]);
@@ -127,8 +127,8 @@ async fn puppet_s_own_ca_is_driven_from_the_page_and_then_taken_over() {
         lab.expect(0, "puppet", &[name, "ssl", "submit_request"]);
     }
     assert_eq!(site.api.request_of("web1").await["extensions"]["pp_role"], "web");
-    for (decision, name) in [("sign", "web1"), ("sign", "web2"), ("reject", "web3")] {
-        decide(&site, decision, name).await;
+    for (action, name) in [("approve-request", "web1"), ("approve-request", "web2"), ("reject-request", "web3")] {
+        decide(&site, action, name).await;
     }
     lab.expect(2, "agent", &["web1"]);
     lab.expect(0, "puppet", &["web2", "ssl", "download_cert"]);

@@ -171,11 +171,10 @@ async fn a_token_that_goes_bad_while_its_request_waits_grants_nothing() {
     for name in ["web1", "web2"] {
         site.enrol(name, with_token(&token)).await;
     }
-    let requests = site.api.ok("certificates?state=requested").await["items"].take();
-    for done in [1, 0] {
-        let decided = site.api.post("certificate-decisions", json!({ "decision": "sign", "requests": requests })).await;
-        assert_eq!(decided.1["done"], done);
-    }
+    site.api.approve("web2").await;
+    let approval = json!({ "fingerprint": site.api.request_of("web1").await["fingerprint"] });
+    let (status, problem) = site.api.post("certificates/web1/sign", approval).await;
+    assert!(status == 409 && problem["detail"].as_str().unwrap().contains("grants it nothing"), "{problem}");
     site.api.approve("web1").await;
     assert_eq!(site.api.certificate("web1").await["extensions"], json!({}));
     assert_eq!(site.api.certificate("web2").await["extensions"], json!({ "pp_role": "web" }));

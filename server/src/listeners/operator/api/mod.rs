@@ -1,6 +1,7 @@
 //! REST, under `/api/v1`. The OpenAPI document is made from these same routes.
 
 mod access;
+mod audience;
 mod automation;
 mod ca;
 mod error;
@@ -43,6 +44,7 @@ pub static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
     let mut document = serde_json::json!(document);
     let schemas = document["components"]["schemas"].clone();
     allow_extra_fields_in_parts(&mut document, &schemas);
+    audience::add_audiences(&mut document);
     document
 });
 

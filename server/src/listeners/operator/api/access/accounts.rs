@@ -3,14 +3,15 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use thenward_model::access::account::{ApiToken, ApiTokenRequest, User};
 use thenward_model::core::list::{List, Paging};
-use thenward_model::core::rights::{Identity, Rights};
-use thenward_services::Actor;
+use thenward_model::core::rights::{Identity, Permission, Rights};
+use thenward_services::{Actor, Error, Services, check_rights, version_of};
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
-use crate::listeners::operator::api::extract::{Body, Path, Query};
+use crate::listeners::operator::api::extract::{Body, Expected, ExpectedHeaders, Path, Query, etag};
 use crate::listeners::operator::api::{ApiError, Result, Routes, created_if};
 use crate::listeners::operator::auth::Auth;
 
@@ -18,7 +19,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(find_identity))
         .routes(routes!(list_users))
-        .routes(routes!(save_user, remove_user))
+        .routes(routes!(find_user, save_user, remove_user))
         .routes(routes!(reset_user))
         .routes(routes!(list_tokens, create_token))
         .routes(routes!(revoke_token))
@@ -37,10 +38,18 @@ async fn list_users(State(site): SiteState, Auth(actor): Auth) -> Result<Json<Li
     Ok(Json(List::whole(site.services.accounts.users(&actor).await?)))
 }
 
+/// One user, with an `ETag`.
+#[utoipa::path(get, path = "/users/{name}", params(("name" = String, Path)), responses((status = OK, body = User)))]
+async fn find_user(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<impl IntoResponse> {
+    let user = site.services.accounts.user(&actor, &name).await?;
+    let version = version_of(&user.edited_part());
+    Ok((etag(&version), Json(user)))
+}
+
 /// Sets a user's rights. A new user comes with the `link` at which they choose a password.
 #[utoipa::path(
     put, path = "/users/{name}",
-    params(("name" = String, Path)),
+    params(("name" = String, Path), ExpectedHeaders),
     request_body = Rights,
     responses((status = CREATED, body = User), (status = OK, body = User))
 )]
@@ -48,16 +57,29 @@ async fn save_user(
     State(site): SiteState,
     Auth(actor): Auth,
     Path(name): Path<String>,
+    Expected(expected): Expected,
     body: Body,
-) -> Result<(StatusCode, Json<User>)> {
-    let user = site.services.accounts.put_user(&actor, &name, body.json()?).await?;
-    Ok((created_if(user.link.is_some()), Json(user)))
+) -> Result<impl IntoResponse> {
+    let rights = body.json()?;
+    let warnings = rights_warnings(&site.services, &actor, &rights).await?;
+    let user = site.services.accounts.put_user(&actor, &name, rights, &expected).await?;
+    let version = version_of(&user.edited_part());
+    Ok((created_if(user.link.is_some()), etag(&version), Json(User { warnings, ..user })))
 }
 
 /// Removes a user, which ends their sessions and streams, and stops the triggers that they saved.
-#[utoipa::path(delete, path = "/users/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
-async fn remove_user(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<StatusCode> {
-    site.services.accounts.remove_user(&actor, &name).await?;
+#[utoipa::path(
+    delete, path = "/users/{name}",
+    params(("name" = String, Path), ExpectedHeaders),
+    responses((status = NO_CONTENT))
+)]
+async fn remove_user(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    Expected(expected): Expected,
+) -> Result<StatusCode> {
+    site.services.accounts.remove_user(&actor, &name, &expected).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -81,10 +103,13 @@ async fn list_tokens(
     Ok(Json(site.services.accounts.tokens(&actor, &paging).await?))
 }
 
-/// Makes a token. Only this answer has it.
+/// Makes a token. Only this answer has it. 409 if a user has its name.
 #[utoipa::path(post, path = "/tokens", request_body = ApiTokenRequest, responses((status = CREATED, body = ApiToken)))]
 async fn create_token(State(site): SiteState, Auth(actor): Auth, body: Body) -> Result<(StatusCode, Json<ApiToken>)> {
-    Ok((StatusCode::CREATED, Json(site.services.accounts.create_token(&actor, &body.json()?).await?)))
+    let request: ApiTokenRequest = body.json()?;
+    let warnings = rights_warnings(&site.services, &actor, &request.rights).await?;
+    let token = site.services.accounts.create_token(&actor, &request).await?;
+    Ok((StatusCode::CREATED, Json(ApiToken { warnings, ..token })))
 }
 
 /// Revokes a token, which ends its streams, and stops the triggers that it saved.
@@ -95,4 +120,18 @@ async fn create_token(State(site): SiteState, Auth(actor): Auth, body: Body) -> 
 )]
 async fn revoke_token(State(site): SiteState, Auth(actor): Auth, Path(id): Path<i64>) -> Result<Json<ApiToken>> {
     Ok(Json(site.services.accounts.revoke_token(&actor, id).await?))
+}
+
+/// Gives a sentence for each part of a limit that is probably a mistake.
+async fn rights_warnings(services: &Services, actor: &Actor, rights: &Rights) -> Result<Vec<String>> {
+    actor.require(Permission::Administer)?;
+    check_rights(rights)?;
+    let mut missing = Vec::new();
+    for name in rights.workflows.iter().flatten() {
+        if let Err(Error::NotFound(_)) = services.workflows.workflow_to_run(actor, name).await {
+            missing.push(name.as_str());
+        }
+    }
+    let of_selector = services.nodes.selector_warnings(actor, rights.nodes.as_deref()).await?;
+    Ok(services.accounts.limit_warnings(actor, rights, of_selector, &missing).await?)
 }

@@ -2,13 +2,15 @@
 
 use axum::Json;
 use axum::extract::State;
+use axum::response::IntoResponse;
 use thenward_model::ca::expiry::{CaStatus, Expiry, ExpiryFilter};
 use thenward_model::ca::policy::{PolicyFile, Trial};
 use thenward_model::core::list::{List, Paging};
+use thenward_services::version_of;
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
-use crate::listeners::operator::api::extract::{Body, Query};
+use crate::listeners::operator::api::extract::{Body, Expected, ExpectedHeaders, Query, etag};
 use crate::listeners::operator::api::{Result, Routes};
 use crate::listeners::operator::auth::Auth;
 
@@ -45,20 +47,28 @@ async fn list_expiries(
     Ok(Json(site.services.authorities.expiries(&actor, &filter, &paging).await?))
 }
 
-/// The signing policy.
+/// The signing policy, with an `ETag`.
 #[utoipa::path(get, path = "/signing-policy", responses((status = OK, body = PolicyFile)))]
-async fn find_policy(State(site): SiteState, Auth(actor): Auth) -> Result<Json<PolicyFile>> {
-    Ok(Json(site.services.signing_policy.policy(&actor).await?))
+async fn find_policy(State(site): SiteState, Auth(actor): Auth) -> Result<impl IntoResponse> {
+    let policy = site.services.signing_policy.policy(&actor).await?;
+    Ok((etag(&version_of(&policy.source)), Json(policy)))
 }
 
 /// Replace the signing policy.
 #[utoipa::path(
     put, path = "/signing-policy",
+    params(ExpectedHeaders),
     request_body(content((Object = "application/yaml"), (thenward_model::ca::policy::Policy = "application/json"))),
     responses((status = OK, body = PolicyFile))
 )]
-async fn put_policy(State(site): SiteState, Auth(actor): Auth, body: Body) -> Result<Json<PolicyFile>> {
-    Ok(Json(site.services.signing_policy.save_policy(&actor, &body.text()?).await?))
+async fn put_policy(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Expected(expected): Expected,
+    body: Body,
+) -> Result<impl IntoResponse> {
+    let policy = site.services.signing_policy.save_policy(&actor, &body.text()?, &expected).await?;
+    Ok((etag(&version_of(&policy.source)), Json(policy)))
 }
 
 /// What a policy would have said of the last 5,000 requests. Nothing changes, and no program runs.

@@ -111,7 +111,7 @@ async fn revoke_certificate(
     Ok(Json(site.services.certificates.revoke_certificate(&actor, &name, serial.as_deref()).await?))
 }
 
-/// Sign or reject up to 1,000 requests. One that needs an allowance, or has a server's name, is refused.
+/// Sign or reject up to 1,000 requests. One that has a warning, or that a rule holds or rejects, is not signed.
 #[utoipa::path(
     post, path = "/certificate-decisions",
     request_body = Decisions,

@@ -3,13 +3,15 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use thenward_model::ca::enrolment::{EnrolmentToken, Image, ImageStatus, NewToken, TokenRequest};
 use thenward_model::core::list::{List, Paging};
 use thenward_model::core::rights::Permission;
+use thenward_services::version_of;
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
-use crate::listeners::operator::api::extract::{Body, Path, Query};
+use crate::listeners::operator::api::extract::{Body, Expected, ExpectedHeaders, Path, Query, etag};
 use crate::listeners::operator::api::{Result, Routes};
 use crate::listeners::operator::auth::Auth;
 
@@ -18,7 +20,25 @@ pub fn routes() -> Routes {
         .routes(routes!(list_enrolment_tokens, create_enrolment_token))
         .routes(routes!(revoke_enrolment_token))
         .routes(routes!(list_images))
-        .routes(routes!(put_image, delete_image))
+        .routes(routes!(find_image, put_image, delete_image))
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Declaring {
+    /// Declare it even if a node has that name, which cuts the node off.
+    #[serde(default)]
+    force: bool,
+}
+
+#[derive(serde::Serialize, utoipa::ToSchema)]
+struct DeclaredImage {
+    #[serde(flatten)]
+    image: Image,
+    /// What is probably a mistake in the declaration.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    warnings: Vec<String>,
 }
 
 /// Enrolment tokens, newest first.
@@ -66,28 +86,47 @@ async fn list_images(State(site): SiteState, Auth(actor): Auth) -> Result<Json<L
     Ok(Json(List::whole(site.services.enrolment.images(&actor).await?)))
 }
 
-/// Declare the certificate of this name to be baked into an image.
+/// The declaration of one image certificate, with an `ETag`.
+#[utoipa::path(get, path = "/images/{name}", params(("name" = String, Path)), responses((status = OK, body = Image)))]
+async fn find_image(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<impl IntoResponse> {
+    let image = site.services.enrolment.image(&actor, &name).await?;
+    Ok((etag(&version_of(&image)), Json(image)))
+}
+
+/// Declare the certificate of this name to be baked into an image. 409 if a node has that name.
 #[utoipa::path(
     put, path = "/images/{name}",
-    params(("name" = String, Path)),
+    params(("name" = String, Path), Declaring, ExpectedHeaders),
     request_body = Image,
-    responses((status = OK, body = Image))
+    responses((status = OK, body = DeclaredImage))
 )]
 async fn put_image(
     State(site): SiteState,
     Auth(actor): Auth,
     Path(name): Path<String>,
+    Query(Declaring { force }): Query<Declaring>,
+    Expected(expected): Expected,
     body: Body,
-) -> Result<Json<Image>> {
+) -> Result<impl IntoResponse> {
     actor.require(Permission::Administer)?;
     let image = body.json()?;
-    site.services.enrolment.put_image(&actor, &name, Some(&image)).await?;
-    Ok(Json(image))
+    let warnings = site.services.enrolment.image_warnings(&actor, &name, &image).await?;
+    site.services.enrolment.put_image(&actor, &name, &image, &expected, force).await?;
+    Ok((etag(&version_of(&image)), Json(DeclaredImage { image, warnings })))
 }
 
 /// Make it an ordinary certificate again. That does not revoke it.
-#[utoipa::path(delete, path = "/images/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
-async fn delete_image(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<StatusCode> {
-    site.services.enrolment.put_image(&actor, &name, None).await?;
+#[utoipa::path(
+    delete, path = "/images/{name}",
+    params(("name" = String, Path), ExpectedHeaders),
+    responses((status = NO_CONTENT))
+)]
+async fn delete_image(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    Expected(expected): Expected,
+) -> Result<StatusCode> {
+    site.services.enrolment.remove_image(&actor, &name, &expected).await?;
     Ok(StatusCode::NO_CONTENT)
 }

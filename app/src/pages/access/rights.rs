@@ -1,0 +1,62 @@
+//! Shows, reads and reviews the rights of a user or a token.
+
+use strum::VariantArray;
+use thenward_model::core::rights::{Access, Rights};
+use thenward_services::{Error, check_rights};
+
+use crate::pages::prelude::*;
+
+/// The text that stands for an empty list of workflows, since an empty field means no limit.
+const NO_WORKFLOW: &str = "-";
+
+/// Renders the inputs that [`typed_rights`] reads.
+pub fn rights_inputs(Rights { access, nodes, workflows }: &Rights) -> Markup {
+    let levels = Access::VARIANTS.iter().map(|level| (level, level));
+    let workflows =
+        workflows.as_ref().map(|names| if names.is_empty() { NO_WORKFLOW.into() } else { names.join(", ") });
+    html! {
+        (Input::choice("Access", "access", levels).value(access).class("short"))
+        (Input::selector("Only these nodes", "nodes")
+            .optional_value(nodes.as_ref())
+            .placeholder(r#"such as role = "web""#))
+        (Input::text("Only these workflows", "workflows")
+            .optional_value(workflows)
+            .placeholder("such as deploy, converge"))
+    }
+}
+
+pub fn typed_rights(form: &Fields) -> Result<Rights> {
+    let workflows = form.words("workflows").into_iter().filter(|name| name != NO_WORKFLOW).collect();
+    Ok(Rights {
+        access: form.require("access")?,
+        nodes: form.owned("nodes"),
+        workflows: form.get("workflows").and(Some(workflows)),
+    })
+}
+
+/// Gives a sentence for each part of a limit that is probably a mistake.
+pub async fn rights_warnings(visit: &Visit, rights: &Rights) -> Result<Vec<String>> {
+    let Visit { services, actor, .. } = visit;
+    actor.require(Permission::Administer)?;
+    check_rights(rights)?;
+    let mut missing = Vec::new();
+    for name in rights.workflows.iter().flatten() {
+        if let Err(Error::NotFound(_)) = services.workflows.workflow_to_run(actor, name).await {
+            missing.push(name.as_str());
+        }
+    }
+    let of_selector = services.nodes.selector_warnings(actor, rights.nodes.as_deref()).await?;
+    Ok(services.accounts.limit_warnings(actor, rights, of_selector, &missing).await?)
+}
+
+pub fn describe_rights(Rights { access, nodes, workflows }: &Rights) -> Markup {
+    html! {
+        (access)
+        @if let Some(selector) = nodes { " of " a.code href=(nodes_path(selector)) { (shorten(selector, 200)) } }
+        @match workflows.as_deref() {
+            None => {}
+            Some([]) => ", with no workflow",
+            Some(names) => { ", with only the workflows " (names.join(", ")) }
+        }
+    }
+}
