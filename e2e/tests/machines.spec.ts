@@ -4,11 +4,6 @@ import { expect, expectAccessible, expectState, open, run, test } from "../suppo
 
 test.use({ config: CLOUD });
 
-const GROUP =
-  "role: web\nprovider: lab\nmin: 1\nmax: 3\nrules: [{ metric: queue, above: 10, below: 2, window: 4s, cooldown: 1s }]";
-const CHECK =
-  "nodes: role = 'web'\ncheck: { service: tomcat }\ninterval: 1s\nfails: 1\nheal: { ladder: [{ restart: tomcat }, replace] }";
-
 test("a machine is provisioned from the editor, a group scales, and a check heals", async ({ page, site }) => {
   site.furnishCloud();
   await site.api("workflows/make", "PUT", "steps:\n  first: { wait: 1ms }\n");
@@ -22,12 +17,18 @@ test("a machine is provisioned from the editor, a group scales, and a check heal
   await open(page, site, "/groups");
   await page.getByLabel("Name of a new group").fill("web");
   await page.getByRole("button", { name: "New group" }).click();
-  await page.getByLabel("The group").fill(GROUP);
-  await page.getByLabel("Wanted").fill("2");
+  await page.getByLabel("Minimum").fill("2");
+  await page.getByLabel("Maximum").fill("3");
+  const rule = { Metric: "queue", "Grow above": "10", "Shrink below": "2", Window: "4s", Cooldown: "1s" };
+  for (const [label, value] of Object.entries(rule)) {
+    await page.getByRole("group", { name: "A new rule" }).getByLabel(label).fill(value);
+  }
+  await expectAccessible(page, "new-group");
   await page.getByRole("button", { name: "Preview" }).click();
-  await expect(page.getByRole("status")).toContainText("provision 1 web on lab");
+  await expect(page.getByText("provision 1 web on lab")).toBeVisible();
   await page.getByRole("button", { name: "Save" }).click();
-  await expect(page.getByRole("link", { name: "5 minutes" })).toBeVisible();
+  await expect(page.getByRole("group", { name: "Rule 1" }).getByLabel("Metric")).toHaveValue("queue");
+  await expect(page.getByRole("group", { name: "A new rule" }).getByLabel("Metric")).toHaveValue("");
   const isExplained = async () => {
     await site.api("groups/web/metrics", "POST", JSON.stringify({ queue: 12 + (Date.now() % 5) }));
     return page.getByRole("link", { name: /wants 3 in place of 2: queue is/ }).isVisible();
@@ -35,16 +36,32 @@ test("a machine is provisioned from the editor, a group scales, and a check heal
   await expect.poll(isExplained, { intervals: [300], timeout: 60_000 }).toBe(true);
   await page.getByRole("link", { name: "5 minutes" }).click();
   await expect(page.getByRole("img", { name: "Size: 3 machines now" })).toBeVisible();
+  await expect(page.getByLabel("Wanted")).toHaveValue("3");
   await expectAccessible(page, "group");
+  await page.goBack();
+  await page.goBack();
+  await expect(page).toHaveURL(`${site.url}/groups`);
 
   await open(page, site, "/machines/checks");
   await page.getByLabel("Name").fill("tomcat");
-  await page.getByLabel("The check").fill(CHECK);
+  await page.getByLabel("Nodes").fill("role = 'web'");
+  await page.getByLabel("Check", { exact: true }).selectOption("service");
+  await expect(page.getByLabel("URL")).toBeHidden();
+  await page.getByLabel("Service", { exact: true }).fill("tomcat");
+  await page.getByLabel("Every").fill("1s");
+  await page.getByLabel("Fails after").fill("1");
+  const rungs = page.getByRole("group", { name: "A new rung" });
+  await rungs.getByLabel("Repair").selectOption("restart");
+  await rungs.first().getByLabel("Service to restart").fill("tomcat");
+  await rungs.last().getByLabel("Repair").selectOption("replace");
   await page.getByRole("button", { name: "Save" }).click();
-  await expect(page.getByRole("row", { name: /^tomcat passing 3 passing/ })).toBeVisible({ timeout: 30_000 });
+  await expect(page.getByText("That now covers 3 machines")).toBeVisible();
+  await page.getByRole("button", { name: "Save, and let it replace" }).click();
+  await expect(page.getByRole("link", { name: "3 passing" })).toBeVisible({ timeout: 30_000 });
+  await expectAccessible(page, "check");
   const { name } = (await site.api("machines")).items[0];
   writeFileSync(site.path(`${name}.down`), "");
-  await page.getByRole("link", { name }).click();
+  await page.getByRole("link", { name, exact: true }).click();
   await expect(page.getByRole("link", { name: `tomcat is passing on ${name}` })).toBeVisible({ timeout: 30_000 });
   await expectAccessible(page, "node-health");
 

@@ -12,6 +12,7 @@ pub mod held;
 mod machines;
 mod plans;
 mod probes;
+mod source;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -31,6 +31,39 @@ async fn chef_s_names_become_lower_case_and_code_versions_become_arrivals(locati
     assert_eq!((arrival.arrival, node.0, result.reached_at.unwrap().timestamp_millis()), (1, 1, 2000));
 }
 
+/// Rows of schema 3: a group and a check, neither of which has its text.
+const ROWS_WITHOUT_SOURCE: [&str; 2] = [
+    r#"INSERT INTO machine_groups VALUES ('web', '{"role":"web","provider":"lab","max":2}', '{"wanted":1}')"#,
+    r#"INSERT INTO health_checks VALUES ('tomcat', '{"nodes":"role = 1","check":{"service":"tomcat"}}',
+       '{"service":{"name":"tomcat"}}', '{"is_stopped":false,"tries":[]}', NULL)"#,
+];
+
+async fn groups_and_checks_open_without_their_text(location: Location) {
+    let earlier = Store::open_at(&location, 3).await.unwrap();
+    for statement in ROWS_WITHOUT_SOURCE {
+        earlier.execute_for_test(statement).await.unwrap();
+    }
+    let store = Store::open(&location).await.unwrap();
+
+    let group = store.read().group("web").await.unwrap().unwrap();
+    assert_eq!((group.definition.max, group.scaling.wanted, group.source), (2, 1, None));
+    let check = store.read().check("tomcat").await.unwrap().unwrap();
+    assert_eq!((check.definition.nodes.as_str(), check.source), ("role = 1", None));
+}
+
+#[tokio::test]
+async fn schema_3_is_migrated_on_sqlite() {
+    let folder = tempfile::tempdir().unwrap();
+    groups_and_checks_open_without_their_text(Location::in_folder(folder.path())).await;
+}
+
+#[cfg(feature = "lab")]
+#[tokio::test]
+async fn schema_3_is_migrated_on_postgres() {
+    let location = Location::from_url(&crate::testing::new_postgres_database().await).unwrap();
+    groups_and_checks_open_without_their_text(location).await;
+}
+
 #[tokio::test]
 async fn schema_2_is_migrated_on_sqlite() {
     let folder = tempfile::tempdir().unwrap();

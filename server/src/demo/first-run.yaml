@@ -5,4 +5,5 @@ steps:
     do: converge
 triggers:
   - event: node.seen
+    nodes: role != "web" # A scaling group converges its own machines.
     debounce: 1s

@@ -1,8 +1,10 @@
 //! The demo's agents, each a process of its own.
 
+use std::collections::HashMap;
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
 use tokio::process::{Child, Command};
 
@@ -11,6 +13,11 @@ use crate::serve::Server;
 
 /// The folder, inside the data folder, for the agents' own folders and the scripts that they share.
 pub const FOLDER: &str = "demo-fleet";
+/// The folder, inside [`FOLDER`], in which the provider's program keeps a file for each machine.
+pub const ORDERS_FOLDER: &str = "orders";
+pub const DOMAIN: &str = "demo.test";
+const USER_DATA_FILE: &str = "user-data.txt";
+const ORDER_POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// A machine's host name, role and rack.
 type Machine = (&'static str, &'static str, &'static str);
@@ -44,7 +51,22 @@ const SCRIPTS: [(&str, &str); 10] = [
     ("tasks/undrain.sh", include_str!("pool.sh")),
 ];
 
-pub struct DemoAgents(Vec<Child>);
+/// What the provider's program keeps of a machine that it was asked for.
+#[derive(serde::Deserialize)]
+struct Order {
+    name: String,
+    role: String,
+    user_data: String,
+}
+
+pub struct DemoAgents {
+    data: PathBuf,
+    fleet_url: String,
+    /// The agents of [`ADMITTED`] and [`WAITING`].
+    fixed: Vec<Child>,
+    /// The agents of the provider's machines, by the file of each one's order.
+    provisioned: HashMap<PathBuf, Child>,
+}
 
 impl DemoAgents {
     pub async fn start(server: &Server, data: &Path) -> anyhow::Result<Self> {
@@ -53,38 +75,80 @@ impl DemoAgents {
         for (path, script) in SCRIPTS {
             write_file(&folder.join(path), script, 0o755)?;
         }
-        let mut agents = Vec::new();
+        let fleet_url = server.fleet_url.clone();
+        let mut agents = Self { data: data.to_owned(), fleet_url, fixed: Vec::new(), provisioned: HashMap::new() };
         for machine @ (host, role, rack) in ADMITTED.into_iter().chain(WAITING) {
-            let name = format!("{host}.demo.test");
-            let home = folder.join(host);
+            let name = format!("{host}.{DOMAIN}");
+            let home = agents.home_of(&name);
             if ADMITTED.contains(&machine) && !home.exists() {
                 crate::cli::issue_into(&server.application, &name, &[], None, &home).await?;
             }
-            create_folder(&home)?;
-            write_file(&home.join("boot_id"), "first", 0o644)?;
-            let mut agent = Command::new(std::env::current_exe()?);
-            agent.arg0(thenward_agent::PROGRAM).args(["--server", &server.fleet_url, "--name", &name, "--no-puppet"]);
-            agent.arg("--data").arg(&home).arg("--ca-file").arg(data.join("ca.pem"));
-            agent.arg("--tasks").arg(folder.join("tasks")).arg("--converge-command").arg(folder.join("converge"));
-            agent.arg("--service-command").arg(folder.join("service"));
-            agent.arg("--reboot-command").arg(folder.join("reboot"));
-            agent.arg("--user-data").arg(home.join("user-data.txt"));
-            agent.arg("--boot-id-file").arg(home.join("boot_id"));
-            agent.arg(format!("--fact=role={role}")).arg(format!("--fact=rack={rack}"));
-            agent.env("DEMO_HOME", &home).env("DEMO_ROLE", role).stderr(File::create(home.join("agent.log"))?);
-            // An agent stops when this pipe closes, so none is left even if the demo is killed.
-            agents.push(agent.arg("--tethered").stdin(Stdio::piped()).spawn()?);
+            let agent = agents.spawn(&name, role, rack)?;
+            agents.fixed.push(agent);
         }
-        Ok(Self(agents))
+        Ok(agents)
     }
 
-    pub async fn stop(mut self) {
+    /// Keeps one agent running for each of the provider's machines. It returns only if that fails.
+    pub async fn follow_orders(&mut self) -> anyhow::Result<()> {
+        loop {
+            let entries = std::fs::read_dir(self.data.join(FOLDER).join(ORDERS_FOLDER))?;
+            let orders: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+            // Dropping an agent closes its pipe, which stops it.
+            self.provisioned.retain(|order, _| orders.contains(order));
+            for path in orders {
+                // A machine may be destroyed between the listing and the reading.
+                if !self.provisioned.contains_key(&path)
+                    && let Ok(order) = std::fs::read(&path)
+                {
+                    let agent = self.boot(&serde_json::from_slice(&order)?)?;
+                    self.provisioned.insert(path, agent);
+                }
+            }
+            tokio::time::sleep(ORDER_POLL_INTERVAL).await;
+        }
+    }
+
+    pub async fn stop(self) {
+        let mut agents: Vec<_> = self.fixed.into_iter().chain(self.provisioned.into_values()).collect();
         // Every pipe is closed before the first wait, so that the agents stop side by side.
-        for agent in &mut self.0 {
+        for agent in &mut agents {
             agent.stdin = None;
         }
-        for agent in &mut self.0 {
+        for agent in &mut agents {
             agent.wait().await.ok();
         }
+    }
+
+    /// Starts a provisioned machine's agent, which enrols with the token in its user-data.
+    fn boot(&self, Order { name, role, user_data }: &Order) -> anyhow::Result<Child> {
+        let home = self.home_of(name);
+        create_folder(&home)?;
+        write_file(&home.join(USER_DATA_FILE), user_data, 0o600)?;
+        self.spawn(name, role, "a")
+    }
+
+    fn spawn(&self, name: &str, role: &str, rack: &str) -> anyhow::Result<Child> {
+        let folder = self.data.join(FOLDER);
+        let home = self.home_of(name);
+        create_folder(&home)?;
+        write_file(&home.join("boot_id"), "first", 0o644)?;
+        let mut agent = Command::new(std::env::current_exe()?);
+        agent.arg0(thenward_agent::PROGRAM).args(["--server", &self.fleet_url, "--name", name, "--no-puppet"]);
+        agent.arg("--data").arg(&home).arg("--ca-file").arg(self.data.join("ca.pem"));
+        agent.arg("--tasks").arg(folder.join("tasks")).arg("--converge-command").arg(folder.join("converge"));
+        agent.arg("--service-command").arg(folder.join("service"));
+        agent.arg("--reboot-command").arg(folder.join("reboot"));
+        agent.arg("--user-data").arg(home.join(USER_DATA_FILE));
+        agent.arg("--boot-id-file").arg(home.join("boot_id"));
+        agent.arg(format!("--fact=role={role}")).arg(format!("--fact=rack={rack}"));
+        agent.env("DEMO_HOME", &home).env("DEMO_ROLE", role).stderr(File::create(home.join("agent.log"))?);
+        // An agent stops when this pipe closes, so none is left even if the demo is killed.
+        Ok(agent.arg("--tethered").stdin(Stdio::piped()).spawn()?)
+    }
+
+    /// Gives an agent's own folder, which has its host name.
+    fn home_of(&self, name: &str) -> PathBuf {
+        self.data.join(FOLDER).join(name.split('.').next().unwrap_or(name))
     }
 }

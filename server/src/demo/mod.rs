@@ -4,7 +4,9 @@ mod certificates;
 mod compiler;
 mod fleet;
 mod history;
+mod notifications;
 mod sample;
+mod scaling;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -15,6 +17,7 @@ use thenward_services::{Actor, RoleEdit, SaveOptions, Services, secret};
 
 use self::compiler::StandInCompiler;
 use self::fleet::DemoAgents;
+use self::scaling::StandInLoad;
 use crate::config::Config;
 use crate::data::DataFolder;
 use crate::listeners::operator::Demo;
@@ -58,27 +61,33 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let mut config = Config::default();
     config.server.listen = Some(options.listen);
     config.server.fleet_listen = Some(options.fleet_listen);
+    scaling::add_provider(&mut config, &folder.join(fleet::FOLDER))?;
     let server =
         Server::start(data, config, Some(Demo { secret: link_secret.clone(), user: USER, banner: BANNER })).await?;
     let services = server.services();
     history::create(services, server.application.core.now()).await?;
-    let agents = DemoAgents::start(&server, &folder).await?;
+    notifications::point_at(services, notifications::listen().await?).await?;
+    let mut agents = DemoAgents::start(&server, &folder).await?;
     let last_event = services.events.last_event_id(&Actor::CommandLine).await?;
     let compiler = StandInCompiler::new(&server.application, folder.join(fleet::FOLDER), last_event);
     server.spawn(Box::new(compiler));
     set_up(services).await?;
+    server.spawn(Box::new(StandInLoad::new(services.clone())));
     println!("The demo is running. Sign in at\n\n    {}/demo?{link_secret}\n", server.url);
     println!("Approve the two waiting machines, and watch under Events as the load balancers follow the new Tomcat.");
     println!("Then start the workflow tomcat-after-mysql. Ctrl-C stops everything.");
 
-    let outcome = server.run_until(signal).await;
+    let outcome = tokio::select! {
+        outcome = server.run_until(signal) => outcome,
+        failure = agents.follow_orders() => failure,
+    };
     agents.stop().await;
     server.stop().await;
     outcome
 }
 
-/// On the first start, creates the user, the roles and the workflows, and starts a run so that the pages have something
-/// to show.
+/// On the first start, creates the user, the roles, the workflows and the group, and starts a run so that the pages
+/// have something to show.
 async fn set_up(services: &Services) -> anyhow::Result<()> {
     let Some(setup) = services.sessions.open_setup(&Actor::CommandLine).await? else { return Ok(()) };
     let localhost = std::net::Ipv4Addr::LOCALHOST.into();
@@ -92,10 +101,11 @@ async fn set_up(services: &Services) -> anyhow::Result<()> {
     certificates::create(services, &actor).await?;
     let awaiting_patches =
         View { columns: Some("pending_updates,kernelrelease".into()), ..view_of("facts.pending_updates > 0") };
-    services.nodes.save_view(&actor, "Awaiting patches", Some(&awaiting_patches)).await?;
-    services.nodes.save_view(&actor, "Chef", Some(&view_of(r#"tool = "chef""#))).await?;
+    services.nodes.save_view(&actor, "Awaiting patches", Some(&awaiting_patches), &Default::default()).await?;
+    services.nodes.save_view(&actor, "Chef", Some(&view_of(r#"tool = "chef""#)), &Default::default()).await?;
     wait_for_agents(services, &actor).await?;
     services.executions.start_execution(&actor, CONVERGE_ALL, Default::default(), None).await?;
+    scaling::create(services, &actor).await?;
     // This workflow is saved last, so that its trigger fires only for the machines that join later.
     let first_run = include_str!("first-run.yaml");
     services.workflows.save_workflow(&actor, "first-run", first_run, &SaveOptions::default()).await?;

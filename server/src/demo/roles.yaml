@@ -28,6 +28,10 @@ postgres:
 tomcat:
   inherits: service
   classes: [tomcat]
+web:
+  description: The scaling group’s machines.
+  inherits: service
+  classes: [nginx]
 mysql:
   classes: [mysql::server]
 haproxy:

@@ -38,10 +38,16 @@ async fn the_demo_runs_from_one_file_and_leaves_nothing_behind() {
     assert_eq!((browser.get("/demo?guess").await.0, browser.get(&link).await.0), (404, 303));
     assert!(browser.get("/").await.1.as_str().unwrap().contains("scripts stand in"));
     browser.until_state("executions/1", "succeeded").await;
+    // The scaling group has made two machines, on which the health check passes.
+    assert_eq!(browser.until_state("executions/2", "succeeded").await["trigger"], "group:web");
+    let are_passing = async || (browser.ok("checks/nginx").await["states"] == json!({ "passing": 2 })).then_some(());
+    until("the group's machines pass their check", are_passing).await;
+    let is_delivered = async || browser.ok("deliveries?state=delivered").await["items"].get(0).cloned();
+    assert_eq!(until("a notification is delivered", is_delivered).await["destination"], "stand-in");
     for name in ["db2.demo.test", "app5.demo.test"] {
         browser.approve(name).await;
     }
-    until("all are online", async || (browser.get("overview").await.1["online"] == 12).then_some(())).await;
+    until("all are online", async || (browser.get("overview").await.1["online"] == 14).then_some(())).await;
     // The new Tomcat converges by a trigger, and its load balancer follows by a subscription.
     let has_followed = async || {
         let last = browser.executions_of("subscription").await.pop().filter(|it| it["state"] == "succeeded")?;
@@ -53,6 +59,10 @@ async fn the_demo_runs_from_one_file_and_leaves_nothing_behind() {
     let patching = browser.start_saved("rolling-patch", json!({})).await;
     assert_eq!(browser.post(&format!("{patching}/steps/go-ahead/approve"), json!({})).await.0, 200);
     browser.until_state(&patching, "succeeded").await;
+
+    assert_eq!(browser.put("groups/web/wanted", r#"{"wanted": 1}"#).await.0, 200);
+    let has_shrunk = async || (browser.ok("machines?state=gone").await["total"] == 1).then_some(());
+    until("the provider has destroyed a machine", has_shrunk).await;
 
     browser.start_saved("converge-all", json!({})).await;
     demo.signal(Signal::INT);

@@ -1,109 +1,121 @@
 //! `/machines/hosts`: the nodes that are reached by SSH, and the keys that they are pinned to.
 
-use thenward_model::executions::ssh::HostStatus;
+use thenward_model::executions::ssh::{DEFAULT_LOGIN, Host, HostRequest, HostStatus};
 use thenward_model::fleet::node::Presence;
+use thenward_services::version_of;
 
-use super::head;
-use crate::failure::Result;
+use super::definition::danger_button;
 use crate::pages::prelude::*;
 
-#[server(prefix = "/actions", endpoint = "hosts")]
-async fn read_hosts(cursor: Option<String>) -> Result<(Viewer, Vec<String>, List<HostStatus>)> {
-    Ok((backend().viewer().await?, backend().logins()?, backend().hosts(Paging::at(cursor)).await?))
-}
+const PATH: &str = "/machines/hosts";
+const LOGIN_EXAMPLE: &str = "[ssh.default]\nuser = \"deploy\"\nkey_file = \"id_ed25519\"\nsudo = true";
 
-#[server(prefix = "/actions", endpoint = "save-host")]
-async fn save_host(
-    name: String,
-    address: Option<String>,
-    login: String,
-    role: Option<String>,
-    host_key: Option<String>,
-) -> Result<()> {
-    let address =
-        typed(address).map(|text| text.parse()).transpose().map_err(|why: String| crate::Failure::new(400, why))?;
-    let asked = thenward_model::executions::ssh::HostRequest {
-        address,
-        login: Some(login),
-        role: typed(role),
-        host_key: typed(host_key),
+pub async fn page(visit: &Visit) -> Result<Page> {
+    let logins = visit.services.hosts.logins(&visit.actor)?;
+    let hosts = visit.services.hosts.hosts(&visit.actor, &super::paging(visit)).await?;
+    let is_admin = visit.may(Permission::Administer);
+    let form = match visit.query.get("host") {
+        _ if !is_admin || logins.is_empty() => html! {},
+        Some(name) => visit.show(visit.services.hosts.host(&visit.actor, name).await, |host| edit_form(&host, &logins)),
+        None => new_form(&logins),
     };
-    backend().put_host(&name, asked).await.map(drop)
+    let advice = "They run every action with nothing installed. The config file says how to sign in, and an admin adds \
+        them here.";
+    let when_empty = if logins.is_empty() {
+        empty_with_example("No SSH hosts yet", advice, LOGIN_EXAMPLE)
+    } else {
+        empty("No SSH hosts yet", advice)
+    };
+    let headings = ["Host", "Presence", "Address", "Host key", ">Action"];
+    let columns = if is_admin { &headings[..] } else { &headings[..4] };
+    let table = Table::paged(visit, columns, &hosts, |host| row(visit, host)).or_empty(when_empty);
+    Ok(Page::new("Machines", html! { (super::machine_tabs(visit)) (form) (card(table)) }).polled())
 }
 
-/// Removes the host `name` or, with no `name`, forgets the host key pinned for `address`.
-#[server(prefix = "/actions", endpoint = "forget-host")]
-async fn forget(name: Option<String>, address: Option<String>) -> Result<()> {
-    match name {
-        Some(name) => backend().delete_host(&name).await,
-        None => backend().forget_host_key(&address.unwrap_or_default()).await,
+pub async fn save(visit: &Visit, form: Fields) -> Result<Answer> {
+    let request = HostRequest {
+        address: form.get("address").map(str::parse).transpose().map_err(Failure::invalid)?,
+        login: form.owned("login"),
+        role: form.owned("role"),
+        host_key: form.owned("host_key"),
+    };
+    let host = visit.services.hosts.put_host(&visit.actor, form.text("name"), request, &form.precondition()).await?;
+    Ok(Answer::done(format!("{} is reached by SSH at {}.", host.name, host.address)))
+}
+
+pub async fn delete(visit: &Visit, form: Fields) -> Result<Answer> {
+    let name = form.text("name");
+    visit.services.hosts.delete_host(&visit.actor, name, &form.precondition()).await?;
+    Ok(Answer::done(format!("{name} is no longer reached by SSH.")).then_go(PATH))
+}
+
+pub async fn forget_key(visit: &Visit, form: Fields) -> Result<Answer> {
+    let address = form.text("address");
+    visit.services.hosts.forget_host_key(&visit.actor, address, &form.precondition()).await?;
+    Ok(Answer::done(format!("The host key of {address} is forgotten. The next one that it shows is pinned.")))
+}
+
+fn new_form(logins: &[String]) -> Markup {
+    let fields = html! {
+        (Input::text("Name", "name").placeholder("db1.example.com").required())
+        (settings(None, logins))
+        button.primary { "Add" }
+    };
+    titled_card("A new host", Form::create("save-host").class("fields thirds").around(fields))
+}
+
+fn edit_form(host: &Host, logins: &[String]) -> Markup {
+    let form = Form::edit("save-host", Some(version_of(host))).about("name", &host.name).class("fields thirds");
+    let fields = html! { (settings(Some(host), logins)) button.primary { "Save" } };
+    card_with(&format!("Edit {}", host.name), html! { a href=(PATH) { "A new host" } }, form.around(fields))
+}
+
+fn settings(host: Option<&Host>, logins: &[String]) -> Markup {
+    let address = host.map(|host| &host.address);
+    let role = host.and_then(|host| host.role.as_ref());
+    let default_login = logins.iter().find(|login| *login == DEFAULT_LOGIN);
+    let login = host.map(|host| &host.login).or(default_login);
+    let no_key = if host.is_some() { "the one that is pinned" } else { "the first that it shows" };
+    html! {
+        (Input::text("Address", "address").optional_value(address).placeholder("its name, on port 22"))
+        (Input::text("Role", "role").optional_value(role).placeholder("by its facts, or a rule"))
+        (Input::text("Host key", "host_key").placeholder(no_key))
+        (Input::choice("Login", "login", logins.iter().map(|login| (login, login))).optional_value(login))
     }
 }
 
-#[component]
-pub fn HostsPage() -> impl IntoView {
-    crate::live::keep_refreshing();
-    let cursor = query::<String>("cursor");
-    let saving = ServerAction::<SaveHost>::new();
-    let forgetting = ServerAction::<Forget>::new();
-    let content = move |(viewer, logins, hosts): (Viewer, Vec<String>, List<HostStatus>)| {
-        let is_admin = viewer.may(Permission::Administer);
-        let has_logins = !logins.is_empty();
-        let form = (is_admin && has_logins).then(|| view! {
-            <Card title="A new host">
-                <ActionForm action=saving attr:class="fields thirds">
-                    <label>"Name" <input name="name" required placeholder="db1.example.com" autocomplete="off" /></label>
-                    {field("Address", "address", "its name, on port 22")} {field("Role", "role", "by its facts, or a rule")}
-                    {field("Host key", "host_key", "the first that it shows")}
-                    <label>"Login" <select name="login">{logins.into_iter().map(|login| view! { <option>{login}</option> }).collect_view()}</select></label>
-                    <button class="primary">"Add"</button>
-                </ActionForm>
-            </Card>
-        });
-        let example = (!has_logins)
-            .then(|| "[ssh.default]\nuser = \"deploy\"\nkey_file = \"id_ed25519\"\nsudo = true".to_owned());
-        let rows = hosts.items.iter().map(|host| row(host.clone(), is_admin.then_some(forgetting))).collect();
-        let list = match hosts.total {
-            0 => empty(
-                "No SSH hosts yet",
-                "They run every action with nothing installed. The config file says how to sign in, and an admin adds them here.",
-                example,
-            ),
-            _ => (table(&["Host", "Presence", "Address", "Host key", ">Action"], rows), pager(&hosts)).into_any(),
-        };
-        view! { {form} <Card>{list}</Card> }.into_any()
-    };
-    view! { {head()} {refusal(saving.value())} {refusal(forgetting.value())} {show(load(move || cursor.get(), read_hosts), content)} }
-}
-
-fn row(
-    HostStatus { host, presence, host_key, error }: HostStatus,
-    forgetting: Option<ServerAction<Forget>>,
-) -> AnyView {
-    let name = hidden("name", &host.name);
-    let address = hidden("address", &host.address);
-    let is_refused = host_key.is_some() && error.as_ref().is_some_and(|why| why.contains("host key"));
-    let buttons = forgetting.map(|action| {
-        let forget = is_refused.then(|| view! {
-            <Confirm label="Forget its key" question="Only if you know why it changed: whatever answers at that address next is trusted.">
-                <ActionForm action>{address} <button class="danger">"Forget it"</button></ActionForm>
-            </Confirm>
-        });
-        view! {
-            <div class="actions">
-                {forget}
-                <Confirm label="Remove" question="It is no longer reached. Its node stays."><ActionForm action>{name} <button class="danger">"Remove it"</button></ActionForm></Confirm>
-            </div>
+fn row(visit: &Visit, status: &HostStatus) -> Row {
+    let name = &status.host.name;
+    let cells = html! {
+        td { @if status.presence == Presence::Unknown { span.name { (name) } } @else { (node_link(name)) } }
+        td { (badge(status.presence)) }
+        td.code { (status.host.address) }
+        td.wide.prose {
+            (or_dash(status.host_key.as_ref().map(|key| html! { code.fingerprint { (key) } })))
+            @if let Some(error) = &status.error { " " span.cause { (error) } }
         }
-    });
-    view! {
-        <tr>
-            <td>{if presence == Presence::Unknown { view! { <b>{host.name}</b> }.into_any() } else { node_link(&host.name) }}</td>
-            <td>{badge(presence)}</td>
-            <td class="code">{host.address.to_string()}</td>
-            <td class="wide prose"><code>{host_key}</code> <span class="cause">{error}</span></td>
-            <td class="end">{buttons}</td>
-        </tr>
+        @if visit.may(Permission::Administer) { td.end { (buttons(visit, status)) } }
+    };
+    Row::new(name, cells).current(visit.query.get("host") == Some(name))
+}
+
+fn buttons(visit: &Visit, HostStatus { host, version, host_key, error, .. }: &HostStatus) -> Markup {
+    let is_key_refused = error.as_ref().is_some_and(|why| why.contains("host key"));
+    html! {
+        div.actions {
+            a.button href=(visit.same_page_with(&[("host", &host.name)])) { "Edit" }
+            @if let Some(key) = host_key.as_ref().filter(|_| is_key_refused) {
+                (Form::action("forget-host-key").about("address", &host.address).confirm(
+                    "Forget its key",
+                    "Only if you know why it changed: whatever answers at that address next is trusted.",
+                    danger_button(key, "Forget it"),
+                ))
+            }
+            (Form::action("delete-host").about("name", &host.name).confirm(
+                "Remove",
+                "It is no longer reached. Its node stays.",
+                danger_button(version, "Remove it"),
+            ))
+        }
     }
-    .into_any()
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use thenward_core::paging::sliced_page;
-use thenward_core::{Actor, Core, Error, Result};
+use thenward_core::{Actor, Core, Error, Precondition, Result, version_of};
 use thenward_fleet::{NodeIndex, NodeWriter};
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::list::{List, Paging};
@@ -53,11 +53,17 @@ impl Hosts {
         let keys = self.core.read().host_keys().await?;
         let nodes = self.index.snapshot(&[]).await?;
         Ok(List::slice(hosts, start, size).map(|host| HostStatus {
+            version: version_of(&host),
             presence: nodes.named(&host.name).map_or(Presence::Unknown, |row| row.node.presence),
             host_key: keys.get(&host.address.to_string()).cloned(),
             error: self.ssh_hosts.last_error(&host.name),
             host,
         }))
+    }
+
+    pub async fn host(&self, actor: &Actor, name: &str) -> Result<Host> {
+        actor.require(Permission::Read)?;
+        self.core.read().host(name).await?.ok_or_else(|| Error::no_such("host", name))
     }
 
     pub fn logins(&self, actor: &Actor) -> Result<Vec<String>> {
@@ -66,13 +72,20 @@ impl Hosts {
     }
 
     /// Adds a host, or replaces the one of that name.
-    pub async fn put_host(&self, actor: &Actor, name: &str, request: HostRequest) -> Result<Host> {
+    pub async fn put_host(
+        &self,
+        actor: &Actor,
+        name: &str,
+        request: HostRequest,
+        expected: &Precondition,
+    ) -> Result<Host> {
         let who = actor.require(Permission::Administer)?;
         let host_key = request.host_key.clone();
         let host = self.check_request(name, request)?;
 
         let mut write = self.core.write_for(actor).await?;
         let before = write.host(&host.name).await?;
+        expected.check("host", &host.name, before.as_ref().map(version_of).as_deref())?;
         let saved = host_event(EventKind::HostSaved, &host.name, &format!("is reached by SSH at {}", host.address));
         let mut events = vec![saved.changing(&host.name, before, json!({ "host": host, "host_key": host_key }))];
         events.extend(self.pin_existing_node(&mut write, &host).await?);
@@ -86,10 +99,11 @@ impl Hosts {
     }
 
     /// Stops reaching a host by SSH. Its node and its pinned key stay.
-    pub async fn delete_host(&self, actor: &Actor, name: &str) -> Result<()> {
+    pub async fn delete_host(&self, actor: &Actor, name: &str, expected: &Precondition) -> Result<()> {
         let who = actor.require(Permission::Administer)?;
         let mut write = self.core.write_for(actor).await?;
         let before = write.host(name).await?.ok_or_else(|| Error::no_such("host", name))?;
+        expected.check("host", name, Some(&version_of(&before)))?;
         write.host_delete(name).await?;
         let deleted = host_event(EventKind::HostDeleted, name, "is no longer reached by SSH");
         write.events_append(Some(who), [deleted.changing(name, before, ())]).await?;
@@ -97,11 +111,14 @@ impl Hosts {
     }
 
     /// Forgets the key that is pinned for an address, so that the next key which it shows is pinned.
-    pub async fn forget_host_key(&self, actor: &Actor, address: &str) -> Result<()> {
+    ///
+    /// The version of a pinned key is its fingerprint.
+    pub async fn forget_host_key(&self, actor: &Actor, address: &str, expected: &Precondition) -> Result<()> {
         let who = actor.require(Permission::Administer)?;
         let address: Address = address.parse().map_err(Error::Invalid)?;
         let mut write = self.core.write_for(actor).await?;
         let before = write.host_keys().await?.remove(&address.to_string());
+        expected.check("host key of", &address.to_string(), before.as_deref())?;
         if !write.host_key_delete(&address).await? {
             return Err(Error::no_such("host key for", address));
         }

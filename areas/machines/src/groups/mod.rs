@@ -1,10 +1,11 @@
 //! A group keeps a number of machines of one role from one provider.
 //!
 //! `task` moves each group's wanted size by its rules and its schedule, and `resizer` starts the executions that reach
-//! that size. This file has the use cases.
+//! that size. `saving` has the use cases that change a group, and this file has the others.
 
 mod members;
 mod resizer;
+mod saving;
 mod schedule;
 mod task;
 mod validation;
@@ -12,29 +13,25 @@ mod validation;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
-use chrono::{DateTime, TimeDelta, Utc};
-use thenward_core::{Actor, Core, Error, Result, lock};
+use chrono::TimeDelta;
+use thenward_core::{Actor, Core, Error, Precondition, Result, lock, version_of};
 use thenward_engine::scaling::Measure;
 use thenward_executions::Executor;
 use thenward_model::core::event::{EventKind, NewEvent};
-use thenward_model::core::name::NameKind;
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::shorten;
-use thenward_model::executions::start::StepPreview;
-use thenward_model::fleet::role::Choice;
 use thenward_model::machines::group::{Group, GroupDefinition, Sample, rounded};
 use thenward_model::machines::health::Metrics;
-use thenward_pki::policy::check_grant;
-use thenward_store::{GroupRow, Initiator, ScalingState};
+use thenward_model::machines::source;
+use thenward_store::{GroupRow, Initiator};
 
 pub(crate) use self::members::Members;
 pub(crate) use self::resizer::Resizer;
 pub(crate) use self::schedule::due_size;
 pub(crate) use self::task::ScalingTask;
-use crate::plans::{Drain, Plan, Plans, describe_cancelled};
+use crate::plans::{Plans, describe_cancelled};
 use crate::{Probes, Provisioner};
 
-const MAX_GROUPS: usize = 200;
 /// A group's history is thinned out to about this many samples.
 const SAMPLES_SHOWN: i64 = 300;
 const MAX_HISTORY_MINUTES: u32 = 800 * 24 * 60;
@@ -81,55 +78,12 @@ impl Groups {
         self.describe(row).await
     }
 
-    /// Adds or changes a group. `source` is its definition, in YAML or JSON.
-    pub async fn put_group(&self, actor: &Actor, name: &str, source: &str) -> Result<Group> {
-        let who = actor.require(Permission::Operate)?;
-        let definition = self.parse(name, source).await?;
-        let mut write = self.core.write_for(actor).await?;
-        let stored = write.groups().await?;
-        let earlier = stored.iter().find(|row| row.name == name);
-        let others: Vec<_> = stored.iter().filter(|row| row.name != name).collect();
-        if let Some(other) = others.iter().find(|row| has_same_machines(&row.definition, &definition)) {
-            return Err(Error::Conflict(format!("The group {} already has that role from that provider", other.name)));
-        }
-        if others.len() >= MAX_GROUPS {
-            return Err(Error::Conflict(format!("There may be at most {MAX_GROUPS} groups")));
-        }
-
-        let size = write.machines_alive(&definition.provider, &definition.role).await?.len() as u32;
-        let scaling = scaling_after_save(earlier, &definition, size, write.now());
-        let saved = event(EventKind::GroupSaved, name, &format!("was saved, and wants {}", scaling.wanted));
-        let definition = GroupDefinition { wanted: None, ..definition };
-        let row = GroupRow { name: name.to_owned(), definition, scaling };
-        write.group_put(&row).await?;
-        let saved = saved.changing(name, earlier.map(shown_definition), shown_definition(&row));
-        write.events_append(Some(who), [saved]).await?;
-        write.commit().await?;
-        self.group(actor, name).await
-    }
-
-    /// Gives the steps that saving a definition would start. Nothing changes.
-    pub async fn preview_group(&self, actor: &Actor, name: &str, source: &str) -> Result<Vec<StepPreview>> {
-        actor.require(Permission::Read)?;
-        let definition = self.parse(name, source).await?;
-        let mut db = self.core.read();
-        let unsaved = GroupRow { name: name.to_owned(), definition, scaling: ScalingState::default() };
-        let members = Members::read(&mut db, &unsaved, self.core.now()).await?;
-        let definition = unsaved.definition;
-        let wanted_so_far = db.group(name).await?.map(|row| row.scaling.wanted);
-        let wanted = definition.wanted.or(wanted_so_far).unwrap_or(members.size());
-        let wanted = wanted.clamp(definition.min, definition.max);
-        match self.resizer.plan_change(name, &definition, &members, wanted).await? {
-            Some(change) => self.plans.preview(&change.workflow).await,
-            None => Ok(Vec::new()),
-        }
-    }
-
     /// Deletes a group, and cancels the change that it has under way. Its machines stay.
-    pub async fn delete_group(&self, actor: &Actor, name: &str) -> Result<()> {
+    pub async fn delete_group(&self, actor: &Actor, name: &str, expected: &Precondition) -> Result<()> {
         let who = actor.require(Permission::Operate)?;
         let mut driver = self.executor.begin_for(actor, who).await?;
         let row = driver.write.group(name).await?.ok_or_else(|| Error::no_such("group", name))?;
+        expected.check("group", name, Some(&version(&row)))?;
         driver.write.group_delete(name).await?;
         let cancelled = driver.cancel_started_by(&Initiator::Group(name.to_owned()), who).await?;
         let predicate = format!("was deleted, and its machines stay{}", describe_cancelled(&cancelled));
@@ -182,54 +136,21 @@ impl Groups {
             status,
             last_execution: row.scaling.last_execution,
             definition: shown_definition(&row),
+            source: source_of(&row),
+            version: version(&row),
             name: row.name,
         })
     }
-
-    /// Parses and checks a definition.
-    async fn parse(&self, name: &str, source: &str) -> Result<GroupDefinition> {
-        NameKind::Group.check(name)?;
-        let group: GroupDefinition = thenward_model::yaml::read(source)?;
-        NameKind::Provider.check(&group.provider)?;
-        check_grant(&Choice { role: Some(group.role.clone()), environment: None }).map_err(Error::Invalid)?;
-        self.provisioner.provider_settings(&group.provider).map_err(Error::Invalid)?;
-        validation::check_definition(&group, self.core.now())?;
-        // The workflow checker judges the rest, in a plan that has every step that the group could run.
-        let every_step = Plan::default()
-            .remove_machines(&group, &["sample".into()], Drain::MustSucceed)
-            .add_machines(&group, 1, &[])
-            .converge_dependants(group.dependants.clone());
-        self.plans.check(name, every_step).await?;
-        Ok(group)
-    }
 }
 
-/// The state of a group that is being saved, and has `size` machines.
-///
-/// The earlier state carries over only if the role and the provider stay, and its floor only if the schedule does too.
-fn scaling_after_save(
-    earlier: Option<&GroupRow>,
-    definition: &GroupDefinition,
-    size: u32,
-    now: DateTime<Utc>,
-) -> ScalingState {
-    let earlier = earlier.filter(|row| has_same_machines(&row.definition, definition));
-    let floor = earlier.filter(|row| row.definition.schedule == definition.schedule).map_or(0, |row| row.scaling.floor);
-    let wanted = definition.wanted.or(earlier.map(|row| row.scaling.wanted)).unwrap_or(size);
-    let wanted = wanted.clamp(definition.min, definition.max);
-    ScalingState {
-        wanted,
-        floor: floor.min(wanted),
-        scheduled_until: now,
-        saved_at: now,
-        ruled_at: None,
-        last_execution: earlier.and_then(|row| row.scaling.last_execution),
-        last_removal: earlier.and_then(|row| row.scaling.last_removal),
-    }
+/// Gives a group's YAML. It is written anew for a group that has none stored.
+fn source_of(row: &GroupRow) -> String {
+    row.source.clone().unwrap_or_else(|| source::write(&row.definition))
 }
 
-fn has_same_machines(one: &GroupDefinition, other: &GroupDefinition) -> bool {
-    one.role == other.role && one.provider == other.provider
+/// Gives the version of what people edit in a group. Rules and schedules change the wanted size, so that is left out.
+fn version(row: &GroupRow) -> String {
+    version_of(&(&row.definition, &row.source))
 }
 
 /// A group's definition as people see it, with the wanted size that is stored apart from it.

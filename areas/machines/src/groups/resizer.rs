@@ -27,6 +27,8 @@ pub(crate) struct Resizer {
 /// A workflow that changes a group's machines.
 pub(super) struct SizeChange {
     pub workflow: Workflow,
+    /// The machines that the workflow destroys.
+    pub leaving: Vec<String>,
     /// What the group does, such as “gets 2 new machines”.
     predicate: String,
 }
@@ -71,7 +73,7 @@ impl Resizer {
         };
         let plan = plan.converge_dependants(self.plans.dependants_of(group).await?);
         let workflow = self.plans.check(&format!("scale-{name}"), plan).await?;
-        Ok(Some(SizeChange { workflow, predicate }))
+        Ok(Some(SizeChange { workflow, leaving, predicate }))
     }
 
     /// Starts the change that a group needs, and gives the group's status. Gives `None` if it may do nothing.
@@ -81,7 +83,7 @@ impl Resizer {
         let name = &row.name;
         let wanted = row.scaling.wanted;
         let Some(change) = self.plan_change(name, &row.definition, members, wanted).await? else { return Ok(None) };
-        let SizeChange { workflow, predicate } = change;
+        let SizeChange { workflow, predicate, .. } = change;
         let skips = self.index.disabled_nodes().await?;
         let execution = PreparedExecution { workflow, initiator: Initiator::Group(name.clone()), skips };
 

@@ -13,6 +13,7 @@ use thenward_fleet::NodeIndex;
 use thenward_model::automation::trigger::AUTOMATION;
 use thenward_model::core::clock::is_ahead;
 use thenward_model::core::event::EventKind;
+use thenward_model::core::text::shorten;
 use thenward_model::executions::execution::ExecutionState;
 use thenward_model::machines::group::{BUILT_IN_METRICS, GroupDefinition, Sample};
 use thenward_model::machines::machine::Phase;
@@ -72,7 +73,7 @@ impl ScalingTask {
 
     /// Does one round for a group. The answer is its status: what it is doing, or why it is doing nothing.
     async fn scale(&self, row: &GroupRow, memory: &mut GroupMemory) -> Result<String> {
-        let GroupRow { name, definition, scaling } = row;
+        let GroupRow { name, definition, scaling, .. } = row;
         let mut db = self.core.read();
         let now = self.core.now();
         let members = Members::read(&mut db, row, now).await?;
@@ -142,7 +143,7 @@ impl ScalingTask {
 
     /// Asks the members for their own metrics if a rule uses those, and adds a sample to the group's history.
     async fn sample(&self, group: &Observation<'_>) -> Result<()> {
-        let GroupRow { name, definition, scaling } = group.row;
+        let GroupRow { name, definition, scaling, .. } = group.row;
         if definition.rules.iter().any(|rule| BUILT_IN_METRICS.contains(&rule.metric.as_str())) {
             let snapshot = self.index.snapshot(&[]).await?;
             for member in group.members.names.iter().filter_map(|name| snapshot.named(name)) {
@@ -209,8 +210,13 @@ impl ScalingTask {
             return Ok(Some(self.drop_rule_decision(group, "the change failed").await?));
         }
         let is_cooling_down = scaling.saved_at < failed_at && group.now < failed_at + FAILURE_COOLDOWN;
-        Ok(is_cooling_down
-            .then(|| format!("Execution #{id} {state}. It waits five minutes, or until the group is saved")))
+        if !is_cooling_down {
+            return Ok(None);
+        }
+        let reason = self.core.read().execution(id).await?.and_then(|execution| execution.reason);
+        let reason = reason.map(|reason| format!(": {}", shorten(reason.trim_end_matches('.'), 400)));
+        let reason = reason.unwrap_or_default();
+        Ok(Some(format!("Execution #{id} {state}{reason}. It waits five minutes, or until the group is saved")))
     }
 
     async fn has_machines_on_the_way(&self, group: &GroupDefinition) -> Result<bool> {

@@ -14,17 +14,11 @@ const MAX_SIZE: u32 = 5000;
 const MAX_ITEMS: usize = 20;
 
 pub(super) fn check_definition(group: &GroupDefinition, now: DateTime<Utc>) -> Result<()> {
-    let GroupDefinition { min, max, wanted, rules, schedule, .. } = group;
-    if min > max || *max > MAX_SIZE {
-        return invalid(format!("“min” must be no more than “max”, and that no more than {MAX_SIZE}"));
-    }
+    let GroupDefinition { rules, schedule, .. } = group;
     if rules.len() > MAX_ITEMS || schedule.len() > MAX_ITEMS {
         return invalid(format!("A group may have at most {MAX_ITEMS} rules, and as many times in its schedule"));
     }
-    let mut sizes = wanted.iter().chain(schedule.iter().map(|time| &time.wanted));
-    if let Some(size) = sizes.find(|size| !(min..=max).contains(size)) {
-        return invalid(format!("“wanted” must be from {min} to {max}, and not {size}"));
-    }
+    check_sizes(group)?;
     if let Some(time) = schedule.iter().find(|time| time.next_after(now).is_none()) {
         let cron = shorten(&time.cron, 80);
         if let Some(why) = Schedule::why_foreign(&time.cron) {
@@ -33,6 +27,17 @@ pub(super) fn check_definition(group: &GroupDefinition, now: DateTime<Utc>) -> R
         return invalid(format!("“{cron}” is no schedule that comes round, or its zone is not known"));
     }
     rules.iter().try_for_each(check_rule)
+}
+
+pub(super) fn check_sizes(GroupDefinition { min, max, wanted, schedule, .. }: &GroupDefinition) -> Result<()> {
+    if min > max || *max > MAX_SIZE {
+        return invalid(format!("“min” must be no more than “max”, and that no more than {MAX_SIZE}"));
+    }
+    let mut sizes = wanted.iter().chain(schedule.iter().map(|time| &time.wanted));
+    if let Some(size) = sizes.find(|size| !(min..=max).contains(size)) {
+        return invalid(format!("“wanted” must be from {min} to {max}, and not {size}"));
+    }
+    Ok(())
 }
 
 fn check_rule(rule: &ScalingRule) -> Result<()> {

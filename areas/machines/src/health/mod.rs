@@ -6,21 +6,24 @@
 mod findings;
 mod healer;
 mod task;
+mod validation;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::json;
 use thenward_core::paging::sliced_page;
-use thenward_core::{Actor, Core, Error, Result};
+use thenward_core::{Actor, Core, Error, Precondition, Result, version_of};
 use thenward_executions::Executor;
 use thenward_fleet::NodeIndex;
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::list::{List, Paging};
 use thenward_model::core::name::NameKind;
 use thenward_model::core::rights::Permission;
-use thenward_model::executions::workflow::{Action, Check, template};
+use thenward_model::executions::workflow::{Action, Check};
 use thenward_model::fleet::selector::Selector;
-use thenward_model::machines::health::{CheckDefinition, HealthCheck, NodeHealth};
+use thenward_model::machines::health::{CheckDefinition, HealthCheck, HealthFilter, NodeHealth};
+use thenward_model::machines::source;
 use thenward_store::{CheckRow, Initiator, Write};
 
 pub(crate) use self::healer::Healer;
@@ -29,7 +32,6 @@ pub(crate) use self::task::HealthTask;
 use crate::plans::{Plan, Plans, describe_cancelled};
 
 const MAX_CHECKS: usize = 200;
-const MAX_RUNGS: usize = 10;
 
 /// The use cases for health checks and healing.
 pub struct HealthChecks {
@@ -54,6 +56,8 @@ impl HealthChecks {
             HealthCheck {
                 states: own_counts.map(|(_, state, nodes)| (*state, *nodes)).collect(),
                 is_stopped: row.healing.is_stopped,
+                source: source_of(&row),
+                version: version(&row),
                 name: row.name,
                 definition: row.definition,
                 last_execution: row.last_execution,
@@ -75,8 +79,19 @@ impl HealthChecks {
         node: Option<&str>,
         paging: &Paging,
     ) -> Result<List<NodeHealth>> {
+        self.health_matching(actor, HealthFilter { check, node, state: None }, paging).await
+    }
+
+    /// Like [`Self::health`], and can keep to one state.
+    pub async fn health_matching(
+        &self,
+        actor: &Actor,
+        filter: HealthFilter<'_>,
+        paging: &Paging,
+    ) -> Result<List<NodeHealth>> {
         actor.require(Permission::ReadWithinLimit)?;
-        let mut rows = self.core.read().health(check, node).await?;
+        let mut rows = self.core.read().health(filter.check, filter.node).await?;
+        rows.retain(|row| filter.state.is_none_or(|state| state == row.state.health));
         let (start, size) = sliced_page(paging)?;
         if actor.own_nodes().is_some() {
             let visible = self.index.snapshot_for(actor, &[]).await?;
@@ -95,15 +110,22 @@ impl HealthChecks {
         }))
     }
 
-    /// Adds or changes a check. `source` is its definition, in YAML or JSON.
-    pub async fn put_health_check(&self, actor: &Actor, name: &str, source: &str) -> Result<HealthCheck> {
+    /// Adds or changes a check. `text` is its definition, in YAML or JSON.
+    pub async fn put_health_check(
+        &self,
+        actor: &Actor,
+        name: &str,
+        text: &str,
+        expected: &Precondition,
+    ) -> Result<HealthCheck> {
         let who = actor.require(Permission::Operate)?;
-        NameKind::Check.check(name)?;
-        let definition: CheckDefinition = thenward_model::yaml::read(source)?;
-        check_definition(&definition)?;
-        let probe = self.parse_probe(name, &definition).await?;
+        let (definition, probe) = self.parse(name, text).await?;
+        let stored_text = self.core.read().check(name).await?.as_ref().map(source_of);
+        let source = Some(source::to_store(text, stored_text.as_deref())?);
+
         let mut write = self.core.write_for(actor).await?;
         let earlier = write.check(name).await?;
+        expected.check("check", name, earlier.as_ref().map(version).as_deref())?;
         if earlier.is_none() && write.checks().await?.len() >= MAX_CHECKS {
             return Err(Error::Conflict(format!("There may be at most {MAX_CHECKS} checks")));
         }
@@ -111,17 +133,19 @@ impl HealthChecks {
         let saved = saved.changing(name, earlier.as_ref().map(|row| &row.definition), &definition);
         let last_execution = earlier.as_ref().and_then(|row| row.last_execution);
         let healing = earlier.map(|row| row.healing).unwrap_or_default();
-        write.check_put(&CheckRow { name: name.to_owned(), definition, probe, healing, last_execution }).await?;
+        let row = CheckRow { name: name.to_owned(), definition, source, probe, healing, last_execution };
+        write.check_put(&row).await?;
         record_change(&mut write, who, name, saved).await?;
         write.commit().await?;
         self.health_check(actor, name).await
     }
 
     /// Deletes a check, and cancels the healing that it has under way.
-    pub async fn delete_health_check(&self, actor: &Actor, name: &str) -> Result<()> {
+    pub async fn delete_health_check(&self, actor: &Actor, name: &str, expected: &Precondition) -> Result<()> {
         let who = actor.require(Permission::Operate)?;
         let mut driver = self.executor.begin_for(actor, who).await?;
         let row = driver.write.check(name).await?.ok_or_else(|| Error::no_such("check", name))?;
+        expected.check("check", name, Some(&version(&row)))?;
         driver.write.check_delete(name).await?;
         let cancelled = driver.cancel_started_by(&Initiator::Check(name.to_owned()), who).await?;
         let message = format!("The check {name} was deleted{}", describe_cancelled(&cancelled));
@@ -143,6 +167,31 @@ impl HealthChecks {
         self.health_check(actor, name).await
     }
 
+    /// Lists the machines that a check with this text would destroy and make anew, if it failed on them.
+    pub async fn replaceable_machines(&self, actor: &Actor, name: &str, text: &str) -> Result<Vec<String>> {
+        actor.require(Permission::Read)?;
+        let (definition, _) = self.parse(name, text).await?;
+        if !definition.may_replace() {
+            return Ok(Vec::new());
+        }
+        let selector = Selector::parse(&definition.nodes)?;
+        let mut machines = self.core.read().machines_ready().await?;
+        let snapshot = self.index.snapshot(selector.fact_paths()).await?;
+        let checked: HashSet<_> = snapshot.matching(&selector).map(|row| row.node.name.as_str()).collect();
+        machines.retain(|name| checked.contains(name.as_str()));
+        Ok(machines)
+    }
+
+    /// Parses and checks a definition. Gives it with its probe.
+    async fn parse(&self, name: &str, text: &str) -> Result<(CheckDefinition, Check)> {
+        NameKind::Check.check(name)?;
+        crate::source::check_size(text)?;
+        let definition: CheckDefinition = thenward_model::yaml::read(text)?;
+        validation::check_definition(&definition)?;
+        let probe = self.parse_probe(name, &definition).await?;
+        Ok((definition, probe))
+    }
+
     /// Has the workflow checker read a check's probe and its ladder's actions, as one step. Gives the probe.
     async fn parse_probe(&self, name: &str, definition: &CheckDefinition) -> Result<Check> {
         let rungs = definition.heal.iter().flat_map(|heal| &heal.ladder);
@@ -157,6 +206,15 @@ impl HealthChecks {
     }
 }
 
+/// Gives a check's YAML. It is written anew for a check that has none stored.
+fn source_of(row: &CheckRow) -> String {
+    row.source.clone().unwrap_or_else(|| source::write(&row.definition))
+}
+
+fn version(row: &CheckRow) -> String {
+    version_of(&(&row.definition, &row.source))
+}
+
 /// Records a person's change to a check. Its nodes go back to the first rung, and the health task reloads them.
 async fn record_change(write: &mut Write, who: &str, name: &str, event: NewEvent) -> Result<()> {
     let mut rows = write.health(Some(name), None).await?;
@@ -166,29 +224,4 @@ async fn record_change(write: &mut Write, who: &str, name: &str, event: NewEvent
     write.health_put(&rows).await?;
     write.definitions_changed().await?;
     Ok(write.events_append(Some(who), [event.with("check", name)]).await?)
-}
-
-/// Checks the parts of a definition that the workflow checker does not see.
-fn check_definition(definition: &CheckDefinition) -> Result<()> {
-    let CheckDefinition { nodes, check, fails, passes, heal, .. } = definition;
-    if nodes.trim().is_empty() {
-        return Err(Error::Invalid("A check needs “nodes”, such as: nodes: role = \"web\"".into()));
-    }
-    if !check.is_object() {
-        return Err(Error::Invalid("“check” must be a map, such as { tcp: 8080 } or { http: URL }".into()));
-    }
-    if template::contains_template(&json!(definition).to_string()) {
-        return Err(Error::Invalid("A check can hold no template".into()));
-    }
-    if !(1..=100).contains(fails) || !(1..=100).contains(passes) {
-        return Err(Error::Invalid("“fails” and “passes” must be from 1 to 100".into()));
-    }
-    if let Some(heal) = heal
-        && (!(1..=MAX_RUNGS).contains(&heal.ladder.len()) || !(1..=1000).contains(&heal.budget))
-    {
-        let why = format!("“heal” needs a “ladder” of 1 to {MAX_RUNGS} rungs, and a “budget” from 1 to 1000");
-        return Err(Error::Invalid(why));
-    }
-    Selector::parse(nodes)?;
-    Ok(())
 }

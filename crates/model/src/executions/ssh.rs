@@ -53,6 +53,8 @@ pub struct Host {
 pub struct HostStatus {
     #[serde(flatten)]
     pub host: Host,
+    /// The version of the host's settings, which is its `ETag`.
+    pub version: String,
     pub presence: Presence,
     /// The pinned fingerprint of the host's key.
     pub host_key: Option<String>,

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::core::span::Span;
 use crate::executions::execution::ExecutionId;
+use crate::executions::start::StepPreview;
 use crate::machines::health::Metrics;
 
 /// The metrics that every node reports, without a health check.
@@ -95,6 +96,10 @@ pub struct Group {
     /// The group's settings, in which `wanted` has its current value.
     #[serde(flatten)]
     pub definition: GroupDefinition,
+    /// The group's YAML, with its comments.
+    pub source: String,
+    /// The version of the definition, which is its `ETag`. The wanted size is no part of it.
+    pub version: String,
     /// The number of machines that the group has.
     pub size: u32,
     /// The mean of each metric over the group's nodes, leaving out stale values.
@@ -103,6 +108,28 @@ pub struct Group {
     /// What the group is doing, or why it is doing nothing.
     pub status: String,
     pub last_execution: Option<ExecutionId>,
+}
+
+/// A request to change a group's wanted size.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Resize {
+    pub wanted: u32,
+    /// The size that the group must want until now. The request is refused if it wants another.
+    pub from: Option<u32>,
+}
+
+/// What a change to a group would start.
+#[derive(Debug, Clone, PartialEq)]
+pub struct GroupPreview {
+    /// The number of machines that the group has.
+    pub size: u32,
+    /// The number of machines that the group would want.
+    pub wanted: u32,
+    /// The machines that `steps` would destroy.
+    pub leaving: Vec<String>,
+    pub steps: Vec<StepPreview>,
 }
 
 /// One point in the history of a group's size and metrics.

@@ -96,6 +96,10 @@ pub struct HealthCheck {
     pub name: String,
     #[serde(flatten)]
     pub definition: CheckDefinition,
+    /// The check's YAML, with its comments.
+    pub source: String,
+    /// The version of the definition, which is its `ETag`.
+    pub version: String,
     /// The number of nodes in each state.
     pub states: BTreeMap<Health, u64>,
     /// Whether healing has used up its budget, and waits for a person to resume it.
@@ -116,6 +120,21 @@ pub struct NodeHealth {
     pub message: Option<String>,
     /// Whether healing has no repair left to try on this node.
     pub is_given_up: bool,
+}
+
+/// The conditions for a list of nodes' health. A field that is `None` does not restrict the list.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct HealthFilter<'a> {
+    pub check: Option<&'a str>,
+    pub node: Option<&'a str>,
+    pub state: Option<Health>,
+}
+
+impl CheckDefinition {
+    /// Whether healing may destroy a machine on which the check fails.
+    pub fn may_replace(&self) -> bool {
+        self.heal.as_ref().is_some_and(|heal| heal.ladder.contains(&Repair::Replace))
+    }
 }
 
 impl From<Finding> for Reading {

@@ -3,3 +3,5 @@
 pub mod group;
 pub mod health;
 pub mod machine;
+#[cfg(feature = "check")]
+pub mod source;

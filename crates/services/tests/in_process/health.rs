@@ -6,6 +6,7 @@ use thenward_model::core::list::Paging;
 use thenward_model::executions::execution::ExecutionState;
 use thenward_model::executions::protocol::FromAgent;
 use thenward_model::machines::health::{Finding, Health};
+use thenward_services::Precondition;
 
 use crate::harness::{ADMIN, Site};
 
@@ -19,7 +20,7 @@ on_both_databases!(
 
 async fn add_checked_node(site: &mut Site) {
     site.add_nodes(&["web1"]).await;
-    site.services.health_checks.put_health_check(ADMIN, "tomcat", CHECK).await.unwrap();
+    site.services.health_checks.put_health_check(ADMIN, "tomcat", CHECK, &Precondition::None).await.unwrap();
 }
 
 /// Has `web1` asked, lets it answer with `finding` if there is one, and gives its health after that.
@@ -51,7 +52,7 @@ async fn deleting_a_check_cancels_its_healing(mut site: Site) {
     let healing = site.executions_of("heal-tomcat").await.remove(0);
     assert_eq!(healing.state, ExecutionState::Running);
 
-    site.services.health_checks.delete_health_check(ADMIN, "tomcat").await.unwrap();
+    site.services.health_checks.delete_health_check(ADMIN, "tomcat", &Precondition::None).await.unwrap();
     site.settle().await;
     assert_eq!(site.state(healing.id).await, ExecutionState::Cancelled);
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use thenward_model::executions::execution::{Control, ExecutionId, ExecutionState};
 use thenward_model::executions::protocol::JobEnding::{Failed, Succeeded};
 use thenward_model::fleet::node::Disabled;
+use thenward_services::Precondition;
 
 use crate::harness::{ADMIN, Site};
 
@@ -16,6 +17,8 @@ on_both_databases!(
     after_a_restore_an_overdue_machine_is_kept_until_someone_resumes,
     deleting_a_group_cancels_the_change_that_it_has_under_way,
     a_new_machine_that_fails_ready_is_no_member_and_is_destroyed,
+    a_schedule_changes_the_wanted_size_and_not_the_version,
+    a_group_that_has_no_text_is_shown_as_yaml_and_can_be_saved,
 );
 
 /// Provisions two machines and connects their agents. Gives their names.
@@ -30,7 +33,7 @@ async fn provision_two(site: &mut Site) -> Vec<String> {
 /// Makes the group `web` want this many of its machines. It asks for approval before any change.
 async fn put_group(site: &Site, wanted: u32) {
     let source = format!("{{ provider: cloud, role: web, min: 1, max: 2, wanted: {wanted}, approval: true }}");
-    site.services.groups.put_group(ADMIN, "web", &source).await.unwrap();
+    site.services.groups.put_group(ADMIN, "web", &source, &Precondition::None).await.unwrap();
 }
 
 /// Has a group of two machines ask for approval to lose one. Gives that execution.
@@ -92,7 +95,7 @@ async fn an_execution_of_unknown_origin_destroys_nothing(mut site: Site) {
 
 async fn deleting_a_group_cancels_the_change_that_it_has_under_way(mut site: Site) {
     let id = begin_to_shrink(&mut site).await;
-    site.services.groups.delete_group(ADMIN, "web").await.unwrap();
+    site.services.groups.delete_group(ADMIN, "web", &Precondition::None).await.unwrap();
     site.settle().await;
 
     assert_eq!(site.state(id).await, ExecutionState::Cancelled);
@@ -101,7 +104,7 @@ async fn deleting_a_group_cancels_the_change_that_it_has_under_way(mut site: Sit
 
 async fn a_new_machine_that_fails_ready_is_no_member_and_is_destroyed(mut site: Site) {
     let source = "{ provider: cloud, role: web, max: 2, wanted: 2, ready: { service: tomcat } }";
-    site.services.groups.put_group(ADMIN, "web", source).await.unwrap();
+    site.services.groups.put_group(ADMIN, "web", source, &Precondition::None).await.unwrap();
     site.run_task("scaling").await.unwrap();
     site.settle().await;
     let [good, bad] = site.provider.names().try_into().unwrap();
@@ -116,6 +119,28 @@ async fn a_new_machine_that_fails_ready_is_no_member_and_is_destroyed(mut site: 
     assert_eq!(site.provider.names(), [good]);
 }
 
+async fn a_schedule_changes_the_wanted_size_and_not_the_version(mut site: Site) {
+    let source = "{ provider: cloud, role: web, max: 2, approval: true, schedule: [{ cron: '* * * * *', wanted: 2 }] }";
+    let saved = site.services.groups.put_group(ADMIN, "web", source, &Precondition::Absent).await.unwrap();
+    site.advance(Duration::from_secs(61)).await;
+    site.run_task("scaling").await.unwrap();
+
+    let group = site.services.groups.group(ADMIN, "web").await.unwrap();
+    assert_eq!((saved.definition.wanted, group.definition.wanted), (Some(0), Some(2)));
+    assert_eq!(group.version, saved.version);
+}
+
+async fn a_group_that_has_no_text_is_shown_as_yaml_and_can_be_saved(site: Site) {
+    put_group(&site, 2).await;
+    site.sql("UPDATE machine_groups SET source = NULL").await;
+    let group = site.services.groups.group(ADMIN, "web").await.unwrap();
+    assert_eq!(group.source, "role: web\nprovider: cloud\nmin: 1\nmax: 2\napproval: true\n");
+
+    let expected = Precondition::Version(group.version);
+    let saved = site.services.groups.put_group(ADMIN, "web", &group.source, &expected).await.unwrap();
+    assert_eq!(saved.definition, group.definition);
+}
+
 async fn after_a_restore_an_overdue_machine_is_kept_until_someone_resumes(mut site: Site) {
     let id =
         site.start("steps: { make: { provision: cloud, role: web, count: 1, within: 10m, overdue: destroy } }").await;
@@ -126,7 +151,7 @@ async fn after_a_restore_an_overdue_machine_is_kept_until_someone_resumes(mut si
     site.advance(Duration::from_secs(3600)).await;
     assert_eq!(site.provider.names().len(), 1);
 
-    site.services.pauses.resume_automation(ADMIN, false).await.unwrap();
+    site.services.pauses.resume_automation(ADMIN, false, &Default::default()).await.unwrap();
     site.advance(Duration::from_secs(5)).await;
     assert!(site.provider.names().is_empty());
 }

@@ -14,6 +14,8 @@ use crate::{Db, Result, Write};
 pub struct GroupRow {
     pub name: String,
     pub definition: GroupDefinition,
+    /// The YAML that the definition was read from. A row from before schema 4 has none.
+    pub source: Option<String>,
     pub scaling: ScalingState,
 }
 
@@ -57,10 +59,10 @@ impl Db {
 }
 
 impl Write {
-    pub async fn group_put(&mut self, GroupRow { name, definition, scaling }: &GroupRow) -> Result<()> {
-        let row = params![name, Json(definition), Json(scaling)];
-        let tail = on_conflict_update("name", "definition, course");
-        self.insert_many("INSERT INTO machine_groups (name, definition, course)", vec![row], &tail).await
+    pub async fn group_put(&mut self, GroupRow { name, definition, source, scaling }: &GroupRow) -> Result<()> {
+        let row = params![name, Json(definition), source, Json(scaling)];
+        let tail = on_conflict_update("name", "definition, source, course");
+        self.insert_many("INSERT INTO machine_groups (name, definition, source, course)", vec![row], &tail).await
     }
 
     /// Deletes a group with its samples, and returns whether it existed.
@@ -83,5 +85,10 @@ impl Write {
 }
 
 fn read_group(row: &Row) -> Result<GroupRow> {
-    Ok(GroupRow { name: row.get("name")?, definition: row.json("definition")?, scaling: row.json("course")? })
+    Ok(GroupRow {
+        name: row.get("name")?,
+        definition: row.json("definition")?,
+        source: row.get("source")?,
+        scaling: row.json("course")?,
+    })
 }

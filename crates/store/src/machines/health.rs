@@ -15,6 +15,8 @@ use crate::{Db, Result, Write};
 pub struct CheckRow {
     pub name: String,
     pub definition: CheckDefinition,
+    /// The YAML that the definition was read from. A row from before schema 4 has none.
+    pub source: Option<String>,
     /// The definition's `check`, as parsed by the workflow checker.
     pub probe: Check,
     /// How much of its healing budget the check has used. It is stored in the column `healer`.
@@ -67,11 +69,11 @@ impl Db {
 impl Write {
     pub async fn check_put(
         &mut self,
-        CheckRow { name, definition, probe, healing, last_execution }: &CheckRow,
+        CheckRow { name, definition, source, probe, healing, last_execution }: &CheckRow,
     ) -> Result<()> {
-        let row = params![name, Json(definition), Json(probe), Json(healing), last_execution];
-        let tail = on_conflict_update("name", "definition, probe, healer, execution_id");
-        let head = "INSERT INTO health_checks (name, definition, probe, healer, execution_id)";
+        let row = params![name, Json(definition), source, Json(probe), Json(healing), last_execution];
+        let tail = on_conflict_update("name", "definition, source, probe, healer, execution_id");
+        let head = "INSERT INTO health_checks (name, definition, source, probe, healer, execution_id)";
         self.insert_many(head, vec![row], &tail).await
     }
 
@@ -96,8 +98,12 @@ impl Write {
 }
 
 fn read_check(row: &Row) -> Result<CheckRow> {
-    let name = row.get("name")?;
-    let definition = row.json("definition")?;
-    let probe = row.json("probe")?;
-    Ok(CheckRow { name, definition, probe, healing: row.json("healer")?, last_execution: row.get("execution_id")? })
+    Ok(CheckRow {
+        name: row.get("name")?,
+        definition: row.json("definition")?,
+        source: row.get("source")?,
+        probe: row.json("probe")?,
+        healing: row.json("healer")?,
+        last_execution: row.get("execution_id")?,
+    })
 }

@@ -93,6 +93,12 @@ impl Db {
         self.all(sql, params![provider, role], |row| row.get("name")).await
     }
 
+    /// The names of the machines whose agents have connected, sorted.
+    pub async fn machines_ready(&mut self) -> Result<Vec<String>> {
+        self.all("SELECT name FROM machines WHERE state = 'ready' ORDER BY name", params![], |row| row.get("name"))
+            .await
+    }
+
     /// The names of the machines that belong to executions which have not ended.
     pub async fn machines_of_open_executions(&mut self) -> Result<Vec<String>> {
         let sql = "SELECT m.name FROM executions e JOIN machines m ON m.execution_id = e.id

@@ -70,7 +70,7 @@ async fn a_change_can_be_previewed_approved_and_paused_and_collectors_follow_it(
     site.api.post("automation/resume", json!({})).await;
     site.until_status("web", "Waits for execution #1").await;
     site.api.post("executions/1/steps/approve/refuse", json!({})).await;
-    site.until_status("web", "Execution #1 failed. It waits five minutes").await;
+    site.until_status("web", "Execution #1 failed: “approve” failed").await;
     assert_eq!(site.instances(), 0);
     site.define("groups/web", &group.to_string()).await;
     site.until_status("web", "Waits for execution #2").await;

@@ -3,13 +3,15 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use thenward_model::core::list::List;
+use thenward_model::core::rights::Permission;
 use thenward_model::executions::start::StepPreview;
-use thenward_model::machines::group::{Group, GroupDefinition, Sample};
+use thenward_model::machines::group::{Group, GroupDefinition, Resize, Sample};
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
-use crate::listeners::operator::api::extract::{Body, Path, Query};
+use crate::listeners::operator::api::extract::{Body, Expected, ExpectedHeaders, Path, Query, etag};
 use crate::listeners::operator::api::{Result, Routes};
 use crate::listeners::operator::auth::Auth;
 
@@ -17,6 +19,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_groups))
         .routes(routes!(find_group, put_group, delete_group))
+        .routes(routes!(resize_group))
         .routes(routes!(preview_group))
         .routes(routes!(post_metrics))
         .routes(routes!(group_history))
@@ -36,15 +39,20 @@ async fn list_groups(State(site): SiteState, Auth(actor): Auth) -> Result<Json<L
 }
 
 /// One group, and what it is doing.
-#[utoipa::path(get, path = "/groups/{name}", params(("name" = String, Path)), responses((status = OK, body = Group)))]
-async fn find_group(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<Json<Group>> {
-    Ok(Json(site.services.groups.group(&actor, &name).await?))
+#[utoipa::path(
+    get, path = "/groups/{name}",
+    params(("name" = String, Path)),
+    responses((status = OK, body = Group))
+)]
+async fn find_group(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<impl IntoResponse> {
+    let group = site.services.groups.group(&actor, &name).await?;
+    Ok((etag(&group.version), Json(group)))
 }
 
 /// Save a group, from JSON or YAML.
 #[utoipa::path(
     put, path = "/groups/{name}",
-    params(("name" = String, Path)),
+    params(("name" = String, Path), ExpectedHeaders),
     request_body = GroupDefinition,
     responses((status = OK, body = Group))
 )]
@@ -52,16 +60,44 @@ async fn put_group(
     State(site): SiteState,
     Auth(actor): Auth,
     Path(name): Path<String>,
+    Expected(expected): Expected,
     body: Body,
-) -> Result<Json<Group>> {
-    Ok(Json(site.services.groups.put_group(&actor, &name, &body.text()?).await?))
+) -> Result<impl IntoResponse> {
+    let group = site.services.groups.put_group(&actor, &name, &body.text()?, &expected).await?;
+    Ok((etag(&group.version), Json(group)))
 }
 
 /// Delete a group. Its machines stay.
-#[utoipa::path(delete, path = "/groups/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
-async fn delete_group(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<StatusCode> {
-    site.services.groups.delete_group(&actor, &name).await?;
+#[utoipa::path(
+    delete, path = "/groups/{name}",
+    params(("name" = String, Path), ExpectedHeaders),
+    responses((status = NO_CONTENT))
+)]
+async fn delete_group(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    Expected(expected): Expected,
+) -> Result<StatusCode> {
+    site.services.groups.delete_group(&actor, &name, &expected).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Set the wanted size alone. With `from`, the answer is 412 unless that is the size that the group wants until now.
+#[utoipa::path(
+    put, path = "/groups/{name}/wanted",
+    params(("name" = String, Path)),
+    request_body = Resize,
+    responses((status = OK, body = Group))
+)]
+async fn resize_group(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    body: Body,
+) -> Result<Json<Group>> {
+    actor.require(Permission::Operate)?;
+    Ok(Json(site.services.groups.resize_group(&actor, &name, body.json()?).await?))
 }
 
 /// The steps that saving this would start.
@@ -77,7 +113,7 @@ async fn preview_group(
     Path(name): Path<String>,
     body: Body,
 ) -> Result<Json<List<StepPreview>>> {
-    Ok(Json(List::whole(site.services.groups.preview_group(&actor, &name, &body.text()?).await?)))
+    Ok(Json(List::whole(site.services.groups.preview_group(&actor, &name, &body.text()?).await?.steps)))
 }
 
 /// Give the present values of metrics that its rules name.

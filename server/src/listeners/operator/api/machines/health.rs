@@ -3,12 +3,13 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use thenward_model::core::list::{List, Paging};
-use thenward_model::machines::health::{CheckDefinition, HealthCheck, NodeHealth};
+use thenward_model::machines::health::{CheckDefinition, Health, HealthCheck, HealthFilter, NodeHealth};
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
-use crate::listeners::operator::api::extract::{Body, Path, Query};
+use crate::listeners::operator::api::extract::{Body, Expected, ExpectedHeaders, Path, Query, etag};
 use crate::listeners::operator::api::{Result, Routes};
 use crate::listeners::operator::auth::Auth;
 
@@ -22,9 +23,10 @@ pub fn routes() -> Routes {
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
-struct HealthFilter {
+struct HealthQuery {
     check: Option<String>,
     node: Option<String>,
+    state: Option<Health>,
 }
 
 /// Health checks, by name.
@@ -39,14 +41,15 @@ async fn list_checks(State(site): SiteState, Auth(actor): Auth) -> Result<Json<L
     params(("name" = String, Path)),
     responses((status = OK, body = HealthCheck))
 )]
-async fn find_check(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<Json<HealthCheck>> {
-    Ok(Json(site.services.health_checks.health_check(&actor, &name).await?))
+async fn find_check(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<impl IntoResponse> {
+    let check = site.services.health_checks.health_check(&actor, &name).await?;
+    Ok((etag(&check.version), Json(check)))
 }
 
 /// Save a health check, from JSON or YAML.
 #[utoipa::path(
     put, path = "/checks/{name}",
-    params(("name" = String, Path)),
+    params(("name" = String, Path), ExpectedHeaders),
     request_body = CheckDefinition,
     responses((status = OK, body = HealthCheck))
 )]
@@ -54,15 +57,26 @@ async fn put_check(
     State(site): SiteState,
     Auth(actor): Auth,
     Path(name): Path<String>,
+    Expected(expected): Expected,
     body: Body,
-) -> Result<Json<HealthCheck>> {
-    Ok(Json(site.services.health_checks.put_health_check(&actor, &name, &body.text()?).await?))
+) -> Result<impl IntoResponse> {
+    let check = site.services.health_checks.put_health_check(&actor, &name, &body.text()?, &expected).await?;
+    Ok((etag(&check.version), Json(check)))
 }
 
 /// Delete a health check.
-#[utoipa::path(delete, path = "/checks/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
-async fn delete_check(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<StatusCode> {
-    site.services.health_checks.delete_health_check(&actor, &name).await?;
+#[utoipa::path(
+    delete, path = "/checks/{name}",
+    params(("name" = String, Path), ExpectedHeaders),
+    responses((status = NO_CONTENT))
+)]
+async fn delete_check(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    Expected(expected): Expected,
+) -> Result<StatusCode> {
+    site.services.health_checks.delete_health_check(&actor, &name, &expected).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -81,14 +95,13 @@ async fn resume_healing(
 }
 
 /// How each node stands with each check, the worst first.
-#[utoipa::path(get, path = "/health", params(HealthFilter, Paging), responses((status = OK, body = List<NodeHealth>)))]
+#[utoipa::path(get, path = "/health", params(HealthQuery, Paging), responses((status = OK, body = List<NodeHealth>)))]
 async fn list_health(
     State(site): SiteState,
     Auth(actor): Auth,
-    Query(filter): Query<HealthFilter>,
+    Query(query): Query<HealthQuery>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<NodeHealth>>> {
-    Ok(Json(
-        site.services.health_checks.health(&actor, filter.check.as_deref(), filter.node.as_deref(), &paging).await?,
-    ))
+    let filter = HealthFilter { check: query.check.as_deref(), node: query.node.as_deref(), state: query.state };
+    Ok(Json(site.services.health_checks.health_matching(&actor, filter, &paging).await?))
 }

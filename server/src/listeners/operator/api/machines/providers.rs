@@ -3,14 +3,16 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use thenward_model::core::list::{List, Paging};
 use thenward_model::core::rights::Permission;
 use thenward_model::executions::ssh::{Host, HostRequest, HostStatus};
 use thenward_model::machines::machine::{Machine, Phase, ProviderStatus};
+use thenward_services::version_of;
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
-use crate::listeners::operator::api::extract::{Body, Path, Query};
+use crate::listeners::operator::api::extract::{Body, Expected, ExpectedHeaders, Path, Query, etag};
 use crate::listeners::operator::api::{Result, Routes};
 use crate::listeners::operator::auth::Auth;
 
@@ -20,7 +22,7 @@ pub fn routes() -> Routes {
         .routes(routes!(list_machines))
         .routes(routes!(find_machine, destroy_machine))
         .routes(routes!(list_hosts))
-        .routes(routes!(put_host, delete_host))
+        .routes(routes!(find_host, put_host, delete_host))
         .routes(routes!(forget_host_key))
 }
 
@@ -85,10 +87,21 @@ async fn list_hosts(
     Ok(Json(site.services.hosts.hosts(&actor, &paging).await?))
 }
 
+/// One SSH host's settings.
+#[utoipa::path(
+    get, path = "/hosts/{name}",
+    params(("name" = String, Path)),
+    responses((status = OK, body = Host))
+)]
+async fn find_host(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<impl IntoResponse> {
+    let host = site.services.hosts.host(&actor, &name).await?;
+    Ok((etag(&version_of(&host)), Json(host)))
+}
+
 /// Reach a node by SSH.
 #[utoipa::path(
     put, path = "/hosts/{name}",
-    params(("name" = String, Path)),
+    params(("name" = String, Path), ExpectedHeaders),
     request_body = Option<HostRequest>,
     responses((status = OK, body = Host))
 )]
@@ -96,26 +109,42 @@ async fn put_host(
     State(site): SiteState,
     Auth(actor): Auth,
     Path(name): Path<String>,
+    Expected(expected): Expected,
     body: Body,
-) -> Result<Json<Host>> {
+) -> Result<impl IntoResponse> {
     actor.require(Permission::Administer)?;
-    Ok(Json(site.services.hosts.put_host(&actor, &name, body.json()?).await?))
+    let host = site.services.hosts.put_host(&actor, &name, body.json()?, &expected).await?;
+    Ok((etag(&version_of(&host)), Json(host)))
 }
 
 /// Stop reaching it. Its node stays.
-#[utoipa::path(delete, path = "/hosts/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
-async fn delete_host(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<StatusCode> {
-    site.services.hosts.delete_host(&actor, &name).await?;
+#[utoipa::path(
+    delete, path = "/hosts/{name}",
+    params(("name" = String, Path), ExpectedHeaders),
+    responses((status = NO_CONTENT))
+)]
+async fn delete_host(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    Expected(expected): Expected,
+) -> Result<StatusCode> {
+    site.services.hosts.delete_host(&actor, &name, &expected).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Forget an address's pinned key, so that the next one that it shows is pinned.
+/// Forget an address's pinned key, so that the next one that it shows is pinned. `If-Match` takes its fingerprint.
 #[utoipa::path(
     delete, path = "/host-keys/{address}",
-    params(("address" = String, Path)),
+    params(("address" = String, Path), ExpectedHeaders),
     responses((status = NO_CONTENT))
 )]
-async fn forget_host_key(State(site): SiteState, Auth(actor): Auth, Path(address): Path<String>) -> Result<StatusCode> {
-    site.services.hosts.forget_host_key(&actor, &address).await?;
+async fn forget_host_key(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(address): Path<String>,
+    Expected(expected): Expected,
+) -> Result<StatusCode> {
+    site.services.hosts.forget_host_key(&actor, &address, &expected).await?;
     Ok(StatusCode::NO_CONTENT)
 }
