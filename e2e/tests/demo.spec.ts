@@ -11,5 +11,5 @@ test("the demo's workflow is changed in the editor, and runs", async ({ page, de
   await expect(page.getByLabel("YAML")).toHaveValue(/wait: 1s/);
   await run(page);
   await expectState(page, "succeeded");
-  expect(await demo.api("executions/2")).toMatchObject({ workflow: "tomcat-after-mysql", version: 2 });
+  expect(await demo.api("executions/3")).toMatchObject({ workflow: "tomcat-after-mysql", version: 2 });
 });
