@@ -44,12 +44,13 @@ test("markup from nodes stays text, and so do formulas in CSV", async ({ page, s
     ["/workflows", "file"],
     ["/access/audit", "name", "file"],
   ]) {
-    // As the server renders it, and again as the bundle does.
+    // The page is checked as the server sends it, and again once the script has patched it.
     await open(page, site, path);
     await expectText(...places);
-    await page.getByRole("link", { name: "Sources" }).first().click();
-    await expect(page.getByRole("heading", { level: 1 })).toHaveText("Sources");
-    await page.goBack();
+    await page.evaluate(async () => {
+      document.querySelector("main")?.replaceChildren();
+      dispatchEvent(new PopStateEvent("popstate"));
+    });
     await expectText(...places);
   }
   await open(page, site, "/executions/1");

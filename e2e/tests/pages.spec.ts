@@ -1,3 +1,4 @@
+import { operatorRoutes } from "../support/site.js";
 import { expect, expectAccessible, expectState, open, run, test } from "../support/test.js";
 
 const PAGES = [
@@ -32,14 +33,34 @@ const PAGES = [
   "/automation/destinations",
   "/nodes/shop03.sample.test/decommission",
   "/search?text=shop0",
+  "/failures",
+  "/machines",
+  "/machines/hosts",
+  "/machines/checks",
+  "/groups",
+  "/groups/web",
+  "/access",
+  "/access/tokens",
+  "/access/audit",
+  "/account",
+  "/reference",
 ];
+/** The routes that are no pages, and the pages that access.spec.ts and oidc.spec.ts open without a session. */
+const OTHER_ROUTES = /^\/(api|actions|assets|oidc|demo|healthz|metrics|sign-in|setup|welcome)\b/;
+
+test("the list of pages has every page of the router", () => {
+  const paths = PAGES.map((address) => address.split("?")[0]);
+  const isListed = (route: string) => paths.some((path) => path.match(`^${route.replace(/{\w+}/g, "[^/]+")}$`));
+  expect(operatorRoutes().filter((route) => !OTHER_ROUTES.test(route) && !isListed(route))).toEqual([]);
+});
 
 test("every page is accessible in both themes, and fits a phone", async ({ page, demo }) => {
   await open(page, demo, "/executions/1");
   await expectState(page, "succeeded");
   for (const path of PAGES) {
     await open(page, demo, path);
-    await expectAccessible(page);
+    await expectAccessible(page, process.env.PICTURES && `page${path.replace(/\W+/g, "-")}`);
+    await expect(page.locator("form[method=post]:not([data-kind], #editor form)"), path).toHaveCount(0);
   }
   await page.setViewportSize({ width: 390, height: 900 });
   await open(page, demo, "/servers");
@@ -58,8 +79,10 @@ test("links move between pages, and filters live in the URL", async ({ page, dem
     "Workflows",
     "Executions",
     "Events",
-    "Automation",
-    "Groups",
+    "Triggers",
+    "Notifications",
+    "Scaling groups",
+    "Health checks",
     "Machines",
     "Overview",
     "Nodes",
@@ -117,21 +140,78 @@ test("a new server leads to a first node and a first workflow", async ({ page, s
   await expect(page.getByText("First steps")).toBeHidden();
 });
 
-test("neither a tick nor an open question passes to the row that takes its place", async ({ page, site }) => {
+test("a tick and an open question stay with their row when another takes its place", async ({ page, site }) => {
   await site.nodes("web2");
   await open(page, site, "/nodes");
   await page.getByRole("checkbox", { name: "web2" }).check();
   site.issue("web1");
   site.agent("web1", ["--no-puppet"]);
   await expect(page.getByRole("checkbox", { name: "web1" })).not.toBeChecked();
+  await expect(page.getByRole("checkbox", { name: "web2" })).toBeChecked();
 
   await open(page, site, "/certificates");
-  const [first, confirm] = [page.getByRole("row").nth(1), page.getByRole("button", { name: "Revoke it" })];
+  const first = page.getByRole("row").nth(1);
   await first.getByText("Revoke", { exact: true }).click();
-  await expect(confirm).toBeVisible();
   site.issue("web3");
   await expect(first).toContainText("web3");
-  await expect(confirm).toBeHidden();
+  await expect(first.getByRole("button", { name: "Revoke it" })).toBeHidden();
+  await expect(page.getByRole("row", { name: /^web1/ }).getByRole("button", { name: "Revoke it" })).toBeVisible();
+});
+
+test("two people's changes to a form are merged, and an overlap shows both sides", async ({ page, site }) => {
+  const saveElsewhere = (role: object) => site.api("roles/web", "PUT", JSON.stringify(role));
+  const stored = async () => (await site.api("roles/web")).definition;
+  const save = () => page.getByRole("button", { name: "Save", exact: true }).click();
+  await saveElsewhere({ description: "first" });
+  await open(page, site, "/roles/web");
+  await page.getByLabel("Description").fill("mine");
+  await saveElsewhere({ description: "first", classes: ["nginx"] });
+  await save();
+  await expect(page.getByRole("alert")).toContainText("The form now has their change and yours");
+  await save();
+  await expect.poll(stored).toMatchObject({ description: "mine", classes: { nginx: {} } });
+
+  await expect(page.locator("form[aria-busy]")).toHaveCount(0);
+  await page.getByLabel("Description").fill("mine again");
+  await saveElsewhere({ description: "theirs" });
+  for (let tries = 0; tries < 2; tries++) {
+    await save();
+    await expect(page.locator("form[aria-busy]")).toHaveCount(0);
+    await expect(page.getByRole("alert")).toContainText("Their “Description”theirs");
+  }
+  expect(await stored()).toMatchObject({ description: "theirs" });
+  await page.getByRole("button", { name: "Keep mine" }).click();
+  await save();
+  await expect.poll(stored).toMatchObject({ description: "mine again" });
+});
+
+test("an ended session is shown as that, and the text is back after signing in", async ({ page, site, context }) => {
+  await site.api("roles/web", "PUT", "{}");
+  await open(page, site, "/roles/web");
+  await page.getByLabel("Description").fill("typed before");
+  await context.clearCookies();
+  await site.api("roles/db", "PUT", "{}");
+  await page.getByRole("alert").filter({ hasText: "You are signed out" }).getByRole("link").click();
+  await page.getByLabel("Name").fill("ops");
+  await page.getByLabel("Password").fill("correct horse battery");
+  await page.keyboard.press("Enter");
+  await expect(page.getByLabel("Description")).toHaveValue("typed before");
+  await page.getByRole("button", { name: "Discard it" }).click();
+  await expect(page.getByLabel("Description")).toHaveValue("");
+});
+
+test.describe("in another time zone", () => {
+  test.use({ timezoneId: "Asia/Tokyo" });
+
+  test("times are local, and a switch shows them in UTC", async ({ page, site }) => {
+    await open(page, site, "/events");
+    const time = page.locator("main time").first();
+    await expect(time).toHaveAttribute("title", /JST$/);
+    await page.getByRole("button", { name: "Times in JST" }).click();
+    await expect(time).toHaveAttribute("title", /UTC$/);
+    await open(page, site, "/events");
+    await expect(time).toHaveAttribute("title", /UTC$/);
+  });
 });
 
 test("a lost connection is shown", async ({ page, site }) => {
@@ -146,11 +226,13 @@ test.describe("with no script", () => {
 
   test("a role's rule is previewed and saved, and a Chef token is shown", async ({ page, site }) => {
     await site.nodes("web1");
-    await page.goto(`${site.url}/roles/front`);
+    await page.goto(`${site.url}/roles/front?new=1`);
     await page.getByRole("textbox", { name: "Rule" }).fill('name ~ "^web"');
     await page.getByRole("button", { name: "Preview" }).click();
     await expect(page.getByRole("row", { name: "web1 web front" })).toBeVisible();
-    await page.getByRole("button", { name: "Save this rule" }).click();
+    await page.goBack();
+    await page.getByRole("button", { name: "Save", exact: true }).click();
+    await page.getByRole("button", { name: "Save and move 1 node" }).click();
     await expect(page.getByText("1 by rule")).toBeVisible();
 
     await page.goto(`${site.url}/sources`);
