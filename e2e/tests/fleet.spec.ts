@@ -1,3 +1,4 @@
+import { Fleet, numbered } from "../support/fleet.js";
 import { expect, expectState, open, test } from "../support/test.js";
 
 test("the demo's history leads from a failure to its cause, its code version and its moment", async ({
@@ -65,7 +66,7 @@ test("a selector is completed, a fact sorts the list, the view is saved, and tic
   await expect(page.getByRole("link", { name: "By role" })).toHaveAttribute("aria-current", "true");
 
   await page.getByRole("checkbox", { name: "web2" }).check();
-  await page.getByRole("button", { name: "Preview" }).click();
+  await page.getByRole("button", { name: "Preview on the ticked nodes" }).click();
   await expect(page.getByLabel("Only these nodes")).toHaveValue('name in ["web2"]');
   await page.getByRole("button", { name: "Start", exact: true }).click();
   await expectState(page, "succeeded");
@@ -79,15 +80,17 @@ test("a role is edited, imported and pinned", async ({ page, site }) => {
   await page.getByLabel("Classes, in YAML").fill("nginx: { workers: [4");
   await page.getByRole("button", { name: "Save", exact: true }).click();
   await expect(page.getByRole("alert")).toContainText("In “classes”");
+  await expect(page.getByRole("alert")).toBeInViewport();
   await expect(page.getByLabel("Classes, in YAML")).toHaveValue("nginx: { workers: [4");
   await page.getByLabel("Classes, in YAML").fill("nginx: { workers: 4 }");
   await page.getByRole("button", { name: "Save", exact: true }).click();
   await expect(page.getByRole("row", { name: "nginx::workers = 4" })).toBeVisible();
 
-  await page.getByRole("textbox", { name: "Rule" }).fill('name ~ "1$"');
+  await page.getByRole("combobox", { name: "Rule" }).fill('name ~ "1$"');
   await page.getByRole("button", { name: "Preview" }).click();
-  await expect(page.getByRole("heading", { name: "This rule would move 1 node" })).toBeVisible();
-  await page.getByRole("button", { name: "Save this rule" }).click();
+  await expect(page.getByRole("status")).toContainText("This would move 1 node");
+  await page.getByRole("button", { name: "Save", exact: true }).click();
+  await page.getByRole("button", { name: "Save and move 1 node" }).click();
   await expect(page.getByText("2 by rule")).toBeVisible();
   await expect(page.getByRole("row", { name: "nginx::workers = 4" })).toBeVisible();
 
@@ -95,13 +98,60 @@ test("a role is edited, imported and pinned", async ({ page, site }) => {
   await page.getByText("Import YAML").click();
   await page.getByRole("textbox", { name: /A map of names/ }).fill("db: { match: name ~ '^db' }");
   await page.getByRole("button", { name: "Import", exact: true }).click();
-  await expect(page.getByRole("status")).toContainText("db1: web → a conflict of db and web");
+  await expect(page.getByRole("row", { name: "db1 web a conflict of db and web" })).toBeVisible();
+  await page.getByRole("button", { name: "Import anyway" }).click();
+  await expect(page.getByRole("status")).toContainText("Imported");
 
   await open(page, site, "/nodes/db1");
   await expect(page.getByText("all match this node")).toBeVisible();
   await page.getByText("Pin", { exact: true }).click();
-  await page.getByLabel("Role").fill("db");
+  await page.getByRole("textbox", { name: "Role" }).fill("db");
   await page.getByRole("button", { name: "Save the pin" }).click();
   await expect(page.getByText("all match this node")).toBeHidden();
   expect(await site.api("nodes/db1")).toMatchObject({ role: "db", role_source: "pin" });
+});
+
+test("one role's form never shows another's values", async ({ page, site }) => {
+  await site.api("roles.yaml", "PUT", "base: { classes: [chrony] }\nshop: { classes: [nginx] }");
+  await open(page, site, "/roles/shop");
+  await page.getByLabel("Description").fill("The shop");
+  await page.getByRole("button", { name: "Save", exact: true }).click();
+  await expect(page.getByRole("status")).toContainText("The role shop is saved");
+  await page.getByRole("link", { name: "base" }).click();
+  await expect(page.getByLabel("Classes, in YAML")).toHaveValue("- chrony\n");
+  await expect(page.getByLabel("Description")).toHaveValue("");
+});
+
+test("ticks outlast a live update and paging, and none never means all", async ({ page, site }) => {
+  const fleet = new Fleet(site);
+  for (const name of numbered("web", 102)) await fleet.report(name, 5, { status: "failed" });
+  await open(page, site, `/nodes?q=${encodeURIComponent('state = "failed"')}`);
+  await page.getByRole("button", { name: "Preview on the ticked nodes" }).click();
+  await expect(page.getByRole("alert")).toContainText("No node is ticked");
+
+  await page.getByRole("checkbox", { name: "web002" }).check();
+  await page.mouse.move(0, 0);
+  await fleet.report("web001", 0);
+  await expect(page.getByRole("heading", { name: "101 nodes" })).toBeVisible();
+  await page.getByRole("link", { name: "Next page" }).click();
+  await page.getByRole("checkbox", { name: "web102" }).check();
+  await page.getByRole("button", { name: "Preview on the ticked nodes" }).click();
+  await expect(page.getByLabel("Only these nodes")).toHaveValue('name in ["web002", "web102"]');
+});
+
+test("any two runs of a node are compared", async ({ page, site }) => {
+  const fleet = new Fleet(site);
+  for (const [index, version] of ["first", "second", "third"].entries()) {
+    await fleet.report("web1", 30 - index, { status: "changed", configuration_version: version });
+  }
+  await open(page, site, "/nodes/web1");
+  await page.getByRole("row", { name: "third" }).getByRole("checkbox").check();
+  await page.getByRole("button", { name: "Compare the ticked runs" }).click();
+  await expect(page.getByRole("alert")).toContainText("Tick exactly two runs");
+  await page.getByRole("row", { name: "first" }).getByRole("checkbox").check();
+  await page.getByRole("button", { name: "Compare the ticked runs" }).click();
+  await expect(page.locator(".beside > div")).toContainText(["first", "third"]);
+  await page.getByLabel("The run to compare with").selectOption("good");
+  await page.getByRole("button", { name: "Compare" }).click();
+  await expect(page.locator(".beside > div")).toContainText(["second", "third"]);
 });

@@ -26,5 +26,10 @@ impl Csv {
 
 /// Puts a quote before a cell that starts like a formula, because a spreadsheet would run it.
 fn as_plain_text(cell: String) -> String {
-    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
+    let starts_like_formula = cell.trim_start().starts_with(['=', '+', '-', '@']);
+    if starts_like_formula && !is_negative_number(&cell) { format!("'{cell}") } else { cell }
+}
+
+fn is_negative_number(cell: &str) -> bool {
+    cell.starts_with('-') && cell.parse::<f64>().is_ok_and(f64::is_finite)
 }

@@ -91,7 +91,14 @@ impl FleetArea {
             .is_configured()
             .then(|| Importer::new(core.clone(), followed.clone(), index.clone(), intake.clone(), retention));
         let cut_over = CutOver::new(core.clone(), followed.clone(), engine.clone());
-        let nodes = Nodes::new(core.clone(), index.clone(), fact_paths.clone(), advisor.clone(), collections.clone());
+        let nodes = Nodes::new(
+            core.clone(),
+            index.clone(),
+            node_writer.clone(),
+            fact_paths.clone(),
+            advisor.clone(),
+            collections.clone(),
+        );
 
         Ok(Self {
             roles: Roles::new(

@@ -53,10 +53,10 @@ pub struct Tombstone {
 }
 
 /// What decommissioning some nodes would affect.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Impact {
-    /// The number of nodes that would be decommissioned.
+    /// The number of nodes that would be decommissioned. A node that already has been does not count.
     pub nodes: u64,
     /// The serial numbers of the certificates that would be revoked.
     pub certificates: Vec<String>,

@@ -6,6 +6,7 @@ use thenward_model::executions::workflow::as_text;
 use thenward_model::fleet::inventory::{ListedNode, NodeList, View};
 use thenward_model::fleet::node::{Node, NodeDetail};
 use thenward_model::fleet::run::Run;
+use thenward_model::fleet::selector::FactPath;
 
 use super::client::{Client, path_segment};
 use super::output::{Format, print, table, table_with_headings, time, warn};
@@ -16,7 +17,7 @@ const HEADINGS: [&str; 6] = ["NAME", "STATE", "PRESENCE", "ROLE", "ENVIRONMENT",
 pub enum Command {
     /// List the nodes that a selector matches, or all
     List {
-        /// Such as 'role = "web" and state = "failed"'
+        /// Such as 'role = "web" and state = "failed"', or part of a name
         selector: Option<String>,
         /// Facts to show, with commas between them
         #[arg(long, value_name = "FACTS")]
@@ -64,8 +65,8 @@ async fn list(client: &Client, format: Format, view: View) -> anyhow::Result<()>
     let fact_paths = view.column_paths();
     let headings = [&HEADINGS[..], &fact_paths].concat();
     let row = |listed: &ListedNode| {
-        let fact = |path: &&str| listed.columns.get(path.trim_start_matches("facts.")).map(as_text).unwrap_or_default();
-        cells(&listed.node).into_iter().chain(fact_paths.iter().map(fact)).collect()
+        let fact = |path: &&str| listed.columns.get(&FactPath::parse_bare(path)?.to_string()).map(as_text);
+        cells(&listed.node).into_iter().chain(fact_paths.iter().map(fact).map(Option::unwrap_or_default)).collect()
     };
     format.print(&nodes, || table_with_headings(&headings, &nodes, row))
 }

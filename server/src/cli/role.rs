@@ -82,11 +82,23 @@ impl Command {
                 let path = format!("nodes/{}/pin", path_segment(&node));
                 let pin = Choice { role, environment };
                 let detail: NodeDetail = client.call(Method::PUT, &path, |request| request.json(&pin)).await?;
+                if let Some(role) = &pin.role {
+                    warn_if_undefined(client, role).await?;
+                }
                 let role = detail.node.role.as_deref().unwrap_or("no role");
                 format.print(&detail, || printable_lines(&format!("{node} has {role}\n")))
             }
         }
     }
+}
+
+/// Warns of a role that nobody has defined, since its name may be misspelt.
+async fn warn_if_undefined(client: &Client, name: &str) -> anyhow::Result<()> {
+    let roles: Vec<RoleStatus> = client.get_all("roles", &()).await?;
+    if !roles.iter().any(|role| role.name == name && role.definition.is_some()) {
+        warn(&[format!("The role {name} is not defined, so it gives only the base")]);
+    }
+    Ok(())
 }
 
 fn role_row(role: &RoleStatus) -> Vec<String> {

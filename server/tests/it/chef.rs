@@ -45,6 +45,16 @@ async fn a_node_with_no_policy_does_not_lag_behind_puppet_s_code() {
     assert_eq!(site.api.ok(&format!("code-versions/{environment}/v1")).await["lagging"]["total"], 0);
 }
 
+#[tokio::test]
+async fn a_role_does_not_decide_a_chef_node_s_environment() {
+    let site = Site::start().await;
+    assert_eq!(send(&site.anonymous(), &token(&site, None).await, SUCCESS).await.0, 200);
+    assert_eq!(site.define("roles/base", "environment: production").await["moves"]["total"], 0);
+    assert_eq!(column(&site.api.ok("nodes?q=environment = 'staging'").await["items"], "name"), [NODE]);
+    assert!(site.api.page(&format!("/nodes/{NODE}")).await.contains("as Chef reports"));
+    assert!(site.api.page("/nodes").await.contains(">Run Chef<"));
+}
+
 async fn chef_s_nodes_share_the_inventory_and_the_timeline(site: Site) {
     let chef = site.anonymous();
     let token = token(&site, None).await;

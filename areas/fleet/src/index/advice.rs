@@ -36,7 +36,7 @@ impl SelectorAdvisor {
             for condition in selector.conditions().into_iter().take(MAX_CONDITIONS) {
                 let values: Vec<_> = match &condition.attribute {
                     Attribute::Own(property) => {
-                        snapshot.active().filter_map(|row| property.of(&row.node)).map(Scalar::Text).collect()
+                        snapshot.active().flat_map(|row| property.each_of(&row.node)).map(Scalar::Text).collect()
                     }
                     Attribute::Fact(path) => snapshot.values(path).flat_map(Scalar::each_in).collect(),
                 };

@@ -75,6 +75,11 @@ impl Snapshot<'_> {
         &self.state.column(path, FactSource::Any).values
     }
 
+    /// Whether the node's value in [`Self::column`] lacks part of a large map.
+    pub(crate) fn is_truncated(&self, path: &FactPath, node: NodeId) -> bool {
+        self.state.column(path, FactSource::Any).truncated.contains(&node)
+    }
+
     /// Names some nodes for a database query, by listing either them or all the others, whichever is shorter.
     pub fn set_of(&self, mut inside: Vec<NodeId>) -> NodeSet {
         if inside.len() * 2 <= self.state.nodes.len() {

@@ -21,10 +21,10 @@ impl Nodes {
         Ok(List::slice(paths, start, size))
     }
 
-    /// Gives a sentence for each part of a selector that is probably a mistake.
+    /// Gives a sentence for each part of a filter that is probably a mistake.
     pub async fn selector_warnings(&self, actor: &Actor, selector: Option<&str>) -> Result<Vec<String>> {
         actor.require(Permission::ReadWithinLimit)?;
-        self.advisor.warnings(actor, &crate::parse_selector(selector)?).await
+        self.advisor.warnings(actor, &crate::parse_filter(selector)?).await
     }
 
     /// Suggests ways to go on from the start of a selector. Each suggestion includes what was typed before it.

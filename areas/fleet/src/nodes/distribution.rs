@@ -12,7 +12,7 @@ use thenward_model::fleet::value::{Scalar, SortKey, elements};
 
 use super::cells::cut_for_cell;
 use super::{Nodes, parse_fact_path};
-use crate::parse_selector;
+use crate::parse_filter;
 
 const MAX_VALUES_SHOWN: usize = 100;
 
@@ -26,11 +26,11 @@ pub(super) struct ValueCounts {
 }
 
 impl Nodes {
-    /// Counts the values of one fact, on the nodes that the selector `among` matches.
+    /// Counts the values of one fact, on the nodes that the filter `among` matches.
     pub async fn distribution(&self, actor: &Actor, path: &str, among: Option<&str>) -> Result<Distribution> {
         actor.require(Permission::ReadWithinLimit)?;
         let path = parse_fact_path(path)?;
-        let among = parse_selector(among)?;
+        let among = parse_filter(among)?;
         let attribute = Attribute::Fact(path.clone());
         let ValueCounts { values, nodes, missing } = self.count_values(actor, &attribute, &among).await?;
         let distinct = values.len() as u64;

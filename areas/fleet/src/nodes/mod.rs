@@ -2,8 +2,10 @@
 
 mod cells;
 mod completion;
+mod detail;
 mod discovery;
 mod distribution;
+mod export;
 mod resources;
 mod table;
 mod views;
@@ -18,21 +20,19 @@ use thenward_model::core::rights::Permission;
 use thenward_model::core::text::shorten;
 use thenward_model::executions::task::FleetTask;
 use thenward_model::fleet::facts::FactChanges;
-use thenward_model::fleet::node::NodeDetail;
 use thenward_model::fleet::report::RunDetail;
 use thenward_model::fleet::run::Run;
 use thenward_model::fleet::selector::FactPath;
-use thenward_store::{NodeRow, Visibility};
+use thenward_store::Visibility;
 
 use crate::index::FactPaths;
-use crate::{Collections, NodeIndex, SelectorAdvisor};
-
-const MAX_CLONES_SHOWN: usize = 10;
+use crate::{Collections, NodeIndex, NodeWriter, SelectorAdvisor};
 
 /// The use cases for reading nodes, and for the saved views of them.
 pub struct Nodes {
     core: Arc<Core>,
     index: Arc<NodeIndex>,
+    node_writer: Arc<NodeWriter>,
     fact_paths: Arc<FactPaths>,
     advisor: Arc<SelectorAdvisor>,
     collections: Arc<Collections>,
@@ -42,37 +42,12 @@ impl Nodes {
     pub(crate) fn new(
         core: Arc<Core>,
         index: Arc<NodeIndex>,
+        node_writer: Arc<NodeWriter>,
         fact_paths: Arc<FactPaths>,
         advisor: Arc<SelectorAdvisor>,
         collections: Arc<Collections>,
     ) -> Arc<Self> {
-        Arc::new(Self { core, index, fact_paths, advisor, collections })
-    }
-
-    /// Describes one node, with all of its facts.
-    pub async fn node(&self, actor: &Actor, name: &str) -> Result<NodeDetail> {
-        let row = self.index.find_node(actor, name).await?;
-        let clones = self.clones_of(actor, &row).await?;
-        let NodeRow { node, record } = row;
-        let mut db = self.core.read();
-        let facts = db.facts_of(node.id).await?.read(|facts| facts.to_object())?;
-        let tasks = db.tasks_of(node.id).await?.into_iter().map(|task| task.name).collect();
-        Ok(NodeDetail {
-            facts,
-            tasks,
-            node,
-            placement: record.placement,
-            pin: record.evidence.pin,
-            reported_environment: record.reported_environment,
-            last_good_run: record.last_good_run.map(|run| run.id),
-            deactivated_at: record.deactivated_at,
-            tombstone: record.tombstone.map(|tombstone| *tombstone),
-            instance: record.instance,
-            machine_state: record.machine_state,
-            rebuilt_at: record.rebuilt_at,
-            clones,
-            refusal: record.refusal.map(|refusal| *refusal),
-        })
+        Arc::new(Self { core, index, node_writer, fact_paths, advisor, collections })
     }
 
     /// Lists the tasks that nodes have, in order of name. Where nodes differ on a task, the commonest description wins.
@@ -112,29 +87,22 @@ impl Nodes {
         Ok(detail)
     }
 
+    /// Gives the id of the node's last good run before the run `id`, if one is stored. A noop does not count.
+    pub async fn good_run_before(&self, actor: &Actor, name: &str, id: i64) -> Result<Option<i64>> {
+        let node = self.index.find_node(actor, name).await?.node;
+        Ok(self.core.read().good_run_before(node.id, id).await?)
+    }
+
     /// Lists the changes to a node's facts, the newest first.
     pub async fn fact_changes(&self, actor: &Actor, name: &str, paging: &Paging) -> Result<List<FactChanges>> {
         let node = self.index.find_node(actor, name).await?.node;
         Ok(self.core.read().fact_changes(node.id, numbered_page(paging)?).await?)
     }
-
-    /// Names a few other active nodes that report the same Chef id for their machine, as clones of one image do.
-    async fn clones_of(&self, actor: &Actor, row: &NodeRow) -> Result<Vec<String>> {
-        if row.record.machine.is_none() {
-            return Ok(Vec::new());
-        }
-        let snapshot = self.index.snapshot_for(actor, &[]).await?;
-        let clones = snapshot
-            .active()
-            .filter(|other| other.record.machine == row.record.machine && other.node.id != row.node.id);
-        Ok(clones.take(MAX_CLONES_SHOWN).map(|clone| clone.node.name.clone()).collect())
-    }
 }
 
 /// Parses the path of a fact, with or without `facts.` before it.
 fn parse_fact_path(text: &str) -> Result<FactPath> {
-    let bare = text.strip_prefix("facts.").unwrap_or(text);
-    FactPath::parse(&format!("facts.{bare}")).ok_or_else(|| {
+    FactPath::parse_bare(text).ok_or_else(|| {
         let hint = "Write it as os.family, with quotes around a key that holds a dot or a slash";
         Error::Invalid(format!("“{}” is not the path of a fact. {hint}", shorten(text, 80)))
     })

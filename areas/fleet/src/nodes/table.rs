@@ -1,15 +1,12 @@
-//! The table of nodes: filtered, sorted, with facts as columns, and as pages or CSV.
+//! The table of nodes: filtered, sorted, with facts as columns, and in pages.
 
 use std::cmp::Ordering;
 
-use chrono::SecondsFormat;
-use thenward_core::csv::Csv;
 use thenward_core::paging::sliced_page;
 use thenward_core::{Actor, Error, Result};
 use thenward_model::core::list::{List, Paging};
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::shorten;
-use thenward_model::executions::workflow::as_text;
 use thenward_model::fleet::inventory::{ListedNode, View};
 use thenward_model::fleet::node::Node;
 use thenward_model::fleet::selector::{Attribute, FactPath, Property, Selector};
@@ -17,16 +14,14 @@ use thenward_model::fleet::value::SortKey;
 
 use super::cells::cut_for_cell;
 use super::{Nodes, parse_fact_path};
-use crate::{Snapshot, parse_selector, pick};
+use crate::{Snapshot, parse_filter, pick};
 
 const MAX_COLUMNS: usize = 20;
-const CSV_PROPERTIES: [Property; 6] =
-    [Property::Name, Property::State, Property::Role, Property::Environment, Property::Presence, Property::CodeVersion];
 
 /// A [`View`] that has been parsed and checked.
 pub(super) struct Table {
     selector: Selector,
-    columns: Vec<FactPath>,
+    pub columns: Vec<FactPath>,
     /// Without an order, the nodes are listed by name.
     order: Option<Order>,
 }
@@ -54,27 +49,6 @@ impl Nodes {
         Ok(page)
     }
 
-    /// Gives every node that a view matches, as CSV.
-    pub async fn nodes_csv(&self, actor: &Actor, view: &View) -> Result<Vec<u8>> {
-        actor.require(Permission::ReadWithinLimit)?;
-        let table = Table::parse(view)?;
-        let mut headings = CSV_PROPERTIES.map(|property| <&str>::from(property).to_owned()).to_vec();
-        headings.push("last_run".to_owned());
-        headings.extend(table.columns.iter().map(|path| format!("facts.{path}")));
-        let mut csv = Csv::new(headings)?;
-
-        let paths = [table.filter_and_sort_paths(), table.columns.clone()].concat();
-        let snapshot = self.index.snapshot_for(actor, &paths).await?;
-        for node in table.rows(&snapshot) {
-            let properties = CSV_PROPERTIES.iter().map(|property| property.of(node).map(str::to_owned));
-            let last_run = node.last_run_at.map(|at| at.to_rfc3339_opts(SecondsFormat::Secs, true));
-            let facts = table.columns.iter().map(|path| snapshot.column(path).get(&node.id).map(as_text));
-            let cells = properties.chain([last_run]).chain(facts);
-            csv.row(cells.map(Option::unwrap_or_default))?;
-        }
-        csv.finish()
-    }
-
     /// Reads the facts of one page's nodes, which is far quicker than filling a new column for the whole fleet.
     async fn fill_columns(&self, page: &mut [ListedNode], columns: &[FactPath]) -> Result<()> {
         if columns.is_empty() {
@@ -94,20 +68,27 @@ impl Nodes {
 }
 
 impl Table {
-    pub(super) fn parse(view: &View) -> Result<Self> {
-        let columns = view.column_paths();
-        if columns.len() > MAX_COLUMNS {
+    pub fn parse(view: &View) -> Result<Self> {
+        let paths = view.column_paths();
+        if paths.len() > MAX_COLUMNS {
             return Err(Error::Invalid(format!("A table may have at most {MAX_COLUMNS} facts as columns")));
         }
+        let mut columns = Vec::new();
+        for text in paths {
+            let path = parse_fact_path(text)?;
+            if !columns.contains(&path) {
+                columns.push(path);
+            }
+        }
         Ok(Self {
-            selector: parse_selector(view.q.as_deref())?,
-            columns: columns.into_iter().map(parse_fact_path).collect::<Result<_>>()?,
+            selector: parse_filter(view.q.as_deref())?,
+            columns,
             order: view.sort.as_deref().filter(|text| !text.is_empty()).map(Order::parse).transpose()?,
         })
     }
 
     /// The facts that decide which nodes are listed, and in which order.
-    fn filter_and_sort_paths(&self) -> Vec<FactPath> {
+    pub fn filter_and_sort_paths(&self) -> Vec<FactPath> {
         let mut paths = self.selector.fact_paths().to_vec();
         if let Some(Order { key: SortField::Attribute(Attribute::Fact(path)), .. }) = &self.order {
             paths.push(path.clone());
@@ -116,7 +97,7 @@ impl Table {
     }
 
     /// The matching nodes, in the table's order.
-    fn rows<'a>(&'a self, snapshot: &'a Snapshot<'_>) -> Vec<&'a Node> {
+    pub fn rows<'a>(&'a self, snapshot: &'a Snapshot<'_>) -> Vec<&'a Node> {
         let nodes = snapshot.matching(&self.selector).map(|row| &row.node);
         let Some(order) = &self.order else { return nodes.collect() };
         let mut keyed: Vec<_> = nodes.map(|node| (order.key.value_of(node, snapshot), node)).collect();

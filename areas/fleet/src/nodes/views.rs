@@ -1,6 +1,6 @@
 //! Saved views of the table of nodes, which everyone shares.
 
-use thenward_core::{Actor, Error, Result};
+use thenward_core::{Actor, Error, Precondition, Result, version_of};
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::name::NameKind;
 use thenward_model::core::rights::Permission;
@@ -21,8 +21,19 @@ impl Nodes {
         Ok(self.core.read().views().await?)
     }
 
+    pub async fn view(&self, actor: &Actor, name: &str) -> Result<SavedView> {
+        let views = self.views(actor).await?;
+        views.into_iter().find(|saved| saved.name == name).ok_or_else(|| Error::no_such("view", name))
+    }
+
     /// Saves a view under a name, or deletes the view of that name if `view` is `None`.
-    pub async fn save_view(&self, actor: &Actor, name: &str, view: Option<&View>) -> Result<()> {
+    pub async fn save_view(
+        &self,
+        actor: &Actor,
+        name: &str,
+        view: Option<&View>,
+        expected: &Precondition,
+    ) -> Result<()> {
         let who = actor.require(Permission::Operate)?;
         NameKind::View.check(name)?;
         if let Some(view) = view {
@@ -30,6 +41,7 @@ impl Nodes {
         }
         let mut write = self.core.write_for(actor).await?;
         let before = write.views().await?.into_iter().find(|saved| saved.name == name).map(|saved| saved.view);
+        expected.check("view", name, before.as_ref().map(version_of).as_deref())?;
         if !write.view_put(name, view).await? {
             return Err(Error::no_such("view", name));
         }

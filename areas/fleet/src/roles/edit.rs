@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use thenward_core::{Actor, Error, Result};
+use thenward_core::{Actor, Error, Precondition, Result, version_of};
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::shorten;
@@ -11,8 +11,8 @@ use thenward_model::fleet::role_rules::RoleRules;
 use thenward_model::yaml;
 use thenward_store::Write;
 
-use super::Roles;
 use super::plan::EditPlan;
+use super::{Roles, as_yaml};
 use crate::parse_selector;
 
 const MAX_OBJECTION_CHARS: usize = 2000;
@@ -26,6 +26,51 @@ pub enum RoleEdit {
     /// Makes these the only roles.
     ReplaceAll(Definitions),
     Delete(String),
+}
+
+/// What must hold for an edit to be made.
+#[derive(Default)]
+pub struct EditChecks {
+    /// Whether the edit may delete a role that nodes have, or put nodes in conflict.
+    pub force: bool,
+    /// The name of one role, and what is expected of its definition.
+    pub role: Option<(String, Precondition)>,
+    /// What is expected of all the roles together.
+    pub all_roles: Precondition,
+    /// The digest of the preview that the edit must still agree with.
+    pub digest: Option<String>,
+}
+
+impl EditChecks {
+    /// Expects something of one role's definition, and nothing else.
+    pub fn for_role(name: &str, expected: Precondition) -> Self {
+        Self { role: Some((name.to_owned(), expected)), ..Self::default() }
+    }
+
+    /// Fails unless the stored roles are at the expected versions.
+    fn check_versions(&self, stored: &Definitions) -> Result<()> {
+        if let Some((name, expected)) = &self.role {
+            expected.check("role", name, stored.get(name).map(version_of).as_deref())?;
+        }
+        if self.all_roles != Precondition::None {
+            self.all_roles.check("file", "roles.yaml", Some(&version_of(&as_yaml(stored))))?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the change is not the one that was previewed, or has objections and is not forced.
+    fn check_change(&self, change: &RoleChange) -> Result<()> {
+        if self.digest.as_ref().is_some_and(|digest| *digest != change.digest) {
+            let why = "The roles or the nodes have changed since the preview, so nothing was changed. Preview it again";
+            return Err(Error::Conflict(why.into()));
+        }
+        if !self.force && !change.objections.is_empty() {
+            let objections = shorten(&change.objections.join(". "), MAX_OBJECTION_CHARS);
+            let advice = "To do it anyway, use the force option";
+            return Err(Error::Conflict(format!("{objections}. Nothing was changed. {advice}")));
+        }
+        Ok(())
+    }
 }
 
 impl RoleEdit {
@@ -61,10 +106,10 @@ impl RoleEdit {
 }
 
 impl Roles {
-    /// Says what an edit would change, without making it.
-    pub async fn preview_roles(&self, actor: &Actor, edit: &RoleEdit) -> Result<RoleChange> {
+    /// Says what an edit would change, without making it. Of the checks, only the versions count.
+    pub async fn preview_roles(&self, actor: &Actor, edit: &RoleEdit, checks: &EditChecks) -> Result<RoleChange> {
         actor.require(Permission::Read)?;
-        let plan = self.plan(edit).await?;
+        let plan = self.plan(edit, checks).await?;
         Ok(RoleChange { warnings: self.warnings(actor, &plan).await?, ..plan.summary() })
     }
 
@@ -72,26 +117,26 @@ impl Roles {
     ///
     /// Without `force`, an edit that deletes a role which nodes have, or puts nodes in conflict, is refused.
     pub async fn edit_roles(&self, actor: &Actor, edit: &RoleEdit, force: bool) -> Result<RoleChange> {
+        self.edit_roles_if(actor, edit, &EditChecks { force, ..EditChecks::default() }).await
+    }
+
+    /// Like [`Self::edit_roles`], if the roles and the edit's effect are as the caller expects.
+    pub async fn edit_roles_if(&self, actor: &Actor, edit: &RoleEdit, checks: &EditChecks) -> Result<RoleChange> {
         let who = actor.require(Permission::Administer)?;
         // The answer names nodes from the whole fleet, as a preview does.
         actor.require(Permission::Read)?;
         loop {
             // Placing every node is slow and needs the index, so it is done before the writer lock is taken.
-            let mut plan = self.plan(edit).await?;
+            let mut plan = self.plan(edit, checks).await?;
             let warnings = self.warnings(actor, &plan).await?;
             let mut write = self.core.write_for(actor).await?;
             if write.roles().await? != *plan.before().roles() {
-                // Another edit was committed meanwhile, so this one is planned again on top of it.
+                // Another edit was committed meanwhile, so this one is checked and planned again on top of it.
                 continue;
             }
             plan.catch_up(&mut write).await?;
             let change = RoleChange { warnings, ..plan.summary() };
-            if !force && !change.objections.is_empty() {
-                let objections = shorten(&change.objections.join(". "), MAX_OBJECTION_CHARS);
-                return Err(Error::Conflict(format!(
-                    "{objections}. Nothing was changed. To do it anyway, use the force option"
-                )));
-            }
+            checks.check_change(&change)?;
             let mut events = store_definitions(&mut write, &plan, &change.roles).await?;
             for (row, placement) in plan.into_new_placements() {
                 let mut update = self.node_writer.edit(&mut write, row);
@@ -117,8 +162,9 @@ impl Roles {
     }
 
     /// Works out an edit's effect on the committed roles and nodes.
-    async fn plan(&self, edit: &RoleEdit) -> Result<EditPlan> {
+    async fn plan(&self, edit: &RoleEdit, checks: &EditChecks) -> Result<EditPlan> {
         let stored = self.core.read().roles().await?;
+        checks.check_versions(&stored)?;
         let after = edit.apply_to(stored.clone())?;
         let before = RoleRules::new(stored).map_err(Error::internal)?;
         let snapshot = self.index.snapshot(after.fact_paths()).await?;

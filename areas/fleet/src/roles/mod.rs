@@ -8,14 +8,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::json;
-use thenward_core::{Actor, Core, Error, Result};
+use thenward_core::{Actor, Core, Error, Precondition, Result, version_of};
 use thenward_model::core::audit::Change;
 use thenward_model::core::event::EventKind;
 use thenward_model::core::rights::Permission;
 use thenward_model::fleet::node::NodeDetail;
-use thenward_model::fleet::role::{BASE, Choice, RoleStatus};
+use thenward_model::fleet::role::{BASE, Choice, RoleStatus, Roles as Definitions};
 
-pub use self::edit::RoleEdit;
+pub use self::edit::{EditChecks, RoleEdit};
 use crate::{CertificateChecks, NodeIndex, NodeWriter, Nodes, SelectorAdvisor};
 
 /// The use cases for roles.
@@ -78,21 +78,29 @@ impl Roles {
         roles.into_iter().find(|role| role.name == name).ok_or_else(|| Error::no_such("role", name))
     }
 
-    /// Gives every role's definition as YAML, in the form that [`RoleEdit::read_all`] reads.
+    /// Gives every role's definition as YAML, in the form that [`RoleEdit::read_all`] reads. The version of all the
+    /// roles together is the version of this text.
     pub async fn export_roles(&self, actor: &Actor) -> Result<String> {
         actor.require(Permission::Read)?;
         let rules = self.node_writer.role_rules().await?;
-        Ok(thenward_wire::yaml::write(&json!(rules.roles())))
+        Ok(as_yaml(rules.roles()))
     }
 
     /// Pins a node to a role, an environment or both. An empty choice removes the pin.
-    pub async fn pin_node(&self, actor: &Actor, name: &str, pin: Choice) -> Result<NodeDetail> {
+    pub async fn pin_node(
+        &self,
+        actor: &Actor,
+        name: &str,
+        pin: Choice,
+        expected: &Precondition,
+    ) -> Result<NodeDetail> {
         let who = actor.require(Permission::Administer)?;
         thenward_pki::policy::check_grant(&pin).map_err(Error::Invalid)?;
         let name = self.index.find_node(actor, name).await?.node.name;
 
         let mut write = self.core.write_for(actor).await?;
         let mut update = self.node_writer.open(&mut write, &name).await?;
+        expected.check("pin of", &name, pin_version(&update.record.evidence.pin).as_deref())?;
         let parts: Vec<_> = pin.role.iter().chain(&pin.environment).map(String::as_str).collect();
         let target = parts.join(" in ");
         if target.is_empty() {
@@ -110,4 +118,13 @@ impl Roles {
         write.commit().await?;
         self.nodes.node(actor, &name).await
     }
+}
+
+/// Returns the version of a node's pin, or `None` if the node is not pinned.
+pub fn pin_version(pin: &Choice) -> Option<String> {
+    (!pin.is_empty()).then(|| version_of(pin))
+}
+
+fn as_yaml(roles: &Definitions) -> String {
+    thenward_wire::yaml::write(&json!(roles))
 }

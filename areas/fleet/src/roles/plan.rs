@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use thenward_core::Result;
+use thenward_core::{Result, version_of};
 use thenward_model::core::list::List;
 use thenward_model::core::text::{count, some_of};
+use thenward_model::fleet::node::Tool;
 use thenward_model::fleet::role::{BASE, Move, Placement, RoleChange};
 use thenward_model::fleet::role_rules::RoleRules;
 use thenward_store::{Cursor, NodeRow, Write};
@@ -69,6 +70,7 @@ impl EditPlan {
             moves: self.moves(),
             objections: self.objections(),
             warnings: Vec::new(),
+            digest: self.digest(),
         }
     }
 
@@ -134,14 +136,18 @@ impl EditPlan {
     /// Counts the active nodes that the edit moves elsewhere, and lists the first of them.
     fn moves(&self) -> List<Move> {
         let mut moves = List::default();
-        for PlannedNode { row, new_placement } in self.active_nodes() {
-            let from = &row.record.placement;
-            if let Some(to) = new_placement.as_ref().filter(|to| to.is_elsewhere(from)) {
-                let describe = || Move { node: row.node.name.clone(), from: from.clone(), to: to.clone() };
-                moves.sample(MAX_MOVES_SHOWN, describe);
-            }
+        for one in self.active_nodes().filter_map(PlannedNode::as_move) {
+            moves.sample(MAX_MOVES_SHOWN, || one);
         }
         moves
+    }
+
+    /// Identifies what a preview tells a person: the definitions that are replaced, the moves and the objections.
+    fn digest(&self) -> String {
+        let describe = |one: Move| format!("{}: {} to {}", one.node, one.from, one.to);
+        let moves: Vec<_> = self.active_nodes().filter_map(PlannedNode::as_move).map(describe).collect();
+        let replaced: Vec<_> = self.changed_roles().iter().map(|name| self.before.roles().get(name)).collect();
+        version_of(&(replaced, moves, self.objections()))
     }
 
     fn active_nodes(&self) -> impl Iterator<Item = &PlannedNode> {
@@ -153,5 +159,22 @@ impl PlannedNode {
     fn new(row: Arc<NodeRow>, placement: Placement) -> Self {
         let new_placement = (placement != row.record.placement).then_some(placement);
         Self { row, new_placement }
+    }
+
+    /// Describes the node's move, if the edit changes its role, its environment or its conflict.
+    fn as_move(&self) -> Option<Move> {
+        let to = self.in_effect(self.new_placement.as_ref()?);
+        let from = self.in_effect(&self.row.record.placement);
+        to.is_elsewhere(&from).then(|| Move { node: self.row.node.name.clone(), from, to })
+    }
+
+    /// Returns a placement as it takes effect on the node. A role does not decide a Chef node's environment.
+    fn in_effect(&self, placement: &Placement) -> Placement {
+        let record = &self.row.record;
+        let mut in_effect = placement.clone();
+        if record.tool == Some(Tool::Chef) {
+            in_effect.environment = record.environment_under(placement).map(str::to_owned);
+        }
+        in_effect
     }
 }

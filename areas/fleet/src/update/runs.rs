@@ -175,10 +175,11 @@ impl NodeUpdate<'_> {
         if self.record.last_good_run.is_some_and(|good| good.id == run.id) {
             self.record.last_good_run = None;
         }
-        if report.state.is_good() && (is_latest || !self.is_before_last_good_run(run.produced_at)) {
+        let is_enforced = report.state.is_good() && !report.noop;
+        if is_enforced && (is_latest || !self.is_before_last_good_run(run.produced_at)) {
             self.record.last_good_run = Some(mark);
         }
-        if report.state.is_good() && !report.noop {
+        if is_enforced {
             if self.record.joined_at.is_none() {
                 self.add_event(EventKind::NodeJoined, "had its first good run");
             }

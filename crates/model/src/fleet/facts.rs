@@ -110,6 +110,29 @@ impl<'a> Facts<'a> {
         (!text.is_empty()).then_some(text)
     }
 
+    /// Returns the name and the release of the operating system, as Facter, Ohai or Facter's legacy facts give them.
+    pub fn operating_system(&self) -> Option<String> {
+        let os = self.get("os").unwrap_or_default();
+        let structured = || Some((os.get("name")?.clone(), os.pointer("/release/full").cloned()));
+        let flat = |name, release| Some((self.get(name)?, self.get(release)));
+        let (name, release) = structured()
+            .or_else(|| flat("platform", "platform_version"))
+            .or_else(|| flat("operatingsystem", "operatingsystemrelease"))?;
+        let name = name.as_str()?;
+        let text = match release.filter(|release| !release.is_null()) {
+            Some(release) => format!("{name} {}", shown(&release)),
+            None => name.to_owned(),
+        };
+        Some(shorten(&text, 200))
+    }
+
+    /// Returns the primary IP address, as Facter or Ohai gives it.
+    pub fn address(&self) -> Option<String> {
+        let networking = self.get("networking").unwrap_or_default();
+        let structured = ["ip", "ip6"].into_iter().find_map(|key| networking.get(key)?.as_str());
+        structured.map(|address| shorten(address, 200)).or_else(|| self.word("ipaddress"))
+    }
+
     /// Parses all of the facts.
     pub fn to_object(&self) -> JsonObject {
         self.names().filter_map(|name| Some((name.to_owned(), self.get(name)?))).collect()

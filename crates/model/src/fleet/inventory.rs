@@ -13,7 +13,7 @@ use crate::fleet::node::Node;
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
 pub struct View {
-    /// A selector for the nodes to list, such as `role = "web"`.
+    /// A selector for the nodes to list, such as `role = "web"`, or a bare word to find in their names.
     pub q: Option<String>,
     /// The facts to show, separated by commas, such as `os.family,kernelrelease`.
     pub columns: Option<String>,
@@ -81,14 +81,16 @@ pub struct ValueCount {
 impl View {
     /// Splits `columns` at the commas that are outside quotes, and removes any `facts.` prefix from each path.
     pub fn column_paths(&self) -> Vec<&str> {
-        let mut is_quoted = false;
+        let mut open_quote = None;
         let mut is_escaped = false;
         let is_boundary = |character| {
-            if character == '"' && !is_escaped {
-                is_quoted = !is_quoted;
+            match open_quote {
+                None if matches!(character, '"' | '\'') => open_quote = Some(character),
+                Some(quote) if character == quote && !is_escaped => open_quote = None,
+                _ => {}
             }
             is_escaped = character == '\\' && !is_escaped;
-            character == ',' && !is_quoted
+            character == ',' && open_quote.is_none()
         };
         let paths = self.columns.as_deref().unwrap_or_default().split(is_boundary).map(str::trim);
         paths.map(|path| path.strip_prefix("facts.").unwrap_or(path)).filter(|path| !path.is_empty()).collect()

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::JsonObject;
 use crate::departure::{MachineState, Tombstone};
-use crate::fleet::role::{Choice, Placement, RoleSource};
-use crate::fleet::run::RunState;
+use crate::fleet::role::{Choice, Classification, Placement, RoleSource};
+use crate::fleet::run::{Run, RunState};
 
 identifier! {
     /// The id of a node. It stands for one machine's lifetime, unlike the name, which a later machine may take.
@@ -43,7 +43,11 @@ pub struct Node {
     pub role: Option<String>,
     /// Where the node's role comes from.
     pub role_source: Option<RoleSource>,
-    /// The environment that the node is assigned, or else the one that it last reported.
+    /// The roles whose rules all match the node, if there are several. The node then has no role.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conflict: Vec<String>,
+    /// The environment that the node is assigned, or else the one that it last reported. A role assigns none to a Chef
+    /// node that has reported one.
     pub environment: Option<String>,
     pub tool: Option<Tool>,
     /// The code version of the node's last good run.
@@ -84,6 +88,10 @@ pub struct NodeDetail {
     pub node: Node,
     #[cfg_attr(feature = "openapi", schema(value_type = Object))]
     pub facts: JsonObject,
+    /// The name and the release of the operating system, from the node's facts.
+    pub operating_system: Option<String>,
+    /// The primary IP address, from the node's facts.
+    pub address: Option<String>,
     /// The tasks that were in the agent's tasks folder when the agent last sent its facts.
     pub tasks: Vec<String>,
     pub placement: Placement,
@@ -91,7 +99,7 @@ pub struct NodeDetail {
     pub pin: Choice,
     /// The environment that the node last reported.
     pub reported_environment: Option<String>,
-    /// The id of the node's last run that applied a current catalog without a failure.
+    /// The id of the node's last run that applied a current catalog without a failure, and was not a noop.
     pub last_good_run: Option<i64>,
     /// When the node was deactivated. A deactivated node is in no list, and its exports are withdrawn.
     pub deactivated_at: Option<DateTime<Utc>>,
@@ -106,6 +114,18 @@ pub struct NodeDetail {
     /// Some of the other nodes that report the same machine id.
     pub clones: Vec<String>,
     pub refusal: Option<Refusal>,
+}
+
+/// What a node's page opens with.
+#[derive(Debug, Clone, PartialEq)]
+pub struct NodeSummary {
+    /// The node's details, in which `facts` is left empty.
+    pub detail: NodeDetail,
+    pub last_good_run: Option<Run>,
+    /// What the classifier gives the node. It is `None` while several roles' rules match the node.
+    pub classification: Option<Classification>,
+    /// Whether the node has a role that nobody has defined.
+    pub has_undefined_role: bool,
 }
 
 /// The most recent rejection of something that was sent for a node.

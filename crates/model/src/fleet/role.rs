@@ -187,6 +187,16 @@ pub struct RoleChange {
     /// A sentence for each part of a changed rule that is probably a mistake, such as a fact that no node has.
     #[serde(default)]
     pub warnings: Vec<String>,
+    /// Identifies the definitions that are replaced and every move, including the moves that are not listed.
+    #[serde(default)]
+    pub digest: String,
+}
+
+impl Choice {
+    /// Whether neither a role nor an environment is chosen.
+    pub fn is_empty(&self) -> bool {
+        self.role.is_none() && self.environment.is_none()
+    }
 }
 
 impl Placement {

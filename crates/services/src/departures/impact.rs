@@ -11,6 +11,7 @@ use thenward_model::ca::certificate::Certificate;
 use thenward_model::core::list::List;
 use thenward_model::departure::{DecommissionWarning, Impact};
 use thenward_model::fleet::node::{Node, Presence};
+use thenward_store::Db;
 
 use crate::areas::Areas;
 
@@ -78,6 +79,12 @@ impl ImpactAnalysis {
         })
     }
 
+    /// Lists the serial numbers of the certificates that decommissioning the node would revoke.
+    pub async fn serials_to_revoke(&self, db: &mut Db, name: &str) -> Result<Vec<String>> {
+        let revocable = self.revoker.revocable(db, name).await?;
+        Ok(revocable.into_iter().filter_map(|certificate| certificate.serial).collect())
+    }
+
     /// Lists the reasons to hesitate before decommissioning a node, whose `revocable` certificates would be revoked.
     async fn warnings_for(&self, node: &Node, revocable: &[Certificate]) -> Result<Vec<String>> {
         let mut db = self.core.read();
@@ -85,11 +92,23 @@ impl ImpactAnalysis {
         if self.core.is_server_name(&node.name) {
             warnings.push("It is a server, and what depends on its certificate will stop".into());
         }
+        let is_host = db.host(&node.name).await?.is_some();
+        if is_host {
+            warnings.push("It is an SSH host, and its entry in the list of hosts is deleted".into());
+        }
         if node.presence == Presence::Online {
-            warnings.push("Its agent is connected, so the machine is still there".into());
+            let is_reached_by_ssh = is_host && node.agent_version.is_none();
+            let sign = if is_reached_by_ssh { "It answers over SSH" } else { "Its agent is connected" };
+            warnings.push(format!("{sign}, so the machine is still there"));
         }
         if let Some(row) = db.machine(&node.name).await?.filter(|row| row.machine.state.is_alive()) {
             warnings.push(format!("Its machine at {} goes on running, unless it is destroyed", row.machine.provider));
+            for group in db.groups().await? {
+                if group.definition.provider == row.machine.provider && group.definition.role == row.machine.role {
+                    let name = group.name;
+                    warnings.push(format!("The scaling group {name} makes a replacement, unless it wants fewer"));
+                }
+            }
         }
         if let Some(execution) = db.execution_holding(node.id).await? {
             warnings.push(format!("Execution #{execution} is at work on it"));

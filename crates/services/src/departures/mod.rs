@@ -12,7 +12,7 @@ mod impact;
 use std::sync::Arc;
 
 use thenward_ca::RevocationListener;
-use thenward_core::{Actor, Core, Error, Result};
+use thenward_core::{Actor, Core, Error, Precondition, Result, version_of};
 use thenward_executions::{AgentRegistry, Decommission};
 use thenward_fleet::{NodeIndex, Nodes};
 use thenward_model::core::rights::Permission;
@@ -50,11 +50,16 @@ impl Departures {
     }
 
     /// Revokes a node's certificates, withdraws its exports and hides it. Doing so a second time is not an error.
-    pub async fn decommission_node(&self, actor: &Actor, name: &str, reason: Option<&str>) -> Result<NodeDetail> {
-        let who = actor.require(Permission::Run)?;
-        if actor.limit().is_some_and(|rights| rights.workflows.is_some()) {
-            return Err(Error::Forbidden("With access limited to workflows you may not decommission a node".into()));
-        }
+    ///
+    /// `expected` is about the version of the node's [`Impact`].
+    pub async fn decommission_node(
+        &self,
+        actor: &Actor,
+        name: &str,
+        reason: Option<&str>,
+        expected: &Precondition,
+    ) -> Result<NodeDetail> {
+        let who = require_decommissioning(actor)?;
         let name = self.index.find_node(actor, name).await?.node.name;
         if self.core.is_server_name(&name) {
             actor.require(Permission::Administer)?;
@@ -63,7 +68,14 @@ impl Departures {
         if reason.is_some_and(|reason| reason.chars().count() > MAX_REASON_CHARS) {
             return Err(Error::Invalid(format!("A reason may have at most {MAX_REASON_CHARS} characters")));
         }
+        // The impact needs the index, so it is worked out before the writer lock is taken.
+        let reviewed = self.reviewed_impact(actor, &name, expected).await?;
         let mut write = self.core.write_for(actor).await?;
+        if let Some(impact) = reviewed
+            && impact.certificates != self.impact.serials_to_revoke(&mut write, &name).await?
+        {
+            return Err(impact_changed(&name));
+        }
         self.decommissioner.decommission(&mut write, &name, who, reason, None).await?;
         write.commit().await?;
         self.registry.review_connections(std::slice::from_ref(&name)).await?;
@@ -73,7 +85,22 @@ impl Departures {
     /// Says what decommissioning the node would affect.
     pub async fn decommission_impact(&self, actor: &Actor, name: &str) -> Result<Impact> {
         let row = self.index.find_node(actor, name).await?;
+        if row.record.tombstone.is_some() {
+            return Ok(Impact::default());
+        }
         self.impact.of_removing(actor, &[&row.node], None).await
+    }
+
+    /// Returns whether the actor's rights let them decommission this node, provided that they may see it.
+    pub fn may_decommission(&self, actor: &Actor, name: &str) -> bool {
+        require_decommissioning(actor).is_ok() && (!self.core.is_server_name(name) || actor.may(Permission::Administer))
+    }
+
+    /// Gives the node's impact if the caller expects a version of it, and fails if it has another.
+    async fn reviewed_impact(&self, actor: &Actor, name: &str, expected: &Precondition) -> Result<Option<Impact>> {
+        let Precondition::Version(version) = expected else { return Ok(None) };
+        let impact = self.decommission_impact(actor, name).await?;
+        if version_of(&impact) == *version { Ok(Some(impact)) } else { Err(impact_changed(name)) }
     }
 
     /// Confirms that the missing nodes are really gone, so that whatever the suspected partition held up goes ahead.
@@ -89,4 +116,17 @@ impl Departures {
         detector::save(&mut write, &before, &after, Some(who)).await?;
         Ok(write.commit().await?)
     }
+}
+
+/// Fails unless the actor may decommission nodes. The answer is the name to record that under.
+fn require_decommissioning(actor: &Actor) -> Result<&str> {
+    let who = actor.require(Permission::Run)?;
+    if actor.limit().is_some_and(|rights| rights.workflows.is_some()) {
+        return Err(Error::Forbidden("With access limited to workflows you may not decommission a node".into()));
+    }
+    Ok(who)
+}
+
+fn impact_changed(name: &str) -> Error {
+    Error::Outdated(format!("What decommissioning {name} would do has changed since you read it, so nothing was done"))
 }

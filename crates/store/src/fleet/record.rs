@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use thenward_model::departure::{MachineState, Tombstone};
 use thenward_model::fleet::catalog::CatalogHeader;
 use thenward_model::fleet::node::{Disabled, Refusal, Tool};
-use thenward_model::fleet::role::{Placement, RoleEvidence};
+use thenward_model::fleet::role::{Placement, RoleEvidence, RoleSource};
 use thenward_model::fleet::run::RunState;
 use thenward_model::fleet::silence::RecentRuns;
 
@@ -132,6 +132,16 @@ impl Record {
     /// The stamps of the node's facts, catalog and latest report, in that order, as far as it has them.
     pub fn stamps(&self) -> impl Iterator<Item = &Stamp> {
         self.facts.iter().chain(&self.catalog).chain(self.report.as_ref().map(|report| &report.stamp))
+    }
+
+    /// The environment that the node is in, if it has this placement.
+    ///
+    /// Chef asks no classifier, so what a Chef node reports counts for more than its role's environment.
+    pub fn environment_under<'a>(&'a self, placement: &'a Placement) -> Option<&'a str> {
+        let assigned = placement.environment.as_deref();
+        let reported = self.reported_environment.as_deref();
+        let is_from_role = placement.environment_source == Some(RoleSource::Rule);
+        if is_from_role && self.tool == Some(Tool::Chef) { reported.or(assigned) } else { assigned.or(reported) }
     }
 
     /// The code version that the node last ran outside a noop, whatever the result.

@@ -134,6 +134,15 @@ impl Db {
         Ok(List::page(items, size, total, |run| run.id.to_string()))
     }
 
+    /// The id of the node's last good run before the run `id`. A noop does not count.
+    pub async fn good_run_before(&mut self, node: NodeId, id: i64) -> Result<Option<i64>> {
+        let sql = "SELECT id FROM runs
+                   WHERE node_id = $1 AND (produced_at, id) < (SELECT produced_at, id FROM runs WHERE id = $2)
+                   AND state NOT IN ('failed', 'stale_catalog') AND noop = 0
+                   ORDER BY produced_at DESC, id DESC LIMIT 1";
+        self.optional(sql, params![node, id], |row| row.get("id")).await
+    }
+
     /// Up to 50 of a node's runs that started between two times by the node's own clock, newest first.
     pub async fn runs_started_between(
         &mut self,
@@ -171,7 +180,8 @@ impl Db {
                     (SELECT max(run_id) FROM resource_events x WHERE x.title = e.title AND x.type = e.type
                      AND x.changed = 1 AND x.at = e.last_at AND x.node_id = e.node_id) AS last_run,
                     (SELECT id FROM runs r WHERE r.node_id = e.node_id AND r.at < e.first_at
-                     AND r.state NOT IN ('failed', 'stale_catalog') ORDER BY r.at DESC LIMIT 1) AS run_before
+                     AND r.state NOT IN ('failed', 'stale_catalog') AND r.noop = 0
+                     ORDER BY r.at DESC LIMIT 1) AS run_before
              FROM (SELECT node_id, type, title, count(*) AS times, min(at) AS first_at, max(at) AS last_at,
                           count(*) OVER () AS total
                    FROM resource_events {} GROUP BY node_id, type, title

@@ -93,7 +93,11 @@ impl RoleRules {
     /// Lists every setting that a role gives, with the role that defines it and the roles that it overrides.
     pub fn settings_of(&self, role: &str) -> Vec<RoleSetting> {
         let mut settings = Vec::<RoleSetting>::new();
-        for (from, role) in self.inheritance_chain(Some(role)) {
+        let chain = self.inheritance_chain(Some(role));
+        if chain.iter().all(|(_, role)| role.environment.is_none()) {
+            settings.extend(chain.iter().find_map(|(from, role)| first_choice_as_default(from, role)));
+        }
+        for (from, role) in chain {
             for (kind, name, value) in own_settings(role) {
                 match settings.iter_mut().find(|setting| setting.kind == kind && setting.name == name) {
                     Some(nearer) if nearer.value != value => nearer.overrides.push(from.to_owned()),
@@ -158,6 +162,17 @@ impl RoleRules {
         }
         Ok(())
     }
+}
+
+/// Returns the environment that a role gives through its list of `environments`, where no default is set.
+fn first_choice_as_default(name: &str, role: &Role) -> Option<RoleSetting> {
+    Some(RoleSetting {
+        kind: GiftKind::Environment,
+        name: String::new(),
+        value: role.environments.first()?.as_str().into(),
+        from: name.to_owned(),
+        overrides: Vec::new(),
+    })
 }
 
 /// Lists the kind, name and value of each setting that a role defines itself.

@@ -26,6 +26,7 @@ pub enum Property {
     Cause,
     Image,
     Compiler,
+    Conflict,
 }
 
 impl Attribute {
@@ -48,7 +49,13 @@ impl std::fmt::Display for Attribute {
 }
 
 impl Property {
-    /// Returns the node's value for this property.
+    /// Returns each of the node's values for this property. Only `conflict` can have more than one.
+    pub fn each_of(self, node: &Node) -> impl Iterator<Item = &str> {
+        let further = if self == Self::Conflict { node.conflict.get(1..).unwrap_or_default() } else { &[] };
+        self.of(node).into_iter().chain(further.iter().map(String::as_str))
+    }
+
+    /// Returns the node's value for this property, or the first if it has several.
     pub fn of(self, node: &Node) -> Option<&str> {
         match self {
             Self::Name => Some(&node.name),
@@ -61,6 +68,7 @@ impl Property {
             Self::Cause => node.cause.as_deref(),
             Self::Image => node.image.as_deref(),
             Self::Compiler => node.compiler.as_deref(),
+            Self::Conflict => node.conflict.first().map(String::as_str),
         }
     }
 

@@ -3,6 +3,7 @@
 mod attribute;
 mod completion;
 mod condition;
+mod filter;
 mod lexer;
 mod parser;
 mod pattern;
@@ -14,6 +15,7 @@ use serde_json::Value;
 pub use self::attribute::{Attribute, Property};
 pub use self::completion::{Wanted, wanted};
 pub use self::condition::{Condition, Test};
+pub use self::filter::from_filter;
 pub use self::lexer::{ends_inside_quotes, literal};
 pub use self::pattern::{Classes, MAX_COMPILED_PATTERN_BYTES, describe_regex_error};
 use crate::JsonObject;
@@ -100,12 +102,13 @@ impl Selector {
     ///
     /// `fact` is called with an index into [`Self::fact_paths`], and returns the node's value for that fact.
     pub fn matches<'a>(&self, node: &Node, fact: &dyn Fn(usize) -> Option<&'a Value>) -> bool {
-        self.root.evaluate(&|property| property.of(node), fact)
+        self.root.evaluate(&|property, test| property_passes(property.each_of(node), test), fact)
     }
 
     /// Like [`Self::matches`], for a node of which only the name and the facts are known. Other properties are null.
     pub fn matches_named<'a>(&self, name: &str, fact: &dyn Fn(usize) -> Option<&'a Value>) -> bool {
-        self.root.evaluate(&|property| (property == Property::Name).then_some(name), fact)
+        let values_of = |property| (property == Property::Name).then_some(name).into_iter();
+        self.root.evaluate(&|property, test| property_passes(values_of(property), test), fact)
     }
 
     pub fn reads_more_than_name_and_facts(&self) -> bool {
@@ -159,6 +162,11 @@ impl FactPath {
         }
     }
 
+    /// Parses a path that is written with or without `facts.` before it.
+    pub fn parse_bare(text: &str) -> Option<Self> {
+        Self::parse(&format!("facts.{}", text.strip_prefix("facts.").unwrap_or(text)))
+    }
+
     /// Returns the value at this path in facts that are already parsed.
     pub fn find<'a>(&self, facts: &'a JsonObject) -> Option<&'a Value> {
         self.descend(facts.get(&self.0[0])?)
@@ -186,20 +194,17 @@ impl std::fmt::Display for FactPath {
 }
 
 impl Expression {
-    /// Whether the expression is true for the node whose properties and facts the two functions return.
-    fn evaluate<'a, 'b>(
+    /// Whether the expression is true for a node. `passes` tests one of its properties, and `fact` returns a fact.
+    fn evaluate<'a>(
         &self,
-        property_value: &dyn Fn(Property) -> Option<&'a str>,
-        fact: &dyn Fn(usize) -> Option<&'b Value>,
+        passes: &dyn Fn(Property, &Test) -> bool,
+        fact: &dyn Fn(usize) -> Option<&'a Value>,
     ) -> bool {
         match self {
-            Self::All(parts) => parts.iter().all(|part| part.evaluate(property_value, fact)),
-            Self::Any(parts) => parts.iter().any(|part| part.evaluate(property_value, fact)),
-            Self::Not(inner) => !inner.evaluate(property_value, fact),
-            Self::Test(Field::Own(property), Test::IsNull) => property_value(*property).is_none(),
-            Self::Test(Field::Own(property), test) => {
-                property_value(*property).is_some_and(|text| test.passes(Scalar::Text(text)))
-            }
+            Self::All(parts) => parts.iter().all(|part| part.evaluate(passes, fact)),
+            Self::Any(parts) => parts.iter().any(|part| part.evaluate(passes, fact)),
+            Self::Not(inner) => !inner.evaluate(passes, fact),
+            Self::Test(Field::Own(property), test) => passes(*property, test),
             Self::Test(Field::Fact(position), Test::IsNull) => fact(*position).is_none_or(Value::is_null),
             Self::Test(Field::Fact(position), test) => {
                 fact(*position).into_iter().flat_map(Scalar::each_in).any(|value| test.passes(value))
@@ -213,5 +218,13 @@ impl Expression {
             Self::Not(inner) => inner.for_each_test(visit),
             Self::Test(field, test) => visit(*field, test),
         }
+    }
+}
+
+/// Whether a property that has these values passes the test.
+fn property_passes<'a>(mut values: impl Iterator<Item = &'a str>, test: &Test) -> bool {
+    match test {
+        Test::IsNull => values.next().is_none(),
+        _ => values.any(|text| test.passes(Scalar::Text(text))),
     }
 }

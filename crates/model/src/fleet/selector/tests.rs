@@ -20,6 +20,7 @@ fn matches(text: &str) -> bool {
         state: NodeState::Changed,
         presence: Presence::Online,
         presence_since: DateTime::UNIX_EPOCH,
+        conflict: Vec::new(),
         first_seen_at: DateTime::UNIX_EPOCH,
         last_run_at: None,
         agent_version: None,

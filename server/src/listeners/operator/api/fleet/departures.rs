@@ -3,12 +3,14 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use thenward_model::departure::{Impact, MachineNotice, NoticeReceipt};
 use thenward_model::fleet::node::NodeDetail;
+use thenward_services::version_of;
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
-use crate::listeners::operator::api::extract::{Body, Path};
+use crate::listeners::operator::api::extract::{Body, Expected, ExpectedHeaders, Path, etag};
 use crate::listeners::operator::api::{Result, Routes};
 use crate::listeners::operator::auth::Auth;
 
@@ -25,20 +27,21 @@ struct Farewell {
     reason: Option<String>,
 }
 
-/// What decommissioning a node would touch.
+/// What decommissioning a node would touch. Its `ETag` suits the `If-Match` of the decommissioning.
 #[utoipa::path(
     get, path = "/nodes/{name}/decommission",
     params(("name" = String, Path)),
     responses((status = OK, body = Impact))
 )]
-async fn find_impact(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<Json<Impact>> {
-    Ok(Json(site.services.departures.decommission_impact(&actor, &name).await?))
+async fn find_impact(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<impl IntoResponse> {
+    let impact = site.services.departures.decommission_impact(&actor, &name).await?;
+    Ok((etag(&version_of(&impact)), Json(impact)))
 }
 
 /// Revoke a node, withdraw its exports and hide it. A tombstone stays.
 #[utoipa::path(
     post, path = "/nodes/{name}/decommission",
-    params(("name" = String, Path)),
+    params(("name" = String, Path), ExpectedHeaders),
     request_body = Option<Farewell>,
     responses((status = OK, body = NodeDetail))
 )]
@@ -46,10 +49,11 @@ async fn decommission_node(
     State(site): SiteState,
     Auth(actor): Auth,
     Path(name): Path<String>,
+    Expected(expected): Expected,
     body: Body,
 ) -> Result<Json<NodeDetail>> {
     let Farewell { reason } = body.json()?;
-    Ok(Json(site.services.departures.decommission_node(&actor, &name, reason.as_deref()).await?))
+    Ok(Json(site.services.departures.decommission_node(&actor, &name, reason.as_deref(), &expected).await?))
 }
 
 /// Say that a machine was launched, parked or terminated. AWS Auto Scaling's own forms are read too.

@@ -24,7 +24,7 @@ pub fn routes() -> Routes {
 #[derive(serde::Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Selection {
-    /// A selector, such as `role = "web"`.
+    /// A selector, such as `role = "web"`, or a bare word to find in names.
     pub q: Option<String>,
 }
 

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use thenward_model::core::list::{List, Paging};
 use thenward_model::executions::task::FleetTask;
 use thenward_model::fleet::catalog::{NodeExports, Resource};
@@ -12,10 +12,11 @@ use thenward_model::fleet::node::NodeDetail;
 use thenward_model::fleet::report::RunDetail;
 use thenward_model::fleet::run::Run;
 use thenward_model::overview::Overview;
+use thenward_services::version_of;
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
-use crate::listeners::operator::api::extract::{Body, Path, Query};
+use crate::listeners::operator::api::extract::{Body, Expected, ExpectedHeaders, Path, Query, etag};
 use crate::listeners::operator::api::{Result, Routes, csv_file};
 use crate::listeners::operator::auth::Auth;
 
@@ -30,7 +31,7 @@ pub fn routes() -> Routes {
         .routes(routes!(list_resources))
         .routes(routes!(find_exports))
         .routes(routes!(list_views))
-        .routes(routes!(save_view, delete_view))
+        .routes(routes!(find_view, save_view, delete_view))
         .routes(routes!(list_tasks))
         .routes(routes!(list_targets))
 }
@@ -147,10 +148,21 @@ async fn list_views(State(site): SiteState, Auth(actor): Auth) -> Result<Json<Li
     Ok(Json(List::whole(site.services.nodes.views(&actor).await?)))
 }
 
+/// One saved view.
+#[utoipa::path(
+    get, path = "/views/{name}",
+    params(("name" = String, Path)),
+    responses((status = OK, body = SavedView))
+)]
+async fn find_view(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<impl IntoResponse> {
+    let saved = site.services.nodes.view(&actor, &name).await?;
+    Ok((etag(&version_of(&saved.view)), Json(saved)))
+}
+
 /// Saves a view for everyone.
 #[utoipa::path(
     put, path = "/views/{name}",
-    params(("name" = String, Path)),
+    params(("name" = String, Path), ExpectedHeaders),
     request_body = View,
     responses((status = OK, body = SavedView))
 )]
@@ -158,17 +170,27 @@ async fn save_view(
     State(site): SiteState,
     Auth(actor): Auth,
     Path(name): Path<String>,
+    Expected(expected): Expected,
     body: Body,
-) -> Result<Json<SavedView>> {
+) -> Result<impl IntoResponse> {
     let view = body.json()?;
-    site.services.nodes.save_view(&actor, &name, Some(&view)).await?;
-    Ok(Json(SavedView { name, view }))
+    site.services.nodes.save_view(&actor, &name, Some(&view), &expected).await?;
+    Ok((etag(&version_of(&view)), Json(SavedView { name, view })))
 }
 
 /// Deletes a saved view.
-#[utoipa::path(delete, path = "/views/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
-async fn delete_view(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<StatusCode> {
-    site.services.nodes.save_view(&actor, &name, None).await?;
+#[utoipa::path(
+    delete, path = "/views/{name}",
+    params(("name" = String, Path), ExpectedHeaders),
+    responses((status = NO_CONTENT))
+)]
+async fn delete_view(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    Expected(expected): Expected,
+) -> Result<StatusCode> {
+    site.services.nodes.save_view(&actor, &name, None, &expected).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

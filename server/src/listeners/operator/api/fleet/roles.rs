@@ -7,10 +7,10 @@ use axum::response::{IntoResponse, Response};
 use thenward_model::core::list::List;
 use thenward_model::fleet::node::NodeDetail;
 use thenward_model::fleet::role::{Choice, Classification, Role, RoleChange, RoleStatus};
-use thenward_services::{Actor, RoleEdit};
+use thenward_services::{Actor, EditChecks, Error, RoleEdit, pin_version, version_of};
 use utoipa_axum::routes;
 
-use crate::listeners::operator::api::extract::{Body, Path, Query};
+use crate::listeners::operator::api::extract::{Body, Expected, ExpectedHeaders, Path, Query, etag};
 use crate::listeners::operator::api::{Result, Routes};
 use crate::listeners::operator::auth::Auth;
 use crate::listeners::operator::{Site, SiteState};
@@ -21,7 +21,7 @@ pub fn routes() -> Routes {
         .routes(routes!(export_roles, import_roles))
         .routes(routes!(find_role, save_role, delete_role))
         .routes(routes!(find_classification))
-        .routes(routes!(pin_node, unpin_node))
+        .routes(routes!(find_pin, pin_node, unpin_node))
 }
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]
@@ -33,6 +33,8 @@ struct EditOptions {
     /// Make the change even if it deletes a role that nodes have, or puts nodes in conflict. Otherwise that is a 409.
     #[serde(default)]
     force: bool,
+    /// Make the change only if it still does what the preview with this `digest` said. Otherwise that is a 409.
+    digest: Option<String>,
 }
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]
@@ -45,11 +47,18 @@ struct ImportOptions {
 
 impl EditOptions {
     /// Makes the edit, or only previews it.
-    async fn apply(&self, site: &Site, actor: &Actor, edit: RoleEdit) -> Result<Json<RoleChange>> {
+    async fn apply(
+        &self,
+        site: &Site,
+        actor: &Actor,
+        edit: RoleEdit,
+        versions: EditChecks,
+    ) -> Result<Json<RoleChange>> {
+        let checks = EditChecks { force: self.force, digest: self.digest.clone(), ..versions };
         Ok(Json(if self.preview {
-            site.services.roles.preview_roles(actor, &edit).await?
+            site.services.roles.preview_roles(actor, &edit, &checks).await?
         } else {
-            site.services.roles.edit_roles(actor, &edit, self.force).await?
+            site.services.roles.edit_roles_if(actor, &edit, &checks).await?
         }))
     }
 }
@@ -67,13 +76,14 @@ async fn export_roles(State(site): SiteState, Auth(actor): Auth) -> Result<Respo
         (header::CONTENT_TYPE, "application/yaml"),
         (header::CONTENT_DISPOSITION, "attachment; filename=\"roles.yaml\""),
     ];
-    Ok((headers, site.services.roles.export_roles(&actor).await?).into_response())
+    let yaml = site.services.roles.export_roles(&actor).await?;
+    Ok((headers, etag(&version_of(&yaml)), yaml).into_response())
 }
 
 /// Saves all the roles in a file, or none.
 #[utoipa::path(
     put, path = "/roles.yaml",
-    params(EditOptions, ImportOptions),
+    params(EditOptions, ImportOptions, ExpectedHeaders),
     request_body(content = Object, content_type = "application/yaml"),
     responses((status = OK, body = RoleChange))
 )]
@@ -82,27 +92,29 @@ async fn import_roles(
     Auth(actor): Auth,
     Query(options): Query<EditOptions>,
     Query(import): Query<ImportOptions>,
+    Expected(expected): Expected,
     body: Body,
 ) -> Result<Json<RoleChange>> {
     let roles = RoleEdit::read_all(&actor, &body.text()?)?;
     let edit = if import.replace { RoleEdit::ReplaceAll(roles) } else { RoleEdit::Put(roles) };
-    options.apply(&site, &actor, edit).await
+    options.apply(&site, &actor, edit, EditChecks { all_roles: expected, ..EditChecks::default() }).await
 }
 
-/// What a role gives, and how its nodes are.
+/// What a role gives, and how its nodes are. Only a role that is defined has an `ETag`.
 #[utoipa::path(
     get, path = "/roles/{name}",
     params(("name" = String, Path)),
     responses((status = OK, body = RoleStatus))
 )]
-async fn find_role(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<Json<RoleStatus>> {
-    Ok(Json(site.services.roles.role(&actor, &name).await?))
+async fn find_role(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<impl IntoResponse> {
+    let role = site.services.roles.role(&actor, &name).await?;
+    Ok((role.definition.as_ref().map(|definition| etag(&version_of(definition))), Json(role)))
 }
 
 /// Saves a role, given in JSON or YAML. `base` applies to every node.
 #[utoipa::path(
     put, path = "/roles/{name}",
-    params(("name" = String, Path), EditOptions),
+    params(("name" = String, Path), EditOptions, ExpectedHeaders),
     request_body = Role,
     responses((status = OK, body = RoleChange))
 )]
@@ -111,16 +123,19 @@ async fn save_role(
     Auth(actor): Auth,
     Path(name): Path<String>,
     Query(options): Query<EditOptions>,
+    Expected(expected): Expected,
     body: Body,
-) -> Result<Json<RoleChange>> {
+) -> Result<impl IntoResponse> {
     let role = RoleEdit::read_one(&actor, &body.text()?)?;
-    options.apply(&site, &actor, RoleEdit::Put([(name, role)].into())).await
+    let tag = (!options.preview).then(|| etag(&version_of(&role)));
+    let checks = EditChecks::for_role(&name, expected);
+    Ok((tag, options.apply(&site, &actor, RoleEdit::Put([(name, role)].into()), checks).await?))
 }
 
 /// Deletes a role's definition.
 #[utoipa::path(
     delete, path = "/roles/{name}",
-    params(("name" = String, Path), EditOptions),
+    params(("name" = String, Path), EditOptions, ExpectedHeaders),
     responses((status = OK, body = RoleChange))
 )]
 async fn delete_role(
@@ -128,8 +143,10 @@ async fn delete_role(
     Auth(actor): Auth,
     Path(name): Path<String>,
     Query(options): Query<EditOptions>,
+    Expected(expected): Expected,
 ) -> Result<Json<RoleChange>> {
-    options.apply(&site, &actor, RoleEdit::Delete(name)).await
+    let checks = EditChecks::for_role(&name, expected);
+    options.apply(&site, &actor, RoleEdit::Delete(name), checks).await
 }
 
 /// What an ENC gives for a name, known or not. 409 while several roles' rules match the node.
@@ -146,10 +163,22 @@ async fn find_classification(
     Ok(Json(site.services.roles.classification(&actor, &name).await?))
 }
 
+/// A node's pin. 404 if it has none.
+#[utoipa::path(
+    get, path = "/nodes/{name}/pin",
+    params(("name" = String, Path)),
+    responses((status = OK, body = Choice))
+)]
+async fn find_pin(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<impl IntoResponse> {
+    let pin = site.services.nodes.node_summary(&actor, &name).await?.detail.pin;
+    let version = pin_version(&pin).ok_or_else(|| Error::no_such("pin of", &name))?;
+    Ok((etag(&version), Json(pin)))
+}
+
 /// Gives a node a role, an environment or both, whatever else says.
 #[utoipa::path(
     put, path = "/nodes/{name}/pin",
-    params(("name" = String, Path)),
+    params(("name" = String, Path), ExpectedHeaders),
     request_body = Choice,
     responses((status = OK, body = NodeDetail))
 )]
@@ -157,14 +186,25 @@ async fn pin_node(
     State(site): SiteState,
     Auth(actor): Auth,
     Path(name): Path<String>,
+    Expected(expected): Expected,
     body: Body,
-) -> Result<Json<NodeDetail>> {
-    Ok(Json(site.services.roles.pin_node(&actor, &name, body.json()?).await?))
+) -> Result<impl IntoResponse> {
+    let detail = site.services.roles.pin_node(&actor, &name, body.json()?, &expected).await?;
+    Ok((pin_version(&detail.pin).map(|version| etag(&version)), Json(detail)))
 }
 
 /// Removes a node's pin.
-#[utoipa::path(delete, path = "/nodes/{name}/pin", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
-async fn unpin_node(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<StatusCode> {
-    site.services.roles.pin_node(&actor, &name, Choice::default()).await?;
+#[utoipa::path(
+    delete, path = "/nodes/{name}/pin",
+    params(("name" = String, Path), ExpectedHeaders),
+    responses((status = NO_CONTENT))
+)]
+async fn unpin_node(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    Expected(expected): Expected,
+) -> Result<StatusCode> {
+    site.services.roles.pin_node(&actor, &name, Choice::default(), &expected).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,0 +1,61 @@
+//! Nodes, facts and roles.
+
+mod decommission;
+mod facts;
+mod impact;
+mod node;
+mod nodes;
+mod roles;
+mod run;
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use thenward_model::executions::execution::ExecutionId;
+use thenward_model::fleet::facts::shown;
+use thenward_model::fleet::node::Tool;
+
+pub use self::impact::consequences;
+use crate::pages::prelude::*;
+
+pub fn add_routes(routes: &mut Routes) {
+    nodes::add_routes(routes);
+    node::add_routes(routes);
+    roles::add_routes(routes);
+    routes.page("/nodes/{name}/runs/{id}", run::page);
+    routes.page("/nodes/{name}/decommission", decommission::page);
+    routes.action("decommission-node", decommission::decommission);
+    routes.page("/facts", facts::page);
+}
+
+/// Returns whether to offer this workflow to the visitor.
+fn may_run(visit: &Visit, workflow: &str) -> bool {
+    visit.actor.require_for(Permission::Run, workflow).is_ok()
+}
+
+/// Returns what the workflow `converge` is called, for nodes that have these tools.
+fn converge_label(tools: impl IntoIterator<Item = Tool>) -> &'static str {
+    let tools: BTreeSet<_> = tools.into_iter().collect();
+    match (tools.contains(&Tool::Puppet), tools.contains(&Tool::Chef)) {
+        (true, true) => "Run Puppet or Chef",
+        (false, true) => "Run Chef",
+        (_, false) => "Run Puppet",
+    }
+}
+
+/// Writes a fact's value for a cell. A list's elements are separated by commas.
+fn fact_text(value: &Value) -> String {
+    match value {
+        Value::Array(items) if !items.is_empty() => items.iter().map(shown).collect::<Vec<_>>().join(", "),
+        other => shown(other),
+    }
+}
+
+fn code_version(version: &str) -> Markup {
+    html! { code title=(version) { (short_version(version)) } }
+}
+
+/// Names the execution that asked for a run. A limited user gets no link, since it may be outside their limit.
+fn execution_of_run(visit: &Visit, id: ExecutionId) -> Markup {
+    html! { @if visit.may(Permission::Read) { (execution_link(id)) } @else { "#" (id) } }
+}
