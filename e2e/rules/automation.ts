@@ -85,7 +85,7 @@ export const automation: Area = {
     },
     "subscribe-role": {
       async arrange(site) {
-        await site.api("roles.yaml", "PUT", `{ lb: { rule: "name = 'lb1'" }, web: { rule: "name = 'web1'" } }`);
+        await site.api("roles.yaml", "PUT", `{ lb: { match: "name = 'lb1'" }, web: { match: "name = 'web1'" } }`);
         await exportFrom(site, "web1", "Member");
         await site.compile("lb1", [], ["and", ["=", "type", "Member"], ["=", "exported", true]]);
         return SUBSCRIPTIONS;
@@ -96,7 +96,7 @@ export const automation: Area = {
       meanwhile: "Each button names the setting that it makes, and leaves the rest of the role as it is stored",
       async expectDone(site) {
         const role = await site.api<{ definition: object }>("roles/lb");
-        expect(role.definition).toMatchObject({ subscriptions: "off", rule: "name = 'lb1'" });
+        expect(role.definition).toMatchObject({ subscriptions: "off", match: "name = 'lb1'" });
         await expectAudited(site, "role.saved", 3);
       },
     },

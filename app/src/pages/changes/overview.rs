@@ -31,7 +31,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
             (tiles(&overview))
             (last_day(visit, &overview.runs))
         }
-        div.columns data-key="columns" {
+        div.columns.overview data-key="columns" {
             div {
                 @if overview.requests.total > 0 { (requests(visit, &overview.requests)) }
                 @if !overview.unwell.is_empty() { (failing_checks(visit, &overview)) }
@@ -40,13 +40,11 @@ pub async fn page(visit: &Visit) -> Result<Page> {
                 @if overview.expiries.total > 0 { (expiries(visit, &overview.expiries)) }
                 // Once there are nodes, their problems come before the checklist.
                 @if overview.nodes > 0 { (first_steps(visit, &overview)) }
-                (card_with("Executions", all_executions, executions::list(visit, &overview.executions)))
-            }
-            div {
-                @if !overview.roles.is_empty() { (roles(&overview.roles)) }
                 (activity(visit, &overview.events))
             }
+            @if !overview.roles.is_empty() { div { (roles(&overview.roles)) } }
         }
+        (card_with("Executions", all_executions, executions::list(visit, &overview.executions)))
     };
     Ok(Page::new("Overview", content))
 }

@@ -70,7 +70,7 @@ async fn the_overview_says_what_it_leaves_out_and_leads_to_it() {
 #[tokio::test]
 async fn the_rest_of_the_nodes_in_conflict_are_a_link() {
     let site = Site::start().await;
-    site.api.put("roles.yaml", "{ a: { rule: \"name ~ 'web'\" }, b: { rule: \"name ~ '^w'\" } }").await;
+    site.api.put("roles.yaml", "{ a: { match: \"name ~ 'web'\" }, b: { match: \"name ~ '^w'\" } }").await;
     for node in (0..8).map(|number| format!("web{number}")).chain(["db1".to_owned()]) {
         site.compiler().submit(facts(&node, 1, json!({}))).await;
     }
@@ -112,7 +112,7 @@ async fn a_limited_user_is_given_no_link_to_another_s_execution(site: Site) {
     limited.until_state(&own, "succeeded").await;
 
     let changes = limited.ok("events?type=run.changed").await;
-    assert_eq!([0, 1].map(|position| changes["items"][position]["execution"].as_i64()), [Some(2), None]);
+    assert_eq!([0, 1].map(|position| changes["items"][position]["execution"].as_i64()), [None, Some(2)]);
     for path in ["/", "/events", "/timeline?minutes=5&open=web"] {
         let page = limited.page(path).await;
         assert!(page.contains("/executions/2\"") && !page.contains("/executions/1\""), "{path}: {page}");
