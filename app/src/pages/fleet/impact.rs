@@ -21,7 +21,10 @@ pub fn consequences(impact: &Impact) -> Markup {
             }
             li {
                 p {
-                    "Withdraws " (count(impact.exports, "export")) "."
+                    @match impact.exports {
+                        0 => "No export is withdrawn.",
+                        exports => { "Withdraws " (count(exports, "export")) "." }
+                    }
                     @if impact.collectors.total > 0 { " These collect them: " (some_nodes(&impact.collectors, None)) }
                 }
             }

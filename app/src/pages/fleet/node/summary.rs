@@ -113,7 +113,7 @@ fn certificate_state(visit: &Visit, certificate: &Certificate) -> Markup {
     html! {
         (link_if_unlimited(visit, &certificate_history_path(&certificate.name), badge(certificate.state)))
         @if let Some(at) = certificate.expires_at.filter(|_| certificate.state == CertificateState::Signed) {
-            " " span.quiet { "until " (visit.date(at)) }
+            " " span.quiet { "until " time { (visit.date(at)) } }
         }
     }
 }

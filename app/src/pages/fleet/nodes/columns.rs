@@ -19,7 +19,7 @@ pub async fn add(visit: &Visit, form: Fields) -> Result<Answer> {
     // A column that the table would refuse is refused here, so that the table stays on screen.
     let columns_alone = View { columns: view.columns.clone(), ..View::default() };
     visit.services.nodes.nodes(&visit.actor, &columns_alone, &Paging::first(1)).await?;
-    Ok(Answer::go(address("/nodes", &view)))
+    Ok(Answer::done("The column is added.").then_go(address("/nodes", &view)))
 }
 
 /// Returns a view's columns, each once. A text that is not the path of a fact is left out.

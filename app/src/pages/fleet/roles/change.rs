@@ -87,11 +87,14 @@ pub fn effect(change: &RoleChange) -> String {
     if change.roles.is_empty() {
         return "This is what is saved already.".to_owned();
     }
-    format!(
-        "This would move {}, and change the classes or parameters of {}.",
-        count(change.moves.total, "node"),
-        count(change.reclassified, "node")
-    )
+    let moved = count(change.moves.total, "node");
+    let reclassified = count(change.reclassified, "node");
+    match (change.moves.total, change.reclassified) {
+        (0, 0) => "This would move no node, and change no node’s classes or parameters.".to_owned(),
+        (_, 0) => format!("This would move {moved}."),
+        (0, _) => format!("This would move no node, and change the classes or parameters of {reclassified}."),
+        _ => format!("This would move {moved}, and change the classes or parameters of {reclassified}."),
+    }
 }
 
 /// Renders a change's objections and warnings, and the nodes that it would move.
@@ -103,7 +106,7 @@ pub fn details(change: &RoleChange) -> Markup {
         }
     };
     html! {
-        @for objection in &change.objections { p { b { (objection) "." } } }
+        @for objection in &change.objections { p { (objection) "." } }
         @for warning in &change.warnings { p { (warning) } }
         @if moves.total > 0 {
             div.moves { (Table::new(&["Node", "Now", "Would be"], moves.items.iter().map(move_row)).footer(footer)) }

@@ -20,33 +20,32 @@ pub const PROTECTION_HINT: &str = "Only a pin, a certificate, or a rule over nam
 /// Renders the form with the values of `role`. `stored` is the definition that saving would replace.
 pub fn render(name: &str, stored: Option<&Role>, role: &Role) -> Markup {
     let fields = html! {
-        (Input::text("Description", "fields[description]").optional_value(role.description.as_ref()).class("whole"))
+        (Input::text("Description", "fields[description]").optional_value(role.description.as_ref()))
         @if name != BASE {
             (Input::selector("Rule", "fields[match]")
                 .optional_value(role.rule.as_ref())
-                .placeholder(RULE_EXAMPLE)
-                .class("whole"))
-            div.whole { (checkbox("Protected", "fields[protected]", role.protected, PROTECTION_HINT)) }
-            (Input::text("Inherits from", "fields[inherits]").optional_value(role.inherits.as_ref()).class("whole"))
+                .placeholder(RULE_EXAMPLE))
+            (checkbox("Protected", "fields[protected]", role.protected, PROTECTION_HINT))
+            (Input::text("Inherits from", "fields[inherits]").optional_value(role.inherits.as_ref()))
         }
         (Input::text("Environment", "fields[environment]").optional_value(role.environment.as_ref()))
         (Input::text("Environments that a node may choose instead", "fields[environments]")
             .value(role.environments.join(", "))
-            .hint("With no environment, the first of these is the default."))
+            .hint("If no environment is set or inherited, the first of these is the default."))
         (yaml_area("Classes, in YAML", "fields[classes]", classes_text(&role.classes), "- nginx\n- profile::shop"))
         (yaml_area("Parameters, in YAML", "fields[parameters]", map_text(&role.parameters), "tier: front"))
-        (Input::choice("When exports that its nodes collect change", "fields[subscriptions]", SUBSCRIPTIONS)
+        (Input::choice("When the exports that its nodes collect change", "fields[subscriptions]", SUBSCRIPTIONS)
             .optional_value(role.subscriptions))
         (Input::text("Decommission a node that goes unheard for", "fields[expire_after]")
             .optional_value(role.expire_after.as_ref())
             .placeholder("as inherited; 7d, or never"))
         (change::buttons("Save"))
     };
-    Form::edit("save-role", stored.map(version_of)).about("name", name).class("choices role-form").around(fields)
+    Form::edit("save-role", stored.map(version_of)).about("name", name).class("choices").around(fields)
 }
 
 fn yaml_area<'a>(label: &'a str, name: &str, text: String, example: &'a str) -> Input<'a> {
-    Input::area(label, name, text.lines().count().clamp(4, 16)).value(text).placeholder(example).class("whole")
+    Input::area(label, name, text.lines().count().clamp(3, 16)).value(text).placeholder(example)
 }
 
 /// Writes classes as a list of names, or as a map if any has parameters.

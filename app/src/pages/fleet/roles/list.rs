@@ -27,7 +27,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
     };
     let headings = ["Role", "Rule", "Own classes", "Environment", "Last runs", ">Nodes"];
     let table = Table::new(&headings, roles.iter().map(row))
-        .class("roles")
+        .class("role-list")
         .or_empty(empty("No roles", "You see the roles of your own nodes, and there are none now."));
     let content = html! { (card(table)) @if may_edit { (import::form()) } };
     Ok(Page::new("Roles", content).beside_heading(buttons))

@@ -28,7 +28,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
         (trial)
         @if may_edit {
             @let title = if stored.is_some() { "Edit" } else { "Define it" };
-            div.columns {
+            div.columns.even {
                 div { (titled_card(title, form::render(name, stored, &role))) }
                 div { (settings(&status)) }
             }

@@ -65,7 +65,7 @@ fn changes(events: &[ResourceEvent], whole: &str) -> Markup {
     let mut sorted: Vec<_> = events.iter().collect();
     sorted.sort_by_key(|event| event.status);
     let rows = sorted.into_iter().take(MAX_ROWS).enumerate().map(|(position, event)| change_row(position, event));
-    let table = Table::new(&["Result", "Resource", "What happened"], rows).class("changes");
+    let table = Table::new(&["Result", "Resource", "What happened"], rows).class("run-changes");
     titled_card("Changes", table.footer(cut_footer(events.len(), "events", whole)))
 }
 

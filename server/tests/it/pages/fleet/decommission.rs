@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{etag_of, status_if, submit, value_of};
 use crate::harness::compiler::{catalog, export, facts};
-use crate::harness::{Site, column, until};
+use crate::harness::{Site, column};
 
 #[tokio::test]
 async fn a_decommissioning_whose_impact_has_changed_is_refused_and_shown_again() {
@@ -45,11 +45,8 @@ async fn the_impact_names_a_group_s_replacement_and_an_ssh_host_s_entry() {
     let silent_host = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let host = json!({ "address": silent_host.local_addr().unwrap().to_string(), "login": "default" });
     site.define("hosts/far1", &host.to_string()).await;
-    let impact = until("the host is a node", async || {
-        let (status, impact) = site.api.get("nodes/far1/decommission").await;
-        (status == 200).then_some(impact)
-    })
-    .await;
+    site.compiler().submit(facts("far1", 0, json!({}))).await;
+    let impact = site.api.ok("nodes/far1/decommission").await;
     let warnings = column(&impact["warnings"], "message");
     assert!(warnings.contains(&"It is an SSH host, and its entry in the list of hosts is deleted"), "{warnings:?}");
 }
