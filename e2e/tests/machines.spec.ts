@@ -44,11 +44,11 @@ test("a machine is provisioned from the editor, a group scales, and a check heal
 
   await open(page, site, "/machines/checks");
   await page.getByLabel("Name").fill("tomcat");
-  await page.getByLabel("Nodes").fill("role = 'web'");
+  await page.getByRole("combobox", { name: "Nodes" }).fill("role = 'web'");
   await page.getByLabel("Check", { exact: true }).selectOption("service");
   await expect(page.getByLabel("URL")).toBeHidden();
   await page.getByLabel("Service", { exact: true }).fill("tomcat");
-  await page.getByLabel("Every").fill("1s");
+  await page.getByLabel("Interval").fill("1s");
   await page.getByLabel("Fails after").fill("1");
   const rungs = page.getByRole("group", { name: "A new rung" });
   await rungs.getByLabel("Repair").selectOption("restart");

@@ -87,11 +87,14 @@ fn settings(host: Option<&Host>, logins: &[String]) -> Markup {
 fn row(visit: &Visit, status: &HostStatus) -> Row {
     let name = &status.host.name;
     let cells = html! {
-        td { @if status.presence == Presence::Unknown { span.name { (name) } } @else { (node_link(name)) } }
+        td.capped { @if status.presence == Presence::Unknown { span.name { (name) } } @else { (node_link(name)) } }
         td { (badge(status.presence)) }
-        td.code { (status.host.address) }
+        td.capped.code { span { (status.host.address) } }
         td.wide.prose {
-            (or_dash(status.host_key.as_ref().map(|key| html! { code.fingerprint { (key) } })))
+            @match &status.host_key {
+                Some(key) => code.fingerprint { (key) },
+                None => span.quiet { "none is pinned" },
+            }
             @if let Some(error) = &status.error { " " span.cause { (error) } }
         }
         @if visit.may(Permission::Administer) { td.end { (buttons(visit, status)) } }

@@ -54,7 +54,7 @@ fn machine_row(visit: &Visit, machine: &Machine) -> Row {
     );
     let destroy = Form::action("destroy-machine").about("name", name);
     let cells = html! {
-        td { @if machine.state == Phase::Ready { (node_link(name)) } @else { span.name { (name) } } }
+        td.capped { @if machine.state == Phase::Ready { (node_link(name)) } @else { span.name { (name) } } }
         td { (badge(machine.state)) }
         td.wide.prose {
             (machine.provider)
@@ -73,7 +73,7 @@ fn machine_row(visit: &Visit, machine: &Machine) -> Row {
 
 fn provider_row(visit: &Visit, ProviderStatus { name, kind, read_at, error }: &ProviderStatus) -> Row {
     let cells = html! {
-        td { span.name { (name) } }
+        td.capped { span.name { (name) } }
         td { (kind) }
         td.wide.prose {
             (or_dash(read_at.map(|at| visit.ago(at))))

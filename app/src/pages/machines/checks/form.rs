@@ -27,7 +27,7 @@ const REPAIRS: [(&str, &str); 4] = [
 
 const NODES: &[Setting] = &[Setting::new("nodes", "Nodes", Kind::Selector, r#"role = "tomcat""#).required()];
 const TIMING: &[Setting] = &[
-    Setting::new("interval", "Every", Kind::Span, "30s"),
+    Setting::new("interval", "Interval", Kind::Span, "30s"),
     Setting::new("fails", "Fails after", Kind::Count, "3").hint("bad results in a row"),
     Setting::new("passes", "Passes after", Kind::Count, "2").hint("good ones"),
 ];
@@ -96,7 +96,7 @@ fn fields(check: &JsonObject) -> Markup {
         div.inputs { (inputs(NODES, "", check)) }
         (probe::fields(check, "check", "Check", None))
         div.inputs { (inputs(TIMING, "", check)) }
-        (part("Healing", "The rungs are tried in order, until the check passes. With none, nothing is healed.", healing))
+        (part("Healing", "The rungs are tried in order until the check passes. With none, nothing heals.", healing))
     }
 }
 

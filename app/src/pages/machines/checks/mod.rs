@@ -63,8 +63,8 @@ fn row(visit: &Visit, check: &HealthCheck) -> Row {
     let name = &check.name;
     let probe = check.definition.check.as_object().map(probe::describe).unwrap_or_default();
     let cells = html! {
-        td.prose { a.name href=(check_path(name)) { (name) } " " span.cause { (shorten(&probe, 60)) } }
-        td.prose {
+        td.capped { a.name href=(check_path(name)) { (name) } " " span.cause { (shorten(&probe, 60)) } }
+        td.capped {
             span.health-counts {
                 @for (state, nodes) in &check.states {
                     a href=(link(PATH, &[("check", name), ("state", (*state).into())])) {

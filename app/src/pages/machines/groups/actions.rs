@@ -69,7 +69,7 @@ async fn preview_or_save(visit: &Visit, form: &Fields, stored: Option<&Group>, t
         return Ok(question);
     }
     visit.services.groups.put_group(&visit.actor, name, text, &form.precondition()).await?;
-    Ok(Answer::done(format!("The group {name} is saved, and wants {}.", count(preview.wanted, "machine"))))
+    Ok(Answer::done(format!("The group {name} is saved.")))
 }
 
 /// Says so if new settings cannot keep the wanted size, because of their range or because they are for other machines.

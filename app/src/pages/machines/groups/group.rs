@@ -117,7 +117,8 @@ async fn decisions(visit: &Visit, name: &str) -> Result<Markup> {
     let all = link("/events", &[("type", "group.*"), ("detail", &detail)]);
     let filter = EventFilter { kinds: Some("group.*".into()), detail: Some(detail), ..EventFilter::default() };
     let events = visit.services.events.newest_events(&visit.actor, &filter, &Paging::first(DECISIONS_SHOWN)).await?;
-    Ok(card_with("Decisions", html! { a href=(all) { "All of them" } }, event_rows(visit, &events.items)))
+    let rows = html! { div.decisions { (event_rows(visit, &events.items)) } };
+    Ok(card_with("Decisions", html! { a href=(all) { "All of them" } }, rows))
 }
 
 /// Says which metrics a rule can use, and how to post one.

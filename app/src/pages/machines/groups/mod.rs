@@ -64,9 +64,9 @@ fn group_path(name: &str) -> String {
 
 fn row(Group { name, definition, size, status, .. }: &Group) -> Row {
     let cells = html! {
-        td { a.name href=(group_path(name)) { (name) } }
-        td { (role_link(Some(&definition.role))) }
-        td { (definition.provider) }
+        td.capped { a.name href=(group_path(name)) { (name) } }
+        td.capped { (role_link(Some(&definition.role))) }
+        td.capped { span { (definition.provider) } }
         td.end { (size) }
         td.end { (or_dash(definition.wanted)) }
         td.end.quiet { (definition.min) "–" (definition.max) }
