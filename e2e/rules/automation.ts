@@ -87,7 +87,8 @@ export const automation: Area = {
       async arrange(site) {
         await site.api("roles.yaml", "PUT", `{ lb: { match: "name = 'lb1'" }, web: { match: "name = 'web1'" } }`);
         await exportFrom(site, "web1", "Member");
-        await site.compile("lb1", [], ["and", ["=", "type", "Member"], ["=", "exported", true]]);
+        const ofOthers = ["not", ["=", "certname", "lb1"]];
+        await site.compile("lb1", [], ["and", ["=", "type", "Member"], ["=", "exported", true], ofOthers]);
         return SUBSCRIPTIONS;
       },
       about: { role: "lb" },
@@ -108,7 +109,7 @@ export const automation: Area = {
       meanwhile: (site) => site.api("workflows/drawn", "PUT", WAIT),
       restore: (site) => site.api("workflows/drawn", "DELETE"),
       async expectDone(site) {
-        expect((await site.api<{ source: string }>("workflows/drawn")).source).toContain('role = "lb"');
+        expect(JSON.stringify(await site.api("workflows/drawn"))).toContain('role = \\"lb\\"');
       },
     },
     "draft-trigger": {
@@ -119,7 +120,7 @@ export const automation: Area = {
       meanwhile: (site) => site.api("workflows/follow", "PUT", WAIT),
       restore: (site) => site.api("workflows/follow", "DELETE"),
       async expectDone(site) {
-        expect((await site.api<{ source: string }>("workflows/follow")).source).toContain("Sshkey");
+        expect(JSON.stringify(await site.api("workflows/follow"))).toContain("Sshkey");
       },
     },
     "save-destination": {
