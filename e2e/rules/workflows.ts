@@ -46,13 +46,6 @@ export const workflows: Area = {
       meanwhile: (site) => save(site, "original", "2s"),
       expectDone: async (site) => expect(await site.api("workflows/copy/versions")).toMatchObject({ total: 1 }),
     },
-    "delete-workflow": {
-      arrange: (site) => arrange(site, "unwanted"),
-      button: "Delete it",
-      enter: "nothing",
-      meanwhile: (site) => save(site, "unwanted", "2s"),
-      expectDone: async (site) => expect(await names(site)).not.toContain("unwanted"),
-    },
     "restore-workflow": {
       async arrange(site) {
         await save(site, "restored", "1s");
@@ -66,6 +59,13 @@ export const workflows: Area = {
         expect(await site.api("workflows/restored")).toMatchObject({ steps: { pause: { wait: "1s" } } });
         expect(await site.api("workflows/restored/versions")).toMatchObject({ total: 4 });
       },
+    },
+    "delete-workflow": {
+      arrange: (site) => arrange(site, "unwanted"),
+      button: "Delete it",
+      enter: "nothing",
+      meanwhile: (site) => save(site, "unwanted", "2s"),
+      expectDone: async (site) => expect(await names(site)).not.toContain("unwanted"),
     },
   },
 };

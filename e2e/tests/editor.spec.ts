@@ -358,15 +358,16 @@ test("YAML that is typed while the editor loads is carried over, and can be save
   site,
 }) => {
   await site.api("workflows/shop", "PUT", COMMENTED);
-  const loading = Promise.withResolvers<void>();
-  await page.route("**/*.wasm", (route) => loading.promise.then(() => route.continue()));
+  let finishLoading = () => {};
+  const loading = new Promise<void>((resolve) => (finishLoading = resolve));
+  await page.route("**/*.wasm", (route) => loading.then(() => route.continue()));
   await page.goto(`${site.url}/workflows/shop`, { waitUntil: "commit" });
   await expect(page.locator("[data-connection=open]")).toBeVisible();
   await yaml(page).fill(`${COMMENTED}# One\n`);
   await save(page);
   await expect(page.getByText("Saved as version 2")).toBeVisible();
   await yaml(page).fill(`${COMMENTED}# Two\n`);
-  loading.resolve();
+  finishLoading();
   await expect(page.locator("#editor[data-ready]")).toBeVisible();
   await expect(yaml(page)).toHaveValue(`${COMMENTED}# Two\n`);
   await save(page);

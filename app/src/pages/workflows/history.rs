@@ -39,7 +39,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
     };
     let links = html! {
         div.actions {
-            a.button.plain href=(executions_path(name)) { "Executions" }
+            a.button href=(executions_path(name)) { "Executions" }
             @if latest.is_some() { a.button href=(workflow_path(name)) { "Open the editor" } }
         }
     };

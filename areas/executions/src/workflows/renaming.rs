@@ -88,7 +88,10 @@ impl Workflows {
         let layout = self.core.read().workflow_layout(name).await?.unwrap_or_default();
 
         let unpatchable = |problem| Error::Problems(vec![problem]);
-        let named = checker::with_name(&original.source, to).map_err(unpatchable)?;
+        let named = match original.version {
+            0 => checker::copy_of_built_in(&original.source).map_err(unpatchable)?,
+            _ => checker::with_name(&original.source, to).map_err(unpatchable)?,
+        };
         let source = checker::without_triggers(&named).map_err(unpatchable)?;
         let layout = Some(LayoutChange { moved: layout, ..LayoutChange::default() });
         let options = SaveOptions { expected: Precondition::Absent, layout, ..SaveOptions::default() };

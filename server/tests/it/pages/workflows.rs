@@ -114,6 +114,7 @@ async fn a_duplicate_has_the_layout_and_no_triggers_and_replaces_nothing() {
     assert_eq!(column(&api.ok("triggers").await["items"], "workflow"), ["w"]);
     assert_eq!(api.post("workflows/w/duplicate", json!({ "to": "copy" })).await.0, 409);
     assert_eq!(api.post("workflows/converge/duplicate", json!({ "to": "mine" })).await.0, 201);
+    assert_eq!(api.ok("workflows/mine").await["parameters"], Value::Null, "they would do nothing in a copy");
 }
 
 #[tokio::test]

@@ -31,7 +31,7 @@ pub use self::edit::edit;
 use self::library::Nesting;
 pub use self::library::{Library, MAX_LIBRARY_FILES};
 use self::reader::Reader;
-pub use self::rename::{with_name, without_triggers};
+pub use self::rename::{copy_of_built_in, with_name, without_triggers};
 use crate::core::name::NameKind;
 use crate::executions::workflow::{Checked, Problem, Workflow};
 use crate::yaml::{self, Limits, Place, Yaml};

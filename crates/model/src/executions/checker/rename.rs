@@ -55,6 +55,19 @@ pub fn without_triggers(source: &str) -> Result<String, Problem> {
     })
 }
 
+/// Returns a built-in workflow's text, without its notes and the parameters that only the server gives a meaning.
+pub fn copy_of_built_in(source: &str) -> Result<String, Problem> {
+    let text: String = source.split_inclusive('\n').filter(|line| !line.starts_with('#')).collect();
+    change(&text, |document| {
+        let Some(keys) = document.as_object_mut() else { return };
+        let Some(Value::Object(parameters)) = keys.get_mut("parameters") else { return };
+        parameters.retain(|name, _| text.contains(&format!("parameters.{name}")));
+        if parameters.is_empty() {
+            keys.remove("parameters");
+        }
+    })
+}
+
 /// Returns the text after `edit` has changed its document. A text that needs no change comes back exactly as it was.
 fn change(source: &str, edit: impl FnOnce(&mut Value)) -> Result<String, Problem> {
     let present = to_json(source)?;
