@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use thenward_model::core::event::EventKind;
-use thenward_model::executions::capabilities::Capabilities;
+use thenward_model::executions::protocol::Capabilities;
 use thenward_model::executions::protocol::JobEnding::Succeeded;
 use thenward_model::executions::start::Start;
 use thenward_model::executions::workflow::{Action, Converge};
