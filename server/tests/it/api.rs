@@ -153,9 +153,7 @@ async fn a_title_and_a_text_area_cannot_be_closed_from_inside() {
         format!("/workflows/{in_a_title}/run"),
     ] {
         let page = site.api.get(&path).await.1;
-        assert!(
-            page.as_str().is_some_and(|page| !page.contains("<script>x") && page.contains(">&lt;script>x &amp;amp;")),
-            "{path}: {page}"
-        );
+        let page = page.as_str().unwrap_or_default();
+        assert!(!page.contains("<script>x") && page.contains("&gt;&lt;script&gt;x &amp;amp;"), "{path}: {page}");
     }
 }
