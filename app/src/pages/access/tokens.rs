@@ -52,7 +52,7 @@ fn row(visit: &Visit, token: &ApiToken) -> Row {
         td.wide { (describe_rights(&token.rights)) }
         td { (or_dash(token.used_at.map(|at| visit.ago(at)))) }
         td title=(visit.exact(token.expires_at)) { (visit.date(token.expires_at)) }
-        td.maker { (visit.ago(token.created_at)) span.quiet { " by " (who(&token.created_by)) } }
+        td.wraps { (visit.ago(token.created_at)) span.quiet { " by " (who(&token.created_by)) } }
         td.end {
             @if token.state != ApiTokenState::Revoked {
                 (Form::action("revoke-token")

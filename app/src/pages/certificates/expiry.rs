@@ -29,7 +29,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
         .or_empty(empty("None", "No certificate matches."));
     let content = html! {
         div.columns.even { div { (authority(visit, &status)) } div { (calendar(visit, &status.months)) } }
-        div.toolbar { (filters(visit)) (renew_shown(visit, &filter, &expiries.items)) }
+        div.toolbar.expiry-filters { (filters(visit)) (renew_shown(visit, &filter, &expiries.items)) }
         (card(table))
     };
     Ok(tab_page(visit, content))

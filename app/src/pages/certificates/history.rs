@@ -100,7 +100,7 @@ fn row(visit: &Visit, certificate: &Certificate) -> Row {
         td { (or_dash(grant_words(&grant).map(|words| shorten(&words, 30)))) }
         td.wide {
             @if let Some(at) = certificate.decided_at { (visit.ago(at)) " " }
-            @if let Some(why) = decided_why(certificate) { span.quiet { (why) } }
+            @if let Some(why) = decided_why(certificate) { small.cause { (why) } }
         }
         td { (or_dash(expiry)) }
         td.end { (revoke_button(visit, certificate, &consequence)) }

@@ -135,7 +135,7 @@ fn row(visit: &Visit, image: &ImageStatus) -> Row {
                 span.badge.warning { "not declared" }
             }
         }
-        td.maker {
+        td.wraps {
             (or_dash((sharing.total > 0).then(|| html! {
                 a.number href=(nodes_path(&sharers)) { (count(sharing.total, "node")) }
                 small.cause { (some_nodes(sharing, Some(&sharers))) }

@@ -68,11 +68,11 @@ fn row(visit: &Visit, token: &EnrolmentToken) -> Row {
     let cells = html! {
         td { b { (token.id) } }
         td { (badge(token.state)) }
-        td.maker { (or_dash(grant_words(&token.grant()))) }
+        td.wraps { (or_dash(grant_words(&token.grant()))) }
         td.code.wide { (token.names.as_deref().unwrap_or("*")) }
         td.end { (token.used) " of " (token.uses) }
         td { (visit.exact(token.expires_at)) }
-        td.maker { (visit.ago(token.created_at)) span.quiet { " by " (who(&token.created_by)) } }
+        td.wraps { (visit.ago(token.created_at)) span.quiet { " by " (who(&token.created_by)) } }
         td.end {
             @if token.state == TokenState::Active && visit.may(Permission::Sign) {
                 (Form::action("revoke-enrolment-token")

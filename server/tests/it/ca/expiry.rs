@@ -21,7 +21,7 @@ async fn the_calendar_tells_who_renews_who_needs_a_person_and_who_is_gone(mut si
     let expiries = site.api.ok("expiries?limit=5").await["items"].take();
     assert_eq!(column(&expiries, "renewal"), ["automatic", "manual", "unused", "manual", "manual"]);
     assert_eq!(column(&site.api.ok("expiries?renewal=unused").await["items"], "name"), ["dead"]);
-    assert!(site.api.page("/certificates/expiry").await.contains("Renew the 1 with an agent"));
+    assert!(site.api.page("/certificates/expiry").await.contains("Renew the 1 due in 90 days"));
 
     // Expiring certificates are looked for at each start and each hour, and each is announced only once.
     site.start_again().await;

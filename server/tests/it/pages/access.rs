@@ -2,6 +2,7 @@
 
 use reqwest::Method;
 use serde_json::{Value, json};
+use thenward_store::{Location, Store};
 
 use crate::harness::access::PASSWORD;
 use crate::harness::{Client, Site, column};
@@ -123,10 +124,22 @@ async fn a_password_is_typed_twice_changed_once_and_audited_as_a_change() {
 }
 
 #[tokio::test]
+async fn an_invitation_that_has_expired_says_so() {
+    let site = Site::start().await;
+    site.api.put("users/ann", r#"{ "access": "viewer" }"#).await;
+    assert!(site.api.page("/access").await.contains("has yet to use their link"));
+    let store = Store::open(&Location::in_folder(&site.path("data"))).await.unwrap();
+    store.execute_for_test("UPDATE users SET link_expires_at = 1").await.unwrap();
+    let page = site.api.page("/access").await;
+    assert!(page.contains("link expired") && !page.contains("has yet to use"), "{page}");
+}
+
+#[tokio::test]
 async fn a_used_set_up_link_shows_no_form() {
     let site = Site::start().await;
-    let log = site.read("server.log");
-    let secret = log.split("/setup?secret=").nth(1).unwrap().split_whitespace().next().unwrap();
+    site.until_file_has("stdout", "secret=").await;
+    let printed = site.read("stdout");
+    let secret = printed.trim().rsplit('=').next().unwrap();
     let browser = Client::new(site.ports.0, None);
     let path = format!("/setup?secret={secret}");
     assert!(browser.page(&path).await.contains("Once more"));

@@ -112,6 +112,18 @@ async fn ticked_requests_are_rejected_only_once_that_very_list_is_confirmed() {
 }
 
 #[tokio::test]
+async fn a_limited_user_reads_the_history_of_their_own_nodes_alone() {
+    let site = Site::start().await;
+    let _agents = [site.node("web1").await, site.node("db1").await];
+    let ann = site.user("ann", json!({ "access": "operator", "nodes": "name = 'web1'" })).await;
+    let own = ann.page("/certificates?name=web1").await;
+    assert!(own.contains(site.api.certificate("web1").await["serial"].as_str().unwrap()), "{own}");
+    assert!(!own.contains("/certificates/policy"), "{own}");
+    assert!(ann.page("/certificates?name=db1").await.contains("No certificate matches"));
+    assert_eq!(ann.get("/certificates").await.0, 403);
+}
+
+#[tokio::test]
 async fn the_policy_s_form_changes_only_what_was_typed() {
     let site = Site::start().await;
     assert_eq!(policy_after(&site, &[]).await, POLICY);

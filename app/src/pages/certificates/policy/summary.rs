@@ -11,7 +11,7 @@ pub fn section(policy: &Policy) -> Markup {
         default_row("Anything else", Ruling::Hold, ""),
     ];
     let content = html! {
-        (Table::new(&["Rule", "When", "Action", "Gives"], policy.rules.iter().map(row).chain(defaults)))
+        (Table::new(&["Rule", "When", "Action", "Gives"], policy.rules.iter().map(row).chain(defaults)).class("policy"))
         p.way.quiet {
             "Whatever a rule says, a request is held if its name is in use or is a server’s, if its token is no good, \
             or if it asks for a role, an environment, alternative names or authorization that it was not granted."
@@ -32,7 +32,7 @@ fn row(rule: &Rule) -> Row {
         td.long-name { b { (rule.name) } }
         td.wide { @if conditions.is_empty() { "always" } @else { (conditions.join(", and ")) } }
         td { (badge(rule.action)) }
-        td.maker { (or_dash((!gives.is_empty()).then(|| gives.join(", ")))) }
+        td.wraps { (or_dash((!gives.is_empty()).then(|| gives.join(", ")))) }
     };
     Row::new(&rule.name, cells)
 }
