@@ -33,7 +33,8 @@ export function startForms() {
     const form = around(HTMLFormElement, "form[data-kind]", event);
     if (!form) return;
     event.preventDefault();
-    if (!isRepeat(form, event.submitter)) submit(form, event.submitter);
+    // The hidden button is there to take Enter, in a form where that must do nothing.
+    if (!event.submitter?.hidden && !isRepeat(form, event.submitter)) submit(form, event.submitter);
   });
   document.addEventListener("change", (event) => {
     const form = formOf(event);

@@ -117,7 +117,7 @@ export async function previewOn(page: Page, selector: string | null, workflow: s
     await filter(page, selector);
   }
   await page.getByLabel("Workflow", { exact: true }).selectOption(workflow);
-  await page.getByRole("button", { name: "Preview" }).click();
+  await page.getByRole("button", { name: /^Preview on all/ }).click();
   await expect(page.getByRole("heading", { name: `Run ${workflow}` })).toBeVisible();
 }
 
@@ -125,7 +125,7 @@ export async function filter(page: Page, selector: string): Promise<void> {
   await expect(page.getByRole("heading", { level: 1 })).toHaveText("Nodes");
   await page.getByLabel("Selector").fill(selector);
   await page.keyboard.press("Enter");
-  await expect(page.locator(".selection input[name=q]")).toHaveValue(selector);
+  await expect(page.locator("input[type=hidden][name=q]").last()).toHaveValue(selector);
 }
 
 export async function start(page: Page): Promise<void> {

@@ -91,8 +91,8 @@ impl Form {
                 aria-label=[&self.label] data-kind=(<&str>::from(self.kind)) data-key=(self.key())
                 data-saved-text=[&self.saved_text]
             {
-                // Enter presses a form's first button, and does nothing if that button is disabled.
-                @if self.kind == Kind::Action { button disabled hidden {} }
+                // Enter presses a form's first button. Outside a dialog, this one sends nothing.
+                @if self.kind == Kind::Action { button formmethod="dialog" formnovalidate hidden {} }
                 (hidden(TOKEN_FIELD, secret::generate()))
                 @if let Some(version) = &self.version { (hidden(VERSION_FIELD, version)) }
                 @for (name, value) in &self.subject { (hidden(name, value)) }

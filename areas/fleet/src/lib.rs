@@ -33,7 +33,9 @@ pub use self::area::{FleetArea, FleetSettings};
 pub use self::collections::Collections;
 pub use self::following::Upstream;
 pub use self::hooks::{CertificateChecks, WatchList, Watchers};
-pub use self::index::{NodeIndex, SelectedNode, Selection, SelectorAdvisor, Snapshot, parse_filter, parse_selector, pick};
+pub use self::index::{
+    NodeIndex, SelectedNode, Selection, SelectorAdvisor, Snapshot, parse_filter, parse_selector, pick,
+};
 pub use self::ingest::{ChefSender, Ingest, IngestMetrics, check_node_name};
 pub use self::nodes::Nodes;
 pub use self::notices::NoticeQueues;

@@ -2,7 +2,7 @@
 //!
 //! [`Application::open`] builds every area from the [`Settings`]. Pages, REST and the command line then call the use
 //! cases in [`Services`], and the server runs the application's background tasks. A use case that acts for someone
-//! takes an [`Actor`] and authorizes first, since server functions bypass middleware. Each change commits together
+//! takes an [`Actor`] and authorizes first. Each change commits together
 //! with its event.
 //!
 //! This crate re-exports what the server needs from the areas, so the server depends on none of them and cannot reach
@@ -19,6 +19,7 @@ mod overview;
 mod pauses;
 mod previews;
 mod retention;
+mod rights_review;
 mod search;
 mod selector_review;
 mod services;
@@ -31,15 +32,15 @@ pub use thenward_ca::{
     Imported, PuppetCaApi, Sender, SigningPolicy, SiteCaApi, SiteFiles, TlsIdentity, recorded_key,
 };
 pub use thenward_core::servers::{Heartbeat, Membership, ServerNames, Servers, dismiss_all};
-pub use thenward_core::{Actor, Core, Error, Result, secret, tasks};
+pub use thenward_core::{Actor, Core, Error, Precondition, Result, secret, tasks, version_of};
 pub use thenward_engine::absence::AbsenceSettings;
 pub use thenward_executions::{
-    AgentSession, Agents, ExecutionSettings, Executions, HostContact, Hosts, Prompt, SaveOptions, SshHosts, Workflows,
-    diff,
+    AgentSession, Agents, DraftOutcome, ExecutionSettings, Executions, HostContact, Hosts, NamedWorkflow, Prompt,
+    SaveOptions, SshHosts, Workflows, diff,
 };
 pub use thenward_fleet::{
-    ChefSender, FleetSettings, Ingest, IngestMetrics, Nodes, NoticeQueues, Parent, PuppetDb, RoleEdit, Roles, Sources,
-    Timeline, Upstream,
+    ChefSender, EditChecks, FleetSettings, Ingest, IngestMetrics, Nodes, NoticeQueues, Parent, PuppetDb, RoleEdit,
+    Roles, Sources, Timeline, Upstream, pin_version,
 };
 pub use thenward_machines::{Groups, HealthChecks, Machines, ProviderSettings, Providers};
 

@@ -6,7 +6,7 @@ use reqwest::{Method, RequestBuilder, header};
 use serde_json::json;
 use thenward_model::core::text::count;
 use thenward_model::fleet::node::{NodeDetail, NodeState};
-use thenward_model::fleet::role::{Choice, Move, RoleChange, RoleStatus};
+use thenward_model::fleet::role::{Choice, Move, Placement, RoleChange, RoleStatus};
 
 use super::client::{Client, path_segment};
 use super::output::{Format, print, printable_lines, table_with_headings, warn};
@@ -119,5 +119,9 @@ fn describe_change(verb: &str, change: &RoleChange) -> String {
 }
 
 fn move_row(Move { node, from, to, .. }: &Move) -> Vec<String> {
-    vec![node.clone(), from.to_string(), to.to_string()]
+    let cell = |placement: &Placement| {
+        let is_blank = placement.role.is_none() && placement.environment.is_none() && placement.conflict.is_empty();
+        if is_blank { String::new() } else { placement.to_string() }
+    };
+    vec![node.clone(), cell(from), cell(to)]
 }

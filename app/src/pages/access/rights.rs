@@ -1,8 +1,7 @@
-//! Shows, reads and reviews the rights of a user or a token.
+//! Shows and reads the rights of a user or a token.
 
 use strum::VariantArray;
 use thenward_model::core::rights::{Access, Rights};
-use thenward_services::{Error, check_rights};
 
 use crate::pages::prelude::*;
 
@@ -32,21 +31,6 @@ pub fn typed_rights(form: &Fields) -> Result<Rights> {
         nodes: form.owned("nodes"),
         workflows: form.get("workflows").and(Some(workflows)),
     })
-}
-
-/// Gives a sentence for each part of a limit that is probably a mistake.
-pub async fn rights_warnings(visit: &Visit, rights: &Rights) -> Result<Vec<String>> {
-    let Visit { services, actor, .. } = visit;
-    actor.require(Permission::Administer)?;
-    check_rights(rights)?;
-    let mut missing = Vec::new();
-    for name in rights.workflows.iter().flatten() {
-        if let Err(Error::NotFound(_)) = services.workflows.workflow_to_run(actor, name).await {
-            missing.push(name.as_str());
-        }
-    }
-    let of_selector = services.nodes.selector_warnings(actor, rights.nodes.as_deref()).await?;
-    Ok(services.accounts.limit_warnings(actor, rights, of_selector, &missing).await?)
 }
 
 pub fn describe_rights(Rights { access, nodes, workflows }: &Rights) -> Markup {

@@ -4,7 +4,7 @@ use thenward_model::access::account::{ApiToken, ApiTokenRequest, ApiTokenState};
 use thenward_model::core::list::DEFAULT_LIMIT;
 use thenward_model::core::rights::Access;
 
-use super::rights::{describe_rights, rights_inputs, rights_warnings, typed_rights};
+use super::rights::{describe_rights, rights_inputs, typed_rights};
 use super::{actor_link, ask_about, tab_page};
 use crate::pages::prelude::*;
 
@@ -30,7 +30,8 @@ pub async fn page(visit: &Visit) -> Result<Page> {
 
 pub async fn make(visit: &Visit, form: Fields) -> Result<Answer> {
     let rights = typed_rights(&form)?;
-    if let Some(question) = ask_about(&form, &rights_warnings(visit, &rights).await?, "Make it anyway") {
+    let warnings = visit.services.rights_warnings(&visit.actor, &rights).await?;
+    if let Some(question) = ask_about(&form, &warnings, "Make it anyway") {
         return Ok(question);
     }
     let request = ApiTokenRequest { name: form.text("name").to_owned(), rights, expires_in: form.owned("expires_in") };

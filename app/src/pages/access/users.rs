@@ -4,7 +4,7 @@ use thenward_model::access::account::{SignIn, User};
 use thenward_model::core::rights::Access;
 use thenward_services::{Error, Precondition, version_of};
 
-use super::rights::{describe_rights, rights_inputs, rights_warnings, typed_rights};
+use super::rights::{describe_rights, rights_inputs, typed_rights};
 use super::{actor_link, ask_about, tab_page};
 use crate::pages::prelude::*;
 
@@ -29,7 +29,8 @@ pub async fn page(visit: &Visit) -> Result<Page> {
 
 pub async fn save(visit: &Visit, form: Fields) -> Result<Answer> {
     let rights = typed_rights(&form)?;
-    if let Some(question) = ask_about(&form, &rights_warnings(visit, &rights).await?, "Save it anyway") {
+    let warnings = visit.services.rights_warnings(&visit.actor, &rights).await?;
+    if let Some(question) = ask_about(&form, &warnings, "Save it anyway") {
         return Ok(question);
     }
     let name = form.text("name");

@@ -44,12 +44,7 @@ pub async fn resume_trigger(visit: &Visit, form: Fields) -> Result<Answer> {
 
 /// Ends the partition that the form showed, and no later one.
 pub async fn end_partition(visit: &Visit, form: Fields) -> Result<Answer> {
-    visit.actor.require(Permission::Operate)?;
-    let current = visit.services.triggers.automation(&visit.actor).await?.partition;
-    if current.is_some_and(|partition| version_of(&partition) != form.text("version")) {
-        return Err(Failure::conflict("This is no longer the partition that was shown, so it was not ended"));
-    }
-    visit.services.departures.end_partition(&visit.actor).await?;
+    visit.services.departures.end_partition(&visit.actor, &shown(&form)).await?;
     Ok(Answer::done("The partition is ended, and the missing nodes count as gone."))
 }
 

@@ -19,7 +19,7 @@ use thenward_store::{Slots, Visibility};
 
 use self::lanes::RoleLanes;
 use self::slots::{SlotCounts, divide_into_slots};
-use crate::{NodeIndex, parse_selector};
+use crate::{NodeIndex, parse_filter};
 
 const MAX_LANES: usize = 100;
 /// The most code versions, executions or changes of health that are marked on a timeline.
@@ -41,7 +41,7 @@ impl Timeline {
     pub async fn timeline(&self, actor: &Actor, window: &Window) -> Result<TimelineData> {
         actor.require(Permission::ReadWithinLimit)?;
         let slots = divide_into_slots(window.from, window.to.unwrap_or_else(|| self.core.now()))?;
-        let selector = parse_selector(window.q.as_deref())?;
+        let selector = parse_filter(window.q.as_deref())?;
         let mut db = self.core.read();
         let role_changes =
             EventFilter { kinds: Some(EventKind::NodeRoleChanged.to_string()), ..EventFilter::default() };

@@ -14,7 +14,7 @@ use thenward_model::fleet::report::{AlwaysChangingResource, EventStatus, Resourc
 use thenward_model::fleet::timeline::{ResourceFailure, Window};
 
 use super::Timeline;
-use crate::parse_selector;
+use crate::parse_filter;
 
 /// A resource is restless once this many of a node's runs in a row have changed it.
 const MIN_RESTLESS_STREAK: u32 = 3;
@@ -46,7 +46,7 @@ impl Timeline {
     ) -> Result<List<ResourceHistory>> {
         actor.require(Permission::ReadWithinLimit)?;
         let ResourcePattern { kind, title, is_prefix } = ResourcePattern::parse(resource)?;
-        let selector = parse_selector(window.q.as_deref())?;
+        let selector = parse_filter(window.q.as_deref())?;
         let nodes = {
             let snapshot = self.index.snapshot_for(actor, selector.fact_paths()).await?;
             snapshot.set_of(snapshot.matching(&selector).map(|row| row.node.id).collect())
@@ -66,7 +66,7 @@ impl Timeline {
     ) -> Result<List<ResourceFailure>> {
         actor.require(Permission::ReadWithinLimit)?;
         let ResourcePattern { kind, title, is_prefix } = ResourcePattern::parse(resource)?;
-        let selector = parse_selector(among)?;
+        let selector = parse_filter(among)?;
         let page = sliced_page(paging)?;
         let runs: Vec<_> = {
             let snapshot = self.index.snapshot_for(actor, selector.fact_paths()).await?;
@@ -92,7 +92,7 @@ impl Timeline {
         paging: &Paging,
     ) -> Result<List<AlwaysChangingResource>> {
         actor.require(Permission::ReadWithinLimit)?;
-        let selector = parse_selector(among)?;
+        let selector = parse_filter(among)?;
         let (start, size) = sliced_page(paging)?;
         let snapshot = self.index.snapshot_for(actor, selector.fact_paths()).await?;
         let mut by_resource = BTreeMap::<_, Streaks>::new();

@@ -104,13 +104,12 @@ impl Departures {
     }
 
     /// Confirms that the missing nodes are really gone, so that whatever the suspected partition held up goes ahead.
-    pub async fn end_partition(&self, actor: &Actor) -> Result<()> {
+    pub async fn end_partition(&self, actor: &Actor, expected: &Precondition) -> Result<()> {
         let who = actor.require(Permission::Operate)?;
         let mut write = self.core.write_for(actor).await?;
         let before = detector::load(&mut write).await?;
-        if before.partition.is_none() {
-            return Err(Error::Conflict("No partition is suspected".into()));
-        }
+        let partition = before.partition.as_ref().ok_or_else(|| Error::Conflict("No partition is suspected".into()))?;
+        expected.check("partition", &partition.reason, Some(&version_of(partition)))?;
         let mut after = before.clone();
         after.confirm_losses(write.now());
         detector::save(&mut write, &before, &after, Some(who)).await?;

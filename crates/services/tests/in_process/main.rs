@@ -7,8 +7,8 @@
 mod harness;
 
 mod agents;
-mod chains;
 mod built_in;
+mod chains;
 mod clock;
 mod damage;
 mod departures;

@@ -11,11 +11,11 @@ use crate::harness::compiler::{COMPILER, PLAIN_REFUSALS};
 use crate::harness::{BINARY, Site};
 
 const METHODS: [Method; 5] = [Method::GET, Method::PUT, Method::POST, Method::PATCH, Method::DELETE];
-/// A form with enough fields for any server function to reach its authorization check. Nothing that it names exists.
+/// A form with enough fields for any action to reach its authorization check. Nothing that it names exists.
 const FORM: &str = "name=x&node=x&step=x&role=x&login=x&address=x&selector=name%3D'x'&source=x&yaml=x:&note=&key=k\
     &id=999&execution=999&job=00000000-0000-0000-0000-000000000000&from=0&version=1&based_on=0\
     &fingerprint=x&decision=reject&control=pause&approved=true&verdict=failed&remedy=skip\
-    &preview=false&trial=false&delete=true&discard=false&for_good=true&format=json\
+    &to=y&discard=false&format=json\
     &subscriptions=on&access=viewer&secret=x&password=x&current=x&next=/&workflow=x&path=x&kind=x";
 
 struct Expectation {
@@ -33,7 +33,10 @@ struct Caller {
 fn expectations() -> BTreeMap<String, Expectation> {
     let mut all = BTreeMap::new();
     let mut heading = ("", "");
-    for line in include_str!("routes.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+    for line in include_str!("../../../src/listeners/routes.txt")
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+    {
         if let Some(inside) = line.strip_prefix('[') {
             heading = inside.trim_end_matches(']').split_once(": ").unwrap();
             continue;

@@ -64,13 +64,10 @@ async fn only_a_page_s_own_scripts_may_run() {
         let response = site.api.request(Method::GET, path).send().await.unwrap();
         (response.headers()["content-security-policy"].to_str().unwrap().to_owned(), response.text().await.unwrap())
     };
-    let (first, page) = policy("/nodes").await;
-    let (second, _) = policy("/nodes").await;
-    let nonce = first.split("'nonce-").nth(1).unwrap().split('\'').next().unwrap();
-    assert!(
-        first.starts_with("default-src 'none'") && first != second && page.contains(&format!("nonce=\"{nonce}\"")),
-        "{first}"
-    );
+    let (for_page, page) = policy("/nodes").await;
+    assert!(for_page.starts_with("default-src 'none'"), "{for_page}");
+    assert!(for_page.ends_with("script-src 'self' 'wasm-unsafe-eval'"), "{for_page}");
+    assert_eq!(page.matches("<script").count(), page.matches(r#"<script type="module" src="/assets/"#).count());
     assert!(!policy("nodes").await.0.contains("script-src"));
 }
 

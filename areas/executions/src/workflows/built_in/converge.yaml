@@ -1,4 +1,3 @@
-# options.rs puts the parameters into the step.
 parameters:
   batch: { default: 100%, description: "How many nodes run at a time, such as 5 or 10%. Waves may grow, as in 1, 10%." }
   tags: { type: list, default: [], description: "Only the resources with one of these tags, separated by commas." }

@@ -1,4 +1,3 @@
-# options.rs puts the duration into the step.
 parameters:
   reason: { description: Shown with each node. }
   owner: { description: A person or a team. Enabling it sooner asks for this. }

@@ -6,8 +6,8 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use thenward_model::access::account::{ApiToken, ApiTokenRequest, User};
 use thenward_model::core::list::{List, Paging};
-use thenward_model::core::rights::{Identity, Permission, Rights};
-use thenward_services::{Actor, Error, Services, check_rights, version_of};
+use thenward_model::core::rights::{Identity, Rights};
+use thenward_services::{Actor, version_of};
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
@@ -61,7 +61,7 @@ async fn save_user(
     body: Body,
 ) -> Result<impl IntoResponse> {
     let rights = body.json()?;
-    let warnings = rights_warnings(&site.services, &actor, &rights).await?;
+    let warnings = site.services.rights_warnings(&actor, &rights).await?;
     let user = site.services.accounts.put_user(&actor, &name, rights, &expected).await?;
     let version = version_of(&user.edited_part());
     Ok((created_if(user.link.is_some()), etag(&version), Json(User { warnings, ..user })))
@@ -107,7 +107,7 @@ async fn list_tokens(
 #[utoipa::path(post, path = "/tokens", request_body = ApiTokenRequest, responses((status = CREATED, body = ApiToken)))]
 async fn create_token(State(site): SiteState, Auth(actor): Auth, body: Body) -> Result<(StatusCode, Json<ApiToken>)> {
     let request: ApiTokenRequest = body.json()?;
-    let warnings = rights_warnings(&site.services, &actor, &request.rights).await?;
+    let warnings = site.services.rights_warnings(&actor, &request.rights).await?;
     let token = site.services.accounts.create_token(&actor, &request).await?;
     Ok((StatusCode::CREATED, Json(ApiToken { warnings, ..token })))
 }
@@ -120,18 +120,4 @@ async fn create_token(State(site): SiteState, Auth(actor): Auth, body: Body) -> 
 )]
 async fn revoke_token(State(site): SiteState, Auth(actor): Auth, Path(id): Path<i64>) -> Result<Json<ApiToken>> {
     Ok(Json(site.services.accounts.revoke_token(&actor, id).await?))
-}
-
-/// Gives a sentence for each part of a limit that is probably a mistake.
-async fn rights_warnings(services: &Services, actor: &Actor, rights: &Rights) -> Result<Vec<String>> {
-    actor.require(Permission::Administer)?;
-    check_rights(rights)?;
-    let mut missing = Vec::new();
-    for name in rights.workflows.iter().flatten() {
-        if let Err(Error::NotFound(_)) = services.workflows.workflow_to_run(actor, name).await {
-            missing.push(name.as_str());
-        }
-    }
-    let of_selector = services.nodes.selector_warnings(actor, rights.nodes.as_deref()).await?;
-    Ok(services.accounts.limit_warnings(actor, rights, of_selector, &missing).await?)
 }

@@ -65,6 +65,6 @@ async fn submit_notice(State(site): SiteState, Auth(actor): Auth, Body(body): Bo
 /// Say that the nodes of a suspected partition are really gone, so that what was held goes ahead.
 #[utoipa::path(post, path = "/partition/end", responses((status = NO_CONTENT)))]
 async fn end_partition(State(site): SiteState, Auth(actor): Auth) -> Result<StatusCode> {
-    site.services.departures.end_partition(&actor).await?;
+    site.services.departures.end_partition(&actor, &thenward_services::Precondition::None).await?;
     Ok(StatusCode::NO_CONTENT)
 }
