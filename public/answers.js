@@ -51,8 +51,9 @@ export function unreachable() {
 export function showAnswer(form, answer) {
   if (!answer) return;
   const place = form.querySelector(":scope > .answer");
-  // A form that is only buttons has no room for more than a toast, unless the answer has a button of its own.
-  const hasRoom = form.getAttribute("data-kind") !== "action" || form.closest(".confirm") || hasButton(answer);
+  // A form that is only buttons makes room just for a question, or for a refusal where that moves no row or heading.
+  const isOnlyButtons = form.matches("[data-kind=action]:not(.confirm form)");
+  const hasRoom = !isOnlyButtons || hasButton(answer) || (answer.matches(".bad") && !form.closest("td, .page-head"));
   if (!place || !hasRoom || !form.checkVisibility()) return showToast(answer);
   guardPointer(() => {
     place.replaceChildren(answer);

@@ -15,6 +15,7 @@ import { changedNames, fieldsOf, fill, release, renderedValues, typedValues } fr
  * @property {string | undefined} version
  * @property {Values} rendered
  * @property {Values} typed
+ * @property {string} [markup] The content of a form with numbered rows, which another version may not have.
  */
 
 /**
@@ -52,6 +53,10 @@ export async function showConflict(form) {
   const fresh = typeof fetched === "string" ? undefined : counterpart(form, fetched.page);
   const theirVersion = fresh && versionField(fresh)?.value;
   const draft = draftOf(form);
+  if (typeof fetched !== "string" && draft.version && !theirVersion) {
+    askAboutDeleted(form);
+    return true;
+  }
   if (!fresh || !theirVersion || theirVersion === draft.version) return false;
 
   const theirText = fresh.getAttribute("data-saved-text");
@@ -77,10 +82,11 @@ export function reconcile(form, draft) {
   if (!version) return;
   const theirVersion = version.value;
   const theirText = form.getAttribute("data-saved-text");
-  if (theirText !== null) {
+  if (theirText !== null || !theirVersion) {
+    if (draft.markup) form.innerHTML = draft.markup;
     fill(form, draft.typed);
-    version.value = draft.version ?? "";
-    return askAboutWhole(form, theirText, theirVersion);
+    versionField(form)?.setAttribute("value", draft.version ?? "");
+    return theirVersion ? askAboutWhole(form, theirText ?? "", theirVersion) : askAboutDeleted(form);
   }
 
   const theirs = renderedValues(form);
@@ -89,9 +95,9 @@ export function reconcile(form, draft) {
   const overlaps = myChanges.filter((name) => theirChanges.includes(name) && theirs[name] !== draft.typed[name]);
   fill(form, Object.fromEntries(myChanges.map((name) => [name, draft.typed[name]])));
   const changed = theirChanges.map((name) => `“${labelOf(form, name)}”`).join(", ") || "this";
-  const news = `Not saved yet: someone else has changed ${changed} meanwhile. `;
+  const news = `Not saved yet: another save has changed ${changed} meanwhile. `;
   if (overlaps.length === 0) {
-    showAnswer(form, notice("warning", news, "The form now has their change and yours. Check it, and save again."));
+    showAnswer(form, notice("warning", news, "The form now has that change and yours. Check it, and save again."));
     saveDraft(form);
   } else {
     // The old version stays in the form, so that a save is refused until one side has been chosen.
@@ -107,6 +113,21 @@ export function reconcile(form, draft) {
 }
 
 /**
+ * Offers to save a form as a new record, after its record has been deleted.
+ * @param {HTMLFormElement} form
+ * @returns {void}
+ */
+function askAboutDeleted(form) {
+  const keep = button("Keep mine", () => {
+    adopt(form, "");
+    showAnswer(form, notice("warning", "Saving now creates it again."));
+  });
+  const discard = button("Discard mine", () => discardDraft(form));
+  const news = "Not saved: this has been deleted meanwhile. Your text is still in the form.";
+  showAnswer(form, notice("warning", news, create("div", { class: "actions choice" }, discard, keep)));
+}
+
+/**
  * Shows the other person's whole text, for a form whose fields cannot be merged one by one.
  * @param {HTMLFormElement} form
  * @param {string} theirText
@@ -114,7 +135,7 @@ export function reconcile(form, draft) {
  * @returns {void}
  */
 function askAboutWhole(form, theirText, theirVersion) {
-  const news = "Not saved yet: someone else has changed this meanwhile. Yours is still in the form.";
+  const news = "Not saved yet: another save has changed this meanwhile. Yours is still in the form.";
   askWhichToKeep(form, [news, ...listing("Theirs", theirText)], theirVersion, () => discardDraft(form));
 }
 

@@ -4,7 +4,7 @@ import { clearAnswer, notice } from "./answers.js";
 import { draftOf, reconcile, versionField } from "./conflicts.js";
 import { all, around, button, create, keyOf, nowAndAfterPatches } from "./dom.js";
 import { load } from "./page.js";
-import { changedNames, fieldsOf, fill, formOf, isEdited, keepsDraft, release, unsavedForms } from "./values.js";
+import { changedNames, fieldsOf, fill, formOf, isEdited, isForRecord, release, unsavedForms } from "./values.js";
 
 const PREFIX = "form ";
 
@@ -30,6 +30,15 @@ export function startDrafts() {
 }
 
 /**
+ * Returns whether a form's text is kept. Beside a record's text, that is the note of an action that is always in view.
+ * @param {HTMLFormElement} form
+ * @returns {boolean}
+ */
+function keepsDraft(form) {
+  return isForRecord(form) || (form.matches("[data-kind=action]:not(.confirm form)") && fieldsOf(form).size > 0);
+}
+
+/**
  * Returns where a form's draft is stored. Another user of the same tab gets none of it.
  * @param {HTMLFormElement} form
  * @returns {string}
@@ -46,10 +55,14 @@ export function saveDraft(form) {
   if (!keepsDraft(form)) return;
   const draft = draftOf(form);
   for (const [name, field] of fieldsOf(form)) {
-    if (field.type === "password" || field.hasAttribute("data-secret")) delete draft.typed[name];
+    const isSecret = field.type === "password" || field.hasAttribute("data-secret");
+    // A ticked box of an action is a consent, which has to be given again.
+    const isChoice = !isForRecord(form) && field.type !== "text";
+    if (isSecret || isChoice) delete draft.typed[name];
   }
   if (changedNames(draft.rendered, draft.typed).length === 0) return forgetDraft(form);
-  sessionStorage.setItem(storageKey(form), JSON.stringify(draft));
+  const markup = form.hasAttribute("data-saved-text") ? form.innerHTML : undefined;
+  sessionStorage.setItem(storageKey(form), JSON.stringify({ ...draft, markup }));
 }
 
 /**

@@ -12,6 +12,8 @@ import { addHiddenTicks, clearTicks } from "./ticks.js";
 import { changedNames, formOf, isEdited, release, typedValues } from "./values.js";
 
 const PRECONDITION_FAILED = 412;
+/** The statuses of a refusal which says that the page is out of date. */
+const OUTDATED_STATUSES = [404, 409, PRECONDITION_FAILED];
 
 /**
  * What the server says about a form.
@@ -24,8 +26,12 @@ const PRECONDITION_FAILED = 412;
 
 /** Forms are sent one after another, so that their answers come in order. */
 let lastSubmit = Promise.resolve();
-/** @type {WeakMap<HTMLFormElement, { at: number, label: string | null | undefined }>} */
-const lastSuccesses = new WeakMap();
+/**
+ * The last submit of each form that was done or refused. A refusal may have brought the form up to date, so that a
+ * second click would act on something that nobody has read.
+ * @type {WeakMap<HTMLFormElement, { at: number, label: string | null | undefined, isUnchanged: () => boolean }>}
+ */
+const lastResults = new WeakMap();
 
 /** @returns {void} */
 export function startForms() {
@@ -33,8 +39,8 @@ export function startForms() {
     const form = around(HTMLFormElement, "form[data-kind]", event);
     if (!form) return;
     event.preventDefault();
-    // The hidden button is there to take Enter, in a form where that must do nothing.
-    if (!event.submitter?.hidden && !isRepeat(form, event.submitter)) submit(form, event.submitter);
+    // Enter presses a form's first button even if that is hidden, as it is where Enter must do nothing.
+    if (event.submitter?.checkVisibility() && !isRepeat(form, event.submitter)) submit(form, event.submitter);
   });
   document.addEventListener("change", (event) => {
     const form = formOf(event);
@@ -54,9 +60,9 @@ export function startForms() {
  * @returns {boolean}
  */
 function isRepeat(form, pressed) {
-  const last = lastSuccesses.get(form);
+  const last = lastResults.get(form);
   const followsAtOnce = last && last.label === pressed?.textContent && Date.now() - last.at < GUARD_MS * 0.9;
-  return form.hasAttribute("aria-busy") || Boolean(followsAtOnce && !isEdited(form));
+  return form.hasAttribute("aria-busy") || Boolean(followsAtOnce && (last.isUnchanged() || !isEdited(form)));
 }
 
 /**
@@ -78,8 +84,8 @@ function submit(form, pressed) {
     clearToasts();
     const isUnchanged = () => changedNames(sent, typedValues(form)).length === 0;
     const isLeaving = await handle(form, response, isUnchanged);
-    if (response?.outcome.is_done) {
-      lastSuccesses.set(form, { at: Date.now(), label: pressed?.textContent });
+    if (isWaitedFor && response && (response.outcome.is_done || OUTDATED_STATUSES.includes(response.status))) {
+      lastResults.set(form, { at: Date.now(), label: pressed?.textContent, isUnchanged });
       suspend(pressed);
     }
     // If the reader declines to leave, the form has to work again.
@@ -138,7 +144,8 @@ async function handle(form, response, isUnchanged) {
     return true;
   }
   // A preview, or a mistake in what was typed, says nothing new about the rest of the page.
-  const isNews = isDone || address || [404, 409, PRECONDITION_FAILED].includes(response.status);
+  const isNews = isDone || address || OUTDATED_STATUSES.includes(response.status);
+  if (isDone) clearTicks(form);
   if (isNews) {
     const before = () => {
       finish();
@@ -155,14 +162,13 @@ async function handle(form, response, isUnchanged) {
 }
 
 /**
- * Lets go of all that a form held, once it has been used.
+ * Lets go of the text that a form held, once it has been used.
  * @param {HTMLFormElement} form
  * @returns {void}
  */
 function clear(form) {
   release(form);
   forgetDraft(form);
-  clearTicks(form);
 }
 
 /** @returns {HTMLElement} */

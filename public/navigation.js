@@ -4,17 +4,18 @@ import { clearAnswer, showToast, unreachable } from "./answers.js";
 import { all, around } from "./dom.js";
 import { load } from "./page.js";
 import { connection } from "./server.js";
-import { cameByHistory, keepsDraft, release } from "./values.js";
+import { arrival, isEdited, isForRecord, release } from "./values.js";
 
 /** @returns {void} */
 export function startNavigation() {
   document.addEventListener("click", followLink);
   document.addEventListener("submit", applyFilter);
+  document.addEventListener("focusout", applySelector);
   addEventListener("popstate", showHistory);
   addEventListener("pageshow", (event) => {
     if (event.persisted) showCachedPage();
   });
-  if (cameByHistory()) showCachedPage();
+  if (arrival() === "back_forward") showCachedPage();
 }
 
 /**
@@ -69,12 +70,24 @@ function applyFilter(event) {
 }
 
 /**
+ * Applies a selector that is left in its box, so that the box never says one thing while the page acts on another.
+ * @param {FocusEvent} event
+ * @returns {void}
+ */
+function applySelector(event) {
+  const form = around(HTMLInputElement, "form[role=search] [name=q]", event)?.form;
+  // A link or a button of the form leads on by itself, and a window that loses the focus has not left the box.
+  const next = event.relatedTarget instanceof Element ? event.relatedTarget : undefined;
+  if (form && isEdited(form) && document.hasFocus() && !next?.closest("a, form[role=search]")) form.requestSubmit();
+}
+
+/**
  * Shows the address that Back or Forward has led to. Only the text of a record outlives that, as its draft.
  * @returns {void}
  */
 function showHistory() {
   const releaseChoices = () => {
-    for (const form of all(HTMLFormElement, "form").filter((form) => !keepsDraft(form))) {
+    for (const form of all(HTMLFormElement, "form").filter((form) => !isForRecord(form))) {
       release(form);
       clearAnswer(form);
     }

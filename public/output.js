@@ -13,9 +13,10 @@ const followed = new WeakSet();
 /** @returns {void} */
 export function startOutput() {
   nowAndAfterPatches(() => {
-    for (const pane of all(HTMLElement, "[data-output]").filter((pane) => !followed.has(pane))) {
+    for (const pane of all(HTMLElement, ".output pre").filter((pane) => !followed.has(pane))) {
       followed.add(pane);
-      void follow(pane);
+      pane.closest(".output")?.scrollIntoView({ block: "nearest" });
+      if (pane.dataset.output) void follow(pane);
     }
   });
 }

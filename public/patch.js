@@ -15,7 +15,7 @@ export function patch(shown, fresh) {
   patchElement(shown, fresh);
   for (const form of edited.filter((form) => !form.isConnected)) counterpart(form, shown)?.replaceWith(form);
   for (const form of all(HTMLFormElement, "form[data-key]:not([data-keep])", shown)) {
-    if (!edited.includes(form) && differsFromRendered(form)) form.reset();
+    if (!isEdited(form) && differsFromRendered(form)) form.reset();
   }
   if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
 }

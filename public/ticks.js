@@ -1,6 +1,7 @@
 // Remembers which items of a list are ticked, while the list is paged, filtered and updated.
 
 import { all, around, button, nowAndAfterPatches } from "./dom.js";
+import { arrival } from "./values.js";
 
 const BOXES = "input[name=ticked]";
 
@@ -12,7 +13,15 @@ const selections = new Map();
 
 /** @returns {void} */
 export function startTicks() {
-  all(HTMLInputElement, BOXES).forEach(record);
+  // Ticks outlive Back and a reload, but a new visit to the list starts with none.
+  const storageKey = `ticks ${location.pathname}`;
+  /** @type {[string, string[]][]} */
+  const stored = JSON.parse((arrival() !== "navigate" && sessionStorage.getItem(storageKey)) || "[]");
+  for (const [id, values] of stored) selections.set(id, new Set(values));
+  addEventListener("pagehide", () => {
+    sessionStorage.setItem(storageKey, JSON.stringify([...selections].map(([id, values]) => [id, [...values]])));
+  });
+  all(HTMLInputElement, `${BOXES}:checked`).forEach(record);
   document.addEventListener("change", (event) => {
     const box = around(HTMLInputElement, BOXES, event);
     if (!box) return;

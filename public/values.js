@@ -5,14 +5,17 @@ import { all, nowAndAfterPatches } from "./dom.js";
 /** @typedef {HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement} Field */
 /** @typedef {Record<string, string>} Values */
 
-/** @type {WeakSet<HTMLFormElement>} */
+/**
+ * The fields that a person may have changed since their form was last used.
+ * @type {WeakSet<Field>}
+ */
 const touched = new WeakSet();
 
 /** @returns {void} */
 export function startValues() {
   // What was typed before this script loaded counts too. After Back, the values are the browser's own doing.
   for (const form of all(HTMLFormElement, "form")) {
-    if (cameByHistory()) form.reset();
+    if (arrival() === "back_forward") form.reset();
     else touch(form);
   }
   document.addEventListener("input", (event) => {
@@ -25,10 +28,13 @@ export function startValues() {
   });
 }
 
-/** @returns {boolean} */
-export function cameByHistory() {
+/**
+ * Returns how the browser came to this page.
+ * @returns {NavigationTimingType}
+ */
+export function arrival() {
   const [entry] = performance.getEntriesByType("navigation");
-  return entry instanceof PerformanceNavigationTiming && entry.type === "back_forward";
+  return entry instanceof PerformanceNavigationTiming ? entry.type : "navigate";
 }
 
 /**
@@ -139,21 +145,21 @@ export function differsFromRendered(form) {
  * @returns {boolean}
  */
 export function isEdited(form) {
-  return touched.has(form) && differsFromRendered(form);
+  return [...fieldsOf(form).values()].some((field) => touched.has(field)) && differsFromRendered(form);
 }
 
 /**
- * Returns whether a form's text is worth a draft, and a question before leaving.
+ * Returns whether a form is for a record, whose text is worth a draft and a question before leaving.
  * @param {HTMLFormElement} form
  * @returns {boolean}
  */
-export function keepsDraft(form) {
+export function isForRecord(form) {
   return ["edit", "create"].includes(form.getAttribute("data-kind") ?? "");
 }
 
 /** @returns {HTMLFormElement[]} */
 export function unsavedForms() {
-  return all(HTMLFormElement, "form").filter((form) => keepsDraft(form) && isEdited(form));
+  return all(HTMLFormElement, "form").filter((form) => isForRecord(form) && isEdited(form));
 }
 
 /**
@@ -161,7 +167,7 @@ export function unsavedForms() {
  * @returns {void}
  */
 function touch(form) {
-  touched.add(form);
+  for (const field of fieldsOf(form).values()) touched.add(field);
 }
 
 /**
@@ -170,5 +176,5 @@ function touch(form) {
  * @returns {void}
  */
 export function release(form) {
-  touched.delete(form);
+  for (const field of fieldsOf(form).values()) touched.delete(field);
 }

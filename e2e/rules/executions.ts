@@ -21,7 +21,9 @@ async function newest(site: Site, workflow: string): Promise<string> {
 }
 
 async function untilAllAre(site: Site, workflow: string, state: string): Promise<void> {
-  const states = async () => [...new Set((await executionsOf(site, workflow)).map((execution) => execution.state))];
+  const states = async () => [
+    ...new Set((await executionsOf(site, workflow)).map((execution: { state: string }) => execution.state)),
+  ];
   await expect.poll(states, { timeout: 90_000 }).toEqual([state]);
 }
 

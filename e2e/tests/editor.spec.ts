@@ -331,6 +331,14 @@ test("a draft does not hide a newer version, and is merged with it on request", 
   await page.getByRole("button", { name: "Bring them back" }).click();
   await save(page);
   await expect(yaml(page)).toHaveValue(`${theirs}# Mine\n`);
+  await expect(page.getByRole("button", { name: "Undo" }), "Undo would revert their change").toBeDisabled();
+
+  await yaml(page).fill(theirs);
+  await page.getByText("Rename", { exact: true }).click();
+  await page.locator("[action$=rename-workflow] [name=to]").fill("store");
+  await page.keyboard.press("Enter");
+  await expect(page.locator("form[aria-busy]")).toHaveCount(0);
+  expect((await site.api("workflows")).items).toMatchObject([{ name: "shop" }]);
 });
 
 test("the panel overwrites nothing that exists, and keeps no refused name or stale message", async ({ page, site }) => {

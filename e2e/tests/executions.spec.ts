@@ -16,12 +16,26 @@ test("after Back, the run form, its preview and the start agree", async ({ page,
   await expect(page.getByLabel("Noop")).toBeChecked();
 });
 
+test("a double click on Start does not run the version that its first click brought up", async ({ page, site }) => {
+  await site.api("workflows/w", "PUT", "steps: { pause: { wait: 1ms } }");
+  await open(page, site, "/workflows/w/run");
+  await site.api("workflows/w", "PUT", "steps: { pause: { wait: 2ms } }");
+  await page.getByRole("button", { name: "Start", exact: true }).click();
+  await expect(page.getByRole("alert")).toContainText("Another version");
+  await page.mouse.down();
+  await page.mouse.up();
+  await expect(page.locator("form[aria-busy]")).toHaveCount(0);
+  expect((await site.api("executions")).total).toBe(0);
+});
+
 test("a slow double click approves one gate, and its note stays with it", async ({ page, site }) => {
   const source = "steps: { staging: { approval: Staging? }, production: { after: staging, approval: Production? } }";
   await site.api("workflows/w", "PUT", source);
   await site.api("workflows/w/executions", "POST");
   await open(page, site, "/executions/1");
   await page.getByLabel("Note").fill("Looks fine");
+  await page.reload();
+  await expect(page.getByLabel("Note")).toHaveValue("Looks fine");
   await page.getByRole("button", { name: "Approve" }).click();
   await expect(page.getByRole("region", { name: "Approval" })).toContainText("Production?");
   // This is longer than the script guards a new control, so only the layout protects the second gate.

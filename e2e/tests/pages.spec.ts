@@ -167,7 +167,7 @@ test("two people's changes to a form are merged, and an overlap shows both sides
   await page.getByLabel("Description").fill("mine");
   await saveElsewhere({ description: "first", classes: ["nginx"] });
   await save();
-  await expect(page.getByRole("alert")).toContainText("The form now has their change and yours");
+  await expect(page.getByRole("alert")).toContainText("The form now has that change and yours");
   await save();
   await expect.poll(stored).toMatchObject({ description: "mine", classes: { nginx: {} } });
 
@@ -183,6 +183,49 @@ test("two people's changes to a form are merged, and an overlap shows both sides
   await page.getByRole("button", { name: "Keep mine" }).click();
   await save();
   await expect.poll(stored).toMatchObject({ description: "mine again" });
+});
+
+test("a form whose record was deleted, or whose rows have changed, keeps its text", async ({ page, site }) => {
+  page.on("dialog", (dialog) => void dialog.accept());
+  const keepMineAndSave = async () => {
+    await page.getByRole("button", { name: "Keep mine" }).click();
+    await page.getByRole("button", { name: "Save", exact: true }).click();
+  };
+  await site.api("roles/web", "PUT", "classes: [nginx]");
+  await open(page, site, "/roles/web");
+  await page.getByLabel("Description").fill("mine");
+  await site.api("roles/web", "DELETE");
+  await page.getByRole("button", { name: "Save", exact: true }).click();
+  await expect(page.getByRole("alert")).toContainText("has been deleted meanwhile");
+  await keepMineAndSave();
+  await expect(page.getByText("The role web is saved")).toBeVisible();
+  expect((await site.api("roles/web")).definition).toMatchObject({ description: "mine", classes: { nginx: {} } });
+
+  await site.api("signing-policy", "PUT", "rules: [{ name: a, action: hold }, { name: b, action: hold }]");
+  await open(page, site, "/certificates/policy");
+  await page.getByRole("group", { name: "A new rule" }).getByLabel("Name", { exact: true }).fill("c");
+  await site.api("signing-policy", "PUT", "rules: [{ name: b, action: hold }]");
+  await page.reload();
+  await keepMineAndSave();
+  const names = async () => (await site.api("signing-policy")).rules.map((rule) => rule.name);
+  await expect.poll(names).toEqual(["a", "b", "c"]);
+});
+
+test("the chosen action and the ticks outlive a filter and Back, and a typed filter applies", async ({
+  page,
+  site,
+}) => {
+  await site.nodes("web1", "db1");
+  await open(page, site, "/nodes");
+  await page.getByLabel("Workflow", { exact: true }).selectOption("enable");
+  await page.getByRole("checkbox", { name: "web1" }).check();
+  await page.getByLabel("Selector").fill("db");
+  await page.getByLabel("A fact to show as a column").focus();
+  await expect(page.getByText("1 ticked, 1 not shown here")).toBeVisible();
+  await page.getByRole("button", { name: "Preview on the ticked nodes" }).click();
+  await expect(page).toHaveURL(/enable\/run\?only=.*web1/);
+  await page.goBack();
+  await expect(page.getByText("1 ticked, 1 not shown here")).toBeVisible();
 });
 
 test("an ended session is shown as that, and the text is back after signing in", async ({ page, site, context }) => {

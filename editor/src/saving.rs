@@ -47,6 +47,8 @@ impl Editor {
                 return;
             }
             self.take(stored.snapshot.clone());
+            // Every earlier state lacks the other person's changes, so going back to one would silently undo them.
+            self.history.write().past.clear();
         }
         self.stored.set(stored);
     }

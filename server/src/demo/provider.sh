@@ -6,7 +6,7 @@ mark=$(tee ../order.$$ | sed -n 's/.*"mark":"\([a-zA-Z0-9-]*\)".*/\1/p')
 describe() { printf '{"id": "%s", "mark": "%s", "address": "127.0.0.1"}\n' "$1" "$1"; }
 case $1 in
   create) mv ../order.$$ "$mark" && describe "$mark" ;;
-  list) printf '[%s]' "$(for mark in *; do [ ! -e "$mark" ] || describe "$mark"; done | paste -sd, -)" ;;
+  list) printf '[%s]' "$(for file in *; do [ ! -e "$file" ] || describe "$file"; done | paste -sd, -)" ;;
   destroy) rm -f "./$mark" ;;
 esac
 status=$?

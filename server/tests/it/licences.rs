@@ -22,9 +22,7 @@ const ALLOWED: [&str; 12] = [
 
 #[test]
 fn every_crate_that_is_shipped_has_a_permissive_licence() {
-    for shipped in
-        [&["--workspace"][..], &["--package=thenward-app", "--features=hydrate", "--target=wasm32-unknown-unknown"]]
-    {
+    for shipped in [&["--workspace"][..], &["--package=thenward-editor", "--target=wasm32-unknown-unknown"]] {
         let mut tree = Command::new(env!("CARGO"));
         let output = tree
             .args(["tree", "--locked", "--edges=normal,no-proc-macro", "--prefix=none", "--format={p}|{l}|"])

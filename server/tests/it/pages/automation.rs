@@ -107,7 +107,7 @@ async fn only_the_partition_that_was_shown_is_ended() {
     let mut agents = site.nodes(["web1", "web2", "web3"]).await;
     agents.iter_mut().for_each(|agent| agent.process.kill());
     site.api.until_events("partition.suspected", 1).await;
-    assert_eq!(submit(&site, "end-partition", &[("version", "of-an-earlier-one")]).await, 409);
+    assert_eq!(submit(&site, "end-partition", &[("version", "of-an-earlier-one")]).await, 412);
 
     let page = site.api.page("/automation").await;
     let shown = page.split("name=\"version\" value=\"").nth(1).unwrap().split('"').next().unwrap();

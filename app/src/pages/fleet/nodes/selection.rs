@@ -43,14 +43,20 @@ pub fn form(visit: &Visit, view: &View, nodes: &List<ListedNode>, saved: &[Strin
         return html! {};
     }
     let filter = view.q.as_deref().unwrap_or_default();
-    Form::action("act-on-nodes").about("q", filter).id(FORM_ID).class("actions").around(html! {
-        (tick_count())
-        select name="workflow" aria-label="Workflow" {
-            @for (name, label) in choices { option value=(name) { (label) } }
-        }
+    let form = Form::action("act-on-nodes").about("q", filter).id(FORM_ID).class("actions").around(html! {
         button name="on" value="ticked" { "Preview on the ticked nodes" }
         button name="on" value="all" { "Preview on all " (nodes.total) }
-    })
+        (tick_count())
+    });
+    html! {
+        div.actions.selection-actions {
+            // Another filter makes another form. The choice is outside it, so that the choice stays.
+            select name="workflow" form=(FORM_ID) aria-label="Workflow" {
+                @for (name, label) in choices { option value=(name) { (label) } }
+            }
+            (form)
+        }
+    }
 }
 
 pub async fn preview(_: &Visit, form: Fields) -> Result<Answer> {

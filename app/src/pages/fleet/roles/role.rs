@@ -30,11 +30,11 @@ pub async fn page(visit: &Visit) -> Result<Page> {
             @let title = if stored.is_some() { "Edit" } else { "Define it" };
             div.columns.even {
                 div { (titled_card(title, form::render(name, stored, &role))) }
-                div { (settings(&status)) }
+                div { (settings(visit, &status)) }
             }
         } @else {
             @if name != BASE && visit.may(Permission::Read) { (trial_form(visit, &role)) }
-            (settings(&status))
+            (settings(visit, &status))
         }
     };
     let buttons = html! {
@@ -143,13 +143,13 @@ fn state_path(role: &str, state: NodeState) -> String {
 }
 
 /// Lists the environment, classes and parameters that a role gives its nodes.
-fn settings(status: &RoleStatus) -> Markup {
+fn settings(visit: &Visit, status: &RoleStatus) -> Markup {
     let advice = "Puppet gets a role’s classes, parameters and environment through thenward enc.";
-    let table = Table::new(&["Kind", "What", "From"], status.gives.iter().map(setting_row));
+    let table = Table::new(&["Kind", "What", "From"], status.gives.iter().map(|setting| setting_row(visit, setting)));
     titled_card("What it gives", table.or_empty(empty("It gives nothing yet", advice)))
 }
 
-fn setting_row(setting: &RoleSetting) -> Row {
+fn setting_row(visit: &Visit, setting: &RoleSetting) -> Row {
     let cells = html! {
         td.quiet { (setting.kind) }
         td.code.wide {
@@ -160,7 +160,8 @@ fn setting_row(setting: &RoleSetting) -> Row {
             }
         }
         td.role-name {
-            (role_link(Some(&setting.from)))
+            // A limited user can open only the roles of their own nodes.
+            @if visit.may(Permission::Read) { (role_link(Some(&setting.from))) } @else { (setting.from) }
             @if !setting.overrides.is_empty() { small.cause { "overrides " (setting.overrides.join(", ")) } }
         }
     };

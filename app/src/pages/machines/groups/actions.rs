@@ -61,8 +61,13 @@ async fn preview_or_save(visit: &Visit, form: &Fields, stored: Option<&Group>, t
         return Ok(show_preview(&preview));
     }
     let losses = describe_losses(&preview);
-    let button = if losses.is_some() { "Save, and destroy" } else { "Save, and change the size" };
-    let warnings: Vec<_> = describe_new_size(stored, &preview).into_iter().chain(losses).collect();
+    let left_behind = describe_left_behind(stored, text);
+    let button = match (&losses, &left_behind) {
+        (Some(_), _) => "Save, and destroy",
+        (None, Some(_)) => "Save, and leave them",
+        (None, None) => "Save, and change the size",
+    };
+    let warnings: Vec<_> = [left_behind, describe_new_size(stored, &preview), losses].into_iter().flatten().collect();
     if !warnings.is_empty()
         && let Some(question) = ask_first(form, &identity(&preview), &warnings.join(" "), button)
     {
@@ -70,6 +75,20 @@ async fn preview_or_save(visit: &Visit, form: &Fields, stored: Option<&Group>, t
     }
     visit.services.groups.put_group(&visit.actor, name, text, &form.precondition()).await?;
     Ok(Answer::done(format!("The group {name} is saved.")))
+}
+
+/// Says so if new settings are for another role or provider, which takes the present machines out of the group.
+fn describe_left_behind(stored: Option<&Group>, text: &str) -> Option<String> {
+    let Group { definition: old, size, .. } = stored.filter(|group| group.size > 0)?;
+    let new: GroupDefinition = yaml::read(text).ok()?;
+    (new.role != old.role || new.provider != old.provider).then(|| {
+        format!(
+            "This leaves {} of the role {} on {} running in no group, where nothing scales or destroys them.",
+            count(*size, "machine"),
+            old.role,
+            old.provider
+        )
+    })
 }
 
 /// Says so if new settings cannot keep the wanted size, because of their range or because they are for other machines.
