@@ -14,7 +14,7 @@ test("screenshots", async ({ page, demo }) => {
     }
   };
   await open(page, demo, "/executions/1");
-  await expectState(page, "succeeded");
+  await expectState(page, "succeeded, but 1 node failed");
   await open(page, demo, "/certificates");
   await shoot("certificates");
 

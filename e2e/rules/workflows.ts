@@ -67,5 +67,10 @@ export const workflows: Area = {
       meanwhile: (site) => save(site, "unwanted", "2s"),
       expectDone: async (site) => expect(await names(site)).not.toContain("unwanted"),
     },
+    // These are the editor's calls, which send no form.
+    "revise-workflow": { triedIn: "e2e/tests/editor.spec.ts" },
+    "store-workflow": { triedIn: "e2e/tests/editor.spec.ts" },
+    "match-nodes": { triedIn: "e2e/tests/editor.spec.ts" },
+    "try-triggers": { triedIn: "e2e/tests/automation.spec.ts" },
   },
 };

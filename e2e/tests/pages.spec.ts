@@ -56,7 +56,7 @@ test("the list of pages has every page of the router", () => {
 
 test("every page is accessible in both themes, and fits a phone", async ({ page, demo }) => {
   await open(page, demo, "/executions/1");
-  await expectState(page, "succeeded");
+  await expectState(page, "succeeded, but 1 node failed");
   for (const path of PAGES) {
     await open(page, demo, path);
     await expectAccessible(page, process.env.PICTURES && `page${path.replace(/\W+/g, "-")}`);
@@ -288,7 +288,7 @@ test.describe("with no script", () => {
     site.agent("web1", ["--no-puppet", "--converge-command", site.path("converge"), "--fact=role=web"]);
     await expect.poll(async () => (await site.api("certificates")).total).toBe(1);
     await page.goto(`${site.url}/certificates`);
-    await page.getByRole("button", { name: "Approve" }).click();
+    await page.getByRole("button", { name: "Approve", exact: true }).click();
     await site.untilOnline(1);
 
     await page.goto(`${site.url}/workflows`);

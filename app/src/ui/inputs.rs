@@ -7,6 +7,8 @@ pub fn hidden(name: &str, value: impl ToString) -> Markup {
 }
 
 /// A text input, a text area or a choice, with its label.
+///
+/// It does not turn `autocomplete` off, because without scripts that is how Back returns to what was typed.
 pub struct Input<'a> {
     label: &'a str,
     name: String,
@@ -21,7 +23,7 @@ pub struct Input<'a> {
 }
 
 enum Control<'a> {
-    Line { kind: &'static str, autocomplete: &'a str },
+    Line { kind: &'static str, autocomplete: Option<&'a str> },
     Selector,
     Area { rows: usize },
     Choice(Vec<(String, String)>),
@@ -29,17 +31,17 @@ enum Control<'a> {
 
 impl<'a> Input<'a> {
     pub fn text(label: &'a str, name: impl Into<String>) -> Self {
-        Self::new(label, name.into(), Control::Line { kind: "text", autocomplete: "off" })
+        Self::new(label, name.into(), Control::Line { kind: "text", autocomplete: None })
     }
 
     /// Makes an input for a whole number that is not negative.
     pub fn number(label: &'a str, name: impl Into<String>) -> Self {
-        Self::new(label, name.into(), Control::Line { kind: "number", autocomplete: "off" })
+        Self::new(label, name.into(), Control::Line { kind: "number", autocomplete: None })
     }
 
     /// Makes an input for a secret, which no draft keeps. `autocomplete` tells a password manager what it is for.
     pub fn password(label: &'a str, name: impl Into<String>, autocomplete: &'a str) -> Self {
-        Self::new(label, name.into(), Control::Line { kind: "password", autocomplete })
+        Self::new(label, name.into(), Control::Line { kind: "password", autocomplete: Some(autocomplete) })
     }
 
     /// Makes an input for a node selector, with completion.
@@ -104,12 +106,12 @@ impl<'a> Input<'a> {
             @match &self.control {
                 Control::Line { kind, autocomplete } => {
                     input type=(kind) name=(name) value=(value) placeholder=(placeholder) required[*is_required]
-                        list=[list] min=[(*kind == "number").then_some(0)] autocomplete=(autocomplete)
+                        list=[list] min=[(*kind == "number").then_some(0)] autocomplete=[autocomplete]
                         spellcheck="false";
                 }
                 Control::Selector => {
                     input.code name=(name) value=(value) placeholder=(placeholder) required[*is_required]
-                        list="selectors" autocomplete="off" spellcheck="false";
+                        list="selectors" spellcheck="false";
                 }
                 Control::Area { rows } => {
                     // A browser drops the first line break of a text area, which must not be the text's own.
