@@ -27,7 +27,7 @@ export const workflows: Area = {
       expectDone: async (site) => expect(await names(site)).not.toContain("fresh"),
     },
     // The editor takes this form's place as soon as it has loaded.
-    "save-workflow": { triedIn: "editor.spec.ts" },
+    "save-workflow": { triedIn: "e2e/tests/editor.spec.ts" },
     "rename-workflow": {
       arrange: (site) => arrange(site, "before"),
       type: { to: "after" },

@@ -52,6 +52,7 @@ test("a selector is completed, a fact sorts the list, the view is saved, and tic
   await open(page, site, "/nodes");
   await page.getByLabel("Selector").pressSequentially('role = "w');
   await expect(page.locator("#selectors option:only-child")).toHaveAttribute("value", 'role = "web"');
+  await page.getByLabel("Selector").clear();
 
   await page.getByLabel("A fact to show as a column").fill("role");
   await page.getByRole("button", { name: "Add column" }).click();

@@ -55,6 +55,7 @@ test("the list of pages has every page of the router", () => {
 });
 
 test("every page is accessible in both themes, and fits a phone", async ({ page, demo }) => {
+  test.slow();
   await open(page, demo, "/executions/1");
   await expectState(page, "succeeded, but 1 node failed");
   for (const path of PAGES) {

@@ -30,6 +30,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
     };
     let advice = "Every change by a user, a token or the command line is here, and every sign-in.";
     let table = Table::paged(visit, &["When", "Who", "From", "Action", "What"], &entries, |entry| row(visit, entry))
+        .class("folding")
         .or_empty(empty("No such entries", advice));
     let content = html! {
         div.audit-filter { (filter_form(visit, &FILTERS, inputs)) }

@@ -22,7 +22,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
             }
             (new_form())
         }
-        (card(Table::new(&["User", "Rights", "Signs in", "Last time", ">Action"], rows).class("accounts")))
+        (card(Table::new(&["User", "Rights", "Signs in", "Last time", ">Action"], rows).class("accounts folding")))
     };
     Ok(tab_page(visit, content))
 }

@@ -21,7 +21,11 @@ pub async fn page(visit: &Visit) -> Result<Page> {
         false => no_executions(),
     };
     let table = |executions: List<Execution>| {
-        card(Table::paged(visit, &HEADINGS, &executions, |execution| row(visit, execution)).or_empty(when_empty))
+        card(
+            Table::paged(visit, &HEADINGS, &executions, |execution| row(visit, execution))
+                .class("folding")
+                .or_empty(when_empty),
+        )
     };
     let content = html! {
         div.execution-filters {
@@ -37,7 +41,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
 /// Renders a table of executions.
 pub fn list(visit: &Visit, executions: &[Execution]) -> Markup {
     let rows = executions.iter().map(|execution| row(visit, execution));
-    html! { (Table::new(&HEADINGS, rows).or_empty(no_executions())) }
+    html! { (Table::new(&HEADINGS, rows).class("folding").or_empty(no_executions())) }
 }
 
 /// Returns who or what started an execution.

@@ -28,7 +28,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
     };
     let headings = ["Host", "Presence", "Address", "Host key", ">Action"];
     let columns = if is_admin { &headings[..] } else { &headings[..4] };
-    let table = Table::paged(visit, columns, &hosts, |host| row(visit, host)).or_empty(when_empty);
+    let table = Table::paged(visit, columns, &hosts, |host| row(visit, host)).class("folding").or_empty(when_empty);
     Ok(Page::new("Machines", html! { (super::machine_tabs(visit)) (form) (card(table)) }).polled())
 }
 

@@ -44,7 +44,7 @@ pub fn no_providers() -> Markup {
 pub fn machine_table(visit: &Visit, machines: &List<Machine>) -> Table {
     let headings = ["Machine", "State", "Where", "Asked for", ">Action"];
     let columns = if visit.may(Permission::Operate) { &headings[..] } else { &headings[..4] };
-    Table::paged(visit, columns, machines, |machine| machine_row(visit, machine))
+    Table::paged(visit, columns, machines, |machine| machine_row(visit, machine)).class("folding")
 }
 
 fn machine_row(visit: &Visit, machine: &Machine) -> Row {

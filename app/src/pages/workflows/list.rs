@@ -32,7 +32,7 @@ fn new_workflow_form() -> Markup {
 
 fn row(visit: &Visit, workflow: &WorkflowSummary, broken: &[String]) -> Row {
     let cells = html! {
-        td.wide {
+        td.wide.prose {
             a.name href=(workflow_path(&workflow.name)) { (workflow.name) }
             @if broken.contains(&workflow.name) { " " span.badge.bad { "cannot run" } }
             @if let Some(description) = &workflow.description { span.cause { (description) } }

@@ -53,7 +53,7 @@ async fn nodes(visit: &Visit, filter: HealthFilter<'_>) -> Result<Markup> {
 fn check_table(visit: &Visit, checks: &[HealthCheck]) -> Table {
     let headings = ["Check", "Nodes", "Healing", ">Action"];
     let columns = if visit.may(Permission::Operate) { &headings[..] } else { &headings[..3] };
-    Table::new(columns, checks.iter().map(|check| row(visit, check))).or_empty(empty(
+    Table::new(columns, checks.iter().map(|check| row(visit, check))).class("folding").or_empty(empty(
         "No health checks yet",
         "One keeps running after a deployment, and can restart, converge, reboot or replace what fails.",
     ))
