@@ -4,7 +4,7 @@ import { expect, expectState, open, test } from "../support/test.js";
 test.use({ config: CLOUD });
 
 const WORD = "paymentsreconciliationbatchprocessor";
-const [NODE, NAME] = [`${WORD}01.${WORD}.frankfurt.example.com`, `${WORD}europeproduction`];
+const [NODE, NAME] = [`${WORD}01.${WORD}.frankfurt.example.com`, `${WORD}production`];
 const PAGES = [
   ...["/", "/failures", "/nodes?columns=note", `/nodes/${NODE}`, `/nodes/${NODE}?tab=facts`, `/nodes/${NODE}/runs/1`],
   ...[`/nodes/${NODE}/decommission`, "/facts?path=note", "/roles", `/roles/${NAME}`, "/certificates"],
