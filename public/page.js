@@ -46,8 +46,9 @@ async function loadNow({ address, record, before, dropsForms }) {
   const wouldLoseText = !dropsForms && unsavedForms().some((form) => !counterpart(form, page));
   const isSamePage = new URL(fetched.address).pathname === location.pathname && scriptsOf(page) === scriptsOf(document);
   if (!shown || !fresh || !isSamePage || wouldLoseText) {
-    // The browser asks before it leaves unsaved text. An update that nobody asked for must not raise that question.
-    if (address || unsavedForms().length === 0) location.assign(fetched.address);
+    // An update that nobody asked for leaves neither unsaved text nor the editor, whose workflow may have been deleted.
+    const holdsWork = unsavedForms().length > 0 || document.getElementById("editor") !== null;
+    if (address || !holdsWork) location.assign(fetched.address);
     return false;
   }
   if (record && address && new URL(address, location.href).href !== location.href) history[record](null, "", address);

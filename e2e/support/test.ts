@@ -17,7 +17,7 @@ export const test = base.extend<{ config: string; site: Site; demo: Site; cleanC
       await page.getByRole("button", { name: "Create admin" }).click();
       await expect(page.getByRole("heading", { name: "Overview" })).toBeVisible();
       await use(site);
-      await page.goto("about:blank");
+      await page.close();
     } finally {
       await site.stop();
     }
@@ -27,7 +27,7 @@ export const test = base.extend<{ config: string; site: Site; demo: Site; cleanC
     try {
       await page.goto(await site.start("demo"));
       await use(site);
-      await page.goto("about:blank");
+      await page.close();
     } finally {
       await site.stop();
     }
