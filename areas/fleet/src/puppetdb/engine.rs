@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use thenward_core::{Core, Result};
 use thenward_query::{Entity, Filter, Query, Rows};
 
@@ -33,10 +34,15 @@ impl QueryEngine {
         self.answer_with(query, Total::NotNeeded).await
     }
 
-    pub(super) async fn answer_with(&self, mut query: Query, total: Total) -> Result<Rows> {
+    /// The future is boxed so that it is compiled in this crate, which a release optimizes for speed.
+    pub(super) fn answer_with(&self, query: Query, total: Total) -> BoxFuture<'_, Result<Rows>> {
+        Box::pin(self.search(query, total))
+    }
+
+    async fn search(&self, mut query: Query, total: Total) -> Result<Rows> {
         while let Some(unresolved) = query.filter.next_subquery() {
             if let Filter::Subquery(_, subquery) = unresolved {
-                let rows = Box::pin(self.answer_with(Query::clone(subquery), Total::NotNeeded)).await?;
+                let rows = self.answer(Query::clone(subquery)).await?;
                 unresolved.resolve(rows);
             }
         }

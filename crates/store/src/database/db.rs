@@ -1,9 +1,13 @@
 //! Runs queries on either database: [`Db`] reads, [`Write`] changes, and [`Filter`] builds conditions.
+//!
+//! The functions that reach sqlx return boxed futures. An unboxed future is compiled again in each crate that awaits it,
+//! and so is everything that it awaits.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use futures_util::future::BoxFuture;
 use sqlx::postgres::PgArguments;
 use sqlx::query::Query;
 use sqlx::{AssertSqlSafe, PgPool, Postgres, Transaction};
@@ -78,7 +82,11 @@ impl Write {
     }
 
     /// Commits, releases the writer lock, and wakes whatever waits for new events.
-    pub async fn commit(mut self) -> Result<()> {
+    pub fn commit(self) -> BoxFuture<'static, Result<()>> {
+        Box::pin(self.commit_and_announce())
+    }
+
+    async fn commit_and_announce(mut self) -> Result<()> {
         if !self.appended.is_empty() {
             self.execute("UPDATE writer SET last_event = $1", params![self.last_event]).await?;
             self.messages.push(ClusterMessage::Events(self.last_event));
@@ -249,7 +257,15 @@ impl Db {
         matches!(self.connection, Connection::Pool(Pool::Sqlite(_)) | Connection::Sqlite(_))
     }
 
-    async fn rows(&mut self, sql: String, params: Vec<Param>) -> Result<Vec<Row>> {
+    fn rows(&mut self, sql: String, params: Vec<Param>) -> BoxFuture<'_, Result<Vec<Row>>> {
+        Box::pin(self.fetch_rows(sql, params))
+    }
+
+    fn execute(&mut self, sql: String, params: Vec<Param>) -> BoxFuture<'_, Result<u64>> {
+        Box::pin(self.count_changes(sql, params))
+    }
+
+    async fn fetch_rows(&mut self, sql: String, params: Vec<Param>) -> Result<Vec<Row>> {
         if let Connection::Pool(_) = self.connection {
             self.lock_holder.assert_not_current_task();
         }
@@ -269,7 +285,7 @@ impl Db {
         })
     }
 
-    async fn execute(&mut self, sql: String, params: Vec<Param>) -> Result<u64> {
+    async fn count_changes(&mut self, sql: String, params: Vec<Param>) -> Result<u64> {
         Ok(match &mut self.connection {
             Connection::Sqlite(transaction) => {
                 transaction.run(&sql, &params).await?;

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use chrono::{SubsecRound, Utc};
 use sqlx::postgres::PgConnectOptions;
+use futures_util::future::BoxFuture;
 use thenward_model::core::audit::Author;
 use thenward_model::core::event::EventKind;
 use thenward_model::core::server::ServerId;
@@ -116,7 +117,11 @@ impl Store {
     }
 
     /// Begins a transaction and takes the writer lock, by updating the one row of the table `writer`.
-    pub async fn write(&self) -> Result<Write> {
+    pub fn write(&self) -> BoxFuture<'_, Result<Write>> {
+        Box::pin(self.take_writer_lock())
+    }
+
+    async fn take_writer_lock(&self) -> Result<Write> {
         self.lock_holder.assert_not_current_task();
         let Pools { writer, disconnected, .. } = self.pools();
         let (connection, time) = match &writer {
