@@ -2,11 +2,24 @@ import type { Site } from "../support/site.js";
 import { expect } from "../support/test.js";
 import type { Area } from "./case.js";
 
+const PASSWORD = "another one, longer";
+
 const putUser = (site: Site, name: string, access: string) =>
   site.api(`users/${name}`, "PUT", JSON.stringify({ access }));
 
 async function timesAudited(site: Site, action: string): Promise<number> {
   return (await site.api(`audit?action=${action}`)).total;
+}
+
+/** Gives a user a new link for choosing a password, and returns its address on the site. */
+async function newLink(site: Site, name: string): Promise<string> {
+  const { link } = await site.api<{ link: string }>(`users/${name}/reset`, "POST");
+  return link.replace(site.url, "");
+}
+
+async function timesSignedIn(site: Site, name: string): Promise<number> {
+  const { items } = await site.api<{ items: { message: string }[] }>("audit?action=session.started");
+  return items.filter(({ message }) => message.startsWith(`${name} `)).length;
 }
 
 export const access: Area = {
@@ -61,11 +74,44 @@ export const access: Area = {
       expectDone: async (site) =>
         expect((await site.api("tokens")).items).toMatchObject([{ state: "revoked" }, { state: "active" }]),
     },
-    // No draft keeps a password, and these begin or end the session that the suite needs.
-    "change-password": { triedIn: "e2e/tests/access.spec.ts" },
-    "choose-password": { triedIn: "e2e/tests/access.spec.ts" },
-    "sign-in": { triedIn: "e2e/tests/access.spec.ts" },
-    "sign-out": { triedIn: "e2e/tests/access.spec.ts" },
+    "change-password": {
+      arrange: async () => "/account",
+      type: { current: "correct horse battery", password: PASSWORD, repeat: PASSWORD },
+      button: "Change it",
+      enter: "submits",
+      meanwhile: "A change of the password elsewhere ends this session.",
+      expectDone: async (site) => expect(await timesAudited(site, "user.password_changed")).toBe(1),
+    },
+    // The cases from here on end the admin's session, so they come last.
+    "sign-out": {
+      arrange: async () => "/account",
+      isPublic: true,
+      button: "Sign out",
+      enter: "nothing",
+      meanwhile: "It shows no record.",
+      expectDone: async (site) => expect(await timesAudited(site, "session.ended")).toBe(1),
+    },
+    "sign-in": {
+      arrange: async () => "/sign-in",
+      isPublic: true,
+      type: { name: "ops", password: PASSWORD },
+      button: "Sign in",
+      enter: "submits",
+      meanwhile: "It shows no record.",
+      // The first time was when the admin was created.
+      expectDone: async (site) => expect(await timesSignedIn(site, "ops")).toBe(2),
+    },
+    "choose-password": {
+      arrange: (site) => newLink(site, "cem"),
+      isPublic: true,
+      type: { password: PASSWORD, repeat: PASSWORD },
+      button: "Sign in",
+      enter: "submits",
+      meanwhile: (site) => newLink(site, "cem"),
+      restore: (site) => newLink(site, "cem"),
+      expectDone: async (site) => expect(await timesSignedIn(site, "cem")).toBe(1),
+    },
+    // This form exists only until the server has the admin that the suite needs.
     "create-first-admin": { triedIn: "server/tests/it/pages/access.rs" },
   },
 };

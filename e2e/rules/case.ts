@@ -8,6 +8,10 @@ export interface FormCase {
   about?: Record<string, string>;
   /** Values to enter, by field name. A checkbox takes "true", and `ticked` takes the label of a box. */
   type?: Record<string, string>;
+  /** Ticks every box of the list, for boxes whose labels are not known beforehand. */
+  ticksAll?: boolean;
+  /** The form works without a session, so neither an ended session nor a lost connection concerns it. */
+  isPublic?: boolean;
   /** The label of the button that does the work. */
   button: string;
   /** The label of a button in the first answer, for a form that asks before it acts. */

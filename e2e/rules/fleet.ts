@@ -1,4 +1,5 @@
 import { expect } from "@playwright/test";
+import { Fleet } from "../support/fleet.js";
 import type { Site } from "../support/site.js";
 import type { Area } from "./case.js";
 
@@ -62,7 +63,17 @@ export const fleet: Area = {
       restore: async () => "/nodes?q=new",
       expectDone: (site) => expectEvents(site, "view.deleted", "Old", 1),
     },
-    "compare-runs": { triedIn: "e2e/tests/fleet.spec.ts" },
+    "compare-runs": {
+      async arrange(site) {
+        for (const minutesAgo of [20, 10]) await new Fleet(site).report("web1", minutesAgo, { status: "changed" });
+        return "/nodes/web1";
+      },
+      ticksAll: true,
+      button: "Compare the ticked runs",
+      enter: "nothing",
+      meanwhile: "It only leads to the two ticked runs, and a run never changes",
+      expectDone: expectNoExecution,
+    },
     "name-role": {
       arrange: async () => "/roles",
       type: { name: "cache" },

@@ -1,5 +1,15 @@
+import { writeFileSync } from "node:fs";
+import { COMPILER, type Site } from "../support/site.js";
 import { expect } from "../support/test.js";
 import type { Area } from "./case.js";
+
+/** Has the server follow its own PuppetDB API, which is enough for the page to offer the cut-over check. */
+async function followItself(site: Site): Promise<void> {
+  await site.compile("web1", []);
+  const files = ["ca", "cert", "key"].map((name) => `${name}_file = "${site.path(`${COMPILER}/${name}.pem`)}"`);
+  const lines = ["[puppetdb]", `url = "https://localhost:${site.fleetPort}"`, ...files];
+  await site.restartServer(async () => writeFileSync(site.path("config.toml"), lines.join("\n")));
+}
 
 export const system: Area = {
   cases: {
@@ -18,8 +28,14 @@ export const system: Area = {
       meanwhile: "A token never changes, and its id is not used again.",
       expectDone: async (site) => expect((await site.api("sources")).chef_tokens).toEqual([]),
     },
-    // These need a PuppetDB or a second server, and have no fields.
-    "check-cut-over": { triedIn: "server/tests/it/following.rs" },
+    "check-cut-over": {
+      arrange: (site) => followItself(site).then(() => "/sources"),
+      button: "Compare now",
+      enter: "nothing",
+      meanwhile: "It compares what both sides have at that moment, and changes neither.",
+      expectDone: async (site) => expect((await site.api("events?type=source.checked")).items).toHaveLength(1),
+    },
+    // These need a second server, and so PostgreSQL. They have no fields.
     "drain-server": { triedIn: "server/tests/it/servers/together.rs" },
     "resume-server": { triedIn: "server/tests/it/servers/together.rs" },
     // These are calls that only read.

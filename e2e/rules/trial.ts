@@ -6,6 +6,9 @@ import type { FormCase } from "./case.js";
 /** The gap between the clicks of a slow double click. It is long enough for the page to change between them. */
 const DOUBLE_CLICK_MS = 470;
 const TEXT_INPUTS = "input:is(:not([type]), [type=text], [type=number], [type=password], [type=checkbox])";
+const FIELDS = "input:not([type=hidden]), textarea, select";
+/** No draft keeps a secret. */
+const DRAFT_FIELDS = `:is(${FIELDS}):not([type=password], [data-secret])`;
 
 /** One form in the browser, with a record of what the server did for it. */
 export class Trial {
@@ -50,9 +53,9 @@ export class Trial {
   /** Another record's form holds nothing of this one's, and Back shows this record again. */
   async leaveAndComeBack(): Promise<void> {
     const kind = await this.locate().getAttribute("data-kind");
-    const keepsDraft = (kind === "edit" || kind === "create") && this.typesText();
+    const typed = await this.values(DRAFT_FIELDS);
+    const keepsDraft = (kind === "edit" || kind === "create") && this.typesText() && typed.length > 0;
     if (!keepsDraft && !this.form.other) return;
-    const typed = await this.values();
     const here = this.page.url();
     const questions: string[] = [];
     this.page.once("dialog", (dialog) => questions.push(dialog.type()) && void dialog.accept());
@@ -67,30 +70,31 @@ export class Trial {
     }
     await this.page.goBack();
     await this.untilConnected();
-    if (keepsDraft) await expect.poll(() => this.values(), "Back lost the text").toEqual(typed);
+    if (keepsDraft) await expect.poll(() => this.values(DRAFT_FIELDS), "Back lost the text").toEqual(typed);
     await this.openAndType();
   }
 
   /** A restart of the server loses no text. */
   async restartServer(): Promise<void> {
-    if (!this.typesText()) return;
-    const typed = await this.values();
+    if (!this.typesText() || this.form.isPublic) return;
+    const typed = await this.values(FIELDS);
     await this.site.restartServer(() => expect(this.page.locator("[data-connection=lost]")).toBeVisible());
     await this.untilConnected();
     await this.settle();
-    expect(await this.values(), "a restart lost the text").toEqual(typed);
+    expect(await this.values(FIELDS), "a restart lost the text").toEqual(typed);
   }
 
   /** After the session has ended, the form does nothing, says why, and keeps its text. */
   async endSession(): Promise<void> {
-    const typed = await this.values();
+    if (this.form.isPublic) return;
+    const typed = await this.values(FIELDS);
     const context = this.page.context();
     const cookies = await context.cookies();
     await context.clearCookies();
     await this.press(this.form.button);
     await expect(this.page.getByText("You are signed out, so nothing was done")).toBeInViewport();
     expect(this.done).toEqual([]);
-    expect(await this.values(), "an ended session lost the text").toEqual(typed);
+    expect(await this.values(FIELDS), "an ended session lost the text").toEqual(typed);
     await context.addCookies(cookies);
     await this.openAndType();
   }
@@ -169,14 +173,22 @@ export class Trial {
   /** Opens the page with no draft, reveals the form, and enters the case's values. */
   private async openAndType(): Promise<void> {
     await this.page.evaluate(() => sessionStorage.clear());
-    await open(this.page, this.site, this.address);
+    await this.open();
     await expect(this.locate()).toBeAttached();
     for (const summary of await this.locate().locator("xpath=ancestor::details/summary").all()) {
       if (!(await summary.evaluate((element) => element.closest("details")?.open))) await summary.click();
     }
     for (const [name, value] of Object.entries(this.form.type ?? {})) await this.enter(name, value);
+    if (this.form.ticksAll) for (const box of await this.page.locator("[name=ticked]").all()) await box.check();
     await this.page.evaluate(() => document.activeElement instanceof HTMLElement && document.activeElement.blur());
     await this.settle();
+  }
+
+  private async open(): Promise<void> {
+    if (!this.form.isPublic) return open(this.page, this.site, this.address);
+    await this.page.goto(this.site.url + this.address);
+    // A page for someone who is signed out has no connection, but its scripts do add a place for toasts.
+    await expect(this.page.locator(".toasts")).toBeAttached();
   }
 
   private async enter(name: string, value: string): Promise<void> {
@@ -190,10 +202,10 @@ export class Trial {
     else await field.fill(value);
   }
 
-  /** Gives what the form's fields hold, apart from secrets, which no draft keeps. */
-  private values(): Promise<string[]> {
+  /** Gives what some of the form's fields hold. */
+  private values(selector: string): Promise<string[]> {
     return this.locate()
-      .locator("input:not([type=hidden], [type=password], [data-secret]), textarea, select")
+      .locator(selector)
       .evaluateAll((fields: HTMLInputElement[]) => fields.map((it) => `${it.name}=${it.value} ${it.checked}`));
   }
 

@@ -22,7 +22,7 @@ import { expect } from "@playwright/test";
 export const ROOT = resolve(import.meta.dirname, "../..");
 const BUILT = resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", process.env.THENWARD_PROFILE ?? "debug");
 const BINARIES = process.env.THENWARD_BINARIES ?? BUILT;
-const COMPILER = "puppet.lab.test";
+export const COMPILER = "puppet.lab.test";
 
 /** A config file with a provider, `lab`, whose machines are agents on this one. */
 export const CLOUD = `[ssh.default]\n[providers.lab]\nkind = "program"\nprogram = "${ROOT}/server/tests/fixtures/cloud.sh"\n`;
@@ -155,10 +155,8 @@ export class Site {
     await this.untilOnline(names.length);
   }
 
-  async untilOnline(count: number): Promise<void> {
-    await expect
-      .poll(async () => (await this.api<{ online: number }>("overview")).online, { timeout: 90_000 })
-      .toBe(count);
+  async untilOnline(count: number, timeout = 90_000): Promise<void> {
+    await expect.poll(async () => (await this.api<{ online: number }>("overview")).online, { timeout }).toBe(count);
   }
 
   // eslint-disable-next-line @typescript-eslint/no-explicit-any -- A test says what it expects of the JSON.
