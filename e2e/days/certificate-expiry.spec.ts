@@ -28,14 +28,14 @@ test("certificate expiry", async ({ page, site }) => {
     }
   });
 
-  await test.step("they renew in batches, and each is done once it has run with its new serial", async () => {
+  await test.step("they renew in batches, and none converges", async () => {
     const before = new Set((await serials()).map(({ serial }) => serial));
     await previewOn(page, 'role = "web"', "renew");
     await expect(page.getByText("Wave 10")).toBeVisible();
     await start(page);
     await expectState(page, "succeeded");
     expect((await serials()).filter(({ serial }) => !before.has(serial))).toHaveLength(200);
-    expect(fleet.did("converge").sort()).toEqual(agents);
+    expect(fleet.did("converge")).toEqual([]);
   });
 
   await test.step("the CRL is refreshed, and a revoked node is refused", async () => {

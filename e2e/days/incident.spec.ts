@@ -29,7 +29,8 @@ test("a bad merge", async ({ page, site }) => {
       FACTER_id_here: name,
     });
   }
-  await site.untilOnline(205);
+  // These agents run Puppet before they connect, which is slow on a busy machine.
+  await site.untilOnline(205, 300_000);
   await fleet.example("converge-in-order");
   const affected = [...mysql, ...tomcat.slice(0, 55)];
   for (const [index, name] of [...mysql, ...tomcat].entries()) {
