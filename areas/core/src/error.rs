@@ -1,7 +1,7 @@
 //! Why a use case did not happen. Messages are for the person who asked.
 
 use thenward_model::core::name::InvalidName;
-use thenward_model::core::text::{count, shorten};
+use thenward_model::core::text::{count, shorten, without_os_codes};
 use thenward_model::executions::workflow::Problem;
 use thenward_model::fleet::selector::SelectorError;
 
@@ -13,21 +13,21 @@ pub enum Error {
     Unauthenticated(&'static str),
     #[error("{0}")]
     Forbidden(String),
-    #[error("{0}")]
+    #[error("{}", without_os_codes(.0))]
     NotFound(String),
-    #[error("{0}")]
+    #[error("{}", without_os_codes(.0))]
     Conflict(String),
     /// The record is not the one that the caller read.
     #[error("{0}")]
     Outdated(String),
-    #[error("{0}")]
+    #[error("{}", without_os_codes(.0))]
     Invalid(String),
     #[error("The workflow has {}", count(.0.len(), "problem"))]
     Problems(Vec<Problem>),
     #[error("{0}")]
     TooMany(String),
     /// Another system did not answer as it should.
-    #[error("{0}")]
+    #[error("{}", without_os_codes(.0))]
     Upstream(String),
     #[error("This server is being drained. Use another")]
     Draining,

@@ -11,7 +11,7 @@ use thenward_core::servers::ClusterListener;
 use thenward_core::{Core, lock};
 use thenward_engine::scaling::Measure;
 use thenward_executions::{AgentRegistry, Connection, ProbeListener};
-use thenward_model::core::text::shorten;
+use thenward_model::core::text::{shorten, without_os_codes};
 use thenward_model::executions::protocol::PROBE_TIMEOUT;
 use thenward_model::executions::workflow::Check;
 use thenward_model::fleet::node::{Node, Presence};
@@ -213,8 +213,8 @@ impl ClusterListener for Probes {
 fn within_limits(reading: Reading) -> Reading {
     let finding = match reading.finding {
         Finding::Up => Finding::Up,
-        Finding::Down(why) => Finding::Down(shorten(&why, MAX_MESSAGE_CHARS)),
-        Finding::Unclear(why) => Finding::Unclear(shorten(&why, MAX_MESSAGE_CHARS)),
+        Finding::Down(why) => Finding::Down(shorten(&without_os_codes(&why), MAX_MESSAGE_CHARS)),
+        Finding::Unclear(why) => Finding::Unclear(shorten(&without_os_codes(&why), MAX_MESSAGE_CHARS)),
     };
     let metrics = reading.metrics.into_iter().filter(|(label, _)| label.len() <= MAX_METRIC_NAME_BYTES);
     Reading { finding, metrics: metrics.take(MAX_METRICS).collect() }

@@ -18,7 +18,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// An error message for people to read. It holds no secret.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
+#[error("{}", thenward_model::core::text::without_os_codes(.0))]
 pub struct Error(pub String);
 
 impl From<reqwest::Error> for Error {

@@ -5,7 +5,7 @@ use thenward_model::core::list::{MAX_LIMIT, Paging};
 use thenward_model::core::rights::{Access, Rights};
 use thenward_services::{Actor, Settings};
 
-use super::output::{print, table_with_headings, time};
+use super::output::{print, table_with_headings, time, warn};
 use crate::data::DataOptions;
 use crate::serve::LastStart;
 
@@ -56,7 +56,9 @@ impl TokenCommand {
             Self::Create { data, name, access, nodes, workflows, expires_in } => {
                 let request = ApiTokenRequest { name, rights: Rights { access, nodes, workflows }, expires_in };
                 let application = data.open().await?;
+                let warnings = application.services.rights_warnings(&Actor::CommandLine, &request.rights).await?;
                 let created = application.services.accounts.create_token(&Actor::CommandLine, &request).await?;
+                warn(&warnings);
                 return Ok(print(&format!("{}\n", created.token.unwrap_or_default()))?);
             }
             Self::List(data) => {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use thenward_agent::Backoff;
+use thenward_model::core::text::without_os_codes;
 use thenward_model::executions::protocol::{FromAgent, FromServer, Order};
 use thenward_model::executions::ssh::Host;
 use thenward_model::executions::workflow::Action;
@@ -105,7 +106,7 @@ impl HostConnection {
     }
 
     async fn record_failure(&self, error: &anyhow::Error) {
-        let why = format!("{error:#}");
+        let why = without_os_codes(&format!("{error:#}"));
         let is_refusal = error.is::<thenward_ssh::WrongKey>();
         let contact = if is_refusal { HostContact::Refused(why) } else { HostContact::Unreachable(why) };
         if let Err(error) = self.hosts.note_host(&self.host.name, contact).await {

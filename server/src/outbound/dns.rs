@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use anyhow::anyhow;
 use thenward_model::core::server::{SrvRecord, parse_domain};
+use thenward_model::core::text::without_os_codes;
 use thenward_services::{DnsSettings, NameService};
 
 use crate::config::Config;
@@ -25,7 +26,9 @@ pub fn settings(config: &Config) -> anyhow::Result<Option<DnsSettings>> {
 #[async_trait::async_trait]
 impl NameService for Resolver {
     async fn records(&self, name: &str) -> Result<Vec<SrvRecord>, String> {
-        let answer = thenward_agent::dns::look_up(name, self.server).await.map_err(|error| format!("{error:#}"))?;
+        let answer = thenward_agent::dns::look_up(name, self.server)
+            .await
+            .map_err(|error| without_os_codes(&format!("{error:#}")))?;
         Ok(answer.records)
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail, ensure};
 use reqwest::{Certificate, Client, Identity, RequestBuilder, StatusCode};
+use thenward_model::core::text::without_os_codes;
 
 use crate::config::read_text;
 
@@ -65,5 +66,5 @@ pub async fn fetch_text(
 
 /// Says why a request failed. The text leaves out the URL, which may hold a password.
 pub fn root_cause(error: reqwest::Error) -> String {
-    anyhow!(error.without_url()).root_cause().to_string()
+    without_os_codes(&anyhow!(error.without_url()).root_cause().to_string())
 }

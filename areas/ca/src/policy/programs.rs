@@ -9,6 +9,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process_group};
 use thenward_model::ca::certificate::Certificate;
 use thenward_model::ca::policy::Policy;
+use thenward_model::core::text::without_os_codes;
 use thenward_pki::policy::{self, Ask};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
@@ -74,7 +75,7 @@ async fn run(program: &Path, name: &str, pem: &[u8], slots: &Semaphore) -> Resul
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .spawn()
-        .map_err(|error| format!("cannot run {}: {error}", program.display()))?;
+        .map_err(|error| without_os_codes(&format!("cannot run {}: {error}", program.display())))?;
     let mut group = ProcessGroup { leader: child };
     let exit = async {
         if let Some(mut input) = group.leader.stdin.take() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use thenward_core::{Error, Result};
 use thenward_model::core::name::NameKind;
-use thenward_model::core::text::shorten;
+use thenward_model::core::text::{shorten, without_os_codes};
 use thenward_model::executions::execution::JobId;
 use thenward_model::executions::protocol::{
     Capabilities, FromAgent, FromServer, Hello, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Order, Outcome,
@@ -188,7 +188,7 @@ fn json_length(value: &impl serde::Serialize) -> usize {
 
 /// Cuts an outcome's texts to their limits, and drops a result that is too large.
 fn bounded(mut outcome: Outcome) -> Outcome {
-    outcome.reason = outcome.reason.map(|reason| shorten(&reason, MAX_REASON_CHARS));
+    outcome.reason = outcome.reason.map(|reason| shorten(&without_os_codes(&reason), MAX_REASON_CHARS));
     outcome.result = outcome.result.filter(|result| json_length(result) <= MAX_RESULT_BYTES);
     if let Some(report) = &mut outcome.report {
         report.message = report.message.take().map(|message| shorten(&message, MAX_REASON_CHARS));

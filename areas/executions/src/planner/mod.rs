@@ -10,7 +10,7 @@ use std::sync::Arc;
 use thenward_core::{Actor, Core, Error, Result, secret};
 use thenward_fleet::{NodeIndex, SelectorAdvisor};
 use thenward_model::executions::start::{Narrowing, Start};
-use thenward_model::executions::workflow::{Parameter, Work, Workflow};
+use thenward_model::executions::workflow::{Parameter, Work, Workflow, event_parameters};
 use thenward_model::fleet::selector::Selector;
 
 use crate::MachineSteps;
@@ -84,7 +84,13 @@ impl Planner {
     /// Gives the version of the workflow that a start would run, and the parameters that the actor may give it.
     pub async fn parameters(&self, actor: &Actor, name: &str) -> Result<(u32, Vec<Parameter>)> {
         let file = file_to_run(&mut self.core.read(), actor, name).await?;
-        let mut parameters = checking::check(&self.core, actor, Some(name), &file.source).await?.workflow.parameters;
+        let workflow = checking::check(&self.core, actor, Some(name), &file.source).await?.workflow;
+        let mut parameters = workflow.parameters;
+        // A schedule has no event to describe. A parameter that the file declares itself differs from the implied one.
+        if workflow.triggers.iter().all(|trigger| trigger.schedule.is_some()) {
+            let implied = event_parameters();
+            parameters.retain(|parameter| !implied.contains(parameter));
+        }
         parameters.retain(|parameter| file.version > 0 || built_in::options::may_give(actor, &parameter.name));
         Ok((file.version, parameters))
     }

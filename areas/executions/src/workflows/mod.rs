@@ -149,6 +149,9 @@ impl Workflows {
                 "{name} is a built-in workflow, which Thenward starts by that name. Choose another name. {HOW_TO_FORCE}"
             )));
         }
+        if options.expected == Precondition::Absent && !options.force && !write.workflow_has_history(name).await? {
+            renaming::refuse_other_case(&mut write, actor, name, None).await?;
+        }
         if let Some(latest) = latest.as_ref().filter(|_| options.expected != Precondition::Absent)
             && latest.source == source
             && saver(&mut write, name, latest.version).await?.is_none_or(|saver| saver.still_authorized)

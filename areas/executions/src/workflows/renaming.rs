@@ -8,7 +8,7 @@ use thenward_model::executions::checker;
 use thenward_model::executions::workflow::{LayoutChange, Renaming, WorkflowFile};
 use thenward_store::{Reaction, Write};
 
-use super::{SaveOptions, Workflows, built_in, check_version};
+use super::{SaveOptions, Workflows, built_in, check_version, dependants};
 
 /// A workflow under its new name.
 pub struct Renamed {
@@ -46,6 +46,7 @@ impl Workflows {
         let latest = write.workflow(name).await?.ok_or_else(|| Error::no_such("workflow", name))?;
         check_version(expected, name, Some(&latest))?;
         refuse_unusable_names(&mut write, &renaming).await?;
+        refuse_other_case(&mut write, actor, to, Some(name)).await?;
         refuse_what_cannot_follow(&mut write, &renaming).await?;
         refuse_changing_rights(&mut write, &renaming).await?;
 
@@ -105,6 +106,25 @@ impl Workflows {
 
 fn name_taken(name: &str) -> Error {
     Error::Conflict(format!("There is already a workflow named “{name}”. Choose another name"))
+}
+
+/// Fails if a new name differs only in letter case from that of a workflow other than the one being `renamed`.
+pub(super) async fn refuse_other_case(
+    write: &mut Write,
+    actor: &Actor,
+    new: &str,
+    renamed: Option<&str>,
+) -> Result<()> {
+    let saved = write.workflow_files().await?.into_iter().map(|file| file.name);
+    let built_in = Some(new.to_ascii_lowercase()).filter(|name| built_in::source(name).is_some());
+    let mut others = saved.chain(built_in).filter(|other| other != new && Some(other.as_str()) != renamed);
+    match others.find(|other| other.eq_ignore_ascii_case(new) && dependants::is_visible(actor, other)) {
+        Some(other) => Err(Error::Conflict(format!(
+            "There is already a workflow named “{other}”, and “{new}” differs from that only in letter case. \
+             Choose another name"
+        ))),
+        None => Ok(()),
+    }
 }
 
 async fn refuse_unusable_names(write: &mut Write, Renaming { from, to }: &Renaming) -> Result<()> {

@@ -16,7 +16,7 @@ use serde_json::Value;
 use thenward_core::{Actor, Core, Error, Result};
 use thenward_model::core::rights::Permission;
 use thenward_model::fleet::node::NodeId;
-use thenward_model::fleet::selector::{FactPath, Selector, from_filter};
+use thenward_model::fleet::selector::{FactPath, Selector, advice_on_words, from_filter};
 use thenward_model::fleet::silence::SilenceRule;
 use thenward_store::{Cursor, Db, NodeRow, Visibility};
 use tokio::sync::{Mutex, MutexGuard};
@@ -229,4 +229,5 @@ pub fn parse_selector(text: Option<&str>) -> Result<Selector> {
 /// Like [`parse_selector`], for the filter of a list, where a bare word searches names.
 pub fn parse_filter(text: Option<&str>) -> Result<Selector> {
     parse_selector(text.map(from_filter).as_deref())
+        .map_err(|error| text.and_then(advice_on_words).map_or(error, Error::Invalid))
 }

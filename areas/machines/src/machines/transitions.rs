@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use thenward_cloud::provider::{Failure, Instance};
 use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::text::without_os_codes;
 use thenward_model::executions::workflow::Overdue;
 use thenward_model::machines::machine::{Machine, Phase};
 use thenward_store::MachineRow;
@@ -83,7 +84,7 @@ impl Transition {
             }
             Self::DestroyFailed(failure) => {
                 row.is_refused = matches!(failure, Failure::Refused(_));
-                row.machine.error = Some(failure.to_string());
+                row.machine.error = Some(without_os_codes(&failure.to_string()));
                 None
             }
         }
@@ -138,6 +139,7 @@ fn give_up(row: &mut MachineRow) -> NewEvent {
 }
 
 fn fail(row: &mut MachineRow, why: String, next_state: Phase) -> NewEvent {
+    let why = without_os_codes(&why);
     let failed = event(EventKind::MachineFailed, &row.machine, &format!("is lost. {why}"));
     row.machine.state = next_state;
     row.machine.error = Some(why);

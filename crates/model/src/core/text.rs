@@ -10,6 +10,20 @@ pub fn shorten(text: &str, limit: usize) -> String {
     text.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
 }
 
+/// Drops each “(os error 111)” from an error's text. The words before that number already name the cause.
+pub fn without_os_codes(text: &str) -> String {
+    const OPENING: &str = " (os error ";
+    let mut parts = text.split(OPENING);
+    let mut plain = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        match part.split_once(')').filter(|(code, _)| code.parse::<i32>().is_ok()) {
+            Some((_, rest)) => plain.push_str(rest),
+            None => plain.extend([OPENING, part]),
+        }
+    }
+    plain
+}
+
 /// Puts `text` in double quotes, with the escapes that a selector needs.
 pub fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
@@ -55,6 +69,14 @@ mod tests {
     fn shortening_counts_characters() {
         assert_eq!(shorten("größe", 5), "größe");
         assert_eq!(shorten("größer", 5), "größ…");
+    }
+
+    #[test]
+    fn an_error_keeps_its_words_and_loses_the_system_s_number() {
+        let error = std::io::Error::from_raw_os_error(2);
+        let plain = without_os_codes(&format!("a: {error}. b: {error}"));
+        assert_eq!(plain, "a: No such file or directory. b: No such file or directory");
+        assert_eq!(without_os_codes("a (os error codes) b"), "a (os error codes) b");
     }
 
     #[test]

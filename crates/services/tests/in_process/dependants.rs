@@ -10,6 +10,7 @@ const WITHOUT_PARAMETER: &str = "steps: { a: { wait: 1s } }";
 on_both_databases!(
     a_workflow_or_a_parameter_that_another_uses_stays_unless_forced,
     a_built_in_s_name_is_taken_only_by_force,
+    a_new_name_differs_in_more_than_letter_case,
 );
 
 async fn save(site: &Site, name: &str, source: &str, force: bool) -> Result<()> {
@@ -51,4 +52,25 @@ async fn a_built_in_s_name_is_taken_only_by_force(site: Site) {
     save(&site, "scale-out", INNER, false).await.unwrap();
     save(&site, "converge", INNER, true).await.unwrap();
     save(&site, "converge", WITHOUT_PARAMETER, false).await.unwrap();
+}
+
+async fn a_new_name_differs_in_more_than_letter_case(site: Site) {
+    site.save("shop", INNER).await;
+    site.save("other", INNER).await;
+    let workflows = &site.services.workflows;
+    let any = &Precondition::None;
+    for outcome in [
+        workflows.save_draft(ADMIN, "Shop", INNER, 0, None).await.map(drop),
+        workflows.duplicate_workflow(ADMIN, "shop", "Shop", any).await.map(drop),
+        workflows.rename_workflow(ADMIN, "other", "Shop", any).await.map(drop),
+    ] {
+        let why = refusal(outcome);
+        assert!(why.contains("named “shop”, and “Shop” differs from that only in letter case"), "{why}");
+    }
+    assert!(refusal(workflows.save_draft(ADMIN, "Converge", INNER, 0, None).await.map(drop)).contains("“converge”"));
+
+    workflows.rename_workflow(ADMIN, "other", "Other", any).await.unwrap();
+    save(&site, "Shop", INNER, false).await.unwrap();
+    workflows.save_draft(ADMIN, "Shop", WITHOUT_PARAMETER, 1, None).await.unwrap();
+    assert_eq!(workflows.workflow(ADMIN, "Shop").await.unwrap().version, 2);
 }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use thenward_model::core::list::Paging;
-use thenward_model::executions::execution::{Control, ExecutionId, ExecutionState, StepNode, TurnState};
+use thenward_model::executions::execution::{
+    Control, ExecutionId, ExecutionState, StepNode, StepNodeAction, TurnState,
+};
 use thenward_model::executions::protocol::JobEnding::{Failed, Succeeded};
 use thenward_model::executions::start::Start;
 use thenward_services::Error;
@@ -15,6 +17,8 @@ on_both_databases!(
     after_a_failed_batch_the_other_nodes_get_no_job,
     a_node_left_down_by_another_execution_counts_against_the_minimum,
     stragglers_are_shown_as_late,
+    a_node_that_a_person_retries_is_not_late,
+    only_a_workflow_that_events_start_asks_for_an_event,
     a_resume_does_not_slip_a_child_past_its_rule_on_overlaps,
     a_schedule_starts_its_workflow_once_however_many_times_were_missed,
 );
@@ -80,6 +84,34 @@ async fn stragglers_are_shown_as_late(mut site: Site) {
     site.finish("app2", Succeeded).await;
     let are_late: Vec<_> = nodes_of_step(&site, id, "a").await.iter().map(|node| node.late).collect();
     assert_eq!(are_late, [false, true]);
+}
+
+async fn a_node_that_a_person_retries_is_not_late(mut site: Site) {
+    site.add_nodes(&["app1", "app2"]).await;
+    let id = site.start("steps: { a: { nodes: name ~ '^app', tolerate: 1, do: converge } }").await;
+    site.finish("app1", Failed).await;
+    site.finish("app2", Succeeded).await;
+    assert_eq!(site.state(id).await, ExecutionState::Succeeded);
+
+    site.advance(Duration::from_secs(60)).await;
+    site.services.executions.remedy_node(ADMIN, id, ("a", "app1"), StepNodeAction::Retry, None).await.unwrap();
+    site.settle().await;
+    assert!(!nodes_of_step(&site, id, "a").await[0].late);
+    site.finish("app1", Succeeded).await;
+    let retried = nodes_of_step(&site, id, "a").await.remove(0);
+    assert_eq!((retried.state, retried.late), (TurnState::Succeeded, false));
+}
+
+async fn only_a_workflow_that_events_start_asks_for_an_event(site: Site) {
+    let asked = async |rest: &str| {
+        site.save("w", &format!("steps: {{ a: {{ wait: 1s }} }}\n{rest}")).await;
+        let (_, parameters) = site.services.previews.parameters(ADMIN, "w").await.unwrap();
+        parameters.into_iter().map(|parameter| parameter.name).collect::<Vec<_>>()
+    };
+    let hourly = "triggers: [{ cron: '0 * * * *' }]";
+    assert_eq!(asked(hourly).await, [""; 0]);
+    assert_eq!(asked(&format!("{hourly}\nparameters: {{ event: {{ default: launch }} }}")).await, ["event"]);
+    assert_eq!(asked("triggers: [{ cron: '0 * * * *' }, { event: run.failed }]").await, ["event", "event_id", "nodes"]);
 }
 
 async fn a_resume_does_not_slip_a_child_past_its_rule_on_overlaps(mut site: Site) {

@@ -173,10 +173,16 @@ impl Db {
         let page = List::page(rows, size, total, |(cursor, ..)| cursor.clone());
 
         let nodes: Vec<_> = page.items.iter().map(|(_, node, _)| *node).collect();
-        let mut items: Vec<_> = page.items.into_iter().map(|(.., item)| item).collect();
+        let (releases, mut items): (Vec<_>, Vec<_>) = page.items.into_iter().map(|(.., shown)| shown).unzip();
         for job in self.jobs_on_nodes(execution, wanted.step, &nodes).await? {
             if let Some(item) = items.iter_mut().find(|item| item.node == job.node && item.step == job.step) {
                 item.jobs.push(job);
+            }
+        }
+        for (item, released_at) in items.iter_mut().zip(releases) {
+            // A person's retry runs a node again after its dependants have waited for it, which does not make it late.
+            if item.note.is_some() {
+                item.late &= released_at.is_some_and(|at| was_running(item, at));
             }
         }
         Ok(List { items, total, next: page.next })
@@ -267,8 +273,17 @@ fn read_turn_of(execution: ExecutionId, row: &Row) -> Result<Turn> {
     })
 }
 
+fn was_running(node: &StepNode, at: DateTime<Utc>) -> bool {
+    let mut jobs = node.jobs.iter();
+    jobs.any(|job| job.started_at.is_some_and(|start| start <= at) && job.finished_at.is_none_or(|end| end > at))
+}
+
+/// When a step let its dependants start, and one of the step's nodes.
+type ReleaseAndNode = (Option<DateTime<Utc>>, StepNode);
+
 /// Reads a turn for display, without its jobs. It comes with its cursor and the id of its node.
-fn read_step_node(row: &Row) -> Result<(String, NodeId, StepNode)> {
+fn read_step_node(row: &Row) -> Result<(String, NodeId, ReleaseAndNode)> {
+    let released_at = row.get::<Option<DateTime<Utc>>>("released_at")?;
     let state = row.get("state")?;
     let since = row.get::<DateTime<Utc>>("since")?;
     let was_done_by = |at| match state {
@@ -281,12 +296,12 @@ fn read_step_node(row: &Row) -> Result<(String, NodeId, StepNode)> {
         node: row.get("name")?,
         state,
         wave: row.get::<u32>("wave")? + 1,
-        late: row.get::<Option<_>>("released_at")?.is_some_and(|at| !was_done_by(at)),
+        late: released_at.is_some_and(|at| !was_done_by(at)),
         note: row.get("note")?,
         reason: row.get("reason")?,
         held_by: row.get("held_by")?,
         jobs: Vec::new(),
     };
     let cursor = format!("{}/{}", row.get::<u32>("step")?, row.get::<u32>("place")?);
-    Ok((cursor, row.get("node_id")?, item))
+    Ok((cursor, row.get("node_id")?, (released_at, item)))
 }

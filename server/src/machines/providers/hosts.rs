@@ -12,7 +12,7 @@ use futures_util::future::join_all;
 use serde::Deserialize;
 use thenward_agent::actions::Program;
 use thenward_cloud::provider::{Failure, Instance, Order, Provider, Templates};
-use thenward_model::core::text::shorten;
+use thenward_model::core::text::{shorten, without_os_codes};
 use thenward_model::executions::ssh::Address;
 use thenward_ssh::Remote;
 use tokio::sync::Mutex;
@@ -77,8 +77,9 @@ impl HostPool {
         let program = Program { input, ..Program::new("sh").with(["-c", SCRIPT, "sh"]).with(arguments) };
         let remote = Remote::new(connection.clone(), SCRIPT_TIMEOUT);
         let outcome = connection.while_open(remote.capture(program)).await.flatten();
-        let (status, [stdout, stderr]) =
-            outcome.map_err(|why| ScriptError::Interrupted(Failure::Unknown(format!("{address}: {why:#}"))))?;
+        let (status, [stdout, stderr]) = outcome.map_err(|why| {
+            ScriptError::Interrupted(Failure::Unknown(without_os_codes(&format!("{address}: {why:#}"))))
+        })?;
         Ok(ScriptOutput { exit_code: status.code(), stdout: last_line(&stdout), stderr: last_line(&stderr) })
     }
 
@@ -103,7 +104,7 @@ impl Provider for HostPool {
         for address in &hosts {
             self.record_use(address).await;
             match self.run_script(address, &["claim", &order.mark], order.user_data.clone().into()).await {
-                Err(ScriptError::Unreachable(why)) => last_error = format!(". {why:#}"),
+                Err(ScriptError::Unreachable(why)) => last_error = without_os_codes(&format!(". {why:#}")),
                 Err(ScriptError::Interrupted(failure)) => return Err(failure),
                 Ok(ScriptOutput { exit_code: Some(EXIT_CODE_TAKEN), .. }) => {}
                 Ok(ScriptOutput { exit_code, stderr, .. }) => {

@@ -181,6 +181,22 @@ async fn a_job_outlives_its_connection_and_the_server_and_is_never_run_twice() {
 }
 
 #[tokio::test]
+async fn a_host_that_takes_no_connection_says_so_in_words() {
+    let mut site = Site::start().await;
+    let keygen =
+        Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(site.path("key")).status();
+    assert!(keygen.unwrap().success());
+    site.configure("[ssh.default]\nkey_file = 'key'").await;
+    // A socket that is bound and does not listen keeps its port closed.
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let address = closed.local_addr().unwrap();
+    site.api.put("hosts/db1", json!({ "address": address }).to_string()).await;
+    let host = until_error(&site, "refused").await;
+    assert_eq!(host["error"], format!("Cannot reach {address}: Connection refused"));
+}
+
+#[tokio::test]
 async fn a_changed_host_key_is_refused_until_an_admin_accepts_it() {
     let mut site = Site::start().await;
     let hosts = Hosts::up(&site, 3, 1);

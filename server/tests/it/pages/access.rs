@@ -91,6 +91,10 @@ async fn a_misspelt_limit_is_asked_about_on_the_page_and_warned_of_by_the_api() 
     let rights = rights_of(&site, "ann").await;
     assert_eq!(site.api.put("users/bob", rights.to_string()).await.1["warnings"], json!(expected));
     assert_eq!(site.api.post("tokens", json!({ "name": "ci", "rights": rights })).await.1["warnings"], json!(expected));
+    let create = ["token", "create", "--name", "cli", "--access", "operator"];
+    let (is_made, printed) =
+        site.command_output(&[&create[..], &["--nodes", "role = 'wbe'", "--workflow", "deplooy"]].concat());
+    assert!(is_made && expected.iter().all(|warning| printed.contains(warning)), "{printed}");
 }
 
 #[tokio::test]

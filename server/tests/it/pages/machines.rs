@@ -156,6 +156,8 @@ async fn a_form_that_would_destroy_a_machine_names_it_and_asks_first() {
     let loss = format!("This destroys 1 machine: {newer}.");
 
     assert_says(&submit(&site, "/groups/web", "save-group-settings", &[("max", "1")]).await, 200, &loss);
+    let crossed = submit(&site, "/groups/web", "save-group-settings", &[("min", "9"), ("max", "2")]).await;
+    assert_says(&crossed, 400, "“Minimum” must be no more than “Maximum”");
     let other_role = submit(&site, "/groups/web", "save-group-settings", &[("role", "db")]).await;
     assert_says(&other_role, 200, "This leaves 2 machines of the role web on lab running in no group");
     let replacing = [("name", "a"), ("source", &CHECK.replace("converge", "replace"))];

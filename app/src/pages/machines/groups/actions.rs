@@ -22,7 +22,7 @@ pub async fn save_yaml(visit: &Visit, form: Fields) -> Result<Answer> {
 pub async fn save_settings(visit: &Visit, form: Fields) -> Result<Answer> {
     let stored = stored_group(visit, &form).await?;
     let text = changed_text(stored.as_ref().map(|group| group.source.as_str()), |group| form::apply(&form, group))?;
-    preview_or_save(visit, &form, stored.as_ref(), &text).await
+    preview_or_save(visit, &form, stored.as_ref(), &text).await.map_err(form::with_labels)
 }
 
 pub async fn resize(visit: &Visit, form: Fields) -> Result<Answer> {

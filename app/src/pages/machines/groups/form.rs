@@ -81,6 +81,17 @@ pub fn apply(form: &Fields, group: &mut JsonObject) -> Result<()> {
     apply_all(CHANGES, form, group)
 }
 
+/// Makes a refusal name the form's labels where it names the keys of the YAML.
+pub fn with_labels(mut failure: Failure) -> Failure {
+    let settings = [BASICS, RULES.settings, SCHEDULE.settings, NEW_MACHINES].concat();
+    // A key that is the same word as its label needs no change.
+    for Setting { key, label, .. } in settings.iter().filter(|setting| !setting.label.eq_ignore_ascii_case(setting.key))
+    {
+        failure.message = failure.message.replace(&format!("“{key}”"), &format!("“{label}”"));
+    }
+    failure
+}
+
 fn suggested_text(name: &str, providers: &[ProviderStatus]) -> String {
     let provider = providers.first().map(|provider| &provider.name);
     source::write(&json!({ "role": name, "provider": provider, "min": 1, "max": 4 }))

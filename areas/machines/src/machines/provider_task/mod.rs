@@ -14,6 +14,7 @@ use thenward_core::tasks::{RoundErrors, Task};
 use thenward_core::{Core, Result, lock};
 use thenward_executions::restraint;
 use thenward_fleet::NodeIndex;
+use thenward_model::core::text::without_os_codes;
 use thenward_model::executions::execution::ExecutionState;
 use thenward_model::fleet::node::Presence;
 use thenward_model::machines::machine::{Machine, Phase};
@@ -85,7 +86,7 @@ impl ProviderTask {
                 {
                     let mut statuses = lock(&self.statuses);
                     let status = statuses.entry(self.provider.name.clone()).or_default();
-                    status.error = result.as_ref().err().map(ToString::to_string);
+                    status.error = result.as_ref().err().map(|error| without_os_codes(&error.to_string()));
                     if result.is_ok() {
                         status.read_at = Some(asked_at);
                     }

@@ -15,7 +15,7 @@ use serde_json::Value;
 pub use self::attribute::{Attribute, Property};
 pub use self::completion::{Wanted, wanted};
 pub use self::condition::{Condition, Test};
-pub use self::filter::from_filter;
+pub use self::filter::{advice_on_words, from_filter};
 pub use self::lexer::{ends_inside_quotes, literal};
 pub use self::pattern::{Classes, MAX_COMPILED_PATTERN_BYTES, describe_regex_error};
 use crate::JsonObject;

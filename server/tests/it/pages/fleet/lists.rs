@@ -24,6 +24,8 @@ async fn a_bare_word_searches_names_in_lists_and_nowhere_else() {
     assert_eq!(column(&site.api.ok("nodes?q=WEB").await["items"], "name"), ["web1", "web2"]);
     assert_eq!(site.api.page("nodes.csv?q=db").await.lines().count(), 2);
     assert_eq!(site.api.put("roles/web", "match: web").await.0, 400);
+    let (_, refusal) = site.api.get("nodes?q=web1+db1").await;
+    assert!(refusal["detail"].as_str().unwrap().contains(r#"write name ~ "(?i)web1|db1""#), "{refusal}");
 
     let counted = site.api.ok("facts/cpus?q=web").await;
     assert_eq!(counted["distinct"], 1);
