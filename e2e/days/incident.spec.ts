@@ -67,6 +67,8 @@ test("a bad merge", async ({ page, site }) => {
     await previewOn(page, 'role = "mysql"', "disable");
     await page.getByLabel("reason").fill("Bad merge");
     await page.getByLabel("owner").last().fill("dba");
+    await page.keyboard.press("Enter");
+    await expect(page).toHaveURL(/owner=dba/);
     await start(page);
     await expectState(page, "succeeded");
     await open(page, site, "/nodes/mysql001");
@@ -88,6 +90,8 @@ test("a bad merge", async ({ page, site }) => {
   await test.step("after the revert: a noop on five, then only the affected, in order", async () => {
     await previewOn(page, 'role = "mysql"', "enable");
     await page.getByLabel("owner").fill("dba");
+    await page.keyboard.press("Enter");
+    await expect(page).toHaveURL(/owner=dba/);
     await start(page);
     await expectState(page, "succeeded");
     await previewOn(page, 'role = "mysql"', "converge");
