@@ -6,6 +6,7 @@ mod actor;
 pub mod csv;
 mod error;
 pub mod events;
+pub mod owners;
 pub mod paging;
 mod precondition;
 mod rate_limit;

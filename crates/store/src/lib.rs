@@ -32,6 +32,7 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 
+pub use self::access::owners::AccountRow;
 pub use self::access::users::UserRow;
 pub use self::automation::destinations::{DeliveryRequest, DeliveryRow, DestinationRow, NewDelivery};
 pub use self::automation::triggers::{Reaction, TriggerRow};

@@ -16,7 +16,7 @@ words! {
 }
 
 /// The id of a user or of an API token. Neither kind of id is ever reused.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AccountId {
     User(i64),

@@ -1,3 +1,4 @@
 //! Users and API tokens.
 
 pub mod account;
+pub mod ownership;

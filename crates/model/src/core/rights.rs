@@ -87,9 +87,38 @@ impl Rights {
         self.workflows.as_ref().is_none_or(|names| names.iter().any(|named| named == name))
     }
 
+    /// The part of these rights that `owner` has too.
+    pub fn cut_to(&self, owner: &Self) -> Self {
+        let nodes = match (&self.nodes, &owner.nodes) {
+            (Some(own), Some(owners)) if own != owners => Some(format!("({own}) and ({owners})")),
+            (own, owners) => own.clone().or_else(|| owners.clone()),
+        };
+        let workflows = match &self.workflows {
+            Some(names) => Some(names.iter().filter(|name| owner.covers_workflow(name)).cloned().collect()),
+            None => owner.workflows.clone(),
+        };
+        Self { access: self.access.shared_with(owner.access), nodes, workflows }
+    }
+
+    /// Whether `owner` has all of these rights. Two different selectors never count as covering each other.
+    pub fn is_within(&self, owner: &Self) -> bool {
+        self.cut_to(owner) == *self
+    }
+
     /// Whether both sets of rights are limited to the same selector and the same workflows.
     pub fn has_same_limit_as(&self, other: &Self) -> bool {
         self.nodes == other.nodes && self.workflows == other.workflows
+    }
+}
+
+impl Access {
+    /// The highest access level that both levels include.
+    fn shared_with(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Admin, lower) | (lower, Self::Admin) => lower,
+            _ if self == other => self,
+            _ => Self::Viewer,
+        }
     }
 }
 

@@ -1,4 +1,5 @@
 //! Users, sessions and API tokens.
 
+pub mod owners;
 pub mod tokens;
 pub mod users;

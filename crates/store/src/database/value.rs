@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::Postgres;
 use sqlx::postgres::PgRow;
+use thenward_model::access::account::AccountId;
 use thenward_model::ca::certificate::{Ca, CertificateState};
 use thenward_model::core::audit::ActorKind;
 use thenward_model::core::server::{ServerId, ServerState};
@@ -117,6 +118,7 @@ column!(bool as Integer(i64), |value| (*value).into(), |raw| Ok(raw != 0));
 column!(NodeId, ExecutionId, ServerId as Integer(i64), |value| value.0, |raw| Ok(Self(raw)));
 column!(DateTime<Utc> as Integer(i64), |value| value.timestamp_millis(), |raw| read_time(raw));
 column!(Vec<u8> as Bytes(Vec<u8>), |value| value.clone(), |raw| Ok(raw));
+column!(AccountId as Text(String), |value| to_json(value), |raw| Json::read(raw).map(|Json(account)| account));
 column!(String as Text(String), |value| without_nul(value), |raw| Ok(raw));
 column!(
     uuid::Uuid,
