@@ -16,7 +16,7 @@ export function startDrafts() {
   });
   nowAndAfterPatches(() => {
     for (const form of all(HTMLFormElement, "form").filter(keepsDraft)) {
-      if (!isEdited(form) && !form.closest("#editor")) restoreDraft(form);
+      if (!isEdited(form)) restoreDraft(form);
     }
   });
 
@@ -100,6 +100,8 @@ function restoreDraft(form) {
   /** @type {import("./conflicts.js").Draft | null} */
   const draft = JSON.parse(sessionStorage.getItem(storageKey(form)) ?? "null");
   if (!draft) return;
+  // The editor takes this form's text as an edit of the saved version, so it must not get a draft of an older one.
+  if (form.closest("#editor") && draft.version !== versionField(form)?.value) return;
   for (const details of all(HTMLDetailsElement, "details:not(.confirm)")) details.open ||= details.contains(form);
   if (draft.version !== versionField(form)?.value) return reconcile(form, draft);
   fill(form, draft.typed);

@@ -12,6 +12,8 @@ export interface FormCase {
   ticksAll?: boolean;
   /** The form works without a session, so neither an ended session nor a lost connection concerns it. */
   isPublic?: boolean;
+  /** The form is the one that the workflow editor replaces, so the editor is kept from loading. */
+  withoutEditor?: boolean;
   /** The label of the button that does the work. */
   button: string;
   /** The label of a button in the first answer, for a form that asks before it acts. */

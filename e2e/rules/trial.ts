@@ -31,6 +31,7 @@ export class Trial {
       (url) => !/^\/(assets|api)\//.test(url.pathname),
       (route) => this.observe(route),
     );
+    if (this.form.withoutEditor) await this.page.route("**/open-editor.js", (route) => route.abort());
     this.address = await this.form.arrange(this.site);
     await this.openAndType();
   }
@@ -156,7 +157,9 @@ export class Trial {
   }
 
   private button(label: string): Locator {
-    return this.locate().getByRole("button", { name: label, exact: true }).last();
+    // The plain workflow form has its button beside the page's heading.
+    const place = this.form.withoutEditor ? this.page.locator("#editor-buttons") : this.locate();
+    return place.getByRole("button", { name: label, exact: true }).last();
   }
 
   private async press(label: string): Promise<void> {
@@ -185,10 +188,10 @@ export class Trial {
   }
 
   private async open(): Promise<void> {
-    if (!this.form.isPublic) return open(this.page, this.site, this.address);
+    if (!this.form.isPublic && !this.form.withoutEditor) return open(this.page, this.site, this.address);
     await this.page.goto(this.site.url + this.address);
     // A page for someone who is signed out has no connection, but its scripts do add a place for toasts.
-    await expect(this.page.locator(".toasts")).toBeAttached();
+    await expect(this.page.locator(this.form.isPublic ? ".toasts" : "[data-connection=open]")).toBeAttached();
   }
 
   private async enter(name: string, value: string): Promise<void> {

@@ -26,8 +26,22 @@ export const workflows: Area = {
       // It only opens the editor.
       expectDone: async (site) => expect(await names(site)).not.toContain("fresh"),
     },
-    // The editor takes this form's place as soon as it has loaded.
-    "save-workflow": { triedIn: "e2e/tests/editor.spec.ts" },
+    "save-workflow": {
+      async arrange(site) {
+        await save(site, "sibling", "1s");
+        return arrange(site, "plain");
+      },
+      withoutEditor: true,
+      type: { source: waiting("5s") },
+      button: "Save",
+      enter: "nothing",
+      other: "/workflows/sibling",
+      meanwhile: (site) => save(site, "plain", "2s"),
+      async expectDone(site) {
+        expect(await site.api("workflows/plain")).toMatchObject({ steps: { pause: { wait: "5s" } } });
+        expect(await site.api("workflows/plain/versions")).toMatchObject({ total: 3 });
+      },
+    },
     "rename-workflow": {
       arrange: (site) => arrange(site, "before"),
       type: { to: "after" },
