@@ -21,6 +21,8 @@ struct FleetStatus {
     automation: Automation,
     following: Option<Following>,
     site_ca_error: Option<String>,
+    /// The number of users and tokens that a restore has suspended.
+    suspended: u64,
 }
 
 pub async fn around(visit: &Visit, content: Markup) -> Markup {
@@ -55,6 +57,7 @@ async fn fleet_status(visit: &Visit) -> Result<FleetStatus> {
         automation: services.triggers.automation(actor).await?,
         following: services.sources.following(actor).await?,
         site_ca_error: services.authorities.remote_status(actor)?.and_then(|remote| remote.error),
+        suspended: services.suspensions.suspended_count(actor).await?,
     })
 }
 
@@ -99,6 +102,12 @@ fn banners(visit: &Visit, status: &FleetStatus) -> Markup {
     ];
     html! {
         @for text in plain.iter().flatten() { p.banner { (text) } }
+        @if status.suspended > 0 {
+            p.banner.held {
+                "Users and tokens are suspended since a backup was restored: " (status.suspended) ". "
+                @if visit.may(Permission::Administer) { a href="/access/suspended" { "Decide what comes back" } }
+            }
+        }
         @for text in holds.iter().flatten() { p.banner.held { (text) " " a href="/automation" { "Review" } } }
     }
 }

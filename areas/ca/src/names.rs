@@ -7,6 +7,9 @@ use thenward_model::ca::certificate::{Certificate, CertificateState};
 use thenward_model::core::name::NameKind;
 use thenward_store::Db;
 
+/// The name for a serial that appears only in a CRL.
+pub(crate) const UNKNOWN_NAME: &str = "(unknown)";
+
 /// Refuses a name that no certificate may have.
 pub(crate) fn check_certificate_name(name: &str) -> Result<()> {
     if name == "ca" {

@@ -11,6 +11,7 @@ use thenward_store::{Db, Store, Write};
 
 const CA_SETTING: &str = "ca";
 const CRL_CHANGED_AT_SETTING: &str = "crl_changed_at";
+const CRL_NUMBER_SETTING: &str = "crl_number";
 /// How long an expired certificate stays in the CRL, for the sake of clocks that are behind.
 const LISTED_AFTER_EXPIRY: TimeDelta = TimeDelta::days(30);
 
@@ -95,7 +96,7 @@ impl OwnCa {
     pub(crate) async fn revocation_lists(&self, core: &Core) -> Result<(Arc<str>, DateTime<Utc>)> {
         let mut db = core.read();
         // The CRL is signed anew each day, so that it never expires at a site that revokes nothing.
-        let today = core.now().with_time(NaiveTime::MIN).single().unwrap_or_default();
+        let today = start_of_day(core.now());
         let changed_at: DateTime<Utc> = db.setting(CRL_CHANGED_AT_SETTING).await?.unwrap_or(today);
         // A date from a clock that ran ahead would make the CRL not yet valid, and Puppet would trust no certificate.
         let changed_at = if is_ahead(changed_at, core.now()) { today } else { changed_at.max(today) };
@@ -104,10 +105,12 @@ impl OwnCa {
             return Ok(current);
         }
 
+        let number = crl_number(&mut db).await?;
         let revoked = db.certificates_revoked(today - LISTED_AFTER_EXPIRY).await?;
         let revocations: Vec<_> = revoked.into_iter().map(|(serial, at)| Revocation { serial, at }).collect();
         let authority = self.refresh(&mut db).await?;
-        let lists = Arc::<str>::from(authority.revocation_lists(&revocations, changed_at).map_err(Error::internal)?);
+        let lists = authority.revocation_lists(&revocations, changed_at, number).map_err(Error::internal)?;
+        let lists = Arc::<str>::from(lists);
         *lock(&self.signed_lists) = Some((lists.clone(), changed_at));
         Ok((lists, changed_at))
     }
@@ -119,12 +122,36 @@ impl OwnCa {
     }
 }
 
-/// Advances the CRL's date. The date is the CRL's number too, so it grows even if the clock stands or slips.
+/// The number of the CRL that is served now.
+///
+/// It follows the time in milliseconds, which is above any number that Puppet's CA has reached.
+pub(crate) async fn crl_number(db: &mut Db) -> Result<i64> {
+    let stored = match db.setting(CRL_NUMBER_SETTING).await? {
+        Some(number) => number,
+        None => db.setting::<DateTime<Utc>>(CRL_CHANGED_AT_SETTING).await?.unwrap_or_default().timestamp_millis(),
+    };
+    Ok(stored.max(start_of_day(db.now()).timestamp_millis()))
+}
+
+/// Advances the CRL's date and its number, even if the clock stands or slips.
 pub(crate) async fn mark_crl_changed(write: &mut Write) -> Result<()> {
+    advance_crl_past(write, 0).await
+}
+
+/// Like [`mark_crl_changed`], and the new number is also above `other_number`.
+pub(crate) async fn advance_crl_past(write: &mut Write, other_number: i64) -> Result<()> {
+    let next = crl_number(write).await?.max(other_number).saturating_add(1);
+    let number = next.max(write.now().timestamp_millis());
+    write.setting_put(CRL_NUMBER_SETTING, &number).await?;
+
     let previous: DateTime<Utc> = write.setting(CRL_CHANGED_AT_SETTING).await?.unwrap_or_default();
     let now = write.now();
     let changed_at = if is_ahead(previous, now) { now } else { now.max(previous + TimeDelta::milliseconds(1)) };
     Ok(write.setting_put(CRL_CHANGED_AT_SETTING, &changed_at).await?)
+}
+
+fn start_of_day(now: DateTime<Utc>) -> DateTime<Utc> {
+    now.with_time(NaiveTime::MIN).single().unwrap_or_default()
 }
 
 async fn store_ca(write: &mut Write, authority: &Authority, sealing_secret: &[u8]) -> Result<()> {

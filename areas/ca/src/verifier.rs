@@ -78,7 +78,8 @@ impl Verifier {
 
     async fn state_at_own_ca(&self, db: &mut Db, peer: &Peer) -> Result<CertificateState> {
         match db.certificate_by_serial(&peer.serial).await? {
-            Some(certificate) if certificate.name == peer.name => Ok(certificate.state),
+            // A serial that is known only from a CRL has no name.
+            Some(certificate) if certificate.name == peer.name || certificate.state == Revoked => Ok(certificate.state),
             _ => Err(Error::Forbidden(format!("This CA has no record of the certificate of {}", peer.name))),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use thenward_core::{Actor, Error, Result};
-use thenward_executions::{Driver, Planner};
+use thenward_executions::{Driver, Planner, acting};
 use thenward_fleet::{Collections, NodeWriter};
 use thenward_model::JsonObject;
 use thenward_model::automation::trigger::AUTOMATION;
@@ -17,8 +17,10 @@ use thenward_model::fleet::role::Subscriptions;
 use thenward_model::fleet::selector_text::SelectorText;
 use thenward_model::machines::group::GroupDefinition;
 use thenward_model::machines::machine::host_name_prefix;
-use thenward_store::{Initiator, Inputs, NewExecution, Origin};
+use thenward_store::{Acting, Initiator, Inputs, NewExecution, Origin};
 use uuid::Uuid;
+
+use crate::machines::PLAN_DIGITS;
 
 /// The steps of a workflow that is being built, each after the one before.
 #[derive(Default)]
@@ -58,7 +60,7 @@ impl Plan {
     pub fn add_machines(self, group: &GroupDefinition, count: u32, unconverged: &[String]) -> Self {
         // The prefix is unique to this plan, so that the converge finds these machines and no others.
         let role_prefix = host_name_prefix(&format!("{:.34}", group.role));
-        let prefix = format!("{role_prefix}-{}", &Uuid::new_v4().simple().to_string()[..4]);
+        let prefix = format!("{role_prefix}-{}", &Uuid::new_v4().simple().to_string()[..PLAN_DIGITS]);
         let provision = json!({
             "provision": group.provider,
             "role": group.role,
@@ -72,7 +74,9 @@ impl Plan {
         if !unconverged.is_empty() {
             nodes = nodes.or(SelectorText::one_of("name", unconverged));
         }
-        let converge = json!({ "nodes": nodes.to_string(), "do": "converge", "ready": group.ready });
+        // A machine that is adopted after a restore has an earlier plan's prefix, and the next change converges it.
+        let converge =
+            json!({ "nodes": nodes.to_string(), "allow_empty": true, "do": "converge", "ready": group.ready });
         self.then("provision", provision).then("converge", converge)
     }
 
@@ -158,15 +162,16 @@ pub(crate) struct PreparedExecution {
 }
 
 impl PreparedExecution {
-    /// Starts the execution, with `cause` as its first event.
-    pub async fn start(self, driver: &mut Driver<'_>, cause: NewEvent) -> Result<ExecutionId> {
+    /// Starts the execution for the owner of `starter`, with `cause` as its first event.
+    pub async fn start(self, driver: &mut Driver<'_>, starter: &Acting, cause: NewEvent) -> Result<ExecutionId> {
+        let owner = acting::owner_of(&mut driver.write, starter).await?;
         let uuid = Uuid::new_v4();
         let new = NewExecution {
             uuid,
             workflow: Arc::new(self.workflow),
             started_by: AUTOMATION,
             inputs: Inputs { root: uuid, ..Inputs::default() },
-            origin: Origin { initiator: Some(self.initiator), depth: 1, skips: self.skips, ..Origin::default() },
+            origin: Origin { initiator: Some(self.initiator), depth: 1, skips: self.skips, owner, ..Origin::default() },
             ..NewExecution::default()
         };
         let execution = driver.create(new).await?.map_err(Error::internal)?;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use futures_util::{SinkExt, StreamExt};
+use thenward_model::ca::recovery::BACKUP_TIME_HEADER;
 use thenward_model::executions::execution::JobId;
 use thenward_model::executions::protocol::{self, FromAgent, FromServer, Hello, Pace};
 use tokio::net::TcpStream;
@@ -131,8 +132,12 @@ impl<W: Worker> Agent<W> {
             .max_message_size(Some(protocol::MAX_MESSAGE_BYTES));
         match tokio_tungstenite::client_async_with_config(request, stream, Some(config)).await {
             Ok((socket, response)) => {
-                let version = response.headers().get(protocol::VERSION_HEADER).and_then(|value| value.to_str().ok());
+                let header = |name: &str| response.headers().get(name).and_then(|value| value.to_str().ok());
+                let version = header(protocol::VERSION_HEADER);
                 version.and_then(protocol::agree).context("It names no protocol that this agent speaks")?;
+                if let Some(seconds) = header(BACKUP_TIME_HEADER).and_then(|value| value.parse().ok()) {
+                    self.worker.on_restored_server(Duration::from_secs(seconds));
+                }
                 Ok(socket)
             }
             Err(SocketError::Http(refusal)) => {

@@ -9,6 +9,7 @@
 pub mod actions;
 mod backoff;
 mod connection;
+mod crl;
 mod disabled_lock;
 pub mod dns;
 mod enrolment;
@@ -26,6 +27,7 @@ pub mod puppet;
 mod renewal;
 mod servers;
 mod signing_request;
+mod spent_token;
 mod startup;
 mod supervisor;
 pub mod tasks;

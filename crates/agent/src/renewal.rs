@@ -1,4 +1,6 @@
 //! Renews the node's certificate, and refreshes Puppet's copy of its CA's chain and CRL.
+//!
+//! A server that has been restored from a backup is offered that CRL first, so that no revocation is lost.
 
 use std::fs;
 use std::path::Path;
@@ -11,10 +13,12 @@ use rustls::ClientConfig;
 use rustls::pki_types::CertificateRevocationListDer;
 use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
+use thenward_model::ca::recovery::OFFER_PATH;
 use thenward_model::core::text::shorten;
 
+use crate::crl::Crls;
 use crate::files::{replace_for_puppet, write_private};
-use crate::identity::{Identity, anonymous_tls, is_same_key};
+use crate::identity::{Identity, anonymous_tls, is_same_key, read_text};
 use crate::puppet::PuppetConfig;
 use crate::servers::{Directory, Server};
 
@@ -74,12 +78,21 @@ impl Credentials {
     pub async fn refresh_crl(&self) -> anyhow::Result<String> {
         let puppet = self.puppet.as_ref().context("This node has no Puppet, and nothing else on it keeps a CRL")?;
         ensure!(puppet.chain.exists(), "Puppet has no CA yet: there is no {}", puppet.chain.display());
-        let refresh = |server| refresh_from(server, &self.identity.ca_file, puppet);
+        let refresh = |server| refresh_from(server, &self.identity.ca_file, puppet, Some(&self.identity));
         if let Some(url) = self.directory.try_each(refresh).await? {
             return Ok(url);
         }
-        let url = refresh_from(puppet.ca(), &puppet.chain, puppet).await?;
+        let url = refresh_from(puppet.ca(), &puppet.chain, puppet, None).await?;
         url.with_context(|| format!("Puppet trusts another CA than this server and {}", puppet.ca()))
+    }
+
+    /// Offers Puppet's CRL to a restored server, if it has a revocation since `backup_time`, counted from 1970.
+    pub async fn offer_crl(&self, backup_time: Duration) -> anyhow::Result<()> {
+        let Some(held) = self.puppet.as_ref().and_then(|puppet| read_text(&puppet.crl).ok()) else { return Ok(()) };
+        if Crls::read(&held).has_revocation_since(backup_time) {
+            self.directory.try_each(|server| offer(server, &self.identity, &held)).await?;
+        }
+        Ok(())
     }
 
     /// Renews the certificate whenever two thirds of the time from its arrival to its expiry have passed.
@@ -125,18 +138,54 @@ async fn request_renewal(server: Server, tls: &Arc<ClientConfig>) -> anyhow::Res
 }
 
 /// Replaces Puppet's chain and CRLs with those of `server`, and returns its URL. Returns `None` if it is another CA.
-async fn refresh_from(server: Server, roots: &Path, puppet: &PuppetConfig) -> anyhow::Result<Option<String>> {
+///
+/// With `offerer`, the server is first offered a CRL that is ahead of its own. An older CRL never replaces a newer one.
+async fn refresh_from(
+    server: Server,
+    roots: &Path,
+    puppet: &PuppetConfig,
+    offerer: Option<&Identity>,
+) -> anyhow::Result<Option<String>> {
     let tls = anonymous_tls(roots)?;
     let chain = download(&server, "certificate/ca", &tls).await?;
     if !is_same_key(&chain, &puppet.chain) {
         return Ok(None);
     }
-    let crls = download(&server, "certificate_revocation_list/ca", &tls).await?;
-    let parsed = CertificateRevocationListDer::pem_slice_iter(crls.as_bytes()).collect::<Result<Vec<_>, _>>();
-    ensure!(parsed.is_ok_and(|parsed| !parsed.is_empty()), "{server} gave no CRL in PEM form");
+    let held_pem = read_text(&puppet.crl).unwrap_or_default();
+    let held = Crls::read(&held_pem);
+    let mut crls = download_crls(&server, &tls).await?;
+    let served = Crls::read(&crls);
+    if let Some(identity) = offerer
+        && (held.is_newer_than(&served) || held.lists_more_than(&served))
+    {
+        offer(server.clone(), identity, &held_pem).await.context("Puppet keeps its CRL, which the server lacks")?;
+        crls = download_crls(&server, &tls).await?;
+    }
+    ensure!(
+        !held.is_newer_than(&Crls::read(&crls)),
+        "{server} has an older CRL than Puppet, which keeps its own. If the older one is right, delete {}",
+        puppet.crl.display()
+    );
     replace_for_puppet(&puppet.chain, &chain, 0o644)?;
     replace_for_puppet(&puppet.crl, &crls, 0o644)?;
     Ok(Some(server.to_string()))
+}
+
+/// Gives a server a CRL, from which it takes the revocations that it lacks.
+async fn offer(server: Server, identity: &Identity, pem: &str) -> anyhow::Result<()> {
+    let request = Request::post(server.url("https", OFFER_PATH)).body(pem.to_owned())?;
+    let response = send(&server, request, &identity.tls()?).await?;
+    // A server that has no such route, or whose CA did not sign the CRL, has no use for it.
+    let is_of_no_use = matches!(response.status(), StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST);
+    ensure!(response.status().is_success() || is_of_no_use, refusal(&server, &response));
+    Ok(())
+}
+
+async fn download_crls(server: &Server, tls: &Arc<ClientConfig>) -> anyhow::Result<String> {
+    let crls = download(server, "certificate_revocation_list/ca", tls).await?;
+    let parsed = CertificateRevocationListDer::pem_slice_iter(crls.as_bytes()).collect::<Result<Vec<_>, _>>();
+    ensure!(parsed.is_ok_and(|parsed| !parsed.is_empty()), "{server} gave no CRL in PEM form");
+    Ok(crls)
 }
 
 async fn download(server: &Server, route: &str, tls: &Arc<ClientConfig>) -> anyhow::Result<String> {
@@ -156,6 +205,10 @@ async fn call_ca(
 ) -> anyhow::Result<Response<String>> {
     let url = server.url("https", &format!("/puppet-ca/v1/{route}"));
     let request = Request::builder().method(method).uri(url).header("accept", "text/plain").body(String::new())?;
+    send(server, request, tls).await
+}
+
+async fn send(server: &Server, request: Request<String>, tls: &Arc<ClientConfig>) -> anyhow::Result<Response<String>> {
     let sending = tokio::time::timeout(REQUEST_TIMEOUT, server.send(request, tls, MAX_RESPONSE_BYTES));
     sending.await.with_context(|| format!("{server} does not answer"))?
 }

@@ -1,6 +1,7 @@
 //! The interface between a connection and the code that does the node's jobs.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use thenward_model::executions::execution::JobId;
 use thenward_model::executions::protocol::{FromAgent, Order};
@@ -35,6 +36,9 @@ pub trait Worker: Clone + Send + Sync + 'static {
 
     /// Removes old records. It is called before each connection.
     fn tidy(&self);
+
+    /// Hears that the server was restored from a backup, whose time is counted from 1970.
+    fn on_restored_server(&self, _backup_time: Duration) {}
 }
 
 /// The agent's worker, which runs each job under a supervisor and records it in the journal.
@@ -77,5 +81,14 @@ impl Worker for JournalWorker {
 
     fn tidy(&self) {
         self.journal.prune();
+    }
+
+    fn on_restored_server(&self, backup_time: Duration) {
+        let settings = self.settings.clone();
+        tokio::spawn(async move {
+            if let Err(error) = settings.credentials.offer_crl(backup_time).await {
+                tracing::warn!("Cannot offer Puppet's CRL to the restored server: {error:#}");
+            }
+        });
     }
 }

@@ -163,9 +163,9 @@ impl Authority {
         Issued::from_der(&sign_certificate(unsigned, &self.key)?)
     }
 
-    /// Returns a CRL for each CA of the chain, in PEM form. This CA's own CRL lists `revoked` and is dated `at`, which
-    /// is when that list last changed.
-    pub fn revocation_lists(&self, revoked: &[Revocation], at: DateTime<Utc>) -> Result<String> {
+    /// Returns a CRL for each CA of the chain, in PEM form. This CA's own CRL lists `revoked`, has that `number`, and
+    /// is dated `at`, which is when that list last changed.
+    pub fn revocation_lists(&self, revoked: &[Revocation], at: DateTime<Utc>, number: i64) -> Result<String> {
         let entry = |revocation: &Revocation| {
             Ok(RevokedCert {
                 serial_number: SerialNumber::new(&hex::decode(&revocation.serial).unwrap_or_default())?,
@@ -174,7 +174,7 @@ impl Authority {
             })
         };
         let entries = revoked.iter().map(entry).collect::<Result<_>>()?;
-        Ok(sign_crl(&self.certificate, &self.key, entries, at)? + &self.upper_lists)
+        Ok(sign_crl(&self.certificate, &self.key, entries, at, number)? + &self.upper_lists)
     }
 
     /// Returns this CA with its certificate valid for a whole lifetime from `now`.
@@ -204,7 +204,7 @@ impl Authority {
         let old_crl = upper_crls.into_iter().find(|crl| crl.tbs_cert_list.issuer == issuer.subject);
         let entries = old_crl.and_then(|crl| crl.tbs_cert_list.revoked_certificates).unwrap_or_default();
         // `new` keeps the first CRL of each issuer, so the renewed one goes before the old ones.
-        let crls = sign_crl(issuer, signer, entries, now)? + &self.upper_lists;
+        let crls = sign_crl(issuer, signer, entries, now, now.timestamp_millis())? + &self.upper_lists;
         Self::new(self.key.clone(), &new_chain, &crls)
     }
 
@@ -268,9 +268,14 @@ fn sign_certificate(unsigned: TbsCertificate, key: &Key) -> Result<Vec<u8>> {
 }
 
 /// Signs a CRL of `ca` that is dated `at`, and returns it in PEM form.
-fn sign_crl(ca: &TbsCertificate, key: &Key, entries: Vec<RevokedCert>, at: DateTime<Utc>) -> Result<String> {
-    // The time serves as the CRL's number: it only grows, and it is above any number that Puppet's CA has reached.
-    let number = CrlNumber(Uint::new(&at.timestamp_millis().to_be_bytes())?);
+fn sign_crl(
+    ca: &TbsCertificate,
+    key: &Key,
+    entries: Vec<RevokedCert>,
+    at: DateTime<Utc>,
+    number: i64,
+) -> Result<String> {
+    let number = CrlNumber(Uint::new(&number.to_be_bytes())?);
     let tbs_cert_list = TbsCertList {
         version: Version::V2,
         signature: key.algorithm(),

@@ -11,6 +11,7 @@ mod bundle;
 mod extensions;
 mod issued;
 mod key;
+mod own_crl;
 pub mod policy;
 mod request;
 mod revocations;
@@ -31,6 +32,7 @@ pub use self::authority::{Authority, KeyAndCertificate, ValidityPeriod};
 pub use self::bundle::{Deadline, deadlines, digests};
 pub use self::issued::{Issued, Peer};
 pub use self::key::Key;
+pub use self::own_crl::OwnCrl;
 pub use self::request::{MAX_REQUEST_BYTES, Request, RequestError};
 pub use self::revocations::{Revocation, Revocations};
 pub use self::sealer::Sealer;
@@ -61,6 +63,8 @@ pub enum Error {
     MissingCrl(String),
     #[error("it revokes “{0}”, which is in the chain")]
     ChainRevoked(String),
+    #[error("this CA did not sign it, or it has been altered")]
+    ForeignCrl,
     #[error("it is malformed: {0}")]
     Malformed(#[from] x509_cert::der::Error),
     #[error("the key could not sign")]

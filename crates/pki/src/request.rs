@@ -2,6 +2,7 @@
 
 use ring::signature::{self, UnparsedPublicKey, VerificationAlgorithm};
 use thenward_model::ca::certificate::Claims;
+use thenward_model::core::own_secret;
 use x509_cert::der::asn1::{AnyRef, UintRef};
 use x509_cert::der::oid::db::rfc5912;
 use x509_cert::der::oid::{AssociatedOid, ObjectIdentifier};
@@ -32,6 +33,8 @@ pub struct Request {
     pub password: Option<String>,
     /// Whether the request has a password, or anything else that is meant for the CA alone.
     pub has_secrets: bool,
+    /// Whether one of our own secrets is anywhere in the request.
+    pub has_token: bool,
     pub(crate) public_key: SubjectPublicKeyInfoOwned,
     pub(crate) puppet_extensions: Vec<Extension>,
 }
@@ -47,6 +50,8 @@ pub enum RequestError {
     Malformed(#[from] der::Error),
     #[error("The certificate request must have exactly one common name")]
     NoName,
+    #[error("One of the request's names holds a token. An enrolment token goes in the challengePassword attribute")]
+    TokenInName,
     #[error("The request's RSA key has {0} bits, and at least {MIN_RSA_BITS} are needed")]
     WeakKey(usize),
     #[error("The request must be signed with RSA, P-256 or P-384, and with SHA-256 or stronger")]
@@ -80,12 +85,16 @@ impl Request {
             renews: text(AUTO_RENEW).is_some_and(|value| value == "true"),
             ..extensions::claims(&name, &requested)?
         };
+        if claims.alt_names.iter().chain([&name]).any(|name| own_secret::is_in(name.as_bytes())) {
+            return Err(RequestError::TokenInName);
+        }
         let has_other_attributes = attributes.iter().any(|found| ![ExtensionReq::OID, AUTO_RENEW].contains(&found.oid));
         Ok(Self {
             name,
             fingerprint: fingerprint(&der),
             key_fingerprint: fingerprint(&request.info.public_key.to_der()?),
             password: text(CHALLENGE_PASSWORD),
+            has_token: own_secret::is_in(&der),
             has_secrets: has_other_attributes || claims.extensions.contains_key("pp_preshared_key"),
             claims,
             public_key: request.info.public_key.clone(),
@@ -120,8 +129,18 @@ fn verify(request: &CertReq, der: &[u8]) -> Result<(), RequestError> {
             return Err(RequestError::WeakKey(bits));
         }
     }
+    verify_signature(key, request.algorithm.oid, der, request.signature.raw_bytes())
+}
+
+/// Checks that `key` has signed `der`, which is a request or a CRL as it was sent.
+pub(crate) fn verify_signature(
+    key: &SubjectPublicKeyInfoOwned,
+    algorithm: ObjectIdentifier,
+    der: &[u8],
+    signature: &[u8],
+) -> Result<(), RequestError> {
     let curve = key.algorithm.parameters.as_ref().and_then(|curve| curve.decode_as::<ObjectIdentifier>().ok());
-    let algorithm: &dyn VerificationAlgorithm = match (request.algorithm.oid, curve) {
+    let algorithm: &dyn VerificationAlgorithm = match (algorithm, curve) {
         (rfc5912::SHA_256_WITH_RSA_ENCRYPTION, _) => &signature::RSA_PKCS1_2048_8192_SHA256,
         (rfc5912::SHA_384_WITH_RSA_ENCRYPTION, _) => &signature::RSA_PKCS1_2048_8192_SHA384,
         (rfc5912::SHA_512_WITH_RSA_ENCRYPTION, _) => &signature::RSA_PKCS1_2048_8192_SHA512,
@@ -131,10 +150,10 @@ fn verify(request: &CertReq, der: &[u8]) -> Result<(), RequestError> {
         (rfc5912::ECDSA_WITH_SHA_384, Some(rfc5912::SECP_384_R_1)) => &signature::ECDSA_P384_SHA384_ASN1,
         _ => return Err(RequestError::UnsupportedAlgorithm),
     };
-    // The signature covers the bytes as they were sent. Encoding `request` again would sort attributes that the sender
+    // The signature covers the bytes as they were sent. Encoding a request again would sort attributes that the sender
     // left unsorted.
     let [signed, _, _] = <[AnyRef<'_>; 3]>::from_der(der)?;
-    UnparsedPublicKey::new(algorithm, key_bytes)
-        .verify(&signed.to_der()?, request.signature.raw_bytes())
+    UnparsedPublicKey::new(algorithm, key.subject_public_key.raw_bytes())
+        .verify(&signed.to_der()?, signature)
         .map_err(|_| RequestError::BadSignature)
 }

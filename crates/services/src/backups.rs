@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
+use thenward_access::{RestoreLink, new_restore_link};
 use thenward_automation::{begin_pause, discard_gathered};
-use thenward_ca::RESTORE;
+use thenward_ca::{RESTORE, note_restore};
 use thenward_core::servers::dismiss_all;
 use thenward_core::{Actor, Core, Result};
 use thenward_executions::Executor;
@@ -16,7 +17,6 @@ use thenward_store::Db;
 use crate::areas::Areas;
 
 const LAST_BACKUP_KEY: &str = "last_backup_at";
-const RESTORED_FROM_KEY: &str = "restored_from";
 /// The executions in an older backup are abandoned. A node remembers a job for 30 days, and only that keeps the job
 /// from running again.
 const MAX_RESUMABLE_AGE: TimeDelta = TimeDelta::days(21);
@@ -27,8 +27,11 @@ pub struct Backups {
     executor: Arc<Executor>,
 }
 
-/// What became of the executions in a restored backup.
+/// What a restore has stopped, and how an admin gets back in.
 pub struct Restored {
+    /// The number of users and tokens that are suspended.
+    pub suspended: u64,
+    pub link: RestoreLink,
     /// The number of executions that were under way when the backup was made.
     pub executions: usize,
     /// Whether the executions were paused. Otherwise they were abandoned.
@@ -50,18 +53,21 @@ impl Backups {
         Ok(write.commit().await?)
     }
 
-    /// Signs everyone out of a restored database, and stops its automation and executions.
+    /// Suspends every user and token of a restored database, and stops its automation and executions.
     ///
     /// The fleet has moved on since `made_at`, so nothing may go on until a person has looked.
     pub async fn hold_after_restore(&self, actor: &Actor, file: &str, made_at: DateTime<Utc>) -> Result<Restored> {
         let who = actor.require(Permission::Administer)?;
         let mut driver = self.executor.begin_for(actor, RESTORE).await?;
         let write = &mut driver.write;
-        let message = format!("The backup of {} was restored. Later revocations are lost", made_at.format("%F %T UTC"));
+        let message = format!("The backup of {} was restored", made_at.format("%F %T UTC"));
         let event = NewEvent::new(EventKind::BackupRestored, message).changing(file, (), made_at);
         write.events_append(Some(who), [event]).await?;
-        write.setting_put(RESTORED_FROM_KEY, &made_at).await?;
+        note_restore(write, made_at).await?;
         write.sessions_clear().await?;
+        write.suspensions_begin().await?;
+        let suspended = write.suspensions_count().await?;
+        let link = new_restore_link(write).await?;
         dismiss_all(write).await?;
         begin_pause(write, RESTORE).await?;
         // The events that triggers had gathered have most likely been acted on since.
@@ -75,15 +81,10 @@ impl Backups {
             driver.control(*id, control, RESTORE).await?.ok();
         }
         driver.commit().await?;
-        Ok(Restored { executions: open.len(), can_resume })
+        Ok(Restored { suspended, link, executions: open.len(), can_resume })
     }
 }
 
 pub async fn last_backup(db: &mut Db) -> Result<Option<DateTime<Utc>>> {
     Ok(db.setting(LAST_BACKUP_KEY).await?)
-}
-
-/// The time of the backup from which this database was last restored.
-pub async fn restored_from(db: &mut Db) -> Result<Option<DateTime<Utc>>> {
-    Ok(db.setting(RESTORED_FROM_KEY).await?)
 }

@@ -3,13 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
+use reqwest::Method;
 use serde_json::json;
 use thenward_model::ca::certificate::{Approval, Certificate, CertificateFilter, CertificateState, Revocation};
+use thenward_model::ca::recovery::Recovered;
 use thenward_services::{Actor, Application};
 
 use super::client::{Client, path_segment};
-use super::output::{Format, table_with_headings, time};
-use crate::config::ConfigDuration;
+use super::output::{Format, printable, table_with_headings, time};
+use crate::config::{ConfigDuration, read_text};
 use crate::data::{DataOptions, create_folder, write_file};
 
 #[derive(clap::Subcommand)]
@@ -40,6 +42,11 @@ pub enum Command {
     Reject { name: String },
     /// Revoke a name's certificates
     Revoke { name: String },
+    /// After a restore, revoke again whatever a newer CRL of this CA lists
+    Recover {
+        #[arg(value_name = "CRL")]
+        file: PathBuf,
+    },
     /// On the server: make a key and a certificate, and write them as key.pem, cert.pem and ca.pem
     Issue {
         name: String,
@@ -72,6 +79,11 @@ impl Command {
             Self::Sign { name, fingerprint, allow_alt_names, allow_authorization, replace } => {
                 let approval = Approval { fingerprint, allow_alt_names, allow_authorization, replace };
                 client.post(&path(&name, "sign"), &approval).await?
+            }
+            Self::Recover { file } => {
+                let pem = read_text(&file)?;
+                let recovered: Recovered = client.call(Method::POST, "ca/crl", |request| request.body(pem)).await?;
+                return format.print(&recovered, || format!("{}\n", printable(&recovered.to_string())));
             }
             Self::Reject { name } => client.post(&path(&name, "reject"), &json!({})).await?,
             Self::Revoke { name } => {

@@ -17,10 +17,17 @@ const STEPS: &str = concat!(
 );
 
 /// Kills the server and deletes its data. `database_url` is the database to restore into.
-fn lose_data(site: &mut Site, database_url: Option<String>) {
+pub fn lose_data(site: &mut Site, database_url: Option<String>) {
     site.server.kill();
     fs::remove_dir_all(site.path("data")).unwrap();
     site.database_url = database_url;
+}
+
+/// Confirms every user and token, and starts the server on the restored data.
+async fn confirm_and_start(site: &mut Site) {
+    let (is_confirmed, said) = site.command_output(&["suspended", "confirm", "--all"]);
+    assert!(is_confirmed, "{said}");
+    site.start_again().await;
 }
 
 async fn comes_back_from_a_backup_under_load(mut site: Site, new_database: Option<String>) {
@@ -70,10 +77,10 @@ async fn comes_back_from_a_backup_under_load(mut site: Site, new_database: Optio
     assert!(
         is_restored
             && said.contains("1 execution under way: paused")
-            && said.contains("revocations since then are lost"),
+            && said.contains("revoked since then are valid again"),
         "{said}"
     );
-    site.start_again().await;
+    confirm_and_start(&mut site).await;
 
     for node in ["db1", "late1"] {
         site.until_presence(node, "online").await;
@@ -117,7 +124,7 @@ async fn a_request_that_was_being_retried_waits_for_a_resume_and_keeps_its_id() 
     let sent = receiver.all().len();
     lose_data(&mut site, None);
     assert!(site.command(&["restore", "backup"]).status.success());
-    site.start_again().await;
+    confirm_and_start(&mut site).await;
 
     // The request is due again before this longer wait ends.
     let due_at = site.api.ok("deliveries").await["items"][0]["next_at"].take();
@@ -152,7 +159,7 @@ async fn a_backup_moves_to_postgres_but_not_over_a_used_database() {
     let url = thenward_store::testing::new_postgres_database().await;
     lose_data(&mut site, Some(url.clone()));
     assert!(site.command_output(&["restore", "backup"]).0);
-    site.start_again().await;
+    confirm_and_start(&mut site).await;
     assert_eq!(site.api.ok("nodes/web1").await["facts"]["é"], "\u{1f980}");
     lose_data(&mut site, Some(url));
     assert!(site.command_output(&["restore", "backup"]).1.contains("the database has been used"));
@@ -222,6 +229,6 @@ async fn an_old_backup_s_executions_cannot_be_resumed() {
     .unwrap();
     lose_data(&mut site, None);
     assert!(site.command_output(&["restore", "backup"]).1.contains("under way: cancelled"));
-    site.start_again().await;
+    confirm_and_start(&mut site).await;
     site.api.until_state(&execution, "cancelled").await;
 }

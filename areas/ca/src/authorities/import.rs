@@ -14,15 +14,13 @@ use thenward_store::{CertificateContent, Write};
 use thenward_wire::puppet_ca::InventoryLine;
 
 use super::Authorities;
-use crate::names::check_certificate_name;
+use crate::names::{UNKNOWN_NAME, check_certificate_name};
 use crate::requests::{add_name_warnings, new_record, seal_request};
 use crate::revoker::update_node_from_certificate;
 use crate::signer::content_of;
 
 /// The name under which the imported CA's decisions are recorded.
 const IMPORT: &str = "(import)";
-/// The name for a serial that appears only in the CRL.
-const UNKNOWN_NAME: &str = "(unknown)";
 /// A server counts as running if its last heartbeat is more recent than this.
 const MAX_HEARTBEAT_AGE: TimeDelta = TimeDelta::seconds(5);
 

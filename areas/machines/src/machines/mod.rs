@@ -1,5 +1,6 @@
 //! The machines that Thenward has asked providers for. This file has the use cases.
 
+mod marks;
 mod provider_task;
 mod provisioner;
 mod transitions;
@@ -18,6 +19,7 @@ use thenward_model::core::rights::Permission;
 use thenward_model::machines::machine::{Machine, Phase, ProviderStatus};
 use thenward_store::MachineFilter;
 
+pub(crate) use self::marks::PLAN_DIGITS;
 pub(crate) use self::provider_task::{ConfiguredProvider, ProviderTask};
 pub use self::provisioner::Provisioner;
 pub(crate) use self::writer::MachineWriter;

@@ -11,11 +11,11 @@ use thenward_model::automation::trigger::AUTOMATION;
 use thenward_model::core::text::{count, shorten};
 use thenward_model::executions::workflow::Provision;
 use thenward_model::fleet::role::Choice;
-use thenward_model::machines::machine::{MARK_PREFIX, Machine, Phase, host_name_prefix};
+use thenward_model::machines::machine::{Machine, Phase};
 use thenward_pki::policy::check_grant;
 use thenward_store::{Db, Initiator, MachineRow, Write};
-use uuid::Uuid;
 
+use super::marks::Naming;
 use crate::groups::Members;
 use crate::{ProviderSettings, Providers};
 
@@ -81,19 +81,18 @@ impl Provisioner {
         write: &mut Write,
         step: StepRef,
         provision: &Provision,
-        settings: &ProviderSettings,
+        naming: &Naming,
     ) -> Result<()> {
-        let prefix = provision.prefix.clone().unwrap_or_else(|| host_name_prefix(&provision.role));
-        let domain = settings.domain.as_ref().map(|domain| format!(".{domain}")).unwrap_or_default();
         let (name, mark) = loop {
-            let id = Uuid::new_v4().simple().to_string();
-            let name = format!("{prefix}-{}{domain}", &id[..6]);
+            let (name, mark) = naming.new_name_and_mark();
             if write.machine(&name).await?.is_none() && write.node_named(&name).await?.is_none() {
-                break (name, format!("{MARK_PREFIX}{id}"));
+                break (name, mark);
             }
         };
         let enrol_by = write.now() + provision.within;
-        let (token, secret) = new_bootstrap_token(write, &name, grant_of(provision), enrol_by + MAX_QUEUE_TIME).await?;
+        let owner = write.owner_of_execution(step.0).await?;
+        let expires_at = enrol_by + MAX_QUEUE_TIME;
+        let (token, secret) = new_bootstrap_token(write, &name, grant_of(provision), expires_at, owner).await?;
         let (execution, _) = step;
         let machine = Machine {
             name,
@@ -119,6 +118,7 @@ impl Provisioner {
             is_refused: false,
             is_presumed_gone: false,
             asked_at: None,
+            is_adopted: false,
         };
         Ok(write.machine_put(&row).await?)
     }
@@ -158,8 +158,9 @@ impl MachineSteps for Provisioner {
             let summary = format!("Made {}. {}", count(names.len(), "machine"), names.join(", "));
             return Ok(ServerStepStatus::Done(shorten(summary.trim_end(), 500)));
         }
+        let naming = Naming::of_step(write, step, provision, settings.domain.as_deref()).await?;
         for _ in 0..missing {
-            self.add_machine(write, step, provision, settings).await?;
+            self.add_machine(write, step, provision, &naming).await?;
         }
         Ok(ServerStepStatus::Postponed(format!("Waits for {} to enrol", count(missing, "machine"))))
     }

@@ -67,6 +67,7 @@ impl Transition {
                 row.asked_at = Some(now);
                 record_creation(row, answer)
             }
+            Self::Listed(instance) if state == Phase::Wanted && row.asked_at.is_none() => adopt(row, instance, now),
             Self::Listed(instance) => record_instance(row, instance),
             Self::Vanished => {
                 row.is_presumed_gone = state != Phase::Destroying;
@@ -101,6 +102,20 @@ fn record_creation(row: &mut MachineRow, answer: Result<Instance, Failure>) -> O
             None
         }
     }
+}
+
+/// Records a machine that this database never asked for, because the backup that it came from was made before.
+fn adopt(row: &mut MachineRow, instance: Instance, now: DateTime<Utc>) -> Option<NewEvent> {
+    row.is_adopted = true;
+    row.asked_at = Some(now);
+    row.machine.enrol_by += now - row.machine.created_at;
+    // The machine may have been in service for long, so being offline now is no reason to destroy it.
+    row.overdue = Overdue::Keep;
+    let predicate =
+        format!("was made after the backup, and is adopted from {} as {}", row.machine.provider, instance.id);
+    let adopted = event(EventKind::MachineCreated, &row.machine, &predicate).with("instance", instance.id.clone());
+    record_instance(row, Instance { fault: None, ..instance });
+    Some(adopted)
 }
 
 /// Records what the provider says of a machine.

@@ -4,3 +4,4 @@ pub mod certificate;
 pub mod enrolment;
 pub mod expiry;
 pub mod policy;
+pub mod recovery;

@@ -6,10 +6,11 @@ use thenward_model::core::list::List;
 use thenward_model::executions::execution::ExecutionId;
 use thenward_model::executions::workflow::Overdue;
 use thenward_model::machines::machine::{Machine, Phase};
+use uuid::Uuid;
 
 use crate::database::db::{Filter, on_conflict_update};
 use crate::database::value::{Json, Row};
-use crate::{Db, Result, Write};
+use crate::{Db, Initiator, Result, Write};
 
 /// A machine, with what is needed to create and destroy it. It is stored as JSON.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -33,6 +34,9 @@ pub struct MachineRow {
     pub is_presumed_gone: bool,
     /// When a call to create the machine last began or ended.
     pub asked_at: Option<DateTime<Utc>>,
+    /// Whether the machine was made after a backup that has been restored, and was then found at its provider.
+    #[serde(default)]
+    pub is_adopted: bool,
 }
 
 /// A new machine that has not been both converged and found ready.
@@ -106,8 +110,8 @@ impl Db {
         self.all(sql, params![], |row| row.get("name")).await
     }
 
-    /// The ready machines that a group or healing created in an execution that did not succeed, and on which no such
-    /// execution has completed its step `converge` since.
+    /// The ready machines that a group or healing created in an execution that did not succeed, or adopted, and on
+    /// which no such execution has completed its step `converge` since.
     pub async fn machines_unproven(&mut self, provider: &str, role: &str) -> Result<Vec<UnprovenMachine>> {
         // The workflows that groups and healing write for themselves have version 0. The step's second action is its
         // `ready` check.
@@ -119,12 +123,18 @@ impl Db {
             "SELECT m.name, (SELECT max(t.since) {own_turns} AND t.state = 'failed' AND t.action > 0) AS failed_ready_at
              FROM machines m JOIN executions e ON e.id = m.execution_id
              WHERE m.provider = $1 AND m.state = 'ready' AND m.role = $2
-             AND e.version = 0 AND e.state IN ('failed', 'cancelled')
+             AND e.version = 0 AND (e.state IN ('failed', 'cancelled') OR (e.state = 'succeeded' AND m.adopted = 1))
              AND NOT EXISTS (SELECT 1 {own_turns} AND t.state IN ('succeeded', 'skipped')) ORDER BY m.id"
         );
         let read =
             |row: &Row| Ok(UnprovenMachine { name: row.get("name")?, failed_ready_at: row.get("failed_ready_at")? });
         self.all(sql, params![provider, role], read).await
+    }
+
+    /// The UUID of an execution that asks for machines, and what started it if no person did.
+    pub async fn machines_requester(&mut self, execution: ExecutionId) -> Result<(Uuid, Option<Initiator>)> {
+        let sql = "SELECT uuid, trigger_name FROM executions WHERE id = $1";
+        self.one(sql, params![execution], |row| Ok((row.get("uuid")?, row.get("trigger_name")?))).await
     }
 
     /// The machines that a step creates or destroys, oldest first.
@@ -138,9 +148,16 @@ impl Write {
     pub async fn machine_put(&mut self, row: &MachineRow) -> Result<()> {
         let Machine { name, mark, provider, role, state, .. } = &row.machine;
         let (execution, step) = row.step;
-        let values = params![name, mark, provider, role, state, execution, step, Json(row)];
-        let head = "INSERT INTO machines (name, mark, provider, role, state, execution_id, step, record)";
-        self.insert_many(head, vec![values], &on_conflict_update("name", "state, execution_id, step, record")).await
+        let values = params![name, mark, provider, role, state, execution, step, row.is_adopted, Json(row)];
+        let head = "INSERT INTO machines (name, mark, provider, role, state, execution_id, step, adopted, record)";
+        let update = on_conflict_update("name", "state, execution_id, step, adopted, record");
+        self.insert_many(head, vec![values], &update).await
+    }
+
+    /// Deletes the record of a machine that no provider has been asked for.
+    pub async fn machine_forget(&mut self, name: &str) -> Result<()> {
+        self.execute("DELETE FROM machines WHERE name = $1 AND state = 'wanted'", params![name]).await?;
+        Ok(())
     }
 }
 

@@ -27,6 +27,9 @@ pub struct Header {
     pub counters: Counters,
     /// The text of the CA's key file, which may be encrypted.
     pub ca_key: String,
+    /// Where people reached the pages, if a server had been started.
+    #[serde(default)]
+    pub url: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -7,13 +7,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use futures_util::TryStreamExt;
+use thenward_model::ca::recovery::Recovered;
 use thenward_model::core::text::count;
+use thenward_pki::{Key, OwnCrl};
 use thenward_services::{Actor, Application, Restored, Settings};
 use thenward_store::Store;
 
 use self::file::{Entry, Header, Reader, Writer};
 use super::{DataFolder, KEY_FILE, LOCK_FILE, write_file};
-use crate::config::read_text;
+use crate::config::{Config, read_text};
+use crate::serve::LastStart;
 
 const ROWS_PER_BATCH: usize = 32;
 /// A folder with only these files counts as empty. A new disk has the first, and our own lock makes the second.
@@ -32,6 +35,7 @@ pub async fn make(data: &DataFolder, path: &Path) -> anyhow::Result<()> {
         made_at,
         counters: snapshot.counters().await?,
         ca_key: read_text(&data.folder.join(KEY_FILE))?,
+        url: LastStart::read(data).map(|start| start.url),
     };
     let unwritable = |error: std::io::Error| anyhow!("Cannot write {}: {error}", path.display());
     let mut writer = Writer::create(path, &header).map_err(unwritable)?;
@@ -59,10 +63,12 @@ async fn record_backup(data: &DataFolder, path: &Path, header: &Header) -> anyho
     Ok(application.services.backups.note_backup(&Actor::CommandLine, &path.to_string_lossy(), header.made_at).await?)
 }
 
-pub async fn restore(data: &DataFolder, path: &Path) -> anyhow::Result<()> {
+/// Restores a backup, and revokes again whatever the CRLs in `crl_files` list.
+pub async fn restore(data: &DataFolder, config: &Config, path: &Path, crl_files: &[PathBuf]) -> anyhow::Result<()> {
     let (reader, header) = Reader::open(path).map_err(|error| unusable(path, error))?;
     ensure!(header.schema <= Store::schema(), "{} is from a newer release of Thenward", path.display());
     let key = data.open_key(path, &header.ca_key)?;
+    let crls = crl_files.iter().map(|file| read_crl(&key, file)).collect::<anyhow::Result<Vec<_>>>()?;
     let _folder_lock = data.lock()?;
     ensure!(
         files_in(&data.folder).is_empty(),
@@ -82,13 +88,27 @@ pub async fn restore(data: &DataFolder, path: &Path) -> anyhow::Result<()> {
     let services = &application.services;
     let restored =
         services.backups.hold_after_restore(&Actor::CommandLine, &path.to_string_lossy(), header.made_at).await?;
+    let mut recoveries = Vec::new();
+    for pem in crls {
+        recoveries.push(services.recovery.recover_revocations(&Actor::CommandLine, pem).await?);
+    }
     store.close().await;
     // The key is written last, so that no server can start before the restore is whole and its automation is paused.
     data.publish_chain(&application.tls.authority())?;
     write_file(&data.folder.join(KEY_FILE), &header.ca_key, 0o600)?;
     data.chown_to_folder_owner()?;
     print_summary(&header, &restored);
+    print_revocations(crl_files, &recoveries);
+    let configured_url = config.web.url.as_ref().map(|url| url.0.clone());
+    print_link(&configured_url.or(header.url).unwrap_or(Settings::default().url), &restored);
     Ok(())
+}
+
+/// Reads a CRL, and checks it before anything is restored.
+fn read_crl(key: &Key, file: &Path) -> anyhow::Result<String> {
+    let pem = read_text(file)?;
+    OwnCrl::read(key, &pem).map_err(|error| anyhow!("Cannot use the CRL {}: {error}", file.display()))?;
+    Ok(pem)
 }
 
 /// Lists a folder, apart from the files that even a new one may have.
@@ -132,7 +152,7 @@ fn unusable(path: &Path, why: anyhow::Error) -> anyhow::Error {
     anyhow!("Cannot restore {}: {why}", path.display())
 }
 
-fn print_summary(header: &Header, Restored { executions, can_resume }: &Restored) {
+fn print_summary(header: &Header, Restored { executions, can_resume, .. }: &Restored) {
     let outcome =
         if *can_resume { "paused" } else { "cancelled, since the nodes may have forgotten which jobs they ran" };
     println!(
@@ -143,10 +163,25 @@ fn print_summary(header: &Header, Restored { executions, can_resume }: &Restored
         "Automation is paused, and everyone is signed out. {} under way: {outcome}.",
         count(*executions, "execution")
     );
-    eprintln!(
-        "Warning: revocations since then are lost. Revoke those certificates and tokens again, \
-         and remove those users again."
+}
+
+fn print_revocations(files: &[PathBuf], recoveries: &[Recovered]) {
+    for (file, recovered) in files.iter().zip(recoveries) {
+        println!("{}: {recovered}.", file.display());
+    }
+    if files.is_empty() {
+        eprintln!(
+            "Warning: certificates that were revoked since then are valid again, until an agent offers a newer CRL. \
+             If you have one, such as a Puppet Server's crl.pem, present it on the page below."
+        );
+    }
+}
+
+fn print_link(url: &str, Restored { suspended, link, .. }: &Restored) {
+    println!(
+        "Every user and token is suspended, {suspended} in all. One admin confirms what comes back, at this link. \
+         It works once, until {}:",
+        link.expires_at.format("%F %T UTC")
     );
-    eprintln!("Warning: enrolment tokens have the uses that they had then. Revoke any that has been spent.");
-    eprintln!("Warning: machines that were created since then are not on record. Look for them at your providers.");
+    println!("{url}/restore?secret={}", link.secret);
 }

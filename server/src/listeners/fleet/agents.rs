@@ -5,15 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Extension;
+use axum::body::Body;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, close_code};
 use axum::extract::{Path, State, WebSocketUpgrade};
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
+use thenward_model::ca::recovery::BACKUP_TIME_HEADER;
 use thenward_model::core::text::shorten;
 use thenward_model::executions::protocol::{
     self, FromServer, MAX_MESSAGE_BYTES, Pace, SILENCE_TIMEOUT, SOCKET_BUFFER_BYTES, VERSION_HEADER,
 };
-use thenward_services::AgentSession;
+use thenward_services::{AgentSession, Error};
 use tokio::time::{Instant, MissedTickBehavior, timeout};
 use tracing::Instrument;
 
@@ -32,6 +34,7 @@ const HELLO_PERMIT_TIMEOUT: Duration = Duration::from_secs(20);
 const HELLO_TIMEOUT: Duration = Duration::from_secs(2);
 /// Each side gives up on the other after this many ping intervals of silence.
 const MAX_MISSED_PINGS: u32 = 3;
+const MAX_CRL_BYTES: usize = 16 << 20;
 
 /// One agent's socket. Each error of its methods is the reason why the connection is over.
 struct AgentSocket {
@@ -51,6 +54,8 @@ pub async fn connect(
 ) -> Result<Response, TextError> {
     let version = agree_on_version(&headers)?;
     let session = fleet.services.agents.admit_agent(caller.certificate, &name).await?;
+    let backup_time = fleet.services.recovery.wanted_since().await?;
+    let request_for_crl = backup_time.map(|time| [(BACKUP_TIME_HEADER, time.timestamp().to_string())]);
     let upgrade = upgrade
         .read_buffer_size(SOCKET_BUFFER_BYTES)
         .write_buffer_size(SOCKET_BUFFER_BYTES)
@@ -61,7 +66,22 @@ pub async fn connect(
         let agent = AgentSocket { socket, session, last_heard: Instant::now(), sent_pace: None };
         fleet.shutdown.tasks.track_future(agent.serve(fleet.clone()).instrument(span))
     });
-    Ok(([(VERSION_HEADER, version.to_string())], response).into_response())
+    Ok(([(VERSION_HEADER, version.to_string())], request_for_crl, response).into_response())
+}
+
+/// Takes a CRL that a node holds, which may list revocations that a restore has lost.
+pub async fn take_crl(
+    State(fleet): FleetState,
+    Extension(caller): Extension<Caller>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<(), TextError> {
+    let recovery = &fleet.services.recovery;
+    let peer = caller.certificate.as_ref();
+    recovery.admit_offer(peer).await?;
+    let mut body = fleet.crl_bodies.read(&headers, body, MAX_CRL_BYTES).await;
+    let pem = body.parse(|bytes| Ok::<_, Error>(String::from_utf8_lossy(bytes).into_owned()))?;
+    Ok(recovery.take_offer(peer, caller.address, pem).await?)
 }
 
 /// Tells the holder of an image certificate what that certificate may be used for.

@@ -2,6 +2,7 @@
 //!
 //! It remembers nothing that a crash could lose. Calls to the provider stay in flight from one round to the next.
 
+mod adoption;
 mod calls;
 mod reconcile;
 
@@ -12,6 +13,7 @@ use thenward_ca::Bootstrap;
 use thenward_cloud::provider::{Instance, Order, Provider};
 use thenward_core::tasks::{RoundErrors, Task};
 use thenward_core::{Core, Result, lock};
+use thenward_executions::acting::{self, Acting};
 use thenward_executions::restraint;
 use thenward_fleet::NodeIndex;
 use thenward_model::core::text::without_os_codes;
@@ -56,6 +58,8 @@ pub(crate) struct ProviderTask {
     statuses: SharedProviderStatuses,
     calls: Calls,
     listing: Listing,
+    /// The instances in the last list whose marks are not on record. It is `None` until a list has been read.
+    unrecorded: Option<Vec<Instance>>,
 }
 
 /// Where the task is with reading the provider's list of machines.
@@ -75,7 +79,8 @@ impl ProviderTask {
         statuses: SharedProviderStatuses,
     ) -> Self {
         let calls = Calls::new(provider.client.clone());
-        Self { provider, core, index, bootstrap, writer, statuses, calls, listing: Listing::NeverRead }
+        let listing = Listing::NeverRead;
+        Self { provider, core, index, bootstrap, writer, statuses, calls, listing, unrecorded: None }
     }
 
     /// Stores what a call has answered. If that fails, a later list shows what became of the machine.
@@ -135,6 +140,7 @@ impl ProviderTask {
                 self.writer.apply(name, Transition::Enrolled).await?;
             }
             _ if self.is_held_by_restore(row).await? => {}
+            Phase::Wanted | Phase::Creating | Phase::Booting if self.is_held_for_owner(machine).await? => {}
             Phase::Wanted | Phase::Creating | Phase::Booting if is_overdue => {
                 self.writer.apply(name, Transition::Overdue).await?;
             }
@@ -160,6 +166,13 @@ impl ProviderTask {
         Ok(db.execution_status(execution).await?.is_none_or(|status| status.state != ExecutionState::Running))
     }
 
+    /// Whether a new machine's execution is paused for its owner. The machine is then neither made nor given up.
+    async fn is_held_for_owner(&self, machine: &Machine) -> Result<bool> {
+        let status = self.core.read().execution_status(machine.execution).await?;
+        let is_open = status.is_some_and(|status| !status.state.has_ended());
+        Ok(is_open && !acting::may_act_unlocked(&self.core, &Acting::Execution(machine.execution)).await?)
+    }
+
     /// Asks the provider for a machine. The request is on record before the provider hears of it.
     async fn create(&mut self, machine: &Machine) -> Result<()> {
         let execution = self.core.read().execution_status(machine.execution).await?;
@@ -168,6 +181,9 @@ impl ProviderTask {
             Some(ExecutionState::Running) => Transition::Requested,
             _ => Transition::Abandoned,
         };
+        if matches!(transition, Transition::Requested) && !self.adopt_or_allow(machine).await? {
+            return Ok(());
+        }
         let row = self.writer.apply(&machine.name, transition).await?;
         if row.machine.state != Phase::Creating {
             return Ok(());

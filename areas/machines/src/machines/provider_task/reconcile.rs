@@ -1,7 +1,7 @@
 //! Compares a provider's list of instances with the records.
 //!
-//! An instance is known by the mark that it was created with. One whose mark is not on record is not Thenward's, and
-//! is never touched.
+//! An instance is known by the mark that it was created with. One whose mark is not on record is never destroyed,
+//! and only after a restore can it be [adopted](super::adoption).
 
 use std::collections::HashMap;
 
@@ -41,10 +41,18 @@ impl ProviderTask {
             let duplicates = errors.record(self.reconcile_machine(&row, marked, &list).await);
             surplus.extend(duplicates.unwrap_or_default());
         }
+        let mut unrecorded = Vec::new();
         for (mark, marked) in by_mark {
-            let leftovers = errors.record(self.reconcile_gone(&mark, marked).await);
-            surplus.extend(leftovers.unwrap_or_default());
+            match errors.record(db.machine_with_mark(&mark).await.map_err(Into::into)) {
+                Some(Some(row)) => {
+                    let leftovers = errors.record(self.reconcile_gone(&row, marked).await);
+                    surplus.extend(leftovers.unwrap_or_default());
+                }
+                Some(None) => unrecorded.extend(marked),
+                None => {}
+            }
         }
+        self.unrecorded = Some(unrecorded);
         for instance in surplus.into_iter().take(self.calls.free_slots()) {
             self.calls.destroy_surplus(instance);
         }
@@ -101,9 +109,10 @@ impl ProviderTask {
     /// Handles the instances whose mark belongs to no machine that exists. Gives those that are to be destroyed.
     ///
     /// Such an instance was created too late, or was out of reach when its machine was destroyed.
-    async fn reconcile_gone(&self, mark: &str, marked: Vec<Instance>) -> Result<Vec<Instance>> {
-        let is_gone = |row: &MachineRow| row.machine.provider == self.provider.name && row.machine.state == Phase::Gone;
-        let Some(row) = self.core.read().machine_with_mark(mark).await?.filter(is_gone) else { return Ok(Vec::new()) };
+    async fn reconcile_gone(&self, row: &MachineRow, marked: Vec<Instance>) -> Result<Vec<Instance>> {
+        if row.machine.provider != self.provider.name || row.machine.state != Phase::Gone {
+            return Ok(Vec::new());
+        }
         if row.is_presumed_gone {
             self.writer.apply(&row.machine.name, Transition::Reappeared).await?;
             return Ok(Vec::new());

@@ -1,0 +1,134 @@
+//! After a restore: `/restore`, where one admin signs in, and `/access/suspended`, where they decide what comes back.
+
+use thenward_model::access::suspension::{Suspended, SuspendedId, SuspendedKind};
+use thenward_services::describe_counts;
+
+use super::gate::{new_password, new_password_inputs};
+use crate::SessionChange;
+use crate::pages::prelude::*;
+
+const PATH: &str = "/access/suspended";
+/// The id of the form that the boxes belong to.
+const FORM_ID: &str = "suspended";
+const MAX_ROWS_OF_A_KIND: usize = 1000;
+
+pub async fn link_page(visit: &Visit) -> Result<Page> {
+    let secret = visit.query.exact("secret");
+    let fields = html! {
+        (hidden("secret", secret))
+        (Input::text("Name", "name").required().hint("An admin from the backup, or a new one."))
+        (new_password_inputs("New password"))
+        button.primary { "Sign in" }
+    };
+    let content = match visit.services.sessions.check_restore_link(secret).await {
+        Ok(()) => Form::simple("use-restore-link").around(fields),
+        Err(error) => html! { (visit.show_failure(error.into())) p { a href="/sign-in" { "Sign in" } } },
+    };
+    Ok(Page::standalone("Sign in after the restore", content))
+}
+
+pub async fn use_link(visit: &Visit, form: Fields) -> Result<Answer> {
+    let sessions = &visit.services.sessions;
+    let password = new_password(&form)?;
+    let ticket =
+        sessions.sign_in_after_restore(visit.sender, form.exact("secret"), form.exact("name"), password).await?;
+    Ok(Answer::go(PATH).with_session(SessionChange::Begin(ticket)))
+}
+
+pub async fn page(visit: &Visit) -> Result<Page> {
+    let suspended = visit.services.suspensions.suspended(&visit.actor).await?;
+    let content = html! {
+        @if suspended.is_empty() {
+            (card(empty("Nothing is suspended", "A restore suspends every user and token, and lists them here.")))
+        } @else {
+            (titled_card("What comes back", decision_form()))
+            @for of_kind in suspended.chunk_by(|one, next| one.kind == next.kind) { (kind_card(visit, of_kind)) }
+        }
+        (titled_card("Certificates that were revoked since the backup", crl_form()))
+    };
+    Ok(Page::new("After a restore", content))
+}
+
+pub async fn decide(visit: &Visit, form: Fields) -> Result<Answer> {
+    let Visit { services, actor, .. } = visit;
+    let ids = chosen(visit, &form).await?;
+    match form.text("decision") {
+        "confirm" => {
+            let confirmed = services.suspensions.confirm(actor, &ids).await?;
+            Ok(Answer::done(format!("Confirmed {}.", describe_counts(&confirmed))))
+        }
+        "ask" if ids.is_empty() => Err(Failure::invalid("Tick at least one user or token")),
+        "ask" => {
+            let question = "Remove the ticked users, and revoke the ticked tokens? What they own ends or stays paused.";
+            Ok(Answer::ask(question).with(html! { button.danger name="decision" value="remove" { "Remove them" } }))
+        }
+        "remove" => {
+            let removed = services.remove_suspended(actor, &ids).await?;
+            Ok(Answer::done(format!("Removed {}.", describe_counts(&removed))))
+        }
+        _ => Err(Failure::invalid("“decision” must be confirm or remove")),
+    }
+}
+
+pub async fn present_crl(visit: &Visit, form: Fields) -> Result<Answer> {
+    let recovered = visit.services.recovery.recover_revocations(&visit.actor, form.exact("crl").to_owned()).await?;
+    Ok(Answer::done(format!("{recovered}.")))
+}
+
+/// Reads the ticks, or else finds all of one kind. Nothing joins the list between restores, so that holds no surprise.
+async fn chosen(visit: &Visit, form: &Fields) -> Result<Vec<SuspendedId>> {
+    let Some(kind) = form.parse::<SuspendedKind>("all")? else {
+        return form.all("ticked").map(|id| id.parse::<SuspendedId>().map_err(Failure::invalid)).collect();
+    };
+    let suspended = visit.services.suspensions.suspended(&visit.actor).await?;
+    Ok(suspended.iter().filter(|item| item.kind == kind).map(|item| item.id).collect())
+}
+
+fn decision_form() -> Markup {
+    Form::action("decide-suspended").id(FORM_ID).around(html! {
+        p {
+            "These are as the backup has them. Any may have been removed, revoked, used up or given fewer rights "
+            "since, and a user has the password that they had then. What you do not confirm stays suspended."
+        }
+        div.actions {
+            button.primary name="decision" value="confirm" { "Confirm the ticked" }
+            button name="decision" value="ask" { "Remove the ticked…" }
+            (tick_count())
+        }
+    })
+}
+
+/// Renders the suspended things of one kind, of which there is at least one.
+fn kind_card(visit: &Visit, items: &[Suspended]) -> Markup {
+    let kind = items[0].kind;
+    let title = count(items.len(), kind.noun());
+    let question = format!("This confirms {title}, even any that was removed after the backup was made.");
+    let button = html! { button.primary name="decision" value="confirm" { "Confirm " (title) } };
+    let confirm_all = Form::action("decide-suspended").about("all", kind).confirm("Confirm all…", &question, button);
+    let rows = items.iter().take(MAX_ROWS_OF_A_KIND).map(|item| row(visit, item));
+    let table = Table::new(&["Tick", "Name", "Allows", "Owner", "Made"], rows).footer(html! {
+        @if items.len() > MAX_ROWS_OF_A_KIND {
+            footer.pager { "The oldest " (MAX_ROWS_OF_A_KIND) " are shown. Others follow as you decide on these." }
+        }
+    });
+    card_with(&title, confirm_all, table)
+}
+
+fn row(visit: &Visit, item: &Suspended) -> Row {
+    let cells = html! {
+        td { (tick(FORM_ID, &item.id.to_string(), &format!("The {} {}", item.kind.noun(), item.name))) }
+        td.account-name { (item.name) }
+        td.wide { (shorten(&item.allows, 300)) }
+        td { (or_dash(item.owner.as_ref())) }
+        td { (visit.ago(item.created_at)) }
+    };
+    Row::new(item.id, cells)
+}
+
+fn crl_form() -> Markup {
+    let hint = "Paste the newest that you have, such as a Puppet Server’s crl.pem. Agents offer theirs by themselves.";
+    Form::create("present-crl").around(html! {
+        (Input::area("A CRL of this CA", "crl", 5).required().placeholder("-----BEGIN X509 CRL-----").hint(hint))
+        button { "Revoke what it lists" }
+    })
+}
