@@ -6,10 +6,12 @@ mod actor;
 pub mod csv;
 mod error;
 pub mod events;
+mod hidden;
 pub mod owners;
 pub mod paging;
 mod precondition;
 mod rate_limit;
+mod refusals;
 pub mod secret;
 pub mod servers;
 pub mod tasks;
@@ -20,13 +22,17 @@ use std::time::Instant;
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use thenward_model::fleet::secret_names::SecretNames;
 use thenward_pki::Sealer;
 use thenward_store::{Db, Store, Write};
 
 pub use self::actor::Actor;
 pub use self::error::{Error, Result};
+pub use self::hidden::refuse_placeholders;
 pub use self::precondition::{Precondition, version_of};
 pub use self::rate_limit::RateLimit;
+use self::refusals::Refusals;
+pub use self::refusals::{RefusalTask, network_of};
 use self::servers::{Cluster, ServerNames};
 use self::tasks::TaskHealth;
 
@@ -37,12 +43,16 @@ pub struct Core {
     cluster: Cluster,
     task_health: TaskHealth,
     names: ServerNames,
+    refusals: Refusals,
+    secret_names: SecretNames,
 }
 
 impl Core {
     /// `sealer` encrypts the secrets that are stored. Its key comes from the CA.
-    pub fn new(store: Store, sealer: Sealer, names: ServerNames) -> Arc<Self> {
-        Arc::new(Self { store, sealer, cluster: Cluster::default(), task_health: TaskHealth::default(), names })
+    pub fn new(store: Store, sealer: Sealer, names: ServerNames, secret_names: SecretNames) -> Arc<Self> {
+        let task_health = TaskHealth::default();
+        let refusals = Refusals::default();
+        Arc::new(Self { store, sealer, cluster: Cluster::default(), task_health, names, refusals, secret_names })
     }
 
     pub fn store(&self) -> &Store {

@@ -6,12 +6,14 @@ use std::time::Duration;
 use chrono::TimeDelta;
 use thenward_core::tasks::Task;
 use thenward_core::{Core, Result};
+use thenward_model::fleet::fact_blocklist::FactBlocklist;
 
 use crate::following::{CutOver, FollowedPuppetDb, ImportTask, Importer};
 use crate::index::{FactPaths, IndexTask};
-use crate::ingest::Intake;
+use crate::ingest::{Intake, ScrubTask};
 use crate::notices::Notices;
 use crate::puppetdb::QueryEngine;
+use crate::secret_events::SecretEventsTask;
 use crate::{
     CertificateChecks, Collections, Ingest, NodeIndex, NodeWriter, Nodes, NoticeQueues, PuppetDb, Roles,
     SelectorAdvisor, Sources, Timeline, Upstream,
@@ -28,6 +30,8 @@ pub struct FleetSettings {
     pub follow_interval: Duration,
     /// Whether compiles are known to ask another PuppetDB for exports.
     pub is_beside_puppetdb: bool,
+    /// The facts that are never stored.
+    pub fact_blocklist: FactBlocklist,
 }
 
 impl Default for FleetSettings {
@@ -38,6 +42,7 @@ impl Default for FleetSettings {
             upstream: None,
             follow_interval: Duration::from_secs(30),
             is_beside_puppetdb: false,
+            fact_blocklist: FactBlocklist::default(),
         }
     }
 }
@@ -54,6 +59,8 @@ pub struct FleetArea {
     pub ingest: Arc<Ingest>,
     pub puppetdb: Arc<PuppetDb>,
     pub sources: Arc<Sources>,
+    core: Arc<Core>,
+    blocklist: Arc<FactBlocklist>,
     fact_paths: Arc<FactPaths>,
     /// The importer exists only if a PuppetDB is followed.
     importer: Option<Arc<Importer>>,
@@ -68,7 +75,8 @@ impl FleetArea {
         node_writer: Arc<NodeWriter>,
         certificates: Arc<dyn CertificateChecks>,
     ) -> Result<Self> {
-        let FleetSettings { retention, silent_after, upstream, follow_interval, is_beside_puppetdb } = settings;
+        let FleetSettings { retention, silent_after, upstream, follow_interval, is_beside_puppetdb, .. } = settings;
+        let blocklist = node_writer.blocklist().clone();
         let followed = FollowedPuppetDb::new(core.clone(), upstream);
         followed.load_status().await?;
 
@@ -112,12 +120,14 @@ impl FleetArea {
             timeline: Timeline::new(core.clone(), index.clone()),
             ingest: Ingest::new(core.clone(), intake.clone(), notices, certificates),
             puppetdb: PuppetDb::new(core.clone(), engine, intake),
-            sources: Sources::new(core, index.clone(), followed, cut_over, notice_queues.clone(), retention),
+            sources: Sources::new(core.clone(), index.clone(), followed, cut_over, notice_queues.clone(), retention),
+            core,
             index,
             advisor,
             collections,
             notice_queues,
             nodes,
+            blocklist,
             fact_paths,
             importer,
             follow_interval,
@@ -131,9 +141,11 @@ impl FleetArea {
 
     /// The tasks that only the server on duty runs.
     pub fn duty_tasks(&self) -> Vec<Box<dyn Task>> {
-        match &self.importer {
-            Some(importer) => vec![Box::new(ImportTask::new(importer.clone(), self.follow_interval))],
-            None => Vec::new(),
+        let mut tasks: Vec<Box<dyn Task>> = vec![Box::new(SecretEventsTask::new(self.core.clone()))];
+        tasks.push(Box::new(ScrubTask::new(self.core.clone(), self.blocklist.clone())));
+        if let Some(importer) = &self.importer {
+            tasks.push(Box::new(ImportTask::new(importer.clone(), self.follow_interval)));
         }
+        tasks
     }
 }

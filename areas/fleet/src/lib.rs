@@ -14,6 +14,7 @@
 //! [`Watchers`].
 
 mod area;
+mod chef_tokens;
 mod collections;
 mod following;
 mod hooks;
@@ -23,6 +24,7 @@ mod nodes;
 mod notices;
 mod puppetdb;
 mod roles;
+mod secret_events;
 mod sources;
 #[cfg(test)]
 mod tests;
@@ -30,6 +32,7 @@ mod timeline;
 mod update;
 
 pub use self::area::{FleetArea, FleetSettings};
+pub use self::chef_tokens::OwnedChefTokens;
 pub use self::collections::Collections;
 pub use self::following::Upstream;
 pub use self::hooks::{CertificateChecks, WatchList, Watchers};

@@ -52,8 +52,8 @@ impl Fixture {
     async fn open() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(&Location::in_folder(folder.path())).await.unwrap();
-        let core = Core::new(store, Sealer::derived_from(b"test"), Default::default());
-        let node_writer = NodeWriter::new(core.clone(), Arc::new(HigherAreas));
+        let core = Core::new(store, Sealer::derived_from(b"test"), Default::default(), Default::default());
+        let node_writer = NodeWriter::new(core.clone(), Arc::new(HigherAreas), Default::default());
         let settings = FleetSettings::default();
         let fleet = FleetArea::open(core.clone(), settings, node_writer.clone(), Arc::new(HigherAreas)).await.unwrap();
         Self { core, node_writer, fleet, _folder: folder }

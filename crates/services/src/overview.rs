@@ -102,6 +102,9 @@ impl Dashboard {
             executions.extend(found.into_iter().filter(|execution| state.is_some() || execution.state.has_ended()));
         }
         executions.truncate(MAX_ITEMS as usize);
+        for execution in &mut executions {
+            self.core.hide_from(actor, &mut execution.parameters);
+        }
         Ok(executions)
     }
 

@@ -1,6 +1,7 @@
 //! What the config file decides, for every area.
 
 use chrono::TimeDelta;
+use thenward_access::SignInSettings;
 use thenward_automation::AutomationSettings;
 use thenward_ca::CaSettings;
 use thenward_core::servers::ServerNames;
@@ -8,6 +9,7 @@ use thenward_engine::absence::AbsenceSettings;
 use thenward_executions::ExecutionSettings;
 use thenward_fleet::FleetSettings;
 use thenward_machines::Providers;
+use thenward_model::fleet::secret_names::SecretNames;
 
 use crate::DnsSettings;
 
@@ -16,6 +18,9 @@ pub struct Settings {
     /// The address at which people reach the pages.
     pub url: String,
     pub names: ServerNames,
+    /// Which facts and parameters are hidden from those who may not read output.
+    pub secret_names: SecretNames,
+    pub sign_in: SignInSettings,
     pub fleet: FleetSettings,
     pub ca: CaSettings,
     pub executions: ExecutionSettings,
@@ -41,6 +46,8 @@ impl Default for Settings {
         Self {
             url: "http://127.0.0.1:8150".into(),
             names: ServerNames::default(),
+            secret_names: SecretNames::default(),
+            sign_in: SignInSettings::default(),
             fleet: FleetSettings::default(),
             ca: CaSettings::default(),
             executions: ExecutionSettings::default(),

@@ -54,7 +54,7 @@ impl Fixture {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(&Location::in_folder(folder.path())).await.unwrap();
         let store = store.with_clock(Clock::manual(DateTime::UNIX_EPOCH));
-        let core = Core::new(store, Sealer::derived_from(b"test"), Default::default());
+        let core = Core::new(store, Sealer::derived_from(b"test"), Default::default(), Default::default());
         let runner = Runner::new(core.clone(), Default::default(), Default::default());
         let (rounds, rounds_receiver) = mpsc::unbounded_channel();
         let (waiting_sender, mut waiting) = mpsc::unbounded_channel();

@@ -29,7 +29,7 @@ impl SelectorAdvisor {
     pub async fn warnings(&self, actor: &Actor, selector: &Selector) -> Result<Vec<String>> {
         let mut warnings = self.unknown_facts(actor, selector.fact_paths()).await?;
         {
-            let snapshot = self.index.snapshot_for(actor, selector.fact_paths()).await?;
+            let snapshot = self.index.snapshot_asked_by(actor, selector.fact_paths()).await?;
             if snapshot.active().next().is_none() {
                 return Ok(warnings);
             }
@@ -57,7 +57,7 @@ impl SelectorAdvisor {
     /// Gives a sentence for each of the facts that no node has, unless there are no nodes.
     pub async fn unknown_facts(&self, actor: &Actor, paths: &[FactPath]) -> Result<Vec<String>> {
         let unknown: Vec<_> = {
-            let snapshot = self.index.snapshot_for(actor, paths).await?;
+            let snapshot = self.index.snapshot_asked_by(actor, paths).await?;
             let has_nodes = snapshot.active().next().is_some();
             paths.iter().filter(|path| has_nodes && snapshot.values(path).next().is_none()).collect()
         };

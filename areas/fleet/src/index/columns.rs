@@ -1,14 +1,16 @@
 //! A cache of the facts that have lately been asked for. A column holds one fact's value on every node.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
-use thenward_core::Result;
+use thenward_core::{Core, Result};
 use thenward_model::JsonObject;
 use thenward_model::fleet::facts::Facts;
 use thenward_model::fleet::node::NodeId;
+use thenward_model::fleet::secret_names::SecretNames;
 use thenward_model::fleet::selector::FactPath;
-use thenward_store::{Cursor, Db, FactDocuments};
+use thenward_store::{Cursor, FactDocuments};
 
 /// This is more columns than one request can name, with room for those of the roles' rules beside them.
 const MAX_COLUMNS: usize = 128;
@@ -35,6 +37,8 @@ pub(super) struct Column {
     path: FactPath,
     source: FactSource,
     pub values: FactValues,
+    /// The values with their secrets hidden. This copy exists only once some value has held a secret.
+    without_secrets: Option<FactValues>,
     /// The nodes whose value was too large to be kept whole.
     pub truncated: HashSet<NodeId>,
     /// The last change to any node's facts that the column includes.
@@ -68,19 +72,19 @@ impl Columns {
     }
 
     /// Brings every column up to date.
-    pub async fn catch_up_all(&mut self, db: &mut Db) -> Result<()> {
-        catch_up(db, &mut self.0).await
+    pub async fn catch_up_all(&mut self, core: &Core) -> Result<()> {
+        catch_up(core, &mut self.0).await
     }
 
     /// Brings the columns for `paths` up to date, and evicts the least recently used columns to make room for them.
-    pub async fn catch_up(&mut self, db: &mut Db, paths: &[FactPath], source: FactSource) -> Result<()> {
+    pub async fn catch_up(&mut self, core: &Core, paths: &[FactPath], source: FactSource) -> Result<()> {
         for path in paths {
             self.mark_used(path, source);
         }
         let excess = self.0.len().saturating_sub(MAX_COLUMNS);
         self.0.drain(..excess);
         let first_wanted = self.0.partition_point(|column| !paths.iter().any(|path| column.is_for(path, source)));
-        catch_up(db, &mut self.0[first_wanted..]).await
+        catch_up(core, &mut self.0[first_wanted..]).await
     }
 
     /// Moves a column to the end, or adds an empty one there.
@@ -95,35 +99,61 @@ impl Columns {
 
 impl Column {
     fn empty(path: FactPath, source: FactSource) -> Self {
-        Self { path, source, values: FactValues::new(), truncated: HashSet::new(), cursor: Cursor::default() }
+        let values = FactValues::new();
+        Self { path, source, values, without_secrets: None, truncated: HashSet::new(), cursor: Cursor::default() }
+    }
+
+    /// The values as someone who may not read secrets sees them.
+    pub fn without_secrets(&self) -> &FactValues {
+        self.without_secrets.as_ref().unwrap_or(&self.values)
     }
 
     fn is_for(&self, path: &FactPath, source: FactSource) -> bool {
         self.source == source && self.path == *path
     }
 
-    fn update(&mut self, node: NodeId, facts: &Facts<'_>) {
+    fn update(&mut self, node: NodeId, facts: &Facts<'_>, names: &SecretNames) {
         self.truncated.remove(&node);
-        let Some(value) = self.path.pick(facts) else {
-            self.values.remove(&node);
-            return;
-        };
-        let truncated = truncate(&value);
-        if truncated.is_some() {
-            self.truncated.insert(node);
+        self.values.remove(&node);
+        if let Some(copy) = &mut self.without_secrets {
+            copy.remove(&node);
         }
-        self.values.insert(node, truncated.unwrap_or(value));
+        let Some(value) = self.path.pick(facts) else { return };
+        // Only compilers and readers are answered from the reported facts, and nothing is hidden from them.
+        if self.source == FactSource::Any {
+            self.add_without_secrets(node, &value, names);
+        }
+        let kept = self.truncate_for(node, value);
+        self.values.insert(node, kept);
+    }
+
+    /// Secrets are hidden before a map is truncated, so that the cut does not tell how long they are.
+    fn add_without_secrets(&mut self, node: NodeId, value: &Value, names: &SecretNames) {
+        let shown = names.shown_fact(&self.path, value);
+        if self.without_secrets.is_none() && matches!(shown, Some(Cow::Borrowed(_))) {
+            return;
+        }
+        let kept = shown.map(|shown| (node, self.truncate_for(node, shown.into_owned())));
+        self.without_secrets.get_or_insert_with(|| self.values.clone()).extend(kept);
+    }
+
+    fn truncate_for(&mut self, node: NodeId, value: Value) -> Value {
+        let Some(truncated) = truncate(&value) else { return value };
+        self.truncated.insert(node);
+        truncated
     }
 }
 
 /// Applies every change to facts since the oldest column's cursor.
-async fn catch_up(db: &mut Db, columns: &mut [Column]) -> Result<()> {
+async fn catch_up(core: &Core, columns: &mut [Column]) -> Result<()> {
+    let mut db = core.read();
+    let names = core.secret_names();
     while let Some(cursor) = columns.iter().map(|column| column.cursor).min() {
         let changes = db.facts_after(cursor).await?;
         let Some(&(last, ..)) = changes.last() else { break };
         for (_, node, documents) in changes {
-            update_columns(columns, FactSource::Any, node, &documents)?;
-            update_columns(columns, FactSource::Reported, node, &documents.without_agent())?;
+            update_columns(columns, FactSource::Any, node, &documents, names)?;
+            update_columns(columns, FactSource::Reported, node, &documents.without_agent(), names)?;
         }
         for column in columns.iter_mut() {
             column.cursor = column.cursor.max(last);
@@ -133,13 +163,19 @@ async fn catch_up(db: &mut Db, columns: &mut [Column]) -> Result<()> {
 }
 
 /// Updates one node's value in the columns of one source. The documents are parsed only if there is such a column.
-fn update_columns(columns: &mut [Column], source: FactSource, node: NodeId, documents: &FactDocuments) -> Result<()> {
+fn update_columns(
+    columns: &mut [Column],
+    source: FactSource,
+    node: NodeId,
+    documents: &FactDocuments,
+    names: &SecretNames,
+) -> Result<()> {
     if columns.iter().all(|column| column.source != source) {
         return Ok(());
     }
     documents.read(|facts| {
         for column in columns.iter_mut().filter(|column| column.source == source) {
-            column.update(node, facts);
+            column.update(node, facts, names);
         }
     })?;
     Ok(())
@@ -154,11 +190,18 @@ pub fn pick(paths: &[FactPath], facts: &Facts<'_>) -> Vec<Option<Value>> {
     paths.iter().map(value_at).collect()
 }
 
+/// The whole fact at `path`, with its secrets hidden if there is a rule for the reader.
+pub(crate) fn pick_shown(path: &FactPath, facts: &Facts<'_>, names: Option<&SecretNames>) -> Option<Value> {
+    let value = path.pick(facts)?;
+    let Some(names) = names else { return Some(value) };
+    names.shown_fact(path, &value).map(Cow::into_owned)
+}
+
 /// A value without the bulk of its large maps, or `None` if it has none.
 ///
 /// A selector can ask only whether a map is there. It tests every character of a text and every element of a list, so
 /// those are kept whole.
-fn truncate(value: &Value) -> Option<Value> {
+pub(crate) fn truncate(value: &Value) -> Option<Value> {
     match value {
         Value::Object(map) => truncate_map(map).map(Value::Object),
         Value::Array(items) => {

@@ -7,7 +7,6 @@ use thenward_core::{Actor, Core, Result};
 use thenward_model::JsonObject;
 use thenward_model::fleet::facts::for_each_leaf;
 use thenward_model::fleet::node::NodeId;
-use thenward_store::Db;
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::NodeIndex;
@@ -31,6 +30,8 @@ struct KnownPaths {
     /// The hashes of the sets of fact names for which a node has been read.
     shapes: HashSet<[i64; 2]>,
     paths: BTreeSet<String>,
+    /// The paths for someone who may not read secrets, which have no keys from inside a secret.
+    paths_without_secrets: BTreeSet<String>,
 }
 
 impl FactPaths {
@@ -42,14 +43,15 @@ impl FactPaths {
     ///
     /// A path may name a user or a package, so a limited user's paths come from a few of that user's own nodes.
     pub async fn containing(&self, actor: &Actor, search: &str) -> Result<Vec<String>> {
+        let hides_secrets = self.core.hidden_from(actor).is_some();
         let Some(visibility) = self.index.visibility(actor).await? else {
-            return Ok(self.current().await?.containing(search));
+            return Ok(self.current().await?.containing(search, hides_secrets));
         };
         let stride = visibility.nodes.len().div_ceil(MAX_SAMPLED_NODES).max(1);
         let sample: Vec<_> = visibility.nodes.into_iter().step_by(stride).collect();
         let mut own = KnownPaths::default();
-        own.learn(&mut self.core.read(), &sample).await?;
-        Ok(own.containing(search))
+        own.learn(&self.core, &sample).await?;
+        Ok(own.containing(search, hides_secrets))
     }
 
     /// Learns the paths of some nodes whose set of fact names is new.
@@ -60,11 +62,11 @@ impl FactPaths {
 
     async fn current(&self) -> Result<MutexGuard<'_, KnownPaths>> {
         let mut known = self.known.lock().await;
-        let mut db = self.core.read();
-        let unseen = db.fact_shapes().await?.into_iter().filter(|(shape, _)| !known.shapes.contains(shape));
+        let all_shapes = self.core.read().fact_shapes().await?;
+        let unseen = all_shapes.into_iter().filter(|(shape, _)| !known.shapes.contains(shape));
         let (shapes, nodes): (Vec<_>, Vec<_>) = unseen.take(MAX_SAMPLED_NODES).unzip();
         if !nodes.is_empty() && known.paths.len() < MAX_PATHS {
-            known.learn(&mut db, &nodes).await?;
+            known.learn(&self.core, &nodes).await?;
             known.shapes.extend(shapes);
         }
         Ok(known)
@@ -72,23 +74,32 @@ impl FactPaths {
 }
 
 impl KnownPaths {
-    fn containing(&self, search: &str) -> Vec<String> {
+    fn containing(&self, search: &str, hides_secrets: bool) -> Vec<String> {
         let search = search.to_lowercase();
-        self.paths.iter().filter(|path| path.to_lowercase().contains(&search)).cloned().collect()
+        let paths = if hides_secrets { &self.paths_without_secrets } else { &self.paths };
+        paths.iter().filter(|path| path.to_lowercase().contains(&search)).cloned().collect()
     }
 
-    async fn learn(&mut self, db: &mut Db, nodes: &[NodeId]) -> Result<()> {
-        for (_, documents) in db.facts_of_each(nodes).await? {
+    async fn learn(&mut self, core: &Core, nodes: &[NodeId]) -> Result<()> {
+        for (_, documents) in core.read().facts_of_each(nodes).await? {
             for fact in documents.read(|facts| facts.to_object())? {
-                let mut room = MAX_PATHS_PER_FACT;
-                for_each_leaf(&JsonObject::from_iter([fact]), &mut |path, _| {
-                    if room > 0 && path.len() <= MAX_PATH_BYTES && self.paths.len() < MAX_PATHS {
-                        room -= 1;
-                        self.paths.insert(path.to_owned());
-                    }
-                });
+                let mut fact = JsonObject::from_iter([fact]);
+                add_paths(&mut self.paths, &fact);
+                core.secret_names().hide_in(&mut fact);
+                add_paths(&mut self.paths_without_secrets, &fact);
             }
         }
         Ok(())
     }
+}
+
+/// Adds the first paths of one fact.
+fn add_paths(paths: &mut BTreeSet<String>, fact: &JsonObject) {
+    let mut room = MAX_PATHS_PER_FACT;
+    for_each_leaf(fact, &mut |path, _| {
+        if room > 0 && path.len() <= MAX_PATH_BYTES && paths.len() < MAX_PATHS {
+            room -= 1;
+            paths.insert(path.to_owned());
+        }
+    });
 }

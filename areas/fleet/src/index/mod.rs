@@ -25,6 +25,7 @@ pub use self::advice::SelectorAdvisor;
 pub(crate) use self::changes::{ChangedNode, nodes_changed_since};
 pub use self::columns::pick;
 use self::columns::{Column, Columns, FactSource, FactValues};
+pub(crate) use self::columns::{pick_shown, truncate};
 pub(crate) use self::fact_paths::FactPaths;
 pub use self::selection::{SelectedNode, Selection};
 pub use self::snapshot::Snapshot;
@@ -69,13 +70,27 @@ impl NodeIndex {
         Ok(Snapshot::new(state))
     }
 
-    /// The nodes that the actor may see, with the facts at `paths`.
+    /// The nodes that the actor may see, with the facts at `paths` as the actor may read them.
     pub async fn snapshot_for(&self, actor: &Actor, paths: &[FactPath]) -> Result<Snapshot<'_>> {
         actor.require(Permission::ReadWithinLimit)?;
-        let Some(limit) = actor.own_nodes() else { return self.snapshot(paths).await };
-        let limit = parse_selector(Some(limit))?;
-        let paths = [paths, limit.fact_paths()].concat();
-        Ok(self.snapshot(&paths).await?.within(&limit))
+        let snapshot = match actor.own_nodes() {
+            Some(limit) => {
+                let limit = parse_selector(Some(limit))?;
+                self.snapshot(&[paths, limit.fact_paths()].concat()).await?.within(&limit)
+            }
+            None => self.snapshot(paths).await?,
+        };
+        // An admin wrote the limit, so it has been tried on the real values.
+        Ok(if self.core.hidden_from(actor).is_some() { snapshot.without_secrets() } else { snapshot })
+    }
+
+    /// Like [`Self::snapshot_for`], for facts that the actor has chosen to select, count or sort by.
+    ///
+    /// A fact that is hidden from the actor is refused, since an answer about its placeholder would mislead.
+    pub(crate) async fn snapshot_asked_by(&self, actor: &Actor, paths: &[FactPath]) -> Result<Snapshot<'_>> {
+        actor.require(Permission::ReadWithinLimit)?;
+        self.core.require_facts(actor, paths)?;
+        self.snapshot_for(actor, paths).await
     }
 
     /// The active nodes that `selector` matches, each with its facts at `extra`.
@@ -165,7 +180,7 @@ impl NodeIndex {
     async fn refresh(&self) -> Result<()> {
         let mut state = self.state.lock().await;
         state.catch_up_nodes(&mut self.core.read()).await?;
-        state.columns.catch_up_all(&mut self.core.read()).await
+        state.columns.catch_up_all(&self.core).await
     }
 
     /// Locks the state, with the nodes and the columns for `paths` up to date.
@@ -176,13 +191,13 @@ impl NodeIndex {
             drop(state);
             let _filling = self.filling.lock().await;
             let mut new_columns = self.state.lock().await.columns.missing(paths, source);
-            new_columns.catch_up_all(&mut self.core.read()).await?;
+            new_columns.catch_up_all(&self.core).await?;
             state = self.state.lock().await;
             state.columns.add(new_columns);
         }
         // The nodes come first, so that no column is older than the cursor that a `Selection` is confirmed from.
         state.catch_up_nodes(&mut self.core.read()).await?;
-        state.columns.catch_up(&mut self.core.read(), paths, source).await?;
+        state.columns.catch_up(&self.core, paths, source).await?;
         Ok(state)
     }
 }

@@ -22,11 +22,12 @@ pub struct Snapshot<'a> {
     state: MutexGuard<'a, State>,
     /// For a limited user, the only nodes that the snapshot shows.
     limit: Option<HashSet<NodeId>>,
+    hides_secrets: bool,
 }
 
 impl<'a> Snapshot<'a> {
     pub(super) fn new(state: MutexGuard<'a, State>) -> Self {
-        Self { state, limit: None }
+        Self { state, limit: None, hides_secrets: false }
     }
 }
 
@@ -35,6 +36,11 @@ impl Snapshot<'_> {
     pub fn within(self, selector: &Selector) -> Self {
         let inside = self.all().filter(self.test(selector)).map(|row| row.node.id).collect();
         Self { limit: Some(inside), ..self }
+    }
+
+    /// Puts a placeholder in place of each secret value, for selectors too.
+    pub(super) fn without_secrets(self) -> Self {
+        Self { hides_secrets: true, ..self }
     }
 
     /// The nodes in order of name, including those that are deactivated.
@@ -72,7 +78,8 @@ impl Snapshot<'_> {
 
     /// One fact's value on every node that has it, including the nodes that a limit hides.
     pub fn column(&self, path: &FactPath) -> &FactValues {
-        &self.state.column(path, FactSource::Any).values
+        let column = self.state.column(path, FactSource::Any);
+        if self.hides_secrets { column.without_secrets() } else { &column.values }
     }
 
     /// Whether the node's value in [`Self::column`] lacks part of a large map.

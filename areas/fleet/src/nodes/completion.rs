@@ -69,6 +69,11 @@ impl Nodes {
         {
             return Ok(words.into_iter().map(quoted).collect());
         }
+        if let Attribute::Fact(path) = attribute
+            && self.core.hidden_from(actor).is_some_and(|names| names.is_secret(path))
+        {
+            return Ok(Vec::new());
+        }
         let counts = self.count_values(actor, attribute, &Selector::everything()).await?;
         let values = counts.values.iter().map(|(value, _)| value);
         Ok(values.filter(|value| is_nameable(value)).map(selector::literal).collect())

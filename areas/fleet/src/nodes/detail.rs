@@ -11,7 +11,7 @@ use super::Nodes;
 const MAX_CLONES_SHOWN: usize = 10;
 
 impl Nodes {
-    /// Describes one node, with all of its facts.
+    /// Describes one node, with all of its facts. Secret ones are hidden from an actor who may not read output.
     pub async fn node(&self, actor: &Actor, name: &str) -> Result<NodeDetail> {
         let row = self.index.find_node(actor, name).await?;
         self.describe(actor, row, |facts| facts.to_object()).await
@@ -26,10 +26,14 @@ impl Nodes {
             None => None,
         };
         let rules = self.node_writer.role_rules().await?;
+        let mut classification = rules.classify(&detail.placement).ok();
+        if let (Some(names), Some(classification)) = (self.core.hidden_from(actor), &mut classification) {
+            names.hide_in_classification(classification);
+        }
         Ok(NodeSummary {
             // A record from an earlier release may name a noop.
             last_good_run: last_good_run.filter(|run| !run.report.noop),
-            classification: rules.classify(&detail.placement).ok(),
+            classification,
             has_undefined_role: detail.node.role.as_ref().is_some_and(|role| !rules.roles().contains_key(role)),
             detail,
         })
@@ -46,8 +50,9 @@ impl Nodes {
         let NodeRow { node, record } = row;
         let mut db = self.core.read();
         let documents = db.facts_of(node.id).await?;
-        let (facts, operating_system, address) =
+        let (mut facts, operating_system, address) =
             documents.read(|facts| (wanted_facts(facts), facts.operating_system(), facts.address()))?;
+        self.core.hide_from(actor, &mut facts);
         let tasks = db.tasks_of(node.id).await?.into_iter().map(|task| task.name).collect();
         Ok(NodeDetail {
             facts,

@@ -24,7 +24,7 @@ impl Nodes {
         let address_fact = asked.address.as_deref().map(parse_fact_path).transpose()?;
         let port = asked.port.unwrap_or(NODE_EXPORTER_PORT);
         let paths = [selector.fact_paths(), address_fact.as_slice()].concat();
-        let snapshot = self.index.snapshot_for(actor, &paths).await?;
+        let snapshot = self.index.snapshot_asked_by(actor, &paths).await?;
 
         let mut groups = Vec::new();
         for row in snapshot.matching(&selector) {

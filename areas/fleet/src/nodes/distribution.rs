@@ -51,7 +51,7 @@ impl Nodes {
         if let Attribute::Fact(path) = attribute {
             paths.push(path.clone());
         }
-        let snapshot = self.index.snapshot_for(actor, &paths).await?;
+        let snapshot = self.index.snapshot_asked_by(actor, &paths).await?;
         let mut tally = HashMap::<String, (Value, u64)>::new();
         let mut nodes = 0;
         let mut missing = 0;

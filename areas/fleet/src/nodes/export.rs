@@ -14,6 +14,7 @@ use thenward_model::fleet::selector::{FactPath, Property};
 use super::Nodes;
 use super::table::Table;
 use crate::Snapshot;
+use crate::index::pick_shown;
 
 const PROPERTIES: [Property; 6] =
     [Property::Name, Property::State, Property::Role, Property::Environment, Property::Presence, Property::CodeVersion];
@@ -35,6 +36,7 @@ impl Nodes {
     pub async fn nodes_csv(&self, actor: &Actor, view: &View) -> Result<Vec<u8>> {
         actor.require(Permission::ReadWithinLimit)?;
         let table = Table::parse(view)?;
+        self.core.require_facts(actor, &table.filter_and_sort_paths())?;
         let mut headings = PROPERTIES.map(|property| <&str>::from(property).to_owned()).to_vec();
         headings.push("last_run".to_owned());
         headings.extend(table.columns.iter().map(|path| format!("facts.{path}")));
@@ -46,7 +48,7 @@ impl Nodes {
             table.rows(&snapshot).into_iter().map(|node| Line::new(node, &table.columns, &snapshot)).collect()
         };
         for batch in lines.chunks(BATCH_SIZE) {
-            let stored = self.missing_cells(batch, &table.columns).await?;
+            let stored = self.missing_cells(actor, batch, &table.columns).await?;
             for line in batch {
                 let mut facts = line.facts.as_ref().or(stored.get(&line.node)).cloned().unwrap_or_default();
                 facts.resize(table.columns.len(), String::new());
@@ -61,14 +63,21 @@ impl Nodes {
     }
 
     /// Reads the cells of facts from the database, for those of the lines that lack them.
-    async fn missing_cells(&self, lines: &[Line], columns: &[FactPath]) -> Result<HashMap<NodeId, Vec<String>>> {
+    async fn missing_cells(
+        &self,
+        actor: &Actor,
+        lines: &[Line],
+        columns: &[FactPath],
+    ) -> Result<HashMap<NodeId, Vec<String>>> {
         let nodes: Vec<_> = lines.iter().filter(|line| line.facts.is_none()).map(|line| line.node).collect();
         let mut cells = HashMap::new();
         if nodes.is_empty() {
             return Ok(cells);
         }
+        let names = self.core.hidden_from(actor);
         for (node, documents) in self.core.read().facts_of_each(&nodes).await? {
-            let values: Vec<_> = documents.read(|facts| columns.iter().map(|path| path.pick(facts)).collect())?;
+            let values: Vec<_> =
+                documents.read(|facts| columns.iter().map(|path| pick_shown(path, facts, names)).collect())?;
             cells.insert(node, values.iter().map(|value| value.as_ref().map(as_text).unwrap_or_default()).collect());
         }
         Ok(cells)

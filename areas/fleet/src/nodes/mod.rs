@@ -96,7 +96,13 @@ impl Nodes {
     /// Lists the changes to a node's facts, the newest first.
     pub async fn fact_changes(&self, actor: &Actor, name: &str, paging: &Paging) -> Result<List<FactChanges>> {
         let node = self.index.find_node(actor, name).await?.node;
-        Ok(self.core.read().fact_changes(node.id, numbered_page(paging)?).await?)
+        let mut sets = self.core.read().fact_changes(node.id, numbered_page(paging)?).await?;
+        if let Some(names) = self.core.hidden_from(actor) {
+            for set in &mut sets.items {
+                names.hide_in_changes(&mut set.changes);
+            }
+        }
+        Ok(sets)
     }
 }
 

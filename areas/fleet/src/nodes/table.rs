@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use serde_json::Value;
 use thenward_core::paging::sliced_page;
 use thenward_core::{Actor, Error, Result};
 use thenward_model::core::list::{List, Paging};
@@ -14,7 +15,8 @@ use thenward_model::fleet::value::SortKey;
 
 use super::cells::cut_for_cell;
 use super::{Nodes, parse_fact_path};
-use crate::{Snapshot, parse_filter, pick};
+use crate::index::{pick_shown, truncate};
+use crate::{Snapshot, parse_filter};
 
 const MAX_COLUMNS: usize = 20;
 
@@ -42,22 +44,24 @@ impl Nodes {
         actor.require(Permission::ReadWithinLimit)?;
         let table = Table::parse(view)?;
         let mut page = {
-            let snapshot = self.index.snapshot_for(actor, &table.filter_and_sort_paths()).await?;
+            let snapshot = self.index.snapshot_asked_by(actor, &table.filter_and_sort_paths()).await?;
             table.page(&snapshot, paging)?
         };
-        self.fill_columns(&mut page.items, &table.columns).await?;
+        self.fill_columns(actor, &mut page.items, &table.columns).await?;
         Ok(page)
     }
 
     /// Reads the facts of one page's nodes, which is far quicker than filling a new column for the whole fleet.
-    async fn fill_columns(&self, page: &mut [ListedNode], columns: &[FactPath]) -> Result<()> {
+    async fn fill_columns(&self, actor: &Actor, page: &mut [ListedNode], columns: &[FactPath]) -> Result<()> {
         if columns.is_empty() {
             return Ok(());
         }
+        let names = self.core.hidden_from(actor);
         let ids: Vec<_> = page.iter().map(|listed| listed.node.id).collect();
         for (id, documents) in self.core.read().facts_of_each(&ids).await? {
-            let values = documents.read(|facts| pick(columns, facts))?;
-            let shown = values.into_iter().map(|value| value.as_ref().and_then(cut_for_cell).or(value));
+            let values: Vec<_> =
+                documents.read(|facts| columns.iter().map(|path| pick_shown(path, facts, names)).collect())?;
+            let shown = values.into_iter().map(|value| value.map(as_cell));
             let cells = columns.iter().zip(shown).filter_map(|(path, value)| Some((path.to_string(), value?)));
             if let Some(listed) = page.iter_mut().find(|listed| listed.node.id == id) {
                 listed.columns = cells.collect();
@@ -65,6 +69,11 @@ impl Nodes {
         }
         Ok(())
     }
+}
+
+fn as_cell(value: Value) -> Value {
+    let value = truncate(&value).unwrap_or(value);
+    cut_for_cell(&value).unwrap_or(value)
 }
 
 impl Table {

@@ -13,12 +13,19 @@ const MAX_VIEWS: usize = 200;
 
 impl Nodes {
     /// Lists the saved views in order of name. A limited user gets none, since a view's selector may name any node.
+    ///
+    /// A view that selects or sorts by a fact which is hidden from the actor is left out, since it may quote a value.
     pub async fn views(&self, actor: &Actor) -> Result<Vec<SavedView>> {
         actor.require(Permission::ReadWithinLimit)?;
         if !actor.may(Permission::Read) {
             return Ok(Vec::new());
         }
-        Ok(self.core.read().views().await?)
+        let mut views = self.core.read().views().await?;
+        if let Some(names) = self.core.hidden_from(actor) {
+            let uses_secret = |table: Table| names.is_any_secret(&table.filter_and_sort_paths());
+            views.retain(|saved| !Table::parse(&saved.view).is_ok_and(uses_secret));
+        }
+        Ok(views)
     }
 
     pub async fn view(&self, actor: &Actor, name: &str) -> Result<SavedView> {

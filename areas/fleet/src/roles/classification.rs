@@ -36,7 +36,13 @@ impl Roles {
             Some(row) => row.record.placement,
             None => self.place_unknown_node(&mut db, &rules, name).await?,
         };
-        rules.classify(&placement).map_err(Error::Conflict)
+        let mut classification = rules.classify(&placement).map_err(Error::Conflict)?;
+        // Puppet would apply a placeholder as if it were the value.
+        if self.core.hidden_from(actor).is_some_and(|names| names.hide_in_classification(&mut classification)) {
+            let advice = "Ask with a compiler's certificate, or with an operator's token";
+            return Err(Error::Forbidden(format!("The classification of {name} has secret parameters. {advice}")));
+        }
+        Ok(classification)
     }
 
     /// Places a node that has sent nothing yet, by its name and its certificate alone.

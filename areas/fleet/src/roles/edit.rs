@@ -109,8 +109,10 @@ impl Roles {
     /// Says what an edit would change, without making it. Of the checks, only the versions count.
     pub async fn preview_roles(&self, actor: &Actor, edit: &RoleEdit, checks: &EditChecks) -> Result<RoleChange> {
         actor.require(Permission::Read)?;
-        let plan = self.plan(edit, checks).await?;
-        Ok(RoleChange { warnings: self.warnings(actor, &plan).await?, ..plan.summary() })
+        let plan = self.plan(actor, edit, checks).await?;
+        let mut change = RoleChange { warnings: self.warnings(actor, &plan).await?, ..plan.summary() };
+        self.hide_digest_of_secret_rule(actor, &plan, &mut change);
+        Ok(change)
     }
 
     /// Makes an edit, and moves the nodes that it affects in the same transaction.
@@ -127,7 +129,7 @@ impl Roles {
         actor.require(Permission::Read)?;
         loop {
             // Placing every node is slow and needs the index, so it is done before the writer lock is taken.
-            let mut plan = self.plan(edit, checks).await?;
+            let mut plan = self.plan(actor, edit, checks).await?;
             let warnings = self.warnings(actor, &plan).await?;
             let mut write = self.core.write_for(actor).await?;
             if write.roles().await? != *plan.before().roles() {
@@ -162,11 +164,16 @@ impl Roles {
     }
 
     /// Works out an edit's effect on the committed roles and nodes.
-    async fn plan(&self, edit: &RoleEdit, checks: &EditChecks) -> Result<EditPlan> {
-        let stored = self.core.read().roles().await?;
-        checks.check_versions(&stored)?;
-        let after = edit.apply_to(stored.clone())?;
-        let before = RoleRules::new(stored).map_err(Error::internal)?;
+    async fn plan(&self, actor: &Actor, edit: &RoleEdit, checks: &EditChecks) -> Result<EditPlan> {
+        let mut stored = self.core.read().roles().await?;
+        if let Some(names) = self.core.hidden_from(actor) {
+            // Otherwise a preview would tell whether a guess equals a stored secret.
+            stored.values_mut().for_each(|role| names.hide_role_parameters(role));
+        }
+        let before = RoleRules::new(stored.clone()).map_err(Error::internal)?;
+        checks.check_versions(&self.as_seen_by(actor, &before))?;
+        self.check_secrets(actor, edit)?;
+        let after = edit.apply_to(stored)?;
         let snapshot = self.index.snapshot(after.fact_paths()).await?;
         Ok(EditPlan::new(before, after, &snapshot))
     }

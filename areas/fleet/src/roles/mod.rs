@@ -3,6 +3,7 @@
 mod classification;
 mod edit;
 mod plan;
+mod secrets;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use thenward_model::core::event::EventKind;
 use thenward_model::core::rights::Permission;
 use thenward_model::fleet::node::NodeDetail;
 use thenward_model::fleet::role::{BASE, Choice, RoleStatus, Roles as Definitions};
+use thenward_model::fleet::role_rules::RoleRules;
 
 pub use self::edit::{EditChecks, RoleEdit};
 use crate::{CertificateChecks, NodeIndex, NodeWriter, Nodes, SelectorAdvisor};
@@ -64,13 +66,21 @@ impl Roles {
         if actor.own_nodes().is_some() {
             statuses.retain(|_, status| !status.states.is_empty());
         }
-        let roles = statuses.into_iter().map(|(name, counts)| RoleStatus {
+        let describe = |(name, counts): (&str, RoleStatus)| RoleStatus {
             name: name.to_owned(),
             definition: rules.roles().get(name).cloned(),
             gives: rules.settings_of(name),
             ..counts
-        });
-        Ok(roles.collect())
+        };
+        let mut roles: Vec<_> = statuses.into_iter().map(describe).collect();
+        drop(snapshot);
+        if let Some(names) = self.core.hidden_from(actor) {
+            for role in &mut roles {
+                let tested = rules.facts_tested_by(&role.name);
+                names.hide_in_role_status(role, tested);
+            }
+        }
+        Ok(roles)
     }
 
     pub async fn role(&self, actor: &Actor, name: &str) -> Result<RoleStatus> {
@@ -80,10 +90,12 @@ impl Roles {
 
     /// Gives every role's definition as YAML, in the form that [`RoleEdit::read_all`] reads. The version of all the
     /// roles together is the version of this text.
+    ///
+    /// An actor who may not read output gets placeholders for secrets, and such a file cannot be imported.
     pub async fn export_roles(&self, actor: &Actor) -> Result<String> {
         actor.require(Permission::Read)?;
         let rules = self.node_writer.role_rules().await?;
-        Ok(as_yaml(rules.roles()))
+        Ok(as_yaml(&self.as_seen_by(actor, &rules)))
     }
 
     /// Pins a node to a role, an environment or both. An empty choice removes the pin.
@@ -117,6 +129,17 @@ impl Roles {
         write.events_append(Some(who), events).await?;
         write.commit().await?;
         self.nodes.node(actor, &name).await
+    }
+
+    /// Gives the definitions, with their secrets hidden unless the actor may read them.
+    fn as_seen_by(&self, actor: &Actor, rules: &RoleRules) -> Definitions {
+        let mut roles = rules.roles().clone();
+        if let Some(names) = self.core.hidden_from(actor) {
+            for (name, role) in &mut roles {
+                names.hide_in_role(role, rules.facts_tested_by(name));
+            }
+        }
+        roles
     }
 }
 

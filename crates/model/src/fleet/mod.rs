@@ -1,6 +1,8 @@
 //! Nodes, what they report, their roles, and the selectors that choose them.
 
 pub mod catalog;
+#[cfg(feature = "check")]
+pub mod fact_blocklist;
 pub mod facts;
 pub mod inventory;
 pub mod node;
@@ -9,6 +11,8 @@ pub mod role;
 #[cfg(feature = "check")]
 pub mod role_rules;
 pub mod run;
+#[cfg(feature = "check")]
+pub mod secret_names;
 #[cfg(feature = "check")]
 pub mod selector;
 pub mod selector_text;

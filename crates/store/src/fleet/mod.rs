@@ -2,6 +2,7 @@
 
 pub mod catalogs;
 pub mod collections;
+mod fact_events;
 pub mod facts;
 pub mod nodes;
 pub mod notices;

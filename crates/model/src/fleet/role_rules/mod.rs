@@ -72,6 +72,11 @@ impl RoleRules {
         &self.fact_paths
     }
 
+    /// Returns the facts that one role's rule tests.
+    pub fn facts_tested_by(&self, role: &str) -> &[FactPath] {
+        self.rules.iter().find(|rule| rule.role == role).map_or(&[], |rule| rule.selector.fact_paths())
+    }
+
     /// Merges the classes and parameters of a node's role with those that it inherits. The nearer role wins. Fails if
     /// the node matches the rules of several roles.
     pub fn classify(&self, placement: &Placement) -> Result<Classification, String> {

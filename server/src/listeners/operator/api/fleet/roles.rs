@@ -70,6 +70,8 @@ async fn list_roles(State(site): SiteState, Auth(actor): Auth) -> Result<Json<Li
 }
 
 /// All definitions, as a map of names to roles.
+///
+/// A viewer gets `(hidden)` for each secret, and such a file cannot be imported.
 #[utoipa::path(get, path = "/roles.yaml", responses((status = OK, body = Object, content_type = "application/yaml")))]
 async fn export_roles(State(site): SiteState, Auth(actor): Auth) -> Result<Response> {
     let headers = [
@@ -150,6 +152,8 @@ async fn delete_role(
 }
 
 /// What an ENC gives for a name, known or not. 409 while several roles' rules match the node.
+///
+/// 403 if a parameter's name says that it is secret, and the caller is not an operator or an admin.
 #[utoipa::path(
     get, path = "/nodes/{name}/classification",
     params(("name" = String, Path)),
