@@ -8,8 +8,10 @@ export const CLIENT_SECRET = "the-client-s-own-secret";
 
 /** A real OpenID Connect provider, at which any password signs anyone in. */
 export class IdentityProvider {
-  /** By account. Each account's user name is what stands before any "+" in it. */
-  readonly groups = new Map<string, string[]>();
+  /** By account. Each account's user name is what stands before any "+" in it. One with no entry has no claim. */
+  readonly groups = new Map<string, string[] | undefined>();
+  /** The accounts that can no longer be used. */
+  readonly disabled = new Set<string>();
   issuer = "";
   private port = 0;
   private close?: () => void;
@@ -20,15 +22,26 @@ export class IdentityProvider {
     this.issuer = `http://localhost:${this.port}`;
   }
 
-  async start(siteUrl: string): Promise<void> {
+  /** `scope` lists the scopes that the client may ask for. */
+  async start(siteUrl: string, scope = "openid profile groups offline_access"): Promise<void> {
     const provider = new Provider(this.issuer, {
-      clients: [{ client_id: "thenward", client_secret: CLIENT_SECRET, redirect_uris: [`${siteUrl}/oidc/callback`] }],
+      clients: [
+        {
+          client_id: "thenward",
+          client_secret: CLIENT_SECRET,
+          redirect_uris: [`${siteUrl}/oidc/callback`],
+          grant_types: ["authorization_code", "refresh_token"],
+          scope,
+        },
+      ],
+      scopes: ["openid", "offline_access", "profile", "groups"],
+      rotateRefreshToken: true,
       claims: { profile: ["preferred_username"], groups: ["groups"] },
       pkce: { required: () => true },
-      findAccount: (_, sub) => ({
-        accountId: sub,
-        claims: () => ({ sub, preferred_username: sub.split("+")[0], groups: this.groups.get(sub) ?? [] }),
-      }),
+      findAccount: (_, sub) => {
+        const claims = () => ({ sub, preferred_username: sub.split("+")[0], groups: this.groups.get(sub) });
+        return this.disabled.has(sub) ? undefined : { accountId: sub, claims };
+      },
     });
     provider.use(async (context, next) => {
       await next();

@@ -1,4 +1,4 @@
-//! Sends webhooks and HTTP steps. It follows no redirect, uses no proxy, and avoids the clouds' metadata addresses.
+//! Sends webhooks and HTTP steps. It follows no redirect, and avoids the clouds' metadata addresses.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use reqwest::{Method, Url};
 use thenward_services::{HttpOutcome, HttpRequest, HttpSender};
 
 use crate::outbound::http::root_cause;
+use crate::outbound::proxy::Outbound;
 
 /// The metadata services that are not at a link-local address: Alibaba's, and AWS's and Google's over IPv6.
 const METADATA_ADDRESSES: [IpAddr; 3] = [
@@ -18,10 +19,12 @@ const METADATA_ADDRESSES: [IpAddr; 3] = [
 ];
 /// The first 32 bits of the IPv6 addresses that a NAT64 gateway translates to IPv4.
 const NAT64_PREFIX: [u16; 2] = [0x64, 0xff9b];
+const LOOKUP_BEFORE_PROXY_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// An HTTP client that refuses link-local and metadata addresses.
 pub struct GuardedHttpSender {
     client: reqwest::Client,
+    has_proxy: bool,
 }
 
 /// Resolves names, and checks the very addresses that will be connected to. A separate look-up would let a name give
@@ -29,14 +32,14 @@ pub struct GuardedHttpSender {
 struct CheckingResolver;
 
 impl GuardedHttpSender {
-    pub fn new() -> reqwest::Result<Self> {
-        let client = reqwest::Client::builder()
-            .no_proxy()
+    pub fn new(outbound: &Outbound) -> anyhow::Result<Self> {
+        let client = outbound
+            .apply(reqwest::Client::builder())?
             .redirect(reqwest::redirect::Policy::none())
             .dns_resolver(Arc::new(CheckingResolver))
             .user_agent(concat!("Thenward/", env!("CARGO_PKG_VERSION")))
             .build()?;
-        Ok(Self { client })
+        Ok(Self { client, has_proxy: outbound.proxy.is_some() })
     }
 }
 
@@ -51,6 +54,11 @@ impl HttpSender for GuardedHttpSender {
             Ok(url) => url,
             Err(why) => return HttpOutcome::Refused(why),
         };
+        if self.has_proxy
+            && let Err(why) = check_name_for_proxy(&url).await
+        {
+            return HttpOutcome::Refused(why);
+        }
         let method = Method::from_bytes(request.method.to_string().to_uppercase().as_bytes()).unwrap_or(Method::POST);
         let mut builder = self.client.request(method, url).timeout(request.timeout);
         for (name, value) in request.headers {
@@ -104,6 +112,16 @@ fn request_url(base: &str, path_and_query: &str) -> Result<Url, String> {
     let query = query.into_iter().chain(url.query()).collect::<Vec<_>>().join("&");
     url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
     Ok(url)
+}
+
+/// Refuses a name that resolves here to a forbidden address. The proxy resolves it again for itself, and a site that
+/// needs a proxy may resolve no outside name, so a failed look-up refuses nothing.
+async fn check_name_for_proxy(url: &Url) -> Result<(), String> {
+    let Some(name) = url.domain() else { return Ok(()) };
+    match tokio::time::timeout(LOOKUP_BEFORE_PROXY_TIMEOUT, tokio::net::lookup_host((name, 0))).await {
+        Ok(Ok(mut addresses)) => addresses.try_for_each(|address| check_address(address.ip())),
+        _ => Ok(()),
+    }
 }
 
 fn check_address(address: IpAddr) -> Result<(), String> {

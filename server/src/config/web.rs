@@ -1,5 +1,6 @@
 //! The settings of the operator listener.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
@@ -35,6 +36,9 @@ pub struct Oidc {
     pub label: Option<String>,
     /// The scopes to ask for, beside `openid`.
     pub scopes: Option<Vec<String>>,
+    /// More parameters for the URL at which a browser signs in, such as `prompt`.
+    #[serde(default)]
+    pub parameters: BTreeMap<String, String>,
     pub name_claim: Option<String>,
     pub groups_claim: Option<String>,
     /// A user gets the rights of the first of these groups that they are in.

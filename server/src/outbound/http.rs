@@ -7,6 +7,7 @@ use anyhow::{anyhow, bail, ensure};
 use reqwest::{Certificate, Client, Identity, RequestBuilder, StatusCode};
 use thenward_model::core::text::without_os_codes;
 
+use super::proxy::Outbound;
 use crate::config::read_text;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -22,7 +23,12 @@ pub struct TlsFiles<'a> {
 
 /// Builds a client that follows no redirect and uses no proxy. `timeout` covers each whole request.
 pub fn client(files: TlsFiles<'_>, timeout: Duration) -> anyhow::Result<Client> {
-    let mut builder = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+    client_through(&Outbound::default(), files, timeout)
+}
+
+/// Builds a client as [`client`] does, which uses the config file's proxy if there is one.
+pub fn client_through(outbound: &Outbound, files: TlsFiles<'_>, timeout: Duration) -> anyhow::Result<Client> {
+    let mut builder = outbound.apply(Client::builder())?.redirect(reqwest::redirect::Policy::none());
     if let Some(path) = files.ca {
         let roots = Certificate::from_pem_bundle(read_text(path)?.as_bytes()).unwrap_or_default();
         ensure!(!roots.is_empty(), "{} holds no certificate in PEM form", path.display());

@@ -17,6 +17,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
             (labelled("Name", &identity.name))
             (labelled("Rights", describe_rights(&identity.rights)))
             @if sign_in == Some(SignIn::Oidc) { (labelled("Password", format!("Change it at {provider}"))) }
+            @if sign_in == Some(SignIn::Ldap) { (labelled("Password", "Change it in your directory")) }
             (labelled("For scripts", html! { a href="/reference" { "API reference" } }))
         }
     };

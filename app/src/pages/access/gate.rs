@@ -16,6 +16,7 @@ pub async fn sign_in_page(visit: &Visit) -> Result<Page> {
         @if let Some(label) = &visit.site.oidc_label {
             a.button href=(link("/oidc/start", &[("next", next)])) { "Continue with " (label) }
         }
+        @if visit.services.sessions.has_directory() { p { "Use your name and password from the directory." } }
         @if needs_setup { (warning("This server has no user yet. Open the link that it printed when it started.")) }
         (Form::simple("sign-in").around(fields))
     };

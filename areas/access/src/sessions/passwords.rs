@@ -5,9 +5,10 @@
 use std::net::IpAddr;
 
 use chrono::{DateTime, Utc};
+use thenward_core::owners::owner_may;
 use thenward_core::{Actor, Error, Result, secret};
 use thenward_model::access::account::AccountId;
-use thenward_model::core::audit::{ActorKind, Change};
+use thenward_model::core::audit::{ActorKind, Change, RefusalKind};
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::shorten;
 use thenward_store::{Db, UserRow};
@@ -15,25 +16,36 @@ use thenward_store::{Db, UserRow};
 use super::{Sessions, Ticket, commit_sign_in};
 use crate::password;
 
-const MISMATCH: &str = "That name and password do not match";
+pub(super) const MISMATCH: &str = "That name and password do not match";
 
 impl Sessions {
-    /// Signs a user in with their name and password. A wrong name or password is audited.
+    /// Signs a user in with their name and password, here or in the directory. A refusal is audited.
     pub async fn sign_in(&self, address: IpAddr, name: &str, password: String) -> Result<Ticket> {
         let name = shorten(name.trim(), 100).to_lowercase();
-        self.throttle.count_attempt_for_name(address, &name)?;
+        if let Err(error) = self.throttle.count_attempt_for_name(address, &name) {
+            self.audit_typed_refusal(&name, address, &error.to_string()).await?;
+            return Err(error);
+        }
         let user = self.core.read().user_named(&name).await?;
         let hash = user.as_ref().and_then(|user| user.password_hash.clone());
-        if !password::verify(password, hash.clone()).await? {
-            // An unknown name is not recorded, since it may be a password that was typed in the wrong field.
-            let audited_name = user.as_ref().map_or("(no such user)", |user| &user.name);
-            self.audit_refusal(audited_name, address, MISMATCH).await?;
+        // A local user's password never goes to the directory. It is hashed for any name, so that all take as long.
+        if !password::verify(password.clone(), hash.clone()).await? {
+            let is_local = user.is_some_and(|user| user.subject.is_none());
+            if let Some(directory) = self.settings.directory.as_deref().filter(|_| !is_local) {
+                return self.sign_in_by_directory(directory, address, &name, &password).await;
+            }
+            self.audit_typed_refusal(&name, address, MISMATCH).await?;
             return Err(Error::Unauthenticated(MISMATCH));
         }
 
         let mut write = self.write_as(&name, ActorKind::User, address).await?;
         let unchanged = write.user_named(&name).await?.filter(|user| user.password_hash == hash);
         let user = unchanged.ok_or(Error::Unauthenticated(MISMATCH))?;
+        if let Some(why) = super::why_suspended(&user) {
+            drop(write);
+            self.audit_refusal(&name, address, &why).await?;
+            return Err(Error::Forbidden(why));
+        }
         commit_sign_in(write, user, "with a password").await
     }
 
@@ -62,15 +74,17 @@ impl Sessions {
         let Actor::Known { account: AccountId::User(id), address, .. } = *actor else {
             return Err(Error::Conflict("A token has no password".into()));
         };
-        self.throttle.count_attempt_for_name(address, name)?;
+        let note_refusal =
+            |error: &Error| self.core.note_refusal_of(actor, RefusalKind::Password, name, &error.to_string());
+        self.throttle.count_attempt_for_name(address, name).inspect_err(note_refusal)?;
         let wrong_password = || Error::Invalid("That is not your current password".into());
         let user = self.core.read().user(id).await?.ok_or_else(wrong_password)?;
         if user.subject.is_some() {
-            return Err(Error::Conflict("You sign in through OIDC, so change your password at the provider".into()));
+            return Err(Error::Conflict("You sign in through LDAP or OIDC, so change your password there".into()));
         }
         let old_hash = user.password_hash;
         if !password::verify(current, old_hash.clone()).await? {
-            return Err(wrong_password());
+            return Err(wrong_password()).inspect_err(note_refusal);
         }
         let new_hash = password::hash_new(password).await?;
 
@@ -89,5 +103,8 @@ impl Sessions {
 
 async fn find_user_by_link(db: &mut Db, link_secret: &str, now: DateTime<Utc>) -> Result<UserRow> {
     let user = db.user_with_link(&secret::digest(link_secret), now).await?;
-    user.ok_or_else(|| Error::Forbidden("This link has been used, or has expired. Ask an admin for another".into()))
+    match user {
+        Some(user) if owner_may(db, user.link_owner, Permission::Administer).await? => Ok(user),
+        _ => Err(Error::Forbidden("This link has been used, or has expired. Ask an admin for another".into())),
+    }
 }

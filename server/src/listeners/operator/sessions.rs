@@ -1,7 +1,7 @@
 //! Sessions, kept in the store under a digest of their cookie.
 
 use chrono::{DateTime, Utc};
-use thenward_services::secret;
+use thenward_services::{SESSION_LIFETIME, secret};
 use thenward_store::Store;
 use time::OffsetDateTime;
 use tower_sessions::cookie::SameSite;
@@ -10,7 +10,7 @@ use tower_sessions::session_store::{Error, Result};
 use tower_sessions::{Expiry, SessionManagerLayer, SessionStore};
 
 /// How long a session lasts. It counts from signing in, since saving a session never moves its end.
-const LIFETIME: time::Duration = time::Duration::hours(24);
+const LIFETIME: time::Duration = time::Duration::seconds(SESSION_LIFETIME.num_seconds());
 
 #[derive(Clone)]
 pub struct DatabaseSessions(Store);
