@@ -93,7 +93,9 @@ fn step_panel(editor: Editor, name: Memo<String>, kind: Subject) -> AnyView {
     let problems = move || {
         let checked = editor.checked.read();
         let own = checked.problems.iter().filter(|problem| problem.step.as_ref() == Some(&name.read()));
-        own.map(|problem| view! { <p class="notice bad">{problem.to_string()}</p> }).collect_view()
+        let doubts = checked.warnings.iter().filter(|problem| problem.step.as_ref() == Some(&name.read()));
+        let notices = own.map(|problem| ("notice bad", problem)).chain(doubts.map(|doubt| ("notice warning", doubt)));
+        notices.map(|(class, problem)| view! { <p class=class>{problem.to_string()}</p> }).collect_view()
     };
     // The key that identifies the kind of step cannot be emptied.
     let required_field = |key| field(key).mapped(Clone::clone, |new, old| if new.is_null() { old } else { new });
@@ -198,6 +200,7 @@ fn rollout(editor: Editor, field: impl Fn(&'static str) -> Lens) -> AnyView {
     let timeout = field("timeout");
     let start_within = field("start_within");
     let allow_empty = field("allow_empty");
+    let trust_claims = field("trust_claims");
     let quorum = field("quorum");
     let deadline = field("deadline");
     let at_deadline = field("at_deadline");
@@ -228,6 +231,7 @@ fn rollout(editor: Editor, field: impl Fn(&'static str) -> Lens) -> AnyView {
         section("Rolling", false, &[batch, per, order, min_healthy, window], rolling),
         section("Failure and time", false, &[tolerate, retries, backoff, timeout, start_within, allow_empty], failure),
         section("Stragglers", false, &[quorum, deadline, at_deadline], stragglers),
+        section("Secrets", false, &[trust_claims], flag("Send them to nodes that select themselves", trust_claims)),
         section("Stop, when run in reverse", false, &[stop], actions::sequence(editor, stop, "Add a stop action")),
     )
         .into_any()

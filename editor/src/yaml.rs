@@ -44,16 +44,18 @@ pub fn source(editor: Editor) -> AnyView {
         (chosen.get().into_iter().map(|lines| band("chosen", lines)).collect_view(), faulty)
     };
     let problems = move || {
-        let entry = |problem: &thenward_model::executions::workflow::Problem| {
+        let entry = |class: &'static str, problem: &thenward_model::executions::workflow::Problem| {
             let line = problem.line;
             let step = problem.step.clone();
             let go = move |_| {
                 editor.select(step.clone());
                 request_animation_frame(move || drop(scroll_to(line)));
             };
-            view! { <li><button type="button" class="notice bad" on:click=go>{problem_line(problem)}</button></li> }
+            view! { <li><button type="button" class=class on:click=go>{problem_line(problem)}</button></li> }
         };
-        editor.checked.read().problems.iter().map(entry).collect_view()
+        let checked = editor.checked.read();
+        let problems = checked.problems.iter().map(|problem| entry("notice bad", problem));
+        problems.chain(checked.warnings.iter().map(|warning| entry("notice warning", warning))).collect_view()
     };
     let mut check_soon = debounce(Duration::from_millis(250), move |()| editor.change(Change::Check));
     view! {

@@ -7,7 +7,7 @@ use thenward_store::Db;
 
 const MAX_LINKS: usize = 50;
 /// How many of the events that an execution was started for are shown with it.
-pub(crate) const CAUSES_SHOWN: u32 = 5;
+pub const CAUSES_SHOWN: u32 = 5;
 
 /// The executions from `first` back to the one that began the chain, by the shortest way.
 pub async fn causes(db: &mut Db, first: Option<ExecutionId>) -> Result<Vec<Link>> {

@@ -7,14 +7,17 @@
 //! This crate does not know triggers, providers or what decommissioning involves. It reaches them through the traits
 //! in `hooks`, which the areas above implement.
 
+pub mod acting;
 mod agents;
 mod chain;
+mod claims;
 mod disable_expiry;
 mod driver;
 mod executions;
 mod executor;
 mod hooks;
 mod hosts;
+mod job_messages;
 mod planner;
 pub mod restraint;
 mod targets;
@@ -29,9 +32,10 @@ use thenward_core::Core;
 use thenward_core::tasks::Task;
 use thenward_fleet::{NodeIndex, NodeWriter, SelectorAdvisor};
 
+use self::acting::OwnerPauses;
 use self::agents::{AgentContext, CertificateReview, ConnectionUpkeep, Inbox, MessageWriter};
 pub use self::agents::{AgentRegistry, AgentSession, Agents, Connection, Prompt};
-pub use self::chain::{causes, chain_link};
+pub use self::chain::{CAUSES_SHOWN, causes, chain_link};
 use self::disable_expiry::DisableExpiry;
 use self::driver::DriverContext;
 pub use self::driver::{Driver, delivery_status};
@@ -130,6 +134,9 @@ impl ExecutionsArea {
     /// The tasks that only the server on duty runs.
     pub fn duty_tasks(&self) -> Vec<Box<dyn Task>> {
         let AgentContext { core, index, .. } = &*self.agent_context;
-        vec![Box::new(DisableExpiry::new(core.clone(), index.clone()))]
+        vec![
+            Box::new(DisableExpiry::new(core.clone(), index.clone())),
+            Box::new(OwnerPauses::new(core.clone(), self.executor.clone())),
+        ]
     }
 }

@@ -7,8 +7,8 @@ use thenward_core::{Error, Result};
 use thenward_engine::{ExecutionRow, Target};
 use thenward_fleet::{NodeIndex, pick};
 use thenward_model::JsonObject;
+use thenward_model::executions::workflow::Action;
 use thenward_model::executions::workflow::template::{self, Detail, Reference};
-use thenward_model::executions::workflow::{Action, Rollout, Workflow};
 use thenward_model::fleet::node::NodeId;
 use thenward_model::fleet::selector::FactPath;
 use thenward_store::Db;
@@ -44,15 +44,6 @@ pub fn references(fill: impl FnOnce(template::Lookup<'_>) -> Result<(), String>)
 /// Lists the references in an action.
 pub fn references_of(action: &Action) -> Vec<Reference> {
     references(|lookup| template::fill_action(&mut action.clone(), &mut |reference, _| lookup(reference)))
-}
-
-/// Names the secret parameters that a step's actions use.
-pub fn secrets_used(workflow: &Workflow, rollout: &Rollout) -> Vec<String> {
-    let secret = |reference| match reference {
-        Reference::Parameter(name) if workflow.is_secret(&name) => Some(name),
-        _ => None,
-    };
-    rollout.actions.iter().flat_map(references_of).filter_map(secret).collect()
 }
 
 impl TemplateContext<'_> {

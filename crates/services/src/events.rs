@@ -8,12 +8,12 @@ use std::sync::Arc;
 use thenward_core::events::check_patterns;
 use thenward_core::paging::numbered_page;
 use thenward_core::{Actor, Core, Error, Result};
-use thenward_executions::{causes, chain_link, sees_execution};
+use thenward_executions::{CAUSES_SHOWN, causes, chain_link, sees_execution};
 use thenward_fleet::NodeIndex;
 use thenward_model::core::event::{Chain, Event, EventFilter, Link};
 use thenward_model::core::list::{List, MAX_LIMIT, Paging};
 use thenward_model::core::rights::Permission;
-use thenward_store::{Db, EventOrder};
+use thenward_store::{Db, EventOrder, Visibility};
 
 use self::consequences::started_by;
 use crate::areas::Areas;
@@ -91,11 +91,12 @@ impl EventLog {
         let event = db.event(id, visibility.as_ref()).await?.ok_or_else(|| Error::no_such("event", id))?;
         let effects = effects(&mut db, &event).await?;
         let causes = causes(&mut db, event.what.execution).await?;
-        Ok(Chain {
-            event,
-            causes: visible_links(&mut db, actor, causes).await?,
-            effects: visible_links(&mut db, actor, effects).await?,
-        })
+        let mut causes = visible_links(&mut db, actor, visibility.as_ref(), causes).await?;
+        let mut effects = visible_links(&mut db, actor, visibility.as_ref(), effects).await?;
+        for link in causes.iter_mut().chain(&mut effects) {
+            self.core.hide_from(actor, &mut link.execution.parameters);
+        }
+        Ok(Chain { event, causes, effects })
     }
 
     /// Reads one page. The total counts the events after `after`, and `order` says where the page's cursor leads.
@@ -136,11 +137,19 @@ async fn effects(db: &mut Db, event: &Event) -> Result<Vec<Link>> {
     Ok(links)
 }
 
-/// Leaves out the links whose executions the actor may not see.
-async fn visible_links(db: &mut Db, actor: &Actor, links: Vec<Link>) -> Result<Vec<Link>> {
+/// Leaves out the links whose executions the actor may not see, and the causes that are outside their limit.
+async fn visible_links(
+    db: &mut Db,
+    actor: &Actor,
+    visibility: Option<&Visibility>,
+    links: Vec<Link>,
+) -> Result<Vec<Link>> {
     let mut visible = Vec::new();
-    for link in links {
+    for mut link in links {
         if sees_execution(db, actor, link.execution.id).await? {
+            if visibility.is_some() {
+                link.events = db.causes_as_seen(link.execution.id, visibility, CAUSES_SHOWN).await?;
+            }
             visible.push(link);
         }
     }

@@ -3,9 +3,11 @@
 mod cluster;
 mod findings;
 mod health;
+mod limits;
 mod puppet;
 mod selectors;
 mod server;
+mod sign_in;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -49,6 +51,7 @@ impl Options {
             server::check_clock(&store, &mut findings).await?;
             health::check_tasks(&start, &mut findings).await;
             check_services(&data, &config, &start, &mut findings).await?;
+            sign_in::check_directory(&config, &mut findings).await;
             puppet::check_files(self.puppet_confdir, &config, &start, &mut findings);
         }
         let text = if self.json { format!("{:#}\n", serde_json::json!(findings)) } else { findings.to_text() };
@@ -114,8 +117,13 @@ async fn check_services(
     server::check_certificates(&application, config, findings).await?;
     server::check_web_certificate(config, findings);
     server::check_backup(&application, findings).await?;
+    server::check_former_users(&application.services, findings).await?;
+    health::check_suspensions(&application.services, findings).await?;
     server::check_automation(&application.services, findings).await?;
+    health::check_paused_for_owners(&application.services, findings).await?;
     health::check_damaged_automation(&application.services, findings).await?;
+    limits::check_groups(&application.services, config, findings).await?;
+    sign_in::check_unconfirmed_users(&application.services, findings).await?;
     selectors::list_with_nodes(&application.services, findings).await?;
     puppet::check_compilers(&application, config, start, findings).await
 }

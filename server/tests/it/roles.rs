@@ -198,3 +198,27 @@ async fn the_classifier_answers_from_its_last_good_answer_or_fails() {
     assert!(known.status.success() && known.stdout == expected.as_bytes(), "{known:?}");
     assert!(!unknown.status.success() && unknown.stdout.is_empty(), "{unknown:?}");
 }
+
+#[tokio::test]
+async fn the_doctor_names_a_sign_in_group_whose_limit_a_node_can_claim() {
+    let site = Site::start().await;
+    put(&site, "roles/db", "protected: true").await;
+    let url = format!("http://127.0.0.1:{}", site.ports.0);
+    let config = format!(
+        r#"
+        [web]
+        url = "{url}"
+        [oidc]
+        issuer = "{url}"
+        client_id = "thenward"
+        client_secret = "unused"
+        groups = [
+          {{ name = "web-team", access = "operator", nodes = "role = 'web'" }},
+          {{ name = "db-team", access = "operator", nodes = "role = 'db'" }},
+        ]"#
+    );
+    std::fs::write(site.path("config.toml"), config).unwrap();
+    let (_, printed) = site.command_output(&["doctor", "--config=config.toml"]);
+    assert!(printed.contains("the OIDC group web-team") && printed.contains(r#"pp_role = "web""#), "{printed}");
+    assert!(!printed.contains("db-team"), "{printed}");
+}

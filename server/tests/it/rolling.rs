@@ -75,7 +75,7 @@ async fn a_node_is_retried_or_skipped_with_a_note(site: Site) {
     let rows: Vec<_> = csv.as_str().unwrap().lines().collect();
     assert!(
         rows[1].starts_with("a,app1,1,succeeded,false,3,")
-            && rows[2].ends_with(r#","'=1+1, ""bad""",Skipped by admin: RMA"#),
+            && rows[2].ends_with(",The job's output says why,Skipped by admin: RMA"),
         "{rows:?}"
     );
 }

@@ -137,6 +137,7 @@ fn plain_source(Opening { name, stored, checked, may_edit, .. }: &Opening) -> Ma
         @for problem in checked.problems.iter().filter(|_| is_saved) {
             p.notice.bad { "Line " (problem.line) ": " (problem) }
         }
+        @for doubt in &checked.warnings { (warning(html! { "Line " (doubt.line) ": " (doubt) })) }
     })
 }
 

@@ -1,8 +1,9 @@
-//! Warns of the names in a limit that are probably misspelt.
+//! Warns of the names in a limit that are probably misspelt, and of a limit that rests on what nodes claim.
 
-use thenward_core::{Actor, Result};
+use thenward_core::{Actor, Error, Result};
 use thenward_model::core::rights::{Permission, Rights};
 use thenward_model::core::suggest::did_you_mean;
+use thenward_model::fleet::role_rules::RoleRules;
 use thenward_model::fleet::selector::{Attribute, Property, Selector, Test};
 
 use super::Accounts;
@@ -40,7 +41,17 @@ impl Accounts {
             }
         }
         warnings.truncate(MAX_WARNINGS);
+        let claims = self.describe_claims(actor, rights).await?;
+        warnings.extend(claims.map(|claims| format!("A node can put itself into this limit, which {claims}")));
         Ok(warnings)
+    }
+
+    /// Says which claims a limit rests on, if any, and offers its trusted form. The words follow "The limit".
+    pub async fn describe_claims(&self, actor: &Actor, rights: &Rights) -> Result<Option<String>> {
+        actor.require(Permission::Administer)?;
+        let Some(nodes) = &rights.nodes else { return Ok(None) };
+        let roles = RoleRules::new(self.core.read().roles().await?).map_err(Error::internal)?;
+        Ok(Selector::parse(nodes)?.describe_claims(&roles))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use thenward_core::{Core, Result, run_blocking};
+use thenward_core::{Actor, Core, Result, run_blocking};
 use thenward_engine::burst::replay;
 use thenward_fleet::NodeIndex;
 use thenward_model::automation::trigger::{TrialStart, TriggerTrial};
@@ -33,11 +33,17 @@ pub(super) fn try_schedule(trigger: &Trigger, now: DateTime<Utc>) -> TriggerTria
     TriggerTrial { condition: trigger.to_string(), since, starts }
 }
 
-/// Tries a trigger on the newest events of the kinds that it listens for.
-pub(super) async fn try_on_events(core: &Core, index: &NodeIndex, trigger: Trigger) -> Result<TriggerTrial> {
+/// Tries a trigger on the newest events of the kinds that it listens for, among those that the actor may see.
+pub(super) async fn try_on_events(
+    core: &Core,
+    index: &NodeIndex,
+    actor: &Actor,
+    trigger: Trigger,
+) -> Result<TriggerTrial> {
+    let visibility = index.visibility(actor).await?;
     let mut db = core.read();
     let filter = EventFilter { kinds: Some(trigger.events.join(",")), ..EventFilter::default() };
-    let mut events = db.events(&filter, None, EventOrder::Before(None), MAX_EVENTS_TRIED).await?;
+    let mut events = db.events(&filter, visibility.as_ref(), EventOrder::Before(None), MAX_EVENTS_TRIED).await?;
     events.reverse();
     // Unless the limit cut the events short, the trial reaches back as far as the log does.
     let since = if events.len() == MAX_EVENTS_TRIED as usize {

@@ -1,15 +1,20 @@
 //! Turns a stored job into an order. Templates are filled only now, so that no secret is stored with a job.
 
+use std::collections::BTreeSet;
+
 use chrono::{DateTime, Utc};
+use serde_json::Value;
 use thenward_core::{Error, Result};
-use thenward_engine::{ExecutionRow, Job, Target};
+use thenward_engine::{Job, Target};
 use thenward_model::JsonObject;
 use thenward_model::executions::protocol::{MAX_MESSAGE_BYTES, Order};
-use thenward_model::executions::workflow::{as_text, template};
-use thenward_store::{Db, TurnId};
+use thenward_model::executions::workflow::{MIN_SECRET_LENGTH, Rollout, Workflow, as_text, literals_in, template};
+use thenward_store::TurnId;
 
 use super::AgentContext;
-use crate::templates::{TemplateContext, references_of, secrets_used};
+use crate::claims;
+use crate::targets::fill_selector;
+use crate::templates::{TemplateContext, references_of};
 
 /// Half of a message is left for the rest of the order.
 const MAX_ACTION_BYTES: usize = MAX_MESSAGE_BYTES / 2;
@@ -19,34 +24,34 @@ pub(super) async fn make_order(context: &AgentContext, job: Job, place: TurnId, 
     let mut db = context.core.read();
     let (inputs, started_by) = db.execution_inputs(place.execution).await?;
     let parameters: JsonObject = context.core.unseal_json(&inputs.sealed)?;
-    let wanted = references_of(&job.action);
-    let mut action = Ok(job.action);
+    let execution = db.execution_row(place.execution).await?;
+    let execution = execution.ok_or_else(|| Error::no_such("execution", place.execution))?;
+    let workflow = &execution.workflow;
+    let rollout = workflow.steps.get(place.step).and_then(|step| step.rollout());
     let mut secrets = Vec::new();
+    let mut refusal = None;
+    if let Some(rollout) = rollout.filter(|rollout| workflow.sends_secret(rollout)) {
+        refusal = why_untrusted(context, rollout, &parameters, node).await?;
+        if refusal.is_none() {
+            secrets = secrets_of_step(workflow, rollout, &parameters);
+        }
+    }
 
-    // Most jobs have no templates, and then the workflow need not be read.
-    if !wanted.is_empty() || !parameters.is_empty() {
-        let execution = db.execution_row(place.execution).await?;
-        let execution = execution.ok_or_else(|| Error::no_such("execution", place.execution))?;
-        secrets = secrets_of_step(&execution, place.step, &parameters);
-        let templates = TemplateContext {
-            execution: &execution,
-            parameters,
-            is_noop: inputs.mode.noop,
-            node: Some(Target { id: place.node, name: node.to_owned() }),
-            index: Some(&context.index),
-        };
-        let values = templates.values(&mut db, wanted).await?;
-        action = action.and_then(|mut action| {
-            template::fill_action(&mut action, &mut |reference, _| values[reference].clone())?;
-            Ok(action)
-        });
-    }
-    if !secrets.is_empty()
-        && let Some(why) = why_untrusted(&mut db, node).await?
-    {
-        secrets.clear();
-        action = Err(why);
-    }
+    let templates = TemplateContext {
+        execution: &execution,
+        parameters,
+        is_noop: inputs.mode.noop,
+        node: Some(Target { id: place.node, name: node.to_owned() }),
+        index: Some(&context.index),
+    };
+    let mut action = match refusal {
+        Some(why) => Err(why),
+        None => {
+            let mut action = job.action;
+            let values = templates.values(&mut db, references_of(&action)).await?;
+            template::fill_action(&mut action, &mut |reference, _| values[reference].clone()).map(|()| action)
+        }
+    };
     if serde_json::to_vec(&action).is_ok_and(|json| json.len() > MAX_ACTION_BYTES) {
         action = Err(format!("With its templates filled, the action is larger than {} MiB", MAX_ACTION_BYTES >> 20));
     }
@@ -66,20 +71,37 @@ pub(super) async fn make_order(context: &AgentContext, job: Job, place: TurnId, 
 /// The secrets that the node must hide in its output, and the only ones that it is sent.
 ///
 /// They are those of all the step's actions, since a later action may print what an earlier one wrote.
-fn secrets_of_step(execution: &ExecutionRow, step: usize, parameters: &JsonObject) -> Vec<String> {
-    let rollout = execution.workflow.steps.get(step).and_then(|step| step.rollout());
-    let used = rollout.map(|rollout| secrets_used(&execution.workflow, rollout)).unwrap_or_default();
-    parameters.iter().filter(|(name, _)| used.contains(name)).map(|(_, value)| as_text(value)).collect()
+fn secrets_of_step(workflow: &Workflow, rollout: &Rollout, parameters: &JsonObject) -> Vec<String> {
+    let used = workflow.secrets_used(rollout);
+    let given = used.iter().filter_map(|name| parameters.get(name)).flat_map(scalars_in);
+    let written = workflow.sensitive_values(&rollout.actions).flat_map(literals_in);
+    let texts = given.chain(written.filter(|value| !value.is_boolean())).map(as_text);
+    texts.filter(|text| text.len() >= MIN_SECRET_LENGTH).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-/// Why a node may be sent no secret, if it may not: a node that chose its own role could choose one that gets secrets.
-async fn why_untrusted(db: &mut Db, node: &str) -> Result<Option<String>> {
-    let placement = db.node_named(node).await?.map(|row| row.record.placement);
-    let claimed_role = placement.filter(|placement| placement.is_claimed).and_then(|placement| placement.role);
-    Ok(claimed_role.map(|role| {
-        format!(
-            "This step uses a secret, and nothing but the node's own word gives it the role {role}. \
-             Pin it, or give the role a rule over names"
-        )
-    }))
+/// A parameter's value, or each of its items. Unlike a value in a file, it is never a template.
+fn scalars_in(value: &Value) -> Vec<&Value> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(scalars_in).collect(),
+        Value::Object(object) => object.values().flat_map(scalars_in).collect(),
+        Value::String(_) | Value::Number(_) => vec![value],
+        Value::Null | Value::Bool(_) => Vec::new(),
+    }
+}
+
+/// Why a node may be sent none of a step's secrets, if it may not.
+async fn why_untrusted(
+    context: &AgentContext,
+    rollout: &Rollout,
+    parameters: &JsonObject,
+    node: &str,
+) -> Result<Option<String>> {
+    if rollout.trust_claims {
+        return Ok(None);
+    }
+    let selector = match fill_selector(&rollout.nodes, parameters) {
+        Ok(selector) => selector,
+        Err(why) => return Ok(Some(why)),
+    };
+    Ok(claims::doubts(&context.index, &selector, &[node]).await?.pop().map(|(_, doubt)| doubt.refusal()))
 }

@@ -1,4 +1,6 @@
 //! An execution's results as CSV, with a row for each node of each step, and one for each step that has no nodes.
+//!
+//! A file is passed on to others, so it holds no message that a job wrote.
 
 use std::collections::BTreeSet;
 
@@ -22,14 +24,14 @@ impl Executions {
 
     /// Adds an execution's rows. Those of a workflow that a step ran follow that step's, as `STEP/ITS_STEP`.
     async fn add_rows(&self, actor: &Actor, id: ExecutionId, prefix: &str, csv: &mut Csv) -> Result<()> {
-        for step in self.execution(actor, id).await?.steps {
+        for step in self.stored_execution(actor, id).await?.steps {
             let name = format!("{prefix}{}", step.name);
             if step.nodes.total() == 0 {
                 csv.row(step_cells(&name, &step))?;
             }
             let mut paging = Paging::first(MAX_LIMIT);
             loop {
-                let page = self.step_nodes(actor, id, Some(&step.name), None, &paging).await?;
+                let page = self.stored_step_nodes(actor, id, Some(&step.name), None, &paging).await?;
                 for node in page.items {
                     csv.row(cells(StepNode { step: name.clone(), ..node }))?;
                 }

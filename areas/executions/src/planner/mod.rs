@@ -4,18 +4,19 @@ mod notes;
 mod preview;
 mod selectors;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use serde_json::Value;
 use thenward_core::{Actor, Core, Error, Result, secret};
 use thenward_fleet::{NodeIndex, SelectorAdvisor};
 use thenward_model::executions::start::{Narrowing, Start};
-use thenward_model::executions::workflow::{Parameter, Work, Workflow, event_parameters};
-use thenward_model::fleet::selector::Selector;
+use thenward_model::executions::workflow::{HIDDEN, Parameter, ParameterKind, Work, Workflow, event_parameters};
+use thenward_model::fleet::selector::{FactPath, Selector};
 
 use crate::MachineSteps;
 use crate::workflows::ownership::saver;
-use crate::workflows::{built_in, checking, file_to_run};
+use crate::workflows::{built_in, checking, file_to_run, secrets};
 
 pub struct Planner {
     core: Arc<Core>,
@@ -31,8 +32,6 @@ pub struct Runnable {
     pub narrowing: Narrowing,
     /// The selector that its starter is limited to, or else that of whoever saved it.
     pub limited_to: Option<String>,
-    /// Whether whoever saved it could still do so today.
-    pub saver_stands: bool,
 }
 
 impl Planner {
@@ -51,6 +50,7 @@ impl Planner {
         let version = file.version;
         let saver = saver(&mut db, name, version).await?;
         let mut workflow = checking::confined_workflow(&self.core, file).await?;
+        secrets::mark_for_start(&mut db, &mut workflow).await?;
         if version == 0 {
             built_in::options::apply(actor, &mut workflow, &start.parameters)?;
         }
@@ -76,16 +76,39 @@ impl Planner {
             workflow,
             version,
             narrowing,
-            saver_stands: saver.as_ref().is_none_or(|saver| saver.still_authorized),
             limited_to: actor.own_nodes().map(str::to_owned).or(saver.and_then(|saver| saver.rights.nodes)),
         })
+    }
+
+    /// Gives a workflow as its triggers run it. It keeps the limit that it was saved under, even if that was lifted.
+    pub async fn runnable_by_trigger(&self, name: &str) -> Result<Runnable> {
+        let mut runnable = self.runnable(&Actor::CommandLine, name, &Start::default()).await?;
+        let nodes_then = saver(&mut self.core.read(), name, runnable.version).await?.and_then(|saver| saver.nodes_then);
+        if let Some(nodes) = nodes_then.filter(|nodes| Some(nodes) != runnable.limited_to.as_ref()) {
+            runnable.workflow.limit(&nodes);
+            runnable.limited_to = Some(nodes);
+        }
+        Ok(runnable)
     }
 
     /// Gives the version of the workflow that a start would run, and the parameters that the actor may give it.
     pub async fn parameters(&self, actor: &Actor, name: &str) -> Result<(u32, Vec<Parameter>)> {
         let file = file_to_run(&mut self.core.read(), actor, name).await?;
-        let workflow = checking::check(&self.core, actor, Some(name), &file.source).await?.workflow;
+        let checked = checking::check(&self.core, &Actor::CommandLine, Some(name), &file.source).await?;
+        let mut workflow = checked.workflow;
+        secrets::mark(&mut self.core.read(), &mut workflow).await?;
         let mut parameters = workflow.parameters;
+        // A form asks for a sensitive value as for any secret, so that it is in no address and on no page.
+        let names = self.core.hidden_from(actor);
+        let is_hidden = |name: &str| {
+            workflow.sensitive.parameters.contains(name)
+                || names.is_some_and(|names| names.is_secret(&FactPath::top(name)))
+        };
+        for parameter in parameters.iter_mut().filter(|parameter| is_hidden(&parameter.name)) {
+            parameter.kind = ParameterKind::Secret;
+            parameter.default = parameter.default.as_ref().map(|_| HIDDEN.into());
+            parameter.choices.clear();
+        }
         // A schedule has no event to describe. A parameter that the file declares itself differs from the implied one.
         if workflow.triggers.iter().all(|trigger| trigger.schedule.is_some()) {
             let implied = event_parameters();
@@ -116,6 +139,30 @@ fn whole_selectors(workflow: &Workflow) -> BTreeMap<String, String> {
 }
 
 /// Identifies a runnable workflow, so that a start can prove that it is what was previewed.
+///
+/// Viewers see the digest, and could test guesses against it, so the workflow's secrets are left out.
 pub(crate) fn digest(workflow: &Workflow) -> String {
-    secret::digest(&serde_json::to_string(workflow).unwrap_or_default())
+    let mut json = serde_json::to_value(workflow).unwrap_or_default();
+    hide_values(&mut json, &all_written_secrets(workflow).into_iter().collect());
+    secret::digest(&json.to_string())
+}
+
+/// The secrets that a workflow, or one that it calls, holds in its text.
+fn all_written_secrets(workflow: &Workflow) -> Vec<&Value> {
+    let mut secrets = workflow.written_secrets();
+    for step in &workflow.steps {
+        if let Work::Workflow(call) = &step.work {
+            secrets.extend(all_written_secrets(&call.workflow));
+        }
+    }
+    secrets
+}
+
+fn hide_values(json: &mut Value, secrets: &HashSet<&Value>) {
+    match json {
+        Value::Array(items) => items.iter_mut().for_each(|item| hide_values(item, secrets)),
+        Value::Object(object) => object.values_mut().for_each(|value| hide_values(value, secrets)),
+        _ if secrets.contains(&*json) => *json = HIDDEN.into(),
+        _ => {}
+    }
 }

@@ -1,15 +1,21 @@
 //! Says in a preview what a step would not do, or not on all of its nodes.
 
-use thenward_core::Result;
+use thenward_core::{Error, Result};
 use thenward_fleet::NodeIndex;
 use thenward_model::core::suggest::nearest;
 use thenward_model::core::text::{count, some_of};
 use thenward_model::executions::task::Task;
-use thenward_model::executions::workflow::{Action, Check, NOT_TRIED, Rollout, TaskCall, Workflow};
+use thenward_model::executions::workflow::{Action, NOT_TRIED, Rollout, TaskCall};
 use thenward_model::fleet::node::{Node, Presence};
+use thenward_model::fleet::role_rules::RoleRules;
+use thenward_model::fleet::selector::Selector;
+use thenward_model::fleet::selector_text::SelectorText;
 use thenward_store::{Db, NodeSet};
 
-use crate::templates::secrets_used;
+use crate::claims::{self, Doubt};
+
+/// The most names in a selector that is offered in place of a claim.
+const MAX_NAMES_OFFERED: usize = 10;
 
 /// The distinct sets of tasks that a step's nodes offer, each with its number of nodes.
 type TaskSets = [(Vec<Task>, u64)];
@@ -18,7 +24,7 @@ type TaskSets = [(Vec<Task>, u64)];
 pub(super) async fn for_rollout(db: &mut Db, rollout: &Rollout, nodes: &[&Node]) -> Result<Vec<String>> {
     let mut notes = Vec::from_iter(describe_unreachable(db, nodes).await?);
     notes.extend(rollout.describe_not_tried());
-    let calls: Vec<_> = rollout.actions.iter().filter_map(task_call).collect();
+    let calls: Vec<_> = rollout.actions.iter().filter_map(Action::task_call).collect();
     if calls.is_empty() {
         return Ok(notes);
     }
@@ -31,36 +37,43 @@ pub(super) async fn for_rollout(db: &mut Db, rollout: &Rollout, nodes: &[&Node])
     Ok(notes)
 }
 
-/// Names the nodes that would fail because the step uses a secret, and they have only claimed their role.
+/// Names the nodes that only their own word would get the step's secret, and offers a selector that needs no claim.
 pub(super) async fn for_secrets(
+    db: &mut Db,
     index: &NodeIndex,
-    workflow: &Workflow,
     rollout: &Rollout,
+    selector: &Selector,
     nodes: &[&Node],
-) -> Result<Option<String>> {
-    if secrets_used(workflow, rollout).is_empty() {
-        return Ok(None);
+) -> Result<Vec<String>> {
+    let names: Vec<_> = nodes.iter().map(|node| node.name.as_str()).collect();
+    let mut of_role = Vec::new();
+    let mut of_match = Vec::new();
+    for (name, doubt) in claims::doubts(index, selector, &names).await? {
+        match doubt {
+            Doubt::ClaimedRole(_) => of_role.push(name),
+            Doubt::ClaimedMatch | Doubt::NoMatch => of_match.push(name),
+        }
     }
-    let snapshot = index.snapshot(&[]).await?;
-    let placement = |node: &Node| snapshot.named(&node.name).map(|row| &row.record.placement);
-    let is_claimed = |node: &Node| placement(node).is_some_and(|placed| placed.is_claimed && placed.role.is_some());
-    let names: Vec<_> = nodes.iter().filter(|node| is_claimed(node)).map(|node| node.name.as_str()).collect();
-    Ok((!names.is_empty()).then(|| {
-        format!(
-            "This step uses a secret, so it would fail on {} whose role is only claimed: {}. \
-             Pin the role, or give it a rule over names",
-            count(names.len(), "node"),
-            some_of(&names)
-        )
-    }))
-}
-
-/// The task that an action runs, itself or as its check.
-fn task_call(action: &Action) -> Option<&TaskCall> {
-    match (action, action.check()) {
-        (Action::Task(call), _) | (_, Some(Check::Task(call))) => Some(call),
-        _ => None,
+    let effect = if rollout.trust_claims { "and “trust_claims” sends it to" } else { "so it would fail on" };
+    let describe = |names: &[&str], which: &str| {
+        format!("This step uses a secret, {effect} {} {which}: {}", count(names.len(), "node"), some_of(names))
+    };
+    let mut notes = Vec::new();
+    if !of_role.is_empty() {
+        let named = describe(&of_role, "whose role is only claimed");
+        notes.push(format!("{named}. Pin the role, or give it a rule over names"));
     }
+    if !of_match.is_empty() {
+        let named = describe(&of_match, "selected only by a claim");
+        let by_name = SelectorText::one_of("name", &of_match[..of_match.len().min(MAX_NAMES_OFFERED)]);
+        notes.push(format!("{named}. If you know them, select them by name, as in: {by_name}"));
+    }
+    if !notes.is_empty() || rollout.trust_claims {
+        let roles = RoleRules::new(db.roles().await?).map_err(Error::internal)?;
+        let claims = selector.describe_claims(&roles);
+        notes.extend(claims.map(|claims| format!("Its selector {}", claims.trim_end_matches('.'))));
+    }
+    Ok(notes)
 }
 
 /// Counts the nodes that have listed their tasks, and lack this one. An earlier action may still install it.

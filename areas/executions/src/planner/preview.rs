@@ -8,7 +8,7 @@ use thenward_fleet::SelectedNode;
 use thenward_model::JsonObject;
 use thenward_model::core::text::shorten;
 use thenward_model::executions::start::{Narrowing, Preview, Start, StepPreview};
-use thenward_model::executions::workflow::{Call, NodeRemoval, ParameterKind, Rollout, Step, Work, Workflow, template};
+use thenward_model::executions::workflow::{Call, NodeRemoval, Rollout, Step, Work, Workflow, template};
 
 use super::{Planner, Runnable, digest, notes};
 use crate::driver::why_cannot_remove;
@@ -23,10 +23,10 @@ impl Planner {
     pub async fn preview(&self, actor: &Actor, name: &str, start: &Start) -> Result<Preview> {
         let Runnable { workflow, version, narrowing, .. } = self.runnable(actor, name, start).await?;
         let parameters = known_parameters(&workflow, &start.parameters).map_err(Error::Invalid)?;
+        let mut warnings = self.selector_warnings(actor, &workflow, &parameters).await?;
         let steps = self.preview_narrowed(&workflow, &parameters, &narrowing).await?;
         let resolved = steps.iter().filter(|step| step.is_resolved);
         let frozen = resolved.map(|step| (step.name.clone(), step.names())).collect();
-        let mut warnings = self.selector_warnings(actor, &workflow, &parameters).await?;
         if let Some(only) = start.only.as_deref().filter(|only| !only.trim().is_empty())
             && steps.iter().all(|step| step.waves.iter().all(Vec::is_empty))
         {
@@ -87,7 +87,12 @@ impl Planner {
                 self.preview_rollout(rollout, whole, parameters, &mut preview).await?;
                 let nodes: Vec<_> = preview.waves.iter().flatten().collect();
                 preview.notes = notes::for_rollout(&mut self.core.read(), rollout, &nodes).await?;
-                preview.notes.extend(notes::for_secrets(&self.index, workflow, rollout, &nodes).await?);
+                if workflow.sends_secret(rollout)
+                    && let Ok(selector) = fill_selector(&rollout.nodes, parameters)
+                {
+                    let mut db = self.core.read();
+                    preview.notes.extend(notes::for_secrets(&mut db, &self.index, rollout, &selector, &nodes).await?);
+                }
             }
             Work::Decommission(removal) => self.preview_removal(removal, parameters, &mut preview).await?,
             Work::Destroy(removal) => {
@@ -222,7 +227,7 @@ pub(super) fn parameters_of_call(call: &Call, parameters: &JsonObject) -> Result
 /// The parameters that are given or have a default, without the secret ones.
 pub(super) fn known_parameters(workflow: &Workflow, given: &JsonObject) -> Result<JsonObject, String> {
     let mut known = JsonObject::new();
-    for parameter in workflow.parameters.iter().filter(|parameter| parameter.kind != ParameterKind::Secret) {
+    for parameter in workflow.parameters.iter().filter(|parameter| !workflow.is_secret(&parameter.name)) {
         if let Some(value) = given.get(&parameter.name).or(parameter.default.as_ref()) {
             known.insert(parameter.name.clone(), parameter.read(value)?);
         }

@@ -49,8 +49,16 @@ impl Planner {
         workflow: &Workflow,
         parameters: &JsonObject,
     ) -> Result<Vec<String>> {
-        let mut warnings = self.advisor.unknown_facts(actor, &sorting_facts(workflow)).await?;
-        for selector in selectors(workflow, parameters).iter().take(MAX_SELECTORS_REVIEWED) {
+        let selectors = selectors(workflow, parameters);
+        let mut sorting_facts = sorting_facts(workflow);
+        // A preview shows which nodes match, and in which order, so it would give away a hidden fact.
+        self.core.require_facts(actor, &sorting_facts)?;
+        for selector in &selectors {
+            self.core.require_facts(actor, selector.fact_paths())?;
+        }
+        sorting_facts.truncate(MAX_SELECTORS_REVIEWED);
+        let mut warnings = self.advisor.unknown_facts(actor, &sorting_facts).await?;
+        for selector in selectors.iter().take(MAX_SELECTORS_REVIEWED) {
             let found = self.advisor.warnings(actor, selector).await?;
             warnings.extend(Vec::from_iter(found.into_iter().filter(|warning| !warnings.contains(warning))));
         }
@@ -97,5 +105,5 @@ fn sorting_facts(workflow: &Workflow) -> Vec<FactPath> {
         _ => step.rollout().map(|rollout| Attributes::of(rollout).fact_paths()).unwrap_or_default(),
     };
     let distinct: HashSet<_> = workflow.steps.iter().flat_map(of_step).collect();
-    distinct.into_iter().take(MAX_SELECTORS_REVIEWED).collect()
+    distinct.into_iter().collect()
 }

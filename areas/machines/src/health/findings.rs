@@ -26,7 +26,7 @@ pub(super) async fn record_findings(
         if apply_finding(row, finding, &check.definition, now) {
             changed.push(row.clone());
         }
-        events.extend(change_event(row, earlier_health));
+        events.extend(change_event(row, earlier_health, &check.definition));
     }
     if changed.is_empty() {
         return Ok(());
@@ -66,7 +66,7 @@ fn apply_finding(row: &mut HealthRow, finding: Finding, check: &CheckDefinition,
 }
 
 /// The event for a change of a node's health. A node that passes from the start gets none.
-fn change_event(row: &HealthRow, earlier: Health) -> Option<NewEvent> {
+fn change_event(row: &HealthRow, earlier: Health, check: &CheckDefinition) -> Option<NewEvent> {
     let health = row.state.health;
     if health == earlier || (earlier == Health::Unknown && health == Health::Passing) {
         return None;
@@ -78,7 +78,9 @@ fn change_event(row: &HealthRow, earlier: Health) -> Option<NewEvent> {
         // That a check cannot be made says nothing of the node.
         Health::Unknown => return None,
     };
-    let why = row.message.as_ref().map(|why| format!(". {why}")).unwrap_or_default();
+    // What a task or a plugin wrote is job output, which no event holds.
+    let is_program = ["task", "nagios"].iter().any(|kind| check.check.get(kind).is_some());
+    let why = row.message.as_ref().filter(|_| !is_program).map(|why| format!(". {why}")).unwrap_or_default();
     let event = NewEvent::new(kind, format!("{} is {health} on {}{why}", row.check, row.node));
     Some(event.on_node(&row.node).with("check", row.check.as_str()))
 }

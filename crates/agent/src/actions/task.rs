@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::Value;
 use thenward_model::JsonObject;
 use thenward_model::executions::protocol::{MAX_RESULT_BYTES, Outcome};
-use thenward_model::executions::workflow::{TaskCall, as_text};
+use thenward_model::executions::workflow::{MIN_SECRET_LENGTH, TaskCall, as_text};
 
 use super::task_output::{TaskOutput, TaskResult};
 use super::{Job, Mask, Program, Stop, Stream, process};
@@ -68,6 +68,7 @@ fn complete_parameters(call: &TaskCall, metadata: &Metadata, mask: &mut Mask) ->
         let Some(value) = parameters.remove(name).or_else(|| declared.default.clone()) else { continue };
         if declared.sensitive {
             mask.add(&as_text(&value));
+            hide_parts(&value, mask);
         }
         parameters.insert(name.clone(), value);
     }
@@ -76,6 +77,16 @@ fn complete_parameters(call: &TaskCall, metadata: &Metadata, mask: &mut Mask) ->
         parameters.insert("_noop".into(), true.into());
     }
     parameters
+}
+
+/// Adds the texts within a sensitive list or map to `mask`, since a task may print each by itself.
+fn hide_parts(value: &Value, mask: &mut Mask) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| hide_parts(item, mask)),
+        Value::Object(object) => object.values().for_each(|item| hide_parts(item, mask)),
+        Value::String(text) if text.len() >= MIN_SECRET_LENGTH => mask.add(text),
+        _ => {}
+    }
 }
 
 /// Returns the parameters as `PT_` variables, apart from those that an environment cannot hold.

@@ -113,6 +113,12 @@ pub struct Execution {
     /// Whether the execution has been cancelled, and is still stopping its jobs or cleaning up.
     pub cancelling: bool,
     pub started_by: String,
+    /// The user or token for whom the execution acts. It is null for the command line and the server itself.
+    #[serde(default)]
+    pub owner: Option<String>,
+    /// Why the execution is paused for its owner, if it is. Whoever resumes it then owns it.
+    #[serde(default)]
+    pub owner_pause: Option<String>,
     /// The trigger or subscription that started the execution, if one did.
     pub trigger: Option<String>,
     pub started_at: DateTime<Utc>,

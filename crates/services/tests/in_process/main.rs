@@ -6,19 +6,25 @@
 #[macro_use]
 mod harness;
 
+mod acting;
 mod agents;
 mod built_in;
 mod chains;
+mod claims;
 mod clock;
 mod damage;
 mod departures;
 mod dependants;
 mod executions;
+mod group_checks;
 mod health;
 mod machines;
 mod narrowing;
+mod owners;
 mod pauses;
+mod restore;
 mod results;
 mod reverse;
+mod sensitive;
 mod simulation;
 mod targets;

@@ -1,11 +1,12 @@
 //! The event log.
 
 use thenward_model::core::event::{Event, EventFilter, EventKind, NewEvent};
+use thenward_model::core::list::List;
 use thenward_model::core::rights::Rights;
 use thenward_model::executions::execution::ExecutionId;
 
 use crate::database::db::Filter;
-use crate::database::value::{Bind, Json, Param, Row};
+use crate::database::value::{Bind, Json, Masked, Param, Row};
 use crate::{Db, Result, Visibility, Write};
 
 /// The order of a list of events, and the id that it continues from.
@@ -83,6 +84,24 @@ impl Db {
         self.events_as_seen(&page, params, visibility).await
     }
 
+    /// Like [`Self::causes_of`], but lists and counts only the events within a limited user's `visibility`.
+    pub async fn causes_as_seen(
+        &mut self,
+        execution: ExecutionId,
+        visibility: Option<&Visibility>,
+        limit: u32,
+    ) -> Result<List<Event>> {
+        if visibility.is_none() {
+            return self.causes_of(execution, limit).await;
+        }
+        let is_cause = "id IN (SELECT event_id FROM causes WHERE execution_id = ?)";
+        let filter = self.filter_visible_events(Filter::default().and(is_cause, Some(execution)), visibility);
+        let count = format!("SELECT count(*) AS value FROM events {}", filter.sql());
+        let total = self.value(count, filter.params.clone()).await?;
+        let (page, params) = filter.page("id", limit - 1);
+        Ok(List { items: self.events_as_seen(&page, params, visibility).await?, total, next: None })
+    }
+
     /// Reads the events that `clause` selects, without what a limited user may not see in them.
     ///
     /// That is the id of another's execution, and `collected_by`, which names the roles of other nodes.
@@ -146,7 +165,7 @@ impl Write {
         let first = self.last_event + 1;
         let row = |(id, event): (i64, NewEvent)| {
             let details = Some(Json(&event.details)).filter(|_| !event.details.is_empty());
-            params![id, now, event.kind, event.node, event.execution, actor, event.message, details]
+            params![id, now, event.kind, event.node, event.execution, actor, Masked(event.message), Masked(details)]
         };
         let rows: Vec<_> = (first..).zip(events).map(row).collect();
         self.last_event += rows.len() as i64;

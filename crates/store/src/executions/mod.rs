@@ -1,5 +1,6 @@
 //! Workflows, executions, jobs and SSH hosts.
 
+pub mod acting;
 pub mod family;
 pub mod hosts;
 pub mod jobs;
@@ -7,6 +8,7 @@ mod members;
 pub mod origin;
 pub mod parking;
 pub mod renaming;
+mod secrets;
 pub mod steps;
 pub mod turns;
 pub mod workflows;

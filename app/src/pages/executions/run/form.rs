@@ -35,6 +35,7 @@ fn field(parameter: &Parameter, given: &str) -> Markup {
     let name = field_name(parameter);
     let placeholder = default.as_ref().map_or_else(|| kind.to_string(), as_text);
     let input = match kind {
+        ParameterKind::Secret if default.is_some() => Input::password(label, name, "off").placeholder("Its default"),
         ParameterKind::Secret => Input::password(label, name, "off"),
         _ if *kind == ParameterKind::Boolean || !parameter.choices.is_empty() => {
             Input::choice(label, name, options(parameter)).value(given)

@@ -22,6 +22,7 @@ mod reader;
 mod references;
 mod rename;
 mod rollout;
+mod secrets;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -32,6 +33,7 @@ use self::library::Nesting;
 pub use self::library::{Library, MAX_LIBRARY_FILES};
 use self::reader::Reader;
 pub use self::rename::{copy_of_built_in, with_name, without_triggers};
+pub use self::secrets::{may_hold_secrets, warnings_on_secrets, without_secrets};
 use crate::core::name::NameKind;
 use crate::executions::workflow::{Checked, Problem, Workflow};
 use crate::yaml::{self, Limits, Place, Yaml};
@@ -71,7 +73,7 @@ fn check_nested(source: &str, stored_as: Option<&str>, nesting: &mut Nesting<'_>
     let mut problems = reader.problems;
     problems.sort_by_key(|problem| (problem.line, problem.column));
     problems.dedup();
-    Checked { workflow, problems, document: root.to_json(), lines }
+    Checked { workflow, problems, warnings: Vec::new(), document: root.to_json(), lines }
 }
 
 /// Converts a YAML document to JSON, without checking that it is a workflow.

@@ -7,9 +7,10 @@ use crate::fleet::selector::Attribute;
 use crate::yaml::Yaml;
 
 /// The keys of a step that acts on nodes, in the order in which they are conventionally written.
-pub const KEYS: [&str; 18] = [
+pub const KEYS: [&str; 19] = [
     "nodes",
     "allow_empty",
+    "trust_claims",
     "batch",
     "per",
     "order",
@@ -45,6 +46,7 @@ pub fn read(reader: &mut Reader, fields: &Fields<'_>) -> Rollout {
     Rollout {
         nodes: fields.read(reader, "nodes", Reader::string).unwrap_or_default(),
         allow_empty: fields.read(reader, "allow_empty", Reader::flag).unwrap_or_default(),
+        trust_claims: fields.read(reader, "trust_claims", Reader::flag).unwrap_or_default(),
         actions,
         not_tried: Vec::new(),
         stop: fields.read(reader, "stop", actions::read_sequence).unwrap_or_default(),

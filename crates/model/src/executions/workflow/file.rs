@@ -29,6 +29,9 @@ pub struct Problem {
 pub struct Checked {
     pub workflow: Workflow,
     pub problems: Vec<Problem>,
+    /// What is doubtful about the file, and does not keep it from being saved. Only the server can find these.
+    #[serde(default)]
+    pub warnings: Vec<Problem>,
     /// The file as JSON, merged with the file that it extends. Null if the file is not valid YAML.
     pub document: Value,
     /// The first and last line of each step that is written in the file itself, by the step's name.

@@ -8,6 +8,8 @@ mod parameter;
 mod renaming;
 mod reverse;
 #[cfg(feature = "check")]
+mod sensitive;
+#[cfg(feature = "check")]
 pub mod template;
 mod trigger;
 mod variant;
@@ -23,6 +25,8 @@ pub use self::file::*;
 pub use self::layout::*;
 pub use self::parameter::*;
 pub use self::renaming::*;
+#[cfg(feature = "check")]
+pub use self::sensitive::literals_in;
 pub use self::trigger::*;
 pub use self::variant::NOT_TRIED;
 pub use self::window::Window;
@@ -41,6 +45,9 @@ pub struct Workflow {
     /// The steps, in the order in which the file lists them.
     pub steps: Vec<Step>,
     pub triggers: Vec<Trigger>,
+    /// What is secret because of the fleet's tasks, which the file alone does not say.
+    #[serde(skip_serializing_if = "Sensitive::is_empty")]
+    pub sensitive: Sensitive,
 }
 
 words! {
@@ -96,6 +103,9 @@ pub struct Rollout {
     pub nodes: String,
     /// Whether the step succeeds, instead of failing, when no node matches.
     pub allow_empty: bool,
+    /// Whether the step's secrets also go to nodes that only their own claims have selected.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub trust_claims: bool,
     /// The actions that each node runs, in order. The step's `ready` check is the last of them.
     pub actions: Vec<Action>,
     /// The actions that each node runs when the workflow is run in reverse.
@@ -334,6 +344,7 @@ impl Default for Rollout {
         Self {
             nodes: String::new(),
             allow_empty: false,
+            trust_claims: false,
             actions: Vec::new(),
             stop: Vec::new(),
             not_tried: Vec::new(),

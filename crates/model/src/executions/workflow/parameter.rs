@@ -1,5 +1,7 @@
 //! The values that a workflow is started with.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -11,7 +13,20 @@ use crate::core::text::shorten;
 pub const HIDDEN: &str = "(hidden)";
 const MAX_BYTES: usize = 64 << 10;
 /// The shortest secret that is accepted. Hiding a shorter string wherever it appears would garble ordinary output.
-const MIN_SECRET_LENGTH: usize = 4;
+pub const MIN_SECRET_LENGTH: usize = 4;
+
+/// The names of the parameters that tasks call `sensitive`, by the task's name.
+pub type SensitiveInputs = BTreeMap<String, BTreeSet<String>>;
+
+/// What is secret in a workflow without being declared so.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sensitive {
+    /// The sensitive parameters of the tasks that the workflow's steps run.
+    pub inputs: SensitiveInputs,
+    /// The workflow's parameters whose values go to those, or are another workflow's secrets.
+    pub parameters: BTreeSet<String>,
+}
 
 /// A parameter that a workflow declares.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +45,12 @@ words! {
     /// The type of a workflow's parameter.
     #[derive(Default)]
     pub enum ParameterKind { #[default] String, Integer, Number, Boolean, List, Secret }
+}
+
+impl Sensitive {
+    pub fn is_empty(&self) -> bool {
+        self.inputs.is_empty() && self.parameters.is_empty()
+    }
 }
 
 impl Parameter {
@@ -85,6 +106,11 @@ impl Workflow {
                 Some(Ok(value)) => {
                     values.insert(parameter.name.clone(), value);
                 }
+                // The usual message quotes the value and the choices.
+                Some(Err(_)) if self.sensitive.parameters.contains(&parameter.name) => {
+                    let Parameter { name, kind, .. } = parameter;
+                    faults.push(format!("The secret “{name}” is too long, or not an allowed value of the type {kind}"));
+                }
                 Some(Err(fault)) => faults.push(fault),
                 None => faults.push(format!("The parameter “{}” must be given", parameter.name)),
             }
@@ -96,8 +122,10 @@ impl Workflow {
         self.parameters.iter().find(|parameter| parameter.name == name)
     }
 
+    /// Whether the parameter is declared as a secret, or has been marked as one.
     pub fn is_secret(&self, parameter: &str) -> bool {
-        self.parameter(parameter).is_some_and(|parameter| parameter.kind == ParameterKind::Secret)
+        self.sensitive.parameters.contains(parameter)
+            || self.parameter(parameter).is_some_and(|parameter| parameter.kind == ParameterKind::Secret)
     }
 }
 

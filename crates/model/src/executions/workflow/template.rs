@@ -40,6 +40,11 @@ pub fn contains_template(text: &str) -> bool {
     template_spans(text).next().is_some()
 }
 
+/// Whether `text` is one template, and nothing else.
+pub fn is_one_template(text: &str) -> bool {
+    template_spans(text).next() == Some(0..text.len())
+}
+
 /// Fills every template in an action. The second argument of `lookup` says whether the place that is being filled may
 /// receive a secret.
 pub fn fill_action(
@@ -66,9 +71,7 @@ pub fn fill_value(value: &mut Value, lookup: Lookup<'_>) -> Result<(), String> {
     match value {
         Value::Array(items) => return items.iter_mut().try_for_each(|item| fill_value(item, lookup)),
         Value::Object(object) => return fill_object(object, lookup),
-        Value::String(text) if template_spans(text).next() == Some(0..text.len()) => {
-            *value = lookup(&Reference::parse(text)?)?
-        }
+        Value::String(text) if is_one_template(text) => *value = lookup(&Reference::parse(text)?)?,
         Value::String(text) => *text = fill_text(text, lookup)?,
         _ => {}
     }

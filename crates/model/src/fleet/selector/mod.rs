@@ -1,6 +1,7 @@
 //! Selectors: filters over nodes in PQL's syntax, such as `role = "web" and facts.os.family = "Debian"`.
 
 mod attribute;
+mod claims;
 mod completion;
 mod condition;
 mod filter;
@@ -13,6 +14,7 @@ mod tests;
 use serde_json::Value;
 
 pub use self::attribute::{Attribute, Property};
+pub use self::claims::Basis;
 pub use self::completion::{Wanted, wanted};
 pub use self::condition::{Condition, Test};
 pub use self::filter::{advice_on_words, from_filter};

@@ -54,6 +54,8 @@ struct FormatOptions {
 #[derive(serde::Serialize, utoipa::ToSchema)]
 struct Findings {
     problems: Vec<Problem>,
+    /// What is doubtful about the file's secrets. These do not keep it from being saved.
+    warnings: Vec<Problem>,
 }
 
 #[derive(serde::Deserialize, utoipa::ToSchema)]
@@ -204,9 +206,8 @@ async fn check_workflow(
     Body(body): Body,
 ) -> Result<Json<Findings>> {
     let source = checker::decode(&body).map_err(|problem| Error::Problems(vec![problem]))?;
-    Ok(Json(Findings {
-        problems: site.services.workflows.check_workflow(&actor, Some(&name), &source).await?.problems,
-    }))
+    let checked = site.services.workflows.check_workflow(&actor, Some(&name), &source).await?;
+    Ok(Json(Findings { problems: checked.problems, warnings: checked.warnings }))
 }
 
 /// Patch a file's text as the editor does, keeping its comments and order. Nothing is saved.

@@ -1,0 +1,52 @@
+//! Finds the nodes of a step that nothing but their own word would get a secret.
+
+use thenward_core::Result;
+use thenward_fleet::NodeIndex;
+use thenward_model::fleet::selector::{Basis, Selector};
+
+/// Why a node is sent no secret, unless its step has `trust_claims`.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Doubt {
+    /// The node has this role only by its own claim.
+    ClaimedRole(String),
+    /// The step's selector matches the node only by its own claim.
+    ClaimedMatch,
+    /// The step's selector does not match the node now, so nothing says why it was chosen.
+    NoMatch,
+}
+
+/// Gives each of the named nodes about which there is a doubt.
+pub async fn doubts<'a>(index: &NodeIndex, selector: &Selector, names: &[&'a str]) -> Result<Vec<(&'a str, Doubt)>> {
+    let snapshot = index.snapshot(selector.fact_paths()).await?;
+    let columns: Vec<_> = selector.fact_paths().iter().map(|path| snapshot.column(path)).collect();
+    let doubt_about = |name: &str| {
+        let Some(row) = snapshot.named(name) else { return Some(Doubt::NoMatch) };
+        let placement = &row.record.placement;
+        if let Some(role) = placement.role.as_ref().filter(|_| placement.is_claimed) {
+            return Some(Doubt::ClaimedRole(role.clone()));
+        }
+        let fact = |position: usize| columns[position].get(&row.node.id);
+        match selector.basis_for(&row.node, placement, &row.record.evidence, &fact) {
+            Basis::Proof | Basis::NotExcluded => None,
+            Basis::Claim => Some(Doubt::ClaimedMatch),
+            Basis::Unmatched => Some(Doubt::NoMatch),
+        }
+    };
+    Ok(names.iter().filter_map(|name| Some((*name, doubt_about(name)?))).collect())
+}
+
+impl Doubt {
+    /// The reason with which the node's job fails.
+    pub fn refusal(&self) -> String {
+        let why = match self {
+            Self::ClaimedRole(role) => format!(
+                "nothing but the node's own word gives it the role {role}. Pin it, give the role a rule over names"
+            ),
+            Self::ClaimedMatch => {
+                "nothing but the node's own word selects it. Select it by its name or its certificate".to_owned()
+            }
+            Self::NoMatch => "its selector does not match the node now. Change the selector".to_owned(),
+        };
+        format!("This step uses a secret, and {why}, or give the step “trust_claims: true”")
+    }
+}
