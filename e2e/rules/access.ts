@@ -70,9 +70,22 @@ export const access: Area = {
       about: { id: "2" },
       button: "Revoke the token",
       enter: "nothing",
-      meanwhile: "A token never changes, and its id is not used again.",
+      meanwhile: "A token's rights never change. server/tests/it/pages/owners.rs changes what an account owns.",
       expectDone: async (site) =>
         expect((await site.api("tokens")).items).toMatchObject([{ state: "revoked" }, { state: "active" }]),
+    },
+    "hand-over": {
+      arrange: async (site) => {
+        await site.api("service-accounts/platform", "PUT", '{ "access": "admin" }');
+        await site.api("chef-tokens", "POST", "{}");
+        return "/access/owners";
+      },
+      type: { ticked: "Tick Chef token #1 (shared)", to: "platform" },
+      button: "Hand over what is ticked",
+      enter: "nothing",
+      meanwhile: (site) => putUser(site, "platform", "viewer"),
+      restore: (site) => putUser(site, "platform", "admin"),
+      expectDone: async (site) => expect(await timesAudited(site, "owner.changed")).toBe(1),
     },
     "change-password": {
       arrange: async () => "/account",
@@ -111,6 +124,10 @@ export const access: Area = {
       restore: (site) => newLink(site, "cem"),
       expectDone: async (site) => expect(await timesSignedIn(site, "cem")).toBe(1),
     },
+    // These forms need a server that has been restored from a backup.
+    "use-restore-link": { triedIn: "server/tests/it/restore.rs" },
+    "decide-suspended": { triedIn: "server/tests/it/restore.rs" },
+    "present-crl": { triedIn: "server/tests/it/restore.rs" },
     // This form exists only until the server has the admin that the suite needs.
     "create-first-admin": { triedIn: "server/tests/it/pages/access.rs" },
   },

@@ -10,6 +10,8 @@ test("an admin invites a limited operator, who sees and touches only their own n
   await page.getByRole("combobox", { name: "Access" }).selectOption("operator");
   await page.getByLabel("Only these nodes").fill('role = "web"');
   await page.getByRole("button", { name: "Add" }).click();
+  await expect(page.getByText("A node can put itself into this limit")).toContainText('pp_role = "web"');
+  await page.getByRole("button", { name: "Save it anyway" }).click();
   const invitation = await page.getByRole("status").locator("pre").textContent();
   await expect(page.getByRole("row", { name: /^web-team/ })).toContainText('operator of role = "web"');
   await expectAccessible(page, "users");

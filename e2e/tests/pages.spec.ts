@@ -41,12 +41,14 @@ const PAGES = [
   "/groups/web",
   "/access",
   "/access/tokens",
+  "/access/owners",
   "/access/audit",
+  "/access/suspended",
   "/account",
   "/reference",
 ];
 /** The routes that are no pages, and the pages that access.spec.ts and oidc.spec.ts open without a session. */
-const OTHER_ROUTES = /^\/(api|actions|assets|oidc|demo|healthz|metrics|sign-in|setup|welcome)\b/;
+const OTHER_ROUTES = /^\/(api|actions|assets|oidc|demo|healthz|metrics|sign-in|setup|welcome|restore)\b/;
 
 test("the list of pages has every page of the router", () => {
   const paths = PAGES.map((address) => address.split("?")[0]);

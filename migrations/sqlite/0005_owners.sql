@@ -39,7 +39,7 @@ INSERT INTO makers (kind, item, is_live, actor, at)
     SELECT 'enrolment', CAST(id AS TEXT),
         CASE WHEN revoked = 0 AND used < uses AND expires_at > (SELECT max(at) FROM events) THEN 1 ELSE 0 END,
         created_by, created_at
-    FROM enrolment_tokens WHERE created_by <> '';
+    FROM enrolment_tokens WHERE created_by <> '(bootstrap)';
 INSERT INTO makers (kind, item, is_live, actor, at)
     SELECT 'chef', CAST(id AS TEXT), 1, created_by, created_at FROM chef_tokens;
 INSERT INTO makers (kind, item, is_live, actor, at)
@@ -108,5 +108,11 @@ UPDATE executions SET owner = (
 ) WHERE finished_at IS NULL AND parent_id IS NOT NULL;
 UPDATE enrolment_tokens SET owner = (
     SELECT max(e.owner) FROM machines m JOIN executions e ON e.id = m.execution_id WHERE m.name = enrolment_tokens.names
-) WHERE created_by = '' AND revoked = 0 AND used = 0;
+) WHERE created_by = '(bootstrap)' AND revoked = 0 AND used = 0;
 DROP TABLE makers;
+
+-- Why something is paused because its owner lacks the right for it. It is NULL otherwise.
+ALTER TABLE workflows ADD COLUMN owner_pause TEXT;
+ALTER TABLE machine_groups ADD COLUMN owner_pause TEXT;
+ALTER TABLE health_checks ADD COLUMN owner_pause TEXT;
+ALTER TABLE executions ADD COLUMN owner_pause TEXT;

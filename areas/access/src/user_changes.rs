@@ -1,10 +1,13 @@
 //! The changes to users that both an admin and a sign-in can cause, each with its event.
 
 use thenward_core::{Error, Result};
+use thenward_model::access::account::AccountId;
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::name::NameKind;
 use thenward_model::core::rights::Rights;
 use thenward_store::{UserRow, Write};
+
+use crate::Ownership;
 
 const MAX_USERS: u64 = 5000;
 
@@ -17,29 +20,41 @@ pub(crate) fn parse_user_name(typed: &str) -> Result<String> {
 
 /// Adds a user, who as yet has no way to sign in.
 pub(crate) async fn create_user(write: &mut Write, who: &str, name: &str, rights: &Rights) -> Result<UserRow> {
-    if write.users_count().await? >= MAX_USERS {
-        return Err(Error::Conflict(format!("There may be at most {MAX_USERS} users")));
+    if write.users_and_service_accounts_count().await? >= MAX_USERS {
+        return Err(Error::Conflict(format!("There may be at most {MAX_USERS} users and service accounts")));
     }
     let event = user_event(EventKind::UserCreated, name, &format!("was added, with {} access", rights.access));
     write.events_append(Some(who), [event.changing(name, (), rights)]).await?;
     Ok(write.user_create(name, rights).await?)
 }
 
-/// Sets a user's rights, and records an event if they differ. The caller must then save the user.
-pub(crate) async fn change_rights(write: &mut Write, who: &str, user: &mut UserRow, rights: Rights) -> Result<()> {
+/// Saves a user with new rights, and ends or pauses what they own and may no longer do. Equal rights change nothing.
+pub(crate) async fn change_rights(
+    ownership: &Ownership,
+    write: &mut Write,
+    who: &str,
+    user: &mut UserRow,
+    rights: Rights,
+) -> Result<()> {
     if user.rights == rights {
         return Ok(());
     }
     let predicate = format!("has new rights, with {} access", rights.access);
     let event = user_event(EventKind::UserChanged, &user.name, &predicate).changing(&user.name, &user.rights, &rights);
     user.rights = rights;
-    Ok(write.events_append(Some(who), [event]).await?)
+    write.user_save(user).await?;
+    write.events_append(Some(who), [event]).await?;
+    let why = format!("{} no longer has the right for it", user.name);
+    ownership.stop_uncovered(write, who, (AccountId::User(user.id), Some(&user.rights)), &why).await
 }
 
-pub(crate) async fn delete_user(write: &mut Write, who: &str, user: &UserRow) -> Result<()> {
+/// Removes a user, and ends or pauses all that they own.
+pub(crate) async fn delete_user(ownership: &Ownership, write: &mut Write, who: &str, user: &UserRow) -> Result<()> {
     write.user_delete(user.id).await?;
     let event = user_event(EventKind::UserRemoved, &user.name, "was removed").changing(&user.name, &user.rights, ());
-    Ok(write.events_append(Some(who), [event]).await?)
+    write.events_append(Some(who), [event]).await?;
+    let why = format!("{} was removed", user.name);
+    ownership.stop_uncovered(write, who, (AccountId::User(user.id), None), &why).await
 }
 
 /// Makes an event whose message is a sentence about the user, ending in `predicate`.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 use thenward_core::{Actor, Core, Error, Result, secret};
+use thenward_model::core::own_secret::CHEF_TOKEN_PREFIX;
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::rights::Permission;
 use thenward_model::fleet::node::Tool;
@@ -12,7 +13,6 @@ use thenward_model::fleet::source::{self, ChefToken, CutOverCheck, Following};
 use crate::following::{CutOver, FollowedPuppetDb};
 use crate::{NodeIndex, NoticeQueues, check_node_name};
 
-const CHEF_TOKEN_PREFIX: &str = "thc_";
 
 /// The use cases for the sources of the fleet's data.
 pub struct Sources {
@@ -80,7 +80,7 @@ impl Sources {
         }
         let token = format!("{CHEF_TOKEN_PREFIX}{}", secret::generate());
         let mut write = self.core.write_for(actor).await?;
-        let created = write.chef_token_create(&secret::digest(&token), node, who).await?;
+        let created = write.chef_token_create(&secret::digest(&token), node, (who, actor.as_owner())).await?;
         let holder = node.unwrap_or("any node with none of its own");
         let message = format!("Chef token {} was made for {holder}", created.id);
         let event = NewEvent::new(EventKind::TokenCreated, message).changing(created.id, (), &created);

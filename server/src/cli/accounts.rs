@@ -1,11 +1,13 @@
 //! `thenward token` and `thenward user`. They work on the server's data, so they need no token themselves.
 
-use thenward_model::access::account::{ApiToken, ApiTokenRequest};
+use thenward_model::access::account::{ApiToken, ApiTokenRequest, User};
+use thenward_model::access::ownership::Succession;
 use thenward_model::core::list::{MAX_LIMIT, Paging};
 use thenward_model::core::rights::{Access, Rights};
-use thenward_services::{Actor, Settings};
+use thenward_services::{Actor, Precondition, Settings};
 
 use super::output::{print, table_with_headings, time, warn};
+use super::owners::warn_of_losses;
 use crate::data::DataOptions;
 use crate::serve::LastStart;
 
@@ -18,7 +20,7 @@ pub enum TokenCommand {
         /// What the token's actions are recorded under
         #[arg(long)]
         name: String,
-        #[arg(long, value_name = "viewer|operator|signer|admin", value_parser = access)]
+        #[arg(long, value_name = "viewer|approver|operator|signer|admin", value_parser = access)]
         access: Access,
         /// Limit it to the nodes that a selector matches
         #[arg(long, value_name = "SELECTOR")]
@@ -29,12 +31,18 @@ pub enum TokenCommand {
         /// Such as 90d [default: a year]
         #[arg(long, value_name = "LENGTH")]
         expires_in: Option<String>,
+        /// The service account that is to own it [default: the command line]
+        #[arg(long, value_name = "NAME")]
+        owner: Option<String>,
     },
     /// List the newest tokens
     List(DataOptions),
-    /// Revoke a token
+    /// Revoke a token, and end or pause what it owns
     Revoke {
         id: i64,
+        /// Give what it owns to this user or service account instead
+        #[arg(long, value_name = "NAME")]
+        hand_to: Option<String>,
         #[command(flatten)]
         data: DataOptions,
     },
@@ -48,13 +56,38 @@ pub enum UserCommand {
         #[command(flatten)]
         data: DataOptions,
     },
+    /// List the users and service accounts
+    List(DataOptions),
+    /// Add a service account, which owns things and cannot sign in
+    AddService {
+        name: String,
+        #[arg(long, value_name = "viewer|approver|operator|signer|admin", value_parser = access)]
+        access: Access,
+        /// Limit it to the nodes that a selector matches
+        #[arg(long, value_name = "SELECTOR")]
+        nodes: Option<String>,
+        /// Limit it to this workflow; repeatable
+        #[arg(long = "workflow", value_name = "NAME")]
+        workflows: Option<Vec<String>>,
+        #[command(flatten)]
+        data: DataOptions,
+    },
+    /// Remove a user or a service account, and end or pause what they own
+    Remove {
+        name: String,
+        /// Give what they own to this user or service account instead
+        #[arg(long, value_name = "NAME")]
+        hand_to: Option<String>,
+        #[command(flatten)]
+        data: DataOptions,
+    },
 }
 
 impl TokenCommand {
     pub async fn run(self) -> anyhow::Result<()> {
         let tokens = match self {
-            Self::Create { data, name, access, nodes, workflows, expires_in } => {
-                let request = ApiTokenRequest { name, rights: Rights { access, nodes, workflows }, expires_in };
+            Self::Create { data, name, access, nodes, workflows, expires_in, owner } => {
+                let request = ApiTokenRequest { name, rights: Rights { access, nodes, workflows }, expires_in, owner };
                 let application = data.open().await?;
                 let warnings = application.services.rights_warnings(&Actor::CommandLine, &request.rights).await?;
                 let created = application.services.accounts.create_token(&Actor::CommandLine, &request).await?;
@@ -65,9 +98,14 @@ impl TokenCommand {
                 let application = data.open().await?;
                 application.services.accounts.tokens(&Actor::CommandLine, &Paging::first(MAX_LIMIT)).await?.items
             }
-            Self::Revoke { id, data } => {
+            Self::Revoke { id, hand_to, data } => {
                 let application = data.open().await?;
-                vec![application.services.accounts.revoke_token(&Actor::CommandLine, id).await?]
+                let accounts = &application.services.accounts;
+                let owned = accounts.owned_by_token(&Actor::CommandLine, id).await?;
+                let succession = Succession { hand_to, owned: None };
+                let revoked = accounts.revoke_token(&Actor::CommandLine, id, &succession).await?;
+                warn_of_losses(&owned.items, succession.hand_to.as_deref());
+                vec![revoked]
             }
         };
         let row = |token: &ApiToken| {
@@ -77,15 +115,47 @@ impl TokenCommand {
                 token.state.to_string(),
                 time(Some(token.expires_at)),
                 token.rights.to_string(),
+                token.owner.clone().unwrap_or_else(|| "command line".into()),
             ]
         };
-        Ok(print(&table_with_headings(&["ID", "NAME", "STATE", "EXPIRES", "RIGHTS"], &tokens, row))?)
+        Ok(print(&table_with_headings(&["ID", "NAME", "STATE", "EXPIRES", "RIGHTS", "OWNER"], &tokens, row))?)
     }
 }
 
 impl UserCommand {
     pub async fn run(self) -> anyhow::Result<()> {
-        let Self::Recover { name, data } = self;
+        let actor = &Actor::CommandLine;
+        match self {
+            Self::Recover { name, data } => Self::recover(&name, data).await,
+            Self::List(data) => {
+                let users = data.open().await?.services.accounts.users(actor).await?;
+                let row = |user: &User| vec![user.name.clone(), user.sign_in.to_string(), user.rights.to_string()];
+                Ok(print(&table_with_headings(&["NAME", "SIGN-IN", "RIGHTS"], &users, row))?)
+            }
+            Self::AddService { name, access, nodes, workflows, data } => {
+                let rights = Rights { access, nodes, workflows };
+                let application = data.open().await?;
+                let warnings = application.services.rights_warnings(actor, &rights).await?;
+                let accounts = &application.services.accounts;
+                accounts
+                    .put_service_account(actor, &name, rights, &Precondition::Absent, &Succession::default())
+                    .await?;
+                warn(&warnings);
+                Ok(())
+            }
+            Self::Remove { name, hand_to, data } => {
+                let application = data.open().await?;
+                let accounts = &application.services.accounts;
+                let owned = accounts.owned_by_user(actor, &name, None).await?;
+                let succession = Succession { hand_to, owned: None };
+                accounts.remove_user(actor, &name, &Precondition::None, &succession).await?;
+                warn_of_losses(&owned.items, succession.hand_to.as_deref());
+                Ok(())
+            }
+        }
+    }
+
+    async fn recover(name: &str, data: DataOptions) -> anyhow::Result<()> {
         let (data, _) = data.read()?;
         data.require_in_use()?;
         let mut settings = Settings::default();
@@ -93,12 +163,12 @@ impl UserCommand {
             settings.url = start.url;
         }
         let application = data.open_with(settings).await?;
-        let user = application.services.accounts.recover_admin(&Actor::CommandLine, &name).await?;
+        let user = application.services.accounts.recover_admin(&Actor::CommandLine, name).await?;
         let link = user.link.unwrap_or_default();
         Ok(print(&format!("{} is an admin, and can choose a password at {link}\n", user.name))?)
     }
 }
 
 fn access(text: &str) -> Result<Access, &'static str> {
-    text.to_ascii_lowercase().parse().map_err(|_| "use viewer, operator, signer or admin")
+    text.to_ascii_lowercase().parse().map_err(|_| "use viewer, approver, operator, signer or admin")
 }

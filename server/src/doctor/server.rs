@@ -207,6 +207,18 @@ pub async fn check_backup(application: &Application, findings: &mut Findings) ->
     Ok(())
 }
 
+/// Warns while the service account that an upgrade added still owns something.
+pub async fn check_former_users(services: &Services, findings: &mut Findings) -> anyhow::Result<()> {
+    let counts = services.accounts.owned_counts(&Actor::CommandLine).await?;
+    if let Some(name) = &counts.former_users {
+        let things = count(counts.users[name], "thing");
+        let message = format!("The service account {name} owns {things} whose maker had left before the upgrade");
+        let fix = format!("See `thenward owned list --user {name}`. Hand over what is needed, and remove the account");
+        findings.warning("owners", message, fix);
+    }
+    Ok(())
+}
+
 pub async fn check_automation(services: &Services, findings: &mut Findings) -> anyhow::Result<()> {
     if let Some(pause) = services.triggers.automation(&Actor::CommandLine).await?.paused {
         let message = format!("{} paused it on {}", pause.by, pause.at.format("%F"));

@@ -109,6 +109,23 @@ async fn a_released_agent_s_messages_are_accepted_and_answered_as_it_expects() {
     }
 }
 
+/// The recording made everything with the token `admin`, which it made on the command line. A user has that name too.
+async fn expect_the_owners(site: &Site) {
+    let mut owned = site.api.ok("tokens/1/owned").await["items"].take();
+    let mut kinds = column(&owned, "kind");
+    kinds.sort_unstable();
+    kinds.dedup();
+    assert_eq!(kinds, ["chef_token", "enrolment_token", "execution", "group", "health_check", "invitation", "trigger"]);
+
+    owned = site.api.ok("owned").await["items"].take();
+    let others: Vec<_> = owned.as_array().unwrap().iter().filter(|item| item["owner"] != "admin").collect();
+    assert!(
+        matches!(others[..], [token] if token["kind"] == "api_token" && token["owner"] == "command line"),
+        "{owned}"
+    );
+    assert_eq!(site.api.ok("users/admin/owned").await["items"], json!([]));
+}
+
 /// What the released server answered, by path.
 type Answers = serde_json::Map<String, Value>;
 type Variables = Vec<(&'static str, String)>;
@@ -154,6 +171,7 @@ impl Recording {
 
     async fn expect_everything(&self, site: &Site) {
         self.expect_the_answers(site).await;
+        expect_the_owners(site).await;
         self.expect_work_to_go_on(site).await;
         self.expect_the_secrets_to_work(site).await;
     }

@@ -4,8 +4,11 @@ mod account;
 mod audit;
 mod confirmation;
 mod gate;
+mod owners;
 mod reference;
+mod restore;
 mod rights;
+mod succession;
 mod tokens;
 mod users;
 
@@ -13,7 +16,7 @@ pub use self::confirmation::{ask_about, warning_list};
 pub use self::gate::own_page;
 use crate::pages::prelude::*;
 
-const TABS: [(&str, &str); 3] = [("/access", "Users"), ("/access/tokens", "Tokens"), ("/access/audit", "Audit log")];
+const TABS: [(&str, &str); 4] = [("/access", "Users"), ("/access/tokens", "Tokens"), ("/access/owners", "Owners"), ("/access/audit", "Audit log")];
 
 pub fn add_routes(routes: &mut Routes) {
     routes.public_page("/sign-in", gate::sign_in_page);
@@ -35,6 +38,15 @@ pub fn add_routes(routes: &mut Routes) {
     routes.page("/access/tokens", tokens::page);
     routes.action("make-token", tokens::make);
     routes.action("revoke-token", tokens::revoke);
+
+    routes.page("/access/owners", owners::page);
+    routes.action("hand-over", owners::hand_over);
+
+    routes.public_page("/restore", restore::link_page);
+    routes.public_action("use-restore-link", restore::use_link);
+    routes.page("/access/suspended", restore::page);
+    routes.action("decide-suspended", restore::decide);
+    routes.action("present-crl", restore::present_crl);
 
     routes.page("/access/audit", audit::page);
     routes.page("/reference", reference::page);

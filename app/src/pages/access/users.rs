@@ -1,19 +1,24 @@
 //! `/access`: who may sign in, and with which rights.
 
 use thenward_model::access::account::{SignIn, User};
+use thenward_model::access::ownership::Succession;
 use thenward_model::core::rights::Access;
-use thenward_services::{Error, Precondition, version_of};
+use thenward_services::{Error, OwnedCounts, Precondition, version_of, version_of_nothing};
 
 use super::rights::{describe_rights, rights_inputs, typed_rights};
-use super::{actor_link, ask_about, tab_page};
+use super::succession::{ask_about_loss, typed_succession};
+use super::{actor_link, ask_about, owners, tab_page};
 use crate::pages::prelude::*;
 
 pub async fn page(visit: &Visit) -> Result<Page> {
     let users = visit.services.accounts.users(&visit.actor).await?;
+    let counts = visit.services.accounts.owned_counts(&visit.actor).await?;
     let chosen = visit.query.get("user");
-    let edited = users.iter().find(|user| Some(user.name.as_str()) == chosen && user.sign_in != SignIn::Oidc);
-    let rows = users.iter().map(|user| row(visit, user).current(edited == Some(user)));
+    let edited = users.iter().find(|user| Some(user.name.as_str()) == chosen && !user.sign_in.is_external());
+    let rows = users.iter().map(|user| row(visit, user, &counts).current(edited == Some(user)));
+    let headings = ["User", "Rights", "Signs in", "Last time", "Owns", ">Action"];
     let content = html! {
+        @if let Some(name) = &counts.former_users { (former_users_notice(name)) }
         @if let Some(user) = edited {
             (edit_form(user))
         } @else {
@@ -22,7 +27,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
             }
             (new_form())
         }
-        (card(Table::new(&["User", "Rights", "Signs in", "Last time", ">Action"], rows).class("accounts folding")))
+        (card(Table::new(&headings, rows).class("accounts folding")))
     };
     Ok(tab_page(visit, content))
 }
@@ -35,7 +40,22 @@ pub async fn save(visit: &Visit, form: Fields) -> Result<Answer> {
     }
     let name = form.text("name");
     let expected = form.precondition();
-    match visit.services.accounts.put_user(&visit.actor, name, rights, &expected).await {
+    let Visit { services, actor, .. } = visit;
+    let everyone = services.accounts.users(actor).await?;
+    let mut succession = Succession::default();
+    if expected != Precondition::Absent && everyone.iter().any(|user| user.name == name) {
+        let owned = services.accounts.owned_by_user(actor, name, Some(&rights)).await?;
+        if let Some(question) = ask_about_loss(&form, name, &owned, &everyone) {
+            return Ok(question);
+        }
+        succession = Succession { hand_to: form.owned("hand_to"), owned: Some(owned.version) };
+    }
+    let saved = if form.flag("service") {
+        services.accounts.put_service_account(actor, name, rights, &expected, &succession).await.map(|(user, _)| user)
+    } else {
+        services.accounts.put_user(actor, name, rights, &expected, &succession).await
+    };
+    match saved {
         Ok(user) => Ok(answer_for(&user)),
         Err(Error::Outdated(_)) if expected == Precondition::Absent => {
             Err(Failure::conflict(format!("The name “{}” is taken. Edit that user in the list", name.to_lowercase())))
@@ -52,8 +72,35 @@ pub async fn reset(visit: &Visit, form: Fields) -> Result<Answer> {
 pub async fn remove(visit: &Visit, form: Fields) -> Result<Answer> {
     let name = form.exact("name");
     let expected = Precondition::Version(form.exact("seen").to_owned());
-    visit.services.accounts.remove_user(&visit.actor, name, &expected).await?;
-    Ok(Answer::done(format!("{name} was removed.")))
+    visit.services.accounts.remove_user(&visit.actor, name, &expected, &typed_succession(&form)).await?;
+    let answer = Answer::done(format!("{name} was removed."));
+    // Only the page of what the user owned offers a successor, and that page now has nothing to show.
+    Ok(if form.all("hand_to").next().is_some() { answer.then_go("/access") } else { answer })
+}
+
+/// Renders the question before a removal. `losses` and `owned` are the summary and the version of what the user owns.
+pub fn removal(user: &User, losses: &str, owned: &str, successor_choice: Markup) -> Markup {
+    let name = &user.name;
+    let effect = match user.sign_in {
+        SignIn::Service => "is removed at once.",
+        SignIn::Password | SignIn::Invited => "is signed out at once.",
+        _ => "is signed out at once, but can sign in again for as long as the provider has them in a group.",
+    };
+    let fields = html! {
+        (hidden("seen", version_of(&user.edited_part())))
+        (hidden("owned", owned))
+        (successor_choice)
+        button.danger { "Remove the user" }
+    };
+    let question = format!("{name} {effect} {losses}");
+    Form::action("remove-user").about("name", name).confirm("Remove", question.trim_end(), fields)
+}
+
+fn former_users_notice(name: &str) -> Markup {
+    warning(html! {
+        "The upgrade found no maker for some things, and keeps them working under the service account " (name) ". "
+        a href=(owners::user_path(name)) { "Hand over what is still needed" } ", and then remove that account."
+    })
 }
 
 /// Says what a user has become, with their link for choosing a password if there is one.
@@ -68,6 +115,7 @@ fn new_form() -> Markup {
     let fields = html! {
         (Input::text("Name", "name").required())
         (rights_inputs(&Access::Viewer.into()))
+        (checkbox("Service account", "service", false, "It owns things, and cannot sign in"))
         button.primary { "Add" }
     };
     titled_card("A new user", Form::create("save-user").class("fields").around(fields))
@@ -82,22 +130,27 @@ fn edit_form(user: &User) -> Markup {
     )
 }
 
-fn row(visit: &Visit, user: &User) -> Row {
+fn row(visit: &Visit, user: &User, counts: &OwnedCounts) -> Row {
+    let owned = counts.users.get(&user.name).copied().unwrap_or_default();
     let cells = html! {
         td.account-name { (actor_link(&user.name)) }
         td.wide { (describe_rights(&user.rights)) }
         td { (way_in(visit, user)) }
         td { (or_dash(user.signed_in_at.map(|at| visit.ago(at)))) }
-        td.end { div.actions { (buttons(user)) } }
+        td { (owners::count_link(owned, &owners::user_path(&user.name))) }
+        td.end { div.actions { (buttons(user, owned)) } }
     };
     Row::new(&user.name, cells)
 }
 
 fn way_in(visit: &Visit, user: &User) -> Markup {
     html! {
+        @if user.suspended { a.tag href="/access/suspended" { "suspended" } " " }
         @match (user.sign_in, user.link_expires_at.filter(|at| *at > visit.now)) {
             (SignIn::Password, _) => "with a password",
             (SignIn::Oidc, _) => "through OIDC",
+            (SignIn::Ldap, _) => "through LDAP",
+            (SignIn::Service, _) => { "never" small.cause { "a service account" } }
             (SignIn::Invited, Some(at)) => {
                 "has yet to use their link" small.cause title=(visit.exact(at)) { "It works until " (visit.date(at)) }
             }
@@ -108,21 +161,22 @@ fn way_in(visit: &Visit, user: &User) -> Markup {
     }
 }
 
-fn buttons(user: &User) -> Markup {
+fn buttons(user: &User, owned: usize) -> Markup {
     let name = &user.name;
-    let is_oidc = user.sign_in == SignIn::Oidc;
+    let has_password = matches!(user.sign_in, SignIn::Password | SignIn::Invited);
     let on_reset =
         format!("{name} is signed out, and the password stops working. You get a link for choosing another.");
-    let caveat = if is_oidc { " They can sign in again for as long as the provider has them in a group." } else { "" };
-    let on_removal = format!(
-        "{name} is signed out at once, and the triggers that they saved stop. Tokens that they made stay.{caveat}"
-    );
-    let removal = html! { (hidden("seen", version_of(&user.edited_part()))) button.danger { "Remove the user" } };
     html! {
-        @if !is_oidc {
+        @if has_password || user.sign_in == SignIn::Service {
             a.button href=(link("/access", &[("user", name)])) { "Edit" }
+        }
+        @if has_password {
             (Form::action("reset-user").about("name", name).confirm_danger("Reset", &on_reset, "Reset the password"))
         }
-        (Form::action("remove-user").about("name", name).confirm("Remove", &on_removal, removal))
+        @if owned == 0 {
+            (removal(user, "", &version_of_nothing(), html! {}))
+        } @else {
+            a.button href=(owners::user_path(name)) { "Remove…" }
+        }
     }
 }

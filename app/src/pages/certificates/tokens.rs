@@ -72,9 +72,12 @@ fn row(visit: &Visit, token: &EnrolmentToken) -> Row {
         td.code.wide { (token.names.as_deref().unwrap_or("*")) }
         td.end { (token.used) " of " (token.uses) }
         td { (visit.exact(token.expires_at)) }
-        td.wraps { (visit.ago(token.created_at)) span.quiet { " by " (who(&token.created_by)) } }
+        td.wraps {
+            (visit.ago(token.created_at)) span.quiet { " by " (who(&token.created_by)) }
+            @if let Some(owner) = &token.owner { small.cause { "owned by " (who(owner)) } }
+        }
         td.end {
-            @if token.state == TokenState::Active && visit.may(Permission::Sign) {
+            @if matches!(token.state, TokenState::Active | TokenState::Suspended) && visit.may(Permission::Sign) {
                 (Form::action("revoke-enrolment-token")
                     .about("id", token.id)
                     .confirm_danger("Revoke", question, "Revoke the token"))

@@ -190,8 +190,14 @@ fn chef(visit: &Visit, sources: &Sources) -> Result<Markup> {
 fn chef_token_row(visit: &Visit, token: &ChefToken) -> Row {
     let delete = Form::action("delete-chef-token").about("id", token.id);
     let cells = html! {
-        td.wide { (token.node.as_deref().unwrap_or("any node with none of its own")) }
-        td { (visit.ago(token.created_at)) span.quiet { " by " (token.created_by) } }
+        td.wide {
+            (token.node.as_deref().unwrap_or("any node with none of its own"))
+            @if token.suspended { (tag("suspended")) }
+        }
+        td {
+            (visit.ago(token.created_at)) span.quiet { " by " (token.created_by) }
+            @if let Some(owner) = &token.owner { small.cause { "owned by " (who(owner)) } }
+        }
         td.end {
             @if visit.may(Permission::Administer) {
                 (delete.confirm_danger("Delete", "Reports sent with it will be refused.", "Delete the token"))

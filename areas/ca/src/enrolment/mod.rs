@@ -1,6 +1,7 @@
 //! The credentials with which a new machine gets a certificate unattended: [`tokens`] and [`images`].
 
 mod images;
+pub(crate) mod ownership;
 mod tokens;
 
 use std::sync::Arc;

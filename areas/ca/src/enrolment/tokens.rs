@@ -43,7 +43,8 @@ impl Enrolment {
         let script = self.bootstrap.user_data(&token, None, request.environment.as_deref(), true)?;
         let mut write = self.core.write_for(actor).await?;
         let expires_at = write.now() + lifetime;
-        let created = write.enrolment_token_create(&secret::digest(&token), request, (uses, expires_at), who).await?;
+        let maker = (who, actor.as_owner());
+        let created = write.enrolment_token_create(&secret::digest(&token), request, (uses, expires_at), maker).await?;
         let with_role = grant.role.map(|role| format!(" with the role {role}")).unwrap_or_default();
         let message = format!("Enrolment token {} was made for {}{with_role}", created.id, count(uses, "node"));
         let event = NewEvent::new(EventKind::TokenCreated, message).changing(created.id, (), &created);

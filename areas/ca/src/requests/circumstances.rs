@@ -13,6 +13,7 @@ use thenward_pki::{Peer, Request};
 use thenward_store::Db;
 
 use super::good_token;
+use crate::enrolment::ownership::token_fault;
 use crate::Verifier;
 use crate::names::find_reserved_name;
 
@@ -41,7 +42,7 @@ async fn token_credential(db: &mut Db, token: &str, name: &str) -> Result<Enrolm
     let Some(token) = db.enrolment_token(&secret::digest(token)).await? else {
         return Ok(EnrolmentCredential { fault: Some("is not known".into()), ..EnrolmentCredential::default() });
     };
-    let fault = token.state.fault().map(str::to_owned).or_else(|| name_fault(token.names.as_deref(), name));
+    let fault = token_fault(db, &token).await?.map(str::to_owned).or_else(|| name_fault(token.names.as_deref(), name));
     Ok(EnrolmentCredential { token: Some(token.id), image: None, grant: token.grant(), fault })
 }
 

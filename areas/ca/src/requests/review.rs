@@ -10,6 +10,7 @@ use thenward_model::fleet::role_rules::RoleRules;
 use thenward_store::Db;
 
 use super::good_token;
+use crate::enrolment::ownership::token_fault;
 use crate::policy::{judge, stored_policy};
 
 /// The policy and the roles as they are now, by which several requests can be reviewed.
@@ -74,7 +75,10 @@ fn claim_warnings(claims: &Claims) -> Vec<String> {
 async fn voucher_warning(db: &mut Db, request: &Certificate) -> Result<Option<String>> {
     let Some(voucher) = &request.circumstances.voucher else { return Ok(None) };
     let fault = match good_token(request) {
-        Some(id) => db.enrolment_token_with_id(id).await?.map_or(Some("is not known"), |token| token.state.fault()),
+        Some(id) => match db.enrolment_token_with_id(id).await? {
+            Some(token) => token_fault(db, &token).await?,
+            None => Some("is not known"),
+        },
         None => voucher.fault.as_deref(),
     };
     Ok(fault.map(|fault| format!("Its {voucher} {fault}.")))

@@ -7,12 +7,28 @@ use crate::core::rights::Rights;
 
 words! {
     /// How a user signs in. An `invited` user has been given a link for choosing a password.
-    pub enum SignIn { Password, Oidc, Invited }
+    /// A `service` account cannot sign in, and exists to own things.
+    pub enum SignIn { Password, Oidc, Ldap, Invited, Service }
+}
+
+/// What the stored id of an LDAP user starts with. That of an OIDC user starts with the provider's URL.
+pub const LDAP_SUBJECT_PREFIX: &str = "ldap ";
+
+impl SignIn {
+    /// How the user signs in whom a directory or a provider knows by this id.
+    pub fn of_subject(subject: &str) -> Self {
+        if subject.starts_with(LDAP_SUBJECT_PREFIX) { Self::Ldap } else { Self::Oidc }
+    }
+
+    /// Whether a directory or a provider has the user's password, and its groups give their rights.
+    pub fn is_external(self) -> bool {
+        matches!(self, Self::Oidc | Self::Ldap)
+    }
 }
 
 words! {
-    /// Whether an API token can still be used.
-    pub enum ApiTokenState { Active, Expired, Revoked }
+    /// Whether an API token can still be used. After a restore it is `suspended` until an admin confirms it.
+    pub enum ApiTokenState { Active, Suspended, Expired, Revoked }
 }
 
 /// The id of a user or of an API token. Neither kind of id is ever reused.
@@ -23,13 +39,16 @@ pub enum AccountId {
     Token(i64),
 }
 
-/// A person who can sign in.
+/// A person who can sign in, or a service account.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct User {
     pub name: String,
     pub rights: Rights,
     pub sign_in: SignIn,
+    /// Whether the user is refused since a restore, until an admin confirms them.
+    #[serde(default)]
+    pub suspended: bool,
     pub created_at: DateTime<Utc>,
     /// When the user last signed in.
     pub signed_in_at: Option<DateTime<Utc>>,
@@ -59,6 +78,10 @@ pub struct ApiToken {
     pub name: String,
     pub rights: Rights,
     pub state: ApiTokenState,
+    /// The name of the user, service account or token that owns it. Null for the command line or the server itself.
+    pub owner: Option<String>,
+    #[serde(skip)]
+    pub owner_id: Option<AccountId>,
     pub created_by: String,
     pub created_at: DateTime<Utc>,
     pub expires_at: DateTime<Utc>,
@@ -67,7 +90,7 @@ pub struct ApiToken {
     /// The secret itself. Only the response that created the token includes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
-    /// What is probably a mistake in the token's limits. Only the response to its creation includes it.
+    /// What is probably a mistake in a new token's limits, or what a listed token lacks because its owner does.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }
@@ -82,4 +105,6 @@ pub struct ApiTokenRequest {
     pub rights: Rights,
     /// How long the token is valid, such as `90d`. The default is one year.
     pub expires_in: Option<String>,
+    /// The service account that is to own the token. By default the caller owns it, and it ends when they leave.
+    pub owner: Option<String>,
 }

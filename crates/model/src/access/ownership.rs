@@ -23,8 +23,10 @@ pub struct Owned {
     pub id: String,
     /// What people know it by.
     pub name: String,
-    /// The name of the account that was asked about, or of the token through which that account owns it.
+    /// The name of the user, the service account or the token that owns it directly.
     pub owner: String,
+    /// Whether it is already paused, because its owner has lost the right for it.
+    pub paused: bool,
     pub effect: Effect,
 }
 
@@ -67,6 +69,16 @@ pub struct Succession {
     pub owned: Option<String>,
 }
 
+/// Reads the form `KIND:ID`, which pages and the command line use.
+impl std::str::FromStr for OwnedId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parsed = text.split_once(':').and_then(|(kind, id)| Some(Self { kind: kind.parse().ok()?, id: id.into() }));
+        parsed.ok_or("write KIND:ID, such as group:web or api_token:3")
+    }
+}
+
 impl OwnedKind {
     /// What people call one such thing.
     pub fn noun(self) -> &'static str {
@@ -79,6 +91,18 @@ impl OwnedKind {
             Self::Group => "group",
             Self::HealthCheck => "health check",
             Self::Execution => "execution",
+        }
+    }
+
+    /// Names one such thing, in words that can follow "the".
+    pub fn label(self, id: &str, name: &str) -> String {
+        match self {
+            Self::Invitation => format!("invitation of {name}"),
+            Self::Trigger => format!("triggers of {name}"),
+            Self::Group | Self::HealthCheck => format!("{} {name}", self.noun()),
+            Self::ApiToken | Self::EnrolmentToken | Self::ChefToken | Self::Execution => {
+                format!("{} #{id} ({name})", self.noun())
+            }
         }
     }
 

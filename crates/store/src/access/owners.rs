@@ -15,6 +15,8 @@ pub struct AccountRow {
     /// The owner of a token. A user has none.
     pub owner: Option<AccountId>,
     pub is_revoked: bool,
+    /// Whether a restore has suspended the account, and no admin has confirmed it yet.
+    pub is_suspended: bool,
     pub is_service: bool,
 }
 
@@ -23,11 +25,11 @@ impl Db {
     pub async fn account(&mut self, account: AccountId) -> Result<Option<AccountRow>> {
         let (sql, id) = match account {
             AccountId::User(id) => {
-                let columns = "CAST(NULL AS TEXT) AS owner, CAST(0 AS BIGINT) AS revoked, is_service";
+                let columns = "CAST(NULL AS TEXT) AS owner, CAST(0 AS BIGINT) AS revoked, suspended, is_service";
                 (format!("SELECT name, rights, {columns} FROM users WHERE id = $1"), id)
             }
             AccountId::Token(id) => {
-                let columns = "owner, revoked, CAST(0 AS BIGINT) AS is_service";
+                let columns = "owner, revoked, suspended, CAST(0 AS BIGINT) AS is_service";
                 (format!("SELECT name, rights, {columns} FROM tokens WHERE id = $1"), id)
             }
         };
@@ -61,11 +63,17 @@ pub(crate) fn owner_name_sql(column: &str) -> String {
     )
 }
 
+/// The SQL that selects every column of a table, and `owner_name`. `clauses` follow the table's name.
+pub(crate) fn select_with_owner(table: &str, clauses: &str) -> String {
+    format!("SELECT *, {} AS owner_name FROM {table} {clauses}", owner_name_sql(&format!("{table}.owner")))
+}
+
 fn read_account(row: &Row) -> Result<AccountRow> {
     Ok(AccountRow {
         identity: Identity { name: row.get("name")?, rights: row.json("rights")? },
         owner: row.get("owner")?,
         is_revoked: row.get("revoked")?,
+        is_suspended: row.get("suspended")?,
         is_service: row.get("is_service")?,
     })
 }

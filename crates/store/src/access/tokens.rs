@@ -1,10 +1,11 @@
 //! Tokens for the API and for Chef's data collector. Only the digests of their secrets are stored.
 
 use chrono::{DateTime, Utc};
-use thenward_model::access::account::{ApiToken, ApiTokenRequest, ApiTokenState};
+use thenward_model::access::account::{AccountId, ApiToken, ApiTokenRequest, ApiTokenState};
 use thenward_model::core::list::List;
 use thenward_model::fleet::source::ChefToken;
 
+use crate::access::owners::select_with_owner;
 use crate::database::db::Filter;
 use crate::database::value::{Json, Row};
 use crate::{Db, Result, Write};
@@ -14,16 +15,21 @@ impl Db {
     pub async fn tokens(&mut self, (before, size): (Option<i64>, u32)) -> Result<List<ApiToken>> {
         let total = self.value("SELECT count(*) AS value FROM tokens", params![]).await?;
         let (page, params) = Filter::default().and("id < ?", before).page("id DESC", size);
-        let tokens = self.all(format!("SELECT * FROM tokens {page}"), params, read_token).await?;
+        let tokens = self.all(select_with_owner("tokens", &page), params, read_token).await?;
         Ok(List::page(tokens, size, total, |token| token.id.to_string()))
     }
 
     pub async fn token(&mut self, id: i64) -> Result<Option<ApiToken>> {
-        self.optional("SELECT * FROM tokens WHERE id = $1", params![id], read_token).await
+        self.optional(select_with_owner("tokens", "WHERE id = $1"), params![id], read_token).await
     }
 
     pub async fn token_with_digest(&mut self, digest: &str) -> Result<Option<ApiToken>> {
-        self.optional("SELECT * FROM tokens WHERE digest = $1", params![digest], read_token).await
+        self.optional(select_with_owner("tokens", "WHERE digest = $1"), params![digest], read_token).await
+    }
+
+    /// The API tokens that are not revoked, oldest first. Those that have expired are among them.
+    pub async fn tokens_unrevoked(&mut self) -> Result<Vec<ApiToken>> {
+        self.all(select_with_owner("tokens", "WHERE revoked = 0 ORDER BY id"), params![], read_token).await
     }
 
     /// The next time at which a valid API token expires, among those that have ever been used.
@@ -40,16 +46,23 @@ impl Write {
         digest: &str,
         request: &ApiTokenRequest,
         expires_at: DateTime<Utc>,
-        created_by: &str,
+        (created_by, owner): (&str, Option<AccountId>),
     ) -> Result<ApiToken> {
-        let sql = "INSERT INTO tokens (digest, name, rights, revoked, expires_at, created_by, created_at)
-                   VALUES ($1, $2, $3, 0, $4, $5, $6) RETURNING *";
-        let params = params![digest, request.name, Json(&request.rights), expires_at, created_by, self.now()];
-        self.one(sql, params, read_token).await
+        let sql = "INSERT INTO tokens (digest, name, rights, revoked, expires_at, created_by, created_at, owner)
+                   VALUES ($1, $2, $3, 0, $4, $5, $6, $7) RETURNING id AS value";
+        let params = params![digest, request.name, Json(&request.rights), expires_at, created_by, self.now(), owner];
+        let id: i64 = self.value(sql, params).await?;
+        self.one(select_with_owner("tokens", "WHERE id = $1"), params![id], read_token).await
     }
 
     pub async fn token_revoke(&mut self, id: i64) -> Result<ApiToken> {
-        self.one("UPDATE tokens SET revoked = 1 WHERE id = $1 RETURNING *", params![id], read_token).await
+        self.execute("UPDATE tokens SET revoked = 1 WHERE id = $1", params![id]).await?;
+        self.one(select_with_owner("tokens", "WHERE id = $1"), params![id], read_token).await
+    }
+
+    pub async fn token_set_owner(&mut self, id: i64, owner: AccountId) -> Result<()> {
+        self.execute("UPDATE tokens SET owner = $2 WHERE id = $1", params![id, owner]).await?;
+        Ok(())
     }
 
     /// Records that an API token has been used just now.
@@ -68,8 +81,11 @@ fn read_token(row: &Row) -> Result<ApiToken> {
         state: match row.get("revoked")? {
             true => ApiTokenState::Revoked,
             false if expires_at <= row.read_at => ApiTokenState::Expired,
+            false if row.get("suspended")? => ApiTokenState::Suspended,
             false => ApiTokenState::Active,
         },
+        owner: row.get("owner_name")?,
+        owner_id: row.get("owner")?,
         created_by: row.get("created_by")?,
         created_at: row.get("created_at")?,
         expires_at,
@@ -83,11 +99,11 @@ fn read_token(row: &Row) -> Result<ApiToken> {
 impl Db {
     /// All Chef tokens, newest first.
     pub async fn chef_tokens(&mut self) -> Result<Vec<ChefToken>> {
-        self.all("SELECT * FROM chef_tokens ORDER BY id DESC", params![], read_chef_token).await
+        self.all(select_with_owner("chef_tokens", "ORDER BY id DESC"), params![], read_chef_token).await
     }
 
     pub async fn chef_token(&mut self, digest: &str) -> Result<Option<ChefToken>> {
-        self.optional("SELECT * FROM chef_tokens WHERE digest = $1", params![digest], read_chef_token).await
+        self.optional(select_with_owner("chef_tokens", "WHERE digest = $1"), params![digest], read_chef_token).await
     }
 
     /// Whether any Chef token is tied to this node.
@@ -98,10 +114,20 @@ impl Db {
 
 impl Write {
     /// Stores a Chef token. With `node`, the token is tied to that node.
-    pub async fn chef_token_create(&mut self, digest: &str, node: Option<&str>, created_by: &str) -> Result<ChefToken> {
-        let sql = "INSERT INTO chef_tokens (digest, node, created_by, created_at) VALUES ($1, $2, $3, $4) RETURNING *";
-        let params = params![digest, node, created_by, self.now()];
-        self.one(sql, params, read_chef_token).await
+    pub async fn chef_token_create(
+        &mut self,
+        digest: &str,
+        node: Option<&str>,
+        (created_by, owner): (&str, Option<AccountId>),
+    ) -> Result<ChefToken> {
+        let sql = "INSERT INTO chef_tokens (digest, node, created_by, created_at, owner) VALUES ($1, $2, $3, $4, $5)";
+        self.execute(sql, params![digest, node, created_by, self.now(), owner]).await?;
+        self.one(select_with_owner("chef_tokens", "WHERE digest = $1"), params![digest], read_chef_token).await
+    }
+
+    pub async fn chef_token_set_owner(&mut self, id: i64, owner: AccountId) -> Result<()> {
+        self.execute("UPDATE chef_tokens SET owner = $2 WHERE id = $1", params![id, owner]).await?;
+        Ok(())
     }
 
     pub async fn chef_tokens_delete_for(&mut self, node: &str) -> Result<()> {
@@ -111,7 +137,10 @@ impl Write {
 
     /// Deletes a Chef token, and returns it if it existed.
     pub async fn chef_token_delete(&mut self, id: i64) -> Result<Option<ChefToken>> {
-        self.optional("DELETE FROM chef_tokens WHERE id = $1 RETURNING *", params![id], read_chef_token).await
+        let token =
+            self.optional(select_with_owner("chef_tokens", "WHERE id = $1"), params![id], read_chef_token).await?;
+        self.execute("DELETE FROM chef_tokens WHERE id = $1", params![id]).await?;
+        Ok(token)
     }
 }
 
@@ -119,6 +148,9 @@ fn read_chef_token(row: &Row) -> Result<ChefToken> {
     Ok(ChefToken {
         id: row.get("id")?,
         node: row.get("node")?,
+        suspended: row.get("suspended")?,
+        owner: row.get("owner_name")?,
+        owner_id: row.get("owner")?,
         created_by: row.get("created_by")?,
         created_at: row.get("created_at")?,
         token: None,

@@ -1,7 +1,7 @@
 //! Users and their sessions. Only digests of their secrets are kept.
 
 use chrono::{DateTime, Utc};
-use thenward_model::access::account::{SignIn, User};
+use thenward_model::access::account::{AccountId, SignIn, User};
 use thenward_model::core::rights::Rights;
 
 use crate::database::value::{Json, Row};
@@ -14,25 +14,46 @@ pub struct UserRow {
     pub name: String,
     pub rights: Rights,
     pub password_hash: Option<String>,
-    /// The OIDC provider together with that provider's own name for the user.
+    /// The LDAP directory or OIDC provider, together with its own id for the user.
     pub subject: Option<String>,
     /// A counter that is raised to end the user's sessions. A session is valid only in the epoch in which it began.
     pub epoch: u32,
     /// The digest of the secret in the user's link for choosing a password, and when the link expires.
     pub link: Option<(String, DateTime<Utc>)>,
+    /// Whoever gave the link. It works only while they are an admin.
+    pub link_owner: Option<AccountId>,
+    /// Whether this is a service account, which never has a way to sign in.
+    pub is_service: bool,
     pub created_at: DateTime<Utc>,
     pub signed_in_at: Option<DateTime<Utc>>,
+    /// Whether a restore has suspended the user. Saving the user does not store this.
+    pub is_suspended: bool,
 }
 
 impl From<UserRow> for User {
-    fn from(UserRow { name, rights, password_hash, subject, link, created_at, signed_in_at, .. }: UserRow) -> Self {
+    fn from(
+        UserRow {
+            name, rights, password_hash, subject, link, is_service, created_at, signed_in_at, is_suspended, ..
+        }: UserRow,
+    ) -> Self {
         let sign_in = match (subject, password_hash) {
-            (Some(_), _) => SignIn::Oidc,
+            _ if is_service => SignIn::Service,
+            (Some(subject), _) => SignIn::of_subject(&subject),
             (None, Some(_)) => SignIn::Password,
             (None, None) => SignIn::Invited,
         };
         let link_expires_at = link.map(|(_digest, expires_at)| expires_at);
-        Self { name, rights, sign_in, created_at, signed_in_at, link: None, link_expires_at, warnings: Vec::new() }
+        Self {
+            name,
+            rights,
+            sign_in,
+            suspended: is_suspended,
+            created_at,
+            signed_in_at,
+            link: None,
+            link_expires_at,
+            warnings: Vec::new(),
+        }
     }
 }
 
@@ -60,7 +81,12 @@ impl Db {
         self.optional(sql, params![digest, now], read_user).await
     }
 
+    /// The number of users, without the service accounts.
     pub async fn users_count(&mut self) -> Result<u64> {
+        self.value("SELECT count(*) AS value FROM users WHERE is_service = 0", params![]).await
+    }
+
+    pub async fn users_and_service_accounts_count(&mut self) -> Result<u64> {
         self.value("SELECT count(*) AS value FROM users", params![]).await
     }
 
@@ -90,7 +116,26 @@ impl Write {
         Ok(())
     }
 
+    /// Stores who gave the user's link for choosing a password.
+    pub async fn user_set_link_owner(&mut self, name: &str, owner: Option<AccountId>) -> Result<()> {
+        self.execute("UPDATE users SET owner = $2 WHERE name = $1", params![name, owner]).await?;
+        Ok(())
+    }
+
+    /// Revokes the user's link for choosing a password.
+    pub async fn user_end_link(&mut self, name: &str) -> Result<()> {
+        let sql = "UPDATE users SET link_digest = NULL, link_expires_at = NULL, owner = NULL WHERE name = $1";
+        self.execute(sql, params![name]).await?;
+        Ok(())
+    }
+
+    /// Makes a user who has just been created a service account.
+    pub async fn user_make_service(&mut self, id: i64) -> Result<UserRow> {
+        self.one("UPDATE users SET is_service = 1 WHERE id = $1 RETURNING *", params![id], read_user).await
+    }
+
     pub async fn user_delete(&mut self, id: i64) -> Result<()> {
+        self.user_keep_name(id).await?;
         self.execute("DELETE FROM users WHERE id = $1", params![id]).await?;
         Ok(())
     }
@@ -117,6 +162,7 @@ impl Write {
     /// Ends every session, and revokes every link for choosing a password.
     pub async fn sessions_clear(&mut self) -> Result<()> {
         self.execute("UPDATE users SET link_digest = NULL, link_expires_at = NULL", params![]).await?;
+        self.execute("UPDATE users SET refresh_token = NULL", params![]).await?;
         self.execute("DELETE FROM sessions", params![]).await?;
         Ok(())
     }
@@ -131,7 +177,10 @@ fn read_user(row: &Row) -> Result<UserRow> {
         subject: row.get("subject")?,
         epoch: row.get("epoch")?,
         link: row.get::<Option<_>>("link_digest")?.zip(row.get("link_expires_at")?),
+        link_owner: row.get("owner")?,
+        is_service: row.get("is_service")?,
         created_at: row.get("created_at")?,
         signed_in_at: row.get("signed_in_at")?,
+        is_suspended: row.get("suspended")?,
     })
 }

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
+use thenward_model::access::account::AccountId;
 use thenward_model::ca::enrolment::{EnrolmentToken, Image, TokenRequest, TokenState};
 use thenward_model::core::list::List;
 
+use crate::access::owners::select_with_owner;
 use crate::database::db::Filter;
 use crate::database::value::Row;
 use crate::{Db, Result, Write};
@@ -15,16 +17,22 @@ impl Db {
     pub async fn enrolment_tokens(&mut self, (before, size): (Option<i64>, u32)) -> Result<List<EnrolmentToken>> {
         let total = self.value("SELECT count(*) AS value FROM enrolment_tokens", params![]).await?;
         let (page, params) = Filter::default().and("id < ?", before).page("id DESC", size);
-        let items = self.all(format!("SELECT * FROM enrolment_tokens {page}"), params, read_token).await?;
+        let items = self.all(select_tokens(&page), params, read_token).await?;
         Ok(List::page(items, size, total, |token| token.id.to_string()))
     }
 
     pub async fn enrolment_token(&mut self, digest: &str) -> Result<Option<EnrolmentToken>> {
-        self.optional("SELECT * FROM enrolment_tokens WHERE digest = $1", params![digest], read_token).await
+        self.optional(select_tokens("WHERE digest = $1"), params![digest], read_token).await
     }
 
     pub async fn enrolment_token_with_id(&mut self, id: i64) -> Result<Option<EnrolmentToken>> {
-        self.optional("SELECT * FROM enrolment_tokens WHERE id = $1", params![id], read_token).await
+        self.optional(select_tokens("WHERE id = $1"), params![id], read_token).await
+    }
+
+    /// The enrolment tokens that are not revoked, used up or expired, oldest first.
+    pub async fn enrolment_tokens_usable(&mut self) -> Result<Vec<EnrolmentToken>> {
+        let sql = select_tokens("WHERE revoked = 0 AND used < uses AND expires_at > $1 ORDER BY id");
+        self.all(sql, params![self.now()], read_token).await
     }
 
     /// The name of whoever created an enrolment token.
@@ -56,14 +64,20 @@ impl Write {
         digest: &str,
         request: &TokenRequest,
         (uses, expires_at): (u32, DateTime<Utc>),
-        created_by: &str,
+        (created_by, owner): (&str, Option<AccountId>),
     ) -> Result<EnrolmentToken> {
         let sql = "INSERT INTO enrolment_tokens
-                   (digest, role, environment, names, uses, used, revoked, expires_at, created_by, created_at)
-                   VALUES ($1, $2, $3, $4, $5, 0, 0, $6, $7, $8) RETURNING *";
-        let params =
-            params![digest, request.role, request.environment, request.names, uses, expires_at, created_by, self.now()];
-        self.one(sql, params, read_token).await
+                   (digest, role, environment, names, uses, used, revoked, expires_at, created_by, created_at, owner)
+                   VALUES ($1, $2, $3, $4, $5, 0, 0, $6, $7, $8, $9)";
+        let TokenRequest { role, environment, names, .. } = request;
+        let params = params![digest, role, environment, names, uses, expires_at, created_by, self.now(), owner];
+        self.execute(sql, params).await?;
+        self.one(select_tokens("WHERE digest = $1"), params![digest], read_token).await
+    }
+
+    pub async fn enrolment_token_set_owner(&mut self, id: i64, owner: AccountId) -> Result<()> {
+        self.execute("UPDATE enrolment_tokens SET owner = $2 WHERE id = $1", params![id, owner]).await?;
+        Ok(())
     }
 
     /// Counts one use of an enrolment token.
@@ -73,14 +87,18 @@ impl Write {
     }
 
     pub async fn enrolment_token_revoke(&mut self, id: i64) -> Result<Option<EnrolmentToken>> {
-        self.optional("UPDATE enrolment_tokens SET revoked = 1 WHERE id = $1 RETURNING *", params![id], read_token)
-            .await
+        self.execute("UPDATE enrolment_tokens SET revoked = 1 WHERE id = $1", params![id]).await?;
+        self.enrolment_token_with_id(id).await
     }
 
     /// Stores an image certificate's definition, or deletes it with `None`. Returns whether a row was affected.
     pub async fn image_put(&mut self, name: &str, image: Option<&Image>) -> Result<bool> {
         self.definition_put("images", name, image).await
     }
+}
+
+fn select_tokens(clauses: &str) -> String {
+    select_with_owner("enrolment_tokens", clauses)
 }
 
 fn read_token(row: &Row) -> Result<EnrolmentToken> {
@@ -91,6 +109,7 @@ fn read_token(row: &Row) -> Result<EnrolmentToken> {
         true => TokenState::Revoked,
         false if used >= uses => TokenState::UsedUp,
         false if expires_at <= row.read_at => TokenState::Expired,
+        false if row.get("suspended")? => TokenState::Suspended,
         false => TokenState::Active,
     };
     Ok(EnrolmentToken {
@@ -102,6 +121,8 @@ fn read_token(row: &Row) -> Result<EnrolmentToken> {
         uses,
         used,
         expires_at,
+        owner: row.get("owner_name")?,
+        owner_id: row.get("owner")?,
         created_by: row.get("created_by")?,
         created_at: row.get("created_at")?,
     })

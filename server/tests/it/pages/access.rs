@@ -78,11 +78,13 @@ async fn a_misspelt_limit_is_asked_about_on_the_page_and_warned_of_by_the_api() 
     let expected = [
         "The role “wbe” is not defined. Did you mean “web”?",
         "There is no workflow “deplooy”. Did you mean “deploy”?",
+        "A node can put itself into this limit, which rests on what a node says about itself (role). \
+         Make the role wbe protected, or use the certificate: facts.trusted.extensions.pp_role = \"wbe\".",
     ];
     let typed =
         [("name", "ann"), ("access", "operator"), ("nodes", "role = 'wbe'"), ("workflows", "deplooy, converge")];
     let (_, question) = submit(&site.api, "save-user", &typed).await;
-    assert!(expected.iter().all(|warning| question.contains(warning)), "{question}");
+    assert!(expected.iter().all(|warning| question.contains(&warning.replace('"', "&quot;"))), "{question}");
     assert_eq!(site.api.get("users/ann").await.0, 404);
     let confirmed = value_in(&question, "confirmed");
     let (_, said) = submit(&site.api, "save-user", &[&typed[..], &[("confirmed", &confirmed)]].concat()).await;

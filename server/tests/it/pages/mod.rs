@@ -7,5 +7,6 @@ mod changes;
 mod executions;
 mod fleet;
 mod machines;
+mod owners;
 mod system;
 mod workflows;

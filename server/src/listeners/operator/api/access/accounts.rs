@@ -5,6 +5,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use thenward_model::access::account::{ApiToken, ApiTokenRequest, User};
+use thenward_model::access::ownership::Succession;
 use thenward_model::core::list::{List, Paging};
 use thenward_model::core::rights::{Identity, Rights};
 use thenward_services::{Actor, version_of};
@@ -21,6 +22,7 @@ pub fn routes() -> Routes {
         .routes(routes!(list_users))
         .routes(routes!(find_user, save_user, remove_user))
         .routes(routes!(reset_user))
+        .routes(routes!(save_service_account))
         .routes(routes!(list_tokens, create_token))
         .routes(routes!(revoke_token))
 }
@@ -32,7 +34,7 @@ async fn find_identity(Auth(actor): Auth) -> Result<Json<Identity>> {
     Ok(Json(identity))
 }
 
-/// Users, by name.
+/// Users and service accounts, by name.
 #[utoipa::path(get, path = "/users", responses((status = OK, body = List<User>)))]
 async fn list_users(State(site): SiteState, Auth(actor): Auth) -> Result<Json<List<User>>> {
     Ok(Json(List::whole(site.services.accounts.users(&actor).await?)))
@@ -47,9 +49,11 @@ async fn find_user(State(site): SiteState, Auth(actor): Auth, Path(name): Path<S
 }
 
 /// Sets a user's rights. A new user comes with the `link` at which they choose a password.
+///
+/// What the user owns and may no longer do is ended or paused, unless it is handed to someone.
 #[utoipa::path(
     put, path = "/users/{name}",
-    params(("name" = String, Path), ExpectedHeaders),
+    params(("name" = String, Path), Succession, ExpectedHeaders),
     request_body = Rights,
     responses((status = CREATED, body = User), (status = OK, body = User))
 )]
@@ -57,29 +61,54 @@ async fn save_user(
     State(site): SiteState,
     Auth(actor): Auth,
     Path(name): Path<String>,
+    Query(succession): Query<Succession>,
     Expected(expected): Expected,
     body: Body,
 ) -> Result<impl IntoResponse> {
     let rights = body.json()?;
     let warnings = site.services.rights_warnings(&actor, &rights).await?;
-    let user = site.services.accounts.put_user(&actor, &name, rights, &expected).await?;
+    let user = site.services.accounts.put_user(&actor, &name, rights, &expected, &succession).await?;
     let version = version_of(&user.edited_part());
     Ok((created_if(user.link.is_some()), etag(&version), Json(User { warnings, ..user })))
 }
 
-/// Removes a user, which ends their sessions and streams, and stops the triggers that they saved.
+/// Sets the rights of a service account, which owns things and cannot sign in. It is listed and removed as a user.
+#[utoipa::path(
+    put, path = "/service-accounts/{name}",
+    params(("name" = String, Path), Succession, ExpectedHeaders),
+    request_body = Rights,
+    responses((status = CREATED, body = User), (status = OK, body = User))
+)]
+async fn save_service_account(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(name): Path<String>,
+    Query(succession): Query<Succession>,
+    Expected(expected): Expected,
+    body: Body,
+) -> Result<impl IntoResponse> {
+    let rights = body.json()?;
+    let warnings = site.services.rights_warnings(&actor, &rights).await?;
+    let accounts = &site.services.accounts;
+    let (account, is_new) = accounts.put_service_account(&actor, &name, rights, &expected, &succession).await?;
+    let version = version_of(&account.edited_part());
+    Ok((created_if(is_new), etag(&version), Json(User { warnings, ..account })))
+}
+
+/// Removes a user, which ends their sessions and streams. What they own is ended or paused, unless it is handed over.
 #[utoipa::path(
     delete, path = "/users/{name}",
-    params(("name" = String, Path), ExpectedHeaders),
+    params(("name" = String, Path), Succession, ExpectedHeaders),
     responses((status = NO_CONTENT))
 )]
 async fn remove_user(
     State(site): SiteState,
     Auth(actor): Auth,
     Path(name): Path<String>,
+    Query(succession): Query<Succession>,
     Expected(expected): Expected,
 ) -> Result<StatusCode> {
-    site.services.accounts.remove_user(&actor, &name, &expected).await?;
+    site.services.accounts.remove_user(&actor, &name, &expected, &succession).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -112,12 +141,17 @@ async fn create_token(State(site): SiteState, Auth(actor): Auth, body: Body) -> 
     Ok((StatusCode::CREATED, Json(ApiToken { warnings, ..token })))
 }
 
-/// Revokes a token, which ends its streams, and stops the triggers that it saved.
+/// Revokes a token, which ends its streams. What it owns is ended or paused, unless it is handed over.
 #[utoipa::path(
     post, path = "/tokens/{id}/revoke",
-    params(("id" = i64, Path)),
+    params(("id" = i64, Path), Succession),
     responses((status = OK, body = ApiToken))
 )]
-async fn revoke_token(State(site): SiteState, Auth(actor): Auth, Path(id): Path<i64>) -> Result<Json<ApiToken>> {
-    Ok(Json(site.services.accounts.revoke_token(&actor, id).await?))
+async fn revoke_token(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path(id): Path<i64>,
+    Query(succession): Query<Succession>,
+) -> Result<Json<ApiToken>> {
+    Ok(Json(site.services.accounts.revoke_token(&actor, id, &succession).await?))
 }
