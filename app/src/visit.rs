@@ -54,15 +54,15 @@ pub struct Visit {
     pub(crate) zone: Tz,
     pub(crate) is_update: bool,
     pub(crate) now: DateTime<Utc>,
-    /// The status of the first failure that the page shows.
-    failed_status: OnceLock<u16>,
+    /// The first failure that the page shows.
+    failure: OnceLock<Failure>,
 }
 
 impl Visit {
     pub fn new(site: Arc<Site>, services: Services, actor: Actor, request: Request) -> Self {
         let Request { sender, path, parts, query, zone, is_update } = request;
-        let failed_status = OnceLock::new();
-        Self { site, services, actor, sender, path, parts, query, zone, is_update, now: Utc::now(), failed_status }
+        let failure = OnceLock::new();
+        Self { site, services, actor, sender, path, parts, query, zone, is_update, now: Utc::now(), failure }
     }
 
     pub fn is_signed_in(&self) -> bool {
@@ -93,11 +93,16 @@ impl Visit {
 
     /// Renders a failure, and makes its status the page's.
     pub(crate) fn show_failure(&self, failure: Failure) -> Markup {
-        self.failed_status.get_or_init(|| failure.status);
+        self.failure.get_or_init(|| failure.clone());
         failure.render()
     }
 
+    /// Returns the failure that gave a rendered page its status.
+    pub fn failure(&self) -> Option<&Failure> {
+        self.failure.get()
+    }
+
     pub(crate) fn status(&self) -> u16 {
-        self.failed_status.get().copied().unwrap_or(200)
+        self.failure().map_or(200, |failure| failure.status)
     }
 }

@@ -1,6 +1,7 @@
 //! The small set of parts that every page is made from.
 
 mod chart;
+mod days;
 mod filters;
 mod form;
 pub mod graph;

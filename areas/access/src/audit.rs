@@ -1,4 +1,4 @@
-//! Reads and exports the audit log. Each entry was committed together with the change that it records.
+//! Reads and exports the audit log. The entry for a change was committed together with that change.
 
 use std::sync::Arc;
 
@@ -11,13 +11,25 @@ use thenward_model::core::audit::{AuditEntry, AuditFilter};
 use thenward_model::core::list::{List, MAX_LIMIT, Paging};
 use thenward_model::core::rights::Permission;
 
-const COLUMNS: [&str; 10] =
-    ["id", "at", "actor", "actor_kind", "address", "action", "target", "message", "before", "after"];
+const COLUMNS: [&str; 12] = [
+    "id",
+    "at",
+    "actor",
+    "actor_kind",
+    "address",
+    "action",
+    "target",
+    "message",
+    "before",
+    "after",
+    "owner",
+    "refused",
+];
 const MAX_CSV_BYTES: usize = 256 << 20;
 
 /// The use cases for the audit log.
 pub struct Audit {
-    core: Arc<Core>,
+    pub(crate) core: Arc<Core>,
 }
 
 impl Audit {
@@ -28,6 +40,10 @@ impl Audit {
     /// Lists the matching entries, newest first.
     pub async fn audit(&self, actor: &Actor, filter: &AuditFilter, paging: &Paging) -> Result<List<AuditEntry>> {
         actor.require(Permission::Administer)?;
+        // The list includes this server's latest refusals, but must also be readable while nothing can be stored.
+        if let Err(error) = self.core.store_refusals().await {
+            error.log();
+        }
         Ok(self.core.read().audit(filter, numbered_page(paging)?).await?)
     }
 
@@ -66,5 +82,7 @@ fn csv_cells(entry: AuditEntry) -> [String; COLUMNS.len()] {
         entry.message,
         json_cell(entry.before),
         json_cell(entry.after),
+        entry.owner.unwrap_or_default(),
+        entry.refused.to_string(),
     ]
 }

@@ -11,8 +11,8 @@ const MAX_NODES_LIMIT_BYTES: usize = 4 << 10;
 
 /// Refuses rights whose limit on nodes or workflows is malformed, too large, or not possible at their access level.
 pub fn check_rights(rights: &Rights) -> Result<()> {
-    if rights.is_limited() && !matches!(rights.access, Access::Viewer | Access::Operator) {
-        return Err(Error::Invalid("Only a viewer or an operator can be limited to nodes or workflows".into()));
+    if rights.is_limited() && !matches!(rights.access, Access::Viewer | Access::Approver | Access::Operator) {
+        return Err(Error::Invalid("Only a viewer, an approver or an operator can have a limit".into()));
     }
     if let Some(nodes) = &rights.nodes {
         if nodes.len() > MAX_NODES_LIMIT_BYTES || nodes.contains("{{") || nodes.contains("}}") {

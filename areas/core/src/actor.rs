@@ -3,12 +3,12 @@
 use std::net::IpAddr;
 
 use thenward_model::access::account::AccountId;
-use thenward_model::core::audit::{ActorKind, Author};
+use thenward_model::core::audit::{ActorKind, Author, TokenId};
 use thenward_model::core::rights::{Identity, Permission, Rights};
 
 use crate::{Error, Result};
 
-const COMMAND_LINE: &str = "command line";
+pub(crate) const COMMAND_LINE: &str = "command line";
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Actor {
@@ -88,6 +88,10 @@ impl Actor {
             Self::CommandLine => (COMMAND_LINE, ActorKind::CommandLine, None),
             Self::Nobody | Self::Reader(_) | Self::Node(_) => return None,
         };
-        Some(Author { name: name.to_owned(), kind, address })
+        let token = match self {
+            Self::Known { account: AccountId::Token(id), .. } => Some(TokenId::Api(*id)),
+            _ => None,
+        };
+        Some(Author { name: name.to_owned(), kind, address, token })
     }
 }

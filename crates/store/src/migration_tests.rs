@@ -1,5 +1,7 @@
 //! Tests of what the migrations do to rows that an earlier schema held.
 
+use thenward_model::core::audit::AuditFilter;
+
 use crate::{Location, Store};
 
 /// Rows of schema 2: Chef's nodes in several spellings, and a code version that one node has reached.
@@ -75,4 +77,46 @@ async fn schema_2_is_migrated_on_sqlite() {
 async fn schema_2_is_migrated_on_postgres() {
     let location = Location::from_url(&crate::testing::new_postgres_database().await).unwrap();
     chef_s_names_become_lower_case_and_code_versions_become_arrivals(location).await;
+}
+
+/// Rows of schema 4. Ann made `ci`, which made `nested` and was then revoked. Bob made another `ci`, and was removed.
+const ROWS_WITHOUT_PEOPLE: [&str; 2] = [
+    r#"INSERT INTO tokens (id, name, digest, rights, revoked, created_by, created_at, expires_at) VALUES
+       (1, 'ci', 'a', '{"access":"admin"}', 1, 'ann', 1, 99), (2, 'nested', 'b', '{"access":"admin"}', 0, 'ci', 2, 99),
+       (3, 'ci', 'c', '{"access":"admin"}', 0, 'bob', 5, 99)"#,
+    r#"INSERT INTO audit (id, at, actor, actor_kind, action, target, message, was, became)
+       SELECT column1, column1, column2, column3, column4, column5, '', 'null', column6 FROM (VALUES
+       (1, 'ann', 'user', 'token.created', 'ci', 'null'), (2, 'ci', 'token', 'token.created', 'nested', 'null'),
+       (3, 'nested', 'token', 'role.saved', 'web', 'null'), (4, 'ann', 'user', 'token.revoked', 'ci', '{"id":1,"a":1}'),
+       (5, 'bob', 'user', 'token.created', 'ci', 'null'), (6, 'ci', 'token', 'role.saved', 'db', 'null'),
+       (7, '(stranger)', 'stranger', 'session.refused', 'bob', 'null'),
+       (8, 'ann', 'user', 'user.removed', 'bob', 'null')) AS entries"#,
+];
+
+async fn earlier_audit_entries_are_filed_under_people(location: Location) {
+    let earlier = Store::open_at(&location, 4).await.unwrap();
+    for statement in ROWS_WITHOUT_PEOPLE {
+        earlier.execute_for_test(statement).await.unwrap();
+    }
+    let store = Store::open(&location).await.unwrap();
+
+    for (person, expected) in [("ann", vec![8, 4, 3, 2, 1]), ("bob", vec![7, 6, 5])] {
+        let filter = AuditFilter { actor: Some(person.into()), ..AuditFilter::default() };
+        let found = store.read().audit(&filter, (None, 10)).await.unwrap();
+        assert_eq!(found.items.iter().map(|entry| entry.id).collect::<Vec<_>>(), expected);
+    }
+    assert!(store.read().user_ever_named("bob").await.unwrap());
+}
+
+#[tokio::test]
+async fn the_audit_log_is_migrated_on_sqlite() {
+    let folder = tempfile::tempdir().unwrap();
+    earlier_audit_entries_are_filed_under_people(Location::in_folder(folder.path())).await;
+}
+
+#[cfg(feature = "lab")]
+#[tokio::test]
+async fn the_audit_log_is_migrated_on_postgres() {
+    let location = Location::from_url(&crate::testing::new_postgres_database().await).unwrap();
+    earlier_audit_entries_are_filed_under_people(location).await;
 }

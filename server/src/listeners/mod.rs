@@ -3,6 +3,7 @@
 
 pub mod fleet;
 pub mod operator;
+mod refusals;
 pub mod tls;
 
 use std::net::IpAddr;

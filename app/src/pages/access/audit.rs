@@ -1,5 +1,6 @@
 //! `/access/audit`: who did what, to what, from where, with before and after.
 
+use chrono::{DateTime, SecondsFormat, Utc};
 use serde_json::Value;
 use thenward_model::core::audit::{ActorKind, AuditEntry, AuditFilter};
 
@@ -9,52 +10,81 @@ use crate::pages::prelude::*;
 const ENTRIES_SHOWN: u32 = 50;
 /// A value may be a whole file, so the difference between two is cut to this many characters.
 const MAX_DIFF_CHARACTERS: usize = 10_000;
-const FILTERS: [&str; 3] = ["actor", "action", "search"];
+const FILTERS: [&str; 6] = ["actor", "action", "search", "from", "to", "refused"];
+const OUTCOMES: [(&str, &str); 3] = [("", "Everything"), ("true", "Only refusals"), ("false", "No refusals")];
 
 pub async fn page(visit: &Visit) -> Result<Page> {
-    let query = &visit.query;
-    let filter = AuditFilter {
-        actor: query.owned("actor"),
-        action: query.owned("action"),
-        search: query.owned("search"),
-        ..AuditFilter::default()
+    visit.actor.require(Permission::Administer)?;
+    let filter = typed_filter(visit);
+    let export = filter.as_ref().ok().map(export_link);
+    let listing = match filter {
+        Ok(filter) => entries(visit, &filter).await?,
+        Err(failure) => visit.show_failure(failure),
     };
-    let entries = visit.services.audit.audit(&visit.actor, &filter, &query.paging(ENTRIES_SHOWN)).await?;
-    let export = link("/api/v1/audit.csv", &FILTERS.map(|name| (name, query.text(name))));
-    let inputs = html! {
-        (filter_input(visit, "actor", "Who", "Who"))
-        (filter_input(visit, "action", "Action, such as role.*", "Action, such as role.*"))
-        (filter_input(visit, "search", "Words", "Words"))
-        button { "Filter" }
-        a.button href=(export) download { "CSV" }
-    };
-    let advice = "Every change by a user, a token or the command line is here, and every sign-in.";
-    let table = Table::paged(visit, &["When", "Who", "From", "Action", "What"], &entries, |entry| row(visit, entry))
-        .class("folding")
-        .or_empty(empty("No such entries", advice));
     let content = html! {
-        div.audit-filter { (filter_form(visit, &FILTERS, inputs)) }
-        (card(table))
+        div.audit-filter { (filter_form(visit, &FILTERS, filter_inputs(visit, export))) }
+        (listing)
     };
     Ok(tab_page(visit, content))
 }
 
+fn typed_filter(visit: &Visit) -> Result<AuditFilter> {
+    let query = &visit.query;
+    let (from, to) = visit.chosen_days()?;
+    Ok(AuditFilter {
+        actor: query.owned("actor"),
+        refused: query.parse("refused")?,
+        action: query.owned("action"),
+        search: query.owned("search"),
+        from,
+        to,
+    })
+}
+
+fn filter_inputs(visit: &Visit, export: Option<String>) -> Markup {
+    let query = &visit.query;
+    html! {
+        (Input::text("Who", "actor").value(query.exact("actor")).placeholder("A user or a token"))
+        (Input::text("Action", "action").value(query.exact("action")).placeholder("such as role.*"))
+        (Input::text("Words", "search").value(query.exact("search")))
+        (visit.day_inputs())
+        (Input::choice("Show", "refused", OUTCOMES).value(query.text("refused")))
+        button { "Filter" }
+        @if let Some(export) = export { a.button href=(export) download { "CSV" } }
+    }
+}
+
+fn export_link(filter: &AuditFilter) -> String {
+    let time = |at: DateTime<Utc>| at.to_rfc3339_opts(SecondsFormat::Secs, true);
+    let values = [
+        ("actor", filter.actor.clone()),
+        ("action", filter.action.clone()),
+        ("search", filter.search.clone()),
+        ("from", filter.from.map(time)),
+        ("to", filter.to.map(time)),
+        ("refused", filter.refused.map(|refused| refused.to_string())),
+    ];
+    let given: Vec<_> = values.iter().filter_map(|(name, value)| Some((*name, value.as_deref()?))).collect();
+    link("/api/v1/audit.csv", &given)
+}
+
+async fn entries(visit: &Visit, filter: &AuditFilter) -> Result<Markup> {
+    let entries = visit.services.audit.audit(&visit.actor, filter, &visit.query.paging(ENTRIES_SHOWN)).await?;
+    let advice = "Every change by a user, a token or the command line is here, with sign-ins and refusals.";
+    let table = Table::paged(visit, &["When", "Who", "From", "Action", "What"], &entries, |entry| row(visit, entry));
+    Ok(card(table.class("folding").or_empty(empty("No such entries", advice))))
+}
+
 fn row(visit: &Visit, entry: &AuditEntry) -> Row {
-    let is_stranger = entry.actor_kind == ActorKind::Stranger;
     let change = thenward_services::diff(&as_lines(&entry.before), &as_lines(&entry.after));
     let cells = html! {
         td { (visit.exact(entry.at)) }
-        td.account-name {
-            a.name href=(visit.here_with(&[("actor", &entry.actor)])) { (who(&entry.actor)) }
-            @if matches!(entry.actor_kind, ActorKind::Token | ActorKind::Certificate) {
-                span.quiet { " " (entry.actor_kind) }
-            }
-        }
+        td.account-name { (author(visit, entry)) }
         td.code { (or_dash(entry.address.as_ref())) }
-        td { a.tag.bad[is_stranger] href=(visit.here_with(&[("action", &entry.action)])) { (entry.action) } }
+        td { a.tag.bad[entry.refused] href=(visit.here_with(&[("action", &entry.action)])) { (entry.action) } }
         td.wide.prose {
             @if change.is_empty() {
-                @if is_stranger { (who(&entry.target)) ": " }
+                @if entry.refused { (who(&entry.target)) ": " }
                 (entry.message)
             } @else {
                 details.change data-key=(entry.id) {
@@ -68,6 +98,20 @@ fn row(visit: &Visit, entry: &AuditEntry) -> Row {
         }
     };
     Row::new(entry.id, cells)
+}
+
+/// Renders who acted, with what kind of caller that is, and the owner of a token.
+fn author(visit: &Visit, entry: &AuditEntry) -> Markup {
+    let only = |name: &str| visit.here_with(&[("actor", name)]);
+    let is_name_claimed = entry.actor_kind == ActorKind::Stranger && who(&entry.actor) == entry.actor;
+    html! {
+        a.name href=(only(&entry.actor)) { (who(&entry.actor)) }
+        @if matches!(entry.actor_kind, ActorKind::Token | ActorKind::Certificate) {
+            span.quiet { " " (entry.actor_kind) }
+        }
+        @if is_name_claimed { span.quiet { " not signed in" } }
+        @if let Some(owner) = &entry.owner { span.quiet { " of " } a href=(only(owner)) { (owner) } }
+    }
 }
 
 fn as_lines(value: &Value) -> String {

@@ -1,6 +1,5 @@
 //! `/executions`: the list of running and past executions.
 
-use chrono::NaiveDate;
 use strum::VariantArray;
 use thenward_model::executions::execution::{Execution, ExecutionQuery, ExecutionState};
 
@@ -50,27 +49,15 @@ pub(super) fn starter(execution: &Execution) -> &str {
 }
 
 async fn matching(visit: &Visit, state: Option<ExecutionState>) -> Result<List<Execution>> {
-    let first_day = day(visit, "from")?;
-    let last_day = day(visit, "to")?;
-    if first_day.zip(last_day).is_some_and(|(first, last)| first > last) {
-        return Err(Failure::invalid("The first day is after the last"));
-    }
+    let (from, to) = visit.chosen_days()?;
     let query = ExecutionQuery {
         workflow: visit.query.owned("workflow"),
         state,
         started_by: visit.query.owned("started_by"),
-        from: first_day.map(|day| visit.start_of(day)),
-        to: last_day.and_then(|day| day.succ_opt()).map(|day| visit.start_of(day)),
+        from,
+        to,
     };
     Ok(visit.services.executions.executions_matching(&visit.actor, &query, &visit.query.paging(PAGE_SIZE)).await?)
-}
-
-fn day(visit: &Visit, name: &str) -> Result<Option<NaiveDate>> {
-    let Some(text) = visit.query.get(name) else { return Ok(None) };
-    match text.parse() {
-        Ok(day) if text.len() == "2026-01-31".len() => Ok(Some(day)),
-        _ => Err(Failure::invalid(format!("“{}” is not a day, such as 2026-01-31", shorten(text, 40)))),
-    }
 }
 
 fn filters(visit: &Visit, is_filtered: bool) -> Markup {
@@ -78,8 +65,7 @@ fn filters(visit: &Visit, is_filtered: bool) -> Markup {
     html! {
         (Input::text("Workflow", "workflow").value(query.text("workflow")).list("workflow-names"))
         (Input::text("Started by", "started_by").value(query.text("started_by")).placeholder("A user or a trigger"))
-        label { "First day " input type="date" name="from" value=(query.text("from")); }
-        label { "Last day " input type="date" name="to" value=(query.text("to")); }
+        (visit.day_inputs())
         button { "Filter" }
         @if is_filtered { a.button.plain href="/executions" { "Clear" } }
     }

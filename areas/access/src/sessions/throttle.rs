@@ -1,9 +1,9 @@
 //! Limits how fast passwords can be guessed.
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::num::NonZeroU32;
 
-use thenward_core::{Error, RateLimit, Result};
+use thenward_core::{Error, RateLimit, Result, network_of};
 
 const ATTEMPTS_PER_MINUTE_FOR_ONE_NAME: NonZeroU32 = NonZeroU32::new(10).unwrap();
 const ATTEMPTS_PER_MINUTE_FOR_ALL_NAMES: NonZeroU32 = NonZeroU32::new(120).unwrap();
@@ -37,14 +37,6 @@ impl SignInThrottle {
             return Err(too_many_attempts());
         }
         Ok(())
-    }
-}
-
-/// Reduces an IPv6 address to its /64, since one machine may have a whole /64 to guess from.
-fn network_of(address: IpAddr) -> IpAddr {
-    match address {
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        IpAddr::V4(_) => address,
     }
 }
 

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 words! {
-    /// The access level of a user or a token. A `viewer` reads, an `operator` also runs workflows, a `signer` is a
-    /// viewer who also decides on certificates, and an `admin` also manages the server.
-    pub enum Access { Viewer, Operator, Signer, Admin }
+    /// The access level of a user or a token. A `viewer` reads, an `approver` also answers approvals, an `operator`
+    /// also runs workflows, a `signer` is a viewer who also decides on certificates, and an `admin` also manages the
+    /// server.
+    pub enum Access { Viewer, Approver, Operator, Signer, Admin }
 }
 
 /// Something that a use case requires of its caller. The text completes the sentence "You may not …".
@@ -22,6 +23,8 @@ pub enum Permission {
     /// This is separate from other reading because output can hold whatever a manifest or a task wrote.
     #[strum(to_string = "read job output, resource parameters and diffs")]
     ReadOutput,
+    #[strum(to_string = "answer approvals")]
+    Approve,
     #[strum(to_string = "run workflows or act on nodes")]
     Run,
     #[strum(to_string = "write workflows")]
@@ -40,7 +43,7 @@ pub enum Permission {
     Submit,
 }
 
-/// An access level. For a viewer or an operator, it may be limited to some nodes or some workflows.
+/// An access level. For a viewer, an approver or an operator, it may be limited to some nodes or some workflows.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
@@ -73,6 +76,7 @@ impl Rights {
             Permission::ReadWithinLimit => true,
             Permission::Read | Permission::Classify => !self.is_limited(),
             Permission::ReadOutput | Permission::Run => is_operator,
+            Permission::Approve => is_operator || self.access == Access::Approver,
             // A user who is limited only by workflow could rewrite one to do anything on any node.
             Permission::Write => is_operator && (self.nodes.is_some() || self.workflows.is_none()),
             Permission::Operate => is_operator && !self.is_limited(),
@@ -116,6 +120,7 @@ impl Access {
     fn shared_with(self, other: Self) -> Self {
         match (self, other) {
             (Self::Admin, lower) | (lower, Self::Admin) => lower,
+            (Self::Approver, Self::Operator) | (Self::Operator, Self::Approver) => Self::Approver,
             _ if self == other => self,
             _ => Self::Viewer,
         }

@@ -1,11 +1,11 @@
 //! The audit log.
 
 use chrono::{DateTime, Utc};
-use thenward_model::core::audit::{AuditEntry, AuditFilter, Change};
+use thenward_model::core::audit::{ActorKind, AuditEntry, AuditFilter, Change, NewAuditEntry, REFUSAL_ACTIONS};
 use thenward_model::core::list::List;
 
 use crate::database::db::Filter;
-use crate::database::value::{Json, Row};
+use crate::database::value::{Json, Masked, Row};
 use crate::{Db, Result, Write};
 
 /// The SQL for the text of an entry that a search looks in.
@@ -19,8 +19,8 @@ impl Db {
         (before, size): (Option<i64>, u32),
     ) -> Result<List<AuditEntry>> {
         let action = wanted.action.as_deref();
-        let filter = Filter::default()
-            .and("actor = ?", wanted.actor.as_ref())
+        let mut filter = Filter::default()
+            .and("(lower(actor) = lower(?) OR lower(person) = lower(?))", wanted.actor.as_ref())
             .and("action = ?", action.filter(|action| !action.ends_with('*')))
             .and("substr(action, 1, length(?)) = ?", action.and_then(|action| action.strip_suffix('*')))
             .and("at >= ?", wanted.from)
@@ -29,6 +29,10 @@ impl Db {
                 &format!("length(replace(lower({SEARCHED_TEXT}), lower(?), '')) < length(lower({SEARCHED_TEXT}))"),
                 wanted.search.as_ref().filter(|text| !text.is_empty()),
             );
+        if let Some(refused) = wanted.refused {
+            let operator = if refused { "IN" } else { "NOT IN" };
+            filter = filter.and_sql(format!("action {operator} ('{}')", REFUSAL_ACTIONS.join("', '")));
+        }
         let total = self.count_rows("audit", &filter).await?;
         let (page, params) = filter.and("id < ?", before).page("id DESC", size);
         let entries = self.all(format!("SELECT * FROM audit {page}"), params, read_entry).await?;
@@ -39,10 +43,20 @@ impl Db {
 impl Write {
     /// Adds an entry to the audit log, but only if the store has an author: see [`crate::Store::acting_for`].
     pub async fn audit_append(&mut self, action: &str, message: &str, change: &Change) -> Result<()> {
-        let Some(author) = self.store.author.clone() else { return Ok(()) };
-        let who = params![self.now(), author.name, author.kind, author.address.map(|address| address.to_string())];
-        let what = params![action, message, change.target, Json(&change.before), Json(&change.after)];
-        let head = "INSERT INTO audit (at, actor, actor_kind, address, action, message, target, was, became)";
+        let Some(author) = self.store.author.as_deref().cloned() else { return Ok(()) };
+        let (action, message) = (action.to_owned(), message.to_owned());
+        self.audit_insert(&NewAuditEntry { at: self.now(), author, action, message, change: change.clone() }).await
+    }
+
+    /// Adds an entry that has its own author. If that is a token, the entry names its owner.
+    pub async fn audit_insert(&mut self, entry: &NewAuditEntry) -> Result<()> {
+        let NewAuditEntry { at, author, action, message, change } = entry;
+        let owner = self.owner_of_author(author).await?;
+        let address = author.address.map(|address| address.to_string());
+        let who = params![*at, Masked(&author.name), author.kind, owner, address];
+        let (before, after) = (Masked(Json(&change.before)), Masked(Json(&change.after)));
+        let what = params![action, Masked(message), Masked(&change.target), before, after];
+        let head = "INSERT INTO audit (at, actor, actor_kind, person, address, action, message, target, was, became)";
         self.insert_many(head, vec![[who, what].concat()], "").await
     }
 
@@ -54,13 +68,17 @@ impl Write {
 }
 
 fn read_entry(row: &Row) -> Result<AuditEntry> {
+    let actor_kind = row.get("actor_kind")?;
+    let action: String = row.get("action")?;
     Ok(AuditEntry {
         id: row.get("id")?,
         at: row.get("at")?,
         actor: row.get("actor")?,
-        actor_kind: row.get("actor_kind")?,
+        actor_kind,
+        owner: if actor_kind == ActorKind::Token { row.get("person")? } else { None },
+        refused: REFUSAL_ACTIONS.contains(&action.as_str()),
         address: row.get("address")?,
-        action: row.get("action")?,
+        action,
         message: row.get("message")?,
         target: row.get("target")?,
         before: row.json("was")?,

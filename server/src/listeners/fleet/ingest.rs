@@ -14,7 +14,7 @@ use thenward_wire::command::Command;
 use thenward_wire::{chef, puppet_report};
 
 use super::body::ReceivedBody;
-use super::{FleetRouter, FleetState, PeerActor, TextError};
+use super::{CHEF_TOKEN_HEADER, FleetRouter, FleetState, PeerActor, TextError};
 use crate::listeners::Caller;
 use crate::listeners::operator::ApiError;
 
@@ -99,7 +99,7 @@ async fn collect_chef_message(
     request: Request,
 ) -> Result<Json<Value>, TextError> {
     let (head, body) = request.into_parts();
-    let token = head.headers.get("x-data-collector-token").and_then(|token| token.to_str().ok());
+    let token = head.headers.get(CHEF_TOKEN_HEADER).and_then(|token| token.to_str().ok());
     let sender = fleet.services.ingest.chef_sender(token, caller.certificate.as_ref()).await?;
     let mut body = fleet.chef_bodies.read(&head.headers, body, chef::MAX_BYTES).await;
     match body.parse(|bytes| chef::read(bytes, fleet.clock.now())) {

@@ -6,6 +6,7 @@ mod bootstrap;
 mod ingest;
 mod puppet_ca;
 mod puppetdb;
+mod refusals;
 pub mod tls;
 
 use std::sync::Arc;
@@ -15,9 +16,10 @@ use axum::extract::{FromRequestParts, Path, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
-use axum::{Json, Router};
+use axum::routing::{get, post};
+use axum::{Json, Router, middleware};
 use chrono::{DateTime, Utc};
+use thenward_model::ca::recovery::OFFER_PATH;
 use thenward_model::executions::protocol;
 use thenward_model::fleet::role::Classification;
 use thenward_services::{Actor, Application, Error, Services, TlsIdentity};
@@ -27,6 +29,7 @@ use tokio_rustls::TlsAcceptor;
 
 use self::body::BodyLimiter;
 use super::operator::{ApiError, RETRY_SOON};
+use super::refusals::Denial;
 use super::{Caller, CertificateHook, DEFAULT_CLIENT_TIMEOUT, Listener, Shutdown};
 use crate::config::Config;
 
@@ -34,10 +37,13 @@ use crate::config::Config;
 pub const CLASSIFIER_PATH: &str = "/classifier/v1";
 /// The root of PuppetDB's query API.
 pub const PUPPETDB_QUERY_PATH: &str = "/pdb/query/v4";
+/// The header in which Chef's data collector sends its token.
+const CHEF_TOKEN_HEADER: &str = "x-data-collector-token";
 
 /// The limit on HTTP connections. Agents' WebSockets do not count towards it.
 const MAX_CONNECTIONS: usize = 8000;
 const MAX_CONCURRENT_COMMANDS: usize = 32;
+const MAX_CONCURRENT_CRLS: usize = 8;
 /// Chef gets a higher limit than Puppet, since each node sends its own messages, and some do so over slow links.
 const MAX_CONCURRENT_CHEF_MESSAGES: usize = 128;
 /// The time between pings where there may be several servers. It is short, so that an agent soon moves to another.
@@ -55,6 +61,7 @@ pub struct FleetContext {
     /// Compilers and Chef nodes have separate limiters, so that no node can hold up a compiler.
     compiler_bodies: BodyLimiter,
     chef_bodies: BodyLimiter,
+    crl_bodies: BodyLimiter,
 }
 
 type FleetState = State<Arc<FleetContext>>;
@@ -83,9 +90,12 @@ pub async fn listener(
         hello_permits: Semaphore::new(agents::MAX_CONCURRENT_HELLOS),
         compiler_bodies: BodyLimiter::new(MAX_CONCURRENT_COMMANDS),
         chef_bodies: BodyLimiter::new(MAX_CONCURRENT_CHEF_MESSAGES),
+        crl_bodies: BodyLimiter::new(MAX_CONCURRENT_CRLS),
     };
+    let context = Arc::new(context);
+    let record_refusals = middleware::from_fn_with_state(context.clone(), refusals::record);
     Ok(Listener {
-        router: routes(config).with_state(Arc::new(context)),
+        router: routes(config).layer(record_refusals).with_state(context),
         tls: Some(tls),
         on_certificate: backup_time.map(|since| record_certificates_since(application.tls.clone(), since)),
         max_connections: MAX_CONNECTIONS,
@@ -103,6 +113,7 @@ pub fn routes(config: &Config) -> FleetRouter {
         .route(&format!("{CLASSIFIER_PATH}/{{name}}"), get(classify))
         .route(&format!("{}/{{name}}", protocol::PATH), get(agents::connect))
         .route(protocol::IMAGE_PATH, get(agents::image_use))
+        .route(OFFER_PATH, post(agents::take_crl))
 }
 
 /// A restored database lacks the certificates that were signed after its backup. This hook records each that is shown.
@@ -150,6 +161,6 @@ impl IntoResponse for TextError {
     fn into_response(self) -> Response {
         let ApiError { status, detail, .. } = self.0;
         let retry_after = (status == StatusCode::SERVICE_UNAVAILABLE).then_some([RETRY_SOON]);
-        (status, retry_after, detail).into_response()
+        Denial::new(status, &detail).attach_to((status, retry_after, detail).into_response())
     }
 }

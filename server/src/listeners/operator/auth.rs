@@ -28,6 +28,10 @@ pub struct Credentials {
 }
 
 impl Credentials {
+    pub fn token(&self) -> Option<&str> {
+        self.token.as_deref()
+    }
+
     pub async fn actor(&self, site: &Site) -> Result<Actor, ApiError> {
         if let Some(token) = &self.token {
             return Ok(site.services.sessions.actor_of_token(token, self.address).await?);

@@ -38,9 +38,6 @@ pub async fn protect(State(site): SiteState, mut request: Request, next: Next) -
     if let Some(caller) = request.extensions_mut().get_mut::<Caller>() {
         caller.address = client_address(caller.address, forwarded, &site.proxies);
     }
-    if !request.method().is_safe() && is_from_another_site(request.headers()) {
-        return ApiError::new(StatusCode::FORBIDDEN, "This request came from another site").into_response();
-    }
     let mut response = next.run(request).await;
     if header_contains(response.headers(), header::CONTENT_TYPE, "text/html") {
         response.headers_mut().insert(header::CONTENT_SECURITY_POLICY, PAGE_POLICY.clone());
@@ -51,6 +48,14 @@ pub async fn protect(State(site): SiteState, mut request: Request, next: Next) -
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     response
+}
+
+/// Refuses a change that another site made a browser ask for.
+pub async fn refuse_other_sites(request: Request, next: Next) -> Response {
+    if !request.method().is_safe() && is_from_another_site(request.headers()) {
+        return ApiError::new(StatusCode::FORBIDDEN, "This request came from another site").into_response();
+    }
+    next.run(request).await
 }
 
 /// The hops of `X-Forwarded-For`, from the first to the last. A hop that is not an address is `None`.

@@ -8,6 +8,7 @@ mod health;
 mod metrics;
 mod oidc;
 mod pages;
+mod refusals;
 mod sessions;
 
 use std::sync::Arc;
@@ -24,6 +25,7 @@ pub use self::health::{FailingTasks, HEALTH_PATH};
 use super::{DEFAULT_CLIENT_TIMEOUT, Listener, Shutdown, tls};
 use crate::config::Config;
 use crate::config::web::{Network, Web};
+use crate::outbound::oidc::Provider;
 use crate::serve::Addresses;
 
 /// The limit on a request's body. A workflow file at its own limit still fits after a form has encoded it.
@@ -38,7 +40,7 @@ pub struct Site {
     is_secure: bool,
     /// The proxies whose `X-Forwarded-For` is believed.
     proxies: Vec<Network>,
-    oidc: Option<oidc::Provider>,
+    oidc: Option<Provider>,
     demo: Option<Demo>,
     shutdown: Shutdown,
 }
@@ -61,7 +63,7 @@ impl Site {
         demo: Option<Demo>,
         shutdown: Shutdown,
     ) -> anyhow::Result<Self> {
-        let oidc = config.oidc.clone().map(|settings| oidc::Provider::new(settings, &addresses.url)).transpose()?;
+        let oidc = config.oidc.clone().map(|oidc| Provider::new(oidc, &config.outbound, &addresses.url)).transpose()?;
         let pages = thenward_app::Site {
             assets: ASSETS,
             fleet_url: addresses.fleet_url.clone(),
@@ -86,6 +88,8 @@ impl Site {
 pub fn listener(site: Site, store: Store, web: &Web) -> anyhow::Result<Listener> {
     let site = Arc::new(site);
     let router = routes()
+        .layer(middleware::from_fn(guard::refuse_other_sites))
+        .layer(middleware::from_fn_with_state(site.clone(), refusals::record))
         .layer(sessions::layer(store, site.is_secure))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn_with_state(site.clone(), guard::protect))

@@ -22,11 +22,14 @@ use super::api::Body;
 use super::auth::{Credentials, begin_session, end_session};
 use super::guard::header_contains;
 use super::{ASSETS, ApiError, Site};
+use crate::listeners::refusals::Denial;
 
 /// The cookie in which the page's script names the time zone that its reader wants.
 const ZONE_COOKIE: &str = "thenward-zone";
 /// The header with which the page's script asks for a page that is already open.
 const UPDATE_HEADER: &str = "thenward-update";
+/// The fields that say which record a form is about. None of them holds a secret.
+const SUBJECT_FIELDS: [&str; 7] = ["name", "id", "node", "role", "workflow", "execution", "step"];
 
 /// A request from a browser, with its session.
 struct Browser {
@@ -67,7 +70,8 @@ async fn serve_page(page: PageHandler, Browser { visit, .. }: Browser, uri: Uri)
     if !page.is_public && !visit.is_signed_in() {
         return to_sign_in(&uri);
     }
-    respond(page.render(&visit).await)
+    let response = respond(page.render(&visit).await);
+    with_denial(response, visit.failure().map(denial_of))
 }
 
 async fn serve_missing_page(Browser { visit, .. }: Browser, uri: Uri) -> Response {
@@ -102,6 +106,8 @@ async fn serve_action(
 ) -> Result<Response, ApiError> {
     let form = Fields::decode(&body);
     let sent = form.clone();
+    // A stranger may have typed a password as a name.
+    let subject = subject_of(&form).filter(|_| visit.is_signed_in());
     // A second click makes a browser drop its first request. The action must still run to its end.
     let result = tokio::spawn(async move { action.run(&visit, sent).await }).await.map_err(Error::internal)?;
     match result.as_ref().ok().and_then(|answer| answer.session) {
@@ -110,7 +116,27 @@ async fn serve_action(
         None => {}
     }
     let is_plain_form = header_contains(&headers, header::ACCEPT, "text/html");
-    Ok(if is_plain_form { answer_plain_form(result, &form, &headers) } else { answer_script(result) })
+    let denial = result.as_ref().err().map(|failure| Denial { subject, ..denial_of(failure) });
+    let response = if is_plain_form { answer_plain_form(result, &form, &headers) } else { answer_script(result) };
+    Ok(with_denial(response, denial))
+}
+
+/// Says which record a form is about, such as `name: web1`.
+fn subject_of(form: &Fields) -> Option<String> {
+    let describe = |field| Some(format!("{field}: {}", form.get(field)?));
+    let parts: Vec<_> = SUBJECT_FIELDS.into_iter().filter_map(describe).collect();
+    (!parts.is_empty()).then(|| parts.join(", "))
+}
+
+fn denial_of(failure: &Failure) -> Denial {
+    Denial::new(status_code(failure.status), &failure.message)
+}
+
+fn with_denial(response: Response, denial: Option<Denial>) -> Response {
+    match denial {
+        Some(denial) => denial.attach_to(response),
+        None => response,
+    }
 }
 
 fn answer_plain_form(result: Result<Answer, Failure>, form: &Fields, headers: &HeaderMap) -> Response {
@@ -147,7 +173,7 @@ fn answer_script(result: Result<Answer, Failure>) -> Response {
 async fn serve_call(call: Call, Browser { visit, .. }: Browser, Body(body): Body) -> Response {
     match call.run(&visit, body.into()).await {
         Ok(json) => ([(header::CONTENT_TYPE, "application/json")], json).into_response(),
-        Err(failure) => (status_code(failure.status), Json(failure)).into_response(),
+        Err(failure) => denial_of(&failure).attach_to((status_code(failure.status), Json(failure)).into_response()),
     }
 }
 

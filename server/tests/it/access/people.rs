@@ -97,7 +97,7 @@ async fn a_mistyped_limit_is_never_taken_for_none() {
         (json!({ "access": "operator", "nodes": "rol = 'web'" }), "Did you mean “role”?"),
         (json!({ "access": "operator", "nodes": " " }), "In the selector"),
         (json!({ "access": "operator", "nodes": "name = 'a') or (name ~ '.'" }), "In the selector"),
-        (json!({ "access": "admin", "workflows": [] }), "Only a viewer or an operator"),
+        (json!({ "access": "admin", "workflows": [] }), "can have a limit"),
     ] {
         let (status, refusal) = site.api.send(site.api.request(Method::PUT, "users/ops").json(&rights)).await;
         assert!(status == 400 && refusal["detail"].as_str().unwrap().contains(cause), "{refusal}");

@@ -115,7 +115,8 @@ fn sample(path: &str) -> String {
 async fn every_route_has_a_stated_audience_and_serves_no_other() {
     let mut site = Site::start().await;
     let limited = |limit: &str, value| json!({ "access": "operator", limit: value });
-    let users = ["viewer", "operator", "signer", "admin"].map(|access| (access, json!({ "access": access })));
+    let levels = ["viewer", "approver", "operator", "signer", "admin"];
+    let users = levels.map(|access| (access, json!({ "access": access })));
     let users = [
         &users[..],
         &[("of-nodes", limited("nodes", json!("role = 'web'"))), ("of-workflows", limited("workflows", json!(["x"])))],

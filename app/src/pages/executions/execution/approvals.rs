@@ -14,6 +14,7 @@ pub async fn render(visit: &Visit, execution: &Execution, workflow: &Workflow) -
         return Ok(html! {});
     }
     let frozen = visit.services.executions.execution_frozen(&visit.actor, execution.id).await?;
+    let is_starter = visit.services.executions.is_starter(&visit.actor, execution.id).await?;
     let mut asked = Vec::new();
     for (step, progress) in workflow.steps.iter().zip(&execution.steps) {
         if let (Work::Approval(prompt), Some(_)) = (&step.work, progress.started_at) {
@@ -25,7 +26,7 @@ pub async fn render(visit: &Visit, execution: &Execution, workflow: &Workflow) -
         div.card.asking.approvals data-key="approvals" data-rows {
             @for (prompt, progress) in asked {
                 @if progress.awaits_approval {
-                    (question(visit, execution, &progress.name, prompt))
+                    (question(visit, execution, &progress.name, prompt, is_starter))
                 } @else {
                     (answered(prompt, progress))
                 }
@@ -42,9 +43,7 @@ pub async fn answer_step(visit: &Visit, form: Fields) -> Result<Answer> {
     Ok(Answer::done(format!("“{step}” was {}.", if approved { "approved" } else { "refused" })))
 }
 
-fn question(visit: &Visit, execution: &Execution, step: &str, prompt: &ApprovalPrompt) -> Markup {
-    let runner = visit.actor.require(Permission::Run).ok();
-    let is_starter = runner.is_some_and(|name| name.eq_ignore_ascii_case(&execution.started_by));
+fn question(visit: &Visit, execution: &Execution, step: &str, prompt: &ApprovalPrompt, is_starter: bool) -> Markup {
     let buttons = html! {
         input name="note" aria-label="Note" placeholder="A note" autocomplete="off";
         button name="approved" value="false" { "Refuse" }
@@ -64,7 +63,7 @@ fn question(visit: &Visit, execution: &Execution, step: &str, prompt: &ApprovalP
                     " “" (step) "”."
                 }
             }
-            @if runner.is_some() { (form.around(buttons)) }
+            @if visit.may(Permission::Approve) { (form.around(buttons)) }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 const ROUTES: &str = include_str!("../../routes.txt");
-const ACCESS_LEVELS: [&str; 4] = ["viewer", "signer", "operator", "admin"];
+const ACCESS_LEVELS: [&str; 5] = ["viewer", "approver", "signer", "operator", "admin"];
 
 /// Gives each operation the field `x-access`, which says in words who may use it.
 pub fn add_audiences(document: &mut Value) {

@@ -2,12 +2,14 @@
 
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use thenward_model::core::own_secret;
 use thenward_model::executions::workflow::Problem;
 use thenward_services::Error;
 use tower_sessions::{session, session_store};
 
 use crate::listeners::operator::MAX_BODY_BYTES;
 use crate::listeners::operator::pages::status_code;
+use crate::listeners::refusals::Denial;
 
 /// The header that tells a client to try again in a few seconds.
 pub const RETRY_SOON: (header::HeaderName, &str) = (header::RETRY_AFTER, "5");
@@ -34,7 +36,7 @@ pub struct ProblemDocument {
 
 impl ApiError {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
-        Self { status, detail: detail.into(), problems: Vec::new() }
+        Self { status, detail: own_secret::mask(&detail.into()).into_owned(), problems: Vec::new() }
     }
 
     pub fn too_large() -> Self {
@@ -88,6 +90,7 @@ impl From<ApiError> for ProblemDocument {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let status = self.status;
+        let denial = Denial::new(status, &self.detail);
         let document = axum::Json(ProblemDocument::from(self));
         let mut response = (status, [(header::CONTENT_TYPE, "application/problem+json")], document).into_response();
         let hint = match status {
@@ -96,7 +99,7 @@ impl IntoResponse for ApiError {
             _ => None,
         };
         response.headers_mut().extend(hint.map(|(name, value)| (name, HeaderValue::from_static(value))));
-        response
+        denial.attach_to(response)
     }
 }
 
