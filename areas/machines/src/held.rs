@@ -2,9 +2,10 @@
 
 use chrono::{DateTime, Utc};
 use thenward_core::Result;
+use thenward_executions::acting;
 use thenward_model::core::text::some_of;
 use thenward_model::machines::health::Health;
-use thenward_store::{Db, GroupRow, HealthRow, ScalingState, Write};
+use thenward_store::{Acting, Db, GroupRow, HealthRow, ScalingState, Write};
 
 use crate::groups::{Members, due_size};
 
@@ -14,7 +15,7 @@ pub async fn describe(db: &mut Db, now: DateTime<Utc>) -> Result<Vec<String>> {
     for row in db.groups().await? {
         let size = Members::read(db, &row, now).await?.size();
         let wanted = due_size(&row, now).map_or(row.scaling.wanted, |due| due.wanted);
-        if wanted != size {
+        if wanted != size && acting::status(db, &Acting::Group(row.name.clone())).await?.pause.is_none() {
             let is_within_bounds = (row.definition.min..=row.definition.max).contains(&size);
             let remark = if is_within_bounds { "" } else { ". Its min and max apply even if this is forgotten" };
             held.push(format!("The group {} will go from {size} machines to {wanted}{remark}", row.name));

@@ -27,12 +27,15 @@ mod machines;
 #[cfg(test)]
 mod migration_tests;
 mod retention;
+pub mod scrub;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 #[cfg(test)]
 mod tests;
 
+pub use self::access::group_checks::GroupCheckRow;
 pub use self::access::owners::AccountRow;
+pub use self::access::suspensions::SuspendedRow;
 pub use self::access::users::UserRow;
 pub use self::automation::destinations::{DeliveryRequest, DeliveryRow, DestinationRow, NewDelivery};
 pub use self::automation::triggers::{Reaction, TriggerRow};
@@ -65,5 +68,6 @@ pub use self::machines::health::{CheckRow, HealthRow};
 pub use self::machines::records::{MachineFilter, MachineRow};
 
 pub use self::error::{DamagedRow, Error, Result};
+pub use self::executions::acting::{Actable, Acting};
 pub use self::executions::origin::{Initiator, Origin};
 pub use self::executions::parking::ForcedCancel;

@@ -2,6 +2,7 @@
 
 use anyhow::anyhow;
 use thenward_services::{Actor, Services};
+use thenward_store::Acting;
 
 use super::{Findings, NETWORK_TIMEOUT, local_address};
 use crate::listeners::operator::{FailingTasks, HEALTH_PATH};
@@ -40,6 +41,32 @@ pub async fn check_parked_executions(services: &Services, findings: &mut Finding
             "executions",
             format!("Execution #{id} needs a person. {reason}").trim_end(),
             format!("Repair its row and run `thenward workflow resume {id}`, or run `thenward workflow cancel {id}`"),
+        );
+    }
+    Ok(())
+}
+
+/// Reports each trigger, group, health check and execution that does not act because of its owner.
+pub async fn check_paused_for_owners(services: &Services, findings: &mut Findings) -> anyhow::Result<()> {
+    for (id, why) in services.executions.paused_for_owners(&Actor::CommandLine).await? {
+        let remedy = match id {
+            Acting::Triggers(_) => "save the workflow again",
+            Acting::Group(_) | Acting::Check(_) => "save it again, or delete it",
+            Acting::Execution(_) => "resume it, or cancel it",
+        };
+        let fix = format!("Hand it over on the Access page, or {remedy}");
+        findings.warning("owners", format!("Paused: {id}. {why}"), fix);
+    }
+    Ok(())
+}
+
+pub async fn check_suspensions(services: &Services, findings: &mut Findings) -> anyhow::Result<()> {
+    let suspended = services.suspensions.suspended(&Actor::CommandLine).await?;
+    if !suspended.is_empty() {
+        findings.warning(
+            "access",
+            format!("Suspended since a backup was restored: {}", thenward_services::describe_counts(&suspended)),
+            "Confirm or remove each at /access/suspended, or with `thenward suspended`",
         );
     }
     Ok(())

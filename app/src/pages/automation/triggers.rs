@@ -126,6 +126,7 @@ fn notes(visit: &Visit, trigger: &TriggerStatus) -> impl Iterator<Item = String>
         (trigger.pending > 0).then(|| format!("{} gathered", count(trigger.pending, "event"))),
         trigger.waits_until.map(|at| format!("Due at {}", visit.exact(at))),
         trigger.next_at.map(|at| format!("Next at {}", visit.exact(at))),
+        trigger.owner.as_deref().map(|owner| format!("Owner: {}", who(owner))),
     ];
     notes.into_iter().flatten()
 }
@@ -133,6 +134,9 @@ fn notes(visit: &Visit, trigger: &TriggerStatus) -> impl Iterator<Item = String>
 /// A trigger whose row is damaged has no version, and cannot be resumed.
 fn resume_form(trigger: &TriggerStatus) -> Markup {
     let Some(version) = &trigger.version else { return html! {} };
-    let question = format!("{} gathered meanwhile.", count(trigger.pending, "event"));
+    let mut question = format!("{} gathered meanwhile.", count(trigger.pending, "event"));
+    if trigger.owner_pause.is_some() {
+        question.push_str(" You will own all the triggers of its workflow.");
+    }
     Form::action("resume-trigger").about("name", &trigger.name).confirm("Resume", &question, resume_buttons(version))
 }

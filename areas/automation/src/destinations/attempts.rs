@@ -43,6 +43,12 @@ pub(super) async fn begin(core: &Core, executor: &Executor, id: i64) -> Result<O
     if is_held(&mut driver.write, &row.delivery).await? {
         return Ok(None);
     }
+    if let Some(execution) = row.delivery.execution
+        && !driver.owner_allows(execution).await?
+    {
+        driver.commit().await?;
+        return Ok(None);
+    }
     if !is_awaited(&mut driver, &row).await? {
         conclude(driver, row, DeliveryState::Cancelled, "Its step no longer waits for it").await?;
         return Ok(None);

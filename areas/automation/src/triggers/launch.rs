@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use thenward_core::Result;
-use thenward_executions::{Driver, Runnable};
+use thenward_executions::{Driver, Runnable, acting};
 use thenward_model::automation::trigger::AUTOMATION;
 use thenward_model::core::text::quoted;
 use thenward_model::executions::execution::ExecutionId;
 use thenward_model::executions::workflow::Trigger;
-use thenward_store::{Initiator, Inputs, NewExecution, Origin, TriggerRow};
+use thenward_store::{Acting, Initiator, Inputs, NewExecution, Origin, TriggerRow};
 use uuid::Uuid;
 
 /// The size of the `nodes` parameter, at most, so that it fits into a selector. Other nodes get the next execution.
@@ -43,7 +43,8 @@ pub(super) async fn start_workflow(
         Ok(parameters) => parameters,
         Err(why) => return Ok(Launch::Refused(why)),
     };
-    let origin = Origin { skips, limited_to, ..Origin::default() };
+    let owner = acting::owner_of(&mut driver.write, &Acting::Triggers(workflow.name.clone())).await?;
+    let origin = Origin { skips, limited_to, owner, ..Origin::default() };
     let new = NewExecution { workflow: Arc::new(workflow), version, parameters, origin, ..NewExecution::default() };
     let before_event = batch.first_left_out.unwrap_or(i64::MAX);
     let launch = start_execution(driver, row, trigger, new, before_event).await?;

@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use thenward_core::{Actor, Core, Error, Precondition, Result, version_of};
+use thenward_executions::acting::{self, OwnerStatus};
 use thenward_executions::{Planner, restraint};
 use thenward_fleet::{Collections, NodeIndex};
 use thenward_model::automation::trigger::{Automation, TriggerState, TriggerStatus, TriggerTrial};
@@ -26,7 +27,7 @@ use thenward_model::core::rights::Permission;
 use thenward_model::core::text::count;
 use thenward_model::fleet::role::Subscriptions as Mode;
 use thenward_model::fleet::subscription::{Subscriber, SubscriptionMap};
-use thenward_store::{DamagedRow, Reaction, TriggerRow};
+use thenward_store::{Acting, DamagedRow, Reaction, TriggerRow, Write};
 
 pub use self::pause::{begin_pause, discard_gathered, end_pause};
 pub(crate) use self::readiness::Readiness;
@@ -117,6 +118,8 @@ impl Triggers {
     }
 
     /// Lets a stopped trigger go on. With `discard`, the events that it has gathered start nothing, stopped or not.
+    ///
+    /// If it was stopped for its owner, the actor takes over all the triggers of its workflow.
     pub async fn resume_trigger(
         &self,
         actor: &Actor,
@@ -132,6 +135,9 @@ impl Triggers {
         let mut row = write.trigger(name).await?.ok_or_else(|| Error::no_such("trigger", name))?;
         expected.check("trigger", name, Some(&version(&row)))?;
         let before = json!({ "stopped": row.stopped });
+        if take_over(&mut write, &row, actor, who, discard).await? {
+            row = write.trigger(name).await?.ok_or_else(|| Error::no_such("trigger", name))?;
+        }
         table::restart(&mut row);
         if discard {
             table::discard_events(&mut write, &mut row).await?;
@@ -152,11 +158,12 @@ impl Triggers {
         actor.require(if own_nodes.is_some() { Permission::ReadWithinLimit } else { Permission::Read })?;
         let mut trials = Vec::new();
         for trigger in self.planner.sound_workflow(actor, name, source).await?.triggers {
+            self.core.require_selector(actor, trigger.nodes.as_deref())?;
             let trigger = table::limit_to(trigger, own_nodes);
             if trigger.schedule.is_some() {
                 trials.push(trials::try_schedule(&trigger, self.core.now()));
             } else {
-                trials.push(trials::try_on_events(&self.core, &self.index, trigger).await?);
+                trials.push(trials::try_on_events(&self.core, &self.index, actor, trigger).await?);
             }
         }
         Ok(trials)
@@ -187,7 +194,11 @@ impl Triggers {
 
     async fn describe(&self, row: TriggerRow, left_behind: &[Subscriber]) -> Result<TriggerStatus> {
         let mut waits_until = None;
-        let (state, reason) = match (&row.stopped, row.pace.burst) {
+        let OwnerStatus { owner, pause } = match row.workflow() {
+            Some(workflow) => acting::status(&mut self.core.read(), &Acting::Triggers(workflow.to_owned())).await?,
+            None => OwnerStatus::default(),
+        };
+        let (state, reason) = match (pause.as_ref().or(row.stopped.as_ref()), row.pace.burst) {
             (Some(why), _) => (TriggerState::Stopped, Some(why.clone())),
             (None, Some(_)) => {
                 let wait = self.readiness.wait(&row).await?;
@@ -208,11 +219,27 @@ impl Triggers {
             waits_until,
             version: Some(version(&row)),
             pending: row.pace.burst.map_or(0, |burst| burst.events),
-            next_at: row.tick_at,
+            next_at: row.tick_at.filter(|_| state != TriggerState::Stopped),
+            owner,
+            owner_pause: pause,
             last_execution: row.last_execution,
             name: row.name,
         })
     }
+}
+
+/// Gives the actor the triggers of `row`'s workflow, if they cannot act for their owner. The answer is whether it did.
+async fn take_over(write: &mut Write, row: &TriggerRow, actor: &Actor, who: &str, discard: bool) -> Result<bool> {
+    let Some(workflow) = row.workflow() else { return Ok(false) };
+    if !acting::take_over(write, &Acting::Triggers(workflow.to_owned()), actor, who).await? {
+        return Ok(false);
+    }
+    if discard {
+        for mut sibling in write.triggers_of(workflow).await? {
+            table::discard_events(write, &mut sibling).await?;
+        }
+    }
+    Ok(true)
 }
 
 /// A trigger's name is only its position in a file, so its version says which trigger that is.
@@ -243,6 +270,8 @@ fn describe_damaged(damaged: DamagedRow) -> TriggerStatus {
         pending: 0,
         next_at: None,
         last_execution: None,
+        owner: None,
+        owner_pause: None,
     }
 }
 

@@ -6,16 +6,15 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use thenward_core::{Actor, Core, Error, Result};
+use thenward_core::{Core, Error, Result};
 use thenward_engine::burst::MAX_CHAIN_LENGTH;
-use thenward_executions::{Driver, Executor, Planner, Runnable, causes, restraint};
+use thenward_executions::{Driver, Executor, Planner, Runnable, acting, causes, restraint};
 use thenward_fleet::NodeIndex;
 use thenward_model::automation::trigger::AUTOMATION;
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::executions::execution::ExecutionId;
-use thenward_model::executions::start::Start;
 use thenward_model::executions::workflow::Trigger;
-use thenward_store::{Reaction, TriggerRow, Write};
+use thenward_store::{Acting, Reaction, TriggerRow, Write};
 
 use super::launch::{self, Launch};
 use super::readiness::{Readiness, workflow_wait};
@@ -89,6 +88,9 @@ impl Starter {
 
         let mut driver = self.executor.begin_as(AUTOMATION).await?;
         let Some(mut row) = confirm_ready(&mut driver.write, seen).await? else { return Ok(()) };
+        if !acting::may_act(&mut driver.write, &Acting::Triggers(workflow.to_owned())).await? {
+            return driver.commit().await;
+        }
         if workflow_wait(&mut driver.write, &row).await?.is_some() {
             return Ok(());
         }
@@ -121,11 +123,8 @@ impl Starter {
     }
 
     async fn check_workflow(&self, name: &str) -> Result<CheckedWorkflow> {
-        match self.planner.runnable(&Actor::CommandLine, name, &Start::default()).await {
-            Ok(runnable) if runnable.saver_stands => Ok(CheckedWorkflow::Runnable(Box::new(runnable))),
-            Ok(_) => Ok(CheckedWorkflow::Unusable(
-                "Whoever saved it no longer has the rights that they had, so it must be saved again".into(),
-            )),
+        match self.planner.runnable_by_trigger(name).await {
+            Ok(runnable) => Ok(CheckedWorkflow::Runnable(Box::new(runnable))),
             Err(Error::Problems(problems)) => {
                 Ok(CheckedWorkflow::Unusable(problems.first().map(ToString::to_string).unwrap_or_default()))
             }

@@ -12,13 +12,16 @@ use thenward_model::executions::protocol::{
 };
 use thenward_model::fleet::node::{Disabled, NodeId};
 use thenward_pki::Peer;
-use thenward_store::{OpenJob, Packed};
+use thenward_store::{Acting, OpenJob, Packed};
 use tokio::sync::mpsc;
 
+use super::masking::{OutputMask, masked};
 use super::messages::{Message, PreparedHello};
 use super::orders::make_order;
 use super::registry::Signal;
 use super::{AgentContext, Connection};
+use crate::acting;
+use crate::job_messages;
 
 const MAX_REASON_CHARS: usize = 2000;
 const MAX_NAME_CHARS: usize = 200;
@@ -37,6 +40,7 @@ pub struct AgentSession {
     told: HashMap<JobId, Told>,
     /// What the agent said in its hello that it can do.
     capabilities: Capabilities,
+    output_mask: OutputMask,
 }
 
 #[derive(Default, Clone, Copy)]
@@ -54,23 +58,27 @@ impl AgentSession {
         let (sender, signals) = mpsc::unbounded_channel();
         let connection = Arc::new(Connection { node: name.to_owned(), peer, signals: sender });
         context.probes.on_connect(name);
-        Self { context, connection, signals, told: HashMap::new(), capabilities: Capabilities::default() }
+        let capabilities = Capabilities::default();
+        Self { context, connection, signals, told: HashMap::new(), capabilities, output_mask: OutputMask::default() }
     }
 
-    /// Takes a message from the agent. It is bounded and compressed here, outside the writer lock, and stored later.
+    /// Takes a message from the agent. It is masked, bounded and compressed here, outside the writer lock.
     pub async fn hear(&mut self, message: FromAgent) -> Result<()> {
         let message = match message {
-            FromAgent::Hello(hello) => Message::Hello(Box::new(self.prepare_hello(hello).await?)),
+            FromAgent::Hello(hello) => Message::Hello(Box::new(self.prepare_hello(masked(hello)?).await?)),
             FromAgent::Started { job } => Message::Started(job),
             FromAgent::Output { job, from, to, text } => {
                 if from >= to || to > MAX_OUTPUT_END || text.len() as u64 > MAX_TEXT_BYTES_PER_BYTE * (to - from) {
                     return Ok(());
                 }
+                let text = self.output_mask.apply(job, &text);
                 Message::Output { job, bytes: (from, to), text: Packed::new(&text) }
             }
-            FromAgent::Finished { job, outcome } => Message::Finished { job, outcome: Box::new(bounded(outcome)) },
+            FromAgent::Finished { job, outcome } => {
+                Message::Finished { job, outcome: Box::new(bounded(masked(outcome)?)) }
+            }
             FromAgent::Probed { name, reading } => {
-                self.context.probes.on_reading(&self.connection.node, name, reading);
+                self.context.probes.on_reading(&self.connection.node, name, masked(reading)?);
                 return Ok(());
             }
         };
@@ -152,6 +160,9 @@ impl AgentSession {
         if open.is_parked {
             return Ok(open.is_recalled.then(|| cancelled_order(open.id)));
         }
+        if !acting::may_act_unlocked(&self.context.core, &Acting::Execution(open.place.execution)).await? {
+            return Ok(None);
+        }
         let mut order = make_order(&self.context, open.job?, open.place, &self.connection.node).await?;
         // An older agent would ignore an order that it cannot read, and the job would end as unknown.
         if let Some(missing) = order.action.as_ref().ok().and_then(|action| self.capabilities.missing_for(action)) {
@@ -189,6 +200,7 @@ fn json_length(value: &impl serde::Serialize) -> usize {
 /// Cuts an outcome's texts to their limits, and drops a result that is too large.
 fn bounded(mut outcome: Outcome) -> Outcome {
     outcome.reason = outcome.reason.map(|reason| shorten(&without_os_codes(&reason), MAX_REASON_CHARS));
+    job_messages::withhold(&mut outcome);
     outcome.result = outcome.result.filter(|result| json_length(result) <= MAX_RESULT_BYTES);
     if let Some(report) = &mut outcome.report {
         report.message = report.message.take().map(|message| shorten(&message, MAX_REASON_CHARS));

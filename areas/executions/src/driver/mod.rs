@@ -2,6 +2,7 @@
 
 mod allocation;
 mod children;
+mod owners;
 mod parking;
 mod server_steps;
 mod target_requests;
@@ -61,6 +62,8 @@ pub struct Driver<'a> {
     /// The name that events are recorded under.
     who: Option<&'a str>,
     loaded: BTreeMap<ExecutionId, Loaded>,
+    /// The executions whose owners were found to have the right for them.
+    allowed_by_owner: BTreeSet<ExecutionId>,
     follow_ups: VecDeque<FollowUp>,
     /// The nodes that were released or queued for, so that a hold on them may now be granted.
     nodes_to_allocate: BTreeSet<NodeId>,
@@ -102,6 +105,7 @@ impl<'a> Driver<'a> {
             context,
             who,
             loaded: BTreeMap::new(),
+            allowed_by_owner: BTreeSet::new(),
             follow_ups: VecDeque::new(),
             nodes_to_allocate: BTreeSet::new(),
             targets: BTreeMap::new(),
@@ -216,9 +220,11 @@ impl<'a> Driver<'a> {
         self.write.turn(place).await.map_err(|error| self.context.damaged.inspect(error))
     }
 
-    /// The turn of `node` whose latest job is `job`.
+    /// The turn of `node` whose latest job is `job`. It is `None` if its execution is parked.
     pub(crate) async fn turn_of_job(&mut self, job: JobId, node: &str) -> Result<Option<Turn>> {
-        self.write.turn_of_job(job, node).await.map_err(|error| self.context.damaged.inspect(error))
+        let turn = self.write.turn_of_job(job, node).await.map_err(|error| self.context.damaged.inspect(error))?;
+        let Some(turn) = turn else { return Ok(None) };
+        Ok(self.owner_allows(turn.execution).await?.then_some(turn))
     }
 
     /// Feeds an engine. A permanent fault marks the execution as damaged, so that the next driver parks it.
@@ -253,6 +259,9 @@ impl<'a> Driver<'a> {
             return Ok(Some(loaded));
         }
         let Some(execution) = self.write.execution_to_drive(id).await? else { return Ok(None) };
+        if !self.owner_allows(id).await? {
+            return Ok(None);
+        }
         let steps = self.write.step_rows(id).await?;
         if steps.len() != execution.workflow.steps.len() {
             return Err(Error::internal("The stored steps are not those of the workflow"));

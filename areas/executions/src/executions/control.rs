@@ -2,18 +2,18 @@
 
 use serde_json::{Value, json};
 use thenward_core::{Actor, Error, Result};
-use thenward_engine::{ExecutionRow, Refusal};
+use thenward_engine::{Engine, ExecutionRow, Refusal};
 use thenward_model::core::audit::Change;
 use thenward_model::core::rights::Permission;
 use thenward_model::executions::execution::{
     Control, Execution, ExecutionId, ExecutionState, JobId, StepNodeAction, TurnState, Verdict,
 };
 use thenward_model::executions::workflow::When;
-use thenward_store::{NodeSet, TurnId};
+use thenward_store::{Acting, NodeSet, TurnId};
 
 use super::Executions;
-use crate::Driver;
 use crate::driver::{describe_damage, why_cannot_revive};
+use crate::{Driver, acting};
 
 const MAX_NOTE_CHARS: usize = 1000;
 
@@ -55,9 +55,12 @@ impl Executions {
         approved: bool,
         note: Option<&str>,
     ) -> Result<Execution> {
-        let who = self.authorize(actor, Permission::Run, id).await?;
+        let who = self.authorize(actor, Permission::Approve, id).await?;
         let position = self.step_position(actor, id, step).await?;
         check_note(note)?;
+        if approved {
+            self.refuse_own_approval(actor, id, position).await?;
+        }
         let mut intervention = self.intervene(actor, who, id).await?;
         intervention.refuse_parked().await?;
         let answer = intervention.driver.input(id, |engine| engine.handle_approval(position, approved, who, note));
@@ -86,6 +89,7 @@ impl Executions {
         let mut intervention = self.intervene(actor, who, id).await?;
         intervention.refuse_parked().await?;
         intervention.refuse_overlap().await?;
+        intervention.take_over(actor, who).await?;
         intervention.reopen_callers(who).await?;
         let turn = intervention.driver.turn(place).await?;
         let turn = turn.ok_or_else(|| Error::NotFound(format!("{node} has no part in “{step}”")))?;
@@ -152,6 +156,10 @@ impl Executions {
             Control::Cancel => "execution.cancelled",
             Control::Abandon => "execution.abandoned",
         };
+        // Resuming a pause must not go on to retry a failure that was reported during that pause.
+        if control == Control::Resume && intervention.take_over(actor, who).await? {
+            return intervention.commit(action, json!({})).await;
+        }
         let driver = &mut intervention.driver;
         // What happened while it was parked can end the execution, after which there is nothing left to resume.
         let was_parked = control == Control::Resume && driver.unpark(id).await?;
@@ -164,6 +172,7 @@ impl Executions {
 
     async fn intervene<'a>(&'a self, actor: &Actor, who: &'a str, id: ExecutionId) -> Result<Intervention<'a>> {
         let mut driver = self.executor.begin_for(actor, who).await?;
+        driver.owner_allows(id).await?;
         let status = driver.write.execution_status(id).await?.ok_or_else(|| Error::no_such("execution", id))?;
         Ok(Intervention { driver, id, state_before: status.state })
     }
@@ -184,7 +193,7 @@ impl Executions {
     }
 
     /// The execution that ran this one through any number of others, or this one if no step ran it.
-    async fn outermost_caller(&self, mut id: ExecutionId) -> Result<ExecutionId> {
+    pub(super) async fn outermost_caller(&self, mut id: ExecutionId) -> Result<ExecutionId> {
         while let Some(parent) = self.core.read().execution(id).await?.and_then(|execution| execution.parent) {
             id = parent;
         }
@@ -204,7 +213,36 @@ impl Intervention<'_> {
         if self.state_before.has_ended() {
             return Err(Refusal::Ended(self.state_before).into());
         }
-        Err(Error::Conflict("The execution is parked, so it can only be cancelled or resumed".into()))
+        Err(Error::Conflict(match acting::status(&mut self.driver.write, &Acting::Execution(self.id)).await?.pause {
+            Some(why) => format!("{why}, so the execution can only be cancelled or resumed"),
+            None => "The execution is parked, so it can only be cancelled or resumed".into(),
+        }))
+    }
+
+    /// Makes the actor the owner, if the execution cannot act for its own, or has ended and has none.
+    ///
+    /// The answer is whether that has ended a pause for its owner.
+    async fn take_over(&mut self, actor: &Actor, who: &str) -> Result<bool> {
+        let write = &mut self.driver.write;
+        let Some(item) = write.actable(&Acting::Execution(self.id)).await? else { return Ok(false) };
+        let has_ended = self.state_before.has_ended();
+        let needs_owner = has_ended && item.owner.is_none() && actor.as_owner().is_some();
+        if !needs_owner && acting::why_cannot_act(write, &item).await?.is_none() {
+            return Ok(false);
+        }
+        acting::claim(write, &item, actor, who).await?;
+        self.driver.end_owner_pause(self.id).await?;
+        if has_ended {
+            return Ok(false);
+        }
+        // A person may have paused it as well, before its owner left.
+        let resume = |engine: &mut Engine| {
+            if !engine.execution().state.has_ended() {
+                engine.handle_control(Control::Resume, who).ok();
+            }
+        };
+        self.driver.input(self.id, resume).await?;
+        Ok(true)
     }
 
     /// Fails if the execution has ended, and bringing it back would break its workflow's rule on overlaps.

@@ -1,5 +1,6 @@
 //! The use cases for executions. This file reads them, `start` starts one, and `control` changes one.
 
+mod approvals;
 mod control;
 mod results;
 mod start;
@@ -17,10 +18,10 @@ use thenward_model::executions::execution::{
 };
 use thenward_model::executions::start::Frozen;
 use thenward_model::executions::workflow::{NOT_TRIED, Step, Work, Workflow};
-use thenward_store::{Db, ExecutionFilter, StepNodeFilter, TurnId};
+use thenward_store::{Acting, Db, ExecutionFilter, StepNodeFilter, TurnId};
 
 use crate::chain::CAUSES_SHOWN;
-use crate::{Executor, Planner};
+use crate::{Executor, Planner, acting, job_messages};
 
 pub struct Executions {
     core: Arc<Core>,
@@ -67,7 +68,11 @@ impl Executions {
             to: query.to,
             seen_by: actor.limit(),
         };
-        Ok(self.core.read().executions(filter, numbered_page(paging)?).await?)
+        let mut list = self.core.read().executions(filter, numbered_page(paging)?).await?;
+        for execution in &mut list.items {
+            self.core.hide_from(actor, &mut execution.parameters);
+        }
+        Ok(list)
     }
 
     /// Lists the executions that are parked because their stored state cannot be used, oldest first.
@@ -76,7 +81,28 @@ impl Executions {
         Ok(self.core.read().executions_parked().await?)
     }
 
+    /// Lists the triggers, groups, health checks and executions that do not act for their owners, each with the reason.
+    pub async fn paused_for_owners(&self, actor: &Actor) -> Result<Vec<(Acting, String)>> {
+        actor.require(Permission::Read)?;
+        let mut db = self.core.read();
+        let mut paused = Vec::new();
+        for item in acting::all(&mut db).await? {
+            if let Some(why) = acting::why_cannot_act(&mut db, &item).await? {
+                paused.push((item.id, why));
+            }
+        }
+        Ok(paused)
+    }
+
+    /// Gives an execution, with its jobs' own messages and its parameters as far as the actor may read them.
     pub async fn execution(&self, actor: &Actor, id: ExecutionId) -> Result<Execution> {
+        let mut execution = self.stored_execution(actor, id).await?;
+        self.core.hide_from(actor, &mut execution.parameters);
+        job_messages::reveal_in_execution(&mut self.core.read(), actor, &mut execution).await?;
+        Ok(execution)
+    }
+
+    async fn stored_execution(&self, actor: &Actor, id: ExecutionId) -> Result<Execution> {
         self.authorize(actor, Permission::ReadWithinLimit, id).await?;
         self.core.read().execution(id).await?.ok_or_else(|| Error::no_such("execution", id))
     }
@@ -86,7 +112,7 @@ impl Executions {
     /// If that copy is damaged, or a step's row is missing, the answer has only the names of the steps that have rows.
     /// The page can then still offer Cancel.
     pub async fn execution_workflow(&self, actor: &Actor, id: ExecutionId) -> Result<Workflow> {
-        let execution = self.execution(actor, id).await?;
+        let execution = self.stored_execution(actor, id).await?;
         match self.core.read().execution_row(id).await {
             Ok(Some(row)) if row.workflow.steps.len() != execution.steps.len() => Ok(outline_of(execution)),
             Ok(Some(row)) => Ok(Arc::unwrap_or_clone(row.workflow)),
@@ -98,20 +124,23 @@ impl Executions {
 
     /// Gives the nodes that the execution's steps were frozen to at its start.
     pub async fn execution_frozen(&self, actor: &Actor, id: ExecutionId) -> Result<Frozen> {
-        self.execution(actor, id).await?;
+        self.stored_execution(actor, id).await?;
         Ok(self.core.read().execution_frozen(id).await?)
     }
 
     /// Gives the first few of the events that an automatic execution was started for.
     pub async fn execution_causes(&self, actor: &Actor, id: ExecutionId) -> Result<List<Event>> {
-        self.execution(actor, id).await?;
-        Ok(self.core.read().causes_of(id, CAUSES_SHOWN).await?)
+        self.stored_execution(actor, id).await?;
+        let visibility = self.index.visibility(actor).await?;
+        Ok(self.core.read().causes_as_seen(id, visibility.as_ref(), CAUSES_SHOWN).await?)
     }
 
     /// Lists an execution's jobs, oldest first.
     pub async fn jobs(&self, actor: &Actor, id: ExecutionId, paging: &Paging) -> Result<List<JobSummary>> {
-        self.execution(actor, id).await?;
-        Ok(self.core.read().jobs(id, numbered_page(paging)?).await?)
+        self.stored_execution(actor, id).await?;
+        let mut jobs = self.core.read().jobs(id, numbered_page(paging)?).await?;
+        job_messages::reveal_in_jobs(&mut self.core.read(), actor, &mut jobs.items).await?;
+        Ok(jobs)
     }
 
     /// Lists each node's part in each step, by step and then in the step's order.
@@ -123,7 +152,21 @@ impl Executions {
         state: Option<TurnState>,
         paging: &Paging,
     ) -> Result<List<StepNode>> {
-        let execution = self.execution(actor, id).await?;
+        let mut page = self.stored_step_nodes(actor, id, step, state, paging).await?;
+        job_messages::reveal_in_nodes(&mut self.core.read(), actor, &mut page.items).await?;
+        Ok(page)
+    }
+
+    /// Like [`Self::step_nodes`], without the jobs' own messages.
+    async fn stored_step_nodes(
+        &self,
+        actor: &Actor,
+        id: ExecutionId,
+        step: Option<&str>,
+        state: Option<TurnState>,
+        paging: &Paging,
+    ) -> Result<List<StepNode>> {
+        let execution = self.stored_execution(actor, id).await?;
         let cursor = paging.cursor.as_deref().filter(|cursor| !cursor.is_empty());
         let after = cursor.map(|cursor| parse_step_cursor(cursor).ok_or_else(Error::bad_cursor)).transpose()?;
         let filter = StepNodeFilter { step, state, node: None };
@@ -141,13 +184,16 @@ impl Executions {
     pub async fn step_node(&self, actor: &Actor, id: ExecutionId, step: &str, node: &str) -> Result<StepNode> {
         self.authorize(actor, Permission::ReadWithinLimit, id).await?;
         let filter = StepNodeFilter { step: Some(step), node: Some(node), state: None };
-        let found = self.core.read().step_nodes(id, filter, (None, 1)).await?.items.pop();
-        found.ok_or_else(|| Error::no_such("node of that step", node))
+        let mut found = self.core.read().step_nodes(id, filter, (None, 1)).await?.items;
+        job_messages::reveal_in_nodes(&mut self.core.read(), actor, &mut found).await?;
+        found.pop().ok_or_else(|| Error::no_such("node of that step", node))
     }
 
     pub async fn job(&self, actor: &Actor, id: ExecutionId, job: JobId) -> Result<JobSummary> {
         self.authorize(actor, Permission::ReadWithinLimit, id).await?;
-        self.core.read().job_summary(id, job).await?.ok_or_else(|| Error::no_such("job", job))
+        let mut found = self.core.read().job_summary(id, job).await?;
+        job_messages::reveal_in_jobs(&mut self.core.read(), actor, found.as_mut_slice()).await?;
+        found.ok_or_else(|| Error::no_such("job", job))
     }
 
     /// Gives what a job has printed from the byte `from` on.

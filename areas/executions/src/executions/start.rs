@@ -10,7 +10,7 @@ use thenward_model::core::rights::Permission;
 use thenward_model::core::text::{count, shorten};
 use thenward_model::executions::execution::{Execution, ExecutionId};
 use thenward_model::executions::start::{Frozen, Narrowing, Start, StepPreview};
-use thenward_model::executions::workflow::HIDDEN;
+use thenward_model::fleet::secret_names::holds_placeholder;
 use thenward_store::{Inputs, NewExecution, Origin, Write};
 use uuid::Uuid;
 
@@ -32,6 +32,7 @@ impl Executions {
         key: Option<&str>,
     ) -> Result<(Execution, bool)> {
         let who = actor.require_for(Permission::Run, name)?;
+        thenward_core::refuse_placeholders(&start.parameters)?;
         if key.is_some_and(|key| key.is_empty() || key.len() > MAX_KEY_BYTES) {
             return Err(Error::Invalid(format!("An idempotency key has from 1 to {MAX_KEY_BYTES} bytes")));
         }
@@ -71,11 +72,12 @@ impl Executions {
             inputs: Inputs { mode: start.mode(), root: uuid, sealed: Vec::new() },
             frozen: std::mem::take(&mut start.frozen),
             narrowing,
-            origin: Origin { limited_to, ..Origin::default() },
+            origin: Origin { limited_to, owner: actor.as_owner(), ..Origin::default() },
             ..NewExecution::default()
         };
         let row = driver.create(new).await?.map_err(Error::Conflict)?;
         let id = row.id;
+        driver.write.execution_note_starter(id).await?;
         audit_start(&mut driver.write, id, &start).await?;
         driver.start(row).await?;
         driver.commit().await?;
@@ -84,7 +86,8 @@ impl Executions {
 
     /// Gives the options that would start an execution's workflow again, without its secrets.
     ///
-    /// The answer is `None` if the execution's `only` is not recorded, since it could then run on more nodes.
+    /// The answer is `None` if the execution's `only` is not recorded or is hidden from the actor, since the
+    /// options would then cover more nodes.
     pub async fn execution_start(&self, actor: &Actor, id: ExecutionId) -> Result<Option<Start>> {
         let Execution { mut parameters, mode, .. } = self.execution(actor, id).await?;
         let narrowing = match self.core.read().execution_narrowing(id).await {
@@ -92,7 +95,10 @@ impl Executions {
             other => other?,
         };
         let Some(Narrowing { only, .. }) = narrowing else { return Ok(None) };
-        parameters.retain(|_, value| value != HIDDEN);
+        if self.core.require_selector(actor, only.as_deref()).is_err() {
+            return Ok(None);
+        }
+        parameters.retain(|_, value| !holds_placeholder(value));
         Ok(Some(Start { parameters, noop: mode.noop, reverse: mode.reverse, only, ..Start::default() }))
     }
 

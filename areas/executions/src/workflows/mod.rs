@@ -7,6 +7,7 @@ mod editing;
 mod merge;
 pub(crate) mod ownership;
 mod renaming;
+pub(crate) mod secrets;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,11 +22,11 @@ use thenward_model::executions::checker::{self, MAX_STEPS};
 use thenward_model::executions::workflow::{
     Checked, Edit, Layout, LayoutChange, Version, Work, WorkflowFile, WorkflowSummary,
 };
-use thenward_store::{Db, Write};
+use thenward_store::{Acting, Db, Write};
 
 pub use self::editing::{DraftOutcome, NamedWorkflow};
 use self::ownership::{check_ownership, saver};
-use crate::{WorkflowTriggers, sees_execution};
+use crate::{WorkflowTriggers, acting, sees_execution};
 
 /// How far from the origin a step's box may be in the editor.
 const MAX_COORDINATE: u32 = 1_000_000;
@@ -78,12 +79,14 @@ impl Workflows {
     /// Gives the latest version of a saved workflow.
     pub async fn workflow(&self, actor: &Actor, name: &str) -> Result<WorkflowFile> {
         actor.require_for(Permission::ReadWithinLimit, name)?;
-        self.core.read().workflow(name).await?.ok_or_else(|| Error::no_such("workflow", name))
+        let file = self.core.read().workflow(name).await?.ok_or_else(|| Error::no_such("workflow", name))?;
+        secrets::as_seen_by(&self.core, actor, file).await
     }
 
     /// Gives the saved workflow of that name, or else the built-in one.
     pub async fn workflow_to_run(&self, actor: &Actor, name: &str) -> Result<WorkflowFile> {
-        file_to_run(&mut self.core.read(), actor, name).await
+        let file = file_to_run(&mut self.core.read(), actor, name).await?;
+        secrets::as_seen_by(&self.core, actor, file).await
     }
 
     /// Lists a workflow's versions, newest first. A deleted workflow still has them.
@@ -96,7 +99,8 @@ impl Workflows {
     pub async fn workflow_version(&self, actor: &Actor, name: &str, version: u32) -> Result<WorkflowFile> {
         actor.require_for(Permission::ReadWithinLimit, name)?;
         let file = self.core.read().workflow_version(name, version).await?;
-        file.ok_or_else(|| Error::no_such(&format!("version {version} of"), name))
+        let file = file.ok_or_else(|| Error::no_such(&format!("version {version} of"), name))?;
+        secrets::as_seen_by(&self.core, actor, file).await
     }
 
     /// Gives a unified diff from a stored version to `source`. Version 0 stands for an empty file.
@@ -108,7 +112,7 @@ impl Workflows {
 
     /// Lists the problems of a text, without storing it.
     pub async fn check_workflow(&self, actor: &Actor, name: Option<&str>, source: &str) -> Result<Checked> {
-        checking::check(&self.core, actor, name, source).await
+        secrets::with_warnings(&self.core, checking::check(&self.core, actor, name, source).await?).await
     }
 
     /// Gives the text that results from an edit of the graph, without storing it.
@@ -122,7 +126,8 @@ impl Workflows {
 
     /// Saves a new version, and gives it together with whether the workflow is new.
     ///
-    /// The same text makes no new version, unless its last saver has lost their rights.
+    /// The same text makes no new version, unless its last saver has lost their rights. Either way, the saver becomes
+    /// the owner of its triggers.
     pub async fn save_workflow(
         &self,
         actor: &Actor,
@@ -140,6 +145,8 @@ impl Workflows {
             return Err(Error::Forbidden(why.into()));
         }
         let broken = if options.force { Vec::new() } else { dependants::broken_by(&self.core, name, &source).await? };
+        let sensitive = self.core.read().sensitive_inputs().await?;
+        let audited = secrets::for_audit(&mut self.core.read(), &sensitive, name, &source).await?;
 
         let mut write = self.core.write_for(actor).await?;
         check_ownership(&mut write, actor, name).await?;
@@ -158,17 +165,22 @@ impl Workflows {
             && !write.workflow_has_damaged_trigger(name).await?
         {
             change_layout(&mut write, name, options.layout.as_ref()).await?;
+            acting::record_unchanged_save(&mut write, &Acting::Triggers(name.to_owned()), actor, who).await?;
             write.commit().await?;
             return Ok((latest.clone(), false));
         }
         check_version(&options.expected, name, latest.as_ref())?;
         dependants::refuse_breaking(actor, broken, &options.also_saving)?;
-        let before = latest.map(|latest| latest.source);
+        let before = match latest {
+            Some(latest) => Some(secrets::for_audit(&mut write, &sensitive, name, &latest.source).await?),
+            None => None,
+        };
         let file = write.workflow_save(&workflow, &source, who, actor.account()).await?;
         change_layout(&mut write, name, options.layout.as_ref()).await?;
         self.triggers.replace(&mut write, name, workflow.triggers, workflow.overlap, actor.own_nodes()).await?;
+        acting::record_saver(&mut write, &Acting::Triggers(name.to_owned()), actor, who).await?;
         let event = NewEvent::new(EventKind::WorkflowSaved, format!("Version {} of {name} was saved", file.version));
-        write.events_append(Some(who), [event.with("workflow", name).changing(name, &before, &source)]).await?;
+        write.events_append(Some(who), [event.with("workflow", name).changing(name, &before, &audited)]).await?;
         write.commit().await?;
         Ok((file, before.is_none()))
     }
@@ -195,6 +207,7 @@ impl Workflows {
     /// Without `force`, a workflow that another calls or extends is not deleted.
     pub async fn delete_workflow(&self, actor: &Actor, name: &str, force: bool, expected: &Precondition) -> Result<()> {
         let who = actor.require_for(Permission::Write, name)?;
+        let sensitive = self.core.read().sensitive_inputs().await?;
         let mut write = self.core.write_for(actor).await?;
         check_ownership(&mut write, actor, name).await?;
         let before = write.workflow(name).await?.ok_or_else(|| Error::no_such("workflow", name))?;
@@ -202,10 +215,11 @@ impl Workflows {
         if !force {
             dependants::refuse_deleting(&mut write, actor, name).await?;
         }
+        let audited = secrets::for_audit(&mut write, &sensitive, name, &before.source).await?;
         write.workflow_delete(name).await?;
         write.triggers_replace(name, &[]).await?;
         let event = NewEvent::new(EventKind::WorkflowDeleted, format!("{name} was deleted"));
-        write.events_append(Some(who), [event.changing(name, before.source, ())]).await?;
+        write.events_append(Some(who), [event.changing(name, audited, ())]).await?;
         Ok(write.commit().await?)
     }
 

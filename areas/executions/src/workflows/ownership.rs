@@ -1,7 +1,7 @@
 //! Who saved a workflow, and who may therefore change it and which nodes it may touch.
 
+use thenward_core::owners::present_rights;
 use thenward_core::{Actor, Error, Result};
-use thenward_model::access::account::{AccountId, ApiTokenState};
 use thenward_model::core::rights::{Permission, Rights};
 use thenward_store::Db;
 
@@ -11,6 +11,8 @@ use super::built_in;
 pub struct Saver {
     /// The saver's present rights, or those at the time of saving if they could not save the workflow today.
     pub rights: Rights,
+    /// The selector that the saver was limited to at the time of saving.
+    pub nodes_then: Option<String>,
     /// Whether they could save the workflow today, for the same nodes.
     ///
     /// A token that has merely expired still counts, so that tokens can be rotated.
@@ -20,15 +22,11 @@ pub struct Saver {
 /// Finds who saved a version. It is `None` for the command line, and for a built-in workflow.
 pub async fn saver(db: &mut Db, name: &str, version: u32) -> Result<Option<Saver>> {
     let Some((account, rights_then)) = db.workflow_saved_by_account(name, version).await? else { return Ok(None) };
-    let rights_now = match account {
-        AccountId::User(id) => db.user(id).await?.map(|user| user.rights),
-        AccountId::Token(id) => {
-            db.token(id).await?.filter(|token| token.state != ApiTokenState::Revoked).map(|token| token.rights)
-        }
-    };
+    let rights_now = present_rights(db, Some(account)).await?;
     let rights_now = rights_now.filter(|rights| rights.allow(Permission::Write) && rights.covers_workflow(name));
     let still_authorized = rights_now.as_ref().is_some_and(|rights| rights.nodes == rights_then.nodes);
-    Ok(Some(Saver { rights: rights_now.unwrap_or(rights_then), still_authorized }))
+    let nodes_then = rights_then.nodes.clone();
+    Ok(Some(Saver { rights: rights_now.unwrap_or(rights_then), nodes_then, still_authorized }))
 }
 
 /// Fails if a limited operator would change a workflow that was not saved under the same limit.

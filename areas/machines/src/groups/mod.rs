@@ -17,13 +17,14 @@ use chrono::TimeDelta;
 use thenward_core::{Actor, Core, Error, Precondition, Result, lock, version_of};
 use thenward_engine::scaling::Measure;
 use thenward_executions::Executor;
+use thenward_executions::acting::{self, OwnerStatus};
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::shorten;
 use thenward_model::machines::group::{Group, GroupDefinition, Sample, rounded};
 use thenward_model::machines::health::Metrics;
 use thenward_model::machines::source;
-use thenward_store::{GroupRow, Initiator};
+use thenward_store::{Acting, GroupRow, Initiator};
 
 pub(crate) use self::members::Members;
 pub(crate) use self::resizer::Resizer;
@@ -130,7 +131,14 @@ impl Groups {
         if let Some(entry) = row.definition.schedule.iter().find(|entry| entry.next_after(now).is_none()) {
             status = format!("Its schedule “{}” is never due, and must be rewritten. {status}", entry.cron);
         }
+        let OwnerStatus { owner, pause } =
+            acting::status(&mut self.core.read(), &Acting::Group(row.name.clone())).await?;
+        if let Some(why) = &pause {
+            status = format!("Paused, so it makes and destroys nothing. {why}. Whoever saves it becomes its owner");
+        }
         Ok(Group {
+            owner,
+            owner_pause: pause,
             size: members.len() as u32,
             metrics: rounded_means(&self.probes.measures(&row.name, &row.definition.rules, &members)),
             status,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use thenward_core::{Core, Result};
-use thenward_executions::{Executor, restraint};
+use thenward_executions::{Executor, acting, restraint};
 use thenward_fleet::NodeIndex;
 use thenward_model::automation::trigger::AUTOMATION;
 use thenward_model::core::event::EventKind;
@@ -12,7 +12,7 @@ use thenward_model::core::text::{count, shorten, some_of};
 use thenward_model::executions::workflow::{Provision, Workflow};
 use thenward_model::fleet::node::Presence;
 use thenward_model::machines::group::GroupDefinition;
-use thenward_store::{GroupRow, Initiator, NodeRow, Write};
+use thenward_store::{Acting, GroupRow, Initiator, NodeRow, Write};
 
 use super::{Members, event};
 use crate::plans::{Drain, Plan, Plans, PreparedExecution};
@@ -90,7 +90,8 @@ impl Resizer {
         let mut driver = self.executor.begin_as(AUTOMATION).await?;
         if may_still_change(&mut driver.write, row, members).await? {
             let summary = format!("has {} and wants {wanted}, so it {predicate}", members.size());
-            let id = execution.start(&mut driver, event(EventKind::GroupScaling, name, &summary)).await?;
+            let scaling = event(EventKind::GroupScaling, name, &summary);
+            let id = execution.start(&mut driver, &Acting::Group(name.clone()), scaling).await?;
             let mut changed = row.clone();
             // The failed change stays the last, so that the group still waits before it makes new machines.
             if members.unready.is_empty() {
@@ -135,6 +136,9 @@ impl Resizer {
 async fn may_still_change(write: &mut Write, row: &GroupRow, members: &Members) -> Result<bool> {
     let is_shrinking = members.size() > row.scaling.wanted || !members.unready.is_empty();
     if restraint::pause(write).await?.is_some() || (is_shrinking && restraint::partition(write).await?.is_some()) {
+        return Ok(false);
+    }
+    if acting::status(write, &Acting::Group(row.name.clone())).await?.pause.is_some() {
         return Ok(false);
     }
     let now = write.now();

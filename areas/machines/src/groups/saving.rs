@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use thenward_core::{Actor, Error, Precondition, Result};
+use thenward_executions::acting;
 use thenward_model::core::event::EventKind;
 use thenward_model::core::name::NameKind;
 use thenward_model::core::rights::Permission;
@@ -9,7 +10,7 @@ use thenward_model::fleet::role::Choice;
 use thenward_model::machines::group::{Group, GroupDefinition, GroupPreview, Resize};
 use thenward_model::machines::source;
 use thenward_pki::policy::check_grant;
-use thenward_store::{GroupRow, ScalingState};
+use thenward_store::{Acting, GroupRow, ScalingState};
 
 use super::{Groups, Members, event, shown_definition, source_of, validation, version};
 use crate::plans::{Drain, Plan};
@@ -17,7 +18,7 @@ use crate::plans::{Drain, Plan};
 const MAX_GROUPS: usize = 200;
 
 impl Groups {
-    /// Adds or changes a group. `text` is its definition, in YAML or JSON.
+    /// Adds or changes a group, and makes the actor its owner. `text` is its definition, in YAML or JSON.
     pub async fn put_group(&self, actor: &Actor, name: &str, text: &str, expected: &Precondition) -> Result<Group> {
         let who = actor.require(Permission::Operate)?;
         let definition = self.parse(name, text).await?;
@@ -42,6 +43,7 @@ impl Groups {
         let definition = GroupDefinition { wanted: None, ..definition };
         let row = GroupRow { name: name.to_owned(), definition, source, scaling };
         write.group_put(&row).await?;
+        acting::record_saver(&mut write, &Acting::Group(name.to_owned()), actor, who).await?;
         let saved = saved.changing(name, earlier.map(shown_definition), shown_definition(&row));
         write.events_append(Some(who), [saved]).await?;
         write.commit().await?;
@@ -70,6 +72,7 @@ impl Groups {
     pub async fn preview_group(&self, actor: &Actor, name: &str, text: &str) -> Result<GroupPreview> {
         actor.require(Permission::Read)?;
         let definition = self.parse(name, text).await?;
+        self.core.require_selector(actor, definition.dependants.as_deref())?;
         self.preview(name, definition).await
     }
 

@@ -8,7 +8,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use thenward_core::tasks::{RoundErrors, Task};
 use thenward_core::{Core, Result, lock};
 use thenward_engine::scaling::{Decision, GroupStatus, Measure, Scaler};
-use thenward_executions::restraint;
+use thenward_executions::{acting, restraint};
 use thenward_fleet::NodeIndex;
 use thenward_model::automation::trigger::AUTOMATION;
 use thenward_model::core::clock::is_ahead;
@@ -17,7 +17,7 @@ use thenward_model::core::text::shorten;
 use thenward_model::executions::execution::ExecutionState;
 use thenward_model::machines::group::{BUILT_IN_METRICS, GroupDefinition, Sample};
 use thenward_model::machines::machine::Phase;
-use thenward_store::{ExecutionStatus, GroupRow, ScalingState};
+use thenward_store::{Acting, ExecutionStatus, GroupRow, ScalingState};
 
 use super::{Members, Resizer, SharedGroupStatuses, due_size, event, rounded_means};
 use crate::Probes;
@@ -93,6 +93,9 @@ impl ScalingTask {
         let mut scaler = std::mem::take(&mut memory.scaler);
         if restraint::pause(&mut db).await?.is_some() {
             return Ok("Automation is paused".into());
+        }
+        if !acting::may_act_unlocked(&self.core, &Acting::Group(name.clone())).await? {
+            return Ok("It is paused for its owner".into());
         }
         if let Some(status) = self.follow_schedule(&group).await? {
             return Ok(status);

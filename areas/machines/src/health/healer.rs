@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use thenward_core::{Core, Result};
 use thenward_engine::healing::{Circumstances, HealingDecision};
-use thenward_executions::{Executor, restraint};
+use thenward_executions::{Executor, acting, restraint};
 use thenward_fleet::NodeIndex;
 use thenward_model::automation::trigger::AUTOMATION;
 use thenward_model::core::event::{EventKind, NewEvent};
@@ -17,7 +17,7 @@ use thenward_model::fleet::selector_text::SelectorText;
 use thenward_model::machines::group::GroupDefinition;
 use thenward_model::machines::health::{Healing, Repair};
 use thenward_model::machines::machine::Phase;
-use thenward_store::{CheckRow, Db, GroupRow, HealthRow, Initiator, MachineRow};
+use thenward_store::{Acting, CheckRow, Db, GroupRow, HealthRow, Initiator, MachineRow};
 
 use crate::plans::{Drain, Plan, Plans, PreparedExecution};
 
@@ -98,16 +98,18 @@ impl Healer {
             HealingDecision::GiveUp | HealingDecision::OutOfBudget => None,
         };
 
+        let starter = Acting::Check(check.name.clone());
         let mut driver = self.executor.begin_as(AUTOMATION).await?;
         if driver.write.check(&check.name).await?.as_ref() != Some(seen_check)
             || (target.group.is_some() && driver.write.groups().await? != seen_groups)
             || restraint::reason(&mut driver.write).await?.is_some()
+            || acting::status(&mut driver.write, &starter).await?.pause.is_some()
         {
             return Ok(None);
         }
         let event = decision_event(&decision, &check.name, &target.name, healing);
         match execution {
-            Some(execution) => check.last_execution = Some(execution.start(&mut driver, event).await?),
+            Some(execution) => check.last_execution = Some(execution.start(&mut driver, &starter, event).await?),
             None => driver.write.events_append(Some(AUTOMATION), [event]).await?,
         }
         // The group takes the execution for its own. Otherwise it too would make up for the machine that goes.
@@ -201,9 +203,14 @@ async fn read_target<'a>(db: &mut Db, name: &str, groups: &'a [GroupRow]) -> Res
     });
     let is_held = db.execution_holding(node.id).await?.is_some();
     let is_group_changing = is_open(db, group.and_then(|group| group.scaling.last_execution)).await?;
+    // A replacement runs the group's own drain, and relies on the group to make up for a new machine that fails.
+    let is_group_paused = match group {
+        Some(group) => acting::status(db, &Acting::Group(group.name.clone())).await?.pause.is_some(),
+        None => false,
+    };
     let circumstances = Circumstances {
         is_reachable: node.presence == Presence::Online,
-        is_replaceable: machine.is_some(),
+        is_replaceable: machine.is_some() && !is_group_paused,
         must_wait: is_held || is_group_changing || node.disabled.is_some(),
     };
     Ok(Some(Target { name: node.name, machine, group, circumstances }))

@@ -15,6 +15,7 @@ use serde_json::json;
 use thenward_core::paging::sliced_page;
 use thenward_core::{Actor, Core, Error, Precondition, Result, version_of};
 use thenward_executions::Executor;
+use thenward_executions::acting::{self, OwnerStatus};
 use thenward_fleet::NodeIndex;
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::list::{List, Paging};
@@ -24,7 +25,7 @@ use thenward_model::executions::workflow::{Action, Check};
 use thenward_model::fleet::selector::Selector;
 use thenward_model::machines::health::{CheckDefinition, HealthCheck, HealthFilter, NodeHealth};
 use thenward_model::machines::source;
-use thenward_store::{CheckRow, Initiator, Write};
+use thenward_store::{Acting, CheckRow, Initiator, Write};
 
 pub(crate) use self::healer::Healer;
 use self::healer::action_of;
@@ -51,9 +52,11 @@ impl HealthChecks {
         actor.require(Permission::Read)?;
         let mut db = self.core.read();
         let counts = db.health_counts().await?;
-        let describe = |row: CheckRow| {
+        let mut checks = Vec::new();
+        for row in db.checks().await? {
+            let OwnerStatus { owner, pause } = acting::status(&mut db, &Acting::Check(row.name.clone())).await?;
             let own_counts = counts.iter().filter(|(check, ..)| *check == row.name);
-            HealthCheck {
+            checks.push(HealthCheck {
                 states: own_counts.map(|(_, state, nodes)| (*state, *nodes)).collect(),
                 is_stopped: row.healing.is_stopped,
                 source: source_of(&row),
@@ -61,9 +64,11 @@ impl HealthChecks {
                 name: row.name,
                 definition: row.definition,
                 last_execution: row.last_execution,
-            }
-        };
-        Ok(db.checks().await?.into_iter().map(describe).collect())
+                owner,
+                owner_pause: pause,
+            });
+        }
+        Ok(checks)
     }
 
     pub async fn health_check(&self, actor: &Actor, name: &str) -> Result<HealthCheck> {
@@ -105,12 +110,12 @@ impl HealthChecks {
             node: row.node,
             state: row.state.health,
             since: row.since,
-            message: row.message,
+            message: row.message.filter(|_| actor.may(Permission::ReadOutput)),
             is_given_up: row.state.is_given_up,
         }))
     }
 
-    /// Adds or changes a check. `text` is its definition, in YAML or JSON.
+    /// Adds or changes a check, and makes the actor its owner. `text` is its definition, in YAML or JSON.
     pub async fn put_health_check(
         &self,
         actor: &Actor,
@@ -135,6 +140,7 @@ impl HealthChecks {
         let healing = earlier.map(|row| row.healing).unwrap_or_default();
         let row = CheckRow { name: name.to_owned(), definition, source, probe, healing, last_execution };
         write.check_put(&row).await?;
+        acting::record_saver(&mut write, &Acting::Check(name.to_owned()), actor, who).await?;
         record_change(&mut write, who, name, saved).await?;
         write.commit().await?;
         self.health_check(actor, name).await
@@ -155,6 +161,8 @@ impl HealthChecks {
     }
 
     /// Lets a check heal again, with its whole budget, and with every node back at the first rung of the ladder.
+    ///
+    /// If the check was paused for its owner, the actor takes it over.
     pub async fn resume_healing(&self, actor: &Actor, name: &str) -> Result<HealthCheck> {
         let who = actor.require(Permission::Operate)?;
         let mut write = self.core.write_for(actor).await?;
@@ -162,6 +170,7 @@ impl HealthChecks {
         let resumed = NewEvent::new(EventKind::HealingResumed, format!("Healing for {name} was resumed"));
         let resumed = resumed.changing(name, json!({ "stopped": row.healing.is_stopped }), json!({ "stopped": false }));
         write.check_put(&CheckRow { healing: Default::default(), ..row }).await?;
+        acting::take_over(&mut write, &Acting::Check(name.to_owned()), actor, who).await?;
         record_change(&mut write, who, name, resumed).await?;
         write.commit().await?;
         self.health_check(actor, name).await
@@ -171,6 +180,7 @@ impl HealthChecks {
     pub async fn replaceable_machines(&self, actor: &Actor, name: &str, text: &str) -> Result<Vec<String>> {
         actor.require(Permission::Read)?;
         let (definition, _) = self.parse(name, text).await?;
+        self.core.require_selector(actor, Some(&definition.nodes))?;
         if !definition.may_replace() {
             return Ok(Vec::new());
         }

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use thenward_core::tasks::{RoundErrors, Task};
 use thenward_core::{Core, Result};
+use thenward_executions::acting;
 use thenward_fleet::NodeIndex;
 use thenward_model::fleet::node::Presence;
 use thenward_model::fleet::selector::Selector;
 use thenward_model::machines::health::Finding;
-use thenward_store::{CheckRow, HealthRow};
+use thenward_store::{Acting, CheckRow, HealthRow};
 
 use super::Healer;
 use super::findings::record_findings;
@@ -137,6 +138,10 @@ impl Task for HealthTask {
         }
         let mut errors = RoundErrors::default();
         for check in db.checks().await? {
+            let may_act = acting::may_act_unlocked(&self.core, &Acting::Check(check.name.clone())).await;
+            if errors.record(may_act) != Some(true) {
+                continue;
+            }
             let own_findings = findings.remove(&check.name).unwrap_or_default();
             let result = self.run_check(&check, memories.remove(&check.name), own_findings).await;
             if let Some(memory) = errors.record(result) {

@@ -154,6 +154,8 @@ event_kinds! {
     TokenDeleted = "token.deleted",
     TokenRevoked = "token.revoked",
 
+    OwnerChanged = "owner.changed",
+
     HostSaved = "host.saved",
     HostDeleted = "host.deleted",
     HostRefused = "host.refused",
@@ -162,12 +164,16 @@ event_kinds! {
     GroupDeleted = "group.deleted",
     GroupResized = "group.resized",
     GroupScaling = "group.scaling",
+    /// The group's owner no longer has the right for it.
+    GroupPaused = "group.paused",
 
     CheckSaved = "check.saved",
     CheckDeleted = "check.deleted",
     CheckPassing = "check.passing",
     CheckFailing = "check.failing",
     CheckFlapping = "check.flapping",
+    /// The check's owner no longer has the right for it.
+    CheckPaused = "check.paused",
 
     HealingStarted = "healing.started",
     HealingAbandoned = "healing.abandoned",
@@ -176,6 +182,8 @@ event_kinds! {
 
     BackupMade = "backup.made",
     BackupRestored = "backup.restored",
+    /// An admin confirmed users or tokens that a restore had suspended.
+    BackupConfirmed = "backup.confirmed",
 
     ServerJoined = "server.joined",
     ServerStopped = "server.stopped",

@@ -108,6 +108,12 @@ pub struct Group {
     /// What the group is doing, or why it is doing nothing.
     pub status: String,
     pub last_execution: Option<ExecutionId>,
+    /// The user or token for whom the group acts. It is null for the command line and the server itself.
+    #[serde(default)]
+    pub owner: Option<String>,
+    /// Why the group is paused for its owner, if it is. Whoever saves it then owns it.
+    #[serde(default)]
+    pub owner_pause: Option<String>,
 }
 
 /// A request to change a group's wanted size.

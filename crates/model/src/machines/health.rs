@@ -105,6 +105,12 @@ pub struct HealthCheck {
     /// Whether healing has used up its budget, and waits for a person to resume it.
     pub is_stopped: bool,
     pub last_execution: Option<ExecutionId>,
+    /// The user or token for whom the check acts. It is null for the command line and the server itself.
+    #[serde(default)]
+    pub owner: Option<String>,
+    /// Why the check is paused for its owner, if it is. Whoever resumes or saves it then owns it.
+    #[serde(default)]
+    pub owner_pause: Option<String>,
 }
 
 /// The status of one health check on one node.

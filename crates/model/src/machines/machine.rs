@@ -38,7 +38,7 @@ pub struct Machine {
     pub provider: String,
     pub role: String,
     pub state: Phase,
-    /// A random label by which Thenward recognises the machine in its provider's list. The provider keeps it as a tag,
+    /// A unique label by which Thenward recognises the machine in its provider's list. The provider keeps it as a tag,
     /// or as the machine's name.
     pub mark: String,
     /// The machine's id at its provider.

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
+use thenward_model::access::account::AccountId;
+
 /// How an execution came about. The executions that its steps start have the same origin.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Origin {
@@ -17,6 +19,8 @@ pub struct Origin {
     pub root_workflow: Option<String>,
     /// The selector that the execution's starter is limited to.
     pub limited_to: Option<String>,
+    /// The account for which the execution acts. It is `None` for the command line and the server itself.
+    pub owner: Option<AccountId>,
 }
 
 /// What starts executions automatically. Its text form is the `trigger` of an execution in the API.

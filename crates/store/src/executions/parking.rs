@@ -1,5 +1,5 @@
-//! Parked executions. An execution is parked when one of its rows cannot be used, and nothing drives it until a person
-//! resumes or cancels it.
+//! Parked executions. An execution is parked when one of its rows cannot be used, or when its owner loses the right for
+//! it. Nothing drives it until a person resumes or cancels it.
 //!
 //! These queries read no stored JSON, because that may be what is damaged.
 
@@ -49,9 +49,10 @@ impl Db {
         self.all(sql, params![id], |row| row.get("node_id")).await
     }
 
-    /// The parked executions that have not ended, oldest first.
+    /// The executions that are parked for damage and have not ended, oldest first.
     pub async fn executions_parked(&mut self) -> Result<Vec<ExecutionId>> {
-        let sql = "SELECT id FROM executions WHERE parked = 1 AND finished_at IS NULL ORDER BY id";
+        let sql = "SELECT id FROM executions WHERE parked = 1 AND owner_pause IS NULL AND finished_at IS NULL
+                   ORDER BY id";
         self.all(sql, params![], |row| row.get("id")).await
     }
 }

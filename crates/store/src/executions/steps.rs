@@ -14,13 +14,14 @@ use thenward_model::executions::start::{Frozen, Narrowing};
 use thenward_model::executions::workflow::Workflow;
 use uuid::Uuid;
 
+use crate::access::owners::owner_name_sql;
 use crate::database::db::{Filter, on_conflict_update};
-use crate::database::value::{Json, Row};
+use crate::database::value::{Json, Masked, Row};
 use crate::executions::parking::NOT_PARKED;
 use crate::{Db, Initiator, Origin, Result, Write};
 
-const SELECT_SUMMARY: &str = "SELECT id, workflow, version, state, reason, noop, reverse, parameters, parent_id, \
-    cancelled_by, started_by, trigger_name, started_at, finished_at FROM executions";
+const SUMMARY_COLUMNS: &str = "id, workflow, version, state, reason, noop, reverse, parameters, parent_id, \
+    cancelled_by, started_by, trigger_name, started_at, finished_at, owner_pause";
 /// The columns of `steps` that can change after a step has been stored.
 const UPDATED_STEP_COLUMNS: &str = "state, reason, tally, child, memory, wake_at, released_at, started_at, finished_at";
 
@@ -109,14 +110,14 @@ impl Db {
             .and_execution_visible_to(wanted.seen_by);
         let total = self.count_rows("executions", &filter).await?;
         let (page, params) = filter.and("id < ?", before).page("id DESC", size);
-        let items = self.all(format!("{SELECT_SUMMARY} {page}"), params, read_summary).await?;
+        let items = self.all(select_summary(&page), params, read_summary).await?;
         let mut list = List::page(items, size, total, |execution| execution.id.to_string());
         self.add_steps(&mut list.items).await?;
         Ok(list)
     }
 
     pub async fn execution(&mut self, id: ExecutionId) -> Result<Option<Execution>> {
-        let mut found = self.optional(format!("{SELECT_SUMMARY} WHERE id = $1"), params![id], read_summary).await?;
+        let mut found = self.optional(select_summary("WHERE id = $1"), params![id], read_summary).await?;
         self.add_steps(found.as_mut_slice()).await?;
         Ok(found)
     }
@@ -167,7 +168,7 @@ impl Db {
     }
 
     pub async fn execution_origin(&mut self, id: ExecutionId) -> Result<Origin> {
-        let sql = "SELECT trigger_name, depth, skips, root_workflow, limited_to
+        let sql = "SELECT trigger_name, depth, skips, root_workflow, limited_to, owner
                    FROM executions JOIN execution_inputs ON execution_id = id WHERE id = $1";
         let read = |row: &Row| {
             Ok(Origin {
@@ -176,6 +177,7 @@ impl Db {
                 skips: row.json("skips")?,
                 root_workflow: row.get("root_workflow")?,
                 limited_to: row.get("limited_to")?,
+                owner: row.get("owner")?,
             })
         };
         self.one(sql, params![id], read).await
@@ -325,15 +327,16 @@ impl Write {
         } = new;
         let sql = "INSERT INTO executions (state, abandoned, uuid, workflow, version, definition, started_by,
                    started_at, idempotency_key, parent_id, parent_step, behind, noop, reverse, parameters,
-                   trigger_name, depth, root_workflow, limited_to)
-                   VALUES ('running', 0, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
-                   RETURNING id AS value";
+                   trigger_name, depth, root_workflow, limited_to, owner)
+                   VALUES ('running', 0, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
+                   $18) RETURNING id AS value";
         let (parent_id, parent_step) = parent.unzip();
         let definition = Definition { workflow: &workflow, narrowing: &narrowing };
         let what = params![uuid, workflow.name, version, Json(definition), started_by, self.now(), idempotency_key];
-        let how = params![parent_id, parent_step, behind, inputs.mode.noop, inputs.mode.reverse, Json(parameters)];
+        let shown = Masked(Json(parameters));
+        let how = params![parent_id, parent_step, behind, inputs.mode.noop, inputs.mode.reverse, shown];
         let root_workflow = origin.root_workflow.as_ref().unwrap_or(&workflow.name);
-        let why = params![origin.initiator, origin.depth, root_workflow, origin.limited_to];
+        let why = params![origin.initiator, origin.depth, root_workflow, origin.limited_to, origin.owner];
         let id = self.value(sql, [what, how, why].concat()).await?;
         let row = params![id, inputs.root, inputs.sealed, Json(frozen), Json(origin.skips)];
         let head = "INSERT INTO execution_inputs (execution_id, root, sealed, frozen, skips)";
@@ -377,7 +380,13 @@ impl Write {
     }
 }
 
+/// A query for what [`read_summary`] reads. `rest` follows its `FROM`.
+fn select_summary(rest: &str) -> String {
+    format!("SELECT {SUMMARY_COLUMNS}, {} AS owner_name FROM executions {rest}", owner_name_sql("executions.owner"))
+}
+
 fn read_summary(row: &Row) -> Result<Execution> {
+    let has_ended = row.get::<ExecutionState>("state")?.has_ended();
     Ok(Execution {
         id: row.get("id")?,
         workflow: row.get("workflow")?,
@@ -388,9 +397,10 @@ fn read_summary(row: &Row) -> Result<Execution> {
         // These parameters are only for display, so unreadable ones are no error. Steps use the encrypted copy.
         parameters: row.json("parameters").unwrap_or_default(),
         parent: row.get("parent_id")?,
-        cancelling: row.get::<Option<String>>("cancelled_by")?.is_some()
-            && !row.get::<ExecutionState>("state")?.has_ended(),
+        cancelling: row.get::<Option<String>>("cancelled_by")?.is_some() && !has_ended,
         started_by: row.get("started_by")?,
+        owner: row.get("owner_name")?,
+        owner_pause: row.get::<Option<String>>("owner_pause")?.filter(|_| !has_ended),
         trigger: row.get("trigger_name")?,
         started_at: row.get("started_at")?,
         finished_at: row.get("finished_at")?,

@@ -85,8 +85,11 @@ impl Db {
     pub async fn turns_next_for_slots(&mut self, cap: Option<u32>) -> Result<Vec<Turn>> {
         let free = match cap {
             Some(cap) => {
-                let taken = self.value("SELECT count(*) AS value FROM turns WHERE has_slot = 1", params![]).await?;
-                cap.saturating_sub(taken)
+                // An execution may stay paused for its owner for days, and then keeps a slot only while Puppet runs.
+                let sql = "SELECT count(*) AS value FROM turns t WHERE has_slot = 1 AND NOT EXISTS (
+                               SELECT 1 FROM executions e JOIN jobs j ON j.id = t.job_id
+                               WHERE e.id = t.execution_id AND e.owner_pause IS NOT NULL AND j.state <> 'running')";
+                cap.saturating_sub(self.value(sql, params![]).await?)
             }
             None => u32::MAX,
         };

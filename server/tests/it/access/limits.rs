@@ -237,13 +237,9 @@ async fn a_trigger_has_no_more_right_than_whoever_saved_it() {
 
     site.api.put("users/team", r#"{ "access": "operator", "nodes": "role = 'other'" }"#).await;
     pin("web1").await;
-    until("it stops", async || site.api.event_messages("trigger.stopped").await.pop()).await;
-    site.api.put("users/team", web_team().to_string()).await;
+    let stopped = until("it stops", async || site.api.event_messages("trigger.stopped").await.pop()).await;
+    assert!(stopped.ends_with("Its owner, team, no longer has the right for it"), "{stopped}");
     site.api.delete("users/team").await;
-    site.api.post("triggers/workflow:w:1/resume", json!({})).await;
-    let stopped =
-        until("it stops again", async || site.api.event_messages("trigger.stopped").await.get(1).cloned()).await;
-    assert!(stopped.contains("Whoever saved it no longer has the right"), "{stopped}");
     site.api.save("w", &file).await;
     ended(2).await;
     assert_eq!(marked(&site), ["vault1", "web1"]);

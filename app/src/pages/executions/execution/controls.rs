@@ -8,6 +8,14 @@ use crate::pages::prelude::*;
 pub fn render(execution: &Execution, workflow: &Workflow) -> Markup {
     let form = |control: Control| Form::action("control-execution").about("id", execution.id).about("control", control);
     let running = count(execution.steps.iter().map(|step| step.nodes.running).sum::<u32>(), "running job");
+    if execution.owner_pause.is_some() {
+        let question = format!("{running} will be stopped, and no further step will start, not even to clean up.");
+        let resume = form(Control::Resume).about("state", execution.state);
+        return html! {
+            (form(Control::Cancel).confirm_danger("Cancel", &question, "Cancel the execution"))
+            (resume.around(html! { button.primary { "Take over and resume" } }))
+        };
+    }
     if execution.cancelling {
         let question = format!("{running} of the clean-up will be stopped, and nodes may be left drained or disabled.");
         return form(Control::Abandon).confirm_danger("Abandon", &question, "Abandon the clean-up");

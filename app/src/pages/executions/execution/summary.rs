@@ -19,6 +19,7 @@ pub fn render(visit: &Visit, execution: &Execution, start: Option<&Start>, cause
         dl.facts {
             (labelled("Workflow", workflow(visit, execution)))
             (labelled("Started", started))
+            @if let Some(owner) = &execution.owner { (labelled("Owner", who(owner))) }
             (labelled("Took", visit.took(Some(execution.started_at), execution.finished_at)))
             @if causes.total > 0 { (labelled("For", some_events(causes))) }
             @if let Some(parent) = execution.parent { (labelled("A step of", execution_link(parent))) }

@@ -28,13 +28,16 @@ pub async fn resume(visit: &Visit, form: Fields) -> Result<Answer> {
     visit.actor.require(Permission::Operate)?;
     let name = form.text("name");
     let check = visit.services.health_checks.health_check(&visit.actor, name).await?;
-    if !check.is_stopped {
+    if !check.is_stopped && check.owner_pause.is_none() {
         return Err(Failure::conflict(format!("Healing for {name} is not stopped")));
     }
     if let Some(question) = ask_if_replacing(visit, &form, &check.source, "Resume, and let it replace").await? {
         return Ok(question);
     }
     visit.services.health_checks.resume_healing(&visit.actor, name).await?;
+    if check.owner_pause.is_some() {
+        return Ok(Answer::done(format!("The check {name} is yours, and is made again.")));
+    }
     Ok(Answer::done(format!("Healing for {name} is resumed, from the first rung.")))
 }
 

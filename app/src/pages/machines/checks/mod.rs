@@ -66,6 +66,7 @@ fn row(visit: &Visit, check: &HealthCheck) -> Row {
         td.capped { a.name href=(check_path(name)) { (name) } " " span.cause { (shorten(&probe, 60)) } }
         td.capped {
             span.health-counts {
+                @if check.owner_pause.is_some() { span.badge.bad { "paused" } " " }
                 @for (state, nodes) in &check.states {
                     a href=(link(PATH, &[("check", name), ("state", (*state).into())])) {
                         span.badge.(state.class()) { (nodes) " " (state.label()) }
@@ -75,7 +76,11 @@ fn row(visit: &Visit, check: &HealthCheck) -> Row {
             }
             code.cause { (shorten(&check.definition.nodes, 80)) }
         }
-        td.wide.prose { (or_dash(check.definition.heal.as_ref().map(|heal| healing(check, heal)))) }
+        td.wide.prose {
+            (or_dash(check.definition.heal.as_ref().map(|heal| healing(check, heal))))
+            @if let Some(why) = &check.owner_pause { " " span.cause { "It checks and heals nothing. " (why) "." } }
+            @if let Some(owner) = &check.owner { " " span.cause { "Owner: " (who(owner)) } }
+        }
         @if visit.may(Permission::Operate) { td.end { (buttons(check)) } }
     };
     Row::new(name, cells).current(visit.query.get("check") == Some(name))
@@ -94,10 +99,15 @@ fn healing(check: &HealthCheck, heal: &Healing) -> Markup {
     }
 }
 
-fn buttons(HealthCheck { name, version, is_stopped, .. }: &HealthCheck) -> Markup {
+fn buttons(HealthCheck { name, version, is_stopped, owner_pause, .. }: &HealthCheck) -> Markup {
+    let resume = |label: &str| Form::action("resume-healing").about("name", name).button(label);
     html! {
         div.actions {
-            @if *is_stopped { (Form::action("resume-healing").about("name", name).button("Resume healing")) }
+            @if owner_pause.is_some() {
+                (resume("Take over"))
+            } @else if *is_stopped {
+                (resume("Resume healing"))
+            }
             (Form::action("delete-check").about("name", name).confirm(
                 "Delete",
                 "Its nodes are no longer checked or healed. Healing that is under way is cancelled.",

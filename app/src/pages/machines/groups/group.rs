@@ -84,12 +84,13 @@ fn summary(visit: &Visit, group: &Group) -> Markup {
     let resize = Form::edit("resize-group", Some(wanted.to_string())).about("name", &group.name).class("resize");
     let fields = html! { (Input::number("Wanted", "wanted").value(wanted).required()) button { "Set the size" } };
     card(html! {
-        p.lead { (group.status) }
+        @if group.owner_pause.is_some() { (warning(&group.status)) } @else { p.lead { (group.status) } }
         dl.facts {
             (labelled("Size", format!("{} of {wanted} wanted", group.size)))
             (labelled("Range", format!("{} to {}", definition.min, definition.max)))
             (labelled("Role", role_link(Some(&definition.role))))
             (labelled("Provider", &definition.provider))
+            (labelled("Owner", or_dash(group.owner.as_deref().map(who))))
             (labelled("Last change", or_dash(group.last_execution.map(execution_link))))
         }
         @if visit.may(Permission::Operate) { (resize.around(fields)) }

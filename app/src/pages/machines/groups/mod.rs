@@ -62,7 +62,7 @@ fn group_path(name: &str) -> String {
     format!("{PATH}/{}", encoded(name))
 }
 
-fn row(Group { name, definition, size, status, .. }: &Group) -> Row {
+fn row(Group { name, definition, size, status, owner, owner_pause, .. }: &Group) -> Row {
     let cells = html! {
         td.capped { a.name href=(group_path(name)) { (name) } }
         td.capped { (role_link(Some(&definition.role))) }
@@ -70,7 +70,11 @@ fn row(Group { name, definition, size, status, .. }: &Group) -> Row {
         td.end { (size) }
         td.end { (or_dash(definition.wanted)) }
         td.end.quiet { (definition.min) "–" (definition.max) }
-        td.wide.prose { (status) }
+        td.wide.prose {
+            @if owner_pause.is_some() { span.badge.bad { "paused" } " " }
+            (status)
+            @if let Some(owner) = owner { " " span.cause { "Owner: " (who(owner)) } }
+        }
     };
     Row::new(name, cells)
 }

@@ -26,7 +26,7 @@ pub const ADMIN: &Actor = &Actor::CommandLine;
 /// The name of the fake provider in the settings.
 const PROVIDER: &str = "cloud";
 /// The tasks that `settle` runs, in the order in which work passes between them.
-const SETTLING_TASKS: [&str; 5] = ["agent-messages", "timers", "step-targets", "triggers", "provider:cloud"];
+const SETTLING_TASKS: [&str; 6] = ["agent-messages", "owners", "timers", "step-targets", "triggers", "provider:cloud"];
 /// A provider's answer takes one round to arrive and one more to be stored, and neither need be an event.
 const QUIET_ROUNDS_WITH_MACHINES: u32 = 3;
 
@@ -92,6 +92,17 @@ impl Site {
         Self { services, store, agents: BTreeMap::new(), provider, cap: None, tasks, _folder: folder }
     }
 
+    /// Starts another site with this one's provider and time, on a new SQLite database that `fill` has loaded.
+    pub async fn beside(&self, fill: impl AsyncFnOnce(&Store)) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(&Location::in_folder(folder.path())).await.unwrap();
+        let store = store.with_clock(Clock::manual(self.store.clock().now()));
+        fill(&store).await;
+        let provider = self.provider.clone();
+        let (services, tasks) = start_server(&store, None, &provider).await;
+        Self { services, store, agents: BTreeMap::new(), provider, cap: None, tasks, _folder: Some(folder) }
+    }
+
     /// Forgets all that the server had in memory, as a crash would. The agents that were online connect again.
     pub async fn restart(&mut self) {
         (self.services, self.tasks) = start_server(&self.store, self.cap, &self.provider).await;
@@ -99,6 +110,11 @@ impl Site {
             agent.connect(&self.services).await;
         }
         self.settle().await;
+    }
+
+    /// Opens the services a second time on the same database, with settings of the test's own.
+    pub async fn open_application(&self, settings: Settings) -> Application {
+        Application::open(self.store.clone(), AUTHORITY.key().clone(), AUTHORITY.chain(), settings).await.unwrap()
     }
 
     /// Gives each name a certificate and a connected agent.
