@@ -54,10 +54,11 @@ install_agent() {
     mv "$fresh/thenward-agent" "$agent"
     rmdir "$fresh"
   fi
-  (umask 077 && printf '%s' "$token" >"$config/token")
+  # The agent removes this file once it has a certificate.
+  [ -z "$token" ] || (umask 077 && printf '%s' "$token" >"$config/token")
   cat >"$config/start" <<START
 #!/bin/sh
-THENWARD_TOKEN=\$(cat $config/token) exec $agent --server '$server' --ca-file $config/ca.pem \
+THENWARD_TOKEN=\$(cat $config/token 2>/dev/null) exec $agent --server '$server' --ca-file $config/ca.pem \
 --data $data --name $name $agent_options
 START
   chmod 755 "$config/start"
@@ -76,6 +77,9 @@ start_agent() {
     echo "There is no systemd, so nothing will start $config/start after a reboot"
     setsid "$config/start" </dev/null >>/var/log/thenward-agent.log 2>&1 &
     echo $! >/run/thenward-agent.pid
+  elif [ -s "$data/cert.pem" ]; then
+    # The agent is running with a certificate, and will never read the token.
+    rm -f "$config/token"
   fi
 }
 

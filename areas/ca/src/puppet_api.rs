@@ -60,7 +60,11 @@ impl PuppetCaApi {
         let request = current.iter().find(|entry| entry.state == Requested);
         let request = request.ok_or_else(|| Error::no_such("request for", name))?;
         let pem = read_request_pem(&self.core, &mut db, request).await?;
-        if Request::parse(&pem).map_err(Error::internal)?.has_secrets && !actor.may(Permission::Sign) {
+        let request = Request::parse(&pem).map_err(Error::internal)?;
+        if request.has_token {
+            return Err(Error::Forbidden("This request holds an enrolment token, so nobody may read it".into()));
+        }
+        if request.has_secrets && !actor.may(Permission::Sign) {
             return Err(Error::Forbidden("This request holds a password, so only a compiler may read it".into()));
         }
         Ok(pem)

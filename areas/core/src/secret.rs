@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use ring::rand::{SecureRandom, SystemRandom};
+use thenward_model::core::own_secret::LINK_PREFIX;
 
 use crate::{Error, Result};
 
@@ -13,6 +14,11 @@ pub fn generate() -> String {
     let mut bytes = [0; 24];
     SystemRandom::new().fill(&mut bytes).expect("the system has a source of randomness");
     hex::encode(bytes)
+}
+
+/// A new secret for a link that signs someone in. Its prefix lets it be masked wherever it turns up.
+pub fn for_link() -> String {
+    format!("{LINK_PREFIX}{}", generate())
 }
 
 /// The SHA-256 of a secret, in hexadecimal. A fast hash is enough, since the secrets are too long to guess.

@@ -18,7 +18,7 @@ use crate::identity::{Identity, anonymous_tls, read_text};
 use crate::options::Options;
 use crate::puppet::{Puppet, PuppetConfig};
 use crate::servers::{Directory, Server};
-use crate::signing_request;
+use crate::{signing_request, spent_token};
 
 /// How long the server is asked to hold a request for the certificate. It answers as soon as that is signed.
 const LONG_POLL: Duration = Duration::from_secs(25);
@@ -43,8 +43,26 @@ enum Attempt {
     UseImage(Identity),
 }
 
-/// Waits until the node has a certificate, and returns it.
+/// Waits until the node has a certificate, and returns it. The node's disk then no longer holds the token.
 pub async fn establish_identity(
+    options: &Options,
+    directory: &Directory,
+    puppet: Option<&Puppet>,
+    token: Option<&str>,
+) -> anyhow::Result<Identity> {
+    let identity = wait_for_certificate(options, directory, puppet, token).await?;
+    // A node that shares its image's certificate will need the token when that sharing ends.
+    if !identity.is_shared {
+        // The request may hold a token too.
+        fs::remove_file(request_path(options)).ok();
+        if let Some(token) = token {
+            spent_token::remove(token, &options.ca_file);
+        }
+    }
+    Ok(identity)
+}
+
+async fn wait_for_certificate(
     options: &Options,
     directory: &Directory,
     puppet: Option<&Puppet>,
@@ -133,8 +151,7 @@ impl Enrolment<'_> {
         }
         write_private(&self.own.certificate, pem)?;
         tracing::info!("The request was signed");
-        // The request is removed because it may hold a token that has uses left.
-        fs::remove_file(self.request_path()).ok();
+        fs::remove_file(request_path(self.options)).ok();
         Ok(Attempt::Signed)
     }
 
@@ -161,13 +178,14 @@ impl Enrolment<'_> {
         if let Some(pem) = self.request.get() {
             return Ok(pem.clone());
         }
-        let pem = signing_request::load_or_create(&self.request_path(), &self.own.key, &self.options.name, self.token)?;
+        let path = request_path(self.options);
+        let pem = signing_request::load_or_create(&path, &self.own.key, &self.options.name, self.token)?;
         Ok(self.request.get_or_init(|| pem).clone())
     }
+}
 
-    fn request_path(&self) -> PathBuf {
-        self.options.data.join(format!("{}.csr", self.options.name))
-    }
+fn request_path(options: &Options) -> PathBuf {
+    options.data.join(format!("{}.csr", options.name))
 }
 
 /// Gives Puppet the agent's key and certificate, if it has none and uses the same CA. A name can have only one.

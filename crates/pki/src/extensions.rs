@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use thenward_model::ca::certificate::Claims;
+use thenward_model::core::own_secret;
 use thenward_model::fleet::role::Choice;
 use x509_cert::der::asn1::{Ia5String, OctetString, Utf8StringRef};
 use x509_cert::der::oid::{AssociatedOid, ObjectIdentifier};
@@ -79,9 +80,12 @@ pub fn is_trusted_fact_name(name: &str) -> bool {
 /// in place of the requested ones.
 pub fn granted(requested: &[Extension], grant: &Choice) -> der::Result<Vec<Extension>> {
     // Each value is encoded again, because Puppet reads encodings that we do not, and it must find the value that the
-    // policy judged. The preshared key is copied, because `name_and_value` hides its value.
+    // policy judged. The preshared key is copied, because `name_and_value` hides its value. Anyone may fetch a
+    // certificate, so a key that is one of our own secrets stays hidden.
     let encode_again = |extension: &Extension| match name_and_value(extension) {
-        (name, _) if name == "pp_preshared_key" => Ok(Extension { critical: false, ..extension.clone() }),
+        (name, _) if name == "pp_preshared_key" && !own_secret::is_in(extension.extn_value.as_bytes()) => {
+            Ok(Extension { critical: false, ..extension.clone() })
+        }
         (_, value) => text_extension(extension.extn_id, &value),
     };
     let mut extensions = requested.iter().map(encode_again).collect::<der::Result<Vec<_>>>()?;
@@ -120,7 +124,9 @@ pub fn to_extension<T: AssociatedOid + Encode>(value: T, critical: bool) -> der:
     Ok(Extension { extn_id: T::OID, critical, extn_value: OctetString::new(value.to_der()?)? })
 }
 
-/// Returns a Puppet extension's name, or its OID if it has none, and its value. A preshared key's value is hidden.
+/// Returns a Puppet extension's name, or its OID if it has none, and its value.
+///
+/// A preshared key's value is hidden, and our own secrets are masked.
 fn name_and_value(extension: &Extension) -> (String, String) {
     let oid = extension.extn_id.to_string();
     let number = |prefix| oid.strip_prefix(prefix)?.parse::<usize>().ok();
@@ -135,7 +141,7 @@ fn name_and_value(extension: &Extension) -> (String, String) {
         // Old Puppet agents write the text itself, without wrapping it in a DER string.
         (_, Err(_)) => String::from_utf8_lossy(content).into_owned(),
     };
-    (name.map_or(oid, |name| format!("pp_{name}")), value)
+    (name.map_or(oid, |name| format!("pp_{name}")), own_secret::mask(&value).into_owned())
 }
 
 /// Returns an alternative name as text, or `None` if it is neither a DNS name nor an IP address.

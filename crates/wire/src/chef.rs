@@ -109,7 +109,7 @@ struct RawResource {
 
 /// Reads one message. `now` is the end time of a run that gives none.
 pub fn read(body: &[u8], now: DateTime<Utc>) -> Result<Message, Malformed> {
-    let body = json::repair(body);
+    let body = json::repair_and_mask(body);
     let MessageKind { message_type, kind } = json::read(&body, "")?;
     match message_type.as_deref() {
         Some("run_start") => Ok(Message::Start { node: json::read::<RawStart>(&body, "")?.node_name }),

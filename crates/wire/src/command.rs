@@ -51,7 +51,7 @@ impl Command {
 
     /// Reads the command's JSON body.
     pub fn read(self, body: &[u8]) -> Result<Submission, Malformed> {
-        let body = json::repair(body);
+        let body = json::repair_and_mask(body);
         match self {
             Self::ReplaceFacts => json::read::<RawFacts<'_>>(&body, "")?.into_submission(),
             Self::ReplaceCatalog => Ok(json::read::<RawCatalog<'_>>(&body, "")?.into_submission()),

@@ -29,6 +29,15 @@ pub fn repair(bytes: &[u8]) -> Cow<'_, str> {
     text
 }
 
+/// Decodes a JSON document as [`repair`] does, and masks our own secrets in it.
+pub fn repair_and_mask(bytes: &[u8]) -> Cow<'_, str> {
+    let text = repair(bytes);
+    match crate::mask::json(&text) {
+        Cow::Owned(masked) => masked.into(),
+        Cow::Borrowed(_) => text,
+    }
+}
+
 /// Parses JSON text. `within` is the path of `json` in the whole message, for errors, and is empty for the body itself.
 pub fn read<'a, T: Deserialize<'a>>(json: &'a str, within: &str) -> Result<T, Malformed> {
     serde_json::from_str(json).map_err(|cause| {

@@ -2,7 +2,8 @@
 //!
 //! A node's data arrives as a PuppetDB [`command`], a [`puppet_report`], a [`chef`] message or an [`import`] from
 //! another PuppetDB, and each of these becomes a [`Submission`]. [`nagios`], [`notice`], [`puppet_ca`] and
-//! [`user_data`] each handle one further format. [`json`] and [`yaml`] hold what the readers share.
+//! [`user_data`] each handle one further format. [`json`] and [`yaml`] hold what the readers share, and
+//! [`mask`] takes our own secrets out of a message before it is read.
 //!
 //! This crate does no I/O.
 
@@ -11,6 +12,7 @@ pub mod chef;
 pub mod command;
 pub mod import;
 pub mod json;
+pub mod mask;
 pub mod nagios;
 pub mod notice;
 pub mod puppet_ca;

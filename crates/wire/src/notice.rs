@@ -14,7 +14,7 @@ pub fn read(body: &[u8]) -> Result<Option<MachineNotice>, Malformed> {
     if body.len() > MAX_BYTES {
         return Err(Malformed(format!("A notice may be at most {} MiB", MAX_BYTES >> 20)));
     }
-    let mut notice: Value = json::read(&json::repair(body), "")?;
+    let mut notice: Value = json::read(&json::repair_and_mask(body), "")?;
     // SNS wraps the notice as JSON text.
     if let Some(inner) = notice["Message"].as_str().filter(|_| notice["Type"] == "Notification") {
         notice = json::read(inner, "Message")?;

@@ -48,7 +48,8 @@ fn read<Statuses: DeserializeOwned>(yaml: &[u8]) -> Result<RawReport<Statuses>, 
         with_snippet: false,
         ignore_binary_tag_for_string: true,
     };
-    serde_saphyr::from_str_with_options(&thenward_files::decode_lossy(yaml), options).map_err(|error| {
+    let text = thenward_files::decode_lossy(yaml);
+    serde_saphyr::from_str_with_options(&crate::mask::text(&text), options).map_err(|error| {
         let size = format!("{} MiB, with a million values from aliases", MAX_BYTES >> 20);
         Malformed(format!("Puppet's report cannot be read: {}", crate::yaml::explain(&error, &size)))
     })

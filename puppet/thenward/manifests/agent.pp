@@ -42,9 +42,12 @@ class thenward::agent (
     ensure => directory,
   }
 
+  # The file that this replaces may hold an enrolment token, which must reach neither a report nor a filebucket.
   file { "${config_dir}/environment":
-    mode    => '0600',
-    content => $settings.map |$name, $value| { "THENWARD_AGENT_${name}=${value}\n" }.join,
+    mode      => '0600',
+    show_diff => false,
+    backup    => false,
+    content   => $settings.map |$name, $value| { "THENWARD_AGENT_${name}=${value}\n" }.join,
   }
 
   file { $tasks_dir:

@@ -106,7 +106,7 @@ impl HostConnection {
     }
 
     async fn record_failure(&self, error: &anyhow::Error) {
-        let why = without_os_codes(&format!("{error:#}"));
+        let why = without_os_codes(&thenward_wire::mask::text(&format!("{error:#}")));
         let is_refusal = error.is::<thenward_ssh::WrongKey>();
         let contact = if is_refusal { HostContact::Refused(why) } else { HostContact::Unreachable(why) };
         if let Err(error) = self.hosts.note_host(&self.host.name, contact).await {

@@ -33,6 +33,7 @@ async fn it_wires_a_puppet_server_and_sets_an_agent_up() {
     site.write("confdir/puppet.conf", "[main]\n# Ours\nenvironment = test\n");
     site.task("drain", "true");
     site.write("agent/tasks/stale.sh", "");
+    site.write("agent/environment", "THENWARD_TOKEN=hunter2\n");
     let url = site.fleet_url();
     let folder = site.folder.path().display();
     let agent = format!(
@@ -46,8 +47,9 @@ async fn it_wires_a_puppet_server_and_sets_an_agent_up() {
              manage_package => false, manage_service => false }}"
     );
     for expected in [2, 0] {
-        let (code, said) = apply(&site, &manifest, &[]);
+        let (code, said) = apply(&site, &manifest, &["--show_diff"]);
         assert_eq!(code, expected, "{said}");
+        assert!(!said.contains("hunter2"), "{said}");
     }
     assert!(
         diagnosis(&site, "confdir").0 && site.read("confdir/puppet.conf").contains("# Ours"),

@@ -5,6 +5,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use ring::hmac;
 use serde_json::json;
 use thenward_core::{Result, secret};
+use thenward_model::core::own_secret::SIGNING_KEY_PREFIX;
 use thenward_model::automation::destination::Format;
 use thenward_model::core::event::Event;
 use thenward_model::core::text::shorten;
@@ -12,7 +13,6 @@ use thenward_model::executions::workflow::HttpMethod;
 use thenward_store::{DeliveryRequest, NewDelivery, Write};
 use uuid::Uuid;
 
-const SIGNING_KEY_PREFIX: &str = "whsec_";
 /// With the backoff between them, this many attempts take about a day.
 const MAX_ATTEMPTS: u32 = 150;
 /// When a destination has more webhooks waiting than this, the oldest are given up.

@@ -8,6 +8,7 @@ use thenward_pki::Peer;
 use thenward_wire::chef::{self, Message};
 
 use super::{Ingest, check_node_name};
+use crate::chef_tokens::find_chef_token;
 use crate::update::Route;
 
 /// A sender of Chef's reports whose token or certificate has been checked.
@@ -32,7 +33,12 @@ impl Ingest {
             }
         }
         let digest = secret::digest(token.unwrap_or_default().trim());
-        match db.chef_token(&digest).await? {
+        match find_chef_token(&mut db, &digest).await? {
+            Some(token) if token.suspended && sender.certificate_for.is_some() => {}
+            Some(token) if token.suspended => {
+                let why = "That Chef token is suspended since a backup was restored, until an admin confirms it";
+                return Err(Error::Unauthenticated(why));
+            }
             Some(token) => {
                 sender.has_shared_token = token.node.is_none();
                 sender.token_for = token.node;

@@ -129,7 +129,7 @@ impl Intake {
         let earlier = db.facts_of_name(node).await?.reported;
         let are_first_facts = earlier.is_none();
         let watch_list = self.node_writer.watch_list().await?;
-        let mut facts = PreparedFacts::new(node, json, earlier, &watch_list.facts)?;
+        let mut facts = PreparedFacts::new(node, json, earlier, &watch_list.facts, self.node_writer.blocklist())?;
 
         // A compiler may ask for any node's catalog.
         let compilers = &self.core.names().compilers;

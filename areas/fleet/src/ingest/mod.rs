@@ -6,6 +6,7 @@
 mod chef;
 mod intake;
 mod queue;
+mod scrub;
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ use thenward_wire::Submission;
 pub use self::chef::ChefSender;
 pub(crate) use self::intake::{ImportedRow, Intake};
 pub use self::queue::IngestMetrics;
+pub(crate) use self::scrub::ScrubTask;
 use crate::CertificateChecks;
 use crate::notices::Notices;
 use crate::update::Route;

@@ -184,7 +184,9 @@ impl NodeUpdate<'_> {
             self.set_instance(instance).await?;
         }
         for event in &facts.watched_changes {
-            self.events.push(event.clone().on_node(&self.node.name));
+            let mut event = event.clone().on_node(&self.node.name);
+            self.writer.core.secret_names().hide_in_event(&mut event);
+            self.events.push(event);
         }
         if let Some(changes) = &facts.changes {
             self.write.fact_changes_add(self.node.id, at, changes).await?;

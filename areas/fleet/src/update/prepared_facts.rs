@@ -1,13 +1,17 @@
 //! Parses, compares and compresses a node's facts, before the writer lock is taken.
 
+use std::borrow::Cow;
+
 use thenward_core::{Error, Result};
 use thenward_model::JsonObject;
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::text::shorten;
 use thenward_model::executions::workflow::as_text;
+use thenward_model::fleet::fact_blocklist::FactBlocklist;
 use thenward_model::fleet::facts::{FactChange, Facts};
 use thenward_model::fleet::selector::FactPath;
 use thenward_store::{NewFacts, Packed};
+use thenward_wire::mask;
 
 use super::bounds::{MAX_TEXT_CHARS, bounded_text};
 
@@ -39,12 +43,20 @@ impl PreparedFacts {
         json: String,
         earlier: Option<Packed<JsonObject>>,
         watched: &[FactPath],
+        blocklist: &FactBlocklist,
     ) -> Result<Self> {
+        let json = match blocklist.remove_from(&json).map_err(Error::internal)? {
+            Cow::Owned(allowed) => allowed,
+            Cow::Borrowed(_) => json,
+        };
         let facts = Facts::parse_top_level(&json).map_err(Error::internal)?;
         let mut changes = Vec::new();
         let mut watched_changes = Vec::new();
         if let Some(earlier) = earlier {
+            // The stored facts may not have been scrubbed yet, and the history must not get their old values.
             let earlier_json = earlier.json()?;
+            let earlier_json = mask::json(&earlier_json);
+            let earlier_json = blocklist.remove_from(&earlier_json).map_err(Error::internal)?;
             let earlier = Facts::parse_top_level(&earlier_json).map_err(Error::internal)?;
             changes = facts.changes_since(&earlier);
             watched_changes.extend(watched.iter().filter_map(|path| change_event(node, path, &earlier, &facts)));

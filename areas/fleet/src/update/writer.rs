@@ -6,6 +6,7 @@ use serde_json::Value;
 use thenward_core::{Core, Error, Result, lock};
 use thenward_model::JsonObject;
 use thenward_model::core::event::EventKind;
+use thenward_model::fleet::fact_blocklist::FactBlocklist;
 use thenward_model::fleet::role_rules::RoleRules;
 use thenward_store::{Db, NodeRow, Write};
 
@@ -14,8 +15,9 @@ use crate::{WatchList, Watchers};
 
 /// Opens a [`NodeUpdate`] inside a transaction. An update reads only through that transaction.
 pub struct NodeWriter {
-    core: Arc<Core>,
+    pub(super) core: Arc<Core>,
     watchers: Arc<dyn Watchers>,
+    blocklist: Arc<FactBlocklist>,
     cached_rules: Mutex<Option<CachedRules>>,
 }
 
@@ -26,8 +28,12 @@ struct CachedRules {
 }
 
 impl NodeWriter {
-    pub fn new(core: Arc<Core>, watchers: Arc<dyn Watchers>) -> Arc<Self> {
-        Arc::new(Self { core, watchers, cached_rules: Mutex::default() })
+    pub fn new(core: Arc<Core>, watchers: Arc<dyn Watchers>, blocklist: FactBlocklist) -> Arc<Self> {
+        Arc::new(Self { core, watchers, blocklist: Arc::new(blocklist), cached_rules: Mutex::default() })
+    }
+
+    pub(crate) fn blocklist(&self) -> &Arc<FactBlocklist> {
+        &self.blocklist
     }
 
     /// Opens a node by its name, and creates the node if it is new.
@@ -63,7 +69,7 @@ impl NodeWriter {
         // Changes to the agent's facts are worth keeping only where neither Puppet nor Chef reports any.
         let earlier = if stored.reported.is_none() { stored.agent } else { None };
         let watch_list = self.watch_list().await?;
-        PreparedFacts::new(node, Value::from(facts).to_string(), earlier, &watch_list.facts)
+        PreparedFacts::new(node, Value::from(facts).to_string(), earlier, &watch_list.facts, &self.blocklist)
     }
 
     /// What the committed triggers and destinations watch. Call this outside the writer lock.

@@ -6,6 +6,7 @@ pub mod event;
 mod event_kind;
 pub mod list;
 pub mod name;
+pub mod own_secret;
 pub mod rights;
 pub mod server;
 pub mod span;

@@ -60,6 +60,9 @@ pub enum Cells {
 /// Wraps a value that is stored as JSON text.
 pub struct Json<T>(pub T);
 
+/// Wraps a text, or a [`Json`], that is stored with our own secrets masked.
+pub struct Masked<T>(pub T);
+
 impl Row {
     pub fn get<T: Column>(&self, column: &str) -> Result<T> {
         use sqlx::Row as _;
@@ -191,6 +194,17 @@ impl<T: Column> Column for Option<T> {
 
     fn read(stored: Self::Stored) -> Result<Self, String> {
         stored.map(T::read).transpose()
+    }
+}
+
+impl<T: Bind> Bind for Masked<T> {
+    const NULL: Param = T::NULL;
+
+    fn param(&self) -> Param {
+        match self.0.param() {
+            Param::Text(Some(text)) => Param::Text(Some(thenward_model::core::own_secret::mask(&text).into_owned())),
+            other => other,
+        }
     }
 }
 

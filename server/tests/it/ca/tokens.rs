@@ -78,7 +78,11 @@ async fn a_token_in_a_waiting_request_is_shown_to_nobody() {
     site.anonymous().ask("web1", &pem).await;
     assert!(!site.has_leaked(&token).await && !site.has_leaked(pem.lines().nth(2).unwrap()).await);
     assert_eq!(site.anonymous().ca(Method::GET, "certificate_request/web1", "").await.0, 403);
-    assert_eq!(site.compiler().ca(Method::GET, "certificate_request/web1", "").await.1, pem);
+    assert_eq!(site.compiler().ca(Method::GET, "certificate_request/web1", "").await.0, 403);
+    let with_password = request("web2", with_token("the site's own password"));
+    site.anonymous().ask("web2", &with_password).await;
+    assert_eq!(site.anonymous().ca(Method::GET, "certificate_request/web2", "").await.0, 403);
+    assert_eq!(site.compiler().ca(Method::GET, "certificate_request/web2", "").await.1, with_password);
 
     let approval = json!({ "fingerprint": site.api.request_of("web1").await["fingerprint"], "allow_alt_names": true });
     assert_eq!(site.api.post("certificates/web1/sign", approval).await.1["extensions"]["pp_role"], "web");

@@ -40,6 +40,27 @@ pub(super) enum Answer {
     SurplusHandled,
 }
 
+impl Answer {
+    /// Masks our own secrets in the provider's words, which may quote the user-data that it was given.
+    fn masked(mut self) -> Self {
+        let texts = match &mut self {
+            Self::Listed { result: Ok(all), .. } => all.iter_mut().filter_map(|it| it.fault.as_mut()).collect(),
+            Self::Created { result: Ok(instance), .. } => Vec::from_iter(&mut instance.fault),
+            Self::Listed { result: Err(failure), .. }
+            | Self::Created { result: Err(failure), .. }
+            | Self::Destroyed { result: Err(failure), .. } => {
+                let (Failure::Refused(why) | Failure::Throttled(why) | Failure::Unknown(why)) = failure;
+                vec![why]
+            }
+            Self::Destroyed { result: Ok(()), .. } | Self::SurplusHandled => Vec::new(),
+        };
+        for text in texts {
+            *text = thenward_wire::mask::text(text).into_owned();
+        }
+        self
+    }
+}
+
 impl Calls {
     pub fn new(provider: Arc<dyn Provider>) -> Self {
         Self {
@@ -109,7 +130,7 @@ impl Calls {
         if let Answer::Created { name, .. } | Answer::Destroyed { name, .. } = &answer {
             self.busy.remove(name);
         }
-        Some(answer)
+        Some(answer.masked())
     }
 
     /// Waits until a call has ended. The answer is kept in the poll that receives it, so dropping this loses none.
