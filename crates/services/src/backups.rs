@@ -65,8 +65,6 @@ impl Backups {
         write.events_append(Some(who), [event]).await?;
         note_restore(write, made_at).await?;
         write.sessions_clear().await?;
-        write.suspensions_begin().await?;
-        let suspended = write.suspensions_count().await?;
         let link = new_restore_link(write).await?;
         dismiss_all(write).await?;
         begin_pause(write, RESTORE).await?;
@@ -80,6 +78,9 @@ impl Backups {
             // An execution that is being cancelled refuses. That is harmless, since it only cleans up.
             driver.control(*id, control, RESTORE).await?.ok();
         }
+        // This comes last, since an execution whose owner is suspended takes no control, and would miss its pause.
+        driver.write.suspensions_begin().await?;
+        let suspended = driver.write.suspensions_count().await?;
         driver.commit().await?;
         Ok(Restored { suspended, link, executions: open.len(), can_resume })
     }
