@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use thenward_access::{Accounts, Audit, Sessions};
+use thenward_access::{Accounts, Audit, GroupCheckTask, Sessions, SignInSettings};
 use thenward_ca::{Expiries, OwnCa, TlsIdentity};
 use thenward_cloud::provider::Provider;
 use thenward_core::servers::{ClusterListener, Heartbeat, Membership};
 use thenward_core::tasks::Task;
-use thenward_core::{Core, Result};
+use thenward_core::{Core, RefusalTask, Result};
 use thenward_executions::SshHosts;
 use thenward_fleet::NoticeQueues;
 use thenward_model::core::server::Profile;
@@ -20,7 +20,7 @@ use crate::departures::{AbsenceTask, Reviewer};
 use crate::retention::{RetentionPeriods, RetentionTask};
 use crate::{
     Backups, Dashboard, Departures, DnsSettings, EventLog, Monitoring, Pauses, Previews, Search, SelectorReview,
-    ServiceDiscovery, Services, Settings, UseCases, backups,
+    ServiceDiscovery, Services, Settings, Suspensions, UseCases, backups,
 };
 
 /// What the server's wiring, the command line and tests hold. A request handler gets only [`Self::services`], since
@@ -43,7 +43,7 @@ impl Application {
     /// `key` and `chain` are the CA's. A database that has been used knows the chain, and takes no other key.
     pub async fn open(store: Store, key: Arc<Key>, chain: &str, settings: Settings) -> Result<Self> {
         let own_ca = OwnCa::open(&store, key, chain).await?;
-        let core = Core::new(store, own_ca.sealer(), settings.names);
+        let core = Core::new(store, own_ca.sealer(), settings.names, settings.secret_names);
         let periods = RetentionPeriods {
             runs: settings.fleet.retention,
             events: settings.event_retention,
@@ -61,7 +61,7 @@ impl Application {
         let areas = Areas::open(core.clone(), own_ca, area_settings).await?;
         let reviewer = Reviewer::new(&areas, settings.absence, settings.decommissions_terminated);
         Ok(Self {
-            services: Services::new(use_cases(&areas, reviewer.clone(), settings.url, settings.dns)),
+            services: Services::new(use_cases(&areas, reviewer.clone(), settings.url, settings.dns, settings.sign_in)),
             tls: areas.ca.tls.clone(),
             expiries: areas.ca.expiries.clone(),
             ssh_hosts: areas.executions.ssh_hosts.clone(),
@@ -89,6 +89,7 @@ impl Application {
         tasks.extend(self.areas.ca.tasks());
         tasks.extend(self.areas.executions.tasks());
         tasks.extend(self.areas.automation.tasks());
+        tasks.push(Box::new(RefusalTask(self.core.clone())));
         tasks
     }
 
@@ -101,6 +102,7 @@ impl Application {
         tasks.extend(self.areas.machines.duty_tasks());
         tasks.push(Box::new(self.absences.clone()));
         tasks.push(Box::new(self.retention.clone()));
+        tasks.push(Box::new(GroupCheckTask::new(self.services.sessions.clone())));
         tasks
     }
 
@@ -111,7 +113,7 @@ impl Application {
 
     /// The time of the backup from which this database was last restored, if it ever was.
     pub async fn restored_from(&self) -> Result<Option<DateTime<Utc>>> {
-        backups::restored_from(&mut self.core.read()).await
+        thenward_ca::restored_from(&mut self.core.read()).await
     }
 
     /// The time of the last backup, if one has been made.
@@ -125,8 +127,15 @@ impl Application {
 }
 
 /// Collects the areas' use cases, and builds those that span areas. `url` is where people reach the pages.
-fn use_cases(areas: &Areas, reviewer: Reviewer, url: String, dns: Option<DnsSettings>) -> UseCases {
+fn use_cases(
+    areas: &Areas,
+    reviewer: Reviewer,
+    url: String,
+    dns: Option<DnsSettings>,
+    sign_in: SignInSettings,
+) -> UseCases {
     let Areas { core, fleet, ca, executions, automation, machines, .. } = areas;
+    let ownership = crate::ownership::of_every_area();
     UseCases {
         servers: areas.servers.clone(),
 
@@ -137,8 +146,8 @@ fn use_cases(areas: &Areas, reviewer: Reviewer, url: String, dns: Option<DnsSett
         puppetdb: fleet.puppetdb.clone(),
         sources: fleet.sources.clone(),
 
-        accounts: Accounts::new(core.clone(), url),
-        sessions: Sessions::new(core.clone()),
+        accounts: Accounts::new(core.clone(), ownership.clone(), url),
+        sessions: Sessions::new(core.clone(), ownership, sign_in),
         audit: Audit::new(core.clone()),
 
         certificates: ca.certificates.clone(),
@@ -147,6 +156,7 @@ fn use_cases(areas: &Areas, reviewer: Reviewer, url: String, dns: Option<DnsSett
         puppet_ca: ca.puppet_ca.clone(),
         enrolment: ca.enrolment.clone(),
         clients: ca.clients.clone(),
+        recovery: ca.recovery.clone(),
 
         workflows: executions.workflows.clone(),
         executions: executions.executions.clone(),
@@ -169,6 +179,7 @@ fn use_cases(areas: &Areas, reviewer: Reviewer, url: String, dns: Option<DnsSett
         search: Search::new(areas),
         monitoring: Monitoring::new(areas),
         backups: Backups::new(areas),
+        suspensions: Suspensions::new(core.clone()),
         discovery: ServiceDiscovery::new(areas, dns),
     }
 }

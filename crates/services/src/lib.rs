@@ -16,6 +16,7 @@ mod discovery;
 mod events;
 mod monitoring;
 mod overview;
+mod ownership;
 mod pauses;
 mod previews;
 mod retention;
@@ -24,12 +25,17 @@ mod search;
 mod selector_review;
 mod services;
 mod settings;
+mod suspensions;
 
-pub use thenward_access::{Accounts, Audit, OidcIdentity, Sessions, Ticket, check_rights};
+pub use thenward_access::{Accounts, Audit, OwnedCounts, Sessions, Ticket, check_rights, version_of_nothing};
+pub use thenward_access::{Presented, RefusedRequest};
+pub use thenward_access::{
+    Directory, DirectoryRefusal, ExternalIdentity, OidcProvider, SESSION_LIFETIME, SignInSettings, Standing,
+};
 pub use thenward_automation::{AutomationSettings, Destinations, HttpOutcome, HttpRequest, HttpSender, Triggers};
 pub use thenward_ca::{
     Authorities, BootstrapSettings, CaImport, CaSettings, Certificates, Clients, Enrolment, Expiries, HostBootstrap,
-    Imported, PuppetCaApi, Sender, SigningPolicy, SiteCaApi, SiteFiles, TlsIdentity, recorded_key,
+    Imported, PuppetCaApi, RevocationRecovery, Sender, SigningPolicy, SiteCaApi, SiteFiles, TlsIdentity, recorded_key,
 };
 pub use thenward_core::servers::{Heartbeat, Membership, ServerNames, Servers, dismiss_all};
 pub use thenward_core::{Actor, Core, Error, Precondition, Result, secret, tasks, version_of};
@@ -57,3 +63,4 @@ pub use self::search::Search;
 pub use self::selector_review::{ReviewedSelector, SelectorReview};
 pub use self::services::{Services, UseCases};
 pub use self::settings::Settings;
+pub use self::suspensions::{Suspensions, describe_counts};

@@ -1,5 +1,6 @@
 //! The config file.
 
+pub mod sign_in;
 mod source;
 pub mod web;
 
@@ -22,6 +23,9 @@ pub struct Config {
     pub server: Server,
     pub web: web::Web,
     pub oidc: Option<web::Oidc>,
+    pub ldap: Option<sign_in::Ldap>,
+    pub sign_in: sign_in::SignIn,
+    pub outbound: crate::outbound::proxy::Outbound,
     pub ca: Ca,
     pub commands: Commands,
     pub nodes: Nodes,
@@ -29,6 +33,7 @@ pub struct Config {
     pub site_ca: Option<SiteCa>,
     pub puppetdb: Option<PuppetDb>,
     pub events: Events,
+    pub secrets: Secrets,
     pub subscriptions: Subscriptions,
     pub presence: Presence,
     pub queues: BTreeMap<String, Queue>,
@@ -79,6 +84,18 @@ pub struct Dns {
     pub srv_domain: Option<String>,
     /// The DNS server to ask for the records, in place of those in `/etc/resolv.conf`.
     pub server: Option<String>,
+}
+
+/// What counts as secret among facts and parameters.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Secrets {
+    /// Further parts of names that make a value secret.
+    pub hidden_names: Vec<String>,
+    /// The paths that viewers may read, whatever their names say.
+    pub shown_paths: Vec<String>,
+    /// The paths of the facts that are never stored.
+    pub blocked_facts: Vec<String>,
 }
 
 /// The facts and resources whose changes are events, beside those that triggers name.
@@ -216,6 +233,10 @@ impl Config {
         if let Some(oidc) = &mut self.oidc {
             paths.extend(&mut oidc.client_secret_file);
             paths.extend(&mut oidc.ca_file);
+        }
+        if let Some(ldap) = &mut self.ldap {
+            paths.extend(&mut ldap.bind_password_file);
+            paths.extend(&mut ldap.ca_file);
         }
         for queue in self.queues.values_mut() {
             paths.extend(&mut queue.credentials_file);

@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
+use std::sync::Arc;
 
 use anyhow::{anyhow, bail, ensure};
 use reqwest::Url;
 use thenward_model::core::server::Profile;
 use thenward_model::executions::workflow::as_text;
+use thenward_model::fleet::fact_blocklist::FactBlocklist;
+use thenward_model::fleet::secret_names::SecretNames;
 use thenward_model::fleet::selector::FactPath;
 use thenward_services::{
-    AbsenceSettings, AutomationSettings, BootstrapSettings, CaSettings, DnsSettings, ExecutionSettings, FleetSettings,
-    Providers, ServerNames, Settings, SiteCaApi, Upstream, secret,
+    AbsenceSettings, AutomationSettings, BootstrapSettings, CaSettings, Directory, DnsSettings, ExecutionSettings,
+    FleetSettings, OidcProvider, Providers, ServerNames, Settings, SignInSettings, SiteCaApi, Upstream, secret,
 };
 
 use super::addresses::{Addresses, host_name};
@@ -18,6 +21,8 @@ use crate::automation::http_sender::GuardedHttpSender;
 use crate::ca::remote::PuppetCa;
 use crate::config::Config;
 use crate::fleet::upstream::UpstreamPuppetDb;
+use crate::outbound::ldap::LdapDirectory;
+use crate::outbound::oidc;
 
 /// Unless the config file says otherwise, a subscription's longest wait is at least this many times its debounce.
 const DEBOUNCES_IN_LONGEST_WAIT: u32 = 5;
@@ -36,6 +41,9 @@ pub fn for_services(
             compilers: with_lower_case(&config.server.compilers),
             readers: with_lower_case(&config.server.readers),
         },
+        secret_names: SecretNames::new(&config.secrets.hidden_names, &config.secrets.shown_paths)
+            .map_err(|why| anyhow!("Under [secrets], {why}"))?,
+        sign_in: sign_in(config, &addresses.url)?,
         ca: ca(config, &addresses.fleet_url)?,
         fleet: fleet(config)?,
         executions: ExecutionSettings {
@@ -56,12 +64,13 @@ pub fn for_services(
 
 /// Describes this server to the others. The profile has a digest of the settings on which all servers must agree.
 pub fn profile(config: &Config, addresses: &Addresses) -> Profile {
-    let lists: [BTreeSet<&String>; 5] = [
+    let lists: [BTreeSet<&String>; 6] = [
         config.server.compilers.iter().collect(),
         config.server.readers.iter().collect(),
         config.ssh.keys().collect(),
         config.providers.keys().collect(),
         config.queues.keys().collect(),
+        config.secrets.blocked_facts.iter().collect(),
     ];
     let shared_settings = serde_json::json!([lists, config.server.max_runs]);
     Profile {
@@ -79,6 +88,18 @@ fn with_lower_case(names: &[String]) -> Vec<String> {
     spellings.into_iter().collect()
 }
 
+fn sign_in(config: &Config, url: &str) -> anyhow::Result<SignInSettings> {
+    let default = SignInSettings::default();
+    let directory = config.ldap.as_ref().map(LdapDirectory::new).transpose()?;
+    let provider = config.oidc.clone().map(|oidc| oidc::Provider::new(oidc, &config.outbound, url)).transpose()?;
+    Ok(SignInSettings {
+        directory: directory.map(|directory| Arc::new(directory) as Arc<dyn Directory>),
+        provider: provider.map(|provider| Arc::new(provider) as Arc<dyn OidcProvider>),
+        recheck: config.sign_in.recheck.map_or(default.recheck, |recheck| recheck.0),
+        grace: config.sign_in.grace.map_or(default.grace, |grace| grace.0),
+    })
+}
+
 fn fleet(config: &Config) -> anyhow::Result<FleetSettings> {
     let default = FleetSettings::default();
     let upstream = config.puppetdb.as_ref().map(UpstreamPuppetDb::new).transpose()?;
@@ -89,6 +110,8 @@ fn fleet(config: &Config) -> anyhow::Result<FleetSettings> {
         upstream: upstream.map(|upstream| Box::new(upstream) as Box<dyn Upstream>),
         follow_interval: follow_interval.map_or(default.follow_interval, |interval| interval.0),
         is_beside_puppetdb: config.commands.beside_puppetdb == Some(true),
+        fact_blocklist: FactBlocklist::parse(&config.secrets.blocked_facts)
+            .map_err(|why| anyhow!("Under [secrets], in blocked_facts: {why}"))?,
     })
 }
 
@@ -156,7 +179,7 @@ fn automation(config: &Config) -> anyhow::Result<AutomationSettings> {
         Some(longest_wait) => longest_wait.0,
         None => subscriptions.longest_wait.max(subscriptions.debounce * DEBOUNCES_IN_LONGEST_WAIT),
     };
-    Ok(AutomationSettings { subscriptions, sender: Some(Box::new(GuardedHttpSender::new()?)) })
+    Ok(AutomationSettings { subscriptions, sender: Some(Box::new(GuardedHttpSender::new(&config.outbound)?)) })
 }
 
 fn absence(config: &Config) -> AbsenceSettings {

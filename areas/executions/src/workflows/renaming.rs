@@ -41,6 +41,7 @@ impl Workflows {
         }
         NameKind::Workflow.check(to)?;
         let renaming = Renaming { from: name.to_owned(), to: to.to_owned() };
+        let sensitive = self.core.read().sensitive_inputs().await?;
 
         let mut write = self.core.write_for(actor).await?;
         let latest = write.workflow(name).await?.ok_or_else(|| Error::no_such("workflow", name))?;
@@ -62,7 +63,9 @@ impl Workflows {
             if file.name != to {
                 let message = format!("Version {} of {} was saved, as {name} is now {to}", file.version + 1, file.name);
                 let event = NewEvent::new(EventKind::WorkflowSaved, message).with("workflow", file.name.as_str());
-                events.push(event.changing(&file.name, &file.source, &source));
+                let before = super::secrets::for_audit(&mut write, &sensitive, &file.name, &file.source).await?;
+                let after = super::secrets::for_audit(&mut write, &sensitive, &file.name, &source).await?;
+                events.push(event.changing(&file.name, before, after));
                 changed.push(file.name);
             }
         }
@@ -171,8 +174,8 @@ async fn refuse_changing_rights(write: &mut Write, Renaming { from, to }: &Renam
     }
     if write.users().await?.iter().any(|user| user.subject.is_some() && covers_only(&user.rights, from, to)) {
         return Err(Error::Conflict(format!(
-            "An OIDC group in the server’s config names {from}. Add {to} to that group’s “workflows” first, and have \
-             its users sign in again"
+            "An LDAP or OIDC group in the server’s config names {from}. Add {to} to that group’s “workflows” first, \
+             and have its users sign in again"
         )));
     }
     Ok(())

@@ -6,6 +6,7 @@ mod decommission;
 mod haproxy;
 mod monitoring;
 mod notices;
+mod proxy;
 #[cfg(feature = "lab")]
 mod sqs;
 mod subscriptions;

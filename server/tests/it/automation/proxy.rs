@@ -20,7 +20,7 @@ async fn webhooks_and_oidc_use_the_proxy_apart_from_the_hosts_that_are_exempt() 
 
     for (name, url) in [("far", far.url.clone()), ("near", near.url.replace("127.0.0.1", "localhost"))] {
         let destination = json!({ "url": format!("{url}/hook") });
-        assert_eq!(site.api.put(&format!("destinations/{name}"), destination.to_string()).await.0, 201);
+        assert_eq!(site.api.put(&format!("destinations/{name}"), destination.to_string()).await.0, 200);
         site.api.post(&format!("destinations/{name}/test"), json!({})).await;
     }
     near.until_it_has(1).await;

@@ -20,6 +20,8 @@ pub mod lab;
 pub mod moto;
 pub mod receiver;
 pub mod site_ca;
+#[cfg(feature = "lab")]
+pub mod slapd;
 pub mod stamps;
 
 use std::fs::{self, File};
