@@ -110,7 +110,7 @@ fn author(visit: &Visit, entry: &AuditEntry) -> Markup {
             span.quiet { " " (entry.actor_kind) }
         }
         @if is_name_claimed { span.quiet { " not signed in" } }
-        @if let Some(owner) = &entry.owner { span.quiet { " of " } a href=(only(owner)) { (owner) } }
+        @if let Some(owner) = &entry.owner { span.quiet { " of " } a.name href=(only(owner)) { (owner) } }
     }
 }
 
