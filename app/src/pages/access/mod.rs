@@ -16,7 +16,8 @@ pub use self::confirmation::{ask_about, warning_list};
 pub use self::gate::own_page;
 use crate::pages::prelude::*;
 
-const TABS: [(&str, &str); 4] = [("/access", "Users"), ("/access/tokens", "Tokens"), ("/access/owners", "Owners"), ("/access/audit", "Audit log")];
+const TABS: [(&str, &str); 4] =
+    [("/access", "Users"), ("/access/tokens", "Tokens"), ("/access/owners", "Owners"), ("/access/audit", "Audit log")];
 
 pub fn add_routes(routes: &mut Routes) {
     routes.public_page("/sign-in", gate::sign_in_page);
