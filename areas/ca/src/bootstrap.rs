@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use chrono::{DateTime, TimeDelta, Utc};
 use thenward_core::{Core, Error, Result, secret};
+use thenward_model::access::account::AccountId;
 use thenward_model::ca::enrolment::{TOKEN_PREFIX, TokenRequest};
 use thenward_model::executions::protocol::BOOTSTRAP_PATH;
 use thenward_model::fleet::role::Choice;
@@ -43,7 +44,8 @@ impl Bootstrap {
         // A certificate must not vouch for a role that the node has only claimed.
         let grant = Choice { role: placement.role.filter(|_| !placement.is_claimed), environment: None };
         let expires_at = write.now() + SSH_TOKEN_LIFETIME;
-        let (_, token) = new_bootstrap_token(&mut write, name, grant, expires_at).await?;
+        let owner = write.owner_of_hold(row.node.id).await?;
+        let (_, token) = new_bootstrap_token(&mut write, name, grant, expires_at, owner).await?;
         let script = self.user_data(&token, Some(name), placement.environment.as_deref(), true)?;
         write.commit().await?;
         Ok(HostBootstrap { script, token })
@@ -96,11 +98,14 @@ impl Bootstrap {
 }
 
 /// Makes an enrolment token that is good once, and only for that name. Gives the token's id and the token.
+///
+/// `owner` is the owner of the execution that asks for it.
 pub async fn new_bootstrap_token(
     write: &mut Write,
     name: &str,
     grant: Choice,
     expires_at: DateTime<Utc>,
+    owner: Option<AccountId>,
 ) -> Result<(i64, String)> {
     let token = format!("{TOKEN_PREFIX}{}", secret::generate());
     let request = TokenRequest {
@@ -109,7 +114,8 @@ pub async fn new_bootstrap_token(
         names: Some(name.into()),
         ..TokenRequest::default()
     };
-    let created = write.enrolment_token_create(&secret::digest(&token), &request, (1, expires_at), BOOTSTRAP).await?;
+    let maker = (BOOTSTRAP, owner);
+    let created = write.enrolment_token_create(&secret::digest(&token), &request, (1, expires_at), maker).await?;
     Ok((created.id, token))
 }
 

@@ -23,6 +23,7 @@ mod names;
 mod own_ca;
 mod policy;
 mod puppet_api;
+mod recovery;
 mod requests;
 mod revoker;
 mod settings;
@@ -43,6 +44,7 @@ pub use self::bootstrap::{Bootstrap, HostBootstrap, new_bootstrap_token};
 pub use self::certificates::Certificates;
 pub use self::clients::Clients;
 pub use self::enrolment::Enrolment;
+pub use self::enrolment::ownership::OwnedEnrolmentTokens;
 pub use self::expiry::Expiries;
 use self::expiry::ExpiryWarnings;
 use self::grants::GrantAdvisor;
@@ -50,6 +52,7 @@ pub use self::own_ca::{OwnCa, recorded_key};
 use self::policy::PolicyPrograms;
 pub use self::policy::SigningPolicy;
 pub use self::puppet_api::PuppetCaApi;
+pub use self::recovery::{RevocationRecovery, note_restore, restored_from};
 pub use self::requests::Sender;
 use self::requests::{Approver, RequestIntake};
 pub use self::revoker::{RevocationListener, Revoker};
@@ -72,6 +75,7 @@ pub struct CaArea {
     pub puppet_ca: Arc<PuppetCaApi>,
     pub enrolment: Arc<Enrolment>,
     pub clients: Arc<Clients>,
+    pub recovery: Arc<RevocationRecovery>,
     core: Arc<Core>,
     site_ca: Arc<SiteCa>,
     /// How often the site CA's API is read. It is `None` if that API is not used.
@@ -102,6 +106,13 @@ impl CaArea {
         let bootstrap = Bootstrap::new(core.clone(), own_ca.clone(), settings.bootstrap);
         let tls = TlsIdentity::new(core.clone(), own_ca.clone(), signer.clone(), site_ca.clone());
         let expiries = Expiries::new(core.clone(), own_ca.clone(), verifier.clone(), tls.clone(), index.clone());
+        let recovery = RevocationRecovery::new(
+            core.clone(),
+            own_ca.clone(),
+            verifier.clone(),
+            node_writer.clone(),
+            listener.clone(),
+        );
 
         Self {
             certificates: Certificates::new(
@@ -132,6 +143,7 @@ impl CaArea {
             ),
             enrolment: Enrolment::new(core.clone(), index, advisor, bootstrap.clone(), listener),
             clients: Clients::new(core.clone(), own_ca, verifier, signer, intake, bootstrap.clone()),
+            recovery,
             revoker,
             bootstrap,
             expiries,

@@ -8,11 +8,14 @@ mod check;
 mod client;
 mod enc;
 mod events;
+mod log_writer;
 mod nodes;
 mod output;
+mod owners;
 mod role;
 mod run;
 mod servers;
+mod suspended;
 mod workflow;
 
 use std::io::IsTerminal;
@@ -26,6 +29,7 @@ use self::client::Client;
 pub use self::client::exit_code;
 use self::output::Format;
 pub use self::output::{print, printable, printable_lines};
+use self::log_writer::MaskedStderr;
 use crate::data::{DataOptions, backup, migrate_store};
 use crate::{config, demo, doctor, serve};
 
@@ -91,9 +95,12 @@ enum Command {
     /// On the server: tokens for the API
     #[command(subcommand)]
     Token(accounts::TokenCommand),
-    /// On the server: get an admin back in
+    /// On the server: list and remove users, add a service account, or get an admin back in
     #[command(subcommand)]
     User(accounts::UserCommand),
+    /// On the server: list what accounts own, or hand it over
+    #[command(subcommand)]
+    Owned(owners::OwnedCommand),
     /// On the server: import or extend the CA
     #[command(subcommand)]
     Ca(ca::Command),
@@ -108,9 +115,15 @@ enum Command {
     /// On the server: fill an empty data folder, and an empty database, from a backup
     Restore {
         file: PathBuf,
+        /// A newer CRL of this CA, such as a Puppet Server's crl.pem. What it lists is revoked again; repeatable
+        #[arg(long = "crl", value_name = "FILE")]
+        crls: Vec<PathBuf>,
         #[command(flatten)]
         data: DataOptions,
     },
+    /// On the server: confirm or remove the users and tokens that a restore has suspended
+    #[command(subcommand)]
+    Suspended(suspended::Command),
     /// On the server, stopped: copy the database into an empty PostgreSQL, and verify the copy
     MigrateStore {
         /// The empty database, as postgres://USER@HOST/DATABASE
@@ -168,9 +181,14 @@ impl Cli {
             Command::Enc(options) => options.run().await?,
             Command::Token(command) => command.run().await?,
             Command::User(command) => command.run().await?,
+            Command::Owned(command) => command.run().await?,
             Command::Ca(command) => command.run().await?,
             Command::Backup { file, data } => backup::make(&data.read()?.0, &file).await?,
-            Command::Restore { file, data } => backup::restore(&data.read()?.0, &file).await?,
+            Command::Restore { file, crls, data } => {
+                let (data, config) = data.read()?;
+                backup::restore(&data, &config, &file, &crls).await?;
+            }
+            Command::Suspended(command) => command.run().await?,
             Command::Config => print(config::SAMPLE)?,
             Command::Completions { shell } => about::completions(shell)?,
             Command::Man { out } => about::manual(out.as_deref())?,
@@ -182,7 +200,7 @@ impl Cli {
 
 fn start_logging(format: LogFormat, level: &str) {
     let filter = EnvFilter::try_from_env("THENWARD_LOG").unwrap_or_else(|_| format!("{level},sqlx=warn").into());
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| MaskedStderr).with_target(false);
     match format {
         LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
         LogFormat::Json => logs.json().flatten_event(true).init(),

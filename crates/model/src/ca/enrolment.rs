@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use crate::access::account::AccountId;
 use crate::ca::certificate::Certificate;
 use crate::core::list::List;
 use crate::fleet::role::Choice;
@@ -15,8 +16,8 @@ pub const USER_DATA_KEY: &str = "thenward_token";
 const PUPPET_FOLDERS: [&str; 2] = ["/etc/puppetlabs/puppet", "/etc/puppet"];
 
 words! {
-    /// Whether an enrolment token can still be used.
-    pub enum TokenState { Active, UsedUp, Expired, Revoked }
+    /// Whether an enrolment token can still be used. After a restore it is `suspended` until an admin confirms it.
+    pub enum TokenState { Active, Suspended, UsedUp, Expired, Revoked }
 }
 
 /// The settings for a new enrolment token.
@@ -53,6 +54,10 @@ pub struct EnrolmentToken {
     /// How many times the token has been used.
     pub used: u32,
     pub expires_at: DateTime<Utc>,
+    /// The name of the user, service account or token that owns it. Null for the command line or the server itself.
+    pub owner: Option<String>,
+    #[serde(skip)]
+    pub owner_id: Option<AccountId>,
     pub created_by: String,
     pub created_at: DateTime<Utc>,
 }
@@ -131,6 +136,7 @@ impl TokenState {
     pub fn fault(self) -> Option<&'static str> {
         match self {
             Self::Active => None,
+            Self::Suspended => Some("is suspended since a backup was restored"),
             Self::UsedUp => Some("is used up"),
             Self::Expired => Some("has expired"),
             Self::Revoked => Some("was revoked"),

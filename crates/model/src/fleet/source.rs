@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use crate::access::account::AccountId;
 use crate::core::list::List;
 
 /// The sources of the fleet's data, and their status.
@@ -90,6 +91,13 @@ pub struct ChefToken {
     pub id: i64,
     /// The only node that may report with the token. Null if the token is shared between nodes.
     pub node: Option<String>,
+    /// Whether the token is refused since a restore, until an admin confirms it.
+    #[serde(default)]
+    pub suspended: bool,
+    /// The name of the user, service account or token that owns it. Null for the command line or the server itself.
+    pub owner: Option<String>,
+    #[serde(skip)]
+    pub owner_id: Option<AccountId>,
     pub created_by: String,
     pub created_at: DateTime<Utc>,
     /// The secret itself. Only the response that created the token includes it.

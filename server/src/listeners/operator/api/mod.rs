@@ -78,7 +78,8 @@ fn routes() -> Routes {
         ),
         ("Machines", vec![machines::providers::routes(), machines::groups::routes(), machines::health::routes()]),
         ("Servers", vec![system::servers::routes()]),
-        ("Access", vec![access::accounts::routes(), access::audit::routes()]),
+        ("After a restore", vec![system::restore::routes()]),
+        ("Access", vec![access::accounts::routes(), access::owners::routes(), access::audit::routes()]),
     ];
     let mut all = Routes::with_openapi(<Description as utoipa::OpenApi>::openapi());
     all.get_openapi_mut().tags = Some(subjects.iter().map(|(tag, _)| Tag::new(tag)).collect());
