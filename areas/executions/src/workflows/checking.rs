@@ -13,7 +13,8 @@ use super::ownership::saver;
 /// Reads as much of a workflow as can be read, and lists its problems.
 pub async fn check(core: &Core, actor: &Actor, name: Option<&str>, source: &str) -> Result<Checked> {
     actor.require(Permission::ReadWithinLimit)?;
-    let library = library_for(&mut core.read(), actor, name, source).await?;
+    let mut library = library_for(&mut core.read(), actor, name, source).await?;
+    super::secrets::hide_in_library(core, actor, &mut library).await?;
     let name = name.map(str::to_owned);
     let source = source.to_owned();
     run_blocking(move || checker::check(&source, name.as_deref(), &library)).await

@@ -36,7 +36,7 @@ impl Workflows {
         NameKind::Workflow.check(name).map_err(|_| Error::no_such("workflow", name))?;
         let mut db = self.core.read();
         Ok(if let Some(file) = db.workflow(name).await? {
-            NamedWorkflow::Saved(file)
+            NamedWorkflow::Saved(super::secrets::as_seen_by(&self.core, actor, file).await?)
         } else if built_in::source(name).is_some() {
             NamedWorkflow::BuiltIn(super::file_to_run(&mut db, actor, name).await?)
         } else if built_in::has_name(&mut db, name).await? {
