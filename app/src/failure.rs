@@ -2,6 +2,7 @@
 
 use maud::{Markup, Render, html};
 use serde::Serialize;
+use thenward_model::core::own_secret;
 use thenward_model::executions::workflow::Problem;
 use thenward_services::Error;
 
@@ -21,7 +22,8 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(status: u16, message: impl Into<String>) -> Self {
-        Self { status, message: message.into(), problems: Vec::new(), location: None }
+        let message = own_secret::mask(&message.into()).into_owned();
+        Self { status, message, problems: Vec::new(), location: None }
     }
 
     /// What was typed cannot be used.

@@ -1,6 +1,7 @@
 //! Why a use case did not happen. Messages are for the person who asked.
 
 use thenward_model::core::name::InvalidName;
+use thenward_model::core::own_secret;
 use thenward_model::core::text::{count, shorten, without_os_codes};
 use thenward_model::executions::workflow::Problem;
 use thenward_model::fleet::selector::SelectorError;
@@ -11,23 +12,23 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("{0}")]
     Unauthenticated(&'static str),
-    #[error("{0}")]
+    #[error("{}", own_secret::mask(.0))]
     Forbidden(String),
-    #[error("{}", without_os_codes(.0))]
+    #[error("{}", readable(.0))]
     NotFound(String),
-    #[error("{}", without_os_codes(.0))]
+    #[error("{}", readable(.0))]
     Conflict(String),
     /// The record is not the one that the caller read.
     #[error("{0}")]
     Outdated(String),
-    #[error("{}", without_os_codes(.0))]
+    #[error("{}", readable(.0))]
     Invalid(String),
     #[error("The workflow has {}", count(.0.len(), "problem"))]
     Problems(Vec<Problem>),
     #[error("{0}")]
     TooMany(String),
     /// Another system did not answer as it should.
-    #[error("{}", without_os_codes(.0))]
+    #[error("{}", readable(.0))]
     Upstream(String),
     #[error("This server is being drained. Use another")]
     Draining,
@@ -83,6 +84,11 @@ impl Error {
             tracing::error!("{cause}");
         }
     }
+}
+
+/// A message may quote the caller or another system, so it loses the system's error numbers and our own secrets.
+fn readable(message: &str) -> String {
+    without_os_codes(&own_secret::mask(message))
 }
 
 fn describe_store_error(error: &thenward_store::Error) -> &'static str {

@@ -45,7 +45,7 @@ impl Areas {
     pub async fn open(core: Arc<Core>, own_ca: Arc<OwnCa>, settings: AreaSettings) -> Result<Self> {
         let listeners = ListenerCache::new(settings.watched_facts, settings.watched_resources);
         let verifier = Verifier::new(core.clone(), own_ca.clone(), &settings.ca);
-        let node_writer = NodeWriter::new(core.clone(), listeners.clone());
+        let node_writer = NodeWriter::new(core.clone(), listeners.clone(), settings.fleet.fact_blocklist.clone());
         let fleet = FleetArea::open(core.clone(), settings.fleet, node_writer.clone(), verifier.clone()).await?;
 
         let registry = AgentRegistry::new(core.clone(), verifier.clone());

@@ -155,7 +155,7 @@ impl Db {
 }
 
 impl Write {
-    /// Replaces a value, or with `None` deletes its row. The answer is false if the value has changed since it was read.
+    /// Replaces a value, or with `None` deletes its row. The answer is false if it has changed since it was read.
     pub async fn scrub_put(&mut self, place: &ScrubbedColumn, old: &StoredText, new: Option<&str>) -> Result<bool> {
         let ScrubbedColumn { table, column, .. } = place;
         let condition = format!("{} = $1 AND {column} = $2", place.key.name());

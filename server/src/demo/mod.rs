@@ -56,7 +56,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         folder.display()
     );
 
-    let link_secret = secret::generate();
+    let link_secret = secret::for_link();
     let data = DataFolder { folder: folder.clone(), database_url: None, key_passphrase_file: None };
     let mut config = Config::default();
     config.server.listen = Some(options.listen);

@@ -20,7 +20,7 @@ impl Sessions {
         if !self.needs_setup().await? {
             return Ok(None);
         }
-        let setup_secret = secret::generate();
+        let setup_secret = secret::for_link();
         let mut write = self.core.write().await?;
         write.setting_put(SETUP_DIGEST_SETTING, &secret::digest(&setup_secret)).await?;
         write.commit().await?;

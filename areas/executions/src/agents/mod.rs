@@ -4,6 +4,7 @@
 //! [`Inbox`]. One task stores many messages from there in one transaction, so that they share one commit.
 
 mod inbox;
+mod masking;
 mod messages;
 mod orders;
 mod registry;

@@ -143,7 +143,9 @@ impl Db {
         let pieces =
             self.all(sql, params![job, from], |row| Ok((row.get("to_byte")?, row.unpack::<String>("text")?))).await?;
         let next = pieces.last().map_or(from, |(to, _)| *to);
-        Ok(JobOutput { text: pieces.into_iter().map(|(_, text)| text).collect(), next, complete })
+        // Each piece was masked when it arrived, but a secret may be split between two connections' pieces.
+        let text: String = pieces.into_iter().map(|(_, text)| text).collect();
+        Ok(JobOutput { text: thenward_model::core::own_secret::mask(&text).into_owned(), next, complete })
     }
 }
 
