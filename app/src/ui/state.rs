@@ -72,8 +72,8 @@ tones! {
     ServerState { Active => Good, Draining => Warning, Lost => Bad, Stopped => Off }
     Severity { Ok => Good, Warning => Warning, Problem => Bad }
     Ruling { Sign => Good, Hold => Warning, Reject => Bad }
-    TokenState { Active => Good, UsedUp | Expired => Off, Revoked => Bad }
-    ApiTokenState { Active => Good, Expired => Off, Revoked => Bad }
+    TokenState { Active => Good, Suspended => Warning, UsedUp | Expired => Off, Revoked => Bad }
+    ApiTokenState { Active => Good, Suspended => Warning, Expired => Off, Revoked => Bad }
     Renewal { Automatic => Good, Manual => Changed, Unused => Off }
     ExecutionState { Running => Busy, Paused => Warning, Succeeded => Good, Failed => Bad, Cancelled => Off }
     StepState { Waiting => Idle, Running => Busy, Succeeded => Good, Failed => Bad, Skipped | Cancelled => Off }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use thenward_access::{Accounts, Audit, Sessions};
 use thenward_automation::{Destinations, Triggers};
-use thenward_ca::{Authorities, Certificates, Clients, Enrolment, PuppetCaApi, SigningPolicy};
+use thenward_ca::{Authorities, Certificates, Clients, Enrolment, PuppetCaApi, RevocationRecovery, SigningPolicy};
 use thenward_core::servers::Servers;
 use thenward_executions::{Agents, Executions, Hosts, Workflows};
 use thenward_fleet::{Ingest, Nodes, PuppetDb, Roles, Sources, Timeline};
@@ -13,6 +13,7 @@ use thenward_machines::{Groups, HealthChecks, Machines};
 
 use crate::{
     Backups, Dashboard, Departures, EventLog, Monitoring, Pauses, Previews, Search, SelectorReview, ServiceDiscovery,
+    Suspensions,
 };
 
 /// A handle to the [`UseCases`] that is cheap to clone.
@@ -43,6 +44,7 @@ pub struct UseCases {
     pub puppet_ca: Arc<PuppetCaApi>,
     pub enrolment: Arc<Enrolment>,
     pub clients: Arc<Clients>,
+    pub recovery: Arc<RevocationRecovery>,
 
     pub workflows: Arc<Workflows>,
     pub executions: Arc<Executions>,
@@ -65,6 +67,7 @@ pub struct UseCases {
     pub search: Search,
     pub monitoring: Monitoring,
     pub backups: Backups,
+    pub suspensions: Suspensions,
     pub discovery: ServiceDiscovery,
 }
 

@@ -24,7 +24,7 @@ pub const CHAIN_FILE: &str = "ca.pem";
 const LOCK_FILE: &str = "serve.lock";
 const WRONG_KEY_ADVICE: &str = "ca.key must be the one that this database belongs with";
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct DataOptions {
     /// The folder for the CA and the SQLite database
     #[arg(long = "data", value_name = "DIR")]

@@ -38,6 +38,7 @@ mod puppet_module;
 mod puppet_server;
 mod queries;
 mod released;
+mod restore;
 mod reuse;
 mod roles;
 mod rolling;

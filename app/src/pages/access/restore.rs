@@ -85,7 +85,7 @@ async fn chosen(visit: &Visit, form: &Fields) -> Result<Vec<SuspendedId>> {
 }
 
 fn decision_form() -> Markup {
-    Form::action("decide-suspended").id(FORM_ID).around(html! {
+    Form::action("decide-suspended").id(FORM_ID).class("choices").around(html! {
         p {
             "These are as the backup has them. Any may have been removed, revoked, used up or given fewer rights "
             "since, and a user has the password that they had then. What you do not confirm stays suspended."
@@ -127,8 +127,8 @@ fn row(visit: &Visit, item: &Suspended) -> Row {
 
 fn crl_form() -> Markup {
     let hint = "Paste the newest that you have, such as a Puppet Server’s crl.pem. Agents offer theirs by themselves.";
-    Form::create("present-crl").around(html! {
+    Form::create("present-crl").class("choices").around(html! {
         (Input::area("A CRL of this CA", "crl", 5).required().placeholder("-----BEGIN X509 CRL-----").hint(hint))
-        button { "Revoke what it lists" }
+        div.actions { button { "Revoke what it lists" } }
     })
 }
