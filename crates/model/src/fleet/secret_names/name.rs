@@ -16,23 +16,16 @@ static SECRET_PARTS: LazyLock<Regex> = LazyLock::new(|| {
 });
 /// These are too short to look for inside other words, so they count only as whole words.
 const SECRET_WORDS: [&str; 6] = ["pass", "pw", "pwd", "psk", "creds", "dsn"];
-/// These contain a secret part or word, and mean something else.
-const HARMLESS_PARTS: [&str; 5] = ["secretar", "tokeniz", "tokenis", "proxypass", "userdatabase"];
+/// These whole words contain or complete a secret part, and mean something else.
+const HARMLESS_WORDS: [&str; 4] = ["secretary", "tokenizer", "tokeniser", "database"];
 
 /// Whether a name is secret. `added` has further parts, as [`squash`] writes them.
 pub(super) fn says_secret(name: &str, added: &[String]) -> bool {
-    let mut squashed = squash(name);
-    if added.iter().any(|part| squashed.contains(part)) {
-        return true;
-    }
-    if !SECRET_PARTS.is_match(&squashed) && !words(name).any(is_secret_word) {
-        return false;
-    }
-    for harmless in HARMLESS_PARTS {
-        squashed = squashed.replace(harmless, " ");
-    }
-    let is_left = |word: &str| squashed.contains(&word.to_ascii_lowercase());
-    SECRET_PARTS.is_match(&squashed) || words(name).any(|word| is_secret_word(word) && is_left(word))
+    let mut letters: String = words(name).filter(|word| !is_among(word, &HARMLESS_WORDS)).collect();
+    letters.make_ascii_lowercase();
+    SECRET_PARTS.is_match(&letters)
+        || words(name).any(|word| is_among(word, &SECRET_WORDS))
+        || (!added.is_empty() && contains_any(&squash(name), added))
 }
 
 /// Writes a name in lower case and without punctuation, so that `apiKey`, `api_key` and `API-KEY` are alike.
@@ -40,8 +33,12 @@ pub(super) fn squash(name: &str) -> String {
     name.chars().filter(|character| character.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-fn is_secret_word(word: &str) -> bool {
-    SECRET_WORDS.iter().any(|secret| word.eq_ignore_ascii_case(secret))
+fn is_among(word: &str, list: &[&str]) -> bool {
+    list.iter().any(|listed| word.eq_ignore_ascii_case(listed))
+}
+
+fn contains_any(text: &str, parts: &[String]) -> bool {
+    parts.iter().any(|part| text.contains(part))
 }
 
 /// Splits a name at everything but letters, and where a capital follows a small letter.

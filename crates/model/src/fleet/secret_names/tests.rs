@@ -23,7 +23,8 @@ fn hidden(names: &SecretNames, mut value: Value) -> Value {
 fn a_name_is_secret_in_any_case_or_style() {
     let secret = "password DB_PASSWORD rootPassword2 passwd SecretAccessKey x-auth-token security-credentials \
                   private_key PrivateKey apiKey API-KEY AccessKeyId db_pass smtpPass bindpw ec2_userdata user-data \
-                  customData mysql::server::root_password proxy_password secretary_password";
+                  customData mysql::server::root_password proxy_password secretary_password http_proxy_pass \
+                  user_data_base64 secret_array token_issued database_password";
     for name in secret.split_whitespace() {
         assert!(SecretNames::default().is_secret_name(name), "{name}");
     }
@@ -31,7 +32,7 @@ fn a_name_is_secret_in_any_case_or_style() {
 
 #[test]
 fn a_name_that_only_resembles_one_is_not_secret() {
-    let plain = "key keyboard sshrsakey public_key bypass passenger compass tokenizer secretary proxy_pass user data";
+    let plain = "key keyboard sshrsakey public_key bypass passenger compass tokenizer secretary user_database data";
     for name in plain.split_whitespace() {
         assert!(!SecretNames::default().is_secret_name(name), "{name}");
     }
