@@ -56,6 +56,7 @@ UPDATE executions SET started_for = (
     WHERE a.at = executions.started_at AND a.action = 'execution.started' AND a.target = CAST(executions.id AS TEXT)
 ) WHERE parent_id IS NULL AND trigger_name IS NULL;
 
+DROP INDEX audit_by_action_and_target;
 DROP INDEX audit_by_actor;
 CREATE INDEX audit_by_actor ON audit (lower(actor), id);
 CREATE INDEX audit_by_person ON audit (lower(person), id);

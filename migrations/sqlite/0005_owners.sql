@@ -22,6 +22,9 @@ UPDATE workflows SET owner = (
     WHERE v.name = workflows.name AND v.version = workflows.version
 );
 
+-- This migration and the next search the audit log once for each thing. The next drops the index.
+CREATE INDEX audit_by_action_and_target ON audit (action, target);
+
 -- Who made each of the other things, and when. `is_live` says whether the thing can still act.
 CREATE TABLE makers (
     kind       TEXT NOT NULL,
@@ -77,6 +80,10 @@ UPDATE makers SET owner = (
         AND a.became LIKE '%"id":' || CAST(t.id AS TEXT) || ',%'
     )
 ) WHERE owner IS NULL AND coalesce(actor_kind, 'token') = 'token';
+-- Chef does not send a refused report again, so a token whose maker has been demoted counts as having no maker left.
+UPDATE makers SET owner = NULL WHERE kind = 'chef' AND owner IN (
+    SELECT '{"user":' || CAST(id AS TEXT) || '}' FROM users WHERE rights NOT LIKE '%"access":"admin"%'
+);
 
 -- What can still act, and has no maker left, goes to a service account. The setting says which account that is.
 INSERT INTO users (name, rights, epoch, created_at, is_service)

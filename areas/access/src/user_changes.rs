@@ -8,6 +8,7 @@ use thenward_model::core::rights::Rights;
 use thenward_store::{UserRow, Write};
 
 use crate::Ownership;
+use crate::sessions::end_setup_link;
 
 const MAX_USERS: u64 = 5000;
 
@@ -51,6 +52,7 @@ pub(crate) async fn change_rights(
 /// Removes a user, and ends or pauses all that they own.
 pub(crate) async fn delete_user(ownership: &Ownership, write: &mut Write, who: &str, user: &UserRow) -> Result<()> {
     write.user_delete(user.id).await?;
+    end_setup_link(write).await?;
     let event = user_event(EventKind::UserRemoved, &user.name, "was removed").changing(&user.name, &user.rights, ());
     write.events_append(Some(who), [event]).await?;
     let why = format!("{} was removed", user.name);

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use thenward_core::{Actor, Error, Result, secret};
 use thenward_model::core::audit::ActorKind;
 use thenward_model::core::rights::{Access, Permission};
+use thenward_store::Write;
 
 use super::{Sessions, Ticket, commit_sign_in};
 use crate::password;
@@ -59,9 +60,14 @@ impl Sessions {
         }
         let mut user = create_user(&mut write, &name, &name, &Access::Admin.into()).await?;
         user.password_hash = Some(hash);
-        write.setting_put(SETUP_DIGEST_SETTING, "").await?;
+        end_setup_link(&mut write).await?;
         commit_sign_in(write, user, "as the first admin").await
     }
+}
+
+/// Makes the set-up link useless. Otherwise one that was never used would work again once the last user is removed.
+pub(crate) async fn end_setup_link(write: &mut Write) -> Result<()> {
+    Ok(write.setting_put(SETUP_DIGEST_SETTING, "").await?)
 }
 
 fn invalid_setup_link() -> Error {

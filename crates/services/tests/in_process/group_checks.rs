@@ -20,6 +20,7 @@ on_both_databases!(
     each_refresh_token_is_used_once_until_the_provider_refuses_one,
     a_session_without_a_refresh_token_ends_with_the_grace_period,
     a_missing_claim_ends_the_session_and_keeps_the_user,
+    the_set_up_link_does_not_return_when_the_last_user_is_removed,
 );
 
 /// A directory and a provider in one, which says the same of everyone.
@@ -180,4 +181,13 @@ async fn a_missing_claim_ends_the_session_and_keeps_the_user(site: Site) {
     assert_eq!(scene.access(ticket).await, None);
     assert_eq!(scene.user_count().await, 1);
     assert_eq!(scene.problems().await, ["No claim"]);
+}
+
+async fn the_set_up_link_does_not_return_when_the_last_user_is_removed(site: Site) {
+    let mut scene = Scene::new(site).await;
+    let link = scene.services.sessions.open_setup(ADMIN).await.unwrap().unwrap();
+    scene.sign_in_by_ldap("ann").await;
+    scene.after(5, Standing::NoAccess).await;
+    assert_eq!(scene.user_count().await, 0);
+    scene.services.sessions.check_setup_link(&link).await.unwrap_err();
 }

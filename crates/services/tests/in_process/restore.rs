@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
+use thenward_model::access::account::ApiTokenRequest;
+use thenward_model::core::rights::Access;
 use thenward_model::executions::execution::{Control, ExecutionState};
 use thenward_model::executions::protocol::JobEnding::Succeeded;
 use thenward_services::Precondition;
@@ -13,6 +15,7 @@ on_both_databases!(
     a_step_adopts_the_machines_that_it_made_after_the_backup,
     a_group_adopts_and_converges_the_machine_that_it_made_after_the_backup,
     the_link_expires,
+    an_expired_token_is_suspended_too_since_it_can_own_things,
 );
 
 /// Copies a site's database into a new one, as a backup does. Both sites have the same provider.
@@ -90,4 +93,17 @@ async fn the_link_expires(site: Site) {
     site.services.sessions.check_restore_link(&link.secret).await.unwrap();
     clock.advance(Duration::from_secs(24 * 3600));
     site.services.sessions.check_restore_link(&link.secret).await.unwrap_err();
+}
+
+async fn an_expired_token_is_suspended_too_since_it_can_own_things(site: Site) {
+    let rights = Access::Operator.into();
+    let request = ApiTokenRequest { name: "old".into(), rights, expires_in: Some("1h".into()), owner: None };
+    site.services.accounts.create_token(ADMIN, &request).await.unwrap();
+    let clock = site.store.clock();
+    clock.advance(Duration::from_secs(7200));
+    site.services.backups.hold_after_restore(ADMIN, "backup", clock.now()).await.unwrap();
+
+    let [token] = site.services.suspensions.suspended(ADMIN).await.unwrap().try_into().unwrap();
+    site.services.suspensions.confirm(ADMIN, &[token.id]).await.unwrap();
+    assert_eq!(site.services.suspensions.suspended_count(ADMIN).await.unwrap(), 0);
 }

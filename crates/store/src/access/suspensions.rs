@@ -75,7 +75,8 @@ fn table_of(kind: SuspendedKind) -> &'static str {
 fn usable_sql(kind: SuspendedKind) -> &'static str {
     match kind {
         SuspendedKind::User | SuspendedKind::ChefToken => "CAST($1 AS BIGINT) IS NOT NULL",
-        SuspendedKind::ApiToken => "t.revoked = 0 AND t.expires_at > $1",
+        // What an expired token owns goes on acting, so such a token must be confirmed too.
+        SuspendedKind::ApiToken => "t.revoked = 0 AND CAST($1 AS BIGINT) IS NOT NULL",
         SuspendedKind::EnrolmentToken => "t.revoked = 0 AND t.expires_at > $1 AND t.used < t.uses",
     }
 }

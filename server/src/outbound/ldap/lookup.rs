@@ -62,13 +62,17 @@ impl<'a> Lookup<'a> {
             };
             let (entry, filter) = self.schema.membership_test(&person.dn, &person.name, &group_dn);
             if self.matches(entry, Scope::Base, &filter).await? {
-                return Ok(Standing::Member(group.rights.clone()));
+                if missing.is_empty() {
+                    return Ok(Standing::Member(group.rights.clone()));
+                }
+                // The person may be in a missing group too, and a demotion would end what they own.
+                break;
             }
             group_dns.push(group_dn);
         }
         if !missing.is_empty() {
             let missing = some_of(&missing);
-            return Ok(Standing::Doubtful(format!("No group gives access, but the directory does not show {missing}")));
+            return Ok(Standing::Doubtful(format!("Access is unknown, since the directory does not show {missing}")));
         }
         if !self.shows_members(&group_dns).await? {
             return Ok(Standing::Doubtful("The directory shows no member of any group that has access".into()));

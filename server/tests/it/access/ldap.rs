@@ -153,7 +153,9 @@ async fn a_directory_that_does_not_answer_refuses_its_users_and_removes_nobody()
 #[tokio::test]
 async fn a_wrong_setting_is_named_and_removes_nobody() {
     let mut site = Site::start().await;
-    let (slapd, _) = directory(&site, &["ann"]).await;
+    let (mut slapd, dns) = directory(&site, &["ann"]).await;
+    // While her first group is missing, the second must not demote her.
+    slapd.join("readers", &dns[0]).await;
     let right = config(&[&slapd.ldap_url], "");
     site.configure(&right).await;
     sign_in(&site, "ann", DIRECTORY_PASSWORD).await.unwrap();
