@@ -85,6 +85,7 @@ async fn a_backup_is_restored_whole(mut recording: Recording, database_url: Opti
     site.database_url = database_url;
     copy(&folder.join("backup"), &site);
     succeed(site.on_data(&["restore", "backup"]).envs(recording.clock.clone()));
+    succeed(site.on_data(&["suspended", "confirm", "--all"]).envs(recording.clock.clone()));
     site.start_again().await;
 
     recording.expect_the_answers(&site).await;
