@@ -1,12 +1,13 @@
 //! The frame around every page after sign-in: the menu, the search box, the banners and the account.
 
 use maud::{Markup, html};
-use thenward_model::automation::trigger::Automation;
+use thenward_model::automation::trigger::{Automation, Pause};
 use thenward_model::ca::certificate::{CertificateFilter, CertificateState};
 use thenward_model::core::list::Paging;
 use thenward_model::core::rights::{Identity, Permission};
+use thenward_model::core::text::some_of;
 use thenward_model::fleet::source::Following;
-use thenward_services::Actor;
+use thenward_services::{Actor, RESTORE};
 use thenward_ui::icon::BRAND;
 
 use crate::Visit;
@@ -23,6 +24,8 @@ struct FleetStatus {
     site_ca_error: Option<String>,
     /// The number of users and tokens that a restore has suspended.
     suspended: u64,
+    /// Whether a restore still waits for a newer CRL. Only an admin is told.
+    is_crl_missing: bool,
 }
 
 pub async fn around(visit: &Visit, content: Markup) -> Markup {
@@ -58,6 +61,8 @@ async fn fleet_status(visit: &Visit) -> Result<FleetStatus> {
         following: services.sources.following(actor).await?,
         site_ca_error: services.authorities.remote_status(actor)?.and_then(|remote| remote.error),
         suspended: services.suspensions.suspended_count(actor).await?,
+        is_crl_missing: visit.may(Permission::Administer)
+            && services.recovery.crl_missing_since(actor).await?.is_some(),
     })
 }
 
@@ -97,19 +102,54 @@ fn banners(visit: &Visit, status: &FleetStatus) -> Markup {
         partition.as_ref().map(|partition| {
             format!("A partition is suspected, so nothing is decommissioned automatically. {}.", partition.reason)
         }),
-        paused.as_ref().map(|pause| format!("{} has paused all automation.", pause.by)),
-        (!stopped.is_empty()).then(|| format!("Stopped: {}.", stopped.join(", "))),
+        paused.as_ref().map(pause_banner),
+        (!stopped.is_empty()).then(|| stopped_banner(stopped)),
     ];
     html! {
         @for text in plain.iter().flatten() { p.banner { (text) } }
         @if status.suspended > 0 {
             p.banner.held {
                 "Users and tokens are suspended since a backup was restored: " (status.suspended) ". "
-                @if visit.may(Permission::Administer) { a href="/access/suspended" { "Decide what comes back" } }
+                @if visit.may(Permission::Administer) {
+                    (link_unless_here(visit, "/access/suspended", "Decide what comes back"))
+                }
             }
         }
-        @for text in holds.iter().flatten() { p.banner.held { (text) " " a href="/automation" { "Review" } } }
+        @if status.is_crl_missing {
+            p.banner.held {
+                "Certificates that were revoked since the backup may be valid again. "
+                (link_unless_here(visit, "/access/suspended#crl-form", "Present a newer CRL"))
+            }
+        }
+        @for text in holds.iter().flatten() {
+            p.banner.held { (text) " " (link_unless_here(visit, "/automation", "Review")) }
+        }
     }
+}
+
+fn link_unless_here(visit: &Visit, address: &str, label: &str) -> Markup {
+    let is_here = address.split('#').next() == Some(visit.path.as_str());
+    html! { @if !is_here { a href=(address) { (label) } } }
+}
+
+fn pause_banner(pause: &Pause) -> String {
+    match pause.by.as_str() {
+        RESTORE => "All automation is paused, because a backup was restored.".into(),
+        person => format!("{person} has paused all automation."),
+    }
+}
+
+fn stopped_banner(triggers: &[String]) -> String {
+    let described: Vec<_> = triggers.iter().map(|name| describe_trigger(name)).collect();
+    format!("Stopped, and waiting for a person: {}.", some_of(&described))
+}
+
+/// Puts into words a trigger's name, which is `workflow:NAME:POSITION` or `role:NAME`.
+fn describe_trigger(name: &str) -> String {
+    if let Some((workflow, position)) = name.strip_prefix("workflow:").and_then(|rest| rest.rsplit_once(':')) {
+        return format!("trigger {position} of the workflow {workflow}");
+    }
+    name.strip_prefix("role:").map_or_else(|| name.to_owned(), |role| format!("the subscription of the role {role}"))
 }
 
 /// Gives the banner for an import from PuppetDB that is unfinished or failing.
@@ -136,5 +176,18 @@ fn account(visit: &Visit, Identity { name, rights }: &Identity) -> Markup {
                 span { "Times in " } (visit.zone_name())
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stopped_triggers_are_named_in_words() {
+        assert_eq!(
+            stopped_banner(&["workflow:deploy:2".into(), "role:web".into()]),
+            "Stopped, and waiting for a person: trigger 2 of the workflow deploy, the subscription of the role web."
+        );
     }
 }

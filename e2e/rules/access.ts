@@ -127,6 +127,7 @@ export const access: Area = {
     // These forms need a server that has been restored from a backup.
     "use-restore-link": { triedIn: "server/tests/it/restore.rs" },
     "decide-suspended": { triedIn: "server/tests/it/restore.rs" },
+    "declare-no-crl": { triedIn: "server/tests/it/restore.rs" },
     "present-crl": { triedIn: "server/tests/it/restore.rs" },
     // This form exists only until the server has the admin that the suite needs.
     "create-first-admin": { triedIn: "server/tests/it/pages/access.rs" },

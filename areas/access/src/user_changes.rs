@@ -29,6 +29,16 @@ pub(crate) async fn create_user(write: &mut Write, who: &str, name: &str, rights
     Ok(write.user_create(name, rights).await?)
 }
 
+/// Like [`create_user`], for a name that is chosen here and not by a directory. It may not be an API token's.
+///
+/// The audit log and the lists of owners give only a name, so the two could not be told apart.
+pub(crate) async fn create_local_user(write: &mut Write, who: &str, name: &str, rights: &Rights) -> Result<UserRow> {
+    if write.tokens_unrevoked().await?.iter().any(|token| token.name.trim().to_lowercase() == name) {
+        return Err(Error::Conflict(format!("“{name}” is an API token's name. Choose another, or revoke the token")));
+    }
+    create_user(write, who, name, rights).await
+}
+
 /// Saves a user with new rights, and ends or pauses what they own and may no longer do. Equal rights change nothing.
 pub(crate) async fn change_rights(
     ownership: &Ownership,

@@ -15,6 +15,7 @@ mod authorities;
 mod bootstrap;
 mod certificates;
 mod clients;
+mod crl_gap;
 mod enrolment;
 mod events;
 mod expiry;

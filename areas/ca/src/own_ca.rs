@@ -126,11 +126,17 @@ impl OwnCa {
 ///
 /// It follows the time in milliseconds, which is above any number that Puppet's CA has reached.
 pub(crate) async fn crl_number(db: &mut Db) -> Result<i64> {
+    let now = db.now();
+    crl_number_at(db, now).await
+}
+
+/// The number of the CRL at a time since which nothing has changed it but the day.
+pub(crate) async fn crl_number_at(db: &mut Db, at: DateTime<Utc>) -> Result<i64> {
     let stored = match db.setting(CRL_NUMBER_SETTING).await? {
         Some(number) => number,
         None => db.setting::<DateTime<Utc>>(CRL_CHANGED_AT_SETTING).await?.unwrap_or_default().timestamp_millis(),
     };
-    Ok(stored.max(start_of_day(db.now()).timestamp_millis()))
+    Ok(stored.max(start_of_day(at).timestamp_millis()))
 }
 
 /// Advances the CRL's date and its number, even if the clock stands or slips.

@@ -12,16 +12,17 @@ use thenward_core::{Actor, Core, Error, RateLimit, Result, run_blocking};
 use thenward_fleet::{CertificateChecks, NodeWriter};
 use thenward_model::ca::certificate::CertificateState::{Revoked, Signed};
 use thenward_model::ca::certificate::{Ca, Certificate};
-use thenward_model::ca::recovery::Recovered;
+use thenward_model::ca::recovery::{CrlAge, Recovered};
 use thenward_model::core::audit::{ActorKind, Author, Change};
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::rights::Permission;
 use thenward_pki::{OwnCrl, Peer, Revocation};
 use thenward_store::{Db, Write};
 
+use crate::crl_gap::CrlGap;
 use crate::events::state_event;
 use crate::names::UNKNOWN_NAME;
-use crate::own_ca::{advance_crl_past, crl_number};
+use crate::own_ca::{advance_crl_past, crl_number, crl_number_at};
 use crate::revoker::update_node_from_certificate;
 use crate::{OwnCa, RESTORE, RevocationListener, Verifier, require_peer};
 
@@ -44,12 +45,22 @@ pub struct RevocationRecovery {
     offers_by_name: RateLimit<String>,
 }
 
+/// Who presents a CRL. A node's does not end the reminder, since a revoked node would offer one that omits it.
+#[derive(PartialEq)]
+enum Presenter {
+    Person,
+    Node,
+}
+
 /// Records that a backup has been restored, and moves the CRL's number past any that the lost server reached.
 pub async fn note_restore(write: &mut Write, made_at: DateTime<Utc>) -> Result<()> {
     let now = write.now();
     write.setting_put(RESTORED_FROM_SETTING, &made_at).await?;
     write.setting_put(RESTORED_AT_SETTING, &now).await?;
-    advance_crl_past(write, (now.max(made_at) + CLOCK_MARGIN).timestamp_millis()).await
+    let last_before_backup = crl_number_at(write, made_at).await?;
+    advance_crl_past(write, (now.max(made_at) + CLOCK_MARGIN).timestamp_millis()).await?;
+    let first_after_restore = crl_number(write).await?;
+    CrlGap { backup_made_at: made_at, last_before_backup, first_after_restore, is_open: true }.save(write).await
 }
 
 /// The time of the backup from which this database was last restored.
@@ -78,10 +89,33 @@ impl RevocationRecovery {
         }
     }
 
+    /// The time of the backup that was last restored, if one was.
+    pub async fn backup_time(&self, actor: &Actor) -> Result<Option<DateTime<Utc>>> {
+        actor.require(Permission::Administer)?;
+        restored_from(&mut self.core.read()).await
+    }
+
+    /// The time of the backup, until a person presents a newer CRL or says that they have none.
+    pub async fn crl_missing_since(&self, actor: &Actor) -> Result<Option<DateTime<Utc>>> {
+        actor.require(Permission::Administer)?;
+        Ok(CrlGap::read(&mut self.core.read()).await?.filter(|gap| gap.is_open).map(|gap| gap.backup_made_at))
+    }
+
+    /// Records that there is no CRL newer than the backup, which ends the reminder. Saying it again changes nothing.
+    pub async fn declare_no_crl(&self, actor: &Actor) -> Result<()> {
+        let who = actor.require(Permission::Administer)?;
+        let mut write = self.core.write_for(actor).await?;
+        if CrlGap::close(&mut write).await? {
+            let message = format!("{who} said that there is no CRL newer than the backup");
+            write.audit_append("ca.no_newer_crl", &message, &Change::new("ca", (), ())).await?;
+        }
+        Ok(write.commit().await?)
+    }
+
     /// Revokes whatever a person's CRL lists. Presenting it again changes nothing.
     pub async fn recover_revocations(&self, actor: &Actor, pem: String) -> Result<Recovered> {
         let who = actor.require(Permission::Sign)?;
-        self.recover(actor.author(), who, pem).await
+        self.recover(actor.author(), who, pem, Presenter::Person).await
     }
 
     /// Authenticates a node that is about to offer its CRL, before the CRL is read.
@@ -101,25 +135,30 @@ impl RevocationRecovery {
         self.verifier.check_certificate(&mut self.core.read(), peer).await?;
         let name = peer.name.clone();
         let author = Author { name, kind: ActorKind::Certificate, address: Some(address), token: None };
-        self.recover(Some(author), &peer.name, pem).await?;
+        self.recover(Some(author), &peer.name, pem, Presenter::Node).await?;
         Ok(())
     }
 
-    async fn recover(&self, author: Option<Author>, who: &str, pem: String) -> Result<Recovered> {
+    async fn recover(&self, author: Option<Author>, who: &str, pem: String, by: Presenter) -> Result<Recovered> {
         let key = self.own_ca.authority().key().clone();
         let mut crl = run_blocking(move || OwnCrl::read(&key, &pem))
             .await?
             .map_err(|error| Error::Invalid(format!("The CRL cannot be used: {error}")))?;
         // A whole fleet may offer the same CRL, and only the first offer needs the writer lock.
-        if !keep_news(&mut self.core.read(), &mut crl).await? {
-            return Ok(Recovered::default());
+        let has_news = keep_news(&mut self.core.read(), &mut crl).await?;
+        let gap = CrlGap::read(&mut self.core.read()).await?;
+        let signed = gap.map(|gap| gap.age_of(crl.number, has_news));
+        let mut recovered = Recovered { signed, ..Recovered::default() };
+        let is_awaited = by == Presenter::Person && signed == Some(CrlAge::AfterBackup);
+        if !has_news && !is_awaited {
+            return Ok(recovered);
         }
 
         let mut write = self.core.store().acting_for(author).write().await?;
-        if !keep_news(&mut write, &mut crl).await? {
-            return Ok(Recovered::default());
+        let has_closed_gap = is_awaited && CrlGap::close(&mut write).await?;
+        if !keep_news(&mut write, &mut crl).await? && !has_closed_gap {
+            return Ok(recovered);
         }
-        let mut recovered = Recovered::default();
         for revocation in &crl.revocations {
             self.revoke(&mut write, revocation, who, &mut recovered).await?;
         }

@@ -35,7 +35,8 @@ pub use thenward_access::{
 pub use thenward_automation::{AutomationSettings, Destinations, HttpOutcome, HttpRequest, HttpSender, Triggers};
 pub use thenward_ca::{
     Authorities, BootstrapSettings, CaImport, CaSettings, Certificates, Clients, Enrolment, Expiries, HostBootstrap,
-    Imported, PuppetCaApi, RevocationRecovery, Sender, SigningPolicy, SiteCaApi, SiteFiles, TlsIdentity, recorded_key,
+    Imported, PuppetCaApi, RESTORE, RevocationRecovery, Sender, SigningPolicy, SiteCaApi, SiteFiles, TlsIdentity,
+    recorded_key,
 };
 pub use thenward_core::servers::{Heartbeat, Membership, ServerNames, Servers, dismiss_all};
 pub use thenward_core::{Actor, Core, Error, Precondition, Result, secret, tasks, version_of};

@@ -3,14 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use reqwest::Method;
 use serde_json::json;
 use thenward_model::ca::certificate::{Approval, Certificate, CertificateFilter, CertificateState, Revocation};
-use thenward_model::ca::recovery::Recovered;
 use thenward_services::{Actor, Application};
 
 use super::client::{Client, path_segment};
-use super::output::{Format, printable, table_with_headings, time};
+use super::output::{Format, print, printable, table_with_headings, time};
 use crate::config::{ConfigDuration, read_text};
 use crate::data::{DataOptions, create_folder, write_file};
 
@@ -42,10 +40,15 @@ pub enum Command {
     Reject { name: String },
     /// Revoke a name's certificates
     Revoke { name: String },
-    /// After a restore, revoke again whatever a newer CRL of this CA lists
+    /// On the server, after a restore: revoke again whatever a newer CRL of this CA lists
     Recover {
-        #[arg(value_name = "CRL")]
-        file: PathBuf,
+        #[arg(value_name = "CRL", required_unless_present = "none")]
+        file: Option<PathBuf>,
+        /// Say that there is no CRL newer than the backup, which ends the reminder
+        #[arg(long, conflicts_with = "file")]
+        none: bool,
+        #[command(flatten)]
+        data: DataOptions,
     },
     /// On the server: make a key and a certificate, and write them as key.pem, cert.pem and ca.pem
     Issue {
@@ -80,10 +83,15 @@ impl Command {
                 let approval = Approval { fingerprint, allow_alt_names, allow_authorization, replace };
                 client.post(&path(&name, "sign"), &approval).await?
             }
-            Self::Recover { file } => {
+            Self::Recover { file: Some(file), data, .. } => {
                 let pem = read_text(&file)?;
-                let recovered: Recovered = client.call(Method::POST, "ca/crl", |request| request.body(pem)).await?;
+                let recovery = data.open().await?.services.recovery;
+                let recovered = recovery.recover_revocations(&Actor::CommandLine, pem).await?;
                 return format.print(&recovered, || format!("{}\n", printable(&recovered.to_string())));
+            }
+            Self::Recover { file: None, data, .. } => {
+                data.open().await?.services.recovery.declare_no_crl(&Actor::CommandLine).await?;
+                return Ok(print("Revoke again by hand any certificate that was revoked since the backup\n")?);
             }
             Self::Reject { name } => client.post(&path(&name, "reject"), &json!({})).await?,
             Self::Revoke { name } => {

@@ -72,6 +72,18 @@ pub async fn check_suspensions(services: &Services, findings: &mut Findings) -> 
     Ok(())
 }
 
+pub async fn check_missing_crl(services: &Services, findings: &mut Findings) -> anyhow::Result<()> {
+    if let Some(backup_time) = services.recovery.crl_missing_since(&Actor::CommandLine).await? {
+        let backup_time = backup_time.format("%F %T UTC");
+        findings.warning(
+            "certificates",
+            format!("Certificates that were revoked since the backup of {backup_time} may be valid again"),
+            "Present a newer CRL at /access/suspended or with `thenward cert recover`, or say there that you have none",
+        );
+    }
+    Ok(())
+}
+
 /// Reports each trigger and destination whose row cannot be read.
 pub async fn check_damaged_automation(services: &Services, findings: &mut Findings) -> anyhow::Result<()> {
     for damaged in services.triggers.damaged_triggers(&Actor::CommandLine).await? {

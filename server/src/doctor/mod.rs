@@ -104,6 +104,7 @@ async fn check_services(
     let names = ServerNames { compilers: start.compilers.clone(), ..ServerNames::default() };
     let mut settings = Settings { names, dns: dns::settings(config)?, ..Settings::default() };
     settings.fleet.silent_after = config.nodes.silent_after.map(Into::into);
+    settings.fleet.fact_blocklist = crate::serve::fact_blocklist(config)?;
     let application = match data.open_with(settings).await {
         Ok(application) => application,
         Err(error) => {
@@ -117,8 +118,10 @@ async fn check_services(
     server::check_certificates(&application, config, findings).await?;
     server::check_web_certificate(config, findings);
     server::check_backup(&application, findings).await?;
+    server::check_admins(&application.services, findings).await?;
     server::check_former_users(&application.services, findings).await?;
     health::check_suspensions(&application.services, findings).await?;
+    health::check_missing_crl(&application.services, findings).await?;
     server::check_automation(&application.services, findings).await?;
     health::check_paused_for_owners(&application.services, findings).await?;
     health::check_damaged_automation(&application.services, findings).await?;

@@ -5,7 +5,9 @@ use std::os::unix::fs::MetadataExt;
 
 use chrono::{TimeDelta, Utc};
 use thenward_agent::dns;
+use thenward_model::access::account::{SignIn, User};
 use thenward_model::ca::expiry::{Expiry, ExpiryKind};
+use thenward_model::core::rights::Access;
 use thenward_model::core::server::{parse_domain, srv_certificate_name};
 use thenward_model::core::text::{count, duration};
 use thenward_pki::Issued;
@@ -207,6 +209,19 @@ pub async fn check_backup(application: &Application, findings: &mut Findings) ->
     Ok(())
 }
 
+/// Warns if people use the server, and none of them is an admin who can sign in.
+pub async fn check_admins(services: &Services, findings: &mut Findings) -> anyhow::Result<()> {
+    let mut people = services.accounts.users(&Actor::CommandLine).await?;
+    people.retain(|user| user.sign_in != SignIn::Service);
+    let is_able_admin =
+        |user: &User| user.rights.access == Access::Admin && user.sign_in != SignIn::Invited && !user.suspended;
+    if !people.is_empty() && !people.iter().any(is_able_admin) {
+        let fix = "Use the link that an admin was given, or run `thenward user recover NAME` for a new one";
+        findings.warning("users", "No admin can sign in", fix);
+    }
+    Ok(())
+}
+
 /// Warns while the service account that an upgrade added still owns something.
 pub async fn check_former_users(services: &Services, findings: &mut Findings) -> anyhow::Result<()> {
     let counts = services.accounts.owned_counts(&Actor::CommandLine).await?;
@@ -221,7 +236,8 @@ pub async fn check_former_users(services: &Services, findings: &mut Findings) ->
 
 pub async fn check_automation(services: &Services, findings: &mut Findings) -> anyhow::Result<()> {
     if let Some(pause) = services.triggers.automation(&Actor::CommandLine).await?.paused {
-        let message = format!("{} paused it on {}", pause.by, pause.at.format("%F"));
+        let who = if pause.by == thenward_services::RESTORE { "Restoring a backup" } else { &pause.by };
+        let message = format!("{who} paused it on {}", pause.at.format("%F"));
         findings.warning("automation", message, "Resume it on the Automation page");
     }
     Ok(())

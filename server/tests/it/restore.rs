@@ -9,6 +9,7 @@ use crate::harness::agent::Agent;
 use crate::harness::ca::with_token;
 use crate::harness::{BINARY, Client, Site, column, until};
 
+const CRL_REMINDER: &str = "Certificates that were revoked since the backup";
 const NEW_PASSWORD: &str = "chosen after the restore";
 
 on_both_databases!(
@@ -51,6 +52,13 @@ async fn revoke(site: &Site, name: &str) {
     assert_eq!(site.api.post(&format!("certificates/{name}/revoke"), json!({})).await.0, 200);
 }
 
+/// Whether the banner asks for a CRL. It asserts that the doctor agrees.
+async fn asks_for_crl(site: &Site, admin: &Client) -> bool {
+    let has_banner = admin.page("/").await.contains("Present a newer CRL");
+    assert_eq!(site.command_output(&["doctor"]).1.contains(CRL_REMINDER), has_banner);
+    has_banner
+}
+
 fn id_of(suspended: &Value, kind: &str, name: &str) -> String {
     let mut items = suspended["items"].as_array().unwrap().iter();
     items.find(|item| item["kind"] == kind && item["name"] == name).unwrap()["id"].as_str().unwrap().to_owned()
@@ -89,10 +97,14 @@ async fn users_and_tokens_are_refused_until_the_admin_with_the_link_confirms_the
         submit(&ann, "use-restore-link", &[("secret", secret), ("name", name), ("password", NEW_PASSWORD)]).await.0
     };
     assert_eq!([use_link("guess", "ann").await, use_link(secret, "cem").await], [403, 409]);
+    assert_eq!(use_link(secret, "ci").await, 409);
     assert_eq!([use_link(secret, "ann").await, use_link(secret, "bob").await], [303, 403]);
     assert_eq!([sign_in("ann", PASSWORD).await.0, sign_in("ann", NEW_PASSWORD).await.0], [401, 303]);
     let page = ann.page("/access/suspended").await;
-    assert!(page.contains("The user bob") && page.contains("Decide what comes back") && !page.contains(" checked"));
+    assert!(page.contains("The user bob") && page.contains("owned by bob") && !page.contains(" checked"));
+    assert!(page.contains("The backup was made at") && !page.contains("Decide what comes back"));
+    let overview = ann.page("/").await;
+    assert!(overview.contains("Decide what comes back") && overview.contains("paused, because a backup was restored"));
 
     let suspended = ann.ok("suspended").await;
     let [bob_id, ci_id, cem_id, admin_id] =
@@ -115,18 +127,28 @@ async fn users_and_tokens_are_refused_until_the_admin_with_the_link_confirms_the
     assert!(site.enrol("web2", with_token(&enrolment)).await.starts_with("signed") && report().await.0 < 300);
     assert!(!ann.page("/").await.contains("Decide what comes back"));
     assert_eq!(ann.ok("audit?action=suspension.lifted").await["total"], 5);
+
+    assert!(asks_for_crl(&site, &ann).await);
+    assert_eq!(submit(&ann, "declare-no-crl", &[]).await.0, 303);
+    assert!(!asks_for_crl(&site, &ann).await && site.command_output(&["cert", "recover", "--none"]).0);
+    assert_eq!(ann.ok("audit?action=ca.no_newer_crl").await["total"], 1);
 }
 
 async fn a_presented_crl_revokes_again_what_was_revoked_after_the_backup(mut site: Site) {
     let _agent = site.node("web1").await;
+    site.write("old.pem", &served_crl(&site).await);
     back_up(&site);
     let late = site.client_as("late1");
     revoke(&site, "web1").await;
     revoke(&site, "late1").await;
     let newer = served_crl(&site).await;
     site.write("crl.pem", &newer);
-    restore(&mut site, &[]).await;
+    let said = restore(&mut site, &["--crl", "old.pem"]).await;
+    assert!(said.contains("The CRL predates the backup") && said.contains("Warning: certificates"), "{said}");
     site.api = site.client("admin");
+    site.write("own.pem", &served_crl(&site).await);
+    assert!(site.command_output(&["cert", "recover", "own.pem"]).1.contains("signed after the restore"));
+    assert!(asks_for_crl(&site, &site.api).await);
     let number = read_crl(&site, &served_crl(&site).await).number;
     assert!(number > read_crl(&site, &newer).number);
 
@@ -140,9 +162,10 @@ async fn a_presented_crl_revokes_again_what_was_revoked_after_the_backup(mut sit
     let foreign = foreign.revocation_lists(&[], chrono::Utc::now(), 1).unwrap();
     let (status, refusal) = submit(&site.api, "present-crl", &[("crl", &foreign)]).await;
     assert!(status == 400 && refusal.contains("this CA did not sign it"), "{refusal}");
-    let said = site.ask(&site.api, &["cert", "recover", "crl.pem"]).1;
+    let said = site.command_output(&["cert", "recover", "crl.pem"]).1;
     assert_eq!(said, "Revoked again: web1, and 1 certificate signed after the backup\n");
     site.until_presence("web1", "offline").await;
+    assert!(!asks_for_crl(&site, &site.api).await);
     assert_eq!(column(&site.api.ok("certificates?name=web1").await["items"], "state"), ["revoked", "revoked"]);
     assert!(late.connect_as("late1").await.1.to_string().contains("is revoked"));
     let served = read_crl(&site, &served_crl(&site).await);
@@ -165,9 +188,25 @@ async fn restore_takes_a_crl_and_user_recover_lets_an_admin_in() {
     site.server.kill();
     let (is_restored, said) = site.command_output(&["restore", "backup", "--crl", "other.pem"]);
     assert!(!is_restored && said.contains("it holds no CRL in PEM form"), "{said}");
-    assert!(restore(&mut site, &["--crl", "crl.pem"]).await.contains("Revoked again: web1"));
+    let said = restore(&mut site, &["--crl", "crl.pem"]).await;
+    assert!(said.contains("Revoked again: web1") && !said.contains("Warning"), "{said}");
     let ann = site.follow_link(&site.command_output(&["user", "recover", "ann"]).1).await;
     assert_eq!(ann.certificate("web1").await["state"], "revoked");
+}
+
+#[tokio::test]
+async fn a_new_user_or_service_account_cannot_take_the_name_of_a_token_that_is_not_revoked() {
+    let site = Site::start().await;
+    let rights = json!({ "access": "viewer" });
+    let token = site.api.post("tokens", json!({ "name": "CI", "rights": rights })).await.1;
+    let put = async |path| site.api.send(site.api.request(Method::PUT, path).json(&rights)).await;
+    for path in ["/api/v1/users/ci", "/api/v1/service-accounts/ci"] {
+        let (status, refusal) = put(path).await;
+        assert!(status == 409 && refusal.to_string().contains("is an API token's name"), "{refusal}");
+    }
+    assert!(site.command_output(&["user", "recover", "ci"]).1.contains("is an API token's name"));
+    assert_eq!(site.api.post(&format!("tokens/{}/revoke", token["id"]), json!({})).await.0, 200);
+    assert_eq!(put("/api/v1/users/ci").await.0, 201);
 }
 
 /// Starts an agent whose Puppet is a script that only says where its files are.
@@ -206,7 +245,7 @@ async fn an_agent_offers_its_crl_and_never_replaces_it_with_one_that_lacks_a_rev
     let _agent = agent_with_puppet(&site, "db1");
     let is_revoked = async |name| site.api.certificate(name).await["state"] == "revoked";
     until("the agent has offered its CRL", async || is_revoked("web1").await.then_some(())).await;
-    assert!(!is_revoked("web2").await);
+    assert!(!is_revoked("web2").await && asks_for_crl(&site, &site.api).await);
 
     site.write("puppet-crl.pem", &newest);
     site.until_presence("db1", "online").await;

@@ -48,6 +48,7 @@ pub fn add_routes(routes: &mut Routes) {
     routes.page("/access/suspended", restore::page);
     routes.action("decide-suspended", restore::decide);
     routes.action("present-crl", restore::present_crl);
+    routes.action("declare-no-crl", restore::declare_no_crl);
 
     routes.page("/access/audit", audit::page);
     routes.page("/reference", reference::page);

@@ -1,6 +1,8 @@
 //! After a restore: `/restore`, where one admin signs in, and `/access/suspended`, where they decide what comes back.
 
+use thenward_model::access::account::SignIn;
 use thenward_model::access::suspension::{Suspended, SuspendedId, SuspendedKind};
+use thenward_model::ca::recovery::CrlAge;
 use thenward_services::describe_counts;
 
 use super::gate::{new_password, new_password_inputs};
@@ -37,14 +39,17 @@ pub async fn use_link(visit: &Visit, form: Fields) -> Result<Answer> {
 
 pub async fn page(visit: &Visit) -> Result<Page> {
     let suspended = visit.services.suspensions.suspended(&visit.actor).await?;
+    let backup_time = visit.services.recovery.backup_time(&visit.actor).await?;
+    let is_crl_missing = visit.services.recovery.crl_missing_since(&visit.actor).await?.is_some();
     let content = html! {
+        @if let Some(at) = backup_time { p { "The backup was made at " (visit.exact(at)) "." } }
         @if suspended.is_empty() {
             (card(empty("Nothing is suspended", "A restore suspends every user and token, and lists them here.")))
         } @else {
             (titled_card("What comes back", decision_form()))
             @for of_kind in suspended.chunk_by(|one, next| one.kind == next.kind) { (kind_card(visit, of_kind)) }
         }
-        (titled_card("Certificates that were revoked since the backup", crl_form()))
+        (crl_card(is_crl_missing))
     };
     Ok(Page::new("After a restore", content))
 }
@@ -59,7 +64,8 @@ pub async fn decide(visit: &Visit, form: Fields) -> Result<Answer> {
         }
         "ask" if ids.is_empty() => Err(Failure::invalid("Tick at least one user or token")),
         "ask" => {
-            let question = "Remove the ticked users, and revoke the ticked tokens? What they own ends or stays paused.";
+            let question = "Remove the ticked users, and revoke the ticked tokens? The tokens that they own end too, \
+                even unticked ones, and their triggers, groups, health checks and executions stay paused.";
             Ok(Answer::ask(question).with(html! { button.danger name="decision" value="remove" { "Remove them" } }))
         }
         "remove" => {
@@ -72,7 +78,14 @@ pub async fn decide(visit: &Visit, form: Fields) -> Result<Answer> {
 
 pub async fn present_crl(visit: &Visit, form: Fields) -> Result<Answer> {
     let recovered = visit.services.recovery.recover_revocations(&visit.actor, form.exact("crl").to_owned()).await?;
-    Ok(Answer::done(format!("{recovered}.")))
+    let answer = Answer::done(format!("{recovered}."));
+    let is_of_no_use = matches!(recovered.signed, Some(CrlAge::BeforeBackup | CrlAge::AfterRestore));
+    Ok(if is_of_no_use { answer.as_warning() } else { answer })
+}
+
+pub async fn declare_no_crl(visit: &Visit, _: Fields) -> Result<Answer> {
+    visit.services.recovery.declare_no_crl(&visit.actor).await?;
+    Ok(Answer::done("The reminder has ended. Revoke again by hand any certificate that was revoked since the backup."))
 }
 
 /// Reads the ticks, or else finds all of one kind. Nothing joins the list between restores, so that holds no surprise.
@@ -88,7 +101,8 @@ fn decision_form() -> Markup {
     Form::action("decide-suspended").id(FORM_ID).class("choices").around(html! {
         p {
             "These are as the backup has them. Any may have been removed, revoked, used up or given fewer rights "
-            "since, and a user has the password that they had then. What you do not confirm stays suspended."
+            "since, and a user has the password that they had then. What you do not confirm stays suspended. "
+            "Removing a user or a token also ends the tokens that it owns, and leaves all else that it owns paused."
         }
         div.actions {
             button.primary name="decision" value="confirm" { "Confirm the ticked" }
@@ -106,7 +120,7 @@ fn kind_card(visit: &Visit, items: &[Suspended]) -> Markup {
     let button = html! { button.primary name="decision" value="confirm" { "Confirm " (title) } };
     let confirm_all = Form::action("decide-suspended").about("all", kind).confirm("Confirm all…", &question, button);
     let rows = items.iter().take(MAX_ROWS_OF_A_KIND).map(|item| row(visit, item));
-    let table = Table::new(&["Tick", "Name", "Allows", "Owner", "Made"], rows).footer(html! {
+    let table = Table::new(&["Tick", "Name", "Allows", "Made"], rows).footer(html! {
         @if items.len() > MAX_ROWS_OF_A_KIND {
             footer.pager { "The oldest " (MAX_ROWS_OF_A_KIND) " are shown. Others follow as you decide on these." }
         }
@@ -117,17 +131,40 @@ fn kind_card(visit: &Visit, items: &[Suspended]) -> Markup {
 fn row(visit: &Visit, item: &Suspended) -> Row {
     let cells = html! {
         td { (tick(FORM_ID, &item.id.to_string(), &format!("The {} {}", item.kind.noun(), item.name))) }
-        td.account-name { (item.name) }
+        td.account-name { (item.name) @if let Some(note) = note_on(item) { small.cause { (note) } } }
         td.wide { (shorten(&item.allows, 300)) }
-        td { (or_dash(item.owner.as_ref())) }
         td { (visit.ago(item.created_at)) }
     };
     Row::new(item.id, cells)
 }
 
-fn crl_form() -> Markup {
+/// Says whose a token is, or how a user differs from one with a password.
+fn note_on(item: &Suspended) -> Option<String> {
+    let note = match item.sign_in {
+        None => return item.owner.as_ref().map(|owner| format!("owned by {owner}")),
+        Some(SignIn::Password) => return None,
+        Some(SignIn::Service) => "a service account",
+        Some(SignIn::Invited) => "invited, and needs a new link",
+        Some(SignIn::Oidc) => "signs in through OIDC",
+        Some(SignIn::Ldap) => "signs in through LDAP",
+    };
+    Some(note.to_owned())
+}
+
+fn crl_card(is_crl_missing: bool) -> Markup {
+    let question = "Certificates that were revoked since the backup stay valid until you revoke them again.";
+    let button = html! { button.primary { "End the reminder" } };
+    let beside_title = html! {
+        @if is_crl_missing { (Form::action("declare-no-crl").confirm("I have no newer CRL…", question, button)) }
+    };
+    let title = "Certificates that were revoked since the backup";
+    card_with(title, beside_title, crl_form(is_crl_missing))
+}
+
+fn crl_form(is_crl_missing: bool) -> Markup {
     let hint = "Paste the newest that you have, such as a Puppet Server’s crl.pem. Agents offer theirs by themselves.";
-    Form::create("present-crl").class("choices").around(html! {
+    Form::create("present-crl").id("crl-form").class("choices").around(html! {
+        @if is_crl_missing { p { "They are valid again, until a CRL that is newer than the backup lists them." } }
         (Input::area("A CRL of this CA", "crl", 5).required().placeholder("-----BEGIN X509 CRL-----").hint(hint))
         div.actions { button { "Revoke what it lists" } }
     })

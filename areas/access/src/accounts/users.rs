@@ -10,7 +10,7 @@ use thenward_store::{Db, UserRow, Write};
 
 use super::Accounts;
 use crate::check_rights;
-use crate::user_changes::{change_rights, create_user, delete_user, parse_user_name, user_event};
+use crate::user_changes::{change_rights, create_local_user, delete_user, parse_user_name, user_event};
 
 const LINK_LIFETIME: TimeDelta = TimeDelta::days(3);
 
@@ -46,7 +46,7 @@ impl Accounts {
         let (user, link) = match existing {
             Some(user) => (self.set_rights(&mut write, who, user, rights, succession).await?, None),
             None => {
-                let mut user = create_user(&mut write, who, &name, &rights).await?;
+                let mut user = create_local_user(&mut write, who, &name, &rights).await?;
                 let link = self.issue_link(&mut write, actor, &mut user).await?;
                 (user, Some(link))
             }
@@ -77,7 +77,7 @@ impl Accounts {
             }
             Some(_) => return Err(Error::Conflict(format!("“{name}” is a person's name. Choose another"))),
             None => {
-                let created = create_user(&mut write, who, &name, &rights).await?;
+                let created = create_local_user(&mut write, who, &name, &rights).await?;
                 write.user_make_service(created.id).await?
             }
         };
@@ -100,7 +100,7 @@ impl Accounts {
         let mut write = self.core.write_for(actor).await?;
         let mut user = match write.user_named(&name).await? {
             Some(user) => user,
-            None => create_user(&mut write, who, &name, &Access::Admin.into()).await?,
+            None => create_local_user(&mut write, who, &name, &Access::Admin.into()).await?,
         };
         write.suspension_lift(AccountId::User(user.id).into()).await?;
         user.is_suspended = false;
@@ -189,7 +189,8 @@ async fn refuse_last_admin(db: &mut Db, user: &UserRow) -> Result<()> {
     if others.is_empty() {
         return Err(Error::Conflict("That is the only admin. Make another first".into()));
     }
-    if is_known_to_sign_in(user) && !others.iter().any(is_known_to_sign_in) {
+    // An admin who has been reset has no password now, but is still the one who is expected back.
+    if user.signed_in_at.is_some() && !user.is_suspended && !others.iter().any(is_known_to_sign_in) {
         return Err(Error::Conflict("That is the only admin who has signed in. Wait until another has".into()));
     }
     Ok(())

@@ -14,7 +14,7 @@ use thenward_store::{Db, UserRow, Write};
 
 use super::{Sessions, Ticket, commit_sign_in};
 use crate::password;
-use crate::user_changes::{create_user, parse_user_name};
+use crate::user_changes::{create_local_user, parse_user_name};
 
 const LINK_SETTING: &str = "restore_link";
 const LINK_LIFETIME: TimeDelta = TimeDelta::hours(24);
@@ -68,7 +68,7 @@ impl Sessions {
                 let why = format!("{name} is not an admin who signs in with a password. Name one who is, or a new one");
                 return Err(Error::Conflict(why));
             }
-            None => create_user(&mut write, &name, &name, &Access::Admin.into()).await?,
+            None => create_local_user(&mut write, &name, &name, &Access::Admin.into()).await?,
         };
         write.suspension_lift(AccountId::User(user.id).into()).await?;
         user.is_suspended = false;

@@ -9,7 +9,7 @@ use thenward_store::Write;
 
 use super::{Sessions, Ticket, commit_sign_in};
 use crate::password;
-use crate::user_changes::{create_user, parse_user_name};
+use crate::user_changes::{create_local_user, parse_user_name};
 
 /// The setting that holds the digest of the set-up link's secret.
 const SETUP_DIGEST_SETTING: &str = "setup_digest";
@@ -58,7 +58,7 @@ impl Sessions {
         if write.users_count().await? > 0 {
             return Err(invalid_setup_link());
         }
-        let mut user = create_user(&mut write, &name, &name, &Access::Admin.into()).await?;
+        let mut user = create_local_user(&mut write, &name, &name, &Access::Admin.into()).await?;
         user.password_hash = Some(hash);
         end_setup_link(&mut write).await?;
         commit_sign_in(write, user, "as the first admin").await

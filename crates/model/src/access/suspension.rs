@@ -6,7 +6,7 @@ use std::str::FromStr;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::access::account::AccountId;
+use crate::access::account::{AccountId, SignIn};
 use crate::core::text::shorten;
 
 words! {
@@ -32,6 +32,8 @@ pub struct Suspended {
     pub kind: SuspendedKind,
     /// The name of a user or an API token, or the number of another token.
     pub name: String,
+    /// How a user signs in. It is null for a token.
+    pub sign_in: Option<SignIn>,
     /// What it may do once it is confirmed.
     pub allows: String,
     /// The name of a token's owner. It is null for a user, and for a token that the command line made.

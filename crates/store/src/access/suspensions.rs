@@ -1,12 +1,13 @@
 //! The `suspended` column, which a restore sets on users and on every kind of token.
 
 use chrono::{DateTime, Utc};
-use thenward_model::access::account::AccountId;
+use thenward_model::access::account::{AccountId, User};
 use thenward_model::access::suspension::{Suspended, SuspendedId, SuspendedKind};
 use thenward_model::core::rights::Rights;
 use thenward_model::core::text::count;
 
 use super::owners::owner_name_sql;
+use super::users::read_user;
 use crate::database::value::Row;
 use crate::{Db, Result, Write};
 
@@ -98,7 +99,9 @@ fn read_suspended(kind: SuspendedKind, row: &Row) -> Result<SuspendedRow> {
     let (owner, owner_name) =
         if kind == SuspendedKind::User { (None, None) } else { (row.get("owner")?, row.get("owner_name")?) };
     let created_at: DateTime<Utc> = row.get("created_at")?;
-    let item = Suspended { id: SuspendedId { kind, number }, kind, name, allows, owner: owner_name, created_at };
+    let sign_in = if kind == SuspendedKind::User { Some(User::from(read_user(row)?).sign_in) } else { None };
+    let id = SuspendedId { kind, number };
+    let item = Suspended { id, kind, name, sign_in, allows, owner: owner_name, created_at };
     Ok(SuspendedRow { item, owner })
 }
 

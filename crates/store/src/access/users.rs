@@ -168,7 +168,7 @@ impl Write {
     }
 }
 
-fn read_user(row: &Row) -> Result<UserRow> {
+pub(super) fn read_user(row: &Row) -> Result<UserRow> {
     Ok(UserRow {
         id: row.get("id")?,
         name: row.get("name")?,

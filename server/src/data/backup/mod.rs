@@ -92,13 +92,14 @@ pub async fn restore(data: &DataFolder, config: &Config, path: &Path, crl_files:
     for pem in crls {
         recoveries.push(services.recovery.recover_revocations(&Actor::CommandLine, pem).await?);
     }
+    let is_crl_missing = services.recovery.crl_missing_since(&Actor::CommandLine).await?.is_some();
     store.close().await;
     // The key is written last, so that no server can start before the restore is whole and its automation is paused.
     data.publish_chain(&application.tls.authority())?;
     write_file(&data.folder.join(KEY_FILE), &header.ca_key, 0o600)?;
     data.chown_to_folder_owner()?;
     print_summary(&header, &restored);
-    print_revocations(crl_files, &recoveries);
+    print_revocations(crl_files, &recoveries, is_crl_missing);
     let configured_url = config.web.url.as_ref().map(|url| url.0.clone());
     print_link(&configured_url.or(header.url).unwrap_or(Settings::default().url), &restored);
     Ok(())
@@ -165,14 +166,14 @@ fn print_summary(header: &Header, Restored { executions, can_resume, .. }: &Rest
     );
 }
 
-fn print_revocations(files: &[PathBuf], recoveries: &[Recovered]) {
+fn print_revocations(files: &[PathBuf], recoveries: &[Recovered], is_crl_missing: bool) {
     for (file, recovered) in files.iter().zip(recoveries) {
         println!("{}: {recovered}.", file.display());
     }
-    if files.is_empty() {
+    if is_crl_missing {
         eprintln!(
-            "Warning: certificates that were revoked since then are valid again, until an agent offers a newer CRL. \
-             If you have one, such as a Puppet Server's crl.pem, present it on the page below."
+            "Warning: certificates that were revoked since the backup are valid again, until a newer CRL lists them. \
+             Present one, such as a Puppet Server's crl.pem, on the page below or with `thenward cert recover`."
         );
     }
 }

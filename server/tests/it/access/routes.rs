@@ -123,7 +123,7 @@ async fn every_route_has_a_stated_audience_and_serves_no_other() {
     ]
     .concat();
     for (name, rights) in &users {
-        site.user(name, rights.clone()).await;
+        site.user(&format!("{name}-user"), rights.clone()).await;
     }
     site.api.put("images/image", r#"{ "use": "enrol" }"#).await;
     let token = site.api.token.clone();
@@ -135,8 +135,8 @@ async fn every_route_has_a_stated_audience_and_serves_no_other() {
     let mut operators = Vec::from(strangers());
     for (name, _) in users {
         let user = Caller::new(&site, name, None, None);
-        user.ask(&Method::POST, &format!("{web}/actions/sign-in"), &format!("name={name}&password={PASSWORD}&next=/"))
-            .await;
+        let form = format!("name={name}-user&password={PASSWORD}&next=/");
+        user.ask(&Method::POST, &format!("{web}/actions/sign-in"), &form).await;
         operators.push(user);
     }
     let mut fleets = Vec::from(strangers());

@@ -40,7 +40,7 @@ async fn only_those_entitled_find_a_secret_and_nobody_finds_a_token_of_ours() {
         ("elsewhere", Audience::AnyOperator, json!({ "access": "operator", "nodes": "name = 'other'" })),
         ("of-workflows", Audience::Operators, json!({ "access": "operator", "workflows": ["leak"] })),
         ("operator", Audience::Operators, json!({ "access": "operator" })),
-        ("admin", Audience::Operators, json!({ "access": "admin" })),
+        ("an-admin", Audience::Operators, json!({ "access": "admin" })),
     ] {
         readers.push((name, audience, site.user(name, rights).await));
     }
@@ -71,16 +71,22 @@ async fn only_those_entitled_find_a_secret_and_nobody_finds_a_token_of_ours() {
 }
 
 async fn what_an_earlier_version_stored_is_masked_and_blocked_facts_are_removed(mut site: Site) {
-    site.configure("[events]\nfacts = [\"site.notes\"]").await;
+    site.configure("[events]\nfacts = [\"site.notes\", \"site.rack\"]").await;
+    let receiver = Receiver::start(&[]).await;
+    for format in ["json", "chat"] {
+        let destination = json!({ "url": receiver.url, "format": format, "events": ["fact.changed"] });
+        site.define(&format!("destinations/{format}"), &destination.to_string()).await;
+    }
     let mut plantation = Plantation::with_prefix(FOREIGN_PREFIX);
     drop(plantation.by_every_way(&site).await);
     let with_notes = |age, notes| facts("noted", age, json!({ "site": { "notes": notes, "rack": age } }));
     site.compiler().submit(with_notes(3, "blocked-first")).await;
     site.compiler().submit(with_notes(2, "blocked-second")).await;
+    receiver.until_it_has(4).await;
     site.server.kill();
     turn_into_our_tokens(&site).await;
 
-    site.configure("[secrets]\nblocked_facts = [\"s?te.note*\"]").await;
+    site.configure("[secrets]\nblocked_facts = [\"s?te.note*\", \"*.*.pin\"]").await;
     site.compiler().submit(with_notes(1, "blocked-third")).await;
     let store = open_store(&site).await;
     until("the scrub has ended", async || {
@@ -95,6 +101,19 @@ async fn what_an_earlier_version_stored_is_masked_and_blocked_facts_are_removed(
     assert_eq!(site.api.ok("nodes/noted").await["facts"]["site"], json!({ "rack": 1 }));
     assert_eq!(site.api.ok("nodes/noted/fact-changes").await["total"], 2);
     assert_eq!(site.api.ok("nodes?q=facts.motd ~ 'hidden'").await["total"], 2);
+
+    let events = site.api.ok("events?type=fact.*").await.to_string();
+    assert!(events.contains("site.rack changed from “3” to “2”"), "{events}");
+    assert!(events.contains("1 record of history and 1 event. blocked_facts has s?te.note*"), "{events}");
+    let webhooks = stored.iter().filter(|(column, _)| column.contains("deliveries"));
+    let webhooks: String = webhooks.map(|(_, text)| text.as_str()).collect();
+    assert!(webhooks.contains("`fact.changed` On noted, site.notes changed"), "{webhooks}");
+    assert_eq!(site.api.ok("facts?search=site.").await["items"], json!(["site.rack"]));
+    let page = site.api.ok("/nodes?q=facts.site.notes != 'x'").await.to_string();
+    assert!(page.contains("facts.site.notes is blocked by blocked_facts"), "{page}");
+    site.define("roles/noted", "match: facts.site.notes != 'x' and name = 'none'").await;
+    let findings = site.command_output(&["doctor", "--config=config.toml"]).1;
+    assert!(findings.contains("The role noted may have a mistake. facts.site.notes is blocked"), "{findings}");
 }
 
 /// Gives the stored tokens our prefix. One in a column that is never scrubbed stays as it is, and is found later.

@@ -2,12 +2,14 @@
 
 use axum::Json;
 use axum::extract::State;
+use axum::http::StatusCode;
 use thenward_model::access::suspension::{Suspended, SuspendedIds};
 use thenward_model::ca::recovery::Recovered;
 use thenward_model::core::list::List;
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
+use axum::http::StatusCode;
 use crate::listeners::operator::api::extract::Body;
 use crate::listeners::operator::api::{Result, Routes};
 use crate::listeners::operator::auth::Auth;
@@ -18,6 +20,7 @@ pub fn routes() -> Routes {
         .routes(routes!(confirm_suspended))
         .routes(routes!(remove_suspended))
         .routes(routes!(present_crl))
+        .routes(routes!(declare_no_crl))
 }
 
 /// The users and tokens that a restore has suspended, users first.
@@ -56,4 +59,11 @@ async fn remove_suspended(State(site): SiteState, Auth(actor): Auth, body: Body)
 )]
 async fn present_crl(State(site): SiteState, Auth(actor): Auth, body: Body) -> Result<Json<Recovered>> {
     Ok(Json(site.services.recovery.recover_revocations(&actor, body.text()?).await?))
+}
+
+/// Say that there is no CRL newer than the restored backup, which ends the reminder to present one.
+#[utoipa::path(post, path = "/ca/crl/none", responses((status = NO_CONTENT)))]
+async fn declare_no_crl(State(site): SiteState, Auth(actor): Auth) -> Result<StatusCode> {
+    site.services.recovery.declare_no_crl(&actor).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
