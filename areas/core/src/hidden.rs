@@ -3,6 +3,7 @@
 use thenward_model::JsonObject;
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::shorten;
+use thenward_model::executions::execution::Execution;
 use thenward_model::executions::workflow::HIDDEN;
 use thenward_model::fleet::secret_names::{SecretNames, holds_placeholder};
 use thenward_model::fleet::selector::{FactPath, Selector};
@@ -25,6 +26,15 @@ impl Core {
     pub fn hide_from(&self, actor: &Actor, values: &mut JsonObject) {
         if let Some(names) = self.hidden_from(actor) {
             names.hide_in(values);
+        }
+    }
+
+    /// Hides the parameters that the actor may not read, for their names or for what they were filled from.
+    pub fn hide_in_execution(&self, actor: &Actor, execution: &mut Execution) {
+        let Some(names) = self.hidden_from(actor) else { return };
+        names.hide_in(&mut execution.parameters);
+        for (_, value) in execution.parameters.iter_mut().filter(|(name, _)| execution.restricted.contains(name)) {
+            *value = HIDDEN.into();
         }
     }
 

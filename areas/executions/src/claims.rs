@@ -1,7 +1,7 @@
 //! Finds the nodes of a step that nothing but their own word would get a secret.
 
 use thenward_core::Result;
-use thenward_fleet::NodeIndex;
+use thenward_fleet::{NodeIndex, Snapshot};
 use thenward_model::fleet::selector::{Basis, Selector};
 
 /// Why a node is sent no secret, unless its step has `trust_claims`.
@@ -17,7 +17,11 @@ pub enum Doubt {
 
 /// Gives each of the named nodes about which there is a doubt.
 pub async fn doubts<'a>(index: &NodeIndex, selector: &Selector, names: &[&'a str]) -> Result<Vec<(&'a str, Doubt)>> {
-    let snapshot = index.snapshot(selector.fact_paths()).await?;
+    Ok(doubts_in(&index.snapshot(selector.fact_paths()).await?, selector, names))
+}
+
+/// Like [`doubts`], in a snapshot that has the selector's facts.
+pub fn doubts_in<'a>(snapshot: &Snapshot<'_>, selector: &Selector, names: &[&'a str]) -> Vec<(&'a str, Doubt)> {
     let columns: Vec<_> = selector.fact_paths().iter().map(|path| snapshot.column(path)).collect();
     let doubt_about = |name: &str| {
         let Some(row) = snapshot.named(name) else { return Some(Doubt::NoMatch) };
@@ -32,12 +36,17 @@ pub async fn doubts<'a>(index: &NodeIndex, selector: &Selector, names: &[&'a str
             Basis::Unmatched => Some(Doubt::NoMatch),
         }
     };
-    Ok(names.iter().filter_map(|name| Some((*name, doubt_about(name)?))).collect())
+    names.iter().filter_map(|name| Some((*name, doubt_about(name)?))).collect()
 }
 
 impl Doubt {
     /// The reason with which the node's job fails.
     pub fn refusal(&self) -> String {
+        self.refusal_by("step")
+    }
+
+    /// Why the node is sent nothing by a `sender`, such as a step or a check.
+    pub fn refusal_by(&self, sender: &str) -> String {
         let why = match self {
             Self::ClaimedRole(role) => format!(
                 "nothing but the node's own word gives it the role {role}. Pin it, give the role a rule over names"
@@ -47,6 +56,6 @@ impl Doubt {
             }
             Self::NoMatch => "its selector does not match the node now. Change the selector".to_owned(),
         };
-        format!("This step uses a secret, and {why}, or give the step “trust_claims: true”")
+        format!("This {sender} uses a secret, and {why}, or give the {sender} “trust_claims: true”")
     }
 }

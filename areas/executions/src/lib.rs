@@ -10,7 +10,7 @@
 pub mod acting;
 mod agents;
 mod chain;
-mod claims;
+pub mod claims;
 mod disable_expiry;
 mod driver;
 mod executions;

@@ -1,5 +1,6 @@
 //! Finds the values for a step's templates: parameters, and the names, facts and outputs of nodes.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use serde_json::Value;
@@ -10,6 +11,7 @@ use thenward_model::JsonObject;
 use thenward_model::executions::workflow::Action;
 use thenward_model::executions::workflow::template::{self, Detail, Reference};
 use thenward_model::fleet::node::NodeId;
+use thenward_model::fleet::secret_names::SecretNames;
 use thenward_model::fleet::selector::FactPath;
 use thenward_store::Db;
 
@@ -53,6 +55,32 @@ impl TemplateContext<'_> {
         let values = self.values(db, wanted).await?;
         let filled = template::fill_object(&mut object, &mut |reference| values[reference].clone());
         Ok(filled.map(|()| object))
+    }
+
+    /// Names the keys of `object` whose templates use something that a viewer may not read.
+    pub async fn restricted_keys(&self, db: &mut Db, object: &JsonObject, names: &SecretNames) -> Result<Vec<String>> {
+        let inherited = db.execution(self.execution.id).await?.map(|own| own.restricted).unwrap_or_default();
+        let is_restricted = |(reference, value): (&Reference, &Result<Value, String>)| {
+            let is_whole = |path: &FactPath| {
+                value.as_ref().is_ok_and(|value| matches!(names.shown_fact(path, value), Some(Cow::Borrowed(_))))
+            };
+            match reference {
+                Reference::Parameter(name) => inherited.contains(name) || !is_whole(&FactPath::top(name)),
+                Reference::Node(detail) | Reference::Step { detail, .. } => match detail {
+                    Detail::Name => false,
+                    Detail::Fact(path) => !is_whole(path),
+                    Detail::Output(_) => true,
+                },
+            }
+        };
+        let mut keys = Vec::new();
+        for (key, value) in object {
+            let used = references(|lookup| template::fill_value(&mut value.clone(), lookup));
+            if self.values(db, used).await?.iter().any(is_restricted) {
+                keys.push(key.clone());
+            }
+        }
+        Ok(keys)
     }
 
     pub async fn values(&self, db: &mut Db, references: Vec<Reference>) -> Result<Values> {

@@ -94,7 +94,7 @@ impl EventLog {
         let mut causes = visible_links(&mut db, actor, visibility.as_ref(), causes).await?;
         let mut effects = visible_links(&mut db, actor, visibility.as_ref(), effects).await?;
         for link in causes.iter_mut().chain(&mut effects) {
-            self.core.hide_from(actor, &mut link.execution.parameters);
+            self.core.hide_in_execution(actor, &mut link.execution);
         }
         Ok(Chain { event, causes, effects })
     }

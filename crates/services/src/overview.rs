@@ -103,7 +103,7 @@ impl Dashboard {
         }
         executions.truncate(MAX_ITEMS as usize);
         for execution in &mut executions {
-            self.core.hide_from(actor, &mut execution.parameters);
+            self.core.hide_in_execution(actor, execution);
         }
         Ok(executions)
     }

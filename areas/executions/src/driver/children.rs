@@ -8,6 +8,7 @@ use thenward_model::executions::execution::{Control, ExecutionId, ExecutionState
 use thenward_model::executions::protocol::JobEnding;
 use thenward_model::executions::workflow::{HIDDEN, Overlap, Work, Workflow};
 use thenward_model::fleet::node::Presence;
+use thenward_model::fleet::selector::FactPath;
 use thenward_store::{NewExecution, TurnId, Write};
 use uuid::Uuid;
 
@@ -139,7 +140,11 @@ impl Driver<'_> {
         let (inputs, _) = self.write.execution_inputs(parent.id).await?;
         let templates = self.template_context(parent, &inputs)?;
         let given = templates.fill_object(&mut self.write, call.parameters.clone()).await?;
-        let parameters = match given.and_then(|given| call.workflow.bind(&given)) {
+        let names = self.context.core.secret_names();
+        let restricted = templates.restricted_keys(&mut self.write, &call.parameters, names).await?;
+        // Viewers read a step's reason, so it must not quote a value that is hidden from them.
+        let is_hidden = |name: &str| restricted.iter().any(|key| key == name) || names.is_secret(&FactPath::top(name));
+        let parameters = match given.and_then(|given| call.workflow.bind_hiding(&given, is_hidden)) {
             Ok(parameters) => parameters,
             Err(why) => return Ok(Err(why)),
         };
@@ -159,6 +164,7 @@ impl Driver<'_> {
             parent: Some((parent.id, step)),
             origin: self.write.execution_origin(parent.id).await?,
             parameters,
+            restricted,
             inputs,
             frozen: frozen.collect(),
             narrowing: narrowing.within(&parent.workflow.steps[step].name),

@@ -70,7 +70,7 @@ impl Executions {
         };
         let mut list = self.core.read().executions(filter, numbered_page(paging)?).await?;
         for execution in &mut list.items {
-            self.core.hide_from(actor, &mut execution.parameters);
+            self.core.hide_in_execution(actor, execution);
         }
         Ok(list)
     }
@@ -97,7 +97,7 @@ impl Executions {
     /// Gives an execution, with its jobs' own messages and its parameters as far as the actor may read them.
     pub async fn execution(&self, actor: &Actor, id: ExecutionId) -> Result<Execution> {
         let mut execution = self.stored_execution(actor, id).await?;
-        self.core.hide_from(actor, &mut execution.parameters);
+        self.core.hide_in_execution(actor, &mut execution);
         job_messages::reveal_in_execution(&mut self.core.read(), actor, &mut execution).await?;
         Ok(execution)
     }

@@ -21,7 +21,11 @@ impl Planner {
     ///
     /// The `impact` of removals spans areas, so it is left for the caller to fill in.
     pub async fn preview(&self, actor: &Actor, name: &str, start: &Start) -> Result<Preview> {
-        let Runnable { workflow, version, narrowing, .. } = self.runnable(actor, name, start).await?;
+        let Runnable { mut workflow, version, narrowing, .. } = self.runnable(actor, name, start).await?;
+        let advice = workflow.advice_on_names(self.core.secret_names());
+        if let Some(names) = self.core.hidden_from(actor) {
+            workflow.forget_values_hidden_by(names);
+        }
         let parameters = known_parameters(&workflow, &start.parameters).map_err(Error::Invalid)?;
         let mut warnings = self.selector_warnings(actor, &workflow, &parameters).await?;
         let steps = self.preview_narrowed(&workflow, &parameters, &narrowing).await?;
@@ -32,6 +36,7 @@ impl Planner {
         {
             warnings.push(format!("No step has a node that matches {}, so no node is touched.", shorten(only, 200)));
         }
+        warnings.extend(advice);
         Ok(Preview { version, digest: digest(&workflow), steps, frozen, impact: None, warnings })
     }
 

@@ -112,7 +112,13 @@ impl Workflows {
 
     /// Lists the problems of a text, without storing it.
     pub async fn check_workflow(&self, actor: &Actor, name: Option<&str>, source: &str) -> Result<Checked> {
-        secrets::with_warnings(&self.core, checking::check(&self.core, actor, name, source).await?).await
+        let mut checked = checking::check(&self.core, actor, name, source).await?;
+        // A viewer is shown placeholders in a sound file, and cannot save them.
+        if self.core.hidden_from(actor).is_none() {
+            checked.problems.extend(secrets::placeholders(source).await?);
+            checked.problems.sort_by_key(|problem| (problem.line, problem.column));
+        }
+        secrets::with_warnings(&self.core, checked).await
     }
 
     /// Gives the text that results from an edit of the graph, without storing it.
@@ -138,6 +144,7 @@ impl Workflows {
         let who = actor.require(Permission::Write)?;
         NameKind::Workflow.check(name)?;
         let source = checker::normalize(source);
+        secrets::refuse_placeholders(&source).await?;
         let workflow = checking::sound_workflow(&self.core, actor, name, &source).await?;
         // A destination's credentials reach beyond any limit.
         if actor.limit().is_some() && workflow.steps.iter().any(|step| matches!(step.work, Work::Http(_))) {

@@ -33,12 +33,24 @@ pub async fn with_warnings(core: &Core, mut checked: Checked) -> Result<Checked>
     let mut db = core.read();
     mark(&mut db, &mut checked.workflow).await?;
     let roles = db.roles().await?;
+    let names = core.secret_names().clone();
     let add_warnings = move || {
         let roles = RoleRules::new(roles).map_err(Error::internal)?;
-        checked.warnings = checker::warnings_on_secrets(&checked, &roles);
+        checked.warnings = checker::warnings_on_secrets(&checked, &roles, &names);
         Ok(checked)
     };
     run_blocking(add_warnings).await?
+}
+
+/// Fails if a text has a placeholder as a value, so that a viewer's copy never replaces the real one.
+pub async fn refuse_placeholders(source: &str) -> Result<()> {
+    let problems = placeholders(source).await?;
+    if problems.is_empty() { Ok(()) } else { Err(Error::Problems(problems)) }
+}
+
+pub async fn placeholders(source: &str) -> Result<Vec<Problem>> {
+    let source = source.to_owned();
+    run_blocking(move || checker::placeholders(&source)).await
 }
 
 /// Gives a stored file without its secrets, unless the actor may read them.

@@ -148,8 +148,10 @@ impl Healer {
                 plan.then("heal", json!({ "nodes": nodes, "do": action_of(rung), "ready": ready }))
             }
         };
+        let mut workflow = self.plans.check(&format!("heal-{}", check.name), plan).await?;
+        super::secrets::mark_healing(&mut workflow, &check.definition, &self.core.read().sensitive_inputs().await?);
         Ok(PreparedExecution {
-            workflow: self.plans.check(&format!("heal-{}", check.name), plan).await?,
+            workflow,
             initiator: Initiator::Check(check.name.clone()),
             skips: self.index.disabled_nodes().await?,
         })

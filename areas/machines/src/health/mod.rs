@@ -5,6 +5,7 @@
 
 mod findings;
 mod healer;
+mod secrets;
 mod task;
 mod validation;
 
@@ -53,7 +54,13 @@ impl HealthChecks {
         let mut db = self.core.read();
         let counts = db.health_counts().await?;
         let mut checks = Vec::new();
-        for row in db.checks().await? {
+        let mut rows = db.checks().await?;
+        // The version is then that of what is shown, so that no guess at a secret can be tested against it.
+        if let Some(names) = self.core.hidden_from(actor) {
+            let known = db.sensitive_inputs().await?;
+            rows = rows.iter().map(|row| secrets::hidden(row, &known, Some(names))).collect();
+        }
+        for row in rows {
             let OwnerStatus { owner, pause } = acting::status(&mut db, &Acting::Check(row.name.clone())).await?;
             let own_counts = counts.iter().filter(|(check, ..)| *check == row.name);
             checks.push(HealthCheck {
@@ -127,6 +134,8 @@ impl HealthChecks {
         let (definition, probe) = self.parse(name, text).await?;
         let stored_text = self.core.read().check(name).await?.as_ref().map(source_of);
         let source = Some(source::to_store(text, stored_text.as_deref())?);
+        let known = self.core.read().sensitive_inputs().await?;
+        let audited = |row: &CheckRow| secrets::hidden(row, &known, None).definition;
 
         let mut write = self.core.write_for(actor).await?;
         let earlier = write.check(name).await?;
@@ -135,10 +144,11 @@ impl HealthChecks {
             return Err(Error::Conflict(format!("There may be at most {MAX_CHECKS} checks")));
         }
         let saved = NewEvent::new(EventKind::CheckSaved, format!("The check {name} was saved"));
-        let saved = saved.changing(name, earlier.as_ref().map(|row| &row.definition), &definition);
+        let before = earlier.as_ref().map(audited);
         let last_execution = earlier.as_ref().and_then(|row| row.last_execution);
         let healing = earlier.map(|row| row.healing).unwrap_or_default();
         let row = CheckRow { name: name.to_owned(), definition, source, probe, healing, last_execution };
+        let saved = saved.changing(name, before, audited(&row));
         write.check_put(&row).await?;
         acting::record_saver(&mut write, &Acting::Check(name.to_owned()), actor, who).await?;
         record_change(&mut write, who, name, saved).await?;
@@ -149,13 +159,15 @@ impl HealthChecks {
     /// Deletes a check, and cancels the healing that it has under way.
     pub async fn delete_health_check(&self, actor: &Actor, name: &str, expected: &Precondition) -> Result<()> {
         let who = actor.require(Permission::Operate)?;
+        let known = self.core.read().sensitive_inputs().await?;
         let mut driver = self.executor.begin_for(actor, who).await?;
         let row = driver.write.check(name).await?.ok_or_else(|| Error::no_such("check", name))?;
         expected.check("check", name, Some(&version(&row)))?;
         driver.write.check_delete(name).await?;
         let cancelled = driver.cancel_started_by(&Initiator::Check(name.to_owned()), who).await?;
         let message = format!("The check {name} was deleted{}", describe_cancelled(&cancelled));
-        let deleted = NewEvent::new(EventKind::CheckDeleted, message).changing(name, row.definition, ());
+        let before = secrets::hidden(&row, &known, None).definition;
+        let deleted = NewEvent::new(EventKind::CheckDeleted, message).changing(name, before, ());
         record_change(&mut driver.write, who, name, deleted).await?;
         driver.commit().await
     }

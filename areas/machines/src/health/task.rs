@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 
 use thenward_core::tasks::{RoundErrors, Task};
 use thenward_core::{Core, Result};
-use thenward_executions::acting;
+use thenward_executions::{acting, claims};
 use thenward_fleet::NodeIndex;
 use thenward_model::fleet::node::Presence;
 use thenward_model::fleet::selector::Selector;
 use thenward_model::machines::health::Finding;
 use thenward_store::{Acting, CheckRow, HealthRow};
 
-use super::Healer;
 use super::findings::record_findings;
+use super::{Healer, secrets};
 use crate::Probes;
 use crate::probes::NodeFinding;
 
@@ -77,10 +77,16 @@ impl HealthTask {
         let mut db = self.core.read();
         let held: HashSet<_> = db.nodes_held().await?.into_iter().collect();
         let being_set_up: HashSet<_> = db.machines_of_open_executions().await?.into_iter().collect();
+        let needs_proof = secrets::needs_proof(&mut db, check).await?;
         let mut unselected = std::mem::take(nodes);
         let mut findings = Vec::new();
         {
             let snapshot = self.index.snapshot(selector.fact_paths()).await?;
+            let mut doubts = HashMap::new();
+            if needs_proof {
+                let names: Vec<_> = snapshot.matching(&selector).map(|row| row.node.name.as_str()).collect();
+                doubts.extend(claims::doubts_in(&snapshot, &selector, &names));
+            }
             for row in snapshot.matching(&selector) {
                 let node = &row.node;
                 let mut health = unselected.remove(&node.name).unwrap_or_else(|| HealthRow {
@@ -91,6 +97,11 @@ impl HealthTask {
                 if held.contains(&node.id) || being_set_up.contains(&node.name) {
                     // A workflow may well have stopped the service, or not yet started it.
                     health.state.reset_streak();
+                } else if let Some(doubt) = doubts.get(node.name.as_str()) {
+                    // Healing runs the check too, so the node must not count as failing, even if it is offline.
+                    health.state.reset_streak();
+                    let finding = Finding::Unclear(doubt.refusal_by("check"));
+                    findings.push(NodeFinding { node: node.name.clone(), finding });
                 } else if node.presence == Presence::Online {
                     health.state.note_reachable();
                     self.probes.request(node, &check.name, Some(&check.probe), check.definition.interval.0);

@@ -108,6 +108,9 @@ pub struct Execution {
     /// The parameters that the execution was started with. The values of secrets are hidden.
     #[cfg_attr(feature = "openapi", schema(value_type = Object))]
     pub parameters: JsonObject,
+    /// The parameters that were filled from something that a viewer may not read.
+    #[serde(skip)]
+    pub restricted: Vec<String>,
     /// The execution that runs this one as one of its steps.
     pub parent: Option<ExecutionId>,
     /// Whether the execution has been cancelled, and is still stopping its jobs or cleaning up.

@@ -49,6 +49,9 @@ pub struct CheckDefinition {
     pub nodes: String,
     /// The check to run, written like a step's `ready`.
     pub check: Value,
+    /// Whether a task's sensitive values also go to nodes that only their own claims have selected.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub trust_claims: bool,
     pub interval: Span,
     /// How many bad results in a row make a node `failing`.
     pub fails: u32,
@@ -151,7 +154,15 @@ impl From<Finding> for Reading {
 
 impl Default for CheckDefinition {
     fn default() -> Self {
-        Self { nodes: String::new(), check: Value::Null, interval: Span::seconds(30), fails: 3, passes: 2, heal: None }
+        Self {
+            nodes: String::new(),
+            check: Value::Null,
+            trust_claims: false,
+            interval: Span::seconds(30),
+            fails: 3,
+            passes: 2,
+            heal: None,
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::yaml::{self, Context, Conventions, InvalidYaml};
 
 /// The keys of groups and checks, at any depth, in the order in which new text has them.
-const KEY_ORDER: &str = "role provider environment min max rules schedule nodes check \
+const KEY_ORDER: &str = "role provider environment min max rules schedule nodes trust_claims check \
     metric above below window cooldown step cron zone wanted tcp http service task nagios ready drain dependants \
     interval fails passes heal ladder budget period within approval";
 

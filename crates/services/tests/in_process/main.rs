@@ -18,6 +18,7 @@ mod dependants;
 mod executions;
 mod group_checks;
 mod health;
+mod hidden_values;
 mod machines;
 mod narrowing;
 mod owners;

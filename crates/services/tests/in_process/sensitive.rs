@@ -36,20 +36,20 @@ on_both_databases!(
     causes_show_nothing_from_outside_the_limit,
 );
 
-fn reader(rights: Rights) -> Actor {
+pub fn reader(rights: Rights) -> Actor {
     let identity = Identity { name: "vera".into(), rights };
     Actor::Known { account: AccountId::User(999), identity, address: Ipv4Addr::LOCALHOST.into() }
 }
 
 /// Adds `db1`, whose task `login` calls its parameter `code` sensitive.
-async fn add_node_with_login(site: &mut Site) {
+pub async fn add_node_with_login(site: &mut Site) {
     site.add_nodes(&["db1"]).await;
     let task = json!({ "name": "login", "parameters": { "code": { "sensitive": true }, "user": {} } });
     site.agent("db1").hello.tasks = vec![serde_json::from_value(task).unwrap()];
     site.connect("db1").await;
 }
 
-fn assert_unmarked(what: impl std::fmt::Debug) {
+pub fn assert_unmarked(what: impl std::fmt::Debug) {
     let text = format!("{what:?}");
     assert!(!text.contains(MARK), "{text}");
 }

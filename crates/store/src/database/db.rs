@@ -20,6 +20,7 @@ use crate::database::clock::Clock;
 use crate::database::lock_holder::{Holding, LockHolder};
 use crate::database::sqlite;
 use crate::database::value::{Cells, Column, Param, Row};
+use crate::executions::secrets::SensitiveMemory;
 use crate::{ClusterMessage, Error, Result, Store};
 
 /// A pool of connections to either database.
@@ -36,6 +37,7 @@ pub struct Db {
     pub(crate) disconnected: CancellationToken,
     pub(crate) clock: Clock,
     pub(crate) lock_holder: LockHolder,
+    pub(crate) sensitive_memory: SensitiveMemory,
 }
 
 /// What a [`Db`] sends its queries to.

@@ -6,8 +6,8 @@ use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use chrono::{SubsecRound, Utc};
-use sqlx::postgres::PgConnectOptions;
 use futures_util::future::BoxFuture;
+use sqlx::postgres::PgConnectOptions;
 use thenward_model::core::audit::Author;
 use thenward_model::core::event::EventKind;
 use thenward_model::core::server::ServerId;
@@ -18,6 +18,7 @@ use crate::database::clock::{self, Clock};
 use crate::database::db::{Connection, Pool, until_disconnected};
 use crate::database::lock_holder::LockHolder;
 use crate::database::value::Row;
+use crate::executions::secrets::SensitiveMemory;
 use crate::{Db, Error, Result, Write};
 
 tokio::task_local! {
@@ -37,6 +38,7 @@ pub async fn while_on_duty<T>(server: ServerId, work: impl Future<Output = T>) -
 pub struct Store {
     clock: Clock,
     lock_holder: LockHolder,
+    sensitive_memory: SensitiveMemory,
     /// The current pools. They are in a channel only so that [`Self::reconnect`] can replace them for every clone.
     pools: watch::Sender<Pools>,
     /// How to connect to PostgreSQL. It is `None` on SQLite.
@@ -68,6 +70,7 @@ impl Store {
         Self {
             clock: Clock::system(),
             lock_holder: LockHolder::default(),
+            sensitive_memory: SensitiveMemory::default(),
             pools: watch::Sender::new(pools),
             application_name: postgres
                 .as_ref()
@@ -113,7 +116,13 @@ impl Store {
     }
 
     pub(crate) fn db(&self, connection: Connection, disconnected: CancellationToken) -> Db {
-        Db { connection, disconnected, clock: self.clock.clone(), lock_holder: self.lock_holder.clone() }
+        Db {
+            connection,
+            disconnected,
+            clock: self.clock.clone(),
+            lock_holder: self.lock_holder.clone(),
+            sensitive_memory: self.sensitive_memory.clone(),
+        }
     }
 
     /// Begins a transaction and takes the writer lock, by updating the one row of the table `writer`.

@@ -8,7 +8,7 @@ mod members;
 pub mod origin;
 pub mod parking;
 pub mod renaming;
-mod secrets;
+pub(crate) mod secrets;
 pub mod steps;
 pub mod turns;
 pub mod workflows;

@@ -22,6 +22,8 @@ use crate::{Db, Initiator, Origin, Result, Write};
 
 const SUMMARY_COLUMNS: &str = "id, workflow, version, state, reason, noop, reverse, parameters, parent_id, \
     cancelled_by, started_by, trigger_name, started_at, finished_at, owner_pause";
+/// The key in the column `parameters` that lists the restricted ones. No parameter can have this name.
+const RESTRICTED_KEY: &str = "(restricted)";
 /// The columns of `steps` that can change after a step has been stored.
 const UPDATED_STEP_COLUMNS: &str = "state, reason, tally, child, memory, wake_at, released_at, started_at, finished_at";
 
@@ -41,6 +43,8 @@ pub struct NewExecution<'a> {
     pub behind: Option<ExecutionId>,
     /// The parameters to show, with the secret ones hidden.
     pub parameters: JsonObject,
+    /// The parameters that were filled from something that a viewer may not read.
+    pub restricted: Vec<String>,
     pub inputs: Inputs,
     /// The nodes of each step's waves, if they were fixed before the start.
     pub frozen: Frozen,
@@ -319,7 +323,8 @@ impl Write {
             idempotency_key,
             parent,
             behind,
-            parameters,
+            mut parameters,
+            restricted,
             inputs,
             frozen,
             narrowing,
@@ -333,6 +338,9 @@ impl Write {
         let (parent_id, parent_step) = parent.unzip();
         let definition = Definition { workflow: &workflow, narrowing: &narrowing };
         let what = params![uuid, workflow.name, version, Json(definition), started_by, self.now(), idempotency_key];
+        if !restricted.is_empty() {
+            parameters.insert(RESTRICTED_KEY.into(), restricted.into());
+        }
         let shown = Masked(Json(parameters));
         let how = params![parent_id, parent_step, behind, inputs.mode.noop, inputs.mode.reverse, shown];
         let root_workflow = origin.root_workflow.as_ref().unwrap_or(&workflow.name);
@@ -387,6 +395,9 @@ fn select_summary(rest: &str) -> String {
 
 fn read_summary(row: &Row) -> Result<Execution> {
     let has_ended = row.get::<ExecutionState>("state")?.has_ended();
+    // These parameters are only for display, so unreadable ones are no error. Steps use the encrypted copy.
+    let mut parameters: JsonObject = row.json("parameters").unwrap_or_default();
+    let restricted = parameters.remove(RESTRICTED_KEY);
     Ok(Execution {
         id: row.get("id")?,
         workflow: row.get("workflow")?,
@@ -394,8 +405,8 @@ fn read_summary(row: &Row) -> Result<Execution> {
         state: row.get("state")?,
         reason: row.get("reason")?,
         mode: read_mode(row)?,
-        // These parameters are only for display, so unreadable ones are no error. Steps use the encrypted copy.
-        parameters: row.json("parameters").unwrap_or_default(),
+        parameters,
+        restricted: restricted.and_then(|names| serde_json::from_value(names).ok()).unwrap_or_default(),
         parent: row.get("parent_id")?,
         cancelling: row.get::<Option<String>>("cancelled_by")?.is_some() && !has_ended,
         started_by: row.get("started_by")?,

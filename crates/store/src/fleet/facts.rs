@@ -120,7 +120,7 @@ impl Db {
             "SELECT tasks, count(*) AS nodes FROM node_facts {} GROUP BY tasks ORDER BY nodes DESC LIMIT 1000",
             filter.sql()
         );
-        self.all(sql, filter.params, |row| Ok((row.json("tasks")?, row.get("nodes")?))).await
+        self.all_readable(sql, filter.params, |row| Ok((row.json("tasks")?, row.get("nodes")?))).await
     }
 }
 
@@ -135,6 +135,7 @@ impl Write {
 
     /// Replaces the facts and the tasks that a node's agent reported.
     pub async fn facts_put_agent(&mut self, node: NodeId, facts: &NewFacts, tasks: &[Task]) -> Result<()> {
+        self.note_tasks(node, tasks).await?;
         let row = params![node, self.revision, facts.shape, facts.packed, Json(tasks)];
         let columns = "changed, agent_shape, agent, tasks";
         let head = format!("INSERT INTO node_facts (node_id, {columns})");

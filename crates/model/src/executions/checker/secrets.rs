@@ -15,7 +15,7 @@ use crate::fleet::selector::{FactPath, Selector};
 use crate::yaml::{Content, Place, Style, Yaml};
 
 /// The keys under which a file can hold the value of a parameter.
-const VALUE_KEYS: [&str; 3] = ["with", "default", "choices"];
+pub(super) const VALUE_KEYS: [&str; 3] = ["with", "default", "choices"];
 const WRITTEN_SECRET: &str = "A secret is written in this file, which operators can read and is stored unencrypted";
 const DECLARE_IT: &str = "Use a parameter with “type: secret”.";
 
@@ -29,8 +29,13 @@ pub fn may_hold_secrets(source: &str) -> bool {
 ///
 /// With `names`, the values of the parameters whose names say that they are secret are hidden too.
 pub fn without_secrets(source: &str, checked: &Checked, names: Option<&SecretNames>) -> String {
+    without_values(source, secrets_in_file(checked), names)
+}
+
+/// Like [`without_secrets`], for any YAML that gives values in a `with`. `secrets` has the text of each secret value.
+pub fn without_values(source: &str, secrets: HashSet<String>, names: Option<&SecretNames>) -> String {
     let Ok(root) = super::parse(source) else { return source.to_owned() };
-    let mut search = Search { secrets: secrets_in_file(checked), names, spans: Vec::new() };
+    let mut search = Search { secrets, names, spans: Vec::new() };
     search.visit(&root, Within::default());
     let mut text = source.to_owned();
     for span in search.spans.into_iter().rev() {
@@ -40,7 +45,7 @@ pub fn without_secrets(source: &str, checked: &Checked, names: Option<&SecretNam
 }
 
 /// Lists what is doubtful about the secrets of a checked file, whose sensitive values are marked.
-pub fn warnings_on_secrets(checked: &Checked, roles: &RoleRules) -> Vec<Problem> {
+pub fn warnings_on_secrets(checked: &Checked, roles: &RoleRules, names: &SecretNames) -> Vec<Problem> {
     let workflow = &checked.workflow;
     let mut warnings = Vec::new();
     for step in &workflow.steps {
@@ -53,7 +58,10 @@ pub fn warnings_on_secrets(checked: &Checked, roles: &RoleRules) -> Vec<Problem>
         if writes_secret(workflow, step) {
             warnings.push(in_step(place.problem(WRITTEN_SECRET).suggesting(DECLARE_IT)));
         }
+        let advice = workflow.advice_on_step(step, names);
+        warnings.extend(advice.into_iter().map(|message| in_step(place.problem(message))));
     }
+    warnings.extend(workflow.advice_on_parameters(names).into_iter().map(|message| Place::TOP.problem(message)));
     for name in &workflow.sensitive.parameters {
         let has_default = workflow.parameter(name).is_some_and(|parameter| parameter.default.is_some());
         if has_default || workflow.triggers.iter().any(|trigger| trigger.parameters.contains_key(name)) {

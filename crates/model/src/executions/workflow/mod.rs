@@ -8,6 +8,8 @@ mod parameter;
 mod renaming;
 mod reverse;
 #[cfg(feature = "check")]
+mod secret_by_name;
+#[cfg(feature = "check")]
 mod sensitive;
 #[cfg(feature = "check")]
 pub mod template;

@@ -96,6 +96,11 @@ impl Workflow {
     /// Returns a value for each of the workflow's parameters, from `given` or from the defaults. The error lists
     /// everything that is wrong with `given`.
     pub fn bind(&self, given: &JsonObject) -> Result<JsonObject, String> {
+        self.bind_hiding(given, |_| false)
+    }
+
+    /// Like [`Self::bind`], with an error that quotes no value of a parameter that `is_hidden`.
+    pub fn bind_hiding(&self, given: &JsonObject, is_hidden: impl Fn(&str) -> bool) -> Result<JsonObject, String> {
         let unknown = given.keys().filter(|name| self.parameter(name).is_none());
         let mut faults: Vec<_> =
             unknown.take(10).map(|name| format!("{} has no parameter “{}”", self.name, shorten(name, 40))).collect();
@@ -110,6 +115,10 @@ impl Workflow {
                 Some(Err(_)) if self.sensitive.parameters.contains(&parameter.name) => {
                     let Parameter { name, kind, .. } = parameter;
                     faults.push(format!("The secret “{name}” is too long, or not an allowed value of the type {kind}"));
+                }
+                Some(Err(_)) if is_hidden(&parameter.name) && parameter.kind != ParameterKind::Secret => {
+                    let Parameter { name, kind, .. } = parameter;
+                    faults.push(format!("“{name}” is too long, or not an allowed value of the type {kind}"));
                 }
                 Some(Err(fault)) => faults.push(fault),
                 None => faults.push(format!("The parameter “{}” must be given", parameter.name)),

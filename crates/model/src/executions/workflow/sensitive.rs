@@ -126,7 +126,7 @@ impl Workflow {
 }
 
 impl Rollout {
-    fn task_calls(&self) -> impl Iterator<Item = &TaskCall> {
+    pub(super) fn task_calls(&self) -> impl Iterator<Item = &TaskCall> {
         self.actions.iter().chain(&self.stop).filter_map(Action::task_call)
     }
 }
@@ -153,7 +153,7 @@ pub fn literals_in(value: &Value) -> Vec<&Value> {
 }
 
 /// Names the parameters that the templates within a value use.
-fn parameters_in(value: &Value) -> Vec<String> {
+pub(super) fn parameters_in(value: &Value) -> Vec<String> {
     let mut names = Vec::new();
     let mut record = |reference: &Reference| {
         if let Reference::Parameter(name) = reference {

@@ -14,6 +14,8 @@ pub struct FakeAgent {
     pub hello: Hello,
     /// Every job that it has been sent, oldest first.
     pub journal: Vec<JournalEntry>,
+    /// The name of every probe that it has been sent.
+    pub probes: Vec<String>,
     /// Why the server last hung up on it, if it has.
     pub hang_up_reason: Option<String>,
     peer: Peer,
@@ -33,7 +35,7 @@ pub struct JournalEntry {
 impl FakeAgent {
     pub fn new(peer: Peer, clock: Clock) -> Self {
         let hello = Hello { version: "test".into(), ..Hello::default() };
-        Self { hello, journal: Vec::new(), hang_up_reason: None, peer, clock, session: None }
+        Self { hello, journal: Vec::new(), probes: Vec::new(), hang_up_reason: None, peer, clock, session: None }
     }
 
     pub fn is_connected(&self) -> bool {
@@ -129,7 +131,8 @@ impl FakeAgent {
                 let position = self.position_of(job).unwrap();
                 self.journal[position].is_recorded = true;
             }
-            FromServer::Probe { .. } | FromServer::Pace(_) => {}
+            FromServer::Probe { name, .. } => self.probes.push(name),
+            FromServer::Pace(_) => {}
         }
     }
 
