@@ -81,8 +81,8 @@ impl FleetArea {
         followed.load_status().await?;
 
         let index = NodeIndex::new(core.clone(), followed.clone(), silent_after);
-        let fact_paths = FactPaths::new(core.clone(), index.clone());
-        let advisor = SelectorAdvisor::new(index.clone(), fact_paths.clone());
+        let fact_paths = FactPaths::new(core.clone(), index.clone(), blocklist.clone());
+        let advisor = SelectorAdvisor::new(index.clone(), fact_paths.clone(), blocklist.clone());
         let engine = QueryEngine::new(core.clone(), index.clone());
         let intake = Intake::new(core.clone(), node_writer.clone(), certificates.clone());
         let notices = Notices::new(core.clone(), node_writer.clone());

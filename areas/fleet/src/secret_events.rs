@@ -44,9 +44,7 @@ impl Task for SecretEventsTask {
         events.retain_mut(|event| names.hide_in_event(&mut event.what));
 
         let mut write = self.core.write().await?;
-        for event in &events {
-            write.event_rewrite(event).await?;
-        }
+        write.events_rewrite(&events).await?;
         if last.is_none() {
             write.setting_put(APPLIED_RULE_SETTING, &rule).await?;
         }

@@ -70,6 +70,7 @@ pub const SCRUBBED_COLUMNS: [ScrubbedColumn; 29] = {
         by("id", "executions", "reason", Text),
         by("id", "executions", "parameters", Json),
         by("execution_id", "steps", "reason", Text),
+        // The primary key of `turns` starts with `node_id`.
         by("node_id", "turns", "reason", Text),
         by("node_id", "turns", "note", Text),
         by("number", "jobs", "reason", Text),
@@ -90,6 +91,11 @@ impl ScrubbedColumn {
     /// The column's name, as `TABLE.COLUMN`.
     pub fn name(&self) -> String {
         format!("{}.{}", self.table, self.column)
+    }
+
+    /// Whether the column holds a part of a catalog, which other nodes may collect and apply.
+    pub fn is_of_catalog(&self) -> bool {
+        matches!(self.table, "resources" | "catalogs")
     }
 
     fn is_packed(&self) -> bool {

@@ -11,6 +11,7 @@ use thenward_model::fleet::report::{EventStatus, LogLine, Metric, PuppetHeader, 
 
 use crate::catalog::{Catalog, Graph};
 use crate::json::{self, ValidObject, or_default};
+use crate::mask;
 use crate::puppet_run::PuppetRun;
 use crate::{Content, Envelope, Malformed, Submission};
 
@@ -51,7 +52,8 @@ impl Command {
 
     /// Reads the command's JSON body.
     pub fn read(self, body: &[u8]) -> Result<Submission, Malformed> {
-        let body = json::repair_and_mask(body);
+        let body = json::repair(body);
+        let body = if matches!(self, Self::ReplaceCatalog) { mask::catalog(&body) } else { mask::json(&body) };
         match self {
             Self::ReplaceFacts => json::read::<RawFacts<'_>>(&body, "")?.into_submission(),
             Self::ReplaceCatalog => Ok(json::read::<RawCatalog<'_>>(&body, "")?.into_submission()),

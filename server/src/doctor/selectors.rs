@@ -16,7 +16,7 @@ pub async fn list_with_nodes(services: &Services, findings: &mut Findings) -> an
         findings.ok("selectors", format!("{owner} tests a list or a version ({facts}), and matches {matched}{names}"));
     }
     for warning in services.selector_review.unknown_facts(&Actor::CommandLine).await? {
-        findings.warning("selectors", warning, "Check the spelling. “!=” on a missing fact matches every node");
+        findings.warning("selectors", warning, "Correct the selector. “!=” on a missing fact matches every node");
     }
     Ok(())
 }

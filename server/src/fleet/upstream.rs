@@ -42,7 +42,8 @@ impl Upstream for UpstreamPuppetDb {
         let base = self.url.as_str().trim_end_matches('/').trim_end_matches("/pdb/query/v4");
         let request = self.client.post(format!("{base}/pdb/query/v4")).json(&json!({ "query": ast }));
         let (status, body) = http::fetch_text(&self.url(), request, MAX_ANSWER_BYTES).await?;
-        let body = thenward_wire::mask::json(&body);
+        let is_of_catalogs = ast[1] == "catalogs" || ast[1] == "resources";
+        let body = if is_of_catalogs { thenward_wire::mask::catalog(&body) } else { thenward_wire::mask::json(&body) };
         if !status.is_success() {
             return Err(format!("{} answered {status}: {}", self.url(), shorten(body.trim(), 200)));
         }

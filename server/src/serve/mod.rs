@@ -13,6 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 pub use self::addresses::Addresses;
 pub use self::last_start::LastStart;
 pub use self::server::Server;
+pub(crate) use self::settings::fact_blocklist;
 use crate::config::Config;
 use crate::data::{DataFolder, DataOptions};
 use crate::listeners::operator;

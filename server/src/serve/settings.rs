@@ -110,8 +110,7 @@ fn fleet(config: &Config) -> anyhow::Result<FleetSettings> {
         upstream: upstream.map(|upstream| Box::new(upstream) as Box<dyn Upstream>),
         follow_interval: follow_interval.map_or(default.follow_interval, |interval| interval.0),
         is_beside_puppetdb: config.commands.beside_puppetdb == Some(true),
-        fact_blocklist: FactBlocklist::parse(&config.secrets.blocked_facts)
-            .map_err(|why| anyhow!("Under [secrets], in blocked_facts: {why}"))?,
+        fact_blocklist: fact_blocklist(config)?,
     })
 }
 
@@ -197,4 +196,9 @@ fn watched_facts(config: &Config) -> anyhow::Result<Vec<String>> {
         bail!("Under [events], “{path}” is not the path of a fact, such as os.release.full");
     }
     Ok(facts.clone())
+}
+
+pub(crate) fn fact_blocklist(config: &Config) -> anyhow::Result<FactBlocklist> {
+    FactBlocklist::parse(&config.secrets.blocked_facts)
+        .map_err(|why| anyhow!("Under [secrets], in blocked_facts: {why}"))
 }

@@ -38,8 +38,14 @@ fn picker(visit: &Visit, paths: &List<String>) -> Markup {
         } @else {
             div.picker {
                 @for path in &paths.items {
-                    a href=(visit.same_page_with(&[("path", path)])) data-key=(path) data-noscroll
-                        aria-current=[(path == chosen).then_some("true")] { (path) }
+                    @if visit.services.nodes.is_fact_hidden(&visit.actor, path) {
+                        a data-key=(path) title="Only operators and admins read this fact" {
+                            (path) span.quiet { "hidden" }
+                        }
+                    } @else {
+                        a href=(visit.same_page_with(&[("path", path)])) data-key=(path) data-noscroll
+                            aria-current=[(path == chosen).then_some("true")] { (path) }
+                    }
                 }
             }
         }

@@ -3,12 +3,10 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use ring::hmac;
-use serde_json::json;
 use thenward_core::{Result, secret};
-use thenward_model::core::own_secret::SIGNING_KEY_PREFIX;
 use thenward_model::automation::destination::Format;
 use thenward_model::core::event::Event;
-use thenward_model::core::text::shorten;
+use thenward_model::core::own_secret::SIGNING_KEY_PREFIX;
 use thenward_model::executions::workflow::HttpMethod;
 use thenward_store::{DeliveryRequest, NewDelivery, Write};
 use uuid::Uuid;
@@ -17,9 +15,6 @@ use uuid::Uuid;
 const MAX_ATTEMPTS: u32 = 150;
 /// When a destination has more webhooks waiting than this, the oldest are given up.
 const MAX_PENDING: u32 = 10_000;
-/// These replacements stop text that came from a node from becoming a mention or a link in a chat.
-const CHAT_ESCAPES: [(&str, &str); 5] =
-    [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("@", "@\u{200b}"), ("](", "]\u{200b}(")];
 
 /// Queues a webhook to a destination for each of the events that is after `cursor`.
 pub(crate) async fn queue_webhooks(write: &mut Write, destination: &str, events: &[&Event], cursor: i64) -> Result<()> {
@@ -33,17 +28,13 @@ pub(crate) async fn queue_webhooks(write: &mut Write, destination: &str, events:
 }
 
 pub(super) fn request(event: &Event, format: Format) -> DeliveryRequest {
-    let body = match format {
-        Format::Json => json!(event),
-        Format::Chat => json!({ "text": chat_line(event) }),
-    };
     // The key is derived, so that a restored database repeats it. Such a database uses ids again, but at other times.
     let identity = format!("{} {}", event.id, event.at.timestamp_micros());
     DeliveryRequest {
         key: Uuid::new_v5(&Uuid::NAMESPACE_OID, identity.as_bytes()),
         method: HttpMethod::Post,
         path: String::new(),
-        body: Some(body.to_string()),
+        body: Some(format.body(event)),
         most_attempts: MAX_ATTEMPTS,
     }
 }
@@ -58,15 +49,4 @@ pub(super) fn signature(signing_key: &str, id: &str, timestamp: i64, body: &str)
     let key = hmac::Key::new(hmac::HMAC_SHA256, &key_bytes);
     let tag = hmac::sign(&key, format!("{id}.{timestamp}.{body}").as_bytes());
     format!("v1,{}", BASE64.encode(tag))
-}
-
-fn chat_line(event: &Event) -> String {
-    let mut line = shorten(&event.what.message, 2000);
-    if let Some(actor) = &event.actor {
-        line = format!("{line} · {actor}");
-    }
-    for (from, to) in CHAT_ESCAPES {
-        line = line.replace(from, to);
-    }
-    format!("`{}` {line}", event.what.kind)
 }

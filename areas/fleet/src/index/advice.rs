@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use thenward_core::{Actor, Result};
 use thenward_model::core::suggest::nearest;
+use thenward_model::fleet::fact_blocklist::FactBlocklist;
 use thenward_model::fleet::selector::{Attribute, FactPath, Selector, Test};
 use thenward_model::fleet::value::Scalar;
 
@@ -18,11 +19,12 @@ const MAX_CONDITIONS: usize = 50;
 pub struct SelectorAdvisor {
     index: Arc<NodeIndex>,
     fact_paths: Arc<FactPaths>,
+    blocklist: Arc<FactBlocklist>,
 }
 
 impl SelectorAdvisor {
-    pub(crate) fn new(index: Arc<NodeIndex>, fact_paths: Arc<FactPaths>) -> Arc<Self> {
-        Arc::new(Self { index, fact_paths })
+    pub(crate) fn new(index: Arc<NodeIndex>, fact_paths: Arc<FactPaths>, blocklist: Arc<FactBlocklist>) -> Arc<Self> {
+        Arc::new(Self { index, fact_paths, blocklist })
     }
 
     /// Gives a sentence for each such part. Only the nodes that the actor may see are considered.
@@ -54,18 +56,24 @@ impl SelectorAdvisor {
         Ok(warnings)
     }
 
-    /// Gives a sentence for each of the facts that no node has, unless there are no nodes.
+    /// Gives a sentence for each of the facts that is blocked, or that no node has although there are nodes.
     pub async fn unknown_facts(&self, actor: &Actor, paths: &[FactPath]) -> Result<Vec<String>> {
+        let is_blocked = |path: &FactPath| self.blocklist.blocks(&path.to_string());
         let unknown: Vec<_> = {
             let snapshot = self.index.snapshot_asked_by(actor, paths).await?;
             let has_nodes = snapshot.active().next().is_some();
-            paths.iter().filter(|path| has_nodes && snapshot.values(path).next().is_none()).collect()
+            paths
+                .iter()
+                .filter(|path| is_blocked(path) || (has_nodes && snapshot.values(path).next().is_none()))
+                .collect()
         };
         if unknown.is_empty() {
             return Ok(Vec::new());
         }
         let known = self.fact_paths.containing(actor, "").await?;
-        Ok(unknown.into_iter().map(|path| describe_unknown_fact(path, &known)).collect())
+        let describe =
+            |path| if is_blocked(path) { describe_blocked_fact(path) } else { describe_unknown_fact(path, &known) };
+        Ok(unknown.into_iter().map(describe).collect())
     }
 }
 
@@ -96,8 +104,14 @@ impl Snapshot<'_> {
     }
 }
 
+fn describe_blocked_fact(path: &FactPath) -> String {
+    format!("facts.{path} is blocked by blocked_facts in the config file, so no node has it.")
+}
+
 fn describe_unknown_fact(path: &FactPath, known: &[String]) -> String {
-    let near_miss = nearest(&path.to_string(), known.iter().map(String::as_str));
+    let path = path.to_string();
+    // A path stays known after the last node has lost it.
+    let near_miss = nearest(&path, known.iter().map(String::as_str).filter(|known| *known != path));
     let hint = near_miss.map(|near_miss| format!(" Did you mean “facts.{near_miss}”?")).unwrap_or_default();
     format!("No node has facts.{path}.{hint}")
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use thenward_core::{Actor, Core, Result};
 use thenward_model::JsonObject;
+use thenward_model::fleet::fact_blocklist::FactBlocklist;
 use thenward_model::fleet::facts::for_each_leaf;
 use thenward_model::fleet::node::NodeId;
 use tokio::sync::{Mutex, MutexGuard};
@@ -22,6 +23,8 @@ const MAX_SAMPLED_NODES: usize = 40;
 pub(crate) struct FactPaths {
     core: Arc<Core>,
     index: Arc<NodeIndex>,
+    /// A blocked fact is still stored until the scrub reaches it, and must not be learned meanwhile.
+    blocklist: Arc<FactBlocklist>,
     known: Mutex<KnownPaths>,
 }
 
@@ -35,8 +38,8 @@ struct KnownPaths {
 }
 
 impl FactPaths {
-    pub fn new(core: Arc<Core>, index: Arc<NodeIndex>) -> Arc<Self> {
-        Arc::new(Self { core, index, known: Mutex::default() })
+    pub fn new(core: Arc<Core>, index: Arc<NodeIndex>, blocklist: Arc<FactBlocklist>) -> Arc<Self> {
+        Arc::new(Self { core, index, blocklist, known: Mutex::default() })
     }
 
     /// The paths that contain `search`, in order.
@@ -50,7 +53,7 @@ impl FactPaths {
         let stride = visibility.nodes.len().div_ceil(MAX_SAMPLED_NODES).max(1);
         let sample: Vec<_> = visibility.nodes.into_iter().step_by(stride).collect();
         let mut own = KnownPaths::default();
-        own.learn(&self.core, &sample).await?;
+        own.learn(&self.core, &self.blocklist, &sample).await?;
         Ok(own.containing(search, hides_secrets))
     }
 
@@ -66,7 +69,7 @@ impl FactPaths {
         let unseen = all_shapes.into_iter().filter(|(shape, _)| !known.shapes.contains(shape));
         let (shapes, nodes): (Vec<_>, Vec<_>) = unseen.take(MAX_SAMPLED_NODES).unzip();
         if !nodes.is_empty() && known.paths.len() < MAX_PATHS {
-            known.learn(&self.core, &nodes).await?;
+            known.learn(&self.core, &self.blocklist, &nodes).await?;
             known.shapes.extend(shapes);
         }
         Ok(known)
@@ -80,13 +83,13 @@ impl KnownPaths {
         paths.iter().filter(|path| path.to_lowercase().contains(&search)).cloned().collect()
     }
 
-    async fn learn(&mut self, core: &Core, nodes: &[NodeId]) -> Result<()> {
+    async fn learn(&mut self, core: &Core, blocklist: &FactBlocklist, nodes: &[NodeId]) -> Result<()> {
         for (_, documents) in core.read().facts_of_each(nodes).await? {
             for fact in documents.read(|facts| facts.to_object())? {
                 let mut fact = JsonObject::from_iter([fact]);
-                add_paths(&mut self.paths, &fact);
+                add_paths(&mut self.paths, &fact, blocklist);
                 core.secret_names().hide_in(&mut fact);
-                add_paths(&mut self.paths_without_secrets, &fact);
+                add_paths(&mut self.paths_without_secrets, &fact, blocklist);
             }
         }
         Ok(())
@@ -94,10 +97,10 @@ impl KnownPaths {
 }
 
 /// Adds the first paths of one fact.
-fn add_paths(paths: &mut BTreeSet<String>, fact: &JsonObject) {
+fn add_paths(paths: &mut BTreeSet<String>, fact: &JsonObject, blocklist: &FactBlocklist) {
     let mut room = MAX_PATHS_PER_FACT;
     for_each_leaf(fact, &mut |path, _| {
-        if room > 0 && path.len() <= MAX_PATH_BYTES && paths.len() < MAX_PATHS {
+        if room > 0 && path.len() <= MAX_PATH_BYTES && paths.len() < MAX_PATHS && !blocklist.blocks(path) {
             room -= 1;
             paths.insert(path.to_owned());
         }

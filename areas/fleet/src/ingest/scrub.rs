@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use thenward_core::tasks::Task;
 use thenward_core::{Core, Result, run_blocking};
-use thenward_model::executions::workflow::HIDDEN;
+use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::text::{count, shorten};
 use thenward_model::fleet::fact_blocklist::FactBlocklist;
 use thenward_model::fleet::facts::FactChange;
 use thenward_store::scrub::{ColumnContent, SCRUBBED_COLUMNS, ScrubbedColumn, StoredText};
@@ -28,8 +29,28 @@ pub(crate) struct ScrubTask {
     blocklist: Arc<FactBlocklist>,
 }
 
-/// A stored value and what replaces it. With `None`, its row is deleted.
-type Rewrite = (StoredText, Option<String>);
+struct Rewrite {
+    old: StoredText,
+    /// With `None`, the value's row is deleted.
+    new: Option<String>,
+    had_blocked_fact: bool,
+}
+
+/// How much the scrub of one column has done.
+#[derive(Default)]
+struct Tally {
+    has_rows: bool,
+    rewritten: usize,
+    with_blocked_fact: usize,
+}
+
+/// How many stored things have lost a blocked fact.
+#[derive(Default)]
+struct Removed {
+    fact_sets: usize,
+    history_entries: usize,
+    events: usize,
+}
 
 #[async_trait::async_trait]
 impl Task for ScrubTask {
@@ -40,18 +61,31 @@ impl Task for ScrubTask {
     async fn run(&mut self) -> Result<Duration> {
         let stored: Progress = self.core.read().setting(PROGRESS_SETTING).await?.unwrap_or_default();
         let mut progress = stored.clone();
+        let mut removed = Removed::default();
         for column in SCRUBBED_COLUMNS {
             let has_facts = matches!(column.content, ColumnContent::Facts | ColumnContent::FactChanges);
             let paths = if has_facts { self.blocklist.paths().to_vec() } else { Vec::new() };
-            if progress.insert(column.name(), paths.clone()) != Some(paths) && self.scrub_column(column).await? {
+            if progress.insert(column.name(), paths.clone()) == Some(paths) {
+                continue;
+            }
+            let Tally { has_rows, rewritten, with_blocked_fact } = self.scrub_column(column).await?;
+            if rewritten > 0 {
+                tracing::info!(column = column.name(), rewritten, with_blocked_fact, "Scrubbed stored values");
+            }
+            match column.content {
+                ColumnContent::Facts => removed.fact_sets += with_blocked_fact,
+                _ => removed.history_entries += with_blocked_fact,
+            }
+            if has_rows {
                 // A restart need not read a large table again.
                 self.save(&progress).await?;
             }
         }
         let paths = self.blocklist.paths().to_vec();
         if progress.insert(FACT_EVENTS.into(), paths.clone()) != Some(paths) {
-            self.scrub_fact_events().await?;
+            removed.events = self.scrub_fact_events().await?;
         }
+        self.report(removed).await?;
         if progress != stored {
             self.save(&progress).await?;
         }
@@ -70,82 +104,112 @@ impl ScrubTask {
         Ok(write.commit().await?)
     }
 
-    /// Rewrites the values of one column, and says whether its table had any rows.
-    async fn scrub_column(&self, column: ScrubbedColumn) -> Result<bool> {
+    /// Says in the server's log and in an event what has been removed, if anything has.
+    async fn report(&self, Removed { fact_sets, history_entries, events }: Removed) -> Result<()> {
+        if fact_sets + history_entries + events == 0 {
+            return Ok(());
+        }
+        let message = format!(
+            "Blocked facts were removed from {} of facts, {} of history and {}. blocked_facts has {}",
+            count(fact_sets, "set"),
+            count(history_entries, "record"),
+            count(events, "event"),
+            shorten(&self.blocklist.paths().join(", "), 500),
+        );
+        tracing::info!("{message}");
+        let mut write = self.core.write().await?;
+        write.events_append(None, [NewEvent::new(EventKind::FactBlocked, message)]).await?;
+        Ok(write.commit().await?)
+    }
+
+    async fn scrub_column(&self, column: ScrubbedColumn) -> Result<Tally> {
+        let mut tally = Tally::default();
         let mut after = None;
         loop {
-            let Some(batch) = self.core.read().scrub_batch(&column, after.clone()).await? else {
-                return Ok(after.is_some());
-            };
+            let Some(batch) = self.core.read().scrub_batch(&column, after.clone()).await? else { return Ok(tally) };
+            tally.has_rows = true;
             let blocklist = self.blocklist.clone();
-            let rewrite_each = move || {
-                batch.values.into_iter().filter_map(|value| rewrite(&blocklist, column.content, value)).collect()
-            };
+            let rewrite_each =
+                move || batch.values.into_iter().filter_map(|value| rewrite(&blocklist, &column, value)).collect();
             // The batch is read again if one of its values has been changed meanwhile.
-            if self.store(&column, run_blocking(rewrite_each).await?).await? {
+            if self.store(&column, run_blocking(rewrite_each).await?, &mut tally).await? {
                 after = Some(batch.last_key);
             }
         }
     }
 
-    /// Stores rewritten values, and says whether each was still as it had been read.
-    async fn store(&self, column: &ScrubbedColumn, rewrites: Vec<Rewrite>) -> Result<bool> {
+    /// Stores and counts rewritten values, and says whether each was still as it had been read.
+    async fn store(&self, column: &ScrubbedColumn, rewrites: Vec<Rewrite>, tally: &mut Tally) -> Result<bool> {
         if rewrites.is_empty() {
             return Ok(true);
         }
         let mut write = self.core.write().await?;
         let mut were_unchanged = true;
-        for (old, new) in &rewrites {
-            were_unchanged &= write.scrub_put(column, old, new.as_deref()).await?;
+        for Rewrite { old, new, had_blocked_fact } in &rewrites {
+            if write.scrub_put(column, old, new.as_deref()).await? {
+                tally.rewritten += 1;
+                tally.with_blocked_fact += usize::from(*had_blocked_fact);
+            } else {
+                were_unchanged = false;
+            }
         }
         write.commit().await?;
         Ok(were_unchanged)
     }
 
-    /// Takes the old and new values out of the events about blocked facts.
-    async fn scrub_fact_events(&self) -> Result<()> {
+    /// Takes the old and new values out of the events about blocked facts, and counts those events.
+    async fn scrub_fact_events(&self) -> Result<usize> {
         if self.blocklist.paths().is_empty() {
-            return Ok(());
+            return Ok(0);
         }
+        let mut rewritten = 0;
         let mut after = 0;
         loop {
-            let events = self.core.read().fact_events_after(after).await?;
-            let Some(last) = events.last() else { return Ok(()) };
+            let mut events = self.core.read().fact_events_after(after).await?;
+            let Some(last) = events.last() else { return Ok(rewritten) };
             after = last.id;
+            events.retain_mut(|event| self.blocklist.hide_in_event(&mut event.what));
+            rewritten += events.len();
             let mut write = self.core.write().await?;
-            for mut event in events {
-                let what = &mut event.what;
-                let path = what.details.get("fact").and_then(|path| path.as_str()).unwrap_or_default();
-                if self.blocklist.touches(path.strip_prefix("facts.").unwrap_or(path)) {
-                    what.message = format!("On {}, {path} changed", what.node.as_deref().unwrap_or_default());
-                    what.details.extend(["from", "to"].map(|detail| (detail.to_owned(), HIDDEN.into())));
-                    write.event_rewrite(&event).await?;
-                }
-            }
+            write.events_rewrite(&events).await?;
             write.commit().await?;
         }
     }
 }
 
 /// Gives `None` for a value that may stay as it is. One that cannot be parsed is only masked.
-fn rewrite(blocklist: &FactBlocklist, content: ColumnContent, value: StoredText) -> Option<Rewrite> {
-    let masked = if content == ColumnContent::Text { mask::text(&value.text) } else { mask::json(&value.text) };
-    let allowed = match content {
-        ColumnContent::Facts => blocklist.remove_from(&masked).ok(),
-        ColumnContent::FactChanges => allowed_changes(blocklist, &masked).map(Cow::Owned),
+fn rewrite(blocklist: &FactBlocklist, column: &ScrubbedColumn, old: StoredText) -> Option<Rewrite> {
+    let masked = match column.content {
+        _ if column.is_of_catalog() => mask::catalog(&old.text),
+        ColumnContent::Text => mask::text(&old.text),
+        _ => mask::json(&old.text),
+    };
+    let allowed = match column.content {
+        ColumnContent::Facts => allowed_facts(blocklist, &masked),
+        ColumnContent::FactChanges => allowed_changes(blocklist, &masked),
         _ => None,
     };
     let new = allowed.as_deref().unwrap_or(&masked);
-    if new == value.text {
+    if new == old.text {
         return None;
     }
-    let has_no_changes = content == ColumnContent::FactChanges && new == "[]";
+    let has_no_changes = column.content == ColumnContent::FactChanges && new == "[]";
     let new = (!has_no_changes).then(|| new.to_owned());
-    Some((value, new))
+    Some(Rewrite { old, new, had_blocked_fact: allowed.is_some() })
 }
 
+/// The facts without the blocked ones, or `None` if none is blocked.
+fn allowed_facts(blocklist: &FactBlocklist, json: &str) -> Option<String> {
+    match blocklist.remove_from(json).ok()? {
+        Cow::Owned(allowed) => Some(allowed),
+        Cow::Borrowed(_) => None,
+    }
+}
+
+/// The changes without the blocked facts, or `None` if they hold none.
 fn allowed_changes(blocklist: &FactBlocklist, json: &str) -> Option<String> {
-    let mut changes: Vec<FactChange> = serde_json::from_str(json).ok()?;
-    blocklist.remove_from_history(&mut changes);
-    serde_json::to_string(&changes).ok()
+    let stored: Vec<FactChange> = serde_json::from_str(json).ok()?;
+    let mut allowed = stored.clone();
+    blocklist.remove_from_history(&mut allowed);
+    serde_json::to_string(&allowed).ok().filter(|_| allowed != stored)
 }

@@ -6,7 +6,8 @@ use thenward_core::{Actor, Result};
 use thenward_model::core::list::{List, Paging};
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::quoted;
-use thenward_model::fleet::selector::{self, Attribute, Property, Selector, Wanted};
+use thenward_model::fleet::secret_names::SecretNames;
+use thenward_model::fleet::selector::{self, Attribute, FactPath, Property, Selector, Wanted};
 
 use super::Nodes;
 use super::distribution::is_nameable;
@@ -19,6 +20,12 @@ impl Nodes {
         let paths = self.fact_paths.containing(actor, search.trim()).await?;
         let (start, size) = sliced_page(paging)?;
         Ok(List::slice(paths, start, size))
+    }
+
+    /// Whether the actor may not select, count or sort by the fact at `path`, since its name says that it is secret.
+    pub fn is_fact_hidden(&self, actor: &Actor, path: &str) -> bool {
+        let is_secret = |names: &SecretNames| FactPath::parse_bare(path).is_some_and(|path| names.is_secret(&path));
+        self.core.hidden_from(actor).is_some_and(is_secret)
     }
 
     /// Gives a sentence for each part of a filter that is probably a mistake.

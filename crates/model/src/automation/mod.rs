@@ -2,3 +2,4 @@
 
 pub mod destination;
 pub mod trigger;
+mod webhook_body;

@@ -55,6 +55,8 @@ event_kinds! {
     ResourceChanged = "resource.changed",
 
     FactChanged = "fact.changed",
+    /// Facts that the config file blocks were removed from what was stored.
+    FactBlocked = "fact.blocked",
 
     ExportsChanged = "exports.changed",
 

@@ -7,6 +7,7 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 use wildmatch::WildMatch;
 
+use crate::core::event::NewEvent;
 use crate::core::text::shorten;
 use crate::executions::workflow::HIDDEN;
 use crate::fleet::facts::FactChange;
@@ -31,6 +32,8 @@ pub enum InvalidBlocklist {
     NoPath(String),
     #[error("“{0}” cannot be blocked, since a node's name and role are checked against the trusted facts")]
     Trusted(String),
+    #[error("“{0}” has only wildcards, so it would remove facts of every name. Name a key, as in *.password")]
+    OnlyWildcards(String),
 }
 
 impl FactBlocklist {
@@ -45,6 +48,9 @@ impl FactBlocklist {
             let keys = keys.ok_or_else(|| InvalidBlocklist::NoPath(shorten(path, 100)))?;
             if keys[0] == TRUSTED {
                 return Err(InvalidBlocklist::Trusted(shorten(path, 100)));
+            }
+            if keys.iter().all(|key| key.trim_matches(['*', '?']).is_empty()) {
+                return Err(InvalidBlocklist::OnlyWildcards(shorten(path, 100)));
             }
             patterns.push(keys.iter().map(|key| WildMatch::new(key)).collect());
         }
@@ -82,22 +88,45 @@ impl FactBlocklist {
         Ok(if has_removed { serde_json::to_string(&kept)?.into() } else { json.into() })
     }
 
-    /// Whether the fact at `path` is blocked, or may have a blocked fact beneath it.
-    pub fn touches(&self, path: &str) -> bool {
-        split(path).is_some_and(|keys| !self.beneath(&keys).is_empty())
+    /// Whether the fact at `path` is blocked, itself or as a part of another.
+    pub fn blocks(&self, path: &str) -> bool {
+        !self.patterns.is_empty() && split(path).is_some_and(|keys| is_blocked(&self.beneath(&keys)))
     }
 
     /// Drops the changes of blocked facts, and hides each recorded map or list that may have a blocked fact in it.
     pub fn remove_from_history(&self, changes: &mut Vec<FactChange>) {
-        changes.retain_mut(|change| {
-            let beneath = split(&change.path).map(|keys| self.beneath(&keys)).unwrap_or_default();
-            for value in [&mut change.before, &mut change.after].into_iter().flatten() {
-                if !beneath.is_empty() && value.starts_with(['{', '[']) {
-                    *value = HIDDEN.into();
-                }
+        changes.retain(|change| !self.blocks(&change.path));
+        for FactChange { path, before, after } in changes {
+            for text in before.iter_mut().chain(after).filter(|text| self.is_in_recorded(path, text)) {
+                *text = HIDDEN.into();
             }
-            !is_blocked(&beneath)
-        });
+        }
+    }
+
+    /// Hides the values of a `fact.changed` event that are or may hold a blocked fact, and says whether it had any.
+    pub fn hide_in_event(&self, event: &mut NewEvent) -> bool {
+        let Some(path) = event.details.get("fact").and_then(Value::as_str).map(str::to_owned) else { return false };
+        let mut was_hidden = false;
+        for detail in ["from", "to"] {
+            let text = event.details.get(detail).and_then(Value::as_str).unwrap_or_default();
+            // An empty text stands for a fact that is absent.
+            if !["", HIDDEN].contains(&text) && self.is_in_recorded(&path, text) {
+                event.details.insert(detail.into(), HIDDEN.into());
+                event.message = format!("On {}, {path} changed", event.node.as_deref().unwrap_or("a node"));
+                was_hidden = true;
+            }
+        }
+        was_hidden
+    }
+
+    /// Whether a fact's value, which has been written as text and perhaps cut, is or may hold a blocked fact.
+    fn is_in_recorded(&self, path: &str, text: &str) -> bool {
+        let beneath = split(path).map(|keys| self.beneath(&keys)).unwrap_or_default();
+        if is_blocked(&beneath) {
+            return true;
+        }
+        let may_hold_one = !beneath.is_empty() && text.starts_with(['{', '[']);
+        may_hold_one && serde_json::from_str(text).map_or(true, |mut value| remove_beneath(&mut value, &beneath))
     }
 
     /// What is left of each pattern that matches these keys. Nothing is left of one that blocks them.
@@ -158,44 +187,4 @@ fn split(path: &str) -> Option<Vec<String>> {
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn blocklist(paths: &[&str]) -> Result<FactBlocklist, InvalidBlocklist> {
-        FactBlocklist::parse(&paths.iter().map(ToString::to_string).collect::<Vec<_>>())
-    }
-
-    #[test]
-    fn a_path_removes_what_it_matches_and_never_the_trusted_facts() {
-        let blocklist = blocklist(&["t*", "facts.ec2.iam", "users.*.hash", r#"mounts."/a.b""#, "list.0"]).unwrap();
-        let facts = json!({
-            "tier": 1, "trusted": 1, "ec2": { "iam": { "key": 1 }, "id": 1 }, "users": [{ "hash": 1, "name": 1 }],
-            "mounts": { "/a.b": 1, "/a": 1 }, "list": [1, 2],
-        });
-        let kept = blocklist.remove_from(&facts.to_string()).unwrap().into_owned();
-        let expected = json!({
-            "trusted": 1, "ec2": { "id": 1 }, "users": [{ "name": 1 }], "mounts": { "/a": 1 }, "list": [null, 2],
-        });
-        assert_eq!(serde_json::from_str::<Value>(&kept).unwrap(), expected);
-        assert!(matches!(blocklist.remove_from(&kept).unwrap(), Cow::Borrowed(_)));
-    }
-
-    #[test]
-    fn history_loses_blocked_facts_and_the_maps_around_them() {
-        let change =
-            |path: &str, after: &str| FactChange { path: path.into(), before: None, after: Some(after.into()) };
-        let mut changes = vec![change("ec2.iam.key", "a"), change("ec2", r#"{"iam":1}"#), change("ec2.id", "i-1")];
-        blocklist(&["ec2.iam"]).unwrap().remove_from_history(&mut changes);
-        assert_eq!(changes, [change("ec2", HIDDEN), change("ec2.id", "i-1")]);
-    }
-
-    #[test]
-    fn a_bad_path_is_refused() {
-        for path in ["", "a..b", "a.", "a b", "a.\"b"] {
-            assert_eq!(blocklist(&[path]).unwrap_err(), InvalidBlocklist::NoPath(path.into()));
-        }
-        assert!(matches!(blocklist(&["trusted.certname"]), Err(InvalidBlocklist::Trusted(_))));
-    }
-}
+mod tests;

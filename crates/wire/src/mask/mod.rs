@@ -16,21 +16,28 @@ const LINE_WIDTHS: [usize; 4] = [60, 64, 72, 76];
 const MIN_LINE_BYTES: usize = LINE_WIDTHS[0];
 /// How many layers of Base64 are decoded.
 const MAX_NESTING: usize = 4;
-/// The gzip in one text is unpacked up to this size, and [`UNPACKED_BYTES_PER_BYTE`] more for each byte of the text.
-const UNPACKED_BYTES: usize = 1 << 20;
+/// The gzip in a block is always unpacked up to this many bytes for each byte of the block.
 const UNPACKED_BYTES_PER_BYTE: usize = 16;
+/// A block may unpack to this much more, until the blocks of its text have used up [`SPARE_BYTES_PER_TEXT`].
+const SPARE_BYTES_PER_BLOCK: usize = 1 << 20;
+const SPARE_BYTES_PER_TEXT: usize = 16 << 20;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
-/// Masks each secret in a text. A block of Base64 that holds one is hidden whole.
+/// Masks each secret in a text. A block of Base64 that holds one, or too much gzip to search, is hidden whole.
 pub fn text(text: &str) -> Cow<'_, str> {
-    own_secret::hide(text, secret_ranges(text.as_bytes()))
+    own_secret::hide(text, secret_ranges(text.as_bytes(), Finding::Unknown))
+}
+
+/// Masks only the secrets that are found in a catalog or a part of one, since Puppet applies what it collects.
+pub fn catalog(text: &str) -> Cow<'_, str> {
+    own_secret::hide(text, secret_ranges(text.as_bytes(), Finding::Secret))
 }
 
 /// Masks a JSON document as [`text`] does, and also hides gzip that was sent as a string.
 ///
 /// Decoding such gzip as text has damaged it, so it cannot be searched, yet most of its content can be recovered.
 pub fn json(json: &str) -> Cow<'_, str> {
-    let mut ranges = secret_ranges(json.as_bytes());
+    let mut ranges = secret_ranges(json.as_bytes(), Finding::Unknown);
     ranges.extend(gzip_strings(json));
     own_secret::hide(json, ranges)
 }
@@ -43,13 +50,29 @@ pub fn value<T: Serialize + DeserializeOwned>(value: T) -> serde_json::Result<T>
     }
 }
 
-fn secret_ranges(bytes: &[u8]) -> Vec<Range<usize>> {
-    let mut search = Search { unpack_budget: UNPACKED_BYTES + UNPACKED_BYTES_PER_BYTE * bytes.len() };
-    let encoded = base64_blocks(bytes).filter(|block| search.finds_in_block(block, 1));
+/// Finds the secrets, and the blocks whose finding is at least `hidden_from`.
+fn secret_ranges(bytes: &[u8], hidden_from: Finding) -> Vec<Range<usize>> {
+    let mut spare = SPARE_BYTES_PER_TEXT;
+    let encoded = base64_blocks(bytes).filter(|block| {
+        let lent = spare.min(SPARE_BYTES_PER_BLOCK);
+        let mut search = Search { unpack_budget: lent + UNPACKED_BYTES_PER_BYTE * block.digits.len() };
+        let finding = search.examine(block, 1);
+        spare -= lent.saturating_sub(search.unpack_budget);
+        finding >= hidden_from
+    });
     encoded.map(|block| block.range).chain(own_secret::random_parts(bytes)).collect()
 }
 
-/// One search through layers of encoding.
+/// What the search of a block has found, from the best case to the worst.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Finding {
+    Nothing,
+    /// The block holds more gzip than may be unpacked, and the part that was unpacked holds no secret.
+    Unknown,
+    Secret,
+}
+
+/// One search through the layers of a block.
 struct Search {
     /// How many more bytes may be unpacked from gzip.
     unpack_budget: usize,
@@ -63,27 +86,35 @@ struct Block {
 }
 
 impl Search {
-    /// Whether a block holds a secret, or holds more gzip than may be unpacked to find out.
-    fn finds_in_block(&mut self, block: &Block, depth: usize) -> bool {
+    fn examine(&mut self, block: &Block, depth: usize) -> Finding {
         // A block that was cut short may end in the middle of a group.
         let whole_groups = &block.digits[..block.digits.len() / 4 * 4];
-        let Ok(mut bytes) = BASE64.decode(&block.digits).or_else(|_| BASE64.decode(whole_groups)) else { return false };
+        let Ok(mut bytes) = BASE64.decode(&block.digits).or_else(|_| BASE64.decode(whole_groups)) else {
+            return Finding::Nothing;
+        };
+        let mut finding = Finding::Nothing;
         if bytes.starts_with(&GZIP_MAGIC) {
-            let Some(unpacked) = self.unpack(&bytes) else { return true };
-            bytes = unpacked;
+            bytes = unpack(&bytes, self.unpack_budget + 1);
+            if bytes.len() > self.unpack_budget {
+                finding = Finding::Unknown;
+            }
+            self.unpack_budget = self.unpack_budget.saturating_sub(bytes.len());
         }
-        own_secret::is_in(&bytes)
-            || (depth < MAX_NESTING && base64_blocks(&bytes).any(|inner| self.finds_in_block(&inner, depth + 1)))
+        if own_secret::is_in(&bytes) {
+            return Finding::Secret;
+        }
+        if depth == MAX_NESTING {
+            return finding;
+        }
+        base64_blocks(&bytes).map(|inner| self.examine(&inner, depth + 1)).fold(finding, Finding::max)
     }
+}
 
-    /// Unpacks as much of some gzip as is intact. Gives `None` if that is more than the budget.
-    fn unpack(&mut self, gzip: &[u8]) -> Option<Vec<u8>> {
-        let budget = self.unpack_budget;
-        let mut bytes = Vec::new();
-        flate2::read::MultiGzDecoder::new(gzip).take(budget as u64 + 1).read_to_end(&mut bytes).ok();
-        self.unpack_budget = budget.saturating_sub(bytes.len());
-        (bytes.len() <= budget).then_some(bytes)
-    }
+/// Unpacks as much of some gzip as is intact, up to `max_bytes`.
+fn unpack(gzip: &[u8], max_bytes: usize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    flate2::read::MultiGzDecoder::new(gzip).take(max_bytes as u64).read_to_end(&mut bytes).ok();
+    bytes
 }
 
 fn is_digit(byte: &u8) -> bool {

@@ -84,3 +84,29 @@ resource_statuses:
     assert_eq!(run.content.logs[0].message, "-THENWARD_TOKEN=thn-(hidden)");
     assert_eq!(run.content.events[0].old_value, "(hidden)");
 }
+
+#[test]
+fn a_block_past_the_limit_does_not_change_what_happens_to_the_next() {
+    let [large, small] = [4 << 20, 100_000].map(|size| BASE64.encode(gzip(&vec![0; size])));
+    assert_eq!(super::text(&format!("{large} {small}")), format!("(hidden) {small}"));
+}
+
+#[test]
+fn a_catalog_changes_only_where_a_secret_is_found() {
+    let padding = vec![0; 4 << 20];
+    let large = BASE64.encode(gzip(&padding));
+    let raw = String::from_utf8_lossy(&gzip(b"harmless")).into_owned();
+    let with_token = BASE64.encode(gzip(&[TOKEN.as_bytes(), &padding].concat()));
+    let catalog = |last: &str| {
+        let parameters = json!({ "content": [large, raw, last] });
+        let resource = json!({ "type": "File", "title": "a", "exported": true, "tags": [], "parameters": parameters });
+        json!({ "certname": "a", "version": "1", "environment": "production", "edges": [], "resources": [resource],
+                "producer_timestamp": "2030-01-01T00:00:00Z" })
+        .to_string()
+    };
+    assert_eq!(super::catalog(&catalog(&with_token)), catalog("(hidden)"));
+
+    let submission = crate::command::Command::ReplaceCatalog.read(catalog(&with_token).as_bytes()).unwrap();
+    let read = format!("{:?}", submission.content);
+    assert!(read.contains(&large) && read.matches("(hidden)").count() == 1);
+}

@@ -79,6 +79,14 @@ async fn only_an_operator_reads_secret_facts_and_parameters() {
     let seen = &viewer.ok("nodes/a").await["facts"];
     assert_eq!(seen["db"], json!({ "host": "db1", "password": "(hidden)" }));
     assert_eq!(seen["ssh"]["rsa"]["key"], "AAAA");
+    for page in ["/facts", "/nodes/a?tab=facts"] {
+        let (shown, hidden) = ("path=db.host", "path=db.password");
+        assert!(text_of(&operator, page).await.contains(hidden), "{page}");
+        let seen = text_of(&viewer, page).await;
+        assert!(seen.contains(shown) && seen.contains("db.password") && !seen.contains(hidden), "{page}");
+    }
+    let role = text_of(&viewer, "/roles/keyed").await;
+    assert!(role.contains("Try a rule") && !role.contains(r#"value=\"(hidden)"#), "{role}");
     assert!(site.compiler().pql("facts { name = 'db' }").await.to_string().contains(MARK));
 }
 

@@ -23,7 +23,7 @@ pub async fn tab(visit: &Visit, name: &str) -> Result<Markup> {
     });
     let found = List::slice(found, visit.query.parse("cursor")?.unwrap_or(0), FACTS_PER_PAGE);
     let table = Table::paged(visit, &["Fact", "Value"], &found, |(path, value)| {
-        Row::new(path, html! { td.code.value { (path_link(path)) } td.code.wide { (value) } })
+        Row::new(path, html! { td.code.value { (path_link(visit, path)) } td.code.wide { (value) } })
     });
     let none = empty("No facts", "Nothing that this node has reported has that in its name or its value.");
     Ok(html! { (search_box(visit, "Search this node’s facts", "A name or a value")) (card(table.or_empty(none))) })
@@ -38,7 +38,7 @@ pub async fn changes_tab(visit: &Visit, name: &str) -> Result<Markup> {
 
 fn change_row(visit: &Visit, set: &FactChanges, change: &FactChange) -> Row {
     let cells = html! {
-        td.code.value { (path_link(&change.path)) }
+        td.code.value { (path_link(visit, &change.path)) }
         td.code.value.quiet { (or_dash(change.before.as_deref())) }
         td.code.wide { (or_dash(change.after.as_deref())) }
         td.end { (visit.ago(set.at)) }
@@ -46,6 +46,10 @@ fn change_row(visit: &Visit, set: &FactChanges, change: &FactChange) -> Row {
     Row::new(format!("{} {}", set.at.timestamp_millis(), change.path), cells)
 }
 
-fn path_link(path: &str) -> Markup {
+/// Links a path to the fact's values over the fleet, unless those are hidden from the visitor.
+fn path_link(visit: &Visit, path: &str) -> Markup {
+    if visit.services.nodes.is_fact_hidden(&visit.actor, path) {
+        return html! { (path) };
+    }
     html! { a href=(link("/facts", &[("path", path)])) { (path) } }
 }

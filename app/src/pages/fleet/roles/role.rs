@@ -1,6 +1,7 @@
 //! `/roles/{name}`: who gets one role, what it gives them, and the form that changes it.
 
 use thenward_model::core::name::NameKind;
+use thenward_model::executions::workflow::HIDDEN;
 use thenward_model::fleet::facts::shown;
 use thenward_model::fleet::node::NodeState;
 use thenward_model::fleet::role::{BASE, GiftKind, Role, RoleSetting, RoleStatus};
@@ -77,10 +78,11 @@ async fn trial_card(visit: &Visit, name: &str, role: &Role) -> Markup {
 
 /// Renders the form with which someone who may not save a rule can still see what it would do.
 fn trial_form(visit: &Visit, role: &Role) -> Markup {
+    let rule = role.rule.as_ref().filter(|rule| *rule != HIDDEN);
     let form = html! {
         form.choices action=(visit.path) data-key="trial" data-noscroll {
             (hidden("try", 1))
-            (Input::selector("Rule", "match").optional_value(role.rule.as_ref()).placeholder(form::RULE_EXAMPLE))
+            (Input::selector("Rule", "match").optional_value(rule).placeholder(form::RULE_EXAMPLE))
             (checkbox("Protected", "protected", role.protected, form::PROTECTION_HINT))
             div.actions { button { "Preview" } span.quiet { "Only an admin can save a rule." } }
         }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use self::name::{says_secret, squash};
+use self::name::{has_added_part, names_software, says_secret, squash};
 use crate::JsonObject;
 use crate::core::own_secret;
 use crate::core::text::shorten;
@@ -113,13 +113,16 @@ impl SecretNames {
     }
 
     fn is_secret_name(&self, name: &str) -> bool {
-        says_secret(name, &self.added)
+        says_secret(name) || has_added_part(name, &self.added)
     }
 
     fn is_secret_at(&self, keys: &[impl AsRef<str>]) -> bool {
         let exempt = self.patterns.iter().filter(|pattern| pattern.len() <= keys.len() && agrees(pattern, keys));
         let exempt_length = exempt.map(Vec::len).max().unwrap_or(0);
-        keys[exempt_length..].iter().any(|key| self.is_secret_name(key.as_ref()))
+        (exempt_length..keys.len()).any(|depth| {
+            let name = keys[depth].as_ref();
+            (says_secret(name) && !names_software(&keys[..depth], name)) || has_added_part(name, &self.added)
+        })
     }
 
     /// Whether an exempt path goes on beneath these keys.

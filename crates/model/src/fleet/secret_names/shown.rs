@@ -1,12 +1,14 @@
 //! Applies the rule to roles, to the history of facts, and to events.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use super::SecretNames;
 use crate::JsonObject;
 use crate::core::event::NewEvent;
 use crate::core::own_secret;
-use crate::executions::workflow::HIDDEN;
+use crate::executions::workflow::{HIDDEN, as_text};
 use crate::fleet::facts::FactChange;
 use crate::fleet::role::{Classes, Classification, GiftKind, Role, RoleStatus};
 use crate::fleet::selector::FactPath;
@@ -96,9 +98,15 @@ impl SecretNames {
         mask_own_secrets(value) || was_hidden
     }
 
-    /// Hides a fact's value that has been written as text, and perhaps cut, if it is secret or may hold a secret.
+    /// Hides a fact's value that has been written as text, and perhaps cut, or the secrets inside it.
     fn hide_in_text(&self, path: &FactPath, text: &mut String) {
-        // In JSON, whole or cut, each key comes before its value, and is followed by these two characters.
+        if let Ok(mut value @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(text) {
+            if self.hide_at(&mut path.keys().iter().map(Cow::from).collect(), &mut value) {
+                *text = as_text(&value).to_string();
+            }
+            return;
+        }
+        // In JSON that was cut, each key comes before its value, and is followed by these two characters.
         let before_values = text.rsplit("\":").skip(1);
         let mut keys = before_values.map(last_string_in);
         if self.is_secret(path) || keys.any(|key| self.is_secret_name(key)) {

@@ -24,7 +24,7 @@ fn a_name_is_secret_in_any_case_or_style() {
     let secret = "password DB_PASSWORD rootPassword2 passwd SecretAccessKey x-auth-token security-credentials \
                   private_key PrivateKey apiKey API-KEY AccessKeyId db_pass smtpPass bindpw ec2_userdata user-data \
                   customData mysql::server::root_password proxy_password secretary_password http_proxy_pass \
-                  user_data_base64 secret_array token_issued database_password";
+                  user_data_base64 secret_array token_issued database_password jwt ci_JWT ssl_key";
     for name in secret.split_whitespace() {
         assert!(SecretNames::default().is_secret_name(name), "{name}");
     }
@@ -32,7 +32,8 @@ fn a_name_is_secret_in_any_case_or_style() {
 
 #[test]
 fn a_name_that_only_resembles_one_is_not_secret() {
-    let plain = "key keyboard sshrsakey public_key bypass passenger compass tokenizer secretary user_database data";
+    let plain = "key keyboard sshrsakey public_key bypass passenger compass tokenizer secretary user_database data \
+                 ssl_keysize tls_key_length";
     for name in plain.split_whitespace() {
         assert!(!SecretNames::default().is_secret_name(name), "{name}");
     }
@@ -107,4 +108,27 @@ fn one_of_our_tokens_in_a_role_is_masked_whatever_its_name() {
     assert_eq!(role.parameters["options"], json!(["--join thw_(hidden)"]));
     assert!(holds_placeholder(&role.parameters["options"]));
     assert!(!holds_placeholder(&json!("The file is (hidden) by default")));
+}
+
+#[test]
+fn the_names_of_software_are_shown_and_the_settings_among_them_are_not() {
+    let software = json!({
+        "packages": { "passwd": "1:4.13", "libsecret-1-0": "0.20", "libsecret": "0.20", "python3-jwt": "2.6" },
+        "services": { "systemd-ask-password-wall": { "ensure": "stopped" }, "yppasswdd": "running" },
+        "systemd": { "units": { "systemd-ask-password-console.path": "static" } },
+    });
+    assert_eq!(hidden(&SecretNames::default(), software.clone()), software);
+    for key in ["db_password", "apiKey", "\"api-token\"", "secrets.db", "jwt", "mysql.passwd", "yppasswdd.token"] {
+        assert!(SecretNames::default().is_secret(&path(&format!("services.{key}"))), "{key}");
+    }
+    assert!(configured(&["community"], &[]).unwrap().is_secret(&path("services.community")));
+}
+
+#[test]
+fn history_obeys_exempt_paths_inside_a_map() {
+    let change = |path: &str, after: &str| FactChange { path: path.into(), before: None, after: Some(after.into()) };
+    let mounts = change("mountpoints", r#"{"/run/secrets":{"size":1}}"#);
+    let mut changes = vec![mounts.clone(), change("vault", r#"{"token":"a","token_ttl":60}"#)];
+    configured(&[], &["vault.token_ttl"]).unwrap().hide_in_changes(&mut changes);
+    assert_eq!(changes, [mounts, change("vault", r#"{"token":"(hidden)","token_ttl":60}"#)]);
 }
