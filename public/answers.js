@@ -16,6 +16,8 @@ export function startAnswers() {
   // An answer is about the values that were sent. One that shows a new secret, or awaits a choice, has to stay.
   document.addEventListener("input", (event) => {
     const form = formOf(event);
+    // A field inside an answer is part of the reply to it.
+    if (event.target instanceof Element && event.target.closest(".answer")) return;
     if (form && !form.querySelector(".answer :is(.good .command, .choice)")) clearAnswer(form);
   });
 }

@@ -92,3 +92,16 @@ test("a long name and an open question leave every button in view", async ({ pag
   await expect(row.getByRole("button", { name: "Remove the user" })).toBeInViewport({ ratio: 1 });
   expect(await page.locator(".scroll").evaluate((table) => table.scrollWidth - table.clientWidth)).toBe(0);
 });
+
+test("a demotion keeps its question open while a successor is chosen", async ({ page, site }) => {
+  await site.api("service-accounts/deploy", "PUT", '{ "access": "admin" }');
+  await site.api("service-accounts/platform", "PUT", '{ "access": "admin" }');
+  await site.api("tokens", "POST", '{ "name": "ci", "rights": { "access": "admin" }, "owner": "deploy" }');
+  await open(page, site, "/access?user=deploy");
+  await page.getByRole("combobox", { name: "Access" }).selectOption("operator");
+  await page.getByRole("button", { name: "Save" }).click();
+  await page.getByLabel("Hand them to").selectOption("platform");
+  await page.getByRole("button", { name: "Change the rights" }).click();
+  await expect(page.getByText("deploy is now an operator.")).toBeVisible();
+  expect((await site.api("users/platform/owned")).items).toMatchObject([{ name: "ci" }]);
+});

@@ -122,6 +122,12 @@ impl Form {
         self.confirm(label, question, html! { button.danger { (button) } })
     }
 
+    /// Like [`Self::confirm`], for taking over `what`, which is paused for its owner. `fields` precede the button.
+    pub fn confirm_take_over(self, what: &str, fields: Markup) -> Markup {
+        let content = html! { (fields) button.primary { "Take over and resume" } };
+        self.confirm("Take over", &format!("You become the owner of {what}, and the pause ends."), content)
+    }
+
     fn key(&self) -> String {
         let mut hasher = DefaultHasher::new();
         (&self.subject, <&str>::from(self.kind)).hash(&mut hasher);

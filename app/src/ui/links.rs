@@ -118,7 +118,7 @@ pub fn some_events(events: &List<Event>) -> Markup {
 
 /// Returns an actor's name without the brackets that distinguish Thenward's own actors from people.
 pub fn who(actor: &str) -> &str {
-    actor.trim_matches(['(', ')'])
+    actor.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).unwrap_or(actor)
 }
 
 /// Shortens a code version for display. A commit hash is cut to its first characters, which identify it.

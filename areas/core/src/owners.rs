@@ -28,6 +28,10 @@ pub struct Possession {
     /// Whether it is paused because its owner has lost the right for it.
     pub is_paused: bool,
     pub need: Need,
+    /// The user who made this token for a service account, and with whom it ends unless it is handed over.
+    pub maker: Option<AccountId>,
+    /// The kind and the id of the triggers, the group or the check that started this execution.
+    pub starter: Option<(OwnedKind, String)>,
 }
 
 /// The rights that the owner of a thing must have.
@@ -66,7 +70,7 @@ pub trait Possessions: Send + Sync {
 impl Possession {
     /// Describes a thing that is not paused.
     pub fn new(kind: OwnedKind, id: impl ToString, name: String, owner: Option<AccountId>, need: Need) -> Self {
-        Self { kind, id: id.to_string(), name, owner, is_paused: false, need }
+        Self { kind, id: id.to_string(), name, owner, is_paused: false, need, maker: None, starter: None }
     }
 
     /// The id of a thing that is known by a number.
@@ -120,7 +124,10 @@ pub fn covers_token(owner: &Rights, token: &Rights) -> bool {
 /// Gives an owner's name, for people to read.
 pub async fn owner_name(db: &mut Db, owner: Option<AccountId>) -> Result<String> {
     let Some(account) = owner else { return Ok(COMMAND_LINE.into()) };
-    Ok(db.account(account).await?.map_or_else(|| "(removed user)".into(), |row| row.identity.name))
+    if let Some(row) = db.account(account).await? {
+        return Ok(row.identity.name);
+    }
+    Ok(db.person_behind(account).await?.map_or_else(|| "(removed user)".into(), |name| format!("{name} (removed)")))
 }
 
 /// Gives an account's present name and rights, or `None` if it or an owner of it is removed, revoked or suspended.

@@ -59,6 +59,8 @@ fn possession(item: Actable) -> Possession {
         name: item.name.clone(),
         owner: item.owner,
         is_paused: item.paused.is_some(),
+        maker: None,
+        starter: item.starter.as_ref().map(|starter| (starter.kind(), starter.key())),
         need: Need::Other(Box::new(move |rights| item.is_covered_by(rights))),
     }
 }

@@ -44,7 +44,7 @@ fn typed_filter(visit: &Visit) -> Result<AuditFilter> {
 fn filter_inputs(visit: &Visit, export: Option<String>) -> Markup {
     let query = &visit.query;
     html! {
-        (Input::text("Who", "actor").value(query.exact("actor")).placeholder("A user or a token"))
+        (Input::text("Who", "actor").value(query.exact("actor")).placeholder("user or token"))
         (Input::text("Action", "action").value(query.exact("action")).placeholder("such as role.*"))
         (Input::text("Words", "search").value(query.exact("search")))
         (visit.day_inputs())

@@ -1,10 +1,10 @@
 //! `/access/owners`: what each account owns. An account that owns something is removed or revoked from here.
 
-use thenward_model::access::account::{ApiTokenState, User};
+use thenward_model::access::account::{ApiTokenState, SignIn, User};
 use thenward_model::access::ownership::{Handover, Owned, OwnedId, OwnedKind};
 use thenward_model::core::list::DEFAULT_LIMIT;
 
-use super::succession::{effect_words, successor_choice, summary};
+use super::succession::{effect_words, owner_option, successor_choice, summary};
 use super::{tab_page, tokens, users};
 use crate::pages::prelude::*;
 
@@ -50,20 +50,31 @@ async fn of_user(visit: &Visit, name: &str, everyone: &[User]) -> Result<Markup>
         return Ok(warning(format!("There is no user “{}”.", shorten(name, 80))));
     };
     let owned = visit.services.accounts.owned_by_user(&visit.actor, name, None).await?;
-    let others = everyone.iter().filter(|other| other.name != name);
-    let choice = html! { @if !owned.items.is_empty() { (successor_choice(others)) } };
-    let removal = users::removal(user, &summary(&owned.items), &owned.version, choice);
-    let listing = listing(visit, "On removal", owned.items, everyone)?;
-    Ok(card_with(&format!("What {name} owns"), removal, listing))
+    let others: Vec<_> = everyone.iter().filter(|other| other.name != name).cloned().collect();
+    let choice = html! { @if !owned.items.is_empty() { (successor_choice(&others, "")) } };
+    let label = format!("Remove {}…", shorten(name, 30));
+    let removal = users::removal(user, &label, &summary(&owned.items), &owned.version, choice);
+    let is_service = |owner: &str| others.iter().any(|other| other.name == owner && other.sign_in == SignIn::Service);
+    let has_made_tokens = owned.items.iter().any(|item| item.kind == OwnedKind::ApiToken && is_service(&item.owner));
+    let content = html! {
+        @if has_made_tokens {
+            p.lead {
+                (name) " has seen the secrets of the tokens that they made for service accounts, so those end too. "
+                "To keep one, hand it to its service account."
+            }
+        }
+        (listing(visit, "On removal", owned.items, &others)?)
+    };
+    Ok(card_with(&format!("What {name} owns"), removal, content))
 }
 
 async fn of_token(visit: &Visit, id: i64, everyone: &[User]) -> Result<Markup> {
     let token = visit.services.accounts.token(&visit.actor, id).await?;
     let owned = visit.services.accounts.owned_by_token(&visit.actor, id).await?;
-    let choice = html! { @if !owned.items.is_empty() { (successor_choice(everyone)) } };
+    let choice = html! { @if !owned.items.is_empty() { (successor_choice(everyone, "")) } };
     let revocation = html! {
         @if token.state != ApiTokenState::Revoked {
-            (tokens::revocation(id, &summary(&owned.items), &owned.version, choice))
+            (tokens::revocation(id, "Revoke this token…", &summary(&owned.items), &owned.version, choice))
         }
     };
     let listing = listing(visit, "On revoking", owned.items, everyone)?;
@@ -71,14 +82,14 @@ async fn of_token(visit: &Visit, id: i64, everyone: &[User]) -> Result<Markup> {
 }
 
 /// Renders the table of things, and the form that hands over those that are ticked.
-fn listing(visit: &Visit, effect_heading: &str, items: Vec<Owned>, everyone: &[User]) -> Result<Markup> {
+fn listing(visit: &Visit, effect_heading: &str, items: Vec<Owned>, candidates: &[User]) -> Result<Markup> {
     let first = visit.query.parse("cursor")?.unwrap_or(0);
     let items = List::slice(items, first, DEFAULT_LIMIT);
     let advice = "Tokens, invitations, triggers, groups, health checks and running executions each have an owner.";
     let table = Table::paged(visit, &["Choose", "What", "Owner", effect_heading], &items, row);
-    let names = everyone.iter().map(|user| (user.name.as_str(), user.name.as_str()));
+    let options = [(String::new(), "Choose one".to_owned())].into_iter().chain(candidates.iter().map(owner_option));
     let controls = html! {
-        (Input::choice("New owner", "to", [("", "Choose one")].into_iter().chain(names)).required())
+        (Input::choice("New owner", "to", options).required())
         button { "Hand over what is ticked" }
         (tick_count())
     };

@@ -14,7 +14,7 @@ pub fn rights_inputs(Rights { access, nodes, workflows }: &Rights) -> Markup {
     let workflows =
         workflows.as_ref().map(|names| if names.is_empty() { NO_WORKFLOW.into() } else { names.join(", ") });
     html! {
-        (Input::choice("Access", "access", levels).value(access).class("short"))
+        (Input::choice("Access", "access", levels).value(access).class("access"))
         (Input::selector("Only these nodes", "nodes")
             .optional_value(nodes.as_ref())
             .placeholder(r#"such as role = "web""#))

@@ -6,7 +6,7 @@ use thenward_model::core::rights::Access;
 use thenward_services::{OwnedCounts, version_of_nothing};
 
 use super::rights::{describe_rights, rights_inputs, typed_rights};
-use super::succession::typed_succession;
+use super::succession::{outcome, owner_option, typed_succession};
 use super::{actor_link, ask_about, owners, tab_page};
 use crate::pages::prelude::*;
 
@@ -15,13 +15,13 @@ pub async fn page(visit: &Visit) -> Result<Page> {
     let counts = visit.services.accounts.owned_counts(&visit.actor).await?;
     let mut service_accounts = visit.services.accounts.users(&visit.actor).await?;
     service_accounts.retain(|user| user.sign_in == SignIn::Service);
-    let choices = service_accounts.iter().map(|account| (account.name.as_str(), account.name.as_str()));
+    let choices = [(String::new(), "You".to_owned())].into_iter().chain(service_accounts.iter().map(owner_option));
     let fields = html! {
         (Input::text("Name", "name").required().placeholder("ci"))
         (rights_inputs(&Access::Viewer.into()))
         (Input::text("Expires in", "expires_in").placeholder("365d").class("short"))
         @if !service_accounts.is_empty() {
-            (Input::choice("Owner", "owner", [("", "You, until you leave")].into_iter().chain(choices)))
+            (Input::choice("Owner", "owner", choices))
         }
         button.primary { "Make a token" }
     };
@@ -51,20 +51,26 @@ pub async fn make(visit: &Visit, form: Fields) -> Result<Answer> {
     };
     let made = visit.services.accounts.create_token(&visit.actor, &request).await?;
     let command = format!("export THENWARD_TOKEN={}", made.token.unwrap_or_default());
-    Ok(Answer::done(format!("The token “{}” (#{}) is not shown again.", made.name, made.id)).with_listing("", &command))
+    let mut message = format!("The token “{}” (#{}) is not shown again.", made.name, made.id);
+    if request.owner.is_some() {
+        message.push_str(" Since you have seen it, it ends when you leave, unless it is handed over.");
+    }
+    Ok(Answer::done(message).with_listing("", &command))
 }
 
 pub async fn revoke(visit: &Visit, form: Fields) -> Result<Answer> {
-    let token =
-        visit.services.accounts.revoke_token(&visit.actor, form.require("id")?, &typed_succession(&form)).await?;
-    Ok(Answer::done(format!("The token “{}” (#{}) is revoked.", token.name, token.id)))
+    let id = form.require("id")?;
+    let succession = typed_succession(&form);
+    let owned = visit.services.accounts.owned_by_token(&visit.actor, id).await?;
+    let token = visit.services.accounts.revoke_token(&visit.actor, id, &succession).await?;
+    Ok(outcome(format!("The token “{}” (#{id}) is revoked.", token.name), &owned.items, &succession))
 }
 
 /// Renders the question before a revocation. `losses` and `owned` are the summary and the version of what it owns.
-pub fn revocation(id: i64, losses: &str, owned: &str, successor_choice: Markup) -> Markup {
+pub fn revocation(id: i64, label: &str, losses: &str, owned: &str, successor_choice: Markup) -> Markup {
     let question = format!("Whatever uses it is refused at once. {losses}");
     let fields = html! { (hidden("owned", owned)) (successor_choice) button.danger { "Revoke the token" } };
-    Form::action("revoke-token").about("id", id).confirm("Revoke", question.trim_end(), fields)
+    Form::action("revoke-token").about("id", id).confirm(label, question.trim_end(), fields)
 }
 
 fn row(visit: &Visit, token: &ApiToken, counts: &OwnedCounts) -> Row {
@@ -86,7 +92,7 @@ fn row(visit: &Visit, token: &ApiToken, counts: &OwnedCounts) -> Row {
         td.end {
             @if token.state != ApiTokenState::Revoked {
                 @if owned == 0 {
-                    (revocation(token.id, "", &version_of_nothing(), html! {}))
+                    (revocation(token.id, "Revoke", "", &version_of_nothing(), html! {}))
                 } @else {
                     a.button href=(owners::token_path(token.id)) { "Revoke…" }
                 }

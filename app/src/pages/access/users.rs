@@ -6,7 +6,7 @@ use thenward_model::core::rights::Access;
 use thenward_services::{Error, OwnedCounts, Precondition, version_of, version_of_nothing};
 
 use super::rights::{describe_rights, rights_inputs, typed_rights};
-use super::succession::{ask_about_loss, typed_succession};
+use super::succession::{ask_about_loss, outcome, typed_succession};
 use super::{actor_link, ask_about, owners, tab_page};
 use crate::pages::prelude::*;
 
@@ -43,12 +43,14 @@ pub async fn save(visit: &Visit, form: Fields) -> Result<Answer> {
     let Visit { services, actor, .. } = visit;
     let everyone = services.accounts.users(actor).await?;
     let mut succession = Succession::default();
+    let mut items = Vec::new();
     if expected != Precondition::Absent && everyone.iter().any(|user| user.name == name) {
         let owned = services.accounts.owned_by_user(actor, name, Some(&rights)).await?;
         if let Some(question) = ask_about_loss(&form, name, &owned, &everyone) {
             return Ok(question);
         }
         succession = Succession { hand_to: form.owned("hand_to"), owned: Some(owned.version) };
+        items = owned.items;
     }
     let saved = if form.flag("service") {
         services.accounts.put_service_account(actor, name, rights, &expected, &succession).await.map(|(user, _)| user)
@@ -56,7 +58,10 @@ pub async fn save(visit: &Visit, form: Fields) -> Result<Answer> {
         services.accounts.put_user(actor, name, rights, &expected, &succession).await
     };
     match saved {
-        Ok(user) => Ok(answer_for(&user)),
+        Ok(User { name, link: Some(link), .. }) => Ok(link_answer(&name, &link)),
+        Ok(User { name, rights, .. }) => {
+            Ok(outcome(format!("{name} is now {}.", rights.as_noun()), &items, &succession))
+        }
         Err(Error::Outdated(_)) if expected == Precondition::Absent => {
             Err(Failure::conflict(format!("The name “{}” is taken. Edit that user in the list", name.to_lowercase())))
         }
@@ -66,20 +71,22 @@ pub async fn save(visit: &Visit, form: Fields) -> Result<Answer> {
 
 pub async fn reset(visit: &Visit, form: Fields) -> Result<Answer> {
     let user = visit.services.accounts.reset_user(&visit.actor, form.exact("name")).await?;
-    Ok(answer_for(&user))
+    Ok(link_answer(&user.name, &user.link.unwrap_or_default()))
 }
 
 pub async fn remove(visit: &Visit, form: Fields) -> Result<Answer> {
     let name = form.exact("name");
     let expected = Precondition::Version(form.exact("seen").to_owned());
-    visit.services.accounts.remove_user(&visit.actor, name, &expected, &typed_succession(&form)).await?;
-    let answer = Answer::done(format!("{name} was removed."));
+    let succession = typed_succession(&form);
+    let owned = visit.services.accounts.owned_by_user(&visit.actor, name, None).await?;
+    visit.services.accounts.remove_user(&visit.actor, name, &expected, &succession).await?;
+    let answer = outcome(format!("{name} was removed."), &owned.items, &succession);
     // Only the page of what the user owned offers a successor, and that page now has nothing to show.
     Ok(if form.all("hand_to").next().is_some() { answer.then_go("/access") } else { answer })
 }
 
 /// Renders the question before a removal. `losses` and `owned` are the summary and the version of what the user owns.
-pub fn removal(user: &User, losses: &str, owned: &str, successor_choice: Markup) -> Markup {
+pub fn removal(user: &User, label: &str, losses: &str, owned: &str, successor_choice: Markup) -> Markup {
     let name = &user.name;
     let effect = match user.sign_in {
         SignIn::Service => "is removed at once.",
@@ -93,7 +100,7 @@ pub fn removal(user: &User, losses: &str, owned: &str, successor_choice: Markup)
         button.danger { "Remove the user" }
     };
     let question = format!("{name} {effect} {losses}");
-    Form::action("remove-user").about("name", name).confirm("Remove", question.trim_end(), fields)
+    Form::action("remove-user").about("name", name).confirm(label, question.trim_end(), fields)
 }
 
 fn former_users_notice(name: &str) -> Markup {
@@ -103,9 +110,8 @@ fn former_users_notice(name: &str) -> Markup {
     })
 }
 
-/// Says what a user has become, with their link for choosing a password if there is one.
-fn answer_for(User { name, rights, link, .. }: &User) -> Answer {
-    let Some(link) = link else { return Answer::done(format!("{name} is now {rights}.")) };
+/// Shows a user's link for choosing a password.
+fn link_answer(name: &str, link: &str) -> Answer {
     let message =
         format!("Give {name} this link, to choose a password. It works once, for three days, and is not shown again.");
     Answer::done(message).with_listing("", link)
@@ -174,7 +180,7 @@ fn buttons(user: &User, owned: usize) -> Markup {
             (Form::action("reset-user").about("name", name).confirm_danger("Reset", &on_reset, "Reset the password"))
         }
         @if owned == 0 {
-            (removal(user, "", &version_of_nothing(), html! {}))
+            (removal(user, "Remove", "", &version_of_nothing(), html! {}))
         } @else {
             a.button href=(owners::user_path(name)) { "Remove…" }
         }

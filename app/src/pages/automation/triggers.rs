@@ -104,7 +104,7 @@ fn row(visit: &Visit, trigger: &TriggerStatus) -> Row {
     let is_stopped = trigger.state == TriggerState::Stopped;
     let cells = html! {
         td.label { a.name href=(path) { (trigger.name) } }
-        td { (badge(trigger.state)) }
+        td { @if trigger.owner_pause.is_some() { span.badge.warning { "paused" } } @else { (badge(trigger.state)) } }
         td.wide.prose {
             (trigger.condition) " "
             span.cause {
@@ -134,9 +134,16 @@ fn notes(visit: &Visit, trigger: &TriggerStatus) -> impl Iterator<Item = String>
 /// A trigger whose row is damaged has no version, and cannot be resumed.
 fn resume_form(trigger: &TriggerStatus) -> Markup {
     let Some(version) = &trigger.version else { return html! {} };
-    let mut question = format!("{} gathered meanwhile.", count(trigger.pending, "event"));
-    if trigger.owner_pause.is_some() {
-        question.push_str(" You will own all the triggers of its workflow.");
+    let form = Form::action("resume-trigger").about("name", &trigger.name);
+    let gathered = count(trigger.pending, "event");
+    if trigger.owner_pause.is_none() {
+        return form.confirm("Resume", &format!("{gathered} gathered meanwhile."), resume_buttons(version));
     }
-    Form::action("resume-trigger").about("name", &trigger.name).confirm("Resume", &question, resume_buttons(version))
+    let fields = html! {
+        (hidden("version", version))
+        @if trigger.pending > 0 {
+            (checkbox(&format!("Forget the {gathered} gathered meanwhile"), "discard", false, ""))
+        }
+    };
+    form.confirm_take_over("all the triggers of this workflow", fields)
 }

@@ -73,8 +73,11 @@ impl Accounts {
     /// Gives things to a user or a service account who has the right for all of them. What was paused goes on.
     pub async fn hand_over(&self, actor: &Actor, handover: &Handover) -> Result<()> {
         let who = actor.require(Permission::Administer)?;
-        if !(1..=MAX_HANDOVER_ITEMS).contains(&handover.items.len()) {
-            return Err(Error::Invalid(format!("Choose from 1 to {MAX_HANDOVER_ITEMS} things to hand over")));
+        if handover.items.is_empty() {
+            return Err(Error::Invalid("Choose at least one thing to hand over".into()));
+        }
+        if handover.items.len() > MAX_HANDOVER_ITEMS {
+            return Err(Error::Invalid(format!("Hand over at most {MAX_HANDOVER_ITEMS} things at a time")));
         }
         let mut write = self.core.write_for(actor).await?;
         let successor = find_successor(&mut write, &handover.to).await?;
@@ -96,7 +99,11 @@ impl Accounts {
         let inventory = self.ownership.inventory(&mut db).await?;
         let entries = inventory.under(account, rights);
         let things = entries.iter().map(|entry| (entry.thing, entry.is_lost)).collect();
-        Ok(OwnedList { items: describe(&mut db, things).await?, version: version_of_list(&entries) })
+        let mut items = describe(&mut db, things).await?;
+        for (item, entry) in items.iter_mut().zip(&entries) {
+            item.is_automatic = entry.is_automatic;
+        }
+        Ok(OwnedList { items, version: version_of_list(&entries) })
     }
 }
 
@@ -117,6 +124,7 @@ async fn describe(db: &mut Db, things: Vec<(&Possession, bool)>) -> Result<Vec<O
             owner,
             paused: thing.is_paused,
             effect: if is_lost { thing.kind.effect_of_loss() } else { Effect::Stays },
+            is_automatic: false,
         });
     }
     Ok(described)

@@ -56,7 +56,8 @@ impl Accounts {
             return Err(Error::Conflict(format!("“{}” is a user's name. Give the token another", request.name)));
         }
         let expires_at = write.now() + lifetime;
-        let created = write.token_create(&secret::digest(&token), request, expires_at, (who, owner)).await?;
+        let digest = secret::digest(&token);
+        let created = write.token_create(&digest, request, expires_at, (who, owner), actor.as_owner()).await?;
         if present_identity(&mut write, AccountId::Token(created.id)).await?.is_none() {
             return Err(Error::Conflict(format!(
                 "The token would not work, since its owner has no rights or is the last of {MAX_TOKEN_CHAIN} tokens \
@@ -98,7 +99,8 @@ async fn find_service_owner(db: &mut Db, name: &str, request: &ApiTokenRequest) 
         return Err(Error::Invalid(format!("“owner” must be a service account, and {} is a person", owner.name)));
     }
     if !covers_token(&owner.rights, &request.rights) {
-        return Err(Error::Conflict(format!("{} is {}, so its token cannot be more", owner.name, owner.rights)));
+        let rights = owner.rights.as_noun();
+        return Err(Error::Conflict(format!("{} is {rights}, so its token cannot be more", owner.name)));
     }
     Ok(AccountId::User(owner.id))
 }

@@ -19,9 +19,12 @@ impl Possessions for Credentials {
     async fn list(&self, db: &mut Db) -> Result<Vec<Possession>> {
         let now = db.now();
         let tokens = db.tokens_unrevoked().await?.into_iter().map(|token| {
-            let ApiToken { id, name, rights, owner_id, expires_at, .. } = token;
+            let ApiToken { id, name, rights, owner_id, maker, is_handed_over, expires_at, .. } = token;
+            // A token that another token owns ends or goes on with that one.
+            let is_for_another = matches!(owner_id, Some(AccountId::User(_))) && owner_id != maker;
+            let maker = maker.filter(|_| is_for_another && !is_handed_over);
             let need = Need::Token { id, rights, has_expired: expires_at <= now };
-            Possession::new(OwnedKind::ApiToken, id, name, owner_id, need)
+            Possession { maker, ..Possession::new(OwnedKind::ApiToken, id, name, owner_id, need) }
         });
         let has_link = |user: &UserRow| user.link.as_ref().is_some_and(|(_, expires_at)| *expires_at > now);
         let invitations = db.users().await?.into_iter().filter(has_link).map(|user| {
@@ -54,7 +57,7 @@ impl Possessions for Credentials {
     ) -> Result<()> {
         for thing in things {
             match thing.need {
-                Need::Token { id, .. } => write.token_set_owner(id, owner).await?,
+                Need::Token { id, .. } => write.token_hand_over(id, owner).await?,
                 _ => write.user_set_link_owner(&thing.id, Some(owner)).await?,
             }
             thing.record_handover(write, who, name).await?;

@@ -1,6 +1,6 @@
 //! Everything that has an owner, arranged by owner.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use thenward_core::owners::{MAX_TOKEN_CHAIN, Need, Possession};
 use thenward_core::version_of;
@@ -18,6 +18,8 @@ pub(crate) struct Entry<'a> {
     pub is_lost: bool,
     /// Whether its owner is a token that would itself be lost.
     pub is_under_lost_token: bool,
+    /// Whether it is an execution that a trigger, a group or a check in the same list has started.
+    pub is_automatic: bool,
 }
 
 impl Inventory {
@@ -34,25 +36,44 @@ impl Inventory {
         self.by_owner.values().flatten().filter(|thing| self.matters(thing, 0))
     }
 
-    /// The accounts that own something.
-    pub fn owners(&self) -> impl Iterator<Item = AccountId> {
-        self.by_owner.keys().flatten().copied()
+    /// The accounts that own something, or have made a token that ends with them.
+    pub fn owners(&self) -> HashSet<AccountId> {
+        let makers = self.by_owner.values().flatten().filter_map(|thing| thing.maker);
+        self.by_owner.keys().flatten().copied().chain(makers).collect()
     }
 
     /// What an account owns, directly or through its tokens, judged as if it had `rights`, or were gone.
     ///
-    /// Each token is followed by what it owns.
+    /// Each token is followed by what it owns. The tokens that a user has made for service accounts come last.
     pub fn under(&self, account: AccountId, rights: Option<&Rights>) -> Vec<Entry<'_>> {
         let mut entries = Vec::new();
         self.collect(account, rights, 0, &mut entries);
+        self.collect_made(account, rights, &mut entries);
+        let listed: HashSet<_> = entries.iter().map(|entry| (entry.thing.kind, entry.thing.id.clone())).collect();
+        for entry in &mut entries {
+            entry.is_automatic = entry.thing.starter.as_ref().is_some_and(|starter| listed.contains(starter));
+        }
         entries
+    }
+
+    /// A maker knows the secret of a token, and so must keep the right for it. Their limit does not apply to its use.
+    fn collect_made<'a>(&'a self, maker: AccountId, rights: Option<&Rights>, entries: &mut Vec<Entry<'a>>) {
+        let made = self.by_owner.values().flatten().filter(|thing| thing.maker == Some(maker));
+        let mut made: Vec<_> = made.filter(|thing| self.matters(thing, 0)).collect();
+        made.sort_by_key(|thing| &thing.id);
+        for thing in made {
+            let Need::Token { id, rights: own, .. } = &thing.need else { continue };
+            let is_lost = !rights.is_some_and(|rights| own.is_within(rights));
+            entries.push(Entry { thing, is_lost, is_under_lost_token: false, is_automatic: false });
+            self.collect(AccountId::Token(*id), (!is_lost).then_some(own), 1, entries);
+        }
     }
 
     fn collect<'a>(&'a self, owner: AccountId, rights: Option<&Rights>, depth: usize, entries: &mut Vec<Entry<'a>>) {
         for thing in self.owned_by(owner, depth).filter(|thing| self.matters(thing, depth)) {
             let covering = rights.filter(|rights| thing.need.is_met_by(rights));
             let is_under_lost_token = depth > 0 && rights.is_none();
-            entries.push(Entry { thing, is_lost: covering.is_none(), is_under_lost_token });
+            entries.push(Entry { thing, is_lost: covering.is_none(), is_under_lost_token, is_automatic: false });
             if let Need::Token { id, rights: own, .. } = &thing.need {
                 let cut = covering.map(|owners| own.cut_to(owners));
                 self.collect(AccountId::Token(*id), cut.as_ref(), depth + 1, entries);
@@ -78,8 +99,11 @@ pub fn version_of_nothing() -> String {
 }
 
 /// Identifies which things a list has, whatever is to happen to them.
+///
+/// Automatic executions come and go too quickly for anyone to confirm, and what started them stands for them.
 pub(crate) fn version_of_list(entries: &[Entry<'_>]) -> String {
-    let mut ids: Vec<_> = entries.iter().map(|entry| (entry.thing.kind, &entry.thing.id)).collect();
+    let lasting = entries.iter().filter(|entry| !entry.is_automatic);
+    let mut ids: Vec<_> = lasting.map(|entry| (entry.thing.kind, &entry.thing.id)).collect();
     ids.sort();
     version_of(&ids)
 }

@@ -7,10 +7,10 @@ mod inventory;
 
 use std::sync::Arc;
 
-use thenward_core::owners::{Possession, Possessions};
+use thenward_core::owners::{Possession, Possessions, owner_name};
 use thenward_core::{Error, Result};
 use thenward_model::access::account::AccountId;
-use thenward_model::access::ownership::Succession;
+use thenward_model::access::ownership::{OwnedKind, Succession};
 use thenward_model::core::rights::Rights;
 use thenward_store::{Db, UserRow, Write};
 
@@ -62,7 +62,11 @@ impl Ownership {
         }
         // What a token owns goes with that token.
         let outermost = entries.iter().filter(|entry| entry.is_lost && !entry.is_under_lost_token);
-        let things: Vec<_> = outermost.map(|entry| entry.thing).collect();
+        let (made, things): (Vec<_>, Vec<_>) =
+            outermost.map(|entry| entry.thing).partition(|thing| thing.maker == Some(account));
+        for thing in made {
+            keep_with_owner(write, who, thing).await?;
+        }
         self.hand_over(write, who, &things, &successor).await
     }
 
@@ -93,13 +97,24 @@ impl Ownership {
     ) -> Result<()> {
         if let Some(thing) = things.iter().find(|thing| !thing.need.is_met_by(&to.rights)) {
             let UserRow { name, rights, .. } = to;
+            let rights = rights.as_noun();
             return Err(Error::Conflict(format!("{name} is {rights}, which is not enough to own {thing}")));
+        }
+        if things.iter().any(|thing| thing.kind == OwnedKind::Invitation && thing.id == to.name) {
+            return Err(Error::Conflict(format!("{} cannot own their own invitation. Choose another admin", to.name)));
         }
         for area in &self.areas {
             area.hand_over(write, who, &of_area(area.as_ref(), things), (AccountId::User(to.id), &to.name)).await?;
         }
         Ok(())
     }
+}
+
+/// Lets a token outlast its maker, under the service account that it was made for.
+async fn keep_with_owner(write: &mut Write, who: &str, token: &Possession) -> Result<()> {
+    let Some(owner) = token.owner else { return Ok(()) };
+    let name = owner_name(write, token.owner).await?;
+    Credentials.hand_over(write, who, &[token], (owner, &name)).await
 }
 
 /// Finds the user or the service account that is to own something.

@@ -17,7 +17,6 @@ use thenward_store::{Db, Write};
 
 pub(crate) use self::release::OwnerPauses;
 
-const OWNER_IS_GONE: &str = "Its owner was removed, or the token that owns it was revoked";
 /// The reason for a pause that ends by itself once the owner is confirmed.
 const OWNER_IS_SUSPENDED: &str = "Its owner is suspended since a restore";
 /// The reason for a pause that the task `owners` is about to end.
@@ -188,8 +187,20 @@ async fn why_not_covered(db: &mut Db, item: &Actable) -> Result<Option<String>> 
         Some(rights) if item.is_covered_by(&rights) => None,
         Some(_) => Some(format!("Its owner, {name}, no longer has the right for it")),
         None if holder(db, item.owner).await?.is_some() => Some(OWNER_IS_SUSPENDED.into()),
-        None => Some(OWNER_IS_GONE.into()),
+        None => Some(why_gone(db, item).await?),
     })
+}
+
+/// Says who was removed, or which token was revoked.
+async fn why_gone(db: &mut Db, item: &Actable) -> Result<String> {
+    let Some(owner) = item.owner else { return Ok("Its owner was removed".into()) };
+    let person = db.person_behind(owner).await?;
+    let Some(token) = db.account(owner).await? else {
+        return Ok(format!("Its owner{} was removed", person.map(|name| format!(", {name},")).unwrap_or_default()));
+    };
+    let of_whom = person.map(|name| format!(" of {name}")).unwrap_or_default();
+    let fate = if token.is_revoked { "was revoked" } else { "has lost its own owner" };
+    Ok(format!("Its owner, the token “{}”{of_whom}, {fate}", token.identity.name))
 }
 
 /// Follows a token to the user or the command line behind it. It is `None` if any on the way is removed or revoked.

@@ -1,6 +1,6 @@
 //! The rule that an approval by a second person cannot come from whoever started the execution.
 //!
-//! The engine compares the two names. This file also follows each token to its owner.
+//! The engine compares the two names. This file also follows each token to its owner and to its maker.
 
 use thenward_core::{Actor, Result};
 use thenward_engine::Refusal;
@@ -17,12 +17,12 @@ impl Executions {
         let who = self.authorize(actor, Permission::ReadWithinLimit, id).await?;
         let mut db = self.core.read();
         let starters = db.execution_starters(self.outermost_caller(id).await?).await?;
-        let owner = match actor.account() {
-            Some((account, _)) => db.person_behind(account).await?,
-            None => None,
-        };
-        let is_among_starters = |name: &str| starters.iter().any(|starter| starter.eq_ignore_ascii_case(name));
-        Ok(is_among_starters(who) || owner.as_deref().is_some_and(is_among_starters))
+        let mut names = vec![who.to_owned()];
+        if let Some(account) = actor.as_owner() {
+            names.extend(db.person_behind(account).await?);
+            names.extend(db.maker_of(account).await?);
+        }
+        Ok(names.iter().any(|name| starters.iter().any(|starter| starter.eq_ignore_ascii_case(name))))
     }
 
     /// Fails, and records the refusal, if the step needs a second person and the actor is the first.

@@ -3,13 +3,14 @@
 use thenward_core::owners::present_rights;
 use thenward_core::{Actor, Error, Result};
 use thenward_model::core::rights::{Permission, Rights};
-use thenward_store::Db;
+use thenward_store::{Acting, Db};
 
 use super::built_in;
 
 /// The user or token that saved a version of a workflow.
 pub struct Saver {
-    /// The saver's present rights, or those at the time of saving if they could not save the workflow today.
+    /// The saver's present rights. They are those at the time of saving if the saver could not save the workflow
+    /// today, or if someone else owns its triggers.
     pub rights: Rights,
     /// The selector that the saver was limited to at the time of saving.
     pub nodes_then: Option<String>,
@@ -26,7 +27,10 @@ pub async fn saver(db: &mut Db, name: &str, version: u32) -> Result<Option<Saver
     let rights_now = rights_now.filter(|rights| rights.allow(Permission::Write) && rights.covers_workflow(name));
     let still_authorized = rights_now.as_ref().is_some_and(|rights| rights.nodes == rights_then.nodes);
     let nodes_then = rights_then.nodes.clone();
-    Ok(Some(Saver { rights: rights_now.unwrap_or(rights_then), nodes_then, still_authorized }))
+    let triggers = db.actable(&Acting::Triggers(name.to_owned())).await?;
+    let is_still_theirs = triggers.is_none_or(|triggers| triggers.owner == Some(account));
+    let rights = rights_now.filter(|_| is_still_theirs).unwrap_or(rights_then);
+    Ok(Some(Saver { rights, nodes_then, still_authorized }))
 }
 
 /// Fails if a limited operator would change a workflow that was not saved under the same limit.

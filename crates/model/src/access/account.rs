@@ -82,6 +82,12 @@ pub struct ApiToken {
     pub owner: Option<String>,
     #[serde(skip)]
     pub owner_id: Option<AccountId>,
+    /// The user who made it, directly or through other tokens, and has therefore seen its secret.
+    #[serde(skip)]
+    pub maker: Option<AccountId>,
+    /// Whether an admin has chosen that it outlasts its maker.
+    #[serde(skip)]
+    pub is_handed_over: bool,
     pub created_by: String,
     pub created_at: DateTime<Utc>,
     pub expires_at: DateTime<Utc>,

@@ -28,6 +28,9 @@ pub struct Owned {
     /// Whether it is already paused, because its owner has lost the right for it.
     pub paused: bool,
     pub effect: Effect,
+    /// Whether it is an execution that a trigger, a group or a check in the same list has started.
+    #[serde(skip)]
+    pub is_automatic: bool,
 }
 
 /// Everything that an account owns, directly or through its tokens.
@@ -100,9 +103,8 @@ impl OwnedKind {
             Self::Invitation => format!("invitation of {name}"),
             Self::Trigger => format!("triggers of {name}"),
             Self::Group | Self::HealthCheck => format!("{} {name}", self.noun()),
-            Self::ApiToken | Self::EnrolmentToken | Self::ChefToken | Self::Execution => {
-                format!("{} #{id} ({name})", self.noun())
-            }
+            Self::ApiToken | Self::EnrolmentToken | Self::ChefToken => format!("{} #{id} ({name})", self.noun()),
+            Self::Execution => format!("execution #{id} of {name}"),
         }
     }
 

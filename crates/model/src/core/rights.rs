@@ -109,6 +109,12 @@ impl Rights {
         self.cut_to(owner) == *self
     }
 
+    /// Words the rights so that they can follow "is", as in "an operator of the nodes where …".
+    pub fn as_noun(&self) -> String {
+        let words = self.to_string();
+        format!("{} {words}", if words.starts_with(['a', 'o']) { "an" } else { "a" })
+    }
+
     /// Whether both sets of rights are limited to the same selector and the same workflows.
     pub fn has_same_limit_as(&self, other: &Self) -> bool {
         self.nodes == other.nodes && self.workflows == other.workflows

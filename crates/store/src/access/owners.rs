@@ -51,14 +51,17 @@ impl Db {
 
 /// The SQL for the name of the account in `column`, which must be qualified by its table.
 ///
-/// It gives NULL if the column is NULL, and `(removed user)` if the user no longer exists.
+/// It gives NULL if the column is NULL, and a name such as `ann (removed)` if the user no longer exists.
 pub(crate) fn owner_name_sql(column: &str) -> String {
     // The id stands between `{"user":` or `{"token":`, and the closing brace.
     let id_after = |prefix: usize| format!("CAST(rtrim(substr({column}, {}), '}}') AS BIGINT)", prefix + 1);
     let (user_id, token_id) = (id_after(8), id_after(9));
     format!(
         "CASE substr({column}, 3, 1)
-         WHEN 'u' THEN coalesce((SELECT o.name FROM users o WHERE o.id = {user_id}), '(removed user)')
+         WHEN 'u' THEN coalesce(
+             (SELECT o.name FROM users o WHERE o.id = {user_id}),
+             (SELECT o.name || ' (removed)' FROM removed_users o WHERE o.user_id = {user_id}),
+             '(removed user)')
          WHEN 't' THEN (SELECT o.name FROM tokens o WHERE o.id = {token_id}) END"
     )
 }

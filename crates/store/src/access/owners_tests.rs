@@ -39,6 +39,8 @@ async fn owners_are_found_by_name_kind_and_time(location: Location) {
     assert_eq!(db.setting("former_users_account").await.unwrap(), Some(former.id));
     let owners: Vec<_> = db.tokens_unrevoked().await.unwrap().iter().map(|token| token.owner_id).collect();
     assert_eq!(owners, [None, Some(User(1)), Some(Token(1)), Some(User(former.id)), Some(User(2))]);
+    let makers: Vec<_> = db.tokens_unrevoked().await.unwrap().iter().map(|token| token.maker).collect();
+    assert_eq!(makers, [None, Some(User(1)), None, Some(User(former.id)), Some(User(2))]);
     let chef_owners: Vec<_> = db.chef_tokens().await.unwrap().into_iter().filter_map(|token| token.owner).collect();
     assert_eq!(chef_owners, ["by-user", "former-users"]);
     assert_eq!(db.user_named("bob").await.unwrap().unwrap().link_owner, Some(User(1)));

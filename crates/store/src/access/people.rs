@@ -22,16 +22,24 @@ impl Db {
         }
     }
 
+    /// The name of the user who made a token, directly or through other tokens. A user has no maker.
+    pub async fn maker_of(&mut self, account: AccountId) -> Result<Option<String>> {
+        let AccountId::Token(id) = account else { return Ok(None) };
+        let Some(maker) = self.token(id).await?.and_then(|token| token.maker) else { return Ok(None) };
+        self.person_behind(maker).await
+    }
+
     /// Whether a user has this name, or once had it.
     pub async fn user_ever_named(&mut self, name: &str) -> Result<bool> {
         let sql = "SELECT name FROM users WHERE name = $1 UNION SELECT name FROM removed_users WHERE name = $1";
         Ok(self.optional(sql, params![name], |_| Ok(())).await?.is_some())
     }
 
-    /// The name that an execution was started under and, if that is a token's, the name of its owner at the time.
+    /// The name that an execution was started under and, if that is a token's, those of its maker and its owner then.
     pub async fn execution_starters(&mut self, id: ExecutionId) -> Result<Vec<String>> {
         let sql = "SELECT started_by AS name FROM executions WHERE id = $1
-                   UNION SELECT started_for FROM executions WHERE id = $1 AND started_for IS NOT NULL";
+                   UNION SELECT started_for FROM executions WHERE id = $1 AND started_for IS NOT NULL
+                   UNION SELECT token_maker FROM executions WHERE id = $1 AND token_maker IS NOT NULL";
         self.all(sql, params![id], |row| row.get("name")).await
     }
 
@@ -58,11 +66,14 @@ impl Db {
 }
 
 impl Write {
-    /// If the store's author is a token, records its owner as the person for whom an execution was started.
+    /// If the store's author is a token, records its owner and its maker as the people behind an execution's start.
     pub async fn execution_note_starter(&mut self, id: ExecutionId) -> Result<()> {
         let Some(author) = self.store.author.clone() else { return Ok(()) };
-        let Some(person) = self.owner_of_author(&author).await? else { return Ok(()) };
-        self.execute("UPDATE executions SET started_for = $2 WHERE id = $1", params![id, person]).await?;
+        let Some(TokenId::Api(token)) = author.token else { return Ok(()) };
+        let owner = self.person_behind(AccountId::Token(token)).await?;
+        let maker = self.maker_of(AccountId::Token(token)).await?;
+        let sql = "UPDATE executions SET started_for = $2, token_maker = $3 WHERE id = $1";
+        self.execute(sql, params![id, owner, maker]).await?;
         Ok(())
     }
 

@@ -41,17 +41,27 @@ impl Db {
 }
 
 impl Write {
+    /// Stores an API token. One that is made through another token has that token's maker.
     pub async fn token_create(
         &mut self,
         digest: &str,
         request: &ApiTokenRequest,
         expires_at: DateTime<Utc>,
         (created_by, owner): (&str, Option<AccountId>),
+        made_through: Option<AccountId>,
     ) -> Result<ApiToken> {
+        let (maker, is_handed_over) = match made_through {
+            Some(AccountId::Token(id)) => {
+                self.token(id).await?.map_or((None, false), |it| (it.maker, it.is_handed_over))
+            }
+            user => (user, false),
+        };
         let sql = "INSERT INTO tokens (digest, name, rights, revoked, expires_at, created_by, created_at, owner)
                    VALUES ($1, $2, $3, 0, $4, $5, $6, $7) RETURNING id AS value";
         let params = params![digest, request.name, Json(&request.rights), expires_at, created_by, self.now(), owner];
         let id: i64 = self.value(sql, params).await?;
+        let sql = "UPDATE tokens SET maker = $2, is_handed_over = $3 WHERE id = $1";
+        self.execute(sql, params![id, maker, is_handed_over]).await?;
         self.one(select_with_owner("tokens", "WHERE id = $1"), params![id], read_token).await
     }
 
@@ -60,8 +70,9 @@ impl Write {
         self.one(select_with_owner("tokens", "WHERE id = $1"), params![id], read_token).await
     }
 
-    pub async fn token_set_owner(&mut self, id: i64, owner: AccountId) -> Result<()> {
-        self.execute("UPDATE tokens SET owner = $2 WHERE id = $1", params![id, owner]).await?;
+    /// Gives an API token to an owner, which may be its present one. It then outlasts its maker.
+    pub async fn token_hand_over(&mut self, id: i64, owner: AccountId) -> Result<()> {
+        self.execute("UPDATE tokens SET owner = $2, is_handed_over = 1 WHERE id = $1", params![id, owner]).await?;
         Ok(())
     }
 
@@ -86,6 +97,8 @@ fn read_token(row: &Row) -> Result<ApiToken> {
         },
         owner: row.get("owner_name")?,
         owner_id: row.get("owner")?,
+        maker: row.get("maker")?,
+        is_handed_over: row.get("is_handed_over")?,
         created_by: row.get("created_by")?,
         created_at: row.get("created_at")?,
         expires_at,

@@ -36,6 +36,8 @@ pub struct Actable {
     pub owner_name: Option<String>,
     /// Why it is paused for its owner, if it is.
     pub paused: Option<String>,
+    /// The triggers, the group or the check that started it, if it is an automatic execution.
+    pub starter: Option<Acting>,
     /// The workflow that it runs. A group, a check and their executions have none, and concern the whole fleet.
     workflow: Option<String>,
     /// The selector that it is limited to.
@@ -182,6 +184,7 @@ fn select_sql(kind: OwnedKind, condition: &str) -> String {
 }
 
 fn read_actable(kind: OwnedKind, row: &Row) -> Result<Actable> {
+    let mut starter = None;
     let (id, name, workflow, nodes) = match kind {
         OwnedKind::Trigger => {
             let name: String = row.get("name")?;
@@ -194,12 +197,16 @@ fn read_actable(kind: OwnedKind, row: &Row) -> Result<Actable> {
         _ => {
             let id: ExecutionId = row.get("id")?;
             let initiator = row.get::<Option<String>>("trigger_name")?.and_then(|text| text.parse().ok());
-            let workflow = match initiator {
+            let workflow: Option<String> = match initiator {
                 Some(Initiator::Group(_) | Initiator::Check(_)) => None,
                 Some(Initiator::Trigger(_)) | None => row.get("root_workflow")?,
             };
-            let name = format!("{} #{id}", row.get::<String>("workflow")?);
-            (Acting::Execution(id), name, workflow, row.get("limited_to")?)
+            starter = initiator.and_then(|initiator| match initiator {
+                Initiator::Group(name) => Some(Acting::Group(name)),
+                Initiator::Check(name) => Some(Acting::Check(name)),
+                Initiator::Trigger(_) => workflow.clone().map(Acting::Triggers),
+            });
+            (Acting::Execution(id), row.get("workflow")?, workflow, row.get("limited_to")?)
         }
     };
     Ok(Actable {
@@ -208,6 +215,7 @@ fn read_actable(kind: OwnedKind, row: &Row) -> Result<Actable> {
         owner: row.get("owner")?,
         owner_name: row.get("owner_name")?,
         paused: row.get("owner_pause")?,
+        starter,
         workflow,
         nodes,
     })

@@ -21,15 +21,16 @@ async fn a_removal_applies_to_the_list_that_was_on_screen() {
     assert!(site.api.page("/access").await.contains(r#"href="/access/owners?user=ann">Remove…"#));
     let remove_from = async |page: &str| {
         let (seen, owned) = (value_in(page, "seen"), value_in(page, "owned"));
-        submit(&site.api, "remove-user", &[("name", "ann"), ("seen", &seen), ("owned", &owned)]).await.0
+        submit(&site.api, "remove-user", &[("name", "ann"), ("seen", &seen), ("owned", &owned)]).await
     };
     let earlier = site.api.page("/access/owners?user=ann").await;
     assert_eq!(token.post("enrolment-tokens", json!({})).await.0, 201);
-    assert_eq!(remove_from(&earlier).await, 412);
+    assert_eq!(remove_from(&earlier).await.0, 412);
 
     let page = site.api.page("/access/owners?user=ann").await;
     assert!(page.contains("This ends 1 API token, 1 enrolment token."), "{page}");
-    assert_eq!(remove_from(&page).await, 200);
+    let (_, answer) = remove_from(&page).await;
+    assert!(answer.contains("ann was removed. This ended 1 API token, 1 enrolment token."), "{answer}");
     assert_eq!(token.get("me").await.0, 401);
     assert_eq!(column(&site.api.ok("enrolment-tokens").await["items"], "state"), ["revoked"]);
 }
@@ -47,6 +48,9 @@ async fn a_demotion_asks_first_and_can_hand_over() {
     let (_, question) = submit(&site.api, "save-user", &edit).await;
     assert!(question.contains("This ends 1 API token."), "{question}");
     assert_eq!(site.api.ok("users/ann").await["rights"]["access"], "admin");
+
+    let (_, again) = submit(&site.api, "save-user", &[edit.as_slice(), &[("accepted", "earlier")]].concat()).await;
+    assert!(again.contains("because this list is not the one that you confirmed"), "{again}");
 
     let accepted = value_in(&question, "accepted");
     edit.extend([("accepted", accepted.as_str()), ("hand_to", "platform")]);
@@ -69,6 +73,9 @@ async fn a_service_account_owns_tokens_up_to_its_own_rights() {
     let token = Client::new(site.ports.0, made["token"].as_str().map(str::to_owned));
 
     assert_eq!(site.api.delete("users/ann?hand_to=deploy").await.0, 409);
+    let kept = json!({ "to": "deploy", "items": [{ "kind": "api_token", "id": made["id"].to_string() }] });
+    assert!(site.api.page("/access/owners?user=ann").await.contains("To keep one, hand it to its service account"));
+    assert!(site.api.post("owned/hand-over", kept).await.0 < 300);
     assert_eq!(site.api.delete("users/ann").await.0, 204);
     assert_eq!(token.get("me").await.0, 200);
     assert!(site.command(&["user", "remove", "deploy"]).status.success());
@@ -95,7 +102,43 @@ async fn an_admin_who_has_never_signed_in_does_not_let_the_last_one_leave() {
     let (_, invited) = site.api.put("users/bob", r#"{ "access": "admin" }"#).await;
     assert_eq!(site.api.delete("users/ann").await.0, 409);
     assert_eq!(site.api.put("users/ann", r#"{ "access": "viewer" }"#).await.0, 409);
+    assert!(!site.command_output(&["doctor"]).1.contains("No admin can sign in"));
+    assert_eq!(site.api.post("users/ann/reset", json!({})).await.0, 200);
+    assert_eq!(site.api.delete("users/ann").await.0, 409);
+    assert!(site.command_output(&["doctor"]).1.contains("No admin can sign in"));
 
     site.follow_link(invited["link"].as_str().unwrap()).await;
     assert_eq!(site.api.delete("users/ann").await.0, 204);
+}
+
+#[tokio::test]
+async fn the_maker_of_a_service_account_s_token_is_no_second_person() {
+    let site = Site::start().await;
+    let (ann, _) = ann_with_a_token(&site).await;
+    ann.put("service-accounts/deploy", r#"{ "access": "operator" }"#).await;
+    let request = json!({ "name": "deploy", "rights": { "access": "operator" }, "owner": "deploy" });
+    let token = Client::new(site.ports.0, ann.post("tokens", request).await.1["token"].as_str().map(str::to_owned));
+    ann.save("w", "steps: { gate: { approval: Go?, second_person: true } }").await;
+    let approve = async |approver: &Client, id: &str| {
+        submit(approver, "answer-step", &[("id", id), ("step", "gate"), ("approved", "true")]).await.0
+    };
+    for (id, starter, approver) in [("1", &token, &ann), ("2", &ann, &token)] {
+        starter.post("workflows/w/executions", json!({})).await;
+        assert!(site.api.page(&format!("/executions/{id}")).await.contains("answer-step"));
+        assert_ne!(approve(approver, id).await, 200);
+        assert_eq!(approve(&site.api, id).await, 200);
+    }
+}
+
+#[tokio::test]
+async fn an_approval_that_is_paused_for_its_owner_says_why_it_cannot_be_answered() {
+    let site = Site::start().await;
+    let (ann, _) = ann_with_a_token(&site).await;
+    ann.save("w", "steps: { gate: { approval: Go? } }").await;
+    ann.post("workflows/w/executions", json!({})).await;
+    site.api.delete("users/ann").await;
+    let page = site.api.page("/executions/1").await;
+    assert!(page.contains("Its owner, ann, was removed, so nobody can answer"), "{page}");
+    assert!(!page.contains("answer-step"));
+    assert_eq!(site.api.ok("executions/1").await["owner"], "ann (removed)");
 }

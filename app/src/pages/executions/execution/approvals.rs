@@ -56,14 +56,17 @@ fn question(visit: &Visit, execution: &Execution, step: &str, prompt: &ApprovalP
                 b { (prompt.message) }
                 span.quiet {
                     @match (prompt.second_person, is_starter) {
-                        (true, true) => "You started this, so someone else must approve",
+                        (true, true) => "You or a token of yours started this, so someone else must approve",
                         (true, false) => { "Someone other than " (who(&execution.started_by)) " must approve" }
                         (false, _) => "Waiting for approval of",
                     }
                     " “" (step) "”."
                 }
+                @if let Some(why) = &execution.owner_pause {
+                    span.quiet { (why) ", so nobody can answer until an operator takes the execution over." }
+                }
             }
-            @if visit.may(Permission::Approve) { (form.around(buttons)) }
+            @if visit.may(Permission::Approve) && execution.owner_pause.is_none() { (form.around(buttons)) }
         }
     }
 }

@@ -13,7 +13,7 @@ pub fn render(execution: &Execution, workflow: &Workflow) -> Markup {
         let resume = form(Control::Resume).about("state", execution.state);
         return html! {
             (form(Control::Cancel).confirm_danger("Cancel", &question, "Cancel the execution"))
-            (resume.around(html! { button.primary { "Take over and resume" } }))
+            (resume.confirm_take_over("this execution", html! {}))
         };
     }
     if execution.cancelling {

@@ -66,7 +66,7 @@ fn row(visit: &Visit, check: &HealthCheck) -> Row {
         td.capped { a.name href=(check_path(name)) { (name) } " " span.cause { (shorten(&probe, 60)) } }
         td.capped {
             span.health-counts {
-                @if check.owner_pause.is_some() { span.badge.bad { "paused" } " " }
+                @if check.owner_pause.is_some() { span.badge.warning { "paused" } " " }
                 @for (state, nodes) in &check.states {
                     a href=(link(PATH, &[("check", name), ("state", (*state).into())])) {
                         span.badge.(state.class()) { (nodes) " " (state.label()) }
@@ -100,13 +100,13 @@ fn healing(check: &HealthCheck, heal: &Healing) -> Markup {
 }
 
 fn buttons(HealthCheck { name, version, is_stopped, owner_pause, .. }: &HealthCheck) -> Markup {
-    let resume = |label: &str| Form::action("resume-healing").about("name", name).button(label);
+    let resume = Form::action("resume-healing").about("name", name);
     html! {
         div.actions {
             @if owner_pause.is_some() {
-                (resume("Take over"))
+                (resume.confirm_take_over("this check", html! {}))
             } @else if *is_stopped {
-                (resume("Resume healing"))
+                (resume.button("Resume healing"))
             }
             (Form::action("delete-check").about("name", name).confirm(
                 "Delete",

@@ -7,6 +7,7 @@ use thenward_model::machines::group::Group;
 use thenward_services::Error;
 
 use super::{PATH, TITLE, chart, find, form};
+use crate::fields::VERSION_FIELD;
 use crate::pages::automation::event_rows;
 use crate::pages::machines::definition::{self, danger_button};
 use crate::pages::machines::paging;
@@ -67,10 +68,19 @@ async fn saved_group(visit: &Visit, group: &Group) -> Result<Page> {
     let delete = Form::action("delete-group").about("name", name);
     let actions = html! {
         @if may_operate {
-            div.actions { (delete.confirm("Delete", DELETE_QUESTION, danger_button(&group.version, "Delete it"))) }
+            div.actions {
+                @if group.owner_pause.is_some() { (take_over(group)) }
+                (delete.confirm("Delete", DELETE_QUESTION, danger_button(&group.version, "Delete it")))
+            }
         }
     };
     Ok(Page::new(name, content).beside_heading(actions))
+}
+
+/// Whoever saves a group owns it, so this form saves the group as it is.
+fn take_over(group: &Group) -> Markup {
+    let fields = html! { (hidden(VERSION_FIELD, &group.version)) (hidden("source", &group.source)) };
+    Form::action("save-group").about("name", &group.name).confirm_take_over("this group", fields)
 }
 
 fn columns(settings: Markup, beside_settings: Markup) -> Markup {

@@ -71,7 +71,7 @@ fn row(Group { name, definition, size, status, owner, owner_pause, .. }: &Group)
         td.end { (or_dash(definition.wanted)) }
         td.end.quiet { (definition.min) "–" (definition.max) }
         td.wide.prose {
-            @if owner_pause.is_some() { span.badge.bad { "paused" } " " }
+            @if owner_pause.is_some() { span.badge.warning { "paused" } " " }
             (status)
             @if let Some(owner) = owner { " " span.cause { "Owner: " (who(owner)) } }
         }

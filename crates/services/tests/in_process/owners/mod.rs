@@ -10,7 +10,7 @@ use thenward_model::access::account::{ApiTokenRequest, ApiTokenState};
 use thenward_model::access::ownership::{Effect, Handover, OwnedId, OwnedKind, Succession};
 use thenward_model::core::list::Paging;
 use thenward_model::core::rights::{Access, Permission, Rights};
-use thenward_services::{Actor, Error, Precondition, Result};
+use thenward_services::{Actor, Error, Precondition, Result, SaveOptions};
 
 use self::things::{ADDRESS, Things, token_request};
 use crate::harness::{ADMIN, Site};
@@ -25,6 +25,11 @@ on_both_databases!(
     what_was_paused_goes_on_once_it_is_handed_over,
     a_token_has_no_more_right_than_its_owners_but_outlasts_one_that_expires,
     a_machine_s_token_ends_with_the_owner_of_its_execution,
+    a_token_for_a_service_account_ends_with_its_maker_unless_it_is_handed_over,
+    a_successor_leaves_a_token_with_its_service_account,
+    automatic_executions_do_not_outdate_the_list,
+    triggers_that_were_handed_over_ignore_their_saver_s_new_limit,
+    nobody_owns_their_own_invitation,
 );
 
 async fn put_user(site: &Site, name: &str, access: Access) {
@@ -196,4 +201,79 @@ async fn a_machine_s_token_ends_with_the_owner_of_its_execution(mut site: Site) 
     assert_eq!(token(&site).await, ("active".into(), "ann".into()));
     remove_ann(&site, None).await.unwrap();
     assert_eq!(token(&site).await.0, "revoked");
+}
+
+fn for_deploy(name: &str, access: Access) -> ApiTokenRequest {
+    ApiTokenRequest { owner: Some("deploy".into()), ..token_request(name, access) }
+}
+
+async fn hand_one(site: &Site, kind: OwnedKind, id: impl ToString, to: &str) -> Result<()> {
+    let handover = Handover { to: to.into(), items: vec![OwnedId { kind, id: id.to_string() }] };
+    site.services.accounts.hand_over(ADMIN, &handover).await
+}
+
+async fn a_token_for_a_service_account_ends_with_its_maker_unless_it_is_handed_over(site: Site) {
+    let ann = add_ann(&site).await;
+    put_service_account(&site, "deploy", Access::Admin).await;
+    let (_, direct) = make_token(&site, &ann, for_deploy("direct", Access::Admin)).await;
+    let script = holder_of(&site, &direct).await.unwrap();
+    let (_, indirect) = make_token(&site, &script, for_deploy("indirect", Access::Viewer)).await;
+    let (id, kept) = make_token(&site, &ann, for_deploy("kept", Access::Admin)).await;
+    hand_one(&site, OwnedKind::ApiToken, id, "deploy").await.unwrap();
+    let listed = site.services.accounts.owned_by_user(ADMIN, "ann", None).await.unwrap().items;
+    assert_eq!(listed.iter().map(|item| item.name.as_str()).collect::<Vec<_>>(), ["direct", "indirect"]);
+    assert_eq!(site.services.accounts.owned_counts(ADMIN).await.unwrap().users["ann"], 2);
+
+    put_user(&site, "ann", Access::Operator).await;
+    assert!(holder_of(&site, &direct).await.is_err());
+    assert!(holder_of(&site, &indirect).await.is_ok());
+    remove_ann(&site, None).await.unwrap();
+    assert!(holder_of(&site, &indirect).await.is_err());
+    assert!(holder_of(&site, &kept).await.is_ok());
+}
+
+async fn a_successor_leaves_a_token_with_its_service_account(site: Site) {
+    let ann = add_ann(&site).await;
+    put_service_account(&site, "deploy", Access::Admin).await;
+    let (id, secret) = make_token(&site, &ann, for_deploy("ci", Access::Admin)).await;
+    remove_ann(&site, Some("bob")).await.unwrap();
+    assert!(holder_of(&site, &secret).await.is_ok());
+    assert_eq!(site.services.accounts.token(ADMIN, id).await.unwrap().owner.unwrap(), "deploy");
+}
+
+async fn save_hourly(site: &mut Site, saver: &Actor) {
+    site.add_nodes(&["web1", "db1"]).await;
+    let source = "steps: { run: { nodes: name ~ '1$', do: converge } }\ntriggers: [{ cron: '0 * * * *' }]";
+    site.services.workflows.save_workflow(saver, "hourly", source, &SaveOptions::default()).await.unwrap();
+}
+
+async fn pass_the_hour(site: &mut Site) {
+    site.advance(Duration::from_secs(3600)).await;
+    site.advance(Duration::from_secs(60)).await;
+}
+
+async fn automatic_executions_do_not_outdate_the_list(mut site: Site) {
+    let ann = add_ann(&site).await;
+    save_hourly(&mut site, &ann).await;
+    let before = site.services.accounts.owned_by_user(ADMIN, "ann", None).await.unwrap();
+    pass_the_hour(&mut site).await;
+    let after = site.services.accounts.owned_by_user(ADMIN, "ann", None).await.unwrap();
+    assert_eq!((before.items.len(), after.items.len()), (1, 2));
+    assert_eq!(before.version, after.version);
+}
+
+async fn triggers_that_were_handed_over_ignore_their_saver_s_new_limit(mut site: Site) {
+    let ann = add_ann(&site).await;
+    save_hourly(&mut site, &ann).await;
+    let limited = Rights { nodes: Some("name = 'web1'".into()), ..Access::Operator.into() };
+    let succession = Succession { hand_to: Some("bob".into()), owned: None };
+    site.services.accounts.put_user(ADMIN, "ann", limited, &Precondition::None, &succession).await.unwrap();
+    pass_the_hour(&mut site).await;
+    assert_eq!(site.busy_nodes().len(), 2);
+}
+
+async fn nobody_owns_their_own_invitation(site: Site) {
+    add_ann(&site).await;
+    assert!(matches!(hand_one(&site, OwnedKind::Invitation, "bob", "bob").await, Err(Error::Conflict(_))));
+    hand_one(&site, OwnedKind::Invitation, "bob", "ann").await.unwrap();
 }
