@@ -85,7 +85,7 @@ impl Command {
             }
             Self::Recover { file: Some(file), data, .. } => {
                 let pem = read_text(&file)?;
-                let recovery = data.open().await?.services.recovery;
+                let recovery = data.open().await?.services.recovery.clone();
                 let recovered = recovery.recover_revocations(&Actor::CommandLine, pem).await?;
                 return format.print(&recovered, || format!("{}\n", printable(&recovered.to_string())));
             }

@@ -9,7 +9,6 @@ use thenward_model::core::list::List;
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
-use axum::http::StatusCode;
 use crate::listeners::operator::api::extract::Body;
 use crate::listeners::operator::api::{Result, Routes};
 use crate::listeners::operator::auth::Auth;
