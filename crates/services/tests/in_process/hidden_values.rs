@@ -61,7 +61,7 @@ steps:
     with:
       note: '{{ parameters.db_password }}'
       fact: 'Is {{ steps.a.facts.db }}'
-      output: '{{ steps.a.output.word }}'
+      output: '{{ steps.a.outputs.word }}'
       host: '{{ steps.a.facts.db.host }}'
   c: { after: a, workflow: counted, with: { n: '{{ parameters.db_password }}' } }";
     let id = site.start(outer).await;
