@@ -17,11 +17,11 @@ mod user_changes;
 
 pub use self::accounts::{Accounts, OwnedCounts};
 pub use self::audit::Audit;
-pub use self::refusals::{Presented, RefusedRequest};
 pub use self::ownership::{Ownership, version_of_nothing};
+pub use self::refusals::{Presented, RefusedRequest};
 pub use self::rights::check_rights;
 pub use self::sessions::{
     Directory, DirectoryRefusal, ExternalIdentity, GroupCheckTask, OidcProvider, SESSION_LIFETIME, SignInSettings,
     Standing,
 };
-pub use self::sessions::{RestoreLink, new_restore_link, Sessions, Ticket};
+pub use self::sessions::{RestoreLink, Sessions, Ticket, new_restore_link};

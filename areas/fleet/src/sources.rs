@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 use thenward_core::{Actor, Core, Error, Result, secret};
-use thenward_model::core::own_secret::CHEF_TOKEN_PREFIX;
 use thenward_model::core::event::{EventKind, NewEvent};
+use thenward_model::core::own_secret::CHEF_TOKEN_PREFIX;
 use thenward_model::core::rights::Permission;
 use thenward_model::fleet::node::Tool;
 use thenward_model::fleet::source::{self, ChefToken, CutOverCheck, Following};
 
 use crate::following::{CutOver, FollowedPuppetDb};
 use crate::{NodeIndex, NoticeQueues, check_node_name};
-
 
 /// The use cases for the sources of the fleet's data.
 pub struct Sources {

@@ -28,10 +28,10 @@ mod settings;
 mod suspensions;
 
 pub use thenward_access::{Accounts, Audit, OwnedCounts, Sessions, Ticket, check_rights, version_of_nothing};
-pub use thenward_access::{Presented, RefusedRequest};
 pub use thenward_access::{
     Directory, DirectoryRefusal, ExternalIdentity, OidcProvider, SESSION_LIFETIME, SignInSettings, Standing,
 };
+pub use thenward_access::{Presented, RefusedRequest};
 pub use thenward_automation::{AutomationSettings, Destinations, HttpOutcome, HttpRequest, HttpSender, Triggers};
 pub use thenward_ca::{
     Authorities, BootstrapSettings, CaImport, CaSettings, Certificates, Clients, Enrolment, Expiries, HostBootstrap,

@@ -27,9 +27,9 @@ use tracing_subscriber::EnvFilter;
 pub use self::cert::issue_into;
 use self::client::Client;
 pub use self::client::exit_code;
+use self::log_writer::MaskedStderr;
 use self::output::Format;
 pub use self::output::{print, printable, printable_lines};
-use self::log_writer::MaskedStderr;
 use crate::data::{DataOptions, backup, migrate_store};
 use crate::{config, demo, doctor, serve};
 

@@ -25,9 +25,9 @@ use thenward_model::core::rights::{Identity, Permission};
 use thenward_store::{UserRow, Write};
 
 pub use self::group_checks::{GroupCheckTask, SESSION_LIFETIME};
+pub use self::restore_link::{RestoreLink, new_restore_link};
 pub(crate) use self::setup::end_setup_link;
 pub use self::sources::{Directory, DirectoryRefusal, ExternalIdentity, OidcProvider, SignInSettings, Standing};
-pub use self::restore_link::{RestoreLink, new_restore_link};
 use self::throttle::SignInThrottle;
 use crate::Ownership;
 

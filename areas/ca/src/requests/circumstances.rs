@@ -13,8 +13,8 @@ use thenward_pki::{Peer, Request};
 use thenward_store::Db;
 
 use super::good_token;
-use crate::enrolment::ownership::token_fault;
 use crate::Verifier;
+use crate::enrolment::ownership::token_fault;
 use crate::names::find_reserved_name;
 
 /// Finds a request's credential: its enrolment token, or else the image certificate that it was sent with.
