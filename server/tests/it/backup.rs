@@ -77,7 +77,7 @@ async fn comes_back_from_a_backup_under_load(mut site: Site, new_database: Optio
     assert!(
         is_restored
             && said.contains("1 execution under way: paused")
-            && said.contains("revoked since then are valid again"),
+            && said.contains("revoked since the backup are valid again"),
         "{said}"
     );
     confirm_and_start(&mut site).await;

@@ -81,6 +81,8 @@ async fn a_released_backup_is_restored_whole_to_postgres() {
 async fn a_backup_is_restored_whole(mut recording: Recording, database_url: Option<String>) {
     let folder = recording.folder.with_file_name("backup");
     recording.answers.extend(read_json::<Answers>(&folder.join("answers.json")));
+    // A restore signs a new CRL, with a higher number.
+    recording.answers["ca"]["infrastructure"][1].as_object_mut().unwrap().remove("expires_at");
     let mut site = recording.stopped_site().await;
     site.database_url = database_url;
     copy(&folder.join("backup"), &site);
