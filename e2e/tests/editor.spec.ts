@@ -282,10 +282,12 @@ test("Run… in a tab without changes saves nothing, and a deleted workflow is s
   await open(page, site, "/workflows/shop");
   await site.api("workflows/shop", "DELETE");
   await save(page);
-  // The page is fetched again before the save has arrived, and is not found. That must not close the editor.
-  const notFound = page.waitForResponse((response) => response.status() === 404);
-  await page.route("**/store-workflow", (route) => notFound.then(() => route.continue()));
-  await page.getByRole("button", { name: "Save it as a new workflow" }).click();
+  const saveAgain = page.getByRole("button", { name: "Save it as a new workflow" });
+  await expect(saveAgain).toBeVisible();
+  // The page is fetched again before the save has arrived, and says "deleted". That must not close the editor.
+  const fetched = page.waitForResponse(`${site.url}/workflows/shop`);
+  await page.route("**/store-workflow", (route) => fetched.then(() => route.continue()));
+  await saveAgain.click();
   await expect(page.getByText("Saved as version 2")).toBeVisible();
   await expect(version(page)).toHaveText("Version 2");
 });

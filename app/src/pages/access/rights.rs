@@ -20,7 +20,7 @@ pub fn rights_inputs(Rights { access, nodes, workflows }: &Rights) -> Markup {
             .placeholder(r#"such as role = "web""#))
         (Input::text("Only these workflows", "workflows")
             .optional_value(workflows)
-            .placeholder("such as deploy, converge"))
+            .placeholder("such as deploy"))
     }
 }
 

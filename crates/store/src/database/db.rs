@@ -1,7 +1,7 @@
 //! Runs queries on either database: [`Db`] reads, [`Write`] changes, and [`Filter`] builds conditions.
 //!
-//! The functions that reach sqlx return boxed futures. An unboxed future is compiled again in each crate that awaits it,
-//! and so is everything that it awaits.
+//! The functions that reach sqlx return boxed futures. An unboxed future is compiled again in each crate that awaits
+//! it, and so is everything that it awaits.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
