@@ -13,6 +13,7 @@ mod machines;
 mod plans;
 mod probes;
 mod source;
+mod task_values;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -21,6 +21,9 @@ use thenward_executions::acting::{self, OwnerStatus};
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::shorten;
+use thenward_model::executions::checker;
+use thenward_model::executions::workflow::SensitiveInputs;
+use thenward_model::fleet::secret_names::SecretNames;
 use thenward_model::machines::group::{Group, GroupDefinition, Sample, rounded};
 use thenward_model::machines::health::Metrics;
 use thenward_model::machines::source;
@@ -31,7 +34,7 @@ pub(crate) use self::resizer::Resizer;
 pub(crate) use self::schedule::due_size;
 pub(crate) use self::task::ScalingTask;
 use crate::plans::{Plans, describe_cancelled};
-use crate::{Probes, Provisioner};
+use crate::{Probes, Provisioner, task_values};
 
 /// A group's history is thinned out to about this many samples.
 const SAMPLES_SHOWN: i64 = 300;
@@ -69,26 +72,27 @@ impl Groups {
         actor.require(Permission::Read)?;
         let mut groups = Vec::new();
         for row in self.core.read().groups().await? {
-            groups.push(self.describe(row).await?);
+            groups.push(self.describe(actor, row).await?);
         }
         Ok(groups)
     }
 
     pub async fn group(&self, actor: &Actor, name: &str) -> Result<Group> {
         let row = self.find(actor, name).await?;
-        self.describe(row).await
+        self.describe(actor, row).await
     }
 
     /// Deletes a group, and cancels the change that it has under way. Its machines stay.
     pub async fn delete_group(&self, actor: &Actor, name: &str, expected: &Precondition) -> Result<()> {
         let who = actor.require(Permission::Operate)?;
+        let known = self.core.read().sensitive_inputs().await?;
         let mut driver = self.executor.begin_for(actor, who).await?;
         let row = driver.write.group(name).await?.ok_or_else(|| Error::no_such("group", name))?;
         expected.check("group", name, Some(&version(&row)))?;
         driver.write.group_delete(name).await?;
         let cancelled = driver.cancel_started_by(&Initiator::Group(name.to_owned()), who).await?;
         let predicate = format!("was deleted, and its machines stay{}", describe_cancelled(&cancelled));
-        let deleted = event(EventKind::GroupDeleted, name, &predicate).changing(name, shown_definition(&row), ());
+        let deleted = event(EventKind::GroupDeleted, name, &predicate).changing(name, audited(&row, &known), ());
         driver.write.events_append(Some(who), [deleted]).await?;
         driver.commit().await
     }
@@ -124,7 +128,11 @@ impl Groups {
         self.core.read().group(name).await?.ok_or_else(|| Error::no_such("group", name))
     }
 
-    async fn describe(&self, row: GroupRow) -> Result<Group> {
+    async fn describe(&self, actor: &Actor, mut row: GroupRow) -> Result<Group> {
+        // The version is then that of what is shown, so that no guess at a secret can be tested against it.
+        if let Some(names) = self.core.hidden_from(actor) {
+            row = without_secrets(&row, &self.core.read().sensitive_inputs().await?, Some(names));
+        }
         let now = self.core.now();
         let members = Members::read(&mut self.core.read(), &row, now).await?.names;
         let mut status = lock(&self.statuses).get(&row.name).cloned().unwrap_or_default();
@@ -164,6 +172,20 @@ fn version(row: &GroupRow) -> String {
 /// A group's definition as people see it, with the wanted size that is stored apart from it.
 fn shown_definition(row: &GroupRow) -> GroupDefinition {
     GroupDefinition { wanted: Some(row.scaling.wanted), ..row.definition.clone() }
+}
+
+/// Gives a group without its sensitive values. With `names`, the values whose names say so are hidden too.
+fn without_secrets(row: &GroupRow, known: &SensitiveInputs, names: Option<&SecretNames>) -> GroupRow {
+    let mut shown = row.clone();
+    let actions = shown.definition.drain.iter_mut().chain(&mut shown.definition.ready);
+    let texts = actions.flat_map(|actions| task_values::hide(actions, known, names)).collect();
+    shown.source = row.source.as_ref().map(|source| checker::without_values(source, texts, names));
+    shown
+}
+
+/// A group's definition as the audit log records it.
+fn audited(row: &GroupRow, known: &SensitiveInputs) -> GroupDefinition {
+    shown_definition(&without_secrets(row, known, None))
 }
 
 fn rounded_means(measures: &BTreeMap<String, Measure>) -> Metrics {

@@ -12,7 +12,7 @@ use thenward_model::machines::source;
 use thenward_pki::policy::check_grant;
 use thenward_store::{Acting, GroupRow, ScalingState};
 
-use super::{Groups, Members, event, shown_definition, source_of, validation, version};
+use super::{Groups, Members, audited, event, source_of, validation, version};
 use crate::plans::{Drain, Plan};
 
 const MAX_GROUPS: usize = 200;
@@ -24,6 +24,7 @@ impl Groups {
         let definition = self.parse(name, text).await?;
         let stored_text = self.core.read().group(name).await?.as_ref().map(source_of);
         let source = Some(source::to_store(text, stored_text.as_deref())?);
+        let known = self.core.read().sensitive_inputs().await?;
 
         let mut write = self.core.write_for(actor).await?;
         let stored = write.groups().await?;
@@ -44,7 +45,7 @@ impl Groups {
         let row = GroupRow { name: name.to_owned(), definition, source, scaling };
         write.group_put(&row).await?;
         acting::record_saver(&mut write, &Acting::Group(name.to_owned()), actor, who).await?;
-        let saved = saved.changing(name, earlier.map(shown_definition), shown_definition(&row));
+        let saved = saved.changing(name, earlier.map(|row| audited(row, &known)), audited(&row, &known));
         write.events_append(Some(who), [saved]).await?;
         write.commit().await?;
         self.group(actor, name).await
@@ -53,6 +54,7 @@ impl Groups {
     /// Sets a group's wanted size, and leaves its definition as it is.
     pub async fn resize_group(&self, actor: &Actor, name: &str, resize: Resize) -> Result<Group> {
         let who = actor.require(Permission::Operate)?;
+        let known = self.core.read().sensitive_inputs().await?;
         let mut write = self.core.write_for(actor).await?;
         let earlier = write.group(name).await?.ok_or_else(|| Error::no_such("group", name))?;
         let definition = resized_definition(&earlier, resize)?;
@@ -62,7 +64,8 @@ impl Groups {
         let row = GroupRow { scaling, ..earlier.clone() };
         write.group_put(&row).await?;
         let resized = event(EventKind::GroupResized, name, &format!("wants {to} in place of {from}: {who} set it"));
-        let resized = resized.with("from", from).with("to", to).changing(name, shown_definition(&earlier), definition);
+        let resized = resized.with("from", from).with("to", to);
+        let resized = resized.changing(name, audited(&earlier, &known), audited(&row, &known));
         write.events_append(Some(who), [resized]).await?;
         write.commit().await?;
         self.group(actor, name).await

@@ -8,6 +8,7 @@ use thenward_model::executions::workflow::{Provision, Schedule};
 use thenward_model::machines::group::{GroupDefinition, ScalingRule};
 
 use crate::probes::MAX_METRIC_NAME_BYTES;
+use crate::task_values;
 
 const MAX_SIZE: u32 = 5000;
 /// A group may have this many rules, and this many times in its schedule.
@@ -19,6 +20,7 @@ pub(super) fn check_definition(group: &GroupDefinition, now: DateTime<Utc>) -> R
         return invalid(format!("A group may have at most {MAX_ITEMS} rules, and as many times in its schedule"));
     }
     check_sizes(group)?;
+    group.drain.iter().chain(&group.ready).try_for_each(task_values::refuse_placeholders)?;
     if let Some(time) = schedule.iter().find(|time| time.next_after(now).is_none()) {
         let cron = shorten(&time.cron, 80);
         if let Some(why) = Schedule::why_foreign(&time.cron) {

@@ -1,32 +1,23 @@
 //! Keeps what a check gives to a task's `sensitive` parameters from viewers, and from nodes that select themselves.
 
-use serde_json::Value;
 use thenward_core::Result;
 use thenward_model::executions::checker;
-use thenward_model::executions::workflow::{Check, HIDDEN, SensitiveInputs, Work, Workflow, as_text, literals_in};
+use thenward_model::executions::workflow::{Check, SensitiveInputs, Work, Workflow};
 use thenward_model::fleet::secret_names::SecretNames;
 use thenward_model::machines::health::CheckDefinition;
 use thenward_store::{CheckRow, Db};
 
-/// The names and values that a probe gives to sensitive parameters.
-fn sensitive_values<'a>(probe: &'a Check, known: &SensitiveInputs) -> Vec<(&'a String, &'a Value)> {
-    let Check::Task(call) = probe else { return Vec::new() };
-    let is_sensitive = |name: &String| known.get(&call.name).is_some_and(|names| names.contains(name));
-    call.parameters.iter().filter(|(name, _)| is_sensitive(name)).collect()
+use crate::task_values;
+
+fn has_sensitive_value(probe: &Check, known: &SensitiveInputs) -> bool {
+    let Check::Task(call) = probe else { return false };
+    known.get(&call.name).is_some_and(|names| call.parameters.keys().any(|name| names.contains(name)))
 }
 
 /// Gives a check without its sensitive values. With `names`, the values whose names say so are hidden too.
 pub(super) fn hidden(row: &CheckRow, known: &SensitiveInputs, names: Option<&SecretNames>) -> CheckRow {
     let mut shown = row.clone();
-    let Some(given) = shown.definition.check.get_mut("with").and_then(Value::as_object_mut) else { return shown };
-    let sensitive = sensitive_values(&row.probe, known);
-    for (name, _) in &sensitive {
-        given.insert((*name).clone(), HIDDEN.into());
-    }
-    if let Some(names) = names {
-        names.hide_in(given);
-    }
-    let texts = sensitive.iter().flat_map(|(_, value)| literals_in(value)).map(as_text).collect();
+    let texts = task_values::hide(&mut shown.definition.check, known, names);
     shown.source = row.source.as_ref().map(|source| checker::without_values(source, texts, names));
     shown
 }
@@ -35,7 +26,7 @@ pub(super) fn hidden(row: &CheckRow, known: &SensitiveInputs, names: Option<&Sec
 pub(super) async fn needs_proof(db: &mut Db, check: &CheckRow) -> Result<bool> {
     Ok(!check.definition.trust_claims
         && matches!(check.probe, Check::Task(_))
-        && !sensitive_values(&check.probe, &db.sensitive_inputs().await?).is_empty())
+        && has_sensitive_value(&check.probe, &db.sensitive_inputs().await?))
 }
 
 /// Makes the rules for secrets hold in a workflow that heals a node, since it runs the check too.

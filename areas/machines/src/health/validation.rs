@@ -19,9 +19,7 @@ pub(super) fn check_definition(definition: &CheckDefinition) -> Result<()> {
     if template::contains_template(&json!(definition).to_string()) {
         return Err(Error::Invalid("A check can hold no template".into()));
     }
-    if let Some(given) = check["with"].as_object() {
-        thenward_core::refuse_placeholders(given)?;
-    }
+    crate::task_values::refuse_placeholders(check)?;
     if !(1..=100).contains(fails) || !(1..=100).contains(passes) {
         return Err(Error::Invalid("“fails” and “passes” must be from 1 to 100".into()));
     }

@@ -8,6 +8,7 @@ use thenward_model::core::rights::Access;
 use thenward_model::executions::protocol::{JobEnding, Outcome};
 use thenward_model::executions::start::Start;
 use thenward_model::executions::workflow::ParameterKind;
+use thenward_model::machines::group::Resize;
 use thenward_services::Precondition;
 
 use crate::harness::{ADMIN, Site};
@@ -17,6 +18,7 @@ on_both_databases!(
     a_viewer_s_copy_of_a_workflow_is_not_saved,
     what_is_filled_from_a_hidden_value_is_hidden,
     a_check_s_sensitive_value_is_a_secret,
+    a_group_s_sensitive_value_is_hidden,
     what_is_sensitive_is_remembered_until_tasks_change,
     a_value_that_only_its_name_calls_secret_gets_advice,
 );
@@ -109,6 +111,28 @@ async fn a_check_s_sensitive_value_is_a_secret(mut site: Site) {
     let refusal = checks.put_health_check(ADMIN, "named", &seen.source, &Precondition::None).await.unwrap_err();
     assert!(refusal.to_string().contains("stands for a secret"), "{refusal}");
     checks.delete_health_check(ADMIN, "named", &Precondition::None).await.unwrap();
+    assert_unmarked(site.services.audit.audit(ADMIN, &Default::default(), &Paging::first(100)).await.unwrap());
+}
+
+async fn a_group_s_sensitive_value_is_hidden(mut site: Site) {
+    add_node_with_login(&mut site).await;
+    let text = "
+provider: cloud
+role: web
+max: 2
+drain: [{ task: login, with: { user: ann, code: s3cret } }]
+ready: { task: login, with: { code: s3cret } }";
+    let groups = &site.services.groups;
+    let saved = groups.put_group(ADMIN, "web", text, &Precondition::None).await.unwrap();
+    assert!(saved.source.contains("code: s3cret"), "{}", saved.source);
+
+    let seen = groups.group(&reader(Access::Viewer.into()), "web").await.unwrap();
+    assert_unmarked(&seen);
+    assert!(seen.source.contains("user: ann, code: (hidden)"), "{}", seen.source);
+    let refusal = groups.put_group(ADMIN, "web", &seen.source, &Precondition::None).await.unwrap_err();
+    assert!(refusal.to_string().contains("stands for a secret"), "{refusal}");
+    groups.resize_group(ADMIN, "web", Resize { wanted: 1, from: None }).await.unwrap();
+    groups.delete_group(ADMIN, "web", &Precondition::None).await.unwrap();
     assert_unmarked(site.services.audit.audit(ADMIN, &Default::default(), &Paging::first(100)).await.unwrap());
 }
 
