@@ -1,6 +1,7 @@
 //! Who collects from whom, by role.
 
-use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Value, json};
 use thenward_core::Result;
@@ -26,9 +27,8 @@ impl Collections {
     pub async fn subscription_map(&self) -> Result<SubscriptionMap> {
         let conditions = self.conditions().await?;
         let flows = self.flows_for(&conditions).await?;
-        let mut uncollected = self.core.read().export_types().await?;
+        let mut uncollected = Vec::from_iter(self.catalogs.export_types().await?);
         uncollected.retain(|kind| conditions.keys().all(|(_, collected)| collected != kind));
-        uncollected.sort();
         let is_blind = self.is_beside_puppetdb || (self.followed.is_configured() && conditions.is_empty());
         Ok(SubscriptionMap { subscribers: self.subscribers().await?, flows, uncollected, is_blind })
     }
@@ -69,23 +69,23 @@ impl Collections {
 
     async fn flows_for(&self, conditions: &ConditionsByRoleAndType) -> Result<Vec<Flow>> {
         let mut flows = Vec::new();
+        // Roles that collect the same thing share one query.
+        let mut counts_by_filter = HashMap::new();
         for ((to, kind), conditions) in conditions {
-            for (from, exporters) in self.count_exporters(kind, conditions).await? {
-                flows.push(Flow { from, to: to.clone(), kind: kind.clone(), exporters });
+            let filter = collected_by_any(kind, conditions);
+            let counts = match counts_by_filter.entry(filter.to_string()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(self.count_exporters(&filter).await?),
+            };
+            for (from, exporters) in counts {
+                flows.push(Flow { from: from.clone(), to: to.clone(), kind: kind.clone(), exporters: *exporters });
             }
         }
         Ok(flows)
     }
 
-    /// Counts, for each role, the nodes that export something which one of these conditions collects.
-    async fn count_exporters(&self, kind: &str, conditions: &[Value]) -> Result<BTreeMap<RoleName, u64>> {
-        let mut filter = vec![json!("and"), json!(["=", "type", kind]), json!(["=", "exported", true])];
-        // A collector with no condition takes every export of its type.
-        if !conditions.contains(&Value::Null) {
-            let mut any_condition = vec![json!("or")];
-            any_condition.extend(conditions.iter().take(MAX_CONDITIONS_TRIED).cloned());
-            filter.push(any_condition.into());
-        }
+    /// Counts, for each role, the nodes that have a resource which matches the filter.
+    async fn count_exporters(&self, filter: &Value) -> Result<BTreeMap<RoleName, u64>> {
         let ast = json!(["extract", ["certname"], filter, ["group_by", "certname"]]);
         let mut query = Query::read(Some(Entity::Resources), Some(&ast))?;
         query.default_to_active_nodes();
@@ -100,4 +100,16 @@ impl Collections {
         }
         Ok(counts)
     }
+}
+
+/// The filter for the exports that one of these conditions collects.
+fn collected_by_any(kind: &str, conditions: &[Value]) -> Value {
+    let mut filter = vec![json!("and"), json!(["=", "type", kind]), json!(["=", "exported", true])];
+    // A collector with no condition takes every export of its type.
+    if !conditions.contains(&Value::Null) {
+        let mut any_condition = vec![json!("or")];
+        any_condition.extend(conditions.iter().take(MAX_CONDITIONS_TRIED).cloned());
+        filter.push(any_condition.into());
+    }
+    filter.into()
 }

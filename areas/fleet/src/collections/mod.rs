@@ -1,9 +1,14 @@
 //! Exported resources, and the nodes that collect them.
 
 mod condition;
+mod export_index;
 mod flows;
+mod marking;
+mod terms;
+#[cfg(test)]
+mod tests;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -11,9 +16,10 @@ use thenward_core::{Core, Result};
 use thenward_model::fleet::catalog::Resource;
 use thenward_model::fleet::node::NodeId;
 use thenward_query::{Collector, Entity, Query};
-use thenward_store::{Db, NodeSet, StoredCatalog};
 
-pub(crate) use self::condition::CollectorCondition;
+use self::export_index::ExportIndex;
+pub(crate) use self::marking::{outdate_collections, record_collection};
+use crate::catalogs::{CatalogIndex, IndexedPart};
 use crate::following::FollowedPuppetDb;
 use crate::puppetdb::QueryEngine;
 use crate::{NodeIndex, NodeWriter};
@@ -22,6 +28,7 @@ use crate::{NodeIndex, NodeWriter};
 pub struct Collections {
     core: Arc<Core>,
     index: Arc<NodeIndex>,
+    catalogs: Arc<CatalogIndex>,
     node_writer: Arc<NodeWriter>,
     engine: Arc<QueryEngine>,
     followed: Arc<FollowedPuppetDb>,
@@ -36,43 +43,64 @@ pub(crate) struct Exporter {
     pub resources: u64,
 }
 
-/// The nodes that collect one type with one condition.
-struct CollectorGroup {
-    condition: CollectorCondition,
-    nodes: Vec<NodeId>,
+/// Some exports, and who collects them.
+pub(crate) struct CollectedExports {
+    /// Each export, with the positions in `groups` of those that collect it.
+    pub exports: Vec<(Resource, Vec<u32>)>,
+    /// Each group is the nodes that collect one type with one condition.
+    pub groups: Vec<Vec<NodeId>>,
 }
 
 impl Collections {
     pub(crate) fn new(
         core: Arc<Core>,
         index: Arc<NodeIndex>,
+        catalogs: Arc<CatalogIndex>,
         node_writer: Arc<NodeWriter>,
         engine: Arc<QueryEngine>,
         followed: Arc<FollowedPuppetDb>,
         is_beside_puppetdb: bool,
     ) -> Arc<Self> {
-        Arc::new(Self { core, index, node_writer, engine, followed, is_beside_puppetdb })
+        Arc::new(Self { core, index, catalogs, node_writer, engine, followed, is_beside_puppetdb })
     }
 
-    /// The resources that `nodes` export, in order of type and title, each with the nodes whose collectors match it.
-    pub async fn exports_with_collectors(&self, nodes: Vec<NodeId>) -> Result<Vec<(Resource, BTreeSet<NodeId>)>> {
+    /// How many resources `nodes` export, and the nodes that collect any of them.
+    pub async fn count_exports_and_find_collectors(&self, nodes: Vec<NodeId>) -> Result<(u64, HashSet<NodeId>)> {
         let mut db = self.core.read();
-        let catalogs = db.exports(None, &NodeSet::Only(nodes)).await?;
-        let mut groups_by_type = HashMap::new();
-        let mut exports = Vec::new();
-        for resource in sorted_resources(&mut db, catalogs).await? {
-            if !groups_by_type.contains_key(&resource.kind) {
-                groups_by_type.insert(resource.kind.clone(), collector_groups(&mut db, &resource.kind).await?);
-            }
-            let mut collectors = BTreeSet::new();
-            for group in &groups_by_type[&resource.kind] {
-                if group.condition.matches_any(&[&resource]) {
-                    collectors.extend(&group.nodes);
+        let exports = self.sorted_exports(&nodes).await?;
+        let mut collectors = HashSet::new();
+        for of_type in Vec::from_iter(&exports).chunk_by(|one, next| one.kind == next.kind) {
+            let groups = db.collections_of_type(&of_type[0].kind).await?;
+            let index = ExportIndex::new(&of_type[0].kind, of_type);
+            for (condition, nodes) in groups {
+                if index.has_match(&condition) {
+                    collectors.extend(nodes);
                 }
             }
-            exports.push((resource, collectors));
         }
-        Ok(exports)
+        Ok((exports.len() as u64, collectors))
+    }
+
+    /// The first resources that a node exports, in order of type and title, with the nodes that collect them.
+    pub(crate) async fn exports_with_collectors(&self, node: NodeId, limit: usize) -> Result<CollectedExports> {
+        let mut db = self.core.read();
+        let mut exports = self.sorted_exports(&[node]).await?;
+        exports.truncate(limit);
+        let mut groups = Vec::new();
+        let mut groups_by_export = Vec::new();
+        for of_type in Vec::from_iter(&exports).chunk_by(|one, next| one.kind == next.kind) {
+            let groups_of_type = db.collections_of_type(&of_type[0].kind).await?;
+            let index = ExportIndex::new(&of_type[0].kind, of_type);
+            let mut collected_by = vec![Vec::new(); of_type.len()];
+            for (condition, nodes) in groups_of_type {
+                for position in index.matches(&condition) {
+                    collected_by[position].push(groups.len() as u32);
+                }
+                groups.push(nodes);
+            }
+            groups_by_export.extend(collected_by);
+        }
+        Ok(CollectedExports { exports: exports.into_iter().zip(groups_by_export).collect(), groups })
     }
 
     /// The active nodes that export something which `collector` asks for.
@@ -86,26 +114,19 @@ impl Collections {
         });
         Ok(exporters.collect())
     }
-}
 
-/// Reads the resources of some catalogs, in order of type and title.
-pub(crate) async fn sorted_resources(db: &mut Db, catalogs: Vec<StoredCatalog>) -> Result<Vec<Resource>> {
-    let ids: Vec<_> = catalogs.into_iter().flat_map(|catalog| catalog.resources).collect();
-    let mut resources = Vec::new();
-    for (_, packed) in db.resources(&ids).await? {
-        resources.push(packed.unpack()?);
-    }
-    resources.sort_by(|one, other| (&one.kind, &one.title).cmp(&(&other.kind, &other.title)));
-    Ok(resources)
-}
-
-/// Each condition with which a type is collected, and the nodes that use it.
-async fn collector_groups(db: &mut Db, kind: &str) -> Result<Vec<CollectorGroup>> {
-    let mut groups = Vec::new();
-    for (condition, nodes) in db.collections_of_type(kind).await? {
-        if let Some(condition) = CollectorCondition::parse(&condition) {
-            groups.push(CollectorGroup { condition, nodes });
+    /// Reads the resources that some nodes export, in order of type and title.
+    async fn sorted_exports(&self, nodes: &[NodeId]) -> Result<Vec<Resource>> {
+        let ids: HashSet<_> = nodes.iter().collect();
+        let snapshot = self.index.snapshot(&[]).await?;
+        let rows: Vec<_> = snapshot.all().filter(|row| ids.contains(&row.node.id)).cloned().collect();
+        drop(snapshot);
+        let mut exports = Vec::new();
+        for (row, catalog) in rows.iter().zip(self.catalogs.catalogs_of(&rows).await?) {
+            let entries: Vec<_> = catalog.exports.iter().flat_map(IndexedPart::each).collect();
+            exports.extend(self.catalogs.resources(&row.node.name, &entries).await?);
         }
+        exports.sort_by(|one, other| (&one.kind, &one.title).cmp(&(&other.kind, &other.title)));
+        Ok(exports)
     }
-    Ok(groups)
 }

@@ -126,6 +126,11 @@ impl WriteQueue {
         let mut write = self.core.write().await?;
         let mut events = Vec::new();
         for inputs_of_node in inputs.chunk_by(|one, next| one.node == next.node && one.route == next.route) {
+            if let [Input { node, change: Change::Collection { digest, .. }, .. }] = inputs_of_node
+                && write.collection_reopen(node, digest).await?
+            {
+                continue;
+            }
             let mut update = self.node_writer.open(&mut write, &inputs_of_node[0].node).await?;
             for input in inputs_of_node {
                 update.apply(input).await?;

@@ -1,6 +1,7 @@
 //! One node's resources, what it exports and to whom, and what it collects and from whom.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use thenward_core::paging::sliced_page;
 use thenward_core::{Actor, Result};
@@ -12,7 +13,6 @@ use thenward_query::Collector;
 use thenward_store::NodeRow;
 
 use super::Nodes;
-use crate::collections::sorted_resources;
 
 const MAX_NAMES_SHOWN: usize = 12;
 const MAX_EXPORTS_SHOWN: usize = 1000;
@@ -26,14 +26,17 @@ impl Nodes {
         search: &str,
         paging: &Paging,
     ) -> Result<List<Resource>> {
-        let node = self.index.find_node(actor, name).await?.node;
+        let row = Arc::new(self.index.find_node(actor, name).await?);
         let (start, size) = sliced_page(paging)?;
-        let mut db = self.core.read();
-        let catalogs = db.catalogs_of(&[node.id]).await?;
-        let mut resources = sorted_resources(&mut db, catalogs).await?;
+        let catalogs = self.catalogs.catalogs_of(std::slice::from_ref(&row)).await?;
         let search = search.trim().to_lowercase();
-        resources.retain(|resource| reference(&resource.kind, &resource.title).to_lowercase().contains(&search));
-        Ok(List::slice(resources, start, size).map(|resource| redact_for(actor, resource)))
+        let mut found: Vec<_> = catalogs.iter().flat_map(|catalog| catalog.all_resources()).collect();
+        found.retain(|(block, at)| reference(block.kind(*at), block.title(*at)).to_lowercase().contains(&search));
+        found.sort_by_key(|(block, at)| (block.kind(*at), block.title(*at)));
+
+        let List { items, total, next } = List::slice(found, start, size);
+        let items = self.catalogs.resources(&row.node.name, &items).await?;
+        Ok(List { items, total, next }.map(|resource| redact_for(actor, resource)))
     }
 
     /// Describes what a node exports and collects. Only the other nodes that the actor may see are named or counted.
@@ -48,31 +51,31 @@ impl Nodes {
     }
 
     async fn describe_exports(&self, actor: &Actor, exporter: &NodeRow) -> Result<Vec<Export>> {
-        let mut found = self.collections.exports_with_collectors(vec![exporter.node.id]).await?;
-        found.truncate(MAX_EXPORTS_SHOWN);
+        let found = self.collections.exports_with_collectors(exporter.node.id, MAX_EXPORTS_SHOWN).await?;
+        let mut visible = Vec::new();
+        // Nothing is collected from a deactivated node.
+        if exporter.record.deactivated_at.is_none() && !found.groups.is_empty() {
+            let snapshot = self.index.snapshot_for(actor, &[]).await?;
+            visible.extend(snapshot.active().filter(|row| row.node.id != exporter.node.id).cloned());
+        }
+        let positions: HashMap<_, _> = visible.iter().map(|row| row.node.id).zip(0..).collect();
+        let visible_among = |nodes: &Vec<NodeId>| -> Vec<usize> {
+            let mut members: Vec<_> = nodes.iter().filter_map(|node| positions.get(node).copied()).collect();
+            members.sort_unstable();
+            members
+        };
+        let members_by_group: Vec<_> = found.groups.iter().map(visible_among).collect();
+
         let mut exports = Vec::new();
-        for (resource, mut collectors) in found {
-            collectors.remove(&exporter.node.id);
-            // Nothing is collected from a deactivated node.
-            if exporter.record.deactivated_at.is_some() {
-                collectors.clear();
-            }
-            let collectors = self.sample_names(actor, &collectors).await?;
-            exports.push(Export { resource: redact_for(actor, resource), collectors });
+        let mut names_by_groups = HashMap::new();
+        for (resource, groups) in found.exports {
+            let names = names_by_groups.entry(groups).or_insert_with_key(|groups| {
+                let members = groups.iter().flat_map(|group| &members_by_group[*group as usize]);
+                sample_names(&visible, members.copied().collect())
+            });
+            exports.push(Export { resource: redact_for(actor, resource), collectors: names.clone() });
         }
         Ok(exports)
-    }
-
-    /// Counts those of the nodes that are active and that the actor may see, and names the first few.
-    async fn sample_names(&self, actor: &Actor, nodes: &BTreeSet<NodeId>) -> Result<List<String>> {
-        let mut names = List::default();
-        if !nodes.is_empty() {
-            let snapshot = self.index.snapshot_for(actor, &[]).await?;
-            for row in snapshot.active().filter(|row| nodes.contains(&row.node.id)) {
-                names.sample(MAX_NAMES_SHOWN, || row.node.name.clone());
-            }
-        }
-        Ok(names)
     }
 
     async fn describe_collection(&self, actor: &Actor, collector: &Collector) -> Result<Collection> {
@@ -92,6 +95,18 @@ impl Nodes {
         }
         Ok(collection)
     }
+}
+
+/// Counts the distinct nodes at these positions, and names the first few.
+fn sample_names(nodes: &[Arc<NodeRow>], mut positions: Vec<usize>) -> List<String> {
+    // The stable sort is quick on runs that are in order already.
+    positions.sort();
+    positions.dedup();
+    let mut names = List::default();
+    for position in positions {
+        names.sample(MAX_NAMES_SHOWN, || nodes[position].node.name.clone());
+    }
+    names
 }
 
 /// Removes a resource's parameters, which may hold secrets, unless the actor may read output.

@@ -1,15 +1,17 @@
 //! Detects that a node's exports have changed, and marks the collections that are out of date as a result.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Value, json};
+use serde_json::json;
 use thenward_core::Result;
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::text::shorten;
 use thenward_model::fleet::catalog::Resource;
+use thenward_store::catalogs::Part;
 
 use super::NodeUpdate;
-use crate::collections::CollectorCondition;
+use crate::catalogs::read_resources;
+use crate::collections::outdate_collections;
 
 /// The most resource types that one event names.
 const MAX_TYPES_NAMED: usize = 50;
@@ -18,7 +20,7 @@ impl NodeUpdate<'_> {
     /// Remembers the node's exports for comparison. Call this before its catalog is replaced or deleted.
     pub(super) async fn remember_exports(&mut self) -> Result<()> {
         if self.earlier_exports.is_none() {
-            self.earlier_exports = Some(self.write.exports_of(self.node.id).await?);
+            self.earlier_exports = Some(self.stored_exports().await?);
         }
         Ok(())
     }
@@ -29,11 +31,12 @@ impl NodeUpdate<'_> {
         if self.earlier_exports.is_none() && is_active == self.was_active {
             return Ok(());
         }
-        let stored = self.write.exports_of(self.node.id).await?;
-        let before = collectable(self.earlier_exports.as_ref().unwrap_or(&stored), self.was_active);
+        let stored = self.stored_exports().await?;
+        let earlier = self.earlier_exports.take();
+        let before = collectable(earlier.as_ref().unwrap_or(&stored), self.was_active);
         let after = collectable(&stored, is_active);
-        let mut gone = self.resources_by_content(&before - &after).await?;
-        let mut new = self.resources_by_content(&after - &before).await?;
+        let mut gone = self.resources_by_content(&Part::difference(before, after)).await?;
+        let mut new = self.resources_by_content(&Part::difference(after, before)).await?;
         // A resource on both sides has only moved within its manifest.
         gone.retain(|content, _| new.remove(content).is_none());
         if gone.is_empty() && new.is_empty() {
@@ -44,7 +47,10 @@ impl NodeUpdate<'_> {
         for resource in gone.values().chain(new.values()) {
             by_type.entry(resource.kind.as_str()).or_default().push(resource);
         }
-        let collecting_roles = self.outdate_collections(&by_type).await?;
+        let mut collecting_roles = BTreeSet::new();
+        for (kind, changed) in &by_type {
+            collecting_roles.extend(outdate_collections(self.write, self.node.id, kind, changed).await?);
+        }
         let types: Vec<_> = by_type.keys().take(MAX_TYPES_NAMED).map(|kind| shorten(kind, 200)).collect();
         let message = format!(
             "The exports of {} changed: {} new and {} gone, of {}",
@@ -58,30 +64,14 @@ impl NodeUpdate<'_> {
         Ok(())
     }
 
-    /// Marks other nodes' collections that match a changed resource as out of date, and gives those nodes' roles.
-    async fn outdate_collections(
-        &mut self,
-        changed_by_type: &BTreeMap<&str, Vec<&Resource>>,
-    ) -> Result<BTreeSet<Option<String>>> {
-        let mut roles = BTreeSet::new();
-        for (kind, changed) in changed_by_type {
-            for query in self.write.collector_queries(kind).await? {
-                if collects_any(&query.condition, changed) {
-                    roles.extend(self.write.collections_mark_stale(kind, &query.digest, self.node.id).await?);
-                }
-            }
-        }
-        Ok(roles)
+    async fn stored_exports(&mut self) -> Result<Vec<Part>> {
+        Ok(self.write.catalog_contents(self.node.id).await?.unwrap_or_default().exports)
     }
 
     /// Reads resources, keyed by all that a collector sees of them, which leaves out their file and line.
-    async fn resources_by_content(&mut self, ids: HashSet<i64>) -> Result<BTreeMap<String, Resource>> {
+    async fn resources_by_content(&mut self, parts: &[Part]) -> Result<BTreeMap<String, Resource>> {
         let mut found = BTreeMap::new();
-        if ids.is_empty() {
-            return Ok(found);
-        }
-        for (_, packed) in self.write.resources(&Vec::from_iter(ids)).await? {
-            let resource = packed.unpack()?;
+        for resource in read_resources(self.write, &self.node.name, parts).await? {
             let tags = BTreeSet::from_iter(&resource.tags);
             let content = json!([resource.kind, resource.title, resource.parameters, tags]).to_string();
             found.insert(content, resource);
@@ -91,10 +81,6 @@ impl NodeUpdate<'_> {
 }
 
 /// The exports that others can collect. Nothing is collected from a deactivated node.
-fn collectable(exports: &[i64], is_active: bool) -> HashSet<i64> {
-    if is_active { exports.iter().copied().collect() } else { HashSet::new() }
-}
-
-fn collects_any(condition: &Value, resources: &[&Resource]) -> bool {
-    CollectorCondition::parse(condition).is_some_and(|condition| condition.matches_any(resources))
+fn collectable(exports: &[Part], is_active: bool) -> &[Part] {
+    if is_active { exports } else { &[] }
 }

@@ -53,8 +53,8 @@ impl ImpactAnalysis {
         }
 
         let leaving: HashSet<_> = nodes.iter().map(|node| node.id).collect();
-        let exports = self.collections.exports_with_collectors(leaving.iter().copied().collect()).await?;
-        let collector_ids: HashSet<_> = exports.iter().flat_map(|(_, collectors)| collectors).collect();
+        let exporters = leaving.iter().copied().collect();
+        let (exports, collector_ids) = self.collections.count_exports_and_find_collectors(exporters).await?;
         let mut collectors = List::default();
         let mut emptied_roles: BTreeSet<_> = nodes.iter().filter_map(|node| node.role.clone()).collect();
         for row in self.index.snapshot_for(actor, &[]).await?.active().filter(|row| !leaving.contains(&row.node.id)) {
@@ -71,7 +71,7 @@ impl ImpactAnalysis {
         Ok(Impact {
             nodes: nodes.len() as u64,
             certificates,
-            exports: exports.len() as u64,
+            exports,
             collectors,
             emptied_roles: emptied_roles.into_iter().collect(),
             emptied_workflows,

@@ -30,15 +30,14 @@ pub(super) struct Collectors {
 
 impl StaleCollectors {
     pub async fn read(db: &mut Db, subscription: &TriggerRow, role: Option<&str>) -> Result<Self> {
-        let mut behind = db.collectors_stale().await?;
-        behind.retain(|collector| collector.is_untried && collector.role.as_deref() == role);
+        let names = db.collectors_untried(role).await?;
         // These are read before the turns, so that a step which starts between the two reads is seen by one of them.
         let about_to_run = match subscription.last_execution {
             Some(last) => nodes_about_to_run(db, last).await?,
             None => HashSet::new(),
         };
         Ok(Self {
-            names: behind.into_iter().map(|collector| collector.name).collect(),
+            names,
             in_earlier_run: db.nodes_busy_with(&subscription.name).await?.into_iter().collect(),
             about_to_run,
         })

@@ -3,7 +3,7 @@
 mod collectors;
 mod converge;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use thenward_core::{Core, Result};
@@ -14,7 +14,7 @@ use thenward_model::fleet::role::Subscriptions as Mode;
 use thenward_model::fleet::selector::Selector;
 use thenward_model::fleet::selector_text::SelectorText;
 use thenward_store::record::Record;
-use thenward_store::{CollectorRow, Reaction, TriggerRow, Write};
+use thenward_store::{Db, Reaction, TriggerRow, Write};
 
 use self::collectors::StaleCollectors;
 use self::converge::PreparedConverge;
@@ -60,13 +60,9 @@ impl Subscriptions {
         if rules.roles().values().all(|role| role.subscriptions != Some(Mode::On)) {
             return Ok(by_role);
         }
-        let mut untried = Vec::new();
-        if events.iter().any(|event| RETRY_EVENTS.contains(&event.what.kind)) {
-            untried = self.core.read().collectors_stale().await?;
-            untried.retain(|collector| collector.is_untried);
-        }
+        let mut db = self.core.read();
         for event in events {
-            for role in roles_concerned(event, &untried) {
+            for role in roles_concerned(&mut db, event).await? {
                 if rules.subscriptions(role.as_deref()) == Mode::On {
                     by_role.entry(role).or_default().push(event);
                 }
@@ -145,16 +141,15 @@ pub(super) fn role_selector(role: Option<&str>) -> SelectorText {
     }
 }
 
-/// The roles that collect what an event has changed, or whose `untried` collectors it may have made reachable.
-fn roles_concerned(event: &Event, untried: &[CollectorRow]) -> BTreeSet<Option<String>> {
+/// The roles that collect what an event has changed, or whose untried collectors it may have made reachable.
+async fn roles_concerned(db: &mut Db, event: &Event) -> Result<Vec<Option<String>>> {
     if let Some(roles) = event.what.details.get("collected_by").and_then(|roles| roles.as_array()) {
-        return roles.iter().map(|role| role.as_str().map(str::to_owned)).collect();
+        return Ok(roles.iter().map(|role| role.as_str().map(str::to_owned)).collect());
     }
     if !RETRY_EVENTS.contains(&event.what.kind) {
-        return BTreeSet::new();
+        return Ok(Vec::new());
     }
-    let is_concerned = |collector: &&CollectorRow| event.what.node.as_ref().is_none_or(|node| *node == collector.name);
-    untried.iter().filter(is_concerned).map(|collector| collector.role.clone()).collect()
+    Ok(db.collector_roles_untried(event.what.node.as_deref()).await?)
 }
 
 /// Whether a node has compiled a catalog and has not yet reported the run that applies it.
