@@ -1,10 +1,12 @@
 """The fleet: fleet-load's, with a few odd nodes added."""
 
+import json
 import time
+from dataclasses import replace
 from typing import Any
 
 from fleet_load.commands import KINDS
-from fleet_load.fleet import OUTCOME_WEIGHTS, RUN_INTERVAL_S, iso, make_node
+from fleet_load.fleet import OUTCOME_WEIGHTS, RUN_INTERVAL_S, Shape, iso, make_node
 
 from .servers import PUPPETDB, Server, until
 
@@ -12,7 +14,10 @@ from .servers import PUPPETDB, Server, until
 OUTCOME_WEIGHTS.update(unchanged=4, changed=3, failed=2, noop=1)
 
 RUNS = 4
-NODES = [make_node(1, index) for index in range(40)]
+SHAPE = Shape(scale=0.3, change_every=2)
+# The questions name these roles. Each node with an even index tags its resources with its name.
+ROLES = ("web", "app", "db", "cache", "worker", "lb", "api")
+NODES = [replace(make_node(1, index), role=ROLES[index % len(ROLES)]) for index in range(40)]
 NAMES = [str(node.certname) for node in NODES]
 DEACTIVATED = NAMES[-1]
 FACTS_ONLY = "facts-only.example.com"
@@ -36,7 +41,7 @@ def command(servers: list[Server], name: str, version: int, payload: dict[str, A
 
 def send_run(servers: list[Server], node: Any, run: int, at: float) -> None:
     for kind in KINDS.values():
-        payload = kind.payload(node, run, at)
+        payload = json.loads(kind.body(node, SHAPE, run, at))
         if kind.entity == "factsets" and node.index == 1:
             payload["values"] |= ODD_FACTS
         if kind.entity == "reports" and node.index % 9 == 2:

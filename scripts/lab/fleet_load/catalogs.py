@@ -1,108 +1,142 @@
-"""A node's resources and edges."""
+"""A node's catalog: the modules of its role, with the node's own values filled in."""
 
 from __future__ import annotations
 
+import base64
 import random
-from dataclasses import dataclass, field
 from functools import cache
 
-from .fleet import (
-    BASE_MODULES,
-    ROLE_MODULES,
-    RUNS_BETWEEN_CATALOG_CHANGES,
-    WORDS,
-    Json,
-    Node,
-)
+from .fleet import BASE_MODULES, ROLES, Json, Node, Shape, make_node
+from .graph import Compiled, Graph, edge
+from .modules import NODE_KEYS, compile_module
+from .template import items, slot
+
+BASE_MODULE_SIZE = 45
+HOST_KEY_BYTES = {"rsa": 407, "ecdsa": 104, "ed25519": 51}
+KEY_SLOTS = [f"key{number}" for number in range(NODE_KEYS)]
 
 
-@dataclass
-class Graph:
-    """A catalog's resources and edges, while they are being put together."""
-
-    resources: list[Json] = field(default_factory=list)
-    edges: list[Json] = field(default_factory=list)
-
-    def add(self, parent: Json | None, kind: str, title: str, parameters: Json,
-            exported: bool = False) -> Json:
-        owner = parent["title"].lower() if parent else "main"
-        own_tags = [kind.lower(), *([title.lower()] if kind == "Class" else [])]
-        resource = {
-            "type": kind,
-            "title": title,
-            "exported": exported,
-            "file": f"/etc/puppetlabs/code/modules/{owner.split('::')[0]}/manifests/init.pp",
-            "line": 5 + len(self.resources) % 17 * 9,
-            "tags": list(dict.fromkeys(own_tags + (parent["tags"] if parent else []))),
-            "parameters": parameters,
-        }
-        self.resources.append(resource)
-        if parent:
-            self.link(parent, "contains", resource)
-        return resource
-
-    def link(self, source: Json, relationship: str, target: Json) -> None:
-        self.edges.append({
-            "source": {"type": source["type"], "title": source["title"]},
-            "target": {"type": target["type"], "title": target["title"]},
-            "relationship": relationship,
-        })
+def host_keys(node: Node) -> dict[str, str]:
+    rng = node.rng("host keys")
+    return {kind: base64.b64encode(rng.randbytes(size)).decode() for kind, size in HOST_KEY_BYTES.items()}
 
 
-def add_module(graph: Graph, parent: Json, module: str, family: str) -> None:
-    """A package, its configuration files and its service: 15 resources or so."""
-    rng = random.Random(f"{module}/{family}")
-    name = module.capitalize()
-    settings = {f"{a}_{rng.choice(WORDS)}": rng.randrange(4096) for a in rng.sample(WORDS, 16)}
-    top = graph.add(parent, "Class", name, settings)
-    config = graph.add(top, "Class", f"{name}::Config", {})
-    package = graph.add(top, "Package", module, {"ensure": "installed"})
-    service = graph.add(top, "Service", module, {"ensure": "running", "enable": True})
-    graph.add(top, "User", module, {"ensure": "present", "system": True, "shell": "/sbin/nologin"})
-    for word in rng.sample(WORDS, rng.randint(9, 13)):
-        lines = [f"{rng.choice(WORDS)}_{rng.choice(WORDS)} = {rng.randrange(65536)}"
-                 for _ in range(rng.choice((1, 3, 8, 40)))]
-        file = graph.add(config, "File", f"/etc/{module}/conf.d/{word}.conf", {
-            "ensure": "file", "owner": "root", "group": module, "mode": "0640",
-            "content": "\n".join(lines),
-            "require": f"Package[{module}]",
-            "notify": f"Service[{module}]",
-        })
-        graph.link(package, "required-by", file)
-        graph.link(file, "notifies", service)
+def slot_values(node: Node) -> dict[str, str]:
+    rng = node.rng("catalog")
+    keys = rng.randbytes(16 * NODE_KEYS).hex(" ", 16).split()
+    is_debian = node.system.family == "Debian"
+    role_tags = [f"role::{node.role}", "role", node.role]
+    node_tags = ["node", node.certname] if node.has_node_block else []
+    return {
+        **dict(zip(KEY_SLOTS, keys)),
+        **{f"{kind}_key": key for kind, key in host_keys(node).items()},
+        "certname": node.certname,
+        "hostname": node.hostname,
+        "environment": node.environment,
+        "site": node.site,
+        "ip": node.ip(),
+        "memory_kb": str(rng.randrange(2**21, 2**26)),
+        "packager": "apt" if is_debian else "dnf",
+        "admin_group": "sudo" if is_debian else "wheel",
+        "tags": "," + items(role_tags + node_tags),
+        "tags_but_name": "," + items(role_tags + node_tags[:1]),
+    }
+
+
+def sshkey(kind: str, key: str, aliases: list[str]) -> Json:
+    return {"ensure": "present", "type": f"ssh-{kind}", "key": key, "host_aliases": aliases}
 
 
 @cache
-def role_graph(role: str, family: str) -> Graph:
-    """The part of a catalog that all nodes of one role and OS family have in common."""
-    graph = Graph()
-    stage = graph.add(None, "Stage", "main", {})
-    top = graph.add(stage, "Class", f"Role::{role.capitalize()}", {})
-    for module in BASE_MODULES + ROLE_MODULES[role]:
-        add_module(graph, top, module, family)
-    return graph
-
-
-def node_graph(node: Node, run: int) -> Graph:
-    """The role's resources, plus about 15 that are this node's alone, some of them exported."""
-    shared = role_graph(node.role, node.system.family)
-    graph = Graph(list(shared.resources), list(shared.edges))
-    host = graph.add(shared.resources[0], "Class", "Profile::Host", {"site": node.site})
-    name, address = node.certname, node.ip()
-    release = (run + node.phase) // RUNS_BETWEEN_CATALOG_CHANGES
-    graph.add(host, "File", "/etc/app-release", {"content": f"{node.role} {release}\n"})
-    graph.add(host, "Host", name, {"ip": address, "host_aliases": [node.hostname]})
-    for word in WORDS[:8]:
-        graph.add(host, "File", f"/etc/host.d/{word}", {"content": f"{name} {address} {word}\n"})
-    key = node.rng("key").randbytes(34).hex()
-    graph.add(host, "Sshkey", name, {"type": "ssh-ed25519", "key": key}, exported=True)
-    graph.add(host, "Nagios_host", name, {"address": address, "use": "linux"}, exported=True)
+def host_profile(role: str) -> Compiled:
+    """What a node says of itself, and what it exports."""
+    graph = Graph("host")
+    name, hostname, address = slot("certname"), slot("hostname"), slot("ip")
+    host = graph.include(None, "Profile::Host", {"site": slot("site")})
+    graph.declare(host, "File", "/etc/app-release", 8, {"content": f"{role}\n"})
+    graph.declare(host, "Host", name, 12, {"ip": address, "host_aliases": [hostname]})
+    for kind in HOST_KEY_BYTES:
+        parameters = sshkey(kind, slot(f"{kind}_key"), [name, hostname, address])
+        graph.declare(host, "Sshkey", f"{name}_{kind}", 21, parameters, exported=True)
+    graph.declare(host, "Nagios_host", name, 30, {"address": address, "use": "linux"}, exported=True)
     for check in ("disk", "load"):
         parameters = {"host_name": name, "check_command": f"check_nrpe!{check}"}
-        graph.add(host, "Nagios_service", f"{check}_{name}", parameters, exported=True)
-    if node.role == "web":
-        pool = f"pool_{node.site}"
-        backend = {"ipaddresses": address, "ports": 443, "tag": pool}
-        member = graph.add(host, "Haproxy::Balancermember", name, backend, exported=True)
-        member["tags"].append(pool)
-    return graph
+        graph.declare(host, "Nagios_service", f"{check}_{name}", 36, parameters, exported=True)
+    if role == "web":
+        backend = {"ipaddresses": address, "ports": 443, "tag": f"pool_{slot('site')}"}
+        graph.declare(host, "Haproxy::Balancermember", name, 45, backend, exported=True)
+    return graph.compiled()
+
+
+@cache
+def collected_keys(seed: int, nodes: int) -> Compiled:
+    graph = Graph("known_hosts")
+    known_hosts = graph.include(None, "Profile::Known_hosts", {})
+    for node in (make_node(seed, index) for index in range(nodes)):
+        for kind, key in host_keys(node).items():
+            parameters = sshkey(kind, key, [node.certname, node.hostname, node.ip()])
+            graph.declare(known_hosts, "Sshkey", f"known_{node.certname}_{kind}", 21, parameters)
+    return graph.compiled()
+
+
+@cache
+def exports_to_each(seed: int, nodes: int) -> Compiled:
+    graph = Graph("grants")
+    grants = graph.include(None, "Profile::Grants", {})
+    graph.declare(grants, "File", "/etc/grants", 4, {"ensure": "directory"})
+    for node in (make_node(seed, index) for index in range(nodes)):
+        parameters = {"content": f"{slot('key0')}\n", "tag": node.certname}
+        graph.declare(grants, "File", f"/etc/grants/{slot('hostname')}-{node.hostname}", 9, parameters, exported=True)
+    return graph.compiled()
+
+
+def base_modules(shape: Shape, run: int) -> list[Compiled]:
+    """Each change to the code revises the next base module, so it touches every catalog."""
+    rounds, rest = divmod(shape.code_changes(run), len(BASE_MODULES))
+    return [compile_module(name, round(BASE_MODULE_SIZE * shape.scale), rounds + (position < rest))
+            for position, name in enumerate(BASE_MODULES)]
+
+
+@cache
+def role_modules(role: str, scale: float) -> list[Compiled]:
+    """The module of the role's own application makes up the role's size."""
+    sizes = {name: random.Random(name).randint(40, 160) for name in ROLES[role].modules}
+    sizes[f"{role}_site"] = ROLES[role].resources - sum(sizes.values()) - (BASE_MODULE_SIZE + 2) * len(BASE_MODULES)
+    return [compile_module(name, round(size * scale), 0) for name, size in sizes.items()]
+
+
+def modules_of(node: Node, shape: Shape, run: int) -> list[Compiled]:
+    modules = [*base_modules(shape, run), host_profile(node.role), *role_modules(node.role, shape.scale)]
+    if shape.collected_keys:
+        modules.append(collected_keys(node.seed, shape.collected_keys))
+    if shape.export_to:
+        modules.append(exports_to_each(node.seed, shape.export_to))
+    return modules
+
+
+def top_scope(node: Node) -> tuple[list[Json], list[Json]]:
+    """The resources that come before those of any module, and their edges."""
+    def resource(kind: str, title: str, tags: list[str], parameters: Json) -> Json:
+        return {"type": kind, "title": title, "tags": tags, "kind": "unknown", "exported": False,
+                "parameters": parameters}
+
+    role = f"Role::{node.role.capitalize()}"
+    node_tags = ["node", node.certname] if node.has_node_block else []
+    resources = [resource("Stage", "main", ["stage"], {"name": "main"}),
+                 resource("Class", "Settings", ["class", "settings"], {}),
+                 resource("Class", "main", ["class"], {"name": "main"})]
+    edges = [edge("Stage[main]", "contains", f"Class[{title}]") for title in ("Settings", "main", role)]
+    if node.has_node_block:
+        resources.append(resource("Node", node.certname, [*node_tags, "class"], {}))
+        edges.append(edge("Class[main]", "contains", f"Node[{node.certname}]"))
+    resources.append(resource("Class", role, ["class", role.lower(), "role", node.role, *node_tags], {}))
+    return resources, edges
+
+
+def resources_and_edges(node: Node, shape: Shape, run: int) -> str:
+    """These two members of the catalog's JSON object."""
+    values, modules = slot_values(node), modules_of(node, shape, run)
+    top_resources, top_edges = top_scope(node)
+    resources = ",".join([items(top_resources), *(module.resources.fill(values) for module in modules)])
+    edges = ",".join([items(top_edges), *(module.edges.fill(values) for module in modules)])
+    return f'"resources":[{resources}],"edges":[{edges}]'

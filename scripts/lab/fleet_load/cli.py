@@ -3,8 +3,14 @@
   ingest  post Puppet runs to /pdb/cmd/v1 and wait until /pdb/query/v4 shows them
   flood   post very many runs, at a rate or flat out, until done or told to end (SIGTERM)
   query   time a fixed set of /pdb/query/v4 queries against an ingested fleet
+  costly  ask the costliest queries over and over, and hang up when told to end (SIGTERM)
+  usage   print the CPU that the server uses while left alone, and its memory and disk
+  streams make events while many event streams are open
   pages   time GET requests for the given paths
   ca      submit and sign certificate requests at /puppet-ca/v1, then time the listing
+
+The fleet has 20 roles, with catalogs of 500 to 5,000 resources, of which a tenth differ on each node. Half the nodes
+tag every resource with their name. A run is facts, a collector's query for all sshkeys, a catalog and a full report.
 
 Results are JSON, one object a line. The exit status is 1 if any request failed or any
 acknowledged command never became queryable. Payloads depend only on --seed, the node's
@@ -21,15 +27,16 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from .client import loopback_target
-from .commands import KINDS
 from .fleet import (
     Json,
 )
-from .flood import flood
 from .measuring import (
     stat_fields,
 )
-from .modes import ca, ingest, pages, query
+from .modes import ca, pages, usage
+from .queries import QUERY_NAMES, costly, query
+from .sending import STEPS, USUAL_STEPS, flood, ingest
+from .streams import streams
 
 
 def positive(text: str) -> int:
@@ -50,6 +57,26 @@ def header(text: str) -> tuple[str, str]:
     if not match:
         raise argparse.ArgumentTypeError("must be 'Name: value', in printable ASCII")
     return match[1].title(), match[2].strip()
+
+
+def sending_flags() -> argparse.ArgumentParser:
+    sending = argparse.ArgumentParser(add_help=False)
+    add = sending.add_argument
+    add("--runs", type=positive, default=1, help="Puppet runs for each node")
+    add("--first-run", type=int, default=0, help="number of the first run, to continue a fleet")
+    add("--send", nargs="+", choices=STEPS, default=USUAL_STEPS,
+        help="the requests of a run; own-collector asks for the files that are tagged with the node's name")
+    add("--epoch", type=float, help="Unix time by which run 0 has ended, with runs 30 minutes apart (default: now)")
+    add("--rate", type=float, default=math.inf, help="runs a second (default: flat out)")
+    add("--scale", type=float, default=1, help="multiplies each catalog's size, down to about 130 resources")
+    add("--change-every", type=positive, metavar="RUNS", help="change the code of every catalog this often")
+    add("--failing", type=int, choices=range(101), metavar="PERCENT", help="of runs (default: 2)")
+    add("--extra-facts", type=int, default=0, help="of about 50 bytes each")
+    add("--short-reports", action="store_true", help="list only the resources that had events or were skipped")
+    add("--noop-events", type=int, default=0, help="make every run a noop with this many events")
+    add("--export-to", type=int, default=0, metavar="NODES", help="export a file to each of the first NODES")
+    add("--collected-keys", type=int, default=0, metavar="NODES", help="add the sshkeys of the first NODES to catalogs")
+    return sending
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -76,6 +103,11 @@ def parse_arguments() -> argparse.Namespace:
 
     reading = argparse.ArgumentParser(add_help=False)
     reading.add_argument("--repeat", type=positive, default=10, help="timed requests for each GET")
+    reading.add_argument("--patience", type=float, default=20, help="seconds after which a GET is not repeated")
+    reading.add_argument("--pause", type=float, default=0, help="seconds between requests")
+
+    connecting = argparse.ArgumentParser(add_help=False)
+    connecting.add_argument("--keep-alive", action="store_true", help="reuse connections, as the terminus does not")
 
     parser = argparse.ArgumentParser(description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -87,21 +119,16 @@ def parse_arguments() -> argparse.Namespace:
         subparser.set_defaults(mode=function)
         return subparser
 
-    sending = argparse.ArgumentParser(add_help=False)
-    add = sending.add_argument
-    add("--runs", type=positive, default=1, help="Puppet runs for each node")
-    add("--first-run", type=int, default=0, help="number of the first run, to continue a fleet")
-    add("--send", nargs="+", choices=KINDS, default=list(KINDS))
-    add("--epoch", type=float, help="Unix time of run 0, with runs 30 minutes apart (default: now)")
-    mode(ingest, writing, sending)
-    add = mode(flood, writing, sending).add_argument
-    add("--originals", type=positive, default=300, help="nodes that are generated, and not copied")
-    add("--failing", type=int, default=2, choices=range(101), metavar="PERCENT")
-    add("--extra-facts", type=int, default=0, help="of about 50 bytes each")
-    add("--rate", type=float, default=math.inf, help="runs a second (default: flat out)")
-    add("--gzip", action="store_true", help="compress as the terminus does, which slows this program")
-    mode(query, reading)
-    mode(pages, reading).add_argument("paths", nargs="+", help="{node} stands for the first node")
+    mode(ingest, writing, connecting, sending_flags())
+    mode(flood, writing, connecting, sending_flags())
+    mode(query, reading, connecting).add_argument("--only", nargs="+", choices=QUERY_NAMES, metavar="QUERY")
+    mode(costly).add_argument("--connections", type=positive, default=8)
+    mode(usage).add_argument("--seconds", type=float, default=0)
+    add = mode(streams).add_argument
+    add("--streams", type=positive, default=500)
+    add("--events", type=positive, default=200)
+    add("--rate", type=float, default=20, help="events a second")
+    mode(pages, reading).add_argument("paths", nargs="+", help="{node} stands for one of the nodes")
     mode(ca, writing, reading)
     return parser.parse_args()
 
@@ -110,6 +137,7 @@ def main() -> int:
     args = parse_arguments()
     failed = False
     for result in args.mode(args):
-        print(json.dumps(result), flush=True)
+        # One write keeps the line whole when several of these programs share an output.
+        print(json.dumps(result) + "\n", end="", flush=True)
         failed |= bool(result.get("errors") or result.get("missing"))
     return int(failed)

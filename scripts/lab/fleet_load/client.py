@@ -9,8 +9,9 @@ import json
 import socket
 import ssl
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from urllib.parse import urlencode, urlsplit
@@ -50,10 +51,12 @@ def tls_context(cacert: str | None, cert: str | None, key: str | None) -> ssl.SS
 
 
 class Client(http.client.HTTPConnection):
-    """One keep-alive connection. It uses no proxy and follows no redirect."""
+    """One connection, or a new one for each request. It uses no proxy and follows no redirect."""
 
-    def __init__(self, args: argparse.Namespace) -> None:
+    def __init__(self, args: argparse.Namespace, keeps_alive: bool = True) -> None:
         super().__init__(args.url.address, args.url.port, timeout=args.timeout)
+        self.keeps_alive = keeps_alive
+        self.connect_s = 0.0  # how long the last connection took to make
         self.server_name: str = args.server_name or args.url.address
         # Jetty refuses a Host that is not the name in the handshake.
         self.extra_headers: dict[str, str] = {"Host": f"{self.server_name}:{self.port}", **dict(args.header)}
@@ -62,23 +65,45 @@ class Client(http.client.HTTPConnection):
             self.tls = tls_context(args.cacert, args.cert, args.key)
 
     def connect(self) -> None:
+        began = time.monotonic()
         super().connect()
         self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if self.tls:
             self.sock = self.tls.wrap_socket(self.sock, server_hostname=self.server_name)
+        self.connect_s = time.monotonic() - began
 
     def call(self, method: str, path: str, body: bytes | None = None,
              headers: Mapping[str, str] | None = None) -> bytes:
+        with self.answer(method, path, body, headers) as response:
+            return response.read()
+
+    def drain(self, method: str, path: str, body: bytes | None = None,
+              headers: Mapping[str, str] | None = None) -> int:
+        """Reads the answer without keeping it, and returns its size."""
+        with self.answer(method, path, body, headers) as response:
+            size = sum(map(len, iter(lambda: response.read(1 << 18), b"")))
+            if response.length:
+                raise RequestFailed("the answer was cut off")
+            return size
+
+    @contextmanager
+    def answer(self, method: str, path: str, body: bytes | None,
+               headers: Mapping[str, str] | None) -> Iterator[http.client.HTTPResponse]:
         try:
             self.request(method, path, body, {**(headers or {}), **self.extra_headers})
             response = self.getresponse()
-            answer = response.read()
+            if response.status // 100 != 2:
+                raise RequestFailed(f"HTTP {response.status}: {response.read()[:200]!r}")
+            yield response
+        except http.client.IncompleteRead as error:
+            self.close()
+            raise RequestFailed("the answer was cut off") from error
         except (OSError, http.client.HTTPException) as error:
             self.close()
             raise RequestFailed(repr(error)) from error
-        if response.status // 100 != 2:
-            raise RequestFailed(f"HTTP {response.status}: {answer[:200]!r}")
-        return answer
+        finally:
+            if not self.keeps_alive:
+                self.close()
 
 
 @dataclass
@@ -119,3 +144,9 @@ def query_path(entity: str, query: object = None, **options: object) -> str:
     parameters = {"query": query, **options}
     encoded = urlencode({k: json.dumps(v) for k, v in parameters.items() if v is not None})
     return f"/pdb/query/v4/{entity}" + (f"?{encoded}" if encoded else "")
+
+
+def collector_path(certname: str, kind: str, *conditions: object) -> str:
+    """What the terminus asks while it compiles a collector for this node."""
+    exported_by_others = [["=", "type", kind], ["=", "exported", True], ["not", ["=", "certname", certname]]]
+    return query_path("resources", ["and", *exported_by_others, *conditions])

@@ -6,7 +6,7 @@ import random
 
 from .fleet import (
     BASE_MODULES,
-    ROLE_MODULES,
+    ROLES,
     RUN_INTERVAL_S,
     Json,
     Node,
@@ -146,7 +146,7 @@ def fact_values(node: Node, run: int) -> Json:
             values[f"{key}_{nic}"] = details[key]
     for kind, details in host_keys.items():
         values[f"ssh{kind}key"] = details["key"]
-    for module in BASE_MODULES + ROLE_MODULES[node.role]:
+    for module in BASE_MODULES + ROLES[node.role].modules:
         values[f"{module}_version"] = f"{major}.{len(module)}.{fixed.randrange(3)}"
         values[f"{module}_config_dir"] = f"/etc/{module}"
     return values

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import random
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timezone
+from itertools import count
 from typing import Any, TypeVar
 
 Json = dict[str, Any]
@@ -14,18 +16,39 @@ T = TypeVar("T")
 
 PRODUCER = "puppet.example.com"
 RUN_INTERVAL_S = 1800
-RUNS_BETWEEN_CATALOG_CHANGES = 30
 SITES = ("ams", "fra", "iad", "sin")
-BASE_MODULES = ("ssh", "chrony", "rsyslog", "sudo", "firewall", "postfix", "nrpe", "logrotate")
-ROLE_MODULES = {
-    "web": ("nginx", "php", "certbot"),
-    "app": ("java", "tomcat", "filebeat", "consul"),
-    "db": ("postgresql", "pgbouncer", "backup"),
-    "cache": ("redis", "memcached"),
-    "worker": ("docker", "python", "supervisor"),
-    "lb": ("haproxy", "keepalived"),
+BASE_MODULES = ("ssh", "chrony", "rsyslog", "sudo", "firewall", "postfix", "nrpe", "logrotate", "auditd", "sssd")
+
+
+@dataclass(frozen=True)
+class Role:
+    percent: int  # of the fleet's nodes
+    resources: int  # in a catalog
+    modules: tuple[str, ...]  # beside the base modules, and the module of the role's own application
+
+
+ROLES = {
+    "web": Role(14, 1800, ("nginx", "php", "certbot")),
+    "app": Role(12, 3000, ("java", "tomcat", "filebeat", "consul")),
+    "db": Role(8, 2400, ("postgresql", "pgbouncer", "bacula")),
+    "cache": Role(6, 800, ("redis", "memcached")),
+    "worker": Role(10, 1500, ("docker", "python", "supervisor")),
+    "lb": Role(5, 1200, ("haproxy", "keepalived")),
+    "api": Role(7, 2600, ("nginx", "nodejs", "consul", "filebeat")),
+    "search": Role(4, 2000, ("java", "opensearch")),
+    "broker": Role(3, 1400, ("erlang", "rabbitmq")),
+    "stream": Role(3, 2200, ("java", "kafka", "zookeeper")),
+    "kube": Role(6, 1000, ("containerd", "kubelet")),
+    "build": Role(3, 3500, ("java", "jenkins", "docker", "python")),
+    "monitor": Role(2, 5000, ("apache", "icinga", "grafana", "prometheus")),
+    "logs": Role(2, 2800, ("java", "logstash", "opensearch")),
+    "mail": Role(2, 1600, ("dovecot", "rspamd", "redis")),
+    "dns": Role(2, 700, ("unbound",)),
+    "bastion": Role(2, 500, ()),
+    "storage": Role(3, 3200, ("nfs", "samba", "bacula")),
+    "hosting": Role(3, 4500, ("apache", "php", "mysql", "certbot")),
+    "batch": Role(3, 4000, ("java", "python", "slurm")),
 }
-ROLE_WEIGHTS = (30, 25, 10, 8, 22, 5)
 OUTCOME_WEIGHTS = {"unchanged": 88, "changed": 8, "failed": 2, "noop": 2}
 WORDS = """listen timeout workers buffer retry socket limit cache level format backlog pool
     interval threads queue cipher keepalive path mode bind rotate size user group""".split()
@@ -61,6 +84,11 @@ class Node:
     phase: int  # where in the run interval this node checks in, in seconds
 
     @property
+    def has_node_block(self) -> bool:
+        """Whether site.pp has a `node "NAME"` block for it, which tags every resource with `node` and the name."""
+        return self.index % 2 == 0
+
+    @property
     def hostname(self) -> str:
         return f"{self.role}{self.index:05d}"
 
@@ -83,6 +111,24 @@ class Node:
         return str(uuid.UUID(int=self.rng(*purpose).getrandbits(128), version=4))
 
 
+@dataclass(frozen=True)
+class Shape:
+    """How a fleet departs from the usual one. The flags of the same names say what each field means."""
+
+    scale: float = 1
+    change_every: int | None = None
+    failing: int | None = None
+    extra_facts: int = 0
+    short_reports: bool = False
+    noop_events: int = 0
+    export_to: int = 0
+    collected_keys: int = 0
+
+    def code_changes(self, run: int) -> int:
+        """How often the code has changed before this run."""
+        return run // self.change_every if self.change_every else 0
+
+
 def weighted(rng: random.Random, weights: Mapping[T, int]) -> T:
     return rng.choices(list(weights), list(weights.values()))[0]
 
@@ -92,7 +138,7 @@ def make_node(seed: int, index: int) -> Node:
     return Node(
         seed=seed,
         index=index,
-        role=rng.choices(list(ROLE_MODULES), ROLE_WEIGHTS)[0],
+        role=weighted(rng, {name: role.percent for name, role in ROLES.items()}),
         site=rng.choice(SITES),
         system=weighted(rng, SYSTEM_WEIGHTS),
         environment=weighted(rng, {"production": 90, "staging": 10}),
@@ -101,6 +147,17 @@ def make_node(seed: int, index: int) -> Node:
     )
 
 
+def sample_node(seed: int) -> Node:
+    """The node that is asked about: the first with a catalog of 3,000 resources."""
+    return next(node for node in (make_node(seed, index) for index in count()) if node.role == "app")
+
+
 def iso(seconds: float) -> str:
     moment = datetime.fromtimestamp(seconds, timezone.utc)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def configuration_version(environment: str, code_changes: int) -> str:
+    """The version as a control repository's `config_version` script gives it."""
+    commit = hashlib.sha1(f"{environment}/{code_changes}".encode()).hexdigest()
+    return f"puppet-{environment}-{commit[:11]}"

@@ -17,6 +17,8 @@ from .fleet import (
     Json,
 )
 
+LEAST_REPEATS = 3
+
 
 def percentiles_ms(seconds: Sequence[float]) -> Json:
     ordered = sorted(seconds)
@@ -66,13 +68,14 @@ class Usage:
     cpu_s: float
     written: int
     pss: int
+    peak_rss: int
 
     @staticmethod
     def of(root: int) -> Usage:
         tree = process_tree(root)
         ticks = sum(int(n) for pid in tree for n in stat_fields(pid)[11:15])
         return Usage(ticks / os.sysconf("SC_CLK_TCK"), proc_total(tree, "io", "write_bytes:"),
-                     proc_total(tree, "smaps_rollup", "Pss:") * 1024)
+                     proc_total(tree, "smaps_rollup", "Pss:") * 1024, proc_total(tree, "status", "VmHWM:") * 1024)
 
 
 def stored_bytes(directories: Sequence[Path]) -> int:
@@ -105,6 +108,7 @@ class Meter:
             if after.pss:  # otherwise it has exited, and its counters are gone
                 servers[name] = {"cpu_s": round(after.cpu_s - before.cpu_s, 2),
                                  "pss_mib": round(after.pss / 2**20),
+                                 "peak_rss_mib": round(after.peak_rss / 2**20),
                                  "written_bytes_each": (after.written - before.written) // operations}
         if servers:
             cpu_s = sum(server["cpu_s"] for server in servers.values())
@@ -115,27 +119,37 @@ class Meter:
         return result
 
 
-def time_get(args: argparse.Namespace, name: str, path: str) -> Json:
-    """One first request, reported by itself, then --repeat more, one at a time."""
-    client = Client(args)
-    deadline = time.monotonic() + args.timeout
+def count_rows(body: bytes) -> Json:
+    """The rows of a JSON array, or the resources of a catalog."""
+    if body.startswith(b"["):
+        return {"rows": len(json.loads(body))}
+    if body.startswith(b"{") and "resources" in (catalog := json.loads(body)):
+        return {"rows": len(catalog["resources"]["data"])}
+    return {}
 
-    def fetch() -> tuple[float, bytes]:
-        began = time.monotonic()
-        body = client.call("GET", path, headers={"Accept": "application/json, */*"})
-        return time.monotonic() - began, body
 
+def time_get(args: argparse.Namespace, name: str, path: str, keeps_alive: bool = True) -> Json:
+    """One first request, reported by itself, then --repeat more, one at a time. A slow one is repeated less."""
+    client = Client(args, keeps_alive)
+    headers = {"Accept": "application/json, */*"}
+    times: list[float] = []
+    handshakes: list[float] = []
     try:
-        first, body = fetch()
+        began = time.monotonic()
+        body = client.call("GET", path, headers=headers)
+        first = time.monotonic() - began
         meter = Meter(args)
-        times = [fetch()[0]]
-        while len(times) < args.repeat and time.monotonic() < deadline:
-            times.append(fetch()[0])
+        while len(times) < args.repeat and (len(times) < LEAST_REPEATS or sum(times) < args.patience):
+            time.sleep(args.pause)
+            began = time.monotonic()
+            client.drain("GET", path, headers=headers)
+            times.append(time.monotonic() - began)
+            handshakes.append(client.connect_s)
         cost = meter.per(len(times))
     except RequestFailed as error:
         return {"name": name, "errors": {str(error): 1}}
     finally:
         client.close()
-    rows = {"rows": len(json.loads(body))} if body.startswith(b"[") else {}
-    return {"name": name, **rows, "bytes": len(body), "first_ms": round(first * 1000, 2),
-            "repeats": len(times), "ms": percentiles_ms(times), **cost}
+    connecting = {} if keeps_alive else {"of_which_handshake_ms": percentiles_ms(handshakes)["p50"]}
+    return {"name": name, **count_rows(body), "bytes": len(body), "first_ms": round(first * 1000, 2),
+            "repeats": len(times), "ms": percentiles_ms(times), **connecting, **cost}
