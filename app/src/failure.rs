@@ -73,7 +73,7 @@ pub fn status_of(error: &Error) -> u16 {
         Error::Problems(_) => 422,
         Error::TooMany(_) => 429,
         Error::Upstream(_) => 502,
-        Error::Draining => 503,
+        Error::Draining | Error::Busy(_) => 503,
         Error::Store(_) if error.is_transient() => 503,
         Error::Store(_) | Error::Internal(_) => 500,
     }

@@ -27,6 +27,9 @@ pub enum Error {
     Problems(Vec<Problem>),
     #[error("{0}")]
     TooMany(String),
+    /// A long read was turned away or stopped, so that the server could go on with its other work.
+    #[error("{0}")]
+    Busy(String),
     /// Another system did not answer as it should.
     #[error("{}", readable(.0))]
     Upstream(String),
@@ -52,9 +55,9 @@ impl Error {
         Self::Internal(cause.into())
     }
 
-    /// Whether the same request may succeed later, because only the database was unavailable.
+    /// Whether the same request may succeed later, because only the database was unavailable or the server busy.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Store(error) if error.is_transient())
+        matches!(self, Self::Busy(_)) || matches!(self, Self::Store(error) if error.is_transient())
     }
 
     /// Whether the server is at fault, and the same request would fail again: a row is damaged, or the code is wrong.

@@ -9,6 +9,7 @@ pub mod events;
 mod hidden;
 pub mod owners;
 pub mod paging;
+pub mod pool;
 mod precondition;
 mod rate_limit;
 mod refusals;
@@ -29,6 +30,7 @@ use thenward_store::{Db, Store, Write};
 pub use self::actor::Actor;
 pub use self::error::{Error, Result};
 pub use self::hidden::refuse_placeholders;
+use self::pool::Pool;
 pub use self::precondition::{Precondition, version_of};
 pub use self::rate_limit::RateLimit;
 use self::refusals::Refusals;
@@ -45,6 +47,7 @@ pub struct Core {
     names: ServerNames,
     refusals: Refusals,
     secret_names: SecretNames,
+    pool: Pool,
 }
 
 impl Core {
@@ -52,7 +55,8 @@ impl Core {
     pub fn new(store: Store, sealer: Sealer, names: ServerNames, secret_names: SecretNames) -> Arc<Self> {
         let task_health = TaskHealth::default();
         let refusals = Refusals::default();
-        Arc::new(Self { store, sealer, cluster: Cluster::default(), task_health, names, refusals, secret_names })
+        let pool = Pool::default();
+        Arc::new(Self { store, sealer, cluster: Cluster::default(), task_health, names, refusals, secret_names, pool })
     }
 
     pub fn store(&self) -> &Store {
@@ -82,6 +86,11 @@ impl Core {
     /// A monotonic reading of the store's clock, for intervals that are kept in memory.
     pub fn instant(&self) -> Instant {
         self.store.clock().instant()
+    }
+
+    /// The threads for reads whose work grows with the fleet or its history.
+    pub fn pool(&self) -> &Pool {
+        &self.pool
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -125,7 +134,10 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Runs slow work on another thread, so that it does not hold up job results.
+/// Runs slow work on another thread, so that it does not hold up job results. A thread of the pool runs it itself.
 pub async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    if pool::is_in_pool() {
+        return Ok(work());
+    }
     tokio::task::spawn_blocking(work).await.map_err(Error::internal)
 }

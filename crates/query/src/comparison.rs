@@ -79,12 +79,47 @@ pub fn as_text(value: &Value) -> String {
 #[derive(Debug, Clone)]
 pub struct Key(pub Option<Value>);
 
+impl Key {
+    /// Makes the key a copy of `value`. One text is written over another with no allocation.
+    pub fn assign(&mut self, value: Option<&Value>) {
+        match (&mut self.0, value) {
+            (Some(Value::String(own)), Some(Value::String(text))) => own.clone_from(text),
+            (own, value) => *own = value.cloned(),
+        }
+    }
+
+    /// Estimates the memory that the key takes.
+    pub fn bytes(&self) -> usize {
+        self.0.as_ref().map_or(size_of::<Self>(), bytes_of)
+    }
+}
+
+/// Estimates the memory that a parsed value takes.
+fn bytes_of(value: &Value) -> usize {
+    /// A map's smallest block has room for eleven entries.
+    const MAP_BYTES: usize = 640;
+    const BLOCK_BYTES: usize = 24;
+    let entry = |(key, value): (&String, &Value)| 3 * BLOCK_BYTES + key.len() + bytes_of(value);
+    let contents = match value {
+        Value::String(text) => BLOCK_BYTES + text.len(),
+        Value::Array(items) => BLOCK_BYTES + items.iter().map(bytes_of).sum::<usize>(),
+        Value::Object(map) => MAP_BYTES + map.iter().map(entry).sum::<usize>(),
+        _ => 0,
+    };
+    size_of::<Value>() + contents
+}
+
+/// Orders two values as a [`Key`] does.
+pub fn compare_nullable(left: Option<&Value>, right: Option<&Value>) -> Ordering {
+    match (left, right) {
+        (Some(left), Some(right)) => compare(left, right),
+        (left, right) => left.is_none().cmp(&right.is_none()),
+    }
+}
+
 impl Ord for Key {
     fn cmp(&self, other: &Self) -> Ordering {
-        match (&self.0, &other.0) {
-            (Some(left), Some(right)) => compare(left, right),
-            (left, right) => left.is_none().cmp(&right.is_none()),
-        }
+        compare_nullable(self.0.as_ref(), other.0.as_ref())
     }
 }
 

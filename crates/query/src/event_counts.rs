@@ -51,7 +51,13 @@ impl EventCounts {
     }
 
     /// Turns the answer to [`Self::query`] into one summary for each subject that passes the filter.
-    pub fn summaries(&self, rows: Rows) -> Result<Vec<Value>> {
+    ///
+    /// `hold` is called before each summary is made, and may refuse the memory for it.
+    pub fn summaries<E: From<Refused>>(
+        &self,
+        rows: Rows,
+        mut hold: impl FnMut() -> std::result::Result<(), E>,
+    ) -> std::result::Result<Vec<Value>, E> {
         let mut subjects = BTreeMap::<_, [u64; 4]>::new();
         for row in rows.into_values() {
             let subject: Vec<_> = self.fields.iter().map(|name| Key(Some(row[name].clone()))).collect();
@@ -62,6 +68,7 @@ impl EventCounts {
         }
         let mut summaries = Vec::new();
         for (subject, counts) in subjects {
+            hold()?;
             let subject = match &subject[..] {
                 [kind, title] => json!({ "type": kind.0, "title": title.0 }),
                 parts => json!({ "title": parts[0].0 }),

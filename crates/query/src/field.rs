@@ -50,7 +50,12 @@ impl Field {
         Ok(Self { name, kind, path, label: text.to_owned() })
     }
 
-    pub(crate) fn first_key(&self) -> Option<&str> {
+    /// How many steps follow the name.
+    pub fn depth(&self) -> usize {
+        self.path.len()
+    }
+
+    pub fn first_key(&self) -> Option<&str> {
         if let Segment::Key(key) = self.path.first()? { Some(key) } else { None }
     }
 

@@ -10,6 +10,9 @@ use crate::comparison::{Key, as_text, compare, contains};
 use crate::entity::Kind;
 use crate::{Field, Query, Row, Rows};
 
+/// The estimated memory that a tuple takes in a set, beyond its values.
+const TUPLE_BYTES: usize = 160;
+
 /// A query's condition.
 #[derive(Debug, Clone)]
 pub enum Filter {
@@ -144,9 +147,23 @@ impl Filter {
     }
 
     /// Replaces this filter, if it is a subquery, with the set of rows that answered it.
-    pub fn resolve(&mut self, rows: Rows) {
-        if let Self::Subquery(fields, _) = self {
-            *self = Self::Among(std::mem::take(fields), Members::new(rows.into_tuples()));
+    ///
+    /// `hold` is told of the memory that each row takes in the set, and may refuse it.
+    pub fn resolve<E>(&mut self, rows: Rows, mut hold: impl FnMut(usize) -> Result<(), E>) -> Result<(), E> {
+        let Self::Subquery(fields, _) = self else { return Ok(()) };
+        let held = |tuple: Vec<Key>| hold(TUPLE_BYTES + tuple.iter().map(Key::bytes).sum::<usize>()).map(|()| tuple);
+        let tuples = rows.into_tuples().map(held).collect::<Result<Vec<_>, E>>()?;
+        *self = Self::Among(std::mem::take(fields), Members::new(tuples.into_iter()));
+        Ok(())
+    }
+
+    /// Counts the filter's tests, if all of them are for equality.
+    pub(crate) fn count_equalities(&self) -> Option<usize> {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().map(Self::count_equalities).sum(),
+            Self::Not(inner) => inner.count_equalities(),
+            Self::Test(_, Test::Equals(_) | Test::HasExactly(_)) => Some(1),
+            _ => None,
         }
     }
 
@@ -161,6 +178,16 @@ impl Filter {
             Self::Not(inner) => inner.add_fields(fields),
             Self::Test(field, _) => fields.push(field),
             Self::Subquery(compared, _) | Self::Among(compared, _) => fields.extend(compared),
+        }
+    }
+
+    /// Whether `item` could change the filter's result by being in the named field, which is a list of texts.
+    pub fn may_find_in_list(&self, name: &str, item: &str) -> bool {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().any(|part| part.may_find_in_list(name, item)),
+            Self::Not(inner) => inner.may_find_in_list(name, item),
+            Self::Test(field, test) => field.name == name && test.may_accept_text(item),
+            Self::Subquery(..) | Self::Among(..) => self.mentions(name),
         }
     }
 
@@ -228,6 +255,15 @@ impl Members {
 }
 
 impl Test {
+    /// Whether the test may hold for a text. Only `=` and `~` are tried.
+    pub fn may_accept_text(&self, text: &str) -> bool {
+        match self {
+            Self::Equals(wanted) => wanted == text,
+            Self::Matches(pattern) => pattern.is_match(text),
+            _ => true,
+        }
+    }
+
     /// Tests `field`, given the value of the whole field as `top`. Returns `None` where SQL would give NULL.
     fn apply(&self, field: &Field, top: &Value) -> Option<bool> {
         let value = field.value_in(top);

@@ -14,6 +14,7 @@ mod entity;
 mod event_counts;
 mod field;
 mod filter;
+mod node_test;
 pub mod pql;
 mod row;
 #[cfg(test)]
@@ -21,16 +22,19 @@ mod tests;
 
 use thenward_model::fleet::selector::FactPath;
 
-pub use self::answer::{Answer, MAX_ANSWER_BYTES, Rows};
+pub use self::answer::{Answer, Rows};
 pub use self::collector::Collector;
 pub use self::entity::Entity;
 pub use self::event_counts::EventCounts;
 pub use self::field::Field;
 pub use self::filter::{Filter, Test};
+pub use self::node_test::NodeTest;
 pub use self::row::Row;
 
 /// How deeply a query may nest.
 pub const MAX_DEPTH: usize = 64;
+/// A query with more tests than this is not taken for a compile's.
+const MAX_COMPILE_TESTS: usize = 200;
 
 pub type Result<T> = std::result::Result<T, Refused>;
 
@@ -81,11 +85,33 @@ enum Function {
 impl Query {
     /// Returns every field that the answer depends on.
     pub fn fields(&self) -> Vec<&Field> {
-        let outputs = self.outputs.iter().filter_map(Output::field);
-        let mut fields: Vec<_> =
-            outputs.chain(&self.group_by).chain(self.order_by.iter().map(|order| &order.field)).collect();
+        let mut fields = self.answer_fields();
         self.filter.add_fields(&mut fields);
         fields
+    }
+
+    /// Returns the fields that the answer shows, groups by or is ordered by.
+    pub fn answer_fields(&self) -> Vec<&Field> {
+        let outputs = self.outputs.iter().filter_map(Output::field);
+        outputs.chain(&self.group_by).chain(self.order_by.iter().map(|order| &order.field)).collect()
+    }
+
+    /// Whether the query is one that Puppet's terminus sends during a compile: a collector's, or for one node's facts.
+    ///
+    /// Such a query only tests for equality, and costs little more than its answer.
+    pub fn is_for_compile(&self) -> bool {
+        let has_one = |name| self.filter.required(name).is_some_and(|values| values.len() == 1);
+        let is_for_exports = || self.filter.required("exported").is_some_and(|values| values == [&true]);
+        let is_narrow = match self.entity {
+            Entity::Facts => has_one("certname"),
+            Entity::Resources => has_one("type") && is_for_exports(),
+            _ => false,
+        };
+        is_narrow
+            && self.order_by.is_empty()
+            && !self.summarizes()
+            && self.outputs.len() <= self.entity.default_fields().count()
+            && self.filter.count_equalities().is_some_and(|count| count <= MAX_COMPILE_TESTS)
     }
 
     /// Whether the answer depends on any of the named fields.

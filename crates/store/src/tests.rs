@@ -46,6 +46,7 @@ on_both_databases!(
     the_engine_s_rows_come_back_as_they_went_in,
     a_node_has_one_holder,
     repeated_output_is_stored_once,
+    a_long_read_stops_when_it_is_cancelled,
 );
 
 /// A workflow with one step that converges nodes.
@@ -97,6 +98,38 @@ async fn event_ids_have_no_gaps(store: Store) {
     writers.join_all().await;
     let ids: Vec<_> = store.read().events_after(0, 100).await.unwrap().iter().map(|event| event.id).collect();
     assert_eq!(ids, Vec::from_iter(1..=40));
+}
+
+async fn a_long_read_stops_when_it_is_cancelled(store: Store) {
+    const ENDLESS: &str = "WITH RECURSIVE up (n) AS (SELECT 1 UNION ALL SELECT n FROM up) SELECT max(n) FROM up";
+    let pause = || tokio::time::sleep(std::time::Duration::from_millis(20));
+    let wait_until_running = async |expected: i64| {
+        let sql = "SELECT count(*) AS value FROM pg_stat_activity WHERE state = 'active' AND query = $1";
+        for _ in 0..500 {
+            pause().await;
+            if !store.can_be_shared() || store.read().value::<i64>(sql, params![ENDLESS]).await.unwrap() == expected {
+                return;
+            }
+        }
+        panic!("PostgreSQL is not running {expected} endless statements");
+    };
+    let cancelled = tokio_util::sync::CancellationToken::new();
+    let deadline = std::time::Instant::now() + std::time::Duration::from_secs(3600);
+    let start_reading = |_| {
+        let interrupt = Interrupt { cancelled: cancelled.clone(), deadline, readers: Readers::Slow };
+        let store = store.clone();
+        let read = async move { store.read().value::<i64>(ENDLESS, params![]).await };
+        tokio::task::spawn_blocking(|| interrupt.scope(|| tokio::runtime::Handle::current().block_on(read)))
+    };
+    let reads: Vec<_> = (0..4).map(start_reading).collect();
+    wait_until_running(4).await;
+    assert!(store.read().node_named("a").await.unwrap().is_none(), "other reads still have a connection");
+
+    cancelled.cancel();
+    for read in reads {
+        assert!(read.await.unwrap().unwrap_err().is_transient());
+    }
+    wait_until_running(0).await;
 }
 
 async fn names_sort_by_their_bytes(store: Store) {

@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::harness::compiler::*;
-use crate::harness::{Site, column};
+use crate::harness::{Site, column, until};
 
 on_both_databases!(each_entity_answers, a_compile_s_collections_are_remembered_until_it_stops_asking);
 
@@ -43,6 +43,33 @@ async fn a_query_that_is_too_large_is_told_the_limit() {
     let site = Site::start().await;
     let (status, why) = site.compiler().post("/pdb/query/v4", json!({ "query": " ".repeat(4 << 20) })).await;
     assert!(status == 413 && why.as_str().unwrap().contains("4 MiB"), "{why}");
+}
+
+#[tokio::test]
+async fn a_large_answer_is_streamed_until_its_client_hangs_up_and_only_an_order_needs_memory() {
+    let site = Site::start().await;
+    let puppet = site.compiler();
+    // Each row of `fact_contents` repeats the long key, so together they are 500 MB.
+    puppet.submit(facts("a", 9, json!({ "wide": { "k".repeat(100_000): vec![0; 5000] } }))).await;
+    let wait_for_metric = async |line: &str| {
+        let has_line = async || site.api.page("/metrics").await.contains(line).then_some(());
+        until(line, has_line).await
+    };
+
+    let request = puppet.request(Method::GET, "/pdb/query/v4/fact-contents");
+    let mut unread = request.send().await.unwrap();
+    assert!(unread.chunk().await.unwrap().unwrap().starts_with(b"[{"));
+    assert_eq!(puppet.ok("/pdb/query/v4/nodes/a/facts").await[0]["certname"], "a");
+    wait_for_metric("pool_started_total{lane=\"compile\"} 1").await;
+    wait_for_metric("pool_running{lane=\"query\"} 1").await;
+    drop(unread);
+    wait_for_metric("pool_running{lane=\"query\"} 0").await;
+
+    let (status, why) = puppet.post("/pdb/query/v4", json!({ "query": "fact_contents[name] { order by path }" })).await;
+    assert!(status == 400 && why.as_str().unwrap().contains("memory budget of 256 MiB"), "{why}");
+    let page = puppet.pql("fact_contents[name] { name = 'wide' order by path limit 1 }").await;
+    assert_eq!(page, json!([{ "name": "wide" }]));
+    wait_for_metric("pool_held_bytes 0").await;
 }
 
 async fn each_entity_answers(site: Site) {

@@ -1,11 +1,10 @@
-//! Searches the inventory, factsets, facts, and the contents, names and paths of facts.
+//! Searches the inventory, factsets, facts, and the contents of facts.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use thenward_core::Result;
-use thenward_model::JsonObject;
+use thenward_core::{Result, pool};
 use thenward_model::fleet::facts::Facts;
 use thenward_model::fleet::node::NodeId;
 use thenward_model::fleet::selector::FactPath;
@@ -18,6 +17,8 @@ use crate::index::PickedFacts;
 
 /// A query that names more facts than this reads each node's document, and does not use the index's columns.
 const MAX_INDEXED_PATHS: usize = 8;
+/// The estimated memory that a value from the index takes.
+const INDEXED_VALUE_BYTES: usize = 128;
 
 impl Search<'_> {
     /// Searches `inventory`, `factsets`, `facts` or `fact_contents`.
@@ -26,17 +27,22 @@ impl Search<'_> {
         // The documents of a few nodes are quicker to read than a new column of the whole fleet.
         let is_wide = nodes.len() > NODES_PER_READ || matches!(self.node_set, NodeSet::Except(_));
         let paths = self.query.fact_paths().filter(|paths| is_wide && paths.len() <= MAX_INDEXED_PATHS);
+        let _held = self.hold(paths.as_ref().map_or(0, Vec::len) * nodes.len() * INDEXED_VALUE_BYTES)?;
         let mut indexed = match &paths {
-            Some(paths) => self.index.reported_facts(paths, &ids_of(&nodes)).await?,
+            Some(paths) => self.read_indexed(paths.clone(), ids_of(&nodes)).await?,
             None => vec![None; nodes.len()],
         };
         for (nodes, indexed) in nodes.chunks(NODES_PER_READ).zip(indexed.chunks_mut(NODES_PER_READ)) {
             let mut documents = self.read_documents(nodes, indexed).await?;
             for (node, values) in nodes.iter().zip(indexed) {
+                if self.is_done() {
+                    return Ok(());
+                }
                 describe_node(&mut self.row, node, node.record.facts.as_ref());
                 if let (Some(paths), Some(values)) = (&paths, values.take()) {
                     self.offer_indexed_facts(paths, values)?;
                 } else {
+                    self.checkpoint()?;
                     let reported = documents.remove(&node.node.id).unwrap_or_default().without_agent();
                     reported.read(|facts| self.offer_document(node, facts))??;
                 }
@@ -45,65 +51,9 @@ impl Search<'_> {
         Ok(())
     }
 
-    pub(super) async fn fact_names(&mut self) -> Result<()> {
-        let mut nodes = self.ids_of_nodes_with_facts();
-        // One node can stand for all that have the same fact names, unless it is Chef's, which this API does not show.
-        let representatives: BTreeSet<_> = self.db.fact_shapes().await?.into_iter().map(|(_, node)| node).collect();
-        if representatives.iter().all(|node| nodes.contains(node)) {
-            nodes = representatives.into_iter().collect();
-        }
-        let mut names = BTreeSet::new();
-        let add_names = |facts: &Facts<'_>| {
-            names.extend(facts.names().map(str::to_owned));
-            Ok(())
-        };
-        self.visit_reported_facts(&nodes, add_names).await?;
-        for name in names {
-            self.row.set("name", || name);
-            self.offer()?;
-        }
-        Ok(())
-    }
-
-    pub(super) async fn fact_paths(&mut self) -> Result<()> {
-        let nodes = self.ids_of_nodes_with_facts();
-        // Each path is listed once for each type of value that it has.
-        let mut paths = BTreeMap::new();
-        let add_paths = |facts: &Facts<'_>| {
-            for (name, value) in facts.to_object() {
-                visit_leaves(&mut vec![name.into()], &value, &mut |path, leaf| {
-                    paths.entry((json!(path).to_string(), type_name(leaf))).or_insert_with(|| path.to_vec());
-                    Ok(())
-                })?;
-            }
-            Ok(())
-        };
-        self.visit_reported_facts(&nodes, add_paths).await?;
-        for ((_, kind), path) in paths {
-            self.row.set("name", || path[0].clone());
-            self.row.set("type", || kind);
-            self.row.set("depth", || path.len() - 1);
-            self.row.set("path", || path);
-            self.offer()?;
-        }
-        Ok(())
-    }
-
-    fn ids_of_nodes_with_facts(&self) -> Vec<NodeId> {
-        self.nodes.iter().filter(|node| node.record.facts.is_some()).map(|node| node.node.id).collect()
-    }
-
-    async fn visit_reported_facts(
-        &mut self,
-        nodes: &[NodeId],
-        mut visit: impl FnMut(&Facts<'_>) -> Result<()>,
-    ) -> Result<()> {
-        for nodes in nodes.chunks(NODES_PER_READ) {
-            for (_, documents) in self.db.facts_of_each(nodes).await? {
-                documents.without_agent().read(&mut visit)??;
-            }
-        }
-        Ok(())
+    async fn read_indexed(&mut self, paths: Vec<FactPath>, nodes: Vec<NodeId>) -> Result<Vec<Option<PickedFacts>>> {
+        let index = self.index.clone();
+        pool::at_normal_priority(async move { index.reported_facts(&paths, &nodes).await }).await
     }
 
     /// Reads the facts of those nodes for which the index gave no values, if the query uses any facts.
@@ -112,11 +62,11 @@ impl Search<'_> {
         nodes: &[Arc<NodeRow>],
         indexed: &[Option<PickedFacts>],
     ) -> Result<HashMap<NodeId, FactDocuments>> {
-        let has_one_row_per_node = matches!(self.query.entity, Entity::Inventory | Entity::Factsets);
-        let uses_facts = !has_one_row_per_node || self.query.uses(&["facts", "trusted", "hash"]);
         let unread: Vec<_> =
             nodes.iter().zip(indexed).filter(|(_, values)| values.is_none()).map(|(row, _)| row.node.id).collect();
-        if !uses_facts || unread.is_empty() {
+        let has_one_row_per_node = matches!(self.query.entity, Entity::Inventory | Entity::Factsets);
+        let uses_facts = !has_one_row_per_node || ["facts", "trusted", "hash"].iter().any(|name| self.row.has(name));
+        if !uses_facts || unread.is_empty() || self.is_done() {
             return Ok(HashMap::new());
         }
         Ok(self.db.facts_of_each(&unread).await?.into_iter().collect())
@@ -124,22 +74,30 @@ impl Search<'_> {
 
     /// Offers one node's rows from its values at `paths`, which are all the paths that the query reads.
     fn offer_indexed_facts(&mut self, paths: &[FactPath], values: PickedFacts) -> Result<()> {
+        let has_all = values.iter().all(Option::is_some);
         let present = paths.iter().zip(values).filter_map(|(path, value)| Some((path.keys(), value?)));
         if self.query.entity == Entity::Facts {
             for (keys, value) in present {
-                self.row.set("name", || keys[0].as_str());
+                self.row.set_text("name", &keys[0]);
                 self.row.set("value", || value);
                 self.offer()?;
             }
             return Ok(());
         }
-        let mut facts = json!({});
-        for (keys, value) in present {
-            let place = keys.iter().fold(&mut facts, |parent, key| &mut parent[key]);
-            *place = value;
+        // The row keeps the last node's maps, unless some value in them would not be written over.
+        for name in ["facts", "trusted"] {
+            self.row.set_in_place(name, |top| {
+                if !has_all {
+                    *top = Value::Null;
+                }
+            });
         }
-        self.row.set("trusted", || facts.get("trusted").cloned());
-        self.row.set("facts", || facts);
+        for (keys, value) in present {
+            if keys[0] == "trusted" {
+                self.row.set_in_place("trusted", |top| put(top, &keys[1..], value.clone()));
+            }
+            self.row.set_in_place("facts", |top| put(top, keys, value));
+        }
         self.offer()
     }
 
@@ -161,13 +119,11 @@ impl Search<'_> {
     }
 
     fn offer_inventory(&mut self, facts: &Facts<'_>) -> Result<()> {
-        self.row.set("facts", || -> JsonObject {
-            match self.query.keys_of("facts") {
-                Some(names) => names.into_iter().filter_map(|name| Some((name.to_owned(), facts.get(name)?))).collect(),
-                None => facts.to_object(),
-            }
+        self.row.set_json("facts", |json| match self.query.keys_of("facts") {
+            Some(names) => write_facts(json, facts, BTreeSet::from_iter(names).into_iter()),
+            None => write_facts(json, facts, facts.names()),
         });
-        self.row.set("trusted", || facts.get("trusted"));
+        self.row.set_json("trusted", |json| json.push_str(facts.raw("trusted").unwrap_or("null")));
         self.offer()
     }
 
@@ -182,14 +138,14 @@ impl Search<'_> {
 
     /// Offers a fact as one row of `facts`, or as a row of `fact_contents` for each of its leaves.
     fn offer_fact(&mut self, name: &str, facts: &Facts<'_>) -> Result<()> {
-        self.row.set("name", || name);
+        self.row.set_text("name", name);
         self.row.forget("value");
         self.row.forget("path");
         if !self.may_hold() {
             return Ok(());
         }
         if self.query.entity == Entity::Facts {
-            self.row.set("value", || facts.get(name));
+            self.row.set_json("value", |json| json.push_str(facts.raw(name).unwrap_or("null")));
             return self.offer();
         }
         let value = facts.get(name).unwrap_or_default();
@@ -201,8 +157,30 @@ impl Search<'_> {
     }
 }
 
+/// Puts a value at the end of `keys`, and makes any map on the way that is missing.
+fn put(place: &mut Value, keys: &[String], value: Value) {
+    let [key, rest @ ..] = keys else { return *place = value };
+    if !place.is_object() {
+        *place = json!({});
+    }
+    match place.get_mut(key) {
+        Some(inner) => put(inner, rest, value),
+        None => put(&mut place[key], rest, value),
+    }
+}
+
+/// Appends the named facts as a JSON object, without parsing their values.
+fn write_facts<'a>(json: &mut String, facts: &Facts<'_>, names: impl Iterator<Item = &'a str>) {
+    json.push('{');
+    for (position, (name, value)) in names.filter_map(|name| Some((name, facts.raw(name)?))).enumerate() {
+        let separator = if position == 0 { "" } else { "," };
+        json.extend([separator, &Value::from(name).to_string(), ":", value]);
+    }
+    json.push('}');
+}
+
 /// Visits each value inside `value` that is neither a list nor a map. `path` leads to `value`.
-fn visit_leaves(
+pub(super) fn visit_leaves(
     path: &mut Vec<Value>,
     value: &Value,
     visit: &mut impl FnMut(&[Value], &Value) -> Result<()>,
@@ -225,15 +203,4 @@ fn visit_leaves(
         leaf => visit(path, leaf)?,
     }
     Ok(())
-}
-
-/// PuppetDB's name for the type of a leaf.
-fn type_name(leaf: &Value) -> &'static str {
-    match leaf {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(number) if number.is_f64() => "float",
-        Value::Number(_) => "integer",
-        _ => "string",
-    }
 }

@@ -5,23 +5,27 @@
 
 mod catalogs;
 mod engine;
-mod export_cache;
+mod fact_names;
 mod facts;
+mod matcher;
 mod nodes;
+mod read_bodies;
+mod replies;
+mod report_rows;
 mod reports;
 mod resources;
 mod search;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
-use thenward_core::{Actor, Core, Error, Result};
+use thenward_core::pool::{Chunks, Lane};
+use thenward_core::{Actor, Core, Result};
 use thenward_model::core::rights::Permission;
-use thenward_query::{Collector, Query, Rows};
+use thenward_query::{Collector, Query};
 
 pub(crate) use self::engine::QueryEngine;
-use self::engine::Total;
-pub(crate) use self::export_cache::describe_resource;
+pub use self::replies::{EventCountsRequest, ReplyForm};
 use crate::ingest::Intake;
 
 /// What must exist for a route such as `nodes/NAME/facts` to be found.
@@ -30,6 +34,13 @@ pub enum Parent {
     Node,
     Factset,
     Catalog,
+}
+
+/// The answer to a query, as JSON text. The query stops when this is dropped.
+pub struct Reply {
+    /// The number of rows before `limit` and `offset`, if it was counted.
+    pub total: Option<usize>,
+    pub chunks: Chunks,
 }
 
 /// The use cases behind PuppetDB's query API.
@@ -44,15 +55,34 @@ impl PuppetDb {
         Arc::new(Self { core, engine, intake })
     }
 
-    /// Answers a query. The answer's total is right only if `with_total` asks for it.
-    pub async fn query_puppetdb(&self, actor: &Actor, query: Query, with_total: bool) -> Result<Rows> {
+    /// Answers a query. A compile's queries have a lane of their own, so that they never wait behind others.
+    pub async fn query_puppetdb(&self, actor: &Actor, query: Query, form: ReplyForm) -> Result<Reply> {
         actor.require(Permission::Query)?;
-        let total = if with_total { Total::Needed } else { Total::NotNeeded };
-        match self.engine.answer_with(query.clone(), total).await {
-            // A catalog was replaced while it was being read. Puppet's terminus never asks twice, so we try again.
-            Err(Error::Conflict(_)) => self.engine.answer_with(query, total).await,
-            answered => answered,
-        }
+        let is_from_compile = actor.may(Permission::Submit) && form == ReplyForm::List && query.is_for_compile();
+        let lane = if is_from_compile { Lane::Compile } else { Lane::Query };
+        let engine = self.engine.clone();
+        let total = Arc::new(OnceLock::new());
+        let note_total = noter(&total);
+        let write = |mut sink| async move {
+            engine.write_reply(query, form, &mut sink, note_total).await?;
+            Ok(sink)
+        };
+        let chunks = self.core.pool().stream(lane, write).await?;
+        Ok(Reply { total: total.get().copied(), chunks })
+    }
+
+    /// Counts events by their status.
+    pub async fn count_puppetdb_events(&self, actor: &Actor, request: EventCountsRequest) -> Result<Reply> {
+        actor.require(Permission::Query)?;
+        let engine = self.engine.clone();
+        let total = Arc::new(OnceLock::new());
+        let note_total = noter(&total);
+        let write = |mut sink| async move {
+            engine.write_event_counts(request, &mut sink, note_total).await?;
+            Ok(sink)
+        };
+        let chunks = self.core.pool().stream(Lane::Query, write).await?;
+        Ok(Reply { total: total.get().copied(), chunks })
     }
 
     /// Remembers the query if it comes from a compile that is collecting exports.
@@ -73,4 +103,10 @@ impl PuppetDb {
             Parent::Catalog => row.record.catalog.is_some(),
         })
     }
+}
+
+/// Returns a function by which work in the pool stores its total.
+fn noter(total: &Arc<OnceLock<usize>>) -> impl FnOnce(usize) + use<> {
+    let total = total.clone();
+    move |rows| _ = total.set(rows)
 }

@@ -159,7 +159,7 @@ impl<'a> Facts<'a> {
     }
 
     /// Returns the JSON text of one top-level fact.
-    fn raw(&self, name: &str) -> Option<&'a str> {
+    pub fn raw(&self, name: &str) -> Option<&'a str> {
         self.0.get(name).map(|value| value.get())
     }
 }

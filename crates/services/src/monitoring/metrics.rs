@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use strum::VariantArray;
+use thenward_core::pool::LaneStatus;
 use thenward_core::{Actor, Result};
 use thenward_model::automation::trigger::TriggerState;
 use thenward_model::ca::expiry::Renewal;
@@ -32,6 +33,7 @@ impl Monitoring {
             ("maintenance", self.maintenance_metrics().await),
         ];
         let mut metrics = self.task_metrics();
+        metrics.extend(self.pool_metrics());
         let mut unreadable = Vec::new();
         for (name, group) in groups {
             unreadable.push((name, f64::from(group.is_err())));
@@ -55,6 +57,23 @@ impl Monitoring {
                 .values_by("task", failing),
             Metric::new("task_last_success_timestamp_seconds", "When a background task last finished a round.")
                 .values_by("task", last_successes),
+        ]
+    }
+
+    fn pool_metrics(&self) -> Vec<Metric> {
+        let pool = self.core.pool();
+        let lanes = pool.status();
+        let by_lane = |name, help, value: fn(&LaneStatus) -> f64| {
+            let values = lanes.iter().map(|status| (<&str>::from(status.lane), value(status)));
+            Metric::new(name, help).values_by("lane", values)
+        };
+        vec![
+            by_lane("pool_running", "Long reads that have a thread.", |lane| lane.running as f64),
+            by_lane("pool_waiting", "Long reads that wait for a thread.", |lane| lane.waiting as f64),
+            by_lane("pool_started_total", "Long reads that were given a thread.", |lane| lane.started as f64),
+            by_lane("pool_refused_total", "Long reads that found their lane too busy.", |lane| lane.refused as f64),
+            by_lane("pool_stopped_total", "Long reads that passed a limit.", |lane| lane.stopped as f64),
+            Metric::new("pool_held_bytes", "How much of the memory budget is held.").value(pool.held_bytes() as f64),
         ]
     }
 

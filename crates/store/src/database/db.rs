@@ -7,7 +7,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, Either};
 use sqlx::postgres::PgArguments;
 use sqlx::query::Query;
 use sqlx::{AssertSqlSafe, PgPool, Postgres, Transaction};
@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use crate::DamagedRow;
 use crate::core::cluster;
 use crate::database::clock::Clock;
+use crate::database::interrupt::Interrupt;
 use crate::database::lock_holder::{Holding, LockHolder};
 use crate::database::sqlite;
 use crate::database::value::{Cells, Column, Param, Row};
@@ -278,7 +279,12 @@ impl Db {
         Ok(match &mut self.connection {
             Connection::Pool(Pool::Sqlite(pool)) => sqlite(pool.read(sql, params).await?),
             Connection::Pool(Pool::Postgres(pool)) => {
-                postgres(until_disconnected(&self.disconnected, query(sql, params).fetch_all(&*pool)).await?)
+                let query = query(sql, params);
+                let rows = match Interrupt::current() {
+                    Some(interrupt) => Either::Left(interrupt.fetch_all(pool.clone(), query)),
+                    None => Either::Right(query.fetch_all(&*pool)),
+                };
+                postgres(until_disconnected(&self.disconnected, rows).await?)
             }
             Connection::Sqlite(transaction) => sqlite(transaction.run(&sql, &params).await?),
             Connection::Postgres(transaction) => postgres(
@@ -346,6 +352,13 @@ impl Filter {
     /// The `WHERE` clause, which is empty if there are no conditions.
     pub fn sql(&self) -> String {
         if self.conditions.is_empty() { String::new() } else { format!("WHERE {}", self.conditions.join(" AND ")) }
+    }
+
+    /// Takes the `WHERE` clause and keeps its parameters, so that another clause of the same statement can follow.
+    pub fn take_sql(&mut self) -> String {
+        let clause = self.sql();
+        self.conditions.clear();
+        clause
     }
 
     /// The `WHERE`, `ORDER BY` and `LIMIT` clauses for one page, with their parameters.

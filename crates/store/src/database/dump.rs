@@ -45,7 +45,7 @@ pub struct Snapshot(Db);
 impl Store {
     pub async fn snapshot(&self) -> Result<Snapshot> {
         let pools = self.pools();
-        let connection = match &pools.readers {
+        let connection = match pools.readers_for_thread() {
             Pool::Sqlite(pool) => Connection::Sqlite(pool.begin_reading().await?),
             Pool::Postgres(pool) => {
                 let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;

@@ -6,6 +6,7 @@ pub mod value;
 pub mod clock;
 pub mod db;
 pub mod dump;
+pub mod interrupt;
 pub mod lock_holder;
 pub mod open;
 pub mod packed;

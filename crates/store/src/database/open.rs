@@ -19,6 +19,8 @@ static SQLITE: Migrator = sqlx::migrate!("../../migrations/sqlite");
 static POSTGRES: Migrator = sqlx::migrate!("../../migrations/postgres");
 
 const READ_CONNECTIONS: u32 = 4;
+/// The size of each set of connections for long work, in the order of [`crate::Readers`].
+const LONG_READ_CONNECTIONS: [u32; 3] = [2, 4, 4];
 /// How many prepared statements each connection keeps.
 const PREPARED_STATEMENTS: usize = 400;
 /// How long to wait for another process to release its lock on an SQLite database.
@@ -113,12 +115,16 @@ async fn open_sqlite(path: &Path, schema: i64) -> Result<Store> {
         connection.set_prepared_statement_cache_capacity(PREPARED_STATEMENTS);
         Ok::<_, Error>(connection)
     };
-    let readers = (0..READ_CONNECTIONS).map(|_| connect("query_only = ON")).collect::<Result<_>>()?;
-    let readers = Pool::Sqlite(sqlite::Pool::new(readers));
+    let reading_pool = |size: u32| {
+        let connections = (0..size).map(|_| connect("query_only = ON")).collect::<Result<_>>()?;
+        Ok(Pool::Sqlite(sqlite::Pool::new(connections)))
+    };
+    let readers = reading_pool(READ_CONNECTIONS)?;
+    let long_readers = LONG_READ_CONNECTIONS.into_iter().map(reading_pool).collect::<Result<_>>()?;
     // The writer has no busy timeout, which would block a thread. `Pool::begin_writing` retries instead.
     let writer = Pool::Sqlite(sqlite::Pool::new(vec![connect("busy_timeout = 0")?]));
     migrating.close().await?;
-    Ok(Store::new(Pools { readers, writer, disconnected: Default::default() }, None))
+    Ok(Store::new(Pools { readers, long_readers, writer, disconnected: Default::default() }, None))
 }
 
 async fn open_postgres(options: &PgConnectOptions, schema: i64) -> Result<Store> {
@@ -139,5 +145,6 @@ async fn open_postgres(options: &PgConnectOptions, schema: i64) -> Result<Store>
 pub(crate) fn postgres_pools(options: &PgConnectOptions) -> Pools {
     let pool = PgPoolOptions::new().acquire_timeout(ACQUIRE_TIMEOUT);
     let lazy = |size| Pool::Postgres(pool.clone().max_connections(size).connect_lazy_with(options.clone()));
-    Pools { readers: lazy(READ_CONNECTIONS), writer: lazy(1), disconnected: Default::default() }
+    let long_readers = LONG_READ_CONNECTIONS.map(lazy).into();
+    Pools { readers: lazy(READ_CONNECTIONS), long_readers, writer: lazy(1), disconnected: Default::default() }
 }

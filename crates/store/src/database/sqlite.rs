@@ -12,6 +12,7 @@ use rusqlite::types::{FromSql, Value};
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
+use crate::database::interrupt::{Interrupt, spawn_blocking};
 use crate::database::open::{ACQUIRE_TIMEOUT, BUSY_TIMEOUT};
 use crate::database::value::Param;
 use crate::{Error, Result};
@@ -52,15 +53,15 @@ impl Pool {
     }
 
     /// Runs a query on the calling thread, or on another one if it exceeds [`INLINE_READ_LIMIT`].
+    ///
+    /// A thread that is set aside for long work runs the query to its end, unless that work is interrupted.
     pub async fn read(self: &Arc<Self>, sql: String, params: Vec<Param>) -> Result<Vec<Row>> {
         let lease = self.lease().await?;
+        if let Some(interrupt) = Interrupt::current() {
+            return Ok(lease.fetch_until(&sql, &params, move || interrupt.is_due())?);
+        }
         let until = Instant::now() + INLINE_READ_LIMIT;
-        let tried = lease.with_connection(|connection| {
-            connection.progress_handler(INSTRUCTIONS_PER_TIME_CHECK, Some(move || Instant::now() > until))?;
-            let rows = fetch_all(connection, &sql, &params);
-            connection.progress_handler(0, None::<fn() -> bool>).and(rows)
-        });
-        match tried {
+        match lease.fetch_until(&sql, &params, move || Instant::now() > until) {
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::OperationInterrupted) => {
                 lease.on_blocking_thread(move |connection| fetch_all(connection, &sql, &params)).await
             }
@@ -131,7 +132,7 @@ impl Lease {
     pub fn stream(&self, sql: String) -> impl Stream<Item = Result<Row>> + use<> {
         let lease = self.clone();
         let (sender, mut receiver) = mpsc::channel(64);
-        tokio::task::spawn_blocking(move || {
+        spawn_blocking(move || {
             let send = |row| sender.blocking_send(Ok(row)).is_ok();
             if let Err(error) = lease.with_connection(|connection| for_each_row(connection, &sql, &[], send)) {
                 // This fails only if the stream has been dropped, and then nobody needs the error.
@@ -141,11 +142,25 @@ impl Lease {
         futures_util::stream::poll_fn(move |context| receiver.poll_recv(context))
     }
 
+    /// Runs a query on the calling thread, and interrupts it once `must_stop` says so.
+    fn fetch_until(
+        &self,
+        sql: &str,
+        params: &[Param],
+        must_stop: impl FnMut() -> bool + Send + 'static,
+    ) -> rusqlite::Result<Vec<Row>> {
+        self.with_connection(|connection| {
+            connection.progress_handler(INSTRUCTIONS_PER_TIME_CHECK, Some(must_stop))?;
+            let rows = fetch_all(connection, sql, params);
+            connection.progress_handler(0, None::<fn() -> bool>).and(rows)
+        })
+    }
+
     async fn on_blocking_thread(
         self,
         work: impl FnOnce(&mut Connection) -> rusqlite::Result<Vec<Row>> + Send + 'static,
     ) -> Result<Vec<Row>> {
-        let task = tokio::task::spawn_blocking(move || self.with_connection(work));
+        let task = spawn_blocking(move || self.with_connection(work));
         let rows = task.await.map_err(|_| sqlx::Error::WorkerCrashed)?;
         Ok(rows?)
     }

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::database::clock::{self, Clock};
 use crate::database::db::{Connection, Pool, until_disconnected};
+use crate::database::interrupt::Interrupt;
 use crate::database::lock_holder::LockHolder;
 use crate::database::value::Row;
 use crate::executions::secrets::SensitiveMemory;
@@ -59,10 +60,19 @@ pub struct Store {
 #[derive(Clone)]
 pub(crate) struct Pools {
     pub readers: Pool,
+    /// The connections for long work, in the order of [`crate::Readers`].
+    pub long_readers: Arc<[Pool]>,
     /// A pool of one connection, so that this process's writers queue here and not in the database.
     pub writer: Pool,
     /// Cancelling this fails every query on these pools, whether it is running or yet to come.
     pub disconnected: CancellationToken,
+}
+
+impl Pools {
+    /// The connections that the work on this thread reads through.
+    pub fn readers_for_thread(&self) -> &Pool {
+        Interrupt::current().map_or(&self.readers, |interrupt| &self.long_readers[interrupt.readers as usize])
+    }
 }
 
 impl Store {
@@ -111,6 +121,12 @@ impl Store {
 
     /// Reads what has been committed. A task that holds the writer lock must read through its [`Write`] instead.
     pub fn read(&self) -> Db {
+        let pools = self.pools.borrow();
+        self.db(Connection::Pool(pools.readers_for_thread().clone()), pools.disconnected.clone())
+    }
+
+    /// Like [`Self::read`], but it never waits behind long work. It is for code that holds a lock which others need.
+    pub fn read_promptly(&self) -> Db {
         let Pools { readers, disconnected, .. } = &*self.pools.borrow();
         self.db(Connection::Pool(readers.clone()), disconnected.clone())
     }
@@ -216,8 +232,8 @@ impl Store {
 
     /// Closes every connection, after waiting for those that are in use.
     pub async fn close(&self) {
-        let Pools { readers, writer, disconnected } = self.pools();
-        for pool in [readers, writer] {
+        let Pools { readers, long_readers, writer, disconnected } = self.pools();
+        for pool in long_readers.iter().chain([&readers, &writer]) {
             match pool {
                 Pool::Sqlite(pool) => pool.close().await,
                 Pool::Postgres(pool) => disconnected.run_until_cancelled(pool.close()).await.unwrap_or_default(),

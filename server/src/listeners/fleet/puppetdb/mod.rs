@@ -12,10 +12,11 @@ use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use axum::{Json, Router};
+use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 use thenward_model::core::rights::Permission;
 use thenward_query::{Entity, EventCounts, Query};
-use thenward_services::{Actor, Services};
+use thenward_services::{Actor, EventCountsRequest, Reply, ReplyForm, Services};
 
 use self::parameters::Parameters;
 use self::route::{Route, Shape};
@@ -25,7 +26,6 @@ use crate::listeners::operator::ApiError;
 /// The release of PuppetDB whose answers ours are compared with. Puppetboard will not start without a version.
 const PUPPETDB_VERSION: &str = "7.12.1-thenward";
 const MAX_QUERY_BYTES: usize = 4 << 20;
-const CHUNK_BYTES: usize = 64 << 10;
 /// Events can be summarized by node, by resource and by class, so a longer list only repeats itself.
 const MAX_SUMMARY_SUBJECTS: usize = 3;
 
@@ -104,14 +104,16 @@ async fn query(
         // A failure to record the query must not fail the compile.
         error.log();
     }
-    let rows = services.puppetdb.query_puppetdb(&actor, query, with_total).await?;
-    let total = with_total.then_some(rows.total);
-    Ok(match route.shape {
-        Shape::One(what) => rows.into_values().next().map_or_else(|| not_found(&what), |row| Json(row).into_response()),
-        Shape::Inside(what, field) => {
-            rows.into_values().next().map_or_else(|| not_found(&what), |row| Json(&row[field]["data"]).into_response())
-        }
-        _ => stream_list(rows.into_objects(), total),
+    let (form, single) = match route.shape {
+        Shape::One(what) => (ReplyForm::FirstRow, Some(what)),
+        Shape::Inside(what, field) => (ReplyForm::ListInside(field), Some(what)),
+        _ if with_total => (ReplyForm::ListWithTotal, None),
+        _ => (ReplyForm::List, None),
+    };
+    let reply = services.puppetdb.query_puppetdb(&actor, query, form).await?;
+    Ok(match single {
+        Some(what) if reply.chunks.is_empty() => not_found(&what),
+        _ => respond(reply),
     })
 }
 
@@ -134,22 +136,22 @@ async fn count_events(
     let subjects =
         parameters.text("summarize_by").ok_or_else(|| TextError::invalid("The parameter “summarize_by” is missing"))?;
     let is_aggregate = *shape == Shape::AggregateCounts;
-    let mut results = Vec::new();
+    let mut counts = Vec::new();
     for subject in subjects.split(|character| character == ',' && is_aggregate).take(MAX_SUMMARY_SUBJECTS) {
-        let counts =
-            EventCounts::new(subject, parameters.text("count_by").as_deref(), parameters.json("counts_filter")?)?;
-        let events = services.puppetdb.query_puppetdb(actor, counts.query(ast)?, false).await?;
-        let mut summaries = counts.summaries(events)?;
-        if let Some(orders) = parameters.json("order_by")? {
-            counts.order(&mut summaries, &orders)?;
-        }
-        results.extend(if is_aggregate { vec![counts.aggregate(&summaries)] } else { summaries });
+        let way = EventCounts::new(subject, parameters.text("count_by").as_deref(), parameters.json("counts_filter")?)?;
+        let query = way.query(ast)?;
+        counts.push((way, query));
     }
-    let total = parameters.flag("include_total")?.then_some(results.len());
-    let offset = parameters.whole_number("offset")?.unwrap_or(0);
-    let limit = parameters.whole_number("limit")?.unwrap_or(usize::MAX);
-    let page = results.into_iter().skip(offset).take(limit);
-    Ok(stream_list(page.map(|result| result.to_string()), total))
+    let request = EventCountsRequest {
+        counts,
+        is_aggregate,
+        orders: parameters.json("order_by")?,
+        offset: parameters.whole_number("offset")?.unwrap_or(0),
+        limit: parameters.whole_number("limit")?,
+    };
+    let with_total = parameters.flag("include_total")?;
+    let reply = services.puppetdb.count_puppetdb_events(actor, request).await?;
+    Ok(respond(Reply { total: reply.total.filter(|_| with_total), ..reply }))
 }
 
 /// Answers 404 in JSON, since only then does the terminus take it for "no such node".
@@ -157,21 +159,10 @@ fn not_found(what: &str) -> Response {
     (StatusCode::NOT_FOUND, Json(json!({ "error": format!("No information is known about {what}") }))).into_response()
 }
 
-/// Sends items of JSON as an array, in chunks, so that a large answer is not in memory twice.
-fn stream_list(items: impl Iterator<Item = String> + Send + 'static, total: Option<usize>) -> Response {
-    let separated =
-        items.enumerate().flat_map(|(position, item)| [(position > 0).then(|| ",".to_owned()), Some(item)]).flatten();
-    let mut parts = std::iter::once("[".to_owned()).chain(separated).chain(["]".to_owned()]);
-    let chunks = std::iter::from_fn(move || {
-        let mut chunk = parts.next()?;
-        while chunk.len() < CHUNK_BYTES
-            && let Some(part) = parts.next()
-        {
-            chunk += &part;
-        }
-        Some(Ok::<_, Infallible>(chunk))
-    });
+/// Sends an answer as it is written. A failure breaks the connection, so that no client takes a part for the whole.
+fn respond(Reply { total, chunks }: Reply) -> Response {
+    let chunks = chunks.inspect_err(|error| tracing::warn!("A query's answer was cut short: {}", error.cause()));
     let content_type = [(header::CONTENT_TYPE, "application/json;charset=utf-8")];
     let records = total.map(|total| [("x-records", total.to_string())]);
-    (content_type, records, Body::from_stream(futures_util::stream::iter(chunks))).into_response()
+    (content_type, records, Body::from_stream(chunks)).into_response()
 }
