@@ -16,7 +16,7 @@ grow_resources() {
   done
 }
 
-# Every node collects all sshkeys when it next runs. Until then it has only exported its own.
+# Each node exports its sshkeys, and collects the files that are tagged with its name.
 grow_exports() {
   local known=0 nodes small=(--scale 0 --keep-alive)
   start_afresh
