@@ -6,9 +6,10 @@ use chrono::SecondsFormat;
 use serde_json::Value;
 use thenward_core::csv::Csv;
 use thenward_core::paging::numbered_page;
-use thenward_core::{Actor, Core, Error, Result};
+use thenward_core::pool::{Chunks, Lane};
+use thenward_core::{Actor, Core, Result};
 use thenward_model::core::audit::{AuditEntry, AuditFilter};
-use thenward_model::core::list::{List, MAX_LIMIT, Paging};
+use thenward_model::core::list::{List, Paging};
 use thenward_model::core::rights::Permission;
 
 const COLUMNS: [&str; 12] = [
@@ -25,7 +26,8 @@ const COLUMNS: [&str; 12] = [
     "owner",
     "refused",
 ];
-const MAX_CSV_BYTES: usize = 256 << 20;
+/// An export reads this many entries at once. One entry may hold two whole workflows.
+const BATCH_SIZE: u32 = 100;
 
 /// The use cases for the audit log.
 pub struct Audit {
@@ -40,30 +42,34 @@ impl Audit {
     /// Lists the matching entries, newest first.
     pub async fn audit(&self, actor: &Actor, filter: &AuditFilter, paging: &Paging) -> Result<List<AuditEntry>> {
         actor.require(Permission::Administer)?;
-        // The list includes this server's latest refusals, but must also be readable while nothing can be stored.
-        if let Err(error) = self.core.store_refusals().await {
-            error.log();
-        }
+        self.store_refusals().await;
         Ok(self.core.read().audit(filter, numbered_page(paging)?).await?)
     }
 
-    /// Exports all the matching entries as CSV, newest first.
-    pub async fn audit_csv(&self, actor: &Actor, filter: &AuditFilter) -> Result<Vec<u8>> {
-        let mut csv = Csv::new(COLUMNS)?;
-        let mut paging = Paging::first(MAX_LIMIT);
-        loop {
-            let page = self.audit(actor, filter, &paging).await?;
-            for entry in page.items {
-                csv.row(csv_cells(entry))?;
+    /// Streams all the matching entries as CSV, newest first.
+    pub async fn audit_csv(&self, actor: &Actor, filter: AuditFilter) -> Result<Chunks> {
+        actor.require(Permission::Administer)?;
+        self.store_refusals().await;
+        let core = self.core.clone();
+        let export = |sink| async move {
+            let mut csv = Csv::new(sink, COLUMNS)?;
+            let mut before = None;
+            loop {
+                let entries = core.read().audit_before(&filter, before, BATCH_SIZE).await?;
+                let Some(oldest) = entries.last() else { return csv.finish() };
+                before = Some(oldest.id);
+                for entry in entries {
+                    csv.row(csv_cells(entry))?;
+                }
             }
-            if page.next.is_none() {
-                return csv.finish();
-            }
-            if csv.size() > MAX_CSV_BYTES {
-                let limit = MAX_CSV_BYTES >> 20;
-                return Err(Error::Invalid(format!("An export may have {limit} MiB. Narrow it with “from” and “to”")));
-            }
-            paging.cursor = page.next;
+        };
+        self.core.pool().stream(Lane::Export, export).await
+    }
+
+    /// Adds this server's latest refusals to the log, which must also be readable while nothing can be stored.
+    async fn store_refusals(&self) {
+        if let Err(error) = self.core.store_refusals().await {
+            error.log();
         }
     }
 }

@@ -1,26 +1,38 @@
 //! Writes CSV whose cells a spreadsheet shows as text.
 
+use crate::pool::{self, Sink};
 use crate::{Error, Result};
 
-pub struct Csv(::csv::Writer<Vec<u8>>);
+/// Rows are passed on to the sink once they have about this size.
+const BUFFER_BYTES: usize = 32 << 10;
+
+/// A file that is streamed as it is written.
+pub struct Csv {
+    buffer: ::csv::Writer<Vec<u8>>,
+    sink: Sink,
+}
 
 impl Csv {
-    pub fn new(headings: impl IntoIterator<Item = impl Into<String>>) -> Result<Self> {
-        let mut csv = Self(::csv::Writer::from_writer(Vec::new()));
+    pub fn new(sink: Sink, headings: impl IntoIterator<Item = impl Into<String>>) -> Result<Self> {
+        let mut csv = Self { buffer: ::csv::Writer::from_writer(Vec::new()), sink };
         csv.row(headings.into_iter().map(Into::into)).map(|()| csv)
     }
 
+    /// Adds a row. It blocks while the client is behind, and fails if the export must stop.
     pub fn row(&mut self, cells: impl IntoIterator<Item = String>) -> Result<()> {
-        self.0.write_record(cells.into_iter().map(as_plain_text)).map_err(Error::internal)
+        self.buffer.write_record(cells.into_iter().map(as_plain_text)).map_err(Error::internal)?;
+        if self.buffer.get_ref().len() >= BUFFER_BYTES { self.pass_on() } else { Ok(()) }
     }
 
-    /// The bytes written so far, apart from the last few rows, which are still buffered.
-    pub fn size(&self) -> usize {
-        self.0.get_ref().len()
+    pub fn finish(mut self) -> Result<Sink> {
+        self.pass_on()?;
+        Ok(self.sink)
     }
 
-    pub fn finish(self) -> Result<Vec<u8>> {
-        self.0.into_inner().map_err(|error| Error::internal(error.to_string()))
+    fn pass_on(&mut self) -> Result<()> {
+        pool::checkpoint()?;
+        let full = std::mem::replace(&mut self.buffer, ::csv::Writer::from_writer(Vec::new()));
+        self.sink.write(&full.into_inner().map_err(|error| Error::internal(error.to_string()))?)
     }
 }
 

@@ -74,6 +74,22 @@ fn names(nodes: &[SelectedNode]) -> Vec<&str> {
 }
 
 #[tokio::test]
+async fn a_snapshot_keeps_its_moment_and_holds_up_no_later_one() {
+    let fixture = Fixture::open().await;
+    let selector = Selector::parse("facts.tier = 'web'").unwrap();
+    let snapshot = async || fixture.fleet.index.snapshot(selector.fact_paths()).await.unwrap();
+    fixture.submit_facts("moved", json!({ "tier": "web" })).await;
+    let earlier = snapshot().await;
+
+    fixture.submit_facts("moved", json!({ "tier": "db" })).await;
+    fixture.submit_facts("new", json!({ "tier": "web" })).await;
+    let later = snapshot().await;
+    for (snapshot, name) in [(earlier, "moved"), (later, "new")] {
+        assert_eq!(snapshot.matching(&selector).map(|row| &row.node.name).collect::<Vec<_>>(), [name]);
+    }
+}
+
+#[tokio::test]
 async fn a_confirmed_selection_includes_what_was_committed_since_it_was_made() {
     let fixture = Fixture::open().await;
     for node in ["deactivated", "moved", "unchanged"] {

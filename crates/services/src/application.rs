@@ -19,8 +19,8 @@ use crate::areas::{AreaSettings, Areas};
 use crate::departures::{AbsenceTask, Reviewer};
 use crate::retention::{RetentionPeriods, RetentionTask};
 use crate::{
-    Backups, Dashboard, Departures, DnsSettings, EventLog, Monitoring, Pauses, Previews, Search, SelectorReview,
-    ServiceDiscovery, Services, Settings, Suspensions, UseCases, backups,
+    Backups, Dashboard, Departures, DnsSettings, EventLog, Monitoring, PageLane, Pauses, Previews, Search,
+    SelectorReview, ServiceDiscovery, Services, Settings, Suspensions, UseCases, backups,
 };
 
 /// What the server's wiring, the command line and tests hold. A request handler gets only [`Self::services`], since
@@ -181,5 +181,6 @@ fn use_cases(
         backups: Backups::new(areas),
         suspensions: Suspensions::new(core.clone()),
         discovery: ServiceDiscovery::new(areas, dns),
+        page_lane: PageLane(core.clone()),
     }
 }

@@ -1,6 +1,9 @@
 //! Reading the event log, and following one event's causes and effects.
 
 mod consequences;
+mod feed;
+mod follower;
+mod shared_event;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -16,6 +19,9 @@ use thenward_model::core::rights::Permission;
 use thenward_store::{Db, EventOrder, Visibility};
 
 use self::consequences::started_by;
+use self::feed::Feeds;
+pub use self::follower::Follower;
+pub use self::shared_event::SharedEvent;
 use crate::areas::Areas;
 
 /// An event's chain shows at most this many of the executions that it led to.
@@ -25,11 +31,13 @@ const MAX_EFFECTS: usize = 50;
 pub struct EventLog {
     core: Arc<Core>,
     index: Arc<NodeIndex>,
+    feeds: Arc<Feeds>,
 }
 
 impl EventLog {
     pub(crate) fn new(areas: &Areas) -> Self {
-        Self { core: areas.core.clone(), index: areas.fleet.index.clone() }
+        let feeds = Feeds::new(areas.core.clone(), areas.fleet.index.clone());
+        Self { core: areas.core.clone(), index: areas.fleet.index.clone(), feeds }
     }
 
     /// Lists the matching events whose ids are above `after`, oldest first.
@@ -54,15 +62,18 @@ impl EventLog {
         Ok(self.core.read().event_last_id().await?)
     }
 
-    /// Waits until there are matching events after `after`, and gives them.
-    pub async fn next_events(&self, actor: &Actor, filter: &EventFilter, mut after: i64) -> Result<Vec<Event>> {
-        loop {
-            let events = self.take_events(actor, filter, &mut after).await?;
-            if !events.is_empty() {
-                return Ok(events);
-            }
-            self.core.wait_for_event(after).await;
+    /// Begins to follow the matching events whose ids are above `after`.
+    pub async fn follow(&self, actor: &Actor, filter: EventFilter, after: i64) -> Result<Follower> {
+        Follower::open(self.feeds.clone(), actor, filter, after).await
+    }
+
+    /// Waits until there is a matching event after `after`.
+    pub async fn await_event(&self, actor: &Actor, filter: &EventFilter, after: i64) -> Result<()> {
+        let mut follower = self.follow(actor, filter.clone(), after).await?;
+        while follower.take(|| std::future::ready(actor.clone())).await?.is_empty() {
+            follower.wait().await;
         }
+        Ok(())
     }
 
     /// Gives the next matching events without waiting, and moves `after` past all the events that were examined.
@@ -75,13 +86,6 @@ impl EventLog {
         let events = self.core.read().events(filter, visibility.as_ref(), EventOrder::After(*after), MAX_LIMIT).await?;
         *after = events.last().map_or(last, |event| event.id);
         Ok(events)
-    }
-
-    /// Waits until the log may have an event after `after`, or for a few seconds at most.
-    pub async fn await_event(&self, actor: &Actor, after: i64) -> Result<()> {
-        actor.require(Permission::ReadWithinLimit)?;
-        self.core.wait_for_event(after).await;
-        Ok(())
     }
 
     /// Gives one event, with the executions that led to it and those that it led to.

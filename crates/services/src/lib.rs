@@ -17,6 +17,7 @@ mod events;
 mod monitoring;
 mod overview;
 mod ownership;
+mod page_lane;
 mod pauses;
 mod previews;
 mod retention;
@@ -39,12 +40,13 @@ pub use thenward_ca::{
     recorded_key,
 };
 pub use thenward_core::servers::{Heartbeat, Membership, ServerNames, Servers, dismiss_all};
-pub use thenward_core::{Actor, Core, Error, Precondition, Result, secret, tasks, version_of};
+pub use thenward_core::{Actor, Core, Error, Precondition, Result, pool, secret, tasks, version_of};
 pub use thenward_engine::absence::AbsenceSettings;
 pub use thenward_executions::{
     AgentSession, Agents, DraftOutcome, ExecutionSettings, Executions, HostContact, Hosts, NamedWorkflow, Prompt,
     SaveOptions, SshHosts, Workflows, diff,
 };
+pub use thenward_fleet::{EventCountsRequest, Reply, ReplyForm};
 pub use thenward_fleet::{
     ChefSender, EditChecks, FleetSettings, Ingest, IngestMetrics, Nodes, NoticeQueues, Parent, PuppetDb, RoleEdit,
     Roles, Sources, Timeline, Upstream, pin_version,
@@ -55,9 +57,10 @@ pub use self::application::Application;
 pub use self::backups::{Backups, Restored};
 pub use self::departures::Departures;
 pub use self::discovery::{DnsSettings, NameService, ServiceDiscovery};
-pub use self::events::EventLog;
+pub use self::events::{EventLog, Follower, SharedEvent};
 pub use self::monitoring::{Metric, Monitoring, Unhealthy};
 pub use self::overview::Dashboard;
+pub use self::page_lane::PageLane;
 pub use self::pauses::Pauses;
 pub use self::previews::Previews;
 pub use self::search::Search;

@@ -12,8 +12,8 @@ use thenward_fleet::{Ingest, Nodes, PuppetDb, Roles, Sources, Timeline};
 use thenward_machines::{Groups, HealthChecks, Machines};
 
 use crate::{
-    Backups, Dashboard, Departures, EventLog, Monitoring, Pauses, Previews, Search, SelectorReview, ServiceDiscovery,
-    Suspensions,
+    Backups, Dashboard, Departures, EventLog, Monitoring, PageLane, Pauses, Previews, Search, SelectorReview,
+    ServiceDiscovery, Suspensions,
 };
 
 /// A handle to the [`UseCases`] that is cheap to clone.
@@ -69,6 +69,7 @@ pub struct UseCases {
     pub backups: Backups,
     pub suspensions: Suspensions,
     pub discovery: ServiceDiscovery,
+    pub page_lane: PageLane,
 }
 
 impl Services {

@@ -3,11 +3,14 @@
 //! A file is passed on to others, so it holds no message that a job wrote.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use thenward_core::csv::Csv;
+use thenward_core::pool::{Chunks, Lane};
 use thenward_core::{Actor, Result};
 use thenward_model::core::list::{MAX_LIMIT, Paging};
+use thenward_model::core::rights::Permission;
 use thenward_model::executions::execution::{ExecutionId, StepNode, StepProgress};
 
 use super::Executions;
@@ -16,10 +19,16 @@ const COLUMNS: [&str; 10] =
     ["step", "node", "wave", "state", "late", "attempts", "started_at", "finished_at", "reason", "note"];
 
 impl Executions {
-    pub async fn results_csv(&self, actor: &Actor, id: ExecutionId) -> Result<Vec<u8>> {
-        let mut csv = Csv::new(COLUMNS)?;
-        self.add_rows(actor, id, "", &mut csv).await?;
-        csv.finish()
+    pub async fn results_csv(self: &Arc<Self>, actor: &Actor, id: ExecutionId) -> Result<Chunks> {
+        self.authorize(actor, Permission::ReadWithinLimit, id).await?;
+        let this = self.clone();
+        let actor = actor.clone();
+        let export = |sink| async move {
+            let mut csv = Csv::new(sink, COLUMNS)?;
+            this.add_rows(&actor, id, "", &mut csv).await?;
+            csv.finish()
+        };
+        self.core.pool().stream(Lane::Export, export).await
     }
 
     /// Adds an execution's rows. Those of a workflow that a step ran follow that step's, as `STEP/ITS_STEP`.

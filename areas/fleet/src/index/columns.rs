@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use serde_json::Value;
 use thenward_core::{Core, Result};
@@ -16,6 +17,8 @@ use thenward_store::{Cursor, FactDocuments};
 const MAX_COLUMNS: usize = 128;
 /// Only the first entries of a larger map are kept.
 const MAX_MAP_BYTES: usize = 200;
+/// Reading this many nodes' facts takes several milliseconds.
+const LARGE_BATCH: usize = 100;
 
 /// One fact's value on each node that has it.
 pub type FactValues = HashMap<NodeId, Value>;
@@ -29,10 +32,11 @@ pub(super) enum FactSource {
     Reported,
 }
 
-/// The columns, with the most recently used last.
+/// The columns, with the most recently used last. A column that a snapshot shares is copied before it is changed.
 #[derive(Default)]
-pub(super) struct Columns(Vec<Column>);
+pub(super) struct Columns(Vec<Arc<Column>>);
 
+#[derive(Clone)]
 pub(super) struct Column {
     path: FactPath,
     source: FactSource,
@@ -47,7 +51,13 @@ pub(super) struct Column {
 
 impl Columns {
     pub fn get(&self, path: &FactPath, source: FactSource) -> Option<&Column> {
-        self.0.iter().rfind(|column| column.is_for(path, source))
+        self.0.iter().rfind(|column| column.is_for(path, source)).map(Arc::as_ref)
+    }
+
+    /// Shares the columns for `paths`, as they are now.
+    pub fn share(&self, paths: &[FactPath], source: FactSource) -> Self {
+        let wanted = self.0.iter().filter(|column| paths.iter().any(|path| column.is_for(path, source)));
+        Self(wanted.cloned().collect())
     }
 
     /// Makes an empty column for each of `paths` that has none here.
@@ -91,7 +101,7 @@ impl Columns {
     fn mark_used(&mut self, path: &FactPath, source: FactSource) {
         let column = match self.0.iter().position(|column| column.is_for(path, source)) {
             Some(position) => self.0.remove(position),
-            None => Column::empty(path.clone(), source),
+            None => Arc::new(Column::empty(path.clone(), source)),
         };
         self.0.push(column);
     }
@@ -145,18 +155,23 @@ impl Column {
 }
 
 /// Applies every change to facts since the oldest column's cursor.
-async fn catch_up(core: &Core, columns: &mut [Column]) -> Result<()> {
-    let mut db = core.read();
+async fn catch_up(core: &Core, columns: &mut [Arc<Column>]) -> Result<()> {
+    let mut db = core.store().read_promptly();
     let names = core.secret_names();
     while let Some(cursor) = columns.iter().map(|column| column.cursor).min() {
         let changes = db.facts_after(cursor).await?;
         let Some(&(last, ..)) = changes.last() else { break };
+        let is_large_batch = changes.len() >= LARGE_BATCH;
         for (_, node, documents) in changes {
             update_columns(columns, FactSource::Any, node, &documents, names)?;
             update_columns(columns, FactSource::Reported, node, &documents.without_agent(), names)?;
         }
-        for column in columns.iter_mut() {
-            column.cursor = column.cursor.max(last);
+        for column in columns.iter_mut().filter(|column| column.cursor < last) {
+            Arc::make_mut(column).cursor = last;
+        }
+        if is_large_batch {
+            // A new column takes many batches, and other tasks must have this thread between them.
+            tokio::task::yield_now().await;
         }
     }
     Ok(())
@@ -164,7 +179,7 @@ async fn catch_up(core: &Core, columns: &mut [Column]) -> Result<()> {
 
 /// Updates one node's value in the columns of one source. The documents are parsed only if there is such a column.
 fn update_columns(
-    columns: &mut [Column],
+    columns: &mut [Arc<Column>],
     source: FactSource,
     node: NodeId,
     documents: &FactDocuments,
@@ -175,7 +190,7 @@ fn update_columns(
     }
     documents.read(|facts| {
         for column in columns.iter_mut().filter(|column| column.source == source) {
-            column.update(node, facts, names);
+            Arc::make_mut(column).update(node, facts, names);
         }
     })?;
     Ok(())

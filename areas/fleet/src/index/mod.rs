@@ -50,7 +50,8 @@ pub struct NodeIndex {
 
 #[derive(Default)]
 struct State {
-    nodes: BTreeMap<String, Arc<NodeRow>>,
+    /// The nodes by name. The map is copied before a change if a snapshot shares it.
+    nodes: Arc<BTreeMap<Arc<str>, Arc<NodeRow>>>,
     /// The last change to a node's row that `nodes` includes.
     cursor: Cursor,
     /// The rule by which the states in `nodes` were worked out.
@@ -67,7 +68,7 @@ impl NodeIndex {
     pub async fn snapshot(&self, paths: &[FactPath]) -> Result<Snapshot<'_>> {
         let mut state = self.current_state(paths, FactSource::Any).await?;
         state.update_silence(self.silence());
-        Ok(Snapshot::new(state))
+        Ok(Snapshot::new(state.share(paths, FactSource::Any)))
     }
 
     /// The nodes that the actor may see, with the facts at `paths` as the actor may read them.
@@ -165,7 +166,7 @@ impl NodeIndex {
         paths: &[FactPath],
         nodes: &[NodeId],
     ) -> Result<Vec<Option<PickedFacts>>> {
-        let state = self.current_state(paths, FactSource::Reported).await?;
+        let state = self.current_state(paths, FactSource::Reported).await?.share(paths, FactSource::Reported);
         let columns: Vec<_> = paths.iter().map(|path| state.column(path, FactSource::Reported)).collect();
         let whole_values = |node: &NodeId| {
             if columns.iter().any(|column| column.truncated.contains(node)) {
@@ -179,7 +180,7 @@ impl NodeIndex {
     /// Brings the nodes and every column up to date.
     async fn refresh(&self) -> Result<()> {
         let mut state = self.state.lock().await;
-        state.catch_up_nodes(&mut self.core.read()).await?;
+        state.catch_up_nodes(&mut self.core.store().read_promptly()).await?;
         state.columns.catch_up_all(&self.core).await
     }
 
@@ -196,13 +197,19 @@ impl NodeIndex {
             state.columns.add(new_columns);
         }
         // The nodes come first, so that no column is older than the cursor that a `Selection` is confirmed from.
-        state.catch_up_nodes(&mut self.core.read()).await?;
+        state.catch_up_nodes(&mut self.core.store().read_promptly()).await?;
         state.columns.catch_up(&self.core, paths, source).await?;
         Ok(state)
     }
 }
 
 impl State {
+    /// The nodes and the columns for `paths` as they are now, to be read without the lock. Nothing is copied.
+    fn share(&self, paths: &[FactPath], source: FactSource) -> Self {
+        let columns = self.columns.share(paths, source);
+        Self { nodes: self.nodes.clone(), cursor: self.cursor, silence: self.silence, columns }
+    }
+
     fn column(&self, path: &FactPath, source: FactSource) -> &Column {
         self.columns.get(path, source).expect("the fact was asked for")
     }
@@ -213,7 +220,10 @@ impl State {
             return;
         }
         self.silence = silence;
-        for row in self.nodes.values_mut() {
+        if self.nodes.values().all(|row| row.node.state == row.state_by(silence)) {
+            return;
+        }
+        for row in Arc::make_mut(&mut self.nodes).values_mut() {
             if row.node.state != row.state_by(silence) {
                 Arc::make_mut(row).refresh_state(silence);
             }
@@ -227,7 +237,7 @@ impl State {
             self.cursor = *last;
             for (_, mut row) in changes {
                 row.refresh_state(self.silence);
-                self.nodes.insert(row.node.name.clone(), Arc::new(row));
+                Arc::make_mut(&mut self.nodes).insert(row.node.name.as_str().into(), Arc::new(row));
             }
         }
     }

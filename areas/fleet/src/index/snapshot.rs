@@ -1,37 +1,36 @@
-//! A locked view of the index.
+//! The index as it was at one moment.
 
 use std::collections::HashSet;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use thenward_model::fleet::node::NodeId;
 use thenward_model::fleet::selector::{FactPath, Selector};
 use thenward_model::fleet::silence::SilenceRule;
 use thenward_store::{Cursor, NodeRow, NodeSet};
-use tokio::sync::MutexGuard;
 
-use super::State;
 use super::columns::{FactSource, FactValues};
+use super::{NodeIndex, State};
 
 /// The nodes as of the last commit, with the facts that were asked for when the snapshot was taken.
 ///
 /// A method that is given a selector or a path panics if it needs any other fact.
 ///
-/// Every other user of the index waits while a snapshot exists. Hold it across no slow work, and drop it before taking
-/// the writer lock or another snapshot.
+/// A snapshot holds no lock, so slow work on it holds up nobody. While it exists, the next change copies the map of
+/// nodes and the snapshot's columns. It borrows the index so that it cannot be stored.
 pub struct Snapshot<'a> {
-    state: MutexGuard<'a, State>,
+    state: State,
+    index: PhantomData<&'a NodeIndex>,
     /// For a limited user, the only nodes that the snapshot shows.
     limit: Option<HashSet<NodeId>>,
     hides_secrets: bool,
 }
 
-impl<'a> Snapshot<'a> {
-    pub(super) fn new(state: MutexGuard<'a, State>) -> Self {
-        Self { state, limit: None, hides_secrets: false }
-    }
-}
-
 impl Snapshot<'_> {
+    pub(super) fn new(state: State) -> Self {
+        Self { state, index: PhantomData, limit: None, hides_secrets: false }
+    }
+
     /// Hides the nodes that `selector` does not match.
     pub fn within(self, selector: &Selector) -> Self {
         let inside = self.all().filter(self.test(selector)).map(|row| row.node.id).collect();
@@ -80,11 +79,6 @@ impl Snapshot<'_> {
     pub fn column(&self, path: &FactPath) -> &FactValues {
         let column = self.state.column(path, FactSource::Any);
         if self.hides_secrets { column.without_secrets() } else { &column.values }
-    }
-
-    /// Whether the node's value in [`Self::column`] lacks part of a large map.
-    pub(crate) fn is_truncated(&self, path: &FactPath, node: NodeId) -> bool {
-        self.state.column(path, FactSource::Any).truncated.contains(&node)
     }
 
     /// Names some nodes for a database query, by listing either them or all the others, whichever is shorter.

@@ -1,95 +1,90 @@
 //! The table of nodes as CSV, with every row and with whole values.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use chrono::SecondsFormat;
 use thenward_core::csv::Csv;
-use thenward_core::{Actor, Error, Result};
+use thenward_core::pool::{Chunks, Lane};
+use thenward_core::{Actor, Core, Result};
 use thenward_model::core::rights::Permission;
 use thenward_model::executions::workflow::as_text;
 use thenward_model::fleet::inventory::View;
-use thenward_model::fleet::node::{Node, NodeId};
+use thenward_model::fleet::node::Node;
 use thenward_model::fleet::selector::{FactPath, Property};
+use thenward_store::NodeRow;
 
 use super::Nodes;
 use super::table::Table;
-use crate::Snapshot;
 use crate::index::pick_shown;
 
 const PROPERTIES: [Property; 6] =
     [Property::Name, Property::State, Property::Role, Property::Environment, Property::Presence, Property::CodeVersion];
-const MAX_BYTES: usize = 128 << 20;
 /// The number of nodes whose stored facts are read at once.
-const BATCH_SIZE: usize = 200;
-
-/// One node's row.
-struct Line {
-    node: NodeId,
-    /// The cells before the facts.
-    properties: Vec<String>,
-    /// The cells of the facts, or `None` if the index holds only part of one.
-    facts: Option<Vec<String>>,
-}
+const BATCH_SIZE: usize = 100;
 
 impl Nodes {
-    /// Gives every node that a view matches, as CSV.
-    pub async fn nodes_csv(&self, actor: &Actor, view: &View) -> Result<Vec<u8>> {
+    /// Streams every node that a view matches, as CSV.
+    pub async fn nodes_csv(&self, actor: &Actor, view: &View) -> Result<Chunks> {
         actor.require(Permission::ReadWithinLimit)?;
         let table = Table::parse(view)?;
-        self.core.require_facts(actor, &table.filter_and_sort_paths())?;
+        let columns = table.columns.clone();
         let mut headings = PROPERTIES.map(|property| <&str>::from(property).to_owned()).to_vec();
         headings.push("last_run".to_owned());
-        headings.extend(table.columns.iter().map(|path| format!("facts.{path}")));
-        let mut csv = Csv::new(headings)?;
+        headings.extend(columns.iter().map(|path| format!("facts.{path}")));
+        let rows = self.matching_rows(actor, table).await?;
 
-        let paths = [table.filter_and_sort_paths(), table.columns.clone()].concat();
-        let lines: Vec<_> = {
-            let snapshot = self.index.snapshot_for(actor, &paths).await?;
-            table.rows(&snapshot).into_iter().map(|node| Line::new(node, &table.columns, &snapshot)).collect()
+        let core = self.core.clone();
+        let actor = actor.clone();
+        let export = |sink| async move {
+            let mut csv = Csv::new(sink, headings)?;
+            for batch in rows.chunks(BATCH_SIZE) {
+                write_batch(&core, &actor, batch, &columns, &mut csv).await?;
+            }
+            csv.finish()
         };
-        for batch in lines.chunks(BATCH_SIZE) {
-            let stored = self.missing_cells(actor, batch, &table.columns).await?;
-            for line in batch {
-                let mut facts = line.facts.as_ref().or(stored.get(&line.node)).cloned().unwrap_or_default();
-                facts.resize(table.columns.len(), String::new());
-                csv.row(line.properties.iter().cloned().chain(facts))?;
-            }
-            if csv.size() > MAX_BYTES {
-                let advice = "Choose fewer nodes, or smaller facts as columns";
-                return Err(Error::Invalid(format!("The file would be over {} MiB. {advice}", MAX_BYTES >> 20)));
-            }
-        }
-        csv.finish()
+        self.core.pool().stream(Lane::Export, export).await
     }
 
-    /// Reads the cells of facts from the database, for those of the lines that lack them.
-    async fn missing_cells(
-        &self,
-        actor: &Actor,
-        lines: &[Line],
-        columns: &[FactPath],
-    ) -> Result<HashMap<NodeId, Vec<String>>> {
-        let nodes: Vec<_> = lines.iter().filter(|line| line.facts.is_none()).map(|line| line.node).collect();
-        let mut cells = HashMap::new();
-        if nodes.is_empty() {
-            return Ok(cells);
-        }
-        let names = self.core.hidden_from(actor);
-        for (node, documents) in self.core.read().facts_of_each(&nodes).await? {
-            let values: Vec<_> =
-                documents.read(|facts| columns.iter().map(|path| pick_shown(path, facts, names)).collect())?;
-            cells.insert(node, values.iter().map(|value| value.as_ref().map(as_text).unwrap_or_default()).collect());
-        }
-        Ok(cells)
+    /// Finds the table's rows. That takes the index's lock, which a thread of low priority must not hold.
+    async fn matching_rows(&self, actor: &Actor, table: Table) -> Result<Vec<Arc<NodeRow>>> {
+        let index = self.index.clone();
+        let actor = actor.clone();
+        let find = async move {
+            let snapshot = index.snapshot_asked_by(&actor, &table.filter_and_sort_paths()).await?;
+            Ok(table.rows(&snapshot).into_iter().cloned().collect())
+        };
+        self.core.pool().run(Lane::Page, find).await
     }
 }
 
-impl Line {
-    fn new(node: &Node, columns: &[FactPath], snapshot: &Snapshot<'_>) -> Self {
-        let mut properties = PROPERTIES.map(|property| property.of(node).unwrap_or_default().to_owned()).to_vec();
-        properties.push(node.last_run_at.map(|at| at.to_rfc3339_opts(SecondsFormat::Secs, true)).unwrap_or_default());
-        let is_whole = columns.iter().all(|path| !snapshot.is_truncated(path, node.id));
-        let cell = |path| snapshot.column(path).get(&node.id).map(as_text).unwrap_or_default();
-        Self { node: node.id, properties, facts: is_whole.then(|| columns.iter().map(cell).collect()) }
+/// Writes some nodes' rows. Their facts come from the database, so an export adds no column to the index.
+async fn write_batch(
+    core: &Core,
+    actor: &Actor,
+    rows: &[Arc<NodeRow>],
+    columns: &[FactPath],
+    csv: &mut Csv,
+) -> Result<()> {
+    let mut documents = HashMap::new();
+    if !columns.is_empty() {
+        let ids: Vec<_> = rows.iter().map(|row| row.node.id).collect();
+        documents.extend(core.read().facts_of_each(&ids).await?);
     }
+    let names = core.hidden_from(actor);
+    for row in rows {
+        let values = match documents.remove(&row.node.id) {
+            Some(stored) => stored.read(|facts| columns.iter().map(|path| pick_shown(path, facts, names)).collect())?,
+            None => vec![None; columns.len()],
+        };
+        let facts = values.iter().map(|value| value.as_ref().map(as_text).unwrap_or_default());
+        csv.row(property_cells(&row.node).chain(facts))?;
+    }
+    Ok(())
+}
+
+/// The cells before the facts.
+fn property_cells(node: &Node) -> impl Iterator<Item = String> {
+    let last_run = node.last_run_at.map(|at| at.to_rfc3339_opts(SecondsFormat::Secs, true)).unwrap_or_default();
+    PROPERTIES.map(|property| property.of(node).unwrap_or_default().to_owned()).into_iter().chain([last_run])
 }

@@ -1,6 +1,7 @@
 //! The table of nodes: filtered, sorted, with facts as columns, and in pages.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use serde_json::Value;
 use thenward_core::paging::sliced_page;
@@ -12,6 +13,7 @@ use thenward_model::fleet::inventory::{ListedNode, View};
 use thenward_model::fleet::node::Node;
 use thenward_model::fleet::selector::{Attribute, FactPath, Property, Selector};
 use thenward_model::fleet::value::SortKey;
+use thenward_store::NodeRow;
 
 use super::cells::cut_for_cell;
 use super::{Nodes, parse_fact_path};
@@ -106,17 +108,17 @@ impl Table {
     }
 
     /// The matching nodes, in the table's order.
-    pub fn rows<'a>(&'a self, snapshot: &'a Snapshot<'_>) -> Vec<&'a Node> {
-        let nodes = snapshot.matching(&self.selector).map(|row| &row.node);
-        let Some(order) = &self.order else { return nodes.collect() };
-        let mut keyed: Vec<_> = nodes.map(|node| (order.key.value_of(node, snapshot), node)).collect();
+    pub fn rows<'a>(&'a self, snapshot: &'a Snapshot<'_>) -> Vec<&'a Arc<NodeRow>> {
+        let rows = snapshot.matching(&self.selector);
+        let Some(order) = &self.order else { return rows.collect() };
+        let mut keyed: Vec<_> = rows.map(|row| (order.key.value_of(&row.node, snapshot), row)).collect();
         keyed.sort_by(|(one, _), (other, _)| order.compare(one.as_ref(), other.as_ref()));
-        keyed.into_iter().map(|(_, node)| node).collect()
+        keyed.into_iter().map(|(_, row)| row).collect()
     }
 
     /// One page of the rows, with their columns still empty.
     fn page(&self, snapshot: &Snapshot<'_>, paging: &Paging) -> Result<List<ListedNode>> {
-        let nodes = self.rows(snapshot);
+        let nodes: Vec<_> = self.rows(snapshot).into_iter().map(|row| &row.node).collect();
         let page = if self.order.is_some() {
             let (start, size) = sliced_page(paging)?;
             List::slice(nodes, start, size)

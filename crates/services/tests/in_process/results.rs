@@ -1,5 +1,6 @@
 //! A result says what happened: which nodes failed, what a noop left out, and which nodes could not be reached.
 
+use futures_util::TryStreamExt;
 use thenward_model::core::event::EventKind;
 use thenward_model::core::list::Paging;
 use thenward_model::executions::execution::{ExecutionId, ExecutionState, StepNodeAction};
@@ -26,7 +27,8 @@ async fn fail_web2(site: &mut Site) {
 }
 
 async fn csv(site: &Site, id: ExecutionId) -> String {
-    String::from_utf8(site.services.executions.results_csv(ADMIN, id).await.unwrap()).unwrap()
+    let chunks = site.services.executions.results_csv(ADMIN, id).await.unwrap();
+    String::from_utf8(chunks.try_concat().await.unwrap()).unwrap()
 }
 
 async fn success_messages(site: &Site) -> Vec<String> {

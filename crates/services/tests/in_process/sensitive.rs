@@ -3,6 +3,7 @@
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use serde_json::json;
 use thenward_model::access::account::AccountId;
 use thenward_model::core::event::EventKind;
@@ -77,7 +78,7 @@ async fn only_an_operator_reads_a_task_s_error(mut site: Site) {
     assert_unmarked(executions.execution(viewer, inner).await.unwrap());
     assert_unmarked(executions.step_nodes(viewer, inner, None, None, &all).await.unwrap());
     assert_unmarked(executions.jobs(viewer, inner, &all).await.unwrap());
-    assert_unmarked(String::from_utf8(executions.results_csv(ADMIN, id).await.unwrap()));
+    assert_unmarked(String::from_utf8(executions.results_csv(ADMIN, id).await.unwrap().try_concat().await.unwrap()));
     assert_unmarked(site.executions_of("w").await);
     assert_unmarked(site.events_after(0).await);
 }

@@ -53,7 +53,7 @@ impl Write {
             let sql = format!("UPDATE {} AS t SET suspended = 1 WHERE {}", table_of(kind), usable_sql(kind));
             self.execute(sql, params![self.now()]).await?;
         }
-        Ok(())
+        self.access_changed().await
     }
 
     pub async fn suspension_lift(&mut self, id: SuspendedId) -> Result<()> {

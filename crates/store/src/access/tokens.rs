@@ -67,13 +67,14 @@ impl Write {
 
     pub async fn token_revoke(&mut self, id: i64) -> Result<ApiToken> {
         self.execute("UPDATE tokens SET revoked = 1 WHERE id = $1", params![id]).await?;
+        self.access_changed().await?;
         self.one(select_with_owner("tokens", "WHERE id = $1"), params![id], read_token).await
     }
 
     /// Gives an API token to an owner, which may be its present one. It then outlasts its maker.
     pub async fn token_hand_over(&mut self, id: i64, owner: AccountId) -> Result<()> {
         self.execute("UPDATE tokens SET owner = $2, is_handed_over = 1 WHERE id = $1", params![id, owner]).await?;
-        Ok(())
+        self.access_changed().await
     }
 
     /// Records that an API token has been used just now.

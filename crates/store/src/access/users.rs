@@ -113,7 +113,7 @@ impl Write {
         let (digest, expires_at) = user.link.clone().unzip();
         let params = params![id, Json(rights), password_hash, subject, epoch, signed_in_at, digest, expires_at];
         self.execute(sql, params).await?;
-        Ok(())
+        self.access_changed().await
     }
 
     /// Stores who gave the user's link for choosing a password.
@@ -137,7 +137,7 @@ impl Write {
     pub async fn user_delete(&mut self, id: i64) -> Result<()> {
         self.user_keep_name(id).await?;
         self.execute("DELETE FROM users WHERE id = $1", params![id]).await?;
-        Ok(())
+        self.access_changed().await
     }
 
     /// Stores a new session, and deletes the sessions that have expired.
@@ -151,12 +151,12 @@ impl Write {
     /// Replaces a session's data. This never prolongs a session, and never brings back one that has been ended.
     pub async fn session_update(&mut self, digest: &str, data: &str) -> Result<()> {
         self.execute("UPDATE sessions SET data = $2 WHERE digest = $1", params![digest, data]).await?;
-        Ok(())
+        self.access_changed().await
     }
 
     pub async fn session_delete(&mut self, digest: &str) -> Result<()> {
         self.execute("DELETE FROM sessions WHERE digest = $1", params![digest]).await?;
-        Ok(())
+        self.access_changed().await
     }
 
     /// Ends every session, and revokes every link for choosing a password.
@@ -164,7 +164,7 @@ impl Write {
         self.execute("UPDATE users SET link_digest = NULL, link_expires_at = NULL", params![]).await?;
         self.execute("UPDATE users SET refresh_token = NULL", params![]).await?;
         self.execute("DELETE FROM sessions", params![]).await?;
-        Ok(())
+        self.access_changed().await
     }
 }
 

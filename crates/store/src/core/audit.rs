@@ -18,25 +18,22 @@ impl Db {
         wanted: &AuditFilter,
         (before, size): (Option<i64>, u32),
     ) -> Result<List<AuditEntry>> {
-        let action = wanted.action.as_deref();
-        let mut filter = Filter::default()
-            .and("(lower(actor) = lower(?) OR lower(person) = lower(?))", wanted.actor.as_ref())
-            .and("action = ?", action.filter(|action| !action.ends_with('*')))
-            .and("substr(action, 1, length(?)) = ?", action.and_then(|action| action.strip_suffix('*')))
-            .and("at >= ?", wanted.from)
-            .and("at < ?", wanted.to)
-            .and(
-                &format!("length(replace(lower({SEARCHED_TEXT}), lower(?), '')) < length(lower({SEARCHED_TEXT}))"),
-                wanted.search.as_ref().filter(|text| !text.is_empty()),
-            );
-        if let Some(refused) = wanted.refused {
-            let operator = if refused { "IN" } else { "NOT IN" };
-            filter = filter.and_sql(format!("action {operator} ('{}')", REFUSAL_ACTIONS.join("', '")));
-        }
-        let total = self.count_rows("audit", &filter).await?;
-        let (page, params) = filter.and("id < ?", before).page("id DESC", size);
-        let entries = self.all(format!("SELECT * FROM audit {page}"), params, read_entry).await?;
+        let total = self.count_rows("audit", &audit_filter(wanted, "at")).await?;
+        let entries = self.audit_before(wanted, before, size + 1).await?;
         Ok(List::page(entries, size, total, |entry| entry.id.to_string()))
+    }
+
+    /// Up to `limit` entries that match a filter and whose ids are below `before`, newest first.
+    pub async fn audit_before(
+        &mut self,
+        wanted: &AuditFilter,
+        before: Option<i64>,
+        limit: u32,
+    ) -> Result<Vec<AuditEntry>> {
+        // With the index on times, each later page of an export would sort the whole span again.
+        let time = if before.is_some() { "at + 0" } else { "at" };
+        let (page, params) = audit_filter(wanted, time).and("id < ?", before).page("id DESC", limit - 1);
+        self.all(format!("SELECT * FROM audit {page}"), params, read_entry).await
     }
 }
 
@@ -65,6 +62,26 @@ impl Write {
         let sql = "DELETE FROM audit WHERE id IN (SELECT id FROM audit WHERE at < $1 LIMIT 1000)";
         self.execute(sql, params![before]).await
     }
+}
+
+/// Translates a filter into conditions. `time` is the SQL for an entry's time.
+fn audit_filter(wanted: &AuditFilter, time: &str) -> Filter {
+    let action = wanted.action.as_deref();
+    let mut filter = Filter::default()
+        .and("(lower(actor) = lower(?) OR lower(person) = lower(?))", wanted.actor.as_ref())
+        .and("action = ?", action.filter(|action| !action.ends_with('*')))
+        .and("substr(action, 1, length(?)) = ?", action.and_then(|action| action.strip_suffix('*')))
+        .and(&format!("{time} >= ?"), wanted.from)
+        .and(&format!("{time} < ?"), wanted.to)
+        .and(
+            &format!("length(replace(lower({SEARCHED_TEXT}), lower(?), '')) < length(lower({SEARCHED_TEXT}))"),
+            wanted.search.as_ref().filter(|text| !text.is_empty()),
+        );
+    if let Some(refused) = wanted.refused {
+        let operator = if refused { "IN" } else { "NOT IN" };
+        filter = filter.and_sql(format!("action {operator} ('{}')", REFUSAL_ACTIONS.join("', '")));
+    }
+    filter
 }
 
 fn read_entry(row: &Row) -> Result<AuditEntry> {

@@ -115,6 +115,7 @@ impl Write {
 
     /// Changes the limits of users and tokens, and those that were recorded with the versions that they saved.
     async fn rename_in_limits(&mut self, renaming: &Renaming) -> Result<()> {
+        self.access_changed().await?;
         for table in ["users", "tokens"] {
             let sql = format!("SELECT id, rights FROM {table} WHERE rights LIKE $1");
             let read = |row: &Row| Ok((row.get::<i64>("id")?, row.json("rights")?));

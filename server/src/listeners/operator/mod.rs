@@ -3,11 +3,13 @@
 mod api;
 mod assets;
 mod auth;
+mod event_stream;
 mod guard;
 mod health;
 mod metrics;
 mod oidc;
 mod pages;
+mod reads;
 mod refusals;
 mod sessions;
 
@@ -88,6 +90,7 @@ impl Site {
 pub fn listener(site: Site, store: Store, web: &Web) -> anyhow::Result<Listener> {
     let site = Arc::new(site);
     let router = routes()
+        .layer(middleware::from_fn_with_state(site.clone(), reads::run_in_pool))
         .layer(middleware::from_fn(guard::refuse_other_sites))
         .layer(middleware::from_fn_with_state(site.clone(), refusals::record))
         .layer(sessions::layer(store, site.is_secure))

@@ -17,7 +17,10 @@ use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use futures_util::TryStreamExt;
 use serde_json::Value;
+use thenward_services::Error;
+use thenward_services::pool::Chunks;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder, Tag};
 use utoipa_axum::router::OpenApiRouter;
@@ -137,9 +140,14 @@ fn allow_extra_fields_in_parts(value: &mut Value, schemas: &Value) {
 }
 
 /// Answers with CSV that a browser saves as `NAME.csv`.
-fn csv_file(name: &str, rows: Vec<u8>) -> Response {
+fn csv_file(name: &str, rows: Chunks) -> Response {
     let disposition = [(header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}.csv\""))];
-    ([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], disposition, rows).into_response()
+    ([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], disposition, streamed(rows)).into_response()
+}
+
+/// Makes a body that breaks its connection on a failure, so that no client takes a cut answer for a whole one.
+fn streamed(chunks: Chunks) -> axum::body::Body {
+    axum::body::Body::from_stream(chunks.inspect_err(Error::log))
 }
 
 fn created_if(is_new: bool) -> StatusCode {

@@ -38,5 +38,5 @@ async fn export_audit(
     Auth(actor): Auth,
     Query(filter): Query<AuditFilter>,
 ) -> Result<Response> {
-    Ok(csv_file("audit", site.services.audit.audit_csv(&actor, &filter).await?))
+    Ok(csv_file("audit", site.services.audit.audit_csv(&actor, filter).await?))
 }

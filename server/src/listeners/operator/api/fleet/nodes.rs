@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use thenward_model::core::list::{List, Paging};
 use thenward_model::executions::task::FleetTask;
@@ -17,7 +17,7 @@ use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
 use crate::listeners::operator::api::extract::{Body, Expected, ExpectedHeaders, Path, Query, etag};
-use crate::listeners::operator::api::{Result, Routes, csv_file};
+use crate::listeners::operator::api::{Result, Routes, csv_file, streamed};
 use crate::listeners::operator::auth::Auth;
 
 pub fn routes() -> Routes {
@@ -206,6 +206,7 @@ async fn list_targets(
     State(site): SiteState,
     Auth(actor): Auth,
     Query(discovery): Query<Discovery>,
-) -> Result<Json<Vec<TargetGroup>>> {
-    Ok(Json(site.services.nodes.discover(&actor, &discovery).await?))
+) -> Result<Response> {
+    let groups = site.services.nodes.discover(&actor, discovery).await?;
+    Ok(([(header::CONTENT_TYPE, "application/json")], streamed(groups)).into_response())
 }

@@ -71,7 +71,7 @@ async fn find_timeline(
     responses((status = OK, body = String, content_type = "text/csv"))
 )]
 async fn export_timeline(State(site): SiteState, Auth(actor): Auth, Query(window): Query<Window>) -> Result<Response> {
-    Ok(csv_file("timeline", site.services.timeline.timeline_csv(&actor, &window).await?))
+    Ok(csv_file("timeline", site.services.timeline.timeline_csv(&actor, window).await?))
 }
 
 /// Code versions, newest first.
