@@ -120,3 +120,41 @@ async fn the_audit_log_is_migrated_on_postgres() {
     let location = Location::from_url(&crate::testing::new_postgres_database().await).unwrap();
     earlier_audit_entries_are_filed_under_people(location).await;
 }
+
+/// Rows of schema 8: a run that changed one file.
+const ROWS_OF_A_RUN: [&str; 3] = [
+    "INSERT INTO nodes (id, name, presence, presence_since, first_seen_at, changed, record)
+     VALUES (1, 'web1', 'unknown', 0, 0, 1, '{}')",
+    "INSERT INTO runs (id, node_id, role, state, at, started_at, finished_at, produced_at, received_at, noop, detail,
+                       has_events, has_failures) VALUES (7, 1, '', 'changed', 5, 5, 5, 5, 5, 0, 'command', 1, 0)",
+    "INSERT INTO resource_events VALUES (7, 1, 5, 1, 'File', '/etc/motd')",
+];
+
+async fn an_earlier_run_is_found_by_its_resources_until_it_is_deleted(location: Location) {
+    let earlier = Store::open_at(&location, 8).await.unwrap();
+    for statement in ROWS_OF_A_RUN {
+        earlier.execute_for_test(statement).await.unwrap();
+    }
+    let store = Store::open(&location).await.unwrap();
+
+    let motd = ("File", "/etc/motd", false);
+    let history = store.read().resource_history(motd, (None, None), &crate::NodeSet::ALL, (0, 10)).await.unwrap();
+    assert_eq!(Vec::from_iter(history.items.iter().map(|item| (item.times, item.last_run))), [(1, 7)]);
+    let mut write = store.write().await.unwrap();
+    write.run_details_forget(&[7]).await.unwrap();
+    write.commit().await.unwrap();
+    assert_eq!(store.execute_for_test("DELETE FROM resource_events").await.unwrap(), 0);
+}
+
+#[tokio::test]
+async fn runs_are_migrated_on_sqlite() {
+    let folder = tempfile::tempdir().unwrap();
+    an_earlier_run_is_found_by_its_resources_until_it_is_deleted(Location::in_folder(folder.path())).await;
+}
+
+#[cfg(feature = "lab")]
+#[tokio::test]
+async fn runs_are_migrated_on_postgres() {
+    let location = Location::from_url(&crate::testing::new_postgres_database().await).unwrap();
+    an_earlier_run_is_found_by_its_resources_until_it_is_deleted(location).await;
+}

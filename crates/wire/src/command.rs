@@ -7,12 +7,13 @@ use serde_json::value::RawValue;
 use thenward_model::core::text::shorten;
 use thenward_model::executions::workflow::as_text;
 use thenward_model::fleet::catalog::CatalogHeader;
-use thenward_model::fleet::report::{EventStatus, LogLine, Metric, PuppetHeader, ResourceEvent, RunContent};
+use thenward_model::fleet::report::{LogLine, Metric, PuppetHeader, RunContent};
 
 use crate::catalog::{Catalog, Graph};
 use crate::json::{self, ValidObject, or_default};
 use crate::mask;
 use crate::puppet_run::PuppetRun;
+use crate::resource_status::ListedEvents;
 use crate::{Content, Envelope, Malformed, Submission};
 
 /// A PuppetDB command that Thenward supports.
@@ -124,44 +125,11 @@ pub(crate) struct RawReport {
     job_id: Option<String>,
     cached_catalog_status: Option<String>,
     #[serde(default, deserialize_with = "or_default")]
-    resources: Vec<RawResourceStatus>,
+    resources: ListedEvents,
     #[serde(default, deserialize_with = "or_default")]
     logs: Vec<LogLine>,
     #[serde(default, deserialize_with = "or_default")]
     metrics: Vec<Metric>,
-}
-
-/// What a run did to one resource. The aliases are the names that a YAML report uses.
-#[derive(Deserialize)]
-pub(crate) struct RawResourceStatus {
-    resource_type: String,
-    #[serde(alias = "title")]
-    resource_title: String,
-    #[serde(alias = "time")]
-    timestamp: DateTime<Utc>,
-    #[serde(default, deserialize_with = "or_default")]
-    skipped: bool,
-    file: Option<String>,
-    line: Option<i64>,
-    containment_path: Option<Vec<String>>,
-    #[serde(default, deserialize_with = "or_default")]
-    events: Vec<RawEvent>,
-}
-
-/// What a run did to one property of a resource.
-#[derive(Deserialize)]
-struct RawEvent {
-    status: EventStatus,
-    #[serde(alias = "time")]
-    timestamp: DateTime<Utc>,
-    name: Option<String>,
-    property: Option<String>,
-    #[serde(default, alias = "previous_value")]
-    old_value: Value,
-    #[serde(default, alias = "desired_value")]
-    new_value: Value,
-    message: Option<String>,
-    corrective_change: Option<bool>,
 }
 
 fn envelope(environment: Option<String>, producer: Option<String>, produced_at: DateTime<Utc>) -> Envelope {
@@ -195,7 +163,6 @@ impl RawCatalog<'_> {
 
 impl RawReport {
     pub fn into_submission(self) -> Submission {
-        let events = self.resources.into_iter().flat_map(RawResourceStatus::events).collect();
         let run = PuppetRun {
             started_at: self.start_time,
             finished_at: self.end_time,
@@ -203,7 +170,7 @@ impl RawReport {
             noop: self.noop == Some(true),
             corrective: self.corrective_change == Some(true),
             was_completed: true,
-            content: RunContent { events, logs: self.logs, metrics: self.metrics },
+            content: RunContent { events: self.resources.0, logs: self.logs, metrics: self.metrics },
             header: PuppetHeader {
                 hash: String::new(),
                 status: self.status,
@@ -219,30 +186,5 @@ impl RawReport {
             },
         };
         run.into_submission(self.certname, envelope(self.environment, self.producer, self.producer_timestamp))
-    }
-}
-
-impl RawResourceStatus {
-    /// Returns the resource's events. A skipped resource gives a single event that says so.
-    pub fn events(self) -> Vec<ResourceEvent> {
-        let bare_event = |status, at| ResourceEvent {
-            file: self.file.clone(),
-            line: self.line,
-            containment_path: self.containment_path.clone(),
-            ..ResourceEvent::bare(&self.resource_type, &self.resource_title, status, at)
-        };
-        if self.skipped {
-            return vec![bare_event(EventStatus::Skipped, self.timestamp)];
-        }
-        let to_event = |event: RawEvent| ResourceEvent {
-            name: event.name,
-            property: event.property,
-            old_value: event.old_value,
-            new_value: event.new_value,
-            message: event.message,
-            corrective: event.corrective_change == Some(true),
-            ..bare_event(event.status, event.timestamp)
-        };
-        self.events.into_iter().map(to_event).collect()
     }
 }

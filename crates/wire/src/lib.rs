@@ -18,6 +18,7 @@ pub mod notice;
 pub mod puppet_ca;
 pub mod puppet_report;
 mod puppet_run;
+mod resource_status;
 pub mod user_data;
 pub mod yaml;
 
@@ -83,8 +84,12 @@ pub struct ReportedRun {
 
 /// Returns the SHA-1 of a value with its keys sorted, which is how PuppetDB identifies things.
 pub fn puppetdb_hash(value: &serde_json::Value) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA1_FOR_LEGACY_USE_ONLY, value.to_string().as_bytes());
-    hex::encode(digest)
+    puppetdb_hash_of_json(&value.to_string())
+}
+
+/// Like [`puppetdb_hash`], for JSON that has its keys sorted and no spaces.
+pub fn puppetdb_hash_of_json(json: &str) -> String {
+    hex::encode(ring::digest::digest(&ring::digest::SHA1_FOR_LEGACY_USE_ONLY, json.as_bytes()))
 }
 
 /// Formats a time as PuppetDB writes it.

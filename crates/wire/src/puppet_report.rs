@@ -8,9 +8,9 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use thenward_model::fleet::report::{LogLine, Metric, PuppetHeader, ResourceEvent, RunContent};
 use thenward_model::fleet::run::Report;
 
-use crate::command::RawResourceStatus;
 use crate::json::or_default;
 use crate::puppet_run::PuppetRun;
+use crate::resource_status::StatusEvents;
 use crate::{Envelope, Malformed, Submission};
 
 pub const MAX_BYTES: usize = 128 << 20;
@@ -24,11 +24,11 @@ pub fn parse(yaml: &[u8]) -> Result<Report, Malformed> {
 
 /// Reads a whole report, as Puppet's `http` report processor sends it.
 pub fn upload(yaml: &[u8]) -> Result<Submission, Malformed> {
-    let mut raw = read::<BTreeMap<String, RawResourceStatus>>(yaml)?;
+    let mut raw = read::<BTreeMap<String, StatusEvents>>(yaml)?;
     let node = raw.host.take().ok_or_else(|| Malformed("Puppet's report has no “host”".into()))?;
     let envelope = Envelope { environment: raw.environment.take(), ..Envelope::default() };
     let statuses = raw.resource_statuses.take().unwrap_or_default().into_values();
-    let mut events: Vec<_> = statuses.flat_map(RawResourceStatus::events).collect();
+    let mut events: Vec<_> = statuses.flat_map(|status| status.0).collect();
     events.sort_by_key(|event| event.at);
     Ok(raw.into_run(events).into_submission(node, envelope))
 }

@@ -3,19 +3,22 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
+use thenward_core::secret;
 use thenward_model::core::text::shorten;
 use thenward_model::executions::execution::{ExecutionId, JobId};
 use thenward_model::fleet::catalog::MAX_TITLE_CHARS;
 use thenward_model::fleet::report::{EventStatus, PuppetHeader, ResourceEvent};
 use thenward_model::fleet::run::Report;
 use thenward_store::record::Stamp;
-use thenward_store::{Detail, Packed, RunDetails, TouchedResource};
+use thenward_store::{
+    Detail, HeaderFields, MAX_TOUCHED_RESOURCES, PackedDetails, ResourceList, RunDetails, TouchedResource,
+};
 use thenward_wire::ReportedRun;
 
-use super::bounds::{bounded_text, bounded_time};
+use super::bounds::{MAX_TEXT_CHARS, bounded_text, bounded_time};
 
-/// The most resources of one run that are recorded as touched.
-const MAX_TOUCHED_RESOURCES: usize = 5000;
+/// How many hexadecimal digits of a digest identify what runs share. They make 128 bits.
+const DIGEST_DIGITS: usize = 32;
 
 /// One account of a run, ready to be stored. Our agent and the tool itself may each give one for the same run.
 pub struct NewRun {
@@ -24,8 +27,8 @@ pub struct NewRun {
     pub(super) detail: Detail,
     pub(super) job: Option<(ExecutionId, JobId)>,
     pub(super) header: Option<PuppetHeader>,
-    pub(super) details: Option<Packed<RunDetails>>,
-    pub(super) touched: Vec<TouchedResource>,
+    pub(super) details: Option<PackedDetails>,
+    pub(super) touched: ResourceList,
     /// Whether any resource failed.
     pub(super) has_failures: bool,
     /// For Chef, the policy and its group, within which the code's version counts.
@@ -46,14 +49,21 @@ impl NewRun {
         let ReportedRun { report, content, header, code_scope, machine } = run;
         Self {
             detail,
-            touched: touched_resources(&content.events),
+            touched: ResourceList::new(touched_resources(&content.events), short_digest),
             has_failures: content.events.iter().any(|event| event.status == EventStatus::Failure),
-            details: Some(Packed::new(&RunDetails { header: header.clone(), content })),
+            details: Some(PackedDetails::new(RunDetails { header: header.clone(), content }, short_digest)),
             header,
             code_scope: bounded_text(code_scope),
             machine: bounded_text(machine),
             ..Self::summary(report, stamp)
         }
+    }
+
+    /// The header as the run's row holds it. A header that columns cannot hold exactly is left to the details.
+    pub(super) fn header_fields(&self) -> Option<HeaderFields> {
+        let fields = HeaderFields::from(self.header.clone()?);
+        let fits = |text: &str| text.len() <= MAX_TEXT_CHARS && !text.contains('\0');
+        fields.texts().iter().all(|(_, text)| text.is_none_or(fits)).then_some(fields)
     }
 
     fn summary(report: Report, stamp: Stamp) -> Self {
@@ -72,12 +82,18 @@ impl NewRun {
             job: None,
             header: None,
             details: None,
-            touched: Vec::new(),
+            touched: ResourceList::default(),
             has_failures: false,
             code_scope: None,
             machine: None,
         }
     }
+}
+
+fn short_digest(text: &str) -> String {
+    let mut digest = secret::digest(text);
+    digest.truncate(DIGEST_DIGITS);
+    digest
 }
 
 /// The resources that have events, each once, with whether any of its events changed it.

@@ -54,14 +54,15 @@ impl NodeUpdate<'_> {
             has_new_events: is_fuller && stored_detail == Detail::Summary,
         };
         if is_fuller && let Some(details) = &new.details {
+            if stored_detail > Detail::Summary {
+                self.write.run_details_forget(&[run.id]).await?;
+            }
             self.write.run_put_details(run.id, details).await?;
+            self.write.run_put_resources(&run, &new.touched, details).await?;
             self.record_latest_report(&run, new);
         }
         if additions.is_new_run {
             self.record.recent_runs.add(run.at, self.write.now());
-        }
-        if additions.has_new_events {
-            self.write.run_put_resource_events(&run, &new.touched).await?;
         }
 
         let last_run = self.record.last_run;
@@ -121,9 +122,10 @@ impl NodeUpdate<'_> {
             status: header.and_then(|header| bounded_text(header.status.clone())),
             noop_pending: header.and_then(|header| header.noop_pending),
             detail: new.detail,
-            has_events: !new.touched.is_empty(),
+            has_events: !new.touched.resources().is_empty(),
             has_failures: new.has_failures,
             report: report.clone(),
+            header: new.header_fields(),
         })
     }
 
@@ -195,7 +197,7 @@ impl NodeUpdate<'_> {
             self.announce_run(run, &watch_list);
         }
         if additions.has_new_events {
-            self.announce_watched_resources(run, &new.touched, &watch_list);
+            self.announce_watched_resources(run, new.touched.resources(), &watch_list);
         }
         if additions.has_new_state {
             self.reactivate(run.produced_at);
@@ -207,7 +209,7 @@ impl NodeUpdate<'_> {
             trouble.compiler = new.stamp.producer.clone();
         }
         if additions.has_new_events || run.report.state == RunState::Unchanged {
-            self.count_streaks(&new.touched);
+            self.count_streaks(new.touched.resources());
         }
         if let Some(machine) = &new.machine {
             self.record_chef_machine(machine);

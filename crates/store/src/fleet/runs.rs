@@ -1,21 +1,27 @@
-//! Runs of Puppet and Chef, with their details and the resources that they had events for.
+//! Runs of Puppet and Chef.
+
+use std::sync::LazyLock;
 
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
 use thenward_model::core::list::List;
 use thenward_model::executions::execution::{ExecutionId, JobId};
 use thenward_model::fleet::node::NodeId;
-use thenward_model::fleet::report::{PuppetHeader, ResourceHistory, RunContent};
+use thenward_model::fleet::report::PuppetHeader;
 use thenward_model::fleet::run::{Report, Run};
 
-use crate::database::db::{Filter, on_conflict_update};
-use crate::database::value::{Bind, Json, Param, Row};
-use crate::{Db, NodeSet, Packed, Result, Write};
+use crate::database::db::Filter;
+use crate::database::value::{Json, Param, Row};
+use crate::{Db, Result, Write};
 
 /// Every column of `runs` except `id`, in the order of [`RunRow::params`].
 const COLUMNS: &str = "node_id, role, state, at, started_at, finished_at, produced_at, received_at, noop, environment, \
     code_version, uuid, execution_id, job_id, hash, status, noop_pending, detail, has_events, has_failures, \
-    resources, message";
+    resources, message, has_header, configuration_version, puppet_version, report_format, producer, catalog_uuid, \
+    code_id, puppet_job_id, cached_catalog_status";
+/// The placeholders `$1, $2, …` for [`COLUMNS`].
+static PLACEHOLDERS: LazyLock<String> = LazyLock::new(|| {
+    (1..=COLUMNS.split(',').count()).map(|position| format!("${position}")).collect::<Vec<_>>().join(", ")
+});
 
 /// A run as stored, without its details.
 #[derive(Debug, Clone, PartialEq)]
@@ -42,6 +48,21 @@ pub struct RunRow {
     /// Whether any of the run's resource events is a failure.
     pub has_failures: bool,
     pub report: Report,
+    /// Without this, a Puppet report has these fields only in its details.
+    pub header: Option<HeaderFields>,
+}
+
+/// The fields of a Puppet report that only PuppetDB's API gives. They are in the run's row so that SQL can test them.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct HeaderFields {
+    pub configuration_version: Option<String>,
+    pub puppet_version: Option<String>,
+    pub report_format: Option<i64>,
+    pub producer: Option<String>,
+    pub catalog_uuid: Option<String>,
+    pub code_id: Option<String>,
+    pub job_id: Option<String>,
+    pub cached_catalog_status: Option<String>,
 }
 
 /// The fullest kind of report that has arrived for a run. The variants are ordered from least detail to most.
@@ -56,20 +77,34 @@ pub enum Detail {
     Command,
 }
 
-/// The bulky part of a run, which is stored compressed in a table of its own.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct RunDetails {
-    pub header: Option<PuppetHeader>,
-    pub content: RunContent,
+impl From<PuppetHeader> for HeaderFields {
+    fn from(header: PuppetHeader) -> Self {
+        Self {
+            configuration_version: header.configuration_version,
+            puppet_version: header.puppet_version,
+            report_format: header.report_format,
+            producer: header.producer,
+            catalog_uuid: header.catalog_uuid,
+            code_id: header.code_id,
+            job_id: header.job_id,
+            cached_catalog_status: header.cached_catalog_status,
+        }
+    }
 }
 
-/// A resource that a run has events for.
-#[derive(Debug, Clone, PartialEq)]
-pub struct TouchedResource {
-    pub kind: String,
-    pub title: String,
-    /// Whether the run changed the resource.
-    pub changed: bool,
+impl HeaderFields {
+    /// The fields that are texts, under their names in PuppetDB's API.
+    pub fn texts(&self) -> [(&'static str, Option<&str>); 7] {
+        [
+            ("configuration_version", self.configuration_version.as_deref()),
+            ("puppet_version", self.puppet_version.as_deref()),
+            ("producer", self.producer.as_deref()),
+            ("catalog_uuid", self.catalog_uuid.as_deref()),
+            ("code_id", self.code_id.as_deref()),
+            ("job_id", self.job_id.as_deref()),
+            ("cached_catalog_status", self.cached_catalog_status.as_deref()),
+        ]
+    }
 }
 
 impl RunRow {
@@ -87,6 +122,8 @@ impl RunRow {
     fn params(&self) -> Vec<Param> {
         let report = &self.report;
         let (execution, job) = self.job.unzip();
+        let no_header = HeaderFields::default();
+        let header = self.header.as_ref().unwrap_or(&no_header);
         params![
             self.node,
             self.role,
@@ -110,6 +147,15 @@ impl RunRow {
             self.has_failures,
             report.resources.map(Json),
             report.message,
+            self.header.is_some(),
+            header.configuration_version,
+            header.puppet_version,
+            header.report_format,
+            header.producer,
+            header.catalog_uuid,
+            header.code_id,
+            header.job_id,
+            header.cached_catalog_status,
         ]
     }
 }
@@ -117,10 +163,6 @@ impl RunRow {
 impl Db {
     pub async fn run(&mut self, id: i64) -> Result<Option<RunRow>> {
         self.optional("SELECT * FROM runs WHERE id = $1", params![id], read_run).await
-    }
-
-    pub async fn run_details(&mut self, id: i64) -> Result<Option<RunDetails>> {
-        self.optional("SELECT body FROM run_details WHERE run_id = $1", params![id], |row| row.unpack("body")).await
     }
 
     /// One page of a node's runs, newest first. `before` is the id of the last run on the page before.
@@ -154,63 +196,13 @@ impl Db {
             "SELECT * FROM runs WHERE node_id = $1 AND started_at BETWEEN $2 AND $3 ORDER BY started_at DESC LIMIT 50";
         self.all(sql, params![node, from, to], read_run).await
     }
-
-    /// One page of the nodes on which runs changed a resource, with the most recent change first.
-    ///
-    /// With `is_prefix`, every resource whose title starts with `title` counts. Pages go by an offset, `skip`.
-    pub async fn resource_history(
-        &mut self,
-        (kind, title, is_prefix): (&str, &str, bool),
-        (from, to): (Option<DateTime<Utc>>, Option<DateTime<Utc>>),
-        nodes: &NodeSet,
-        (skip, size): (usize, u32),
-    ) -> Result<List<ResourceHistory>> {
-        let filter = if is_prefix {
-            Filter::default().and("title >= ?", Some(title)).and("title < ?", Some(format!("{title}{}", char::MAX)))
-        } else {
-            Filter::default().and("title = ?", Some(title))
-        };
-        let filter =
-            filter.and("lower(type) = lower(?) AND changed = 1", Some(kind)).and("at >= ?", from).and("at < ?", to);
-        let mut filter = self.filter_by_nodes(filter, "node_id", nodes);
-        let limit = filter.bind(size.param());
-        let offset = filter.bind(skip.param());
-        let sql = format!(
-            "SELECT n.name, e.*,
-                    (SELECT max(run_id) FROM resource_events x WHERE x.title = e.title AND x.type = e.type
-                     AND x.changed = 1 AND x.at = e.last_at AND x.node_id = e.node_id) AS last_run,
-                    (SELECT id FROM runs r WHERE r.node_id = e.node_id AND r.at < e.first_at
-                     AND r.state NOT IN ('failed', 'stale_catalog') AND r.noop = 0
-                     ORDER BY r.at DESC LIMIT 1) AS run_before
-             FROM (SELECT node_id, type, title, count(*) AS times, min(at) AS first_at, max(at) AS last_at,
-                          count(*) OVER () AS total
-                   FROM resource_events {} GROUP BY node_id, type, title
-                   ORDER BY last_at DESC, node_id, title LIMIT {limit} OFFSET {offset}) AS e
-             JOIN nodes n ON n.id = e.node_id ORDER BY last_at DESC, node_id, title",
-            filter.sql()
-        );
-        let read = |row: &Row| {
-            let resource =
-                thenward_model::fleet::catalog::reference(&row.get::<String>("type")?, &row.get::<String>("title")?);
-            let times = row.get("times")?;
-            let last_at = row.get("last_at")?;
-            let last_run = row.get("last_run")?;
-            let node = row.get("name")?;
-            let run_before = row.get("run_before")?;
-            Ok((row.get::<u64>("total")?, ResourceHistory { node, resource, times, last_at, last_run, run_before }))
-        };
-        let (totals, items): (Vec<_>, Vec<_>) = self.all(sql, filter.params, read).await?.into_iter().unzip();
-        let total = totals.first().copied().unwrap_or_default();
-        let end = (skip + items.len()) as u64;
-        Ok(List { items, total, next: (end < total).then(|| end.to_string()) })
-    }
 }
 
 impl Write {
     /// Stores a new run and counts it for the timeline. Returns the run's id.
     pub async fn run_add(&mut self, run: &RunRow) -> Result<i64> {
         self.run_counts_add(run, 1).await?;
-        let sql = format!("INSERT INTO runs ({COLUMNS}) VALUES ({}) RETURNING id AS value", placeholders());
+        let sql = format!("INSERT INTO runs ({COLUMNS}) VALUES ({}) RETURNING id AS value", *PLACEHOLDERS);
         self.value(sql, run.params()).await
     }
 
@@ -219,29 +211,10 @@ impl Write {
         self.run_counts_add(old, -1).await?;
         self.run_counts_add(new, 1).await?;
         let params = [new.params(), params![old.id]].concat();
-        let sql = format!("UPDATE runs SET ({COLUMNS}) = ({}) WHERE id = ${}", placeholders(), params.len());
+        let sql = format!("UPDATE runs SET ({COLUMNS}) = ({}) WHERE id = ${}", *PLACEHOLDERS, params.len());
         self.execute(sql, params).await?;
         Ok(())
     }
-
-    pub async fn run_put_details(&mut self, id: i64, details: &Packed<RunDetails>) -> Result<()> {
-        let tail = on_conflict_update("run_id", "body");
-        self.insert_many("INSERT INTO run_details (run_id, body)", vec![params![id, details]], &tail).await
-    }
-
-    /// Records the resources that a run has events for, so that runs can be found by resource.
-    pub async fn run_put_resource_events(&mut self, run: &RunRow, resources: &[TouchedResource]) -> Result<()> {
-        let rows = resources
-            .iter()
-            .map(|touched| params![run.id, run.node, run.at, touched.changed, touched.kind, touched.title]);
-        let head = "INSERT INTO resource_events (run_id, node_id, at, changed, type, title)";
-        self.insert_many(head, rows.collect(), "").await
-    }
-}
-
-/// The placeholders `$1, $2, …` for [`COLUMNS`].
-fn placeholders() -> String {
-    (1..=COLUMNS.split(',').count()).map(|position| format!("${position}")).collect::<Vec<_>>().join(", ")
 }
 
 pub(crate) fn read_run(row: &Row) -> Result<RunRow> {
@@ -271,5 +244,19 @@ pub(crate) fn read_run(row: &Row) -> Result<RunRow> {
         has_events: row.get("has_events")?,
         has_failures: row.get("has_failures")?,
         report,
+        header: if row.get("has_header")? { Some(read_header(row)?) } else { None },
+    })
+}
+
+fn read_header(row: &Row) -> Result<HeaderFields> {
+    Ok(HeaderFields {
+        configuration_version: row.get("configuration_version")?,
+        puppet_version: row.get("puppet_version")?,
+        report_format: row.get("report_format")?,
+        producer: row.get("producer")?,
+        catalog_uuid: row.get("catalog_uuid")?,
+        code_id: row.get("code_id")?,
+        job_id: row.get("puppet_job_id")?,
+        cached_catalog_status: row.get("cached_catalog_status")?,
     })
 }

@@ -1,12 +1,12 @@
 //! The queries behind the timeline: runs, jobs and executions by time.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, TimeDelta, Utc};
-use thenward_model::core::list::List;
 use thenward_model::core::rights::Rights;
-use thenward_model::fleet::catalog::reference;
 use thenward_model::fleet::node::NodeId;
 use thenward_model::fleet::run::RunState;
-use thenward_model::fleet::timeline::{ExecutionSpan, JobSpan, ResourceFailure, RunSpan};
+use thenward_model::fleet::timeline::{ExecutionSpan, JobSpan, RunSpan};
 
 use crate::database::db::Filter;
 use crate::database::value::{Bind, Column, Json, Row};
@@ -18,6 +18,8 @@ const GRAINS: [i64; 3] = [3_600_000, 600_000, 60_000];
 const RUN_LOOKBACK: TimeDelta = TimeDelta::hours(6);
 /// How long before a span of time an execution may have started, and still be drawn in it.
 const EXECUTION_LOOKBACK: TimeDelta = TimeDelta::days(7);
+/// In a shorter span most nodes have a run or two at most, so counting the runs node by node gains nothing.
+const MIN_SPAN_BY_NODE: TimeDelta = TimeDelta::hours(2);
 
 /// A span of time that is divided into slots of equal `length`. `from` is a whole number of slots after 1970.
 #[derive(Debug, Clone, Copy)]
@@ -32,6 +34,8 @@ type SlotCount<K> = (K, i64, RunState, u64);
 
 impl Db {
     /// Counts runs by slot, state and role. The role is the one that the node had at the time, or empty for none.
+    ///
+    /// The same role, slot and state may have several counts, which add up.
     pub async fn runs_by_role(&mut self, slots: Slots, nodes: &NodeSet) -> Result<Vec<SlotCount<String>>> {
         let is_all_nodes = matches!(nodes, NodeSet::Except(ids) if ids.is_empty());
         let grain = GRAINS.into_iter().find(|grain| slots.length.num_milliseconds() % grain == 0);
@@ -39,9 +43,11 @@ impl Db {
         if is_all_nodes && let Some(grain) = grain {
             let filter = Filter::default().and("grain = ?", Some(grain));
             self.count_by_slot("role", "CAST(sum(runs) AS BIGINT)", "run_counts", slots, filter).await
-        } else {
+        } else if slots.to - slots.from < MIN_SPAN_BY_NODE {
             let filter = self.filter_by_nodes(Filter::default(), "node_id", nodes);
             self.count_by_slot("role", "count(*)", "runs", slots, filter).await
+        } else {
+            self.count_runs_of(slots, nodes).await
         }
     }
 
@@ -120,44 +126,44 @@ impl Db {
         Ok(spans)
     }
 
-    /// One page of the resources that `runs` have an event for and did not change, of the runs that had failures.
+    /// Counts single runs by slot, state and role.
     ///
-    /// With `is_prefix`, every resource whose title starts with `title` counts. The `status` is left empty.
-    pub async fn resources_not_applied(
-        &mut self,
-        (kind, title, is_prefix): (&str, &str, bool),
-        runs: &[i64],
-        (skip, size): (usize, u32),
-    ) -> Result<List<ResourceFailure>> {
-        let mut filter = if is_prefix {
-            Filter::default().and("title >= ?", Some(title)).and("title < ?", Some(format!("{title}{}", char::MAX)))
-        } else {
-            Filter::default().and("title = ?", Some(title))
-        };
-        let runs = self.integer_list_sql(&filter.bind(Json(runs).param()));
-        let mut filter = filter
-            .and("lower(type) = lower(?) AND changed = 0", Some(kind))
-            .and_sql(format!("run_id IN (SELECT id FROM runs WHERE has_failures = 1 AND id IN {runs})"));
-        let total = self.count_rows("resource_events", &filter).await?;
-        let limit = filter.bind(size.param());
-        let offset = filter.bind(skip.param());
+    /// Grouping them in SQL would sort them all. So each node's runs are listed in the order of their index, and
+    /// counted here. Only the runs of a node that has had several roles are grouped in SQL.
+    async fn count_runs_of(&mut self, slots: Slots, nodes: &NodeSet) -> Result<Vec<SlotCount<String>>> {
+        let mut filter = self.filter_by_nodes(Filter::default(), "id", nodes);
+        let from = filter.bind(slots.from.param());
+        let to = filter.bind(slots.to.param());
+        let length = filter.bind(slots.length.num_milliseconds().param());
         let sql = format!(
-            "SELECT n.name, e.* FROM (SELECT * FROM resource_events {}) AS e JOIN nodes n ON n.id = e.node_id
-             ORDER BY n.name, e.title LIMIT {limit} OFFSET {offset}",
+            "SELECT role, moved_node, string_agg(slots, ',') AS slots, string_agg(states, ',') AS states
+             FROM (SELECT min(role) AS role, CASE WHEN min(role) <> max(role) THEN node_id END AS moved_node,
+                          string_agg(CAST((at - {from}) / {length} AS TEXT), ',') AS slots,
+                          string_agg(state, ',') AS states
+                   FROM runs WHERE node_id IN (SELECT id FROM nodes {}) AND at >= {from} AND at < {to}
+                   GROUP BY node_id) AS by_node
+             GROUP BY role, moved_node",
             filter.sql()
         );
         let read = |row: &Row| {
-            Ok(ResourceFailure {
-                node: row.get("name")?,
-                resource: reference(&row.get::<String>("type")?, &row.get::<String>("title")?),
-                status: None,
-                run: row.get("run_id")?,
-                at: row.get("at")?,
-            })
+            let counts = count_pairs(&row.get::<String>("slots")?, &row.get::<String>("states")?);
+            Ok((row.get::<String>("role")?, row.get::<Option<NodeId>>("moved_node")?, counts))
         };
-        let items = self.all(sql, filter.params, read).await?;
-        let end = (skip + items.len()) as u64;
-        Ok(List { items, total, next: (end < total).then(|| end.to_string()) })
+        let mut counted = Vec::new();
+        let mut moved_nodes = Vec::new();
+        for (role, moved_node, counts) in self.all(sql, filter.params, read).await? {
+            match moved_node {
+                Some(node) => moved_nodes.push(node),
+                None => {
+                    counted.extend(counts.into_iter().map(|((slot, state), runs)| (role.clone(), slot, state, runs)))
+                }
+            }
+        }
+        if !moved_nodes.is_empty() {
+            let filter = self.filter_by_nodes(Filter::default(), "node_id", &NodeSet::Only(moved_nodes));
+            counted.extend(self.count_by_slot("role", "count(*)", "runs", slots, filter).await?);
+        }
+        Ok(counted)
     }
 
     /// Groups the rows of `table` by the column `key`, by slot and by state. `runs` is the SQL that counts a group.
@@ -181,6 +187,17 @@ impl Db {
         let read = |row: &Row| Ok((row.get("who")?, row.get("slot")?, row.get("state")?, row.get("runs")?));
         self.all(sql, filter.params, read).await
     }
+}
+
+/// Counts how often each slot goes with each state, in two lists that are separated by commas.
+fn count_pairs(slots: &str, states: &str) -> BTreeMap<(i64, RunState), u64> {
+    let mut counts = BTreeMap::new();
+    for (slot, state) in slots.split(',').zip(states.split(',')) {
+        if let (Ok(slot), Ok(state)) = (slot.parse(), state.parse()) {
+            *counts.entry((slot, state)).or_default() += 1;
+        }
+    }
+    counts
 }
 
 impl Write {

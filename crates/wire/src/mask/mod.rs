@@ -14,6 +14,8 @@ use thenward_model::core::own_secret;
 const LINE_WIDTHS: [usize; 4] = [60, 64, 72, 76];
 /// Base64 that holds a secret has at least one line as long as this.
 const MIN_LINE_BYTES: usize = LINE_WIDTHS[0];
+/// How many bytes are tested for being digits at once. A secret has more than twice as many in a row.
+const PROBE_BYTES: usize = 16;
 /// How many layers of Base64 are decoded.
 const MAX_NESTING: usize = 4;
 /// The gzip in a block is always unpacked up to this many bytes for each byte of the block.
@@ -100,6 +102,10 @@ impl Search {
             }
             self.unpack_budget = self.unpack_budget.saturating_sub(bytes.len());
         }
+        // Most blocks are keys and checksums, whose bytes can hold neither a secret nor more Base64.
+        if !bytes.as_chunks().0.iter().any(are_digits) {
+            return finding;
+        }
         if own_secret::is_in(&bytes) {
             return Finding::Secret;
         }
@@ -117,8 +123,16 @@ fn unpack(gzip: &[u8], max_bytes: usize) -> Vec<u8> {
     bytes
 }
 
+/// The tests are joined without branches, so that the compiler can apply them to many bytes at once.
 fn is_digit(byte: &u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/')
+    let is_letter = (byte | 0x20).wrapping_sub(b'a') < 26;
+    // The slash comes just before the zero.
+    let is_slash_or_number = byte.wrapping_sub(b'/') < 11;
+    is_letter | is_slash_or_number | (*byte == b'+')
+}
+
+fn are_digits(probe: &[u8; PROBE_BYTES]) -> bool {
+    probe.iter().fold(true, |all, byte| all & is_digit(byte))
 }
 
 /// Finds the blocks of Base64 that are long enough to hold a secret.
@@ -126,8 +140,12 @@ fn base64_blocks(bytes: &[u8]) -> impl Iterator<Item = Block> {
     let mut position = 0;
     std::iter::from_fn(move || {
         loop {
-            // The window is searched from its end, so that most bytes of ordinary text are never looked at.
             let window = bytes.get(position..position + MIN_LINE_BYTES)?;
+            // A line that starts in the window, no later than its last bytes, covers those. Ordinary text ends here.
+            if !are_digits(window.last_chunk()?) {
+                position += MIN_LINE_BYTES - PROBE_BYTES + 1;
+                continue;
+            }
             if let Some(other) = window.iter().rposition(|byte| !is_digit(byte)) {
                 position += other + 1;
                 continue;

@@ -5,6 +5,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::{Value, json};
 
+use super::{MIN_LINE_BYTES, base64_blocks, is_digit};
+
 const TOKEN: &str = "thn-0123456789abcdef0f1e2d3c4b5a69788796a5b4c3d2e1f0";
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -109,4 +111,17 @@ fn a_catalog_changes_only_where_a_secret_is_found() {
     let submission = crate::command::Command::ReplaceCatalog.read(catalog(&with_token).as_bytes()).unwrap();
     let read = format!("{:?}", submission.content);
     assert!(read.contains(&large) && read.matches("(hidden)").count() == 1);
+}
+
+#[test]
+fn the_shortest_line_of_base64_is_found_wherever_it_starts() {
+    let line = "Zz09+/".repeat(MIN_LINE_BYTES / 6);
+    for start in 1..3 * MIN_LINE_BYTES {
+        let before = "a word ".repeat(start);
+        let text = format!("{} {line}, and {}.", &before[..start - 1], &line[1..]);
+        let found: Vec<_> =
+            base64_blocks(text.as_bytes()).map(|block| (block.range.start, block.range.len())).collect();
+        assert_eq!(found, [(start, MIN_LINE_BYTES)]);
+    }
+    assert!((0..=u8::MAX).all(|byte| is_digit(&byte) == (byte.is_ascii_alphanumeric() || b"+/".contains(&byte))));
 }
