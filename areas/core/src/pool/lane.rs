@@ -100,7 +100,7 @@ impl Lane {
             Self::Page => Limits { threads: 8, queue: 1024, ..usual },
             Self::Query => Limits { threads: 12, deadline: seconds(300), ..usual },
             Self::Export => {
-                Limits { threads: 2, queue: 16, deadline: seconds(3600), stall_when_busy: seconds(3600), ..usual }
+                Limits { threads: 2, queue: 16, deadline: seconds(3600), stall_when_busy: seconds(60), ..usual }
             }
         }
     }
@@ -113,7 +113,8 @@ impl Lane {
         match self {
             Self::Compile => Readers::Compiles,
             Self::Page => Readers::Pages,
-            Self::Query | Self::Export => Readers::Slow,
+            Self::Query => Readers::Slow,
+            Self::Export => Readers::Exports,
         }
     }
 }

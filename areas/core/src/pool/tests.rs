@@ -75,6 +75,14 @@ async fn a_slow_client_loses_its_thread_to_waiting_work_and_its_answer_ends_in_a
     assert!(chunks.len() <= 9, "the work ran only a few chunks ahead");
 }
 
+#[test]
+fn each_lane_has_its_own_connections_and_no_slow_client_keeps_others_out_for_over_a_minute() {
+    for lane in Lane::iter() {
+        assert_eq!(Lane::iter().filter(|other| other.readers() == lane.readers()).count(), 1, "{lane:?}");
+        assert!(lane.limits().stall_when_busy <= Duration::from_secs(60), "{lane:?}");
+    }
+}
+
 #[tokio::test]
 async fn a_stream_is_whole_or_fails() {
     let pool = small_pool(|_| ());

@@ -55,6 +55,16 @@ impl PuppetDb {
         Arc::new(Self { core, engine, intake })
     }
 
+    /// Runs `read`, which parses a costly query, in the lane for queries.
+    pub async fn read_costly_query<T: Send + 'static>(
+        &self,
+        actor: &Actor,
+        read: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        actor.require(Permission::Query)?;
+        self.core.pool().run(Lane::Query, async { Ok(read()) }).await
+    }
+
     /// Answers a query. A compile's queries have a lane of their own, so that they never wait behind others.
     pub async fn query_puppetdb(&self, actor: &Actor, query: Query, form: ReplyForm) -> Result<Reply> {
         actor.require(Permission::Query)?;

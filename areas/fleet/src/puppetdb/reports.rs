@@ -15,6 +15,9 @@ use super::report_rows::{describe_constants, describe_event, describe_header, de
 use super::search::{Search, by_id};
 
 const RUNS_PER_READ: usize = 100;
+const DETAILS_PER_READ: usize = 20;
+/// A run that is being offered is in memory as JSON, as parsed values, and in its row.
+const UNPACKED_COPIES: usize = 3;
 /// A query that may stop at its limit first lists this many runs, and then [`LISTING_GROWTH`] times more each time.
 const FIRST_LISTING: usize = 200;
 const LISTING_GROWTH: usize = 16;
@@ -114,24 +117,36 @@ impl Search<'_> {
             self.checkpoint()?;
             let mut runs = self.db.reports(ids).await?;
             runs.retain(|run| self.start_row(scan, run) && self.may_hold());
-            let needs_details = |run: &&RunRow| scan.uses_content || (scan.uses_header && run.header.is_none());
-            let wanted: Vec<_> = runs.iter().filter(needs_details).map(|run| run.id).collect();
-            let mut details = HashMap::new();
-            if !wanted.is_empty() {
-                details.extend(self.db.packed_details(&wanted).await?);
-            }
-            for run in &runs {
-                self.start_row(scan, run);
-                match details.get(&run.id) {
-                    Some(details) if self.query.entity == Entity::Events => self.offer_events(scan, run, details)?,
-                    Some(details) => self.offer_report(run, details)?,
-                    // Retention has deleted the run since it was read.
-                    None if wanted.contains(&run.id) => {}
-                    None => self.offer()?,
-                }
+            for runs in runs.chunks(DETAILS_PER_READ) {
+                self.offer_with_details(scan, runs).await?;
                 if scan.may_stop && self.answer.is_full() {
                     return Ok(());
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads the details that the query needs of a few runs, and offers the runs.
+    async fn offer_with_details(&mut self, scan: &mut RunScan<'_>, runs: &[RunRow]) -> Result<()> {
+        let needs_details = |run: &&RunRow| scan.uses_content || (scan.uses_header && run.header.is_none());
+        let wanted: Vec<_> = runs.iter().filter(needs_details).map(|run| run.id).collect();
+        let mut details = HashMap::new();
+        if !wanted.is_empty() {
+            details.extend(self.db.packed_details(&wanted).await?);
+        }
+        let _held = self.hold(bytes_to_offer(&details))?;
+        for run in runs {
+            self.start_row(scan, run);
+            match details.get(&run.id) {
+                Some(details) if self.query.entity == Entity::Events => self.offer_events(scan, run, details)?,
+                Some(details) => self.offer_report(run, details)?,
+                // Retention has deleted the run since it was read.
+                None if wanted.contains(&run.id) => {}
+                None => self.offer()?,
+            }
+            if scan.may_stop && self.answer.is_full() {
+                break;
             }
         }
         Ok(())
@@ -184,6 +199,13 @@ impl Search<'_> {
             describe_header(&mut self.row, &header.unwrap_or_default().into());
         }
     }
+}
+
+/// The memory that these details take while they are unpacked one at a time.
+fn bytes_to_offer(details: &HashMap<i64, PackedDetails>) -> usize {
+    let packed: usize = details.values().map(PackedDetails::packed_bytes).sum();
+    let largest = details.values().map(PackedDetails::json_bytes).max().unwrap_or_default();
+    packed + largest * UNPACKED_COPIES
 }
 
 fn latest_reports(nodes: &[Arc<NodeRow>]) -> Vec<i64> {

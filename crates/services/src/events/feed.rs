@@ -21,14 +21,14 @@ pub(super) const BATCH_SIZE: u32 = 250;
 const MAX_BYTES: usize = 1 << 20;
 /// Other processes do not announce their changes on SQLite, so the log's end is trusted only for this long.
 const END_LIFETIME: Duration = Duration::from_millis(100);
-/// This many streams catch up from the database at once, which leaves connections for other work.
+/// This many streams catch up from the database at once, which leaves threads and connections for pages.
 const MAX_CATCHING_UP: usize = 2;
 
 /// The feed of each limit that an open stream has.
 pub(super) struct Feeds {
     pub core: Arc<Core>,
     pub index: Arc<NodeIndex>,
-    pub catching_up: Semaphore,
+    pub catching_up: Arc<Semaphore>,
     open: Mutex<Vec<Weak<Feed>>>,
 }
 
@@ -63,7 +63,8 @@ pub(super) struct Batch {
 
 impl Feeds {
     pub fn new(core: Arc<Core>, index: Arc<NodeIndex>) -> Arc<Self> {
-        Arc::new(Self { core, index, catching_up: Semaphore::new(MAX_CATCHING_UP), open: Mutex::default() })
+        let catching_up = Arc::new(Semaphore::new(MAX_CATCHING_UP));
+        Arc::new(Self { core, index, catching_up, open: Mutex::default() })
     }
 
     /// The feed for the actor's limit. It lasts as long as any stream holds it.

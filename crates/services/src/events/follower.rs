@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use thenward_core::events::check_patterns;
+use thenward_core::pool::Lane;
 use thenward_core::{Actor, Error, Result};
 use thenward_model::core::event::EventFilter;
 use thenward_model::core::rights::Permission;
@@ -81,16 +82,25 @@ impl Follower {
 
     /// Reads a batch from the database, for a stream that is behind its feed.
     async fn catch_up(&self) -> Result<Batch> {
-        let _place = self.feeds.catching_up.acquire().await.map_err(Error::internal)?;
-        tokio::task::yield_now().await;
-        let mut db = self.feeds.core.read();
-        let end = db.event_log_end().await?;
-        let visibility = self.feeds.index.visibility(&self.actor).await?;
-        let found = db.events(&self.filter, visibility.as_ref(), EventOrder::After(self.after), BATCH_SIZE).await?;
-        let last_of_full_batch = found.get(BATCH_SIZE as usize - 1).map(|event| event.id);
-        let up_to = last_of_full_batch.unwrap_or(i64::MAX).min(end.last_event).max(self.after);
-        let events = found.into_iter().take_while(|event| event.id <= up_to);
-        let events = events.map(|event| SharedEvent::new(event).map(Arc::new)).collect::<Result<_>>()?;
-        Ok(Batch { events, up_to, access_revision: end.access_revision })
+        let place = self.feeds.catching_up.clone().acquire_owned().await.map_err(Error::internal)?;
+        let (feeds, actor, filter, after) = (self.feeds.clone(), self.actor.clone(), self.filter.clone(), self.after);
+        let read = async move {
+            // The work owns the place, so that a hang-up frees it only once the read has stopped.
+            let _place = place;
+            read_batch(&feeds, &actor, &filter, after).await
+        };
+        self.feeds.core.pool().run(Lane::Page, read).await
     }
+}
+
+async fn read_batch(feeds: &Feeds, actor: &Actor, filter: &EventFilter, after: i64) -> Result<Batch> {
+    let mut db = feeds.core.read();
+    let end = db.event_log_end().await?;
+    let visibility = feeds.index.visibility(actor).await?;
+    let found = db.events(filter, visibility.as_ref(), EventOrder::After(after), BATCH_SIZE).await?;
+    let last_of_full_batch = found.get(BATCH_SIZE as usize - 1).map(|event| event.id);
+    let up_to = last_of_full_batch.unwrap_or(i64::MAX).min(end.last_event).max(after);
+    let events = found.into_iter().take_while(|event| event.id <= up_to);
+    let events = events.map(|event| SharedEvent::new(event).map(Arc::new)).collect::<Result<_>>()?;
+    Ok(Batch { events, up_to, access_revision: end.access_revision })
 }

@@ -17,6 +17,7 @@ on_both_databases!(
     reports_are_found_by_their_header_without_their_details,
     events_are_found_by_resource_and_a_search_stops_at_its_limit,
     single_runs_are_counted_under_the_role_that_their_node_had,
+    details_that_take_several_reads_are_all_found,
 );
 
 /// Submits a report, a minute after the last, with one event of this status for each of `events` files.
@@ -149,4 +150,12 @@ async fn single_runs_are_counted_under_the_role_that_their_node_had(site: Site) 
         ("web", 2, RunState::Unchanged),
     ];
     assert_eq!(counted, expected.map(|(role, slot, state)| (role.to_owned(), slot, state, 1)));
+}
+
+async fn details_that_take_several_reads_are_all_found(site: Site) {
+    for _ in 0..23 {
+        report(&site, "web1", "a", "noop", 1).await;
+    }
+    assert_eq!(site.query("events {}").await.len(), 23);
+    assert_eq!(site.query("reports[logs] { limit 21 }").await.len(), 21);
 }

@@ -18,6 +18,7 @@ pub enum Readers {
     Compiles,
     Pages,
     Slow,
+    Exports,
 }
 
 /// When the statements of one piece of long work must stop, and which connections they use.

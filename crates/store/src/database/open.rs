@@ -20,7 +20,7 @@ static POSTGRES: Migrator = sqlx::migrate!("../../migrations/postgres");
 
 const READ_CONNECTIONS: u32 = 4;
 /// The size of each set of connections for long work, in the order of [`crate::Readers`].
-const LONG_READ_CONNECTIONS: [u32; 3] = [2, 4, 4];
+const LONG_READ_CONNECTIONS: [u32; 4] = [2, 4, 4, 2];
 /// How many prepared statements each connection keeps.
 const PREPARED_STATEMENTS: usize = 400;
 /// How long to wait for another process to release its lock on an SQLite database.

@@ -27,9 +27,19 @@ impl<T> Packed<T> {
         Self(packed.expect("compressing into memory does not fail"), PhantomData)
     }
 
+    /// The size when compressed.
+    pub fn packed_bytes(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The size of the JSON, which is known without decompressing it.
+    pub fn json_bytes(&self) -> usize {
+        zstd::zstd_safe::get_frame_content_size(&self.0).ok().flatten().unwrap_or_default() as usize
+    }
+
     /// Decompresses the JSON without parsing it.
     pub fn json(&self) -> Result<String> {
-        let size = zstd::zstd_safe::get_frame_content_size(&self.0).ok().flatten().unwrap_or_default() as usize;
+        let size = self.json_bytes();
         let json = DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(&self.0, size));
         String::from_utf8(json.map_err(unreadable)?).map_err(unreadable)
     }

@@ -89,6 +89,14 @@ impl PackedDetails {
         self.shared.as_ref().map(|(digest, _)| digest.as_str())
     }
 
+    pub fn packed_bytes(&self) -> usize {
+        self.own.packed_bytes() + self.shared.as_ref().map_or(0, |(_, part)| part.packed_bytes())
+    }
+
+    pub fn json_bytes(&self) -> usize {
+        self.own.json_bytes() + self.shared.as_ref().map_or(0, |(_, part)| part.json_bytes())
+    }
+
     pub fn unpack(&self) -> Result<RunDetails> {
         let OwnPart { header, content: Content { mut events, mut logs, metrics }, times } = self.own.unpack()?;
         if let Some(times) = times {

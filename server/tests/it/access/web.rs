@@ -92,3 +92,21 @@ async fn slow_clients_are_hung_up_on_and_make_room() {
     }
     assert!(told.contains("it took over 1 s to arrive"), "{told}");
 }
+
+#[tokio::test]
+async fn a_download_over_http_1_0_states_its_length() {
+    let site = Site::start().await;
+    let token = site.api.token.as_ref().unwrap();
+    for (path, content_type) in [("nodes.csv", "text/csv"), ("prometheus-targets", "application/json")] {
+        let mut stream = TcpStream::connect(("127.0.0.1", site.ports.0)).await.unwrap();
+        let request = format!("GET /api/v1/{path} HTTP/1.0\r\nauthorization: Bearer {token}\r\n\r\n");
+        stream.write_all(request.as_bytes()).await.unwrap();
+        let mut response = String::new();
+        stream.read_to_string(&mut response).await.unwrap();
+        let (head, body) = response.split_once("\r\n\r\n").unwrap();
+        assert!(head.contains(&format!("content-type: {content_type}")), "{response}");
+        assert!(head.lines().any(|line| line == format!("content-length: {}", body.len())), "{response}");
+        assert!(head.starts_with("HTTP/1.0 200"), "{response}");
+        assert_eq!(body, site.api.request(Method::GET, path).send().await.unwrap().text().await.unwrap());
+    }
+}

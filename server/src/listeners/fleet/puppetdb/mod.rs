@@ -1,9 +1,11 @@
 //! PuppetDB's query API.
 
+mod cost;
 mod parameters;
 mod route;
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
 use axum::extract::rejection::BytesRejection;
@@ -71,40 +73,49 @@ async fn query(
     actor.require(Permission::Query)?;
     let body = body.map_err(body_error)?;
     let services = &fleet.services;
-    let route = Route::read(&uri.path()[PUPPETDB_QUERY_PATH.len()..])?;
+    let route = Arc::new(Route::read(&uri.path()[PUPPETDB_QUERY_PATH.len()..])?);
     let is_for_counts = matches!(route.shape, Shape::Counts | Shape::AggregateCounts);
-    let parameters = Parameters::read(uri.query(), &body, is_for_counts)?;
-    let ast = parameters.ast(route.entity.is_none())?;
+    let takes_pql = route.entity.is_none();
+    let is_long = cost::is_long(uri.query(), &body);
+    let parse = move || {
+        let parameters = Parameters::read(uri.query(), &body, is_for_counts)?;
+        Ok((parameters.ast(takes_pql)?, parameters))
+    };
+    let (ast, parameters) = run_read(services, &actor, is_long, parse).await?;
     if parameters.flag("ast_only")? {
-        return Ok(Json(ast).into_response());
+        return run_read(services, &actor, is_long, || Ok(Json(ast).into_response())).await;
     }
     if let Some((parent, node)) = &route.parent
         && !services.puppetdb.puppetdb_has(&actor, *parent, node).await?
     {
         return Ok(not_found(&format!("{parent:?} {node}").to_lowercase()));
     }
+    let with_total = parameters.flag("include_total")?;
     if is_for_counts {
-        return count_events(services, &actor, &route.shape, ast.as_ref(), &parameters).await;
+        // No compile counts events, so these need no test of their cost.
+        let read = move || read_event_counts(&route.shape, ast.as_ref(), &parameters);
+        let request = run_read(services, &actor, true, read).await?;
+        let reply = services.puppetdb.count_puppetdb_events(&actor, request).await?;
+        return Ok(respond(Reply { total: reply.total.filter(|_| with_total), ..reply }));
     }
 
-    let mut query = Query::read(route.entity, ast.as_ref())?;
-    for condition in &route.conditions {
-        query.restrict(condition)?;
-    }
-    if route.is_for_active_nodes {
-        query.default_to_active_nodes();
-    }
-    parameters.apply_paging(&mut query)?;
-    let is_for_resources = query.entity == Entity::Resources;
-    let with_total = parameters.flag("include_total")?;
+    let is_costly = is_long || ast.as_ref().is_some_and(cost::has_pattern);
+    let read = {
+        let route = route.clone();
+        move || {
+            let query = read_query(&route, ast.as_ref(), &parameters)?;
+            Ok((ast.filter(|_| query.entity == Entity::Resources), query))
+        }
+    };
+    let (resources_ast, query) = run_read(services, &actor, is_costly, read).await?;
     // The query is recorded before it is answered, so that any change which the answer misses counts as newer.
-    if let Some(ast) = ast.filter(|_| is_for_resources)
+    if let Some(ast) = resources_ast
         && let Err(error) = services.puppetdb.note_query(&actor, &ast).await
     {
         // A failure to record the query must not fail the compile.
         error.log();
     }
-    let (form, single) = match route.shape {
+    let (form, single) = match &route.shape {
         Shape::One(what) => (ReplyForm::FirstRow, Some(what)),
         Shape::Inside(what, field) => (ReplyForm::ListInside(field), Some(what)),
         _ if with_total => (ReplyForm::ListWithTotal, None),
@@ -112,7 +123,7 @@ async fn query(
     };
     let reply = services.puppetdb.query_puppetdb(&actor, query, form).await?;
     Ok(match single {
-        Some(what) if reply.chunks.is_empty() => not_found(&what),
+        Some(what) if reply.chunks.is_empty() => not_found(what),
         _ => respond(reply),
     })
 }
@@ -126,13 +137,33 @@ fn body_error(rejection: BytesRejection) -> ApiError {
     ApiError::new(rejection.status(), why)
 }
 
-async fn count_events(
+/// Runs a step in the reading of a query: in the pool if it is costly, and otherwise on this worker.
+async fn run_read<T: Send + 'static>(
     services: &Services,
     actor: &Actor,
+    is_costly: bool,
+    read: impl FnOnce() -> Result<T, TextError> + Send + 'static,
+) -> Result<T, TextError> {
+    if is_costly { services.puppetdb.read_costly_query(actor, read).await? } else { read() }
+}
+
+fn read_query(route: &Route, ast: Option<&Value>, parameters: &Parameters) -> Result<Query, TextError> {
+    let mut query = Query::read(route.entity, ast)?;
+    for condition in &route.conditions {
+        query.restrict(condition)?;
+    }
+    if route.is_for_active_nodes {
+        query.default_to_active_nodes();
+    }
+    parameters.apply_paging(&mut query)?;
+    Ok(query)
+}
+
+fn read_event_counts(
     shape: &Shape,
     ast: Option<&Value>,
     parameters: &Parameters,
-) -> Result<Response, TextError> {
+) -> Result<EventCountsRequest, TextError> {
     let subjects =
         parameters.text("summarize_by").ok_or_else(|| TextError::invalid("The parameter “summarize_by” is missing"))?;
     let is_aggregate = *shape == Shape::AggregateCounts;
@@ -142,16 +173,13 @@ async fn count_events(
         let query = way.query(ast)?;
         counts.push((way, query));
     }
-    let request = EventCountsRequest {
+    Ok(EventCountsRequest {
         counts,
         is_aggregate,
         orders: parameters.json("order_by")?,
         offset: parameters.whole_number("offset")?.unwrap_or(0),
         limit: parameters.whole_number("limit")?,
-    };
-    let with_total = parameters.flag("include_total")?;
-    let reply = services.puppetdb.count_puppetdb_events(actor, request).await?;
-    Ok(respond(Reply { total: reply.total.filter(|_| with_total), ..reply }))
+    })
 }
 
 /// Answers 404 in JSON, since only then does the terminus take it for "no such node".

@@ -4,6 +4,7 @@ mod access;
 mod audience;
 mod automation;
 mod ca;
+mod download;
 mod error;
 mod executions;
 mod extract;
@@ -14,17 +15,14 @@ mod system;
 use std::sync::{Arc, LazyLock};
 
 use axum::Router;
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::http::StatusCode;
 use axum::routing::get;
-use futures_util::TryStreamExt;
 use serde_json::Value;
-use thenward_services::Error;
-use thenward_services::pool::Chunks;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder, Tag};
 use utoipa_axum::router::OpenApiRouter;
 
+use self::download::Download;
 pub use self::error::{ApiError, ProblemDocument, RETRY_SOON};
 pub use self::extract::Body;
 use super::Site;
@@ -137,17 +135,6 @@ fn allow_extra_fields_in_parts(value: &mut Value, schemas: &Value) {
     for child in children {
         allow_extra_fields_in_parts(child, schemas);
     }
-}
-
-/// Answers with CSV that a browser saves as `NAME.csv`.
-fn csv_file(name: &str, rows: Chunks) -> Response {
-    let disposition = [(header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}.csv\""))];
-    ([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], disposition, streamed(rows)).into_response()
-}
-
-/// Makes a body that breaks its connection on a failure, so that no client takes a cut answer for a whole one.
-fn streamed(chunks: Chunks) -> axum::body::Body {
-    axum::body::Body::from_stream(chunks.inspect_err(Error::log))
 }
 
 fn created_if(is_new: bool) -> StatusCode {

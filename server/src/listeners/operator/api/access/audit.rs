@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
 use crate::listeners::operator::api::extract::Query;
-use crate::listeners::operator::api::{Result, Routes, csv_file};
+use crate::listeners::operator::api::{Download, Result, Routes};
 use crate::listeners::operator::auth::Auth;
 
 pub fn routes() -> Routes {
@@ -36,7 +36,8 @@ async fn list_audit(
 async fn export_audit(
     State(site): SiteState,
     Auth(actor): Auth,
+    download: Download,
     Query(filter): Query<AuditFilter>,
 ) -> Result<Response> {
-    Ok(csv_file("audit", site.services.audit.audit_csv(&actor, filter).await?))
+    download.csv_file("audit", site.services.audit.audit_csv(&actor, filter).await?).await
 }

@@ -14,7 +14,7 @@ use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
 use crate::listeners::operator::api::extract::{Body, Path, Query};
-use crate::listeners::operator::api::{Result, Routes, created_if, csv_file};
+use crate::listeners::operator::api::{Download, Result, Routes, created_if};
 use crate::listeners::operator::auth::Auth;
 
 pub fn routes() -> Routes {
@@ -182,8 +182,13 @@ async fn abandon_execution(
     params(("id" = i64, Path)),
     responses((status = OK, body = String, content_type = "text/csv"))
 )]
-async fn export_results(State(site): SiteState, Auth(actor): Auth, Path(id): Path<ExecutionId>) -> Result<Response> {
-    Ok(csv_file(&format!("execution-{id}"), site.services.executions.results_csv(&actor, id).await?))
+async fn export_results(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    download: Download,
+    Path(id): Path<ExecutionId>,
+) -> Result<Response> {
+    download.csv_file(&format!("execution-{id}"), site.services.executions.results_csv(&actor, id).await?).await
 }
 
 /// The body that would start its workflow again in the same way. Secret parameters are left out.

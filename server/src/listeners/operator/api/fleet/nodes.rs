@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use thenward_model::core::list::{List, Paging};
 use thenward_model::executions::task::FleetTask;
@@ -17,7 +17,7 @@ use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
 use crate::listeners::operator::api::extract::{Body, Expected, ExpectedHeaders, Path, Query, etag};
-use crate::listeners::operator::api::{Result, Routes, csv_file, streamed};
+use crate::listeners::operator::api::{Download, Result, Routes};
 use crate::listeners::operator::auth::Auth;
 
 pub fn routes() -> Routes {
@@ -69,8 +69,13 @@ async fn list_nodes(
     params(View),
     responses((status = OK, body = String, content_type = "text/csv"))
 )]
-async fn export_nodes(State(site): SiteState, Auth(actor): Auth, Query(view): Query<View>) -> Result<Response> {
-    Ok(csv_file("nodes", site.services.nodes.nodes_csv(&actor, &view).await?))
+async fn export_nodes(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    download: Download,
+    Query(view): Query<View>,
+) -> Result<Response> {
+    download.csv_file("nodes", site.services.nodes.nodes_csv(&actor, &view).await?).await
 }
 
 /// One node, with its facts and why it has its role.
@@ -205,8 +210,9 @@ async fn list_tasks(State(site): SiteState, Auth(actor): Auth) -> Result<Json<Li
 async fn list_targets(
     State(site): SiteState,
     Auth(actor): Auth,
+    download: Download,
     Query(discovery): Query<Discovery>,
 ) -> Result<Response> {
     let groups = site.services.nodes.discover(&actor, discovery).await?;
-    Ok(([(header::CONTENT_TYPE, "application/json")], streamed(groups)).into_response())
+    download.send("application/json", groups).await
 }

@@ -13,7 +13,7 @@ use utoipa_axum::routes;
 use super::facts::Selection;
 use crate::listeners::operator::SiteState;
 use crate::listeners::operator::api::extract::{Path, Query};
-use crate::listeners::operator::api::{Result, Routes, csv_file};
+use crate::listeners::operator::api::{Download, Result, Routes};
 use crate::listeners::operator::auth::Auth;
 
 pub fn routes() -> Routes {
@@ -70,8 +70,13 @@ async fn find_timeline(
     params(Window),
     responses((status = OK, body = String, content_type = "text/csv"))
 )]
-async fn export_timeline(State(site): SiteState, Auth(actor): Auth, Query(window): Query<Window>) -> Result<Response> {
-    Ok(csv_file("timeline", site.services.timeline.timeline_csv(&actor, window).await?))
+async fn export_timeline(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    download: Download,
+    Query(window): Query<Window>,
+) -> Result<Response> {
+    download.csv_file("timeline", site.services.timeline.timeline_csv(&actor, window).await?).await
 }
 
 /// Code versions, newest first.
