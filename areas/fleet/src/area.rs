@@ -8,6 +8,7 @@ use thenward_core::tasks::Task;
 use thenward_core::{Core, Result};
 use thenward_model::fleet::fact_blocklist::FactBlocklist;
 
+use crate::catalogs::{CatalogIndex, convert_catalogs};
 use crate::following::{CutOver, FollowedPuppetDb, ImportTask, Importer};
 use crate::index::{FactPaths, IndexTask};
 use crate::ingest::{Intake, ScrubTask};
@@ -61,6 +62,7 @@ pub struct FleetArea {
     pub sources: Arc<Sources>,
     core: Arc<Core>,
     blocklist: Arc<FactBlocklist>,
+    catalogs: Arc<CatalogIndex>,
     fact_paths: Arc<FactPaths>,
     /// The importer exists only if a PuppetDB is followed.
     importer: Option<Arc<Importer>>,
@@ -68,7 +70,7 @@ pub struct FleetArea {
 }
 
 impl FleetArea {
-    /// Builds the area, and reads how far an earlier process got in following a PuppetDB.
+    /// Builds the area, converts an earlier release's catalogs, and reads how far following a PuppetDB has got.
     pub async fn open(
         core: Arc<Core>,
         settings: FleetSettings,
@@ -80,16 +82,20 @@ impl FleetArea {
         let followed = FollowedPuppetDb::new(core.clone(), upstream);
         followed.load_status().await?;
 
+        let catalogs = CatalogIndex::new(core.clone());
+        convert_catalogs(&core, &catalogs).await?;
+
         let index = NodeIndex::new(core.clone(), followed.clone(), silent_after);
         let fact_paths = FactPaths::new(core.clone(), index.clone(), blocklist.clone());
         let advisor = SelectorAdvisor::new(index.clone(), fact_paths.clone(), blocklist.clone());
-        let engine = QueryEngine::new(core.clone(), index.clone());
-        let intake = Intake::new(core.clone(), node_writer.clone(), certificates.clone());
+        let engine = QueryEngine::new(core.clone(), index.clone(), catalogs.clone());
+        let intake = Intake::new(core.clone(), node_writer.clone(), catalogs.clone(), certificates.clone());
         let notices = Notices::new(core.clone(), node_writer.clone());
         let notice_queues = NoticeQueues::new(core.clone(), notices.clone());
         let collections = Collections::new(
             core.clone(),
             index.clone(),
+            catalogs.clone(),
             node_writer.clone(),
             engine.clone(),
             followed.clone(),
@@ -102,6 +108,7 @@ impl FleetArea {
         let nodes = Nodes::new(
             core.clone(),
             index.clone(),
+            catalogs.clone(),
             node_writer.clone(),
             fact_paths.clone(),
             advisor.clone(),
@@ -128,6 +135,7 @@ impl FleetArea {
             notice_queues,
             nodes,
             blocklist,
+            catalogs,
             fact_paths,
             importer,
             follow_interval,
@@ -136,7 +144,7 @@ impl FleetArea {
 
     /// The tasks that every server runs.
     pub fn tasks(&self) -> Vec<Box<dyn Task>> {
-        vec![Box::new(IndexTask::new(self.index.clone(), self.fact_paths.clone()))]
+        vec![Box::new(IndexTask::new(self.index.clone(), self.catalogs.clone(), self.fact_paths.clone()))]
     }
 
     /// The tasks that only the server on duty runs.

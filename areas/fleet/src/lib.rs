@@ -14,6 +14,7 @@
 //! [`Watchers`].
 
 mod area;
+mod catalogs;
 mod chef_tokens;
 mod collections;
 mod following;
@@ -42,7 +43,7 @@ pub use self::index::{
 pub use self::ingest::{ChefSender, Ingest, IngestMetrics, check_node_name};
 pub use self::nodes::Nodes;
 pub use self::notices::NoticeQueues;
-pub use self::puppetdb::{Parent, PuppetDb};
+pub use self::puppetdb::{EventCountsRequest, Parent, PuppetDb, Reply, ReplyForm};
 pub use self::roles::{EditChecks, RoleEdit, Roles, pin_version};
 pub use self::sources::Sources;
 pub use self::timeline::Timeline;

@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 use thenward_model::executions::checker::{self, Library};
 use thenward_model::executions::protocol::FromAgent;
 use thenward_model::executions::workflow::{Edit, set_at};
-use thenward_model::fleet::catalog::Resource;
 use thenward_model::fleet::facts::Facts;
 use thenward_model::fleet::selector::{self, Selector};
 use thenward_query::{Answer, Collector, Query, Row};
@@ -88,9 +87,11 @@ fn use_content(content: Content) -> bool {
         Content::Facts(json) => use_facts(&json),
         Content::Catalog(catalog) => {
             let Some(graph) = catalog.graph else { return false };
-            let Ok(parts) = graph.parts() else { return false };
-            for part in parts {
-                serde_json::from_str::<Resource>(part.json).expect("what is stored can be read");
+            let (Ok(resources), Ok(_)) = (graph.read_resources(), graph.read_edges()) else { return false };
+            for (position, resource) in resources.iter().enumerate() {
+                let Ok(parameters) = resource.read_parameters(position) else { return false };
+                let stored = serde_json::Value::from(parameters).to_string();
+                serde_json::from_str::<serde_json::Value>(&stored).expect("what is stored can be read");
             }
         }
         Content::Run(_) | Content::Deactivation => {}

@@ -46,11 +46,11 @@ pub use thenward_executions::{
     AgentSession, Agents, DraftOutcome, ExecutionSettings, Executions, HostContact, Hosts, NamedWorkflow, Prompt,
     SaveOptions, SshHosts, Workflows, diff,
 };
-pub use thenward_fleet::{EventCountsRequest, Reply, ReplyForm};
 pub use thenward_fleet::{
     ChefSender, EditChecks, FleetSettings, Ingest, IngestMetrics, Nodes, NoticeQueues, Parent, PuppetDb, RoleEdit,
     Roles, Sources, Timeline, Upstream, pin_version,
 };
+pub use thenward_fleet::{EventCountsRequest, Reply, ReplyForm};
 pub use thenward_machines::{Groups, HealthChecks, Machines, ProviderSettings, Providers};
 
 pub use self::application::Application;

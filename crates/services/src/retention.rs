@@ -1,6 +1,5 @@
 //! Deletes old data, in batches so small that nothing has to wait long for the writer lock.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,7 +7,6 @@ use chrono::{DateTime, TimeDelta, Utc};
 use thenward_core::tasks::Task;
 use thenward_core::{Core, Result};
 use thenward_model::core::clock::believed_time;
-use thenward_store::{Cursor, Db};
 
 /// The wait between rounds, unless a retention period is shorter.
 const MAX_INTERVAL: Duration = Duration::from_secs(3600);
@@ -23,7 +21,7 @@ const BELIEVED_TIME_KEY: &str = "retention_time";
 /// How long each kind of data is kept.
 #[derive(Clone, Copy)]
 pub struct RetentionPeriods {
-    /// The period for runs, and also for fact changes, code versions, deliveries and groups' samples.
+    /// The period for runs, and also for earlier catalogs, fact changes, code versions, deliveries and groups' samples.
     pub runs: TimeDelta,
     /// The period for events and executions.
     pub events: TimeDelta,
@@ -52,7 +50,6 @@ impl Task for RetentionTask {
         self.prune_history(now).await?;
         self.prune_events(now).await?;
         self.prune_executions(now).await?;
-        self.prune_unused_resources().await?;
 
         let shortest_period = self.periods.runs.min(self.periods.events);
         Ok(shortest_period.to_std().map_or(MAX_INTERVAL, |period| period.min(MAX_INTERVAL)))
@@ -99,6 +96,7 @@ impl RetentionTask {
             let mut write = self.core.write().await?;
             write.runs_forget(&runs).await?;
             let mut other_rows = write.fact_changes_forget(before).await?;
+            other_rows += write.catalogs_forget(before).await?;
             other_rows += write.run_counts_forget(before).await?;
             other_rows += write.deliveries_forget(before).await?;
             if let Some(period) = self.periods.audit {
@@ -136,46 +134,6 @@ impl RetentionTask {
                 after = execution.0;
             }
             write.commit().await?;
-        }
-    }
-
-    /// Deletes the resources that no catalog uses, by marking and sweeping.
-    ///
-    /// Catalogs that arrive meanwhile are marked under the lock, before each deletion.
-    async fn prune_unused_resources(&self) -> Result<()> {
-        let mut used = UsedResources::default();
-        used.mark_new_catalogs(&mut self.core.read()).await?;
-        let mut after = i64::MIN;
-        loop {
-            let mut ids = self.core.read().resource_ids_after(after).await?;
-            let Some(last) = ids.last() else { return Ok(()) };
-            after = *last;
-            if ids.iter().any(|id| !used.ids.contains(id)) {
-                let mut write = self.core.write().await?;
-                used.mark_new_catalogs(&mut write).await?;
-                ids.retain(|id| !used.ids.contains(id));
-                write.resources_forget(&ids).await?;
-                write.commit().await?;
-            }
-        }
-    }
-}
-
-/// The resources that are in any catalog up to `cursor`.
-#[derive(Default)]
-struct UsedResources {
-    ids: HashSet<i64>,
-    cursor: Cursor,
-}
-
-impl UsedResources {
-    /// Adds the resources of every catalog that has changed since the last call.
-    async fn mark_new_catalogs(&mut self, db: &mut Db) -> Result<()> {
-        loop {
-            let catalogs = db.catalogs_after(self.cursor).await?;
-            let Some((last, _)) = catalogs.last() else { return Ok(()) };
-            self.cursor = *last;
-            self.ids.extend(catalogs.into_iter().flat_map(|(_, catalog)| catalog.resources));
         }
     }
 }

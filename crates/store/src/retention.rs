@@ -40,14 +40,6 @@ impl Db {
             ORDER BY id LIMIT 1";
         self.optional(sql, params![before, after], |row| row.get("id")).await
     }
-
-    /// The next batch of resource ids above `after`, in ascending order.
-    pub async fn resource_ids_after(&mut self, after: i64) -> Result<Vec<i64>> {
-        let select = "SELECT id AS value FROM resources WHERE id > $1 ORDER BY id LIMIT 2000";
-        let mut ids = self.integers(select, params![after]).await?;
-        ids.sort_unstable();
-        Ok(ids)
-    }
 }
 
 impl Write {
@@ -56,10 +48,7 @@ impl Write {
         let id_list = self.integer_list_sql("$1");
         let sql = format!("DELETE FROM runs WHERE id IN {id_list} AND {RUN_IS_UNREFERENCED} RETURNING id");
         let deleted: Vec<i64> = self.all(sql, params![Json(ids)], |row| row.get("id")).await?;
-        for table in ["run_details", "resource_events"] {
-            self.execute(format!("DELETE FROM {table} WHERE run_id IN {id_list}"), params![Json(&deleted)]).await?;
-        }
-        Ok(())
+        self.run_details_forget(&deleted).await
     }
 
     /// Deletes a batch of the fact changes from before `before`, and returns how many it deleted.
@@ -101,12 +90,5 @@ impl Write {
         }
         self.execute("DELETE FROM executions WHERE id = $1", params![id]).await?;
         Ok(true)
-    }
-
-    /// Deletes these resources. The caller must make sure that no catalog lists them.
-    pub async fn resources_forget(&mut self, ids: &[i64]) -> Result<()> {
-        let sql = format!("DELETE FROM resources WHERE id IN {}", self.integer_list_sql("$1"));
-        self.execute(sql, params![Json(ids)]).await?;
-        Ok(())
     }
 }

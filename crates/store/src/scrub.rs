@@ -51,7 +51,7 @@ const fn by(key: &'static str, table: &'static str, column: &'static str, conten
 }
 
 /// The columns, with those that a viewer can read first.
-pub const SCRUBBED_COLUMNS: [ScrubbedColumn; 29] = {
+pub const SCRUBBED_COLUMNS: [ScrubbedColumn; 26] = {
     use ColumnContent::{FactChanges, Facts, Json, Packed, Text};
     [
         by("node_id", "node_facts", "reported", Facts),
@@ -74,14 +74,11 @@ pub const SCRUBBED_COLUMNS: [ScrubbedColumn; 29] = {
         by("node_id", "turns", "reason", Text),
         by("node_id", "turns", "note", Text),
         by("number", "jobs", "reason", Text),
-        by("id", "resources", "title", Text),
-        by("run_id", "resource_events", "title", Text),
+        by("list_id", "resource_events", "title", Text),
         by("number", "jobs", "result", Json),
         by("id", "audit", "message", Text),
         by("id", "audit", "became", Json),
         by("id", "deliveries", "request", Json),
-        by("id", "resources", "body", Packed),
-        by("node_id", "catalogs", "edges", Packed),
         ScrubbedColumn { table: "job_output", key: Key::Text("job_id"), column: "text", content: Packed },
         by("run_id", "run_details", "body", Packed),
     ]
@@ -91,11 +88,6 @@ impl ScrubbedColumn {
     /// The column's name, as `TABLE.COLUMN`.
     pub fn name(&self) -> String {
         format!("{}.{}", self.table, self.column)
-    }
-
-    /// Whether the column holds a part of a catalog, which other nodes may collect and apply.
-    pub fn is_of_catalog(&self) -> bool {
-        matches!(self.table, "resources" | "catalogs")
     }
 
     fn is_packed(&self) -> bool {

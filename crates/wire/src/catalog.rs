@@ -5,11 +5,10 @@ use std::borrow::Cow;
 use ring::digest::{Context, SHA256};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use thenward_model::core::text::shorten;
-use thenward_model::fleet::catalog::{CatalogHeader, MAX_TITLE_CHARS};
+use thenward_model::JsonObject;
+use thenward_model::fleet::catalog::CatalogHeader;
 
-use crate::Malformed;
-use crate::json::{self, ValidObject};
+use crate::{Malformed, json};
 
 pub const MAX_RESOURCES: usize = 200_000;
 
@@ -23,23 +22,28 @@ pub struct Catalog {
     pub graph: Option<Graph>,
 }
 
-/// A catalog's resources and edges, each as the text of a JSON array. [`Graph::parts`] checks them.
+/// A catalog's resources and edges, each as the text of a JSON array that has not been checked.
 #[derive(Debug)]
 pub struct Graph {
     pub resources: String,
     pub edges: String,
 }
 
-/// One resource of a catalog.
-#[derive(Debug)]
-pub struct Part<'a> {
+/// A resource as PuppetDB's wire format has it.
+#[derive(Deserialize)]
+pub struct SentResource<'a> {
     /// The resource's type, such as `File`.
-    pub kind: String,
-    /// The resource's title, shortened to [`MAX_TITLE_CHARS`].
-    pub title: String,
+    #[serde(borrow, rename = "type")]
+    pub kind: Text<'a>,
+    pub title: Text<'a>,
+    #[serde(default)]
     pub exported: bool,
-    /// The whole resource, as JSON that is known to parse.
-    pub json: &'a str,
+    #[serde(default)]
+    pub tags: Vec<Text<'a>>,
+    pub file: Option<Text<'a>>,
+    pub line: Option<i64>,
+    /// Most resources are stored already, so their parameters need not be parsed.
+    parameters: Option<&'a RawValue>,
 }
 
 /// A relationship between two resources, such as `contains` or `notifies`.
@@ -47,40 +51,22 @@ pub struct Part<'a> {
 pub struct Edge<'a> {
     #[serde(borrow)]
     pub source: End<'a>,
-    #[serde(borrow)]
     pub target: End<'a>,
-    #[serde(borrow)]
-    pub relationship: Cow<'a, str>,
+    pub relationship: Text<'a>,
 }
 
 /// The resource at one end of an [`Edge`].
 #[derive(Deserialize)]
 pub struct End<'a> {
     #[serde(borrow, rename = "type")]
-    pub kind: Cow<'a, str>,
-    #[serde(borrow)]
-    pub title: Cow<'a, str>,
-}
-
-/// A resource as PuppetDB's wire format has it.
-#[derive(Deserialize)]
-#[expect(dead_code, reason = "some fields are only checked")]
-struct RawResource<'a> {
-    #[serde(borrow, rename = "type")]
-    kind: Text<'a>,
-    title: Text<'a>,
-    #[serde(default)]
-    exported: bool,
-    #[serde(default)]
-    tags: Vec<Text<'a>>,
-    file: Option<Text<'a>>,
-    line: Option<i64>,
-    parameters: Option<ValidObject>,
+    pub kind: Text<'a>,
+    pub title: Text<'a>,
 }
 
 /// A string that borrows from the input if it can. Serde does not borrow a `Cow` inside a `Vec` or an `Option`.
 #[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+#[serde(transparent)]
+pub struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl Catalog {
     /// Makes a catalog, and computes its hash from the text of the graph.
@@ -94,22 +80,33 @@ impl Catalog {
 }
 
 impl Graph {
-    /// Returns the resources, after checking that every resource and every edge is well formed.
-    pub fn parts(&self) -> Result<Vec<Part<'_>>, Malformed> {
-        json::read::<Vec<Edge<'_>>>(&self.edges, "edges")?;
-        let texts: Vec<&RawValue> = json::read(&self.resources, "resources")?;
-        if texts.len() > MAX_RESOURCES {
+    pub fn read_resources(&self) -> Result<Vec<SentResource<'_>>, Malformed> {
+        let resources: Vec<_> = json::read(&self.resources, "resources")?;
+        if resources.len() > MAX_RESOURCES {
             return Err(Malformed(format!("In “resources”: a catalog may have at most {MAX_RESOURCES}")));
         }
-        let mut parts = Vec::with_capacity(texts.len());
-        for json in texts.into_iter().map(RawValue::get) {
-            // The resource's position is formatted only if there is an error to report.
-            let resource: RawResource<'_> =
-                serde_json::from_str(json).or_else(|_| json::read(json, &format!("resources[{}]", parts.len())))?;
-            let kind = shorten(&resource.kind.0, MAX_TITLE_CHARS);
-            let title = shorten(&resource.title.0, MAX_TITLE_CHARS);
-            parts.push(Part { kind, title, exported: resource.exported, json });
-        }
-        Ok(parts)
+        Ok(resources)
+    }
+
+    pub fn read_edges(&self) -> Result<Vec<Edge<'_>>, Malformed> {
+        json::read(&self.edges, "edges")
+    }
+}
+
+impl SentResource<'_> {
+    /// The parameters as they were sent, which may be JSON of any type.
+    pub fn parameters_json(&self) -> &str {
+        self.parameters.map_or("{}", RawValue::get)
+    }
+
+    /// Parses the parameters. `position` is that of the resource in its catalog, for an error.
+    pub fn read_parameters(&self, position: usize) -> Result<JsonObject, Malformed> {
+        json::read(self.parameters_json(), &format!("resources[{position}].parameters"))
+    }
+}
+
+impl Text<'_> {
+    pub fn as_str(&self) -> &str {
+        &self.0
     }
 }

@@ -199,7 +199,9 @@ impl Cli {
 }
 
 fn start_logging(format: LogFormat, level: &str) {
-    let filter = EnvFilter::try_from_env("THENWARD_LOG").unwrap_or_else(|_| format!("{level},sqlx=warn").into());
+    // Any command may be the first after an upgrade, and must then show why it takes long.
+    let default = format!("{level},sqlx=warn,thenward_fleet::catalogs::conversion=info");
+    let filter = EnvFilter::try_from_env("THENWARD_LOG").unwrap_or_else(|_| default.into());
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| MaskedStderr).with_target(false);
     match format {
         LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),

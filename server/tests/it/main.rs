@@ -12,6 +12,7 @@ mod backup;
 mod ca;
 mod chef;
 mod command_line;
+mod conversion;
 mod crashes;
 mod damage;
 mod demo;

@@ -16,6 +16,7 @@ use thenward_core::{Core, Result};
 use thenward_model::fleet::catalog::Resource;
 use thenward_model::fleet::node::NodeId;
 use thenward_query::{Collector, Entity, Query};
+use thenward_store::catalogs::Section;
 
 use self::export_index::ExportIndex;
 pub(crate) use self::marking::{outdate_collections, record_collection};
@@ -122,7 +123,7 @@ impl Collections {
         let rows: Vec<_> = snapshot.all().filter(|row| ids.contains(&row.node.id)).cloned().collect();
         drop(snapshot);
         let mut exports = Vec::new();
-        for (row, catalog) in rows.iter().zip(self.catalogs.catalogs_of(&rows).await?) {
+        for (row, catalog) in rows.iter().zip(self.catalogs.catalogs_of(&rows, &[Section::Exports]).await?) {
             let entries: Vec<_> = catalog.exports.iter().flat_map(IndexedPart::each).collect();
             exports.extend(self.catalogs.resources(&row.node.name, &entries).await?);
         }

@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use thenward_core::{Core, Error, Result, secret};
+use thenward_core::{Core, Error, Result, run_blocking, secret};
 use thenward_model::fleet::node::Tool;
 use thenward_query::Collector;
 use thenward_store::Detail;
 use thenward_wire::catalog::Catalog;
 use thenward_wire::{Content, Malformed, Submission};
-use tokio::sync::OnceCell;
 
 use super::queue::WriteQueue;
 use super::{IngestMetrics, check_node_name};
+use crate::catalogs::CatalogIndex;
 use crate::update::{Change, Input, PreparedCatalog, Route, stamp_of};
 use crate::{CertificateChecks, NewRun, NodeWriter, PreparedFacts};
 
-const RESOURCE_KEY_SETTING: &str = "resource_key";
 /// A collector whose type and condition are longer than this is not remembered.
 const MAX_COLLECTOR_BYTES: usize = 16 << 10;
 
@@ -25,7 +24,7 @@ pub(crate) struct Intake {
     node_writer: Arc<NodeWriter>,
     certificates: Arc<dyn CertificateChecks>,
     queue: Arc<WriteQueue>,
-    resource_key: OnceCell<String>,
+    catalogs: Arc<CatalogIndex>,
 }
 
 /// One row of another PuppetDB's answer, which may have proved unreadable.
@@ -35,9 +34,14 @@ pub(crate) struct ImportedRow {
 }
 
 impl Intake {
-    pub fn new(core: Arc<Core>, node_writer: Arc<NodeWriter>, certificates: Arc<dyn CertificateChecks>) -> Arc<Self> {
+    pub fn new(
+        core: Arc<Core>,
+        node_writer: Arc<NodeWriter>,
+        catalogs: Arc<CatalogIndex>,
+        certificates: Arc<dyn CertificateChecks>,
+    ) -> Arc<Self> {
         let queue = WriteQueue::new(core.clone(), node_writer.clone());
-        Arc::new(Self { core, node_writer, certificates, queue, resource_key: OnceCell::new() })
+        Arc::new(Self { core, node_writer, certificates, queue, catalogs })
     }
 
     /// Stores submissions in order. If any of them is invalid, none is stored.
@@ -67,7 +71,12 @@ impl Intake {
                 }
                 other => other?,
             };
+            // A catalog shares only what has been stored, so it does not wait for the next one to be prepared.
+            let is_catalog = matches!(input.change, Change::Catalog(..));
             inputs.push(input);
+            if is_catalog {
+                self.queue.store(std::mem::take(&mut inputs)).await?;
+            }
         }
         self.queue.store(inputs).await
     }
@@ -116,8 +125,10 @@ impl Intake {
         let stamp = stamp_of(envelope, self.core.now());
         let change = match content {
             Content::Facts(json) => Change::Facts(stamp, self.prepare_facts(route, &node, json).await?),
-            Content::Catalog(catalog) => Change::Catalog(stamp, self.prepare_catalog(&node, *catalog).await?),
-            Content::Run(run) => Change::Run(Box::new(NewRun::reported(*run, stamp, detail))),
+            Content::Catalog(catalog) => Change::Catalog(stamp, self.prepare_catalog(&node, *catalog).await?.into()),
+            Content::Run(run) => {
+                Change::Run(run_blocking(move || Box::new(NewRun::reported(*run, stamp, detail))).await?)
+            }
             Content::Deactivation => Change::Deactivation(stamp.produced_at),
         };
         Ok(Input { node, route, change })
@@ -146,17 +157,10 @@ impl Intake {
     }
 
     async fn prepare_catalog(&self, node: &str, catalog: Catalog) -> Result<PreparedCatalog> {
-        let stored_hash = self.core.read().node_named(node).await?.and_then(|row| row.record.catalog_hash);
-        let resource_key = self.resource_key.get_or_try_init(|| self.load_or_create_resource_key()).await?;
-        PreparedCatalog::new(catalog, stored_hash.as_deref(), resource_key)
-    }
-
-    /// Resource ids have only 64 bits, so they are hashed with a secret key. No node can then aim for another's id.
-    async fn load_or_create_resource_key(&self) -> Result<String> {
-        let mut write = self.core.write().await?;
-        let key = write.setting(RESOURCE_KEY_SETTING).await?.unwrap_or_else(secret::generate);
-        write.setting_put(RESOURCE_KEY_SETTING, &key).await?;
-        write.commit().await?;
-        Ok(key)
+        let splitter = self.catalogs.splitter().await?;
+        let stored = self.core.read().node_named(node).await?.filter(|row| !self.catalogs.is_damaged(row.node.id));
+        let stored_hash = stored.and_then(|row| row.record.catalog_hash);
+        let node = node.to_owned();
+        run_blocking(move || PreparedCatalog::new(&node, catalog, stored_hash.as_deref(), splitter)).await?
     }
 }

@@ -180,7 +180,6 @@ impl ScrubTask {
 /// Gives `None` for a value that may stay as it is. One that cannot be parsed is only masked.
 fn rewrite(blocklist: &FactBlocklist, column: &ScrubbedColumn, old: StoredText) -> Option<Rewrite> {
     let masked = match column.content {
-        _ if column.is_of_catalog() => mask::catalog(&old.text),
         ColumnContent::Text => mask::text(&old.text),
         _ => mask::json(&old.text),
     };

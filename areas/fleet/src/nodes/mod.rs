@@ -25,6 +25,7 @@ use thenward_model::fleet::run::Run;
 use thenward_model::fleet::selector::FactPath;
 use thenward_store::Visibility;
 
+use crate::catalogs::CatalogIndex;
 use crate::index::FactPaths;
 use crate::{Collections, NodeIndex, NodeWriter, SelectorAdvisor};
 
@@ -32,6 +33,7 @@ use crate::{Collections, NodeIndex, NodeWriter, SelectorAdvisor};
 pub struct Nodes {
     core: Arc<Core>,
     index: Arc<NodeIndex>,
+    catalogs: Arc<CatalogIndex>,
     node_writer: Arc<NodeWriter>,
     fact_paths: Arc<FactPaths>,
     advisor: Arc<SelectorAdvisor>,
@@ -42,12 +44,13 @@ impl Nodes {
     pub(crate) fn new(
         core: Arc<Core>,
         index: Arc<NodeIndex>,
+        catalogs: Arc<CatalogIndex>,
         node_writer: Arc<NodeWriter>,
         fact_paths: Arc<FactPaths>,
         advisor: Arc<SelectorAdvisor>,
         collections: Arc<Collections>,
     ) -> Arc<Self> {
-        Arc::new(Self { core, index, node_writer, fact_paths, advisor, collections })
+        Arc::new(Self { core, index, catalogs, node_writer, fact_paths, advisor, collections })
     }
 
     /// Lists the tasks that nodes have, in order of name. Where nodes differ on a task, the commonest description wins.

@@ -11,6 +11,7 @@ use thenward_model::fleet::catalog::{Collection, Export, NodeExports, Resource, 
 use thenward_model::fleet::node::NodeId;
 use thenward_query::Collector;
 use thenward_store::NodeRow;
+use thenward_store::catalogs::Section;
 
 use super::Nodes;
 
@@ -28,7 +29,8 @@ impl Nodes {
     ) -> Result<List<Resource>> {
         let row = Arc::new(self.index.find_node(actor, name).await?);
         let (start, size) = sliced_page(paging)?;
-        let catalogs = self.catalogs.catalogs_of(std::slice::from_ref(&row)).await?;
+        let catalogs =
+            self.catalogs.catalogs_of(std::slice::from_ref(&row), &[Section::Resources, Section::Exports]).await?;
         let search = search.trim().to_lowercase();
         let mut found: Vec<_> = catalogs.iter().flat_map(|catalog| catalog.all_resources()).collect();
         found.retain(|(block, at)| reference(block.kind(*at), block.title(*at)).to_lowercase().contains(&search));

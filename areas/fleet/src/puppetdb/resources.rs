@@ -1,149 +1,150 @@
-//! Searches resources, which is how compiles collect exports.
+//! Searches resources, which is also how compiles collect exports.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::Value;
-use thenward_core::{Error, Result};
-use thenward_model::fleet::catalog::MAX_TITLE_CHARS;
-use thenward_model::fleet::node::NodeId;
-use thenward_query::{Query, Row};
-use thenward_store::{NodeRow, StoredCatalog};
+use thenward_core::Result;
+use thenward_query::Row;
+use thenward_store::NodeRow;
+use thenward_store::catalogs::Section;
 
-use super::export_cache::ParsedResource;
-use super::search::{NODES_PER_READ, Search, by_id, describe_node, ids_of};
+use super::matcher::{Matcher, describe_entry, has_body_field, relates_nodes_to_resources};
+use super::read_bodies::ReadBodies;
+use super::search::{Search, describe_node};
+use crate::catalogs::{IndexedCatalog, IndexedPart, OwnNames};
 
-/// Most resources are shared between nodes, so a search keeps those that it has read, up to about this many.
-const MAX_LOADED_RESOURCES: usize = 20_000;
-/// A node's exports are few, so those of many nodes are read at once.
-const EXPORTERS_PER_READ: usize = 10 * NODES_PER_READ;
-/// The fields that are known only once a resource's body has been read.
-const FIELDS_IN_BODY: [&str; 6] = ["resource", "title", "file", "line", "tags", "parameters"];
+/// The bodies for several nodes are read together, until they are in this many blocks.
+const BLOCKS_PER_BATCH: usize = 64;
+/// Blocks are read and offered in groups of about this size, however large a batch is.
+const BYTES_PER_GROUP: usize = 1 << 20;
 
-/// The resources that a search has read, by id. A resource that the query cannot match is kept as `None`.
-type LoadedResources = HashMap<i64, Option<Arc<ParsedResource>>>;
+/// The state of a search for resources.
+struct ResourceSearch<'s, 'a> {
+    search: &'s mut Search<'a>,
+    /// The sections of a catalog in which the query may find a match.
+    sections: &'static [Section],
+    /// Whether a resource that passes the matcher must still be tried together with each node that has it.
+    tries_each_row: bool,
+    rows_need_bodies: bool,
+    bodies: ReadBodies,
+}
+
+/// The parts of some nodes' catalogs that may have a match, and that have not been offered yet.
+type Batch<'c> = Vec<(&'c NodeRow, &'c IndexedPart)>;
 
 impl Search<'_> {
     pub(super) async fn resources(&mut self) -> Result<()> {
-        let kind = required_value(self.query, "type").and_then(Value::as_str);
+        let query = self.query;
         let nodes = self.take_nodes_with(|record| record.catalog.as_ref());
-        if required_value(self.query, "exported") == Some(&Value::Bool(true)) {
-            self.exported_resources(&nodes, kind).await
-        } else {
-            self.any_resources(&nodes, kind).await
+        let tries_each_row = relates_nodes_to_resources(query);
+        if !tries_each_row {
+            self.row = Row::for_answer(query);
         }
+        let sections: &[_] = match query.filter.required("exported").as_deref() {
+            Some([Value::Bool(true)]) => &[Section::Exports],
+            Some([Value::Bool(false)]) => &[Section::Resources],
+            _ => &[Section::Resources, Section::Exports],
+        };
+        let catalogs = self.catalogs.catalogs_of(&nodes, sections).await?;
+        let rows_need_bodies = has_body_field(&self.row);
+        let bodies = ReadBodies::new(self)?;
+        let mut search = ResourceSearch { search: self, sections, tries_each_row, rows_need_bodies, bodies };
+        search.offer_catalogs(&nodes, &catalogs).await
     }
+}
 
-    /// Searches the table of exports, which spares reading whole catalogs.
-    async fn exported_resources(&mut self, nodes: &[Arc<NodeRow>], kind: Option<&str>) -> Result<()> {
-        let nodes = by_id(nodes);
-        let mut exports = self.db.exports(kind, &self.node_set).await?;
-        exports.retain(|catalog| nodes.contains_key(&catalog.node));
-        exports.sort_by_key(|catalog| &nodes[&catalog.node].node.name);
-
-        // The table shows that these resources are exported and of this type, unless the type's name was shortened.
-        if let Some(kind) = kind.filter(|kind| kind.len() < MAX_TITLE_CHARS)
-            && !self.query.uses(&FIELDS_IN_BODY)
-        {
-            self.row.set("type", || kind);
-            self.row.set("exported", || true);
-            return self.offer_without_bodies(&exports, &nodes);
-        }
-        let mut loaded = LoadedResources::new();
-        for exports in exports.chunks(EXPORTERS_PER_READ) {
-            self.offer_with_bodies(exports, &nodes, &mut loaded).await?;
-        }
-        Ok(())
-    }
-
-    /// Searches the nodes' whole catalogs.
-    async fn any_resources(&mut self, nodes: &[Arc<NodeRow>], kind: Option<&str>) -> Result<()> {
-        // For many nodes, it pays to ask the database first which resources have the wanted type and title.
-        let mut candidates = None;
-        if let Some(kind) = kind
-            && nodes.len() > NODES_PER_READ
-        {
-            let title = required_value(self.query, "title").and_then(Value::as_str);
-            candidates = Some(HashSet::<i64>::from_iter(self.db.resources_named(kind, title).await?));
-        }
-        let needs_bodies = self.query.uses(&FIELDS_IN_BODY) || self.query.uses(&["type", "exported"]);
-        let nodes_by_id = by_id(nodes);
-        let mut loaded = LoadedResources::new();
-        for nodes in nodes.chunks(NODES_PER_READ) {
-            let mut catalogs = self.db.catalogs_of(&ids_of(nodes)).await?;
-            if let Some(candidates) = &candidates {
-                for catalog in &mut catalogs {
-                    catalog.resources.retain(|id| candidates.contains(id));
-                }
-            }
-            if needs_bodies {
-                self.offer_with_bodies(&catalogs, &nodes_by_id, &mut loaded).await?;
+impl ResourceSearch<'_, '_> {
+    async fn offer_catalogs(&mut self, nodes: &[Arc<NodeRow>], catalogs: &[Arc<IndexedCatalog>]) -> Result<()> {
+        let filter = &self.search.query.filter;
+        let tests_tags = Row::for_filter(filter).has("tags");
+        let mut shared = Matcher::shared(filter);
+        let mut batch = Batch::new();
+        for (node, catalog) in nodes.iter().zip(catalogs) {
+            self.search.checkpoint()?;
+            let names = OwnNames::of(&node.node.name);
+            // Nodes share a resource that is tagged with each one's name, so a test for that name tells them apart.
+            if tests_tags && [names.certname, names.hostname].iter().any(|name| filter.may_find_in_list("tags", name)) {
+                self.offer_batch(&mut shared, &mut batch).await?;
+                let mut own = Matcher::for_one_node(filter);
+                self.add_to_batch(&mut own, &mut batch, node, catalog);
+                self.offer_batch(&mut own, &mut batch).await?;
             } else {
-                self.offer_without_bodies(&catalogs, &nodes_by_id)?;
+                self.add_to_batch(&mut shared, &mut batch, node, catalog);
+            }
+            if batch.len() >= BLOCKS_PER_BATCH {
+                self.offer_batch(&mut shared, &mut batch).await?;
+            }
+            if self.search.is_done() {
+                return Ok(());
+            }
+        }
+        self.offer_batch(&mut shared, &mut batch).await
+    }
+
+    fn add_to_batch<'c>(
+        &self,
+        matcher: &mut Matcher<'_>,
+        batch: &mut Batch<'c>,
+        node: &'c NodeRow,
+        catalog: &'c IndexedCatalog,
+    ) {
+        for part in self.sections.iter().flat_map(|section| catalog.parts(*section)) {
+            if !(matcher.screen(&part.block).entries & part.entries).is_empty() {
+                batch.push((node, part));
+            }
+        }
+    }
+
+    /// Offers the matching resources of the batch, and leaves it empty.
+    async fn offer_batch(&mut self, matcher: &mut Matcher<'_>, batch: &mut Batch<'_>) -> Result<()> {
+        let batch = std::mem::take(batch);
+        for parts in groups_of(&batch) {
+            if self.search.is_done() {
+                break;
+            }
+            let mut blocks: Vec<_> = parts.iter().map(|(_, part)| &*part.block).collect();
+            blocks.retain(|block| self.rows_need_bodies || (matcher.needs_bodies && !matcher.screen(block).is_final));
+            self.bodies.read(self.search, blocks).await?;
+            for of_node in parts.chunk_by(|(one, _), (next, _)| one.node.id == next.node.id) {
+                self.offer_parts(matcher, of_node[0].0, of_node.iter().map(|(_, part)| *part))?;
             }
         }
         Ok(())
     }
 
-    /// Offers a row for each resource, for a query that uses nothing from the resources' bodies.
-    fn offer_without_bodies(&mut self, catalogs: &[StoredCatalog], nodes: &HashMap<NodeId, &NodeRow>) -> Result<()> {
-        for catalog in catalogs {
-            let node = nodes[&catalog.node];
-            describe_node(&mut self.row, node, node.record.catalog.as_ref());
-            for _ in &catalog.resources {
-                self.offer()?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn offer_with_bodies(
+    fn offer_parts<'c>(
         &mut self,
-        catalogs: &[StoredCatalog],
-        nodes: &HashMap<NodeId, &NodeRow>,
-        loaded: &mut LoadedResources,
+        matcher: &mut Matcher<'_>,
+        node: &NodeRow,
+        parts: impl Iterator<Item = &'c IndexedPart>,
     ) -> Result<()> {
-        self.load_resources(catalogs, loaded).await?;
-        for catalog in catalogs {
-            let node = nodes[&catalog.node];
-            describe_node(&mut self.row, node, node.record.catalog.as_ref());
-            for id in &catalog.resources {
-                if let Some(Some(resource)) = loaded.get(id) {
-                    resource.describe(&mut self.row);
-                    self.offer()?;
+        let search = &mut *self.search;
+        let names = OwnNames::of(&node.node.name);
+        describe_node(&mut search.row, node, node.record.catalog.as_ref());
+        for IndexedPart { block, entries } in parts {
+            search.checkpoint()?;
+            let bodies = self.bodies.of(block);
+            for position in (matcher.matching(block, bodies, &names) & *entries).positions() {
+                if search.is_done() {
+                    return Ok(());
                 }
+                describe_entry(&mut search.row, block, position, bodies.map(Arc::as_ref), &names);
+                if self.tries_each_row { search.offer()? } else { search.offer_matching()? }
             }
-        }
-        Ok(())
-    }
-
-    /// Makes sure that `loaded` has every resource of these catalogs.
-    async fn load_resources(&mut self, catalogs: &[StoredCatalog], loaded: &mut LoadedResources) -> Result<()> {
-        if loaded.len() > MAX_LOADED_RESOURCES {
-            loaded.clear();
-        }
-        let ids = catalogs.iter().flat_map(|catalog| &catalog.resources);
-        let unread: HashSet<_> = ids.filter(|id| !loaded.contains_key(id)).copied().collect();
-        let unread = Vec::from_iter(unread);
-        let found = self.export_cache.read(&mut self.db, &unread).await?;
-        // An answer that lacked a resource could empty a load balancer.
-        if found.len() < unread.len() {
-            return Err(Error::Conflict("A catalog was replaced while it was being read. Ask again".into()));
-        }
-        // Each resource is tested on the fields that the filter reads, without the costlier ones that are only shown.
-        let mut row = Row::for_filter(&self.query.filter);
-        for (id, resource) in found {
-            resource.describe(&mut row);
-            loaded.insert(id, self.query.filter.may_hold(&row).then_some(resource));
         }
         Ok(())
     }
 }
 
-/// The one value that a field must have for the query to match, if the query allows only one.
-fn required_value<'a>(query: &'a Query, field: &str) -> Option<&'a Value> {
-    match query.filter.required(field)?[..] {
-        [value] => Some(value),
-        _ => None,
-    }
+/// Cuts a batch into groups that each have one block, or at most [`BYTES_PER_GROUP`] after their first.
+fn groups_of<'b, 'c>(batch: &'b Batch<'c>) -> impl Iterator<Item = &'b [(&'c NodeRow, &'c IndexedPart)]> {
+    let mut bytes = 0;
+    batch.chunk_by(move |_, (_, next)| {
+        bytes += next.block.body_bytes;
+        let fits = bytes <= BYTES_PER_GROUP;
+        if !fits {
+            bytes = 0;
+        }
+        fits
+    })
 }

@@ -13,6 +13,7 @@ use thenward_wire::Envelope;
 
 use super::bounds::{bounded_text, bounded_time};
 use super::{NewRun, NodeUpdate, PreparedCatalog, PreparedFacts, choice_in};
+use crate::collections::record_collection;
 
 /// One change to one node, prepared and ready to be stored.
 pub(crate) struct Input {
@@ -36,7 +37,7 @@ pub(crate) enum Route {
 
 pub(crate) enum Change {
     Facts(Stamp, PreparedFacts),
-    Catalog(Stamp, PreparedCatalog),
+    Catalog(Stamp, Box<PreparedCatalog>),
     Run(Box<NewRun>),
     Deactivation(DateTime<Utc>),
     /// A compile for the node has collected exports. The digest identifies the collector's type and condition.
@@ -94,7 +95,7 @@ impl NodeUpdate<'_> {
             Change::Deactivation(at) => self.deactivate(*at),
             Change::Collection { digest, collector } => {
                 self.record.collects = true;
-                self.write.collection_open(self.node.id, digest, collector).await?;
+                record_collection(self.write, &self.node, digest, collector).await?;
             }
             Change::Refusal(reason) => self.record_refusal(reason),
             Change::HistoryImported => self.record.has_history = true,
@@ -199,13 +200,11 @@ impl NodeUpdate<'_> {
         if self.is_late(stamp.produced_at, stored_at) {
             return Ok(());
         }
-        if self.record.catalog_hash.as_ref() != Some(&catalog.hash) {
+        let is_changed = !catalog.is_stored(self.record.catalog_hash.as_deref());
+        if is_changed && !self.put_catalog_contents(stamp, catalog).await? {
             // The importer leaves out the graph of a catalog that is already stored. Another catalog has arrived since
             // the importer looked, and its next round will see that.
-            let Some(graph) = &catalog.graph else { return Ok(()) };
-            let parsed = graph.parse()?;
-            self.remember_exports().await?;
-            self.write.catalog_put(self.node.id, &parsed.resources, &parsed.edges).await?;
+            return Ok(());
         }
         self.reactivate(stamp.produced_at);
         if self.record.collects && route != Route::Import && stored_at != Some(stamp.produced_at) {

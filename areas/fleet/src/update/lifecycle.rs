@@ -30,10 +30,11 @@ impl NodeUpdate<'_> {
         }
     }
 
-    /// Marks the node as decommissioned, and deletes its catalog with what it exports and collects.
+    /// Marks the node as decommissioned, and withdraws its catalog with what it exports and collects.
     pub async fn decommission(&mut self, tombstone: Tombstone) -> Result<()> {
         self.remember_exports().await?;
-        self.write.catalog_delete(self.node.id).await?;
+        self.write.catalog_withdraw(self.node.id).await?;
+        self.write.collections_delete(self.node.id).await?;
         let predicate = match &tombstone.reason {
             Some(reason) => format!("was decommissioned. {reason}"),
             None => "was decommissioned".to_owned(),

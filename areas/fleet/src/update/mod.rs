@@ -21,6 +21,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use thenward_core::Result;
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::fleet::node::Node;
+use thenward_store::catalogs::Part;
 use thenward_store::record::Record;
 use thenward_store::{NodeRow, Write};
 
@@ -44,8 +45,8 @@ pub struct NodeUpdate<'a> {
     events: Vec<NewEvent>,
     /// Whether the node was active when it was opened.
     was_active: bool,
-    /// The ids of the node's exports before this update replaced or deleted its catalog, if it has done so.
-    earlier_exports: Option<Vec<i64>>,
+    /// The node's exports before this update replaced or deleted its catalog, if it has done so.
+    earlier_exports: Option<Vec<Part>>,
     /// Whether this update created the node.
     is_new: bool,
     /// Whether something that decides the node's role has changed since the role was last worked out.
@@ -75,6 +76,9 @@ impl<'a> NodeUpdate<'a> {
     pub async fn save(mut self) -> Result<Vec<NewEvent>> {
         self.place_if_needed().await?;
         self.write.node_save(self.node.id, &self.record).await?;
+        if self.record.placement.role != self.node.role {
+            self.write.collections_set_role(self.node.id, self.record.placement.role.as_deref()).await?;
+        }
         if self.is_history {
             return Ok(Vec::new());
         }

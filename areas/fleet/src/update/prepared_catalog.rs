@@ -1,49 +1,32 @@
-//! Splits a catalog into resources and hashes them, before the writer lock is taken.
+//! Splits a catalog into blocks, before the writer lock is taken.
 
-use std::collections::HashSet;
-use std::sync::OnceLock;
-
-use ring::digest::{Context, SHA256};
 use thenward_core::Result;
 use thenward_model::fleet::catalog::CatalogHeader;
-use thenward_store::{NewResource, Packed};
+use thenward_store::catalogs::NewContents;
+use thenward_store::record::Stamp;
 use thenward_wire::catalog::{Catalog, Graph};
 
+use super::NodeUpdate;
 use super::bounds::bounded_text;
+use crate::catalogs::Splitter;
 
 /// A catalog that is ready to be stored.
 pub(crate) struct PreparedCatalog {
     pub(super) header: CatalogHeader,
     pub(super) hash: String,
     /// The importer leaves out the graph if its hash is the stored one.
-    pub(super) graph: Option<LazyGraph>,
-}
-
-/// A catalog's resources and edges, which are parsed only if they differ from the stored ones.
-///
-/// A graph that equals the stored one is kept all the same, since another catalog may yet be stored before it.
-pub(super) struct LazyGraph {
-    graph: Graph,
-    resource_key: String,
-    parsed: OnceLock<ParsedGraph>,
-}
-
-pub(super) struct ParsedGraph {
-    pub resources: Vec<NewResource>,
-    pub edges: Packed<()>,
+    graph: Option<Graph>,
+    /// `None` if the catalog was found to equal the stored one.
+    contents: Option<NewContents>,
+    splitter: Splitter,
 }
 
 impl PreparedCatalog {
-    /// `stored_hash` is that of the node's present catalog, and `resource_key` goes into each resource's id.
-    pub fn new(catalog: Catalog, stored_hash: Option<&str>, resource_key: &str) -> Result<Self> {
+    /// `stored_hash` is that of the node's present catalog, unless that is damaged.
+    pub fn new(node: &str, catalog: Catalog, stored_hash: Option<&str>, splitter: Splitter) -> Result<Self> {
         let Catalog { header, hash, graph } = catalog;
-        let graph =
-            graph.map(|graph| LazyGraph { graph, resource_key: resource_key.to_owned(), parsed: OnceLock::new() });
-        if let Some(graph) = &graph
-            && stored_hash != Some(&hash)
-        {
-            graph.parse()?;
-        }
+        let changed_graph = graph.as_ref().filter(|_| stored_hash != Some(&hash));
+        let contents = changed_graph.map(|graph| splitter.split(node, graph)).transpose()?;
         let header = CatalogHeader {
             version: bounded_text(header.version),
             transaction_uuid: bounded_text(header.transaction_uuid),
@@ -51,39 +34,30 @@ impl PreparedCatalog {
             code_id: bounded_text(header.code_id),
             job_id: bounded_text(header.job_id),
         };
-        Ok(Self { header, hash, graph })
+        Ok(Self { header, hash, graph, contents, splitter })
+    }
+
+    /// Whether the resources and edges need no storing, given the hash of the node's catalog under the writer lock.
+    pub(super) fn is_stored(&self, stored_hash: Option<&str>) -> bool {
+        self.contents.is_none() && stored_hash == Some(&self.hash)
     }
 }
 
-impl LazyGraph {
-    /// Gives the graph in the form that is stored. Only the first call does the work.
-    pub fn parse(&self) -> Result<&ParsedGraph> {
-        if let Some(parsed) = self.parsed.get() {
-            return Ok(parsed);
-        }
-        let resources = self.distinct_resources()?;
-        Ok(self.parsed.get_or_init(|| ParsedGraph { resources, edges: Packed::from_json(&self.graph.edges) }))
-    }
-
-    fn distinct_resources(&self) -> Result<Vec<NewResource>> {
-        let mut resources = Vec::new();
-        let mut seen = HashSet::new();
-        for part in self.graph.parts()? {
-            let id = resource_id(&self.resource_key, part.json);
-            if seen.insert(id) {
-                let json = part.json.into();
-                resources.push(NewResource { id, kind: part.kind, title: part.title, exported: part.exported, json });
+impl NodeUpdate<'_> {
+    /// Replaces the node's resources and edges. The answer is false if the catalog came without any.
+    pub(super) async fn put_catalog_contents(&mut self, stamp: &Stamp, catalog: &PreparedCatalog) -> Result<bool> {
+        let Some(graph) = &catalog.graph else { return Ok(false) };
+        let split_again;
+        let contents = match &catalog.contents {
+            Some(contents) if self.write.blocks_exist(&contents.shared.blocks()).await? => contents,
+            // Since the catalog was prepared, another has been stored for the node, or a block has been deleted.
+            _ => {
+                split_again = catalog.splitter.sharing_nothing().split(&self.node.name, graph)?;
+                &split_again
             }
-        }
-        Ok(resources)
+        };
+        self.remember_exports().await?;
+        self.write.catalog_put(self.node.id, stamp, &catalog.header, contents).await?;
+        Ok(true)
     }
-}
-
-/// A keyed hash of a resource, as a number that is not negative.
-fn resource_id(key: &str, json: &str) -> i64 {
-    let mut context = Context::new(&SHA256);
-    context.update(key.as_bytes());
-    context.update(json.as_bytes());
-    let first_bytes = context.finish().as_ref().as_chunks().0[0];
-    i64::from_le_bytes(first_bytes) & i64::MAX
 }

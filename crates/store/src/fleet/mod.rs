@@ -1,6 +1,7 @@
 //! Nodes, with their facts, catalogs, runs and roles.
 
 pub mod catalogs;
+pub mod collection_terms;
 pub mod collections;
 mod fact_events;
 pub mod facts;
@@ -9,6 +10,8 @@ pub mod notices;
 pub mod record;
 pub mod reports;
 pub mod roles;
+pub mod run_details;
+pub mod run_resources;
 pub mod runs;
 pub mod timeline;
 pub mod versions;

@@ -2,6 +2,7 @@
 
 mod agent;
 mod provider;
+mod queries;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};

@@ -13,8 +13,10 @@ const CONFIGURATION: &str = "destinations host_keys images roles settings ssh_ho
 const PARTS: &str = "causes deliveries execution_inputs group_samples health job_output jobs machines sessions steps
     triggers turns workflow_versions";
 /// Records of the fleet and of the past, which cannot act.
-const RECORDS: &str = "audit catalogs certificates code_arrivals code_nodes collections events exports fact_changes
-    node_facts nodes notices removed_users resource_events resources run_counts run_details runs servers writer";
+const RECORDS: &str = "audit catalog_block_uses catalog_blocks catalogs certificates code_arrivals code_nodes
+    collection_terms collections current_catalogs events fact_changes node_facts nodes notices removed_users
+    resource_events resource_lists run_counts run_details run_resources runs servers shared_details
+    unconverted_catalogs unconverted_resources writer";
 
 fn table_of(kind: OwnedKind) -> &'static str {
     match kind {
