@@ -25,6 +25,12 @@ mod serve;
 use std::path::Path;
 use std::process::ExitCode;
 
+/// The system's allocator keeps, for each thread, the megabytes that a catalog once took there. This one gives them
+/// back. A debug build does without it, since it is slow unoptimized.
+#[cfg(not(debug_assertions))]
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 const THREAD_STACK_BYTES: usize = 8 << 20;
 
 fn main() -> ExitCode {

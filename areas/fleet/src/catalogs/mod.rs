@@ -1,8 +1,8 @@
 //! How catalogs are stored and shared.
 //!
-//! Each resource and each edge is an *entry* of a *block*. A catalog is a set of entries, and one that arrives makes new
-//! blocks only of the entries that no present catalog has (`split`). The [`CatalogIndex`] keeps a summary of each block
-//! in memory, by which a query's [`Screen`] rules out most entries before their [`Bodies`] are read.
+//! Each resource and each edge is an *entry* of a *block*, and a catalog is a set of entries. A catalog that arrives
+//! makes new blocks only of the entries that no present catalog has (`split`). The [`CatalogIndex`] keeps a summary of
+//! each block in memory, by which a query's [`Screen`] rules out most entries before their [`Bodies`] are read.
 
 mod block;
 mod bodies;

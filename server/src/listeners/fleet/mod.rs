@@ -6,6 +6,7 @@ mod bootstrap;
 mod ingest;
 mod puppet_ca;
 mod puppetdb;
+mod recent_chains;
 mod refusals;
 pub mod tls;
 

@@ -15,6 +15,7 @@ use thenward_pki::Authority;
 use thenward_services::{Application, Core, SiteFiles, TlsIdentity};
 use tokio_rustls::TlsAcceptor;
 
+use super::recent_chains::RecentChains;
 use crate::config::{SiteCa, read_text};
 use crate::listeners::tls::{lock, parse_certificates, read_certified_key};
 
@@ -63,7 +64,7 @@ impl ServerCertificates {
             WebPkiClientVerifier::builder_with_provider(roots.into(), crypto_provider()).allow_unauthenticated();
         let config = ServerConfig::builder_with_provider(crypto_provider())
             .with_safe_default_protocol_versions()?
-            .with_client_cert_verifier(client_verifier.build()?)
+            .with_client_cert_verifier(RecentChains::around(client_verifier.build()?))
             .with_cert_resolver(self.clone());
         Ok(Arc::new(config).into())
     }
