@@ -66,7 +66,7 @@ async fn a_large_answer_is_streamed_until_its_client_hangs_up_and_only_an_order_
     wait_for_metric("pool_running{lane=\"query\"} 0").await;
 
     let (status, why) = puppet.post("/pdb/query/v4", json!({ "query": "fact_contents[name] { order by path }" })).await;
-    assert!(status == 400 && why.as_str().unwrap().contains("memory budget of 256 MiB"), "{why}");
+    assert!(status == 400 && why.as_str().unwrap().contains("memory budget of 192 MiB"), "{why}");
     let page = puppet.pql("fact_contents[name] { name = 'wide' order by path limit 1 }").await;
     assert_eq!(page, json!([{ "name": "wide" }]));
     wait_for_metric("pool_held_bytes 0").await;

@@ -51,14 +51,23 @@ impl Held {
 
     /// Adds to the share.
     pub fn grow(&mut self, more: usize) -> Result<()> {
-        let is_for_compile = self.work.as_ref().is_some_and(|work| work.threads.lane == Lane::Compile);
-        let add = |held: usize| held.checked_add(more).filter(|sum| is_for_compile || *sum <= self.budget.limit);
+        let limit = self.limit();
+        let add = |held: usize| held.checked_add(more).filter(|sum| *sum <= limit);
         self.budget.held.fetch_update(Relaxed, Relaxed, add).map_err(|_| self.refusal(more))?;
         if let Some(work) = &self.work {
             work.held.fetch_add(more, Relaxed);
         }
         self.bytes += more;
         Ok(())
+    }
+
+    /// How much may be held in all for this share to grow. Queries and exports leave the last quarter to pages.
+    fn limit(&self) -> usize {
+        match self.work.as_ref().map(|work| work.threads.lane) {
+            Some(Lane::Compile) => usize::MAX,
+            Some(Lane::Query | Lane::Export) => self.budget.limit / 4 * 3,
+            Some(Lane::Page) | None => self.budget.limit,
+        }
     }
 
     fn shrink(&mut self, less: usize) {
@@ -76,9 +85,10 @@ impl Held {
             work.threads.count_stop();
             own = work.held.load(Relaxed);
         }
-        let budget = format!("the memory budget of {} MiB", self.budget.limit >> 20);
-        if own.saturating_add(more) > self.budget.limit {
-            Error::Invalid(format!("The answer needs more than {budget}. Ask for fewer rows or fields, or no order"))
+        let budget = format!("the memory budget of {} MiB", self.limit() >> 20);
+        if own.saturating_add(more) > self.limit() {
+            let advice = "Ask for fewer rows or fields, or for no order. Rows before an offset count too";
+            Error::Invalid(format!("The answer needs more than {budget}. {advice}, unless the order is by certname"))
         } else {
             Error::Busy(format!("Other requests hold too much of {budget}. Try again shortly, or ask for less"))
         }

@@ -106,6 +106,8 @@ async fn the_budget_is_shared_and_never_refuses_a_compile() {
     let first = hold(Lane::Query, 3 * MIB).await.unwrap();
     assert!(matches!(hold(Lane::Page, 2 * MIB).await, Err(Error::Busy(why)) if why.contains("budget of 4 MiB")));
     assert!(matches!(hold(Lane::Page, 5 * MIB).await, Err(Error::Invalid(why)) if why.contains("budget of 4 MiB")));
+    assert!(matches!(hold(Lane::Query, MIB).await, Err(Error::Busy(why)) if why.contains("budget of 3 MiB")));
+    assert!(hold(Lane::Page, MIB).await.is_ok());
     assert!(hold(Lane::Compile, 2 * MIB).await.is_ok());
     drop(first);
     assert_eq!(pool.held_bytes(), 0);

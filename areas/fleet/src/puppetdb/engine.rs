@@ -89,6 +89,8 @@ impl QueryEngine {
             Purpose::Stream(sink) => (Answer::streamed(query), Total::NotNeeded, Some(&mut **sink)),
             Purpose::Subquery => (Answer::for_subquery(query), Total::NotNeeded, None),
         };
+        let goes_node_by_node = !matches!(query.entity, Entity::Reports | Entity::Events);
+        let answer = if goes_node_by_node { answer.with_nodes_in_order() } else { answer };
         let destination = Destination { answer, total, held: &mut held, sink };
         let search = Search::begin(&self.core, &self.index, &self.catalogs, query, destination).await?;
         let rows = search_entity(search, total).await?;

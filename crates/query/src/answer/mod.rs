@@ -29,6 +29,10 @@ pub struct Answer<'q> {
     kept: Vec<ResultRow>,
     /// Whether `kept` begins with a full page in order, so that a row which sorts after those is not needed.
     has_sorted_page: bool,
+    /// Present if the rows arrive in the order of the first field of `order_by`.
+    arrival: Option<Arrival>,
+    /// How many of the rows before `offset` are no longer in `kept`.
+    dropped: usize,
     /// The number of result rows so far, including those that were not kept.
     total: usize,
     /// The estimated memory that the kept rows take.
@@ -44,6 +48,13 @@ enum Mode {
     Streamed,
     /// It is kept unless an equal row has been.
     Distinct(HashSet<Packed>),
+}
+
+/// How far the rows have come in the order of their nodes' names.
+#[derive(Default)]
+struct Arrival {
+    node: Value,
+    is_past_page: bool,
 }
 
 /// A result row that has not been sorted or paged yet.
@@ -63,6 +74,8 @@ impl<'q> Answer<'q> {
             groups: Groups::of(query),
             kept: Vec::new(),
             has_sorted_page: false,
+            arrival: None,
+            dropped: 0,
             total: 0,
             bytes: 0,
             buffer: Vec::new(),
@@ -92,6 +105,12 @@ impl<'q> Answer<'q> {
         answer
     }
 
+    /// Promises that rows are offered in order of `certname`. A page in that order then keeps only its own nodes' rows.
+    pub fn with_nodes_in_order(self) -> Self {
+        let is_by_node = self.query.order_by.first().is_some_and(|by| by.field.name == "certname" && !by.descending);
+        Self { arrival: (is_by_node && matches!(self.mode, Mode::Kept)).then(Arrival::default), ..self }
+    }
+
     /// Adds a row to the answer if it matches the filter. The row must have every field that the query uses.
     pub fn offer(&mut self, row: &Row) -> Result<()> {
         if self.query.filter.may_hold(row) { self.offer_matching(row) } else { Ok(()) }
@@ -103,6 +122,7 @@ impl<'q> Answer<'q> {
         if self.groups.are_used() {
             return self.groups.add(query, row);
         }
+        self.note_node(row);
         let is_wanted = self.wants(query.order_by.iter().map(|order| row.value_of(&order.field)));
         self.total += 1;
         if !is_wanted {
@@ -136,7 +156,8 @@ impl<'q> Answer<'q> {
 
     /// Whether further rows could change nothing but the total.
     pub fn is_full(&self) -> bool {
-        !self.groups.are_used() && self.query.order_by.is_empty() && self.has_reached_page_end()
+        let is_unordered = !self.groups.are_used() && self.query.order_by.is_empty();
+        self.is_past_page() || (is_unordered && self.has_reached_page_end())
     }
 
     /// The estimated memory that the answer keeps.
@@ -160,7 +181,7 @@ impl<'q> Answer<'q> {
             }
         }
         self.sort_and_truncate();
-        let skipped = if query.order_by.is_empty() { 0 } else { query.offset };
+        let skipped = if query.order_by.is_empty() { 0 } else { query.offset - self.dropped };
         let (rows, begun) = match self.mode {
             Mode::Kept => (self.kept.into_iter().skip(skipped).map(|kept| kept.values).collect(), None),
             Mode::Distinct(seen) => (seen.into_iter().collect(), None),
@@ -172,13 +193,33 @@ impl<'q> Answer<'q> {
         Rows { total: self.total, layout: self.layout, rows, begun }
     }
 
-    /// Returns how many rows are needed to fill the requested page, or `None` if the query has no limit.
+    /// At a node's first row, every earlier row is known to sort before all that are yet to come.
+    fn note_node(&mut self, row: &Row) {
+        let has_reached_page_end = self.has_reached_page_end();
+        let Some((arrival, node)) = self.arrival.as_mut().zip(row.get("certname")) else { return };
+        if arrival.node == *node {
+            return;
+        }
+        *arrival = Arrival { node: node.clone(), is_past_page: has_reached_page_end };
+        if self.total <= self.query.offset {
+            self.kept.clear();
+            self.has_sorted_page = false;
+            self.bytes = 0;
+            self.dropped = self.total;
+        }
+    }
+
+    fn is_past_page(&self) -> bool {
+        self.arrival.as_ref().is_some_and(|arrival| arrival.is_past_page)
+    }
+
+    /// Returns how many kept rows are needed to fill the requested page, or `None` if the query has no limit.
     fn page_end(&self) -> Option<usize> {
-        self.query.limit.map(|limit| limit.saturating_add(self.query.offset))
+        self.query.limit.map(|limit| limit.saturating_add(self.query.offset - self.dropped))
     }
 
     fn has_reached_page_end(&self) -> bool {
-        self.page_end().is_some_and(|end| self.total >= end)
+        self.page_end().is_some_and(|end| self.total - self.dropped >= end)
     }
 
     /// Whether the next result row, which has these values for `order_by`, may fall within the requested page.
@@ -188,6 +229,7 @@ impl<'q> Answer<'q> {
             return self.total >= self.query.offset && !self.has_reached_page_end();
         }
         match self.page_end() {
+            _ if self.is_past_page() => false,
             Some(0) => false,
             Some(end) if self.has_sorted_page => compare(orders, sort_values, &self.kept[end - 1]).is_lt(),
             _ => true,

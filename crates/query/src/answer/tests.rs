@@ -116,3 +116,25 @@ fn only_the_terminus_s_kinds_of_query_are_taken_for_a_compile_s() {
         assert_eq!(read(&text).is_for_compile(), expected, "{text}");
     }
 }
+
+#[test]
+fn a_page_in_order_of_node_is_the_same_when_it_keeps_only_its_own_nodes() {
+    let pages = (0..45).flat_map(|offset| [0, 1, 4, 11].map(|limit| (offset, limit)));
+    for (offset, limit) in pages {
+        let text =
+            format!("resources[certname, line] {{ order by certname, line desc limit {limit} offset {offset} }}");
+        let query = Query::read(None, Some(&crate::pql::parse(&text).unwrap())).unwrap();
+        let [mut plain, mut ordered] = [Answer::new(&query), Answer::new(&query).with_nodes_in_order()];
+        let mut row = Row::for_query(&query);
+        for number in 0..40 {
+            row.set("certname", || format!("node{}", number / 5));
+            row.set("line", || number * 7 % 5);
+            plain.offer(&row).unwrap();
+            if !ordered.is_full() {
+                ordered.offer(&row).unwrap();
+            }
+            assert!(ordered.kept.len() <= limit + 10, "{text}");
+        }
+        assert!(ordered.finish().into_objects().eq(plain.finish().into_objects()), "{text}");
+    }
+}
