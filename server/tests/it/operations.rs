@@ -90,7 +90,8 @@ async fn the_doctor_finds_each_fault_and_says_how_to_fix_it(mut site: Site) {
         "{complaints:#?}"
     );
 
-    site.compiler().submit(report("web2", -10, json!({}))).await;
+    let ahead = chrono::Utc::now() + chrono::TimeDelta::minutes(10);
+    site.compiler().submit(report("web2", 0, json!({ "producer_timestamp": ahead }))).await;
     finds(&site, "clock: Puppet Server's clock, by its last reports, is ");
     site.server.kill();
     finds(&site, "names: The fleet listener at 127.0.0.1:");

@@ -76,7 +76,8 @@ impl Caller {
         let mut request = self.http.request(method.clone(), url).header("content-type", media);
         if url.contains("/agent/v1/") {
             let upgrade = [
-                ("connection", "upgrade"),
+                // The server closes the connection after it has refused an upgrade, so it must not be used again.
+                ("connection", "upgrade, close"),
                 ("upgrade", "websocket"),
                 ("sec-websocket-version", "13"),
                 ("sec-websocket-key", "a2V5"),
