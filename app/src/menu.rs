@@ -30,10 +30,12 @@ const fn entry(group: Group, path: &'static str, label: &'static str, icon: Icon
     Entry { group, path, label, icon, needs }
 }
 
-const ENTRIES: [Entry; 18] = [
+const ENTRIES: [Entry; 21] = [
     entry(Group::Overview, "/", "Overview", icon::OVERVIEW, ReadWithinLimit),
     entry(Group::Fleet, "/nodes", "Nodes", icon::NODES, ReadWithinLimit),
+    entry(Group::Fleet, "/query", "Query", icon::QUERY, ReadWithinLimit),
     entry(Group::Fleet, "/facts", "Facts", icon::FACTS, ReadWithinLimit),
+    entry(Group::Fleet, "/packages", "Packages", icon::PACKAGES, ReadWithinLimit),
     entry(Group::Fleet, "/roles", "Roles", icon::ROLES, ReadWithinLimit),
     entry(Group::Fleet, "/certificates", "Certificates", icon::CERTIFICATES, Read),
     entry(Group::Changes, "/timeline", "Timeline", icon::TIMELINE, ReadWithinLimit),
@@ -48,6 +50,7 @@ const ENTRIES: [Entry; 18] = [
     entry(Group::Settings, "/access", "Access", icon::APPROVAL, Administer),
     entry(Group::Settings, "/automation/destinations", "Notifications", icon::SEND, Read),
     entry(Group::Settings, "/sources", "Sources", icon::SOURCES, Read),
+    entry(Group::Settings, "/applied", "Applied files", icon::CODE, Read),
     entry(Group::Settings, "/servers", "Servers", icon::SERVERS, Read),
 ];
 
@@ -93,6 +96,7 @@ fn group_of(visit: &Visit, entry: &Entry) -> Group {
 
 /// Returns the entry that a page belongs to, which is the one with the longest path that leads to the page.
 fn entry_for(path: &str) -> Option<&'static Entry> {
+    let path = if path.starts_with("/traits") { "/roles" } else { path };
     let leads_to_it =
         |entry: &&Entry| path.strip_prefix(entry.path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
     ENTRIES.iter().filter(leads_to_it).max_by_key(|entry| entry.path.len())

@@ -134,6 +134,60 @@ export const fleet: Area = {
       meanwhile: (site) => addNodes(site, "web3"),
       expectDone: (site) => expectEvents(site, "role.deleted", "front", 1),
     },
+    "save-query": {
+      arrange: async () => "/query?query=nodes{}",
+      type: { name: "All" },
+      button: "Save",
+      enter: "submits",
+      other: "/query?query=facts{}",
+      meanwhile: (site) => put(site, "queries/All", { query: "edges{}" }),
+      restore: (site) => site.api("queries/All", "DELETE"),
+      async expectDone(site) {
+        expect(await site.api("queries/All")).toMatchObject({ query: "nodes{}" });
+        await expectEvents(site, "query.saved", "All", 2);
+      },
+    },
+    "delete-query": {
+      arrange: (site) => put(site, "queries/Old", { query: "edges{}" }).then(() => "/query?query=edges{}"),
+      button: "Delete the query",
+      enter: "nothing",
+      meanwhile: (site) => put(site, "queries/Old", { query: "events{}" }),
+      restore: async () => "/query?query=events{}",
+      expectDone: (site) => expectEvents(site, "query.deleted", "Old", 1),
+    },
+    "name-trait": {
+      arrange: async () => "/traits",
+      type: { name: "ams" },
+      button: "New trait",
+      enter: "submits",
+      meanwhile: (site) => put(site, "traits/ams", { match: "name = 'none'" }),
+      restore: (site) => site.api("traits/ams", "DELETE"),
+      expectDone: (site) => expectEvents(site, "trait.saved", "ams", 1),
+    },
+    "save-trait": {
+      async arrange(site) {
+        for (const name of ["pci", "fra"]) await put(site, `traits/${name}`, { match: "name = 'none'" });
+        return "/traits/pci";
+      },
+      type: { "fields[match]": 'name = "web1"' },
+      button: "Save",
+      confirm: "Save and move 1 node",
+      enter: "previews",
+      other: "/traits/fra",
+      meanwhile: (site) => put(site, "traits/pci", { match: "name = 'other'" }),
+      async expectDone(site) {
+        expect(await site.api("traits/pci")).toEqual({ match: 'name = "web1"' });
+        await expectEvents(site, "trait.saved", "pci", 3);
+      },
+    },
+    "delete-trait": {
+      arrange: async () => "/traits/pci",
+      button: "Delete the trait",
+      confirm: "Delete anyway",
+      enter: "nothing",
+      meanwhile: (site) => put(site, "traits/pci", { match: "name ~ '1'" }),
+      expectDone: (site) => expectEvents(site, "trait.deleted", "pci", 1),
+    },
     "decommission-node": {
       arrange: async () => "/nodes/web2/decommission",
       type: { reason: "Sold" },

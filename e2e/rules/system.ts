@@ -40,6 +40,7 @@ export const system: Area = {
     "resume-server": { triedIn: "server/tests/it/servers/together.rs" },
     // These are calls that only read.
     complete: { triedIn: "e2e/tests/fleet.spec.ts" },
+    "complete-query": { triedIn: "e2e/tests/fleet.spec.ts" },
     suggest: { triedIn: "e2e/tests/pages.spec.ts" },
   },
 };

@@ -156,3 +156,13 @@ test("any two runs of a node are compared", async ({ page, site }) => {
   await page.getByRole("button", { name: "Compare" }).click();
   await expect(page.locator(".beside > div")).toContainText(["second", "third"]);
 });
+
+test("a query is completed, and its mistake is marked", async ({ page, site }) => {
+  await open(page, site, "/query");
+  const query = page.getByRole("combobox", { name: "Query" });
+  await query.pressSequentially("package_inv");
+  await expect(page.locator("#queries option").first()).toHaveAttribute("value", /^package_inventory/);
+  await query.fill("nodes[certnam] {}");
+  await query.press("Enter");
+  await expect(page.locator(".mistake mark")).toHaveText("certnam");
+});

@@ -50,6 +50,24 @@ pub fn role_path(name: &str) -> String {
     format!("/roles/{}", encoded(name))
 }
 
+pub fn trait_path(name: &str) -> String {
+    format!("/traits/{}", encoded(name))
+}
+
+pub fn package_path(name: &str) -> String {
+    link("/packages", &[("name", name)])
+}
+
+/// Returns the address of the nodes that have a class.
+pub fn class_path(name: &str) -> String {
+    nodes_path(&selector_for("class", Some(name)))
+}
+
+/// Returns the address of the nodes that have a resource, which is written as `Type[title]`.
+pub fn resource_path(reference: &str) -> String {
+    nodes_path(&selector_for("resource", Some(reference)))
+}
+
 pub fn workflow_path(name: &str) -> String {
     format!("/workflows/{}", encoded(name))
 }

@@ -8,6 +8,7 @@ use thenward_model::ca::certificate::CertificateState;
 use thenward_model::ca::enrolment::TokenState;
 use thenward_model::ca::expiry::Renewal;
 use thenward_model::ca::policy::Ruling;
+use thenward_model::core::apply::AppliedState;
 use thenward_model::core::server::{ServerState, Severity};
 use thenward_model::departure::MachineState;
 use thenward_model::executions::execution::{ExecutionState, JobState, StepProgress, StepState, Tally, TurnState};
@@ -62,6 +63,7 @@ tones! {
     RunState { Unchanged => Good, Changed | Corrected => Changed, Pending | StaleCatalog => Warning, Failed => Bad }
     EventStatus { Success => Changed, Failure => Bad, Noop => Warning, Skipped => Off, Audit => Idle }
     Difference { Missing => Bad, Extra | Changed => Warning }
+    AppliedState { AsApplied => Good, Edited | Deleted => Warning }
     Presence { Online => Good, Offline => Off, Unknown => Idle }
     CertificateState { Signed => Good, Requested => Warning, Revoked => Bad, Rejected | Expired => Off }
     TriggerState { Idle => Idle, Waiting => Busy, Stopped => Bad }

@@ -21,7 +21,9 @@ use thenward_fleet::{Collections, NodeIndex, NodeWriter};
 use thenward_model::executions::workflow::Trigger;
 
 use self::destinations::{DeliveryTask, Outbox};
-pub use self::destinations::{Destinations, HttpOutcome, HttpRequest, HttpSender};
+pub use self::destinations::{
+    DestinationDraft, Destinations, HttpOutcome, HttpRequest, HttpSender, destination_versions, remove_destination,
+};
 use self::dispatch::Dispatcher;
 pub use self::listeners::ListenerCache;
 use self::triggers::{Readiness, Starter, Subscriptions, TriggerTask};

@@ -129,7 +129,7 @@ impl EventMatcher {
         if let Some(selector) = &self.selector
             && !matching.is_empty()
         {
-            let snapshot = index.snapshot(selector.fact_paths()).await?;
+            let snapshot = index.snapshot_with(&selector.needs()).await?;
             let is_selected = |name: &String| snapshot.matches_named(selector, name);
             matching.retain(|event| event.what.node.as_ref().is_some_and(is_selected));
         }

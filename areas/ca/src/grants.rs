@@ -30,7 +30,7 @@ impl GrantAdvisor {
 
     pub async fn known(&self) -> Result<KnownGrants> {
         let role_rules = self.node_writer.role_rules().await?;
-        let snapshot = self.index.snapshot(&[]).await?;
+        let snapshot = self.index.snapshot().await?;
         let mut roles = BTreeSet::new();
         let mut environments = BTreeSet::from([DEFAULT_ENVIRONMENT]);
         for (name, role) in role_rules.roles() {

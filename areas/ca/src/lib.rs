@@ -51,7 +51,7 @@ use self::expiry::ExpiryWarnings;
 use self::grants::GrantAdvisor;
 pub use self::own_ca::{OwnCa, recorded_key};
 use self::policy::PolicyPrograms;
-pub use self::policy::SigningPolicy;
+pub use self::policy::{PolicyDraft, SigningPolicy, policy_version};
 pub use self::puppet_api::PuppetCaApi;
 pub use self::recovery::{RevocationRecovery, note_restore, restored_from};
 pub use self::requests::Sender;

@@ -16,6 +16,7 @@ use crate::{OwnCa, SiteFiles};
 /// The name under which the effects of restoring a backup are recorded.
 pub const RESTORE: &str = "(restore)";
 const MAX_SERVER_LIFETIME: TimeDelta = TimeDelta::days(90);
+const MAX_CLIENT_LIFETIME: TimeDelta = TimeDelta::days(1);
 /// A new certificate's start is backdated by less than this.
 const MAX_BACKDATING: TimeDelta = TimeDelta::days(2);
 
@@ -48,15 +49,22 @@ impl TlsIdentity {
     ///
     /// Neither is stored, so they last no longer than the process.
     pub fn server_certificate(&self) -> Result<(String, Issued)> {
-        let names = &self.core.names().own;
-        let main_name = names.first().map_or("localhost", String::as_str);
-        let lifetime = self.signer.usual_lifetime().min(MAX_SERVER_LIFETIME);
-        let (key, issued) = self
-            .signer
-            .issue(main_name, names, Some(lifetime))
-            .map_err(|error| Error::Invalid(format!("A server name is not valid: {error}")))?;
+        let (key, issued) = self.issue(MAX_SERVER_LIFETIME)?;
         *lock(&self.server_certificate) = Some(issued.clone());
         Ok((key, issued))
+    }
+
+    /// Makes a key, its certificate and their chain in PEM form, with which this server asks another for a short time.
+    pub fn client_pem(&self) -> Result<String> {
+        let (key, issued) = self.issue(MAX_CLIENT_LIFETIME)?;
+        Ok([&key, &issued.pem, self.authority().chain()].join("\n"))
+    }
+
+    fn issue(&self, max_lifetime: TimeDelta) -> Result<(String, Issued)> {
+        let names = &self.core.names().own;
+        let main_name = names.first().map_or("localhost", String::as_str);
+        let issued = self.signer.issue(main_name, names, Some(self.signer.usual_lifetime().min(max_lifetime)));
+        issued.map_err(|error| Error::Invalid(format!("A server name is not valid: {error}")))
     }
 
     /// Trusts the site's CA as these files describe it. If they cannot be used, what was trusted before stays.

@@ -31,7 +31,7 @@ pub use self::actor::Actor;
 pub use self::error::{Error, Result};
 pub use self::hidden::refuse_placeholders;
 use self::pool::Pool;
-pub use self::precondition::{Precondition, version_of};
+pub use self::precondition::{Precondition, Versions, version_of};
 pub use self::rate_limit::RateLimit;
 use self::refusals::Refusals;
 pub use self::refusals::{RefusalTask, network_of};

@@ -1,11 +1,16 @@
 //! Versions of records, with which a save makes sure that it replaces only what its author saw.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use crate::{Error, Result, secret};
 
 /// The number of hexadecimal digits in a version.
 const VERSION_DIGITS: usize = 24;
+
+/// The version of each record of one kind, by name.
+pub type Versions = BTreeMap<String, String>;
 
 /// Returns the version of a record, which is a digest of the part that people edit.
 pub fn version_of(record: &impl Serialize) -> String {

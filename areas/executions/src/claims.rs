@@ -17,7 +17,7 @@ pub enum Doubt {
 
 /// Gives each of the named nodes about which there is a doubt.
 pub async fn doubts<'a>(index: &NodeIndex, selector: &Selector, names: &[&'a str]) -> Result<Vec<(&'a str, Doubt)>> {
-    Ok(doubts_in(&index.snapshot(selector.fact_paths()).await?, selector, names))
+    Ok(doubts_in(&index.snapshot_with(&selector.needs()).await?, selector, names))
 }
 
 /// Like [`doubts`], in a snapshot that has the selector's facts.

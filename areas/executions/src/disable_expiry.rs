@@ -40,7 +40,7 @@ impl DisableExpiry {
 
     async fn expiring(&self) -> Result<Vec<Expiring>> {
         let now = self.core.now();
-        let snapshot = self.index.snapshot(&[]).await?;
+        let snapshot = self.index.snapshot().await?;
         let expiring = snapshot.active().filter_map(|row| {
             let lock = row.node.disabled.as_ref()?;
             let until = lock.until.filter(|until| now < *until && *until <= now + WARNING_PERIOD)?;

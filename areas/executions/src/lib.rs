@@ -46,7 +46,9 @@ pub use self::hooks::{Decommission, MachineSteps, ProbeListener, StepRef, Workfl
 pub use self::hosts::{HostContact, Hosts, SshHosts};
 pub use self::planner::{Planner, Runnable};
 use self::timers::Timers;
-pub use self::workflows::{DraftOutcome, NamedWorkflow, SaveOptions, Workflows, diff};
+pub use self::workflows::{
+    DraftOutcome, NamedWorkflow, SaveOptions, WorkflowDraft, WorkflowDrafts, Workflows, diff, workflow_versions,
+};
 
 #[derive(Default, Clone)]
 pub struct ExecutionSettings {

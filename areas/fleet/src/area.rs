@@ -16,8 +16,8 @@ use crate::notices::Notices;
 use crate::puppetdb::QueryEngine;
 use crate::secret_events::SecretEventsTask;
 use crate::{
-    CertificateChecks, Collections, Ingest, NodeIndex, NodeWriter, Nodes, NoticeQueues, PuppetDb, Roles,
-    SelectorAdvisor, Sources, Timeline, Upstream,
+    CertificateChecks, Collections, Ingest, NodeIndex, NodeWriter, Nodes, NoticeQueues, PuppetDb, PuppetServer,
+    Queries, Roles, SelectorAdvisor, Sources, Timeline, Upstream,
 };
 
 pub struct FleetSettings {
@@ -33,6 +33,7 @@ pub struct FleetSettings {
     pub is_beside_puppetdb: bool,
     /// The facts that are never stored.
     pub fact_blocklist: FactBlocklist,
+    pub puppet_server: Option<Arc<dyn PuppetServer>>,
 }
 
 impl Default for FleetSettings {
@@ -44,6 +45,7 @@ impl Default for FleetSettings {
             follow_interval: Duration::from_secs(30),
             is_beside_puppetdb: false,
             fact_blocklist: FactBlocklist::default(),
+            puppet_server: None,
         }
     }
 }
@@ -56,6 +58,7 @@ pub struct FleetArea {
     pub notice_queues: Arc<NoticeQueues>,
     pub nodes: Arc<Nodes>,
     pub roles: Arc<Roles>,
+    pub queries: Arc<Queries>,
     pub timeline: Arc<Timeline>,
     pub ingest: Arc<Ingest>,
     pub puppetdb: Arc<PuppetDb>,
@@ -77,7 +80,9 @@ impl FleetArea {
         node_writer: Arc<NodeWriter>,
         certificates: Arc<dyn CertificateChecks>,
     ) -> Result<Self> {
-        let FleetSettings { retention, silent_after, upstream, follow_interval, is_beside_puppetdb, .. } = settings;
+        let FleetSettings {
+            retention, silent_after, upstream, follow_interval, is_beside_puppetdb, puppet_server, ..
+        } = settings;
         let blocklist = node_writer.blocklist().clone();
         let followed = FollowedPuppetDb::new(core.clone(), upstream);
         followed.load_status().await?;
@@ -85,7 +90,7 @@ impl FleetArea {
         let catalogs = CatalogIndex::new(core.clone());
         convert_catalogs(&core, &catalogs).await?;
 
-        let index = NodeIndex::new(core.clone(), followed.clone(), silent_after);
+        let index = NodeIndex::new(core.clone(), catalogs.clone(), followed.clone(), silent_after);
         let fact_paths = FactPaths::new(core.clone(), index.clone(), blocklist.clone());
         let advisor = SelectorAdvisor::new(index.clone(), fact_paths.clone(), blocklist.clone());
         let engine = QueryEngine::new(core.clone(), index.clone(), catalogs.clone());
@@ -123,7 +128,9 @@ impl FleetArea {
                 certificates.clone(),
                 advisor.clone(),
                 nodes.clone(),
+                puppet_server,
             ),
+            queries: Queries::new(core.clone(), index.clone(), engine.clone(), fact_paths.clone()),
             timeline: Timeline::new(core.clone(), index.clone()),
             ingest: Ingest::new(core.clone(), intake.clone(), notices, certificates),
             puppetdb: PuppetDb::new(core.clone(), engine, intake),

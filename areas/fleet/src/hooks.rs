@@ -40,3 +40,10 @@ pub trait CertificateChecks: Send + Sync {
     /// Whether a node of this name could be using an image's shared certificate.
     async fn may_be_shared(&self, db: &mut Db, name: &str) -> Result<bool>;
 }
+
+/// The Puppet Server that `[puppet_server]` names. An error is a sentence that says what to do.
+#[async_trait::async_trait]
+pub trait PuppetServer: Send + Sync {
+    /// Lists the classes that an environment defines, or gives `None` if there is no such environment.
+    async fn classes(&self, environment: &str) -> Result<Option<Vec<String>>, String>;
+}

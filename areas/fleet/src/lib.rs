@@ -7,8 +7,8 @@
 //! Reads of many nodes go through the [`NodeIndex`], which keeps the committed nodes in memory. Code that holds the
 //! writer lock must not use the index: it takes a [`Selection`] first, and confirms that inside its transaction.
 //!
-//! The use cases are [`Nodes`], [`Roles`], [`Timeline`], [`Ingest`], [`PuppetDb`] and [`Sources`]. [`FleetArea`] builds
-//! them all.
+//! The use cases are [`Nodes`], [`Roles`], [`Queries`], [`Timeline`], [`Ingest`], [`PuppetDb`] and [`Sources`].
+//! [`FleetArea`] builds them all.
 //!
 //! This crate knows no HTTP, and no area but core. It asks the CA through [`CertificateChecks`], and automation through
 //! [`Watchers`].
@@ -23,7 +23,9 @@ mod index;
 mod ingest;
 mod nodes;
 mod notices;
+mod packages;
 mod puppetdb;
+mod queries;
 mod roles;
 mod secret_events;
 mod sources;
@@ -36,7 +38,7 @@ pub use self::area::{FleetArea, FleetSettings};
 pub use self::chef_tokens::OwnedChefTokens;
 pub use self::collections::Collections;
 pub use self::following::Upstream;
-pub use self::hooks::{CertificateChecks, WatchList, Watchers};
+pub use self::hooks::{CertificateChecks, PuppetServer, WatchList, Watchers};
 pub use self::index::{
     NodeIndex, SelectedNode, Selection, SelectorAdvisor, Snapshot, parse_filter, parse_selector, pick,
 };
@@ -44,7 +46,8 @@ pub use self::ingest::{ChefSender, Ingest, IngestMetrics, check_node_name};
 pub use self::nodes::Nodes;
 pub use self::notices::NoticeQueues;
 pub use self::puppetdb::{EventCountsRequest, Parent, PuppetDb, Reply, ReplyForm};
-pub use self::roles::{EditChecks, RoleEdit, Roles, pin_version};
+pub use self::queries::Queries;
+pub use self::roles::{EditChecks, RoleDraft, RoleEdit, Roles, pin_version};
 pub use self::sources::Sources;
 pub use self::timeline::Timeline;
-pub use self::update::{NewRun, NodeUpdate, NodeWriter, PreparedFacts, choice_in};
+pub use self::update::{NewRun, NodeUpdate, NodeWriter, PreparedFacts, PreparedPackages, choice_in};

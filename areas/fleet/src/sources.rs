@@ -40,7 +40,7 @@ impl Sources {
         actor.require(Permission::Read)?;
         let following = self.following(actor).await?;
         let chef_tokens = self.core.read().chef_tokens().await?;
-        let snapshot = self.index.snapshot(&[]).await?;
+        let snapshot = self.index.snapshot().await?;
         let count_nodes = |tool| snapshot.active().filter(|row| row.node.tool == Some(tool)).count() as u64;
         let names = self.core.names();
         Ok(source::Sources {

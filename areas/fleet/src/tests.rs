@@ -65,7 +65,7 @@ impl Fixture {
     }
 
     async fn submit_facts(&self, node: &str, facts: Value) {
-        self.submit(node, Content::Facts(facts.to_string())).await;
+        self.submit(node, Content::Facts { json: facts.to_string(), packages: None }).await;
     }
 }
 
@@ -77,7 +77,7 @@ fn names(nodes: &[SelectedNode]) -> Vec<&str> {
 async fn a_snapshot_keeps_its_moment_and_holds_up_no_later_one() {
     let fixture = Fixture::open().await;
     let selector = Selector::parse("facts.tier = 'web'").unwrap();
-    let snapshot = async || fixture.fleet.index.snapshot(selector.fact_paths()).await.unwrap();
+    let snapshot = async || fixture.fleet.index.snapshot_with(&selector.needs()).await.unwrap();
     fixture.submit_facts("moved", json!({ "tier": "web" })).await;
     let earlier = snapshot().await;
 

@@ -26,9 +26,9 @@ use thenward_core::tasks::Task;
 use thenward_executions::{AgentRegistry, Executor, Planner};
 use thenward_fleet::{Collections, NodeIndex, NodeWriter};
 
-pub use self::groups::Groups;
+pub use self::groups::{GroupDraft, Groups, group_versions, remove_group};
 use self::groups::{Resizer, ScalingTask, SharedGroupStatuses};
-pub use self::health::HealthChecks;
+pub use self::health::{CheckDraft, HealthChecks, check_versions, remove_check};
 use self::health::{Healer, HealthTask};
 use self::machines::{ConfiguredProvider, MachineWriter, ProviderTask, SharedProviderStatuses};
 pub use self::machines::{Machines, Provisioner};

@@ -221,6 +221,12 @@ impl<W: Worker> Agent<W> {
                     outbox.send(FromAgent::Probed { name, reading }).await.ok();
                 });
             }
+            FromServer::ListPackages => {
+                session.tasks.spawn(async move {
+                    let Some(list) = worker.packages().await else { return Ok(()) };
+                    Ok(outbox.send(FromAgent::Packages(list)).await?)
+                });
+            }
             FromServer::Pace(pace) => session.pace = pace,
             FromServer::Cancel { job } => worker.cancel(job)?,
             FromServer::Recorded { job } => worker.recorded(job),

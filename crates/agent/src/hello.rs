@@ -1,8 +1,8 @@
-//! Keeps the node's `Hello` up to date: its facts, its tasks, and whether Puppet is disabled.
+//! Keeps the node's `Hello` up to date: its facts, tasks and packages, and whether Puppet is disabled.
 
 use std::fs;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use thenward_model::JsonObject;
 use thenward_model::executions::protocol::{Capabilities, Hello};
@@ -14,7 +14,7 @@ use crate::disabled_lock::DisabledLockFile;
 use crate::files::find_program;
 use crate::local::Local;
 use crate::options::Options;
-use crate::{facts, tasks, user_data};
+use crate::{facts, packages, tasks, user_data};
 
 /// How often the tasks and the disabled lock are read again, which costs only a few file reads.
 const FILE_POLL_INTERVAL: Duration = Duration::from_secs(5);
@@ -64,8 +64,10 @@ impl HelloUpdater {
         };
         let facts = sources.gather_facts(None).await;
         let (sender, hello) = watch::channel(sources.read_hello(facts).await);
+        let database_time = packages::database_changed_at();
+        update_packages_digest(&sender).await;
         let (requests, received) = mpsc::unbounded_channel();
-        tokio::spawn(sources.update_until_dropped(sender, received));
+        tokio::spawn(sources.update_until_dropped(sender, received, database_time));
         Ok(Self { hello, requests })
     }
 
@@ -76,7 +78,13 @@ impl HelloUpdater {
 }
 
 impl Sources {
-    async fn update_until_dropped(self, hello: watch::Sender<Hello>, mut requests: mpsc::UnboundedReceiver<Refresh>) {
+    /// `database_time` is when the database of packages had last changed before the digest in `hello` was made.
+    async fn update_until_dropped(
+        self,
+        hello: watch::Sender<Hello>,
+        mut requests: mpsc::UnboundedReceiver<Refresh>,
+        mut database_time: Option<SystemTime>,
+    ) {
         let mut gathered_at = Instant::now();
         while let Some(refresh) = timeout(FILE_POLL_INTERVAL, requests.recv()).await.unwrap_or(Some(Refresh::Files)) {
             let mut new_facts = None;
@@ -84,6 +92,10 @@ impl Sources {
                 let previous = hello.borrow().facts.clone();
                 new_facts = Some(self.gather_facts(Some(previous)).await);
                 gathered_at = Instant::now();
+            }
+            let earlier_time = std::mem::replace(&mut database_time, packages::database_changed_at());
+            if new_facts.is_some() || database_time != earlier_time {
+                update_packages_digest(&hello).await;
             }
             let fresh = self.read_hello(JsonObject::new()).await;
             hello.send_if_modified(|hello| {
@@ -106,6 +118,7 @@ impl Sources {
             tasks: tasks::list(&self.tasks),
             disabled: self.disabled_lock.read(&Local::default()).await.map(Into::into),
             capabilities: Capabilities::current(),
+            packages_digest: None,
         }
     }
 
@@ -122,6 +135,11 @@ impl Sources {
         facts::cut_to_fit(&mut facts, facts::MAX_FACTS_BYTES);
         facts
     }
+}
+
+async fn update_packages_digest(hello: &watch::Sender<Hello>) {
+    let digest = packages::list_local().await.map(|list| list.digest);
+    hello.send_if_modified(|hello| std::mem::replace(&mut hello.packages_digest, digest.clone()) != digest);
 }
 
 impl Facter {

@@ -23,6 +23,7 @@ mod incoming;
 mod journal;
 mod local;
 mod options;
+pub mod packages;
 pub mod puppet;
 mod renewal;
 mod servers;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use thenward_model::executions::execution::JobId;
-use thenward_model::executions::protocol::{FromAgent, Order};
+use thenward_model::executions::protocol::{FromAgent, Order, PackageList};
 use thenward_model::executions::workflow::{Check, NodeChange};
 use thenward_model::machines::health::Reading;
 use tokio::sync::mpsc;
@@ -28,6 +28,11 @@ pub trait Worker: Clone + Send + Sync + 'static {
 
     /// Runs a check once, or with no check reads the node's load.
     fn probe(self, check: Option<Check>) -> impl Future<Output = Reading> + Send;
+
+    /// Lists the node's packages, if it has a package manager.
+    fn packages(self) -> impl Future<Output = Option<PackageList>> + Send {
+        std::future::ready(None)
+    }
 
     fn cancel(&self, job: JobId) -> anyhow::Result<()>;
 
@@ -69,6 +74,10 @@ impl Worker for JournalWorker {
 
     async fn probe(self, check: Option<Check>) -> Reading {
         crate::actions::probe(Arc::new(Local::default()), self.settings.tools.clone(), check).await
+    }
+
+    async fn packages(self) -> Option<PackageList> {
+        crate::packages::list_local().await
     }
 
     fn cancel(&self, job: JobId) -> anyhow::Result<()> {

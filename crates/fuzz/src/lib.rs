@@ -84,7 +84,7 @@ fn command(input: &[u8]) -> bool {
 /// Checks that content which would be stored can be read back. Returns whether the content would be stored.
 fn use_content(content: Content) -> bool {
     match content {
-        Content::Facts(json) => use_facts(&json),
+        Content::Facts { json, .. } => use_facts(&json),
         Content::Catalog(catalog) => {
             let Some(graph) = catalog.graph else { return false };
             let (Ok(resources), Ok(_)) = (graph.read_resources(), graph.read_edges()) else { return false };

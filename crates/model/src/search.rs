@@ -1,10 +1,10 @@
-//! The results of searching for a role, a workflow, an execution or a node by name.
+//! The results of searching by name.
 
 use serde::{Deserialize, Serialize};
 
 words! {
     /// The kind of thing that a search found.
-    pub enum FindKind { Role, Workflow, Execution, Node }
+    pub enum FindKind { Role, Workflow, Execution, Node, Trait, Class, Package, Resource }
 }
 
 /// One search result.

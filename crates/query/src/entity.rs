@@ -5,7 +5,7 @@ use thenward_model::core::text::shorten;
 use crate::{Field, Refused, Result};
 
 /// One of PuppetDB's entities, which is the kind of row that a query asks for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum Entity {
     Nodes,
@@ -21,6 +21,8 @@ pub enum Entity {
     Reports,
     Events,
     Environments,
+    Packages,
+    PackageInventory,
 }
 
 /// The type of a field, which decides the operators and values that a query may use with it.
@@ -76,6 +78,8 @@ impl Entity {
                 (Opaque, "facts"),
             ],
             Self::FactNames | Self::Environments => &[(Text, "name")],
+            Self::Packages => &[(Text, "package_name version provider")],
+            Self::PackageInventory => &[(Text, "certname node_state package_name version provider")],
             Self::FactPaths => &[(Text, "name type"), (Path, "path"), (Number, "depth")],
             Self::FactContents => &[(Text, "certname node_state environment name"), (Path, "path"), (Value, "value")],
             Self::Resources => &[

@@ -10,6 +10,7 @@ mod answer;
 mod ast;
 mod collector;
 mod comparison;
+mod completion;
 mod entity;
 mod event_counts;
 mod field;
@@ -24,6 +25,7 @@ use thenward_model::fleet::selector::FactPath;
 
 pub use self::answer::{Answer, Rows};
 pub use self::collector::Collector;
+pub use self::completion::completions;
 pub use self::entity::Entity;
 pub use self::event_counts::EventCounts;
 pub use self::field::Field;
@@ -50,6 +52,8 @@ pub struct Query {
     pub filter: Filter,
     /// The columns of the answer.
     outputs: Vec<Output>,
+    /// Whether the query names its columns. Otherwise it has the entity's default ones.
+    is_extract: bool,
     group_by: Vec<Field>,
     pub order_by: Vec<Order>,
     pub limit: Option<usize>,
@@ -161,6 +165,28 @@ impl Query {
         if !self.filter.mentions("node_state") && self.entity.find_field("node_state").is_some() {
             self.filter.add_condition(Filter::equals(self.entity.known_field("node_state"), "active"));
         }
+    }
+
+    /// Orders fact names by name, as PuppetDB does, unless the query gives an order.
+    pub fn default_to_order_of_names(&mut self) {
+        if self.entity == Entity::FactNames && self.order_by.is_empty() && !self.summarizes() {
+            self.order_by.push(Order { field: self.entity.known_field("name"), descending: false });
+        }
+    }
+
+    /// The keys of the answer's rows, in the order in which the query names them.
+    pub fn columns(&self) -> Vec<String> {
+        self.outputs.iter().map(|output| output.label().to_owned()).collect()
+    }
+
+    /// Leaves some fields out of the default columns. The error is the first of them that the query itself names.
+    ///
+    /// Subqueries are not looked at.
+    pub fn withhold(&mut self, names: &[&str]) -> std::result::Result<(), &'static str> {
+        if !self.is_extract {
+            self.outputs.retain(|output| output.field().is_none_or(|field| !names.contains(&field.name)));
+        }
+        self.fields().into_iter().find(|field| names.contains(&field.name)).map_or(Ok(()), |field| Err(field.name))
     }
 
     /// Adds a condition, in the JSON form, that rows must also meet.

@@ -5,16 +5,39 @@
 use serde_json::{Value, json};
 use thenward_model::core::text::shorten;
 
-use crate::{MAX_DEPTH, Result, refuse};
+use std::cell::Cell;
+
+use crate::{MAX_DEPTH, Query, Refused, Result, refuse};
 
 /// The comparison operators. The longer ones come first, so that `~>` is never read as `~`.
 const OPERATORS: [&str; 9] = ["!=", "!~", "~>", "<=", ">=", "=", "~", "<", ">"];
 
 /// Parses a whole query. Only the syntax is checked here: [`crate::Query::read`] checks entities and fields.
 pub fn parse(text: &str) -> Result<Value> {
-    let mut parser = Parser { whole: text, rest: text.trim_start(), depth: 0 };
-    let query = parser.query()?;
-    if parser.rest.is_empty() { Ok(query) } else { parser.expected("the end") }
+    Parser::new(text).whole_query()
+}
+
+/// Why a query in PQL is refused, and where.
+#[derive(Debug, PartialEq)]
+pub struct Mistake {
+    /// The reason, which includes the position if there is one.
+    pub refusal: Refused,
+    /// The position of the mistake, counted in characters from 1.
+    pub column: Option<usize>,
+}
+
+/// Parses a whole query, and checks it.
+pub fn read(text: &str) -> std::result::Result<Query, Mistake> {
+    let mut parser = Parser::new(text);
+    let ast = parser.whole_query().map_err(|refusal| Mistake { refusal, column: parser.failed_at.get() })?;
+    Query::read(None, Some(&ast)).map_err(|Refused(why)| {
+        // The JSON form has no positions, so the mistake is put at the first name that the refusal quotes.
+        let is_quoted = |name: &str| why.contains(&format!("“{name}”"));
+        let named = parser.names.iter().find(|(_, name)| is_quoted(name) || name.split('.').take(1).any(is_quoted));
+        let column = named.map(|(offset, _)| parser.column_at(*offset));
+        let place = column.map(|column| format!("In the PQL, at character {column}: ")).unwrap_or_default();
+        Mistake { refusal: Refused(place + &why), column }
+    })
 }
 
 /// The clauses between a query's braces.
@@ -32,9 +55,26 @@ struct Parser<'a> {
     rest: &'a str,
     /// How many nested terms and lists are open.
     depth: usize,
+    /// Each name and value that has been read, with the byte at which it starts.
+    names: Vec<(usize, &'a str)>,
+    /// The column of the syntax error, once there is one.
+    failed_at: Cell<Option<usize>>,
 }
 
 impl<'a> Parser<'a> {
+    fn new(text: &'a str) -> Self {
+        Self { whole: text, rest: text.trim_start(), depth: 0, names: Vec::new(), failed_at: Cell::default() }
+    }
+
+    fn whole_query(&mut self) -> Result<Value> {
+        let query = self.query()?;
+        if self.rest.is_empty() { Ok(query) } else { self.expected("the end") }
+    }
+
+    fn column_at(&self, offset: usize) -> usize {
+        self.whole[..offset].chars().count() + 1
+    }
+
     /// Reads `entity[outputs] { body }`, where the outputs are optional.
     fn query(&mut self) -> Result<Value> {
         let entity = self.word("an entity, such as nodes")?;
@@ -238,6 +278,7 @@ impl<'a> Parser<'a> {
     /// Consumes and returns the next `length` bytes, and skips the white space after them.
     fn take(&mut self, length: usize) -> &'a str {
         let (taken, rest) = self.rest.split_at(length);
+        self.names.push((self.whole.len() - self.rest.len(), taken));
         self.rest = rest.trim_start();
         taken
     }
@@ -271,7 +312,8 @@ impl<'a> Parser<'a> {
 
     /// Fails with a syntax error at the current position.
     fn expected<T>(&self, what: &str) -> Result<T> {
-        let column = self.whole[..self.whole.len() - self.rest.len()].chars().count() + 1;
+        let column = self.column_at(self.whole.len() - self.rest.len());
+        self.failed_at.set(Some(column));
         let found =
             if self.rest.is_empty() { "the end".to_owned() } else { format!("“{}”", shorten(self.rest, 30)) };
         refuse(format!("In the PQL, at character {column}: expected {what}, but found {found}"))

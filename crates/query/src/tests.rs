@@ -76,7 +76,7 @@ fn a_partly_known_row_is_ruled_out_only_when_it_can_no_longer_match() {
 #[test]
 fn an_error_names_the_wrong_or_unsupported_part() {
     for (text, expected) in [
-        ("packages {}", "“packages” is not supported"),
+        ("producers {}", "“producers” is not supported"),
         ("nodes { nmae = 'a' }", "“nmae” is not a field of nodes"),
         ("nodes { certname = a }", "at character 20"),
         ("nodes { certname > 'a' }", "“>”"),

@@ -19,7 +19,7 @@ use crate::areas::{AreaSettings, Areas};
 use crate::departures::{AbsenceTask, Reviewer};
 use crate::retention::{RetentionPeriods, RetentionTask};
 use crate::{
-    Backups, Dashboard, Departures, DnsSettings, EventLog, Monitoring, PageLane, Pauses, Previews, Search,
+    Backups, Dashboard, Definitions, Departures, DnsSettings, EventLog, Monitoring, PageLane, Pauses, Previews, Search,
     SelectorReview, ServiceDiscovery, Services, Settings, Suspensions, UseCases, backups,
 };
 
@@ -141,6 +141,7 @@ fn use_cases(
 
         nodes: fleet.nodes.clone(),
         roles: fleet.roles.clone(),
+        queries: fleet.queries.clone(),
         timeline: fleet.timeline.clone(),
         ingest: fleet.ingest.clone(),
         puppetdb: fleet.puppetdb.clone(),
@@ -171,6 +172,7 @@ fn use_cases(
         health_checks: machines.health_checks.clone(),
 
         events: EventLog::new(areas),
+        definitions: Definitions::new(areas),
         departures: Departures::new(areas),
         pauses: Pauses::new(areas, reviewer),
         selector_review: SelectorReview::new(areas),

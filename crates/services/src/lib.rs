@@ -9,6 +9,7 @@
 //! a type that skips authorization. It knows no HTTP.
 
 mod application;
+mod apply;
 mod areas;
 mod backups;
 mod departures;
@@ -50,10 +51,11 @@ pub use thenward_fleet::{
     ChefSender, EditChecks, FleetSettings, Ingest, IngestMetrics, Nodes, NoticeQueues, Parent, PuppetDb, RoleEdit,
     Roles, Sources, Timeline, Upstream, pin_version,
 };
-pub use thenward_fleet::{EventCountsRequest, Reply, ReplyForm};
+pub use thenward_fleet::{EventCountsRequest, PuppetServer, Queries, Reply, ReplyForm};
 pub use thenward_machines::{Groups, HealthChecks, Machines, ProviderSettings, Providers};
 
 pub use self::application::Application;
+pub use self::apply::Definitions;
 pub use self::backups::{Backups, Restored};
 pub use self::departures::Departures;
 pub use self::discovery::{DnsSettings, NameService, ServiceDiscovery};

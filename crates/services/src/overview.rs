@@ -54,7 +54,7 @@ impl Dashboard {
     /// Summarizes the fleet. A limited actor gets only what concerns their own nodes and workflows.
     pub async fn overview(&self, actor: &Actor) -> Result<Overview> {
         let visibility = self.index.visibility(actor).await?;
-        let fleet = FleetSummary::of(&self.index.snapshot_for(actor, &[]).await?);
+        let fleet = FleetSummary::of(&self.index.snapshot_for(actor).await?);
         let executions = self.notable_executions(actor).await?;
         let mut unwell = self.health_checks.health(actor, None, None, &Paging::first(MAX_UNWELL)).await?.items;
         unwell.retain(|health| health.state <= Health::Flapping);
@@ -89,7 +89,7 @@ impl Dashboard {
     pub async fn failure_causes(&self, actor: &Actor, paging: &Paging) -> Result<List<Cause>> {
         actor.require(Permission::ReadWithinLimit)?;
         let (start, size) = sliced_page(paging)?;
-        Ok(List::slice(failure_causes(&self.index.snapshot_for(actor, &[]).await?), start, size))
+        Ok(List::slice(failure_causes(&self.index.snapshot_for(actor).await?), start, size))
     }
 
     /// Lists the paused executions, then the running ones, then the newest that have ended.
@@ -152,7 +152,7 @@ impl FleetSummary {
             *role.states.entry(node.state).or_default() += 1;
             offline += u64::from(node.presence == Presence::Offline);
             *states.entry(node.state).or_default() += 1;
-            if !row.record.placement.conflict.is_empty() {
+            if !node.conflict.is_empty() {
                 conflicts.sample(MAX_ITEMS as usize, || node.name.clone());
             }
         }

@@ -96,6 +96,7 @@ impl RetentionTask {
             let mut write = self.core.write().await?;
             write.runs_forget(&runs).await?;
             let mut other_rows = write.fact_changes_forget(before).await?;
+            other_rows += write.package_changes_forget(before).await?;
             other_rows += write.catalogs_forget(before).await?;
             other_rows += write.run_counts_forget(before).await?;
             other_rows += write.deliveries_forget(before).await?;

@@ -44,7 +44,7 @@ impl SelectorReview {
         actor.require(Permission::Administer)?;
         let mut reviewed = Vec::new();
         for (owner, selector) in self.stored_selectors(actor).await? {
-            let snapshot = self.index.snapshot(selector.fact_paths()).await?;
+            let snapshot = self.index.snapshot_with(&selector.needs()).await?;
             let facts: Vec<_> =
                 snapshot.lists_and_versions(&selector).iter().map(|path| format!("facts.{path}")).collect();
             if !facts.is_empty() {

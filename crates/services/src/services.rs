@@ -8,12 +8,12 @@ use thenward_automation::{Destinations, Triggers};
 use thenward_ca::{Authorities, Certificates, Clients, Enrolment, PuppetCaApi, RevocationRecovery, SigningPolicy};
 use thenward_core::servers::Servers;
 use thenward_executions::{Agents, Executions, Hosts, Workflows};
-use thenward_fleet::{Ingest, Nodes, PuppetDb, Roles, Sources, Timeline};
+use thenward_fleet::{Ingest, Nodes, PuppetDb, Queries, Roles, Sources, Timeline};
 use thenward_machines::{Groups, HealthChecks, Machines};
 
 use crate::{
-    Backups, Dashboard, Departures, EventLog, Monitoring, PageLane, Pauses, Previews, Search, SelectorReview,
-    ServiceDiscovery, Suspensions,
+    Backups, Dashboard, Definitions, Departures, EventLog, Monitoring, PageLane, Pauses, Previews, Search,
+    SelectorReview, ServiceDiscovery, Suspensions,
 };
 
 /// A handle to the [`UseCases`] that is cheap to clone.
@@ -29,6 +29,7 @@ pub struct UseCases {
 
     pub nodes: Arc<Nodes>,
     pub roles: Arc<Roles>,
+    pub queries: Arc<Queries>,
     pub timeline: Arc<Timeline>,
     pub ingest: Arc<Ingest>,
     pub puppetdb: Arc<PuppetDb>,
@@ -59,6 +60,7 @@ pub struct UseCases {
     pub health_checks: Arc<HealthChecks>,
 
     pub events: EventLog,
+    pub definitions: Definitions,
     pub departures: Departures,
     pub pauses: Pauses,
     pub selector_review: SelectorReview,

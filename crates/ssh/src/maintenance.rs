@@ -88,6 +88,7 @@ impl Maintenance {
             tasks: tasks::list(&tools.tasks),
             disabled,
             capabilities: Capabilities::current(),
+            packages_digest: self.survey.borrow().packages_digest.clone(),
         };
         if self.last_hello.as_ref() != Some(&hello) {
             self.last_hello = Some(hello.clone());

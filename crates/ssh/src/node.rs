@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::maintenance::{Maintenance, MaintenanceRequest};
-use crate::survey::{Survey, survey};
+use crate::survey::{Survey, list_packages, survey};
 use crate::{Assignment, Connection, Remote, job};
 
 /// OpenSSH allows ten sessions on a connection, and a job needs two of them.
@@ -99,6 +99,19 @@ impl Node {
             let _slot = probe_slots.acquire().await;
             let reading = actions::probe(Arc::new(Remote::new(connection, PROBE_TIMEOUT)), tools, check).await;
             outbox.send(FromAgent::Probed { name, reading }).ok();
+        });
+    }
+
+    /// Lists the host's packages in the background.
+    pub fn send_packages(&mut self) {
+        let connection = self.connection.clone();
+        let outbox = self.outbox.clone();
+        let probe_slots = self.probe_slots.clone();
+        self.spawn(async move {
+            let _slot = probe_slots.acquire().await;
+            if let Some(list) = list_packages(connection).await {
+                outbox.send(FromAgent::Packages(list)).ok();
+            }
         });
     }
 

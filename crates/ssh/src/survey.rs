@@ -1,4 +1,4 @@
-//! Finds out over SSH what an agent would know of its own machine: its tools and its facts.
+//! Finds out over SSH what an agent would know of its own machine: its tools, its facts and its packages.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,10 +7,11 @@ use std::time::Duration;
 use anyhow::Context;
 use serde::de::DeserializeOwned;
 use thenward_agent::actions::{Converger, DisabledLockFile, Host, Program, Tools};
-use thenward_agent::facts;
 use thenward_agent::puppet::PuppetConfig;
+use thenward_agent::{facts, packages};
 use thenward_model::JsonObject;
 use thenward_model::core::text::shorten;
+use thenward_model::executions::protocol::PackageList;
 
 use crate::runner::Request;
 use crate::{Connection, Remote};
@@ -22,6 +23,7 @@ pub struct Survey {
     pub tools: Tools,
     pub puppet: Option<PuppetConfig>,
     pub facts: JsonObject,
+    pub packages_digest: Option<String>,
 }
 
 /// Surveys the host of the node `name`. It runs Puppet and Facter there, if the host has them.
@@ -63,7 +65,13 @@ pub async fn survey(connection: &Arc<Connection>, name: &str) -> anyhow::Result<
         reboot_command: login.reboot_command.clone(),
         boot_id_file: login.boot_id_file.clone(),
     };
-    Ok(Survey { tools, puppet: puppet_config, facts })
+    let packages_digest = list_packages(connection.clone()).await.map(|list| list.digest);
+    Ok(Survey { tools, puppet: puppet_config, facts, packages_digest })
+}
+
+pub(crate) async fn list_packages(connection: Arc<Connection>) -> Option<PackageList> {
+    let remote = Remote::new(connection, packages::TIMEOUT);
+    packages::from_output(remote.capture(Program::shell(packages::SCRIPT)).await)
 }
 
 /// Runs Facter, with a config file that keeps it from metadata addresses unless the login has `cloud_facts`.

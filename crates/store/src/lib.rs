@@ -61,6 +61,7 @@ pub use self::fleet::collections::CollectorRow;
 pub use self::fleet::facts::{FactDocuments, NewFacts};
 pub use self::fleet::nodes::{Cursor, NodeRow, NodeSet};
 pub use self::fleet::notices::NoticeRow;
+pub use self::fleet::packages::PackedPackages;
 pub use self::fleet::record;
 pub use self::fleet::reports::{ReportScope, ReportSearch};
 pub use self::fleet::run_details::{PackedDetails, RunDetails, RunLists};

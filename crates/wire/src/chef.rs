@@ -14,7 +14,7 @@ use thenward_model::fleet::run::{Report, ResourceCounts, RunState};
 
 use crate::json::{self, or_default};
 use crate::puppet_run::MAX_MESSAGE_CHARS;
-use crate::{Content, Envelope, Malformed, ReportedRun, Submission};
+use crate::{Content, Envelope, Malformed, ReportedRun, Submission, chef_inventory};
 
 /// The size limit of a message, which is eight times what Chef Automate accepts.
 pub const MAX_BYTES: usize = 32 << 20;
@@ -26,7 +26,7 @@ const REBOOT_EXCEPTION: &str = "Chef::Exceptions::Reboot";
 pub enum Message {
     /// A run has started on the node.
     Start { node: String },
-    /// A run has ended. `submissions` holds the node's facts, if the run got far enough to have any, and then the run.
+    /// A run has ended. `submissions` has the node's facts and resources, if the run got that far, and then the run.
     End { node: String, submissions: Vec<Submission> },
     /// A message that Thenward does not use, such as a compliance report.
     Other,
@@ -140,6 +140,10 @@ impl RawEnd {
     fn into_message(mut self, now: DateTime<Utc>) -> Message {
         let text = |value: Option<&Value>| value.and_then(Value::as_str).map(str::to_owned);
         let environment = self.policy_group.clone().or_else(|| text(self.node.get("chef_environment")));
+        let ohai = self.node.get("automatic").unwrap_or(&Value::Null);
+        let packages = Some(chef_inventory::packages(ohai));
+        let resources = self.resources.iter().map(|resource| (as_text(&resource.kind), as_text(&resource.name)));
+        let catalog = chef_inventory::catalog(ohai, resources);
         let facts = self.take_facts();
         let finished_at = self.end_time.unwrap_or(now);
         let content = self.take_content(finished_at);
@@ -174,7 +178,9 @@ impl RawEnd {
         };
         let mut submissions = Vec::new();
         if let Some(facts) = facts {
-            submissions.push(submission(self.start_time, Content::Facts(Value::from(facts).to_string())));
+            let json = Value::from(facts).to_string();
+            submissions.push(submission(self.start_time, Content::Facts { json, packages }));
+            submissions.push(submission(self.start_time, Content::Catalog(Box::new(catalog))));
         }
         submissions.push(submission(None, Content::Run(Box::new(run))));
         Message::End { submissions, node: self.node_name }

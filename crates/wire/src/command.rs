@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use thenward_model::core::text::shorten;
 use thenward_model::executions::workflow::as_text;
 use thenward_model::fleet::catalog::CatalogHeader;
+use thenward_model::fleet::package::{self, Package};
 use thenward_model::fleet::report::{LogLine, Metric, PuppetHeader, RunContent};
 
 use crate::catalog::{Catalog, Graph};
@@ -84,6 +85,9 @@ struct RawFacts<'a> {
     producer_timestamp: DateTime<Utc>,
     #[serde(borrow)]
     values: &'a RawValue,
+    /// The name, version and provider of each package.
+    #[serde(default, deserialize_with = "or_default")]
+    package_inventory: Vec<[String; 3]>,
 }
 
 /// The body of `replace_catalog`.
@@ -139,10 +143,12 @@ fn envelope(environment: Option<String>, producer: Option<String>, produced_at: 
 impl RawFacts<'_> {
     fn into_submission(self) -> Result<Submission, Malformed> {
         json::read::<ValidObject>(self.values.get(), "values")?;
+        let to_package = |[name, version, provider]: [String; 3]| Package { name, version, provider };
+        let packages = package::checked(self.package_inventory.into_iter().map(to_package).collect());
         Ok(Submission {
             node: self.certname,
             envelope: envelope(self.environment, self.producer, self.producer_timestamp),
-            content: Content::Facts(self.values.get().to_owned()),
+            content: Content::Facts { json: self.values.get().to_owned(), packages: Some(packages) },
         })
     }
 }

@@ -40,7 +40,7 @@ pub fn factset(mut row: Value) -> Result<Submission, Malformed> {
         Some((name, fact.get_mut("value")?.take()))
     };
     let facts: JsonObject = take_list(&mut row, "facts").into_iter().filter_map(name_and_value).collect();
-    submission(row, Content::Facts(Value::from(facts).to_string()))
+    submission(row, Content::Facts { json: Value::from(facts).to_string(), packages: None })
 }
 
 /// Converts a row of `catalogs`. A row without its resources and edges gives a catalog without a graph.

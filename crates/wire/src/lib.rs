@@ -9,6 +9,7 @@
 
 pub mod catalog;
 pub mod chef;
+mod chef_inventory;
 pub mod command;
 pub mod import;
 pub mod json;
@@ -23,6 +24,7 @@ pub mod user_data;
 pub mod yaml;
 
 use chrono::{DateTime, Utc};
+use thenward_model::fleet::package::PackageReport;
 use thenward_model::fleet::report::{PuppetHeader, RunContent};
 use thenward_model::fleet::run::Report;
 
@@ -59,8 +61,12 @@ pub struct Envelope {
 /// What a submission says about its node.
 #[derive(Debug)]
 pub enum Content {
-    /// The node's facts, as the text of a JSON object that is known to parse.
-    Facts(String),
+    Facts {
+        /// The node's facts, as the text of a JSON object that is known to parse.
+        json: String,
+        /// The node's packages, if the format has a place for them.
+        packages: Option<PackageReport>,
+    },
     Catalog(Box<Catalog>),
     Run(Box<ReportedRun>),
     Deactivation,

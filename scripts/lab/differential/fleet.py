@@ -14,7 +14,7 @@ from .servers import PUPPETDB, Server, until
 OUTCOME_WEIGHTS.update(unchanged=4, changed=3, failed=2, noop=1)
 
 RUNS = 4
-SHAPE = Shape(scale=0.3, change_every=2)
+SHAPE = Shape(scale=0.3, change_every=2, packages=30)
 # The questions name these roles. Each node with an even index tags its resources with its name.
 ROLES = ("web", "app", "db", "cache", "worker", "lb", "api")
 NODES = [replace(make_node(1, index), role=ROLES[index % len(ROLES)]) for index in range(40)]

@@ -72,6 +72,7 @@ def sending_flags() -> argparse.ArgumentParser:
     add("--change-every", type=positive, metavar="RUNS", help="change the code of every catalog this often")
     add("--failing", type=int, choices=range(101), metavar="PERCENT", help="of runs (default: 2)")
     add("--extra-facts", type=int, default=0, help="of about 50 bytes each")
+    add("--packages", type=int, default=0, help="in the package inventory that goes with the facts")
     add("--short-reports", action="store_true", help="list only the resources that had events or were skipped")
     add("--noop-events", type=int, default=0, help="make every run a noop with this many events")
     add("--export-to", type=int, default=0, metavar="NODES", help="export a file to each of the first NODES")

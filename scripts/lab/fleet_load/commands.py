@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from .catalogs import resources_and_edges
 from .facts import fact_values
 from .fleet import PRODUCER, Json, Node, Shape, configuration_version, iso
+from .packages import package_inventory
 from .reports import report_members
 from .template import compact
 
@@ -25,7 +26,8 @@ def run_ids(node: Node, run: int) -> Json:
 def facts(node: Node, shape: Shape, run: int, now: float) -> str:
     extra = node.rng("extra facts").randbytes(18 * shape.extra_facts).hex(" ", 18).split()
     values = fact_values(node, run) | {f"extra_{number}": value for number, value in enumerate(extra)}
-    return compact({**envelope(node, now), "values": values})
+    inventory = {"package_inventory": package_inventory(node, shape.packages)} if shape.packages else {}
+    return compact({**envelope(node, now), "values": values, **inventory})
 
 
 def catalog(node: Node, shape: Shape, run: int, now: float) -> str:

@@ -119,6 +119,7 @@ class Shape:
     change_every: int | None = None
     failing: int | None = None
     extra_facts: int = 0
+    packages: int = 0
     short_reports: bool = False
     noop_events: int = 0
     export_to: int = 0

@@ -2,16 +2,19 @@
 
 mod about;
 mod accounts;
+mod apply;
 mod ca;
 mod cert;
 mod check;
 mod client;
 mod enc;
 mod events;
+mod inventory;
 mod log_writer;
 mod nodes;
 mod output;
 mod owners;
+mod query;
 mod role;
 mod run;
 mod servers;
@@ -69,6 +72,10 @@ enum Command {
     Demo(demo::Options),
     /// List, show and decommission nodes
     Nodes(Remote<nodes::Command>),
+    /// Ask a query in PQL, within your rights
+    Query(query::Options),
+    /// Print the nodes as a dynamic inventory for Ansible, grouped by role and trait
+    Inventory(inventory::Options),
     /// List, sign, revoke and issue certificates
     Cert(Remote<cert::Command>),
     /// Run a workflow, show how it goes, and exit with 0 only if it succeeded
@@ -84,6 +91,8 @@ enum Command {
     Workflow(Remote<workflow::Command>),
     /// List and change roles
     Role(Remote<role::Command>),
+    /// Make roles, traits, workflows, checks, groups, the policy and destinations what a folder's files say
+    Apply(apply::Options),
     /// List and drain servers, and print their SRV records
     Servers(Remote<servers::Command>),
     /// Print events
@@ -177,6 +186,9 @@ impl Cli {
             Command::Role(Remote { command, client, format }) => command.run(&client, format).await?,
             Command::Servers(Remote { command, client, format }) => command.run(&client, format).await?,
             Command::MigrateStore { to, data } => migrate_store::run(&data.read()?.0, to).await?,
+            Command::Apply(options) => options.run().await?,
+            Command::Query(options) => options.run().await?,
+            Command::Inventory(options) => options.run().await?,
             Command::Events(options) => options.run().await?,
             Command::Enc(options) => options.run().await?,
             Command::Token(command) => command.run().await?,

@@ -76,6 +76,8 @@ async fn show(client: &Client, format: Format, name: &str) -> anyhow::Result<()>
     let runs: List<Run> = client.get(&format!("nodes/{}/runs?limit=5", path_segment(name))).await?;
     if !detail.placement.conflict.is_empty() {
         warn(&[format!("Its compiles fail, because it is in {}", detail.placement)]);
+    } else if let [first, second] = &detail.placement.conflicting_traits[..] {
+        warn(&[format!("Its compiles fail, because its traits {first} and {second} disagree")]);
     }
     format.print(&detail, || {
         let fields = HEADINGS.into_iter().zip(cells(&detail.node)).map(|(heading, cell)| vec![heading.into(), cell]);

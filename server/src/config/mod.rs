@@ -32,6 +32,7 @@ pub struct Config {
     pub retention: Retention,
     pub site_ca: Option<SiteCa>,
     pub puppetdb: Option<PuppetDb>,
+    pub puppet_server: Option<PuppetServer>,
     pub events: Events,
     pub secrets: Secrets,
     pub subscriptions: Subscriptions,
@@ -198,6 +199,16 @@ pub struct PuppetDb {
     pub interval: Option<ConfigDuration>,
 }
 
+/// A Puppet Server to ask about its code. Its files default to those of `[site_ca]`.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PuppetServer {
+    pub url: String,
+    pub ca_file: Option<PathBuf>,
+    pub cert_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
+}
+
 /// A length of time, written as `30s` or `14d`.
 #[derive(Clone, Copy)]
 pub struct ConfigDuration<const MIN_MILLISECONDS: u64 = 1000>(pub Duration);
@@ -217,6 +228,11 @@ impl Config {
             puppetdb.ca_file.get_or_insert_with(|| site.ca_file.clone());
             puppetdb.cert_file.get_or_insert_with(|| site.cert_file.clone());
             puppetdb.key_file.get_or_insert_with(|| site.key_file.clone());
+        }
+        if let (Some(server), Some(site)) = (&mut config.puppet_server, &config.site_ca) {
+            server.ca_file.get_or_insert_with(|| site.ca_file.clone());
+            server.cert_file.get_or_insert_with(|| site.cert_file.clone());
+            server.key_file.get_or_insert_with(|| site.key_file.clone());
         }
         Ok(config)
     }
@@ -249,6 +265,9 @@ impl Config {
             paths.extend([ca_file, crl_file, cert_file, key_file]);
         }
         if let Some(PuppetDb { ca_file, cert_file, key_file, .. }) = &mut self.puppetdb {
+            paths.extend([ca_file, cert_file, key_file].into_iter().flatten());
+        }
+        if let Some(PuppetServer { ca_file, cert_file, key_file, .. }) = &mut self.puppet_server {
             paths.extend([ca_file, cert_file, key_file].into_iter().flatten());
         }
         for path in paths {

@@ -4,6 +4,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
 use thenward_model::fleet::catalog::CatalogHeader;
 use thenward_model::fleet::node::Tool;
+use thenward_model::fleet::package::Package;
 use thenward_query::Collector;
 use thenward_wire::catalog::{Catalog, Graph};
 use thenward_wire::{Content, Envelope, Submission};
@@ -17,6 +18,19 @@ const GROUPS: [(&str, &str, usize); 5] = [
     ("search", "search", 4),
     ("pg", "postgres", 3),
     ("proxy", "proxy", 2),
+];
+/// Each package's name, with its versions before and after patching.
+const DEB_PACKAGES: [(&str, [&str; 2]); 4] = [
+    ("chrony", ["4.3-2+deb12u1"; 2]),
+    ("curl", ["7.88.1-10+deb12u7", "7.88.1-10+deb12u8"]),
+    ("openssh-server", ["1:9.2p1-2+deb12u2", "1:9.2p1-2+deb12u3"]),
+    ("openssl", ["3.0.9-1", "3.0.15-1~deb12u1"]),
+];
+const RPM_PACKAGES: [(&str, [&str; 2]); 4] = [
+    ("chrony", ["4.5-1.el9"; 2]),
+    ("curl", ["7.76.1-29.el9", "7.76.1-31.el9"]),
+    ("openssh-server", ["8.7p1-38.el9", "8.7p1-43.el9"]),
+    ("openssl", ["1:3.0.7-27.el9", "1:3.2.2-6.el9"]),
 ];
 /// The type of resource that application servers export and load balancers collect.
 pub const EXPORTED_TYPE: &str = "Haproxy::Balancermember";
@@ -99,7 +113,16 @@ impl Machine {
             "memory": { "system": { "total": format!("{} GiB", cores * 4) } },
             "virtual": if family == "RedHat" { "physical" } else { "kvm" },
         });
-        Content::Facts(facts.to_string())
+        Content::Facts { json: facts.to_string(), packages: Some(Ok(self.packages(family, is_patched))) }
+    }
+
+    fn packages(&self, family: &str, is_patched: bool) -> Vec<Package> {
+        let (provider, packages) = if family == "RedHat" { ("rpm", RPM_PACKAGES) } else { ("apt", DEB_PACKAGES) };
+        let common = packages.map(|(name, versions)| Package::new(name, versions[usize::from(is_patched)], provider));
+        let mut packages = Vec::from(common);
+        packages.push(Package::new(self.role, "2.4.1-1", provider));
+        packages.sort();
+        packages
     }
 
     pub fn catalog(&self) -> Content {
@@ -115,7 +138,10 @@ impl Machine {
                 "parameters": parameters,
             })
         };
+        let (initial, rest) = self.role.split_at(1);
         let mut resources = vec![
+            resource("Class", "Profile::Base", json!({})),
+            resource("Class", &format!("Profile::{}{rest}", initial.to_uppercase()), json!({})),
             resource("Package", "chrony", json!({ "ensure": "installed" })),
             resource("Service", "chrony", json!({ "ensure": "running", "enable": true })),
             resource("File", "/etc/ssh/sshd_config", json!({ "owner": "root", "mode": "0600" })),

@@ -142,6 +142,7 @@ impl HostConnection {
                     FromServer::Cancel { job } => node.cancel(job),
                     FromServer::Recorded { job } => node.forget(job),
                     FromServer::Probe { name, check } => node.probe(name, check),
+                    FromServer::ListPackages => node.send_packages(),
                     FromServer::Pace(_) => {}
                 }
             }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail, ensure};
-use reqwest::{Certificate, Client, Identity, RequestBuilder, StatusCode};
+use reqwest::{Certificate, Client, ClientBuilder, Identity, RequestBuilder, StatusCode};
 use thenward_model::core::text::without_os_codes;
 
 use super::proxy::Outbound;
@@ -43,6 +43,15 @@ pub fn client_through(outbound: &Outbound, files: TlsFiles<'_>, timeout: Duratio
         _ => bail!("A certificate and its key go together: give both or neither"),
     }
     builder.connect_timeout(CONNECT_TIMEOUT).timeout(timeout).build().map_err(|error| anyhow!("{}", root_cause(error)))
+}
+
+/// Builds a client as [`client`] does, from the text of the CAs to trust, and that of a key with its certificates.
+pub fn client_with_pem(authorities: &str, identity: &str, timeout: Duration) -> anyhow::Result<Client> {
+    let builder = Outbound::default().apply(Client::builder())?.redirect(reqwest::redirect::Policy::none());
+    let builder = builder.tls_built_in_root_certs(false).identity(Identity::from_pem(identity.as_bytes())?);
+    let roots = Certificate::from_pem_bundle(authorities.as_bytes())?;
+    let builder = roots.into_iter().fold(builder, ClientBuilder::add_root_certificate);
+    Ok(builder.connect_timeout(CONNECT_TIMEOUT).timeout(timeout).build()?)
 }
 
 fn read_identity(certificate: &Path, key: &Path) -> anyhow::Result<Identity> {

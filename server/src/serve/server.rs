@@ -21,6 +21,7 @@ use crate::config::Config;
 use crate::data::{DataFolder, FolderLock};
 use crate::executions::dialer::SshDialer;
 use crate::executions::ssh::SshConnections;
+use crate::fleet::puppet_server::PuppetServerClient;
 use crate::listeners::fleet::tls::ServerCertificates;
 use crate::listeners::operator::{Demo, Site};
 use crate::listeners::{Shutdown, fleet, operator};
@@ -64,10 +65,15 @@ impl Server {
         let srv_domain = dns.as_ref().map(|dns| dns.srv_domain.as_str());
         let addresses = Addresses::new(&config, operator_socket.local_addr()?, fleet_socket.local_addr()?, srv_domain);
         let (provider_settings, provider_clients) = providers::read(&config)?;
-        let settings = settings::for_services(&config, &addresses, provider_settings, dns)?;
+        let mut settings = settings::for_services(&config, &addresses, provider_settings, dns)?;
+        let puppet_server = config.puppet_server.as_ref().map(PuppetServerClient::new).transpose()?;
+        settings.fleet.puppet_server = puppet_server.clone().map(|server| server as _);
 
         let folder_lock = data.lock()?;
         let application = Arc::new(data.open_with(settings).await?);
+        if let Some(server) = puppet_server {
+            server.set_own_identity(&application.tls);
+        }
         last_start(&config, &addresses).write(&data)?;
         let duties = Duties::new(application.clone(), &config, provider_clients)?;
         let mut tasks = application.tasks();

@@ -111,6 +111,7 @@ fn fleet(config: &Config) -> anyhow::Result<FleetSettings> {
         follow_interval: follow_interval.map_or(default.follow_interval, |interval| interval.0),
         is_beside_puppetdb: config.commands.beside_puppetdb == Some(true),
         fact_blocklist: fact_blocklist(config)?,
+        ..default
     })
 }
 

@@ -6,7 +6,9 @@ mod harness;
 
 mod access;
 mod actions;
+mod ansible;
 mod api;
+mod apply;
 mod automation;
 mod backup;
 mod ca;
@@ -30,6 +32,7 @@ mod machines;
 mod operations;
 #[cfg(feature = "lab")]
 mod overload;
+mod package_versions;
 mod pages;
 #[cfg(feature = "lab")]
 mod puppet;

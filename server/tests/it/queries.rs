@@ -151,7 +151,7 @@ async fn a_compile_s_collections_are_remembered_until_it_stops_asking(site: Site
 async fn what_is_not_supported_is_a_400_that_names_it() {
     let puppet = Site::start().await;
     for (path, named) in [
-        ("/pdb/query/v4/packages", "packages"),
+        ("/pdb/query/v4/producers", "producers"),
         ("/pdb/query/v4/events?distinct_resources=true", "distinct_resources"),
         ("/pdb/query/v4/nodes?include_facts_expiration=true", "include_facts_expiration"),
         ("/pdb/query/v4/nodes?limit=-1", "limit"),

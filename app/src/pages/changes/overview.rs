@@ -53,7 +53,7 @@ fn warnings(overview: &Overview) -> Markup {
     html! {
         @if overview.conflicts.total > 0 {
             (warning(html! {
-                "Several roles’ rules match these nodes, so their compiles fail: "
+                "The roles or the traits of these nodes conflict, so their compiles fail: "
                 (some_nodes(&overview.conflicts, Some("conflict is not null")))
             }))
         }

@@ -1,10 +1,8 @@
 //! `/facts`: the known facts, and the distribution of each one's values over the fleet.
 
 use thenward_model::fleet::inventory::Distribution;
-use thenward_model::fleet::selector::from_filter;
-use thenward_model::fleet::selector_text::SelectorText;
 
-use super::fact_text;
+use super::{fact_text, within_filter};
 use crate::pages::prelude::*;
 
 const PATHS_PER_PAGE: u32 = 200;
@@ -97,13 +95,5 @@ fn count_cells(visit: &Visit, distribution: &Distribution, number: u64, selector
             }
         }
         td.end.quiet { (format!("{:.1}%", number as f64 / distribution.nodes as f64 * 100.0)) }
-    }
-}
-
-/// Narrows a selector to the nodes that the page's filter matches.
-fn within_filter(visit: &Visit, selector: &str) -> String {
-    match visit.query.get("q") {
-        Some(filter) => SelectorText::written(&from_filter(filter)).and(SelectorText::written(selector)).to_string(),
-        None => selector.to_owned(),
     }
 }

@@ -1,10 +1,13 @@
-//! Nodes, facts and roles.
+//! Nodes, queries, facts, packages and roles.
 
+mod comparison;
 mod decommission;
 mod facts;
 mod impact;
 mod node;
 mod nodes;
+mod packages;
+mod query;
 mod roles;
 mod run;
 
@@ -14,6 +17,8 @@ use serde_json::Value;
 use thenward_model::executions::execution::ExecutionId;
 use thenward_model::fleet::facts::shown;
 use thenward_model::fleet::node::Tool;
+use thenward_model::fleet::selector::from_filter;
+use thenward_model::fleet::selector_text::SelectorText;
 
 pub use self::impact::consequences;
 use crate::pages::prelude::*;
@@ -25,7 +30,10 @@ pub fn add_routes(routes: &mut Routes) {
     routes.page("/nodes/{name}/runs/{id}", run::page);
     routes.page("/nodes/{name}/decommission", decommission::page);
     routes.action("decommission-node", decommission::decommission);
+    routes.page("/nodes/{name}/compare", comparison::page);
     routes.page("/facts", facts::page);
+    routes.page("/packages", packages::page);
+    query::add_routes(routes);
 }
 
 /// Returns whether to offer this workflow to the visitor.
@@ -58,4 +66,12 @@ fn code_version(version: &str) -> Markup {
 /// Names the execution that asked for a run. A limited user gets no link, since it may be outside their limit.
 fn execution_of_run(visit: &Visit, id: ExecutionId) -> Markup {
     html! { @if visit.may(Permission::Read) { (execution_link(id)) } @else { "#" (id) } }
+}
+
+/// Narrows a selector to the nodes that the page's filter matches.
+fn within_filter(visit: &Visit, selector: &str) -> String {
+    match visit.query.get("q") {
+        Some(filter) => SelectorText::written(&from_filter(filter)).and(SelectorText::written(selector)).to_string(),
+        None => selector.to_owned(),
+    }
 }

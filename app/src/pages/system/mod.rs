@@ -1,5 +1,6 @@
-//! Search, sources and servers.
+//! Search, applied files, sources and servers.
 
+mod applied;
 mod search;
 mod servers;
 mod sources;
@@ -10,6 +11,8 @@ pub fn add_routes(routes: &mut Routes) {
     routes.page("/search", search::page);
     routes.call("suggest", search::suggest);
     routes.call("complete", search::complete);
+
+    routes.page("/applied", applied::page);
 
     routes.page("/servers", servers::page);
     routes.action("drain-server", servers::drain);

@@ -20,7 +20,8 @@ pub async fn page(visit: &Visit) -> Result<Page> {
         return Ok(Page::redirect(path(only)));
     }
     let title = if text.is_empty() { "Search".to_owned() } else { format!("Search for “{}”", shorten(text, 100)) };
-    let advice = "Search finds nodes, roles and workflows by part of a name, and executions by number.";
+    let advice = "Search finds nodes, roles, traits, workflows, classes, packages and resources by part of a name, \
+        and executions by number.";
     let list = html! {
         @if results.total == 0 {
             (empty("Nothing has that name", advice))
@@ -70,12 +71,19 @@ fn entries(results: &[SearchResult]) -> Markup {
 fn icon_of(kind: FindKind) -> icon::Icon {
     match kind {
         FindKind::Node => icon::NODES,
-        FindKind::Role => icon::ROLES,
+        FindKind::Role | FindKind::Trait => icon::ROLES,
+        FindKind::Class | FindKind::Resource => icon::CODE,
+        FindKind::Package => icon::PACKAGES,
         FindKind::Workflow => icon::WORKFLOWS,
         FindKind::Execution => icon::PLAY,
     }
 }
 
 fn path(result: &SearchResult) -> String {
-    format!("/{}s/{}", result.kind, encoded(&result.name))
+    match result.kind {
+        FindKind::Class => class_path(&result.name),
+        FindKind::Resource => resource_path(&result.name),
+        FindKind::Package => package_path(&result.name),
+        kind => format!("/{kind}s/{}", encoded(&result.name)),
+    }
 }

@@ -50,7 +50,8 @@ impl Accounts {
     pub async fn describe_claims(&self, actor: &Actor, rights: &Rights) -> Result<Option<String>> {
         actor.require(Permission::Administer)?;
         let Some(nodes) = &rights.nodes else { return Ok(None) };
-        let roles = RoleRules::new(self.core.read().roles().await?).map_err(Error::internal)?;
+        let mut db = self.core.read();
+        let roles = RoleRules::with_traits(db.roles().await?, db.traits().await?).map_err(Error::internal)?;
         Ok(Selector::parse(nodes)?.describe_claims(&roles))
     }
 }

@@ -4,6 +4,7 @@
 //! a delivery, which `task` sends. This file has the use cases.
 
 mod attempts;
+mod saving;
 mod sender;
 mod task;
 mod webhook;
@@ -24,17 +25,17 @@ use thenward_model::fleet::selector::Selector;
 use thenward_store::DamagedRow;
 use thenward_store::{DeliveryRequest, DestinationRow, NewDelivery, Write};
 
+pub use self::saving::{DestinationDraft, destination_versions, remove_destination};
 pub(crate) use self::sender::Outbox;
 pub use self::sender::{HttpOutcome, HttpRequest, HttpSender};
 pub(crate) use self::task::DeliveryTask;
 pub(crate) use self::webhook::queue_webhooks;
 
-const MAX_DESTINATIONS: usize = 100;
 /// The size of a destination's URL, and of its `Authorization` header, at most.
 const MAX_TEXT_BYTES: usize = 8 << 10;
 
 /// The parts of a destination that are stored encrypted, as JSON.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Secrets {
     url: String,
     authorization: Option<String>,
@@ -79,50 +80,29 @@ impl Destinations {
         request: DestinationRequest,
         expected: &Precondition,
     ) -> Result<Destination> {
-        let who = actor.require(Permission::Administer)?;
-        check_request(name, &request)?;
-        let DestinationRequest { url, authorization, events, nodes, format } = request;
+        let draft = self.draft_destination(actor, name, request)?;
         let mut write = self.core.write_for(actor).await?;
-        let earlier = write.destination_if_readable(name).await?;
-        expected.check("destination", name, earlier.as_ref().map(version).as_deref())?;
-        if earlier.is_none() && write.destinations_readable().await?.len() >= MAX_DESTINATIONS {
-            return Err(Error::Conflict(format!("There may be at most {MAX_DESTINATIONS} destinations")));
-        }
-
-        let stored: Option<Secrets> = earlier.as_ref().map(|row| self.core.unseal_json(&row.sealed)).transpose()?;
-        let stored_key = stored.as_ref().map(|stored| stored.signing_key.clone());
-        let secrets = updated_secrets(stored, url, authorization)?;
-        let origin = self.outbox.sender()?.origin(&secrets.url).map_err(Error::Invalid)?;
-        // A destination whose events change does not get the earlier events that have yet to be dispatched.
-        let since = match &earlier {
-            Some(earlier) if earlier.destination.events == events => earlier.since,
-            _ => write.last_event(),
-        };
-        let destination =
-            Destination { name: name.to_owned(), origin, events, nodes, format, secret: None, version: None };
-        let row = DestinationRow { destination, since, sealed: self.core.seal_json(&secrets)? };
-        write.destination_put(&row).await?;
-
-        let message = format!("The destination {name} was saved, at {}", row.destination.origin);
-        let before = earlier.map(|earlier| earlier.destination);
-        let saved = NewEvent::new(EventKind::DestinationSaved, message).changing(name, before, &row.destination);
-        write.events_append(Some(who), [saved]).await?;
+        let (destination, _) = draft.store(&mut write, actor, expected).await?;
         write.commit().await?;
-        let is_key_new = stored_key.as_ref() != Some(&secrets.signing_key);
-        Ok(Destination { secret: is_key_new.then_some(secrets.signing_key), ..with_version(row) })
+        Ok(destination)
+    }
+
+    /// Checks a destination, for a caller that stores it in a transaction of its own.
+    pub fn draft_destination(
+        &self,
+        actor: &Actor,
+        name: &str,
+        request: DestinationRequest,
+    ) -> Result<DestinationDraft> {
+        actor.require(Permission::Administer)?;
+        check_request(name, &request)?;
+        Ok(DestinationDraft { core: self.core.clone(), outbox: self.outbox.clone(), name: name.to_owned(), request })
     }
 
     pub async fn delete_destination(&self, actor: &Actor, name: &str, expected: &Precondition) -> Result<()> {
         let who = actor.require(Permission::Administer)?;
         let mut write = self.core.write_for(actor).await?;
-        let row = write.destination_if_readable(name).await?;
-        expected.check("destination", name, row.as_ref().map(version).as_deref())?;
-        let before = row.map(|row| row.destination);
-        if !write.destination_delete(name).await? {
-            return Err(Error::no_such("destination", name));
-        }
-        let deleted = NewEvent::new(EventKind::DestinationDeleted, format!("The destination {name} was deleted"));
-        write.events_append(Some(who), [deleted.changing(name, before, ())]).await?;
+        remove_destination(&mut write, who, name, expected).await?;
         Ok(write.commit().await?)
     }
 
@@ -183,18 +163,6 @@ fn version(row: &DestinationRow) -> String {
 
 fn with_version(row: DestinationRow) -> Destination {
     Destination { version: Some(version(&row)), ..row.destination }
-}
-
-/// Applies a request's URL and authorization to the stored secrets.
-///
-/// A request with no URL keeps the stored one, and also the stored authorization unless it gives another.
-fn updated_secrets(stored: Option<Secrets>, url: Option<String>, authorization: Option<String>) -> Result<Secrets> {
-    match (url.as_deref().map(str::trim), stored) {
-        (Some(url), Some(stored)) if url == stored.url => Ok(Secrets { authorization, ..stored }),
-        (Some(url), _) => Ok(Secrets { url: url.to_owned(), authorization, signing_key: webhook::new_signing_key() }),
-        (None, Some(stored)) => Ok(Secrets { authorization: authorization.or(stored.authorization), ..stored }),
-        (None, None) => Err(Error::Invalid("A new destination needs its “url”".into())),
-    }
 }
 
 fn check_request(name: &str, request: &DestinationRequest) -> Result<()> {

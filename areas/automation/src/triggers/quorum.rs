@@ -26,7 +26,7 @@ impl Quorum {
         let waits_for_joins = trigger.events == [EventKind::NodeJoined.as_str()];
         let mut already_joined = 0;
         let mut awaited = BTreeSet::new();
-        let snapshot = index.snapshot(selector.fact_paths()).await?;
+        let snapshot = index.snapshot_with(&selector.needs()).await?;
         for row in snapshot.matching(&selector) {
             if waits_for_joins && row.record.joined_at.is_some() {
                 already_joined += 1;

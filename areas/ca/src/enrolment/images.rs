@@ -26,7 +26,7 @@ impl Enrolment {
         for (name, image) in db.images().await? {
             by_name.insert(name, ImageStatus { definition: Some(image), ..ImageStatus::default() });
         }
-        for row in self.index.snapshot(&[]).await?.active() {
+        for row in self.index.snapshot().await?.active() {
             if let Some(image) = &row.record.image {
                 by_name.entry(image.clone()).or_default().sharing.sample(NODES_SHOWN, || row.node.name.clone());
             }

@@ -92,7 +92,7 @@ impl Expiries {
             return Ok(Vec::new());
         }
         let images = db.images().await?;
-        let snapshot = self.index.snapshot(&[]).await?;
+        let snapshot = self.index.snapshot().await?;
         let now = self.core.now();
 
         let mut expiries = Vec::with_capacity(certificates.len());

@@ -9,12 +9,13 @@ use thenward_core::{Actor, Core, Error, Precondition, Result, run_blocking, vers
 use thenward_fleet::NodeWriter;
 use thenward_model::ca::certificate::Certificate;
 use thenward_model::ca::policy::{Policy, PolicyFile, ReplayedRequest, Trial};
+use thenward_model::core::audit::Change;
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::count;
 use thenward_model::fleet::role_rules::RoleRules;
 use thenward_model::yaml;
-use thenward_store::Db;
+use thenward_store::{Db, Write};
 
 pub(crate) use self::programs::PolicyPrograms;
 pub(crate) use self::verdict::judge;
@@ -65,24 +66,20 @@ impl SigningPolicy {
     ///
     /// The policy's version is that of its text.
     pub async fn save_policy(&self, actor: &Actor, source: &str, expected: &Precondition) -> Result<PolicyFile> {
-        let who = actor.require(Permission::Administer)?;
-        let policy = self.parse(source)?;
-        let message = format!("The signing policy now has {}", count(policy.rules.len(), "rule"));
-        let source = thenward_files::without_bom(source).replace("\r\n", "\n");
-        let warnings = rule_warnings(&policy, &self.advisor.known().await?);
-        let saved = PolicyFile { source, policy, ..PolicyFile::default() };
-
+        let draft = self.draft_policy(actor, source)?;
+        let warnings = rule_warnings(&draft.0.policy, &self.advisor.known().await?);
         let mut write = self.core.write_for(actor).await?;
-        let before = write.setting::<PolicyFile>(POLICY_SETTING).await?.map(|file| file.source);
-        let version = version_of(&before.as_deref().unwrap_or_default());
-        if expected.check("policy", POLICY_SETTING, Some(&version)).is_err() {
-            return Err(Error::Outdated("Someone else has changed the signing policy since you read it".into()));
-        }
-        let event = NewEvent::new(EventKind::PolicyChanged, message).changing("signing policy", before, &saved.source);
-        write.setting_put(POLICY_SETTING, &saved).await?;
-        write.events_append(Some(who), [event]).await?;
+        draft.store(&mut write, actor, expected).await?;
         write.commit().await?;
-        Ok(PolicyFile { programs: self.programs.names(), warnings, ..saved })
+        Ok(PolicyFile { programs: self.programs.names(), warnings, ..draft.0 })
+    }
+
+    /// Checks a policy's text, for a caller that stores it in a transaction of its own.
+    pub fn draft_policy(&self, actor: &Actor, source: &str) -> Result<PolicyDraft> {
+        actor.require(Permission::Administer)?;
+        let policy = self.parse(source)?;
+        let source = thenward_files::without_bom(source).replace("\r\n", "\n");
+        Ok(PolicyDraft(PolicyFile { source, policy, ..PolicyFile::default() }))
     }
 
     /// Judges the latest requests again by a draft, each in the circumstances that it came in. Nothing changes.
@@ -106,6 +103,34 @@ impl SigningPolicy {
         thenward_pki::policy::check(&policy, &self.programs.names()).map_err(Error::Invalid)?;
         Ok(policy)
     }
+}
+
+/// A signing policy that has been checked, and is not stored yet.
+pub struct PolicyDraft(PolicyFile);
+
+impl PolicyDraft {
+    pub async fn is_stored(&self, db: &mut Db) -> Result<bool> {
+        Ok(stored_policy(db).await?.source == self.0.source)
+    }
+
+    pub async fn store(&self, write: &mut Write, actor: &Actor, expected: &Precondition) -> Result<Change> {
+        let who = actor.require(Permission::Administer)?;
+        let before = write.setting::<PolicyFile>(POLICY_SETTING).await?.map(|file| file.source);
+        let version = version_of(&before.as_deref().unwrap_or_default());
+        if expected.check("policy", POLICY_SETTING, Some(&version)).is_err() {
+            return Err(Error::Outdated("Someone else has changed the signing policy since you read it".into()));
+        }
+        let change = Change::new("signing policy", before, &self.0.source);
+        let message = format!("The signing policy now has {}", count(self.0.policy.rules.len(), "rule"));
+        write.setting_put(POLICY_SETTING, &self.0).await?;
+        write.events_append(Some(who), [NewEvent::new(EventKind::PolicyChanged, message).with_change(&change)]).await?;
+        Ok(change)
+    }
+}
+
+/// Gives the version of the signing policy, or `None` if none has been saved.
+pub async fn policy_version(db: &mut Db) -> Result<Option<String>> {
+    Ok(db.setting::<PolicyFile>(POLICY_SETTING).await?.map(|file| version_of(&file.source)))
 }
 
 /// Reads the policy that was last saved, or gives the default one.

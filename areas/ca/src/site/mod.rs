@@ -185,7 +185,7 @@ impl SiteCa {
 
     async fn certificates_of_decommissioned(&self) -> Result<Vec<Certificate>> {
         let mut certificates = self.mirrored(None).await?;
-        let snapshot = self.index.snapshot(&[]).await?;
+        let snapshot = self.index.snapshot().await?;
         certificates.retain(|certificate| {
             let tombstone = snapshot.named(&certificate.name).and_then(|row| row.record.tombstone.as_ref());
             let predates_tombstone = tombstone.is_some_and(|tombstone| certificate.decided_at <= Some(tombstone.at));

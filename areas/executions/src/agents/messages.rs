@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use thenward_core::servers::Cluster;
 use thenward_core::{Error, Result};
-use thenward_fleet::{NewRun, NodeUpdate, NodeWriter, PreparedFacts};
+use thenward_fleet::{NewRun, NodeUpdate, NodeWriter, PreparedFacts, PreparedPackages};
 use thenward_model::core::event::EventKind;
 use thenward_model::executions::execution::JobId;
 use thenward_model::executions::protocol::Outcome;
@@ -14,7 +14,7 @@ use thenward_model::fleet::node::{Disabled, Presence};
 use thenward_model::fleet::role::Choice;
 use thenward_store::{ClusterMessage, Packed, Write};
 
-use super::registry::ISOLATED;
+use super::registry::{ISOLATED, Signal};
 use super::{AgentRegistry, Connection};
 use crate::Driver;
 use crate::hosts::host_event;
@@ -33,6 +33,7 @@ pub(super) enum Message {
         job: JobId,
         outcome: Box<Outcome>,
     },
+    Packages(PreparedPackages),
     Disconnected,
 }
 
@@ -41,6 +42,7 @@ pub(super) struct PreparedHello {
     pub facts: PreparedFacts,
     pub tasks: Vec<Task>,
     pub disabled: Option<Disabled>,
+    pub packages_digest: Option<String>,
 }
 
 pub(super) struct MessageHandler<'a> {
@@ -62,6 +64,7 @@ impl MessageHandler<'_> {
                 Ok(driver.write.job_append_output(*job, node, *bytes, text).await?)
             }
             Message::Finished { job, outcome } => self.finished(driver, node, *job, outcome).await,
+            Message::Packages(packages) => self.packages(&mut driver.write, node, packages).await,
             Message::Disconnected => self.disconnected(&mut driver.write, connection).await,
         }
     }
@@ -93,6 +96,9 @@ impl MessageHandler<'_> {
         }
         update.set_image(image);
         record_hello(&mut update, hello).await?;
+        if hello.packages_digest.is_some() && hello.packages_digest != update.record.packages.agent_digest {
+            connection.signal(Signal::ListPackages);
+        }
         let node = update.node.id;
         let seemed_online = update.node.presence == Presence::Online;
         let events = update.save().await?;
@@ -156,6 +162,17 @@ impl MessageHandler<'_> {
             // No turn waits for the job any more, or its execution is parked.
             None => driver.write.job_close(job, outcome.ending.into(), outcome.reason.as_deref()).await?,
         }
+        Ok(())
+    }
+
+    async fn packages(&self, write: &mut Write, node: &str, packages: &PreparedPackages) -> Result<()> {
+        let Some(row) = write.node_named(node).await?.filter(|row| row.record.tombstone.is_none()) else {
+            return Ok(());
+        };
+        let mut update = self.node_writer.edit(write, row);
+        update.put_agent_packages(packages).await?;
+        let events = update.save().await?;
+        write.events_append(None, events).await?;
         Ok(())
     }
 

@@ -41,6 +41,8 @@ pub(super) enum Signal {
     /// Tell the agent that the job's outcome is stored.
     Recorded(JobId),
     Probe(String, Option<Check>),
+    /// Ask the agent for its packages.
+    ListPackages,
     /// Hang up, for this reason.
     Close(String),
 }

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use thenward_core::{Error, Result};
+use thenward_fleet::PreparedPackages;
 use thenward_model::core::name::NameKind;
 use thenward_model::core::text::{shorten, without_os_codes};
 use thenward_model::executions::execution::JobId;
 use thenward_model::executions::protocol::{
-    Capabilities, FromAgent, FromServer, Hello, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Order, Outcome,
+    Capabilities, FromAgent, FromServer, Hello, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Order, Outcome, PackageList,
 };
 use thenward_model::fleet::node::{Disabled, NodeId};
 use thenward_pki::Peer;
@@ -77,6 +78,10 @@ impl AgentSession {
             FromAgent::Finished { job, outcome } => {
                 Message::Finished { job, outcome: Box::new(bounded(masked(outcome)?)) }
             }
+            FromAgent::Packages(list) => {
+                let PackageList { digest, packages } = masked(list)?;
+                Message::Packages(PreparedPackages::from_agent(&digest, packages))
+            }
             FromAgent::Probed { name, reading } => {
                 self.context.probes.on_reading(&self.connection.node, name, masked(reading)?);
                 return Ok(());
@@ -97,6 +102,7 @@ impl AgentSession {
             Signal::Orders(node) => self.new_orders(node).await,
             Signal::Recorded(job) => Ok(vec![FromServer::Recorded { job }]),
             Signal::Probe(name, check) => Ok(vec![FromServer::Probe { name, check }]),
+            Signal::ListPackages => Ok(vec![FromServer::ListPackages]),
             Signal::Close(why) => Err(Error::Conflict(why)),
         }
     }
@@ -117,7 +123,8 @@ impl AgentSession {
             until,
         });
         let facts = self.context.node_writer.prepare_agent_facts(&self.connection.node, hello.facts).await?;
-        Ok(PreparedHello { version: shorten(&hello.version, MAX_NAME_CHARS), facts, tasks, disabled })
+        let version = shorten(&hello.version, MAX_NAME_CHARS);
+        Ok(PreparedHello { version, facts, tasks, disabled, packages_digest: hello.packages_digest })
     }
 
     /// Reads the node's open jobs, and gives whatever this connection has not yet been told of them.

@@ -107,7 +107,7 @@ impl Executions {
         if frozen.is_empty() {
             return Ok(());
         }
-        let snapshot = self.index.snapshot_for(actor, &[]).await?;
+        let snapshot = self.index.snapshot_for(actor).await?;
         let is_active = |name: &str| snapshot.named(name).is_some_and(|row| row.record.deactivated_at.is_none());
         let refuse = |what: &str, name: &str| Error::Invalid(format!("“frozen” names {what}: {}", shorten(name, 253)));
         for (name, waves) in frozen {

@@ -51,7 +51,7 @@ impl Hosts {
         let (start, size) = sliced_page(paging)?;
         let hosts = self.core.read().hosts().await?;
         let keys = self.core.read().host_keys().await?;
-        let nodes = self.index.snapshot(&[]).await?;
+        let nodes = self.index.snapshot().await?;
         Ok(List::slice(hosts, start, size).map(|host| HostStatus {
             version: version_of(&host),
             presence: nodes.named(&host.name).map_or(Presence::Unknown, |row| row.node.presence),

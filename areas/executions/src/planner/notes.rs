@@ -69,7 +69,7 @@ pub(super) async fn for_secrets(
         notes.push(format!("{named}. If you know them, select them by name, as in: {by_name}"));
     }
     if !notes.is_empty() || rollout.trust_claims {
-        let roles = RoleRules::new(db.roles().await?).map_err(Error::internal)?;
+        let roles = RoleRules::with_traits(db.roles().await?, db.traits().await?).map_err(Error::internal)?;
         let claims = selector.describe_claims(&roles);
         notes.extend(claims.map(|claims| format!("Its selector {}", claims.trim_end_matches('.'))));
     }

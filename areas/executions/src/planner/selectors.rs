@@ -70,7 +70,7 @@ impl Planner {
         for step in &workflow.steps {
             let Some(rollout) = step.rollout().filter(|rollout| !rollout.allow_empty) else { continue };
             let Ok(selector) = fill_selector(&rollout.nodes, &defaults) else { continue };
-            let snapshot = self.index.snapshot_for(actor, selector.fact_paths()).await?;
+            let snapshot = self.index.snapshot_for_with(actor, selector.needs()).await?;
             let mut matched = snapshot.matching(&selector).peekable();
             if matched.peek().is_some() && matched.all(|row| nodes.contains(&row.node.id)) {
                 return Ok(true);

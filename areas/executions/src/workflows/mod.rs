@@ -8,24 +8,27 @@ mod merge;
 pub(crate) mod ownership;
 mod renaming;
 pub(crate) mod secrets;
+mod together;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use thenward_core::paging::numbered_page;
 use thenward_core::{Actor, Core, Error, Precondition, Result, run_blocking};
+use thenward_model::core::audit::Change;
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::list::{List, Paging};
 use thenward_model::core::name::NameKind;
 use thenward_model::core::rights::Permission;
 use thenward_model::executions::checker::{self, MAX_STEPS};
 use thenward_model::executions::workflow::{
-    Checked, Edit, Layout, LayoutChange, Version, Work, WorkflowFile, WorkflowSummary,
+    Checked, Edit, Layout, LayoutChange, Version, Work, Workflow, WorkflowFile, WorkflowSummary,
 };
 use thenward_store::{Acting, Db, Write};
 
 pub use self::editing::{DraftOutcome, NamedWorkflow};
 use self::ownership::{check_ownership, saver};
+pub use self::together::{WorkflowDraft, WorkflowDrafts, workflow_versions};
 use crate::{WorkflowTriggers, acting, sees_execution};
 
 /// How far from the origin a step's box may be in the editor.
@@ -182,12 +185,9 @@ impl Workflows {
             Some(latest) => Some(secrets::for_audit(&mut write, &sensitive, name, &latest.source).await?),
             None => None,
         };
-        let file = write.workflow_save(&workflow, &source, who, actor.account()).await?;
+        let change = Change::new(name, &before, &audited);
+        let file = store_version(&mut write, &*self.triggers, actor, workflow, &source, &change).await?;
         change_layout(&mut write, name, options.layout.as_ref()).await?;
-        self.triggers.replace(&mut write, name, workflow.triggers, workflow.overlap, actor.own_nodes()).await?;
-        acting::record_saver(&mut write, &Acting::Triggers(name.to_owned()), actor, who).await?;
-        let event = NewEvent::new(EventKind::WorkflowSaved, format!("Version {} of {name} was saved", file.version));
-        write.events_append(Some(who), [event.with("workflow", name).changing(name, &before, &audited)]).await?;
         write.commit().await?;
         Ok((file, before.is_none()))
     }
@@ -223,10 +223,7 @@ impl Workflows {
             dependants::refuse_deleting(&mut write, actor, name).await?;
         }
         let audited = secrets::for_audit(&mut write, &sensitive, name, &before.source).await?;
-        write.workflow_delete(name).await?;
-        write.triggers_replace(name, &[]).await?;
-        let event = NewEvent::new(EventKind::WorkflowDeleted, format!("{name} was deleted"));
-        write.events_append(Some(who), [event.changing(name, audited, ())]).await?;
+        remove(&mut write, who, &Change::new(name, audited, ())).await?;
         Ok(write.commit().await?)
     }
 
@@ -256,6 +253,34 @@ impl Workflows {
             Err(other) => Err(other),
         }
     }
+}
+
+/// Stores a workflow's next version with its triggers, and makes the actor their owner.
+async fn store_version(
+    write: &mut Write,
+    triggers: &dyn WorkflowTriggers,
+    actor: &Actor,
+    workflow: Workflow,
+    source: &str,
+    change: &Change,
+) -> Result<WorkflowFile> {
+    let who = actor.require(Permission::Write)?;
+    let name = change.target.as_str();
+    let file = write.workflow_save(&workflow, source, who, actor.account()).await?;
+    triggers.replace(write, name, workflow.triggers, workflow.overlap, actor.own_nodes()).await?;
+    acting::record_saver(write, &Acting::Triggers(name.to_owned()), actor, who).await?;
+    let event = NewEvent::new(EventKind::WorkflowSaved, format!("Version {} of {name} was saved", file.version));
+    write.events_append(Some(who), [event.with("workflow", name).with_change(change)]).await?;
+    Ok(file)
+}
+
+/// Deletes the workflow that is the change's target, and its triggers.
+async fn remove(write: &mut Write, who: &str, change: &Change) -> Result<()> {
+    let name = &change.target;
+    write.workflow_delete(name).await?;
+    write.triggers_replace(name, &[]).await?;
+    let event = NewEvent::new(EventKind::WorkflowDeleted, format!("{name} was deleted"));
+    Ok(write.events_append(Some(who), [event.with_change(change)]).await?)
 }
 
 /// Fails unless the latest version of a workflow is the expected one.

@@ -33,9 +33,10 @@ pub async fn with_warnings(core: &Core, mut checked: Checked) -> Result<Checked>
     let mut db = core.read();
     mark(&mut db, &mut checked.workflow).await?;
     let roles = db.roles().await?;
+    let traits = db.traits().await?;
     let names = core.secret_names().clone();
     let add_warnings = move || {
-        let roles = RoleRules::new(roles).map_err(Error::internal)?;
+        let roles = RoleRules::with_traits(roles, traits).map_err(Error::internal)?;
         checked.warnings = checker::warnings_on_secrets(&checked, &roles, &names);
         Ok(checked)
     };
@@ -96,10 +97,18 @@ async fn hide(
     let names = names.cloned();
     let name = name.to_owned();
     let source = source.to_owned();
-    run_blocking(move || {
-        let mut checked = checker::check(&source, Some(&name), &library);
-        checked.workflow.mark_sensitive(&known);
-        checker::without_secrets(&source, &checked, names.as_ref())
-    })
-    .await
+    run_blocking(move || hide_with(&library, &known, names.as_ref(), &name, &source)).await
+}
+
+/// Gives a workflow's text without its secrets. `library` has the workflows that it uses.
+pub fn hide_with(
+    library: &Library,
+    known: &SensitiveInputs,
+    names: Option<&SecretNames>,
+    name: &str,
+    source: &str,
+) -> String {
+    let mut checked = checker::check(source, Some(name), library);
+    checked.workflow.mark_sensitive(known);
+    checker::without_secrets(source, &checked, names)
 }

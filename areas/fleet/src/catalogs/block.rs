@@ -61,6 +61,11 @@ impl Block {
         &self.titles[start as usize..self.title_ends[position] as usize]
     }
 
+    /// The titles of all entries, with nothing between them.
+    pub(super) fn all_titles(&self) -> &str {
+        &self.titles
+    }
+
     pub(super) fn has_term(&self, term: u16) -> bool {
         self.terms.binary_search(&term).is_ok()
     }

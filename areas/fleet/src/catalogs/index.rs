@@ -13,6 +13,7 @@ use tokio::sync::{OnceCell, Semaphore};
 
 use super::block::read_bodies;
 use super::places::Places;
+use super::selecting::Answers;
 use super::{Block, Bodies, OwnNames, Splitter};
 
 /// Every compile collects much the same exports, so their bodies are kept in memory, up to this size in all.
@@ -37,6 +38,7 @@ pub(crate) struct IndexedCatalog {
     pub edges: Box<[IndexedPart]>,
     /// The sections that lack something, because it cannot be read.
     damaged: Vec<Section>,
+    pub(super) answers: Answers,
 }
 
 /// The entries of one block that a catalog has.
@@ -187,6 +189,7 @@ impl IndexedCatalog {
             exports: parts(Section::Exports, &contents.exports),
             edges: parts(Section::Edges, &contents.edges),
             damaged,
+            answers: Answers::default(),
         }
     }
 

@@ -10,6 +10,7 @@ mod conversion;
 mod index;
 mod places;
 mod screen;
+mod selecting;
 mod split;
 mod terms;
 
@@ -18,4 +19,5 @@ pub(crate) use self::bodies::{Bodies, OwnNames};
 pub(crate) use self::conversion::convert_catalogs;
 pub(crate) use self::index::{CatalogIndex, IndexedCatalog, IndexedPart};
 pub(crate) use self::screen::Screen;
+pub(crate) use self::selecting::{passing_entries, read_blocks};
 pub(crate) use self::split::Splitter;

@@ -49,7 +49,7 @@ impl Collections {
             subscribers.insert(role.clone(), Subscriber { role, subscriptions, collectors, behind: List::default() });
         }
         let behind = db.collectors_stale().await?;
-        let snapshot = self.index.snapshot(&[]).await?;
+        let snapshot = self.index.snapshot().await?;
         for collector in behind {
             let is_active = snapshot.named(&collector.name).is_some_and(|row| row.record.deactivated_at.is_none());
             if is_active && let Some(subscriber) = subscribers.get_mut(&collector.role) {
@@ -91,7 +91,7 @@ impl Collections {
         query.default_to_active_nodes();
         let exporters = self.engine.answer(query).await?;
 
-        let snapshot = self.index.snapshot(&[]).await?;
+        let snapshot = self.index.snapshot().await?;
         let mut counts = BTreeMap::new();
         for exporter in exporters.into_values() {
             if let Some(row) = exporter["certname"].as_str().and_then(|name| snapshot.named(name)) {

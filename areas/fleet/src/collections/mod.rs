@@ -119,7 +119,7 @@ impl Collections {
     /// Reads the resources that some nodes export, in order of type and title.
     async fn sorted_exports(&self, nodes: &[NodeId]) -> Result<Vec<Resource>> {
         let ids: HashSet<_> = nodes.iter().collect();
-        let snapshot = self.index.snapshot(&[]).await?;
+        let snapshot = self.index.snapshot().await?;
         let rows: Vec<_> = snapshot.all().filter(|row| ids.contains(&row.node.id)).cloned().collect();
         drop(snapshot);
         let mut exports = Vec::new();

@@ -103,7 +103,7 @@ impl Importer {
         let rows = self.followed.query(json!(["from", "nodes", ["extract", NODE_FIELDS, every_node]])).await?;
         let listed: Vec<PuppetDbNode> =
             thenward_wire::json::convert(rows.into(), "nodes").map_err(|error| Error::Upstream(error.0))?;
-        let snapshot = self.index.snapshot(&[]).await?;
+        let snapshot = self.index.snapshot().await?;
         let compare = |theirs: PuppetDbNode| NodeComparison { ours: snapshot.named(&theirs.certname).cloned(), theirs };
         Ok(listed.into_iter().map(compare).collect())
     }
@@ -119,7 +119,7 @@ impl Importer {
         // A PuppetDB with no active node at all is not taken to have purged the fleet.
         if nodes.iter().any(NodeComparison::is_active_upstream) {
             let listed: HashSet<_> = nodes.iter().map(NodeComparison::name).collect();
-            let snapshot = self.index.snapshot(&[]).await?;
+            let snapshot = self.index.snapshot().await?;
             for row in snapshot.active() {
                 let is_purged = row.record.is_imported && !listed.contains(row.node.name.as_str());
                 if is_purged && let Some(at) = row.record.stamps().map(|stamp| stamp.produced_at).max() {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use thenward_core::{Actor, Result};
 use thenward_model::core::suggest::nearest;
 use thenward_model::fleet::fact_blocklist::FactBlocklist;
-use thenward_model::fleet::selector::{Attribute, FactPath, Selector, Test};
+use thenward_model::fleet::selector::{Attribute, FactPath, Needs, Selector, Test};
 use thenward_model::fleet::value::Scalar;
 
 use super::{FactPaths, NodeIndex, Snapshot};
@@ -31,7 +31,7 @@ impl SelectorAdvisor {
     pub async fn warnings(&self, actor: &Actor, selector: &Selector) -> Result<Vec<String>> {
         let mut warnings = self.unknown_facts(actor, selector.fact_paths()).await?;
         {
-            let snapshot = self.index.snapshot_asked_by(actor, selector.fact_paths()).await?;
+            let snapshot = self.index.snapshot_asked_by(actor, selector.needs()).await?;
             if snapshot.active().next().is_none() {
                 return Ok(warnings);
             }
@@ -50,6 +50,9 @@ impl SelectorAdvisor {
                     _ => warnings.extend(condition.warning(&values)),
                 }
             }
+            for test in selector.content_tests() {
+                warnings.extend(self.index.warning_about(test, &snapshot).await?);
+            }
         }
         warnings.dedup();
         warnings.truncate(MAX_WARNINGS);
@@ -60,7 +63,7 @@ impl SelectorAdvisor {
     pub async fn unknown_facts(&self, actor: &Actor, paths: &[FactPath]) -> Result<Vec<String>> {
         let is_blocked = |path: &FactPath| self.blocklist.blocks(&path.to_string());
         let unknown: Vec<_> = {
-            let snapshot = self.index.snapshot_asked_by(actor, paths).await?;
+            let snapshot = self.index.snapshot_asked_by(actor, Needs::of_facts(paths)).await?;
             let has_nodes = snapshot.active().next().is_some();
             paths
                 .iter()

@@ -3,6 +3,8 @@
 mod advice;
 mod changes;
 mod columns;
+mod content_advice;
+mod contents;
 mod fact_paths;
 mod selection;
 mod snapshot;
@@ -16,7 +18,7 @@ use serde_json::Value;
 use thenward_core::{Actor, Core, Error, Result};
 use thenward_model::core::rights::Permission;
 use thenward_model::fleet::node::NodeId;
-use thenward_model::fleet::selector::{FactPath, Selector, advice_on_words, from_filter};
+use thenward_model::fleet::selector::{FactPath, Needs, Selector, advice_on_words, from_filter};
 use thenward_model::fleet::silence::SilenceRule;
 use thenward_store::{Cursor, Db, NodeRow, Visibility};
 use tokio::sync::{Mutex, MutexGuard};
@@ -30,7 +32,9 @@ pub(crate) use self::fact_paths::FactPaths;
 pub use self::selection::{SelectedNode, Selection};
 pub use self::snapshot::Snapshot;
 pub(crate) use self::task::IndexTask;
+use crate::catalogs::CatalogIndex;
 use crate::following::FollowedPuppetDb;
+use crate::packages::PackageIndex;
 
 /// One node's value at each of some paths, in the order of the paths.
 pub(crate) type PickedFacts = Vec<Option<Value>>;
@@ -41,6 +45,8 @@ pub(crate) type PickedFacts = Vec<Option<Value>>;
 /// takes a [`Selection`] beforehand.
 pub struct NodeIndex {
     core: Arc<Core>,
+    catalogs: Arc<CatalogIndex>,
+    pub(crate) packages: Arc<PackageIndex>,
     followed: Arc<FollowedPuppetDb>,
     silent_after: Option<TimeDelta>,
     state: Mutex<State>,
@@ -60,44 +66,68 @@ struct State {
 }
 
 impl NodeIndex {
-    pub(crate) fn new(core: Arc<Core>, followed: Arc<FollowedPuppetDb>, silent_after: Option<TimeDelta>) -> Arc<Self> {
-        Arc::new(Self { core, followed, silent_after, state: Mutex::default(), filling: Mutex::default() })
+    pub(crate) fn new(
+        core: Arc<Core>,
+        catalogs: Arc<CatalogIndex>,
+        followed: Arc<FollowedPuppetDb>,
+        silent_after: Option<TimeDelta>,
+    ) -> Arc<Self> {
+        let packages = PackageIndex::new(core.clone());
+        let (state, filling) = Default::default();
+        Arc::new(Self { core, catalogs, packages, followed, silent_after, state, filling })
     }
 
-    /// Every node, with the facts at `paths`.
-    pub async fn snapshot(&self, paths: &[FactPath]) -> Result<Snapshot<'_>> {
-        let mut state = self.current_state(paths, FactSource::Any).await?;
-        state.update_silence(self.silence());
-        Ok(Snapshot::new(state.share(paths, FactSource::Any)))
+    /// Every node, with no facts.
+    pub async fn snapshot(&self) -> Result<Snapshot<'_>> {
+        self.snapshot_with(&Needs::default()).await
     }
 
-    /// The nodes that the actor may see, with the facts at `paths` as the actor may read them.
-    pub async fn snapshot_for(&self, actor: &Actor, paths: &[FactPath]) -> Result<Snapshot<'_>> {
+    /// Every node, with what some selectors need.
+    pub async fn snapshot_with(&self, needs: &Needs) -> Result<Snapshot<'_>> {
+        let state = {
+            let mut state = self.current_state(&needs.facts, FactSource::Any).await?;
+            state.update_silence(self.silence());
+            state.share(&needs.facts, FactSource::Any)
+        };
+        if needs.contents.is_empty() {
+            return Ok(Snapshot::new(state, Default::default()));
+        }
+        // The contents come after the nodes, so that they are no older than the cursor of a `Selection`.
+        let nodes: Vec<_> = state.nodes.values().cloned().collect();
+        Ok(Snapshot::new(state, self.holders_of(&needs.contents, &nodes).await?))
+    }
+
+    /// The nodes that the actor may see, with no facts.
+    pub async fn snapshot_for(&self, actor: &Actor) -> Result<Snapshot<'_>> {
+        self.snapshot_for_with(actor, Needs::default()).await
+    }
+
+    /// The nodes that the actor may see, with what some selectors need, as the actor may read that.
+    pub async fn snapshot_for_with(&self, actor: &Actor, needs: Needs) -> Result<Snapshot<'_>> {
         actor.require(Permission::ReadWithinLimit)?;
         let snapshot = match actor.own_nodes() {
             Some(limit) => {
                 let limit = parse_selector(Some(limit))?;
-                self.snapshot(&[paths, limit.fact_paths()].concat()).await?.within(&limit)
+                self.snapshot_with(&needs.and(limit.needs())).await?.within(&limit)
             }
-            None => self.snapshot(paths).await?,
+            None => self.snapshot_with(&needs).await?,
         };
         // An admin wrote the limit, so it has been tried on the real values.
         Ok(if self.core.hidden_from(actor).is_some() { snapshot.without_secrets() } else { snapshot })
     }
 
-    /// Like [`Self::snapshot_for`], for facts that the actor has chosen to select, count or sort by.
+    /// Like [`Self::snapshot_for_with`], for facts that the actor has chosen to select, count or sort by.
     ///
     /// A fact that is hidden from the actor is refused, since an answer about its placeholder would mislead.
-    pub(crate) async fn snapshot_asked_by(&self, actor: &Actor, paths: &[FactPath]) -> Result<Snapshot<'_>> {
+    pub(crate) async fn snapshot_asked_by(&self, actor: &Actor, needs: Needs) -> Result<Snapshot<'_>> {
         actor.require(Permission::ReadWithinLimit)?;
-        self.core.require_facts(actor, paths)?;
-        self.snapshot_for(actor, paths).await
+        self.core.require_facts(actor, &needs.facts)?;
+        self.snapshot_for_with(actor, needs).await
     }
 
     /// The active nodes that `selector` matches, each with its facts at `extra`.
     pub async fn select(&self, selector: Selector, extra: Vec<FactPath>) -> Result<Selection> {
-        let paths = [selector.fact_paths(), &extra].concat();
-        let snapshot = self.snapshot(&paths).await?;
+        let snapshot = self.snapshot_with(&selector.needs().and_facts(&extra)).await?;
         Ok(Selection::new(&snapshot, selector, extra))
     }
 
@@ -105,7 +135,7 @@ impl NodeIndex {
     pub async fn visibility(&self, actor: &Actor) -> Result<Option<Visibility>> {
         actor.require(Permission::ReadWithinLimit)?;
         let Some(rights) = actor.limit().cloned() else { return Ok(None) };
-        let snapshot = self.snapshot_for(actor, &[]).await?;
+        let snapshot = self.snapshot_for(actor).await?;
         let nodes = snapshot.all().map(|row| row.node.id).collect();
         Ok(Some(Visibility { rights, nodes }))
     }
@@ -115,7 +145,7 @@ impl NodeIndex {
         if actor.own_nodes().is_none() {
             return Ok(true);
         }
-        Ok(self.snapshot_for(actor, &[]).await?.named(name).is_some())
+        Ok(self.snapshot_for(actor).await?.named(name).is_some())
     }
 
     /// Finds a node by its exact name, or else in lower case. A node outside the actor's limit is not found.
@@ -134,13 +164,13 @@ impl NodeIndex {
 
     /// One fact's value on every node that has it.
     pub async fn fact_of_all(&self, path: &FactPath) -> Result<FactValues> {
-        let snapshot = self.snapshot(std::slice::from_ref(path)).await?;
+        let snapshot = self.snapshot_with(&Needs::of_facts(std::slice::from_ref(path))).await?;
         Ok(snapshot.column(path).clone())
     }
 
     /// The active nodes on which Puppet is disabled, by name, each with a sentence that says why.
     pub async fn disabled_nodes(&self) -> Result<BTreeMap<String, String>> {
-        let snapshot = self.snapshot(&[]).await?;
+        let snapshot = self.snapshot().await?;
         let disabled = snapshot.active().filter_map(|row| {
             let reason = row.node.disabled.as_ref()?;
             Some((row.node.name.clone(), format!("It is disabled: {reason}")))

@@ -9,6 +9,7 @@ use thenward_model::fleet::selector::{FactPath, Selector};
 use thenward_model::fleet::silence::SilenceRule;
 use thenward_store::{Cursor, Write};
 
+use super::contents::answers_for;
 use super::{ChangedNode, Snapshot, nodes_changed_since};
 
 /// The active nodes that a selector matched at one moment. A selection holds no lock.
@@ -69,7 +70,8 @@ impl Selection {
             row.refresh_state(silence);
             let extra_facts = facts.split_off(selector.fact_paths().len());
             let is_active = row.record.deactivated_at.is_none();
-            if is_active && selector.matches(&row.node, &|position| facts[position].as_ref()) {
+            let has = answers_for(write, row.node.id, selector.content_tests()).await?;
+            if is_active && selector.matches(&row.node, &|position| facts[position].as_ref(), &|test| has[test]) {
                 nodes.push(SelectedNode { node: row.node, facts: extra_facts });
             }
         }

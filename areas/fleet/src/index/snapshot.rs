@@ -5,21 +5,24 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use thenward_model::fleet::node::NodeId;
-use thenward_model::fleet::selector::{FactPath, Selector};
+use thenward_model::fleet::selector::{ContentTest, FactPath, Selector};
 use thenward_model::fleet::silence::SilenceRule;
 use thenward_store::{Cursor, NodeRow, NodeSet};
 
 use super::columns::{FactSource, FactValues};
+use super::contents::Holders;
 use super::{NodeIndex, State};
+use crate::packages::NodeIds;
 
-/// The nodes as of the last commit, with the facts that were asked for when the snapshot was taken.
+/// The nodes as of the last commit, with the facts and contents that were asked for when the snapshot was taken.
 ///
-/// A method that is given a selector or a path panics if it needs any other fact.
+/// A method that is given a selector or a path panics if it needs anything else.
 ///
 /// A snapshot holds no lock, so slow work on it holds up nobody. While it exists, the next change copies the map of
 /// nodes and the snapshot's columns. It borrows the index so that it cannot be stored.
 pub struct Snapshot<'a> {
     state: State,
+    holders: Holders,
     index: PhantomData<&'a NodeIndex>,
     /// For a limited user, the only nodes that the snapshot shows.
     limit: Option<HashSet<NodeId>>,
@@ -27,8 +30,8 @@ pub struct Snapshot<'a> {
 }
 
 impl Snapshot<'_> {
-    pub(super) fn new(state: State) -> Self {
-        Self { state, index: PhantomData, limit: None, hides_secrets: false }
+    pub(super) fn new(state: State, holders: Holders) -> Self {
+        Self { state, holders, index: PhantomData, limit: None, hides_secrets: false }
     }
 
     /// Hides the nodes that `selector` does not match.
@@ -72,7 +75,16 @@ impl Snapshot<'_> {
     /// Gives a function that says whether `selector` matches a row.
     pub fn test<'a>(&'a self, selector: &'a Selector) -> impl Fn(&&Arc<NodeRow>) -> bool + 'a {
         let columns: Vec<_> = selector.fact_paths().iter().map(|path| self.column(path)).collect();
-        move |row| selector.matches(&row.node, &|position| columns[position].get(&row.node.id))
+        let holders: Vec<_> = selector.content_tests().iter().map(|test| self.holders(test)).collect();
+        move |row| {
+            let id = row.node.id;
+            selector.matches(&row.node, &|position| columns[position].get(&id), &|test| holders[test].contains(id))
+        }
+    }
+
+    /// The nodes for which a test holds, including those that a limit hides.
+    pub(super) fn holders(&self, test: &ContentTest) -> &NodeIds {
+        self.holders.get(&test.identity()).expect("the test was asked for")
     }
 
     /// One fact's value on every node that has it, including the nodes that a limit hides.

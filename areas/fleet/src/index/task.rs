@@ -33,6 +33,7 @@ impl Task for IndexTask {
     async fn run(&mut self) -> Result<Duration> {
         self.index.refresh().await?;
         self.catalogs.refresh().await?;
+        self.index.packages.current().await?;
         self.fact_paths.refresh().await?;
         Ok(REFRESH_INTERVAL)
     }

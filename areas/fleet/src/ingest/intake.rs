@@ -13,7 +13,7 @@ use super::queue::WriteQueue;
 use super::{IngestMetrics, check_node_name};
 use crate::catalogs::CatalogIndex;
 use crate::update::{Change, Input, PreparedCatalog, Route, stamp_of};
-use crate::{CertificateChecks, NewRun, NodeWriter, PreparedFacts};
+use crate::{CertificateChecks, NewRun, NodeWriter, PreparedFacts, PreparedPackages};
 
 /// A collector whose type and condition are longer than this is not remembered.
 const MAX_COLLECTOR_BYTES: usize = 16 << 10;
@@ -124,7 +124,10 @@ impl Intake {
         let detail = if envelope.produced_at.is_some() { Detail::Command } else { Detail::Upload };
         let stamp = stamp_of(envelope, self.core.now());
         let change = match content {
-            Content::Facts(json) => Change::Facts(stamp, self.prepare_facts(route, &node, json).await?),
+            Content::Facts { json, packages } => {
+                let facts = self.prepare_facts(route, &node, json).await?;
+                Change::Facts(stamp, Box::new(facts), packages.map(PreparedPackages::reported))
+            }
             Content::Catalog(catalog) => Change::Catalog(stamp, self.prepare_catalog(&node, *catalog).await?.into()),
             Content::Run(run) => {
                 Change::Run(run_blocking(move || Box::new(NewRun::reported(*run, stamp, detail))).await?)

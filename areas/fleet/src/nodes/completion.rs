@@ -7,7 +7,7 @@ use thenward_model::core::list::{List, Paging};
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::quoted;
 use thenward_model::fleet::secret_names::SecretNames;
-use thenward_model::fleet::selector::{self, Attribute, FactPath, Property, Selector, Wanted};
+use thenward_model::fleet::selector::{self, Attribute, Content, FactPath, Property, Selector, Wanted};
 
 use super::Nodes;
 use super::distribution::is_nameable;
@@ -40,13 +40,18 @@ impl Nodes {
         if typed.len() > selector::MAX_BYTES {
             return Ok(Vec::new());
         }
-        let (start, candidates) = match selector::wanted(typed) {
-            None => return Ok(Vec::new()),
-            Some(Wanted::Field { start }) => (start, self.field_candidates(actor).await?),
-            Some(Wanted::Value { start, of }) => (start, self.value_candidates(actor, &of).await?),
-        };
+        let Some(wanted) = selector::wanted(typed) else { return Ok(Vec::new()) };
+        let (Wanted::Field { start } | Wanted::Value { start, .. } | Wanted::Content { start, .. }) = wanted;
         let (before, partial) = typed.split_at(start);
         let partial = partial.trim_start_matches(['"', '\'']).to_lowercase();
+        let candidates = match wanted {
+            Wanted::Field { .. } if partial.starts_with("packages.") => self.package_candidates(actor).await?,
+            Wanted::Field { .. } => self.field_candidates(actor).await?,
+            Wanted::Value { of, .. } => self.value_candidates(actor, &of).await?,
+            Wanted::Content { of, .. } => {
+                self.values_of(actor, &of, &partial).await?.iter().map(|value| quoted(value)).collect()
+            }
+        };
 
         // The nearer to a candidate's start the typed text appears, the better the candidate.
         let mut matches = Vec::new();
@@ -57,7 +62,7 @@ impl Nodes {
         }
         matches.sort_by_key(|(position, _)| *position);
         matches.truncate(MAX_COMPLETIONS);
-        let space = if before.ends_with('=') { " " } else { "" };
+        let space = if before.ends_with(['=', '<', '>']) { " " } else { "" };
         Ok(matches.into_iter().map(|(_, candidate)| format!("{before}{space}{candidate}")).collect())
     }
 
@@ -66,7 +71,14 @@ impl Nodes {
         let paths = self.fact_paths.containing(actor, "").await?;
         let properties = Property::VARIANTS.iter().map(|property| format!("{} = ", <&str>::from(property)));
         let facts = paths.iter().map(|path| format!("facts.{path} = "));
-        Ok(properties.chain(facts).collect())
+        let contents = ["class = ", "resource = ", "packages."].map(str::to_owned);
+        Ok(properties.chain(contents).chain(facts).collect())
+    }
+
+    /// Each package, as the start of a comparison.
+    async fn package_candidates(&self, actor: &Actor) -> Result<Vec<String>> {
+        let names = self.package_names(actor).await?;
+        Ok(names.into_iter().map(|name| format!("{} ", Content::Package(name))).collect())
     }
 
     /// The values that an attribute can have, or else those that nodes have, each as a selector writes it.

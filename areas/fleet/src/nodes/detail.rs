@@ -26,14 +26,14 @@ impl Nodes {
             None => None,
         };
         let rules = self.node_writer.role_rules().await?;
-        let mut classification = rules.classify(&detail.placement).ok();
-        if let (Some(names), Some(classification)) = (self.core.hidden_from(actor), &mut classification) {
-            names.hide_in_classification(classification);
+        let mut settings = rules.settings_for(&detail.placement);
+        if let (Some(names), Ok(settings)) = (self.core.hidden_from(actor), &mut settings) {
+            names.hide_in_settings(settings);
         }
         Ok(NodeSummary {
             // A record from an earlier release may name a noop.
             last_good_run: last_good_run.filter(|run| !run.report.noop),
-            classification,
+            settings,
             has_undefined_role: detail.node.role.as_ref().is_some_and(|role| !rules.roles().contains_key(role)),
             detail,
         })
@@ -79,7 +79,7 @@ impl Nodes {
         if row.record.machine.is_none() {
             return Ok(Vec::new());
         }
-        let snapshot = self.index.snapshot_for(actor, &[]).await?;
+        let snapshot = self.index.snapshot_for(actor).await?;
         let clones = snapshot
             .active()
             .filter(|other| other.record.machine == row.record.machine && other.node.id != row.node.id);

@@ -35,8 +35,7 @@ async fn find_targets(index: Arc<NodeIndex>, actor: Actor, asked: Discovery) -> 
     let selector = parse_selector(asked.q.as_deref())?;
     let address_fact = asked.address.as_deref().map(parse_fact_path).transpose()?;
     let port = asked.port.unwrap_or(NODE_EXPORTER_PORT);
-    let paths = [selector.fact_paths(), address_fact.as_slice()].concat();
-    let snapshot = index.snapshot_asked_by(&actor, &paths).await?;
+    let snapshot = index.snapshot_asked_by(&actor, selector.needs().and_facts(address_fact.as_slice())).await?;
 
     let mut targets = Vec::new();
     for row in snapshot.matching(&selector) {

@@ -47,11 +47,11 @@ impl Nodes {
         attribute: &Attribute,
         among: &Selector,
     ) -> Result<ValueCounts> {
-        let mut paths = among.fact_paths().to_vec();
+        let mut needs = among.needs();
         if let Attribute::Fact(path) = attribute {
-            paths.push(path.clone());
+            needs.facts.push(path.clone());
         }
-        let snapshot = self.index.snapshot_asked_by(actor, &paths).await?;
+        let snapshot = self.index.snapshot_asked_by(actor, needs).await?;
         let mut tally = HashMap::<String, (Value, u64)>::new();
         let mut nodes = 0;
         let mut missing = 0;
@@ -60,7 +60,8 @@ impl Nodes {
             let property_value;
             let value = match attribute {
                 Attribute::Own(property) => {
-                    property_value = Value::from(property.of(&row.node));
+                    let has_any = property.of(&row.node).is_some();
+                    property_value = if has_any { property.each_of(&row.node).collect() } else { Value::Null };
                     &property_value
                 }
                 Attribute::Fact(path) => snapshot.column(path).get(&row.node.id).unwrap_or(&Value::Null),

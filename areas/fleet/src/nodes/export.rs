@@ -51,7 +51,7 @@ impl Nodes {
         let index = self.index.clone();
         let actor = actor.clone();
         let find = async move {
-            let snapshot = index.snapshot_asked_by(&actor, &table.filter_and_sort_paths()).await?;
+            let snapshot = index.snapshot_asked_by(&actor, table.needs()).await?;
             Ok(table.rows(&snapshot).into_iter().cloned().collect())
         };
         self.core.pool().run(Lane::Page, find).await

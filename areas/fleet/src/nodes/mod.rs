@@ -1,11 +1,14 @@
 //! Reading nodes, with their runs, facts and resources.
 
 mod cells;
+mod comparison;
 mod completion;
+mod contents;
 mod detail;
 mod discovery;
 mod distribution;
 mod export;
+mod packages;
 mod resources;
 mod table;
 mod views;

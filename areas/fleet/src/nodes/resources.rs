@@ -57,7 +57,7 @@ impl Nodes {
         let mut visible = Vec::new();
         // Nothing is collected from a deactivated node.
         if exporter.record.deactivated_at.is_none() && !found.groups.is_empty() {
-            let snapshot = self.index.snapshot_for(actor, &[]).await?;
+            let snapshot = self.index.snapshot_for(actor).await?;
             visible.extend(snapshot.active().filter(|row| row.node.id != exporter.node.id).cloned());
         }
         let positions: HashMap<_, _> = visible.iter().map(|row| row.node.id).zip(0..).collect();
@@ -88,7 +88,7 @@ impl Nodes {
             resources: 0,
             exporters: List::default(),
         };
-        let snapshot = self.index.snapshot_for(actor, &[]).await?;
+        let snapshot = self.index.snapshot_for(actor).await?;
         for exporter in exporters {
             if snapshot.named(&exporter.name).is_some() {
                 collection.resources += exporter.resources;

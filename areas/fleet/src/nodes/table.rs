@@ -11,7 +11,7 @@ use thenward_model::core::rights::Permission;
 use thenward_model::core::text::shorten;
 use thenward_model::fleet::inventory::{ListedNode, View};
 use thenward_model::fleet::node::Node;
-use thenward_model::fleet::selector::{Attribute, FactPath, Property, Selector};
+use thenward_model::fleet::selector::{Attribute, FactPath, Needs, Property, Selector};
 use thenward_model::fleet::value::SortKey;
 use thenward_store::NodeRow;
 
@@ -46,7 +46,7 @@ impl Nodes {
         actor.require(Permission::ReadWithinLimit)?;
         let table = Table::parse(view)?;
         let mut page = {
-            let snapshot = self.index.snapshot_asked_by(actor, &table.filter_and_sort_paths()).await?;
+            let snapshot = self.index.snapshot_asked_by(actor, table.needs()).await?;
             table.page(&snapshot, paging)?
         };
         self.fill_columns(actor, &mut page.items, &table.columns).await?;
@@ -98,13 +98,13 @@ impl Table {
         })
     }
 
-    /// The facts that decide which nodes are listed, and in which order.
-    pub fn filter_and_sort_paths(&self) -> Vec<FactPath> {
-        let mut paths = self.selector.fact_paths().to_vec();
+    /// What decides which nodes are listed, and in which order.
+    pub fn needs(&self) -> Needs {
+        let mut needs = self.selector.needs();
         if let Some(Order { key: SortField::Attribute(Attribute::Fact(path)), .. }) = &self.order {
-            paths.push(path.clone());
+            needs.facts.push(path.clone());
         }
-        paths
+        needs
     }
 
     /// The matching nodes, in the table's order.

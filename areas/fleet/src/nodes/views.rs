@@ -22,7 +22,7 @@ impl Nodes {
         }
         let mut views = self.core.read().views().await?;
         if let Some(names) = self.core.hidden_from(actor) {
-            let uses_secret = |table: Table| names.is_any_secret(&table.filter_and_sort_paths());
+            let uses_secret = |table: Table| names.is_any_secret(&table.needs().facts);
             views.retain(|saved| !Table::parse(&saved.view).is_ok_and(uses_secret));
         }
         Ok(views)

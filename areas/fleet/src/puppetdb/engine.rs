@@ -7,6 +7,7 @@ use thenward_core::pool::{self, Held, Lane, Sink};
 use thenward_core::{Core, Error, Result};
 use thenward_query::{Answer, Entity, Filter, Query, Rows};
 
+use super::Reader;
 use super::search::{Destination, Search};
 use crate::NodeIndex;
 use crate::catalogs::CatalogIndex;
@@ -16,17 +17,18 @@ pub(crate) struct QueryEngine {
     core: Arc<Core>,
     index: Arc<NodeIndex>,
     catalogs: Arc<CatalogIndex>,
+    reader: Reader,
 }
 
 /// Whether the caller needs to know how many rows there are beyond the query's limit, which can be costly to count.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Total {
+pub(crate) enum Total {
     Needed,
     NotNeeded,
 }
 
 /// What an answer is for, which decides how its rows are collected.
-pub(super) enum Purpose<'a> {
+pub(crate) enum Purpose<'a> {
     /// The rows are kept, and returned.
     Rows(Total),
     /// The rows go to the sink as they are found, if the query allows that. The rest are returned.
@@ -35,14 +37,19 @@ pub(super) enum Purpose<'a> {
 }
 
 /// A finished answer, with its share of the memory budget.
-pub(super) struct HeldRows {
+pub(crate) struct HeldRows {
     pub rows: Rows,
     pub held: Held,
 }
 
 impl QueryEngine {
     pub fn new(core: Arc<Core>, index: Arc<NodeIndex>, catalogs: Arc<CatalogIndex>) -> Arc<Self> {
-        Arc::new(Self { core, index, catalogs })
+        Arc::new(Self { core, index, catalogs, reader: Reader::default() })
+    }
+
+    /// An engine whose answers hold only what the reader may read.
+    pub fn for_reader(&self, reader: Reader) -> Self {
+        Self { core: self.core.clone(), index: self.index.clone(), catalogs: self.catalogs.clone(), reader }
     }
 
     /// Gives the rows for a query that the server asks itself. The total that comes with them may be too low.
@@ -55,12 +62,9 @@ impl QueryEngine {
     /// Answers a query on the calling thread, which must be one of the pool's.
     ///
     /// The future is boxed so that it is compiled in this crate, which a release optimizes for speed.
-    pub(super) fn answer_for<'a>(
-        &'a self,
-        mut query: Query,
-        mut purpose: Purpose<'a>,
-    ) -> BoxFuture<'a, Result<HeldRows>> {
+    pub fn answer_for<'a>(&'a self, mut query: Query, mut purpose: Purpose<'a>) -> BoxFuture<'a, Result<HeldRows>> {
         Box::pin(async move {
+            self.reader.restrict(&mut query)?;
             let _members = self.resolve_subqueries(&mut query).await?;
             match self.search(&query, &mut purpose).await {
                 // A catalog was replaced while it was being read. Puppet's terminus never asks twice, so we try again.
@@ -92,7 +96,7 @@ impl QueryEngine {
         let goes_node_by_node = !matches!(query.entity, Entity::Reports | Entity::Events);
         let answer = if goes_node_by_node { answer.with_nodes_in_order() } else { answer };
         let destination = Destination { answer, total, held: &mut held, sink };
-        let search = Search::begin(&self.core, &self.index, &self.catalogs, query, destination).await?;
+        let search = Search::begin(&self.core, &self.index, &self.catalogs, &self.reader, query, destination).await?;
         let rows = search_entity(search, total).await?;
         pool::checkpoint()?;
         Ok(HeldRows { rows, held })
@@ -108,6 +112,8 @@ async fn search_entity(mut search: Search<'_>, total: Total) -> Result<Rows> {
         Entity::FactPaths => search.fact_paths().await?,
         Entity::Resources => search.resources().await?,
         Entity::Catalogs | Entity::Edges => search.catalogs().await?,
+        Entity::Packages => search.packages().await?,
+        Entity::PackageInventory => search.package_inventory().await?,
         Entity::Reports | Entity::Events => return search.reports(total).await,
     }
     Ok(search.answer.finish())

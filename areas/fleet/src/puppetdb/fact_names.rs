@@ -82,7 +82,7 @@ impl Search<'_> {
         for nodes in nodes.chunks(NODES_PER_READ) {
             for (_, documents) in self.db.facts_of_each(nodes).await? {
                 self.checkpoint()?;
-                documents.without_agent().read(&mut visit)??;
+                self.reader.read_facts(documents, &mut visit)??;
             }
         }
         Ok(())

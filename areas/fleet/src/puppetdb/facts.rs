@@ -26,7 +26,8 @@ impl Search<'_> {
         let nodes = self.take_nodes_with(|record| record.facts.as_ref());
         // The documents of a few nodes are quicker to read than a new column of the whole fleet.
         let is_wide = nodes.len() > NODES_PER_READ || matches!(self.node_set, NodeSet::Except(_));
-        let paths = self.query.fact_paths().filter(|paths| is_wide && paths.len() <= MAX_INDEXED_PATHS);
+        let may_use_index = is_wide && !self.reader.has_hidden_facts();
+        let paths = self.query.fact_paths().filter(|paths| may_use_index && paths.len() <= MAX_INDEXED_PATHS);
         let _held = self.hold(paths.as_ref().map_or(0, Vec::len) * nodes.len() * INDEXED_VALUE_BYTES)?;
         let mut indexed = match &paths {
             Some(paths) => self.read_indexed(paths.clone(), ids_of(&nodes)).await?,
@@ -43,8 +44,8 @@ impl Search<'_> {
                     self.offer_indexed_facts(paths, values)?;
                 } else {
                     self.checkpoint()?;
-                    let reported = documents.remove(&node.node.id).unwrap_or_default().without_agent();
-                    reported.read(|facts| self.offer_document(node, facts))??;
+                    let documents = documents.remove(&node.node.id).unwrap_or_default();
+                    self.reader.read_facts(documents, |facts| self.offer_document(node, facts))??;
                 }
             }
         }

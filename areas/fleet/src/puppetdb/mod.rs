@@ -9,7 +9,9 @@ mod fact_names;
 mod facts;
 mod matcher;
 mod nodes;
+mod packages;
 mod read_bodies;
+mod reader;
 mod replies;
 mod report_rows;
 mod reports;
@@ -24,7 +26,8 @@ use thenward_core::{Actor, Core, Result};
 use thenward_model::core::rights::Permission;
 use thenward_query::{Collector, Query};
 
-pub(crate) use self::engine::QueryEngine;
+pub(crate) use self::engine::{HeldRows, Purpose, QueryEngine, Total};
+pub(crate) use self::reader::Reader;
 pub use self::replies::{EventCountsRequest, ReplyForm};
 use crate::ingest::Intake;
 

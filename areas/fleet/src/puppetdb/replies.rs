@@ -40,7 +40,7 @@ pub struct EventCountsRequest {
 
 impl QueryEngine {
     /// Writes a query's answer. If the form has a total, `note_total` is given that before anything is written.
-    pub(super) async fn write_reply(
+    pub async fn write_reply(
         &self,
         query: Query,
         form: ReplyForm,

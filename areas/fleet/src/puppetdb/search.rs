@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 use thenward_core::pool::{self, Held, Sink};
 use thenward_core::{Core, Result};
 use thenward_model::fleet::node::NodeId;
-use thenward_query::{Answer, NodeTest, Query, Row};
+use thenward_query::{Answer, Entity, NodeTest, Query, Row};
 use thenward_store::record::{Record, Stamp};
 use thenward_store::{Db, NodeRow, NodeSet};
 
+use super::Reader;
 use super::engine::Total;
 use crate::NodeIndex;
 use crate::catalogs::CatalogIndex;
@@ -30,6 +31,7 @@ pub(super) struct Search<'a> {
     pub db: Db,
     pub index: &'a Arc<NodeIndex>,
     pub catalogs: &'a Arc<CatalogIndex>,
+    pub reader: &'a Reader,
     pub query: &'a Query,
     /// The nodes that the query does not rule out by their name or state, in order of name.
     pub nodes: Vec<Arc<NodeRow>>,
@@ -58,14 +60,30 @@ impl<'a> Search<'a> {
         core: &'a Core,
         index: &'a Arc<NodeIndex>,
         catalogs: &'a Arc<CatalogIndex>,
+        reader: &'a Reader,
         query: &'a Query,
         destination: Destination<'a>,
     ) -> Result<Self> {
-        let (nodes, node_set) = candidate_nodes(index, query).await?;
+        let (nodes, node_set) = candidate_nodes(index, reader, query).await?;
         let Destination { answer, total, held, sink } = destination;
         let db = core.read();
         let row = Row::for_query(query);
-        Ok(Self { core, db, index, catalogs, query, nodes, node_set, row, answer, total, held, sink, rows_offered: 0 })
+        Ok(Self {
+            core,
+            db,
+            index,
+            catalogs,
+            reader,
+            query,
+            nodes,
+            node_set,
+            row,
+            answer,
+            total,
+            held,
+            sink,
+            rows_offered: 0,
+        })
     }
 
     /// Adds the row to the answer, if the query matches it. This may block until the client has read more.
@@ -134,11 +152,18 @@ impl<'a> Search<'a> {
     }
 }
 
-/// Finds the nodes that a query does not rule out by their name or state.
-async fn candidate_nodes(index: &Arc<NodeIndex>, query: &Query) -> Result<(Vec<Arc<NodeRow>>, NodeSet)> {
+/// Finds the reader's nodes that a query does not rule out by their name or state.
+async fn candidate_nodes(
+    index: &Arc<NodeIndex>,
+    reader: &Reader,
+    query: &Query,
+) -> Result<(Vec<Arc<NodeRow>>, NodeSet)> {
     let few_names = query.filter.required("certname").filter(|names| names.len() <= NODES_PER_READ);
     let names = few_names.map(|names| names.into_iter().filter_map(Value::as_str).map(str::to_owned).collect());
-    let is_whole_fleet = names.is_none();
+    // A list of the other nodes would let in a node that is created meanwhile.
+    let is_whole_fleet = names.is_none() && !reader.is_limited();
+    // Our agent and Chef list packages too.
+    let takes_any_node = matches!(query.entity, Entity::Packages | Entity::PackageInventory);
     let listed = pool::at_normal_priority(list_nodes(index.clone(), names)).await?;
 
     let mut test = NodeTest::new(&query.filter);
@@ -148,7 +173,8 @@ async fn candidate_nodes(index: &Arc<NodeIndex>, query: &Query) -> Result<(Vec<A
         if position.is_multiple_of(ROWS_PER_CHECKPOINT) {
             pool::checkpoint()?;
         }
-        if row.record.is_in_puppetdb() && test.may_hold(&row.node.name, row.record.deactivated_at.is_none()) {
+        let is_known = (takes_any_node || row.record.is_in_puppetdb()) && reader.sees(row.node.id);
+        if is_known && test.may_hold(&row.node.name, row.record.deactivated_at.is_none()) {
             nodes.push(row);
         } else {
             others.push(row.node.id);
@@ -161,7 +187,7 @@ async fn candidate_nodes(index: &Arc<NodeIndex>, query: &Query) -> Result<(Vec<A
 
 /// Lists the named nodes, or else all, in order of name.
 async fn list_nodes(index: Arc<NodeIndex>, names: Option<BTreeSet<String>>) -> Result<Vec<Arc<NodeRow>>> {
-    let snapshot = index.snapshot(&[]).await?;
+    let snapshot = index.snapshot().await?;
     Ok(match names {
         Some(names) => names.iter().filter_map(|name| snapshot.named(name)).cloned().collect(),
         None => snapshot.all().cloned().collect(),

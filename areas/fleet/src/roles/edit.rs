@@ -1,31 +1,35 @@
-//! Changing roles, and seeing beforehand which nodes that would move.
+//! Changing roles and traits, and seeing beforehand which nodes that would move.
 
 use std::collections::BTreeMap;
 
 use thenward_core::{Actor, Error, Precondition, Result, version_of};
-use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::shorten;
 use thenward_model::fleet::role::{Role, RoleChange, Roles as Definitions};
 use thenward_model::fleet::role_rules::RoleRules;
+use thenward_model::fleet::selector::Needs;
+use thenward_model::fleet::traits::{Trait, Traits};
 use thenward_model::yaml;
-use thenward_store::Write;
 
 use super::plan::EditPlan;
-use super::{Roles, as_yaml};
+use super::{RoleDraft, Roles, as_yaml, missing_classes};
 use crate::parse_selector;
 
 const MAX_OBJECTION_CHARS: usize = 2000;
 /// Only the first rules of a large import are reviewed for mistakes, since each takes several passes over the nodes.
 const MAX_RULES_REVIEWED: usize = 50;
 
-/// A change to the definitions of roles.
+/// A change to the definitions of roles or traits.
 pub enum RoleEdit {
     /// Adds or replaces these roles, and keeps the others.
     Put(Definitions),
     /// Makes these the only roles.
     ReplaceAll(Definitions),
     Delete(String),
+    PutTrait(String, Trait),
+    DeleteTrait(String),
+    /// Saves each role and trait that has a definition, and deletes each that has none.
+    Several(BTreeMap<String, Option<Role>>, BTreeMap<String, Option<Trait>>),
 }
 
 /// What must hold for an edit to be made.
@@ -35,6 +39,8 @@ pub struct EditChecks {
     pub force: bool,
     /// The name of one role, and what is expected of its definition.
     pub role: Option<(String, Precondition)>,
+    /// The name of one trait, and what is expected of its definition.
+    pub of_trait: Option<(String, Precondition)>,
     /// What is expected of all the roles together.
     pub all_roles: Precondition,
     /// The digest of the preview that the edit must still agree with.
@@ -47,8 +53,16 @@ impl EditChecks {
         Self { role: Some((name.to_owned(), expected)), ..Self::default() }
     }
 
-    /// Fails unless the stored roles are at the expected versions.
-    fn check_versions(&self, stored: &Definitions) -> Result<()> {
+    /// Expects something of one trait's definition, and nothing else.
+    pub fn for_trait(name: &str, expected: Precondition) -> Self {
+        Self { of_trait: Some((name.to_owned(), expected)), ..Self::default() }
+    }
+
+    /// Fails unless the stored roles and traits are at the expected versions.
+    fn check_versions(&self, stored: &Definitions, traits: &Traits) -> Result<()> {
+        if let Some((name, expected)) = &self.of_trait {
+            expected.check("trait", name, traits.get(name).map(version_of).as_deref())?;
+        }
         if let Some((name, expected)) = &self.role {
             expected.check("role", name, stored.get(name).map(version_of).as_deref())?;
         }
@@ -90,9 +104,21 @@ impl RoleEdit {
         Ok(role.unwrap_or_default())
     }
 
+    /// Reads one trait, in YAML or JSON.
+    pub fn read_trait(actor: &Actor, text: &str) -> Result<Trait> {
+        actor.require(Permission::Administer)?;
+        Ok(yaml::read(text)?)
+    }
+
     /// The rules that the edit leaves, if those are valid.
-    fn apply_to(&self, mut roles: Definitions) -> Result<RoleRules> {
+    fn apply_to(&self, mut roles: Definitions, mut traits: Traits) -> Result<RoleRules> {
         match self {
+            Self::PutTrait(name, definition) => _ = traits.insert(name.clone(), definition.clone()),
+            Self::DeleteTrait(name) => _ = traits.remove(name).ok_or_else(|| Error::no_such("trait", name))?,
+            Self::Several(some_roles, some_traits) => {
+                put_or_remove(&mut roles, some_roles);
+                put_or_remove(&mut traits, some_traits);
+            }
             Self::Put(some) => roles.extend(some.clone()),
             Self::ReplaceAll(all) => roles = all.clone(),
             Self::Delete(name) => {
@@ -101,7 +127,7 @@ impl RoleEdit {
                 }
             }
         }
-        RoleRules::new(roles).map_err(Error::Invalid)
+        RoleRules::with_traits(roles, traits).map_err(Error::Invalid)
     }
 }
 
@@ -129,29 +155,26 @@ impl Roles {
         actor.require(Permission::Read)?;
         loop {
             // Placing every node is slow and needs the index, so it is done before the writer lock is taken.
-            let mut plan = self.plan(actor, edit, checks).await?;
-            let warnings = self.warnings(actor, &plan).await?;
+            let mut draft = self.draft_roles(actor, edit, checks).await?;
             let mut write = self.core.write_for(actor).await?;
-            if write.roles().await? != *plan.before().roles() {
-                // Another edit was committed meanwhile, so this one is checked and planned again on top of it.
-                continue;
-            }
-            plan.catch_up(&mut write).await?;
-            let change = RoleChange { warnings, ..plan.summary() };
+            // If another edit was committed meanwhile, this one is checked and planned again on top of it.
+            let Some(change) = draft.confirm(&mut write).await? else { continue };
             checks.check_change(&change)?;
-            let mut events = store_definitions(&mut write, &plan, &change.roles).await?;
-            for (row, placement) in plan.into_new_placements() {
-                let mut update = self.node_writer.edit(&mut write, row);
-                update.set_placement(placement);
-                events.extend(update.save().await?);
-            }
-            write.events_append(Some(who), events).await?;
+            draft.store(&mut write, who, &change).await?;
             write.commit().await?;
             return Ok(change);
         }
     }
 
-    /// Gives the warnings for the rules that an edit changes.
+    /// Plans an edit, for a caller that stores it in a transaction of its own.
+    pub async fn draft_roles(&self, actor: &Actor, edit: &RoleEdit, checks: &EditChecks) -> Result<RoleDraft> {
+        actor.require(Permission::Administer)?;
+        let plan = self.plan(actor, edit, checks).await?;
+        let warnings = self.warnings(actor, &plan).await?;
+        Ok(RoleDraft { plan, warnings, node_writer: self.node_writer.clone() })
+    }
+
+    /// Gives the warnings for the rules and the classes that an edit changes.
     async fn warnings(&self, actor: &Actor, plan: &EditPlan) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
         let earlier_rule = |name: &str| plan.before().roles().get(name).and_then(|role| role.rule.as_ref());
@@ -160,36 +183,45 @@ impl Roles {
             let found = self.advisor.warnings(actor, &parse_selector(role.rule.as_deref())?).await?;
             warnings.extend(found.into_iter().map(|warning| format!("In the role “{name}”: {warning}")));
         }
+        let earlier_rule = |name: &str| plan.before().traits().get(name).map(|it| &it.rule);
+        let changed = plan.after().traits().iter().filter(|(name, it)| Some(&it.rule) != earlier_rule(name));
+        for (name, it) in changed.take(MAX_RULES_REVIEWED) {
+            let found = self.advisor.warnings(actor, &parse_selector(Some(&it.rule))?).await?;
+            warnings.extend(found.into_iter().map(|warning| format!("In the trait “{name}”: {warning}")));
+        }
+        // Only an admin's edit makes this server ask another.
+        if let Some(server) = self.puppet_server.as_deref().filter(|_| actor.may(Permission::Administer)) {
+            warnings.extend(missing_classes::warnings(server, plan).await);
+        }
         Ok(warnings)
     }
 
     /// Works out an edit's effect on the committed roles and nodes.
     async fn plan(&self, actor: &Actor, edit: &RoleEdit, checks: &EditChecks) -> Result<EditPlan> {
-        let mut stored = self.core.read().roles().await?;
+        if matches!(edit, RoleEdit::PutTrait(..) | RoleEdit::DeleteTrait(_) | RoleEdit::Several(..)) {
+            actor.require(Permission::Administer)?;
+        }
+        let mut db = self.core.read();
+        let (mut stored, mut traits) = (db.roles().await?, db.traits().await?);
         if let Some(names) = self.core.hidden_from(actor) {
             // Otherwise a preview would tell whether a guess equals a stored secret.
             stored.values_mut().for_each(|role| names.hide_role_parameters(role));
+            traits.values_mut().for_each(|it| names.hide_in_trait(it, &[]));
         }
-        let before = RoleRules::new(stored.clone()).map_err(Error::internal)?;
-        checks.check_versions(&self.as_seen_by(actor, &before))?;
+        let before = RoleRules::with_traits(stored.clone(), traits.clone()).map_err(Error::internal)?;
+        checks.check_versions(&self.as_seen_by(actor, &before), &traits)?;
         self.check_secrets(actor, edit)?;
-        let after = edit.apply_to(stored)?;
-        let snapshot = self.index.snapshot(after.fact_paths()).await?;
+        let after = edit.apply_to(stored, traits)?;
+        let snapshot = self.index.snapshot_with(&Needs::of_facts(after.fact_paths())).await?;
         Ok(EditPlan::new(before, after, &snapshot))
     }
 }
 
-/// Saves or deletes each of the named roles as the plan has it, and gives an event for each.
-async fn store_definitions(write: &mut Write, plan: &EditPlan, names: &[String]) -> Result<Vec<NewEvent>> {
-    let mut events = Vec::new();
-    for name in names {
-        let role = plan.after().roles().get(name);
-        write.role_put(name, role).await?;
-        let event = match role {
-            Some(_) => NewEvent::new(EventKind::RoleSaved, format!("The role {name} was saved")),
-            None => NewEvent::new(EventKind::RoleDeleted, format!("The role {name} was deleted")),
+fn put_or_remove<T: Clone>(all: &mut BTreeMap<String, T>, changes: &BTreeMap<String, Option<T>>) {
+    for (name, definition) in changes {
+        match definition {
+            Some(definition) => all.insert(name.clone(), definition.clone()),
+            None => all.remove(name),
         };
-        events.push(event.changing(name, plan.before().roles().get(name), role));
     }
-    Ok(events)
 }

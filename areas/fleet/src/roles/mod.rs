@@ -1,9 +1,12 @@
-//! Roles: reading and editing them, classifying nodes by them, and pinning a node to one.
+//! Roles and traits: reading and editing them, classifying nodes by them, and pinning a node to a role.
 
 mod classification;
+mod draft;
 mod edit;
+mod missing_classes;
 mod plan;
 mod secrets;
+mod traits;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,8 +20,9 @@ use thenward_model::fleet::node::NodeDetail;
 use thenward_model::fleet::role::{BASE, Choice, RoleStatus, Roles as Definitions};
 use thenward_model::fleet::role_rules::RoleRules;
 
+pub use self::draft::RoleDraft;
 pub use self::edit::{EditChecks, RoleEdit};
-use crate::{CertificateChecks, NodeIndex, NodeWriter, Nodes, SelectorAdvisor};
+use crate::{CertificateChecks, NodeIndex, NodeWriter, Nodes, PuppetServer, SelectorAdvisor};
 
 /// The use cases for roles.
 pub struct Roles {
@@ -28,6 +32,7 @@ pub struct Roles {
     certificates: Arc<dyn CertificateChecks>,
     advisor: Arc<SelectorAdvisor>,
     nodes: Arc<Nodes>,
+    puppet_server: Option<Arc<dyn PuppetServer>>,
 }
 
 impl Roles {
@@ -38,8 +43,9 @@ impl Roles {
         certificates: Arc<dyn CertificateChecks>,
         advisor: Arc<SelectorAdvisor>,
         nodes: Arc<Nodes>,
+        puppet_server: Option<Arc<dyn PuppetServer>>,
     ) -> Arc<Self> {
-        Arc::new(Self { core, index, node_writer, certificates, advisor, nodes })
+        Arc::new(Self { core, index, node_writer, certificates, advisor, nodes, puppet_server })
     }
 
     /// Lists the roles in order of name, including any that nodes have and nobody has defined.
@@ -47,7 +53,7 @@ impl Roles {
     /// The base role counts every node. A user who is limited to some nodes sees only those nodes' roles.
     pub async fn roles(&self, actor: &Actor) -> Result<Vec<RoleStatus>> {
         let rules = self.node_writer.role_rules().await?;
-        let snapshot = self.index.snapshot_for(actor, &[]).await?;
+        let snapshot = self.index.snapshot_for(actor).await?;
         let defined = rules.roles().keys().map(String::as_str).chain([BASE]);
         let mut statuses: BTreeMap<_, _> = defined.map(|name| (name, RoleStatus::default())).collect();
         for row in snapshot.active() {

@@ -65,13 +65,30 @@ impl EditPlan {
 
     pub fn summary(&self) -> RoleChange {
         RoleChange {
-            roles: self.changed_roles(),
+            roles: changed_names(self.before.roles(), self.after.roles()),
+            traits: changed_names(self.before.traits(), self.after.traits()),
             reclassified: self.count_reclassified(),
             moves: self.moves(),
             objections: self.objections(),
             warnings: Vec::new(),
             digest: self.digest(),
         }
+    }
+
+    /// Gives each distinct placement that Puppet's nodes have after the edit, with the environment that they run in.
+    pub fn puppet_placements(&self) -> Vec<(Placement, &str)> {
+        let mut distinct = BTreeSet::new();
+        for PlannedNode { row, new_placement } in self.active_nodes() {
+            let placement = new_placement.as_ref().unwrap_or(&row.record.placement);
+            let environment = placement.environment.as_deref().or(row.node.environment.as_deref());
+            if let Some(environment) = environment.filter(|_| row.record.tool != Some(Tool::Chef)) {
+                distinct.insert((&placement.role, &placement.traits, environment));
+            }
+        }
+        let to_placement = |(role, traits, environment): (&Option<String>, &Vec<String>, _)| {
+            (Placement { role: role.clone(), traits: traits.clone(), ..Placement::default() }, environment)
+        };
+        distinct.into_iter().map(to_placement).collect()
     }
 
     /// The nodes whose placement changes, in order of name, each with its new placement.
@@ -106,26 +123,44 @@ impl EditPlan {
         let conflicts = conflicts.iter().map(|(roles, names)| {
             format!("The rules of {} would conflict, and fail the compiles of {}", roles.join(" and "), nodes(names))
         });
-        deletions.chain(conflicts).collect()
+        let of_traits = self.objections_about_traits();
+        let of_traits = of_traits.iter().map(|(opening, names)| format!("{opening} {}", nodes(names)));
+        deletions.chain(conflicts).chain(of_traits).collect()
     }
 
-    /// The names of the roles that the edit adds, changes or deletes.
-    fn changed_roles(&self) -> Vec<String> {
-        let before = self.before.roles();
-        let after = self.after.roles();
-        let names: BTreeSet<_> = before.keys().chain(after.keys()).collect();
-        names.into_iter().filter(|name| before.get(*name) != after.get(*name)).cloned().collect()
+    /// Gives the start of a sentence for each trait that loses all its nodes and each new disagreement, with the
+    /// nodes concerned.
+    fn objections_about_traits(&self) -> BTreeMap<String, Vec<&str>> {
+        let mut by_traits = BTreeMap::<_, Vec<&str>>::new();
+        for PlannedNode { row, new_placement } in self.active_nodes() {
+            let placement = &row.record.placement;
+            let traits = (&placement.traits, &new_placement.as_ref().unwrap_or(placement).traits);
+            by_traits.entry(traits).or_default().push(&row.node.name);
+        }
+        let still_given: BTreeSet<_> = by_traits.keys().flat_map(|(_, after)| *after).collect();
+        let mut objections = BTreeMap::<String, Vec<&str>>::new();
+        for ((before, after), nodes) in by_traits {
+            for name in before.iter().filter(|name| !still_given.contains(name)) {
+                objections.entry(format!("The trait {name} would be taken from")).or_default().extend(&nodes);
+            }
+            if let Some(why) = self.after.disagreement_among(after)
+                && self.before.disagreement_among(before).is_none()
+            {
+                objections.entry(format!("{why}, which would fail the compiles of")).or_default().extend(&nodes);
+            }
+        }
+        objections
     }
 
-    /// Counts the active nodes whose present role gives another classification after the edit.
+    /// Counts the active nodes whose present role and traits give another classification after the edit.
     fn count_reclassified(&self) -> u64 {
-        let mut nodes_by_role = HashMap::<_, u64>::new();
+        let mut counts = HashMap::<_, u64>::new();
         for node in self.active_nodes() {
-            *nodes_by_role.entry(&node.row.node.role).or_default() += 1;
+            *counts.entry((&node.row.node.role, &node.row.node.traits)).or_default() += 1;
         }
         let mut count = 0;
-        for (role, nodes) in nodes_by_role {
-            let placement = Placement { role: role.clone(), ..Placement::default() };
+        for ((role, traits), nodes) in counts {
+            let placement = Placement { role: role.clone(), traits: traits.clone(), ..Placement::default() };
             if self.before.classify(&placement) != self.after.classify(&placement) {
                 count += nodes;
             }
@@ -146,8 +181,10 @@ impl EditPlan {
     fn digest(&self) -> String {
         let describe = |one: Move| format!("{}: {} to {}", one.node, one.from, one.to);
         let moves: Vec<_> = self.active_nodes().filter_map(PlannedNode::as_move).map(describe).collect();
-        let replaced: Vec<_> = self.changed_roles().iter().map(|name| self.before.roles().get(name)).collect();
-        version_of(&(replaced, moves, self.objections()))
+        let (roles, traits) = (self.before.roles(), self.before.traits());
+        let roles: Vec<_> = changed_names(roles, self.after.roles()).iter().map(|name| roles.get(name)).collect();
+        let traits: Vec<_> = changed_names(traits, self.after.traits()).iter().map(|name| traits.get(name)).collect();
+        version_of(&(roles, traits, moves, self.objections()))
     }
 
     fn active_nodes(&self) -> impl Iterator<Item = &PlannedNode> {
@@ -161,7 +198,7 @@ impl PlannedNode {
         Self { row, new_placement }
     }
 
-    /// Describes the node's move, if the edit changes its role, its environment or its conflict.
+    /// Describes the node's move, if the edit changes its role, traits, environment or conflict.
     fn as_move(&self) -> Option<Move> {
         let to = self.in_effect(self.new_placement.as_ref()?);
         let from = self.in_effect(&self.row.record.placement);
@@ -177,4 +214,10 @@ impl PlannedNode {
         }
         in_effect
     }
+}
+
+/// The names of the definitions that are added, changed or deleted.
+fn changed_names<T: PartialEq>(before: &BTreeMap<String, T>, after: &BTreeMap<String, T>) -> Vec<String> {
+    let names: BTreeSet<_> = before.keys().chain(after.keys()).collect();
+    names.into_iter().filter(|name| before.get(*name) != after.get(*name)).cloned().collect()
 }

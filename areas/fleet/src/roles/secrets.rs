@@ -1,5 +1,7 @@
 //! Keeps an edit to the roles from storing a placeholder, and its preview from telling of a secret.
 
+use std::collections::BTreeMap;
+
 use thenward_core::{Actor, Error, Result, refuse_placeholders};
 use thenward_model::executions::workflow::HIDDEN;
 use thenward_model::fleet::role::{Role, RoleChange};
@@ -11,7 +13,16 @@ use super::{RoleEdit, Roles};
 impl Roles {
     /// Fails if the edit would store a placeholder, or has a rule on a fact that is hidden from the actor.
     pub(super) fn check_secrets(&self, actor: &Actor, edit: &RoleEdit) -> Result<()> {
-        let (RoleEdit::Put(roles) | RoleEdit::ReplaceAll(roles)) = edit else { return Ok(()) };
+        let (roles, traits): (Vec<_>, Vec<_>) = match edit {
+            RoleEdit::Put(roles) | RoleEdit::ReplaceAll(roles) => (roles.iter().collect(), Vec::new()),
+            RoleEdit::PutTrait(name, definition) => (Vec::new(), vec![(name, definition)]),
+            RoleEdit::Several(roles, traits) => (saved(roles), saved(traits)),
+            RoleEdit::Delete(_) | RoleEdit::DeleteTrait(_) => return Ok(()),
+        };
+        for (name, it) in traits {
+            let checked = it.classes.values().chain([&it.parameters]).try_for_each(refuse_placeholders);
+            checked.map_err(|why| Error::Invalid(format!("In the trait “{name}”: {why}")))?;
+        }
         for (name, role) in roles {
             if self.core.hidden_from(actor).is_none() {
                 check_no_placeholder(role).map_err(|why| Error::Invalid(format!("In the role “{name}”: {why}")))?;
@@ -30,6 +41,11 @@ impl Roles {
             change.digest.clear();
         }
     }
+}
+
+/// The definitions that are saved, of those that are saved or deleted.
+fn saved<T>(changes: &BTreeMap<String, Option<T>>) -> Vec<(&String, &T)> {
+    changes.iter().filter_map(|(name, definition)| Some((name, definition.as_ref()?))).collect()
 }
 
 fn check_no_placeholder(role: &Role) -> Result<()> {

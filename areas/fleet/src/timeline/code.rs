@@ -43,7 +43,7 @@ impl Timeline {
         actor.require(Permission::ReadWithinLimit)?;
         let (start, size) = sliced_page(paging)?;
         let spread = self.read_spread(environment, version, query.arrival).await?;
-        let snapshot = self.index.snapshot_for(actor, &[]).await?;
+        let snapshot = self.index.snapshot_for(actor).await?;
         let standings: Vec<_> = snapshot.all().map(|row| (&row.node, spread.standing_of(row))).collect();
         let nodes = |which: CodeNodes| {
             let members = standings.iter().filter(|(_, standing)| standing.is_among(which));

@@ -49,7 +49,7 @@ impl Timeline {
         let roles_have_changed =
             window.q.is_some() && !db.events_between(&role_changes, since_start, 1).await?.is_empty();
         let mut lanes = {
-            let snapshot = self.index.snapshot_asked_by(actor, selector.fact_paths()).await?;
+            let snapshot = self.index.snapshot_asked_by(actor, selector.needs()).await?;
             RoleLanes::select(&snapshot, actor, &selector, window, slots, roles_have_changed)?
         };
         lanes.count_runs(&mut db, slots).await?;
@@ -93,7 +93,7 @@ impl Timeline {
         selector: &Selector,
         mut events: Vec<Event>,
     ) -> Result<Vec<Event>> {
-        let snapshot = self.index.snapshot_asked_by(actor, selector.fact_paths()).await?;
+        let snapshot = self.index.snapshot_asked_by(actor, selector.needs()).await?;
         events.retain(|event| event.what.node.as_ref().is_some_and(|node| snapshot.matches_named(selector, node)));
         Ok(events)
     }

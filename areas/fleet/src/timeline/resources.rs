@@ -48,7 +48,7 @@ impl Timeline {
         let ResourcePattern { kind, title, is_prefix } = ResourcePattern::parse(resource)?;
         let selector = parse_filter(window.q.as_deref())?;
         let nodes = {
-            let snapshot = self.index.snapshot_asked_by(actor, selector.fact_paths()).await?;
+            let snapshot = self.index.snapshot_asked_by(actor, selector.needs()).await?;
             snapshot.set_of(snapshot.matching(&selector).map(|row| row.node.id).collect())
         };
         let page = sliced_page(paging)?;
@@ -69,7 +69,7 @@ impl Timeline {
         let selector = parse_filter(among)?;
         let page = sliced_page(paging)?;
         let runs: Vec<_> = {
-            let snapshot = self.index.snapshot_asked_by(actor, selector.fact_paths()).await?;
+            let snapshot = self.index.snapshot_asked_by(actor, selector.needs()).await?;
             let last_runs = snapshot.matching(&selector).filter_map(|row| row.record.last_run);
             last_runs.filter(|run| !run.state.is_good()).map(|run| run.id).collect()
         };
@@ -94,7 +94,7 @@ impl Timeline {
         actor.require(Permission::ReadWithinLimit)?;
         let selector = parse_filter(among)?;
         let (start, size) = sliced_page(paging)?;
-        let snapshot = self.index.snapshot_asked_by(actor, selector.fact_paths()).await?;
+        let snapshot = self.index.snapshot_asked_by(actor, selector.needs()).await?;
         let mut by_resource = BTreeMap::<_, Streaks>::new();
         for row in snapshot.matching(&selector).filter(|row| row.node.state != NodeState::Silent) {
             for (resource, &runs) in &row.record.streaks {

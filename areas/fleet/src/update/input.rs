@@ -12,7 +12,7 @@ use thenward_store::record::Stamp;
 use thenward_wire::Envelope;
 
 use super::bounds::{bounded_text, bounded_time};
-use super::{NewRun, NodeUpdate, PreparedCatalog, PreparedFacts, choice_in};
+use super::{NewRun, NodeUpdate, PreparedCatalog, PreparedFacts, PreparedPackages, choice_in};
 use crate::collections::record_collection;
 
 /// One change to one node, prepared and ready to be stored.
@@ -36,7 +36,7 @@ pub(crate) enum Route {
 }
 
 pub(crate) enum Change {
-    Facts(Stamp, PreparedFacts),
+    Facts(Stamp, Box<PreparedFacts>, Option<PreparedPackages>),
     Catalog(Stamp, Box<PreparedCatalog>),
     Run(Box<NewRun>),
     Deactivation(DateTime<Utc>),
@@ -89,7 +89,7 @@ impl NodeUpdate<'_> {
             self.record_route(route);
         }
         match &input.change {
-            Change::Facts(stamp, facts) => self.put_facts(route, stamp, facts).await?,
+            Change::Facts(stamp, facts, packages) => self.put_facts(route, stamp, facts, packages.as_ref()).await?,
             Change::Catalog(stamp, catalog) => self.put_catalog(route, stamp, catalog).await?,
             Change::Run(run) => self.add_run(run).await?,
             Change::Deactivation(at) => self.deactivate(*at),
@@ -107,7 +107,7 @@ impl NodeUpdate<'_> {
     async fn admit_input(&mut self, input: &Input) -> Result<bool> {
         let Some(tombstone) = &self.record.tombstone else { return Ok(true) };
         // Only the start of a new run counts, since the last run may still be sending its catalog and its report.
-        let starts_new_run = matches!(&input.change, Change::Facts(stamp, _) if stamp.produced_at > tombstone.at);
+        let starts_new_run = matches!(&input.change, Change::Facts(stamp, ..) if stamp.produced_at > tombstone.at);
         if starts_new_run && self.admit_successor(input.route.tool() == Tool::Puppet).await? {
             return Ok(true);
         }
@@ -136,17 +136,29 @@ impl NodeUpdate<'_> {
         self.record.refusal = Some(Box::new(Refusal { at: self.write.now(), reason: reason.to_owned() }));
     }
 
-    async fn put_facts(&mut self, route: Route, stamp: &Stamp, prepared: &PreparedFacts) -> Result<()> {
+    /// Whether an input is older than what is stored, whose stamp is `stored`.
+    fn is_input_late(&self, route: Route, stamp: &Stamp, stored: Option<&Stamp>) -> bool {
         // Chef's stamp is the start of its run by the node's own clock, so it can be compared only with other runs.
-        let is_from_chef = matches!(route, Route::Chef { .. });
-        let is_late = if is_from_chef {
-            self.later_run(stamp.produced_at).is_some()
-        } else {
-            self.is_late(stamp.produced_at, self.record.facts.as_ref().map(|stored| stored.produced_at))
-        };
-        if is_late {
+        if matches!(route, Route::Chef { .. }) {
+            return self.later_run(stamp.produced_at).is_some();
+        }
+        self.is_late(stamp.produced_at, stored.map(|stored| stored.produced_at))
+    }
+
+    async fn put_facts(
+        &mut self,
+        route: Route,
+        stamp: &Stamp,
+        prepared: &PreparedFacts,
+        packages: Option<&PreparedPackages>,
+    ) -> Result<()> {
+        if self.is_input_late(route, stamp, self.record.facts.as_ref()) {
             return Ok(());
         }
+        if let Some(packages) = packages {
+            self.put_reported_packages(packages).await?;
+        }
+        let is_from_chef = matches!(route, Route::Chef { .. });
         let now = self.write.now();
         let produced_at = if is_from_chef { now } else { stamp.produced_at };
         self.reactivate(produced_at);
@@ -197,7 +209,7 @@ impl NodeUpdate<'_> {
 
     async fn put_catalog(&mut self, route: Route, stamp: &Stamp, catalog: &PreparedCatalog) -> Result<()> {
         let stored_at = self.record.catalog.as_ref().map(|stored| stored.produced_at);
-        if self.is_late(stamp.produced_at, stored_at) {
+        if self.is_input_late(route, stamp, self.record.catalog.as_ref()) {
             return Ok(());
         }
         let is_changed = !catalog.is_stored(self.record.catalog_hash.as_deref());
@@ -210,7 +222,8 @@ impl NodeUpdate<'_> {
         if self.record.collects && route != Route::Import && stored_at != Some(stamp.produced_at) {
             self.record.collects = self.write.collections_close(self.node.id).await?;
         }
-        self.record.catalog = Some(stamp.clone());
+        // PuppetDB's API shows only the catalogs that have a stamp.
+        self.record.catalog = (route.tool() == Tool::Puppet).then(|| stamp.clone());
         self.record.catalog_hash = Some(catalog.hash.clone());
         self.record.catalog_header = catalog.header.clone();
         Ok(())

@@ -10,6 +10,7 @@ mod failure_cause;
 mod input;
 mod lifecycle;
 mod new_run;
+mod packages;
 mod placement;
 mod prepared_catalog;
 mod prepared_facts;
@@ -27,6 +28,7 @@ use thenward_store::{NodeRow, Write};
 
 pub(crate) use self::input::{Change, Input, Route, stamp_of};
 pub use self::new_run::NewRun;
+pub use self::packages::PreparedPackages;
 pub use self::placement::choice_in;
 pub(crate) use self::prepared_catalog::PreparedCatalog;
 pub use self::prepared_facts::PreparedFacts;

@@ -94,7 +94,7 @@ impl NodeWriter {
         if let Some(cached) = lock(&self.cached_rules).as_ref().filter(|cached| cached.revision == revision) {
             return Ok(cached.rules.clone());
         }
-        let rules = Arc::new(RoleRules::new(db.roles().await?).map_err(Error::internal)?);
+        let rules = Arc::new(RoleRules::with_traits(db.roles().await?, db.traits().await?).map_err(Error::internal)?);
         *lock(&self.cached_rules) = Some(CachedRules { revision, rules: rules.clone() });
         Ok(rules)
     }

@@ -14,10 +14,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use chrono::TimeDelta;
-use thenward_core::{Actor, Core, Error, Precondition, Result, lock, version_of};
+use thenward_core::{Actor, Core, Error, Precondition, Result, Versions, lock, version_of};
 use thenward_engine::scaling::Measure;
-use thenward_executions::Executor;
 use thenward_executions::acting::{self, OwnerStatus};
+use thenward_executions::{Driver, Executor};
+use thenward_model::core::audit::Change;
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::shorten;
@@ -27,10 +28,11 @@ use thenward_model::fleet::secret_names::SecretNames;
 use thenward_model::machines::group::{Group, GroupDefinition, Sample, rounded};
 use thenward_model::machines::health::Metrics;
 use thenward_model::machines::source;
-use thenward_store::{Acting, GroupRow, Initiator};
+use thenward_store::{Acting, Db, GroupRow, Initiator};
 
 pub(crate) use self::members::Members;
 pub(crate) use self::resizer::Resizer;
+pub use self::saving::GroupDraft;
 pub(crate) use self::schedule::due_size;
 pub(crate) use self::task::ScalingTask;
 use crate::plans::{Plans, describe_cancelled};
@@ -87,13 +89,7 @@ impl Groups {
         let who = actor.require(Permission::Operate)?;
         let known = self.core.read().sensitive_inputs().await?;
         let mut driver = self.executor.begin_for(actor, who).await?;
-        let row = driver.write.group(name).await?.ok_or_else(|| Error::no_such("group", name))?;
-        expected.check("group", name, Some(&version(&row)))?;
-        driver.write.group_delete(name).await?;
-        let cancelled = driver.cancel_started_by(&Initiator::Group(name.to_owned()), who).await?;
-        let predicate = format!("was deleted, and its machines stay{}", describe_cancelled(&cancelled));
-        let deleted = event(EventKind::GroupDeleted, name, &predicate).changing(name, audited(&row, &known), ());
-        driver.write.events_append(Some(who), [deleted]).await?;
+        remove_group(&mut driver, who, name, expected, &known).await?;
         driver.commit().await
     }
 
@@ -157,6 +153,29 @@ impl Groups {
             name: row.name,
         })
     }
+}
+
+/// Deletes a group in the driver's transaction, and cancels the change that it has under way.
+pub async fn remove_group(
+    driver: &mut Driver<'_>,
+    who: &str,
+    name: &str,
+    expected: &Precondition,
+    known: &SensitiveInputs,
+) -> Result<Change> {
+    let row = driver.write.group(name).await?.ok_or_else(|| Error::no_such("group", name))?;
+    expected.check("group", name, Some(&version(&row)))?;
+    driver.write.group_delete(name).await?;
+    let cancelled = driver.cancel_started_by(&Initiator::Group(name.to_owned()), who).await?;
+    let predicate = format!("was deleted, and its machines stay{}", describe_cancelled(&cancelled));
+    let change = Change::new(name, audited(&row, known), ());
+    let deleted = event(EventKind::GroupDeleted, name, &predicate).with_change(&change);
+    driver.write.events_append(Some(who), [deleted]).await?;
+    Ok(change)
+}
+
+pub async fn group_versions(db: &mut Db) -> Result<Versions> {
+    Ok(db.groups().await?.iter().map(|row| (row.name.clone(), version(row))).collect())
 }
 
 /// Gives a group's YAML. It is written anew for a group that has none stored.

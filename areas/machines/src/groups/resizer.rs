@@ -108,7 +108,7 @@ impl Resizer {
     /// The machines that a failed change left without a good run or a `ready` check, and that could have those now.
     pub(super) async fn unconverged(&self, group: &GroupDefinition, members: &Members) -> Result<Vec<String>> {
         let mut names = members.unproven.clone();
-        let snapshot = self.index.snapshot(&[]).await?;
+        let snapshot = self.index.snapshot().await?;
         let needs_converge = |row: &Arc<NodeRow>| {
             let is_proven_by_run = row.record.joined_at.is_some() && group.ready.is_none();
             !is_proven_by_run && row.node.presence == Presence::Online && row.node.disabled.is_none()
@@ -122,7 +122,7 @@ impl Resizer {
     /// A node that is disabled, or that an execution holds, stays.
     async fn choose_leaving(&self, members: &[String], excess: usize) -> Result<Vec<String>> {
         let held: HashSet<_> = self.core.read().nodes_held().await?.into_iter().collect();
-        let snapshot = self.index.snapshot(&[]).await?;
+        let snapshot = self.index.snapshot().await?;
         let newest_first = members.iter().rev().filter_map(|name| snapshot.named(name)).map(|row| &row.node);
         let mut candidates: Vec<_> =
             newest_first.filter(|node| node.disabled.is_none() && !held.contains(&node.id)).collect();

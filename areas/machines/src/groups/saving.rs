@@ -3,33 +3,51 @@
 use chrono::{DateTime, Utc};
 use thenward_core::{Actor, Error, Precondition, Result};
 use thenward_executions::acting;
+use thenward_model::core::audit::Change;
 use thenward_model::core::event::EventKind;
 use thenward_model::core::name::NameKind;
 use thenward_model::core::rights::Permission;
+use thenward_model::executions::workflow::SensitiveInputs;
 use thenward_model::fleet::role::Choice;
 use thenward_model::machines::group::{Group, GroupDefinition, GroupPreview, Resize};
 use thenward_model::machines::source;
 use thenward_pki::policy::check_grant;
-use thenward_store::{Acting, GroupRow, ScalingState};
+use thenward_store::{Acting, Db, GroupRow, ScalingState, Write};
 
 use super::{Groups, Members, audited, event, source_of, validation, version};
 use crate::plans::{Drain, Plan};
 
 const MAX_GROUPS: usize = 200;
 
-impl Groups {
-    /// Adds or changes a group, and makes the actor its owner. `text` is its definition, in YAML or JSON.
-    pub async fn put_group(&self, actor: &Actor, name: &str, text: &str, expected: &Precondition) -> Result<Group> {
-        let who = actor.require(Permission::Operate)?;
-        let definition = self.parse(name, text).await?;
-        let stored_text = self.core.read().group(name).await?.as_ref().map(source_of);
-        let source = Some(source::to_store(text, stored_text.as_deref())?);
-        let known = self.core.read().sensitive_inputs().await?;
+/// A group's definition that has been checked, and is not stored yet.
+pub struct GroupDraft {
+    name: String,
+    definition: GroupDefinition,
+    source: Option<String>,
+    known: SensitiveInputs,
+}
 
-        let mut write = self.core.write_for(actor).await?;
+impl GroupDraft {
+    /// Whether the text says how many machines are wanted now.
+    pub fn has_wanted_size(&self) -> bool {
+        self.definition.wanted.is_some()
+    }
+
+    /// Whether the stored group has this definition and this text.
+    pub async fn is_stored(&self, db: &mut Db) -> Result<bool> {
+        Ok(db
+            .group(&self.name)
+            .await?
+            .is_some_and(|row| row.definition == self.definition && row.source == self.source))
+    }
+
+    /// Stores the group, and makes the actor its owner.
+    pub async fn store(self, write: &mut Write, actor: &Actor, expected: &Precondition) -> Result<Change> {
+        let who = actor.require(Permission::Operate)?;
+        let Self { name, definition, source, known } = self;
         let stored = write.groups().await?;
         let earlier = stored.iter().find(|row| row.name == name);
-        expected.check("group", name, earlier.map(version).as_deref())?;
+        expected.check("group", &name, earlier.map(version).as_deref())?;
         let others: Vec<_> = stored.iter().filter(|row| row.name != name).collect();
         if let Some(other) = others.iter().find(|row| has_same_machines(&row.definition, &definition)) {
             return Err(Error::Conflict(format!("The group {} already has that role from that provider", other.name)));
@@ -40,15 +58,35 @@ impl Groups {
 
         let size = write.machines_alive(&definition.provider, &definition.role).await?.len() as u32;
         let scaling = scaling_after_save(earlier, &definition, size, write.now());
-        let saved = event(EventKind::GroupSaved, name, &format!("was saved, and wants {}", scaling.wanted));
+        let saved = event(EventKind::GroupSaved, &name, &format!("was saved, and wants {}", scaling.wanted));
         let definition = GroupDefinition { wanted: None, ..definition };
-        let row = GroupRow { name: name.to_owned(), definition, source, scaling };
+        let row = GroupRow { name: name.clone(), definition, source, scaling };
         write.group_put(&row).await?;
-        acting::record_saver(&mut write, &Acting::Group(name.to_owned()), actor, who).await?;
-        let saved = saved.changing(name, earlier.map(|row| audited(row, &known)), audited(&row, &known));
-        write.events_append(Some(who), [saved]).await?;
+        let change = Change::new(&name, earlier.map(|row| audited(row, &known)), audited(&row, &known));
+        acting::record_saver(write, &Acting::Group(name), actor, who).await?;
+        write.events_append(Some(who), [saved.with_change(&change)]).await?;
+        Ok(change)
+    }
+}
+
+impl Groups {
+    /// Adds or changes a group, and makes the actor its owner. `text` is its definition, in YAML or JSON.
+    pub async fn put_group(&self, actor: &Actor, name: &str, text: &str, expected: &Precondition) -> Result<Group> {
+        let draft = self.draft_group(actor, name, text).await?;
+        let mut write = self.core.write_for(actor).await?;
+        draft.store(&mut write, actor, expected).await?;
         write.commit().await?;
         self.group(actor, name).await
+    }
+
+    /// Checks a group's text, for a caller that stores it in a transaction of its own.
+    pub async fn draft_group(&self, actor: &Actor, name: &str, text: &str) -> Result<GroupDraft> {
+        actor.require(Permission::Operate)?;
+        let definition = self.parse(name, text).await?;
+        let stored_text = self.core.read().group(name).await?.as_ref().map(source_of);
+        let source = Some(source::to_store(text, stored_text.as_deref())?);
+        let known = self.core.read().sensitive_inputs().await?;
+        Ok(GroupDraft { name: name.to_owned(), definition, source, known })
     }
 
     /// Sets a group's wanted size, and leaves its definition as it is.

@@ -148,7 +148,7 @@ impl ScalingTask {
     async fn sample(&self, group: &Observation<'_>) -> Result<()> {
         let GroupRow { name, definition, scaling, .. } = group.row;
         if definition.rules.iter().any(|rule| BUILT_IN_METRICS.contains(&rule.metric.as_str())) {
-            let snapshot = self.index.snapshot(&[]).await?;
+            let snapshot = self.index.snapshot().await?;
             for member in group.members.names.iter().filter_map(|name| snapshot.named(name)) {
                 self.probes.request(&member.node, NODE_METRICS_PROBE, None, definition.sample_interval());
             }

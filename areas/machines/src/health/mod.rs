@@ -1,10 +1,11 @@
 //! A health check probes its nodes at an interval, and may heal those on which it fails.
 //!
 //! `task` runs the checks, `findings` turns their results into each node's health, and `healer` starts the executions
-//! that heal. This file has the use cases.
+//! that heal. `saving` stores checks, and this file has the use cases.
 
 mod findings;
 mod healer;
+mod saving;
 mod secrets;
 mod task;
 mod validation;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use thenward_core::paging::sliced_page;
-use thenward_core::{Actor, Core, Error, Precondition, Result, version_of};
+use thenward_core::{Actor, Core, Error, Precondition, Result};
 use thenward_executions::Executor;
 use thenward_executions::acting::{self, OwnerStatus};
 use thenward_fleet::NodeIndex;
@@ -26,14 +27,14 @@ use thenward_model::executions::workflow::{Action, Check};
 use thenward_model::fleet::selector::Selector;
 use thenward_model::machines::health::{CheckDefinition, HealthCheck, HealthFilter, NodeHealth};
 use thenward_model::machines::source;
-use thenward_store::{Acting, CheckRow, Initiator, Write};
+use thenward_store::{Acting, CheckRow};
 
 pub(crate) use self::healer::Healer;
 use self::healer::action_of;
+pub use self::saving::{CheckDraft, check_versions, remove_check};
+use self::saving::{record_change, version};
 pub(crate) use self::task::HealthTask;
-use crate::plans::{Plan, Plans, describe_cancelled};
-
-const MAX_CHECKS: usize = 200;
+use crate::plans::{Plan, Plans};
 
 /// The use cases for health checks and healing.
 pub struct HealthChecks {
@@ -106,7 +107,7 @@ impl HealthChecks {
         rows.retain(|row| filter.state.is_none_or(|state| state == row.state.health));
         let (start, size) = sliced_page(paging)?;
         if actor.own_nodes().is_some() {
-            let visible = self.index.snapshot_for(actor, &[]).await?;
+            let visible = self.index.snapshot_for(actor).await?;
             rows.retain(|row| visible.named(&row.node).is_some());
         }
         rows.sort_by(|one, other| {
@@ -130,30 +131,21 @@ impl HealthChecks {
         text: &str,
         expected: &Precondition,
     ) -> Result<HealthCheck> {
-        let who = actor.require(Permission::Operate)?;
+        let draft = self.draft_health_check(actor, name, text).await?;
+        let mut write = self.core.write_for(actor).await?;
+        draft.store(&mut write, actor, expected).await?;
+        write.commit().await?;
+        self.health_check(actor, name).await
+    }
+
+    /// Checks a check's text, for a caller that stores it in a transaction of its own.
+    pub async fn draft_health_check(&self, actor: &Actor, name: &str, text: &str) -> Result<CheckDraft> {
+        actor.require(Permission::Operate)?;
         let (definition, probe) = self.parse(name, text).await?;
         let stored_text = self.core.read().check(name).await?.as_ref().map(source_of);
         let source = Some(source::to_store(text, stored_text.as_deref())?);
         let known = self.core.read().sensitive_inputs().await?;
-        let audited = |row: &CheckRow| secrets::hidden(row, &known, None).definition;
-
-        let mut write = self.core.write_for(actor).await?;
-        let earlier = write.check(name).await?;
-        expected.check("check", name, earlier.as_ref().map(version).as_deref())?;
-        if earlier.is_none() && write.checks().await?.len() >= MAX_CHECKS {
-            return Err(Error::Conflict(format!("There may be at most {MAX_CHECKS} checks")));
-        }
-        let saved = NewEvent::new(EventKind::CheckSaved, format!("The check {name} was saved"));
-        let before = earlier.as_ref().map(audited);
-        let last_execution = earlier.as_ref().and_then(|row| row.last_execution);
-        let healing = earlier.map(|row| row.healing).unwrap_or_default();
-        let row = CheckRow { name: name.to_owned(), definition, source, probe, healing, last_execution };
-        let saved = saved.changing(name, before, audited(&row));
-        write.check_put(&row).await?;
-        acting::record_saver(&mut write, &Acting::Check(name.to_owned()), actor, who).await?;
-        record_change(&mut write, who, name, saved).await?;
-        write.commit().await?;
-        self.health_check(actor, name).await
+        Ok(CheckDraft { name: name.to_owned(), definition, source, probe, known })
     }
 
     /// Deletes a check, and cancels the healing that it has under way.
@@ -161,14 +153,7 @@ impl HealthChecks {
         let who = actor.require(Permission::Operate)?;
         let known = self.core.read().sensitive_inputs().await?;
         let mut driver = self.executor.begin_for(actor, who).await?;
-        let row = driver.write.check(name).await?.ok_or_else(|| Error::no_such("check", name))?;
-        expected.check("check", name, Some(&version(&row)))?;
-        driver.write.check_delete(name).await?;
-        let cancelled = driver.cancel_started_by(&Initiator::Check(name.to_owned()), who).await?;
-        let message = format!("The check {name} was deleted{}", describe_cancelled(&cancelled));
-        let before = secrets::hidden(&row, &known, None).definition;
-        let deleted = NewEvent::new(EventKind::CheckDeleted, message).changing(name, before, ());
-        record_change(&mut driver.write, who, name, deleted).await?;
+        remove_check(&mut driver, who, name, expected, &known).await?;
         driver.commit().await
     }
 
@@ -198,7 +183,7 @@ impl HealthChecks {
         }
         let selector = Selector::parse(&definition.nodes)?;
         let mut machines = self.core.read().machines_ready().await?;
-        let snapshot = self.index.snapshot(selector.fact_paths()).await?;
+        let snapshot = self.index.snapshot_with(&selector.needs()).await?;
         let checked: HashSet<_> = snapshot.matching(&selector).map(|row| row.node.name.as_str()).collect();
         machines.retain(|name| checked.contains(name.as_str()));
         Ok(machines)
@@ -231,19 +216,4 @@ impl HealthChecks {
 /// Gives a check's YAML. It is written anew for a check that has none stored.
 fn source_of(row: &CheckRow) -> String {
     row.source.clone().unwrap_or_else(|| source::write(&row.definition))
-}
-
-fn version(row: &CheckRow) -> String {
-    version_of(&(&row.definition, &row.source))
-}
-
-/// Records a person's change to a check. Its nodes go back to the first rung, and the health task reloads them.
-async fn record_change(write: &mut Write, who: &str, name: &str, event: NewEvent) -> Result<()> {
-    let mut rows = write.health(Some(name), None).await?;
-    for row in &mut rows {
-        row.state.start_over();
-    }
-    write.health_put(&rows).await?;
-    write.definitions_changed().await?;
-    Ok(write.events_append(Some(who), [event.with("check", name)]).await?)
 }

@@ -81,7 +81,7 @@ impl HealthTask {
         let mut unselected = std::mem::take(nodes);
         let mut findings = Vec::new();
         {
-            let snapshot = self.index.snapshot(selector.fact_paths()).await?;
+            let snapshot = self.index.snapshot_with(&selector.needs()).await?;
             let mut doubts = HashMap::new();
             if needs_proof {
                 let names: Vec<_> = snapshot.matching(&selector).map(|row| row.node.name.as_str()).collect();

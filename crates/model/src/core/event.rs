@@ -124,6 +124,11 @@ impl NewEvent {
         Self { change: Some(Change::new(target, before, after).into()), ..self }
     }
 
+    /// Attaches a change that has been made already, as [`Self::changing`] does.
+    pub fn with_change(self, change: &Change) -> Self {
+        Self { change: Some(change.clone().into()), ..self }
+    }
+
     /// Adds one key to the event's `details`.
     pub fn with(mut self, detail: &str, value: impl Into<Value>) -> Self {
         self.details.insert(detail.to_owned(), value.into());

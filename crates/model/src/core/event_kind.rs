@@ -129,6 +129,12 @@ event_kinds! {
     RoleSaved = "role.saved",
     RoleDeleted = "role.deleted",
 
+    TraitSaved = "trait.saved",
+    TraitDeleted = "trait.deleted",
+
+    QuerySaved = "query.saved",
+    QueryDeleted = "query.deleted",
+
     ViewSaved = "view.saved",
     ViewDeleted = "view.deleted",
 

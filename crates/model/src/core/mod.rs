@@ -1,5 +1,6 @@
 //! What every area uses: events, rights, names, lists and text.
 
+pub mod apply;
 pub mod audit;
 pub mod clock;
 pub mod event;

@@ -14,6 +14,7 @@ use crate::executions::execution::{JobId, JobState};
 use crate::executions::task::Task;
 use crate::executions::workflow::{Action, Check};
 use crate::fleet::node::Disabled;
+use crate::fleet::package::PackageReport;
 use crate::fleet::run::Report;
 use crate::machines::health::Reading;
 
@@ -71,6 +72,16 @@ pub enum FromAgent {
         name: String,
         reading: Reading,
     },
+    /// The answer to [`FromServer::ListPackages`].
+    Packages(PackageList),
+}
+
+/// The packages of the node's operating system.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PackageList {
+    /// What [`Hello::packages_digest`] is while the node has these packages.
+    pub digest: String,
+    pub packages: PackageReport,
 }
 
 /// An agent's description of itself and its node.
@@ -84,6 +95,9 @@ pub struct Hello {
     pub disabled: Option<Disabled>,
     #[serde(default)]
     pub capabilities: Capabilities,
+    /// Changes whenever the node's packages do. The server asks for the list only if it has another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub packages_digest: Option<String>,
 }
 
 /// A message from the server to an agent.
@@ -112,6 +126,8 @@ pub enum FromServer {
         check: Option<Check>,
     },
     Pace(Pace),
+    /// Asks for the packages of an agent whose hello had a digest of them.
+    ListPackages,
 }
 
 /// The server's instructions on when an agent should reconnect.

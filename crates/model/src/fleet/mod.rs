@@ -1,11 +1,15 @@
 //! Nodes, what they report, their roles, and the selectors that choose them.
 
 pub mod catalog;
+pub mod comparison;
 #[cfg(feature = "check")]
 pub mod fact_blocklist;
 pub mod facts;
 pub mod inventory;
 pub mod node;
+pub mod package;
+pub mod package_version;
+pub mod query;
 pub mod report;
 pub mod role;
 #[cfg(feature = "check")]
@@ -20,4 +24,5 @@ pub mod silence;
 pub mod source;
 pub mod subscription;
 pub mod timeline;
+pub mod traits;
 pub mod value;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::JsonObject;
 use crate::departure::{MachineState, Tombstone};
-use crate::fleet::role::{Choice, Classification, Placement, RoleSource};
+use crate::fleet::role::{Choice, Placement, RoleSetting, RoleSource};
 use crate::fleet::run::{Run, RunState};
 
 identifier! {
@@ -43,9 +43,13 @@ pub struct Node {
     pub role: Option<String>,
     /// Where the node's role comes from.
     pub role_source: Option<RoleSource>,
-    /// The roles whose rules all match the node, if there are several. The node then has no role.
+    /// The roles whose rules all match the node, if there are several, or else two of its traits that disagree. The
+    /// node is then not classified.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conflict: Vec<String>,
+    /// The traits whose rules match the node, in order of name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub traits: Vec<String>,
     /// The environment that the node is assigned, or else the one that it last reported. A role assigns none to a Chef
     /// node that has reported one.
     pub environment: Option<String>,
@@ -122,8 +126,8 @@ pub struct NodeSummary {
     /// The node's details, in which `facts` is left empty.
     pub detail: NodeDetail,
     pub last_good_run: Option<Run>,
-    /// What the classifier gives the node. It is `None` while several roles' rules match the node.
-    pub classification: Option<Classification>,
+    /// Each class and parameter that the classifier gives the node, or else the conflict that prevents that.
+    pub settings: Result<Vec<RoleSetting>, String>,
     /// Whether the node has a role that nobody has defined.
     pub has_undefined_role: bool,
 }

@@ -100,6 +100,9 @@ pub struct RoleSetting {
     pub value: Value,
     /// The role that defines the setting, which may be an inherited one.
     pub from: String,
+    /// Whether `from` names a trait, and not a role.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_from_trait: bool,
     /// The inherited roles whose different value this setting overrides.
     pub overrides: Vec<String>,
 }
@@ -158,7 +161,16 @@ pub struct Placement {
     /// The roles whose rules match the node, if there are several. The node gets no classification until the conflict
     /// is resolved.
     pub conflict: Vec<String>,
-    /// A sentence for each role or environment that was asked for and not given.
+    /// The traits whose rules match the node, in order of name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub traits: Vec<String>,
+    /// Two of the traits that give one parameter different values, if any do. The node then gets no classification.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conflicting_traits: Vec<String>,
+    /// Those of the traits that rest only on what the node says about itself.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub claimed_traits: Vec<String>,
+    /// A sentence for each role, trait or environment that was asked for and not given.
     pub notes: Vec<String>,
 }
 
@@ -177,9 +189,12 @@ pub struct Move {
 pub struct RoleChange {
     /// The names of the roles whose definitions differ.
     pub roles: Vec<String>,
-    /// The number of nodes whose role would give different classes or parameters.
+    /// The names of the traits whose definitions differ.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub traits: Vec<String>,
+    /// The number of nodes whose role or traits would give different classes or parameters.
     pub reclassified: u64,
-    /// The first 200 nodes whose role or environment would change.
+    /// The first 200 nodes whose role, traits or environment would change.
     pub moves: List<Move>,
     /// Why the change is refused unless it is forced: it deletes a role that nodes have, or puts nodes in conflict.
     #[serde(default)]
@@ -200,14 +215,41 @@ impl Choice {
 }
 
 impl Placement {
-    /// Whether the two placements differ in role, environment or conflict. Their sources and notes do not count.
+    /// The roles, or else the traits, whose conflict keeps the node from being classified.
+    pub fn in_conflict(&self) -> &[String] {
+        if self.conflict.is_empty() { &self.conflicting_traits } else { &self.conflict }
+    }
+
+    /// Whether the two placements differ in role, traits, environment or conflict. Sources and notes do not count.
     pub fn is_elsewhere(&self, other: &Self) -> bool {
-        self.role != other.role || self.environment != other.environment || self.conflict != other.conflict
+        self.role != other.role
+            || self.environment != other.environment
+            || self.conflict != other.conflict
+            || self.traits != other.traits
+    }
+}
+
+impl Move {
+    /// Says what changes for the node, in words that follow its name.
+    pub fn describe(&self) -> String {
+        let Self { from, to, .. } = self;
+        let without_traits = |placement: &Placement| Placement { traits: Vec::new(), ..placement.clone() }.to_string();
+        let mut parts = Vec::new();
+        if without_traits(from) != without_traits(to) {
+            parts.push(format!("moves from {} to {}", without_traits(from), without_traits(to)));
+        }
+        for (verb, having, lacking) in [("gains", to, from), ("loses", from, to)] {
+            let names: Vec<_> = having.traits.iter().filter(|name| !lacking.traits.contains(name)).cloned().collect();
+            parts.extend((!names.is_empty()).then(|| format!("{verb} {}", names.join(" and "))));
+        }
+        parts.join(", and ")
     }
 }
 
 /// Deserializes null as the default value, because a YAML key with nothing after it is null.
-fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+pub(super) fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
@@ -218,12 +260,16 @@ impl std::fmt::Display for Placement {
             ([], None) => formatter.write_str(role),
             ([], Some(environment)) => write!(formatter, "{role} in {environment}"),
             (rivals, _) => write!(formatter, "a conflict of {}", rivals.join(" and ")),
+        }?;
+        if !self.traits.is_empty() {
+            write!(formatter, ", with {}", self.traits.join(" and "))?;
         }
+        Ok(())
     }
 }
 
 /// Deserializes a role's classes from null, a list of names, or a map of names to their parameters.
-fn deserialize_classes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Classes, D::Error> {
+pub(super) fn deserialize_classes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Classes, D::Error> {
     let wrong_shape = || serde::de::Error::custom("Expected a list of names, or a map of names to their parameters");
     let from_list_item = |item| match item {
         Value::String(name) => Ok((name, JsonObject::new())),

@@ -83,6 +83,7 @@ impl Query {
             entity,
             filter: Filter::All(Vec::new()),
             outputs,
+            is_extract: false,
             group_by: Vec::new(),
             order_by: Vec::new(),
             limit: None,
@@ -130,6 +131,7 @@ impl Query {
                     .collect::<Result<_>>()?;
                 if !outputs.is_empty() {
                     self.outputs = outputs;
+                    self.is_extract = true;
                 }
                 for clause in rest {
                     self.apply(clause, depth)?;

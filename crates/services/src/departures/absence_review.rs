@@ -88,7 +88,7 @@ impl Reviewer {
         // The revision is read before the rules, so that an edit between the two reads counts as a change.
         let definitions_revision = db.definitions_revision().await?;
         let rules = self.node_writer.role_rules().await?;
-        let snapshot = self.index.snapshot(&[]).await?;
+        let snapshot = self.index.snapshot().await?;
         let now = self.core.now();
 
         let grace = self.settings.grace;
@@ -171,7 +171,7 @@ impl Reviewer {
     /// Names the nodes that would be decommissioned, were automation not paused.
     pub async fn held_departures(&self) -> Result<HeldDepartures> {
         let rules = self.node_writer.role_rules().await?;
-        let snapshot = self.index.snapshot(&[]).await?;
+        let snapshot = self.index.snapshot().await?;
         let now = self.core.now();
         let has_expired = |node: &&AbsentNode| node.time_to_live.is_some_and(|time| node.last_contact + time <= now);
         let absent = self.presence(&snapshot, Some(&rules)).absent;

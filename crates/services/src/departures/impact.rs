@@ -57,7 +57,7 @@ impl ImpactAnalysis {
         let (exports, collector_ids) = self.collections.count_exports_and_find_collectors(exporters).await?;
         let mut collectors = List::default();
         let mut emptied_roles: BTreeSet<_> = nodes.iter().filter_map(|node| node.role.clone()).collect();
-        for row in self.index.snapshot_for(actor, &[]).await?.active().filter(|row| !leaving.contains(&row.node.id)) {
+        for row in self.index.snapshot_for(actor).await?.active().filter(|row| !leaving.contains(&row.node.id)) {
             if collector_ids.contains(&row.node.id) {
                 collectors.sample(MAX_NAMES, || row.node.name.clone());
             }

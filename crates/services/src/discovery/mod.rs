@@ -59,7 +59,7 @@ impl ServiceDiscovery {
     /// Lists the Puppet Servers, busiest first. One that the config file names is listed before it has sent anything.
     pub async fn compilers(&self, actor: &Actor) -> Result<Vec<Compiler>> {
         actor.require(Permission::Read)?;
-        let mut compilers = compilers::summarize(&self.index.snapshot(&[]).await?, &self.core.names().compilers);
+        let mut compilers = compilers::summarize(&self.index.snapshot().await?, &self.core.names().compilers);
         compilers.sort_by_key(|compiler| Reverse(compiler.nodes));
         compilers.truncate(MAX_COMPILERS);
         for compiler in &mut compilers {

@@ -91,7 +91,7 @@ impl Feeds {
         let mut events = db.events_after(after, count).await?;
         if let Some(rights) = actor.limit().cloned() {
             // Only the nodes that these events name are sent to the database, however many the limit covers.
-            let snapshot = self.index.snapshot_for(actor, &[]).await?;
+            let snapshot = self.index.snapshot_for(actor).await?;
             let named = events.iter().filter_map(|event| snapshot.named(event.what.node.as_deref()?));
             let visibility = Visibility { rights, nodes: named.map(|row| row.node.id).collect() };
             events = db.events(&EventFilter::default(), Some(&visibility), EventOrder::After(after), count).await?;

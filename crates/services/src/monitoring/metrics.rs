@@ -84,7 +84,7 @@ impl Monitoring {
     }
 
     async fn node_metrics(&self) -> Result<Vec<Metric>> {
-        let snapshot = self.index.snapshot(&[]).await?;
+        let snapshot = self.index.snapshot().await?;
         let states = snapshot.active().map(|row| (row.node.state, 1));
         let presences = snapshot.active().map(|row| (row.node.presence, 1));
         let last_run = snapshot.active().filter_map(|row| row.node.last_run_at).max();

@@ -8,6 +8,7 @@ mod harness;
 
 mod acting;
 mod agents;
+mod asking;
 mod built_in;
 mod catalogs;
 mod chains;

@@ -7,6 +7,7 @@ mod fact_events;
 pub mod facts;
 pub mod nodes;
 pub mod notices;
+pub mod packages;
 pub mod record;
 pub mod reports;
 pub mod roles;

@@ -59,6 +59,7 @@ pub struct Record {
     pub catalog_hash: Option<String>,
     pub catalog_header: CatalogHeader,
     pub report: Option<LatestReport>,
+    pub packages: PackageSources,
     /// Whether the node may have rows in the table `collections`.
     pub collects: bool,
     /// Whether everything that is known about the node came from an import.
@@ -72,6 +73,18 @@ pub struct Record {
     pub rebuilt_at: Option<DateTime<Utc>>,
     /// The last time that something which was sent for the node was refused, and why.
     pub refusal: Option<Box<Refusal>>,
+}
+
+/// What each source last said of a node's packages.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PackageSources {
+    /// The digest of the list that Puppet or Chef last sent, unless that was empty.
+    pub reported_digest: Option<String>,
+    /// The digest that came with the agent's last list, unless Puppet or Chef has replaced that list since.
+    pub agent_digest: Option<String>,
+    /// Why the last try to list the packages failed, if it did.
+    pub problem: Option<String>,
 }
 
 /// The id, state and times of one of a node's runs.

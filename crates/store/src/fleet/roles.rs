@@ -1,7 +1,9 @@
-//! Roles and saved views, and the revision that tells when cached definitions are out of date.
+//! Roles, traits, saved views and saved queries, and the revision that tells when cached definitions are out of date.
 
 use thenward_model::fleet::inventory::{SavedView, View};
+use thenward_model::fleet::query::{QueryText, SavedQuery};
 use thenward_model::fleet::role::{Role, Roles};
+use thenward_model::fleet::traits::{Trait, Traits};
 
 use crate::database::db::on_conflict_update;
 use crate::database::value::{Json, Row};
@@ -13,7 +15,18 @@ impl Db {
         Ok(roles.await?.into_iter().collect())
     }
 
-    /// A number that changes whenever roles, triggers or destinations do.
+    pub async fn traits(&mut self) -> Result<Traits> {
+        let read = |row: &Row| Ok((row.get("name")?, row.json("definition")?));
+        Ok(self.all("SELECT * FROM traits", params![], read).await?.into_iter().collect())
+    }
+
+    /// All saved queries, sorted by name.
+    pub async fn queries(&mut self) -> Result<Vec<SavedQuery>> {
+        let read = |row: &Row| Ok(SavedQuery { name: row.get("name")?, text: row.json("definition")? });
+        self.all("SELECT * FROM queries ORDER BY name", params![], read).await
+    }
+
+    /// A number that changes whenever roles, traits, triggers or destinations do.
     pub async fn definitions_revision(&mut self) -> Result<i64> {
         self.value("SELECT defined AS value FROM writer", params![]).await
     }
@@ -36,6 +49,18 @@ impl Write {
         self.definitions_changed().await?;
         self.definition_put("roles", name, role).await?;
         Ok(())
+    }
+
+    /// Stores a trait, or deletes it with `None`.
+    pub async fn trait_put(&mut self, name: &str, definition: Option<&Trait>) -> Result<()> {
+        self.definitions_changed().await?;
+        self.definition_put("traits", name, definition).await?;
+        Ok(())
+    }
+
+    /// Stores a saved query, or deletes it with `None`. Returns whether a row was affected.
+    pub async fn query_put(&mut self, name: &str, query: Option<&QueryText>) -> Result<bool> {
+        self.definition_put("queries", name, query).await
     }
 
     /// Stores a saved view, or deletes it with `None`. Returns whether a row was affected.

@@ -22,7 +22,7 @@ use super::{ASSETS, ApiError, HEALTH_PATH, Site, SiteState, oidc};
 const LARGE_ANSWER_BYTES: u64 = 256 << 10;
 
 /// The routes whose `GET` stays out of the lane. So does any route that ends in `.csv`, which has a lane of its own.
-const GETS_OUTSIDE: [&str; 8] = [
+const GETS_OUTSIDE: [&str; 9] = [
     // These must answer however busy the pool is.
     HEALTH_PATH,
     "/metrics",
@@ -34,10 +34,11 @@ const GETS_OUTSIDE: [&str; 8] = [
     // These wait or stream, and enter the pool by themselves.
     "/api/v1/events",
     "/api/v1/prometheus-targets",
+    "/query",
 ];
 
 /// The routes whose `POST` changes nothing, and reads many nodes or much history.
-const POSTS_INSIDE: [&str; 10] = [
+const POSTS_INSIDE: [&str; 11] = [
     "/api/v1/workflows/{name}/check",
     "/api/v1/workflows/{name}/preview",
     "/api/v1/workflows/{name}/trial",
@@ -48,6 +49,7 @@ const POSTS_INSIDE: [&str; 10] = [
     "/actions/try-triggers",
     "/actions/suggest",
     "/actions/complete",
+    "/actions/complete-query",
 ];
 
 /// An answer's bytes, with their share of the memory budget.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::agent::Agent;
-use crate::harness::compiler::{catalog, changing, export, facts, failing, report};
+use crate::harness::compiler::{catalog, changing, export, facts, failing, report, with};
 use crate::harness::{Client, Site, column, until};
 
 const EVERYWHERE: &str = "steps: { all: { nodes: name ~ '.', do: { task: mark } } }\n";
@@ -44,7 +44,9 @@ async fn nothing_of_another_node_can_be_read(site: Site) {
     let team = site.user("team", web_team()).await;
     let mut stream = team.stream().await;
     for (node, role) in [("vault1", "vault"), ("web1", "web")] {
-        compiler.submit(facts(node, 9, json!({ "role": role, "site": role, format!("{role}_only"): 1 }))).await;
+        let values = json!({ "role": role, "site": role, format!("{role}_only"): 1 });
+        let packages = json!({ "package_inventory": [[format!("lib{role}"), "1", "gem"]] });
+        compiler.submit(with(facts(node, 9, values), packages)).await;
         compiler.collect(node, "Member", "shop").await;
         compiler.submit(catalog(node, 9, json!([export(node, "shop")]))).await;
         for age in [8, 6, 4] {
@@ -54,6 +56,8 @@ async fn nothing_of_another_node_can_be_read(site: Site) {
     }
     site.api.put("views/v", r#"{ "q": "name = 'vault1'" }"#).await;
     site.api.put("roles/vault", "parameters: { key: vault }").await;
+    site.define("traits/vaulted", "match: name = 'vault1'").await;
+    site.define("queries/q", r#"{ "query": "nodes { certname = 'vault1' }" }"#).await;
     site.api.save("w", EVERYWHERE).await;
     let theirs = run(&site.api, "w", json!({})).await;
     let ours = run(&team, "w", json!({})).await;
@@ -68,6 +72,20 @@ async fn nothing_of_another_node_can_be_read(site: Site) {
         "completions?q=facts.",
         "roles",
         "views",
+        "traits",
+        "queries",
+        "packages",
+        "completions?q=packages.",
+        "completions?q=trait = ",
+        "search?q=lib",
+        "query.csv?query=facts {}",
+        "query.csv?query=resources {}",
+        "query.csv?query=events {}",
+        "query.csv?query=packages {}",
+        "query.csv?query=fact_paths {}",
+        "/query",
+        "/packages",
+        "/traits",
         "timeline",
         "events?limit=1000",
         "resource-changes?resource=File[/etc/*]",
@@ -113,9 +131,11 @@ async fn nothing_of_another_node_can_be_read(site: Site) {
 
     let event = site.api.ok("events?node=vault1").await["items"][0]["id"].take();
     let job = site.api.job(&theirs, 0).await;
-    let parts = ["", "/runs", "/resources", "/exports", "/classification", "/fact-changes", "/decommission"]
-        .map(|part| format!("nodes/vault1{part}"));
-    for path in parts.into_iter().chain([
+    let parts = ["", "/runs", "/resources", "/exports", "/classification", "/fact-changes", "/decommission"];
+    let parts = parts.into_iter().chain(["/packages", "/package-changes", "/comparison/web1"]);
+    for path in parts.map(|part| format!("nodes/vault1{part}")).chain([
+        "nodes/web1/comparison/vault1".into(),
+        "traits/vaulted".into(),
         format!("events/{event}"),
         format!("{job}/output"),
         format!("{theirs}/jobs"),

@@ -1,8 +1,10 @@
 //! `/nodes/{name}`: one node's summary, and a tab for each thing that is known of it.
 
+mod classification;
 mod facts;
 mod health;
 mod notices;
+mod packages;
 mod pin;
 mod resources;
 mod runs;
@@ -15,13 +17,15 @@ use thenward_model::fleet::timeline::NO_ROLE;
 use super::{converge_label, may_run};
 use crate::pages::prelude::*;
 
-const TABS: [(&str, &str); 6] = [
+const TABS: [(&str, &str); 8] = [
     ("", "Runs"),
     ("health", "Health"),
     ("facts", "Facts"),
     ("changes", "Fact changes"),
     ("resources", "Resources"),
     ("exports", "Exports"),
+    ("packages", "Packages"),
+    ("package-changes", "Package changes"),
 ];
 
 pub fn add_routes(routes: &mut Routes) {
@@ -42,6 +46,8 @@ async fn page(visit: &Visit) -> Result<Page> {
             "changes" => facts::changes_tab(visit, name).await,
             "resources" => resources::tab(visit, name).await,
             "exports" => resources::exports_tab(visit, name).await,
+            "packages" => packages::tab(visit, name).await,
+            "package-changes" => packages::changes_tab(visit, name).await,
             _ => runs::tab(visit, &summary).await,
         };
         Ok(visit.show(body, |body| body))
@@ -70,6 +76,7 @@ fn buttons(visit: &Visit, detail: &NodeDetail) -> Markup {
         div.actions {
             a.button href=(link("/timeline", &[("q", &selector), ("open", lane)])) { "Timeline" }
             a.button href=(link("/events", &[("node", &node.name)])) { "Events" }
+            a.button href={ (node_path(&node.name)) "/compare" } { "Compare…" }
             @if visit.may(Permission::Administer) { (pin::form(detail)) }
             @if is_in_service && visit.services.departures.may_decommission(&visit.actor, &node.name) {
                 a.button href={ (node_path(&node.name)) "/decommission" } { "Decommission…" }

@@ -2,7 +2,8 @@
 
 use thenward_model::core::list::DEFAULT_LIMIT;
 use thenward_model::executions::workflow::as_text;
-use thenward_model::fleet::catalog::{Collection, Export, Resource, reference};
+use thenward_model::fleet::catalog::{Collection, Export, MAX_TITLE_CHARS, Resource, reference};
+use thenward_model::fleet::selector::{class_name, is_class_type};
 
 use super::cut_with_note;
 use crate::pages::prelude::*;
@@ -14,8 +15,8 @@ pub async fn tab(visit: &Visit, name: &str) -> Result<Markup> {
     let paging = visit.query.paging(DEFAULT_LIMIT);
     let resources =
         visit.services.nodes.node_resources(&visit.actor, name, visit.query.text("search"), &paging).await?;
-    let table = Table::paged(visit, &["Resource", "Declared in"], &resources, resource_row);
-    let none = empty("No resources", "A node has them once a Puppet Server sends its catalog here.");
+    let table = Table::paged(visit, &["Resource", "Declared in", ">Others with it"], &resources, resource_row);
+    let none = empty("No resources", "A node has them once a Puppet Server sends its catalog, or Chef reports a run.");
     Ok(html! { (search_box(visit, "Search this node’s resources", "File[/etc/")) (card(table.or_empty(none))) })
 }
 
@@ -38,8 +39,19 @@ fn resource_row(resource: &Resource) -> Row {
                 @if let Some(line) = resource.line { ":" (line) }
             }
         }
+        td.end { @if let Some(path) = nodes_with(resource) { a href=(path) { "Nodes" } } }
     };
     Row::new(label(resource), cells)
+}
+
+/// The address of the nodes that have the resource, if a selector can name it.
+fn nodes_with(resource: &Resource) -> Option<String> {
+    if resource.exported || resource.title.chars().count() > MAX_TITLE_CHARS {
+        return None;
+    }
+    let is_class = is_class_type(&resource.kind);
+    let name = if is_class { class_name(&resource.title) } else { reference(&resource.kind, &resource.title) };
+    Some(if is_class { class_path(&name) } else { resource_path(&name) })
 }
 
 fn export_row(export: &Export) -> Row {

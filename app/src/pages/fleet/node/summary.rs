@@ -1,9 +1,8 @@
 //! The card that a node's page opens with.
 
 use thenward_model::ca::certificate::{Certificate, CertificateFilter, CertificateState};
-use thenward_model::fleet::facts::shown;
 use thenward_model::fleet::node::{Node, NodeDetail, NodeSummary, Presence, Tool};
-use thenward_model::fleet::role::{Classification, Placement, RoleSource};
+use thenward_model::fleet::role::{Placement, RoleSource};
 
 use crate::pages::fleet::code_version;
 use crate::pages::prelude::*;
@@ -37,7 +36,7 @@ pub fn render(visit: &Visit, summary: &NodeSummary, certificate: Option<&Certifi
             (labelled("Agent", or_dash(agent)))
             (occasional_values(visit, detail))
         }
-        @if let Some(classification) = &summary.classification { (classes(&node.name, classification)) }
+        (super::classification::render(summary))
     })
 }
 
@@ -45,6 +44,11 @@ pub fn render(visit: &Visit, summary: &NodeSummary, certificate: Option<&Certifi
 fn occasional_values(visit: &Visit, detail: &NodeDetail) -> Markup {
     let node = &detail.node;
     html! {
+        @if !node.traits.is_empty() {
+            (labelled("Traits", html! {
+                span.names { @for name in &node.traits { a href=(trait_path(name)) { (name) } " " } }
+            }))
+        }
         @if let Some(tool) = node.tool { (labelled("Tool", html! { span.capital { (tool) } })) }
         @if let Some(version) = &node.code_version { (labelled("Code", code_version(version))) }
         @if detail.instance.is_some() || detail.machine_state.is_some() {
@@ -121,29 +125,4 @@ fn certificate_state(visit: &Visit, certificate: &Certificate) -> Markup {
 /// Links to a page about the whole fleet, unless the visitor may not read such pages.
 fn link_if_unlimited(visit: &Visit, path: &str, content: Markup) -> Markup {
     html! { @if visit.may(Permission::Read) { a href=(path) { (content) } } @else { (content) } }
-}
-
-/// Renders the classes that the node's role gives it, with their parameters folded away.
-fn classes(node: &str, classification: &Classification) -> Markup {
-    let mut parameters: Vec<_> = classification.parameters.iter().map(|(name, value)| (name.clone(), value)).collect();
-    for (class, of_class) in &classification.classes {
-        parameters.extend(of_class.iter().map(|(name, value)| (format!("{class}::{name}"), value)));
-    }
-    html! {
-        dl.facts.classification {
-            (labelled("Classes", html! {
-                @if classification.classes.is_empty() {
-                    span.quiet { "No role gives it any" }
-                } @else {
-                    span.chips { @for class in classification.classes.keys() { code { (class) } " " } }
-                }
-                @if !parameters.is_empty() {
-                    details data-key={ "parameters " (node) } {
-                        summary { (count(parameters.len(), "parameter")) }
-                        dl.pairs.code { @for (name, value) in &parameters { dt { (name) } dd { (shown(value)) } } }
-                    }
-                }
-            }))
-        }
-    }
 }

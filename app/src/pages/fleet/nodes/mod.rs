@@ -1,7 +1,7 @@
 //! `/nodes`: the nodes that match a filter, with chosen facts as columns.
 
 mod columns;
-mod selection;
+pub(super) mod selection;
 mod table;
 mod views;
 
@@ -50,8 +50,8 @@ async fn page(visit: &Visit) -> Result<Page> {
 }
 
 fn list(visit: &Visit, view: &View, nodes: &List<ListedNode>, workflows: &[String]) -> Markup {
-    const ADVICE: &str = "Type part of a name, or a selector over name, role, environment, state, presence, tool, \
-        code_version and facts.PATH.";
+    const ADVICE: &str = "Type part of a name, or a selector over name, role, trait, environment, state, presence, \
+        class, resource, packages.NAME and facts.PATH.";
     html! {
         section.card.selection {
             header {

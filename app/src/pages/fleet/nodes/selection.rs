@@ -31,7 +31,31 @@ pub async fn saved_workflows(visit: &Visit) -> Result<Vec<String>> {
 }
 
 pub fn form(visit: &Visit, view: &View, nodes: &List<ListedNode>, saved: &[String]) -> Markup {
-    let mut choices = vec![("converge", converge_label(nodes.items.iter().filter_map(|listed| listed.node.tool)))];
+    let buttons = html! {
+        button name="on" value="ticked" { "Preview on the ticked nodes" }
+        button name="on" value="all" { "Preview on all " (nodes.total) }
+        (tick_count())
+    };
+    let converge = converge_label(nodes.items.iter().filter_map(|listed| listed.node.tool));
+    workflow_form(visit, view.q.as_deref().unwrap_or_default(), converge, saved, buttons)
+}
+
+/// Renders a link to the named nodes, and the form that leads to a workflow's preview on them.
+pub fn form_for_named(visit: &Visit, names: &BTreeSet<&str>, saved: &[String]) -> Markup {
+    let selector = selector_of(names);
+    let nodes = count(names.len(), "node");
+    let button = html! { button name="on" value="all" { "Preview on " (nodes) } };
+    html! {
+        div.actions {
+            a.button href=(nodes_path(&selector)) { "List " (nodes) }
+            (workflow_form(visit, &selector, converge_label([]), saved, button))
+        }
+    }
+}
+
+/// `converge` is the label of the workflow of that name.
+fn workflow_form(visit: &Visit, filter: &str, converge: &str, saved: &[String], buttons: Markup) -> Markup {
+    let mut choices = vec![("converge", converge)];
     choices.extend(BUILT_IN);
     for name in saved {
         if choices.iter().all(|(known, _)| known != name) {
@@ -42,12 +66,7 @@ pub fn form(visit: &Visit, view: &View, nodes: &List<ListedNode>, saved: &[Strin
     if choices.is_empty() {
         return html! {};
     }
-    let filter = view.q.as_deref().unwrap_or_default();
-    let form = Form::action("act-on-nodes").about("q", filter).id(FORM_ID).class("actions").around(html! {
-        button name="on" value="ticked" { "Preview on the ticked nodes" }
-        button name="on" value="all" { "Preview on all " (nodes.total) }
-        (tick_count())
-    });
+    let form = Form::action("act-on-nodes").about("q", filter).id(FORM_ID).class("actions").around(buttons);
     html! {
         div.actions.selection-actions {
             // Another filter makes another form. The choice is outside it, so that the choice stays.

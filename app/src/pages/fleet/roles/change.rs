@@ -84,7 +84,7 @@ impl Proposal {
 
 /// Says in a sentence what a change would do.
 pub fn effect(change: &RoleChange) -> String {
-    if change.roles.is_empty() {
+    if change.roles.is_empty() && change.traits.is_empty() {
         return "This is what is saved already.".to_owned();
     }
     let moved = count(change.moves.total, "node");

@@ -44,12 +44,12 @@ pub fn render(name: &str, stored: Option<&Role>, role: &Role) -> Markup {
     Form::edit("save-role", stored.map(version_of)).about("name", name).class("choices").around(fields)
 }
 
-fn yaml_area<'a>(label: &'a str, name: &str, text: String, example: &'a str) -> Input<'a> {
+pub fn yaml_area<'a>(label: &'a str, name: &str, text: String, example: &'a str) -> Input<'a> {
     Input::area(label, name, text.lines().count().clamp(3, 16)).value(text).placeholder(example)
 }
 
 /// Writes classes as a list of names, or as a map if any has parameters.
-fn classes_text(classes: &Classes) -> String {
+pub fn classes_text(classes: &Classes) -> String {
     if classes.is_empty() {
         return String::new();
     }
@@ -57,7 +57,7 @@ fn classes_text(classes: &Classes) -> String {
     thenward_wire::yaml::write(&if is_plain_list { json!(classes.keys().collect::<Vec<_>>()) } else { json!(classes) })
 }
 
-fn map_text(map: &JsonObject) -> String {
+pub fn map_text(map: &JsonObject) -> String {
     if map.is_empty() { String::new() } else { thenward_wire::yaml::write(&json!(map)) }
 }
 
@@ -87,14 +87,14 @@ fn role_in(form: &Fields) -> Result<Role> {
     })
 }
 
-fn classes_in(form: &Fields) -> Result<Classes> {
+pub fn classes_in(form: &Fields) -> Result<Classes> {
     let classes: Value = read_yaml(form, "classes")?;
     let role: Role = serde_json::from_value(json!({ "classes": classes }))
         .map_err(|_| Failure::invalid("In “classes”: Write a list of names, or a map of names to their parameters"))?;
     Ok(role.classes)
 }
 
-fn read_yaml<T: serde::de::DeserializeOwned>(form: &Fields, field: &str) -> Result<T> {
+pub fn read_yaml<T: serde::de::DeserializeOwned>(form: &Fields, field: &str) -> Result<T> {
     let text = form.exact(&format!("fields[{field}]"));
     yaml::read(text).map_err(|why| Failure::invalid(format!("In “{field}”: {why}")))
 }

@@ -29,7 +29,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
     let table = Table::new(&headings, roles.iter().map(row))
         .class("role-list")
         .or_empty(empty("No roles", "You see the roles of your own nodes, and there are none now."));
-    let content = html! { (card(table)) @if may_edit { (import::form()) } };
+    let content = html! { (super::tabs(visit)) (card(table)) @if may_edit { (import::form()) } };
     Ok(Page::new("Roles", content).beside_heading(buttons))
 }
 

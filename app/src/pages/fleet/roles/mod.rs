@@ -1,10 +1,11 @@
-//! The list of roles, one role's page, and the forms that change roles.
+//! Roles and traits: their lists, the page of each, and the forms that change them.
 
 mod change;
 mod form;
 mod import;
 mod list;
 mod role;
+mod traits;
 
 use thenward_model::fleet::role::{BASE, RoleStatus};
 use thenward_model::fleet::selector_text::SelectorText;
@@ -18,6 +19,15 @@ pub fn add_routes(routes: &mut Routes) {
     routes.action("import-roles", import::import);
     routes.action("save-role", form::save);
     routes.action("delete-role", form::delete);
+    routes.page("/traits", traits::list_page);
+    routes.page("/traits/{name}", traits::page);
+    routes.action("name-trait", traits::name_new_trait);
+    routes.action("save-trait", traits::save);
+    routes.action("delete-trait", traits::delete);
+}
+
+fn tabs(visit: &Visit) -> Markup {
+    section_tabs(visit, "Roles and traits", &[("/roles", "Roles"), ("/traits", "Traits")])
 }
 
 /// Returns the selector for a role's nodes, or `None` for the base role, which every node has.

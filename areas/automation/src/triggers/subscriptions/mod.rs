@@ -78,7 +78,7 @@ impl Subscriptions {
         }
         let stale = StaleCollectors::read(&mut self.core.read(), row, role).await?;
         let collectors = {
-            let snapshot = self.index.snapshot(&[]).await?;
+            let snapshot = self.index.snapshot().await?;
             let rows = stale.names().filter_map(|name| snapshot.named(name));
             stale.classify(rows.filter(|row| row.record.deactivated_at.is_none()).map(|row| &row.node))
         };
@@ -112,7 +112,7 @@ impl Subscriptions {
         let deadline = row.pace.burst.map(|burst| burst.first_at + self.pacing.longest_wait);
         let Some(deadline) = deadline.filter(|at| *at > self.core.now()) else { return Ok(None) };
         let exporters = self.core.read().causes_nodes(&row.name).await?;
-        let snapshot = self.index.snapshot(&[]).await?;
+        let snapshot = self.index.snapshot().await?;
         let is_running = |name: &str| snapshot.named(name).is_some_and(|row| is_in_mid_run(&row.record));
         if exporters.is_empty() || !exporters.iter().all(|(name, _)| is_running(name)) {
             return Ok(None);

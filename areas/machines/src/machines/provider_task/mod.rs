@@ -211,7 +211,7 @@ impl ProviderTask {
     }
 
     async fn is_online(&self, name: &str) -> Result<bool> {
-        let snapshot = self.index.snapshot(&[]).await?;
+        let snapshot = self.index.snapshot().await?;
         Ok(snapshot.named(name).is_some_and(|row| row.node.presence == Presence::Online))
     }
 }

@@ -122,7 +122,7 @@ impl ProviderTask {
 
     /// Whether a node is online, or still in the grace period that also covers a restart of this server.
     async fn is_presumed_online(&self, name: &str) -> Result<bool> {
-        let snapshot = self.index.snapshot(&[]).await?;
+        let snapshot = self.index.snapshot().await?;
         Ok(snapshot.named(name).is_some_and(|row| row.record.is_told_online))
     }
 }

@@ -3,16 +3,19 @@
 mod placing;
 #[cfg(test)]
 mod tests;
+mod traits;
 
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::JsonObject;
 use crate::core::name::NameKind;
 use crate::core::suggest::did_you_mean;
 use crate::core::text::shorten;
-use crate::fleet::role::{BASE, Classification, GiftKind, Placement, Role, RoleSetting, Roles, Subscriptions};
-use crate::fleet::selector::{FactPath, Selector};
+use crate::fleet::role::{BASE, Classes, Classification, GiftKind, Placement, Role, RoleSetting, Roles, Subscriptions};
+use crate::fleet::selector::{FactPath, Property, Selector};
+use crate::fleet::traits::Traits;
 
 pub const MAX_ROLES: usize = 1000;
 /// The most facts that all rules may use between them. Each such fact is kept in memory for every node.
@@ -20,19 +23,21 @@ pub const MAX_RULE_FACTS: usize = 60;
 const MAX_ANCESTORS: usize = 16;
 const MAX_ROLE_BYTES: usize = 256 << 10;
 
-/// The checked definitions of all roles, with their `match` selectors parsed.
+/// The checked definitions of all roles and traits, with their `match` selectors parsed.
 #[derive(Debug)]
 pub struct RoleRules {
     roles: Roles,
     rules: Vec<Rule>,
+    traits: Traits,
+    trait_rules: Vec<Rule>,
     /// The facts in [`FactPath::ROLE_AND_ENVIRONMENT_FACTS`], followed by every other fact that some rule uses.
     fact_paths: Vec<FactPath>,
 }
 
-/// The parsed `match` selector of one role.
+/// The parsed `match` selector of one role or trait.
 #[derive(Debug)]
 struct Rule {
-    role: String,
+    name: String,
     selector: Selector,
     /// For each of the selector's facts, its index in `RoleRules::fact_paths`.
     positions: Vec<usize>,
@@ -41,11 +46,16 @@ struct Rule {
 impl RoleRules {
     /// Checks the roles and parses their rules. The error describes the first problem, for the admin to read.
     pub fn new(roles: Roles) -> Result<Self, String> {
+        Self::with_traits(roles, Traits::new())
+    }
+
+    /// Like [`Self::new`], with traits too.
+    pub fn with_traits(roles: Roles, traits: Traits) -> Result<Self, String> {
         if roles.len() > MAX_ROLES {
             return Err(format!("There may be at most {MAX_ROLES} roles"));
         }
         let fact_paths = FactPath::ROLE_AND_ENVIRONMENT_FACTS.map(FactPath::top).into();
-        let mut checked = Self { roles, rules: Vec::new(), fact_paths };
+        let mut checked = Self { roles, rules: Vec::new(), traits, trait_rules: Vec::new(), fact_paths };
         let mut compiled_bytes = 0;
         for (name, role) in &checked.roles {
             NameKind::Role.check(name).map_err(|error| error.to_string())?;
@@ -53,12 +63,14 @@ impl RoleRules {
             checked.check(name, role).map_err(in_role)?;
             if let Some(text) = &role.rule {
                 let selector = read_rule(text, &mut compiled_bytes).map_err(in_role)?;
-                let positions = selector.fact_paths().iter().map(|path| find_or_add(&mut checked.fact_paths, path));
-                checked.rules.push(Rule { role: name.clone(), positions: positions.collect(), selector });
+                checked.rules.push(Rule::new(name, selector, &mut checked.fact_paths));
             }
         }
+        checked.read_traits(&mut compiled_bytes)?;
         if checked.fact_paths.len() > MAX_RULE_FACTS {
-            return Err(format!("The rules of all roles may use at most {MAX_RULE_FACTS} facts between them"));
+            return Err(format!(
+                "The rules of all roles and traits may use at most {MAX_RULE_FACTS} facts between them"
+            ));
         }
         Ok(checked)
     }
@@ -74,21 +86,29 @@ impl RoleRules {
 
     /// Returns the facts that one role's rule tests.
     pub fn facts_tested_by(&self, role: &str) -> &[FactPath] {
-        self.rules.iter().find(|rule| rule.role == role).map_or(&[], |rule| rule.selector.fact_paths())
+        self.rules.iter().find(|rule| rule.name == role).map_or(&[], |rule| rule.selector.fact_paths())
     }
 
-    /// Merges the classes and parameters of a node's role with those that it inherits. The nearer role wins. Fails if
-    /// the node matches the rules of several roles.
+    /// Merges the classes and parameters of a node's role with those that it inherits, and with its traits'.
+    ///
+    /// A trait wins over a role, and a nearer role over a further one. This fails if the node matches the rules of
+    /// several roles, or if two of its traits disagree.
     pub fn classify(&self, placement: &Placement) -> Result<Classification, String> {
         if !placement.conflict.is_empty() {
             let roles = placement.conflict.join(" and ");
             return Err(format!("The rules of {roles} all match this node. Narrow one, or pin the node"));
         }
+        if let Some(disagreement) = self.disagreement_among(&placement.traits) {
+            return Err(format!("{disagreement}, and this node has both. Narrow one, or make them agree"));
+        }
         let mut classification =
             Classification { environment: placement.environment.clone(), ..Classification::default() };
-        for (_, role) in self.inheritance_chain(placement.role.as_deref()).into_iter().rev() {
-            classification.parameters.extend(role.parameters.clone());
-            for (class, parameters) in &role.classes {
+        let roles = self.inheritance_chain(placement.role.as_deref()).into_iter().rev();
+        let of_roles = roles.map(|(_, role)| (&role.classes, &role.parameters));
+        let of_traits = self.traits_named(&placement.traits).map(|(_, it)| (&it.classes, &it.parameters));
+        for (classes, parameters) in of_roles.chain(of_traits) {
+            classification.parameters.extend(parameters.clone());
+            for (class, parameters) in classes {
                 classification.classes.entry(class.clone()).or_default().extend(parameters.clone());
             }
         }
@@ -103,18 +123,24 @@ impl RoleRules {
             settings.extend(chain.iter().find_map(|(from, role)| first_choice_as_default(from, role)));
         }
         for (from, role) in chain {
-            for (kind, name, value) in own_settings(role) {
-                match settings.iter_mut().find(|setting| setting.kind == kind && setting.name == name) {
-                    Some(nearer) if nearer.value != value => nearer.overrides.push(from.to_owned()),
-                    Some(_) => {}
-                    None => {
-                        settings.push(RoleSetting { kind, name, value, from: from.to_owned(), overrides: Vec::new() })
-                    }
-                }
-            }
+            let environment = role.environment.as_ref().map(|name| (GiftKind::Environment, String::new(), json!(name)));
+            let own = environment.into_iter().chain(settings_in(&role.classes, &role.parameters));
+            add_weaker_settings(&mut settings, from, false, own);
         }
-        settings.sort_by(|one, other| (one.kind, &one.name).cmp(&(other.kind, &other.name)));
-        settings
+        sorted(settings)
+    }
+
+    /// Lists the classes and parameters that [`Self::classify`] gives, each with the role or trait that it comes from.
+    pub fn settings_for(&self, placement: &Placement) -> Result<Vec<RoleSetting>, String> {
+        self.classify(placement)?;
+        let mut settings = Vec::new();
+        for (name, it) in self.traits_named(&placement.traits) {
+            add_weaker_settings(&mut settings, name, true, settings_in(&it.classes, &it.parameters));
+        }
+        for (name, role) in self.inheritance_chain(placement.role.as_deref()) {
+            add_weaker_settings(&mut settings, name, false, settings_in(&role.classes, &role.parameters));
+        }
+        Ok(sorted(settings))
     }
 
     /// Returns a role's `subscriptions` setting, which may be inherited.
@@ -159,9 +185,7 @@ impl RoleRules {
         if let Some(expire_after) = &role.expire_after {
             read_time_to_live(expire_after)?;
         }
-        for class in role.classes.keys() {
-            NameKind::Class.check(class.trim_start_matches("::")).map_err(|error| error.to_string())?;
-        }
+        check_class_names(&role.classes)?;
         for environment in role.environment.iter().chain(&role.environments) {
             NameKind::Environment.check(environment).map_err(|error| error.to_string())?;
         }
@@ -176,23 +200,58 @@ fn first_choice_as_default(name: &str, role: &Role) -> Option<RoleSetting> {
         name: String::new(),
         value: role.environments.first()?.as_str().into(),
         from: name.to_owned(),
+        is_from_trait: false,
         overrides: Vec::new(),
     })
 }
 
-/// Lists the kind, name and value of each setting that a role defines itself.
-fn own_settings(role: &Role) -> Vec<(GiftKind, String, Value)> {
-    let mut settings = Vec::new();
-    if let Some(environment) = &role.environment {
-        settings.push((GiftKind::Environment, String::new(), environment.as_str().into()));
+impl Rule {
+    /// Makes a rule, and adds the facts that it uses to `fact_paths`.
+    fn new(name: &str, selector: Selector, fact_paths: &mut Vec<FactPath>) -> Self {
+        let positions = selector.fact_paths().iter().map(|path| find_or_add(fact_paths, path)).collect();
+        Self { name: name.to_owned(), selector, positions }
     }
-    for (class, parameters) in &role.classes {
+}
+
+fn check_class_names(classes: &Classes) -> Result<(), String> {
+    let check = |class: &String| NameKind::Class.check(class.trim_start_matches("::"));
+    classes.keys().try_for_each(check).map_err(|error| error.to_string())
+}
+
+/// Adds the settings of one role or trait to those of stronger ones, and notes which of them are overridden.
+fn add_weaker_settings(
+    settings: &mut Vec<RoleSetting>,
+    from: &str,
+    is_from_trait: bool,
+    weaker: impl IntoIterator<Item = (GiftKind, String, Value)>,
+) {
+    for (kind, name, value) in weaker {
+        match settings.iter_mut().find(|setting| setting.kind == kind && setting.name == name) {
+            Some(stronger) if stronger.value != value => stronger.overrides.push(from.to_owned()),
+            Some(_) => {}
+            None => {
+                let from = from.to_owned();
+                settings.push(RoleSetting { kind, name, value, from, is_from_trait, overrides: Vec::new() });
+            }
+        }
+    }
+}
+
+fn sorted(mut settings: Vec<RoleSetting>) -> Vec<RoleSetting> {
+    settings.sort_by(|one, other| (one.kind, &one.name).cmp(&(other.kind, &other.name)));
+    settings
+}
+
+/// Lists the kind, name and value of each class and parameter.
+fn settings_in(classes: &Classes, parameters: &JsonObject) -> Vec<(GiftKind, String, Value)> {
+    let mut settings = Vec::new();
+    for (class, parameters) in classes {
         settings.push((GiftKind::Class, class.clone(), Value::Null));
         for (key, value) in parameters {
             settings.push((GiftKind::Parameter, format!("{class}::{key}"), value.clone()));
         }
     }
-    for (key, value) in &role.parameters {
+    for (key, value) in parameters {
         settings.push((GiftKind::Parameter, key.clone(), value.clone()));
     }
     settings
@@ -213,7 +272,7 @@ fn read_time_to_live(text: &str) -> Result<Option<Duration>, String> {
 fn read_rule(text: &str, compiled_bytes: &mut usize) -> Result<Selector, String> {
     let selector =
         Selector::parse_sharing_limit(text, compiled_bytes).map_err(|error| format!("In “match”: {error}"))?;
-    if selector.reads_more_than_name_and_facts() {
+    if !selector.reads_only_facts_and(&[Property::Name]) {
         return Err(
             "“match” may use only name and facts, since the rest follows from the role or changes by itself".into()
         );

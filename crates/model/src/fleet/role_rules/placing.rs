@@ -6,6 +6,7 @@ use super::RoleRules;
 use crate::core::text::shorten;
 use crate::fleet::role::RoleSource::{self, Certificate, Fact, Pin, Rule};
 use crate::fleet::role::{BASE, Placement, RoleEvidence};
+use crate::fleet::selector::FactPath;
 
 /// A role that one source proposes for a node.
 struct Candidate {
@@ -43,10 +44,8 @@ impl RoleRules {
         }
         for rule in &self.rules {
             if rule.selector.matches_named(name, &|position| fact(rule.positions[position])) {
-                let mut paths = rule.selector.fact_paths().iter();
-                let uses_claimed_fact = paths.any(|path| evidence.is_trust_claimed || !path.is_trusted());
-                let is_claimed = evidence.is_name_claimed || uses_claimed_fact;
-                candidates.push(Candidate { role: rule.role.clone(), source: Rule, is_claimed });
+                let is_claimed = rule.rests_on_claims(evidence);
+                candidates.push(Candidate { role: rule.name.clone(), source: Rule, is_claimed });
             }
         }
         if let Some(role) = requested_role {
@@ -56,6 +55,7 @@ impl RoleRules {
 
         let mut placement = self.choose_role(candidates);
         self.choose_environment(&mut placement, evidence, requested_environment);
+        self.add_traits(&mut placement, name, evidence, fact);
         placement
     }
 
@@ -113,6 +113,14 @@ impl RoleRules {
         }
         placement.environment_source = Some(source);
         placement.environment = Some(chosen);
+    }
+}
+
+impl super::Rule {
+    /// Whether the node's name, or a fact that the rule tests, is only the node's own word.
+    pub(super) fn rests_on_claims(&self, evidence: &RoleEvidence) -> bool {
+        let is_claimed = |path: &FactPath| evidence.is_trust_claimed || !path.is_trusted();
+        evidence.is_name_claimed || self.selector.fact_paths().iter().any(is_claimed)
     }
 }
 

@@ -10,8 +10,9 @@ use crate::core::event::NewEvent;
 use crate::core::own_secret;
 use crate::executions::workflow::{HIDDEN, as_text};
 use crate::fleet::facts::FactChange;
-use crate::fleet::role::{Classes, Classification, GiftKind, Role, RoleStatus};
+use crate::fleet::role::{Classes, Classification, GiftKind, Role, RoleSetting, RoleStatus};
 use crate::fleet::selector::FactPath;
+use crate::fleet::traits::Trait;
 
 impl SecretNames {
     /// Hides a role's secret parameters, and its rule if one of the facts that the rule tests is secret.
@@ -32,8 +33,20 @@ impl SecretNames {
         if let Some(role) = &mut status.definition {
             self.hide_in_role(role, tested);
         }
-        for setting in status.gives.iter_mut().filter(|setting| setting.kind == GiftKind::Parameter) {
+        self.hide_in_settings(&mut status.gives);
+    }
+
+    pub fn hide_in_settings(&self, settings: &mut [RoleSetting]) {
+        for setting in settings.iter_mut().filter(|setting| setting.kind == GiftKind::Parameter) {
             self.hide_in_parameter(&setting.name, &mut setting.value);
+        }
+    }
+
+    /// Hides a trait's secret parameters, and its rule if one of the facts that the rule tests is secret.
+    pub fn hide_in_trait(&self, it: &mut Trait, tested: &[FactPath]) {
+        self.hide_in_parameters(&mut it.parameters, &mut it.classes);
+        if self.is_any_secret(tested) {
+            it.rule = HIDDEN.to_owned();
         }
     }
 

@@ -18,6 +18,7 @@ pub enum Property {
     #[strum(to_string = "name", serialize = "certname")]
     Name,
     Role,
+    Trait,
     Environment,
     State,
     Presence,
@@ -49,10 +50,14 @@ impl std::fmt::Display for Attribute {
 }
 
 impl Property {
-    /// Returns each of the node's values for this property. Only `conflict` can have more than one.
+    /// Returns each of the node's values for this property. Only `trait` and `conflict` can have more than one.
     pub fn each_of(self, node: &Node) -> impl Iterator<Item = &str> {
-        let further = if self == Self::Conflict { node.conflict.get(1..).unwrap_or_default() } else { &[] };
-        self.of(node).into_iter().chain(further.iter().map(String::as_str))
+        let all: &[String] = match self {
+            Self::Trait => &node.traits,
+            Self::Conflict => &node.conflict,
+            _ => &[],
+        };
+        self.of(node).into_iter().chain(all.iter().skip(1).map(String::as_str))
     }
 
     /// Returns the node's value for this property, or the first if it has several.
@@ -60,6 +65,7 @@ impl Property {
         match self {
             Self::Name => Some(&node.name),
             Self::Role => node.role.as_deref(),
+            Self::Trait => node.traits.first().map(String::as_str),
             Self::Environment => node.environment.as_deref(),
             Self::State => Some(node.state.into()),
             Self::Presence => Some(node.presence.into()),

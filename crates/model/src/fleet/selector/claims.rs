@@ -10,11 +10,13 @@ use crate::core::text::{quoted, shorten};
 use crate::fleet::node::Node;
 use crate::fleet::role::{Placement, RoleEvidence, RoleSource};
 use crate::fleet::role_rules::RoleRules;
+use crate::fleet::value::Scalar;
 
 /// The most conditions that one piece of advice names.
 const MAX_CLAIMS_NAMED: usize = 3;
 /// The longest selector that is offered in place of a claim.
 const MAX_OFFER_CHARS: usize = 300;
+const NARROW_IT: &str = "Narrow it by a protected role, or by the certificate, as in: name ~ \"^web\".";
 /// The facts in which a node gives its own name.
 const NAME_FACTS: [&str; 4] = ["fqdn", "networking.fqdn", "clientcert", "certname"];
 /// The facts that have a certificate extension of the same name, after `pp_`.
@@ -55,14 +57,14 @@ impl Selector {
     ) -> Basis {
         let of_test = |field: Field, test: &Test, must_hold: bool| {
             let is_proven = match field {
-                Field::Own(property) => is_proven(property, node, placement, evidence),
+                Field::Own(property) => is_proven(property, test, node, placement, evidence),
                 Field::Fact(position) => self.fact_paths[position].is_trusted() && !evidence.is_trust_claimed,
             };
             if !is_proven {
                 return Basis::Claim;
             }
             let passes = |property: Property, test: &Test| super::property_passes(property.each_of(node), test);
-            let holds = Expression::Test(field, test.clone()).evaluate(&passes, fact);
+            let holds = Expression::Test(field, test.clone()).evaluate(&passes, fact, &|_| false);
             if holds == must_hold { proven_basis(test, must_hold) } else { Basis::Unmatched }
         };
         self.root.basis(true, &Judge { of_test: &of_test, choose: Basis::max })
@@ -93,6 +95,10 @@ impl Selector {
             add_once(&mut claims, condition.attribute.to_string());
             add_once(&mut remedies, remedy(condition, roles));
         }
+        for test in self.content_tests.iter().take(MAX_CLAIMS_NAMED - claims.len()) {
+            add_once(&mut claims, test.content.to_string());
+            add_once(&mut remedies, NARROW_IT.to_owned());
+        }
         Some(format!("rests on what a node says about itself ({}). {}", claims.join(", "), remedies.join(" ")))
     }
 }
@@ -101,6 +107,8 @@ impl Expression {
     fn basis(&self, must_hold: bool, judge: &Judge<'_>) -> Basis {
         let (parts, needs_all) = match self {
             Self::Test(field, test) => return (judge.of_test)(*field, test, must_hold),
+            // A node lists its own packages, and its catalog is compiled from its own facts.
+            Self::Has(_) => return Basis::Claim,
             Self::Not(inner) => return inner.basis(!must_hold, judge),
             Self::All(parts) => (parts, must_hold),
             Self::Any(parts) => (parts, !must_hold),
@@ -128,10 +136,14 @@ fn proven_basis(test: &Test, must_hold: bool) -> Basis {
 }
 
 /// Whether this node has the property's value by a certificate, a pin or a rule over those.
-fn is_proven(property: Property, node: &Node, placement: &Placement, evidence: &RoleEvidence) -> bool {
+fn is_proven(property: Property, test: &Test, node: &Node, placement: &Placement, evidence: &RoleEvidence) -> bool {
     match property {
         Property::Name => !evidence.is_name_claimed,
         Property::Role => !placement.is_claimed,
+        Property::Trait => {
+            let is_asked_for = |name: &&String| test.passes(Scalar::Text(name));
+            node.traits.iter().filter(is_asked_for).any(|name| !placement.claimed_traits.contains(name))
+        }
         Property::Environment if node.environment != placement.environment => false,
         Property::Environment => match placement.environment_source {
             Some(RoleSource::Certificate) => true,
@@ -158,6 +170,9 @@ fn can_be_claimed(condition: &Condition<'_>, roles: &RoleRules) -> bool {
         (Attribute::Own(Property::Role), Test::OneOf(names)) => {
             names.iter().any(|name| !roles.is_protected(name.text()))
         }
+        (Attribute::Own(Property::Trait), Test::OneOf(names)) => {
+            names.iter().any(|name| !roles.traits().get(name.text()).is_some_and(|it| it.protected))
+        }
         (Attribute::Own(_), _) => true,
     }
 }
@@ -173,7 +188,7 @@ fn remedy(condition: &Condition<'_>, roles: &RoleRules) -> String {
     }
     match offer {
         Some(offer) => format!("Use the certificate: {offer}."),
-        None => "Narrow it by a protected role, or by the certificate, as in: name ~ \"^web\".".to_owned(),
+        None => NARROW_IT.to_owned(),
     }
 }
 
@@ -222,6 +237,9 @@ mod tests {
             ("facts.trusted.extensions.pp_role = 'web'", false),
             ("name ~ '^db' and facts.is_primary = true", false),
             ("name ~ '^db' or facts.is_primary = true", true),
+            ("class = 'nginx'", true),
+            ("name ~ '^db' and packages.openssl < '3'", false),
+            ("trait = 'undefined'", true),
             ("name != 'web1'", false),
             ("name != 'web1' and facts.is_primary = true", true),
             ("not (name != 'db1' or facts.is_primary = true)", false),

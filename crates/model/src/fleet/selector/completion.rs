@@ -1,7 +1,8 @@
 //! Finds the field or the value that is being typed at the end of a selector, so that it can be completed.
 
-use super::Attribute;
 use super::lexer::{Token, tokens};
+use super::parser::parse_content;
+use super::{Attribute, Content};
 
 /// The part of a selector that is to be completed. `start` is the byte offset at which that part begins.
 #[derive(Debug, PartialEq)]
@@ -10,6 +11,8 @@ pub enum Wanted {
     Field { start: usize },
     /// A value that is compared with the attribute `of`.
     Value { start: usize, of: Attribute },
+    /// A class, a resource, or a version of a package.
+    Content { start: usize, of: Content },
 }
 
 /// Returns what is being typed at the end of `text`, or `None` if nothing there can be completed.
@@ -28,7 +31,8 @@ pub fn wanted(text: &str) -> Option<Wanted> {
     let term = &all_tokens[term_start..];
     let field_start = byte_offset(term[0].0);
 
-    let Some(operator) = term.iter().position(|(_, token)| matches!(token, Token::Symbol("=" | "!="))) else {
+    let is_operator = |token: &Token| matches!(token, Token::Symbol("=" | "!=" | "<" | "<=" | ">" | ">="));
+    let Some(operator) = term.iter().position(|(_, token)| is_operator(token)) else {
         return Some(Wanted::Field { start: field_start });
     };
     // If more than a value and `Token::End` follow the operator, the value is already complete.
@@ -36,7 +40,11 @@ pub fn wanted(text: &str) -> Option<Wanted> {
         return None;
     }
     let field = &text[field_start..byte_offset(term[operator].0)];
-    Some(Wanted::Value { start: byte_offset(term[operator + 1].0), of: Attribute::parse(field)? })
+    let start = byte_offset(term[operator + 1].0);
+    match parse_content(field) {
+        Some(content) => Some(Wanted::Content { start, of: content }),
+        None => Some(Wanted::Value { start, of: Attribute::parse(field)? }),
+    }
 }
 
 #[cfg(test)]
@@ -52,6 +60,7 @@ mod tests {
         assert_eq!(wanted("role = \"é\" and st"), Some(Wanted::Field { start: 16 }));
         assert_eq!(wanted("not role = \"we"), role(11));
         assert_eq!(wanted("role ="), role(6));
+        assert_eq!(wanted("packages.vim < "), Some(Wanted::Content { start: 15, of: Content::Package("vim".into()) }));
         assert_eq!(wanted("role = \"web\" an"), None);
     }
 }

@@ -29,10 +29,13 @@ fn names_containing(words: &str) -> String {
     SelectorText::matches("name", &format!("(?i){}", words.replace('.', r"\."))).to_string()
 }
 
-/// Whether the text could be part of a node's name. A fact's path does not count, since it is an unfinished selector.
+/// Whether the text could be part of a node's name. The start of a selector, such as a fact, does not count.
 fn is_bare_word(text: &str) -> bool {
     let is_name_character = |character: char| character.is_alphanumeric() || "-_.:@".contains(character);
-    !text.is_empty() && !text.starts_with("facts.") && text.chars().all(is_name_character)
+    !text.is_empty()
+        && !text.starts_with("facts.")
+        && !text.starts_with("packages.")
+        && text.chars().all(is_name_character)
 }
 
 #[cfg(test)]

@@ -4,8 +4,10 @@ mod attribute;
 mod claims;
 mod completion;
 mod condition;
+mod content;
 mod filter;
 mod lexer;
+mod needs;
 mod parser;
 mod pattern;
 #[cfg(test)]
@@ -17,8 +19,10 @@ pub use self::attribute::{Attribute, Property};
 pub use self::claims::Basis;
 pub use self::completion::{Wanted, wanted};
 pub use self::condition::{Condition, Test};
+pub use self::content::{Content, ContentTest, class_name, is_class_type, split_reference};
 pub use self::filter::{advice_on_words, from_filter};
 pub use self::lexer::{ends_inside_quotes, literal};
+pub use self::needs::Needs;
 pub use self::pattern::{Classes, MAX_COMPILED_PATTERN_BYTES, describe_regex_error};
 use crate::JsonObject;
 use crate::fleet::facts::{Facts, segment};
@@ -33,6 +37,8 @@ pub const MAX_DEPTH: usize = 32;
 pub const MAX_PATTERNS: usize = 16;
 /// The most different facts that one selector may use.
 pub const MAX_FACT_PATHS: usize = 32;
+/// The most tests of classes, resources and packages that one selector may hold.
+pub const MAX_CONTENT_TESTS: usize = 32;
 
 /// A parsed selector, which decides whether a node matches.
 #[derive(Debug, Clone)]
@@ -40,6 +46,7 @@ pub struct Selector {
     root: Expression,
     /// Each fact that the selector uses, once.
     fact_paths: Vec<FactPath>,
+    content_tests: Vec<ContentTest>,
 }
 
 /// The path to one fact, as map keys and list indices. A path has at least one key.
@@ -69,6 +76,8 @@ enum Expression {
     Any(Vec<Expression>),
     Not(Box<Expression>),
     Test(Field, Test),
+    /// A test of what the node has, by its index in `Selector::content_tests`.
+    Has(usize),
 }
 
 /// The left side of a comparison.
@@ -92,7 +101,7 @@ impl Selector {
 
     /// Returns the selector that matches every node.
     pub fn everything() -> Self {
-        Self { root: Expression::All(Vec::new()), fact_paths: Vec::new() }
+        Self { root: Expression::All(Vec::new()), fact_paths: Vec::new(), content_tests: Vec::new() }
     }
 
     /// Returns the facts that [`Self::matches`] may ask for.
@@ -100,25 +109,58 @@ impl Selector {
         &self.fact_paths
     }
 
+    /// Returns the tests of classes, resources and packages that [`Self::matches`] may ask about.
+    pub fn content_tests(&self) -> &[ContentTest] {
+        &self.content_tests
+    }
+
+    pub fn needs(&self) -> Needs {
+        Needs { facts: self.fact_paths.clone(), contents: self.content_tests.clone() }
+    }
+
     /// Whether the selector matches `node`.
     ///
-    /// `fact` is called with an index into [`Self::fact_paths`], and returns the node's value for that fact.
-    pub fn matches<'a>(&self, node: &Node, fact: &dyn Fn(usize) -> Option<&'a Value>) -> bool {
-        self.root.evaluate(&|property, test| property_passes(property.each_of(node), test), fact)
+    /// `fact` is called with an index into [`Self::fact_paths`], and returns the node's value for that fact. `has` is
+    /// called with an index into [`Self::content_tests`], and returns whether that test holds for the node.
+    pub fn matches<'a>(
+        &self,
+        node: &Node,
+        fact: &dyn Fn(usize) -> Option<&'a Value>,
+        has: &dyn Fn(usize) -> bool,
+    ) -> bool {
+        self.root.evaluate(&|property, test| property_passes(property.each_of(node), test), fact, has)
     }
 
-    /// Like [`Self::matches`], for a node of which only the name and the facts are known. Other properties are null.
+    /// Like [`Self::matches`], for a node of which only the name and the facts are known. All else is null.
     pub fn matches_named<'a>(&self, name: &str, fact: &dyn Fn(usize) -> Option<&'a Value>) -> bool {
-        let values_of = |property| (property == Property::Name).then_some(name).into_iter();
-        self.root.evaluate(&|property, test| property_passes(values_of(property), test), fact)
+        self.matches_with_role(name, None, fact)
     }
 
-    pub fn reads_more_than_name_and_facts(&self) -> bool {
-        let is_other_property = |attribute| matches!(attribute, Attribute::Own(property) if property != Property::Name);
-        self.conditions().into_iter().any(|condition| is_other_property(condition.attribute))
+    /// Like [`Self::matches_named`], for a node whose role is known too.
+    pub fn matches_with_role<'a>(
+        &self,
+        name: &str,
+        role: Option<&str>,
+        fact: &dyn Fn(usize) -> Option<&'a Value>,
+    ) -> bool {
+        let value_of = |property| match property {
+            Property::Name => Some(name),
+            Property::Role => role,
+            _ => None,
+        };
+        self.root.evaluate(&|property, test| property_passes(value_of(property).into_iter(), test), fact, &|_| false)
     }
 
-    /// Lists the selector's comparisons in the order in which they are written, without any `not` around them.
+    /// Whether the selector reads nothing but facts and these properties.
+    pub fn reads_only_facts_and(&self, properties: &[Property]) -> bool {
+        let is_allowed = |condition: &Condition<'_>| match condition.attribute {
+            Attribute::Own(property) => properties.contains(&property),
+            Attribute::Fact(_) => true,
+        };
+        self.content_tests.is_empty() && self.conditions().iter().all(is_allowed)
+    }
+
+    /// Lists the selector's comparisons of properties and facts as they are written, without any `not` around them.
     pub fn conditions(&self) -> Vec<Condition<'_>> {
         let mut conditions = Vec::new();
         self.root.for_each_test(&mut |field, test| {
@@ -196,16 +238,18 @@ impl std::fmt::Display for FactPath {
 }
 
 impl Expression {
-    /// Whether the expression is true for a node. `passes` tests one of its properties, and `fact` returns a fact.
+    /// Whether the expression is true for a node. `passes` tests one of its properties.
     fn evaluate<'a>(
         &self,
         passes: &dyn Fn(Property, &Test) -> bool,
         fact: &dyn Fn(usize) -> Option<&'a Value>,
+        has: &dyn Fn(usize) -> bool,
     ) -> bool {
         match self {
-            Self::All(parts) => parts.iter().all(|part| part.evaluate(passes, fact)),
-            Self::Any(parts) => parts.iter().any(|part| part.evaluate(passes, fact)),
-            Self::Not(inner) => !inner.evaluate(passes, fact),
+            Self::Has(position) => has(*position),
+            Self::All(parts) => parts.iter().all(|part| part.evaluate(passes, fact, has)),
+            Self::Any(parts) => parts.iter().any(|part| part.evaluate(passes, fact, has)),
+            Self::Not(inner) => !inner.evaluate(passes, fact, has),
             Self::Test(Field::Own(property), test) => passes(*property, test),
             Self::Test(Field::Fact(position), Test::IsNull) => fact(*position).is_none_or(Value::is_null),
             Self::Test(Field::Fact(position), test) => {
@@ -219,6 +263,7 @@ impl Expression {
             Self::All(parts) | Self::Any(parts) => parts.iter().for_each(|part| part.for_each_test(visit)),
             Self::Not(inner) => inner.for_each_test(visit),
             Self::Test(field, test) => visit(*field, test),
+            Self::Has(_) => {}
         }
     }
 }

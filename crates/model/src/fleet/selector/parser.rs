@@ -7,6 +7,7 @@ use strum::VariantArray;
 use super::condition::pattern_for_glob;
 use super::lexer::{Token, tokens};
 use super::pattern::{Classes, compile};
+use super::{Content, ContentTest, MAX_CONTENT_TESTS, split_reference};
 use super::{Expression, FactPath, Field, Property, Selector, SelectorError, Test};
 use super::{MAX_BYTES, MAX_DEPTH, MAX_FACT_PATHS, MAX_PATTERNS};
 
@@ -28,7 +29,7 @@ pub fn parse(text: &str, compiled_bytes: &mut usize) -> Parsed<Selector> {
     if *parser.peek() != Token::End {
         return Err(parser.expected("“and”, “or” or the end"));
     }
-    Ok(Selector { root, fact_paths: parser.fact_paths })
+    Ok(Selector { root, fact_paths: parser.fact_paths, content_tests: parser.content_tests })
 }
 
 /// Parses text that is one field and nothing else. For a fact, the returned list holds its path.
@@ -36,6 +37,19 @@ pub(super) fn parse_field(text: &str) -> Option<(Field, Vec<FactPath>)> {
     let mut parser = Parser { tokens: tokens(text).ok()?, ..Parser::default() };
     let field = parser.field().ok().filter(|_| *parser.peek() == Token::End)?;
     Some((field, parser.fact_paths))
+}
+
+/// Parses text that is `class`, `resource` or `packages.NAME`, and nothing else.
+pub(super) fn parse_content(text: &str) -> Option<Content> {
+    let mut parser = Parser { tokens: tokens(text).ok()?, ..Parser::default() };
+    parser.content().ok().filter(|_| *parser.peek() == Token::End)?
+}
+
+/// The left side of a comparison, which decides the values that the right side may have.
+#[derive(Clone, Copy)]
+enum Left<'a> {
+    Field(Field),
+    Content(&'a Content),
 }
 
 impl SelectorError {
@@ -59,6 +73,7 @@ struct Parser {
     classes: Classes,
     compiled_bytes: usize,
     fact_paths: Vec<FactPath>,
+    content_tests: Vec<ContentTest>,
 }
 
 impl Parser {
@@ -90,10 +105,42 @@ impl Parser {
             self.require(")")?;
             return Ok(inner);
         }
+        if let Some(content) = self.content()? {
+            return self.content_test(content);
+        }
         let field = self.field()?;
-        let (negated, test) = self.test(field)?;
-        let test = Expression::Test(field, test);
-        Ok(if negated { Expression::Not(Box::new(test)) } else { test })
+        let (negated, test) = self.test(Left::Field(field))?;
+        Ok(negated_if(negated, Expression::Test(field, test)))
+    }
+
+    /// Parses `class`, `resource` or `packages.NAME`, if one of them is next.
+    fn content(&mut self) -> Parsed<Option<Content>> {
+        if self.accept("class") {
+            return Ok(Some(Content::Class));
+        }
+        if self.accept("resource") {
+            return Ok(Some(Content::Resource));
+        }
+        if !self.accept("packages") {
+            return Ok(None);
+        }
+        // A package's name has no parts, so the dot in `packages.python3.11` belongs to it.
+        Ok(Some(Content::Package(self.segments("package")?.join("."))))
+    }
+
+    /// Parses the operator and the value that follow `content`, and registers the test in `content_tests`.
+    fn content_test(&mut self, content: Content) -> Parsed<Expression> {
+        if self.content_tests.len() == MAX_CONTENT_TESTS {
+            let limit =
+                format!("A selector may test classes, resources and packages at most {MAX_CONTENT_TESTS} times");
+            return Err(self.error(limit));
+        }
+        let (negated, test) = match self.test(Left::Content(&content))? {
+            (negated, Test::IsNull) => (!negated, None),
+            (negated, test) => (negated, Some(test)),
+        };
+        self.content_tests.push(ContentTest { content, test });
+        Ok(negated_if(negated, Expression::Has(self.content_tests.len() - 1)))
     }
 
     fn field(&mut self) -> Parsed<Field> {
@@ -104,7 +151,8 @@ impl Parser {
             Ok(property) => Field::Own(property),
             _ if word.eq_ignore_ascii_case("facts") => return self.fact(),
             _ => {
-                let fields = Property::VARIANTS.iter().map(Into::into).chain(["certname", "facts"]);
+                let others = ["certname", "facts", "class", "resource", "packages"];
+                let fields = Property::VARIANTS.iter().map(Into::into).chain(others);
                 let word = shorten(word, 40);
                 let hint = did_you_mean(&word, fields).unwrap_or_else(|| format!("For a fact, write facts.{word}."));
                 return Err(self.error(format!("“{word}” is not a field")).suggesting(Some(hint)));
@@ -117,25 +165,7 @@ impl Parser {
     /// Parses `facts` and the path after it, and registers the path in `fact_paths`.
     fn fact(&mut self) -> Parsed<Field> {
         self.position += 1;
-        let mut segments = Vec::new();
-        loop {
-            let bracketed = self.accept("[");
-            if !bracketed && !self.accept(".") {
-                break;
-            }
-            let (Token::Word(segment) | Token::Text(segment)) = self.peek() else {
-                return Err(self.expected("the name of a fact"));
-            };
-            segments.push(segment.clone());
-            self.position += 1;
-            if bracketed {
-                self.require("]")?;
-            }
-        }
-        if segments.is_empty() {
-            return Err(self.expected("“.” and the name of a fact"));
-        }
-        let path = FactPath(segments);
+        let path = FactPath(self.segments("fact")?);
         if let Some(position) = self.fact_paths.iter().position(|known| *known == path) {
             return Ok(Field::Fact(position));
         }
@@ -146,11 +176,34 @@ impl Parser {
         Ok(Field::Fact(self.fact_paths.len() - 1))
     }
 
-    /// Parses the operator and the value that follow `field`. Returns whether the test is negated, and the test.
-    fn test(&mut self, field: Field) -> Parsed<(bool, Test)> {
+    /// Parses the keys after `facts` or `packages`, each after a dot or in brackets. `noun` is what they name.
+    fn segments(&mut self, noun: &str) -> Parsed<Vec<String>> {
+        let mut segments = Vec::new();
+        loop {
+            let bracketed = self.accept("[");
+            if !bracketed && !self.accept(".") {
+                break;
+            }
+            let (Token::Word(segment) | Token::Text(segment)) = self.peek() else {
+                return Err(self.expected(&format!("the name of a {noun}")));
+            };
+            segments.push(segment.clone());
+            self.position += 1;
+            if bracketed {
+                self.require("]")?;
+            }
+        }
+        if segments.is_empty() {
+            return Err(self.expected(&format!("“.” and the name of a {noun}")));
+        }
+        Ok(segments)
+    }
+
+    /// Parses an operator and its value. Returns whether the test is negated, and the test.
+    fn test(&mut self, left: Left<'_>) -> Parsed<(bool, Test)> {
         for (symbol, negated) in [("=", false), ("!=", true)] {
             if self.accept(symbol) {
-                return Ok((negated, Test::OneOf(vec![self.literal(field)?])));
+                return Ok((negated, Test::OneOf(vec![self.literal(left)?])));
             }
         }
         for (symbol, negated) in [("~", false), ("!~", true)] {
@@ -162,7 +215,7 @@ impl Parser {
             [("<", Ordering::Less), ("<=", Ordering::Less), (">", Ordering::Greater), (">=", Ordering::Greater)];
         for (symbol, ordering) in comparisons {
             if self.accept(symbol) {
-                let bound = self.bound()?;
+                let bound = self.bound(left)?;
                 return Ok((false, Test::Compares { bound, ordering, or_equal: symbol.ends_with('=') }));
             }
         }
@@ -173,16 +226,16 @@ impl Parser {
         }
         let negated = self.accept("not");
         if self.accept("in") {
-            return Ok((negated, self.list(field)?));
+            return Ok((negated, self.list(left)?));
         }
         Err(self.expected("=, !=, ~, <, > or “in”"))
     }
 
-    fn list(&mut self, field: Field) -> Parsed<Test> {
+    fn list(&mut self, left: Left<'_>) -> Parsed<Test> {
         self.require("[").map_err(|error| error.suggesting(Some(r#"Write a list as ["a", "b"]."#.to_owned())))?;
         let mut literals = Vec::new();
         while !self.accept("]") {
-            literals.push(self.literal(field)?);
+            literals.push(self.literal(left)?);
             if !self.accept(",") {
                 self.require("]")?;
                 break;
@@ -208,9 +261,9 @@ impl Parser {
         Ok(Test::Matches(pattern))
     }
 
-    fn literal(&mut self, field: Field) -> Parsed<Literal> {
+    fn literal(&mut self, left: Left<'_>) -> Parsed<Literal> {
         if let Token::Text(text) = self.peek() {
-            self.check_allowed_value(field, text)?;
+            self.check_allowed_value(left, text)?;
             let literal = Literal::new(text);
             self.position += 1;
             return Ok(literal);
@@ -234,8 +287,12 @@ impl Parser {
 
     /// Fails if the field has a fixed set of values and `text` is not one of them. A misspelled state would otherwise
     /// silently match no node, or every node after `!=`.
-    fn check_allowed_value(&self, field: Field, text: &str) -> Parsed<()> {
-        let Field::Own(property) = field else { return Ok(()) };
+    fn check_allowed_value(&self, left: Left<'_>, text: &str) -> Parsed<()> {
+        if matches!(left, Left::Content(Content::Resource)) && split_reference(text).is_none() {
+            let advice = r#"Write its type and its title, as in "File[/etc/motd]"."#.to_owned();
+            return Err(self.error(format!("“{}” is not a resource", shorten(text, 40))).suggesting(Some(advice)));
+        }
+        let Left::Field(Field::Own(property)) = left else { return Ok(()) };
         let Some(words) = property.words() else { return Ok(()) };
         let what: &str = property.into();
         if words.contains(&text) {
@@ -247,10 +304,14 @@ impl Parser {
     }
 
     /// Parses the number or the version that follows `<` or `>`.
-    fn bound(&mut self) -> Parsed<Literal> {
+    fn bound(&mut self, left: Left<'_>) -> Parsed<Literal> {
+        if let Left::Content(content @ (Content::Class | Content::Resource)) = left {
+            return Err(self.error(format!("A {content} has no order. Use =, !=, ~ or “in”")));
+        }
+        let is_package = matches!(left, Left::Content(_));
         if let Token::Text(text) = self.peek()
             && let literal = Literal::new(text)
-            && literal.is_quantity()
+            && (literal.is_quantity() || (is_package && text.contains(|character: char| character.is_ascii_digit())))
         {
             self.position += 1;
             return Ok(literal);
@@ -314,4 +375,8 @@ impl Parser {
     fn error(&self, message: String) -> SelectorError {
         SelectorError::new(self.tokens[self.position].0, message)
     }
+}
+
+fn negated_if(is_negated: bool, expression: Expression) -> Expression {
+    if is_negated { Expression::Not(Box::new(expression)) } else { expression }
 }

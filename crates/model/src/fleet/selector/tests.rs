@@ -21,6 +21,7 @@ fn matches(text: &str) -> bool {
         presence: Presence::Online,
         presence_since: DateTime::UNIX_EPOCH,
         conflict: Vec::new(),
+        traits: vec!["ams".into(), "pci".into()],
         first_seen_at: DateTime::UNIX_EPOCH,
         last_run_at: None,
         agent_version: None,
@@ -35,7 +36,7 @@ fn matches(text: &str) -> bool {
         "interfaces": { "eth0.100": { "mtu": 1500 } },
     });
     let selector = Selector::parse(text).unwrap();
-    selector.matches(&node, &|position| selector.fact_paths()[position].find(facts.as_object().unwrap()))
+    selector.matches(&node, &|position| selector.fact_paths()[position].find(facts.as_object().unwrap()), &|_| false)
 }
 
 #[test]
@@ -197,5 +198,17 @@ fn random_tokens_parse_or_give_an_error_inside_the_text() {
         if let Err(error) = Selector::parse(&text) {
             assert!((1..=text.chars().count() + 1).contains(&error.column), "{text}");
         }
+    }
+}
+
+#[test]
+fn a_mistake_about_a_class_a_resource_or_a_package_is_named() {
+    for (text, message) in [
+        ("resource = '/etc/motd'", "“/etc/motd” is not a resource"),
+        ("class < 'a'", "A class has no order. Use =, !=, ~ or “in”"),
+        ("packages = 'vim'", "Expected “.” and the name of a package, but found “=”"),
+        ("packages.vim < 'latest'", "Expected a number or a version, but found “latest”"),
+    ] {
+        assert_eq!(Selector::parse(text).unwrap_err().message, message);
     }
 }

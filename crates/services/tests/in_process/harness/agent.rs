@@ -2,7 +2,7 @@
 
 use futures_util::FutureExt;
 use thenward_model::executions::execution::JobId;
-use thenward_model::executions::protocol::{FromAgent, FromServer, Hello, JobEnding, Order, Outcome};
+use thenward_model::executions::protocol::{FromAgent, FromServer, Hello, JobEnding, Order, Outcome, PackageList};
 use thenward_model::executions::workflow::Action;
 use thenward_model::fleet::run::{Report, RunState};
 use thenward_pki::Peer;
@@ -16,6 +16,9 @@ pub struct FakeAgent {
     pub journal: Vec<JournalEntry>,
     /// The name of every probe that it has been sent.
     pub probes: Vec<String>,
+    /// What it answers when it is asked for its packages, and how often it has been asked.
+    pub packages: Option<PackageList>,
+    pub times_listed: u32,
     /// Why the server last hung up on it, if it has.
     pub hang_up_reason: Option<String>,
     peer: Peer,
@@ -35,7 +38,17 @@ pub struct JournalEntry {
 impl FakeAgent {
     pub fn new(peer: Peer, clock: Clock) -> Self {
         let hello = Hello { version: "test".into(), ..Hello::default() };
-        Self { hello, journal: Vec::new(), probes: Vec::new(), hang_up_reason: None, peer, clock, session: None }
+        Self {
+            hello,
+            journal: Vec::new(),
+            probes: Vec::new(),
+            packages: None,
+            times_listed: 0,
+            hang_up_reason: None,
+            peer,
+            clock,
+            session: None,
+        }
     }
 
     pub fn is_connected(&self) -> bool {
@@ -132,6 +145,10 @@ impl FakeAgent {
                 self.journal[position].is_recorded = true;
             }
             FromServer::Probe { name, .. } => self.probes.push(name),
+            FromServer::ListPackages => {
+                self.times_listed += 1;
+                self.send(FromAgent::Packages(self.packages.clone().unwrap())).await;
+            }
             FromServer::Pace(_) => {}
         }
     }

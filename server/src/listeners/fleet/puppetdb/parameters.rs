@@ -4,7 +4,7 @@ use serde_json::Value;
 use thenward_model::JsonObject;
 use thenward_model::core::text::shorten;
 use thenward_model::executions::workflow::as_text;
-use thenward_query::{Entity, Query, pql};
+use thenward_query::{Query, pql};
 use thenward_wire::json;
 
 use crate::listeners::fleet::TextError;
@@ -63,10 +63,8 @@ impl Parameters {
 
     /// Sets a query's order, limit and offset. These parameters override what the query itself says.
     pub fn apply_paging(&self, query: &mut Query) -> Result<(), TextError> {
-        // PuppetDB sorts fact names by name, unless the query gives an order.
-        let needs_default_order = query.entity == Entity::FactNames && query.order_by.is_empty() && !query.summarizes();
-        let default_order = needs_default_order.then(|| serde_json::json!([{ "field": "name" }]));
-        if let Some(orders) = self.json("order_by")?.or(default_order) {
+        query.default_to_order_of_names();
+        if let Some(orders) = self.json("order_by")? {
             query.order_as(&orders)?;
         }
         query.limit = self.whole_number("limit")?.or(query.limit);

@@ -67,6 +67,7 @@ impl Route {
             ["factsets", node] => one(Entity::Factsets, "certname", "factset", node),
             ["catalogs", node] => one(Entity::Catalogs, "certname", "catalog", node),
             ["environments", name] => one(Entity::Environments, "name", "environment", name),
+            ["package-inventory", node] => Self::list(Entity::PackageInventory).where_equal("certname", node),
             ["facts", name] => Self::list(Entity::Facts).where_equal("name", name),
             ["facts", name, value] => Self::list(Entity::Facts).where_equal("name", name).where_equal("value", value),
             ["resources", kind] => Self::list(Entity::Resources).where_equal("type", kind),

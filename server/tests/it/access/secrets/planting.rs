@@ -162,6 +162,8 @@ impl Plantation {
         let class =
             json!({ "profile::db": { "api_key": self.password("a class's parameter", Audience::AnyOperator) } });
         site.define("roles/web", &json!({ "parameters": parameters, "classes": class }).to_string()).await;
+        let parameters = json!({ "api_key": self.password("a trait's parameter", Audience::AnyOperator) });
+        site.define("traits/pci", &json!({ "match": "name = 'web1'", "parameters": parameters }).to_string()).await;
         let agent = site.node_with("web1", &format!("motd={}", self.token("agent-fact"))).await;
         self.by_jobs(site).await;
         self.by_probe(site).await;

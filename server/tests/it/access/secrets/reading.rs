@@ -13,6 +13,19 @@ use crate::harness::{Client, Site};
 pub type Found = Vec<(String, String)>;
 
 const FACTS: [&str; 6] = ["motd", "db_password", "ec2_metadata", "ec2_userdata", "mysql", "boot"];
+const ENTITIES: [&str; 11] = [
+    "nodes",
+    "facts",
+    "fact_contents",
+    "factsets",
+    "inventory",
+    "catalogs",
+    "resources",
+    "edges",
+    "reports",
+    "events",
+    "package_inventory",
+];
 
 /// The paths of the operator listener that can be read, for every record that there is.
 pub async fn every_path(admin: &Client) -> BTreeSet<String> {
@@ -30,6 +43,10 @@ pub async fn every_path(admin: &Client) -> BTreeSet<String> {
     for list in ["/search?q=marked", "/api/v1/search?q=marked", "/api/v1/events?limit=1000"] {
         paths.insert(list.into());
     }
+    for entity in ENTITIES {
+        paths.extend(["/query", "/api/v1/query.csv"].map(|route| format!("{route}?query={entity} {{}}")));
+    }
+    paths.insert("/nodes/web1/compare?with=db1".into());
     for page in paths.clone().iter().filter(|path| !path.starts_with("/api/")) {
         paths.extend(views_of(page, &text_of(admin, page).await));
     }
@@ -51,6 +68,7 @@ async fn fill_in(admin: &Client, route: &str) -> Vec<String> {
         for path in paths {
             let values = match segment.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')) {
                 Some("path") => FACTS.map(str::to_owned).into(),
+                Some("other") => vec!["db1".into(), "web1".into()],
                 Some(field) => keys_in_list(admin, &path, field).await,
                 None => vec![segment.to_owned()],
             };
@@ -129,7 +147,7 @@ pub async fn public_ca(client: &Client) -> Found {
 pub async fn fleet_listener(site: &Site) -> Found {
     let compiler = site.compiler();
     let mut found = public_ca(&compiler).await;
-    for entity in ["nodes", "factsets", "inventory", "catalogs", "resources", "edges", "reports", "events"] {
+    for entity in ENTITIES {
         found.push((entity.into(), compiler.pql(&format!("{entity} {{}}")).await.to_string()));
     }
     found.push(("the classifier".into(), text_of(&compiler, "/classifier/v1/web1").await));

@@ -7,6 +7,7 @@ use axum::response::{IntoResponse, Response};
 use thenward_model::core::list::{List, Paging};
 use thenward_model::executions::task::FleetTask;
 use thenward_model::fleet::catalog::{NodeExports, Resource};
+use thenward_model::fleet::comparison::NodeComparison;
 use thenward_model::fleet::inventory::{Discovery, NodeList, SavedView, TargetGroup, View};
 use thenward_model::fleet::node::NodeDetail;
 use thenward_model::fleet::report::RunDetail;
@@ -30,6 +31,7 @@ pub fn routes() -> Routes {
         .routes(routes!(find_run))
         .routes(routes!(list_resources))
         .routes(routes!(find_exports))
+        .routes(routes!(compare_nodes))
         .routes(routes!(list_views))
         .routes(routes!(find_view, save_view, delete_view))
         .routes(routes!(list_tasks))
@@ -215,4 +217,18 @@ async fn list_targets(
 ) -> Result<Response> {
     let groups = site.services.nodes.discover(&actor, discovery).await?;
     download.send("application/json", groups).await
+}
+
+/// The facts, classes, resources and packages in which two nodes differ.
+#[utoipa::path(
+    get, path = "/nodes/{name}/comparison/{other}",
+    params(("name" = String, Path), ("other" = String, Path)),
+    responses((status = OK, body = NodeComparison))
+)]
+async fn compare_nodes(
+    State(site): SiteState,
+    Auth(actor): Auth,
+    Path((name, other)): Path<(String, String)>,
+) -> Result<Json<NodeComparison>> {
+    Ok(Json(site.services.nodes.compare(&actor, &name, &other).await?))
 }

@@ -26,11 +26,11 @@ pub fn routes() -> Routes {
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
-struct EditOptions {
+pub(super) struct EditOptions {
     /// Change nothing, and say which nodes would move.
     #[serde(default)]
-    preview: bool,
-    /// Make the change even if it deletes a role that nodes have, or puts nodes in conflict. Otherwise that is a 409.
+    pub preview: bool,
+    /// Make the change even if it deletes what nodes have, or puts nodes in conflict. Otherwise that is a 409.
     #[serde(default)]
     force: bool,
     /// Make the change only if it still does what the preview with this `digest` said. Otherwise that is a 409.
@@ -47,7 +47,7 @@ struct ImportOptions {
 
 impl EditOptions {
     /// Makes the edit, or only previews it.
-    async fn apply(
+    pub async fn apply(
         &self,
         site: &Site,
         actor: &Actor,
