@@ -10,7 +10,7 @@ CARGO_TEST := scripts/with-postgres cargo test --locked --workspace --features t
 CLIPPY := THENWARD_BUNDLE=skip cargo clippy --locked --workspace --all-targets
 # Each keeps Puppet Servers, or hundreds of agents, busy for minutes.
 SLOW := machines::stack automation::haproxy ca::puppet_server servers::stock_agent servers::storm::five_hundred \
-	two_hundred_kills two_roles_that_keep puppet_server::a_load_balancer
+	two_hundred_kills two_roles_that_keep puppet_server::a_load_balancer run_now::published
 
 ## Build, and run the server with a small fleet.
 demo: setup
@@ -27,11 +27,11 @@ test: lint
 	$(CARGO_TEST) -- --test-threads $$((2 * $$(nproc))) $(addprefix --skip ,$(SLOW))
 	npm test --prefix e2e
 
-## The same; the slowest tests; five days of an operator's work; Schemathesis; real PuppetDB's answers beside ours; many more seeds; the packages.
+## The same; the slowest tests; days of an operator's work; Schemathesis; real PuppetDB's answers beside ours; many more seeds; the packages.
 test-full: test
+	scripts/setup-tests --full
 	$(CARGO_TEST) --test it -- --test-threads 1 $(SLOW)
 	npm run days --prefix e2e
-	scripts/setup-tests --full
 	THENWARD="$(BUILT)/debug/thenward" $(ISOLATED) scripts/check-api
 	cd scripts/lab && THENWARD="$(BUILT)/debug/thenward" $(ISOLATED) "$(PEERS_VENV)/bin/python" -m differential
 	THENWARD_SEEDS=100000 cargo test --locked --release --package thenward-engine simulation

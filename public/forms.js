@@ -83,7 +83,12 @@ function submit(form, pressed) {
     clearAnswer(form);
     clearToasts();
     const isUnchanged = () => changedNames(sent, typedValues(form)).length === 0;
+    const addressBefore = location.href;
     const isLeaving = await handle(form, response, isUnchanged);
+    // A click that began before this preview appeared must not start what it shows.
+    if (!isWaitedFor && location.href !== addressBefore) {
+      for (const button of all(HTMLButtonElement, "[data-on-change] ~ button", document)) suspend(button);
+    }
     if (isWaitedFor && response && (response.outcome.is_done || OUTDATED_STATUSES.includes(response.status))) {
       lastResults.set(form, { at: Date.now(), label: pressed?.textContent, isUnchanged });
       suspend(pressed);

@@ -28,7 +28,7 @@ export function startOutput() {
 async function follow(pane) {
   let from = Number(pane.dataset.next);
   while (pane.isConnected) {
-    const more = connection() === "open" ? await read(`${pane.dataset.output}?from=${from}`) : undefined;
+    const more = connection() === "open" ? await read(`${pane.dataset.output}?plain=true&from=${from}`) : undefined;
     if (more) {
       append(pane, more.text);
       from = more.next;

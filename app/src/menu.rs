@@ -30,7 +30,7 @@ const fn entry(group: Group, path: &'static str, label: &'static str, icon: Icon
     Entry { group, path, label, icon, needs }
 }
 
-const ENTRIES: [Entry; 21] = [
+const ENTRIES: [Entry; 22] = [
     entry(Group::Overview, "/", "Overview", icon::OVERVIEW, ReadWithinLimit),
     entry(Group::Fleet, "/nodes", "Nodes", icon::NODES, ReadWithinLimit),
     entry(Group::Fleet, "/query", "Query", icon::QUERY, ReadWithinLimit),
@@ -41,6 +41,7 @@ const ENTRIES: [Entry; 21] = [
     entry(Group::Changes, "/timeline", "Timeline", icon::TIMELINE, ReadWithinLimit),
     entry(Group::Changes, "/timeline/code", "Code", icon::CODE, ReadWithinLimit),
     entry(Group::Changes, "/events", "Events", icon::EVENTS, ReadWithinLimit),
+    entry(Group::Run, "/run", "Run now", icon::TERMINAL, Permission::Run),
     entry(Group::Run, "/workflows", "Workflows", icon::WORKFLOWS, ReadWithinLimit),
     entry(Group::Run, "/executions", "Executions", icon::PLAY, ReadWithinLimit),
     entry(Group::Run, "/automation", "Triggers", icon::AUTOMATION, Read),
@@ -96,7 +97,11 @@ fn group_of(visit: &Visit, entry: &Entry) -> Group {
 
 /// Returns the entry that a page belongs to, which is the one with the longest path that leads to the page.
 fn entry_for(path: &str) -> Option<&'static Entry> {
-    let path = if path.starts_with("/traits") { "/roles" } else { path };
+    let path = match path {
+        _ if path.starts_with("/traits") => "/roles",
+        _ if crate::pages::is_run_now(path) => "/run",
+        _ => path,
+    };
     let leads_to_it =
         |entry: &&Entry| path.strip_prefix(entry.path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
     ENTRIES.iter().filter(leads_to_it).max_by_key(|entry| entry.path.len())

@@ -81,10 +81,12 @@ test("the nodes with a class and an old openssl are found, and become a workflow
 
     await test.step("a class that the environment lacks is warned of before it is saved", async () => {
       await open(page, site, "/traits/pci?new=1");
-      await page.getByLabel("Rule").fill('name ~ "^web"');
+      await page.getByRole("combobox", { name: "Rule" }).fill('name ~ "^web"');
       await page.getByLabel("Classes, in YAML").fill("[haproxy, lab_wbe]");
       await page.getByRole("button", { name: "Preview" }).click();
-      await expect(page.getByText("has no class")).toHaveText(/production has no class “lab_wbe”. Did you mean “lab_web”/);
+      await expect(page.getByText("has no class")).toHaveText(
+        /production has no class “lab_wbe”. Did you mean “lab_web”/,
+      );
 
       const role = await site.api("roles/x?preview=true", "PUT", "{ environment: nowhere, classes: [a] }");
       expect(role.warnings).toEqual(["Puppet Server has no environment “nowhere”"]);

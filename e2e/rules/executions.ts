@@ -44,6 +44,21 @@ export const executions: Area = {
         expect(await executionsOf(site, "greet")).toMatchObject([{ version: 2, parameters: { word: "goodbye" } }]);
       },
     },
+    "save-execution": {
+      async arrange(site) {
+        const address = await start(site, "command", { only: 'role = "web"', parameters: { command: "uptime" } });
+        await untilAllAre(site, "command", "succeeded");
+        return address;
+      },
+      type: { name: "load" },
+      button: "Save",
+      enter: "submits",
+      meanwhile: (site) => site.api("workflows/load", "PUT", GREET),
+      restore: (site) => site.api("workflows/load", "DELETE"),
+      async expectDone(site) {
+        expect(await site.api("workflows/load")).toMatchObject({ steps: { command: { do: { command: "uptime" } } } });
+      },
+    },
     "control-execution": {
       async arrange(site) {
         await site.api("workflows/long", "PUT", "steps: { pause: { wait: 1h } }");

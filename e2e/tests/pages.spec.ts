@@ -32,6 +32,8 @@ const PAGES = [
   "/workflows",
   "/workflows/tomcat-after-mysql",
   "/workflows/rolling-patch/run",
+  "/run",
+  "/workflows/task/run?p.task=patch&only=role+is+not+null",
   "/workflows/rolling-patch/history",
   "/executions",
   "/executions/1",

@@ -7,7 +7,7 @@ use thenward_model::executions::workflow::{ActionKind, CheckKind, as_text};
 use thenward_ui::icon;
 
 use super::Editor;
-use super::fields::{Shape, adder, flag, icon_button, pair, select, suggested, text};
+use super::fields::{Shape, adder, area, flag, icon_button, pair, select, suggested, text};
 use super::lens::Lens;
 use crate::parts::draw;
 
@@ -66,6 +66,9 @@ fn action(editor: Editor, list: Lens, position: usize, count: Memo<usize>) -> An
             )
                 .into_any(),
             ActionKind::Task => task(editor, own, lens.key("with")),
+            ActionKind::Command => {
+                (area("Command", own), arguments(lens.key("with"), Memo::new(|_| Task::default()))).into_any()
+            }
             ActionKind::Service => {
                 let wanted = lens.key("action");
                 let choice = select(
@@ -195,6 +198,7 @@ pub fn arguments(with: Lens, declared: Memo<Task>) -> AnyView {
 fn new_action(editor: Editor, kind: ActionKind) -> Value {
     match kind {
         ActionKind::Task => new_check(editor, CheckKind::Task),
+        ActionKind::Command => json!({ "command": "uptime" }),
         ActionKind::Service => json!({ "service": "nginx", "action": "restart" }),
         ActionKind::Disable => json!({ "disable": "Maintenance" }),
         ActionKind::Ready | ActionKind::Gone => json!({ kind.name(): new_check(editor, CheckKind::Tcp) }),

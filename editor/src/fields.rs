@@ -60,6 +60,25 @@ pub fn suggested(
     .into_any()
 }
 
+/// Renders an input for text that may have several lines.
+pub fn area(label: &'static str, lens: Lens) -> AnyView {
+    let shown = Memo::new(move |_| as_text(&lens.value.read()));
+    view! {
+        <label>
+            {label}
+            <textarea
+                class="code"
+                rows="3"
+                aria-label=label
+                spellcheck="false"
+                prop:value=shown
+                on:change:target=move |event| lens.set(event.target().value().into())
+            />
+        </label>
+    }
+    .into_any()
+}
+
 pub fn flag(label: &'static str, lens: Lens) -> AnyView {
     let is_set = move || matches!(as_text(&lens.value.read()).to_lowercase().as_str(), "true" | "yes" | "on");
     let change = move |is_set: bool| lens.set(if is_set { true.into() } else { Value::Null });

@@ -10,13 +10,14 @@ use super::lens::Lens;
 use super::{Editor, keys};
 
 const OVERLAPS: [(&str, &str); 3] = [("allow", "Run beside it"), ("queue", "Queue behind it"), ("refuse", "Refuse")];
-const TYPES: [(&str, &str); 6] = [
+const TYPES: [(&str, &str); 7] = [
     ("string", "string"),
     ("integer", "integer"),
     ("number", "number"),
     ("boolean", "boolean"),
     ("list", "list"),
     ("secret", "secret"),
+    ("any", "any"),
 ];
 
 pub fn workflow_panel(editor: Editor) -> AnyView {

@@ -11,6 +11,7 @@ mod system;
 mod workflows;
 
 pub use self::access::own_page;
+pub use self::executions::is_run_now;
 use self::prelude::*;
 
 pub fn add_routes(routes: &mut Routes) {
@@ -30,6 +31,12 @@ pub fn not_found(visit: &Visit) -> Page {
     Page::failed(visit, Failure::not_found("There is no page at this address"))
 }
 
+/// Returns whether to offer this workflow to the visitor.
+pub(crate) fn may_run(visit: &Visit, workflow: &str) -> bool {
+    let permission = if workflow == "command" { Permission::RunCommands } else { Permission::Run };
+    visit.actor.require_for(permission, workflow).is_ok()
+}
+
 /// The imports that nearly every page uses.
 mod prelude {
     pub use maud::{Markup, html};
@@ -38,6 +45,7 @@ mod prelude {
     pub use thenward_model::core::text::{count, shorten};
     pub use thenward_ui::icon;
 
+    pub(crate) use super::may_run;
     pub use crate::failure::Result;
     pub use crate::ui::*;
     pub use crate::{Answer, Failure, Fields, Page, Routes, Visit};

@@ -14,6 +14,9 @@ pub fn check_rights(rights: &Rights) -> Result<()> {
     if rights.is_limited() && !matches!(rights.access, Access::Viewer | Access::Approver | Access::Operator) {
         return Err(Error::Invalid("Only a viewer, an approver or an operator can have a limit".into()));
     }
+    if rights.commands && !matches!(rights.access, Access::Operator | Access::Admin) {
+        return Err(Error::Invalid("Only an operator can be given the right to run commands".into()));
+    }
     if let Some(nodes) = &rights.nodes {
         if nodes.len() > MAX_NODES_LIMIT_BYTES || nodes.contains("{{") || nodes.contains("}}") {
             let why = format!("“nodes” may have at most {MAX_NODES_LIMIT_BYTES} bytes, and no doubled braces");

@@ -118,7 +118,7 @@ impl Need {
 /// Two selectors cannot be compared. Both apply at each use, so it is enough that a limited owner's token has one.
 pub fn covers_token(owner: &Rights, token: &Rights) -> bool {
     let cut = token.cut_to(owner);
-    cut.access == token.access && cut.workflows == token.workflows && cut.nodes.is_some() == token.nodes.is_some()
+    cut.nodes.is_some() == token.nodes.is_some() && Rights { nodes: token.nodes.clone(), ..cut } == *token
 }
 
 /// Gives an owner's name, for people to read.

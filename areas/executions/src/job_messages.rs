@@ -76,7 +76,7 @@ fn start_of_message(outcome: &Outcome) -> Option<usize> {
     ends.min().filter(|start| has_program && outcome.report.is_none() && !gives_only_exit_code(&reason[*start..]))
 }
 
-/// Whether the text is the agent's own sentence on how a task, a service's command or the bootstrap exited.
+/// Whether the text is the agent's own sentence on how a task, a command, a service's program or the bootstrap exited.
 fn gives_only_exit_code(text: &str) -> bool {
     let without_number = text.trim_end_matches(|character: char| character.is_ascii_digit());
     let subject =
@@ -84,7 +84,7 @@ fn gives_only_exit_code(text: &str) -> bool {
     subject.is_some_and(|subject| {
         let is_task = subject.strip_prefix("The task ").is_some_and(|name| !name.contains(' '));
         let is_service = subject.starts_with('“') && subject.ends_with('”') && subject.split(' ').count() == 2;
-        is_task || is_service || subject == "The bootstrap"
+        is_task || is_service || ["The bootstrap", "The command"].contains(&subject)
     })
 }
 
@@ -116,7 +116,16 @@ fn names_step(reason: &Option<String>, step: &StepProgress) -> bool {
 
 async fn message_of_job(db: &mut Db, job: &JobSummary) -> Result<Option<String>> {
     let result = db.job_result(job.id).await?.unwrap_or_default();
-    Ok(result.get("_error").and_then(|error| error["msg"].as_str()).map(str::to_owned))
+    Ok(message_in(&result).map(str::to_owned))
+}
+
+/// Puts the message in a job's result back into a reason. The caller has checked that the actor may read output.
+pub(crate) fn reveal_from(reason: &mut Option<String>, result: &JsonObject) {
+    reveal(reason, message_in(result));
+}
+
+fn message_in(result: &JsonObject) -> Option<&str> {
+    result.get("_error")?["msg"].as_str()
 }
 
 fn is_withheld(reason: &Option<String>) -> bool {

@@ -39,13 +39,14 @@ pub use self::chain::{CAUSES_SHOWN, causes, chain_link};
 use self::disable_expiry::DisableExpiry;
 use self::driver::DriverContext;
 pub use self::driver::{Driver, delivery_status};
-pub use self::executions::{Executions, sees_execution};
+pub use self::executions::{Executions, OutcomeFilter, sees_execution};
 pub use self::executor::Executor;
 use self::executor::TargetSelection;
 pub use self::hooks::{Decommission, MachineSteps, ProbeListener, StepRef, WorkflowTriggers};
 pub use self::hosts::{HostContact, Hosts, SshHosts};
 pub use self::planner::{Planner, Runnable};
 use self::timers::Timers;
+pub use self::workflows::ownership::require_for_commands;
 pub use self::workflows::{
     DraftOutcome, NamedWorkflow, SaveOptions, WorkflowDraft, WorkflowDrafts, Workflows, diff, workflow_versions,
 };

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use serde_json::Value;
-use thenward_core::{Error, Result};
+use thenward_core::{Core, Error, Result};
 use thenward_engine::{ExecutionRow, Target};
 use thenward_fleet::{NodeIndex, pick};
 use thenward_model::JsonObject;
+use thenward_model::executions::task::SENSITIVE_KEY;
 use thenward_model::executions::workflow::Action;
 use thenward_model::executions::workflow::template::{self, Detail, Reference};
 use thenward_model::fleet::node::NodeId;
@@ -23,6 +24,7 @@ pub type Values = HashMap<Reference, Result<Value, String>>;
 
 /// What the templates of one step are filled from.
 pub struct TemplateContext<'a> {
+    pub core: &'a Core,
     pub execution: &'a ExecutionRow,
     pub parameters: JsonObject,
     pub is_noop: bool,
@@ -175,7 +177,14 @@ impl TemplateContext<'_> {
         nodes: &[NodeId],
         path: &FactPath,
     ) -> Result<HashMap<NodeId, Value>> {
-        let results = db.job_results(self.execution.id, step, nodes).await?;
+        let mut results = Vec::new();
+        if path.keys()[0] == SENSITIVE_KEY {
+            for (node, sealed) in db.job_sealed_outputs(self.execution.id, step, nodes).await? {
+                results.push((node, JsonObject::from_iter([(SENSITIVE_KEY.into(), self.core.unseal_json(&sealed)?)])));
+            }
+        } else {
+            results = db.job_results(self.execution.id, step, nodes).await?;
+        }
         Ok(results.iter().filter_map(|(node, result)| Some((*node, path.find(result)?.clone()))).collect())
     }
 }

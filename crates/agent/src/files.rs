@@ -26,10 +26,18 @@ pub fn list_folder(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// Finds a program on the PATH, where Puppet's and Chef's own packages install, or among the system's programs.
+/// Finds a program in one of the [`program_folders`].
 pub fn find_program(name: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders = std::env::split_paths(&path)
-        .chain(["/opt/puppetlabs/bin", "/opt/chef/bin", "/opt/cinc/bin", "/usr/sbin", "/sbin"].map(PathBuf::from));
-    folders.map(|folder| folder.join(name)).find(|file| file.is_absolute() && file.is_file())
+    program_folders().into_iter().map(|folder| folder.join(name)).find(|file| file.is_absolute() && file.is_file())
+}
+
+/// Returns the PATH, followed by where Puppet's and Chef's own packages install, and by the system's folders.
+pub fn program_folders() -> Vec<PathBuf> {
+    let mut folders: Vec<_> = std::env::var_os("PATH").iter().flat_map(std::env::split_paths).collect();
+    for folder in ["/opt/puppetlabs/bin", "/opt/chef/bin", "/opt/cinc/bin", "/usr/sbin", "/sbin", "/usr/bin", "/bin"] {
+        if !folders.iter().any(|known| known == Path::new(folder)) {
+            folders.push(folder.into());
+        }
+    }
+    folders
 }

@@ -2,19 +2,22 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use thenward_model::JsonObject;
 use thenward_model::executions::protocol::{Capabilities, Hello};
 use tokio::process::Command;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
+use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
-use crate::disabled_lock::DisabledLockFile;
+use crate::actions::Tools;
 use crate::files::find_program;
 use crate::local::Local;
 use crate::options::Options;
-use crate::{facts, packages, tasks, user_data};
+use crate::tasks::PuppetServerTasks;
+use crate::{facts, packages, user_data};
 
 /// How often the tasks and the disabled lock are read again, which costs only a few file reads.
 const FILE_POLL_INTERVAL: Duration = Duration::from_secs(5);
@@ -39,8 +42,7 @@ struct Sources {
     facter: Option<Facter>,
     /// The facts from the user-data and from `--fact`, which replace Facter's.
     given_facts: Vec<(String, String)>,
-    tasks: PathBuf,
-    disabled_lock: DisabledLockFile,
+    tools: Tools,
 }
 
 struct Facter {
@@ -50,17 +52,11 @@ struct Facter {
 
 impl HelloUpdater {
     /// Gathers the first `Hello`, and starts the task that updates it.
-    pub async fn start(
-        options: &Options,
-        has_puppet: bool,
-        user_facts: user_data::Facts,
-        disabled_lock: DisabledLockFile,
-    ) -> anyhow::Result<Self> {
+    pub async fn start(options: &Options, tools: Tools, user_facts: user_data::Facts) -> anyhow::Result<Self> {
         let sources = Sources {
-            facter: Facter::find(options, has_puppet)?,
+            facter: Facter::find(options, tools.has_puppet)?,
             given_facts: user_facts.into_iter().chain(options.facts.clone()).collect(),
-            tasks: options.tasks_folder(),
-            disabled_lock,
+            tools,
         };
         let facts = sources.gather_facts(None).await;
         let (sender, hello) = watch::channel(sources.read_hello(facts).await);
@@ -86,12 +82,19 @@ impl Sources {
         mut database_time: Option<SystemTime>,
     ) {
         let mut gathered_at = Instant::now();
+        // The Puppet Server may be slow, so it is asked in the background. This set ends that with this task.
+        let mut fetching = JoinSet::new();
+        let facts_were_gathered = Arc::new(Notify::new());
+        if let Some(server) = self.tools.tasks.puppet_server.clone() {
+            fetching.spawn(refresh_tasks_forever(server, facts_were_gathered.clone()));
+        }
         while let Some(refresh) = timeout(FILE_POLL_INTERVAL, requests.recv()).await.unwrap_or(Some(Refresh::Files)) {
             let mut new_facts = None;
             if refresh == Refresh::FilesAndFacts || gathered_at.elapsed() >= facts::REFRESH_INTERVAL {
                 let previous = hello.borrow().facts.clone();
                 new_facts = Some(self.gather_facts(Some(previous)).await);
                 gathered_at = Instant::now();
+                facts_were_gathered.notify_one();
             }
             let earlier_time = std::mem::replace(&mut database_time, packages::database_changed_at());
             if new_facts.is_some() || database_time != earlier_time {
@@ -115,10 +118,11 @@ impl Sources {
         Hello {
             version: env!("CARGO_PKG_VERSION").into(),
             facts,
-            tasks: tasks::list(&self.tasks),
-            disabled: self.disabled_lock.read(&Local::default()).await.map(Into::into),
+            tasks: self.tools.tasks.list(),
+            disabled: self.tools.disabled_lock.read(&Local::default()).await.map(Into::into),
             capabilities: Capabilities::current(),
             packages_digest: None,
+            allows_commands: self.tools.allows_commands,
         }
     }
 
@@ -134,6 +138,24 @@ impl Sources {
         facts.extend(self.given_facts.iter().map(|(key, value)| (key.clone(), value.as_str().into())));
         facts::cut_to_fit(&mut facts, facts::MAX_FACTS_BYTES);
         facts
+    }
+}
+
+/// Lists the Puppet Server's tasks whenever the facts are gathered, and sooner after a failure.
+async fn refresh_tasks_forever(server: PuppetServerTasks, facts_were_gathered: Arc<Notify>) {
+    let mut retry_after = FILE_POLL_INTERVAL;
+    loop {
+        match server.refresh().await {
+            Ok(()) => {
+                retry_after = FILE_POLL_INTERVAL;
+                facts_were_gathered.notified().await;
+            }
+            Err(why) => {
+                tracing::warn!("Cannot list the Puppet Server's tasks: {why}");
+                timeout(retry_after, facts_were_gathered.notified()).await.ok();
+                retry_after = facts::REFRESH_INTERVAL.min(retry_after * 2);
+            }
+        }
     }
 }
 

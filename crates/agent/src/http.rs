@@ -44,10 +44,11 @@ pub async fn send_on(
     tls: &Arc<ClientConfig>,
     limit: usize,
 ) -> anyhow::Result<Response<String>> {
-    match request.uri().scheme_str() {
-        Some("https") => exchange(start_tls(stream, host(request.uri()), tls).await?, request, limit).await,
-        _ => exchange(stream, request, limit).await,
-    }
+    let response = match request.uri().scheme_str() {
+        Some("https") => exchange(start_tls(stream, host(request.uri()), tls).await?, request, limit).await?,
+        _ => exchange(stream, request, limit).await?,
+    };
+    Ok(into_text(response))
 }
 
 /// Returns the URI's port, or its scheme's default.
@@ -65,7 +66,7 @@ pub async fn exchange(
     stream: impl Duplex + 'static,
     request: Request<String>,
     limit: usize,
-) -> anyhow::Result<Response<String>> {
+) -> anyhow::Result<Response<Vec<u8>>> {
     let (mut head, body) = request.into_parts();
     head.headers.insert(HOST, head.uri.authority().context("The URL has no host")?.as_str().parse()?);
     head.headers.insert(USER_AGENT, crate::PROGRAM.parse()?);
@@ -87,5 +88,9 @@ pub async fn exchange(
             Err(error) => return Err(anyhow!(error)),
         }
     }
-    Ok(Response::from_parts(head, String::from_utf8_lossy(&bytes).into_owned()))
+    Ok(Response::from_parts(head, bytes))
+}
+
+pub fn into_text(response: Response<Vec<u8>>) -> Response<String> {
+    response.map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -74,7 +74,10 @@ mod tests {
         order["action"] = json!({ "Ok": action });
         let Incoming::Message(FromServer::Run(order)) = read(&order.to_string()) else { panic!("it was not read") };
         let settings = json!({
-            "tools": { "disabled_lock": { "path": "lock" }, "tasks": "t", "has_systemd": false, "boot_id_file": "b" },
+            "tools": {
+                "disabled_lock": { "path": "lock" }, "tasks": {}, "allows_commands": false, "has_puppet": false,
+                "has_systemd": false, "boot_id_file": "b",
+            },
             "credentials": {
                 "directory": { "sources": [] },
                 "identity": { "ca_file": "ca", "certificate": "cert", "key": "key", "is_shared": false },

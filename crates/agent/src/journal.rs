@@ -204,12 +204,13 @@ impl Entry {
         self.file(CANCEL).exists()
     }
 
-    /// Removes every file but those that stop the job from running again.
+    /// Removes the task's `_sensitive` value, and every file but those that stop the job from running again.
     pub fn shrink(&self) {
-        for file in list_folder(&self.folder) {
-            if !file.ends_with(CLAIMED) && !file.ends_with(RESULT) {
-                fs::remove_file(file).ok();
-            }
+        if let Some(outcome) = self.read_json::<Outcome>(RESULT).filter(|outcome| outcome.sensitive.is_some()) {
+            self.finish(&Outcome { sensitive: None, ..outcome }).ok();
+        }
+        for path in list_folder(&self.folder).filter(|path| !path.ends_with(CLAIMED) && !path.ends_with(RESULT)) {
+            if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.ok();
         }
     }
 

@@ -1,5 +1,8 @@
 //! The [`Host`] for the agent's own machine.
 
+use std::fs::{DirBuilder, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -14,8 +17,8 @@ use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
-use crate::actions::{ChunkSender, Duplex, Host, Program, ProgramResult, Stop, Stream};
-use crate::files::find_program;
+use crate::actions::{ChunkSender, Duplex, Files, Host, Program, ProgramResult, Stop, Stream};
+use crate::files::{find_program, program_folders};
 use crate::journal::{Entry, Reboot};
 use crate::renewal::Credentials;
 
@@ -50,10 +53,17 @@ impl Host for Local {
         chunks: ChunkSender,
         stop: BoxFuture<'_, Stop>,
     ) -> Result<ProgramResult, Stop> {
-        let Program { arguments, variables, input, .. } = program;
+        let Program { arguments, variables, input, files } = program;
+        let _installed = match files.map(Installed::write).transpose() {
+            Ok(installed) => installed,
+            Err(reason) => return Ok(Err(reason)),
+        };
         let executable = &arguments[0];
         let found = executable.to_str().filter(|name| !name.contains('/')).and_then(find_program);
         let mut command = Command::new(found.unwrap_or_else(|| executable.into()));
+        // A systemd unit has no HOME, and a PATH without Puppet's and Chef's programs.
+        command.envs(std::env::home_dir().map(|home| ("HOME", home)));
+        command.envs(std::env::join_paths(program_folders()).map(|path| ("PATH", path)));
         command.args(&arguments[1..]).envs(variables).env_remove("THENWARD_TOKEN").process_group(0);
         let mut child = match command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
             Ok(child) => child,
@@ -93,6 +103,15 @@ impl Host for Local {
         self.job.as_ref().map_or_else(|| "/dev/null".into(), |job| job.entry.file(name))
     }
 
+    fn new_folder_path(&self) -> PathBuf {
+        let name = format!("thenward-{:032x}", fastrand::u128(..));
+        self.job.as_ref().map_or_else(|| std::env::temp_dir().join(name), |job| job.entry.file("files"))
+    }
+
+    fn is_local(&self) -> bool {
+        true
+    }
+
     fn is_cancelled(&self) -> bool {
         self.job.as_ref().is_some_and(|job| job.entry.is_cancelled())
     }
@@ -113,6 +132,31 @@ impl Host for Local {
         let job = self.job.as_ref().context("Only a job refreshes")?;
         let origin = job.credentials.refresh_crl().await?;
         Ok(format!("Puppet has the chain and the CRL of {origin}"))
+    }
+}
+
+/// A program's files on disk. Dropping it removes them.
+struct Installed(PathBuf);
+
+impl Installed {
+    fn write(Files { folder, contents }: Files) -> Result<Self, String> {
+        let describe = |error: io::Error| format!("Cannot write to {}: {error}", folder.display());
+        // This fails if the folder exists, so that nobody else can have prepared it.
+        DirBuilder::new().mode(0o700).create(&folder).map_err(describe)?;
+        let installed = Self(folder.clone());
+        for (path, content) in contents {
+            let path = folder.join(path);
+            fs::create_dir_all(path.parent().unwrap_or(&folder)).map_err(describe)?;
+            let file = OpenOptions::new().write(true).create_new(true).mode(0o700).open(path);
+            file.and_then(|mut file| file.write_all(&content)).map_err(describe)?;
+        }
+        Ok(installed)
+    }
+}
+
+impl Drop for Installed {
+    fn drop(&mut self) {
+        fs::remove_dir_all(&self.0).ok();
     }
 }
 

@@ -41,6 +41,16 @@ pub struct Options {
     /// The folder of tasks that this node may run [default: DIR/tasks]
     #[arg(long, value_name = "DIR", value_parser = parse_path)]
     pub tasks: Option<PathBuf>,
+    /// A folder of Puppet modules, all of whose tasks this node may run. Repeat it, or use colons
+    #[arg(long, value_name = "DIR", value_delimiter = ':', value_parser = parse_path)]
+    pub modulepath: Vec<PathBuf>,
+    /// Fetch these tasks from the node's Puppet Server, such as package or postgresql::*. Repeat it, or use commas
+    #[arg(long = "allow-task", value_name = "PATTERN", value_delimiter = ',', value_parser = parse_task_pattern)]
+    #[arg(conflicts_with_all = ["no_puppet", "chef"])]
+    pub allowed_tasks: Vec<String>,
+    /// Run any command or script that the server sends, as the agent's user
+    #[arg(long)]
+    pub allow_commands: bool,
     /// Converge with this program, whose exit code is read as Puppet's detailed exit codes are
     #[arg(long, value_name = "EXECUTABLE", value_parser = parse_program)]
     pub converge_command: Option<PathBuf>,
@@ -81,16 +91,18 @@ pub struct Options {
     pub tethered: bool,
 }
 
-impl Options {
-    pub fn tasks_folder(&self) -> PathBuf {
-        self.tasks.clone().unwrap_or_else(|| self.data.join("tasks"))
-    }
-}
-
 fn parse_name(text: &str) -> Result<String, String> {
     let name = text.to_ascii_lowercase();
     NameKind::Node.check(&name).map_err(|error| error.to_string())?;
     Ok(name)
+}
+
+fn parse_task_pattern(text: &str) -> Result<String, &'static str> {
+    let pattern = text.trim();
+    match NameKind::Task.check(&pattern.replace('*', "a")) {
+        Ok(()) => Ok(pattern.to_owned()),
+        Err(_) => Err("write it as TASK or MODULE::TASK, with * for any text"),
+    }
 }
 
 fn parse_fact(text: &str) -> Result<(String, String), &'static str> {

@@ -1,21 +1,25 @@
 //! Finds Puppet, and asks it where its files are.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use thenward_model::executions::workflow::as_text;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
+use crate::dns;
 use crate::files::find_program;
+use crate::identity::Identity;
 use crate::options::Options;
 use crate::servers::Server;
 
 /// The settings that `puppet config print` is asked for, which are the fields of [`PuppetConfig`].
-const SETTINGS: [&str; 10] = [
+const SETTINGS: [&str; 15] = [
     "hostcert",
     "hostprivkey",
     "agent_catalog_run_lockfile",
@@ -26,7 +30,15 @@ const SETTINGS: [&str; 10] = [
     "ca_port",
     "use_srv_records",
     "srv_domain",
+    "server",
+    "serverport",
+    "server_list",
+    "environment",
+    "lastrunfile",
 ];
+/// The service whose SRV records name the Puppet Servers.
+const PUPPET_SERVICE: &str = "_x-puppet._tcp";
+const DEFAULT_PORT: u16 = 8140;
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The Puppet that is installed on this machine.
@@ -46,9 +58,9 @@ pub struct PuppetConfig {
     pub crl: PathBuf,
     ca_server: String,
     /// Puppet prints the port as a number or as text, depending on where it was set.
-    ca_port: serde_json::Value,
+    ca_port: Value,
     #[serde(default)]
-    use_srv_records: serde_json::Value,
+    use_srv_records: Value,
     #[serde(default)]
     srv_domain: Option<String>,
     #[serde(rename = "hostcert")]
@@ -57,6 +69,20 @@ pub struct PuppetConfig {
     pub key: PathBuf,
     agent_catalog_run_lockfile: PathBuf,
     agent_disabled_lockfile: PathBuf,
+    #[serde(flatten)]
+    code: CodeSettings,
+}
+
+/// Where Puppet gets its code.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct CodeSettings {
+    server: Value,
+    serverport: Value,
+    /// Puppet prints this as text with commas, or as a list.
+    server_list: Value,
+    environment: Value,
+    lastrunfile: Option<PathBuf>,
 }
 
 /// What a job needs in order to run Puppet.
@@ -91,6 +117,48 @@ impl PuppetConfig {
     /// Returns the URL of Puppet's CA, with a slash at its end.
     pub fn ca_url(&self) -> String {
         self.ca().to_string()
+    }
+
+    /// Returns Puppet's own certificate, with the CA that Puppet trusts.
+    pub(crate) fn identity(&self) -> Identity {
+        let Self { chain, certificate, key, .. } = self.clone();
+        Identity { ca_file: chain, certificate, key, is_shared: false }
+    }
+
+    /// Returns the servers that Puppet would ask for a catalog, in its order.
+    pub(crate) async fn servers(&self, dns_server: Option<SocketAddr>) -> Vec<Server> {
+        let mut servers = Vec::new();
+        if let Some(domain) = self.srv_domain()
+            && let Ok(mut answer) = dns::look_up(&format!("{PUPPET_SERVICE}.{domain}"), dns_server).await
+        {
+            fastrand::shuffle(&mut answer.records);
+            answer.records.sort_by_key(|record| record.priority);
+            servers.extend(answer.records.iter().map(|record| Server::at(&record.target, record.port)));
+        }
+        let port = as_text(&self.code.serverport).parse().unwrap_or(DEFAULT_PORT);
+        let mut entries = match &self.code.server_list {
+            // Each item is a host and perhaps a port.
+            Value::Array(items) => items.iter().map(|item| as_text(item).replace(", ", ":")).collect(),
+            other => as_text(other).replace(',', " ").split_whitespace().map(str::to_owned).collect::<Vec<_>>(),
+        };
+        if entries.is_empty() {
+            entries.push(as_text(&self.code.server));
+        }
+        for entry in entries {
+            let with_port = entry.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));
+            let (host, port) = with_port.unwrap_or((&entry, port));
+            servers.push(Server::at(host.trim_matches(['[', ']']), port));
+        }
+        servers
+    }
+
+    /// Returns the environment of Puppet's last run, which a classifier may have chosen, or else that of its settings.
+    pub(crate) fn present_environment(&self) -> String {
+        let summary = self.code.lastrunfile.as_ref().and_then(|path| thenward_files::read_text(path).ok());
+        let summary = summary.unwrap_or_default();
+        let converged = summary.lines().find_map(|line| line.trim().strip_prefix("converged_environment:"));
+        let converged = converged.map(|name| name.trim().trim_matches(['"', '\''])).filter(|name| !name.is_empty());
+        converged.map_or_else(|| as_text(&self.code.environment), str::to_owned)
     }
 
     /// Returns the domain in which Puppet looks for SRV records, if it does.

@@ -190,6 +190,16 @@ impl Server {
         tls: &Arc<ClientConfig>,
         limit: usize,
     ) -> anyhow::Result<Response<String>> {
+        self.send_for_bytes(request, tls, limit).await.map(crate::http::into_text)
+    }
+
+    /// Like [`Self::send`], for a body that need not be text.
+    pub async fn send_for_bytes(
+        &self,
+        request: Request<String>,
+        tls: &Arc<ClientConfig>,
+        limit: usize,
+    ) -> anyhow::Result<Response<Vec<u8>>> {
         let connected = tokio::time::timeout(CONNECT_TIMEOUT, self.connect(tls)).await.context("No answer").flatten();
         let stream = connected.with_context(|| format!("Cannot reach {self}"))?;
         crate::http::exchange(stream, request, limit).await

@@ -16,10 +16,11 @@ use crate::hello::HelloUpdater;
 use crate::identity::Identity;
 use crate::journal::Journal;
 use crate::options::Options;
-use crate::puppet::Puppet;
+use crate::puppet::{Puppet, PuppetConfig};
 use crate::renewal::Credentials;
 use crate::servers::Directory;
 use crate::supervisor::JobSettings;
+use crate::tasks::{PuppetServerTasks, Sources};
 use crate::user_data::{self, UserData};
 use crate::worker::JournalWorker;
 
@@ -54,8 +55,7 @@ async fn serve(options: &Options, journal: &Journal) -> anyhow::Result<()> {
     loop {
         let identity = establish_identity(options, &directory, puppet.as_ref(), token).await?;
         let settings = Arc::new(job_settings(options, &directory, puppet.as_ref(), &identity).await?);
-        let disabled_lock = settings.tools.disabled_lock.clone();
-        let updater = HelloUpdater::start(options, puppet.is_some(), user_data.facts.clone(), disabled_lock).await?;
+        let updater = HelloUpdater::start(options, settings.tools.clone(), user_data.facts.clone()).await?;
         let agent = Agent {
             directory: directory.clone(),
             name: options.name.clone(),
@@ -92,7 +92,9 @@ async fn job_settings(
     let tools = Tools {
         disabled_lock: DisabledLockFile::of(converger.as_ref(), &options.data),
         converger,
-        tasks: options.tasks_folder(),
+        tasks: task_sources(options, puppet_config.as_ref()),
+        allows_commands: options.allow_commands,
+        has_puppet: puppet.is_some(),
         has_systemd: Path::new("/run/systemd/system").exists(),
         service_command: options.service_command.clone(),
         reboot_command: options.reboot_command.clone(),
@@ -100,6 +102,23 @@ async fn job_settings(
     };
     let credentials = Credentials { directory: directory.clone(), identity: identity.clone(), puppet: puppet_config };
     Ok(JobSettings { tools, credentials })
+}
+
+fn task_sources(options: &Options, puppet: Option<&PuppetConfig>) -> Sources {
+    let wants_fetching = !options.allowed_tasks.is_empty();
+    if wants_fetching && puppet.is_none() {
+        tracing::warn!("--allow-task fetches nothing, because Puppet is not installed or does not print its settings");
+    }
+    Sources {
+        folder: options.tasks.clone().unwrap_or_else(|| options.data.join("tasks")),
+        modulepath: options.modulepath.clone(),
+        puppet_server: puppet.filter(|_| wants_fetching).map(|puppet| PuppetServerTasks {
+            patterns: options.allowed_tasks.clone(),
+            puppet: puppet.clone(),
+            dns_server: options.dns_server,
+            cache_folder: options.data.join("task-cache"),
+        }),
+    }
 }
 
 /// Reads the user-data, and publishes its facts for Puppet.

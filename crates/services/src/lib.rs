@@ -44,8 +44,8 @@ pub use thenward_core::servers::{Heartbeat, Membership, ServerNames, Servers, di
 pub use thenward_core::{Actor, Core, Error, Precondition, Result, pool, secret, tasks, version_of};
 pub use thenward_engine::absence::AbsenceSettings;
 pub use thenward_executions::{
-    AgentSession, Agents, DraftOutcome, ExecutionSettings, Executions, HostContact, Hosts, NamedWorkflow, Prompt,
-    SaveOptions, SshHosts, Workflows, diff,
+    AgentSession, Agents, DraftOutcome, ExecutionSettings, Executions, HostContact, Hosts, NamedWorkflow,
+    OutcomeFilter, Prompt, SaveOptions, SshHosts, Workflows, diff,
 };
 pub use thenward_fleet::{
     ChefSender, EditChecks, FleetSettings, Ingest, IngestMetrics, Nodes, NoticeQueues, Parent, PuppetDb, RoleEdit,

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use thenward_core::{Actor, Result};
 use thenward_executions::Planner;
+use thenward_model::JsonObject;
+use thenward_model::core::rights::Permission;
 use thenward_model::executions::start::{Preview, Start, StepPreview};
 use thenward_model::executions::workflow::Parameter;
 use thenward_model::fleet::node::Node;
@@ -24,8 +26,16 @@ impl Previews {
     }
 
     /// Gives the version of the workflow that a start would run, and the parameters that the actor may give it.
-    pub async fn parameters(&self, actor: &Actor, name: &str) -> Result<(u32, Vec<Parameter>)> {
-        self.planner.parameters(actor, name).await
+    pub async fn parameters(&self, actor: &Actor, name: &str, given: &JsonObject) -> Result<(u32, Vec<Parameter>)> {
+        self.planner.parameters(actor, name, given).await
+    }
+
+    /// Hides the values with secret names in what an actor has typed, so that the rest can go into an address.
+    ///
+    /// The answer is whether there was such a value.
+    pub fn hide_secrets(&self, actor: &Actor, values: &mut JsonObject) -> Result<bool> {
+        actor.require(Permission::ReadWithinLimit)?;
+        Ok(self.planner.hide_secrets(values))
     }
 
     /// Says what starting the workflow would do, as the fleet is now.

@@ -110,9 +110,9 @@ async fn decide(remote: &Remote, order: &Order, is_known_to_have_started: bool) 
             Decision::Resume
         };
     }
-    // A task does nothing before its program, and the runner attaches to a program that has started. A new task can
-    // therefore skip the round trip. Every other action asks.
-    let may_skip_asking = !is_known_to_have_started && matches!(order.action, Ok(Action::Task(_)));
+    // A task or a command does nothing before its program, and the runner attaches to a program that has started. A
+    // new one can therefore skip the round trip. Every other action asks.
+    let may_skip_asking = !is_known_to_have_started && matches!(order.action, Ok(Action::Task(_) | Action::Command(_)));
     if !may_skip_asking && succeeds("started").await { Decision::Resume } else { Decision::Start }
 }
 

@@ -22,9 +22,12 @@ pub struct Login {
     pub known_hosts: Option<PathBuf>,
     /// The tasks folder, on this server.
     pub tasks: PathBuf,
+    /// The folders of modules whose tasks may be run, on this server.
+    pub modulepath: Vec<PathBuf>,
 
     // The fields below are about the node, and mean the same as the agent's options of the same names.
     pub data: PathBuf,
+    pub allow_commands: bool,
     pub puppet: Option<PathBuf>,
     pub puppet_manifest: Option<PathBuf>,
     pub no_puppet: bool,
@@ -45,6 +48,8 @@ impl Default for Login {
             jump: None,
             known_hosts: None,
             tasks: "tasks".into(),
+            modulepath: Vec::new(),
+            allow_commands: false,
             data: "/var/lib/thenward-ssh".into(),
             puppet: None,
             puppet_manifest: None,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use thenward_agent::{facts, tasks};
+use thenward_agent::facts;
 use thenward_model::executions::execution::JobId;
 use thenward_model::executions::protocol::{Capabilities, FromAgent, Hello};
 use thenward_model::executions::ssh::AGENT_VERSION;
@@ -85,7 +85,8 @@ impl Maintenance {
         let hello = Hello {
             version: AGENT_VERSION.into(),
             facts,
-            tasks: tasks::list(&tools.tasks),
+            tasks: tools.tasks.list(),
+            allows_commands: tools.allows_commands,
             disabled,
             capabilities: Capabilities::current(),
             packages_digest: self.survey.borrow().packages_digest.clone(),

@@ -15,7 +15,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use chrono::{DateTime, Utc};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use thenward_agent::actions::{ChunkSender, Duplex, Host, Program, ProgramResult, Stop, Stream, describe_exit};
+use thenward_agent::actions::{ChunkSender, Duplex, Files, Host, Program, ProgramResult, Stop, Stream, describe_exit};
 use thenward_agent::puppet::PuppetConfig;
 use thenward_model::core::text::shorten;
 use tokio::sync::mpsc;
@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use crate::Connection;
 use crate::runner::Request;
 
-const MAX_TASK_BYTES: u64 = 4 << 20;
+const MAX_TASK_BYTES: usize = 4 << 20;
 /// The node's own timeout is this much later than the server's, so it stops a program only if the server is away.
 const NODE_TIMEOUT_MARGIN: Duration = Duration::from_secs(3);
 /// The exit statuses with which the `timeout` program reports that it stopped its child.
@@ -87,18 +87,23 @@ impl Remote {
         Ok(puppet.ca_url())
     }
 
+    fn temporary_folder(&self) -> PathBuf {
+        self.connection.login.data.join(format!("tries/{}", uuid::Uuid::new_v4()))
+    }
+
     /// Builds the request that runs `program`, with `folder` on the host for its files.
     fn run_request(&self, program: Program, folder: &Path) -> Result<Request, String> {
-        let Program { mut arguments, variables, input, task } = program;
+        let Program { arguments, variables, input, files } = program;
         let verb = if self.journal.is_some() { "run" } else { "try" };
         let time_limit = self.deadline.saturating_duration_since(Instant::now()) + NODE_TIMEOUT_MARGIN;
         let mut request = Request::new(verb, folder).field(time_limit.as_secs().to_string());
-        if let Some(task) = &task {
-            // The copy's name has a dash, so it cannot be one of the runner's own files.
-            let copy = format!("task-{}", task.file_name().unwrap_or_default().display());
-            request = request.field("task").field(&copy).field(read_task(task)?);
-            for argument in arguments.iter_mut().filter(|argument| Path::new(argument) == task) {
-                *argument = folder.join(&copy).into();
+        if let Some(Files { folder, contents }) = files {
+            if contents.iter().map(|(_, content)| content.len()).sum::<usize>() > MAX_TASK_BYTES {
+                return Err(format!("The task's files are over {} MiB, too large to send", MAX_TASK_BYTES >> 20));
+            }
+            request = request.field("files").field(folder.as_os_str().as_bytes());
+            for (path, content) in contents {
+                request = request.field("file").field(folder.join(path).as_os_str().as_bytes()).field(content);
             }
         }
         for argument in arguments {
@@ -135,8 +140,7 @@ impl Host for Remote {
         chunks: ChunkSender,
         mut stop: BoxFuture<'_, Stop>,
     ) -> Result<ProgramResult, Stop> {
-        let temporary_folder = || self.connection.login.data.join(format!("tries/{}", uuid::Uuid::new_v4()));
-        let folder = self.journal.clone().unwrap_or_else(temporary_folder);
+        let folder = self.journal.clone().unwrap_or_else(|| self.temporary_folder());
         let executable = program.arguments[0].clone();
         let mut response = match self.run_request(program, &folder) {
             Ok(request) => request.send(&self.connection).await,
@@ -204,6 +208,14 @@ impl Host for Remote {
         self.journal.as_ref().map_or_else(|| "/dev/null".into(), |folder| folder.join(name))
     }
 
+    fn new_folder_path(&self) -> PathBuf {
+        self.journal.as_ref().map_or_else(|| self.temporary_folder(), |folder| folder.join("files"))
+    }
+
+    fn is_local(&self) -> bool {
+        false
+    }
+
     fn is_cancelled(&self) -> bool {
         self.cancelled.is_cancelled()
     }
@@ -223,11 +235,4 @@ impl Host for Remote {
         let ca_url = self.call_credentials_script("refresh").await?;
         Ok(format!("Puppet has the chain and the CRL of {ca_url}"))
     }
-}
-
-fn read_task(path: &Path) -> Result<Vec<u8>, String> {
-    if path.metadata().is_ok_and(|file| file.len() > MAX_TASK_BYTES) {
-        return Err(format!("{} is larger than {} MiB, too large to send", path.display(), MAX_TASK_BYTES >> 20));
-    }
-    std::fs::read(path).map_err(|error| format!("Cannot read {}: {error}", path.display()))
 }

@@ -29,16 +29,33 @@ claim() {
   [ "$1" = 0 ] && sync claimed . ..
 }
 
+# Writes the escaped "line" to the file "name", unless the job has started and so has its files.
+put_file() {
+  [ -e "$path/claimed" ] || (umask 077 && mkdir -p "${name%/*}" && printf %b "$line" >"$name" && chmod 700 "$name")
+}
+
+# Becomes the program. Its variables are set only here, since they may have the names of this script's own.
+become() {
+  set -- "$(command -v timeout)" -k 10 "$seconds" "$@"
+  set -f
+  IFS='
+'
+  for _entry in $variables; do
+    _entry=$(printf '%bx' "$_entry") && export "${_entry%x}"
+  done
+  cd / && exec "$@"
+}
+
 # Starts the program under a detached subshell, which holds the lock for as long as it lives.
 launch() {
-  [ -z "$name" ] || { printf %b "$task" >"$name" && chmod 700 "$name"; }
   command -v "$1" >/dev/null || { echo missing >ending && return; }
   (
     umask 022
-    { printf %b "$input"; } 9>&- | (cd / && exec timeout -k 10 "$seconds" "$@") >out 2>err 9>&- &
+    { printf %b "$input"; } 9>&- | (become "$@") >out 2>err 9>&- &
     echo $! >pid
     wait $!
     echo $? 1<>ending
+    [ -z "$files" ] || rm -rf "$files"
   ) </dev/null >/dev/null 2>&1 &
 }
 
@@ -70,15 +87,18 @@ follow() {
 # Starts the program unless the job is already claimed, and follows it either way.
 run() {
   field && seconds=$line
-  name='' input=''
+  input='' variables='' files='' unwritten=''
   while field && [ "$line" != end ]; do
     case $line in
       argument) field && set -- "$@" "$line" ;;
-      variable) field && export "${line?}" ;;
+      variable) raw && variables="$variables
+$line" ;;
       input) raw && input=$line ;;
-      task) field && name=$line && raw && task=$line ;;
+      files) field && files=$line ;;
+      file) field && name=$line && raw && { put_file || unwritten=yes; } ;;
     esac
   done
+  [ -z "$unwritten" ] || { echo "Cannot write to $files. Its disk may be full" >&2 && exit 1; }
   for program in flock timeout base64; do
     command -v "$program" >/dev/null || { echo "It has no $program" >&2 && exit 1; }
   done
@@ -99,7 +119,7 @@ case $verb in
   run) run ;;
   try)
     run
-    rm -rf "$path"
+    rm -rf "$path" ${files:+"$files"}
     ;;
   stop) cd "$path" && ! flock -n -s lock true && kill "$(cat pid)" ;;
   started) [ -e "$path/claimed" ] ;;

@@ -8,6 +8,7 @@ use anyhow::Context;
 use serde::de::DeserializeOwned;
 use thenward_agent::actions::{Converger, DisabledLockFile, Host, Program, Tools};
 use thenward_agent::puppet::PuppetConfig;
+use thenward_agent::tasks::Sources;
 use thenward_agent::{facts, packages};
 use thenward_model::JsonObject;
 use thenward_model::core::text::shorten;
@@ -59,7 +60,9 @@ pub async fn survey(connection: &Arc<Connection>, name: &str) -> anyhow::Result<
     let tools = Tools {
         disabled_lock: DisabledLockFile::of(converger.as_ref(), &login.data),
         converger,
-        tasks: login.tasks.clone(),
+        tasks: Sources { folder: login.tasks.clone(), modulepath: login.modulepath.clone(), puppet_server: None },
+        allows_commands: login.allow_commands,
+        has_puppet: puppet_config.is_some(),
         has_systemd: !systemd.is_empty(),
         service_command: login.service_command.clone(),
         reboot_command: login.reboot_command.clone(),

@@ -53,6 +53,7 @@ pub use self::database::packed::Packed;
 pub use self::database::store::{Store, while_on_duty};
 pub use self::database::value::Param;
 pub use self::executions::jobs::{OpenJob, TurnId};
+pub use self::executions::outcomes::{EndedJob, TurnOutcome};
 pub use self::executions::steps::{ExecutionFilter, ExecutionStatus, Inputs, NewExecution};
 pub use self::executions::turns::StepNodeFilter;
 pub use self::fleet::catalogs;

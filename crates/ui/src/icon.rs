@@ -16,6 +16,7 @@ pub const SOURCES: Icon = Icon("M8 2v7.5M5 6.5l3 3 3-3M2.5 10v3.5h11V10");
 pub const SERVERS: Icon = Icon("M6 2h4v3.5H6zM1.5 10.5h4V14h-4zM10.5 10.5h4V14h-4zM8 5.5V8M3.5 10.5V8h9v2.5");
 pub const TIMELINE: Icon = Icon("M2 4h6M5 8h7M9 12h5");
 pub const WORKFLOWS: Icon = Icon("M1.5 2.5h5v4h-5zM9.5 9.5h5v4h-5zM4 6.5v5h5.5");
+pub const TERMINAL: Icon = Icon("M2.5 4l4 4-4 4M8.5 12.5h5");
 pub const PLAY: Icon = Icon("M4.5 2.8v10.4l8.5-5.2z");
 pub const APPROVAL: Icon =
     Icon("M8 2.5a2.5 2.5 0 1 0 0 5 2.5 2.5 0 0 0 0-5zM3 13.5c.4-2.6 2.4-3.8 5-3.8s4.6 1.2 5 3.8");

@@ -3,7 +3,8 @@
 //! A node's data arrives as a PuppetDB [`command`], a [`puppet_report`], a [`chef`] message or an [`import`] from
 //! another PuppetDB, and each of these becomes a [`Submission`]. [`nagios`], [`notice`], [`puppet_ca`] and
 //! [`user_data`] each handle one further format. [`json`] and [`yaml`] hold what the readers share, and
-//! [`mask`] takes our own secrets out of a message before it is read.
+//! [`mask`] takes our own secrets out of a message before it is read. [`task_input`] checks a task's parameters
+//! against the [`puppet_type`]s in its metadata.
 //!
 //! This crate does no I/O.
 
@@ -19,7 +20,9 @@ pub mod notice;
 pub mod puppet_ca;
 pub mod puppet_report;
 mod puppet_run;
+pub mod puppet_type;
 mod resource_status;
+pub mod task_input;
 pub mod user_data;
 pub mod yaml;
 

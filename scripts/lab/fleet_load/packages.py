@@ -26,5 +26,6 @@ def package_inventory(node: Node, count: int) -> list[list[str]]:
     """Nodes are at several patch levels, and each has a few packages that hardly any other has."""
     rng = node.rng("packages")
     common = common_packages(node.system.name, node.role, rng.randrange(PATCH_LEVELS), count - OWN_PACKAGES)
-    own = [[f"tool{number}", f"1.{rng.randrange(30)}-1", common[0][2]] for number in rng.sample(range(3000), OWN_PACKAGES)]
+    numbers = rng.sample(range(3000), OWN_PACKAGES)
+    own = [[f"tool{number}", f"1.{rng.randrange(30)}-1", common[0][2]] for number in numbers]
     return common + own

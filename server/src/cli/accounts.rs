@@ -28,6 +28,9 @@ pub enum TokenCommand {
         /// Limit it to this workflow; repeatable
         #[arg(long = "workflow", value_name = "NAME")]
         workflows: Option<Vec<String>>,
+        /// Let an operator run commands and scripts
+        #[arg(long)]
+        commands: bool,
         /// Such as 90d [default: a year]
         #[arg(long, value_name = "LENGTH")]
         expires_in: Option<String>,
@@ -69,6 +72,9 @@ pub enum UserCommand {
         /// Limit it to this workflow; repeatable
         #[arg(long = "workflow", value_name = "NAME")]
         workflows: Option<Vec<String>>,
+        /// Let an operator run commands and scripts
+        #[arg(long)]
+        commands: bool,
         #[command(flatten)]
         data: DataOptions,
     },
@@ -86,8 +92,9 @@ pub enum UserCommand {
 impl TokenCommand {
     pub async fn run(self) -> anyhow::Result<()> {
         let tokens = match self {
-            Self::Create { data, name, access, nodes, workflows, expires_in, owner } => {
-                let request = ApiTokenRequest { name, rights: Rights { access, nodes, workflows }, expires_in, owner };
+            Self::Create { data, name, access, nodes, workflows, commands, expires_in, owner } => {
+                let rights = Rights { access, nodes, workflows, commands };
+                let request = ApiTokenRequest { name, rights, expires_in, owner };
                 let application = data.open().await?;
                 let warnings = application.services.rights_warnings(&Actor::CommandLine, &request.rights).await?;
                 let created = application.services.accounts.create_token(&Actor::CommandLine, &request).await?;
@@ -132,8 +139,8 @@ impl UserCommand {
                 let row = |user: &User| vec![user.name.clone(), user.sign_in.to_string(), user.rights.to_string()];
                 Ok(print(&table_with_headings(&["NAME", "SIGN-IN", "RIGHTS"], &users, row))?)
             }
-            Self::AddService { name, access, nodes, workflows, data } => {
-                let rights = Rights { access, nodes, workflows };
+            Self::AddService { name, access, nodes, workflows, commands, data } => {
+                let rights = Rights { access, nodes, workflows, commands };
                 let application = data.open().await?;
                 let warnings = application.services.rights_warnings(actor, &rights).await?;
                 let accounts = &application.services.accounts;

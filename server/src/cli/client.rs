@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use thenward_model::core::list::{List, MAX_LIMIT, Paging};
 use thenward_model::executions::workflow::Problem;
+use tokio::sync::OnceCell;
 
 use crate::outbound::http::{self, TlsFiles};
 
@@ -35,6 +36,9 @@ pub struct Client {
     /// The CA that signed the server's certificate, if this machine does not trust it
     #[arg(long, global = true, value_name = "FILE", env = "THENWARD_CA_FILE")]
     ca_file: Option<PathBuf>,
+    /// Made for the first request, and kept so that later ones use the same connection.
+    #[arg(skip)]
+    http: OnceCell<reqwest::Client>,
 }
 
 /// The server's problem document. If no server gave one, the client makes one with a fitting status.
@@ -62,7 +66,7 @@ impl Client {
             return Err(ServerError::new(401, "Set THENWARD_TOKEN to a token from `thenward token create`").into());
         };
         let files = TlsFiles { ca: self.ca_file.as_deref(), ..TlsFiles::default() };
-        let client = http::client(files, REQUEST_TIMEOUT)?;
+        let client = self.http.get_or_try_init(|| async { http::client(files, REQUEST_TIMEOUT) }).await?;
         let request = prepare(client.request(method, self.url(&format!("api/v1/{path}"))).bearer_auth(token.trim()));
         let response = request.send().await.map_err(|error| {
             ServerError::new(503, format!("Cannot reach {}: {}", self.server, http::root_cause(error)))

@@ -12,11 +12,13 @@ mod events;
 mod inventory;
 mod log_writer;
 mod nodes;
+mod outcomes;
 mod output;
 mod owners;
 mod query;
 mod role;
 mod run;
+mod run_now;
 mod servers;
 mod suspended;
 mod workflow;
@@ -87,6 +89,11 @@ enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Run a shell command or a script on nodes, and print their answers, grouped
+    #[command(name = "command")]
+    Shell(run_now::CommandOptions),
+    /// Run a task on nodes and print their answers, grouped, or list the tasks
+    Task(run_now::TaskOptions),
     /// Check, save and start workflows, and steer their executions
     Workflow(Remote<workflow::Command>),
     /// List and change roles
@@ -177,6 +184,8 @@ impl Cli {
             Command::Workflow(Remote { command, client, format }) => {
                 return command.run(&client, format).await;
             }
+            Command::Shell(options) => return options.run().await,
+            Command::Task(options) => return options.run().await,
             Command::Check(options) => return Ok(options.run().await),
             Command::Doctor(options) => return options.run().await,
             Command::Serve(options) => serve::run(options).await?,

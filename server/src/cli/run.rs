@@ -1,30 +1,35 @@
 //! `thenward run`: starts a workflow, and shows how it goes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use reqwest::{Method, RequestBuilder};
-use thenward_model::core::text::shorten;
+use serde_json::Value;
+use thenward_model::core::text::{shorten, some_of};
 use thenward_model::executions::execution::{Execution, ExecutionState, StepProgress};
 use thenward_model::executions::start::{Preview, Start, StepPreview};
+use thenward_model::fleet::node::Presence;
 
 use super::client::{Client, is_retryable, path_segment};
-use super::output::{Format, print, printable, table, table_with_headings, warn};
+use super::outcomes;
+use super::output::{Format, print, printable, printable_lines, table, table_with_headings, warn};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// An execution is polled often at first, so that a short one is reported at once.
+const FIRST_POLL_INTERVAL: Duration = Duration::from_millis(20);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// How long to go on polling a server that does not answer. An execution outlives a restart of the server, so waiting
 /// for one does too.
 const MAX_OUTAGE: Duration = Duration::from_secs(300);
 
 /// These built-in workflows require `--nodes`, so that nobody runs one on the whole fleet by leaving a flag out.
-const NEED_A_SELECTOR: [&str; 4] = ["converge", "disable", "renew", "decommission"];
+const NEED_A_SELECTOR: [&str; 7] = ["converge", "command", "task", "service", "disable", "renew", "decommission"];
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A saved workflow, or a built-in one: converge, disable, enable, renew, refresh-crl, decommission
+    /// A saved workflow, or a built-in one: converge, service, disable, enable, renew, refresh-crl, decommission
     workflow: String,
     /// A selector: touch no other node
     #[arg(long, value_name = "SELECTOR", required_if_eq_any(NEED_A_SELECTOR.map(|name| ("workflow", name))))]
@@ -44,6 +49,9 @@ pub struct Options {
     /// Only print each step's nodes
     #[arg(long)]
     preview: bool,
+    /// At the end, print what the nodes said, grouped where it is the same
+    #[arg(long)]
+    output: bool,
     /// A second run with the same key gives the first one's execution
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
@@ -58,49 +66,81 @@ pub enum Wait {
 
 /// What has been printed on standard error so far.
 #[derive(Default)]
-struct Progress {
+pub struct Progress {
     /// The last line about each step, and about the execution itself.
     lines: HashMap<String, String>,
     /// The height of the table on the terminal, which the next table replaces.
     drawn_rows: usize,
+    /// Whether the results are printed afterwards, so that the lines need not say how each step ended.
+    is_brief: bool,
 }
 
 impl Options {
     /// Starts or previews the workflow. The exit code is a failure if it waited and the execution did not succeed.
     pub async fn run(self, wait: Wait, client: &Client, format: Format) -> anyhow::Result<ExitCode> {
-        let parameter = |given: &String| match given.split_once('=') {
-            Some((name, value)) => Ok((name.to_owned(), value.into())),
-            None => std::env::var(given)
-                .map(|value| (given.clone(), value.into()))
-                .map_err(|_| anyhow!("--param {given} has no value, and no variable has that name")),
-        };
-        let parameters = self.parameters.iter().map(parameter).collect::<anyhow::Result<_>>()?;
+        let parameters = self.parameters.iter().map(|given| read_parameter(given)).collect::<anyhow::Result<_>>()?;
         let Self { noop, reverse, nodes: only, removes, .. } = self;
         let start = Start { parameters, noop, reverse, only, removes, ..Start::default() };
-        let workflow = format!("workflows/{}", path_segment(&self.workflow));
-        let preview: Preview = client.post(&format!("{workflow}/preview"), &start).await?;
-        warn(&preview.warnings);
+        let preview = preview(client, &self.workflow, &start).await?;
         if self.preview {
-            let headings = ["STEP", "DOES", "NODES", "WARNING"];
-            format.print(&preview, || table_with_headings(&headings, &preview.steps, preview_row))?;
-            return Ok(ExitCode::SUCCESS);
+            return print_preview(&preview, format);
         }
-        let prepare = |request: RequestBuilder| match self.idempotency_key {
-            Some(key) => request.json(&start).header("idempotency-key", key),
-            None => request.json(&start),
-        };
-        let mut execution: Execution = client.call(Method::POST, &format!("{workflow}/executions"), prepare).await?;
+        let mut execution = launch(client, &self.workflow, &start, self.idempotency_key).await?;
         if !format.json {
             print(&format!("{}\n", execution.id))?;
         }
-        eprintln!("{}", client.url(&format!("executions/{}", execution.id)));
-        if wait == Wait::UntilEnd {
-            execution = follow(execution, client).await?;
+        if wait == Wait::No && !self.output {
+            format.print(&execution, String::new)?;
+            return Ok(ExitCode::SUCCESS);
         }
-        format.print(&execution, String::new)?;
-        let has_failed = wait == Wait::UntilEnd && execution.state != ExecutionState::Succeeded;
-        Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        execution = follow(execution, client, Progress::default()).await?;
+        if self.output {
+            outcomes::print_all(client, execution.id, format).await?;
+        } else {
+            format.print(&execution, String::new)?;
+        }
+        Ok(if execution.state == ExecutionState::Succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
+}
+
+/// Reads `NAME=VALUE`, or `NAME` alone, which takes its value from the environment.
+pub fn read_parameter(given: &str) -> anyhow::Result<(String, Value)> {
+    match given.split_once('=') {
+        Some((name, value)) => Ok((name.to_owned(), value.into())),
+        None => std::env::var(given)
+            .map(|value| (given.to_owned(), value.into()))
+            .map_err(|_| anyhow!("The parameter {given} has no value, and no variable has that name")),
+    }
+}
+
+/// Previews a start, and prints its warnings.
+pub async fn preview(client: &Client, workflow: &str, start: &Start) -> anyhow::Result<Preview> {
+    let preview: Preview = client.post(&format!("workflows/{}/preview", path_segment(workflow)), start).await?;
+    warn(&preview.warnings);
+    let nodes = preview.steps.iter().flat_map(|step| step.waves.iter().flatten());
+    let offline: BTreeSet<_> = nodes.filter(|node| node.presence == Presence::Offline).map(|node| &node.name).collect();
+    if !offline.is_empty() {
+        warn(&[format!("These nodes are offline: {}", some_of(&Vec::from_iter(offline)))]);
+    }
+    Ok(preview)
+}
+
+/// Prints a preview. The exit code is a failure if the start would be refused.
+pub fn print_preview(preview: &Preview, format: Format) -> anyhow::Result<ExitCode> {
+    format.print(preview, || {
+        let table = table_with_headings(&["STEP", "DOES", "NODES", "WARNING"], &preview.steps, preview_row);
+        let commands = preview.steps.iter().flat_map(|step| step.commands.iter().map(move |text| (&step.name, text)));
+        commands.fold(table, |all, (step, text)| format!("{all}\n{step} runs:\n{}\n", printable_lines(text.trim_end())))
+    })?;
+    Ok(if preview.steps.iter().any(|step| step.refusal.is_some()) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+pub async fn launch(client: &Client, workflow: &str, start: &Start, key: Option<String>) -> anyhow::Result<Execution> {
+    let prepare = |request: RequestBuilder| match key {
+        Some(key) => request.json(start).header("idempotency-key", key),
+        None => request.json(start),
+    };
+    client.call(Method::POST, &format!("workflows/{}/executions", path_segment(workflow)), prepare).await
 }
 
 fn preview_row(step: &StepPreview) -> Vec<String> {
@@ -109,20 +149,32 @@ fn preview_row(step: &StepPreview) -> Vec<String> {
         step.name.clone(),
         step.work.clone(),
         waves.collect::<Vec<_>>().join(" then "),
-        step.warning.iter().chain(&step.notes).cloned().collect::<Vec<_>>().join(". "),
+        step.refusal.iter().chain(&step.warning).chain(&step.notes).cloned().collect::<Vec<_>>().join(". "),
     ]
 }
 
-/// Shows an execution's progress until it ends.
-async fn follow(mut execution: Execution, client: &Client) -> anyhow::Result<Execution> {
-    let mut progress = Progress::default();
-    let mut answered_at = Instant::now();
+/// Shows an execution's progress until it ends. Ctrl-C ends only the watching.
+pub async fn follow(execution: Execution, client: &Client, progress: Progress) -> anyhow::Result<Execution> {
+    let id = execution.id;
+    tokio::select! {
+        ended = poll_until_ended(execution, client, progress) => ended,
+        _ = tokio::signal::ctrl_c() => Err(anyhow!("#{id} goes on. To stop it, run: thenward workflow cancel {id}")),
+    }
+}
+
+async fn poll_until_ended(
+    mut execution: Execution,
+    client: &Client,
+    mut progress: Progress,
+) -> anyhow::Result<Execution> {
+    let followed_since = Instant::now();
+    let mut answered_at = followed_since;
     loop {
         progress.show(&execution);
         if execution.state.has_ended() {
             return Ok(execution);
         }
-        tokio::time::sleep(POLL_INTERVAL).await;
+        tokio::time::sleep((followed_since.elapsed() / 20).clamp(FIRST_POLL_INTERVAL, MAX_POLL_INTERVAL)).await;
         match client.get(&format!("executions/{}", execution.id)).await {
             Ok(newer) => {
                 execution = newer;
@@ -135,6 +187,10 @@ async fn follow(mut execution: Execution, client: &Client) -> anyhow::Result<Exe
 }
 
 impl Progress {
+    pub fn brief() -> Self {
+        Self { is_brief: true, ..Self::default() }
+    }
+
     /// Redraws a table, if that fits on the terminal. Otherwise, and at the end, it prints a line for each change.
     fn show(&mut self, execution: &Execution) {
         if self.drawn_rows > 0 {
@@ -161,6 +217,10 @@ impl Progress {
     }
 
     fn print_changes(&mut self, execution: &Execution) {
+        if self.is_brief {
+            let reason = execution.reason.as_deref().filter(|_| execution.state == ExecutionState::Paused);
+            return self.print_if_changed(format!("#{}", execution.id), execution.state, reason);
+        }
         for step in &execution.steps {
             self.print_if_changed(step.name.clone(), step.state, step.reason.as_deref());
         }

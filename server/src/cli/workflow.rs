@@ -50,6 +50,12 @@ pub enum Command {
     },
     /// List the newest executions
     Executions { workflow: Option<String> },
+    /// Print what an execution's nodes have said so far, grouped where it is the same
+    Output { execution: ExecutionId },
+    /// Approve the step that an execution waits at
+    Approve(Decision),
+    /// Refuse approval, which fails the step
+    Refuse(Decision),
     /// Start no further node of an execution
     Pause { execution: ExecutionId },
     /// Continue a paused execution, or a failed one from where it stopped
@@ -58,6 +64,16 @@ pub enum Command {
     Retry { execution: ExecutionId, step: String, node: String },
     /// Stop an execution's jobs, and run its clean-up
     Cancel { execution: ExecutionId },
+}
+
+#[derive(clap::Args)]
+pub struct Decision {
+    execution: ExecutionId,
+    /// The step that asks. It is always named, so that the answer cannot reach a later question
+    step: String,
+    /// Recorded with the decision
+    #[arg(long, value_name = "TEXT")]
+    note: Option<String>,
 }
 
 struct WorkflowSource {
@@ -92,6 +108,9 @@ impl Command {
                     client.call(Method::GET, "executions", |request| request.query(&query)).await?;
                 format.print(&newest.items, || execution_table(&newest.items))?;
             }
+            Self::Output { execution } => super::outcomes::print_all(client, execution, format).await?,
+            Self::Approve(decision) => decision.send("approve", client, format).await?,
+            Self::Refuse(decision) => decision.send("refuse", client, format).await?,
             Self::Pause { execution } => control(execution, "pause").await?,
             Self::Resume { execution } => control(execution, "resume").await?,
             Self::Retry { execution, step, node } => {
@@ -101,6 +120,14 @@ impl Command {
             Self::Cancel { execution } => control(execution, "cancel").await?,
         }
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Decision {
+    async fn send(self, verb: &str, client: &Client, format: Format) -> anyhow::Result<()> {
+        let path = format!("executions/{}/steps/{}/{verb}", self.execution, path_segment(&self.step));
+        let execution: Execution = client.post(&path, &serde_json::json!({ "note": self.note })).await?;
+        format.print(&execution, || execution_table(std::slice::from_ref(&execution)))
     }
 }
 

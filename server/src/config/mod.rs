@@ -260,6 +260,7 @@ impl Config {
         for login in self.ssh.values_mut() {
             paths.extend([&mut login.key_file, &mut login.agent_socket, &mut login.known_hosts].into_iter().flatten());
             paths.push(&mut login.tasks);
+            paths.extend(&mut login.modulepath);
         }
         if let Some(SiteCa { ca_file, crl_file, cert_file, key_file, .. }) = &mut self.site_ca {
             paths.extend([ca_file, crl_file, cert_file, key_file]);

@@ -60,6 +60,8 @@ struct GroupFields {
     access: Access,
     nodes: Option<String>,
     workflows: Option<Vec<String>>,
+    #[serde(default)]
+    commands: bool,
 }
 
 /// A scheme, a host and perhaps a port, with no slash after them.
@@ -75,8 +77,8 @@ pub struct Network(pub ipnet::IpNet);
 impl TryFrom<GroupFields> for Group {
     type Error = thenward_services::Error;
 
-    fn try_from(GroupFields { name, access, nodes, workflows }: GroupFields) -> Result<Self, Self::Error> {
-        let rights = Rights { access, nodes, workflows };
+    fn try_from(GroupFields { name, access, nodes, workflows, commands }: GroupFields) -> Result<Self, Self::Error> {
+        let rights = Rights { access, nodes, workflows, commands };
         thenward_services::check_rights(&rights)?;
         Ok(Self { name, rights })
     }

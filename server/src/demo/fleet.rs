@@ -62,6 +62,7 @@ struct Order {
 pub struct DemoAgents {
     data: PathBuf,
     fleet_url: String,
+    allows_commands: bool,
     /// The agents of [`ADMITTED`] and [`WAITING`].
     fixed: Vec<Child>,
     /// The agents of the provider's machines, by the file of each one's order.
@@ -69,14 +70,15 @@ pub struct DemoAgents {
 }
 
 impl DemoAgents {
-    pub async fn start(server: &Server, data: &Path) -> anyhow::Result<Self> {
+    pub async fn start(server: &Server, data: &Path, allows_commands: bool) -> anyhow::Result<Self> {
         let folder = data.join(FOLDER);
         create_folder(&folder.join("tasks"))?;
         for (path, script) in SCRIPTS {
             write_file(&folder.join(path), script, 0o755)?;
         }
         let fleet_url = server.fleet_url.clone();
-        let mut agents = Self { data: data.to_owned(), fleet_url, fixed: Vec::new(), provisioned: HashMap::new() };
+        let mut agents =
+            Self { data: data.to_owned(), fleet_url, allows_commands, fixed: Vec::new(), provisioned: HashMap::new() };
         for machine @ (host, role, rack) in ADMITTED.into_iter().chain(WAITING) {
             let name = format!("{host}.{DOMAIN}");
             let home = agents.home_of(&name);
@@ -137,6 +139,7 @@ impl DemoAgents {
         agent.arg0(thenward_agent::PROGRAM).args(["--server", &self.fleet_url, "--name", name, "--no-puppet"]);
         agent.arg("--data").arg(&home).arg("--ca-file").arg(self.data.join("ca.pem"));
         agent.arg("--tasks").arg(folder.join("tasks")).arg("--converge-command").arg(folder.join("converge"));
+        agent.args(self.allows_commands.then_some("--allow-commands"));
         agent.arg("--service-command").arg(folder.join("service"));
         agent.arg("--reboot-command").arg(folder.join("reboot"));
         agent.arg("--user-data").arg(home.join(USER_DATA_FILE));

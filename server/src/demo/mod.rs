@@ -42,6 +42,9 @@ pub struct Options {
     listen: String,
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8151")]
     fleet_listen: String,
+    /// Let the demo's agents run commands. They run on this machine, as you
+    #[arg(long)]
+    allow_commands: bool,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
@@ -67,7 +70,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let services = server.services();
     history::create(services, server.application.core.now()).await?;
     notifications::point_at(services, notifications::listen().await?).await?;
-    let mut agents = DemoAgents::start(&server, &folder).await?;
+    let mut agents = DemoAgents::start(&server, &folder, options.allow_commands).await?;
     let last_event = services.events.last_event_id(&Actor::CommandLine).await?;
     let compiler = StandInCompiler::new(&server.application, folder.join(fleet::FOLDER), last_event);
     server.spawn(Box::new(compiler));

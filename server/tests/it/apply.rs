@@ -47,7 +47,7 @@ fn apply(site: &Site, options: &[&str], code: i32, words: &[&str]) -> String {
 }
 
 async fn last_event(site: &Site) -> serde_json::Value {
-    site.api.ok("events?newest=true&limit=1&type=workflow.saved").await["items"][0]["id"].take()
+    site.api.ok("events?newest=true&limit=1&type=workflow.saved").await["items"][0]["id"].clone()
 }
 
 async fn every_kind_is_planned_applied_and_pruned(mut site: Site) {

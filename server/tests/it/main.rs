@@ -46,6 +46,7 @@ mod restore;
 mod reuse;
 mod roles;
 mod rolling;
+mod run_now;
 mod runs;
 mod search;
 mod selectors;

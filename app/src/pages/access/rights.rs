@@ -9,7 +9,7 @@ use crate::pages::prelude::*;
 const NO_WORKFLOW: &str = "-";
 
 /// Renders the inputs that [`typed_rights`] reads.
-pub fn rights_inputs(Rights { access, nodes, workflows }: &Rights) -> Markup {
+pub fn rights_inputs(Rights { access, nodes, workflows, commands }: &Rights) -> Markup {
     let levels = Access::VARIANTS.iter().map(|level| (level, level));
     let workflows =
         workflows.as_ref().map(|names| if names.is_empty() { NO_WORKFLOW.into() } else { names.join(", ") });
@@ -21,6 +21,7 @@ pub fn rights_inputs(Rights { access, nodes, workflows }: &Rights) -> Markup {
         (Input::text("Only these workflows", "workflows")
             .optional_value(workflows)
             .placeholder("such as deploy"))
+        (checkbox("May run commands", "commands", *commands, ""))
     }
 }
 
@@ -30,13 +31,15 @@ pub fn typed_rights(form: &Fields) -> Result<Rights> {
         access: form.require("access")?,
         nodes: form.owned("nodes"),
         workflows: form.get("workflows").and(Some(workflows)),
+        commands: form.flag("commands"),
     })
 }
 
-pub fn describe_rights(Rights { access, nodes, workflows }: &Rights) -> Markup {
+pub fn describe_rights(Rights { access, nodes, workflows, commands }: &Rights) -> Markup {
     html! {
         (access)
         @if let Some(selector) = nodes { " of " a.code href=(nodes_path(selector)) { (shorten(selector, 200)) } }
+        @if *commands { ", with commands" }
         @match workflows.as_deref() {
             None => {}
             Some([]) => ", with no workflow",

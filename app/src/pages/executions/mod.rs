@@ -5,6 +5,7 @@ mod list;
 mod run;
 
 pub use self::list::list;
+pub use self::run::now::is_run_now;
 use crate::pages::prelude::*;
 
 pub fn add_routes(routes: &mut Routes) {

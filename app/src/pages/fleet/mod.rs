@@ -36,11 +36,6 @@ pub fn add_routes(routes: &mut Routes) {
     query::add_routes(routes);
 }
 
-/// Returns whether to offer this workflow to the visitor.
-fn may_run(visit: &Visit, workflow: &str) -> bool {
-    visit.actor.require_for(Permission::Run, workflow).is_ok()
-}
-
 /// Returns what the workflow `converge` is called, for nodes that have these tools.
 fn converge_label(tools: impl IntoIterator<Item = Tool>) -> &'static str {
     let tools: BTreeSet<_> = tools.into_iter().collect();

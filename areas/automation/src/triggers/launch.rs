@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use thenward_core::Result;
+use thenward_core::owners::owner_may;
 use thenward_executions::{Driver, Runnable, acting};
 use thenward_model::automation::trigger::AUTOMATION;
+use thenward_model::core::rights::Permission;
 use thenward_model::core::text::quoted;
 use thenward_model::executions::execution::ExecutionId;
 use thenward_model::executions::workflow::Trigger;
@@ -44,6 +46,9 @@ pub(super) async fn start_workflow(
         Err(why) => return Ok(Launch::Refused(why)),
     };
     let owner = acting::owner_of(&mut driver.write, &Acting::Triggers(workflow.name.clone())).await?;
+    if workflow.runs_commands() && !owner_may(&mut driver.write, owner, Permission::RunCommands).await? {
+        return Ok(Launch::Refused("It runs a command, and the owner of its triggers may not run commands".into()));
+    }
     let origin = Origin { skips, limited_to, owner, ..Origin::default() };
     let new = NewExecution { workflow: Arc::new(workflow), version, parameters, origin, ..NewExecution::default() };
     let before_event = batch.first_left_out.unwrap_or(i64::MAX);

@@ -32,6 +32,8 @@ pub(super) enum Message {
     Finished {
         job: JobId,
         outcome: Box<Outcome>,
+        /// The outcome's `sensitive` value, encrypted.
+        sealed_output: Option<Vec<u8>>,
     },
     Packages(PreparedPackages),
     Disconnected,
@@ -43,6 +45,7 @@ pub(super) struct PreparedHello {
     pub tasks: Vec<Task>,
     pub disabled: Option<Disabled>,
     pub packages_digest: Option<String>,
+    pub allows_commands: bool,
 }
 
 pub(super) struct MessageHandler<'a> {
@@ -63,7 +66,9 @@ impl MessageHandler<'_> {
             Message::Output { job, bytes, text } => {
                 Ok(driver.write.job_append_output(*job, node, *bytes, text).await?)
             }
-            Message::Finished { job, outcome } => self.finished(driver, node, *job, outcome).await,
+            Message::Finished { job, outcome, sealed_output } => {
+                self.finished(driver, node, *job, outcome, sealed_output.clone()).await
+            }
             Message::Packages(packages) => self.packages(&mut driver.write, node, packages).await,
             Message::Disconnected => self.disconnected(&mut driver.write, connection).await,
         }
@@ -135,7 +140,14 @@ impl MessageHandler<'_> {
     }
 
     /// Stores a job's outcome with the run that it made, and gives the outcome to the job's turn.
-    async fn finished(&self, driver: &mut Driver<'_>, node: &str, job: JobId, outcome: &Outcome) -> Result<()> {
+    async fn finished(
+        &self,
+        driver: &mut Driver<'_>,
+        node: &str,
+        job: JobId,
+        outcome: &Outcome,
+        sealed_output: Option<Vec<u8>>,
+    ) -> Result<()> {
         let turn = driver.turn_of_job(job, node).await?;
         let execution = match &turn {
             Some(turn) => Some(turn.execution),
@@ -151,8 +163,8 @@ impl MessageHandler<'_> {
             let events = update.save().await?;
             driver.write.events_append(None, events).await?;
         }
-        if let Some(result) = &outcome.result {
-            driver.write.job_put_result(job, result).await?;
+        if outcome.result.is_some() || outcome.exit_code.is_some() {
+            driver.write.job_put_result(job, outcome.result.as_ref(), outcome.exit_code, sealed_output).await?;
         }
         match turn.filter(|turn| turn.state.holds_node()) {
             Some(turn) => {
@@ -206,6 +218,7 @@ async fn record_hello(update: &mut NodeUpdate<'_>, hello: &PreparedHello) -> Res
         }
     }
     update.record.agent_version = Some(hello.version.clone());
+    update.record.allows_commands = hello.allows_commands;
     update.record.disabled = hello.disabled.clone();
     update.put_agent_facts(&hello.facts, &hello.tasks).await?;
 

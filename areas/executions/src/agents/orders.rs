@@ -38,6 +38,7 @@ pub(super) async fn make_order(context: &AgentContext, job: Job, place: TurnId, 
     }
 
     let templates = TemplateContext {
+        core: &context.core,
         execution: &execution,
         parameters,
         is_noop: inputs.mode.noop,
@@ -47,6 +48,10 @@ pub(super) async fn make_order(context: &AgentContext, job: Job, place: TurnId, 
     let mut action = match refusal {
         Some(why) => Err(why),
         None => {
+            let outputs =
+                templates.values(&mut db, rollout.map(Rollout::sensitive_outputs).unwrap_or_default()).await?;
+            let texts = outputs.values().flatten().flat_map(scalars_in).map(as_text);
+            secrets.extend(texts.filter(|text| text.len() >= MIN_SECRET_LENGTH));
             let mut action = job.action;
             let values = templates.values(&mut db, references_of(&action)).await?;
             template::fill_action(&mut action, &mut |reference, _| values[reference].clone()).map(|()| action)

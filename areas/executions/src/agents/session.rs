@@ -75,8 +75,10 @@ impl AgentSession {
                 let text = self.output_mask.apply(job, &text);
                 Message::Output { job, bytes: (from, to), text: Packed::new(&text) }
             }
-            FromAgent::Finished { job, outcome } => {
-                Message::Finished { job, outcome: Box::new(bounded(masked(outcome)?)) }
+            FromAgent::Finished { job, mut outcome } => {
+                let sensitive = outcome.sensitive.take().filter(|value| json_length(value) <= MAX_RESULT_BYTES);
+                let sealed_output = sensitive.map(|value| self.context.core.seal_json(&value)).transpose()?;
+                Message::Finished { job, outcome: Box::new(bounded(masked(outcome)?)), sealed_output }
             }
             FromAgent::Packages(list) => {
                 let PackageList { digest, packages } = masked(list)?;
@@ -124,7 +126,8 @@ impl AgentSession {
         });
         let facts = self.context.node_writer.prepare_agent_facts(&self.connection.node, hello.facts).await?;
         let version = shorten(&hello.version, MAX_NAME_CHARS);
-        Ok(PreparedHello { version, facts, tasks, disabled, packages_digest: hello.packages_digest })
+        let Hello { packages_digest, allows_commands, .. } = hello;
+        Ok(PreparedHello { version, facts, tasks, disabled, packages_digest, allows_commands })
     }
 
     /// Reads the node's open jobs, and gives whatever this connection has not yet been told of them.

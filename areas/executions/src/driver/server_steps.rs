@@ -27,7 +27,7 @@ enum Clearance {
     Withheld(Option<ServerStepStatus>),
 }
 
-impl Driver<'_> {
+impl<'a> Driver<'a> {
     pub(super) async fn run_server_step(&mut self, engine: &mut Engine, step: usize) -> Result<()> {
         let execution = engine.execution();
         let status = match &execution.workflow.steps[step].work {
@@ -51,9 +51,13 @@ impl Driver<'_> {
         &self,
         execution: &'e ExecutionRow,
         inputs: &Inputs,
-    ) -> Result<TemplateContext<'e>> {
-        let parameters = self.context.core.unseal_json(&inputs.sealed)?;
-        Ok(TemplateContext { execution, parameters, is_noop: inputs.mode.noop, node: None, index: None })
+    ) -> Result<TemplateContext<'e>>
+    where
+        'a: 'e,
+    {
+        let core = &self.context.core;
+        let parameters = core.unseal_json(&inputs.sealed)?;
+        Ok(TemplateContext { core, execution, parameters, is_noop: inputs.mode.noop, node: None, index: None })
     }
 
     async fn provision(

@@ -13,7 +13,7 @@ use thenward_store::{Acting, NodeSet, TurnId};
 
 use super::Executions;
 use crate::driver::{describe_damage, why_cannot_revive};
-use crate::{Driver, acting};
+use crate::{Driver, acting, require_for_commands};
 
 const MAX_NOTE_CHARS: usize = 1000;
 
@@ -29,7 +29,7 @@ impl Executions {
     pub async fn control_execution(&self, actor: &Actor, id: ExecutionId, control: Control) -> Result<Execution> {
         let who = self.authorize(actor, Permission::Run, id).await?;
         if control == Control::Resume {
-            self.check_nodes_are_still_own(actor, id).await?;
+            self.check_may_continue(actor, id).await?;
         }
         let mut outcome = self.apply_control(actor, who, id, control).await;
         // The first try may have found a damaged execution. The second begins by parking it, and can cancel it.
@@ -85,7 +85,7 @@ impl Executions {
         let position = self.step_position(actor, id, step).await?;
         let place = TurnId { execution: id, step: position, node: self.index.find_node(actor, node).await?.node.id };
         check_note(note)?;
-        self.check_nodes_are_still_own(actor, self.outermost_caller(id).await?).await?;
+        self.check_may_continue(actor, self.outermost_caller(id).await?).await?;
         let mut intervention = self.intervene(actor, who, id).await?;
         intervention.refuse_parked().await?;
         intervention.refuse_overlap().await?;
@@ -127,8 +127,10 @@ impl Executions {
         self.execution(actor, id).await
     }
 
-    /// Fails if going on with an execution could run something on a node that has left the actor's limit.
-    async fn check_nodes_are_still_own(&self, actor: &Actor, id: ExecutionId) -> Result<()> {
+    /// Fails if going on with an execution could run a command that the actor may not, or anything on a node that has
+    /// left the actor's limit.
+    async fn check_may_continue(&self, actor: &Actor, id: ExecutionId) -> Result<()> {
+        require_for_commands(actor, &self.execution_workflow(actor, self.outermost_caller(id).await?).await?)?;
         let Some(visibility) = self.index.visibility(actor).await? else { return Ok(()) };
         let mut db = self.core.read();
         for found in db.steps_on_nodes(id, &NodeSet::Except(visibility.nodes)).await? {

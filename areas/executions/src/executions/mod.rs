@@ -1,7 +1,9 @@
 //! The use cases for executions. This file reads them, `start` starts one, and `control` changes one.
 
 mod approvals;
+mod as_workflow;
 mod control;
+mod outcomes;
 mod results;
 mod start;
 
@@ -20,6 +22,8 @@ use thenward_model::executions::start::Frozen;
 use thenward_model::executions::workflow::{NOT_TRIED, Step, Work, Workflow};
 use thenward_store::{Acting, Db, ExecutionFilter, StepNodeFilter, TurnId};
 
+pub use self::outcomes::OutcomeFilter;
+use self::outcomes::OutputDigests;
 use crate::chain::CAUSES_SHOWN;
 use crate::{Executor, Planner, acting, job_messages};
 
@@ -28,6 +32,7 @@ pub struct Executions {
     index: Arc<NodeIndex>,
     planner: Arc<Planner>,
     executor: Arc<Executor>,
+    output_digests: OutputDigests,
 }
 
 impl Executions {
@@ -37,7 +42,7 @@ impl Executions {
         planner: Arc<Planner>,
         executor: Arc<Executor>,
     ) -> Arc<Self> {
-        Arc::new(Self { core, index, planner, executor })
+        Arc::new(Self { core, index, planner, executor, output_digests: OutputDigests::default() })
     }
 
     /// Lists the executions, newest first.
@@ -202,6 +207,12 @@ impl Executions {
         // The state is read first. Output is stored before the result, so none can follow once the job has ended.
         let (_, state) = self.find_job(id, job).await?;
         Ok(self.core.read().job_output(job, from, state.has_ended()).await?)
+    }
+
+    /// Like [`Self::job_output`], without terminal escapes and control characters.
+    pub async fn plain_job_output(&self, actor: &Actor, id: ExecutionId, job: JobId, from: u64) -> Result<JobOutput> {
+        let output = self.job_output(actor, id, job, from).await?;
+        Ok(JobOutput { text: outcomes::plain(&output.text), ..output })
     }
 
     /// Like [`Actor::require`], for one execution. An execution outside the actor's limit is reported as not found.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use thenward_core::{Actor, Error, Result};
+use thenward_engine::ExecutionRow;
 use thenward_model::core::audit::Change;
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::{count, shorten};
@@ -17,6 +18,7 @@ use uuid::Uuid;
 use super::Executions;
 use crate::planner::{Runnable, digest};
 use crate::workflows::built_in;
+use crate::workflows::ownership::require_for_commands;
 
 const MAX_KEY_BYTES: usize = 255;
 
@@ -36,16 +38,24 @@ impl Executions {
         if key.is_some_and(|key| key.is_empty() || key.len() > MAX_KEY_BYTES) {
             return Err(Error::Invalid(format!("An idempotency key has from 1 to {MAX_KEY_BYTES} bytes")));
         }
-        let Runnable { workflow, version, narrowing, limited_to, .. } =
+        let Runnable { mut workflow, version, given, narrowing, limited_to } =
             self.planner.runnable(actor, name, &start).await?;
-        let parameters = workflow.bind(&start.parameters).map_err(Error::Invalid)?;
+        require_for_commands(actor, &workflow)?;
+        let mut parameters = workflow.bind(&given).map_err(Error::Invalid)?;
         let steps = self.planner.preview_steps(&workflow, &parameters).await?;
+        if let Some(why) = steps.iter().find_map(|step| step.refusal.clone()) {
+            return Err(Error::Invalid(why));
+        }
         self.check_frozen(actor, &start.frozen, &steps).await?;
         if name == built_in::DECOMMISSION && version == 0 && start.removes.is_none() && !start.noop {
             return Err(Error::Invalid("Say in “removes” how many nodes this is to decommission".into()));
         }
         let miscount = start.removes.and_then(|expected| freeze_removals(&mut start.frozen, &steps, expected).err());
         let has_changed = start.digest.as_ref().is_some_and(|previewed| *previewed != digest(&workflow));
+        built_in::inputs::remove_unset(&mut workflow, &mut parameters);
+        // People type passwords into commands, so viewers do not read one that is in no file.
+        let is_typed_command = name == built_in::COMMAND && version == 0;
+        let restricted = if is_typed_command { vec!["command".to_owned()] } else { Vec::new() };
 
         // A repeated request is answered before these two conflicts, since the first request may have caused them.
         let mut driver = self.executor.begin_for(actor, who).await?;
@@ -69,6 +79,7 @@ impl Executions {
             started_by: who,
             idempotency_key: key,
             parameters,
+            restricted,
             inputs: Inputs { mode: start.mode(), root: uuid, sealed: Vec::new() },
             frozen: std::mem::take(&mut start.frozen),
             narrowing,
@@ -78,7 +89,7 @@ impl Executions {
         let row = driver.create(new).await?.map_err(Error::Conflict)?;
         let id = row.id;
         driver.write.execution_note_starter(id).await?;
-        audit_start(&mut driver.write, id, &start).await?;
+        audit_start(&mut driver.write, &row, &start).await?;
         driver.start(row).await?;
         driver.commit().await?;
         Ok((self.execution(actor, id).await?, true))
@@ -141,16 +152,20 @@ fn freeze_removals(frozen: &mut Frozen, steps: &[StepPreview], expected: u32) ->
     Ok(())
 }
 
-async fn audit_start(write: &mut Write, id: ExecutionId, start: &Start) -> Result<()> {
+async fn audit_start(write: &mut Write, row: &ExecutionRow, start: &Start) -> Result<()> {
+    let id = row.id;
     // The parameters are read back from the stored execution, where the secret ones are hidden.
     let stored = write.execution(id).await?.ok_or_else(|| Error::no_such("execution", id))?;
-    let request = json!({
+    let mut request = json!({
         "version": stored.version,
         "parameters": stored.parameters,
         "only": start.only,
         "noop": start.noop,
         "reverse": start.reverse,
     });
+    if row.workflow.runs_commands() {
+        request["commands"] = json!(row.workflow.commands());
+    }
     let message = format!("{} was started", stored.workflow);
     Ok(write.audit_append("execution.started", &message, &Change::new(id, (), request)).await?)
 }

@@ -3,6 +3,7 @@
 mod notes;
 mod preview;
 mod selectors;
+mod task_checks;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -10,11 +11,15 @@ use std::sync::Arc;
 use serde_json::Value;
 use thenward_core::{Actor, Core, Error, Result, secret};
 use thenward_fleet::{NodeIndex, SelectorAdvisor};
+use thenward_model::JsonObject;
 use thenward_model::executions::start::{Narrowing, Start};
+use thenward_model::executions::task::Task;
 use thenward_model::executions::workflow::{HIDDEN, Parameter, ParameterKind, Work, Workflow, event_parameters};
 use thenward_model::fleet::selector::{FactPath, Selector};
+use thenward_store::Visibility;
 
 use crate::MachineSteps;
+use crate::workflows::built_in::inputs::Inputs;
 use crate::workflows::ownership::saver;
 use crate::workflows::{built_in, checking, file_to_run, secrets};
 
@@ -29,6 +34,8 @@ pub struct Planner {
 pub struct Runnable {
     pub workflow: Workflow,
     pub version: u32,
+    /// The parameters that the start gave, under the names that the workflow has for them.
+    pub given: JsonObject,
     pub narrowing: Narrowing,
     /// The selector that its starter is limited to, or else that of whoever saved it.
     pub limited_to: Option<String>,
@@ -50,10 +57,17 @@ impl Planner {
         let version = file.version;
         let saver = saver(&mut db, name, version).await?;
         let mut workflow = checking::confined_workflow(&self.core, file).await?;
-        secrets::mark_for_start(&mut db, &mut workflow).await?;
+        let mut given = start.parameters.clone();
         if version == 0 {
-            built_in::options::apply(actor, &mut workflow, &start.parameters)?;
+            if built_in::AD_HOC.contains(&name) && start.only.as_ref().is_some_and(|only| only.trim().is_empty()) {
+                return Err(Error::Invalid(r#"The selector is blank. To run on every node, give name ~ ".""#.into()));
+            }
+            built_in::options::apply(actor, &mut workflow, &given)?;
+            if let Some(inputs) = self.inputs_of_built_in(actor, name, &given).await? {
+                given = inputs.apply(&mut workflow, &given)?;
+            }
         }
+        secrets::mark_for_start(&mut db, &mut workflow).await?;
         let mut narrowing = Narrowing::default();
         if let Some(own_nodes) = actor.own_nodes() {
             workflow.limit(own_nodes);
@@ -75,6 +89,7 @@ impl Planner {
         Ok(Runnable {
             workflow,
             version,
+            given,
             narrowing,
             limited_to: actor.own_nodes().map(str::to_owned).or(saver.and_then(|saver| saver.rights.nodes)),
         })
@@ -92,7 +107,9 @@ impl Planner {
     }
 
     /// Gives the version of the workflow that a start would run, and the parameters that the actor may give it.
-    pub async fn parameters(&self, actor: &Actor, name: &str) -> Result<(u32, Vec<Parameter>)> {
+    ///
+    /// The built-in workflow `task` has further parameters, which depend on the task that is `given`.
+    pub async fn parameters(&self, actor: &Actor, name: &str, given: &JsonObject) -> Result<(u32, Vec<Parameter>)> {
         let file = file_to_run(&mut self.core.read(), actor, name).await?;
         let checked = checking::check(&self.core, &Actor::CommandLine, Some(name), &file.source).await?;
         let mut workflow = checked.workflow;
@@ -115,7 +132,41 @@ impl Planner {
             parameters.retain(|parameter| !implied.contains(parameter));
         }
         parameters.retain(|parameter| file.version > 0 || built_in::options::may_give(actor, &parameter.name));
+        if file.version == 0
+            && let Some(inputs) = self.inputs_of_built_in(actor, name, given).await?
+        {
+            inputs.add_fields(&mut parameters, given);
+        }
         Ok((file.version, parameters))
+    }
+
+    /// What the action of a built-in workflow takes in its `with`, if it has one.
+    async fn inputs_of_built_in(&self, actor: &Actor, name: &str, given: &JsonObject) -> Result<Option<Inputs<'_>>> {
+        let task = match name {
+            built_in::COMMAND => None,
+            built_in::TASK => self.task_named(actor, &built_in::options::task_name(given).unwrap_or_default()).await?,
+            _ => return Ok(None),
+        };
+        Ok(Some(Inputs { task, secret_names: self.core.secret_names() }))
+    }
+
+    /// The task as most of the actor's nodes describe it. A parameter is sensitive if any node says so.
+    async fn task_named(&self, actor: &Actor, name: &str) -> Result<Option<Task>> {
+        let visibility = self.index.visibility(actor).await?;
+        let mut db = self.core.read();
+        let sets = db.task_sets(&Visibility::node_set(visibility.as_ref())).await?;
+        let Some(mut task) = sets.into_iter().flat_map(|(tasks, _)| tasks).find(|task| task.name == name) else {
+            return Ok(None);
+        };
+        for sensitive in db.sensitive_inputs().await?.remove(name).unwrap_or_default() {
+            task.parameters.entry(sensitive).and_modify(|parameter| parameter.sensitive = true);
+        }
+        Ok(Some(task))
+    }
+
+    /// Replaces each value that has a secret name with a placeholder, whoever asks.
+    pub fn hide_secrets(&self, values: &mut JsonObject) -> bool {
+        self.core.secret_names().hide_in(values)
     }
 
     /// Reads a workflow's text, and fails if it has any problem.

@@ -2,37 +2,30 @@
 
 use thenward_core::{Error, Result};
 use thenward_fleet::NodeIndex;
-use thenward_model::core::suggest::nearest;
 use thenward_model::core::text::{count, some_of};
-use thenward_model::executions::task::Task;
-use thenward_model::executions::workflow::{Action, NOT_TRIED, Rollout, TaskCall};
+use thenward_model::executions::workflow::{INPUT_PREFIX, Rollout, Workflow};
 use thenward_model::fleet::node::{Node, Presence};
 use thenward_model::fleet::role_rules::RoleRules;
 use thenward_model::fleet::selector::Selector;
 use thenward_model::fleet::selector_text::SelectorText;
-use thenward_store::{Db, NodeSet};
+use thenward_store::Db;
 
 use crate::claims::{self, Doubt};
 
 /// The most names in a selector that is offered in place of a claim.
 const MAX_NAMES_OFFERED: usize = 10;
 
-/// The distinct sets of tasks that a step's nodes offer, each with its number of nodes.
-type TaskSets = [(Vec<Task>, u64)];
-
-/// Gives a sentence for the nodes that cannot be reached, for each missing task, and for what a noop would not try.
-pub(super) async fn for_rollout(db: &mut Db, rollout: &Rollout, nodes: &[&Node]) -> Result<Vec<String>> {
+/// Gives a sentence for the nodes that cannot be reached, those that allow no commands, and what a noop would not try.
+pub(super) async fn for_rollout(
+    db: &mut Db,
+    index: &NodeIndex,
+    rollout: &Rollout,
+    nodes: &[&Node],
+) -> Result<Vec<String>> {
     let mut notes = Vec::from_iter(describe_unreachable(db, nodes).await?);
     notes.extend(rollout.describe_not_tried());
-    let calls: Vec<_> = rollout.actions.iter().filter_map(Action::task_call).collect();
-    if calls.is_empty() {
-        return Ok(notes);
-    }
-    let task_sets = db.task_sets(&NodeSet::Only(nodes.iter().map(|node| node.id).collect())).await?;
-    for call in calls {
-        for note in [describe_missing(call, &task_sets), describe_without_noop(call, &task_sets)] {
-            notes.extend(note.filter(|note| !notes.contains(note)));
-        }
+    if rollout.actions.iter().any(|action| action.command().is_some()) {
+        notes.extend(describe_without_commands(index, nodes).await?);
     }
     Ok(notes)
 }
@@ -41,6 +34,7 @@ pub(super) async fn for_rollout(db: &mut Db, rollout: &Rollout, nodes: &[&Node])
 pub(super) async fn for_secrets(
     db: &mut Db,
     index: &NodeIndex,
+    workflow: &Workflow,
     rollout: &Rollout,
     selector: &Selector,
     nodes: &[&Node],
@@ -54,9 +48,16 @@ pub(super) async fn for_secrets(
             Doubt::ClaimedMatch | Doubt::NoMatch => of_match.push(name),
         }
     }
-    let effect = if rollout.trust_claims { "and “trust_claims” sends it to" } else { "so it would fail on" };
+    // A preview of Run now is given no secrets, so it does not know whether the start will have one.
+    let is_optional = workflow.secrets_used(rollout).iter().any(|name| name.starts_with(INPUT_PREFIX));
+    let (opening, effect) = match (is_optional, rollout.trust_claims) {
+        (true, true) => ("If you give a secret", "“trust_claims” sends it to"),
+        (true, false) => ("If you give a secret", "it fails on"),
+        (false, true) => ("This step uses a secret", "and “trust_claims” sends it to"),
+        (false, false) => ("This step uses a secret", "so it would fail on"),
+    };
     let describe = |names: &[&str], which: &str| {
-        format!("This step uses a secret, {effect} {} {which}: {}", count(names.len(), "node"), some_of(names))
+        format!("{opening}, {effect} {} {which}: {}", count(names.len(), "node"), some_of(names))
     };
     let mut notes = Vec::new();
     if !of_role.is_empty() {
@@ -76,20 +77,15 @@ pub(super) async fn for_secrets(
     Ok(notes)
 }
 
-/// Counts the nodes that have listed their tasks, and lack this one. An earlier action may still install it.
-fn describe_missing(call: &TaskCall, task_sets: &TaskSets) -> Option<String> {
-    let lacking = task_sets.iter().filter(|(tasks, _)| tasks.iter().all(|task| task.name != call.name));
-    let nodes: u64 = lacking.clone().map(|(_, nodes)| nodes).sum();
-    let offered = lacking.flat_map(|(tasks, _)| tasks).map(|task| task.name.as_str());
-    let advice = nearest(&call.name, offered).map(|name| format!(". Did you mean “{name}”?")).unwrap_or_default();
-    (nodes > 0).then(|| format!("The task “{}” is missing on {}{advice}", call.name, count(nodes, "node")))
-}
-
-fn describe_without_noop(call: &TaskCall, task_sets: &TaskSets) -> Option<String> {
-    let lacks_noop = |task: &Task| call.noop && task.name == call.name && !task.supports_noop;
-    let nodes: u64 = task_sets.iter().filter(|(tasks, _)| tasks.iter().any(lacks_noop)).map(|(_, nodes)| nodes).sum();
-    (nodes > 0)
-        .then(|| format!("{NOT_TRIED}task {}, which does not support noop on {}", call.name, count(nodes, "node")))
+async fn describe_without_commands(index: &NodeIndex, nodes: &[&Node]) -> Result<Option<String>> {
+    let snapshot = index.snapshot().await?;
+    let refuses = |name: &&str| snapshot.named(name).is_some_and(|row| !row.record.allows_commands);
+    let reachable = nodes.iter().filter(|node| node.presence != Presence::Unknown);
+    let names: Vec<_> = reachable.map(|node| node.name.as_str()).filter(refuses).collect();
+    Ok((!names.is_empty()).then(|| {
+        let subject = count(names.len(), "node");
+        format!("Commands are not allowed on {subject}, where an agent needs --allow-commands: {}", some_of(&names))
+    }))
 }
 
 async fn describe_unreachable(db: &mut Db, nodes: &[&Node]) -> Result<Option<String>> {

@@ -6,11 +6,12 @@ use thenward_core::{Actor, Error, Result};
 use thenward_engine::why_infeasible;
 use thenward_fleet::SelectedNode;
 use thenward_model::JsonObject;
+use thenward_model::core::rights::Permission;
 use thenward_model::core::text::shorten;
 use thenward_model::executions::start::{Narrowing, Preview, Start, StepPreview};
-use thenward_model::executions::workflow::{Call, NodeRemoval, Rollout, Step, Work, Workflow, template};
+use thenward_model::executions::workflow::{Action, Call, NodeRemoval, Rollout, Step, Work, Workflow, template};
 
-use super::{Planner, Runnable, digest, notes};
+use super::{Planner, Runnable, digest, notes, task_checks};
 use crate::driver::why_cannot_remove;
 use crate::targets::{Attributes, TargetRules, fill_selector, parameter_value};
 
@@ -21,12 +22,12 @@ impl Planner {
     ///
     /// The `impact` of removals spans areas, so it is left for the caller to fill in.
     pub async fn preview(&self, actor: &Actor, name: &str, start: &Start) -> Result<Preview> {
-        let Runnable { mut workflow, version, narrowing, .. } = self.runnable(actor, name, start).await?;
+        let Runnable { mut workflow, version, given, narrowing, .. } = self.runnable(actor, name, start).await?;
         let advice = workflow.advice_on_names(self.core.secret_names());
         if let Some(names) = self.core.hidden_from(actor) {
             workflow.forget_values_hidden_by(names);
         }
-        let parameters = known_parameters(&workflow, &start.parameters).map_err(Error::Invalid)?;
+        let parameters = known_parameters(&workflow, &given).map_err(Error::Invalid)?;
         let mut warnings = self.selector_warnings(actor, &workflow, &parameters).await?;
         let steps = self.preview_narrowed(&workflow, &parameters, &narrowing).await?;
         let resolved = steps.iter().filter(|step| step.is_resolved);
@@ -35,6 +36,10 @@ impl Planner {
             && steps.iter().all(|step| step.waves.iter().all(Vec::is_empty))
         {
             warnings.push(format!("No step has a node that matches {}, so no node is touched.", shorten(only, 200)));
+        }
+        if workflow.runs_commands() && actor.may(Permission::Run) && !actor.may(Permission::RunCommands) {
+            warnings
+                .push("You may not run commands, so you cannot start this. An admin can give you that right.".into());
         }
         warnings.extend(advice);
         Ok(Preview { version, digest: digest(&workflow), steps, frozen, impact: None, warnings })
@@ -91,12 +96,18 @@ impl Planner {
                 let whole = narrowing.whole_selectors.get(&step.name);
                 self.preview_rollout(rollout, whole, parameters, &mut preview).await?;
                 let nodes: Vec<_> = preview.waves.iter().flatten().collect();
-                preview.notes = notes::for_rollout(&mut self.core.read(), rollout, &nodes).await?;
+                preview.commands = rollout.actions.iter().filter_map(Action::command).map(str::to_owned).collect();
+                preview.notes = notes::for_rollout(&mut self.core.read(), &self.index, rollout, &nodes).await?;
+                let findings = task_checks::run(&mut self.core.read(), workflow, rollout, parameters, &nodes).await?;
+                preview.notes.extend(findings.notes);
+                preview.refusal = findings.refusal;
                 if workflow.sends_secret(rollout)
                     && let Ok(selector) = fill_selector(&rollout.nodes, parameters)
                 {
                     let mut db = self.core.read();
-                    preview.notes.extend(notes::for_secrets(&mut db, &self.index, rollout, &selector, &nodes).await?);
+                    preview
+                        .notes
+                        .extend(notes::for_secrets(&mut db, &self.index, workflow, rollout, &selector, &nodes).await?);
                 }
             }
             Work::Decommission(removal) => self.preview_removal(removal, parameters, &mut preview).await?,

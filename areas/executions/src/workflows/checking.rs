@@ -5,7 +5,7 @@
 use thenward_core::{Actor, Core, Error, Result, run_blocking};
 use thenward_model::core::rights::Permission;
 use thenward_model::executions::checker::{self, Library, MAX_LIBRARY_FILES};
-use thenward_model::executions::workflow::{Checked, Work, Workflow, WorkflowFile};
+use thenward_model::executions::workflow::{Checked, Problem, Work, Workflow, WorkflowFile};
 use thenward_store::Db;
 
 use super::ownership::saver;
@@ -84,11 +84,20 @@ fn without_problems(Checked { workflow, problems, .. }: Checked) -> Result<Workf
 
 /// Limits a workflow, and each one that it calls, to the nodes of whoever saved it or a file that it extends.
 ///
-/// Without this, a limited operator could write something for another person to run on every node.
+/// Without this, a limited operator could write something for another person to run on every node. For the same
+/// reason, it fails if any of those who saved a workflow with a command had no right to run commands.
 async fn confine(db: &mut Db, workflow: &mut Workflow, library: &Library) -> Result<()> {
     let mut next = Some(workflow.name.clone());
     while let Some((name, (version, source))) = next.and_then(|name| library.0.get_key_value(&name)) {
-        if let Some(nodes) = saver(db, name, *version).await?.and_then(|saver| saver.rights.nodes) {
+        let saver = saver(db, name, *version).await?;
+        if saver.as_ref().is_some_and(|saver| !saver.could_run_commands) && workflow.runs_commands() {
+            let message = format!(
+                "{name} leads to a command, and was last saved by someone who may not run commands. \
+                 Someone who may must save a new version of it"
+            );
+            return Err(Error::Problems(vec![Problem { line: 1, column: 1, step: None, message, suggestion: None }]));
+        }
+        if let Some(nodes) = saver.and_then(|saver| saver.rights.nodes) {
             workflow.limit(&nodes);
         }
         next = Library::base_of(source);

@@ -27,7 +27,7 @@ use thenward_model::executions::workflow::{
 use thenward_store::{Acting, Db, Write};
 
 pub use self::editing::{DraftOutcome, NamedWorkflow};
-use self::ownership::{check_ownership, saver};
+use self::ownership::{Saver, check_ownership, require_for_commands, saver};
 pub use self::together::{WorkflowDraft, WorkflowDrafts, workflow_versions};
 use crate::{WorkflowTriggers, acting, sees_execution};
 
@@ -149,6 +149,7 @@ impl Workflows {
         let source = checker::normalize(source);
         secrets::refuse_placeholders(&source).await?;
         let workflow = checking::sound_workflow(&self.core, actor, name, &source).await?;
+        require_for_commands(actor, &workflow)?;
         // A destination's credentials reach beyond any limit.
         if actor.limit().is_some() && workflow.steps.iter().any(|step| matches!(step.work, Work::Http(_))) {
             let why = "With limited access you may not write an http step. Call a workflow that has it";
@@ -169,9 +170,11 @@ impl Workflows {
         if options.expected == Precondition::Absent && !options.force && !write.workflow_has_history(name).await? {
             renaming::refuse_other_case(&mut write, actor, name, None).await?;
         }
+        let may_stay_saver =
+            |saver: Saver| saver.still_authorized && (saver.could_run_commands || !workflow.runs_commands());
         if let Some(latest) = latest.as_ref().filter(|_| options.expected != Precondition::Absent)
             && latest.source == source
-            && saver(&mut write, name, latest.version).await?.is_none_or(|saver| saver.still_authorized)
+            && saver(&mut write, name, latest.version).await?.is_none_or(may_stay_saver)
             && !write.workflow_has_damaged_trigger(name).await?
         {
             change_layout(&mut write, name, options.layout.as_ref()).await?;

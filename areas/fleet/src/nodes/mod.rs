@@ -62,7 +62,7 @@ impl Nodes {
         let visible_nodes = Visibility::node_set(visibility.as_ref());
         let mut found = BTreeMap::new();
         for (tasks, nodes) in self.core.read().task_sets(&visible_nodes).await? {
-            for task in tasks {
+            for task in tasks.into_iter().filter(|task| !task.private) {
                 found.entry(task.name.clone()).or_insert(FleetTask { task, nodes: 0 }).nodes += nodes;
             }
         }

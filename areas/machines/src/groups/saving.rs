@@ -3,11 +3,13 @@
 use chrono::{DateTime, Utc};
 use thenward_core::{Actor, Error, Precondition, Result};
 use thenward_executions::acting;
+use thenward_executions::require_for_commands;
 use thenward_model::core::audit::Change;
 use thenward_model::core::event::EventKind;
 use thenward_model::core::name::NameKind;
 use thenward_model::core::rights::Permission;
 use thenward_model::executions::workflow::SensitiveInputs;
+use thenward_model::executions::workflow::Workflow;
 use thenward_model::fleet::role::Choice;
 use thenward_model::machines::group::{Group, GroupDefinition, GroupPreview, Resize};
 use thenward_model::machines::source;
@@ -82,7 +84,8 @@ impl Groups {
     /// Checks a group's text, for a caller that stores it in a transaction of its own.
     pub async fn draft_group(&self, actor: &Actor, name: &str, text: &str) -> Result<GroupDraft> {
         actor.require(Permission::Operate)?;
-        let definition = self.parse(name, text).await?;
+        let (definition, every_step) = self.parse(name, text).await?;
+        require_for_commands(actor, &every_step)?;
         let stored_text = self.core.read().group(name).await?.as_ref().map(source_of);
         let source = Some(source::to_store(text, stored_text.as_deref())?);
         let known = self.core.read().sensitive_inputs().await?;
@@ -112,7 +115,7 @@ impl Groups {
     /// Says what saving a definition would start. Nothing changes.
     pub async fn preview_group(&self, actor: &Actor, name: &str, text: &str) -> Result<GroupPreview> {
         actor.require(Permission::Read)?;
-        let definition = self.parse(name, text).await?;
+        let (definition, _) = self.parse(name, text).await?;
         self.core.require_selector(actor, definition.dependants.as_deref())?;
         self.preview(name, definition).await
     }
@@ -141,7 +144,7 @@ impl Groups {
     }
 
     /// Parses and checks a definition.
-    async fn parse(&self, name: &str, text: &str) -> Result<GroupDefinition> {
+    async fn parse(&self, name: &str, text: &str) -> Result<(GroupDefinition, Workflow)> {
         NameKind::Group.check(name)?;
         crate::source::check_size(text)?;
         let group: GroupDefinition = thenward_model::yaml::read(text)?;
@@ -154,8 +157,7 @@ impl Groups {
             .remove_machines(&group, &["sample".into()], Drain::MustSucceed)
             .add_machines(&group, 1, &[])
             .converge_dependants(group.dependants.clone());
-        self.plans.check(name, every_step).await?;
-        Ok(group)
+        Ok((group, self.plans.check(name, every_step).await?))
     }
 }
 

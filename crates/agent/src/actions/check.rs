@@ -18,6 +18,8 @@ use super::{Host, Job, Stop, Stream, process, task};
 const FIRST_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_INTERVAL: Duration = Duration::from_secs(2);
 const NETWORK_CHECK_TIMEOUT: Duration = Duration::from_secs(10);
+/// A check is repeated often, so it asks the Puppet Server for its task only this often.
+const FETCHED_TASK_LIFETIME: Duration = Duration::from_secs(300);
 
 /// The TLS settings for HTTPS checks, which trust the system's CAs.
 static SYSTEM_TLS: LazyLock<Arc<ClientConfig>> = LazyLock::new(|| {
@@ -99,7 +101,7 @@ pub async fn run_once(job: &mut Job, check: &Check, goal: Goal) -> Result<Readin
             run_network_check(job, check_http(&*job.host, url, *status, body.as_deref())).await
         }
         Check::Service { name } => Ok(finding_of_service(service::state(job, name).await?, goal).into()),
-        Check::Task(call) => task::run(job, call).await.map(reading_of_program),
+        Check::Task(call) => task::run(job, call, FETCHED_TASK_LIFETIME).await.map(reading_of_program),
         Check::Nagios { plugin, arguments } => check_nagios(job, plugin, arguments).await,
     }
 }
@@ -178,9 +180,9 @@ async fn check_http(
 
 /// Runs a Nagios plugin. Only OK is up, and only CRITICAL is down.
 async fn check_nagios(job: &mut Job, plugin: &str, arguments: &[String]) -> Result<Reading, Stop> {
-    // Plugins come from the tasks folder only, because some stock plugins run any command that they are given.
-    let program = match task::find_program(job, plugin) {
-        Ok((program, _metadata)) => program.with(arguments),
+    // Plugins come only from where tasks do, because some stock plugins run any command that they are given.
+    let program = match task::find_program(job, plugin, FETCHED_TASK_LIFETIME).await? {
+        Ok((program, _)) => program.with(arguments),
         Err(reason) => return Ok(Finding::Unclear(reason).into()),
     };
     let mut stdout = Vec::new();

@@ -145,7 +145,7 @@ fn first_error(stderr: &str) -> Option<String> {
 /// Judges a run. A noop run fails unless the step asked for one, since it enforced nothing.
 pub(super) fn outcome_of(report: Report, requested: &Converge) -> Outcome {
     let outcome = if !report.state.is_good() {
-        Outcome { ending: JobEnding::Failed, reason: report.message.clone(), report: None, result: None }
+        Outcome { ending: JobEnding::Failed, reason: report.message.clone(), ..Outcome::succeeded() }
     } else if report.noop && !requested.noop {
         Outcome::failed("Puppet is set to noop on this node, so the run enforced nothing")
     } else if let (Some(used), Some(wanted)) = (&report.environment, &requested.environment)

@@ -33,8 +33,15 @@ pub struct Program {
     pub variables: Vec<(String, String)>,
     /// The bytes for standard input.
     pub input: Vec<u8>,
-    /// The argument that is a file in the tasks folder, if any. Over SSH, that file must be sent to the host.
-    pub task: Option<PathBuf>,
+    pub files: Option<Files>,
+}
+
+/// The files that are written for one program, and removed when it has ended. Each is executable.
+pub struct Files {
+    /// A folder from [`Host::new_folder_path`].
+    pub folder: PathBuf,
+    /// Each file's path within the folder, and its content.
+    pub contents: Vec<(PathBuf, Vec<u8>)>,
 }
 
 /// A two-way byte stream, such as a socket or an SSH channel.
@@ -65,6 +72,12 @@ pub trait Host: Send + Sync {
 
     /// Returns a path for a file that belongs to this job alone.
     fn scratch_path(&self, name: &str) -> PathBuf;
+
+    /// Returns a path at which one program's [`Files`] can be put.
+    fn new_folder_path(&self) -> PathBuf;
+
+    /// Whether this is the machine that the tasks folder is on, so that a task can be run where it is.
+    fn is_local(&self) -> bool;
 
     fn is_cancelled(&self) -> bool;
 

@@ -2,12 +2,14 @@
 
 mod check;
 mod chef;
+mod command;
 mod converge;
 mod host;
 mod mask;
 mod output;
 mod probe;
 mod process;
+mod script;
 mod service;
 mod system;
 mod task;
@@ -25,7 +27,7 @@ use uuid::Uuid;
 
 use self::check::Goal;
 pub use self::converge::Converger;
-pub use self::host::{ChunkSender, Duplex, Host, Program, ProgramResult, Stream};
+pub use self::host::{ChunkSender, Duplex, Files, Host, Program, ProgramResult, Stream};
 use self::mask::Mask;
 pub use self::output::Output;
 pub use self::probe::probe;
@@ -39,8 +41,9 @@ const STOP_POLL_INTERVAL: Duration = Duration::from_millis(50);
 pub struct Tools {
     pub converger: Option<Converger>,
     pub disabled_lock: DisabledLockFile,
-    /// The tasks folder. It is on the machine that runs this code, which over SSH is the server.
-    pub tasks: PathBuf,
+    pub tasks: crate::tasks::Sources,
+    pub allows_commands: bool,
+    pub has_puppet: bool,
     pub has_systemd: bool,
     pub service_command: Option<PathBuf>,
     pub reboot_command: Option<PathBuf>,
@@ -109,7 +112,8 @@ impl Job {
     async fn run_action(&mut self, action: &Action) -> Result<Option<Outcome>, Stop> {
         let outcome = match action {
             Action::Converge(converge) => converge::run(self, converge).await?,
-            Action::Task(call) => task::run(self, call).await?,
+            Action::Task(call) => task::run(self, call, Duration::ZERO).await?,
+            Action::Command(call) => command::run(self, call).await?,
             Action::Service { name, action } => service::control(self, name, *action).await?,
             Action::Reboot => return system::reboot(self).await,
             Action::Disable { reason, owner, lasting } => {

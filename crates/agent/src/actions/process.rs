@@ -49,13 +49,18 @@ pub async fn run_to_output(job: &mut Job, program: Program) -> Result<ProgramRes
 /// A failure has a result, which is empty, only if the program ran.
 pub async fn run_for_outcome(job: &mut Job, program: Program, subject: &str) -> Result<Outcome, Stop> {
     Ok(match run_to_output(job, program).await? {
-        Ok(status) if status.success() => Outcome::succeeded(),
-        Ok(status) => {
-            let reason = format!("{subject} {}", describe_exit(status));
-            Outcome { result: Some(JsonObject::new()), ..Outcome::failed(reason) }
-        }
+        Ok(status) => Outcome { result: (!status.success()).then(JsonObject::new), ..outcome_of(status, subject) },
         Err(reason) => Outcome::failed(reason),
     })
+}
+
+/// Judges a program by its exit status. `subject` names it in the reason for a failure.
+pub fn outcome_of(status: ExitStatus, subject: &str) -> Outcome {
+    let outcome = match status.success() {
+        true => Outcome::succeeded(),
+        false => Outcome::failed(format!("{subject} {}", describe_exit(status))),
+    };
+    Outcome { exit_code: status.code(), ..outcome }
 }
 
 /// Whether a program was killed, or a shell could not run it. Either says nothing of what the program was to find out.

@@ -46,7 +46,7 @@ impl NameKind {
             Self::Provider => ("provider", 64, "._-", "letters, digits, dots, dashes and underscores"),
             Self::Metric => ("metric", 64, "._-", "letters, digits, dots, dashes and underscores"),
             Self::Step => ("step", 64, "._-", "letters, digits, dots, dashes and underscores"),
-            Self::Task => ("task", 64, "_-", "letters, digits, dashes and underscores"),
+            Self::Task => ("task", 128, "_-:", "letters, digits, dashes and underscores, as TASK or MODULE::TASK"),
             Self::Role => ("role", 128, "._-:", "letters, digits and . _ - :"),
             Self::Trait => ("trait", 128, "._-:", "letters, digits and . _ - :"),
             Self::Class => ("class", 256, "_:", "letters, digits, underscores and ::"),
@@ -65,6 +65,7 @@ impl NameKind {
         let is_accent = |c: char| is_label && ('\u{300}'..='\u{36f}').contains(&c);
         let valid = name.chars().count() <= limit
             && !wrong_case
+            && (self != Self::Task || has_at_most_one_module(name))
             && name.starts_with(is_letter_or_digit)
             && name.chars().all(|c| is_letter_or_digit(c) || is_accent(c) || punctuation.contains(c));
         if valid {
@@ -76,9 +77,24 @@ impl NameKind {
     }
 }
 
+fn has_at_most_one_module(task: &str) -> bool {
+    let own_name = task.split_once("::").filter(|(module, _)| !module.contains(':')).map_or(task, |(_, own)| own);
+    own_name.starts_with(|c: char| c.is_ascii_alphanumeric()) && !own_name.contains(':')
+}
+
 #[cfg(test)]
 mod tests {
     use super::NameKind;
+
+    #[test]
+    fn a_task_may_have_one_module() {
+        for name in ["drain", "package::linux", "my_module::do-it"] {
+            assert_eq!(NameKind::Task.check(name), Ok(()));
+        }
+        for name in ["a:b", "a::", "::a", "a::b::c", "a:::b", "a:b::c", "a::-b"] {
+            assert!(NameKind::Task.check(name).is_err(), "{name}");
+        }
+    }
 
     #[test]
     fn names_that_could_leave_a_folder_or_pass_for_a_flag_are_refused() {

@@ -27,6 +27,9 @@ pub enum Permission {
     Approve,
     #[strum(to_string = "run workflows or act on nodes")]
     Run,
+    /// A command can do anything as root, so an operator has this only if it was given separately.
+    #[strum(to_string = "run commands, or save what runs them. An admin can give you that right")]
+    RunCommands,
     #[strum(to_string = "write workflows")]
     Write,
     #[strum(to_string = "change what concerns the whole fleet")]
@@ -53,6 +56,9 @@ pub struct Rights {
     pub nodes: Option<String>,
     /// Names of workflows. If the list is set, the rights cover only those workflows.
     pub workflows: Option<Vec<String>>,
+    /// Whether an operator may run commands and scripts. An admin always may.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub commands: bool,
 }
 
 /// A signed-in user, or the holder of a token.
@@ -76,6 +82,7 @@ impl Rights {
             Permission::ReadWithinLimit => true,
             Permission::Read | Permission::Classify => !self.is_limited(),
             Permission::ReadOutput | Permission::Run => is_operator,
+            Permission::RunCommands => self.access == Access::Admin || (is_operator && self.commands),
             Permission::Approve => is_operator || self.access == Access::Approver,
             // A user who is limited only by workflow could rewrite one to do anything on any node.
             Permission::Write => is_operator && (self.nodes.is_some() || self.workflows.is_none()),
@@ -101,7 +108,12 @@ impl Rights {
             Some(names) => Some(names.iter().filter(|name| owner.covers_workflow(name)).cloned().collect()),
             None => owner.workflows.clone(),
         };
-        Self { access: self.access.shared_with(owner.access), nodes, workflows }
+        let access = self.access.shared_with(owner.access);
+        let commands = match access {
+            Access::Admin => self.commands,
+            _ => self.allow(Permission::RunCommands) && owner.allow(Permission::RunCommands),
+        };
+        Self { access, nodes, workflows, commands }
     }
 
     /// Whether `owner` has all of these rights. Two different selectors never count as covering each other.
@@ -135,7 +147,7 @@ impl Access {
 
 impl From<Access> for Rights {
     fn from(access: Access) -> Self {
-        Self { access, nodes: None, workflows: None }
+        Self { access, nodes: None, workflows: None, commands: false }
     }
 }
 
@@ -144,6 +156,9 @@ impl std::fmt::Display for Rights {
         write!(formatter, "{}", self.access)?;
         if let Some(nodes) = &self.nodes {
             write!(formatter, " of the nodes where {nodes}")?;
+        }
+        if self.commands {
+            write!(formatter, ", with commands")?;
         }
         match &self.workflows {
             None => Ok(()),

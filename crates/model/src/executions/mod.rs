@@ -4,6 +4,7 @@ mod capabilities;
 #[cfg(feature = "check")]
 pub mod checker;
 pub mod execution;
+pub mod outcome;
 pub mod protocol;
 pub mod ssh;
 pub mod start;

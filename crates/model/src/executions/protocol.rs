@@ -12,7 +12,7 @@ use crate::JsonObject;
 pub use crate::executions::capabilities::Capabilities;
 use crate::executions::execution::{JobId, JobState};
 use crate::executions::task::Task;
-use crate::executions::workflow::{Action, Check};
+use crate::executions::workflow::{Action, Check, HIDDEN};
 use crate::fleet::node::Disabled;
 use crate::fleet::package::PackageReport;
 use crate::fleet::run::Report;
@@ -98,6 +98,8 @@ pub struct Hello {
     /// Changes whenever the node's packages do. The server asks for the list only if it has another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub packages_digest: Option<String>,
+    #[serde(default)]
+    pub allows_commands: bool,
 }
 
 /// A message from the server to an agent.
@@ -167,6 +169,22 @@ pub struct Outcome {
     pub report: Option<Report>,
     /// The result that a task returned, for later steps to use.
     pub result: Option<JsonObject>,
+    /// The `_sensitive` value of the task's result, which `result` has only a placeholder for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sensitive: Option<SensitiveValue>,
+    /// The code with which the job's task, command or service program exited.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+}
+
+/// A secret that a task has returned. Its `Debug` form does not show it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct SensitiveValue(pub serde_json::Value);
+
+impl std::fmt::Debug for SensitiveValue {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(HIDDEN)
+    }
 }
 
 /// How a job ended.
@@ -200,7 +218,14 @@ impl Order {
 
 impl Outcome {
     pub fn succeeded() -> Self {
-        Self { ending: JobEnding::Succeeded, reason: None, report: None, result: None }
+        Self {
+            ending: JobEnding::Succeeded,
+            reason: None,
+            report: None,
+            result: None,
+            sensitive: None,
+            exit_code: None,
+        }
     }
 
     pub fn failed(reason: impl Into<String>) -> Self {

@@ -84,10 +84,16 @@ pub struct StepPreview {
     pub removes: bool,
     /// What the step does, in words.
     pub work: String,
+    /// The whole text of each command that the step runs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub commands: Vec<String>,
+    /// Why the workflow cannot be started, such as a parameter that the step's task does not take.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
     /// Why the step would fail, or why its nodes cannot be known yet.
     pub warning: Option<String>,
     /// What the step would not do, or not on all of its nodes: the actions that a noop leaves out, and the nodes that
-    /// cannot be reached, lack a task, or may be sent no secret.
+    /// cannot be reached, lack a task, allow no commands, or may be sent no secret.
     #[serde(default)]
     pub notes: Vec<String>,
     /// The step's nodes, grouped into the waves in which they would run.

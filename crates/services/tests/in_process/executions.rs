@@ -105,7 +105,7 @@ async fn a_node_that_a_person_retries_is_not_late(mut site: Site) {
 async fn only_a_workflow_that_events_start_asks_for_an_event(site: Site) {
     let asked = async |rest: &str| {
         site.save("w", &format!("steps: {{ a: {{ wait: 1s }} }}\n{rest}")).await;
-        let (_, parameters) = site.services.previews.parameters(ADMIN, "w").await.unwrap();
+        let (_, parameters) = site.services.previews.parameters(ADMIN, "w", &Default::default()).await.unwrap();
         parameters.into_iter().map(|parameter| parameter.name).collect::<Vec<_>>()
     };
     let hourly = "triggers: [{ cron: '0 * * * *' }]";

@@ -141,7 +141,8 @@ async fn what_is_sensitive_is_remembered_until_tasks_change(mut site: Site) {
 parameters: { word: { default: abcd } }
 steps: { a: { nodes: name ~ '^db', do: { task: login, with: { code: '{{ parameters.word }}' } } } }";
     site.save("w", source).await;
-    let kind = async |site: &Site| site.services.previews.parameters(ADMIN, "w").await.unwrap().1[0].kind;
+    let kind =
+        async |site: &Site| site.services.previews.parameters(ADMIN, "w", &Default::default()).await.unwrap().1[0].kind;
     assert_eq!(kind(&site).await, ParameterKind::String);
     add_node_with_login(&mut site).await;
     assert_eq!(kind(&site).await, ParameterKind::Secret);

@@ -106,7 +106,7 @@ async fn a_sensitive_value_is_a_secret_however_it_is_given(mut site: Site) {
     add_node_with_login(&mut site).await;
     site.save("inner", INNER).await;
     site.save("outer", OUTER).await;
-    let (_, asked) = site.services.previews.parameters(ADMIN, "outer").await.unwrap();
+    let (_, asked) = site.services.previews.parameters(ADMIN, "outer", &Default::default()).await.unwrap();
     assert_eq!(asked[0].kind, ParameterKind::Secret);
 
     let parameters = [("phrase".to_owned(), json!("s3cret-given"))].into_iter().collect();
@@ -119,7 +119,7 @@ async fn a_sensitive_value_is_a_secret_however_it_is_given(mut site: Site) {
     assert!(["s3cret-given", "s3cret-written", "s3cret-default"].iter().all(|secret| sent.contains(secret)), "{sent}");
 
     assert_unmarked([site.executions_of("outer").await, site.executions_of("inner").await]);
-    assert_unmarked(site.services.previews.parameters(ADMIN, "inner").await.unwrap());
+    assert_unmarked(site.services.previews.parameters(ADMIN, "inner", &Default::default()).await.unwrap());
     assert_unmarked(site.events_after(0).await);
     let audit = site.services.audit.audit(ADMIN, &Default::default(), &Paging::first(100)).await.unwrap();
     assert!(format!("{audit:?}").contains("default: (hidden)"));
@@ -140,7 +140,7 @@ async fn a_viewer_reads_no_sensitive_value_in_a_workflow(mut site: Site) {
         assert_unmarked(workflows.workflow(viewer, name).await.unwrap());
         assert_unmarked(workflows.workflow_version(viewer, name, 1).await.unwrap());
         assert_unmarked(workflows.workflow_diff(viewer, name, 1, "").await.unwrap());
-        assert_unmarked(site.services.previews.parameters(viewer, name).await.unwrap());
+        assert_unmarked(site.services.previews.parameters(viewer, name, &Default::default()).await.unwrap());
     }
     assert!(workflows.workflow(viewer, "inner").await.unwrap().source.contains("user: ann"));
     // Without the step, nothing in this text would mark the inherited default.

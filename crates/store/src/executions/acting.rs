@@ -42,6 +42,8 @@ pub struct Actable {
     workflow: Option<String>,
     /// The selector that it is limited to.
     nodes: Option<String>,
+    /// Whether it is an execution that runs commands.
+    runs_commands: bool,
 }
 
 impl Acting {
@@ -81,6 +83,9 @@ impl Actable {
 
     /// Whether an owner with these rights may have it act. Two limits on nodes are the same only if their texts are.
     pub fn is_covered_by(&self, rights: &Rights) -> bool {
+        if self.runs_commands && !rights.allow(Permission::RunCommands) {
+            return false;
+        }
         let Some(workflow) = &self.workflow else { return rights.allow(Permission::Operate) };
         let covers_nodes = rights.nodes.is_none() || rights.nodes == self.nodes;
         rights.allow(Permission::Run) && rights.covers_workflow(workflow) && covers_nodes
@@ -176,7 +181,7 @@ fn select_sql(kind: OwnedKind, condition: &str) -> String {
              WHERE EXISTS (SELECT 1 FROM triggers WHERE workflow = t.name) AND {condition}"
         ),
         OwnedKind::Execution => format!(
-            "SELECT t.id, t.workflow, t.root_workflow, t.limited_to, t.trigger_name, {owner}
+            "SELECT t.id, t.workflow, t.root_workflow, t.limited_to, t.trigger_name, t.runs_commands, {owner}
              FROM {table} t WHERE {condition}"
         ),
         _ => format!("SELECT t.name, {owner} FROM {table} t WHERE {condition}"),
@@ -218,5 +223,6 @@ fn read_actable(kind: OwnedKind, row: &Row) -> Result<Actable> {
         starter,
         workflow,
         nodes,
+        runs_commands: kind == OwnedKind::Execution && row.get("runs_commands")?,
     })
 }

@@ -137,6 +137,22 @@ impl Db {
         self.all(sql, params![execution, step, Json(nodes)], |row| Ok((row.get("node_id")?, row.json("result")?))).await
     }
 
+    /// The encrypted `_sensitive` values of the tasks that succeeded on these nodes in a step, oldest first.
+    pub async fn job_sealed_outputs(
+        &mut self,
+        execution: ExecutionId,
+        step: usize,
+        nodes: &[NodeId],
+    ) -> Result<Vec<(NodeId, Vec<u8>)>> {
+        let sql = format!(
+            "SELECT node_id, sealed_output FROM jobs WHERE execution_id = $1 AND step = $2 AND node_id IN {}
+             AND state = 'succeeded' AND sealed_output IS NOT NULL ORDER BY number",
+            self.integer_list_sql("$3")
+        );
+        let read = |row: &Row| Ok((row.get("node_id")?, row.get("sealed_output")?));
+        self.all(sql, params![execution, step, Json(nodes)], read).await
+    }
+
     /// A job's output from the byte `from` on. `complete` is only passed through to the answer.
     pub async fn job_output(&mut self, job: JobId, from: u64, complete: bool) -> Result<JobOutput> {
         let sql = "SELECT to_byte, text FROM job_output WHERE job_id = $1 AND from_byte >= $2 ORDER BY from_byte";
@@ -205,8 +221,17 @@ impl Write {
         Ok(())
     }
 
-    pub async fn job_put_result(&mut self, job: JobId, result: &JsonObject) -> Result<()> {
-        self.execute("UPDATE jobs SET result = $2 WHERE id = $1", params![job, Json(result)]).await?;
+    /// Stores what a job's program returned. `sealed_output` is its `_sensitive` value, which a repeat may lack.
+    pub async fn job_put_result(
+        &mut self,
+        job: JobId,
+        result: Option<&JsonObject>,
+        exit_code: Option<i32>,
+        sealed_output: Option<Vec<u8>>,
+    ) -> Result<()> {
+        let sql =
+            "UPDATE jobs SET result = $2, exit_code = $3, sealed_output = coalesce($4, sealed_output) WHERE id = $1";
+        self.execute(sql, params![job, result.map(Json), exit_code.map(i64::from), sealed_output]).await?;
         Ok(())
     }
 

@@ -6,6 +6,7 @@ pub mod hosts;
 pub mod jobs;
 mod members;
 pub mod origin;
+pub mod outcomes;
 pub mod parking;
 pub mod renaming;
 pub(crate) mod secrets;

@@ -332,9 +332,9 @@ impl Write {
         } = new;
         let sql = "INSERT INTO executions (state, abandoned, uuid, workflow, version, definition, started_by,
                    started_at, idempotency_key, parent_id, parent_step, behind, noop, reverse, parameters,
-                   trigger_name, depth, root_workflow, limited_to, owner)
+                   trigger_name, depth, root_workflow, limited_to, owner, runs_commands)
                    VALUES ('running', 0, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
-                   $18) RETURNING id AS value";
+                   $18, $19) RETURNING id AS value";
         let (parent_id, parent_step) = parent.unzip();
         let definition = Definition { workflow: &workflow, narrowing: &narrowing };
         let what = params![uuid, workflow.name, version, Json(definition), started_by, self.now(), idempotency_key];
@@ -345,7 +345,7 @@ impl Write {
         let how = params![parent_id, parent_step, behind, inputs.mode.noop, inputs.mode.reverse, shown];
         let root_workflow = origin.root_workflow.as_ref().unwrap_or(&workflow.name);
         let why = params![origin.initiator, origin.depth, root_workflow, origin.limited_to, origin.owner];
-        let id = self.value(sql, [what, how, why].concat()).await?;
+        let id = self.value(sql, [what, how, why, params![workflow.runs_commands()]].concat()).await?;
         let row = params![id, inputs.root, inputs.sealed, Json(frozen), Json(origin.skips)];
         let head = "INSERT INTO execution_inputs (execution_id, root, sealed, frozen, skips)";
         self.insert_many(head, vec![row], "").await?;

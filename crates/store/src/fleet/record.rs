@@ -18,6 +18,9 @@ use thenward_model::fleet::silence::RecentRuns;
 pub struct Record {
     pub tool: Option<Tool>,
     pub agent_version: Option<String>,
+    /// Whether the node's agent or SSH login allows commands.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allows_commands: bool,
     pub disabled: Option<Disabled>,
     /// The name in the certificate that the node last used, if that is not the node's own name.
     pub image: Option<String>,

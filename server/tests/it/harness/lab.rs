@@ -35,10 +35,15 @@ impl Lab {
 
     /// Starts a Thenward agent that uses the Puppet of one of the lab's nodes.
     pub fn agent(&self, site: &Site, name: &str, arguments: &[&str]) -> Agent {
+        Agent::start(self.agent_command(site, name, arguments))
+    }
+
+    /// Builds the command line of such an agent.
+    pub fn agent_command(&self, site: &Site, name: &str, arguments: &[&str]) -> Command {
         let puppet = site.script(&format!("{name}.puppet"), &format!("exec {LAB} puppet {:?} {name} \"$@\"", self.0));
         let mut command = site.agent_command(BINARY, name);
         command.arg("--puppet").arg(puppet).args(arguments).env("RUBYLIB", self.0.join("facter"));
-        Agent::start(command)
+        command
     }
 }
 

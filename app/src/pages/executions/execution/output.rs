@@ -5,7 +5,7 @@ use thenward_model::executions::execution::{ExecutionId, JobId};
 use crate::pages::prelude::*;
 
 pub async fn render(visit: &Visit, execution: ExecutionId, id: JobId) -> Result<Markup> {
-    let output = visit.services.executions.job_output(&visit.actor, execution, id, 0).await?;
+    let output = visit.services.executions.plain_job_output(&visit.actor, execution, id, 0).await?;
     let job = visit.services.executions.job(&visit.actor, execution, id).await?;
     let source = (!output.complete).then(|| format!("/api/v1/executions/{execution}/jobs/{id}/output"));
     let text = match (output.text.as_str(), output.complete) {

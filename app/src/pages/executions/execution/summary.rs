@@ -3,7 +3,7 @@
 use thenward_model::core::event::Event;
 use thenward_model::executions::execution::Execution;
 use thenward_model::executions::start::Start;
-use thenward_model::executions::workflow::as_text;
+use thenward_model::executions::workflow::{Workflow, as_text};
 
 use crate::pages::executions::list::starter;
 use crate::pages::prelude::*;
@@ -14,7 +14,12 @@ const MAX_UNFOLDED_CHARS: usize = 80;
 pub fn render(visit: &Visit, execution: &Execution, start: Option<&Start>, causes: &List<Event>) -> Markup {
     let started = html! { (visit.exact(execution.started_at)) span.quiet { " by " (who(starter(execution))) } };
     let values = execution.parameters.iter().map(|(name, value)| (name, as_text(value)));
-    let values: Vec<_> = values.filter(|(_, text)| !text.is_empty()).collect();
+    // The built-in workflow's command is shown whole, below.
+    let is_left_out = |name: &str, text: &str| {
+        text.is_empty()
+            || (execution.version == 0 && matches!((name, text), ("command", _) | ("trust_claims", "false")))
+    };
+    let values: Vec<_> = values.filter(|(name, text)| !is_left_out(name, text)).collect();
     html! {
         dl.facts {
             (labelled("Workflow", workflow(visit, execution)))
@@ -30,6 +35,21 @@ pub fn render(visit: &Visit, execution: &Execution, start: Option<&Start>, cause
                 (labelled("Parameters", html! {
                     div.chips.given { @for (name, text) in &values { (value(name, &format!("{name} = {text}"))) } }
                 }))
+            }
+        }
+    }
+}
+
+/// Renders the whole text of each command. Viewers read only those that are in a workflow's file.
+pub fn commands(visit: &Visit, execution: &Execution, workflow: &Workflow) -> Markup {
+    let may_read = execution.version > 0 || visit.may(Permission::ReadOutput);
+    html! {
+        @for step in workflow.steps.iter().filter(|_| may_read) {
+            @for text in step.commands() {
+                div.way {
+                    @if workflow.steps.len() > 1 { b { "Command of “" (step.name) "”" } }
+                    pre.command tabindex="0" aria-label="Command" { (text) }
+                }
             }
         }
     }

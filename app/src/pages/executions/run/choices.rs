@@ -1,6 +1,7 @@
 //! What a person chooses before a start, and its three forms: a page's address, a form's fields and a request.
 
 use serde_json::Value;
+use thenward_model::JsonObject;
 use thenward_model::executions::execution::Mode;
 use thenward_model::executions::start::Start;
 use thenward_model::executions::workflow::{Parameter, ParameterKind, as_text};
@@ -37,7 +38,9 @@ impl Choices {
 
     /// Takes the choices of an earlier start, as far as the workflow still has their parameters.
     pub fn from_start(parameters: &[Parameter], start: &Start) -> Self {
-        let text = |parameter: &Parameter| start.parameters.get(&parameter.name).map(to_text).unwrap_or_default();
+        let text = |parameter: &Parameter| {
+            start.parameters.get(&parameter.name).map(|value| to_text(parameter, value)).unwrap_or_default()
+        };
         Self { values: open_values(parameters, text), mode: start.mode(), only: start.only.clone() }
     }
 
@@ -67,6 +70,20 @@ impl Choices {
     }
 }
 
+/// Returns the parameters in an address, before it is known which the workflow has.
+pub fn given_in_query(query: &Fields) -> JsonObject {
+    query.prefixed(IN_QUERY).pairs().map(|(name, text)| (name.to_owned(), text.into())).collect()
+}
+
+/// Like [`given_in_query`], for a form. Secrets are left out.
+pub fn given_in_form(form: &Fields) -> JsonObject {
+    let name = |field: &str| Some(field.strip_prefix("open[")?.strip_suffix(']')?.to_owned());
+    form.pairs()
+        .filter(|(_, text)| !text.is_empty())
+        .filter_map(|(field, text)| Some((name(field)?, text.into())))
+        .collect()
+}
+
 /// Returns the name of a parameter's field in the run form.
 pub fn field_name(parameter: &Parameter) -> String {
     let group = if parameter.kind == ParameterKind::Secret { "secret" } else { "open" };
@@ -76,24 +93,33 @@ pub fn field_name(parameter: &Parameter) -> String {
 /// Reads the parameters that are not secret. An empty text counts as a parameter that is not given.
 fn open_values(parameters: &[Parameter], text: impl Fn(&Parameter) -> String) -> Vec<(String, String)> {
     let open = parameters.iter().filter(|parameter| parameter.kind != ParameterKind::Secret);
-    open.map(|parameter| (parameter.name.clone(), text(parameter))).filter(|(_, text)| !text.is_empty()).collect()
+    let given = open.filter_map(|parameter| {
+        let text = text(parameter);
+        // A checkbox that is not ticked sends nothing, and its form must have the same address as its preview.
+        let is_unticked = text == "false" && parameter.default == Some(false.into());
+        (!text.is_empty() && !is_unticked).then(|| (parameter.name.clone(), text))
+    });
+    given.collect()
 }
 
 /// Writes a value for a field. A list that commas would change is written as JSON.
-fn to_text(value: &Value) -> String {
+fn to_text(parameter: &Parameter, value: &Value) -> String {
     let is_plain = |item: &Value| {
         item.as_str().is_some_and(|text| !text.is_empty() && text.trim() == text && !text.contains([',', '\n', '[']))
     };
     match value {
-        Value::Array(items) if !items.iter().all(is_plain) => value.to_string(),
+        Value::Array(items) if parameter.kind != ParameterKind::List || !items.iter().all(is_plain) => {
+            value.to_string()
+        }
         _ => as_text(value),
     }
 }
 
-/// Reads a field's text. A list may be written as JSON, and the workflow converts any other text to its type.
+/// Reads a field's text. A list or a map may be written as JSON, and the workflow converts any other text to its type.
 fn from_text(parameter: &Parameter, text: &str) -> Value {
     match serde_json::from_str(text) {
         Ok(list @ Value::Array(_)) if parameter.kind == ParameterKind::List => list,
+        Ok(value @ (Value::Array(_) | Value::Object(_))) if parameter.kind == ParameterKind::Any => value,
         _ => text.into(),
     }
 }

@@ -1,5 +1,6 @@
 //! The form with a workflow's parameters, and the buttons that preview and start it.
 
+use serde_json::Value;
 use thenward_model::executions::workflow::{Parameter, ParameterKind, as_text};
 
 use super::choices::{Choices, field_name};
@@ -15,7 +16,7 @@ pub fn render(visit: &Visit, workflow: &str, parameters: &[Parameter], choices: 
     let asked = parameters.iter().filter(|parameter| may_start || parameter.kind != ParameterKind::Secret);
     let only = Input::selector("Only these nodes", "only").placeholder("All that its steps match");
     let content = html! {
-        @for parameter in asked { (field(parameter, choices.value(&parameter.name))) }
+        @for parameter in asked { (field(&parameter.name, parameter, choices.value(&parameter.name))) }
         (only.optional_value(choices.only.as_ref()))
         (checkbox("Noop", "mode[noop]", choices.mode.noop, NOOP_HINT))
         (checkbox("In reverse", "mode[reverse]", choices.mode.reverse, REVERSE_HINT))
@@ -30,11 +31,19 @@ pub fn render(visit: &Visit, workflow: &str, parameters: &[Parameter], choices: 
     Form::simple("run-workflow").about("name", workflow).id(FORM_ID).class("card choices").around(content)
 }
 
-fn field(parameter: &Parameter, given: &str) -> Markup {
-    let Parameter { name: label, kind, description, default, .. } = parameter;
+pub fn field(label: &str, parameter: &Parameter, given: &str) -> Markup {
+    let Parameter { kind, description, default, .. } = parameter;
     let name = field_name(parameter);
-    let placeholder = default.as_ref().map_or_else(|| kind.to_string(), as_text);
+    let placeholder = match default {
+        Some(Value::Null) => "Optional".to_owned(),
+        Some(default) => as_text(default),
+        None if label == parameter.name => kind.to_string(),
+        None => "Required".to_owned(),
+    };
     let input = match kind {
+        ParameterKind::Secret if *default == Some(Value::Null) => {
+            Input::password(label, name, "off").placeholder(&placeholder)
+        }
         ParameterKind::Secret if default.is_some() => Input::password(label, name, "off").placeholder("Its default"),
         ParameterKind::Secret => Input::password(label, name, "off"),
         _ if *kind == ParameterKind::Boolean || !parameter.choices.is_empty() => {
@@ -51,6 +60,7 @@ fn field(parameter: &Parameter, given: &str) -> Markup {
 /// Returns the value and label of each option. The first one leaves the parameter out.
 fn options(parameter: &Parameter) -> Vec<(String, String)> {
     let unchosen = match &parameter.default {
+        Some(Value::Null) => "Not given".to_owned(),
         Some(default) => format!("{} (the default)", as_text(default)),
         None => "Choose…".to_owned(),
     };

@@ -83,8 +83,10 @@ fn step(step: &StepPreview) -> Markup {
                         @if step.when != When::Success { ", when: " (step.when) }
                     }
                 }
-                " " span.cause { (step.work) }
+                @if step.refusal.is_none() && step.work != step.name { " " span.cause { (step.work) } }
             }
+            @for text in step.commands.iter().filter(|text| !text.is_empty()) { pre.command tabindex="0" { (text) } }
+            @if let Some(why) = &step.refusal { div.notice.bad { div { (why) } } }
             @for note in step.warning.iter().chain(&step.notes) {
                 @if note.starts_with(NOT_TRIED) { p.quiet { (note) } } @else { (warning(note)) }
             }

@@ -14,7 +14,7 @@ use futures_util::future::try_join;
 use thenward_model::fleet::node::{NodeDetail, Presence};
 use thenward_model::fleet::timeline::NO_ROLE;
 
-use super::{converge_label, may_run};
+use super::converge_label;
 use crate::pages::prelude::*;
 
 const TABS: [(&str, &str); 8] = [
@@ -80,6 +80,9 @@ fn buttons(visit: &Visit, detail: &NodeDetail) -> Markup {
             @if visit.may(Permission::Administer) { (pin::form(detail)) }
             @if is_in_service && visit.services.departures.may_decommission(&visit.actor, &node.name) {
                 a.button href={ (node_path(&node.name)) "/decommission" } { "Decommission…" }
+            }
+            @if is_in_service && node.presence != Presence::Unknown && visit.may(Permission::Run) {
+                a.button href=(link("/run", &[("only", &selector)])) { "Run now…" }
             }
             @if is_in_service && node.presence != Presence::Unknown && may_run(visit, "converge") {
                 a.button.primary href=(preview_path("converge", &selector)) {

@@ -6,12 +6,15 @@ use thenward_model::core::list::MAX_LIMIT;
 use thenward_model::fleet::inventory::{ListedNode, View};
 use thenward_model::fleet::selector::from_filter;
 
-use crate::pages::fleet::{converge_label, may_run};
+use crate::pages::fleet::converge_label;
 use crate::pages::prelude::*;
 
 pub const FORM_ID: &str = "selection";
 /// The built-in workflows other than `converge`, as name and label.
-const BUILT_IN: [(&str, &str); 4] = [
+const BUILT_IN: [(&str, &str); 7] = [
+    ("command", "Run a command"),
+    ("task", "Run a task"),
+    ("service", "Start or stop a service"),
     ("disable", "Disable Puppet"),
     ("enable", "Enable Puppet"),
     ("renew", "Renew certificates"),

@@ -1,5 +1,6 @@
 //! The workflows that can be started without being saved. A start narrows them to some nodes with `only`.
 
+pub mod inputs;
 pub mod options;
 
 use thenward_core::Result;
@@ -7,11 +8,19 @@ use thenward_store::Db;
 
 /// This workflow removes whatever it is pointed at, so a start must say how many nodes that is.
 pub const DECOMMISSION: &str = "decommission";
+pub const COMMAND: &str = "command";
+pub const TASK: &str = "task";
+pub const SERVICE: &str = "service";
+/// These do whatever they are given, so a blank `only` must not stand for every node.
+pub const AD_HOC: [&str; 3] = [COMMAND, TASK, SERVICE];
 
 /// The text of the built-in workflow of that name, if there is one.
 pub fn source(name: &str) -> Option<&'static str> {
     Some(match name {
         "converge" => include_str!("converge.yaml"),
+        COMMAND => include_str!("command.yaml"),
+        TASK => include_str!("task.yaml"),
+        SERVICE => include_str!("service.yaml"),
         "disable" => include_str!("disable.yaml"),
         "enable" => include_str!("enable.yaml"),
         "renew" => include_str!("renew.yaml"),

@@ -5,9 +5,11 @@ use std::time::Duration;
 use serde_json::Value;
 use thenward_core::{Actor, Error, Result};
 use thenward_model::JsonObject;
+use thenward_model::core::name::NameKind;
 use thenward_model::core::rights::Permission;
 use thenward_model::core::span::Span;
 use thenward_model::core::text::shorten;
+use thenward_model::executions::task::short_name;
 use thenward_model::executions::workflow::{Action, Share, Work, Workflow, as_text, is_plain_word};
 
 const MAX_ITEMS: usize = 100;
@@ -15,9 +17,10 @@ const MAX_WORD_BYTES: usize = 255;
 
 /// Whether the actor may give a built-in workflow this parameter.
 ///
-/// Another environment is other code, which someone who may only start given workflows must not choose.
+/// Another environment is other code, and `trust_claims` lifts a guard. Someone who may only start given workflows must
+/// choose neither.
 pub fn may_give(actor: &Actor, parameter: &str) -> bool {
-    parameter != "environment" || actor.may(Permission::Write)
+    !["environment", "trust_claims"].contains(&parameter) || actor.may(Permission::Write)
 }
 
 /// Applies the `given` parameters, or else their defaults, to a built-in workflow.
@@ -34,41 +37,80 @@ pub fn apply(actor: &Actor, workflow: &mut Workflow, given: &JsonObject) -> Resu
         return Err(Error::Forbidden("Only someone who may write workflows may choose an environment".into()));
     }
     let Some(Work::Nodes(rollout)) = workflow.steps.first_mut().map(|step| &mut step.work) else { return Ok(()) };
+    if values.get("trust_claims") == Some(&Value::Bool(true)) {
+        if !may_give(actor, "trust_claims") {
+            return Err(Error::Forbidden("Only someone who may write workflows may give “trust_claims”".into()));
+        }
+        rollout.trust_claims = true;
+    }
+    if values.contains_key("batch") {
+        rollout.batch = batch(&text("batch"))?;
+    }
+    if values.contains_key("tolerate") {
+        let tolerate = text("tolerate");
+        rollout.tolerate = share(&tolerate).ok_or_else(|| refusal("tolerate", "a count or a percentage", &tolerate))?;
+    }
+    if values.contains_key("timeout") {
+        rollout.timeout = duration("timeout", &text("timeout"))?;
+    }
+    // What is missing stays empty, so that the nodes can be previewed before it is typed.
     match rollout.actions.first_mut() {
         Some(Action::Converge(converge)) => {
             converge.tags = items("tags", &text("tags"), "tags of letters, digits and _ - . : @", word)?;
-            converge.environment = environment(&text("environment"))?;
-            rollout.batch = batch(&text("batch"))?;
+            converge.environment = optional_word("environment", &text("environment"))?;
         }
-        Some(Action::Disable { lasting, .. }) => *lasting = Some(duration(&text("duration"))?),
+        Some(Action::Command(call)) => call.text = command_text(values.get("command")),
+        Some(Action::Task(call)) => call.name = task_name(given)?,
+        Some(Action::Service { name, action }) => {
+            let chosen = optional_word("service", &text("service"))?.zip(text("action").parse().ok());
+            (*name, *action) = chosen.unwrap_or((String::new(), *action));
+        }
+        Some(Action::Disable { lasting, .. }) => *lasting = Some(duration("duration", &text("duration"))?),
         _ => {}
     }
     Ok(())
 }
 
+/// The name of the task that the parameters of the workflow `task` ask for, or the empty string.
+pub fn task_name(given: &JsonObject) -> Result<String> {
+    let name = given.get("task").map(as_text).unwrap_or_default();
+    if !name.trim().is_empty() {
+        NameKind::Task.check(name.trim())?;
+    }
+    Ok(short_name(name.trim()).to_owned())
+}
+
+/// A script may have been saved on Windows, and no shell reads a byte order mark or CRLF.
+fn command_text(given: Option<&Value>) -> String {
+    given.map(as_text).unwrap_or_default().trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
+fn share(text: &str) -> Option<Share> {
+    match text.strip_suffix('%') {
+        Some(percent) => percent.trim().parse().ok().filter(|percent| *percent <= 100).map(Share::Percent),
+        None => text.parse().ok().map(Share::Count),
+    }
+}
+
 fn batch(text: &str) -> Result<Vec<Share>> {
     const EXPECTED: &str = "a count from 1, or a percentage from 1% to 100%";
-    let share = |item: &str| match item.strip_suffix('%') {
-        Some(percent) => percent.trim().parse().ok().filter(|percent| (1..=100).contains(percent)).map(Share::Percent),
-        None => item.parse().ok().filter(|count| *count > 0).map(Share::Count),
-    };
-    match items("batch", text, EXPECTED, share)? {
+    match items("batch", text, EXPECTED, |item| share(item).filter(|share| share.at_least(100) > 0))? {
         // Whoever gave an empty batch did not mean all nodes at once.
         sizes if sizes.is_empty() => Err(refusal("batch", EXPECTED, text)),
         sizes => Ok(sizes),
     }
 }
 
-fn environment(text: &str) -> Result<Option<String>> {
+fn optional_word(name: &str, text: &str) -> Result<Option<String>> {
     if text.is_empty() {
         return Ok(None);
     }
-    word(text).map(Some).ok_or_else(|| refusal("environment", "a name of letters, digits and _ - . : @", text))
+    word(text).map(Some).ok_or_else(|| refusal(name, "a name of letters, digits and _ - . : @", text))
 }
 
-fn duration(text: &str) -> Result<Duration> {
+fn duration(name: &str, text: &str) -> Result<Duration> {
     let length = Span::try_from(text.to_owned()).map(|span| span.0);
-    length.map_err(|_| refusal("duration", "a time of up to 7 days with its unit, such as 30m, 4h or 2d", text))
+    length.map_err(|_| refusal(name, "a time of up to 7 days with its unit, such as 30m, 4h or 2d", text))
 }
 
 fn word(text: &str) -> Option<String> {

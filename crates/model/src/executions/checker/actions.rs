@@ -4,7 +4,11 @@ use super::reader::{Fields, Reader, unknown_word};
 use super::{checks, parameters};
 use crate::JsonObject;
 use crate::core::name::NameKind;
-use crate::executions::workflow::{Action, ActionKind, Argument, Converge, TaskCall, is_plain_word, template};
+use crate::core::text::shorten;
+use crate::executions::task::short_name;
+use crate::executions::workflow::{
+    Action, ActionKind, Argument, CommandCall, Converge, TaskCall, is_plain_word, template,
+};
 use crate::yaml::{Place, Yaml};
 
 const MAX_ACTIONS: usize = 50;
@@ -51,6 +55,7 @@ fn read_of_kind(reader: &mut Reader, kind: ActionKind, value: &Yaml, fields: &Fi
     match kind {
         ActionKind::Converge => read_converge(reader, value).map(Action::Converge),
         ActionKind::Task => read_task(reader, value, fields).map(Action::Task),
+        ActionKind::Command => read_command(reader, value, fields).map(Action::Command),
         ActionKind::Service => {
             let name = plain_word(reader, value, "“service”");
             if fields.get("action").is_none() {
@@ -85,10 +90,25 @@ fn read_converge(reader: &mut Reader, yaml: &Yaml) -> Option<Converge> {
     })
 }
 
+fn read_command(reader: &mut Reader, yaml: &Yaml, fields: &Fields<'_>) -> Option<CommandCall> {
+    let variables = read_with(reader, fields);
+    let text = reader.text(yaml, "“command”")?;
+    if let Err(why) = CommandCall::check_text(text) {
+        return reader.refuse(yaml.place.problem(why));
+    }
+    if let Some(template) = template::first_reference(text) {
+        let template = shorten(template, 60);
+        let problem = yaml.place.problem("A template is never filled inside a command");
+        let advice = format!("Give it as with: {{ value: \"{template}\" }}, and write \"$value\" in the command.");
+        return reader.refuse(problem.suggesting(advice));
+    }
+    Some(CommandCall { text: text.to_owned(), variables: variables? })
+}
+
 /// Reads a task's name, and its parameters from the `with` in `fields`.
 pub fn read_task(reader: &mut Reader, name: &Yaml, fields: &Fields<'_>) -> Option<TaskCall> {
     let name = reader.name(name, NameKind::Task);
-    Some(TaskCall { parameters: read_with(reader, fields)?, name: name?.to_owned(), noop: false })
+    Some(TaskCall { parameters: read_with(reader, fields)?, name: short_name(name?).to_owned(), noop: false })
 }
 
 /// Reads the parameters under `with`. A missing or empty `with` gives no parameters.

@@ -34,7 +34,7 @@ use self::library::Nesting;
 pub use self::library::{Library, MAX_LIBRARY_FILES};
 pub use self::placeholders::placeholders;
 use self::reader::Reader;
-pub use self::rename::{copy_of_built_in, with_name, without_triggers};
+pub use self::rename::{copy_of_built_in, from_json, with_name, without_triggers};
 pub use self::secrets::{may_hold_secrets, warnings_on_secrets, without_secrets, without_values};
 use crate::core::name::NameKind;
 use crate::executions::workflow::{Checked, Problem, Workflow};

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::reader::Reader;
 use crate::core::text::shorten;
-use crate::executions::workflow::{Parameter, ParameterKind};
+use crate::executions::workflow::{Parameter, ParameterKind, is_parameter_name};
 use crate::yaml::Entry;
 use crate::yaml::Yaml;
 
@@ -20,13 +20,10 @@ pub fn read_all(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Vec<Para
     Some(entries.iter().map(|entry| read(reader, entry)).collect())
 }
 
-/// Reports a key that cannot be a parameter's name. Parameters become environment variables, and names with a leading
-/// underscore are reserved for the task runner.
+/// Reports a key that cannot be a parameter's name.
 pub fn check_name(reader: &mut Reader, entry: &Entry<'_>) {
     let name = entry.key;
-    if !name.starts_with(|c: char| c.is_ascii_alphabetic())
-        || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    {
+    if !is_parameter_name(name) {
         let problem = entry.place.problem(format!("“{}” cannot name a parameter", shorten(name, 40)));
         reader.report(problem.suggesting("Start with a letter, and use letters, digits and underscores."));
     }

@@ -155,6 +155,9 @@ impl Scope<'_> {
             Reference::Step { .. } if self.is_stop => {
                 Err("“stop” runs before the earlier steps do, so it cannot use them".into())
             }
+            Reference::Step { .. } if reference.is_sensitive_output() && !allows_secrets => {
+                Err("“_sensitive” is a secret, so it can go only to a “with”, or to another workflow’s secret".into())
+            }
             Reference::Step { step, .. } => match self.workflow.position(step) {
                 None => Err(unknown("step", step, steps.iter().map(|known| known.name.as_str()).collect())),
                 Some(other) if steps[other].rollout().is_none() => {
@@ -171,7 +174,7 @@ impl Scope<'_> {
 
 fn sample_of(kind: ParameterKind) -> Value {
     match kind {
-        ParameterKind::String | ParameterKind::Secret => json!("sample"),
+        ParameterKind::String | ParameterKind::Secret | ParameterKind::Any => json!("sample"),
         ParameterKind::Integer | ParameterKind::Number => json!(1),
         ParameterKind::Boolean => json!(true),
         ParameterKind::List => json!(["sample"]),

@@ -68,6 +68,11 @@ pub fn copy_of_built_in(source: &str) -> Result<String, Problem> {
     })
 }
 
+/// Writes a workflow's document as a file, laid out as a person would.
+pub fn from_json(document: &Value) -> Result<String, Problem> {
+    yaml::patch_to_match(String::new(), document, CONVENTIONS, FILE_LIMITS)
+}
+
 /// Returns the text after `edit` has changed its document. A text that needs no change comes back exactly as it was.
 fn change(source: &str, edit: impl FnOnce(&mut Value)) -> Result<String, Problem> {
     let present = to_json(source)?;

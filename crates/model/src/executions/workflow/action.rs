@@ -15,6 +15,7 @@ pub enum Action {
     /// Runs Puppet or Chef.
     Converge(Converge),
     Task(TaskCall),
+    Command(CommandCall),
     Service {
         name: String,
         action: ServiceAction,
@@ -62,6 +63,33 @@ pub struct TaskCall {
     pub noop: bool,
 }
 
+/// A shell command to run, or a script that starts with a `#!` line.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CommandCall {
+    /// The command exactly as it was written. A template in it is never filled.
+    pub text: String,
+    /// The values that the command gets as environment variables.
+    pub variables: JsonObject,
+}
+
+impl CommandCall {
+    pub const MAX_BYTES: usize = 64 << 10;
+
+    /// Fails unless `text` can be run as a command.
+    pub fn check_text(text: &str) -> Result<(), String> {
+        if text.trim().is_empty() {
+            Err("The command is empty".into())
+        } else if text.len() > Self::MAX_BYTES {
+            Err(format!("A command may be at most {} KiB", Self::MAX_BYTES >> 10))
+        } else if text.contains('\0') {
+            Err("A command cannot hold a NUL character".into())
+        } else {
+            Ok(())
+        }
+    }
+}
+
 words! {
     /// What the `service` action does to a service.
     pub enum ServiceAction { Start, Stop, Restart, Reload }
@@ -96,12 +124,18 @@ impl Action {
         self.into()
     }
 
+    /// Returns the text of the action, if it is a command.
+    pub fn command(&self) -> Option<&str> {
+        if let Self::Command(call) = self { Some(&call.text) } else { None }
+    }
+
     /// Returns the check that the action repeats, if it has one.
     pub fn check(&self) -> Option<&Check> {
         match self {
             Self::Ready(watch) | Self::Gone(watch) => Some(&watch.check),
             Self::Converge(_)
             | Self::Task(_)
+            | Self::Command(_)
             | Self::Service { .. }
             | Self::Reboot
             | Self::Disable { .. }
@@ -117,7 +151,8 @@ impl Action {
         match self {
             Self::Converge(converge) => Some(Self::Converge(Converge { noop: true, ..converge })),
             Self::Task(call) => Some(Self::Task(TaskCall { noop: true, ..call })),
-            Self::Service { .. }
+            Self::Command(_)
+            | Self::Service { .. }
             | Self::Reboot
             | Self::Disable { .. }
             | Self::Enable { .. }
@@ -137,6 +172,7 @@ impl Action {
             Self::Ready(watch) => Some(Self::Gone(watch)),
             Self::Converge(_)
             | Self::Task(_)
+            | Self::Command(_)
             | Self::Service { .. }
             | Self::Reboot
             | Self::Disable { .. }
@@ -148,10 +184,20 @@ impl Action {
         }
     }
 
-    /// Returns the parameters that go to a task. A template there keeps its value's type, and may name a secret.
+    /// Returns the values of the action's `with`, if it takes one.
+    pub fn parameters(&self) -> Option<&JsonObject> {
+        match (self, self.check()) {
+            (Self::Task(call), _) | (_, Some(Check::Task(call))) => Some(&call.parameters),
+            (Self::Command(call), _) => Some(&call.variables),
+            _ => None,
+        }
+    }
+
+    /// Like [`Self::parameters`], to fill them. A template there keeps its value's type, and may name a secret.
     pub fn parameters_mut(&mut self) -> Option<&mut JsonObject> {
         match self {
             Self::Task(call) => Some(&mut call.parameters),
+            Self::Command(call) => Some(&mut call.variables),
             Self::Ready(watch) | Self::Gone(watch) => match &mut watch.check {
                 Check::Task(call) => Some(&mut call.parameters),
                 Check::Tcp { .. } | Check::Http { .. } | Check::Service { .. } | Check::Nagios { .. } => None,
@@ -174,7 +220,9 @@ impl Action {
             Self::Service { name, .. } => vec![name],
             Self::Disable { reason, owner, .. } => std::iter::once(reason).chain(owner).collect(),
             Self::Enable { owner } => owner.iter_mut().collect(),
-            Self::Task(_) | Self::Reboot | Self::Renew | Self::RefreshCrl | Self::Bootstrap => Vec::new(),
+            Self::Task(_) | Self::Command(_) | Self::Reboot | Self::Renew | Self::RefreshCrl | Self::Bootstrap => {
+                Vec::new()
+            }
             Self::Ready(watch) | Self::Gone(watch) => match &mut watch.check {
                 Check::Tcp { host: text, .. } | Check::Service { name: text } => vec![text],
                 Check::Http { url, body, .. } => std::iter::once(url).chain(body).collect(),
@@ -204,7 +252,9 @@ impl fmt::Display for Action {
             Self::Converge(converge) => write!(formatter, "converge{}", noop(converge.noop)),
             Self::Task(call) => write!(formatter, "task {}{}", call.name, noop(call.noop)),
             Self::Service { name, action } => write!(formatter, "{action} {name}"),
-            Self::Reboot
+            // A command's text is left out, because it may hold a secret and this text reaches events and logs.
+            Self::Command(_)
+            | Self::Reboot
             | Self::Renew
             | Self::RefreshCrl
             | Self::Bootstrap

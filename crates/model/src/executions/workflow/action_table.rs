@@ -73,6 +73,14 @@ impl ActionKind {
                 waits_for_puppet: false,
                 changes: NodeChange::Nothing,
             },
+            Self::Command => ActionSpec {
+                keys: &["command", "with"],
+                label: "Command",
+                argument: Argument::Required,
+                needs_ssh_journal: true,
+                waits_for_puppet: false,
+                changes: NodeChange::Nothing,
+            },
             Self::Service => ActionSpec {
                 keys: &["service", "action"],
                 label: "Service",

@@ -298,6 +298,24 @@ impl Workflow {
         found
     }
 
+    /// Returns the text of each command that the workflow runs, itself or in a workflow that it calls.
+    pub fn commands(&self) -> Vec<&str> {
+        self.steps.iter().flat_map(Step::commands).collect()
+    }
+
+    pub fn runs_commands(&self) -> bool {
+        !self.commands().is_empty()
+    }
+
+    /// Whether any step has this kind of action, itself or in a workflow that it calls.
+    pub fn has_action(&self, kind: ActionKind) -> bool {
+        self.steps.iter().any(|step| match &step.work {
+            Work::Nodes(rollout) => rollout.actions.iter().any(|action| action.kind() == kind),
+            Work::Workflow(call) => call.workflow.has_action(kind),
+            _ => false,
+        })
+    }
+
     /// Returns the index of the step with this name.
     pub fn position(&self, step: &str) -> Option<usize> {
         self.steps.iter().position(|known| known.name == step)
@@ -308,6 +326,15 @@ impl Step {
     /// Returns the step's rollout, if it is a step that runs actions on nodes.
     pub fn rollout(&self) -> Option<&Rollout> {
         if let Work::Nodes(rollout) = &self.work { Some(rollout) } else { None }
+    }
+
+    /// Returns the text of each command in the step's `do` and `stop`, or in the workflow that it calls.
+    pub fn commands(&self) -> Vec<&str> {
+        match &self.work {
+            Work::Nodes(rollout) => rollout.actions.iter().chain(&rollout.stop).filter_map(Action::command).collect(),
+            Work::Workflow(call) => call.workflow.commands(),
+            _ => Vec::new(),
+        }
     }
 }
 

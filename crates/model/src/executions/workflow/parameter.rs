@@ -11,6 +11,8 @@ use crate::core::text::shorten;
 
 /// The text that is shown in place of a secret.
 pub const HIDDEN: &str = "(hidden)";
+/// In the built-in workflows `task` and `command`, a parameter whose name starts so is a value of the action's `with`.
+pub const INPUT_PREFIX: &str = "with.";
 const MAX_BYTES: usize = 64 << 10;
 /// The shortest secret that is accepted. Hiding a shorter string wherever it appears would garble ordinary output.
 pub const MIN_SECRET_LENGTH: usize = 4;
@@ -44,7 +46,7 @@ pub struct Parameter {
 words! {
     /// The type of a workflow's parameter.
     #[derive(Default)]
-    pub enum ParameterKind { #[default] String, Integer, Number, Boolean, List, Secret }
+    pub enum ParameterKind { #[default] String, Integer, Number, Boolean, List, Secret, Any }
 }
 
 impl Sensitive {
@@ -66,7 +68,8 @@ impl Parameter {
             (Kind::Secret, _) => {
                 return Err(format!("“{}” must be text of at least {MIN_SECRET_LENGTH} characters", self.name));
             }
-            (Kind::String, Value::String(_))
+            (Kind::Any, _)
+            | (Kind::String, Value::String(_))
             | (Kind::Number, Value::Number(_))
             | (Kind::Boolean, Value::Bool(_))
             | (Kind::List, Value::Array(_)) => Some(given.clone()),
@@ -136,6 +139,12 @@ impl Workflow {
         self.sensitive.parameters.contains(parameter)
             || self.parameter(parameter).is_some_and(|parameter| parameter.kind == ParameterKind::Secret)
     }
+}
+
+/// Whether `name` may name a parameter. Parameters become environment variables, and names with a leading underscore
+/// are reserved for the task runner.
+pub fn is_parameter_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphabetic()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// Writes a value as someone would type it: a string without quotes, a list with commas, and null as nothing.

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::sensitive::parameters_in;
-use super::{Parameter, ParameterKind, Step, Work, Workflow, literals_in};
+use super::{Action, Parameter, ParameterKind, Step, Work, Workflow, literals_in};
 use crate::fleet::secret_names::SecretNames;
 use crate::fleet::selector::FactPath;
 
@@ -20,7 +20,9 @@ impl Workflow {
     /// Advises `type: secret` for each plain value that a step gives under a name that says it is secret.
     pub fn advice_on_step(&self, step: &Step, names: &SecretNames) -> Vec<String> {
         let given: Vec<_> = match &step.work {
-            Work::Nodes(rollout) => rollout.task_calls().flat_map(|call| &call.parameters).collect(),
+            Work::Nodes(rollout) => {
+                rollout.actions.iter().chain(&rollout.stop).filter_map(Action::parameters).flatten().collect()
+            }
             Work::Workflow(call) => call.parameters.iter().collect(),
             _ => Vec::new(),
         };

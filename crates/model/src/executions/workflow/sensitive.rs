@@ -55,13 +55,14 @@ impl Workflow {
 
     /// Names the secret parameters that a step's actions use.
     pub fn secrets_used(&self, rollout: &Rollout) -> Vec<String> {
-        let values = rollout.actions.iter().filter_map(Action::task_call).flat_map(|call| call.parameters.values());
-        values.flat_map(parameters_in).filter(|name| self.is_secret(name)).collect()
+        rollout.given_values().flat_map(parameters_in).filter(|name| self.is_secret(name)).collect()
     }
 
     /// Whether a step's actions carry a secret to its nodes.
     pub fn sends_secret(&self, rollout: &Rollout) -> bool {
-        self.sensitive_values(&rollout.actions).next().is_some() || !self.secrets_used(rollout).is_empty()
+        self.sensitive_values(&rollout.actions).next().is_some()
+            || !self.secrets_used(rollout).is_empty()
+            || !rollout.sensitive_outputs().is_empty()
     }
 
     /// Says why a step cannot run, if it puts a sensitive parameter where it would be shown.
@@ -126,6 +127,16 @@ impl Workflow {
 }
 
 impl Rollout {
+    /// Lists the templates by which the step's actions use the `_sensitive` outputs of earlier steps.
+    pub fn sensitive_outputs(&self) -> Vec<Reference> {
+        self.given_values().flat_map(references_in).filter(Reference::is_sensitive_output).collect()
+    }
+
+    /// The values in each `with` of the step's actions.
+    fn given_values(&self) -> impl Iterator<Item = &Value> {
+        self.actions.iter().filter_map(Action::parameters).flat_map(|parameters| parameters.values())
+    }
+
     pub(super) fn task_calls(&self) -> impl Iterator<Item = &TaskCall> {
         self.actions.iter().chain(&self.stop).filter_map(Action::task_call)
     }
@@ -154,13 +165,16 @@ pub fn literals_in(value: &Value) -> Vec<&Value> {
 
 /// Names the parameters that the templates within a value use.
 pub(super) fn parameters_in(value: &Value) -> Vec<String> {
-    let mut names = Vec::new();
+    let name = |reference| if let Reference::Parameter(name) = reference { Some(name) } else { None };
+    references_in(value).into_iter().filter_map(name).collect()
+}
+
+fn references_in(value: &Value) -> Vec<Reference> {
+    let mut references = Vec::new();
     let mut record = |reference: &Reference| {
-        if let Reference::Parameter(name) = reference {
-            names.push(name.clone());
-        }
+        references.push(reference.clone());
         Ok(Value::Null)
     };
     template::fill_value(&mut value.clone(), &mut record).ok();
-    names
+    references
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{Action, as_text};
 use crate::JsonObject;
 use crate::core::text::shorten;
+use crate::executions::task::SENSITIVE_KEY;
 use crate::fleet::selector::{FactPath, literal};
 
 /// What a template names.
@@ -38,6 +39,11 @@ pub type Lookup<'a> = &'a mut dyn FnMut(&Reference) -> Result<Value, String>;
 /// Whether `text` contains a template.
 pub fn contains_template(text: &str) -> bool {
     template_spans(text).next().is_some()
+}
+
+/// Returns the first template in `text` that names something. Other tools' templates, as in `{{ .Name }}`, do not.
+pub fn first_reference(text: &str) -> Option<&str> {
+    template_spans(text).map(|span| &text[span]).find(|braced| Reference::parse(braced).is_ok())
 }
 
 /// Whether `text` is one template, and nothing else.
@@ -130,6 +136,11 @@ fn template_spans(text: &str) -> impl Iterator<Item = Range<usize>> {
 }
 
 impl Reference {
+    /// Whether it names a task's `_sensitive` output, or a part of that.
+    pub fn is_sensitive_output(&self) -> bool {
+        matches!(self, Self::Step { detail: Detail::Output(path), .. } if path.keys()[0] == SENSITIVE_KEY)
+    }
+
     /// Parses one template, including its braces.
     fn parse(braced: &str) -> Result<Self, String> {
         let text = braced[2..braced.len() - 2].trim();

@@ -92,7 +92,7 @@ impl FakeAgent {
             _ => None,
         };
         let reason = (ending != JobEnding::Succeeded).then(|| "As the test said".to_owned());
-        self.journal[position].outcome = Some(Outcome { ending, reason, report, result: None });
+        self.journal[position].outcome = Some(Outcome { ending, reason, report, ..Outcome::succeeded() });
         self.report_on(position).await;
     }
 

@@ -74,7 +74,10 @@ fn routes() -> Routes {
         ("Timeline", vec![fleet::timeline::routes()]),
         ("Certificates", vec![ca::certificates::routes(), ca::enrolment::routes(), ca::authority::routes()]),
         ("Workflows", vec![executions::workflows::routes(), executions::versions::routes()]),
-        ("Executions", vec![executions::lifecycle::routes(), executions::steps::routes()]),
+        (
+            "Executions",
+            vec![executions::lifecycle::routes(), executions::outcomes::routes(), executions::steps::routes()],
+        ),
         (
             "Events and automation",
             vec![system::events::routes(), automation::triggers::routes(), automation::destinations::routes()],

@@ -32,16 +32,19 @@ struct ProposedRights {
     nodes: Option<String>,
     /// The names of a limit on workflows, separated by commas.
     workflows: Option<String>,
+    /// Whether an operator may run commands.
+    #[serde(default)]
+    commands: bool,
 }
 
 impl ProposedRights {
     fn into_rights(self) -> Result<Option<Rights>> {
-        let Self { access, nodes, workflows } = self;
+        let Self { access, nodes, workflows, commands } = self;
         if access.is_none() && (nodes.is_some() || workflows.is_some()) {
             return Err(ApiError::new(StatusCode::BAD_REQUEST, "“nodes” and “workflows” need “access”"));
         }
         let workflows = workflows.map(|names| names.split_terminator(',').map(|name| name.trim().to_owned()).collect());
-        Ok(access.map(|access| Rights { access, nodes, workflows }))
+        Ok(access.map(|access| Rights { access, nodes, workflows, commands }))
     }
 }
 

@@ -49,6 +49,9 @@ struct NodeFilter {
 struct OutputPosition {
     /// The `next` of an earlier answer.
     from: Option<u64>,
+    /// Whether to leave out terminal escapes and control characters.
+    #[serde(default)]
+    plain: bool,
 }
 
 #[derive(serde::Deserialize, utoipa::ToSchema)]
@@ -259,7 +262,12 @@ async fn find_job_output(
     Path((id, job)): Path<(ExecutionId, JobId)>,
     Query(position): Query<OutputPosition>,
 ) -> Result<Json<JobOutput>> {
-    Ok(Json(site.services.executions.job_output(&actor, id, job, position.from.unwrap_or(0)).await?))
+    let executions = &site.services.executions;
+    let from = position.from.unwrap_or(0);
+    Ok(Json(match position.plain {
+        true => executions.plain_job_output(&actor, id, job, from).await?,
+        false => executions.job_output(&actor, id, job, from).await?,
+    }))
 }
 
 /// Say how a job whose outcome is `unknown` ended.

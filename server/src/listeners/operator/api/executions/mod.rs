@@ -1,6 +1,7 @@
 //! The routes for workflows and their executions.
 
 pub mod lifecycle;
+pub mod outcomes;
 pub mod steps;
 pub mod versions;
 pub mod workflows;
