@@ -10,7 +10,7 @@ CARGO_TEST := scripts/with-postgres cargo test --locked --workspace --features t
 CLIPPY := THENWARD_BUNDLE=skip cargo clippy --locked --workspace --all-targets
 # Each keeps Puppet Servers, or hundreds of agents, busy for minutes.
 SLOW := machines::stack automation::haproxy ca::puppet_server servers::stock_agent servers::storm::five_hundred \
-	two_hundred_kills two_roles_that_keep puppet_server::a_load_balancer run_now::published
+	two_hundred_kills two_roles_that_keep puppet_server::a_load_balancer run_now::published changes::shipping
 
 ## Build, and run the server with a small fleet.
 demo: setup

@@ -39,7 +39,7 @@ const ENTRIES: [Entry; 22] = [
     entry(Group::Fleet, "/roles", "Roles", icon::ROLES, ReadWithinLimit),
     entry(Group::Fleet, "/certificates", "Certificates", icon::CERTIFICATES, Read),
     entry(Group::Changes, "/timeline", "Timeline", icon::TIMELINE, ReadWithinLimit),
-    entry(Group::Changes, "/timeline/code", "Code", icon::CODE, ReadWithinLimit),
+    entry(Group::Changes, "/code", "Code", icon::CODE, ReadWithinLimit),
     entry(Group::Changes, "/events", "Events", icon::EVENTS, ReadWithinLimit),
     entry(Group::Run, "/run", "Run now", icon::TERMINAL, Permission::Run),
     entry(Group::Run, "/workflows", "Workflows", icon::WORKFLOWS, ReadWithinLimit),

@@ -19,5 +19,8 @@ export const changes: Area = {
         expect((await site.api<{ total: number }>("executions")).total).toBe(0);
       },
     },
+    // These need a Puppet Server, or the demo's stand-in.
+    "start-impact": { triedIn: "e2e/tests/code.spec.ts" },
+    "cancel-impact": { triedIn: "server/tests/it/changes/shipping.rs" },
   },
 };

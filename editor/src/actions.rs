@@ -89,7 +89,12 @@ fn action(editor: Editor, list: Lens, position: usize, count: Memo<usize>) -> An
                 .into_any(),
             ActionKind::Enable => text("Disabled by", own, Shape::Text, "this execution"),
             ActionKind::Ready | ActionKind::Gone => check(editor, own, "Check"),
-            ActionKind::Reboot | ActionKind::Renew | ActionKind::RefreshCrl | ActionKind::Bootstrap => ().into_any(),
+            ActionKind::Pin => text("Environment", own.retained_key("environment"), Shape::Text, ""),
+            ActionKind::Reboot
+            | ActionKind::Renew
+            | ActionKind::RefreshCrl
+            | ActionKind::Bootstrap
+            | ActionKind::Unpin => ().into_any(),
         }
     };
     let options = ActionKind::all().map(|kind| (kind.name(), kind.spec().label)).collect();
@@ -202,7 +207,9 @@ fn new_action(editor: Editor, kind: ActionKind) -> Value {
         ActionKind::Service => json!({ "service": "nginx", "action": "restart" }),
         ActionKind::Disable => json!({ "disable": "Maintenance" }),
         ActionKind::Ready | ActionKind::Gone => json!({ kind.name(): new_check(editor, CheckKind::Tcp) }),
+        ActionKind::Pin => json!({ "pin": { "environment": "staging" } }),
         ActionKind::Converge
+        | ActionKind::Unpin
         | ActionKind::Reboot
         | ActionKind::Enable
         | ActionKind::Renew

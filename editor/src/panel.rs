@@ -136,6 +136,7 @@ fn step_panel(editor: Editor, name: Memo<String>, kind: Subject) -> AnyView {
             group((
                 text("Question", question, Shape::Text, ""),
                 flag("Needs a second person", field("second_person")),
+                flag("A merge of the pinned environment answers it", field("or_merged")),
                 text("Timeout", field("timeout"), Shape::Text, "never"),
             ))
         }
@@ -190,6 +191,9 @@ fn group(content: impl IntoAny) -> AnyView {
 /// Renders the fields of a step that runs actions on nodes.
 fn rollout(editor: Editor, field: impl Fn(&'static str) -> Lens) -> AnyView {
     let batch = field("batch");
+    let soak = field("soak");
+    let touched_by = field("touched_by");
+    let failed_in = field("failed_in");
     let per = field("per");
     let order = field("order");
     let min_healthy = field("min_healthy");
@@ -209,6 +213,11 @@ fn rollout(editor: Editor, field: impl Fn(&'static str) -> Lens) -> AnyView {
         pair(text("Batch", batch, Shape::List, "all; or 1, 10%"), text("Per", per, Shape::Text, "facts.rack")),
         pair(text("Order by", order, Shape::Text, "name"), text("Keep healthy", min_healthy, Shape::Any, "2, or 50%")),
         text("Window", window, Shape::Text, "sat 22:00-04:00 Europe/Berlin"),
+        text("Soak after each wave", soak, Shape::Text, "10m"),
+    );
+    let earlier = pair(
+        text("Touched by", touched_by, Shape::Text, "an earlier step"),
+        text("Failed in", failed_in, Shape::Text, "an earlier step"),
     );
     let failure = (
         triple([
@@ -228,7 +237,8 @@ fn rollout(editor: Editor, field: impl Fn(&'static str) -> Lens) -> AnyView {
         group(selector(field("nodes"))),
         section("Do", true, &[], actions::sequence(editor, field("do"), "Add an action")),
         section("Ready when", true, &[], actions::check(editor, field("ready"), "Readiness check")),
-        section("Rolling", false, &[batch, per, order, min_healthy, window], rolling),
+        section("Rolling", false, &[batch, per, order, min_healthy, window, soak], rolling),
+        section("Only an earlier step’s", false, &[touched_by, failed_in], earlier),
         section("Failure and time", false, &[tolerate, retries, backoff, timeout, start_within, allow_empty], failure),
         section("Stragglers", false, &[quorum, deadline, at_deadline], stragglers),
         section("Secrets", false, &[trust_claims], flag("Send them to nodes that select themselves", trust_claims)),

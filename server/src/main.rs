@@ -8,6 +8,7 @@
 
 mod automation;
 mod ca;
+mod changes;
 mod cli;
 mod config;
 mod data;

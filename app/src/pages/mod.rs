@@ -4,6 +4,7 @@ mod access;
 mod automation;
 mod certificates;
 mod changes;
+mod code;
 mod executions;
 mod fleet;
 mod machines;
@@ -19,6 +20,7 @@ pub fn add_routes(routes: &mut Routes) {
     automation::add_routes(routes);
     certificates::add_routes(routes);
     changes::add_routes(routes);
+    code::add_routes(routes);
     executions::add_routes(routes);
     fleet::add_routes(routes);
     machines::add_routes(routes);

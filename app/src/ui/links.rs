@@ -46,6 +46,10 @@ pub fn run_path(node: &str, id: i64) -> String {
     format!("{}/runs/{id}", node_path(node))
 }
 
+pub fn catalog_path(node: &str, id: i64) -> String {
+    format!("{}/catalogs/{id}", node_path(node))
+}
+
 pub fn role_path(name: &str) -> String {
     format!("/roles/{}", encoded(name))
 }

@@ -8,6 +8,8 @@ use thenward_model::ca::certificate::CertificateState;
 use thenward_model::ca::enrolment::TokenState;
 use thenward_model::ca::expiry::Renewal;
 use thenward_model::ca::policy::Ruling;
+use thenward_model::changes::difference::ChangeKind;
+use thenward_model::changes::impact::ImpactState;
 use thenward_model::core::apply::AppliedState;
 use thenward_model::core::server::{ServerState, Severity};
 use thenward_model::departure::MachineState;
@@ -63,6 +65,8 @@ tones! {
     RunState { Unchanged => Good, Changed | Corrected => Changed, Pending | StaleCatalog => Warning, Failed => Bad }
     EventStatus { Success => Changed, Failure => Bad, Noop => Warning, Skipped => Off, Audit => Idle }
     Difference { Missing => Bad, Extra | Changed => Warning }
+    ImpactState { Running => Busy, Succeeded => Good, Failed => Bad, Cancelled => Off }
+    ChangeKind { Added => Good, Removed => Bad, Changed => Changed }
     AppliedState { AsApplied => Good, Edited | Deleted => Warning }
     Presence { Online => Good, Offline => Off, Unknown => Idle }
     CertificateState { Signed => Good, Requested => Warning, Revoked => Bad, Rejected | Expired => Off }

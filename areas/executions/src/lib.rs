@@ -13,11 +13,13 @@ mod chain;
 pub mod claims;
 mod disable_expiry;
 mod driver;
+mod environments;
 mod executions;
 mod executor;
 mod hooks;
 mod hosts;
 mod job_messages;
+mod own_runs;
 mod planner;
 pub mod restraint;
 mod targets;
@@ -44,6 +46,7 @@ pub use self::executor::Executor;
 use self::executor::TargetSelection;
 pub use self::hooks::{Decommission, MachineSteps, ProbeListener, StepRef, WorkflowTriggers};
 pub use self::hosts::{HostContact, Hosts, SshHosts};
+use self::own_runs::OwnRuns;
 pub use self::planner::{Planner, Runnable};
 use self::timers::Timers;
 pub use self::workflows::ownership::require_for_commands;
@@ -93,6 +96,7 @@ impl ExecutionsArea {
         let driver_context = DriverContext::new(
             core.clone(),
             settings.cap,
+            node_writer.clone(),
             registry.clone(),
             dependencies.decommission,
             machine_steps.clone(),
@@ -140,6 +144,7 @@ impl ExecutionsArea {
         vec![
             Box::new(DisableExpiry::new(core.clone(), index.clone())),
             Box::new(OwnerPauses::new(core.clone(), self.executor.clone())),
+            Box::new(OwnRuns::new(core.clone(), self.executor.clone())),
         ]
     }
 }

@@ -10,6 +10,7 @@ use thenward_model::JsonObject;
 use thenward_model::executions::execution::ExecutionId;
 use thenward_model::executions::workflow::template::{self, Reference};
 use thenward_model::executions::workflow::{Rollout, as_text};
+use thenward_model::fleet::node::NodeId;
 use thenward_model::fleet::selector::{Attribute, FactPath, Selector};
 use thenward_model::fleet::value::{SortKey, elements};
 use thenward_store::Write;
@@ -28,6 +29,8 @@ pub struct TargetRules {
     pub attributes: Attributes,
     /// The waves that the step was frozen to when its execution started, if it was.
     pub frozen: Option<Vec<Vec<String>>>,
+    /// The only nodes that the step may take, if it has them from an earlier step.
+    pub among: Option<HashSet<NodeId>>,
     /// The names of the nodes that the step skips, each with the reason.
     pub skips: BTreeMap<String, String>,
     /// The selector that the step's `min_healthy` is counted over, if that is wider than its own.
@@ -100,7 +103,8 @@ impl TargetRules {
         nodes: &[SelectedNode],
         whole: &[SelectedNode],
     ) -> Result<(Vec<Planned>, Peers), String> {
-        let candidates = self.attributes.candidates(nodes)?;
+        let mut candidates = self.attributes.candidates(nodes)?;
+        candidates.retain(|candidate| self.among.as_ref().is_none_or(|among| among.contains(&candidate.node.id)));
         let planned = match self.frozen {
             Some(waves) => plan_frozen(waves, candidates.into_iter()),
             None => {

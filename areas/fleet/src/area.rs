@@ -8,7 +8,7 @@ use thenward_core::tasks::Task;
 use thenward_core::{Core, Result};
 use thenward_model::fleet::fact_blocklist::FactBlocklist;
 
-use crate::catalogs::{CatalogIndex, convert_catalogs};
+use crate::catalogs::{CatalogClasses, CatalogIndex, convert_catalogs};
 use crate::following::{CutOver, FollowedPuppetDb, ImportTask, Importer};
 use crate::index::{FactPaths, IndexTask};
 use crate::ingest::{Intake, ScrubTask};
@@ -55,6 +55,7 @@ pub struct FleetArea {
     pub index: Arc<NodeIndex>,
     pub advisor: Arc<SelectorAdvisor>,
     pub collections: Arc<Collections>,
+    pub catalog_classes: Arc<CatalogClasses>,
     pub notice_queues: Arc<NoticeQueues>,
     pub nodes: Arc<Nodes>,
     pub roles: Arc<Roles>,
@@ -131,6 +132,7 @@ impl FleetArea {
                 puppet_server,
             ),
             queries: Queries::new(core.clone(), index.clone(), engine.clone(), fact_paths.clone()),
+            catalog_classes: Arc::new(CatalogClasses(catalogs.clone())),
             timeline: Timeline::new(core.clone(), index.clone()),
             ingest: Ingest::new(core.clone(), intake.clone(), notices, certificates),
             puppetdb: PuppetDb::new(core.clone(), engine, intake),

@@ -35,6 +35,7 @@ mod timeline;
 mod update;
 
 pub use self::area::{FleetArea, FleetSettings};
+pub use self::catalogs::{CatalogClasses, ResourceHashes, read_resources};
 pub use self::chef_tokens::OwnedChefTokens;
 pub use self::collections::Collections;
 pub use self::following::Upstream;

@@ -202,11 +202,13 @@ impl Engine {
 
     /// Makes a step wait to start again.
     ///
-    /// Work that succeeded is not repeated, except in a clean-up step: one that runs on failure, or always.
+    /// Work that succeeded is not repeated, except in a clean-up step: one that runs on failure, or always. A step that
+    /// pins is repeated too, since a clean-up step may have removed its pins.
     fn reset_step(&mut self, step: usize) {
         let is_clean_up = self.step(step).when != When::Success;
+        let pins = self.step(step).rollout().is_some_and(|rollout| rollout.pinned_environment().is_some());
         let row = &mut self.steps[step];
-        let rerun = Some(if is_clean_up { Rerun::Everything } else { Rerun::Failures });
+        let rerun = Some(if is_clean_up || pins { Rerun::Everything } else { Rerun::Failures });
         let memory = Memory { rerun, peers: std::mem::take(&mut row.memory.peers), ..Memory::default() };
         let started_at = row.started_at.filter(|_| !is_clean_up);
         *row = StepRow {

@@ -32,6 +32,8 @@ pub enum Need {
     NextWave { step: usize },
     /// The step's turns in one state, for [`Engine::handle_turns`].
     Turns { step: usize, state: TurnState },
+    /// The step's succeeded turns whose nodes have turned unwell since, for [`Engine::handle_unwell_nodes`].
+    UnwellNodes { step: usize },
     /// An execution of the workflow that the step runs, for [`Engine::handle_child`]. This is the step's earlier child,
     /// resumed if it failed, or else a new one.
     Child { step: usize },

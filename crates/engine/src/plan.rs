@@ -71,7 +71,7 @@ pub fn peers_of(planned: &[Planned], whole: Vec<Candidate>) -> Peers {
 pub fn why_infeasible(rollout: &Rollout, planned: &[Planned], peers: &Peers) -> Option<String> {
     let total = planned.len() as u32;
     if total == 0 {
-        return (!rollout.allow_empty).then(|| format!("No node matches {}", rollout.nodes));
+        return (!rollout.allow_empty).then(|| describe_no_nodes(rollout));
     }
     if let Some(quorum) = rollout.quorum.as_ref().filter(|quorum| quorum.nodes.at_least(total) > total) {
         return Some(format!("A quorum of {} cannot be reached with {}", quorum.nodes, count(total, "node")));
@@ -84,6 +84,14 @@ pub fn why_infeasible(rollout: &Rollout, planned: &[Planned], peers: &Peers) -> 
     let (group, size) = sizes.into_iter().find(|(_, size)| minimum.at_least(*size) >= *size)?;
     let place = rollout.per.as_ref().map(|per| format!(" with {per} “{group}”")).unwrap_or_default();
     Some(format!("With min_healthy at {minimum}, none of the {}{place} may be taken down", count(size, "node")))
+}
+
+pub(crate) fn describe_no_nodes(rollout: &Rollout) -> String {
+    match &rollout.among {
+        Some(among) if among.only_failed => format!("None of its nodes failed in “{}”", among.step),
+        Some(among) => format!("“{}” touched none of its nodes", among.step),
+        None => format!("No node matches {}", rollout.nodes),
+    }
 }
 
 /// Counts how often each group's name occurs.

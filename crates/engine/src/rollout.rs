@@ -7,8 +7,9 @@ use thenward_model::executions::execution::{StepState, TurnState};
 use thenward_model::executions::workflow::{AtDeadline, NOT_TRIED, Rollout};
 
 use crate::engine::{Engine, Need};
-use crate::plan::{Planned, why_infeasible};
+use crate::plan::{Planned, describe_no_nodes, why_infeasible};
 use crate::rows::{Rerun, Time, Turn};
+use crate::soak::Soak;
 
 /// A change that applies to all of a step's turns that are in one state.
 #[derive(Debug, Clone, Copy)]
@@ -48,12 +49,15 @@ impl Engine {
         if let Some(why) = why_infeasible(rollout, &planned, self.peers(step)) {
             return self.end_step(step, StepState::Failed, Some(why));
         }
-        if planned.is_empty() {
-            return self.end_step(step, StepState::Succeeded, Some(format!("No node matches {}", rollout.nodes)));
+        // A step that takes an earlier one's nodes gains those that are new when it runs again.
+        let known_nodes = self.steps[step].tally.total();
+        if planned.is_empty() && known_nodes == 0 {
+            return self.end_step(step, StepState::Succeeded, Some(describe_no_nodes(rollout)));
         }
         let deadline = rollout.quorum.as_ref().and_then(|quorum| quorum.deadline);
-        self.mark_step_running(step, &format!("started on {}", count(planned.len(), "node")), deadline);
-        for (position, planned) in (0..).zip(planned) {
+        let nodes = count(known_nodes as usize + planned.len(), "node");
+        self.mark_step_running(step, &format!("started on {nodes}"), deadline);
+        for (position, planned) in (known_nodes..).zip(planned) {
             let turn = Turn::new(self.execution.id, step, position, planned, self.now);
             *self.steps[step].tally.get_mut(turn.state) += 1;
             if let Some(why) = &turn.reason {
@@ -110,7 +114,13 @@ impl Engine {
         if let Some(state) = BULK_TRANSITION_STATES.into_iter().find(|state| self.needs_bulk_transition(step, *state)) {
             return Some(Need::Turns { step, state });
         }
+        let is_ending = self.cannot_succeed(step) || self.is_cancelling_step(step);
+        if is_ending && let Some(soak) = &mut self.steps[step].memory.soak {
+            // If a person skips the failed nodes, the others must still soak for the whole time.
+            *soak = Soak::Owed;
+        }
         match (tally.under_way(), tally.waiting) {
+            (0, _) if self.steps[step].memory.soak.is_some() && !is_ending => return self.advance_soak(step),
             (0, 0) => self.end_rollout(step),
             (0, _) if !self.is_halted(step) => return Some(Need::NextWave { step }),
             _ => {

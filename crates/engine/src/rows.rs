@@ -13,6 +13,7 @@ use thenward_model::fleet::node::NodeId;
 use uuid::Uuid;
 
 use crate::plan::Planned;
+use crate::soak::Soak;
 
 pub type Time = DateTime<Utc>;
 
@@ -87,6 +88,8 @@ pub struct Memory {
     pub(crate) passed_over: BTreeMap<usize, u32>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) peers: Peers,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) soak: Option<Soak>,
 }
 
 /// The nodes that count towards a step's `min_healthy` although the step leaves them alone, by their value of `per`.
@@ -233,7 +236,14 @@ impl Turn {
 
     /// Whether the turn occupies a slot under the cap on Puppet runs, which it does while it has an open converge.
     pub fn has_slot(&self) -> bool {
-        self.state.holds_node()
-            && self.job.as_ref().is_some_and(|job| !job.state.has_ended() && matches!(job.action, Action::Converge(_)))
+        let is_open_converge = |job: &Job| !job.state.has_ended() && matches!(job.action, Action::Converge(_));
+        self.state.holds_node() && self.job.as_ref().is_some_and(|job| is_open_converge(job) && !job.awaits_own_run())
+    }
+}
+
+impl Job {
+    /// Whether the job runs although no agent has it, because it stands for the node's own next run.
+    pub fn awaits_own_run(&self) -> bool {
+        self.state == JobState::Running && !self.offered
     }
 }

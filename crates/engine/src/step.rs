@@ -6,6 +6,7 @@ use thenward_model::executions::execution::{Control, ExecutionId, ExecutionState
 use thenward_model::executions::workflow::{Step, When, Work};
 
 use crate::engine::{Engine, Need};
+use crate::merge::AWAITS_MERGE;
 
 /// The driver's report on the child execution of a step that runs another workflow.
 #[derive(Debug, Clone, PartialEq)]
@@ -130,8 +131,10 @@ impl Engine {
     fn start_step(&mut self, step: usize) -> Option<Need> {
         let workflow = self.execution.workflow.clone();
         match &workflow.steps[step].work {
-            // A step that is tried again keeps the nodes that it had.
-            Work::Nodes(_) if self.steps[step].tally.total() == 0 => return Some(Need::Nodes { step }),
+            // A step that is tried again keeps the nodes that it had, and an earlier step may have more for it.
+            Work::Nodes(rollout) if self.steps[step].tally.total() == 0 || rollout.among.is_some() => {
+                return Some(Need::Nodes { step });
+            }
             Work::Nodes(rollout) => self.mark_step_running(
                 step,
                 "started again",
@@ -153,7 +156,8 @@ impl Engine {
                 } else {
                     String::new()
                 };
-                self.steps[step].reason = Some(format!("Waits for approval{by_whom}"));
+                let reason = if gate.or_merged { AWAITS_MERGE.into() } else { format!("Waits for approval{by_whom}") };
+                self.steps[step].reason = Some(reason);
                 let message = format!("“{}” asks: {}", workflow.steps[step].name, gate.message);
                 self.add_event(EventKind::ApprovalRequested, message);
             }

@@ -6,11 +6,12 @@ use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::text;
 use thenward_model::executions::execution::{JobId, JobState, TurnState};
 use thenward_model::executions::protocol::{JobEnding, NOT_TRIED_PREFIX};
-use thenward_model::executions::workflow::Action;
+use thenward_model::executions::workflow::{Action, ActionKind};
 use uuid::Uuid;
 
 use crate::engine::Engine;
 use crate::rows::{Job, Time, Turn};
+use crate::soak::Soak;
 
 /// How long past a deadline a node has to report, before its job's outcome counts as unknown.
 pub const JOB_REPORT_GRACE: Duration = Duration::from_secs(30);
@@ -52,7 +53,9 @@ impl Engine {
             return self.set_turn_state(turn, TurnState::Stopping, None);
         }
         turn.wake_at = Some(overdue_at);
-        self.set_turn_state(turn, TurnState::Running, None);
+        let reason = turn.job.as_ref().filter(|job| job.awaits_own_run() && job.action.kind() == ActionKind::Converge);
+        let reason = reason.map(|_| "Waits for the node’s own next run".into());
+        self.set_turn_state(turn, TurnState::Running, reason);
     }
 
     /// Reports how the turn's job ended, and moves on to the next action, a retry or the end of the turn.
@@ -67,7 +70,10 @@ impl Engine {
         }
         let was_last = turn.action + 1 == self.rollout(turn.step).actions.len();
         match ending {
-            JobEnding::Succeeded if was_last => self.set_turn_state(turn, TurnState::Succeeded, None),
+            JobEnding::Succeeded if was_last => {
+                self.steps[turn.step].memory.soak = self.rollout(turn.step).soak.map(|_| Soak::Owed);
+                self.set_turn_state(turn, TurnState::Succeeded, None)
+            }
             _ if turn.state == TurnState::Stopping => self.set_turn_state(turn, TurnState::Cancelled, reason),
             JobEnding::Succeeded => {
                 turn.action += 1;
@@ -94,6 +100,10 @@ impl Engine {
     fn check_overdue_job(&mut self, turn: Turn) {
         let Some(job) = &turn.job else { return };
         let (ending, reason) = match job.state {
+            JobState::Running if job.awaits_own_run() => {
+                let timeout = text::duration(self.rollout(turn.step).timeout);
+                (JobEnding::Failed, format!("The node has no agent, and enforced no run of its own within {timeout}"))
+            }
             JobState::Queued if !job.offered => {
                 let waited = (job.start_by - job.queued_at).to_std().unwrap_or_default();
                 let waited = text::duration(waited);
@@ -145,7 +155,11 @@ impl Engine {
     }
 
     /// Runs an ended turn again, with new job ids and all of its retries.
-    pub(crate) fn rerun_turn(&mut self, turn: Turn, state: TurnState) {
+    pub(crate) fn rerun_turn(&mut self, mut turn: Turn, state: TurnState) {
+        // A clean-up step may have removed the pin, and the later actions would then succeed on the old code.
+        if self.rollout(turn.step).pinned_environment().is_some() {
+            turn.action = 0;
+        }
         self.set_turn_state(Turn { attempt: turn.attempt + 1, retries: 0, ..turn }, state, None);
     }
 
@@ -169,6 +183,10 @@ impl Engine {
             turn.wake_at = Some(self.now + pause);
             return self.set_turn_state(turn, TurnState::Retrying, Some(reason));
         }
+        self.fail_turn(turn, reason);
+    }
+
+    pub(crate) fn fail_turn(&mut self, turn: Turn, reason: String) {
         self.steps[turn.step].memory.first_failure.get_or_insert_with(|| format!("{}: {reason}", turn.node.name));
         self.set_turn_state(turn, TurnState::Failed, Some(reason));
     }

@@ -12,6 +12,7 @@ mod macros;
 pub mod access;
 pub mod automation;
 pub mod ca;
+pub mod changes;
 pub mod core;
 pub mod departure;
 pub mod executions;

@@ -31,6 +31,8 @@ pub struct Overview {
     pub causes: List<Cause>,
     /// The nodes that match the rules of more than one role.
     pub conflicts: List<String>,
+    /// The pins of executions that have ended.
+    pub left_pins: Vec<crate::changes::environment::Pins>,
     /// The runs of the last day, with all roles in one lane.
     pub runs: Timeline,
     /// The certificate requests that are waiting for a decision.

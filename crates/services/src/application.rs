@@ -54,6 +54,7 @@ impl Application {
             ca: settings.ca,
             executions: settings.executions,
             automation: settings.automation,
+            changes: settings.changes,
             watched_facts: settings.watched_facts,
             watched_resources: settings.watched_resources,
             providers: settings.providers,
@@ -100,6 +101,7 @@ impl Application {
         tasks.extend(self.areas.executions.duty_tasks());
         tasks.extend(self.areas.automation.duty_tasks());
         tasks.extend(self.areas.machines.duty_tasks());
+        tasks.extend(self.areas.changes.duty_tasks());
         tasks.push(Box::new(self.absences.clone()));
         tasks.push(Box::new(self.retention.clone()));
         tasks.push(Box::new(GroupCheckTask::new(self.services.sessions.clone())));
@@ -134,7 +136,7 @@ fn use_cases(
     dns: Option<DnsSettings>,
     sign_in: SignInSettings,
 ) -> UseCases {
-    let Areas { core, fleet, ca, executions, automation, machines, .. } = areas;
+    let Areas { core, fleet, ca, executions, automation, machines, changes, .. } = areas;
     let ownership = crate::ownership::of_every_area();
     UseCases {
         servers: areas.servers.clone(),
@@ -170,6 +172,11 @@ fn use_cases(
         machines: machines.machines.clone(),
         groups: machines.groups.clone(),
         health_checks: machines.health_checks.clone(),
+
+        history: changes.history.clone(),
+        impacts: changes.impacts.clone(),
+        environments: changes.environments.clone(),
+        git: changes.git.clone(),
 
         events: EventLog::new(areas),
         definitions: Definitions::new(areas),

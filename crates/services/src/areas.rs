@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use thenward_automation::{AutomationArea, AutomationSettings, ListenerCache, TriggerTable};
 use thenward_ca::{CaArea, CaSettings, OwnCa, Verifier};
+use thenward_changes::{ChangeSettings, ChangesArea};
 use thenward_core::servers::Servers;
 use thenward_core::{Core, Result};
 use thenward_executions::{AgentRegistry, ExecutionSettings, ExecutionsArea};
@@ -18,6 +19,7 @@ pub struct AreaSettings {
     pub ca: CaSettings,
     pub executions: ExecutionSettings,
     pub automation: AutomationSettings,
+    pub changes: ChangeSettings,
     pub watched_facts: Vec<String>,
     pub watched_resources: Vec<String>,
     pub providers: Providers,
@@ -34,6 +36,7 @@ pub struct Areas {
     pub executions: ExecutionsArea,
     pub automation: AutomationArea,
     pub machines: MachinesArea,
+    pub changes: ChangesArea,
     pub node_writer: Arc<NodeWriter>,
     pub verifier: Arc<Verifier>,
     pub registry: Arc<AgentRegistry>,
@@ -99,6 +102,15 @@ impl Areas {
             executor: executions.executor.clone(),
             planner: executions.planner.clone(),
         });
+        let dependencies = thenward_changes::Dependencies {
+            core: core.clone(),
+            index: fleet.index.clone(),
+            node_writer: node_writer.clone(),
+            collections: fleet.collections.clone(),
+            catalog_classes: fleet.catalog_classes.clone(),
+            executor: executions.executor.clone(),
+        };
+        let changes = ChangesArea::new(dependencies, settings.changes);
 
         Ok(Self {
             servers: Servers::new(core.clone()),
@@ -108,6 +120,7 @@ impl Areas {
             executions,
             automation,
             machines,
+            changes,
             node_writer,
             verifier,
             registry,

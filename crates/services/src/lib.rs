@@ -40,6 +40,7 @@ pub use thenward_ca::{
     Imported, PuppetCaApi, RESTORE, RevocationRecovery, Sender, SigningPolicy, SiteCaApi, SiteFiles, TlsIdentity,
     recorded_key,
 };
+pub use thenward_changes::{ChangeSettings, CompileError, CompileRequest, Compiler, GitSettings, Proof};
 pub use thenward_core::servers::{Heartbeat, Membership, ServerNames, Servers, dismiss_all};
 pub use thenward_core::{Actor, Core, Error, Precondition, Result, pool, secret, tasks, version_of};
 pub use thenward_engine::absence::AbsenceSettings;

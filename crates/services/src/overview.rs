@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use thenward_automation::Triggers;
 use thenward_ca::Expiries;
+use thenward_changes::EnvironmentList;
 use thenward_core::paging::sliced_page;
 use thenward_core::{Actor, Core, Result};
 use thenward_fleet::{NodeIndex, Snapshot, Timeline};
@@ -37,6 +38,7 @@ pub struct Dashboard {
     triggers: Arc<Triggers>,
     expiries: Arc<Expiries>,
     health_checks: Arc<HealthChecks>,
+    environments: Arc<EnvironmentList>,
 }
 
 impl Dashboard {
@@ -48,6 +50,7 @@ impl Dashboard {
             triggers: areas.automation.triggers.clone(),
             expiries: areas.ca.expiries.clone(),
             health_checks: areas.machines.health_checks.clone(),
+            environments: areas.changes.environments.clone(),
         }
     }
 
@@ -60,6 +63,8 @@ impl Dashboard {
         unwell.retain(|health| health.state <= Health::Flapping);
         let runs = self.timeline.last_day(actor).await?;
         let events = self.core.read().events_recent(visibility.as_ref(), MAX_EVENTS).await?;
+        let mut left_pins = self.environments.pins(actor).await?;
+        left_pins.retain(|pins| pins.state.has_ended());
 
         let mut overview = Overview {
             nodes: fleet.states.values().sum(),
@@ -69,6 +74,7 @@ impl Dashboard {
             roles: fleet.roles,
             causes: fleet.causes,
             conflicts: fleet.conflicts,
+            left_pins,
             unwell,
             executions,
             runs,

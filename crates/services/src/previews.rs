@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use thenward_changes::Impacts;
 use thenward_core::{Actor, Result};
 use thenward_executions::Planner;
 use thenward_model::JsonObject;
@@ -18,11 +19,16 @@ use crate::departures::ImpactAnalysis;
 pub struct Previews {
     planner: Arc<Planner>,
     impact: ImpactAnalysis,
+    code_impacts: Arc<Impacts>,
 }
 
 impl Previews {
     pub(crate) fn new(areas: &Areas) -> Self {
-        Self { planner: areas.executions.planner.clone(), impact: ImpactAnalysis::new(areas) }
+        Self {
+            planner: areas.executions.planner.clone(),
+            impact: ImpactAnalysis::new(areas),
+            code_impacts: areas.changes.impacts.clone(),
+        }
     }
 
     /// Gives the version of the workflow that a start would run, and the parameters that the actor may give it.
@@ -46,6 +52,9 @@ impl Previews {
         let leaving = removed_nodes(&preview.steps);
         if !leaving.is_empty() {
             preview.impact = Some(self.impact.of_removing(actor, &leaving, Some(name)).await?);
+        }
+        for environment in std::mem::take(&mut preview.environments) {
+            preview.warnings.extend(self.code_impacts.warning_about(actor, &environment).await?);
         }
         Ok(preview)
     }

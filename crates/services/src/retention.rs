@@ -21,7 +21,8 @@ const BELIEVED_TIME_KEY: &str = "retention_time";
 /// How long each kind of data is kept.
 #[derive(Clone, Copy)]
 pub struct RetentionPeriods {
-    /// The period for runs, and also for earlier catalogs, fact changes, code versions, deliveries and groups' samples.
+    /// The period for runs, and also for earlier catalogs, fact changes, code versions, impacts, deliveries and groups'
+    /// samples.
     pub runs: TimeDelta,
     /// The period for events and executions.
     pub events: TimeDelta,
@@ -98,6 +99,7 @@ impl RetentionTask {
             let mut other_rows = write.fact_changes_forget(before).await?;
             other_rows += write.package_changes_forget(before).await?;
             other_rows += write.catalogs_forget(before).await?;
+            other_rows += write.impacts_forget(before).await?;
             other_rows += write.run_counts_forget(before).await?;
             other_rows += write.deliveries_forget(before).await?;
             if let Some(period) = self.periods.audit {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use thenward_access::{Accounts, Audit, Sessions};
 use thenward_automation::{Destinations, Triggers};
 use thenward_ca::{Authorities, Certificates, Clients, Enrolment, PuppetCaApi, RevocationRecovery, SigningPolicy};
+use thenward_changes::{EnvironmentList, Git, History, Impacts};
 use thenward_core::servers::Servers;
 use thenward_executions::{Agents, Executions, Hosts, Workflows};
 use thenward_fleet::{Ingest, Nodes, PuppetDb, Queries, Roles, Sources, Timeline};
@@ -58,6 +59,11 @@ pub struct UseCases {
     pub machines: Arc<Machines>,
     pub groups: Arc<Groups>,
     pub health_checks: Arc<HealthChecks>,
+
+    pub history: Arc<History>,
+    pub impacts: Arc<Impacts>,
+    pub environments: Arc<EnvironmentList>,
+    pub git: Arc<Git>,
 
     pub events: EventLog,
     pub definitions: Definitions,

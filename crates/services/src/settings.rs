@@ -4,6 +4,7 @@ use chrono::TimeDelta;
 use thenward_access::SignInSettings;
 use thenward_automation::AutomationSettings;
 use thenward_ca::CaSettings;
+use thenward_changes::ChangeSettings;
 use thenward_core::servers::ServerNames;
 use thenward_engine::absence::AbsenceSettings;
 use thenward_executions::ExecutionSettings;
@@ -25,6 +26,7 @@ pub struct Settings {
     pub ca: CaSettings,
     pub executions: ExecutionSettings,
     pub automation: AutomationSettings,
+    pub changes: ChangeSettings,
     /// The facts whose changes are events, beside those that triggers name.
     pub watched_facts: Vec<String>,
     /// The resources whose changes are events, beside those that triggers name.
@@ -52,6 +54,7 @@ impl Default for Settings {
             ca: CaSettings::default(),
             executions: ExecutionSettings::default(),
             automation: AutomationSettings::default(),
+            changes: ChangeSettings::default(),
             watched_facts: Vec::new(),
             watched_resources: Vec::new(),
             absence: AbsenceSettings::default(),

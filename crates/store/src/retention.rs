@@ -29,12 +29,13 @@ impl Db {
     /// The first execution with an id above `after` that ended before `before` and can be deleted.
     ///
     /// An execution that a page still links to is kept. That is one that made a machine which is not gone, the last one
-    /// of a health check or of a workflow, and one whose parent still exists.
+    /// of a health check or of a workflow, one whose parent still exists, and one that has left a node pinned.
     pub async fn execution_expired(&mut self, before: DateTime<Utc>, after: i64) -> Result<Option<ExecutionId>> {
         let sql = "SELECT id FROM executions e WHERE id > $2 AND started_at < $1 AND finished_at < $1
             AND state NOT IN ('running', 'paused')
             AND id NOT IN (SELECT execution_id FROM machines WHERE state <> 'gone')
             AND NOT EXISTS (SELECT 1 FROM health_checks WHERE execution_id = e.id)
+            AND NOT EXISTS (SELECT 1 FROM nodes WHERE pinned_by = e.id)
             AND NOT EXISTS (SELECT 1 FROM executions parent WHERE parent.id = e.parent_id)
             AND EXISTS (SELECT 1 FROM executions later WHERE later.workflow = e.workflow AND later.id > e.id)
             ORDER BY id LIMIT 1";

@@ -40,7 +40,8 @@ impl Summary {
             Work::Nothing(why) => (None, vec![why.clone()]),
             _ => (None, vec![work, details(Vec::new())]),
         };
-        Self { selector: selector.cloned(), lines }
+        let among = step.rollout().and_then(|rollout| rollout.among.as_ref()).map(ToString::to_string);
+        Self { selector: among.or(selector.cloned()), lines }
     }
 }
 

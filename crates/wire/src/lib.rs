@@ -12,6 +12,8 @@ pub mod catalog;
 pub mod chef;
 mod chef_inventory;
 pub mod command;
+pub mod compiled_catalog;
+pub mod git_push;
 pub mod import;
 pub mod json;
 pub mod mask;

@@ -56,7 +56,10 @@ impl Options {
         let yaml = match self.ask_each_server().await? {
             Answer::Classified(classification) => {
                 let yaml = to_yaml(&classification);
-                if let Err(error) = write_cache(&cache_file, &yaml) {
+                // A scheduled run must never get a trial's environment from the cache.
+                if !classification.is_trial
+                    && let Err(error) = write_cache(&cache_file, &yaml)
+                {
                     eprintln!("thenward: Cannot keep the answer at {}: {error}", cache_file.display());
                 }
                 yaml
@@ -129,7 +132,7 @@ impl Options {
 fn to_yaml(classification: &Classification) -> String {
     let mut document = serde_json::json!(classification);
     if let Some(fields) = document.as_object_mut() {
-        fields.retain(|_, value| !value.is_null());
+        fields.retain(|name, value| !value.is_null() && name != "is_trial");
     }
     format!("---\n{}", thenward_wire::yaml::write(&document))
 }

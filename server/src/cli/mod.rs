@@ -9,6 +9,7 @@ mod check;
 mod client;
 mod enc;
 mod events;
+mod impact;
 mod inventory;
 mod log_writer;
 mod nodes;
@@ -31,7 +32,7 @@ use tracing_subscriber::EnvFilter;
 
 pub use self::cert::issue_into;
 use self::client::Client;
-pub use self::client::exit_code;
+pub use self::client::{exit_code, path_segment};
 use self::log_writer::MaskedStderr;
 use self::output::Format;
 pub use self::output::{print, printable, printable_lines};
@@ -94,6 +95,8 @@ enum Command {
     Shell(run_now::CommandOptions),
     /// Run a task on nodes and print their answers, grouped, or list the tasks
     Task(run_now::TaskOptions),
+    /// Print what another Puppet environment would change, for a merge request
+    Impact(impact::Options),
     /// Check, save and start workflows, and steer their executions
     Workflow(Remote<workflow::Command>),
     /// List and change roles
@@ -186,6 +189,7 @@ impl Cli {
             }
             Command::Shell(options) => return options.run().await,
             Command::Task(options) => return options.run().await,
+            Command::Impact(options) => return options.run().await,
             Command::Check(options) => return Ok(options.run().await),
             Command::Doctor(options) => return options.run().await,
             Command::Serve(options) => serve::run(options).await?,

@@ -33,6 +33,7 @@ pub struct Config {
     pub site_ca: Option<SiteCa>,
     pub puppetdb: Option<PuppetDb>,
     pub puppet_server: Option<PuppetServer>,
+    pub git: Git,
     pub events: Events,
     pub secrets: Secrets,
     pub subscriptions: Subscriptions,
@@ -207,6 +208,15 @@ pub struct PuppetServer {
     pub ca_file: Option<PathBuf>,
     pub cert_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
+    pub max_compiles: Option<std::num::NonZeroU8>,
+}
+
+/// The host of the control repository.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Git {
+    pub webhook_secret_file: Option<PathBuf>,
+    pub commit_url: Option<String>,
 }
 
 /// A length of time, written as `30s` or `14d`.
@@ -245,6 +255,7 @@ impl Config {
         paths.extend(&mut self.web.cert_file);
         paths.extend(&mut self.web.key_file);
         paths.extend(&mut self.bootstrap.agent);
+        paths.extend(&mut self.git.webhook_secret_file);
         paths.extend(self.ca.programs.values_mut());
         if let Some(oidc) = &mut self.oidc {
             paths.extend(&mut oidc.client_secret_file);

@@ -48,17 +48,24 @@ pub async fn create(services: &Services, now: DateTime<Utc>) -> anyhow::Result<(
         let last = if machine.role == "worker" && machine.number == 8 { 70 } else { 0 };
         let phase = TimeDelta::seconds(random.i64(60..3540));
         let mut submissions = Vec::new();
+        let mut release = version(deployment(first - 1).0);
         for hours in (last..first).rev() {
             let age = TimeDelta::hours(hours) + phase;
             if hours == first - 1 || hours % 24 == 0 {
                 submissions.push(machine.submission(now - age, machine.facts(age)));
+            }
+            let (since, changed_roles) = deployment(hours);
+            if hours == first - 1 || (changed_roles.contains(machine.role) && release != version(since)) {
+                release = version(since);
+                let catalog = (machine.tool() == Tool::Puppet).then(|| machine.catalog(&release));
+                submissions.extend(catalog.map(|catalog| machine.submission(now - age, catalog)));
             }
             let is_new_machine = hours == first - 1 && first == SCALE_OUT;
             let run = run(&machine, hours, is_new_machine, now - age, &mut random);
             submissions.push(machine.submission(run.report.finished_at, Content::Run(Box::new(run))));
         }
         if machine.tool() == Tool::Puppet {
-            submissions.push(machine.submission(now - TimeDelta::hours(last) - phase, machine.catalog()));
+            submissions.push(machine.submission(now - TimeDelta::hours(last) - phase, machine.catalog(&release)));
         }
         services.ingest.submit_history(&actor, machine.tool(), submissions).await?;
         if let Some(collector) = machine.collector() {

@@ -1,5 +1,6 @@
 //! `thenward demo`: the real server and real agents, with scripts that stand in for services.
 
+mod branch;
 mod certificates;
 mod compiler;
 mod fleet;
@@ -9,6 +10,7 @@ mod sample;
 mod scaling;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use thenward_model::core::list::Paging;
@@ -65,8 +67,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     config.server.listen = Some(options.listen);
     config.server.fleet_listen = Some(options.fleet_listen);
     scaling::add_provider(&mut config, &folder.join(fleet::FOLDER))?;
-    let server =
-        Server::start(data, config, Some(Demo { secret: link_secret.clone(), user: USER, banner: BANNER })).await?;
+    let demo = Demo { secret: link_secret.clone(), user: USER, banner: BANNER, compiler: Arc::new(branch::SampleCode) };
+    let server = Server::start(data, config, Some(demo)).await?;
     let services = server.services();
     history::create(services, server.application.core.now()).await?;
     notifications::point_at(services, notifications::listen().await?).await?;
@@ -108,6 +110,7 @@ async fn set_up(services: &Services) -> anyhow::Result<()> {
     services.nodes.save_view(&actor, "Chef", Some(&view_of(r#"tool = "chef""#)), &Default::default()).await?;
     wait_for_agents(services, &actor).await?;
     services.executions.start_execution(&actor, CONVERGE_ALL, Default::default(), None).await?;
+    branch::create(services, &actor).await?;
     scaling::create(services, &actor).await?;
     // This workflow is saved last, so that its trigger fires only for the machines that join later.
     let first_run = include_str!("first-run.yaml");

@@ -125,7 +125,15 @@ impl Machine {
         packages
     }
 
-    pub fn catalog(&self) -> Content {
+    /// The catalog that the code version `release` gives the machine.
+    pub fn catalog(&self, release: &str) -> Content {
+        let graph = Graph { resources: Value::from(self.resources(release)).to_string(), edges: "[]".into() };
+        let header = CatalogHeader { version: Some(release.into()), ..CatalogHeader::default() };
+        Content::Catalog(Box::new(Catalog::new(header, graph)))
+    }
+
+    pub fn resources(&self, release: &str) -> Vec<Value> {
+        let config = format!("name = {}\nlisten = 8080\nworkers = 8\nrelease = {}\n", self.name, &release[..8]);
         let resource = |kind: &str, title: &str, parameters: Value| {
             let file = format!("/etc/puppetlabs/code/modules/profile/manifests/{}.pp", self.role);
             json!({
@@ -138,6 +146,7 @@ impl Machine {
                 "parameters": parameters,
             })
         };
+        let service = format!("Service[{}]", self.role);
         let (initial, rest) = self.role.split_at(1);
         let mut resources = vec![
             resource("Class", "Profile::Base", json!({})),
@@ -149,7 +158,7 @@ impl Machine {
             resource(
                 "File",
                 &self.config_file(),
-                json!({ "owner": self.role, "mode": "0640", "notify": format!("Service[{}]", self.role) }),
+                json!({ "owner": self.role, "mode": "0640", "content": config, "notify": service }),
             ),
             resource("Service", self.role, json!({ "ensure": "running" })),
         ];
@@ -161,8 +170,7 @@ impl Machine {
             });
             resources.push(resource(EXPORTED_TYPE, &self.name, member));
         }
-        let graph = Graph { resources: Value::from(resources).to_string(), edges: "[]".into() };
-        Content::Catalog(Box::new(Catalog::new(CatalogHeader::default(), graph)))
+        resources
     }
 
     pub fn collector(&self) -> Option<Collector> {

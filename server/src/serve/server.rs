@@ -68,6 +68,8 @@ impl Server {
         let mut settings = settings::for_services(&config, &addresses, provider_settings, dns)?;
         let puppet_server = config.puppet_server.as_ref().map(PuppetServerClient::new).transpose()?;
         settings.fleet.puppet_server = puppet_server.clone().map(|server| server as _);
+        let stand_in = demo.as_ref().map(|demo| demo.compiler.clone());
+        settings.changes.compiler = puppet_server.clone().map(|server| server as _).or(stand_in);
 
         let folder_lock = data.lock()?;
         let application = Arc::new(data.open_with(settings).await?);

@@ -51,6 +51,7 @@ pub fn for_services(
             logins: config.ssh.keys().cloned().collect(),
         },
         automation: automation(config)?,
+        changes: crate::changes::settings(config)?,
         watched_facts: watched_facts(config)?,
         watched_resources: config.events.resources.clone(),
         absence: absence(config),

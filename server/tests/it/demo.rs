@@ -39,7 +39,7 @@ async fn the_demo_runs_from_one_file_and_leaves_nothing_behind() {
     assert!(browser.get("/").await.1.as_str().unwrap().contains("scripts stand in"));
     browser.until_state("executions/1", "succeeded").await;
     // The scaling group has made two machines, on which the health check passes.
-    assert_eq!(browser.until_state("executions/2", "succeeded").await["trigger"], "group:web");
+    assert_eq!(browser.until_state("executions/3", "succeeded").await["trigger"], "group:web");
     let are_passing = async || (browser.ok("checks/nginx").await["states"] == json!({ "passing": 2 })).then_some(());
     until("the group's machines pass their check", are_passing).await;
     let is_delivered = async || browser.ok("deliveries?state=delivered").await["items"].get(0).cloned();

@@ -12,6 +12,7 @@ mod apply;
 mod automation;
 mod backup;
 mod ca;
+mod changes;
 mod chef;
 mod command_line;
 mod conversion;

@@ -5,6 +5,7 @@ use thenward_model::fleet::node::Node;
 use thenward_model::fleet::timeline::{CodeNodes, CodeVersion, Convergence, ConvergenceQuery};
 
 use super::{list_nodes_link, timeline_tabs};
+use crate::pages::code::commit_link;
 use crate::pages::prelude::*;
 
 const VERSIONS_ON_A_PAGE: u32 = 200;
@@ -28,7 +29,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
             }
         }
     };
-    Ok(Page::new("Code", html! { (timeline_tabs(visit)) (body) }))
+    Ok(Page::new("Code versions", html! { (timeline_tabs(visit)) (body) }))
 }
 
 /// Gives the environment and the version to show. The default is production's newest, or else the newest of all.
@@ -86,6 +87,10 @@ fn details(visit: &Visit, spread: &Convergence, listed: CodeNodes) -> Markup {
     let until = axis.to.min(first + TimeDelta::hours(12)) + margin;
     let around = link("/timeline", &[("from", &instant(first - margin)), ("to", &instant(until))]);
     let title = format!("{} in {}", short_version(&spread.code.version), spread.code.environment);
+    let changes = code_path(&spread.code).replacen('?', "/changes?", 1);
+    let links = html! {
+        div.actions { a.button href=(changes) { "What it changed" } a.button href=(around) { "On the timeline" } }
+    };
     let content = html! { (summary(visit, spread, listed)) (curve(visit, spread, axis)) };
     html! {
         @if spread.failed > 0 {
@@ -94,7 +99,7 @@ fn details(visit: &Visit, spread: &Convergence, listed: CodeNodes) -> Markup {
                 a href=(address(visit, &spread.code, CodeNodes::Failed.into())) data-noscroll { "Show them" }
             }))
         }
-        (card_with(&title, html! { a href=(around) { "On the timeline" } }, content))
+        (card_with(&title, links, content))
         @if let Some(nodes) = spread.listed.as_ref().filter(|nodes| nodes.total > 0) {
             (node_list(visit, nodes, listed))
         }
@@ -113,6 +118,9 @@ fn summary(visit: &Visit, spread: &Convergence, listed: CodeNodes) -> Markup {
     html! {
         dl.facts {
             (labelled(if spread.code.arrival > 1 { "Back again" } else { "First seen" }, visit.exact(first)))
+            @if visit.services.git.commit_url(&spread.code.version).is_some() {
+                (labelled("Commit", commit_link(visit, &spread.code.version)))
+            }
             (labelled("Ran it", number(CodeNodes::Ran, spread.ran)))
             (labelled("Failed on it", number(CodeNodes::Failed, spread.failed)))
             (labelled("Still on it", number(CodeNodes::Current, spread.current)))

@@ -13,6 +13,7 @@ use thenward_model::overview::{Overview, RoleHealth};
 
 use super::first_steps::first_steps;
 use super::{failures, flags};
+use crate::pages::code::left_pins_warning;
 use crate::pages::prelude::*;
 use crate::pages::{automation, certificates, executions, machines};
 
@@ -24,6 +25,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
     let all_executions = html! { a href="/executions" { "All executions" } };
     let content = html! {
         (warnings(&overview))
+        @for pins in &overview.left_pins { (left_pins_warning(visit, pins)) }
         @if overview.nodes == 0 {
             (first_steps(visit, &overview))
             (card(no_nodes_yet(visit)))

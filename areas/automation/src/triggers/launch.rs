@@ -17,6 +17,9 @@ use uuid::Uuid;
 /// The size of the `nodes` parameter, at most, so that it fits into a selector. Other nodes get the next execution.
 const MAX_NODES_BYTES: usize = 48 << 10;
 
+/// A workflow with this parameter gets the environment of a push, and one execution for each environment.
+const ENVIRONMENT: &str = "environment";
+
 pub(super) enum Launch {
     Started(ExecutionId),
     /// The execution could not be created, for this reason.
@@ -34,8 +37,18 @@ pub(super) async fn start_workflow(
     skips: BTreeMap<String, String>,
 ) -> Result<Launch> {
     let Runnable { workflow, version, limited_to, .. } = runnable;
-    let batch = Batch::that_fits(driver.write.causes_nodes(&row.name).await?);
     let mut given = trigger.parameters.clone();
+    let mut waiting_nodes = driver.write.causes_nodes(&row.name).await?;
+    let mut other_branch = None;
+    if workflow.parameter(ENVIRONMENT).is_some() && !given.contains_key(ENVIRONMENT) {
+        let pushes = driver.write.causes_from_git(&row.name).await?;
+        let environment = pushes.first().and_then(|push| push.what.details.get(ENVIRONMENT));
+        other_branch = pushes.iter().find(|push| push.what.details.get(ENVIRONMENT) != environment).map(|push| push.id);
+        given.extend(environment.map(|name| (ENVIRONMENT.to_owned(), name.clone())));
+        waiting_nodes.retain(|(_, first_event)| other_branch.is_none_or(|push| *first_event < push));
+    }
+    let mut batch = Batch::that_fits(waiting_nodes);
+    batch.first_left_out = batch.first_left_out.or(other_branch);
     given.insert("nodes".into(), batch.nodes.into());
     if let Some(first) = driver.write.cause_waiting_longest(&row.name).await? {
         given.insert("event_id".into(), first.id.into());
@@ -91,7 +104,7 @@ pub(super) async fn start_execution(
 /// The nodes that one execution is started for.
 struct Batch {
     nodes: Vec<String>,
-    /// The first event of the first node that did not fit, if one did not.
+    /// The first event that is left for the next execution, if one is.
     first_left_out: Option<i64>,
 }
 

@@ -7,7 +7,7 @@ use thenward_core::{Error, Result};
 use thenward_fleet::{NewRun, NodeUpdate, NodeWriter, PreparedFacts, PreparedPackages};
 use thenward_model::core::event::EventKind;
 use thenward_model::executions::execution::JobId;
-use thenward_model::executions::protocol::Outcome;
+use thenward_model::executions::protocol::{JobEnding, Outcome};
 use thenward_model::executions::task::Task;
 use thenward_model::executions::workflow::Action;
 use thenward_model::fleet::node::{Disabled, Presence};
@@ -17,6 +17,7 @@ use thenward_store::{ClusterMessage, Packed, Write};
 use super::registry::{ISOLATED, Signal};
 use super::{AgentRegistry, Connection};
 use crate::Driver;
+use crate::environments::{why_pin_was_missed, why_trial_was_refused};
 use crate::hosts::host_event;
 
 /// An agent's message after its session has bounded and compressed it.
@@ -154,9 +155,21 @@ impl MessageHandler<'_> {
             None => driver.write.execution_of_job(job, node).await?,
         };
         let Some(execution) = execution else { return Ok(()) };
+        let (mut ending, mut reason) = (outcome.ending, outcome.reason.clone());
         if let Some(report) = &outcome.report
             && let Some(row) = driver.write.node_named(node).await?.filter(|row| row.record.tombstone.is_none())
         {
+            let is_trial = row.record.trial.as_ref().is_some_and(|trial| trial.job == job);
+            let failure = match ending {
+                JobEnding::Succeeded if !is_trial => why_pin_was_missed(&row.record, execution, report),
+                JobEnding::Failed => why_trial_was_refused(&row.record, job).map(|advice| {
+                    format!("{}. {advice}", reason.as_deref().unwrap_or("It failed").trim_end_matches('.'))
+                }),
+                _ => None,
+            };
+            if failure.is_some() {
+                (ending, reason) = (JobEnding::Failed, failure);
+            }
             let run = NewRun::of_job(report.clone(), (execution, job), driver.write.now());
             let mut update = self.node_writer.edit(&mut driver.write, row);
             update.add_run(&run).await?;
@@ -168,11 +181,10 @@ impl MessageHandler<'_> {
         }
         match turn.filter(|turn| turn.state.holds_node()) {
             Some(turn) => {
-                let reason = outcome.reason.clone();
-                driver.input_turn(turn, |engine, turn| engine.handle_finished(turn, outcome.ending, reason)).await?;
+                driver.input_turn(turn, |engine, turn| engine.handle_finished(turn, ending, reason)).await?;
             }
             // No turn waits for the job any more, or its execution is parked.
-            None => driver.write.job_close(job, outcome.ending.into(), outcome.reason.as_deref()).await?,
+            None => driver.write.job_close(job, ending.into(), reason.as_deref()).await?,
         }
         Ok(())
     }

@@ -31,7 +31,7 @@ pub(super) async fn make_order(context: &AgentContext, job: Job, place: TurnId, 
     let mut secrets = Vec::new();
     let mut refusal = None;
     if let Some(rollout) = rollout.filter(|rollout| workflow.sends_secret(rollout)) {
-        refusal = why_untrusted(context, rollout, &parameters, node).await?;
+        refusal = why_untrusted(context, workflow, rollout, &parameters, node).await?;
         if refusal.is_none() {
             secrets = secrets_of_step(workflow, rollout, &parameters);
         }
@@ -97,6 +97,7 @@ fn scalars_in(value: &Value) -> Vec<&Value> {
 /// Why a node may be sent none of a step's secrets, if it may not.
 async fn why_untrusted(
     context: &AgentContext,
+    workflow: &Workflow,
     rollout: &Rollout,
     parameters: &JsonObject,
     node: &str,
@@ -104,9 +105,16 @@ async fn why_untrusted(
     if rollout.trust_claims {
         return Ok(None);
     }
-    let selector = match fill_selector(&rollout.nodes, parameters) {
-        Ok(selector) => selector,
-        Err(why) => return Ok(Some(why)),
-    };
-    Ok(claims::doubts(&context.index, &selector, &[node]).await?.pop().map(|(_, doubt)| doubt.refusal()))
+    // A step that takes an earlier step's nodes has them by that step's selector too.
+    let earlier = |rollout: &&Rollout| workflow.steps[workflow.position(&rollout.among.as_ref()?.step)?].rollout();
+    for selecting in std::iter::successors(Some(rollout), earlier).collect::<Vec<_>>() {
+        let selector = match fill_selector(&selecting.nodes, parameters) {
+            Ok(selector) => selector,
+            Err(why) => return Ok(Some(why)),
+        };
+        if let Some((_, doubt)) = claims::doubts(&context.index, &selector, &[node]).await?.pop() {
+            return Ok(Some(doubt.refusal()));
+        }
+    }
+    Ok(None)
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use thenward_core::{Error, Result};
-use thenward_engine::{Child, Engine, ExecutionRow};
+use thenward_engine::{Child, Engine, ExecutionRow, Turn};
 use thenward_model::executions::execution::{Control, ExecutionId, ExecutionState};
 use thenward_model::executions::protocol::JobEnding;
-use thenward_model::executions::workflow::{HIDDEN, Overlap, Work, Workflow};
+use thenward_model::executions::workflow::{Action, Converge, HIDDEN, Overlap, Work, Workflow};
 use thenward_model::fleet::node::Presence;
 use thenward_model::fleet::selector::FactPath;
 use thenward_store::{NewExecution, TurnId, Write};
@@ -25,7 +25,9 @@ pub(super) enum FollowUp {
     },
     Ended(Ended),
     /// The turn has a new job, which its node has no way to receive.
-    FailUnreachable(TurnId),
+    Unreachable(TurnId),
+    /// The turn has a new job that pins or unpins its node, or tries another environment on it.
+    SetEnvironment(TurnId),
 }
 
 /// An execution has ended, which its parent and the executions queued behind it must learn.
@@ -77,18 +79,18 @@ impl Driver<'_> {
                 self.control(execution, control, &who).await?.ok();
             }
             Some(FollowUp::Ended(ended)) => self.announce_end(ended).await?,
-            Some(FollowUp::FailUnreachable(place)) => {
+            Some(FollowUp::Unreachable(place)) => {
                 if let Some(turn) = self.turn(place).await? {
-                    let reason = Some(Presence::UNREACHABLE.to_owned());
-                    self.input_turn(turn, |engine, turn| engine.handle_finished(turn, JobEnding::Failed, reason))
-                        .await?;
+                    self.input_turn(turn, handle_unreachable).await?;
                 }
             }
+            Some(FollowUp::SetEnvironment(place)) => self.set_environment(place).await?,
         }
         Ok(true)
     }
 
     async fn announce_end(&mut self, Ended { id, workflow, state, reason, parent }: Ended) -> Result<()> {
+        self.announce_pins_left(id, &workflow).await?;
         if let Some((parent, step)) = parent {
             self.input(parent, |engine| engine.handle_child(step, Child::Is { id, state, reason })).await?;
         }
@@ -171,6 +173,16 @@ impl Driver<'_> {
             ..NewExecution::default()
         };
         self.create(new).await
+    }
+}
+
+/// Fails a job that its node cannot receive, unless the node's own next run can stand in for it.
+fn handle_unreachable(engine: &mut Engine, turn: Turn) {
+    let is_plain_run = turn.job.as_ref().is_some_and(|job| job.action == Action::Converge(Converge::default()));
+    if is_plain_run && engine.execution().workflow.awaits_own_runs() {
+        engine.handle_started(turn);
+    } else {
+        engine.handle_finished(turn, JobEnding::Failed, Some(Presence::UNREACHABLE.to_owned()));
     }
 }
 

@@ -4,7 +4,9 @@ mod allocation;
 mod children;
 mod owners;
 mod parking;
+mod pins;
 mod server_steps;
+mod soak;
 mod target_requests;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -13,6 +15,7 @@ use std::sync::Arc;
 use thenward_ca::RevocationListener;
 use thenward_core::{Actor, Core, Error, Result};
 use thenward_engine::{Engine, ExecutionRow, Need, Refusal, StepRow, Turn};
+use thenward_fleet::NodeWriter;
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::executions::execution::{Control, ExecutionId, JobId, JobState, TurnState};
 use thenward_model::fleet::node::NodeId;
@@ -34,6 +37,7 @@ pub(crate) struct DriverContext {
     core: Arc<Core>,
     /// The most Puppet runs that may be under way at once.
     cap: Option<u32>,
+    node_writer: Arc<NodeWriter>,
     registry: Arc<AgentRegistry>,
     decommission: Arc<dyn Decommission>,
     machine_steps: Arc<dyn MachineSteps>,
@@ -45,12 +49,13 @@ impl DriverContext {
     pub fn new(
         core: Arc<Core>,
         cap: Option<u32>,
+        node_writer: Arc<NodeWriter>,
         registry: Arc<AgentRegistry>,
         decommission: Arc<dyn Decommission>,
         machine_steps: Arc<dyn MachineSteps>,
     ) -> Self {
         let damaged = DamagedExecutions::default();
-        Self { core, cap, registry, decommission, machine_steps, damaged, has_http_request: Notify::new() }
+        Self { core, cap, node_writer, registry, decommission, machine_steps, damaged, has_http_request: Notify::new() }
     }
 }
 
@@ -280,6 +285,7 @@ impl<'a> Driver<'a> {
                 Some(Need::Nodes { step }) => self.choose_nodes(engine, step).await?,
                 Some(Need::ServerStep { step }) => self.run_server_step(engine, step).await?,
                 Some(Need::Child { step }) => self.run_child(engine, step).await?,
+                Some(Need::UnwellNodes { step }) => self.find_unwell_nodes(engine, step).await?,
                 Some(Need::NextWave { step }) => {
                     let turns = self.write.turns_of_next_wave(id, step).await?;
                     check_turns(engine, &turns)?;
@@ -304,8 +310,11 @@ impl<'a> Driver<'a> {
         for (child, control, who) in changes.controls {
             self.follow_ups.push_back(FollowUp::Control { execution: child, control, who });
         }
+        for (step, node, _) in changes.jobs.iter().filter(|(.., job)| pins::sets_environment(job)) {
+            self.follow_ups.push_back(FollowUp::SetEnvironment(TurnId { execution: id, step: *step, node: *node }));
+        }
         let unreachable = self.write.jobs_put(id, &changes.jobs).await?;
-        self.follow_ups.extend(unreachable.into_iter().map(FollowUp::FailUnreachable));
+        self.follow_ups.extend(unreachable.into_iter().map(FollowUp::Unreachable));
         self.write.turns_put(&changes.turns).await?;
         if let Some(success) = changes.events.iter_mut().find(|event| event.kind == EventKind::ExecutionSucceeded) {
             self.add_tolerated_failures(engine, success).await?;

@@ -1,11 +1,14 @@
 //! The driver's half of choosing a step's nodes: it asks in one transaction, and uses the answer in a later one.
 
+use std::collections::HashSet;
+
 use thenward_core::{Error, Result};
 use thenward_engine::{Engine, ExecutionRow};
 use thenward_fleet::parse_selector;
 use thenward_model::JsonObject;
-use thenward_model::executions::execution::ExecutionId;
-use thenward_model::executions::workflow::{Action, NodeRemoval, Rollout};
+use thenward_model::executions::execution::{ExecutionId, TurnState};
+use thenward_model::executions::workflow::{Action, EarlierNodes, NodeRemoval, Rollout};
+use thenward_model::fleet::node::NodeId;
 use thenward_model::fleet::selector::Selector;
 
 use super::Driver;
@@ -95,8 +98,33 @@ impl Driver<'_> {
             Ok(whole) => whole,
             Err(why) => return Ok(Err(why)),
         };
-        let rules = TargetRules { attributes: Attributes::of(rollout), frozen, skips: origin.skips, whole };
+        let among = match &rollout.among {
+            Some(among) => Some(self.earlier_nodes(execution, step, among).await?),
+            None => None,
+        };
+        let rules = TargetRules { attributes: Attributes::of(rollout), frozen, among, skips: origin.skips, whole };
         Ok(selector.map(|selector| TargetRequest { execution: execution.id, step, selector, rules }))
+    }
+
+    /// The nodes that `step` gets from an earlier step, without those that it has from an earlier try.
+    async fn earlier_nodes(
+        &mut self,
+        execution: &ExecutionRow,
+        step: usize,
+        among: &EarlierNodes,
+    ) -> Result<HashSet<NodeId>> {
+        let earlier = execution.workflow.position(&among.step).ok_or_else(|| Error::no_such("step", &among.step))?;
+        let mut nodes = HashSet::new();
+        for (node, state, is_touched) in self.write.step_turn_states(execution.id, earlier).await? {
+            let is_wanted = if among.only_failed { state == TurnState::Failed } else { is_touched };
+            if is_wanted {
+                nodes.insert(node);
+            }
+        }
+        for (node, ..) in self.write.step_turn_states(execution.id, step).await? {
+            nodes.remove(&node);
+        }
+        Ok(nodes)
     }
 
     /// The selector that a step's `min_healthy` is counted over, if the start has narrowed the step.

@@ -4,6 +4,7 @@ mod approvals;
 mod as_workflow;
 mod control;
 mod outcomes;
+mod resources;
 mod results;
 mod start;
 

@@ -1,5 +1,6 @@
 //! Prepares a workflow to be run. All of this reads the index or runs the checker, so it precedes the writer lock.
 
+mod environments;
 mod notes;
 mod preview;
 mod selectors;

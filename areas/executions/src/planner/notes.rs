@@ -3,7 +3,7 @@
 use thenward_core::{Error, Result};
 use thenward_fleet::NodeIndex;
 use thenward_model::core::text::{count, some_of};
-use thenward_model::executions::workflow::{INPUT_PREFIX, Rollout, Workflow};
+use thenward_model::executions::workflow::{Action, Converge, INPUT_PREFIX, Rollout, Workflow};
 use thenward_model::fleet::node::{Node, Presence};
 use thenward_model::fleet::role_rules::RoleRules;
 use thenward_model::fleet::selector::Selector;
@@ -19,10 +19,16 @@ const MAX_NAMES_OFFERED: usize = 10;
 pub(super) async fn for_rollout(
     db: &mut Db,
     index: &NodeIndex,
+    workflow: &Workflow,
     rollout: &Rollout,
     nodes: &[&Node],
 ) -> Result<Vec<String>> {
-    let mut notes = Vec::from_iter(describe_unreachable(db, nodes).await?);
+    let for_agent: Vec<_> = rollout.actions.iter().filter(|action| !action.kind().spec().is_done_by_server).collect();
+    let are_plain_runs = for_agent.iter().all(|action| **action == Action::Converge(Converge::default()));
+    let mut notes = Vec::new();
+    if !for_agent.is_empty() {
+        notes.extend(describe_unreachable(db, nodes, are_plain_runs && workflow.awaits_own_runs()).await?);
+    }
     notes.extend(rollout.describe_not_tried());
     if rollout.actions.iter().any(|action| action.command().is_some()) {
         notes.extend(describe_without_commands(index, nodes).await?);
@@ -88,7 +94,7 @@ async fn describe_without_commands(index: &NodeIndex, nodes: &[&Node]) -> Result
     }))
 }
 
-async fn describe_unreachable(db: &mut Db, nodes: &[&Node]) -> Result<Option<String>> {
+async fn describe_unreachable(db: &mut Db, nodes: &[&Node], awaits_own_runs: bool) -> Result<Option<String>> {
     let mut names: Vec<_> =
         nodes.iter().filter(|node| node.presence == Presence::Unknown).map(|node| node.name.as_str()).collect();
     if !names.is_empty() {
@@ -97,6 +103,7 @@ async fn describe_unreachable(db: &mut Db, nodes: &[&Node]) -> Result<Option<Str
     }
     Ok((!names.is_empty()).then(|| {
         let subject = count(names.len(), "node");
-        format!("{subject} with no agent and no SSH host would fail at once: {}", some_of(&names))
+        let fate = if awaits_own_runs { "would take part by the next scheduled run" } else { "would fail at once" };
+        format!("{subject} with no agent and no SSH host {fate}: {}", some_of(&names))
     }))
 }

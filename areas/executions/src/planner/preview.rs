@@ -11,7 +11,7 @@ use thenward_model::core::text::shorten;
 use thenward_model::executions::start::{Narrowing, Preview, Start, StepPreview};
 use thenward_model::executions::workflow::{Action, Call, NodeRemoval, Rollout, Step, Work, Workflow, template};
 
-use super::{Planner, Runnable, digest, notes, task_checks};
+use super::{Planner, Runnable, digest, environments, notes, task_checks};
 use crate::driver::why_cannot_remove;
 use crate::targets::{Attributes, TargetRules, fill_selector, parameter_value};
 
@@ -41,8 +41,10 @@ impl Planner {
             warnings
                 .push("You may not run commands, so you cannot start this. An admin can give you that right.".into());
         }
+        warnings.extend(self.environment_warnings(actor, &workflow, &parameters, &steps).await?);
         warnings.extend(advice);
-        Ok(Preview { version, digest: digest(&workflow), steps, frozen, impact: None, warnings })
+        let environments = environments::named_in(&workflow, &parameters);
+        Ok(Preview { environments, version, digest: digest(&workflow), steps, frozen, impact: None, warnings })
     }
 
     /// Previews each step, after the steps that it waits for. A call is followed by the steps of its workflow.
@@ -92,12 +94,18 @@ impl Planner {
         };
         let mut inner = Vec::new();
         match &step.work {
+            Work::Nodes(rollout) if let Some(among) = &rollout.among => {
+                preview.commands = rollout.actions.iter().filter_map(Action::command).map(str::to_owned).collect();
+                preview.work += &format!(", on the nodes {among}");
+                preview.notes.extend(rollout.describe_not_tried());
+            }
             Work::Nodes(rollout) => {
                 let whole = narrowing.whole_selectors.get(&step.name);
                 self.preview_rollout(rollout, whole, parameters, &mut preview).await?;
                 let nodes: Vec<_> = preview.waves.iter().flatten().collect();
                 preview.commands = rollout.actions.iter().filter_map(Action::command).map(str::to_owned).collect();
-                preview.notes = notes::for_rollout(&mut self.core.read(), &self.index, rollout, &nodes).await?;
+                preview.notes =
+                    notes::for_rollout(&mut self.core.read(), &self.index, workflow, rollout, &nodes).await?;
                 let findings = task_checks::run(&mut self.core.read(), workflow, rollout, parameters, &nodes).await?;
                 preview.notes.extend(findings.notes);
                 preview.refusal = findings.refusal;

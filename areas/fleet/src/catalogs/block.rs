@@ -109,7 +109,7 @@ pub(super) async fn read_bodies(db: &mut Db, ids: &[BlockId]) -> Result<HashMap<
 /// Reads some of a node's resources from the database alone, so a transaction can call this too.
 ///
 /// Those in a damaged block are left out, so that the catalog can be replaced.
-pub(crate) async fn read_resources(db: &mut Db, node: &str, parts: &[Part]) -> Result<Vec<Resource>> {
+pub async fn read_resources(db: &mut Db, node: &str, parts: &[Part]) -> Result<Vec<Resource>> {
     let ids: Vec<_> = parts.iter().map(|part| part.0).collect();
     let summaries: HashMap<_, _> = db.block_summaries(&ids).await?.into_iter().collect();
     let bodies: HashMap<_, _> = db.block_bodies(&ids).await?.into_iter().collect();

@@ -67,10 +67,16 @@ impl Collections {
 
     /// How many resources `nodes` export, and the nodes that collect any of them.
     pub async fn count_exports_and_find_collectors(&self, nodes: Vec<NodeId>) -> Result<(u64, HashSet<NodeId>)> {
-        let mut db = self.core.read();
         let exports = self.sorted_exports(&nodes).await?;
+        Ok((exports.len() as u64, self.collectors_of(Vec::from_iter(&exports)).await?))
+    }
+
+    /// The nodes whose last compile would collect any of these resources, whether those are stored or not.
+    pub async fn collectors_of(&self, mut exports: Vec<&Resource>) -> Result<HashSet<NodeId>> {
+        let mut db = self.core.read();
         let mut collectors = HashSet::new();
-        for of_type in Vec::from_iter(&exports).chunk_by(|one, next| one.kind == next.kind) {
+        exports.sort_by_key(|export| &export.kind);
+        for of_type in exports.chunk_by(|one, next| one.kind == next.kind) {
             let groups = db.collections_of_type(&of_type[0].kind).await?;
             let index = ExportIndex::new(&of_type[0].kind, of_type);
             for (condition, nodes) in groups {
@@ -79,7 +85,7 @@ impl Collections {
                 }
             }
         }
-        Ok((exports.len() as u64, collectors))
+        Ok(collectors)
     }
 
     /// The first resources that a node exports, in order of type and title, with the nodes that collect them.

@@ -62,6 +62,7 @@ impl Nodes {
             node,
             placement: record.placement,
             pin: record.evidence.pin,
+            execution_pin: record.evidence.execution_pin.map(|pin| *pin),
             reported_environment: record.reported_environment,
             last_good_run: record.last_good_run.map(|run| run.id),
             deactivated_at: record.deactivated_at,

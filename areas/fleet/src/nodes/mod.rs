@@ -84,6 +84,7 @@ impl Nodes {
         let is_redacted = !actor.may(Permission::ReadOutput);
         let mut detail = RunDetail { run: run.into_run(&node.name), compiler: None, content: None, is_redacted };
         if let Some(mut details) = db.run_details(id).await? {
+            details.content.attach_diffs();
             if is_redacted {
                 details.content.redact();
             }

@@ -32,11 +32,18 @@ impl Roles {
                 break (rules, row);
             }
         };
-        let placement = match row {
-            Some(row) => row.record.placement,
-            None => self.place_unknown_node(&mut db, &rules, name).await?,
+        let (placement, trial) = match row {
+            Some(row) => (row.record.placement, row.record.trial),
+            None => (self.place_unknown_node(&mut db, &rules, name).await?, None),
         };
         let mut classification = rules.classify(&placement).map_err(Error::Conflict)?;
+        // A compile stores its facts before it asks, so they tell the trial's run from a scheduled one.
+        if let Some(trial) = trial.filter(|trial| trial.is_allowed && trial.is_asking)
+            && db.job_was_open(trial.job, self.core.now()).await?
+        {
+            classification.environment = Some(trial.environment);
+            classification.is_trial = true;
+        }
         // Puppet would apply a placeholder as if it were the value.
         if self.core.hidden_from(actor).is_some_and(|names| names.hide_in_classification(&mut classification)) {
             let advice = "Ask with a compiler's certificate, or with an operator's token";

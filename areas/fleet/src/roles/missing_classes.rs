@@ -5,15 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures_util::future::join_all;
 use thenward_model::core::suggest::nearest;
 use thenward_model::core::text::some_of;
-use thenward_model::fleet::role::{BASE, Placement};
+use thenward_model::fleet::role::{BASE, DEFAULT_ENVIRONMENT, Placement};
 
 use super::plan::EditPlan;
 use crate::PuppetServer;
 
 /// Puppet Server parses every manifest of an environment to list its classes, so only this many are asked about.
 const MAX_ENVIRONMENTS: usize = 8;
-/// The environment of a node for which nothing names one.
-const DEFAULT_ENVIRONMENT: &str = "production";
 
 pub(super) async fn warnings(server: &dyn PuppetServer, plan: &EditPlan) -> Vec<String> {
     let needed = classes_by_environment(plan);

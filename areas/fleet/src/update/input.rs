@@ -82,7 +82,7 @@ impl NodeUpdate<'_> {
     pub(crate) async fn apply(&mut self, input: &Input) -> Result<()> {
         let route = input.route;
         self.is_history = matches!(route, Route::History(_));
-        if !self.admit_input(input).await? {
+        if !self.admit_input(input).await? || self.is_preview(input).await? {
             return Ok(());
         }
         if matches!(input.change, Change::Facts(..) | Change::Catalog(..) | Change::Run(_)) {
@@ -209,7 +209,7 @@ impl NodeUpdate<'_> {
 
     async fn put_catalog(&mut self, route: Route, stamp: &Stamp, catalog: &PreparedCatalog) -> Result<()> {
         let stored_at = self.record.catalog.as_ref().map(|stored| stored.produced_at);
-        if self.is_input_late(route, stamp, self.record.catalog.as_ref()) {
+        if catalog.is_redirection() || self.is_input_late(route, stamp, self.record.catalog.as_ref()) {
             return Ok(());
         }
         let is_changed = !catalog.is_stored(self.record.catalog_hash.as_deref());
@@ -219,7 +219,8 @@ impl NodeUpdate<'_> {
             return Ok(());
         }
         self.reactivate(stamp.produced_at);
-        if self.record.collects && route != Route::Import && stored_at != Some(stamp.produced_at) {
+        let ends_compile = route != Route::Import && stored_at != Some(stamp.produced_at);
+        if self.record.collects && ends_compile && !self.was_previewed_during_run() {
             self.record.collects = self.write.collections_close(self.node.id).await?;
         }
         // PuppetDB's API shows only the catalogs that have a stamp.

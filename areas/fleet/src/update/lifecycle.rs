@@ -80,6 +80,8 @@ impl NodeUpdate<'_> {
         record.machine_state = None;
         record.evidence.trusted = Choice::default();
         record.evidence.is_trust_claimed = true;
+        record.evidence.execution_pin = None;
+        record.evidence.returns_to = None;
         self.pin(Choice::default());
         self.add_event(EventKind::NodeSeen, "made its first contact, under the name of a decommissioned node");
         Ok(true)

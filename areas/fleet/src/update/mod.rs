@@ -5,6 +5,7 @@
 
 mod bounds;
 mod code_versions;
+mod environments;
 mod exports;
 mod failure_cause;
 mod input;

@@ -37,6 +37,13 @@ impl PreparedCatalog {
         Ok(Self { header, hash, graph, contents, splitter })
     }
 
+    /// Whether this only tells an agent to ask again in another environment. A compiler sends that like a catalog.
+    ///
+    /// A compiled catalog has a version, and at least its main stage.
+    pub(super) fn is_redirection(&self) -> bool {
+        self.header.version.as_deref() == Some("") && self.graph.as_ref().is_some_and(|graph| graph.resources == "[]")
+    }
+
     /// Whether the resources and edges need no storing, given the hash of the node's catalog under the writer lock.
     pub(super) fn is_stored(&self, stored_hash: Option<&str>) -> bool {
         self.contents.is_none() && stored_hash == Some(&self.hash)

@@ -59,6 +59,12 @@ impl NodeUpdate<'_> {
             }
             self.write.run_put_details(run.id, details).await?;
             self.write.run_put_resources(&run, &new.touched, details).await?;
+        }
+        // A noop of other code is kept among the node's runs, and says nothing of how the node fares.
+        if self.is_of_noop_trial(&run).await? {
+            return Ok(());
+        }
+        if is_fuller && new.details.is_some() {
             self.record_latest_report(&run, new);
         }
         if additions.is_new_run {
@@ -129,6 +135,13 @@ impl NodeUpdate<'_> {
         })
     }
 
+    async fn is_of_noop_trial(&mut self, run: &RunRow) -> Result<bool> {
+        match (run.job, &self.record.trial) {
+            (Some((_, job)), Some(trial)) => Ok(trial.is_noop && trial.job == job),
+            _ => self.is_noop_trial(run.report.environment.as_deref(), self.write.now()).await,
+        }
+    }
+
     async fn find_same_run(&mut self, run: &RunRow) -> Result<Option<RunRow>> {
         let from = run.report.started_at - MAX_START_UP_TIME;
         let to = run.report.finished_at.max(run.report.started_at) + ROUNDING_TOLERANCE;
@@ -192,6 +205,7 @@ impl NodeUpdate<'_> {
     /// Makes the events and the changes that only a node's latest run can cause.
     async fn apply_latest_run(&mut self, run: &RunRow, new: &NewRun, additions: Additions) -> Result<()> {
         self.record.is_told_silent = false;
+        self.note_return(&run.report);
         let watch_list = self.writer.watch_list_in(self.write).await?;
         if additions.is_new_run {
             self.announce_run(run, &watch_list);

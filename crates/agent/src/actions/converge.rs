@@ -128,7 +128,7 @@ fn puppet_command(puppet: &RunSettings, converge: &Converge, report_path: &Path)
             .with(converge.environment.is_some().then_some("--strict_environment_mode")),
     };
     command
-        .with(["--detailed-exitcodes", "--color", "false", "--report", "--certname", &puppet.certname])
+        .with(["--detailed-exitcodes", "--color", "false", "--report", "--show_diff", "--certname", &puppet.certname])
         .with(["--lastrunreport"])
         .with([report_path])
         .with(converge.noop.then_some("--noop"))

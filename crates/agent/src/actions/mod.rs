@@ -123,6 +123,7 @@ impl Job {
             Action::Renew => system::renew(self).await?,
             Action::RefreshCrl => system::refresh_crl(self).await?,
             Action::Bootstrap => system::bootstrap(self).await?,
+            Action::Pin { .. } | Action::Unpin => Outcome::failed("Only the server can pin or unpin a node"),
             Action::Ready(watch) => check::repeat_until(self, watch, Goal::Ready).await?,
             Action::Gone(watch) => check::repeat_until(self, watch, Goal::Gone).await?,
         };

@@ -249,6 +249,7 @@ impl World {
                 Some(Need::Nodes { step }) => {
                     engine.handle_nodes(step, Ok(self.plan_step(workflow.steps[step].rollout().unwrap())))
                 }
+                Some(Need::UnwellNodes { step }) => engine.handle_unwell_nodes(step, Vec::new()),
                 Some(Need::NextWave { step }) => {
                     let mut turns = self.turns_in(id, step, TurnState::Waiting);
                     let lowest = turns.iter().map(|turn| turn.wave).min().unwrap();

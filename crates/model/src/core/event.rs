@@ -11,15 +11,19 @@ use crate::core::list::List;
 use crate::executions::execution::{Execution, ExecutionId};
 
 /// Every key that can appear in an event's `details`.
-pub const DETAILS: [&str; 14] = [
+pub const DETAILS: [&str; 18] = [
+    "branch",
     "check",
     "collected_by",
+    "commit",
+    "environment",
     "fact",
     "failed_nodes",
     "from",
     "group",
     "instance",
     "provider",
+    "repository",
     "resource",
     "role",
     "to",

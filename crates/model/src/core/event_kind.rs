@@ -46,6 +46,8 @@ event_kinds! {
     NodeRetried = "node.retried",
     /// A person skipped the node in a step.
     NodeSkipped = "node.skipped",
+    /// The node had a failed run, or began to fail a health check, while its step was soaking.
+    NodeUnwell = "node.unwell",
 
     RunSucceeded = "run.succeeded",
     RunChanged = "run.changed",
@@ -59,6 +61,16 @@ event_kinds! {
     FactBlocked = "fact.blocked",
 
     ExportsChanged = "exports.changed",
+
+    /// A Git host reported a push to a branch.
+    CodePushed = "code.pushed",
+    /// A Git host reported that a branch was deleted.
+    CodeDeleted = "code.deleted",
+
+    ImpactStarted = "impact.started",
+    ImpactSucceeded = "impact.succeeded",
+    ImpactFailed = "impact.failed",
+    ImpactCancelled = "impact.cancelled",
 
     MachineLaunched = "machine.launched",
     /// The node of a machine that a cloud had launched reported for the first time.
@@ -93,6 +105,8 @@ event_kinds! {
     ExecutionSucceeded = "execution.succeeded",
     ExecutionFailed = "execution.failed",
     ExecutionCancelled = "execution.cancelled",
+    /// The execution has ended, and some nodes still have its pins.
+    ExecutionLeftPins = "execution.left_pins",
 
     StepStarted = "step.started",
     /// The step's quorum let its dependants start before the step ended.

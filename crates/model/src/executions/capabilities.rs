@@ -93,7 +93,8 @@ impl<'de> Visitor<'de> for NamesVisitor {
 
 fn known_names() -> impl Iterator<Item = &'static str> {
     let checks = CheckKind::all().map(|kind| kind.spec().capability);
-    ActionKind::all().map(ActionKind::name).chain(checks).chain([STRICT_ENVIRONMENT])
+    let actions = ActionKind::all().filter(|kind| !kind.spec().is_done_by_server);
+    actions.map(ActionKind::name).chain(checks).chain([STRICT_ENVIRONMENT])
 }
 
 fn known_name(name: &str) -> Option<&'static str> {

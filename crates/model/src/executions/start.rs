@@ -68,6 +68,9 @@ pub struct Preview {
     /// A sentence for each part of a selector that is probably a mistake, such as a fact that no node has.
     #[serde(default)]
     pub warnings: Vec<String>,
+    /// The environments that steps pin their nodes to, or try on them.
+    #[serde(skip)]
+    pub environments: std::collections::BTreeSet<String>,
 }
 
 /// What one step of a workflow would do.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::JsonObject;
 use crate::departure::{MachineState, Tombstone};
-use crate::fleet::role::{Choice, Placement, RoleSetting, RoleSource};
+use crate::fleet::role::{Choice, ExecutionPin, Placement, RoleSetting, RoleSource};
 use crate::fleet::run::{Run, RunState};
 
 identifier! {
@@ -101,6 +101,8 @@ pub struct NodeDetail {
     pub placement: Placement,
     /// The role and environment that an admin has set for the node.
     pub pin: Choice,
+    /// The environment that an execution has pinned the node to. An admin's pin overrules it.
+    pub execution_pin: Option<ExecutionPin>,
     /// The environment that the node last reported.
     pub reported_environment: Option<String>,
     /// The id of the node's last run that applied a current catalog without a failure, and was not a noop.

@@ -153,6 +153,23 @@ impl LogLine {
 }
 
 impl RunContent {
+    /// Moves the diffs that Puppet logs under `show_diff` to the events of their files.
+    pub fn attach_diffs(&mut self) {
+        let events = &mut self.events;
+        self.logs.retain(|line| {
+            let Some(path) = line.source.strip_suffix("]/content").filter(|_| line.message.starts_with("\n--- "))
+            else {
+                return true;
+            };
+            let title = path.rsplit_once("/File[").map(|(_, title)| title);
+            let is_of_file = |event: &&mut ResourceEvent| {
+                Some(event.resource_title.as_str()) == title && event.property.as_deref() == Some("content")
+            };
+            let event = events.iter_mut().find(is_of_file);
+            event.map(|event| event.diff = Some(line.message.trim_start().to_owned())).is_none()
+        });
+    }
+
     /// Removes everything that may quote a file or a parameter. Errors, warnings and the messages of failures stay.
     pub fn redact(&mut self) {
         self.logs.retain(|line| line.is_error() || line.level == "warning");

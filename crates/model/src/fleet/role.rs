@@ -7,10 +7,13 @@ use serde_json::Value;
 
 use crate::JsonObject;
 use crate::core::list::List;
+use crate::executions::execution::ExecutionId;
 use crate::fleet::node::NodeState;
 
 /// The name of the role that applies to every node, beneath the node's own role.
 pub const BASE: &str = "base";
+/// The environment of a node for which nothing names one.
+pub const DEFAULT_ENVIRONMENT: &str = "production";
 
 /// Puppet classes by name, each with its parameters.
 pub type Classes = BTreeMap<String, JsonObject>;
@@ -52,6 +55,9 @@ pub struct Role {
     /// The environments that a node may choose in place of the default.
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
     pub environments: Vec<String>,
+    /// Patterns, such as `feature_*`, of the environments that a job may try, or pin the role's nodes to.
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
+    pub trial_environments: Vec<String>,
     /// The classes to apply: a list of names, or a map of names to their parameters.
     #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "deserialize_classes")]
     #[cfg_attr(feature = "openapi", schema(value_type = Object))]
@@ -116,6 +122,19 @@ pub struct Classification {
     #[cfg_attr(feature = "openapi", schema(value_type = Object))]
     pub parameters: JsonObject,
     pub environment: Option<String>,
+    /// Whether `environment` is that of one job's trial, so that the answer must not be cached.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_trial: bool,
+}
+
+/// An execution's pin of a node to an environment.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ExecutionPin {
+    pub execution: ExecutionId,
+    pub environment: String,
+    /// The environment that the node was in before.
+    pub own_environment: String,
 }
 
 /// A role and an environment, as a pin, a certificate or a token sets them. Either may be left out.
@@ -135,6 +154,11 @@ pub struct Choice {
 pub struct RoleEvidence {
     /// The role and environment that an admin has set for the node.
     pub pin: Choice,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub execution_pin: Option<Box<ExecutionPin>>,
+    /// The environment that an unpinned node has yet to run in again. Left to itself, Puppet stays in the last one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub returns_to: Option<String>,
     /// The role and environment in the certificate that Thenward's CA signed.
     pub issued: Choice,
     /// The role and environment in the certificate that a compiler saw.

@@ -12,6 +12,7 @@ mod asking;
 mod built_in;
 mod catalogs;
 mod chains;
+mod changes;
 mod claims;
 mod clock;
 mod damage;

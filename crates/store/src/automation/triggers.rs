@@ -118,6 +118,13 @@ impl Db {
             .await
     }
 
+    /// A trigger's waiting events of the subject `code`, oldest first.
+    pub async fn causes_from_git(&mut self, trigger: &str) -> Result<Vec<Event>> {
+        let waiting = format!("SELECT event_id FROM causes c WHERE {CAUSE_IS_WAITING}");
+        let sql = format!("SELECT * FROM events WHERE id IN ({waiting}) AND type LIKE 'code.%' ORDER BY id");
+        self.all(sql, params![trigger], events::read_event).await
+    }
+
     /// The oldest of a trigger's waiting events.
     pub async fn cause_waiting_longest(&mut self, trigger: &str) -> Result<Option<Event>> {
         let sql =

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use chrono::{DateTime, Utc};
 use thenward_engine::Job;
 use thenward_model::JsonObject;
 use thenward_model::core::list::List;
@@ -53,6 +54,12 @@ impl Db {
     pub async fn job(&mut self, id: JobId) -> Result<Option<(TurnId, JobState)>> {
         let sql = "SELECT execution_id, step, node_id, state FROM jobs WHERE id = $1";
         self.optional(sql, params![id], |row| Ok((read_place(row)?, row.get("state")?))).await
+    }
+
+    /// Whether a job had not ended by `time`. One that no longer exists had.
+    pub async fn job_was_open(&mut self, id: JobId, time: DateTime<Utc>) -> Result<bool> {
+        let sql = "SELECT count(*) AS value FROM jobs WHERE id = $1 AND (finished_at IS NULL OR finished_at > $2)";
+        Ok(self.value::<u64>(sql, params![id, time]).await? > 0)
     }
 
     pub async fn job_summary(&mut self, execution: ExecutionId, id: JobId) -> Result<Option<JobSummary>> {
@@ -184,6 +191,7 @@ impl Write {
                 if presence == Presence::Online { &mut online } else { &mut unreachable }.insert(node);
             }
         }
+        let is_for_agent = |job: &Job| job.started_at.is_none() && !job.action.kind().spec().is_done_by_server;
         let row = |(step, node, job): &(usize, NodeId, Job)| {
             let Job {
                 id,
@@ -199,7 +207,7 @@ impl Write {
                 started_at,
                 finished_at,
             } = job;
-            let offered = *offered || online.contains(node);
+            let offered = *offered || (online.contains(node) && is_for_agent(job));
             let fixed =
                 params![id, execution, step, node, Json(action), attempt, offered, queued_at, start_by, finish_by];
             [fixed, params![state, reason, recalled, started_at, finished_at]].concat()
@@ -207,7 +215,9 @@ impl Write {
         let head =
             format!("INSERT INTO jobs (id, execution_id, step, node_id, action, attempt, offered, {UPDATED_COLUMNS})");
         self.insert_many(&head, jobs.iter().map(row).collect(), &on_conflict_update("id", UPDATED_COLUMNS)).await?;
-        let stranded = jobs.iter().filter(|(_, node, job)| job.state == JobState::Queued && unreachable.contains(node));
+        let stranded = jobs
+            .iter()
+            .filter(|(_, node, job)| job.state == JobState::Queued && is_for_agent(job) && unreachable.contains(node));
         Ok(stranded.map(|(step, node, _)| TurnId { execution, step: *step, node: *node }).collect())
     }
 
@@ -215,8 +225,8 @@ impl Write {
     ///
     /// A job whose `start_by` has passed stays unoffered, and so never starts.
     pub async fn jobs_offer(&mut self, node: NodeId) -> Result<()> {
-        let sql =
-            "UPDATE jobs SET offered = 1 WHERE node_id = $1 AND finished_at IS NULL AND offered = 0 AND start_by > $2";
+        let sql = "UPDATE jobs SET offered = 1 WHERE node_id = $1 AND finished_at IS NULL AND started_at IS NULL
+                   AND offered = 0 AND start_by > $2";
         self.execute(sql, params![node, self.now()]).await?;
         Ok(())
     }

@@ -9,6 +9,7 @@ pub mod origin;
 pub mod outcomes;
 pub mod parking;
 pub mod renaming;
+mod rollouts;
 pub(crate) mod secrets;
 pub mod steps;
 pub mod turns;

@@ -1,5 +1,6 @@
 //! Reads and writes the rows of nodes. The in-memory index of nodes follows their changes with a cursor.
 
+use thenward_model::executions::execution::ExecutionId;
 use thenward_model::fleet::node::{Node, NodeId, NodeState};
 use thenward_model::fleet::silence::SilenceRule;
 
@@ -67,6 +68,11 @@ impl Db {
         self.all(sql, params![instance, instance.to_ascii_lowercase()], read_node).await
     }
 
+    /// The active nodes that an execution has pinned, sorted by name.
+    pub async fn nodes_pinned_by(&mut self, execution: ExecutionId) -> Result<Vec<NodeRow>> {
+        self.all("SELECT * FROM nodes WHERE pinned_by = $1 ORDER BY name", params![execution], read_node).await
+    }
+
     /// The next batch of nodes that changed after `cursor`, each with the cursor to continue from.
     pub async fn nodes_changed_after(&mut self, cursor: Cursor) -> Result<Vec<(Cursor, NodeRow)>> {
         let sql =
@@ -99,13 +105,14 @@ impl Write {
     /// Stores a node's record, and copies the fields that queries need into their own columns.
     pub async fn node_save(&mut self, node: NodeId, record: &Record) -> Result<()> {
         let sql = "UPDATE nodes SET last_run = $2, last_good_run = $3, last_report = $4, changed = $5, record = $6,
-                   last_run_state = $7, role = $8, instance = $9 WHERE id = $1";
+                   last_run_state = $7, role = $8, instance = $9, pinned_by = $10 WHERE id = $1";
         let last_run_state = record.last_run.map(|run| run.state);
         let last_run = record.last_run.map(|run| run.id);
         let last_good_run = record.last_good_run.map(|run| run.id);
         let last_report = record.report.as_ref().map(|report| report.id);
         let role = &record.placement.role;
         let instance = &record.instance;
+        let pin = record.evidence.execution_pin.as_ref().filter(|_| record.deactivated_at.is_none());
         let params = params![
             node,
             last_run,
@@ -115,7 +122,8 @@ impl Write {
             Json(record),
             last_run_state,
             role,
-            instance
+            instance,
+            pin.map(|pin| pin.execution)
         ];
         self.execute(sql, params).await?;
         Ok(())

@@ -6,9 +6,10 @@ use chrono::serde::{ts_milliseconds, ts_milliseconds_option};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use thenward_model::departure::{MachineState, Tombstone};
+use thenward_model::executions::execution::JobId;
 use thenward_model::fleet::catalog::CatalogHeader;
 use thenward_model::fleet::node::{Disabled, Refusal, Tool};
-use thenward_model::fleet::role::{Placement, RoleEvidence, RoleSource};
+use thenward_model::fleet::role::{DEFAULT_ENVIRONMENT, Placement, RoleEvidence, RoleSource};
 use thenward_model::fleet::run::RunState;
 use thenward_model::fleet::silence::RecentRuns;
 
@@ -29,6 +30,12 @@ pub struct Record {
     /// The role and environment that the node was given, and why.
     pub placement: Placement,
     pub reported_environment: Option<String>,
+    /// The last job that ran the node in another environment than its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Box<Trial>>,
+    /// Until this time, a collector's query in the node's name may come from an impact's compile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previewed_until: Option<DateTime<Utc>>,
     pub joined_at: Option<DateTime<Utc>>,
     #[serde(with = "ts_milliseconds_option")]
     pub deactivated_at: Option<DateTime<Utc>>,
@@ -76,6 +83,18 @@ pub struct Record {
     pub rebuilt_at: Option<DateTime<Utc>>,
     /// The last time that something which was sent for the node was refused, and why.
     pub refusal: Option<Box<Refusal>>,
+}
+
+/// A job that runs a node in another environment than its own.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    pub job: JobId,
+    pub environment: String,
+    pub is_noop: bool,
+    /// Whether the node's role allows the environment, so that the classifier may give it.
+    pub is_allowed: bool,
+    /// Whether the node's latest facts came from the job's run. Those of a scheduled run ask for no such environment.
+    pub is_asking: bool,
 }
 
 /// What each source last said of a node's packages.
@@ -158,6 +177,12 @@ impl Record {
         let reported = self.reported_environment.as_deref();
         let is_from_role = placement.environment_source == Some(RoleSource::Rule);
         if is_from_role && self.tool == Some(Tool::Chef) { reported.or(assigned) } else { assigned.or(reported) }
+    }
+
+    /// The environment that the node is in, or would be in without an execution's pin.
+    pub fn own_environment(&self) -> &str {
+        let before_pin = self.evidence.execution_pin.as_ref().map(|pin| pin.own_environment.as_str());
+        before_pin.or(self.environment_under(&self.placement)).unwrap_or(DEFAULT_ENVIRONMENT)
     }
 
     /// The code version that the node last ran outside a noop, whatever the result.

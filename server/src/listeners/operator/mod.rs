@@ -18,7 +18,7 @@ use std::sync::Arc;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::routing::get;
 use axum::{Router, middleware};
-use thenward_services::Services;
+use thenward_services::{Compiler, Services};
 use thenward_store::Store;
 
 pub use self::api::{ApiError, RETRY_SOON};
@@ -47,12 +47,14 @@ pub struct Site {
     shutdown: Shutdown,
 }
 
-/// What `thenward demo` adds to the site: a link that signs in, and a banner.
+/// What `thenward demo` adds to the site: a link that signs in, a banner, and a stand-in compiler.
 pub struct Demo {
     /// Whoever has this secret may sign in as `user`.
     pub secret: String,
     pub user: &'static str,
     pub banner: &'static str,
+    /// What compiles impacts in place of a Puppet Server.
+    pub compiler: Arc<dyn Compiler>,
 }
 
 type SiteState = State<Arc<Site>>;

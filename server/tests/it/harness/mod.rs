@@ -10,11 +10,13 @@ pub mod cloud;
 #[cfg_attr(not(feature = "lab"), allow(dead_code, reason = "its tests need PostgreSQL"))]
 pub mod cluster;
 pub mod compiler;
+#[cfg_attr(not(feature = "lab"), allow(dead_code, reason = "its tests need Puppet Server"))]
+pub mod control_repository;
 #[cfg(feature = "lab")]
 pub mod dnsmasq;
 #[cfg(feature = "lab")]
 pub mod hosts;
-#[cfg(feature = "lab")]
+#[cfg_attr(not(feature = "lab"), allow(dead_code, reason = "its tests need Puppet Server"))]
 pub mod lab;
 #[cfg(feature = "lab")]
 pub mod moto;

@@ -47,7 +47,11 @@ fn question(visit: &Visit, execution: &Execution, step: &str, prompt: &ApprovalP
     let buttons = html! {
         input name="note" aria-label="Note" placeholder="A note" autocomplete="off";
         button name="approved" value="false" { "Refuse" }
-        @if !(prompt.second_person && is_starter) { button.primary name="approved" value="true" { "Approve" } }
+        @if prompt.or_merged {
+            button name="approved" value="true" { "It is merged: go on" }
+        } @else if !(prompt.second_person && is_starter) {
+            button.primary name="approved" value="true" { "Approve" }
+        }
     };
     let form = Form::action("answer-step").about("id", execution.id).about("step", step).class("actions");
     html! {
@@ -58,6 +62,7 @@ fn question(visit: &Visit, execution: &Execution, step: &str, prompt: &ApprovalP
                     @match (prompt.second_person, is_starter) {
                         (true, true) => "You or a token of yours started this, so someone else must approve",
                         (true, false) => { "Someone other than " (who(&execution.started_by)) " must approve" }
+                        (false, _) if prompt.or_merged => "Waiting for the merge, or for approval of",
                         (false, _) => "Waiting for approval of",
                     }
                     " “" (step) "”."

@@ -7,12 +7,13 @@ mod nodes;
 mod outcomes;
 mod output;
 mod remedies;
+mod resources;
 mod result_table;
 mod summary;
 
 use thenward_model::executions::execution::{Execution, ExecutionId, ExecutionState, StepProgress, TurnState};
 use thenward_model::executions::start::Start;
-use thenward_model::executions::workflow::{Layout, Step, Workflow};
+use thenward_model::executions::workflow::{ActionKind, Layout, Step, Workflow};
 use thenward_services::{Error, SaveOptions};
 
 use super::run::{Choices, MAX_ADDRESS_BYTES, now};
@@ -53,6 +54,9 @@ async fn page(visit: &Visit) -> Result<Page> {
             (summary::commands(visit, &execution, &workflow))
         }
         @if is_ad_hoc { (results) } @else { (gantt::render(visit, &execution, &workflow)) }
+        @if workflow.has_action(ActionKind::Converge) {
+            (visit.show(resources::render(visit, &execution).await, |card| card))
+        }
         (visit.show(nodes::render(visit, &execution).await, |nodes| nodes))
         @if !is_ad_hoc { (results) }
     };

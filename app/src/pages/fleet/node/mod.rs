@@ -15,14 +15,16 @@ use thenward_model::fleet::node::{NodeDetail, Presence};
 use thenward_model::fleet::timeline::NO_ROLE;
 
 use super::converge_label;
+use crate::pages::code::catalogs_tab;
 use crate::pages::prelude::*;
 
-const TABS: [(&str, &str); 8] = [
+const TABS: [(&str, &str); 9] = [
     ("", "Runs"),
     ("health", "Health"),
     ("facts", "Facts"),
     ("changes", "Fact changes"),
     ("resources", "Resources"),
+    ("catalogs", "Catalogs"),
     ("exports", "Exports"),
     ("packages", "Packages"),
     ("package-changes", "Package changes"),
@@ -45,6 +47,7 @@ async fn page(visit: &Visit) -> Result<Page> {
             "facts" => facts::tab(visit, name).await,
             "changes" => facts::changes_tab(visit, name).await,
             "resources" => resources::tab(visit, name).await,
+            "catalogs" => catalogs_tab(visit, name).await,
             "exports" => resources::exports_tab(visit, name).await,
             "packages" => packages::tab(visit, name).await,
             "package-changes" => packages::changes_tab(visit, name).await,

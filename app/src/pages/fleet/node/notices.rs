@@ -3,6 +3,7 @@
 use chrono::TimeDelta;
 use thenward_model::fleet::node::NodeDetail;
 
+use crate::pages::code::pin_notice;
 use crate::pages::prelude::*;
 
 /// The time for which a refusal or a rebuild stays on the page.
@@ -30,6 +31,7 @@ pub fn render(visit: &Visit, detail: &NodeDetail) -> Markup {
                 " all match this node, so it has no role and its compiles fail. Narrow a rule, or pin the node."
             }))
         }
+        @if let Some(pin) = &detail.execution_pin { (pin_notice(pin)) }
         @if !placement.notes.is_empty() { (warning(placement.notes.join(" "))) }
         @if let Some(refusal) = detail.refusal.as_ref().filter(|refusal| is_recent(refusal.at)) {
             (warning(html! { (visit.exact(refusal.at)) ": " (refusal.reason) }))

@@ -32,6 +32,10 @@ pub fn render(name: &str, stored: Option<&Role>, role: &Role) -> Markup {
         (Input::text("Environments that a node may choose instead", "fields[environments]")
             .value(role.environments.join(", "))
             .hint("If no environment is set or inherited, the first of these is the default."))
+        (Input::text("Allowed for trials and rollouts", "fields[trial_environments]")
+            .value(role.trial_environments.join(", "))
+            .placeholder("feature_*, staging")
+            .hint("A job may run the nodes in these environments. Only an admin may roll out any other."))
         (yaml_area("Classes, in YAML", "fields[classes]", classes_text(&role.classes), "- nginx\n- profile::shop"))
         (yaml_area("Parameters, in YAML", "fields[parameters]", map_text(&role.parameters), "tier: front"))
         (Input::choice("When the exports that its nodes collect change", "fields[subscriptions]", SUBSCRIPTIONS)
@@ -80,6 +84,7 @@ fn role_in(form: &Fields) -> Result<Role> {
         protected: form.flag("fields[protected]"),
         environment: form.owned("fields[environment]"),
         environments: form.words("fields[environments]"),
+        trial_environments: form.words("fields[trial_environments]"),
         classes: classes_in(form)?,
         parameters: parameters.unwrap_or_default(),
         subscriptions: form.parse("fields[subscriptions]")?,

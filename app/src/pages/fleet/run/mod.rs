@@ -5,6 +5,7 @@ mod report;
 use thenward_model::fleet::report::RunDetail;
 use thenward_model::fleet::run::Run;
 
+use crate::pages::code::catalog_of_run;
 use crate::pages::prelude::*;
 
 /// The value of `beside` that asks for the last good run before this one.
@@ -40,6 +41,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
             @if visit.query.get("beside").is_some() {
                 (warning("No good run before this one is stored, so there is none to compare it with."))
             }
+            (catalog_of_run(visit, &this.run).await?)
             (report::render(visit, &this))
         }
     };

@@ -11,6 +11,7 @@ pub const DECOMMISSION: &str = "decommission";
 pub const COMMAND: &str = "command";
 pub const TASK: &str = "task";
 pub const SERVICE: &str = "service";
+pub const ROLLOUT: &str = "rollout";
 /// These do whatever they are given, so a blank `only` must not stand for every node.
 pub const AD_HOC: [&str; 3] = [COMMAND, TASK, SERVICE];
 
@@ -21,6 +22,8 @@ pub fn source(name: &str) -> Option<&'static str> {
         COMMAND => include_str!("command.yaml"),
         TASK => include_str!("task.yaml"),
         SERVICE => include_str!("service.yaml"),
+        ROLLOUT => include_str!("rollout.yaml"),
+        "unpin" => include_str!("unpin.yaml"),
         "disable" => include_str!("disable.yaml"),
         "enable" => include_str!("enable.yaml"),
         "renew" => include_str!("renew.yaml"),

@@ -10,7 +10,7 @@ use thenward_model::core::rights::Permission;
 use thenward_model::core::span::Span;
 use thenward_model::core::text::shorten;
 use thenward_model::executions::task::short_name;
-use thenward_model::executions::workflow::{Action, Share, Work, Workflow, as_text, is_plain_word};
+use thenward_model::executions::workflow::{Action, Share, When, Work, Workflow, as_text, is_plain_word};
 
 const MAX_ITEMS: usize = 100;
 const MAX_WORD_BYTES: usize = 255;
@@ -36,6 +36,9 @@ pub fn apply(actor: &Actor, workflow: &mut Workflow, given: &JsonObject) -> Resu
     if !text("environment").is_empty() && !may_give(actor, "environment") {
         return Err(Error::Forbidden("Only someone who may write workflows may choose an environment".into()));
     }
+    if values.get("roll_back") == Some(&Value::Bool(false)) {
+        keep_pins_after_failure(workflow);
+    }
     let Some(Work::Nodes(rollout)) = workflow.steps.first_mut().map(|step| &mut step.work) else { return Ok(()) };
     if values.get("trust_claims") == Some(&Value::Bool(true)) {
         if !may_give(actor, "trust_claims") {
@@ -53,11 +56,19 @@ pub fn apply(actor: &Actor, workflow: &mut Workflow, given: &JsonObject) -> Resu
     if values.contains_key("timeout") {
         rollout.timeout = duration("timeout", &text("timeout"))?;
     }
+    if values.contains_key("soak") {
+        let is_off = matches!(&*text("soak"), "0" | "0s");
+        rollout.soak = if is_off { None } else { Some(duration("soak", &text("soak"))?) };
+    }
     // What is missing stays empty, so that the nodes can be previewed before it is typed.
     match rollout.actions.first_mut() {
         Some(Action::Converge(converge)) => {
             converge.tags = items("tags", &text("tags"), "tags of letters, digits and _ - . : @", word)?;
             converge.environment = optional_word("environment", &text("environment"))?;
+        }
+        Some(Action::Pin { environment }) if values.contains_key("environment") => {
+            *environment = text("environment");
+            NameKind::Environment.check(environment)?;
         }
         Some(Action::Command(call)) => call.text = command_text(values.get("command")),
         Some(Action::Task(call)) => call.name = task_name(given)?,
@@ -69,6 +80,13 @@ pub fn apply(actor: &Actor, workflow: &mut Workflow, given: &JsonObject) -> Resu
         _ => {}
     }
     Ok(())
+}
+
+/// Makes the workflow `rollout` only halt after a failure or a cancel, so that its nodes stay as they are.
+fn keep_pins_after_failure(workflow: &mut Workflow) {
+    // No step comes after the one that rolls back, so the others keep their positions.
+    workflow.steps.retain(|step| step.when != When::Failure);
+    workflow.steps.iter_mut().for_each(|step| step.when = When::Success);
 }
 
 /// The name of the task that the parameters of the workflow `task` ask for, or the empty string.

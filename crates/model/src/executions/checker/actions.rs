@@ -73,6 +73,8 @@ fn read_of_kind(reader: &mut Reader, kind: ActionKind, value: &Yaml, fields: &Fi
         ActionKind::Renew => Some(Action::Renew),
         ActionKind::RefreshCrl => Some(Action::RefreshCrl),
         ActionKind::Bootstrap => Some(Action::Bootstrap),
+        ActionKind::Pin => read_pin(reader, value),
+        ActionKind::Unpin => Some(Action::Unpin),
         ActionKind::Ready => checks::read_watch(reader, value, "“ready”").map(Action::Ready),
         ActionKind::Gone => checks::read_watch(reader, value, "“gone”").map(Action::Gone),
     }
@@ -88,6 +90,18 @@ fn read_converge(reader: &mut Reader, yaml: &Yaml) -> Option<Converge> {
         tags: fields.items("tags").iter().filter_map(|tag| plain_word(reader, tag, "A tag")).collect(),
         environment: fields.read(reader, "environment", plain_word),
     })
+}
+
+fn read_pin(reader: &mut Reader, yaml: &Yaml) -> Option<Action> {
+    let fields = reader.fields(yaml, "What follows “pin:”", &["environment"])?;
+    if fields.get("environment").is_none() {
+        return reader.missing(&fields, "A pin needs an “environment”, as in: pin: { environment: new_feature }");
+    }
+    let read_name = |text: &str| {
+        (NameKind::Environment.check(text).is_ok() || template::contains_template(text)).then(|| text.to_owned())
+    };
+    let environment = fields.parse(reader, "environment", "a name of letters, digits, _ and -", read_name)?;
+    Some(Action::Pin { environment })
 }
 
 fn read_command(reader: &mut Reader, yaml: &Yaml, fields: &Fields<'_>) -> Option<CommandCall> {

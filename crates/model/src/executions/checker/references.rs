@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::reader::Reader;
 use crate::core::suggest::did_you_mean;
 use crate::core::text::shorten;
-use crate::executions::workflow::template::{self, Reference};
-use crate::executions::workflow::{Action, Call, ParameterKind, Problem, Work, Workflow};
+use crate::executions::workflow::template::{self, Detail, Reference};
+use crate::executions::workflow::{Action, Call, EarlierNodes, ParameterKind, Problem, Work, Workflow};
 use crate::fleet::selector::Selector;
 use crate::yaml::Entry;
 use crate::yaml::Place;
@@ -29,6 +29,9 @@ pub fn check(reader: &mut Reader, workflow: &Workflow, step: usize, entry: &Entr
     match &workflow.steps[step].work {
         Work::Nodes(rollout) => {
             check_selector(reader, &scope, "nodes", &rollout.nodes, entry);
+            if let Some(among) = &rollout.among {
+                check_among(reader, &scope, among, entry);
+            }
             for action in &rollout.actions {
                 check_action(reader, &scope, action, entry);
             }
@@ -65,6 +68,15 @@ pub fn check(reader: &mut Reader, workflow: &Workflow, step: usize, entry: &Entr
             }
         }
         _ => {}
+    }
+}
+
+/// Checks the step that `touched_by` or `failed_in` names, by the rules for a template that lists its nodes.
+fn check_among(reader: &mut Reader, scope: &Scope<'_>, among: &EarlierNodes, entry: &Entry<'_>) {
+    let its_nodes = Reference::Step { step: among.step.clone(), detail: Detail::Name, all: true };
+    if let Err(why) = scope.sample(&its_nodes, false) {
+        let given = entry.value.get(if among.only_failed { "failed_in" } else { "touched_by" });
+        reader.report(given.map_or(entry.place, |given| given.place).problem(why));
     }
 }
 

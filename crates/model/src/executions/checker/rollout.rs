@@ -2,16 +2,19 @@
 
 use super::reader::{Fields, Reader};
 use super::{actions, checks};
-use crate::executions::workflow::{Action, Ordering, Quorum, Rollout, Share, Window};
+use crate::executions::workflow::{Action, EarlierNodes, Ordering, Quorum, Rollout, Share, Window};
 use crate::fleet::selector::Attribute;
 use crate::yaml::Yaml;
 
 /// The keys of a step that acts on nodes, in the order in which they are conventionally written.
-pub const KEYS: [&str; 19] = [
+pub const KEYS: [&str; 22] = [
     "nodes",
+    "touched_by",
+    "failed_in",
     "allow_empty",
     "trust_claims",
     "batch",
+    "soak",
     "per",
     "order",
     "tolerate",
@@ -33,24 +36,28 @@ const EXPECTED_ATTRIBUTE: &str = "name, role, environment or facts.PATH";
 
 /// Reads a step that acts on nodes, with defaults in place of whatever is missing or invalid.
 pub fn read(reader: &mut Reader, fields: &Fields<'_>) -> Rollout {
-    if fields.get("nodes").is_none() {
+    let among = read_among(reader, fields);
+    if fields.get("nodes").is_none() && among.is_none() {
         reader.missing::<()>(fields, "This step has no “nodes”, such as: nodes: role = \"web\"");
     }
     if fields.get("do").is_none() && fields.get("ready").is_none() {
         reader.missing::<()>(fields, "This step has neither “do” nor “ready”");
     }
     let defaults = Rollout::default();
+    let default_nodes = if among.is_some() { r#"name ~ ".""# } else { "" };
     let mut actions = fields.read(reader, "do", actions::read_sequence).unwrap_or_default();
     actions.extend(fields.read(reader, "ready", checks::read_watch).map(Action::Ready));
     let expected_window = "hours such as 22:00-04:00, with days before and a time zone after if wanted";
     Rollout {
-        nodes: fields.read(reader, "nodes", Reader::string).unwrap_or_default(),
-        allow_empty: fields.read(reader, "allow_empty", Reader::flag).unwrap_or_default(),
+        nodes: fields.read(reader, "nodes", Reader::string).unwrap_or_else(|| default_nodes.into()),
+        allow_empty: fields.read(reader, "allow_empty", Reader::flag).unwrap_or(among.is_some()),
+        among,
         trust_claims: fields.read(reader, "trust_claims", Reader::flag).unwrap_or_default(),
         actions,
         not_tried: Vec::new(),
         stop: fields.read(reader, "stop", actions::read_sequence).unwrap_or_default(),
         batch: fields.read(reader, "batch", read_batch).unwrap_or_default(),
+        soak: fields.read(reader, "soak", Reader::duration),
         per: fields.parse(reader, "per", EXPECTED_ATTRIBUTE, |text| Attribute::parse(text).map(|_| text.to_owned())),
         order: fields.parse(
             reader,
@@ -69,6 +76,15 @@ pub fn read(reader: &mut Reader, fields: &Fields<'_>) -> Rollout {
         timeout: fields.read(reader, "timeout", Reader::duration).unwrap_or(defaults.timeout),
         start_within: fields.read(reader, "start_within", Reader::duration).unwrap_or(defaults.start_within),
     }
+}
+
+fn read_among(reader: &mut Reader, fields: &Fields<'_>) -> Option<EarlierNodes> {
+    let only_failed = fields.get("failed_in").is_some();
+    if let Some(given) = fields.get("touched_by").filter(|_| only_failed) {
+        reader.report(given.place.problem("Give “touched_by” or “failed_in”, and not both"));
+    }
+    let step = fields.read(reader, if only_failed { "failed_in" } else { "touched_by" }, Reader::string)?;
+    Some(EarlierNodes { step, only_failed })
 }
 
 pub fn read_retries(reader: &mut Reader, fields: &Fields<'_>) -> u32 {
@@ -94,6 +110,10 @@ fn read_quorum(reader: &mut Reader, fields: &Fields<'_>) -> Option<Quorum> {
     }
     if let (Some(given), Some(_)) = (fields.get("tolerate"), fields.get("quorum")) {
         let message = "“tolerate” does not go with “quorum”, which already says how many may fail";
+        reader.report(given.place.problem(message));
+    }
+    if let (Some(given), Some(_)) = (fields.get("soak"), fields.get("quorum")) {
+        let message = "“soak” does not go with “quorum”, which lets dependants start before the nodes have soaked";
         reader.report(given.place.problem(message));
     }
     Some(Quorum {

@@ -25,7 +25,7 @@ const KINDS: [&[&str]; 8] = [
     PROVISION_KEYS,
     &rollout::KEYS,
 ];
-const APPROVAL_KEYS: &[&str] = &["approval", "second_person", "timeout"];
+const APPROVAL_KEYS: &[&str] = &["approval", "second_person", "or_merged", "timeout"];
 const WAIT_KEYS: &[&str] = &["wait"];
 const WORKFLOW_KEYS: &[&str] = &["workflow", "with"];
 const HTTP_KEYS: &[&str] = &["http", "method", "path", "body", "retries"];
@@ -39,7 +39,7 @@ pub fn keys() -> Vec<&'static str> {
     // The slices leave out `timeout`, `retries` and `at_most`, which come again in a later list.
     let lists = [
         &COMMON[..],
-        &APPROVAL_KEYS[..2],
+        &APPROVAL_KEYS[..3],
         WAIT_KEYS,
         WORKFLOW_KEYS,
         &HTTP_KEYS[..4],
@@ -76,8 +76,23 @@ pub fn read_all(reader: &mut Reader, yaml: &Yaml, workflow: &mut Workflow, nesti
     for (position, entry) in entries.iter().enumerate() {
         reader.step = Some(entry.key.to_owned());
         references::check(reader, workflow, position, entry);
+        check_merge(reader, workflow, position, entry);
     }
     reader.step = None;
+}
+
+/// Reports an approval with `or_merged` that no merge could answer, or should.
+fn check_merge(reader: &mut Reader, workflow: &Workflow, step: usize, entry: &Entry<'_>) {
+    let Work::Approval(ApprovalPrompt { or_merged: true, second_person, .. }) = workflow.steps[step].work else {
+        return;
+    };
+    let place = entry.value.get("or_merged").map_or(entry.place, |given| given.place);
+    let mut earlier = workflow.steps.iter().zip(workflow.ancestors(step)).filter(|(_, is_ancestor)| *is_ancestor);
+    if !earlier.any(|(step, _)| step.rollout().is_some_and(|rollout| rollout.pinned_environment().is_some())) {
+        reader.report(place.problem("A step with “or_merged” must come after one that has a “pin”"));
+    } else if second_person {
+        reader.report(place.problem("“or_merged” does not go with “second_person”, since a merge needs no person"));
+    }
 }
 
 /// Reads one step, with defaults in place of whatever is invalid. `names` holds the names of all steps.
@@ -105,6 +120,7 @@ fn read(reader: &mut Reader, entry: &Entry<'_>, names: &[&str], nesting: &mut Ne
         "approval" => Work::Approval(ApprovalPrompt {
             message: fields.read(reader, "approval", Reader::string).unwrap_or_default(),
             second_person: fields.read(reader, "second_person", Reader::flag).unwrap_or_default(),
+            or_merged: fields.read(reader, "or_merged", Reader::flag).unwrap_or_default(),
             timeout: fields.read(reader, "timeout", Reader::duration),
         }),
         "wait" => Work::Wait(fields.read(reader, "wait", Reader::duration).unwrap_or_default()),

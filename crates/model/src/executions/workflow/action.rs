@@ -38,6 +38,12 @@ pub enum Action {
     RefreshCrl,
     /// Installs and enrols the agent over SSH, sets Puppet up, and converges.
     Bootstrap,
+    /// Makes the classifier give the node this environment, until the execution unpins it.
+    Pin {
+        environment: String,
+    },
+    /// Removes the pin that this execution has set, or that one which has ended has left.
+    Unpin,
     /// Repeats a check until it passes.
     Ready(RepeatedCheck),
     /// Repeats a check until it fails.
@@ -142,6 +148,8 @@ impl Action {
             | Self::Enable { .. }
             | Self::Renew
             | Self::RefreshCrl
+            | Self::Pin { .. }
+            | Self::Unpin
             | Self::Bootstrap => None,
         }
     }
@@ -159,6 +167,8 @@ impl Action {
             | Self::Renew
             | Self::RefreshCrl
             | Self::Bootstrap
+            | Self::Pin { .. }
+            | Self::Unpin
             | Self::Ready(_)
             | Self::Gone(_) => None,
         }
@@ -180,6 +190,8 @@ impl Action {
             | Self::Renew
             | Self::RefreshCrl
             | Self::Bootstrap
+            | Self::Pin { .. }
+            | Self::Unpin
             | Self::Gone(_) => None,
         }
     }
@@ -209,6 +221,8 @@ impl Action {
             | Self::Enable { .. }
             | Self::Renew
             | Self::RefreshCrl
+            | Self::Pin { .. }
+            | Self::Unpin
             | Self::Bootstrap => None,
         }
     }
@@ -218,11 +232,16 @@ impl Action {
         match self {
             Self::Converge(converge) => converge.tags.iter_mut().chain(&mut converge.environment).collect(),
             Self::Service { name, .. } => vec![name],
+            Self::Pin { environment } => vec![environment],
             Self::Disable { reason, owner, .. } => std::iter::once(reason).chain(owner).collect(),
             Self::Enable { owner } => owner.iter_mut().collect(),
-            Self::Task(_) | Self::Command(_) | Self::Reboot | Self::Renew | Self::RefreshCrl | Self::Bootstrap => {
-                Vec::new()
-            }
+            Self::Task(_)
+            | Self::Command(_)
+            | Self::Reboot
+            | Self::Renew
+            | Self::RefreshCrl
+            | Self::Bootstrap
+            | Self::Unpin => Vec::new(),
             Self::Ready(watch) | Self::Gone(watch) => match &mut watch.check {
                 Check::Tcp { host: text, .. } | Check::Service { name: text } => vec![text],
                 Check::Http { url, body, .. } => std::iter::once(url).chain(body).collect(),
@@ -258,6 +277,8 @@ impl fmt::Display for Action {
             | Self::Renew
             | Self::RefreshCrl
             | Self::Bootstrap
+            | Self::Pin { .. }
+            | Self::Unpin
             | Self::Disable { .. }
             | Self::Enable { .. } => formatter.write_str(self.kind().name()),
             Self::Ready(watch) => write!(formatter, "ready: {}", watch.check),

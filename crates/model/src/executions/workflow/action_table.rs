@@ -21,6 +21,8 @@ pub struct ActionSpec {
     pub needs_ssh_journal: bool,
     /// Whether the action waits for a run that Puppet started by itself. It counts as started while it waits.
     pub waits_for_puppet: bool,
+    /// Whether the server does the action itself, so that the node needs no agent and is never sent it.
+    pub is_done_by_server: bool,
     /// The part of the node's description that the action may change.
     pub changes: NodeChange,
 }
@@ -63,6 +65,7 @@ impl ActionKind {
                 argument: Argument::Optional,
                 needs_ssh_journal: true,
                 waits_for_puppet: true,
+                is_done_by_server: false,
                 changes: NodeChange::Facts,
             },
             Self::Task => ActionSpec {
@@ -71,6 +74,7 @@ impl ActionKind {
                 argument: Argument::Required,
                 needs_ssh_journal: true,
                 waits_for_puppet: false,
+                is_done_by_server: false,
                 changes: NodeChange::Nothing,
             },
             Self::Command => ActionSpec {
@@ -79,6 +83,7 @@ impl ActionKind {
                 argument: Argument::Required,
                 needs_ssh_journal: true,
                 waits_for_puppet: false,
+                is_done_by_server: false,
                 changes: NodeChange::Nothing,
             },
             Self::Service => ActionSpec {
@@ -87,6 +92,7 @@ impl ActionKind {
                 argument: Argument::Required,
                 needs_ssh_journal: true,
                 waits_for_puppet: false,
+                is_done_by_server: false,
                 changes: NodeChange::Nothing,
             },
             Self::Reboot => ActionSpec {
@@ -95,6 +101,7 @@ impl ActionKind {
                 argument: Argument::None,
                 needs_ssh_journal: true,
                 waits_for_puppet: false,
+                is_done_by_server: false,
                 changes: NodeChange::Facts,
             },
             Self::Disable => ActionSpec {
@@ -103,6 +110,7 @@ impl ActionKind {
                 argument: Argument::Required,
                 needs_ssh_journal: false,
                 waits_for_puppet: true,
+                is_done_by_server: false,
                 changes: NodeChange::DisabledLock,
             },
             Self::Enable => ActionSpec {
@@ -111,6 +119,7 @@ impl ActionKind {
                 argument: Argument::Optional,
                 needs_ssh_journal: false,
                 waits_for_puppet: false,
+                is_done_by_server: false,
                 changes: NodeChange::DisabledLock,
             },
             Self::Renew => ActionSpec {
@@ -119,6 +128,7 @@ impl ActionKind {
                 argument: Argument::None,
                 needs_ssh_journal: false,
                 waits_for_puppet: false,
+                is_done_by_server: false,
                 changes: NodeChange::Nothing,
             },
             Self::RefreshCrl => ActionSpec {
@@ -127,6 +137,7 @@ impl ActionKind {
                 argument: Argument::None,
                 needs_ssh_journal: false,
                 waits_for_puppet: false,
+                is_done_by_server: false,
                 changes: NodeChange::Nothing,
             },
             Self::Bootstrap => ActionSpec {
@@ -135,6 +146,25 @@ impl ActionKind {
                 argument: Argument::None,
                 needs_ssh_journal: true,
                 waits_for_puppet: false,
+                is_done_by_server: false,
+                changes: NodeChange::Nothing,
+            },
+            Self::Pin => ActionSpec {
+                keys: &["pin"],
+                label: "Pin to an environment",
+                argument: Argument::Required,
+                needs_ssh_journal: false,
+                waits_for_puppet: false,
+                is_done_by_server: true,
+                changes: NodeChange::Nothing,
+            },
+            Self::Unpin => ActionSpec {
+                keys: &["unpin"],
+                label: "Unpin",
+                argument: Argument::None,
+                needs_ssh_journal: false,
+                waits_for_puppet: false,
+                is_done_by_server: true,
                 changes: NodeChange::Nothing,
             },
             Self::Ready => ActionSpec {
@@ -143,6 +173,7 @@ impl ActionKind {
                 argument: Argument::Required,
                 needs_ssh_journal: false,
                 waits_for_puppet: false,
+                is_done_by_server: false,
                 changes: NodeChange::Nothing,
             },
             Self::Gone => ActionSpec {
@@ -151,6 +182,7 @@ impl ActionKind {
                 argument: Argument::Required,
                 needs_ssh_journal: false,
                 waits_for_puppet: false,
+                is_done_by_server: false,
                 changes: NodeChange::Nothing,
             },
         }

@@ -103,6 +103,9 @@ pub enum Work {
 pub struct Rollout {
     /// The selector for the step's nodes, which is resolved when the step starts.
     pub nodes: String,
+    /// Narrows `nodes` to some of an earlier step's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub among: Option<EarlierNodes>,
     /// Whether the step succeeds, instead of failing, when no node matches.
     pub allow_empty: bool,
     /// Whether the step's secrets also go to nodes that only their own claims have selected.
@@ -117,6 +120,9 @@ pub struct Rollout {
     pub not_tried: Vec<String>,
     /// The sizes of the waves. The last size repeats, and an empty list puts all nodes in one wave.
     pub batch: Vec<Share>,
+    /// How long the nodes must stay well after each wave, before the next starts or the step succeeds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soak: Option<Duration>,
     /// An attribute, such as `facts.rack`. If it is set, `batch` and `min_healthy` apply to each of its values.
     pub per: Option<String>,
     /// The order in which nodes are taken. The default is by name.
@@ -136,6 +142,15 @@ pub struct Rollout {
     pub timeout: Duration,
     /// How long an offline node has to reconnect and start its job.
     pub start_within: Duration,
+}
+
+/// Some of the nodes of an earlier step.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct EarlierNodes {
+    /// The name of the earlier step.
+    pub step: String,
+    /// Whether these are only the nodes that failed there. Otherwise they are all that it may have changed.
+    pub only_failed: bool,
 }
 
 /// A number of nodes, given as a count or as a percentage.
@@ -176,6 +191,9 @@ pub struct ApprovalPrompt {
     pub message: String,
     /// Whether the approval must come from someone other than whoever started the execution.
     pub second_person: bool,
+    /// Whether the step also succeeds once the pinned nodes' own environments have the changes that they are pinned to.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub or_merged: bool,
     pub timeout: Option<Duration>,
 }
 
@@ -316,6 +334,11 @@ impl Workflow {
         })
     }
 
+    /// Whether a `converge` on a node with no agent waits for the node's own next run, which a pin can steer.
+    pub fn awaits_own_runs(&self) -> bool {
+        self.has_action(ActionKind::Pin) || self.has_action(ActionKind::Unpin)
+    }
+
     /// Returns the index of the step with this name.
     pub fn position(&self, step: &str) -> Option<usize> {
         self.steps.iter().position(|known| known.name == step)
@@ -343,9 +366,11 @@ impl std::fmt::Display for Work {
         match self {
             Self::Nodes(rollout) => {
                 let actions: Vec<_> = rollout.actions.iter().map(Action::to_string).collect();
-                write!(formatter, "{}", actions.join(" → "))
+                let soak = rollout.soak.map(|length| format!(", soak {}", crate::core::text::duration(length)));
+                write!(formatter, "{}{}", actions.join(" → "), soak.unwrap_or_default())
             }
             Self::Approval(gate) if gate.second_person => write!(formatter, "a second person’s approval"),
+            Self::Approval(gate) if gate.or_merged => write!(formatter, "the merge, or approval"),
             Self::Approval(_) => write!(formatter, "approval"),
             Self::Wait(length) => write!(formatter, "wait {}", crate::core::text::duration(*length)),
             Self::Workflow(call) => write!(formatter, "workflow {}", call.workflow.name),
@@ -362,6 +387,12 @@ impl std::fmt::Display for Work {
     }
 }
 
+impl std::fmt::Display for EarlierNodes {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} {}", if self.only_failed { "failed in" } else { "touched by" }, self.step)
+    }
+}
+
 impl Default for Work {
     fn default() -> Self {
         Self::Nodes(Box::default())
@@ -372,12 +403,14 @@ impl Default for Rollout {
     fn default() -> Self {
         Self {
             nodes: String::new(),
+            among: None,
             allow_empty: false,
             trust_claims: false,
             actions: Vec::new(),
             stop: Vec::new(),
             not_tried: Vec::new(),
             batch: Vec::new(),
+            soak: None,
             per: None,
             order: None,
             tolerate: Share::Count(0),
@@ -393,6 +426,14 @@ impl Default for Rollout {
 }
 
 impl Rollout {
+    /// The environment that the step pins its nodes to, if it does. It may be a template.
+    pub fn pinned_environment(&self) -> Option<&str> {
+        self.actions.iter().find_map(|action| match action {
+            Action::Pin { environment } => Some(environment.as_str()),
+            _ => None,
+        })
+    }
+
     /// Divides a number of nodes into waves. Yields each node's wave, counted from 0, in the order of the nodes.
     pub fn waves(&self, nodes: u32) -> impl Iterator<Item = u32> {
         let last_batch_repeated = self.batch.last().into_iter().cycle();

@@ -88,6 +88,7 @@ fn reverse(work: Work, when: When) -> Work {
     match work {
         _ if when != When::Success => Work::Nothing("Clean-up is not run in reverse".into()),
         Work::Nodes(rollout) if rollout.stop.is_empty() => Work::Nothing("It has no stop actions".into()),
+        Work::Nodes(rollout) if rollout.among.is_some() => Work::Nothing("Its nodes are a later step’s".into()),
         Work::Nodes(mut rollout) => {
             let last = rollout.actions.pop();
             rollout.actions = std::mem::take(&mut rollout.stop);
@@ -97,6 +98,7 @@ fn reverse(work: Work, when: When) -> Work {
             // Every node of this step must stop before the nodes that it depends on do.
             rollout.min_healthy = None;
             rollout.quorum = None;
+            rollout.soak = None;
             Work::Nodes(rollout)
         }
         Work::Workflow(mut call) => {

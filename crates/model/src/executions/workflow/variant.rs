@@ -1,7 +1,7 @@
 //! Transforms a checked workflow so that it runs as a noop, or on some nodes only. The engine runs the result like
 //! any other workflow.
 
-use super::{Rollout, Step, Work, Workflow};
+use super::{Action, Rollout, Step, Work, Workflow};
 use crate::fleet::selector_text::SelectorText;
 
 /// These words go before the list of what a noop leaves out.
@@ -13,6 +13,8 @@ impl Workflow {
         let limited = |nodes: &str| SelectorText::written(nodes).and(SelectorText::written(selector)).to_string();
         for step in &mut self.steps {
             match &mut step.work {
+                // The earlier step is limited already, and may have changed what the selector tests.
+                Work::Nodes(rollout) if rollout.among.is_some() => {}
                 Work::Nodes(rollout) => {
                     rollout.nodes = limited(&rollout.nodes);
                     rollout.allow_empty = true;
@@ -36,7 +38,15 @@ impl Workflow {
 fn noop(work: Work) -> Work {
     match work {
         Work::Nodes(mut rollout) => {
-            for action in std::mem::take(&mut rollout.actions) {
+            let mut pinned = None;
+            for mut action in std::mem::take(&mut rollout.actions) {
+                // A noop pins nothing, so a converge after a pin becomes a trial of that environment.
+                match &mut action {
+                    Action::Pin { environment } => pinned = Some(environment.clone()),
+                    Action::Unpin => pinned = None,
+                    Action::Converge(run) if run.environment.is_none() => run.environment.clone_from(&pinned),
+                    _ => {}
+                }
                 let description = action.to_string();
                 match action.into_noop() {
                     Some(noop) => rollout.actions.push(noop),
@@ -45,6 +55,7 @@ fn noop(work: Work) -> Work {
             }
             rollout.min_healthy = None;
             rollout.window = None;
+            rollout.soak = None;
             match rollout.describe_not_tried() {
                 Some(description) if rollout.actions.is_empty() => Work::Nothing(description),
                 _ => Work::Nodes(rollout),

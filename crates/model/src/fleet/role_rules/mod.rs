@@ -8,6 +8,7 @@ mod traits;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use wildmatch::WildMatch;
 
 use crate::JsonObject;
 use crate::core::name::NameKind;
@@ -148,6 +149,16 @@ impl RoleRules {
         self.inheritance_chain(role).iter().find_map(|(_, role)| role.subscriptions).unwrap_or_default()
     }
 
+    /// Whether a job may run the role's nodes in an environment. The nearest role that has each list decides.
+    pub fn allows_trial(&self, role: Option<&str>, environment: &str) -> bool {
+        let chain = self.inheritance_chain(role);
+        let nearest = |list_of: fn(&Role) -> &Vec<String>| {
+            chain.iter().map(|(_, role)| list_of(role)).find(|list| !list.is_empty()).into_iter().flatten()
+        };
+        let mut patterns = nearest(|role| &role.trial_environments).chain(nearest(|role| &role.environments));
+        patterns.any(|pattern| WildMatch::new(pattern).matches(environment))
+    }
+
     /// Returns how long a role's nodes may be out of contact before they expire, or `None` if they never do.
     pub fn time_to_live(&self, role: Option<&str>) -> Option<Duration> {
         let chain = self.inheritance_chain(role);
@@ -188,6 +199,11 @@ impl RoleRules {
         check_class_names(&role.classes)?;
         for environment in role.environment.iter().chain(&role.environments) {
             NameKind::Environment.check(environment).map_err(|error| error.to_string())?;
+        }
+        let is_pattern = |pattern: &&String| NameKind::Environment.check(&pattern.replace('*', "a")).is_ok();
+        if let Some(wrong) = role.trial_environments.iter().find(|pattern| !is_pattern(pattern)) {
+            let wrong = shorten(wrong, 80);
+            return Err(format!("“{wrong}” is not a pattern of environments. Use letters, digits, _, - and *"));
         }
         Ok(())
     }

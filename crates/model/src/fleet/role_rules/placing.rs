@@ -99,9 +99,11 @@ impl RoleRules {
         let default = chain.iter().find_map(|(_, role)| role.environment.clone()).or_else(|| allowed?.first().cloned());
         let strongest_first = [
             (Pin, evidence.pin.environment.clone()),
+            (Pin, evidence.execution_pin.as_ref().map(|pin| pin.environment.clone())),
             (Certificate, evidence.issued.environment.clone().or_else(|| evidence.trusted.environment.clone())),
             (Fact, requested.clone().filter(|name| allowed.is_some_and(|list| list.contains(name)))),
             (Rule, default),
+            (Fact, evidence.returns_to.clone()),
         ];
         let Some((source, chosen)) = strongest_first.into_iter().find_map(|(source, name)| Some((source, name?)))
         else {

@@ -1,6 +1,7 @@
 //! One server, and the fleet around it.
 
 mod agent;
+mod compiler;
 mod provider;
 mod queries;
 
@@ -21,6 +22,7 @@ use thenward_services::{Actor, Application, ProviderSettings, Result, SaveOption
 use thenward_store::{Clock, Location, Store};
 
 pub use self::agent::FakeAgent;
+pub use self::compiler::FakeCompiler;
 pub use self::provider::FakeProvider;
 
 pub const ADMIN: &Actor = &Actor::CommandLine;
@@ -68,6 +70,7 @@ pub struct Site {
     pub store: Store,
     pub agents: BTreeMap<String, FakeAgent>,
     pub provider: Arc<FakeProvider>,
+    pub compiler: Arc<FakeCompiler>,
     /// The cap on Puppet runs that the next restart takes up.
     pub cap: Option<u32>,
     tasks: BTreeMap<String, Box<dyn Task>>,
@@ -89,8 +92,9 @@ impl Site {
     async fn open(location: &Location, folder: Option<tempfile::TempDir>) -> Self {
         let store = Store::open(location).await.unwrap().with_clock(Clock::manual(*START));
         let provider = Arc::new(FakeProvider::default());
-        let (services, tasks) = start_server(&store, None, &provider).await;
-        Self { services, store, agents: BTreeMap::new(), provider, cap: None, tasks, _folder: folder }
+        let compiler = Arc::new(FakeCompiler::default());
+        let (services, tasks) = start_server(&store, None, &provider, &compiler).await;
+        Self { services, store, agents: BTreeMap::new(), provider, compiler, cap: None, tasks, _folder: folder }
     }
 
     /// Starts another site with this one's provider and time, on a new SQLite database that `fill` has loaded.
@@ -100,13 +104,14 @@ impl Site {
         let store = store.with_clock(Clock::manual(self.store.clock().now()));
         fill(&store).await;
         let provider = self.provider.clone();
-        let (services, tasks) = start_server(&store, None, &provider).await;
-        Self { services, store, agents: BTreeMap::new(), provider, cap: None, tasks, _folder: Some(folder) }
+        let compiler = Arc::new(FakeCompiler::default());
+        let (services, tasks) = start_server(&store, None, &provider, &compiler).await;
+        Self { services, store, agents: BTreeMap::new(), provider, compiler, cap: None, tasks, _folder: Some(folder) }
     }
 
     /// Forgets all that the server had in memory, as a crash would. The agents that were online connect again.
     pub async fn restart(&mut self) {
-        (self.services, self.tasks) = start_server(&self.store, self.cap, &self.provider).await;
+        (self.services, self.tasks) = start_server(&self.store, self.cap, &self.provider, &self.compiler).await;
         for agent in self.agents.values_mut().filter(|agent| agent.is_connected()) {
             agent.connect(&self.services).await;
         }
@@ -296,9 +301,11 @@ async fn start_server(
     store: &Store,
     cap: Option<u32>,
     provider: &Arc<FakeProvider>,
+    compiler: &Arc<FakeCompiler>,
 ) -> (Services, BTreeMap<String, Box<dyn Task>>) {
     let mut settings = Settings::default();
     settings.executions.cap = cap;
+    settings.changes.compiler = Some(compiler.clone());
     let provider_settings = ProviderSettings { kind: "program", domain: None, settles_in: Duration::from_secs(60) };
     settings.providers.insert(PROVIDER.into(), provider_settings);
     let application = Application::open(store.clone(), AUTHORITY.key().clone(), AUTHORITY.chain(), settings);

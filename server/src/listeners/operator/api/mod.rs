@@ -4,6 +4,7 @@ mod access;
 mod audience;
 mod automation;
 mod ca;
+mod changes;
 mod download;
 mod error;
 mod executions;
@@ -72,6 +73,7 @@ fn routes() -> Routes {
         ("Roles", vec![fleet::roles::routes(), fleet::traits::routes()]),
         ("Search", vec![system::search::routes()]),
         ("Timeline", vec![fleet::timeline::routes()]),
+        ("Changes to code", vec![changes::history::routes(), changes::impacts::routes(), changes::code::routes()]),
         ("Certificates", vec![ca::certificates::routes(), ca::enrolment::routes(), ca::authority::routes()]),
         ("Workflows", vec![executions::workflows::routes(), executions::versions::routes()]),
         (

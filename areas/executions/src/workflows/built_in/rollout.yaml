@@ -1,0 +1,32 @@
+parameters:
+  environment: { description: The environment of the branch. }
+  batch: { default: "1, 10%, 50%", description: "The sizes of the waves. The first is the canaries, and the last repeats." }
+  soak: { default: 10m, description: How long the nodes must stay well after each wave. }
+  tolerate: { default: "0", description: "How many nodes may fail before it halts, such as 2 or 1%." }
+  timeout: { default: 2h, description: How long each node has for its run. A node with no agent runs by its own schedule. }
+  roll_back: { type: boolean, default: true, description: "After a failure, unpin the nodes and run their own code again." }
+steps:
+  waves:
+    nodes: not tool = "chef"
+    batch: [1, 10%, 50%]
+    soak: 10m
+    timeout: 2h
+    do:
+      - pin: { environment: "{{ parameters.environment }}" }
+      - converge
+  merge:
+    after: [waves]
+    approval: Merge and deploy the branch. Once that has reached the nodes’ own environment, they are unpinned.
+    or_merged: true
+  unpin:
+    after: [merge]
+    when: always
+    touched_by: waves
+    do: unpin
+  roll-back:
+    after: [unpin]
+    when: failure
+    touched_by: waves
+    tolerate: 100%
+    timeout: 2h
+    do: converge

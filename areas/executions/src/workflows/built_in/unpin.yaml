@@ -1,0 +1,2 @@
+steps:
+  unpin: { nodes: name ~ ".", do: unpin }

@@ -1,0 +1,4 @@
+//! Nodes' earlier catalogs, and impacts.
+
+mod history;
+pub mod impacts;
