@@ -17,22 +17,22 @@ steps:
       - task: drain
       - disable: Patch night
         for: 4h
-      - task: patch
-      - reboot
+      - patch
+      - reboot: { if_needed: true }
       - enable
       - converge
       - ready: { task: health }
       - task: undrain
   mysql:
     after: [canaries]
-    nodes: role = "mysql" and facts.updates_pending > 0 and not name in {{ parameters.canaries }}
+    nodes: role = "mysql" and updates > 0 and not name in {{ parameters.canaries }}
     order: facts.is_primary # replicas first
     batch: 1
     window: *window
     do: *patch
   tomcat:
     after: [mysql]
-    nodes: role = "tomcat" and facts.updates_pending > 0 and not name in {{ parameters.canaries }}
+    nodes: role = "tomcat" and updates > 0 and not name in {{ parameters.canaries }}
     per: facts.rack
     batch: 10%
     min_healthy: 80%

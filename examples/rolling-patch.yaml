@@ -5,8 +5,8 @@ parameters:
   role:
     default: tomcat
   packages:
-    default: all
-    description: Passed to the patch task.
+    default: "*"
+    description: The packages to update, such as openssl, libssl*.
 steps:
   go-ahead:
     approval: Patch and reboot these nodes?
@@ -23,9 +23,8 @@ steps:
       - disable: Patching
         for: 4h
       - task: drain
-      - task: patch
-        with: { packages: "{{ parameters.packages }}" }
-      - reboot
+      - patch: { packages: "{{ parameters.packages }}" }
+      - reboot: { if_needed: true }
       - enable
       - converge
       - ready: { service: tomcat10 }

@@ -30,12 +30,13 @@ const fn entry(group: Group, path: &'static str, label: &'static str, icon: Icon
     Entry { group, path, label, icon, needs }
 }
 
-const ENTRIES: [Entry; 22] = [
+const ENTRIES: [Entry; 24] = [
     entry(Group::Overview, "/", "Overview", icon::OVERVIEW, ReadWithinLimit),
     entry(Group::Fleet, "/nodes", "Nodes", icon::NODES, ReadWithinLimit),
     entry(Group::Fleet, "/query", "Query", icon::QUERY, ReadWithinLimit),
     entry(Group::Fleet, "/facts", "Facts", icon::FACTS, ReadWithinLimit),
     entry(Group::Fleet, "/packages", "Packages", icon::PACKAGES, ReadWithinLimit),
+    entry(Group::Fleet, "/updates", "Updates", icon::UPDATES, ReadWithinLimit),
     entry(Group::Fleet, "/roles", "Roles", icon::ROLES, ReadWithinLimit),
     entry(Group::Fleet, "/certificates", "Certificates", icon::CERTIFICATES, Read),
     entry(Group::Changes, "/timeline", "Timeline", icon::TIMELINE, ReadWithinLimit),
@@ -45,6 +46,7 @@ const ENTRIES: [Entry; 22] = [
     entry(Group::Run, "/workflows", "Workflows", icon::WORKFLOWS, ReadWithinLimit),
     entry(Group::Run, "/executions", "Executions", icon::PLAY, ReadWithinLimit),
     entry(Group::Run, "/automation", "Triggers", icon::AUTOMATION, Read),
+    entry(Group::Run, "/calendar", "Calendar", icon::CALENDAR, Read),
     entry(Group::Machines, "/machines", "Machines", icon::CLOUD, Read),
     entry(Group::Machines, "/groups", "Scaling groups", icon::GROUPS, Read),
     entry(Group::Machines, "/machines/checks", "Health checks", icon::HEALTH, Read),

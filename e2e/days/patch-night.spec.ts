@@ -2,13 +2,15 @@ import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { download, filter, Fleet, numbered, previewOn, start } from "../support/fleet.js";
 import { expect, expectAccessible, expectState, open, test } from "../support/test.js";
 
-const PENDING = 'role in ["mysql", "tomcat"] and facts.updates_pending > 0';
+const PENDING = 'role in ["mysql", "tomcat"] and updates > 0';
 
 test("patch night", async ({ page, site, browser }) => {
   const [fleet, mysql, tomcat] = [new Fleet(site), numbered("mysql", 4), numbered("tomcat", 200)];
   const isDisabled = (name) => existsSync(site.path(`${name}/disabled.lock`));
-  await fleet.enrol(mysql, (name) => ({ updates_pending: "3", is_primary: `${name === "mysql002"}` }));
-  await fleet.enrol(tomcat, (_, index) => ({ updates_pending: index < 198 ? "7" : "0", rack: "abcd"[index % 4] }));
+  await fleet.enrol(mysql, (name) => ({ is_primary: `${name === "mysql002"}` }));
+  for (const name of tomcat.slice(198)) writeFileSync(site.path(`${name}.patched`), "");
+  await fleet.enrol(tomcat, (_, index) => ({ rack: "abcd"[index % 4] }));
+  await expect.poll(async () => (await site.api("updates")).all.unknown).toBe(0);
   await fleet.example("patch-night", (text) => text.replaceAll(/^ *window: .*\n/gm, ""));
   await fleet.report("tomcat005", 3000);
   const { token } = await site.api("tokens", "POST", JSON.stringify({ name: "lead", rights: { access: "operator" } }));
@@ -83,7 +85,7 @@ test("patch night", async ({ page, site, browser }) => {
   });
 
   await test.step("a cancel enables what this execution disabled, and nothing else", async () => {
-    site.script("tasks/patch", "sleep 600");
+    for (const name of ["mysql001", "tomcat002"]) writeFileSync(site.path(`${name}.patch.slow`), "");
     await startAndApprove(3, "mysql001,tomcat002");
     await expect.poll(() => isDisabled("mysql001") && isDisabled("tomcat002")).toBe(true);
     await page.getByText("Cancel", { exact: true }).click();

@@ -14,13 +14,13 @@ export function roleOf(name: string): string {
   return name.replace(/\d+$/, "");
 }
 
-/** Real agents, on which converges, services, reboots and tasks are scripts that write to one log. */
+/** Real agents, on which converges, services, patches, reboots and tasks are scripts that write to one log. */
 export class Fleet {
   private online = 0;
 
   constructor(readonly site: Site) {
     const act = (what: string): string => `echo "$NODE ${what}" >>log; test ! -e "$NODE.${what}.broken"`;
-    for (const task of ["drain", "undrain", "patch", "health"]) site.script(`tasks/${task}`, act(task));
+    for (const task of ["drain", "undrain", "health"]) site.script(`tasks/${task}`, act(task));
     site.script("converge", act("converge"));
     site.script("reboot", `echo $$ >"$NODE.boot"; ${act("reboot")}`);
     site.script("service", `[ "$2" = status ] && exec test ! -e "$NODE.down"; ${act("$2")}`);
@@ -63,6 +63,7 @@ export class Fleet {
     site.agent(name, [
       "--no-puppet",
       `--token=${token}`,
+      `--patching-overrides=${ROOT}/server/tests/fixtures/patching.sh`,
       `--boot-id-file=${site.path(`${name}.boot`)}`,
       ...["converge", "service", "reboot"].map((script) => `--${script}-command=${site.path(script)}`),
       ...Object.entries(facts).map(([key, value]) => `--fact=${key}=${value}`),

@@ -21,7 +21,7 @@ import { expect } from "@playwright/test";
 
 export const ROOT = resolve(import.meta.dirname, "../..");
 const BUILT = resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", process.env.THENWARD_PROFILE ?? "debug");
-const BINARIES = process.env.THENWARD_BINARIES ?? BUILT;
+export const BINARIES = process.env.THENWARD_BINARIES ?? BUILT;
 export const COMPILER = "puppet.lab.test";
 
 /** A config file with a provider, `lab`, whose machines are agents on this one. */
@@ -121,6 +121,7 @@ export class Site {
     const server = `--server=https://localhost:${this.fleetPort}`;
     this.launch("thenward-agent", name, [server, "--name", name, "--tethered", ...paths, ...options], {
       NODE: name,
+      SITE: this.folder,
       ...environment,
     });
   }

@@ -2,6 +2,7 @@
 import { existsSync } from "node:fs";
 import { access } from "../rules/access.js";
 import { automation } from "../rules/automation.js";
+import { calendar } from "../rules/calendar.js";
 import { certificates } from "../rules/certificates.js";
 import { changes } from "../rules/changes.js";
 import { executions } from "../rules/executions.js";
@@ -13,7 +14,7 @@ import { workflows } from "../rules/workflows.js";
 import { operatorRoutes, ROOT } from "../support/site.js";
 import { expect, test } from "../support/test.js";
 
-const AREAS = { access, automation, certificates, changes, executions, fleet, machines, system, workflows };
+const AREAS = { access, automation, calendar, certificates, changes, executions, fleet, machines, system, workflows };
 
 test("every action of the router has a stated expectation", () => {
   const actions = operatorRoutes().flatMap((path) => path.match(/^\/actions\/([\w-]+)$/)?.[1] ?? []);

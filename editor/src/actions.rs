@@ -90,11 +90,17 @@ fn action(editor: Editor, list: Lens, position: usize, count: Memo<usize>) -> An
             ActionKind::Enable => text("Disabled by", own, Shape::Text, "this execution"),
             ActionKind::Ready | ActionKind::Gone => check(editor, own, "Check"),
             ActionKind::Pin => text("Environment", own.retained_key("environment"), Shape::Text, ""),
-            ActionKind::Reboot
-            | ActionKind::Renew
-            | ActionKind::RefreshCrl
-            | ActionKind::Bootstrap
-            | ActionKind::Unpin => ().into_any(),
+            ActionKind::Patch => (
+                pair(
+                    text("Packages", own.key("packages"), Shape::List, "all"),
+                    text("Except", own.key("exclude"), Shape::List, ""),
+                ),
+                flag("Security updates only", own.key("security")),
+                flag("Noop", own.key("noop")),
+            )
+                .into_any(),
+            ActionKind::Reboot => flag("Only if needed", own.key("if_needed")),
+            ActionKind::Renew | ActionKind::RefreshCrl | ActionKind::Bootstrap | ActionKind::Unpin => ().into_any(),
         }
     };
     let options = ActionKind::all().map(|kind| (kind.name(), kind.spec().label)).collect();
@@ -210,6 +216,7 @@ fn new_action(editor: Editor, kind: ActionKind) -> Value {
         ActionKind::Pin => json!({ "pin": { "environment": "staging" } }),
         ActionKind::Converge
         | ActionKind::Unpin
+        | ActionKind::Patch
         | ActionKind::Reboot
         | ActionKind::Enable
         | ActionKind::Renew

@@ -2,6 +2,7 @@
 
 mod access;
 mod automation;
+mod calendar;
 mod certificates;
 mod changes;
 mod code;
@@ -18,6 +19,7 @@ use self::prelude::*;
 pub fn add_routes(routes: &mut Routes) {
     access::add_routes(routes);
     automation::add_routes(routes);
+    calendar::add_routes(routes);
     certificates::add_routes(routes);
     changes::add_routes(routes);
     code::add_routes(routes);

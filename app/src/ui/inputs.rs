@@ -39,6 +39,11 @@ impl<'a> Input<'a> {
         Self::new(label, name.into(), Control::Line { kind: "number", autocomplete: None })
     }
 
+    /// Makes an input for a date and a time of day, which [`Visit::read_time`](crate::Visit::read_time) reads.
+    pub fn time(label: &'a str, name: impl Into<String>) -> Self {
+        Self::new(label, name.into(), Control::Line { kind: "datetime-local", autocomplete: None })
+    }
+
     /// Makes an input for a secret, which no draft keeps. `autocomplete` tells a password manager what it is for.
     pub fn password(label: &'a str, name: impl Into<String>, autocomplete: &'a str) -> Self {
         Self::new(label, name.into(), Control::Line { kind: "password", autocomplete: Some(autocomplete) })

@@ -13,7 +13,9 @@ use thenward_model::changes::impact::ImpactState;
 use thenward_model::core::apply::AppliedState;
 use thenward_model::core::server::{ServerState, Severity};
 use thenward_model::departure::MachineState;
-use thenward_model::executions::execution::{ExecutionState, JobState, StepProgress, StepState, Tally, TurnState};
+use thenward_model::executions::execution::{
+    Execution, ExecutionState, JobState, StepProgress, StepState, Tally, TurnState,
+};
 use thenward_model::fleet::node::{NodeState, Presence};
 use thenward_model::fleet::report::EventStatus;
 use thenward_model::fleet::run::RunState;
@@ -86,7 +88,7 @@ tones! {
     JobState { Queued => Idle, Running => Busy, Succeeded => Good, Failed => Bad, Cancelled => Off, Unknown => Warning }
     TurnState {
         Waiting | Paused | Queued | Requeued | Deferred | Capped => Idle, Running | Stopping => Busy,
-        Unknown | Retrying => Warning, Succeeded => Good, Failed => Bad,
+        Unknown | Retrying | Blocked => Warning, Succeeded => Good, Failed => Bad,
         Cancelled | NotStarted | Skipped => Off
     }
 }
@@ -98,6 +100,14 @@ pub fn badge(state: impl State) -> Markup {
 /// Renders an execution's state. A success is not shown as a plain one if nodes failed in it.
 pub fn execution_badge(state: ExecutionState, failed_nodes: u32) -> Markup {
     html! { span.badge.(execution_class(state, failed_nodes)) { (state.describe(failed_nodes)) } }
+}
+
+/// Like [`execution_badge`], but an execution that waits for its time is not shown as running.
+pub fn state_of_execution(execution: &Execution) -> Markup {
+    match execution.state {
+        ExecutionState::Running if execution.is_scheduled => html! { span.badge.idle { "scheduled" } },
+        state => execution_badge(state, execution.failed_nodes),
+    }
 }
 
 pub fn execution_class(state: ExecutionState, failed_nodes: u32) -> &'static str {
@@ -163,8 +173,8 @@ pub fn share_bar<S: State>(counts: impl IntoIterator<Item = (S, u64)>) -> Markup
 pub fn tally_counts(tally: Tally) -> impl Iterator<Item = (TurnState, u64)> {
     use TurnState::*;
     let order = [
-        Succeeded, Failed, Unknown, Running, Stopping, Retrying, Capped, Requeued, Queued, Deferred, Paused, Waiting,
-        Skipped, Cancelled, NotStarted,
+        Succeeded, Failed, Unknown, Running, Stopping, Retrying, Capped, Requeued, Queued, Deferred, Blocked, Paused,
+        Waiting, Skipped, Cancelled, NotStarted,
     ];
     order.into_iter().map(move |state| (state, u64::from(tally.get(state)))).filter(|(_, count)| *count > 0)
 }

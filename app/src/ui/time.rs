@@ -1,13 +1,15 @@
 //! Formats times in the reader's zone, and lays out time axes.
 
-use chrono::{DateTime, NaiveTime, Offset, SecondsFormat, TimeDelta, TimeZone, Utc};
+use chrono::{DateTime, NaiveDateTime, NaiveTime, Offset, SecondsFormat, TimeDelta, TimeZone, Utc};
 use chrono_tz::Tz;
 use maud::{Markup, html};
 use thenward_model::core::text;
 
 use crate::Visit;
+use crate::failure::{Failure, Result};
 
 const DAY_SECONDS: i64 = 86_400;
+const INPUT_FORMAT: &str = "%Y-%m-%dT%H:%M";
 
 impl Visit {
     pub(crate) fn date(&self, at: DateTime<Utc>) -> String {
@@ -35,6 +37,26 @@ impl Visit {
         let midnight = day.and_time(NaiveTime::MIN);
         let start = |local| self.zone.from_local_datetime(&local).earliest();
         start(midnight).or_else(|| start(midnight + TimeDelta::hours(1))).map_or(midnight.and_utc(), |at| at.to_utc())
+    }
+
+    /// Formats a date and a time to the minute, with its weekday and its zone.
+    pub(crate) fn day_and_minute(&self, at: DateTime<Utc>) -> String {
+        at.with_timezone(&self.zone).format("%a %F %R %Z").to_string()
+    }
+
+    /// Formats a time as the value of an [`Input::time`](super::Input::time).
+    pub(crate) fn time_for_input(&self, at: DateTime<Utc>) -> String {
+        at.with_timezone(&self.zone).format(INPUT_FORMAT).to_string()
+    }
+
+    /// Reads the value of an [`Input::time`](super::Input::time). A time that the clocks repeat is its first.
+    pub(crate) fn read_time(&self, text: Option<&str>) -> Result<Option<DateTime<Utc>>> {
+        let Some(text) = text else { return Ok(None) };
+        let refusal = |why: &str| Failure::invalid(format!("“{}” {why}", text::shorten(text, 40)));
+        let local =
+            NaiveDateTime::parse_from_str(text, INPUT_FORMAT).map_err(|_| refusal("is not a date and a time"))?;
+        let at = self.zone.from_local_datetime(&local).earliest();
+        Ok(Some(at.ok_or_else(|| refusal("is skipped when the clocks go forward"))?.to_utc()))
     }
 
     /// Renders a relative time such as "5m ago", with the exact time as its tooltip.

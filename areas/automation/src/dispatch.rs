@@ -9,7 +9,7 @@ use thenward_model::core::event::Event;
 use thenward_model::core::list::MAX_LIMIT;
 use thenward_store::{TriggerRow, Write};
 
-use crate::destinations::{Outbox, queue_webhooks};
+use crate::destinations::{Outbox, Route, queue_webhooks};
 use crate::listeners::{Listener, ListenerCache};
 use crate::triggers::{EventsByRole, Subscriptions, subscription_row};
 
@@ -74,7 +74,7 @@ impl Dispatcher {
         let listeners = self.listeners.at_revision(&mut db, revision).await?;
         let recipients = Recipients {
             triggers: self.find_matches(&listeners.triggers, &events).await?,
-            destinations: self.find_matches(&listeners.destinations, &events).await?,
+            destinations: self.find_routes(&listeners.destinations, &events).await?,
             roles: self.subscriptions.events_by_role(&events).await?,
         };
         // An event that only a selector rejected moves the cursor too. Read again after a restart, it might match.
@@ -84,7 +84,7 @@ impl Dispatcher {
             if write.definitions_revision_at_start() != revision {
                 return Ok(Progress { last_event: last_read, has_more: true });
             }
-            Self::store(write, recipients, last_event).await?;
+            self.store(write, recipients, last_event).await?;
             self.outbox.notify();
         }
         Ok(Progress { last_event, has_more: events.len() == MAX_LIMIT as usize })
@@ -101,8 +101,19 @@ impl Dispatcher {
         Ok(found)
     }
 
+    async fn find_routes<'a>(&self, routes: &'a [Route], events: &'a [Event]) -> Result<Vec<Matches<'a>>> {
+        let mut found = Vec::new();
+        for route in routes {
+            let events = route.matching(&mut self.core.read(), &self.index, events).await?;
+            if !events.is_empty() {
+                found.push(Matches { listener: &route.destination.name, events });
+            }
+        }
+        Ok(found)
+    }
+
     /// Stores the events with their recipients, and moves the cursor, in one transaction.
-    async fn store(mut write: Write, recipients: Recipients<'_>, last_event: i64) -> Result<()> {
+    async fn store(&self, mut write: Write, recipients: Recipients<'_>, last_event: i64) -> Result<()> {
         // Another server may have dispatched some of the batch since it was read.
         let cursor: i64 = write.setting(CURSOR).await?.unwrap_or(0);
         for Matches { listener, events } in recipients.triggers {
@@ -115,7 +126,7 @@ impl Dispatcher {
             add_causes(&mut write, row, &events, cursor).await?;
         }
         for Matches { listener, events } in recipients.destinations {
-            queue_webhooks(&mut write, listener, &events, cursor).await?;
+            queue_webhooks(&mut write, listener, &events, cursor, &self.outbox.site).await?;
         }
         write.setting_put(CURSOR, &last_event.max(cursor)).await?;
         Ok(write.commit().await?)

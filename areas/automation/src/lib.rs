@@ -4,7 +4,7 @@
 //! cursor in the same transaction, so that no event is lost or counted twice. `triggers` then starts the executions
 //! that are due, and `destinations` sends the webhooks and the requests of HTTP steps.
 //!
-//! This crate knows nothing of machines, and has no HTTP client: the server gives it an [`HttpSender`].
+//! This crate knows nothing of machines, and has no client: the server gives it an [`HttpSender`] and a [`MailSender`].
 
 mod destinations;
 mod dispatch;
@@ -22,7 +22,8 @@ use thenward_model::executions::workflow::Trigger;
 
 use self::destinations::{DeliveryTask, Outbox};
 pub use self::destinations::{
-    DestinationDraft, Destinations, HttpOutcome, HttpRequest, HttpSender, destination_versions, remove_destination,
+    DestinationDraft, Destinations, HttpOutcome, HttpRequest, HttpSender, Mail, MailFailure, MailSender,
+    destination_versions, remove_destination,
 };
 use self::dispatch::Dispatcher;
 pub use self::listeners::ListenerCache;
@@ -34,11 +35,15 @@ pub struct AutomationSettings {
     pub subscriptions: Trigger,
     /// What sends webhooks and the requests of HTTP steps. The command line has none.
     pub sender: Option<Box<dyn HttpSender>>,
+    pub mail_sender: Option<Box<dyn MailSender>>,
+    /// The address at which people reach the pages.
+    pub url: String,
 }
 
 impl Default for AutomationSettings {
     fn default() -> Self {
-        Self { subscriptions: Trigger { debounce: Duration::from_secs(3), ..Trigger::default() }, sender: None }
+        let subscriptions = Trigger { debounce: Duration::from_secs(3), ..Trigger::default() };
+        Self { subscriptions, sender: None, mail_sender: None, url: String::new() }
     }
 }
 
@@ -65,7 +70,7 @@ impl AutomationArea {
         executor: Arc<Executor>,
         planner: Arc<Planner>,
     ) -> Self {
-        let outbox = Outbox::new(settings.sender);
+        let outbox = Outbox::new(settings.url, settings.sender, settings.mail_sender);
         let subscriptions = Subscriptions::new(core.clone(), index.clone(), node_writer, settings.subscriptions);
         let readiness = Readiness::new(core.clone(), index.clone(), subscriptions.clone());
         Self {

@@ -10,6 +10,8 @@ use thenward_model::executions::workflow::Trigger;
 use thenward_model::fleet::selector::{FactPath, Selector};
 use thenward_store::{Db, Reaction};
 
+use crate::destinations::Route;
+
 /// Keeps the listeners in memory until a trigger or a destination changes. It may be used under the writer lock.
 pub struct ListenerCache {
     watched_facts: Vec<String>,
@@ -21,11 +23,11 @@ pub struct ListenerCache {
 pub(crate) struct Listeners {
     revision: i64,
     pub triggers: Vec<Listener>,
-    pub destinations: Vec<Listener>,
+    pub destinations: Vec<Route>,
     watch_list: Arc<WatchList>,
 }
 
-/// A workflow's trigger or a destination, with the events that it wants.
+/// A workflow's trigger, with the events that it wants.
 pub(crate) struct Listener {
     pub name: String,
     pub matcher: EventMatcher,
@@ -61,9 +63,11 @@ impl ListenerCache {
         }
         let mut destinations = Vec::new();
         for row in db.destinations_readable().await? {
-            let destination = row.destination;
-            let trigger = Trigger { events: destination.events, nodes: destination.nodes, ..Trigger::default() };
-            destinations.extend(Listener::if_valid(destination.name, trigger));
+            let name = row.destination.name.clone();
+            match Route::new(row.destination) {
+                Ok(route) => destinations.push(route),
+                Err(error) => tracing::error!("{name} hears no events, because its selector is damaged: {error}"),
+            }
         }
         let watch_list = Arc::new(self.build_watch_list(&triggers, &destinations));
         let listeners = Arc::new(Listeners { revision, triggers, destinations, watch_list });
@@ -72,14 +76,15 @@ impl ListenerCache {
     }
 
     /// Finds the events that are recorded only on request, because they are too many to record for nobody.
-    fn build_watch_list(&self, triggers: &[Listener], destinations: &[Listener]) -> WatchList {
+    fn build_watch_list(&self, triggers: &[Listener], destinations: &[Route]) -> WatchList {
         let watched = |detail: &str, configured: &[String]| {
             let named = triggers.iter().filter_map(|listener| listener.matcher.trigger.conditions.get(detail));
             named.chain(configured).cloned().collect::<BTreeSet<_>>()
         };
         let facts = watched("fact", &self.watched_facts);
         let resources = watched("resource", &self.watched_resources);
-        let mut patterns = triggers.iter().chain(destinations).flat_map(|listener| &listener.matcher.trigger.events);
+        let of_triggers = triggers.iter().flat_map(|listener| &listener.matcher.trigger.events);
+        let mut patterns = of_triggers.chain(destinations.iter().flat_map(|route| &route.destination.events));
         WatchList {
             facts: facts.iter().filter_map(|path| FactPath::parse(&format!("facts.{path}"))).collect(),
             resources: resources.into_iter().collect(),
@@ -99,8 +104,10 @@ impl Watchers for ListenerCache {
 impl Listeners {
     /// Whether any listener wants one of the events, leaving selectors aside.
     pub fn may_want_any(&self, events: &[Event]) -> bool {
-        let mut listeners = self.triggers.iter().chain(&self.destinations);
-        listeners.any(|listener| events.iter().any(|event| listener.matcher.trigger.fits(&event.what)))
+        events.iter().any(|Event { what, .. }| {
+            self.triggers.iter().any(|listener| listener.matcher.trigger.fits(what))
+                || self.destinations.iter().any(|route| route.has_type_of(what))
+        })
     }
 }
 

@@ -9,6 +9,7 @@
 
 pub mod acting;
 mod agents;
+pub mod blackouts;
 mod chain;
 pub mod claims;
 mod disable_expiry;
@@ -37,6 +38,7 @@ use thenward_fleet::{NodeIndex, NodeWriter, SelectorAdvisor};
 use self::acting::OwnerPauses;
 use self::agents::{AgentContext, CertificateReview, ConnectionUpkeep, Inbox, MessageWriter};
 pub use self::agents::{AgentRegistry, AgentSession, Agents, Connection, Prompt};
+pub use self::blackouts::Blackouts;
 pub use self::chain::{CAUSES_SHOWN, causes, chain_link};
 use self::disable_expiry::DisableExpiry;
 use self::driver::DriverContext;
@@ -85,6 +87,7 @@ pub struct ExecutionsArea {
     pub ssh_hosts: Arc<SshHosts>,
     pub workflows: Arc<Workflows>,
     pub executions: Arc<Executions>,
+    pub blackouts: Arc<Blackouts>,
     pub hosts: Arc<Hosts>,
     pub agents: Arc<Agents>,
     agent_context: Arc<AgentContext>,
@@ -117,6 +120,7 @@ impl ExecutionsArea {
         Self {
             workflows: Workflows::new(core.clone(), dependencies.triggers),
             executions: Executions::new(core.clone(), index.clone(), planner.clone(), executor.clone()),
+            blackouts: Blackouts::new(core.clone()),
             hosts: Hosts::new(core, index, node_writer, ssh_hosts.clone(), settings.logins),
             agents: Agents::new(agent_context.clone()),
             executor,

@@ -41,7 +41,7 @@ pub use self::collections::Collections;
 pub use self::following::Upstream;
 pub use self::hooks::{CertificateChecks, PuppetServer, WatchList, Watchers};
 pub use self::index::{
-    NodeIndex, SelectedNode, Selection, SelectorAdvisor, Snapshot, parse_filter, parse_selector, pick,
+    NodeIndex, SelectedNode, Selection, SelectorAdvisor, Snapshot, matching_among, parse_filter, parse_selector, pick,
 };
 pub use self::ingest::{ChefSender, Ingest, IngestMetrics, check_node_name};
 pub use self::nodes::Nodes;

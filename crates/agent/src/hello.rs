@@ -1,4 +1,4 @@
-//! Keeps the node's `Hello` up to date: its facts, tasks and packages, and whether Puppet is disabled.
+//! Keeps the node's `Hello` up to date: its facts, tasks, packages and updates, and whether Puppet is disabled.
 
 use std::fs;
 use std::path::PathBuf;
@@ -17,6 +17,7 @@ use crate::files::find_program;
 use crate::local::Local;
 use crate::options::Options;
 use crate::tasks::PuppetServerTasks;
+use crate::updates::{self, Patching};
 use crate::{facts, packages, user_data};
 
 /// How often the tasks and the disabled lock are read again, which costs only a few file reads.
@@ -82,12 +83,15 @@ impl Sources {
         mut database_time: Option<SystemTime>,
     ) {
         let mut gathered_at = Instant::now();
-        // The Puppet Server may be slow, so it is asked in the background. This set ends that with this task.
+        // The Puppet Server and the package manager may be slow, so they are asked by tasks that end with this set.
         let mut fetching = JoinSet::new();
         let facts_were_gathered = Arc::new(Notify::new());
         if let Some(server) = self.tools.tasks.puppet_server.clone() {
             fetching.spawn(refresh_tasks_forever(server, facts_were_gathered.clone()));
         }
+        let updates_may_differ = Arc::new(Notify::new());
+        let mut update_times = updates::file_times();
+        fetching.spawn(list_updates_forever(self.tools.patching.clone(), hello.clone(), updates_may_differ.clone()));
         while let Some(refresh) = timeout(FILE_POLL_INTERVAL, requests.recv()).await.unwrap_or(Some(Refresh::Files)) {
             let mut new_facts = None;
             if refresh == Refresh::FilesAndFacts || gathered_at.elapsed() >= facts::REFRESH_INTERVAL {
@@ -99,6 +103,10 @@ impl Sources {
             let earlier_time = std::mem::replace(&mut database_time, packages::database_changed_at());
             if new_facts.is_some() || database_time != earlier_time {
                 update_packages_digest(&hello).await;
+            }
+            let earlier_times = std::mem::replace(&mut update_times, updates::file_times());
+            if new_facts.is_some() || update_times != earlier_times {
+                updates_may_differ.notify_one();
             }
             let fresh = self.read_hello(JsonObject::new()).await;
             hello.send_if_modified(|hello| {
@@ -123,6 +131,7 @@ impl Sources {
             capabilities: Capabilities::current(),
             packages_digest: None,
             allows_commands: self.tools.allows_commands,
+            updates: None,
         }
     }
 
@@ -156,6 +165,15 @@ async fn refresh_tasks_forever(server: PuppetServerTasks, facts_were_gathered: A
                 retry_after = facts::REFRESH_INTERVAL.min(retry_after * 2);
             }
         }
+    }
+}
+
+/// Lists the node's updates now, and again whenever they may have changed.
+async fn list_updates_forever(patching: Patching, hello: watch::Sender<Hello>, may_differ: Arc<Notify>) {
+    loop {
+        let report = patching.survey(&Local::default()).await;
+        hello.send_if_modified(|hello| std::mem::replace(&mut hello.updates, report.clone()) != report);
+        may_differ.notified().await;
     }
 }
 

@@ -32,6 +32,7 @@ mod spent_token;
 mod startup;
 mod supervisor;
 pub mod tasks;
+pub mod updates;
 mod user_data;
 mod worker;
 

@@ -53,7 +53,7 @@ impl Host for Local {
         chunks: ChunkSender,
         stop: BoxFuture<'_, Stop>,
     ) -> Result<ProgramResult, Stop> {
-        let Program { arguments, variables, input, files } = program;
+        let Program { arguments, variables, input, files, .. } = program;
         let _installed = match files.map(Installed::write).transpose() {
             Ok(installed) => installed,
             Err(reason) => return Ok(Err(reason)),

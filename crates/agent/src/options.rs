@@ -51,6 +51,9 @@ pub struct Options {
     /// Run any command or script that the server sends, as the agent's user
     #[arg(long)]
     pub allow_commands: bool,
+    /// Neither list nor install updates
+    #[arg(long)]
+    pub no_patching: bool,
     /// Converge with this program, whose exit code is read as Puppet's detailed exit codes are
     #[arg(long, value_name = "EXECUTABLE", value_parser = parse_program)]
     pub converge_command: Option<PathBuf>,
@@ -86,6 +89,9 @@ pub struct Options {
     /// Lets the demo and the tests stand in for a reboot.
     #[arg(long, hide = true, value_parser = parse_path, default_value = "/proc/sys/kernel/random/boot_id")]
     pub boot_id_file: PathBuf,
+    /// Lets the demo and the tests redirect apt and dnf, or stand in for them.
+    #[arg(long, hide = true, value_parser = parse_path)]
+    pub patching_overrides: Option<PathBuf>,
     /// Stop, and stop all jobs, when standard input closes. For the demo and for tests.
     #[arg(long, hide = true)]
     pub tethered: bool,

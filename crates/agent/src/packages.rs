@@ -74,7 +74,8 @@ fn read_output((status, [stdout, stderr]): (ExitStatus, [String; 2])) -> Package
     package::checked(stdout.lines().filter_map(read_line).collect())
 }
 
-fn read_line(line: &str) -> Option<Package> {
+/// Reads one line that [`SCRIPT`] has printed.
+pub(crate) fn read_line(line: &str) -> Option<Package> {
     let fields: Vec<_> = line.split('\t').collect();
     let [provider, name, version, state] = fields[..] else { return None };
     let is_installed = !ABSENT_STATES.contains(&state) && name != RPM_KEY;

@@ -21,6 +21,7 @@ use crate::renewal::Credentials;
 use crate::servers::Directory;
 use crate::supervisor::JobSettings;
 use crate::tasks::{PuppetServerTasks, Sources};
+use crate::updates::Patching;
 use crate::user_data::{self, UserData};
 use crate::worker::JournalWorker;
 
@@ -94,6 +95,11 @@ async fn job_settings(
         converger,
         tasks: task_sources(options, puppet_config.as_ref()),
         allows_commands: options.allow_commands,
+        patching: Patching {
+            // The agent of a demo or a test must never patch the machine that it runs on.
+            is_allowed: !options.no_patching && (!options.tethered || options.patching_overrides.is_some()),
+            overrides: options.patching_overrides.clone(),
+        },
         has_puppet: puppet.is_some(),
         has_systemd: Path::new("/run/systemd/system").exists(),
         service_command: options.service_command.clone(),

@@ -54,8 +54,9 @@ impl Engine {
                         format!("{} is being cancelled", self.execution.workflow.name),
                     );
                 }
-                // An execution that never left the queue has nothing to clean up.
-                self.execution.abandoned |= control == Control::Abandon || self.execution.behind.is_some();
+                // An execution that has not begun has nothing to clean up.
+                let has_begun = self.execution.behind.is_none() && !self.execution.is_scheduled;
+                self.execution.abandoned |= control == Control::Abandon || !has_begun;
                 self.execution.cancelled_by.get_or_insert_with(|| who.to_owned());
                 self.execution.paused_by = None;
             }
@@ -63,6 +64,10 @@ impl Engine {
             (Control::Pause, _) => self.execution.paused_by = Some(who.to_owned()),
             (Control::Resume, _) if self.execution.paused_by.is_none() && self.unknown_jobs() > 0 => {
                 return Err(Refusal::OutcomeUnknown);
+            }
+            // Someone who only ends their own pause has not been told that the time was missed.
+            (Control::Resume, _) if self.execution.paused_by.is_none() && self.has_missed_start() => {
+                self.execution.starts_at = Some(self.now);
             }
             (Control::Resume, _) => self.execution.paused_by = None,
         }

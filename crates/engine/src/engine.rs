@@ -1,7 +1,7 @@
 //! The state machine of one execution: what it needs from its driver next, and what it has changed.
 
 use thenward_model::core::event::{EventKind, NewEvent};
-use thenward_model::core::text::count;
+use thenward_model::core::text::{count, utc_minute};
 use thenward_model::executions::execution::{Control, ExecutionId, ExecutionState, StepState, TurnState};
 use thenward_model::fleet::node::NodeId;
 
@@ -21,6 +21,8 @@ pub struct Engine {
     pub(crate) is_capped: bool,
     /// The steps whose needs the driver has put off until after its transaction.
     deferred: Vec<usize>,
+    /// The execution that keeps a timed start from beginning, as the driver has said in this transaction.
+    pub(crate) overlapping: Option<ExecutionId>,
 }
 
 /// What the driver must supply or do before the engine can go on.
@@ -39,6 +41,8 @@ pub enum Need {
     Child { step: usize },
     /// The server must carry out the step itself, and report to [`Engine::handle_server_step`].
     ServerStep { step: usize },
+    /// Another execution that the workflow's `overlap` makes this one wait for, for [`Engine::handle_overlap`].
+    Overlap,
 }
 
 /// What the driver must store or pass on, apart from the execution's row and its steps' rows.
@@ -58,13 +62,25 @@ impl Engine {
     pub fn start(execution: ExecutionRow, now: Time) -> Self {
         let steps = vec![StepRow::default(); execution.workflow.steps.len()];
         let mut engine = Self::load(execution, steps, now);
-        engine.add_event(EventKind::ExecutionStarted, format!("{} started", engine.execution.workflow.name));
+        let name = &engine.execution.workflow.name;
+        match engine.scheduled_time() {
+            Some(at) => engine.add_event(EventKind::ExecutionScheduled, format!("{name} begins at {}", utc_minute(at))),
+            None => engine.add_event(EventKind::ExecutionStarted, format!("{name} started")),
+        }
         engine
     }
 
     /// Continues an execution from its stored rows.
     pub fn load(execution: ExecutionRow, steps: Vec<StepRow>, now: Time) -> Self {
-        Self { now, execution, steps, changes: Changes::default(), is_capped: false, deferred: Vec::new() }
+        Self {
+            now,
+            execution,
+            steps,
+            changes: Changes::default(),
+            is_capped: false,
+            deferred: Vec::new(),
+            overlapping: None,
+        }
     }
 
     /// Sets the cap on Puppet runs. If there is one, each converge waits for [`Engine::handle_slot`].
@@ -107,6 +123,9 @@ impl Engine {
             return None;
         }
         self.update_pause();
+        if self.is_start_due() {
+            return Some(Need::Overlap);
+        }
         loop {
             let mut moved = false;
             for step in 0..self.steps.len() {
@@ -152,9 +171,11 @@ impl Engine {
             .sum()
     }
 
-    /// Pauses or resumes the execution. It is paused while a person wants that, or while a job's outcome is unknown.
+    /// Pauses or resumes the execution.
+    ///
+    /// It is paused while a person wants that, while a job's outcome is unknown, and after it has missed its time.
     fn update_pause(&mut self) {
-        let should_pause = self.execution.paused_by.is_some() || self.unknown_jobs() > 0;
+        let should_pause = self.execution.paused_by.is_some() || self.unknown_jobs() > 0 || self.has_missed_start();
         let name = &self.execution.workflow.name;
         if should_pause && !self.is_paused() {
             let reason = self.execution_wait_reason().unwrap_or_default();
@@ -169,6 +190,7 @@ impl Engine {
     fn execution_wait_reason(&self) -> Option<String> {
         let ExecutionRow { cancelled_by, paused_by, behind, workflow, .. } = &self.execution;
         let unknown = self.unknown_jobs();
+        let asking = self.steps.iter().zip(&workflow.steps).find(|(row, _)| row.awaits_approval());
         if unknown > 0 {
             Some(format!("The outcome of {} is unknown", count(unknown, "job")))
         } else if let Some(who) = cancelled_by {
@@ -177,9 +199,10 @@ impl Engine {
             Some(format!("Paused by {who}"))
         } else if let Some(earlier) = behind {
             Some(format!("Queued behind execution #{earlier}"))
-        } else {
-            let (_, step) = self.steps.iter().zip(&workflow.steps).find(|(row, _)| row.awaits_approval())?;
+        } else if let Some((_, step)) = asking.filter(|_| !self.has_missed_start()) {
             Some(format!("“{}” waits for approval", step.name))
+        } else {
+            self.start_wait_reason()
         }
     }
 
@@ -200,7 +223,8 @@ impl Engine {
             }
             (None, None) => (ExecutionState::Succeeded, EventKind::ExecutionSucceeded, None),
         };
-        self.add_event(kind, format!("{} {state}", workflow.name));
+        let because = reason.as_ref().filter(|_| state == ExecutionState::Failed).map(|why| format!(". {why}"));
+        self.add_event(kind, format!("{} {state}{}", workflow.name, because.unwrap_or_default()));
         self.execution.state = state;
         self.execution.reason = reason;
         self.execution.paused_by = None;

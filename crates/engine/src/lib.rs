@@ -11,7 +11,7 @@
 //! 3. Store what [`Engine::take_changes`] returns and answer [`Engine::poll_need`], until there is no need left.
 //! 4. Hand out what executions compete for, and repeat step 3. Each free node goes to the oldest turn that is queued
 //!    for it ([`Engine::handle_holds`]). Each free slot under the cap on Puppet runs goes to the turn that has waited
-//!    longest ([`Engine::handle_slot`]).
+//!    longest ([`Engine::handle_slot`]). A turn whose node is in a blackout gets neither ([`Engine::handle_blackout`]).
 //!
 //! A turn's `wake_at` says when to call [`Engine::handle_wake`] for it. A step's `wake_at` says when to poll again.
 //!
@@ -23,6 +23,7 @@
 //! - [`healing`] decides what to try on a node that fails a health check.
 
 pub mod absence;
+mod blackout;
 pub mod burst;
 mod clock;
 mod control;
@@ -39,6 +40,7 @@ mod soak;
 mod step;
 #[cfg(test)]
 mod tests;
+mod timed_start;
 mod turn;
 
 pub use self::control::Refusal;
@@ -49,4 +51,5 @@ pub use self::plan::{Candidate, Planned, peers_of, plan, why_infeasible};
 pub use self::rows::{ExecutionRow, Job, Memory, Peers, StepRow, Target, Time, Turn};
 pub use self::server_step::ServerStepStatus;
 pub use self::step::Child;
+pub use self::timed_start::LATEST_START;
 pub use self::turn::JOB_REPORT_GRACE;

@@ -28,11 +28,11 @@ const RERUN_STATES: [TurnState; 3] = [TurnState::Failed, TurnState::Succeeded, T
 /// The states that a [`BulkTransition`] can apply to, in the order in which they are handled.
 ///
 /// The [`RERUN_STATES`] come first, because rerunning their turns decides whether the step can still succeed.
-const BULK_TRANSITION_STATES: [TurnState; 13] = {
+const BULK_TRANSITION_STATES: [TurnState; 14] = {
     use TurnState::*;
     [
-        Failed, Succeeded, Skipped, NotStarted, Waiting, Paused, Queued, Deferred, Requeued, Capped, Retrying, Running,
-        Unknown,
+        Failed, Succeeded, Skipped, NotStarted, Waiting, Paused, Queued, Deferred, Blocked, Requeued, Capped, Retrying,
+        Running, Unknown,
     ]
 };
 
@@ -153,7 +153,7 @@ impl Engine {
             Failed => rerun.map(BulkTransition::Rerun),
             Succeeded | Skipped => rerun.filter(|rerun| *rerun == Rerun::Everything).map(BulkTransition::Rerun),
             NotStarted if !is_cancelling_step && !self.cannot_succeed(step) => Some(BulkTransition::To(Waiting)),
-            Waiting | Paused | Queued | Deferred if is_cancelling_step || self.cannot_succeed(step) => {
+            Waiting | Paused | Queued | Deferred | Blocked if is_cancelling_step || self.cannot_succeed(step) => {
                 Some(BulkTransition::To(NotStarted))
             }
             Requeued | Capped | Retrying | Running | Unknown if is_cancelling_step => Some(BulkTransition::Cancel),
@@ -230,6 +230,8 @@ impl Engine {
             format!("Stopping on {}", nodes(tally.stopping))
         } else if let Some(window) = closed_window {
             format!("Waits for its window, {window}")
+        } else if let Some(blackout) = self.steps[step].memory.last_blackout.as_ref().filter(|_| tally.blocked > 0) {
+            format!("Waits on {} for {blackout}", nodes(tally.blocked))
         } else if tally.queued + tally.requeued > 0 {
             format!("Waits for {} held by another step", nodes(tally.queued + tally.requeued))
         } else if tally.capped > 0 {

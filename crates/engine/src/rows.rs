@@ -39,6 +39,10 @@ pub struct ExecutionRow {
     pub cancelled_by: Option<String>,
     /// Whether the cancel also stops the steps that always run.
     pub abandoned: bool,
+    /// The later time that the execution was started for, if it was.
+    pub starts_at: Option<Time>,
+    /// Whether the execution has yet to begin at `starts_at`.
+    pub is_scheduled: bool,
     pub finished_at: Option<Time>,
 }
 
@@ -90,6 +94,12 @@ pub struct Memory {
     pub(crate) peers: Peers,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) soak: Option<Soak>,
+    /// What an event has last said of each blackout that the step has waited for, by the blackout's name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) blackouts: BTreeMap<String, String>,
+    /// The description of the blackout that last blocked one of the step's nodes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) last_blackout: Option<String>,
 }
 
 /// The nodes that count towards a step's `min_healthy` although the step leaves them alone, by their value of `per`.
@@ -183,6 +193,8 @@ impl ExecutionRow {
             paused_by: None,
             cancelled_by: None,
             abandoned: false,
+            starts_at: None,
+            is_scheduled: false,
             finished_at: None,
         }
     }
@@ -232,6 +244,11 @@ impl Turn {
             wake_at: None,
             job: None,
         }
+    }
+
+    /// Whether the turn waits for a slot, and nothing has been done on its node yet.
+    pub(crate) fn is_capped_untouched(&self) -> bool {
+        self.state == TurnState::Capped && self.action == 0 && self.retries == 0
     }
 
     /// Whether the turn occupies a slot under the cap on Puppet runs, which it does while it has an open converge.

@@ -115,6 +115,8 @@ impl Engine {
             self.end_step(step, StepState::Skipped, Some("Not needed: nothing before it failed".into()));
         } else if self.is_paused() {
             self.steps[step].reason = Some("Waits for the execution to be resumed".into());
+        } else if let Some(at) = self.scheduled_time().filter(|_| !matches!(self.step(step).work, Work::Approval(_))) {
+            self.wait_for_start(step, at);
         } else {
             return self.start_step(step);
         }

@@ -21,7 +21,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 impl Engine {
     /// Gives a turn a slot under the cap on Puppet runs. The time that it waited does not count against its timeout.
     pub fn handle_slot(&mut self, mut turn: Turn) {
-        let is_untouched = turn.action == 0 && turn.retries == 0 && turn.note.is_none();
+        let is_untouched = turn.is_capped_untouched() && turn.note.is_none();
         match turn.state {
             // The step has stopped starting nodes, and nothing has been done on this one yet. So the turn releases its
             // node, and the next poll treats it like the other queued turns.
@@ -90,7 +90,7 @@ impl Engine {
             return;
         }
         match turn.state {
-            TurnState::Deferred => self.set_turn_state(turn, TurnState::Queued, None),
+            TurnState::Deferred | TurnState::Blocked => self.set_turn_state(turn, TurnState::Queued, None),
             TurnState::Retrying => self.begin_try(turn),
             _ => self.check_overdue_job(turn),
         }
@@ -145,7 +145,8 @@ impl Engine {
         let tally = &mut self.steps[turn.step].tally;
         *tally.get_mut(turn.state) -= 1;
         *tally.get_mut(state) += 1;
-        if !matches!(state, TurnState::Running | TurnState::Stopping | TurnState::Retrying | TurnState::Deferred) {
+        let is_held_back = matches!(state, TurnState::Retrying | TurnState::Deferred | TurnState::Blocked);
+        if !is_held_back && !matches!(state, TurnState::Running | TurnState::Stopping) {
             turn.wake_at = None;
         }
         if state != turn.state {

@@ -19,8 +19,8 @@ use crate::areas::{AreaSettings, Areas};
 use crate::departures::{AbsenceTask, Reviewer};
 use crate::retention::{RetentionPeriods, RetentionTask};
 use crate::{
-    Backups, Dashboard, Definitions, Departures, DnsSettings, EventLog, Monitoring, PageLane, Pauses, Previews, Search,
-    SelectorReview, ServiceDiscovery, Services, Settings, Suspensions, UseCases, backups,
+    Backups, Calendar, Dashboard, Definitions, Departures, DnsSettings, EventLog, Monitoring, PageLane, Pauses,
+    Previews, Search, SelectorReview, ServiceDiscovery, Services, Settings, Suspensions, UseCases, backups,
 };
 
 /// What the server's wiring, the command line and tests hold. A request handler gets only [`Self::services`], since
@@ -163,6 +163,7 @@ fn use_cases(
 
         workflows: executions.workflows.clone(),
         executions: executions.executions.clone(),
+        blackouts: executions.blackouts.clone(),
         hosts: executions.hosts.clone(),
         agents: executions.agents.clone(),
 
@@ -183,6 +184,7 @@ fn use_cases(
         departures: Departures::new(areas),
         pauses: Pauses::new(areas, reviewer),
         selector_review: SelectorReview::new(areas),
+        calendar: Calendar::new(areas),
         previews: Previews::new(areas),
         overview: Dashboard::new(areas),
         search: Search::new(areas),

@@ -12,6 +12,7 @@ mod application;
 mod apply;
 mod areas;
 mod backups;
+mod calendar;
 mod departures;
 mod discovery;
 mod events;
@@ -34,7 +35,9 @@ pub use thenward_access::{
     Directory, DirectoryRefusal, ExternalIdentity, OidcProvider, SESSION_LIFETIME, SignInSettings, Standing,
 };
 pub use thenward_access::{Presented, RefusedRequest};
-pub use thenward_automation::{AutomationSettings, Destinations, HttpOutcome, HttpRequest, HttpSender, Triggers};
+pub use thenward_automation::{
+    AutomationSettings, Destinations, HttpOutcome, HttpRequest, HttpSender, Mail, MailFailure, MailSender, Triggers,
+};
 pub use thenward_ca::{
     Authorities, BootstrapSettings, CaImport, CaSettings, Certificates, Clients, Enrolment, Expiries, HostBootstrap,
     Imported, PuppetCaApi, RESTORE, RevocationRecovery, Sender, SigningPolicy, SiteCaApi, SiteFiles, TlsIdentity,
@@ -45,7 +48,7 @@ pub use thenward_core::servers::{Heartbeat, Membership, ServerNames, Servers, di
 pub use thenward_core::{Actor, Core, Error, Precondition, Result, pool, secret, tasks, version_of};
 pub use thenward_engine::absence::AbsenceSettings;
 pub use thenward_executions::{
-    AgentSession, Agents, DraftOutcome, ExecutionSettings, Executions, HostContact, Hosts, NamedWorkflow,
+    AgentSession, Agents, Blackouts, DraftOutcome, ExecutionSettings, Executions, HostContact, Hosts, NamedWorkflow,
     OutcomeFilter, Prompt, SaveOptions, SshHosts, Workflows, diff,
 };
 pub use thenward_fleet::{
@@ -58,6 +61,7 @@ pub use thenward_machines::{Groups, HealthChecks, Machines, ProviderSettings, Pr
 pub use self::application::Application;
 pub use self::apply::Definitions;
 pub use self::backups::{Backups, Restored};
+pub use self::calendar::Calendar;
 pub use self::departures::Departures;
 pub use self::discovery::{DnsSettings, NameService, ServiceDiscovery};
 pub use self::events::{EventLog, Follower, SharedEvent};

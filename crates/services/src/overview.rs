@@ -126,10 +126,8 @@ impl Dashboard {
         let checks = self.health_checks.health_checks(actor).await?.into_iter();
         overview.stopped_healing = checks.filter(|check| check.is_stopped).map(|check| check.name).collect();
 
-        // A waiting delivery has an outcome only if an attempt has failed. One with an execution is an HTTP step.
-        let deliveries = db.deliveries_first_in_lanes().await?.into_iter();
-        let failing = deliveries.filter(|delivery| delivery.execution.is_none() && delivery.outcome.is_some());
-        overview.failing_destinations = failing.map(|delivery| delivery.destination).collect();
+        overview.failing_destinations = db.destinations_failing().await?;
+        overview.failing_destinations.extend(db.destinations_damaged().await?.into_iter().map(|row| row.name));
         Ok(())
     }
 }

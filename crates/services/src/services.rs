@@ -8,12 +8,12 @@ use thenward_automation::{Destinations, Triggers};
 use thenward_ca::{Authorities, Certificates, Clients, Enrolment, PuppetCaApi, RevocationRecovery, SigningPolicy};
 use thenward_changes::{EnvironmentList, Git, History, Impacts};
 use thenward_core::servers::Servers;
-use thenward_executions::{Agents, Executions, Hosts, Workflows};
+use thenward_executions::{Agents, Blackouts, Executions, Hosts, Workflows};
 use thenward_fleet::{Ingest, Nodes, PuppetDb, Queries, Roles, Sources, Timeline};
 use thenward_machines::{Groups, HealthChecks, Machines};
 
 use crate::{
-    Backups, Dashboard, Definitions, Departures, EventLog, Monitoring, PageLane, Pauses, Previews, Search,
+    Backups, Calendar, Dashboard, Definitions, Departures, EventLog, Monitoring, PageLane, Pauses, Previews, Search,
     SelectorReview, ServiceDiscovery, Suspensions,
 };
 
@@ -50,6 +50,7 @@ pub struct UseCases {
 
     pub workflows: Arc<Workflows>,
     pub executions: Arc<Executions>,
+    pub blackouts: Arc<Blackouts>,
     pub hosts: Arc<Hosts>,
     pub agents: Arc<Agents>,
 
@@ -70,6 +71,7 @@ pub struct UseCases {
     pub departures: Departures,
     pub pauses: Pauses,
     pub selector_review: SelectorReview,
+    pub calendar: Calendar,
     pub previews: Previews,
     pub overview: Dashboard,
     pub search: Search,

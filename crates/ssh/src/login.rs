@@ -28,6 +28,7 @@ pub struct Login {
     // The fields below are about the node, and mean the same as the agent's options of the same names.
     pub data: PathBuf,
     pub allow_commands: bool,
+    pub no_patching: bool,
     pub puppet: Option<PathBuf>,
     pub puppet_manifest: Option<PathBuf>,
     pub no_puppet: bool,
@@ -36,6 +37,7 @@ pub struct Login {
     pub service_command: Option<PathBuf>,
     pub reboot_command: Option<PathBuf>,
     pub boot_id_file: PathBuf,
+    pub patching_overrides: Option<PathBuf>,
 }
 
 impl Default for Login {
@@ -50,6 +52,8 @@ impl Default for Login {
             tasks: "tasks".into(),
             modulepath: Vec::new(),
             allow_commands: false,
+            no_patching: false,
+            patching_overrides: None,
             data: "/var/lib/thenward-ssh".into(),
             puppet: None,
             puppet_manifest: None,

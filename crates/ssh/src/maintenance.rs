@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use thenward_agent::facts;
+use thenward_agent::{facts, updates};
 use thenward_model::executions::execution::JobId;
 use thenward_model::executions::protocol::{Capabilities, FromAgent, Hello};
 use thenward_model::executions::ssh::AGENT_VERSION;
+use thenward_model::fleet::updates::UpdateReport;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout_at};
 
@@ -37,6 +38,9 @@ pub(crate) struct Maintenance {
     survey: watch::Sender<Survey>,
     outbox: Outbox,
     last_hello: Option<Hello>,
+    updates: Option<Box<UpdateReport>>,
+    /// Whether the host has been surveyed since its updates were last listed.
+    are_updates_due: bool,
     next_survey_at: Instant,
     jobs_to_clean_up: Vec<JobId>,
 }
@@ -49,6 +53,8 @@ impl Maintenance {
             survey,
             outbox,
             last_hello: None,
+            updates: None,
+            are_updates_due: true,
             next_survey_at: Instant::now() + facts::REFRESH_INTERVAL,
             jobs_to_clean_up: Vec::new(),
         }
@@ -59,6 +65,7 @@ impl Maintenance {
         loop {
             self.survey_if_due().await;
             self.send_hello_if_changed().await;
+            self.list_updates_if_due().await;
             self.clean_up_jobs().await;
             self.wait_for_next_round(&mut requests).await;
         }
@@ -69,11 +76,21 @@ impl Maintenance {
             return;
         }
         self.next_survey_at = Instant::now() + facts::REFRESH_INTERVAL;
+        self.are_updates_due = true;
         match survey(&self.connection, &self.name).await {
             Ok(fresh) => {
                 self.survey.send_replace(fresh);
             }
             Err(error) => tracing::warn!(node = self.name, "{error:#}"),
+        }
+    }
+
+    /// The package manager may be slow, so the updates follow in a second hello.
+    async fn list_updates_if_due(&mut self) {
+        let patching = self.survey.borrow().tools.patching.clone();
+        if std::mem::take(&mut self.are_updates_due) && patching.is_allowed {
+            self.updates = patching.survey(&Remote::new(self.connection.clone(), updates::SURVEY_TIMEOUT)).await;
+            self.send_hello_if_changed().await;
         }
     }
 
@@ -90,6 +107,7 @@ impl Maintenance {
             disabled,
             capabilities: Capabilities::current(),
             packages_digest: self.survey.borrow().packages_digest.clone(),
+            updates: self.updates.clone(),
         };
         if self.last_hello.as_ref() != Some(&hello) {
             self.last_hello = Some(hello.clone());

@@ -93,10 +93,12 @@ impl Remote {
 
     /// Builds the request that runs `program`, with `folder` on the host for its files.
     fn run_request(&self, program: Program, folder: &Path) -> Result<Request, String> {
-        let Program { arguments, variables, input, files } = program;
+        let Program { arguments, variables, input, files, keeps_own_time } = program;
         let verb = if self.journal.is_some() { "run" } else { "try" };
         let time_limit = self.deadline.saturating_duration_since(Instant::now()) + NODE_TIMEOUT_MARGIN;
-        let mut request = Request::new(verb, folder).field(time_limit.as_secs().to_string());
+        // The program `timeout` takes 0 as no limit.
+        let seconds = if keeps_own_time { 0 } else { time_limit.as_secs() };
+        let mut request = Request::new(verb, folder).field(seconds.to_string());
         if let Some(Files { folder, contents }) = files {
             if contents.iter().map(|(_, content)| content.len()).sum::<usize>() > MAX_TASK_BYTES {
                 return Err(format!("The task's files are over {} MiB, too large to send", MAX_TASK_BYTES >> 20));

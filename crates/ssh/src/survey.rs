@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use thenward_agent::actions::{Converger, DisabledLockFile, Host, Program, Tools};
 use thenward_agent::puppet::PuppetConfig;
 use thenward_agent::tasks::Sources;
+use thenward_agent::updates::Patching;
 use thenward_agent::{facts, packages};
 use thenward_model::JsonObject;
 use thenward_model::core::text::shorten;
@@ -62,6 +63,7 @@ pub async fn survey(connection: &Arc<Connection>, name: &str) -> anyhow::Result<
         converger,
         tasks: Sources { folder: login.tasks.clone(), modulepath: login.modulepath.clone(), puppet_server: None },
         allows_commands: login.allow_commands,
+        patching: Patching { is_allowed: !login.no_patching, overrides: login.patching_overrides.clone() },
         has_puppet: puppet_config.is_some(),
         has_systemd: !systemd.is_empty(),
         service_command: login.service_command.clone(),

@@ -5,6 +5,7 @@ use chrono::{DateTime, Utc};
 use thenward_model::executions::execution::ExecutionId;
 
 use crate::database::value::Json;
+use crate::executions::evidence::EVENT_IS_EVIDENCE;
 use crate::{Db, Result, Write};
 
 const BATCH_SIZE: u32 = 200;
@@ -29,10 +30,11 @@ impl Db {
     /// The first execution with an id above `after` that ended before `before` and can be deleted.
     ///
     /// An execution that a page still links to is kept. That is one that made a machine which is not gone, the last one
-    /// of a health check or of a workflow, one whose parent still exists, and one that has left a node pinned.
+    /// of a health check or of a workflow, one whose parent still exists, and one that has left a node pinned. So is
+    /// one that a person has exempted.
     pub async fn execution_expired(&mut self, before: DateTime<Utc>, after: i64) -> Result<Option<ExecutionId>> {
         let sql = "SELECT id FROM executions e WHERE id > $2 AND started_at < $1 AND finished_at < $1
-            AND state NOT IN ('running', 'paused')
+            AND state NOT IN ('running', 'paused') AND kept_by IS NULL
             AND id NOT IN (SELECT execution_id FROM machines WHERE state <> 'gone')
             AND NOT EXISTS (SELECT 1 FROM health_checks WHERE execution_id = e.id)
             AND NOT EXISTS (SELECT 1 FROM nodes WHERE pinned_by = e.id)
@@ -60,7 +62,7 @@ impl Write {
 
     /// Deletes the oldest batch of the events from before `before`, and returns whether there were any.
     ///
-    /// Events that a trigger has yet to act on are kept.
+    /// Events that a trigger has yet to act on are kept, and so is the evidence of each execution that still exists.
     pub async fn events_forget(&mut self, before: DateTime<Utc>) -> Result<bool> {
         let from = self.events_deleted_up_to().await?;
         // The batch ends before the first event that is not old. A later one can seem old if the clock was behind.
@@ -69,7 +71,10 @@ impl Write {
         let to: Option<i64> = self.value(sql, params![from, from + 5 * i64::from(BATCH_SIZE), before]).await?;
         let Some(to) = to else { return Ok(false) };
         self.execute("DELETE FROM causes WHERE event_id <= $1 AND execution_id > 0", params![to]).await?;
-        let sql = "DELETE FROM events WHERE id <= $1 AND NOT EXISTS (SELECT 1 FROM causes WHERE event_id = events.id)";
+        let sql = format!(
+            "DELETE FROM events WHERE id <= $1 AND NOT EXISTS (SELECT 1 FROM causes WHERE event_id = events.id)
+             AND NOT ({EVENT_IS_EVIDENCE} AND EXISTS (SELECT 1 FROM executions WHERE id = events.execution_id))"
+        );
         self.execute(sql, params![to]).await?;
         self.setting_put(EVENTS_DELETED_UP_TO, &to).await?;
         Ok(true)
@@ -90,6 +95,10 @@ impl Write {
             self.execute(format!("DELETE FROM {table} WHERE execution_id = $1"), params![id]).await?;
         }
         self.execute("DELETE FROM executions WHERE id = $1", params![id]).await?;
+        let sql = "DELETE FROM events WHERE execution_id = $1 AND id <= $2
+                   AND NOT EXISTS (SELECT 1 FROM causes WHERE event_id = events.id)";
+        let expired_up_to = self.events_deleted_up_to().await?;
+        self.execute(sql, params![id, expired_up_to]).await?;
         Ok(true)
     }
 }

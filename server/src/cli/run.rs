@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
+use chrono::{DateTime, Utc};
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 use thenward_model::core::text::{shorten, some_of};
@@ -25,11 +26,12 @@ const MAX_POLL_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_OUTAGE: Duration = Duration::from_secs(300);
 
 /// These built-in workflows require `--nodes`, so that nobody runs one on the whole fleet by leaving a flag out.
-const NEED_A_SELECTOR: [&str; 7] = ["converge", "command", "task", "service", "disable", "renew", "decommission"];
+const NEED_A_SELECTOR: [&str; 8] =
+    ["converge", "command", "task", "service", "patch", "disable", "renew", "decommission"];
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A saved workflow, or a built-in one: converge, service, disable, enable, renew, refresh-crl, decommission
+    /// A saved workflow, or a built-in one such as converge, service, patch, rollout, disable, renew or decommission
     workflow: String,
     /// A selector: touch no other node
     #[arg(long, value_name = "SELECTOR", required_if_eq_any(NEED_A_SELECTOR.map(|name| ("workflow", name))))]
@@ -46,6 +48,12 @@ pub struct Options {
     /// Start only if it would decommission or destroy exactly this many nodes
     #[arg(long, value_name = "COUNT")]
     removes: Option<u32>,
+    /// Begin at this time, such as 2030-01-05T22:00:00+01:00. The nodes are frozen now, and nothing is waited for
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    at: Option<DateTime<Utc>>,
+    /// As an admin, do not wait for blackouts
+    #[arg(long, value_name = "REASON")]
+    override_blackouts: Option<String>,
     /// Only print each step's nodes
     #[arg(long)]
     preview: bool,
@@ -79,8 +87,8 @@ impl Options {
     /// Starts or previews the workflow. The exit code is a failure if it waited and the execution did not succeed.
     pub async fn run(self, wait: Wait, client: &Client, format: Format) -> anyhow::Result<ExitCode> {
         let parameters = self.parameters.iter().map(|given| read_parameter(given)).collect::<anyhow::Result<_>>()?;
-        let Self { noop, reverse, nodes: only, removes, .. } = self;
-        let start = Start { parameters, noop, reverse, only, removes, ..Start::default() };
+        let Self { noop, reverse, nodes: only, removes, at, override_blackouts, .. } = self;
+        let start = Start { parameters, noop, reverse, only, removes, at, override_blackouts, ..Start::default() };
         let preview = preview(client, &self.workflow, &start).await?;
         if self.preview {
             return print_preview(&preview, format);
@@ -89,7 +97,7 @@ impl Options {
         if !format.json {
             print(&format!("{}\n", execution.id))?;
         }
-        if wait == Wait::No && !self.output {
+        if (wait == Wait::No || execution.is_scheduled) && !self.output {
             format.print(&execution, String::new)?;
             return Ok(ExitCode::SUCCESS);
         }
@@ -101,6 +109,10 @@ impl Options {
         }
         Ok(if execution.state == ExecutionState::Succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
+}
+
+fn parse_time(text: &str) -> Result<DateTime<Utc>, &'static str> {
+    text.parse().map_err(|_| "write it with its seconds and its offset, as in 2030-01-05T22:00:00+01:00")
 }
 
 /// Reads `NAME=VALUE`, or `NAME` alone, which takes its value from the environment.

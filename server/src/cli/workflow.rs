@@ -11,7 +11,7 @@ use reqwest::{Method, RequestBuilder, header};
 use thenward_model::core::list::List;
 use thenward_model::core::name::{InvalidName, NameKind};
 use thenward_model::executions::checker::{self, Library, MAX_FILE_BYTES};
-use thenward_model::executions::execution::{Execution, ExecutionId};
+use thenward_model::executions::execution::{Execution, ExecutionId, ExecutionState};
 use thenward_model::executions::workflow::{Problem, WorkflowSummary, as_text};
 
 use super::client::{Client, ServerError, path_segment};
@@ -141,11 +141,12 @@ fn workflow_row(item: &WorkflowSummary) -> Vec<String> {
 
 fn execution_table(all: &[Execution]) -> String {
     let row = |item: &Execution| {
+        let is_waiting = item.is_scheduled && item.state == ExecutionState::Running;
         vec![
             item.id.to_string(),
             item.workflow.clone(),
-            item.state.to_string(),
-            time(Some(item.started_at)),
+            if is_waiting { "scheduled".into() } else { item.state.to_string() },
+            time(item.starts_at.filter(|_| is_waiting).or(Some(item.started_at))),
             item.started_by.clone(),
             item.failed_nodes.to_string(),
             item.mode.describe().trim().to_owned(),

@@ -26,6 +26,7 @@ pub struct Config {
     pub ldap: Option<sign_in::Ldap>,
     pub sign_in: sign_in::SignIn,
     pub outbound: crate::outbound::proxy::Outbound,
+    pub mail: Option<crate::automation::mail_sender::MailConfig>,
     pub ca: Ca,
     pub commands: Commands,
     pub nodes: Nodes,
@@ -260,6 +261,10 @@ impl Config {
         if let Some(oidc) = &mut self.oidc {
             paths.extend(&mut oidc.client_secret_file);
             paths.extend(&mut oidc.ca_file);
+        }
+        if let Some(mail) = &mut self.mail {
+            paths.extend(&mut mail.password_file);
+            paths.extend(&mut mail.ca_file);
         }
         if let Some(ldap) = &mut self.ldap {
             paths.extend(&mut ldap.bind_password_file);

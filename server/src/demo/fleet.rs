@@ -38,11 +38,10 @@ pub const ADMITTED: [Machine; 10] = [
 /// The machines that ask for a certificate, for the user to approve.
 const WAITING: [Machine; 2] = [("db2", "mysql", "b"), ("app5", "tomcat", "a")];
 
-const SCRIPTS: [(&str, &str); 10] = [
+const SCRIPTS: [(&str, &str); 9] = [
     ("service", include_str!("service.sh")),
     ("reboot", include_str!("reboot.sh")),
-    ("tasks/patch.sh", include_str!("patch.sh")),
-    ("tasks/patch.json", include_str!("patch.json")),
+    ("patching", include_str!("patching.sh")),
     ("tasks/drain.json", include_str!("pool.json")),
     ("tasks/undrain.json", include_str!("pool.json")),
     ("converge", include_str!("converge.sh")),
@@ -142,6 +141,7 @@ impl DemoAgents {
         agent.args(self.allows_commands.then_some("--allow-commands"));
         agent.arg("--service-command").arg(folder.join("service"));
         agent.arg("--reboot-command").arg(folder.join("reboot"));
+        agent.arg("--patching-overrides").arg(folder.join("patching"));
         agent.arg("--user-data").arg(home.join(USER_DATA_FILE));
         agent.arg("--boot-id-file").arg(home.join("boot_id"));
         agent.arg(format!("--fact=role={role}")).arg(format!("--fact=rack={rack}"));

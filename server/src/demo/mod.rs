@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use thenward_model::core::list::Paging;
+use thenward_model::executions::blackout::Blackout;
 use thenward_model::fleet::inventory::View;
 use thenward_services::{Actor, RoleEdit, SaveOptions, Services, secret};
 
@@ -27,7 +28,7 @@ use crate::serve::{self, Server};
 
 const USER: &str = "demo";
 const BANNER: &str = "A demo: its history and the nodes under sample.test are sample data. \
-    Its agents are real, and scripts stand in for Puppet and the services.";
+    Its agents are real, and scripts stand in for Puppet, apt and the services.";
 const CONVERGE_ALL: &str = "converge-all";
 const WORKFLOWS: [(&str, &str); 3] = [
     ("tomcat-after-mysql", include_str!("tomcat-after-mysql.yaml")),
@@ -104,10 +105,16 @@ async fn set_up(services: &Services) -> anyhow::Result<()> {
     let roles = RoleEdit::read_all(&actor, include_str!("roles.yaml"))?;
     services.roles.edit_roles(&actor, &RoleEdit::Put(roles), false).await?;
     certificates::create(services, &actor).await?;
-    let awaiting_patches =
-        View { columns: Some("pending_updates,kernelrelease".into()), ..view_of("facts.pending_updates > 0") };
+    let awaiting_patches = View { columns: Some("kernelrelease".into()), ..view_of("updates > 0") };
     services.nodes.save_view(&actor, "Awaiting patches", Some(&awaiting_patches), &Default::default()).await?;
     services.nodes.save_view(&actor, "Chef", Some(&view_of(r#"tool = "chef""#)), &Default::default()).await?;
+    let business_hours = Blackout {
+        window: Some("mon-fri 08:00-18:00".into()),
+        nodes: Some(r#"role = "postgres""#.into()),
+        reason: "Business hours".into(),
+        ..Blackout::default()
+    };
+    services.blackouts.save_blackout(&actor, "business-hours", &business_hours, &Default::default()).await?;
     wait_for_agents(services, &actor).await?;
     services.executions.start_execution(&actor, CONVERGE_ALL, Default::default(), None).await?;
     branch::create(services, &actor).await?;

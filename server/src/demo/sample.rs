@@ -101,7 +101,11 @@ impl Machine {
             "rack": self.rack,
             "kernel": "Linux",
             "kernelrelease": kernels[usize::from(is_patched)],
-            "pending_updates": if is_patched { 0 } else { 11 + self.number },
+            "os_patching": {
+                "package_updates": if is_patched { &[][..] } else { &["curl", "openssh-server", "openssl"] },
+                "security_package_updates": if is_patched { &[][..] } else { &["openssh-server", "openssl"] },
+                "reboots": { "reboot_required": false },
+            },
             "os": {
                 "family": family,
                 "name": name,

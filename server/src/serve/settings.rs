@@ -13,11 +13,13 @@ use thenward_model::fleet::secret_names::SecretNames;
 use thenward_model::fleet::selector::FactPath;
 use thenward_services::{
     AbsenceSettings, AutomationSettings, BootstrapSettings, CaSettings, Directory, DnsSettings, ExecutionSettings,
-    FleetSettings, OidcProvider, Providers, ServerNames, Settings, SignInSettings, SiteCaApi, Upstream, secret,
+    FleetSettings, MailSender, OidcProvider, Providers, ServerNames, Settings, SignInSettings, SiteCaApi, Upstream,
+    secret,
 };
 
 use super::addresses::{Addresses, host_name};
 use crate::automation::http_sender::GuardedHttpSender;
+use crate::automation::mail_sender::SmtpSender;
 use crate::ca::remote::PuppetCa;
 use crate::config::Config;
 use crate::fleet::upstream::UpstreamPuppetDb;
@@ -50,7 +52,7 @@ pub fn for_services(
             cap: config.server.max_runs.map(NonZeroU32::get),
             logins: config.ssh.keys().cloned().collect(),
         },
-        automation: automation(config)?,
+        automation: automation(config, addresses)?,
         changes: crate::changes::settings(config)?,
         watched_facts: watched_facts(config)?,
         watched_resources: config.events.resources.clone(),
@@ -171,7 +173,7 @@ fn puppet_conf(config: &Config, fleet_url: &Url) -> anyhow::Result<BTreeMap<Stri
     Ok(settings)
 }
 
-fn automation(config: &Config) -> anyhow::Result<AutomationSettings> {
+fn automation(config: &Config, addresses: &Addresses) -> anyhow::Result<AutomationSettings> {
     let mut subscriptions = AutomationSettings::default().subscriptions;
     if let Some(debounce) = config.subscriptions.debounce {
         subscriptions.debounce = debounce.0;
@@ -180,7 +182,13 @@ fn automation(config: &Config) -> anyhow::Result<AutomationSettings> {
         Some(longest_wait) => longest_wait.0,
         None => subscriptions.longest_wait.max(subscriptions.debounce * DEBOUNCES_IN_LONGEST_WAIT),
     };
-    Ok(AutomationSettings { subscriptions, sender: Some(Box::new(GuardedHttpSender::new(&config.outbound)?)) })
+    let mail_sender = config.mail.as_ref().map(|mail| SmtpSender::new(mail, &addresses.names[0])).transpose()?;
+    Ok(AutomationSettings {
+        subscriptions,
+        sender: Some(Box::new(GuardedHttpSender::new(&config.outbound)?)),
+        mail_sender: mail_sender.map(|sender| Box::new(sender) as Box<dyn MailSender>),
+        url: addresses.url.clone(),
+    })
 }
 
 fn absence(config: &Config) -> AbsenceSettings {

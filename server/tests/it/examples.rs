@@ -9,12 +9,10 @@ use crate::harness::{Site, free_port, until};
 async fn prepare(site: &Site, name: &str, mysql_port: u16, tomcat_port: u16) {
     site.system();
     site.script("converge", "echo $NODE converge >>log");
-    for task in ["drain", "undrain", "patch", "datasource"] {
+    for task in ["drain", "undrain", "datasource"] {
         site.task(
             task,
-            &format!(
-                "echo $NODE {task} $PT_packages ${{PT_host:+host}} $PT_password >>log; test ! -e $NODE.{task}.broken"
-            ),
+            &format!("echo $NODE {task} ${{PT_host:+host}} $PT_password >>log; test ! -e $NODE.{task}.broken"),
         );
     }
     let file = std::fs::read_to_string(format!("{}/../examples/{name}.yaml", env!("CARGO_MANIFEST_DIR"))).unwrap();
@@ -60,7 +58,14 @@ async fn the_web_stack_comes_up_in_order_and_goes_down_in_reverse() {
 async fn a_rolling_patch_takes_one_node_at_a_time_and_cleans_up_after_a_cancel() {
     let site = Site::start().await;
     prepare(&site, "rolling-patch", 0, 0).await;
-    let _agents = site.nodes(["tomcat1", "tomcat2"]).await;
+    let overrides = concat!("--patching-overrides=", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/patching.sh");
+    let mut agents = Vec::new();
+    for name in ["tomcat1", "tomcat2"] {
+        site.issue(name);
+        site.write(&format!("{name}.boot"), "first");
+        agents.push(site.agent(name, &["--fact=role=tomcat", "--fact=rack=a", overrides]));
+        site.until_presence(name, "online").await;
+    }
     let start = async || {
         let execution = site.api.start_saved("rolling-patch", json!({ "parameters": { "packages": "openssl" } })).await;
         site.api.post(&format!("{execution}/steps/go-ahead/approve"), json!({})).await;

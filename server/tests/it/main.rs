@@ -36,6 +36,8 @@ mod overload;
 mod package_versions;
 mod pages;
 #[cfg(feature = "lab")]
+mod patching;
+#[cfg(feature = "lab")]
 mod puppet;
 #[cfg(feature = "lab")]
 mod puppet_module;

@@ -8,12 +8,18 @@ use crate::pages::prelude::*;
 
 const PATH: &str = "/automation/destinations";
 const DELIVERIES_ON_A_PAGE: u32 = 50;
+const FORMATS: [(Format, &str); 4] = [
+    (Format::Json, "JSON"),
+    (Format::Chat, "Slack, Mattermost or Google Chat"),
+    (Format::Teams, "Microsoft Teams"),
+    (Format::Mail, "Mail"),
+];
 
 pub async fn page(visit: &Visit) -> Result<Page> {
     let destinations = visit.services.destinations.destinations(&visit.actor).await?;
     let paging = visit.query.paging(DELIVERIES_ON_A_PAGE);
     let deliveries = visit.services.destinations.deliveries(&visit.actor, visit.query.get("to"), &paging).await?;
-    let advice = "An admin can send events to a chat or a script, and give HTTP steps somewhere to go.";
+    let advice = "An admin can send events to a chat, by mail or to a script, and give HTTP steps somewhere to go.";
     let table = Table::new(&["Destination", "Host", "Gets", ">Action"], destinations.iter().map(|it| row(visit, it)))
         .class("folding")
         .or_empty(empty("No destinations yet", advice));
@@ -30,9 +36,12 @@ pub async fn save(visit: &Visit, form: Fields) -> Result<Answer> {
     let name = form.text("name");
     let request = DestinationRequest {
         url: form.owned("url"),
-        authorization: form.owned("authorization"),
+        authorization: form.owned("authorization").or(form.flag("remove_header").then(String::new)),
+        keep_authorization: true,
         events: form.words("events"),
         nodes: form.owned("nodes"),
+        roles: form.words("roles"),
+        workflows: form.words("workflows"),
         format: form.parse("format")?.unwrap_or_default(),
     };
     let saved = visit.services.destinations.put_destination(&visit.actor, name, request, &form.precondition()).await?;
@@ -80,21 +89,20 @@ fn editor(visit: &Visit, destinations: &[Destination]) -> Markup {
 fn new_form() -> Markup {
     let fields = html! {
         (Input::text("Name", "name").placeholder("chat").required())
-        label { "URL " (url_input("https://hooks.example.com/…")) }
+        label { "URL " (url_input("https://hooks.example.com/…, or mailto:ops@example.com")) }
         (Input::password("Authorization header", "authorization", "off").placeholder("none"))
-        (event_fields(&[], None, Format::default()))
+        (event_fields(None))
     };
     titled_card("A new destination", Form::create("save-destination").class("fields thirds").around(fields))
 }
 
 fn edit_form(destination: &Destination) -> Markup {
-    let Destination { name, events, nodes, format, version, .. } = destination;
+    let Destination { name, version, .. } = destination;
     let fields = html! {
-        label.half { "URL " (url_input("as it is")) }
-        (Input::password("Authorization header", "authorization", "off")
-            .placeholder("as it is, unless you give a URL")
-            .class("half"))
-        (event_fields(events, nodes.as_deref(), *format))
+        label { "URL " (url_input("as it is")) }
+        (Input::password("Authorization header", "authorization", "off").placeholder("as it is"))
+        (checkbox("Remove the header", "remove_header", false, ""))
+        (event_fields(Some(destination)))
     };
     Form::edit("save-destination", version.clone()).about("name", name).class("fields thirds").around(fields)
 }
@@ -105,21 +113,28 @@ fn url_input(placeholder: &str) -> Markup {
 }
 
 /// Renders the fields that say which events are sent and how, and the button.
-fn event_fields(events: &[String], nodes: Option<&str>, format: Format) -> Markup {
+fn event_fields(stored: Option<&Destination>) -> Markup {
+    let list = |names: fn(&Destination) -> &Vec<String>| stored.map(|stored| names(stored).join(", "));
     html! {
         (Input::text("Events", "events")
-            .value(events.join(", "))
+            .optional_value(list(|stored| &stored.events))
             .list("types")
             .placeholder("none, or run.failed, partition.*"))
-        (Input::selector("Only of these nodes", "nodes").optional_value(nodes).placeholder("a selector"))
-        (Input::choice("As", "format", [(Format::Json, "JSON"), (Format::Chat, "chat")]).value(format).class("short"))
+        (Input::text("Only of these workflows", "workflows")
+            .optional_value(list(|stored| &stored.workflows))
+            .placeholder("any"))
+        (Input::text("Only of these roles", "roles").optional_value(list(|stored| &stored.roles)).placeholder("any"))
+        (Input::selector("Only of these nodes", "nodes")
+            .optional_value(stored.and_then(|stored| stored.nodes.as_ref()))
+            .placeholder("a selector"))
+        (Input::choice("As", "format", FORMATS).value(stored.map(|stored| stored.format).unwrap_or_default()))
         button.primary { "Save" }
         (types_list())
     }
 }
 
 fn row(visit: &Visit, destination: &Destination) -> Row {
-    let Destination { name, origin, events, nodes, format, .. } = destination;
+    let Destination { name, origin, events, nodes, roles, workflows, format, .. } = destination;
     let cells = html! {
         td.label { a.name href=(visit.here_with(&[("to", name)])) data-noscroll { (name) } }
         td.label.code { span { (origin) } }
@@ -127,7 +142,11 @@ fn row(visit: &Visit, destination: &Destination) -> Row {
             @if events.is_empty() {
                 "only HTTP steps"
             } @else {
-                (events.join(", ")) @if let Some(nodes) = nodes { " on " code { (nodes) } } ", as " (format)
+                (events.join(", "))
+                @if !workflows.is_empty() { " of the workflows " (workflows.join(", ")) }
+                @if !roles.is_empty() { " for the roles " (roles.join(", ")) }
+                @if let Some(nodes) = nodes { " on " code { (nodes) } }
+                ", as " (format)
             }
         }
         td.end { @if visit.may(Permission::Administer) { (buttons(visit, destination)) } }
@@ -165,6 +184,7 @@ fn delivery_row(visit: &Visit, delivery: &Delivery) -> Row {
         td {
             @if let Some(event) = delivery.event {
                 a href={ "/events/" (event) } { "event " (event) }
+                @if delivery.more_events > 0 { " and " (delivery.more_events) " more" }
             } @else if let Some(execution) = delivery.execution {
                 "a step of " (execution_link(execution))
             } @else {

@@ -61,7 +61,7 @@ fn warnings(overview: &Overview) -> Markup {
         }
         @if !overview.failing_destinations.is_empty() {
             (warning(html! {
-                "Webhooks are not reaching " (overview.failing_destinations.join(", ")) ". "
+                "Notifications are not reaching " (overview.failing_destinations.join(", ")) ". "
                 a href="/automation/destinations" { "Deliveries" }
             }))
         }

@@ -1,5 +1,6 @@
 //! `/executions`: the list of running and past executions.
 
+use chrono::{DateTime, Utc};
 use strum::VariantArray;
 use thenward_model::executions::execution::{Execution, ExecutionQuery, ExecutionState};
 
@@ -8,7 +9,7 @@ use crate::pages::prelude::*;
 const PAGE_SIZE: u32 = 50;
 const HEADINGS: [&str; 6] = ["Execution", "State", "Steps", "Started by", ">Took", ">Started"];
 /// The query parameters that the form above the list sets.
-const FILTERS: [&str; 4] = ["workflow", "started_by", "from", "to"];
+const FILTERS: [&str; 5] = ["workflow", "started_by", "from", "to", "kept"];
 
 pub async fn page(visit: &Visit) -> Result<Page> {
     let title = visit.query.get("workflow").map_or("Executions".into(), |name| format!("Executions of {name}"));
@@ -48,6 +49,12 @@ pub(super) fn starter(execution: &Execution) -> &str {
     execution.trigger.as_deref().unwrap_or(&execution.started_by)
 }
 
+/// Returns when an execution began. One that was timed for later may not have, and may never.
+pub(super) fn began_at(execution: &Execution) -> Option<DateTime<Utc>> {
+    let Some(at) = execution.starts_at else { return Some(execution.started_at) };
+    (!execution.is_scheduled && execution.finished_at.is_none_or(|end| end >= at)).then_some(at)
+}
+
 async fn matching(visit: &Visit, state: Option<ExecutionState>) -> Result<List<Execution>> {
     let (from, to) = visit.chosen_days()?;
     let query = ExecutionQuery {
@@ -56,6 +63,7 @@ async fn matching(visit: &Visit, state: Option<ExecutionState>) -> Result<List<E
         started_by: visit.query.owned("started_by"),
         from,
         to,
+        kept: visit.query.flag("kept"),
     };
     Ok(visit.services.executions.executions_matching(&visit.actor, &query, &visit.query.paging(PAGE_SIZE)).await?)
 }
@@ -66,6 +74,7 @@ fn filters(visit: &Visit, is_filtered: bool) -> Markup {
         (Input::text("Workflow", "workflow").value(query.text("workflow")).list("workflow-names"))
         (Input::text("Started by", "started_by").value(query.text("started_by")).placeholder("A user or a trigger"))
         (visit.day_inputs())
+        (checkbox("Kept", "kept", query.flag("kept"), ""))
         button { "Filter" }
         @if is_filtered { a.button.plain href="/executions" { "Clear" } }
     }
@@ -83,10 +92,12 @@ fn row(visit: &Visit, execution: &Execution) -> Row {
                 (execution.workflow) span.quiet { " #" (execution.id) (execution.mode.describe()) }
             }
             @if execution.trigger.is_some() { (tag("automatic")) }
+            @if execution.kept_by.is_some() { (tag("kept")) }
         }
         td title=[&execution.reason] {
-            (execution_badge(execution.state, execution.failed_nodes))
+            (state_of_execution(execution))
             @if execution.steps.iter().any(|step| step.awaits_approval) { " " span.badge.warning { "needs approval" } }
+            @if execution.steps.iter().any(|step| step.nodes.blocked > 0) { " " span.badge.warning { "blackout" } }
         }
         td.wide { (share_bar(execution.steps.iter().map(|step| (ShownStep::of(step), 1)))) }
         td {
@@ -94,7 +105,7 @@ fn row(visit: &Visit, execution: &Execution) -> Row {
                 (shorten(who(starter), 28))
             }
         }
-        td.end { (visit.took(Some(execution.started_at), execution.finished_at)) }
+        td.end { (visit.took(began_at(execution), execution.finished_at)) }
         td.end { (visit.ago(execution.started_at)) }
     };
     Row::new(execution.id, cells)

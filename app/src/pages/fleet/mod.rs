@@ -1,4 +1,4 @@
-//! Nodes, queries, facts, packages and roles.
+//! Nodes, queries, facts, packages, updates and roles.
 
 mod comparison;
 mod decommission;
@@ -10,6 +10,7 @@ mod packages;
 mod query;
 mod roles;
 mod run;
+mod updates;
 
 use std::collections::BTreeSet;
 
@@ -33,6 +34,7 @@ pub fn add_routes(routes: &mut Routes) {
     routes.page("/nodes/{name}/compare", comparison::page);
     routes.page("/facts", facts::page);
     routes.page("/packages", packages::page);
+    routes.page("/updates", updates::page);
     query::add_routes(routes);
 }
 

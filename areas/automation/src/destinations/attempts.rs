@@ -7,12 +7,13 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use thenward_core::{Core, Result};
 use thenward_executions::{Driver, Executor, delivery_status, restraint};
-use thenward_model::automation::destination::{Delivery, DeliveryState};
+use thenward_model::automation::destination::{Delivery, DeliveryState, Format};
 use thenward_model::core::clock::is_ahead;
 use thenward_model::executions::execution::ExecutionState;
 use thenward_store::{Db, DeliveryRequest, DeliveryRow};
 
-use super::{HttpOutcome, HttpRequest, Secrets, webhook};
+use super::sender::mail_addresses;
+use super::{HttpOutcome, HttpRequest, Mail, MailFailure, Outbox, Secrets, webhook};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 /// After this, the server that began an attempt is taken to have died, and any server may make the next.
@@ -23,10 +24,48 @@ const MAX_BACKOFF: Duration = Duration::from_secs(600);
 pub(super) struct Attempt {
     /// The delivery as it was stored when the attempt was counted.
     pub row: DeliveryRow,
-    pub request: HttpRequest,
+    pub request: Request,
+}
+
+pub(super) enum Request {
+    Http(HttpRequest),
+    Mail(Mail),
+}
+
+/// How an attempt ended.
+pub(super) struct Outcome {
+    verdict: Verdict,
+    description: String,
+}
+
+impl Request {
+    pub async fn send(self, outbox: &Outbox) -> Outcome {
+        match self {
+            Self::Http(request) => {
+                let outcome = match outbox.sender() {
+                    Ok(sender) => sender.send(request).await,
+                    Err(error) => HttpOutcome::Unreached(error.to_string()),
+                };
+                Outcome { verdict: judge(&outcome), description: describe(&outcome) }
+            }
+            Self::Mail(mail) => {
+                let sent = match outbox.mail_sender() {
+                    Ok(sender) => sender.send(mail).await,
+                    Err(why) => Err(MailFailure { why, is_permanent: false }),
+                };
+                let (verdict, description) = match sent {
+                    Ok(()) => (Verdict::Delivered, "The SMTP server took it".into()),
+                    Err(MailFailure { why, is_permanent: true }) => (Verdict::Failed, why),
+                    Err(MailFailure { why, .. }) => (Verdict::Retry(Duration::ZERO), why),
+                };
+                Outcome { verdict, description }
+            }
+        }
+    }
 }
 
 /// What an attempt's outcome means for its delivery.
+#[derive(Clone, Copy)]
 enum Verdict {
     Delivered,
     Failed,
@@ -62,7 +101,11 @@ pub(super) async fn begin(core: &Core, executor: &Executor, id: i64) -> Result<O
         conclude(driver, row, DeliveryState::Failed, why).await?;
         return Ok(None);
     }
-    let request = signed_request(core.unseal_json(&destination.sealed)?, &row.request, now);
+    let secrets = core.unseal_json(&destination.sealed)?;
+    let Some(request) = request_for(secrets, destination.destination.format, &row.request, now) else {
+        conclude(driver, row, DeliveryState::Failed, "Its destination takes mail, and no HTTP request").await?;
+        return Ok(None);
+    };
     row.delivery.attempts += 1;
     row.delivery.next_at = Some(now + LEASE);
     driver.write.delivery_save(&row.delivery).await?;
@@ -87,12 +130,12 @@ pub(super) async fn is_held(db: &mut Db, delivery: &Delivery) -> Result<bool> {
 }
 
 /// Stores an attempt's outcome, unless the delivery has changed since the attempt began.
-pub(super) async fn finish(executor: &Executor, row: &DeliveryRow, outcome: &HttpOutcome) -> Result<()> {
+pub(super) async fn finish(executor: &Executor, row: &DeliveryRow, outcome: &Outcome) -> Result<()> {
     let mut driver = executor.begin().await?;
     let stored = driver.write.delivery(row.delivery.id).await?;
     let Some(mut row) = stored.filter(|stored| stored == row) else { return Ok(()) };
-    let description = describe(outcome);
-    match judge(outcome) {
+    let description = outcome.description.clone();
+    match outcome.verdict {
         Verdict::Delivered => conclude(driver, row, DeliveryState::Delivered, &description).await,
         Verdict::Retry(requested_wait) if row.delivery.attempts < row.request.most_attempts => {
             let backoff = Duration::from_secs(1 << (row.delivery.attempts - 1).min(10));
@@ -148,6 +191,21 @@ async fn conclude(mut driver: Driver<'_>, row: DeliveryRow, state: DeliveryState
         input.await?;
     }
     driver.commit().await
+}
+
+/// Words a delivery in its destination's format. The answer is `None` if it has no form that can be mailed.
+fn request_for(secrets: Secrets, format: Format, request: &DeliveryRequest, now: DateTime<Utc>) -> Option<Request> {
+    let body = match (format, &request.message) {
+        (Format::Mail, message) => {
+            let (subject, text) = message.as_ref().map(|message| (message.subject(), message.for_mail()))?;
+            let to = mail_addresses(&secrets.url)?;
+            return Some(Request::Mail(Mail { key: request.key, to, subject, text, timeout: REQUEST_TIMEOUT }));
+        }
+        (_, None) => request.body.clone(),
+        (Format::Teams, Some(message)) => Some(message.for_teams().to_string()),
+        (Format::Chat | Format::Json, Some(message)) => Some(message.for_chat().to_string()),
+    };
+    Some(Request::Http(signed_request(secrets, &DeliveryRequest { body, ..request.clone() }, now)))
 }
 
 fn signed_request(secrets: Secrets, request: &DeliveryRequest, now: DateTime<Utc>) -> HttpRequest {

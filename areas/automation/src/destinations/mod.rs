@@ -4,6 +4,7 @@
 //! a delivery, which `task` sends. This file has the use cases.
 
 mod attempts;
+mod routing;
 mod saving;
 mod sender;
 mod task;
@@ -25,14 +26,16 @@ use thenward_model::fleet::selector::Selector;
 use thenward_store::DamagedRow;
 use thenward_store::{DeliveryRequest, DestinationRow, NewDelivery, Write};
 
+pub(crate) use self::routing::Route;
 pub use self::saving::{DestinationDraft, destination_versions, remove_destination};
 pub(crate) use self::sender::Outbox;
-pub use self::sender::{HttpOutcome, HttpRequest, HttpSender};
+pub use self::sender::{HttpOutcome, HttpRequest, HttpSender, Mail, MailFailure, MailSender};
 pub(crate) use self::task::DeliveryTask;
 pub(crate) use self::webhook::queue_webhooks;
 
 /// The size of a destination's URL, and of its `Authorization` header, at most.
 const MAX_TEXT_BYTES: usize = 8 << 10;
+const MAX_NAMES: usize = 200;
 
 /// The parts of a destination that are stored encrypted, as JSON.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -115,7 +118,8 @@ impl Destinations {
         write.audit_append("destination.tested", &summary, &Change::new(name, (), ())).await?;
         let what = NewEvent::new(EventKind::DestinationTest, "A test from Thenward");
         let event = Event { id: 0, at: write.now(), actor: Some(who.to_owned()), what };
-        let request = DeliveryRequest { most_attempts: 1, ..webhook::request(&event, row.destination.format) };
+        let request = webhook::request(&event, row.destination.format, &self.outbox.site);
+        let request = DeliveryRequest { most_attempts: 1, ..request };
         let id = write.delivery_add(NewDelivery { destination: name, event: None, step: None, request }).await?;
         self.commit_delivery(write, id).await
     }
@@ -171,6 +175,11 @@ fn check_request(name: &str, request: &DestinationRequest) -> Result<()> {
     if let Some(nodes) = &request.nodes {
         Selector::parse(nodes)?;
     }
+    if request.roles.len().max(request.workflows.len()) > MAX_NAMES {
+        return Err(Error::Invalid(format!("A destination may name at most {MAX_NAMES} roles, and as many workflows")));
+    }
+    request.roles.iter().try_for_each(|role| NameKind::Role.check(role))?;
+    request.workflows.iter().try_for_each(|workflow| NameKind::Workflow.check(workflow))?;
     let is_invalid = |text: &String| text.len() > MAX_TEXT_BYTES || text.trim().contains(char::is_control);
     if request.url.iter().chain(&request.authorization).any(is_invalid) {
         let limit = MAX_TEXT_BYTES >> 10;

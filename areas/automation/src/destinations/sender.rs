@@ -1,11 +1,15 @@
-//! The boundary between this crate and the server's HTTP client.
+//! The boundary between this crate and the server's HTTP and SMTP clients.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use thenward_core::{Error, Result};
+use thenward_model::automation::destination::Format;
 use thenward_model::executions::workflow::HttpMethod;
 use tokio::sync::Notify;
+use uuid::Uuid;
+
+const MAX_ADDRESSES: usize = 50;
 
 /// Sends HTTP requests to destinations.
 #[async_trait::async_trait]
@@ -16,7 +20,34 @@ pub trait HttpSender: Send + Sync {
     async fn send(&self, request: HttpRequest) -> HttpOutcome;
 }
 
-/// One attempt at a delivery.
+/// Hands mail to the site's SMTP server.
+#[async_trait::async_trait]
+pub trait MailSender: Send + Sync {
+    /// Says why a text is not one address, if it is not.
+    fn check_address(&self, address: &str) -> Result<(), String>;
+
+    async fn send(&self, mail: Mail) -> Result<(), MailFailure>;
+}
+
+/// One attempt at a mail.
+pub struct Mail {
+    /// A key that is the same for each attempt, from which the `Message-ID` is made.
+    pub key: Uuid,
+    pub to: Vec<String>,
+    pub subject: String,
+    pub text: String,
+    pub timeout: Duration,
+}
+
+/// Why a mail was not sent.
+#[derive(Clone)]
+pub struct MailFailure {
+    pub why: String,
+    /// Whether a later attempt would fail in the same way.
+    pub is_permanent: bool,
+}
+
+/// One attempt at an HTTP request.
 pub struct HttpRequest {
     pub url: String,
     /// The path is appended to the URL's own path, and may not lead out of it.
@@ -38,15 +69,43 @@ pub enum HttpOutcome {
     Refused(String),
 }
 
-/// The sender, and the signal that a delivery has been queued for it.
+/// The senders, and the signal that a delivery has been queued for them.
 pub(crate) struct Outbox {
+    /// The address at which people reach the pages, which messages link to.
+    pub site: String,
+    mail_sender: Option<Arc<dyn MailSender>>,
     sender: Option<Arc<dyn HttpSender>>,
     queued: Notify,
 }
 
 impl Outbox {
-    pub fn new(sender: Option<Box<dyn HttpSender>>) -> Arc<Self> {
-        Arc::new(Self { sender: sender.map(Arc::from), queued: Notify::new() })
+    pub fn new(
+        site: String,
+        sender: Option<Box<dyn HttpSender>>,
+        mail_sender: Option<Box<dyn MailSender>>,
+    ) -> Arc<Self> {
+        let mail_sender = mail_sender.map(Arc::from);
+        Arc::new(Self { site, mail_sender, sender: sender.map(Arc::from), queued: Notify::new() })
+    }
+
+    pub fn mail_sender(&self) -> Result<&dyn MailSender, String> {
+        self.mail_sender.as_deref().ok_or_else(|| "Mail needs an SMTP server, under [mail] in the config file".into())
+    }
+
+    /// Gives the part of a destination's URL that may be shown, or says why the URL does not suit its format.
+    pub fn origin(&self, url: &str, format: Format) -> Result<String> {
+        match (format, mail_addresses(url)) {
+            (Format::Mail, Some(addresses)) if (1..=MAX_ADDRESSES).contains(&addresses.len()) => {
+                let sender = self.mail_sender().map_err(Error::Invalid)?;
+                addresses.iter().try_for_each(|address| sender.check_address(address)).map_err(Error::Invalid)?;
+                Ok(format!("mailto:{}", addresses.join(",")))
+            }
+            (Format::Mail, _) => Err(Error::Invalid(format!(
+                "For mail, write “url” as mailto: and up to {MAX_ADDRESSES} addresses with commas between them"
+            ))),
+            (_, Some(_)) => Err(Error::Invalid("A mailto: URL needs the format “mail”".into())),
+            (_, None) => self.sender()?.origin(url).map_err(Error::Invalid),
+        }
     }
 
     pub fn sender(&self) -> Result<Arc<dyn HttpSender>> {
@@ -61,4 +120,10 @@ impl Outbox {
     pub async fn notified(&self) {
         self.queued.notified().await;
     }
+}
+
+/// The addresses in a `mailto:` URL. The answer is `None` for any other URL.
+pub(super) fn mail_addresses(url: &str) -> Option<Vec<String>> {
+    let addresses = url.strip_prefix("mailto:")?.split(',').map(str::trim);
+    Some(addresses.filter(|address| !address.is_empty()).map(str::to_owned).collect())
 }

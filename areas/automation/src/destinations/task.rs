@@ -10,8 +10,8 @@ use thenward_executions::Executor;
 use thenward_store::DeliveryRow;
 use tokio::task::{JoinError, JoinSet};
 
-use super::attempts::{self, Attempt};
-use super::{HttpOutcome, Outbox};
+use super::Outbox;
+use super::attempts::{self, Attempt, Outcome};
 
 /// Deliveries that other processes have queued are noticed this often.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -35,7 +35,7 @@ pub(crate) struct DeliveryTask {
 /// An attempt that has ended.
 struct Sent {
     row: DeliveryRow,
-    outcome: HttpOutcome,
+    outcome: Outcome,
 }
 
 impl DeliveryTask {
@@ -104,10 +104,10 @@ impl DeliveryTask {
     }
 
     async fn send(&mut self, id: i64) -> Result<()> {
-        let sender = self.outbox.sender()?;
+        let outbox = self.outbox.clone();
         if let Some(Attempt { row, request }) = attempts::begin(&self.core, &self.executor, id).await? {
             self.in_flight.insert(id);
-            self.requests.spawn(async move { Sent { row, outcome: sender.send(request).await } });
+            self.requests.spawn(async move { Sent { row, outcome: request.send(&outbox).await } });
         }
         Ok(())
     }

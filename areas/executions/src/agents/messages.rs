@@ -12,6 +12,7 @@ use thenward_model::executions::task::Task;
 use thenward_model::executions::workflow::Action;
 use thenward_model::fleet::node::{Disabled, Presence};
 use thenward_model::fleet::role::Choice;
+use thenward_model::fleet::updates::{UpdateReport, UpdateSource};
 use thenward_store::{ClusterMessage, Packed, Write};
 
 use super::registry::{ISOLATED, Signal};
@@ -47,6 +48,7 @@ pub(super) struct PreparedHello {
     pub disabled: Option<Disabled>,
     pub packages_digest: Option<String>,
     pub allows_commands: bool,
+    pub updates: Option<UpdateReport>,
 }
 
 pub(super) struct MessageHandler<'a> {
@@ -179,6 +181,9 @@ impl MessageHandler<'_> {
         if outcome.result.is_some() || outcome.exit_code.is_some() {
             driver.write.job_put_result(job, outcome.result.as_ref(), outcome.exit_code, sealed_output).await?;
         }
+        if let Some(record) = &outcome.patched {
+            driver.write.job_put_patched(job, record).await?;
+        }
         match turn.filter(|turn| turn.state.holds_node()) {
             Some(turn) => {
                 driver.input_turn(turn, |engine, turn| engine.handle_finished(turn, ending, reason)).await?;
@@ -233,6 +238,9 @@ async fn record_hello(update: &mut NodeUpdate<'_>, hello: &PreparedHello) -> Res
     update.record.allows_commands = hello.allows_commands;
     update.record.disabled = hello.disabled.clone();
     update.put_agent_facts(&hello.facts, &hello.tasks).await?;
+    if let Some(report) = &hello.updates {
+        update.put_updates(report, UpdateSource::Agent).await?;
+    }
 
     // A node that returns within the grace period gets no `node.online`, yet its subscription may have skipped it.
     let is_back_within_grace = update.record.is_told_online && update.node.presence != Presence::Online;

@@ -2,22 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value;
 use thenward_core::{Error, Result};
 use thenward_engine::{Job, Target};
 use thenward_model::JsonObject;
 use thenward_model::executions::protocol::{MAX_MESSAGE_BYTES, Order};
 use thenward_model::executions::workflow::{MIN_SECRET_LENGTH, Rollout, Workflow, as_text, literals_in, template};
-use thenward_store::TurnId;
+use thenward_store::{Db, TurnId};
 
 use super::AgentContext;
+use crate::blackouts::active;
 use crate::claims;
 use crate::targets::fill_selector;
 use crate::templates::{TemplateContext, references_of};
 
 /// Half of a message is left for the rest of the order.
 const MAX_ACTION_BYTES: usize = MAX_MESSAGE_BYTES / 2;
+/// A job that is sent within this time needs no second look at the blackouts.
+const PROMPT_DELIVERY: TimeDelta = TimeDelta::seconds(10);
 
 /// The order for a job. If the job must not run, the order's action is the reason, and the node reports a failure.
 pub(super) async fn make_order(context: &AgentContext, job: Job, place: TurnId, node: &str) -> Result<Order> {
@@ -30,7 +33,10 @@ pub(super) async fn make_order(context: &AgentContext, job: Job, place: TurnId, 
     let rollout = workflow.steps.get(place.step).and_then(|step| step.rollout());
     let mut secrets = Vec::new();
     let mut refusal = None;
-    if let Some(rollout) = rollout.filter(|rollout| workflow.sends_secret(rollout)) {
+    if rollout.is_some_and(Rollout::changes_nodes) {
+        refusal = why_too_late(&mut db, &job, place, context.core.now()).await?;
+    }
+    if let Some(rollout) = rollout.filter(|rollout| refusal.is_none() && workflow.sends_secret(rollout)) {
         refusal = why_untrusted(context, workflow, rollout, &parameters, node).await?;
         if refusal.is_none() {
             secrets = secrets_of_step(workflow, rollout, &parameters);
@@ -71,6 +77,18 @@ pub(super) async fn make_order(context: &AgentContext, job: Job, place: TurnId, 
         start_within: time_until(job.start_by),
         finish_within: time_until(job.finish_by),
     })
+}
+
+/// Why a node's first job may not start after all, if a blackout has begun while the node was offline.
+async fn why_too_late(db: &mut Db, job: &Job, place: TurnId, now: DateTime<Utc>) -> Result<Option<String>> {
+    let has_waited = job.started_at.is_none() && now - job.queued_at > PROMPT_DELIVERY;
+    if !has_waited || db.turn(place).await?.is_none_or(|turn| turn.action > 0) {
+        return Ok(None);
+    }
+    let found = active::on_nodes(db, now, vec![place.node], Some(place.execution)).await?;
+    Ok(found
+        .first()
+        .map(|it| format!("The job did not start, since the node came back in {}", it.blackout.describe(now))))
 }
 
 /// The secrets that the node must hide in its output, and the only ones that it is sent.

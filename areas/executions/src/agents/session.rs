@@ -127,7 +127,8 @@ impl AgentSession {
         let facts = self.context.node_writer.prepare_agent_facts(&self.connection.node, hello.facts).await?;
         let version = shorten(&hello.version, MAX_NAME_CHARS);
         let Hello { packages_digest, allows_commands, .. } = hello;
-        Ok(PreparedHello { version, facts, tasks, disabled, packages_digest, allows_commands })
+        let updates = hello.updates.map(|report| report.checked());
+        Ok(PreparedHello { version, facts, tasks, disabled, packages_digest, allows_commands, updates })
     }
 
     /// Reads the node's open jobs, and gives whatever this connection has not yet been told of them.

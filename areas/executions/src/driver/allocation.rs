@@ -1,9 +1,11 @@
 //! Allocates what executions compete for: holds on nodes, and slots under the cap on Puppet runs.
 
 use thenward_core::Result;
-use thenward_engine::Engine;
+use thenward_engine::{Engine, Turn};
+use thenward_model::executions::execution::ExecutionId;
 
 use super::{Driver, check_turns};
+use crate::blackouts::active::{self, Coverage};
 
 impl Driver<'_> {
     /// Gives free nodes to the oldest turns that are queued for them. The answer is whether there may be more to do.
@@ -22,6 +24,10 @@ impl Driver<'_> {
         let (turns, others): (Vec<_>, Vec<_>) =
             queued.into_iter().partition(|turn| turn.execution == id && turn.step == step);
         self.nodes_to_allocate.extend(others.iter().map(|turn| turn.node.id));
+        let (turns, has_blocked) = self.block_during_blackouts(id, turns).await?;
+        if has_blocked && turns.is_empty() {
+            return Ok(true);
+        }
         let peers_if_needed = |engine: &mut Engine| {
             check_turns(engine, &turns)?;
             Ok(engine.needs_member_health(step).then(|| engine.peers(step).clone()))
@@ -43,6 +49,10 @@ impl Driver<'_> {
         let waiting = waiting.map_err(|error| self.context.damaged.inspect(error))?;
         let Some(id) = waiting.first().map(|turn| turn.execution) else { return Ok(false) };
         let turns: Vec<_> = waiting.into_iter().take_while(|turn| turn.execution == id).collect();
+        let (turns, has_blocked) = self.block_during_blackouts(id, turns).await?;
+        if has_blocked {
+            return Ok(true);
+        }
         let grant = |engine: &mut Engine| {
             check_turns(engine, &turns)?;
             for turn in turns {
@@ -51,5 +61,24 @@ impl Driver<'_> {
             Ok(())
         };
         Ok(self.try_input(id, grant).await?.is_some())
+    }
+
+    /// Blocks those of one execution's turns that would start to change a node in a blackout.
+    ///
+    /// The answer has the other turns, and whether any was blocked.
+    async fn block_during_blackouts(&mut self, id: ExecutionId, mut turns: Vec<Turn>) -> Result<(Vec<Turn>, bool)> {
+        let starting_nodes = |engine: &mut Engine| {
+            check_turns(engine, &turns)?;
+            Ok(turns.iter().filter(|turn| engine.would_start_change(turn)).map(|turn| turn.node.id).collect())
+        };
+        let nodes = self.try_input(id, starting_nodes).await?.unwrap_or_default();
+        let now = self.write.now();
+        let coverages = active::on_nodes(&mut self.write, now, nodes, Some(id)).await?;
+        let has_blocked = !coverages.is_empty();
+        for Coverage { blackout, nodes } in coverages {
+            let blocked: Vec<_> = turns.extract_if(.., |turn| nodes.contains(&turn.node.id)).collect();
+            self.input(id, |engine| engine.handle_blackout(blocked, &blackout)).await?;
+        }
+        Ok((turns, has_blocked))
     }
 }

@@ -54,7 +54,7 @@ impl FollowUp {
 impl Driver<'_> {
     /// Stores a new execution with its parameters sealed. The inner error says that its workflow refuses an overlap.
     pub async fn create(&mut self, mut new: NewExecution<'_>) -> Result<Result<ExecutionRow, String>> {
-        if new.workflow.overlap != Overlap::Allow && !new.inputs.mode.noop {
+        if new.workflow.overlap != Overlap::Allow && !new.inputs.mode.noop && new.starts_at.is_none() {
             new.behind = self.write.execution_newest_open(&new.workflow.name, None).await?;
         }
         if let Some(other) = new.behind.filter(|_| new.workflow.overlap == Overlap::Refuse) {
@@ -98,6 +98,16 @@ impl Driver<'_> {
             let ahead = self.write.execution_newest_open(&workflow, Some(queued)).await?;
             self.input(queued, |engine| engine.handle_queue_moved(ahead)).await?;
         }
+        Ok(())
+    }
+
+    /// Tells a timed start which other execution of its workflow it must wait for, if any.
+    pub(super) async fn find_overlap(&mut self, engine: &mut Engine) -> Result<()> {
+        let ExecutionRow { id, workflow, .. } = engine.execution();
+        let (inputs, _) = self.write.execution_inputs(*id).await?;
+        let may_overlap = workflow.overlap == Overlap::Allow || inputs.mode.noop;
+        let other = if may_overlap { None } else { self.write.execution_newest_open(&workflow.name, None).await? };
+        engine.handle_overlap(other);
         Ok(())
     }
 

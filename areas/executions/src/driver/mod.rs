@@ -286,6 +286,7 @@ impl<'a> Driver<'a> {
                 Some(Need::ServerStep { step }) => self.run_server_step(engine, step).await?,
                 Some(Need::Child { step }) => self.run_child(engine, step).await?,
                 Some(Need::UnwellNodes { step }) => self.find_unwell_nodes(engine, step).await?,
+                Some(Need::Overlap) => self.find_overlap(engine).await?,
                 Some(Need::NextWave { step }) => {
                     let turns = self.write.turns_of_next_wave(id, step).await?;
                     check_turns(engine, &turns)?;

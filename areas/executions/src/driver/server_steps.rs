@@ -12,6 +12,7 @@ use uuid::Uuid;
 
 use super::Driver;
 use super::target_requests::RemovalTargets;
+use crate::blackouts::active;
 use crate::restraint;
 use crate::targets::parameter_value;
 use crate::templates::{TemplateContext, references};
@@ -127,9 +128,10 @@ impl<'a> Driver<'a> {
         step: usize,
         removal: &NodeRemoval,
     ) -> Result<Clearance> {
+        let postpone = |why| Clearance::Withheld(Some(ServerStepStatus::Postponed(why)));
         let is_automatic = self.write.execution_origin(execution.id).await?.initiator.is_some();
         if is_automatic && let Some(why) = restraint::reason(&mut self.write).await? {
-            return Ok(Clearance::Withheld(Some(ServerStepStatus::Postponed(why.into()))));
+            return Ok(postpone(why.into()));
         }
         let fail = |why| Clearance::Withheld(Some(ServerStepStatus::Failed(why)));
         Ok(match self.removal_targets(execution, step, removal).await? {
@@ -137,7 +139,13 @@ impl<'a> Driver<'a> {
             RemovalTargets::Invalid(why) => fail(why),
             RemovalTargets::Chosen(names) => match why_cannot_remove(&self.context.core, removal, &names) {
                 Some(why) => fail(why),
-                None => Clearance::Granted(names),
+                None => {
+                    let now = self.write.now();
+                    match active::describe_first(&mut self.write, now, &names, Some(execution.id)).await? {
+                        Some(blackout) => postpone(format!("Waits for {blackout}")),
+                        None => Clearance::Granted(names),
+                    }
+                }
             },
         })
     }
@@ -188,7 +196,7 @@ impl<'a> Driver<'a> {
                 let limit = MAX_REQUEST_BYTES >> 20;
                 return Err(format!("With its templates filled, the request is larger than {limit} MiB"));
             }
-            Ok(DeliveryRequest { key, method: call.method, path, body, most_attempts: call.retries + 1 })
+            Ok(DeliveryRequest { key, method: call.method, path, body, most_attempts: call.retries + 1, message: None })
         };
         Ok(fill())
     }

@@ -2,7 +2,9 @@
 
 mod approvals;
 mod as_workflow;
+pub(crate) mod calendar;
 mod control;
+mod evidence;
 mod outcomes;
 mod resources;
 mod results;
@@ -72,6 +74,7 @@ impl Executions {
             started_by: query.started_by.as_deref(),
             from: query.from,
             to: query.to,
+            only_kept: query.kept,
             seen_by: actor.limit(),
         };
         let mut list = self.core.read().executions(filter, numbered_page(paging)?).await?;

@@ -16,6 +16,7 @@ use thenward_store::{Inputs, NewExecution, Origin, Write};
 use uuid::Uuid;
 
 use super::Executions;
+use super::calendar::record_override;
 use crate::planner::{Runnable, digest};
 use crate::workflows::built_in;
 use crate::workflows::ownership::require_for_commands;
@@ -51,6 +52,11 @@ impl Executions {
             return Err(Error::Invalid("Say in “removes” how many nodes this is to decommission".into()));
         }
         let miscount = start.removes.and_then(|expected| freeze_removals(&mut start.frozen, &steps, expected).err());
+        if start.at.is_some() {
+            for step in steps.iter().filter(|step| step.is_resolved) {
+                start.frozen.entry(step.name.clone()).or_insert_with(|| step.names());
+            }
+        }
         let has_changed = start.digest.as_ref().is_some_and(|previewed| *previewed != digest(&workflow));
         built_in::inputs::remove_unset(&mut workflow, &mut parameters);
         // People type passwords into commands, so viewers do not read one that is in no file.
@@ -78,6 +84,7 @@ impl Executions {
             version,
             started_by: who,
             idempotency_key: key,
+            starts_at: start.at,
             parameters,
             restricted,
             inputs: Inputs { mode: start.mode(), root: uuid, sealed: Vec::new() },
@@ -90,6 +97,9 @@ impl Executions {
         let id = row.id;
         driver.write.execution_note_starter(id).await?;
         audit_start(&mut driver.write, &row, &start).await?;
+        if let Some(reason) = &start.override_blackouts {
+            record_override(&mut driver.write, who, (id, name), reason).await?;
+        }
         driver.start(row).await?;
         driver.commit().await?;
         Ok((self.execution(actor, id).await?, true))
@@ -163,6 +173,9 @@ async fn audit_start(write: &mut Write, row: &ExecutionRow, start: &Start) -> Re
         "noop": start.noop,
         "reverse": start.reverse,
     });
+    if let Some(at) = start.at {
+        request["at"] = json!(at);
+    }
     if row.workflow.runs_commands() {
         request["commands"] = json!(row.workflow.commands());
     }

@@ -1,5 +1,6 @@
 //! Prepares a workflow to be run. All of this reads the index or runs the checker, so it precedes the writer lock.
 
+mod blackouts;
 mod environments;
 mod notes;
 mod preview;
@@ -20,6 +21,7 @@ use thenward_model::fleet::selector::{FactPath, Selector};
 use thenward_store::Visibility;
 
 use crate::MachineSteps;
+use crate::executions::calendar::check_calendar_options;
 use crate::workflows::built_in::inputs::Inputs;
 use crate::workflows::ownership::saver;
 use crate::workflows::{built_in, checking, file_to_run, secrets};
@@ -53,6 +55,7 @@ impl Planner {
     }
 
     pub async fn runnable(&self, actor: &Actor, name: &str, start: &Start) -> Result<Runnable> {
+        check_calendar_options(actor, start, self.core.now())?;
         let mut db = self.core.read();
         let file = file_to_run(&mut db, actor, name).await?;
         let version = file.version;
@@ -64,6 +67,9 @@ impl Planner {
                 return Err(Error::Invalid(r#"The selector is blank. To run on every node, give name ~ ".""#.into()));
             }
             built_in::options::apply(actor, &mut workflow, &given)?;
+            if name == built_in::PATCH && start.noop {
+                built_in::patch::hasten_noop(&mut workflow);
+            }
             if let Some(inputs) = self.inputs_of_built_in(actor, name, &given).await? {
                 given = inputs.apply(&mut workflow, &given)?;
             }

@@ -23,6 +23,9 @@ impl Planner {
     /// The `impact` of removals spans areas, so it is left for the caller to fill in.
     pub async fn preview(&self, actor: &Actor, name: &str, start: &Start) -> Result<Preview> {
         let Runnable { mut workflow, version, given, narrowing, .. } = self.runnable(actor, name, start).await?;
+        if let unknown @ [_, ..] = &workflow.describe_unknown_parameters(&given)[..] {
+            return Err(Error::Invalid(unknown.join(". ")));
+        }
         let advice = workflow.advice_on_names(self.core.secret_names());
         if let Some(names) = self.core.hidden_from(actor) {
             workflow.forget_values_hidden_by(names);
@@ -42,6 +45,7 @@ impl Planner {
                 .push("You may not run commands, so you cannot start this. An admin can give you that right.".into());
         }
         warnings.extend(self.environment_warnings(actor, &workflow, &parameters, &steps).await?);
+        warnings.extend(self.blackout_warnings(&steps, start).await?);
         warnings.extend(advice);
         let environments = environments::named_in(&workflow, &parameters);
         Ok(Preview { environments, version, digest: digest(&workflow), steps, frozen, impact: None, warnings })
@@ -90,6 +94,7 @@ impl Planner {
             after: step.after.iter().map(|earlier| workflow.steps[*earlier].name.clone()).collect(),
             when: step.when,
             work: step.work.to_string(),
+            changes_nodes: step.rollout().is_some_and(Rollout::changes_nodes),
             ..StepPreview::default()
         };
         let mut inner = Vec::new();
@@ -201,6 +206,7 @@ impl Planner {
         preview: &mut StepPreview,
     ) -> Result<()> {
         preview.removes = true;
+        preview.changes_nodes = true;
         match fill_selector(&removal.nodes, parameters) {
             Ok(selector) => {
                 let nodes = self.index.select(selector, Vec::new()).await?.into_nodes();

@@ -43,7 +43,13 @@ pub(super) async fn run(
     let mut notes = Vec::new();
     for call in calls {
         let having: Vec<_> = task_sets.iter().filter_map(|(tasks, nodes)| Some((find(tasks, call)?, *nodes))).collect();
-        notes.extend(describe_missing(call, &task_sets));
+        let missing = describe_missing(call, &task_sets);
+        // A patch must not leave a node drained because a later task is misspelt.
+        if having.is_empty() && workflow.has_action(ActionKind::Patch) && !workflow.has_action(ActionKind::Converge) {
+            findings.refusal = findings.refusal.or(missing);
+        } else {
+            notes.extend(missing);
+        }
         notes.extend(describe_without_noop(call, &having));
         notes.extend(having.first().and_then(|(task, _)| describe_unchecked(call, task)));
         for (faults, nodes) in faults_of(call, parameters, &having) {

@@ -9,6 +9,7 @@ pub(crate) mod ownership;
 mod renaming;
 pub(crate) mod secrets;
 mod together;
+mod windows;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -36,9 +36,11 @@ impl SelectorAdvisor {
                 return Ok(warnings);
             }
             for condition in selector.conditions().into_iter().take(MAX_CONDITIONS) {
+                let texts: Vec<_>;
                 let values: Vec<_> = match &condition.attribute {
                     Attribute::Own(property) => {
-                        snapshot.active().flat_map(|row| property.each_of(&row.node)).map(Scalar::Text).collect()
+                        texts = snapshot.active().flat_map(|row| property.each_of(&row.node)).collect();
+                        texts.iter().map(|text| Scalar::Text(text)).collect()
                     }
                     Attribute::Fact(path) => snapshot.values(path).flat_map(Scalar::each_in).collect(),
                 };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use thenward_core::Result;
 use thenward_model::fleet::selector::FactPath;
-use thenward_store::{Cursor, NodeRow, Write};
+use thenward_store::{Cursor, Db, NodeRow, Write};
 
 use super::{PickedFacts, pick};
 
@@ -27,18 +27,24 @@ pub(crate) async fn nodes_changed_since(
         let rows = write.nodes_changed_after(cursor).await?;
         let Some((last, _)) = rows.last() else { return Ok(changed) };
         cursor = *last;
-
-        let mut documents = HashMap::new();
-        if !paths.is_empty() {
-            let ids: Vec<_> = rows.iter().map(|(_, row)| row.node.id).collect();
-            documents.extend(write.facts_of_each(&ids).await?);
-        }
-        for (_, row) in rows {
-            let facts = match documents.remove(&row.node.id) {
-                Some(documents) => documents.read(|facts| pick(paths, facts))?,
-                None => vec![None; paths.len()],
-            };
-            changed.push(ChangedNode { row, facts });
-        }
+        changed.extend(with_facts(write, rows.into_iter().map(|(_, row)| row).collect(), paths).await?);
     }
+}
+
+/// Gives each row with its node's facts at `paths`.
+pub(super) async fn with_facts(db: &mut Db, rows: Vec<NodeRow>, paths: &[FactPath]) -> Result<Vec<ChangedNode>> {
+    let mut documents = HashMap::new();
+    if !paths.is_empty() {
+        let ids: Vec<_> = rows.iter().map(|row| row.node.id).collect();
+        documents.extend(db.facts_of_each(&ids).await?);
+    }
+    let mut nodes = Vec::new();
+    for row in rows {
+        let facts = match documents.remove(&row.node.id) {
+            Some(documents) => documents.read(|facts| pick(paths, facts))?,
+            None => vec![None; paths.len()],
+        };
+        nodes.push(ChangedNode { row, facts });
+    }
+    Ok(nodes)
 }

@@ -29,7 +29,7 @@ pub use self::columns::pick;
 use self::columns::{Column, Columns, FactSource, FactValues};
 pub(crate) use self::columns::{pick_shown, truncate};
 pub(crate) use self::fact_paths::FactPaths;
-pub use self::selection::{SelectedNode, Selection};
+pub use self::selection::{SelectedNode, Selection, matching_among};
 pub use self::snapshot::Snapshot;
 pub(crate) use self::task::IndexTask;
 use crate::catalogs::CatalogIndex;

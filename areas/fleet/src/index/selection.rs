@@ -4,13 +4,16 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 use thenward_core::Result;
-use thenward_model::fleet::node::Node;
+use thenward_model::fleet::node::{Node, NodeId};
 use thenward_model::fleet::selector::{FactPath, Selector};
 use thenward_model::fleet::silence::SilenceRule;
-use thenward_store::{Cursor, Write};
+use thenward_store::{Cursor, Db, Write};
 
+use super::changes::with_facts;
 use super::contents::answers_for;
 use super::{ChangedNode, Snapshot, nodes_changed_since};
+
+const NODES_PER_BATCH: usize = 200;
 
 /// The active nodes that a selector matched at one moment. A selection holds no lock.
 #[derive(Debug, Clone)]
@@ -78,4 +81,19 @@ impl Selection {
         nodes.sort_by(|one, other| one.node.name.cmp(&other.node.name));
         Ok(nodes)
     }
+}
+
+/// Those of the nodes that `selector` matches. It reads only from the database, so a transaction can call it.
+pub async fn matching_among(db: &mut Db, selector: &Selector, nodes: &[NodeId]) -> Result<Vec<NodeId>> {
+    let mut matching = Vec::new();
+    for batch in nodes.chunks(NODES_PER_BATCH) {
+        let rows = db.nodes_with_ids(batch).await?;
+        for ChangedNode { row, facts } in with_facts(db, rows, selector.fact_paths()).await? {
+            let has = answers_for(db, row.node.id, selector.content_tests()).await?;
+            if selector.matches(&row.node, &|position| facts[position].as_ref(), &|test| has[test]) {
+                matching.push(row.node.id);
+            }
+        }
+    }
+    Ok(matching)
 }

@@ -68,7 +68,7 @@ fn labels(node: &Node) -> BTreeMap<String, String> {
     let mut labels = BTreeMap::new();
     for property in LABELLED_PROPERTIES {
         if let Some(value) = property.of(node) {
-            labels.insert(format!("__meta_thenward_{}", <&str>::from(property)), value.to_owned());
+            labels.insert(format!("__meta_thenward_{}", <&str>::from(property)), value.into_owned());
         }
     }
     labels

@@ -86,5 +86,5 @@ async fn write_batch(
 /// The cells before the facts.
 fn property_cells(node: &Node) -> impl Iterator<Item = String> {
     let last_run = node.last_run_at.map(|at| at.to_rfc3339_opts(SecondsFormat::Secs, true)).unwrap_or_default();
-    PROPERTIES.map(|property| property.of(node).unwrap_or_default().to_owned()).into_iter().chain([last_run])
+    PROPERTIES.map(|property| property.of(node).unwrap_or_default().into_owned()).into_iter().chain([last_run])
 }

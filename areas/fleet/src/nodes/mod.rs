@@ -11,6 +11,7 @@ mod export;
 mod packages;
 mod resources;
 mod table;
+mod updates;
 mod views;
 
 use std::collections::BTreeMap;

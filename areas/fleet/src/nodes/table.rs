@@ -164,7 +164,7 @@ impl SortField {
             Self::LastRun => Some(SortKey::of_integer(node.last_run_at?.timestamp_millis())),
             // The states are declared with the worst first.
             Self::Attribute(Attribute::Own(Property::State)) => Some(SortKey::of_integer(node.state as i64)),
-            Self::Attribute(Attribute::Own(property)) => property.of(node).map(SortKey::of_text),
+            Self::Attribute(Attribute::Own(property)) => property.of(node).as_deref().map(SortKey::of_text),
             Self::Attribute(Attribute::Fact(path)) => SortKey::of(snapshot.column(path).get(&node.id)?),
         }
     }

@@ -171,6 +171,7 @@ impl NodeUpdate<'_> {
 
         let facts = Facts::parse_top_level(&prepared.json).map_err(Error::internal)?;
         self.read_trusted_facts(&facts);
+        self.read_patching_fact(&facts).await?;
         if let Some(holder) = &prepared.certificate_name
             && route.tool() == Tool::Puppet
         {

@@ -12,6 +12,7 @@ mod input;
 mod lifecycle;
 mod new_run;
 mod packages;
+mod pending_updates;
 mod placement;
 mod prepared_catalog;
 mod prepared_facts;

@@ -90,7 +90,7 @@ impl NodeUpdate<'_> {
     /// Adds an event on the node, within the execution whose job made the run, if a job did.
     fn add_run_event(&mut self, run: &RunRow, event: NewEvent) {
         let execution = run.job.map(|(execution, _)| execution);
-        self.events.push(NewEvent { execution, ..event.on_node(&self.node.name) });
+        self.events.push(NewEvent { execution, ..event.on_node(&self.node.name).with("run", run.id) });
     }
 }
 

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 use thenward_core::{Core, Result};
 use thenward_engine::healing::{Circumstances, HealingDecision};
-use thenward_executions::{Executor, acting, restraint};
+use thenward_executions::{Executor, acting, blackouts, restraint};
 use thenward_fleet::NodeIndex;
 use thenward_model::automation::trigger::AUTOMATION;
 use thenward_model::core::event::{EventKind, NewEvent};
@@ -67,7 +68,7 @@ impl Healer {
         }
         let groups = db.groups().await?;
         for row in failing {
-            let Some(target) = read_target(&mut db, &row.node, &groups).await? else { continue };
+            let Some(target) = read_target(&mut db, &row.node, &groups, self.core.now()).await? else { continue };
             let mut next_check = check.clone();
             let mut health = row.clone();
             let now = self.core.now();
@@ -197,13 +198,19 @@ pub(super) fn action_of(rung: &Repair) -> Option<Value> {
 }
 
 /// Reads what healing needs to know of a node. Gives `None` if the node no longer exists.
-async fn read_target<'a>(db: &mut Db, name: &str, groups: &'a [GroupRow]) -> Result<Option<Target<'a>>> {
+async fn read_target<'a>(
+    db: &mut Db,
+    name: &str,
+    groups: &'a [GroupRow],
+    now: DateTime<Utc>,
+) -> Result<Option<Target<'a>>> {
     let Some(node) = db.node_named(name).await?.map(|row| row.node) else { return Ok(None) };
     let machine = db.machine(name).await?.filter(|row| row.machine.state == Phase::Ready);
     let group = machine.as_ref().and_then(|MachineRow { machine, .. }| {
         groups.iter().find(|row| row.definition.role == machine.role && row.definition.provider == machine.provider)
     });
     let is_held = db.execution_holding(node.id).await?.is_some();
+    let is_in_blackout = !blackouts::active::on_nodes(db, now, vec![node.id], None).await?.is_empty();
     let is_group_changing = is_open(db, group.and_then(|group| group.scaling.last_execution)).await?;
     // A replacement runs the group's own drain, and relies on the group to make up for a new machine that fails.
     let is_group_paused = match group {
@@ -213,7 +220,7 @@ async fn read_target<'a>(db: &mut Db, name: &str, groups: &'a [GroupRow]) -> Res
     let circumstances = Circumstances {
         is_reachable: node.presence == Presence::Online,
         is_replaceable: machine.is_some() && !is_group_paused,
-        must_wait: is_held || is_group_changing || node.disabled.is_some(),
+        must_wait: is_held || is_in_blackout || is_group_changing || node.disabled.is_some(),
     };
     Ok(Some(Target { name: node.name, machine, group, circumstances }))
 }

@@ -34,6 +34,8 @@ pub struct Program {
     /// The bytes for standard input.
     pub input: Vec<u8>,
     pub files: Option<Files>,
+    /// Whether the program watches the job's deadline itself, so that a host must not kill it unasked.
+    pub keeps_own_time: bool,
 }
 
 /// The files that are written for one program, and removed when it has ended. Each is executable.

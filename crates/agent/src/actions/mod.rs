@@ -7,6 +7,7 @@ mod converge;
 mod host;
 mod mask;
 mod output;
+mod patch;
 mod probe;
 mod process;
 mod script;
@@ -43,6 +44,7 @@ pub struct Tools {
     pub disabled_lock: DisabledLockFile,
     pub tasks: crate::tasks::Sources,
     pub allows_commands: bool,
+    pub patching: crate::updates::Patching,
     pub has_puppet: bool,
     pub has_systemd: bool,
     pub service_command: Option<PathBuf>,
@@ -115,7 +117,8 @@ impl Job {
             Action::Task(call) => task::run(self, call, Duration::ZERO).await?,
             Action::Command(call) => command::run(self, call).await?,
             Action::Service { name, action } => service::control(self, name, *action).await?,
-            Action::Reboot => return system::reboot(self).await,
+            Action::Patch(patch) => patch::run(self, patch).await?,
+            Action::Reboot(when) => return system::reboot(self, *when).await,
             Action::Disable { reason, owner, lasting } => {
                 system::disable(self, reason, owner.as_deref(), *lasting).await
             }

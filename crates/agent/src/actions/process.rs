@@ -13,11 +13,22 @@ use super::{Job, Output, Program, ProgramResult, Stop, Stream};
 pub async fn run(
     job: &mut Job,
     program: Program,
+    on_chunk: impl FnMut(&mut Output, Stream, &[u8]),
+) -> Result<ProgramResult, Stop> {
+    let stop = job.stopped();
+    run_until(job, program, stop, on_chunk).await
+}
+
+/// Like [`run`], but `stop` decides when the program is killed.
+pub async fn run_until(
+    job: &mut Job,
+    program: Program,
+    stop: impl Future<Output = Stop> + Send,
     mut on_chunk: impl FnMut(&mut Output, Stream, &[u8]),
 ) -> Result<ProgramResult, Stop> {
     let (sender, mut chunks) = mpsc::channel(4);
     let host = job.host.clone();
-    let mut running = host.run(program, sender, Box::pin(job.stopped()));
+    let mut running = host.run(program, sender, Box::pin(stop));
     // Each stream has its own mask, since a secret may be split across chunks of either.
     let mut masks = [job.mask.clone(), job.mask.clone()];
     let mut forward = |(stream, bytes): (Stream, Vec<u8>)| {

@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use chrono::Utc;
 use thenward_model::executions::protocol::{JobEnding, Outcome};
+use thenward_model::executions::workflow::Reboot;
 use thenward_model::fleet::node::Disabled;
 use tokio::time::Instant;
 
-use super::{Job, Program, Stop, converge, process};
+use super::{Job, Program, Stop, Stream, converge, process};
 use crate::disabled_lock::DisabledLock;
+use crate::updates::Records;
 
 /// Reboots the node. Returns no outcome once the reboot is under way.
-pub async fn reboot(job: &mut Job) -> Result<Option<Outcome>, Stop> {
+pub async fn reboot(job: &mut Job, when: Reboot) -> Result<Option<Outcome>, Stop> {
     let give_up_at = Utc::now() + job.deadline.saturating_duration_since(Instant::now());
     // The boot id is recorded first, because the reboot command may kill this process.
     if !job.is_resumed
@@ -20,12 +22,33 @@ pub async fn reboot(job: &mut Job) -> Result<Option<Outcome>, Stop> {
         let reason = format!("The boot id cannot be noted, so the node was not rebooted: {error}");
         return Ok(Some(Outcome::failed(reason)));
     }
-    job.output.write_line("Rebooting");
-    let program = match &job.tools.reboot_command {
+    let command = match &job.tools.reboot_command {
         Some(program) => Program::new(program),
         None => Program::new("shutdown").with(["-r", "now"]),
     };
-    Ok(match process::run_to_output(job, program).await {
+    let mut records = Records::default();
+    let ended = match when {
+        Reboot::Always => {
+            job.output.write_line("Rebooting");
+            process::run_to_output(job, command).await
+        }
+        // One program both asks and reboots, because a job over SSH may start only one.
+        Reboot::IfNeeded => {
+            let program = job.tools.patching.program("reboot_if_needed").with(command.arguments);
+            let running = process::run(job, program, |output, stream, bytes| match stream {
+                Stream::Out => records.add(stream, bytes),
+                Stream::Err => output.write(bytes),
+            });
+            running.await
+        }
+    };
+    Ok(match ended {
+        _ if records.needs_reboot() == Some(false) => {
+            Some(Outcome::because(JobEnding::Succeeded, "No reboot is needed"))
+        }
+        _ if records.has("unsupported") => {
+            Some(Outcome::failed("Without apt or dnf, it cannot tell whether to reboot"))
+        }
         // A signal is most likely the shutdown itself.
         Ok(Ok(status)) if status.code().is_none_or(|code| code == 0) => None,
         Err(Stop::Lost) => None,

@@ -1,50 +1,75 @@
 //! Runs random workflows on a fleet whose messages are lost, repeated and late, while a person intervenes at random.
 //!
+//! Each simulation begins three minutes before the clocks change in Berlin, and the server's clock jumps at random too.
 //! The engine is rebuilt from its rows for every input, and the invariants are checked on those rows after each one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use thenward_model::executions::execution::{
-    Control, ExecutionId, ExecutionState, StepNodeAction, StepState, Tally, TurnState, Verdict,
-};
+use thenward_model::executions::blackout::{Blackout, NamedBlackout};
+use thenward_model::executions::execution::{Control, ExecutionId, ExecutionState, StepNodeAction, TurnState, Verdict};
 use thenward_model::executions::protocol::JobEnding;
-use thenward_model::executions::workflow::{Rollout, Step, When};
 use thenward_model::fleet::node::NodeId;
 
+use super::invariants::InvariantChecker;
 use super::world::World;
-use crate::{StepRow, Turn};
+use crate::Time;
 
 /// The number of simulations, unless `THENWARD_SEEDS` gives another.
 const SEEDS: u64 = 3000;
 const ROLES: [&str; 2] = ["a", "b"];
+const BLACKOUT_WINDOW: &str = "sun 02:58-03:03 Europe/Berlin";
+/// The days on which Berlin's clocks change at 01:00 UTC, each with the spans of [`BLACKOUT_WINDOW`] in UTC.
+const DAYS: [(&str, &[[&str; 2]]); 2] =
+    [("2026-03-29", &[["01:00", "01:03"]]), ("2026-10-25", &[["00:58", "01:00"], ["01:58", "02:03"]])];
 
 #[test]
 fn every_execution_keeps_the_rules_and_ends() {
     let seeds = std::env::var("THENWARD_SEEDS").map_or(SEEDS, |count| count.parse().unwrap());
     let mut endings = BTreeMap::<_, u64>::new();
+    let mut cases = BTreeMap::<_, u64>::new();
     for seed in 0..seeds {
-        let world =
+        let (world, checker) =
             std::panic::catch_unwind(|| simulate(&mut Rng::with_seed(seed))).unwrap_or_else(|_| panic!("seed {seed}"));
         for (row, _) in world.executions.values() {
             *endings.entry(row.state).or_default() += 1;
         }
+        for case in checker.cases {
+            *cases.entry(case).or_default() += 1;
+        }
     }
     // A simulation in which everything failed at once would prove nothing.
     assert!(endings.len() == 3 && endings.values().all(|count| *count > seeds / 10), "{endings:?}");
+    assert!(cases.len() == 5 && cases.values().all(|count| *count > seeds / 200), "{cases:?}");
 }
 
 /// Starts a few executions, applies random inputs, and then checks that all executions end once the faults stop.
-fn simulate(rng: &mut Rng) -> World {
+fn simulate(rng: &mut Rng) -> (World, InvariantChecker) {
     let roles: Vec<_> = (0..rng.usize(2..9)).map(|_| pick(rng, &ROLES)).collect();
     let mut world = World::with_roles(&roles);
     world.cap = rng.bool().then(|| rng.u32(1..4));
     world.library.0.insert("inner".into(), (1, random_workflow(rng, false)));
     let mut checker = InvariantChecker::default();
+    let (day, spans) = pick(rng, &DAYS);
+    let time = |clock: &str| format!("{day}T{clock}:00Z").parse::<Time>().unwrap();
+    world.now = time("00:57");
+    if rng.bool() {
+        let blackout = Blackout {
+            window: Some(BLACKOUT_WINDOW.into()),
+            nodes: Some("role = \"a\"".into()),
+            ..Blackout::default()
+        };
+        world.blackouts.push(NamedBlackout { name: "freeze".into(), blackout });
+        checker.blackout_of_role_a = spans.iter().map(|[from, to]| time(from)..time(to)).collect();
+    }
     for _ in 0..rng.usize(1..4) {
-        world.start(&random_workflow(rng, true));
+        let source = random_workflow(rng, true);
+        match rng.u8(..4) {
+            0 => world.start_at(&source, time(pick(rng, &["00:58", "01:00", "01:01"]))),
+            _ => world.start(&source),
+        };
         checker.check(&world);
     }
     for _ in 0..rng.usize(..80) {
@@ -54,7 +79,7 @@ fn simulate(rng: &mut Rng) -> World {
     for _ in 0..500 {
         if world.executions.values().all(|(row, _)| row.state.has_ended()) {
             assert!(world.turns.values().all(|turn| !turn.state.holds_node()), "a node stays held");
-            return world;
+            return (world, checker);
         }
         make_progress(&mut world);
         checker.check(&world);
@@ -98,16 +123,17 @@ fn random_rollout(rng: &mut Rng) -> Value {
         json!({ "retries": 1 }),
         json!({ "min_healthy": 1 }),
         json!({ "quorum": "50%", "deadline": "2m", "at_deadline": pick(rng, &["fail", "continue"]) }),
-        json!({ "window": "00:02-23:59" }),
+        json!({ "window": "00:59-00:50" }),
+        json!({ "soak": "40s" }),
     ];
     // Each option is set in one of `odds` steps.
-    for (odds, option) in [2, 4, 2, 4, 5, 4, 10].into_iter().zip(options) {
+    for (odds, option) in [2, 4, 2, 4, 5, 4, 10, 3].into_iter().zip(options) {
         if rng.u8(..odds) == 0 {
             step.as_object_mut().unwrap().extend(option.as_object().cloned().unwrap());
         }
     }
     if step.get("quorum").is_some() {
-        step.as_object_mut().unwrap().remove("tolerate");
+        step.as_object_mut().unwrap().retain(|key, _| key != "tolerate" && key != "soak");
     }
     step
 }
@@ -120,7 +146,7 @@ fn apply_random_input(world: &mut World, rng: &mut Rng) {
     let turn = rng.choice(world.turns.keys().copied());
     // Reports are mostly about open jobs. The rest are about any job, which makes them late or repeated.
     let jobs = if rng.u8(..5) > 0 { world.open_jobs() } else { world.job_order.clone() };
-    let choice = rng.u8(..48);
+    let choice = rng.u8(..54);
     let job = rng.choice(jobs).filter(|job| world.job(*job).offered);
     // A person's random request is often refused, which is as much a part of the test.
     match (choice, job, turn) {
@@ -147,6 +173,15 @@ fn apply_random_input(world: &mut World, rng: &mut Rng) {
         (44..46, ..) => {
             world.input(id, |engine| engine.handle_approval(step, rng.bool(), "ops", None)).ok();
         }
+        (46, ..) => {
+            world.unwell.insert(node);
+        }
+        (47, ..) => world.set_clock_back(Duration::from_secs(pick(rng, &[2, 50]))),
+        (48, ..) if rng.u8(..4) == 0 => {
+            // The server was down, so nothing was woken in that time.
+            world.now += Duration::from_secs(pick(rng, &[3600, 7200]));
+            world.advance_time(Duration::ZERO);
+        }
         _ => world.advance_time(Duration::from_secs(pick(rng, &[1, 1, 3, 10, 45]))),
     }
 }
@@ -156,8 +191,10 @@ fn make_progress(world: &mut World) {
     for node in world.offline.clone() {
         world.reconnect(node);
     }
+    world.unwell.clear();
     let first_in = |world: &World, state| world.turns.iter().find(|(_, turn)| turn.state == state).map(|(key, _)| *key);
-    let paused = world.executions.values().map(|(row, _)| row).find(|row| row.paused_by.is_some()).map(|row| row.id);
+    let paused =
+        world.executions.values().map(|(row, _)| row).find(|row| row.state == ExecutionState::Paused).map(|row| row.id);
     if let Some(key) = first_in(world, TurnState::Unknown) {
         let turn = world.turn(key);
         world.input(key.0, |engine| engine.handle_verdict(turn, Verdict::Succeeded, "ops")).unwrap();
@@ -176,99 +213,5 @@ fn make_progress(world: &mut World) {
             world.remedy(key, StepNodeAction::Skip).ok();
             world.advance_time(Duration::from_secs(5));
         }
-    }
-}
-
-/// Checks the engine's invariants after each input. It remembers enough to tell what the input changed.
-#[derive(Default)]
-struct InvariantChecker {
-    /// The steps that have been seen to start, by execution and position.
-    started: BTreeSet<(ExecutionId, usize)>,
-    /// How many of the world's jobs have been checked.
-    jobs_seen: usize,
-    /// The actions that have succeeded, by execution, step, node and position of the action.
-    done: BTreeSet<(ExecutionId, usize, NodeId, usize)>,
-}
-
-impl InvariantChecker {
-    fn check(&mut self, world: &World) {
-        let mut held = BTreeSet::new();
-        for turn in world.turns.values().filter(|turn| turn.state.holds_node()) {
-            assert!(held.insert(turn.node.id), "a node has two holders");
-        }
-        assert!(world.cap.is_none_or(|cap| world.slots_taken() <= cap), "the cap is exceeded");
-        self.check_new_jobs(world);
-        for (id, (execution, rows)) in &world.executions {
-            for (position, (step, row)) in execution.workflow.steps.iter().zip(rows).enumerate() {
-                if row.started_at.is_some() && self.started.insert((*id, position)) {
-                    assert!(execution.behind.is_none(), "a queued execution started");
-                    check_start(step, rows);
-                }
-                let turns: Vec<_> =
-                    world.turns.values().filter(|turn| (turn.execution, turn.step) == (*id, position)).collect();
-                if let Some(rollout) = step.rollout() {
-                    check_rollout(rollout, row, &turns);
-                }
-            }
-            let has_failure = rows.iter().any(|row| row.state == StepState::Failed);
-            assert!(!(has_failure && execution.state == ExecutionState::Succeeded), "a failed step was ignored");
-        }
-    }
-
-    /// Checks that no new job overlaps an earlier job of its turn, or repeats an action that had succeeded.
-    fn check_new_jobs(&mut self, world: &World) {
-        for job in &world.job_order[self.jobs_seen..] {
-            let ((id, step, node), _) = &world.jobs[job];
-            let is_same_turn = |other: &&_| world.jobs[*other].0 == (*id, *step, *node);
-            let open_in_turn = world.open_jobs().iter().filter(is_same_turn).count();
-            assert!(open_in_turn <= 1, "a job was made while an earlier one may be running");
-            let turn = world.turn((*id, *step, *node));
-            let definition = &world.execution(*id).workflow.steps[*step];
-            let is_again = world.turn_of(*job).is_some() && self.done.contains(&(*id, *step, *node, turn.action));
-            assert!(!is_again || definition.when != When::Success, "an action that had succeeded runs twice");
-        }
-        self.jobs_seen = world.job_order.len();
-        for (key, turn) in &world.turns {
-            let done = turn.action + usize::from(turn.state == TurnState::Succeeded);
-            self.done.extend((0..done).map(|action| (key.0, key.1, key.2, action)));
-        }
-    }
-}
-
-/// Checks that the steps before a step that has just started allowed it to start.
-fn check_start(step: &Step, rows: &[StepRow]) {
-    let allows_start = |earlier: &usize| match (step.when, &rows[*earlier]) {
-        (When::Success, row) => row.state == StepState::Succeeded || row.released_at.is_some(),
-        (_, row) => row.state.has_ended(),
-    };
-    assert!(step.after.iter().all(allows_start), "a step started early");
-}
-
-/// Checks a step's counters, its quorum and its batch size against its turns.
-fn check_rollout(rollout: &Rollout, row: &StepRow, turns: &[&Turn]) {
-    let mut tally = Tally::default();
-    for turn in turns {
-        *tally.get_mut(turn.state) += 1;
-    }
-    assert_eq!(tally, row.tally, "the counters are wrong");
-    let has_remedy = turns.iter().any(|turn| turn.note.is_some());
-    if let Some(quorum) = &rollout.quorum
-        && row.released_at.is_some()
-        && !has_remedy
-    {
-        let waited_long_enough =
-            row.released_at >= row.started_at.zip(quorum.deadline).map(|(start, deadline)| start + deadline);
-        assert!(
-            tally.succeeded >= quorum.nodes.at_least(tally.total()) || waited_long_enough,
-            "a quorum was not reached"
-        );
-    }
-    for group in turns.iter().map(|turn| &turn.group).collect::<BTreeSet<_>>() {
-        let members: Vec<_> = turns.iter().filter(|turn| turn.group == *group).collect();
-        // A node that a person retries runs in addition to the current wave, so it is not counted.
-        let busy = members.iter().filter(|turn| turn.state.holds_node() && turn.note.is_none()).count() as u32;
-        let size = members.len() as u32;
-        let largest_batch = rollout.batch.iter().map(|share| share.at_least(size)).max().unwrap_or(size);
-        assert!(busy <= largest_batch, "a batch is exceeded");
     }
 }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use thenward_model::executions::blackout::NamedBlackout;
 use thenward_model::executions::checker::{self, Library};
 use thenward_model::executions::execution::{
     Control, ExecutionId, ExecutionState, JobId, JobState, StepNodeAction, StepState, TurnState,
@@ -24,14 +25,21 @@ pub type TurnKey = (ExecutionId, usize, NodeId);
 #[derive(Default)]
 pub struct World {
     pub now: Time,
+    /// How far the clock has been set back, in all.
+    set_back: Duration,
     /// Each node's role, by the node's id. A node's name is its role and its id, and a selector is `role = "NAME"`.
     pub roles: Vec<String>,
     pub offline: BTreeSet<NodeId>,
+    /// The nodes that a soak finds fault with.
+    pub unwell: BTreeSet<NodeId>,
+    pub blackouts: Vec<NamedBlackout>,
     pub executions: BTreeMap<ExecutionId, (ExecutionRow, Vec<StepRow>)>,
     pub turns: BTreeMap<TurnKey, Turn>,
     pub jobs: BTreeMap<JobId, (TurnKey, Job)>,
     /// The id of every job that was ever made, oldest first.
     pub job_order: Vec<JobId>,
+    /// When each job was made and when it last changed, by [`World::steady_time`].
+    pub job_times: BTreeMap<JobId, (Time, Time)>,
     /// The cap on Puppet runs.
     pub cap: Option<u32>,
     /// The workflows that steps can run.
@@ -69,9 +77,27 @@ impl World {
     }
 
     pub fn start_checked(&mut self, workflow: Workflow) -> ExecutionId {
-        let id = self.create(workflow, None);
+        let id = self.create(workflow, None, None);
         self.run_until_idle();
         id
+    }
+
+    /// Starts an execution that is to begin at a later time.
+    #[track_caller]
+    pub fn start_at(&mut self, source: &str, at: Time) -> ExecutionId {
+        let id = self.create(self.check(source), None, Some(at));
+        self.run_until_idle();
+        id
+    }
+
+    pub fn set_clock_back(&mut self, time: Duration) {
+        self.now -= time;
+        self.set_back += time;
+    }
+
+    /// The time on a clock that nobody has set back.
+    pub fn steady_time(&self) -> Time {
+        self.now + self.set_back
     }
 
     /// Gives one input to an execution's engine, and then runs everything that follows from it.
@@ -207,12 +233,13 @@ impl World {
     }
 
     /// Adds an execution's row, and requests its start.
-    fn create(&mut self, workflow: Workflow, parent: Option<(ExecutionId, usize)>) -> ExecutionId {
+    fn create(&mut self, workflow: Workflow, parent: Option<(ExecutionId, usize)>, at: Option<Time>) -> ExecutionId {
         let id = ExecutionId(self.executions.len() as i64 + 1);
-        let behind = self.open_execution_before(id, &workflow.name).filter(|_| workflow.overlap == Overlap::Queue);
         let row = ExecutionRow {
             parent,
-            behind,
+            behind: self.execution_in_way_of(&workflow).filter(|_| at.is_none()),
+            starts_at: at,
+            is_scheduled: at.is_some(),
             ..ExecutionRow::new(id, Uuid::from_u128(id.0 as u128), Arc::new(workflow), "starter")
         };
         self.executions.insert(id, (row.clone(), Vec::new()));
@@ -220,11 +247,16 @@ impl World {
         id
     }
 
-    /// The newest execution of the workflow `name` that is older than `id` and has not ended.
+    /// The execution that another one of a workflow must wait for, if there is one.
+    fn execution_in_way_of(&self, workflow: &Workflow) -> Option<ExecutionId> {
+        self.open_execution_before(ExecutionId(i64::MAX), &workflow.name).filter(|_| workflow.overlap == Overlap::Queue)
+    }
+
+    /// The newest execution of the workflow `name` that is older than `id`, has begun and has not ended.
     fn open_execution_before(&self, id: ExecutionId, name: &str) -> Option<ExecutionId> {
         self.executions
             .range(..id)
-            .rfind(|(_, (row, _))| !row.state.has_ended() && row.workflow.name == name)
+            .rfind(|(_, (row, _))| !row.state.has_ended() && !row.is_scheduled && row.workflow.name == name)
             .map(|(id, _)| *id)
     }
 
@@ -249,7 +281,12 @@ impl World {
                 Some(Need::Nodes { step }) => {
                     engine.handle_nodes(step, Ok(self.plan_step(workflow.steps[step].rollout().unwrap())))
                 }
-                Some(Need::UnwellNodes { step }) => engine.handle_unwell_nodes(step, Vec::new()),
+                Some(Need::UnwellNodes { step }) => {
+                    let turns = self.turns_in(id, step, TurnState::Succeeded).into_iter();
+                    let unwell = turns.filter(|turn| self.unwell.contains(&turn.node.id));
+                    engine.handle_unwell_nodes(step, unwell.map(|turn| (turn, "It is down".into())).collect());
+                }
+                Some(Need::Overlap) => engine.handle_overlap(self.execution_in_way_of(&workflow)),
                 Some(Need::NextWave { step }) => {
                     let mut turns = self.turns_in(id, step, TurnState::Waiting);
                     let lowest = turns.iter().map(|turn| turn.wave).min().unwrap();
@@ -283,7 +320,7 @@ impl World {
     ) -> Child {
         let (id, state) = match earlier.map(|child| (child, self.execution(child).state)) {
             None | Some((_, ExecutionState::Cancelled)) => {
-                (self.create(workflow.clone(), Some(parent)), ExecutionState::Running)
+                (self.create(workflow.clone(), Some(parent), None), ExecutionState::Running)
             }
             Some((child, ExecutionState::Succeeded)) => (child, ExecutionState::Succeeded),
             Some((child, _)) => {
@@ -306,6 +343,8 @@ impl World {
                     self.job_order.push(job.id);
                 }
             }
+            let now = self.steady_time();
+            self.job_times.entry(job.id).or_insert((now, now)).1 = now;
             self.jobs.insert(job.id, ((id, step, node), job));
         }
     }
@@ -325,16 +364,26 @@ impl World {
             if let Some(request) = self.requests.pop_front() {
                 self.handle_request(request);
             } else if let Some((&key, _)) = next_queued {
-                let turn = self.turn(key);
                 let members = self.members(key.0, key.1);
-                self.feed(key.0, |engine| engine.handle_holds(vec![turn], &members));
+                self.grant(key, |engine, turn| engine.handle_holds(vec![turn], &members));
             } else if let Some((&key, _)) = capped.filter(|_| self.cap.is_none_or(|cap| self.slots_taken() < cap)) {
-                let turn = self.turn(key);
-                self.feed(key.0, |engine| engine.handle_slot(turn));
+                self.grant(key, Engine::handle_slot);
             } else {
                 return;
             }
         }
+    }
+
+    /// Gives a turn its node or its slot, unless it would start to change a node that is in a blackout.
+    fn grant(&mut self, key: TurnKey, give: impl FnOnce(&mut Engine, Turn)) {
+        let turn = self.turn(key);
+        let selector = format!("role = \"{}\"", self.roles[key.2.0 as usize]);
+        let mut active = self.blackouts.iter().filter(|it| it.blackout.is_active(self.now));
+        let covering = active.find(|it| it.blackout.nodes.as_ref().is_none_or(|nodes| *nodes == selector)).cloned();
+        self.feed(key.0, |engine| match covering.filter(|_| engine.would_start_change(&turn)) {
+            Some(blackout) => engine.handle_blackout(vec![turn], &blackout),
+            None => give(engine, turn),
+        });
     }
 
     fn handle_request(&mut self, request: Request) {

@@ -6,14 +6,20 @@ use serde::{Deserialize, Serialize};
 use crate::executions::execution::ExecutionId;
 
 words! {
-    /// The format of a webhook's body: the event as `json`, or a `chat` message for Slack, Mattermost or Google Chat.
+    /// What a destination is sent: each event as `json`, a `chat` message for Slack, Mattermost or Google Chat, a card
+    /// for Microsoft `teams`, or `mail`.
     #[derive(Default)]
     pub enum Format {
         /// The body is the event, as the API returns it.
         #[default]
         Json,
         /// The body is `{"text": …}`.
+        #[serde(alias = "slack")]
         Chat,
+        /// The body has an Adaptive Card.
+        Teams,
+        /// The destination's URL is `mailto:` and some addresses.
+        Mail,
     }
 }
 
@@ -28,10 +34,16 @@ pub struct DestinationRequest {
     pub url: Option<String>,
     /// The value of the `Authorization` header to send.
     pub authorization: Option<String>,
+    /// Whether a change of the URL keeps the stored `authorization`. That is refused if the host changes too.
+    pub keep_authorization: bool,
     /// The event types, or patterns such as `run.*`, to send. With none, the destination serves only HTTP steps.
     pub events: Vec<String>,
-    /// A selector that an event's node must match.
+    /// A selector for the event's node, or else for any node of its execution. An event with neither is sent anyway.
     pub nodes: Option<String>,
+    /// Like `nodes`, for the nodes that have one of these roles.
+    pub roles: Vec<String>,
+    /// The only workflows whose executions' events are sent. An event outside any execution is sent anyway.
+    pub workflows: Vec<String>,
     pub format: Format,
 }
 
@@ -44,8 +56,12 @@ pub struct Destination {
     pub origin: String,
     /// The event types, or patterns such as `run.*`, that are sent to the destination.
     pub events: Vec<String>,
-    /// A selector that an event's node must match.
+    /// A selector for the event's node, or else for any node of its execution.
     pub nodes: Option<String>,
+    #[serde(default)]
+    pub roles: Vec<String>,
+    #[serde(default)]
+    pub workflows: Vec<String>,
     pub format: Format,
     /// The key with which requests to the destination are signed. Only the response that set the URL includes it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -67,8 +83,11 @@ pub struct Delivery {
     pub id: i64,
     pub destination: String,
     pub state: DeliveryState,
-    /// The id of the event that is sent, if the request is a webhook.
+    /// The id of the event that is sent, or of the first of a burst, if the request is a webhook.
     pub event: Option<i64>,
+    /// The number of further events in the same message.
+    #[serde(default)]
+    pub more_events: u32,
     /// The execution that made the request, if the request is an HTTP step.
     pub execution: Option<ExecutionId>,
     pub attempts: u32,

@@ -1,5 +1,5 @@
 //! Triggers, and the destinations of notifications.
 
 pub mod destination;
+pub mod message;
 pub mod trigger;
-mod webhook_body;

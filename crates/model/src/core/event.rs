@@ -11,7 +11,7 @@ use crate::core::list::List;
 use crate::executions::execution::{Execution, ExecutionId};
 
 /// Every key that can appear in an event's `details`.
-pub const DETAILS: [&str; 18] = [
+pub const DETAILS: [&str; 19] = [
     "branch",
     "check",
     "collected_by",
@@ -26,6 +26,7 @@ pub const DETAILS: [&str; 18] = [
     "repository",
     "resource",
     "role",
+    "run",
     "to",
     "trigger",
     "type",

@@ -98,6 +98,8 @@ event_kinds! {
     CertificateExpiring = "certificate.expiring",
     CertificateExpired = "certificate.expired",
 
+    /// The execution has been made, and begins at a later time.
+    ExecutionScheduled = "execution.scheduled",
     ExecutionStarted = "execution.started",
     ExecutionPaused = "execution.paused",
     ExecutionResumed = "execution.resumed",
@@ -111,6 +113,10 @@ event_kinds! {
     StepStarted = "step.started",
     /// The step's quorum let its dependants start before the step ended.
     StepReleased = "step.released",
+    /// Some of the step's nodes wait for the end of a blackout.
+    StepBlocked = "step.blocked",
+    /// A blackout was changed or deleted while some of the execution's nodes were blocked.
+    StepRechecked = "step.rechecked",
     StepSucceeded = "step.succeeded",
     StepFailed = "step.failed",
     StepSkipped = "step.skipped",
@@ -125,6 +131,11 @@ event_kinds! {
     ApprovalRequested = "approval.requested",
     ApprovalGiven = "approval.given",
     ApprovalRefused = "approval.refused",
+
+    BlackoutSaved = "blackout.saved",
+    BlackoutDeleted = "blackout.deleted",
+    /// An admin has let one execution ignore blackouts.
+    BlackoutOverridden = "blackout.overridden",
 
     TriggerDue = "trigger.due",
     TriggerSkipped = "trigger.skipped",

@@ -36,7 +36,7 @@ pub enum Permission {
     Operate,
     #[strum(to_string = "sign, reject and revoke certificates, or make enrolment tokens")]
     Sign,
-    #[strum(to_string = "manage roles, the signing policy, the CA, sources, users and tokens")]
+    #[strum(to_string = "do this, which takes an admin")]
     Administer,
     #[strum(to_string = "classify nodes")]
     Classify,

@@ -44,6 +44,11 @@ pub fn some_of(names: &[impl AsRef<str>]) -> String {
     if names.len() > SHOWN { format!("{first} and {} more", names.len() - SHOWN) } else { first }
 }
 
+/// Writes a time to the minute, for a text that is stored and so cannot use the reader's zone.
+pub fn utc_minute(at: chrono::DateTime<chrono::Utc>) -> String {
+    at.format("%F %R UTC").to_string()
+}
+
 /// Writes a length of time in its two largest units, such as `1h 2m`, as a workflow file would spell it.
 pub fn duration(length: Duration) -> String {
     let seconds = length.as_secs();

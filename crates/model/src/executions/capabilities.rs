@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::executions::workflow::{Action, ActionKind, CheckKind};
+use crate::executions::workflow::{Action, ActionKind, CheckKind, Reboot};
 
 /// What an agent of release 0.1.0 can do. That release sends no capabilities, so this list must never grow.
 const FIRST_RELEASE_CAPABILITIES: [&str; 16] = [
@@ -30,6 +30,7 @@ const FIRST_RELEASE_CAPABILITIES: [&str; 16] = [
 
 /// An agent with this capability fails a converge that cannot run in the environment that its step names.
 const STRICT_ENVIRONMENT: &str = "converge:environment";
+const REBOOT_IF_NEEDED: &str = "reboot:if_needed";
 
 /// A set of names of actions and checks, written in JSON as a list.
 ///
@@ -52,8 +53,11 @@ impl Capabilities {
     /// Returns the name of the action, or of its check or its option, if the agent cannot do it.
     pub fn missing_for(&self, action: &Action) -> Option<&'static str> {
         let check = action.check().map(|check| check.kind().spec().capability);
-        let names_environment = matches!(action, Action::Converge(converge) if converge.environment.is_some());
-        let option = names_environment.then_some(STRICT_ENVIRONMENT);
+        let option = match action {
+            Action::Converge(converge) if converge.environment.is_some() => Some(STRICT_ENVIRONMENT),
+            Action::Reboot(Reboot::IfNeeded) => Some(REBOOT_IF_NEEDED),
+            _ => None,
+        };
         let mut needed = std::iter::once(action.kind().name()).chain(check).chain(option);
         needed.find(|name| !self.0.contains(name))
     }
@@ -94,7 +98,7 @@ impl<'de> Visitor<'de> for NamesVisitor {
 fn known_names() -> impl Iterator<Item = &'static str> {
     let checks = CheckKind::all().map(|kind| kind.spec().capability);
     let actions = ActionKind::all().filter(|kind| !kind.spec().is_done_by_server);
-    actions.map(ActionKind::name).chain(checks).chain([STRICT_ENVIRONMENT])
+    actions.map(ActionKind::name).chain(checks).chain([STRICT_ENVIRONMENT, REBOOT_IF_NEEDED])
 }
 
 fn known_name(name: &str) -> Option<&'static str> {
@@ -125,7 +129,7 @@ mod tests {
 
     #[test]
     fn an_empty_list_means_no_capabilities() {
-        assert_eq!(read_hello(Some(json!([]))).missing_for(&Action::Reboot), Some("reboot"));
+        assert_eq!(read_hello(Some(json!([]))).missing_for(&Action::Reboot(Reboot::Always)), Some("reboot"));
     }
 
     #[test]
@@ -155,6 +159,13 @@ mod tests {
         let converge = |environment| Action::Converge(Converge { environment, ..Converge::default() });
         assert_eq!(Capabilities::default().missing_for(&converge(None)), None);
         assert_eq!(Capabilities::default().missing_for(&converge(Some("canary".into()))), Some(STRICT_ENVIRONMENT));
+    }
+
+    #[test]
+    fn an_agent_of_the_first_release_is_sent_only_the_reboot_that_it_knows() {
+        assert_eq!(json!(Action::Reboot(Reboot::Always)), json!("reboot"));
+        assert_eq!(serde_json::from_value::<Action>(json!("reboot")).unwrap(), Action::Reboot(Reboot::Always));
+        assert_eq!(Capabilities::default().missing_for(&Action::Reboot(Reboot::IfNeeded)), Some(REBOOT_IF_NEEDED));
     }
 
     #[test]

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::JsonObject;
 use crate::core::text::count;
+use crate::executions::blackout::BlackoutOverride;
 
 identifier! {
     /// The id of an execution, which is a small number so that people can quote it. Job ids derive from the execution's
@@ -35,7 +36,8 @@ words! {
 
 words! {
     /// The state of one node in one step. A node is `waiting` for its wave, `queued` behind another step, `requeued`
-    /// after a person's retry, `deferred` by `min_healthy`, or `capped` by the limit on concurrent Puppet runs.
+    /// after a person's retry, `deferred` by `min_healthy`, `blocked` by a blackout, or `capped` by the limit on
+    /// concurrent Puppet runs.
     pub enum TurnState {
         /// The node's wave has not started.
         Waiting,
@@ -47,6 +49,8 @@ words! {
         Requeued,
         /// Taking the node down would leave too few healthy nodes.
         Deferred,
+        /// The node is in a blackout.
+        Blocked,
         /// The step holds the node, and waits for a slot under the cap on concurrent Puppet runs.
         Capped,
         /// The step holds the node, and waits to try a failed action again.
@@ -124,7 +128,19 @@ pub struct Execution {
     pub owner_pause: Option<String>,
     /// The trigger or subscription that started the execution, if one did.
     pub trigger: Option<String>,
+    /// When the execution was asked for.
     pub started_at: DateTime<Utc>,
+    /// The time that the execution was started for, if that was a later one.
+    #[serde(default)]
+    pub starts_at: Option<DateTime<Utc>>,
+    /// Whether the execution has yet to begin at `starts_at`. Until then only its approvals run.
+    #[serde(default)]
+    pub is_scheduled: bool,
+    #[serde(default)]
+    pub blackout_override: Option<BlackoutOverride>,
+    /// Who has exempted the execution from retention, if anyone has.
+    #[serde(default)]
+    pub kept_by: Option<String>,
     pub finished_at: Option<DateTime<Utc>>,
     pub steps: Vec<StepProgress>,
 }
@@ -143,6 +159,8 @@ pub struct ExecutionQuery {
     pub from: Option<DateTime<Utc>>,
     /// Only those that started before this time.
     pub to: Option<DateTime<Utc>>,
+    /// Whether to list only those that are exempt from retention.
+    pub kept: bool,
 }
 
 /// The progress of one step of an execution.
@@ -187,6 +205,7 @@ pub struct Tally {
     pub queued: u32,
     pub requeued: u32,
     pub deferred: u32,
+    pub blocked: u32,
     pub capped: u32,
     pub retrying: u32,
     pub running: u32,
@@ -299,8 +318,10 @@ impl TurnState {
 
     /// Whether a person may apply `remedy` to a node in this state.
     pub fn allows(self, remedy: StepNodeAction) -> bool {
-        let is_untouched =
-            matches!(self, Self::NotStarted | Self::Waiting | Self::Paused | Self::Queued | Self::Deferred);
+        let is_untouched = matches!(
+            self,
+            Self::NotStarted | Self::Waiting | Self::Paused | Self::Queued | Self::Deferred | Self::Blocked
+        );
         self == Self::Failed || (remedy == StepNodeAction::Skip && is_untouched)
     }
 }
@@ -317,6 +338,7 @@ impl Tally {
             TurnState::Queued => &mut self.queued,
             TurnState::Requeued => &mut self.requeued,
             TurnState::Deferred => &mut self.deferred,
+            TurnState::Blocked => &mut self.blocked,
             TurnState::Capped => &mut self.capped,
             TurnState::Retrying => &mut self.retrying,
             TurnState::Skipped => &mut self.skipped,
@@ -332,7 +354,7 @@ impl Tally {
 
     /// Returns the number of nodes in the current wave that have not finished.
     pub fn under_way(self) -> u32 {
-        let in_line = self.paused + self.queued + self.requeued + self.deferred;
+        let in_line = self.paused + self.queued + self.requeued + self.deferred + self.blocked;
         in_line + self.capped + self.retrying + self.running + self.stopping + self.unknown
     }
 

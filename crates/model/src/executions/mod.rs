@@ -1,8 +1,11 @@
 //! Workflows, their executions, and the agent's protocol.
 
+pub mod blackout;
+pub mod calendar;
 mod capabilities;
 #[cfg(feature = "check")]
 pub mod checker;
+pub mod evidence;
 pub mod execution;
 pub mod outcome;
 pub mod protocol;

@@ -12,10 +12,11 @@ use crate::JsonObject;
 pub use crate::executions::capabilities::Capabilities;
 use crate::executions::execution::{JobId, JobState};
 use crate::executions::task::Task;
-use crate::executions::workflow::{Action, Check, HIDDEN};
+use crate::executions::workflow::{Action, Check, HIDDEN, PatchRecord};
 use crate::fleet::node::Disabled;
 use crate::fleet::package::PackageReport;
 use crate::fleet::run::Report;
+use crate::fleet::updates::UpdateReport;
 use crate::machines::health::Reading;
 
 /// The header in which the agent lists the protocol versions that it supports. The server answers in the same header
@@ -100,6 +101,9 @@ pub struct Hello {
     pub packages_digest: Option<String>,
     #[serde(default)]
     pub allows_commands: bool,
+    /// The node's updates, once the agent has looked for them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub updates: Option<Box<UpdateReport>>,
 }
 
 /// A message from the server to an agent.
@@ -175,6 +179,9 @@ pub struct Outcome {
     /// The code with which the job's task, command or service program exited.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
+    /// What a `patch` changed, even if it then failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patched: Option<Box<PatchRecord>>,
 }
 
 /// A secret that a task has returned. Its `Debug` form does not show it.
@@ -225,6 +232,7 @@ impl Outcome {
             result: None,
             sensitive: None,
             exit_code: None,
+            patched: None,
         }
     }
 

@@ -36,6 +36,12 @@ pub struct Start {
     /// The number of nodes that the caller expects to be decommissioned or destroyed. The execution starts only if the
     /// number is right, and the steps that remove nodes are then fixed to those nodes.
     pub removes: Option<u32>,
+    /// A later time at which to begin. The nodes are frozen now, and the approvals that come first are asked for now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<chrono::DateTime<chrono::Utc>>,
+    /// An admin's reason why the execution need not wait for any blackout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub override_blackouts: Option<String>,
 }
 
 /// How a start narrowed a workflow to some nodes. It is stored with the execution.
@@ -85,6 +91,9 @@ pub struct StepPreview {
     pub is_resolved: bool,
     /// Whether the step decommissions or destroys its nodes.
     pub removes: bool,
+    /// Whether the step changes its nodes, so that it waits for a blackout on them.
+    #[serde(default)]
+    pub changes_nodes: bool,
     /// What the step does, in words.
     pub work: String,
     /// The whole text of each command that the step runs.

@@ -25,4 +25,5 @@ pub mod source;
 pub mod subscription;
 pub mod timeline;
 pub mod traits;
+pub mod updates;
 pub mod value;

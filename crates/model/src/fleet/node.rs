@@ -7,6 +7,7 @@ use crate::JsonObject;
 use crate::departure::{MachineState, Tombstone};
 use crate::fleet::role::{Choice, ExecutionPin, Placement, RoleSetting, RoleSource};
 use crate::fleet::run::{Run, RunState};
+use crate::fleet::updates::UpdateSummary;
 
 identifier! {
     /// The id of a node. It stands for one machine's lifetime, unlike the name, which a later machine may take.
@@ -71,6 +72,9 @@ pub struct Node {
     pub image: Option<String>,
     /// The Puppet Server that the node last asked for a catalog.
     pub compiler: Option<String>,
+    /// The node's pending updates, if it has said anything of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub updates: Option<UpdateSummary>,
 }
 
 /// The lock that keeps Puppet from running on a node.

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use thenward_ca::RevocationListener;
 use thenward_core::{Actor, Core, Error, Precondition, Result, version_of};
+use thenward_executions::blackouts::active;
 use thenward_executions::{AgentRegistry, Decommission};
 use thenward_fleet::{NodeIndex, Nodes};
 use thenward_model::core::rights::Permission;
@@ -75,6 +76,11 @@ impl Departures {
             && impact.certificates != self.impact.serials_to_revoke(&mut write, &name).await?
         {
             return Err(impact_changed(&name));
+        }
+        let now = write.now();
+        if let Some(blackout) = active::describe_first(&mut write, now, std::slice::from_ref(&name), None).await? {
+            let advice = "The workflow “decommission” can wait for that, or an admin can override it there";
+            return Err(Error::Conflict(format!("{name} is in {blackout}. {advice}")));
         }
         self.decommissioner.decommission(&mut write, &name, who, reason, None).await?;
         write.commit().await?;

@@ -16,6 +16,7 @@ const CHECK: &str = "{ nodes: name = 'web1', check: { service: tomcat }, interva
 on_both_databases!(
     a_check_that_cannot_be_run_and_a_node_that_cannot_be_asked_are_not_passing,
     deleting_a_check_cancels_its_healing,
+    healing_waits_for_a_blackout,
 );
 
 async fn add_checked_node(site: &mut Site) {
@@ -55,4 +56,20 @@ async fn deleting_a_check_cancels_its_healing(mut site: Site) {
     site.services.health_checks.delete_health_check(ADMIN, "tomcat", &Precondition::None).await.unwrap();
     site.settle().await;
     assert_eq!(site.state(healing.id).await, ExecutionState::Cancelled);
+}
+
+async fn healing_waits_for_a_blackout(mut site: Site) {
+    add_checked_node(&mut site).await;
+    crate::calendar::freeze(&mut site, "web1").await;
+    let down = || Some(Finding::Down("It is stopped".into()));
+    for _ in 0..3 {
+        health_after(&mut site, down()).await;
+    }
+    assert!(site.executions_of("heal-tomcat").await.is_empty());
+
+    site.advance(Duration::from_secs(7200)).await;
+    for _ in 0..3 {
+        health_after(&mut site, down()).await;
+    }
+    assert_eq!(site.executions_of("heal-tomcat").await.len(), 1);
 }

@@ -10,6 +10,7 @@ mod acting;
 mod agents;
 mod asking;
 mod built_in;
+mod calendar;
 mod catalogs;
 mod chains;
 mod changes;

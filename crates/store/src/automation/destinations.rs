@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use thenward_model::automation::destination::{Delivery, DeliveryState, Destination};
+use thenward_model::automation::message::Message;
 use thenward_model::core::list::List;
 use thenward_model::executions::execution::ExecutionId;
 use thenward_model::executions::workflow::HttpMethod;
@@ -31,6 +32,9 @@ pub struct DeliveryRequest {
     pub body: Option<String>,
     /// How many attempts are made before the delivery fails.
     pub most_attempts: u32,
+    /// The message for people that is sent in place of `body`, in the form that the destination then has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<Message>,
 }
 
 /// A delivery to be queued.
@@ -103,11 +107,27 @@ impl Db {
 
     /// The oldest pending delivery of each *lane*, which is a queue whose deliveries are sent in order.
     ///
-    /// A destination's webhooks share one lane. Each HTTP step has a lane of its own.
+    /// A destination's webhooks share one lane. Each HTTP step and each test has a lane of its own.
     pub async fn deliveries_first_in_lanes(&mut self) -> Result<Vec<Delivery>> {
         let sql = "SELECT * FROM deliveries
                    WHERE id IN (SELECT min(id) FROM deliveries WHERE state = 'pending' GROUP BY lane)";
         self.all(sql, params![], |row| Ok(read_delivery(row)?.delivery)).await
+    }
+
+    /// The newest of a destination's webhooks that are pending.
+    pub async fn delivery_last_pending(&mut self, destination: &str) -> Result<Option<DeliveryRow>> {
+        let sql = "SELECT * FROM deliveries WHERE state = 'pending' AND lane = $1 ORDER BY id DESC LIMIT 1";
+        self.optional(sql, params![destination], read_delivery).await
+    }
+
+    /// The names of the destinations at which a webhook is being tried again, or whose last webhook or test has failed.
+    pub async fn destinations_failing(&mut self) -> Result<Vec<String>> {
+        let sql = "SELECT name FROM destinations d
+                   WHERE EXISTS (SELECT 1 FROM deliveries WHERE state = 'pending' AND lane = d.name AND outcome IS NOT NULL)
+                   OR 'failed' = (SELECT state FROM deliveries WHERE destination = d.name AND execution_id IS NULL
+                                  AND state IN ('delivered', 'failed') ORDER BY id DESC LIMIT 1)
+                   ORDER BY name";
+        self.all(sql, params![], |row| row.get("name")).await
     }
 }
 
@@ -137,11 +157,18 @@ impl Write {
         let sql = "INSERT INTO deliveries
                    (destination, lane, state, event_id, execution_id, step, request, attempts, created_at, next_at)
                    VALUES ($1, $2, 'pending', $3, $4, $5, $6, 0, $7, $7) RETURNING id AS value";
-        // A step's request gets a lane of its own, so that it never waits for another delivery.
-        let lane = if step.is_some() { format!("/{}", request.key) } else { destination.to_owned() };
+        // A step's request or a test gets a lane of its own, so that it never waits for another delivery.
+        let lane = if event.is_none() { format!("/{}", request.key) } else { destination.to_owned() };
         let (execution, step) = step.unzip();
         let params = params![destination, lane, event, execution, step, Json(request), self.now()];
         self.value(sql, params).await
+    }
+
+    /// Replaces the request of a delivery that has not been tried, and sets when it is due.
+    pub async fn delivery_amend(&mut self, id: i64, request: &DeliveryRequest, due_at: DateTime<Utc>) -> Result<()> {
+        let sql = "UPDATE deliveries SET request = $2, next_at = $3 WHERE id = $1";
+        self.execute(sql, params![id, Json(request), due_at]).await?;
+        Ok(())
     }
 
     /// Stores a delivery's progress: its state, attempts, outcome and next attempt.
@@ -175,16 +202,18 @@ fn read_destination(row: &Row) -> Result<DestinationRow> {
 }
 
 fn read_delivery(row: &Row) -> Result<DeliveryRow> {
+    let request: DeliveryRequest = row.json("request")?;
     let delivery = Delivery {
         id: row.get("id")?,
         destination: row.get("destination")?,
         state: row.get("state")?,
         event: row.get("event_id")?,
+        more_events: request.message.as_ref().map_or(0, |message| message.event_count().saturating_sub(1)),
         execution: row.get("execution_id")?,
         attempts: row.get("attempts")?,
         outcome: row.get("outcome")?,
         created_at: row.get("created_at")?,
         next_at: row.get("next_at")?,
     };
-    Ok(DeliveryRow { delivery, step: row.get("step")?, request: row.json("request")? })
+    Ok(DeliveryRow { delivery, step: row.get("step")?, request })
 }

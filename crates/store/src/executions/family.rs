@@ -48,6 +48,23 @@ impl Db {
         self.all(sql, filter.params, read).await
     }
 
+    /// The names of the nodes that an execution's family has turns on.
+    pub async fn family_node_names(&mut self, id: ExecutionId) -> Result<Vec<String>> {
+        let sql = format!(
+            "{} SELECT DISTINCT n.name FROM family JOIN turns t ON t.wave >= 0 AND t.execution_id = family.id
+             JOIN nodes n ON n.id = t.node_id",
+            self.family_sql("$1")
+        );
+        self.all(sql, params![Json([id])], |row| row.get("name")).await
+    }
+
+    /// The name of an execution's workflow, and that of the outermost execution which ran it.
+    pub async fn execution_workflow_names(&mut self, id: ExecutionId) -> Result<Vec<String>> {
+        let sql = "SELECT workflow, root_workflow FROM executions WHERE id = $1";
+        let read = |row: &Row| Ok(vec![row.get("workflow")?, row.get("root_workflow")?]);
+        Ok(self.optional(sql, params![id], read).await?.unwrap_or_default())
+    }
+
     /// A `WITH` clause for the table `family (root, id)`. The parameter `roots` is a list of executions' ids.
     fn family_sql(&self, roots: &str) -> String {
         format!(

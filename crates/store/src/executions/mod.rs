@@ -1,6 +1,8 @@
 //! Workflows, executions, jobs and SSH hosts.
 
 pub mod acting;
+mod calendar;
+pub(crate) mod evidence;
 pub mod family;
 pub mod hosts;
 pub mod jobs;

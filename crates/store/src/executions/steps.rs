@@ -21,7 +21,8 @@ use crate::executions::parking::NOT_PARKED;
 use crate::{Db, Initiator, Origin, Result, Write};
 
 const SUMMARY_COLUMNS: &str = "id, workflow, version, state, reason, noop, reverse, parameters, parent_id, \
-    cancelled_by, started_by, trigger_name, started_at, finished_at, owner_pause";
+    cancelled_by, started_by, trigger_name, started_at, finished_at, owner_pause, starts_at, is_scheduled, \
+    blackout_override, kept_by";
 /// The key in the column `parameters` that lists the restricted ones. No parameter can have this name.
 const RESTRICTED_KEY: &str = "(restricted)";
 /// The columns of `steps` that can change after a step has been stored.
@@ -41,6 +42,8 @@ pub struct NewExecution<'a> {
     pub parent: Option<(ExecutionId, usize)>,
     /// An earlier execution that must end before this one starts anything.
     pub behind: Option<ExecutionId>,
+    /// A later time at which to begin.
+    pub starts_at: Option<DateTime<Utc>>,
     /// The parameters to show, with the secret ones hidden.
     pub parameters: JsonObject,
     /// The parameters that were filled from something that a viewer may not read.
@@ -94,6 +97,7 @@ pub struct ExecutionFilter<'a> {
     pub from: Option<DateTime<Utc>>,
     /// The time before which an execution must have started.
     pub to: Option<DateTime<Utc>>,
+    pub only_kept: bool,
     /// The rights of a limited user, who must be able to see each execution.
     pub seen_by: Option<&'a Rights>,
 }
@@ -112,6 +116,7 @@ impl Db {
             .and("started_at >= ?", wanted.from)
             .and("started_at < ?", wanted.to)
             .and_execution_visible_to(wanted.seen_by);
+        let filter = if wanted.only_kept { filter.and_sql("kept_by IS NOT NULL".into()) } else { filter };
         let total = self.count_rows("executions", &filter).await?;
         let (page, params) = filter.and("id < ?", before).page("id DESC", size);
         let items = self.all(select_summary(&page), params, read_summary).await?;
@@ -201,14 +206,14 @@ impl Db {
 
     /// The workflow's newest execution that has not ended, among those older than `before` if that is given.
     ///
-    /// Noop executions are ignored, because they cannot conflict with another.
+    /// Noop executions are ignored, because they cannot conflict with another, and so are those that begin later.
     pub async fn execution_newest_open(
         &mut self,
         workflow: &str,
         before: Option<ExecutionId>,
     ) -> Result<Option<ExecutionId>> {
         let filter = Filter::default()
-            .and("state IN ('running', 'paused') AND noop = 0 AND workflow = ?", Some(workflow))
+            .and("state IN ('running', 'paused') AND noop = 0 AND is_scheduled = 0 AND workflow = ?", Some(workflow))
             .and("id < ?", before);
         self.value(format!("SELECT max(id) AS value FROM executions {}", filter.sql()), filter.params).await
     }
@@ -323,6 +328,7 @@ impl Write {
             idempotency_key,
             parent,
             behind,
+            starts_at,
             mut parameters,
             restricted,
             inputs,
@@ -332,9 +338,9 @@ impl Write {
         } = new;
         let sql = "INSERT INTO executions (state, abandoned, uuid, workflow, version, definition, started_by,
                    started_at, idempotency_key, parent_id, parent_step, behind, noop, reverse, parameters,
-                   trigger_name, depth, root_workflow, limited_to, owner, runs_commands)
+                   trigger_name, depth, root_workflow, limited_to, owner, runs_commands, starts_at, is_scheduled)
                    VALUES ('running', 0, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
-                   $18, $19) RETURNING id AS value";
+                   $18, $19, $20, $21) RETURNING id AS value";
         let (parent_id, parent_step) = parent.unzip();
         let definition = Definition { workflow: &workflow, narrowing: &narrowing };
         let what = params![uuid, workflow.name, version, Json(definition), started_by, self.now(), idempotency_key];
@@ -345,17 +351,25 @@ impl Write {
         let how = params![parent_id, parent_step, behind, inputs.mode.noop, inputs.mode.reverse, shown];
         let root_workflow = origin.root_workflow.as_ref().unwrap_or(&workflow.name);
         let why = params![origin.initiator, origin.depth, root_workflow, origin.limited_to, origin.owner];
-        let id = self.value(sql, [what, how, why, params![workflow.runs_commands()]].concat()).await?;
+        let is_scheduled = starts_at.is_some();
+        let rest = params![workflow.runs_commands(), starts_at, is_scheduled];
+        let id = self.value(sql, [what, how, why, rest].concat()).await?;
         let row = params![id, inputs.root, inputs.sealed, Json(frozen), Json(origin.skips)];
         let head = "INSERT INTO execution_inputs (execution_id, root, sealed, frozen, skips)";
         self.insert_many(head, vec![row], "").await?;
-        Ok(ExecutionRow { parent, behind, ..ExecutionRow::new(id, uuid, workflow, started_by) })
+        Ok(ExecutionRow {
+            parent,
+            behind,
+            starts_at,
+            is_scheduled,
+            ..ExecutionRow::new(id, uuid, workflow, started_by)
+        })
     }
 
     /// Stores the fields of an execution's row that the engine can change.
     pub async fn execution_update(&mut self, row: &ExecutionRow) -> Result<()> {
         let sql = "UPDATE executions SET state = $2, reason = $3, behind = $4, paused_by = $5, cancelled_by = $6,
-                   abandoned = $7, finished_at = $8 WHERE id = $1";
+                   abandoned = $7, finished_at = $8, starts_at = $9, is_scheduled = $10 WHERE id = $1";
         let params = params![
             row.id,
             row.state,
@@ -364,7 +378,9 @@ impl Write {
             row.paused_by,
             row.cancelled_by,
             row.abandoned,
-            row.finished_at
+            row.finished_at,
+            row.starts_at,
+            row.is_scheduled
         ];
         self.execute(sql, params).await?;
         Ok(())
@@ -414,6 +430,10 @@ fn read_summary(row: &Row) -> Result<Execution> {
         owner_pause: row.get::<Option<String>>("owner_pause")?.filter(|_| !has_ended),
         trigger: row.get("trigger_name")?,
         started_at: row.get("started_at")?,
+        starts_at: row.get("starts_at")?,
+        is_scheduled: row.get::<bool>("is_scheduled")? && !has_ended,
+        blackout_override: row.optional_json("blackout_override").unwrap_or_default(),
+        kept_by: row.get("kept_by")?,
         finished_at: row.get("finished_at")?,
         failed_nodes: 0,
         steps: Vec::new(),
@@ -435,6 +455,8 @@ fn read_execution_row(row: &Row) -> Result<ExecutionRow> {
         parent: row.get::<Option<_>>("parent_id")?.zip(row.get("parent_step")?),
         behind: row.get("behind")?,
         abandoned: row.get("abandoned")?,
+        starts_at: row.get("starts_at")?,
+        is_scheduled: row.get("is_scheduled")?,
         paused_by: row.get("paused_by")?,
         cancelled_by: row.get("cancelled_by")?,
         finished_at: row.get("finished_at")?,

@@ -15,4 +15,5 @@ pub mod run_details;
 pub mod run_resources;
 pub mod runs;
 pub mod timeline;
+mod updates;
 pub mod versions;

@@ -62,6 +62,11 @@ impl Db {
         self.optional("SELECT * FROM nodes WHERE name = $1", params![name], read_node).await
     }
 
+    pub async fn nodes_with_ids(&mut self, ids: &[NodeId]) -> Result<Vec<NodeRow>> {
+        let sql = format!("SELECT * FROM nodes WHERE id IN {}", self.integer_list_sql("$1"));
+        self.all(sql, params![Json(ids)], read_node).await
+    }
+
     /// The nodes that report this cloud instance id, or that have it as their name, sorted by name.
     pub async fn nodes_of_instance(&mut self, instance: &str) -> Result<Vec<NodeRow>> {
         let sql = "SELECT * FROM nodes WHERE instance = $1 OR name = $2 ORDER BY name";
@@ -155,6 +160,7 @@ fn read_node(row: &Row) -> Result<NodeRow> {
         // The compiler is the server that sent the node's data. The sender of the facts is tried first, since facts
         // are sent even if the compile fails.
         compiler: record.stamps().find_map(|stamp| stamp.producer.clone()),
+        updates: record.updates.as_deref().cloned(),
     };
     let mut found = NodeRow { node, record };
     found.refresh_state(SilenceRule { informed_until: row.read_at, configured: None });

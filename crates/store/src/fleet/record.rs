@@ -12,6 +12,7 @@ use thenward_model::fleet::node::{Disabled, Refusal, Tool};
 use thenward_model::fleet::role::{DEFAULT_ENVIRONMENT, Placement, RoleEvidence, RoleSource};
 use thenward_model::fleet::run::RunState;
 use thenward_model::fleet::silence::RecentRuns;
+use thenward_model::fleet::updates::UpdateSummary;
 
 /// The current state of one node. Its field names are stored, so renaming one needs `#[serde(rename)]`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -70,6 +71,11 @@ pub struct Record {
     pub catalog_header: CatalogHeader,
     pub report: Option<LatestReport>,
     pub packages: PackageSources,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub updates: Option<Box<UpdateSummary>>,
+    /// The digest of the node's stored list of updates, which nodes with equal lists share.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub updates_digest: Option<String>,
     /// Whether the node may have rows in the table `collections`.
     pub collects: bool,
     /// Whether everything that is known about the node came from an import.

@@ -82,7 +82,8 @@ async fn what_an_earlier_version_stored_is_masked_and_blocked_facts_are_removed(
     let with_notes = |age, notes| facts("noted", age, json!({ "site": { "notes": notes, "rack": age } }));
     site.compiler().submit(with_notes(3, "blocked-first")).await;
     site.compiler().submit(with_notes(2, "blocked-second")).await;
-    receiver.until_it_has(4).await;
+    // The chat gets both events as one message.
+    receiver.until_it_has(3).await;
     site.server.kill();
     turn_into_our_tokens(&site).await;
 

@@ -4,6 +4,7 @@ mod absence;
 mod decommission;
 #[cfg(feature = "lab")]
 mod haproxy;
+mod messages;
 mod monitoring;
 mod notices;
 mod proxy;

@@ -84,7 +84,8 @@ async fn a_redirect_is_not_followed_and_a_node_cannot_call_a_whole_channel() {
     assert_eq!((&failed["outcome"], receiver.all().len()), (&json!("It answered 307, and no redirect is followed"), 1));
 
     site.api.post(&format!("deliveries/{}/retry", failed["id"]), json!({})).await;
-    let text = "`run.failed` A run on web1 failed. &lt;!channel&gt; look";
+    let link = format!("<{}/nodes/web1/runs/1|Open the run>", site.api.url);
+    let text = format!("`run.failed` A run on web1 failed. &lt;!channel&gt; look {link}");
     assert_eq!(receiver.until_it_has(2).await[1].body, json!({ "text": text }).to_string());
     site.api.post("destinations/chat/test", json!({})).await;
     assert!(receiver.until_it_has(3).await[2].body.contains("A test from Thenward"));

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::harness::hosts::Hosts;
 use crate::harness::{Process, Site, until};
 
-const PLAIN: &str = "[ssh.default]\nkey_file = 'hosts/key'\nno_puppet = true\n";
+const PLAIN: &str = "[ssh.default]\nkey_file = 'hosts/key'\nno_puppet = true\nno_patching = true\n";
 /// A command that ends every SSH session, and leaves sshd itself and detached processes running.
 const HANG_UP: &str = "pkill -KILL -f '^sshd(-session)?: (root|deploy)'";
 
@@ -71,7 +71,7 @@ async fn every_action_and_check_works_through_a_jump_host_with_sudo_and_an_ssh_a
     );
     site.configure(&format!(
         "[ssh.far]\nuser = 'deploy'\nsudo = true\njump = 'root@{}'\nagent_socket = {socket:?}\n\
-         no_puppet = true\n{commands}",
+         no_puppet = true\nno_patching = true\n{commands}",
         hosts.address(1)
     ))
     .await;
@@ -215,6 +215,7 @@ async fn a_changed_host_key_is_refused_until_an_admin_accepts_it() {
         "key_file = 'hosts/key'\n",
         "known_hosts = 'known_hosts'\n",
         "no_puppet = true\n",
+        "no_patching = true\n",
         "[ssh.other]\n",
         "key_file = 'other'",
     );

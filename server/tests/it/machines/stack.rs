@@ -43,7 +43,7 @@ impl Stack {
         site.options.push("--server-name=thenward.lab.test");
         let bootstrap = format!("server = 'puppet.lab.test'\npuppet = {{ serverport = {port} }}");
         let provider = format!("kind = 'hosts'\nhosts = {pool:?}\nwipe = 'wipe'\nsettles_in = '10s'");
-        let ssh = "[ssh.default]\nkey_file = 'hosts/key'";
+        let ssh = "[ssh.default]\nkey_file = 'hosts/key'\nno_patching = true";
         site.configure(&format!(
             "{ssh}\n[presence]\ngrace = '3s'\n[bootstrap]\n{bootstrap}\n[providers.own]\n{provider}"
         ))

@@ -9,7 +9,7 @@ async fn tasks_are_sent_with_their_files_and_a_login_must_allow_commands() {
     let mut site = Site::start().await;
     let hosts = Hosts::up(&site, 6, 2);
     write_module(&site);
-    let login = "key_file = 'hosts/key'\nno_puppet = true\nmodulepath = ['modules']";
+    let login = "key_file = 'hosts/key'\nno_puppet = true\nno_patching = true\nmodulepath = ['modules']";
     site.configure(&format!("[ssh.open]\n{login}\nallow_commands = true\n[ssh.closed]\n{login}\n")).await;
     for (host, name, login) in [(1, "web1", "open"), (2, "web2", "closed")] {
         hosts.add(&site, host, name, login).await;

@@ -5,12 +5,14 @@ use thenward_model::executions::execution::{Execution, StepProgress};
 use thenward_model::executions::workflow::{When, Workflow};
 
 use super::step_address;
+use crate::pages::executions::list::began_at;
 use crate::pages::prelude::*;
 
 pub fn render(visit: &Visit, execution: &Execution, workflow: &Workflow) -> Markup {
     let steps = &execution.steps;
     let latest = steps.iter().filter_map(|step| step.finished_at.or(step.started_at)).fold(visit.now, Ord::max);
-    let axis = Axis { from: execution.started_at, to: execution.finished_at.unwrap_or(latest) };
+    let axis =
+        Axis { from: began_at(execution).unwrap_or(execution.started_at), to: execution.finished_at.unwrap_or(latest) };
     let critical = critical_path(steps, workflow);
     let chain: Vec<_> = critical.iter().rev().map(|step| steps[*step].name.as_str()).collect();
     let head = html! {

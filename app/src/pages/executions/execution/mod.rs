@@ -1,7 +1,9 @@
 //! `/executions/{id}`: the graph, live, and what each step waits for.
 
 mod approvals;
+mod blackouts;
 mod controls;
+mod evidence;
 mod gantt;
 mod nodes;
 mod outcomes;
@@ -25,6 +27,9 @@ pub fn add_routes(routes: &mut Routes) {
     routes.action("answer-step", approvals::answer_step);
     routes.action("settle-job", remedies::settle_job);
     routes.action("save-execution", save_as_workflow);
+    routes.action("override-blackouts", blackouts::override_blackouts);
+    routes.action("keep-execution", evidence::keep);
+    routes.action("release-execution", evidence::release);
     routes.action("remedy-node", remedies::remedy_node);
 }
 
@@ -47,6 +52,7 @@ async fn page(visit: &Visit) -> Result<Page> {
     };
     let content = html! {
         (reason(visit, &execution))
+        (blackouts::render(visit, &execution))
         (approvals::render(visit, &execution, &workflow).await?)
         section.card data-key="summary" {
             (summary::render(visit, &execution, start.as_ref(), &causes))
@@ -56,6 +62,9 @@ async fn page(visit: &Visit) -> Result<Page> {
         @if is_ad_hoc { (results) } @else { (gantt::render(visit, &execution, &workflow)) }
         @if workflow.has_action(ActionKind::Converge) {
             (visit.show(resources::render(visit, &execution).await, |card| card))
+        }
+        @if workflow.has_action(ActionKind::Patch) {
+            (visit.show(evidence::packages(visit, &execution).await, |card| card))
         }
         (visit.show(nodes::render(visit, &execution).await, |nodes| nodes))
         @if !is_ad_hoc { (results) }
@@ -81,7 +90,7 @@ async fn layout(visit: &Visit, execution: &Execution) -> Layout {
 async fn beside_heading(visit: &Visit, execution: &Execution, workflow: &Workflow, start: Option<&Start>) -> Markup {
     let id = execution.id;
     html! {
-        span role="status" aria-label="State" { (execution_badge(execution.state, execution.failed_nodes)) }
+        span role="status" aria-label="State" { (state_of_execution(execution)) }
         div.actions {
             a.button.plain href={ "/events?execution=" (id) } { "Events" }
             // Run now has its own export, which has the output too.

@@ -5,7 +5,7 @@ use thenward_model::executions::execution::Execution;
 use thenward_model::executions::start::Start;
 use thenward_model::executions::workflow::{Workflow, as_text};
 
-use crate::pages::executions::list::starter;
+use crate::pages::executions::list::{began_at, starter};
 use crate::pages::prelude::*;
 
 /// A longer value is folded, and shown whole when it is opened.
@@ -23,9 +23,15 @@ pub fn render(visit: &Visit, execution: &Execution, start: Option<&Start>, cause
     html! {
         dl.facts {
             (labelled("Workflow", workflow(visit, execution)))
-            (labelled("Started", started))
+            (labelled(if execution.starts_at.is_some() { "Asked for" } else { "Started" }, started))
+            @if let Some(at) = execution.starts_at { (labelled("Timed for", visit.day_and_minute(at))) }
             @if let Some(owner) = &execution.owner { (labelled("Owner", who(owner))) }
-            (labelled("Took", visit.took(Some(execution.started_at), execution.finished_at)))
+            @if let Some(began_at) = began_at(execution) {
+                (labelled("Took", visit.took(Some(began_at), execution.finished_at)))
+            }
+            @if let Some(decision) = &execution.blackout_override {
+                (labelled("Overrides blackouts", html! { (decision.reason) span.quiet { " by " (who(&decision.by)) } }))
+            }
             @if causes.total > 0 { (labelled("For", some_events(causes))) }
             @if let Some(parent) = execution.parent { (labelled("A step of", execution_link(parent))) }
             @if let Some(only) = start.and_then(|start| start.only.as_ref()) {
@@ -36,6 +42,7 @@ pub fn render(visit: &Visit, execution: &Execution, start: Option<&Start>, cause
                     div.chips.given { @for (name, text) in &values { (value(name, &format!("{name} = {text}"))) } }
                 }))
             }
+            (labelled("Evidence", super::evidence::offer(visit, execution)))
         }
     }
 }

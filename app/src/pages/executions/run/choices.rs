@@ -17,6 +17,10 @@ pub struct Choices {
     values: Vec<(String, String)>,
     pub mode: Mode,
     pub only: Option<String>,
+    /// The time to begin at, as it was typed in the visitor's zone.
+    pub at: Option<String>,
+    /// An admin's reason not to wait for blackouts.
+    pub override_reason: Option<String>,
 }
 
 impl Choices {
@@ -25,6 +29,8 @@ impl Choices {
             values: open_values(parameters, |parameter| query.exact(&format!("{IN_QUERY}{}", parameter.name)).into()),
             mode: Mode { noop: query.flag("noop"), reverse: query.flag("reverse") },
             only: query.owned("only"),
+            at: query.owned("at"),
+            override_reason: query.owned("override"),
         }
     }
 
@@ -33,6 +39,8 @@ impl Choices {
             values: open_values(parameters, |parameter| form.exact(&field_name(parameter)).into()),
             mode: Mode { noop: form.flag("mode[noop]"), reverse: form.flag("mode[reverse]") },
             only: form.owned("only"),
+            at: form.owned("at"),
+            override_reason: form.owned("override"),
         }
     }
 
@@ -41,7 +49,8 @@ impl Choices {
         let text = |parameter: &Parameter| {
             start.parameters.get(&parameter.name).map(|value| to_text(parameter, value)).unwrap_or_default()
         };
-        Self { values: open_values(parameters, text), mode: start.mode(), only: start.only.clone() }
+        let values = open_values(parameters, text);
+        Self { values, mode: start.mode(), only: start.only.clone(), at: None, override_reason: None }
     }
 
     /// Returns the text that is given for a parameter, or the empty string.
@@ -56,17 +65,25 @@ impl Choices {
         pairs.extend(self.mode.noop.then_some(("noop", "true")));
         pairs.extend(self.mode.reverse.then_some(("reverse", "true")));
         pairs.extend(self.only.as_deref().map(|only| ("only", only)));
+        pairs.extend(self.at.as_deref().map(|at| ("at", at)));
+        pairs.extend(self.override_reason.as_deref().map(|reason| ("override", reason)));
         link(&format!("{}/run", workflow_path(workflow)), &pairs)
     }
 
     /// Returns the request for these choices, without any secret.
-    pub fn to_start(&self, parameters: &[Parameter]) -> Start {
-        let mut start =
-            Start { noop: self.mode.noop, reverse: self.mode.reverse, only: self.only.clone(), ..Start::default() };
+    pub fn to_start(&self, visit: &Visit, parameters: &[Parameter]) -> Result<Start> {
+        let mut start = Start {
+            noop: self.mode.noop,
+            reverse: self.mode.reverse,
+            only: self.only.clone(),
+            at: visit.read_time(self.at.as_deref())?,
+            override_blackouts: self.override_reason.clone(),
+            ..Start::default()
+        };
         for parameter in parameters.iter().filter(|parameter| !self.value(&parameter.name).is_empty()) {
             start.parameters.insert(parameter.name.clone(), from_text(parameter, self.value(&parameter.name)));
         }
-        start
+        Ok(start)
     }
 }
 

@@ -20,6 +20,7 @@ pub fn render(visit: &Visit, workflow: &str, parameters: &[Parameter], choices: 
         (only.optional_value(choices.only.as_ref()))
         (checkbox("Noop", "mode[noop]", choices.mode.noop, NOOP_HINT))
         (checkbox("In reverse", "mode[reverse]", choices.mode.reverse, REVERSE_HINT))
+        (timing(visit, choices))
         // This button comes first, so that Enter in a field starts nothing.
         button name="intent" value="preview" formnovalidate data-on-change { "Update the preview" }
         @if may_start {
@@ -29,6 +30,20 @@ pub fn render(visit: &Visit, workflow: &str, parameters: &[Parameter], choices: 
         }
     };
     Form::simple("run-workflow").about("name", workflow).id(FORM_ID).class("card choices").around(content)
+}
+
+/// Renders the fields that say when to begin. They are folded away until one of them is used.
+pub fn timing(visit: &Visit, choices: &Choices) -> Markup {
+    let zone =
+        format!("In {}. The nodes are frozen now, and the first approvals are asked for now.", visit.zone.name());
+    let reason = Input::text("Override blackouts, because", "override").hint("Your reason is audited.");
+    html! {
+        details.timing open[choices.at.is_some() || choices.override_reason.is_some()] data-key="timing" {
+            summary { "Later" @if visit.may(Permission::Administer) { ", or in a blackout" } }
+            (Input::time("Begin at", "at").optional_value(choices.at.as_ref()).hint(&zone))
+            @if visit.may(Permission::Administer) { (reason.optional_value(choices.override_reason.as_ref())) }
+        }
+    }
 }
 
 pub fn field(label: &str, parameter: &Parameter, given: &str) -> Markup {

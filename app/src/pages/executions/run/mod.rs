@@ -52,8 +52,12 @@ async fn page(visit: &Visit) -> Result<Page> {
             r#"role = "web""#,
         ))
     } else {
-        let preview = visit.services.previews.preview(&visit.actor, name, &choices.to_start(&parameters)).await;
-        visit.show(preview, |preview| preview::render(visit, &preview, &choices.address(name)))
+        let preview = async {
+            let start = choices.to_start(visit, &parameters)?;
+            let preview = visit.services.previews.preview(&visit.actor, name, &start).await?;
+            Ok::<_, Failure>(preview::render(visit, &preview, &choices.address(name), start.at))
+        };
+        visit.show(preview.await, |preview| preview)
     };
     let has_tab = is_built_in && now::has_tab(name);
     // The preview is outside the form, so that it is brought up to date while the form keeps what was typed.
@@ -96,10 +100,10 @@ async fn run_workflow(visit: &Visit, form: Fields) -> Result<Answer> {
     if version == 0 && now::needs_selector(name) && choices.only.is_none() {
         return Err(Failure::invalid(r#"No nodes are chosen. To run on every node, type name ~ ".""#));
     }
-    let mut start = choices.to_start(&parameters);
+    let mut start = choices.to_start(visit, &parameters)?;
     let preview = confirm_preview(visit, &form, &start, &address).await.map_err(|no| no.shown_at(address.clone()))?;
     start.digest = Some(preview.digest);
-    if intent == Intent::Freeze {
+    if intent == Intent::Freeze || start.at.is_some() {
         start.frozen = preview.frozen;
     }
     // If no number was typed, the workflow starts only if it removes no nodes.

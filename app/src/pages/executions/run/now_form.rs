@@ -3,7 +3,7 @@
 use thenward_model::executions::workflow::{INPUT_PREFIX, Parameter, ParameterKind};
 
 use super::choices::{Choices, field_name};
-use super::form::{FORM_ID, field};
+use super::form::{FORM_ID, field, timing};
 use super::now::SHOWN_TASK_FIELD;
 use crate::pages::prelude::*;
 
@@ -44,6 +44,7 @@ pub async fn render(visit: &Visit, workflow: &str, parameters: &[Parameter], cho
         @if workflow == "task" {
             (checkbox("Noop", "mode[noop]", choices.mode.noop, "Runs only if the task can say what it would change."))
         }
+        (timing(visit, choices))
         div.actions {
             // This button comes first, so that Enter in a field starts nothing.
             button name="intent" value="preview" formnovalidate data-on-change { "Update the preview" }

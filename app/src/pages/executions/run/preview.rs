@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use chrono::{DateTime, Utc};
 use thenward_model::departure::Impact;
 use thenward_model::executions::start::{Preview, StepPreview};
 use thenward_model::executions::workflow::{NOT_TRIED, When};
@@ -35,7 +36,7 @@ pub fn identity(preview: &Preview, address: &str) -> [Shown; 4] {
     ]
 }
 
-pub fn render(visit: &Visit, preview: &Preview, address: &str) -> Markup {
+pub fn render(visit: &Visit, preview: &Preview, address: &str, begins_at: Option<DateTime<Utc>>) -> Markup {
     let all = preview.steps.iter().flat_map(|step| step.waves.iter().flatten());
     let nodes: BTreeMap<_, _> = all.map(|node| (&node.name, node)).collect();
     let troubled = nodes.values().filter(|node| problem(node).is_some()).count();
@@ -47,6 +48,7 @@ pub fn render(visit: &Visit, preview: &Preview, address: &str) -> Markup {
         section.card aria-label="Preview" data-key="preview" {
             header {
                 h2 { (subject) " would touch " (count(nodes.len(), "node")) }
+                @if let Some(at) = begins_at { span.badge.idle { "begins " (visit.day_and_minute(at)) } }
                 @if troubled > 0 { span.badge.warning { (troubled) " unreachable, disabled or failing" } }
             }
             @for planned in &preview.steps { (step(planned)) }

@@ -9,6 +9,7 @@ mod pin;
 mod resources;
 mod runs;
 mod summary;
+mod updates;
 
 use futures_util::future::try_join;
 use thenward_model::fleet::node::{NodeDetail, Presence};
@@ -18,7 +19,7 @@ use super::converge_label;
 use crate::pages::code::catalogs_tab;
 use crate::pages::prelude::*;
 
-const TABS: [(&str, &str); 9] = [
+const TABS: [(&str, &str); 10] = [
     ("", "Runs"),
     ("health", "Health"),
     ("facts", "Facts"),
@@ -28,6 +29,7 @@ const TABS: [(&str, &str); 9] = [
     ("exports", "Exports"),
     ("packages", "Packages"),
     ("package-changes", "Package changes"),
+    ("updates", "Updates"),
 ];
 
 pub fn add_routes(routes: &mut Routes) {
@@ -51,6 +53,7 @@ async fn page(visit: &Visit) -> Result<Page> {
             "exports" => resources::exports_tab(visit, name).await,
             "packages" => packages::tab(visit, name).await,
             "package-changes" => packages::changes_tab(visit, name).await,
+            "updates" => updates::tab(visit, name).await,
             _ => runs::tab(visit, &summary).await,
         };
         Ok(visit.show(body, |body| body))

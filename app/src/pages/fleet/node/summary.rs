@@ -4,7 +4,7 @@ use thenward_model::ca::certificate::{Certificate, CertificateFilter, Certificat
 use thenward_model::fleet::node::{Node, NodeDetail, NodeSummary, Presence, Tool};
 use thenward_model::fleet::role::{Placement, RoleSource};
 
-use crate::pages::fleet::code_version;
+use crate::pages::fleet::{code_version, updates};
 use crate::pages::prelude::*;
 
 /// Finds the certificate that the node uses, or else its latest request.
@@ -51,6 +51,7 @@ fn occasional_values(visit: &Visit, detail: &NodeDetail) -> Markup {
         }
         @if let Some(tool) = node.tool { (labelled("Tool", html! { span.capital { (tool) } })) }
         @if let Some(version) = &node.code_version { (labelled("Code", code_version(version))) }
+        @if let Some(summary) = &node.updates { (labelled("Updates", updates::counts(summary))) }
         @if detail.instance.is_some() || detail.machine_state.is_some() {
             (labelled("Machine", html! {
                 @if let Some(instance) = &detail.instance { code { (instance) } " " }

@@ -2,6 +2,7 @@
 
 pub mod inputs;
 pub mod options;
+pub mod patch;
 
 use thenward_core::Result;
 use thenward_store::Db;
@@ -11,9 +12,10 @@ pub const DECOMMISSION: &str = "decommission";
 pub const COMMAND: &str = "command";
 pub const TASK: &str = "task";
 pub const SERVICE: &str = "service";
+pub const PATCH: &str = "patch";
 pub const ROLLOUT: &str = "rollout";
 /// These do whatever they are given, so a blank `only` must not stand for every node.
-pub const AD_HOC: [&str; 3] = [COMMAND, TASK, SERVICE];
+pub const AD_HOC: [&str; 4] = [COMMAND, TASK, SERVICE, PATCH];
 
 /// The text of the built-in workflow of that name, if there is one.
 pub fn source(name: &str) -> Option<&'static str> {
@@ -22,6 +24,7 @@ pub fn source(name: &str) -> Option<&'static str> {
         COMMAND => include_str!("command.yaml"),
         TASK => include_str!("task.yaml"),
         SERVICE => include_str!("service.yaml"),
+        PATCH => include_str!("patch.yaml"),
         ROLLOUT => include_str!("rollout.yaml"),
         "unpin" => include_str!("unpin.yaml"),
         "disable" => include_str!("disable.yaml"),

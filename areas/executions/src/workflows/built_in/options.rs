@@ -17,10 +17,10 @@ const MAX_WORD_BYTES: usize = 255;
 
 /// Whether the actor may give a built-in workflow this parameter.
 ///
-/// Another environment is other code, and `trust_claims` lifts a guard. Someone who may only start given workflows must
-/// choose neither.
+/// Another environment or a task is other code, and `trust_claims` lifts a guard. Someone who may only start given
+/// workflows must choose none of those.
 pub fn may_give(actor: &Actor, parameter: &str) -> bool {
-    !["environment", "trust_claims"].contains(&parameter) || actor.may(Permission::Write)
+    !["environment", "trust_claims", "drain", "check", "undrain"].contains(&parameter) || actor.may(Permission::Write)
 }
 
 /// Applies the `given` parameters, or else their defaults, to a built-in workflow.
@@ -35,6 +35,9 @@ pub fn apply(actor: &Actor, workflow: &mut Workflow, given: &JsonObject) -> Resu
     let text = |name: &str| as_text(values.get(name).unwrap_or(&Value::Null)).trim().to_owned();
     if !text("environment").is_empty() && !may_give(actor, "environment") {
         return Err(Error::Forbidden("Only someone who may write workflows may choose an environment".into()));
+    }
+    if let Some(name) = ["drain", "check", "undrain"].iter().find(|it| !text(it).is_empty() && !may_give(actor, it)) {
+        return Err(Error::Forbidden(format!("Only someone who may write workflows may give “{name}”")));
     }
     if values.get("roll_back") == Some(&Value::Bool(false)) {
         keep_pins_after_failure(workflow);
@@ -77,6 +80,7 @@ pub fn apply(actor: &Actor, workflow: &mut Workflow, given: &JsonObject) -> Resu
             (*name, *action) = chosen.unwrap_or((String::new(), *action));
         }
         Some(Action::Disable { lasting, .. }) => *lasting = Some(duration("duration", &text("duration"))?),
+        Some(Action::Patch(_)) => super::patch::apply(workflow, &values)?,
         _ => {}
     }
     Ok(())

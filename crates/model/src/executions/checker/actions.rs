@@ -7,7 +7,7 @@ use crate::core::name::NameKind;
 use crate::core::text::shorten;
 use crate::executions::task::short_name;
 use crate::executions::workflow::{
-    Action, ActionKind, Argument, CommandCall, Converge, TaskCall, is_plain_word, template,
+    Action, ActionKind, Argument, CommandCall, Converge, Patch, Reboot, TaskCall, is_plain_word, template,
 };
 use crate::yaml::{Place, Yaml};
 
@@ -63,7 +63,8 @@ fn read_of_kind(reader: &mut Reader, kind: ActionKind, value: &Yaml, fields: &Fi
             }
             Some(Action::Service { action: fields.read(reader, "action", Reader::word)?, name: name? })
         }
-        ActionKind::Reboot => Some(Action::Reboot),
+        ActionKind::Patch => read_patch(reader, value).map(Action::Patch),
+        ActionKind::Reboot => read_reboot(reader, value).map(Action::Reboot),
         ActionKind::Disable => Some(Action::Disable {
             owner: fields.read(reader, "owner", Reader::string),
             lasting: fields.read(reader, "for", Reader::duration),
@@ -90,6 +91,37 @@ fn read_converge(reader: &mut Reader, yaml: &Yaml) -> Option<Converge> {
         tags: fields.items("tags").iter().filter_map(|tag| plain_word(reader, tag, "A tag")).collect(),
         environment: fields.read(reader, "environment", plain_word),
     })
+}
+
+fn read_patch(reader: &mut Reader, yaml: &Yaml) -> Option<Patch> {
+    if yaml.is_null() {
+        return Some(Patch::default());
+    }
+    let fields = reader.fields(yaml, "What follows “patch:”", &["security", "packages", "exclude", "noop"])?;
+    if let Some(packages) = fields.get("packages").filter(|packages| packages.one_or_many().is_empty()) {
+        reader.report(packages.place.problem("“packages” names none. To update all packages, leave it out"));
+    }
+    Some(Patch {
+        security: fields.read(reader, "security", Reader::flag).unwrap_or_default(),
+        packages: fields.items("packages").iter().filter_map(|item| read_package(reader, item)).collect(),
+        exclude: fields.items("exclude").iter().filter_map(|item| read_package(reader, item)).collect(),
+        noop: fields.read(reader, "noop", Reader::flag).unwrap_or_default(),
+    })
+}
+
+fn read_package(reader: &mut Reader, yaml: &Yaml) -> Option<String> {
+    reader.parsed(yaml, "Each item", Patch::PATTERN_RULE, |text| {
+        (Patch::is_pattern(text) || template::contains_template(text)).then(|| text.to_owned())
+    })
+}
+
+fn read_reboot(reader: &mut Reader, yaml: &Yaml) -> Option<Reboot> {
+    if yaml.is_null() {
+        return Some(Reboot::Always);
+    }
+    let fields = reader.fields(yaml, "What follows “reboot:”", &["if_needed"])?;
+    let is_conditional = fields.read(reader, "if_needed", Reader::flag).unwrap_or_default();
+    Some(if is_conditional { Reboot::IfNeeded } else { Reboot::Always })
 }
 
 fn read_pin(reader: &mut Reader, yaml: &Yaml) -> Option<Action> {

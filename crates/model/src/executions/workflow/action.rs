@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Patch;
 use crate::JsonObject;
 
 /// One thing that a node does as one job. [`ActionKind::spec`] holds what is true of each kind.
@@ -20,8 +21,8 @@ pub enum Action {
         name: String,
         action: ServiceAction,
     },
-    /// Reboots the node. The action is done when the node is back with a new boot id.
-    Reboot,
+    /// Installs updates with apt or dnf.
+    Patch(Patch),
     /// Disables Puppet's runs, and waits until any run that is under way has ended.
     Disable {
         reason: String,
@@ -48,6 +49,19 @@ pub enum Action {
     Ready(RepeatedCheck),
     /// Repeats a check until it fails.
     Gone(RepeatedCheck),
+    /// Reboots the node. The action is done when the node is back with a new boot id.
+    #[serde(untagged)]
+    Reboot(Reboot),
+}
+
+/// When a node is rebooted. Its JSON is that of the whole action, which stored jobs and older agents know as a word.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Reboot {
+    #[serde(rename = "reboot")]
+    Always,
+    /// The node is rebooted only if its updates need that.
+    #[serde(rename = "reboot_if_needed")]
+    IfNeeded,
 }
 
 /// The options of a Puppet or Chef run.
@@ -143,7 +157,8 @@ impl Action {
             | Self::Task(_)
             | Self::Command(_)
             | Self::Service { .. }
-            | Self::Reboot
+            | Self::Patch(_)
+            | Self::Reboot(_)
             | Self::Disable { .. }
             | Self::Enable { .. }
             | Self::Renew
@@ -154,14 +169,35 @@ impl Action {
         }
     }
 
+    /// Whether the action changes its node, as a blackout counts that.
+    pub fn changes_node(&self) -> bool {
+        match self {
+            Self::Converge(Converge { noop, .. })
+            | Self::Task(TaskCall { noop, .. })
+            | Self::Patch(Patch { noop, .. }) => !noop,
+            // Disabling Puppet prevents changes. With no owner, `enable` only lifts its own execution's lock.
+            Self::Ready(_) | Self::Gone(_) | Self::Disable { .. } | Self::Enable { owner: None } => false,
+            Self::Command(_)
+            | Self::Service { .. }
+            | Self::Reboot(_)
+            | Self::Enable { owner: Some(_) }
+            | Self::Renew
+            | Self::RefreshCrl
+            | Self::Bootstrap
+            | Self::Pin { .. }
+            | Self::Unpin => true,
+        }
+    }
+
     /// Returns the form of the action that only says what it would change, if it has one.
     pub fn into_noop(self) -> Option<Self> {
         match self {
             Self::Converge(converge) => Some(Self::Converge(Converge { noop: true, ..converge })),
             Self::Task(call) => Some(Self::Task(TaskCall { noop: true, ..call })),
+            Self::Patch(patch) => Some(Self::Patch(Patch { noop: true, ..patch })),
             Self::Command(_)
             | Self::Service { .. }
-            | Self::Reboot
+            | Self::Reboot(_)
             | Self::Disable { .. }
             | Self::Enable { .. }
             | Self::Renew
@@ -184,7 +220,7 @@ impl Action {
             | Self::Task(_)
             | Self::Command(_)
             | Self::Service { .. }
-            | Self::Reboot
+            | Self::Reboot(_)
             | Self::Disable { .. }
             | Self::Enable { .. }
             | Self::Renew
@@ -192,6 +228,7 @@ impl Action {
             | Self::Bootstrap
             | Self::Pin { .. }
             | Self::Unpin
+            | Self::Patch(_)
             | Self::Gone(_) => None,
         }
     }
@@ -216,7 +253,8 @@ impl Action {
             },
             Self::Converge(_)
             | Self::Service { .. }
-            | Self::Reboot
+            | Self::Patch(_)
+            | Self::Reboot(_)
             | Self::Disable { .. }
             | Self::Enable { .. }
             | Self::Renew
@@ -232,12 +270,13 @@ impl Action {
         match self {
             Self::Converge(converge) => converge.tags.iter_mut().chain(&mut converge.environment).collect(),
             Self::Service { name, .. } => vec![name],
+            Self::Patch(patch) => patch.packages.iter_mut().chain(&mut patch.exclude).collect(),
             Self::Pin { environment } => vec![environment],
             Self::Disable { reason, owner, .. } => std::iter::once(reason).chain(owner).collect(),
             Self::Enable { owner } => owner.iter_mut().collect(),
             Self::Task(_)
             | Self::Command(_)
-            | Self::Reboot
+            | Self::Reboot(_)
             | Self::Renew
             | Self::RefreshCrl
             | Self::Bootstrap
@@ -271,9 +310,11 @@ impl fmt::Display for Action {
             Self::Converge(converge) => write!(formatter, "converge{}", noop(converge.noop)),
             Self::Task(call) => write!(formatter, "task {}{}", call.name, noop(call.noop)),
             Self::Service { name, action } => write!(formatter, "{action} {name}"),
+            Self::Patch(patch) => write!(formatter, "{patch}{}", noop(patch.noop)),
+            Self::Reboot(Reboot::IfNeeded) => formatter.write_str("reboot if needed"),
             // A command's text is left out, because it may hold a secret and this text reaches events and logs.
             Self::Command(_)
-            | Self::Reboot
+            | Self::Reboot(Reboot::Always)
             | Self::Renew
             | Self::RefreshCrl
             | Self::Bootstrap

@@ -5,6 +5,7 @@ mod action_table;
 mod file;
 mod layout;
 mod parameter;
+mod patch;
 mod renaming;
 mod reverse;
 #[cfg(feature = "check")]
@@ -26,6 +27,7 @@ pub use self::action_table::*;
 pub use self::file::*;
 pub use self::layout::*;
 pub use self::parameter::*;
+pub use self::patch::*;
 pub use self::renaming::*;
 #[cfg(feature = "check")]
 pub use self::sensitive::literals_in;
@@ -426,6 +428,11 @@ impl Default for Rollout {
 }
 
 impl Rollout {
+    /// Whether any of the step's actions changes its node, so that the step must wait for the end of a blackout.
+    pub fn changes_nodes(&self) -> bool {
+        self.actions.iter().any(Action::changes_node)
+    }
+
     /// The environment that the step pins its nodes to, if it does. It may be a template.
     pub fn pinned_environment(&self) -> Option<&str> {
         self.actions.iter().find_map(|action| match action {

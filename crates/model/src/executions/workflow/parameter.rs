@@ -102,11 +102,15 @@ impl Workflow {
         self.bind_hiding(given, |_| false)
     }
 
+    /// Gives a sentence for each of the first few names in `given` that are not parameters.
+    pub fn describe_unknown_parameters(&self, given: &JsonObject) -> Vec<String> {
+        let unknown = given.keys().filter(|name| self.parameter(name).is_none());
+        unknown.take(10).map(|name| format!("{} has no parameter “{}”", self.name, shorten(name, 40))).collect()
+    }
+
     /// Like [`Self::bind`], with an error that quotes no value of a parameter that `is_hidden`.
     pub fn bind_hiding(&self, given: &JsonObject, is_hidden: impl Fn(&str) -> bool) -> Result<JsonObject, String> {
-        let unknown = given.keys().filter(|name| self.parameter(name).is_none());
-        let mut faults: Vec<_> =
-            unknown.take(10).map(|name| format!("{} has no parameter “{}”", self.name, shorten(name, 40))).collect();
+        let mut faults = self.describe_unknown_parameters(given);
         let mut values = JsonObject::new();
         for parameter in &self.parameters {
             let given_value = given.get(&parameter.name).filter(|value| !value.is_null());

@@ -10,7 +10,11 @@ pub const NOT_TRIED: &str = "Not tried in a noop: ";
 impl Workflow {
     /// Limits each step to the nodes that also match `selector`.
     pub fn limit(&mut self, selector: &str) {
-        let limited = |nodes: &str| SelectorText::written(nodes).and(SelectorText::written(selector)).to_string();
+        let limited = |nodes: &str| match nodes {
+            // The built-in workflows select every node in this way.
+            r#"name ~ ".""# => selector.to_owned(),
+            _ => SelectorText::written(nodes).and(SelectorText::written(selector)).to_string(),
+        };
         for step in &mut self.steps {
             match &mut step.work {
                 // The earlier step is limited already, and may have changed what the selector tests.

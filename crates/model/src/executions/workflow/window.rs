@@ -1,5 +1,7 @@
 //! The hours in which a step may start on nodes.
 
+#[cfg(feature = "check")]
+use chrono::{DateTime, DurationRound, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
 const DAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
@@ -37,7 +39,7 @@ impl Window {
 
     /// Whether the window is open at `now`. This goes by the zone's wall clock, so the window follows daylight saving
     /// time.
-    pub fn is_open(&self, now: chrono::DateTime<chrono::Utc>) -> bool {
+    pub fn is_open(&self, now: DateTime<Utc>) -> bool {
         use chrono::{Datelike, Timelike};
         let local = now.with_timezone(&self.zone.parse().unwrap_or(chrono_tz::UTC));
         let minute = local.hour() * 60 + local.minute();
@@ -48,6 +50,35 @@ impl Window {
         }
         (opens_on(today) && minute >= self.opens) || (opens_on(today.pred()) && minute < self.closes)
     }
+
+    /// Returns the first minute after `now` at which the window is closed, or `None` if it never is.
+    pub fn next_closed(&self, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
+        // A change of the clocks can skip the only closed hour of one week.
+        minutes(now, now + TimeDelta::days(15)).skip(1).find(|minute| !self.is_open(*minute))
+    }
+
+    /// Returns the spans in which the window is open between two times, cut to those times.
+    pub fn spans(&self, from: DateTime<Utc>, to: DateTime<Utc>) -> Vec<std::ops::Range<DateTime<Utc>>> {
+        let mut spans: Vec<std::ops::Range<_>> = Vec::new();
+        for minute in minutes(from, to).filter(|minute| self.is_open(*minute)) {
+            let end = to.min(minute + TimeDelta::minutes(1));
+            match spans.last_mut().filter(|last| last.end == minute) {
+                Some(last) => last.end = end,
+                None => spans.push(from.max(minute)..end),
+            }
+        }
+        spans
+    }
+}
+
+/// Returns each whole minute before `to`, from the one that `from` is in.
+///
+/// Trying each minute needs no arithmetic with time zones.
+#[cfg(feature = "check")]
+fn minutes(from: DateTime<Utc>, to: DateTime<Utc>) -> impl Iterator<Item = DateTime<Utc>> {
+    let minute = TimeDelta::minutes(1);
+    let all = std::iter::successors(from.duration_trunc(minute).ok(), move |last| Some(*last + minute));
+    all.take_while(move |at| *at < to)
 }
 
 /// Parses `HH:MM`, up to `24:00`, into minutes after midnight.

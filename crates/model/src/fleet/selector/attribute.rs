@@ -1,5 +1,7 @@
 //! The properties and facts of a node that a selector can name, and by which nodes are grouped or sorted.
 
+use std::borrow::Cow;
+
 use super::{FactPath, Field, parser};
 use crate::fleet::node::{Node, NodeState, Presence, Tool};
 
@@ -28,6 +30,9 @@ pub enum Property {
     Image,
     Compiler,
     Conflict,
+    Updates,
+    SecurityUpdates,
+    NeedsReboot,
 }
 
 impl Attribute {
@@ -51,19 +56,19 @@ impl std::fmt::Display for Attribute {
 
 impl Property {
     /// Returns each of the node's values for this property. Only `trait` and `conflict` can have more than one.
-    pub fn each_of(self, node: &Node) -> impl Iterator<Item = &str> {
+    pub fn each_of(self, node: &Node) -> impl Iterator<Item = Cow<'_, str>> {
         let all: &[String] = match self {
             Self::Trait => &node.traits,
             Self::Conflict => &node.conflict,
             _ => &[],
         };
-        self.of(node).into_iter().chain(all.iter().skip(1).map(String::as_str))
+        self.of(node).into_iter().chain(all.iter().skip(1).map(Cow::from))
     }
 
     /// Returns the node's value for this property, or the first if it has several.
-    pub fn of(self, node: &Node) -> Option<&str> {
-        match self {
-            Self::Name => Some(&node.name),
+    pub fn of(self, node: &Node) -> Option<Cow<'_, str>> {
+        let text = match self {
+            Self::Name => Some(node.name.as_str()),
             Self::Role => node.role.as_deref(),
             Self::Trait => node.traits.first().map(String::as_str),
             Self::Environment => node.environment.as_deref(),
@@ -75,7 +80,11 @@ impl Property {
             Self::Image => node.image.as_deref(),
             Self::Compiler => node.compiler.as_deref(),
             Self::Conflict => node.conflict.first().map(String::as_str),
-        }
+            Self::Updates => return Some(node.updates.as_ref()?.pending?.to_string().into()),
+            Self::SecurityUpdates => return Some(node.updates.as_ref()?.security?.to_string().into()),
+            Self::NeedsReboot => return Some(node.updates.as_ref()?.needs_reboot?.to_string().into()),
+        };
+        text.map(Cow::Borrowed)
     }
 
     /// Returns the values that the property can have, if they are a fixed set.
@@ -87,6 +96,7 @@ impl Property {
             Self::State => names_of::<NodeState>(),
             Self::Presence => names_of::<Presence>(),
             Self::Tool => names_of::<Tool>(),
+            Self::NeedsReboot => Some(vec!["true", "false"]),
             _ => None,
         }
     }

@@ -158,7 +158,10 @@ fn is_proven(property: Property, test: &Test, node: &Node, placement: &Placement
         | Property::CodeVersion
         | Property::Cause
         | Property::Compiler
-        | Property::Conflict => false,
+        | Property::Conflict
+        | Property::Updates
+        | Property::SecurityUpdates
+        | Property::NeedsReboot => false,
     }
 }
 

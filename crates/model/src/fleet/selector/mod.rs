@@ -269,9 +269,9 @@ impl Expression {
 }
 
 /// Whether a property that has these values passes the test.
-fn property_passes<'a>(mut values: impl Iterator<Item = &'a str>, test: &Test) -> bool {
+fn property_passes(mut values: impl Iterator<Item = impl AsRef<str>>, test: &Test) -> bool {
     match test {
         Test::IsNull => values.next().is_none(),
-        _ => values.any(|text| test.passes(Scalar::Text(text))),
+        _ => values.any(|text| test.passes(Scalar::Text(text.as_ref()))),
     }
 }

@@ -25,6 +25,7 @@ fn matches(text: &str) -> bool {
         first_seen_at: DateTime::UNIX_EPOCH,
         last_run_at: None,
         agent_version: None,
+        updates: None,
         disabled: None,
         image: None,
         compiler: None,

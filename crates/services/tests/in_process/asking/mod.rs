@@ -4,6 +4,7 @@ mod packages;
 mod queries;
 mod selectors;
 mod traits;
+mod updates;
 
 use serde_json::{Value, json};
 use thenward_core::Actor;

@@ -8,15 +8,15 @@ use thenward_model::access::ownership::OwnedKind;
 use crate::harness::Site;
 
 /// What admins set for the whole fleet. It acts for the server, and stays when its author leaves.
-const CONFIGURATION: &str = "destinations host_keys images queries roles settings ssh_hosts traits views";
+const CONFIGURATION: &str = "blackouts destinations host_keys images queries roles settings ssh_hosts traits views";
 /// Parts of something that has an owner, which act only through it.
 const PARTS: &str = "causes deliveries execution_inputs group_samples health job_output jobs machines sessions steps
     triggers turns workflow_versions";
 /// Records of the fleet and of the past, which cannot act.
 const RECORDS: &str = "audit catalog_block_uses catalog_blocks catalogs certificates code_arrivals code_nodes
     collection_terms collections current_catalogs events fact_changes impact_groups impact_nodes impacts node_facts
-    node_packages nodes notices package_changes removed_users resource_events resource_lists run_counts run_details
-    run_resources runs servers shared_details unconverted_catalogs unconverted_resources writer";
+    node_packages node_updates nodes notices package_changes removed_users resource_events resource_lists run_counts
+    run_details run_resources runs servers shared_details unconverted_catalogs unconverted_resources writer";
 
 fn table_of(kind: OwnedKind) -> &'static str {
     match kind {

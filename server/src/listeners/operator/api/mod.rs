@@ -68,7 +68,7 @@ fn routes() -> Routes {
             "Nodes",
             vec![fleet::nodes::routes(), fleet::facts::routes(), fleet::departures::routes(), fleet::sources::routes()],
         ),
-        ("Packages", vec![fleet::packages::routes()]),
+        ("Packages", vec![fleet::packages::routes(), fleet::updates::routes()]),
         ("Queries", vec![fleet::queries::routes()]),
         ("Roles", vec![fleet::roles::routes(), fleet::traits::routes()]),
         ("Search", vec![system::search::routes()]),
@@ -78,8 +78,14 @@ fn routes() -> Routes {
         ("Workflows", vec![executions::workflows::routes(), executions::versions::routes()]),
         (
             "Executions",
-            vec![executions::lifecycle::routes(), executions::outcomes::routes(), executions::steps::routes()],
+            vec![
+                executions::lifecycle::routes(),
+                executions::outcomes::routes(),
+                executions::steps::routes(),
+                executions::evidence::routes(),
+            ],
         ),
+        ("Calendar", vec![executions::calendar::routes()]),
         (
             "Events and automation",
             vec![system::events::routes(), automation::triggers::routes(), automation::destinations::routes()],

@@ -1,5 +1,7 @@
 //! The routes for workflows and their executions.
 
+pub mod calendar;
+pub mod evidence;
 pub mod lifecycle;
 pub mod outcomes;
 pub mod steps;

@@ -9,3 +9,4 @@ pub mod roles;
 pub mod sources;
 pub mod timeline;
 pub mod traits;
+pub mod updates;
