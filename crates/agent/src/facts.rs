@@ -11,11 +11,6 @@ use thenward_model::executions::protocol::MAX_MESSAGE_BYTES;
 /// How often facts are gathered when no job has changed them.
 pub const REFRESH_INTERVAL: Duration = Duration::from_secs(30 * 60);
 pub const MAX_FACTS_BYTES: usize = MAX_MESSAGE_BYTES / 2;
-/// A Facter config file that blocks every group of facts for which Facter asks a cloud's metadata address.
-pub const NO_CLOUD_CONFIG: &str = concat!(
-    r#"facts: { blocklist: ["EC2", "GCE", "az_metadata", "cloud", "cloud.provider", "#,
-    r#""virtual", "is_virtual", "hypervisors", "xen"] }"#,
-);
 
 /// Returns the basic facts of this machine.
 pub(crate) fn local_basic_facts() -> JsonObject {

@@ -1,6 +1,5 @@
 //! Keeps the node's `Hello` up to date: its facts, tasks, packages and updates, and whether Puppet is disabled.
 
-use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -18,7 +17,7 @@ use crate::local::Local;
 use crate::options::Options;
 use crate::tasks::PuppetServerTasks;
 use crate::updates::{self, Patching};
-use crate::{facts, packages, user_data};
+use crate::{facter_config, facts, packages, user_data};
 
 /// How often the tasks and the disabled lock are read again, which costs only a few file reads.
 const FILE_POLL_INTERVAL: Duration = Duration::from_secs(5);
@@ -48,14 +47,16 @@ struct Sources {
 
 struct Facter {
     program: PathBuf,
-    arguments: Vec<String>,
+    has_puppet: bool,
+    /// The folder for the config file that keeps Facter from metadata addresses. It is `None` with `--cloud-facts`.
+    config_folder: Option<PathBuf>,
 }
 
 impl HelloUpdater {
     /// Gathers the first `Hello`, and starts the task that updates it.
-    pub async fn start(options: &Options, tools: Tools, user_facts: user_data::Facts) -> anyhow::Result<Self> {
+    pub async fn start(options: &Options, tools: Tools, user_facts: user_data::Facts) -> Self {
         let sources = Sources {
-            facter: Facter::find(options, tools.has_puppet)?,
+            facter: Facter::find(options, tools.has_puppet),
             given_facts: user_facts.into_iter().chain(options.facts.clone()).collect(),
             tools,
         };
@@ -65,7 +66,7 @@ impl HelloUpdater {
         update_packages_digest(&sender).await;
         let (requests, received) = mpsc::unbounded_channel();
         tokio::spawn(sources.update_until_dropped(sender, received, database_time));
-        Ok(Self { hello, requests })
+        Self { hello, requests }
     }
 
     /// Asks for a refresh now, instead of at the next interval.
@@ -183,24 +184,18 @@ async fn update_packages_digest(hello: &watch::Sender<Hello>) {
 }
 
 impl Facter {
-    /// Finds Facter, and writes the config file that keeps it from metadata addresses unless `--cloud-facts` is given.
-    fn find(options: &Options, has_puppet: bool) -> anyhow::Result<Option<Self>> {
-        let Some(program) = find_program("facter").filter(|_| !options.no_puppet) else { return Ok(None) };
-        let mut arguments = vec!["--json".to_owned()];
-        if has_puppet {
-            arguments.push("--puppet".to_owned());
-        }
-        if !options.cloud_facts {
-            let config = options.data.join("facter.conf");
-            fs::write(&config, facts::NO_CLOUD_CONFIG)?;
-            arguments.push(format!("--config={}", config.display()));
-        }
-        Ok(Some(Self { program, arguments }))
+    fn find(options: &Options, has_puppet: bool) -> Option<Self> {
+        let program = find_program("facter").filter(|_| !options.no_puppet)?;
+        Some(Self { program, has_puppet, config_folder: (!options.cloud_facts).then(|| options.data.clone()) })
     }
 
     async fn run(&self) -> anyhow::Result<JsonObject> {
         let mut command = Command::new(&self.program);
-        command.args(&self.arguments);
+        command.arg("--json").args(self.has_puppet.then_some("--puppet"));
+        if let Some(folder) = &self.config_folder {
+            // The config is chosen for each run, since Puppet may have changed the site's file.
+            command.arg(facter_config::argument(&Local::default(), &self.program, folder, self.has_puppet).await?);
+        }
         crate::puppet::run_for_json(command).await
     }
 }

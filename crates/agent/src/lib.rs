@@ -13,6 +13,7 @@ mod crl;
 mod disabled_lock;
 pub mod dns;
 mod enrolment;
+pub mod facter_config;
 pub mod facts;
 mod files;
 mod follower;

@@ -2,7 +2,7 @@
 
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -17,12 +17,12 @@ use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
-use crate::actions::{ChunkSender, Duplex, Files, Host, Program, ProgramResult, Stop, Stream};
+use crate::actions::{ChunkSender, Duplex, Files, Host, Program, ProgramResult, Stop, StopSignal, Stream};
 use crate::files::{find_program, program_folders};
 use crate::journal::{Entry, Reboot};
 use crate::renewal::Credentials;
 
-/// How long a program has to exit after SIGTERM, before it gets SIGKILL.
+/// How long a program has to exit after its stop signal, before it gets SIGKILL.
 const KILL_GRACE: Duration = Duration::from_secs(10);
 const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long output is still read after a program exits. A daemon that it started may keep its pipes open for ever.
@@ -53,7 +53,7 @@ impl Host for Local {
         chunks: ChunkSender,
         stop: BoxFuture<'_, Stop>,
     ) -> Result<ProgramResult, Stop> {
-        let Program { arguments, variables, input, files, .. } = program;
+        let Program { arguments, variables, input, files, stop_signal, .. } = program;
         let _installed = match files.map(Installed::write).transpose() {
             Ok(installed) => installed,
             Err(reason) => return Ok(Err(reason)),
@@ -75,7 +75,7 @@ impl Host for Local {
             // The input is written in the background, since a program need not read it.
             tokio::spawn(async move { stdin.write_all(&input).await });
         }
-        let result = wait_or_kill(&mut child, stop).await;
+        let result = wait_or_kill(&mut child, stop_signal, stop).await;
         timeout(DRAIN_TIMEOUT, join_all(stdout.into_iter().chain(stderr))).await.ok();
         result
     }
@@ -89,6 +89,18 @@ impl Host for Local {
             fs::create_dir_all(folder)?;
         }
         fs::write(path, content)
+    }
+
+    async fn copy_unless_older(&self, from: &Path, to: &Path) -> io::Result<()> {
+        if !from.is_file() {
+            return Ok(());
+        }
+        let source = fs::metadata(from)?;
+        let written_at = source.modified()?;
+        if fs::metadata(to).and_then(|target| target.modified()).is_ok_and(|time| time > written_at) {
+            return Ok(());
+        }
+        thenward_files::replace_keeping_access(to, fs::read(from)?, source.permissions().mode() & 0o777)
     }
 
     async fn remove(&self, path: &Path) -> io::Result<()> {
@@ -170,24 +182,58 @@ async fn forward(mut pipe: impl AsyncRead + Unpin, stream: Stream, chunks: Chunk
 }
 
 /// Waits for `child` to exit. If `stopped` ends first, it terminates the child's whole process group.
-async fn wait_or_kill(child: &mut Child, stopped: impl Future<Output = Stop>) -> Result<ProgramResult, Stop> {
+async fn wait_or_kill(
+    child: &mut Child,
+    stop_signal: StopSignal,
+    stopped: impl Future<Output = Stop>,
+) -> Result<ProgramResult, Stop> {
     let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
     let stop = tokio::select! {
         status = child.wait() => return Ok(status.map_err(|error| error.to_string())),
         stop = stopped => stop,
     };
-    for signal in [Signal::TERM, Signal::KILL] {
+    let first_signal = match stop_signal {
+        StopSignal::Terminate => Signal::TERM,
+        StopSignal::Interrupt => Signal::INT,
+    };
+    for signal in [first_signal, Signal::KILL] {
         if let Some(group) = group {
             kill_process_group(group, signal).ok();
         }
         let all_exited = async {
             child.wait().await.ok();
             // A wrapper script dies at once, while what it started may still be cleaning up.
-            while signal == Signal::TERM && group.is_some_and(|group| test_kill_process_group(group).is_ok()) {
+            while signal != Signal::KILL && group.is_some_and(|group| test_kill_process_group(group).is_ok()) {
                 tokio::time::sleep(EXIT_POLL_INTERVAL).await;
             }
         };
         timeout(KILL_GRACE, all_exited).await.ok();
     }
     Err(stop)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use super::*;
+
+    /// Writes a file that has `mode`, and that was last changed `age` seconds ago.
+    fn write(path: &Path, content: &str, mode: u32, age: u64) {
+        thenward_files::replace(path, content, mode).unwrap();
+        fs::File::open(path).unwrap().set_modified(SystemTime::now() - Duration::from_secs(age)).unwrap();
+    }
+
+    #[tokio::test]
+    async fn a_copy_keeps_the_mode_and_never_replaces_a_newer_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let [from, to] = ["from", "to"].map(|name| folder.path().join(name));
+        write(&from, "ours", 0o644, 60);
+        for (age, expected) in [(0, "theirs"), (120, "ours")] {
+            write(&to, "theirs", 0o600, age);
+            Local::default().copy_unless_older(&from, &to).await.unwrap();
+            assert_eq!(fs::read_to_string(&to).unwrap(), expected);
+            assert_eq!(fs::metadata(&to).unwrap().permissions().mode() & 0o777, 0o600);
+        }
+    }
 }

@@ -19,7 +19,7 @@ use crate::options::Options;
 use crate::servers::Server;
 
 /// The settings that `puppet config print` is asked for, which are the fields of [`PuppetConfig`].
-const SETTINGS: [&str; 15] = [
+const SETTINGS: [&str; 16] = [
     "hostcert",
     "hostprivkey",
     "agent_catalog_run_lockfile",
@@ -35,6 +35,7 @@ const SETTINGS: [&str; 15] = [
     "server_list",
     "environment",
     "lastrunfile",
+    "lastrunreport",
 ];
 /// The service whose SRV records name the Puppet Servers.
 const PUPPET_SERVICE: &str = "_x-puppet._tcp";
@@ -69,6 +70,8 @@ pub struct PuppetConfig {
     pub key: PathBuf,
     agent_catalog_run_lockfile: PathBuf,
     agent_disabled_lockfile: PathBuf,
+    #[serde(default)]
+    lastrunreport: Option<PathBuf>,
     #[serde(flatten)]
     code: CodeSettings,
 }
@@ -94,6 +97,8 @@ pub struct RunSettings {
     pub certname: String,
     pub run_lock: PathBuf,
     pub disabled_lock: PathBuf,
+    /// Where Puppet keeps the report of its last run, which monitors read.
+    pub last_run_report: Option<PathBuf>,
 }
 
 impl PuppetConfig {
@@ -106,7 +111,8 @@ impl PuppetConfig {
     pub fn run_settings(&self, program: PathBuf, manifest: Option<PathBuf>, certname: String) -> RunSettings {
         let run_lock = self.agent_catalog_run_lockfile.clone();
         let disabled_lock = self.agent_disabled_lockfile.clone();
-        RunSettings { program, manifest, certname, run_lock, disabled_lock }
+        let last_run_report = self.lastrunreport.clone();
+        RunSettings { program, manifest, certname, run_lock, disabled_lock, last_run_report }
     }
 
     /// Returns the CA that `ca_server` and `ca_port` name. Puppet tries SRV records first, if it uses them.

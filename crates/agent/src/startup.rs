@@ -56,7 +56,7 @@ async fn serve(options: &Options, journal: &Journal) -> anyhow::Result<()> {
     loop {
         let identity = establish_identity(options, &directory, puppet.as_ref(), token).await?;
         let settings = Arc::new(job_settings(options, &directory, puppet.as_ref(), &identity).await?);
-        let updater = HelloUpdater::start(options, settings.tools.clone(), user_data.facts.clone()).await?;
+        let updater = HelloUpdater::start(options, settings.tools.clone(), user_data.facts.clone()).await;
         let agent = Agent {
             directory: directory.clone(),
             name: options.name.clone(),

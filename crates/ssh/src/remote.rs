@@ -15,7 +15,9 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use chrono::{DateTime, Utc};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use thenward_agent::actions::{ChunkSender, Duplex, Files, Host, Program, ProgramResult, Stop, Stream, describe_exit};
+use thenward_agent::actions::{
+    ChunkSender, Duplex, Files, Host, Program, ProgramResult, Stop, StopSignal, Stream, describe_exit,
+};
 use thenward_agent::puppet::PuppetConfig;
 use thenward_model::core::text::shorten;
 use tokio::sync::mpsc;
@@ -93,12 +95,12 @@ impl Remote {
 
     /// Builds the request that runs `program`, with `folder` on the host for its files.
     fn run_request(&self, program: Program, folder: &Path) -> Result<Request, String> {
-        let Program { arguments, variables, input, files, keeps_own_time } = program;
+        let Program { arguments, variables, input, files, keeps_own_time, stop_signal } = program;
         let verb = if self.journal.is_some() { "run" } else { "try" };
         let time_limit = self.deadline.saturating_duration_since(Instant::now()) + NODE_TIMEOUT_MARGIN;
         // The program `timeout` takes 0 as no limit.
         let seconds = if keeps_own_time { 0 } else { time_limit.as_secs() };
-        let mut request = Request::new(verb, folder).field(seconds.to_string());
+        let mut request = Request::new(verb, folder).field(seconds.to_string()).field(signal_name(stop_signal));
         if let Some(Files { folder, contents }) = files {
             if contents.iter().map(|(_, content)| content.len()).sum::<usize>() > MAX_TASK_BYTES {
                 return Err(format!("The task's files are over {} MiB, too large to send", MAX_TASK_BYTES >> 20));
@@ -144,6 +146,7 @@ impl Host for Remote {
     ) -> Result<ProgramResult, Stop> {
         let folder = self.journal.clone().unwrap_or_else(|| self.temporary_folder());
         let executable = program.arguments[0].clone();
+        let signal = signal_name(program.stop_signal);
         let mut response = match self.run_request(program, &folder) {
             Ok(request) => request.send(&self.connection).await,
             Err(reason) => return Ok(Err(reason)),
@@ -156,7 +159,7 @@ impl Host for Remote {
                 cause = &mut stop, if may_stop => {
                     may_stop = false;
                     // Stopping fails if the program ended in time while the server was away. Its status then counts.
-                    if Request::new("stop", &folder).call(&self.connection).await.is_ok() {
+                    if Request::new("stop", &folder).field(signal).call(&self.connection).await.is_ok() {
                         stopped_by = Some(cause);
                     }
                     continue;
@@ -194,6 +197,11 @@ impl Host for Remote {
 
     async fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
         Request::new("write", path).field(content).call(&self.connection).await?;
+        Ok(())
+    }
+
+    async fn copy_unless_older(&self, from: &Path, to: &Path) -> io::Result<()> {
+        Request::new("copy", from).field(to.as_os_str().as_bytes()).call(&self.connection).await?;
         Ok(())
     }
 
@@ -236,5 +244,13 @@ impl Host for Remote {
     async fn refresh_crl(&self) -> anyhow::Result<String> {
         let ca_url = self.call_credentials_script("refresh").await?;
         Ok(format!("Puppet has the chain and the CRL of {ca_url}"))
+    }
+}
+
+/// Returns the name by which `kill` and `timeout` know a signal.
+fn signal_name(signal: StopSignal) -> &'static str {
+    match signal {
+        StopSignal::Terminate => "TERM",
+        StopSignal::Interrupt => "INT",
     }
 }

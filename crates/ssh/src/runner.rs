@@ -132,11 +132,80 @@ impl Response<'_> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs::{self, File};
+    use std::io::Write;
+    use std::os::unix::fs::PermissionsExt;
+    use std::process::{Child, Command, Stdio};
+    use std::time::{Duration, Instant, SystemTime};
+
     use super::*;
+
+    /// Gives a request to a shell on this machine.
+    fn start(request: Request) -> Child {
+        let mut shell = Command::new("sh");
+        let mut child = shell.args(["-c", COMMAND]).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(&request.lines).unwrap();
+        child
+    }
+
+    fn succeeds(request: Request) -> bool {
+        start(request).wait().unwrap().success()
+    }
+
+    /// Builds a request for a program that ignores SIGTERM, as Chef does, and that creates the file `interrupted` on
+    /// SIGINT.
+    fn run_until_interrupted(folder: &Path, seconds: &str) -> Request {
+        let script = r#"cd "$0"; trap '' TERM; trap ': >interrupted; exit 2' INT; : >up; while :; do sleep 0.1; done"#;
+        let mut request = Request::new("run", folder).field(seconds).field("INT");
+        for argument in ["sh", "-c", script, folder.to_str().unwrap()] {
+            request = request.field("argument").field(argument);
+        }
+        request.field("end")
+    }
+
+    /// Writes a file that has `mode`, and that was last changed `age` seconds ago.
+    fn write(path: &Path, content: &str, mode: u32, age: u64) {
+        thenward_files::replace(path, content, mode).unwrap();
+        File::open(path).unwrap().set_modified(SystemTime::now() - Duration::from_secs(age)).unwrap();
+    }
 
     #[test]
     fn a_field_is_one_line_of_printable_ascii() {
         let request = Request { lines: Vec::new() }.field(b"a $b\\\n\0\xff");
         assert_eq!(request.lines, b"a $b\\0134\\0012\\0000\\0377\n");
+    }
+
+    #[test]
+    fn a_program_is_stopped_with_the_signal_that_it_asks_for() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut running = start(run_until_interrupted(folder.path(), "60"));
+        let give_up_at = Instant::now() + Duration::from_secs(30);
+        while !folder.path().join("up").exists() && Instant::now() < give_up_at {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        let has_stopped = succeeds(Request::new("stop", folder.path()).field("INT"));
+        running.wait().unwrap();
+        assert!(has_stopped);
+        assert!(folder.path().join("interrupted").exists());
+    }
+
+    #[test]
+    fn the_node_s_own_timeout_sends_the_signal_that_the_program_asks_for() {
+        let folder = tempfile::tempdir().unwrap();
+        assert!(succeeds(run_until_interrupted(folder.path(), "2")));
+        assert!(folder.path().join("interrupted").exists());
+    }
+
+    #[test]
+    fn a_copy_keeps_the_mode_and_never_replaces_a_newer_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let [from, to] = ["from", "to"].map(|name| folder.path().join(name));
+        write(&from, "ours", 0o644, 60);
+        for (age, expected) in [(0, "theirs"), (120, "ours")] {
+            write(&to, "theirs", 0o600, age);
+            assert!(succeeds(Request::new("copy", &from).field(to.as_os_str().as_bytes())));
+            assert_eq!(fs::read_to_string(&to).unwrap(), expected);
+            assert_eq!(fs::metadata(&to).unwrap().permissions().mode() & 0o777, 0o600);
+        }
     }
 }

@@ -36,7 +36,7 @@ put_file() {
 
 # Becomes the program. Its variables are set only here, since they may have the names of this script's own.
 become() {
-  set -- "$(command -v timeout)" -k 10 "$seconds" "$@"
+  set -- "$(command -v timeout)" -s "$signal" -k 10 "$seconds" "$@"
   set -f
   IFS='
 '
@@ -87,6 +87,7 @@ follow() {
 # Starts the program unless the job is already claimed, and follows it either way.
 run() {
   field && seconds=$line
+  field && signal=$line
   input='' variables='' files='' unwritten=''
   while field && [ "$line" != end ]; do
     case $line in
@@ -112,6 +113,20 @@ $line" ;;
   follow
 }
 
+# copy_unless_older FROM TO: replaces TO in one step, unless FROM is missing or TO is newer. TO keeps its owner and
+# mode, and gets those of FROM if it is new.
+copy_unless_older() {
+  [ -f "$1" ] && [ -z "$(find "$2" -newer "$1" 2>/dev/null)" ] || return 0
+  model=$1
+  [ ! -f "$2" ] || model=$2
+  # The draft is in a private folder, so that nobody can read it before it has its mode.
+  drafts=$(mktemp -d "$2.XXXXXX") || return
+  cp -p "$model" "$drafts/draft" && cat "$1" >"$drafts/draft" && mv -f "$drafts/draft" "$2"
+  set -- $?
+  rm -rf "$drafts"
+  return "$1"
+}
+
 field && verb=$line
 field && path=$line
 echo ready
@@ -121,13 +136,14 @@ case $verb in
     run
     rm -rf "$path" ${files:+"$files"}
     ;;
-  stop) cd "$path" && ! flock -n -s lock true && kill "$(cat pid)" ;;
+  stop) field && cd "$path" && ! flock -n -s lock true && kill -s "$line" "$(cat pid)" ;;
   started) [ -e "$path/claimed" ] ;;
   # Declining fails if the job has already started.
   decline) enter && { { claim && echo declined >ending; } || grep -qs declined ending; } ;;
   note) enter && field && cat "$line" >boot ;;
   read) [ -e "$path" ] && head -c 134217728 "$path" ;;
   write) raw && mkdir -p "${path%/*}" && printf %b "$line" >"$path" ;;
+  copy) field && copy_unless_older "$path" "$line" ;;
   remove) rm "$path" ;;
   tidy)
     enter

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use anyhow::Context;
 use serde::de::DeserializeOwned;
-use thenward_agent::actions::{Converger, DisabledLockFile, Host, Program, Tools};
+use thenward_agent::actions::{Converger, DisabledLockFile, Program, Tools};
 use thenward_agent::puppet::PuppetConfig;
 use thenward_agent::tasks::Sources;
 use thenward_agent::updates::Patching;
-use thenward_agent::{facts, packages};
+use thenward_agent::{facter_config, facts, packages};
 use thenward_model::JsonObject;
 use thenward_model::core::text::shorten;
 use thenward_model::executions::protocol::PackageList;
@@ -82,13 +82,11 @@ pub(crate) async fn list_packages(connection: Arc<Connection>) -> Option<Package
 /// Runs Facter, with a config file that keeps it from metadata addresses unless the login has `cloud_facts`.
 async fn run_facter(remote: &Remote, facter: &Path, has_puppet: bool) -> anyhow::Result<JsonObject> {
     let login = &remote.connection.login;
-    let config = login.data.join("facter.conf");
-    let written = remote.write(&config, facts::NO_CLOUD_CONFIG.as_bytes()).await;
-    written.with_context(|| format!("Cannot write {}", config.display()))?;
-    let program = Program::new(facter)
-        .with(["--json"])
-        .with(has_puppet.then_some("--puppet"))
-        .with((!login.cloud_facts).then(|| format!("--config={}", config.display())));
+    let mut program = Program::new(facter).with(["--json"]).with(has_puppet.then_some("--puppet"));
+    if !login.cloud_facts {
+        let config = facter_config::argument(remote, facter, &login.data, has_puppet).await?;
+        program = program.with([config]);
+    }
     run_for_json(remote, program).await.context("Facter failed")
 }
 

@@ -1,5 +1,8 @@
 //! Reads the messages that Chef's data collector sends. Almost any field may be missing or null.
 
+#[path = "chef_os.rs"]
+mod os;
+
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
@@ -28,17 +31,18 @@ pub enum Message {
     Start { node: String },
     /// A run has ended. `submissions` has the node's facts and resources, if the run got that far, and then the run.
     End { node: String, submissions: Vec<Submission> },
-    /// A message that Thenward does not use, such as a compliance report.
+    /// A message that Thenward does not use, such as a compliance report or a ping from the liveness agent.
     Other,
 }
 
-/// The fields that say what kind of message this is. Messages about runs have `message_type`, and others may have
-/// `type`.
+/// The fields that say what kind of message this is. Messages about runs have `message_type`, and others have
+/// `type` or `event_type`.
 #[derive(Deserialize)]
 struct MessageKind {
     message_type: Option<String>,
     #[serde(rename = "type")]
     kind: Option<String>,
+    event_type: Option<String>,
 }
 
 /// The body of a `run_start` message.
@@ -110,11 +114,13 @@ struct RawResource {
 /// Reads one message. `now` is the end time of a run that gives none.
 pub fn read(body: &[u8], now: DateTime<Utc>) -> Result<Message, Malformed> {
     let body = json::repair_and_mask(body);
-    let MessageKind { message_type, kind } = json::read(&body, "")?;
+    let MessageKind { message_type, kind, event_type } = json::read(&body, "")?;
     match message_type.as_deref() {
         Some("run_start") => Ok(Message::Start { node: json::read::<RawStart>(&body, "")?.node_name }),
         Some("run_converge") => Ok(json::read::<RawEnd>(&body, "")?.into_message(now)),
-        None if kind.is_none() => Err(Malformed("In the body: missing field `message_type`".into())),
+        None if kind.is_none() && event_type.is_none() => {
+            Err(Malformed("In the body: missing field `message_type`".into()))
+        }
         _ => Ok(Message::Other),
     }
 }
@@ -210,6 +216,7 @@ impl RawEnd {
         }
         // Trusted facts may come only from a compiler, never from the node itself.
         facts.remove("trusted");
+        os::restructure(&mut facts);
         let run_list = self.node.get("run_list").and_then(Value::as_array).into_iter().flatten();
         let mut roles = run_list.filter_map(|item| item.as_str()?.strip_prefix("role[")?.strip_suffix(']'));
         if let Some(role) = self.policy_name.as_deref().or_else(|| roles.rfind(|role| *role != BASE)) {

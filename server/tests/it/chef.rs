@@ -208,3 +208,50 @@ async fn the_agent_converges_with_chef_and_its_run_is_the_one_that_chef_reports(
     assert!(refused["steps"][0]["reason"].as_str().unwrap().contains("Chef takes no environment"), "{refused:#}");
     assert_eq!(site.read("arguments"), "");
 }
+
+#[tokio::test]
+async fn one_selector_finds_puppet_s_and_chef_s_debian_nodes() {
+    let site = Site::start().await;
+    let _agent = site.node("with-agent").await;
+    for node in ["with-agent", "without-agent"] {
+        let own = token(&site, Some(node)).await;
+        assert_eq!(send(&site.anonymous(), &own, changed(SUCCESS, json!({ "node_name": node }))).await.0, 200);
+    }
+    let os = json!({ "family": "Debian", "release": { "major": "12" } });
+    site.compiler().submit(facts("puppets", 0, json!({ "os": os }))).await;
+
+    let debian = site.api.ok("nodes?q=facts.os.family = 'Debian' and facts.os.release.major = '12'").await;
+    assert_eq!(column(&debian["items"], "name"), ["puppets", "with-agent", "without-agent"]);
+    let by_ohai = site.api.ok("nodes?q=facts.platform_family = 'debian' and facts.os.type = 'linux'").await;
+    assert_eq!(column(&by_ohai["items"], "name"), ["with-agent", "without-agent"]);
+}
+
+#[tokio::test]
+async fn a_ping_from_the_liveness_agent_is_accepted() {
+    let site = Site::start().await;
+    let token = token(&site, None).await;
+    assert_eq!(send(&site.anonymous(), &token, SUCCESS).await.0, 200);
+    let ping = json!({ "source": "liveness_agent", "event_type": "node_ping", "node_name": NODE });
+    assert_eq!(send(&site.anonymous(), &token, ping).await, (200, json!({})));
+    assert!(!site.api.page(&format!("/nodes/{NODE}")).await.contains("A report was refused"));
+}
+
+#[tokio::test]
+async fn a_cancel_interrupts_chef() {
+    let site = Site::start().await;
+    let chef = site.script(
+        "chef-client",
+        "trap '' TERM; trap 'echo interrupted >>log; exit 2' INT; echo up >>log; while :; do sleep 0.05; done",
+    );
+    site.issue(NODE);
+    let mut command = site.agent_command(BINARY, NODE);
+    command.arg("--no-puppet").arg("--chef").arg(chef);
+    let _agent = Agent::start(command);
+    site.until_presence(NODE, "online").await;
+
+    let execution = site.api.start_saved("converge", json!({})).await;
+    site.until_file_has("log", "up").await;
+    site.api.post(&format!("{execution}/cancel"), json!({})).await;
+    site.api.until_state(&execution, "cancelled").await;
+    assert_eq!(site.read("log"), "up\ninterrupted\n");
+}

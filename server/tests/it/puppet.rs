@@ -151,3 +151,15 @@ async fn puppet_s_lock_noop_setting_and_disabling_are_honoured() {
     assert!(puppet(&site, &["agent", "--disable", "migrating"]).status().unwrap().success());
     assert_eq!(converge(&site, "converge", "failed").await, "db1: Puppet is disabled on this node: migrating");
 }
+
+#[tokio::test]
+async fn a_converge_updates_the_files_that_monitors_read() {
+    let site = Site::start().await;
+    let _agent = applying_node(&site).await;
+    for title in ["first", "second"] {
+        write_manifest(&site, &format!("notify {{ '{title}': }}"));
+        converge(&site, "converge", "succeeded").await;
+        assert!(site.read("puppet/var/state/last_run_report.yaml").contains(&format!("Notify[{title}]")));
+    }
+    assert!(site.read("puppet/public/last_run_summary.yaml").contains("last_run:"));
+}

@@ -8,7 +8,7 @@ use thenward_model::executions::protocol::Outcome;
 use thenward_model::executions::workflow::Converge;
 use thenward_model::fleet::run::{Report, ResourceCounts, RunState};
 
-use super::{Job, Program, Stop, process};
+use super::{Job, Program, Stop, StopSignal, process};
 
 /// How much of the end of Chef's output is kept, to find its summary in.
 const TAIL_BYTES: usize = 32 << 10;
@@ -32,6 +32,8 @@ pub async fn run(job: &mut Job, program: &Path, converge: &Converge) -> Result<O
     let program = Program::new(program)
         .with(["--once", "--no-fork", "--no-color", "--force-formatter", "--splay", "0"])
         .with(converge.noop.then_some("--why-run"));
+    // Chef ignores SIGTERM during a run.
+    let program = Program { stop_signal: StopSignal::Interrupt, ..program };
 
     let started_at = Utc::now();
     let mut tail = Vec::new();

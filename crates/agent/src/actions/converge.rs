@@ -96,7 +96,10 @@ async fn run_puppet(job: &mut Job, puppet: &RunSettings, converge: &Converge) ->
             stderr.extend(bytes);
         }
     });
-    let status = match running.await? {
+    let ended = running.await;
+    // Puppet may have written a report even if the job was stopped.
+    update_last_run_report(job, puppet, &report_path).await;
+    let status = match ended? {
         Ok(status) => status,
         Err(reason) => return Ok(Outcome::failed(reason)),
     };
@@ -114,6 +117,14 @@ async fn run_puppet(job: &mut Job, puppet: &RunSettings, converge: &Converge) ->
         Err(_) => failure(first_error.unwrap_or_else(|| format!("{exit} and left no report"))),
     };
     Ok(outcome_of(report, converge))
+}
+
+/// Copies the job's report to where Puppet's own runs put theirs. Puppet updates `last_run_summary.yaml` by itself.
+async fn update_last_run_report(job: &mut Job, puppet: &RunSettings, report_path: &Path) {
+    let Some(last_run_report) = &puppet.last_run_report else { return };
+    if let Err(error) = job.host.copy_unless_older(report_path, last_run_report).await {
+        job.output.write_line(&format!("Cannot update {}: {error}", last_run_report.display()));
+    }
 }
 
 fn puppet_command(puppet: &RunSettings, converge: &Converge, report_path: &Path) -> Program {

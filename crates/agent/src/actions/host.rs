@@ -36,6 +36,15 @@ pub struct Program {
     pub files: Option<Files>,
     /// Whether the program watches the job's deadline itself, so that a host must not kill it unasked.
     pub keeps_own_time: bool,
+    pub stop_signal: StopSignal,
+}
+
+/// The signal that asks a program to stop, before it gets SIGKILL.
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
+pub enum StopSignal {
+    #[default]
+    Terminate,
+    Interrupt,
 }
 
 /// The files that are written for one program, and removed when it has ended. Each is executable.
@@ -66,6 +75,11 @@ pub trait Host: Send + Sync {
 
     /// Writes a file that everyone may read, and creates its folder if need be.
     async fn write(&self, path: &Path, content: &[u8]) -> io::Result<()>;
+
+    /// Atomically replaces `to` with a copy of `from`, unless `from` is missing or `to` is newer.
+    ///
+    /// `to` keeps its owner and mode. If it does not exist, it gets the mode of `from`.
+    async fn copy_unless_older(&self, from: &Path, to: &Path) -> io::Result<()>;
 
     async fn remove(&self, path: &Path) -> io::Result<()>;
 

@@ -28,7 +28,7 @@ use uuid::Uuid;
 
 use self::check::Goal;
 pub use self::converge::Converger;
-pub use self::host::{ChunkSender, Duplex, Files, Host, Program, ProgramResult, Stream};
+pub use self::host::{ChunkSender, Duplex, Files, Host, Program, ProgramResult, StopSignal, Stream};
 use self::mask::Mask;
 pub use self::output::Output;
 pub use self::probe::probe;

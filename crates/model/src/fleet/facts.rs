@@ -43,6 +43,9 @@ const VOLATILE_KEYS: [&str; 13] = [
     "free",
     "cached",
 ];
+/// The paths of Chef's attributes that differ in every run: the free pages of memory, and a file name that contains
+/// the time of the run.
+const VOLATILE_PATHS: [&[&str]; 2] = [&["sysconf", "_AVPHYS_PAGES"], &["audit", "json_file", "location"]];
 
 /// A node's facts, of which only the top level is parsed. Each value stays JSON text until it is asked for.
 #[derive(Debug, Default, Deserialize)]
@@ -138,7 +141,7 @@ impl<'a> Facts<'a> {
         self.names().filter_map(|name| Some((name.to_owned(), self.get(name)?))).collect()
     }
 
-    /// Lists how these facts differ from `earlier`, ignoring uptime, load and free space.
+    /// Lists how these facts differ from `earlier`, ignoring those that differ in every run, such as uptime.
     pub fn changes_since(&self, earlier: &Facts<'_>) -> Vec<FactChange> {
         let mut changes = Vec::new();
         let removed = earlier.names().filter(|name| self.raw(name).is_none());
@@ -166,7 +169,7 @@ impl<'a> Facts<'a> {
 
 /// Adds the differences between two values at `path` to `changes`, descending into maps.
 fn add_changes(path: &[&str], before: Option<&Value>, after: Option<&Value>, changes: &mut Vec<FactChange>) {
-    if before == after || changes.len() == MAX_CHANGES {
+    if before == after || changes.len() == MAX_CHANGES || VOLATILE_PATHS.contains(&path) {
         return;
     }
     if let (Some(Value::Object(before)), Some(Value::Object(after))) = (before, after) {
@@ -227,5 +230,16 @@ mod tests {
         let changes = Facts::parse_top_level(after).unwrap().changes_since(&Facts::parse_top_level(before).unwrap());
         let found: Vec<_> = changes.iter().map(|change| (change.path.as_str(), change.after.as_deref())).collect();
         assert_eq!(found, [("memory", Some("8 GiB")), ("os.\"a.b\"", Some("y")), ("gone", None)]);
+    }
+
+    #[test]
+    fn changes_leave_out_what_differs_in_every_chef_run() {
+        let before = r#"{"sysconf": {"_AVPHYS_PAGES": 1, "_PHYS_PAGES": 8}, "site": {"location": "a"},
+                         "audit": {"json_file": {"location": "compliance-20260302090000.json"}}}"#;
+        let after = r#"{"sysconf": {"_AVPHYS_PAGES": 2, "_PHYS_PAGES": 9}, "site": {"location": "b"},
+                        "audit": {"json_file": {"location": "compliance-20260302093000.json"}}}"#;
+        let changes = Facts::parse_top_level(after).unwrap().changes_since(&Facts::parse_top_level(before).unwrap());
+        let paths: Vec<_> = changes.iter().map(|change| change.path.as_str()).collect();
+        assert_eq!(paths, ["site.location", "sysconf._PHYS_PAGES"]);
     }
 }
