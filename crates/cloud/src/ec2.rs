@@ -9,7 +9,7 @@ use reqwest::StatusCode;
 use roxmltree::{Document, Node};
 use serde::Deserialize;
 
-use crate::aws::{Client, Keys};
+use crate::aws::{self, Client, Keys};
 use crate::provider::{Failure, Instance, Order, Provider, Templates};
 use crate::{Result, http};
 
@@ -50,7 +50,7 @@ pub struct Ec2 {
 impl Ec2 {
     /// Makes a client. Without an `endpoint`, it uses the region's public one.
     pub fn new(region: String, endpoint: Option<&str>, keys: Keys, templates: Templates<Template>) -> Result<Self> {
-        let endpoint = http::url(endpoint.unwrap_or(&endpoint_in(&region)))?;
+        let endpoint = http::url(endpoint.unwrap_or(&aws::endpoint("ec2", &region)))?;
         Ok(Self { aws: Client::new(keys, "ec2", region, endpoint)?, templates })
     }
 
@@ -131,11 +131,6 @@ impl Provider for Ec2 {
     }
 }
 
-fn endpoint_in(region: &str) -> String {
-    let suffix = if region.starts_with("cn-") { ".cn" } else { "" };
-    format!("https://ec2.{region}.amazonaws.com{suffix}")
-}
-
 /// Classifies an error answer by EC2's error code, or else by its HTTP status.
 fn failure(status: StatusCode, code: &str, message: &str) -> Failure {
     let description = format!("EC2 answered {}. {code}: {message}", status.as_u16());
@@ -210,11 +205,5 @@ mod tests {
             assert!(matches!(failure_of(&format!("Insufficient{kind}Capacity")), Failure::Refused(_)), "{kind}");
         }
         assert!(matches!(failure_of("InternalError"), Failure::Unknown(_)));
-    }
-
-    #[test]
-    fn china_has_its_own_domain() {
-        assert_eq!(endpoint_in("eu-west-1"), "https://ec2.eu-west-1.amazonaws.com");
-        assert_eq!(endpoint_in("cn-north-1"), "https://ec2.cn-north-1.amazonaws.com.cn");
     }
 }

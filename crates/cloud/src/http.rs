@@ -12,10 +12,15 @@ const TRIES_WHEN_THROTTLED: u32 = 6;
 /// The most pages that are read of one list. With the largest pages, that is room for half a million machines.
 pub const MAX_PAGES: u32 = 1000;
 
-/// Builds an HTTP client that has timeouts and follows no redirects.
-pub fn client() -> Result<reqwest::Client> {
+/// Starts to build an HTTP client that has timeouts and follows no redirects.
+pub fn builder() -> reqwest::ClientBuilder {
     let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-    Ok(builder.connect_timeout(Duration::from_secs(10)).timeout(Duration::from_secs(45)).build()?)
+    builder.connect_timeout(Duration::from_secs(10)).timeout(Duration::from_secs(45))
+}
+
+/// Builds an HTTP client with the settings of [`builder`].
+pub fn client() -> Result<reqwest::Client> {
+    Ok(builder().build()?)
 }
 
 /// Parses an endpoint from the config file.

@@ -3,11 +3,12 @@
 //! [`provider`] defines how machines are created, listed and destroyed. [`ec2`], [`openstack`], [`cloudstack`] and
 //! [`program`] implement it. [`sqs`] reads a queue, and [`aws`] signs requests for it and for EC2.
 //!
-//! This crate knows no storage. No client contacts a metadata address: credentials come from files or the environment.
+//! This crate knows no storage. No client contacts a metadata address, unless [`aws::Keys::standard_chain`] is on.
 
 pub mod aws;
 pub mod cloudstack;
 pub mod ec2;
+mod files;
 mod http;
 pub mod openstack;
 pub mod program;

@@ -5,7 +5,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use chrono::{DateTime, TimeDelta, Utc};
-use reqwest::{Method, RequestBuilder, StatusCode};
+use reqwest::{Certificate, Method, RequestBuilder, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use thenward_model::core::text::shorten;
@@ -13,7 +13,7 @@ use thenward_model::machines::machine::MARK_PREFIX;
 use tokio::sync::Mutex;
 
 use crate::provider::{Failure, Instance, Order, Provider, Secrets, Templates};
-use crate::{Result, http};
+use crate::{Error, Result, files, http};
 
 /// A tag that every machine from Thenward has beside its mark, so that one query lists them all.
 const COMMON_TAG: &str = "thenward";
@@ -34,7 +34,6 @@ pub struct Template {
 
 /// A client of one OpenStack project.
 pub struct OpenStack {
-    http: reqwest::Client,
     /// Keystone's URL, without `/v3`.
     keystone: String,
     region: Option<String>,
@@ -47,6 +46,8 @@ pub struct OpenStack {
 /// A token from Keystone, and the Nova endpoint that came with it.
 #[derive(Clone)]
 struct Session {
+    /// The client that logged in. Each login builds one, so that a new `OS_CACERT` needs no restart.
+    http: reqwest::Client,
     token: String,
     expires_at: DateTime<Utc>,
     /// Nova's URL, without a final slash.
@@ -62,7 +63,7 @@ struct Answer {
 }
 
 impl OpenStack {
-    /// Makes a client for the Keystone at `endpoint`. It fails at once if the credentials are incomplete.
+    /// Makes a client for the Keystone at `endpoint`. It fails at once if `secrets` is incomplete or invalid.
     pub fn new(
         endpoint: &str,
         region: Option<String>,
@@ -71,7 +72,9 @@ impl OpenStack {
     ) -> Result<Self> {
         let keystone = http::url(endpoint)?.as_str().trim_end_matches('/').trim_end_matches("/v3").to_owned();
         login_body(&secrets)?;
-        Ok(Self { http: http::client()?, keystone, region, secrets, templates, session: Mutex::default() })
+        interface(&secrets)?;
+        http_client(&secrets)?;
+        Ok(Self { keystone, region, secrets, templates, session: Mutex::default() })
     }
 
     /// Returns the current session, after logging in if there is none or it is about to expire.
@@ -81,23 +84,43 @@ impl OpenStack {
         {
             return Ok(session.clone());
         }
-        let request = self.http.post(format!("{}/v3/auth/tokens", self.keystone)).json(&login_body(&self.secrets)?);
+        let http = http_client(&self.secrets)?;
+        let interface = interface(&self.secrets)?;
+        let region = match &self.region {
+            Some(region) => Some(region.clone()).filter(|region| !region.is_empty()),
+            None => self.secrets.find("OS_REGION_NAME")?,
+        };
+        let request = http.post(format!("{}/v3/auth/tokens", self.keystone)).json(&login_body(&self.secrets)?);
         let Answer { token, body, .. } = send("Keystone", request, &[]).await?;
-        let region = self.region.clone().or(self.secrets.find("OS_REGION_NAME")?).filter(|region| !region.is_empty());
-        let nova = nova_url(&body["token"]["catalog"], region.as_deref())
-            .ok_or(Failure::Refused("Keystone's catalog has no public compute endpoint in that region".into()))?;
+        let nova = nova_url(&body["token"]["catalog"], interface, region.as_deref()).ok_or_else(|| {
+            Failure::Refused(format!("Keystone's catalog has no {interface} compute endpoint in that region"))
+        })?;
         let expires_at = body["token"]["expires_at"].as_str().and_then(|at| at.parse().ok()).unwrap_or_default();
-        let session = Session { token, expires_at, nova: nova.trim_end_matches('/').to_owned() };
+        let session = Session { http, token, expires_at, nova: nova.trim_end_matches('/').to_owned() };
         *cached = Some(session.clone());
         Ok(session)
     }
 
     /// Sends a request to Nova, retrying while it is throttled, and returns the answer's body.
     async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, Failure> {
+        self.call_accepting(StatusCode::OK, method, path, body).await
+    }
+
+    /// Sends a request about one server. If there is no such server, it returns the body of that answer.
+    async fn call_on_server(&self, method: Method, id: &str) -> Result<Value, Failure> {
+        self.call_accepting(StatusCode::NOT_FOUND, method, &format!("/servers/{}", url_encode(id)), None).await
+    }
+
+    async fn call_accepting(
+        &self,
+        also_accepted: StatusCode,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<Value, Failure> {
         let send_to_nova = async |tolerated: &[StatusCode]| {
-            let Session { token, nova, .. } = self.session().await?;
-            let mut request = self
-                .http
+            let Session { http, token, nova, .. } = self.session().await?;
+            let mut request = http
                 .request(method.clone(), format!("{nova}{path}"))
                 .header("x-auth-token", token)
                 .header("openstack-api-version", "compute 2.52");
@@ -106,8 +129,6 @@ impl OpenStack {
             }
             send("Nova", request, tolerated).await
         };
-        // Deleting a server that is already gone is no failure.
-        let also_accepted = if method == Method::DELETE { StatusCode::NOT_FOUND } else { StatusCode::OK };
         http::retry_while_throttled(|| async {
             let answer = send_to_nova(&[StatusCode::UNAUTHORIZED, also_accepted]).await?;
             if answer.status != StatusCode::UNAUTHORIZED {
@@ -165,16 +186,48 @@ impl Provider for OpenStack {
     }
 
     async fn destroy(&self, instance: &Instance) -> Result<(), Failure> {
-        self.call(Method::DELETE, &format!("/servers/{}", url_encode(&instance.id)), None).await?;
+        self.call_on_server(Method::DELETE, &instance.id).await?;
         Ok(())
+    }
+
+    /// By default, Nova leaves the servers of a cell that is down out of its list, and reports no error.
+    fn sees_all(&self) -> bool {
+        false
+    }
+
+    /// Nova answers 500 for a server whose cell is down. Its 404 has the key `itemNotFound`, which a proxy's lacks.
+    async fn is_gone(&self, id: &str) -> Result<bool, Failure> {
+        let answer = self.call_on_server(Method::GET, id).await?;
+        Ok(answer.get("itemNotFound").is_some() || answer["server"]["status"].as_str().is_some_and(is_deleted))
     }
 }
 
-/// Finds the first public compute endpoint in Keystone's catalog of services, within `region` if one is given.
-fn nova_url<'a>(catalog: &'a Value, region: Option<&str>) -> Option<&'a str> {
+/// Builds an HTTP client. If `OS_CACERT` is set, the client trusts only the certificates in that file.
+fn http_client(secrets: &Secrets) -> Result<reqwest::Client> {
+    let Some(path) = secrets.find_path("OS_CACERT")? else { return http::client() };
+    let text = files::read_text(&path).map_err(|why| Error(format!("In OS_CACERT: {why}")))?;
+    let invalid = || Error(format!("In OS_CACERT: {} is not a file of PEM certificates", path.display()));
+    let certificates = Certificate::from_pem_bundle(text.as_bytes()).ok().filter(|all| !all.is_empty());
+    let mut builder = http::builder().tls_built_in_root_certs(false);
+    for certificate in certificates.ok_or_else(invalid)? {
+        builder = builder.add_root_certificate(certificate);
+    }
+    builder.build().map_err(|_| invalid())
+}
+
+/// Returns the kind of endpoint that `OS_INTERFACE` selects. Older files write `internal` as `internalURL`.
+fn interface(secrets: &Secrets) -> Result<&'static str> {
+    let Some(written) = secrets.find("OS_INTERFACE")? else { return Ok("public") };
+    let name = written.strip_suffix("URL").unwrap_or(&written);
+    let known = ["public", "internal", "admin"].into_iter().find(|known| known.eq_ignore_ascii_case(name));
+    known.ok_or_else(|| Error("OS_INTERFACE must be public, internal or admin".into()))
+}
+
+/// Finds the first compute endpoint on `interface` in Keystone's catalog of services, within `region` if one is given.
+fn nova_url<'a>(catalog: &'a Value, interface: &str, region: Option<&str>) -> Option<&'a str> {
     let compute_services = items(catalog).filter(|service| service["type"] == "compute");
     let endpoint = compute_services.flat_map(|service| items(&service["endpoints"])).find(|endpoint| {
-        endpoint["interface"] == "public" && region.is_none_or(|region| endpoint["region_id"] == region)
+        endpoint["interface"] == interface && region.is_none_or(|region| endpoint["region_id"] == region)
     })?;
     endpoint["url"].as_str()
 }
@@ -229,12 +282,17 @@ fn read_instance(server: &Value) -> Option<Instance> {
     let fault = || shorten(server["fault"]["message"].as_str().unwrap_or("Nova could not start it"), 500);
     let id = server["id"].as_str()?.to_owned();
     let status = server["status"].as_str()?;
-    (!status.ends_with("DELETED")).then(|| Instance {
+    (!is_deleted(status)).then(|| Instance {
         id,
         mark: mark.to_owned(),
         address: first_address(),
         fault: (status == "ERROR").then(fault),
     })
+}
+
+/// Whether a server's status is `DELETED` or `SOFT_DELETED`.
+fn is_deleted(status: &str) -> bool {
+    status.ends_with("DELETED")
 }
 
 /// Returns the items of an array. Any other value has none.
@@ -261,6 +319,25 @@ mod tests {
             let body = login_body(&Secrets(Some(file.path().into()))).unwrap();
             assert_eq!(body["auth"]["identity"]["password"]["user"]["domain"], of_user);
             assert_eq!(body["auth"]["scope"]["project"]["domain"], of_project);
+        }
+    }
+
+    #[test]
+    fn a_bad_interface_or_ca_file_is_refused_by_name() {
+        let folder = tempfile::tempdir().unwrap();
+        let openrc = folder.path().join("openrc");
+        let broken = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+        std::fs::write(folder.path().join("broken.pem"), broken).unwrap();
+        let secrets = Secrets(Some(openrc.clone()));
+        for (line, cause) in [
+            ("OS_INTERFACE=private", "OS_INTERFACE must be public, internal or admin"),
+            ("OS_CACERT=absent.pem", "In OS_CACERT: Cannot read"),
+            ("OS_CACERT=openrc", "openrc is not a file of PEM certificates"),
+            ("OS_CACERT=broken.pem", "broken.pem is not a file of PEM certificates"),
+        ] {
+            std::fs::write(&openrc, line).unwrap();
+            let why = interface(&secrets).and(http_client(&secrets)).unwrap_err().0;
+            assert!(why.contains(cause), "{why}");
         }
     }
 }

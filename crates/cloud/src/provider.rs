@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use thenward_files::key_value;
 
-use crate::{Error, Result};
+use crate::{Error, Result, files};
 
 /// A source of machines, such as a cloud.
 ///
@@ -24,6 +25,13 @@ pub trait Provider: Send + Sync {
     /// Whether a machine that stays missing from `list` is gone, and not merely unreachable.
     fn sees_all(&self) -> bool {
         true
+    }
+
+    /// Looks up a machine that is missing from `list` by its id, and answers whether it is known to be gone.
+    ///
+    /// It is called only if [`sees_all`](Self::sees_all) is false.
+    async fn is_gone(&self, _id: &str) -> Result<bool, Failure> {
+        Ok(false)
     }
 }
 
@@ -107,13 +115,32 @@ impl<T: DeserializeOwned> Templates<T> {
 pub struct Secrets(pub Option<PathBuf>);
 
 impl Secrets {
-    /// Returns a key's value, if it is set. In a file, the key's letter case is ignored and its last assignment counts.
+    /// Returns a key's value, unless it is unset or empty.
+    ///
+    /// In a file, the key's letter case is ignored and its last assignment counts. A value that only a shell could
+    /// supply is an error.
     pub fn find(&self, key: &str) -> Result<Option<String>> {
         let Some(path) = &self.0 else { return Ok(std::env::var(key).ok().filter(|value| !value.is_empty())) };
-        let text = thenward_files::read_text(path)
-            .map_err(|error| Error(format!("Cannot read {}: {error}", path.display())))?;
-        let last = thenward_files::key_value::assignments(&text).rfind(|line| line.key.eq_ignore_ascii_case(key));
-        Ok(last.map(|line| line.value.to_owned()))
+        let text = files::read_text(path)?;
+        let mut lines = text.split(['\r', '\n']).filter_map(|line| Some((line, key_value::assignment(line)?)));
+        let last = lines.rfind(|(_, assignment)| assignment.key.eq_ignore_ascii_case(key));
+        let Some((line, key_value::Assignment { value, .. })) = last else { return Ok(None) };
+        let is_single_quoted = line.split_once('=').is_some_and(|(_, written)| written.trim_start().starts_with('\''));
+        if !is_single_quoted && is_shell_expansion(value) {
+            // The value is left out, because it may be a password that only looks like a variable.
+            return Err(Error(format!(
+                "{} sets {key} from a shell variable or command, but no shell runs the file. \
+                 Write the value itself, in single quotes",
+                path.display()
+            )));
+        }
+        Ok((!value.is_empty()).then(|| value.to_owned()))
+    }
+
+    /// Returns the path that a key names, if it is set. In a file, a relative path starts from the file's folder.
+    pub fn find_path(&self, key: &str) -> Result<Option<PathBuf>> {
+        let folder = self.0.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+        Ok(self.find(key)?.map(|path| folder.join(path)))
     }
 
     /// Returns a key's value, and fails if it is not set.
@@ -121,6 +148,16 @@ impl Secrets {
         let place = self.0.as_deref().unwrap_or(Path::new("The environment")).display();
         self.find(key)?.ok_or_else(|| Error(format!("{place} has no {key}")))
     }
+}
+
+/// Whether the whole of a value is `$NAME`, `${...}`, `$(...)` or a command in backquotes.
+fn is_shell_expansion(value: &str) -> bool {
+    let is_name = |name: &str| {
+        name.starts_with(|first: char| !first.is_ascii_digit())
+            && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
+    };
+    let is_between = |(start, end)| value.strip_prefix(start).is_some_and(|rest: &str| rest.ends_with(end));
+    value.strip_prefix('$').is_some_and(is_name) || [("${", '}'), ("$(", ')'), ("`", '`')].into_iter().any(is_between)
 }
 
 impl From<Error> for Failure {
@@ -150,5 +187,26 @@ mod tests {
         let secrets = Secrets(Some(file.path().into()));
         assert_eq!(["OS_USERNAME", "OS_PASSWORD"].map(|key| secrets.need(key).unwrap()), ["ops", "a=b c"]);
         assert!(secrets.need("OS_PROJECT_NAME").unwrap_err().0.ends_with("has no OS_PROJECT_NAME"));
+    }
+
+    fn password_written_as(written: &str) -> Result<Option<String>> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, format!("read -sr OS_PASSWORD_INPUT\nexport OS_PASSWORD={written}\n")).unwrap();
+        Secrets(Some(file.path().into())).find("OS_PASSWORD")
+    }
+
+    #[test]
+    fn a_value_that_needs_a_shell_is_refused_by_its_key() {
+        for written in ["$OS_PASSWORD_INPUT", "\"$OS_PASSWORD_INPUT\"", "${hunter2}", "$(pass hunter2)", "`hunter2`"] {
+            let why = password_written_as(written).unwrap_err().0;
+            assert!(why.contains("sets OS_PASSWORD from a shell variable") && !why.contains("hunter2"), "{why}");
+        }
+    }
+
+    #[test]
+    fn other_values_are_literal_and_an_empty_one_is_unset() {
+        for (written, value) in [("'$ecret'", Some("$ecret")), ("pa$$word", Some("pa$$word")), ("\"\"", None)] {
+            assert_eq!(password_written_as(written).unwrap().as_deref(), value);
+        }
     }
 }

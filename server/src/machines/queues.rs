@@ -21,7 +21,11 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 pub fn open(config: &Config) -> anyhow::Result<BTreeMap<String, Arc<Queue>>> {
     let mut queues = BTreeMap::new();
     for (name, settings) in &config.queues {
-        let keys = Keys { file: settings.credentials_file.clone(), profile: settings.profile.clone() };
+        let keys = Keys {
+            file: settings.credentials_file.clone(),
+            profile: settings.profile.clone(),
+            standard_chain: settings.standard_chain,
+        };
         let queue = Queue::new(&settings.url, settings.region.clone(), keys)
             .map_err(|why| anyhow!("Under [queues.{name}]: {why}"))?;
         queues.insert(name.clone(), Arc::new(queue));

@@ -88,7 +88,11 @@ impl Table<'_> {
     fn ec2(mut self) -> anyhow::Result<Client> {
         let region = self.required("region")?;
         let endpoint = self.optional::<String>("endpoint")?;
-        let keys = Keys { file: self.path("credentials_file")?, profile: self.optional("profile")? };
+        let keys = Keys {
+            file: self.path("credentials_file")?,
+            profile: self.optional("profile")?,
+            standard_chain: self.optional("standard_chain")?.unwrap_or(false),
+        };
         Ok(Client::Ready(Arc::new(Ec2::new(region, endpoint.as_deref(), keys, Templates::read(self.keys)?)?)))
     }
 

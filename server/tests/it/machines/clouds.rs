@@ -1,7 +1,9 @@
 //! One suite for each cloud's client, against its stand-in.
 
 use std::path::Path;
+use std::sync::Arc;
 
+use rustls::pki_types::PrivateKeyDer;
 use serde_json::{Value, json};
 use thenward_cloud::aws::Keys;
 use thenward_cloud::cloudstack::CloudStack;
@@ -11,6 +13,7 @@ use thenward_cloud::provider::{Failure, Order, Provider, Secrets, Templates};
 
 use super::stand_ins::{self, IMAGE, Machine, SECRET, Shared};
 use crate::harness::receiver::serve;
+use crate::harness::{Site, until};
 
 /// Builds a provider's templates. `image` and `size` are the names that the cloud uses for those two settings.
 fn templates<T: serde::de::DeserializeOwned>(image: &str, size: &str, mut more: Value) -> Templates<T> {
@@ -126,12 +129,108 @@ async fn openstack_s_region_may_come_from_the_openrc() {
 }
 
 #[tokio::test]
+async fn openstack_s_interface_comes_from_the_openrc() {
+    let openrc = "OS_USERNAME=ops\nOS_PASSWORD=SECRET_HERE\nOS_PROJECT_NAME=shop\nexport OS_INTERFACE=internalURL";
+    suite(stand_ins::openstack, openrc, |url, file| {
+        let secrets = Secrets(Some(file.into()));
+        OpenStack::new(url, Some("three".into()), secrets, templates("image", "flavor", json!({}))).unwrap()
+    })
+    .await;
+}
+
+/// Serves `routes` on loopback with a self-signed certificate. Returns the port, and the certificate as PEM.
+async fn serve_with_tls(routes: axum::Router) -> (u16, String) {
+    let plain_port = serve(routes).await;
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
+    let config = rustls::ServerConfig::builder_with_provider(thenward_agent::crypto_provider())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![identity.cert.der().clone()], key)
+        .unwrap();
+    let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = listener.local_addr().unwrap().port();
+    tokio::spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            let Ok(mut secure) = acceptor.accept(stream).await else { continue };
+            let mut plain = tokio::net::TcpStream::connect(("127.0.0.1", plain_port)).await.unwrap();
+            tokio::spawn(async move { tokio::io::copy_bidirectional(&mut secure, &mut plain).await });
+        }
+    });
+    (port, identity.cert.pem())
+}
+
+#[tokio::test]
+async fn openstack_trusts_the_ca_file_that_the_openrc_names() {
+    let world = Shared::default();
+    world.lock().unwrap().has_tls = true;
+    let (port, certificate) = serve_with_tls(stand_ins::openstack(world)).await;
+    let folder = tempfile::tempdir().unwrap();
+    let openrc = folder.path().join("openrc");
+    let login = format!("OS_USERNAME=ops\nOS_PASSWORD={SECRET}\nOS_PROJECT_NAME=shop\nOS_REGION_NAME=two");
+    std::fs::write(&openrc, &login).unwrap();
+    let url = format!("https://127.0.0.1:{port}");
+    let secrets = Secrets(Some(openrc.clone()));
+    let provider = OpenStack::new(&url, None, secrets, templates("image", "flavor", json!({}))).unwrap();
+    let why = provider.list().await.unwrap_err().to_string();
+    assert!(why.contains("certificate"), "{why}");
+
+    std::fs::write(folder.path().join("ca.pem"), certificate).unwrap();
+    std::fs::write(&openrc, format!("{login}\nexport OS_CACERT=ca.pem")).unwrap();
+    assert_eq!(provider.list().await, Ok(Vec::new()));
+}
+
+#[tokio::test]
+async fn a_machine_in_a_cell_that_is_down_is_kept_until_nova_answers_404() {
+    let world = Shared::default();
+    let port = serve(stand_ins::openstack(world.clone())).await;
+    let mut site = Site::start().await;
+    site.write("openrc", &format!("OS_USERNAME=ops\nOS_PASSWORD={SECRET}\nOS_PROJECT_NAME=shop"));
+    site.configure(&format!(
+        "[providers.east]\nkind = 'openstack'\nendpoint = 'http://127.0.0.1:{port}'\nregion = 'two'\n\
+         credentials_file = 'openrc'\nimage = '{IMAGE}'\nflavor = 'small'\nsettles_in = '1s'"
+    ))
+    .await;
+    // No agent enrols, so the machine is stranded and only the provider can say whether it exists.
+    site.api.run("steps: { it: { provision: east, role: web, within: 2s } }", "failed").await;
+    let stranded = async || site.api.ok("machines?state=stranded").await["items"].get(0).cloned();
+    until("it has an id", async || stranded().await.filter(|it| it["instance"].is_string())).await;
+
+    world.lock().unwrap().machines[0].is_in_down_cell = true;
+    until("it is looked up twice", async || (world.lock().unwrap().lookups >= 2).then_some(())).await;
+    assert!(stranded().await.is_some());
+
+    {
+        let mut world = world.lock().unwrap();
+        world.machines[0].is_in_down_cell = false;
+        world.machines[0].is_gone = true;
+    }
+    let events = site.api.until_events("machine.failed", 1).await;
+    assert!(events[0].ends_with("Its provider no longer has it"), "{events:?}");
+}
+
+#[tokio::test]
+async fn ec2_s_keys_may_come_from_a_credential_process() {
+    let profile = concat!(
+        "[default]\n",
+        r#"credential_process = echo '{"Version": 1, "AccessKeyId": "SECRET_HERE", "SecretAccessKey": "x"}'"#,
+    );
+    suite(stand_ins::ec2, profile, |url, file| {
+        let keys = Keys { file: Some(file.into()), profile: Some("default".into()), standard_chain: false };
+        Ec2::new("us-east-1".into(), Some(url), keys, templates("image", "instance_type", json!({}))).unwrap()
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn ec2() {
     suite(stand_ins::ec2, "[default]\naws_access_key_id = SECRET_HERE\naws_secret_access_key = x", |url, file| {
         Ec2::new(
             "us-east-1".into(),
             Some(url),
-            Keys { file: Some(file.into()), profile: None },
+            Keys { file: Some(file.into()), ..Keys::default() },
             templates("image", "instance_type", json!({})),
         )
         .unwrap()

@@ -29,6 +29,10 @@ pub struct World {
     pub pending: u32,
     /// The token that Keystone last gave.
     pub token: u32,
+    /// Whether Keystone's catalog has `https` URLs.
+    pub has_tls: bool,
+    /// The number of times that Nova was asked for a server by its id.
+    pub lookups: u32,
     jobs: Vec<Result<Value, Refusal>>,
 }
 
@@ -41,6 +45,8 @@ pub struct Machine {
     pub user_data: String,
     pub is_gone: bool,
     pub is_broken: bool,
+    /// Whether Nova omits the machine from its list, and answers 500 for its id.
+    pub is_in_down_cell: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -192,17 +198,20 @@ async fn answer_as_openstack(
             return refuse(401, "unable to verify user credentials");
         }
         world.token += 1;
+        let scheme = if world.has_tls { "https" } else { "http" };
         let endpoint = |interface, region, path| {
             json!({
                 "interface": interface,
                 "region_id": region,
-                "url": format!("http://{}/{path}", headers["host"].to_str().unwrap()),
+                "url": format!("{scheme}://{}/{path}", headers["host"].to_str().unwrap()),
             })
         };
         let endpoints = [
             endpoint("internal", "two", "wrong"),
             endpoint("public", "one", "wrong"),
             endpoint("public", "two", "nova/"),
+            endpoint("public", "three", "wrong"),
+            endpoint("internal", "three", "nova/"),
         ];
         let token = json!({
             "token": {
@@ -233,6 +242,16 @@ async fn answer_as_openstack(
             })
         }
         (Method::DELETE, id) => world.destroy(&id[1..]).map(|()| status(204).into_response()),
+        (Method::GET, path) if path != "/detail" => {
+            world.lookups += 1;
+            match world.machines.iter().find(|it| it.id == path[1..]) {
+                Some(it) if it.is_in_down_cell => return refuse(500, "Unexpected API Error"),
+                Some(it) if !it.is_gone => {
+                    Ok(Json(json!({ "server": { "id": it.id, "status": "ACTIVE" } })).into_response())
+                }
+                _ => Err(Refusal::NotFound),
+            }
+        }
         _ => {
             let after = query
                 .get("marker")
@@ -250,7 +269,7 @@ async fn answer_as_openstack(
             };
             let page: Vec<_> = world.machines[after..]
                 .iter()
-                .filter(|it| !it.is_gone && it.mark.starts_with(&query["tags"]))
+                .filter(|it| !it.is_gone && !it.is_in_down_cell && it.mark.starts_with(&query["tags"]))
                 .take(PAGE)
                 .map(describe)
                 .collect();
@@ -261,7 +280,10 @@ async fn answer_as_openstack(
     done.unwrap_or_else(|refusal| match refusal {
         Refusal::Quota => refuse(403, "The quota is used up"),
         Refusal::Image => refuse(400, "There is no such image"),
-        Refusal::NotFound => refuse(404, "There is no such machine"),
+        Refusal::NotFound => {
+            let fault = json!({ "itemNotFound": { "code": 404, "message": "There is no such machine" } });
+            (status(404), Json(fault)).into_response()
+        }
     })
 }
 

@@ -6,14 +6,21 @@ use std::time::Instant;
 
 use chrono::{DateTime, Utc};
 use thenward_cloud::provider::{Failure, Instance, Order, Provider};
+use tokio::sync::Semaphore;
 use tokio::task::{JoinError, JoinSet};
 
 const MAX_CALLS_IN_FLIGHT: usize = 8;
+const MAX_LOOKUPS_IN_FLIGHT: usize = 4;
 
 /// Makes calls to a provider in the background, and keeps their answers. Dropping it aborts the calls.
 pub(super) struct Calls {
     provider: Arc<dyn Provider>,
     in_flight: JoinSet<Answer>,
+    /// The lookups by id. They have their own limit, so that slow ones do not delay creating or destroying machines.
+    lookups: JoinSet<Answer>,
+    lookup_slots: Arc<Semaphore>,
+    /// The marks of the machines that have a lookup whose answer has not been taken yet.
+    marks_in_lookup: HashSet<String>,
     /// The answers that arrived between rounds.
     arrived: VecDeque<Answer>,
     /// The machines that have a call whose answer has not been taken yet.
@@ -36,6 +43,12 @@ pub(super) enum Answer {
         name: String,
         result: Result<(), Failure>,
     },
+    /// The provider has said whether a machine is gone. The machine was missing from the list of `listed_at`.
+    LookedUp {
+        mark: String,
+        listed_at: DateTime<Utc>,
+        result: Result<bool, Failure>,
+    },
     /// A call to destroy a surplus instance has ended. If it failed, the next list finds the instance again.
     SurplusHandled,
 }
@@ -48,11 +61,14 @@ impl Answer {
             Self::Created { result: Ok(instance), .. } => Vec::from_iter(&mut instance.fault),
             Self::Listed { result: Err(failure), .. }
             | Self::Created { result: Err(failure), .. }
+            | Self::LookedUp { result: Err(failure), .. }
             | Self::Destroyed { result: Err(failure), .. } => {
                 let (Failure::Refused(why) | Failure::Throttled(why) | Failure::Unknown(why)) = failure;
                 vec![why]
             }
-            Self::Destroyed { result: Ok(()), .. } | Self::SurplusHandled => Vec::new(),
+            Self::Destroyed { result: Ok(()), .. } | Self::LookedUp { result: Ok(_), .. } | Self::SurplusHandled => {
+                Vec::new()
+            }
         };
         for text in texts {
             *text = thenward_wire::mask::text(text).into_owned();
@@ -66,6 +82,9 @@ impl Calls {
         Self {
             provider,
             in_flight: JoinSet::new(),
+            lookups: JoinSet::new(),
+            lookup_slots: Arc::new(Semaphore::new(MAX_LOOKUPS_IN_FLIGHT)),
+            marks_in_lookup: HashSet::new(),
             arrived: VecDeque::new(),
             busy: HashSet::new(),
             retry_at: HashMap::new(),
@@ -113,6 +132,21 @@ impl Calls {
         self.in_flight.spawn(async move { Answer::Destroyed { name, result: provider.destroy(&instance).await } });
     }
 
+    /// Asks whether the instance `id` is gone, unless that is being asked already. Lookups take turns for the slots.
+    pub fn look_up(&mut self, mark: &str, id: &str, listed_at: DateTime<Utc>) {
+        if !self.marks_in_lookup.insert(mark.to_owned()) {
+            return;
+        }
+        let provider = self.provider.clone();
+        let slots = self.lookup_slots.clone();
+        let mark = mark.to_owned();
+        let id = id.to_owned();
+        self.lookups.spawn(async move {
+            let _slot = slots.acquire().await;
+            Answer::LookedUp { mark, listed_at, result: provider.is_gone(&id).await }
+        });
+    }
+
     /// Destroys an instance that Thenward made, but that is no machine's own.
     pub fn destroy_surplus(&mut self, instance: Instance) {
         let provider = self.provider.clone();
@@ -126,7 +160,13 @@ impl Calls {
 
     /// Takes the answer of a call that has ended, if there is one. Its machine is then no longer busy.
     pub fn next_answer(&mut self) -> Option<Answer> {
-        let answer = self.arrived.pop_front().or_else(|| self.in_flight.try_join_next().map(propagate_panic))?;
+        let answer = match self.arrived.pop_front() {
+            Some(answer) => answer,
+            None => propagate_panic(self.in_flight.try_join_next().or_else(|| self.lookups.try_join_next())?),
+        };
+        if let Answer::LookedUp { mark, .. } = &answer {
+            self.marks_in_lookup.remove(mark);
+        }
         if let Answer::Created { name, .. } | Answer::Destroyed { name, .. } = &answer {
             self.busy.remove(name);
         }
@@ -135,10 +175,12 @@ impl Calls {
 
     /// Waits until a call has ended. The answer is kept in the poll that receives it, so dropping this loses none.
     pub async fn wait_for_answer(&mut self) {
-        match self.in_flight.join_next().await {
-            Some(joined) => self.arrived.push_back(propagate_panic(joined)),
-            None => std::future::pending().await,
-        }
+        let joined = tokio::select! {
+            Some(joined) = self.in_flight.join_next() => joined,
+            Some(joined) = self.lookups.join_next() => joined,
+            else => std::future::pending().await,
+        };
+        self.arrived.push_back(propagate_panic(joined));
     }
 }
 

@@ -111,7 +111,11 @@ impl ProviderTask {
                 self.calls.back_off(&name, retry_at);
                 self.writer.apply(&name, Transition::DestroyFailed(failure)).await?;
             }
-            Answer::SurplusHandled => {}
+            Answer::LookedUp { mark, listed_at, result: Ok(true) } => self.record_gone(&mark, listed_at).await?,
+            Answer::LookedUp { mark, result: Err(why), .. } => {
+                tracing::warn!("The machine marked {mark} is missing from the list, and cannot be looked up: {why}");
+            }
+            Answer::LookedUp { result: Ok(false), .. } | Answer::SurplusHandled => {}
         }
         Ok(())
     }

@@ -30,17 +30,17 @@ impl ProviderTask {
         for instance in instances {
             by_mark.entry(instance.mark.clone()).or_default().push(instance);
         }
-        let mut db = self.core.read();
-        let may_presume_gone = self.provider.client.sees_all() && restraint::reason(&mut db).await?.is_none();
-        let list = ListContext { asked_at, may_presume_gone };
+        let list = self.list_context(asked_at).await?;
+        let rows = self.core.read().machines_of_provider(&self.provider.name, true).await?;
 
         let mut errors = RoundErrors::default();
         let mut surplus = Vec::new();
-        for row in db.machines_of_provider(&self.provider.name, true).await? {
+        for row in rows {
             let marked = by_mark.remove(&row.machine.mark).unwrap_or_default();
             let duplicates = errors.record(self.reconcile_machine(&row, marked, &list).await);
             surplus.extend(duplicates.unwrap_or_default());
         }
+        let mut db = self.core.read();
         let mut unrecorded = Vec::new();
         for (mark, marked) in by_mark {
             match errors.record(db.machine_with_mark(&mark).await.map_err(Into::into)) {
@@ -59,9 +59,14 @@ impl ProviderTask {
         errors.into_result()
     }
 
+    async fn list_context(&self, asked_at: DateTime<Utc>) -> Result<ListContext> {
+        let may_presume_gone = restraint::reason(&mut self.core.read()).await?.is_none();
+        Ok(ListContext { asked_at, may_presume_gone })
+    }
+
     /// Compares a machine with the instances that have its mark. Gives those that duplicate the machine's own.
     async fn reconcile_machine(
-        &self,
+        &mut self,
         row: &MachineRow,
         mut marked: Vec<Instance>,
         list: &ListContext,
@@ -73,9 +78,7 @@ impl ProviderTask {
         }
         let is_own = |instance: &Instance| machine.instance.as_ref().is_none_or(|id| *id == instance.id);
         let Some(position) = marked.iter().position(is_own) else {
-            if let Some(transition) = self.explain_absence(row, list).await? {
-                self.writer.apply(&machine.name, transition).await?;
-            }
+            self.handle_absence(row, list).await?;
             return Ok(Vec::new());
         };
         let own = marked.remove(position);
@@ -85,7 +88,39 @@ impl ProviderTask {
         Ok(marked)
     }
 
-    /// Says what it means that a machine is missing from the list, if it means anything yet.
+    /// Handles a machine that is missing from the list. If the list may be incomplete, the machine is looked up first.
+    async fn handle_absence(&mut self, row: &MachineRow, list: &ListContext) -> Result<()> {
+        let machine = &row.machine;
+        let Some(transition) = self.explain_absence(row, list).await? else { return Ok(()) };
+        if !self.provider.client.sees_all() {
+            if let Some(id) = &machine.instance {
+                self.calls.look_up(&machine.mark, id, list.asked_at);
+                return Ok(());
+            }
+            // A machine without an id cannot be looked up, so its node is kept. The other transitions are safe, since
+            // an instance that is listed after them is destroyed as surplus.
+            if matches!(transition, Transition::Vanished) {
+                return Ok(());
+            }
+        }
+        self.writer.apply(&machine.name, transition).await?;
+        Ok(())
+    }
+
+    /// Records that a lookup has found a machine gone.
+    ///
+    /// The absence is judged again, because the machine may have changed or a pause may have begun during the lookup.
+    pub(super) async fn record_gone(&self, mark: &str, listed_at: DateTime<Utc>) -> Result<()> {
+        let row = self.core.read().machine_with_mark(mark).await?;
+        let Some(row) = row else { return Ok(()) };
+        let list = self.list_context(listed_at).await?;
+        if let Some(transition) = self.explain_absence(&row, &list).await? {
+            self.writer.apply(&row.machine.name, transition).await?;
+        }
+        Ok(())
+    }
+
+    /// Says what it means that the provider does not have a machine, if it means anything yet.
     async fn explain_absence(&self, row: &MachineRow, list: &ListContext) -> Result<Option<Transition>> {
         let machine = &row.machine;
         let has_settled = row.asked_at.is_none_or(|at| at + self.provider.settles_in <= list.asked_at);
@@ -94,10 +129,7 @@ impl ProviderTask {
         }
         Ok(match machine.state {
             Phase::Creating => Some(Transition::NeverCreated),
-            Phase::Destroying => {
-                let is_surely_gone = machine.instance.is_none() || self.provider.client.sees_all();
-                is_surely_gone.then_some(Transition::Destroyed)
-            }
+            Phase::Destroying => Some(Transition::Destroyed),
             Phase::Booting | Phase::Ready | Phase::Stranded => {
                 let has_vanished = list.may_presume_gone && !self.is_presumed_online(&machine.name).await?;
                 has_vanished.then_some(Transition::Vanished)
