@@ -166,5 +166,7 @@ export const certificates: Area = {
       meanwhile: "The CA is extended from now, whenever it was to expire.",
       expectDone: async (site) => expect((await site.api("audit?action=ca.extended")).total).toBe(1),
     },
+    // This form exists only for an imported CA that is not its own root.
+    "update-parent-crls": { triedIn: "server/tests/it/ca/import.rs" },
   },
 };

@@ -17,6 +17,7 @@ use thenward_model::core::name::NameKind;
 use thenward_model::core::rights::Permission;
 use thenward_model::core::text::shorten;
 use thenward_pki::KeyAndCertificate;
+use thenward_store::Db;
 
 use crate::events::state_event;
 use crate::names::{check_certificate_name, refuse_reserved_name};
@@ -72,6 +73,13 @@ impl Certificates {
             actor.require(Permission::Read)?;
         }
         Ok(self.core.read().certificates(filter, numbered_page(paging)?).await?)
+    }
+
+    /// Records the certificate of an agent that has been admitted, if the site's CA has no API that lists it.
+    ///
+    /// `der` has passed the TLS handshake.
+    pub async fn record_presented(&self, der: &[u8]) -> Result<()> {
+        self.site_ca.record_presented(der).await
     }
 
     /// Lists one page of the waiting requests, newest first. They are taken from as many addresses as possible.
@@ -185,6 +193,9 @@ impl Certificates {
         let who = actor.require(Permission::Sign)?;
         let mut write = self.core.write_for(actor).await?;
         let live = write.certificates_live(name).await?;
+        if live.iter().all(|certificate| certificate.state != Signed) {
+            refuse_presented(&mut write, name).await?;
+        }
         let chosen = choose_for_revocation(live, name, serial)?;
         let (own, site): (Vec<_>, Vec<_>) = chosen.into_iter().partition(|certificate| certificate.ca == Ca::Own);
         let revoked = self.revoker.revoke_all(&mut write, own, who).await?;
@@ -254,6 +265,16 @@ impl Certificates {
         let approval = Approval { fingerprint: fingerprint.to_owned(), ..Approval::default() };
         self.approver.approve(actor, name, &approval, None).await
     }
+}
+
+/// Fails if an agent has presented a valid certificate of the name, which only the site's CA can revoke.
+async fn refuse_presented(db: &mut Db, name: &str) -> Result<()> {
+    let at_site = db.certificates_of_site(Some(name)).await?;
+    if at_site.iter().any(|certificate| certificate.is_presented() && certificate.state == Signed) {
+        let why = format!("The certificate of {name} is known only from its agent. Revoke it at the site's CA");
+        return Err(Error::Conflict(why));
+    }
+    Ok(())
 }
 
 /// Chooses which of a name's live certificates to revoke.

@@ -59,7 +59,7 @@ use self::requests::{Approver, RequestIntake};
 pub use self::revoker::{RevocationListener, Revoker};
 pub use self::settings::{BootstrapSettings, CaSettings};
 use self::signer::{Lifetimes, Signer};
-use self::site::{SiteCa, SiteCaTask, SiteCrlTask};
+use self::site::{PresentedRevocationsTask, SiteCa, SiteCaTask, SiteCrlTask};
 pub use self::site::{SiteCaApi, SiteFiles};
 pub use self::tls::{RESTORE, TlsIdentity};
 pub use self::verifier::{Verifier, require_peer};
@@ -169,6 +169,9 @@ impl CaArea {
         let mut tasks: Vec<Box<dyn Task>> = vec![Box::new(warnings)];
         if let Some(interval) = self.remote_interval {
             tasks.push(Box::new(SiteCaTask::new(self.core.clone(), self.site_ca.clone(), interval)));
+        }
+        if self.site_ca.relies_on_presented() {
+            tasks.push(Box::new(PresentedRevocationsTask::new(self.site_ca.clone())));
         }
         tasks
     }

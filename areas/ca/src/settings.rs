@@ -12,7 +12,7 @@ use crate::SiteCaApi;
 pub struct CaSettings {
     /// How long a new certificate is valid.
     pub lifetime: TimeDelta,
-    /// The lifetime of a certificate whose holder renews it unprompted, if that differs.
+    /// The lifetime of a certificate whose holder renews it unprompted and is not a server, if that differs.
     pub renewing_lifetime: Option<TimeDelta>,
     /// Whether a compiler may sign alternative names through Puppet's API.
     pub allow_alt_names: bool,

@@ -18,7 +18,7 @@ use crate::{OwnCa, RevocationListener};
 /// How long new certificates are valid.
 pub(crate) struct Lifetimes {
     pub usual: TimeDelta,
-    /// The lifetime of a certificate whose holder renews it unprompted, if that differs.
+    /// The lifetime of a certificate whose holder renews it unprompted and is not a server, if that differs.
     pub renewing: Option<TimeDelta>,
 }
 
@@ -48,7 +48,7 @@ impl Signer {
 
     /// Signs a request, adding the role and environment in `grant`. Nothing is stored.
     pub fn sign(&self, request: &Request, grant: &Choice, lifetime: Option<TimeDelta>) -> Result<Issued> {
-        let term = self.term(request.claims.renews, lifetime);
+        let term = self.term(&request.name, request.claims.renews, lifetime);
         self.own_ca.authority().sign(request, grant, term).map_err(Error::internal)
     }
 
@@ -59,13 +59,14 @@ impl Signer {
         alt_names: &[String],
         lifetime: Option<TimeDelta>,
     ) -> thenward_pki::Result<(String, Issued)> {
-        self.own_ca.authority().issue(name, alt_names, self.term(false, lifetime))
+        self.own_ca.authority().issue(name, alt_names, self.term(name, false, lifetime))
     }
 
     /// Signs a successor to `current`, with the same key and claims. Nothing is stored.
     pub async fn renew(&self, db: &mut Db, current: &Certificate) -> Result<Issued> {
         let pem = read_pem(db, current).await?;
-        self.own_ca.authority().renew(&pem, self.term(current.claims.renews, None)).map_err(Error::internal)
+        let term = self.term(&current.name, current.claims.renews, None);
+        self.own_ca.authority().renew(&pem, term).map_err(Error::internal)
     }
 
     /// Stores `record` as signed, spends its enrolment token, updates its node, and commits.
@@ -115,8 +116,9 @@ impl Signer {
         update.save().await
     }
 
-    fn term(&self, renews_itself: bool, asked: Option<TimeDelta>) -> ValidityPeriod {
-        let renewing = self.lifetimes.renewing.filter(|_| renews_itself);
+    /// A server never gets the renewing lifetime, because it shows its old certificate until it is reloaded.
+    fn term(&self, name: &str, renews_itself: bool, asked: Option<TimeDelta>) -> ValidityPeriod {
+        let renewing = self.lifetimes.renewing.filter(|_| renews_itself && !self.core.is_server_name(name));
         ValidityPeriod { now: self.core.now(), length: asked.or(renewing).unwrap_or(self.lifetimes.usual) }
     }
 }

@@ -66,6 +66,11 @@ impl Verifier {
         &self.site_trust
     }
 
+    /// Whether the peer's certificate names Thenward's own CA as its issuer.
+    pub(crate) fn is_from_own_ca(&self, peer: &Peer) -> bool {
+        self.own_ca.authority().is_issuer_of(peer)
+    }
+
     /// Whether Thenward drives the site's CA through its API.
     pub(crate) fn has_site_api(&self) -> bool {
         self.has_site_api
@@ -138,7 +143,7 @@ impl Verifier {
 impl CertificateChecks for Verifier {
     /// Fails unless the peer's certificate is known, and neither revoked nor expired.
     async fn check_certificate(&self, db: &mut Db, peer: &Peer) -> Result<()> {
-        let state = if self.own_ca.authority().is_issuer_of(peer) {
+        let state = if self.is_from_own_ca(peer) {
             self.state_at_own_ca(db, peer).await?
         } else {
             self.state_at_site_ca(db, peer).await?

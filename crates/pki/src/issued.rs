@@ -1,5 +1,7 @@
 //! Certificates that have been signed, by Thenward or by another CA.
 
+use std::sync::Arc;
+
 use chrono::{DateTime, Utc};
 use thenward_model::ca::certificate::{Certificate, Claims};
 use x509_cert::der::{Decode, Encode};
@@ -15,6 +17,8 @@ pub struct Peer {
     pub expires_at: DateTime<Utc>,
     /// The issuer's name, in DER.
     pub(crate) issuer: Vec<u8>,
+    /// The whole certificate, if the peer was made by [`Self::from_der`] and [`Self::take_der`] has not been called.
+    der: Option<Arc<[u8]>>,
 }
 
 /// A signed certificate, and what it says.
@@ -32,7 +36,13 @@ pub struct Issued {
 impl Peer {
     /// Reads a certificate. Returns `None` if it is malformed, or does not have exactly one common name.
     pub fn from_der(der: &[u8]) -> Option<Self> {
-        Self::of(&x509_cert::Certificate::from_der(der).ok()?)
+        let peer = Self::of(&x509_cert::Certificate::from_der(der).ok()?)?;
+        Some(Self { der: Some(Arc::from(der)), ..peer })
+    }
+
+    /// Takes the whole certificate out, so that a peer which is kept for a long time does not hold it in memory.
+    pub fn take_der(&mut self) -> Option<Arc<[u8]>> {
+        self.der.take()
     }
 
     pub(crate) fn of(certificate: &x509_cert::Certificate) -> Option<Self> {
@@ -42,6 +52,7 @@ impl Peer {
             serial: serial_text(&content.serial_number),
             expires_at: to_utc(content.validity.not_after),
             issuer: content.issuer.to_der().ok()?,
+            der: None,
         })
     }
 }

@@ -12,6 +12,7 @@ mod extensions;
 mod issued;
 mod key;
 mod own_crl;
+mod parent_crls;
 pub mod policy;
 mod request;
 mod revocations;
@@ -65,6 +66,8 @@ pub enum Error {
     ChainRevoked(String),
     #[error("this CA did not sign it, or it has been altered")]
     ForeignCrl,
+    #[error("the CRL of “{issuer}” {fault}")]
+    UnusableCrl { issuer: String, fault: &'static str },
     #[error("it is malformed: {0}")]
     Malformed(#[from] x509_cert::der::Error),
     #[error("the key could not sign")]

@@ -51,6 +51,11 @@ impl Revocations {
         Some(self.by_issuer.get(&peer.issuer)?.contains_key(&peer.serial))
     }
 
+    /// Whether the CRL of any CA has this serial. Two CAs may use the same serial for different certificates.
+    pub fn has_serial(&self, serial: &str) -> bool {
+        self.by_issuer.values().any(|list| list.contains_key(serial))
+    }
+
     /// Returns when the first CA of the chain revoked each serial, or `None` if there is no CRL of that CA.
     pub fn of_signing_ca(&self) -> Option<&HashMap<String, DateTime<Utc>>> {
         self.by_issuer.get(&self.signing_ca)

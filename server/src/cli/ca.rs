@@ -1,6 +1,7 @@
 //! `thenward ca`: taking over a Puppet CA, and extending ours.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, ensure};
@@ -74,7 +75,8 @@ async fn import(from: &Path, data: &DataFolder, replace: bool) -> anyhow::Result
 
 fn read_folder(from: &Path, data: &DataFolder) -> anyhow::Result<CaImport> {
     let chain_file = from.join("ca_crt.pem");
-    ensure!(chain_file.exists(), "{} has no ca_crt.pem. `puppet config print cadir` names the folder", from.display());
+    let advice = "`puppet config print cadir` names the folder";
+    ensure!(exists(&chain_file)?, "{} has no ca_crt.pem. {advice}", from.display());
     let chain = read_text(&chain_file)?;
     let lists = read_text(&from.join("ca_crl.pem"))?;
     let key = data.read_key(&from.join("ca_key.pem"))?;
@@ -89,13 +91,22 @@ fn read_folder(from: &Path, data: &DataFolder) -> anyhow::Result<CaImport> {
     })?;
     let requests = read_each(&from.join("requests"), |pem| Ok((Request::parse(pem.as_bytes())?, pem)))?;
     let inventory_file = from.join("inventory.txt");
-    let inventory = if inventory_file.exists() { read_inventory(&read_text(&inventory_file)?) } else { Vec::new() };
+    let inventory = if exists(&inventory_file)? { read_inventory(&read_text(&inventory_file)?) } else { Vec::new() };
     Ok(CaImport { authority, revoked, issued, inventory, requests })
+}
+
+/// Says whether a path exists. Unlike [`Path::exists`], it fails with the cause if that cannot be found out.
+fn exists(path: &Path) -> anyhow::Result<bool> {
+    path.try_exists().map_err(|error| {
+        let is_denied = error.kind() == ErrorKind::PermissionDenied;
+        let advice = if is_denied { ". Run this as root, or import a copy that this user can read" } else { "" };
+        anyhow!("Cannot read {}: {error}{advice}", path.display())
+    })
 }
 
 /// Reads each PEM file in a folder. A file that `read` refuses is named on standard error, and left out.
 fn read_each<T>(folder: &Path, read: impl Fn(String) -> anyhow::Result<T>) -> anyhow::Result<Vec<T>> {
-    if !folder.exists() {
+    if !exists(folder)? {
         return Ok(Vec::new());
     }
     let mut found = Vec::new();

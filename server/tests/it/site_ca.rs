@@ -5,7 +5,60 @@ use serde_json::json;
 
 use crate::harness::compiler::{COMPILER, facts};
 use crate::harness::site_ca::{CONFIG, Ca, authorities, crl, identity, params};
-use crate::harness::{Client, Site, until};
+use crate::harness::{Client, Site, column, until};
+
+on_both_databases!(
+    the_certificates_that_agents_present_are_shown_read_only,
+    a_presented_certificate_is_superseded_by_the_next_and_revoked_by_the_crl
+);
+
+/// Makes the server trust a new site CA, without its API. Returns the root and the intermediate.
+async fn trust_by_files(site: &mut Site) -> (Ca, Ca) {
+    let (root, ca) = authorities();
+    site.write("chain.pem", &(ca.pem() + &root.pem()));
+    site.write("server.pem", &identity(&ca, "thenward", 3));
+    site.write("crl.pem", &(crl(&ca, &[]) + &crl(&root, &[])));
+    site.configure(CONFIG).await;
+    (root, ca)
+}
+
+/// Connects as the agent of `name`, with the key and the certificate in `identity`.
+async fn present(site: &Site, root: &Ca, name: &str, identity: String) {
+    let holder = Client::secure(site.fleet_url(), &root.pem(), Some(identity));
+    assert_eq!(holder.connect_as(name).await.0, 101);
+}
+
+async fn the_certificates_that_agents_present_are_shown_read_only(mut site: Site) {
+    let (root, ca) = trust_by_files(&mut site).await;
+    let key = KeyPair::generate().unwrap();
+    let mut expiring = params("web1", 6, false);
+    expiring.not_after = time::OffsetDateTime::now_utc() + time::Duration::days(20);
+    let web1 = key.serialize_pem() + &expiring.signed_by(&key, &ca).unwrap().pem();
+    present(&site, &root, "web1", web1.clone()).await;
+    present(&site, &root, "web1", web1).await;
+
+    let listed = site.api.ok("certificates?state=signed").await["items"].take();
+    assert_eq!(column(&listed, "serial"), ["06"]);
+    assert_eq!(listed[0]["ca"], "site");
+    assert_eq!(site.api.ok("expiries").await["items"][0]["alarm"], 30);
+    let page = site.api.page("/certificates").await;
+    assert!(page.contains("web1") && !page.contains("revoke-certificate"), "{page}");
+    let (status, refusal) = site.api.post("certificates/web1/revoke", json!({})).await;
+    assert!(status == 409 && refusal.to_string().contains("Revoke it at the site's CA"), "{refusal:#}");
+}
+
+async fn a_presented_certificate_is_superseded_by_the_next_and_revoked_by_the_crl(mut site: Site) {
+    let (root, ca) = trust_by_files(&mut site).await;
+    for (name, serial) in [("web1", 6), ("web1", 7), ("web2", 8)] {
+        present(&site, &root, name, identity(&ca, name, serial)).await;
+    }
+    assert_eq!(column(&site.api.ok("expiries").await["items"], "serial"), ["07", "08"]);
+
+    // Serial 7 under the root is a different certificate from serial 7 under the intermediate.
+    site.write("crl.pem", &(crl(&ca, &[8]) + &crl(&root, &[7])));
+    until("web2's is revoked", async || (site.api.certificate("web2").await["state"] == "revoked").then_some(())).await;
+    assert_eq!(column(&site.api.ok("expiries").await["items"], "serial"), ["07"]);
+}
 
 #[tokio::test]
 async fn its_compilers_and_nodes_are_trusted_by_its_chain_and_its_crl() {

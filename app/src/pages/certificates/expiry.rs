@@ -31,6 +31,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
         div.columns.even { div { (authority(visit, &status)) } div { (calendar(visit, &status.months)) } }
         div.toolbar.expiry-filters { (filters(visit)) (renew_shown(visit, &filter, &expiries.items)) }
         (card(table))
+        @if !status.is_root && visit.may(Permission::Administer) { (parent_crl_card()) }
     };
     Ok(tab_page(visit, content))
 }
@@ -38,6 +39,12 @@ pub async fn page(visit: &Visit) -> Result<Page> {
 pub async fn extend_ca(visit: &Visit, _: Fields) -> Result<Answer> {
     visit.services.authorities.extend_ca(&visit.actor, None).await?;
     Ok(Answer::done("The CA’s certificate is extended, and is good for 15 years from now."))
+}
+
+pub async fn update_parent_crls(visit: &Visit, form: Fields) -> Result<Answer> {
+    let update = visit.services.authorities.update_parent_crls(&visit.actor, form.exact("crl").to_owned()).await?;
+    let answer = Answer::done(format!("{update}."));
+    Ok(if update.updated.is_empty() { answer.as_warning() } else { answer })
 }
 
 /// Renders the expiry of the CA, the CRL and this server's certificate.
@@ -100,6 +107,15 @@ fn extend_button(is_root: bool) -> Markup {
             }
         }
     }
+}
+
+fn parent_crl_card() -> Markup {
+    let hint = "Thenward cannot sign the CRL of a CA above its own. Paste a newer one before the present one expires.";
+    let form = Form::create("update-parent-crls").class("choices").around(html! {
+        (Input::area("A newer CRL", "crl", 5).required().placeholder("-----BEGIN X509 CRL-----").hint(hint))
+        div.actions { button { "Replace the CRL" } }
+    });
+    titled_card("A parent CA’s CRL", form)
 }
 
 /// Renders a calendar with a row for each year in which anything expires, and a cell for each month.

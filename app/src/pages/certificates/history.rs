@@ -52,7 +52,7 @@ pub fn section(visit: &Visit, filter: &CertificateFilter, is_narrowed: bool, lis
 
 /// Renders the button that revokes a certificate, if it is valid and the visitor may.
 pub fn revoke_button(visit: &Visit, certificate: &Certificate, consequence: &str) -> Markup {
-    if certificate.state != Signed || !visit.may(Permission::Sign) {
+    if certificate.state != Signed || certificate.is_presented() || !visit.may(Permission::Sign) {
         return html! {};
     }
     Form::action("revoke-certificate")
@@ -113,6 +113,7 @@ fn decided_why(certificate: &Certificate) -> Option<String> {
     let decider = certificate.decided_by.as_deref()?;
     Some(match &certificate.verdict {
         Some(verdict) if decider == POLICY_ACTOR && verdict.action != Ruling::Hold => verdict.reason.clone(),
+        _ if certificate.is_presented() => "by the site’s CA; read-only here".to_owned(),
         _ => format!("by {}", who(decider)),
     })
 }

@@ -47,6 +47,7 @@ pub fn add_routes(routes: &mut Routes) {
 
     routes.page("/certificates/expiry", expiry::page);
     routes.action("extend-ca", expiry::extend_ca);
+    routes.action("update-parent-crls", expiry::update_parent_crls);
 }
 
 fn tab_page(visit: &Visit, content: Markup) -> Page {

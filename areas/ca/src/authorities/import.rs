@@ -67,7 +67,10 @@ impl Authorities {
         }
         // An extension that was made here since the last import is not undone by the next import.
         let is_extended_here = has_same_key && expiry_of(&import.authority) < expiry_of(&present);
-        let authority = if is_extended_here { &present } else { &import.authority };
+        let authority: &Authority = if is_extended_here { &present } else { &import.authority };
+        // A parent's CRL that was given here since is kept too, as long as it is the newer one and is usable.
+        let merged = authority.with_parent_crls(present.upper_lists(), write.now()).ok().filter(|_| has_same_key);
+        let authority = merged.as_ref().map_or(authority, |(merged, _)| merged);
         self.own_ca.save(&mut write, authority).await?;
 
         let mut imported = Imported::default();

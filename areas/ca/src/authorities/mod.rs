@@ -1,6 +1,7 @@
 //! The CAs themselves: their status and expiries, and extending or importing Thenward's own.
 
 mod import;
+mod parent_crls;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -73,7 +73,7 @@ impl SiteCa {
 
     /// Changes the `mirrored` records to say what `listed` does. Both must cover the same part of the CA's list.
     async fn reconcile(&self, mirrored: Vec<Certificate>, listed: Vec<Status>, decider: Decider<'_>) -> Result<()> {
-        let is_first_reading = lock(&self.status).read_at.is_none() && mirrored.is_empty();
+        let is_first_reading = lock(&self.status).read_at.is_none() && mirrored.iter().all(Certificate::is_presented);
         let mut differences = Differences::between(mirrored, listed, self.core.now());
         if differences.is_empty() {
             return Ok(());
@@ -158,6 +158,8 @@ impl Differences {
         let mut new_requests = Vec::new();
         for status in listed.into_iter().filter(|status| check_node_name(&status.name).is_ok()) {
             match unmatched.remove(&(status.name.clone(), status.fingerprint.clone())) {
+                // The mirror takes over a record that was made before the CA's API was configured.
+                Some(record) if record.is_presented() => changed.push((record, status)),
                 Some(record) if record.state == status.state => {}
                 // The CA goes on listing an expired certificate as signed.
                 Some(record) if record.state == Expired && status.state == Signed => {}

@@ -2,9 +2,10 @@
 //!
 //! The CA's files are enough to [`trust`] its certificates. Given the CA's API, Thenward also signs and revokes there,
 //! and stores a [`mirror`] of the CA's certificates, so that pages never wait for the CA. The [`tasks`] refresh the
-//! mirror and the CRLs.
+//! mirror and the CRLs. Without that API, Thenward stores the certificates that agents have [`presented`].
 
 mod mirror;
+mod presented;
 mod tasks;
 mod trust;
 
@@ -19,7 +20,7 @@ use thenward_model::ca::expiry::RemoteStatus;
 use thenward_wire::puppet_ca::Status;
 
 use self::mirror::ReadScope;
-pub(crate) use self::tasks::{SiteCaTask, SiteCrlTask};
+pub(crate) use self::tasks::{PresentedRevocationsTask, SiteCaTask, SiteCrlTask};
 pub use self::trust::SiteFiles;
 pub(crate) use self::trust::SiteTrust;
 use self::trust::TrustUpdate;

@@ -1,4 +1,4 @@
-//! The tasks that read the site's CA through its API.
+//! The tasks that follow the site's CA, through its API or its CRL file.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,6 +11,8 @@ use super::mirror::ReadScope;
 
 /// All of the CA's certificates are read once in this many intervals. Only its requests are read in between.
 const INTERVALS_PER_FULL_READING: u32 = 30;
+/// How often the CRLs in memory are checked for a change. Only a change leads to a query.
+const CRL_POLL_INTERVAL: Duration = Duration::from_secs(3);
 
 /// Keeps the mirror of the site's CA up to date. Only the server on duty runs it.
 pub(crate) struct SiteCaTask {
@@ -80,5 +82,34 @@ impl Task for SiteCrlTask {
             tracing::warn!("{error}");
         }
         Ok(self.interval)
+    }
+}
+
+/// Marks presented certificates as revoked whenever the site CA's CRL has changed. Only the server on duty runs it.
+pub(crate) struct PresentedRevocationsTask {
+    site_ca: Arc<SiteCa>,
+    /// The version of the CRLs with which the records were last compared.
+    compared_version: Option<u64>,
+}
+
+impl PresentedRevocationsTask {
+    pub fn new(site_ca: Arc<SiteCa>) -> Self {
+        Self { site_ca, compared_version: None }
+    }
+}
+
+#[async_trait::async_trait]
+impl Task for PresentedRevocationsTask {
+    fn name(&self) -> String {
+        "site-revocations".into()
+    }
+
+    async fn run(&mut self) -> Result<Duration> {
+        let version = Some(self.site_ca.verifier.site_trust().version());
+        if version != self.compared_version {
+            self.site_ca.mark_presented_revoked().await?;
+            self.compared_version = version;
+        }
+        Ok(CRL_POLL_INTERVAL)
     }
 }

@@ -36,6 +36,8 @@ struct TrustState {
     /// The revocations from the files, and those from the API. Both count, since either may be the newer.
     revocations: Vec<Revocations>,
     deadlines: Vec<Deadline>,
+    /// The number of readings that have changed this state.
+    version: u64,
 }
 
 impl SiteTrust {
@@ -55,6 +57,16 @@ impl SiteTrust {
         state.revocations.iter().filter_map(Revocations::of_signing_ca).any(|list| list.contains_key(serial))
     }
 
+    /// Whether the CRL of any CA in the chain names that serial.
+    pub fn is_serial_in_any_crl(&self, serial: &str) -> bool {
+        lock(&self.0).revocations.iter().any(|source| source.has_serial(serial))
+    }
+
+    /// Gives a number that rises whenever the chain or the CRLs change.
+    pub fn version(&self) -> u64 {
+        lock(&self.0).version
+    }
+
     /// Says when the chain, the CRLs and this server's certificate from that CA expire.
     pub fn deadlines(&self) -> Vec<Deadline> {
         lock(&self.0).deadlines.clone()
@@ -70,7 +82,9 @@ impl SiteTrust {
         if files == state.files && fetched_lists == state.fetched_lists && !state.revocations.is_empty() {
             return Ok(false);
         }
-        *state = TrustState::parse(files, fetched_lists).map_err(|error| Error::Invalid(error.to_string()))?;
+        let parsed = TrustState::parse(files, fetched_lists).map_err(|error| Error::Invalid(error.to_string()))?;
+        let version = state.version + 1;
+        *state = TrustState { version, ..parsed };
         Ok(true)
     }
 }
@@ -85,6 +99,6 @@ impl TrustState {
         if let Ok(certificate) = Issued::read(&files.certificate) {
             deadlines.push(server_deadline(&certificate));
         }
-        Ok(Self { files, fetched_lists, revocations, deadlines })
+        Ok(Self { files, fetched_lists, revocations, deadlines, version: 0 })
     }
 }

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::ca::policy::{Circumstances, Verdict};
 
+/// The `decided_by` of a certificate from the site's CA that is known only because an agent has presented it.
+pub const PRESENTED: &str = "(presented)";
+
 words! {
     /// The state of a certificate, or of the request for it.
     pub enum CertificateState { Requested, Signed, Rejected, Revoked, Expired }
@@ -172,6 +175,11 @@ impl Certificate {
             valid_from: None,
             expires_at: None,
         }
+    }
+
+    /// Whether the certificate is known only because an agent has presented it. Such a record is read-only.
+    pub fn is_presented(&self) -> bool {
+        self.decided_by.as_deref() == Some(PRESENTED)
     }
 
     /// Moves the certificate to `state`, and records who decided that and when.

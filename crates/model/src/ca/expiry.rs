@@ -85,6 +85,23 @@ pub struct RemoteStatus {
     pub error: Option<String>,
 }
 
+/// The result of offering the CRLs of the CAs above Thenward's own.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ParentCrlUpdate {
+    /// The names of the CAs whose CRL was replaced. It is empty if no CRL was newer.
+    pub updated: Vec<String>,
+}
+
+impl std::fmt::Display for ParentCrlUpdate {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.updated.is_empty() {
+            return formatter.write_str("Nothing was replaced, since there was no newer CRL of a parent CA");
+        }
+        write!(formatter, "The CRL of {} was replaced", self.updated.join(" and that of "))
+    }
+}
+
 impl Expiry {
     /// Returns the month of the expiry, such as `2031-04`.
     pub fn month(&self) -> Option<String> {

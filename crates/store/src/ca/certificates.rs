@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use thenward_model::ca::certificate::{
-    Ca, Certificate, CertificateFilter, CertificateState, RequestSource, canonical_serial,
+    Ca, Certificate, CertificateFilter, CertificateState, PRESENTED, RequestSource, canonical_serial,
 };
 use thenward_model::core::list::List;
 
@@ -53,17 +53,30 @@ impl Db {
     }
 
     /// The name's waiting requests and valid certificates at any CA, newest first.
+    ///
+    /// A certificate that an agent has only presented is left out, since its CA may have replaced it unseen.
     pub async fn certificates_live(&mut self, name: &str) -> Result<Vec<Certificate>> {
         let sql = format!(
             "SELECT id, {COLUMNS} FROM certificates WHERE name = $1 AND state IN ('requested', 'signed')
-             AND (expires_at IS NULL OR expires_at > $2) ORDER BY id DESC"
+             AND (expires_at IS NULL OR expires_at > $2) AND coalesce(decided_by, '') <> $3 ORDER BY id DESC"
         );
-        self.all(sql, params![name, self.now()], read_certificate).await
+        self.all(sql, params![name, self.now(), PRESENTED], read_certificate).await
     }
 
     /// The last certificate that any CA signed for the name, even if it has been revoked or has expired.
+    ///
+    /// A certificate that an agent has only presented is left out, as in [`Self::certificates_live`].
     pub async fn certificate_last_issued(&mut self, name: &str) -> Result<Option<Certificate>> {
-        self.newest_certificate(Filter::default().and("name = ? AND state IN ('signed', 'revoked')", Some(name))).await
+        let issued = Filter::default().and("name = ? AND state IN ('signed', 'revoked')", Some(name));
+        self.newest_certificate(issued.and("coalesce(decided_by, '') <> ?", Some(PRESENTED))).await
+    }
+
+    /// The certificates that the site's CA has signed, for one name or for all, including superseded ones.
+    pub async fn certificates_of_site(&mut self, name: Option<&str>) -> Result<Vec<Certificate>> {
+        let filter = Filter::default().and("ca = ? AND state IN ('signed', 'revoked')", Some(Ca::Site));
+        let filter = filter.and("name = ?", name);
+        let sql = format!("SELECT id, {COLUMNS} FROM certificates {} ORDER BY id", filter.sql());
+        self.all(sql, filter.params, read_certificate).await
     }
 
     /// The certificate that our own CA issued with this serial number.
@@ -199,6 +212,14 @@ impl Write {
             }
         };
         certificate.id = self.value(format!("{sql} RETURNING id AS value"), params).await?;
+        Ok(())
+    }
+
+    /// Marks a certificate as revoked now, and leaves the rest of its record as it is.
+    pub async fn certificate_mark_revoked(&mut self, id: i64) -> Result<()> {
+        let now = self.now();
+        let sql = "UPDATE certificates SET state = 'revoked', decided_at = $1 WHERE id = $2";
+        self.execute(sql, params![now, id]).await?;
         Ok(())
     }
 

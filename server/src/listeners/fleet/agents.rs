@@ -15,6 +15,7 @@ use thenward_model::core::text::shorten;
 use thenward_model::executions::protocol::{
     self, FromServer, MAX_MESSAGE_BYTES, Pace, SILENCE_TIMEOUT, SOCKET_BUFFER_BYTES, VERSION_HEADER,
 };
+use thenward_pki::Peer;
 use thenward_services::{AgentSession, Error};
 use tokio::time::{Instant, MissedTickBehavior, timeout};
 use tracing::Instrument;
@@ -34,7 +35,7 @@ const HELLO_PERMIT_TIMEOUT: Duration = Duration::from_secs(20);
 const HELLO_TIMEOUT: Duration = Duration::from_secs(2);
 /// Each side gives up on the other after this many ping intervals of silence.
 const MAX_MISSED_PINGS: u32 = 3;
-const MAX_CRL_BYTES: usize = 16 << 20;
+pub const MAX_CRL_BYTES: usize = 16 << 20;
 
 /// One agent's socket. Each error of its methods is the reason why the connection is over.
 struct AgentSocket {
@@ -53,7 +54,15 @@ pub async fn connect(
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, TextError> {
     let version = agree_on_version(&headers)?;
-    let session = fleet.services.agents.admit_agent(caller.certificate, &name).await?;
+    let mut peer = caller.certificate;
+    let der = peer.as_mut().and_then(Peer::take_der);
+    let session = fleet.services.agents.admit_agent(peer, &name).await?;
+    // The record is only for people to read, so the agent connects even if it cannot be stored.
+    if let Some(der) = der
+        && let Err(error) = fleet.services.certificates.record_presented(&der).await
+    {
+        error.log();
+    }
     let backup_time = fleet.services.recovery.wanted_since().await?;
     let request_for_crl = backup_time.map(|time| [(BACKUP_TIME_HEADER, time.timestamp().to_string())]);
     let upgrade = upgrade

@@ -1,9 +1,10 @@
 //! Tests the expiry and renewal of certificates, the CA's own included.
 
+use rcgen::{Attribute, CertificateParams, DistinguishedName, DnType, KeyPair};
 use reqwest::Method;
 use serde_json::json;
 
-use crate::harness::compiler::report;
+use crate::harness::compiler::{COMPILER, report};
 use crate::harness::{Client, Site, column, until};
 
 on_both_databases!(
@@ -138,4 +139,38 @@ async fn a_certificate_from_the_command_line_has_the_configured_lifetime() {
     let expires_at = site.api.certificate("web1").await["expires_at"].take();
     let expires_at: chrono::DateTime<chrono::Utc> = serde_json::from_value(expires_at).unwrap();
     assert_eq!((expires_at - chrono::Utc::now()).num_days(), 29);
+}
+
+/// Builds a request with the attribute `pp_auth_auto_renew`, as Puppet 8 sends it.
+fn renewing_request(key: &KeyPair, name: &str) -> String {
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, name);
+    // The value is a SET that holds one UTF8String.
+    let renews = Attribute { oid: &[1, 3, 6, 1, 4, 1, 34380, 1, 3, 2], values: b"\x31\x06\x0c\x04true".to_vec() };
+    params.serialize_request_with_attributes(key, vec![renews]).unwrap().pem().unwrap()
+}
+
+async fn whole_days_left(site: &Site, name: &str) -> i64 {
+    let expires_at = site.api.certificate(name).await["expires_at"].take();
+    let expires_at: chrono::DateTime<chrono::Utc> = serde_json::from_value(expires_at).unwrap();
+    (expires_at - chrono::Utc::now()).num_days()
+}
+
+#[tokio::test]
+async fn a_server_gets_the_long_lifetime_even_if_it_renews() {
+    let mut site = Site::start().await;
+    site.configure("[ca]\nlifetime = '1000d'\nrenewing_lifetime = '90d'").await;
+    for (name, days) in [("web1", 89), (COMPILER, 999)] {
+        let key = KeyPair::generate().unwrap();
+        assert_eq!(site.anonymous().ask(name, &renewing_request(&key, name)).await.0, 200);
+        site.api.approve(name).await;
+        assert_eq!(whole_days_left(&site, name).await, days, "{name}, when signed");
+
+        let certificate = site.anonymous().page(&format!("/puppet-ca/v1/certificate/{name}")).await;
+        let holder =
+            Client::secure(site.fleet_url(), &site.read("data/ca.pem"), Some(key.serialize_pem() + &certificate));
+        assert_eq!(holder.ca(Method::POST, "certificate_renewal", "").await.0, 200);
+        assert_eq!(whole_days_left(&site, name).await, days, "{name}, when renewed");
+    }
 }

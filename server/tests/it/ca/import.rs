@@ -1,10 +1,12 @@
 //! Tests importing an existing Puppet CA from its folder.
 
-use rcgen::KeyPair;
+use rcgen::{CertificateRevocationListParams, KeyIdMethod, KeyPair};
+use reqwest::Method;
 use serde_json::json;
 use time::{Duration, OffsetDateTime};
 
 use crate::harness::ca::{CsrOptions, request, with_token};
+use crate::harness::compiler::COMPILER;
 use crate::harness::site_ca::{Ca, crl, crl_until, identity, params};
 use crate::harness::{Client, Site, column, until};
 
@@ -118,4 +120,89 @@ async fn a_folder_that_is_not_a_whole_ca_changes_nothing() {
     }
     assert!(site.command_output(&["ca", "extend"]).1.contains("Restore those, or remove it"));
     assert_eq!(site.read("data/ca.key"), before);
+}
+
+#[tokio::test]
+async fn a_folder_that_cannot_be_read_is_refused_with_the_cause() {
+    let mut site = Site::start().await;
+    write_folder(&site, 3650);
+    site.server.kill();
+    // Permissions do not stop root, who may be running this test. A link to itself stops everyone.
+    std::fs::remove_dir_all(site.path("old/signed")).unwrap();
+    std::os::unix::fs::symlink("signed", site.path("old/signed")).unwrap();
+    for (folder, cause) in [
+        ("old/signed", "Cannot read old/signed/ca_crt.pem: "),
+        ("old", "Cannot read old/signed: "),
+        ("old/requests", "has no ca_crt.pem"),
+    ] {
+        let (is_done, said) = site.command_output(&["ca", "import", folder]);
+        assert!(!is_done && said.contains(cause), "{said}");
+    }
+}
+
+/// Imports a CA whose root's CRL has the number 1 and expires in 80 days, and returns that root.
+async fn import_below_root(site: &mut Site) -> Ca {
+    let (root, _) = write_folder(site, 80);
+    site.server.kill();
+    assert!(site.command_output(&["ca", "import", "old"]).0);
+    site.start_again().await;
+    root
+}
+
+/// Returns a CRL that revokes nothing, and expires at the start of `year`.
+fn numbered_crl(ca: &Ca, number: u64, year: i32) -> String {
+    let list = CertificateRevocationListParams {
+        this_update: rcgen::date_time_ymd(2020, 1, 1),
+        next_update: rcgen::date_time_ymd(year, 1, 1),
+        crl_number: number.into(),
+        issuing_distribution_point: None,
+        revoked_certs: Vec::new(),
+        key_identifier_method: KeyIdMethod::Sha256,
+    };
+    list.signed_by(ca).unwrap().pem().unwrap()
+}
+
+/// Returns the year in which the root's CRL, as it is served, expires.
+async fn root_crl_year(site: &Site) -> String {
+    let expirations = site.anonymous().ok("/puppet-ca/v1/expirations").await;
+    expirations["crls"]["Root"].as_str().unwrap()[..4].to_owned()
+}
+
+#[tokio::test]
+async fn a_compiler_gives_a_parent_s_newer_crl_and_another_import_keeps_it() {
+    let mut site = Site::start().await;
+    let root = import_below_root(&mut site).await;
+    let compiler = site.compiler();
+    for (pem, status) in [
+        (numbered_crl(&root, 3, 2093), 200),
+        (numbered_crl(&root, 2, 2092), 200),
+        (numbered_crl(&root, 4, 2021), 400),
+        ("no CRL".to_owned(), 400),
+    ] {
+        let answer = compiler.ca(Method::PUT, "certificate_revocation_list", &pem).await;
+        assert_eq!(answer.0, status, "{answer:?}");
+        assert_eq!(root_crl_year(&site).await, "2093");
+    }
+    let audit = site.api.ok("audit?action=ca.parent_crl_updated").await;
+    assert!(audit["total"] == 1 && audit.to_string().contains(COMPILER), "{audit:#}");
+
+    assert!(site.command_output(&["ca", "import", "old"]).0);
+    assert_eq!(root_crl_year(&site).await, "2093");
+}
+
+#[tokio::test]
+async fn an_admin_gives_a_parent_s_newer_crl_through_the_api_or_the_form() {
+    let mut site = Site::start().await;
+    assert!(!site.api.page("/certificates/expiry").await.contains("update-parent-crls"));
+    let root = import_below_root(&mut site).await;
+    assert!(site.api.page("/certificates/expiry").await.contains("update-parent-crls"));
+
+    let request = site.api.request(Method::POST, "ca/parent-crls").body(numbered_crl(&root, 2, 2092));
+    assert_eq!(site.api.send(request).await, (200, json!({ "updated": ["Root"] })));
+    assert_eq!(site.api.ok("overview").await["expiries"]["total"], 0);
+
+    let pasted = numbered_crl(&root, 3, 2093).replace('\n', "\r\n");
+    assert_eq!(site.api.send(site.api.form("update-parent-crls", &[("crl", pasted.as_str())])).await.0, 303);
+    assert_eq!(root_crl_year(&site).await, "2093");
+    assert_eq!(site.api.ok("audit?action=ca.parent_crl_updated").await["total"], 2);
 }

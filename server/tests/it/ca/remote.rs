@@ -13,7 +13,7 @@ use tokio::net::TcpListener;
 use tower::ServiceExt;
 
 use crate::harness::site_ca::{CONFIG, authorities, crl, identity};
-use crate::harness::{Site, until};
+use crate::harness::{Client, Site, until};
 
 /// Builds a fake CA that answers 500 to every revocation, and loses the certificate `vanishing` as it does.
 fn routes(lists: String) -> Router {
@@ -104,4 +104,35 @@ async fn odd_dates_and_failures_of_a_site_s_ca_are_told_as_they_are(mut site: Si
     until("the pages say so", async || site.api.page("/").await.contains("The site’s CA cannot be read").then_some(()))
         .await;
     assert_eq!(site.api.certificate("stuck").await["state"], "signed");
+}
+
+#[tokio::test]
+async fn the_mirror_takes_over_what_agents_presented_before_there_was_a_url() {
+    let mut site = Site::start().await;
+    let (root, ca) = authorities();
+    let lists = crl(&ca, &[]) + &crl(&root, &[]);
+    site.write("chain.pem", &(ca.pem() + &root.pem()));
+    site.write("crl.pem", &lists);
+    site.write("server.pem", &identity(&ca, "thenward", 3));
+    site.configure(CONFIG).await;
+    let web1 = Client::secure(site.fleet_url(), &root.pem(), Some(identity(&ca, "web1", 6)));
+    assert_eq!(web1.connect_as("web1").await.0, 101);
+
+    let fingerprint = site.api.certificate("web1").await["fingerprint"].take();
+    let listed = json!([{ "name": "web1", "state": "signed", "fingerprint": fingerprint, "serial_number": 6 }]);
+    let routes = Router::new()
+        .route("/puppet-ca/v1/certificate_revocation_list/ca", get(async move || lists))
+        .route("/puppet-ca/v1/certificate_statuses/{any}", get(async move || axum::Json(listed)));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let stand_in = tokio::spawn(serve(listener, identity(&ca, "puppet", 4), routes));
+    site.configure(&format!("{CONFIG}url = 'https://localhost:{port}'")).await;
+
+    until("it can be revoked", async || {
+        site.api.page("/certificates").await.contains("revoke-certificate").then_some(())
+    })
+    .await;
+    assert_eq!(site.api.ok("certificates").await["total"], 1);
+    assert!(site.api.event_messages("certificate.signed").await.is_empty());
+    stand_in.abort();
 }

@@ -5,12 +5,12 @@ mod status;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use axum::body::Bytes;
+use axum::body::{Body, Bytes};
 use axum::extract::rejection::BytesRejection;
 use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::{get, post, put};
 use axum::{Extension, Json, Router};
 use chrono::{DateTime, SubsecRound, TimeDelta};
 use serde_json::{Value, json};
@@ -19,7 +19,8 @@ use thenward_pki::{MAX_REQUEST_BYTES, RequestError};
 use thenward_services::{Actor, Error, Sender};
 use thenward_wire::puppet_ca::write_time;
 
-use super::{FleetRouter, FleetState, TextError};
+use super::agents::MAX_CRL_BYTES;
+use super::{FleetRouter, FleetState, PeerActor, TextError};
 use crate::listeners::Caller;
 use crate::listeners::operator::ApiError;
 
@@ -31,6 +32,7 @@ pub fn router() -> FleetRouter {
         .route("/certificate_request/{name}", get(find_request).put(submit_request).delete(status::delete_request))
         .route("/certificate_renewal", post(renew))
         .route("/certificate_revocation_list/{ca}", get(find_revocation_lists))
+        .route("/certificate_revocation_list", put(update_parent_crls))
         .route("/expirations", get(find_expirations))
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .merge(status::router())
@@ -99,6 +101,20 @@ async fn find_revocation_lists(State(fleet): FleetState, headers: HeaderMap) -> 
     let modified = (changed_at + TimeDelta::seconds(1)).min(fleet.clock.now()).trunc_subsecs(0);
     let headers = [(header::LAST_MODIFIED, modified.format("%a, %d %b %Y %H:%M:%S GMT").to_string())];
     Ok((headers, pem.to_string()).into_response())
+}
+
+/// Takes newer CRLs of the CAs above this one. As in Puppet, the answer is 200 even if none was newer.
+async fn update_parent_crls(
+    State(fleet): FleetState,
+    PeerActor(actor): PeerActor,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<String, TextError> {
+    let authorities = &fleet.services.authorities;
+    authorities.require_parent_crl_access(&actor)?;
+    let mut body = fleet.crl_bodies.read(&headers, body, MAX_CRL_BYTES).await;
+    let pem = body.parse(|bytes| Ok::<_, Error>(String::from_utf8_lossy(bytes).into_owned()))?;
+    Ok(authorities.update_parent_crls(&actor, pem).await?.to_string())
 }
 
 /// Gives the dates on which each CA and CRL expires. Anyone may ask, since the chain and the CRLs are public too.

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use axum::response::IntoResponse;
-use thenward_model::ca::expiry::{CaStatus, Expiry, ExpiryFilter};
+use thenward_model::ca::expiry::{CaStatus, Expiry, ExpiryFilter, ParentCrlUpdate};
 use thenward_model::ca::policy::{PolicyFile, Trial};
 use thenward_model::core::list::{List, Paging};
 use thenward_services::version_of;
@@ -18,6 +18,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(find_ca))
         .routes(routes!(extend_ca))
+        .routes(routes!(update_parent_crls))
         .routes(routes!(list_expiries))
         .routes(routes!(find_policy, put_policy))
         .routes(routes!(try_policy))
@@ -34,6 +35,16 @@ async fn find_ca(State(site): SiteState, Auth(actor): Auth) -> Result<Json<CaSta
 async fn extend_ca(State(site): SiteState, Auth(actor): Auth) -> Result<Json<CaStatus>> {
     site.services.authorities.extend_ca(&actor, None).await?;
     Ok(Json(site.services.authorities.ca_status(&actor).await?))
+}
+
+/// Serve newer CRLs of the CAs above this one, which are in PEM form. 400 if a newer one is unusable.
+#[utoipa::path(
+    post, path = "/ca/parent-crls",
+    request_body(content = String, content_type = "text/plain"),
+    responses((status = OK, body = ParentCrlUpdate))
+)]
+async fn update_parent_crls(State(site): SiteState, Auth(actor): Auth, body: Body) -> Result<Json<ParentCrlUpdate>> {
+    Ok(Json(site.services.authorities.update_parent_crls(&actor, body.text()?).await?))
 }
 
 /// Each name's present certificate, the soonest to expire first.
