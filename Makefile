@@ -6,6 +6,8 @@ unexport MAKEFLAGS MFLAGS
 WASM := wasm32-unknown-unknown
 BUILT := $(abspath $(or $(CARGO_TARGET_DIR),target))
 ISOLATED := $(abspath scripts/lab/puppet-lab) isolate
+NODE_TREE := $(dir $(PEERS_VENV))node-tree
+DIFFERENTIAL = THENWARD="$(BUILT)/debug/thenward" $(ISOLATED) "$(PEERS_VENV)/bin/python" -m differential
 CARGO_TEST := scripts/with-postgres cargo test --locked --workspace --features thenward/lab
 CLIPPY := THENWARD_BUNDLE=skip cargo clippy --locked --workspace --all-targets
 # Each keeps Puppet Servers, or hundreds of agents, busy for minutes.
@@ -33,12 +35,16 @@ test-full: test
 	$(CARGO_TEST) --test it -- --test-threads 1 $(SLOW)
 	npm run days --prefix e2e
 	THENWARD="$(BUILT)/debug/thenward" $(ISOLATED) scripts/check-api
-	cd scripts/lab && THENWARD="$(BUILT)/debug/thenward" $(ISOLATED) "$(PEERS_VENV)/bin/python" -m differential
+	cd scripts/lab && $(DIFFERENTIAL)
+	scripts/lab/node-tree "$(NODE_TREE)"
+	cd scripts/lab && PEERS_TREE="$(NODE_TREE)/base" $(DIFFERENTIAL)
 	THENWARD_SEEDS=100000 cargo test --locked --release --package thenward-engine simulation
 	THENWARD_DRIVER_SEEDS=300 $(CARGO_TEST) --test in_process simulation
 	promtool check rules packaging/prometheus-alerts.yml
 	packaging/build
 	packaging/test
+	scripts/lab/site first-hour "$(BUILT)/dist"
+	scripts/lab/site upgrade "$(BUILT)/dist" "$$(scripts/lab/released-packages)"
 
 # Side by side, since installing mostly waits for the network.
 lint:
@@ -53,7 +59,7 @@ lint-format:
 lint-rust: setup lint-format
 	$(CLIPPY) --features thenward/lab -- -D warnings
 	$(CLIPPY) -- -D warnings
-	PATH="$$(scripts/setup-wasm):$$PATH" RUSTFLAGS='--cfg erase_components' cargo clippy --locked --package thenward-editor \
+	PATH="$$(scripts/setup-target $(WASM)):$$PATH" RUSTFLAGS='--cfg erase_components' cargo clippy --locked --package thenward-editor \
 		--target $(WASM) --target-dir target/wasm -- -D warnings
 
 lint-others:
@@ -85,4 +91,4 @@ screenshots: setup
 	npm run screenshots --prefix e2e
 
 setup:
-	@scripts/setup-wasm >/dev/null
+	@scripts/setup-target $(WASM) >/dev/null

@@ -60,11 +60,11 @@ struct Toolchain {
     rustc: PathBuf,
 }
 
-/// Finds a toolchain with the wasm target: the one that is building this, or the one from `scripts/setup-wasm`.
+/// Finds a toolchain with the wasm target: the one that is building this, or the one from `scripts/setup-target`.
 fn find_toolchain() -> Option<Toolchain> {
     let current = Toolchain { cargo: env::var_os("CARGO")?.into(), rustc: env::var_os("RUSTC")?.into() };
     let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
-    let installed = cache.map(|cache| cache.join("thenward/wasm-toolchain/bin"));
+    let installed = cache.map(|cache| cache.join("thenward/toolchain-wasm32-unknown-unknown/bin"));
     let installed = installed.map(|bin| Toolchain { cargo: bin.join("cargo"), rustc: bin.join("rustc") });
     [Some(current), installed].into_iter().flatten().find(|toolchain| {
         let answer = Command::new(&toolchain.rustc).args(["--print", "target-libdir", "--target", TARGET]).output();

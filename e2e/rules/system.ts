@@ -13,6 +13,13 @@ async function followItself(site: Site): Promise<void> {
 
 export const system: Area = {
   cases: {
+    "make-connection-token": {
+      arrange: async () => "/sources",
+      button: "Connect a Puppet Server",
+      enter: "nothing",
+      meanwhile: "A new token replaces any earlier one.",
+      expectDone: async (site) => expect((await site.api("audit?search=connecting")).items).toHaveLength(1),
+    },
     "make-chef-token": {
       arrange: async () => "/sources",
       type: { node: "web1" },

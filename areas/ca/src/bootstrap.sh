@@ -7,6 +7,7 @@ server='' download='' ca='' puppet_settings='' agent_options=''
 # VALUES
 PATH=$PATH:/usr/local/bin:/usr/sbin:/sbin:/opt/puppetlabs/bin
 agent=/usr/local/bin/thenward-agent config=/etc/thenward data=/var/lib/thenward-agent
+take_over=/usr/lib/thenward-agent/take-over
 token=${THENWARD_TOKEN:-}
 unset THENWARD_TOKEN
 
@@ -48,7 +49,8 @@ install_agent() {
   if [ ! -x "$agent" ]; then
     # Under its own name, since the server's binary is an agent only under that.
     fresh=$(mktemp -d "$agent.XXXXXX")
-    curl -fsS --noproxy '*' --retry 5 --cacert "$config/ca.pem" -o "$fresh/thenward-agent" "$download"
+    curl -fsS --noproxy '*' --retry 5 --cacert "$config/ca.pem" -o "$fresh/thenward-agent" \
+      "$download?architecture=$(uname -m)" || fail "The server has no agent for $(uname -m), or cannot be reached"
     chmod 755 "$fresh/thenward-agent"
     "$fresh/thenward-agent" --version >/dev/null || fail "The server's agent does not run on this machine"
     mv "$fresh/thenward-agent" "$agent"
@@ -72,7 +74,8 @@ start_agent() {
       '[Install]' 'WantedBy=multi-user.target' >/etc/systemd/system/thenward-agent.service
     systemctl daemon-reload
     systemctl enable thenward-agent
-    systemctl restart thenward-agent
+    # Where the agent's package is installed, that is the agent to run.
+    if [ -x "$take_over" ]; then "$take_over"; else systemctl restart thenward-agent; fi
   elif [ ! -e "$data/agent.lock" ] || flock -n "$data/agent.lock" true; then
     echo "There is no systemd, so nothing will start $config/start after a reboot"
     setsid "$config/start" </dev/null >>/var/log/thenward-agent.log 2>&1 &
@@ -81,6 +84,13 @@ start_agent() {
     # The agent is running with a certificate, and will never read the token.
     rm -f "$config/token"
   fi
+}
+
+# Debian's package leaves Puppet's own schedule off. The service runs Puppet as it starts, so it starts one interval on.
+schedule_puppet() {
+  [ -d /run/systemd/system ] && systemctl --quiet enable puppet.service || return 0
+  systemctl --quiet is-active puppet.service ||
+    systemd-run --quiet --on-active="$(puppet config print --section agent runinterval)" systemctl start puppet.service
 }
 
 # await FILE
@@ -100,6 +110,7 @@ main() {
   [ -z "$puppet_settings" ] || configure_puppet
   install_agent
   start_agent
+  [ -z "$puppet_settings" ] || schedule_puppet
   [ -z "${THENWARD_WAIT:-}" ] || return 0
   [ -n "$puppet_settings" ] || { await "$data/cert.pem" && return; }
   # Where this server is Puppet's CA, the agent hands its certificate over. Another CA must be asked by Puppet.

@@ -17,6 +17,7 @@ mod area;
 mod catalogs;
 mod chef_tokens;
 mod collections;
+mod compilers;
 mod following;
 mod hooks;
 mod index;

@@ -15,7 +15,7 @@ use crate::{NodeIndex, NoticeQueues, check_node_name};
 
 /// The use cases for the sources of the fleet's data.
 pub struct Sources {
-    core: Arc<Core>,
+    pub(crate) core: Arc<Core>,
     index: Arc<NodeIndex>,
     followed: Arc<FollowedPuppetDb>,
     cut_over: CutOver,

@@ -94,7 +94,7 @@ fn use_content(content: Content) -> bool {
                 serde_json::from_str::<serde_json::Value>(&stored).expect("what is stored can be read");
             }
         }
-        Content::Run(_) | Content::Deactivation => {}
+        Content::Run(_) | Content::Deactivation | Content::CatalogInputs { .. } | Content::Expiration { .. } => {}
     }
     true
 }

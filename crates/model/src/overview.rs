@@ -47,6 +47,8 @@ pub struct Overview {
     pub stopped_healing: Vec<String>,
     /// The names of the destinations whose next delivery is failing.
     pub failing_destinations: Vec<String>,
+    /// What is wrong with the Puppet Servers that have sent requests in the last hour.
+    pub compiler_warnings: Vec<crate::fleet::source::CompilerWarning>,
     /// The executions that are under way, followed by the newest that have ended.
     pub executions: Vec<Execution>,
     /// The latest events, newest first.

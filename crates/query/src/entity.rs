@@ -18,9 +18,12 @@ pub enum Entity {
     Resources,
     Edges,
     Catalogs,
+    CatalogInputs,
+    CatalogInputContents,
     Reports,
     Events,
     Environments,
+    Producers,
     Packages,
     PackageInventory,
 }
@@ -48,7 +51,7 @@ pub enum Kind {
 use Kind::{Document, Flag, Number, Opaque, Path, Tags, Text, Time, Value};
 
 /// The fields that a condition can use, but that an answer leaves out by default.
-const HIDDEN_FIELDS: [&str; 3] = ["node_state", "latest_report?", "depth"];
+const HIDDEN_FIELDS: [&str; 5] = ["node_state", "latest_report?", "depth", "expires_facts", "expires_facts_updated"];
 
 /// An entity's fields, in groups. Each group is a type, and the names of its fields separated by spaces.
 type Fields = &'static [(Kind, &'static str)];
@@ -65,8 +68,8 @@ impl Entity {
             Self::Nodes => &[
                 (Text, "certname node_state facts_environment catalog_environment report_environment"),
                 (Text, "latest_report_hash latest_report_status latest_report_job_id cached_catalog_status"),
-                (Time, "deactivated expired facts_timestamp catalog_timestamp report_timestamp"),
-                (Flag, "latest_report_noop latest_report_noop_pending latest_report_corrective_change"),
+                (Time, "deactivated expired facts_timestamp catalog_timestamp report_timestamp expires_facts_updated"),
+                (Flag, "latest_report_noop latest_report_noop_pending latest_report_corrective_change expires_facts"),
             ],
             Self::Inventory => {
                 &[(Text, "certname node_state environment"), (Time, "timestamp"), (Document, "facts trusted")]
@@ -77,7 +80,7 @@ impl Entity {
                 (Time, "timestamp producer_timestamp"),
                 (Opaque, "facts"),
             ],
-            Self::FactNames | Self::Environments => &[(Text, "name")],
+            Self::FactNames | Self::Environments | Self::Producers => &[(Text, "name")],
             Self::Packages => &[(Text, "package_name version provider")],
             Self::PackageInventory => &[(Text, "certname node_state package_name version provider")],
             Self::FactPaths => &[(Text, "name type"), (Path, "path"), (Number, "depth")],
@@ -98,6 +101,12 @@ impl Entity {
                 (Time, "producer_timestamp"),
                 (Opaque, "resources edges"),
             ],
+            Self::CatalogInputs => {
+                &[(Text, "certname node_state catalog_uuid"), (Time, "producer_timestamp"), (Opaque, "inputs")]
+            }
+            Self::CatalogInputContents => {
+                &[(Text, "certname node_state catalog_uuid type name"), (Time, "producer_timestamp")]
+            }
             Self::Reports => &[
                 (Text, "certname node_state environment hash status type"),
                 (Text, "puppet_version configuration_version producer"),
@@ -152,6 +161,8 @@ impl Entity {
             (Self::Events, Self::Reports) => [&["report"], &["hash"]],
             (Self::Environments, _) if has(other, "environment") => [&["name"], &["environment"]],
             (_, Self::Environments) if has(self, "environment") => [&["environment"], &["name"]],
+            (Self::Producers, _) if has(other, "producer") => [&["name"], &["producer"]],
+            (_, Self::Producers) if has(self, "producer") => [&["producer"], &["name"]],
             _ if has(self, "certname") && has(other, "certname") => [&["certname"]; 2],
             _ => return None,
         })

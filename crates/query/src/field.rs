@@ -25,6 +25,8 @@ pub(crate) enum Segment {
     Key(String),
     /// A position in an array, written as `[0]`.
     Index(usize),
+    /// Any key or position that a regular expression matches, written as `match("…")`.
+    Pattern(String),
 }
 
 impl Field {
@@ -78,6 +80,7 @@ impl Field {
             }
             (Segment::Key(key), _) => value.get(key),
             (Segment::Index(index), _) => value.get(index),
+            (Segment::Pattern(_), _) => None,
         })
     }
 
@@ -85,15 +88,22 @@ impl Field {
     pub(crate) fn has_index(&self) -> bool {
         self.path.iter().any(|segment| match segment {
             Segment::Key(key) => key.bytes().all(|byte| byte.is_ascii_digit()),
-            Segment::Index(_) => true,
+            Segment::Index(_) | Segment::Pattern(_) => true,
         })
+    }
+
+    pub(crate) fn has_pattern(&self) -> bool {
+        self.path.iter().any(|segment| matches!(segment, Segment::Pattern(_)))
     }
 }
 
 /// Reads the segment at the start of `text` into `path`, and returns the rest. `key[0]` gives two segments.
 fn read_segment<'a>(text: &'a str, path: &mut Vec<Segment>) -> std::result::Result<&'a str, &'static str> {
-    if text.starts_with("match(") {
-        return Err("match() is not supported. Use fact_contents with ~>");
+    if let Some(quoted) = text.strip_prefix("match(\"") {
+        let end = quoted.find("\").").or_else(|| quoted.strip_suffix("\")").map(str::len));
+        let (pattern, rest) = quoted.split_at(end.ok_or("a match() is not closed")?);
+        path.push(Segment::Pattern(pattern.to_owned()));
+        return Ok(&rest["\")".len()..]);
     }
     if let Some(quoted) = text.strip_prefix('"') {
         let end =

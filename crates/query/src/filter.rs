@@ -150,10 +150,14 @@ impl Filter {
     ///
     /// `hold` is told of the memory that each row takes in the set, and may refuse it.
     pub fn resolve<E>(&mut self, rows: Rows, mut hold: impl FnMut(usize) -> Result<(), E>) -> Result<(), E> {
-        let Self::Subquery(fields, _) = self else { return Ok(()) };
+        let Self::Subquery(fields, subquery) = self else { return Ok(()) };
         let held = |tuple: Vec<Key>| hold(TUPLE_BYTES + tuple.iter().map(Key::bytes).sum::<usize>()).map(|()| tuple);
         let tuples = rows.into_tuples().map(held).collect::<Result<Vec<_>, E>>()?;
-        *self = Self::Among(std::mem::take(fields), Members::new(tuples.into_iter()));
+        let members = match subquery.nulls_are_equal {
+            true => Members { tuples: tuples.into_iter().collect(), has_null: false },
+            false => Members::new(tuples.into_iter()),
+        };
+        *self = Self::Among(std::mem::take(fields), members);
         Ok(())
     }
 

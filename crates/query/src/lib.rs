@@ -15,12 +15,14 @@ mod entity;
 mod event_counts;
 mod field;
 mod filter;
+mod formatting;
 mod node_test;
 pub mod pql;
 mod row;
 #[cfg(test)]
 mod tests;
 
+use serde_json::{Value, json};
 use thenward_model::fleet::selector::FactPath;
 
 pub use self::answer::{Answer, Rows};
@@ -30,6 +32,7 @@ pub use self::entity::Entity;
 pub use self::event_counts::EventCounts;
 pub use self::field::Field;
 pub use self::filter::{Filter, Test};
+use self::formatting::Formatting;
 pub use self::node_test::NodeTest;
 pub use self::row::Row;
 
@@ -55,6 +58,10 @@ pub struct Query {
     /// Whether the query names its columns. Otherwise it has the entity's default ones.
     is_extract: bool,
     group_by: Vec<Field>,
+    /// The query's call of `to_string`, if it has one.
+    formatting: Option<Formatting>,
+    /// Whether a NULL in this subquery's answer equals a NULL in the row that is looked up, unlike in SQL's `IN`.
+    nulls_are_equal: bool,
     pub order_by: Vec<Order>,
     pub limit: Option<usize>,
     pub offset: usize,
@@ -97,7 +104,8 @@ impl Query {
     /// Returns the fields that the answer shows, groups by or is ordered by.
     pub fn answer_fields(&self) -> Vec<&Field> {
         let outputs = self.outputs.iter().filter_map(Output::field);
-        outputs.chain(&self.group_by).chain(self.order_by.iter().map(|order| &order.field)).collect()
+        let formatted = self.formatting.iter().map(|call| &call.source);
+        outputs.chain(formatted).chain(&self.group_by).chain(self.order_by.iter().map(|order| &order.field)).collect()
     }
 
     /// Whether the query is one that Puppet's terminus sends during a compile: a collector's, or for one node's facts.
@@ -132,7 +140,7 @@ impl Query {
     pub fn fact_paths(&self) -> Option<Vec<FactPath>> {
         let mut paths = match self.entity {
             Entity::Facts => {
-                let names = self.filter.required("name")?.into_iter().filter_map(serde_json::Value::as_str);
+                let names = self.filter.required("name")?.into_iter().filter_map(Value::as_str);
                 names.map(FactPath::top).collect()
             }
             Entity::Inventory => {
@@ -167,6 +175,37 @@ impl Query {
         }
     }
 
+    /// Adds to the default columns of nodes the two that say whether their facts expire.
+    pub fn include_fact_expiration(&mut self) -> Result<()> {
+        if self.entity != Entity::Nodes {
+            return refuse("“include_facts_expiration” is only for nodes");
+        }
+        if !self.is_extract {
+            let fields = ["expires_facts", "expires_facts_updated"].map(|name| self.entity.known_field(name));
+            self.outputs.extend(fields.map(Output::Field));
+        }
+        Ok(())
+    }
+
+    /// Keeps only each node's latest event between two times for each property of a resource, whatever the filter says.
+    pub fn keep_latest_events(&mut self, from: &str, to: &str) -> Result<()> {
+        if self.entity != Entity::Events {
+            return refuse("“distinct_resources” is only for events and their counts");
+        }
+        let identity = ["certname", "resource_type", "resource_title", "property", "name"].map(Value::from);
+        let with = |last: Value| [&identity[..], &[last]].concat();
+        let is_in_window = json!(["and", [">=", "timestamp", from], ["<=", "timestamp", to]]);
+        let group_by = [&[json!("group_by")], &identity[..]].concat();
+        let latest = json!(["extract", with(json!(["function", "max", "timestamp"])), is_in_window, group_by]);
+        let clause = json!(["in", with(json!("timestamp")), ["from", "events", latest]]);
+        let mut is_latest = ast::condition(self.entity, &clause, 0)?;
+        if let Filter::Subquery(_, subquery) = &mut is_latest {
+            subquery.nulls_are_equal = true;
+        }
+        self.filter.add_condition(is_latest);
+        self.restrict(&is_in_window)
+    }
+
     /// Orders fact names by name, as PuppetDB does, unless the query gives an order.
     pub fn default_to_order_of_names(&mut self) {
         if self.entity == Entity::FactNames && self.order_by.is_empty() && !self.summarizes() {
@@ -190,7 +229,7 @@ impl Query {
     }
 
     /// Adds a condition, in the JSON form, that rows must also meet.
-    pub fn restrict(&mut self, condition: &serde_json::Value) -> Result<()> {
+    pub fn restrict(&mut self, condition: &Value) -> Result<()> {
         self.filter.add_condition(ast::condition(self.entity, condition, 0)?);
         Ok(())
     }
@@ -218,6 +257,6 @@ fn refuse<T>(why: impl Into<String>) -> Result<T> {
 }
 
 /// Shortens a part of a query, for quoting in an error.
-fn excerpt(value: &serde_json::Value) -> String {
+fn excerpt(value: &Value) -> String {
     thenward_model::core::text::shorten(&value.to_string(), 120)
 }

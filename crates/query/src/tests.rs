@@ -76,7 +76,7 @@ fn a_partly_known_row_is_ruled_out_only_when_it_can_no_longer_match() {
 #[test]
 fn an_error_names_the_wrong_or_unsupported_part() {
     for (text, expected) in [
-        ("producers {}", "“producers” is not supported"),
+        ("hosts {}", "“hosts” is not supported"),
         ("nodes { nmae = 'a' }", "“nmae” is not a field of nodes"),
         ("nodes { certname = a }", "at character 20"),
         ("nodes { certname > 'a' }", "“>”"),
@@ -84,9 +84,9 @@ fn an_error_names_the_wrong_or_unsupported_part() {
         ("nodes { certname ~ '(?=a)' }", "look-around"),
         (r"nodes { certname ~ '\bweb' }", r"\b"),
         ("nodes[certname, count()] {}", "group by it too"),
-        ("reports[to_string(end_time, 'DAY')] {}", "\"to_string\" is not supported"),
+        ("reports[to_string(end_time, 'TZ')] {}", "to_string() with \"TZ\" is not supported"),
         ("reports { logs = 'a' }", "cannot be searched"),
-        ("inventory { facts.a.match(\"e.*\").ip = 1 }", "match() is not supported"),
+        ("inventory[facts.a.match(\"e.*\")] {}", "match() is supported only in comparisons"),
         ("nodes { certname in facts[certname, name] {} }", "as many fields"),
         (&format!("nodes {{ {} }}", "(".repeat(5000)), "64 levels"),
         (&format!("nodes {{ a = {} }}", "[".repeat(5000)), "64 levels"),

@@ -9,7 +9,7 @@ use thenward_ca::Expiries;
 use thenward_changes::EnvironmentList;
 use thenward_core::paging::sliced_page;
 use thenward_core::{Actor, Core, Result};
-use thenward_fleet::{NodeIndex, Snapshot, Timeline};
+use thenward_fleet::{NodeIndex, Snapshot, Sources, Timeline};
 use thenward_machines::HealthChecks;
 use thenward_model::ca::certificate::{CertificateFilter, CertificateState};
 use thenward_model::core::list::{List, Paging};
@@ -35,6 +35,7 @@ pub struct Dashboard {
     core: Arc<Core>,
     index: Arc<NodeIndex>,
     timeline: Arc<Timeline>,
+    sources: Arc<Sources>,
     triggers: Arc<Triggers>,
     expiries: Arc<Expiries>,
     health_checks: Arc<HealthChecks>,
@@ -47,6 +48,7 @@ impl Dashboard {
             core: areas.core.clone(),
             index: areas.fleet.index.clone(),
             timeline: areas.fleet.timeline.clone(),
+            sources: areas.fleet.sources.clone(),
             triggers: areas.automation.triggers.clone(),
             expiries: areas.ca.expiries.clone(),
             health_checks: areas.machines.health_checks.clone(),
@@ -84,6 +86,7 @@ impl Dashboard {
             suggestions: Vec::new(),
             stopped_healing: Vec::new(),
             failing_destinations: Vec::new(),
+            compiler_warnings: Vec::new(),
         };
         if actor.may(Permission::Read) {
             self.add_fleet_wide(actor, &mut overview).await?;
@@ -126,6 +129,7 @@ impl Dashboard {
         let checks = self.health_checks.health_checks(actor).await?.into_iter();
         overview.stopped_healing = checks.filter(|check| check.is_stopped).map(|check| check.name).collect();
 
+        overview.compiler_warnings = self.sources.compiler_warnings(actor).await?;
         overview.failing_destinations = db.destinations_failing().await?;
         overview.failing_destinations.extend(db.destinations_damaged().await?.into_iter().map(|row| row.name));
         Ok(())

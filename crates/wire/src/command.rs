@@ -24,32 +24,59 @@ pub enum Command {
     ReplaceCatalog,
     StoreReport,
     DeactivateNode,
+    ReplaceCatalogInputs,
+    ConfigureExpiration,
 }
 
 impl Command {
-    /// Whether the named command is to be acknowledged and then discarded.
-    ///
-    /// Puppet Server sends `replace_catalog_inputs` when it tracks lookups, and fails the compile if that is refused.
-    pub fn is_ignored(name: &str) -> bool {
-        name.replace(' ', "_") == "replace_catalog_inputs"
-    }
+    pub const ALL: [Self; 6] = [
+        Self::ReplaceFacts,
+        Self::ReplaceCatalog,
+        Self::StoreReport,
+        Self::DeactivateNode,
+        Self::ReplaceCatalogInputs,
+        Self::ConfigureExpiration,
+    ];
 
-    /// Finds a command by its name, written with spaces or underscores. Each command is supported in one version only.
+    /// Finds a command by its name, written with spaces or underscores.
     pub fn named(name: &str, version: &str) -> Result<Self, Malformed> {
-        let (command, supported_version) = match name.replace(' ', "_").as_str() {
-            "replace_facts" => (Self::ReplaceFacts, "5"),
-            "replace_catalog" => (Self::ReplaceCatalog, "9"),
-            "store_report" => (Self::StoreReport, "8"),
-            "deactivate_node" => (Self::DeactivateNode, "3"),
-            _ => {
-                let known = "replace_facts, replace_catalog, store_report or deactivate_node";
-                return Err(Malformed(format!("In “command”: “{}” is not supported. Use {known}", shorten(name, 40))));
-            }
+        let Some(command) = Self::ALL.into_iter().find(|command| command.name() == name.replace(' ', "_")) else {
+            let (name, known) = (shorten(name, 40), Self::ALL.map(Self::name).join(", "));
+            return Err(Malformed(format!("In “command”: “{name}” is not supported. Use one of {known}")));
         };
-        if version != supported_version {
-            return Err(Malformed(format!("In “version”: only version {supported_version} of {name} is supported")));
+        if version != command.version() {
+            return Err(Malformed(format!("In “version”: only version {} of {name} is supported", command.version())));
         }
         Ok(command)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ReplaceFacts => "replace_facts",
+            Self::ReplaceCatalog => "replace_catalog",
+            Self::StoreReport => "store_report",
+            Self::DeactivateNode => "deactivate_node",
+            Self::ReplaceCatalogInputs => "replace_catalog_inputs",
+            Self::ConfigureExpiration => "configure_expiration",
+        }
+    }
+
+    /// The one version of the command that is supported.
+    pub fn version(self) -> &'static str {
+        match self {
+            Self::ReplaceFacts => "5",
+            Self::ReplaceCatalog => "9",
+            Self::StoreReport => "8",
+            Self::DeactivateNode => "3",
+            Self::ReplaceCatalogInputs | Self::ConfigureExpiration => "1",
+        }
+    }
+
+    /// Reads a body that has the command's name and version beside its payload, as Foreman sends it.
+    pub fn read_wrapped(body: &[u8]) -> Result<Submission, Malformed> {
+        let text = json::repair(body);
+        let Wrapper { command, version, payload } = json::read(&text, "")?;
+        Self::named(&command, &as_text(&version))?.read(payload.get().as_bytes())
     }
 
     /// Reads the command's JSON body.
@@ -65,6 +92,16 @@ impl Command {
                 let envelope = Envelope { produced_at: producer_timestamp, ..Envelope::default() };
                 Ok(Submission { node: certname, envelope, content: Content::Deactivation })
             }
+            Self::ReplaceCatalogInputs => {
+                let RawInputs { certname, producer_timestamp, catalog_uuid, inputs } = json::read(&body, "")?;
+                let envelope = Envelope { produced_at: producer_timestamp, ..Envelope::default() };
+                Ok(Submission { node: certname, envelope, content: Content::CatalogInputs { catalog_uuid, inputs } })
+            }
+            Self::ConfigureExpiration => {
+                let RawExpiration { certname, producer_timestamp, expire } = json::read(&body, "")?;
+                let envelope = Envelope { produced_at: producer_timestamp, ..Envelope::default() };
+                Ok(Submission { node: certname, envelope, content: Content::Expiration { may_expire: expire.facts } })
+            }
         }
     }
 }
@@ -74,6 +111,36 @@ impl Command {
 struct RawDeactivation {
     certname: String,
     producer_timestamp: Option<DateTime<Utc>>,
+}
+
+#[derive(Deserialize)]
+struct Wrapper<'a> {
+    command: String,
+    version: Value,
+    #[serde(borrow)]
+    payload: &'a RawValue,
+}
+
+/// The body of `replace_catalog_inputs`.
+#[derive(Deserialize)]
+struct RawInputs {
+    certname: String,
+    producer_timestamp: Option<DateTime<Utc>>,
+    catalog_uuid: String,
+    inputs: Vec<[String; 2]>,
+}
+
+/// The body of `configure_expiration`.
+#[derive(Deserialize)]
+struct RawExpiration {
+    certname: String,
+    producer_timestamp: Option<DateTime<Utc>>,
+    expire: ExpiringParts,
+}
+
+#[derive(Deserialize)]
+struct ExpiringParts {
+    facts: bool,
 }
 
 /// The body of `replace_facts`.

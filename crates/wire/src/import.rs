@@ -35,28 +35,15 @@ struct RowHeader {
 
 /// Converts a row of `factsets`.
 pub fn factset(mut row: Value) -> Result<Submission, Malformed> {
-    let name_and_value = |mut fact: Value| {
-        let name = fact.get("name")?.as_str()?.to_owned();
-        Some((name, fact.get_mut("value")?.take()))
-    };
-    let facts: JsonObject = take_list(&mut row, "facts").into_iter().filter_map(name_and_value).collect();
-    submission(row, Content::Facts { json: Value::from(facts).to_string(), packages: None })
+    let json = Value::from(take_facts(&mut row)).to_string();
+    submission(row, Content::Facts { json, packages: None })
 }
 
 /// Converts a row of `catalogs`. A row without its resources and edges gives a catalog without a graph.
 pub fn catalog(mut row: Value) -> Result<Submission, Malformed> {
-    let convert_edge = |edge: Value| {
-        let end = |end: &str| json!({ "type": edge[format!("{end}_type")], "title": edge[format!("{end}_title")] });
-        json!({ "source": end("source"), "target": end("target"), "relationship": edge["relationship"] })
-    };
     let graph = row.get("resources").is_some().then(|| {
-        let mut resources = take_list(&mut row, "resources");
-        for resource in resources.iter_mut().filter_map(Value::as_object_mut) {
-            // `resource` is PuppetDB's hash of the resource, which was not part of the submission.
-            resource.remove("resource");
-        }
-        let edges: Value = take_list(&mut row, "edges").into_iter().map(convert_edge).collect();
-        Graph { resources: Value::from(resources).to_string(), edges: edges.to_string() }
+        let (resources, edges) = take_graph(&mut row);
+        Graph { resources: Value::from(resources).to_string(), edges: Value::from(edges).to_string() }
     });
     let header: CatalogHeader = convert(row.clone(), "")?;
     let hash = convert(row["hash"].clone(), "hash")?;
@@ -89,9 +76,32 @@ pub fn report(row: Value) -> Result<Submission, Malformed> {
     Ok(submission)
 }
 
+/// Takes the facts out of a row of `factsets`.
+pub(crate) fn take_facts(row: &mut Value) -> JsonObject {
+    let name_and_value = |mut fact: Value| {
+        let name = fact.get("name")?.as_str()?.to_owned();
+        Some((name, fact.get_mut("value")?.take()))
+    };
+    take_list(row, "facts").into_iter().filter_map(name_and_value).collect()
+}
+
+/// Takes the resources and the edges out of a row of `catalogs`, in the form that a command has.
+pub(crate) fn take_graph(row: &mut Value) -> (Vec<Value>, Vec<Value>) {
+    let mut resources = take_list(row, "resources");
+    for resource in resources.iter_mut().filter_map(Value::as_object_mut) {
+        // `resource` is PuppetDB's hash of the resource, which was not part of the submission.
+        resource.remove("resource");
+    }
+    let convert_edge = |edge: Value| {
+        let end = |end: &str| json!({ "type": edge[format!("{end}_type")], "title": edge[format!("{end}_title")] });
+        json!({ "source": end("source"), "target": end("target"), "relationship": edge["relationship"] })
+    };
+    (resources, take_list(row, "edges").into_iter().map(convert_edge).collect())
+}
+
 /// Takes the named list out of a row. PuppetDB wraps each list as `{"href": …, "data": […]}`, with `null` for an empty
 /// one.
-fn take_list(row: &mut Value, name: &str) -> Vec<Value> {
+pub(crate) fn take_list(row: &mut Value, name: &str) -> Vec<Value> {
     match row.pointer_mut(&format!("/{name}/data")).map(Value::take) {
         Some(Value::Array(items)) => items,
         _ => Vec::new(),

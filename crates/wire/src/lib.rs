@@ -1,13 +1,15 @@
 //! Reads other tools' formats into Thenward's model.
 //!
 //! A node's data arrives as a PuppetDB [`command`], a [`puppet_report`], a [`chef`] message or an [`import`] from
-//! another PuppetDB, and each of these becomes a [`Submission`]. [`nagios`], [`notice`], [`puppet_ca`] and
+//! another PuppetDB or its [`archive`],
+//! and each of these becomes a [`Submission`]. [`nagios`], [`notice`], [`puppet_ca`] and
 //! [`user_data`] each handle one further format. [`json`] and [`yaml`] hold what the readers share, and
 //! [`mask`] takes our own secrets out of a message before it is read. [`task_input`] checks a task's parameters
 //! against the [`puppet_type`]s in its metadata.
 //!
 //! This crate does no I/O.
 
+pub mod archive;
 pub mod catalog;
 pub mod chef;
 mod chef_inventory;
@@ -75,6 +77,15 @@ pub enum Content {
     Catalog(Box<Catalog>),
     Run(Box<ReportedRun>),
     Deactivation,
+    /// The type and the name of each input that a compile used, such as a Hiera key.
+    CatalogInputs {
+        catalog_uuid: String,
+        inputs: Vec<[String; 2]>,
+    },
+    /// Says whether the node may be expired when it has been away for long.
+    Expiration {
+        may_expire: bool,
+    },
 }
 
 /// A run of Puppet or Chef.

@@ -1,6 +1,7 @@
 """Gives one fleet to real PuppetDB and to Thenward, and requires equal answers to what real clients ask.
 
-A second Thenward then imports the fleet from that PuppetDB, and must give the same answers too.
+The same must hold for a Thenward that follows that PuppetDB, for one that imports its archive, and for PuppetDB after
+it has imported ours. An argument names the folder `documentation/api/query` of PuppetDB, whose examples are asked too.
 Run it through `make test-full`, which gives it a network of its own.
 """
 
@@ -9,7 +10,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from . import clients, fleet
+from . import archives, clients, examples, fleet
 from .comparing import Question, difference
 from .servers import PUPPETDB, Server, Thenward, peers, until
 
@@ -25,21 +26,41 @@ def count_differences(questions: list[Question], ours: Server, keeps_receipt_tim
     return len(wrong)
 
 
-def check_import(follower: Thenward, questions: list[Question], stop_peers: ExitStack) -> int:
+def check_import(follower: Thenward, questions: list[Question]) -> int:
     def status() -> dict[str, object]:
         return dict(follower.api("GET", "sources")["following"])
 
     until("the import ends", lambda: status()["synced_at"] and status()["with_history"] == status()["nodes"])
     # What was deactivated before the import is not imported.
-    wrong = count_differences([q for q in questions if not q.sees_inactive_nodes()], follower.fleet, True)
+    followed = [q for q in questions if not q.sees_inactive_nodes() and not q.sees_inputs_or_expiration()]
+    wrong = count_differences(followed, follower.fleet, True)
     check = follower.api("POST", "sources/cut-over-check")
     assert check["is_safe"] and check["theirs"] > 0, check
 
     name = fleet.send_later_run(PUPPETDB)
     until("a new run is followed", lambda: follower.api("GET", f"nodes/{name}/runs")["total"] == fleet.RUNS + 1)
-    stop_peers.close()
-    until("PuppetDB is missed", lambda: status()["error"])
     return wrong
+
+
+def check_puppetboard(expected: dict[str, int], ours: Server) -> int:
+    found = clients.puppetboard_statuses_against(ours)
+    # The lab's PuppetDB refuses Puppetboard its metrics, with a 403.
+    wrong = [path for path, status in expected.items() if found[path] != (200 if status == 403 else status)]
+    for path in wrong:
+        print(f"DIFFERENT Puppetboard's {path}: {expected[path]} with PuppetDB, and {found[path]} with Thenward")
+    print(f"{len(expected) - len(wrong)} of {len(expected)} pages of Puppetboard answer as they should")
+    print(f"Not 200: { {path: status for path, status in found.items() if status != 200} }")
+    return len(wrong)
+
+
+def check_archives(importer: Thenward, questions: list[Question]) -> int:
+    # An archive does not say which nodes are deactivated, and PuppetDB's has no packages.
+    questions = [q for q in questions if not q.sees_inactive_nodes() and "package" not in str(q)]
+    archives.load(importer.fleet, archives.export(PUPPETDB))
+    fleet.deactivate_last([importer.fleet])
+    wrong = count_differences(questions, importer.fleet, False)
+    archives.replace_in_puppetdb(archives.export(importer.fleet), importer.fleet)
+    return wrong + count_differences(questions, importer.fleet, False)
 
 
 def main() -> int:
@@ -51,18 +72,22 @@ def main() -> int:
         ours = running.enter_context(Thenward.start(folder / "ours", 18150))
         fleet.send([PUPPETDB, ours.fleet])
 
-        recorded = (
-            clients.record_puppetboard() + clients.record_pypuppetdb() + clients.of_bolt() + clients.of_manifests()
-        )
+        of_puppetboard, statuses = clients.record_puppetboard()
+        recorded = of_puppetboard + clients.record_pypuppetdb() + clients.of_bolt() + clients.of_manifests()
         from_clients = list({str(question): question for question in recorded}.values())
         assert len(from_clients) >= LEAST_FROM_CLIENTS, len(from_clients)
         print(f"{len(from_clients)} different questions are from clients")
         questions = from_clients + clients.of_the_language()
-        wrong = count_differences(questions, ours.fleet, False)
+        wrong = count_differences(questions, ours.fleet, False) + check_puppetboard(statuses, ours.fleet)
+        for documentation in sys.argv[1:]:
+            wrong += count_differences(examples.in_documentation(Path(documentation)), ours.fleet, False)
 
         config = f'[puppetdb]\nurl = "{PUPPETDB.url}"\ninterval = "1s"\n'
         follower = running.enter_context(Thenward.start(folder / "follower", 18160, config))
-        wrong += check_import(follower, questions, stop_peers)
+        wrong += check_import(follower, questions)
+        wrong += check_archives(running.enter_context(Thenward.start(folder / "importer", 18170)), questions)
+        stop_peers.close()
+        until("PuppetDB is missed", lambda: follower.api("GET", "sources")["following"]["error"])
     return int(wrong > 0)
 
 

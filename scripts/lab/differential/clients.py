@@ -14,7 +14,7 @@ from pypuppetdb.api.base import BaseAPI
 
 from .comparing import Question
 from .fleet import DEACTIVATED, FACTS_ONLY, NAMES
-from .servers import PUPPETDB
+from .servers import PUPPETDB, Server
 
 ROOT = "/pdb/query/v4"
 NODE = NAMES[0]
@@ -39,10 +39,10 @@ def report_with(status: str) -> dict[str, Any]:
     return dict(PUPPETDB.request("POST", ROOT, json={"query": query}).json()[0])
 
 
-def record_puppetboard() -> list[Question]:
+def puppetboard_pages() -> list[str]:
     failed, changed = report_with("failed"), report_with("changed")
     table = "draw=1&start=0&length=25&order[0][column]=0&order[0][dir]=desc"
-    pages = [
+    return [
         "",
         "nodes",
         "nodes?status=failed",
@@ -73,18 +73,49 @@ def record_puppetboard() -> list[Question]:
         "daily_reports_chart.json",
         f"daily_reports_chart.json?certname={NODE}",
         "class_resource/Nginx/json",
+        *"catalogs classes classes/json class_resource/Nginx inventory query reports metrics".split(),
+        "fact/kernelrelease",
+        "fact/os/children/json",
+        "fact/osfamily/Debian",
+        "metric/puppetlabs.puppetdb.population:name=num-nodes",
+        f"catalogs/compare/{NODE}",
+        f"catalogs/compare/{NODE}/json?{table}",
+        f"catalogs/compare/{NODE}...{NAMES[1]}",
+        f"reports/{NODE}",
     ]
+
+
+def puppetboard_statuses() -> dict[str, int]:
+    from puppetboard.app import app
+
+    paths = [f"/{environment}/{page}" for environment in ("production", "staging", "*") for page in puppetboard_pages()]
+    return {path: app.test_client().get(path, buffered=True, follow_redirects=True).status_code for path in paths}
+
+
+def puppetboard_statuses_against(server: Server) -> dict[str, int]:
+    """Shows Puppetboard's pages, once it has been loaded, with `server` in place of PuppetDB."""
+    send = BaseAPI._make_request
+    folder = server.certificates or Path()
+
+    def redirect(api: Any, url: str, method: str, payload: dict[str, Any]) -> Any:
+        api.session.trust_env = False
+        with patch.multiple(
+            api, ssl_verify=str(folder / "ca.pem"), ssl_cert=str(folder / "cert.pem"), ssl_key=str(folder / "key.pem")
+        ):
+            return send(api, url.replace(PUPPETDB.url, server.url), method, payload)
+
+    with patch.object(BaseAPI, "_make_request", redirect):
+        return puppetboard_statuses()
+
+
+def record_puppetboard() -> tuple[list[Question], dict[str, int]]:
+    """Gives what Puppetboard asks PuppetDB, and the status of each of its pages."""
     with tempfile.NamedTemporaryFile("w") as settings, recording() as asked:
         settings.write("PUPPETDB_HOST = '127.0.0.1'\nPUPPETDB_PORT = 18080\nSECRET_KEY = 'lab'\nOFFLINE_MODE = True\n")
         settings.write("ENABLE_CATALOG = True\nENABLE_CLASS = True\nDAILY_REPORTS_CHART_DAYS = 2\n")
         settings.flush()
         os.environ["PUPPETBOARD_SETTINGS"] = settings.name
-        from puppetboard.app import app
-
-        for environment in ("production", "staging", "*"):
-            for page in pages:
-                app.test_client().get(f"/{environment}/{page}").get_data()
-    return asked
+        return asked, puppetboard_statuses()
 
 
 def record_pypuppetdb() -> list[Question]:
@@ -169,7 +200,14 @@ def of_manifests() -> list[Question]:
 
 
 def of_the_language() -> list[Question]:
-    return listed("language.txt")
+    window = {"distinct_start_time": "2020-01-01T00:00:00Z", "distinct_end_time": "2999-01-01T00:00:00Z"}
+    distinct = {"distinct_resources": "true", "query": '["=", "status", "failure"]'} | window
+    return [
+        *listed("language.txt"),
+        Question("GET", f"{ROOT}/events", distinct),
+        Question("GET", f"{ROOT}/event-counts", distinct | {"summarize_by": "certname"}),
+        Question("GET", f"{ROOT}/nodes", {"include_facts_expiration": "true"}),
+    ]
 
 
 def listed(name: str) -> list[Question]:

@@ -20,20 +20,30 @@ class Question:
     method: str
     path: str
     parameters: dict[str, Any]
+    # A body to send as it is, or as a form, in place of the parameters.
+    body: str | None = None
+    form: dict[str, str] | None = None
 
     def __str__(self) -> str:
-        return f"{self.method} {self.path} {json.dumps(self.parameters, sort_keys=True)}"
+        return f"{self.method} {self.path} {self.body or json.dumps(self.form or self.parameters, sort_keys=True)}"
 
     def is_ordered(self) -> bool:
         return bool(re.search(r"order[_ ]by|fact-names", str(self)))
+
+    def sees_inputs_or_expiration(self) -> bool:
+        return bool(re.search(r"catalog.input|expir", str(self)))
 
     def sees_inactive_nodes(self) -> bool:
         lists_all = re.search(r"v4/(reports|events|(aggregate-)?event-counts|catalogs|fact-paths)", self.path)
         return bool(lists_all or re.search(r"node_state|active|00039", str(self)))
 
     def ask(self, server: Server) -> tuple[int, str | None, Any]:
-        how = "params" if self.method == "GET" else "json"
-        response = server.request(self.method, self.path, **{how: self.parameters})
+        options: dict[str, Any] = {"params" if self.method == "GET" else "json": self.parameters}
+        if self.body:
+            options = {"data": self.body.encode(), "headers": {"Content-Type": "application/json"}}
+        elif self.form:
+            options = {"data": self.form}
+        response = server.request(self.method, self.path, **options)
         return (
             response.status_code,
             response.headers.get("X-Records"),

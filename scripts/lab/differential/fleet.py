@@ -2,6 +2,7 @@
 
 import json
 import time
+import uuid
 from dataclasses import replace
 from typing import Any
 
@@ -66,9 +67,17 @@ def send(servers: list[Server]) -> None:
     now = iso(time.time())
     facts = {"certname": FACTS_ONLY, "environment": "production", "producer": None, "values": {"kernel": "Linux"}}
     command(servers, "replace_facts", 5, facts | {"producer_timestamp": now})
-    command(servers, "deactivate_node", 3, {"certname": DEACTIVATED, "producer_timestamp": now})
+    first = {"certname": NAMES[0], "producer_timestamp": now}
+    inputs = {"catalog_uuid": str(uuid.UUID(int=1)), "inputs": [["hiera", "motd::text"], ["hiera", "ntp::servers"]]}
+    command(servers, "replace_catalog_inputs", 1, first | inputs)
+    command(servers, "configure_expiration", 1, first | {"expire": {"facts": False}})
+    deactivate_last(servers)
     until("PuppetDB has the facts", lambda: count("nodes", ["=", "certname", FACTS_ONLY]) == 1)
     until("PuppetDB has the deactivation", lambda: count("nodes", ["=", "certname", DEACTIVATED]) == 0)
+
+
+def deactivate_last(servers: list[Server]) -> None:
+    command(servers, "deactivate_node", 3, {"certname": DEACTIVATED, "producer_timestamp": iso(time.time())})
 
 
 def send_later_run(server: Server) -> str:

@@ -26,7 +26,7 @@ class Server:
             options |= {"verify": str(folder / "ca.pem"), "cert": (str(folder / "cert.pem"), str(folder / "key.pem"))}
         with requests.Session() as session:
             session.trust_env = False
-            return session.request(method, self.url + path, timeout=120, **options)
+            return session.request(method, self.url + path, timeout=120, allow_redirects=False, **options)
 
 
 PUPPETDB = Server("http://127.0.0.1:18080")

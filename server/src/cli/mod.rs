@@ -7,6 +7,7 @@ mod ca;
 mod cert;
 mod check;
 mod client;
+mod connect;
 mod enc;
 mod events;
 mod impact;
@@ -109,6 +110,8 @@ enum Command {
     Events(events::Options),
     /// Check the fleet, as a Nagios plugin
     Check(check::Options),
+    /// On a Puppet Server: make it send to Thenward, with the line from the Sources page
+    Connect(connect::Options),
     /// Print a node's classes, parameters and environment, as Puppet's external node classifier
     Enc(enc::Options),
     /// On the server: tokens for the API
@@ -203,6 +206,7 @@ impl Cli {
             Command::Query(options) => options.run().await?,
             Command::Inventory(options) => options.run().await?,
             Command::Events(options) => options.run().await?,
+            Command::Connect(options) => options.run().await?,
             Command::Enc(options) => options.run().await?,
             Command::Token(command) => command.run().await?,
             Command::User(command) => command.run().await?,

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
+use ini::Ini;
 use serde::{Deserialize, Deserializer};
 
 /// A config file with every section, and a comment on each.
@@ -62,6 +63,7 @@ pub struct Server {
     pub names: Vec<String>,
     pub compilers: Vec<String>,
     pub readers: Vec<String>,
+    pub deactivators: Vec<String>,
     pub max_runs: Option<std::num::NonZeroU32>,
 }
 
@@ -133,6 +135,8 @@ pub struct Queue {
     pub region: Option<String>,
     pub credentials_file: Option<PathBuf>,
     pub profile: Option<String>,
+    #[serde(default)]
+    pub standard_chain: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -225,27 +229,30 @@ pub struct Git {
 pub struct ConfigDuration<const MIN_MILLISECONDS: u64 = 1000>(pub Duration);
 
 impl Config {
-    /// Reads the config file, and overrides it with the environment. With no path, only the environment is read.
-    pub fn read(path: Option<&Path>) -> anyhow::Result<Self> {
+    /// Reads the config file, and overrides it with `variables`. With no path, only those are read.
+    pub fn read(path: Option<&Path>, variables: BTreeMap<String, String>) -> anyhow::Result<Self> {
         let text = path.map(read_text).transpose()?;
         let path = path.unwrap_or("thenward.toml".as_ref());
-        let variables =
-            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let mut config: Self = source::read(path, &text.unwrap_or_default(), variables)?;
+        let mut config: Self = source::read(path, &text.unwrap_or_default(), variables.into_iter())?;
         let path = std::path::absolute(path)?;
         config.folder = path.parent().unwrap_or(&path).to_owned();
         config.resolve_paths();
-        if let (Some(puppetdb), Some(site)) = (&mut config.puppetdb, &config.site_ca) {
+        config.default_to_site_files();
+        Ok(config)
+    }
+
+    /// Gives the clients of PuppetDB and Puppet Server the files of `[site_ca]`, where they name none.
+    pub fn default_to_site_files(&mut self) {
+        if let (Some(puppetdb), Some(site)) = (&mut self.puppetdb, &self.site_ca) {
             puppetdb.ca_file.get_or_insert_with(|| site.ca_file.clone());
             puppetdb.cert_file.get_or_insert_with(|| site.cert_file.clone());
             puppetdb.key_file.get_or_insert_with(|| site.key_file.clone());
         }
-        if let (Some(server), Some(site)) = (&mut config.puppet_server, &config.site_ca) {
+        if let (Some(server), Some(site)) = (&mut self.puppet_server, &self.site_ca) {
             server.ca_file.get_or_insert_with(|| site.ca_file.clone());
             server.cert_file.get_or_insert_with(|| site.cert_file.clone());
             server.key_file.get_or_insert_with(|| site.key_file.clone());
         }
-        Ok(config)
     }
 
     /// Makes each relative path start from the config file's folder.
@@ -325,4 +332,10 @@ pub fn read_text(path: &Path) -> anyhow::Result<String> {
     ensure!(size as u64 <= MAX_FILE_BYTES, "{} is larger than {} MiB", path.display(), MAX_FILE_BYTES >> 20);
     let text = thenward_files::decode(&bytes).map_err(|error| anyhow!("Cannot read {}: {error}", path.display()))?;
     Ok(text.into_owned())
+}
+
+/// Reads `puppet.conf` or `puppetdb.conf`, whose lines may be indented.
+pub fn read_puppet_ini(path: &Path) -> anyhow::Result<Ini> {
+    let lines: Vec<_> = read_text(path)?.lines().map(|line| line.trim().to_owned()).collect();
+    Ini::load_from_str_noescape(&lines.join("\n")).map_err(|error| anyhow!("Cannot read {}: {error}", path.display()))
 }

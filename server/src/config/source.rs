@@ -108,9 +108,9 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         let text = "\u{feff}[server]\r\nnames = ['a']\r\n";
         std::fs::write(file.path(), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>()).unwrap();
-        assert_eq!(Config::read(Some(file.path())).unwrap().server.names, ["a"]);
+        assert_eq!(Config::read(Some(file.path()), Default::default()).unwrap().server.names, ["a"]);
         std::fs::write(file.path(), b"[server]\n# caf\xe9\n").unwrap();
-        let refusal = Config::read(Some(file.path())).err().unwrap().to_string();
+        let refusal = Config::read(Some(file.path()), Default::default()).err().unwrap().to_string();
         assert!(refusal.contains("line 2 is not UTF-8"), "{refusal}");
     }
 

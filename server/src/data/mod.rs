@@ -3,6 +3,7 @@
 pub mod backup;
 pub mod migrate_store;
 
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
@@ -13,10 +14,13 @@ use thenward_pki::{Authority, Key};
 use thenward_services::{Application, Settings, recorded_key};
 use thenward_store::{Location, Store};
 
+use crate::ca::connections;
 use crate::config::{Config, read_text};
 
 /// Where the packages put the config file.
 const DEFAULT_CONFIG_FILE: &str = "/etc/thenward/thenward.toml";
+/// The variables that the packages' unit gives the server.
+const ENVIRONMENT_FILE: &str = "/etc/thenward/environment";
 pub const KEY_FILE: &str = "ca.key";
 /// An imported key waits under this name until the database has switched to it.
 const STAGED_KEY_FILE: &str = "ca.key.next";
@@ -57,15 +61,23 @@ impl DataOptions {
     /// Reads the config file, and finds the data folder by the flags or else by that file.
     pub fn read(self) -> anyhow::Result<(DataFolder, Config)> {
         let default_file = Some(Path::new(DEFAULT_CONFIG_FILE)).filter(|path| self.folder.is_none() && path.exists());
-        let mut config = Config::read(self.config.as_deref().or(default_file))?;
+        let file = self.config.as_deref().or(default_file);
+        let variables = variables_for(file);
+        let [url, passphrase_file] =
+            ["THENWARD_DATABASE_URL", "THENWARD_KEY_PASSPHRASE_FILE"].map(|name| variables.get(name).cloned());
+        let mut config = Config::read(file, variables)?;
         let folder = self.folder.or(config.server.data.take());
         let data = DataFolder {
             folder: folder.ok_or(anyhow!(
                 "Name the data folder with --data DIR, or a config file that has it with --config FILE"
             ))?,
-            database_url: self.database_url.or(config.server.database_url.take()),
-            key_passphrase_file: self.key_passphrase_file.or(config.server.key_passphrase_file.take()),
+            database_url: self.database_url.or(url).or(config.server.database_url.take()),
+            key_passphrase_file: self
+                .key_passphrase_file
+                .or(passphrase_file.map(PathBuf::from))
+                .or(config.server.key_passphrase_file.take()),
         };
+        connections::add_to_config(&data.folder, &mut config)?;
         Ok((data, config))
     }
 
@@ -105,7 +117,11 @@ impl DataFolder {
             anyhow!("{folder} is no server's data folder, or not yours to read: {KEY_FILE}: {error}")
         })?;
         let has_database = !matches!(self.location()?, Location::Sqlite(path) if !path.exists());
-        ensure!(has_database, "{folder} has a CA and no database. If that is on PostgreSQL, add --database-url");
+        ensure!(
+            has_database,
+            "{folder} has a CA and no database. If that is on PostgreSQL, add --database-url, or let this user read \
+             {ENVIRONMENT_FILE}"
+        );
         Ok(())
     }
 
@@ -256,6 +272,16 @@ impl DataFolder {
         let line = read_text(path)?.split(['\r', '\n']).find(|line| !line.is_empty()).map(str::to_owned);
         line.map(Some).ok_or_else(|| anyhow!("{} holds no passphrase", path.display()))
     }
+}
+
+/// This process's variables. With the packages' config file, a command also gets those that the server has.
+fn variables_for(config_file: Option<&Path>) -> BTreeMap<String, String> {
+    let is_packaged = config_file == Some(Path::new(DEFAULT_CONFIG_FILE));
+    // The server may be unable to read the file, which systemd has read for it.
+    let text = is_packaged.then(|| read_text(Path::new(ENVIRONMENT_FILE)).ok()).flatten().unwrap_or_default();
+    let of_unit = thenward_files::key_value::assignments(&text).map(|it| (it.key.to_owned(), it.value.to_owned()));
+    let own = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    of_unit.chain(own).collect()
 }
 
 /// Creates a folder that other users may enter, to read `ca.pem`. Each secret in it is a file that only its owner can

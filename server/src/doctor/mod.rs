@@ -83,7 +83,15 @@ async fn check_database(data: &DataFolder, findings: &mut Findings) -> anyhow::R
         findings.problem("database", "It is an older release's", "Restart the server, which migrates it");
         return Ok(None);
     }
-    findings.ok("database", format!("{} answers", data.location()?));
+    let location = data.location()?;
+    findings.ok("database", format!("{location} answers"));
+    if location.is_unverified() {
+        let fix = "Add sslmode=verify-full to its URL, and sslrootcert=FILE for a CA of your own";
+        findings.warning("database", "Its certificate is not checked, so another host could pose as it", fix);
+    }
+    if store.can_be_shared() && !store.read().keeps_session_settings().await? {
+        findings.problem("database", "Its connections lose their settings", "Set PgBouncer's pool_mode to session");
+    }
     Ok(Some((store, start)))
 }
 

@@ -9,7 +9,7 @@ use thenward_model::core::list::Paging;
 use thenward_services::{Actor, Application};
 
 use super::Findings;
-use crate::config::{Config, read_text};
+use crate::config::{Config, read_puppet_ini, read_text};
 use crate::serve::LastStart;
 
 const SUBJECT: &str = "puppet";
@@ -29,7 +29,7 @@ pub async fn check_compilers(
         findings.warning(
             SUBJECT,
             "No Puppet Server may send anything here",
-            "Put the names in their certificates in compilers under [server]",
+            "Make a token under Sources, and run the `thenward connect` that it shows on each of them",
         );
     }
     let services = &application.services;
@@ -74,9 +74,9 @@ pub fn check_files(given: Option<PathBuf>, config: &Config, start: &LastStart, f
 }
 
 fn check_wiring(confdir: &Path, config: &Config, start: &LastStart, findings: &mut Findings) -> anyhow::Result<()> {
-    let puppet = read_ini(&confdir.join("puppet.conf"))?;
+    let puppet = read_puppet_ini(&confdir.join("puppet.conf"))?;
     let terminus_file = confdir.join("puppetdb.conf");
-    let terminus = if terminus_file.exists() { read_ini(&terminus_file)? } else { Ini::default() };
+    let terminus = if terminus_file.exists() { read_puppet_ini(&terminus_file)? } else { Ini::default() };
     let setting = |name| {
         let sections = [Some("server"), Some("master"), Some("main"), None];
         sections.into_iter().find_map(|section| puppet.get_from(section, name)).unwrap_or_default()
@@ -141,10 +141,4 @@ fn sends_facts(confdir: &Path) -> bool {
     let Ok(text) = read_text(&confdir.join("routes.yaml")) else { return false };
     let routes: serde_json::Value = thenward_model::yaml::read(&text).unwrap_or_default();
     ["server", "master"].iter().any(|mode| routes[mode]["facts"]["terminus"] == "puppetdb")
-}
-
-fn read_ini(path: &Path) -> anyhow::Result<Ini> {
-    let lines: Vec<_> = read_text(path)?.lines().map(|line| line.trim().to_owned()).collect();
-    Ini::load_from_str_noescape(&lines.join("\n"))
-        .map_err(|error| anyhow::anyhow!("Cannot read {}: {error}", path.display()))
 }

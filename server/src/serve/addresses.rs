@@ -35,14 +35,24 @@ pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().to_ascii_lowercase()
 }
 
+/// The host's name with its domain, as `hostname --fqdn` finds it.
+fn qualified_name(host: &str) -> Option<String> {
+    /// The value of `AI_CANONNAME` on Linux.
+    const CANONICAL_NAME: i32 = 2;
+    let hints = dns_lookup::AddrInfoHints { flags: CANONICAL_NAME, ..Default::default() };
+    let name = dns_lookup::getaddrinfo(Some(host), None, Some(hints)).ok()?.flatten().find_map(|it| it.canonname)?;
+    Some(name.to_ascii_lowercase()).filter(|name| name.starts_with(&format!("{host}.")) && name.is_ascii())
+}
+
 fn server_names(config: &Config, fleet: SocketAddr, srv_domain: Option<&str>) -> Vec<String> {
     let configured = config.server.names.iter().map(|name| name.to_ascii_lowercase());
     let host = Some(host_name()).filter(|host| host.is_ascii() && !fleet.ip().is_loopback());
+    let qualified = host.as_deref().and_then(qualified_name);
     let loopback = LOOPBACK_NAMES.map(String::from);
     let own_address = Some(fleet.ip()).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string());
     let shared = srv_domain.map(srv_certificate_name);
     let mut names = Vec::new();
-    for name in configured.chain(host).chain(loopback).chain(own_address).chain(shared) {
+    for name in configured.chain(qualified).chain(host).chain(loopback).chain(own_address).chain(shared) {
         if !names.contains(&name) {
             names.push(name);
         }

@@ -6,7 +6,10 @@ mod server;
 mod settings;
 
 use std::num::NonZeroU32;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
+use futures_util::FutureExt;
 use thenward_services::Actor;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -14,6 +17,7 @@ pub use self::addresses::Addresses;
 pub use self::last_start::LastStart;
 pub use self::server::Server;
 pub(crate) use self::settings::fact_blocklist;
+use crate::ca::connections;
 use crate::config::Config;
 use crate::data::{DataFolder, DataOptions};
 use crate::listeners::operator;
@@ -59,6 +63,7 @@ impl Options {
                 *configured = given;
             }
         }
+        connections::add_to_config(&data.folder, &mut config)?;
         Ok((data, config))
     }
 }
@@ -75,10 +80,21 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     if let Some(secret) = server.application.services.sessions.open_setup(&Actor::CommandLine).await? {
         println!("Create the first admin at {}/setup?secret={secret}", server.url);
     }
-    let outcome = server.run_until(signal).await;
+    // Without systemd, there is nobody to tell.
+    sd_notify::notify(false, &[sd_notify::NotifyState::Ready]).ok();
+    let restart = server.restart.clone();
+    let outcome = server.run_until(restart.run_until_cancelled(signal).map(drop)).await;
     tracing::info!("Stopping");
     server.stop().await;
-    outcome
+    if restart.is_cancelled() && outcome.is_ok() { start_again() } else { outcome }
+}
+
+/// Replaces this process with a new server that has the same arguments. It returns only if that fails.
+fn start_again() -> anyhow::Result<()> {
+    tracing::info!("Starting again, since a Puppet Server has been connected or disconnected");
+    let mut arguments = std::env::args_os();
+    let name = arguments.next().unwrap_or_default();
+    Err(Command::new(std::env::current_exe()?).arg0(name).args(arguments).exec().into())
 }
 
 /// Gives a future that ends on SIGTERM or SIGINT. It listens at once, so that a signal during start-up is not lost.

@@ -12,10 +12,12 @@ use thenward_services::tasks::{Runner, Task};
 use thenward_services::{Application, Membership, Services};
 use tokio::net::TcpListener;
 use tokio::task::AbortHandle;
+use tokio_util::sync::CancellationToken;
 
 use super::addresses::Addresses;
 use super::{LastStart, settings};
 use crate::ca::chain_publisher::ChainPublisher;
+use crate::ca::connections::Connections;
 use crate::ca::site_files::SiteFileReader;
 use crate::config::Config;
 use crate::data::{DataFolder, FolderLock};
@@ -40,6 +42,8 @@ pub struct Server {
     pub url: String,
     /// Where nodes reach the fleet listener.
     pub fleet_url: String,
+    /// Cancelled when the server must start again with other settings.
+    pub restart: CancellationToken,
     shutdown: Shutdown,
     runner: Runner,
     membership: Membership,
@@ -79,6 +83,9 @@ impl Server {
         last_start(&config, &addresses).write(&data)?;
         let duties = Duties::new(application.clone(), &config, provider_clients)?;
         let mut tasks = application.tasks();
+        let connections = Connections::new(application.clone(), &data.folder, &config)?;
+        let restart = connections.restart.clone();
+        tasks.extend(connections.crl_fetcher(&config).await);
         tasks.push(Box::new(ChainPublisher::start(&application, data)?));
         let certificates = ServerCertificates::new(&application, config.site_ca.clone())?;
         if config.site_ca.is_some() {
@@ -87,7 +94,8 @@ impl Server {
 
         raise_open_file_limit();
         let shutdown = Shutdown::default();
-        let fleet_listener = fleet::listener(&application, &config, certificates.acceptor()?, shutdown.clone()).await?;
+        let fleet_listener =
+            fleet::listener(&application, &config, connections, certificates.acceptor()?, shutdown.clone()).await?;
         let site = Site::new(application.services.clone(), &config, &addresses, demo, shutdown.clone())?;
         let operator_listener = operator::listener(site, application.core.store().clone(), &config.web)?;
 
@@ -104,7 +112,17 @@ impl Server {
         runner.spawn_future("fleet-listener", fleet_listener.serve(fleet_socket, shutdown.clone()));
 
         let Addresses { url, fleet_url, .. } = addresses;
-        Ok(Self { application, url, fleet_url, shutdown, runner, membership, heartbeat, _folder_lock: folder_lock })
+        Ok(Self {
+            application,
+            url,
+            fleet_url,
+            restart,
+            shutdown,
+            runner,
+            membership,
+            heartbeat,
+            _folder_lock: folder_lock,
+        })
     }
 
     pub fn services(&self) -> &Services {

@@ -42,6 +42,7 @@ pub fn for_services(
             own: addresses.names.clone(),
             compilers: with_lower_case(&config.server.compilers),
             readers: with_lower_case(&config.server.readers),
+            deactivators: with_lower_case(&config.server.deactivators),
         },
         secret_names: SecretNames::new(&config.secrets.hidden_names, &config.secrets.shown_paths)
             .map_err(|why| anyhow!("Under [secrets], {why}"))?,

@@ -222,7 +222,6 @@ async fn a_huge_fact_and_a_huge_title_are_kept_whole_and_shown_cut() {
 #[tokio::test]
 async fn beside_a_puppetdb_no_refusal_is_one_that_fails_the_compile() {
     let site = Site::start().await;
-    assert_eq!(site.compiler().command("replace_catalog_inputs", &deactivation("web1", 0)).await.0, 200);
     for (who, values, status) in [
         (site.client_as("unnamed"), json!({}), 503),
         (site.compiler(), json!([]), 503),

@@ -38,11 +38,14 @@ mod pages;
 #[cfg(feature = "lab")]
 mod patching;
 #[cfg(feature = "lab")]
+mod pgbouncer;
+#[cfg(feature = "lab")]
 mod puppet;
 #[cfg(feature = "lab")]
 mod puppet_module;
 #[cfg(feature = "lab")]
 mod puppet_server;
+mod puppetdb_extras;
 mod queries;
 mod released;
 mod restore;

@@ -21,7 +21,8 @@ async fn what_finds_no_room_is_shed_while_pages_queries_and_jobs_go_on() {
     let command = || puppet.request(Method::POST, "/pdb/cmd/v1").query(&address).json(&facts("late", 1, json!({})));
     let shed =
         until("one is shed", async || Some(command().send().await.unwrap()).filter(|it| it.status() != 200)).await;
-    assert_eq!((shed.status().as_u16(), shed.headers()["retry-after"].to_str().unwrap()), (503, "5"));
+    // Puppet would wait out a Retry-After, and not try its next server.
+    assert_eq!((shed.status().as_u16(), shed.headers().get("retry-after")), (503, None));
     assert!(shed.text().await.unwrap().contains("overloaded"));
 
     assert!(site.api.page("/nodes").await.contains("web1"));

@@ -151,14 +151,14 @@ async fn a_compile_s_collections_are_remembered_until_it_stops_asking(site: Site
 async fn what_is_not_supported_is_a_400_that_names_it() {
     let puppet = Site::start().await;
     for (path, named) in [
-        ("/pdb/query/v4/producers", "producers"),
+        ("/pdb/query/v4/hosts", "hosts"),
         ("/pdb/query/v4/events?distinct_resources=true", "distinct_resources"),
-        ("/pdb/query/v4/nodes?include_facts_expiration=true", "include_facts_expiration"),
+        ("/pdb/query/v4/nodes?explain=analyze", "explain"),
         ("/pdb/query/v4/nodes?limit=-1", "limit"),
         ("/pdb/query/v4/nodes?query=[1", "query"),
         ("/pdb/query/v4/nodes/a/b", "nodes/a/b"),
-        ("/pdb/query/v4?query=producers{}", "producers"),
-        ("/pdb/admin/v1/archive", "admin"),
+        ("/pdb/query/v4?query=hosts{}", "hosts"),
+        ("/pdb/admin/v1/summary-stats", "admin"),
     ] {
         let (status, why) = puppet.compiler().get(path).await;
         assert!(status == 400 && why.as_str().unwrap().contains(named), "{path}: {status} {why}");

@@ -59,6 +59,9 @@ fn warnings(overview: &Overview) -> Markup {
                 (some_nodes(&overview.conflicts, Some("conflict is not null")))
             }))
         }
+        @for fault in &overview.compiler_warnings {
+            (warning(html! { (fault) " " a href="/sources" { "Sources" } }))
+        }
         @if !overview.failing_destinations.is_empty() {
             (warning(html! {
                 "Notifications are not reaching " (overview.failing_destinations.join(", ")) ". "

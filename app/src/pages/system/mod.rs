@@ -20,6 +20,7 @@ pub fn add_routes(routes: &mut Routes) {
 
     routes.page("/sources", sources::page);
     routes.action("check-cut-over", sources::check_cut_over);
+    routes.action("make-connection-token", sources::make_connection_token);
     routes.action("make-chef-token", sources::make_chef_token);
     routes.action("delete-chef-token", sources::delete_chef_token);
 }

@@ -37,6 +37,16 @@ pub async fn check_cut_over(visit: &Visit, _: Fields) -> Result<Answer> {
     })
 }
 
+pub async fn make_connection_token(visit: &Visit, _: Fields) -> Result<Answer> {
+    let chain = visit.services.clients.chain();
+    let made = visit.services.sources.create_connection_token(&visit.actor, &chain).await?;
+    let (token, url, digest) = (made.token, &visit.site.fleet_url, made.ca_digest);
+    let command = format!("THENWARD_TOKEN={token} thenward connect --server {url} --ca-digest {digest}");
+    let advice = "Install the package thenward on your Puppet Server, and run this there as root within an hour. \
+        It shows its changes, and asks before it makes them.";
+    Ok(Answer::done(advice).with_listing("", &command))
+}
+
 pub async fn make_chef_token(visit: &Visit, form: Fields) -> Result<Answer> {
     let made = visit.services.sources.create_chef_token(&visit.actor, form.get("node")).await?;
     let settings = format!(
@@ -60,6 +70,8 @@ fn puppet(visit: &Visit, sources: &Sources) -> Markup {
     let classifier = format!(
         "node_terminus = exec\nexternal_nodes = /usr/bin/thenward enc --server {url} --cert CERT --key KEY --ca-file CA"
     );
+    let archive = format!("curl --cert CERT --key KEY --cacert CA -F archive=@export.tgz {url}/pdb/admin/v1/archive");
+    let connect = Form::action("make-connection-token").button("Connect a Puppet Server");
     let content = html! {
         dl.facts {
             (labelled("Nodes", nodes_of_tool("puppet", sources.puppet_nodes)))
@@ -79,8 +91,9 @@ fn puppet(visit: &Visit, sources: &Sources) -> Markup {
         ))
         (setup_snippet("Reports alone", "In puppet.conf.", &reports))
         (setup_snippet("As the classifier", "In puppet.conf, with the Puppet Server’s own files.", &classifier))
+        (setup_snippet("From PuppetDB’s archive", "With a compiler’s files. A GET of that address exports one.", &archive))
     };
-    titled_card("Puppet", content)
+    card_with("Puppet", html! { @if visit.may(Permission::Administer) { (connect) } }, content)
 }
 
 fn nodes_of_tool(tool: &str, number: u64) -> Markup {

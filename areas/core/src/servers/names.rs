@@ -12,11 +12,13 @@ pub struct ServerNames {
     pub compilers: Vec<String>,
     /// The programs that may only query.
     pub readers: Vec<String>,
+    /// The programs that may deactivate nodes, such as Foreman.
+    pub deactivators: Vec<String>,
 }
 
 impl ServerNames {
     pub(crate) fn contains(&self, name: &str) -> bool {
-        let mut configured = self.own.iter().chain(&self.compilers).chain(&self.readers);
+        let mut configured = self.own.iter().chain(&self.compilers).chain(&self.readers).chain(&self.deactivators);
         DEFAULT_NAMES.contains(&name) || configured.any(|server| server == name)
     }
 }

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use thenward_core::{Core, Error, Result, run_blocking, secret};
+use thenward_model::fleet::catalog::CatalogInputs;
 use thenward_model::fleet::node::Tool;
 use thenward_query::Collector;
 use thenward_store::Detail;
+use thenward_store::record::Expiration;
 use thenward_wire::catalog::Catalog;
 use thenward_wire::{Content, Malformed, Submission};
 
@@ -52,6 +54,12 @@ impl Intake {
             inputs.push(self.prepare(route, submission).await?);
         }
         self.queue.store(inputs).await
+    }
+
+    /// Fails if [`Self::store`] would refuse the submission. It stores nothing.
+    pub async fn check(&self, route: Route, submission: Submission) -> Result<()> {
+        check_node_name(&submission.node)?;
+        self.prepare(route, submission).await.map(drop)
     }
 
     /// Stores imported rows in order. A malformed row is shown on its node's page, and holds up no other row.
@@ -133,6 +141,12 @@ impl Intake {
                 Change::Run(run_blocking(move || Box::new(NewRun::reported(*run, stamp, detail))).await?)
             }
             Content::Deactivation => Change::Deactivation(stamp.produced_at),
+            Content::CatalogInputs { catalog_uuid, inputs } => {
+                Change::CatalogInputs(CatalogInputs { produced_at: stamp.produced_at, catalog_uuid, inputs })
+            }
+            Content::Expiration { may_expire } => {
+                Change::Expiration(Expiration { is_allowed: may_expire, said_at: stamp.produced_at })
+            }
         };
         Ok(Input { node, route, change })
     }

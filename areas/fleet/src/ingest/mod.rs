@@ -14,7 +14,7 @@ use thenward_core::{Actor, Core, Error, Result};
 use thenward_model::core::rights::Permission;
 use thenward_model::departure::NoticeReceipt;
 use thenward_model::fleet::node::Tool;
-use thenward_wire::Submission;
+use thenward_wire::{Content, Submission};
 
 pub use self::chef::ChefSender;
 pub(crate) use self::intake::{ImportedRow, Intake};
@@ -46,8 +46,15 @@ impl Ingest {
 
     /// Stores what a compiler has sent, and returns once that is durable.
     pub async fn submit(&self, actor: &Actor, submission: Submission) -> Result<()> {
-        actor.require(Permission::Submit)?;
+        if !(matches!(submission.content, Content::Deactivation) && self.is_deactivator(actor)) {
+            actor.require(Permission::Submit)?;
+        }
         self.intake.store(Route::Puppet, [submission]).await
+    }
+
+    /// Whether the config file lets the actor deactivate nodes, though it is no compiler.
+    pub fn is_deactivator(&self, actor: &Actor) -> bool {
+        matches!(actor, Actor::Reader(name) | Actor::Node(name) if self.core.names().deactivators.contains(name))
     }
 
     /// Stores what happened some time ago, without making any events.

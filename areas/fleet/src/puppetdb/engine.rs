@@ -106,7 +106,9 @@ impl QueryEngine {
 async fn search_entity(mut search: Search<'_>, total: Total) -> Result<Rows> {
     match search.query.entity {
         Entity::Nodes => search.nodes()?,
-        Entity::Environments => search.environments()?,
+        Entity::Environments => search.names_in_stamps(|stamp| &stamp.environment)?,
+        Entity::Producers => search.names_in_stamps(|stamp| &stamp.producer)?,
+        Entity::CatalogInputs | Entity::CatalogInputContents => search.catalog_inputs().await?,
         Entity::Inventory | Entity::Factsets | Entity::Facts | Entity::FactContents => search.facts().await?,
         Entity::FactNames => search.fact_names().await?,
         Entity::FactPaths => search.fact_paths().await?,

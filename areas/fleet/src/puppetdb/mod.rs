@@ -3,6 +3,8 @@
 //! The [`QueryEngine`] starts a `Search` for each query. A search first rules out nodes by what is in memory, and only
 //! then reads what the query needs. Each group of entities has a file of its own.
 
+mod archive;
+mod catalog_inputs;
 mod catalogs;
 mod engine;
 mod fact_names;

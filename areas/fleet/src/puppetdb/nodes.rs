@@ -1,4 +1,4 @@
-//! Searches nodes and environments, which need nothing but the index.
+//! Searches nodes, environments and producers, which need nothing but the index.
 
 use std::collections::BTreeSet;
 
@@ -31,7 +31,9 @@ impl Search<'_> {
             row.set("latest_report_job_id", || report?.job_id.clone());
             let cached_status = report.and_then(|report| report.cached_catalog_status.as_deref());
             row.set_optional_text("cached_catalog_status", cached_status);
-            // Nothing here expires, and open-source PuppetDB never says whether a change was corrective.
+            row.set("expires_facts", || record.may_expire());
+            row.set_time("expires_facts_updated", record.expiration.as_ref().map(|expiration| expiration.said_at));
+            // An expired node is shown as deactivated, and open-source PuppetDB never says whether a change was corrective.
             row.set("expired", || ());
             row.set("latest_report_corrective_change", || ());
             self.offer()?;
@@ -39,10 +41,11 @@ impl Search<'_> {
         Ok(())
     }
 
-    pub(super) fn environments(&mut self) -> Result<()> {
+    /// Searches the environments or the producers of each node's latest facts, catalog and report.
+    pub(super) fn names_in_stamps(&mut self, name_in: fn(&Stamp) -> &Option<String>) -> Result<()> {
         let nodes = std::mem::take(&mut self.nodes);
         let stamps = nodes.iter().flat_map(|node| node.record.stamps());
-        let names: BTreeSet<_> = stamps.filter_map(|stamp| stamp.environment.as_deref()).collect();
+        let names: BTreeSet<_> = stamps.filter_map(|stamp| name_in(stamp).as_deref()).collect();
         for name in names {
             self.row.set_text("name", name);
             self.offer()?;

@@ -79,7 +79,10 @@ fn fields_with_output(entity: Entity) -> &'static [&'static str] {
         | Entity::FactPaths
         | Entity::FactContents
         | Entity::Edges
+        | Entity::CatalogInputs
+        | Entity::CatalogInputContents
         | Entity::Environments
+        | Entity::Producers
         | Entity::Packages
         | Entity::PackageInventory => &[],
     }

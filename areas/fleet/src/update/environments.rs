@@ -60,7 +60,12 @@ impl NodeUpdate<'_> {
                 let tried = trying.map(|trial| trial.environment.clone());
                 return Ok(self.record.previewed_until > Some(now) || self.is_noop_trial(tried.as_deref(), now).await?);
             }
-            Change::Run(_) | Change::Deactivation(_) | Change::Refusal(_) | Change::HistoryImported => {
+            Change::Run(_)
+            | Change::Deactivation(_)
+            | Change::CatalogInputs(_)
+            | Change::Expiration(_)
+            | Change::Refusal(_)
+            | Change::HistoryImported => {
                 return Ok(false);
             }
         };

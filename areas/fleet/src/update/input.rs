@@ -4,11 +4,12 @@ use chrono::{DateTime, Utc};
 use thenward_core::{Error, Result};
 use thenward_model::core::event::EventKind;
 use thenward_model::executions::task::Task;
+use thenward_model::fleet::catalog::CatalogInputs;
 use thenward_model::fleet::facts::Facts;
 use thenward_model::fleet::node::{Refusal, Tool};
 use thenward_model::fleet::role::Choice;
 use thenward_query::Collector;
-use thenward_store::record::Stamp;
+use thenward_store::record::{Expiration, Stamp};
 use thenward_wire::Envelope;
 
 use super::bounds::{bounded_text, bounded_time};
@@ -40,6 +41,8 @@ pub(crate) enum Change {
     Catalog(Stamp, Box<PreparedCatalog>),
     Run(Box<NewRun>),
     Deactivation(DateTime<Utc>),
+    CatalogInputs(CatalogInputs),
+    Expiration(Expiration),
     /// A compile for the node has collected exports. The digest identifies the collector's type and condition.
     Collection {
         digest: String,
@@ -93,6 +96,12 @@ impl NodeUpdate<'_> {
             Change::Catalog(stamp, catalog) => self.put_catalog(route, stamp, catalog).await?,
             Change::Run(run) => self.add_run(run).await?,
             Change::Deactivation(at) => self.deactivate(*at),
+            Change::CatalogInputs(inputs) => self.write.catalog_inputs_put(self.node.id, inputs).await?,
+            Change::Expiration(expiration) => {
+                if self.record.expiration.as_ref().is_none_or(|stored| stored.said_at <= expiration.said_at) {
+                    self.record.expiration = Some(expiration.clone().into());
+                }
+            }
             Change::Collection { digest, collector } => {
                 self.record.collects = true;
                 record_collection(self.write, &self.node, digest, collector).await?;

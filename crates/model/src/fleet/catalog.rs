@@ -75,3 +75,12 @@ pub struct Collection {
 pub fn reference(kind: &str, title: &str) -> String {
     format!("{}[{}]", shorten(kind, MAX_TITLE_CHARS), shorten(title, MAX_TITLE_CHARS))
 }
+
+/// What a node's latest compile looked up, as a Puppet Server that tracks lookups has said.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CatalogInputs {
+    pub produced_at: chrono::DateTime<chrono::Utc>,
+    pub catalog_uuid: String,
+    /// The type and the name of each input.
+    pub inputs: Vec<[String; 2]>,
+}

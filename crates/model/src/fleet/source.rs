@@ -104,3 +104,43 @@ pub struct ChefToken {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
 }
+
+/// What `thenward connect` needs in order to connect a Puppet Server. Only the answer that made it has the token.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ConnectionToken {
+    pub token: String,
+    /// The digest of this server's CA.
+    pub ca_digest: String,
+    pub expires_at: DateTime<Utc>,
+}
+
+words! {
+    /// What is wrong with a Puppet Server: it is `not_named` as a compiler, or shows a certificate that is `expiring`.
+    pub enum CompilerFault { NotNamed, Expiring }
+}
+
+/// A fault that a Puppet Server's request has shown.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct CompilerWarning {
+    pub name: String,
+    pub fault: CompilerFault,
+    pub at: DateTime<Utc>,
+}
+
+impl std::fmt::Display for CompilerWarning {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let rest = match self.fault {
+            CompilerFault::NotNamed => {
+                "is refused, because it is not named as a compiler. If it is your Puppet Server, its compiles may be \
+                 failing: run `thenward connect` on it, or add it to “compilers” in the config file."
+            }
+            CompilerFault::Expiring => {
+                "shows a certificate that expires within three weeks. Renew it if need be, and then restart Puppet \
+                 Server, which keeps the old one until then."
+            }
+        };
+        write!(formatter, "{} {rest}", self.name)
+    }
+}

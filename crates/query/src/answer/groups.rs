@@ -9,7 +9,7 @@ use super::{BLOCK_OVERHEAD_BYTES, ResultRow};
 use crate::comparison::Key;
 use crate::entity::Kind;
 use crate::row::write_value;
-use crate::{Field, Function, Output, Query, Result, Row, refuse};
+use crate::{Field, Function, Output, Query, Row};
 
 /// The estimated memory that a group takes in the tree, beyond its values and accumulators.
 const GROUP_BYTES: usize = 96 + 2 * BLOCK_OVERHEAD_BYTES;
@@ -60,7 +60,7 @@ impl Groups {
     }
 
     /// Takes a matching row into its group.
-    pub fn add(&mut self, query: &Query, row: &Row) -> Result<()> {
+    pub fn add(&mut self, query: &Query, row: &Row) {
         for (key, field) in self.probe.iter_mut().zip(&query.group_by) {
             key.assign(row.value_of(field));
         }
@@ -77,12 +77,10 @@ impl Groups {
                 // `count()` has no field and counts every row, so it is given a value that is never missing.
                 let argument = field.as_ref().map_or(Some(&Value::Null), |field| row.value_of(field));
                 self.bytes -= accumulator.extreme.as_ref().map_or(0, Key::bytes);
-                let added = accumulator.add(*function, field.as_ref(), argument);
+                accumulator.add(*function, field.as_ref(), argument);
                 self.bytes += accumulator.extreme.as_ref().map_or(0, Key::bytes);
-                added?;
             }
         }
-        Ok(())
     }
 
     pub fn into_rows(self, query: &Query) -> impl Iterator<Item = ResultRow> {
@@ -113,14 +111,11 @@ fn result_row(query: &Query, group: &[Key], accumulators: Vec<Accumulator>) -> R
 
 impl Accumulator {
     /// Takes in one row's value of `field`. A missing value is skipped, as SQL skips NULL.
-    fn add(&mut self, function: Function, field: Option<&Field>, value: Option<&Value>) -> Result<()> {
-        let Some(value) = value else { return Ok(()) };
-        if let Some(field) = field
-            && field.kind == Kind::Value
-            && function != Function::Count
-            && !value.is_number()
-        {
-            return refuse(format!("{}() met a “{}” that is not a number", <&str>::from(function), field.label));
+    fn add(&mut self, function: Function, field: Option<&Field>, value: Option<&Value>) {
+        let Some(value) = value else { return };
+        // PuppetDB computes only with the facts that are numbers.
+        if field.is_some_and(|field| field.kind == Kind::Value) && function != Function::Count && !value.is_number() {
+            return;
         }
         self.count += 1;
         self.sum += value.as_f64().unwrap_or_default();
@@ -130,7 +125,6 @@ impl Accumulator {
             Function::Max => keys.max(),
             _ => None,
         };
-        Ok(())
     }
 
     fn result(self, function: Function) -> Key {

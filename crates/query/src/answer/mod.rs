@@ -14,7 +14,7 @@ use self::groups::Groups;
 pub use self::rows::Rows;
 use self::rows::{Layout, Packed, pack};
 use crate::comparison::{Key, compare_nullable, first_difference};
-use crate::{Order, Query, Result, Row};
+use crate::{Order, Query, Result, Row, formatting};
 
 /// The estimated memory that the allocator takes for a block, beyond its size.
 const BLOCK_OVERHEAD_BYTES: usize = 16;
@@ -118,9 +118,17 @@ impl<'q> Answer<'q> {
 
     /// Adds a row that is known to match the filter. It needs only the fields of [`Row::for_answer`].
     pub fn offer_matching(&mut self, row: &Row) -> Result<()> {
+        let Some(call) = &self.query.formatting else { return self.add(row) };
+        let mut extended = row.clone();
+        extended.set(formatting::LABEL, || call.apply(row.value_of(&call.source)?));
+        self.add(&extended)
+    }
+
+    fn add(&mut self, row: &Row) -> Result<()> {
         let query = self.query;
         if self.groups.are_used() {
-            return self.groups.add(query, row);
+            self.groups.add(query, row);
+            return Ok(());
         }
         self.note_node(row);
         let is_wanted = self.wants(query.order_by.iter().map(|order| row.value_of(&order.field)));

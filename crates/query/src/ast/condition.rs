@@ -7,7 +7,7 @@ use regex::{Regex, RegexBuilder};
 use serde_json::{Value, json};
 use thenward_model::fleet::selector::{MAX_COMPILED_PATTERN_BYTES, describe_regex_error};
 
-use super::{check_field_count, field, malformed, one_or_many, split_clause};
+use super::{check_field_count, field, field_or_pattern, malformed, one_or_many, split_clause};
 use crate::comparison::Key;
 use crate::entity::Kind;
 use crate::field::Segment;
@@ -37,6 +37,17 @@ pub fn condition(entity: Entity, clause: &Value, depth: usize) -> Result<Filter>
         }
         ("=" | "~" | "<" | "<=" | ">" | ">=" | "in", [Value::Array(place), operand]) if is_shorthand(place) => {
             shorthand(entity, operator, (&place[0], &place[1]), operand, depth)?
+        }
+        ("=" | "~" | "<" | "<=" | ">" | ">=", [name, operand])
+            if let Ok(field) = field_or_pattern(entity, name)
+                && entity == Entity::Inventory
+                && field.has_pattern() =>
+        {
+            let passes = inner(&has_matching_fact(&field, Some(json!([operator, "value", operand]))))?;
+            let lacks_fact = Filter::Not(Box::new(inner(&has_matching_fact(&field, None))?));
+            // A field with a pattern has no value, so a node that lacks the fact gives NULL, as it does in PuppetDB.
+            let null = Filter::equals(field, true);
+            Filter::Any(vec![passes, Filter::All(vec![lacks_fact, null])])
         }
         ("in", [names, source]) => membership(entity, names, source, depth)?,
         ("=" | "~" | "~>" | "<" | "<=" | ">" | ">=", [name, operand]) => comparison(entity, operator, name, operand)?,
@@ -94,6 +105,23 @@ fn shorthand(
         _ => return refuse(format!("“{operator}” is not supported on {}", excerpt(&json!([kind, name])))),
     };
     condition(entity, &rewritten, depth + 1)
+}
+
+/// Builds a subquery that holds for a node if a fact at the field's path, which has `match()`, passes `value_test`.
+fn has_matching_fact(field: &Field, value_test: Option<Value>) -> Value {
+    let top = (field.name == "trusted").then(|| Segment::Key("trusted".into()));
+    let segments: Vec<_> = top.into_iter().chain(field.path.iter().cloned()).collect();
+    let part = |segment: &Segment| match segment {
+        Segment::Key(key) => json!(format!("^{}$", regex::escape(key))),
+        Segment::Index(position) => json!(position),
+        Segment::Pattern(source) => json!(format!("^(?:{source})$")),
+    };
+    let mut tests = vec![json!("and"), json!(["~>", "path", Vec::from_iter(segments.iter().map(part))])];
+    tests.extend(value_test);
+    if let Some(Segment::Key(fact)) = segments.first() {
+        tests.push(json!(["=", "name", fact]));
+    }
+    json!(["in", "certname", ["from", "fact_contents", ["extract", "certname", tests]]])
 }
 
 /// Reads `["in", names, source]`, where the source is an array of values or a subquery.

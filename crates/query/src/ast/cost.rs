@@ -39,6 +39,11 @@ impl Cost {
     fn add(&mut self, clause: &Value) -> Result<()> {
         let Some(items) = clause.as_array() else { return Ok(()) };
         match (clause[0].as_str(), &clause[2]) {
+            _ if let Some(name) = clause[1].as_str().filter(|name| name.contains(".match(\"")) => {
+                // Each part of the name becomes a pattern, and the value may be one.
+                self.subqueries += 1;
+                name.split('.').chain(clause[2].as_str()).try_for_each(|part| self.add_pattern(part))?;
+            }
             (Some("~"), Value::String(source)) => self.add_pattern(source)?,
             (Some("~>"), Value::Array(parts)) => {
                 for source in parts.iter().filter_map(Value::as_str) {

@@ -11,6 +11,7 @@ use serde_json::Value;
 pub(crate) use self::condition::condition;
 use self::cost::check_field_count;
 use crate::entity::Kind;
+use crate::formatting::{self, Formatting};
 use crate::{Entity, Field, Filter, Function, Order, Output, Query, Refused, Result, excerpt, refuse};
 
 /// Splits a clause into its operator and its operands.
@@ -27,6 +28,13 @@ fn malformed<T>(clause: &Value) -> Result<T> {
 }
 
 fn field(entity: Entity, name: &Value) -> Result<Field> {
+    match field_or_pattern(entity, name)? {
+        field if field.has_pattern() => refuse("match() is supported only in comparisons of “facts” and “trusted”"),
+        field => Ok(field),
+    }
+}
+
+fn field_or_pattern(entity: Entity, name: &Value) -> Result<Field> {
     let name = name.as_str().ok_or_else(|| Refused(format!("{} is not the name of a field", excerpt(name))))?;
     Field::read(entity, name)
 }
@@ -85,6 +93,8 @@ impl Query {
             outputs,
             is_extract: false,
             group_by: Vec::new(),
+            formatting: None,
+            nulls_are_equal: false,
             order_by: Vec::new(),
             limit: None,
             offset: 0,
@@ -138,9 +148,9 @@ impl Query {
                 }
             }
             ("group_by", fields) => {
-                let plain = |name| match self.output(name)? {
+                let plain = |name: &Value| match self.output(name)? {
                     Output::Field(field) => Ok(field),
-                    Output::Function(..) => refuse("Grouping by a function is not supported"),
+                    Output::Function(..) => refuse("Grouping by an aggregate function is not supported"),
                 };
                 self.group_by = check_field_count(fields)?.iter().map(plain).collect::<Result<_>>()?;
             }
@@ -157,11 +167,18 @@ impl Query {
     }
 
     /// Reads one item of `extract`: the name of a field, or `["function", NAME, FIELD]`.
-    fn output(&self, output: &Value) -> Result<Output> {
+    fn output(&mut self, output: &Value) -> Result<Output> {
         let (name, arguments) = match output.as_array().map(Vec::as_slice) {
             Some([operator, Value::String(name), arguments @ ..]) if operator == "function" => (name, arguments),
             _ => return Ok(Output::Field(field(self.entity, output)?)),
         };
+        if let (formatting::LABEL, [source, Value::String(pattern)]) = (name.as_str(), arguments) {
+            let call = Formatting::new(field(self.entity, source)?, pattern)?;
+            if *self.formatting.get_or_insert_with(|| call.clone()) != call {
+                return refuse("A query may call to_string() with only one field and one pattern");
+            }
+            return Ok(Output::Field(Formatting::result_field()));
+        }
         let function =
             name.parse().map_err(|_| Refused(format!("The function {} is not supported", excerpt(&output[1]))))?;
         let argument = match (function, arguments) {
@@ -191,6 +208,7 @@ impl Query {
         let field = match function {
             // A function's result is not a field of any row, so it is found by its label alone.
             Some(function) => Field { label: function.label().to_owned(), ..Field::plain("", Kind::Number) },
+            None if self.formatting.is_some() && name == formatting::LABEL => Formatting::result_field(),
             None => field(self.entity, name)?,
         };
         match direction.as_str() {

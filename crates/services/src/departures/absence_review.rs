@@ -144,7 +144,7 @@ impl Reviewer {
             }
             let role = row.node.role.as_deref();
             let of_role = *time_to_live_by_role.entry(role).or_insert_with(|| expiry_rules?.time_to_live(role));
-            let time_to_live = of_role.filter(|_| !self.core.is_server_name(&row.node.name));
+            let time_to_live = of_role.filter(|_| row.record.may_expire() && !self.core.is_server_name(&row.node.name));
             presence.absent.push(absent_node(row, time_to_live.and_then(|time| TimeDelta::from_std(time).ok())));
         }
         presence

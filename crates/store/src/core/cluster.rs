@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use chrono::Utc;
 use serde::{Deserialize, Serialize};
-use sqlx::postgres::{PgListener, PgPoolOptions};
+use sqlx::postgres::PgListener;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection};
 use thenward_model::core::server::ServerId;
 use thenward_model::executions::workflow::Check;
@@ -54,12 +54,12 @@ pub struct ClusterConnection {
 
 impl Store {
     pub async fn open_cluster_connection(&self) -> Result<ClusterConnection> {
-        // A heartbeat need not survive a crash, so its commit does not wait for the disk.
-        let options =
-            self.postgres.as_deref().ok_or(Error::Unreachable)?.clone().options([("synchronous_commit", "off")]);
+        let options = self.postgres.as_deref().ok_or(Error::Unreachable)?.clone();
         // A direct connection is tried first. A pool would retry until its timeout, and then report only the timeout.
         options.connect().await?.close().await?;
-        let pool = PgPoolOptions::new().max_connections(1).connect_lazy_with(options);
+        // A heartbeat need not survive a crash, so its commit does not wait for the disk.
+        let settings = "SET idle_in_transaction_session_timeout = '5s'; SET synchronous_commit = off";
+        let pool = crate::database::open::pool_with(settings).max_connections(1).connect_lazy_with(options);
         let mut listener = PgListener::connect_with(&pool).await?;
         listener.eager_reconnect(false);
         listener.listen(CHANNEL).await?;

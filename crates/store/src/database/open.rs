@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sqlx::migrate::{MigrateError, Migrator};
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions, PgSslMode};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
-use sqlx::{ConnectOptions, Connection};
+use sqlx::{ConnectOptions, Connection, Executor};
 
 use crate::database::db::Pool;
 use crate::database::sqlite;
@@ -30,6 +30,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a query waits for a free connection from a pool.
 pub(crate) const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// This timeout takes the writer lock from a frozen process. A frozen server loses it sooner, to the other servers.
+const SESSION_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'";
+
 /// Where a database is. Its `Display` form leaves out the password.
 #[derive(Clone)]
 pub enum Location {
@@ -46,12 +49,27 @@ impl Location {
     /// Parses a `postgres://` or `sqlite:` URL. The error does not quote the URL, which may hold a password.
     pub fn from_url(url: &str) -> Result<Self, String> {
         match url.split_once(':') {
+            // The driver would ignore this, and use a standby as if it were the primary.
+            Some(("postgres" | "postgresql", rest)) if rest.contains("target_session_attrs") => {
+                Err("target_session_attrs is not supported. Give one address that always leads to the primary".into())
+            }
             Some(("postgres" | "postgresql", _)) => {
                 url.parse().map(Box::new).map(Self::Postgres).map_err(|error| error.to_string())
             }
             Some(("sqlite", path)) => Ok(Self::Sqlite(path.trim_start_matches("//").into())),
             _ => Err("it must start with postgres:// or sqlite:".into()),
         }
+    }
+}
+
+impl Location {
+    /// Whether the database is reached over a network, without a check that it is the host which it claims to be.
+    pub fn is_unverified(&self) -> bool {
+        let Self::Postgres(options) = self else { return false };
+        let host = options.get_host();
+        let is_loopback = host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback());
+        let is_local = options.get_socket().is_some() || host.starts_with('/') || is_loopback;
+        !is_local && !matches!(options.get_ssl_mode(), PgSslMode::VerifyFull)
     }
 }
 
@@ -129,22 +147,47 @@ async fn open_sqlite(path: &Path, schema: i64) -> Result<Store> {
 
 async fn open_postgres(options: &PgConnectOptions, schema: i64) -> Result<Store> {
     // The first connection is made directly. A pool would retry until its timeout, and then report only the timeout.
-    let options = options.clone().disable_statement_logging();
+    let options = options.clone().disable_statement_logging().extra_float_digits(None);
     let connecting = tokio::time::timeout(CONNECT_TIMEOUT, options.connect());
     let mut first = connecting.await.map_err(|_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()))??;
     POSTGRES.run_to(schema, &mut first).await?;
     first.close().await?;
-    // This timeout takes the writer lock from a frozen process. A frozen server loses it sooner, to the other servers.
-    let options = options.options([("idle_in_transaction_session_timeout", "5s")]);
     let application_name = format!("thenward-{}", uuid::Uuid::new_v4().simple());
     let options = options.statement_cache_capacity(PREPARED_STATEMENTS).application_name(&application_name);
     Ok(Store::new(postgres_pools(&options), Some(options)))
 }
 
+/// The options of a pool whose connections each run `settings` first. PgBouncer refuses settings in the handshake.
+pub(crate) fn pool_with(settings: &'static str) -> PgPoolOptions {
+    PgPoolOptions::new()
+        .after_connect(move |connection, _| Box::pin(async move { connection.execute(settings).await.map(drop) }))
+}
+
 /// Makes pools for PostgreSQL, which connect when they are first used.
 pub(crate) fn postgres_pools(options: &PgConnectOptions) -> Pools {
-    let pool = PgPoolOptions::new().acquire_timeout(ACQUIRE_TIMEOUT);
+    let pool = pool_with(SESSION_SETTINGS).acquire_timeout(ACQUIRE_TIMEOUT);
     let lazy = |size| Pool::Postgres(pool.clone().max_connections(size).connect_lazy_with(options.clone()));
     let long_readers = LONG_READ_CONNECTIONS.map(lazy).into();
     Pools { readers: lazy(READ_CONNECTIONS), long_readers, writer: lazy(1), disconnected: Default::default() }
+}
+
+impl crate::Db {
+    /// Whether a connection to PostgreSQL still has what was set on it, which a pool in transaction mode loses.
+    pub async fn keeps_session_settings(&mut self) -> Result<bool> {
+        let sql = "SELECT current_setting('idle_in_transaction_session_timeout') AS value";
+        Ok(self.value::<String>(sql, params![]).await? == "5s")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Location;
+
+    #[test]
+    fn a_url_is_refused_or_marked_where_the_driver_would_not_do_as_it_says() {
+        assert!(Location::from_url("postgres://db.test/t?target_session_attrs=read-write").is_err());
+        let is_unverified = |url| Location::from_url(url).unwrap().is_unverified();
+        assert!(is_unverified("postgres://db.test/t?sslmode=require"));
+        assert!(!is_unverified("postgres://db.test/t?sslmode=verify-full") && !is_unverified("postgres://127.0.0.1/t"));
+    }
 }

@@ -1,5 +1,6 @@
 //! Nodes, with their facts, catalogs, runs and roles.
 
+mod catalog_inputs;
 pub mod catalogs;
 pub mod collection_terms;
 pub mod collections;

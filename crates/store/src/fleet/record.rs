@@ -76,6 +76,9 @@ pub struct Record {
     /// The digest of the node's stored list of updates, which nodes with equal lists share.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub updates_digest: Option<String>,
+    /// What PuppetDB's command `configure_expiration` last said of the node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expiration: Option<Box<Expiration>>,
     /// Whether the node may have rows in the table `collections`.
     pub collects: bool,
     /// Whether everything that is known about the node came from an import.
@@ -101,6 +104,13 @@ pub struct Trial {
     pub is_allowed: bool,
     /// Whether the node's latest facts came from the job's run. Those of a scheduled run ask for no such environment.
     pub is_asking: bool,
+}
+
+/// Whether a node may be expired when it has been away for long, and when that was said.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Expiration {
+    pub is_allowed: bool,
+    pub said_at: DateTime<Utc>,
 }
 
 /// What each source last said of a node's packages.
@@ -196,8 +206,12 @@ impl Record {
         self.failed_code_version.as_deref().or(self.code_version.as_deref())
     }
 
+    pub fn may_expire(&self) -> bool {
+        self.expiration.as_ref().is_none_or(|expiration| expiration.is_allowed)
+    }
+
     /// Whether PuppetDB's API knows the node.
     pub fn is_in_puppetdb(&self) -> bool {
-        self.stamps().next().is_some() || self.deactivated_at.is_some()
+        self.stamps().next().is_some() || self.deactivated_at.is_some() || self.expiration.is_some()
     }
 }

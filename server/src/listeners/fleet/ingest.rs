@@ -49,19 +49,30 @@ async fn submit_command(
     PeerActor(actor): PeerActor,
     request: Request,
 ) -> Result<Json<Value>, TextError> {
-    actor.require(Permission::Submit)?;
+    let ingest = &fleet.services.ingest;
+    if !ingest.is_deactivator(&actor) {
+        fleet.require_compiler(&actor).await?;
+    }
     let (head, body) = request.into_parts();
     let mut body = fleet.compiler_bodies.read(&head.headers, body, thenward_wire::MAX_BYTES).await;
+    if head.uri.query().is_none_or(|query| !query.contains("command=")) {
+        ingest.submit(&actor, body.parse(Command::read_wrapped)?).await?;
+        return Ok(receipt());
+    }
     let Query(parameters) = Query::<CommandParameters>::try_from_uri(&head.uri)?;
     if let Err(error) = store_command(&fleet.services, &actor, &parameters, &mut body).await {
         let is_bad_input = matches!(error.status, StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE);
-        if is_bad_input {
+        if is_bad_input && actor.may(Permission::Submit) {
             let reason = format!("Its {} was refused. {}", shorten(&parameters.command, 40), error.detail);
-            fleet.services.ingest.note_refusal(&actor, &parameters.certname, &reason).await?;
+            ingest.note_refusal(&actor, &parameters.certname, &reason).await?;
         }
         return Err(error.into());
     }
-    Ok(Json(json!({ "uuid": uuid::Uuid::new_v4() })))
+    Ok(receipt())
+}
+
+fn receipt() -> Json<Value> {
+    Json(json!({ "uuid": uuid::Uuid::new_v4() }))
 }
 
 async fn store_command(
@@ -70,9 +81,6 @@ async fn store_command(
     parameters: &CommandParameters,
     body: &mut ReceivedBody<'_>,
 ) -> Result<(), ApiError> {
-    if Command::is_ignored(&parameters.command) {
-        return Ok(());
-    }
     let submission = body.parse(|bytes| Command::named(&parameters.command, &parameters.version)?.read(bytes))?;
     if submission.node != parameters.certname {
         return Err(Error::Invalid("In “certname”: the body names another node than the URL does".into()).into());
@@ -85,7 +93,7 @@ async fn upload_report(
     PeerActor(actor): PeerActor,
     request: Request,
 ) -> Result<(), TextError> {
-    actor.require(Permission::Submit)?;
+    fleet.require_compiler(&actor).await?;
     let (head, body) = request.into_parts();
     let mut body = fleet.compiler_bodies.read(&head.headers, body, thenward_wire::MAX_BYTES).await;
     // YAML is slow to parse at any size.

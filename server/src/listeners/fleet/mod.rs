@@ -3,6 +3,7 @@
 mod agents;
 mod body;
 mod bootstrap;
+mod connect;
 mod ingest;
 mod puppet_ca;
 mod puppetdb;
@@ -14,24 +15,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{FromRequestParts, Path, State};
-use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use thenward_model::ca::recovery::OFFER_PATH;
+use thenward_model::core::rights::Permission;
 use thenward_model::executions::protocol;
 use thenward_model::fleet::role::Classification;
+use thenward_model::fleet::source::CompilerFault;
 use thenward_services::{Actor, Application, Error, Services, TlsIdentity};
 use thenward_store::Clock;
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 
 use self::body::BodyLimiter;
-use super::operator::{ApiError, RETRY_SOON};
+use super::operator::ApiError;
 use super::refusals::Denial;
 use super::{Caller, CertificateHook, DEFAULT_CLIENT_TIMEOUT, Listener, Shutdown};
+use crate::ca::connections::{self, Connections};
 use crate::config::Config;
 
 /// The path of the node classifier. A node's name follows it.
@@ -50,9 +53,13 @@ const MAX_CONCURRENT_CHEF_MESSAGES: usize = 128;
 /// The time between pings where there may be several servers. It is short, so that an agent soon moves to another.
 const CLUSTER_PING_INTERVAL: Duration = Duration::from_secs(5);
 
+/// Puppet renews a certificate 30 days before its end, so a compiler that shows one this late has not been reloaded.
+const COMPILER_EXPIRY_WARNING: TimeDelta = TimeDelta::days(21);
+
 /// What the handlers of the fleet listener share.
 pub struct FleetContext {
     services: Services,
+    connections: Arc<Connections>,
     clock: Clock,
     shutdown: Shutdown,
     /// The time between two pings to each agent.
@@ -63,6 +70,8 @@ pub struct FleetContext {
     compiler_bodies: BodyLimiter,
     chef_bodies: BodyLimiter,
     crl_bodies: BodyLimiter,
+    /// Lets only one archive be imported at a time.
+    archive_permit: Arc<Semaphore>,
 }
 
 type FleetState = State<Arc<FleetContext>>;
@@ -77,6 +86,7 @@ struct TextError(ApiError);
 pub async fn listener(
     application: &Application,
     config: &Config,
+    connections: Arc<Connections>,
     tls: TlsAcceptor,
     shutdown: Shutdown,
 ) -> anyhow::Result<Listener> {
@@ -85,6 +95,7 @@ pub async fn listener(
     let default_ping_interval = if store.can_be_shared() { CLUSTER_PING_INTERVAL } else { protocol::HEARTBEAT };
     let context = FleetContext {
         services: application.services.clone(),
+        connections,
         clock: store.clock().clone(),
         shutdown,
         ping_interval: config.presence.heartbeat.map_or(default_ping_interval, |interval| interval.0),
@@ -92,6 +103,7 @@ pub async fn listener(
         compiler_bodies: BodyLimiter::new(MAX_CONCURRENT_COMMANDS),
         chef_bodies: BodyLimiter::new(MAX_CONCURRENT_CHEF_MESSAGES),
         crl_bodies: BodyLimiter::new(MAX_CONCURRENT_CRLS),
+        archive_permit: Arc::new(Semaphore::new(1)),
     };
     let context = Arc::new(context);
     let record_refusals = middleware::from_fn_with_state(context.clone(), refusals::record);
@@ -113,6 +125,7 @@ pub fn routes(config: &Config) -> FleetRouter {
         .merge(puppetdb::router())
         .route(&format!("{CLASSIFIER_PATH}/{{name}}"), get(classify))
         .route(&format!("{}/{{name}}", protocol::PATH), get(agents::connect))
+        .route(connections::PATH, post(connect::add).delete(connect::remove))
         .route(protocol::IMAGE_PATH, get(agents::image_use))
         .route(OFFER_PATH, post(agents::take_crl))
 }
@@ -134,7 +147,18 @@ async fn classify(
     PeerActor(actor): PeerActor,
     Path(name): Path<String>,
 ) -> Result<Json<Classification>, TextError> {
+    fleet.require_compiler(&actor).await?;
     Ok(Json(fleet.services.roles.classification(&actor, &name).await?))
+}
+
+impl FleetContext {
+    /// Fails unless the actor is a compiler. Any other caller is named on the overview, since its compiles may fail.
+    async fn require_compiler(&self, actor: &Actor) -> Result<(), Error> {
+        if let Actor::Node(name) | Actor::Reader(name) = actor {
+            self.services.sources.note_compiler_fault(name, CompilerFault::NotNamed).await;
+        }
+        actor.require(Permission::Submit).map(drop)
+    }
 }
 
 impl FromRequestParts<Arc<FleetContext>> for PeerActor {
@@ -142,7 +166,14 @@ impl FromRequestParts<Arc<FleetContext>> for PeerActor {
 
     async fn from_request_parts(parts: &mut Parts, fleet: &Arc<FleetContext>) -> Result<Self, TextError> {
         let caller = Caller::of(parts)?;
-        Ok(Self(fleet.services.clients.actor_of_peer(caller.certificate.as_ref(), caller.address).await?))
+        let peer = caller.certificate.as_ref();
+        let actor = fleet.services.clients.actor_of_peer(peer, caller.address).await?;
+        if let (Actor::Compiler(name, _), Some(peer)) = (&actor, peer)
+            && peer.expires_at < fleet.clock.now() + COMPILER_EXPIRY_WARNING
+        {
+            fleet.services.sources.note_compiler_fault(name, CompilerFault::Expiring).await;
+        }
+        Ok(Self(actor))
     }
 }
 
@@ -161,7 +192,7 @@ impl<E: Into<ApiError>> From<E> for TextError {
 impl IntoResponse for TextError {
     fn into_response(self) -> Response {
         let ApiError { status, detail, .. } = self.0;
-        let retry_after = (status == StatusCode::SERVICE_UNAVAILABLE).then_some([RETRY_SOON]);
-        Denial::new(status, &detail).attach_to((status, retry_after, detail).into_response())
+        // A 503 has no `Retry-After`, since Puppet would wait that out instead of trying its next server.
+        Denial::new(status, &detail).attach_to((status, detail).into_response())
     }
 }

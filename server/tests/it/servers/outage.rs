@@ -37,7 +37,9 @@ async fn without_its_database_it_says_503_and_then_goes_on_by_itself() {
             site.api.request(Method::GET, "/healthz"),
         ] {
             let answer = request.send().await.unwrap();
-            assert!(answer.status() == 503 && answer.headers().contains_key("retry-after"), "{answer:?}");
+            let is_for_puppet = answer.url().scheme() == "https";
+            let says_when = answer.headers().contains_key("retry-after");
+            assert!(answer.status() == 503 && says_when != is_for_puppet, "{answer:?}");
         }
         site.touch("go");
         site.until_file_has(&result, "succeeded").await;

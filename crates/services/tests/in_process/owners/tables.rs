@@ -15,8 +15,8 @@ const PARTS: &str = "causes deliveries execution_inputs group_samples health job
 /// Records of the fleet and of the past, which cannot act.
 const RECORDS: &str = "audit catalog_block_uses catalog_blocks catalogs certificates code_arrivals code_nodes
     collection_terms collections current_catalogs events fact_changes impact_groups impact_nodes impacts node_facts
-    node_packages node_updates nodes notices package_changes removed_users resource_events resource_lists run_counts
-    run_details run_resources runs servers shared_details unconverted_catalogs unconverted_resources writer";
+    catalog_inputs node_packages node_updates nodes notices package_changes removed_users resource_events resource_lists
+    run_counts run_details run_resources runs servers shared_details unconverted_catalogs unconverted_resources writer";
 
 fn table_of(kind: OwnedKind) -> &'static str {
     match kind {

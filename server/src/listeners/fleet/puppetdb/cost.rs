@@ -10,7 +10,7 @@ pub fn is_long(query_string: Option<&str>, body: &[u8]) -> bool {
 
 /// Whether an AST has a regular expression, which is compiled when the query is read.
 pub fn has_pattern(ast: &Value) -> bool {
-    let Value::Array(parts) = ast else { return false };
+    let Value::Array(parts) = ast else { return ast.as_str().is_some_and(|name| name.contains(".match(")) };
     matches!(parts.first().and_then(Value::as_str), Some("~" | "~>")) || parts.iter().any(has_pattern)
 }
 

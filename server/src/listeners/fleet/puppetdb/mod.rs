@@ -1,8 +1,10 @@
 //! PuppetDB's query API.
 
+mod archive;
 mod cost;
 mod parameters;
 mod route;
+mod status;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -14,19 +16,18 @@ use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use axum::{Json, Router};
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 use thenward_model::core::rights::Permission;
 use thenward_query::{Entity, EventCounts, Query};
-use thenward_services::{Actor, EventCountsRequest, Reply, ReplyForm, Services};
+use thenward_services::{Actor, Error, EventCountsRequest, Reply, ReplyForm, Services};
+use tokio::time::{Instant, timeout_at};
 
 use self::parameters::Parameters;
 use self::route::{Route, Shape};
 use super::{FleetRouter, FleetState, PUPPETDB_QUERY_PATH, PeerActor, TextError};
 use crate::listeners::operator::ApiError;
 
-/// The release of PuppetDB whose answers ours are compared with. Puppetboard will not start without a version.
-const PUPPETDB_VERSION: &str = "7.12.1-thenward";
 const MAX_QUERY_BYTES: usize = 4 << 20;
 /// Events can be summarized by node, by resource and by class, so a longer list only repeats itself.
 const MAX_SUMMARY_SUBJECTS: usize = 3;
@@ -36,27 +37,11 @@ pub fn router() -> FleetRouter {
         .route(PUPPETDB_QUERY_PATH, get(query).post(query))
         .route(&format!("{PUPPETDB_QUERY_PATH}/"), get(query).post(query))
         .route(&format!("{PUPPETDB_QUERY_PATH}/{{*path}}"), get(query).post(query))
-        .route("/pdb/meta/v1/version", get(find_version))
-        .route("/pdb/meta/v1/server-time", get(find_server_time))
-        .route("/status/v1/services/puppetdb-status", get(find_status))
+        .route("/pdb/admin/v1/archive", get(archive::export).post(archive::import))
+        .merge(status::router())
         .route("/pdb/{*rest}", any(refuse_unsupported))
         .route("/metrics/{*rest}", any(refuse_unsupported))
         .layer(DefaultBodyLimit::max(MAX_QUERY_BYTES))
-}
-
-async fn find_version(PeerActor(actor): PeerActor) -> Result<Json<Value>, TextError> {
-    actor.require(Permission::Query)?;
-    Ok(Json(json!({ "version": PUPPETDB_VERSION })))
-}
-
-async fn find_server_time(State(fleet): FleetState, PeerActor(actor): PeerActor) -> Result<Json<Value>, TextError> {
-    actor.require(Permission::Query)?;
-    Ok(Json(json!({ "server_time": thenward_wire::puppetdb_time(fleet.clock.now()) })))
-}
-
-async fn find_status(PeerActor(actor): PeerActor) -> Result<Json<Value>, TextError> {
-    actor.require(Permission::Query)?;
-    Ok(Json(json!({ "service_version": PUPPETDB_VERSION, "state": "running", "status": {} })))
 }
 
 async fn refuse_unsupported(PeerActor(actor): PeerActor, uri: Uri) -> Result<Infallible, TextError> {
@@ -74,7 +59,7 @@ async fn query(
     let body = body.map_err(body_error)?;
     let services = &fleet.services;
     let route = Arc::new(Route::read(&uri.path()[PUPPETDB_QUERY_PATH.len()..])?);
-    let is_for_counts = matches!(route.shape, Shape::Counts | Shape::AggregateCounts);
+    let is_for_counts = route.is_for_counts();
     let takes_pql = route.entity.is_none();
     let is_long = cost::is_long(uri.query(), &body);
     let parse = move || {
@@ -85,17 +70,44 @@ async fn query(
     if parameters.flag("ast_only")? {
         return run_read(services, &actor, is_long, || Ok(Json(ast).into_response())).await;
     }
+    let Some(limit) = parameters.timeout()? else {
+        return answer(services, &actor, route, ast, parameters, is_long).await;
+    };
+    let deadline = Instant::now() + limit;
+    let answering = timeout_at(deadline, answer(services, &actor, route, ast, parameters, is_long));
+    let response = answering.await.map_err(|_| Error::Busy("The query took longer than its “timeout”".into()))??;
+    let in_time = move |chunk| if Instant::now() < deadline { chunk } else { Err(axum::Error::new("timed out")) };
+    Ok(response.map(|body| Body::from_stream(body.into_data_stream().map(in_time))))
+}
+
+async fn answer(
+    services: &Services,
+    actor: &Actor,
+    route: Arc<Route>,
+    ast: Option<Value>,
+    parameters: Parameters,
+    is_long: bool,
+) -> Result<Response, TextError> {
+    if let Some(container) = &route.container
+        && let Shape::One(what) = &container.shape
+    {
+        let mut query = Query::read(container.entity, Some(&json!(["extract", container.conditions[0][1]])))?;
+        query.restrict(&container.conditions[0])?;
+        if services.puppetdb.query_puppetdb(actor, query, ReplyForm::FirstRow).await?.chunks.is_empty() {
+            return Ok(not_found(what));
+        }
+    }
     if let Some((parent, node)) = &route.parent
-        && !services.puppetdb.puppetdb_has(&actor, *parent, node).await?
+        && !services.puppetdb.puppetdb_has(actor, *parent, node).await?
     {
         return Ok(not_found(&format!("{parent:?} {node}").to_lowercase()));
     }
     let with_total = parameters.flag("include_total")?;
-    if is_for_counts {
+    if route.is_for_counts() {
         // No compile counts events, so these need no test of their cost.
         let read = move || read_event_counts(&route.shape, ast.as_ref(), &parameters);
-        let request = run_read(services, &actor, true, read).await?;
-        let reply = services.puppetdb.count_puppetdb_events(&actor, request).await?;
+        let request = run_read(services, actor, true, read).await?;
+        let reply = services.puppetdb.count_puppetdb_events(actor, request).await?;
         return Ok(respond(Reply { total: reply.total.filter(|_| with_total), ..reply }));
     }
 
@@ -107,10 +119,10 @@ async fn query(
             Ok((ast.filter(|_| query.entity == Entity::Resources), query))
         }
     };
-    let (resources_ast, query) = run_read(services, &actor, is_costly, read).await?;
+    let (resources_ast, query) = run_read(services, actor, is_costly, read).await?;
     // The query is recorded before it is answered, so that any change which the answer misses counts as newer.
     if let Some(ast) = resources_ast
-        && let Err(error) = services.puppetdb.note_query(&actor, &ast).await
+        && let Err(error) = services.puppetdb.note_query(actor, &ast).await
     {
         // A failure to record the query must not fail the compile.
         error.log();
@@ -121,7 +133,7 @@ async fn query(
         _ if with_total => (ReplyForm::ListWithTotal, None),
         _ => (ReplyForm::List, None),
     };
-    let reply = services.puppetdb.query_puppetdb(&actor, query, form).await?;
+    let reply = services.puppetdb.query_puppetdb(actor, query, form).await?;
     Ok(match single {
         Some(what) if reply.chunks.is_empty() => not_found(what),
         _ => respond(reply),
@@ -155,6 +167,10 @@ fn read_query(route: &Route, ast: Option<&Value>, parameters: &Parameters) -> Re
     if route.is_for_active_nodes {
         query.default_to_active_nodes();
     }
+    if parameters.flag("include_facts_expiration")? {
+        query.include_fact_expiration()?;
+    }
+    parameters.apply_distinct(&mut query)?;
     parameters.apply_paging(&mut query)?;
     Ok(query)
 }
@@ -170,7 +186,8 @@ fn read_event_counts(
     let mut counts = Vec::new();
     for subject in subjects.split(|character| character == ',' && is_aggregate).take(MAX_SUMMARY_SUBJECTS) {
         let way = EventCounts::new(subject, parameters.text("count_by").as_deref(), parameters.json("counts_filter")?)?;
-        let query = way.query(ast)?;
+        let mut query = way.query(ast)?;
+        parameters.apply_distinct(&mut query)?;
         counts.push((way, query));
     }
     Ok(EventCountsRequest {

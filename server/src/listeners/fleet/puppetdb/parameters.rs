@@ -1,4 +1,6 @@
-//! A query's parameters, from the URL of a GET or the JSON of a POST.
+//! A query's parameters, from its URL and from its body, which is JSON or a form.
+
+use std::time::Duration;
 
 use serde_json::Value;
 use thenward_model::JsonObject;
@@ -10,21 +12,27 @@ use thenward_wire::json;
 use crate::listeners::fleet::TextError;
 
 /// The parameters that any query may have.
-const QUERY_PARAMETERS: [&str; 10] = [
+const QUERY_PARAMETERS: [&str; 14] = [
     "query",
     "order_by",
     "limit",
     "offset",
     "include_total",
     "ast_only",
-    // The rest are accepted, and change nothing in an answer.
+    "timeout",
+    "include_facts_expiration",
+    "distinct_resources",
+    "distinct_start_time",
+    "distinct_end_time",
+    // The rest concern only PuppetDB's white space, its log and its SQL, so they change no value in an answer.
     "pretty",
     "origin",
-    "timeout",
     "optimize_drop_unused_joins",
 ];
 /// The further parameters that a query for event counts may have.
 const EVENT_COUNT_PARAMETERS: [&str; 3] = ["summarize_by", "count_by", "counts_filter"];
+/// The server's own deadline for a query is shorter than this.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 /// An error shows this much of a parameter's name.
 const MAX_SHOWN_NAME: usize = 60;
 
@@ -34,11 +42,11 @@ pub struct Parameters(JsonObject);
 impl Parameters {
     /// Merges the URL's parameters with the body's, which take precedence. A null, false or empty value is absent.
     pub fn read(query_string: Option<&str>, body: &[u8], counts_events: bool) -> Result<Self, TextError> {
-        let pairs = form_urlencoded::parse(query_string.unwrap_or_default().as_bytes());
-        let mut given: JsonObject = pairs.map(|(name, value)| (name.into_owned(), value.into())).collect();
-        if !body.trim_ascii().is_empty() {
-            given.extend(json::read::<JsonObject>(&json::repair(body), "")?);
-        }
+        let mut given = read_form(query_string.unwrap_or_default().as_bytes());
+        // `curl -d` calls JSON a form too, so the body's type says nothing.
+        let text = json::repair(body);
+        let is_json = text.trim_start().starts_with(['{', '[']);
+        given.extend(if is_json { json::read::<JsonObject>(&text, "")? } else { read_form(text.trim().as_bytes()) });
         given.retain(|_, value| !value.is_null() && value != false && value != "false" && value != "");
         let is_supported =
             |name: &str| QUERY_PARAMETERS.contains(&name) || (counts_events && EVENT_COUNT_PARAMETERS.contains(&name));
@@ -72,6 +80,23 @@ impl Parameters {
         Ok(())
     }
 
+    /// Narrows a query for events as `distinct_resources` asks, if it is given.
+    pub fn apply_distinct(&self, query: &mut Query) -> Result<(), TextError> {
+        match (self.flag("distinct_resources")?, self.text("distinct_start_time"), self.text("distinct_end_time")) {
+            (true, Some(from), Some(to)) => Ok(query.keep_latest_events(&from, &to)?),
+            (false, None, None) => Ok(()),
+            _ => Err(TextError::invalid("Give distinct_resources with distinct_start_time and distinct_end_time")),
+        }
+    }
+
+    /// How long the caller allows the query. Zero, like no value, leaves only the server's own deadline.
+    pub fn timeout(&self) -> Result<Option<Duration>, TextError> {
+        let Some(seconds) = self.parsed::<f64>("timeout", "a number of seconds")? else { return Ok(None) };
+        let limit = Duration::try_from_secs_f64(seconds);
+        let limit = limit.map_err(|_| TextError::invalid("The parameter “timeout” must be a number of seconds"))?;
+        Ok((!limit.is_zero()).then_some(limit.min(LONGEST_TIMEOUT)))
+    }
+
     pub fn text(&self, name: &str) -> Option<String> {
         self.0.get(name).map(as_text)
     }
@@ -97,4 +122,8 @@ impl Parameters {
         let parsed = self.text(name).map(|text| text.to_lowercase().parse());
         parsed.transpose().map_err(|_| TextError::invalid(format!("The parameter “{name}” must be {expected}")))
     }
+}
+
+fn read_form(encoded: &[u8]) -> JsonObject {
+    form_urlencoded::parse(encoded).map(|(name, value)| (name.into_owned(), value.into())).collect()
 }

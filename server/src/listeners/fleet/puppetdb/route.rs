@@ -17,6 +17,8 @@ pub struct Route {
     pub is_for_active_nodes: bool,
     /// A record of a node that must exist, or else the answer is a 404.
     pub parent: Option<(Parent, String)>,
+    /// The route of an environment, a producer or a report that must exist, or else the answer is a 404.
+    pub container: Option<Box<Route>>,
     pub shape: Shape,
 }
 
@@ -42,6 +44,10 @@ impl Route {
         Self::from_parts(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())
     }
 
+    pub fn is_for_counts(&self) -> bool {
+        matches!(self.shape, Shape::Counts | Shape::AggregateCounts)
+    }
+
     fn from_parts(parts: &[&str]) -> Result<Self, TextError> {
         let one = |entity, field, what, name| Self {
             shape: Shape::One(format!("{what} {name}")),
@@ -53,6 +59,10 @@ impl Route {
                 parent: Some((parent, node.to_owned())),
                 ..Self::from_parts(rest)?.where_equal("certname", node)
             })
+        };
+        let inside = |field, rest: &[&str]| {
+            let container = Some(Self::from_parts(&parts[..2])?.into());
+            Ok(Self { container, ..Self::from_parts(rest)?.where_equal(field, parts[1]) })
         };
         let report_field = |hash, field| Self {
             shape: Shape::Inside(format!("report {hash}"), field),
@@ -67,6 +77,8 @@ impl Route {
             ["factsets", node] => one(Entity::Factsets, "certname", "factset", node),
             ["catalogs", node] => one(Entity::Catalogs, "certname", "catalog", node),
             ["environments", name] => one(Entity::Environments, "name", "environment", name),
+            ["producers", name] => one(Entity::Producers, "name", "producer", name),
+            ["reports", hash] => one(Entity::Reports, "hash", "report", hash),
             ["package-inventory", node] => Self::list(Entity::PackageInventory).where_equal("certname", node),
             ["facts", name] => Self::list(Entity::Facts).where_equal("name", name),
             ["facts", name, value] => Self::list(Entity::Facts).where_equal("name", name).where_equal("value", value),
@@ -75,12 +87,13 @@ impl Route {
                 Self::list(Entity::Resources).where_equal("type", kind).where_equal("title", title)
             }
             ["nodes", node, "facts" | "resources", ..] => return under_node(Parent::Node, node, &parts[2..]),
-            ["factsets", node, "facts"] => return under_node(Parent::Factset, node, &parts[2..]),
+            ["factsets", node, "facts"] => return under_node(Parent::Factset, node, &parts[..1]),
             ["catalogs", node, "resources" | "edges", ..] => return under_node(Parent::Catalog, node, &parts[2..]),
-            ["environments", name, "facts" | "resources" | "reports" | "events", ..] => {
-                Self::from_parts(&parts[2..])?.where_equal("environment", name)
+            ["environments", _, "facts" | "resources" | "reports" | "events", ..] => {
+                return inside("environment", &parts[2..]);
             }
-            ["reports", hash, "events"] => Self::list(Entity::Events).where_equal("report", hash),
+            ["producers", _, "factsets" | "catalogs" | "reports", ..] => return inside("producer", &parts[2..]),
+            ["reports", _, "events"] => return inside("report", &parts[2..]),
             ["reports", hash, "logs"] => report_field(hash, "logs"),
             ["reports", hash, "metrics"] => report_field(hash, "metrics"),
             _ => return Err(unsupported(&parts.join("/"))),
@@ -89,7 +102,14 @@ impl Route {
 
     fn list(entity: Entity) -> Self {
         let is_for_active_nodes = !matches!(entity, Entity::Catalogs | Entity::Reports | Entity::Events);
-        Self { entity: Some(entity), conditions: Vec::new(), is_for_active_nodes, parent: None, shape: Shape::List }
+        Self {
+            entity: Some(entity),
+            conditions: Vec::new(),
+            is_for_active_nodes,
+            parent: None,
+            container: None,
+            shape: Shape::List,
+        }
     }
 
     fn where_equal(mut self, field: &str, value: &str) -> Self {

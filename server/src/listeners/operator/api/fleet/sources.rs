@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use thenward_model::fleet::source::{ChefToken, CutOverCheck, Sources};
+use thenward_model::fleet::source::{ChefToken, ConnectionToken, CutOverCheck, Sources};
 use utoipa_axum::routes;
 
 use crate::listeners::operator::SiteState;
@@ -15,6 +15,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(find_sources))
         .routes(routes!(check_cut_over))
+        .routes(routes!(create_connection_token))
         .routes(routes!(create_chef_token))
         .routes(routes!(delete_chef_token))
 }
@@ -58,4 +59,14 @@ async fn create_chef_token(
 async fn delete_chef_token(State(site): SiteState, Auth(actor): Auth, Path(id): Path<i64>) -> Result<StatusCode> {
     site.services.sources.delete_chef_token(&actor, id).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Makes a token for `thenward connect`, which is valid for an hour or until the next one is made.
+#[utoipa::path(post, path = "/connection-tokens", responses((status = CREATED, body = ConnectionToken)))]
+async fn create_connection_token(
+    State(site): SiteState,
+    Auth(actor): Auth,
+) -> Result<(StatusCode, Json<ConnectionToken>)> {
+    let chain = site.services.clients.chain();
+    Ok((StatusCode::CREATED, Json(site.services.sources.create_connection_token(&actor, &chain).await?)))
 }

@@ -1,6 +1,5 @@
 //! Reads the messages that Chef's data collector sends. Almost any field may be missing or null.
 
-#[path = "chef_os.rs"]
 mod os;
 
 use std::collections::BTreeMap;
