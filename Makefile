@@ -74,7 +74,7 @@ lint-others:
 dist: setup
 	packaging/build
 
-## Print the figures of docs/performance.md.
+## Print the figures of docs/how-it-works/performance.md.
 bench: setup
 	scripts/setup-tests --full
 	cargo build --locked --release --workspace --bins --bench '*'

@@ -1,4 +1,4 @@
-//! The one form component. With `public/forms.js`, it keeps the rules that `docs/architecture.md` states for pages.
+//! The one form component. With `public/forms.js`, it keeps the rules that `docs/how-it-works/architecture.md` states for pages.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 

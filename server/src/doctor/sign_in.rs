@@ -38,7 +38,7 @@ pub async fn check_unconfirmed_users(services: &Services, findings: &mut Finding
         findings.warning(
             SUBJECT,
             format!("The groups of {} cannot be confirmed, so their sessions end early. {problem}", some_of(&names)),
-            "Remove the cause, as docs/sign-in.md describes. If they have left, remove them on the Access page",
+            "Remove the cause, as docs/reference/sign-in.md describes. If they have left, remove them on the Access page",
         );
     }
     Ok(())
