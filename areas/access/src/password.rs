@@ -14,7 +14,9 @@ static HASHING_SLOTS: Semaphore = Semaphore::const_new(2);
 /// Checks the length of a new password, and gives the hash to store.
 pub(crate) async fn hash_new(password: String) -> Result<String> {
     if !(MIN_CHARACTERS..=MAX_CHARACTERS).contains(&password.chars().count()) {
-        return Err(Error::Invalid(format!("A password has from {MIN_CHARACTERS} to {MAX_CHARACTERS} characters")));
+        return Err(Error::Invalid(format!(
+            "A password must have from {MIN_CHARACTERS} to {MAX_CHARACTERS} characters"
+        )));
     }
     hash(password).await
 }

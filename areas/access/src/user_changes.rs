@@ -55,7 +55,7 @@ pub(crate) async fn change_rights(
     user.rights = rights;
     write.user_save(user).await?;
     write.events_append(Some(who), [event]).await?;
-    let why = format!("{} no longer has the right for it", user.name);
+    let why = format!("{} no longer has the rights that it needs", user.name);
     ownership.stop_uncovered(write, who, (AccountId::User(user.id), Some(&user.rights)), &why).await
 }
 

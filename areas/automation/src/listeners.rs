@@ -53,7 +53,11 @@ impl ListenerCache {
             return Ok(cached.clone());
         }
         for damaged in db.triggers_damaged().await?.into_iter().chain(db.destinations_damaged().await?) {
-            tracing::error!("{} hears no events, because its row is damaged. {}", damaged.name, damaged.cause);
+            tracing::error!(
+                "{} receives no events, because its database row is damaged. {}",
+                damaged.name,
+                damaged.cause
+            );
         }
         let mut triggers = Vec::new();
         for row in db.triggers_readable().await? {
@@ -66,7 +70,7 @@ impl ListenerCache {
             let name = row.destination.name.clone();
             match Route::new(row.destination) {
                 Ok(route) => destinations.push(route),
-                Err(error) => tracing::error!("{name} hears no events, because its selector is damaged: {error}"),
+                Err(error) => tracing::error!("{name} receives no events, because its selector is damaged: {error}"),
             }
         }
         let watch_list = Arc::new(self.build_watch_list(&triggers, &destinations));
@@ -117,7 +121,7 @@ impl Listener {
         match EventMatcher::new(trigger) {
             Ok(matcher) => Some(Self { name, matcher }),
             Err(error) => {
-                tracing::error!("{name} hears no events, because its selector is damaged: {error}");
+                tracing::error!("{name} receives no events, because its selector is damaged: {error}");
                 None
             }
         }

@@ -23,10 +23,10 @@ install_puppet() {
     done
   else
     manager=$(command -v dnf || command -v yum || command -v zypper) ||
-      fail "It has no Puppet, and no apt-get, dnf, yum or zypper"
+      fail "This machine has no Puppet, and no apt-get, dnf, yum or zypper"
     for package in puppet-agent openvox-agent puppet; do "$manager" install -y "$package" && break; done
   fi
-  has puppet || fail "Its package manager has no Puppet"
+  has puppet || fail "The package manager could not install Puppet"
 }
 
 configure_puppet() {
@@ -99,13 +99,13 @@ await() {
     [ -s "$1" ] && return
     sleep 0.2
   done
-  fail "It has no certificate after two minutes: look for $name under Certificates"
+  fail "This machine has no certificate after two minutes: look for $name under Certificates"
 }
 
 main() {
   [ "$(id -u)" = 0 ] || fail "This must be run as root"
   name=$(echo "${THENWARD_NAME:-$(hostname -f)}" | tr '[:upper:]' '[:lower:]')
-  case $name in '' | *[!a-z0-9._-]*) fail "'$name' cannot be a node's name" ;; esac
+  case $name in '' | *[!a-z0-9._-]*) fail "'$name' is not a valid node name" ;; esac
   [ -z "$puppet_settings" ] || { has puppet || install_puppet; }
   [ -z "$puppet_settings" ] || configure_puppet
   install_agent
@@ -117,7 +117,7 @@ main() {
   case $puppet_settings in *ca_server*) await "$(puppet config print --section agent hostcert)" ;; esac
   puppet agent --onetime --no-daemonize --no-splay --no-usecacheonfailure --verbose --color false \
     --detailed-exitcodes --waitforlock 5 --maxwaitforlock 30m --waitforcert 10 --maxwaitforcert 5m ||
-    [ $? = 2 ] || fail "Its first run failed"
+    [ $? = 2 ] || fail "The first Puppet run failed"
 }
 
 main

@@ -260,7 +260,7 @@ impl Certificates {
         let request = find_waiting(&mut db, name, Some(fingerprint)).await?;
         refuse_reserved_name(&self.core, &mut db, &request).await?;
         if let Some(warning) = reviewer.review(&mut db, request).await?.warnings.first() {
-            return Err(Error::Conflict(format!("{warning} It has a warning, so approve it by itself")));
+            return Err(Error::Conflict(format!("{warning} This request has a warning, so approve it by itself")));
         }
         let approval = Approval { fingerprint: fingerprint.to_owned(), ..Approval::default() };
         self.approver.approve(actor, name, &approval, None).await

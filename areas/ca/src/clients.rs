@@ -88,7 +88,7 @@ impl Clients {
     pub async fn renew_certificate(&self, peer: Option<&Peer>) -> Result<String> {
         let peer = require_peer(peer)?;
         if !self.own_ca.authority().is_issuer_of(peer) {
-            return Err(Error::NotFound("Another CA signed this certificate, and only that one can renew it".into()));
+            return Err(Error::NotFound("Another CA signed this certificate, and only that CA can renew it".into()));
         }
         let name = &peer.name;
         let mut write = self.core.write().await?;
@@ -143,7 +143,7 @@ impl Clients {
         let name = &peer.name;
         self.verifier.check_certificate(db, peer).await?;
         if db.image(name).await?.is_some() {
-            return Err(Error::Forbidden("An image certificate is not renewed: rotate to a new one".into()));
+            return Err(Error::Forbidden("An image certificate cannot be renewed: rotate to a new one".into()));
         }
         let presented = db.certificate_by_serial(&peer.serial).await?;
         let presented_key = presented.and_then(|presented| presented.key_fingerprint);

@@ -13,7 +13,7 @@ pub(crate) const UNKNOWN_NAME: &str = "(unknown)";
 /// Refuses a name that no certificate may have.
 pub(crate) fn check_certificate_name(name: &str) -> Result<()> {
     if name == "ca" {
-        return Err(Error::Invalid("The name “ca” is the CA's own".into()));
+        return Err(Error::Invalid("The name “ca” is reserved for the CA".into()));
     }
     Ok(NameKind::Node.check(name)?)
 }

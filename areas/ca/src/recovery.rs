@@ -33,7 +33,7 @@ const ASKING_PERIOD: TimeDelta = TimeDelta::days(90);
 /// A restore puts the CRL's number this far ahead of the clock, in case the lost server's clock was ahead of this one.
 const CLOCK_MARGIN: TimeDelta = TimeDelta::days(1);
 const OFFERS_PER_HOUR: NonZeroU32 = NonZeroU32::new(30).unwrap();
-const REASON: &str = "That was after the backup was made, as a CRL shows";
+const REASON: &str = "The revocation was made after the backup, and was recovered from a CRL";
 
 /// The use cases for presenting a CRL.
 pub struct RevocationRecovery {

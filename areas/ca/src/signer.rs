@@ -110,7 +110,7 @@ impl Signer {
             update.record.rebuilt_at = signed.decided_at;
             update.record.instance = None;
             update.record.machine_state = None;
-            update.add_event(EventKind::NodeRebuilt, "has a new key, so it is taken for a new machine");
+            update.add_event(EventKind::NodeRebuilt, "has a new key, so it is treated as a new machine");
         }
         update.read_certificate().await?;
         update.save().await

@@ -101,7 +101,7 @@ impl TlsIdentity {
         }
         let request = live.into_iter().find(|other| other.state == Requested && has_this_key(other));
         let record = request.unwrap_or_else(|| Certificate::new_request(Ca::Own, name, write.now()));
-        let reason = "That was after the backup was made";
+        let reason = "The certificate was signed after the backup was made";
         self.signer.commit_signature(write, record, &issued, RESTORE, Some(reason)).await?;
         Ok(())
     }

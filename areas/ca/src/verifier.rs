@@ -91,7 +91,10 @@ impl Verifier {
 
     async fn state_at_site_ca(&self, db: &mut Db, peer: &Peer) -> Result<CertificateState> {
         let Some(is_in_crl) = self.site_trust.is_revoked(peer) else {
-            return Err(Error::Forbidden(format!("There is no CRL of the CA that signed for {}", peer.name)));
+            return Err(Error::Forbidden(format!(
+                "There is no CRL from the CA that signed the certificate of {}",
+                peer.name
+            )));
         };
         if is_in_crl || self.is_revoked_by_another_server(db, peer).await? {
             Ok(Revoked)
@@ -115,10 +118,12 @@ impl Verifier {
     async fn check_sharing(&self, db: &mut Db, holder: &str, image: Option<&Image>, node: &str) -> Result<()> {
         let refuse = |why: &str| {
             let node = shorten(node, 253);
-            Err(Error::Forbidden(format!("The certificate {holder} may not stand for {node}: {why}")))
+            Err(Error::Forbidden(format!("The certificate {holder} may not be used for {node}: {why}")))
         };
         match image {
-            Some(Image { usage: ImageUse::Enrol, .. }) => return refuse("it only obtains a node's own certificate"),
+            Some(Image { usage: ImageUse::Enrol, .. }) => {
+                return refuse("it may only be used to obtain a node's own certificate");
+            }
             Some(Image { names: Some(names), .. }) if !name_matches(names, node) => {
                 return refuse(&format!("it is only for {names}"));
             }

@@ -72,7 +72,9 @@ impl Git {
 
     fn authenticate(&self, proof: Proof<'_>, body: &[u8]) -> Result<()> {
         let Some(secret) = &self.settings.webhook_secret else {
-            return Err(Error::NotFound("This server takes no webhook. Set webhook_secret_file under [git]".into()));
+            return Err(Error::NotFound(
+                "This server accepts no Git webhooks. Set webhook_secret_file under [git] in the config file".into(),
+            ));
         };
         let is_proven = match proof {
             Proof::Signature(header) => {

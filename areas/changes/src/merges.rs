@@ -74,22 +74,28 @@ impl MergeWatch {
         }
         self.nodes = waiting;
         if !self.nodes.is_empty() {
-            return Ok(MergeStatus::Awaited(problem.map(|why| format!("It cannot be checked now. {why}"))));
+            return Ok(MergeStatus::Awaited(problem.map(|why| format!("The merge cannot be checked now. {why}"))));
         }
         if self.has_seen_difference {
-            return Ok(MergeStatus::Arrived("The nodes’ own environments have all that the pinned one changes".into()));
+            return Ok(MergeStatus::Arrived(
+                "The nodes’ own environments now have every change of the pinned environment".into(),
+            ));
         }
         Ok(match (compiler.environments().await, &self.environment) {
             (Ok(deployed), Some(environment)) if !deployed.contains(environment) => self.deleted(),
             _ => MergeStatus::Awaited(Some(
-                "No sampled catalog differs, so only a person can say when it is merged".into(),
+                "No sampled catalog differs, so the merge cannot be detected. Approve this step once the branch is \
+                 merged"
+                    .into(),
             )),
         })
     }
 
     fn deleted(&self) -> MergeStatus {
         let environment = self.environment.as_deref().unwrap_or_default();
-        MergeStatus::Impossible(format!("The environment {environment} is gone, and not all of it was seen to arrive"))
+        MergeStatus::Impossible(format!(
+            "The environment {environment} was deleted before all its changes were seen in the nodes’ own environments"
+        ))
     }
 }
 

@@ -33,7 +33,7 @@ pub enum Error {
     /// Another system did not answer as it should.
     #[error("{}", readable(.0))]
     Upstream(String),
-    #[error("This server is being drained. Use another")]
+    #[error("This server is being drained. Use another server")]
     Draining,
     /// A query failed. The cause goes to the log, and not to the caller.
     #[error("{}", describe_store_error(.0))]
@@ -96,7 +96,7 @@ fn readable(message: &str) -> String {
 
 fn describe_store_error(error: &thenward_store::Error) -> &'static str {
     if error.is_disk_full() {
-        "The database's disk is full, so nothing was stored. It goes on by itself once there is room"
+        "The database's disk is full, so nothing was stored. The server recovers by itself once there is free space"
     } else if error.is_transient() {
         "The database is not available. Try again shortly"
     } else {

@@ -23,7 +23,7 @@ pub fn check_patterns<'a>(mut patterns: impl Iterator<Item = &'a str>) -> Result
     let known = event::patterns();
     match patterns.find(|pattern| *pattern != "*" && known.iter().all(|known| known != pattern)) {
         Some(unknown) => Err(Error::Invalid(format!(
-            "“{}” is no type of event. Write one such as node.joined, or all of a subject’s as run.*",
+            "“{}” is not an event type. Write a type such as node.joined, or a pattern such as run.*",
             shorten(unknown, 60)
         ))),
         None => Ok(()),

@@ -44,7 +44,7 @@ impl Core {
         let Some(path) = paths.iter().find(|path| names.is_secret(path)) else { return Ok(()) };
         let path = shorten(&path.to_string(), 200);
         let rule = "only an operator or an admin may select, count or sort by it";
-        Err(Error::Forbidden(format!("The name of facts.{path} says that it is secret, so {rule}")))
+        Err(Error::Forbidden(format!("The name of facts.{path} marks it as secret, so {rule}")))
     }
 
     /// Like [`Self::require_facts`], for the facts that a selector tests.
@@ -60,5 +60,7 @@ impl Core {
 pub fn refuse_placeholders(parameters: &JsonObject) -> Result<()> {
     let Some((name, _)) = parameters.iter().find(|(_, value)| holds_placeholder(value)) else { return Ok(()) };
     let name = shorten(name, 80);
-    Err(Error::Invalid(format!("“{name}” holds “{HIDDEN}”, which stands for a secret. Give the real value")))
+    Err(Error::Invalid(format!(
+        "“{name}” holds “{HIDDEN}”, which is the placeholder for a hidden secret. Give the real value"
+    )))
 }

@@ -22,7 +22,7 @@ pub struct Possession {
     pub kind: OwnedKind,
     /// The number of a token or an execution, or the name of a user, a workflow, a group or a check.
     pub id: String,
-    /// What people know it by.
+    /// The name that is shown for it.
     pub name: String,
     pub owner: Option<AccountId>,
     /// Whether it is paused because its owner has lost the right for it.

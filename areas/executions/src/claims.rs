@@ -49,10 +49,11 @@ impl Doubt {
     pub fn refusal_by(&self, sender: &str) -> String {
         let why = match self {
             Self::ClaimedRole(role) => format!(
-                "nothing but the node's own word gives it the role {role}. Pin it, give the role a rule over names"
+                "the node has the role {role} only by its own claim. Pin the role, give the role a rule that matches \
+                 node names"
             ),
             Self::ClaimedMatch => {
-                "nothing but the node's own word selects it. Select it by its name or its certificate".to_owned()
+                "the node is selected only by its own claim. Select it by its name or its certificate".to_owned()
             }
             Self::NoMatch => "its selector does not match the node now. Change the selector".to_owned(),
         };

@@ -14,13 +14,13 @@ pub(crate) async fn why_cannot_pin(
     execution: Option<ExecutionId>,
 ) -> Result<Option<String>> {
     if record.tool == Some(Tool::Chef) {
-        return Ok(Some("Chef asks no classifier, so a pin would do nothing".into()));
+        return Ok(Some("Chef does not use a node classifier, so a pin would do nothing".into()));
     }
     if let Some(environment) = &record.evidence.pin.environment {
-        return Ok(Some(format!("An admin has pinned it to {environment}")));
+        return Ok(Some(format!("An admin has pinned the node to {environment}")));
     }
     let other = other_open_pinner(db, record, execution).await?;
-    Ok(other.map(|other| format!("Execution #{other} has pinned it, and is still under way")))
+    Ok(other.map(|other| format!("Execution #{other} has pinned the node, and is still under way")))
 }
 
 /// The execution that has pinned the node, if that is still under way and is not `execution`.
@@ -35,7 +35,9 @@ pub(crate) async fn other_open_pinner(
 }
 
 pub(crate) fn describe_not_allowed(environment: &str) -> String {
-    format!("Its role does not allow {environment}. An admin can add a pattern to the role’s “trial_environments”")
+    format!(
+        "The node’s role does not allow {environment}. An admin can add a pattern to the role’s “trial_environments”"
+    )
 }
 
 /// Says why a job's trial has failed, if the classifier would not give its environment.

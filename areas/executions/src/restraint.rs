@@ -38,7 +38,7 @@ pub async fn set_partition(write: &mut Write, partition: Option<&Partition>) -> 
 /// Why nothing destructive may happen automatically now, if that is so.
 pub async fn reason(db: &mut Db) -> Result<Option<&'static str>> {
     if partition(db).await?.is_some() {
-        return Ok(Some("Held while a partition is suspected"));
+        return Ok(Some("Held while a network partition is suspected"));
     }
     Ok(pause(db).await?.map(|_| HELD_BY_PAUSE))
 }

@@ -180,8 +180,8 @@ pub fn fill_selector(nodes: &str, parameters: &JsonObject) -> Result<Selector, S
 pub fn parameter_value(parameters: &JsonObject, reference: &Reference) -> Result<Value, String> {
     match reference {
         Reference::Parameter(name) => {
-            parameters.get(name).cloned().ok_or_else(|| format!("Its nodes depend on the parameter “{name}”"))
+            parameters.get(name).cloned().ok_or_else(|| format!("This step's nodes depend on the parameter “{name}”"))
         }
-        Reference::Node(_) | Reference::Step { .. } => Err("It depends on an earlier step".into()),
+        Reference::Node(_) | Reference::Step { .. } => Err("This step's nodes depend on an earlier step".into()),
     }
 }

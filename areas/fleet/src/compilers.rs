@@ -47,7 +47,9 @@ impl Sources {
     pub async fn check_connection_token(&self, token: &str) -> Result<ConnectionGrant> {
         let stored: Option<ConnectionGrant> = self.core.read().setting(TOKEN_SETTING).await?;
         let valid = stored.filter(|it| it.digest == secret::digest(token) && self.core.now() < it.expires_at);
-        valid.ok_or(Error::Unauthenticated("The token is not valid, or over an hour old. Make one under Sources"))
+        valid.ok_or(Error::Unauthenticated(
+            "The token is not valid, or over an hour old. Create a new one on the Sources page",
+        ))
     }
 
     pub async fn audit_connection(&self, grant: &ConnectionGrant, compiler: &str, has_new_ca: bool) -> Result<()> {

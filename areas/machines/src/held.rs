@@ -17,7 +17,7 @@ pub async fn describe(db: &mut Db, now: DateTime<Utc>) -> Result<Vec<String>> {
         let wanted = due_size(&row, now).map_or(row.scaling.wanted, |due| due.wanted);
         if wanted != size && acting::status(db, &Acting::Group(row.name.clone())).await?.pause.is_none() {
             let is_within_bounds = (row.definition.min..=row.definition.max).contains(&size);
-            let remark = if is_within_bounds { "" } else { ". Its min and max apply even if this is forgotten" };
+            let remark = if is_within_bounds { "" } else { ". Its min and max apply even if this change is discarded" };
             held.push(format!("The group {} will go from {size} machines to {wanted}{remark}", row.name));
         }
     }

@@ -189,8 +189,8 @@ pub(crate) fn describe_cancelled(executions: &[ExecutionId]) -> String {
         return String::new();
     }
     format!(
-        ". Execution {} was cancelled. A node that it had drained stays so, and one that it had decommissioned is \
-         still destroyed",
+        ". Execution {} was cancelled. A node that it had drained stays drained, and a node that it had \
+         decommissioned is still destroyed",
         numbers.join(" and ")
     )
 }

@@ -63,7 +63,7 @@ impl Engine {
                 let needed = minimum.at_least(*size);
                 if *up <= needed {
                     turn.wake_at = Some(self.now + DEFERRED_RECHECK_DELAY);
-                    let reason = format!("{up} of {size} are healthy, and {needed} must stay so");
+                    let reason = format!("{up} of {size} nodes are healthy, and {needed} must stay healthy");
                     self.set_turn_state(turn, TurnState::Deferred, Some(reason));
                     continue;
                 }

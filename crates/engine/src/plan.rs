@@ -89,7 +89,7 @@ pub fn why_infeasible(rollout: &Rollout, planned: &[Planned], peers: &Peers) -> 
 pub(crate) fn describe_no_nodes(rollout: &Rollout) -> String {
     match &rollout.among {
         Some(among) if among.only_failed => format!("None of its nodes failed in “{}”", among.step),
-        Some(among) => format!("“{}” touched none of its nodes", among.step),
+        Some(among) => format!("“{}” acted on none of this step's nodes", among.step),
         None => format!("No node matches {}", rollout.nodes),
     }
 }

@@ -209,7 +209,7 @@ impl Engine {
                 let message = format!("“{}” lets its dependants start: {progress}", self.step(step).name);
                 self.add_event(EventKind::StepReleased, message);
             } else if is_due {
-                let reason = format!("By the deadline {progress}, and the quorum is {needed}");
+                let reason = format!("By the deadline {progress}, but the quorum is {needed}");
                 self.steps[step].memory.certain_failure = Some(reason);
             }
         }
@@ -235,9 +235,9 @@ impl Engine {
         } else if tally.queued + tally.requeued > 0 {
             format!("Waits for {} held by another step", nodes(tally.queued + tally.requeued))
         } else if tally.capped > 0 {
-            format!("Waits for a slot under the cap on Puppet runs, on {}", nodes(tally.capped))
+            format!("Waits for a slot under the limit on concurrent Puppet runs, on {}", nodes(tally.capped))
         } else if tally.deferred > 0 {
-            format!("Holds back {} to keep enough healthy", nodes(tally.deferred))
+            format!("Holds back {} to keep enough nodes healthy", nodes(tally.deferred))
         } else if tally.retrying > 0 {
             format!("Waits to try again on {}", nodes(tally.retrying))
         } else if tally.running == 0 {

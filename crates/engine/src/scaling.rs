@@ -67,7 +67,7 @@ impl Scaler {
             if wanted > size {
                 Ok(Decision { wanted, reason })
             } else {
-                Err(format!("{reason}, and it is at its maximum"))
+                Err(format!("{reason}, but the group is at its maximum size"))
             }
         };
         // Any decision outranks a reason not to grow, and the largest size wins.
@@ -78,14 +78,14 @@ impl Scaler {
 
         let is_incomplete = |rule: &&ScalingRule| metrics.get(&rule.metric).is_none_or(|measure| !measure.is_complete);
         if let Some(rule) = group.rules.iter().find(is_incomplete) {
-            return Err(format!("{} is missing or stale, so it will not shrink", rule.metric));
+            return Err(format!("{} is missing or stale, so the group will not shrink", rule.metric));
         }
         // This is `None` unless every rule with a lower threshold has a streak.
         let falling: Option<Vec<_>> =
             rules().filter(|(rule, _)| rule.below.is_some()).map(|(rule, streak)| Some((rule, streak?))).collect();
         match falling {
             Some(falling) if !falling.is_empty() => shrink(status, &falling, now),
-            _ => Err("It is at its wanted size".into()),
+            _ => Err("The group is at its wanted size".into()),
         }
     }
 
@@ -114,7 +114,7 @@ fn shrink(status: &GroupStatus<'_>, falling: &[(&ScalingRule, Streak)], now: Tim
     let smallest = group.min.max(floor).max(if can_be_empty { 0 } else { 1 });
     if size <= smallest {
         let limit = if floor > group.min { "schedule" } else { "minimum" };
-        return Err(format!("It is as small as its {limit} allows"));
+        return Err(format!("The group is as small as its {limit} allows"));
     }
     let reasons: Result<Vec<_>, _> =
         falling.iter().map(|(rule, streak)| check_streak(status, rule, *streak, now)).collect();
@@ -129,7 +129,7 @@ fn shrink(status: &GroupStatus<'_>, falling: &[(&ScalingRule, Streak)], now: Tim
     let mut candidates = size.saturating_sub(step).max(smallest)..size;
     match candidates.find(is_large_enough) {
         Some(wanted) => Ok(Decision { wanted, reason }),
-        None => Err(format!("{reason}, but with fewer machines it would be too high")),
+        None => Err(format!("{reason}, but with fewer machines the metric would be too high")),
     }
 }
 
@@ -225,8 +225,8 @@ mod tests {
             scaler.observe(&status, Time::UNIX_EPOCH + chrono::TimeDelta::days(1)).map(|decision| decision.wanted)
         };
         let none = BTreeMap::new();
-        assert_eq!(after_a_day(&none, 0), Err("load is missing or stale, so it will not shrink".into()));
-        assert_eq!(after_a_day(&idle, 5), Err("It is as small as its schedule allows".into()));
+        assert_eq!(after_a_day(&none, 0), Err("load is missing or stale, so the group will not shrink".into()));
+        assert_eq!(after_a_day(&idle, 5), Err("The group is as small as its schedule allows".into()));
         assert_eq!(after_a_day(&idle, 4), Ok(4));
     }
 }

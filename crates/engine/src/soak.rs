@@ -28,7 +28,7 @@ impl Engine {
     pub fn handle_unwell_nodes(&mut self, step: usize, unwell: Vec<(Turn, String)>) {
         let Some(Soak::Watching { ends_at, .. }) = self.steps[step].memory.soak else { return };
         for (turn, symptom) in unwell.into_iter().filter(|(turn, _)| turn.state == TurnState::Succeeded) {
-            let reason = format!("It did not stay well in the soak. {symptom}");
+            let reason = format!("The node did not stay healthy during the soak. {symptom}");
             let message = format!("{} in “{}”: {reason}", turn.node.name, self.step(step).name);
             let event = NewEvent::new(EventKind::NodeUnwell, message).on_node(&turn.node.name);
             self.changes.events.push(event.in_execution(turn.execution));

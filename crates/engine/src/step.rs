@@ -68,7 +68,7 @@ impl Engine {
             }
             (StepState::Running, work) if work.is_server_step() => return self.advance_server_step(step),
             (StepState::Running, Work::Approval(_)) if self.is_due(step) => {
-                self.end_step(step, StepState::Failed, Some("Nobody approved it in time".into()));
+                self.end_step(step, StepState::Failed, Some("Nobody approved this step in time".into()));
             }
             (StepState::Running, Work::Wait(_)) if self.is_due(step) => self.end_step(step, StepState::Succeeded, None),
             _ => {}
@@ -112,7 +112,7 @@ impl Engine {
         } else if let Some(earlier) = self.execution.behind {
             self.steps[step].reason = Some(format!("Waits for execution #{earlier} to end"));
         } else if self.step(step).when == When::Failure && !self.follows_a_failure(step) {
-            self.end_step(step, StepState::Skipped, Some("Not needed: nothing before it failed".into()));
+            self.end_step(step, StepState::Skipped, Some("Not needed: no earlier step failed".into()));
         } else if self.is_paused() {
             self.steps[step].reason = Some("Waits for the execution to be resumed".into());
         } else if let Some(at) = self.scheduled_time().filter(|_| !matches!(self.step(step).work, Work::Approval(_))) {

@@ -56,7 +56,7 @@ impl Engine {
         let at = utc_minute(self.scheduled_time()?);
         Some(match self.overlapping {
             _ if self.has_missed_start() => {
-                format!("It could not begin within an hour of {at}. A resume begins it now")
+                format!("The execution could not begin within an hour of {at}. Resume it to begin now")
             }
             Some(other) => format!("Waits for execution #{other} to end"),
             None => format!("Begins at {at}"),

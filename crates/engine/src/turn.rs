@@ -102,7 +102,10 @@ impl Engine {
         let (ending, reason) = match job.state {
             JobState::Running if job.awaits_own_run() => {
                 let timeout = text::duration(self.rollout(turn.step).timeout);
-                (JobEnding::Failed, format!("The node has no agent, and enforced no run of its own within {timeout}"))
+                (
+                    JobEnding::Failed,
+                    format!("The node has no agent, and reported no enforcing run of its own within {timeout}"),
+                )
             }
             JobState::Queued if !job.offered => {
                 let waited = (job.start_by - job.queued_at).to_std().unwrap_or_default();
@@ -115,7 +118,7 @@ impl Engine {
                 return self.set_turn_state(Turn { wake_at, ..turn }, TurnState::Running, None);
             }
             JobState::Queued => (JobEnding::Unknown, "The job was sent, and the node has not answered".into()),
-            _ => (JobEnding::Unknown, "The node has not said how the job ended".into()),
+            _ => (JobEnding::Unknown, "The node has not reported how the job ended".into()),
         };
         self.handle_finished(turn, ending, Some(reason));
     }
@@ -173,7 +176,7 @@ impl Engine {
     /// Schedules a retry after a failure, or fails the turn if it has no retry left.
     fn fail_try(&mut self, mut turn: Turn, reason: Option<String>) {
         let rollout = self.rollout(turn.step);
-        let reason = reason.unwrap_or_else(|| "It gave no reason".into());
+        let reason = reason.unwrap_or_else(|| "The job gave no reason".into());
         if turn.retries < rollout.retries {
             let doubled = rollout.backoff * 2_u32.pow(turn.retries.min(20));
             let pause = doubled.min(LONGEST_BACKOFF.max(rollout.backoff));

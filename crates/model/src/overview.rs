@@ -41,7 +41,7 @@ pub struct Overview {
     pub expiries: List<Expiry>,
     /// The roles whose nodes are behind on exports, and which no subscription is about to converge.
     pub suggestions: Vec<crate::fleet::subscription::Subscriber>,
-    /// The first few health checks on nodes that are failing or flapping.
+    /// The first few health checks that are failing or flapping, each with its node.
     pub unwell: Vec<crate::machines::health::NodeHealth>,
     /// The names of the health checks whose healing has used up its budget.
     pub stopped_healing: Vec<String>,

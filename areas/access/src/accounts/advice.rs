@@ -42,7 +42,10 @@ impl Accounts {
         }
         warnings.truncate(MAX_WARNINGS);
         let claims = self.describe_claims(actor, rights).await?;
-        warnings.extend(claims.map(|claims| format!("A node can put itself into this limit, which {claims}")));
+        warnings.extend(
+            claims
+                .map(|claims| format!("A node can put itself into this limit, because the limit's selector {claims}")),
+        );
         Ok(warnings)
     }
 

@@ -74,10 +74,10 @@ impl Accounts {
     pub async fn hand_over(&self, actor: &Actor, handover: &Handover) -> Result<()> {
         let who = actor.require(Permission::Administer)?;
         if handover.items.is_empty() {
-            return Err(Error::Invalid("Choose at least one thing to hand over".into()));
+            return Err(Error::Invalid("Choose at least one item to hand over".into()));
         }
         if handover.items.len() > MAX_HANDOVER_ITEMS {
-            return Err(Error::Invalid(format!("Hand over at most {MAX_HANDOVER_ITEMS} things at a time")));
+            return Err(Error::Invalid(format!("Hand over at most {MAX_HANDOVER_ITEMS} items at a time")));
         }
         let mut write = self.core.write_for(actor).await?;
         let successor = find_successor(&mut write, &handover.to).await?;

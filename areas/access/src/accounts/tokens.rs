@@ -53,15 +53,15 @@ impl Accounts {
         // The audit log, events and executions name whoever acted, so the token's actions would pass for the user's.
         let namesake = write.user_named(&request.name.trim().to_lowercase()).await?;
         if namesake.is_some_and(|user| !user.is_service || owner != Some(AccountId::User(user.id))) {
-            return Err(Error::Conflict(format!("“{}” is a user's name. Give the token another", request.name)));
+            return Err(Error::Conflict(format!("“{}” is a user's name. Give the token another name", request.name)));
         }
         let expires_at = write.now() + lifetime;
         let digest = secret::digest(&token);
         let created = write.token_create(&digest, request, expires_at, (who, owner), actor.as_owner()).await?;
         if present_identity(&mut write, AccountId::Token(created.id)).await?.is_none() {
             return Err(Error::Conflict(format!(
-                "The token would not work, since its owner has no rights or is the last of {MAX_TOKEN_CHAIN} tokens \
-                that made one another. Give it a service account as “owner”"
+                "The token would not work, since its owner has no rights or is the last in a chain of \
+                 {MAX_TOKEN_CHAIN} tokens, each created by the one before. Give it a service account as “owner”"
             )));
         }
         let message = format!("The token “{}” has {} access", created.name, created.rights.access);
@@ -100,7 +100,10 @@ async fn find_service_owner(db: &mut Db, name: &str, request: &ApiTokenRequest) 
     }
     if !covers_token(&owner.rights, &request.rights) {
         let rights = owner.rights.as_noun();
-        return Err(Error::Conflict(format!("{} is {rights}, so its token cannot be more", owner.name)));
+        return Err(Error::Conflict(format!(
+            "{} is {rights}, so its token cannot have more rights than that",
+            owner.name
+        )));
     }
     Ok(AccountId::User(owner.id))
 }
@@ -109,7 +112,7 @@ async fn find_service_owner(db: &mut Db, name: &str, request: &ApiTokenRequest) 
 async fn describe_shortfall(db: &mut Db, token: &ApiToken) -> Result<Option<String>> {
     Ok(match present_identity(db, AccountId::Token(token.id)).await? {
         Some(present) if present.rights == token.rights => None,
-        Some(present) => Some(format!("Its owner's rights cut it to {}", present.rights)),
-        None => Some("It is refused, because its owner has no rights now".into()),
+        Some(present) => Some(format!("Its owner's rights restrict this token to {}", present.rights)),
+        None => Some("This token is refused, because its owner has no rights now".into()),
     })
 }

@@ -187,11 +187,13 @@ async fn refuse_last_admin(db: &mut Db, user: &UserRow) -> Result<()> {
     let mut others = db.users().await?;
     others.retain(|other| is_admin(other) && other.id != user.id);
     if others.is_empty() {
-        return Err(Error::Conflict("That is the only admin. Make another first".into()));
+        return Err(Error::Conflict("That is the only admin. Make another user an admin first".into()));
     }
     // An admin who has been reset has no password now, but is still the one who is expected back.
     if user.signed_in_at.is_some() && !user.is_suspended && !others.iter().any(is_known_to_sign_in) {
-        return Err(Error::Conflict("That is the only admin who has signed in. Wait until another has".into()));
+        return Err(Error::Conflict(
+            "That is the only admin who has signed in. Wait until another admin has signed in".into(),
+        ));
     }
     Ok(())
 }
@@ -205,7 +207,8 @@ fn is_known_to_sign_in(user: &UserRow) -> bool {
 fn refuse_oidc_user(user: &UserRow) -> Result<()> {
     if user.subject.is_some() {
         return Err(Error::Conflict(format!(
-            "{} signs in through LDAP or OIDC, which has their password, and whose groups give their access",
+            "{} signs in through LDAP or OIDC, so their password and their groups, which decide their access, are \
+             managed there",
             user.name
         )));
     }

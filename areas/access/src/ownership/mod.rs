@@ -58,7 +58,10 @@ impl Ownership {
         let Some(name) = &succession.hand_to else { return Ok(()) };
         let successor = find_successor(write, name).await?;
         if AccountId::User(successor.id) == account {
-            return Err(Error::Conflict(format!("{} cannot take over their own things", successor.name)));
+            return Err(Error::Conflict(format!(
+                "{} cannot be the new owner of what they already own. Choose another account",
+                successor.name
+            )));
         }
         // What a token owns goes with that token.
         let outermost = entries.iter().filter(|entry| entry.is_lost && !entry.is_under_lost_token);

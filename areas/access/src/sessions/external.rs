@@ -78,7 +78,9 @@ impl Sessions {
         let existing = write.user_named(&name).await?;
         // Anyone may be able to choose their name at the provider, so a matching name proves nothing.
         if existing.as_ref().is_some_and(|user| user.subject.as_ref() != Some(&subject)) {
-            return self.commit_and_refuse(write, &name, address, format!("The name {name} is another user's")).await;
+            return self
+                .commit_and_refuse(write, &name, address, format!("The name {name} belongs to another user"))
+                .await;
         }
         let rights = match standing {
             Standing::Member(rights) => rights,
@@ -89,7 +91,7 @@ impl Sessions {
                 if let Some(user) = existing.filter(|_| standing == Standing::NoAccess) {
                     delete_user(&self.ownership, &mut write, &name, &user).await?;
                 }
-                let why = format!("No group of {name} has any access here");
+                let why = format!("No group of {name} has any access to Thenward");
                 return self.commit_and_refuse(write, &name, address, why).await;
             }
         };

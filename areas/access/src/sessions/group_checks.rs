@@ -121,14 +121,14 @@ impl Sessions {
     async fn ask_directory(&self, check: &GroupCheckRow) -> Standing {
         match &self.settings.directory {
             Some(directory) => directory.standing(&check.subject).await,
-            None => Standing::Unknown("The config file has no [ldap]".into()),
+            None => Standing::Unknown("The config file has no [ldap] section".into()),
         }
     }
 
     async fn ask_provider(&self, check: &GroupCheckRow, refresh_token: &mut String) -> Standing {
         match &self.settings.provider {
             Some(provider) => provider.standing(&check.subject, refresh_token).await,
-            None => Standing::Unknown("The config file has no [oidc]".into()),
+            None => Standing::Unknown("The config file has no [oidc] section".into()),
         }
     }
 

@@ -65,7 +65,7 @@ impl Sessions {
         let mut user = find_user_by_link(&mut write, link_secret, now).await?;
         user.password_hash = Some(hash);
         user.link = None;
-        commit_sign_in(write, user, "by a link, and chose a password").await
+        commit_sign_in(write, user, "through a link, and chose a password").await
     }
 
     /// Changes the actor's own password. That ends the user's sessions, so the answer is the ticket for a new one.

@@ -65,7 +65,10 @@ impl Sessions {
         let mut user = match write.user_named(&name).await? {
             Some(user) if is_admin_with_password(&user) => user,
             Some(_) => {
-                let why = format!("{name} is not an admin who signs in with a password. Name one who is, or a new one");
+                let why = format!(
+                    "{name} is not an admin who signs in with a password. Name such an admin, or give a new name to \
+                     create one"
+                );
                 return Err(Error::Conflict(why));
             }
             None => create_local_user(&mut write, &name, &name, &Access::Admin.into()).await?,
@@ -75,7 +78,7 @@ impl Sessions {
         user.password_hash = Some(hash);
         user.link = None;
         user.epoch += 1;
-        commit_sign_in(write, user, "by the link of a restore, and chose a password").await
+        commit_sign_in(write, user, "through the link from a restore, and chose a password").await
     }
 }
 

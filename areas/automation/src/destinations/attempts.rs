@@ -54,7 +54,7 @@ impl Request {
                     Err(why) => Err(MailFailure { why, is_permanent: false }),
                 };
                 let (verdict, description) = match sent {
-                    Ok(()) => (Verdict::Delivered, "The SMTP server took it".into()),
+                    Ok(()) => (Verdict::Delivered, "The SMTP server accepted the message".into()),
                     Err(MailFailure { why, is_permanent: true }) => (Verdict::Failed, why),
                     Err(MailFailure { why, .. }) => (Verdict::Retry(Duration::ZERO), why),
                 };
@@ -89,21 +89,27 @@ pub(super) async fn begin(core: &Core, executor: &Executor, id: i64) -> Result<O
         return Ok(None);
     }
     if !is_awaited(&mut driver, &row).await? {
-        conclude(driver, row, DeliveryState::Cancelled, "Its step no longer waits for it").await?;
+        conclude(driver, row, DeliveryState::Cancelled, "The workflow step no longer waits for this request").await?;
         return Ok(None);
     }
     let Some(destination) = driver.write.destination(&row.delivery.destination).await? else {
-        conclude(driver, row, DeliveryState::Failed, "Its destination was deleted").await?;
+        conclude(driver, row, DeliveryState::Failed, "The destination was deleted").await?;
         return Ok(None);
     };
     if row.delivery.attempts >= row.request.most_attempts {
-        let why = "The server stopped while sending it, so whether it arrived is not known";
+        let why = "The server stopped while sending this request, so whether it arrived is not known";
         conclude(driver, row, DeliveryState::Failed, why).await?;
         return Ok(None);
     }
     let secrets = core.unseal_json(&destination.sealed)?;
     let Some(request) = request_for(secrets, destination.destination.format, &row.request, now) else {
-        conclude(driver, row, DeliveryState::Failed, "Its destination takes mail, and no HTTP request").await?;
+        conclude(
+            driver,
+            row,
+            DeliveryState::Failed,
+            "The destination is a mail address, so it cannot receive an HTTP request",
+        )
+        .await?;
         return Ok(None);
     };
     row.delivery.attempts += 1;
@@ -162,9 +168,9 @@ fn judge(outcome: &HttpOutcome) -> Verdict {
 fn describe(outcome: &HttpOutcome) -> String {
     match outcome {
         HttpOutcome::Answered { status: status @ 300..400, .. } => {
-            format!("It answered {status}, and no redirect is followed")
+            format!("The destination answered {status}, and redirects are not followed")
         }
-        HttpOutcome::Answered { status, .. } => format!("It answered {status}"),
+        HttpOutcome::Answered { status, .. } => format!("The destination answered {status}"),
         HttpOutcome::Unreached(why) | HttpOutcome::Refused(why) => why.clone(),
     }
 }

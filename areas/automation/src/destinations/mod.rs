@@ -141,9 +141,13 @@ impl Destinations {
         let mut write = self.core.write_for(actor).await?;
         let delivery = write.delivery(id).await?.ok_or_else(|| Error::no_such("delivery", id))?.delivery;
         if delivery.execution.is_some() {
-            return Err(Error::Conflict("That is a step’s request: resume its execution instead".into()));
+            return Err(Error::Conflict(
+                "This delivery is a workflow step’s request, so it cannot be retried here: resume its execution \
+                 instead"
+                    .into(),
+            ));
         }
-        let summary = format!("A webhook to {} is tried again", delivery.destination);
+        let summary = format!("A webhook to {} is being retried", delivery.destination);
         let change = Change::new(id, delivery.state, DeliveryState::Pending);
         write.audit_append("delivery.retried", &summary, &change).await?;
         let pending = Delivery { state: DeliveryState::Pending, attempts: 0, next_at: Some(write.now()), ..delivery };
@@ -183,7 +187,7 @@ fn check_request(name: &str, request: &DestinationRequest) -> Result<()> {
     let is_invalid = |text: &String| text.len() > MAX_TEXT_BYTES || text.trim().contains(char::is_control);
     if request.url.iter().chain(&request.authorization).any(is_invalid) {
         let limit = MAX_TEXT_BYTES >> 10;
-        return Err(Error::Invalid(format!("“url” and “authorization” are each one line of at most {limit} KiB")));
+        return Err(Error::Invalid(format!("“url” and “authorization” must each be one line of at most {limit} KiB")));
     }
     Ok(())
 }

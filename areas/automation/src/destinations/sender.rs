@@ -109,7 +109,7 @@ impl Outbox {
     }
 
     pub fn sender(&self) -> Result<Arc<dyn HttpSender>> {
-        self.sender.clone().ok_or_else(|| Error::internal("Only a server delivers"))
+        self.sender.clone().ok_or_else(|| Error::internal("Only a running server can send deliveries"))
     }
 
     /// Wakes this server's delivery task, because there may be something new to deliver.

@@ -40,7 +40,7 @@ pub(crate) async fn queue_webhooks(
     } else {
         gather(write, &row.destination, &events, site).await?;
     }
-    let why = format!("{MAX_PENDING} newer ones were waiting");
+    let why = format!("Dropped, because {MAX_PENDING} newer deliveries were waiting");
     Ok(write.deliveries_cancel_oldest(destination, MAX_PENDING, &why).await?)
 }
 

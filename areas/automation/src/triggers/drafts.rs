@@ -81,7 +81,12 @@ pub(super) fn converge_in_order(edges: &BTreeSet<(Role, Role)>) -> Result<String
         remaining.remove(role);
     }
     let steps = first_pass.into_iter().chain(second_pass).collect();
-    Draft { description: Some("Each role, after those that it collects from."), steps, triggers: Vec::new() }.to_yaml()
+    Draft {
+        description: Some("Converges each role after the roles whose exports it collects."),
+        steps,
+        triggers: Vec::new(),
+    }
+    .to_yaml()
 }
 
 /// The role that waits for the fewest of the remaining roles. Roles that nobody collects from go last.

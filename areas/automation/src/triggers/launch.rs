@@ -60,7 +60,9 @@ pub(super) async fn start_workflow(
     };
     let owner = acting::owner_of(&mut driver.write, &Acting::Triggers(workflow.name.clone())).await?;
     if workflow.runs_commands() && !owner_may(&mut driver.write, owner, Permission::RunCommands).await? {
-        return Ok(Launch::Refused("It runs a command, and the owner of its triggers may not run commands".into()));
+        return Ok(Launch::Refused(
+            "The workflow runs a command, and the owner of its triggers may not run commands".into(),
+        ));
     }
     let origin = Origin { skips, limited_to, owner, ..Origin::default() };
     let new = NewExecution { workflow: Arc::new(workflow), version, parameters, origin, ..NewExecution::default() };

@@ -180,7 +180,9 @@ impl Triggers {
         actor.require(Permission::Read)?;
         let flows = self.collections.flows().await?;
         if flows.is_empty() {
-            return Err(Error::Conflict("No compile has collected anything here yet".into()));
+            return Err(Error::Conflict(
+                "No catalog compile has collected exported resources from Thenward yet".into(),
+            ));
         }
         let edges = flows.into_iter().map(|flow| (flow.from, flow.to)).collect();
         drafts::converge_in_order(&edges)
@@ -249,11 +251,11 @@ fn version(row: &TriggerRow) -> String {
 
 fn describe_left_behind(trigger: &str, left_behind: &[Subscriber]) -> Option<String> {
     let role = left_behind.iter().find(|role| subscription_name(role.role.as_deref()) == trigger)?;
-    Some(format!("It has left {} behind on exports", count(role.behind.total, "node")))
+    Some(format!("The subscription has left {} with out-of-date exports", count(role.behind.total, "node")))
 }
 
 fn describe_resumption(subject: &str, has_discarded: bool) -> String {
-    let qualifier = if has_discarded { ", without what had gathered" } else { "" };
+    let qualifier = if has_discarded { ", and its pending events were discarded" } else { "" };
     format!("{subject} was resumed{qualifier}")
 }
 
@@ -276,5 +278,5 @@ fn describe_damaged(damaged: DamagedRow) -> TriggerStatus {
 }
 
 fn damage_advice(damaged: &DamagedRow) -> String {
-    format!("Its row is damaged. {}. Saving a workflow again replaces its triggers", damaged.cause)
+    format!("The trigger's database row is damaged. {}. Saving a workflow again replaces its triggers", damaged.cause)
 }

@@ -78,9 +78,9 @@ impl Readiness {
         let due = row.pace.due(trigger, arrived >= needed);
         let Some((until, delay)) = due.filter(|(at, _)| *at > self.core.now()) else { return Ok(None) };
         let reason = match delay {
-            Delay::Debounce => format!("Waits for {} of quiet", duration(trigger.debounce)),
-            Delay::Quorum => format!("Waits for {needed} nodes or its deadline, and has {arrived}"),
-            Delay::Rate => format!("It has reached its rate of {}", trigger.rate),
+            Delay::Debounce => format!("Waits for {} with no new event", duration(trigger.debounce)),
+            Delay::Quorum => format!("Waits for {needed} nodes or its deadline, with {arrived} so far"),
+            Delay::Rate => format!("The trigger has reached its rate limit of {}", trigger.rate),
         };
         Ok(Some(Wait { reason, until: Some(until) }))
     }
@@ -93,7 +93,7 @@ pub(super) async fn workflow_wait(db: &mut Db, row: &TriggerRow) -> Result<Optio
     let Reaction::Start { workflow, trigger, refuses_overlap } = &row.reaction else { return Ok(None) };
     let listens_for_absence = ABSENCE_EVENTS.into_iter().any(|kind| trigger.listens_for(kind));
     if listens_for_absence && restraint::partition(db).await?.is_some() {
-        return Ok(Some(Wait::indefinitely("A partition is suspected")));
+        return Ok(Some(Wait::indefinitely("A network partition is suspected")));
     }
     let overlapping = if *refuses_overlap {
         db.execution_newest_open(workflow, None).await?

@@ -100,7 +100,7 @@ impl Starter {
         let runnable = match checked {
             CheckedWorkflow::Runnable(runnable) => *runnable,
             CheckedWorkflow::Unusable(why) => {
-                return stop(driver, row, format!("Its workflow cannot start. {why}")).await;
+                return stop(driver, row, format!("The workflow cannot start. {why}")).await;
             }
         };
         match launch::start_workflow(&mut driver, &mut row, trigger, runnable, skips).await? {
@@ -169,7 +169,8 @@ async fn stop_loop(mut driver: Driver<'_>, row: TriggerRow) -> Result<()> {
     names.reverse();
     names.push(row.name.clone());
     let cycle = names.join(" → ");
-    let why = format!("It is in a loop: {MAX_CHAIN_LENGTH} executions in a row each started the next, as {cycle}");
+    let why =
+        format!("The trigger is in a loop: {MAX_CHAIN_LENGTH} executions in a row each started the next, as {cycle}");
     stop(driver, row, why).await
 }
 

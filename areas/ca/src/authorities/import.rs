@@ -91,7 +91,9 @@ impl Authorities {
         for server in write.servers().await? {
             if server.state.is_running() && write.now() - server.seen_at < MAX_HEARTBEAT_AGE {
                 let name = server.profile.name;
-                return Err(Error::Conflict(format!("The server {name} has the present key. Stop it first")));
+                return Err(Error::Conflict(format!(
+                    "The server {name} is running with the current CA's key. Stop it first"
+                )));
             }
         }
         Ok(())
@@ -105,8 +107,8 @@ impl Authorities {
             && !replace
         {
             return Err(Error::Conflict(format!(
-                "The present CA has {}, such as that of {}. \
-                 Their holders would have to enrol again. If that is meant, add --replace",
+                "The current CA has {}, such as that of {}. Their holders would have to enrol again. If you intend \
+                 that, add --replace",
                 count(valid.len(), "valid certificate"),
                 example.name
             )));

@@ -118,7 +118,7 @@ async fn is_active_node(db: &mut Db, name: &str) -> Result<bool> {
 }
 
 fn cuts_off_node(name: &str) -> String {
-    format!("{name} is a node, which would be cut off at once if its certificate became an image certificate")
+    format!("{name} is a node, which would lose access at once if its certificate became an image certificate")
 }
 
 fn image_event(name: &str, image: Option<&Image>) -> NewEvent {

@@ -17,12 +17,14 @@ pub(crate) fn judge(policy: &Policy, role_rules: &RoleRules, request: &Certifica
     let mut verdict = policy::judge(policy, request).unwrap_or_else(|Ask(program)| Verdict {
         action: Ruling::Hold,
         rule: None,
-        reason: format!("It depends on the program “{program}”, which was not asked"),
+        reason: format!("The decision depends on the program “{program}”, which was not run"),
         grant: Choice::default(),
         warning: None,
     });
     verdict.warning = ungranted_protected_role(role_rules, request, &verdict.grant).map(|role| {
-        format!("Its name or extensions would give it the protected role {role}, which it was not granted")
+        format!(
+            "The request's name or extensions would give the node the protected role {role}, which it was not granted"
+        )
     });
     if let Some(warning) = &verdict.warning
         && verdict.action == Ruling::Sign

@@ -70,12 +70,15 @@ impl Approver {
         {
             let why = withdraw_grant(&mut write, record, token).await?;
             write.commit().await?;
-            return Err(Error::Conflict(format!("{why}. Approve it again to sign it without")));
+            return Err(Error::Conflict(format!(
+                "{why}. Approve the request again to sign it without what the token granted"
+            )));
         }
         live.retain(|other| other.ca == Ca::Own && is_signed_for_another_key(other, &record));
         if !live.is_empty() && !approval.replace {
             return Err(Error::Conflict(format!(
-                "{name} has a valid certificate for another key. Revoke that, or allow this one to replace it"
+                "{name} has a valid certificate for another key. Revoke that certificate, or allow this request to \
+                 replace it"
             )));
         }
         self.revoker.revoke_all(&mut write, live, who).await?;
@@ -132,7 +135,8 @@ fn grant_for(request: &Certificate) -> Choice {
 ///
 /// The person must see the request again without that grant.
 async fn withdraw_grant(write: &mut Write, mut request: Certificate, token: EnrolmentCredential) -> Result<String> {
-    let warning = format!("Its {token} {}, and grants it nothing", token.fault.as_deref().unwrap_or_default());
+    let warning =
+        format!("The request's {token} {}, and grants it nothing", token.fault.as_deref().unwrap_or_default());
     request.circumstances.voucher = Some(token);
     if let Some(verdict) = &mut request.verdict {
         verdict.grant = Choice::default();

@@ -56,7 +56,8 @@ pub(crate) async fn add_name_warnings(core: &Core, db: &mut Db, request: &mut Ce
     let name = &request.name;
     let mut warnings = Vec::new();
     if let Some(reserved) = find_reserved_name(core, db, name, &request.claims.alt_names).await? {
-        warnings.push(format!("{reserved} is a server's name, so its holder could pass for that server"));
+        warnings
+            .push(format!("{reserved} is a server's name, so the certificate's holder could impersonate that server"));
     }
     if db.image(name).await?.is_some() {
         warnings.push(format!("{name} is the name of an image certificate"));

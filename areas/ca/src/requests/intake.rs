@@ -123,7 +123,7 @@ impl RequestIntake {
             other.decide(Rejected, POLICY, write.now());
             other.superseded = true;
             write.certificate_save(&mut other, None).await?;
-            let reason = "A request with another key had a token for that name";
+            let reason = "A request with another key presented a token for this name";
             write.events_append(Some(POLICY), [state_event(&other, Some(reason))]).await?;
         }
         let issued = self.signer.sign(request, &verdict.grant, None)?;
@@ -146,7 +146,10 @@ impl RequestIntake {
         write.commit().await?;
         if signed.is_some() {
             // The request waits, but what its sender would now fetch is another machine's certificate.
-            return Err(already_signed(&record.name, ". This request waits for a person to replace that"));
+            return Err(already_signed(
+                &record.name,
+                ". This request waits for a person to approve replacing that certificate",
+            ));
         }
         Ok(())
     }

@@ -37,11 +37,13 @@ impl RequestReviewer {
             warnings.extend(verdict.warning.iter().map(|warning| format!("{warning}.")));
             let said = format!("{}.", verdict.reason);
             match verdict.action {
-                Ruling::Reject => warnings.push(format!("The policy would now reject it. {said}")),
-                Ruling::Sign if warnings.is_empty() => reason = Some(format!("The policy would now sign it. {said}")),
+                Ruling::Reject => warnings.push(format!("The policy would now reject this request. {said}")),
+                Ruling::Sign if warnings.is_empty() => {
+                    reason = Some(format!("The policy would now sign this request. {said}"))
+                }
                 Ruling::Sign => {}
                 Ruling::Hold if warnings.is_empty() && self.is_held_for_cause(&request, &verdict) => {
-                    warnings.push(format!("The policy holds it for a person. {said}"));
+                    warnings.push(format!("The policy holds this request for manual approval. {said}"));
                 }
                 Ruling::Hold => reason = Some(said).filter(|said| !warnings.contains(said)),
             }
@@ -63,10 +65,13 @@ fn claim_warnings(claims: &Claims) -> Vec<String> {
     }
     if !claims.alt_names.is_empty() {
         let names = claims.alt_names.join(", ");
-        warnings.push(format!("It also asks for the names {names}. Its holder could pass for those servers."));
+        warnings.push(format!(
+            "This request also asks for the names {names}. The certificate's holder could impersonate those servers."
+        ));
     }
     if !claims.authorization.is_empty() {
-        warnings.push("Its authorization extensions give power over Puppet Server.".to_owned());
+        warnings
+            .push("This request's authorization extensions grant administrative access to Puppet Server.".to_owned());
     }
     warnings
 }
@@ -81,5 +86,5 @@ async fn voucher_warning(db: &mut Db, request: &Certificate) -> Result<Option<St
         },
         None => voucher.fault.as_deref(),
     };
-    Ok(fault.map(|fault| format!("Its {voucher} {fault}.")))
+    Ok(fault.map(|fault| format!("This request's {voucher} {fault}.")))
 }

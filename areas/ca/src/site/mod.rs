@@ -145,7 +145,11 @@ impl SiteCa {
         if was_revoked {
             return Ok(Revocation { certificate, note: None });
         }
-        let caveat = if certificate.state == Revoked { "" } else { ". Its CRL does not name it, so it is still valid" };
+        let caveat = if certificate.state == Revoked {
+            ""
+        } else {
+            ". That CA's CRL does not list the certificate, so it is still valid"
+        };
         let note = format!("That certificate of {name} is already gone from the site's CA{caveat}");
         Ok(Revocation { certificate, note: Some(note) })
     }
@@ -196,7 +200,12 @@ impl SiteCa {
     }
 
     fn remote(&self) -> Result<&dyn SiteCaApi> {
-        let no_api = || Error::Conflict("That is the site CA's, and [site_ca] has no url to reach it by".into());
+        let no_api = || {
+            Error::Conflict(
+                "The site's CA is responsible for this, and [site_ca] in the config file has no url to reach it by"
+                    .into(),
+            )
+        };
         self.remote.as_deref().ok_or_else(no_api)
     }
 

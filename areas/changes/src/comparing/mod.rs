@@ -121,7 +121,7 @@ impl Comparer {
         // The parser's own words could quote a `Sensitive` value.
         let mut catalog = read.map_err(|_| unavailable("Puppet Server’s answer is not a catalog that can be read"))?;
         if catalog.environment != environment {
-            let advice = "It ignores “prefer_requested_environment”, so upgrade it";
+            let advice = "That Puppet Server ignores “prefer_requested_environment”, so upgrade it";
             return Err(unavailable(format!(
                 "Puppet Server compiled {} in place of {environment}. {advice}",
                 catalog.environment

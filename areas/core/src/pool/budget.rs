@@ -87,7 +87,7 @@ impl Held {
         }
         let budget = format!("the memory budget of {} MiB", self.limit() >> 20);
         if own.saturating_add(more) > self.limit() {
-            let advice = "Ask for fewer rows or fields, or for no order. Rows before an offset count too";
+            let advice = "Ask for fewer rows or fields, or leave out the sort order. Rows before an offset count too";
             Error::Invalid(format!("The answer needs more than {budget}. {advice}, unless the order is by certname"))
         } else {
             Error::Busy(format!("Other requests hold too much of {budget}. Try again shortly, or ask for less"))

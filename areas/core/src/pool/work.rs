@@ -91,7 +91,9 @@ impl Work {
     pub fn check(&self) -> Result<()> {
         if self.is_late() {
             let deadline = humantime::format_duration(self.threads.limits.deadline);
-            return Err(Error::Busy(format!("The request passed its deadline of {deadline}. Ask for less at once")));
+            return Err(Error::Busy(format!(
+                "The request passed its deadline of {deadline}. Ask for less data at once"
+            )));
         }
         if self.cancelled.is_cancelled() { Err(cancelled()) } else { Ok(()) }
     }

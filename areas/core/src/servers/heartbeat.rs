@@ -48,12 +48,12 @@ impl Heartbeat {
                 Ok(mut connection) => {
                     store.reconnect();
                     if std::mem::take(&mut is_unreachable) {
-                        tracing::info!("The database is back");
+                        tracing::info!("The database is reachable again");
                     }
                     self.listeners.iter().for_each(|listener| listener.on_connect());
                     match self.serve(&mut connection).await {
                         Err(why @ (Error::Newer | Error::LostWrites)) => {
-                            return format!("Cannot go on with the database: {why}");
+                            return format!("Cannot continue with this database: {why}");
                         }
                         Err(why) => tracing::warn!("A heartbeat failed: {why}"),
                     }

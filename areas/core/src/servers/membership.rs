@@ -80,7 +80,11 @@ impl Membership {
             if is_other && lapsed.contains(&server.id) && server.seen_at + HEARTBEAT_TIMEOUT < write.now() {
                 dismiss(&mut write, &server, ServerState::Lost).await?;
                 write.turns_postpone(write.now() + JOB_REPORT_GRACE).await?;
-                let lost = event(EventKind::ServerLost, &server, "has gone quiet, and the others take over");
+                let lost = event(
+                    EventKind::ServerLost,
+                    &server,
+                    "has stopped sending heartbeats, and the other servers take over",
+                );
                 write.events_append(None, [lost]).await?;
             }
         }
@@ -109,7 +113,7 @@ impl Task for Membership {
         let cluster = self.core.cluster();
         let servers = self.core.read().servers().await?;
         let Some(own) = self.find_own(&servers) else {
-            tracing::warn!("The other servers have given up on this one, so it joins them again");
+            tracing::warn!("The other servers have marked this server as lost, so it is rejoining them");
             cluster.isolate(&self.listeners);
             self.join().await?;
             return Ok(HEARTBEAT_INTERVAL);

@@ -66,7 +66,7 @@ impl Servers {
 
     /// Lets a draining server take agents again.
     pub async fn resume(&self, actor: &Actor, name: &str) -> Result<Server> {
-        self.set_state(actor, name, ServerState::Active, EventKind::ServerResumed, "takes agents again").await
+        self.set_state(actor, name, ServerState::Active, EventKind::ServerResumed, "accepts agents again").await
     }
 
     async fn set_state(

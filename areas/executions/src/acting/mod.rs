@@ -185,7 +185,7 @@ async fn why_not_covered(db: &mut Db, item: &Actable) -> Result<Option<String>> 
     let name = item.owner_name.as_deref().unwrap_or_default();
     Ok(match present_rights(db, item.owner).await? {
         Some(rights) if item.is_covered_by(&rights) => None,
-        Some(_) => Some(format!("Its owner, {name}, no longer has the right for it")),
+        Some(_) => Some(format!("Its owner, {name}, no longer has the rights that it needs")),
         None if holder(db, item.owner).await?.is_some() => Some(OWNER_IS_SUSPENDED.into()),
         None => Some(why_gone(db, item).await?),
     })

@@ -134,7 +134,9 @@ impl MessageHandler<'_> {
         if let Some(row) = write.node_named(name).await?
             && !write.jobs_open_on(row.node.id).await?.is_empty()
         {
-            return Err(Error::Forbidden("A job is under way over SSH".into()));
+            return Err(Error::Forbidden(
+                "The agent cannot connect while a job is running on this node over SSH".into(),
+            ));
         }
         write.host_delete(name).await?;
         let event = host_event(EventKind::HostDeleted, name, "is no longer reached by SSH: its agent has connected");
@@ -165,7 +167,7 @@ impl MessageHandler<'_> {
             let failure = match ending {
                 JobEnding::Succeeded if !is_trial => why_pin_was_missed(&row.record, execution, report),
                 JobEnding::Failed => why_trial_was_refused(&row.record, job).map(|advice| {
-                    format!("{}. {advice}", reason.as_deref().unwrap_or("It failed").trim_end_matches('.'))
+                    format!("{}. {advice}", reason.as_deref().unwrap_or("The job failed").trim_end_matches('.'))
                 }),
                 _ => None,
             };

@@ -64,7 +64,7 @@ pub(super) async fn make_order(context: &AgentContext, job: Job, place: TurnId, 
         }
     };
     if serde_json::to_vec(&action).is_ok_and(|json| json.len() > MAX_ACTION_BYTES) {
-        action = Err(format!("With its templates filled, the action is larger than {} MiB", MAX_ACTION_BYTES >> 20));
+        action = Err(format!("With its templates filled in, the action is larger than {} MiB", MAX_ACTION_BYTES >> 20));
     }
 
     let time_until = |deadline: DateTime<Utc>| (deadline - context.core.now()).to_std().unwrap_or_default();
@@ -88,7 +88,7 @@ async fn why_too_late(db: &mut Db, job: &Job, place: TurnId, now: DateTime<Utc>)
     let found = active::on_nodes(db, now, vec![place.node], Some(place.execution)).await?;
     Ok(found
         .first()
-        .map(|it| format!("The job did not start, since the node came back in {}", it.blackout.describe(now))))
+        .map(|it| format!("The job did not start, since the node reconnected during {}", it.blackout.describe(now))))
 }
 
 /// The secrets that the node must hide in its output, and the only ones that it is sent.

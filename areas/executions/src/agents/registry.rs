@@ -15,7 +15,7 @@ use thenward_pki::Peer;
 use thenward_store::{ClusterMessage, Db};
 use tokio::sync::mpsc;
 
-pub(super) const ISOLATED: &str = "This server has lost touch with the others";
+pub(super) const ISOLATED: &str = "This server has lost contact with the other servers";
 
 pub struct AgentRegistry {
     core: Arc<Core>,
@@ -128,7 +128,7 @@ impl AgentRegistry {
         match &connection.peer {
             Some(peer) => self.verifier.check_agent(db, peer, &connection.node).await,
             None if db.host(&connection.node).await?.is_some() => Ok(None),
-            None => Err(Error::Forbidden("It is no longer an SSH host".into())),
+            None => Err(Error::Forbidden("This node is no longer an SSH host".into())),
         }
     }
 

@@ -195,7 +195,7 @@ impl AgentSession {
 fn cancelled_order(job: JobId) -> Order {
     Order {
         job,
-        action: Err("Its execution was cancelled".into()),
+        action: Err("The job's execution was cancelled".into()),
         secrets: Vec::new(),
         execution: Default::default(),
         started_by: String::new(),

@@ -354,7 +354,7 @@ fn has_changed(now: &ExecutionRow, before: &ExecutionRow) -> bool {
 /// Refuses turns that contradict the engine's counters. Given none where it counts some, it would ask for ever.
 fn check_turns(engine: &Engine, turns: &[Turn]) -> Result<()> {
     if turns.is_empty() || !turns.iter().all(|turn| engine.accepts(turn)) {
-        return Err(Error::internal("A step's counters do not agree with its turns"));
+        return Err(Error::internal("A step's counters do not agree with the stored states of its nodes"));
     }
     Ok(())
 }

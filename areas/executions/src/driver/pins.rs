@@ -53,7 +53,9 @@ impl Driver<'_> {
                 if other.is_none() {
                     update.unpin_for(turn.execution);
                 }
-                Some(Ok(other.map(|other| format!("Its pin belongs to execution #{other}, and stays"))))
+                Some(Ok(
+                    other.map(|other| format!("The node's pin belongs to execution #{other}, so it was not removed"))
+                ))
             }
             Err(why) if job.action.kind().spec().is_done_by_server => Some(Err(why)),
             // An agent is sent the reason why its action cannot be filled, and reports that.

@@ -37,7 +37,7 @@ impl<'a> Driver<'a> {
             Work::Decommission(removal) => self.decommission(execution, step, removal).await?,
             Work::Destroy(removal) => self.destroy(execution, step, removal).await?,
             Work::Nodes(_) | Work::Workflow(_) | Work::Approval(_) | Work::Wait(_) | Work::Nothing(_) => {
-                return Err(Error::internal("The server does not do that step itself"));
+                return Err(Error::internal("That kind of step does not run on the server"));
             }
         };
         match status {
@@ -194,7 +194,7 @@ impl<'a> Driver<'a> {
             let path = template::fill_text(&call.path, &mut |reference| values[reference].clone().map(encode))?;
             if path.len() + body.as_ref().map_or(0, String::len) > MAX_REQUEST_BYTES {
                 let limit = MAX_REQUEST_BYTES >> 20;
-                return Err(format!("With its templates filled, the request is larger than {limit} MiB"));
+                return Err(format!("With its templates filled in, the request is larger than {limit} MiB"));
             }
             Ok(DeliveryRequest { key, method: call.method, path, body, most_attempts: call.retries + 1, message: None })
         };
@@ -205,7 +205,11 @@ impl<'a> Driver<'a> {
 /// Why a step may remove none of these nodes, if it may not.
 pub(crate) fn why_cannot_remove(core: &Core, removal: &NodeRemoval, names: &[String]) -> Option<String> {
     if names.len() > removal.at_most as usize {
-        return Some(format!("It matches {}, and “at_most” is {}", count(names.len(), "node"), removal.at_most));
+        return Some(format!(
+            "The selector matches {}, and “at_most” is {}",
+            count(names.len(), "node"),
+            removal.at_most
+        ));
     }
     let server = names.iter().find(|name| core.is_server_name(name))?;
     Some(format!("{server} is a server, which only an admin may decommission"))

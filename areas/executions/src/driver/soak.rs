@@ -16,7 +16,7 @@ impl Driver<'_> {
         let execution = engine.execution().id;
         let mut symptoms = BTreeMap::new();
         for (node, check) in self.write.step_failing_checks(execution, step).await? {
-            symptoms.insert(node, format!("It fails the health check {check}"));
+            symptoms.insert(node, format!("The node fails the health check {check}"));
         }
         for (node, message) in self.write.step_failed_runs(execution, step).await? {
             let cause = message.map(|message| format!(": {}", shorten(&message, MAX_MESSAGE_CHARS)));

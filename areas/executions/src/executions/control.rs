@@ -92,7 +92,7 @@ impl Executions {
         intervention.take_over(actor, who).await?;
         intervention.reopen_callers(who).await?;
         let turn = intervention.driver.turn(place).await?;
-        let turn = turn.ok_or_else(|| Error::NotFound(format!("{node} has no part in “{step}”")))?;
+        let turn = turn.ok_or_else(|| Error::NotFound(format!("{node} is not one of the nodes of “{step}”")))?;
         let failed = intervention.driver.write.turns_in_state(id, position, TurnState::Failed).await?;
         let remaining_failure = failed.into_iter().find(|other| other.node.id != place.node);
         let answer = intervention.driver.input_turn(turn, |engine, turn| {
@@ -138,7 +138,9 @@ impl Executions {
             let is_clean_up =
                 |row: ExecutionRow| row.workflow.steps.get(found.step).is_some_and(|step| step.when != When::Success);
             if found.is_unfinished || db.execution_row(found.execution).await?.is_some_and(is_clean_up) {
-                return Err(Error::Forbidden("Some of its nodes are no longer yours, so you may not resume it".into()));
+                return Err(Error::Forbidden(
+                    "Some of the execution's nodes are now outside your limit, so you may not resume it".into(),
+                ));
             }
         }
         Ok(())

@@ -257,7 +257,8 @@ fn parse_step_cursor(cursor: &str) -> Option<(u32, u32)> {
 
 /// A workflow that has only the names of an execution's steps.
 fn outline_of(execution: Execution) -> Workflow {
-    let outline = |name| Step { name, work: Work::Nothing("Its definition cannot be read".into()), ..Step::default() };
+    let outline =
+        |name| Step { name, work: Work::Nothing("The workflow's definition cannot be read".into()), ..Step::default() };
     let steps = execution.steps.into_iter().map(|step| outline(step.name)).collect();
     Workflow { name: execution.workflow, steps, ..Workflow::default() }
 }

@@ -37,7 +37,7 @@ impl Executions {
         let who = actor.require_for(Permission::Run, name)?;
         thenward_core::refuse_placeholders(&start.parameters)?;
         if key.is_some_and(|key| key.is_empty() || key.len() > MAX_KEY_BYTES) {
-            return Err(Error::Invalid(format!("An idempotency key has from 1 to {MAX_KEY_BYTES} bytes")));
+            return Err(Error::Invalid(format!("An idempotency key must have from 1 to {MAX_KEY_BYTES} bytes")));
         }
         let Runnable { mut workflow, version, given, narrowing, limited_to } =
             self.planner.runnable(actor, name, &start).await?;
@@ -49,7 +49,9 @@ impl Executions {
         }
         self.check_frozen(actor, &start.frozen, &steps).await?;
         if name == built_in::DECOMMISSION && version == 0 && start.removes.is_none() && !start.noop {
-            return Err(Error::Invalid("Say in “removes” how many nodes this is to decommission".into()));
+            return Err(Error::Invalid(
+                "Give “removes”, the number of nodes that you expect this to decommission".into(),
+            ));
         }
         let miscount = start.removes.and_then(|expected| freeze_removals(&mut start.frozen, &steps, expected).err());
         if start.at.is_some() {
@@ -72,7 +74,7 @@ impl Executions {
             return Ok((self.execution(actor, earlier).await?, false));
         }
         if has_changed {
-            return Err(Error::Conflict(format!("{name} is no longer what was previewed. Preview it again")));
+            return Err(Error::Conflict(format!("{name} has changed since the preview. Preview it again")));
         }
         if let Some(why) = miscount {
             return Err(Error::Conflict(why));
@@ -157,7 +159,7 @@ fn freeze_removals(frozen: &mut Frozen, steps: &[StepPreview], expected: u32) ->
         removed.extend(frozen.entry(step.name.clone()).or_insert_with(|| step.names()).concat());
     }
     if removed.len() != expected as usize {
-        return Err(format!("It would remove {}, and not {expected}", count(removed.len(), "node")));
+        return Err(format!("The workflow would remove {}, and not {expected}", count(removed.len(), "node")));
     }
     Ok(())
 }

@@ -136,7 +136,7 @@ impl Hosts {
         };
         let login = login.unwrap_or(DEFAULT_LOGIN.into());
         if !self.logins.contains(&login) {
-            return Err(Error::Invalid(format!("The config file has no [ssh.{}]", shorten(&login, 64))));
+            return Err(Error::Invalid(format!("The config file has no [ssh.{}] section", shorten(&login, 64))));
         }
         let is_fingerprint = |key: &str| key.starts_with(FINGERPRINT_PREFIX) && key.len() == FINGERPRINT_CHARS;
         if host_key.is_some_and(|key| !is_fingerprint(key.trim())) {

@@ -58,7 +58,7 @@ pub(super) async fn for_secrets(
     let is_optional = workflow.secrets_used(rollout).iter().any(|name| name.starts_with(INPUT_PREFIX));
     let (opening, effect) = match (is_optional, rollout.trust_claims) {
         (true, true) => ("If you give a secret", "“trust_claims” sends it to"),
-        (true, false) => ("If you give a secret", "it fails on"),
+        (true, false) => ("If you give a secret", "the step fails on"),
         (false, true) => ("This step uses a secret", "and “trust_claims” sends it to"),
         (false, false) => ("This step uses a secret", "so it would fail on"),
     };
@@ -67,18 +67,18 @@ pub(super) async fn for_secrets(
     };
     let mut notes = Vec::new();
     if !of_role.is_empty() {
-        let named = describe(&of_role, "whose role is only claimed");
-        notes.push(format!("{named}. Pin the role, or give it a rule over names"));
+        let named = describe(&of_role, "whose role rests only on the node's own claim");
+        notes.push(format!("{named}. Pin the role, or give it a rule that matches node names"));
     }
     if !of_match.is_empty() {
-        let named = describe(&of_match, "selected only by a claim");
+        let named = describe(&of_match, "selected only by the node's own claim");
         let by_name = SelectorText::one_of("name", &of_match[..of_match.len().min(MAX_NAMES_OFFERED)]);
         notes.push(format!("{named}. If you know them, select them by name, as in: {by_name}"));
     }
     if !notes.is_empty() || rollout.trust_claims {
         let roles = RoleRules::with_traits(db.roles().await?, db.traits().await?).map_err(Error::internal)?;
         let claims = selector.describe_claims(&roles);
-        notes.extend(claims.map(|claims| format!("Its selector {}", claims.trim_end_matches('.'))));
+        notes.extend(claims.map(|claims| format!("The step's selector {}", claims.trim_end_matches('.'))));
     }
     Ok(notes)
 }
@@ -103,7 +103,11 @@ async fn describe_unreachable(db: &mut Db, nodes: &[&Node], awaits_own_runs: boo
     }
     Ok((!names.is_empty()).then(|| {
         let subject = count(names.len(), "node");
-        let fate = if awaits_own_runs { "would take part by the next scheduled run" } else { "would fail at once" };
+        let fate = if awaits_own_runs {
+            "would take part through the next scheduled Puppet run"
+        } else {
+            "would fail at once"
+        };
         format!("{subject} with no agent and no SSH host {fate}: {}", some_of(&names))
     }))
 }

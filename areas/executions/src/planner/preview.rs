@@ -15,7 +15,7 @@ use super::{Planner, Runnable, digest, environments, notes, task_checks};
 use crate::driver::why_cannot_remove;
 use crate::targets::{Attributes, TargetRules, fill_selector, parameter_value};
 
-const NOT_YET_KNOWN: &str = "Its nodes are known once the new machines have come";
+const NOT_YET_KNOWN: &str = "This step's nodes are known only once the new machines have enrolled";
 
 impl Planner {
     /// Previews a start. Secrets, and any other parameter that no selector uses, may be left out.
@@ -38,7 +38,7 @@ impl Planner {
         if let Some(only) = start.only.as_deref().filter(|only| !only.trim().is_empty())
             && steps.iter().all(|step| step.waves.iter().all(Vec::is_empty))
         {
-            warnings.push(format!("No step has a node that matches {}, so no node is touched.", shorten(only, 200)));
+            warnings.push(format!("No step has a node that matches {}, so no node is affected.", shorten(only, 200)));
         }
         if workflow.runs_commands() && actor.may(Permission::Run) && !actor.may(Permission::RunCommands) {
             warnings

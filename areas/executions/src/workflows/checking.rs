@@ -92,8 +92,8 @@ async fn confine(db: &mut Db, workflow: &mut Workflow, library: &Library) -> Res
         let saver = saver(db, name, *version).await?;
         if saver.as_ref().is_some_and(|saver| !saver.could_run_commands) && workflow.runs_commands() {
             let message = format!(
-                "{name} leads to a command, and was last saved by someone who may not run commands. \
-                 Someone who may must save a new version of it"
+                "{name} leads to a command, and was last saved by someone who may not run commands. Someone with that \
+                 right must save a new version of it"
             );
             return Err(Error::Problems(vec![Problem { line: 1, column: 1, step: None, message, suggestion: None }]));
         }

@@ -101,7 +101,7 @@ pub(super) async fn read_bodies(db: &mut Db, ids: &[BlockId]) -> Result<HashMap<
     let found = db.block_bodies(ids).await?;
     // An answer that lacked a resource could empty a load balancer.
     if found.len() < ids.len() {
-        return Err(Error::Conflict("A catalog was replaced while it was being read. Ask again".into()));
+        return Err(Error::Conflict("A catalog was replaced while it was being read. Try again".into()));
     }
     found.iter().map(|(id, packed)| Ok((*id, Arc::new(Bodies::unpack(packed)?)))).collect()
 }

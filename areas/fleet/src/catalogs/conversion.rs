@@ -49,7 +49,7 @@ async fn convert(core: &Core, index: &CatalogIndex, node: &str) -> Result<()> {
     }
     if is_damaged {
         tracing::error!(
-            "The stored catalog of {node} is damaged. It lacks what cannot be read until the node's next run"
+            "The stored catalog of {node} is damaged. The unreadable parts are missing until the node's next run"
         );
         // Without a hash, the next catalog is stored even if it is the same.
         row.record.catalog_hash = None;

@@ -72,7 +72,7 @@ fn warning_about_package(
     let longer = versions.iter().find(|installed| asks_for_equal && is_longer(&installed.version));
     let left_out = longer.filter(|longer| !test.accepts_version(&longer.version, scheme_of(&longer.provider)));
     let about_revision = left_out.map(|longer| {
-        format!("Some nodes have {name} {}, which is newer than {given}. Write it whole.", longer.version)
+        format!("Some nodes have {name} {}, which is newer than {given}. Write the full version.", longer.version)
     });
     about_revision.into_iter().chain(about_epoch).reduce(|first, second| format!("{first} {second}"))
 }

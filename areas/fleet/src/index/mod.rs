@@ -173,7 +173,7 @@ impl NodeIndex {
         let snapshot = self.snapshot().await?;
         let disabled = snapshot.active().filter_map(|row| {
             let reason = row.node.disabled.as_ref()?;
-            Some((row.node.name.clone(), format!("It is disabled: {reason}")))
+            Some((row.node.name.clone(), format!("The node is disabled: {reason}")))
         });
         Ok(disabled.collect())
     }

@@ -85,13 +85,13 @@ impl Ingest {
         let refuse = |why: &str| Err(Error::Forbidden(format!("You may not report for {}: {why}", shorten(node, 253))));
         let has_own_certificate = sender.certificate_for.as_deref() == Some(node);
         if !sender.has_shared_token && !has_own_certificate {
-            return refuse("this token or certificate is another node's");
+            return refuse("this token or certificate belongs to another node");
         }
         let mut db = self.core.read();
         let record = db.node_named(node).await?.map(|row| row.record).unwrap_or_default();
         // Otherwise a Puppet node could undo its deactivation, and overwrite what its compiler has said of it.
         if record.tool == Some(Tool::Puppet) {
-            return refuse("it is Puppet's node, so it needs a token made for it");
+            return refuse("Puppet manages that node, so it needs a token made for it");
         }
         if has_own_certificate {
             return Ok(Route::Chef { is_name_claimed: false });

@@ -89,7 +89,7 @@ impl Ingest {
 /// Refuses a node's name that is blank or too long. Puppet and Chef allow far more names than our own CA does.
 pub fn check_node_name(name: &str) -> Result<()> {
     if name.trim().is_empty() || name.len() > MAX_NAME_BYTES {
-        let message = format!("In “certname” or “node_name”: a name has from 1 to {MAX_NAME_BYTES} bytes");
+        let message = format!("In “certname” or “node_name”: a name must have from 1 to {MAX_NAME_BYTES} bytes");
         return Err(Error::Invalid(message));
     }
     Ok(())

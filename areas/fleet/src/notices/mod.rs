@@ -108,7 +108,7 @@ fn notice_event(
     let which_node = match &node {
         Some(name) => format!(", which is {name},"),
         None if claims == 0 => String::new(),
-        None => format!(", which {claims} nodes claim to be, so that none is touched,"),
+        None => format!(", which {claims} nodes claim to be, so that none of them is affected,"),
     };
     let verb = if *state == MachineState::Terminating { "is" } else { "was" };
     let event = NewEvent::new(kind, format!("The machine {instance}{which_node} {verb} {state}"))

@@ -46,7 +46,7 @@ impl Roles {
         }
         // Puppet would apply a placeholder as if it were the value.
         if self.core.hidden_from(actor).is_some_and(|names| names.hide_in_classification(&mut classification)) {
-            let advice = "Ask with a compiler's certificate, or with an operator's token";
+            let advice = "Use a compiler's certificate, or an operator's token";
             return Err(Error::Forbidden(format!("The classification of {name} has secret parameters. {advice}")));
         }
         Ok(classification)

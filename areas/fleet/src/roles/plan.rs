@@ -119,7 +119,7 @@ impl EditPlan {
         }
         let nodes = |names: &[&str]| format!("{}: {}", count(names.len(), "node"), some_of(names));
         let deletions =
-            members.iter().map(|(role, names)| format!("The role {role} would be taken from {}", nodes(names)));
+            members.iter().map(|(role, names)| format!("The role {role} would be removed from {}", nodes(names)));
         let conflicts = conflicts.iter().map(|(roles, names)| {
             format!("The rules of {} would conflict, and fail the compiles of {}", roles.join(" and "), nodes(names))
         });
@@ -141,7 +141,7 @@ impl EditPlan {
         let mut objections = BTreeMap::<String, Vec<&str>>::new();
         for ((before, after), nodes) in by_traits {
             for name in before.iter().filter(|name| !still_given.contains(name)) {
-                objections.entry(format!("The trait {name} would be taken from")).or_default().extend(&nodes);
+                objections.entry(format!("The trait {name} would be removed from")).or_default().extend(&nodes);
             }
             if let Some(why) = self.after.disagreement_among(after)
                 && self.before.disagreement_among(before).is_none()

@@ -50,7 +50,9 @@ fn saved<T>(changes: &BTreeMap<String, Option<T>>) -> Vec<(&String, &T)> {
 
 fn check_no_placeholder(role: &Role) -> Result<()> {
     if role.rule.as_deref() == Some(HIDDEN) {
-        return Err(Error::Invalid(format!("“match” is “{HIDDEN}”, which stands for a secret. Give the real rule")));
+        return Err(Error::Invalid(format!(
+            "“match” is “{HIDDEN}”, which is the placeholder for a hidden secret. Give the real rule"
+        )));
     }
     role.classes.values().chain([&role.parameters]).try_for_each(refuse_placeholders)
 }

@@ -142,7 +142,8 @@ fn check_node_hours(nodes: usize, slots: Slots) -> Result<()> {
     let hours = (slots.to - slots.from).num_hours().unsigned_abs();
     if nodes as u64 * hours > MAX_NODE_HOURS {
         return Err(Error::Invalid(format!(
-            "A selector that splits a role may cover at most {MAX_NODE_HOURS} node-hours. Narrow it or the span"
+            "A selector that matches only part of a role may cover at most {MAX_NODE_HOURS} node-hours. Narrow the \
+             selector or the period"
         )));
     }
     Ok(())

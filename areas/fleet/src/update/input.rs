@@ -121,7 +121,9 @@ impl NodeUpdate<'_> {
             return Ok(true);
         }
         if matches!((&input.change, input.route), (Change::Run(_), Route::Puppet | Route::Chef { .. })) {
-            self.record_refusal("It reported a run after it was decommissioned, so its machine may still be running.");
+            self.record_refusal(
+                "The node reported a run after it was decommissioned, so its machine may still be running.",
+            );
         }
         Ok(false)
     }
@@ -141,7 +143,7 @@ impl NodeUpdate<'_> {
     }
 
     fn record_refusal(&mut self, reason: &str) {
-        self.add_event(EventKind::NodeRefused, &format!("had something refused. {reason}"));
+        self.add_event(EventKind::NodeRefused, &format!("had a submission refused. {reason}"));
         self.record.refusal = Some(Box::new(Refusal { at: self.write.now(), reason: reason.to_owned() }));
     }
 

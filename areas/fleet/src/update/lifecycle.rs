@@ -121,7 +121,7 @@ impl NodeUpdate<'_> {
         self.record.machine_state = notice.map(|notice| notice.state);
         if notice.is_some() {
             let name = &self.node.name;
-            let event = NewEvent::new(EventKind::MachineMatched, format!("The machine {instance} is {name}"));
+            let event = NewEvent::new(EventKind::MachineMatched, format!("The machine {instance} is the node {name}"));
             self.events.push(event.on_node(name).with("instance", instance));
         }
         Ok(())

@@ -29,7 +29,7 @@ impl NodeUpdate<'_> {
             self.add_run_event(run, NewEvent::new(EventKind::RunChanged, message));
         }
         if watch_list.wants_good_runs && report.state.is_good() && !report.noop {
-            let message = format!("{} had a good run", self.node.name);
+            let message = format!("{} had a successful run", self.node.name);
             self.add_run_event(run, NewEvent::new(EventKind::RunSucceeded, message));
         }
     }
@@ -58,7 +58,10 @@ impl NodeUpdate<'_> {
         let name = &self.node.name;
         if report.state.is_good() {
             if self.record.trouble.take().is_some() {
-                self.add_run_event(run, NewEvent::new(EventKind::RunRecovered, format!("{name} had a good run again")));
+                self.add_run_event(
+                    run,
+                    NewEvent::new(EventKind::RunRecovered, format!("{name} had a successful run again")),
+                );
             }
             return;
         }

@@ -196,7 +196,7 @@ impl NodeUpdate<'_> {
         }
         if is_enforced {
             if self.record.joined_at.is_none() {
-                self.add_event(EventKind::NodeJoined, "had its first good run");
+                self.add_event(EventKind::NodeJoined, "had its first successful run");
             }
             self.record.joined_at = Some(self.record.joined_at.map_or(heard_at, |joined_at| joined_at.min(heard_at)));
         }
@@ -236,7 +236,7 @@ impl NodeUpdate<'_> {
         let earlier = self.record.machine.replace(machine.to_owned());
         if earlier.is_some_and(|earlier| earlier != machine) {
             self.record.rebuilt_at = Some(self.write.now());
-            self.add_event(EventKind::NodeRebuilt, "reported from another machine than before");
+            self.add_event(EventKind::NodeRebuilt, "reported from a different machine than before");
         }
     }
 }

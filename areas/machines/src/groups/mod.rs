@@ -100,7 +100,10 @@ impl Groups {
         let mut accepted = Vec::new();
         for (metric, value) in &metrics {
             let Some(rule) = rules.iter().find(|rule| rule.is_posted() && rule.metric == *metric) else {
-                return Err(Error::Invalid(format!("No rule of {name} takes a posted “{}”", shorten(metric, 64))));
+                return Err(Error::Invalid(format!(
+                    "No rule of {name} uses a posted metric named “{}”",
+                    shorten(metric, 64)
+                )));
             };
             accepted.push((rule, *value));
         }
@@ -133,12 +136,14 @@ impl Groups {
         let members = Members::read(&mut self.core.read(), &row, now).await?.names;
         let mut status = lock(&self.statuses).get(&row.name).cloned().unwrap_or_default();
         if let Some(entry) = row.definition.schedule.iter().find(|entry| entry.next_after(now).is_none()) {
-            status = format!("Its schedule “{}” is never due, and must be rewritten. {status}", entry.cron);
+            status = format!("The group's schedule “{}” is never due, and must be rewritten. {status}", entry.cron);
         }
         let OwnerStatus { owner, pause } =
             acting::status(&mut self.core.read(), &Acting::Group(row.name.clone())).await?;
         if let Some(why) = &pause {
-            status = format!("Paused, so it makes and destroys nothing. {why}. Whoever saves it becomes its owner");
+            status = format!(
+                "Paused, so the group creates and destroys no machines. {why}. Whoever saves it becomes its owner"
+            );
         }
         Ok(Group {
             owner,

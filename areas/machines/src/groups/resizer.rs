@@ -61,7 +61,7 @@ impl Resizer {
         } else if !leaving.is_empty() {
             format!("loses {}", shorten(&leaving.join(", "), 300))
         } else if !unconverged.is_empty() {
-            format!("converges {} that a failed change left", count(unconverged.len(), "machine"))
+            format!("converges {} left unconverged by a failed change", count(unconverged.len(), "machine"))
         } else {
             return Ok(None);
         };
@@ -89,7 +89,7 @@ impl Resizer {
 
         let mut driver = self.executor.begin_as(AUTOMATION).await?;
         if may_still_change(&mut driver.write, row, members).await? {
-            let summary = format!("has {} and wants {wanted}, so it {predicate}", members.size());
+            let summary = format!("has a size of {} and a wanted size of {wanted}, so it {predicate}", members.size());
             let scaling = event(EventKind::GroupScaling, name, &summary);
             let id = execution.start(&mut driver, &Acting::Group(name.clone()), scaling).await?;
             let mut changed = row.clone();

@@ -60,7 +60,8 @@ impl GroupDraft {
 
         let size = write.machines_alive(&definition.provider, &definition.role).await?.len() as u32;
         let scaling = scaling_after_save(earlier, &definition, size, write.now());
-        let saved = event(EventKind::GroupSaved, &name, &format!("was saved, and wants {}", scaling.wanted));
+        let saved =
+            event(EventKind::GroupSaved, &name, &format!("was saved, with a wanted size of {}", scaling.wanted));
         let definition = GroupDefinition { wanted: None, ..definition };
         let row = GroupRow { name: name.clone(), definition, source, scaling };
         write.group_put(&row).await?;
@@ -104,7 +105,11 @@ impl Groups {
         let scaling = scaling_after_save(Some(&earlier), &definition, from, write.now());
         let row = GroupRow { scaling, ..earlier.clone() };
         write.group_put(&row).await?;
-        let resized = event(EventKind::GroupResized, name, &format!("wants {to} in place of {from}: {who} set it"));
+        let resized = event(
+            EventKind::GroupResized,
+            name,
+            &format!("has a wanted size of {to} in place of {from}: {who} set it"),
+        );
         let resized = resized.with("from", from).with("to", to);
         let resized = resized.changing(name, audited(&earlier, &known), audited(&row, &known));
         write.events_append(Some(who), [resized]).await?;

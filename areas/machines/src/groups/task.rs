@@ -26,7 +26,7 @@ use crate::probes::NODE_METRICS_PROBE;
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// How long a group waits after an execution of its own has failed, unless a person saves the group.
 const FAILURE_COOLDOWN: TimeDelta = TimeDelta::minutes(5);
-const PARTITION_STATUS: &str = "It will not shrink while a partition is suspected";
+const PARTITION_STATUS: &str = "The group will not shrink while a network partition is suspected";
 
 pub(crate) struct ScalingTask {
     core: Arc<Core>,
@@ -95,7 +95,7 @@ impl ScalingTask {
             return Ok("Automation is paused".into());
         }
         if !acting::may_act_unlocked(&self.core, &Acting::Group(name.clone())).await? {
-            return Ok("It is paused for its owner".into());
+            return Ok("The group is paused, because its owner lacks the rights that it needs".into());
         }
         if let Some(status) = self.follow_schedule(&group).await? {
             return Ok(status);
@@ -122,7 +122,13 @@ impl ScalingTask {
         if group.size() != scaling.wanted || !self.resizer.unconverged(definition, &group.members).await?.is_empty() {
             return match self.resizer.start_change(row, &group.members).await? {
                 Some(status) => Ok(status),
-                None => self.cannot_shrink(&group, "It is too large, and each of its nodes is disabled or held").await,
+                None => {
+                    self.cannot_shrink(
+                        &group,
+                        "The group is too large, but each of its nodes is disabled or held by an execution",
+                    )
+                    .await
+                }
             };
         }
 
@@ -219,7 +225,7 @@ impl ScalingTask {
         let reason = self.core.read().execution(id).await?.and_then(|execution| execution.reason);
         let reason = reason.map(|reason| format!(": {}", shorten(reason.trim_end_matches('.'), 400)));
         let reason = reason.unwrap_or_default();
-        Ok(Some(format!("Execution #{id} {state}{reason}. It waits five minutes, or until the group is saved")))
+        Ok(Some(format!("Execution #{id} {state}{reason}. The group waits five minutes, or until it is saved")))
     }
 
     async fn has_machines_on_the_way(&self, group: &GroupDefinition) -> Result<bool> {
@@ -250,13 +256,13 @@ impl ScalingTask {
         if write.group(&row.name).await?.as_ref() == Some(row) {
             write.group_put(&GroupRow { scaling, ..row.clone() }).await?;
             if from != to {
-                let predicate = format!("wants {to} in place of {from}: {reason}");
+                let predicate = format!("has a wanted size of {to} in place of {from}: {reason}");
                 let resized = event(EventKind::GroupResized, &row.name, &predicate).with("from", from).with("to", to);
                 write.events_append(Some(AUTOMATION), [resized]).await?;
             }
         }
         write.commit().await?;
-        Ok(format!("It wants {to}: {reason}"))
+        Ok(format!("The wanted size is now {to}: {reason}"))
     }
 }
 

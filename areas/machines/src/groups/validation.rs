@@ -26,14 +26,14 @@ pub(super) fn check_definition(group: &GroupDefinition, now: DateTime<Utc>) -> R
         if let Some(why) = Schedule::why_foreign(&time.cron) {
             return invalid(format!("In the schedule “{cron}”: {why}"));
         }
-        return invalid(format!("“{cron}” is no schedule that comes round, or its zone is not known"));
+        return invalid(format!("“{cron}” is not a valid schedule, is never due, or has an unknown time zone"));
     }
     rules.iter().try_for_each(check_rule)
 }
 
 pub(super) fn check_sizes(GroupDefinition { min, max, wanted, schedule, .. }: &GroupDefinition) -> Result<()> {
     if min > max || *max > MAX_SIZE {
-        return invalid(format!("“min” must be no more than “max”, and that no more than {MAX_SIZE}"));
+        return invalid(format!("“min” must be no more than “max”, and “max” no more than {MAX_SIZE}"));
     }
     let mut sizes = wanted.iter().chain(schedule.iter().map(|time| &time.wanted));
     if let Some(size) = sizes.find(|size| !(min..=max).contains(size)) {

@@ -48,7 +48,7 @@ fn apply_finding(row: &mut HealthRow, finding: Finding, check: &CheckDefinition,
         Finding::Unclear(_) => row.state.note_unclear(),
     }
     let message = match finding {
-        Finding::Unclear(why) => Some(format!("The check cannot tell. {why}")),
+        Finding::Unclear(why) => Some(format!("The check's result is unknown. {why}")),
         Finding::Up | Finding::Down(_) if row.state.health == Health::Passing => None,
         Finding::Down(why) => Some(why),
         Finding::Up => row.message.clone(),

@@ -208,7 +208,7 @@ impl HealthChecks {
         let workflow = self.plans.check(name, plan).await?;
         match workflow.steps[0].rollout().and_then(|rollout| rollout.actions.last()) {
             Some(Action::Ready(ready)) => Ok(ready.check.clone()),
-            _ => Err(Error::internal("A check was read as something else")),
+            _ => Err(Error::internal("A health check's definition was not parsed as a check")),
         }
     }
 }

@@ -114,7 +114,7 @@ impl HealthTask {
                     let finding = Finding::Unclear("The node is not connected".into());
                     findings.push(NodeFinding { node: node.name.clone(), finding });
                 } else {
-                    let finding = Finding::Down("It is offline".into());
+                    let finding = Finding::Down("The node is offline".into());
                     findings.push(NodeFinding { node: node.name.clone(), finding });
                 }
                 nodes.insert(node.name.clone(), health);

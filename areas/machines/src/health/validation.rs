@@ -17,7 +17,7 @@ pub(super) fn check_definition(definition: &CheckDefinition) -> Result<()> {
         return Err(Error::Invalid("“check” must be a map, such as { tcp: 8080 } or { http: URL }".into()));
     }
     if template::contains_template(&json!(definition).to_string()) {
-        return Err(Error::Invalid("A check can hold no template".into()));
+        return Err(Error::Invalid("A check must not contain a template".into()));
     }
     crate::task_values::refuse_placeholders(check)?;
     if !(1..=100).contains(fails) || !(1..=100).contains(passes) {
@@ -26,7 +26,7 @@ pub(super) fn check_definition(definition: &CheckDefinition) -> Result<()> {
     if let Some(heal) = heal
         && (!(1..=MAX_RUNGS).contains(&heal.ladder.len()) || !(1..=1000).contains(&heal.budget))
     {
-        let why = format!("“heal” needs a “ladder” of 1 to {MAX_RUNGS} rungs, and a “budget” from 1 to 1000");
+        let why = format!("“heal” needs a “ladder” of 1 to {MAX_RUNGS} repairs, and a “budget” from 1 to 1000");
         return Err(Error::Invalid(why));
     }
     Selector::parse(nodes)?;

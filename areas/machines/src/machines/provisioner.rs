@@ -42,7 +42,7 @@ impl Provisioner {
 
     /// A provider's settings, or the message that it is not configured.
     pub(crate) fn provider_settings(&self, name: &str) -> Result<&ProviderSettings, String> {
-        self.providers.get(name).ok_or_else(|| format!("The config file has no [providers.{name}]"))
+        self.providers.get(name).ok_or_else(|| format!("The config file has no [providers.{name}] section"))
     }
 
     /// Marks a machine to be destroyed, and decommissions its node at once.
@@ -65,7 +65,7 @@ impl Provisioner {
         write.machine_put(&row).await?;
         write.enrolment_token_revoke(row.token).await?;
         let execution = step.map(|(execution, _)| execution);
-        self.decommission.decommission(write, name, who, Some("Its machine is destroyed"), execution).await
+        self.decommission.decommission(write, name, who, Some("The node's machine is being destroyed"), execution).await
     }
 
     /// Revokes the token and decommissions the node of a machine that has failed or vanished.
@@ -208,7 +208,7 @@ impl MachineSteps for Provisioner {
     async fn why_cannot_destroy(&self, db: &mut Db, names: &[String]) -> Result<Option<String>> {
         for name in names {
             if db.machine(name).await?.is_none_or(|row| row.machine.state != Phase::Ready) {
-                return Ok(Some(format!("Thenward did not make {name}, so none is destroyed")));
+                return Ok(Some(format!("Thenward did not provision {name}, so no machine is destroyed")));
             }
         }
         Ok(None)
@@ -243,7 +243,7 @@ async fn recheck_nodes(db: &mut Db, names: &[String]) -> Result<Option<ServerSte
             return Ok(Some(ServerStepStatus::Failed(format!("{name} has been disabled meanwhile: {disabled}"))));
         }
         if let Some(holder) = db.execution_holding(row.node.id).await? {
-            return Ok(Some(ServerStepStatus::Postponed(format!("Waits for execution #{holder} to let go of {name}"))));
+            return Ok(Some(ServerStepStatus::Postponed(format!("Waits for execution #{holder} to release {name}"))));
         }
     }
     Ok(None)
@@ -260,7 +260,9 @@ async fn recheck_group_size(
     let members = Members::read(db, &group, now).await?;
     let leaving = names.iter().filter(|name| !members.unready.contains(name)).count();
     if leaving > 0 && members.names.len() < group.scaling.wanted as usize + leaving {
-        return Ok(Some(ServerStepStatus::Failed("The group is no longer too large by so many".into())));
+        return Ok(Some(ServerStepStatus::Failed(
+            "Destroying these machines would now take the group below its wanted size".into(),
+        )));
     }
     Ok(None)
 }
@@ -270,7 +272,7 @@ async fn write_off_failed(write: &mut Write, own: &[MachineRow]) -> Result<Optio
     let mut first_failure = None;
     for row in own.iter().filter(|row| !row.machine.state.is_alive()) {
         write.machine_put(&MachineRow { is_written_off: true, ..row.clone() }).await?;
-        let why = row.machine.error.as_deref().unwrap_or("It was destroyed");
+        let why = row.machine.error.as_deref().unwrap_or("The machine was destroyed");
         first_failure.get_or_insert_with(|| format!("{}: {why}", row.machine.name));
     }
     Ok(first_failure)

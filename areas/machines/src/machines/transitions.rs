@@ -49,7 +49,7 @@ impl Transition {
                 None
             }
             Self::Abandoned if state == Phase::Wanted => {
-                Some(fail(row, "Its execution ended before it was made".into(), Phase::Gone))
+                Some(fail(row, "The execution ended before the machine was created".into(), Phase::Gone))
             }
             Self::NeverCreated if state == Phase::Creating => {
                 row.machine.state = Phase::Wanted;
@@ -71,11 +71,11 @@ impl Transition {
             Self::Listed(instance) => record_instance(row, instance),
             Self::Vanished => {
                 row.is_presumed_gone = state != Phase::Destroying;
-                Some(fail(row, "Its provider no longer has it".into(), Phase::Gone))
+                Some(fail(row, "The provider no longer lists the machine".into(), Phase::Gone))
             }
             Self::Reappeared => {
                 row.is_presumed_gone = false;
-                let why = "Its provider has it after all, and its node was decommissioned";
+                let why = "The provider lists the machine again, but its node was already decommissioned";
                 Some(fail(row, why.into(), Phase::Stranded))
             }
             Self::Destroyed => {

@@ -58,7 +58,7 @@ impl InvariantChecker {
         let reason_has = |reason: &Option<String>, words| reason.as_ref().is_some_and(|it| it.contains(words));
         let cases = [
             ("blocked", world.turns.values().any(|turn| turn.state == TurnState::Blocked)),
-            ("unwell", world.turns.values().any(|turn| reason_has(&turn.reason, "in the soak"))),
+            ("unwell", world.turns.values().any(|turn| reason_has(&turn.reason, "during the soak"))),
             ("timed", executions().any(|row| row.starts_at.is_some() && !row.is_scheduled)),
             ("missed", executions().any(|row| reason_has(&row.reason, "could not begin"))),
         ];

@@ -44,7 +44,7 @@ fn no_second_member_of_a_degraded_cluster_is_taken_down() {
     let id = world.start(&one_step("do: converge, min_healthy: 2, tolerate: 1"));
     world.finish_oldest(JobEnding::Failed);
     world.advance_time(MINUTE);
-    assert_eq!(world.step(id, 0), (StepState::Running, "Holds back 2 nodes to keep enough healthy"));
+    assert_eq!(world.step(id, 0), (StepState::Running, "Holds back 2 nodes to keep enough nodes healthy"));
     assert_eq!(world.job_order.len(), 1);
     let infeasible = world.start(&one_step("do: converge, min_healthy: 3"));
     assert_eq!(
@@ -88,7 +88,7 @@ fn a_quorum_lets_dependants_start_while_the_other_nodes_finish() {
 
 #[test]
 fn at_its_deadline_a_quorum_fails_or_continues_as_configured() {
-    let missed = "By the deadline 1 of 3 nodes succeeded, and the quorum is 2";
+    let missed = "By the deadline 1 of 3 nodes succeeded, but the quorum is 2";
     let cases = [
         (WITH_QUORUM.to_owned(), 2, (StepState::Failed, missed)),
         (WITH_QUORUM.replace("10s", "10s, at_deadline: continue"), 3, (StepState::Succeeded, "")),
@@ -114,7 +114,7 @@ fn the_cap_holds_across_executions_and_costs_no_timeout() {
     world.started(world.open_jobs()[0]);
     world.finished(world.open_jobs()[1], JobEnding::Succeeded);
     world.advance_time(MINUTE * 5);
-    assert_eq!(world.step(id, 0).1, "Waits for a slot under the cap on Puppet runs, on 1 node");
+    assert_eq!(world.step(id, 0).1, "Waits for a slot under the limit on concurrent Puppet runs, on 1 node");
     world.finish_oldest(JobEnding::Succeeded);
     world.finish_oldest(JobEnding::Succeeded);
     assert_eq!(world.job(world.open_jobs()[0]).finish_by, world.now + MINUTE);

@@ -22,7 +22,7 @@ fn an_approval_can_need_a_second_person_and_can_expire() {
     world.advance_time(MINUTE);
     assert_eq!(world.step(answered, 0).1, "Approved by other: fine");
     assert_eq!(world.step(answered, 1), (StepState::Running, "Waits 2m"));
-    assert_eq!(world.step(ignored, 0), (StepState::Failed, "Nobody approved it in time"));
+    assert_eq!(world.step(ignored, 0), (StepState::Failed, "Nobody approved this step in time"));
     world.advance_time(MINUTE);
     assert_eq!(world.execution(answered).state, ExecutionState::Succeeded);
 }

@@ -46,7 +46,7 @@ pub struct User {
     pub name: String,
     pub rights: Rights,
     pub sign_in: SignIn,
-    /// Whether the user is refused since a restore, until an admin confirms them.
+    /// Whether the user is suspended after a restore, until an admin confirms them.
     #[serde(default)]
     pub suspended: bool,
     pub created_at: DateTime<Utc>,
@@ -96,7 +96,7 @@ pub struct ApiToken {
     /// The secret itself. Only the response that created the token includes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
-    /// What is probably a mistake in a new token's limits, or what a listed token lacks because its owner does.
+    /// Probable mistakes in a new token's limits, or the rights that a listed token lacks because its owner lacks them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }
@@ -111,6 +111,7 @@ pub struct ApiTokenRequest {
     pub rights: Rights,
     /// How long the token is valid, such as `90d`. The default is one year.
     pub expires_in: Option<String>,
-    /// The service account that is to own the token. By default the caller owns it, and it ends when they leave.
+    /// The service account that is to own the token. By default the caller owns it, and it stops working when the
+    /// caller is removed.
     pub owner: Option<String>,
 }

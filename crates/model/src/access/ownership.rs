@@ -21,11 +21,11 @@ pub struct Owned {
     pub kind: OwnedKind,
     /// The number of a token or an execution, or the name of a user, a workflow, a group or a check.
     pub id: String,
-    /// What people know it by.
+    /// The name that is shown for it.
     pub name: String,
     /// The name of the user, the service account or the token that owns it directly.
     pub owner: String,
-    /// Whether it is already paused, because its owner has lost the right for it.
+    /// Whether it is already paused, because its owner has lost the rights that it needs.
     pub paused: bool,
     pub effect: Effect,
     /// Whether it is an execution that a trigger, a group or a check in the same list has started.
@@ -38,7 +38,7 @@ pub struct Owned {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct OwnedList {
     pub items: Vec<Owned>,
-    /// Identifies this list. A change that is given it as `owned` is refused if the list is then different.
+    /// Identifies this list. A change that passes this value as `owned` is refused if the list has changed.
     pub version: String,
 }
 

@@ -34,7 +34,7 @@ pub struct Suspended {
     pub name: String,
     /// How a user signs in. It is null for a token.
     pub sign_in: Option<SignIn>,
-    /// What it may do once it is confirmed.
+    /// What the user or the token may do once it is confirmed.
     pub allows: String,
     /// The name of a token's owner. It is null for a user, and for a token that the command line made.
     pub owner: Option<String>,
@@ -46,7 +46,7 @@ pub struct Suspended {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct SuspendedIds {
-    /// The `id` of each, such as `api_token:3`.
+    /// The `id` of each user or token, such as `api_token:3`.
     #[cfg_attr(feature = "openapi", schema(value_type = Vec<String>))]
     pub items: Vec<SuspendedId>,
 }

@@ -42,7 +42,7 @@ pub struct DestinationRequest {
     pub nodes: Option<String>,
     /// Like `nodes`, for the nodes that have one of these roles.
     pub roles: Vec<String>,
-    /// The only workflows whose executions' events are sent. An event outside any execution is sent anyway.
+    /// The workflows whose executions' events are sent. An event outside any execution is sent anyway.
     pub workflows: Vec<String>,
     pub format: Format,
 }

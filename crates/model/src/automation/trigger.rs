@@ -74,7 +74,8 @@ pub struct TriggerStatus {
     /// The user or token for whom the trigger acts. It is null for the command line and the server itself.
     #[serde(default)]
     pub owner: Option<String>,
-    /// Why the trigger is stopped for its owner, if it is. Whoever resumes it or saves its workflow then owns it.
+    /// Why the trigger is stopped because of its owner, if it is. Whoever resumes it or saves its workflow then owns
+    /// it.
     #[serde(default)]
     pub owner_pause: Option<String>,
     /// The value for `If-Match` on resuming. It covers the trigger's definition, and why it was stopped. It is null if

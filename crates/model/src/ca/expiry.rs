@@ -54,7 +54,7 @@ pub struct ExpiryFilter {
     pub renewal: Option<Renewal>,
     /// The month of the expiry, such as `2031-04`.
     pub month: Option<String>,
-    /// The most days that may be left, such as `90`. What has expired is listed too.
+    /// Lists what expires within this many days, such as `90`, and what has already expired.
     pub within_days: Option<u16>,
 }
 

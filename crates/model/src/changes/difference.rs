@@ -8,7 +8,7 @@ words! {
 }
 
 words! {
-    /// Why a difference is not the doing of the code. An `unstable` resource differs between two compiles of the same
+    /// Why a difference is not caused by the code. An `unstable` resource differs between two compiles of the same
     /// code, and with `environment_name` only the name of the environment differs.
     pub enum Noise { Unstable, EnvironmentName }
 }

@@ -7,7 +7,7 @@ use crate::changes::difference::ResourceChange;
 use crate::core::list::List;
 use crate::fleet::facts::FactChanges;
 
-/// One of a node's catalogs. A compile that gives the same resources as the last makes no new one.
+/// One of a node's catalogs. A compile that gives the same resources as the previous compile adds no catalog.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct CatalogVersion {

@@ -11,7 +11,7 @@ words! {
     pub enum ImpactState { Running, Succeeded, Failed, Cancelled }
 }
 
-/// What to work out an impact for.
+/// The environment and the nodes to compute an impact for.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
@@ -19,7 +19,7 @@ pub struct ImpactRequest {
     pub environment: String,
     /// A selector. The default is every node.
     pub nodes: Option<String>,
-    /// Whether to compile every node. By default one node stands for all that have the same classes.
+    /// Whether to compile every node. By default one node is compiled for each group of nodes with the same classes.
     #[serde(default)]
     pub all: bool,
 }
@@ -35,13 +35,14 @@ pub struct Impact {
     pub state: ImpactState,
     /// Why the impact failed, or who cancelled it.
     pub reason: Option<String>,
-    /// Whether some nodes are not compiled, and get the result of one that is like them.
+    /// Whether some nodes are not compiled, and get the result of a node with the same classes.
     pub is_sample: bool,
     pub counts: ImpactCounts,
     pub started_by: String,
     pub started_at: DateTime<Utc>,
     pub finished_at: Option<DateTime<Utc>>,
-    /// The nodes so far, grouped by their difference. Failures come first and no change last. A list has no groups.
+    /// The nodes so far, grouped by their difference. Failures come first, and unchanged nodes last. Groups are left
+    /// out when impacts are listed.
     pub groups: Vec<ImpactGroup>,
 }
 
@@ -137,7 +138,7 @@ impl Effect {
             return "a run would fail, because a source is missing".into();
         }
         if self.own_error.is_some() {
-            return "it compiles, and the present code does not".into();
+            return "the new code compiles, and the current code does not".into();
         }
         let changes = match (self.real_changes(), self.changes.iter().find(|change| change.noise.is_none())) {
             (0, _) => return "no change".into(),

@@ -63,9 +63,9 @@ pub struct Apply {
     pub files: BTreeMap<String, String>,
     /// Delete the definitions that were applied before, and no longer have a file.
     pub prune: bool,
-    /// Go ahead in spite of the plan's objections.
+    /// Whether to apply the plan in spite of its objections.
     pub force: bool,
-    /// Only make the plan.
+    /// Whether to return the plan without applying it.
     pub preview: bool,
     /// The digest of a plan. Nothing is changed unless the plan is still the same.
     pub digest: Option<String>,

@@ -55,7 +55,7 @@ pub struct AuditEntry {
 pub struct AuditFilter {
     /// The name of whoever acted, or of the owner of the token that did, in any letter case.
     pub actor: Option<String>,
-    /// Only refusals if true, and none if false.
+    /// If true, only refusals are listed. If false, refusals are left out.
     pub refused: Option<bool>,
     /// One action, such as `role.saved`, or all actions on one subject, such as `role.*`.
     pub action: Option<String>,

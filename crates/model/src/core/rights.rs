@@ -18,7 +18,7 @@ pub enum Permission {
     /// Reading only what is within the caller's limit.
     #[strum(to_string = "read nodes, workflows and executions")]
     ReadWithinLimit,
-    #[strum(to_string = "read what concerns the whole fleet")]
+    #[strum(to_string = "read fleet-wide data")]
     Read,
     /// This is separate from other reading because output can hold whatever a manifest or a task wrote.
     #[strum(to_string = "read job output, resource parameters and diffs")]
@@ -32,15 +32,15 @@ pub enum Permission {
     RunCommands,
     #[strum(to_string = "write workflows")]
     Write,
-    #[strum(to_string = "change what concerns the whole fleet")]
+    #[strum(to_string = "make fleet-wide changes")]
     Operate,
     #[strum(to_string = "sign, reject and revoke certificates, or make enrolment tokens")]
     Sign,
-    #[strum(to_string = "do this, which takes an admin")]
+    #[strum(to_string = "do this, which needs an admin")]
     Administer,
     #[strum(to_string = "classify nodes")]
     Classify,
-    #[strum(to_string = "query as PuppetDB is queried")]
+    #[strum(to_string = "use the PuppetDB query API")]
     Query,
     #[strum(to_string = "send commands and reports")]
     Submit,

@@ -11,7 +11,7 @@ words! {
     pub enum EntryKind { Blackout, Start, Schedule, Window }
 }
 
-/// Something that has times between the two that a calendar was asked for.
+/// A blackout, start, schedule or window that occurs in the period that the calendar was asked for.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct CalendarEntry {

@@ -123,14 +123,14 @@ pub struct Execution {
     /// The user or token for whom the execution acts. It is null for the command line and the server itself.
     #[serde(default)]
     pub owner: Option<String>,
-    /// Why the execution is paused for its owner, if it is. Whoever resumes it then owns it.
+    /// Why the execution is paused because of its owner, if it is. Whoever resumes it then owns it.
     #[serde(default)]
     pub owner_pause: Option<String>,
     /// The trigger or subscription that started the execution, if one did.
     pub trigger: Option<String>,
     /// When the execution was asked for.
     pub started_at: DateTime<Utc>,
-    /// The time that the execution was started for, if that was a later one.
+    /// The time at which the execution is to begin, if it was scheduled for later.
     #[serde(default)]
     pub starts_at: Option<DateTime<Utc>>,
     /// Whether the execution has yet to begin at `starts_at`. Until then only its approvals run.
@@ -155,11 +155,11 @@ pub struct ExecutionQuery {
     pub state: Option<ExecutionState>,
     /// An execution's `started_by`, or its `trigger`.
     pub started_by: Option<String>,
-    /// Only those that started at this time or later.
+    /// Lists only the executions that started at this time or later.
     pub from: Option<DateTime<Utc>>,
-    /// Only those that started before this time.
+    /// Lists only the executions that started before this time.
     pub to: Option<DateTime<Utc>>,
-    /// Whether to list only those that are exempt from retention.
+    /// Whether to list only the executions that are exempt from retention.
     pub kept: bool,
 }
 

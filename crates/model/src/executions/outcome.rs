@@ -20,7 +20,7 @@ pub struct OutcomeGroup {
     pub exit_code: Option<i32>,
     /// What the step's actions printed, without terminal escapes. It is empty until a node has finished.
     pub output: String,
-    /// Whether `output` is only the start. The outputs of `jobs` are whole.
+    /// Whether `output` is truncated. The outputs of `jobs` are complete.
     pub is_cut: bool,
     /// The JSON object that the step's last task or command returned.
     #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]

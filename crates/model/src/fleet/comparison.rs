@@ -17,7 +17,7 @@ pub struct NodeComparison {
     pub packages: List<NodeDifference>,
 }
 
-/// One thing that two nodes have different values of. A node that lacks the thing has null.
+/// One item whose value differs between two nodes. The value is null for a node that lacks the item.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct NodeDifference {

@@ -10,7 +10,7 @@ use crate::fleet::run::{Run, RunState};
 use crate::fleet::updates::UpdateSummary;
 
 identifier! {
-    /// The id of a node. It stands for one machine's lifetime, unlike the name, which a later machine may take.
+    /// The id of a node. It identifies one machine for its lifetime, unlike the name, which a later machine may take.
     NodeId(i64)
 }
 
@@ -72,7 +72,7 @@ pub struct Node {
     pub image: Option<String>,
     /// The Puppet Server that the node last asked for a catalog.
     pub compiler: Option<String>,
-    /// The node's pending updates, if it has said anything of them.
+    /// The node's pending updates, if it has reported on them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub updates: Option<UpdateSummary>,
 }

@@ -37,7 +37,8 @@ pub struct Package {
 pub struct NodePackages {
     #[serde(flatten)]
     pub packages: List<Package>,
-    /// Why the node could not list its packages, if its last try failed. The list is then the last one that it gave.
+    /// Why the node could not list its packages, if its last attempt failed. The list is then the last one that it
+    /// sent.
     pub problem: Option<String>,
 }
 
@@ -110,7 +111,7 @@ pub fn checked(mut packages: Vec<Package>) -> PackageReport {
     packages.sort_unstable();
     packages.dedup();
     if packages.len() > MAX_PACKAGES {
-        return Err(format!("It has {} packages, and the limit is {MAX_PACKAGES}", packages.len()));
+        return Err(format!("The node has {} packages, and the limit is {MAX_PACKAGES}", packages.len()));
     }
     let is_too_long =
         |it: &&Package| [&it.name, &it.version, &it.provider].iter().any(|field| field.len() > MAX_FIELD_BYTES);
@@ -194,7 +195,7 @@ mod tests {
     #[test]
     fn a_list_past_a_limit_is_refused_with_the_cause() {
         let many = (0..=MAX_PACKAGES).map(|number| Package::new(&number.to_string(), "1", "apt")).collect();
-        assert_eq!(checked(many).unwrap_err(), "It has 20001 packages, and the limit is 20000");
+        assert_eq!(checked(many).unwrap_err(), "The node has 20001 packages, and the limit is 20000");
         assert!(checked(vec![Package::new("a", &"1".repeat(513), "apt")]).unwrap_err().contains("512 bytes"));
     }
 }

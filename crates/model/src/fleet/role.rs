@@ -122,7 +122,7 @@ pub struct Classification {
     #[cfg_attr(feature = "openapi", schema(value_type = Object))]
     pub parameters: JsonObject,
     pub environment: Option<String>,
-    /// Whether `environment` is that of one job's trial, so that the answer must not be cached.
+    /// Whether `environment` is a trial environment for one job, so that the answer must not be cached.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_trial: bool,
 }

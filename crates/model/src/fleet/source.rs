@@ -91,7 +91,7 @@ pub struct ChefToken {
     pub id: i64,
     /// The only node that may report with the token. Null if the token is shared between nodes.
     pub node: Option<String>,
-    /// Whether the token is refused since a restore, until an admin confirms it.
+    /// Whether the token is suspended after a restore, until an admin confirms it.
     #[serde(default)]
     pub suspended: bool,
     /// The name of the user, service account or token that owns it. Null for the command line or the server itself.
@@ -120,7 +120,7 @@ words! {
     pub enum CompilerFault { NotNamed, Expiring }
 }
 
-/// A fault that a Puppet Server's request has shown.
+/// A problem with a Puppet Server that one of its requests has revealed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct CompilerWarning {

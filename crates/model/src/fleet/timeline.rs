@@ -146,7 +146,7 @@ words! {
 pub struct ConvergenceQuery {
     /// The number of the arrival. The default is the version's latest.
     pub arrival: Option<u32>,
-    /// The nodes to give as `listed`. Without this, none are.
+    /// Which nodes to return in `listed`. By default none are returned.
     #[cfg_attr(feature = "openapi", param(inline))]
     pub list: Option<CodeNodes>,
 }
@@ -197,7 +197,8 @@ pub struct Progress {
 pub struct ResourceFailure {
     pub node: String,
     pub resource: String,
-    /// Whether the resource was a `failure` itself, or was `skipped` for another's. Null if the run no longer says.
+    /// Whether the resource itself failed (`failure`), or was `skipped` because another failed. Null if the stored run
+    /// no longer has that detail.
     pub status: Option<EventStatus>,
     /// The id of the run.
     pub run: i64,

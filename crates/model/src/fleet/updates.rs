@@ -50,11 +50,11 @@ pub struct PendingUpdate {
 }
 
 words! {
-    /// Who listed a node's updates: our `agent`, which includes SSH, or the `fact` of os_patching.
+    /// The source of a node's list of updates: Thenward's `agent`, which includes SSH, or the `fact` of os_patching.
     pub enum UpdateSource { Agent, Fact }
 }
 
-/// The numbers of a node's updates, and how old that knowledge is.
+/// The counts of a node's updates, and when they were last refreshed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct UpdateSummary {
@@ -67,10 +67,10 @@ pub struct UpdateSummary {
     pub needs_reboot: Option<bool>,
     /// When the package manager last fetched its repositories' lists. The fact `os_patching` does not say.
     pub refreshed_at: Option<DateTime<Utc>>,
-    /// When the node last sent this.
+    /// When the node last reported its updates.
     pub reported_at: DateTime<Utc>,
     pub source: UpdateSource,
-    /// Why the last try to list the updates failed. The numbers are then those from before.
+    /// Why the last attempt to list the updates failed. The counts are then from the last successful attempt.
     pub problem: Option<String>,
 }
 
@@ -78,7 +78,7 @@ pub struct UpdateSummary {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct NodeUpdates {
-    /// The summary is null if the node has never said anything of its updates.
+    /// Null if the node has never reported on its updates.
     pub summary: Option<UpdateSummary>,
     #[serde(flatten)]
     pub list: UpdateList,
@@ -184,11 +184,11 @@ impl UpdateList {
         pending.dedup_by(|next, first| next.name == first.name);
         pending.retain(|update| held.binary_search(&update.name).is_err());
         if pending.len().max(held.len()) > MAX_UPDATES {
-            return Err(format!("It lists more than {MAX_UPDATES} updates or held packages"));
+            return Err(format!("The node lists more than {MAX_UPDATES} updates or held packages"));
         }
         let of_updates = pending.iter().flat_map(|update| [Some(&update.name), update.version.as_ref()]).flatten();
         if of_updates.chain(held.iter()).any(|text| text.len() > MAX_FIELD_BYTES) {
-            return Err(format!("It lists a name or a version of more than {MAX_FIELD_BYTES} bytes"));
+            return Err(format!("The node lists a name or a version of more than {MAX_FIELD_BYTES} bytes"));
         }
         Ok(())
     }
@@ -238,6 +238,6 @@ mod tests {
     fn a_list_past_its_limit_becomes_a_problem() {
         let list = UpdateList { held: (0..=MAX_UPDATES).map(|number| number.to_string()).collect(), pending: vec![] };
         let report = UpdateReport { list: Some(list), ..UpdateReport::default() }.checked();
-        assert_eq!(report.problem.unwrap(), "It lists more than 5000 updates or held packages");
+        assert_eq!(report.problem.unwrap(), "The node lists more than 5000 updates or held packages");
     }
 }

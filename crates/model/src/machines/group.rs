@@ -111,7 +111,7 @@ pub struct Group {
     /// The user or token for whom the group acts. It is null for the command line and the server itself.
     #[serde(default)]
     pub owner: Option<String>,
-    /// Why the group is paused for its owner, if it is. Whoever saves it then owns it.
+    /// Why the group is paused because of its owner, if it is. Whoever saves it then owns it.
     #[serde(default)]
     pub owner_pause: Option<String>,
 }
@@ -122,7 +122,7 @@ pub struct Group {
 #[serde(deny_unknown_fields)]
 pub struct Resize {
     pub wanted: u32,
-    /// The size that the group must want until now. The request is refused if it wants another.
+    /// The wanted size that the caller last read. The request is refused if the wanted size has changed since.
     pub from: Option<u32>,
 }
 

@@ -111,7 +111,7 @@ pub struct HealthCheck {
     /// The user or token for whom the check acts. It is null for the command line and the server itself.
     #[serde(default)]
     pub owner: Option<String>,
-    /// Why the check is paused for its owner, if it is. Whoever resumes or saves it then owns it.
+    /// Why the check is paused because of its owner, if it is. Whoever resumes or saves it then owns it.
     #[serde(default)]
     pub owner_pause: Option<String>,
 }

@@ -44,7 +44,7 @@ pub struct Machine {
     /// The machine's id at its provider.
     pub instance: Option<String>,
     pub address: Option<String>,
-    /// The last error, in the provider's own words if it gave any.
+    /// The last error, with the provider's own message if it gave one.
     pub error: Option<String>,
     /// The execution that asked for the machine.
     pub execution: ExecutionId,

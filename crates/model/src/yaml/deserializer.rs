@@ -31,7 +31,7 @@ impl Error {
 
     fn unknown(what: &str, word: &str, known: &[&str]) -> Self {
         let hint = did_you_mean(word, known.iter().copied());
-        let hint = hint.unwrap_or_else(|| format!("Known here: {}.", known.join(", ")));
+        let hint = hint.unwrap_or_else(|| format!("Valid here: {}.", known.join(", ")));
         Self::new(format!("Unknown {what} “{}”", shorten(word, 40)), Some(hint))
     }
 

@@ -319,9 +319,9 @@ impl Builder {
     fn handle(&mut self, event: Event<'_>, positioned: Yaml) -> Result<(), Problem> {
         let place = positioned.place;
         match event {
-            Event::Scalar { tag: Some(tag), .. } if !tag.is_yaml_core_schema_tag("str") => {
-                Err(place.problem("A tag cannot be read here").suggesting("Text that starts with “!” needs quotes."))
-            }
+            Event::Scalar { tag: Some(tag), .. } if !tag.is_yaml_core_schema_tag("str") => Err(place
+                .problem("YAML tags are not supported here")
+                .suggesting("Text that starts with “!” needs quotes.")),
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let plain = matches!(style, ScalarStyle::Plain { .. }) && tag.is_none();
                 self.add(Yaml { content: Content::Scalar { text: value.into_owned(), plain }, ..positioned }, anchor_id)

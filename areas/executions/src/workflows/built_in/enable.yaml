@@ -1,5 +1,5 @@
 parameters:
-  owner: { description: Only what this owner disabled is enabled. }
+  owner: { description: Puppet is enabled only where this owner disabled it. }
 steps:
   enable:
     nodes: name ~ "."

@@ -144,7 +144,7 @@ fn values_in(given: &JsonObject) -> Result<BTreeMap<String, Value>> {
     }
     match values.keys().find(|name| !is_parameter_name(name)) {
         Some(name) => Err(Error::Invalid(format!(
-            "“{}” cannot name a parameter. Start with a letter, and use letters, digits and underscores",
+            "“{}” is not a valid parameter name. Start with a letter, and use letters, digits and underscores",
             shorten(name, 40)
         ))),
         None => Ok(values),

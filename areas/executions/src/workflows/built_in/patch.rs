@@ -70,7 +70,7 @@ fn task(name: String) -> Result<TaskCall> {
 fn check(text: String) -> Result<RepeatedCheck> {
     let is_url = ["http://", "https://"].iter().any(|scheme| text.starts_with(scheme));
     if is_url && (template::contains_template(&text) || text.contains(char::is_whitespace)) {
-        return Err(Error::Invalid("The URL of “check” can hold no space and no template".into()));
+        return Err(Error::Invalid("The URL of “check” must not contain a space or a template".into()));
     }
     let check = if is_url { Check::Http { url: text, status: None, body: None } } else { Check::Task(task(text)?) };
     Ok(RepeatedCheck { check, interval: None, passes: 1, within: None })

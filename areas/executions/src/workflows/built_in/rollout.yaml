@@ -1,10 +1,10 @@
 parameters:
-  environment: { description: The environment of the branch. }
-  batch: { default: "1, 10%, 50%", description: "The sizes of the waves. The first is the canaries, and the last repeats." }
-  soak: { default: 10m, description: How long the nodes must stay well after each wave. }
-  tolerate: { default: "0", description: "How many nodes may fail before it halts, such as 2 or 1%." }
+  environment: { description: The Puppet environment of the branch to roll out. }
+  batch: { default: "1, 10%, 50%", description: "The sizes of the waves. The first wave is the canaries, and the last size repeats." }
+  soak: { default: 10m, description: How long the nodes must stay healthy after each wave. }
+  tolerate: { default: "0", description: "How many nodes may fail before no more are started, such as 2 or 1%." }
   timeout: { default: 2h, description: How long each node has for its run. A node with no agent runs by its own schedule. }
-  roll_back: { type: boolean, default: true, description: "After a failure, unpin the nodes and run their own code again." }
+  roll_back: { type: boolean, default: true, description: "After a failure, unpin the nodes and run Puppet in their own environment again." }
 steps:
   waves:
     nodes: not tool = "chef"
@@ -16,7 +16,7 @@ steps:
       - converge
   merge:
     after: [waves]
-    approval: Merge and deploy the branch. Once that has reached the nodes’ own environment, they are unpinned.
+    approval: Merge and deploy the branch. Once the change has reached the nodes’ own environment, they are unpinned.
     or_merged: true
   unpin:
     after: [merge]

@@ -99,7 +99,7 @@ fn read_patch(reader: &mut Reader, yaml: &Yaml) -> Option<Patch> {
     }
     let fields = reader.fields(yaml, "What follows “patch:”", &["security", "packages", "exclude", "noop"])?;
     if let Some(packages) = fields.get("packages").filter(|packages| packages.one_or_many().is_empty()) {
-        reader.report(packages.place.problem("“packages” names none. To update all packages, leave it out"));
+        reader.report(packages.place.problem("“packages” names no package. To update all packages, leave it out"));
     }
     Some(Patch {
         security: fields.read(reader, "security", Reader::flag).unwrap_or_default(),
@@ -144,7 +144,7 @@ fn read_command(reader: &mut Reader, yaml: &Yaml, fields: &Fields<'_>) -> Option
     }
     if let Some(template) = template::first_reference(text) {
         let template = shorten(template, 60);
-        let problem = yaml.place.problem("A template is never filled inside a command");
+        let problem = yaml.place.problem("A template is not expanded inside a command");
         let advice = format!("Give it as with: {{ value: \"{template}\" }}, and write \"$value\" in the command.");
         return reader.refuse(problem.suggesting(advice));
     }

@@ -17,13 +17,13 @@ use crate::yaml::{self, Context};
 pub fn edit(source: &str, name: &str, library: &Library, edit: &Edit) -> Result<String, String> {
     let mut source = normalize(source);
     let own = super::parse(&source)
-        .map_err(|problem| format!("Mend line {} of the YAML first: {}", problem.line, problem.message))?;
+        .map_err(|problem| format!("Fix line {} of the YAML first: {}", problem.line, problem.message))?;
     let base = extends::base_of(&mut Reader::default(), &own, &mut Nesting::new(library)).map(|base| base.to_json());
     let checked = check(&source, Some(name), library);
     let workflow = checked.workflow;
     let mut wanted = checked.document;
     if !wanted.is_object() || !(wanted["steps"].is_object() || wanted["steps"].is_null()) {
-        return Err("Mend the YAML first: it must be a map, whose “steps” are a map too".into());
+        return Err("Fix the YAML first: it must be a map, whose “steps” are a map too".into());
     }
     let find = |step: &str| workflow.position(step).ok_or_else(|| format!("There is no step named “{step}”"));
 
@@ -34,7 +34,9 @@ pub fn edit(source: &str, name: &str, library: &Library, edit: &Edit) -> Result<
             set_at(&mut own, path, value.clone());
             return patch_to_match(source, &own);
         }
-        Edit::Set { path, .. } if path.is_empty() || path.len() > 8 => return Err("A path has from 1 to 8 keys".into()),
+        Edit::Set { path, .. } if path.is_empty() || path.len() > 8 => {
+            return Err("A path must have from 1 to 8 keys".into());
+        }
         Edit::Set { path, value } => set_at(&mut wanted, path, value.clone()),
         Edit::Connect { earlier, later } => {
             refuse_cycle(&workflow, find(earlier)?, find(later)?)?;
@@ -105,7 +107,7 @@ fn refuse_cycle(workflow: &Workflow, earlier: usize, later: usize) -> Result<(),
     let Some(path) = graph::path(&workflow.steps, earlier, later) else { return Ok(()) };
     // The path ends at `later`, which moves to the front to start the cycle.
     let cycle = [&[later], &path[..path.len() - 1]].concat();
-    Err(format!("That would close a cycle: {}", graph::describe(&workflow.steps, &cycle)))
+    Err(format!("That connection would create a cycle: {}", graph::describe(&workflow.steps, &cycle)))
 }
 
 fn for_each_step(document: &mut Value, mut change: impl FnMut(&mut Value)) {

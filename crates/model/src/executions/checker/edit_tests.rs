@@ -117,11 +117,11 @@ fn a_dependency_that_closes_a_cycle_is_refused_with_that_cycle() {
     let chain = edited(FILE, &connect("tomcat", "lb"));
     assert_eq!(
         edit(&chain, "w", &library(), &connect("lb", "mysql")).unwrap_err(),
-        "That would close a cycle: mysql after lb after tomcat after mysql"
+        "That connection would create a cycle: mysql after lb after tomcat after mysql"
     );
     assert_eq!(
         edit(&chain, "w", &library(), &connect("lb", "lb")).unwrap_err(),
-        "That would close a cycle: lb after lb"
+        "That connection would create a cycle: lb after lb"
     );
 }
 

@@ -57,7 +57,7 @@ impl<'a> Nesting<'a> {
         let mut refuse = |message: String| reader.refuse(given.place.problem(message));
         if let Some(first) = self.stack.iter().position(|outer| outer == name) {
             return refuse(format!(
-                "These workflows use each other without end: {} → {name}",
+                "These workflows use each other in a cycle: {} → {name}",
                 self.stack[first..].join(" → ")
             ));
         }
@@ -69,7 +69,10 @@ impl<'a> Nesting<'a> {
             return refuse(format!("Workflows may use each other at most {MAX_NESTING} levels deep"));
         }
         if self.included_bytes > MAX_INCLUDED_BYTES {
-            return refuse(format!("The workflows that one uses may come to at most {} MiB", MAX_INCLUDED_BYTES >> 20));
+            return refuse(format!(
+                "The workflows that a workflow uses may total at most {} MiB",
+                MAX_INCLUDED_BYTES >> 20
+            ));
         }
         Some((name, *version, source))
     }

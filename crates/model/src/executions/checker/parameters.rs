@@ -24,7 +24,7 @@ pub fn read_all(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Vec<Para
 pub fn check_name(reader: &mut Reader, entry: &Entry<'_>) {
     let name = entry.key;
     if !is_parameter_name(name) {
-        let problem = entry.place.problem(format!("“{}” cannot name a parameter", shorten(name, 40)));
+        let problem = entry.place.problem(format!("“{}” is not a valid parameter name", shorten(name, 40)));
         reader.report(problem.suggesting("Start with a letter, and use letters, digits and underscores."));
     }
 }

@@ -27,7 +27,8 @@ fn visit(yaml: &Yaml, is_value: bool, problems: &mut Vec<Problem>) {
             }
         }
         _ if is_value && holds_placeholder(&yaml.to_json()) => {
-            let problem = yaml.place.problem(format!("“{HIDDEN}” stands for a secret that a viewer may not read"));
+            let problem =
+                yaml.place.problem(format!("“{HIDDEN}” is the placeholder for a secret that a viewer may not read"));
             problems.push(problem.suggesting("Give the real value, or fetch the file again as an operator."));
         }
         _ => {}

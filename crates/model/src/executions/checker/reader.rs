@@ -76,7 +76,7 @@ impl<'a> Fields<'a> {
     /// Reports each key that is not in `allowed`, as one that does not go with `kind`.
     pub fn report_keys_outside(&self, reader: &mut Reader, allowed: &[&str], kind: &str) {
         for entry in self.entries.iter().filter(|entry| !allowed.contains(&entry.key)) {
-            reader.report(entry.place.problem(format!("“{}” does not go with “{kind}”", entry.key)));
+            reader.report(entry.place.problem(format!("“{}” cannot be used with “{kind}”", entry.key)));
         }
     }
 }
@@ -234,6 +234,6 @@ impl Reader {
 /// Makes the problem for a word that is not in `known`. It suggests the nearest known word, or else lists them all.
 pub fn unknown_word(place: Place, what: &str, word: &str, known: &[&str]) -> Problem {
     let hint =
-        did_you_mean(word, known.iter().copied()).unwrap_or_else(|| format!("Known here: {}.", known.join(", ")));
+        did_you_mean(word, known.iter().copied()).unwrap_or_else(|| format!("Valid here: {}.", known.join(", ")));
     place.problem(format!("Unknown {what} “{}”", shorten(word, 40))).suggesting(hint)
 }

@@ -45,7 +45,7 @@ pub fn check(reader: &mut Reader, workflow: &Workflow, step: usize, entry: &Entr
         Work::Provision(provision) if !provision.provider.is_empty() && !provision.role.is_empty() => {
             let filled = provision.filled(&mut |reference| match reference {
                 Reference::Parameter(_) => scope.sample(reference, false),
-                _ => Err("A step that provisions can name only parameters".into()),
+                _ => Err("A template in a step that provisions can refer only to parameters".into()),
             });
             if let Err(why) = filled {
                 reader.report(entry.place.problem(why));
@@ -104,7 +104,7 @@ fn check_selector(reader: &mut Reader, scope: &Scope<'_>, key: &str, selector: &
     };
     let mut sample = |reference: &Reference| match reference {
         Reference::Parameter(_) => scope.sample(reference, false),
-        _ => Err("A selector can name only parameters".into()),
+        _ => Err("A template in a selector can refer only to parameters".into()),
     };
     match template::fill_selector(selector, &mut sample) {
         Ok(text) => parse_selector(reader, place, &text),

@@ -47,7 +47,7 @@ pub fn read(reader: &mut Reader, fields: &Fields<'_>) -> Rollout {
     let default_nodes = if among.is_some() { r#"name ~ ".""# } else { "" };
     let mut actions = fields.read(reader, "do", actions::read_sequence).unwrap_or_default();
     actions.extend(fields.read(reader, "ready", checks::read_watch).map(Action::Ready));
-    let expected_window = "hours such as 22:00-04:00, with days before and a time zone after if wanted";
+    let expected_window = "hours such as 22:00-04:00, optionally with days before and a time zone after";
     Rollout {
         nodes: fields.read(reader, "nodes", Reader::string).unwrap_or_else(|| default_nodes.into()),
         allow_empty: fields.read(reader, "allow_empty", Reader::flag).unwrap_or(among.is_some()),
@@ -62,7 +62,7 @@ pub fn read(reader: &mut Reader, fields: &Fields<'_>) -> Rollout {
         order: fields.parse(
             reader,
             "order",
-            &format!("{EXPECTED_ATTRIBUTE}, with “desc” after it if wanted"),
+            &format!("{EXPECTED_ATTRIBUTE}, optionally followed by “desc”"),
             parse_ordering,
         ),
         tolerate: fields
@@ -105,15 +105,15 @@ fn read_batch(reader: &mut Reader, yaml: &Yaml, what: &str) -> Option<Vec<Share>
 fn read_quorum(reader: &mut Reader, fields: &Fields<'_>) -> Option<Quorum> {
     for (key, needed) in [("deadline", "quorum"), ("at_deadline", "deadline"), ("backoff", "retries")] {
         if let (Some(given), None) = (fields.get(key), fields.get(needed)) {
-            reader.report(given.place.problem(format!("“{key}” means nothing without “{needed}”")));
+            reader.report(given.place.problem(format!("“{key}” has no effect without “{needed}”")));
         }
     }
     if let (Some(given), Some(_)) = (fields.get("tolerate"), fields.get("quorum")) {
-        let message = "“tolerate” does not go with “quorum”, which already says how many may fail";
+        let message = "“tolerate” cannot be used with “quorum”, which already says how many nodes may fail";
         reader.report(given.place.problem(message));
     }
     if let (Some(given), Some(_)) = (fields.get("soak"), fields.get("quorum")) {
-        let message = "“soak” does not go with “quorum”, which lets dependants start before the nodes have soaked";
+        let message = "“soak” cannot be used with “quorum”, which lets dependants start before the nodes have soaked";
         reader.report(given.place.problem(message));
     }
     Some(Quorum {

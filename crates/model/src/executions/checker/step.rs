@@ -91,7 +91,8 @@ fn check_merge(reader: &mut Reader, workflow: &Workflow, step: usize, entry: &En
     if !earlier.any(|(step, _)| step.rollout().is_some_and(|rollout| rollout.pinned_environment().is_some())) {
         reader.report(place.problem("A step with “or_merged” must come after one that has a “pin”"));
     } else if second_person {
-        reader.report(place.problem("“or_merged” does not go with “second_person”, since a merge needs no person"));
+        reader
+            .report(place.problem("“or_merged” cannot be used with “second_person”, since a merge needs no approver"));
     }
 }
 
@@ -186,7 +187,7 @@ fn read_provision(reader: &mut Reader, fields: &Fields<'_>) -> Provision {
 }
 
 fn read_http(reader: &mut Reader, fields: &Fields<'_>) -> HttpCall {
-    let destination = "the name of a destination, which an admin gives its address";
+    let destination = "the name of a destination that an admin has set up";
     let named = |name: &str| NameKind::Destination.check(name).ok().map(|()| name.to_owned());
     HttpCall {
         destination: fields.parse(reader, "http", destination, named).unwrap_or_default(),

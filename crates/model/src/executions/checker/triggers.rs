@@ -76,10 +76,11 @@ fn read(reader: &mut Reader, yaml: &Yaml) -> Option<Trigger> {
     {
         return reader.refuse(given.place.problem(why));
     }
-    let schedule = fields.parse(reader, "cron", "a schedule that comes round, such as \"30 2 * * *\"", |cron| {
-        let schedule = Schedule { cron: cron.to_owned(), zone: zone.to_owned() };
-        schedule.next_after(DateTime::UNIX_EPOCH).map(|_| schedule)
-    });
+    let schedule =
+        fields.parse(reader, "cron", "a cron schedule that is due at some time, such as \"30 2 * * *\"", |cron| {
+            let schedule = Schedule { cron: cron.to_owned(), zone: zone.to_owned() };
+            schedule.next_after(DateTime::UNIX_EPOCH).map(|_| schedule)
+        });
     Some(Trigger { schedule: Some(schedule?), debounce: Duration::ZERO, ..common })
 }
 
@@ -128,7 +129,7 @@ fn read_kind(reader: &mut Reader, yaml: &Yaml) -> Option<String> {
         return Some(kind);
     }
     let hint = did_you_mean(&kind, known.iter().map(String::as_str));
-    let hint = hint.unwrap_or_else(|| "Write a type such as node.joined, or all of a subject’s as run.*.".into());
+    let hint = hint.unwrap_or_else(|| "Write a type such as node.joined, or a pattern such as run.*.".into());
     reader.refuse(unknown_word(yaml.place, "event", &kind, &[]).suggesting(hint))
 }
 

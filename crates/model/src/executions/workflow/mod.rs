@@ -122,7 +122,7 @@ pub struct Rollout {
     pub not_tried: Vec<String>,
     /// The sizes of the waves. The last size repeats, and an empty list puts all nodes in one wave.
     pub batch: Vec<Share>,
-    /// How long the nodes must stay well after each wave, before the next starts or the step succeeds.
+    /// How long the nodes must stay healthy after each wave, before the next starts or the step succeeds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub soak: Option<Duration>,
     /// An attribute, such as `facts.rack`. If it is set, `batch` and `min_healthy` apply to each of its values.

@@ -87,8 +87,10 @@ impl Step {
 fn reverse(work: Work, when: When) -> Work {
     match work {
         _ if when != When::Success => Work::Nothing("Clean-up is not run in reverse".into()),
-        Work::Nodes(rollout) if rollout.stop.is_empty() => Work::Nothing("It has no stop actions".into()),
-        Work::Nodes(rollout) if rollout.among.is_some() => Work::Nothing("Its nodes are a later step’s".into()),
+        Work::Nodes(rollout) if rollout.stop.is_empty() => Work::Nothing("This step has no stop actions".into()),
+        Work::Nodes(rollout) if rollout.among.is_some() => {
+            Work::Nothing("This step takes its nodes from a step that runs later in reverse".into())
+        }
         Work::Nodes(mut rollout) => {
             let last = rollout.actions.pop();
             rollout.actions = std::mem::take(&mut rollout.stop);
@@ -106,7 +108,7 @@ fn reverse(work: Work, when: When) -> Work {
             Work::Workflow(call)
         }
         Work::Http(_) | Work::Decommission(_) | Work::Provision(_) | Work::Destroy(_) => {
-            Work::Nothing("It has no reverse".into())
+            Work::Nothing("This step cannot be run in reverse".into())
         }
         Work::Approval(_) | Work::Wait(_) | Work::Nothing(_) => work,
     }

@@ -7,8 +7,8 @@ use super::{Action, Parameter, ParameterKind, Step, Work, Workflow, literals_in}
 use crate::fleet::secret_names::SecretNames;
 use crate::fleet::selector::FactPath;
 
-const UNPROTECTED: &str = "is hidden from viewers by its name, but is not a secret: it is stored unencrypted, \
-    shows in output, and goes to nodes that only their own claims select";
+const UNPROTECTED: &str = "is hidden from viewers because of its name, but is not a secret: it is stored \
+    unencrypted, shows in output, and goes to nodes that only their own claims select";
 
 impl Workflow {
     /// Advises `type: secret` for each plain parameter whose name says that it is secret.

@@ -153,8 +153,9 @@ impl Reference {
         };
         let forms = "parameters.NAME, node.name, node.facts.PATH, \
                      or steps.STEP with .node, .nodes, .facts.PATH or .outputs.PATH";
-        reference
-            .ok_or_else(|| format!("“{}” is not something that a template can name: use {forms}", shorten(text, 60)))
+        reference.ok_or_else(|| {
+            format!("“{}” is not something that a template can refer to: use {forms}", shorten(text, 60))
+        })
     }
 
     /// Parses what follows `steps.` in a template.

@@ -13,9 +13,9 @@ use crate::core::text::duration;
 
 /// The name, type and description of each parameter that tells a triggered workflow why it was started.
 pub const EVENT_PARAMETERS: [(&str, ParameterKind, &str); 3] = [
-    ("event", ParameterKind::String, "The type of the event that a trigger started it for"),
+    ("event", ParameterKind::String, "The type of the event that triggered this execution"),
     ("event_id", ParameterKind::Integer, "The id of that event"),
-    ("nodes", ParameterKind::List, "The nodes of the events that a trigger started it for"),
+    ("nodes", ParameterKind::List, "The nodes of the events that triggered this execution"),
 ];
 
 /// The events or the schedule that start a workflow automatically.
@@ -128,8 +128,8 @@ impl Schedule {
             |(position, field): (usize, &&str)| field.contains('?') && position != day && position != weekday;
         let is_quartz = cron.contains('?') || fields.len() == 7;
         ((is_quartz && has_numbered_weekday) || fields.iter().enumerate().any(is_misplaced)).then_some(
-            "This is the form of Quartz or AWS, whose fields and weekdays differ from cron's. Write minute, hour, day, \
-             month and weekday, with “*” for “?” and the weekday by name, as in \"0 3 * * TUE#2\"",
+            "This is a Quartz or AWS expression, whose fields and weekdays differ from cron's. Write minute, hour, \
+             day, month and weekday, with “*” for “?” and the weekday by name, as in \"0 3 * * TUE#2\"",
         )
     }
 

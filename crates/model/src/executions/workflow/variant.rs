@@ -23,7 +23,10 @@ impl Workflow {
                     rollout.nodes = limited(&rollout.nodes);
                     rollout.allow_empty = true;
                 }
-                Work::Provision(_) => step.work = Work::Nothing("It is limited to nodes that exist".into()),
+                Work::Provision(_) => {
+                    step.work =
+                        Work::Nothing("Nothing is provisioned when the execution is limited to selected nodes".into())
+                }
                 Work::Decommission(removal) | Work::Destroy(removal) => removal.nodes = limited(&removal.nodes),
                 Work::Workflow(call) => call.workflow.limit(selector),
                 Work::Approval(_) | Work::Wait(_) | Work::Http(_) | Work::Nothing(_) => {}

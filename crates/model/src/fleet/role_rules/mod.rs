@@ -97,10 +97,12 @@ impl RoleRules {
     pub fn classify(&self, placement: &Placement) -> Result<Classification, String> {
         if !placement.conflict.is_empty() {
             let roles = placement.conflict.join(" and ");
-            return Err(format!("The rules of {roles} all match this node. Narrow one, or pin the node"));
+            return Err(format!("The rules of {roles} all match this node. Narrow one of the rules, or pin the node"));
         }
         if let Some(disagreement) = self.disagreement_among(&placement.traits) {
-            return Err(format!("{disagreement}, and this node has both. Narrow one, or make them agree"));
+            return Err(format!(
+                "{disagreement}, and this node has both. Narrow one trait's rule, or make the values agree"
+            ));
         }
         let mut classification =
             Classification { environment: placement.environment.clone(), ..Classification::default() };
@@ -177,18 +179,18 @@ impl RoleRules {
     /// Checks everything in one role's definition except the text of its rule.
     fn check(&self, name: &str, role: &Role) -> Result<(), String> {
         if name == BASE && (role.rule.is_some() || role.inherits.is_some() || role.protected) {
-            return Err("It applies to every node, so it takes no “match”, “inherits” or “protected”".into());
+            return Err("This role applies to every node, so it takes no “match”, “inherits” or “protected”".into());
         }
         if let Some(parent) = role.inherits.as_deref().filter(|parent| !self.roles.contains_key(*parent)) {
             let hint = did_you_mean(parent, self.roles.keys().map(String::as_str)).unwrap_or_default();
             let message = format!(
-                "It inherits from “{}”, which would not exist, so nothing was changed. {hint}",
+                "This role inherits from “{}”, which would not exist, so nothing was changed. {hint}",
                 shorten(parent, 80)
             );
             return Err(message.trim().into());
         }
         if self.inheritance_chain(Some(name)).iter().filter(|(name, _)| *name != BASE).count() > MAX_ANCESTORS + 1 {
-            return Err(format!("It inherits in a circle, or from more than {MAX_ANCESTORS} roles"));
+            return Err(format!("This role inherits in a cycle, or from more than {MAX_ANCESTORS} roles"));
         }
         if serde_json::to_vec(role).is_ok_and(|json| json.len() > MAX_ROLE_BYTES) {
             return Err(format!("A role may be at most {} KiB", MAX_ROLE_BYTES >> 10));
@@ -290,7 +292,7 @@ fn read_rule(text: &str, compiled_bytes: &mut usize) -> Result<Selector, String>
         Selector::parse_sharing_limit(text, compiled_bytes).map_err(|error| format!("In “match”: {error}"))?;
     if !selector.reads_only_facts_and(&[Property::Name]) {
         return Err(
-            "“match” may use only name and facts, since the rest follows from the role or changes by itself".into()
+            "“match” may use only name and facts, since other fields depend on the role or change by themselves".into(),
         );
     }
     Ok(selector)

@@ -111,7 +111,7 @@ impl RoleRules {
         };
         if let Some(requested) = requested.filter(|name| *name != chosen) {
             let why = if source == Rule { "its role does not allow" } else { "is overruled" };
-            placement.notes.push(format!("It asks for the environment {requested}, which {why}."));
+            placement.notes.push(format!("The node asks for the environment {requested}, which {why}."));
         }
         placement.environment_source = Some(source);
         placement.environment = Some(chosen);

@@ -106,7 +106,7 @@ fn check(it: &Trait, compiled_bytes: &mut usize) -> Result<Selector, String> {
     let selector =
         Selector::parse_sharing_limit(&it.rule, compiled_bytes).map_err(|error| format!("In “match”: {error}"))?;
     if !selector.reads_only_facts_and(&[Property::Name, Property::Role]) {
-        let why = "since the rest follows from the traits or changes by itself";
+        let why = "since other fields depend on the traits or change by themselves";
         return Err(format!("“match” may use only name, role and facts, {why}"));
     }
     Ok(selector)

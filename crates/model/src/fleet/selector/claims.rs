@@ -16,7 +16,7 @@ use crate::fleet::value::Scalar;
 const MAX_CLAIMS_NAMED: usize = 3;
 /// The longest selector that is offered in place of a claim.
 const MAX_OFFER_CHARS: usize = 300;
-const NARROW_IT: &str = "Narrow it by a protected role, or by the certificate, as in: name ~ \"^web\".";
+const NARROW_IT: &str = "Narrow the selector by a protected role, or by the certificate, as in: name ~ \"^web\".";
 /// The facts in which a node gives its own name.
 const NAME_FACTS: [&str; 4] = ["fqdn", "networking.fqdn", "clientcert", "certname"];
 /// The facts that have a certificate extension of the same name, after `pp_`.

@@ -255,7 +255,7 @@ impl Parser {
         let source = source.clone();
         let compiled = compile(&source, &mut self.classes, &mut self.compiled_bytes);
         let as_pattern =
-            || format!("A wildcard is no regular expression. Write {}.", quoted(&pattern_for_glob(&source)));
+            || format!("A wildcard is not a regular expression. Write {}.", quoted(&pattern_for_glob(&source)));
         let pattern = compiled.map_err(|why| self.error(why).suggesting(source.starts_with('*').then(as_pattern)))?;
         self.position += 1;
         Ok(Test::Matches(pattern))
@@ -306,7 +306,7 @@ impl Parser {
     /// Parses the number or the version that follows `<` or `>`.
     fn bound(&mut self, left: Left<'_>) -> Parsed<Literal> {
         if let Left::Content(content @ (Content::Class | Content::Resource)) = left {
-            return Err(self.error(format!("A {content} has no order. Use =, !=, ~ or “in”")));
+            return Err(self.error(format!("A {content} cannot be compared with < or >. Use =, !=, ~ or “in”")));
         }
         let is_package = matches!(left, Left::Content(_));
         if let Token::Text(text) = self.peek()

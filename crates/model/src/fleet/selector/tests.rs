@@ -206,7 +206,7 @@ fn random_tokens_parse_or_give_an_error_inside_the_text() {
 fn a_mistake_about_a_class_a_resource_or_a_package_is_named() {
     for (text, message) in [
         ("resource = '/etc/motd'", "“/etc/motd” is not a resource"),
-        ("class < 'a'", "A class has no order. Use =, !=, ~ or “in”"),
+        ("class < 'a'", "A class cannot be compared with < or >. Use =, !=, ~ or “in”"),
         ("packages = 'vim'", "Expected “.” and the name of a package, but found “=”"),
         ("packages.vim < 'latest'", "Expected a number or a version, but found “latest”"),
     ] {
