@@ -1,4 +1,4 @@
-# After a push, deploys the branch on every compiler, and then works out its impact.
+# After a Git push, deploys the branch on every compiler and then computes its impact.
 name: impact-on-push
 overlap: queue
 parameters:
