@@ -107,7 +107,7 @@ export function reconcile(form, draft) {
       adopt(form, theirVersion);
     };
     const theirValues = overlaps.flatMap((name) => listing(`Their “${labelOf(form, name)}”`, theirs[name]));
-    askWhichToKeep(form, [news, "Yours is still in the form.", ...theirValues], theirVersion, takeTheirs);
+    askWhichToKeep(form, [news, "Your text is still in the form.", ...theirValues], theirVersion, takeTheirs);
     undecidedBases.set(form, draft);
   }
 }
@@ -123,7 +123,7 @@ function askAboutDeleted(form) {
     showAnswer(form, notice("warning", "Saving now creates it again."));
   });
   const discard = button("Discard mine", () => discardDraft(form));
-  const news = "Not saved: this has been deleted meanwhile. Your text is still in the form.";
+  const news = "Not saved: this item has been deleted meanwhile. Your text is still in the form.";
   showAnswer(form, notice("warning", news, create("div", { class: "actions choice" }, discard, keep)));
 }
 
@@ -135,7 +135,7 @@ function askAboutDeleted(form) {
  * @returns {void}
  */
 function askAboutWhole(form, theirText, theirVersion) {
-  const news = "Not saved yet: another save has changed this meanwhile. Yours is still in the form.";
+  const news = "Not saved yet: another save has changed this item meanwhile. Your text is still in the form.";
   askWhichToKeep(form, [news, ...listing("Theirs", theirText)], theirVersion, () => discardDraft(form));
 }
 
@@ -149,7 +149,7 @@ function askAboutWhole(form, theirText, theirVersion) {
 function askWhichToKeep(form, explanation, theirVersion, takeTheirs) {
   const keepMine = () => {
     adopt(form, theirVersion);
-    showAnswer(form, notice("warning", "Saving now replaces theirs with yours."));
+    showAnswer(form, notice("warning", "Saving now replaces their version with yours."));
   };
   const choices = [button("Take theirs", takeTheirs), button("Keep mine", keepMine)];
   showAnswer(form, notice("warning", ...explanation, create("div", { class: "actions choice" }, ...choices)));

@@ -106,7 +106,7 @@ function restoreDraft(form) {
   if (draft.version !== versionField(form)?.value) return reconcile(form, draft);
   fill(form, draft.typed);
   const discard = button("Discard it", () => discardDraft(form));
-  const message = notice("warning", "Your unsaved text is back.", create("div", { class: "actions" }, discard));
+  const message = notice("warning", "Your unsaved text was restored.", create("div", { class: "actions" }, discard));
   message.setAttribute("role", "status");
   form.querySelector(":scope > .answer")?.replaceChildren(message);
 }

@@ -33,7 +33,7 @@ impl Answer {
         Self { message: Some(message.into()), ..Self::SILENT }
     }
 
-    /// Goes to another page, which speaks for itself.
+    /// Goes to another page, with no message.
     pub(crate) fn go(location: impl Into<String>) -> Self {
         Self::SILENT.then_go(location)
     }

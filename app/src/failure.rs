@@ -8,7 +8,7 @@ use thenward_services::Error;
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
-/// A refusal or a fault, in a person's words.
+/// A refusal or an error, worded for the user.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Failure {
     /// The HTTP status code.
@@ -35,7 +35,7 @@ impl Failure {
         Self::new(404, message)
     }
 
-    /// What was on screen is no longer so.
+    /// What was on screen has changed since.
     pub fn conflict(message: impl Into<String>) -> Self {
         Self::new(409, message)
     }

@@ -54,7 +54,7 @@ test("certificate expiry", async ({ page, site }) => {
     await page.getByRole("link", { name: "Refresh CRLs on nodes…" }).click();
     await page.getByLabel("Only these nodes").fill('name = "compiler1"');
     await page.keyboard.press("Enter");
-    await expect(page.getByRole("heading", { name: /would touch 1 node/ })).toBeVisible();
+    await expect(page.getByRole("heading", { name: /would run on 1 node/ })).toBeVisible();
     await start(page);
     await expectState(page, "succeeded");
     expect(crl().toString()).toContain(serial);

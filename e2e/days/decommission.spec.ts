@@ -57,7 +57,7 @@ test("decommission", async ({ page, site }) => {
     await page.getByRole("article", { name: "tomcat001" }).getByRole("button", { name: "Approve" }).click();
     await site.untilOnline(145);
     await open(page, site, "/nodes/tomcat001");
-    await expect(page.getByText("what is below was another machine")).toBeVisible();
+    await expect(page.getByText("the runs below are from the previous machine")).toBeVisible();
     expect(await site.api("nodes/tomcat001")).toMatchObject({ role: null, state: "new" });
   });
 });

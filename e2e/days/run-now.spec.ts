@@ -22,7 +22,7 @@ test("a command on 200 agents gives three groups, and is run again where it fail
   await page.getByLabel("Command", { exact: true }).fill(command);
   await page.getByRole("button", { name: "Update the preview" }).click();
   const preview = page.getByRole("region", { name: "Preview" });
-  await expect(preview).toContainText("It would touch 200 nodes");
+  await expect(preview).toContainText("This workflow would run on 200 nodes");
   await expect(preview.locator("pre")).toHaveText(command);
   await expectAccessible(page, "run-now-preview");
   await page.getByRole("button", { name: "Run", exact: true }).click();
@@ -36,7 +36,7 @@ test("a command on 200 agents gives three groups, and is run again where it fail
   await expectAccessible(page, "run-now-results");
 
   await page.getByRole("link", { name: "Run again on 2 that failed…" }).click();
-  await expect(preview).toContainText("It would touch 2 nodes");
+  await expect(preview).toContainText("This workflow would run on 2 nodes");
   await expect(preview.locator("pre")).toHaveText(command);
   rmSync(site.path("web107.broken"));
   rmSync(site.path("web150.broken"));

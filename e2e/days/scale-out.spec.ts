@@ -27,7 +27,7 @@ test("scale-out", async ({ page, site }) => {
     await expect(request).toContainText(/It also asks for the names.*puppet/, { timeout: 90_000 });
     await expectAccessible(page, "held-request");
     const fingerprint = await request.locator(".fingerprint").innerText();
-    await request.getByLabel("Allow those names").check();
+    await request.getByLabel("Allow the alternative names").check();
     await request.getByRole("button", { name: "Approve" }).click();
     expect(await enrolling).toContain(fingerprint);
   });

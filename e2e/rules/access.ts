@@ -90,7 +90,7 @@ export const access: Area = {
     "change-password": {
       arrange: async () => "/account",
       type: { current: "correct horse battery", password: PASSWORD, repeat: PASSWORD },
-      button: "Change it",
+      button: "Change the password",
       enter: "submits",
       meanwhile: "A change of the password elsewhere ends this session.",
       expectDone: async (site) => expect(await timesAudited(site, "user.password_changed")).toBe(1),

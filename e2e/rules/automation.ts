@@ -67,7 +67,7 @@ export const automation: Area = {
     },
     "resume-automation": {
       arrange: (site) => holdTrigger(site, "shown").then(() => TRIGGERS),
-      button: "Forget them",
+      button: "Discard them",
       enter: "nothing",
       meanwhile: (site) => holdTrigger(site, "unseen"),
       async expectDone(site) {
@@ -78,7 +78,7 @@ export const automation: Area = {
     },
     "resume-trigger": {
       arrange: (site) => stopTrigger(site, "5/h").then(() => TRIGGERS),
-      button: "Forget them",
+      button: "Discard them",
       enter: "nothing",
       meanwhile: (site) => stopTrigger(site, "6/h"),
       expectDone: (site) => expectAudited(site, "trigger.resumed", 1),

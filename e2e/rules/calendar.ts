@@ -56,7 +56,7 @@ export const calendar: Area = {
     },
     "keep-execution": {
       arrange: async () => "/executions/2",
-      button: "Keep for good",
+      button: "Keep permanently",
       enter: "nothing",
       meanwhile: "Keeping an execution twice does no harm.",
       async expectDone(site) {

@@ -49,7 +49,7 @@ export const certificates: Area = {
     "reject-request": {
       arrange: async () => "/certificates",
       about: { name: "a2" },
-      button: "Reject it for good",
+      button: "Reject permanently",
       enter: "nothing",
       meanwhile: (site) => askAgain(site, "a2"),
       expectDone: async (site) => expect(await namesThatAre(site, "requested")).toEqual(["a3", "a4", "a5"]),
@@ -58,7 +58,7 @@ export const certificates: Area = {
       arrange: async () => "/certificates",
       type: { ticked: "Tick a3" },
       button: "Reject ticked",
-      confirm: "Reject 1 for good",
+      confirm: "Reject 1 permanently",
       enter: "nothing",
       meanwhile: (site) => askAgain(site, "a3"),
       expectDone: async (site) => expect(await namesThatAre(site, "requested")).toEqual(["a4", "a5"]),

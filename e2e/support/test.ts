@@ -13,7 +13,7 @@ export const test = base.extend<{ config: string; site: Site; demo: Site; cleanC
       await page.goto(await site.start("serve", config));
       await page.getByLabel("Name").fill("ops");
       await page.getByLabel(/^Password/).fill("correct horse battery");
-      await page.getByLabel("Once more").fill("correct horse battery");
+      await page.getByLabel("Repeat the password").fill("correct horse battery");
       await page.getByRole("button", { name: "Create admin" }).click();
       await expect(page.getByRole("heading", { name: "Overview" })).toBeVisible();
       await use(site);

@@ -39,7 +39,7 @@ test("an admin invites a limited operator, who sees and touches only their own n
 
   await page.goto(invitation);
   await page.getByLabel(/^Password/).fill("a password of their own");
-  await page.getByLabel("Once more").fill("a password of their own");
+  await page.getByLabel("Repeat the password").fill("a password of their own");
   await page.getByRole("button", { name: "Sign in" }).click();
   await expect(page.getByRole("link", { name: "web-team limited operator" })).toBeVisible();
   await expect(page.getByRole("navigation", { name: "Sections" })).not.toContainText(/Certificates|Access/);
@@ -60,11 +60,11 @@ test("a password is changed once by a double click, and then signs in", async ({
   await open(page, site, "/account");
   await page.getByLabel("Current password").fill("correct horse battery");
   await page.getByLabel("New password").fill("another one, longer");
-  await page.getByLabel("Once more").fill("another one, langer");
+  await page.getByLabel("Repeat the password").fill("another one, langer");
   await page.keyboard.press("Enter");
   await expect(page.locator(".answer")).toContainText(["The two new passwords differ"]);
-  await page.getByLabel("Once more").fill("another one, longer");
-  await page.getByRole("button", { name: "Change it" }).dblclick();
+  await page.getByLabel("Repeat the password").fill("another one, longer");
+  await page.getByRole("button", { name: "Change the password" }).dblclick();
   await expect(page.getByRole("status")).toContainText("Your password is changed");
   for (const field of await page.locator("[type=password]").all()) await expect(field).toHaveValue("");
   await expect(page.getByText("You are signed out.")).toBeHidden();

@@ -20,7 +20,7 @@ test("a trigger is drawn, tried, held by the pause switch, and traced from its e
   }
   await expect(page.getByLabel("YAML")).toHaveValue(/^# Ours[^]*debounce: 100ms/);
   await page.getByRole("button", { name: "Try on past events" }).click();
-  await expect(page.getByRole("status", { name: "Trial" })).toContainText("would have started it 1 time");
+  await expect(page.getByRole("status", { name: "Trial" })).toContainText("would have started this workflow 1 time");
   await page.getByRole("button", { name: "Save" }).click();
   await expect.poll(async () => (await site.api("triggers")).total).toBe(1);
 

@@ -43,7 +43,7 @@ test("a rule is tried and saved, and the waiting are approved together", async (
   await rule.getByLabel("Names", { exact: true }).fill("web*");
   await rule.getByLabel("Role").fill("web");
   await page.getByRole("button", { name: "Try on past requests" }).click();
-  await expect(page.getByRole("status")).toContainText("it would sign 2, hold 1 and reject 0");
+  await expect(page.getByRole("status")).toContainText("this policy would sign 2, hold 1 and reject 0");
   await page.getByRole("button", { name: "Save" }).click();
   await expect(page.getByRole("row", { name: "web its name is web* sign web" })).toBeVisible();
   await expect(rule.getByLabel("Name", { exact: true })).toHaveValue("");
@@ -56,7 +56,7 @@ test("a rule is tried and saved, and the waiting are approved together", async (
   await page.getByRole("link", { name: "Requests and certificates" }).click();
   await page.getByRole("checkbox", { name: "Tick guest1" }).check();
   await page.getByRole("button", { name: "Reject ticked" }).click();
-  await page.getByRole("button", { name: "Reject 1 for good" }).click();
+  await page.getByRole("button", { name: "Reject 1 permanently" }).click();
   await expect(page.getByRole("heading", { name: "2 requests waiting" })).toBeVisible();
   await page.getByText("Approve all…").click();
   await page.getByRole("button", { name: "Approve 2" }).click();
@@ -69,7 +69,7 @@ test("Enter on a rebuilt node's request rejects nothing", async ({ page, site })
   await page.getByRole("button", { name: "Approve", exact: true }).click();
   await expect(page.getByRole("row", { name: /^db1 signed/ })).toBeVisible();
   site.agent("db1", ["--no-puppet"]);
-  for (const label of ["Tick db1", "Revoke the old one"]) {
+  for (const label of ["Tick db1", "Revoke the old certificate"]) {
     await page.getByLabel(label).press("Space");
     await page.keyboard.press("Enter");
     await expectAccessible(page);

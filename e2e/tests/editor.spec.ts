@@ -153,7 +153,7 @@ test("the graph and the YAML follow each other, and comments survive", async ({ 
   await expect(yaml(page)).toHaveValue(edited);
   page.on("dialog", (dialog) => void dialog.accept());
   await page.reload();
-  await expect(page.getByText("Your unsaved changes are back")).toBeVisible();
+  await expect(page.getByText("Your unsaved changes were restored")).toBeVisible();
   await expect(yaml(page)).toHaveValue(edited);
 });
 
@@ -236,7 +236,7 @@ test("a parameter is declared, passed to an offered task, previewed, frozen, app
   await page.getByLabel("pool", { exact: true }).fill("{{ parameters.pool }}");
   await page.getByRole("link", { name: "Save and run…" }).click();
 
-  await expect(page.getByRole("region", { name: "Preview" })).toContainText("would touch 3 nodes");
+  await expect(page.getByRole("region", { name: "Preview" })).toContainText("would run on 3 nodes");
   await page.getByLabel("pool").fill("blue");
   await page.keyboard.press("Tab");
   await expect(page.locator('[name="previewed[address]"]')).toHaveValue(/p\.pool=blue/);
@@ -318,7 +318,7 @@ test("leaving asks, and a field's text survives it, an outage and signing in aga
   await page.getByLabel("Name").fill("ops");
   await page.getByLabel("Password").fill("correct horse battery");
   await page.keyboard.press("Enter");
-  await expect(page.getByText("Your unsaved changes are back")).toBeVisible();
+  await expect(page.getByText("Your unsaved changes were restored")).toBeVisible();
   await save(page);
   await expect(version(page)).toHaveText("Version 2");
   expect(await site.api("workflows/shop")).toMatchObject({ description: "Offline" });
@@ -352,7 +352,7 @@ test("the panel overwrites nothing that exists, and keeps no refused name or sta
   await open(page, site, "/workflows/shop");
   await page.getByLabel("Add a parameter").fill("key");
   await page.keyboard.press("Enter");
-  await expect(page.getByText("“key” is there already")).toBeVisible();
+  await expect(page.getByText("“key” exists already")).toBeVisible();
   await box(page, "tomcat").click();
   await page.getByLabel("Step name").fill("mysql");
   await page.keyboard.press("Enter");

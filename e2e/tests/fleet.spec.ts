@@ -9,7 +9,7 @@ test("the demo's history leads from a failure to its cause, its code version and
   await expect(page.getByText("are sample data")).toBeVisible();
   await page.getByRole("link", { name: "3 nodes failing" }).click();
   await page.getByRole("link", { name: "worker05.sample.test" }).click();
-  await expect(page.getByRole("link", { name: /quiet runs/ }).first()).toBeVisible();
+  await expect(page.getByRole("link", { name: /unchanged runs/ }).first()).toBeVisible();
   await page
     .getByRole("link", { name: /was not found/ })
     .first()

@@ -55,7 +55,7 @@ test("a machine is provisioned from the editor, a group scales, and a check heal
   await rungs.first().getByLabel("Service to restart").fill("tomcat");
   await rungs.last().getByLabel("Repair").selectOption("replace");
   await page.getByRole("button", { name: "Save" }).click();
-  await expect(page.getByText("That now covers 3 machines")).toBeVisible();
+  await expect(page.getByText("This applies to 3 machines")).toBeVisible();
   await page.getByRole("button", { name: "Save, and let it replace" }).click();
   await expect(page.getByRole("link", { name: "3 passing" })).toBeVisible({ timeout: 30_000 });
   await expectAccessible(page, "check");

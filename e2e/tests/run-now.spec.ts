@@ -75,7 +75,7 @@ test("a slow click on Run starts nothing unseen, and a secret variable stays out
   await page.mouse.down();
   await page.waitForURL(/%5Eweb/, { waitUntil: "commit" });
   await page.mouse.up();
-  await expect(preview).toContainText("It would touch 2 nodes");
+  await expect(preview).toContainText("This workflow would run on 2 nodes");
   await run.click({ trial: true });
   expect((await site.api("executions")).total).toBe(0);
   await run.click();

@@ -82,7 +82,7 @@ fn action(editor: Editor, list: Lens, position: usize, count: Memo<usize>) -> An
             ActionKind::Disable => (
                 text("Reason", own, Shape::Text, ""),
                 pair(
-                    text("Owner", lens.key("owner"), Shape::Text, "who starts it"),
+                    text("Owner", lens.key("owner"), Shape::Text, "who runs the workflow"),
                     text("For", lens.key("for"), Shape::Text, "until enabled"),
                 ),
             )
@@ -139,7 +139,7 @@ pub fn check(editor: Editor, lens: Lens, label: &'static str) -> AnyView {
                 text("URL", own, Shape::Text, ""),
                 pair(
                     text("Status", lens.key("status"), Shape::Any, "2xx or 3xx"),
-                    text("Body has", lens.key("body"), Shape::Text, ""),
+                    text("Body contains", lens.key("body"), Shape::Text, ""),
                 ),
             )
                 .into_any(),

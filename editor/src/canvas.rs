@@ -12,8 +12,7 @@ use thenward_ui::layout::{HEIGHT, WIDTH, at, curve, route};
 
 /// The spacing of the grid that boxes snap to, in pixels.
 pub const GRID: i32 = 8;
-const HINT: &str =
-    "Add a step from the bar above. Then drag from its dot to another step, to say that the other comes after it.";
+const HINT: &str = "Add a step from the bar above. Then drag from its dot to the step that should run after it.";
 
 /// The pointer drag that is in progress.
 #[derive(Clone, Copy, PartialEq)]

@@ -51,7 +51,7 @@ impl Editor {
         for edit in edits {
             self.edit(edit);
         }
-        self.show_message(Tone::Warning, "Your unsaved changes are back. Undo discards them");
+        self.show_message(Tone::Warning, "Your unsaved changes were restored. Undo discards them");
     }
 
     /// If the browser refuses storage, the only consequence is that no draft is kept.

@@ -134,7 +134,7 @@ pub fn adder(
     let enter = move |input: web_sys::HtmlInputElement| {
         let name = input.value().trim().to_owned();
         let is_taken = items.value.read_untracked().get(&name).is_some();
-        refusal.set(is_taken.then(|| format!("“{name}” is there already.")));
+        refusal.set(is_taken.then(|| format!("“{name}” exists already.")));
         input.set_value("");
         if !is_taken && !name.is_empty() {
             add(name);

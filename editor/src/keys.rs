@@ -12,9 +12,9 @@ use crate::parts::Tone;
 const PAN_STEP_PIXELS: f64 = 60.0;
 const HELP: [(&str, &str); 11] = [
     ("Tab, arrows", "Go to another step"),
-    ("Enter", "Edit it; Esc comes back"),
-    ("C", "Draw an arrow from it; Enter ends it"),
-    ("Space", "Add it to the selection"),
+    ("Enter", "Edit the step; Esc returns to the graph"),
+    ("C", "Start an arrow from the step; Enter finishes it"),
+    ("Space", "Add the step to the selection"),
     ("Shift arrows", "Move the selection"),
     ("Delete", "Delete the selection"),
     ("A", "Go to the palette"),

@@ -63,7 +63,7 @@ fn conflict(editor: Editor, conflict: Conflict) -> AnyView {
         return card(title, view! { <button on:click=save_again>"Save it as a new workflow"</button> }, ());
     };
     let title = format!(
-        "Not saved: {saved_by} has saved version {}, which changes the same lines. Yours differs from it like this",
+        "Not saved: {saved_by} has saved version {}, which changes the same lines. Your version differs as shown below",
         theirs.version
     );
     let theirs = StoredValue::new(theirs);

@@ -12,8 +12,11 @@ use super::selector::selector;
 use super::{Editor, actions, canvas, parameters};
 use crate::parts::datalist;
 
-const WHENS: [(&str, &str); 3] =
-    [("success", "if those succeed"), ("failure", "if anything before fails"), ("always", "always, on a cancel too")];
+const WHENS: [(&str, &str); 3] = [
+    ("success", "if earlier steps succeed"),
+    ("failure", "if any earlier step fails"),
+    ("always", "always, even if cancelled"),
+];
 const METHODS: [(&str, &str); 5] =
     [("post", "POST"), ("put", "PUT"), ("patch", "PATCH"), ("delete", "DELETE"), ("get", "GET")];
 const OVERDUE: [(&str, &str); 2] = [("keep", "keep it"), ("destroy", "destroy it")];
@@ -128,7 +131,7 @@ fn step_panel(editor: Editor, name: Memo<String>, kind: Subject) -> AnyView {
             text("Names start with", field("prefix"), Shape::Text, "the role"),
             pair(
                 text("Enrol within", field("within"), Shape::Text, "15m"),
-                word("Or else", field("overdue"), &OVERDUE),
+                word("If it does not enrol", field("overdue"), &OVERDUE),
             ),
         )),
         Subject::Approval => {
@@ -136,7 +139,7 @@ fn step_panel(editor: Editor, name: Memo<String>, kind: Subject) -> AnyView {
             group((
                 text("Question", question, Shape::Text, ""),
                 flag("Needs a second person", field("second_person")),
-                flag("A merge of the pinned environment answers it", field("or_merged")),
+                flag("Approve when the pinned environment is merged", field("or_merged")),
                 text("Timeout", field("timeout"), Shape::Text, "never"),
             ))
         }
@@ -226,7 +229,7 @@ fn rollout(editor: Editor, field: impl Fn(&'static str) -> Lens) -> AnyView {
             text("Backoff", backoff, Shape::Text, "10s"),
         ]),
         pair(text("Timeout", timeout, Shape::Text, "30m"), text("Offline for", start_within, Shape::Text, "1m")),
-        flag("No matching node is fine", allow_empty),
+        flag("Succeed if no node matches", allow_empty),
     );
     let stragglers = triple([
         text("Quorum", quorum, Shape::Any, "all"),
@@ -238,10 +241,20 @@ fn rollout(editor: Editor, field: impl Fn(&'static str) -> Lens) -> AnyView {
         section("Do", true, &[], actions::sequence(editor, field("do"), "Add an action")),
         section("Ready when", true, &[], actions::check(editor, field("ready"), "Readiness check")),
         section("Rolling", false, &[batch, per, order, min_healthy, window, soak], rolling),
-        section("Only an earlier step’s", false, &[touched_by, failed_in], earlier),
-        section("Failure and time", false, &[tolerate, retries, backoff, timeout, start_within, allow_empty], failure),
+        section("Only nodes from an earlier step", false, &[touched_by, failed_in], earlier),
+        section(
+            "Failures and timeouts",
+            false,
+            &[tolerate, retries, backoff, timeout, start_within, allow_empty],
+            failure,
+        ),
         section("Stragglers", false, &[quorum, deadline, at_deadline], stragglers),
-        section("Secrets", false, &[trust_claims], flag("Send them to nodes that select themselves", trust_claims)),
+        section(
+            "Secrets",
+            false,
+            &[trust_claims],
+            flag("Also send to nodes selected by untrusted facts", trust_claims),
+        ),
         section("Stop, when run in reverse", false, &[stop], actions::sequence(editor, stop, "Add a stop action")),
     )
         .into_any()

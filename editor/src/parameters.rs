@@ -9,7 +9,7 @@ use super::fields::{Shape, adder, icon_button, pair, section, suggested, text, w
 use super::lens::Lens;
 use super::{Editor, keys};
 
-const OVERLAPS: [(&str, &str); 3] = [("allow", "Run beside it"), ("queue", "Queue behind it"), ("refuse", "Refuse")];
+const OVERLAPS: [(&str, &str); 3] = [("allow", "Run in parallel"), ("queue", "Queue"), ("refuse", "Refuse")];
 const TYPES: [(&str, &str); 7] = [
     ("string", "string"),
     ("integer", "integer"),

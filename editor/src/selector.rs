@@ -28,7 +28,7 @@ pub fn selector(lens: Lens) -> AnyView {
     Effect::new(move || ask(typed.get()));
     let matches = move || match found.get() {
         _ if typed.read().contains("{{") => {
-            view! { <small>"Its nodes depend on a parameter. The preview shows them."</small> }.into_any()
+            view! { <small>"The nodes depend on a parameter. The preview shows them."</small> }.into_any()
         }
         Some(Ok(nodes)) if !typed.read().trim().is_empty() => matching_nodes(nodes),
         Some(Err(refusal)) => view! { <small>{refusal.message}</small> }.into_any(),

@@ -41,7 +41,7 @@ pub async fn call<C: Call>(request: &C) -> Result<C::Answer> {
     let answer = post(C::NAME, body).await?;
     serde_json::from_str(&answer).map_err(|_| Failure {
         status: 500,
-        message: "The server’s answer cannot be read. Reload the page: your changes are kept".into(),
+        message: "The server’s response cannot be read. Reload the page: your changes are kept".into(),
         problems: Vec::new(),
     })
 }

@@ -38,8 +38,9 @@ pub fn empty_with_example(title: &str, advice: &str, example: &str) -> Markup {
 }
 
 pub fn no_nodes_yet(visit: &Visit) -> Markup {
-    let advice = "Point Puppet or Chef here, as Sources shows. Or copy ca.pem from the server’s data folder to a \
-        machine and start the agent there; its request then waits under Certificates.";
+    let advice = "Point Puppet or Chef at this server, as the Sources page shows. Or copy ca.pem from the server’s \
+                  data folder to a machine and start the agent there; its request then waits under \
+                  Certificates.";
     let command = format!(
         "thenward-agent --server {} --ca-file ca.pem \\\n  \
         --data /var/lib/thenward-agent --name \"$(hostname -f)\" --fact role=web",

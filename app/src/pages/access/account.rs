@@ -24,7 +24,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
     let fields = html! {
         (Input::password("Current password", "current", "current-password").required())
         (new_password_inputs("New password"))
-        div { button.primary { "Change it" } }
+        div { button.primary { "Change the password" } }
     };
     let content = html! {
         (card(summary))

@@ -72,7 +72,7 @@ async fn entries(visit: &Visit, filter: &AuditFilter) -> Result<Markup> {
     let entries = visit.services.audit.audit(&visit.actor, filter, &visit.query.paging(ENTRIES_SHOWN)).await?;
     let advice = "Every change by a user, a token or the command line is here, with sign-ins and refusals.";
     let table = Table::paged(visit, &["When", "Who", "From", "Action", "What"], &entries, |entry| row(visit, entry));
-    Ok(card(table.class("folding").or_empty(empty("No such entries", advice))))
+    Ok(card(table.class("folding").or_empty(empty("No entry matches", advice))))
 }
 
 fn row(visit: &Visit, entry: &AuditEntry) -> Row {
@@ -91,7 +91,7 @@ fn row(visit: &Visit, entry: &AuditEntry) -> Row {
                     summary { (entry.message) }
                     (diff(&shorten(&change, MAX_DIFF_CHARACTERS)))
                     @if change.chars().count() > MAX_DIFF_CHARACTERS {
-                        small.cause { "This is cut short. The CSV file has both values in full." }
+                        small.cause { "This diff is truncated. The CSV file has both values in full." }
                     }
                 }
             }

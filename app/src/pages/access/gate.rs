@@ -16,7 +16,7 @@ pub async fn sign_in_page(visit: &Visit) -> Result<Page> {
         @if let Some(label) = &visit.site.oidc_label {
             a.button href=(link("/oidc/start", &[("next", next)])) { "Continue with " (label) }
         }
-        @if visit.services.sessions.has_directory() { p { "Use your name and password from the directory." } }
+        @if visit.services.sessions.has_directory() { p { "Use your LDAP user name and password." } }
         @if needs_setup { (warning("This server has no user yet. Open the link that it printed when it started.")) }
         (Form::simple("sign-in").around(fields))
     };
@@ -83,7 +83,7 @@ pub async fn choose_password(visit: &Visit, form: Fields) -> Result<Answer> {
 pub fn new_password_inputs(label: &str) -> Markup {
     html! {
         (Input::password(label, "password", "new-password").required().hint("At least 10 characters."))
-        (Input::password("Once more", "repeat", "new-password").required())
+        (Input::password("Repeat the password", "repeat", "new-password").required())
     }
 }
 

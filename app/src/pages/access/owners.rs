@@ -20,7 +20,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
         of_token(visit, id, &everyone).await?
     } else {
         let items = accounts.all_owned(&visit.actor).await?;
-        titled_card("Everything that can act", listing(visit, "Without its owner", items, &everyone)?)
+        titled_card("Everything that has an owner", listing(visit, "If its owner is removed", items, &everyone)?)
     };
     Ok(tab_page(visit, content))
 }
@@ -29,7 +29,7 @@ pub async fn hand_over(visit: &Visit, form: Fields) -> Result<Answer> {
     let items = form.all("ticked").map(parse_tick).collect::<Result<Vec<_>>>()?;
     let handover = Handover { to: form.text("to").to_owned(), items };
     visit.services.accounts.hand_over(&visit.actor, &handover).await?;
-    Ok(Answer::done(format!("{} was handed {}.", handover.to, count(handover.items.len(), "thing"))))
+    Ok(Answer::done(format!("{} has taken over {}.", handover.to, count(handover.items.len(), "item"))))
 }
 
 pub fn user_path(name: &str) -> String {
@@ -42,7 +42,7 @@ pub fn token_path(id: i64) -> String {
 
 /// Renders how many things an account owns, as a link to them.
 pub fn count_link(owned: usize, path: &str) -> Markup {
-    or_dash((owned > 0).then(|| html! { a href=(path) { (count(owned, "thing")) } }))
+    or_dash((owned > 0).then(|| html! { a href=(path) { (count(owned, "item")) } }))
 }
 
 async fn of_user(visit: &Visit, name: &str, everyone: &[User]) -> Result<Markup> {
@@ -59,7 +59,7 @@ async fn of_user(visit: &Visit, name: &str, everyone: &[User]) -> Result<Markup>
     let content = html! {
         @if has_made_tokens {
             p.lead {
-                (name) " has seen the secrets of the tokens that they made for service accounts, so those end too. "
+                (name) " has seen the tokens that they made for service accounts, so those are revoked too. "
                 "To keep one, hand it to its service account."
             }
         }
@@ -94,7 +94,7 @@ fn listing(visit: &Visit, effect_heading: &str, items: Vec<Owned>, candidates: &
         (tick_count())
     };
     Ok(html! {
-        (table.or_empty(empty("Nothing", advice)))
+        (table.or_empty(empty("Nothing is owned", advice)))
         @if items.total > 0 { (Form::action("hand-over").id(HANDOVER_FORM).class("fields").around(controls)) }
     })
 }
@@ -106,7 +106,7 @@ fn row(item: &Owned) -> Row {
         td { (tick(HANDOVER_FORM, &key, &format!("Tick {label}"))) }
         td.wide {
             a href=(path_of(item)) { (label) }
-            @if item.paused { " " span.badge.warning { "paused for its owner" } }
+            @if item.paused { " " span.badge.warning { "paused until taken over" } }
         }
         td.account-name { (who(&item.owner)) }
         td { (effect_words(item)) }
@@ -128,5 +128,5 @@ fn path_of(Owned { kind, id, .. }: &Owned) -> String {
 }
 
 fn parse_tick(value: &str) -> Result<OwnedId> {
-    value.parse().map_err(|_| Failure::invalid(format!("“{}” names nothing that has an owner", shorten(value, 80))))
+    value.parse().map_err(|_| Failure::invalid(format!("“{}” is not an item that has an owner", shorten(value, 80))))
 }

@@ -46,7 +46,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
         @if suspended.is_empty() {
             (card(empty("Nothing is suspended", "A restore suspends every user and token, and lists them here.")))
         } @else {
-            (titled_card("What comes back", decision_form()))
+            (titled_card("Confirm or remove suspended users and tokens", decision_form()))
             @for of_kind in suspended.chunk_by(|one, next| one.kind == next.kind) { (kind_card(visit, of_kind)) }
         }
         (crl_card(is_crl_missing))
@@ -64,8 +64,8 @@ pub async fn decide(visit: &Visit, form: Fields) -> Result<Answer> {
         }
         "ask" if ids.is_empty() => Err(Failure::invalid("Tick at least one user or token")),
         "ask" => {
-            let question = "Remove the ticked users, and revoke the ticked tokens? The tokens that they own end too, \
-                even unticked ones, and their triggers, groups, health checks and executions stay paused.";
+            let question = "Remove the ticked users, and revoke the ticked tokens? Tokens they own are revoked too, \
+                            even unticked ones, and their triggers, groups, health checks and executions stay paused.";
             Ok(Answer::ask(question).with(html! { button.danger name="decision" value="remove" { "Remove them" } }))
         }
         "remove" => {
@@ -85,7 +85,7 @@ pub async fn present_crl(visit: &Visit, form: Fields) -> Result<Answer> {
 
 pub async fn declare_no_crl(visit: &Visit, _: Fields) -> Result<Answer> {
     visit.services.recovery.declare_no_crl(&visit.actor).await?;
-    Ok(Answer::done("The reminder has ended. Revoke again by hand any certificate that was revoked since the backup."))
+    Ok(Answer::done("The reminder is dismissed. Revoke again any certificate that was revoked since the backup."))
 }
 
 /// Reads the ticks, or else finds all of one kind. Nothing joins the list between restores, so that holds no surprise.
@@ -100,9 +100,9 @@ async fn chosen(visit: &Visit, form: &Fields) -> Result<Vec<SuspendedId>> {
 fn decision_form() -> Markup {
     Form::action("decide-suspended").id(FORM_ID).class("choices").around(html! {
         p {
-            "These are as the backup has them. Any may have been removed, revoked, used up or given fewer rights "
+            "These come from the backup. Any may have been removed, revoked, used up or given fewer rights "
             "since, and a user has the password that they had then. What you do not confirm stays suspended. "
-            "Removing a user or a token also ends the tokens that it owns, and leaves all else that it owns paused."
+            "Removing a user or a token also revokes the tokens that it owns. All else that it owns stays paused."
         }
         div.actions {
             button.primary name="decision" value="confirm" { "Confirm the ticked" }
@@ -153,7 +153,7 @@ fn note_on(item: &Suspended) -> Option<String> {
 
 fn crl_card(is_crl_missing: bool) -> Markup {
     let question = "Certificates that were revoked since the backup stay valid until you revoke them again.";
-    let button = html! { button.primary { "End the reminder" } };
+    let button = html! { button.primary { "Dismiss the reminder" } };
     let beside_title = html! {
         @if is_crl_missing { (Form::action("declare-no-crl").confirm("I have no newer CRL…", question, button)) }
     };
@@ -162,9 +162,11 @@ fn crl_card(is_crl_missing: bool) -> Markup {
 }
 
 fn crl_form(is_crl_missing: bool) -> Markup {
-    let hint = "Paste the newest that you have, such as a Puppet Server’s crl.pem. Agents offer theirs by themselves.";
+    let hint = "Paste your newest CRL, such as a Puppet Server’s crl.pem. Agents send their copies automatically.";
     Form::create("present-crl").id("crl-form").class("choices").around(html! {
-        @if is_crl_missing { p { "They are valid again, until a CRL that is newer than the backup lists them." } }
+        @if is_crl_missing {
+            p { "These certificates are valid again, until a CRL that is newer than the backup lists them." }
+        }
         (Input::area("A CRL of this CA", "crl", 5).required().placeholder("-----BEGIN X509 CRL-----").hint(hint))
         div.actions { button { "Revoke what it lists" } }
     })

@@ -39,7 +39,7 @@ pub fn outcome(done: String, items: &[Owned], succession: &Succession) -> Answer
     let lost = items.iter().filter(|item| item.effect != Effect::Stays).count();
     Answer::done(match &succession.hand_to {
         _ if lost == 0 => done,
-        Some(_) => format!("{done} Nothing was ended or paused, since it was handed over."),
+        Some(_) => format!("{done} Nothing was ended or paused, since everything was handed over."),
         None => format!("{done} {}", count_effects(items, ["ended", "paused"])),
     })
 }
@@ -59,10 +59,10 @@ fn count_effects(items: &[Owned], verbs: [&str; 2]) -> String {
 
 pub fn effect_words(item: &Owned) -> &'static str {
     match item.effect {
-        Effect::Ends => "ends for good",
+        Effect::Ends => "ends permanently",
         Effect::Pauses if item.paused => "stays paused",
         Effect::Pauses => "pauses",
-        Effect::Stays => "goes on",
+        Effect::Stays => "keeps working",
     }
 }
 

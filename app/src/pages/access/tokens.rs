@@ -29,7 +29,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
     let headings = ["Token", "State", "Rights", "Last used", "Expires", "Owner", "Owns", ">Action"];
     let table = Table::paged(visit, &headings, &tokens, |token| row(visit, token, &counts))
         .class("accounts")
-        .or_empty(empty("No tokens yet", "Scripts, the command line and Prometheus each sign in with one."));
+        .or_empty(empty("No tokens yet", "Scripts, the command line and Prometheus authenticate with API tokens."));
     let content = html! {
         (card_with("A new token", reference, Form::create("make-token").class("fields").around(fields)))
         (card(table))
@@ -53,7 +53,7 @@ pub async fn make(visit: &Visit, form: Fields) -> Result<Answer> {
     let command = format!("export THENWARD_TOKEN={}", made.token.unwrap_or_default());
     let mut message = format!("The token “{}” (#{}) is not shown again.", made.name, made.id);
     if request.owner.is_some() {
-        message.push_str(" Since you have seen it, it ends when you leave, unless it is handed over.");
+        message.push_str(" Since you have seen it, removing your account revokes it, unless it is handed over.");
     }
     Ok(Answer::done(message).with_listing("", &command))
 }
@@ -68,7 +68,7 @@ pub async fn revoke(visit: &Visit, form: Fields) -> Result<Answer> {
 
 /// Renders the question before a revocation. `losses` and `owned` are the summary and the version of what it owns.
 pub fn revocation(id: i64, label: &str, losses: &str, owned: &str, successor_choice: Markup) -> Markup {
-    let question = format!("Whatever uses it is refused at once. {losses}");
+    let question = format!("Requests with this token are refused at once. {losses}");
     let fields = html! { (hidden("owned", owned)) (successor_choice) button.danger { "Revoke the token" } };
     Form::action("revoke-token").about("id", id).confirm(label, question.trim_end(), fields)
 }

@@ -16,7 +16,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
     let chosen = visit.query.get("user");
     let edited = users.iter().find(|user| Some(user.name.as_str()) == chosen && !user.sign_in.is_external());
     let rows = users.iter().map(|user| row(visit, user, &counts).current(edited == Some(user)));
-    let headings = ["User", "Rights", "Signs in", "Last time", "Owns", ">Action"];
+    let headings = ["User", "Rights", "Signs in", "Last sign-in", "Owns", ">Action"];
     let content = html! {
         @if let Some(name) = &counts.former_users { (former_users_notice(name)) }
         @if let Some(user) = edited {
@@ -105,7 +105,7 @@ pub fn removal(user: &User, label: &str, losses: &str, owned: &str, successor_ch
 
 fn former_users_notice(name: &str) -> Markup {
     warning(html! {
-        "The upgrade found no maker for some things, and keeps them working under the service account " (name) ". "
+        "The upgrade could not tell who created some items, so they now belong to the service account " (name) ". "
         a href=(owners::user_path(name)) { "Hand over what is still needed" } ", and then remove that account."
     })
 }
@@ -121,7 +121,7 @@ fn new_form() -> Markup {
     let fields = html! {
         (Input::text("Name", "name").required())
         (rights_inputs(&Access::Viewer.into()))
-        (checkbox("Service account", "service", false, "It owns things, and cannot sign in"))
+        (checkbox("Service account", "service", false, "Can own tokens and triggers, but cannot sign in"))
         button.primary { "Add" }
     };
     titled_card("A new user", Form::create("save-user").class("fields").around(fields))
@@ -161,7 +161,7 @@ fn way_in(visit: &Visit, user: &User) -> Markup {
                 "has yet to use their link" small.cause title=(visit.exact(at)) { "It works until " (visit.date(at)) }
             }
             (SignIn::Invited, None) => {
-                span.badge.warning { "link expired" } small.cause { "Reset gives a new one" }
+                span.badge.warning { "link expired" } small.cause { "Reset makes a new link" }
             }
         }
     }

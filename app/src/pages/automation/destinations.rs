@@ -19,10 +19,11 @@ pub async fn page(visit: &Visit) -> Result<Page> {
     let destinations = visit.services.destinations.destinations(&visit.actor).await?;
     let paging = visit.query.paging(DELIVERIES_ON_A_PAGE);
     let deliveries = visit.services.destinations.deliveries(&visit.actor, visit.query.get("to"), &paging).await?;
-    let advice = "An admin can send events to a chat, by mail or to a script, and give HTTP steps somewhere to go.";
-    let table = Table::new(&["Destination", "Host", "Gets", ">Action"], destinations.iter().map(|it| row(visit, it)))
-        .class("folding")
-        .or_empty(empty("No destinations yet", advice));
+    let advice = "A destination is a chat, mail address or URL that receives events or HTTP steps. An admin adds it.";
+    let table =
+        Table::new(&["Destination", "Host", "Receives", ">Action"], destinations.iter().map(|it| row(visit, it)))
+            .class("folding")
+            .or_empty(empty("No destinations yet", advice));
     let content = html! {
         @if visit.may(Permission::Administer) { (editor(visit, &destinations)) }
         (titled_card("Destinations", table))
@@ -70,7 +71,7 @@ pub async fn test(visit: &Visit, form: Fields) -> Result<Answer> {
 pub async fn retry(visit: &Visit, form: Fields) -> Result<Answer> {
     visit.actor.require(Permission::Administer)?;
     let delivery = visit.services.destinations.retry_delivery(&visit.actor, form.require("id")?).await?;
-    Ok(Answer::done(format!("It is queued for {} again.", delivery.destination)))
+    Ok(Answer::done(format!("The delivery to {} is queued again.", delivery.destination)))
 }
 
 /// Renders the form for the destination that `edit` names, or else for a new one.
@@ -99,8 +100,8 @@ fn new_form() -> Markup {
 fn edit_form(destination: &Destination) -> Markup {
     let Destination { name, version, .. } = destination;
     let fields = html! {
-        label { "URL " (url_input("as it is")) }
-        (Input::password("Authorization header", "authorization", "off").placeholder("as it is"))
+        label { "URL " (url_input("unchanged")) }
+        (Input::password("Authorization header", "authorization", "off").placeholder("unchanged"))
         (checkbox("Remove the header", "remove_header", false, ""))
         (event_fields(Some(destination)))
     };
@@ -127,7 +128,7 @@ fn event_fields(stored: Option<&Destination>) -> Markup {
         (Input::selector("Only of these nodes", "nodes")
             .optional_value(stored.and_then(|stored| stored.nodes.as_ref()))
             .placeholder("a selector"))
-        (Input::choice("As", "format", FORMATS).value(stored.map(|stored| stored.format).unwrap_or_default()))
+        (Input::choice("Format", "format", FORMATS).value(stored.map(|stored| stored.format).unwrap_or_default()))
         button.primary { "Save" }
         (types_list())
     }
@@ -155,7 +156,7 @@ fn row(visit: &Visit, destination: &Destination) -> Row {
 }
 
 fn buttons(visit: &Visit, Destination { name, version, .. }: &Destination) -> Markup {
-    let question = "What is waiting for it is cancelled, and steps that name it will fail.";
+    let question = "Pending deliveries are cancelled, and steps that use this destination will fail.";
     let delete = html! { (hidden("version", version.as_deref().unwrap_or_default())) button.danger { "Delete it" } };
     html! {
         div.actions {
@@ -167,7 +168,7 @@ fn buttons(visit: &Visit, Destination { name, version, .. }: &Destination) -> Ma
 }
 
 fn log(visit: &Visit, deliveries: &List<Delivery>) -> Markup {
-    let headings = ["Queued", "To", "Of", "State", "Outcome", ">Action"];
+    let headings = ["Queued", "To", "Sent for", "State", "Outcome", ">Action"];
     let table = Table::paged(visit, &headings, deliveries, |delivery| delivery_row(visit, delivery))
         .class("folding")
         .or_empty(empty("Nothing has been sent", "Webhooks, tests and the requests of HTTP steps appear here."));

@@ -13,14 +13,14 @@ pub async fn page(visit: &Visit) -> Result<Page> {
     let Chain { event, causes, effects } = visit.services.events.event_chain(&visit.actor, id).await?;
     let before = html! {
         @if causes.is_empty() {
-            (empty("Nothing in Thenward", "No execution was at work on it."))
+            (empty("No known cause", "No execution caused this event."))
         } @else {
             ol.rows.chain { @for cause in causes.iter().rev() { (execution(visit, cause, 0)) } }
         }
     };
     let after = html! {
         @if effects.is_empty() {
-            (empty("Nothing", "No trigger, subscription, health check or group has started anything for it."))
+            (empty("Nothing", "No trigger, subscription, health check or group has acted on this event."))
         } @else {
             ol.rows.chain { @for effect in &effects { (execution(visit, effect, effect.distance - 1)) } }
         }

@@ -103,7 +103,7 @@ fn other_filters(visit: &Visit, filter: &EventFilter) -> Markup {
 }
 
 fn table(visit: &Visit, events: &List<Event>) -> Table {
-    let advice = "They appear here as they happen. To follow them from a shell:";
+    let advice = "Events appear here as they happen. To follow them from a shell:";
     Table::paged(visit, &["When", "Type", "What happened", "Execution"], events, |event| row(visit, event))
         .class("folding")
         .or_empty(empty_with_example("No such events", advice, "thenward events --follow"))

@@ -15,10 +15,10 @@ const NODES_NAMED: usize = 4;
 
 pub async fn page(visit: &Visit) -> Result<Page> {
     let map = visit.services.triggers.subscription_map(&visit.actor).await?;
-    let headings = ["Role", "When its exports change", "Behind", ">Collectors"];
+    let headings = ["Role", "When its exports change", "Nodes with outdated exports", ">Collectors"];
     let advice = "A role appears here once a compile for one of its nodes has collected exports from this server.";
     let table = Table::new(&headings, map.subscribers.iter().map(|subscriber| row(visit, subscriber)))
-        .or_empty(empty("Nobody has collected yet", advice));
+        .or_empty(empty("No role has collected exports yet", advice));
     let content = html! {
         (trigger_tabs(visit))
         @if !map.flows.is_empty() { (flow_card(visit, &map.flows)) }
@@ -40,7 +40,7 @@ pub async fn subscribe(visit: &Visit, form: Fields) -> Result<Answer> {
     let edit = RoleEdit::Put([(name.to_owned(), definition)].into());
     visit.services.roles.edit_roles_if(&visit.actor, &edit, &EditChecks::for_role(name, as_read)).await?;
     let others = if name == BASE { ", and so of every role with no setting of its own" } else { "" };
-    Ok(Answer::done(format!("“{mode}” is now the setting of {name}{others}.")))
+    Ok(Answer::done(format!("“{mode}” is now the subscription setting of {name}{others}.")))
 }
 
 /// Saves and opens a new workflow that converges each role after those that it collects from.
@@ -92,7 +92,7 @@ fn flow_card(visit: &Visit, flows: &[Flow]) -> Markup {
     let steps: Vec<_> = roles.iter().map(|role| as_step(*role, &roles, flows)).collect();
     let description = "Roles, with an arrow to each that collects from them";
     let picture = graph::picture(description, &steps, &Layout::new(), |position| role_box(roles[position], flows));
-    let question = "It converges each role after those that it collects from, and starts only when you start it.";
+    let question = "The workflow converges each role after those that it collects from. It has no trigger.";
     let fields = html! {
         div.actions {
             input name="name" aria-label="Name of the workflow" value="in-order" required autocomplete="off";
@@ -104,7 +104,7 @@ fn flow_card(visit: &Visit, flows: &[Flow]) -> Markup {
             (Form::create("draft-workflow").confirm("Turn into a workflow", question, fields))
         }
     };
-    card_with("Who collects from whom", form, picture)
+    card_with("Exports between roles", form, picture)
 }
 
 /// Makes a step that comes after those of `roles` that `role` collects from.
@@ -165,12 +165,12 @@ fn switch(subscriber: &Subscriber) -> Markup {
 
 /// Explains why some collectors cannot be seen, and offers to create a trigger for them.
 fn unseen(visit: &Visit, map: &SubscriptionMap) -> Markup {
-    let kind = Input::text("When exports change of the type", "kind").list("kinds").required();
+    let kind = Input::text("Exported resource type", "kind").list("kinds").required();
     let fields = html! {
         (kind.optional_value(map.uncollected.first()))
         (datalist("kinds", &map.uncollected))
         (Input::text("Converge the role", "role").placeholder("lb").required())
-        (Input::text("As the workflow", "name").value("follow-exports").required())
+        (Input::text("Workflow name", "name").value("follow-exports").required())
         button.primary { "Create the trigger" }
     };
     let content = html! {
@@ -181,7 +181,7 @@ fn unseen(visit: &Visit, map: &SubscriptionMap) -> Markup {
                 "No compile has asked this server for " (shorten(&map.uncollected.join(", "), 200))
                 ", so their collectors may be asking another PuppetDB."
             }
-            " A trigger on export changes does the same work."
+            " A trigger on export changes can converge the collectors instead."
         }
         @if visit.may(Permission::Write) { (Form::create("draft-trigger").class("fields").around(fields)) }
     };

@@ -12,10 +12,13 @@ const EXAMPLE: &str = "triggers:\n  - event: node.joined\n    nodes: role = \"we
 pub async fn page(visit: &Visit) -> Result<Page> {
     let automation = visit.services.pauses.automation(&visit.actor).await?;
     let triggers = visit.services.triggers.triggers(&visit.actor).await?;
-    let advice = "Add one in a workflow’s side panel, or to its file:";
-    let table = Table::new(&["Trigger", "State", "On", "Last", ">Action"], triggers.iter().map(|it| row(visit, it)))
-        .class("folding")
-        .or_empty(empty_with_example("No triggers yet", advice, EXAMPLE));
+    let advice = "Add a trigger in the workflow editor’s side panel, or in the workflow’s YAML:";
+    let table = Table::new(
+        &["Trigger", "State", "Condition", "Last execution", ">Action"],
+        triggers.iter().map(|it| row(visit, it)),
+    )
+    .class("folding")
+    .or_empty(empty_with_example("No triggers yet", advice, EXAMPLE));
     let content = html! {
         (trigger_tabs(visit))
         @if let Some(partition) = &automation.partition { (partition_card(visit, partition)) }
@@ -28,7 +31,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
 
 pub async fn pause(visit: &Visit, _: Fields) -> Result<Answer> {
     visit.services.pauses.pause_automation(&visit.actor).await?;
-    Ok(Answer::done("All automation is paused. Executions that are under way go on."))
+    Ok(Answer::done("All automation is paused. Running executions continue."))
 }
 
 pub async fn resume(visit: &Visit, form: Fields) -> Result<Answer> {
@@ -54,7 +57,7 @@ fn shown(form: &Fields) -> Precondition {
 }
 
 fn resumed(subject: &str, form: &Fields) -> Answer {
-    let forgotten = if form.flag("discard") { ", and what was held back is forgotten" } else { "" };
+    let forgotten = if form.flag("discard") { ", and the events that were held back are discarded" } else { "" };
     Answer::done(format!("{subject} is resumed{forgotten}."))
 }
 
@@ -67,29 +70,29 @@ fn pause_switch(automation: &Automation) -> Markup {
         return form.about("version", version).button("Resume automation");
     }
     let content = html! { ul { @for sentence in &automation.held { li { (sentence) } } } (resume_buttons(version)) };
-    form.confirm("Resume automation", "If you act on what the pause has held:", content)
+    form.confirm("Resume automation", "Acting on the events that were held back has these effects:", content)
 }
 
 fn resume_buttons(version: &str) -> Markup {
     html! {
         (hidden("version", version))
         div.actions {
-            button name="discard" value="true" { "Forget them" }
+            button name="discard" value="true" { "Discard them" }
             button.primary name="discard" value="false" { "Act on them" }
         }
     }
 }
 
 fn partition_card(visit: &Visit, partition: &Partition) -> Markup {
-    let question = "They will be announced as offline, and expiries and decommissionings will go ahead.";
+    let question = "The missing nodes will be reported as offline, and their expiry and decommissioning will resume.";
     let end = html! { (hidden("version", version_of(partition))) button.danger { "End the partition" } };
     html! {
         section.card.request.asking aria-label="Partition" data-key="partition" {
             div {
                 b { (partition.reason) "." } " "
                 span.quiet {
-                    "It began " (visit.ago(partition.since)) ", and ends by itself when they are back. "
-                    a href=(nodes_path(r#"presence = "offline" or state = "silent""#)) { "Who is missing" }
+                    "It began " (visit.ago(partition.since)) ", and ends automatically when the nodes return. "
+                    a href=(nodes_path(r#"presence = "offline" or state = "silent""#)) { "Show the missing nodes" }
                 }
             }
             @if visit.may(Permission::Operate) {
@@ -142,7 +145,7 @@ fn resume_form(trigger: &TriggerStatus) -> Markup {
     let fields = html! {
         (hidden("version", version))
         @if trigger.pending > 0 {
-            (checkbox(&format!("Forget the {gathered} gathered meanwhile"), "discard", false, ""))
+            (checkbox(&format!("Discard the {gathered} gathered meanwhile"), "discard", false, ""))
         }
     };
     form.confirm_take_over("all the triggers of this workflow", fields)

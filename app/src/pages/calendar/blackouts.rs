@@ -7,11 +7,10 @@ use thenward_services::{Precondition, version_of};
 use super::PATH;
 use crate::pages::prelude::*;
 
-const WINDOW_HINT: &str = "Give From and To, or these hours, or both.";
+const WINDOW_HINT: &str = "Give From and To, a weekly window, or both.";
 
 pub fn list(visit: &Visit, blackouts: &[NamedBlackout]) -> Markup {
-    let advice =
-        "In a blackout, no workflow starts to change its nodes. Puppet’s own runs go on. An admin can add one.";
+    let advice = "A blackout keeps workflows from changing its nodes. Scheduled Puppet runs continue. Admins add them.";
     let table = Table::new(&["Blackout", "When", "Nodes", ">Action"], blackouts.iter().map(|it| row(visit, it)));
     titled_card("Blackouts", table.class("folding").or_empty(empty("No blackouts", advice)))
 }
@@ -76,7 +75,7 @@ fn row(visit: &Visit, NamedBlackout { name, blackout }: &NamedBlackout) -> Row {
         td.prose {
             b { (name) }
             @if blackout.is_active(visit.now) { " " span.badge.warning { "now" } }
-            @if blackout.to.is_some_and(|to| to <= visit.now) { (tag("over")) }
+            @if blackout.to.is_some_and(|to| to <= visit.now) { (tag("ended")) }
             small.cause { (blackout.reason) }
         }
         td.half.prose { (times.join(", ")) }
@@ -93,7 +92,7 @@ fn row(visit: &Visit, NamedBlackout { name, blackout }: &NamedBlackout) -> Row {
 
 fn buttons(visit: &Visit, name: &str, blackout: &Blackout) -> Markup {
     let delete = html! { (hidden("version", version_of(blackout))) button.danger { "Delete it" } };
-    let question = "The executions that wait for it go ahead at once.";
+    let question = "Executions that are waiting for this blackout continue at once.";
     html! {
         div.actions {
             a.button href=(visit.here_with(&[("edit", name)])) data-noscroll { "Edit" }

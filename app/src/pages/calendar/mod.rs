@@ -33,7 +33,7 @@ async fn page(visit: &Visit) -> Result<Page> {
 async fn week(visit: &Visit) -> Result<Markup> {
     let first: NaiveDate = visit.query.parse("from")?.unwrap_or(visit.now.with_timezone(&visit.zone).date_naive());
     let neighbours = first.checked_sub_days(WEEK).zip(first.checked_add_days(WEEK));
-    let (earlier, later) = neighbours.ok_or_else(|| Failure::invalid("That day is too far away"))?;
+    let (earlier, later) = neighbours.ok_or_else(|| Failure::invalid("That date is out of range"))?;
     let axis = Axis { from: visit.start_of(first), to: visit.start_of(later) };
     let entries = visit.services.calendar.calendar(&visit.actor, Some(axis.from), Some(axis.to)).await?;
     let days: Vec<_> = first.iter_days().take(7).map(|day| (day, visit.start_of(day))).collect();

@@ -42,9 +42,9 @@ pub async fn decide_ticked(visit: &Visit, form: Fields) -> Result<Answer> {
         }
         _ => {
             let names: Vec<_> = requests.iter().map(|request| &request.name).collect();
-            let question = format!("Reject {}? A rejected key can never ask for its name again.", some_of(&names));
+            let question = format!("Reject {}? A rejected key can never request the same name again.", some_of(&names));
             let button = html! {
-                button.danger name="confirmed" value=(identity) { "Reject " (names.len()) " for good" }
+                button.danger name="confirmed" value=(identity) { "Reject " (names.len()) " permanently" }
             };
             Ok(Answer::ask(question).with(button))
         }
@@ -85,10 +85,10 @@ async fn decide(visit: &Visit, decision: Decision, requests: &[ReviewedRequest])
     let mut reasons: Vec<_> =
         decided.refused.iter().take(REFUSALS_SHOWN).map(|(name, why)| format!("{name}: {why}.")).collect();
     if decided.refused.len() > REFUSALS_SHOWN {
-        reasons.push(format!("{} more were left.", decided.refused.len() - REFUSALS_SHOWN));
+        reasons.push(format!("{} more were skipped.", decided.refused.len() - REFUSALS_SHOWN));
     }
     if decided.done == 0 {
         return Err(Failure::conflict(format!("Nothing was changed. {}", reasons.join(" "))));
     }
-    Ok(Answer::done(format!("{done} Left {}:", decided.refused.len())).as_warning().with(warning_list(&reasons)))
+    Ok(Answer::done(format!("{done} Skipped {}:", decided.refused.len())).as_warning().with(warning_list(&reasons)))
 }

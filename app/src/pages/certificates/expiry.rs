@@ -38,7 +38,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
 
 pub async fn extend_ca(visit: &Visit, _: Fields) -> Result<Answer> {
     visit.services.authorities.extend_ca(&visit.actor, None).await?;
-    Ok(Answer::done("The CA’s certificate is extended, and is good for 15 years from now."))
+    Ok(Answer::done("The CA’s certificate is extended, and is valid for 15 years from now."))
 }
 
 pub async fn update_parent_crls(visit: &Visit, form: Fields) -> Result<Answer> {
@@ -51,7 +51,7 @@ pub async fn update_parent_crls(visit: &Visit, form: Fields) -> Result<Answer> {
 fn authority(visit: &Visit, status: &CaStatus) -> Markup {
     let rows = status.infrastructure.iter().map(|expiry| infrastructure_row(visit, expiry));
     let content = html! {
-        (Table::new(&["What", "Of", "Expires"], rows))
+        (Table::new(&["What", "Name", "Expires"], rows))
         p.way { span.quiet { "Thenward’s CA has the fingerprint " } code.fingerprint { (status.fingerprint) } }
         @if let Some(remote) = &status.remote {
             p.way.quiet {
@@ -69,7 +69,7 @@ fn authority(visit: &Visit, status: &CaStatus) -> Markup {
             }
         }
     };
-    titled_card("What every node depends on", content)
+    titled_card("CA, CRL and server certificate", content)
 }
 
 fn infrastructure_row(visit: &Visit, expiry: &Expiry) -> Row {
@@ -92,8 +92,7 @@ fn infrastructure_row(visit: &Visit, expiry: &Expiry) -> Row {
 }
 
 fn extend_button(is_root: bool) -> Markup {
-    let question =
-        "Its certificate will be good for 15 years from now. The key stays, so every certificate stays valid.";
+    let question = "The CA’s certificate will be valid for 15 years from now. Certificates that it issued stay valid.";
     html! {
         @if is_root {
             (Form::action("extend-ca").confirm("Extend the CA", question, html! { button.primary { "Extend it" } }))
@@ -101,7 +100,7 @@ fn extend_button(is_root: bool) -> Markup {
             details.confirm name="confirm" data-key="extend" {
                 summary.button { "Extend the CA" }
                 div {
-                    p { "It is signed by a root, whose key this server does not hold. On the server, run:" }
+                    p { "This CA is signed by a root CA whose key this server lacks. On the server, run:" }
                     code { "thenward ca extend --data DIR --root-key root_key.pem" }
                 }
             }
@@ -110,7 +109,7 @@ fn extend_button(is_root: bool) -> Markup {
 }
 
 fn parent_crl_card() -> Markup {
-    let hint = "Thenward cannot sign the CRL of a CA above its own. Paste a newer one before the present one expires.";
+    let hint = "Thenward cannot renew a parent CA’s CRL. Paste a newer CRL before the current one expires.";
     let form = Form::create("update-parent-crls").class("choices").around(html! {
         (Input::area("A newer CRL", "crl", 5).required().placeholder("-----BEGIN X509 CRL-----").hint(hint))
         div.actions { button { "Replace the CRL" } }
@@ -134,7 +133,7 @@ fn calendar(visit: &Visit, months: &BTreeMap<String, BTreeMap<Renewal, u64>>) ->
     };
     let table = Table::new(&CALENDAR_HEADINGS, years.into_iter().map(row))
         .class("calendar")
-        .or_empty(empty("No certificates yet", "Each appears here in the month that it expires."));
+        .or_empty(empty("No certificates yet", "Each certificate is counted here in the month that it expires."));
     titled_card("Certificates, by the month that they expire", table)
 }
 

@@ -68,7 +68,9 @@ fn rows(visit: &Visit, filter: &CertificateFilter, listed: &List<Certificate>) -
         // An imported certificate whose file was missing has no key on record, and did not have the current one's key.
         let key = (filter.name.is_some() && certificate.serial.is_some()).then_some(&certificate.key_fingerprint);
         if key.is_some_and(|key| newer_key.replace(key).is_some_and(|newer| newer != key)) {
-            let cell = html! { td colspan=(HEADINGS.len()) { "Rebuilt: what is below was another machine’s key" } };
+            let cell = html! {
+                td colspan=(HEADINGS.len()) { "Rebuilt: the certificates below are from the previous machine" }
+            };
             rows.push(Row::new(format!("above {}", certificate.id), cell).class("folded"));
         }
         rows.push(row(visit, certificate));

@@ -71,7 +71,7 @@ fn seen(form: &Fields) -> Precondition {
 fn new_form() -> Markup {
     let blank = Image { usage: ImageUse::Enrol, names: None, role: None, environment: None };
     let fields = html! {
-        (Input::text("Its name", "name").required().placeholder("image-2031-04"))
+        (Input::text("Certificate name", "name").required().placeholder("image-2031-04"))
         (inputs(&blank))
         button.primary { "Declare" }
     };
@@ -159,13 +159,13 @@ fn admin_buttons(ImageStatus { name, definition, .. }: &ImageStatus, is_valid: b
         let content = html! { (hidden("seen", version_of(definition))) button.danger { (label) " now" } };
         Form::action(action).about("name", name).confirm(label, question, content)
     };
-    let on_ending = "Its agents will obtain certificates of their own. \
+    let on_ending = "Agents that share this certificate will obtain their own. \
         A node with no agent will get no catalog until it has one.";
     let on_removal = if is_valid {
-        "It becomes an ordinary certificate again, with which any holder can act as a node of that name. \
+        "This becomes an ordinary certificate again, with which any holder can act as a node of that name. \
         If it is in an image, revoke it first."
     } else {
-        "It will no longer be an image certificate."
+        "This will no longer be an image certificate."
     };
     html! {
         a.button href=(edit) { "Edit" }

@@ -24,7 +24,7 @@ pub fn section(visit: &Visit, waiting: &List<WaitingRequest>, sources: &[Request
                 }
                 @if may_sign && waiting.total > 0 { div.bulk { (approve_all(&waiting.items)) (decide_ticked()) } }
             }
-            @if waiting.total == 0 { (empty("Nobody is waiting", advice)) }
+            @if waiting.total == 0 { (empty("No request is waiting", advice)) }
             div data-key="requests" data-rows {
                 @for source in sources.iter().filter(|source| source.waiting >= SOURCE_SUMMARY_THRESHOLD) {
                     (source_summary(source, may_sign))
@@ -66,7 +66,7 @@ fn approve_all(shown: &[WaitingRequest]) -> Markup {
 
 /// Renders the summary line for an address with many waiting requests.
 fn source_summary(RequestSource { address, waiting }: &RequestSource, may_sign: bool) -> Markup {
-    let question = format!("This rejects every request that is waiting from {address}. Their keys may ask again.");
+    let question = format!("This rejects every request that is waiting from {address}. The same keys can try again.");
     html! {
         div.request.crowd data-key={ "from " (address) } {
             a.number href=(link("/certificates", &[("source", address), ("state", "requested")])) {
@@ -121,11 +121,11 @@ fn form_for(action: &'static str, request: &Certificate) -> Form {
 
 fn reject_button(request: &Certificate) -> Markup {
     let question = format!(
-        "This key can never ask for {} again. The machine would need its Puppet ssldir and its agent’s data folder \
-        emptied.",
+        "This key can never request {} again. To retry with a new key, empty the machine’s Puppet ssldir and \
+         its agent’s data folder.",
         request.name
     );
-    form_for("reject-request", request).confirm_danger("Reject", &question, "Reject it for good")
+    form_for("reject-request", request).confirm_danger("Reject", &question, "Reject permanently")
 }
 
 fn approval_form(request: &Certificate) -> Markup {
@@ -134,9 +134,11 @@ fn approval_form(request: &Certificate) -> Markup {
         return html! {};
     }
     form_for("approve-request", request).class("actions").around(html! {
-        @if !claims.alt_names.is_empty() { (checkbox("Allow those names", "allow_alt_names", false, "")) }
-        @if !claims.authorization.is_empty() { (checkbox("Allow that power", "allow_authorization", false, "")) }
-        @if request.circumstances.is_name_taken { (checkbox("Revoke the old one", "replace", false, "")) }
+        @if !claims.alt_names.is_empty() { (checkbox("Allow the alternative names", "allow_alt_names", false, "")) }
+        @if !claims.authorization.is_empty() {
+            (checkbox("Allow the authorization extensions", "allow_authorization", false, ""))
+        }
+        @if request.circumstances.is_name_taken { (checkbox("Revoke the old certificate", "replace", false, "")) }
         button.primary { "Approve" }
     })
 }

@@ -18,7 +18,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
         button.primary { "Make a token" }
     };
     let headings = ["Token", "State", "Gives", "Names", ">Used", "Expires", "Made", ">Action"];
-    let advice = "A machine that sends one gets its certificate and its role with nobody watching.";
+    let advice = "A machine that sends an enrolment token gets its certificate and role without manual approval.";
     let table = Table::paged(visit, &headings, &tokens, |token| row(visit, token))
         .class("certificates")
         .or_empty(empty("No tokens yet", advice));
@@ -64,7 +64,7 @@ pub async fn revoke(visit: &Visit, form: Fields) -> Result<Answer> {
 }
 
 fn row(visit: &Visit, token: &EnrolmentToken) -> Row {
-    let question = "Requests with it will wait for a person. The certificates that it has obtained stay valid.";
+    let question = "Requests with this token will need manual approval. Certificates issued with it stay valid.";
     let cells = html! {
         td { b { (token.id) } }
         td { (badge(token.state)) }

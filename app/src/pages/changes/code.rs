@@ -40,7 +40,7 @@ fn chosen<'a>(visit: &'a Visit, versions: &'a [CodeVersion]) -> Option<(&'a str,
 }
 
 fn no_versions() -> Markup {
-    let advice = "Unless told otherwise, Puppet’s version is only the time of the compile. Give each environment.conf \
+    let advice = "By default, Puppet’s code version is only the time of the compile. Give each environment.conf \
         a line like this. For Chef, it is the revision of a Policyfile.";
     let setting = "config_version = /usr/bin/git -C $environmentpath/$environment rev-parse HEAD";
     card(empty_with_example("No code versions yet", advice, setting))
@@ -95,7 +95,7 @@ fn details(visit: &Visit, spread: &Convergence, listed: CodeNodes) -> Markup {
     html! {
         @if spread.failed > 0 {
             (warning(html! {
-                "It failed on " (spread.failed) " of the " (count(spread.ran, "node")) " that ran it. "
+                "This version failed on " (spread.failed) " of the " (count(spread.ran, "node")) " that ran it. "
                 a href=(address(visit, &spread.code, CodeNodes::Failed.into())) data-noscroll { "Show them" }
             }))
         }
@@ -117,7 +117,7 @@ fn summary(visit: &Visit, spread: &Convergence, listed: CodeNodes) -> Markup {
     let reached = html! { (number(CodeNodes::Reached, spread.reached)) " of " (count(spread.expected, "node")) };
     html! {
         dl.facts {
-            (labelled(if spread.code.arrival > 1 { "Back again" } else { "First seen" }, visit.exact(first)))
+            (labelled(if spread.code.arrival > 1 { "Seen again" } else { "First seen" }, visit.exact(first)))
             @if visit.services.git.commit_url(&spread.code.version).is_some() {
                 (labelled("Commit", commit_link(visit, &spread.code.version)))
             }
@@ -127,9 +127,9 @@ fn summary(visit: &Visit, spread: &Convergence, listed: CodeNodes) -> Markup {
             (labelled("Skipped it", number(CodeNodes::Passed, spread.passed)))
             (labelled("Lagging", number(CodeNodes::Lagging, spread.lagging.total)))
             (labelled("Reached", reached))
-            (labelled("Half", time_after(first, spread.half_at)))
-            (labelled("Nine in ten", time_after(first, spread.most_at)))
-            (labelled("All", time_after(first, spread.all_at)))
+            (labelled("Reached 50%", time_after(first, spread.half_at)))
+            (labelled("Reached 90%", time_after(first, spread.most_at)))
+            (labelled("Reached 100%", time_after(first, spread.all_at)))
         }
     }
 }
@@ -146,7 +146,7 @@ fn curve(visit: &Visit, spread: &Convergence, axis: Axis) -> Markup {
         div.curve {
             small.quiet { "All " (count(spread.expected, "node")) }
             svg viewBox="0 0 100 100" preserveAspectRatio="none" role="img"
-                aria-label="The share of nodes that had reached it, over time"
+                aria-label="The share of nodes that had reached this version, over time"
             {
                 path d={ "M0 100" (steps) "H100V100z" } {}
             }
@@ -157,11 +157,11 @@ fn curve(visit: &Visit, spread: &Convergence, axis: Axis) -> Markup {
 
 fn node_list(visit: &Visit, nodes: &List<Node>, listed: CodeNodes) -> Markup {
     let predicate = match listed {
-        CodeNodes::Ran => "ran it",
-        CodeNodes::Reached => "had a good run of it",
-        CodeNodes::Failed => "failed on it",
-        CodeNodes::Current => "still on it",
-        CodeNodes::Passed => "skipped it",
+        CodeNodes::Ran => "ran this version",
+        CodeNodes::Reached => "ran this version successfully",
+        CodeNodes::Failed => "failed on this version",
+        CodeNodes::Current => "still on this version",
+        CodeNodes::Passed => "skipped this version",
         CodeNodes::Lagging => "lagging",
     };
     let headings = ["Node", "State", "Role", "Last good run on", ">Last run"];

@@ -47,14 +47,14 @@ fn steps(overview: &Overview) -> [Step; 3] {
         Step {
             is_done: overview.online + overview.offline > 0,
             title: "Connect an agent",
-            advice: "Workflows need one on each node. A token lets it join with nobody watching.",
+            advice: "Workflows need an agent on each node. A token enrols it without manual approval.",
             button: "Make a token",
             path: "/certificates/tokens",
         },
         Step {
             is_done: false,
             title: "Draw a workflow, and run it",
-            advice: "Say which roles come after which. A preview shows what it would touch.",
+            advice: "Say which roles come after which. A preview shows the nodes that it would run on.",
             button: "Draw one",
             path: "/workflows",
         },

@@ -53,7 +53,7 @@ impl FlagRow<'_> {
 /// `place` and `next` are the positions of this flag and the one after it, in percent of the axis.
 fn flag(visit: &Visit, code: &CodeVersion, place: f64, next: f64) -> Markup {
     let version = short_version(&code.version);
-    let verb = if code.arrival > 1 { "back again" } else { "first seen" };
+    let verb = if code.arrival > 1 { "seen again" } else { "first seen" };
     let words = format!("{version} in {}, {verb} at {}", code.environment, visit.exact(code.first_seen_at));
     html! {
         a.flag href=(code_path(code)) draggable="false" style=(format!("left:{place:.2}%")) title=(words)

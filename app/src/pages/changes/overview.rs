@@ -70,7 +70,7 @@ fn warnings(overview: &Overview) -> Markup {
         }
         @if !overview.stopped_healing.is_empty() {
             (warning(html! {
-                "Healing has used up its budget for " (overview.stopped_healing.join(", ")) ". "
+                "Healing has reached its repair limit for " (overview.stopped_healing.join(", ")) ". "
                 a href="/machines/checks" { "Health checks" }
             }))
         }
@@ -207,6 +207,6 @@ fn activity(visit: &Visit, events: &[Event]) -> Markup {
             }
         }
     };
-    let content = if events.is_empty() { empty("No events yet", "They appear here as they happen.") } else { rows };
+    let content = if events.is_empty() { empty("No events yet", "Events appear here as they happen.") } else { rows };
     card_with("Activity", html! { a href="/events" { "All events" } }, content)
 }

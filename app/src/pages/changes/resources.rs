@@ -35,7 +35,7 @@ pub async fn list_affected(visit: &Visit, form: Fields) -> Result<Answer> {
     let changes =
         visit.services.timeline.resource_history(&visit.actor, form.text("search"), &window(&form)?, &paging).await?;
     if changes.next.is_some() {
-        return Err(Failure::invalid(format!("At most {MAX_LIMIT} can be listed. Narrow the selector")));
+        return Err(Failure::invalid(format!("At most {MAX_LIMIT} nodes can be listed. Narrow the selector")));
     }
     let names: BTreeSet<_> = changes.items.iter().map(|change| &change.node).collect();
     Ok(Answer::go(nodes_path(&selector_of(names))))
@@ -73,7 +73,7 @@ async fn failures_and_changes(visit: &Visit, resource: &str) -> Result<Markup> {
 fn failures_card(visit: &Visit, failures: &List<ResourceFailure>, footer: Markup) -> Markup {
     let rows = failures.items.iter().map(|failure| failure_row(visit, failure));
     let table = Table::new(&["Node", "Result", "Resource", ">Last run"], rows)
-        .or_empty(empty("It fails nowhere", "No node’s last run failed at this resource."))
+        .or_empty(empty("No failures", "No node’s last run failed at this resource."))
         .footer(footer);
     let title = format!("Where it fails or is skipped ({})", failures.total);
     card_with(&title, list_nodes_link(failures, |failure| &failure.node), table)
@@ -91,9 +91,9 @@ fn failure_row(visit: &Visit, failure: &ResourceFailure) -> Row {
 
 fn changes_card(visit: &Visit, changes: &List<ResourceHistory>) -> Markup {
     let headings = ["Node", "Resource", ">Times", ">Last change", ">Last good run before"];
-    let advice = "No run that is still kept changed this resource. A noop or a failure does not count.";
+    let advice = "No stored run changed this resource. A noop or a failure does not count.";
     let table = Table::paged(visit, &headings, changes, |change| change_row(visit, change))
-        .or_empty(empty("It changed nowhere", advice));
+        .or_empty(empty("No changes", advice));
     let mut form = Form::action("affected-nodes");
     for name in ["search", "q", "from", "to"] {
         form = form.about(name, visit.query.exact(name));
@@ -128,6 +128,6 @@ async fn always_changing(visit: &Visit) -> Result<Markup> {
         Row::new(resource, cells)
     };
     let table = Table::paged(visit, &["Resource", ">Nodes", ">Runs in a row"], &resources, row)
-        .or_empty(empty("Everything settles", "No resource has changed in each of a node’s last three runs."));
+        .or_empty(empty("No resource keeps changing", "No resource has changed in each of a node’s last three runs."));
     Ok(titled_card("Resources that change in every run", table))
 }

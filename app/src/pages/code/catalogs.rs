@@ -14,7 +14,7 @@ pub async fn tab(visit: &Visit, name: &str) -> Result<Markup> {
     let catalogs = visit.services.history.catalogs(&visit.actor, name, &visit.query.paging(CATALOGS_PER_PAGE)).await?;
     let row = |catalog: &CatalogVersion| {
         let cells = html! {
-            td.wide { (visit.exact(catalog.produced_at)) @if catalog.replaced_at.is_none() { (tag("present")) } }
+            td.wide { (visit.exact(catalog.produced_at)) @if catalog.replaced_at.is_none() { (tag("current")) } }
             td { (or_dash(catalog.environment.as_deref())) }
             td { (or_dash(catalog.version.as_deref().map(|version| commit_link(visit, version)))) }
             td.end {
@@ -52,7 +52,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
     let diff = history.catalog_diff(&visit.actor, name, id, visit.query.parse("from")?).await?;
     let offered = history.catalogs(&visit.actor, name, &Paging::first(CATALOGS_OFFERED)).await?.items;
     let none = match diff.from {
-        Some(_) => empty("No resource differs", "Only tags, relationships, or places in manifests have changed."),
+        Some(_) => empty("No resource differs", "Only tags, relationships, or manifest locations have changed."),
         None => empty("No earlier catalog is stored", "Catalogs are kept for as long as runs are."),
     };
     let title = count(diff.changes.len() as u64 + diff.omitted_changes, "change");

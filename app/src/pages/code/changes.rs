@@ -5,7 +5,7 @@ use thenward_model::changes::difference::{ChangeKind, ParameterChange, ResourceC
 use crate::pages::prelude::*;
 
 pub fn table(changes: &[ResourceChange], omitted: u64) -> Table {
-    let footer = html! { @if omitted > 0 { footer.pager { (count(omitted, "more change")) " did not fit." } } };
+    let footer = html! { @if omitted > 0 { footer.pager { (count(omitted, "more change")) " not shown." } } };
     Table::new(&["Change", "Resource", "What differs"], changes.iter().map(row)).class("catalog-changes").footer(footer)
 }
 

@@ -51,7 +51,7 @@ fn environments_card(visit: &Visit, environments: &Environments) -> Markup {
         Row::new(name, cells)
     };
     let headings = ["Environment", "Last version run", ">First run", ">Nodes", ">Action"];
-    let none = empty("No environments yet", "They appear once Puppet reports, or [puppet_server] is set.");
+    let none = empty("No environments yet", "Environments appear once Puppet reports, or [puppet_server] is set.");
     titled_card("Environments", Table::new(&headings, environments.items.iter().map(row)).or_empty(none))
 }
 
@@ -71,7 +71,7 @@ fn impacts_card(visit: &Visit, environments: &Environments, impacts: &List<Impac
         true => empty("No impacts yet", "An impact compiles your nodes in a branch, and shows what would change."),
         false => empty_with_example(
             "An impact needs a Puppet Server",
-            "Add this to the config file, and allow this server /puppet/v4/catalog in Puppet Server’s auth.conf.",
+            "Add this to the config file, and let this server use /puppet/v4/catalog in Puppet Server’s auth.conf.",
             "[puppet_server]\nurl = \"https://puppet.example.com:8140\"",
         ),
     };
@@ -103,7 +103,7 @@ fn rollouts_card(visit: &Visit, rollouts: &List<Execution>) -> Markup {
         };
         Row::new(rollout.id, cells)
     };
-    let none = empty("No rollouts yet", "A rollout moves nodes to a branch in waves, and back if one fails.");
+    let none = empty("No rollouts yet", "A rollout moves nodes to a branch in waves, and back if a wave fails.");
     let table = Table::new(&["Rollout", "State", "Progress", "By", ">Started"], rollouts.items.iter().map(row));
     let more = cut_note(rollouts.items.len(), rollouts.total, "/executions?workflow=rollout");
     titled_card("Rollouts", table.footer(more).or_empty(none))

@@ -66,13 +66,13 @@ fn summary(visit: &Visit, impact: &Impact) -> Markup {
         }
         @if impact.is_sample {
             p.quiet.group-nodes {
-                "This is a sample. One node was compiled for all that have its role, traits, classes and family of "
-                "operating system, so data that only some of them have may be missed."
+                "This is a sample. One node was compiled for each combination of role, traits, classes and family of "
+                "operating system, so data that only some nodes have may be missed."
             }
         }
         @if counts.without_facts > 0 {
             p.quiet.group-nodes {
-                "It leaves out " (count(counts.without_facts, "node")) " for which Puppet has sent no facts."
+                "This impact leaves out " (count(counts.without_facts, "node")) " for which Puppet has sent no facts."
             }
         }
     })
@@ -107,7 +107,7 @@ fn group_card(ImpactGroup { nodes, example, effect }: &ImpactGroup) -> Markup {
     let has_values = effect.changes.iter().any(|change| !change.parameters.is_empty());
     let shown_on = html! {
         @if let Some(example) = example.as_ref().filter(|_| has_values && nodes.len() > 1) {
-            span.quiet { "As on " (shorten(example, 60)) }
+            span.quiet { "Values from " (shorten(example, 60)) }
         }
     };
     let content = html! {

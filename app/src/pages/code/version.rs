@@ -30,7 +30,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
         Row::new(&change.resource, cells)
     };
     let headings = ["Resource", ">Changed on", ">Added to", ">Removed from", ">Example"];
-    let none = empty("It changed no catalog", "A file with a source, or a Sensitive value, may still have changed.");
+    let none = empty("No catalog changed", "A file with a source, or a Sensitive value, may still have changed.");
     let content = html! {
         (card(html! {
             dl.facts {

@@ -1,4 +1,4 @@
-//! `/nodes/{name}/decommission`: what removing a node would touch, and the button that does it.
+//! `/nodes/{name}/decommission`: what removing a node would affect, and the button that does it.
 
 use thenward_model::departure::Impact;
 use thenward_services::{Error, Precondition, version_of};
@@ -27,7 +27,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
 fn form(name: &str, impact: &Impact) -> Markup {
     Form::action("decommission-node").about("name", name).class("way actions decommission").around(html! {
         (hidden("impact", version_of(impact)))
-        input name="reason" aria-label="Reason" placeholder="A reason, for its tombstone" autocomplete="off";
+        input name="reason" aria-label="Reason" placeholder="Reason, shown on the node’s page" autocomplete="off";
         a.button href=(node_path(name)) { "Keep it" }
         button.danger { "Decommission" }
     })
@@ -45,7 +45,7 @@ pub async fn decommission(visit: &Visit, form: Fields) -> Result<Answer> {
             if impact.nodes == 0 {
                 return Err(Failure::conflict(format!("{name} is already decommissioned")));
             }
-            Ok(Answer::ask(format!("{why}. This is what it would do now:")).with(html! {
+            Ok(Answer::ask(format!("{why}. Decommissioning would now do this:")).with(html! {
                 (consequences(&impact))
                 button.danger name="confirmed" value=(version_of(&impact)) { "Decommission it anyway" }
             }))

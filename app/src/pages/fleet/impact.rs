@@ -14,7 +14,7 @@ pub fn consequences(impact: &Impact) -> Markup {
                         0 => "No certificate is revoked.",
                         valid => {
                             "Revokes " (count(valid, "certificate"))
-                            ", and disconnects each holder. That cannot be undone."
+                            ", and disconnects each agent that uses one. This cannot be undone."
                         }
                     }
                 }
@@ -25,7 +25,7 @@ pub fn consequences(impact: &Impact) -> Markup {
                         0 => "No export is withdrawn.",
                         exports => { "Withdraws " (count(exports, "export")) "." }
                     }
-                    @if impact.collectors.total > 0 { " These collect them: " (some_nodes(&impact.collectors, None)) }
+                    @if impact.collectors.total > 0 { " Collected by: " (some_nodes(&impact.collectors, None)) }
                 }
             }
             li {

@@ -56,7 +56,7 @@ pub fn counts(summary: &UpdateSummary) -> Markup {
 pub fn age(visit: &Visit, summary: &UpdateSummary) -> Markup {
     html! {
         @match (summary.refreshed_at, summary.source) {
-            (Some(at), _) => { "lists fetched " (visit.ago(at)) }
+            (Some(at), _) => { "package lists fetched " (visit.ago(at)) }
             (None, UpdateSource::Fact) => { "from a fact, reported " (visit.ago(summary.reported_at)) }
             (None, UpdateSource::Agent) => { "reported " (visit.ago(summary.reported_at)) }
         }
@@ -121,8 +121,8 @@ fn packages(visit: &Visit, packages: &List<PackageUpdates>, all: UpdateCounts) -
         Row::new(&package.name, cells)
     };
     let when_empty = match all.unknown == all.nodes {
-        true => empty("No updates are known", "The agent and SSH ask apt or dnf. The fact os_patching is read too."),
-        false => empty("No updates", "No node knows of one. Check for updates, to have them fetch their lists again."),
+        true => empty("No updates are known", "The agent, SSH or the os_patching fact reports apt and dnf updates."),
+        false => empty("No updates", "No node reports an update. “Check for updates” refreshes the package lists."),
     };
     let headings = ["Package", "New version", ">Nodes", ">For security", ">Held on"];
     card(Table::paged(visit, &headings, packages, row).or_empty(when_empty))
@@ -167,7 +167,7 @@ async fn nodes(visit: &Visit) -> Result<Markup> {
         Row::new(&node.name, cells)
     };
     let subject = package.map(|(name, state)| format!(" with {}: {state}", shorten(name, 80))).unwrap_or_default();
-    let table = Table::paged(visit, &["Node", "Role", "Updates", "Known from"], &nodes, row).or_empty(no_match());
+    let table = Table::paged(visit, &["Node", "Role", "Updates", "Source"], &nodes, row).or_empty(no_match());
     Ok(titled_card(&format!("{}{subject}", count(nodes.total, "node")), table))
 }
 

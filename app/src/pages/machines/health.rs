@@ -20,7 +20,7 @@ fn row(visit: &Visit, NodeHealth { check, node, state, since, message, is_given_
         td.wide {
             @if visit.may(Permission::Read) { a href=(check_path(check)) { (check) } } @else { (check) }
             @if let Some(message) = message { " " span.cause { (message) } }
-            @if *is_given_up { " " span.cause { b { "Healing has nothing left to try." } } }
+            @if *is_given_up { " " span.cause { b { "Every repair has been tried." } } }
         }
     };
     Row::new(format!("{check} {node}"), cells)

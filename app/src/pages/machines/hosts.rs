@@ -19,8 +19,8 @@ pub async fn page(visit: &Visit) -> Result<Page> {
         Some(name) => visit.show(visit.services.hosts.host(&visit.actor, name).await, |host| edit_form(&host, &logins)),
         None => new_form(&logins),
     };
-    let advice = "They run every action with nothing installed. The config file says how to sign in, and an admin adds \
-        them here.";
+    let advice = "An SSH host runs every action without an agent. Define a login in the config file, and then an admin \
+                  can add hosts here.";
     let when_empty = if logins.is_empty() {
         empty_with_example("No SSH hosts yet", advice, LOGIN_EXAMPLE)
     } else {
@@ -52,7 +52,7 @@ pub async fn delete(visit: &Visit, form: Fields) -> Result<Answer> {
 pub async fn forget_key(visit: &Visit, form: Fields) -> Result<Answer> {
     let address = form.text("address");
     visit.services.hosts.forget_host_key(&visit.actor, address, &form.precondition()).await?;
-    Ok(Answer::done(format!("The host key of {address} is forgotten. The next one that it shows is pinned.")))
+    Ok(Answer::done(format!("The host key of {address} is forgotten. The next key that it presents is pinned.")))
 }
 
 fn new_form(logins: &[String]) -> Markup {
@@ -75,7 +75,7 @@ fn settings(host: Option<&Host>, logins: &[String]) -> Markup {
     let role = host.and_then(|host| host.role.as_ref());
     let default_login = logins.iter().find(|login| *login == DEFAULT_LOGIN);
     let login = host.map(|host| &host.login).or(default_login);
-    let no_key = if host.is_some() { "the one that is pinned" } else { "the first that it shows" };
+    let no_key = if host.is_some() { "keep the pinned key" } else { "pin on first connection" };
     html! {
         (Input::text("Address", "address").optional_value(address).placeholder("its name, on port 22"))
         (Input::text("Role", "role").optional_value(role).placeholder("by its facts, or a rule"))
@@ -110,13 +110,13 @@ fn buttons(visit: &Visit, HostStatus { host, version, host_key, error, .. }: &Ho
             @if let Some(key) = host_key.as_ref().filter(|_| is_key_refused) {
                 (Form::action("forget-host-key").about("address", &host.address).confirm(
                     "Forget its key",
-                    "Only if you know why it changed: whatever answers at that address next is trusted.",
+                    "Do this only if you know why the key changed. The next key from that address is trusted.",
                     danger_button(key, "Forget it"),
                 ))
             }
             (Form::action("delete-host").about("name", &host.name).confirm(
                 "Remove",
-                "It is no longer reached. Its node stays.",
+                "Thenward stops connecting to this host by SSH. Its node is kept.",
                 danger_button(version, "Remove it"),
             ))
         }

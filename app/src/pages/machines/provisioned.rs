@@ -17,7 +17,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
     let provider_rows = providers.iter().map(|provider| provider_row(visit, provider));
     let when_empty = empty_with_example(
         "No such machines",
-        "A scaling group makes them, and so does a step:",
+        "Machines are created by a scaling group, or by a step such as:",
         "web: { provision: east, role: web, count: 2 }",
     );
     let content = html! {
@@ -42,7 +42,7 @@ pub fn no_providers() -> Markup {
 }
 
 pub fn machine_table(visit: &Visit, machines: &List<Machine>) -> Table {
-    let headings = ["Machine", "State", "Where", "Asked for", ">Action"];
+    let headings = ["Machine", "State", "Where", "Requested", ">Action"];
     let columns = if visit.may(Permission::Operate) { &headings[..] } else { &headings[..4] };
     Table::paged(visit, columns, machines, |machine| machine_row(visit, machine)).class("folding")
 }
@@ -50,7 +50,7 @@ pub fn machine_table(visit: &Visit, machines: &List<Machine>) -> Table {
 fn machine_row(visit: &Visit, machine: &Machine) -> Row {
     let name = &machine.name;
     let question = format!(
-        "{name} is decommissioned and its disks go, with no draining. A scaling group would make another machine."
+        "{name} is decommissioned and its disks are deleted, with no draining. A scaling group would replace it."
     );
     let destroy = Form::action("destroy-machine").about("name", name);
     let cells = html! {

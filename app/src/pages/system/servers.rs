@@ -29,7 +29,7 @@ pub async fn drain(visit: &Visit, form: Fields) -> Result<Answer> {
 
 pub async fn resume(visit: &Visit, form: Fields) -> Result<Answer> {
     let server = visit.services.servers.resume(&visit.actor, form.exact("name")).await?;
-    Ok(Answer::done(format!("{} takes agents again.", server.profile.name)))
+    Ok(Answer::done(format!("{} accepts agents again.", server.profile.name)))
 }
 
 fn thenward_servers(visit: &Visit, servers: &[Server]) -> Markup {
@@ -60,8 +60,8 @@ fn thenward_servers(visit: &Visit, servers: &[Server]) -> Markup {
     let events = html! { a href="/events?type=server.*" { "Their events" } };
     html! {
         @if configs_differ {
-            (warning("These servers differ in their compilers, readers, cap, logins, providers or queues. \
-                Give each the same config file."))
+            (warning("These servers differ in their compilers, readers, limit on Puppet runs, logins, providers \
+                      or queues. Give each the same config file."))
         }
         (card_with("Thenward", events, Table::new(&headings, servers.iter().map(row))))
     }
@@ -72,7 +72,7 @@ fn drain_button(server: &Server, has_spare: bool) -> Markup {
     match server.state {
         ServerState::Active if has_spare => {
             let question =
-                format!("Its {} will move to the other servers. Jobs run on.", count(server.agents, "agent"));
+                format!("Its {} will move to the other servers. Jobs keep running.", count(server.agents, "agent"));
             let button = html! { button.primary { "Drain it" } };
             Form::action("drain-server").about("name", name).confirm("Drain", &question, button)
         }
@@ -87,7 +87,7 @@ fn puppet_servers(visit: &Visit, compilers: &[Compiler]) -> Table {
     Table::new(&headings, compilers.iter().map(|compiler| compiler_row(visit, compiler, all))).or_empty(
         empty_with_example(
             "No Puppet Server yet",
-            "Name each one’s certificate, and point it here as Sources shows:",
+            "Give each Puppet Server’s certname, and configure it as the Sources page shows:",
             "thenward serve --compiler puppet.example.com",
         ),
     )

@@ -90,8 +90,12 @@ fn puppet(visit: &Visit, sources: &Sources) -> Markup {
             &format!("server_urls = {url}"),
         ))
         (setup_snippet("Reports alone", "In puppet.conf.", &reports))
-        (setup_snippet("As the classifier", "In puppet.conf, with the Puppet Server’s own files.", &classifier))
-        (setup_snippet("From PuppetDB’s archive", "With a compiler’s files. A GET of that address exports one.", &archive))
+        (setup_snippet("As the classifier", "In puppet.conf, with Puppet Server’s certificate and key.", &classifier))
+        (setup_snippet(
+            "From PuppetDB’s archive",
+            "Use a compiler’s certificate and key. A GET of the same URL exports an archive.",
+            &archive,
+        ))
     };
     card_with("Puppet", html! { @if visit.may(Permission::Administer) { (connect) } }, content)
 }
@@ -105,9 +109,9 @@ fn names_or_flag(names: &[String], flag: &str) -> Markup {
 }
 
 fn not_following() -> Markup {
-    let advice =
-        "To try Thenward with no change to Puppet, name your PuppetDB in the server’s config file. It is only read.";
-    titled_card("An existing PuppetDB", empty_with_example("None is being followed", advice, PUPPETDB_EXAMPLE))
+    let advice = "To try Thenward with no change to Puppet, name your PuppetDB in the server’s config file. \
+                  Thenward only reads from it.";
+    titled_card("An existing PuppetDB", empty_with_example("No PuppetDB is being followed", advice, PUPPETDB_EXAMPLE))
 }
 
 /// Renders the state of the PuppetDB that is being followed, and the cut-over check.
@@ -152,9 +156,9 @@ fn verdict(visit: &Visit, CutOverCheck { at, is_safe, ours, theirs, differences 
             (labelled("In PuppetDB", theirs))
             (labelled("Compared", visit.ago(*at)))
         }
-        (Table::new(&["Here it is", "Node", "Export"], differences.items.iter().map(row)))
+        (Table::new(&["On this server", "Node", "Export"], differences.items.iter().map(row)))
         @if differences.total > differences.items.len() as u64 {
-            footer.pager { "The first " (differences.items.len()) " are shown. Mend them, and compare again." }
+            footer.pager { "The first " (differences.items.len()) " are shown. Fix them, and compare again." }
         }
     }
 }
@@ -179,7 +183,7 @@ fn queues(visit: &Visit, queues: &[QueueStatus]) -> Markup {
         Other clouds can post to /api/v1/notices.",
         "[queues.scaling]\nurl = \"https://sqs.REGION.amazonaws.com/ACCOUNT/QUEUE\"",
     ));
-    card_with("Clouds’ notices", html! { a href="/events?type=machine.*" { "Their events" } }, table)
+    card_with("Cloud notices", html! { a href="/events?type=machine.*" { "Their events" } }, table)
 }
 
 fn chef(visit: &Visit, sources: &Sources) -> Result<Markup> {
@@ -204,7 +208,7 @@ fn chef_token_row(visit: &Visit, token: &ChefToken) -> Row {
     let delete = Form::action("delete-chef-token").about("id", token.id);
     let cells = html! {
         td.wide {
-            (token.node.as_deref().unwrap_or("any node with none of its own"))
+            (token.node.as_deref().unwrap_or("any node without its own token"))
             @if token.suspended { (tag("suspended")) }
         }
         td {
@@ -213,7 +217,7 @@ fn chef_token_row(visit: &Visit, token: &ChefToken) -> Row {
         }
         td.end {
             @if visit.may(Permission::Administer) {
-                (delete.confirm_danger("Delete", "Reports sent with it will be refused.", "Delete the token"))
+                (delete.confirm_danger("Delete", "Reports sent with this token will be refused.", "Delete the token"))
             }
         }
     };

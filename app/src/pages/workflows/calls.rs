@@ -55,7 +55,8 @@ pub async fn try_triggers(visit: &Visit, TryTriggers { name, source }: TryTrigge
 
 fn describe_trial(visit: &Visit, TriggerTrial { condition, since, starts }: TriggerTrial) -> Trial {
     let shown: Vec<_> = starts.items.iter().take(STARTS_SHOWN).map(|start| describe_start(visit, start)).collect();
-    let mut outcome = format!("would have started it {} since {}.", count(starts.total, "time"), visit.exact(since));
+    let mut outcome =
+        format!("would have started this workflow {} since {}.", count(starts.total, "time"), visit.exact(since));
     if starts.total > shown.len() as u64 {
         outcome += &format!(" These are the last {}.", shown.len());
     }

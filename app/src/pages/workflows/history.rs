@@ -30,7 +30,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
             (card(table))
             (card_with(&format!("What version {shown} changed"), restore, html! {
                 @if changes.is_empty() {
-                    (empty("Nothing", "The same text was saved again."))
+                    (empty("No changes", "The same text was saved again."))
                 } @else {
                     (diff(&changes))
                 }

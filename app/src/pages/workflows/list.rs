@@ -14,8 +14,8 @@ pub async fn page(visit: &Visit) -> Result<Page> {
     let broken = visit.services.workflows.broken_workflows(&visit.actor).await?;
     let may_write = visit.may(Permission::Write);
     let advice = match may_write {
-        true => "A workflow says which nodes do what, and after what. Name one above to start.",
-        false => "A workflow says which nodes do what, and after what.",
+        true => "A workflow runs actions on nodes in a set order. Type a name above to create one.",
+        false => "A workflow runs actions on nodes in a set order.",
     };
     let headings = ["Workflow", ">Steps", "Last execution", "Saved"];
     let table = Table::paged(visit, &headings, &workflows, |workflow| row(visit, workflow, &broken));

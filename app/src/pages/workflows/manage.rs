@@ -8,8 +8,8 @@ use super::shown_version;
 use crate::pages::prelude::*;
 
 pub fn rename_form(file: &WorkflowFile) -> Markup {
-    let question = "Its history, executions and triggers follow, and so do the workflows and limits that name it. \
-        Scripts and files in Git do not.";
+    let question = "The workflow keeps its history, executions and triggers. Workflows and access limits that name \
+                    it are updated, but scripts and files in Git are not.";
     let form = Form::simple("rename-workflow").about("name", &file.name).class("stack");
     form.confirm("Rename", question, name_fields(file, "New name", "Rename it"))
 }
@@ -33,7 +33,7 @@ fn name_fields(file: &WorkflowFile, label: &str, button: &str) -> Markup {
 pub fn delete_form(file: &WorkflowFile) -> Markup {
     let fields = html! {
         (hidden("based_on", file.version))
-        (force_box("Force it, even if others use it"))
+        (force_box("Delete it even if it is in use"))
         button.danger { "Delete it" }
     };
     let question = "The workflow and its triggers will be removed. Its versions and executions are kept.";

@@ -70,7 +70,7 @@ fn generated_page(name: &str) -> Page {
     let content = html! {
         div.empty {
             b { "This workflow has no file" }
-            p { "Thenward writes it anew each time that a subscription, a scaling group or a health check acts." }
+            p { "Thenward generates it each time that a subscription, a scaling group or a health check acts." }
             a.button href=(executions_path(name)) { "Executions" }
         }
     };

@@ -6,7 +6,7 @@ use self::openapi::{Field, Operation, Reference, Schema};
 use crate::pages::prelude::*;
 
 const INTRODUCTION: &str = "Send a token as `Authorization: Bearer TOKEN`. Lists take `limit` and `cursor`. \
-    A refusal is a problem document, as in RFC 9457. Each route says which access it needs.";
+    An error response is a problem document, as in RFC 9457. Each route says which access it needs.";
 
 pub async fn page(visit: &Visit) -> Result<Page> {
     let Reference { subjects, shown, operations, schemas } =

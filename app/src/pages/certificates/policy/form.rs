@@ -44,7 +44,7 @@ fn fieldset(index: usize, rule: Option<&Rule>, programs: &[String]) -> Markup {
     let field = |name: &str| format!("{}{name}", prefix(index));
     let line = |label, key: Key| Input::text(label, field(key.into())).value(text_of(rule, key));
     let actions = Ruling::VARIANTS.iter().map(|action| (action, action));
-    let tokens = [("", "either way"), ("true", "has a good one"), ("false", "has none")];
+    let tokens = [("", "either way"), ("true", "has a valid token"), ("false", "has no token")];
     let program_names = [("", "none")].into_iter().chain(programs.iter().map(|name| (name.as_str(), name.as_str())));
     let extension_lines = rule.map_or(0, |rule| rule.extensions.len());
     html! {
@@ -193,7 +193,7 @@ fn typed_extensions(typed: &Fields) -> Result<Map<String, Value>> {
             return Err(refusal(format!("“{line}” is not an extension and its pattern, such as pp_zone = a?")));
         };
         if extensions.insert(name.trim().to_owned(), pattern.trim().into()).is_some() {
-            return Err(refusal(format!("The extension “{}” is there twice", shorten(name.trim(), 80))));
+            return Err(refusal(format!("The extension “{}” is listed twice", shorten(name.trim(), 80))));
         }
     }
     Ok(extensions)

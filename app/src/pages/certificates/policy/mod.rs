@@ -54,7 +54,7 @@ async fn save_or_try(visit: &Visit, form: &Fields, source: &str) -> Result<Answe
     }
     let saved = policy.save_policy(&visit.actor, source, &form.precondition()).await?;
     let rules = count(saved.policy.rules.len(), "rule");
-    Ok(Answer::done(format!("Saved, with {rules}. It judges the requests that come from now on.")))
+    Ok(Answer::done(format!("Saved, with {rules}. The policy applies to new requests.")))
 }
 
 fn rules_form(visit: &Visit, file: &PolicyFile) -> Markup {
@@ -88,7 +88,8 @@ fn describe_trial(Trial { verdicts, changes, warnings }: &Trial) -> Answer {
     let [signed, held, rejected] =
         [Ruling::Sign, Ruling::Hold, Ruling::Reject].map(|action| verdicts.get(&action).copied().unwrap_or(0));
     let message = format!(
-        "Of {}, it would sign {signed}, hold {held} and reject {rejected}. That differs for {}. Nothing was saved.",
+        "Of {}, this policy would sign {signed}, hold {held} and reject {rejected}. The decision differs for {}. \
+         Nothing was saved.",
         count(signed + held + rejected, "past request"),
         changes.total
     );

@@ -7,13 +7,13 @@ use crate::pages::prelude::*;
 
 pub fn section(policy: &Policy) -> Markup {
     let defaults = [
-        default_row("It has a good token or image certificate", Ruling::Sign, "what that gives"),
+        default_row("The request has a valid token or image certificate", Ruling::Sign, "what it grants"),
         default_row("Anything else", Ruling::Hold, ""),
     ];
     let content = html! {
         (Table::new(&["Rule", "When", "Action", "Gives"], policy.rules.iter().map(row).chain(defaults)).class("policy"))
         p.way.quiet {
-            "Whatever a rule says, a request is held if its name is in use or is a server’s, if its token is no good, \
+            "Whatever a rule says, a request is held if its name is in use or is a server’s, if its token is invalid, \
             or if it asks for a role, an environment, alternative names or authorization that it was not granted."
         }
     };
@@ -21,7 +21,7 @@ pub fn section(policy: &Policy) -> Markup {
 }
 
 fn default_row(condition: &str, action: Ruling, gives: &str) -> Row {
-    let cells = html! { td.quiet { "then" } td.wide { (condition) } td { (badge(action)) } td.quiet { (gives) } };
+    let cells = html! { td.quiet { "default" } td.wide { (condition) } td { (badge(action)) } td.quiet { (gives) } };
     Row::new(format!("({action})"), cells)
 }
 

@@ -11,7 +11,7 @@ pub fn render(visit: &Visit, execution: &Execution) -> Markup {
         step.nodes.blocked > 0 || (step.state == StepState::Running && names_blackout)
     };
     let Some(step) = execution.steps.iter().find(waits) else { return html! {} };
-    let question = "This execution then changes its nodes whatever the blackouts say. Your reason is audited.";
+    let question = "This execution will change its nodes despite any blackout. Your reason goes in the audit log.";
     let fields = html! { (Input::text("Reason", "reason").required()) button.danger { "Override and go ahead" } };
     html! {
         div.notice.warning data-key="blackout" {

@@ -49,7 +49,7 @@ pub async fn control_execution(visit: &Visit, form: Fields) -> Result<Answer> {
     if let Some(shown) = form.parse::<ExecutionState>("state")? {
         let state = executions.execution(&visit.actor, id).await?.state;
         if state != shown {
-            return Err(Failure::conflict(format!("The execution is now shown as {state}, so nothing was done")));
+            return Err(Failure::conflict(format!("The execution is now {state}, so nothing was done")));
         }
     }
     let execution = executions.control_execution(&visit.actor, id, control).await?;

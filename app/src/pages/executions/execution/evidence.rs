@@ -20,7 +20,7 @@ pub async fn packages(visit: &Visit, execution: &Execution) -> Result<Markup> {
     };
     let footer = html! {
         @if packages.len() > PACKAGES_SHOWN {
-            footer.pager { span { (PACKAGES_SHOWN) " of " (packages.len()) " are shown. The evidence has all." } }
+            footer.pager { span { (PACKAGES_SHOWN) " of " (packages.len()) " are shown. The evidence lists all." } }
         }
     };
     let table = Table::new(&["Package", "Before", "After", ">Nodes"], packages.iter().take(PACKAGES_SHOWN).map(row));
@@ -41,7 +41,7 @@ pub fn offer(visit: &Visit, execution: &Execution) -> Markup {
                     (Form::action("release-execution").about("id", id).confirm_danger("Release", question, "Release it"))
                 }
             } @else if visit.may(Permission::Run) {
-                (Form::action("keep-execution").about("id", id).button("Keep for good"))
+                (Form::action("keep-execution").about("id", id).button("Keep permanently"))
             }
         }
     }

@@ -1,4 +1,4 @@
-//! An execution's nodes, grouped by what they said, with the differences from the commonest answer marked.
+//! An execution's nodes, grouped by their output, with the differences from the commonest output marked.
 
 use std::time::Duration;
 
@@ -125,7 +125,7 @@ fn render_group(visit: &Visit, group: &OutcomeGroup, commonest: Option<&OutcomeG
             }
             @if let Some(job) = group.jobs.last().filter(|_| group.is_cut) {
                 p.quiet {
-                    "This is only the start. "
+                    "This output is truncated. "
                     a href=(visit.same_page_with(&[("job", &job.to_string())])) { "Show all of it from " (first[0]) }
                 }
             }

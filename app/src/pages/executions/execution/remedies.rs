@@ -11,7 +11,7 @@ pub fn settle_form(execution: &Execution, node: &StepNode) -> Markup {
     let unknown = node.jobs.last().filter(|job| job.state == JobState::Unknown && node.state == TurnState::Unknown);
     let Some(job) = unknown else { return html! {} };
     Form::action("settle-job").about("id", execution.id).about("job", job.id).class("actions").around(html! {
-        span { "Look at the node, then say what happened:" }
+        span { "The job’s outcome is unknown. Check the node, and record the outcome:" }
         button name="verdict" value="succeeded" { "It succeeded" }
         button name="verdict" value="failed" { "It failed" }
     })
@@ -41,7 +41,7 @@ pub fn remedy_form(execution: &Execution, node: &StepNode) -> Markup {
 pub async fn settle_job(visit: &Visit, form: Fields) -> Result<Answer> {
     let verdict: Verdict = form.require("verdict")?;
     visit.services.executions.settle_job(&visit.actor, form.require("id")?, form.require("job")?, verdict).await?;
-    Ok(Answer::done(format!("The job was settled as {verdict}.")))
+    Ok(Answer::done(format!("The job was recorded as {verdict}.")))
 }
 
 pub async fn remedy_node(visit: &Visit, form: Fields) -> Result<Answer> {

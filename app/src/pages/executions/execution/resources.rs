@@ -24,7 +24,7 @@ pub async fn render(visit: &Visit, execution: &Execution) -> Result<Markup> {
     let footer = html! {
         @if resources.len() > RESOURCES_SHOWN {
             footer.pager {
-                span { "The " (RESOURCES_SHOWN) " on the most nodes are shown." }
+                span { "The " (RESOURCES_SHOWN) " that affect the most nodes are shown." }
                 a.button href={ "/api/v1/executions/" (execution.id) "/resources" } rel="external" { "More, as JSON" }
             }
         }

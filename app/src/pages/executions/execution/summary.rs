@@ -23,8 +23,8 @@ pub fn render(visit: &Visit, execution: &Execution, start: Option<&Start>, cause
     html! {
         dl.facts {
             (labelled("Workflow", workflow(visit, execution)))
-            (labelled(if execution.starts_at.is_some() { "Asked for" } else { "Started" }, started))
-            @if let Some(at) = execution.starts_at { (labelled("Timed for", visit.day_and_minute(at))) }
+            (labelled(if execution.starts_at.is_some() { "Requested" } else { "Started" }, started))
+            @if let Some(at) = execution.starts_at { (labelled("Scheduled for", visit.day_and_minute(at))) }
             @if let Some(owner) = &execution.owner { (labelled("Owner", who(owner))) }
             @if let Some(began_at) = began_at(execution) {
                 (labelled("Took", visit.took(Some(began_at), execution.finished_at)))
@@ -32,7 +32,7 @@ pub fn render(visit: &Visit, execution: &Execution, start: Option<&Start>, cause
             @if let Some(decision) = &execution.blackout_override {
                 (labelled("Overrides blackouts", html! { (decision.reason) span.quiet { " by " (who(&decision.by)) } }))
             }
-            @if causes.total > 0 { (labelled("For", some_events(causes))) }
+            @if causes.total > 0 { (labelled("Caused by", some_events(causes))) }
             @if let Some(parent) = execution.parent { (labelled("A step of", execution_link(parent))) }
             @if let Some(only) = start.and_then(|start| start.only.as_ref()) {
                 (labelled("Only these nodes", html! { div.chips.given { (value("only", only)) } }))

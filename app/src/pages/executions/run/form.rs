@@ -8,7 +8,7 @@ use crate::pages::prelude::*;
 
 /// The form's id, by which the preview's fields belong to it.
 pub const FORM_ID: &str = "run";
-const NOOP_HINT: &str = "Runs only what can say what it would change.";
+const NOOP_HINT: &str = "Changes nothing. Runs only the actions that support noop.";
 const REVERSE_HINT: &str = "Runs each step’s stop actions, dependants first.";
 
 pub fn render(visit: &Visit, workflow: &str, parameters: &[Parameter], choices: &Choices) -> Markup {
@@ -26,7 +26,7 @@ pub fn render(visit: &Visit, workflow: &str, parameters: &[Parameter], choices: 
         @if may_start {
             button name="intent" value="freeze" { "Freeze these nodes and start" }
             button.primary name="intent" value="start" { (icon(icon::PLAY)) "Start" }
-            small { "Unless they are frozen, each step’s nodes are found when it starts." }
+            small { "Freezing keeps the previewed nodes. Otherwise each step selects its nodes when it starts." }
         }
     };
     Form::simple("run-workflow").about("name", workflow).id(FORM_ID).class("card choices").around(content)
@@ -35,8 +35,8 @@ pub fn render(visit: &Visit, workflow: &str, parameters: &[Parameter], choices: 
 /// Renders the fields that say when to begin. They are folded away until one of them is used.
 pub fn timing(visit: &Visit, choices: &Choices) -> Markup {
     let zone =
-        format!("In {}. The nodes are frozen now, and the first approvals are asked for now.", visit.zone.name());
-    let reason = Input::text("Override blackouts, because", "override").hint("Your reason is audited.");
+        format!("In {}. The nodes are frozen now, and the first approvals are requested now.", visit.zone.name());
+    let reason = Input::text("Override blackouts, because", "override").hint("Your reason goes in the audit log.");
     html! {
         details.timing open[choices.at.is_some() || choices.override_reason.is_some()] data-key="timing" {
             summary { "Later" @if visit.may(Permission::Administer) { ", or in a blackout" } }

@@ -1,4 +1,4 @@
-//! `/workflows/{name}/run`: a workflow's parameters, and a preview of exactly what starting it would touch.
+//! `/workflows/{name}/run`: a workflow's parameters, and a preview of exactly which nodes it would run on.
 
 mod choices;
 mod form;
@@ -91,7 +91,9 @@ async fn run_workflow(visit: &Visit, form: Fields) -> Result<Answer> {
     let choices = Choices::from_form(&parameters, &open_fields);
     let address = choices.address(name);
     if address.len() > MAX_ADDRESS_BYTES {
-        return Err(Failure::invalid("These values are too long for this page. Start it with “thenward run”"));
+        return Err(Failure::invalid(
+            "These values are too long for this page. Start the workflow with “thenward run”",
+        ));
     }
     if intent == Intent::Preview {
         return Ok(Answer::show(address));

@@ -42,7 +42,7 @@ pub async fn render(visit: &Visit, workflow: &str, parameters: &[Parameter], cho
             (checkbox("Trust claims", &field_name(it), choices.value(&it.name) == "true", hint))
         }
         @if workflow == "task" {
-            (checkbox("Noop", "mode[noop]", choices.mode.noop, "Runs only if the task can say what it would change."))
+            (checkbox("Noop", "mode[noop]", choices.mode.noop, "Changes nothing. The task must support noop."))
         }
         (timing(visit, choices))
         div.actions {

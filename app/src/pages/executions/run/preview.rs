@@ -1,4 +1,4 @@
-//! Shows what a start would touch, with the hidden fields by which a start proves that it was shown.
+//! Shows the nodes that a workflow would run on, with the hidden fields that prove that this was previewed.
 
 use std::collections::BTreeMap;
 
@@ -29,7 +29,7 @@ pub struct Shown {
 pub fn identity(preview: &Preview, address: &str) -> [Shown; 4] {
     let shown = |field, value, when_changed| Shown { field, value, when_changed };
     [
-        shown("previewed[address]", address.to_owned(), "The preview was for other choices than these"),
+        shown("previewed[address]", address.to_owned(), "The form has changed since the preview"),
         shown("previewed[version]", preview.version.to_string(), "Another version of the workflow has been saved"),
         shown("previewed[digest]", preview.digest.clone(), "The workflow, or one that it uses, has changed"),
         shown("previewed[nodes]", version_of(&preview.frozen), "The nodes have changed since the preview"),
@@ -41,13 +41,14 @@ pub fn render(visit: &Visit, preview: &Preview, address: &str, begins_at: Option
     let nodes: BTreeMap<_, _> = all.map(|node| (&node.name, node)).collect();
     let troubled = nodes.values().filter(|node| problem(node).is_some()).count();
     // A built-in workflow has the version 0.
-    let subject = if preview.version == 0 { "It".to_owned() } else { format!("Version {}", preview.version) };
+    let subject =
+        if preview.version == 0 { "This workflow".to_owned() } else { format!("Version {}", preview.version) };
     html! {
         @for text in &preview.warnings { (warning(text)) }
         @if let Some(impact) = &preview.impact { (removals(visit, impact)) }
         section.card aria-label="Preview" data-key="preview" {
             header {
-                h2 { (subject) " would touch " (count(nodes.len(), "node")) }
+                h2 { (subject) " would run on " (count(nodes.len(), "node")) }
                 @if let Some(at) = begins_at { span.badge.idle { "begins " (visit.day_and_minute(at)) } }
                 @if troubled > 0 { span.badge.warning { (troubled) " unreachable, disabled or failing" } }
             }
@@ -62,11 +63,11 @@ pub fn render(visit: &Visit, preview: &Preview, address: &str, begins_at: Option
 fn removals(visit: &Visit, impact: &Impact) -> Markup {
     html! {
         section.card.asking aria-label="Impact" data-key="impact" {
-            header { h2 { "It removes " (count(impact.nodes, "node")) } }
+            header { h2 { "This workflow removes " (count(impact.nodes, "node")) } }
             (consequences(impact))
             @if visit.may(Permission::Run) {
                 label.way.confirming {
-                    "To start it, type how many nodes it removes"
+                    "To start the workflow, type how many nodes it removes"
                     input form=(FORM_ID) name="removes" inputmode="numeric" autocomplete="off" required;
                 }
             }

@@ -22,7 +22,7 @@ fn classes(node: &str, settings: &[RoleSetting]) -> Markup {
     let parameters = settings.len() - classes.len();
     html! {
         @if classes.is_empty() {
-            span.quiet { "No role gives it any" }
+            span.quiet { "No role gives this node a class" }
         } @else {
             span.names { @for class in &classes { a.code href=(class_path(&class.name)) { (class.name) } " " } }
         }

@@ -25,14 +25,14 @@ pub async fn tab(visit: &Visit, name: &str) -> Result<Markup> {
     let table = Table::paged(visit, &["Fact", "Value"], &found, |(path, value)| {
         Row::new(path, html! { td.code.value { (path_link(visit, path)) } td.code.wide { (value) } })
     });
-    let none = empty("No facts", "Nothing that this node has reported has that in its name or its value.");
+    let none = empty("No facts", "No fact of this node contains that text in its name or its value.");
     Ok(html! { (search_box(visit, "Search this node’s facts", "A name or a value")) (card(table.or_empty(none))) })
 }
 
 pub async fn changes_tab(visit: &Visit, name: &str) -> Result<Markup> {
     let sets = visit.services.nodes.fact_changes(&visit.actor, name, &visit.query.paging(CHANGE_SETS_PER_PAGE)).await?;
     let rows = sets.items.iter().flat_map(|set| set.changes.iter().map(|change| change_row(visit, set, change)));
-    let none = empty("No changes", "Its facts have stayed as they were. Uptime, load and free space do not count.");
+    let none = empty("No changes", "This node’s facts have not changed. Uptime, load and free space are ignored.");
     Ok(card(Table::new(&["Fact", "Was", "Became", ">When"], rows).footer(pager(visit, &sets)).or_empty(none)))
 }
 

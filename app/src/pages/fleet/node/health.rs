@@ -15,7 +15,7 @@ pub async fn tab(visit: &Visit, name: &str) -> Result<Markup> {
     let history = services.events.newest_events(&visit.actor, &filter, &visit.query.paging(DEFAULT_LIMIT)).await?;
     Ok(html! {
         @if checks.items.is_empty() {
-            (card(empty("No check covers it", "Add one under Health checks. It needs an agent, or SSH.")))
+            (card(empty("No check covers this node", "Add one under Health checks. The node needs an agent or SSH.")))
         } @else {
             (card(health_table(visit, &checks.items)))
         }

@@ -102,5 +102,5 @@ fn buttons(visit: &Visit, detail: &NodeDetail) -> Markup {
 /// Shortens text to `limit` characters, and notes its full size if anything was cut.
 fn cut_with_note(text: &str, limit: usize) -> String {
     let short = shorten(text, limit);
-    if short == text { short } else { format!("{short} (cut: {} bytes in all)", text.len()) }
+    if short == text { short } else { format!("{short} (truncated: {} bytes in all)", text.len()) }
 }

@@ -22,7 +22,7 @@ pub fn render(visit: &Visit, detail: &NodeDetail) -> Markup {
         } @else if let Some(at) = detail.deactivated_at {
             (warning(html! {
                 "Deactivated at " (visit.exact(at))
-                ". It is in no list and its exports are withdrawn, until it reports again."
+                ". Until it reports again, this node is left out of lists and its exports are withdrawn."
             }))
         }
         @if !placement.conflict.is_empty() {
@@ -41,7 +41,7 @@ pub fn render(visit: &Visit, detail: &NodeDetail) -> Markup {
         }
         @if !detail.clones.is_empty() {
             (warning(html! {
-                "These report the same machine id, so they are probably clones of one image: "
+                "These nodes report the same machine id, so they are probably clones of one image: "
                 (some_nodes(&List::whole(detail.clones.clone()), None))
             }))
         }

@@ -12,7 +12,7 @@ pub async fn tab(visit: &Visit, name: &str) -> Result<Markup> {
     let (search, paging) = (visit.query.text("search"), visit.query.paging(DEFAULT_LIMIT));
     let listed = visit.services.nodes.node_packages(&visit.actor, name, search, &paging).await?;
     let table = Table::paged(visit, &["Package", "Version", "From"], &listed.packages, package_row)
-        .or_empty(empty("No packages", "A node has them once the agent, SSH, Chef or Puppet lists them."));
+        .or_empty(empty("No packages", "Packages appear once the agent, SSH, Chef or Puppet lists them."));
     Ok(html! {
         @if let Some(problem) = &listed.problem {
             (warning(html! { "This node could not list its packages, so any below may be out of date. " (problem) }))
@@ -32,9 +32,10 @@ pub async fn changes_tab(visit: &Visit, name: &str) -> Result<Markup> {
             rows.push(Row::new(format!("{} {position}", set.at), cells));
         }
     }
-    let table = Table::new(&["Noticed", "Change", "Package", "Before", "After"], rows)
-        .footer(pager(visit, &sets))
-        .or_empty(empty("No changes", "What is installed, upgraded or removed after the first list is shown here."));
+    let table =
+        Table::new(&["Noticed", "Change", "Package", "Before", "After"], rows).footer(pager(visit, &sets)).or_empty(
+            empty("No changes", "Packages that are installed, upgraded or removed after the first report appear here."),
+        );
     Ok(card(table))
 }
 

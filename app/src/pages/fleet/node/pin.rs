@@ -15,7 +15,7 @@ pub fn form(detail: &NodeDetail) -> Markup {
     };
     Form::edit("pin-node", pin_version(&detail.pin)).about("name", &detail.node.name).class("stack").confirm(
         "Pin",
-        "A pin overrules its certificate, every rule and its own facts. Empty both to remove it.",
+        "A pin overrides the node’s certificate, its facts and every rule. Clear both fields to remove the pin.",
         fields,
     )
 }
@@ -43,7 +43,8 @@ async fn ask_if_undefined(visit: &Visit, role: &str) -> Result<Option<Answer>> {
     }
     let others = roles.iter().map(|known| known.name.as_str()).filter(|name| *name != role && *name != BASE);
     let hint = did_you_mean(role, others).unwrap_or_default();
-    let question = format!("The role “{}” is not defined, so it gives only the base. {hint}", shorten(role, 128));
+    let question =
+        format!("The role “{}” is not defined, so the node gets only the base role. {hint}", shorten(role, 128));
     let button = html! { button name="confirmed" value=(role) { "Pin it anyway" } };
     Ok(Some(Answer::ask(question.trim_end()).with(button)))
 }

@@ -16,15 +16,15 @@ pub async fn tab(visit: &Visit, name: &str) -> Result<Markup> {
     let resources =
         visit.services.nodes.node_resources(&visit.actor, name, visit.query.text("search"), &paging).await?;
     let table = Table::paged(visit, &["Resource", "Declared in", ">Others with it"], &resources, resource_row);
-    let none = empty("No resources", "A node has them once a Puppet Server sends its catalog, or Chef reports a run.");
+    let none = empty("No resources", "Resources appear once a Puppet Server sends a catalog, or Chef reports a run.");
     Ok(html! { (search_box(visit, "Search this node’s resources", "File[/etc/")) (card(table.or_empty(none))) })
 }
 
 pub async fn exports_tab(visit: &Visit, name: &str) -> Result<Markup> {
     let exchange = visit.services.nodes.node_exchange(&visit.actor, name).await?;
     let exports = Table::new(&["Resource", "Collected by"], exchange.exports.iter().map(export_row))
-        .or_empty(empty("It exports nothing", "A resource declared with @@ would be listed here."));
-    let advice = "They are seen only when this server is the PuppetDB that its compiles ask.";
+        .or_empty(empty("This node exports nothing", "A resource declared with @@ would be listed here."));
+    let advice = "Collections are seen only if Puppet Server queries this server as its PuppetDB.";
     let collections = Table::new(&["Collector", "From", ">Resources"], exchange.collections.iter().map(collection_row))
         .or_empty(empty("No collections seen", advice));
     Ok(html! { (titled_card("Exports", exports)) (titled_card("Collects", collections)) })
@@ -70,7 +70,7 @@ fn collection_row(collection: &Collection) -> Row {
 }
 
 fn whom(nodes: &List<String>) -> Markup {
-    html! { @if nodes.total == 0 { span.quiet { "nobody" } } @else { (some_nodes(nodes, None)) } }
+    html! { @if nodes.total == 0 { span.quiet { "no nodes" } } @else { (some_nodes(nodes, None)) } }
 }
 
 fn label(resource: &Resource) -> String {

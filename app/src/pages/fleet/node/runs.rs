@@ -34,7 +34,7 @@ pub async fn tab(visit: &Visit, summary: &NodeSummary) -> Result<Markup> {
     let (present, former) = runs.items.split_at(runs.items.partition_point(|run| Some(run.at) >= rebuilt_at));
     let mut rows = layout.of(present);
     if let Some(at) = rebuilt_at.filter(|_| !former.is_empty()) {
-        let words = format!("Rebuilt at {}: what is below was another machine", visit.exact(at));
+        let words = format!("Rebuilt at {}: the runs below are from the previous machine", visit.exact(at));
         rows.push(Row::new("rebuilt", html! { td colspan=(COLUMNS) { (words) } }).class("folded"));
     }
     rows.extend(layout.of(former));
@@ -94,7 +94,7 @@ impl Rows<'_> {
                 @if self.last_good.is_some() && report.state != RunState::Unchanged {
                     " "
                     a.button href=(comparison_path(&run.node, run.id, LAST_GOOD))
-                        title="Beside the last good run before it" { "Compare" }
+                        title="Compare with the last good run before this one" { "Compare" }
                 }
             }
             td { (or_dash(report.code_version.as_deref().map(code_version))) }
@@ -114,7 +114,7 @@ impl Rows<'_> {
             td { (mark(RunState::Unchanged)) }
             td colspan=(COLUMNS - 3) {
                 a href=(self.visit.same_page_with(&[("quiet", "shown")])) data-noscroll {
-                    (count(stretch.len(), "quiet run"))
+                    (count(stretch.len(), "unchanged run"))
                 }
                 " over " (length(newest.at - oldest.at))
             }

@@ -84,7 +84,7 @@ fn role_reason(source: RoleSource, placement: &Placement) -> &'static str {
     match source {
         RoleSource::Pin => "pinned",
         RoleSource::Certificate => "from its certificate",
-        RoleSource::Rule if placement.is_claimed => "by a rule over what it claims",
+        RoleSource::Rule if placement.is_claimed => "by a rule on untrusted facts",
         RoleSource::Rule => "by its rule",
         RoleSource::Fact => "from its role fact",
     }
@@ -98,7 +98,7 @@ fn environment(detail: &NodeDetail) -> Markup {
         RoleSource::Certificate => "from its certificate",
         RoleSource::Rule if node.tool == Some(Tool::Chef) && reported.is_some() => "as Chef reports",
         RoleSource::Rule => "from its role",
-        RoleSource::Fact => "its own choice",
+        RoleSource::Fact => "chosen by the node",
     });
     html! {
         (or_dash(node.environment.as_deref()))

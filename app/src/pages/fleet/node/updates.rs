@@ -8,8 +8,8 @@ use crate::pages::prelude::*;
 pub async fn tab(visit: &Visit, name: &str) -> Result<Markup> {
     let NodeUpdates { summary, list } = visit.services.nodes.node_updates(&visit.actor, name).await?;
     let Some(summary) = summary else {
-        let advice = "The agent and SSH ask apt or dnf. The fact os_patching is read too.";
-        return Ok(card(empty("Its updates are not known", advice)));
+        let advice = "Updates come from apt or dnf, through the agent or SSH, or from the os_patching fact.";
+        return Ok(card(empty("This node’s updates are not known", advice)));
     };
     let row = |PendingUpdate { name, version, is_security }: &PendingUpdate| {
         let cells = html! {

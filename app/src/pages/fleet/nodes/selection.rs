@@ -93,7 +93,7 @@ pub async fn preview(_: &Visit, form: Fields) -> Result<Answer> {
     };
     let path = preview_path(&form.require::<String>("workflow")?, &only);
     if path.len() > MAX_ADDRESS_BYTES {
-        return Err(Failure::invalid("That is too many names. Find the nodes with a selector, and preview on all"));
+        return Err(Failure::invalid("Too many nodes are ticked. Find the nodes with a selector, and preview on all"));
     }
     Ok(Answer::go(path))
 }

@@ -116,7 +116,7 @@ fn answer_card(visit: &Visit, answer: &QueryTable, workflows: &[String]) -> Mark
     let footer = html! {
         @if !is_whole {
             footer.pager {
-                span { "The answer has more rows than this page. The CSV has them all." }
+                span { "The result has more rows than this page. The CSV has them all." }
                 @if !is_first_page { a.button href=(visit.here_with(&[])) { "First page" } }
                 @if let Some(next) = &answer.next {
                     a.button href=(visit.here_with(&[("cursor", next)])) { "Next page" }
@@ -126,7 +126,7 @@ fn answer_card(visit: &Visit, answer: &QueryTable, workflows: &[String]) -> Mark
     };
     let head = html! { @for column in &answer.columns { th.code { (column) } } };
     let table = Table::with_head(head, answer.rows.iter().enumerate().map(row))
-        .or_empty(empty("No row matches", "Names of types and classes have capitals here, as in Profile::Web."))
+        .or_empty(empty("No row matches", "Type and class names are capitalised in PQL, as in Profile::Web."))
         .footer(footer);
     html! {
         section.card.selection {

@@ -85,7 +85,7 @@ impl Proposal {
 /// Says in a sentence what a change would do.
 pub fn effect(change: &RoleChange) -> String {
     if change.roles.is_empty() && change.traits.is_empty() {
-        return "This is what is saved already.".to_owned();
+        return "Nothing differs from what is saved.".to_owned();
     }
     let moved = count(change.moves.total, "node");
     let reclassified = count(change.reclassified, "node");
@@ -127,10 +127,10 @@ fn move_row(one: &Move) -> Row {
 fn made(done: &str, change: &RoleChange) -> Answer {
     let mut sentences = vec![done.to_owned()];
     if change.moves.total > 0 {
-        sentences.push(format!("It moved {}.", count(change.moves.total, "node")));
+        sentences.push(format!("This moved {}.", count(change.moves.total, "node")));
     }
     if change.reclassified > 0 {
-        sentences.push(format!("It changed the classes or parameters of {}.", count(change.reclassified, "node")));
+        sentences.push(format!("This changed the classes or parameters of {}.", count(change.reclassified, "node")));
     }
     sentences.extend(change.warnings.iter().cloned());
     let answer = Answer::done(sentences.join(" "));

@@ -15,7 +15,7 @@ const SUBSCRIPTIONS: [(&str, &str); 4] = [
     ("on", "on: run Puppet on them"),
 ];
 pub const RULE_EXAMPLE: &str = r#"name ~ "^web" and facts.os.family = "Debian""#;
-pub const PROTECTION_HINT: &str = "Only a pin, a certificate, or a rule over names and trusted facts can give it.";
+pub const PROTECTION_HINT: &str = "Only a pin, a certificate, or a rule on names and trusted facts can give this role.";
 
 /// Renders the form with the values of `role`. `stored` is the definition that saving would replace.
 pub fn render(name: &str, stored: Option<&Role>, role: &Role) -> Markup {
@@ -40,7 +40,7 @@ pub fn render(name: &str, stored: Option<&Role>, role: &Role) -> Markup {
         (yaml_area("Parameters, in YAML", "fields[parameters]", map_text(&role.parameters), "tier: front"))
         (Input::choice("When the exports that its nodes collect change", "fields[subscriptions]", SUBSCRIPTIONS)
             .optional_value(role.subscriptions))
-        (Input::text("Decommission a node that goes unheard for", "fields[expire_after]")
+        (Input::text("Decommission a node after no contact for", "fields[expire_after]")
             .optional_value(role.expire_after.as_ref())
             .placeholder("as inherited; 7d, or never"))
         (change::buttons("Save"))
@@ -107,7 +107,7 @@ pub fn read_yaml<T: serde::de::DeserializeOwned>(form: &Fields, field: &str) -> 
 pub fn delete_form(name: &str, stored: &Role) -> Markup {
     Form::action("delete-role").about("name", name).class("stack").confirm(
         "Delete",
-        "Its nodes lose what it gives at their next run, and those that had it by its rule lose the role.",
+        "Nodes lose this role’s classes and parameters at their next run. Those that its rule matched lose the role.",
         html! { (hidden("version", version_of(stored))) button.danger { "Delete the role" } },
     )
 }

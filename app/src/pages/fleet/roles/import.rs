@@ -26,7 +26,7 @@ pub async fn import(visit: &Visit, form: Fields) -> Result<Answer> {
     let defined = roles.iter().filter(|role| role.definition.is_some()).map(|role| &role.name);
     let replaced: Vec<_> = defined.filter(|name| proposal.changed_roles().contains(name)).collect();
     if !replaced.is_empty() {
-        proposal.add_concern(format!("It replaces {}: {}.", count(replaced.len(), "role"), some_of(&replaced)));
+        proposal.add_concern(format!("The import replaces {}: {}.", count(replaced.len(), "role"), some_of(&replaced)));
     }
     let done = format!("Imported: {} changed.", count(proposal.changed_roles().len(), "role"));
     proposal.settle(visit, &form, "Import", &done).await

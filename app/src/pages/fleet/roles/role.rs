@@ -68,7 +68,7 @@ async fn trial_card(visit: &Visit, name: &str, role: &Role) -> Markup {
             section.card.asking {
                 header { h2 { "This rule would move " (count(change.moves.total, "node")) } }
                 div.choices {
-                    p { "It is not saved: " code { (role.rule.as_deref().unwrap_or("no rule")) } }
+                    p { "The rule is not saved: " code { (role.rule.as_deref().unwrap_or("no rule")) } }
                     (change::details(&change))
                 }
             }
@@ -92,8 +92,8 @@ fn trial_form(visit: &Visit, role: &Role) -> Markup {
 
 fn conflict_notice(status: &RoleStatus) -> Markup {
     warning(html! {
-        "Its rule shares " a href=(conflicts_path(&status.name)) { (count(status.conflicts, "node")) }
-        " with another role’s. They get neither, and their compiles fail."
+        "This role’s rule shares " a href=(conflicts_path(&status.name)) { (count(status.conflicts, "node")) }
+        " with another role’s rule. Those nodes get neither role, and their compiles fail."
     })
 }
 
@@ -111,7 +111,7 @@ fn summary(status: &RoleStatus) -> Markup {
                     }
                 }))
             }
-            @if !sources.is_empty() && status.name != BASE { (labelled("Given", sources.join(", "))) }
+            @if !sources.is_empty() && status.name != BASE { (labelled("Assigned", sources.join(", "))) }
             @if let Some(role) = &status.definition {
                 @if let Some(rule) = &role.rule {
                     (labelled("Rule", html! {
@@ -128,9 +128,9 @@ fn summary(status: &RoleStatus) -> Markup {
 fn about(status: &RoleStatus) -> Option<&str> {
     match &status.definition {
         Some(Role { description: Some(description), .. }) => Some(description),
-        _ if status.name == BASE => Some("It applies to every node, beneath its own role."),
+        _ if status.name == BASE => Some("The base role applies to every node. The node’s own role overrides it."),
         Some(_) => None,
-        None => Some("It is not defined, so it gives only the base."),
+        None => Some("This role is not defined, so its nodes get only the base role."),
     }
 }
 
@@ -148,7 +148,7 @@ fn state_path(role: &str, state: NodeState) -> String {
 fn settings(visit: &Visit, status: &RoleStatus) -> Markup {
     let advice = "Puppet gets a role’s classes, parameters and environment through thenward enc.";
     let table = Table::new(&["Kind", "What", "From"], status.gives.iter().map(|setting| setting_row(visit, setting)));
-    titled_card("What it gives", table.or_empty(empty("It gives nothing yet", advice)))
+    titled_card("What this role gives", table.or_empty(empty("Nothing yet", advice)))
 }
 
 fn setting_row(visit: &Visit, setting: &RoleSetting) -> Row {

@@ -9,7 +9,7 @@ use super::change::{self, Proposal};
 use super::form::{classes_in, classes_text, map_text, read_yaml, yaml_area};
 use crate::pages::prelude::*;
 
-const PROTECTION_HINT: &str = "Only a rule over names, proven roles and trusted facts can give it.";
+const PROTECTION_HINT: &str = "Only a rule on names, proven roles and trusted facts can give this trait.";
 const ADVICE: &str = "A trait adds classes and parameters to the nodes that its rule matches, beside their role. \
     Use one for a datacentre, a compliance regime or a patch group.";
 
@@ -123,7 +123,7 @@ pub async fn save(visit: &Visit, form: Fields) -> Result<Answer> {
 fn delete_form(name: &str, stored: &Trait) -> Markup {
     Form::action("delete-trait").about("name", name).class("stack").confirm(
         "Delete",
-        "Its nodes lose its classes and parameters at their next run.",
+        "Nodes lose this trait’s classes and parameters at their next run.",
         html! { (hidden("version", version_of(stored))) button.danger { "Delete the trait" } },
     )
 }

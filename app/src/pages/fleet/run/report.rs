@@ -28,7 +28,7 @@ pub fn render(visit: &Visit, detail: &RunDetail) -> Markup {
         } @else {
             (card(empty(
                 "Only a summary arrived",
-                "The agent ran this, and nothing else reported it. Its output is with its execution.",
+                "The agent started this run, but no full report arrived. The execution has the run’s output.",
             )))
         }
     }
@@ -48,7 +48,7 @@ fn summary(visit: &Visit, detail: &RunDetail) -> Markup {
             (labelled("Node", node_link(&run.node)))
             (labelled("Started", html! {
                 (visit.exact(run.at))
-                @if is_clock_wrong { span.quiet { " (its own clock said " (visit.exact(report.started_at)) ")" } }
+                @if is_clock_wrong { span.quiet { " (the node’s clock said " (visit.exact(report.started_at)) ")" } }
             }))
             (labelled("Took", length(report.finished_at - report.started_at)))
             (labelled("Resources", or_dash(resources)))

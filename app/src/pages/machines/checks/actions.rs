@@ -36,7 +36,7 @@ pub async fn resume(visit: &Visit, form: Fields) -> Result<Answer> {
     }
     visit.services.health_checks.resume_healing(&visit.actor, name).await?;
     if check.owner_pause.is_some() {
-        return Ok(Answer::done(format!("The check {name} is yours, and is made again.")));
+        return Ok(Answer::done(format!("You now own the check {name}, and it is running again.")));
     }
     Ok(Answer::done(format!("Healing for {name} is resumed, from the first rung.")))
 }
@@ -73,7 +73,7 @@ async fn ask_if_replacing(visit: &Visit, form: &Fields, text: &str, button: &str
         return Ok(None);
     }
     let question = format!(
-        "The ladder has “replace”, which destroys a machine on which the check keeps failing. That now covers {}: {}.",
+        "The ladder has “replace”, which destroys a machine on which the check keeps failing. This applies to {}: {}.",
         count(machines.len(), "machine"),
         some_of(&machines)
     );

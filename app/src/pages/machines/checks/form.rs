@@ -28,12 +28,12 @@ const REPAIRS: [(&str, &str); 4] = [
 const NODES: &[Setting] = &[Setting::new("nodes", "Nodes", Kind::Selector, r#"role = "tomcat""#).required()];
 const TIMING: &[Setting] = &[
     Setting::new("interval", "Interval", Kind::Span, "30s"),
-    Setting::new("fails", "Fails after", Kind::Count, "3").hint("bad results in a row"),
-    Setting::new("passes", "Passes after", Kind::Count, "2").hint("good ones"),
+    Setting::new("fails", "Fails after", Kind::Count, "3").hint("failures in a row"),
+    Setting::new("passes", "Passes after", Kind::Count, "2").hint("passes in a row"),
 ];
 const HEALING: &[Setting] = &[
-    Setting::new("budget", "Most repairs", Kind::Count, "5").hint("on all of its nodes"),
-    Setting::new("period", "In any", Kind::Span, "1h"),
+    Setting::new("budget", "Repair limit", Kind::Count, "5").hint("across all nodes"),
+    Setting::new("period", "Per period", Kind::Span, "1h"),
     Setting::new("within", "Time to pass", Kind::Span, "2m").hint("after each repair"),
     Setting::new("approval", "Each repair waits for a person’s approval", Kind::Flag, ""),
 ];
@@ -96,7 +96,7 @@ fn fields(check: &JsonObject) -> Markup {
         div.inputs { (inputs(NODES, "", check)) }
         (probe::fields(check, "check", "Check", None))
         div.inputs { (inputs(TIMING, "", check)) }
-        (part("Healing", "The rungs are tried in order until the check passes. With none, nothing heals.", healing))
+        (part("Healing", "Each rung is one repair. Any rungs are tried in order until the check passes.", healing))
     }
 }
 

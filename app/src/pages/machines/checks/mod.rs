@@ -44,7 +44,7 @@ async fn nodes(visit: &Visit, filter: HealthFilter<'_>) -> Result<Markup> {
     let states = [Health::Failing, Health::Flapping, Health::Unknown, Health::Passing];
     let content = html! {
         (health_table(visit, &health.items))
-        @if health.total == 0 { (empty("No such nodes", "A node is listed once its check has been made.")) }
+        @if health.total == 0 { (empty("No such nodes", "A node is listed once the check has run on it.")) }
         (pager(visit, &health))
     };
     Ok(card_with(&title, state_tabs(visit, filter.state, &states), content))
@@ -55,7 +55,7 @@ fn check_table(visit: &Visit, checks: &[HealthCheck]) -> Table {
     let columns = if visit.may(Permission::Operate) { &headings[..] } else { &headings[..3] };
     Table::new(columns, checks.iter().map(|check| row(visit, check))).class("folding").or_empty(empty(
         "No health checks yet",
-        "One keeps running after a deployment, and can restart, converge, reboot or replace what fails.",
+        "A health check runs at an interval, and can restart, converge, reboot or replace what fails.",
     ))
 }
 
@@ -78,7 +78,7 @@ fn row(visit: &Visit, check: &HealthCheck) -> Row {
         }
         td.wide.prose {
             (or_dash(check.definition.heal.as_ref().map(|heal| healing(check, heal))))
-            @if let Some(why) = &check.owner_pause { " " span.cause { "It checks and heals nothing. " (why) "." } }
+            @if let Some(why) = &check.owner_pause { " " span.cause { "Checks and healing are paused. " (why) "." } }
             @if let Some(owner) = &check.owner { " " span.cause { "Owner: " (who(owner)) } }
         }
         @if visit.may(Permission::Operate) { td.end { (buttons(check)) } }
@@ -110,7 +110,7 @@ fn buttons(HealthCheck { name, version, is_stopped, owner_pause, .. }: &HealthCh
             }
             (Form::action("delete-check").about("name", name).confirm(
                 "Delete",
-                "Its nodes are no longer checked or healed. Healing that is under way is cancelled.",
+                "This check’s nodes are no longer checked or healed. Healing in progress is cancelled.",
                 danger_button(version, "Delete it"),
             ))
         }

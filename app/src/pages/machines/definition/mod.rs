@@ -73,7 +73,7 @@ pub fn danger_button(version: &str, label: &str) -> Markup {
 pub fn ask_first(form: &Fields, identity: &str, question: &str, button: &str) -> Option<Answer> {
     let question = match form.get("confirmed") {
         Some(confirmed) if confirmed == identity => return None,
-        Some(_) => format!("Things have changed since you were asked. {question}"),
+        Some(_) => format!("The effect has changed since you were asked. {question}"),
         None => question.to_owned(),
     };
     Some(Answer::ask(question).with(html! { button.danger name="confirmed" value=(identity) { (button) } }))

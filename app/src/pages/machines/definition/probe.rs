@@ -19,7 +19,7 @@ const KINDS: [ProbeKind; 5] = [
         settings: &[
             Setting::new("http", "URL", Kind::Text, "http://localhost:8080/").required(),
             Setting::new("status", "Status", Kind::Count, "2xx, 3xx"),
-            Setting::new("body", "The body holds", Kind::Text, "anything"),
+            Setting::new("body", "Body contains", Kind::Text, "anything"),
         ],
     },
     ProbeKind {
@@ -77,7 +77,7 @@ pub fn apply(form: &Fields, parent: &mut JsonObject, key: &str) -> Result<()> {
         }
         return Ok(());
     }
-    let unknown = || Failure::invalid(format!("“{}” is no kind of check", shorten(name, 40)));
+    let unknown = || Failure::invalid(format!("“{}” is not a kind of check", shorten(name, 40)));
     let chosen = KINDS.iter().find(|kind| kind.name() == name).ok_or_else(unknown)?;
     for setting in KINDS.iter().filter(|kind| kind.name() != name).flat_map(|kind| kind.settings) {
         probe.remove(setting.key);

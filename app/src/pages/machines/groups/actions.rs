@@ -109,7 +109,7 @@ fn describe_losses(GroupPreview { size, wanted, leaving, .. }: &GroupPreview) ->
             count(later, "machine")
         )),
         (_, 0) => Some(now),
-        _ => Some(format!("{now} It destroys {later} more later, the newest first.")),
+        _ => Some(format!("{now} The group destroys {later} more later, the newest first.")),
     }
 }
 

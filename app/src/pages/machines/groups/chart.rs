@@ -53,7 +53,7 @@ impl<'a> Plot<'a> {
         limits.extend(rule.below.map(|below| ("shrinks below", below)));
         Self {
             title: &rule.metric,
-            now: group.metrics.get(&rule.metric).map_or("no fresh value".into(), f64::to_string),
+            now: group.metrics.get(&rule.metric).map_or("no recent value".into(), f64::to_string),
             limits,
             is_stepped: false,
             points: history.iter().map(|sample| (sample.at, sample.metrics.get(&rule.metric).copied())).collect(),

@@ -102,7 +102,7 @@ fn fields(group: &JsonObject, providers: &[ProviderStatus]) -> Markup {
     let provider = Input::choice(PROVIDER.label, PROVIDER.key, options).value(PROVIDER.shown(group));
     let rules_advice = "The group grows or shrinks by a step when a metric stays past a threshold for a whole window.";
     let schedule_advice = "Each time sets the wanted size. Rules do not go below it until the next time. With no zone, \
-        a time is in universal time.";
+        a time is in UTC.";
     let new_machines = html! {
         div.inputs { (inputs(NEW_MACHINES, "", group)) }
         (probe::fields(group, "ready", "Ready check", Some("None")))
@@ -111,7 +111,7 @@ fn fields(group: &JsonObject, providers: &[ProviderStatus]) -> Markup {
         div.inputs { (provider) (inputs(BASICS, "", group)) }
         (part("Rules", rules_advice, RULES.fieldsets(group)))
         (part("Schedule", schedule_advice, SCHEDULE.fieldsets(group)))
-        (part("New machines", "One that does not enrol in time, or fails its ready check, is destroyed.", new_machines))
+        (part("New machines", "A machine is destroyed if it does not enrol in time or is not ready.", new_machines))
         (part("Changes", "", html! { div.inputs { (inputs(CHANGES, "", group)) } }))
         (datalist(METRIC_LIST, BUILT_IN_METRICS))
     }

@@ -18,7 +18,7 @@ const SPANS: [(&str, &str); 4] = [("5", "5 minutes"), ("", "hour"), ("1440", "da
 const DEFAULT_MINUTES: u32 = 60;
 const MAX_MINUTES: u32 = 14 * 24 * 60;
 const DECISIONS_SHOWN: u32 = 12;
-const DELETE_QUESTION: &str = "Its machines stay, and are no longer scaled. A change that is under way is cancelled, \
+const DELETE_QUESTION: &str = "The machines stay, and are no longer scaled. A change in progress is cancelled, \
     but a node that it has already decommissioned is still destroyed.";
 
 pub async fn page(visit: &Visit) -> Result<Page> {
@@ -43,7 +43,7 @@ fn new_group(visit: &Visit, name: &str) -> Result<Page> {
                 "It starts at the size that it has, or at its minimum, and makes or destroys machines to keep its \
                 wanted size. Rules and a schedule change that size, and so can you."
             }
-            p { "Nothing happens until you save. Preview says what would." }
+            p { "Nothing happens until you save. Preview shows what saving would do." }
         }
     };
     let content = columns(
@@ -119,7 +119,7 @@ async fn machines(visit: &Visit, Group { definition, .. }: &Group) -> Result<Mar
     let provider = Some(definition.provider.as_str());
     let role = Some(definition.role.as_str());
     let machines = visit.services.machines.machines(&visit.actor, provider, role, None, &paging(visit)).await?;
-    let when_empty = empty("No machines", "The group makes them when it wants more than it has.");
+    let when_empty = empty("No machines", "The group creates machines when it is below its wanted size.");
     Ok(titled_card("Machines", machine_table(visit, &machines).or_empty(when_empty)))
 }
 

@@ -22,10 +22,10 @@ pub async fn page(visit: &Visit) -> Result<Page> {
     }
     let groups = visit.services.groups.groups(&visit.actor).await?;
     let has_providers = !visit.services.machines.providers(&visit.actor)?.is_empty();
-    let headings = ["Group", "Role", "Provider", ">Size", ">Wanted", ">Range", "Now"];
+    let headings = ["Group", "Role", "Provider", ">Size", ">Wanted", ">Range", "Status"];
     let table = Table::new(&headings, groups.iter().map(row)).or_empty(empty(
         "No scaling groups yet",
-        "One keeps a number of machines of one role from one provider, and scales it by a metric or a schedule.",
+        "A scaling group keeps a number of machines of one role and provider, set by a metric or a schedule.",
     ));
     let new_group = html! {
         input name="new" aria-label="Name of a new group" placeholder="web" required autocomplete="off";
